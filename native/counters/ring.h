@@ -1,0 +1,33 @@
+/* Page faults and context switches, counted without a system call.
+ *
+ * The kernel appends a fixed-size record to a perf ring for each one. Mapped read-only, a ring
+ * overwrites itself and its head only grows, so the head is the count. Both rings open
+ * unprivileged at perf_event_paranoid 2, where the plain context-switch event always reads 0.
+ */
+#ifndef PZ_RING_H
+#define PZ_RING_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum pz_ring_kind { PZ_RING_FAULTS, PZ_RING_SWITCHES, PZ_RING_KINDS };
+
+/* How far the head moves: one sample header for a fault, an out and an in record for a switch. */
+static inline uint64_t pz_ring_stride(enum pz_ring_kind kind)
+{
+    return kind == PZ_RING_FAULTS ? 8 : 16;
+}
+
+/* Opens a ring on the calling thread and returns its head, or NULL and errno. It holds no
+ * descriptor. */
+const uint64_t *pz_ring_open(enum pz_ring_kind kind);
+
+/* Causes one fault and one switch, and says whether both heads moved as they should. */
+bool pz_rings_work(const uint64_t *const heads[PZ_RING_KINDS]);
+
+/* Stops the counting, but leaves the head readable. */
+void pz_ring_disarm(const uint64_t *head);
+
+void pz_ring_close(const uint64_t *head);
+
+#endif

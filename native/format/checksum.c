@@ -1,0 +1,58 @@
+#include "format/checksum.h"
+
+#include <string.h>
+
+enum { LANES = 4 };
+
+static uint64_t mix(uint64_t state, uint64_t value)
+{
+    state = (state ^ value) * 0x9e3779b97f4a7c15u;
+    return state ^ state >> 32;
+}
+
+/* Fletcher's two running sums, in independent lanes so that they compile to vector additions: a
+ * block is summed while the measured thread waits. */
+uint64_t pz_checksum(const void *words, size_t count, uint64_t seed)
+{
+    const char *bytes = words;
+    uint64_t sums[LANES] = {0}, weighted[LANES] = {0}, word;
+    size_t at = 0;
+    for (; at + LANES <= count; at += LANES) {
+        for (size_t lane = 0; lane < LANES; lane++) {
+            memcpy(&word, bytes + 8 * (at + lane), 8);
+            sums[lane] += word;
+            weighted[lane] += sums[lane];
+        }
+    }
+    uint64_t state = mix(seed, count + 1);
+    for (size_t lane = 0; lane < LANES; lane++)
+        state = mix(mix(state, sums[lane]), weighted[lane]);
+    for (; at < count; at++) {
+        memcpy(&word, bytes + 8 * at, 8);
+        state = mix(state, word);
+    }
+    return state;
+}
+
+uint64_t pz_header_checksum(const struct pz_file_header *header)
+{
+    return pz_checksum(header, offsetof(struct pz_file_header, checksum) / 8, 0);
+}
+
+uint64_t pz_final_checksum(const struct pz_file_header *header)
+{
+    size_t from = offsetof(struct pz_file_header, stop_ns);
+    size_t to = offsetof(struct pz_file_header, final_checksum);
+    return pz_checksum((const char *)header + from, (to - from) / 8, 0);
+}
+
+uint32_t pz_section_checksum(const struct pz_block_header *header, const uint64_t *block,
+                             size_t section)
+{
+    size_t from = section ? section * PZ_SECTION_WORDS : PZ_HEADER_WORDS;
+    size_t to = (section + 1) * PZ_SECTION_WORDS;
+    if (to > header->used)
+        to = header->used;
+    uint64_t seed = mix(header->serial, (uint64_t)header->home << 32 | header->used);
+    return (uint32_t)pz_checksum(block + from, to > from ? to - from : 0, seed);
+}

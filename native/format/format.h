@@ -1,0 +1,246 @@
+/* The bytes of a recording. The recorder and the reader share this header and nothing else;
+ * docs/format.md gives the meaning of every field.
+ *
+ * A process writes one file of 64 KiB blocks. Block 0 starts with a pz_file_header, every other
+ * block with a pz_block_header. Records follow, each a whole number of little-endian 64-bit words,
+ * up to the first zero word.
+ */
+#ifndef PZ_FORMAT_H
+#define PZ_FORMAT_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define PZ_FORMAT_VERSION 1
+#define PZ_FILE_MAGIC "PERFZONE"
+#define PZ_BLOCK_MAGIC 0x6b625a50u /* "PZbk" */
+#define PZ_FILE_SUFFIX ".pzr"
+#define PZ_MANIFEST_NAME "perfzone.run"
+
+/* Zone 0 has no definition. It takes the calls of every zone past the limit on names. */
+#define PZ_OVERFLOW_ZONE 0
+#define PZ_OVERFLOW_ZONE_NAME "(other zones)"
+
+enum {
+    PZ_BLOCK_BYTES = 65536,
+    PZ_BLOCK_WORDS = PZ_BLOCK_BYTES / 8,
+    PZ_HEADER_WORDS = 16,
+    PZ_SECTIONS = 16, /* each sixteenth of a sealed block has its own checksum */
+    PZ_SECTION_WORDS = PZ_BLOCK_WORDS / PZ_SECTIONS,
+    PZ_MAX_EVENTS = 64,
+    PZ_MAX_ID = 0xffffff, /* of a zone or a string */
+    PZ_CALL_ID_BITS = 44,
+};
+
+enum pz_file_flag { PZ_FILE_BUFFERED = 1 };
+
+struct pz_file_progress {
+    uint64_t dropped; /* calls that could not be written */
+    uint32_t blocks;
+    uint32_t failure; /* the errno that ended writing, or 0 */
+};
+
+struct pz_file_header {
+    char magic[8];
+    uint32_t version;
+    uint32_t flags;
+    uint64_t pid;
+    int64_t start_ns;
+    int64_t start_wall_ns;
+    uint64_t checksum; /* of the fields above */
+
+    struct pz_file_progress running;
+
+    int64_t stop_ns; /* 0 until the recording is closed */
+    struct pz_file_progress final;
+    uint64_t final_checksum; /* of stop_ns and final */
+
+    uint64_t reserved[4];
+};
+
+enum pz_block_kind { PZ_BLOCK_EVENTS = 1, PZ_BLOCK_DEFINITIONS = 2 };
+
+struct pz_block_header {
+    uint32_t magic;
+    uint32_t kind;
+    uint64_t serial; /* the order in which event blocks were begun; 0 while one is being reset */
+    uint32_t home;   /* the block it was written in; a copy stands elsewhere */
+    uint32_t used;   /* words in use, this header included; 0 until sealed */
+    uint32_t checksums[PZ_SECTIONS];
+    uint64_t reserved[5];
+};
+
+/* Bits 0-7 of a record's first word are its kind.
+ *
+ *   short (kind < 64)   | kind:8 | a:24     | b:32   |   one word
+ *   long  (kind >= 64)  | kind:8 | words:16 | arg:40 |   `words` in all, this one included
+ */
+enum pz_kind {
+    /* Edges. b is the nanoseconds since the thread's previous edge. */
+    PZ_BEGIN = 1,   /* a: zone */
+    PZ_END = 2,     /* a: zone of the innermost call */
+    PZ_SUSPEND = 3, /* a: pz_suspension of the innermost call */
+    PZ_RESUME = 4,  /* a: zone; follows a PZ_RESUMED */
+
+    /* What changed before the next edge. */
+    PZ_ADVANCE = 8,  /* 56 bits: nanoseconds that do not fit the edge */
+    PZ_CPU = 9,      /* a: NUMA node, b: CPU */
+    PZ_COUNTER = 10, /* 8 bits: event, 48 bits: increase */
+    PZ_UNREAD = 11,  /* a: an event that was not read at the next edge */
+    PZ_STALL = 12,   /* 56 bits: nanoseconds that the recorder spent on itself */
+    PZ_OUTCOME = 13, /* a: string naming the exception, b: pz_status of the next call to end */
+    PZ_THREAD_EXIT = 14,
+
+    PZ_FIRST_LONG = 64,
+    PZ_CHUNK = 64,       /* arg: thread; pz_chunk_record */
+    PZ_SOURCES = 65,     /* arg: events; one pz_source byte for each */
+    PZ_THREAD_NAME = 66, /* arg: bytes; text */
+    PZ_OPEN = 67,        /* arg: zone; pz_call_record */
+    PZ_RESUMED = 68,     /* pz_call_record */
+    PZ_END_PARKED = 69,  /* arg: zone; pz_parked_end_record */
+    PZ_TAG = 70,         /* arg: pz_value_arg; a number, or a byte count and text */
+    PZ_COUNT = 71,       /* as PZ_TAG */
+    PZ_ATTR = 72,        /* as PZ_TAG */
+    PZ_TASK = 73,        /* arg: task; pz_task_record */
+    PZ_TASK_NAME = 74,   /* arg: task; the call that spawned it, a byte count and text */
+    PZ_FRAME = 75,       /* pz_frame_record */
+    PZ_INTERVAL = 76,    /* arg: zone; pz_interval_record */
+    PZ_CLOCK_PAIR = 77,  /* arg: track; pz_clock_pair_record */
+
+    /* Definitions. arg: id; pz_definition_record, text, checksum. */
+    PZ_DEFINE_STRING = 128,
+    PZ_DEFINE_ZONE = 129,     /* fields: name string, file string, line, pz_zone_flag */
+    PZ_DEFINE_EVENT = 130,    /* fields: pz_role, group, pz_scope; text: name */
+    PZ_DEFINE_PROPERTY = 131, /* text: key=value */
+    PZ_DEFINE_WARNING = 132,
+    PZ_DEFINE_REASON = 133, /* id: event; text: why some thread could not count it */
+    PZ_DEFINE_TRACK = 134,  /* text: name */
+};
+
+enum pz_status { PZ_OK, PZ_ERROR, PZ_CANCELLED, PZ_UNFINISHED };
+
+enum pz_suspension {
+    PZ_AWAITS, /* its whole task stopped */
+    PZ_YIELDS, /* its caller runs on */
+    PZ_UNSEEN, /* it stopped running at some unknown time before this edge */
+};
+
+enum pz_value_type { PZ_NONE, PZ_BOOL, PZ_INT, PZ_UINT, PZ_FLOAT, PZ_TEXT };
+
+enum pz_zone_flag { PZ_ZONE_AUTOMATIC = 1 };
+
+enum pz_role {
+    PZ_ROLE_COUNT,
+    PZ_ROLE_OFF_CPU, /* the event's value is a call's active time less this */
+    PZ_ROLE_TIME_ENABLED,
+    PZ_ROLE_TIME_RUNNING,
+};
+
+enum pz_scope { PZ_SCOPE_THREAD, PZ_SCOPE_OTHER_THREADS };
+
+enum pz_source {
+    PZ_SOURCE_MISSING,
+    PZ_SOURCE_THREAD_CLOCK,
+    PZ_SOURCE_PERF_RING,
+    PZ_SOURCE_RUSAGE,
+    PZ_SOURCE_PERF_READ,
+    PZ_SOURCE_REGISTER,
+    PZ_SOURCE_SIMULATED,
+    PZ_SOURCE_DUMMY,
+};
+
+struct pz_chunk_record {
+    uint64_t tid;
+    uint64_t sequence; /* counts this thread's chunks from 0 */
+    int64_t time_ns;   /* what the chunk's first edge is relative to */
+    uint64_t depth;    /* open calls; PZ_OPEN records list the outermost of them */
+};
+
+struct pz_call_record {
+    uint64_t id;
+    int64_t start_ns;
+    uint64_t steps; /* how often it has been suspended */
+};
+
+struct pz_parked_end_record {
+    uint64_t id;
+    int64_t end_ns;
+};
+
+struct pz_task_record {
+    uint64_t base; /* open calls that belong to what the task interrupted */
+};
+
+struct pz_frame_record {
+    uint64_t index;
+    int64_t start_ns;
+};
+
+struct pz_interval_record {
+    uint32_t track;
+    uint32_t depth;
+    int64_t start_ns; /* both on the track's clock */
+    int64_t end_ns;
+    int64_t frame;
+    uint64_t launched_by; /* a call, or 0 */
+};
+
+struct pz_clock_pair_record {
+    int64_t track_ns;
+    int64_t time_ns;
+    int64_t error_ns;
+};
+
+struct pz_definition_record {
+    uint32_t fields[4];
+    uint64_t text_bytes;
+};
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the format is little-endian");
+_Static_assert(sizeof(struct pz_file_header) == PZ_HEADER_WORDS * 8, "file header");
+_Static_assert(sizeof(struct pz_block_header) == PZ_HEADER_WORDS * 8, "block header");
+_Static_assert(sizeof(struct pz_chunk_record) == 32, "chunk record");
+_Static_assert(sizeof(struct pz_call_record) == 24, "call record");
+_Static_assert(sizeof(struct pz_interval_record) == 40, "interval record");
+_Static_assert(sizeof(struct pz_definition_record) == 24, "definition record");
+
+static inline size_t pz_words_for(size_t bytes) { return (bytes + 7) / 8; }
+
+static inline uint64_t pz_short(enum pz_kind kind, uint32_t a, uint32_t b)
+{
+    return (uint64_t)kind | (uint64_t)a << 8 | (uint64_t)b << 32;
+}
+
+static inline uint64_t pz_wide(enum pz_kind kind, uint64_t value)
+{
+    return (uint64_t)kind | value << 8;
+}
+
+static inline uint64_t pz_long(enum pz_kind kind, size_t words, uint64_t arg)
+{
+    return (uint64_t)kind | (uint64_t)words << 8 | arg << 24;
+}
+
+static inline uint64_t pz_value_arg(uint32_t key, enum pz_value_type type)
+{
+    return key | (uint64_t)type << 24;
+}
+
+static inline unsigned pz_kind_of(uint64_t word) { return word & 0xff; }
+static inline uint32_t pz_a_of(uint64_t word) { return word >> 8 & PZ_MAX_ID; }
+static inline uint32_t pz_b_of(uint64_t word) { return (uint32_t)(word >> 32); }
+static inline uint64_t pz_wide_of(uint64_t word) { return word >> 8; }
+static inline uint64_t pz_arg_of(uint64_t word) { return word >> 24; }
+
+static inline size_t pz_words_of(uint64_t word)
+{
+    return pz_kind_of(word) < PZ_FIRST_LONG ? 1 : word >> 8 & 0xffff;
+}
+
+/* A call is named by where its PZ_BEGIN stands. */
+static inline uint64_t pz_call_id(uint64_t serial, size_t word)
+{
+    return serial * PZ_BLOCK_WORDS + word;
+}
+
+#endif

@@ -1,0 +1,14 @@
+/* The process's attributes. Each thread copies them into its own records, so that a chunk says
+ * which of them its calls began under. */
+#ifndef PZ_ATTRS_H
+#define PZ_ATTRS_H
+
+#include "record/thread.h"
+
+/* Both need the lock. The first is the most that the second writes. */
+size_t pz_attrs_words(void);
+void pz_attrs_put(struct pz_thread *thread, bool changes_only);
+
+bool pz_attrs_changed(const struct pz_thread *thread);
+
+#endif

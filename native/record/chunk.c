@@ -1,0 +1,218 @@
+#include "record/chunk.h"
+
+#include <unistd.h>
+
+#include "format/checksum.h"
+#include "record/attrs.h"
+#include "record/definitions.h"
+#include "record/stall.h"
+#include "record/state.h"
+#include "record/warn.h"
+
+/* A chunk lists no more open calls than this, so that deep recursion leaves room for records. */
+enum { MAX_LISTED_CALLS = 256 };
+
+struct spare {
+    struct pz_area area;
+    size_t used_words;
+};
+
+static struct pz_vector spares;
+
+/* Never reset, so that no two calls of a process share an id. */
+static uint64_t last_serial;
+
+static struct pz_block_header *header_of(const struct pz_area *area)
+{
+    return (struct pz_block_header *)area->words;
+}
+
+static void begin_block(const struct pz_area *area)
+{
+    struct pz_block_header *header = header_of(area);
+    size_t used_words = header->used;
+    pz_store(&header->serial, 0);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    if (used_words)
+        memset(area->words + PZ_HEADER_WORDS, 0, (used_words - PZ_HEADER_WORDS) * 8);
+    *header = (struct pz_block_header){
+        .magic = PZ_BLOCK_MAGIC, .kind = PZ_BLOCK_EVENTS, .home = area->block};
+    pz_release(&header->serial, ++last_serial);
+}
+
+static void seal(const struct pz_area *area, size_t used_words)
+{
+    struct pz_block_header *header = header_of(area), sealed = *header;
+    sealed.used = (uint32_t)used_words;
+    for (size_t section = 0; section < PZ_SECTIONS; section++)
+        header->checksums[section] = pz_section_checksum(&sealed, area->words, section);
+    pz_release(&header->used, sealed.used);
+}
+
+static void point_at(struct pz_thread *thread, size_t used_words)
+{
+    uint64_t *words = thread->area.words;
+    thread->cursor = words + used_words;
+    thread->enter.limit = words + PZ_BLOCK_WORDS - PZ_ENTER_WORDS;
+    thread->leave.limit = words + PZ_BLOCK_WORDS - PZ_EDGE_WORDS;
+    thread->id_bias = pz_call_id(header_of(&thread->area)->serial, 0) - (uintptr_t)words / 8;
+}
+
+void pz_chunk_put_name(struct pz_thread *thread)
+{
+    pz_put_long(thread, PZ_THREAD_NAME, thread->name_size, thread->name, thread->name_size);
+}
+
+static size_t preamble_words(const struct pz_thread *thread)
+{
+    size_t listed = pz_min((size_t)(thread->top - thread->stack), MAX_LISTED_CALLS);
+    return 32 + pz_words_for(sizeof thread->name) + pz_attrs_words() +
+           listed * (1 + sizeof(struct pz_call_record) / 8);
+}
+
+/* All that is needed to read this chunk without the ones before it. */
+static void put_preamble(struct pz_thread *thread)
+{
+    struct pz_chunk_record chunk = {(uint64_t)gettid(), thread->chunks++, thread->last_edge_ns, 0};
+    for (const struct pz_open_call *call = thread->stack + 1; call <= thread->top; call++)
+        chunk.depth += call->id != 0;
+    pz_put_long(thread, PZ_CHUNK, thread->index, &chunk, sizeof chunk);
+
+    size_t listed = 0;
+    for (const struct pz_open_call *call = thread->stack + 1;
+         call <= thread->top && listed < MAX_LISTED_CALLS; call++) {
+        if (call->id) {
+            struct pz_call_record record = {call->id, call->start_ns, call->steps};
+            pz_put_long(thread, PZ_OPEN, call->zone, &record, sizeof record);
+            listed++;
+        }
+    }
+    pz_put_long(thread, PZ_SOURCES, PZ_DEFAULT_EVENTS, thread->counters.sources, PZ_DEFAULT_EVENTS);
+    if (thread->cpu_record)
+        pz_put(thread, thread->cpu_record);
+    pz_chunk_put_name(thread);
+    pz_attrs_put(thread, false);
+}
+
+static void flush(const struct pz_area *area)
+{
+    pz_definitions_flush();
+    pz_file_flush(area);
+}
+
+static bool give_up(struct pz_thread *thread)
+{
+    thread->dropping = true;
+    thread->fast_epoch = 0;
+    pz_warn_of_failure();
+    return false;
+}
+
+static bool start_again(struct pz_thread *thread)
+{
+    if (thread->retired || thread->dropping)
+        return false;
+    seal(&thread->area, (size_t)(thread->cursor - thread->area.words));
+    pz_definitions_flush();
+    if (!pz_file_append(thread->area.words)) {
+        /* What room is left can still take the ends of the open calls. */
+        header_of(&thread->area)->used = 0;
+        return give_up(thread);
+    }
+    begin_block(&thread->area);
+    point_at(thread, PZ_HEADER_WORDS);
+    put_preamble(thread);
+    flush(&thread->area);
+    return true;
+}
+
+bool pz_chunk_reserve(struct pz_thread *thread, size_t words)
+{
+    return pz_is_writing(thread) &&
+           (thread->cursor + words <= thread->leave.limit || start_again(thread));
+}
+
+bool pz_chunk_renew(struct pz_thread *thread)
+{
+    if (thread->dropping)
+        return false;
+    struct pz_stall stall = pz_stall_begin(thread);
+    pz_lock();
+    bool renewed = start_again(thread);
+    pz_unlock();
+    pz_stall_end(thread, stall);
+    return renewed;
+}
+
+void pz_chunk_flush(struct pz_thread *thread)
+{
+    struct pz_stall stall = pz_stall_begin(thread);
+    pz_lock();
+    if (!thread->retired)
+        flush(&thread->area);
+    pz_unlock();
+    pz_stall_end(thread, stall);
+}
+
+void pz_chunk_start(struct pz_thread *thread)
+{
+    size_t used_words = PZ_HEADER_WORDS;
+    if (spares.count) {
+        struct spare spare = pz_vector_at(&spares, struct spare, --spares.count);
+        thread->area = spare.area;
+        used_words = spare.used_words;
+    } else if (pz_file_add_area(&thread->area)) {
+        begin_block(&thread->area);
+    } else {
+        give_up(thread);
+        return;
+    }
+    point_at(thread, used_words);
+    if (thread->cursor + preamble_words(thread) <= thread->enter.limit)
+        put_preamble(thread);
+    else if (!start_again(thread))
+        pz_chunk_hand_on(thread);
+}
+
+static void finish(const struct pz_area *area)
+{
+    size_t used_words = PZ_HEADER_WORDS;
+    for (uint64_t word;
+         used_words < PZ_BLOCK_WORDS && (word = pz_acquire(area->words + used_words));)
+        used_words += pz_words_of(word);
+    seal(area, used_words);
+    flush(area);
+    pz_system_blank(area->words, PZ_BLOCK_BYTES);
+}
+
+void pz_chunk_hand_on(struct pz_thread *thread)
+{
+    if (!pz_is_writing(thread))
+        return;
+    struct spare *spare = pz_vector_push(&spares, struct spare);
+    if (spare) {
+        *spare = (struct spare){thread->area, (size_t)(thread->cursor - thread->area.words)};
+        flush(&thread->area);
+    } else {
+        finish(&thread->area);
+        pz_area_release(&thread->area);
+    }
+    thread->area.words = thread->cursor = thread->enter.limit = thread->leave.limit = NULL;
+}
+
+void pz_chunk_retire(const struct pz_thread *thread)
+{
+    if (thread->area.words)
+        finish(&thread->area);
+}
+
+void pz_chunk_release_spares(bool forked)
+{
+    for (size_t at = 0; at < spares.count; at++) {
+        struct pz_area *area = &pz_vector_at(&spares, struct spare, at).area;
+        if (!forked)
+            finish(area);
+        pz_area_release(area);
+    }
+    spares.count = 0;
+}

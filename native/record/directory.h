@@ -1,0 +1,15 @@
+/* Reserves a directory for one run, so that nothing is overwritten or silently merged. */
+#ifndef PZ_DIRECTORY_H
+#define PZ_DIRECTORY_H
+
+#include "record/private.h"
+
+enum { PZ_MAX_RUN_ID_BYTES = 255 };
+
+/* Creates the directory and its manifest, or finds that this run already has. */
+bool pz_directory_claim(const char *directory, const char *run_id, struct pz_error *error);
+
+/* Fills in `error` and returns false. */
+bool pz_refuse(struct pz_error *error, int number, const char *format, ...) PZ_PRINTF(3);
+
+#endif

@@ -1,0 +1,147 @@
+#include "record/edge.h"
+
+#include <sched.h>
+
+#include "record/chunk.h"
+
+enum {
+    /* How long the thread's CPU time, and the time itself, may be derived rather than read. The
+     * difference makes the readings fall on edges that enter, unless the call is long. */
+    ENTER_WINDOW_NS = 100000,
+    LEAVE_WINDOW_NS = 125000,
+
+    UNDISTURBED_NS = 5000, /* a checkpoint that takes longer was probably preempted */
+    STORE_NS = 500,        /* and a store that takes longer, faulted */
+    FLUSH_NS = 100000000,
+    TRIES = 3,
+};
+
+static bool has_rings(const struct pz_thread *thread) { return thread->counters.heads[0]; }
+
+/* The time and the counts of one instant. */
+static int64_t sample(struct pz_thread *thread, struct pz_reading *reading)
+{
+    for (int tries = 1;; tries++) {
+        struct pz_reading before = {0};
+        if (has_rings(thread))
+            before = pz_counters_read(&thread->counters);
+        int64_t now_ns = pz_clock_anchor(&thread->clock);
+        *reading = pz_counters_read(&thread->counters);
+        if (!has_rings(thread) || tries == TRIES || !memcmp(&before, reading, sizeof before))
+            return pz_max(now_ns, thread->last_edge_ns);
+    }
+}
+
+/* With no ring to show a fault of our own, take it here, where its duration gives it away. */
+static void touch_block(struct pz_thread *thread)
+{
+    int64_t before_ns = pz_system_monotonic_ns();
+    pz_store(thread->cursor, 0);
+    pz_store(pz_min(thread->cursor + PZ_ENTER_WORDS, thread->area.words + PZ_BLOCK_WORDS - 1), 0);
+    if (pz_system_monotonic_ns() - before_ns > STORE_NS) {
+        struct pz_reading accounted = thread->counters.accounted;
+        accounted.totals[PZ_RING_FAULTS] =
+            pz_counters_read(&thread->counters).totals[PZ_RING_FAULTS];
+        pz_counters_account(&thread->counters, accounted);
+    }
+}
+
+static void put_counter(struct pz_thread *thread, enum pz_default_event event, uint64_t increase)
+{
+    if (increase)
+        pz_put(thread, pz_wide(PZ_COUNTER, event | increase << 8));
+}
+
+static void put_cpu(struct pz_thread *thread)
+{
+    unsigned cpu, node;
+    if (!getcpu(&cpu, &node) && thread->cpu_record != pz_short(PZ_CPU, node, cpu))
+        pz_put(thread, thread->cpu_record = pz_short(PZ_CPU, node, cpu));
+}
+
+static void allow(struct pz_thread *thread, int64_t now_ns)
+{
+    int64_t spent_ns = now_ns - thread->counters.cpu_read_at_ns;
+    bool watchable = thread->counters.watchable;
+    thread->enter.ticks = watchable * pz_clock_ticks_in(&thread->clock, ENTER_WINDOW_NS - spent_ns);
+    thread->leave.ticks = watchable * pz_clock_ticks_in(&thread->clock, LEAVE_WINDOW_NS - spent_ns);
+}
+
+/* Records all that has changed since the last checkpoint, and returns the time it was true at. */
+static int64_t checkpoint(struct pz_thread *thread, int64_t window_ns)
+{
+    struct pz_counters *counters = &thread->counters;
+    struct pz_reading reading;
+    int64_t now_ns = sample(thread, &reading);
+
+    uint64_t counts[PZ_RING_KINDS];
+    for (enum pz_ring_kind kind = 0; kind < PZ_RING_KINDS; kind++)
+        counts[kind] =
+            (reading.totals[kind] - counters->accounted.totals[kind]) / pz_ring_stride(kind);
+    pz_counters_account(counters, reading);
+
+    bool switched = thread->switched || counts[PZ_RING_SWITCHES];
+    int64_t off_cpu_ns = 0;
+    if (switched || now_ns - counters->cpu_read_at_ns >= window_ns)
+        off_cpu_ns = pz_counters_off_cpu_ns(counters, now_ns, thread->last_edge_ns, switched);
+    if (counters->sources[PZ_PAGE_FAULTS] == PZ_SOURCE_RUSAGE)
+        touch_block(thread);
+
+    put_counter(thread, PZ_PAGE_FAULTS, counts[PZ_RING_FAULTS]);
+    put_counter(thread, PZ_CONTEXT_SWITCHES, counts[PZ_RING_SWITCHES]);
+    /* A record holds 78 hours; a thread can sleep for longer. */
+    for (int64_t part_ns; (part_ns = pz_min(off_cpu_ns, INT64_C(1) << 47)); off_cpu_ns -= part_ns) {
+        if (thread->cursor >= thread->area.words + PZ_BLOCK_WORDS - 16)
+            break;
+        put_counter(thread, PZ_TASK_CLOCK, (uint64_t)part_ns);
+    }
+    if (thread->stalled_ns)
+        pz_put(thread, pz_wide(PZ_STALL, (uint64_t)thread->stalled_ns));
+    put_cpu(thread);
+    thread->stalled_ns = 0;
+    thread->switched = false;
+
+    allow(thread, now_ns);
+    pz_check_own_faults(thread, counters->seen[PZ_RING_FAULTS]);
+    return now_ns;
+}
+
+/* Leaves a step to `now_ns` that an edge's 32 bits can hold. */
+static int64_t advance_to(struct pz_thread *thread, int64_t now_ns)
+{
+    if (now_ns - thread->last_edge_ns > UINT32_MAX) {
+        pz_put(thread, pz_wide(PZ_ADVANCE, (uint64_t)(now_ns - thread->last_edge_ns)));
+        thread->last_edge_ns = now_ns;
+    }
+    return pz_max(now_ns, thread->last_edge_ns);
+}
+
+int64_t pz_checkpoint_entering(struct pz_thread *thread)
+{
+    if (thread->flushed_at_ns && pz_system_monotonic_ns() - thread->flushed_at_ns > FLUSH_NS) {
+        pz_chunk_flush(thread);
+        thread->flushed_at_ns = pz_system_monotonic_ns();
+    }
+    for (int tries = 1;; tries++) {
+        if (thread->cursor >= thread->enter.limit && !pz_chunk_renew(thread))
+            return 0;
+        int64_t checked_ns = checkpoint(thread, ENTER_WINDOW_NS);
+        int64_t now_ns = pz_clock_anchor(&thread->clock);
+        if (tries == TRIES || (now_ns - checked_ns < UNDISTURBED_NS &&
+                               !pz_counters_moved(&thread->counters, PZ_RING_SWITCHES)))
+            return advance_to(thread, now_ns);
+    }
+}
+
+int64_t pz_checkpoint_leaving(struct pz_thread *thread)
+{
+    if (thread->cursor >= thread->leave.limit && !pz_chunk_renew(thread))
+        return 0;
+    return advance_to(thread, checkpoint(thread, LEAVE_WINDOW_NS));
+}
+
+PZ_NOINLINE void pz_edge_faulted(struct pz_thread *thread)
+{
+    pz_stall_end(thread, (struct pz_stall){.start_ns = thread->last_edge_ns - thread->stalled_ns,
+                                           .last_edge_ns = thread->last_edge_ns});
+}

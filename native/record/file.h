@@ -1,0 +1,45 @@
+/* This process's file in the recording, as blocks. Every function but pz_file_count_drop needs the
+ * lock. After the first failure to grow, the file takes no new blocks. */
+#ifndef PZ_FILE_H
+#define PZ_FILE_H
+
+#include <stdbool.h>
+
+#include "format/format.h"
+
+/* A block that can be stored to: a mapping of the file, or a buffer where that is not safe. */
+struct pz_area {
+    uint64_t *words;
+    uint32_t block;
+};
+
+/* Creates the file and returns 0, or an errno. `first` is block 0, with its header written. */
+int pz_file_create(const char *directory, struct pz_area *first);
+
+/* Marks the file complete. `first` needs no release. */
+void pz_file_close(void);
+
+/* Lets go of the parent's file in a forked child. */
+void pz_file_abandon(void);
+
+bool pz_file_is_open(void);
+bool pz_file_is_buffered(void);
+
+/* The errno that ended writing, or 0. */
+int pz_file_failure(void);
+const char *pz_file_path(void);
+
+/* Adds a block of zeros, reserved on disk and faulted in. */
+bool pz_file_add_area(struct pz_area *area);
+
+/* Adds a copy of a block. */
+bool pz_file_append(const uint64_t *words);
+
+/* Brings the file up to date with a buffered area. */
+void pz_file_flush(const struct pz_area *area);
+
+void pz_area_release(struct pz_area *area);
+
+void pz_file_count_drop(void);
+
+#endif

@@ -1,0 +1,115 @@
+/* What the library exports for the CPython extension. The two are built and shipped together, so
+ * none of this is a stable interface; programs use perfzone.h. */
+#ifndef PZ_PRIVATE_H
+#define PZ_PRIVATE_H
+
+#include <stdbool.h>
+
+#include "counters/counters.h"
+
+/* Past a limit, recording goes on with one warning. docs/marking.md lists them for users. */
+enum {
+    PZ_MAX_NAME_BYTES = 16384,
+    PZ_MAX_ZONES = 65536,
+    PZ_MAX_DEPTH = 262144,
+    PZ_MAX_TAG_BYTES = 4096,
+    PZ_MAX_ATTRS = 64,
+    PZ_MAX_ATTR_BYTES = 16384, /* of all attributes together */
+    PZ_MAX_THREAD_NAME_BYTES = 256,
+};
+
+struct pz_text {
+    const char *bytes;
+    size_t size;
+};
+
+struct pz_value {
+    uint32_t key; /* a string */
+    enum pz_value_type type;
+    uint64_t bits;    /* the number, or the size of the text */
+    const char *text; /* borrowed */
+};
+
+/* ---- Starting and stopping ---- */
+
+struct pz_options {
+    const char *directory;
+    const char *run_id; /* NULL for a new run */
+    const char *events; /* comma-separated; NULL for the default */
+};
+
+struct pz_error {
+    int number; /* an errno; EINVAL for a bad option */
+    char message[1024];
+};
+
+/* Checks the options and reserves the directory, without recording. */
+PZ_EXPORT bool pz_private_claim(const struct pz_options *options, struct pz_error *error);
+PZ_EXPORT bool pz_private_start(const struct pz_options *options, struct pz_error *error);
+PZ_EXPORT void pz_private_stop(void);
+
+/* Opens a recording that the environment or a fork left for the first zone to open. Returns false
+ * if there is no recording; else `options` describes it until the next start. */
+PZ_EXPORT bool pz_private_running(struct pz_options *options);
+
+/* Lets a reader see all that has been recorded, even where writes are buffered. */
+PZ_EXPORT void pz_private_flush(void);
+
+PZ_EXPORT void pz_private_set_enabled(bool enabled);
+
+/* ---- Names ---- */
+
+/* 0 past the limit. */
+PZ_EXPORT uint32_t pz_private_string(struct pz_text text);
+PZ_EXPORT uint32_t pz_private_zone(struct pz_text name, const char *file, uint32_t line);
+
+/* Says, once in a recording, that `name` came past a limit. */
+PZ_EXPORT void pz_private_too_many_names(struct pz_text name);
+
+/* Between these two, the time is shown as the recorder's and its counts are nobody's. */
+struct pz_stall {
+    struct pz_reading pending; /* the user's counts that were still to be recorded */
+    int64_t start_ns;          /* moved back by the stalls that were */
+    int64_t last_edge_ns;      /* 0 if the thread was not recording */
+};
+PZ_EXPORT struct pz_stall pz_private_stall(void);
+PZ_EXPORT void pz_private_stalled(struct pz_stall stall);
+
+/* ---- Calls ---- */
+
+/* An end names its begin by zone and key. A key is an address, or a multiple of 8, with flags. */
+enum pz_key_flag {
+    PZ_KEY_RESUMABLE = 1, /* it can be suspended, so others may end before it */
+    PZ_KEY_PAIRED = 2,    /* the end is certain to bring the same key, and to come just once */
+    PZ_KEY_NATIVE = 4,
+};
+
+/* `context` tells the recorder when to call the hook below: first, and whenever it changes. */
+PZ_EXPORT void pz_private_begin(uint32_t zone, uint64_t key, uint64_t context);
+PZ_EXPORT void pz_private_end(uint32_t zone, uint64_t key);
+PZ_EXPORT void pz_private_fail(uint32_t zone, uint64_t key, enum pz_status status,
+                               const char *exception);
+
+/* The hook runs before the edge, with no lock held. */
+PZ_EXPORT void pz_private_on_new_context(void (*hook)(bool named));
+
+/* Calls that are open but not running. Start from {0}, and free() `calls` at the end. */
+struct pz_suspended {
+    struct pz_open_call *calls;
+    uint32_t count;
+    uint32_t capacity;
+    uint64_t recording;
+};
+
+/* Takes the call with this key, and all inside it, off the thread. */
+PZ_EXPORT void pz_private_suspend(uint64_t key, enum pz_suspension how, struct pz_suspended *into);
+PZ_EXPORT void pz_private_resume(uint32_t zone, uint64_t key, struct pz_suspended *from);
+
+/* `kind` is PZ_TAG or PZ_COUNT. */
+PZ_EXPORT void pz_private_annotate(enum pz_kind kind, const struct pz_value *value);
+
+/* A value of type PZ_NONE removes the attribute. */
+PZ_EXPORT void pz_private_set_attr(const struct pz_value *value);
+PZ_EXPORT void pz_private_name_thread(struct pz_text name);
+
+#endif

@@ -1,0 +1,201 @@
+#include "record/recording.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "record/attrs.h"
+#include "record/chunk.h"
+#include "record/definitions.h"
+#include "record/directory.h"
+#include "record/names.h"
+#include "record/settings.h"
+#include "record/state.h"
+#include "record/strays.h"
+#include "record/threads.h"
+#include "record/warn.h"
+
+/* While PZ_EPOCH_RECORDING is set but no file is open, the recording waits for its first zone. So
+ * a process that only loads the library, or that forks in order to exec, leaves nothing behind. */
+static struct pz_settings settings;
+static uint64_t recordings;
+
+static void define_property(const char *key, struct pz_text value)
+{
+    char text[4096];
+    size_t size = (size_t)sprintf(text, "%s=", key);
+    value = pz_text_cut(value, sizeof text - size);
+    memcpy(text + size, value.bytes, value.size);
+    pz_define(PZ_DEFINE_PROPERTY, 0, NULL, (struct pz_text){text, size + value.size});
+}
+
+static void define_process(void)
+{
+    char text[4000] = "";
+    gethostname(text, HOST_NAME_MAX);
+    define_property("host", pz_text_of(text));
+    define_property("run", pz_text_of(settings.run_id));
+    define_property("clock", pz_text_of(pz_clock_name()));
+    define_property("perfzone", pz_text_of(PZ_VERSION));
+
+    int fd = open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
+    if (fd >= 0) {
+        ssize_t size = read(fd, text, sizeof text);
+        define_property("command", (struct pz_text){text, (size_t)pz_max(size, 0)});
+        close(fd);
+    }
+    for (uint32_t event = 0; settings.counters && event < PZ_DEFAULT_EVENTS; event++) {
+        uint32_t fields[4] = {event == PZ_TASK_CLOCK ? PZ_ROLE_OFF_CPU : PZ_ROLE_COUNT};
+        pz_define(PZ_DEFINE_EVENT, event, fields, pz_text_of(pz_default_event_names[event]));
+    }
+}
+
+static bool open_file(struct pz_error *error)
+{
+    static bool calibrated;
+    if (!pz_directory_claim(settings.directory, settings.run_id, error))
+        return false;
+    struct pz_area first;
+    int number = pz_file_create(settings.directory, &first);
+    if (number)
+        return pz_refuse(error, number, "cannot create a file in %.900s: %s", settings.directory,
+                         strerror(number));
+    if (!calibrated)
+        pz_clock_calibrate();
+    calibrated = true;
+    recordings++;
+    pz_warnings_reset();
+    pz_definitions_open(first);
+    define_process();
+    pz_define_all_names();
+    pz_definitions_flush();
+    return true;
+}
+
+static bool ensure_file(void)
+{
+    struct pz_error error;
+    if (pz_epoch & PZ_EPOCH_RECORDING && !pz_file_is_open() && !open_file(&error)) {
+        pz_warn("not recording: %s", error.message);
+        pz_announce(0, PZ_EPOCH_RECORDING);
+    }
+    return pz_file_is_open();
+}
+
+static bool catch_up(struct pz_thread *thread)
+{
+    struct pz_stall stall = pz_stall_begin(thread);
+    pz_lock();
+    bool recording = ensure_file();
+    if (recording && thread->recording != recordings)
+        pz_thread_join(thread, recordings, settings.counters);
+    if (recording && pz_attrs_changed(thread) && pz_chunk_reserve(thread, pz_attrs_words()))
+        pz_attrs_put(thread, true);
+    thread->epoch = pz_epoch;
+    bool plain = recording && !thread->dropping && !(thread->epoch & PZ_EPOCH_DISABLED);
+    thread->fast_epoch = plain ? thread->epoch : 0;
+    pz_unlock();
+    pz_stall_end(thread, stall);
+    if (recording)
+        pz_strays_collect(thread);
+    return recording;
+}
+
+struct pz_thread *pz_recording_thread(void)
+{
+    uint64_t epoch = pz_load(&pz_epoch);
+    struct pz_thread *thread = epoch & PZ_EPOCH_RECORDING ? pz_thread_own() : NULL;
+    return thread && (thread->epoch == epoch || catch_up(thread)) ? thread : NULL;
+}
+
+bool pz_private_claim(const struct pz_options *options, struct pz_error *error)
+{
+    struct pz_settings wanted;
+    return pz_settings_parse(&wanted, options, error) &&
+           pz_directory_claim(wanted.directory, wanted.run_id, error);
+}
+
+bool pz_private_start(const struct pz_options *options, struct pz_error *error)
+{
+    pz_lock();
+    bool started = pz_epoch & PZ_EPOCH_RECORDING
+                       ? pz_refuse(error, EBUSY, "a recording is already running")
+                       : pz_settings_parse(&settings, options, error) && open_file(error);
+    if (started)
+        pz_announce(PZ_EPOCH_RECORDING, 0);
+    pz_unlock();
+    if (started)
+        pz_recording_thread(); /* opening counters takes time: spend it before the first zone */
+    return started;
+}
+
+bool pz_private_running(struct pz_options *options)
+{
+    *options = (struct pz_options){settings.directory, settings.run_id, settings.events};
+    return pz_recording_thread();
+}
+
+void pz_private_stop(void)
+{
+    if (pz_is_writing(pz_this_thread))
+        pz_strays_collect(pz_this_thread);
+    pz_lock();
+    pz_announce(0, PZ_EPOCH_RECORDING);
+    if (pz_file_is_open()) {
+        pz_threads_retire();
+        pz_definitions_flush();
+        pz_definitions_release();
+        pz_file_close();
+    }
+    pz_unlock();
+}
+
+void pz_private_flush(void)
+{
+    struct pz_stall stall = pz_private_stall();
+    pz_lock();
+    if (pz_file_is_open()) {
+        pz_definitions_flush();
+        pz_threads_flush();
+    }
+    pz_unlock();
+    pz_private_stalled(stall);
+}
+
+void pz_private_set_enabled(bool enabled)
+{
+    pz_lock();
+    pz_announce(enabled ? 0 : PZ_EPOCH_DISABLED, enabled ? PZ_EPOCH_DISABLED : 0);
+    pz_unlock();
+}
+
+static void in_forked_child(void)
+{
+    pz_threads_forget_parent();
+    pz_definitions_release();
+    pz_file_abandon();
+    pz_announce(0, 0);
+    pz_unlock();
+}
+
+__attribute__((constructor)) static void on_load(void)
+{
+    pthread_atfork(pz_lock, pz_unlock, in_forked_child);
+    struct pz_options options;
+    struct pz_error error;
+    if (!pz_options_from_environment(&options))
+        return;
+    pz_lock();
+    if (pz_settings_parse(&settings, &options, &error)) {
+        pz_settings_export(&settings);
+        pz_announce(PZ_EPOCH_RECORDING, 0);
+    } else {
+        pz_warn("not recording: %s", error.message);
+    }
+    pz_unlock();
+}
+
+__attribute__((destructor)) static void on_exit_of_process(void) { pz_private_stop(); }

@@ -1,0 +1,10 @@
+/* The process's one recording: starting it, stopping it, and carrying it over a fork. */
+#ifndef PZ_RECORDING_H
+#define PZ_RECORDING_H
+
+#include "record/thread.h"
+
+/* Brings the calling thread up to the present epoch. NULL if nothing is being recorded. */
+struct pz_thread *pz_recording_thread(void);
+
+#endif

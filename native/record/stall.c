@@ -1,0 +1,32 @@
+#include "record/stall.h"
+
+struct pz_stall pz_stall_begin(const struct pz_thread *thread)
+{
+    if (!pz_is_writing(thread))
+        return (struct pz_stall){0};
+    return (struct pz_stall){pz_counters_pending(&thread->counters),
+                             pz_system_monotonic_ns() - thread->stalled_ns, thread->last_edge_ns};
+}
+
+void pz_stall_end(struct pz_thread *thread, struct pz_stall stall)
+{
+    /* An edge in between, from a finaliser say, has already recorded part of the counts. */
+    if (!pz_is_writing(thread) || stall.last_edge_ns != thread->last_edge_ns)
+        return;
+    struct pz_reading accounted = thread->counters.accounted;
+    thread->stalled_ns = pz_system_monotonic_ns() - stall.start_ns;
+    pz_counters_disown(&thread->counters, stall.pending);
+    thread->switched |=
+        thread->counters.accounted.totals[PZ_RING_SWITCHES] != accounted.totals[PZ_RING_SWITCHES];
+    thread->enter.ticks = thread->leave.ticks = 0;
+}
+
+PZ_NOINLINE void pz_disown_faults(struct pz_thread *thread, uint32_t head)
+{
+    struct pz_reading accounted = thread->counters.accounted;
+    accounted.totals[PZ_RING_FAULTS] += pz_load(thread->counters.watched[PZ_RING_FAULTS]) - head;
+    pz_counters_account(&thread->counters, accounted);
+}
+
+struct pz_stall pz_private_stall(void) { return pz_stall_begin(pz_this_thread); }
+void pz_private_stalled(struct pz_stall stall) { pz_stall_end(pz_this_thread, stall); }

@@ -1,0 +1,23 @@
+/* Keeps the recorder's own work out of the user's numbers. */
+#ifndef PZ_STALL_H
+#define PZ_STALL_H
+
+#include "record/thread.h"
+
+/* The next edge records the time between these two. They may nest. */
+struct pz_stall pz_stall_begin(const struct pz_thread *thread);
+void pz_stall_end(struct pz_thread *thread, struct pz_stall stall);
+
+/* Sets aside the faults since the fault ring's head was `head`. */
+void pz_disown_faults(struct pz_thread *thread, uint32_t head);
+
+/* A store to a block faults if the kernel has written the page back to disk since the last one.
+ * Call this after storing, with the head from before. */
+PZ_INLINE void pz_check_own_faults(struct pz_thread *thread, uint32_t head)
+{
+    pz_compiler_barrier();
+    if (pz_unlikely(pz_load(thread->counters.watched[PZ_RING_FAULTS]) != head))
+        pz_disown_faults(thread, head);
+}
+
+#endif

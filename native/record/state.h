@@ -1,0 +1,23 @@
+/* The recorder's one lock, and the word through which threads learn that something changed. */
+#ifndef PZ_STATE_H
+#define PZ_STATE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "support/compiler.h"
+
+enum { PZ_EPOCH_RECORDING = 1, PZ_EPOCH_DISABLED = 2, PZ_EPOCH_STEP = 4 };
+
+/* Every edge compares this with its thread's copy. It changes when a recording starts or stops,
+ * and when there is news that each thread must act on. */
+extern PZ_HIDDEN uint64_t pz_epoch;
+
+/* Guards all that threads share. It also holds off cancellation and preserves errno. */
+void pz_lock(void);
+void pz_unlock(void);
+
+/* Moves to a new epoch. Lock held. */
+void pz_announce(uint64_t flags_to_set, uint64_t flags_to_clear);
+
+#endif

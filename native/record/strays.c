@@ -1,0 +1,39 @@
+#include "record/strays.h"
+
+#include "record/names.h"
+#include "record/state.h"
+#include "record/warn.h"
+
+/* The newest only: a call whose thread sleeps through more than this stays unfinished. */
+static struct pz_ending strays[256];
+static uint64_t posted;
+
+void pz_strays_post(struct pz_thread *thread, struct pz_ending ending)
+{
+    ending.time_ns = pz_system_monotonic_ns();
+    struct pz_stall stall = pz_stall_begin(thread);
+    pz_lock();
+    strays[posted % pz_length(strays)] = ending;
+    pz_store(&posted, posted + 1);
+    pz_announce(0, 0);
+    if (!pz_load(&pz_begun_unseen[ending.zone]))
+        pz_warn("zone '%.200s' ended twice, or on another thread than it began on. Such a call "
+                "has no counters",
+                pz_zone_name(ending.zone));
+    pz_unlock();
+    pz_stall_end(thread, stall);
+}
+
+void pz_strays_collect(struct pz_thread *thread)
+{
+    if (thread->top == thread->stack && !thread->parked.count)
+        thread->strays_seen = pz_load(&posted);
+    while (thread->strays_seen != pz_load(&posted)) {
+        pz_lock();
+        if (posted - thread->strays_seen > pz_length(strays))
+            thread->strays_seen = posted - pz_length(strays);
+        struct pz_ending ending = strays[thread->strays_seen++ % pz_length(strays)];
+        pz_unlock();
+        pz_stack_end(thread, &ending);
+    }
+}

@@ -1,0 +1,110 @@
+/* What the recorder keeps for each thread, and how records are written.
+ *
+ * A thread stores records in a block of its own, without the lock. The first word of a record is
+ * stored last, so a crash or a live reader sees whole records only.
+ */
+#ifndef PZ_THREAD_H
+#define PZ_THREAD_H
+
+#include <string.h>
+
+#include "record/clock.h"
+#include "record/file.h"
+#include "record/private.h"
+#include "support/vector.h"
+
+/* Room kept at the end of a block. An edge that enters a call changes block sooner than one that
+ * leaves, so the change seldom falls inside a call with no children. */
+enum { PZ_EDGE_WORDS = PZ_MAX_EVENTS + 16, PZ_ENTER_WORDS = 2 * PZ_EDGE_WORDS };
+
+struct pz_open_call {
+    uint64_t key;
+    uint64_t id; /* 0 for a call that is not recorded, and is here only to be matched */
+    int64_t start_ns;
+    uint32_t zone;
+    uint32_t steps;
+};
+
+/* What an edge of either direction needs in order to skip the checkpoint. */
+struct pz_allowance {
+    uint64_t ticks;  /* since the clock's anchor */
+    uint64_t *limit; /* for the cursor */
+};
+
+struct pz_thread {
+    uint64_t fast_epoch; /* pz_epoch, if a begin needs no more than its record; else 0 */
+    uint64_t context;
+    uint64_t *cursor;
+    struct pz_open_call *top, *stack_last;
+    uint64_t id_bias; /* a call's id, less the word address of its record */
+    int64_t last_edge_ns;
+    struct pz_allowance enter, leave;
+    struct pz_clock clock;
+    struct pz_counters counters;
+
+    uint64_t epoch;
+    uint64_t recording; /* which of the process's recordings the rest belongs to, or 0 */
+    bool retired;       /* that recording has stopped; under the lock */
+    bool dropping;      /* the file is full */
+    bool switched;      /* during a stall, since the last checkpoint */
+
+    struct pz_open_call *stack; /* [0] is no call, so that there always is a top */
+    size_t too_deep;            /* open calls that found no room on it */
+    struct pz_vector parked;    /* pz_open_call: outlived the call they began in */
+
+    struct pz_area area;
+    uint64_t index, chunks;
+    uint64_t attrs_seen, strays_seen;
+    uint64_t cpu_record;
+    int64_t stalled_ns; /* not yet written */
+    int64_t flushed_at_ns;
+
+    bool named;
+    size_t name_size;
+    char name[PZ_MAX_THREAD_NAME_BYTES];
+
+    struct pz_thread *next, **link;
+};
+
+/* Never NULL: a thread that has not used the recorder has a placeholder that records nothing. */
+extern PZ_HIDDEN _Thread_local struct pz_thread *pz_this_thread;
+
+/* Whether the thread has a block in the running recording, as far as it has heard. */
+static inline bool pz_is_writing(const struct pz_thread *thread) { return thread->cursor; }
+
+PZ_INLINE void pz_put(struct pz_thread *thread, uint64_t word)
+{
+    uint64_t *cursor = thread->cursor;
+    pz_release(cursor, word);
+    thread->cursor = cursor + 1;
+}
+
+/* Blocks start out zeroed, which pads the last word. */
+PZ_INLINE void pz_put_long(struct pz_thread *thread, enum pz_kind kind, uint64_t arg,
+                           const void *payload, size_t bytes)
+{
+    uint64_t *cursor = thread->cursor;
+    size_t words = 1 + pz_words_for(bytes);
+    memcpy(cursor + 1, payload, bytes);
+    pz_release(cursor, pz_long(kind, words, arg));
+    thread->cursor = cursor + words;
+}
+
+static inline size_t pz_value_words(const struct pz_value *value)
+{
+    return 2 + (value->type == PZ_TEXT ? pz_words_for(value->bits) : 0);
+}
+
+static inline void pz_put_value(struct pz_thread *thread, enum pz_kind kind,
+                                const struct pz_value *value)
+{
+    uint64_t *cursor = thread->cursor;
+    size_t words = pz_value_words(value);
+    cursor[1] = value->bits;
+    if (value->type == PZ_TEXT)
+        memcpy(cursor + 2, value->text, value->bits);
+    pz_release(cursor, pz_long(kind, words, pz_value_arg(value->key, value->type)));
+    thread->cursor = cursor + words;
+}
+
+#endif

@@ -1,0 +1,179 @@
+#include "record/threads.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+
+#include "record/chunk.h"
+#include "record/definitions.h"
+#include "record/state.h"
+#include "record/strays.h"
+
+static struct pz_open_call no_call;
+static struct pz_thread placeholder = {.stack = &no_call, .top = &no_call, .stack_last = &no_call};
+
+_Thread_local struct pz_thread *pz_this_thread = &placeholder;
+
+static struct pz_thread *threads;
+static uint64_t threads_joined;
+static int explained_error;
+static pthread_key_t exit_key;
+
+static void leave_recording(struct pz_thread *thread, bool forked)
+{
+    pz_stack_clear(thread);
+    pz_counters_close(&thread->counters, forked);
+    pz_area_release(&thread->area);
+    thread->cursor = thread->enter.limit = thread->leave.limit = NULL;
+    thread->recording = thread->epoch = thread->fast_epoch = 0;
+    thread->retired = thread->dropping = false;
+}
+
+static void destroy(struct pz_thread *thread, bool forked)
+{
+    leave_recording(thread, forked);
+    if ((*thread->link = thread->next))
+        thread->next->link = thread->link;
+    pz_vector_free(&thread->parked);
+    free(thread->stack);
+    free(thread);
+}
+
+static void on_thread_exit(void *state)
+{
+    struct pz_thread *thread = state;
+    pz_this_thread = &placeholder;
+    if (pz_is_writing(thread))
+        pz_strays_collect(thread);
+    pz_lock();
+    if (!thread->retired) {
+        if (pz_chunk_reserve(thread, 1))
+            pz_put(thread, pz_short(PZ_THREAD_EXIT, 0, 0));
+        pz_chunk_hand_on(thread);
+    }
+    thread->top = thread->stack; /* an end that comes later is a mistake worth a warning */
+    destroy(thread, false);
+    pz_unlock();
+}
+
+struct pz_thread *pz_thread_own(void)
+{
+    static bool has_exit_key;
+    if (pz_this_thread != &placeholder)
+        return pz_this_thread;
+
+    pz_lock();
+    has_exit_key = has_exit_key || !pthread_key_create(&exit_key, on_thread_exit);
+    struct pz_thread *thread = has_exit_key ? calloc(1, sizeof *thread) : NULL;
+    if (thread && pz_stack_make_room(thread) && !pthread_setspecific(exit_key, thread)) {
+        pz_counters_close(&thread->counters, false);
+        if ((thread->next = threads))
+            threads->link = &thread->next;
+        thread->link = &threads;
+        threads = pz_this_thread = thread;
+    } else if (thread) {
+        free(thread->stack);
+        free(thread);
+        thread = NULL;
+    }
+    pz_unlock();
+    return thread;
+}
+
+/* Once for each cause, as a server can start threads without end. */
+static void explain_sources(const struct pz_counters *counters, int error)
+{
+    if (error == explained_error)
+        return;
+    explained_error = error;
+    char reason[256];
+    snprintf(reason, sizeof reason, "perf events could not be used (%s)%s",
+             error == EOPNOTSUPP ? "they failed a self-test" : strerror(error),
+             counters->sources[PZ_PAGE_FAULTS] ? "" : ", and getrusage does not count here");
+    for (uint32_t event = 0; event < PZ_DEFAULT_EVENTS; event++)
+        if (counters->sources[event] != PZ_SOURCE_THREAD_CLOCK)
+            pz_define(PZ_DEFINE_REASON, event, NULL, pz_text_of(reason));
+}
+
+void pz_thread_join(struct pz_thread *thread, uint64_t recording, bool with_counters)
+{
+    leave_recording(thread, false);
+    thread->recording = recording;
+    thread->index = threads_joined++;
+    thread->chunks = thread->cpu_record = thread->context = 0;
+    thread->stalled_ns = 0;
+    thread->enter.ticks = thread->leave.ticks = 0;
+    if (!thread->named && !prctl(PR_GET_NAME, thread->name))
+        thread->name_size = strlen(thread->name);
+
+    int error = pz_counters_open(&thread->counters, with_counters);
+    if (error)
+        explain_sources(&thread->counters, error);
+    pz_clock_init(&thread->clock);
+    thread->last_edge_ns = thread->clock.anchor.ns;
+    thread->flushed_at_ns = pz_file_is_buffered() ? thread->last_edge_ns : 0;
+    pz_chunk_start(thread);
+}
+
+void pz_threads_flush(void)
+{
+    for (const struct pz_thread *thread = threads; thread; thread = thread->next)
+        if (thread->area.words && !thread->retired)
+            pz_file_flush(&thread->area);
+}
+
+static void start_counting_afresh(void)
+{
+    threads_joined = 0;
+    explained_error = 0;
+}
+
+void pz_threads_retire(void)
+{
+    for (struct pz_thread *thread = threads; thread; thread = thread->next) {
+        if (thread->recording && !thread->retired) {
+            thread->retired = true;
+            pz_chunk_retire(thread);
+            pz_counters_disarm(&thread->counters);
+        }
+    }
+    pz_chunk_release_spares(false);
+    if (pz_this_thread != &placeholder)
+        leave_recording(pz_this_thread, false);
+    start_counting_afresh();
+}
+
+void pz_threads_forget_parent(void)
+{
+    for (struct pz_thread *thread = threads, *next; thread; thread = next) {
+        next = thread->next;
+        if (thread == pz_this_thread) {
+            leave_recording(thread, true);
+        } else {
+            /* It was not holding the lock, so its stack may be half changed: leave that alone. */
+            thread->top = thread->stack = NULL;
+            thread->parked = (struct pz_vector){0};
+            destroy(thread, true);
+        }
+    }
+    pz_chunk_release_spares(true);
+    start_counting_afresh();
+}
+
+void pz_private_name_thread(struct pz_text name)
+{
+    struct pz_thread *thread = pz_thread_own();
+    if (!thread)
+        return;
+    name = pz_text_cut(name, sizeof thread->name);
+    struct pz_stall stall = pz_stall_begin(thread);
+    pz_lock();
+    memcpy(thread->name, name.bytes, name.size);
+    thread->name_size = name.size;
+    thread->named = true;
+    if (pz_chunk_reserve(thread, 1 + pz_words_for(name.size)))
+        pz_chunk_put_name(thread);
+    pz_unlock();
+    pz_stall_end(thread, stall);
+}

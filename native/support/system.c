@@ -1,0 +1,59 @@
+#include "support/system.h"
+
+#include <fcntl.h>
+#include <linux/perf_event.h>
+#include <stddef.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+/* glibc 2.35 and later register an rseq area for every thread, and say where it is. */
+extern const ptrdiff_t __rseq_offset __attribute__((weak));
+extern const unsigned __rseq_size __attribute__((weak));
+
+bool pz_system_trusts_ticks(void)
+{
+    static const char path[] = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
+    char name[32] = "";
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    bool trusted = read(fd, name, sizeof name - 1) > 0 && !strcmp(name, PZ_TICKS_NAME "\n");
+    close(fd);
+    return trusted;
+}
+
+static int64_t read_clock(clockid_t clock)
+{
+    struct timespec time;
+    return clock_gettime(clock, &time) ? -1 : time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
+int64_t pz_system_monotonic_ns(void) { return read_clock(CLOCK_MONOTONIC); }
+int64_t pz_system_wall_ns(void) { return read_clock(CLOCK_REALTIME); }
+int64_t pz_system_thread_cpu_ns(void) { return read_clock(CLOCK_THREAD_CPUTIME_ID); }
+
+bool pz_system_thread_usage(struct rusage *usage) { return !getrusage(RUSAGE_THREAD, usage); }
+
+int pz_system_perf_open(struct perf_event_attr *attr)
+{
+    return (int)syscall(SYS_perf_event_open, attr, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
+}
+
+const uint32_t *pz_system_cpu_word(void)
+{
+    if (!&__rseq_size || !__rseq_size)
+        return NULL;
+    const uint32_t *rseq = (void *)((char *)__builtin_thread_pointer() + __rseq_offset);
+    return &rseq[1]; /* struct rseq's cpu_id */
+}
+
+void pz_system_blank(void *address, uint64_t bytes)
+{
+    /* Not mmap(), which ThreadSanitizer takes for a write to every byte. */
+    syscall(SYS_mmap, address, bytes, PROT_READ | PROT_WRITE,
+            MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+}

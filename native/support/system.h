@@ -1,0 +1,62 @@
+/* The clocks and the kernel's counters. Everything that tests need to script passes through here:
+ * they wrap these functions at link time. */
+#ifndef PZ_SYSTEM_H
+#define PZ_SYSTEM_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "support/compiler.h"
+
+struct perf_event_attr;
+struct rusage;
+
+#if defined(__x86_64__)
+#define PZ_TICKS_NAME "tsc"
+#elif defined(__aarch64__)
+#define PZ_TICKS_NAME "arch_sys_counter"
+#else
+#error "perfzone runs on x86-64 and arm64"
+#endif
+
+#ifdef PZ_SCRIPTED_TICKS
+uint64_t pz_system_ticks(void);
+#else
+/* The CPU's own counter. The read is not fenced: that would cost more than the few dozen cycles
+ * by which it can drift against the instructions around it. */
+PZ_INLINE uint64_t pz_system_ticks(void)
+{
+#if defined(__x86_64__)
+    uint64_t low, high;
+    __asm__ volatile("rdtsc" : "=a"(low), "=d"(high)::"memory");
+    return high << 32 | low;
+#else
+    uint64_t ticks;
+    __asm__ volatile("mrs %0, cntvct_el0" : "=r"(ticks)::"memory");
+    return ticks;
+#endif
+}
+#endif
+
+/* Whether the kernel keeps time by that counter, and so has checked that all CPUs agree on it. */
+bool pz_system_trusts_ticks(void);
+
+int64_t pz_system_monotonic_ns(void);
+int64_t pz_system_wall_ns(void);
+
+/* Negative if the kernel refuses. */
+int64_t pz_system_thread_cpu_ns(void);
+
+bool pz_system_thread_usage(struct rusage *usage);
+
+/* Opens an event on the calling thread: a descriptor, or -1 and errno. */
+int pz_system_perf_open(struct perf_event_attr *attr);
+
+/* A word that always holds the calling thread's CPU number, or NULL. */
+const uint32_t *pz_system_cpu_word(void);
+
+/* Puts private zeroed memory in place of a mapping, in one step. The file or event behind it is
+ * released, and a thread that is still using the addresses comes to no harm. */
+void pz_system_blank(void *address, uint64_t bytes);
+
+#endif

@@ -1,0 +1,40 @@
+/* A growing array. Start from {0}; the item type is named at each use. */
+#ifndef PZ_VECTOR_H
+#define PZ_VECTOR_H
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "support/compiler.h"
+
+struct pz_vector {
+    void *items;
+    size_t count;
+    size_t capacity;
+};
+
+/* Appends `extra` uninitialised items and returns the first, or NULL without memory. */
+static inline void *pz_vector_extend(struct pz_vector *vector, size_t item_bytes, size_t extra)
+{
+    if (pz_unlikely(!vector->items || vector->count + extra > vector->capacity)) {
+        size_t capacity = pz_max(vector->count + extra, vector->capacity * 3 / 2 + 4);
+        void *items = realloc(vector->items, capacity * item_bytes);
+        if (!items)
+            return NULL;
+        vector->items = items;
+        vector->capacity = capacity;
+    }
+    vector->count += extra;
+    return (char *)vector->items + (vector->count - extra) * item_bytes;
+}
+
+static inline void pz_vector_free(struct pz_vector *vector)
+{
+    free(vector->items);
+    *vector = (struct pz_vector){0};
+}
+
+#define pz_vector_push(vector, type) ((type *)pz_vector_extend(vector, sizeof(type), 1))
+#define pz_vector_at(vector, type, index) (((type *)(vector)->items)[index])
+
+#endif
