@@ -1,0 +1,176 @@
+#include "python/replay/objects.h"
+
+typedef unsigned long long wide; /* Py_BuildValue's K */
+
+typedef struct {
+    PyObject_HEAD
+    void *bytes;
+    size_t size;
+} buffer_object;
+
+static int get_buffer(PyObject *self, Py_buffer *view, int flags)
+{
+    buffer_object *buffer = (buffer_object *)self;
+    return PyBuffer_FillInfo(view, self, buffer->bytes ? buffer->bytes : buffer,
+                             (Py_ssize_t)buffer->size, true, flags);
+}
+
+static void free_buffer(PyObject *self)
+{
+    free(((buffer_object *)self)->bytes);
+    PyObject_Free(self);
+}
+
+PyTypeObject pz_buffer_type = {
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
+    .tp_name = "perfzone._replay.Buffer",
+    .tp_basicsize = sizeof(buffer_object),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+    .tp_as_buffer = &(PyBufferProcs){.bf_getbuffer = get_buffer},
+    .tp_dealloc = free_buffer,
+};
+
+static PyObject *take_buffer(struct pz_vector *vector, size_t item_bytes)
+{
+    buffer_object *buffer = PyObject_New(buffer_object, &pz_buffer_type);
+    if (buffer) {
+        buffer->bytes = vector->items;
+        buffer->size = vector->count * item_bytes;
+        *vector = (struct pz_vector){0};
+    }
+    return (PyObject *)buffer;
+}
+
+static PyObject *list_of(size_t count, PyObject *(*convert)(const void *, size_t), const void *from)
+{
+    PyObject *list = PyList_New((Py_ssize_t)count);
+    for (size_t at = 0; list && at < count; at++) {
+        PyObject *item = convert(from, at);
+        if (item)
+            PyList_SET_ITEM(list, (Py_ssize_t)at, item);
+        else
+            Py_CLEAR(list);
+    }
+    return list;
+}
+
+static PyObject *definition_at(const void *definitions, size_t at)
+{
+    const struct pz_definition *definition = ((struct pz_definition *const *)definitions)[at];
+    const uint32_t *fields = definition->record.fields;
+    return Py_BuildValue("iI(IIII)y#", (int)definition->kind, definition->id, fields[0], fields[1],
+                         fields[2], fields[3], definition->text,
+                         (Py_ssize_t)definition->record.text_bytes);
+}
+
+static PyObject *zone_at(const void *zones, size_t at)
+{
+    return PyLong_FromUnsignedLong(((const uint32_t *)zones)[at]);
+}
+
+static PyObject *thread_at(const void *from, size_t at)
+{
+    const struct pz_replay *replay = from;
+    const struct pz_replayed_thread *thread =
+        pz_vector_at(&replay->threads, struct pz_replayed_thread *, at);
+    return Py_BuildValue("{sKsy#sy#sNsN}", "tid", (wide)thread->tid, "name",
+                         thread->name.items ? thread->name.items : "",
+                         (Py_ssize_t)thread->name.count, "sources", thread->sources,
+                         (Py_ssize_t)replay->catalog->events, "exited",
+                         PyBool_FromLong(thread->exited), "open_zones",
+                         list_of(thread->open_at_end.count, zone_at, thread->open_at_end.items));
+}
+
+PyObject *pz_process_object(const struct pz_reader *reader, const struct pz_replay *replay)
+{
+    const struct pz_file_header *header = &reader->header;
+    const struct pz_vector *definitions = &reader->catalog.definitions;
+    /* clang-format off */
+    return Py_BuildValue("{sKsLsLsKsKsIsIsNsNsNsNsNsN}",
+        "pid", (wide)header->pid,
+        "start_ns", (long long)header->start_ns,
+        "start_wall_ns", (long long)header->start_wall_ns,
+        "end_ns", (wide)(reader->closed ? (uint64_t)header->stop_ns : replay->last_ns),
+        "dropped", (wide)reader->progress.dropped,
+        "failure", reader->progress.failure,
+        "events", reader->catalog.events,
+        "closed", PyBool_FromLong(reader->closed),
+        "live", PyBool_FromLong(reader->live),
+        "buffered", PyBool_FromLong(header->flags & PZ_FILE_BUFFERED),
+        "damaged", PyBool_FromLong(reader->damaged || replay->damaged),
+        "definitions", list_of(definitions->count, definition_at, definitions->items),
+        "threads", list_of(replay->threads.count, thread_at, replay));
+    /* clang-format on */
+}
+
+static PyObject *histogram_object(const struct pz_histogram *histogram)
+{
+    PyObject *counts = PyDict_New();
+    for (uint32_t at = 0; counts && at < histogram->size; at++) {
+        if (!histogram->counts[at])
+            continue;
+        PyObject *middle = PyLong_FromUnsignedLongLong(pz_bucket_middle(histogram->first + at));
+        PyObject *count = PyLong_FromUnsignedLongLong(histogram->counts[at]);
+        if (!middle || !count || PyDict_SetItem(counts, middle, count))
+            Py_CLEAR(counts);
+        Py_XDECREF(middle);
+        Py_XDECREF(count);
+    }
+    return counts;
+}
+
+struct node_in_summary {
+    const struct pz_summary *summary;
+    const struct pz_node *node;
+};
+
+static PyObject *event_at(const void *from, size_t event)
+{
+    const struct node_in_summary *in = from;
+    const struct pz_node_event *totals = &in->node->events[event];
+    bool follows_time = in->summary->catalog->off_cpu_events >> event & 1;
+    return Py_BuildValue("KK", (wide)(totals->sum + (follows_time ? in->node->plain_ns : 0)),
+                         (wide)totals->missing_calls);
+}
+
+static PyObject *node_at(const void *from, size_t at)
+{
+    const struct pz_summary *summary = from;
+    const struct pz_node *node = pz_vector_at(&summary->nodes, struct pz_node *, at);
+    /* clang-format off */
+    return Py_BuildValue("{sLsIsNsKsKsKsKsKsKsKsKsKsKsKsKsKsNsN}",
+        "parent", node->parent ? (long long)node->parent->index : -1LL,
+        "zone", node->zone,
+        "repeats", PyBool_FromLong(node->repeats),
+        "calls", (wide)node->calls,
+        "errors", (wide)node->statuses[PZ_ERROR],
+        "cancelled", (wide)node->statuses[PZ_CANCELLED],
+        "unfinished", (wide)node->statuses[PZ_UNFINISHED],
+        "unseen", (wide)node->unseen_calls,
+        "broken", (wide)node->broken_calls,
+        "total_ns", (wide)node->total_ns,
+        "self_ns", (wide)node->self_ns,
+        "active_ns", (wide)(node->active_ns + node->plain_ns),
+        "yielded_ns", (wide)node->yielded_ns,
+        "stall_ns", (wide)node->stall_ns,
+        "min_ns", (wide)node->min_ns,
+        "max_ns", (wide)node->max_ns,
+        "histogram", histogram_object(&node->histogram),
+        "events", list_of(summary->catalog->events, event_at,
+                          &(struct node_in_summary){summary, node}));
+    /* clang-format on */
+}
+
+PyObject *pz_summary_object(const struct pz_summary *summary)
+{
+    return list_of(summary->nodes.count, node_at, summary);
+}
+
+PyObject *pz_table_object(struct pz_table *table)
+{
+    return Py_BuildValue("{sNsNsNsNsi}", "rows", take_buffer(&table->rows, 1), "cells",
+                         take_buffer(&table->cells, sizeof(struct pz_cell)), "text",
+                         take_buffer(&table->text, 1), "text_ends",
+                         take_buffer(&table->text_ends, sizeof(uint64_t)), "attribute_sets",
+                         (int)table->attribute_sets);
+}

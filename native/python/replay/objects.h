@@ -1,0 +1,20 @@
+/* Replay's results as Python objects. src/perfzone/_replay.pyi names their fields. */
+#ifndef PZ_OBJECTS_H
+#define PZ_OBJECTS_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "replay/replay.h"
+#include "replay/summary.h"
+#include "replay/table.h"
+
+extern PyTypeObject pz_buffer_type;
+
+PyObject *pz_process_object(const struct pz_reader *reader, const struct pz_replay *replay);
+PyObject *pz_summary_object(const struct pz_summary *summary);
+
+/* Takes the table's arrays over. */
+PyObject *pz_table_object(struct pz_table *table);
+
+#endif

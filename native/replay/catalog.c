@@ -1,0 +1,79 @@
+#include "replay/catalog.h"
+
+#include "format/checksum.h"
+
+enum { FIXED_WORDS = 2 + sizeof(struct pz_definition_record) / 8 };
+
+static uint64_t key_of(enum pz_kind kind, uint32_t id) { return (uint64_t)id << 8 | kind; }
+
+static bool is_sound(const uint64_t *at, size_t room)
+{
+    size_t words = pz_words_of(*at);
+    const struct pz_definition_record *record = (const void *)(at + 1);
+    return words >= FIXED_WORDS && words <= room &&
+           record->text_bytes <= (words - FIXED_WORDS) * 8 &&
+           at[words - 1] == pz_checksum(record, words - 2, *at);
+}
+
+static bool add(struct pz_catalog *catalog, const uint64_t *at)
+{
+    const struct pz_definition_record *record = (const void *)(at + 1);
+    struct pz_definition *definition = malloc(sizeof *definition + record->text_bytes);
+    void **place = definition ? pz_vector_push(&catalog->definitions, void *) : NULL;
+    if (!place) {
+        free(definition);
+        return false;
+    }
+    *place = definition;
+    definition->kind = pz_kind_of(*at);
+    definition->id = pz_arg_of(*at) & PZ_MAX_ID;
+    definition->record = *record;
+    memcpy(definition->text, record + 1, record->text_bytes);
+
+    if (definition->kind == PZ_DEFINE_EVENT && definition->id < PZ_MAX_EVENTS) {
+        catalog->events = pz_max(catalog->events, definition->id + 1);
+        catalog->off_cpu_events |= (uint64_t)(record->fields[0] == PZ_ROLE_OFF_CPU)
+                                   << definition->id;
+    }
+    return pz_map_put(&catalog->by_id, key_of(definition->kind, definition->id), definition);
+}
+
+/* Each definition has its own checksum, so the search can pick up again after a damaged one. */
+bool pz_catalog_add_block(struct pz_catalog *catalog, const uint64_t *words)
+{
+    bool after_zero = false, sound_so_far = true;
+    for (size_t at = PZ_HEADER_WORDS; at < PZ_BLOCK_WORDS;) {
+        if (is_sound(words + at, PZ_BLOCK_WORDS - at)) {
+            if (!add(catalog, words + at))
+                return false;
+            sound_so_far &= !after_zero;
+            at += pz_words_of(words[at]);
+        } else {
+            /* A crash can leave a definition without its first word, which is written last. */
+            after_zero |= !words[at++];
+            sound_so_far &= after_zero;
+        }
+    }
+    catalog->damaged |= !sound_so_far;
+    return true;
+}
+
+const struct pz_definition *pz_catalog_find(const struct pz_catalog *catalog, enum pz_kind kind,
+                                            uint32_t id)
+{
+    return pz_map_get(&catalog->by_id, key_of(kind, id));
+}
+
+uint32_t pz_catalog_name_of(const struct pz_catalog *catalog, uint32_t zone)
+{
+    const struct pz_definition *definition = pz_catalog_find(catalog, PZ_DEFINE_ZONE, zone);
+    return definition ? definition->record.fields[0] & PZ_MAX_ID : PZ_MAX_ID + 1 + zone;
+}
+
+void pz_catalog_free(struct pz_catalog *catalog)
+{
+    for (size_t at = 0; at < catalog->definitions.count; at++)
+        free(pz_vector_at(&catalog->definitions, void *, at));
+    pz_vector_free(&catalog->definitions);
+    pz_map_free(&catalog->by_id);
+}

@@ -1,0 +1,28 @@
+#include "replay/histogram.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+uint64_t pz_bucket_middle(uint32_t bucket)
+{
+    unsigned shift = pz_max(bucket >> PZ_HISTOGRAM_BITS, 1) - 1;
+    uint64_t lowest = (uint64_t)(bucket - (shift << PZ_HISTOGRAM_BITS)) << shift;
+    return lowest + (UINT64_C(1) << shift) / 2;
+}
+
+bool pz_histogram_reach(struct pz_histogram *histogram, uint32_t bucket)
+{
+    if (!histogram->size)
+        histogram->first = bucket;
+    uint32_t first = pz_min(histogram->first, bucket);
+    uint32_t size = pz_max(histogram->first + histogram->size, bucket + 1) - first;
+    uint64_t *counts = calloc(size, sizeof *counts);
+    if (!counts)
+        return false;
+    if (histogram->size)
+        memcpy(counts + (histogram->first - first), histogram->counts,
+               histogram->size * sizeof *counts);
+    free(histogram->counts);
+    *histogram = (struct pz_histogram){counts, first, size};
+    return true;
+}

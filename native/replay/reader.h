@@ -1,0 +1,46 @@
+/* One process's file, as verified blocks in the order they were written.
+ *
+ * The file may be finished, cut short, damaged anywhere, or still growing. It is read with pread
+ * and never mapped, so nothing that happens to it can raise a signal.
+ */
+#ifndef PZ_READER_H
+#define PZ_READER_H
+
+#include "replay/catalog.h"
+
+enum pz_read_status {
+    PZ_READ_OK,
+    PZ_READ_FAILED, /* see errno */
+    PZ_READ_FOREIGN,
+    PZ_READ_NEWER,
+    PZ_READ_BAD_HEADER,
+};
+
+struct pz_reader {
+    struct pz_file_header header;
+    struct pz_file_progress progress;
+    bool closed;  /* its process finished the recording */
+    bool live;    /* its process is still writing */
+    bool damaged; /* something in it had to be left out */
+    struct pz_catalog catalog;
+
+    int fd;
+    struct pz_vector entries; /* the event blocks */
+    uint64_t *buffer;
+};
+
+/* The records of an event block that can be believed. Valid until the next read. */
+struct pz_block {
+    uint64_t serial;
+    const uint64_t *words;
+    size_t used;
+};
+
+/* Call pz_reader_close whatever this returns. */
+enum pz_read_status pz_reader_open(struct pz_reader *reader, const char *path);
+void pz_reader_close(struct pz_reader *reader);
+
+/* `index` is below entries.count. False, with errno, if the file cannot be read. */
+bool pz_reader_block(struct pz_reader *reader, size_t index, struct pz_block *block);
+
+#endif

@@ -1,0 +1,188 @@
+#include "replay/records.h"
+
+#include "replay/calls.h"
+
+static void lose_track(struct pz_replay *replay, struct pz_replayed_thread *thread)
+{
+    thread->lost = replay->damaged = true;
+}
+
+/* A call that stands for several unlisted ones has no id, and counts them in `steps`. */
+static bool leave_unlisted(struct pz_replay *replay, struct pz_replayed_thread *thread)
+{
+    if (thread->top->id || thread->top == &thread->base)
+        return false;
+    thread->outcome = 0;
+    if (!--thread->top->steps)
+        pz_call_end_slowly(replay, thread);
+    return true;
+}
+
+static bool resume(struct pz_replay *replay, struct pz_replayed_thread *thread,
+                   struct pz_records *records, size_t words, bool patient)
+{
+    const struct pz_call_record *record = (const void *)(records->at + 1);
+    const uint64_t *edge = records->at + words;
+    if (edge == records->end || pz_kind_of(*edge) != PZ_RESUME || !record->id)
+        return true;
+    struct pz_replayed *call = pz_map_get(&replay->paused, record->id);
+    if (patient && (!call || call->steps < record->steps))
+        return false;
+
+    thread->now_ns += pz_b_of(*edge);
+    if (call) {
+        pz_map_take(&replay->paused, record->id);
+        pz_call_resume(replay, thread, call);
+    } else if ((call = pz_call_begin(replay, thread, pz_a_of(*edge), record->id,
+                                     (uint64_t)record->start_ns, PZ_CALL_BROKEN))) {
+        if (call->host->guests == 1)
+            call->host->covered_since_ns = thread->now_ns;
+    }
+    if (call && call->steps != record->steps) {
+        call->flags |= PZ_CALL_BROKEN;
+        call->steps = record->steps;
+    }
+    return true;
+}
+
+static bool end_parked(struct pz_replay *replay, struct pz_replayed_thread *thread,
+                       const struct pz_parked_end_record *record, bool patient)
+{
+    struct pz_replayed *call = pz_map_take(&replay->paused, record->id);
+    if (call)
+        pz_call_end_paused(replay, thread, call, (uint64_t)record->end_ns);
+    else if (!patient)
+        thread->outcome = 0;
+    return call || !patient;
+}
+
+static void take_value(struct pz_replay *replay, struct pz_replayed_thread *thread,
+                       const uint64_t *at, size_t words)
+{
+    uint64_t arg = pz_arg_of(*at);
+    struct pz_replayed_value value = {arg & PZ_MAX_ID, arg >> 24 & 0xff, at[1],
+                                      (const char *)(at + 2)};
+    if (value.type > PZ_TEXT || (value.type == PZ_TEXT && value.bits > (words - 2) * 8))
+        return;
+    struct pz_sink *sink = replay->sink;
+    if (pz_kind_of(*at) == PZ_ATTR)
+        replay->out_of_memory |= sink->attribute && !sink->attribute(sink, thread, &value);
+    else if (sink->annotate && !(thread->top->flags & PZ_CALL_HIDDEN))
+        replay->out_of_memory |= !sink->annotate(sink, thread->top, pz_kind_of(*at), &value);
+}
+
+static void take_sources(const struct pz_replay *replay, struct pz_replayed_thread *thread,
+                         const uint8_t *sources, size_t count)
+{
+    thread->missing = 0;
+    for (uint32_t event = 0; event < replay->catalog->events; event++) {
+        thread->sources[event] = event < count ? sources[event] : PZ_SOURCE_MISSING;
+        thread->missing |= (uint64_t)(thread->sources[event] == PZ_SOURCE_MISSING) << event;
+    }
+}
+
+static void take_name(struct pz_replay *replay, struct pz_replayed_thread *thread, const void *text,
+                      size_t size)
+{
+    thread->name.count = 0;
+    char *name = pz_vector_extend(&thread->name, 1, size);
+    if (name)
+        memcpy(name, text, size);
+    replay->out_of_memory |= !name;
+}
+
+/* Returns false if the record has to wait. A record too short for its kind is skipped. */
+static bool play_other(struct pz_replay *replay, struct pz_replayed_thread *thread,
+                       struct pz_records *records, size_t words, bool patient)
+{
+    uint64_t word = *records->at;
+    const void *payload = records->at + 1;
+    size_t payload_bytes = (words - 1) * 8;
+    switch (pz_kind_of(word)) {
+    case PZ_END: /* of a call that is not the innermost */
+        thread->now_ns += pz_b_of(word);
+        if (!leave_unlisted(replay, thread))
+            lose_track(replay, thread);
+        break;
+    case PZ_SUSPEND:
+        thread->now_ns += pz_b_of(word);
+        if (thread->top->id)
+            pz_call_suspend(replay, thread, pz_a_of(word));
+        else if (!leave_unlisted(replay, thread))
+            lose_track(replay, thread);
+        break;
+    case PZ_RESUMED:
+        return payload_bytes < sizeof(struct pz_call_record) ||
+               resume(replay, thread, records, words, patient);
+    case PZ_END_PARKED:
+        return payload_bytes < sizeof(struct pz_parked_end_record) ||
+               end_parked(replay, thread, payload, patient);
+    case PZ_ADVANCE:
+        thread->now_ns += pz_wide_of(word);
+        break;
+    case PZ_CPU:
+        thread->cpu_record = word;
+        break;
+    case PZ_COUNTER:
+        if ((pz_wide_of(word) & 0xff) < replay->catalog->events)
+            pz_call_count(replay, thread, pz_wide_of(word) & 0xff, pz_wide_of(word) >> 8);
+        break;
+    case PZ_STALL:
+        pz_call_count(replay, thread, replay->catalog->events, pz_wide_of(word));
+        break;
+    case PZ_OUTCOME:
+        thread->outcome = word;
+        break;
+    case PZ_THREAD_EXIT:
+        thread->exited = true;
+        break;
+    case PZ_SOURCES:
+        take_sources(replay, thread, payload, pz_min(pz_arg_of(word), payload_bytes));
+        break;
+    case PZ_THREAD_NAME:
+        take_name(replay, thread, payload, pz_min(pz_arg_of(word), payload_bytes));
+        break;
+    case PZ_TAG:
+    case PZ_COUNT:
+    case PZ_ATTR:
+        if (payload_bytes)
+            take_value(replay, thread, records->at, words);
+        break;
+    }
+    return true;
+}
+
+static void play_edges(struct pz_replay *replay, struct pz_replayed_thread *thread,
+                       struct pz_records *records)
+{
+    const uint64_t *at = records->at;
+    for (; at < records->end && !replay->out_of_memory; at++) {
+        uint64_t word = *at;
+        if (pz_kind_of(word) == PZ_BEGIN) {
+            thread->now_ns += pz_b_of(word);
+            pz_call_begin(replay, thread, pz_a_of(word), records->id + (size_t)(at - records->at),
+                          thread->now_ns, 0);
+        } else if (pz_kind_of(word) == PZ_END && thread->top->zone == pz_a_of(word)) {
+            thread->now_ns += pz_b_of(word);
+            pz_call_end(replay, thread);
+        } else {
+            break;
+        }
+    }
+    pz_records_skip(records, (size_t)(at - records->at));
+}
+
+bool pz_records_play(struct pz_replay *replay, struct pz_replayed_thread *thread,
+                     struct pz_records *records, bool patient)
+{
+    while (!thread->lost) {
+        play_edges(replay, thread, records);
+        size_t words = pz_records_peek(records);
+        if (!words || pz_kind_of(*records->at) == PZ_CHUNK || replay->out_of_memory)
+            break;
+        if (!play_other(replay, thread, records, words, patient))
+            return false;
+        pz_records_skip(records, words);
+    }
+    return true;
+}

@@ -1,0 +1,240 @@
+#include "replay/replay.h"
+
+#include "replay/calls.h"
+#include "replay/records.h"
+
+/* No record can name this zone, so no end takes a stand-in for a call. */
+#define NO_ZONE UINT32_MAX
+
+void pz_replay_init(struct pz_replay *replay, const struct pz_catalog *catalog,
+                    struct pz_sink *sink, struct pz_window window)
+{
+    *replay = (struct pz_replay){.catalog = catalog, .sink = sink, .window = window};
+    replay->calls.item_bytes = sizeof(struct pz_replayed);
+    replay->counts.item_bytes = sizeof(struct pz_counts) + 2 * 8 * pz_counts_width(replay);
+}
+
+static struct pz_replayed_thread *thread_at(const struct pz_replay *replay, size_t number)
+{
+    return pz_vector_at(&replay->threads, struct pz_replayed_thread *, number);
+}
+
+static struct pz_replayed_thread *thread_for(struct pz_replay *replay, uint64_t index)
+{
+    struct pz_replayed_thread *thread = pz_map_get(&replay->threads_by_index, index);
+    if (thread)
+        return thread;
+    thread = calloc(1, sizeof *thread);
+    void **place = thread ? pz_vector_push(&replay->threads, void *) : NULL;
+    if (!place) {
+        free(thread);
+        return NULL;
+    }
+    *place = thread;
+    thread->number = (uint32_t)replay->threads.count - 1;
+    thread->missing = UINT64_MAX;
+    thread->base = (struct pz_replayed){.zone = NO_ZONE, .flags = PZ_CALL_HIDDEN};
+    thread->top = &thread->base;
+    return pz_map_put(&replay->threads_by_index, index, thread) ? thread : NULL;
+}
+
+static void skip_to_chunk(struct pz_records *records)
+{
+    for (size_t words; (words = pz_records_peek(records)) && pz_kind_of(*records->at) != PZ_CHUNK;)
+        pz_records_skip(records, words);
+}
+
+/* A generator can pause on one thread and go on on another, whose block may come first in the
+ * file. The rest of that chunk then waits until the first thread's has been played. */
+static void make_wait(struct pz_replay *replay, struct pz_replayed_thread *thread,
+                      struct pz_records *records)
+{
+    const uint64_t *from = records->at;
+    thread->waiting_id = records->id;
+    skip_to_chunk(records);
+    uint64_t *copy = pz_vector_extend(&thread->waiting, 8, (size_t)(records->at - from));
+    if (copy) {
+        memcpy(copy, from, thread->waiting.count * 8);
+        replay->threads_waiting++;
+    }
+    replay->out_of_memory |= !copy;
+}
+
+/* Returns whether it got any further. */
+static bool play_waiting(struct pz_replay *replay, struct pz_replayed_thread *thread, bool patient)
+{
+    if (!thread->waiting.items)
+        return false;
+    const uint64_t *end = (uint64_t *)thread->waiting.items + thread->waiting.count;
+    struct pz_records records = {end - thread->waiting.count + thread->waiting_done, end,
+                                 thread->waiting_id + thread->waiting_done};
+    size_t done_before = thread->waiting_done;
+    if (pz_records_play(replay, thread, &records, patient)) {
+        pz_vector_free(&thread->waiting);
+        thread->waiting_done = 0;
+        replay->threads_waiting--;
+        return true;
+    }
+    thread->waiting_done = records.id - thread->waiting_id;
+    return thread->waiting_done != done_before;
+}
+
+static void play_what_can_go_on(struct pz_replay *replay)
+{
+    for (bool moved = true; moved && replay->threads_waiting;) {
+        moved = false;
+        for (size_t number = 0; number < replay->threads.count; number++)
+            moved |= play_waiting(replay, thread_at(replay, number), true);
+    }
+}
+
+static void abandon_innermost(struct pz_replay *replay, struct pz_replayed_thread *thread)
+{
+    thread->outcome = pz_short(PZ_OUTCOME, 0, PZ_UNFINISHED);
+    pz_call_end_slowly(replay, thread);
+}
+
+static const struct pz_call_record *next_listed(struct pz_records *records, uint32_t *zone)
+{
+    size_t words = pz_records_peek(records);
+    const uint64_t *at = records->at;
+    if (words <= sizeof(struct pz_call_record) / 8 || pz_kind_of(*at) != PZ_OPEN || !at[1])
+        return NULL;
+    *zone = pz_arg_of(*at) & PZ_MAX_ID;
+    pz_records_skip(records, words);
+    return (const void *)(at + 1);
+}
+
+static bool is_listed(struct pz_records list, uint64_t id)
+{
+    uint32_t zone;
+    for (const struct pz_call_record *listed; (listed = next_listed(&list, &zone));)
+        if (listed->id == id)
+            return true;
+    return false;
+}
+
+/* Records are missing before this chunk. Its list of open calls says which of ours went on. */
+static void rebuild_stack(struct pz_replay *replay, struct pz_replayed_thread *thread,
+                          struct pz_records list, uint64_t depth)
+{
+    while (thread->top != &thread->base && !is_listed(list, thread->top->id))
+        abandon_innermost(replay, thread);
+    for (struct pz_replayed *call = thread->top; call != &thread->base; call = call->below)
+        call->flags |= PZ_CALL_BROKEN;
+
+    uint32_t zone;
+    bool known = thread->top != &thread->base;
+    for (const struct pz_call_record *listed; depth && (listed = next_listed(&list, &zone));
+         depth--) {
+        struct pz_replayed *call = NULL;
+        if (known) {
+            known = listed->id != thread->top->id;
+        } else if ((call = pz_map_take(&replay->paused, listed->id))) {
+            pz_call_resume(replay, thread, call);
+            call->flags |= PZ_CALL_BROKEN;
+        } else {
+            call = pz_call_begin(replay, thread, zone, listed->id, (uint64_t)listed->start_ns,
+                                 PZ_CALL_BROKEN);
+        }
+        if (call)
+            call->steps = listed->steps;
+    }
+    if (depth && pz_call_begin(replay, thread, NO_ZONE, 0, thread->now_ns, PZ_CALL_HIDDEN))
+        thread->top->steps = depth;
+    thread->outcome = 0;
+    thread->lost = false;
+}
+
+static void play_chunk(struct pz_replay *replay, struct pz_records *records, size_t words)
+{
+    const struct pz_chunk_record *chunk = (const void *)(records->at + 1);
+    struct pz_replayed_thread *thread = thread_for(replay, pz_arg_of(*records->at));
+    pz_records_skip(records, words);
+    if (!thread) {
+        replay->out_of_memory = true;
+        return;
+    }
+    /* All that happened before this chunk began has been offered by now. */
+    play_waiting(replay, thread, false);
+
+    bool follows = !thread->lost && chunk->sequence == thread->next_sequence &&
+                   (!chunk->sequence || (uint64_t)chunk->time_ns == thread->now_ns);
+    thread->tid = chunk->tid;
+    thread->now_ns = (uint64_t)chunk->time_ns;
+    thread->next_sequence = chunk->sequence + 1;
+    if (replay->sink->attribute)
+        replay->out_of_memory |= !replay->sink->attribute(replay->sink, thread, NULL);
+    if (!follows) {
+        replay->damaged = true;
+        rebuild_stack(replay, thread, *records, chunk->depth);
+    }
+    if (!pz_records_play(replay, thread, records, true))
+        make_wait(replay, thread, records);
+    play_what_can_go_on(replay);
+}
+
+void pz_replay_block(struct pz_replay *replay, const struct pz_block *block)
+{
+    /* A call's id is never 0, and leaves room for a process number above it. */
+    if (block->serial >= (UINT64_C(1) << PZ_CALL_ID_BITS) / PZ_BLOCK_WORDS) {
+        replay->damaged = true;
+        return;
+    }
+    struct pz_records records = {block->words + PZ_HEADER_WORDS, block->words + block->used,
+                                 pz_call_id(block->serial, PZ_HEADER_WORDS)};
+    for (size_t words; skip_to_chunk(&records), (words = pz_records_peek(&records));) {
+        if (words > sizeof(struct pz_chunk_record) / 8 && !replay->out_of_memory)
+            play_chunk(replay, &records, words);
+        else
+            pz_records_skip(&records, words);
+    }
+}
+
+static void abandon_stack(struct pz_replay *replay, struct pz_replayed_thread *thread)
+{
+    while (thread->top != &thread->base) {
+        if (!(thread->top->flags & PZ_CALL_HIDDEN)) {
+            uint32_t *zone = pz_vector_push(&thread->open_at_end, uint32_t);
+            if (zone)
+                *zone = thread->top->zone;
+            replay->out_of_memory |= !zone;
+        }
+        abandon_innermost(replay, thread);
+    }
+}
+
+void pz_replay_finish(struct pz_replay *replay)
+{
+    for (size_t number = 0; number < replay->threads.count; number++)
+        if (play_waiting(replay, thread_at(replay, number), false))
+            play_what_can_go_on(replay);
+    for (size_t number = 0; number < replay->threads.count; number++) {
+        replay->last_ns = pz_max(replay->last_ns, thread_at(replay, number)->now_ns);
+        abandon_stack(replay, thread_at(replay, number));
+    }
+    for (size_t at = 0; at < replay->paused.capacity; at++) {
+        struct pz_replayed *call = replay->paused.entries[at].value;
+        if (call) {
+            thread_at(replay, 0)->outcome = pz_short(PZ_OUTCOME, 0, PZ_UNFINISHED);
+            pz_call_end_paused(replay, thread_at(replay, 0), call, replay->last_ns);
+        }
+    }
+    pz_map_free(&replay->paused);
+}
+
+void pz_replay_free(struct pz_replay *replay)
+{
+    for (size_t number = 0; number < replay->threads.count; number++) {
+        struct pz_replayed_thread *thread = thread_at(replay, number);
+        pz_vector_free(&thread->name);
+        pz_vector_free(&thread->waiting);
+        pz_vector_free(&thread->open_at_end);
+        free(thread);
+    }
+    pz_vector_free(&replay->threads);
+    pz_map_free(&replay->threads_by_index);
+    pz_map_free(&replay->paused);
+    pz_pool_free(&replay->calls);
+    pz_pool_free(&replay->counts);
+}
