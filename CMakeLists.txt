@@ -1,0 +1,73 @@
+cmake_minimum_required(VERSION 3.26)
+if(NOT DEFINED SKBUILD_PROJECT_VERSION)
+  set(SKBUILD_PROJECT_VERSION 0)
+endif()
+project(perfzone LANGUAGES C)
+
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  message(FATAL_ERROR "perfzone runs on Linux only")
+endif()
+
+option(PERFZONE_WERROR "Treat warnings as errors" OFF)
+option(PERFZONE_PYTHON "Build the CPython extensions as well as the library" ON)
+set(PERFZONE_SANITIZE "" CACHE STRING "A value for -fsanitize, such as address,undefined")
+
+include(CheckCCompilerFlag)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+include_directories(native native/include)
+add_compile_definitions(_GNU_SOURCE=1 PZ_VERSION="${SKBUILD_PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -fno-plt
+                    -fno-strict-aliasing $<$<BOOL:${PERFZONE_WERROR}>:-Werror>)
+# Binding a symbol on first use would cost page faults inside somebody's zone.
+add_link_options(LINKER:-z,now)
+if(PERFZONE_SANITIZE)
+  add_compile_options(-fsanitize=${PERFZONE_SANITIZE} -fno-sanitize-recover=all -g
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${PERFZONE_SANITIZE})
+endif()
+
+function(sources_in variable)
+  list(TRANSFORM ARGN REPLACE ".+" "native/\\0/*.c")
+  file(GLOB found CONFIGURE_DEPENDS ${ARGN})
+  set(${variable} ${found} PARENT_SCOPE)
+endfunction()
+
+sources_in(common_sources format support)
+add_library(common STATIC ${common_sources})
+
+sources_in(record_sources record)
+sources_in(counter_sources counters)
+add_library(perfzone SHARED ${record_sources} ${counter_sources})
+find_package(Threads REQUIRED)
+target_link_libraries(perfzone PRIVATE common Threads::Threads)
+# Threads run the library's code as they exit, so it must outlive a dlclose().
+target_link_options(perfzone PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions)
+
+# TLS descriptors are nearly as fast as initial-exec, which can make dlopen() fail. Before glibc
+# 2.40 their slow path clobbers vector registers on x86-64, so the callers keep nothing in those.
+check_c_compiler_flag("-mtls-dialect=gnu2 -mgeneral-regs-only" HAS_TLS_DESCRIPTORS)
+if(HAS_TLS_DESCRIPTORS AND NOT PERFZONE_SANITIZE)
+  set_source_files_properties(${record_sources} PROPERTIES
+                              COMPILE_OPTIONS "-mtls-dialect=gnu2;-mgeneral-regs-only")
+endif()
+
+install(TARGETS perfzone LIBRARY DESTINATION perfzone/lib)
+install(FILES native/include/perfzone.h DESTINATION perfzone/include)
+
+if(PERFZONE_PYTHON)
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+
+  sources_in(marks_sources python/marks)
+  python_add_library(_marks MODULE WITH_SOABI ${marks_sources})
+  target_link_libraries(_marks PRIVATE perfzone common)
+  set_target_properties(_marks PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
+
+  sources_in(replay_sources replay python/replay)
+  python_add_library(_replay MODULE WITH_SOABI ${replay_sources})
+  target_link_libraries(_replay PRIVATE common)
+
+  install(TARGETS _marks _replay LIBRARY DESTINATION perfzone)
+endif()

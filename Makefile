@@ -1,0 +1,58 @@
+# Each target sets up what it needs in $(VENV). Only Python, make and a C compiler are assumed.
+
+PYTHON ?= python3
+VENV ?= .venv
+SANITIZE ?=
+PYTEST_ARGS ?=
+
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
+C_FILES := $(shell find native tests benchmarks -name '*.[ch]')
+# Directories are listed too, so that removing a file causes a rebuild.
+SOURCES := CMakeLists.txt pyproject.toml $(shell find native src -name __pycache__ -prune -o -print)
+
+.PHONY: demo test check format bench install clean
+
+demo: install
+	rm -rf build/demo.pz
+	$(BIN)/perfzone run -o build/demo.pz examples/stdlib.py
+
+test: install $(VENV)/has-test
+	$(BIN)/python -m pytest --numprocesses auto $(PYTEST_ARGS)
+
+check: install $(VENV)/has-check
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	@$(BIN)/clang-format --dry-run --Werror $(C_FILES)
+	PATH="$(abspath $(BIN)):$$PATH" cmake -S . -B $(VENV)/strict -G Ninja --log-level=WARNING \
+		-DCMAKE_BUILD_TYPE=Release -DPERFZONE_WERROR=ON -DPython_EXECUTABLE="$(abspath $(BIN))/python"
+	$(BIN)/ninja -C $(VENV)/strict --quiet
+
+format: $(VENV)/has-check
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+	@$(BIN)/clang-format -i $(C_FILES)
+
+bench: install $(VENV)/has-bench
+	$(BIN)/python benchmarks/overhead.py
+
+install: $(VENV)/installed
+
+clean:
+	rm -rf $(VENV) build dist
+
+$(VENV)/installed: $(VENV)/has-build $(SOURCES)
+	PATH="$(abspath $(BIN)):$$PATH" $(PIP) install --constraint constraints.txt --no-build-isolation . \
+		-C build-dir=$(VENV)/build -C cmake.define.PERFZONE_SANITIZE=$(SANITIZE) -C install.strip=false
+	touch $@
+
+$(VENV)/has-%: $(VENV)/ready pyproject.toml constraints.txt
+	$(PIP) install --constraint constraints.txt --group $*
+	touch $@
+
+# Dependency groups need pip 25.1.
+$(VENV)/ready:
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) install 'pip>=25.1'
+	touch $@

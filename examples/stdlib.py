@@ -1,0 +1,56 @@
+"""Read, tokenize, parse and compile the source files of Python's own standard library.
+
+perfzone run examples/stdlib.py [DIRECTORY]
+"""
+
+import ast
+import io
+import os
+import sys
+import sysconfig
+import tokenize
+import warnings
+from pathlib import Path
+
+import perfzone as pz
+
+# Tests hold files that are wrong on purpose, and installed packages are not the library's.
+LEFT_OUT = {"test", "tests", "idle_test", "site-packages", "dist-packages"}
+
+
+@pz.zone
+def find_sources(root: Path) -> list[Path]:
+    paths = []
+    for directory, subdirectories, files in os.walk(root):
+        subdirectories[:] = set(subdirectories) - LEFT_OUT
+        paths += (Path(directory, file) for file in files if file.endswith(".py"))
+    return sorted(paths)
+
+
+def build(path: Path) -> None:
+    size = path.stat().st_size
+    with pz.zone("file", path=str(path), bytes=size):
+        with pz.zone("read", bytes=size):
+            source = path.read_bytes()
+        with pz.zone("tokenize", bytes=size):
+            pz.count("tokens", sum(1 for _ in tokenize.tokenize(io.BytesIO(source).readline)))
+        with pz.zone("parse", bytes=size):
+            tree = ast.parse(source, path)
+        with pz.zone("compile", bytes=size):
+            compile(tree, path, "exec")
+
+
+def main() -> None:
+    warnings.simplefilter("ignore")
+    root = Path(sys.argv[1] if len(sys.argv) > 1 else sysconfig.get_path("stdlib"))
+    paths = find_sources(root)
+    for path in paths:
+        try:
+            build(path)
+        except (SyntaxError, tokenize.TokenError) as error:
+            print(f"{path}: {error}", file=sys.stderr)
+    print(f"Compiled {len(paths)} files")
+
+
+if __name__ == "__main__":
+    main()

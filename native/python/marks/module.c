@@ -1,0 +1,140 @@
+/* perfzone._marks: the recorder, for Python. src/perfzone/_marks.pyi has the signatures. */
+
+#include "python/marks/sites.h"
+#include "python/marks/steps.h"
+#include "python/marks/threads.h"
+#include "python/marks/zone.h"
+#include "support/system.h"
+
+static PyObject *raise_refusal(const struct pz_error *error)
+{
+    PyObject *message = PyUnicode_DecodeFSDefault(error->message);
+    if (message && error->number == EINVAL) {
+        PyErr_SetObject(PyExc_ValueError, message);
+    } else if (message) {
+        PyObject *exception = PyObject_CallFunction(PyExc_OSError, "iO", error->number, message);
+        if (exception)
+            PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
+        Py_XDECREF(exception);
+    }
+    Py_XDECREF(message);
+    return NULL;
+}
+
+static PyObject *with_options(PyObject *args,
+                              bool (*act)(const struct pz_options *, struct pz_error *))
+{
+    struct pz_options options;
+    struct pz_error error;
+    if (!PyArg_ParseTuple(args, "yyy", &options.directory, &options.run_id, &options.events))
+        return NULL;
+    return act(&options, &error) ? Py_NewRef(Py_None) : raise_refusal(&error);
+}
+
+static PyObject *claim(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    return with_options(args, pz_private_claim);
+}
+
+static PyObject *start(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    return with_options(args, pz_private_start);
+}
+
+static PyObject *stop(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+    pz_private_stop();
+    Py_RETURN_NONE;
+}
+
+static PyObject *running(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+    struct pz_options options;
+    if (!pz_private_running(&options))
+        Py_RETURN_NONE;
+    return Py_BuildValue("yyy", options.directory, options.run_id, options.events);
+}
+
+static PyObject *flush(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+    pz_private_flush();
+    Py_RETURN_NONE;
+}
+
+static PyObject *set_enabled(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
+{
+    static char *names[] = {"cpu", "gpu", NULL};
+    PyObject *cpu = Py_None, *gpu = Py_None;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "|OO:set_enabled", names, &cpu, &gpu))
+        return NULL;
+    if ((cpu != Py_None && !PyBool_Check(cpu)) || (gpu != Py_None && !PyBool_Check(gpu)))
+        return PyErr_Format(PyExc_TypeError, "set_enabled() takes True or False for each switch");
+    if (cpu != Py_None)
+        pz_private_set_enabled(cpu == Py_True);
+    Py_RETURN_NONE;
+}
+
+static PyObject *now_ns(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+    return PyLong_FromLongLong(pz_system_monotonic_ns());
+}
+
+enum { KEYWORDS = METH_FASTCALL | METH_KEYWORDS };
+
+static PyMethodDef functions[] = {
+    {"zone", _PyCFunction_CAST(pz_py_zone), KEYWORDS,
+     "zone($module, name, /, **tags)\n--\n\n"
+     "Name a part of the program, so that every call of it is recorded.\n\n"
+     "Use it as `with zone(\"name\"):`, `@zone(\"name\")` or `@zone`.\n"
+     "Tags are ints, floats, strs or bools."},
+    {"tag", _PyCFunction_CAST(pz_py_tag), KEYWORDS,
+     "tag($module, /, **tags)\n--\n\nSet tags on the innermost open call."},
+    {"count", _PyCFunction_CAST(pz_py_count), METH_FASTCALL,
+     "count($module, name, amount=1, /)\n--\n\nAdd to a count on the innermost open call."},
+    {"set_attrs", _PyCFunction_CAST(pz_py_set_attrs), KEYWORDS,
+     "set_attrs($module, /, **attrs)\n--\n\n"
+     "Tag every later call of this process. None removes an attribute."},
+    {"set_thread_name", pz_py_set_thread_name, METH_O,
+     "set_thread_name($module, name, /)\n--\n\nName the calling thread in the recording."},
+    {"set_enabled", _PyCFunction_CAST(set_enabled), METH_VARARGS | METH_KEYWORDS,
+     "set_enabled($module, /, cpu=None, gpu=None)\n--\n\n"
+     "Switch the recording of new calls off or on. Open calls still end as usual."},
+    {"now_ns", now_ns, METH_NOARGS,
+     "now_ns($module, /)\n--\n\nThe time on the recording's clock, CLOCK_MONOTONIC."},
+    {"zone_at", _PyCFunction_CAST(pz_py_zone_at), KEYWORDS, NULL},
+    {"claim", claim, METH_VARARGS, NULL},
+    {"start", start, METH_VARARGS, NULL},
+    {"stop", stop, METH_NOARGS, NULL},
+    {"running", running, METH_NOARGS, NULL},
+    {"flush", flush, METH_NOARGS, NULL},
+    {0},
+};
+
+static int set_up(PyObject *module)
+{
+    pz_private_on_new_context(pz_name_this_thread);
+    if (!pz_zone_type_ready() || PyType_Ready(&pz_steps_type) ||
+        PyModule_AddType(module, &pz_zone_type))
+        return -1;
+    const char *output = getenv("PERFZONE_OUTPUT");
+    return PyModule_AddObjectRef(module, "HAS_OUTPUT", output && *output ? Py_True : Py_False) ||
+                   PyModule_AddStringConstant(module, "VERSION", PZ_VERSION)
+               ? -1
+               : 0;
+}
+
+static PyModuleDef_Slot slots[] = {
+    {Py_mod_exec, set_up},
+#if PY_VERSION_HEX >= 0x030c0000
+    {Py_mod_multiple_interpreters, Py_MOD_MULTIPLE_INTERPRETERS_NOT_SUPPORTED},
+#endif
+#if PY_VERSION_HEX >= 0x030d0000
+    {Py_mod_gil, Py_MOD_GIL_NOT_USED},
+#endif
+    {0},
+};
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "perfzone._marks",
+                                 .m_methods = functions, .m_slots = slots};
+
+PyMODINIT_FUNC PyInit__marks(void) { return PyModuleDef_Init(&definition); }

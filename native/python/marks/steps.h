@@ -1,0 +1,16 @@
+/* Runs a generator or coroutine as one call, recording each step of it.
+ *
+ * A wrapper delegates to one of these with `yield from` or `await`. For an async generator, whose
+ * steps each have their own awaitable, it awaits `steps.through(awaitable)` for each in turn.
+ */
+#ifndef PZ_STEPS_H
+#define PZ_STEPS_H
+
+#include <Python.h>
+
+extern PyTypeObject pz_steps_type;
+
+/* Zone._steps(body) */
+PyObject *pz_steps_new(PyObject *zone, PyObject *body);
+
+#endif

@@ -1,0 +1,36 @@
+#include "python/marks/text.h"
+
+PyObject *pz_encode(PyObject *string, struct pz_text *text)
+{
+    if (PyUnicode_IS_COMPACT_ASCII(string)) {
+        *text = (struct pz_text){PyUnicode_DATA(string), (size_t)PyUnicode_GET_LENGTH(string)};
+        return Py_NewRef(string);
+    }
+    PyObject *bytes = PyUnicode_AsEncodedString(string, "utf-8", "surrogatepass");
+    if (bytes)
+        *text = (struct pz_text){PyBytes_AS_STRING(bytes), (size_t)PyBytes_GET_SIZE(bytes)};
+    return bytes;
+}
+
+PyObject *pz_checked_name(PyObject *name, const char *what)
+{
+    if (!PyUnicode_Check(name))
+        return PyErr_Format(PyExc_TypeError, "%s must be a str, not %.100s", what,
+                            Py_TYPE(name)->tp_name);
+    if (!PyUnicode_GetLength(name))
+        return PyErr_Format(PyExc_ValueError, "%s must not be empty", what);
+    return PyUnicode_FromObject(name);
+}
+
+bool pz_cache_add(struct pz_set *set, void *item, size_t limit)
+{
+#ifdef Py_GIL_DISABLED
+    static PyMutex mutex;
+    PyMutex_Lock(&mutex);
+#endif
+    bool added = set->count < limit && pz_set_add(set, item);
+#ifdef Py_GIL_DISABLED
+    PyMutex_Unlock(&mutex);
+#endif
+    return added;
+}

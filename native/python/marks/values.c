@@ -1,0 +1,221 @@
+#include "python/marks/values.h"
+
+/* Keys have their own limit, so that keys made at run time cannot crowd out zone names. */
+enum { MAX_KEYS = 16384 };
+
+struct key {
+    uint64_t hash;
+    PyObject *string;
+    uint32_t id;
+};
+
+static struct pz_set known_keys;
+
+static bool key_matches(const void *item, const void *wanted)
+{
+    return pz_same_string(((const struct key *)item)->string, (PyObject *)(uintptr_t)wanted);
+}
+
+static PZ_NOINLINE bool add_key(PyObject *string, uint32_t *id)
+{
+    struct pz_text text;
+    PyObject *owner = pz_encode(string, &text);
+    if (!owner)
+        return false;
+    if (pz_load(&known_keys.count) >= MAX_KEYS) {
+        pz_private_too_many_names(text);
+    } else {
+        struct pz_stall stall = pz_private_stall();
+        *id = pz_private_string(text);
+        struct key *key = malloc(sizeof *key);
+        if (key)
+            *key = (struct key){pz_hash(string), string, *id};
+        if (key && pz_cache_add(&known_keys, key, MAX_KEYS))
+            Py_INCREF(string);
+        else
+            free(key);
+        pz_private_stalled(stall);
+    }
+    Py_DECREF(owner);
+    return true;
+}
+
+static bool find_key(PyObject *string, uint32_t *id)
+{
+    if (pz_unlikely(!PyUnicode_CheckExact(string))) {
+        PyObject *exact = PyUnicode_FromObject(string);
+        bool found = exact && find_key(exact, id);
+        Py_XDECREF(exact);
+        return found;
+    }
+    const struct key *key = pz_set_find(&known_keys, pz_hash(string), key_matches, string);
+    *id = key ? key->id : 0;
+    return key || add_key(string, id);
+}
+
+static bool hold_text(struct pz_held_value *held, PyObject *string)
+{
+    struct pz_text text;
+    if (!(held->text_owner = pz_encode(string, &text)))
+        return false;
+    held->value = (struct pz_value){held->value.key, PZ_TEXT, text.size, text.bytes};
+    return true;
+}
+
+/* What does not fit 64 bits is kept as text, in hexadecimal if it is too long for str(). */
+static PZ_NOINLINE bool hold_large_int(struct pz_held_value *held, PyObject *number)
+{
+    held->value.type = PZ_UINT;
+    held->value.bits = PyLong_AsUnsignedLongLong(number);
+    if (!PyErr_Occurred())
+        return true;
+    PyErr_Clear();
+    PyObject *string = PyNumber_ToBase(number, 10);
+    if (!string) {
+        PyErr_Clear();
+        string = PyNumber_ToBase(number, 16);
+    }
+    bool held_it = string && hold_text(held, string);
+    Py_XDECREF(string);
+    return held_it;
+}
+
+static bool is_plain(PyObject *object)
+{
+    return PyLong_Check(object) || PyUnicode_Check(object) || PyFloat_Check(object);
+}
+
+static bool hold_plain(struct pz_held_value *held, PyObject *object)
+{
+    if (PyLong_Check(object)) {
+        int overflow;
+        held->value.type = PyBool_Check(object) ? PZ_BOOL : PZ_INT;
+        held->value.bits = (uint64_t)PyLong_AsLongLongAndOverflow(object, &overflow);
+        return !overflow || hold_large_int(held, object);
+    }
+    if (PyUnicode_Check(object))
+        return hold_text(held, object);
+    double number = PyFloat_AS_DOUBLE(object);
+    held->value.type = PZ_FLOAT;
+    memcpy(&held->value.bits, &number, sizeof number);
+    return true;
+}
+
+/* Tensors have item() too, but it can wait for a device. */
+static bool is_numpy_scalar(PyObject *object)
+{
+    for (PyTypeObject *type = Py_TYPE(object); type; type = type->tp_base)
+        if (!strcmp(type->tp_name, "numpy.generic"))
+            return !strstr(Py_TYPE(object)->tp_name, "time");
+    return false;
+}
+
+static PZ_NOINLINE bool hold_other(struct pz_held_value *held, PyObject *key, PyObject *object,
+                                   const char *what)
+{
+    PyObject *item =
+        is_numpy_scalar(object) ? PyObject_CallMethod(object, "item", NULL) : Py_NewRef(object);
+    if (item && !is_plain(item)) {
+        PyErr_Format(PyExc_TypeError,
+                     "%s %R must be an int, float, str or bool, not %.100s; convert it first", what,
+                     key, Py_TYPE(object)->tp_name);
+        Py_CLEAR(item);
+    }
+    bool held_it = item && hold_plain(held, item);
+    Py_XDECREF(item);
+    return held_it;
+}
+
+bool pz_hold_value(struct pz_held_value *held, PyObject *key, PyObject *object, const char *what)
+{
+    held->text_owner = NULL;
+    return find_key(key, &held->value.key) &&
+           (is_plain(object) ? hold_plain(held, object) : hold_other(held, key, object, what));
+}
+
+PyObject *pz_value_to_object(const struct pz_value *value)
+{
+    double number;
+    switch (value->type) {
+    case PZ_BOOL:
+        return PyBool_FromLong((long)value->bits);
+    case PZ_INT:
+        return PyLong_FromLongLong((long long)value->bits);
+    case PZ_UINT:
+        return PyLong_FromUnsignedLongLong(value->bits);
+    case PZ_TEXT:
+        return PyUnicode_DecodeUTF8(value->text, (Py_ssize_t)value->bits, "surrogatepass");
+    default:
+        memcpy(&number, &value->bits, sizeof number);
+        return PyFloat_FromDouble(number);
+    }
+}
+
+/* Every value is checked before any is recorded. */
+static PyObject *record_keywords(PyObject *const *args, PyObject *keys, enum pz_kind kind)
+{
+    struct pz_held_value few[8], *held = few;
+    size_t count = keys ? (size_t)PyTuple_GET_SIZE(keys) : 0, ready = 0;
+    if (count > pz_length(few) && !(held = PyMem_Malloc(count * sizeof *held)))
+        return PyErr_NoMemory();
+    for (; ready < count; ready++) {
+        bool removes = kind == PZ_ATTR && args[ready] == Py_None;
+        if (!pz_hold_value(&held[ready], PyTuple_GET_ITEM(keys, ready),
+                           removes ? Py_False : args[ready], kind == PZ_ATTR ? "attribute" : "tag"))
+            break;
+        if (removes)
+            held[ready].value.type = PZ_NONE;
+    }
+    for (size_t at = 0; at < ready; at++) {
+        if (ready == count && kind == PZ_ATTR)
+            pz_private_set_attr(&held[at].value);
+        else if (ready == count)
+            pz_private_annotate(kind, &held[at].value);
+        Py_XDECREF(held[at].text_owner);
+    }
+    if (held != few)
+        PyMem_Free(held);
+    return ready == count ? Py_NewRef(Py_None) : NULL;
+}
+
+PyObject *pz_py_tag(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count,
+                    PyObject *keys)
+{
+    if (count)
+        return PyErr_Format(PyExc_TypeError, "tag() takes keywords only, as in tag(size=3)");
+    return record_keywords(args, keys, PZ_TAG);
+}
+
+PyObject *pz_py_set_attrs(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count,
+                          PyObject *keys)
+{
+    if (count)
+        return PyErr_Format(PyExc_TypeError,
+                            "set_attrs() takes keywords only, as in set_attrs(trial=3)");
+    return record_keywords(args, keys, PZ_ATTR);
+}
+
+PyObject *pz_py_count(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
+{
+    if (count < 1 || count > 2)
+        return PyErr_Format(PyExc_TypeError,
+                            "count() takes a name and an amount, as in count(\"edges\", 12)");
+    PyObject *key = pz_checked_name(args[0], "a count's name");
+    if (!key)
+        return NULL;
+    PyObject *amount = count == 2 ? args[1] : Py_True;
+    struct pz_held_value held = {0};
+    bool numeric = pz_hold_value(&held, key, amount, "count") && held.value.type != PZ_TEXT;
+    if (numeric) {
+        if (held.value.type == PZ_BOOL)
+            held.value.type = PZ_INT;
+        pz_private_annotate(PZ_COUNT, &held.value);
+    } else if (!PyErr_Occurred() || PyErr_ExceptionMatches(PyExc_TypeError)) {
+        PyErr_Format(PyLong_Check(amount) ? PyExc_OverflowError : PyExc_TypeError,
+                     "count %R must be a float or an int of up to 64 bits, not this %.100s", key,
+                     Py_TYPE(amount)->tp_name);
+    }
+    Py_XDECREF(held.text_owner);
+    Py_DECREF(key);
+    return numeric ? Py_NewRef(Py_None) : NULL;
+}

@@ -1,0 +1,40 @@
+/* What pz.zone() returns. It holds no state of any call, so threads and recursion can share it. */
+#ifndef PZ_ZONE_H
+#define PZ_ZONE_H
+
+#include "python/marks/frames.h"
+#include "python/marks/values.h"
+
+typedef struct {
+    PyObject_VAR_HEAD /* counts the tags */
+    vectorcallfunc vectorcall;
+    uint32_t id;
+    PyObject *place; /* (name, file, line) */
+    PyObject *keys;  /* of the tags, or NULL */
+    struct pz_held_value tags[];
+} pz_zone_object;
+
+extern PyTypeObject pz_zone_type;
+
+bool pz_zone_type_ready(void);
+
+/* Registers the zone, unless `overflows`. `name` has been checked. */
+pz_zone_object *pz_zone_new(PyObject *name, PyObject *file, int line, bool overflows);
+
+/* The same zone with tags, given as a vectorcall gives keywords. */
+PyObject *pz_zone_tagged(pz_zone_object *zone, PyObject *const *values, PyObject *keys);
+
+/* Calls perfzone._decorate.decorate(target, zone, **tags). `zone` may be None. */
+PyObject *pz_decorate(PyObject *target, PyObject *zone, PyObject *const *values, PyObject *keys);
+
+PZ_INLINE void pz_zone_begin(const pz_zone_object *zone, uint64_t key, const PyThreadState *state)
+{
+    pz_private_begin(zone->id, key, pz_context(state));
+    for (Py_ssize_t at = 0; at < zone->ob_base.ob_size; at++)
+        pz_private_annotate(PZ_TAG, &zone->tags[at].value);
+}
+
+/* Ends a call that an exception of this type is leaving. */
+void pz_zone_fail(const pz_zone_object *zone, uint64_t key, PyObject *type);
+
+#endif

@@ -1,0 +1,78 @@
+"""What a report says. None is a figure that was not measured."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Counter:
+    value: int | None
+    status: Literal["exact", "estimated", "missing"]
+    reason: str | None
+
+
+@dataclass(frozen=True, order=True)
+class Location:
+    file: str
+    line: int
+
+
+@dataclass(frozen=True)
+class Node:
+    """The calls of one zone: on one path in a tree, or on all of them in a flat list."""
+
+    name: str
+    calls: int  # that finished; the figures below cover those alone
+    errors: int
+    cancelled: int
+    unfinished: int
+    total_ns: int | None
+    self_ns: int | None
+    active_ns: int | None
+    stall_ns: int | None
+    share: float | None  # of the time spent in any zone
+    p50_ns: int | None
+    p99_ns: int | None
+    max_ns: int | None
+    counters: dict[str, Counter]
+    locations: tuple[Location, ...]
+    children: tuple["Node", ...] = ()
+
+
+@dataclass(frozen=True)
+class ThreadProfile:
+    host: str
+    pid: int
+    tid: int
+    name: str
+    zones: tuple[Node, ...]
+    flat: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
+class ProcessFacts:
+    host: str
+    pid: int
+    command: tuple[str, ...]
+    state: str
+    clock: str
+    start_ns: int
+    start_wall_ns: int
+    sources: dict[str, tuple[str, ...]]
+
+
+@dataclass(frozen=True)
+class Profile:
+    calls: int
+    zone_count: int
+    thread_count: int
+    duration_ns: int
+    stall_ns: int
+    percentile_error: float
+    events: tuple[str, ...]
+    zones: tuple[Node, ...]
+    flat: tuple[Node, ...]
+    threads: tuple[ThreadProfile, ...] | None  # None unless asked for
+    processes: tuple[ProcessFacts, ...]
+    dropped: int
+    warnings: tuple[str, ...]

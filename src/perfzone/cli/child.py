@@ -1,0 +1,76 @@
+"""Runs the measured program as it would run alone: same streams, process group and signals."""
+
+import contextlib
+import os
+import re
+import signal
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+_PASSED_ON = {
+    signal.SIGHUP,
+    signal.SIGINT,
+    signal.SIGQUIT,
+    signal.SIGTERM,
+    signal.SIGUSR1,
+    signal.SIGUSR2,
+}
+_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+
+
+class _Witness:
+    """An idle process in our group, with the signals blocked.
+
+    Ctrl-C reaches the whole group, the program included, while `kill PID` reaches us alone and
+    must be passed on. Only a signal for the group is left pending in the witness.
+    """
+
+    def __init__(self) -> None:
+        reading, self._writing = os.pipe()
+        self._pid = None
+        with contextlib.suppress(OSError):
+            actions = [(os.POSIX_SPAWN_DUP2, reading, 0), (os.POSIX_SPAWN_DUP2, reading, 1)]
+            self._pid = os.posix_spawnp("cat", ["cat"], {}, file_actions=actions)
+        os.close(reading)
+
+    def saw(self, number: int) -> bool:
+        time.sleep(0.02)  # the kernel signals a group's members one by one
+        try:
+            status = Path(f"/proc/{self._pid}/status").read_text()
+        except OSError:
+            return number in (signal.SIGINT, signal.SIGQUIT)
+        pending = re.search(r"^ShdPnd:\s*(\w+)", status, re.MULTILINE)
+        return bool(pending and int(pending[1], 16) >> (number - 1) & 1)
+
+    def dismiss(self) -> None:
+        os.close(self._writing)
+        if self._pid:
+            os.waitpid(self._pid, 0)
+
+
+def run_to_end(command: Sequence[str], environment: Mapping[bytes, bytes]) -> int:
+    """Return the exit status, or minus the fatal signal. Raise OSError if it cannot start."""
+    awaited = {*_PASSED_ON, signal.SIGCHLD}
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+    witness = _Witness()
+    try:
+        pid = os.posix_spawnp(
+            command[0], list(command), environment, setsigmask=mask, setsigdef=_IGNORED_BY_PYTHON
+        )
+        while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
+            number = signal.sigwait(awaited)
+            if number == signal.SIGCHLD:
+                continue
+            if witness.saw(number):
+                witness.dismiss()
+                witness = _Witness()
+            else:
+                os.kill(pid, number)
+        return os.waitstatus_to_exitcode(ended[1])
+    finally:
+        witness.dismiss()
+        while signal.sigtimedwait(awaited, 0):
+            pass
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)

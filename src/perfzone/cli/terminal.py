@@ -1,0 +1,115 @@
+"""What the commands share: errors, progress, and writing to a terminal, a pipe or a file."""
+
+import codecs
+import contextlib
+import os
+import resource
+import signal
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import BinaryIO, NoReturn, TextIO
+
+from rich.text import Text
+
+from perfzone.recording.directory import Progress, Source, newest_recording, open_source
+from perfzone.render.words import printable
+
+BAD_USAGE = 2
+
+_QUIET_SECONDS = 0.5  # work that is over sooner shows no progress
+_PLAIN_LETTERS = str.maketrans("µ…", "u~")
+
+
+class UsageError(Exception):
+    """Its message names the cause and the fix."""
+
+
+def complain(message: str) -> None:
+    print(f"perfzone: {printable(message)}", file=sys.stderr)
+
+
+def die_of(number: int) -> NoReturn:
+    """End by a signal, which a shell treats differently from any exit status."""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if number != signal.SIGKILL:
+        signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
+    signal.raise_signal(number)
+    os._exit(128 + number)  # the first process of a container is immune
+
+
+def find_recording(path: Path | None) -> Source:
+    if path is None:
+        path = newest_recording(Path())
+        complain(f"reading {path}")
+    return open_source(path)
+
+
+def show(lines: Iterable[Text], stream: TextIO) -> None:
+    """Print with colour on a terminal, unless NO_COLOR is set."""
+    from rich.console import Console
+
+    console = Console(file=stream, force_terminal=None if stream.isatty() else False)
+    text = Text("\n").join(lines)
+    if stream.isatty() and not os.environ.get("NO_COLOR"):
+        with console.capture() as capture:
+            console.print(text, soft_wrap=True)
+        output = capture.get()
+    else:
+        output = text.plain + "\n"
+    if not codecs.lookup(stream.encoding).name.startswith("utf"):
+        output = output.translate(_PLAIN_LETTERS)
+        output = output.encode(stream.encoding, "backslashreplace").decode(stream.encoding)
+    stream.write(output)
+    stream.flush()
+
+
+@contextlib.contextmanager
+def progress_bar(label: str) -> Iterator[Progress]:
+    quiet_until = time.monotonic() + _QUIET_SECONDS
+    bar = None
+
+    def update(fraction: float) -> None:
+        nonlocal bar
+        if bar is None and sys.stderr.isatty() and time.monotonic() > quiet_until:
+            import rich.console
+            import rich.progress
+
+            console = rich.console.Console(stderr=True)
+            bar = stack.enter_context(
+                rich.progress.Progress(console=console, transient=True, redirect_stdout=False)
+            )
+            bar.add_task(label, total=1)
+        if bar is not None:
+            bar.update(bar.task_ids[0], completed=fraction)
+
+    with contextlib.ExitStack() as stack:
+        yield update
+
+
+@contextlib.contextmanager
+def output_file(path: Path | None) -> Iterator[BinaryIO]:
+    """Standard output, or a file that keeps its old contents until the new ones are complete."""
+    try:
+        if path is None or str(path) == "-":
+            yield sys.stdout.buffer
+            sys.stdout.flush()
+        elif path.is_symlink() or (path.exists() and not path.is_file()):
+            with path.open("wb") as file:
+                yield file
+        else:
+            draft = path.with_name(f".perfzone-{os.getpid()}.part")
+            try:
+                with draft.open("wb") as file:
+                    yield file
+                draft.replace(path)
+            finally:
+                with contextlib.suppress(OSError):
+                    draft.unlink()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        where = path or "standard output"
+        raise UsageError(f"cannot write {where}: {error.strerror or error}") from None

@@ -1,0 +1,1 @@
+"""A directory of files, as columns and totals."""

@@ -1,0 +1,164 @@
+"""A recording as a table with one row for each call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from perfzone import _replay
+from perfzone.recording.directory import Progress, Source, ignore_progress, read_each
+from perfzone.recording.process import Process, decode, describe
+from perfzone.recording.tags import TagColumns
+
+if TYPE_CHECKING:
+    from perfzone._replay import RawTable
+
+_STATUSES = ("ok", "error", "cancelled", "unfinished")
+_BATCH_ROWS = 65536  # keeps a batch's text within what a plain string column can hold
+
+# struct pz_row in native/replay/table.h, up to its events.
+_WIDE = ("call_id", "parent_id", "start_ns", "duration_ns", "self_ns", "active_ns", "stall_ns")
+_NARROW = ("zone", "thread", "depth", "cpu", "node", "status", "exception", "attributes")
+
+_TEXT, _INT32, _INT64 = pa.string(), pa.int32(), pa.int64()
+_FIRST_COLUMNS: dict[str, pa.DataType] = {
+    "name": _TEXT,
+    "host": _TEXT,
+    "pid": _INT64,
+    "rank": _INT32,
+    "tid": _INT64,
+    "thread": _TEXT,
+    "task": _TEXT,
+    "call_id": _INT64,
+    "parent_id": _INT64,
+    "depth": _INT32,
+    "start_ns": _INT64,
+    "duration_ns": _INT64,
+    "self_ns": _INT64,
+    "active_ns": _INT64,
+    "cpu": _INT32,
+    "node": _INT32,
+    "frame": _INT64,
+    "status": _TEXT,
+}
+_LAST_COLUMNS: dict[str, pa.DataType] = {"error": _TEXT, "stall_ns": _INT64}
+
+
+@dataclass(frozen=True)
+class Calls:
+    table: pa.Table
+    processes: list[Process]
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class _Part:
+    process: Process
+    rows: NDArray[np.void]
+    raw: RawTable
+
+
+def read_calls(source: Source, name: str | None, progress: Progress = ignore_progress) -> Calls:
+    wanted = None if name is None else _has_name(name)
+
+    def read(file: Path, file_progress: Progress) -> _Part:
+        process, raw = _replay.tabulate(bytes(file), source.window, file_progress, wanted)
+        fields = [(field, "<i8") for field in _WIDE] + [(field, "<i4") for field in _NARROW]
+        row = np.dtype([*fields, *((f"event{at}", "<i8") for at in range(process["events"]))])
+        return _Part(describe(file, process), np.frombuffer(raw["rows"], row), raw)
+
+    parts, warnings = read_each(source, read, progress)
+    return Calls(_join(parts), [part.process for part in parts], warnings)
+
+
+def _has_name(name: str) -> Callable[[bytes], bool]:
+    as_read = decode(name.encode("utf-8", "surrogatepass"))
+    return lambda recorded: decode(recorded) == as_read
+
+
+def _join(parts: list[_Part]) -> pa.Table:
+    tags = TagColumns()
+    for part in parts:
+        tags.add(part.process, part.raw, part.rows["attributes"])
+    tag_columns = tags.columns()
+    types = {
+        **_FIRST_COLUMNS,
+        **{event.name: _INT64 for part in parts for event in part.process.events},
+        **{name: _plain(column.type) for name, column in tag_columns.items()},
+        **_LAST_COLUMNS,
+    }
+    schema = pa.schema(types)
+    if not any(len(part.rows) for part in parts):
+        return schema.empty_table()
+
+    table = pa.concat_tables(
+        (pa.table(_columns(part, number)) for number, part in enumerate(parts)),
+        promote_options="default",
+    )
+    for name, column in tag_columns.items():
+        table = table.append_column(name, column)
+    starts = table["start_ns"].to_numpy()
+    if np.any(starts[1:] < starts[:-1]):
+        table = table.take(np.argsort(starts, kind="stable"))
+    return pa.Table.from_batches(
+        [_conform(batch, schema) for batch in table.to_batches(_BATCH_ROWS)], schema
+    )
+
+
+def _plain(kind: pa.DataType) -> pa.DataType:
+    return _TEXT if kind == pa.large_string() else kind
+
+
+def _conform(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+    present = set(batch.schema.names)
+    columns = [
+        batch[field.name].cast(field.type)
+        if field.name in present
+        else pa.nulls(len(batch), field.type)
+        for field in schema
+    ]
+    return pa.RecordBatch.from_arrays(columns, schema=schema)
+
+
+def _measured(values: NDArray[Any], plus: int = 0) -> pa.Array[Any]:
+    return pa.array(values + plus, mask=values < 0)
+
+
+def _named(numbers: NDArray[Any], name_of: Callable[[int], str]) -> pa.Array[Any]:
+    used = np.flatnonzero(np.bincount(numbers + 1)[1:])
+    return _chosen(
+        np.where(numbers < 0, -1, np.searchsorted(used, numbers)),
+        [name_of(number) for number in used.tolist()],
+    )
+
+
+def _chosen(indices: NDArray[Any], names: Sequence[str]) -> pa.Array[Any]:
+    return pa.DictionaryArray.from_arrays(
+        _measured(indices.astype(np.int32)), pa.array(names, _TEXT)
+    )
+
+
+def _columns(part: _Part, number: int) -> dict[str, pa.Array[Any]]:
+    process, rows = part.process, part.rows
+    tids = np.array([thread.tid for thread in process.threads], np.uint64).astype(np.int64)
+    first_id = number << _replay.CALL_ID_BITS
+    return {
+        "name": _named(rows["zone"], lambda zone: process.zone(zone).name),
+        "host": _chosen(np.zeros(len(rows)), [process.host]),
+        "pid": pa.array(np.full(len(rows), process.pid, np.uint64).astype(np.int64)),
+        "tid": pa.array(tids[rows["thread"]]),
+        "thread": _chosen(rows["thread"], [thread.name for thread in process.threads]),
+        "status": _chosen(rows["status"], _STATUSES),
+        "error": _named(rows["exception"], lambda text: process.strings.get(text, "(lost name)")),
+        "start_ns": pa.array(rows["start_ns"]),
+        **{name: _measured(rows[name], first_id) for name in ("call_id", "parent_id")},
+        **{name: _measured(rows[name]) for name in ("depth", "cpu", "node")},
+        **{name: _measured(rows[name]) for name in _WIDE[3:]},
+        **{event.name: _measured(rows[f"event{at}"]) for at, event in enumerate(process.events)},
+    }

@@ -1,0 +1,126 @@
+"""Finding a recording's files, and reading each of them in turn."""
+
+import contextlib
+import os
+import re
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from perfzone import _marks, _replay
+from perfzone._api import RecordingError
+
+MANIFEST = "perfzone.run"
+SUFFIX = ".pzr"
+END_OF_TIME = 2**64 - 1
+
+Progress = Callable[[float], object]
+_Contents = TypeVar("_Contents")
+
+
+@dataclass(eq=False)
+class Source:
+    """Where a recording is, and the span in which a call must begin to be part of it."""
+
+    path: Path
+    from_ns: int = 0
+    to_ns: int = END_OF_TIME
+    keeps: object = None  # alive, because the files go when it does
+
+    @property
+    def window(self) -> tuple[int, int]:
+        return self.from_ns, self.to_ns
+
+    def files(self) -> list[Path]:
+        if self.path.is_file():
+            return [self.path]
+        try:
+            return sorted(path for path in self.path.iterdir() if path.suffix == SUFFIX)
+        except OSError as error:
+            raise RecordingError(f"cannot read {self.path}: {error.strerror}") from None
+
+
+def ignore_progress(fraction: float) -> None:
+    """The default for a `progress` argument."""
+
+
+def open_source(path: str | os.PathLike[str]) -> Source:
+    """Check that `path` is a recording, or one file of one, that this version can read."""
+    source = Source(Path(path).absolute())
+    try:
+        os.stat(path)
+        if not source.files() and not (source.path / MANIFEST).exists():
+            raise RecordingError(
+                f"{path} is not a perfzone recording; give the directory that `perfzone run` made"
+            )
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            manifest = (source.path / MANIFEST).read_bytes()
+            if window := re.search(rb"^window=(\d{1,19}) (\d{1,19})$", manifest, re.MULTILINE):
+                source.from_ns, source.to_ns = map(int, window.groups())
+    except FileNotFoundError:
+        raise RecordingError(
+            f"there is no recording at {path}; `perfzone run -o DIR` makes one"
+        ) from None
+    except OSError as error:
+        raise RecordingError(f"cannot read {path}: {error.strerror}") from None
+    read_each(source, lambda file, _: _replay.check(bytes(file)))
+    return source
+
+
+def newest_recording(directory: Path) -> Path:
+    """The recording in `directory` that began last."""
+    started = {}
+    for manifest in directory.glob(f"*/{MANIFEST}"):
+        with contextlib.suppress(OSError):
+            started[manifest.parent] = manifest.stat().st_mtime_ns
+    if not started:
+        raise RecordingError(
+            "there is no recording here; name one, or make one with `perfzone run`"
+        )
+    return max(started, key=lambda path: (started[path], path))
+
+
+def read_each(
+    source: Source,
+    read: Callable[[Path, Progress], _Contents],
+    progress: Progress = ignore_progress,
+) -> tuple[list[_Contents], list[str]]:
+    """Read every file. Returns the results, and a warning for each file that had to be left out."""
+    _marks.flush()
+    sizes = {file: _size(file) for file in source.files()}
+    total, done = sum(sizes.values()), 0
+    results, problems = [], []
+    for file, size in sizes.items():
+
+        def file_progress(fraction: float, done: int = done, size: int = size) -> None:
+            progress((done + fraction * size) / total)
+
+        try:
+            results.append(read(file, file_progress))
+        except NotImplementedError as error:
+            raise RecordingError(f"cannot read {file}: {error}") from None
+        except (OSError, ValueError) as error:
+            problems.append(f"cannot read {file}: {getattr(error, 'strerror', error)}")
+        done += size
+    if problems and not results:
+        raise RecordingError(problems[0])
+    return results, [f"{problem}; its calls are left out" for problem in problems]
+
+
+def _size(file: Path) -> int:
+    try:
+        return max(file.stat().st_size, 1)
+    except OSError:
+        return 1
+
+
+def copy_into(source: Source, destination: Path) -> None:
+    """Make a claimed directory a recording of the source's window, and move the source there."""
+    _marks.flush()
+    for file in source.files():
+        shutil.copyfile(file, destination / file.name)
+    with (destination / MANIFEST).open("a") as manifest:
+        manifest.write(f"window={source.from_ns} {source.to_ns}\n")
+    source.path, source.keeps = destination, None

@@ -1,0 +1,35 @@
+"""A recording as totals for each path of zones. This needs neither NumPy nor PyArrow."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from perfzone import _replay
+from perfzone.recording.directory import Progress, Source, ignore_progress, read_each
+from perfzone.recording.process import Process, describe
+
+if TYPE_CHECKING:
+    from perfzone._replay import RawNode
+
+TREE_LEVELS = _replay.LEVELS
+PERCENTILE_ERROR = 2.0 ** -(_replay.HISTOGRAM_BITS + 1)
+
+
+@dataclass(frozen=True)
+class Summary:
+    processes: list[tuple[Process, list[RawNode]]]
+    by_thread: bool
+    window: tuple[int, int]
+    warnings: list[str]
+
+
+def read_summary(source: Source, by_thread: bool, progress: Progress = ignore_progress) -> Summary:
+    def read(file: Path, file_progress: Progress) -> tuple[Process, list[RawNode]]:
+        process, nodes = _replay.summarize(bytes(file), source.window, file_progress, by_thread)
+        return describe(file, process), nodes
+
+    processes, warnings = read_each(source, read, progress)
+    processes.sort(key=lambda pair: pair[0].start_wall_ns)
+    return Summary(processes, by_thread, source.window, warnings)

@@ -1,0 +1,1 @@
+"""Those dataclasses and tables, as text, JSON and files for other tools."""

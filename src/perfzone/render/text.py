@@ -1,0 +1,150 @@
+"""The report as lines of text."""
+
+import os
+from collections.abc import Iterator, Sequence
+
+from rich.cells import cell_len, chop_cells
+from rich.text import Text
+
+from perfzone.analysis.model import Location, Node, Profile
+from perfzone.render.table import WIDTH, table_lines, walk
+from perfzone.render.words import MISSING, counted, duration, printable, shorten
+
+_NOTES_OF_A_KIND = 5
+_LOCATIONS_OF_A_ZONE = 3
+
+_HOW_TO_BEGIN = """\
+No calls were recorded. Mark the parts of the program that you want to measure:
+
+    import perfzone as pz
+
+    @pz.zone
+    def step(): ...
+
+    with pz.zone("load"):
+        ..."""
+
+
+def report_lines(profile: Profile, *, flat: bool = False) -> Iterator[Text]:
+    if profile.zone_count:
+        yield from _findings(profile, flat)
+    else:
+        yield from map(Text, _HOW_TO_BEGIN.splitlines())
+    if profile.warnings:
+        yield Text()
+    for warning in profile.warnings:
+        yield from paragraph(f"Warning: {warning}", "yellow")
+
+
+def paragraph(text: str, style: str = "") -> Iterator[Text]:
+    """Wraps by the width that characters take in a terminal, and indents the later lines."""
+    line = ""
+    for word in printable(shorten(text, 20 * WIDTH)).split(" "):
+        for piece in chop_cells(word, WIDTH - 2) or [""]:
+            if line and cell_len(line) + 1 + cell_len(piece) > WIDTH:
+                yield Text(line, style)
+                line = " "
+            line += f" {piece}" if line else piece
+    yield Text(line, style)
+
+
+def _findings(profile: Profile, flat: bool) -> Iterator[Text]:
+    yield Text(_headline(profile), "bold")
+    shown: list[Node] = []
+    for title, roots in _sections(profile, flat):
+        yield Text()
+        if title:
+            yield Text(shorten(printable(title), WIDTH), "bold")
+        yield from table_lines(roots, profile.events)
+        shown += (node for _, node in walk(roots))
+    yield Text()
+    yield from _locations(shown)
+    for note in _notes(profile, shown):
+        yield from paragraph(note, "dim")
+
+
+def _headline(profile: Profile) -> str:
+    where = counted(profile.thread_count, "thread")
+    if len(profile.processes) > 1:
+        where += f" of {counted(len(profile.processes), 'process')}"
+    running = any(process.state == "running" for process in profile.processes)
+    return (
+        f"{counted(profile.calls, 'call')} of {counted(profile.zone_count, 'zone')} "
+        f"in {duration(profile.duration_ns)}, on {where}{' (still recording)' * running}"
+    )
+
+
+def _sections(profile: Profile, flat: bool) -> Iterator[tuple[str, Sequence[Node]]]:
+    if profile.threads is None:
+        yield "", profile.flat if flat else profile.zones
+    several_hosts = len({process.host for process in profile.processes}) > 1
+    for thread in profile.threads or ():
+        host = f" on {thread.host}" if several_hosts else ""
+        title = f"Thread {thread.name} (tid {thread.tid}, pid {thread.pid}{host})"
+        yield title, thread.flat if flat else thread.zones
+
+
+def _locations(shown: list[Node]) -> Iterator[Text]:
+    places: dict[str, dict[Location, None]] = {}
+    for node in shown:
+        if node.locations:
+            places.setdefault(node.name, {}).update(dict.fromkeys(node.locations))
+    names = {name: shorten(printable(name), WIDTH // 3) for name in places}
+    name_width = max(map(cell_len, names.values()), default=0) + 2
+    for name, locations in places.items():
+        lines = [f"{_near(place.file)}:{place.line}" for place in locations]
+        if len(lines) > _LOCATIONS_OF_A_ZONE + 1:
+            lines[_LOCATIONS_OF_A_ZONE:] = [f"and {len(lines) - _LOCATIONS_OF_A_ZONE:,} more"]
+        for at, line in enumerate(lines):
+            label = Text("" if at else names[name])
+            label.align("left", name_width)
+            yield label.append(shorten(printable(line), WIDTH - name_width), "dim")
+    if places:
+        yield Text()
+
+
+def _near(file: str) -> str:
+    try:
+        return file.removeprefix(os.path.join(os.getcwd(), ""))
+    except OSError:
+        return file
+
+
+def _notes(profile: Profile, shown: list[Node]) -> Iterator[str]:
+    if hidden := profile.zone_count - len({node.name for node in shown}):
+        yield f"{counted(hidden, 'zone')} not shown, for depth or a small total."
+    for outcome, words in (
+        ("errors", "Ended by an exception"),
+        ("cancelled", "Cancelled"),
+        ("unfinished", "Unfinished, and in none of the figures"),
+    ):
+        calls = [
+            f"{counted(getattr(node, outcome), 'call')} of {shorten(node.name, WIDTH // 2)}"
+            for node in profile.flat
+            if getattr(node, outcome)
+        ]
+        if calls:
+            yield f"{words}: {_some(calls)}."
+    yield from _counter_notes(shown)
+    stall = f" Times include {duration(profile.stall_ns)} in which the recorder stalled."
+    yield (
+        f"p50 and p99 are within {profile.percentile_error:.1%}.{stall if profile.stall_ns else ''}"
+    )
+
+
+def _counter_notes(shown: list[Node]) -> Iterator[str]:
+    zones_by_reason: dict[tuple[str, str], dict[str, None]] = {}
+    for node in shown:
+        for counter in node.counters.values():
+            if counter.reason and node.calls:
+                mark = f"{MISSING} Not counted" if counter.value is None else "~ Estimated"
+                zones_by_reason.setdefault((mark, counter.reason), {})[node.name] = None
+    for (mark, reason), zones in list(zones_by_reason.items())[:_NOTES_OF_A_KIND]:
+        yield f"{mark} in {_some([shorten(zone, WIDTH // 2) for zone in zones])}: {reason}."
+    if len(zones_by_reason) > _NOTES_OF_A_KIND:
+        yield "The JSON report has the reason for every such counter."
+
+
+def _some(items: list[str]) -> str:
+    more = len(items) - _NOTES_OF_A_KIND
+    return ", ".join(items[:_NOTES_OF_A_KIND]) + (f" and {more:,} more" if more > 0 else "")

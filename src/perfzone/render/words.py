@@ -1,0 +1,62 @@
+"""Numbers and names, made fit for a terminal."""
+
+from rich.cells import cell_len
+
+MISSING = "-"
+
+
+def duration(ns: int | None) -> str:
+    """Three significant digits, in at most six characters up to a year."""
+    if ns is None:
+        return MISSING
+    if ns < 1000:
+        return f"{ns}ns"
+    for unit, size in (("µs", 1e3), ("ms", 1e6), ("s", 1e9), ("min", 60e9)):
+        if ns / size < 999.5:
+            return _three_digits(ns / size) + unit.replace("min", "m")
+    return _three_digits(ns / 3600e9) + "h"
+
+
+def quantity(number: int | None) -> str:
+    if number is None:
+        return MISSING
+    if number < 100_000:
+        return f"{number:,}"
+    for prefix, size in (("k", 1e3), ("M", 1e6), ("G", 1e9), ("T", 1e12)):
+        if number / size < 999.5:
+            return _three_digits(number / size) + prefix
+    return f"{number:.1e}"
+
+
+def _three_digits(number: float) -> str:
+    return f"{number:.{2 if number < 9.995 else 1 if number < 99.95 else 0}f}"
+
+
+def percent(share: float | None) -> str:
+    if share is None:
+        return MISSING
+    if 0 < share < 0.0005:
+        return "<0.1%"
+    return f"{share:.0%}" if share >= 0.9995 else f"{share:.1%}"
+
+
+def counted(number: int, noun: str) -> str:
+    ending = "" if number == 1 else "es" if noun.endswith("s") else "s"
+    return f"{number:,} {noun}{ending}"
+
+
+def printable(text: str) -> str:
+    """Shows control characters as escapes, so that no name can move the cursor or add a line."""
+    if text.isprintable():
+        return text
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+
+
+def shorten(text: str, width: int) -> str:
+    """Drops the middle, as names and paths tend to differ at their ends."""
+    if cell_len(text) <= width:
+        return text
+    head, tail = text[: width // 3], text[-width:]
+    while cell_len(head) + 1 + cell_len(tail) > width:
+        tail = tail[1:]
+    return f"{head}…{tail}"
