@@ -19,6 +19,8 @@ static void (*new_context_hook)(bool named);
 
 void pz_private_on_new_context(void (*hook)(bool named)) { new_context_hook = hook; }
 
+struct pz_idling pz_private_idling(void) { return (struct pz_idling){&pz_epoch, pz_begun_unseen}; }
+
 PZ_INLINE uint64_t native_key(uint64_t id) { return id << 3 | PZ_KEY_NATIVE; }
 
 PZ_INLINE uint64_t push(struct pz_thread *thread, uint32_t zone, uint64_t key, int64_t now_ns)

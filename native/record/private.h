@@ -84,6 +84,14 @@ enum pz_key_flag {
     PZ_KEY_NATIVE = 4,
 };
 
+/* While no recording runs, a caller may skip the calls below: an end does nothing, and a begin only
+ * sets its zone's flag. */
+struct pz_idling {
+    const uint64_t *epoch; /* odd during a recording */
+    bool *begun_unseen;
+};
+PZ_EXPORT struct pz_idling pz_private_idling(void);
+
 /* `context` tells the recorder when to call the hook below: first, and whenever it changes. */
 PZ_EXPORT void pz_private_begin(uint32_t zone, uint64_t key, uint64_t context);
 PZ_EXPORT void pz_private_end(uint32_t zone, uint64_t key);

@@ -2,6 +2,8 @@
 
 #include "python/marks/steps.h"
 
+static struct pz_idling idling;
+
 /* asyncio's, and those of Trio and greenlet, without importing any of them. */
 static bool is_cancellation(PyTypeObject *type)
 {
@@ -46,14 +48,13 @@ PyObject *pz_decorate(PyObject *target, PyObject *zone, PyObject *const *values,
     return result;
 }
 
-/* Binding two methods would be most of the cost of a `with`. So a zone's __enter__ and __exit__
- * are the zone itself, and the number of arguments says which is meant. */
-static PyObject *call(PyObject *self, PyObject *const *args, size_t flagged_count, PyObject *keys)
+static PZ_NOINLINE PyObject *call_in_full(PyObject *self, PyObject *const *args, Py_ssize_t count,
+                                          PyObject *keys)
 {
     pz_zone_object *zone = (pz_zone_object *)self;
-    Py_ssize_t count =
-        pz_unlikely(keys && PyTuple_GET_SIZE(keys)) ? -1 : PyVectorcall_NARGS(flagged_count);
     PyThreadState *state = pz_thread_state();
+    if (pz_unlikely(keys && PyTuple_GET_SIZE(keys)))
+        count = -1;
     if (count == 0)
         pz_zone_begin(zone, pz_frame_key(state), state);
     else if (count == 3)
@@ -63,6 +64,18 @@ static PyObject *call(PyObject *self, PyObject *const *args, size_t flagged_coun
     else
         return PyErr_Format(PyExc_TypeError, "use a zone in a `with`, or to decorate one function");
     Py_RETURN_NONE;
+}
+
+/* Binding two methods would be most of the cost of a `with`. So a zone's __enter__ and __exit__
+ * are the zone itself, and the number of arguments says which is meant. */
+static PyObject *call(PyObject *self, PyObject *const *args, size_t flagged_count, PyObject *keys)
+{
+    Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
+    bool idle = !(pz_load(idling.epoch) & 1) && !keys;
+    if (idle &&
+        (count == 3 || (!count && pz_load(&idling.begun_unseen[((pz_zone_object *)self)->id]))))
+        Py_RETURN_NONE;
+    return call_in_full(self, args, count, keys);
 }
 
 /* ExitStack and its like take the methods from the class, and call them from frames of their own.
@@ -209,6 +222,7 @@ static bool bind_to_self(const char *name)
 
 bool pz_zone_type_ready(void)
 {
+    idling = pz_private_idling();
     return !PyType_Ready(&self_descriptor_type) && !PyType_Ready(&pz_zone_type) &&
            bind_to_self("__enter__") && bind_to_self("__exit__");
 }

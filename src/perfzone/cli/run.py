@@ -51,7 +51,7 @@ def run(
     run_id = run_id or secrets.token_hex(8)
     directory, is_new = _claim(output, program, run_id, chosen)
 
-    options = map(os.fsencode, (directory.absolute(), run_id, chosen))
+    options = map(os.fsencode, (str(directory.absolute()), run_id, chosen))
     environment = {**os.environb, **dict(zip(VARIABLES, options, strict=True))}
     try:
         status = run_to_end(program, {**environment, b"_PERFZONE_REPORTED": b"1"})

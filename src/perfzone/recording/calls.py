@@ -127,7 +127,8 @@ def _conform(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
 
 
 def _measured(values: NDArray[Any], plus: int = 0) -> pa.Array[Any]:
-    return pa.array(values + plus, mask=values < 0)
+    column: pa.Array[Any] = pa.array(values + plus, mask=values < 0)
+    return column
 
 
 def _named(numbers: NDArray[Any], name_of: Callable[[int], str]) -> pa.Array[Any]:

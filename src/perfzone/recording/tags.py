@@ -101,7 +101,7 @@ def _by_type(rows: NDArray[np.intp], cells: NDArray[np.void], raw: RawTable) -> 
 
 def _texts(numbers: NDArray[np.uint64], raw: RawTable) -> pa.Array[Any]:
     offsets = np.concatenate([[0], np.frombuffer(raw["text_ends"], np.int64)])
-    buffers: list[Any] = [None, pa.py_buffer(offsets), pa.py_buffer(raw["text"])]
+    buffers: list[Any] = [None, pa.py_buffer(offsets.data), pa.py_buffer(raw["text"])]
     texts = pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers).take(numbers)
     try:
         return texts.cast(pa.large_string())
