@@ -1,0 +1,119 @@
+"""Writes recordings by hand from docs/format.md, so that replay has known answers to meet."""
+
+import struct
+from pathlib import Path
+
+import perfzone as pz
+
+BLOCK = 65536
+MASK = 2**64 - 1
+AWAITS, YIELDS, UNSEEN = range(3)
+
+
+def words(data):
+    data += bytes(-len(data) % 8)
+    return list(struct.unpack(f"<{len(data) // 8}Q", data))
+
+
+def pack(values):
+    return struct.pack(f"<{len(values)}Q", *values)
+
+
+def mix(state, value):
+    state = (state ^ value) * 0x9E3779B97F4A7C15 & MASK
+    return state ^ state >> 32
+
+
+def checksum(values, seed):
+    whole = len(values) // 4 * 4
+    state = mix(seed, len(values) + 1)
+    for lane in range(4):
+        total = weighted = 0
+        for value in values[lane:whole:4]:
+            total += value
+            weighted += total
+        state = mix(mix(state, total & MASK), weighted & MASK)
+    for value in values[whole:]:
+        state = mix(state, value)
+    return state
+
+
+def long(kind, arg, *payload):
+    return [kind | (1 + len(payload)) << 8 | arg << 24, *payload]
+
+
+def definition(kind, number, text="", fields=(0, 0, 0, 0)):
+    payload = words(struct.pack("<4IQ", *fields, len(text.encode())) + text.encode())
+    head = kind | (len(payload) + 2) << 8 | number << 24
+    return [head, *payload, checksum(payload, head)]
+
+
+class Thread:
+    """One chunk, in a block of its own. Times are absolute."""
+
+    def __init__(self, file, serial):
+        self.file, self.serial, self.now = file, serial, 0
+        self.words = long(64, serial, 100 + serial, 0, 0, 0) + long(65, 3, 0x020201)
+        self.stack = []
+
+    def edge(self, kind, a, ns):
+        if ns - self.now >= 2**32:
+            self.words.append(8 | (ns - self.now) << 8)
+            self.now = ns
+        self.words.append(kind | a << 8 | (ns - self.now) << 32)
+        self.now = ns
+
+    def begin(self, name, ns):
+        self.edge(1, self.file.zone(name), ns)
+        call = {"id": self.serial * 8192 + 15 + len(self.words), "start": ns, "steps": 0}
+        self.stack.append({**call, "zone": self.file.zone(name)})
+
+    def end(self, ns):
+        self.edge(2, self.stack.pop()["zone"], ns)
+
+    def call(self, name, start_ns, end_ns):
+        self.begin(name, start_ns)
+        self.end(end_ns)
+
+    def suspend(self, how, ns):
+        self.edge(3, how, ns)
+        self.stack[-1]["steps"] += 1
+        return self.stack.pop()
+
+    def resume(self, call, ns):
+        self.words += long(68, 0, call["id"], call["start"], call["steps"])
+        self.edge(4, call["zone"], ns)
+        self.stack.append(call)
+
+    def count(self, event, increase):
+        self.words.append(10 | event << 8 | increase << 16)
+
+
+class File:
+    def __init__(self, version=1):
+        self.version, self.zones, self.threads = version, {}, []
+
+    def zone(self, name):
+        return self.zones.setdefault(name, len(self.zones) + 1)
+
+    def thread(self):
+        self.threads.append(Thread(self, len(self.threads) + 1))
+        return self.threads[-1]
+
+    def write(self, path):
+        header = words(b"PERFZONE" + struct.pack("<IIQqq", self.version, 0, 42, 0, 10**18))
+        first = [*header, checksum(header, 0), 0, 1 + len(self.threads), *[0] * 8]
+        for event, name in enumerate(("task-clock", "page-faults", "context-switches")):
+            first += definition(130, event, name, (int(event == 0), 0, 0, 0))
+        for name, number in self.zones.items():
+            first += definition(128, number, name) + definition(129, number, "", (number, 0, 0, 0))
+        blocks = [first] + [
+            [0x6B625A50 | 1 << 32, thread.serial, thread.serial, *[0] * 13, *thread.words]
+            for thread in self.threads
+        ]
+        Path(path).parent.mkdir(exist_ok=True)
+        Path(path).write_bytes(b"".join(pack(block).ljust(BLOCK, b"\0") for block in blocks))
+
+    def load(self):
+        self.write("handmade/process.pzr")
+        return pz.load("handmade")

@@ -1,0 +1,100 @@
+"""Runs real programs for the tests, which each have an empty working directory."""
+
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import perfzone as pz
+
+ROOT = Path(__file__).parents[1]
+PACKAGE = Path(pz.__file__).parent
+PERFZONE = [sys.executable, "-m", "perfzone"]
+MS = 1_000_000
+EVENTS = ("task-clock", "page-faults", "context-switches")
+
+
+def run(command, *, status=0, env=None, **options):
+    options = {"capture_output": True, "text": True, "timeout": 120, **options}
+    result = subprocess.run(list(map(str, command)), env={**os.environ, **(env or {})}, **options)
+    assert status is None or result.returncode == status, result.stderr
+    return result
+
+
+def perfzone(*arguments, **options):
+    return run([*PERFZONE, *arguments], **options)
+
+
+def script(source, name="program.py"):
+    Path(name).write_text("import os, sys, time\nimport perfzone as pz\n" + textwrap.dedent(source))
+    return name
+
+
+def python(source, **options):
+    return run([sys.executable, script(source)], **options)
+
+
+def recorded(source, *, env=None, **options):
+    """Run a program that records from its import of perfzone."""
+    python(source, env={"PERFZONE_OUTPUT": "rec", **(env or {})}, **options)
+    return pz.load("rec")
+
+
+def compiled(source, *flags, name="program.c", link=True):
+    Path(name).write_text(textwrap.dedent(source))
+    library = [f"-L{PACKAGE}/lib", f"-Wl,-rpath,{PACKAGE}/lib", "-lperfzone"] * link
+    strict = ["-O1", "-Wall", "-Wextra", "-Werror", "-pthread", f"-I{PACKAGE}/include"]
+    run(
+        ["c++" if name.endswith(".cpp") else "cc", name, *strict, *flags, *library, "-o", "program"]
+    )
+    return "./program"
+
+
+def rows(recording, name=None):
+    return recording.calls(name).to_pylist()
+
+
+def row(recording, name):
+    (only,) = rows(recording, name)
+    return only
+
+
+def outline(recording):
+    """Each call as its path from the outermost one, in start order."""
+    paths = {None: ""}
+    for call in rows(recording):
+        paths[call["call_id"]] = f"{paths[call['parent_id']]}/{call['name']}"
+    return [path[1:] for path in paths.values() if path]
+
+
+def flat(recording):
+    return {node["name"]: node for node in recording.report().as_dict()["flat"]}
+
+
+def warnings_of(recording):
+    """Apart from the one that a machine without perf events always gives."""
+    return [text for text in recording.report().as_dict()["warnings"] if "getrusage" not in text]
+
+
+def spin(ms):
+    """Use this much CPU time, however busy the machine is."""
+    end = time.thread_time_ns() + ms * MS
+    while time.thread_time_ns() < end:
+        pass
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.005)
+    return result
+
+
+def error_line(result):
+    (line,) = result.stderr.splitlines()
+    assert line.startswith("perfzone: ")
+    assert not result.stdout
+    return line

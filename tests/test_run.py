@@ -1,0 +1,156 @@
+"""`perfzone run` leaves the program as it is under plain Python."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import PERFZONE, ROOT, error_line, flat, outline, perfzone, row, run, script
+
+import perfzone as pz
+
+INTROSPECTIVE = """
+    import pickle, signal
+    @pz.zone
+    def double(text):
+        return text * 2
+    print(pickle.loads(pickle.dumps(double))(sys.stdin.read()))
+    print(sys.argv, __file__, __name__, sys.path[0], sys.modules["__main__"].double.__module__)
+    print([signal.getsignal(number) for number in range(1, 32)])
+    print(signal.pthread_sigmask(signal.SIG_BLOCK, []))
+    print("to stderr", file=sys.stderr)
+    sys.exit(3)
+"""
+
+
+@pytest.mark.parametrize("program", [["app/tool.py"], ["-m", "app.tool"], ["-mapp.tool"]])
+def test_a_script_sees_what_it_would_under_plain_python(program):
+    os.mkdir("app")
+    script(INTROSPECTIVE, "app/tool.py")
+    program = [*program, "-o", "theirs", "--help", "--", "--version", "a b", "", "-m"]
+    plain = run([sys.executable, *program], input="ab", status=3)
+    measured = perfzone("run", "-o", "rec", *program, input="ab", status=3)
+    assert measured.stdout == plain.stdout
+    assert measured.stderr.startswith(plain.stderr)
+    assert "1 call of 1 zone" in measured.stderr
+
+
+def test_an_uncaught_exception_prints_the_same_traceback():
+    program = script("with pz.zone('x'):\n    1 / 0")
+    plain = run([sys.executable, program], status=1)
+    assert perfzone("run", program, status=1).stderr.startswith(plain.stderr)
+
+
+def start(program):
+    process = subprocess.Popen(
+        [*PERFZONE, "run", "-o", "rec", program],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    assert process.stdout.readline() == "ready\n"
+    return process
+
+
+@pytest.mark.parametrize("send", [os.killpg, os.kill], ids=["to the group", "to perfzone alone"])
+def test_ctrl_c_interrupts_the_program_and_then_there_is_a_report(send):
+    process = start(script("with pz.zone('wait'):\n  print('ready', flush=True)\n  time.sleep(60)"))
+    send(process.pid, signal.SIGINT)
+    _, errors = process.communicate(timeout=30)
+    assert process.returncode == -signal.SIGINT
+    assert errors.count("Traceback") == 1
+    assert errors.index("KeyboardInterrupt") < errors.index("1 call of 1 zone")
+    assert row(pz.load("rec"), "wait")["error"] == "KeyboardInterrupt"
+
+
+def test_each_signal_reaches_the_program_once():
+    process = start(
+        script("""
+            import signal
+            wanted = [signal.SIGINT, signal.SIGTERM]
+            signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
+            print("ready", flush=True)
+            while sys.stdin.readline():
+                signal.sigwait(wanted)
+                print("again" if signal.sigtimedwait(wanted, 0.4) else "once", flush=True)
+        """)
+    )
+    for number in (signal.SIGINT, signal.SIGTERM):
+        for send in (os.killpg, os.kill):
+            print(file=process.stdin, flush=True)
+            send(process.pid, number)
+            assert process.stdout.readline() == "once\n"
+    process.communicate(timeout=30)
+    assert process.returncode == 0
+
+
+def test_any_command_can_be_run():
+    program = script("with pz.zone(sys.argv[1]):\n    pass")
+    line = f"{sys.executable} {program} a; {sys.executable} {program} b; exit 5"
+    assert "of 2 processes" in perfzone("run", "-o", "rec", "--", "sh", "-c", line, status=5).stderr
+    assert outline(pz.load("rec")) == ["a", "b"]
+
+
+def test_each_run_gets_a_directory_and_report_reads_the_newest():
+    program = script("with pz.zone(sys.argv[1]):\n    pass")
+    for name in ("first", "second"):
+        perfzone("run", program, name)
+    assert len(list(Path().glob("program-*.pz"))) == 2
+    assert "second" in perfzone("report").stdout
+
+
+def test_a_run_with_no_zones_says_how_to_add_one_and_leaves_nothing():
+    Path("plain.py").write_text("print('hello')")
+    result = perfzone("run", "plain.py")
+    assert result.stdout == "hello\n"
+    assert 'with pz.zone("load"):' in result.stderr
+    assert os.listdir() == ["plain.py"]
+
+
+def test_options_have_variables():
+    program = script("with pz.zone('x'):\n    pass")
+    options = {"PERFZONE_OUTPUT": "a/b", "PERFZONE_EVENTS": "none", "PERFZONE_RUN_ID": "job"}
+    perfzone("run", program, env=options)
+    perfzone("run", "--run-id", "job", "--output=a/b", "-e", "none", program)
+    assert len(list(Path("a/b").glob("*.pzr"))) == 2
+    assert flat(pz.load("a/b"))["x"]["counters"] == {}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["-o", "used", "program.py"], "already holds another recording"),
+        (["-o", "full", "program.py"], "already holds other files"),
+        (["-o", "/proc/no/way", "program.py"], "choose a directory you can write to"),
+        (["-o", "program.py", "program.py"], "Not a directory"),
+        (["-o", "", "program.py"], "needs a name"),
+        (["-e", "nonsense", "program.py"], "cannot count 'nonsense'"),
+        (["--frobnicate", "program.py"], "--frobnicate"),
+        (["missing.py"], "there is no script missing.py"),
+        (["true"], "perfzone run -- true"),
+        (["--", "no-such-command"], "cannot run no-such-command"),
+        (["-m"], "needs the name of a module"),
+        ([], "needs a program"),
+    ],
+)
+def test_bad_usage_is_refused_before_the_program_starts(arguments, words):
+    script("open('started', 'w')")
+    with pz.record("used"):
+        pass
+    os.makedirs("full/of")
+    before = sorted(Path().rglob("*"))
+    assert words in error_line(perfzone("run", *arguments, status=2))
+    assert sorted(Path().rglob("*")) == before
+
+
+def test_the_example_records_each_file_with_its_size():
+    sources = sorted(Path(os.__file__).parent.glob("json/*.py"))
+    perfzone("run", "-o", "rec", ROOT / "examples/stdlib.py", sources[0].parent)
+    for stage in ("read", "tokenize", "parse", "compile"):
+        sizes = pz.load("rec").calls(stage)["tag.bytes"].to_pylist()
+        assert sizes == [source.stat().st_size for source in sources]
