@@ -11,6 +11,13 @@ C_FILES := $(shell find native tests benchmarks -name '*.[ch]')
 # Directories are listed too, so that removing a file causes a rebuild.
 SOURCES := CMakeLists.txt pyproject.toml $(shell find native src -name __pycache__ -prune -o -print)
 
+# Python is not built with the sanitizer, so its run time is preloaded. Tests crash on purpose.
+ifneq ($(findstring address,$(SANITIZE)),)
+TEST_ENV := PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:handle_segv=0 \
+	LD_PRELOAD="$(shell $(CC) -print-file-name=libasan.so) $(shell $(CC) -print-file-name=libstdc++.so.6)"
+TEST_CHOICE := -m 'not unsanitized'
+endif
+
 .PHONY: demo test check format bench install clean
 
 demo: install
@@ -18,7 +25,7 @@ demo: install
 	$(BIN)/perfzone run -o build/demo.pz examples/stdlib.py
 
 test: install $(VENV)/has-test
-	$(BIN)/python -m pytest --numprocesses auto $(PYTEST_ARGS)
+	$(TEST_ENV) $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 $(TEST_CHOICE) $(PYTEST_ARGS)
 
 check: install $(VENV)/has-check
 	$(BIN)/ruff check
@@ -43,16 +50,17 @@ clean:
 	rm -rf $(VENV) build dist
 
 $(VENV)/installed: $(VENV)/has-build $(SOURCES)
-	PATH="$(abspath $(BIN)):$$PATH" $(PIP) install --constraint constraints.txt --no-build-isolation . \
+	@echo "Building perfzone in $(VENV)"
+	@PATH="$(abspath $(BIN)):$$PATH" $(PIP) install --constraint constraints.txt --no-build-isolation . \
 		-C build-dir=$(VENV)/build -C cmake.define.PERFZONE_SANITIZE=$(SANITIZE) -C install.strip=false
-	touch $@
+	@touch $@
 
 $(VENV)/has-%: $(VENV)/ready pyproject.toml constraints.txt
 	$(PIP) install --constraint constraints.txt --group $*
-	touch $@
+	@touch $@
 
 # Dependency groups need pip 25.1.
 $(VENV)/ready:
 	$(PYTHON) -m venv $(VENV)
 	$(PIP) install 'pip>=25.1'
-	touch $@
+	@touch $@
