@@ -35,7 +35,7 @@ function(sources_in variable)
   set(${variable} ${found} PARENT_SCOPE)
 endfunction()
 
-sources_in(common_sources format support)
+sources_in(common_sources format support replay)
 add_library(common STATIC ${common_sources})
 
 sources_in(record_sources record)
@@ -65,7 +65,7 @@ if(PERFZONE_PYTHON)
   target_link_libraries(_marks PRIVATE perfzone common)
   set_target_properties(_marks PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
 
-  sources_in(replay_sources replay python/replay)
+  sources_in(replay_sources python/replay)
   python_add_library(_replay MODULE WITH_SOABI ${replay_sources})
   target_link_libraries(_replay PRIVATE common)
 

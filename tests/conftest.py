@@ -20,6 +20,8 @@ def in_empty_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for variable in [name for name in os.environ if "PERFZONE_" in name or "COLOR" in name]:
         monkeypatch.delenv(variable)
+    # Collections come when they will, so only the tests that are about them record them.
+    monkeypatch.setenv("PERFZONE_NO_GC", "1")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -29,7 +29,7 @@ SET_UP = {
 }
 if os.geteuid() == 0:
     SET_UP["unprivileged"] = """
-        import perfzone._record  # while its file can still be read
+        import perfzone._record, perfzone._settings  # while its file can still be read
         os.setgroups([]), os.setgid(65534), os.setuid(65534)
     """
 

@@ -153,4 +153,7 @@ def test_the_import_is_quiet():
         assert os.listdir("/proc/self/task") == [str(os.getpid())]
         print(*sorted(set(sys.modules) - modules))
     """
-    assert run([sys.executable, "-c", source]).stdout == "perfzone perfzone._api perfzone._marks\n"
+    assert run([sys.executable, "-c", source]).stdout.split() == [
+        "perfzone",
+        *(f"perfzone._{name}" for name in ("api", "imports", "marks")),
+    ]

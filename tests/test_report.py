@@ -200,4 +200,4 @@ def test_an_empty_recording_exports_its_columns():
     with pz.record("rec"):
         pass
     assert perfzone("export", "rec").stdout.startswith('"name","host",')
-    assert "No calls were recorded" in perfzone("report", "rec").stdout
+    assert "No calls of your own zones" in perfzone("report", "rec").stdout

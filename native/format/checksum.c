@@ -46,13 +46,38 @@ uint64_t pz_final_checksum(const struct pz_file_header *header)
     return pz_checksum((const char *)header + from, (to - from) / 8, 0);
 }
 
-uint32_t pz_section_checksum(const struct pz_block_header *header, const uint64_t *block,
-                             size_t section)
+/* Covers the records that fall in one section, and the identity that `header` claims. */
+static uint32_t section_checksum(const struct pz_block_header *header, const uint64_t *block,
+                                 size_t section)
 {
     size_t from = section ? section * PZ_SECTION_WORDS : PZ_HEADER_WORDS;
     size_t to = (section + 1) * PZ_SECTION_WORDS;
     if (to > header->used)
         to = header->used;
     uint64_t seed = mix(header->serial, (uint64_t)header->home << 32 | header->used);
+    seed = mix(mix(seed, header->ordinal), header->kind);
     return (uint32_t)pz_checksum(block + from, to > from ? to - from : 0, seed);
+}
+
+void pz_seal(uint64_t *block, size_t used_words, uint64_t ordinal)
+{
+    struct pz_block_header *header = (struct pz_block_header *)block;
+    header->ordinal = ordinal;
+    struct pz_block_header sealed = *header;
+    sealed.used = (uint32_t)used_words;
+    for (size_t section = 0; section < PZ_SECTIONS; section++)
+        header->checksums[section] = section_checksum(&sealed, block, section);
+    __atomic_store_n(&header->used, sealed.used, __ATOMIC_RELEASE);
+}
+
+size_t pz_verified_words(const uint64_t *block)
+{
+    const struct pz_block_header *header = (const struct pz_block_header *)block;
+    if (header->used < PZ_HEADER_WORDS || header->used > PZ_BLOCK_WORDS)
+        return 0;
+    size_t section = 0;
+    while (section * PZ_SECTION_WORDS < header->used &&
+           header->checksums[section] == section_checksum(header, block, section))
+        section++;
+    return section * PZ_SECTION_WORDS < header->used ? section * PZ_SECTION_WORDS : header->used;
 }

@@ -9,8 +9,10 @@ uint64_t pz_checksum(const void *words, size_t count, uint64_t seed);
 uint64_t pz_header_checksum(const struct pz_file_header *header);
 uint64_t pz_final_checksum(const struct pz_file_header *header);
 
-/* Covers the records that fall in one section of `block`, and the identity that `header` claims. */
-uint32_t pz_section_checksum(const struct pz_block_header *header, const uint64_t *block,
-                             size_t section);
+/* Completes a block's header. */
+void pz_seal(uint64_t *block, size_t used_words, uint64_t ordinal);
+
+/* How much of a sealed block, from its start, passes its checksums. */
+size_t pz_verified_words(const uint64_t *block);
 
 #endif

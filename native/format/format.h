@@ -38,6 +38,7 @@ struct pz_file_progress {
     uint64_t dropped; /* calls that could not be written */
     uint32_t blocks;
     uint32_t failure; /* the errno that ended writing, or 0 */
+    uint64_t copies;  /* of full event blocks, made so far */
 };
 
 struct pz_file_header {
@@ -55,11 +56,13 @@ struct pz_file_header {
     struct pz_file_progress final;
     uint64_t final_checksum; /* of stop_ns and final */
 
-    uint64_t reserved[4];
+    uint64_t reserved[2];
 };
 
-enum pz_block_kind { PZ_BLOCK_EVENTS = 1, PZ_BLOCK_DEFINITIONS = 2 };
+enum pz_block_kind { PZ_BLOCK_EVENTS = 1, PZ_BLOCK_DEFINITIONS = 2, PZ_BLOCK_DIGEST = 3 };
 
+/* In a block of a digest, `serial` numbers the digest, `home` its part, and `ordinal` is how many
+ * parts it has. */
 struct pz_block_header {
     uint32_t magic;
     uint32_t kind;
@@ -67,7 +70,8 @@ struct pz_block_header {
     uint32_t home;   /* the block it was written in; a copy stands elsewhere */
     uint32_t used;   /* words in use, this header included; 0 until sealed */
     uint32_t checksums[PZ_SECTIONS];
-    uint64_t reserved[5];
+    uint64_t ordinal; /* numbers the copies from 1, in the order they were made */
+    uint64_t reserved[4];
 };
 
 /* Bits 0-7 of a record's first word are its kind.
@@ -90,6 +94,7 @@ enum pz_kind {
     PZ_STALL = 12,   /* 56 bits: nanoseconds that the recorder spent on itself */
     PZ_OUTCOME = 13, /* a: string naming the exception, b: pz_status of the next call to end */
     PZ_THREAD_EXIT = 14,
+    PZ_UNWATCHED = 15, /* the innermost call may stop and go on with no record of it */
 
     PZ_FIRST_LONG = 64,
     PZ_CHUNK = 64,       /* arg: thread; pz_chunk_record */
@@ -101,8 +106,7 @@ enum pz_kind {
     PZ_TAG = 70,         /* arg: pz_value_arg; a number, or a byte count and text */
     PZ_COUNT = 71,       /* as PZ_TAG */
     PZ_ATTR = 72,        /* as PZ_TAG */
-    PZ_TASK = 73,        /* arg: task; pz_task_record */
-    PZ_TASK_NAME = 74,   /* arg: task; the call that spawned it, a byte count and text */
+    PZ_TASK = 73,        /* arg: task, or 0 for none; pz_task_record, text */
     PZ_FRAME = 75,       /* pz_frame_record */
     PZ_INTERVAL = 76,    /* arg: zone; pz_interval_record */
     PZ_CLOCK_PAIR = 77,  /* arg: track; pz_clock_pair_record */
@@ -113,8 +117,16 @@ enum pz_kind {
     PZ_DEFINE_EVENT = 130,    /* fields: pz_role, group, pz_scope; text: name */
     PZ_DEFINE_PROPERTY = 131, /* text: key=value */
     PZ_DEFINE_WARNING = 132,
-    PZ_DEFINE_REASON = 133, /* id: event; text: why some thread could not count it */
-    PZ_DEFINE_TRACK = 134,  /* text: name */
+    PZ_DEFINE_REASON = 133,  /* id: event; text: why some thread could not count it */
+    PZ_DEFINE_TRACK = 134,   /* text: name */
+    PZ_DEFINE_OMITTED = 135, /* id: a zone whose calls are to be read as part of their parents */
+
+    /* A digest: what is left of the blocks that were reused. */
+    PZ_DIGEST = 160,        /* pz_digest_record */
+    PZ_DIGEST_NODE = 161,   /* arg: zone or thread; pz_node_record, events, buckets */
+    PZ_DIGEST_THREAD = 162, /* arg: thread; pz_thread_record. Its name and sources follow. */
+    PZ_DIGEST_OPEN = 163,   /* arg: zone; pz_open_record, counts. Its task and values follow. */
+    PZ_DIGEST_ROW = 164,    /* pz_row_record, events. Its task and values follow. */
 };
 
 enum pz_status { PZ_OK, PZ_ERROR, PZ_CANCELLED, PZ_UNFINISHED };
@@ -168,7 +180,8 @@ struct pz_parked_end_record {
 };
 
 struct pz_task_record {
-    uint64_t base; /* open calls that belong to what the task interrupted */
+    uint64_t spawner; /* a call, or 0 */
+    uint64_t name_bytes;
 };
 
 struct pz_frame_record {
@@ -196,6 +209,98 @@ struct pz_definition_record {
     uint64_t text_bytes;
 };
 
+struct pz_digest_record {
+    uint64_t copies;   /* those up to this ordinal are in it */
+    uint64_t until_ns; /* the last time in them */
+    uint64_t calls;    /* that finished in them */
+    uint64_t rows;     /* how many of those it keeps */
+    uint64_t forgotten_threads;
+};
+
+/* Totals of the finished calls on one path of zones. */
+struct pz_totals {
+    uint64_t calls;
+    uint64_t total_ns;
+    uint64_t self_ns;
+    uint64_t plain_ns;  /* the total of calls that ran in one step and counted nothing */
+    uint64_t active_ns; /* this and the next two leave the plain calls out */
+    uint64_t yielded_ns;
+    uint64_t stall_ns;
+    uint64_t statuses[PZ_UNFINISHED + 1]; /* PZ_OK is not counted */
+    uint64_t unseen_calls;
+    uint64_t broken_calls;
+};
+
+/* Then for each event its sum and the calls left out of that; then bucket | calls << 16. */
+struct pz_node_record {
+    uint64_t parent; /* counts the nodes from 1; 0 in a root */
+    uint64_t min_ns;
+    uint64_t max_ns;
+    struct pz_totals totals;
+};
+
+struct pz_thread_record {
+    uint64_t tid;
+    uint64_t time_ns;
+    uint64_t next_sequence;
+    uint64_t exited;
+};
+
+/* All that is known of a call that has not ended, but for its counts. */
+struct pz_call_state {
+    uint64_t id;
+    uint64_t parent_id;
+    uint64_t thread; /* that it began on */
+    uint64_t task;
+    uint64_t start_ns;
+    uint64_t covered_ns; /* by at least one guest */
+    uint64_t paused_ns;  /* between steps */
+    uint64_t yielded_ns; /* the part of that in which its caller ran on */
+    uint64_t steps;
+    uint32_t zone;
+    uint32_t depth;
+    uint32_t flags;      /* pz_call_flag */
+    uint32_t suspension; /* its latest */
+    uint64_t covered_since_ns;
+    uint64_t paused_since_ns;
+};
+
+enum pz_call_flag {
+    PZ_CALL_HIDDEN = 1,  /* it began outside the window, or nothing is known of it */
+    PZ_CALL_UNSEEN = 2,  /* nobody knows when it was running: no active time, no counts */
+    PZ_CALL_BROKEN = 4,  /* some of its records are lost: no self time either */
+    PZ_CALL_OMITTED = 8, /* hidden, and what is in it belongs to the call below */
+    PZ_CALL_ENDED = 16,
+};
+
+struct pz_open_record {
+    uint64_t running; /* 1: on the stack of the thread last named; 0: suspended */
+    uint64_t host;    /* the call whose self time it is taking, or 0 */
+    uint64_t node;    /* counted from 1 */
+    struct pz_call_state state;
+};
+
+/* One call. -1 is a value that was not measured. */
+struct pz_row_record {
+    int64_t call_id;
+    int64_t parent_id;
+    int64_t thread;
+    int64_t start_ns;
+    int64_t duration_ns;
+    int64_t self_ns;
+    int64_t active_ns;
+    int64_t stall_ns;
+    int32_t zone;
+    int32_t depth;
+    int32_t cpu;
+    int32_t node;
+    int32_t status;
+    int32_t exception;
+};
+
+_Static_assert(sizeof(struct pz_node_record) == 128, "node record");
+_Static_assert(sizeof(struct pz_open_record) == 128, "open record");
+_Static_assert(sizeof(struct pz_row_record) == 88, "row record");
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the format is little-endian");
 _Static_assert(sizeof(struct pz_file_header) == PZ_HEADER_WORDS * 8, "file header");
 _Static_assert(sizeof(struct pz_block_header) == PZ_HEADER_WORDS * 8, "block header");

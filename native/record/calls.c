@@ -15,9 +15,8 @@
 /* Python callers bring a context. C callers have none, and get a key made from the call's id. */
 enum { NO_CONTEXT = 0 };
 
-static void (*new_context_hook)(bool named);
-
-void pz_private_on_new_context(void (*hook)(bool named)) { new_context_hook = hook; }
+/* What begin() returns, in place of a key, when the context is not the thread's. */
+#define UNSETTLED UINT64_MAX
 
 struct pz_idling pz_private_idling(void) { return (struct pz_idling){&pz_epoch, pz_begun_unseen}; }
 
@@ -45,28 +44,34 @@ static void drop_for_depth(struct pz_thread *thread, uint32_t zone)
     }
 }
 
+static bool is_wanted(struct pz_thread *thread, uint32_t zone)
+{
+    if (thread->warming && pz_recording_is_warm())
+        pz_recording_admit(thread);
+    return !thread->warming && !pz_load(&pz_zone_left_out[zone]) &&
+           !(thread->epoch & PZ_EPOCH_DISABLED);
+}
+
 static PZ_NOINLINE uint64_t begin_slowly(uint32_t zone, uint64_t key, uint64_t context)
 {
     struct pz_thread *thread = pz_recording_thread();
-    if (thread && context != NO_CONTEXT && context != thread->context) {
-        thread->context = context;
-        new_context_hook(thread->named);
-        thread = pz_recording_thread();
-    }
     if (!thread) {
         pz_note_begun_unseen(zone);
         return 0;
     }
+    if (context != NO_CONTEXT && context != thread->context)
+        return UNSETTLED;
     if (!pz_stack_make_room(thread)) {
         drop_for_depth(thread, zone);
         return native_key(0);
     }
-    int64_t now_ns = thread->fast_epoch ? pz_checkpoint_entering(thread) : 0;
-    if (now_ns)
-        return push(thread, zone, key, now_ns);
-
-    if (thread->dropping && !(thread->epoch & PZ_EPOCH_DISABLED))
-        pz_file_count_drop();
+    if (is_wanted(thread, zone)) {
+        int64_t now_ns = thread->dropping ? 0 : pz_time_entering(thread);
+        if (now_ns)
+            return push(thread, zone, key, now_ns);
+        if (thread->dropping)
+            pz_file_count_drop();
+    }
     *++thread->top = (struct pz_open_call){.key = key ? key : native_key(0), .zone = zone};
     return thread->top->key;
 }
@@ -82,7 +87,7 @@ PZ_INLINE uint64_t begin(uint32_t zone, uint64_t key, uint64_t context, bool has
     struct pz_thread *thread = pz_this_thread;
     int64_t now_ns;
     if (pz_likely(thread->fast_epoch == epoch && (!has_context || thread->context == context) &&
-                  thread->top != thread->stack_last &&
+                  thread->top != thread->stack_last && !pz_load(&pz_zone_left_out[zone]) &&
                   pz_time_quickly(thread, &thread->enter, &now_ns)))
         return push(thread, zone, key, now_ns);
     return begin_slowly(zone, key, context);
@@ -95,34 +100,65 @@ static void end_somehow(struct pz_ending ending)
         pz_strays_post(thread, ending);
 }
 
-static PZ_NOINLINE void end_slowly(uint32_t zone, uint64_t key)
+static PZ_NOINLINE bool end_slowly(uint32_t zone, uint64_t key, uint64_t context)
 {
-    end_somehow((struct pz_ending){.key = key, .zone = zone});
+    bool settled = context == NO_CONTEXT || pz_private_has_context(context);
+    if (settled)
+        end_somehow((struct pz_ending){.key = key, .zone = zone});
+    return settled;
 }
 
-PZ_INLINE void end(uint32_t zone, uint64_t key)
+PZ_INLINE bool end(uint32_t zone, uint64_t key, uint64_t context, bool has_context)
 {
     uint64_t epoch = pz_load(&pz_epoch);
     if (!(epoch & PZ_EPOCH_RECORDING))
-        return;
+        return true;
     struct pz_thread *thread = pz_this_thread;
     struct pz_open_call *call = thread->top;
     int64_t now_ns;
-    if (pz_likely(thread->fast_epoch == epoch && call->key == key && call->zone == zone &&
-                  call->id && pz_time_quickly(thread, &thread->leave, &now_ns))) {
+    if (pz_likely(thread->fast_epoch == epoch && (!has_context || thread->context == context) &&
+                  call->key == key && call->zone == zone && call->id &&
+                  pz_time_quickly(thread, &thread->leave, &now_ns))) {
         thread->top = call - 1;
         pz_put_edge(thread, PZ_END, zone, now_ns);
-    } else {
-        end_slowly(zone, key);
+        return true;
     }
+    return end_slowly(zone, key, context);
 }
 
-void pz_private_begin(uint32_t zone, uint64_t key, uint64_t context)
+bool pz_private_begin(uint32_t zone, uint64_t key, uint64_t context)
 {
-    begin(zone, key, context, true);
+    return begin(zone, key, context, true) != UNSETTLED;
 }
 
-void pz_private_end(uint32_t zone, uint64_t key) { end(zone, key); }
+bool pz_private_end(uint32_t zone, uint64_t key, uint64_t context)
+{
+    return end(zone, key, context, true);
+}
+
+bool pz_private_has_context(uint64_t context)
+{
+    const struct pz_thread *thread = pz_recording_thread();
+    return !thread || thread->context == context;
+}
+
+bool pz_private_set_context(uint64_t context)
+{
+    struct pz_thread *thread = pz_recording_thread();
+    if (thread)
+        thread->context = context;
+    return !thread || thread->named;
+}
+
+bool pz_private_is_innermost(uint64_t key) { return pz_this_thread->top->key == key; }
+
+int64_t pz_private_last_duration(uint64_t key)
+{
+    const struct pz_thread *thread = pz_recording_thread();
+    const struct pz_open_call *call =
+        thread && thread->top < thread->stack_last ? thread->top + 1 : NULL;
+    return call && call->key == key && call->id ? thread->last_edge_ns - call->start_ns : -1;
+}
 
 void pz_private_fail(uint32_t zone, uint64_t key, enum pz_status status, const char *exception)
 {
@@ -148,7 +184,7 @@ pz_call pz_begin_at(const char *name, const char *file, uint32_t line)
 {
     if (!(pz_load(&pz_epoch) & PZ_EPOCH_RECORDING) || !is_named(name, file, line))
         return (pz_call){0, 0};
-    uint32_t zone = pz_private_zone(pz_text_of(name), file, line);
+    uint32_t zone = pz_private_zone(pz_text_of(name), file, line, 0);
     return (pz_call){begin(zone, 0, NO_CONTEXT, false), zone};
 }
 
@@ -173,5 +209,5 @@ pz_call pz_begin_site(pz_site *site)
 void pz_end(pz_call call)
 {
     if (call.key_)
-        end((uint32_t)call.zone_ % PZ_MAX_ZONES, call.key_);
+        end((uint32_t)call.zone_ % PZ_MAX_ZONES, call.key_, NO_CONTEXT, false);
 }

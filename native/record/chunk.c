@@ -5,6 +5,7 @@
 #include "format/checksum.h"
 #include "record/attrs.h"
 #include "record/definitions.h"
+#include "record/space.h"
 #include "record/stall.h"
 #include "record/state.h"
 #include "record/warn.h"
@@ -40,15 +41,6 @@ static void begin_block(const struct pz_area *area)
     pz_release(&header->serial, ++last_serial);
 }
 
-static void seal(const struct pz_area *area, size_t used_words)
-{
-    struct pz_block_header *header = header_of(area), sealed = *header;
-    sealed.used = (uint32_t)used_words;
-    for (size_t section = 0; section < PZ_SECTIONS; section++)
-        header->checksums[section] = pz_section_checksum(&sealed, area->words, section);
-    pz_release(&header->used, sealed.used);
-}
-
 static void point_at(struct pz_thread *thread, size_t used_words)
 {
     uint64_t *words = thread->area.words;
@@ -66,7 +58,7 @@ void pz_chunk_put_name(struct pz_thread *thread)
 static size_t preamble_words(const struct pz_thread *thread)
 {
     size_t listed = pz_min((size_t)(thread->top - thread->stack), MAX_LISTED_CALLS);
-    return 32 + pz_words_for(sizeof thread->name) + pz_attrs_words() +
+    return 32 + PZ_TASK_WORDS + pz_words_for(sizeof thread->name) + pz_attrs_words() +
            listed * (1 + sizeof(struct pz_call_record) / 8);
 }
 
@@ -91,6 +83,8 @@ static void put_preamble(struct pz_thread *thread)
     if (thread->cpu_record)
         pz_put(thread, thread->cpu_record);
     pz_chunk_put_name(thread);
+    if (thread->task.id)
+        pz_put_task(thread);
     pz_attrs_put(thread, false);
 }
 
@@ -112,9 +106,8 @@ static bool start_again(struct pz_thread *thread)
 {
     if (thread->retired || thread->dropping)
         return false;
-    seal(&thread->area, (size_t)(thread->cursor - thread->area.words));
     pz_definitions_flush();
-    if (!pz_file_append(thread->area.words)) {
+    if (!pz_space_add_copy(thread->area.words, (size_t)(thread->cursor - thread->area.words))) {
         /* What room is left can still take the ends of the open calls. */
         header_of(&thread->area)->used = 0;
         return give_up(thread);
@@ -122,6 +115,9 @@ static bool start_again(struct pz_thread *thread)
     begin_block(&thread->area);
     point_at(thread, PZ_HEADER_WORDS);
     put_preamble(thread);
+    if (pz_space_overrun() && pz_first_time_past(PZ_LIMIT_SIZE))
+        pz_warn("the file has outgrown its size limit, which is too small for this many threads "
+                "or zones; raise --max-size");
     flush(&thread->area);
     return true;
 }
@@ -161,7 +157,7 @@ void pz_chunk_start(struct pz_thread *thread)
         struct spare spare = pz_vector_at(&spares, struct spare, --spares.count);
         thread->area = spare.area;
         used_words = spare.used_words;
-    } else if (pz_file_add_area(&thread->area)) {
+    } else if (pz_space_add_area(&thread->area)) {
         begin_block(&thread->area);
     } else {
         give_up(thread);
@@ -180,7 +176,7 @@ static void finish(const struct pz_area *area)
     for (uint64_t word;
          used_words < PZ_BLOCK_WORDS && (word = pz_acquire(area->words + used_words));)
         used_words += pz_words_of(word);
-    seal(area, used_words);
+    pz_seal(area->words, used_words, 0);
     flush(area);
     pz_system_blank(area->words, PZ_BLOCK_BYTES);
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "format/checksum.h"
+#include "record/space.h"
 
 static struct pz_area first, current;
 static size_t used_words;
@@ -43,7 +44,7 @@ void pz_definitions_release(void)
 static bool add_block(void)
 {
     struct pz_area next;
-    if (!pz_file_add_area(&next))
+    if (!pz_space_add_area(&next))
         return false;
     pz_definitions_flush();
     pz_definitions_release();
@@ -68,6 +69,7 @@ bool pz_define(enum pz_kind kind, uint32_t id, const uint32_t fields[4], struct 
     memcpy((char *)(at + 1) + sizeof record, text.bytes, text.size);
     at[words - 1] = pz_checksum(at + 1, payload_words, head);
     pz_release(at, head);
+    pz_space_define(at);
     used_words += words;
     unflushed = true;
     return true;

@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -98,4 +99,19 @@ bool pz_directory_claim(const char *directory, const char *run_id, struct pz_err
                          directory, number == EEXIST ? "another recording" : "other files");
     return pz_refuse(error, number, "cannot record in %s: %s; choose a directory you can write to",
                      directory, strerror(number));
+}
+
+bool pz_directory_is_over(const char *directory)
+{
+    const char *owned = getenv("_PERFZONE_OWNED");
+    char path[PATH_MAX + sizeof PZ_MANIFEST_NAME], text[PZ_MAX_RUN_ID_BYTES + 64] = "";
+    if (!owned || strcmp(owned, directory))
+        return false;
+    snprintf(path, sizeof path, "%s/" PZ_MANIFEST_NAME, directory);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return errno == ENOENT;
+    bool over = read(fd, text, sizeof text - 1) > 0 && strstr(text, "\nover=1\n");
+    close(fd);
+    return over;
 }

@@ -38,6 +38,8 @@ static struct pz_file_header *header;
 bool pz_file_is_open(void) { return file.open; }
 bool pz_file_is_buffered(void) { return file.buffered; }
 int pz_file_failure(void) { return (int)header->running.failure; }
+uint32_t pz_file_blocks(void) { return header->running.blocks; }
+void pz_file_set_copies(uint64_t copies) { pz_release(&header->running.copies, copies); }
 const char *pz_file_path(void) { return file.path; }
 void pz_file_count_drop(void) { __atomic_fetch_add(&header->running.dropped, 1, __ATOMIC_RELAXED); }
 
@@ -100,12 +102,18 @@ static bool succeeded(int error)
     return !error;
 }
 
-bool pz_file_append(const uint64_t *words)
+bool pz_file_write(const uint64_t *words, uint32_t block)
 {
-    if (pz_file_failure() || !succeeded(write_block(words, header->running.blocks)))
+    if (pz_file_failure() || !succeeded(write_block(words, block)))
         return false;
-    header->running.blocks++;
+    header->running.blocks += block == header->running.blocks;
     return true;
+}
+
+bool pz_file_read(uint64_t *words, uint32_t block)
+{
+    return succeeded(check_descriptor()) &&
+           pread(file.fd, words, PZ_BLOCK_BYTES, (off_t)block * PZ_BLOCK_BYTES) == PZ_BLOCK_BYTES;
 }
 
 void pz_file_flush(const struct pz_area *area)
@@ -143,12 +151,12 @@ static bool fault_in(uint64_t *words)
     return true;
 }
 
-bool pz_file_add_area(struct pz_area *area)
+bool pz_file_map(struct pz_area *area, uint32_t block)
 {
-    *area = (struct pz_area){map_buffer(), header->running.blocks};
+    *area = (struct pz_area){map_buffer(), block};
     if (!area->words)
         return succeeded(ENOMEM);
-    if (pz_file_append(area->words)) {
+    if (pz_file_write(area->words, block)) {
         if ((file.buffered || map_over(area->words, area->block)) && fault_in(area->words))
             return true;
         succeeded(errno == EFAULT ? ENOSPC : errno);
@@ -203,7 +211,7 @@ static int write_first_block(void)
     file.buffered = mode && *mode ? !strcmp(mode, "buffered") : is_remote(file.fd);
     for (;; file.buffered = true) {
         fill_header();
-        if (!pz_file_append((uint64_t *)header))
+        if (!pz_file_write((uint64_t *)header, 0))
             return pz_file_failure();
         if (file.buffered || (map_over(header, 0) && fault_in((uint64_t *)header))) {
             header->running.blocks = 1;
@@ -263,7 +271,7 @@ void pz_file_close(void)
     struct pz_file_header closed = {
         .stop_ns = pz_system_monotonic_ns(),
         .final = {pz_load(&header->running.dropped), header->running.blocks,
-                  header->running.failure},
+                  header->running.failure, header->running.copies},
     };
     header->final = closed.final;
     header->final_checksum = pz_final_checksum(&closed);

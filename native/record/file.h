@@ -29,11 +29,14 @@ bool pz_file_is_buffered(void);
 int pz_file_failure(void);
 const char *pz_file_path(void);
 
-/* Adds a block of zeros, reserved on disk and faulted in. */
-bool pz_file_add_area(struct pz_area *area);
+uint32_t pz_file_blocks(void);
+void pz_file_set_copies(uint64_t copies);
 
-/* Adds a copy of a block. */
-bool pz_file_append(const uint64_t *words);
+/* In these two, `block` may be one past the last, and the file then grows. */
+bool pz_file_write(const uint64_t *words, uint32_t block);
+bool pz_file_map(struct pz_area *area, uint32_t block); /* zeroed, and faulted in */
+
+bool pz_file_read(uint64_t *words, uint32_t block);
 
 /* Brings the file up to date with a buffered area. */
 void pz_file_flush(const struct pz_area *area);

@@ -1,6 +1,10 @@
 #include "record/names.h"
 
+#include <fnmatch.h>
+
 #include "record/definitions.h"
+#include "record/settings.h"
+#include "record/space.h"
 #include "record/state.h"
 #include "record/warn.h"
 #include "support/set.h"
@@ -19,6 +23,7 @@ struct zone {
     uint64_t hash;
     uint32_t id;
     uint32_t line;
+    uint32_t flags;
     const struct string *name;
     const struct string *file;
 };
@@ -27,8 +32,12 @@ struct site {
     struct pz_text name;
     const char *file;
     uint32_t line;
+    uint32_t flags;
 };
 
+bool pz_zone_left_out[PZ_MAX_ZONES];
+
+static const char *only = "";
 static struct pz_set string_set, zone_set;
 static struct pz_vector strings, zones; /* pointers; the id is the index plus one */
 static size_t string_bytes;
@@ -72,9 +81,23 @@ static void define_string(const struct string *string)
     pz_define(PZ_DEFINE_STRING, string->id, NULL, (struct pz_text){string->bytes, string->size});
 }
 
+static bool is_chosen(const char *name)
+{
+    char pattern[PZ_MAX_OPTION_BYTES];
+    for (const char *rest = only; *rest; rest += *rest == ',') {
+        size_t size = strcspn(rest, ",");
+        *(char *)mempcpy(pattern, rest, size) = '\0';
+        if (!strcmp(pattern, name) || !fnmatch(pattern, name, FNM_NOESCAPE))
+            return true;
+        rest += size;
+    }
+    return !*only;
+}
+
 static void define_zone(const struct zone *zone)
 {
-    uint32_t fields[4] = {zone->name->id, zone->file->id, zone->line};
+    uint32_t fields[4] = {zone->name->id, zone->file->id, zone->line, zone->flags};
+    pz_store(&pz_zone_left_out[zone->id], !is_chosen(zone->name->bytes));
     pz_define(PZ_DEFINE_ZONE, zone->id, fields, pz_text_of(""));
 }
 
@@ -120,8 +143,12 @@ static const struct zone *add_zone(const struct site *site)
     struct zone *zone = name && file ? malloc(sizeof *zone) : NULL;
     if (!zone)
         return NULL;
-    *zone = (struct zone){hash_of(site->name, site->line), (uint32_t)zones.count + 1, site->line,
-                          name, file};
+    *zone = (struct zone){hash_of(site->name, site->line),
+                          (uint32_t)zones.count + 1,
+                          site->line,
+                          site->flags,
+                          name,
+                          file};
     if (!keep(&zone_set, &zones, zone))
         return NULL;
     define_zone(zone);
@@ -163,9 +190,9 @@ uint32_t pz_private_string(struct pz_text text)
     return string ? string->id : 0;
 }
 
-uint32_t pz_private_zone(struct pz_text name, const char *file, uint32_t line)
+uint32_t pz_private_zone(struct pz_text name, const char *file, uint32_t line, uint32_t flags)
 {
-    struct site site = {pz_text_cut(name, PZ_MAX_NAME_BYTES), file, line};
+    struct site site = {pz_text_cut(name, PZ_MAX_NAME_BYTES), file, line, flags};
     const struct zone *zone = find_zone(&site);
     if (pz_unlikely(!zone && !pz_load(&full))) {
         struct pz_stall stall = pz_private_stall();
@@ -187,8 +214,23 @@ const char *pz_zone_name(uint32_t zone)
     return pz_vector_at(&zones, struct zone *, zone - 1)->name->bytes;
 }
 
-void pz_define_all_names(void)
+bool pz_private_omit(uint32_t zone)
 {
+    struct pz_stall stall = pz_private_stall();
+    pz_lock();
+    bool omitted = zone != PZ_OVERFLOW_ZONE && !pz_space_has_folded() &&
+                   pz_define(PZ_DEFINE_OMITTED, zone, NULL, pz_text_of(""));
+    if (omitted)
+        pz_store(&pz_zone_left_out[zone], true);
+    pz_unlock();
+    pz_private_stalled(stall);
+    return omitted;
+}
+
+void pz_define_all_names(const char *patterns)
+{
+    only = patterns;
+    pz_store(&pz_zone_left_out[PZ_OVERFLOW_ZONE], !is_chosen(PZ_OVERFLOW_ZONE_NAME));
     for (size_t at = 0; at < strings.count; at++)
         define_string(pz_vector_at(&strings, struct string *, at));
     for (size_t at = 0; at < zones.count; at++)

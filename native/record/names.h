@@ -5,8 +5,12 @@
 
 #include "record/private.h"
 
+extern PZ_HIDDEN bool pz_zone_left_out[PZ_MAX_ZONES];
+
 /* Both need the lock. */
 const char *pz_zone_name(uint32_t zone);
-void pz_define_all_names(void);
+
+/* Unless `patterns` is empty, it leaves out the zones, now and later, that match none of them. */
+void pz_define_all_names(const char *patterns);
 
 #endif

@@ -16,6 +16,7 @@ enum {
     PZ_MAX_ATTRS = 64,
     PZ_MAX_ATTR_BYTES = 16384, /* of all attributes together */
     PZ_MAX_THREAD_NAME_BYTES = 256,
+    PZ_MAX_TASK_NAME_BYTES = 128,
 };
 
 struct pz_text {
@@ -32,10 +33,19 @@ struct pz_value {
 
 /* ---- Starting and stopping ---- */
 
+enum pz_option {
+    PZ_OPTION_OUTPUT,
+    PZ_OPTION_RUN_ID,
+    PZ_OPTION_EVENTS,
+    PZ_OPTION_MAX_SIZE,
+    PZ_OPTION_ONLY,
+    PZ_OPTION_SKIP_START,
+    PZ_OPTIONS
+};
+
+/* As their environment variables spell them. An empty one has its default. */
 struct pz_options {
-    const char *directory;
-    const char *run_id; /* NULL for a new run */
-    const char *events; /* comma-separated; NULL for the default */
+    const char *text[PZ_OPTIONS];
 };
 
 struct pz_error {
@@ -61,7 +71,14 @@ PZ_EXPORT void pz_private_set_enabled(bool enabled);
 
 /* 0 past the limit. */
 PZ_EXPORT uint32_t pz_private_string(struct pz_text text);
-PZ_EXPORT uint32_t pz_private_zone(struct pz_text name, const char *file, uint32_t line);
+PZ_EXPORT uint32_t pz_private_zone(struct pz_text name, const char *file, uint32_t line,
+                                   uint32_t flags);
+
+/* Stops recording a zone, and has readers leave out its calls so far. False if it is too late. */
+PZ_EXPORT bool pz_private_omit(uint32_t zone);
+
+/* Adds `key=value` to what the recording says of the process. */
+PZ_EXPORT void pz_private_note(const char *key, struct pz_text value);
 
 /* Says, once in a recording, that `name` came past a limit. */
 PZ_EXPORT void pz_private_too_many_names(struct pz_text name);
@@ -92,32 +109,75 @@ struct pz_idling {
 };
 PZ_EXPORT struct pz_idling pz_private_idling(void);
 
-/* `context` tells the recorder when to call the hook below: first, and whenever it changes. */
-PZ_EXPORT void pz_private_begin(uint32_t zone, uint64_t key, uint64_t context);
-PZ_EXPORT void pz_private_end(uint32_t zone, uint64_t key);
+/* `context` changes whenever the interpreter may have switched to another task or stack. If it is
+ * not the thread's, these three do nothing and return false: the caller is to bring the thread's
+ * calls up to date, set the context, and try again. */
+PZ_EXPORT bool pz_private_begin(uint32_t zone, uint64_t key, uint64_t context);
+PZ_EXPORT bool pz_private_end(uint32_t zone, uint64_t key, uint64_t context);
+PZ_EXPORT bool pz_private_has_context(uint64_t context);
+
+/* Returns whether the thread has been given a name. */
+PZ_EXPORT bool pz_private_set_context(uint64_t context);
+
 PZ_EXPORT void pz_private_fail(uint32_t zone, uint64_t key, enum pz_status status,
                                const char *exception);
 
-/* The hook runs before the edge, with no lock held. */
-PZ_EXPORT void pz_private_on_new_context(void (*hook)(bool named));
+/* The duration of the call that this thread has just ended, or -1 if it was not recorded. */
+PZ_EXPORT int64_t pz_private_last_duration(uint64_t key);
 
-/* Calls that are open but not running. Start from {0}, and free() `calls` at the end. */
+PZ_EXPORT bool pz_private_is_innermost(uint64_t key);
+
+/* Says that the call with this key, just begun, may stop and go on unseen. */
+PZ_EXPORT void pz_private_unwatch(uint64_t key);
+
+/* ---- Steps and tasks ---- */
+
+/* Calls that are open but not running. Start from {0}. */
 struct pz_suspended {
     struct pz_open_call *calls;
     uint32_t count;
     uint32_t capacity;
     uint64_t recording;
+    uint64_t strays_seen;
 };
 
-/* Takes the call with this key, and all inside it, off the thread. */
+/* A place on the thread's stack; {0} is its bottom. */
+struct pz_mark {
+    uint64_t recording;
+    uint64_t depth;
+    uint64_t call; /* the innermost, or 0 */
+};
+PZ_EXPORT struct pz_mark pz_private_mark(void);
+
+/* Each takes calls off the thread: the one with this key and all inside it, or all above a mark. */
 PZ_EXPORT void pz_private_suspend(uint64_t key, enum pz_suspension how, struct pz_suspended *into);
+PZ_EXPORT void pz_private_suspend_above(struct pz_mark mark, enum pz_suspension how,
+                                        struct pz_suspended *into);
+
+/* With a key, and no calls to resume, it opens an unrecorded call for pz_private_suspend to find.
+ */
 PZ_EXPORT void pz_private_resume(uint32_t zone, uint64_t key, struct pz_suspended *from);
+
+/* Frees calls that will never be resumed, though their ends may still come. */
+PZ_EXPORT void pz_private_abandon(struct pz_suspended *suspended);
+
+struct pz_task {
+    uint64_t id; /* 0 for none */
+    struct pz_task_record record;
+    char name[PZ_MAX_TASK_NAME_BYTES];
+    uint64_t recording; /* that the spawner's id belongs to */
+};
+
+/* Calls that begin from now on belong to this task, and are not inside those of another. */
+PZ_EXPORT void pz_private_set_task(const struct pz_task *task);
 
 /* `kind` is PZ_TAG or PZ_COUNT. */
 PZ_EXPORT void pz_private_annotate(enum pz_kind kind, const struct pz_value *value);
 
 /* A value of type PZ_NONE removes the attribute. */
 PZ_EXPORT void pz_private_set_attr(const struct pz_value *value);
+
+/* An empty name settles for the kernel's. */
 PZ_EXPORT void pz_private_name_thread(struct pz_text name);
 
 #endif

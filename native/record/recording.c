@@ -13,6 +13,7 @@
 #include "record/directory.h"
 #include "record/names.h"
 #include "record/settings.h"
+#include "record/space.h"
 #include "record/state.h"
 #include "record/strays.h"
 #include "record/threads.h"
@@ -22,6 +23,7 @@
  * a process that only loads the library, or that forks in order to exec, leaves nothing behind. */
 static struct pz_settings settings;
 static uint64_t recordings;
+static int64_t warm_at_ns; /* a forked child is as warm as its parent */
 
 static void define_property(const char *key, struct pz_text value)
 {
@@ -37,9 +39,13 @@ static void define_process(void)
     char text[4000] = "";
     gethostname(text, HOST_NAME_MAX);
     define_property("host", pz_text_of(text));
-    define_property("run", pz_text_of(settings.run_id));
+    define_property("run", pz_text_of(settings.text[PZ_OPTION_RUN_ID]));
     define_property("clock", pz_text_of(pz_clock_name()));
     define_property("perfzone", pz_text_of(PZ_VERSION));
+
+    define_property("only", pz_text_of(settings.text[PZ_OPTION_ONLY]));
+    define_property("skip-start",
+                    pz_text_of(settings.skip_ns ? settings.text[PZ_OPTION_SKIP_START] : ""));
 
     int fd = open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
     if (fd >= 0) {
@@ -56,21 +62,23 @@ static void define_process(void)
 static bool open_file(struct pz_error *error)
 {
     static bool calibrated;
-    if (!pz_directory_claim(settings.directory, settings.run_id, error))
+    if (!pz_directory_claim(settings.text[PZ_OPTION_OUTPUT], settings.text[PZ_OPTION_RUN_ID],
+                            error))
         return false;
     struct pz_area first;
-    int number = pz_file_create(settings.directory, &first);
+    int number = pz_file_create(settings.text[PZ_OPTION_OUTPUT], &first);
     if (number)
-        return pz_refuse(error, number, "cannot create a file in %.900s: %s", settings.directory,
-                         strerror(number));
+        return pz_refuse(error, number, "cannot create a file in %.900s: %s",
+                         settings.text[PZ_OPTION_OUTPUT], strerror(number));
     if (!calibrated)
         pz_clock_calibrate();
     calibrated = true;
     recordings++;
     pz_warnings_reset();
+    pz_space_open(settings.max_bytes);
     pz_definitions_open(first);
     define_process();
-    pz_define_all_names();
+    pz_define_all_names(settings.text[PZ_OPTION_ONLY]);
     pz_definitions_flush();
     return true;
 }
@@ -78,11 +86,34 @@ static bool open_file(struct pz_error *error)
 static bool ensure_file(void)
 {
     struct pz_error error;
-    if (pz_epoch & PZ_EPOCH_RECORDING && !pz_file_is_open() && !open_file(&error)) {
-        pz_warn("not recording: %s", error.message);
-        pz_announce(0, PZ_EPOCH_RECORDING);
+    if (pz_epoch & PZ_EPOCH_RECORDING && !pz_file_is_open()) {
+        bool over = pz_directory_is_over(settings.text[PZ_OPTION_OUTPUT]);
+        if (over || !open_file(&error)) {
+            if (!over)
+                pz_warn("not recording: %s", error.message);
+            pz_announce(0, PZ_EPOCH_RECORDING);
+        }
     }
     return pz_file_is_open();
+}
+
+static void announce_start(void)
+{
+    pz_store(&warm_at_ns, settings.skip_ns ? pz_system_monotonic_ns() + settings.skip_ns : 0);
+    pz_announce(PZ_EPOCH_RECORDING, 0);
+}
+
+bool pz_recording_is_warm(void)
+{
+    return !pz_load(&warm_at_ns) || pz_system_monotonic_ns() >= pz_load(&warm_at_ns);
+}
+
+void pz_recording_admit(struct pz_thread *thread)
+{
+    thread->warming = !pz_recording_is_warm();
+    bool plain = thread->epoch & PZ_EPOCH_RECORDING && !(thread->epoch & PZ_EPOCH_DISABLED) &&
+                 !thread->dropping && !thread->warming;
+    thread->fast_epoch = plain ? thread->epoch : 0;
 }
 
 static bool catch_up(struct pz_thread *thread)
@@ -95,8 +126,7 @@ static bool catch_up(struct pz_thread *thread)
     if (recording && pz_attrs_changed(thread) && pz_chunk_reserve(thread, pz_attrs_words()))
         pz_attrs_put(thread, true);
     thread->epoch = pz_epoch;
-    bool plain = recording && !thread->dropping && !(thread->epoch & PZ_EPOCH_DISABLED);
-    thread->fast_epoch = plain ? thread->epoch : 0;
+    pz_recording_admit(thread);
     pz_unlock();
     pz_stall_end(thread, stall);
     if (recording)
@@ -115,7 +145,7 @@ bool pz_private_claim(const struct pz_options *options, struct pz_error *error)
 {
     struct pz_settings wanted;
     return pz_settings_parse(&wanted, options, error) &&
-           pz_directory_claim(wanted.directory, wanted.run_id, error);
+           pz_directory_claim(wanted.text[PZ_OPTION_OUTPUT], wanted.text[PZ_OPTION_RUN_ID], error);
 }
 
 bool pz_private_start(const struct pz_options *options, struct pz_error *error)
@@ -125,7 +155,7 @@ bool pz_private_start(const struct pz_options *options, struct pz_error *error)
                        ? pz_refuse(error, EBUSY, "a recording is already running")
                        : pz_settings_parse(&settings, options, error) && open_file(error);
     if (started)
-        pz_announce(PZ_EPOCH_RECORDING, 0);
+        announce_start();
     pz_unlock();
     if (started)
         pz_recording_thread(); /* opening counters takes time: spend it before the first zone */
@@ -134,7 +164,8 @@ bool pz_private_start(const struct pz_options *options, struct pz_error *error)
 
 bool pz_private_running(struct pz_options *options)
 {
-    *options = (struct pz_options){settings.directory, settings.run_id, settings.events};
+    for (size_t option = 0; option < PZ_OPTIONS; option++)
+        options->text[option] = settings.text[option];
     return pz_recording_thread();
 }
 
@@ -148,9 +179,21 @@ void pz_private_stop(void)
         pz_threads_retire();
         pz_definitions_flush();
         pz_definitions_release();
+        pz_space_close();
         pz_file_close();
     }
     pz_unlock();
+}
+
+void pz_private_note(const char *key, struct pz_text value)
+{
+    struct pz_stall stall = pz_private_stall();
+    pz_lock();
+    if (ensure_file())
+        define_property(key, value);
+    pz_definitions_flush();
+    pz_unlock();
+    pz_private_stalled(stall);
 }
 
 void pz_private_flush(void)
@@ -176,6 +219,7 @@ static void in_forked_child(void)
 {
     pz_threads_forget_parent();
     pz_definitions_release();
+    pz_space_close();
     pz_file_abandon();
     pz_announce(0, 0);
     pz_unlock();
@@ -191,7 +235,7 @@ __attribute__((constructor)) static void on_load(void)
     pz_lock();
     if (pz_settings_parse(&settings, &options, &error)) {
         pz_settings_export(&settings);
-        pz_announce(PZ_EPOCH_RECORDING, 0);
+        announce_start();
     } else {
         pz_warn("not recording: %s", error.message);
     }

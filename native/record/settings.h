@@ -6,11 +6,13 @@
 
 #include "record/directory.h"
 
+enum { PZ_MAX_OPTION_BYTES = PATH_MAX };
+
 struct pz_settings {
-    char directory[PATH_MAX];
-    char run_id[PZ_MAX_RUN_ID_BYTES + 1];
-    char events[1024];
+    char text[PZ_OPTIONS][PZ_MAX_OPTION_BYTES];
     bool counters;
+    uint64_t max_bytes;
+    int64_t skip_ns;
 };
 
 bool pz_settings_parse(struct pz_settings *settings, const struct pz_options *options,

@@ -50,9 +50,8 @@ struct pz_open_call pz_stack_suspend(struct pz_thread *thread, enum pz_suspensio
     return call;
 }
 
-static void park_innermost(struct pz_thread *thread)
+void pz_stack_park(struct pz_thread *thread, struct pz_open_call call)
 {
-    struct pz_open_call call = pz_stack_suspend(thread, PZ_UNSEEN);
     struct pz_vector *parked = &thread->parked;
     if (parked->count == MAX_PARKED) {
         struct pz_open_call *calls = parked->items;
@@ -65,6 +64,11 @@ static void park_innermost(struct pz_thread *thread)
     struct pz_open_call *place = pz_vector_push(parked, struct pz_open_call);
     if (place)
         *place = call;
+}
+
+static void park_innermost(struct pz_thread *thread)
+{
+    pz_stack_park(thread, pz_stack_suspend(thread, PZ_UNSEEN));
 }
 
 static void put_outcome(struct pz_thread *thread, const struct pz_ending *ending)

@@ -29,6 +29,9 @@ bool pz_stack_end(struct pz_thread *thread, const struct pz_ending *ending);
 /* Takes the innermost call off the stack. */
 struct pz_open_call pz_stack_suspend(struct pz_thread *thread, enum pz_suspension how);
 
+/* Keeps a suspended call for its end to find. */
+void pz_stack_park(struct pz_thread *thread, struct pz_open_call call);
+
 /* Notes that a call of this zone may end in a recording that did not see it begin. */
 extern PZ_HIDDEN bool pz_begun_unseen[PZ_MAX_ZONES];
 

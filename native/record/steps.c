@@ -1,8 +1,9 @@
 /* Calls that run in steps, as generators and coroutines do. Between steps they are off the
  * thread's stack, so they are the parent of nothing and gather no counts. */
 
+#include "record/chunk.h"
 #include "record/recording.h"
-#include "record/stack.h"
+#include "record/strays.h"
 
 static bool reserve(struct pz_thread *thread, struct pz_suspended *suspended, size_t count)
 {
@@ -18,6 +19,19 @@ static bool reserve(struct pz_thread *thread, struct pz_suspended *suspended, si
     return calls;
 }
 
+static void suspend(struct pz_thread *thread, size_t count, enum pz_suspension how,
+                    struct pz_suspended *into)
+{
+    into->count = reserve(thread, into, count) ? (uint32_t)count : 0;
+    into->recording = thread->recording;
+    into->strays_seen = thread->strays_seen;
+    while (count--) {
+        struct pz_open_call call = pz_stack_suspend(thread, how);
+        if (into->count)
+            into->calls[count] = call;
+    }
+}
+
 void pz_private_suspend(uint64_t key, enum pz_suspension how, struct pz_suspended *into)
 {
     struct pz_thread *thread = pz_recording_thread();
@@ -26,17 +40,32 @@ void pz_private_suspend(uint64_t key, enum pz_suspension how, struct pz_suspende
     const struct pz_open_call *outermost = thread->top;
     while (outermost > thread->stack && outermost->key != key)
         outermost--;
-    if (outermost == thread->stack)
-        return;
+    if (outermost > thread->stack)
+        suspend(thread, (size_t)(thread->top - outermost) + 1, how, into);
+}
 
-    size_t count = (size_t)(thread->top - outermost) + 1;
-    into->count = reserve(thread, into, count) ? (uint32_t)count : 0;
-    into->recording = thread->recording;
-    while (count--) {
-        struct pz_open_call call = pz_stack_suspend(thread, how);
-        if (into->count)
-            into->calls[count] = call;
-    }
+struct pz_mark pz_private_mark(void)
+{
+    const struct pz_thread *thread = pz_recording_thread();
+    if (!thread)
+        return (struct pz_mark){0};
+    const struct pz_open_call *recorded = thread->top;
+    while (recorded > thread->stack && !recorded->id)
+        recorded--;
+    return (struct pz_mark){thread->recording, (uint64_t)(thread->top - thread->stack),
+                            recorded->id};
+}
+
+void pz_private_suspend_above(struct pz_mark mark, enum pz_suspension how,
+                              struct pz_suspended *into)
+{
+    struct pz_thread *thread = pz_recording_thread();
+    if (!thread)
+        return;
+    size_t depth = (size_t)(thread->top - thread->stack);
+    size_t base = mark.recording == thread->recording ? mark.depth : 0;
+    if (depth > base)
+        suspend(thread, depth - base, how, into);
 }
 
 static void resume(struct pz_thread *thread, struct pz_open_call call)
@@ -54,14 +83,11 @@ static void resume(struct pz_thread *thread, struct pz_open_call call)
     }
 }
 
-void pz_private_resume(uint32_t zone, uint64_t key, struct pz_suspended *from)
+static void take_back(struct pz_thread *thread, struct pz_suspended *from,
+                      void (*take)(struct pz_thread *, struct pz_open_call))
 {
-    struct pz_thread *thread = pz_recording_thread();
     size_t count = from->count;
     from->count = 0;
-    /* A call that began before the recording still needs a place, to take its children along. */
-    if (thread && !count)
-        resume(thread, (struct pz_open_call){.key = key, .zone = zone});
     for (size_t at = 0; at < count; at++) {
         struct pz_open_call call = from->calls[at];
         if (!thread || from->recording != thread->recording) {
@@ -69,6 +95,59 @@ void pz_private_resume(uint32_t zone, uint64_t key, struct pz_suspended *from)
             call.id = 0;
         }
         if (thread)
-            resume(thread, call);
+            take(thread, call);
+    }
+    /* One of them may have been ended elsewhere meanwhile. */
+    if (thread && count && from->strays_seen < thread->strays_seen) {
+        thread->strays_seen = from->strays_seen;
+        pz_strays_collect(thread);
+    }
+}
+
+void pz_private_resume(uint32_t zone, uint64_t key, struct pz_suspended *from)
+{
+    struct pz_thread *thread = pz_recording_thread();
+    /* A call that began before the recording still needs a place, to take its children along. */
+    if (thread && key && !from->count)
+        resume(thread, (struct pz_open_call){.key = key, .zone = zone});
+    take_back(thread, from, resume);
+}
+
+void pz_private_abandon(struct pz_suspended *suspended)
+{
+    if (suspended->count)
+        take_back(pz_recording_thread(), suspended, pz_stack_park);
+    free(suspended->calls);
+    *suspended = (struct pz_suspended){0};
+}
+
+static bool has_room(struct pz_thread *thread, size_t words)
+{
+    return !thread->dropping &&
+           (thread->cursor + words <= thread->leave.limit || pz_chunk_renew(thread));
+}
+
+void pz_private_unwatch(uint64_t key)
+{
+    struct pz_thread *thread = pz_recording_thread();
+    if (thread && thread->top->key == key && thread->top->id && has_room(thread, 1)) {
+        uint32_t head = pz_load(thread->counters.watched[PZ_RING_FAULTS]);
+        pz_put(thread, pz_short(PZ_UNWATCHED, 0, 0));
+        pz_check_own_faults(thread, head);
+    }
+}
+
+void pz_private_set_task(const struct pz_task *task)
+{
+    struct pz_thread *thread = pz_recording_thread();
+    if (!thread || thread->task.id == task->id)
+        return;
+    thread->task = *task;
+    if (task->recording != thread->recording)
+        thread->task.record.spawner = 0;
+    if (has_room(thread, PZ_TASK_WORDS)) {
+        uint32_t head = pz_load(thread->counters.watched[PZ_RING_FAULTS]);
+        pz_put_task(thread);
+        pz_check_own_faults(thread, head);
     }
 }

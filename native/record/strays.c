@@ -16,7 +16,8 @@ void pz_strays_post(struct pz_thread *thread, struct pz_ending ending)
     strays[posted % pz_length(strays)] = ending;
     pz_store(&posted, posted + 1);
     pz_announce(0, 0);
-    if (!pz_load(&pz_begun_unseen[ending.zone]))
+    /* A generator may be finished by any thread or task, or by the garbage collector. */
+    if (!pz_load(&pz_begun_unseen[ending.zone]) && !(ending.key & PZ_KEY_RESUMABLE))
         pz_warn("zone '%.200s' ended twice, or on another thread than it began on. Such a call "
                 "has no counters",
                 pz_zone_name(ending.zone));
@@ -32,8 +33,14 @@ void pz_strays_collect(struct pz_thread *thread)
         pz_lock();
         if (posted - thread->strays_seen > pz_length(strays))
             thread->strays_seen = posted - pz_length(strays);
-        struct pz_ending ending = strays[thread->strays_seen++ % pz_length(strays)];
+        uint64_t number = thread->strays_seen++;
+        struct pz_ending ending = strays[number % pz_length(strays)];
         pz_unlock();
-        pz_stack_end(thread, &ending);
+        if (ending.key && pz_stack_end(thread, &ending)) {
+            pz_lock();
+            if (posted - number <= pz_length(strays))
+                strays[number % pz_length(strays)].key = 0;
+            pz_unlock();
+        }
     }
 }

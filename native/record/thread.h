@@ -46,6 +46,7 @@ struct pz_thread {
     uint64_t recording; /* which of the process's recordings the rest belongs to, or 0 */
     bool retired;       /* that recording has stopped; under the lock */
     bool dropping;      /* the file is full */
+    bool warming;       /* its calls are left out as warm-up */
     bool switched;      /* during a stall, since the last checkpoint */
 
     struct pz_open_call *stack; /* [0] is no call, so that there always is a top */
@@ -59,6 +60,7 @@ struct pz_thread {
     int64_t stalled_ns; /* not yet written */
     int64_t flushed_at_ns;
 
+    struct pz_task task;
     bool named;
     size_t name_size;
     char name[PZ_MAX_THREAD_NAME_BYTES];
@@ -88,6 +90,14 @@ PZ_INLINE void pz_put_long(struct pz_thread *thread, enum pz_kind kind, uint64_t
     memcpy(cursor + 1, payload, bytes);
     pz_release(cursor, pz_long(kind, words, arg));
     thread->cursor = cursor + words;
+}
+
+enum { PZ_TASK_WORDS = 1 + (sizeof(struct pz_task_record) + PZ_MAX_TASK_NAME_BYTES) / 8 };
+
+static inline void pz_put_task(struct pz_thread *thread)
+{
+    pz_put_long(thread, PZ_TASK, thread->task.id, &thread->task.record,
+                sizeof thread->task.record + thread->task.record.name_bytes);
 }
 
 static inline size_t pz_value_words(const struct pz_value *value)

@@ -103,6 +103,7 @@ void pz_thread_join(struct pz_thread *thread, uint64_t recording, bool with_coun
     thread->index = threads_joined++;
     thread->chunks = thread->cpu_record = thread->context = 0;
     thread->stalled_ns = 0;
+    thread->task = (struct pz_task){0};
     thread->enter.ticks = thread->leave.ticks = 0;
     if (!thread->named && !prctl(PR_GET_NAME, thread->name))
         thread->name_size = strlen(thread->name);
@@ -166,6 +167,10 @@ void pz_private_name_thread(struct pz_text name)
     struct pz_thread *thread = pz_thread_own();
     if (!thread)
         return;
+    if (!name.size) {
+        thread->named = true;
+        return;
+    }
     name = pz_text_cut(name, sizeof thread->name);
     struct pz_stall stall = pz_stall_begin(thread);
     pz_lock();

@@ -12,7 +12,14 @@ void pz_warn(const char *format, ...) PZ_PRINTF(1);
 
 /* For a limit that can be hit on every call: whether a warning about it is still worth the lock,
  * which this alone does not need. */
-enum pz_limit { PZ_LIMIT_NAMES, PZ_LIMIT_DEPTH, PZ_LIMIT_TAG, PZ_LIMIT_NULL_NAME, PZ_LIMITS };
+enum pz_limit {
+    PZ_LIMIT_NAMES,
+    PZ_LIMIT_DEPTH,
+    PZ_LIMIT_TAG,
+    PZ_LIMIT_NULL_NAME,
+    PZ_LIMIT_SIZE,
+    PZ_LIMITS
+};
 bool pz_first_time_past(enum pz_limit limit);
 
 /* Reports why the file stopped growing. */

@@ -1,6 +1,6 @@
 #include "replay/calls.h"
 
-static struct pz_counts *counts_of(struct pz_replay *replay, struct pz_replayed *call)
+struct pz_counts *pz_call_counts(struct pz_replay *replay, struct pz_replayed *call)
 {
     if (!call->counts && (call->counts = pz_pool_take(&replay->counts)))
         memset(call->counts, 0, replay->counts.item_bytes);
@@ -11,7 +11,7 @@ static struct pz_counts *counts_of(struct pz_replay *replay, struct pz_replayed 
 void pz_call_count(struct pz_replay *replay, struct pz_replayed_thread *thread, size_t slot,
                    uint64_t increase)
 {
-    struct pz_counts *counts = counts_of(replay, thread->top);
+    struct pz_counts *counts = pz_call_counts(replay, thread->top);
     if (counts)
         counts->values[slot] += increase;
 }
@@ -22,8 +22,8 @@ static void leave_host(struct pz_replay *replay, struct pz_replayed *call, uint6
     call->host = NULL;
     if (!host || --host->guests)
         return;
-    host->covered_ns += pz_less(now_ns, host->covered_since_ns);
-    if (host->flags & PZ_CALL_ENDED)
+    host->is.covered_ns += pz_less(now_ns, host->is.covered_since_ns);
+    if (host->is.flags & PZ_CALL_ENDED)
         pz_pool_give(&replay->calls, host);
 }
 
@@ -31,7 +31,7 @@ static struct pz_replayed *end_step(struct pz_replay *replay, struct pz_replayed
 {
     struct pz_replayed *call = thread->top;
     thread->top = call->below;
-    if (thread->missing && counts_of(replay, call))
+    if (thread->missing && pz_call_counts(replay, call))
         call->counts->missing |= thread->missing;
     size_t width = pz_counts_width(replay);
     for (size_t slot = 0; call->counts && slot < width; slot++) {
@@ -46,24 +46,25 @@ static struct pz_replayed *end_step(struct pz_replay *replay, struct pz_replayed
 
 static void end_pause(struct pz_replayed *call, uint64_t now_ns)
 {
-    uint64_t paused_ns = pz_less(now_ns, call->paused_since_ns);
-    call->paused_ns += paused_ns;
-    if (call->suspension == PZ_YIELDS)
-        call->yielded_ns += paused_ns;
+    uint64_t paused_ns = pz_less(now_ns, call->is.paused_since_ns);
+    call->is.paused_ns += paused_ns;
+    if (call->is.suspension == PZ_YIELDS)
+        call->is.yielded_ns += paused_ns;
 }
 
+/* `in_place` if it was running on this thread until it ended. */
 static void finish(struct pz_replay *replay, struct pz_replayed_thread *thread,
-                   struct pz_replayed *call, uint64_t end_ns)
+                   struct pz_replayed *call, uint64_t end_ns, bool in_place)
 {
-    uint64_t duration_ns = pz_less(end_ns, call->start_ns);
+    uint64_t duration_ns = pz_less(end_ns, call->is.start_ns);
     if (call->guests)
-        call->covered_ns += pz_less(end_ns, call->covered_since_ns);
+        call->is.covered_ns += pz_less(end_ns, call->is.covered_since_ns);
     struct pz_result result = {
         .status = pz_min(pz_b_of(thread->outcome), PZ_UNFINISHED),
         .exception = pz_a_of(thread->outcome),
         .duration_ns = duration_ns,
-        .self_ns = pz_less(pz_less(duration_ns, call->yielded_ns), call->covered_ns),
-        .active_ns = pz_less(duration_ns, call->paused_ns),
+        .self_ns = pz_less(pz_less(duration_ns, call->is.yielded_ns), call->is.covered_ns),
+        .active_ns = pz_less(duration_ns, call->is.paused_ns),
     };
     thread->outcome = 0;
     if (call->counts) {
@@ -71,43 +72,44 @@ static void finish(struct pz_replay *replay, struct pz_replayed_thread *thread,
         result.counts = call->counts->values + pz_counts_width(replay);
         result.stall_ns = result.counts[replay->catalog->events];
     }
-    if (call->flags & (PZ_CALL_UNSEEN | PZ_CALL_BROKEN) || result.status == PZ_UNFINISHED)
+    if (call->is.flags & (PZ_CALL_UNSEEN | PZ_CALL_BROKEN) || result.status == PZ_UNFINISHED)
         result.missing = UINT64_MAX;
-    if (!(call->flags & PZ_CALL_HIDDEN) && !replay->sink->end(replay->sink, thread, call, &result))
+    if (!(call->is.flags & PZ_CALL_HIDDEN) &&
+        !replay->sink->end(replay->sink, in_place ? thread : NULL, call, &result))
         replay->out_of_memory = true;
 
     leave_host(replay, call, end_ns);
     if (call->counts)
         pz_pool_give(&replay->counts, call->counts);
-    call->flags |= PZ_CALL_ENDED;
+    call->is.flags |= PZ_CALL_ENDED;
     if (!call->guests)
         pz_pool_give(&replay->calls, call);
 }
 
 void pz_call_end_slowly(struct pz_replay *replay, struct pz_replayed_thread *thread)
 {
-    finish(replay, thread, end_step(replay, thread), thread->now_ns);
+    finish(replay, thread, end_step(replay, thread), thread->now_ns, true);
 }
 
 void pz_call_end_paused(struct pz_replay *replay, struct pz_replayed_thread *thread,
                         struct pz_replayed *call, uint64_t end_ns)
 {
     end_pause(call, end_ns);
-    finish(replay, thread, call, end_ns);
+    finish(replay, thread, call, end_ns, false);
 }
 
 void pz_call_suspend(struct pz_replay *replay, struct pz_replayed_thread *thread,
                      enum pz_suspension how)
 {
     struct pz_replayed *call = end_step(replay, thread);
-    call->steps++;
-    call->suspension = how;
-    call->paused_since_ns = thread->now_ns;
+    call->is.steps++;
+    call->is.suspension = how;
+    call->is.paused_since_ns = thread->now_ns;
     if (how == PZ_YIELDS)
         leave_host(replay, call, thread->now_ns);
     else if (how != PZ_AWAITS)
-        call->flags |= PZ_CALL_UNSEEN;
-    if (!pz_map_put(&replay->paused, call->id, call))
+        call->is.flags |= PZ_CALL_UNSEEN;
+    if (!pz_map_put(&replay->paused, call->is.id, call))
         replay->out_of_memory = true;
 }
 
@@ -116,9 +118,11 @@ void pz_call_resume(struct pz_replay *replay, struct pz_replayed_thread *thread,
 {
     end_pause(call, thread->now_ns);
     call->below = thread->top;
-    if (call->host != call->below) {
+    call->is.task = thread->task;
+    struct pz_replayed *host = pz_call_around(thread);
+    if (call->host != host && !(call->is.flags & PZ_CALL_OMITTED)) {
         leave_host(replay, call, thread->now_ns);
-        pz_call_visit(call, call->below, thread->now_ns);
+        pz_call_visit(call, host, thread->now_ns);
     }
     thread->top = call;
 }

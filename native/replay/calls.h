@@ -2,8 +2,8 @@
  *
  * Counts go to the innermost call, and pass to the one below when it ends or pauses.
  *
- * Self time is what no guest covers. A call is the guest of the one it runs on top of. It stays
- * so while it awaits, when guests can overlap, but not while it has yielded:
+ * Self time is what no guest covers. A call is the guest of the one of its task that it runs on
+ * top of. It stays so while it awaits, when guests can overlap, but not while it has yielded:
  *
  *     host       |=========================================|
  *     awaits        |==|. . . . .|==|
@@ -26,6 +26,9 @@ static inline size_t pz_counts_width(const struct pz_replay *replay)
     return replay->catalog->events + 1;
 }
 
+/* NULL without memory. */
+struct pz_counts *pz_call_counts(struct pz_replay *replay, struct pz_replayed *call);
+
 /* Adds to the innermost call. `slot` is an event, or one past the last for the stall. */
 void pz_call_count(struct pz_replay *replay, struct pz_replayed_thread *thread, size_t slot,
                    uint64_t increase);
@@ -44,7 +47,26 @@ PZ_INLINE void pz_call_visit(struct pz_replayed *call, struct pz_replayed *host,
 {
     call->host = host;
     if (!host->guests++)
-        host->covered_since_ns = now_ns;
+        host->is.covered_since_ns = now_ns;
+}
+
+/* The call that anything now beginning on the thread is inside; its base if there is none. */
+PZ_INLINE struct pz_replayed *pz_call_around(struct pz_replayed_thread *thread)
+{
+    struct pz_replayed *call = thread->top;
+    while (pz_unlikely(call->is.flags & PZ_CALL_OMITTED))
+        call = call->below;
+    return pz_likely(call->is.task == thread->task) ? call : &thread->base;
+}
+
+PZ_INLINE uint32_t pz_call_visibility(const struct pz_replay *replay, uint32_t zone,
+                                      uint64_t start_ns)
+{
+    if (pz_unlikely(replay->catalog->omits) &&
+        pz_catalog_find(replay->catalog, PZ_DEFINE_OMITTED, zone))
+        return PZ_CALL_HIDDEN | PZ_CALL_OMITTED;
+    return start_ns < replay->window.from_ns || start_ns > replay->window.to_ns ? PZ_CALL_HIDDEN
+                                                                                : 0;
 }
 
 /* NULL without memory. */
@@ -52,28 +74,32 @@ PZ_INLINE struct pz_replayed *pz_call_begin(struct pz_replay *replay,
                                             struct pz_replayed_thread *thread, uint32_t zone,
                                             uint64_t id, uint64_t start_ns, uint32_t flags)
 {
-    struct pz_replayed *call = pz_pool_take(&replay->calls), *below = thread->top;
+    struct pz_replayed *call = pz_pool_take(&replay->calls), *host = pz_call_around(thread);
     if (pz_unlikely(!call)) {
         replay->out_of_memory = true;
         return NULL;
     }
-    const struct pz_replayed *parent = below->flags & PZ_CALL_HIDDEN ? NULL : below;
-    if (pz_unlikely(start_ns < replay->window.from_ns || start_ns > replay->window.to_ns))
-        flags |= PZ_CALL_HIDDEN;
-    call->below = below;
+    const struct pz_replayed *parent = host->is.flags & PZ_CALL_HIDDEN ? NULL : host;
+    flags |= pz_call_visibility(replay, zone, start_ns);
+    call->below = thread->top;
     call->counts = NULL;
-    call->id = id;
-    call->start_ns = start_ns;
-    call->covered_ns = call->paused_ns = call->yielded_ns = call->steps = 0;
-    call->zone = zone;
-    call->depth = parent ? parent->depth + 1 : 0;
+    call->notes = call->host = NULL;
     call->guests = 0;
-    call->flags = flags;
-    pz_call_visit(call, below, start_ns);
+    call->is.id = id;
+    call->is.parent_id = parent ? parent->is.id : 0;
+    call->is.thread = thread->index;
+    call->is.task = thread->task;
+    call->is.start_ns = start_ns;
+    call->is.covered_ns = call->is.paused_ns = call->is.yielded_ns = call->is.steps = 0;
+    call->is.zone = zone;
+    call->is.depth = parent ? parent->is.depth + 1 : 0;
+    call->is.flags = flags;
+    if (pz_likely(!(flags & PZ_CALL_OMITTED)))
+        pz_call_visit(call, host, start_ns);
     thread->top = call;
     if (pz_likely(!(flags & PZ_CALL_HIDDEN)) &&
         pz_unlikely(!replay->sink->begin(replay->sink, thread, call, parent))) {
-        call->flags |= PZ_CALL_HIDDEN;
+        call->is.flags |= PZ_CALL_HIDDEN;
         replay->out_of_memory = true;
     }
     return call;
@@ -82,22 +108,22 @@ PZ_INLINE struct pz_replayed *pz_call_begin(struct pz_replay *replay,
 /* Most calls ran in one step, with nothing counted and no guest left behind. */
 PZ_INLINE void pz_call_end(struct pz_replay *replay, struct pz_replayed_thread *thread)
 {
-    struct pz_replayed *call = thread->top, *below = call->below;
-    if (pz_unlikely((uintptr_t)call->counts | call->flags | call->guests | call->steps |
-                    thread->outcome)) {
+    struct pz_replayed *call = thread->top, *host = call->host;
+    if (pz_unlikely((uintptr_t)call->counts | call->is.flags | call->guests | call->is.steps |
+                    thread->outcome | !host)) {
         pz_call_end_slowly(replay, thread);
         return;
     }
-    uint64_t duration_ns = thread->now_ns - call->start_ns;
+    uint64_t duration_ns = thread->now_ns - call->is.start_ns;
     struct pz_result result = {.duration_ns = duration_ns,
-                               .self_ns = pz_less(duration_ns, call->covered_ns),
+                               .self_ns = pz_less(duration_ns, call->is.covered_ns),
                                .active_ns = duration_ns,
                                .missing = thread->missing};
     if (pz_unlikely(!replay->sink->end(replay->sink, thread, call, &result)))
         replay->out_of_memory = true;
-    if (!--below->guests)
-        below->covered_ns += thread->now_ns - below->covered_since_ns;
-    thread->top = below;
+    if (!--host->guests)
+        host->is.covered_ns += thread->now_ns - host->is.covered_since_ns;
+    thread->top = call->below;
     pz_pool_give(&replay->calls, call);
 }
 

@@ -15,7 +15,7 @@ static bool is_sound(const uint64_t *at, size_t room)
            at[words - 1] == pz_checksum(record, words - 2, *at);
 }
 
-static bool add(struct pz_catalog *catalog, const uint64_t *at)
+bool pz_catalog_add(struct pz_catalog *catalog, const uint64_t *at)
 {
     const struct pz_definition_record *record = (const void *)(at + 1);
     struct pz_definition *definition = malloc(sizeof *definition + record->text_bytes);
@@ -35,6 +35,7 @@ static bool add(struct pz_catalog *catalog, const uint64_t *at)
         catalog->off_cpu_events |= (uint64_t)(record->fields[0] == PZ_ROLE_OFF_CPU)
                                    << definition->id;
     }
+    catalog->omits |= definition->kind == PZ_DEFINE_OMITTED;
     return pz_map_put(&catalog->by_id, key_of(definition->kind, definition->id), definition);
 }
 
@@ -44,7 +45,7 @@ bool pz_catalog_add_block(struct pz_catalog *catalog, const uint64_t *words)
     bool after_zero = false, sound_so_far = true;
     for (size_t at = PZ_HEADER_WORDS; at < PZ_BLOCK_WORDS;) {
         if (is_sound(words + at, PZ_BLOCK_WORDS - at)) {
-            if (!add(catalog, words + at))
+            if (!pz_catalog_add(catalog, words + at))
                 return false;
             sound_so_far &= !after_zero;
             at += pz_words_of(words[at]);
@@ -76,4 +77,5 @@ void pz_catalog_free(struct pz_catalog *catalog)
         free(pz_vector_at(&catalog->definitions, void *, at));
     pz_vector_free(&catalog->definitions);
     pz_map_free(&catalog->by_id);
+    *catalog = (struct pz_catalog){0};
 }

@@ -19,8 +19,12 @@ struct pz_catalog {
     struct pz_map by_id;
     uint32_t events;
     uint64_t off_cpu_events; /* a bit for each event with that role */
+    bool omits;              /* some zone */
     bool damaged;
 };
+
+/* Takes one definition on trust. False without memory. */
+bool pz_catalog_add(struct pz_catalog *catalog, const uint64_t *at);
 
 /* Takes the definitions that pass their checksums. False without memory. */
 bool pz_catalog_add_block(struct pz_catalog *catalog, const uint64_t *words);

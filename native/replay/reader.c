@@ -11,10 +11,18 @@ enum { SNAPSHOT_TRIES = 100 };
 
 struct entry {
     uint64_t serial;
+    uint64_t ordinal;
     uint32_t block;
     uint32_t home;
     uint64_t *snapshot; /* of a block that a thread is writing to */
 };
+
+/* The blocks that hold no events. */
+struct others {
+    struct pz_vector definitions, digests; /* entries */
+};
+
+enum pass { HOMES = 1, THE_REST = 2 };
 
 /* What lies past the end of the file reads as zeros. */
 static bool read_at(const struct pz_reader *reader, uint32_t block, void *into, size_t bytes)
@@ -77,31 +85,91 @@ static bool take_snapshot(struct pz_reader *reader, struct entry *entry)
     return true;
 }
 
-static bool list_block(struct pz_reader *reader, uint32_t block, struct pz_vector *definitions,
-                       bool with_homes)
+static bool list_block(struct pz_reader *reader, uint32_t block, struct others *others,
+                       enum pass pass)
 {
     struct pz_block_header header;
     if (!read_at(reader, block, &header, sizeof header))
         return false;
-    if (header.magic != PZ_BLOCK_MAGIC) {
+    struct pz_vector *list = header.magic != PZ_BLOCK_MAGIC        ? NULL
+                             : header.kind == PZ_BLOCK_EVENTS      ? &reader->entries
+                             : header.kind == PZ_BLOCK_DEFINITIONS ? &others->definitions
+                             : header.kind == PZ_BLOCK_DIGEST      ? &others->digests
+                                                                   : NULL;
+    if (!list) {
         /* A process can die between reserving a block and starting it. */
         bool unstarted = !header.magic && !reader->closed;
         reader->damaged |= !unstarted && !reader->live && block < reader->progress.blocks;
-    } else if (header.kind == PZ_BLOCK_DEFINITIONS) {
-        uint32_t *place = pz_vector_push(definitions, uint32_t);
-        if (!place)
+        return true;
+    }
+    bool is_home = list == &reader->entries && header.home == block;
+    if (!(pass & (is_home ? HOMES : THE_REST)))
+        return true;
+    struct entry *entry = pz_vector_push(list, struct entry);
+    if (!entry)
+        return false;
+    *entry = (struct entry){header.serial, is_home ? 0 : header.ordinal, block, header.home, NULL};
+    return !reader->live || !is_home || take_snapshot(reader, entry);
+}
+
+static int by_serial_and_home(const void *left, const void *right)
+{
+    const struct entry *a = left, *b = right;
+    if (a->serial != b->serial)
+        return a->serial < b->serial ? -1 : 1;
+    return (a->home > b->home) - (a->home < b->home);
+}
+
+/* Leaves no words unless all the parts are there, in order and sound. */
+static bool read_digest(struct pz_reader *reader, const struct entry *parts, size_t count)
+{
+    const struct pz_block_header *header = (const void *)reader->buffer;
+    for (size_t part = 0; part < count; part++) {
+        if (!read_at(reader, parts[part].block, reader->buffer, PZ_BLOCK_BYTES))
             return false;
-        *place = block;
-    } else if (header.kind == PZ_BLOCK_EVENTS && (with_homes || header.home != block)) {
-        struct entry *entry = pz_vector_push(&reader->entries, struct entry);
-        if (!entry)
+        size_t used = pz_verified_words(reader->buffer);
+        if (!used || used != header->used || header->kind != PZ_BLOCK_DIGEST ||
+            header->serial != parts->serial || header->home != part || header->ordinal != count) {
+            reader->digest.count = 0;
+            break;
+        }
+        if (!pz_words_add(&reader->digest, reader->buffer + PZ_HEADER_WORDS,
+                          used - PZ_HEADER_WORDS))
             return false;
-        *entry = (struct entry){header.serial, block, header.home, NULL};
-        return !reader->live || header.home != block || take_snapshot(reader, entry);
-    } else {
-        reader->damaged |= !reader->live && block < reader->progress.blocks;
     }
     return true;
+}
+
+static bool read_newest_digest(struct pz_reader *reader, const struct pz_vector *list)
+{
+    struct entry *parts = list->items;
+    if (parts)
+        qsort(parts, list->count, sizeof *parts, by_serial_and_home);
+    for (size_t end = list->count, first = end; end && !reader->digest.count; end = first) {
+        while (first && parts[first - 1].serial == parts[end - 1].serial)
+            first--;
+        if (!read_digest(reader, parts + first, end - first))
+            return false;
+    }
+    return true;
+}
+
+/* Drops the copies that the digest stands for, and checks that the others are all there. */
+static void forget_folded_copies(struct pz_reader *reader)
+{
+    struct pz_records digest = pz_records_in(&reader->digest);
+    const uint64_t *first = pz_records_next(&digest);
+    const struct pz_digest_record *record = first ? pz_payload(first, sizeof *record) : NULL;
+    uint64_t folded = record ? record->copies : 0, found = 0;
+    struct entry *entries = reader->entries.items;
+    size_t kept = 0;
+    for (size_t at = 0; at < reader->entries.count; at++) {
+        found += entries[at].ordinal > folded && entries[at].ordinal <= reader->progress.copies;
+        if (!entries[at].ordinal || entries[at].ordinal > folded)
+            entries[kept++] = entries[at];
+    }
+    reader->entries.count = kept;
+    reader->damaged |= found != pz_less(reader->progress.copies, folded);
 }
 
 /* While a file is live, each thread's history stops at the snapshot of its block. */
@@ -127,7 +195,7 @@ static int in_written_order(const void *left, const void *right)
     const struct entry *a = left, *b = right;
     if (a->serial != b->serial)
         return a->serial < b->serial ? -1 : 1;
-    return (a->block > b->block) - (a->block < b->block);
+    return (a->block != a->home) - (b->block != b->home);
 }
 
 static void order_entries(struct pz_reader *reader)
@@ -151,7 +219,7 @@ static void order_entries(struct pz_reader *reader)
 static bool read_definitions(struct pz_reader *reader, const struct pz_vector *blocks)
 {
     for (size_t at = 0; at <= blocks->count; at++) {
-        uint32_t block = at ? pz_vector_at(blocks, uint32_t, at - 1) : 0;
+        uint32_t block = at ? pz_vector_at(blocks, struct entry, at - 1).block : 0;
         if (!read_at(reader, block, reader->buffer, PZ_BLOCK_BYTES) ||
             !pz_catalog_add_block(&reader->catalog, reader->buffer))
             return false;
@@ -160,26 +228,30 @@ static bool read_definitions(struct pz_reader *reader, const struct pz_vector *b
     return true;
 }
 
-static bool list_blocks(struct pz_reader *reader)
+static bool list_pass(struct pz_reader *reader, struct others *others, enum pass pass)
 {
-    struct pz_vector definitions = {0};
-    uint64_t bytes;
-    uint32_t block = 1;
+    uint64_t bytes, least = reader->live ? PZ_BLOCK_BYTES : sizeof(struct pz_block_header);
     bool ok = file_bytes(reader, &bytes);
     if (ok && !reader->live)
         reader->damaged |= bytes < (uint64_t)reader->progress.blocks * PZ_BLOCK_BYTES;
-    uint64_t least = reader->live ? PZ_BLOCK_BYTES : sizeof(struct pz_block_header);
-    for (; ok && (uint64_t)block * PZ_BLOCK_BYTES + least <= bytes; block++)
-        ok = list_block(reader, block, &definitions, true);
-    if (ok && reader->live) {
-        ok = file_bytes(reader, &bytes);
-        for (; ok && block < bytes / PZ_BLOCK_BYTES; block++)
-            ok = list_block(reader, block, &definitions, false);
-        ok = ok && forget_newer_copies(reader);
-    }
+    for (uint32_t block = 1; ok && (uint64_t)block * PZ_BLOCK_BYTES + least <= bytes; block++)
+        ok = list_block(reader, block, others, pass);
+    return ok;
+}
+
+static bool list_blocks(struct pz_reader *reader)
+{
+    struct others others = {0};
+    bool ok = reader->live
+                  ? list_pass(reader, &others, HOMES) && list_pass(reader, &others, THE_REST)
+                  : list_pass(reader, &others, HOMES | THE_REST);
+    ok = ok && read_newest_digest(reader, &others.digests);
+    forget_folded_copies(reader);
+    ok = ok && (!reader->live || forget_newer_copies(reader));
     order_entries(reader);
-    ok = ok && read_definitions(reader, &definitions);
-    pz_vector_free(&definitions);
+    ok = ok && read_definitions(reader, &others.definitions);
+    pz_vector_free(&others.definitions);
+    pz_vector_free(&others.digests);
     return ok;
 }
 
@@ -217,22 +289,11 @@ void pz_reader_close(struct pz_reader *reader)
     for (size_t at = 0; at < reader->entries.count; at++)
         free(pz_vector_at(&reader->entries, struct entry, at).snapshot);
     pz_vector_free(&reader->entries);
+    pz_vector_free(&reader->digest);
     pz_catalog_free(&reader->catalog);
     free(reader->buffer);
     if (reader->fd >= 0)
         close(reader->fd);
-}
-
-static size_t verified_words(const uint64_t *words)
-{
-    const struct pz_block_header *header = (const void *)words;
-    if (header->used < PZ_HEADER_WORDS || header->used > PZ_BLOCK_WORDS)
-        return PZ_HEADER_WORDS;
-    size_t section = 0;
-    while (section * PZ_SECTION_WORDS < header->used &&
-           header->checksums[section] == pz_section_checksum(header, words, section))
-        section++;
-    return pz_max(PZ_HEADER_WORDS, pz_min(section * PZ_SECTION_WORDS, header->used));
 }
 
 bool pz_reader_block(struct pz_reader *reader, size_t index, struct pz_block *block)
@@ -245,9 +306,12 @@ bool pz_reader_block(struct pz_reader *reader, size_t index, struct pz_block *bl
     *block = (struct pz_block){entry->serial, words, PZ_BLOCK_WORDS};
     /* Only a block that its thread never finished has no checksums. */
     if (header->used || reader->closed || entry->home != entry->block) {
-        block->used = verified_words(words);
-        reader->damaged |=
-            block->used != header->used && (entry->block < reader->progress.blocks || reader->live);
+        /* At the size limit, the writer of a live file may have reused the block by now. */
+        bool same = header->serial == entry->serial && header->kind == PZ_BLOCK_EVENTS;
+        size_t verified = same ? pz_verified_words(words) : 0;
+        block->used = pz_max(verified, PZ_HEADER_WORDS);
+        reader->damaged |= (!verified || verified != header->used) &&
+                           (entry->block < reader->progress.blocks || reader->live);
     }
     return true;
 }

@@ -6,7 +6,7 @@
 #ifndef PZ_READER_H
 #define PZ_READER_H
 
-#include "replay/catalog.h"
+#include "replay/replay.h"
 
 enum pz_read_status {
     PZ_READ_OK,
@@ -23,24 +23,19 @@ struct pz_reader {
     bool live;    /* its process is still writing */
     bool damaged; /* something in it had to be left out */
     struct pz_catalog catalog;
+    struct pz_vector digest; /* the words of the newest whole one; none if nothing was folded */
 
     int fd;
     struct pz_vector entries; /* the event blocks */
     uint64_t *buffer;
 };
 
-/* The records of an event block that can be believed. Valid until the next read. */
-struct pz_block {
-    uint64_t serial;
-    const uint64_t *words;
-    size_t used;
-};
-
 /* Call pz_reader_close whatever this returns. */
 enum pz_read_status pz_reader_open(struct pz_reader *reader, const char *path);
 void pz_reader_close(struct pz_reader *reader);
 
-/* `index` is below entries.count. False, with errno, if the file cannot be read. */
+/* `index` is below entries.count, and the block is valid until the next read. False, with errno, if
+ * the file cannot be read. */
 bool pz_reader_block(struct pz_reader *reader, size_t index, struct pz_block *block);
 
 #endif

@@ -10,10 +10,10 @@ static void lose_track(struct pz_replay *replay, struct pz_replayed_thread *thre
 /* A call that stands for several unlisted ones has no id, and counts them in `steps`. */
 static bool leave_unlisted(struct pz_replay *replay, struct pz_replayed_thread *thread)
 {
-    if (thread->top->id || thread->top == &thread->base)
+    if (thread->top->is.id || thread->top == &thread->base)
         return false;
     thread->outcome = 0;
-    if (!--thread->top->steps)
+    if (!--thread->top->is.steps)
         pz_call_end_slowly(replay, thread);
     return true;
 }
@@ -26,7 +26,7 @@ static bool resume(struct pz_replay *replay, struct pz_replayed_thread *thread,
     if (edge == records->end || pz_kind_of(*edge) != PZ_RESUME || !record->id)
         return true;
     struct pz_replayed *call = pz_map_get(&replay->paused, record->id);
-    if (patient && (!call || call->steps < record->steps))
+    if (patient && (!call || call->is.steps < record->steps))
         return false;
 
     thread->now_ns += pz_b_of(*edge);
@@ -35,12 +35,12 @@ static bool resume(struct pz_replay *replay, struct pz_replayed_thread *thread,
         pz_call_resume(replay, thread, call);
     } else if ((call = pz_call_begin(replay, thread, pz_a_of(*edge), record->id,
                                      (uint64_t)record->start_ns, PZ_CALL_BROKEN))) {
-        if (call->host->guests == 1)
-            call->host->covered_since_ns = thread->now_ns;
+        if (call->host && call->host->guests == 1)
+            call->host->is.covered_since_ns = thread->now_ns;
     }
-    if (call && call->steps != record->steps) {
-        call->flags |= PZ_CALL_BROKEN;
-        call->steps = record->steps;
+    if (call && call->is.steps != record->steps) {
+        call->is.flags |= PZ_CALL_BROKEN;
+        call->is.steps = record->steps;
     }
     return true;
 }
@@ -56,19 +56,42 @@ static bool end_parked(struct pz_replay *replay, struct pz_replayed_thread *thre
     return call || !patient;
 }
 
-static void take_value(struct pz_replay *replay, struct pz_replayed_thread *thread,
-                       const uint64_t *at, size_t words)
+static void take_task(struct pz_replay *replay, struct pz_replayed_thread *thread,
+                      const uint64_t *record)
 {
-    uint64_t arg = pz_arg_of(*at);
-    struct pz_replayed_value value = {arg & PZ_MAX_ID, arg >> 24 & 0xff, at[1],
-                                      (const char *)(at + 2)};
-    if (value.type > PZ_TEXT || (value.type == PZ_TEXT && value.bits > (words - 2) * 8))
-        return;
+    thread->task = pz_arg_of(*record);
+    thread->task_changes++;
+    thread->task_record.count = 0;
+    if (thread->task)
+        replay->out_of_memory |= !pz_words_add(&thread->task_record, record, pz_words_of(*record));
+}
+
+static void take_attribute(struct pz_replay *replay, struct pz_replayed_thread *thread,
+                           const uint64_t *record)
+{
+    struct pz_vector *attributes = &thread->attributes;
+    struct pz_records known = pz_records_in(attributes);
+    for (const uint64_t *old; (old = pz_records_next(&known));) {
+        if ((pz_arg_of(*old) & PZ_MAX_ID) == (pz_arg_of(*record) & PZ_MAX_ID)) {
+            attributes->count -= (size_t)(known.at - old);
+            memmove((void *)(uintptr_t)old, known.at, (size_t)(known.end - known.at) * 8);
+            break;
+        }
+    }
+    thread->attribute_changes++;
+    if (pz_arg_of(*record) >> 24 != PZ_NONE)
+        replay->out_of_memory |= !pz_words_add(attributes, record, pz_words_of(*record));
+}
+
+static void take_value(struct pz_replay *replay, struct pz_replayed_thread *thread,
+                       const uint64_t *record)
+{
+    struct pz_replayed *call = pz_call_around(thread);
     struct pz_sink *sink = replay->sink;
-    if (pz_kind_of(*at) == PZ_ATTR)
-        replay->out_of_memory |= sink->attribute && !sink->attribute(sink, thread, &value);
-    else if (sink->annotate && !(thread->top->flags & PZ_CALL_HIDDEN))
-        replay->out_of_memory |= !sink->annotate(sink, thread->top, pz_kind_of(*at), &value);
+    if (pz_kind_of(*record) == PZ_ATTR)
+        take_attribute(replay, thread, record);
+    else if (sink->annotate && !(call->is.flags & PZ_CALL_HIDDEN))
+        replay->out_of_memory |= !sink->annotate(sink, call, record);
 }
 
 static void take_sources(const struct pz_replay *replay, struct pz_replayed_thread *thread,
@@ -91,6 +114,16 @@ static void take_name(struct pz_replay *replay, struct pz_replayed_thread *threa
     replay->out_of_memory |= !name;
 }
 
+void pz_records_describe(struct pz_replay *replay, struct pz_replayed_thread *thread,
+                         const uint64_t *record)
+{
+    size_t bytes = pz_min(pz_arg_of(*record), (pz_words_of(*record) - 1) * 8);
+    if (pz_kind_of(*record) == PZ_SOURCES)
+        take_sources(replay, thread, (const uint8_t *)(record + 1), bytes);
+    else if (pz_kind_of(*record) == PZ_THREAD_NAME)
+        take_name(replay, thread, record + 1, bytes);
+}
+
 /* Returns false if the record has to wait. A record too short for its kind is skipped. */
 static bool play_other(struct pz_replay *replay, struct pz_replayed_thread *thread,
                        struct pz_records *records, size_t words, bool patient)
@@ -106,7 +139,7 @@ static bool play_other(struct pz_replay *replay, struct pz_replayed_thread *thre
         break;
     case PZ_SUSPEND:
         thread->now_ns += pz_b_of(word);
-        if (thread->top->id)
+        if (thread->top->is.id)
             pz_call_suspend(replay, thread, pz_a_of(word));
         else if (!leave_unlisted(replay, thread))
             lose_track(replay, thread);
@@ -137,16 +170,21 @@ static bool play_other(struct pz_replay *replay, struct pz_replayed_thread *thre
         thread->exited = true;
         break;
     case PZ_SOURCES:
-        take_sources(replay, thread, payload, pz_min(pz_arg_of(word), payload_bytes));
-        break;
     case PZ_THREAD_NAME:
-        take_name(replay, thread, payload, pz_min(pz_arg_of(word), payload_bytes));
+        pz_records_describe(replay, thread, records->at);
         break;
     case PZ_TAG:
     case PZ_COUNT:
     case PZ_ATTR:
-        if (payload_bytes)
-            take_value(replay, thread, records->at, words);
+        if (pz_is_sound_value(records->at))
+            take_value(replay, thread, records->at);
+        break;
+    case PZ_TASK:
+        if (pz_is_sound_task(records->at))
+            take_task(replay, thread, records->at);
+        break;
+    case PZ_UNWATCHED:
+        thread->top->is.flags |= PZ_CALL_UNSEEN;
         break;
     }
     return true;
@@ -162,7 +200,7 @@ static void play_edges(struct pz_replay *replay, struct pz_replayed_thread *thre
             thread->now_ns += pz_b_of(word);
             pz_call_begin(replay, thread, pz_a_of(word), records->id + (size_t)(at - records->at),
                           thread->now_ns, 0);
-        } else if (pz_kind_of(word) == PZ_END && thread->top->zone == pz_a_of(word)) {
+        } else if (pz_kind_of(word) == PZ_END && thread->top->is.zone == pz_a_of(word)) {
             thread->now_ns += pz_b_of(word);
             pz_call_end(replay, thread);
         } else {

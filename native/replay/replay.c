@@ -3,9 +3,6 @@
 #include "replay/calls.h"
 #include "replay/records.h"
 
-/* No record can name this zone, so no end takes a stand-in for a call. */
-#define NO_ZONE UINT32_MAX
-
 void pz_replay_init(struct pz_replay *replay, const struct pz_catalog *catalog,
                     struct pz_sink *sink, struct pz_window window)
 {
@@ -14,12 +11,7 @@ void pz_replay_init(struct pz_replay *replay, const struct pz_catalog *catalog,
     replay->counts.item_bytes = sizeof(struct pz_counts) + 2 * 8 * pz_counts_width(replay);
 }
 
-static struct pz_replayed_thread *thread_at(const struct pz_replay *replay, size_t number)
-{
-    return pz_vector_at(&replay->threads, struct pz_replayed_thread *, number);
-}
-
-static struct pz_replayed_thread *thread_for(struct pz_replay *replay, uint64_t index)
+struct pz_replayed_thread *pz_replay_thread(struct pz_replay *replay, uint64_t index)
 {
     struct pz_replayed_thread *thread = pz_map_get(&replay->threads_by_index, index);
     if (thread)
@@ -31,9 +23,9 @@ static struct pz_replayed_thread *thread_for(struct pz_replay *replay, uint64_t 
         return NULL;
     }
     *place = thread;
-    thread->number = (uint32_t)replay->threads.count - 1;
+    thread->index = index;
     thread->missing = UINT64_MAX;
-    thread->base = (struct pz_replayed){.zone = NO_ZONE, .flags = PZ_CALL_HIDDEN};
+    thread->base = (struct pz_replayed){.is = {.zone = PZ_NO_ZONE, .flags = PZ_CALL_HIDDEN}};
     thread->top = &thread->base;
     return pz_map_put(&replay->threads_by_index, index, thread) ? thread : NULL;
 }
@@ -84,7 +76,7 @@ static void play_what_can_go_on(struct pz_replay *replay)
     for (bool moved = true; moved && replay->threads_waiting;) {
         moved = false;
         for (size_t number = 0; number < replay->threads.count; number++)
-            moved |= play_waiting(replay, thread_at(replay, number), true);
+            moved |= play_waiting(replay, pz_replay_thread_at(replay, number), true);
     }
 }
 
@@ -118,10 +110,10 @@ static bool is_listed(struct pz_records list, uint64_t id)
 static void rebuild_stack(struct pz_replay *replay, struct pz_replayed_thread *thread,
                           struct pz_records list, uint64_t depth)
 {
-    while (thread->top != &thread->base && !is_listed(list, thread->top->id))
+    while (thread->top != &thread->base && !is_listed(list, thread->top->is.id))
         abandon_innermost(replay, thread);
     for (struct pz_replayed *call = thread->top; call != &thread->base; call = call->below)
-        call->flags |= PZ_CALL_BROKEN;
+        call->is.flags |= PZ_CALL_BROKEN;
 
     uint32_t zone;
     bool known = thread->top != &thread->base;
@@ -129,19 +121,19 @@ static void rebuild_stack(struct pz_replay *replay, struct pz_replayed_thread *t
          depth--) {
         struct pz_replayed *call = NULL;
         if (known) {
-            known = listed->id != thread->top->id;
+            known = listed->id != thread->top->is.id;
         } else if ((call = pz_map_take(&replay->paused, listed->id))) {
             pz_call_resume(replay, thread, call);
-            call->flags |= PZ_CALL_BROKEN;
+            call->is.flags |= PZ_CALL_BROKEN;
         } else {
             call = pz_call_begin(replay, thread, zone, listed->id, (uint64_t)listed->start_ns,
                                  PZ_CALL_BROKEN);
         }
         if (call)
-            call->steps = listed->steps;
+            call->is.steps = listed->steps;
     }
-    if (depth && pz_call_begin(replay, thread, NO_ZONE, 0, thread->now_ns, PZ_CALL_HIDDEN))
-        thread->top->steps = depth;
+    if (depth && pz_call_begin(replay, thread, PZ_NO_ZONE, 0, thread->now_ns, PZ_CALL_HIDDEN))
+        thread->top->is.steps = depth;
     thread->outcome = 0;
     thread->lost = false;
 }
@@ -149,12 +141,15 @@ static void rebuild_stack(struct pz_replay *replay, struct pz_replayed_thread *t
 static void play_chunk(struct pz_replay *replay, struct pz_records *records, size_t words)
 {
     const struct pz_chunk_record *chunk = (const void *)(records->at + 1);
-    struct pz_replayed_thread *thread = thread_for(replay, pz_arg_of(*records->at));
+    struct pz_replayed_thread *thread = pz_replay_thread(replay, pz_arg_of(*records->at));
     pz_records_skip(records, words);
     if (!thread) {
         replay->out_of_memory = true;
         return;
     }
+    if (chunk->sequence < thread->next_sequence)
+        return; /* a live file's digest can be newer than the snapshot of a block */
+
     /* All that happened before this chunk began has been offered by now. */
     play_waiting(replay, thread, false);
 
@@ -163,8 +158,9 @@ static void play_chunk(struct pz_replay *replay, struct pz_records *records, siz
     thread->tid = chunk->tid;
     thread->now_ns = (uint64_t)chunk->time_ns;
     thread->next_sequence = chunk->sequence + 1;
-    if (replay->sink->attribute)
-        replay->out_of_memory |= !replay->sink->attribute(replay->sink, thread, NULL);
+    thread->attribute_changes += thread->attributes.count > 0;
+    thread->task_changes += thread->task != 0;
+    thread->attributes.count = thread->task_record.count = thread->task = 0;
     if (!follows) {
         replay->damaged = true;
         rebuild_stack(replay, thread, *records, chunk->depth);
@@ -194,45 +190,80 @@ void pz_replay_block(struct pz_replay *replay, const struct pz_block *block)
 static void abandon_stack(struct pz_replay *replay, struct pz_replayed_thread *thread)
 {
     while (thread->top != &thread->base) {
-        if (!(thread->top->flags & PZ_CALL_HIDDEN)) {
+        if (!(thread->top->is.flags & PZ_CALL_HIDDEN)) {
             uint32_t *zone = pz_vector_push(&thread->open_at_end, uint32_t);
             if (zone)
-                *zone = thread->top->zone;
+                *zone = thread->top->is.zone;
             replay->out_of_memory |= !zone;
         }
         abandon_innermost(replay, thread);
     }
 }
 
-void pz_replay_finish(struct pz_replay *replay)
+void pz_replay_catch_up(struct pz_replay *replay)
 {
     for (size_t number = 0; number < replay->threads.count; number++)
-        if (play_waiting(replay, thread_at(replay, number), false))
+        if (play_waiting(replay, pz_replay_thread_at(replay, number), false))
             play_what_can_go_on(replay);
-    for (size_t number = 0; number < replay->threads.count; number++) {
-        replay->last_ns = pz_max(replay->last_ns, thread_at(replay, number)->now_ns);
-        abandon_stack(replay, thread_at(replay, number));
-    }
+    for (size_t number = 0; number < replay->threads.count; number++)
+        replay->last_ns = pz_max(replay->last_ns, pz_replay_thread_at(replay, number)->now_ns);
+}
+
+void pz_replay_finish(struct pz_replay *replay)
+{
+    pz_replay_catch_up(replay);
+    for (size_t number = 0; number < replay->threads.count; number++)
+        abandon_stack(replay, pz_replay_thread_at(replay, number));
     for (size_t at = 0; at < replay->paused.capacity; at++) {
         struct pz_replayed *call = replay->paused.entries[at].value;
         if (call) {
-            thread_at(replay, 0)->outcome = pz_short(PZ_OUTCOME, 0, PZ_UNFINISHED);
-            pz_call_end_paused(replay, thread_at(replay, 0), call, replay->last_ns);
+            uint32_t *zone = call->is.flags & PZ_CALL_HIDDEN || call->is.suspension == PZ_YIELDS
+                                 ? NULL
+                                 : pz_vector_push(&replay->waiting_at_end, uint32_t);
+            if (zone)
+                *zone = call->is.zone;
+            pz_replay_thread_at(replay, 0)->outcome = pz_short(PZ_OUTCOME, 0, PZ_UNFINISHED);
+            pz_call_end_paused(replay, pz_replay_thread_at(replay, 0), call, replay->last_ns);
         }
     }
     pz_map_free(&replay->paused);
 }
 
+static void free_thread(struct pz_replayed_thread *thread)
+{
+    pz_vector_free(&thread->name);
+    pz_vector_free(&thread->task_record);
+    pz_vector_free(&thread->attributes);
+    pz_vector_free(&thread->waiting);
+    pz_vector_free(&thread->open_at_end);
+    free(thread);
+}
+
+void pz_replay_forget_threads(struct pz_replay *replay, const struct pz_map *wanted)
+{
+    size_t kept = 0;
+    for (size_t number = 0; number < replay->threads.count; number++) {
+        struct pz_replayed_thread *thread = pz_replay_thread_at(replay, number);
+        if (!thread->exited || thread->top != &thread->base || thread->base.guests ||
+            pz_map_get(wanted, thread->index)) {
+            pz_vector_at(&replay->threads, void *, kept++) = thread;
+            continue;
+        }
+        if (thread->base.counts)
+            pz_pool_give(&replay->counts, thread->base.counts);
+        pz_map_take(&replay->threads_by_index, thread->index);
+        free_thread(thread);
+        replay->digest.forgotten_threads++;
+    }
+    replay->threads.count = kept;
+}
+
 void pz_replay_free(struct pz_replay *replay)
 {
-    for (size_t number = 0; number < replay->threads.count; number++) {
-        struct pz_replayed_thread *thread = thread_at(replay, number);
-        pz_vector_free(&thread->name);
-        pz_vector_free(&thread->waiting);
-        pz_vector_free(&thread->open_at_end);
-        free(thread);
-    }
+    for (size_t number = 0; number < replay->threads.count; number++)
+        free_thread(pz_replay_thread_at(replay, number));
     pz_vector_free(&replay->threads);
+    pz_vector_free(&replay->waiting_at_end);
     pz_map_free(&replay->threads_by_index);
     pz_map_free(&replay->paused);
     pz_pool_free(&replay->calls);

@@ -2,9 +2,18 @@
 #ifndef PZ_REPLAY_H
 #define PZ_REPLAY_H
 
-#include "replay/reader.h"
 #include "replay/sink.h"
 #include "support/pool.h"
+
+/* No record can name this zone, so no end takes a stand-in for a call. */
+#define PZ_NO_ZONE UINT32_MAX
+
+/* The records of an event block that can be believed. */
+struct pz_block {
+    uint64_t serial;
+    const uint64_t *words;
+    size_t used;
+};
 
 /* Only calls that begin in this span are seen. */
 struct pz_window {
@@ -17,7 +26,9 @@ struct pz_replay {
     struct pz_sink *sink;
     struct pz_window window;
 
-    struct pz_vector threads; /* pointers, by number */
+    struct pz_vector threads;        /* pointers */
+    struct pz_vector waiting_at_end; /* the zones of calls that never came back from an await */
+    struct pz_digest_record digest;
     uint64_t last_ns;
     bool damaged;
     bool out_of_memory;
@@ -31,8 +42,23 @@ struct pz_replay {
 void pz_replay_init(struct pz_replay *replay, const struct pz_catalog *catalog,
                     struct pz_sink *sink, struct pz_window window);
 
-/* Takes the blocks in the reader's order. */
+/* Finds or adds the thread of that index. NULL without memory. */
+struct pz_replayed_thread *pz_replay_thread(struct pz_replay *replay, uint64_t index);
+
+static inline struct pz_replayed_thread *pz_replay_thread_at(const struct pz_replay *replay,
+                                                             size_t at)
+{
+    return pz_vector_at(&replay->threads, struct pz_replayed_thread *, at);
+}
+
+/* Each thread's blocks must come in order. */
 void pz_replay_block(struct pz_replay *replay, const struct pz_block *block);
+
+/* Plays the records that were waiting for another thread's. */
+void pz_replay_catch_up(struct pz_replay *replay);
+
+/* Frees the threads that have exited, unless `wanted` has their index or a call needs them. */
+void pz_replay_forget_threads(struct pz_replay *replay, const struct pz_map *wanted);
 
 /* Ends every call that is still open, as unfinished. */
 void pz_replay_finish(struct pz_replay *replay);

@@ -4,44 +4,19 @@
 #define PZ_SINK_H
 
 #include "replay/catalog.h"
-
-enum pz_call_flag {
-    PZ_CALL_HIDDEN = 1, /* it began outside the window, or nothing is known of it */
-    PZ_CALL_UNSEEN = 2, /* nobody knows when it was running: no active time, no counts */
-    PZ_CALL_BROKEN = 4, /* some of its records are lost: no self time either */
-    PZ_CALL_ENDED = 8,
-};
+#include "replay/words.h"
 
 struct pz_replayed {
     struct pz_replayed *below; /* on the stack, while it runs */
     struct pz_replayed *host;  /* the call whose self time it is taking, or NULL */
     struct pz_counts *counts;  /* NULL while all are zero */
-    void *item;                /* the sink's */
-    uint64_t id;
-    uint64_t start_ns;
-    uint64_t covered_ns; /* by at least one guest */
-    uint64_t paused_ns;  /* between steps */
-    uint64_t yielded_ns; /* the part of that in which its caller ran on */
-    uint32_t zone;
-    uint32_t depth;
+    void *item, *notes;        /* the sink's */
     uint32_t guests;
-    uint32_t flags;
-
-    uint64_t covered_since_ns;
-    uint64_t paused_since_ns;
-    uint64_t steps;
-    enum pz_suspension suspension;
-};
-
-struct pz_replayed_value {
-    uint32_t key;
-    enum pz_value_type type;
-    uint64_t bits; /* the number, or the size of the text */
-    const char *text;
+    struct pz_call_state is;
 };
 
 struct pz_replayed_thread {
-    uint32_t number; /* from 0, in order of appearance */
+    uint64_t index; /* as the file numbers it */
     uint64_t tid;
     struct pz_vector name;
     uint8_t sources[PZ_MAX_EVENTS];
@@ -50,6 +25,11 @@ struct pz_replayed_thread {
     uint64_t cpu_record;
     bool exited;
     void *item; /* the sink's */
+
+    /* What a call that begins now inherits, as records: a task, then attributes. */
+    uint64_t task;
+    struct pz_vector task_record, attributes;
+    uint64_t task_changes, attribute_changes;
 
     struct pz_replayed *top;
     struct pz_replayed base; /* below every call */
@@ -77,14 +57,19 @@ struct pz_result {
 struct pz_sink {
     bool (*begin)(struct pz_sink *, struct pz_replayed_thread *, struct pz_replayed *call,
                   const struct pz_replayed *parent);
+
+    /* The thread is NULL if the call ended while it was suspended. */
     bool (*end)(struct pz_sink *, const struct pz_replayed_thread *, const struct pz_replayed *,
                 const struct pz_result *);
 
-    /* These two may be NULL. A NULL value clears the thread's attributes. */
-    bool (*annotate)(struct pz_sink *, const struct pz_replayed *, enum pz_kind,
-                     const struct pz_replayed_value *);
-    bool (*attribute)(struct pz_sink *, struct pz_replayed_thread *,
-                      const struct pz_replayed_value *);
+    /* Takes a sound tag or count. May be NULL. */
+    bool (*annotate)(struct pz_sink *, struct pz_replayed *, const uint64_t *record);
+
+    /* Takes a digest's node or row, with the records that follow it. */
+    bool (*restore)(struct pz_sink *, const uint64_t *record, struct pz_records values);
+
+    /* As `begin`, for a call that was open when a digest was made. */
+    bool (*adopt)(struct pz_sink *, struct pz_replayed *, uint64_t node, struct pz_records values);
 };
 
 static inline uint64_t pz_less(uint64_t a, uint64_t b) { return a > b ? a - b : 0; }

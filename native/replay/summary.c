@@ -1,27 +1,42 @@
 #include "replay/summary.h"
 
-static struct pz_node *add_node(struct pz_summary *summary, struct pz_node *parent, uint32_t zone)
+static size_t event_bytes(const struct pz_summary *summary)
 {
-    struct pz_node *node =
-        calloc(1, sizeof *node + summary->catalog->events * sizeof(struct pz_node_event));
+    return summary->catalog->events * sizeof(struct pz_node_event);
+}
+
+static struct pz_node *add_node(struct pz_summary *summary, struct pz_map *map, uint64_t key)
+{
+    struct pz_node *node = calloc(1, sizeof *node + event_bytes(summary));
     void **place = node ? pz_vector_push(&summary->nodes, void *) : NULL;
     if (!place) {
         free(node);
         return NULL;
     }
     *place = node;
-    node->zone = zone;
     node->index = (uint32_t)summary->nodes.count - 1;
-    node->parent = parent;
     node->min_ns = UINT64_MAX;
-    return node;
+    return pz_map_put(map, key, node) ? node : NULL;
 }
 
-static struct pz_node *add_child(struct pz_summary *summary, struct pz_node *parent, uint32_t zone)
+struct pz_node *pz_summary_root(struct pz_summary *summary, uint64_t thread)
 {
-    struct pz_node *node = add_node(summary, parent, zone);
-    if (!node)
-        return NULL;
+    if (!pz_map_get(&summary->roots, thread) && summary->roots.count >= summary->own_roots)
+        thread = PZ_MANY_THREADS;
+    struct pz_node *root = pz_map_get(&summary->roots, thread);
+    if (!root && (root = add_node(summary, &summary->roots, thread)))
+        root->thread = thread;
+    return root;
+}
+
+struct pz_node *pz_summary_child(struct pz_summary *summary, struct pz_node *parent, uint32_t zone)
+{
+    uint64_t key = (uint64_t)parent->index << 32 | zone;
+    struct pz_node *node = pz_map_get(&summary->children, key);
+    if (node || !(node = add_node(summary, &summary->children, key)))
+        return node;
+    node->zone = zone;
+    node->parent = parent;
     node->level = parent->level + 1;
     node->name = pz_catalog_name_of(summary->catalog, zone);
     if (node->level <= PZ_SUMMARY_LEVELS)
@@ -33,58 +48,22 @@ static struct pz_node *add_child(struct pz_summary *summary, struct pz_node *par
     return node;
 }
 
-static PZ_NOINLINE struct pz_node *look_up(struct pz_summary *summary, struct pz_node *parent,
-                                           uint32_t zone)
+void pz_summary_add_details(const struct pz_summary *summary, const struct pz_replayed *call,
+                            const struct pz_result *result)
 {
-    uint64_t key = (uint64_t)parent->index << 32 | zone;
-    struct pz_node *node = pz_map_get(&summary->children, key);
-    if (!node && (node = add_child(summary, parent, zone)) &&
-        !pz_map_put(&summary->children, key, node))
-        return NULL;
-    return node;
-}
-
-static struct pz_node *root_of(struct pz_summary *summary, struct pz_replayed_thread *thread)
-{
-    if (!thread->item)
-        thread->item = summary->by_thread || !summary->nodes.count
-                           ? add_node(summary, NULL, thread->number)
-                           : pz_vector_at(&summary->nodes, void *, 0);
-    return thread->item;
-}
-
-static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread, struct pz_replayed *call,
-                  const struct pz_replayed *parent_call)
-{
-    struct pz_summary *summary = (struct pz_summary *)sink;
-    struct pz_node *parent = parent_call ? parent_call->item : root_of(summary, thread);
-    if (pz_unlikely(!parent))
-        return false;
-    if (pz_unlikely(parent->repeats))
-        parent = parent->parent;
-
-    struct pz_node **guess =
-        parent->latest_child ? &parent->latest_child->follower : &parent->latest_child;
-    if (pz_unlikely(!*guess || (*guess)->zone != call->zone))
-        *guess = look_up(summary, parent, call->zone);
-    call->item = parent->latest_child = *guess;
-    return call->item;
-}
-
-static PZ_NOINLINE void add_details(const struct pz_summary *summary, struct pz_node *node,
-                                    const struct pz_replayed *call, const struct pz_result *result)
-{
-    node->statuses[result->status] += result->status != PZ_OK;
-    if (call->flags & PZ_CALL_BROKEN) {
-        node->broken_calls++;
-        node->self_ns -= result->self_ns;
-    } else if (call->flags & PZ_CALL_UNSEEN) {
-        node->unseen_calls++;
+    struct pz_node *node = call->item;
+    struct pz_totals *totals = &node->totals;
+    totals->statuses[result->status] += result->status != PZ_OK;
+    if (call->is.flags & PZ_CALL_BROKEN) {
+        totals->broken_calls++;
+        totals->self_ns -= result->self_ns;
+    } else if (call->is.flags & PZ_CALL_UNSEEN) {
+        totals->unseen_calls++;
     } else {
-        node->active_ns += result->active_ns;
+        totals->active_ns += result->active_ns;
     }
-    node->yielded_ns += call->yielded_ns;
-    node->stall_ns += result->stall_ns;
+    totals->yielded_ns += call->is.yielded_ns;
+    totals->stall_ns += result->stall_ns;
     for (uint32_t event = 0; event < summary->catalog->events; event++) {
         if (result->missing >> event & 1)
             node->events[event].missing_calls++;
@@ -93,31 +72,102 @@ static PZ_NOINLINE void add_details(const struct pz_summary *summary, struct pz_
     }
 }
 
+static bool save_node(const struct pz_summary *summary, const struct pz_node *node,
+                      struct pz_vector *words)
+{
+    const struct pz_histogram *histogram = &node->histogram;
+    size_t buckets = 0;
+    for (uint32_t at = 0; at < histogram->size; at++)
+        buckets += histogram->counts[at] != 0;
+    struct pz_node_record *record =
+        pz_words_begin(words, PZ_DIGEST_NODE, node->parent ? node->zone : node->thread,
+                       sizeof *record + event_bytes(summary) + buckets * 8);
+    if (!record)
+        return false;
+    *record = (struct pz_node_record){node->parent ? node->parent->index + 1 : 0, node->min_ns,
+                                      node->max_ns, node->totals};
+    uint64_t *bucket = mempcpy(record + 1, node->events, event_bytes(summary));
+    for (uint32_t at = 0; at < histogram->size; at++)
+        if (histogram->counts[at])
+            *bucket++ = (histogram->first + at) | histogram->counts[at] << 16;
+    return true;
+}
+
+bool pz_summary_save(const struct pz_summary *summary, struct pz_vector *words)
+{
+    for (size_t at = 0; at < summary->nodes.count; at++)
+        if (!save_node(summary, pz_vector_at(&summary->nodes, struct pz_node *, at), words))
+            return false;
+    return true;
+}
+
+static struct pz_node *restored_node(const struct pz_summary *summary, uint64_t number)
+{
+    bool known = number && number <= summary->restored.count;
+    return known ? pz_vector_at(&summary->restored, struct pz_node *, number - 1) : NULL;
+}
+
+static void add_words(void *sums, const void *terms, size_t bytes)
+{
+    for (size_t at = 0; at < bytes / 8; at++)
+        ((uint64_t *)sums)[at] += ((const uint64_t *)terms)[at];
+}
+
+static bool restore(struct pz_sink *sink, const uint64_t *at, struct pz_records values)
+{
+    (void)values;
+    struct pz_summary *summary = (struct pz_summary *)sink;
+    const struct pz_node_record *record = pz_payload(at, sizeof *record + event_bytes(summary));
+    if (pz_kind_of(*at) != PZ_DIGEST_NODE || !record)
+        return true;
+    struct pz_node *parent = restored_node(summary, record->parent);
+    struct pz_node *node = parent ? pz_summary_child(summary, parent, pz_arg_of(*at) & PZ_MAX_ID)
+                                  : pz_summary_root(summary, pz_arg_of(*at));
+    void **place = node ? pz_vector_push(&summary->restored, void *) : NULL;
+    if (!place)
+        return false;
+    *place = node;
+    if (summary->without_folded_totals)
+        return true;
+
+    node->min_ns = pz_min(node->min_ns, record->min_ns);
+    node->max_ns = pz_max(node->max_ns, record->max_ns);
+    add_words(&node->totals, &record->totals, sizeof node->totals);
+    add_words(node->events, record + 1, event_bytes(summary));
+    const uint64_t *bucket = (const uint64_t *)(record + 1) + event_bytes(summary) / 8;
+    for (; bucket < at + pz_words_of(*at); bucket++)
+        if (!pz_histogram_add(&node->histogram, pz_min(*bucket & 0xffff, pz_bucket_of(UINT64_MAX)),
+                              *bucket >> 16))
+            return false;
+    return true;
+}
+
+static bool adopt(struct pz_sink *sink, struct pz_replayed *call, uint64_t node,
+                  struct pz_records values)
+{
+    (void)values;
+    if (!(call->item = restored_node((struct pz_summary *)sink, node)))
+        call->is.flags |= PZ_CALL_HIDDEN;
+    return true;
+}
+
+static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread, struct pz_replayed *call,
+                  const struct pz_replayed *parent)
+{
+    return pz_summary_begin((struct pz_summary *)sink, thread, call, parent);
+}
+
 static bool end(struct pz_sink *sink, const struct pz_replayed_thread *thread,
                 const struct pz_replayed *call, const struct pz_result *result)
 {
     (void)thread;
-    struct pz_node *node = call->item;
-    if (pz_unlikely(result->status == PZ_UNFINISHED)) {
-        node->statuses[PZ_UNFINISHED]++;
-        return true;
-    }
-    node->calls++;
-    node->total_ns += result->duration_ns;
-    node->self_ns += result->self_ns;
-    node->min_ns = pz_min(node->min_ns, result->duration_ns);
-    node->max_ns = pz_max(node->max_ns, result->duration_ns);
-    if (pz_unlikely((uintptr_t)result->counts | result->missing | result->status | call->steps))
-        add_details((struct pz_summary *)sink, node, call, result);
-    else
-        node->plain_ns += result->duration_ns;
-    return pz_histogram_add(&node->histogram, pz_bucket_of(result->duration_ns), 1);
+    return pz_summary_end((struct pz_summary *)sink, call, result);
 }
 
-void pz_summary_init(struct pz_summary *summary, const struct pz_catalog *catalog, bool by_thread)
+void pz_summary_init(struct pz_summary *summary, const struct pz_catalog *catalog, size_t own_roots)
 {
     *summary = (struct pz_summary){
-        .sink = {.begin = begin, .end = end}, .catalog = catalog, .by_thread = by_thread};
+        .sink = {begin, end, NULL, restore, adopt}, .catalog = catalog, .own_roots = own_roots};
 }
 
 void pz_summary_free(struct pz_summary *summary)
@@ -128,6 +178,8 @@ void pz_summary_free(struct pz_summary *summary)
         free(node);
     }
     pz_vector_free(&summary->nodes);
+    pz_vector_free(&summary->restored);
+    pz_map_free(&summary->roots);
     pz_map_free(&summary->children);
     pz_map_free(&summary->deep_names);
 }

@@ -9,47 +9,91 @@
  * makes few nodes. */
 enum { PZ_SUMMARY_LEVELS = 48 };
 
+/* The thread of a root that several share. */
+#define PZ_MANY_THREADS ((UINT64_C(1) << 40) - 1)
+
 struct pz_node_event {
     uint64_t sum;
     uint64_t missing_calls;
 };
 
 struct pz_node {
-    uint32_t zone; /* in a root: the thread's number */
-    uint32_t name;
-    uint32_t index;
-    uint32_t level; /* 0 in a root */
+    uint32_t zone;
+    bool repeats; /* it is one of the deep nodes, and its name is among those above it */
     struct pz_node *parent;
     struct pz_node *latest_child;
     struct pz_node *follower; /* the sibling that came next last time, and probably will again */
-    bool repeats; /* it is one of the deep nodes, and its name is among those above it */
-
-    uint64_t calls; /* that finished */
-    uint64_t total_ns;
-    uint64_t self_ns;
-    uint64_t min_ns, max_ns;
-    uint64_t plain_ns; /* the total of calls that the fields below leave out, having all zeros */
+    void *notes;              /* for a sink that builds on this one */
     struct pz_histogram histogram;
+    uint64_t min_ns, max_ns;
+    struct pz_totals totals;
 
-    uint64_t statuses[PZ_UNFINISHED + 1]; /* PZ_OK is not counted */
-    uint64_t unseen_calls;
-    uint64_t broken_calls;
-    uint64_t active_ns;
-    uint64_t yielded_ns;
-    uint64_t stall_ns;
+    uint64_t thread; /* of a root */
+    uint32_t name;
+    uint32_t index;
+    uint32_t level; /* 0 in a root */
     struct pz_node_event events[];
 };
 
 struct pz_summary {
     struct pz_sink sink;
     const struct pz_catalog *catalog;
-    bool by_thread;
+    size_t own_roots; /* how many threads may have a tree to themselves */
+    bool without_folded_totals;
     struct pz_vector nodes; /* pointers; a parent comes before its children */
-    struct pz_map children;
-    struct pz_map deep_names;
+    struct pz_map roots, children, deep_names;
+    struct pz_vector restored; /* pointers, in a digest's order */
 };
 
-void pz_summary_init(struct pz_summary *summary, const struct pz_catalog *catalog, bool by_thread);
+void pz_summary_init(struct pz_summary *summary, const struct pz_catalog *catalog,
+                     size_t own_roots);
 void pz_summary_free(struct pz_summary *summary);
+
+/* Appends a record for each node. False without memory. */
+bool pz_summary_save(const struct pz_summary *summary, struct pz_vector *words);
+
+/* The parts of the sink's `begin` and `end` that are not inline. */
+struct pz_node *pz_summary_root(struct pz_summary *summary, uint64_t thread);
+struct pz_node *pz_summary_child(struct pz_summary *summary, struct pz_node *parent, uint32_t zone);
+void pz_summary_add_details(const struct pz_summary *summary, const struct pz_replayed *call,
+                            const struct pz_result *result);
+
+PZ_INLINE bool pz_summary_begin(struct pz_summary *summary, struct pz_replayed_thread *thread,
+                                struct pz_replayed *call, const struct pz_replayed *parent_call)
+{
+    if (pz_unlikely(!thread->item) && !(thread->item = pz_summary_root(summary, thread->index)))
+        return false;
+    struct pz_node *parent = parent_call ? parent_call->item : thread->item;
+    if (pz_unlikely(parent->repeats))
+        parent = parent->parent;
+    struct pz_node *latest = parent->latest_child, *node = latest ? latest->follower : NULL;
+    if (pz_unlikely(!node || node->zone != call->is.zone)) {
+        node = pz_summary_child(summary, parent, call->is.zone);
+        if (latest)
+            latest->follower = node;
+    }
+    call->item = parent->latest_child = node;
+    return node;
+}
+
+PZ_INLINE bool pz_summary_end(const struct pz_summary *summary, const struct pz_replayed *call,
+                              const struct pz_result *result)
+{
+    struct pz_node *node = call->item;
+    if (pz_unlikely(result->status == PZ_UNFINISHED)) {
+        node->totals.statuses[PZ_UNFINISHED]++;
+        return true;
+    }
+    node->totals.calls++;
+    node->totals.total_ns += result->duration_ns;
+    node->totals.self_ns += result->self_ns;
+    node->min_ns = pz_min(node->min_ns, result->duration_ns);
+    node->max_ns = pz_max(node->max_ns, result->duration_ns);
+    if (pz_unlikely((uintptr_t)result->counts | result->missing | result->status | call->is.steps))
+        pz_summary_add_details(summary, call, result);
+    else
+        node->totals.plain_ns += result->duration_ns;
+    return pz_histogram_add(&node->histogram, pz_bucket_of(result->duration_ns), 1);
+}
 
 #endif

@@ -1,122 +1,118 @@
 #include "replay/table.h"
 
-enum { MAX_ATTRIBUTES = 1024 }; /* more than any recorder writes */
-
-struct attributes {
-    struct pz_vector cells;
-    int32_t set; /* -1 if they have changed since a call last used them */
+/* What a thread's latest row inherited, and as of which change. */
+struct inherited {
+    uint64_t task_changes, attribute_changes;
+    int32_t task, attributes;
 };
 
 static size_t row_bytes(const struct pz_table *table)
 {
-    return sizeof(struct pz_row) + table->catalog->events * sizeof(int64_t);
+    return offsetof(struct pz_table_row, record) + pz_row_bytes(table->catalog);
 }
 
-/* A call's item is its row's number plus one, or 0 if it has no row. */
-static struct pz_row *row_of(const struct pz_table *table, const struct pz_replayed *call)
+/* Rows are numbered from 1. That number is a call's item, or 0 if it has no row. */
+static struct pz_table_row *row_at(const struct pz_table *table, uintptr_t number)
 {
-    uintptr_t number = (uintptr_t)call->item;
     return number ? (void *)((char *)table->rows.items + (number - 1) * row_bytes(table)) : NULL;
 }
 
-static bool fill_cell(struct pz_table *table, struct pz_cell *cell, enum pz_kind kind,
-                      const struct pz_replayed_value *value)
+static uintptr_t add_row(struct pz_table *table)
 {
-    *cell = (struct pz_cell){0, value->bits, value->key, (uint16_t)kind, (uint16_t)value->type};
-    if (value->type != PZ_TEXT)
-        return true;
-    cell->bits = table->text_ends.count;
-    char *text = pz_vector_extend(&table->text, 1, value->bits);
+    struct pz_table_row *row = pz_vector_extend(&table->rows, 1, row_bytes(table));
+    if (!row)
+        return 0;
+    row->attributes = row->task = -1;
+    return table->rows.count / row_bytes(table);
+}
+
+static bool is_wanted(const struct pz_table *table, uint32_t zone)
+{
+    return !table->filtered || pz_map_get(&table->wanted_zones, zone);
+}
+
+static bool add_text(struct pz_table *table, const void *bytes, size_t size, uint64_t *index)
+{
+    *index = table->text_ends.count;
+    char *text = pz_vector_extend(&table->text, 1, size);
     uint64_t *end = text ? pz_vector_push(&table->text_ends, uint64_t) : NULL;
     if (end) {
-        memcpy(text, value->text, value->bits);
+        memcpy(text, bytes, size);
         *end = table->text.count;
     }
     return end;
 }
 
-static bool annotate(struct pz_sink *sink, const struct pz_replayed *call, enum pz_kind kind,
-                     const struct pz_replayed_value *value)
+static bool add_cell(struct pz_table *table, uint64_t owner, unsigned kind, const uint64_t *record)
 {
-    struct pz_table *table = (struct pz_table *)sink;
-    if (!call->item || value->type == PZ_NONE)
+    uint64_t arg = pz_arg_of(*record);
+    uint16_t type = arg >> 24 & 0xff;
+    if (type == PZ_NONE)
         return true;
     struct pz_cell *cell = pz_vector_push(&table->cells, struct pz_cell);
-    if (!cell || !fill_cell(table, cell, kind, value))
+    if (!cell)
         return false;
-    cell->owner = (uintptr_t)call->item - 1;
-    return true;
+    *cell = (struct pz_cell){owner, record[1], arg & PZ_MAX_ID, (uint16_t)kind, type};
+    return type != PZ_TEXT || add_text(table, record + 2, record[1], &cell->bits);
 }
 
-static struct attributes *attributes_of(struct pz_table *table, struct pz_replayed_thread *thread)
+static bool add_task(struct pz_table *table, const uint64_t *at, int32_t *number)
 {
-    void **place = thread->item ? NULL : pz_vector_push(&table->threads, void *);
-    if (place)
-        *place = thread->item = calloc(1, sizeof(struct attributes));
-    return thread->item;
+    const struct pz_task_record *record = (const void *)(at + 1);
+    *number = (int32_t)table->tasks.count;
+    struct pz_table_task *task = pz_vector_push(&table->tasks, struct pz_table_task);
+    if (task)
+        task->spawner = record->spawner ? (int64_t)record->spawner : -1;
+    return task && add_text(table, record + 1, record->name_bytes, &task->name);
 }
 
-static bool attribute(struct pz_sink *sink, struct pz_replayed_thread *thread,
-                      const struct pz_replayed_value *value)
+static bool inherit(struct pz_table *table, const struct pz_replayed_thread *thread,
+                    struct inherited *latest)
 {
-    struct pz_table *table = (struct pz_table *)sink;
-    struct attributes *attributes = attributes_of(table, thread);
-    if (!attributes)
-        return false;
-    attributes->set = -1;
-    struct pz_vector *cells = &attributes->cells;
-    if (!value) {
-        cells->count = 0;
-        return true;
-    }
-    size_t at = 0;
-    while (at < cells->count && pz_vector_at(cells, struct pz_cell, at).key != value->key)
-        at++;
-    if (at == MAX_ATTRIBUTES)
-        return true;
-    return (at < cells->count || pz_vector_push(cells, struct pz_cell)) &&
-           fill_cell(table, &pz_vector_at(cells, struct pz_cell, at), PZ_ATTR, value);
-}
-
-static bool make_set(struct pz_table *table, struct attributes *attributes)
-{
-    attributes->set = table->attribute_sets++;
-    for (size_t at = 0; at < attributes->cells.count; at++) {
-        struct pz_cell present = pz_vector_at(&attributes->cells, struct pz_cell, at);
-        if (present.type == PZ_NONE)
-            continue;
-        struct pz_cell *cell = pz_vector_push(&table->cells, struct pz_cell);
-        if (!cell)
+    if (latest->task_changes != thread->task_changes) {
+        latest->task_changes = thread->task_changes;
+        latest->task = -1;
+        if (thread->task_record.count && !add_task(table, thread->task_record.items, &latest->task))
             return false;
-        *cell = present;
-        cell->owner = (uint64_t)attributes->set;
+    }
+    if (latest->attribute_changes != thread->attribute_changes) {
+        latest->attribute_changes = thread->attribute_changes;
+        latest->attributes = table->attribute_sets++;
+        struct pz_records attributes = pz_records_in(&thread->attributes);
+        for (const uint64_t *record; (record = pz_records_next(&attributes));)
+            if (!add_cell(table, (uint64_t)latest->attributes, PZ_ATTR, record))
+                return false;
     }
     return true;
+}
+
+static bool begin_row(struct pz_table *table, struct pz_replayed *call)
+{
+    call->item = NULL;
+    if (!is_wanted(table, call->is.zone))
+        return true;
+    uintptr_t number = add_row(table);
+    if (number)
+        pz_row_begin(&row_at(table, number)->record, table->catalog, &call->is);
+    call->item = (void *)number;
+    return number;
 }
 
 static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread, struct pz_replayed *call,
                   const struct pz_replayed *parent)
 {
+    (void)parent;
     struct pz_table *table = (struct pz_table *)sink;
-    call->item = NULL;
-    if (table->filtered && !pz_map_get(&table->wanted_zones, call->zone))
-        return true;
-    struct attributes *attributes = attributes_of(table, thread);
-    if (!attributes || (attributes->set < 0 && !make_set(table, attributes)))
+    if (!thread->item && (thread->item = pz_pool_take(&table->threads)))
+        *(struct inherited *)thread->item = (struct inherited){.task = -1, .attributes = -1};
+    struct inherited *latest = thread->item;
+    if (!latest || !begin_row(table, call) || (call->item && !inherit(table, thread, latest)))
         return false;
-    struct pz_row *row = pz_vector_extend(&table->rows, 1, row_bytes(table));
-    if (!row)
-        return false;
-    memset(row, -1, row_bytes(table));
-    row->call_id = (int64_t)call->id;
-    row->parent_id = parent ? (int64_t)parent->id : -1;
-    row->start_ns = (int64_t)call->start_ns;
-    row->zone = (int32_t)call->zone;
-    row->thread = (int32_t)thread->number;
-    row->depth = (int32_t)call->depth;
-    row->status = PZ_UNFINISHED;
-    row->attributes = attributes->set;
-    call->item = (void *)(uintptr_t)(table->rows.count / row_bytes(table));
+    struct pz_table_row *row = row_at(table, (uintptr_t)call->item);
+    if (row) {
+        row->task = latest->task;
+        row->attributes = latest->attributes;
+    }
     return true;
 }
 
@@ -124,49 +120,65 @@ static bool end(struct pz_sink *sink, const struct pz_replayed_thread *thread,
                 const struct pz_replayed *call, const struct pz_result *result)
 {
     const struct pz_table *table = (struct pz_table *)sink;
-    struct pz_row *row = row_of(table, call);
-    if (!row || result->status == PZ_UNFINISHED)
-        return true;
-    row->status = (int32_t)result->status;
-    row->exception = result->exception ? (int32_t)result->exception : -1;
-    row->duration_ns = (int64_t)result->duration_ns;
-    if (!(call->flags & PZ_CALL_BROKEN))
-        row->self_ns = (int64_t)result->self_ns;
-    if (!(call->flags & (PZ_CALL_BROKEN | PZ_CALL_UNSEEN))) {
-        row->active_ns = (int64_t)result->active_ns;
-        row->stall_ns = (int64_t)result->stall_ns;
-    }
-    if (thread->cpu_record && !(call->flags & PZ_CALL_UNSEEN)) {
-        row->cpu = (int32_t)pz_b_of(thread->cpu_record);
-        row->node = (int32_t)pz_a_of(thread->cpu_record);
-    }
-    for (uint32_t event = 0; event < table->catalog->events; event++)
-        if (!(result->missing >> event & 1))
-            row->events[event] = (int64_t)pz_event_value(table->catalog, result, event);
+    struct pz_table_row *row = row_at(table, (uintptr_t)call->item);
+    if (row && result->status != PZ_UNFINISHED)
+        pz_row_end(&row->record, table->catalog, thread, &call->is, result);
     return true;
+}
+
+static bool annotate(struct pz_sink *sink, struct pz_replayed *call, const uint64_t *record)
+{
+    return !call->item || add_cell((struct pz_table *)sink, (uintptr_t)call->item - 1,
+                                   pz_kind_of(*record), record);
+}
+
+/* In a digest, each call lists its own attributes, before the tags that may override them. */
+static bool add_values(struct pz_table *table, uintptr_t number, struct pz_records values)
+{
+    bool ok = true;
+    for (const uint64_t *record; ok && number && (record = pz_records_next(&values));) {
+        unsigned kind = pz_kind_of(*record);
+        if (kind == PZ_TASK && pz_is_sound_task(record))
+            ok = add_task(table, record, &row_at(table, number)->task);
+        else if (kind >= PZ_TAG && kind <= PZ_ATTR && pz_is_sound_value(record))
+            ok = add_cell(table, number - 1, kind == PZ_ATTR ? PZ_TAG : kind, record);
+    }
+    return ok;
+}
+
+static bool restore(struct pz_sink *sink, const uint64_t *at, struct pz_records values)
+{
+    struct pz_table *table = (struct pz_table *)sink;
+    const struct pz_row_record *record = pz_payload(at, pz_row_bytes(table->catalog));
+    if (pz_kind_of(*at) != PZ_DIGEST_ROW || !record || !is_wanted(table, (uint32_t)record->zone))
+        return true;
+    uintptr_t number = add_row(table);
+    if (number)
+        memcpy(&row_at(table, number)->record, record, pz_row_bytes(table->catalog));
+    return number && add_values(table, number, values);
+}
+
+static bool adopt(struct pz_sink *sink, struct pz_replayed *call, uint64_t node,
+                  struct pz_records values)
+{
+    (void)node;
+    struct pz_table *table = (struct pz_table *)sink;
+    return begin_row(table, call) && add_values(table, (uintptr_t)call->item, values);
 }
 
 void pz_table_init(struct pz_table *table, const struct pz_catalog *catalog)
 {
-    *table = (struct pz_table){.sink = {begin, end, annotate, attribute}, .catalog = catalog};
-}
-
-bool pz_table_want(struct pz_table *table, uint32_t zone)
-{
-    return pz_map_put(&table->wanted_zones, zone, table);
+    *table = (struct pz_table){.sink = {begin, end, annotate, restore, adopt},
+                               .catalog = catalog,
+                               .threads = {.item_bytes = sizeof(struct inherited)}};
 }
 
 void pz_table_free(struct pz_table *table)
 {
-    for (size_t at = 0; at < table->threads.count; at++) {
-        struct attributes *attributes = pz_vector_at(&table->threads, struct attributes *, at);
-        if (attributes)
-            pz_vector_free(&attributes->cells);
-        free(attributes);
-    }
-    pz_vector_free(&table->threads);
+    pz_pool_free(&table->threads);
     pz_vector_free(&table->rows);
     pz_vector_free(&table->cells);
+    pz_vector_free(&table->tasks);
     pz_vector_free(&table->text);
     pz_vector_free(&table->text_ends);
     pz_map_free(&table->wanted_zones);

@@ -10,7 +10,7 @@ Run the program with `perfzone run`, or wrap a part of it in `with pz.record() a
 
 # Every measured program pays for this import, so the rest of the package loads on first use. A
 # module __getattr__ would do that too, but would slow down each `pz.zone` in the user's code.
-from perfzone import _marks
+from perfzone import _imports, _marks
 from perfzone._api import Recording, RecordingError, Report, load, record
 from perfzone._marks import count, now_ns, set_attrs, set_enabled, set_thread_name, tag, zone
 
@@ -30,7 +30,8 @@ __all__ = [
 ]
 __version__ = _marks.VERSION
 
+_imports.integrate_when_loaded("torch._dynamo", "perfzone.integrations.torch_compile")
 if _marks.HAS_OUTPUT:
-    from perfzone._environment import join_recording as _join_recording
+    from perfzone._session import join_inherited as _join_inherited
 
-    _join_recording()
+    _join_inherited()

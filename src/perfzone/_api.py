@@ -95,14 +95,24 @@ def load(path: "str | PathLike[str]") -> Recording:
 
 
 def record(
-    path: "str | PathLike[str] | None" = None, *, events: "str | Iterable[str] | None" = None
+    path: "str | PathLike[str] | None" = None,
+    *,
+    events: "str | Iterable[str] | None" = None,
+    max_size: "int | str | None" = None,
+    zones: "str | Iterable[str] | None" = None,
+    auto: "bool | None" = None,
+    gc: "bool | None" = None,
+    only: "str | Iterable[str] | None" = None,
+    skip_start: "float | str | None" = None,
 ) -> "AbstractContextManager[Recording]":
     """Record this process, and those it starts, for the length of a `with` block.
 
     `path` is a new or empty directory. Without one, the files last as long as the Recording that
-    the block gives. `events="none"` records time alone. Inside a recording that is already
-    running, the block gives a view of the calls that began in it.
+    the block gives. The other options are those of `perfzone run`; a plain number is in bytes or
+    seconds. Inside a recording that is already running, the block gives a view of the calls that
+    began in it, and the running one's options hold.
     """
     from perfzone._record import recording
+    from perfzone._settings import choose
 
-    return recording(path, events)
+    return recording(path, choose(events, max_size, only, skip_start, zones, auto, gc))

@@ -5,51 +5,41 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
-from perfzone import _marks
+from perfzone import _marks, _session
 from perfzone._api import Recording
-from perfzone._environment import VARIABLES
-from perfzone.recording.directory import Source, copy_into
+from perfzone._settings import OUTPUT, RUN_ID, Settings, for_recorder
+from perfzone.integrations import workers
+from perfzone.recording.directory import Source, copy_into, mark_over
 
 # The sources being recorded, so that a view can keep a temporary directory from being removed.
 _running: weakref.WeakValueDictionary[Path, Source] = weakref.WeakValueDictionary()
 
 
-def recording(
-    path: str | os.PathLike[str] | None, events: str | Iterable[str] | None
-) -> contextlib.AbstractContextManager[Recording]:
-    names = [events] if isinstance(events, str) else list(events or ())
-    if not all(isinstance(name, str) for name in names):
-        raise TypeError('events are named by strings, as in events=["page-faults"]')
-    return _recording(None if path is None else os.fsencode(path), os.fsencode(",".join(names)))
-
-
 @contextlib.contextmanager
-def _recording(path: bytes | None, events: bytes) -> Iterator[Recording]:
+def recording(path: str | os.PathLike[str] | None, settings: Settings) -> Iterator[Recording]:
+    given = None if path is None else os.fsdecode(path)
     running = _marks.running()
-    with _view(running, path, events) if running else _own(path, events) as source:
+    with _view(running, given, settings) if running else _own(given, settings) as source:
         yield Recording(source)
 
 
 @contextlib.contextmanager
-def _own(path: bytes | None, events: bytes) -> Iterator[Source]:
-    source = _temporary() if path is None else Source(Path(os.fsdecode(path)).absolute())
+def _own(path: str | None, settings: Settings) -> Iterator[Source]:
+    source = _temporary() if path is None else Source(Path(path).absolute())
     # The path as given, so that an error repeats it and an empty one is refused.
-    _marks.start(bytes(source.path) if path is None else path, b"", events)
+    settings = _session.start({**settings, OUTPUT: str(source.path) if path is None else path})
     _running[source.path] = source
-    before = {variable: os.environb.get(variable) for variable in VARIABLES}
+    owner = os.getpid()
     try:
-        os.environb.update(zip(VARIABLES, _marks.running() or (), strict=False))
-        yield source
+        with workers.following(settings):
+            yield source
     finally:
-        _marks.stop()
-        for variable, value in before.items():
-            if value is None:
-                os.environb.pop(variable, None)
-            else:
-                os.environb[variable] = value
+        _session.stop()
+        if os.getpid() == owner:
+            mark_over(source.path)
 
 
 def _temporary() -> Source:
@@ -64,13 +54,12 @@ def _remove(directory: Path, owner: int) -> None:
 
 
 @contextlib.contextmanager
-def _view(
-    running: tuple[bytes, bytes, bytes], path: bytes | None, events: bytes
-) -> Iterator[Source]:
-    directory = Path(os.fsdecode(running[0]))
-    # Claiming the running directory again changes nothing, but checks the events.
-    _marks.claim(*(running[:2] if path is None else (path, b"")), events)
-    destination = None if path is None else Path(os.fsdecode(path)).absolute()
+def _view(running: tuple[bytes, bytes], path: str | None, settings: Settings) -> Iterator[Source]:
+    directory, run_id = Path(os.fsdecode(running[0])), os.fsdecode(running[1])
+    # Claiming the running directory again changes nothing, but checks the options.
+    where = {OUTPUT: str(directory), RUN_ID: run_id} if path is None else {OUTPUT: path}
+    _marks.claim(*for_recorder({**settings, **where}))
+    destination = None if path is None else Path(path).absolute()
     source = Source(directory, from_ns=_marks.now_ns(), keeps=_running.get(directory))
     try:
         yield source

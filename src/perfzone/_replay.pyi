@@ -2,10 +2,12 @@ from collections.abc import Callable
 from typing import TypeAlias, TypedDict
 
 LEVELS: int
+SLOWEST_CALLS: int
 CALL_ID_BITS: int
 HISTOGRAM_BITS: int
 
 class RawThread(TypedDict):
+    index: int
     tid: int
     name: bytes
     sources: bytes
@@ -24,11 +26,14 @@ class RawProcess(TypedDict):
     live: bool
     buffered: bool
     damaged: bool
+    fold: tuple[int, int, int, int] | None  # until_ns, calls, rows kept, threads forgotten
+    waiting_zones: list[int]
     definitions: list[tuple[int, int, tuple[int, int, int, int], bytes]]  # kind, id, fields, text
     threads: list[RawThread]
 
 class RawNode(TypedDict):
-    parent: int  # -1 in a root, whose zone is a thread's number
+    parent: int  # -1 in a root, which has a thread instead of a zone
+    thread: int
     zone: int
     repeats: bool
     calls: int
@@ -48,7 +53,8 @@ class RawNode(TypedDict):
     events: list[tuple[int, int]]  # sum, and calls left out of it
 
 class RawTable(TypedDict):
-    # These four are read-only buffers.
+    # These five are read-only buffers.
+    tasks: bytes
     rows: bytes
     cells: bytes
     text: bytes

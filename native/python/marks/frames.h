@@ -20,6 +20,8 @@
 
 #include "record/private.h"
 
+typedef struct _PyInterpreterFrame pz_py_frame;
+
 PZ_INLINE PyThreadState *pz_thread_state(void)
 {
 #if PY_VERSION_HEX >= 0x030d0000
@@ -30,7 +32,7 @@ PZ_INLINE PyThreadState *pz_thread_state(void)
 }
 
 /* NULL if no Python code is running on the thread. */
-PZ_INLINE const struct _PyInterpreterFrame *pz_frame(const PyThreadState *state)
+PZ_INLINE const pz_py_frame *pz_frame(const PyThreadState *state)
 {
 #if PY_VERSION_HEX >= 0x030d0000
     return state->current_frame;
@@ -39,10 +41,46 @@ PZ_INLINE const struct _PyInterpreterFrame *pz_frame(const PyThreadState *state)
 #endif
 }
 
+/* Passes over the frames that the interpreter adds where C calls Python. */
+PZ_INLINE const pz_py_frame *pz_caller(const pz_py_frame *frame)
+{
+    do
+        frame = frame->previous;
+    while (frame && frame->owner > FRAME_OWNED_BY_FRAME_OBJECT);
+    return frame;
+}
+
+PZ_INLINE bool pz_frame_is_resumable(const pz_py_frame *frame)
+{
+    return frame->owner == FRAME_OWNED_BY_GENERATOR;
+}
+
+#if PY_VERSION_HEX >= 0x030e0000
+/* From 3.14 a frame's references have flags in their two low bits. */
+#define pz_frame_code(frame) ((PyCodeObject *)((frame)->f_executable.bits & ~(uintptr_t)3))
+#define pz_frame_function(frame) ((PyObject *)((frame)->f_funcobj.bits & ~(uintptr_t)3))
+#elif PY_VERSION_HEX >= 0x030d0000
+#define pz_frame_code(frame) ((PyCodeObject *)(frame)->f_executable)
+#define pz_frame_function(frame) ((frame)->f_funcobj)
+#elif PY_VERSION_HEX >= 0x030c0000
+#define pz_frame_code(frame) ((frame)->f_code)
+#define pz_frame_function(frame) ((frame)->f_funcobj)
+#else
+#define pz_frame_code(frame) ((frame)->f_code)
+#define pz_frame_function(frame) ((PyObject *)(frame)->f_func)
+#endif
+
+PZ_INLINE bool pz_frame_is_async(const pz_py_frame *frame)
+{
+    return pz_frame_is_resumable(frame) &&
+           pz_frame_code(frame)->co_flags &
+               (CO_COROUTINE | CO_ASYNC_GENERATOR | CO_ITERABLE_COROUTINE);
+}
+
 /* Tells one place in the program from every other, for as long as its code object lives. */
 PZ_INLINE const void *pz_instruction(const PyThreadState *state)
 {
-    const struct _PyInterpreterFrame *frame = pz_frame(state);
+    const pz_py_frame *frame = pz_frame(state);
 #if PY_VERSION_HEX >= 0x030d0000
     return frame ? frame->instr_ptr : NULL;
 #else
@@ -56,12 +94,14 @@ enum { PZ_NO_FRAME_KEY = 8 };
 /* A `with` block begins and ends in one frame, which no other running code shares. */
 PZ_INLINE uint64_t pz_frame_key(const PyThreadState *state)
 {
-    const struct _PyInterpreterFrame *frame = pz_frame(state);
+    const pz_py_frame *frame = pz_frame(state);
     if (pz_unlikely(!frame))
         return PZ_NO_FRAME_KEY;
-    return (uintptr_t)frame | (frame->owner == FRAME_OWNED_BY_GENERATOR ? PZ_KEY_RESUMABLE : 0);
+    return (uintptr_t)frame | (pz_frame_is_resumable(frame) ? PZ_KEY_RESUMABLE : 0);
 }
 
-PZ_INLINE uint64_t pz_context(const PyThreadState *state) { return state->id + 1; }
+/* Changes when a contextvars.Context is entered or left, as every event loop does for each step,
+ * and when greenlets switch. Never 0. */
+PZ_INLINE uint64_t pz_context(const PyThreadState *state) { return state->context_ver + 1; }
 
 #endif

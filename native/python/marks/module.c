@@ -1,8 +1,11 @@
 /* perfzone._marks: the recorder, for Python. src/perfzone/_marks.pyi has the signatures. */
 
+#include "python/marks/automatic.h"
 #include "python/marks/sites.h"
 #include "python/marks/steps.h"
+#include "python/marks/tasks.h"
 #include "python/marks/threads.h"
+#include "python/marks/wrappers.h"
 #include "python/marks/zone.h"
 #include "support/system.h"
 
@@ -26,7 +29,9 @@ static PyObject *with_options(PyObject *args,
 {
     struct pz_options options;
     struct pz_error error;
-    if (!PyArg_ParseTuple(args, "yyy", &options.directory, &options.run_id, &options.events))
+    const char **text = options.text;
+    _Static_assert(PZ_OPTIONS == 6, "one y for each option");
+    if (!PyArg_ParseTuple(args, "yyyyyy", text, text + 1, text + 2, text + 3, text + 4, text + 5))
         return NULL;
     return act(&options, &error) ? Py_NewRef(Py_None) : raise_refusal(&error);
 }
@@ -52,7 +57,20 @@ static PyObject *running(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothin
     struct pz_options options;
     if (!pz_private_running(&options))
         Py_RETURN_NONE;
-    return Py_BuildValue("yyy", options.directory, options.run_id, options.events);
+    return Py_BuildValue("yy", options.text[PZ_OPTION_OUTPUT], options.text[PZ_OPTION_RUN_ID]);
+}
+
+static PyObject *note(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    const char *key;
+    PyObject *value;
+    struct pz_text text;
+    PyObject *owner = PyArg_ParseTuple(args, "sU", &key, &value) ? pz_encode(value, &text) : NULL;
+    if (!owner)
+        return NULL;
+    pz_private_note(key, text);
+    Py_DECREF(owner);
+    Py_RETURN_NONE;
 }
 
 static PyObject *flush(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
@@ -102,18 +120,27 @@ static PyMethodDef functions[] = {
     {"now_ns", now_ns, METH_NOARGS,
      "now_ns($module, /)\n--\n\nThe time on the recording's clock, CLOCK_MONOTONIC."},
     {"zone_at", _PyCFunction_CAST(pz_py_zone_at), KEYWORDS, NULL},
+    {"begin", _PyCFunction_CAST(pz_py_begin), METH_FASTCALL, NULL},
+    {"end", _PyCFunction_CAST(pz_py_end), METH_FASTCALL, NULL},
+    {"steps", _PyCFunction_CAST(pz_py_steps), METH_FASTCALL, NULL},
     {"claim", claim, METH_VARARGS, NULL},
     {"start", start, METH_VARARGS, NULL},
     {"stop", stop, METH_NOARGS, NULL},
     {"running", running, METH_NOARGS, NULL},
+    {"note", note, METH_VARARGS, NULL},
+    {"step_hook", pz_py_step_hook, METH_VARARGS, NULL},
+    {"spawn_hook", pz_py_spawn_hook, METH_O, NULL},
+    {"adopt_step", pz_py_adopt_step, METH_O, NULL},
+    {"on_collection", _PyCFunction_CAST(pz_py_on_collection), METH_FASTCALL, NULL},
+    {"before_exec", pz_py_before_exec, METH_O, NULL},
+    {"set_constants", pz_py_set_constants, METH_VARARGS, NULL},
     {"flush", flush, METH_NOARGS, NULL},
     {0},
 };
 
 static int set_up(PyObject *module)
 {
-    pz_private_on_new_context(pz_name_this_thread);
-    if (!pz_zone_type_ready() || PyType_Ready(&pz_steps_type) ||
+    if (!pz_task_types_ready() || !pz_zone_type_ready() || PyType_Ready(&pz_steps_type) ||
         PyModule_AddType(module, &pz_zone_type))
         return -1;
     const char *output = getenv("PERFZONE_OUTPUT");

@@ -23,11 +23,6 @@ struct site {
 
 static struct pz_set places, sites;
 
-PZ_INLINE uint64_t hash_of(const void *instruction)
-{
-    return (uintptr_t)instruction * 0x9e3779b97f4a7c15u >> 32;
-}
-
 static bool place_matches(const void *item, const void *wanted)
 {
     return ((const struct place *)item)->instruction == wanted;
@@ -42,12 +37,13 @@ PZ_INLINE bool site_matches(const void *item, const void *wanted)
 /* Fills `scratch` with new references if the place is not cached and cannot be. */
 static struct place *find_place(const void *instruction, struct place *scratch)
 {
-    struct place *place = pz_set_find(&places, hash_of(instruction), place_matches, instruction);
+    struct place *place =
+        pz_set_find(&places, pz_hash_address(instruction), place_matches, instruction);
     if (place)
         return place;
     PyFrameObject *frame = PyEval_GetFrame();
     PyCodeObject *code = frame ? PyFrame_GetCode(frame) : NULL;
-    *scratch = (struct place){hash_of(instruction),
+    *scratch = (struct place){pz_hash_address(instruction),
                               instruction,
                               (PyObject *)code,
                               code ? Py_NewRef(code->co_filename) : PyUnicode_New(0, 0),
@@ -64,8 +60,8 @@ static struct place *find_place(const void *instruction, struct place *scratch)
 static PZ_NOINLINE pz_zone_object *add_site(struct site wanted)
 {
     struct place scratch;
-    struct place *place =
-        pz_set_find(&places, hash_of(wanted.instruction), place_matches, wanted.instruction);
+    struct place *place = pz_set_find(&places, pz_hash_address(wanted.instruction), place_matches,
+                                      wanted.instruction);
     if (place && pz_load(&place->names) >= MAX_NAMES_AT_A_PLACE)
         return pz_zone_new(wanted.name, place->file, place->line, true);
 
@@ -100,7 +96,7 @@ PZ_INLINE PyObject *with_tags(pz_zone_object *zone, PyObject *const *values, PyO
 PZ_INLINE PyObject *zone_here(PyObject *name, PyObject *const *values, PyObject *keys)
 {
     const void *instruction = pz_instruction(pz_thread_state());
-    struct site wanted = {pz_hash(name) ^ hash_of(instruction), instruction, name, NULL};
+    struct site wanted = {pz_hash(name) ^ pz_hash_address(instruction), instruction, name, NULL};
     const struct site *site = pz_set_find(&sites, wanted.hash, site_matches, &wanted);
     if (pz_likely(site))
         return keys ? pz_zone_tagged(site->zone, values, keys) : Py_NewRef(site->zone);

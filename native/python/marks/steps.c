@@ -10,7 +10,12 @@ typedef struct {
     bool begun;
     bool in_parts; /* when the body returns, the call has only yielded */
     struct pz_suspended suspended;
+    const pz_py_frame *outer_frame;
 } steps_object;
+
+static _Thread_local const pz_py_frame *stepping_frame;
+
+const pz_py_frame *pz_stepping_frame(void) { return stepping_frame; }
 
 static uint64_t key_of(const steps_object *steps)
 {
@@ -19,22 +24,29 @@ static uint64_t key_of(const steps_object *steps)
 
 static void before_step(steps_object *steps)
 {
+    PyThreadState *state = pz_thread_state();
+    steps->outer_frame = stepping_frame;
+    stepping_frame = pz_frame(state);
+    pz_ensure_settled(state);
     if (steps->begun)
         pz_private_resume(steps->zone->id, key_of(steps), &steps->suspended);
     else
-        pz_zone_begin(steps->zone, key_of(steps), pz_thread_state());
+        pz_zone_begin(steps->zone, key_of(steps), state);
     steps->begun = true;
 }
 
 static void after_step(steps_object *steps, PySendResult result)
 {
+    PyThreadState *state = pz_thread_state();
+    stepping_frame = steps->outer_frame;
+    pz_ensure_settled(state);
     if (result == PYGEN_NEXT)
         pz_private_suspend(key_of(steps), steps->suspension, &steps->suspended);
     else if (result == PYGEN_RETURN && steps->in_parts)
         pz_private_suspend(key_of(steps), PZ_YIELDS, &steps->suspended);
     else if (result == PYGEN_RETURN ||
              (steps->in_parts && PyErr_ExceptionMatches(PyExc_StopAsyncIteration)))
-        pz_private_end(steps->zone->id, key_of(steps));
+        pz_end_settled(steps->zone->id, key_of(steps), state);
     else
         pz_zone_fail(steps->zone, key_of(steps), PyErr_Occurred());
 }
@@ -88,6 +100,7 @@ static PyObject *close_method(PyObject *self, PyObject *Py_UNUSED(nothing))
     steps_object *steps = (steps_object *)self;
     before_step(steps);
     PyObject *result = PyObject_CallMethod(steps->body, "close", NULL);
+    stepping_frame = steps->outer_frame;
     pz_zone_fail(steps->zone, key_of(steps), result ? PyExc_GeneratorExit : PyErr_Occurred());
     return result;
 }
@@ -120,7 +133,7 @@ static void dealloc(PyObject *self)
 {
     steps_object *steps = (steps_object *)self;
     PyObject_GC_UnTrack(self);
-    free(steps->suspended.calls);
+    pz_private_abandon(&steps->suspended);
     Py_DECREF(steps->body);
     Py_DECREF(steps->zone);
     PyObject_GC_Del(self);

@@ -6,11 +6,13 @@
 #ifndef PZ_STEPS_H
 #define PZ_STEPS_H
 
-#include <Python.h>
+#include "python/marks/frames.h"
 
 extern PyTypeObject pz_steps_type;
 
-/* Zone._steps(body) */
+/* The frame that is driving the innermost step on this thread, or NULL. */
+const pz_py_frame *pz_stepping_frame(void);
+
 PyObject *pz_steps_new(PyObject *zone, PyObject *body);
 
 #endif

@@ -20,6 +20,11 @@ PZ_INLINE uint64_t pz_hash(PyObject *string)
     return (uint64_t)(pz_likely(hash != -1) ? hash : PyObject_Hash(string));
 }
 
+PZ_INLINE uint64_t pz_hash_address(const void *address)
+{
+    return (uintptr_t)address * 0x9e3779b97f4a7c15u >> 32;
+}
+
 PZ_INLINE bool pz_same_string(PyObject *a, PyObject *b)
 {
     return pz_likely(a == b) || !PyUnicode_Compare(a, b);

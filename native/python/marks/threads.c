@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "python/marks/modules.h"
 #include "python/marks/text.h"
 
 static bool set_name(PyObject *name)
@@ -18,29 +19,27 @@ static bool set_name(PyObject *name)
  * handled, and leave a dummy behind for a thread that Python did not start. */
 static PyObject *threading_name(void)
 {
-    PyObject *threading = PyMapping_GetItemString(PyImport_GetModuleDict(), "threading");
-    PyObject *active = threading ? PyObject_GetAttrString(threading, "_active") : NULL;
+    PyObject *active = pz_loaded("threading", "_active");
     PyObject *ident = active ? PyLong_FromUnsignedLong(PyThread_get_thread_ident()) : NULL;
     PyObject *thread = ident ? PyObject_GetItem(active, ident) : NULL;
     PyObject *name = thread ? PyObject_GetAttrString(thread, "_name") : NULL;
     Py_XDECREF(thread);
     Py_XDECREF(ident);
     Py_XDECREF(active);
-    Py_XDECREF(threading);
     PyErr_Clear();
     return name;
 }
 
-void pz_name_this_thread(bool named)
+void pz_name_this_thread(void)
 {
-    if (named)
-        return;
     struct pz_stall stall = pz_private_stall();
     PyObject *name = threading_name();
     if (!name && gettid() == getpid())
         name = PyUnicode_FromString("MainThread");
     if (name && PyUnicode_Check(name))
         set_name(name);
+    else
+        pz_private_name_thread((struct pz_text){0});
     Py_XDECREF(name);
     PyErr_Clear();
     pz_private_stalled(stall);

@@ -5,8 +5,8 @@
 #include <Python.h>
 #include <stdbool.h>
 
-/* The recorder's hook for a thread's first zone. */
-void pz_name_this_thread(bool named);
+/* Gives the thread the name that Python has for it, if there is one. */
+void pz_name_this_thread(void);
 
 PyObject *pz_py_set_thread_name(PyObject *module, PyObject *name);
 

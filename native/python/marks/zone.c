@@ -1,6 +1,7 @@
 #include "python/marks/zone.h"
 
-#include "python/marks/steps.h"
+#include "python/marks/spans.h"
+#include "python/marks/tasks.h"
 
 static struct pz_idling idling;
 
@@ -18,6 +19,7 @@ static bool is_cancellation(PyTypeObject *type)
 
 void pz_zone_fail(const pz_zone_object *zone, uint64_t key, PyObject *type)
 {
+    pz_ensure_settled(pz_thread_state());
     if (!type || !PyType_Check(type))
         pz_private_fail(zone->id, key, PZ_ERROR, NULL);
     else if (is_cancellation((PyTypeObject *)type))
@@ -26,10 +28,11 @@ void pz_zone_fail(const pz_zone_object *zone, uint64_t key, PyObject *type)
         pz_private_fail(zone->id, key, PZ_ERROR, ((PyTypeObject *)type)->tp_name);
 }
 
-PZ_INLINE void leave(const pz_zone_object *zone, uint64_t key, PyObject *exception_type)
+PZ_INLINE void leave(const pz_zone_object *zone, uint64_t key, PyObject *exception_type,
+                     PyThreadState *state)
 {
     if (pz_likely(exception_type == Py_None))
-        pz_private_end(zone->id, key);
+        pz_end_settled(zone->id, key, state);
     else
         pz_zone_fail(zone, key, exception_type);
 }
@@ -48,6 +51,23 @@ PyObject *pz_decorate(PyObject *target, PyObject *zone, PyObject *const *values,
     return result;
 }
 
+/* A coroutine can be driven by hand, with no change of context to show it. */
+static void settle_coroutine(PyThreadState *state)
+{
+    if (!pz_is_in_step() && pz_frame_is_async(pz_frame(state)))
+        pz_private_set_context(0);
+}
+
+static PZ_NOINLINE void begin_resumable(const pz_zone_object *zone, uint64_t key,
+                                        PyThreadState *state)
+{
+    bool unwatched = pz_load(idling.epoch) & 1 && pz_block_is_unwatched(state);
+    settle_coroutine(state);
+    pz_zone_begin(zone, key, state);
+    if (unwatched)
+        pz_private_unwatch(key);
+}
+
 static PZ_NOINLINE PyObject *call_in_full(PyObject *self, PyObject *const *args, Py_ssize_t count,
                                           PyObject *keys)
 {
@@ -55,10 +75,15 @@ static PZ_NOINLINE PyObject *call_in_full(PyObject *self, PyObject *const *args,
     PyThreadState *state = pz_thread_state();
     if (pz_unlikely(keys && PyTuple_GET_SIZE(keys)))
         count = -1;
-    if (count == 0)
-        pz_zone_begin(zone, pz_frame_key(state), state);
+    uint64_t key = pz_frame_key(state);
+    if (pz_unlikely(key & PZ_KEY_RESUMABLE) && count == 3)
+        settle_coroutine(state);
+    if (count == 0 && pz_unlikely(key & PZ_KEY_RESUMABLE))
+        begin_resumable(zone, key, state);
+    else if (count == 0)
+        pz_zone_begin(zone, key, state);
     else if (count == 3)
-        leave(zone, pz_frame_key(state), args[0]);
+        leave(zone, key, args[0], state);
     else if (count == 1)
         return pz_decorate(args[0], self, NULL, NULL);
     else
@@ -92,7 +117,7 @@ static PyObject *exit_unbound(PyObject *self, PyObject *args)
     PyObject *type, *value, *traceback;
     if (!PyArg_UnpackTuple(args, "__exit__", 3, 3, &type, &value, &traceback))
         return NULL;
-    leave((pz_zone_object *)self, PZ_NO_FRAME_KEY, type);
+    leave((pz_zone_object *)self, PZ_NO_FRAME_KEY, type, pz_thread_state());
     Py_RETURN_NONE;
 }
 
@@ -114,34 +139,11 @@ static PyTypeObject self_descriptor_type = {
     .tp_descr_get = get_self,
 };
 
-/* The next three are called by a decorated function's wrapper, all from its one frame. */
-
-PZ_INLINE uint64_t wrapper_key(const PyThreadState *state)
-{
-    return (uintptr_t)pz_frame(state) | PZ_KEY_PAIRED;
-}
-
-static PyObject *begin_wrapped(PyObject *self, PyObject *const *Py_UNUSED(args),
-                               Py_ssize_t Py_UNUSED(count))
-{
-    PyThreadState *state = pz_thread_state();
-    pz_zone_begin((pz_zone_object *)self, wrapper_key(state), state);
-    Py_RETURN_NONE;
-}
-
-/* Returns the function's result, which it is given. Given none, it ends the call with the
- * exception that is being handled. */
-static PyObject *end_wrapped(PyObject *self, PyObject *const *args, Py_ssize_t count)
+static PyObject *put_on_trial(PyObject *self, PyObject *code)
 {
     pz_zone_object *zone = (pz_zone_object *)self;
-    uint64_t key = wrapper_key(pz_thread_state());
-    if (pz_likely(count)) {
-        pz_private_end(zone->id, key);
-        return Py_NewRef(args[0]);
-    }
-    PyObject *exception = PyErr_GetHandledException();
-    pz_zone_fail(zone, key, exception ? (PyObject *)Py_TYPE(exception) : NULL);
-    Py_XDECREF(exception);
+    if (!zone->trial && (zone->trial = calloc(1, sizeof *zone->trial)))
+        zone->trial->code = Py_NewRef(code);
     Py_RETURN_NONE;
 }
 
@@ -177,6 +179,10 @@ static void dealloc(PyObject *self)
     pz_zone_object *zone = (pz_zone_object *)self;
     for (Py_ssize_t at = 0; at < Py_SIZE(self); at++)
         Py_XDECREF(zone->tags[at].text_owner);
+    if (zone->trial) {
+        Py_DECREF(zone->trial->code);
+        free(zone->trial);
+    }
     Py_XDECREF(zone->keys);
     Py_DECREF(zone->place);
     PyObject_Free(self);
@@ -186,9 +192,7 @@ static PyMethodDef methods[] = {
     {"__enter__", enter_unbound, METH_NOARGS, NULL},
     {"__exit__", exit_unbound, METH_VARARGS, NULL},
     {"__reduce__", reduce, METH_NOARGS, NULL},
-    {"_begin", _PyCFunction_CAST(begin_wrapped), METH_FASTCALL, NULL},
-    {"_end", _PyCFunction_CAST(end_wrapped), METH_FASTCALL, NULL},
-    {"_steps", pz_steps_new, METH_O, NULL},
+    {"_put_on_trial", put_on_trial, METH_O, NULL},
     {0},
 };
 
@@ -236,6 +240,7 @@ static pz_zone_object *allocate(uint32_t id, PyObject *place, Py_ssize_t tags)
         zone->id = id;
         zone->place = Py_NewRef(place);
         zone->keys = NULL;
+        zone->trial = NULL;
     }
     return zone;
 }
@@ -251,7 +256,7 @@ pz_zone_object *pz_zone_new(PyObject *name, PyObject *file, int line, bool overf
         pz_private_too_many_names(text);
         zone = allocate(PZ_OVERFLOW_ZONE, place, 0);
     } else if (place) {
-        zone = allocate(pz_private_zone(text, path.bytes, (uint32_t)pz_max(line, 0)), place, 0);
+        zone = allocate(pz_private_zone(text, path.bytes, (uint32_t)pz_max(line, 0), 0), place, 0);
     }
     Py_XDECREF(place);
     Py_XDECREF(path_owner);

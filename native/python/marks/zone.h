@@ -2,15 +2,24 @@
 #ifndef PZ_ZONE_H
 #define PZ_ZONE_H
 
-#include "python/marks/frames.h"
+#include "python/marks/strands.h"
 #include "python/marks/values.h"
+
+/* How a zone of --auto has done so far. */
+struct pz_trial {
+    PyObject *code; /* the function's own */
+    uint64_t calls, long_calls;
+    int64_t total_ns;
+    bool dropped;
+};
 
 typedef struct {
     PyObject_VAR_HEAD /* counts the tags */
     vectorcallfunc vectorcall;
     uint32_t id;
-    PyObject *place; /* (name, file, line) */
-    PyObject *keys;  /* of the tags, or NULL */
+    PyObject *place;        /* (name, file, line) */
+    PyObject *keys;         /* of the tags, or NULL */
+    struct pz_trial *trial; /* or NULL */
     struct pz_held_value tags[];
 } pz_zone_object;
 
@@ -27,9 +36,21 @@ PyObject *pz_zone_tagged(pz_zone_object *zone, PyObject *const *values, PyObject
 /* Calls perfzone._decorate.decorate(target, zone, **tags). `zone` may be None. */
 PyObject *pz_decorate(PyObject *target, PyObject *zone, PyObject *const *values, PyObject *keys);
 
-PZ_INLINE void pz_zone_begin(const pz_zone_object *zone, uint64_t key, const PyThreadState *state)
+PZ_INLINE void pz_begin_settled(uint32_t zone, uint64_t key, PyThreadState *state)
 {
-    pz_private_begin(zone->id, key, pz_context(state));
+    for (uint64_t context = pz_context(state); pz_unlikely(!pz_private_begin(zone, key, context));)
+        context = pz_settle(state);
+}
+
+PZ_INLINE void pz_end_settled(uint32_t zone, uint64_t key, PyThreadState *state)
+{
+    for (uint64_t context = pz_context(state); pz_unlikely(!pz_private_end(zone, key, context));)
+        context = pz_settle(state);
+}
+
+PZ_INLINE void pz_zone_begin(const pz_zone_object *zone, uint64_t key, PyThreadState *state)
+{
+    pz_begin_settled(zone->id, key, state);
     for (Py_ssize_t at = 0; at < zone->ob_base.ob_size; at++)
         pz_private_annotate(PZ_TAG, &zone->tags[at].value);
 }

@@ -1,6 +1,7 @@
 /* perfzone._replay: reads one process's file. src/perfzone/_replay.pyi has the signatures. */
 
 #include "python/replay/objects.h"
+#include "replay/digest.h"
 
 /* Between these, Python gets to show progress and to notice Ctrl-C. */
 enum { BLOCKS_AT_A_TIME = 256 };
@@ -47,6 +48,7 @@ static bool play_blocks(struct job *job, size_t from, size_t to)
 static bool play(struct job *job, struct pz_sink *sink)
 {
     pz_replay_init(&job->replay, &job->reader.catalog, sink, job->window);
+    pz_digest_load(&job->replay, &job->reader.digest);
     size_t count = job->reader.entries.count;
     for (size_t from = 0; from < count && !job->replay.out_of_memory; from += BLOCKS_AT_A_TIME) {
         size_t to = pz_min(from + BLOCKS_AT_A_TIME, count);
@@ -91,7 +93,8 @@ static PyObject *summarize(PyObject *Py_UNUSED(module), PyObject *args)
                           &job.progress, &by_thread))
         return NULL;
     struct pz_summary summary;
-    pz_summary_init(&summary, &job.reader.catalog, by_thread);
+    pz_summary_init(&summary, &job.reader.catalog, by_thread ? SIZE_MAX : 0);
+    summary.without_folded_totals = job.window.from_ns || job.window.to_ns != UINT64_MAX;
     bool played = open_file(&job) && play(&job, &summary.sink);
     PyObject *result = finish(&job, played ? pz_summary_object(&summary) : NULL);
     pz_summary_free(&summary);
@@ -113,7 +116,8 @@ static bool choose_zones(struct pz_table *table, const struct pz_catalog *catalo
         PyObject *answer = zone ? PyObject_CallFunction(wanted, "y#", name->text,
                                                         (Py_ssize_t)name->record.text_bytes)
                                 : PyObject_CallFunction(wanted, "y", PZ_OVERFLOW_ZONE_NAME);
-        if (answer == Py_True && !pz_table_want(table, zone ? zone->id : PZ_OVERFLOW_ZONE))
+        if (answer == Py_True &&
+            !pz_map_put(&table->wanted_zones, zone ? zone->id : PZ_OVERFLOW_ZONE, table))
             PyErr_NoMemory();
         Py_XDECREF(answer);
         if (PyErr_Occurred())
@@ -149,6 +153,7 @@ static int set_up(PyObject *module)
 {
     return PyType_Ready(&pz_buffer_type) ||
                    PyModule_AddIntConstant(module, "LEVELS", PZ_SUMMARY_LEVELS) ||
+                   PyModule_AddIntConstant(module, "SLOWEST_CALLS", PZ_SLOWEST_CALLS) ||
                    PyModule_AddIntConstant(module, "CALL_ID_BITS", PZ_CALL_ID_BITS) ||
                    PyModule_AddIntConstant(module, "HISTOGRAM_BITS", PZ_HISTOGRAM_BITS)
                ? -1

@@ -73,20 +73,29 @@ static PyObject *thread_at(const void *from, size_t at)
     const struct pz_replay *replay = from;
     const struct pz_replayed_thread *thread =
         pz_vector_at(&replay->threads, struct pz_replayed_thread *, at);
-    return Py_BuildValue("{sKsy#sy#sNsN}", "tid", (wide)thread->tid, "name",
-                         thread->name.items ? thread->name.items : "",
+    return Py_BuildValue("{sKsKsy#sy#sNsN}", "index", (wide)thread->index, "tid", (wide)thread->tid,
+                         "name", thread->name.items ? thread->name.items : "",
                          (Py_ssize_t)thread->name.count, "sources", thread->sources,
                          (Py_ssize_t)replay->catalog->events, "exited",
                          PyBool_FromLong(thread->exited), "open_zones",
                          list_of(thread->open_at_end.count, zone_at, thread->open_at_end.items));
 }
 
+static PyObject *fold_object(const struct pz_reader *reader, const struct pz_digest_record *digest)
+{
+    if (!reader->digest.count)
+        Py_RETURN_NONE;
+    return Py_BuildValue("KKKK", (wide)digest->until_ns, (wide)digest->calls, (wide)digest->rows,
+                         (wide)digest->forgotten_threads);
+}
+
 PyObject *pz_process_object(const struct pz_reader *reader, const struct pz_replay *replay)
 {
     const struct pz_file_header *header = &reader->header;
     const struct pz_vector *definitions = &reader->catalog.definitions;
+    const struct pz_vector *waiting = &replay->waiting_at_end;
     /* clang-format off */
-    return Py_BuildValue("{sKsLsLsKsKsIsIsNsNsNsNsNsN}",
+    return Py_BuildValue("{sKsLsLsKsKsIsIsNsNsNsNsNsNsNsN}",
         "pid", (wide)header->pid,
         "start_ns", (long long)header->start_ns,
         "start_wall_ns", (long long)header->start_wall_ns,
@@ -98,6 +107,8 @@ PyObject *pz_process_object(const struct pz_reader *reader, const struct pz_repl
         "live", PyBool_FromLong(reader->live),
         "buffered", PyBool_FromLong(header->flags & PZ_FILE_BUFFERED),
         "damaged", PyBool_FromLong(reader->damaged || replay->damaged),
+        "fold", fold_object(reader, &replay->digest),
+        "waiting_zones", list_of(waiting->count, zone_at, waiting->items),
         "definitions", list_of(definitions->count, definition_at, definitions->items),
         "threads", list_of(replay->threads.count, thread_at, replay));
     /* clang-format on */
@@ -129,7 +140,7 @@ static PyObject *event_at(const void *from, size_t event)
     const struct node_in_summary *in = from;
     const struct pz_node_event *totals = &in->node->events[event];
     bool follows_time = in->summary->catalog->off_cpu_events >> event & 1;
-    return Py_BuildValue("KK", (wide)(totals->sum + (follows_time ? in->node->plain_ns : 0)),
+    return Py_BuildValue("KK", (wide)(totals->sum + (follows_time ? in->node->totals.plain_ns : 0)),
                          (wide)totals->missing_calls);
 }
 
@@ -138,21 +149,22 @@ static PyObject *node_at(const void *from, size_t at)
     const struct pz_summary *summary = from;
     const struct pz_node *node = pz_vector_at(&summary->nodes, struct pz_node *, at);
     /* clang-format off */
-    return Py_BuildValue("{sLsIsNsKsKsKsKsKsKsKsKsKsKsKsKsKsNsN}",
+    return Py_BuildValue("{sLsKsIsNsKsKsKsKsKsKsKsKsKsKsKsKsKsNsN}",
         "parent", node->parent ? (long long)node->parent->index : -1LL,
+        "thread", (wide)node->thread,
         "zone", node->zone,
         "repeats", PyBool_FromLong(node->repeats),
-        "calls", (wide)node->calls,
-        "errors", (wide)node->statuses[PZ_ERROR],
-        "cancelled", (wide)node->statuses[PZ_CANCELLED],
-        "unfinished", (wide)node->statuses[PZ_UNFINISHED],
-        "unseen", (wide)node->unseen_calls,
-        "broken", (wide)node->broken_calls,
-        "total_ns", (wide)node->total_ns,
-        "self_ns", (wide)node->self_ns,
-        "active_ns", (wide)(node->active_ns + node->plain_ns),
-        "yielded_ns", (wide)node->yielded_ns,
-        "stall_ns", (wide)node->stall_ns,
+        "calls", (wide)node->totals.calls,
+        "errors", (wide)node->totals.statuses[PZ_ERROR],
+        "cancelled", (wide)node->totals.statuses[PZ_CANCELLED],
+        "unfinished", (wide)node->totals.statuses[PZ_UNFINISHED],
+        "unseen", (wide)node->totals.unseen_calls,
+        "broken", (wide)node->totals.broken_calls,
+        "total_ns", (wide)node->totals.total_ns,
+        "self_ns", (wide)node->totals.self_ns,
+        "active_ns", (wide)(node->totals.active_ns + node->totals.plain_ns),
+        "yielded_ns", (wide)node->totals.yielded_ns,
+        "stall_ns", (wide)node->totals.stall_ns,
         "min_ns", (wide)node->min_ns,
         "max_ns", (wide)node->max_ns,
         "histogram", histogram_object(&node->histogram),
@@ -168,9 +180,10 @@ PyObject *pz_summary_object(const struct pz_summary *summary)
 
 PyObject *pz_table_object(struct pz_table *table)
 {
-    return Py_BuildValue("{sNsNsNsNsi}", "rows", take_buffer(&table->rows, 1), "cells",
-                         take_buffer(&table->cells, sizeof(struct pz_cell)), "text",
-                         take_buffer(&table->text, 1), "text_ends",
-                         take_buffer(&table->text_ends, sizeof(uint64_t)), "attribute_sets",
-                         (int)table->attribute_sets);
+    return Py_BuildValue(
+        "{sNsNsNsNsNsi}", "tasks", take_buffer(&table->tasks, sizeof(struct pz_table_task)), "rows",
+        take_buffer(&table->rows, 1), "cells", take_buffer(&table->cells, sizeof(struct pz_cell)),
+        "text", take_buffer(&table->text, 1), "text_ends",
+        take_buffer(&table->text_ends, sizeof(uint64_t)), "attribute_sets",
+        (int)table->attribute_sets);
 }

@@ -5,7 +5,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
-#include "replay/replay.h"
+#include "replay/reader.h"
 #include "replay/summary.h"
 #include "replay/table.h"
 

@@ -22,6 +22,7 @@ class Node:
     """The calls of one zone: on one path in a tree, or on all of them in a flat list."""
 
     name: str
+    automatic: bool  # nobody marked it: the garbage collector
     calls: int  # that finished; the figures below cover those alone
     errors: int
     cancelled: int
@@ -43,7 +44,7 @@ class Node:
 class ThreadProfile:
     host: str
     pid: int
-    tid: int
+    tid: int | None  # None for the threads that a size limit has merged
     name: str
     zones: tuple[Node, ...]
     flat: tuple[Node, ...]
@@ -64,6 +65,7 @@ class ProcessFacts:
 @dataclass(frozen=True)
 class Profile:
     calls: int
+    retained_calls: int  # those that still have a row; the rest are only in the totals
     zone_count: int
     thread_count: int
     duration_ns: int
@@ -75,4 +77,5 @@ class Profile:
     threads: tuple[ThreadProfile, ...] | None  # None unless asked for
     processes: tuple[ProcessFacts, ...]
     dropped: int
+    notes: tuple[str, ...]  # what the figures cover
     warnings: tuple[str, ...]

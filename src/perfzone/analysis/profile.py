@@ -6,9 +6,11 @@ import collections
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from perfzone.analysis.coverage import describe_coverage, describe_retention
 from perfzone.analysis.model import Node, ProcessFacts, Profile, ThreadProfile
 from perfzone.analysis.tally import Tally
 from perfzone.analysis.trouble import describe_trouble
+from perfzone.recording.directory import END_OF_TIME
 from perfzone.recording.process import Process
 from perfzone.recording.summary import PERCENTILE_ERROR, TREE_LEVELS, Summary
 
@@ -37,6 +39,9 @@ class _Merger:
                 open_names.subtract([opened] if opened else [])
                 continue
             node = nodes[index]
+            if not node["calls"] and not node["unfinished"]:  # all its calls are outside a view
+                stack.append((iter(below[index]), parent, None))
+                continue
             name = process.zone(node["zone"]).name
             self.flat.child(name).add(process, node, recursive=open_names[name] > 0)
             row = parent.child(name)
@@ -65,16 +70,22 @@ def build_profile(summary: Summary) -> Profile:
         for root in below[-1]:
             merged.add(process, nodes, below, root)
             if summary.by_thread:
-                alone, thread = _Merger(), process.threads[nodes[root]["zone"]]
+                alone, thread = _Merger(), process.threads.get(nodes[root]["thread"])
                 alone.add(process, nodes, below, root)
-                identity = process.host, process.pid, thread.tid, thread.name
-                threads.append(ThreadProfile(*identity, *alone.nodes(events)))
+                who = (thread.tid, thread.name) if thread else (None, "(other threads)")
+                threads.append(ThreadProfile(process.host, process.pid, *who, *alone.nodes(events)))
 
     zones, flat = merged.nodes(events)
+    calls = sum(node.calls for node in flat)
+    folds = [process.fold for process in processes if process.fold]
+    is_view = summary.window != (0, END_OF_TIME)
+    retained = calls if is_view else calls - sum(fold.calls - fold.kept_calls for fold in folds)
     return Profile(
-        calls=sum(node.calls for node in flat),
+        calls=calls,
+        retained_calls=retained,
         zone_count=len(flat),
-        thread_count=sum(len(process.threads) for process in processes),
+        thread_count=sum(len(process.threads) for process in processes)
+        + sum(fold.forgotten_threads for fold in folds),
         duration_ns=_duration_ns(processes, summary.window),
         stall_ns=sum(root.sums["stall_ns"] for root in merged.tree.children.values()),
         percentile_error=PERCENTILE_ERROR,
@@ -84,7 +95,8 @@ def build_profile(summary: Summary) -> Profile:
         threads=tuple(threads) if summary.by_thread else None,
         processes=tuple(map(_facts, processes)),
         dropped=sum(process.dropped for process in processes),
-        warnings=(*summary.warnings, *describe_trouble(processes)),
+        notes=(*describe_retention(calls, retained), *describe_coverage(processes)),
+        warnings=(*summary.warnings, *describe_trouble(processes, summary.window)),
     )
 
 

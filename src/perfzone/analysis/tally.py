@@ -24,6 +24,7 @@ def _counter() -> collections.Counter[str]:
 @dataclass
 class Tally:
     sums: collections.Counter[str] = field(default_factory=_counter)
+    automatic: bool = True
     outermost_calls: int = 0
     min_ns: int = 2**64
     max_ns: int = 0
@@ -47,6 +48,7 @@ class Tally:
         self.max_ns = max(self.max_ns, node["max_ns"])
         self.histogram.update(node["histogram"])
         zone = process.zone(node["zone"])
+        self.automatic &= zone.automatic
         if zone.file:
             self.locations.add(Location(zone.file, zone.line))
         if recursive:
@@ -75,6 +77,7 @@ class Tally:
         followed = timed and not sums["unseen"] and not sums["broken"]
         return Node(
             name=name,
+            automatic=self.automatic,
             calls=sums["calls"],
             errors=sums["errors"],
             cancelled=sums["cancelled"],
@@ -127,5 +130,5 @@ class Tally:
         if self.sums["broken"]:
             return "some of their records are lost"
         if self.sums["unseen"]:
-            return "the thread ran other work inside them, at unknown times"
+            return "they may have been suspended at times that perfzone could not see"
         return "their process or thread did not count it"

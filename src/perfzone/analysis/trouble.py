@@ -1,24 +1,38 @@
 """Says in words what a reader should know before trusting a recording's numbers."""
 
+import collections
+import difflib
+import fnmatch
 from collections.abc import Iterator, Sequence
 
+from perfzone.recording.directory import END_OF_TIME
 from perfzone.recording.process import Process
 
 _THREADS_NAMED = 3
 _ZONES_NAMED = 8
 
 
-def describe_trouble(processes: Sequence[Process]) -> list[str]:
+def describe_trouble(processes: Sequence[Process], window: tuple[int, int]) -> list[str]:
     several_hosts = len({process.host for process in processes}) > 1
     warnings: list[str] = []
     for process in processes:
         who = f"process {process.pid}" + (f" on {process.host}" if several_hosts else "")
         warnings += [*_losses(process, who), *_open_calls(process, who), *process.warnings]
-    return list(dict.fromkeys([*warnings, *_lesser_sources(processes)]))
+        if process.fold and window != (0, END_OF_TIME) and window[0] <= process.fold.until_ns:
+            warnings.append(
+                f"{who} reached its size limit, so the earliest calls of this view are missing; "
+                "the whole recording has them in its totals"
+            )
+    return list(dict.fromkeys([*warnings, *_lesser_sources(processes), *_unmatched(processes)]))
 
 
 def _losses(process: Process, who: str) -> Iterator[str]:
-    if process.damaged:
+    if process.damaged and process.state == "running":
+        yield (
+            f"{who} is reusing its file faster than it can be read, so calls are missing; "
+            "raise --max-size, or read it later"
+        )
+    elif process.damaged:
         yield f"{process.file} is damaged or cut short; what could not be verified is left out"
     if process.failure:
         yield (
@@ -32,7 +46,7 @@ def _losses(process: Process, who: str) -> Iterator[str]:
 def _open_calls(process: Process, who: str) -> Iterator[str]:
     if process.state == "running":
         return
-    threads = [thread for thread in process.threads if thread.open_zones]
+    threads = [thread for thread in process.threads.values() if thread.open_zones]
     for thread in threads[:_THREADS_NAMED]:
         where = f"inside {_path(thread.open_zones)}"
         if process.failure or process.damaged:
@@ -45,6 +59,48 @@ def _open_calls(process: Process, who: str) -> Iterator[str]:
             yield f"{who} ended {where} (thread {thread.name})"
     if len(threads) > _THREADS_NAMED:
         yield f"{who} had {len(threads) - _THREADS_NAMED:,} more threads inside zones"
+    if process.state == "ended" and process.waiting_zones:
+        waiting = collections.Counter(process.waiting_zones).most_common(_ZONES_NAMED)
+        yield f"{who} ended while tasks waited inside " + ", ".join(
+            f"{zone} ({calls:,})" for zone, calls in waiting
+        )
+
+
+def _unmatched(processes: Sequence[Process]) -> Iterator[str]:
+    notes = dict.fromkeys(note for process in processes for note in process.notes)
+    for key, pattern in notes:
+        if key == "pattern" and ("matched", pattern) not in notes:
+            near = [text for key, text in notes if key == "near" and text.startswith(f"{pattern} ")]
+            names = dict.fromkeys(name for text in near for name in text.split()[1:])
+            hint = (
+                f"near it: {', '.join(list(names)[:5])}"
+                if names
+                else "it names Python functions of modules that the program loads"
+            )
+            yield f"--zone '{pattern}' matched nothing; {hint}"
+        elif (
+            key == "only"
+            and pattern
+            and not any(_has_match(process, pattern) for process in processes)
+        ):
+            names = dict.fromkeys(
+                zone.name
+                for process in processes
+                for number, zone in process.zones.items()
+                if number
+            )
+            near = difflib.get_close_matches(pattern, names, cutoff=0.4)
+            yield f"--only '{pattern}' matched no zone" + f"; near it: {', '.join(near)}" * bool(
+                near
+            )
+
+
+def _has_match(process: Process, patterns: str) -> bool:
+    return any(
+        zone.name == pattern or fnmatch.fnmatchcase(zone.name, pattern)
+        for zone in process.zones.values()
+        for pattern in patterns.split(",")
+    )
 
 
 def _path(zones: Sequence[str]) -> str:

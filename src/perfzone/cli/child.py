@@ -49,7 +49,7 @@ class _Witness:
             os.waitpid(self._pid, 0)
 
 
-def run_to_end(command: Sequence[str], environment: Mapping[bytes, bytes]) -> int:
+def run_to_end(command: Sequence[str], environment: Mapping[str, str]) -> int:
     """Return the exit status, or minus the fatal signal. Raise OSError if it cannot start."""
     awaited = {*_PASSED_ON, signal.SIGCHLD}
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)

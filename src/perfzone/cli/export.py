@@ -44,5 +44,10 @@ def export(
             calls = read_calls(source, None, progress)
         with progress_bar("Writing") as progress:
             writers[chosen](calls.table, file, progress)
-    for warning in (*calls.warnings, *describe_trouble(calls.processes)):
+    folded = sum(
+        process.fold.calls - process.fold.kept_calls for process in calls.processes if process.fold
+    )
+    if folded:
+        complain(f"{folded:,} older calls have no row: the size limit left them only in the totals")
+    for warning in (*calls.warnings, *describe_trouble(calls.processes, source.window)):
         complain(warning)

@@ -6,7 +6,17 @@ import sys
 
 from perfzone.cli.terminal import UsageError
 
-_TAKE_A_VALUE = {"-o", "--output", "-e", "--events", "--run-id"}
+_TAKE_A_VALUE = {
+    "-o",
+    "--output",
+    "-e",
+    "--events",
+    "--run-id",
+    "--max-size",
+    "--zone",
+    "--only",
+    "--skip-start",
+}
 
 
 def separate_program(arguments: list[str]) -> list[str]:

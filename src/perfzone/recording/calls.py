@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,9 +12,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from perfzone import _replay
-from perfzone.recording.directory import Progress, Source, ignore_progress, read_each
+from perfzone.recording.directory import Progress, Source, ignore_progress, read_each, read_steadily
 from perfzone.recording.process import Process, decode, describe
-from perfzone.recording.tags import TagColumns
+from perfzone.recording.tags import TagColumns, texts
 
 if TYPE_CHECKING:
     from perfzone._replay import RawTable
@@ -22,9 +22,14 @@ if TYPE_CHECKING:
 _STATUSES = ("ok", "error", "cancelled", "unfinished")
 _BATCH_ROWS = 65536  # keeps a batch's text within what a plain string column can hold
 
-# struct pz_row in native/replay/table.h, up to its events.
-_WIDE = ("call_id", "parent_id", "start_ns", "duration_ns", "self_ns", "active_ns", "stall_ns")
-_NARROW = ("zone", "thread", "depth", "cpu", "node", "status", "exception", "attributes")
+# struct pz_table_row in native/replay/table.h, up to its events, and struct pz_table_task.
+_TIMES = ("duration_ns", "self_ns", "active_ns", "stall_ns")
+_ROW = [
+    *((field, "<i4") for field in ("attributes", "task")),
+    *((field, "<i8") for field in ("call_id", "parent_id", "thread", "start_ns", *_TIMES)),
+    *((field, "<i4") for field in ("zone", "depth", "cpu", "node", "status", "exception")),
+]
+_TASK = np.dtype([("spawner", "<i8"), ("name", "<u8")])
 
 _TEXT, _INT32, _INT64 = pa.string(), pa.int32(), pa.int64()
 _FIRST_COLUMNS: dict[str, pa.DataType] = {
@@ -47,7 +52,12 @@ _FIRST_COLUMNS: dict[str, pa.DataType] = {
     "frame": _INT64,
     "status": _TEXT,
 }
-_LAST_COLUMNS: dict[str, pa.DataType] = {"error": _TEXT, "stall_ns": _INT64}
+_LAST_COLUMNS: dict[str, pa.DataType] = {
+    "error": _TEXT,
+    "stall_ns": _INT64,
+    "spawned_by": _INT64,
+    "automatic": pa.bool_(),
+}
 
 
 @dataclass(frozen=True)
@@ -68,9 +78,10 @@ def read_calls(source: Source, name: str | None, progress: Progress = ignore_pro
     wanted = None if name is None else _has_name(name)
 
     def read(file: Path, file_progress: Progress) -> _Part:
-        process, raw = _replay.tabulate(bytes(file), source.window, file_progress, wanted)
-        fields = [(field, "<i8") for field in _WIDE] + [(field, "<i4") for field in _NARROW]
-        row = np.dtype([*fields, *((f"event{at}", "<i8") for at in range(process["events"]))])
+        process, raw = read_steadily(
+            lambda: _replay.tabulate(bytes(file), source.window, file_progress, wanted)
+        )
+        row = np.dtype([*_ROW, *((f"event{at}", "<i8") for at in range(process["events"]))])
         return _Part(describe(file, process), np.frombuffer(raw["rows"], row), raw)
 
     parts, warnings = read_each(source, read, progress)
@@ -105,7 +116,7 @@ def _join(parts: list[_Part]) -> pa.Table:
         table = table.append_column(name, column)
     starts = table["start_ns"].to_numpy()
     if np.any(starts[1:] < starts[:-1]):
-        table = table.take(np.argsort(starts, kind="stable"))
+        table = table.take(np.lexsort((table["depth"].to_numpy(), starts)))
     return pa.Table.from_batches(
         [_conform(batch, schema) for batch in table.to_batches(_BATCH_ROWS)], schema
     )
@@ -131,35 +142,39 @@ def _measured(values: NDArray[Any], plus: int = 0) -> pa.Array[Any]:
     return column
 
 
-def _named(numbers: NDArray[Any], name_of: Callable[[int], str]) -> pa.Array[Any]:
-    used = np.flatnonzero(np.bincount(numbers + 1)[1:])
-    return _chosen(
-        np.where(numbers < 0, -1, np.searchsorted(used, numbers)),
-        [name_of(number) for number in used.tolist()],
-    )
-
-
-def _chosen(indices: NDArray[Any], names: Sequence[str]) -> pa.Array[Any]:
-    return pa.DictionaryArray.from_arrays(
-        _measured(indices.astype(np.int32)), pa.array(names, _TEXT)
-    )
+def _looked_up(
+    numbers: NDArray[Any], find: Callable[[int], object], kind: pa.DataType
+) -> pa.Array[Any]:
+    """A column of `find(number)`, which is asked once for each. A negative number is null."""
+    encoded = _measured(numbers).dictionary_encode()
+    values = pa.array([find(number.as_py()) for number in encoded.dictionary], kind)
+    if kind == _TEXT:
+        return pa.DictionaryArray.from_arrays(encoded.indices, values)
+    return values.take(encoded.indices)
 
 
 def _columns(part: _Part, number: int) -> dict[str, pa.Array[Any]]:
     process, rows = part.process, part.rows
-    tids = np.array([thread.tid for thread in process.threads], np.uint64).astype(np.int64)
     first_id = number << _replay.CALL_ID_BITS
+    tasks, task_of_row = np.frombuffer(part.raw["tasks"], _TASK), _measured(rows["task"])
+    statuses, everywhere = dict(enumerate(_STATUSES)), np.zeros(len(rows), np.int8)
+    tids = {index: thread.tid & 0x7FFFFFFF for index, thread in process.threads.items()}
+    names = {index: thread.name for index, thread in process.threads.items()}
     return {
-        "name": _named(rows["zone"], lambda zone: process.zone(zone).name),
-        "host": _chosen(np.zeros(len(rows)), [process.host]),
-        "pid": pa.array(np.full(len(rows), process.pid, np.uint64).astype(np.int64)),
-        "tid": pa.array(tids[rows["thread"]]),
-        "thread": _chosen(rows["thread"], [thread.name for thread in process.threads]),
-        "status": _chosen(rows["status"], _STATUSES),
-        "error": _named(rows["exception"], lambda text: process.strings.get(text, "(lost name)")),
+        "name": _looked_up(rows["zone"], lambda zone: process.zone(zone).name, _TEXT),
+        "automatic": _looked_up(
+            rows["zone"], lambda zone: process.zone(zone).automatic, pa.bool_()
+        ),
+        "host": _looked_up(everywhere, lambda _: process.host, _TEXT),
+        "pid": _looked_up(everywhere, lambda _: process.pid & 0x7FFFFFFF, _INT64),
+        "tid": _looked_up(rows["thread"], tids.get, _INT64),
+        "thread": _looked_up(rows["thread"], names.get, _TEXT),
+        "task": texts(tasks["name"], part.raw).take(task_of_row),
+        "spawned_by": _measured(tasks["spawner"], first_id).take(task_of_row),
+        "status": _looked_up(rows["status"], statuses.get, _TEXT),
+        "error": _looked_up(rows["exception"], process.strings.get, _TEXT),
         "start_ns": pa.array(rows["start_ns"]),
         **{name: _measured(rows[name], first_id) for name in ("call_id", "parent_id")},
-        **{name: _measured(rows[name]) for name in ("depth", "cpu", "node")},
-        **{name: _measured(rows[name]) for name in _WIDE[3:]},
+        **{name: _measured(rows[name]) for name in ("depth", "cpu", "node", *_TIMES)},
         **{event.name: _measured(rows[f"event{at}"]) for at, event in enumerate(process.events)},
     }

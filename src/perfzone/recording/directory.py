@@ -1,5 +1,7 @@
 """Finding a recording's files, and reading each of them in turn."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 import re
@@ -7,14 +9,18 @@ import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from perfzone import _marks, _replay
 from perfzone._api import RecordingError
 
+if TYPE_CHECKING:
+    from perfzone._replay import RawProcess
+
 MANIFEST = "perfzone.run"
 SUFFIX = ".pzr"
 END_OF_TIME = 2**64 - 1
+_LIVE_TRIES = 10
 
 Progress = Callable[[float], object]
 _Contents = TypeVar("_Contents")
@@ -114,6 +120,22 @@ def _size(file: Path) -> int:
         return max(file.stat().st_size, 1)
     except OSError:
         return 1
+
+
+def mark_over(directory: Path) -> None:
+    """Tell processes that inherited the recording, but have not joined it yet, to stay out."""
+    with contextlib.suppress(OSError), (directory / MANIFEST).open("r+") as manifest:
+        manifest.seek(0, os.SEEK_END)
+        manifest.write("over=1\n")
+
+
+def read_steadily(read: Callable[[], tuple[RawProcess, _Contents]]) -> tuple[RawProcess, _Contents]:
+    """A live file at its size limit can reuse a block before it is read. Then start again."""
+    for _ in range(_LIVE_TRIES):
+        process, contents = read()
+        if not (process["live"] and process["damaged"]):
+            break
+    return process, contents
 
 
 def copy_into(source: Source, destination: Path) -> None:

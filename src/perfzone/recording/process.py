@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 # The kinds of definition and the sources, as native/format/format.h numbers them.
 _STRING, _ZONE, _EVENT, _PROPERTY, _WARNING, _REASON = range(128, 134)
+_OMITTED = 135
+_AUTOMATIC = 1
 _SOURCES = {1: "thread clock", 2: "perf ring", 3: "getrusage"}
 
 
@@ -25,6 +27,7 @@ class Zone:
     name: str
     file: str = ""
     line: int = 0
+    automatic: bool = False
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,16 @@ class Event:
     name: str
     sources: frozenset[str]
     trouble: str | None  # why some thread could not use the best source
+
+
+@dataclass(frozen=True)
+class Fold:
+    """The part of a file that its size limit has reduced to totals."""
+
+    until_ns: int
+    calls: int
+    kept_calls: int
+    forgotten_threads: int
 
 
 @dataclass(frozen=True)
@@ -59,7 +72,11 @@ class Process:
     failure: str | None  # why it stopped writing
     warnings: tuple[str, ...]
     events: tuple[Event, ...]
-    threads: tuple[Thread, ...]
+    threads: dict[int, Thread]
+    waiting_zones: tuple[str, ...]  # one for each call that was suspended in an await at the end
+    omitted_zones: tuple[str, ...]
+    fold: Fold | None
+    notes: tuple[tuple[str, str], ...]
     strings: dict[int, str]
     zones: dict[int, Zone]
 
@@ -76,9 +93,12 @@ def describe(file: Path, raw: RawProcess) -> Process:
         return [(id_, decode(text)) for kind, id_, _, text in raw["definitions"] if kind == wanted]
 
     strings, event_names, reasons = (dict(texts(kind)) for kind in (_STRING, _EVENT, _REASON))
-    properties = dict(text.partition("=")[::2] for _, text in texts(_PROPERTY))
+    notes = tuple(text.partition("=")[::2] for _, text in texts(_PROPERTY))
+    properties = dict(notes)
     zones = {0: Zone("(other zones)")} | {
-        number: Zone(strings[fields[0]], strings.get(fields[1], ""), fields[2])
+        number: Zone(
+            strings[fields[0]], strings.get(fields[1], ""), fields[2], bool(fields[3] & _AUTOMATIC)
+        )
         for kind, number, fields, _ in raw["definitions"]
         if kind == _ZONE and fields[0] in strings
     }
@@ -94,15 +114,15 @@ def describe(file: Path, raw: RawProcess) -> Process:
         )
         for event in range(raw["events"])
     )
-    threads = (
-        Thread(
+    threads = {
+        thread["index"]: Thread(
             thread["tid"],
             decode(thread["name"]),
             thread["exited"],
             tuple(_zone(zones, number).name for number in reversed(thread["open_zones"])),
         )
         for thread in raw["threads"]
-    )
+    }
     return Process(
         file=file,
         host=properties.get("host", ""),
@@ -119,7 +139,11 @@ def describe(file: Path, raw: RawProcess) -> Process:
         failure=os.strerror(raw["failure"] & 0xFFFF) if raw["failure"] else None,
         warnings=tuple(text for _, text in texts(_WARNING)),
         events=tuple(events),
-        threads=tuple(threads),
+        threads=threads,
+        waiting_zones=tuple(_zone(zones, number).name for number in raw["waiting_zones"]),
+        omitted_zones=tuple(_zone(zones, number).name for number, _ in texts(_OMITTED)),
+        fold=Fold(*raw["fold"]) if raw["fold"] else None,
+        notes=notes,
         strings=strings,
         zones=zones,
     )

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from perfzone import _replay
-from perfzone.recording.directory import Progress, Source, ignore_progress, read_each
+from perfzone.recording.directory import Progress, Source, ignore_progress, read_each, read_steadily
 from perfzone.recording.process import Process, describe
 
 if TYPE_CHECKING:
     from perfzone._replay import RawNode
 
 TREE_LEVELS = _replay.LEVELS
+SLOWEST_CALLS = _replay.SLOWEST_CALLS
 PERCENTILE_ERROR = 2.0 ** -(_replay.HISTOGRAM_BITS + 1)
 
 
@@ -27,7 +28,9 @@ class Summary:
 
 def read_summary(source: Source, by_thread: bool, progress: Progress = ignore_progress) -> Summary:
     def read(file: Path, file_progress: Progress) -> tuple[Process, list[RawNode]]:
-        process, nodes = _replay.summarize(bytes(file), source.window, file_progress, by_thread)
+        process, nodes = read_steadily(
+            lambda: _replay.summarize(bytes(file), source.window, file_progress, by_thread)
+        )
         return describe(file, process), nodes
 
     processes, warnings = read_each(source, read, progress)

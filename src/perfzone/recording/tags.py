@@ -77,7 +77,7 @@ def _of_one_type(arrays: list[pa.Array[Any]]) -> list[pa.Array[Any]]:
 def _attributes(cells: NDArray[np.void], sets: NDArray[np.int32], raw: RawTable) -> list[_Piece]:
     if not len(cells):
         return []
-    cell_of_set = np.full(raw["attribute_sets"], -1)
+    cell_of_set = np.full(raw["attribute_sets"] + 1, -1)  # the last is for rows with no set
     cell_of_set[cells["owner"]] = np.arange(len(cells))
     rows = np.flatnonzero(cell_of_set[sets] >= 0)
     return list(_by_type(rows, cells[cell_of_set[sets[rows]]], raw))
@@ -94,19 +94,19 @@ def _by_type(rows: NDArray[np.intp], cells: NDArray[np.void], raw: RawTable) -> 
         chosen = cells["type"] == kind
         bits = cells["bits"][chosen]
         if kind == _TEXT:
-            yield rows[chosen], _texts(bits, raw)
+            yield rows[chosen], texts(bits, raw)
         else:
             yield rows[chosen], pa.array(bits != 0 if kind == _BOOL else bits.view(_NUMBERS[kind]))
 
 
-def _texts(numbers: NDArray[np.uint64], raw: RawTable) -> pa.Array[Any]:
+def texts(numbers: NDArray[np.uint64], raw: RawTable) -> pa.Array[Any]:
     offsets = np.concatenate([[0], np.frombuffer(raw["text_ends"], np.int64)])
     buffers: list[Any] = [None, pa.py_buffer(offsets.data), pa.py_buffer(raw["text"])]
-    texts = pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers).take(numbers)
+    chosen = pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers).take(numbers)
     try:
-        return texts.cast(pa.large_string())
+        return chosen.cast(pa.large_string())
     except pa.ArrowInvalid:
-        return pa.array([decode(text.as_py()) for text in texts], pa.large_string())
+        return pa.array([decode(text.as_py()) for text in chosen], pa.large_string())
 
 
 def _counts(cells: NDArray[np.void]) -> Iterator[_Piece]:

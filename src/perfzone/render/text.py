@@ -14,7 +14,7 @@ _NOTES_OF_A_KIND = 5
 _LOCATIONS_OF_A_ZONE = 3
 
 _HOW_TO_BEGIN = """\
-No calls were recorded. Mark the parts of the program that you want to measure:
+No calls of your own zones were recorded. Mark the parts that you want to measure:
 
     import perfzone as pz
 
@@ -22,14 +22,18 @@ No calls were recorded. Mark the parts of the program that you want to measure:
     def step(): ...
 
     with pz.zone("load"):
-        ..."""
+        ...
+
+Or, with no edits: perfzone run --auto, or --zone 'module:function'."""
 
 
 def report_lines(profile: Profile, *, flat: bool = False) -> Iterator[Text]:
-    if profile.zone_count:
+    if profile.zone_count > sum(node.automatic for node in profile.flat):
         yield from _findings(profile, flat)
     else:
         yield from map(Text, _HOW_TO_BEGIN.splitlines())
+        for note in profile.notes:
+            yield from paragraph(note, "dim")
     if profile.warnings:
         yield Text()
     for warning in profile.warnings:
@@ -80,7 +84,8 @@ def _sections(profile: Profile, flat: bool) -> Iterator[tuple[str, Sequence[Node
     several_hosts = len({process.host for process in profile.processes}) > 1
     for thread in profile.threads or ():
         host = f" on {thread.host}" if several_hosts else ""
-        title = f"Thread {thread.name} (tid {thread.tid}, pid {thread.pid}{host})"
+        tid = "" if thread.tid is None else f"tid {thread.tid}, "
+        title = f"Thread {thread.name} ({tid}pid {thread.pid}{host})"
         yield title, thread.flat if flat else thread.zones
 
 
@@ -126,6 +131,7 @@ def _notes(profile: Profile, shown: list[Node]) -> Iterator[str]:
         if calls:
             yield f"{words}: {_some(calls)}."
     yield from _counter_notes(shown)
+    yield from profile.notes
     stall = f" Times include {duration(profile.stall_ns)} in which the recorder stalled."
     yield (
         f"p50 and p99 are within {profile.percentile_error:.1%}.{stall if profile.stall_ns else ''}"

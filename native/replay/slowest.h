@@ -1,0 +1,36 @@
+/* A sink that keeps totals, and the rows of each zone's slowest calls and of the calls inside them.
+ *
+ * Nobody knows that a call is slow until it ends. So each open call gathers the rows of those that
+ * have ended inside it, up to a limit, and hands them to its parent in turn.
+ */
+#ifndef PZ_SLOWEST_H
+#define PZ_SLOWEST_H
+
+#include "replay/summary.h"
+
+enum { PZ_SLOWEST_CALLS = 10 };
+
+/* A call's `notes`, as records. */
+struct pz_notes {
+    struct pz_vector values; /* its task, attributes, tags and counts */
+    struct pz_vector rows;
+    bool full;
+    struct pz_notes *next_spare;
+};
+
+struct pz_slowest {
+    struct pz_summary summary;
+    size_t words_left; /* for all that is kept */
+    size_t words_a_call;
+    struct pz_map by_name;
+    struct pz_vector all_notes; /* pointers */
+    struct pz_notes *spare_notes;
+};
+
+void pz_slowest_init(struct pz_slowest *slowest, const struct pz_catalog *catalog, size_t words);
+void pz_slowest_free(struct pz_slowest *slowest);
+
+/* Appends each kept row once, and counts it. False without memory. */
+bool pz_slowest_save(const struct pz_slowest *slowest, struct pz_vector *words, uint64_t *rows);
+
+#endif

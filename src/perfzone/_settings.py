@@ -1,0 +1,86 @@
+"""A recording's options, in the form that every process gets them: environment variables."""
+
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+Settings = dict[str, str]
+
+OUTPUT, RUN_ID = "PERFZONE_OUTPUT", "PERFZONE_RUN_ID"
+ZONE, AUTO, NO_GC = "PERFZONE_ZONE", "PERFZONE_AUTO", "PERFZONE_NO_GC"
+_EVENTS, _MAX_SIZE = "PERFZONE_EVENTS", "PERFZONE_MAX_SIZE"
+_ONLY, _SKIP_START = "PERFZONE_ONLY", "PERFZONE_SKIP_START"
+RECORDER_VARIABLES = (OUTPUT, RUN_ID, _EVENTS, _MAX_SIZE, _ONLY, _SKIP_START)
+
+_STARTUP = os.path.join(os.path.dirname(__file__), "integrations", "startup")
+
+
+def choose(
+    events: "str | Iterable[str] | None" = None,
+    max_size: int | str | None = None,
+    only: "str | Iterable[str] | None" = None,
+    skip_start: float | str | None = None,
+    zones: "str | Iterable[str] | None" = None,
+    auto: bool | None = None,
+    gc: bool | None = None,
+) -> Settings:
+    """An option that is None is taken from the environment. The recorder checks its own."""
+    given = {
+        _EVENTS: _list("events", events),
+        _MAX_SIZE: _amount("max_size", max_size),
+        _ONLY: _list("only", only),
+        _SKIP_START: _amount("skip_start", skip_start),
+        ZONE: _list("zones", zones),
+        AUTO: None if auto is None else str(int(bool(auto))),
+        NO_GC: None if gc is None else str(int(not gc)),
+    }
+    settings = {
+        key: os.environ.get(key, "") if text is None else text for key, text in given.items()
+    }
+    for pattern in patterns(settings):
+        module, _, function = pattern.partition(":")
+        if not module or not function or ":" in function or len(pattern.split()) > 1:
+            raise ValueError(
+                f"{pattern!r} does not name functions; write MODULE:FUNCTION, as in "
+                "'json.decoder:JSONDecoder.decode' or 'mypackage.*:load_*'"
+            )
+    return settings
+
+
+def _list(option: str, items: "str | Iterable[str] | None") -> str | None:
+    if items is None or isinstance(items, str):
+        return items
+    try:
+        return ",".join(items)
+    except TypeError:
+        raise TypeError(f"{option} takes a string or a list of strings, not {items!r}") from None
+
+
+def _amount(option: str, amount: float | str | None) -> str | None:
+    if amount is None or isinstance(amount, str):
+        return amount
+    if not isinstance(amount, int | float):
+        raise TypeError(f"{option} takes a number, or a string with a unit, not {amount!r}")
+    return f"{amount:.6f}".rstrip("0").rstrip(".")
+
+
+def patterns(settings: Settings) -> list[str]:
+    return [pattern.strip() for pattern in settings[ZONE].split(",") if pattern.strip()]
+
+
+def is_on(settings: Settings, switch: str) -> bool:
+    return settings[switch].lower() not in ("", "0", "false", "no", "off")
+
+
+def for_recorder(settings: Settings) -> list[bytes]:
+    return [os.fsencode(settings.get(variable, "")) for variable in RECORDER_VARIABLES]
+
+
+def for_children(settings: Settings) -> Settings:
+    """To mark functions, each Python must load perfzone as it starts."""
+    path = os.environ.get("PYTHONPATH", "")
+    if (patterns(settings) or is_on(settings, AUTO)) and _STARTUP not in path.split(os.pathsep):
+        return {**settings, "PYTHONPATH": os.pathsep.join(filter(None, [_STARTUP, path]))}
+    return settings

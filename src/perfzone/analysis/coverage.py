@@ -1,0 +1,31 @@
+"""Says in words which calls a report's figures cover."""
+
+from collections.abc import Iterator, Sequence
+
+from perfzone.recording.process import Process
+from perfzone.recording.summary import SLOWEST_CALLS
+
+_ZONES_NAMED = 10
+
+
+def describe_retention(calls: int, retained: int) -> Iterator[str]:
+    if retained < calls:
+        yield (
+            f"The size limit was reached. Counts, totals and percentiles cover all {calls:,} "
+            f"calls. {retained:,} of them ({retained / calls:.1%}) remain as rows: the newest, "
+            f"and each zone's {SLOWEST_CALLS} slowest with their children."
+        )
+
+
+def describe_coverage(processes: Sequence[Process]) -> Iterator[str]:
+    for key, value in dict.fromkeys(note for process in processes for note in process.notes):
+        if key == "only" and value:
+            yield f"Only zones that match '{value}' were recorded."
+        elif key == "skip-start" and value:
+            yield f"Calls that began in the first {value} of a process were not recorded."
+    omitted = list(dict.fromkeys(name for process in processes for name in process.omitted_zones))
+    if omitted:
+        more = len(omitted) - _ZONES_NAMED
+        names = ", ".join(omitted[:_ZONES_NAMED]) + f" and {more:,} more" * (more > 0)
+        where = ", in each process where they were," if len(processes) > 1 else ""
+        yield f"Too short to measure, and so{where} counted as part of their callers: {names}."
