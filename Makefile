@@ -4,6 +4,7 @@ PYTHON ?= python3
 VENV ?= .venv
 SANITIZE ?=
 PYTEST_ARGS ?=
+FUZZ_SECONDS ?= 600
 
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
@@ -18,7 +19,7 @@ TEST_ENV := PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:handle_segv=0 \
 TEST_CHOICE := -m 'not unsanitized'
 endif
 
-.PHONY: demo test check format bench install clean
+.PHONY: demo test check format bench fuzz torch install clean
 
 demo: install
 	rm -rf build/demo.pz
@@ -42,7 +43,19 @@ format: $(VENV)/has-check
 	@$(BIN)/clang-format -i $(C_FILES)
 
 bench: install $(VENV)/has-bench
-	$(BIN)/python benchmarks/overhead.py
+	$(BIN)/python benchmarks/overhead.py; missed=$$?; \
+		$(BIN)/python benchmarks/service_share.py && exit $$missed
+
+# Needs clang, with libFuzzer.
+fuzz: install
+	$(BIN)/python tests/fuzz/seeds.py build/fuzz/corpus
+	clang -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -fno-strict-aliasing \
+		-D_GNU_SOURCE -Inative tests/fuzz/replay.c native/format/*.c native/support/*.c \
+		native/replay/*.c -o build/fuzz/replay
+	cd build/fuzz && ./replay corpus -max_total_time=$(FUZZ_SECONDS) -timeout=10 -max_len=4096
+
+# For the test of torch.compile, which skips without it.
+torch: $(VENV)/has-torch
 
 install: $(VENV)/installed
 

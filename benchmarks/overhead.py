@@ -5,6 +5,7 @@ batch less the best empty loop; the median is shown too. A batch of zones fills 
 of the file, so even the best one includes the file's growth.
 """
 
+import asyncio
 import contextlib
 import itertools
 import platform
@@ -12,7 +13,7 @@ import statistics
 import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter_ns
@@ -25,6 +26,7 @@ import perfzone as pz
 BATCH = 10_000
 ROUNDS = 25
 BATCHES_A_ROUND = 8
+FILLING_BATCHES = 60
 
 Loop = Iterator[None]
 calls: list[tuple[str, int, int]] = []
@@ -72,6 +74,36 @@ def decorated_call(loop: Loop) -> None:
         decorated_function(1)
 
 
+def chosen_function(argument: int) -> None:
+    pass
+
+
+def chosen_call(loop: Loop) -> None:
+    for _ in loop:
+        chosen_function(1)
+
+
+async def plain_coroutine() -> None:
+    pass
+
+
+decorated_coroutine = pz.zone(plain_coroutine)
+event_loop = asyncio.new_event_loop()
+
+
+async def await_each(loop: Loop, function: Callable[[], Awaitable[None]]) -> None:
+    for _ in loop:
+        await function()
+
+
+def plain_await(loop: Loop) -> None:
+    event_loop.run_until_complete(await_each(loop, plain_coroutine))
+
+
+def decorated_await(loop: Loop) -> None:
+    event_loop.run_until_complete(await_each(loop, decorated_coroutine))
+
+
 def log_event(loop: Loop) -> None:
     for _ in loop:
         with tracer.log_event("x"):
@@ -89,15 +121,18 @@ class Case:
     label: str
     run: Callable[[Loop], None]
     baseline: Callable[[Loop], None] = empty
-    recording: bool = False
+    max_size: str | None = None  # of the recording, if one is running
     target: float | None = None  # times the pair
 
 
 CASES = (
     Case("the hand-written pair", pair),
-    Case('with pz.zone("x")', with_zone, recording=True, target=0.75),
-    Case("@pz.zone", decorated_call, plain_call, recording=True, target=0.9),
-    Case("a zone with one integer tag", with_tag, recording=True),
+    Case('with pz.zone("x")', with_zone, max_size="1G", target=0.75),
+    Case("@pz.zone", decorated_call, plain_call, max_size="1G", target=0.9),
+    Case("a decorated coroutine", decorated_await, plain_await, max_size="1G"),
+    Case("a function chosen by --zone", chosen_call, plain_call, max_size="1G"),
+    Case("a zone at the size limit", with_zone, max_size="8M"),
+    Case("a zone with one integer tag", with_tag, max_size="1G"),
     Case("a zone with recording off", with_zone, target=0.4),
     Case("VizTracer log_event", log_event),
     Case("scope-profiler, time only", profile_region),
@@ -113,18 +148,24 @@ def time_batch(run: Callable[[Loop], None]) -> float:
     return (perf_counter_ns() - start) / BATCH
 
 
-def run_round(recording: bool, times: dict[object, list[float]], scratch: Path) -> None:
-    cases = [case for case in CASES if case.recording == recording or case is CASES[0]]
+def run_round(max_size: str | None, times: dict[object, list[float]], scratch: Path) -> None:
+    cases = [case for case in CASES if case.max_size == max_size or case is CASES[0]]
     with contextlib.ExitStack() as stack:
-        directory = stack.enter_context(tempfile.TemporaryDirectory(dir=scratch))
-        recorded = stack.enter_context(pz.record(directory)) if recording else None
+        if max_size:
+            directory = stack.enter_context(tempfile.TemporaryDirectory(dir=scratch))
+            # Recording the collections that the pair causes would make it look slower.
+            options = {"max_size": max_size, "zones": "__main__:chosen_function", "gc": False}
+            recorded = stack.enter_context(pz.record(directory, **options))
+        filling = FILLING_BATCHES if max_size == "8M" else 0
+        for _ in range(filling):
+            time_batch(with_zone)
         for _ in range(BATCHES_A_ROUND):
-            for baseline in (empty, plain_call):
+            for baseline in (empty, plain_call, plain_await):
                 times[baseline].append(time_batch(baseline))
             for case in cases:
                 times[case].append(time_batch(case.run))
-        if recorded:
-            check(recorded, expected=BATCHES_A_ROUND * BATCH * (len(cases) - 1))
+        if max_size:
+            check(recorded, expected=(filling + BATCHES_A_ROUND * (len(cases) - 1)) * BATCH)
 
 
 def check(recorded: pz.Recording, expected: int) -> None:
@@ -143,8 +184,8 @@ def main() -> int:
     scratch.mkdir(exist_ok=True)
     times: dict[object, list[float]] = defaultdict(list)
     for _ in range(ROUNDS):
-        for recording in (True, False):
-            run_round(recording, times, scratch)
+        for max_size in ("1G", "8M", None):
+            run_round(max_size, times, scratch)
 
     def cost(case: Case, pick: Callable[[list[float]], float]) -> float:
         return pick(times[case]) - pick(times[case.baseline])

@@ -154,3 +154,13 @@ def test_the_example_records_each_file_with_its_size():
     for stage in ("read", "tokenize", "parse", "compile"):
         sizes = pz.load("rec").calls(stage)["tag.bytes"].to_pylist()
         assert sizes == [source.stat().st_size for source in sources]
+
+
+def test_the_example_service_records_every_request():
+    result = perfzone("run", "-o", "rec", ROOT / "examples/service.py", 400)
+    assert result.stdout == "Served 400 requests\n"
+    roots = {node["name"]: node for node in pz.load("rec").report().as_dict()["zones"]}
+    request = roots["request"]
+    children = {child["name"]: child["calls"] for child in request["children"]}
+    assert (request["calls"], children) == (400, {"fetch_names": 400, "rank": 400})
+    assert request["active_ns"] <= request["total_ns"] - 400 * 900_000

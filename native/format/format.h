@@ -39,6 +39,7 @@ struct pz_file_progress {
     uint32_t blocks;
     uint32_t failure; /* the errno that ended writing, or 0 */
     uint64_t copies;  /* of full event blocks, made so far */
+    uint64_t definitions;
 };
 
 struct pz_file_header {
@@ -55,8 +56,6 @@ struct pz_file_header {
     int64_t stop_ns; /* 0 until the recording is closed */
     struct pz_file_progress final;
     uint64_t final_checksum; /* of stop_ns and final */
-
-    uint64_t reserved[2];
 };
 
 enum pz_block_kind { PZ_BLOCK_EVENTS = 1, PZ_BLOCK_DEFINITIONS = 2, PZ_BLOCK_DIGEST = 3 };

@@ -64,14 +64,15 @@ void pz_clock_init(struct pz_clock *clock)
     pz_clock_anchor(clock);
 }
 
-/* Follows NTP and a move to another host. A rate far from the present one is more likely a jump
- * of the counter, so it has to be seen twice. */
+/* Follows NTP. A rate far from the present one is probably a jump of the counter. If it comes again
+ * it is a move to another host, unless it is so far off that the counter is best given up. */
 static void update_rate(struct pz_clock *clock)
 {
     uint64_t rate = rate_between(clock->rated_at, clock->anchor);
+    bool plausible = rate > clock->rate / 2 && rate < clock->rate * 2;
     if (clock->rated_at.ns &&
         (rates_agree(rate, clock->rate) || rates_agree(rate, clock->proposed_rate)))
-        clock->rate = rate;
+        clock->rate = plausible ? rate : 0;
     clock->proposed_rate = rate;
     clock->rated_at = clock->anchor;
 }

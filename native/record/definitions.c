@@ -69,6 +69,7 @@ bool pz_define(enum pz_kind kind, uint32_t id, const uint32_t fields[4], struct 
     memcpy((char *)(at + 1) + sizeof record, text.bytes, text.size);
     at[words - 1] = pz_checksum(at + 1, payload_words, head);
     pz_release(at, head);
+    pz_file_count_definition();
     pz_space_define(at);
     used_words += words;
     unflushed = true;

@@ -40,6 +40,10 @@ bool pz_file_is_buffered(void) { return file.buffered; }
 int pz_file_failure(void) { return (int)header->running.failure; }
 uint32_t pz_file_blocks(void) { return header->running.blocks; }
 void pz_file_set_copies(uint64_t copies) { pz_release(&header->running.copies, copies); }
+void pz_file_count_definition(void)
+{
+    pz_release(&header->running.definitions, header->running.definitions + 1);
+}
 const char *pz_file_path(void) { return file.path; }
 void pz_file_count_drop(void) { __atomic_fetch_add(&header->running.dropped, 1, __ATOMIC_RELAXED); }
 
@@ -271,7 +275,7 @@ void pz_file_close(void)
     struct pz_file_header closed = {
         .stop_ns = pz_system_monotonic_ns(),
         .final = {pz_load(&header->running.dropped), header->running.blocks,
-                  header->running.failure, header->running.copies},
+                  header->running.failure, header->running.copies, header->running.definitions},
     };
     header->final = closed.final;
     header->final_checksum = pz_final_checksum(&closed);

@@ -30,6 +30,7 @@ int pz_file_failure(void);
 const char *pz_file_path(void);
 
 uint32_t pz_file_blocks(void);
+void pz_file_count_definition(void);
 void pz_file_set_copies(uint64_t copies);
 
 /* In these two, `block` may be one past the last, and the file then grows. */

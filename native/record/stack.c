@@ -102,21 +102,12 @@ static void end_parked(struct pz_thread *thread, struct pz_open_call *call,
     }
 }
 
-/* Code that calls __enter__ and __exit__ itself does so from different frames, and so with
- * different keys. Such an end takes the innermost call of its zone that has no surer claimant. */
-static bool matches(const struct pz_open_call *call, const struct pz_ending *ending, bool exactly)
-{
-    if (call->zone != ending->zone || (ending->time_ns && call->start_ns > ending->time_ns))
-        return false;
-    return exactly ? call->key == ending->key
-                   : !(call->key & (PZ_KEY_RESUMABLE | PZ_KEY_PAIRED | PZ_KEY_NATIVE));
-}
-
 static struct pz_open_call *find(struct pz_open_call *calls, size_t count,
-                                 const struct pz_ending *ending, bool exactly)
+                                 const struct pz_ending *ending)
 {
     while (count--)
-        if (matches(&calls[count], ending, exactly))
+        if (calls[count].key == ending->key && calls[count].zone == ending->zone &&
+            (!ending->time_ns || calls[count].start_ns <= ending->time_ns))
             return &calls[count];
     return NULL;
 }
@@ -148,28 +139,21 @@ static void end_on_stack(struct pz_thread *thread, size_t depth, const struct pz
         end_innermost(thread, ending);
 }
 
-static bool end_matching(struct pz_thread *thread, const struct pz_ending *ending, bool exactly)
-{
-    size_t depth = (size_t)(thread->top - thread->stack);
-    struct pz_open_call *call = depth ? find(thread->stack + 1, depth, ending, exactly) : NULL;
-    if (call) {
-        end_on_stack(thread, (size_t)(call - thread->stack), ending);
-        if (!ending->time_ns)
-            return true;
-    }
-    call = find(thread->parked.items, thread->parked.count, ending, exactly);
-    if (call)
-        end_parked(thread, call, ending);
-    return call;
-}
-
 bool pz_stack_end(struct pz_thread *thread, const struct pz_ending *ending)
 {
     if (thread->too_deep && !ending->time_ns) {
         thread->too_deep--;
         return true;
     }
-    bool sure_of_key = ending->time_ns || ending->key & (PZ_KEY_PAIRED | PZ_KEY_NATIVE);
-    return end_matching(thread, ending, true) ||
-           (!sure_of_key && end_matching(thread, ending, false));
+    struct pz_open_call *call =
+        find(thread->stack + 1, (size_t)(thread->top - thread->stack), ending);
+    if (call) {
+        end_on_stack(thread, (size_t)(call - thread->stack), ending);
+        if (!ending->time_ns)
+            return true;
+    }
+    call = find(thread->parked.items, thread->parked.count, ending);
+    if (call)
+        end_parked(thread, call, ending);
+    return call;
 }

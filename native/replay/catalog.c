@@ -42,20 +42,12 @@ bool pz_catalog_add(struct pz_catalog *catalog, const uint64_t *at)
 /* Each definition has its own checksum, so the search can pick up again after a damaged one. */
 bool pz_catalog_add_block(struct pz_catalog *catalog, const uint64_t *words)
 {
-    bool after_zero = false, sound_so_far = true;
     for (size_t at = PZ_HEADER_WORDS; at < PZ_BLOCK_WORDS;) {
-        if (is_sound(words + at, PZ_BLOCK_WORDS - at)) {
-            if (!pz_catalog_add(catalog, words + at))
-                return false;
-            sound_so_far &= !after_zero;
-            at += pz_words_of(words[at]);
-        } else {
-            /* A crash can leave a definition without its first word, which is written last. */
-            after_zero |= !words[at++];
-            sound_so_far &= after_zero;
-        }
+        bool sound = is_sound(words + at, PZ_BLOCK_WORDS - at);
+        if (sound && !pz_catalog_add(catalog, words + at))
+            return false;
+        at += sound ? pz_words_of(words[at]) : 1;
     }
-    catalog->damaged |= !sound_so_far;
     return true;
 }
 

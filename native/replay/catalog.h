@@ -20,7 +20,6 @@ struct pz_catalog {
     uint32_t events;
     uint64_t off_cpu_events; /* a bit for each event with that role */
     bool omits;              /* some zone */
-    bool damaged;
 };
 
 /* Takes one definition on trust. False without memory. */

@@ -224,7 +224,7 @@ static bool read_definitions(struct pz_reader *reader, const struct pz_vector *b
             !pz_catalog_add_block(&reader->catalog, reader->buffer))
             return false;
     }
-    reader->damaged |= reader->catalog.damaged && !reader->live;
+    reader->damaged |= reader->catalog.definitions.count < reader->progress.definitions;
     return true;
 }
 
@@ -233,7 +233,7 @@ static bool list_pass(struct pz_reader *reader, struct others *others, enum pass
     uint64_t bytes, least = reader->live ? PZ_BLOCK_BYTES : sizeof(struct pz_block_header);
     bool ok = file_bytes(reader, &bytes);
     if (ok && !reader->live)
-        reader->damaged |= bytes < (uint64_t)reader->progress.blocks * PZ_BLOCK_BYTES;
+        reader->damaged |= bytes < (uint64_t)pz_max(reader->progress.blocks, 1) * PZ_BLOCK_BYTES;
     for (uint32_t block = 1; ok && (uint64_t)block * PZ_BLOCK_BYTES + least <= bytes; block++)
         ok = list_block(reader, block, others, pass);
     return ok;

@@ -40,17 +40,23 @@ def start(settings: Settings) -> Settings:
     _marks.start(*for_recorder(settings))
     settings = {**settings, **_identity(_marks.running() or (b"", b""))}
     settings["_PERFZONE_OWNED"] = settings[OUTPUT]
-    _set_up(settings)
+    try:
+        _set_up(settings)
+    except BaseException:
+        stop()
+        raise
     return settings
 
 
 def stop() -> None:
     _unwatch_collections()
     _imports.stop_waiting("asyncio")
-    for name in ("tasks", "functions"):
-        if integration := sys.modules.get(f"perfzone.integrations.{name}"):
-            integration.uninstall()
-    _marks.stop()
+    try:
+        for name in ("tasks", "functions"):
+            if integration := sys.modules.get(f"perfzone.integrations.{name}"):
+                integration.uninstall()
+    finally:
+        _marks.stop()
     while _environment_before:
         variable, value = _environment_before.popitem()
         if value is None:

@@ -31,9 +31,11 @@ static uintptr_t outermost_coroutine(const pz_py_frame *frame)
     for (int left = FRAMES_SEARCHED; frame && !pz_frame_is_async(frame); frame = pz_caller(frame))
         if (!left--)
             return 0;
-    while (frame && pz_caller(frame) && pz_frame_is_resumable(pz_caller(frame)))
-        frame = pz_caller(frame);
-    return (uintptr_t)frame;
+    const pz_py_frame *outermost = frame;
+    for (; frame && pz_frame_is_resumable(frame); frame = pz_caller(frame))
+        if (pz_frame_is_async(frame))
+            outermost = frame;
+    return (uintptr_t)outermost;
 }
 
 /* 0 if greenlets are not in use. */

@@ -1,5 +1,7 @@
 #include "python/marks/values.h"
 
+#include "python/marks/strands.h"
+
 /* Keys have their own limit, so that keys made at run time cannot crowd out zone names. */
 enum { MAX_KEYS = 16384 };
 
@@ -183,6 +185,7 @@ PyObject *pz_py_tag(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize
 {
     if (count)
         return PyErr_Format(PyExc_TypeError, "tag() takes keywords only, as in tag(size=3)");
+    pz_ensure_settled(pz_thread_state());
     return record_keywords(args, keys, PZ_TAG);
 }
 
@@ -209,6 +212,7 @@ PyObject *pz_py_count(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssi
     if (numeric) {
         if (held.value.type == PZ_BOOL)
             held.value.type = PZ_INT;
+        pz_ensure_settled(pz_thread_state());
         pz_private_annotate(PZ_COUNT, &held.value);
     } else if (!PyErr_Occurred() || PyErr_ExceptionMatches(PyExc_TypeError)) {
         PyErr_Format(PyLong_Check(amount) ? PyExc_OverflowError : PyExc_TypeError,

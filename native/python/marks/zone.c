@@ -91,8 +91,8 @@ static PZ_NOINLINE PyObject *call_in_full(PyObject *self, PyObject *const *args,
     Py_RETURN_NONE;
 }
 
-/* Binding two methods would be most of the cost of a `with`. So a zone's __enter__ and __exit__
- * are the zone itself, and the number of arguments says which is meant. */
+/* Binding two methods would be most of the cost of a `with`. So it gets the zone itself for
+ * __enter__ and __exit__, and the number of arguments says which is meant. */
 static PyObject *call(PyObject *self, PyObject *const *args, size_t flagged_count, PyObject *keys)
 {
     Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
@@ -103,8 +103,8 @@ static PyObject *call(PyObject *self, PyObject *const *args, size_t flagged_coun
     return call_in_full(self, args, count, keys);
 }
 
-/* ExitStack and its like take the methods from the class, and call them from frames of their own.
- */
+/* Code that calls the two methods itself, as ExitStack does, gets ordinary ones. It may call them
+ * from different frames, or threads. */
 
 static PyObject *enter_unbound(PyObject *self, PyObject *Py_UNUSED(nothing))
 {
@@ -138,6 +138,18 @@ static PyTypeObject self_descriptor_type = {
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
     .tp_descr_get = get_self,
 };
+
+/* A `with` looks in the type, and does not come here. */
+static PyObject *get_attribute(PyObject *self, PyObject *name)
+{
+    PyObject *found = PyObject_GenericGetAttr(self, name);
+    if (found != self)
+        return found;
+    Py_SETREF(found, PyObject_GetAttr((PyObject *)Py_TYPE(self), name));
+    PyObject *bound = found ? PyMethod_New(found, self) : NULL;
+    Py_XDECREF(found);
+    return bound;
+}
 
 static PyObject *put_on_trial(PyObject *self, PyObject *code)
 {
@@ -206,6 +218,7 @@ PyTypeObject pz_zone_type = {
     .tp_vectorcall_offset = offsetof(pz_zone_object, vectorcall),
     .tp_call = PyVectorcall_Call,
     .tp_dealloc = dealloc,
+    .tp_getattro = get_attribute,
     .tp_repr = repr,
     .tp_methods = methods,
 };

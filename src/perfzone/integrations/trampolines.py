@@ -42,7 +42,7 @@ def wrap(code: CodeType, zone: Zone) -> CodeType:
 
 def unwrap(code: CodeType) -> CodeType | None:
     """The code that `wrap` was given, if this is its result."""
-    if "_pz_zone" not in code.co_varnames:
+    if not any(type(constant) is Zone for constant in code.co_consts):
         return None
     return next((constant for constant in code.co_consts if isinstance(constant, CodeType)), None)
 

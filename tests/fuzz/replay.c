@@ -1,0 +1,165 @@
+/* A libFuzzer harness for the reader, replay and every sink. `make fuzz` builds and runs it.
+ *
+ * Random bytes would never pass a checksum, so the input is cut into blocks, which get true headers
+ * and checksums. Then some of the finished file's bytes may be overwritten.
+ *
+ *     input   | options:8 | length of the damage:8 | damage | piece | piece | ...
+ *     piece   | what:8 | serial:8 | words:8 | that many words
+ *     damage  | block:8 | offset:8 | new byte:8 | ...
+ */
+
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "format/checksum.h"
+#include "replay/digest.h"
+#include "replay/reader.h"
+#include "replay/table.h"
+
+enum { MAX_BLOCKS = 6 };
+enum option { CLOSED = 1, BY_THREAD = 2, WINDOWED = 4, CUT = 8 };
+enum piece { DEFINITION, HOME, COPY, DIGEST, PIECES };
+
+static uint64_t blocks[MAX_BLOCKS][PZ_BLOCK_WORDS];
+
+struct input {
+    const uint8_t *at, *end;
+};
+
+static unsigned next_byte(struct input *input) { return input->at < input->end ? *input->at++ : 0; }
+
+static size_t next_words(struct input *input, uint64_t *into)
+{
+    size_t wanted = next_byte(input), words = pz_min(wanted, (size_t)(input->end - input->at) / 8);
+    memcpy(into, input->at, words * 8);
+    input->at += words * 8;
+    return words;
+}
+
+static uint32_t add_pieces(struct input *input)
+{
+    uint32_t count = 1;
+    uint64_t *definition = blocks[0] + PZ_HEADER_WORDS;
+    while (input->at < input->end && count < MAX_BLOCKS && definition < blocks[0] + 7000) {
+        unsigned what = next_byte(input) % PIECES, serial = next_byte(input);
+        if (what == DEFINITION) {
+            size_t words = next_words(input, definition + 1);
+            *definition = pz_long(PZ_DEFINE_STRING + serial % 8, words + 2, serial / 8 % 4);
+            definition[words + 1] = pz_checksum(definition + 1, words, *definition);
+            definition += words + 2;
+            continue;
+        }
+        uint64_t *block = blocks[count];
+        size_t words = next_words(input, block + PZ_HEADER_WORDS);
+        *(struct pz_block_header *)block = (struct pz_block_header){
+            .magic = PZ_BLOCK_MAGIC,
+            .kind = what == DIGEST ? PZ_BLOCK_DIGEST : PZ_BLOCK_EVENTS,
+            .serial = serial,
+            .home = what == HOME ? count : 0,
+        };
+        if (what != HOME || serial % 2)
+            pz_seal(block, PZ_HEADER_WORDS + words, what == DIGEST ? 1 : serial);
+        count++;
+    }
+    return count;
+}
+
+static size_t build_file(struct input input, unsigned options)
+{
+    size_t damage_bytes = next_byte(&input) % 16;
+    struct input damage = {input.at,
+                           input.at + pz_min(damage_bytes, (size_t)(input.end - input.at))};
+    input.at = damage.end;
+    memset(blocks, 0, sizeof blocks);
+    uint32_t count = add_pieces(&input);
+
+    struct pz_file_header *header = (struct pz_file_header *)blocks[0];
+    memcpy(header->magic, PZ_FILE_MAGIC, sizeof header->magic);
+    header->version = PZ_FORMAT_VERSION;
+    header->checksum = pz_header_checksum(header);
+    header->running.blocks = header->final.blocks = count;
+    header->stop_ns = options & CLOSED;
+    header->final_checksum = pz_final_checksum(header);
+    while (damage.at < damage.end) {
+        uint8_t *block = (uint8_t *)blocks[next_byte(&damage) % count];
+        uint8_t *byte = block + next_byte(&damage);
+        *byte = (uint8_t)next_byte(&damage);
+    }
+    return count * sizeof *blocks - (options & CUT ? PZ_BLOCK_BYTES - options : 0);
+}
+
+static void play(struct pz_reader *reader, struct pz_replay *replay, size_t from)
+{
+    struct pz_block block;
+    for (; from < reader->entries.count && pz_reader_block(reader, from, &block); from++)
+        pz_replay_block(replay, &block);
+}
+
+static void read_into(struct pz_reader *reader, struct pz_sink *sink, unsigned options,
+                      const struct pz_vector *digest, size_t from)
+{
+    struct pz_replay replay;
+    struct pz_window window = {options & WINDOWED ? 1000 : 0, UINT64_MAX};
+    pz_replay_init(&replay, &reader->catalog, sink, window);
+    pz_digest_load(&replay, digest);
+    play(reader, &replay, from);
+    pz_replay_finish(&replay);
+    pz_replay_free(&replay);
+}
+
+static void read_both_ways(struct pz_reader *reader, unsigned options,
+                           const struct pz_vector *digest, size_t from)
+{
+    struct pz_summary summary;
+    pz_summary_init(&summary, &reader->catalog, options & BY_THREAD ? SIZE_MAX : 0);
+    read_into(reader, &summary.sink, options, digest, from);
+    pz_summary_free(&summary);
+
+    struct pz_table table;
+    pz_table_init(&table, &reader->catalog);
+    read_into(reader, &table.sink, options, digest, from);
+    pz_table_free(&table);
+}
+
+/* As the recorder does at its size limit: fold the first block, and go on from the digest. */
+static void fold_and_read(struct pz_reader *reader, unsigned options)
+{
+    struct pz_slowest slowest;
+    struct pz_replay replay;
+    struct pz_block block;
+    struct pz_vector digest = {0};
+    pz_slowest_init(&slowest, &reader->catalog, 512);
+    pz_replay_init(&replay, &reader->catalog, &slowest.summary.sink,
+                   (struct pz_window){0, UINT64_MAX});
+    if (reader->entries.count && pz_reader_block(reader, 0, &block))
+        pz_replay_block(&replay, &block);
+    if (pz_digest_save(&replay, &slowest, 1, &digest))
+        read_both_ways(reader, options, &digest, 1);
+    play(reader, &replay, 1);
+    pz_digest_save(&replay, &slowest, 2, &digest);
+    pz_vector_free(&digest);
+    pz_replay_free(&replay);
+    pz_slowest_free(&slowest);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static int fd;
+    static char path[32];
+    if (!fd)
+        sprintf(path, "/proc/self/fd/%d", fd = memfd_create("recording", 0));
+    struct input input = {data, data + size};
+    unsigned options = next_byte(&input);
+    size_t bytes = build_file(input, options);
+    if (pwrite(fd, blocks, bytes, 0) != (ssize_t)bytes || ftruncate(fd, (off_t)bytes))
+        abort();
+
+    struct pz_reader reader;
+    if (pz_reader_open(&reader, path) == PZ_READ_OK) {
+        read_both_ways(&reader, options, &reader.digest, 0);
+        fold_and_read(&reader, options);
+    }
+    pz_reader_close(&reader);
+    return 0;
+}

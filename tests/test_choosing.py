@@ -1,0 +1,263 @@
+"""Zones that nobody wrote, and options that leave calls out."""
+
+import gc
+import inspect
+import json
+import os
+import shutil
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from helpers import MS, error_line, flat, outline, perfzone, row, rows, run, warnings_of
+
+import perfzone as pz
+
+
+def write(name, source):
+    Path(name).parent.mkdir(exist_ok=True)
+    Path(name).write_text(inspect.cleandoc(source) + "\n")
+    return name
+
+
+def calls_by_name():
+    return {name: node["calls"] for name, node in flat(pz.load("rec")).items()}
+
+
+@pytest.mark.parametrize("jobs", [[], ["-j", "2"]])
+@pytest.mark.parametrize("pattern", ["py_compile:compile", "compileall:compile_file"])
+def test_compileall_has_one_call_for_each_file(pattern, jobs):
+    package = Path(os.__file__).parent / "email"
+    shutil.copytree(package, "sources", ignore=shutil.ignore_patterns("__pycache__", "*.rst"))
+    perfzone("run", "-o", "rec", "--zone", pattern, "-m", "compileall", "-qf", *jobs, "sources")
+    assert calls_by_name() == {pattern: len(list(Path("sources").rglob("*.py")))}
+    assert not warnings_of(pz.load("rec"))
+
+
+LIBRARY = '''
+    import asyncio, inspect, pickle
+    class Base:
+        def method(self): return 1
+    class Model(Base):
+        def method(self, scale=2, /, *rest, __private=0, **more):
+            """Documented."""
+            return super().method() * scale
+        @property
+        def size(self): return 3
+        @staticmethod
+        def static(): return [x for x in (lambda: "ab")()]
+    def closure(total):
+        def inner(step):
+            nonlocal total
+            total += step
+            return total
+        return inner
+    def items():
+        yield (yield 1)
+    async def stream():
+        yield 4
+    async def fetch():
+        await asyncio.sleep(0)
+        return [item async for item in stream()]
+    def fails():
+        raise KeyError
+    def demonstrate():
+        add, model, generator = closure(1), Model(), items()
+        print(model.method(), model.size, Model.static(), add(1), add(2), asyncio.run(fetch()))
+        print(next(generator), generator.send(5), list(generator))
+        for function in (Model.method, add, items, stream, fetch):
+            print(function.__qualname__, function.__doc__, inspect.signature(function))
+            print(inspect.getsource(function), function.__code__.co_flags & 0x3AC)
+        print(pickle.loads(pickle.dumps(fetch)) is fetch)
+        fails()
+'''
+
+
+def test_marked_functions_behave_as_before():
+    write("package/library.py", LIBRARY)
+    program = write("app.py", "from package.library import demonstrate\ndemonstrate()")
+    plain = run([sys.executable, program], status=1)
+    marked = perfzone("run", "-o", "rec", "--zone", "package.*:*", program, status=1)
+    assert marked.stdout == plain.stdout
+    assert set(plain.stderr.splitlines()) <= set(marked.stderr.splitlines())
+    once = "Base.method Model.method Model.size Model.static closure items stream fetch fails"
+    assert calls_by_name() == {
+        f"package.library:{name}": calls
+        for name, calls in {
+            **dict.fromkeys([*once.split(), "demonstrate"], 1),
+            "closure.<locals>.inner": 2,
+        }.items()
+    }
+    assert row(pz.load("rec"), "package.library:fails")["error"] == "KeyError"
+    assert "package/library.py:25\n" in marked.stderr
+
+
+@pytest.mark.parametrize("module", ["__main__", "app"])
+def test_functions_of_the_main_script_are_marked_in_its_children_too(module):
+    program = write(
+        "app.py",
+        """
+        import multiprocessing, subprocess, sys
+        def work(): pass
+        def other(): pass
+        if __name__ == "__main__":
+            work(), other()
+            if not sys.argv[1:]:
+                subprocess.run([sys.executable, __file__, "child"])
+                for method in ("fork", "spawn", "forkserver"):
+                    worker = multiprocessing.get_context(method).Process(target=work)
+                    worker.start(), worker.join()
+                print(other.__code__.co_varnames, sys.path)
+        """,
+    )
+    result = perfzone("run", "-o", "rec", "--zone", f"{module}:w*", "--zone=os:no*such", program)
+    assert result.stdout == run([sys.executable, program]).stdout
+    assert calls_by_name() == {f"{module}:work": 5}
+
+
+def test_the_users_own_sitecustomize_still_runs():
+    write("custom/sitecustomize.py", "print('customised')")
+    program = write(
+        "app.py", "import os, sitecustomize\nprint(sitecustomize.__file__)\nos.path.isdir('.')"
+    )
+    result = perfzone(
+        "run", "-o", "rec", "--zone", "os:makedirs", program, env={"PYTHONPATH": "custom"}
+    )
+    assert result.stdout.splitlines()[1:] == [
+        "customised",
+        os.path.abspath("custom/sitecustomize.py"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "hint"),
+    [
+        ("json:lods", "near it: json:loads"),
+        ("jsn:loads", "json:loads"),
+        ("json:py_scanstring", "near it: json.decoder:py_scanstring"),
+        ("qqqq:zzzz", "modules that the program loads"),
+    ],
+)
+def test_a_pattern_that_matched_nothing_is_reported_with_near_matches(pattern, hint):
+    program = write("app.py", "import json\njson.dumps(1)")
+    result = perfzone("run", "-o", "rec", "--zone", pattern, "--zone", "json:dumps", program)
+    (warning,) = warnings_of(pz.load("rec"))
+    assert f"'{pattern}' matched nothing" in result.stderr
+    assert hint in warning
+
+
+def test_record_marks_what_is_already_loaded_and_puts_it_back():
+    code = json.dumps.__code__
+    with pz.record(zones=["json:dumps", "json.encoder:JSONEncoder.encode"]) as rec:
+        assert json.dumps([1]) == "[1]"
+    assert outline(rec) == ["json:dumps", "json:dumps/json.encoder:JSONEncoder.encode"]
+    assert json.dumps.__code__ is code
+
+
+@pytest.mark.unsanitized
+def test_auto_shows_the_hot_function_and_drops_those_too_short_to_measure():
+    write("helper.py", "import json\ndef hot(): return json.dumps(sum(range(500_000)))")
+    program = write(
+        "app.py",
+        """
+        from helper import hot
+        def tiny(number):
+            if number == 5:
+                rare()
+        def rare(): pass
+        def main():
+            for number in range(300_000):
+                tiny(number)
+            for _ in range(20):
+                hot()
+            print(tiny.__code__.co_varnames)
+        main()
+        """,
+    )
+    result = perfzone("run", "-o", "rec", "--auto", program)
+    rec = pz.load("rec")
+    assert outline(rec) == ["app:main", "app:main/app:rare"] + ["app:main/helper:hot"] * 20
+    assert max(flat(rec).values(), key=lambda node: node["self_ns"])["name"] == "helper:hot"
+    assert (
+        sum(node["self_ns"] for node in flat(rec).values()) == row(rec, "app:main")["duration_ns"]
+    )
+    assert "part of their callers: app:tiny" in result.stderr
+    assert result.stdout == "('number',)\n"
+
+
+def test_collections_are_automatic_calls_under_what_they_interrupted():
+    callbacks = list(gc.callbacks)
+    with pz.record(gc=True) as rec, pz.zone("work"):
+        cycle = []
+        cycle.append(cycle)
+        del cycle
+        gc.collect()
+    assert gc.callbacks == callbacks
+    work, collection = row(rec, "work"), rows(rec, "gc")[-1]
+    assert (collection["parent_id"], collection["tag.generation"]) == (work["call_id"], 2)
+    assert collection["tag.collected"] >= 1
+    assert (collection["automatic"], work["automatic"]) == (True, False)
+    assert (flat(rec)["gc"]["automatic"], flat(rec)["work"]["automatic"]) == (True, False)
+
+
+def test_collections_are_recorded_unless_turned_off(monkeypatch):
+    monkeypatch.delenv("PERFZONE_NO_GC")
+    program = write("app.py", "import gc, perfzone\ngc.collect()")
+    assert "with pz.zone" in perfzone("run", "-o", "on", program).stderr
+    perfzone("run", "-o", "off", "--no-gc", program)
+    assert (list(flat(pz.load("on"))), list(flat(pz.load("off")))) == (["gc"], [])
+
+
+def test_only_keeps_the_zones_that_match():
+    with pz.record(only=["db.*", "[top]"]) as rec, pz.zone("[top]"), pz.zone("view", n=1):
+        pz.tag(n=2)
+        with pz.zone("db.query"), pz.zone("decode"):
+            pass
+    assert outline(rec) == ["[top]", "[top]/db.query"]
+    assert "tag.n" not in rec.calls().column_names
+    assert "Only zones that match" in str(rec.report())
+    with pz.record(only="db.qery") as rec, pz.zone("db.query"):
+        pass
+    assert "matched no zone; near it: db.query" in warnings_of(rec)[0]
+
+
+def test_skip_start_drops_the_warm_up():
+    before = pz.now_ns()
+    with pz.record(skip_start="300ms") as rec, pz.zone("main"):
+        after = pz.now_ns()
+        starts = []
+        while pz.now_ns() < after + 400 * MS:
+            starts.append(pz.now_ns())
+            with pz.zone("step"):
+                time.sleep(0.005)
+    assert set(outline(rec)) == {"step"}
+    assert rows(rec)[0]["start_ns"] >= before + 300 * MS
+    assert len(rows(rec)) >= sum(start > after + 300 * MS for start in starts)
+    assert "first 300ms" in str(rec.report())
+
+
+@pytest.mark.parametrize(
+    ("option", "value", "words"),
+    [
+        *(
+            ("--max-size", size, "such as 256M")
+            for size in ("lots", "1K", "1,5G", "9" * 30, "1.2.3M")
+        ),
+        *(("--skip-start", time, "such as 2s") for time in ("soon", "2 days", ".")),
+        *(("--zone", pattern, "MODULE:FUNCTION") for pattern in ("json.loads", ":f", "a:b:c")),
+    ],
+)
+def test_bad_values_are_refused_before_the_program_starts(option, value, words):
+    program = write("app.py", "print('started')")
+    assert words in error_line(perfzone("run", option, value, program, status=2))
+    assert os.listdir() == [program]
+
+
+@pytest.mark.parametrize("size", ["1M", "1 MiB", "1mb", "1024k", "0.001G", 2**20])
+def test_sizes_can_be_written_in_the_usual_ways(size):
+    with pz.record("rec", max_size=size):
+        for _ in range(100_000):
+            with pz.zone("x"):
+                pass
+    assert 0.7 < sum(file.stat().st_size for file in Path("rec").iterdir()) / 2**20 <= 1.025

@@ -1,0 +1,70 @@
+"""Whatever happens to a file, what is read from it is true."""
+
+import random
+from pathlib import Path
+
+import pyarrow.compute as pc
+import pytest
+from helpers import recorded, warnings_of
+
+import perfzone as pz
+
+KEYS = ["call_id", "name", "start_ns", "duration_ns", "self_ns", "page-faults", "tag.number"]
+
+
+@pytest.fixture(params=["1G", "1M"])
+def original(request):
+    recorded(
+        f"""
+        with pz.zone("main"):
+            for number in range({25_000 if request.param == "1M" else 4000}):
+                with pz.zone("step", number=number), pz.zone("inner"):
+                    pass
+        """,
+        env={"PERFZONE_MAX_SIZE": request.param},
+    )
+    (file,) = Path("rec").glob("*.pzr")
+    return file
+
+
+def true_part(file, truth):
+    """Return how many calls were recovered, having checked each against the truth."""
+    try:
+        rec = pz.load("rec")
+    except pz.RecordingError as error:
+        assert file.name in str(error)  # noqa: PT017
+        return 0
+    table, warnings = rec.calls(), warnings_of(rec)
+    table = table.select([key for key in KEYS if key in table.column_names])
+    if table.equals(truth):
+        return len(table)
+    assert any(file.name in warning for warning in warnings), warnings
+    joined = table.join(truth, "call_id", right_suffix=" true")
+    for key in set(table.column_names) - {"call_id"}:
+        same = pc.equal(joined[key], joined[f"{key} true"])
+        if key == "name":
+            same = pc.or_(same, pc.starts_with(joined[key], "(lost name"))
+        assert pc.all(same, min_count=0).as_py(), key
+    return len(table)
+
+
+def test_a_file_cut_or_damaged_anywhere_gives_true_calls_or_a_refusal(original):
+    good, truth = original.read_bytes(), pz.load("rec").calls().select(KEYS)
+    generator = random.Random(2)
+    headers = [block + at for block in range(0, 4 << 16, 1 << 16) for at in range(0, 136, 12)]
+    recovered = []
+    for offset in (
+        headers + generator.sample(range(1500), 15) + generator.sample(range(len(good)), 30)
+    ):
+        junk = generator.choice([bytes([good[offset] ^ 4]), bytes(64), generator.randbytes(9)])
+        for content in (good[:offset], good[:offset] + junk + good[offset + len(junk) :]):
+            original.write_bytes(content)
+            recovered.append(true_part(original, truth))
+    assert sum(0 < count < len(truth) for count in recovered) > 20
+
+
+def test_one_unreadable_file_costs_only_its_own_calls():
+    rec = recorded("with pz.zone('x'):\n    pass")
+    Path("rec/other.pzr").write_bytes(b"PERFZONE\1" + bytes(200))
+    assert len(rec.calls()) == 1
+    assert "other.pzr: its header is damaged" in warnings_of(rec)[0]

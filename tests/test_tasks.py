@@ -1,0 +1,301 @@
+"""Calls that are suspended while others run."""
+
+import asyncio
+import contextlib
+import sys
+
+import greenlet
+import pytest
+import trio
+import uvloop
+from helpers import EVENTS, MS, flat, outline, recorded, row, rows, spin, warnings_of
+
+import perfzone as pz
+
+TWO_TASKS = """
+    import asyncio, mmap, uvloop
+    def spin(ms):
+        end = time.thread_time() + ms / 1000
+        while time.thread_time() < end:
+            pass
+    async def body_of_a():
+        spin(10)
+        await asyncio.sleep(0.05)
+    async def body_of_b():
+        spin(40)
+        with mmap.mmap(-1, 2000 * mmap.PAGESIZE) as pages:
+            pages[:: mmap.PAGESIZE] = bytes(2000)
+    def marked(name, body):
+        async def with_block():
+            with pz.zone(name):
+                await body()
+        return pz.zone(name)(body) if {decorated} else with_block
+    async def main():
+        a = asyncio.create_task(marked("a", body_of_a)(), name="first")
+        b = asyncio.create_task(marked("b", body_of_b)(), name="second")
+        c = asyncio.create_task(marked("c", asyncio.Event().wait)())
+        await asyncio.gather(a, b)
+        c.cancel()
+    {loop}.run(main())
+"""
+
+
+def assert_unseen(call):
+    assert [call[key] for key in ("active_ns", *EVENTS)] == [None] * 4
+
+
+@pytest.mark.parametrize(("loop", "decorated"), [("asyncio", 0), ("asyncio", 1), ("uvloop", 1)])
+def test_a_task_has_only_its_own_time_and_counts(loop, decorated):
+    rec = recorded(TWO_TASKS.format(loop=loop, decorated=decorated))
+    assert outline(rec) == ["a", "b", "c"]
+    a, b, c = rows(rec)
+    assert a["duration_ns"] >= 59 * MS
+    assert 9 * MS <= a["task-clock"] <= min(20 * MS, a["active_ns"])
+    assert a["active_ns"] <= a["duration_ns"] - max(45 * MS, b["duration_ns"])
+    assert a["page-faults"] < 500 < 2000 <= b["page-faults"]
+    assert (a["task"], b["task"], c["status"]) == ("first", "second", "cancelled")
+    assert not warnings_of(rec)
+
+
+def test_where_steps_cannot_be_seen_durations_stay_right_and_the_rest_is_null():
+    rec = recorded(TWO_TASKS.format(loop="uvloop", decorated=0))
+    assert outline(rec) == ["a", "b", "c"]
+    a, b, c = rows(rec)
+    assert a["duration_ns"] >= 59 * MS
+    assert b["duration_ns"] >= 40 * MS
+    assert (a["task"], c["status"]) == ("first", "cancelled")
+    assert_unseen(a)
+    assert flat(rec)["a"]["counters"]["task-clock"]["status"] == "missing"
+    assert not warnings_of(rec)
+
+
+@contextlib.contextmanager
+def span(name):
+    with pz.zone(name):
+        yield
+
+
+@contextlib.contextmanager
+def stacked(name):
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(pz.zone(name))
+        yield
+
+
+async def request(number, mark, pause):
+    with mark("request"):
+        pz.tag(number=number)
+        for _ in range(3):
+            await pause(0)
+            with pz.zone("parse", number=number):
+                pass
+            with pz.zone("query", number=number):
+                await pause(0)
+
+
+async def on_asyncio(mark, count):
+    await asyncio.gather(*(request(number, mark, asyncio.sleep) for number in range(count)))
+
+
+async def on_trio(mark, count):
+    async with trio.open_nursery() as nursery:
+        for number in range(count):
+            nursery.start_soon(request, number, mark, trio.sleep)
+
+
+def by_hand(mark, count):
+    waiting = [request(number, mark, asyncio.sleep) for number in range(count)]
+    while waiting:
+        coroutine = waiting.pop(0)
+        with contextlib.suppress(StopIteration):
+            coroutine.send(None)
+            waiting.append(coroutine)
+
+
+RUNNERS = {
+    "asyncio": lambda *work: asyncio.run(on_asyncio(*work)),
+    "uvloop": lambda *work: uvloop.run(on_asyncio(*work)),
+    "trio": lambda *work: trio.run(on_trio, *work),
+    "by hand": by_hand,
+}
+
+
+@pytest.mark.parametrize(
+    ("runner", "mark", "count"),
+    [
+        *((runner, pz.zone, 50) for runner in RUNNERS),
+        *((runner, mark, 5) for runner in ("asyncio", "uvloop") for mark in (span, stacked)),
+        *((runner, pz.zone, 6000) for runner in ("asyncio", "uvloop")),
+    ],
+)
+def test_nesting_belongs_to_the_task(runner, mark, count):
+    with pz.record() as rec:
+        RUNNERS[runner](mark, count)
+    calls = {call["call_id"]: call for call in rows(rec)}
+    assert len(calls) == 7 * count
+    for call in calls.values():
+        assert call["status"] == "ok"
+        if call["name"] == "request":
+            assert call["parent_id"] is None
+        else:
+            parent = calls[call["parent_id"]]
+            assert (parent["name"], parent["tag.number"]) == ("request", call["tag.number"])
+        assert (call["active_ns"] is not None) == (runner == "asyncio" or call["name"] == "parse")
+    assert not warnings_of(rec)
+
+
+def test_a_task_is_linked_to_the_call_that_spawned_it():
+    async def leaf():
+        with pz.zone("leaf"):
+            pz.tag(task="mine")
+
+    async def unmarked():
+        pz.tag(task="not the loop's caller's")
+        await asyncio.create_task(leaf())
+
+    async def main():
+        with pz.zone("spawner"):
+            await asyncio.gather(leaf(), unmarked())
+
+    with pz.record() as rec, pz.zone("program"):
+        asyncio.run(main())
+    program, spawner, *leaves = rows(rec)
+    assert outline(rec) == ["program", "spawner", "leaf", "leaf"]
+    assert (program["task"], program["spawned_by"], program["tag.task"]) == (None, None, None)
+    assert program["self_ns"] == program["duration_ns"] == program["active_ns"]
+    assert spawner["spawned_by"] == program["call_id"]
+    assert [leaf["spawned_by"] for leaf in leaves] == [spawner["call_id"]] * 2
+
+
+def test_a_recording_can_start_and_stop_inside_a_task():
+    hooked = asyncio.Handle._run, asyncio.BaseEventLoop.create_task
+
+    async def main():
+        with pz.record() as rec, pz.zone("x"):
+            await asyncio.sleep(0.05)
+        return rec
+
+    for _ in range(2):
+        call = row(asyncio.run(main()), "x")
+        assert call["duration_ns"] - call["active_ns"] >= 45 * MS
+    assert (asyncio.Handle._run, asyncio.BaseEventLoop.create_task) == hooked
+
+
+def test_tasks_made_by_a_factory_are_followed_even_if_they_start_eagerly():
+    async def main():
+        loop = asyncio.get_running_loop()
+        if sys.version_info >= (3, 12):
+            loop.set_task_factory(asyncio.eager_task_factory)
+        else:
+            loop.set_task_factory(lambda loop, coro: asyncio.tasks._PyTask(coro, loop=loop))
+        with pz.zone("spawner"):
+            task = asyncio.create_task(request(1, pz.zone, asyncio.sleep))
+            with pz.zone("next"):
+                spin(20)
+        await task
+
+    with pz.record() as rec:
+        asyncio.run(main())
+    assert set(outline(rec)) == {
+        "spawner",
+        "spawner/next",
+        "request",
+        "request/parse",
+        "request/query",
+    }
+    assert row(rec, "request")["task-clock"] < 10 * MS
+    assert not warnings_of(rec)
+
+
+def test_a_block_that_one_task_opens_and_another_closes():
+    async def source():
+        with pz.zone("held"):
+            yield
+
+    async def main():
+        generator = source()
+        await anext(generator)
+        await asyncio.create_task(generator.aclose())
+        with pz.zone("after"):
+            pass
+
+    with pz.record() as rec:
+        asyncio.run(main())
+    assert outline(rec) == ["held", "after"]
+    assert row(rec, "held")["status"] == "cancelled"
+    assert not warnings_of(rec)
+
+
+def test_a_block_around_a_yield_is_null_unless_it_is_a_context_manager():
+    def items():
+        with pz.zone("spans"):
+            yield
+        with pz.zone("between"):
+            pass
+        yield
+
+    with pz.record() as rec:
+        for _ in items():
+            spin(2)
+        with span("managed"):
+            spin(2)
+    assert_unseen(row(rec, "spans"))
+    assert row(rec, "spans")["duration_ns"] >= 2 * MS
+    assert row(rec, "between")["active_ns"] is not None
+    assert row(rec, "managed")["task-clock"] >= MS
+
+
+def test_greenlets_keep_their_own_nesting():
+    hub = greenlet.getcurrent()
+
+    @pz.zone("worker")
+    def worker():
+        with pz.zone("waits"):
+            hub.switch()
+        with pz.zone("runs"):
+            pass
+
+    with pz.record() as rec:
+        workers = [greenlet.greenlet(worker) for _ in range(3)]
+        for each in workers * 2:
+            each.switch()
+        with pz.zone("hub"):
+            greenlet.greenlet(spin).switch(5)
+    assert outline(rec) == ["worker", "worker/waits"] * 3 + ["worker/runs"] * 3 + ["hub"]
+    for call in rows(rec):
+        assert call["status"] == "ok"
+        assert (call["active_ns"] is None) == (call["name"] != "runs")
+    assert not warnings_of(rec)
+
+
+def test_an_event_loop_can_run_in_a_greenlet_that_is_left_in_the_middle_of_a_step():
+    rec = recorded("""
+        import asyncio, greenlet
+        main = greenlet.getcurrent()
+        async def serve():
+            for _ in range(3):
+                asyncio.get_running_loop().call_soon(main.switch)
+                with pz.zone("serve"):
+                    await asyncio.sleep(0.001)
+        loop = greenlet.greenlet(lambda: asyncio.run(serve()))
+        while not loop.dead:
+            loop.switch()
+            with pz.zone("user"):
+                repr([[[[[]]]]])
+    """)
+    assert (flat(rec)["serve"]["calls"], flat(rec)["user"]["calls"]) == (3, 4)
+
+
+def test_a_crash_names_the_calls_that_were_waiting():
+    rec = recorded("""
+        import asyncio
+        async def request():
+            with pz.zone("request"):
+                await asyncio.sleep(60)
+        async def main():
+            tasks = [asyncio.create_task(request()) for _ in range(3)]
+            await asyncio.sleep(0.01)
+            os._exit(0)
+        asyncio.run(main())
+    """)
+    assert "ended while tasks waited inside request (3)" in warnings_of(rec)[0]

@@ -1,0 +1,43 @@
+import importlib.util
+import sys
+
+import pytest
+from helpers import outline, recorded, run, script, warnings_of
+
+pytestmark = [
+    pytest.mark.unsanitized,
+    pytest.mark.skipif(
+        not importlib.util.find_spec("torch"), reason="PyTorch is large; `make torch` installs it"
+    ),
+]
+
+MODEL = """
+    import torch
+    @pz.zone("decorated")
+    def layer(x):
+        with pz.zone("inner", rows=x.shape[0]):
+            pz.tag(a=1)
+            pz.count("b")
+            return x * 2
+    def model(x):
+        return layer(x) + 1
+    x = torch.ones(3)
+    for function, expected in ((model, 9), (layer, 6)):
+        compiled = torch.compile(function, fullgraph=True, backend="eager")
+        with pz.zone("step"):
+            assert compiled(x).sum() == expected
+    model(x)
+"""
+
+
+def test_zones_compile_into_one_graph_and_record_nothing_there():
+    rec = recorded(MODEL)
+    assert outline(rec) == ["step", "step", "decorated", "decorated/inner"]
+    assert not warnings_of(rec)
+
+
+def test_they_compile_with_no_recording_and_with_torch_loaded_first():
+    with open("first.py", "w") as first:
+        first.write("import torch._dynamo, runpy\nrunpy.run_path('program.py')")
+    script(MODEL)
+    assert "perfzone" not in run([sys.executable, "first.py"]).stderr
