@@ -25,7 +25,7 @@ add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -fno
 add_link_options(LINKER:-z,now)
 if(PERFZONE_SANITIZE)
   add_compile_options(-fsanitize=${PERFZONE_SANITIZE} -fno-sanitize-recover=all -g
-                      -fno-omit-frame-pointer)
+                      -fno-omit-frame-pointer $<$<C_COMPILER_ID:GNU>:-Wno-tsan>)
   add_link_options(-fsanitize=${PERFZONE_SANITIZE})
 endif()
 

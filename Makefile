@@ -13,11 +13,15 @@ C_FILES := $(shell find native tests benchmarks -name '*.[ch]')
 SOURCES := CMakeLists.txt pyproject.toml $(shell find native src -name __pycache__ -prune -o -print)
 
 # Python is not built with the sanitizer, so its run time is preloaded. Tests crash on purpose.
+preload = LD_PRELOAD="$(foreach library,$(1) libstdc++.so.6,$(shell $(CC) -print-file-name=$(library)))"
 ifneq ($(findstring address,$(SANITIZE)),)
-TEST_ENV := PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:handle_segv=0 \
-	LD_PRELOAD="$(shell $(CC) -print-file-name=libasan.so) $(shell $(CC) -print-file-name=libstdc++.so.6)"
-TEST_CHOICE := -m 'not unsanitized'
+TEST_ENV := PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:handle_segv=0 $(call preload,libasan.so)
 endif
+ifeq ($(SANITIZE),thread)
+TEST_ENV := setarch --addr-no-randomize env $(call preload,libtsan.so) \
+	TSAN_OPTIONS=ignore_interceptors_accesses=1:halt_on_error=1:report_thread_leaks=0:die_after_fork=0:atexit_sleep_ms=0
+endif
+TEST_CHOICE := $(if $(SANITIZE),-m 'not unsanitized')
 
 .PHONY: demo test check format bench fuzz torch install clean
 
@@ -52,7 +56,8 @@ fuzz: install
 	clang -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -fno-strict-aliasing \
 		-D_GNU_SOURCE -Inative tests/fuzz/replay.c native/format/*.c native/support/*.c \
 		native/replay/*.c -o build/fuzz/replay
-	cd build/fuzz && ./replay corpus -max_total_time=$(FUZZ_SECONDS) -timeout=10 -max_len=4096
+	cd build/fuzz && ./replay corpus -max_total_time=$(FUZZ_SECONDS) -timeout=10 -max_len=4096 \
+		-verbosity=0 -print_funcs=0 -print_final_stats=1
 
 # For the test of torch.compile, which skips without it.
 torch: $(VENV)/has-torch
