@@ -126,7 +126,7 @@ def test_the_report_names_each_process_that_ended_inside_zones():
 
 @pytest.mark.unsanitized
 def test_killing_at_any_moment_loses_no_finished_call():
-    """Each victim counts its finished calls in shared memory. Half of them are at the size limit."""
+    """Each victim counts its finished calls in shared memory. Half are at the size limit."""
     result = python(
         """
         import mmap, random, shutil, perfzone._record, perfzone.render.json

@@ -46,13 +46,15 @@ class _Finder:
             other.find_spec(name, path, target) for other in later if hasattr(other, "find_spec")
         )
         spec = next(filter(None, specs), None)
-        if spec and hasattr(spec.loader, "exec_module") and type(spec.loader) is not type:
+        if spec and hasattr(spec.loader, "exec_module"):
             _follow(name, spec)
         return spec
 
 
 def _follow(library: str, spec: "ModuleSpec") -> None:
-    attributes = getattr(spec.loader, "__dict__", {})
+    attributes = getattr(spec.loader, "__dict__", None)
+    if not isinstance(attributes, dict):  # a class, shared by every module that it loads
+        return
     execute = getattr(spec.loader, "exec_module")  # noqa: B009
 
     def execute_and_integrate(module: "ModuleType") -> None:

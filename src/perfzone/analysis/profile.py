@@ -72,8 +72,10 @@ def build_profile(summary: Summary) -> Profile:
             if summary.by_thread:
                 alone, thread = _Merger(), process.threads.get(nodes[root]["thread"])
                 alone.add(process, nodes, below, root)
-                who = (thread.tid, thread.name) if thread else (None, "(other threads)")
-                threads.append(ThreadProfile(process.host, process.pid, *who, *alone.nodes(events)))
+                tid, name = (thread.tid, thread.name) if thread else (None, "(other threads)")
+                threads.append(
+                    ThreadProfile(process.host, process.pid, tid, name, *alone.nodes(events))
+                )
 
     zones, flat = merged.nodes(events)
     calls = sum(node.calls for node in flat)
