@@ -268,6 +268,7 @@ def test_greenlets_keep_their_own_nesting():
     assert not warnings_of(rec)
 
 
+@pytest.mark.unsanitized  # greenlet copies the C stack, red zones and all
 def test_an_event_loop_can_run_in_a_greenlet_that_is_left_in_the_middle_of_a_step():
     rec = recorded("""
         import asyncio, greenlet
