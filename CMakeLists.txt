@@ -35,14 +35,14 @@ function(sources_in variable)
   set(${variable} ${found} PARENT_SCOPE)
 endfunction()
 
-sources_in(common_sources format support replay)
+sources_in(common_sources format support events counters replay)
 add_library(common STATIC ${common_sources})
+find_package(Threads REQUIRED)
+target_link_libraries(common PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
 sources_in(record_sources record)
-sources_in(counter_sources counters)
-add_library(perfzone SHARED ${record_sources} ${counter_sources})
-find_package(Threads REQUIRED)
-target_link_libraries(perfzone PRIVATE common Threads::Threads)
+add_library(perfzone SHARED ${record_sources})
+target_link_libraries(perfzone PRIVATE common)
 # Threads run the library's code as they exit, so it must outlive a dlclose().
 target_link_options(perfzone PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions)
 
@@ -69,5 +69,9 @@ if(PERFZONE_PYTHON)
   python_add_library(_replay MODULE WITH_SOABI ${replay_sources})
   target_link_libraries(_replay PRIVATE common)
 
-  install(TARGETS _marks _replay LIBRARY DESTINATION perfzone)
+  sources_in(meter_sources python/meters)
+  python_add_library(_meters MODULE WITH_SOABI ${meter_sources})
+  target_link_libraries(_meters PRIVATE common)
+
+  install(TARGETS _marks _meters _replay LIBRARY DESTINATION perfzone)
 endif()

@@ -52,7 +52,7 @@ PROGRAM = """
             char directory[16];
             struct pz_error error;
             sprintf(directory, "rec%d", at);
-            if (!pz_private_start(&(struct pz_options){{directory, "", "", "2M", "", ""}}, &error))
+            if (!pz_private_start(&(struct pz_options){{directory, "", "", "2M", "", "", "thread", "", "", ""}}, &error))
                 return 1;
             usleep(at == 9 ? 1500000 : 30000);
             pz_private_set_enabled(false);

@@ -98,7 +98,7 @@ def test_a_used_directory_in_the_variable_costs_one_line_and_no_data():
         ({"path": "used"}, FileExistsError, "another recording"),
         ({"path": "/proc/no/way"}, OSError, "cannot record in /proc/no/way"),
         ({"path": ""}, ValueError, "needs a name"),
-        ({"events": ["nonsense"]}, ValueError, "cannot count 'nonsense'"),
+        ({"events": ["nonsense"]}, ValueError, "no event 'nonsense'"),
         ({"events": [1]}, TypeError, "strings"),
     ],
 )
@@ -155,5 +155,5 @@ def test_the_import_is_quiet():
     """
     assert run([sys.executable, "-c", source]).stdout.split() == [
         "perfzone",
-        *(f"perfzone._{name}" for name in ("api", "imports", "marks")),
+        *(f"perfzone._{name}" for name in ("api", "counting_api", "imports", "marks")),
     ]

@@ -59,7 +59,9 @@ def start(program):
 
 @pytest.mark.parametrize("send", [os.killpg, os.kill], ids=["to the group", "to perfzone alone"])
 def test_ctrl_c_interrupts_the_program_and_then_there_is_a_report(send):
-    process = start(script("with pz.zone('wait'):\n  print('ready', flush=True)\n  time.sleep(60)"))
+    # In short sleeps, as Python can miss a signal that comes just before one begins.
+    waiting = "  while True: time.sleep(0.01)"
+    process = start(script(f"with pz.zone('wait'):\n  print('ready', flush=True)\n{waiting}"))
     send(process.pid, signal.SIGINT)
     _, errors = process.communicate(timeout=30)
     assert process.returncode == -signal.SIGINT
@@ -129,7 +131,7 @@ def test_options_have_variables():
         (["-o", "/proc/no/way", "program.py"], "choose a directory you can write to"),
         (["-o", "program.py", "program.py"], "Not a directory"),
         (["-o", "", "program.py"], "needs a name"),
-        (["-e", "nonsense", "program.py"], "cannot count 'nonsense'"),
+        (["-e", "nonsense", "program.py"], "no event 'nonsense'"),
         (["--frobnicate", "program.py"], "--frobnicate"),
         (["missing.py"], "there is no script missing.py"),
         (["true"], "perfzone run -- true"),

@@ -30,6 +30,7 @@ enum {
     PZ_MAX_EVENTS = 64,
     PZ_MAX_ID = 0xffffff, /* of a zone or a string */
     PZ_CALL_ID_BITS = 44,
+    PZ_INCREASE_BITS = 48, /* of a PZ_COUNTER */
 };
 
 enum pz_file_flag { PZ_FILE_BUFFERED = 1 };
@@ -89,11 +90,12 @@ enum pz_kind {
     PZ_ADVANCE = 8,  /* 56 bits: nanoseconds that do not fit the edge */
     PZ_CPU = 9,      /* a: NUMA node, b: CPU */
     PZ_COUNTER = 10, /* 8 bits: event, 48 bits: increase */
-    PZ_UNREAD = 11,  /* a: an event that was not read at the next edge */
+    PZ_GAP = 11,     /* a: an event that has missed something, in every open call */
     PZ_STALL = 12,   /* 56 bits: nanoseconds that the recorder spent on itself */
     PZ_OUTCOME = 13, /* a: string naming the exception, b: pz_status of the next call to end */
     PZ_THREAD_EXIT = 14,
     PZ_UNWATCHED = 15, /* the innermost call may stop and go on with no record of it */
+    PZ_SAMPLED = 16,   /* the sampled events are read for the innermost call */
 
     PZ_FIRST_LONG = 64,
     PZ_CHUNK = 64,       /* arg: thread; pz_chunk_record */
@@ -112,8 +114,9 @@ enum pz_kind {
 
     /* Definitions. arg: id; pz_definition_record, text, checksum. */
     PZ_DEFINE_STRING = 128,
-    PZ_DEFINE_ZONE = 129,     /* fields: name string, file string, line, pz_zone_flag */
-    PZ_DEFINE_EVENT = 130,    /* fields: pz_role, group, pz_scope; text: name */
+    PZ_DEFINE_ZONE = 129, /* fields: name string, file string, line, pz_zone_flag */
+    PZ_DEFINE_EVENT =
+        130, /* fields: pz_role, group, pz_scope, pz_event_flag; text: label, NUL, name */
     PZ_DEFINE_PROPERTY = 131, /* text: key=value */
     PZ_DEFINE_WARNING = 132,
     PZ_DEFINE_REASON = 133,  /* id: event; text: why some thread could not count it */
@@ -138,13 +141,15 @@ enum pz_suspension {
 
 enum pz_value_type { PZ_NONE, PZ_BOOL, PZ_INT, PZ_UINT, PZ_FLOAT, PZ_TEXT };
 
-enum pz_zone_flag { PZ_ZONE_AUTOMATIC = 1 };
+enum pz_zone_flag { PZ_ZONE_AUTOMATIC = 1, PZ_ZONE_NATIVE = 2 };
+
+enum pz_event_flag { PZ_EVENT_SAMPLED = 1, PZ_EVENT_TAKES_TURNS = 2 };
 
 enum pz_role {
     PZ_ROLE_COUNT,
-    PZ_ROLE_OFF_CPU, /* the event's value is a call's active time less this */
-    PZ_ROLE_TIME_ENABLED,
-    PZ_ROLE_TIME_RUNNING,
+    PZ_ROLE_OFF_CPU,      /* the event's value is a call's active time less this */
+    PZ_ROLE_TIME_RUNNING, /* of a group, which goes by this event's number */
+    PZ_ROLE_TIME_LOST,    /* in which that group waited for the PMU; always the next number */
 };
 
 enum pz_scope { PZ_SCOPE_THREAD, PZ_SCOPE_OTHER_THREADS };
@@ -230,7 +235,14 @@ struct pz_totals {
     uint64_t broken_calls;
 };
 
-/* Then for each event its sum and the calls left out of that; then bucket | calls << 16. */
+/* One event's part of those. */
+struct pz_event_totals {
+    uint64_t sum;
+    uint64_t missing_calls; /* left out of it */
+    uint64_t nonzero_calls;
+};
+
+/* Then a pz_event_totals for each event; then bucket | calls << 16. */
 struct pz_node_record {
     uint64_t parent; /* counts the nodes from 1; 0 in a root */
     uint64_t min_ns;
@@ -270,6 +282,7 @@ enum pz_call_flag {
     PZ_CALL_BROKEN = 4,  /* some of its records are lost: no self time either */
     PZ_CALL_OMITTED = 8, /* hidden, and what is in it belongs to the call below */
     PZ_CALL_ENDED = 16,
+    PZ_CALL_SAMPLED = 32,
 };
 
 struct pz_open_record {

@@ -1,6 +1,8 @@
 #include "record/attrs.h"
 
 #include "record/definitions.h"
+#include "record/events.h"
+#include "record/names.h"
 #include "record/state.h"
 #include "record/warn.h"
 
@@ -56,6 +58,8 @@ void pz_private_set_attr(const struct pz_value *value)
     if (value->key && !set(*value))
         pz_warn("an attribute was left out: a process can have %d, with %d bytes in all",
                 PZ_MAX_ATTRS, PZ_MAX_ATTR_BYTES);
+    if (pz_string_is(value->key, "trial"))
+        pz_events_set_trial(value);
     pz_announce(0, 0);
     pz_unlock();
 }

@@ -2,10 +2,10 @@
 
 #include <perfzone.h>
 
-#include "record/chunk.h"
 #include "record/definitions.h"
 #include "record/names.h"
 #include "record/recording.h"
+#include "record/register_edge.h"
 #include "record/state.h"
 #include "record/strays.h"
 #include "record/warn.h"
@@ -22,13 +22,52 @@ struct pz_idling pz_private_idling(void) { return (struct pz_idling){&pz_epoch, 
 
 PZ_INLINE uint64_t native_key(uint64_t id) { return id << 3 | PZ_KEY_NATIVE; }
 
-PZ_INLINE uint64_t push(struct pz_thread *thread, uint32_t zone, uint64_t key, int64_t now_ns)
+PZ_INLINE uint64_t push(struct pz_thread *thread, uint32_t zone, uint64_t key, int64_t now_ns,
+                        bool counted)
 {
     uint64_t id = thread->id_bias + (uintptr_t)thread->cursor / 8;
     key = key ? key : native_key(id);
-    *++thread->top = (struct pz_open_call){key, id, now_ns, zone, 0};
+    *++thread->top = (struct pz_open_call){key, id, now_ns, zone, 0, counted};
     pz_put_edge(thread, PZ_BEGIN, zone, now_ns);
     return key;
+}
+
+/* 0 if the call cannot be written. */
+static PZ_NOINLINE uint64_t push_with_events(struct pz_thread *thread, uint32_t zone, uint64_t key)
+{
+    struct pz_counting *counting = thread->counting;
+    if (!pz_counting_draw(counting)) {
+        int64_t now_ns = pz_time_entering(thread);
+        return now_ns ? push(thread, zone, key, now_ns, false) : 0;
+    }
+    int64_t now_ns = pz_count_entering(thread);
+    key = now_ns ? push(thread, zone, key, now_ns, true) : 0;
+    if (counting->sampling && key) {
+        uint32_t head = pz_load(thread->counters.watched[PZ_RING_FAULTS]);
+        pz_put(thread, pz_short(PZ_SAMPLED, 0, 0));
+        pz_check_own_faults(thread, head);
+    }
+    return key;
+}
+
+static PZ_NOINLINE uint64_t push_counting(struct pz_thread *thread, uint32_t zone, uint64_t key)
+{
+    int64_t now_ns = thread->registers ? pz_registers_entering(thread, thread->registers) : 0;
+    return now_ns ? push(thread, zone, key, now_ns, true) : push_with_events(thread, zone, key);
+}
+
+static uint64_t push_somehow(struct pz_thread *thread, uint32_t zone, uint64_t key)
+{
+    if (!thread->counting) {
+        int64_t now_ns = pz_time_entering(thread);
+        return now_ns ? push(thread, zone, key, now_ns, false) : 0;
+    }
+    /* Not sooner, so that the calls of one trial are all counted in its turn. */
+    if (thread->counting->turn != thread->counting->wanted_turn) {
+        pz_counting_rotate(thread);
+        pz_recording_admit(thread);
+    }
+    return push_counting(thread, zone, key);
 }
 
 static void drop_for_depth(struct pz_thread *thread, uint32_t zone)
@@ -48,8 +87,8 @@ static bool is_wanted(struct pz_thread *thread, uint32_t zone)
 {
     if (thread->warming && pz_recording_is_warm())
         pz_recording_admit(thread);
-    return !thread->warming && !pz_load(&pz_zone_left_out[zone]) &&
-           !(thread->epoch & PZ_EPOCH_DISABLED);
+    return thread->stands_in_for || (!thread->warming && !pz_load(&pz_zone_left_out[zone]) &&
+                                     !(thread->epoch & PZ_EPOCH_DISABLED));
 }
 
 static PZ_NOINLINE uint64_t begin_slowly(uint32_t zone, uint64_t key, uint64_t context)
@@ -66,9 +105,9 @@ static PZ_NOINLINE uint64_t begin_slowly(uint32_t zone, uint64_t key, uint64_t c
         return native_key(0);
     }
     if (is_wanted(thread, zone)) {
-        int64_t now_ns = thread->dropping ? 0 : pz_time_entering(thread);
-        if (now_ns)
-            return push(thread, zone, key, now_ns);
+        uint64_t pushed = thread->dropping ? 0 : push_somehow(thread, zone, key);
+        if (pushed)
+            return pushed;
         if (thread->dropping)
             pz_file_count_drop();
     }
@@ -86,11 +125,27 @@ PZ_INLINE uint64_t begin(uint32_t zone, uint64_t key, uint64_t context, bool has
     }
     struct pz_thread *thread = pz_this_thread;
     int64_t now_ns;
-    if (pz_likely(thread->fast_epoch == epoch && (!has_context || thread->context == context) &&
-                  thread->top != thread->stack_last && !pz_load(&pz_zone_left_out[zone]) &&
-                  pz_time_quickly(thread, &thread->enter, &now_ns)))
-        return push(thread, zone, key, now_ns);
+    uint64_t pushed;
+    if (pz_likely((!has_context || thread->context == context) &&
+                  thread->top != thread->stack_last && !pz_load(&pz_zone_left_out[zone]))) {
+        if (pz_likely(thread->fast_epoch == epoch &&
+                      pz_time_quickly(thread, &thread->enter, &now_ns)))
+            return push(thread, zone, key, now_ns, false);
+        if (thread->counting_epoch == epoch && (pushed = push_counting(thread, zone, key)))
+            return pushed;
+    }
     return begin_slowly(zone, key, context);
+}
+
+static PZ_NOINLINE bool pop_counting(struct pz_thread *thread, uint32_t zone)
+{
+    int64_t now_ns = thread->registers && thread->cursor < thread->leave.limit
+                         ? pz_registers_leaving(thread, thread->registers)
+                         : pz_edge_leaving(thread, thread->top->counted);
+    thread->top--;
+    if (now_ns)
+        pz_put_edge(thread, PZ_END, zone, now_ns);
+    return true;
 }
 
 static void end_somehow(struct pz_ending ending)
@@ -116,12 +171,16 @@ PZ_INLINE bool end(uint32_t zone, uint64_t key, uint64_t context, bool has_conte
     struct pz_thread *thread = pz_this_thread;
     struct pz_open_call *call = thread->top;
     int64_t now_ns;
-    if (pz_likely(thread->fast_epoch == epoch && (!has_context || thread->context == context) &&
-                  call->key == key && call->zone == zone && call->id &&
-                  pz_time_quickly(thread, &thread->leave, &now_ns))) {
-        thread->top = call - 1;
-        pz_put_edge(thread, PZ_END, zone, now_ns);
-        return true;
+    if (pz_likely((!has_context || thread->context == context) && call->key == key &&
+                  call->zone == zone && call->id)) {
+        if (pz_likely(thread->fast_epoch == epoch &&
+                      pz_time_quickly(thread, &thread->leave, &now_ns))) {
+            thread->top = call - 1;
+            pz_put_edge(thread, PZ_END, zone, now_ns);
+            return true;
+        }
+        if (thread->counting_epoch == epoch)
+            return pop_counting(thread, zone);
     }
     return end_slowly(zone, key, context);
 }
@@ -184,7 +243,7 @@ pz_call pz_begin_at(const char *name, const char *file, uint32_t line)
 {
     if (!(pz_load(&pz_epoch) & PZ_EPOCH_RECORDING) || !is_named(name, file, line))
         return (pz_call){0, 0};
-    uint32_t zone = pz_private_zone(pz_text_of(name), file, line, 0);
+    uint32_t zone = pz_private_zone(pz_text_of(name), file, line, PZ_ZONE_NATIVE);
     return (pz_call){begin(zone, 0, NO_CONTEXT, false), zone};
 }
 

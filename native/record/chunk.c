@@ -55,11 +55,16 @@ void pz_chunk_put_name(struct pz_thread *thread)
     pz_put_long(thread, PZ_THREAD_NAME, thread->name_size, thread->name, thread->name_size);
 }
 
+void pz_chunk_put_sources(struct pz_thread *thread)
+{
+    pz_put_long(thread, PZ_SOURCES, thread->source_count, thread->sources, thread->source_count);
+}
+
 static size_t preamble_words(const struct pz_thread *thread)
 {
     size_t listed = pz_min((size_t)(thread->top - thread->stack), MAX_LISTED_CALLS);
-    return 32 + PZ_TASK_WORDS + pz_words_for(sizeof thread->name) + pz_attrs_words() +
-           listed * (1 + sizeof(struct pz_call_record) / 8);
+    return 32 + PZ_MAX_EVENTS / 8 + PZ_TASK_WORDS + pz_words_for(sizeof thread->name) +
+           pz_attrs_words() + listed * (1 + sizeof(struct pz_call_record) / 8);
 }
 
 /* All that is needed to read this chunk without the ones before it. */
@@ -79,7 +84,7 @@ static void put_preamble(struct pz_thread *thread)
             listed++;
         }
     }
-    pz_put_long(thread, PZ_SOURCES, PZ_DEFAULT_EVENTS, thread->counters.sources, PZ_DEFAULT_EVENTS);
+    pz_chunk_put_sources(thread);
     if (thread->cpu_record)
         pz_put(thread, thread->cpu_record);
     pz_chunk_put_name(thread);
@@ -97,7 +102,7 @@ static void flush(const struct pz_area *area)
 static bool give_up(struct pz_thread *thread)
 {
     thread->dropping = true;
-    thread->fast_epoch = 0;
+    thread->fast_epoch = thread->counting_epoch = 0;
     pz_warn_of_failure();
     return false;
 }

@@ -20,6 +20,7 @@ void pz_chunk_flush(struct pz_thread *thread);
 void pz_chunk_start(struct pz_thread *thread);
 bool pz_chunk_reserve(struct pz_thread *thread, size_t words);
 void pz_chunk_put_name(struct pz_thread *thread);
+void pz_chunk_put_sources(struct pz_thread *thread);
 void pz_chunk_hand_on(struct pz_thread *thread);
 
 /* Finishes a block for good, even while its thread is storing to it. */

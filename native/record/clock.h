@@ -40,4 +40,12 @@ PZ_INLINE int64_t pz_clock_after(const struct pz_clock *clock, uint64_t ticks_si
     return clock->anchor.ns + (int64_t)(ticks_since_anchor * clock->rate >> 32);
 }
 
+/* Slower, but good for any length of time, and where the counter is not in use. */
+PZ_INLINE int64_t pz_clock_long_after(const struct pz_clock *clock, uint64_t ticks_since_anchor)
+{
+    if (pz_unlikely(!clock->rate))
+        return pz_system_monotonic_ns();
+    return clock->anchor.ns + (int64_t)((__uint128_t)ticks_since_anchor * clock->rate >> 32);
+}
+
 #endif

@@ -9,9 +9,6 @@ enum { PZ_MAX_RUN_ID_BYTES = 255 };
 /* Creates the directory and its manifest, or finds that this run already has. */
 bool pz_directory_claim(const char *directory, const char *run_id, struct pz_error *error);
 
-/* Fills in `error` and returns false. */
-bool pz_refuse(struct pz_error *error, int number, const char *format, ...) PZ_PRINTF(3);
-
 /* Whether this process inherited a recording that the one who began it has since ended. */
 bool pz_directory_is_over(const char *directory);
 

@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include "record/chunk.h"
+#include "record/counting.h"
 
 enum {
     /* How long the thread's CPU time, and the time itself, may be derived rather than read. The
@@ -48,8 +49,7 @@ static void touch_block(struct pz_thread *thread)
 
 static void put_counter(struct pz_thread *thread, enum pz_default_event event, uint64_t increase)
 {
-    if (increase)
-        pz_put(thread, pz_wide(PZ_COUNTER, event | increase << 8));
+    thread->cursor = pz_put_count(thread->cursor, event, increase);
 }
 
 static void put_cpu(struct pz_thread *thread)
@@ -87,6 +87,8 @@ static int64_t checkpoint(struct pz_thread *thread, int64_t window_ns)
     if (counters->sources[PZ_PAGE_FAULTS] == PZ_SOURCE_RUSAGE)
         touch_block(thread);
 
+    if (thread->counting && thread->counting->has_pending)
+        pz_counting_put_pending(thread);
     put_counter(thread, PZ_PAGE_FAULTS, counts[PZ_RING_FAULTS]);
     put_counter(thread, PZ_CONTEXT_SWITCHES, counts[PZ_RING_SWITCHES]);
     /* A record holds 78 hours; a thread can sleep for longer. */
@@ -142,6 +144,9 @@ int64_t pz_checkpoint_leaving(struct pz_thread *thread)
 
 PZ_NOINLINE void pz_edge_faulted(struct pz_thread *thread)
 {
+    /* With sampling, the named events may hold counts from before this edge. */
+    bool just_read = thread->counting && !thread->counting->sampling && !thread->counting->stalled;
     pz_stall_end(thread, (struct pz_stall){.start_ns = thread->last_edge_ns - thread->stalled_ns,
-                                           .last_edge_ns = thread->last_edge_ns});
+                                           .last_edge_ns = thread->last_edge_ns,
+                                           .outermost = just_read});
 }

@@ -16,10 +16,9 @@ int64_t pz_checkpoint_leaving(struct pz_thread *thread);
 
 /* The counters are checked after the clock is read. The other order would put a switch that came
  * between the two into a call whose duration does not show it. */
-PZ_INLINE bool pz_time_quickly(const struct pz_thread *thread, const struct pz_allowance *allowance,
-                               int64_t *now_ns)
+PZ_INLINE bool pz_time_of_ticks(const struct pz_thread *thread, const struct pz_allowance *allowance,
+                                uint64_t ticks, int64_t *now_ns)
 {
-    uint64_t ticks = pz_system_ticks() - thread->clock.anchor.ticks;
     uint32_t moved = pz_counters_moved(&thread->counters, PZ_RING_FAULTS) |
                      pz_counters_moved(&thread->counters, PZ_RING_SWITCHES);
     if (pz_unlikely(ticks >= allowance->ticks || thread->cursor >= allowance->limit || moved))
@@ -27,6 +26,12 @@ PZ_INLINE bool pz_time_quickly(const struct pz_thread *thread, const struct pz_a
     int64_t time_ns = pz_clock_after(&thread->clock, ticks);
     *now_ns = pz_max(time_ns, thread->last_edge_ns);
     return true;
+}
+
+PZ_INLINE bool pz_time_quickly(const struct pz_thread *thread, const struct pz_allowance *allowance,
+                               int64_t *now_ns)
+{
+    return pz_time_of_ticks(thread, allowance, pz_system_ticks() - thread->clock.anchor.ticks, now_ns);
 }
 
 static inline int64_t pz_time_entering(struct pz_thread *thread)

@@ -207,6 +207,12 @@ uint32_t pz_private_zone(struct pz_text name, const char *file, uint32_t line, u
     return zone ? zone->id : PZ_OVERFLOW_ZONE;
 }
 
+bool pz_string_is(uint32_t id, const char *text)
+{
+    const struct string *string = find_string(pz_text_of(text));
+    return string && string->id == id;
+}
+
 const char *pz_zone_name(uint32_t zone)
 {
     if (zone == PZ_OVERFLOW_ZONE || zone > zones.count)

@@ -7,7 +7,8 @@
 
 extern PZ_HIDDEN bool pz_zone_left_out[PZ_MAX_ZONES];
 
-/* Both need the lock. */
+/* All need the lock. */
+bool pz_string_is(uint32_t id, const char *text);
 const char *pz_zone_name(uint32_t zone);
 
 /* Unless `patterns` is empty, it leaves out the zones, now and later, that match none of them. */

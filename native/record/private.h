@@ -5,7 +5,8 @@
 
 #include <stdbool.h>
 
-#include "counters/counters.h"
+#include "counters/defaults.h"
+#include "support/error.h"
 
 /* Past a limit, recording goes on with one warning. docs/marking.md lists them for users. */
 enum {
@@ -40,17 +41,16 @@ enum pz_option {
     PZ_OPTION_MAX_SIZE,
     PZ_OPTION_ONLY,
     PZ_OPTION_SKIP_START,
+    PZ_OPTION_SCOPE,
+    PZ_OPTION_COUNTER_SAMPLE,
+    PZ_OPTION_GROUP_SIZE,
+    PZ_OPTION_PASS,
     PZ_OPTIONS
 };
 
 /* As their environment variables spell them. An empty one has its default. */
 struct pz_options {
     const char *text[PZ_OPTIONS];
-};
-
-struct pz_error {
-    int number; /* an errno; EINVAL for a bad option */
-    char message[1024];
 };
 
 /* Checks the options and reserves the directory, without recording. */
@@ -66,6 +66,12 @@ PZ_EXPORT bool pz_private_running(struct pz_options *options);
 PZ_EXPORT void pz_private_flush(void);
 
 PZ_EXPORT void pz_private_set_enabled(bool enabled);
+
+/* Records what a zone of Python costs. `run` makes this many calls of one, and is called several
+ * times unless it returns false. None of them is recorded. */
+enum { PZ_REHEARSED_CALLS = 32 };
+typedef bool pz_rehearsal(void *argument);
+PZ_EXPORT void pz_private_rehearse(uint64_t context, pz_rehearsal *run, void *argument);
 
 /* ---- Names ---- */
 
@@ -88,6 +94,7 @@ struct pz_stall {
     struct pz_reading pending; /* the user's counts that were still to be recorded */
     int64_t start_ns;          /* moved back by the stalls that were */
     int64_t last_edge_ns;      /* 0 if the thread was not recording */
+    bool outermost;            /* and has read the named events */
 };
 PZ_EXPORT struct pz_stall pz_private_stall(void);
 PZ_EXPORT void pz_private_stalled(struct pz_stall stall);

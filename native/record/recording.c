@@ -9,8 +9,11 @@
 
 #include "record/attrs.h"
 #include "record/chunk.h"
+#include "record/cost.h"
+#include "record/counting.h"
 #include "record/definitions.h"
 #include "record/directory.h"
+#include "record/events.h"
 #include "record/names.h"
 #include "record/settings.h"
 #include "record/space.h"
@@ -22,6 +25,7 @@
 /* While PZ_EPOCH_RECORDING is set but no file is open, the recording waits for its first zone. So
  * a process that only loads the library, or that forks in order to exec, leaves nothing behind. */
 static struct pz_settings settings;
+static bool settings_are_new; /* and not those that a forked child's parent recorded with */
 static uint64_t recordings;
 static int64_t warm_at_ns; /* a forked child is as warm as its parent */
 
@@ -43,6 +47,8 @@ static void define_process(void)
     define_property("clock", pz_text_of(pz_clock_name()));
     define_property("perfzone", pz_text_of(PZ_VERSION));
 
+    if (settings.counter_sample > 1)
+        define_property("counter-sample", pz_text_of(settings.text[PZ_OPTION_COUNTER_SAMPLE]));
     define_property("only", pz_text_of(settings.text[PZ_OPTION_ONLY]));
     define_property("skip-start",
                     pz_text_of(settings.skip_ns ? settings.text[PZ_OPTION_SKIP_START] : ""));
@@ -52,10 +58,6 @@ static void define_process(void)
         ssize_t size = read(fd, text, sizeof text);
         define_property("command", (struct pz_text){text, (size_t)pz_max(size, 0)});
         close(fd);
-    }
-    for (uint32_t event = 0; settings.counters && event < PZ_DEFAULT_EVENTS; event++) {
-        uint32_t fields[4] = {event == PZ_TASK_CLOCK ? PZ_ROLE_OFF_CPU : PZ_ROLE_COUNT};
-        pz_define(PZ_DEFINE_EVENT, event, fields, pz_text_of(pz_default_event_names[event]));
     }
 }
 
@@ -78,6 +80,10 @@ static bool open_file(struct pz_error *error)
     pz_space_open(settings.max_bytes);
     pz_definitions_open(first);
     define_process();
+    pz_thread_leave(); /* or its old counters would crowd the trial of the new */
+    pz_events_open(&settings, settings_are_new);
+    pz_cost_open(settings_are_new);
+    settings_are_new = false;
     pz_define_all_names(settings.text[PZ_OPTION_ONLY]);
     pz_definitions_flush();
     return true;
@@ -113,24 +119,33 @@ void pz_recording_admit(struct pz_thread *thread)
     thread->warming = !pz_recording_is_warm();
     bool plain = thread->epoch & PZ_EPOCH_RECORDING && !(thread->epoch & PZ_EPOCH_DISABLED) &&
                  !thread->dropping && !thread->warming;
-    thread->fast_epoch = plain ? thread->epoch : 0;
+    const struct pz_counting *counting = thread->counting;
+    thread->fast_epoch = plain && !counting ? thread->epoch : 0;
+    thread->counting_epoch =
+        plain && counting && counting->turn == counting->wanted_turn ? thread->epoch : 0;
 }
 
 static bool catch_up(struct pz_thread *thread)
 {
+    if (thread->stands_in_for)
+        return false;
     struct pz_stall stall = pz_stall_begin(thread);
     pz_lock();
     bool recording = ensure_file();
     if (recording && thread->recording != recordings)
-        pz_thread_join(thread, recordings, settings.counters);
+        pz_thread_join(thread, recordings);
+    if (recording && thread->counting)
+        thread->counting->wanted_turn = pz_events_turn();
     if (recording && pz_attrs_changed(thread) && pz_chunk_reserve(thread, pz_attrs_words()))
         pz_attrs_put(thread, true);
     thread->epoch = pz_epoch;
     pz_recording_admit(thread);
     pz_unlock();
     pz_stall_end(thread, stall);
-    if (recording)
+    if (recording) {
+        pz_cost_measure_native(thread);
         pz_strays_collect(thread);
+    }
     return recording;
 }
 
@@ -143,9 +158,19 @@ struct pz_thread *pz_recording_thread(void)
 
 bool pz_private_claim(const struct pz_options *options, struct pz_error *error)
 {
-    struct pz_settings wanted;
-    return pz_settings_parse(&wanted, options, error) &&
-           pz_directory_claim(wanted.text[PZ_OPTION_OUTPUT], wanted.text[PZ_OPTION_RUN_ID], error);
+    struct pz_settings *wanted = malloc(sizeof *wanted);
+    bool claimed = wanted ? pz_settings_parse(wanted, options, error) &&
+                                pz_directory_claim(wanted->text[PZ_OPTION_OUTPUT],
+                                                   wanted->text[PZ_OPTION_RUN_ID], error)
+                          : pz_refuse(error, ENOMEM, "out of memory");
+    free(wanted);
+    return claimed;
+}
+
+static bool take_settings(const struct pz_options *options, struct pz_error *error)
+{
+    settings_are_new = true;
+    return pz_settings_parse(&settings, options, error);
 }
 
 bool pz_private_start(const struct pz_options *options, struct pz_error *error)
@@ -153,7 +178,7 @@ bool pz_private_start(const struct pz_options *options, struct pz_error *error)
     pz_lock();
     bool started = pz_epoch & PZ_EPOCH_RECORDING
                        ? pz_refuse(error, EBUSY, "a recording is already running")
-                       : pz_settings_parse(&settings, options, error) && open_file(error);
+                       : take_settings(options, error) && open_file(error);
     if (started)
         announce_start();
     pz_unlock();
@@ -171,6 +196,7 @@ bool pz_private_running(struct pz_options *options)
 
 void pz_private_stop(void)
 {
+    pz_thread_end_rehearsal();
     if (pz_is_writing(pz_this_thread))
         pz_strays_collect(pz_this_thread);
     pz_lock();
@@ -217,6 +243,7 @@ void pz_private_set_enabled(bool enabled)
 
 static void in_forked_child(void)
 {
+    pz_thread_end_rehearsal();
     pz_threads_forget_parent();
     pz_definitions_release();
     pz_space_close();
@@ -233,7 +260,7 @@ __attribute__((constructor)) static void on_load(void)
     if (!pz_options_from_environment(&options))
         return;
     pz_lock();
-    if (pz_settings_parse(&settings, &options, &error)) {
+    if (take_settings(&options, &error)) {
         pz_settings_export(&settings);
         announce_start();
     } else {

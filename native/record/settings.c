@@ -8,7 +8,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "counters/plan.h"
 #include "support/system.h"
+#include "support/text.h"
 
 static bool parse_directory(struct pz_settings *settings, const char *directory,
                             struct pz_error *error)
@@ -35,27 +37,61 @@ static bool parse_run_id(struct pz_settings *settings, const char *run_id, struc
     return true;
 }
 
-static bool is_default_event(const char *name)
-{
-    for (size_t event = 0; event < PZ_DEFAULT_EVENTS; event++)
-        if (!strcasecmp(name, pz_default_event_names[event]))
-            return true;
-    return false;
-}
-
 static bool parse_events(struct pz_settings *settings, const char *events, struct pz_error *error)
 {
-    char list[PZ_MAX_OPTION_BYTES], *rest;
-    strcpy(list, events);
-    settings->counters = strcasecmp(list, "none");
-    for (char *name = strtok_r(list, ", ", &rest); settings->counters && name;
-         name = strtok_r(NULL, ", ", &rest))
-        if (!is_default_event(name))
-            return pz_refuse(error, EINVAL,
-                             "cannot count '%.200s'. Every call has task-clock, page-faults and "
-                             "context-switches; 'none' alone leaves those out",
-                             name);
-    return true;
+    settings->counters = strcasecmp(events, "none");
+    if (!pz_events_parse(&settings->events, settings->counters ? events : "", error)) {
+        struct pz_error unknown = *error;
+        return error->number == ENOENT &&
+               pz_refuse(error, EINVAL, "there is no event '%.300s'; `perfzone events` lists them",
+                         unknown.message);
+    }
+    for (size_t at = 0; at < settings->events.count; at++) {
+        const struct pz_event *event = &settings->events.items[at];
+        for (enum pz_default_event other = 0; other < PZ_DEFAULT_EVENTS; other++)
+            if (!strcmp(event->label, pz_default_event_names[other]) &&
+                pz_default_event_of(event) != other)
+                return pz_refuse(error, EINVAL, "every call has %s already; give %s another label",
+                                 event->label, event->name);
+    }
+    return pz_check_read_method(error);
+}
+
+static bool parse_scope(struct pz_settings *settings, const char *scope, struct pz_error *error)
+{
+    settings->whole_process = !strcmp(scope, "process");
+    if (!settings->whole_process)
+        return !*scope || !strcmp(scope, "thread") ||
+               pz_refuse(error, EINVAL, "the scope is 'thread' or 'process', not '%.200s'", scope);
+    if (!settings->counters)
+        return pz_refuse(error, EINVAL,
+                         "the scope is that of the counters, so it cannot go with events 'none'");
+    return settings->events.count <= PZ_MAX_EVENTS_OF_PROCESS ||
+           pz_refuse(error, EINVAL, "at most %d events can be counted for the whole process",
+                     PZ_MAX_EVENTS_OF_PROCESS);
+}
+
+/* Leaves `number` alone if there is no text. */
+static bool parse_count(const char *text, const char *what, uint64_t *number,
+                        struct pz_error *error)
+{
+    return !*text || (pz_parse_number(text, number) && *number && *number <= UINT32_MAX) ||
+           pz_refuse(error, EINVAL, "%s is a whole number from 1, not '%.200s'", what, text);
+}
+
+static bool parse_counts(struct pz_settings *settings, const char *const *text,
+                         struct pz_error *error)
+{
+    uint64_t pass = 0;
+    settings->counter_sample = 1;
+    settings->group_size = 0;
+    bool parsed = parse_count(text[PZ_OPTION_COUNTER_SAMPLE], "the N of counters on 1 call in N",
+                              &settings->counter_sample, error) &&
+                  parse_count(text[PZ_OPTION_GROUP_SIZE], "the size of a group",
+                              &settings->group_size, error) &&
+                  parse_count(text[PZ_OPTION_PASS], "the pass", &pass, error);
+    settings->pass = (int64_t)pass - 1;
+    return parsed;
 }
 
 struct unit {
@@ -121,8 +157,9 @@ static bool parse_skip(struct pz_settings *settings, const char *text, struct pz
 }
 
 static const char *const variables[PZ_OPTIONS] = {
-    "PERFZONE_OUTPUT",   "PERFZONE_RUN_ID", "PERFZONE_EVENTS",
-    "PERFZONE_MAX_SIZE", "PERFZONE_ONLY",   "PERFZONE_SKIP_START",
+    "PERFZONE_OUTPUT",     "PERFZONE_RUN_ID",     "PERFZONE_EVENTS", "PERFZONE_MAX_SIZE",
+    "PERFZONE_ONLY",       "PERFZONE_SKIP_START", "PERFZONE_SCOPE",  "PERFZONE_COUNTER_SAMPLE",
+    "PERFZONE_GROUP_SIZE", "_PERFZONE_PASS",
 };
 
 bool pz_settings_parse(struct pz_settings *settings, const struct pz_options *options,
@@ -142,6 +179,8 @@ bool pz_settings_parse(struct pz_settings *settings, const struct pz_options *op
     return parse_directory(settings, text[PZ_OPTION_OUTPUT], error) &&
            parse_run_id(settings, text[PZ_OPTION_RUN_ID], error) &&
            parse_events(settings, text[PZ_OPTION_EVENTS], error) &&
+           parse_scope(settings, text[PZ_OPTION_SCOPE], error) &&
+           parse_counts(settings, text, error) &&
            parse_max_size(settings, text[PZ_OPTION_MAX_SIZE], error) &&
            parse_skip(settings, text[PZ_OPTION_SKIP_START], error);
 }

@@ -11,6 +11,11 @@ enum { PZ_MAX_OPTION_BYTES = PATH_MAX };
 struct pz_settings {
     char text[PZ_OPTIONS][PZ_MAX_OPTION_BYTES];
     bool counters;
+    struct pz_events events;
+    bool whole_process;
+    uint64_t counter_sample;
+    uint64_t group_size; /* or 0 */
+    int64_t pass;        /* or -1 */
     uint64_t max_bytes;
     int64_t skip_ns;
 };

@@ -1,6 +1,6 @@
 #include "record/stack.h"
 
-#include "record/chunk.h"
+#include "record/counted_edge.h"
 #include "record/names.h"
 #include "record/state.h"
 #include "record/warn.h"
@@ -42,7 +42,7 @@ void pz_stack_clear(struct pz_thread *thread)
 
 struct pz_open_call pz_stack_suspend(struct pz_thread *thread, enum pz_suspension how)
 {
-    int64_t now_ns = thread->top->id ? pz_time_leaving(thread) : 0;
+    int64_t now_ns = thread->top->id ? pz_edge_leaving(thread, thread->top->counted) : 0;
     struct pz_open_call call = *thread->top--;
     call.steps++;
     if (now_ns)
@@ -79,7 +79,7 @@ static void put_outcome(struct pz_thread *thread, const struct pz_ending *ending
 
 static void end_innermost(struct pz_thread *thread, const struct pz_ending *ending)
 {
-    int64_t now_ns = thread->top->id ? pz_time_leaving(thread) : 0;
+    int64_t now_ns = thread->top->id ? pz_edge_leaving(thread, thread->top->counted) : 0;
     thread->top--;
     if (now_ns) {
         put_outcome(thread, ending);

@@ -1,20 +1,34 @@
 #include "record/stall.h"
 
-struct pz_stall pz_stall_begin(const struct pz_thread *thread)
+#include "record/counting.h"
+
+struct pz_stall pz_stall_begin(struct pz_thread *thread)
 {
     if (!pz_is_writing(thread))
         return (struct pz_stall){0};
-    return (struct pz_stall){pz_counters_pending(&thread->counters),
-                             pz_system_monotonic_ns() - thread->stalled_ns, thread->last_edge_ns};
+    struct pz_stall stall = {pz_counters_pending(&thread->counters),
+                             pz_system_monotonic_ns() - thread->stalled_ns, thread->last_edge_ns,
+                             thread->counting && !thread->counting->stalled};
+    if (stall.outermost) {
+        thread->counting->stalled = true;
+        pz_counting_gather(thread->counting, false, true);
+        thread->enter.ticks = thread->leave.ticks = 0;
+    }
+    return stall;
 }
 
 void pz_stall_end(struct pz_thread *thread, struct pz_stall stall)
 {
+    struct pz_counting *counting = stall.outermost ? thread->counting : NULL;
+    if (counting)
+        counting->stalled = false;
     /* An edge in between, from a finaliser say, has already recorded part of the counts. */
     if (!pz_is_writing(thread) || stall.last_edge_ns != thread->last_edge_ns)
         return;
     struct pz_reading accounted = thread->counters.accounted;
     thread->stalled_ns = pz_system_monotonic_ns() - stall.start_ns;
+    if (counting)
+        pz_counting_gather(counting, true, false);
     pz_counters_disown(&thread->counters, stall.pending);
     thread->switched |=
         thread->counters.accounted.totals[PZ_RING_SWITCHES] != accounted.totals[PZ_RING_SWITCHES];

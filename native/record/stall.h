@@ -5,7 +5,7 @@
 #include "record/thread.h"
 
 /* The next edge records the time between these two. They may nest. */
-struct pz_stall pz_stall_begin(const struct pz_thread *thread);
+struct pz_stall pz_stall_begin(struct pz_thread *thread);
 void pz_stall_end(struct pz_thread *thread, struct pz_stall stall);
 
 /* Sets aside the faults since the fault ring's head was `head`. */

@@ -1,7 +1,7 @@
 /* Calls that run in steps, as generators and coroutines do. Between steps they are off the
  * thread's stack, so they are the parent of nothing and gather no counts. */
 
-#include "record/chunk.h"
+#include "record/counted_edge.h"
 #include "record/recording.h"
 #include "record/strays.h"
 
@@ -72,7 +72,7 @@ static void resume(struct pz_thread *thread, struct pz_open_call call)
 {
     if (!pz_stack_make_room(thread))
         return;
-    int64_t now_ns = call.id && !thread->dropping ? pz_time_entering(thread) : 0;
+    int64_t now_ns = call.id && !thread->dropping ? pz_edge_entering(thread, call.counted) : 0;
     if (!now_ns)
         call.id = 0;
     *++thread->top = call;

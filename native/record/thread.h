@@ -15,14 +15,15 @@
 
 /* Room kept at the end of a block. An edge that enters a call changes block sooner than one that
  * leaves, so the change seldom falls inside a call with no children. */
-enum { PZ_EDGE_WORDS = PZ_MAX_EVENTS + 16, PZ_ENTER_WORDS = 2 * PZ_EDGE_WORDS };
+enum { PZ_EDGE_WORDS = PZ_MAX_EVENTS + 24, PZ_ENTER_WORDS = 3 * PZ_EDGE_WORDS };
 
 struct pz_open_call {
     uint64_t key;
     uint64_t id; /* 0 for a call that is not recorded, and is here only to be matched */
     int64_t start_ns;
     uint32_t zone;
-    uint32_t steps;
+    uint32_t steps : 31;
+    uint32_t counted : 1; /* the named events are read at its edges */
 };
 
 /* What an edge of either direction needs in order to skip the checkpoint. */
@@ -41,6 +42,9 @@ struct pz_thread {
     struct pz_allowance enter, leave;
     struct pz_clock clock;
     struct pz_counters counters;
+    struct pz_counting *counting; /* NULL with no named events to read */
+    struct pz_group *registers;   /* its one group, if register_edge.h can read that */
+    uint64_t counting_epoch;      /* with those, this takes the place of fast_epoch */
 
     uint64_t epoch;
     uint64_t recording; /* which of the process's recordings the rest belongs to, or 0 */
@@ -60,6 +64,12 @@ struct pz_thread {
     int64_t stalled_ns; /* not yet written */
     int64_t flushed_at_ns;
 
+    uint32_t source_count;
+    uint8_t sources[PZ_MAX_EVENTS];
+    clockid_t cpu_clock;
+    int64_t cpu_before_ns; /* the least of its CPU time that can have come before the recording */
+    struct pz_thread *stands_in_for; /* in a rehearsal */
+
     struct pz_task task;
     bool named;
     size_t name_size;
@@ -71,6 +81,12 @@ struct pz_thread {
 /* Never NULL: a thread that has not used the recorder has a placeholder that records nothing. */
 extern PZ_HIDDEN _Thread_local struct pz_thread *pz_this_thread;
 
+static inline void pz_thread_end_rehearsal(void)
+{
+    if (pz_this_thread->stands_in_for)
+        pz_this_thread = pz_this_thread->stands_in_for;
+}
+
 /* Whether the thread has a block in the running recording, as far as it has heard. */
 static inline bool pz_is_writing(const struct pz_thread *thread) { return thread->cursor; }
 
@@ -79,6 +95,23 @@ PZ_INLINE void pz_put(struct pz_thread *thread, uint64_t word)
     uint64_t *cursor = thread->cursor;
     pz_release(cursor, word);
     thread->cursor = cursor + 1;
+}
+
+/* Returns the new cursor. An increase of 0 is left out, by the same instructions as any other. */
+PZ_INLINE uint64_t *pz_put_small_count(uint64_t *cursor, uint32_t slot, uint64_t increase)
+{
+    uint64_t word = pz_wide(PZ_COUNTER, slot | increase << 8), wanted = increase != 0;
+    pz_store(cursor, word & -wanted);
+    return cursor + wanted;
+}
+
+/* One too large for its record, after a day or so with no edge, becomes a gap. */
+PZ_INLINE uint64_t *pz_put_count(uint64_t *cursor, uint32_t slot, uint64_t increase)
+{
+    if (pz_likely(!(increase >> PZ_INCREASE_BITS)))
+        return pz_put_small_count(cursor, slot, increase);
+    pz_store(cursor, pz_short(PZ_GAP, slot, 0));
+    return cursor + 1;
 }
 
 /* Blocks start out zeroed, which pads the last word. */

@@ -1,14 +1,18 @@
 #include "record/threads.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <sys/prctl.h>
 
+#include "counters/advice.h"
 #include "record/chunk.h"
+#include "record/counting.h"
 #include "record/definitions.h"
+#include "record/events.h"
 #include "record/state.h"
 #include "record/strays.h"
+#include "support/text.h"
 
 static struct pz_open_call no_call;
 static struct pz_thread placeholder = {.stack = &no_call, .top = &no_call, .stack_last = &no_call};
@@ -20,13 +24,43 @@ static uint64_t threads_joined;
 static int explained_error;
 static pthread_key_t exit_key;
 
+/* For telling how much of the process's work was on threads that have no zones. */
+static int64_t started_at_ns, process_cpu_before_ns, joined_cpu_ns;
+
+static void add_cpu_time(const struct pz_thread *thread)
+{
+    joined_cpu_ns += pz_max(pz_system_clock_ns(thread->cpu_clock) - thread->cpu_before_ns, 0);
+}
+
+static void note_cpu_time(void)
+{
+    char note[80];
+    int64_t other_ns = pz_system_process_cpu_ns() - process_cpu_before_ns - joined_cpu_ns;
+    pz_set_text(note, "cpu=%" PRId64 " %" PRId64, joined_cpu_ns, pz_max(other_ns, 0));
+    if (threads_joined && pz_recorded.with_defaults && !pz_recorded.with_others)
+        pz_define(PZ_DEFINE_PROPERTY, 0, NULL, pz_text_of(note));
+}
+
+static void watch_cpu_time(struct pz_thread *thread)
+{
+    if (!thread->index) {
+        started_at_ns = pz_system_monotonic_ns();
+        process_cpu_before_ns = pz_system_process_cpu_ns();
+        joined_cpu_ns = 0;
+    }
+    pthread_getcpuclockid(pthread_self(), &thread->cpu_clock);
+    int64_t before_ns = pz_system_thread_cpu_ns() - (pz_system_monotonic_ns() - started_at_ns);
+    thread->cpu_before_ns = pz_max(before_ns, 0);
+}
+
 static void leave_recording(struct pz_thread *thread, bool forked)
 {
     pz_stack_clear(thread);
+    pz_counting_close(thread, forked);
     pz_counters_close(&thread->counters, forked);
     pz_area_release(&thread->area);
     thread->cursor = thread->enter.limit = thread->leave.limit = NULL;
-    thread->recording = thread->epoch = thread->fast_epoch = 0;
+    thread->recording = thread->epoch = thread->fast_epoch = thread->counting_epoch = 0;
     thread->retired = thread->dropping = false;
 }
 
@@ -48,6 +82,8 @@ static void on_thread_exit(void *state)
         pz_strays_collect(thread);
     pz_lock();
     if (!thread->retired) {
+        if (thread->recording)
+            add_cpu_time(thread);
         if (pz_chunk_reserve(thread, 1))
             pz_put(thread, pz_short(PZ_THREAD_EXIT, 0, 0));
         pz_chunk_hand_on(thread);
@@ -87,16 +123,17 @@ static void explain_sources(const struct pz_counters *counters, int error)
     if (error == explained_error)
         return;
     explained_error = error;
-    char reason[256];
-    snprintf(reason, sizeof reason, "perf events could not be used (%s)%s",
-             error == EOPNOTSUPP ? "they failed a self-test" : strerror(error),
-             counters->sources[PZ_PAGE_FAULTS] ? "" : ", and getrusage does not count here");
+    char reason[PZ_PROBLEM_BYTES + 40] = "perf events failed a self-test";
+    if (error != EOPNOTSUPP)
+        pz_advise(reason, error, NULL, &PZ_CALLING_THREAD);
+    if (!counters->sources[PZ_PAGE_FAULTS])
+        pz_add_text(reason, ", and getrusage does not count here");
     for (uint32_t event = 0; event < PZ_DEFAULT_EVENTS; event++)
         if (counters->sources[event] != PZ_SOURCE_THREAD_CLOCK)
             pz_define(PZ_DEFINE_REASON, event, NULL, pz_text_of(reason));
 }
 
-void pz_thread_join(struct pz_thread *thread, uint64_t recording, bool with_counters)
+void pz_thread_join(struct pz_thread *thread, uint64_t recording)
 {
     leave_recording(thread, false);
     thread->recording = recording;
@@ -108,10 +145,12 @@ void pz_thread_join(struct pz_thread *thread, uint64_t recording, bool with_coun
     if (!thread->named && !prctl(PR_GET_NAME, thread->name))
         thread->name_size = strlen(thread->name);
 
-    int error = pz_counters_open(&thread->counters, with_counters);
+    int error = pz_counters_open(&thread->counters, pz_recorded.with_defaults);
     if (error)
         explain_sources(&thread->counters, error);
     pz_clock_init(&thread->clock);
+    pz_counting_open(thread);
+    watch_cpu_time(thread);
     thread->last_edge_ns = thread->clock.anchor.ns;
     thread->flushed_at_ns = pz_file_is_buffered() ? thread->last_edge_ns : 0;
     pz_chunk_start(thread);
@@ -137,12 +176,21 @@ void pz_threads_retire(void)
             thread->retired = true;
             pz_chunk_retire(thread);
             pz_counters_disarm(&thread->counters);
+            pz_counting_disarm(thread);
+            add_cpu_time(thread);
         }
     }
+    note_cpu_time();
+    pz_others_close(false);
     pz_chunk_release_spares(false);
+    pz_thread_leave();
+    start_counting_afresh();
+}
+
+void pz_thread_leave(void)
+{
     if (pz_this_thread != &placeholder)
         leave_recording(pz_this_thread, false);
-    start_counting_afresh();
 }
 
 void pz_threads_forget_parent(void)
@@ -158,6 +206,7 @@ void pz_threads_forget_parent(void)
             destroy(thread, true);
         }
     }
+    pz_others_close(true);
     pz_chunk_release_spares(true);
     start_counting_afresh();
 }

@@ -10,7 +10,10 @@ struct pz_thread *pz_thread_own(void);
 /* The rest need the lock. */
 
 /* Opens the thread's counters and gives it a block. */
-void pz_thread_join(struct pz_thread *thread, uint64_t recording, bool with_counters);
+void pz_thread_join(struct pz_thread *thread, uint64_t recording);
+
+/* Releases what the calling thread still holds of a recording that has stopped. */
+void pz_thread_leave(void);
 
 /* Finishes every thread's block and stops its counters, without waiting for any of them. */
 void pz_threads_retire(void);

@@ -16,6 +16,12 @@ void pz_call_count(struct pz_replay *replay, struct pz_replayed_thread *thread, 
         counts->values[slot] += increase;
 }
 
+void pz_call_miss(struct pz_replay *replay, struct pz_replayed_thread *thread, uint64_t events)
+{
+    if (events && thread->top != &thread->base && pz_call_counts(replay, thread->top))
+        thread->top->counts->gaps |= events;
+}
+
 static void leave_host(struct pz_replay *replay, struct pz_replayed *call, uint64_t now_ns)
 {
     struct pz_replayed *host = call->host;
@@ -33,6 +39,11 @@ static struct pz_replayed *end_step(struct pz_replay *replay, struct pz_replayed
     thread->top = call->below;
     if (thread->missing && pz_call_counts(replay, call))
         call->counts->missing |= thread->missing;
+    if (call->counts) {
+        pz_call_miss(replay, thread, call->counts->gaps);
+        call->counts->missing |= call->counts->gaps;
+        call->counts->gaps = 0;
+    }
     size_t width = pz_counts_width(replay);
     for (size_t slot = 0; call->counts && slot < width; slot++) {
         uint64_t *values = call->counts->values;
@@ -72,6 +83,8 @@ static void finish(struct pz_replay *replay, struct pz_replayed_thread *thread,
         result.counts = call->counts->values + pz_counts_width(replay);
         result.stall_ns = result.counts[replay->catalog->events];
     }
+    if (!(call->is.flags & PZ_CALL_SAMPLED))
+        result.missing |= replay->catalog->sampled_events;
     if (call->is.flags & (PZ_CALL_UNSEEN | PZ_CALL_BROKEN) || result.status == PZ_UNFINISHED)
         result.missing = UINT64_MAX;
     if (!(call->is.flags & PZ_CALL_HIDDEN) &&

@@ -18,6 +18,7 @@
 
 struct pz_counts {
     uint64_t missing;
+    uint64_t gaps;     /* of this step, which pass on as its counts do */
     uint64_t values[]; /* for each event and then the stall: this step's, then earlier steps' */
 };
 
@@ -32,6 +33,9 @@ struct pz_counts *pz_call_counts(struct pz_replay *replay, struct pz_replayed *c
 /* Adds to the innermost call. `slot` is an event, or one past the last for the stall. */
 void pz_call_count(struct pz_replay *replay, struct pz_replayed_thread *thread, size_t slot,
                    uint64_t increase);
+
+/* Has every open call of the thread lack these events. */
+void pz_call_miss(struct pz_replay *replay, struct pz_replayed_thread *thread, uint64_t events);
 
 void pz_call_suspend(struct pz_replay *replay, struct pz_replayed_thread *thread,
                      enum pz_suspension how);
@@ -118,7 +122,7 @@ PZ_INLINE void pz_call_end(struct pz_replay *replay, struct pz_replayed_thread *
     struct pz_result result = {.duration_ns = duration_ns,
                                .self_ns = pz_less(duration_ns, call->is.covered_ns),
                                .active_ns = duration_ns,
-                               .missing = thread->missing};
+                               .missing = thread->missing | replay->catalog->sampled_events};
     if (pz_unlikely(!replay->sink->end(replay->sink, thread, call, &result)))
         replay->out_of_memory = true;
     if (!--host->guests)

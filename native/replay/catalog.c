@@ -34,6 +34,8 @@ bool pz_catalog_add(struct pz_catalog *catalog, const uint64_t *at)
         catalog->events = pz_max(catalog->events, definition->id + 1);
         catalog->off_cpu_events |= (uint64_t)(record->fields[0] == PZ_ROLE_OFF_CPU)
                                    << definition->id;
+        catalog->sampled_events |= (uint64_t)(record->fields[3] & PZ_EVENT_SAMPLED)
+                                   << definition->id;
     }
     catalog->omits |= definition->kind == PZ_DEFINE_OMITTED;
     return pz_map_put(&catalog->by_id, key_of(definition->kind, definition->id), definition);

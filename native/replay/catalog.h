@@ -19,6 +19,7 @@ struct pz_catalog {
     struct pz_map by_id;
     uint32_t events;
     uint64_t off_cpu_events; /* a bit for each event with that role */
+    uint64_t sampled_events; /* and with that flag */
     bool omits;              /* some zone */
 };
 

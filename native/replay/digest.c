@@ -90,6 +90,7 @@ static bool save_thread(const struct pz_replay *replay, const struct pz_replayed
     *record = (struct pz_thread_record){thread->tid, thread->now_ns, thread->next_sequence,
                                         thread->exited};
     bool ok = save_bytes(words, PZ_THREAD_NAME, thread->name.items, thread->name.count) &&
+              save_bytes(words, PZ_SOURCES, thread->known_sources, replay->catalog->events) &&
               save_bytes(words, PZ_SOURCES, thread->sources, replay->catalog->events);
     for (const struct pz_replayed *call = thread->top; ok && call->below; call = call->below)
         ok = save_call(replay, call, true, words);

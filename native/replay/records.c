@@ -94,14 +94,18 @@ static void take_value(struct pz_replay *replay, struct pz_replayed_thread *thre
         replay->out_of_memory |= !sink->annotate(sink, call, record);
 }
 
-static void take_sources(const struct pz_replay *replay, struct pz_replayed_thread *thread,
+static void take_sources(struct pz_replay *replay, struct pz_replayed_thread *thread,
                          const uint8_t *sources, size_t count)
 {
+    uint64_t was_missing = thread->missing;
     thread->missing = 0;
     for (uint32_t event = 0; event < replay->catalog->events; event++) {
         thread->sources[event] = event < count ? sources[event] : PZ_SOURCE_MISSING;
         thread->missing |= (uint64_t)(thread->sources[event] == PZ_SOURCE_MISSING) << event;
+        if (thread->sources[event])
+            thread->known_sources[event] = thread->sources[event];
     }
+    pz_call_miss(replay, thread, was_missing & ~thread->missing);
 }
 
 static void take_name(struct pz_replay *replay, struct pz_replayed_thread *thread, const void *text,
@@ -159,6 +163,13 @@ static bool play_other(struct pz_replay *replay, struct pz_replayed_thread *thre
     case PZ_COUNTER:
         if ((pz_wide_of(word) & 0xff) < replay->catalog->events)
             pz_call_count(replay, thread, pz_wide_of(word) & 0xff, pz_wide_of(word) >> 8);
+        break;
+    case PZ_GAP:
+        if (pz_a_of(word) < PZ_MAX_EVENTS)
+            pz_call_miss(replay, thread, UINT64_C(1) << pz_a_of(word));
+        break;
+    case PZ_SAMPLED:
+        thread->top->is.flags |= PZ_CALL_SAMPLED;
         break;
     case PZ_STALL:
         pz_call_count(replay, thread, replay->catalog->events, pz_wide_of(word));

@@ -20,7 +20,8 @@ struct pz_replayed_thread {
     uint64_t tid;
     struct pz_vector name;
     uint8_t sources[PZ_MAX_EVENTS];
-    uint64_t missing; /* a bit for each event that has no source */
+    uint8_t known_sources[PZ_MAX_EVENTS]; /* the latest that each has had */
+    uint64_t missing;                     /* a bit for each event that has no source */
     uint64_t now_ns;
     uint64_t cpu_record;
     bool exited;

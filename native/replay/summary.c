@@ -2,7 +2,7 @@
 
 static size_t event_bytes(const struct pz_summary *summary)
 {
-    return summary->catalog->events * sizeof(struct pz_node_event);
+    return summary->catalog->events * sizeof(struct pz_event_totals);
 }
 
 static struct pz_node *add_node(struct pz_summary *summary, struct pz_map *map, uint64_t key)
@@ -65,10 +65,11 @@ void pz_summary_add_details(const struct pz_summary *summary, const struct pz_re
     totals->yielded_ns += call->is.yielded_ns;
     totals->stall_ns += result->stall_ns;
     for (uint32_t event = 0; event < summary->catalog->events; event++) {
-        if (result->missing >> event & 1)
-            node->events[event].missing_calls++;
-        else
-            node->events[event].sum += pz_event_value(summary->catalog, result, event);
+        bool missing = result->missing >> event & 1;
+        uint64_t value = missing ? 0 : pz_event_value(summary->catalog, result, event);
+        node->events[event].sum += value;
+        node->events[event].missing_calls += missing;
+        node->events[event].nonzero_calls += value != 0;
     }
 }
 

@@ -12,11 +12,6 @@ enum { PZ_SUMMARY_LEVELS = 48 };
 /* The thread of a root that several share. */
 #define PZ_MANY_THREADS ((UINT64_C(1) << 40) - 1)
 
-struct pz_node_event {
-    uint64_t sum;
-    uint64_t missing_calls;
-};
-
 struct pz_node {
     uint32_t zone;
     bool repeats; /* it is one of the deep nodes, and its name is among those above it */
@@ -32,7 +27,7 @@ struct pz_node {
     uint32_t name;
     uint32_t index;
     uint32_t level; /* 0 in a root */
-    struct pz_node_event events[];
+    struct pz_event_totals events[];
 };
 
 struct pz_summary {

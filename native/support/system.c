@@ -1,6 +1,5 @@
 #include "support/system.h"
 
-#include <fcntl.h>
 #include <linux/perf_event.h>
 #include <stddef.h>
 #include <string.h>
@@ -10,6 +9,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "support/text.h"
+
 /* glibc 2.35 and later register an rseq area for every thread, and say where it is. */
 extern const ptrdiff_t __rseq_offset __attribute__((weak));
 extern const unsigned __rseq_size __attribute__((weak));
@@ -17,30 +18,26 @@ extern const unsigned __rseq_size __attribute__((weak));
 bool pz_system_trusts_ticks(void)
 {
     static const char path[] = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
-    char name[32] = "";
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    bool trusted = read(fd, name, sizeof name - 1) > 0 && !strcmp(name, PZ_TICKS_NAME "\n");
-    close(fd);
-    return trusted;
+    char name[32];
+    return pz_read_text(name, sizeof name, "%s", path) && !strcmp(name, PZ_TICKS_NAME);
 }
 
-static int64_t read_clock(clockid_t clock)
+int64_t pz_system_clock_ns(clockid_t clock)
 {
     struct timespec time;
     return clock_gettime(clock, &time) ? -1 : time.tv_sec * 1000000000 + time.tv_nsec;
 }
 
-int64_t pz_system_monotonic_ns(void) { return read_clock(CLOCK_MONOTONIC); }
-int64_t pz_system_wall_ns(void) { return read_clock(CLOCK_REALTIME); }
-int64_t pz_system_thread_cpu_ns(void) { return read_clock(CLOCK_THREAD_CPUTIME_ID); }
+int64_t pz_system_monotonic_ns(void) { return pz_system_clock_ns(CLOCK_MONOTONIC); }
+int64_t pz_system_wall_ns(void) { return pz_system_clock_ns(CLOCK_REALTIME); }
+int64_t pz_system_thread_cpu_ns(void) { return pz_system_clock_ns(CLOCK_THREAD_CPUTIME_ID); }
+int64_t pz_system_process_cpu_ns(void) { return pz_system_clock_ns(CLOCK_PROCESS_CPUTIME_ID); }
 
 bool pz_system_thread_usage(struct rusage *usage) { return !getrusage(RUSAGE_THREAD, usage); }
 
-int pz_system_perf_open(struct perf_event_attr *attr)
+int pz_system_perf_open(struct perf_event_attr *attr, int tid, int cpu, int leader)
 {
-    return (int)syscall(SYS_perf_event_open, attr, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
+    return (int)syscall(SYS_perf_event_open, attr, tid, cpu, leader, PERF_FLAG_FD_CLOEXEC);
 }
 
 const uint32_t *pz_system_cpu_word(void)

@@ -1,10 +1,11 @@
-/* The clocks and the kernel's counters. Everything that tests need to script passes through here:
- * they wrap these functions at link time. */
+/* The clocks, which tests script by wrapping these functions at link time, and the few system calls
+ * that the C library lacks. */
 #ifndef PZ_SYSTEM_H
 #define PZ_SYSTEM_H
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #include "support/compiler.h"
 
@@ -46,11 +47,13 @@ int64_t pz_system_wall_ns(void);
 
 /* Negative if the kernel refuses. */
 int64_t pz_system_thread_cpu_ns(void);
+int64_t pz_system_process_cpu_ns(void);
+int64_t pz_system_clock_ns(clockid_t clock);
 
 bool pz_system_thread_usage(struct rusage *usage);
 
-/* Opens an event on the calling thread: a descriptor, or -1 and errno. */
-int pz_system_perf_open(struct perf_event_attr *attr);
+/* A descriptor, or -1 and errno. */
+int pz_system_perf_open(struct perf_event_attr *attr, int tid, int cpu, int leader);
 
 /* A word that always holds the calling thread's CPU number, or NULL. */
 const uint32_t *pz_system_cpu_word(void);

@@ -12,12 +12,16 @@ Run the program with `perfzone run`, or wrap a part of it in `with pz.record() a
 # module __getattr__ would do that too, but would slow down each `pz.zone` in the user's code.
 from perfzone import _imports, _marks
 from perfzone._api import Recording, RecordingError, Report, load, record
+from perfzone._counting_api import Bench, Counters, bench
 from perfzone._marks import count, now_ns, set_attrs, set_enabled, set_thread_name, tag, zone
 
 __all__ = [
+    "Bench",
+    "Counters",
     "Recording",
     "RecordingError",
     "Report",
+    "bench",
     "count",
     "load",
     "now_ns",

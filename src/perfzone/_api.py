@@ -9,11 +9,12 @@ if TYPE_CHECKING:
     from contextlib import AbstractContextManager
     from os import PathLike
     from pathlib import Path
-    from typing import Any
+    from typing import Any, Literal
 
     import pyarrow
 
     from perfzone.analysis.model import Profile
+    from perfzone.counting.events import Events
     from perfzone.recording.directory import Source
 
 
@@ -97,7 +98,12 @@ def load(path: "str | PathLike[str]") -> Recording:
 def record(
     path: "str | PathLike[str] | None" = None,
     *,
-    events: "str | Iterable[str] | None" = None,
+    events: "Events | None" = None,
+    events_file: "str | PathLike[str] | None" = None,
+    scope: "Literal['thread', 'process'] | None" = None,
+    counter_sample: "int | None" = None,
+    group_size: "int | None" = None,
+    strict: "bool | None" = None,
     max_size: "int | str | None" = None,
     zones: "str | Iterable[str] | None" = None,
     auto: "bool | None" = None,
@@ -109,10 +115,24 @@ def record(
 
     `path` is a new or empty directory. Without one, the files last as long as the Recording that
     the block gives. The other options are those of `perfzone run`; a plain number is in bytes or
-    seconds. Inside a recording that is already running, the block gives a view of the calls that
-    began in it, and the running one's options hold.
+    seconds, and `strict` raises OSError. Inside a recording that is already running, the block
+    gives a view of the calls that began in it, and the running one's options hold.
     """
     from perfzone._record import recording
     from perfzone._settings import choose
 
-    return recording(path, choose(events, max_size, only, skip_start, zones, auto, gc))
+    settings = choose(
+        events=events,
+        events_file=events_file,
+        scope=scope,
+        counter_sample=counter_sample,
+        group_size=group_size,
+        strict=strict,
+        max_size=max_size,
+        zones=zones,
+        auto=auto,
+        gc=gc,
+        only=only,
+        skip_start=skip_start,
+    )
+    return recording(path, settings)

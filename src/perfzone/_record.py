@@ -10,7 +10,16 @@ from pathlib import Path
 
 from perfzone import _marks, _session
 from perfzone._api import Recording
-from perfzone._settings import OUTPUT, RUN_ID, Settings, for_recorder
+from perfzone._settings import (
+    OUTPUT,
+    RUN_ID,
+    STRICT,
+    Settings,
+    for_recorder,
+    is_on,
+    named_events,
+    plan_events,
+)
 from perfzone.integrations import workers
 from perfzone.recording.directory import Source, copy_into, mark_over
 
@@ -22,8 +31,20 @@ _running: weakref.WeakValueDictionary[Path, Source] = weakref.WeakValueDictionar
 def recording(path: str | os.PathLike[str] | None, settings: Settings) -> Iterator[Recording]:
     given = None if path is None else os.fsdecode(path)
     running = _marks.running()
+    if named_events(settings):
+        _check_events(settings)
     with _view(running, given, settings) if running else _own(given, settings) as source:
         yield Recording(source)
+
+
+def _check_events(settings: Settings) -> None:
+    from perfzone.counting.events import resolve
+    from perfzone.counting.meter import object_to
+
+    if is_on(settings, STRICT):
+        object_to(plan_events(settings)["warnings"], strict=True)
+    else:
+        resolve(named_events(settings))
 
 
 @contextlib.contextmanager

@@ -50,7 +50,7 @@ class RawNode(TypedDict):
     min_ns: int
     max_ns: int
     histogram: dict[int, int]  # calls, by the middle of their bucket
-    events: list[tuple[int, int]]  # sum, and calls left out of it
+    events: list[tuple[int, int, int]]  # by slot: sum, calls left out of it, calls that added to it
 
 class RawTable(TypedDict):
     # These five are read-only buffers.

@@ -8,6 +8,7 @@ import sys
 from perfzone import _imports, _marks
 from perfzone._settings import (
     AUTO,
+    EVENTS_FILE,
     NO_GC,
     OUTPUT,
     RUN_ID,
@@ -26,6 +27,8 @@ def join_inherited() -> None:
     """Take part in the recording that PERFZONE_OUTPUT asks for, which the library has begun."""
     if _is_command_line():
         _marks.stop()
+    elif os.environ.get(EVENTS_FILE):
+        _restart_with_events_file()
     elif running := _marks.running():
         try:
             settings = choose()
@@ -33,6 +36,15 @@ def join_inherited() -> None:
             print(f"perfzone: {error}", file=sys.stderr)
             settings = choose(zones="")
         _set_up({**settings, **_identity(running)})
+
+
+def _restart_with_events_file() -> None:
+    """The library, which reads no such file, has not yet opened one of its own."""
+    _marks.stop()
+    try:
+        start({**choose(), **{key: os.environ.get(key, "") for key in (OUTPUT, RUN_ID)}})
+    except (OSError, ValueError) as error:
+        print(f"perfzone: not recording: {error}", file=sys.stderr)
 
 
 def start(settings: Settings) -> Settings:
@@ -75,6 +87,7 @@ def _set_up(settings: Settings) -> None:
         if os.environ.get(variable, "") != value:
             _environment_before.setdefault(variable, os.environ.get(variable))
             os.environ[variable] = value
+    _marks.rehearse(_make_empty_calls)
     _imports.integrate_when_loaded("asyncio", "perfzone.integrations.tasks")
     if patterns(settings) or is_on(settings, AUTO):
         from perfzone.integrations import functions
@@ -82,6 +95,12 @@ def _set_up(settings: Settings) -> None:
         functions.install(patterns(settings), is_on(settings, AUTO), _module_being_run())
     if not is_on(settings, NO_GC):
         gc.callbacks.append(_marks.on_collection)
+
+
+def _make_empty_calls(calls: int) -> None:
+    for _ in range(calls):
+        with _marks.zone("(other zones)"):  # a name that every recording has already
+            pass
 
 
 @atexit.register  # the collections that tear the interpreter down are not the program's

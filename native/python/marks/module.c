@@ -7,33 +7,20 @@
 #include "python/marks/threads.h"
 #include "python/marks/wrappers.h"
 #include "python/marks/zone.h"
+#include "python/refusal.h"
 #include "support/system.h"
-
-static PyObject *raise_refusal(const struct pz_error *error)
-{
-    PyObject *message = PyUnicode_DecodeFSDefault(error->message);
-    if (message && error->number == EINVAL) {
-        PyErr_SetObject(PyExc_ValueError, message);
-    } else if (message) {
-        PyObject *exception = PyObject_CallFunction(PyExc_OSError, "iO", error->number, message);
-        if (exception)
-            PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
-        Py_XDECREF(exception);
-    }
-    Py_XDECREF(message);
-    return NULL;
-}
 
 static PyObject *with_options(PyObject *args,
                               bool (*act)(const struct pz_options *, struct pz_error *))
 {
     struct pz_options options;
     struct pz_error error;
-    const char **text = options.text;
-    _Static_assert(PZ_OPTIONS == 6, "one y for each option");
-    if (!PyArg_ParseTuple(args, "yyyyyy", text, text + 1, text + 2, text + 3, text + 4, text + 5))
-        return NULL;
-    return act(&options, &error) ? Py_NewRef(Py_None) : raise_refusal(&error);
+    if (PyTuple_GET_SIZE(args) != PZ_OPTIONS)
+        return PyErr_Format(PyExc_TypeError, "expected %d options", PZ_OPTIONS);
+    for (Py_ssize_t option = 0; option < PZ_OPTIONS; option++)
+        if (!PyArg_Parse(PyTuple_GET_ITEM(args, option), "y", &options.text[option]))
+            return NULL;
+    return act(&options, &error) ? Py_NewRef(Py_None) : pz_raise_refusal(&error);
 }
 
 static PyObject *claim(PyObject *Py_UNUSED(module), PyObject *args)
@@ -71,6 +58,19 @@ static PyObject *note(PyObject *Py_UNUSED(module), PyObject *args)
     pz_private_note(key, text);
     Py_DECREF(owner);
     Py_RETURN_NONE;
+}
+
+static bool call_with_count(void *function)
+{
+    PyObject *result = PyObject_CallFunction(function, "i", PZ_REHEARSED_CALLS);
+    Py_XDECREF(result);
+    return result;
+}
+
+static PyObject *rehearse(PyObject *Py_UNUSED(module), PyObject *function)
+{
+    pz_private_rehearse(pz_context(pz_thread_state()), call_with_count, function);
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 
 static PyObject *flush(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
@@ -134,6 +134,7 @@ static PyMethodDef functions[] = {
     {"on_collection", _PyCFunction_CAST(pz_py_on_collection), METH_FASTCALL, NULL},
     {"before_exec", pz_py_before_exec, METH_O, NULL},
     {"set_constants", pz_py_set_constants, METH_VARARGS, NULL},
+    {"rehearse", rehearse, METH_O, NULL},
     {"flush", flush, METH_NOARGS, NULL},
     {0},
 };

@@ -75,7 +75,7 @@ static PyObject *thread_at(const void *from, size_t at)
         pz_vector_at(&replay->threads, struct pz_replayed_thread *, at);
     return Py_BuildValue("{sKsKsy#sy#sNsN}", "index", (wide)thread->index, "tid", (wide)thread->tid,
                          "name", thread->name.items ? thread->name.items : "",
-                         (Py_ssize_t)thread->name.count, "sources", thread->sources,
+                         (Py_ssize_t)thread->name.count, "sources", thread->known_sources,
                          (Py_ssize_t)replay->catalog->events, "exited",
                          PyBool_FromLong(thread->exited), "open_zones",
                          list_of(thread->open_at_end.count, zone_at, thread->open_at_end.items));
@@ -138,10 +138,11 @@ struct node_in_summary {
 static PyObject *event_at(const void *from, size_t event)
 {
     const struct node_in_summary *in = from;
-    const struct pz_node_event *totals = &in->node->events[event];
+    const struct pz_event_totals *totals = &in->node->events[event];
     bool follows_time = in->summary->catalog->off_cpu_events >> event & 1;
-    return Py_BuildValue("KK", (wide)(totals->sum + (follows_time ? in->node->totals.plain_ns : 0)),
-                         (wide)totals->missing_calls);
+    return Py_BuildValue("KKK",
+                         (wide)(totals->sum + (follows_time ? in->node->totals.plain_ns : 0)),
+                         (wide)totals->missing_calls, (wide)totals->nonzero_calls);
 }
 
 static PyObject *node_at(const void *from, size_t at)

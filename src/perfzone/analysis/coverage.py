@@ -17,12 +17,19 @@ def describe_retention(calls: int, retained: int) -> Iterator[str]:
         )
 
 
+def describe_passes(passes: int) -> Iterator[str]:
+    if passes > 1:
+        yield f"The events were counted in {passes} passes. Calls and times are those of the first."
+
+
 def describe_coverage(processes: Sequence[Process]) -> Iterator[str]:
     for key, value in dict.fromkeys(note for process in processes for note in process.notes):
         if key == "only" and value:
             yield f"Only zones that match '{value}' were recorded."
         elif key == "skip-start" and value:
             yield f"Calls that began in the first {value} of a process were not recorded."
+        elif key == "counter-sample":
+            yield f"Named events were read on a random 1 in {value} calls."
     omitted = list(dict.fromkeys(name for process in processes for name in process.omitted_zones))
     if omitted:
         more = len(omitted) - _ZONES_NAMED

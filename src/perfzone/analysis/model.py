@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from typing import Literal
 
+Status = Literal["exact", "estimated", "missing", "dummy"]
+
 
 @dataclass(frozen=True)
 class Counter:
     value: int | None
-    status: Literal["exact", "estimated", "missing"]
+    status: Status
     reason: str | None
 
 
@@ -36,6 +38,9 @@ class Node:
     p99_ns: int | None
     max_ns: int | None
     counters: dict[str, Counter]
+    ratios: dict[str, float | None]
+    overhead_ns: int | None  # the estimated part of its total that is the marks' own
+    overhead: dict[str, int]  # and of each named event
     locations: tuple[Location, ...]
     children: tuple["Node", ...] = ()
 
@@ -60,6 +65,7 @@ class ProcessFacts:
     start_ns: int
     start_wall_ns: int
     sources: dict[str, tuple[str, ...]]
+    zone_cost_ns: dict[str, int]  # for "python" and "c"
 
 
 @dataclass(frozen=True)
@@ -72,6 +78,9 @@ class Profile:
     stall_ns: int
     percentile_error: float
     events: tuple[str, ...]
+    event_names: dict[str, str]  # in full
+    ratios: tuple[str, ...]
+    passes: int
     zones: tuple[Node, ...]
     flat: tuple[Node, ...]
     threads: tuple[ThreadProfile, ...] | None  # None unless asked for

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import collections
+import itertools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from perfzone.analysis.coverage import describe_coverage, describe_retention
+from perfzone.analysis.coverage import describe_coverage, describe_passes, describe_retention
 from perfzone.analysis.model import Node, ProcessFacts, Profile, ThreadProfile
-from perfzone.analysis.tally import Tally
-from perfzone.analysis.trouble import describe_trouble
+from perfzone.analysis.overhead import estimate_overheads
+from perfzone.analysis.tally import Columns, Tally, ratio_slots
+from perfzone.analysis.trouble import describe_other_work, describe_trouble
 from perfzone.recording.directory import END_OF_TIME
 from perfzone.recording.process import Process
 from perfzone.recording.summary import PERCENTILE_ERROR, TREE_LEVELS, Summary
@@ -18,15 +20,26 @@ if TYPE_CHECKING:
     from perfzone._replay import RawNode
 
 
+class _Forest:
+    """One process's nodes, which make a tree for each thread or one for all."""
+
+    def __init__(self, process: Process, nodes: list[RawNode]) -> None:
+        self.process, self.nodes = process, nodes
+        self.overheads = estimate_overheads(process, nodes)
+        self.below: list[list[int]] = [[] for _ in range(len(nodes) + 1)]
+        for index, node in enumerate(nodes):
+            self.below[node["parent"]].append(index)
+        self.roots = self.below[-1]
+
+
 class _Merger:
     def __init__(self) -> None:
         self.tree = Tally()
         self.flat = Tally()
 
-    def add(
-        self, process: Process, nodes: list[RawNode], below: list[list[int]], root: int
-    ) -> None:
+    def add(self, forest: _Forest, root: int) -> None:
         """Walk one of replay's trees, without recursion: a path can be any length."""
+        process, nodes, below = forest.process, forest.nodes, forest.below
         open_names: collections.Counter[str] = collections.Counter()
         stack: list[tuple[Iterator[int], Tally, str | None]] = [
             (iter(below[root]), self.tree, None)
@@ -43,9 +56,10 @@ class _Merger:
                 stack.append((iter(below[index]), parent, None))
                 continue
             name = process.zone(node["zone"]).name
-            self.flat.child(name).add(process, node, recursive=open_names[name] > 0)
+            overhead = forest.overheads[index]
+            self.flat.child(name).add(process, node, overhead, recursive=open_names[name] > 0)
             row = parent.child(name)
-            row.add(process, node, recursive=node["repeats"])
+            row.add(process, node, overhead, recursive=node["repeats"])
 
             # Calls that never finished have no total for their inner calls to be part of.
             opened = name if node["calls"] else None
@@ -53,31 +67,56 @@ class _Merger:
             # Past the last level, everything stays a child of the row at that level.
             stack.append((iter(below[index]), row if len(stack) <= TREE_LEVELS else parent, opened))
 
-    def nodes(self, events: tuple[str, ...]) -> tuple[tuple[Node, ...], tuple[Node, ...]]:
+    def borrow(self, later: _Merger) -> None:
+        self.tree.borrow(later.tree)
+        self.flat.borrow(later.flat)
+
+    def nodes(self, columns: Columns) -> tuple[tuple[Node, ...], tuple[Node, ...]]:
         whole_ns = sum(root.covered_ns() for root in self.tree.children.values())
-        return self.tree.child_nodes(events, whole_ns), self.flat.child_nodes(events, whole_ns)
+        return self.tree.child_nodes(columns, whole_ns), self.flat.child_nodes(columns, whole_ns)
+
+
+class _Pass:
+    def __init__(self, summary: Summary) -> None:
+        self.merged = _Merger()
+        self.threads: list[tuple[Process, int | None, str, _Merger]] = []
+        for forest in itertools.starmap(_Forest, summary.processes):
+            for root in forest.roots:
+                self.merged.add(forest, root)
+                if summary.by_thread:
+                    alone, thread = (
+                        _Merger(),
+                        forest.process.threads.get(forest.nodes[root]["thread"]),
+                    )
+                    alone.add(forest, root)
+                    tid, name = (thread.tid, thread.name) if thread else (None, "(other threads)")
+                    self.threads.append((forest.process, tid, name, alone))
+
+    def borrow(self, later: _Pass) -> None:
+        """A thread's counterpart is the one of the same name, if no other has that."""
+        self.merged.borrow(later.merged)
+        names = collections.Counter(name for _, _, name, _ in self.threads + later.threads)
+        theirs = {name: alone for _, _, name, alone in later.threads}
+        for _, _, name, alone in self.threads:
+            if names[name] == 2 and name in theirs:
+                alone.borrow(theirs[name])
 
 
 def build_profile(summary: Summary) -> Profile:
     processes = [process for process, _ in summary.processes]
-    events = tuple(dict.fromkeys(event.name for process in processes for event in process.events))
-    merged = _Merger()
-    threads = []
-    for process, nodes in summary.processes:
-        below: list[list[int]] = [[] for _ in range(len(nodes) + 1)]
-        for index, node in enumerate(nodes):
-            below[node["parent"]].append(index)  # the roots go last
-        for root in below[-1]:
-            merged.add(process, nodes, below, root)
-            if summary.by_thread:
-                alone, thread = _Merger(), process.threads.get(nodes[root]["thread"])
-                alone.add(process, nodes, below, root)
-                tid, name = (thread.tid, thread.name) if thread else (None, "(other threads)")
-                threads.append(
-                    ThreadProfile(process.host, process.pid, tid, name, *alone.nodes(events))
-                )
+    event_names = {event.name: event.full_name for process in processes for event in process.events}
+    ratios = dict.fromkeys(name for process in processes for name in ratio_slots(process.events))
+    columns = Columns(tuple(event_names), tuple(ratios))
+    first = _Pass(summary)
+    for later in summary.later_passes:
+        first.borrow(_Pass(later))
+    merged = first.merged
+    threads = (
+        ThreadProfile(process.host, process.pid, tid, name, *alone.nodes(columns))
+        for process, tid, name, alone in first.threads
+    )
 
-    zones, flat = merged.nodes(events)
+    zones, flat = merged.nodes(columns)
     calls = sum(node.calls for node in flat)
     folds = [process.fold for process in processes if process.fold]
     is_view = summary.window != (0, END_OF_TIME)
@@ -91,15 +130,32 @@ def build_profile(summary: Summary) -> Profile:
         duration_ns=_duration_ns(processes, summary.window),
         stall_ns=sum(root.sums["stall_ns"] for root in merged.tree.children.values()),
         percentile_error=PERCENTILE_ERROR,
-        events=events,
+        events=columns.events,
+        event_names=event_names,
+        ratios=columns.ratios,
+        passes=1 + len(summary.later_passes),
         zones=zones,
         flat=flat,
         threads=tuple(threads) if summary.by_thread else None,
         processes=tuple(map(_facts, processes)),
         dropped=sum(process.dropped for process in processes),
-        notes=(*describe_retention(calls, retained), *describe_coverage(processes)),
-        warnings=(*summary.warnings, *describe_trouble(processes, summary.window)),
+        notes=(
+            *describe_retention(calls, retained),
+            *describe_coverage(processes),
+            *describe_passes(1 + len(summary.later_passes)),
+        ),
+        warnings=tuple(dict.fromkeys(_warnings(summary))),
     )
+
+
+def _warnings(summary: Summary) -> Iterator[str]:
+    processes = [process for process, _ in summary.processes]
+    yield from summary.warnings
+    yield from describe_trouble(processes, summary.window)
+    yield from describe_other_work(processes, summary.window)
+    for later in summary.later_passes:
+        yield from later.warnings
+        yield from describe_trouble([process for process, _ in later.processes], later.window)
 
 
 def _duration_ns(processes: list[Process], window: tuple[int, int]) -> int:
@@ -122,4 +178,9 @@ def _facts(process: Process) -> ProcessFacts:
         start_ns=process.start_ns,
         start_wall_ns=process.start_wall_ns,
         sources={event.name: tuple(sorted(event.sources)) for event in process.events},
+        zone_cost_ns={
+            language: costs[None].whole
+            for language, costs in process.costs.items()
+            if None in costs
+        },
     )

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import collections
+import functools
 import itertools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from perfzone.analysis.model import Counter, Location, Node
+from perfzone.analysis.counts import EventTally
+from perfzone.analysis.model import Location, Node
+from perfzone.analysis.overhead import Overhead
+from perfzone.analysis.ratios import Counted, pairs, ratio
+from perfzone.recording.events import Event
 from perfzone.recording.process import Process
 
 if TYPE_CHECKING:
@@ -17,21 +22,31 @@ _EVERY_CALL = ("calls", "errors", "cancelled", "unfinished", "broken", "self_ns"
 _OUTERMOST_CALLS = ("total_ns", "active_ns", "yielded_ns", "stall_ns", "unseen")
 
 
-def _counter() -> collections.Counter[str]:
-    return collections.Counter()
+@dataclass(frozen=True)
+class Columns:
+    events: tuple[str, ...]
+    ratios: tuple[str, ...]
+
+
+@functools.lru_cache(maxsize=16)
+def ratio_slots(events: tuple[Event, ...]) -> dict[str, tuple[int, int]]:
+    """The slots above and below the line, for each ratio of a process's own events."""
+    own = {event.name: event for event in events if not event.of_others}
+    found = pairs(Counted(name, event.full_name, event.group) for name, event in own.items())
+    return {name: (own[above].slot, own[below].slot) for name, (above, below) in found.items()}
 
 
 @dataclass
 class Tally:
-    sums: collections.Counter[str] = field(default_factory=_counter)
+    sums: collections.Counter[str] = field(default_factory=collections.Counter)
     automatic: bool = True
     outermost_calls: int = 0
     min_ns: int = 2**64
     max_ns: int = 0
     histogram: collections.Counter[int] = field(default_factory=collections.Counter)
-    event_sums: collections.Counter[str] = field(default_factory=_counter)
-    event_calls: collections.Counter[str] = field(default_factory=_counter)
-    troubles: dict[str, str] = field(default_factory=dict)
+    events: dict[str, EventTally] = field(default_factory=dict)
+    ratios: dict[str, tuple[int, int]] = field(default_factory=dict)
+    overhead_ns: int | None = 0
     locations: set[Location] = field(default_factory=set)
     children: dict[str, Tally] = field(default_factory=dict)
 
@@ -40,7 +55,7 @@ class Tally:
             self.children[name] = Tally()
         return self.children[name]
 
-    def add(self, process: Process, node: RawNode, *, recursive: bool) -> None:
+    def add(self, process: Process, node: RawNode, overhead: Overhead, *, recursive: bool) -> None:
         """The time and counts of `recursive` calls are already in those of an outer one."""
         for key in _EVERY_CALL if recursive else _EVERY_CALL + _OUTERMOST_CALLS:
             self.sums[key] += node[key]  # type: ignore[literal-required]
@@ -54,11 +69,31 @@ class Tally:
         if recursive:
             return
         self.outermost_calls += node["calls"]
-        for event, (total, left_out) in zip(process.events, node["events"], strict=True):
-            self.event_sums[event.name] += total
-            self.event_calls[event.name] += node["calls"] - left_out
-            if left_out > node["unseen"] + node["broken"] and event.trouble:
-                self.troubles[event.name] = event.trouble
+        if self.overhead_ns is not None:
+            self.overhead_ns = self.overhead_ns + overhead[None] if None in overhead else None
+        for event in process.events:
+            tally = self.events.setdefault(event.name, EventTally())
+            tally.add(event, node)
+            tally.overhead += overhead.get(event.slot, 0)
+        for name, slots in ratio_slots(process.events).items():
+            above, below = self.ratios.get(name, (0, 0))
+            self.ratios[name] = (
+                above + node["events"][slots[0]][0],
+                below + node["events"][slots[1]][0],
+            )
+
+    def borrow(self, later: Tally) -> None:
+        """Take from the same row of a later pass the events that this one did not count."""
+        for name, tally in later.events.items():
+            if tally.calls and not self.events.get(name, EventTally()).calls:
+                self.events[name] = replace(
+                    tally, cause=tally.cause or "that pass made fewer calls"
+                )
+        for name, sums in later.ratios.items():
+            if not any(self.ratios.get(name, ())):
+                self.ratios[name] = sums
+        for name in self.children.keys() & later.children.keys():
+            self.children[name].borrow(later.children[name])
 
     @property
     def held_ns(self) -> int:
@@ -71,10 +106,17 @@ class Tally:
             return self.held_ns
         return max(self.held_ns, sum(child.covered_ns() for child in self.children.values()))
 
-    def node(self, name: str, events: tuple[str, ...], whole_ns: int) -> Node:
+    def node(self, name: str, columns: Columns, whole_ns: int) -> Node:
         sums = self.sums
         timed = self.outermost_calls > 0
         followed = timed and not sums["unseen"] and not sums["broken"]
+        tallies = {event: self.events.get(event, EventTally()) for event in columns.events}
+        counters = {
+            event: tally.counter(self.outermost_calls, self._why_uncounted())
+            for event, tally in tallies.items()
+        }
+        # The children of a call that never finished are in no total of its.
+        whole = timed and not sums["unfinished"]
         return Node(
             name=name,
             automatic=self.automatic,
@@ -90,13 +132,22 @@ class Tally:
             p50_ns=self._percentile(50),
             p99_ns=self._percentile(99),
             max_ns=self.max_ns if sums["calls"] else None,
-            counters={event: self._counter(event) for event in events},
+            counters=counters,
+            ratios={name: ratio(*self.ratios.get(name, (0, 0))) for name in columns.ratios},
+            overhead_ns=min(self.overhead_ns, sums["total_ns"])
+            if whole and self.overhead_ns is not None
+            else None,
+            overhead={
+                event: min(tally.overhead, value)
+                for event, tally in tallies.items()
+                if whole and tally.overhead and (value := counters[event].value) is not None
+            },
             locations=tuple(sorted(self.locations)),
-            children=self.child_nodes(events, whole_ns),
+            children=self.child_nodes(columns, whole_ns),
         )
 
-    def child_nodes(self, events: tuple[str, ...], whole_ns: int) -> tuple[Node, ...]:
-        return tuple(child.node(name, events, whole_ns) for name, child in self.children.items())
+    def child_nodes(self, columns: Columns, whole_ns: int) -> tuple[Node, ...]:
+        return tuple(child.node(name, columns, whole_ns) for name, child in self.children.items())
 
     def _percentile(self, percent: int) -> int | None:
         """The shortest duration that this share of the calls stayed within."""
@@ -110,21 +161,6 @@ class Tally:
         ranks = itertools.accumulate(self.histogram[middle] for middle in middles)
         middle = next(middle for middle, last in zip(middles, ranks, strict=True) if last >= rank)
         return min(max(middle, self.min_ns), self.max_ns)
-
-    def _counter(self, event: str) -> Counter:
-        calls, counted = self.outermost_calls, self.event_calls[event]
-        if not calls:
-            return Counter(None, "missing", "no call finished")
-        if counted == calls:
-            return Counter(self.event_sums[event], "exact", None)
-        reason = self.troubles.get(event) or self._why_uncounted()
-        if not counted:
-            return Counter(None, "missing", reason)
-        return Counter(
-            self.event_sums[event] * calls // counted,
-            "estimated",
-            f"scaled up from {counted:,} of {calls:,} calls; for the rest, {reason}",
-        )
 
     def _why_uncounted(self) -> str:
         if self.sums["broken"]:

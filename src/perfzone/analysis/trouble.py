@@ -3,13 +3,16 @@
 import collections
 import difflib
 import fnmatch
+import re
 from collections.abc import Iterator, Sequence
 
 from perfzone.recording.directory import END_OF_TIME
+from perfzone.recording.events import DEFAULT_EVENTS
 from perfzone.recording.process import Process
 
 _THREADS_NAMED = 3
 _ZONES_NAMED = 8
+_LEAST_OTHER_WORK_NS, _LEAST_OTHER_SHARE = 20_000_000, 0.25
 
 
 def describe_trouble(processes: Sequence[Process], window: tuple[int, int]) -> list[str]:
@@ -24,6 +27,20 @@ def describe_trouble(processes: Sequence[Process], window: tuple[int, int]) -> l
                 "the whole recording has them in its totals"
             )
     return list(dict.fromkeys([*warnings, *_lesser_sources(processes), *_unmatched(processes)]))
+
+
+def describe_other_work(processes: Sequence[Process], window: tuple[int, int]) -> Iterator[str]:
+    """Each process that closed its file noted the CPU time of threads with and without zones."""
+    notes = [text for process in processes for key, text in process.notes if key == "cpu"]
+    times = [found for text in notes if (found := re.fullmatch(r"(\d{1,19}) (\d{1,19})", text))]
+    own_ns, other_ns = (sum(int(found[at]) for found in times) for at in (1, 2))
+    if window == (0, END_OF_TIME) and other_ns > max(
+        _LEAST_OTHER_WORK_NS, own_ns * _LEAST_OTHER_SHARE
+    ):
+        yield (
+            f"other threads, which have no zones, did {other_ns / (own_ns + other_ns):.0%} of the "
+            "work and are in no counter; --scope process adds them"
+        )
 
 
 def _losses(process: Process, who: str) -> Iterator[str]:
@@ -86,8 +103,8 @@ def _unmatched(processes: Sequence[Process]) -> Iterator[str]:
             names = dict.fromkeys(
                 zone.name
                 for process in processes
-                for number, zone in process.zones.items()
-                if number
+                for zone in process.zones.values()
+                if zone.name != process.zone(0).name
             )
             near = difflib.get_close_matches(pattern, names, cutoff=0.4)
             yield f"--only '{pattern}' matched no zone" + f"; near it: {', '.join(near)}" * bool(
@@ -113,8 +130,8 @@ def _path(zones: Sequence[str]) -> str:
 def _lesser_sources(processes: Sequence[Process]) -> Iterator[str]:
     for process in processes:
         for event in process.events:
-            if event.trouble and "getrusage" in event.sources:
+            if event.trouble and "getrusage" in event.sources and event.name in DEFAULT_EVENTS:
                 yield (
-                    f"{event.trouble}, so counters come from getrusage: each zone costs "
-                    "microseconds, and page-faults includes those inside system calls"
+                    f"{event.trouble}. Until then the default counters come from getrusage: each "
+                    "zone costs microseconds, and page-faults includes those inside system calls"
                 )

@@ -19,7 +19,7 @@ def _app() -> App:
         default_parameter=Parameter(negative=()),
         result_action="return_value",
     )
-    for order, name in enumerate(("run", "report", "export")):
+    for order, name in enumerate(("run", "report", "export", "check", "stat", "events", "doctor")):
         app.command(f"perfzone.cli.{name}:{name}", name=name, sort_key=order)
     return app
 
@@ -27,8 +27,8 @@ def _app() -> App:
 def main() -> NoReturn:
     try:
         arguments = sys.argv[1:]
-        if arguments[:1] == ["run"]:
-            arguments[1:] = separate_program(arguments[1:])
+        if arguments[:1] in (["run"], ["stat"]):
+            arguments[1:] = separate_program(arguments[0], arguments[1:])
         status = _app()(arguments, print_error=False, exit_on_error=False)
         sys.stdout.flush()
     except (CycloptsError, UsageError, perfzone.RecordingError) as error:

@@ -3,9 +3,10 @@
 import contextlib
 import os
 import re
+import resource
 import signal
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 _PASSED_ON = {
@@ -17,6 +18,8 @@ _PASSED_ON = {
     signal.SIGUSR2,
 }
 _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+
+_Mask = Iterable[int]
 
 
 class _Witness:
@@ -49,17 +52,58 @@ class _Witness:
             os.waitpid(self._pid, 0)
 
 
-def run_to_end(command: Sequence[str], environment: Mapping[str, str]) -> int:
-    """Return the exit status, or minus the fatal signal. Raise OSError if it cannot start."""
+def _spawn_after(
+    prepare: Callable[[int], None],
+    command: Sequence[str],
+    environment: Mapping[str, str],
+    mask: _Mask,
+) -> int:
+    """The new process waits to become the program until `prepare` has had its id."""
+    (waiting, release), (failure, complain) = os.pipe(), os.pipe()
+    if not (pid := os.fork()):
+        try:
+            os.close(release)
+            if os.read(waiting, 1):
+                for number in _IGNORED_BY_PYTHON:
+                    signal.signal(number, signal.SIG_DFL)
+                signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+                os.execvpe(command[0], list(command), environment)
+        except OSError as error:
+            os.write(complain, bytes([error.errno or 0]))
+        finally:
+            os._exit(127)
+    os.close(waiting)
+    os.close(complain)
+    with open(release, "wb", 0) as releasing, open(failure, "rb") as failing:
+        prepare(pid)
+        releasing.write(b"!")
+        if cause := failing.read():
+            raise OSError(cause[0], os.strerror(cause[0]))
+    return pid
+
+
+def run_to_end(
+    command: Sequence[str],
+    environment: Mapping[str, str],
+    prepare: Callable[[int], None] | None = None,
+) -> tuple[int, resource.struct_rusage]:
+    """The exit status, or minus the fatal signal. Raises OSError if it cannot start."""
     awaited = {*_PASSED_ON, signal.SIGCHLD}
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
     witness = _Witness()
     try:
-        pid = os.posix_spawnp(
-            command[0], list(command), environment, setsigmask=mask, setsigdef=_IGNORED_BY_PYTHON
-        )
-        while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
+        if prepare:
+            pid = _spawn_after(prepare, command, environment, mask)
+        else:
+            pid = os.posix_spawnp(
+                command[0],
+                list(command),
+                environment,
+                setsigmask=mask,
+                setsigdef=_IGNORED_BY_PYTHON,
+            )
+        while not (ended := os.wait4(pid, os.WNOHANG))[0]:
             number = signal.sigwait(awaited)
             if number == signal.SIGCHLD:
                 continue
@@ -68,7 +112,7 @@ def run_to_end(command: Sequence[str], environment: Mapping[str, str]) -> int:
                 witness = _Witness()
             else:
                 os.kill(pid, number)
-        return os.waitstatus_to_exitcode(ended[1])
+        return os.waitstatus_to_exitcode(ended[1]), ended[2]
     finally:
         witness.dismiss()
         while signal.sigtimedwait(awaited, 0):

@@ -9,17 +9,32 @@ import shlex
 import sys
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
 from perfzone import RecordingError, _marks
-from perfzone._settings import OUTPUT, RUN_ID, ZONE, Settings, choose, for_children, for_recorder
+from perfzone._settings import (
+    OUTPUT,
+    PASS,
+    RUN_ID,
+    STRICT,
+    ZONE,
+    Settings,
+    choose,
+    for_children,
+    for_recorder,
+    is_on,
+    plan_events,
+)
+from perfzone.analysis.model import Profile
 from perfzone.analysis.profile import build_profile
 from perfzone.analysis.selection import Selection
 from perfzone.cli.child import run_to_end
-from perfzone.cli.terminal import UsageError, complain, die_of, progress_bar, show
-from perfzone.recording.directory import MANIFEST, SUFFIX, open_source
+from perfzone.cli.program import require_program
+from perfzone.cli.terminal import NOT_MEASURABLE, UsageError, complain, die_of, progress_bar, show
+from perfzone.recording.directory import MANIFEST, SUFFIX, open_source, pass_directory
+from perfzone.recording.events import DEFAULT_EVENTS
 from perfzone.recording.summary import read_summary
 from perfzone.render.text import paragraph, report_lines
 
@@ -28,6 +43,12 @@ def run(
     *program: Annotated[str, Parameter(allow_leading_hyphen=True)],
     output: Annotated[str | None, Parameter(alias="-o", env_var="PERFZONE_OUTPUT")] = None,
     events: Annotated[list[str] | None, Parameter(alias="-e")] = None,
+    events_file: Path | None = None,
+    scope: Literal["thread", "process"] | None = None,
+    counter_sample: int | None = None,
+    passes: Annotated[Literal["auto"] | None, Parameter(env_var="PERFZONE_PASSES")] = None,
+    group_size: int | None = None,
+    strict: bool | None = None,
     zone: list[str] | None = None,
     auto: bool | None = None,
     no_gc: bool | None = None,
@@ -45,7 +66,20 @@ def run(
     output
         A new or empty directory for the recording. Default: a new one here.
     events
-        none records time alone. Default: task-clock, page-faults and context-switches.
+        Events and sets to count besides task-clock, page-faults and context-switches, such as
+        ipc,L1-dcache-load-misses; see `perfzone events`. none records time alone.
+    events_file
+        A CSV file with rows of label,event.
+    scope
+        process also counts what the other threads do during each call. Default: thread.
+    counter_sample
+        Read the named events on a random 1 in this many calls.
+    passes
+        If the events do not all fit the PMU, run the program once for each group of them.
+    group_size
+        The most events in one such group. Default: as many as fit.
+    strict
+        Exit with status 3 if an event cannot be counted.
     zone
         Make zones of the functions that match MODULE:FUNCTION, with wildcards. Repeatable.
     auto
@@ -61,30 +95,82 @@ def run(
     run_id
         Runs that share an id may record into one directory.
     """
-    if not program or program[0].startswith("-") or not program[0]:
-        problem = f"run has no option {program[0]}" if program else "run needs a program"
-        raise UsageError(f"{problem}; give [OPTIONS] and then SCRIPT, -m MODULE or -- COMMAND")
+    require_program("run", program)
     try:
-        settings = choose(events, max_size, only, skip_start, zone, auto, False if no_gc else None)
+        settings = choose(
+            events=events,
+            events_file=events_file,
+            scope=scope,
+            counter_sample=counter_sample,
+            group_size=group_size,
+            strict=strict,
+            max_size=max_size,
+            zones=zone,
+            auto=auto,
+            gc=False if no_gc else None,
+            only=only,
+            skip_start=skip_start,
+        )
         settings[RUN_ID] = run_id or secrets.token_hex(8)
+        plan = plan_events(settings)
         directory, is_new = _claim(output, program, settings)
     except ValueError as error:
         raise UsageError(error) from None
 
-    settings[OUTPUT] = str(directory.absolute())
+    for warning in plan["warnings"]:  # now, while the run can still be saved
+        complain(warning)
+    if plan["warnings"] and is_on(settings, STRICT):
+        _release(directory, remove=is_new)
+        return NOT_MEASURABLE
     try:
-        status = run_to_end(
-            program, {**os.environ, **for_children(settings), "_PERFZONE_REPORTED": "1"}
-        )
+        status = _run_passes(program, directory, settings, plan["turns"] if passes else 1)
     except OSError as error:
         _release(directory, remove=is_new)
         raise UsageError(f"cannot run {program[0]}: {error.strerror}") from None
 
+    profile = None
     with contextlib.suppress(OSError):  # a closed stderr must not change the exit status
-        _print_report(directory, settings, keep_if_empty=output is not None)
+        profile = _read_profile(directory)
+        if profile:
+            _print_report(
+                profile, directory, settings, plan["warnings"], keep_if_empty=output is not None
+            )
     if status < 0:
         die_of(-status)
+    if not status and is_on(settings, STRICT) and profile and _lacks_counters(profile):
+        return NOT_MEASURABLE
     return status
+
+
+def _run_passes(program: tuple[str, ...], directory: Path, settings: Settings, passes: int) -> int:
+    """Stops at a pass that fails. Each reads the same input, if that is a file."""
+    input_at, status = None, 0
+    with contextlib.suppress(OSError):
+        input_at = os.lseek(0, 0, os.SEEK_CUR)
+    for number in range(1, passes + 1):
+        variables = {OUTPUT: str(pass_directory(directory, number).absolute())}
+        if passes > 1:
+            complain(f"pass {number} of {passes}")
+            variables[PASS] = str(number)
+        if number > 1 and input_at is not None:
+            os.lseek(0, input_at, os.SEEK_SET)
+        environment = {**os.environ, **for_children({**settings, **variables})}
+        status, _ = run_to_end(program, {**environment, "_PERFZONE_REPORTED": "1"})
+        if status:
+            break
+    return status
+
+
+def _lacks_counters(profile: Profile) -> bool:
+    return any(
+        warning.startswith(("cannot count", "some calls lack counters"))
+        for warning in profile.warnings
+    ) or any(
+        not sources
+        for process in profile.processes
+        for event, sources in process.sources.items()
+        if event in DEFAULT_EVENTS
+    )
 
 
 def _claim(output: str | None, program: tuple[str, ...], settings: Settings) -> tuple[Path, bool]:
@@ -117,14 +203,19 @@ def _release(directory: Path, *, remove: bool) -> None:
                 directory.rmdir()
 
 
-def _print_report(directory: Path, settings: Settings, *, keep_if_empty: bool) -> None:
+def _read_profile(directory: Path) -> Profile | None:
     try:
         with progress_bar("Reading") as progress:
-            profile = build_profile(read_summary(open_source(directory), False, progress))
+            return build_profile(read_summary(open_source(directory), False, progress))
     except RecordingError as error:
         complain(str(error))
-        return
-    lines = [*paragraph(""), *report_lines(Selection().apply(profile))]
+        return None
+
+
+def _print_report(
+    profile: Profile, directory: Path, settings: Settings, said: list[str], *, keep_if_empty: bool
+) -> None:
+    lines = [*paragraph(""), *report_lines(Selection().apply(profile), said=said)]
     if settings[ZONE] and not profile.processes:
         lines += paragraph(
             f"Warning: --zone '{settings[ZONE]}' matched nothing: the program must be a Python "

@@ -16,7 +16,7 @@ from rich.text import Text
 from perfzone.recording.directory import Progress, Source, newest_recording, open_source
 from perfzone.render.words import printable
 
-BAD_USAGE = 2
+FAILED, BAD_USAGE, NOT_MEASURABLE = 1, 2, 3
 
 _QUIET_SECONDS = 0.5  # work that is over sooner shows no progress
 _PLAIN_LETTERS = str.maketrans("µ…", "u~")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,7 +13,10 @@ from numpy.typing import NDArray
 
 from perfzone import _replay
 from perfzone.recording.directory import Progress, Source, ignore_progress, read_each, read_steadily
-from perfzone.recording.process import Process, decode, describe
+from perfzone.recording.events import DUMMY_VALUE, Event
+from perfzone.recording.names import FIRST_COLUMNS, LAST_COLUMNS, decode
+from perfzone.recording.passes import merge_pass
+from perfzone.recording.process import Process, describe
 from perfzone.recording.tags import TagColumns, texts
 
 if TYPE_CHECKING:
@@ -32,30 +35,10 @@ _ROW = [
 _TASK = np.dtype([("spawner", "<i8"), ("name", "<u8")])
 
 _TEXT, _INT32, _INT64 = pa.string(), pa.int32(), pa.int64()
-_FIRST_COLUMNS: dict[str, pa.DataType] = {
-    "name": _TEXT,
-    "host": _TEXT,
-    "pid": _INT64,
-    "rank": _INT32,
-    "tid": _INT64,
-    "thread": _TEXT,
-    "task": _TEXT,
-    "call_id": _INT64,
-    "parent_id": _INT64,
-    "depth": _INT32,
-    "start_ns": _INT64,
-    "duration_ns": _INT64,
-    "self_ns": _INT64,
-    "active_ns": _INT64,
-    "cpu": _INT32,
-    "node": _INT32,
-    "frame": _INT64,
-    "status": _TEXT,
-}
-_LAST_COLUMNS: dict[str, pa.DataType] = {
-    "error": _TEXT,
-    "stall_ns": _INT64,
-    "spawned_by": _INT64,
+_TYPES: dict[str, pa.DataType] = {
+    **dict.fromkeys(FIRST_COLUMNS + LAST_COLUMNS, _INT64),
+    **dict.fromkeys(("name", "host", "thread", "task", "status", "error"), _TEXT),
+    **dict.fromkeys(("rank", "depth", "cpu", "node"), _INT32),
     "automatic": pa.bool_(),
 }
 
@@ -85,7 +68,11 @@ def read_calls(source: Source, name: str | None, progress: Progress = ignore_pro
         return _Part(describe(file, process), np.frombuffer(raw["rows"], row), raw)
 
     parts, warnings = read_each(source, read, progress)
-    return Calls(_join(parts), [part.process for part in parts], warnings)
+    table, processes = _join(parts), [part.process for part in parts]
+    for later in (read_calls(other, name) for other in source.later_passes()):
+        if not any(process.fold for process in processes + later.processes):
+            table = merge_pass(table, later.table)
+    return Calls(table, processes, warnings)
 
 
 def _has_name(name: str) -> Callable[[bytes], bool]:
@@ -99,10 +86,10 @@ def _join(parts: list[_Part]) -> pa.Table:
         tags.add(part.process, part.raw, part.rows["attributes"])
     tag_columns = tags.columns()
     types = {
-        **_FIRST_COLUMNS,
-        **{event.name: _INT64 for part in parts for event in part.process.events},
+        **{name: _TYPES[name] for name in FIRST_COLUMNS},
+        **_event_types(parts),
         **{name: _plain(column.type) for name, column in tag_columns.items()},
-        **_LAST_COLUMNS,
+        **{name: _TYPES[name] for name in LAST_COLUMNS},
     }
     schema = pa.schema(types)
     if not any(len(part.rows) for part in parts):
@@ -120,6 +107,21 @@ def _join(parts: list[_Part]) -> pa.Table:
     return pa.Table.from_batches(
         [_conform(batch, schema) for batch in table.to_batches(_BATCH_ROWS)], schema
     )
+
+
+def _event_types(parts: list[_Part]) -> dict[str, pa.DataType]:
+    events = [(part.rows, event) for part in parts for event in part.process.events]
+    multiplexed = {
+        event.name
+        for rows, event in events
+        if event.group and not event.of_others and np.any(rows[f"event{event.group + 1}"] > 0)
+    }
+    types: dict[str, pa.DataType] = {}
+    for _, event in events:
+        types[event.name] = _INT64
+        if event.name in multiplexed:
+            types[f"coverage.{event.name}"] = pa.float64()
+    return types
 
 
 def _plain(kind: pa.DataType) -> pa.DataType:
@@ -176,5 +178,20 @@ def _columns(part: _Part, number: int) -> dict[str, pa.Array[Any]]:
         "start_ns": pa.array(rows["start_ns"]),
         **{name: _measured(rows[name], first_id) for name in ("call_id", "parent_id")},
         **{name: _measured(rows[name]) for name in ("depth", "cpu", "node", *_TIMES)},
-        **{event.name: _measured(rows[f"event{at}"]) for at, event in enumerate(process.events)},
+        **{name: column for event in process.events for name, column in _counts(rows, event)},
     }
+
+
+def _counts(rows: NDArray[np.void], event: Event) -> Iterator[tuple[str, pa.Array[Any]]]:
+    """A call during which the event waited for the PMU has an estimate, or if it never ran null."""
+    counts = rows[f"event{event.slot}"]
+    if event.group and not event.of_others:
+        running_ns, lost_ns = (rows[f"event{event.group + at}"] for at in (0, 1))
+        coverage = np.divide(
+            running_ns, running_ns + lost_ns, np.ones(len(rows)), where=lost_ns > 0
+        )
+        yield f"coverage.{event.name}", pa.array(coverage, mask=counts < 0)
+        partial = (counts >= 0) & (coverage < 1)
+        estimates = np.divide(counts, coverage, np.full(len(rows), -1.0), where=coverage > 0)
+        counts = np.where(partial, np.rint(estimates.clip(-1, 2**62)).astype(np.int64), counts)
+    yield event.name, _measured(counts, DUMMY_VALUE * event.is_dummy)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import re
 import shutil
@@ -46,6 +47,14 @@ class Source:
             return sorted(path for path in self.path.iterdir() if path.suffix == SUFFIX)
         except OSError as error:
             raise RecordingError(f"cannot read {self.path}: {error.strerror}") from None
+
+    def later_passes(self) -> list[Source]:
+        paths = (pass_directory(self.path, number) for number in itertools.count(2))
+        return list(map(Source, itertools.takewhile(os.path.isdir, paths)))
+
+
+def pass_directory(recording: Path, number: int) -> Path:
+    return recording if number == 1 else recording / f"pass-{number}"
 
 
 def ignore_progress(fraction: float) -> None:

@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from perfzone.recording.events import Cost, Event, describe_costs, describe_events
+from perfzone.recording.names import decode
+
 if TYPE_CHECKING:
     from perfzone._replay import RawProcess
 
-# The kinds of definition and the sources, as native/format/format.h numbers them.
-_STRING, _ZONE, _EVENT, _PROPERTY, _WARNING, _REASON = range(128, 134)
-_OMITTED = 135
-_AUTOMATIC = 1
-_SOURCES = {1: "thread clock", 2: "perf ring", 3: "getrusage"}
-
-
-def decode(text: bytes) -> str:
-    """Bytes that are not UTF-8 become escapes, so names stay distinct and valid everywhere."""
-    return text.decode("utf-8", "backslashreplace")
+# The kinds of definition and the flags of a zone, as native/format/format.h numbers them.
+_STRING, _ZONE, _PROPERTY, _WARNING, _OMITTED = 128, 129, 131, 132, 135
+_AUTOMATIC, _NATIVE = 1, 2
 
 
 @dataclass(frozen=True)
@@ -28,6 +25,7 @@ class Zone:
     file: str = ""
     line: int = 0
     automatic: bool = False
+    native: bool = False
 
 
 @dataclass(frozen=True)
@@ -36,13 +34,6 @@ class Thread:
     name: str
     exited: bool
     open_zones: tuple[str, ...]  # when its records end, outermost first
-
-
-@dataclass(frozen=True)
-class Event:
-    name: str
-    sources: frozenset[str]
-    trouble: str | None  # why some thread could not use the best source
 
 
 @dataclass(frozen=True)
@@ -72,6 +63,7 @@ class Process:
     failure: str | None  # why it stopped writing
     warnings: tuple[str, ...]
     events: tuple[Event, ...]
+    costs: Mapping[str, dict[int | None, Cost]]
     threads: dict[int, Thread]
     waiting_zones: tuple[str, ...]  # one for each call that was suspended in an await at the end
     omitted_zones: tuple[str, ...]
@@ -92,28 +84,20 @@ def describe(file: Path, raw: RawProcess) -> Process:
     def texts(wanted: int) -> list[tuple[int, str]]:
         return [(id_, decode(text)) for kind, id_, _, text in raw["definitions"] if kind == wanted]
 
-    strings, event_names, reasons = (dict(texts(kind)) for kind in (_STRING, _EVENT, _REASON))
+    strings = dict(texts(_STRING))
     notes = tuple(text.partition("=")[::2] for _, text in texts(_PROPERTY))
     properties = dict(notes)
     zones = {0: Zone("(other zones)")} | {
         number: Zone(
-            strings[fields[0]], strings.get(fields[1], ""), fields[2], bool(fields[3] & _AUTOMATIC)
+            strings[fields[0]],
+            strings.get(fields[1], ""),
+            fields[2],
+            bool(fields[3] & _AUTOMATIC),
+            bool(fields[3] & _NATIVE),
         )
         for kind, number, fields, _ in raw["definitions"]
         if kind == _ZONE and fields[0] in strings
     }
-    events = (
-        Event(
-            event_names.get(event, f"(lost event {event})"),
-            frozenset(
-                _SOURCES.get(source, "unknown")
-                for thread in raw["threads"]
-                if (source := thread["sources"][event])
-            ),
-            reasons.get(event),
-        )
-        for event in range(raw["events"])
-    )
     threads = {
         thread["index"]: Thread(
             thread["tid"],
@@ -138,7 +122,8 @@ def describe(file: Path, raw: RawProcess) -> Process:
         dropped=raw["dropped"],
         failure=os.strerror(raw["failure"] & 0xFFFF) if raw["failure"] else None,
         warnings=tuple(text for _, text in texts(_WARNING)),
-        events=tuple(events),
+        events=tuple(describe_events(raw)),
+        costs=describe_costs(notes),
         threads=threads,
         waiting_zones=tuple(_zone(zones, number).name for number in raw["waiting_zones"]),
         omitted_zones=tuple(_zone(zones, number).name for number, _ in texts(_OMITTED)),

@@ -24,6 +24,7 @@ class Summary:
     by_thread: bool
     window: tuple[int, int]
     warnings: list[str]
+    later_passes: list[Summary]
 
 
 def read_summary(source: Source, by_thread: bool, progress: Progress = ignore_progress) -> Summary:
@@ -35,4 +36,5 @@ def read_summary(source: Source, by_thread: bool, progress: Progress = ignore_pr
 
     processes, warnings = read_each(source, read, progress)
     processes.sort(key=lambda pair: pair[0].start_wall_ns)
-    return Summary(processes, by_thread, source.window, warnings)
+    later = [read_summary(other, by_thread) for other in source.later_passes()]
+    return Summary(processes, by_thread, source.window, warnings, later)

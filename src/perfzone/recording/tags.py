@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from perfzone.recording.process import Process, decode
+from perfzone.recording.names import decode
+from perfzone.recording.process import Process
 
 if TYPE_CHECKING:
     from perfzone._replay import RawTable

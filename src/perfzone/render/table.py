@@ -8,13 +8,18 @@ from collections.abc import Iterator, Sequence
 from rich.cells import cell_len
 from rich.text import Text
 
-from perfzone.analysis.model import Node
-from perfzone.render.words import duration, percent, printable, quantity, shorten
+from perfzone.analysis.model import Counter, Node, Profile
+from perfzone.analysis.rules import CLOCKS
+from perfzone.recording.events import OTHERS
+from perfzone.render.words import duration, percent, printable, quantity, rate, shorten
 
 WIDTH = 100
 
 _INDENTED_LEVELS = 12  # deeper rows give their level as a number
-_EVENT_HEADINGS = {"task-clock": "cpu", "page-faults": "faults", "context-switches": "switches"}
+_HEADING_WIDTH = 44
+_DEFAULT_HEADINGS = {"task-clock": "cpu", "page-faults": "faults", "context-switches": "switches"}
+
+_Column = tuple[str, ...]  # its heading, and then its cells
 
 
 def walk(nodes: Sequence[Node], level: int = 0) -> Iterator[tuple[int, Node]]:
@@ -23,24 +28,70 @@ def walk(nodes: Sequence[Node], level: int = 0) -> Iterator[tuple[int, Node]]:
         yield from walk(node.children, level + 1)
 
 
-def table_lines(roots: Sequence[Node], events: Sequence[str]) -> Iterator[Text]:
+def table_lines(roots: Sequence[Node], profile: Profile) -> Iterator[Text]:
+    """The times and default counters, and then as many more tables as the named events need."""
     rows = list(walk(roots))
-    with_active = any(node.active_ns != node.total_ns for _, node in rows)
-    headings = ["calls", "total", *["active"] * with_active, "self", "share", "p50", "p99", "max"]
-    headings += (_EVENT_HEADINGS.get(event, printable(event)) for event in events)
+    nodes = [node for _, node in rows]
     labels = ["zone", *(_label(level, node.name) for level, node in rows)]
-    cells = [headings, *(_cells(node, with_active) for _, node in rows)]
+    with_active = any(node.active_ns != node.total_ns for node in nodes)
+    headings = ["calls", "total", *["active"] * with_active, "self", "share", "p50", "p99", "max"]
+    times = list(zip(headings, *(_times(node, with_active) for node in nodes), strict=True))
 
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    def counts(event: str, heading: str) -> _Column:
+        cells = (_count(node.counters[event], profile.event_names[event]) for node in nodes)
+        return shorten(printable(heading), _HEADING_WIDTH), *cells
+
+    defaults = [
+        counts(event, _DEFAULT_HEADINGS[event])
+        for event in profile.events
+        if event in _DEFAULT_HEADINGS
+    ]
+    yield from _lay_out(labels, times + defaults)
+
+    named = [event for event in profile.events if event not in _DEFAULT_HEADINGS]
+    own = [counts(event, event) for event in named if not event.startswith(OTHERS)]
+    own += ((name, *(rate(name, node.ratios[name]) for node in nodes)) for name in profile.ratios)
+    others = [
+        counts(event, _DEFAULT_HEADINGS.get(label, label))
+        for event in named
+        if (label := event.removeprefix(OTHERS)) != event
+    ]
+    for title, columns in (("zone", own), ("other threads, during", others)):
+        titled = [title, *labels[1:]]
+        for part in _side_by_side(columns, WIDTH - min(max(map(cell_len, titled)), WIDTH // 2)):
+            yield Text()
+            yield from _lay_out(titled, part)
+
+
+def _side_by_side(columns: list[_Column], room: int) -> Iterator[list[_Column]]:
+    part: list[_Column] = []
+    for column in columns:
+        if part and sum(2 + _width(each) for each in (*part, column)) > room:
+            yield part
+            part = []
+        part.append(column)
+    if part:
+        yield part
+
+
+def _width(column: _Column) -> int:
+    return max(cell_len(column[0]), *map(len, column))
+
+
+def _lay_out(labels: list[str], columns: list[_Column]) -> Iterator[Text]:
+    widths = list(map(_width, columns))
     longest = max(map(cell_len, labels))
     gap = 2 if longest + sum(widths) + 2 * len(widths) <= WIDTH else 1
     label_width = min(longest, WIDTH - sum(widths) - gap * len(widths))
-    for at, (label, row) in enumerate(zip(labels, cells, strict=True)):
+    for at, (label, *row) in enumerate(zip(labels, *columns, strict=True)):
         line = Text(label, "cyan" if at else "")
         if cell_len(label) > label_width:  # a long name gets a line of its own
             yield line
             line = Text()
-        figures = "".join(cell.rjust(gap + width) for cell, width in zip(row, widths, strict=True))
+        figures = "".join(
+            " " * (gap + width - cell_len(cell)) + cell
+            for cell, width in zip(row, widths, strict=True)
+        )
         padding = " " * (label_width - line.cell_len)
         yield Text.assemble(line, padding, figures, style="" if at else "bold")
 
@@ -50,16 +101,15 @@ def _label(level: int, name: str) -> str:
     return indent + shorten(printable(name), WIDTH - len(indent))
 
 
-def _cells(node: Node, with_active: bool) -> list[str]:
-    counters = [
-        "~" * (counter.status == "estimated")
-        + (duration if event == "task-clock" else quantity)(counter.value)
-        for event, counter in node.counters.items()
-    ]
+def _times(node: Node, with_active: bool) -> list[str]:
     return [
         f"{node.calls:,}",
         *map(duration, (node.total_ns, *[node.active_ns] * with_active, node.self_ns)),
         percent(node.share),
         *map(duration, (node.p50_ns, node.p99_ns, node.max_ns)),
-        *counters,
     ]
+
+
+def _count(counter: Counter, full_name: str) -> str:
+    text = duration(counter.value) if full_name in CLOCKS else quantity(counter.value)
+    return "~" * (counter.status == "estimated") + text

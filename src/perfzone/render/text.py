@@ -1,6 +1,7 @@
 """The report as lines of text."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len, chop_cells
@@ -8,10 +9,11 @@ from rich.text import Text
 
 from perfzone.analysis.model import Location, Node, Profile
 from perfzone.render.table import WIDTH, table_lines, walk
-from perfzone.render.words import MISSING, counted, duration, printable, shorten
+from perfzone.render.words import MISSING, counted, duration, printable, quantity, shorten
 
 _NOTES_OF_A_KIND = 5
 _LOCATIONS_OF_A_ZONE = 3
+_MUCH_OVERHEAD = 0.1
 
 _HOW_TO_BEGIN = """\
 No calls of your own zones were recorded. Mark the parts that you want to measure:
@@ -27,29 +29,33 @@ No calls of your own zones were recorded. Mark the parts that you want to measur
 Or, with no edits: perfzone run --auto, or --zone 'module:function'."""
 
 
-def report_lines(profile: Profile, *, flat: bool = False) -> Iterator[Text]:
+def report_lines(
+    profile: Profile, *, flat: bool = False, said: Sequence[str] = ()
+) -> Iterator[Text]:
+    """`said` are warnings that the user has already been given."""
     if profile.zone_count > sum(node.automatic for node in profile.flat):
         yield from _findings(profile, flat)
     else:
         yield from map(Text, _HOW_TO_BEGIN.splitlines())
         for note in profile.notes:
             yield from paragraph(note, "dim")
-    if profile.warnings:
+    warnings = [warning for warning in profile.warnings if warning not in said]
+    if warnings:
         yield Text()
-    for warning in profile.warnings:
+    for warning in warnings:
         yield from paragraph(f"Warning: {warning}", "yellow")
 
 
-def paragraph(text: str, style: str = "") -> Iterator[Text]:
-    """Wraps by the width that characters take in a terminal, and indents the later lines."""
-    line = ""
+def paragraph(text: str, style: str = "", indent: int = 0) -> Iterator[Text]:
+    """Wraps by the width that characters take in a terminal. With no `indent`, later lines hang."""
+    line, margin, width = "", " " * indent, WIDTH - indent
     for word in printable(shorten(text, 20 * WIDTH)).split(" "):
-        for piece in chop_cells(word, WIDTH - 2) or [""]:
-            if line and cell_len(line) + 1 + cell_len(piece) > WIDTH:
-                yield Text(line, style)
-                line = " "
+        for piece in chop_cells(word, width - 2) or [""]:
+            if line and cell_len(line) + 1 + cell_len(piece) > width:
+                yield Text(margin + line, style)
+                line = "" if indent else " "
             line += f" {piece}" if line else piece
-    yield Text(line, style)
+    yield Text(margin + line, style)
 
 
 def _findings(profile: Profile, flat: bool) -> Iterator[Text]:
@@ -59,7 +65,7 @@ def _findings(profile: Profile, flat: bool) -> Iterator[Text]:
         yield Text()
         if title:
             yield Text(shorten(printable(title), WIDTH), "bold")
-        yield from table_lines(roots, profile.events)
+        yield from table_lines(roots, profile)
         shown += (node for _, node in walk(roots))
     yield Text()
     yield from _locations(shown)
@@ -130,7 +136,8 @@ def _notes(profile: Profile, shown: list[Node]) -> Iterator[str]:
         ]
         if calls:
             yield f"{words}: {_some(calls)}."
-    yield from _counter_notes(shown)
+    yield from _counter_notes(shown, profile)
+    yield from _overhead_notes(shown)
     yield from profile.notes
     stall = f" Times include {duration(profile.stall_ns)} in which the recorder stalled."
     yield (
@@ -138,17 +145,54 @@ def _notes(profile: Profile, shown: list[Node]) -> Iterator[str]:
     )
 
 
-def _counter_notes(shown: list[Node]) -> Iterator[str]:
-    zones_by_reason: dict[tuple[str, str], dict[str, None]] = {}
+def _counter_notes(shown: list[Node], profile: Profile) -> Iterator[str]:
+    """One note for all the reasons that differ only in their figures."""
+    marks = {"missing": f"{MISSING} Not counted", "estimated": "~ Estimated", "dummy": "Not real"}
+    cases: dict[tuple[str, str], list[tuple[str, str, str]]] = {}
     for node in shown:
-        for counter in node.counters.values():
+        for event, counter in node.counters.items():
             if counter.reason and node.calls:
-                mark = f"{MISSING} Not counted" if counter.value is None else "~ Estimated"
-                zones_by_reason.setdefault((mark, counter.reason), {})[node.name] = None
-    for (mark, reason), zones in list(zones_by_reason.items())[:_NOTES_OF_A_KIND]:
-        yield f"{mark} in {_some([shorten(zone, WIDTH // 2) for zone in zones])}: {reason}."
-    if len(zones_by_reason) > _NOTES_OF_A_KIND:
+                kind = marks[counter.status], re.sub(r"\d[\d,.]*", "", counter.reason)
+                cases.setdefault(kind, []).append((node.name, event, counter.reason))
+    for (mark, _), found in list(cases.items())[:_NOTES_OF_A_KIND]:
+        zones, events, reasons = (list(dict.fromkeys(part)) for part in zip(*found, strict=True))
+        if any(
+            warning.startswith("cannot count") and reasons[0] in warning
+            for warning in profile.warnings
+        ):
+            continue
+        which = f" ({_some(events)})" if len(events) < len(profile.events) else ""
+        example = (
+            f"for {events[0]} in {shorten(zones[0], WIDTH // 2)}, " if len(reasons) > 1 else ""
+        )
+        where = _some([shorten(zone, WIDTH // 2) for zone in zones])
+        yield f"{mark} in {where}{which}: {example}{reasons[0]}."
+    if len(cases) > _NOTES_OF_A_KIND:
         yield "The JSON report has the reason for every such counter."
+
+
+def _overhead_notes(shown: list[Node]) -> Iterator[str]:
+    parts = []
+    for node in sorted(shown, key=lambda node: -(node.overhead_ns or 0)):
+        shares = {
+            "time": (node.overhead_ns or 0) / (node.total_ns or 1),
+            **{
+                event: part / (node.counters[event].value or 1)
+                for event, part in node.overhead.items()
+            },
+        }
+        what, share = max(
+            shares.items(), key=lambda item: (item[1] >= _MUCH_OVERHEAD, item[0] == "time", item[1])
+        )
+        if share >= _MUCH_OVERHEAD:
+            amount = (
+                duration(node.overhead_ns)
+                if what == "time"
+                else f"{quantity(node.overhead[what])} {what}"
+            )
+            parts.append(f"{amount} of {shorten(node.name, WIDTH // 2)} ({share:.0%})")
+    if parts:
+        yield f"The marks' own overhead is about {_some(parts)}."
 
 
 def _some(items: list[str]) -> str:

@@ -1,7 +1,5 @@
 """Numbers and names, made fit for a terminal."""
 
-from rich.cells import cell_len
-
 MISSING = "-"
 
 
@@ -40,6 +38,13 @@ def percent(share: float | None) -> str:
     return f"{share:.0%}" if share >= 0.9995 else f"{share:.1%}"
 
 
+def rate(name: str, value: float | None) -> str:
+    """A miss rate as a percentage, and any other ratio as it is."""
+    if value is None:
+        return MISSING
+    return f"{value:.2%}" if "-rate" in name else f"{value:.2f}"
+
+
 def counted(number: int, noun: str) -> str:
     ending = "" if number == 1 else "es" if noun.endswith("s") else "s"
     return f"{number:,} {noun}{ending}"
@@ -54,6 +59,8 @@ def printable(text: str) -> str:
 
 def shorten(text: str, width: int) -> str:
     """Drops the middle, as names and paths tend to differ at their ends."""
+    from rich.cells import cell_len  # the rest of this module serves where Rich may not be
+
     if cell_len(text) <= width:
         return text
     head, tail = text[: width // 3], text[-width:]

@@ -1,14 +1,18 @@
 /* One thread's default counters: task-clock, page-faults and context-switches. */
-#ifndef PZ_COUNTERS_H
-#define PZ_COUNTERS_H
+#ifndef PZ_DEFAULTS_H
+#define PZ_DEFAULTS_H
 
 #include "counters/ring.h"
+#include "events/event.h"
 #include "format/format.h"
 #include "support/compiler.h"
 
 enum pz_default_event { PZ_TASK_CLOCK, PZ_PAGE_FAULTS, PZ_CONTEXT_SWITCHES, PZ_DEFAULT_EVENTS };
 
 extern const char *const pz_default_event_names[PZ_DEFAULT_EVENTS];
+
+/* Which of them an event is, under whatever spelling, or PZ_DEFAULT_EVENTS. */
+enum pz_default_event pz_default_event_of(const struct pz_event *event);
 
 /* Running totals in a ring's units, whatever the source. */
 struct pz_reading {

@@ -1,8 +1,10 @@
-#include "counters/counters.h"
+#include "counters/defaults.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/resource.h>
 
+#include "counters/usage.h"
 #include "support/system.h"
 
 /* The two clocks cannot be read at the same instant; they disagree by less than this. */
@@ -11,6 +13,14 @@ enum { CLOCK_NOISE_NS = 2000 };
 const char *const pz_default_event_names[] = {"task-clock", "page-faults", "context-switches"};
 
 static const uint32_t never_changes;
+
+enum pz_default_event pz_default_event_of(const struct pz_event *event)
+{
+    enum pz_default_event same = 0;
+    while (same < PZ_DEFAULT_EVENTS && strcmp(event->name, pz_default_event_names[same]))
+        same++;
+    return same;
+}
 
 static int open_rings(struct pz_counters *counters)
 {
@@ -22,13 +32,6 @@ static int open_rings(struct pz_counters *counters)
         return EOPNOTSUPP;
     pz_store(&proven, true);
     return 0;
-}
-
-/* Some sandboxes answer with zeros, though no process gets this far without a page fault. */
-static bool usage_works(void)
-{
-    struct rusage usage;
-    return pz_system_thread_usage(&usage) && !getrusage(RUSAGE_SELF, &usage) && usage.ru_minflt;
 }
 
 static void watch_cpu_number(struct pz_counters *counters)
@@ -51,7 +54,7 @@ int pz_counters_open(struct pz_counters *counters, bool wanted)
     int error = open_rings(counters);
     if (error) {
         pz_counters_close(counters, false);
-        source = usage_works() ? PZ_SOURCE_RUSAGE : PZ_SOURCE_MISSING;
+        source = pz_usage_works() ? PZ_SOURCE_RUSAGE : PZ_SOURCE_MISSING;
     } else {
         counters->watchable = true;
         for (enum pz_ring_kind kind = 0; kind < PZ_RING_KINDS; kind++)

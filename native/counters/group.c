@@ -1,0 +1,161 @@
+#include "counters/group.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "format/format.h"
+#include "support/system.h"
+
+struct reply {
+    uint64_t count;
+    int64_t enabled_ns, running_ns;
+    uint64_t values[PZ_MAX_NAMED_EVENTS + 1];
+};
+
+bool pz_group_init(struct pz_group *group, size_t capacity)
+{
+    *group = (struct pz_group){.time_slot = PZ_NO_SLOT, .restarted = true};
+    return (group->members = group->end = calloc(capacity, sizeof *group->members));
+}
+
+int pz_group_add(struct pz_group *group, struct perf_event_attr attr, uint32_t slot, bool leads,
+                 pid_t tid, int cpu)
+{
+    const struct pz_member *leader = group->end;
+    while (!leads && !(--leader)->leads)
+        continue;
+    *group->end = (struct pz_member){.slot = slot, .leads = leads};
+    int error = pz_handle_open(&group->end->handle, attr, tid, cpu, leads ? NULL : &leader->handle);
+    group->has_parts |= leads && group->end > group->members;
+    group->end += !error;
+    return error;
+}
+
+void pz_group_map(struct pz_group *group)
+{
+    group->by_register = true;
+    for (struct pz_member *member = group->members; member < group->end; member++) {
+        member->page = pz_map_descriptor(member->handle.fd, 0);
+        member->lock = 1; /* which a page has only in the middle of a change */
+        group->by_register &= member->page && member->page->cap_user_rdpmc;
+    }
+}
+
+void pz_group_enable(struct pz_group *group, bool enabled)
+{
+    for (struct pz_member *member = group->members; member < group->end; member++)
+        if (member->leads && !pz_handle_enable(&member->handle, enabled))
+            pz_store(&group->error, EBADF);
+    if (enabled)
+        group->restarted = true;
+}
+
+void pz_group_close(struct pz_group *group, bool forked)
+{
+    while (group->end > group->members) {
+        group->end--;
+        if (!forked)
+            pz_unmap_event(group->end->page, 0);
+        pz_handle_close(&group->end->handle);
+    }
+    free(group->members);
+    group->members = group->end = NULL;
+}
+
+/* Returns the next part's leader, or NULL. syscall() is no point of cancellation, unlike read(). */
+static struct pz_member *read_part(struct pz_group *group, struct pz_member *leader,
+                                   struct reply *reply)
+{
+    size_t count = 1;
+    while (leader + count < group->end && !leader[count].leads)
+        count++;
+    size_t bytes = offsetof(struct reply, values) + count * sizeof *reply->values;
+    int error = errno;
+    long got = syscall(SYS_read, leader->handle.fd, reply, bytes);
+    if (pz_unlikely(got != (long)bytes || reply->count != count)) {
+        /* ECHILD passes: it means that a thread was being made. After any other failure, the
+         * descriptor's number may come to be a file of the program's. */
+        pz_store(&group->error, got < 0 && errno == ECHILD ? ECHILD : EBADF);
+        errno = error;
+        return NULL;
+    }
+    for (size_t at = 0; at < count; at++)
+        leader[at].increase = (uint64_t)pz_max((int64_t)(reply->values[at] - leader[at].total), 0);
+    return leader + count;
+}
+
+/* Parts are read one after another, so the first one's enabled time is older than the others'
+ * running times by up to `skew_ns`. A loss is believed only beyond that. */
+static void take_times(struct pz_group *group, int64_t enabled_ns, int64_t running_ns,
+                       int64_t skew_ns)
+{
+    int64_t lost_ns = enabled_ns - running_ns;
+    group->ran_ns = (uint64_t)pz_max(running_ns - (int64_t)group->running_ns, 0);
+    group->lost_ns = (uint64_t)pz_max(lost_ns - group->lost_floor_ns, 0);
+    if (skew_ns && !group->ran_ns)
+        group->lost_ns = (uint64_t)pz_max(enabled_ns - group->enabled_ns, 0);
+    if (group->lost_ns || group->restarted)
+        group->lost_floor_ns = lost_ns + skew_ns;
+    group->restarted = false;
+    group->enabled_ns = enabled_ns;
+    group->running_ns = (uint64_t)running_ns;
+}
+
+static bool read_other_parts(struct pz_group *group, struct pz_member *next, struct reply *reply,
+                             int64_t began_ns)
+{
+    int64_t enabled_ns = group->has_witness ? reply->running_ns : reply->enabled_ns;
+    int64_t running_ns = group->has_witness ? 0 : reply->running_ns;
+    while (next < group->end) {
+        if (!(next = read_part(group, next, reply)))
+            return false;
+        running_ns += reply->running_ns;
+    }
+    take_times(group, enabled_ns, running_ns, pz_system_monotonic_ns() - began_ns + 1);
+    return true;
+}
+
+bool pz_group_read_by_call(struct pz_group *group)
+{
+    struct reply reply;
+    int64_t began_ns = group->has_parts ? pz_system_monotonic_ns() : 0;
+    struct pz_member *next =
+        pz_load(&group->error) == EBADF ? NULL : read_part(group, group->members, &reply);
+    if (pz_unlikely(!next || group->has_parts))
+        return next && read_other_parts(group, next, &reply, began_ns);
+    take_times(group, reply.enabled_ns, reply.running_ns, 0);
+    return true;
+}
+
+/* The system call gives the times, and the counts' high bits. Their low bits come from whichever
+ * register read is nearest to what is being measured, so the call itself is left out. */
+bool pz_group_read_changed(struct pz_group *group, int64_t now_ns, bool entering, bool have_counts)
+{
+    uint64_t earlier[PZ_MAX_NAMED_EVENTS];
+    for (struct pz_member *member = group->members; member < group->end; member++) {
+        const volatile struct perf_event_mmap_page *page = member->page;
+        earlier[member - group->members] = member->increase;
+        member->lock = page->lock;
+        uint16_t width = page->pmc_width;
+        uint64_t mask = (UINT64_C(1) << pz_min(width, PZ_INCREASE_BITS)) - 1;
+        have_counts &= (mask & member->mask) == mask;
+        member->mask = mask;
+    }
+    group->read_at_ns = now_ns;
+    if (!pz_group_read_by_call(group)) {
+        group->by_register = false;
+        return false;
+    }
+    for (struct pz_member *member = group->members; member < group->end; member++) {
+        uint64_t count,
+            since = (member->increase - earlier[member - group->members]) & member->mask;
+        uint32_t lock;
+        if (entering && pz_page_count(member->page, &count, &lock))
+            member->increase += (count - member->total - member->increase) & member->mask;
+        else if (!entering && have_counts && since <= member->increase)
+            member->increase -= since;
+    }
+    return true;
+}

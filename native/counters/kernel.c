@@ -1,0 +1,122 @@
+#include "counters/kernel.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "support/system.h"
+
+enum { PREFERRED_FD = 256 };
+
+struct perf_event_attr pz_attributes(const struct pz_encoding *encoding, enum pz_mode modes,
+                                     const struct pz_target *target)
+{
+    return (struct perf_event_attr){
+        .size = sizeof(struct perf_event_attr),
+        .type = encoding->type,
+        .config = encoding->config[0],
+        .config1 = encoding->config[1],
+        .config2 = encoding->config[2],
+        .bp_type = encoding->bp_type,
+        .read_format =
+            PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING,
+        .exclude_user = !(modes & PZ_MODE_USER),
+        .exclude_kernel = !(modes & PZ_MODE_KERNEL),
+        .exclude_hv = modes != PZ_MODE_BOTH,
+        .inherit = target->threads,
+        .inherit_thread = target->threads && !target->pid,
+        .enable_on_exec = target->on_exec,
+    };
+}
+
+/* syscall(), as the C library's close() can be where a thread is cancelled. */
+static void close_descriptor(int fd) { syscall(SYS_close, fd); }
+
+static int move_up(int fd)
+{
+    struct rlimit limit = {.rlim_cur = 1024};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    int moved = fcntl(fd, F_DUPFD_CLOEXEC, (int)pz_min(limit.rlim_cur / 4 + 3, PREFERRED_FD));
+    close_descriptor(fd);
+    if (moved < 0 || (rlim_t)moved < limit.rlim_cur - limit.rlim_cur / 4)
+        return pz_max(moved, 0);
+    close_descriptor(moved);
+    return 0;
+}
+
+int pz_handle_open(struct pz_handle *handle, struct perf_event_attr attr, pid_t tid, int cpu,
+                   const struct pz_handle *leader)
+{
+    attr.disabled = !leader;
+    attr.enable_on_exec &= !leader;
+    int fd = pz_system_perf_open(&attr, tid, cpu, leader ? leader->fd : -1);
+    if (fd < 0)
+        return errno;
+    if (!(handle->fd = move_up(fd)))
+        return EMFILE;
+    syscall(SYS_ioctl, handle->fd, PERF_EVENT_IOC_ID, &handle->id);
+    return 0;
+}
+
+static bool is_still_ours(const struct pz_handle *handle)
+{
+    uint64_t id = 0;
+    return handle->fd && !syscall(SYS_ioctl, handle->fd, PERF_EVENT_IOC_ID, &id) &&
+           id == handle->id;
+}
+
+bool pz_handle_enable(const struct pz_handle *handle, bool enabled)
+{
+    return is_still_ours(handle) &&
+           !syscall(SYS_ioctl, handle->fd, enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE,
+                    0);
+}
+
+void pz_handle_close(struct pz_handle *handle)
+{
+    if (is_still_ours(handle))
+        close_descriptor(handle->fd);
+    handle->fd = 0;
+}
+
+size_t pz_page_bytes(void) { return (size_t)sysconf(_SC_PAGESIZE); }
+
+struct perf_event_mmap_page *pz_map_descriptor(int fd, size_t pages)
+{
+    struct perf_event_mmap_page *page =
+        mmap(NULL, (1 + pages) * pz_page_bytes(), PROT_READ, MAP_SHARED, fd, 0);
+    if (page == MAP_FAILED) {
+        errno = errno == EPERM ? ENOMEM : errno; /* the limit on locked memory */
+        return NULL;
+    }
+    for (size_t at = 0; at <= pages; at++) /* older kernels map each on first use */
+        (void)((const volatile char *)page)[at * pz_page_bytes()];
+    return page;
+}
+
+struct perf_event_mmap_page *pz_map_event(struct perf_event_attr attr, pid_t tid, int cpu,
+                                          size_t pages)
+{
+    attr.size = sizeof attr;
+    attr.exclude_kernel = attr.exclude_hv = 1;
+    /* Nobody polls the ring, so ask for as few wake-ups as the kernel allows. */
+    attr.watermark = 1;
+    attr.wakeup_watermark = (uint32_t)(pages * pz_page_bytes());
+    int fd = pz_system_perf_open(&attr, tid, cpu, -1);
+    if (fd < 0)
+        return NULL;
+    struct perf_event_mmap_page *page = pz_map_descriptor(fd, pages);
+    int error = errno;
+    close_descriptor(fd); /* the mapping keeps the event alive */
+    errno = error;
+    return page;
+}
+
+void pz_unmap_event(const struct perf_event_mmap_page *page, size_t pages)
+{
+    if (page)
+        munmap((void *)(uintptr_t)page, (1 + pages) * pz_page_bytes());
+}

@@ -1,0 +1,116 @@
+#include "counters/meter.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "counters/advice.h"
+#include "support/system.h"
+
+void pz_meter_enable(struct pz_meter *meter, bool enabled)
+{
+    for (struct pz_group *group = meter->groups; group < meter->groups_end; group++)
+        pz_group_enable(group, enabled);
+}
+
+void pz_meter_close(struct pz_meter *meter, bool forked)
+{
+    for (struct pz_group *group = meter->groups; group < meter->groups_end; group++)
+        pz_group_close(group, forked);
+    for (size_t at = 0; at < meter->switches.count; at++)
+        pz_switches_close(&pz_vector_at(&meter->switches, struct pz_switches, at), forked);
+    free(meter->groups);
+    pz_vector_free(&meter->switches);
+    *meter = (struct pz_meter){0};
+}
+
+static uint64_t gap(struct pz_meter *meter, uint32_t slot, int error)
+{
+    if (slot == PZ_NO_SLOT)
+        return 0;
+    meter->errors[slot] = meter->error = error;
+    return UINT64_C(1) << slot;
+}
+
+uint64_t pz_meter_gaps_of(struct pz_meter *meter, const struct pz_group *group)
+{
+    uint64_t gaps = gap(meter, group->time_slot, group->error);
+    for (const struct pz_member *member = group->members; member < group->end; member++)
+        gaps |= gap(meter, member->slot, group->error);
+    return gaps;
+}
+
+static void add_group(struct pz_meter *meter, struct pz_group *group, bool entering,
+                      struct pz_counts_so_far *counts)
+{
+    bool may_use_registers = group->by_register && pthread_equal(meter->opener, pthread_self());
+    if (may_use_registers ? !pz_group_read(group, pz_system_monotonic_ns(), entering)
+                          : !pz_group_read_by_call(group)) {
+        counts->gaps |= pz_meter_gaps_of(meter, group);
+        return;
+    }
+    for (struct pz_member *member = group->members; member < group->end; member++)
+        if (member->slot != PZ_NO_SLOT)
+            counts->values[member->slot] += pz_member_take(member);
+    if (group->time_slot != PZ_NO_SLOT) {
+        counts->values[group->time_slot] += group->ran_ns;
+        counts->values[group->time_slot + 1] += group->lost_ns;
+    }
+}
+
+static void add_loose(struct pz_meter *meter, struct pz_counts_so_far *counts)
+{
+    struct pz_switch_counts switches = {0};
+    for (size_t at = 0; at < meter->switches.count; at++)
+        pz_switches_add(&pz_vector_at(&meter->switches, struct pz_switches, at), &switches);
+
+    uint64_t usage[PZ_USAGE_COUNTS];
+    int has_usage = -1;
+    for (size_t at = 0; at < meter->loose_count; at++) {
+        struct pz_loose_event event = meter->loose[at];
+        bool migrations = event.config == PERF_COUNT_SW_CPU_MIGRATIONS;
+        if (event.from_usage && has_usage < 0)
+            has_usage = (meter->target.threads || pthread_equal(meter->opener, pthread_self())) &&
+                        pz_usage_read(usage, meter->target.threads);
+        if (event.from_usage && has_usage)
+            counts->values[event.slot] += usage[event.config] - meter->usage[event.config];
+        else if (event.from_usage)
+            counts->gaps |= gap(meter, event.slot, PZ_OTHER_THREAD);
+        else if (switches.outgrown || (migrations && switches.overrun))
+            counts->gaps |=
+                gap(meter, event.slot, switches.outgrown ? PZ_NEW_THREADS : PZ_TOO_MANY_SWITCHES);
+        else
+            counts->values[event.slot] += migrations ? switches.migrations : switches.switches;
+    }
+    if (has_usage > 0)
+        memcpy(meter->usage, usage, sizeof usage);
+}
+
+/* The CPU's own counters are read nearest to what is being measured. */
+void pz_meter_add(struct pz_meter *meter, bool entering, struct pz_counts_so_far *counts)
+{
+    size_t count = (size_t)(meter->groups_end - meter->groups);
+    if (meter->loose_count && entering)
+        add_loose(meter, counts);
+    for (size_t at = 0; at < count; at++)
+        add_group(meter, meter->groups + (entering ? count - 1 - at : at), entering, counts);
+    if (meter->loose_count && !entering)
+        add_loose(meter, counts);
+}
+
+void pz_meter_explain(const struct pz_meter *meter, const struct pz_event *event, uint32_t slot,
+                      char problem[PZ_PROBLEM_BYTES])
+{
+    static const char *const causes[] = {
+        [-PZ_TOO_MANY_SWITCHES] = "the thread switched too often between two readings",
+        [-PZ_NEW_THREADS] = "the process started threads or children",
+        [-PZ_OTHER_THREAD] = "it was stopped on another thread",
+    };
+    int error = meter->errors[slot];
+    if (error < 0)
+        snprintf(problem, PZ_PROBLEM_BYTES,
+                 "%s, which only perf's kernel events can follow; "
+                 "`sysctl kernel.perf_event_paranoid=1` allows those",
+                 causes[-error]);
+    else
+        pz_advise(problem, error, event, &meter->target);
+}

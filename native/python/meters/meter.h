@@ -1,0 +1,12 @@
+/* perfzone._meters.Meter: counts between a start and a stop, with no recording. */
+#ifndef PZ_PY_METER_H
+#define PZ_PY_METER_H
+
+#include <Python.h>
+
+extern PyTypeObject pz_meter_type;
+
+/* For pthread_atfork: the meters that a child inherits count its parent. */
+void pz_meters_note_fork(void);
+
+#endif

@@ -1,0 +1,75 @@
+#include "python/meters/plans.h"
+
+#include "format/format.h"
+#include "python/refusal.h"
+
+typedef unsigned long long wide; /* Py_BuildValue's K */
+
+struct pz_plan *pz_new_plan(const char *list)
+{
+    struct pz_error error;
+    struct pz_plan *plan = calloc(1, sizeof *plan);
+    if (!plan)
+        return (void *)PyErr_NoMemory();
+    PyThreadState *state = PyEval_SaveThread();
+    bool parsed = pz_events_parse(&plan->events, list, &error) && pz_check_read_method(&error);
+    PyEval_RestoreThread(state);
+    plan->options =
+        (struct pz_plan_options){.target = PZ_CALLING_THREAD, .slot_limit = PZ_MAX_EVENTS};
+    if (parsed)
+        return plan;
+    free(plan);
+    PyObject *name = error.number == ENOENT ? PyUnicode_DecodeFSDefault(error.message)
+                                            : pz_raise_refusal(&error);
+    if (name)
+        PyErr_SetObject(PyExc_LookupError, name);
+    Py_XDECREF(name);
+    return NULL;
+}
+
+void pz_append_item(PyObject **list, PyObject *item)
+{
+    if (*list && (!item || PyList_Append(*list, item)))
+        Py_CLEAR(*list);
+    Py_XDECREF(item);
+}
+
+static PyObject *event_object(const struct pz_plan *plan, size_t number)
+{
+    const struct pz_event *event = &plan->events.items[number];
+    PyObject *encodings = PyList_New(0);
+    for (size_t at = 0; encodings && at < event->encoding_count; at++) {
+        const struct pz_encoding *encoding = &event->encodings[at];
+        pz_append_item(&encodings, Py_BuildValue("IKKKI", encoding->type, (wide)encoding->config[0],
+                                                 (wide)encoding->config[1],
+                                                 (wide)encoding->config[2], encoding->bp_type));
+    }
+    uint32_t time_slot = pz_time_slot_of(plan, number);
+    /* clang-format off */
+    return Py_BuildValue("{sNsNsNsNsNsNsisi}",
+        "label", PyUnicode_DecodeFSDefault(event->label),
+        "name", PyUnicode_DecodeFSDefault(event->name),
+        "problem", PyUnicode_DecodeFSDefault(event->problem),
+        "encodings", encodings,
+        "user", PyBool_FromLong(event->modes & PZ_MODE_USER),
+        "kernel", PyBool_FromLong(event->modes & PZ_MODE_KERNEL),
+        "turn", pz_turn_of(plan, number),
+        "group", time_slot == PZ_NO_SLOT ? 0 : (int)time_slot);
+    /* clang-format on */
+}
+
+static void add_warning(const char *sentence, void *list)
+{
+    if (*(PyObject **)list)
+        pz_append_item(list, PyUnicode_DecodeFSDefault(sentence));
+}
+
+PyObject *pz_plan_object(const struct pz_plan *plan)
+{
+    PyObject *events = PyList_New(0), *warnings = PyList_New(0);
+    for (size_t at = 0; events && at < plan->events.count; at++)
+        pz_append_item(&events, event_object(plan, at));
+    pz_plan_tell_problems(plan, add_warning, &warnings);
+    return Py_BuildValue("{sNsNsisN}", "events", events, "warnings", warnings, "turns", plan->turns,
+                         "by_register", PyBool_FromLong(plan->by_register));
+}

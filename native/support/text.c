@@ -1,0 +1,52 @@
+#include "support/text.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+void pz_append(char *text, size_t size, const char *format, ...)
+{
+    size_t used = strlen(text);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text + used, size - used, format, arguments);
+    va_end(arguments);
+}
+
+bool pz_read_text(char *text, size_t size, const char *path_format, ...)
+{
+    char path[PATH_MAX];
+    va_list arguments;
+    va_start(arguments, path_format);
+    vsnprintf(path, sizeof path, path_format, arguments);
+    va_end(arguments);
+
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t got = fd < 0 ? -1 : read(fd, text, size - 1);
+    int error = errno;
+    if (fd >= 0)
+        close(fd);
+    text[got > 0 ? got - (text[got - 1] == '\n') : 0] = '\0';
+    errno = error;
+    return got >= 0;
+}
+
+bool pz_parse_number(const char *text, uint64_t *number)
+{
+    char *end;
+    errno = 0;
+    *number = strtoull(text, &end, pz_after(text, "0x") ? 16 : 10);
+    return isdigit((unsigned char)*text) && !*end && !errno;
+}
+
+const char *pz_after(const char *text, const char *prefix)
+{
+    size_t size = strlen(prefix);
+    return strncasecmp(text, prefix, size) ? NULL : text + size;
+}

@@ -1,0 +1,25 @@
+/* Short texts in arrays of fixed size, which cut off what does not fit. */
+#ifndef PZ_SUPPORT_TEXT_H
+#define PZ_SUPPORT_TEXT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "support/compiler.h"
+
+void pz_append(char *text, size_t size, const char *format, ...) PZ_PRINTF(3);
+
+#define pz_add_text(array, ...) pz_append(array, sizeof(array), __VA_ARGS__)
+#define pz_set_text(array, ...) ((array)[0] = '\0', pz_add_text(array, __VA_ARGS__))
+
+/* The start of a file, less its final newline. False, and errno, if it cannot be read. */
+bool pz_read_text(char *text, size_t size, const char *path_format, ...) PZ_PRINTF(3);
+
+/* The whole text as a number, in decimal or after 0x in hexadecimal. */
+bool pz_parse_number(const char *text, uint64_t *number);
+
+/* What follows `prefix`, in any letter case, or NULL. */
+const char *pz_after(const char *text, const char *prefix);
+
+#endif

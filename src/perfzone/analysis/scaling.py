@@ -1,0 +1,16 @@
+"""What to make of a count whose group had the PMU for only part of the time."""
+
+from perfzone.recording.events import DUMMY_VALUE
+
+DUMMY_REASON = f"it is a dummy, which counts nothing and reads {DUMMY_VALUE}"
+
+
+def scaled(count: int, running_ns: int, lost_ns: int) -> int:
+    """From differences alone: a difference of two scaled totals can be negative."""
+    return (count * (running_ns + lost_ns) + running_ns // 2) // running_ns
+
+
+def describe_share(running_ns: int, lost_ns: int) -> str:
+    if not running_ns:
+        return "multiplexed, and never given a counter in this time"
+    return f"multiplexed, and scaled up from {running_ns / (running_ns + lost_ns):.1%} of the time"

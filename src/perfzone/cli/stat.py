@@ -1,0 +1,166 @@
+"""perfzone stat"""
+
+import contextlib
+import json
+import os
+import resource
+import select
+import signal
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+from rich.text import Text
+
+from perfzone._settings import EVENTS, STRICT, choose, is_on
+from perfzone.cli.child import run_to_end
+from perfzone.cli.program import require_program
+from perfzone.cli.terminal import NOT_MEASURABLE, UsageError, complain, die_of, output_file, show
+from perfzone.counting.events import or_default, resolve
+from perfzone.counting.meter import Count, Meter, Reading, Target
+from perfzone.render.counts import reading_as_dict, reading_lines
+
+
+class _Unmeasurable(Exception):
+    pass
+
+
+def stat(
+    *program: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    events: Annotated[list[str] | None, Parameter(alias="-e")] = None,
+    events_file: Path | None = None,
+    pid: Annotated[int | None, Parameter(alias="-p")] = None,
+    cpu: int | None = None,
+    seconds: float | None = None,
+    strict: bool | None = None,
+    format: Literal["text", "json"] | None = None,
+    output: Annotated[Path | None, Parameter(alias="-o", allow_leading_hyphen=True)] = None,
+) -> int:
+    """Count the events of a whole program, or of one that is running.
+
+    Parameters
+    ----------
+    program
+        SCRIPT, -m MODULE or -- COMMAND, and then its own arguments. Its counts go to stderr.
+    events
+        Events and sets, between commas. Default: cycles, instructions, cache references and
+        misses, and the two clocks.
+    events_file
+        A CSV file with rows of label,event.
+    pid
+        Count this process until it ends, or Ctrl-C. -1 is every process, on the CPU named.
+    cpu
+        Count only what happens on this CPU.
+    seconds
+        With --pid, stop after this long.
+    strict
+        Exit with status 3 if an event cannot be counted.
+    format
+        Default: json if the output file ends in .json, or else text.
+    output
+        Write to this file.
+    """
+    if pid is None:
+        require_program("stat", program, "or --pid")
+    if (pid is not None and program) or (
+        seconds is not None and (program or not 0 < seconds < 1e9)
+    ):
+        raise UsageError("give either a program, or --pid and perhaps --seconds above 0")
+    try:
+        settings = choose(events=events, events_file=events_file, strict=strict, zones="")
+        resolve(text := or_default(settings[EVENTS]))
+        target, insist = Target.of(pid, cpu, None), is_on(settings, STRICT)
+        with contextlib.ExitStack() as stack:  # so that a bad file is found before the run
+            file = stack.enter_context(output_file(output)) if output else None
+            if program:
+                reading, status = _count_program(program, text, target, insist)
+            else:
+                reading, status = (
+                    _count_process(pid or os.getpid(), text, target, insist, seconds),
+                    0,
+                )
+            as_json = format == "json" or (
+                not format and output and output.suffix.lower() == ".json"
+            )
+            lines = (
+                json.dumps(reading_as_dict(reading), indent=2).split("\n")
+                if as_json
+                else reading_lines(reading)
+            )
+            if file:
+                file.writelines(f"{line}\n".encode(errors="backslashreplace") for line in lines)
+            else:
+                show(map(Text, lines), sys.stderr if program else sys.stdout)
+    except (ValueError, ProcessLookupError) as error:
+        raise UsageError(getattr(error, "strerror", error)) from None
+    except _Unmeasurable:
+        return NOT_MEASURABLE
+    if status < 0:
+        die_of(-status)
+    missing = any(count.value is None for count in reading.counts.values())
+    return status or NOT_MEASURABLE * (insist and missing)
+
+
+def _start(events: str, target: Target, strict: bool) -> Meter:
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]  # each thread takes some descriptors
+    with contextlib.suppress(OSError, ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    meter = Meter(events, target)
+    if strict and meter.warnings:
+        complain("; ".join(meter.warnings))
+        raise _Unmeasurable
+    meter.raw.start()
+    return meter
+
+
+def _count_program(
+    program: tuple[str, ...], events: str, target: Target, strict: bool
+) -> tuple[Reading, int]:
+    meters: list[Meter] = []
+
+    def attach(pid: int) -> None:
+        meters.append(_start(events, replace(target, pid=pid, threads=True, on_exec=True), strict))
+
+    try:
+        status, usage = run_to_end(program, os.environ, attach)
+    except OSError as error:
+        raise UsageError(f"cannot run {program[0]}: {error.strerror}") from None
+    meters[0].raw.stop()
+    reading = meters[0].read()
+    if target.cpu < 0:
+        counts = {label: _or_from(usage, count) for label, count in reading.counts.items()}
+        reading = replace(reading, counts=counts)
+    return reading, status
+
+
+def _or_from(usage: resource.struct_rusage, count: Count) -> Count:
+    """The kernel keeps a few counts for every process, whatever perf allows."""
+    cpu_ns = round((usage.ru_utime + usage.ru_stime) * 1e9)
+    values = {
+        "context-switches": usage.ru_nvcsw + usage.ru_nivcsw,
+        "task-clock": cpu_ns,
+        "cpu-clock": cpu_ns,
+    }
+    if count.value is not None or count.event not in values:
+        return count
+    reason = "from getrusage, which also counts the starting of the program"
+    return Count(count.event, values[count.event], "estimated", reason, source="getrusage")
+
+
+def _count_process(
+    pid: int, events: str, target: Target, strict: bool, seconds: float | None
+) -> Reading:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    meter = _start(events, target, strict)
+    with contextlib.suppress(KeyboardInterrupt, ProcessLookupError):
+        if seconds is None and sys.stderr.isatty():
+            complain("counting; Ctrl-C stops")
+        ending = select.poll()
+        with contextlib.suppress(OSError):  # as for a thread's id, or -1
+            ending.register(os.pidfd_open(pid))
+        if pid == -1 or os.path.exists(f"/proc/{pid}"):
+            ending.poll(None if seconds is None else min(seconds * 1000, 2**31 - 1))
+    meter.raw.stop()
+    return meter.read()

@@ -1,0 +1,54 @@
+"""Counts with no recording behind them, as plain lines and as JSON. This needs no other package."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from perfzone.analysis.rules import CLOCKS
+from perfzone.render.json import SCHEMA
+from perfzone.render.words import MISSING, counted, duration, printable, rate
+
+if TYPE_CHECKING:
+    from perfzone.counting.meter import Count, Reading
+
+
+def reading_lines(reading: Reading) -> Iterator[str]:
+    rows = [(_value(count), printable(label)) for label, count in reading.counts.items()]
+    rows += ((rate(name, value), name) for name, value in reading.ratios().items())
+    rows.append((duration(reading.elapsed_ns), "elapsed"))
+    width = max(len(value) for value, _ in rows)
+    yield from (f"{value:>{width}}  {label}" for value, label in rows)
+
+    labels_by_reason: dict[str, list[str]] = {}
+    for label, count in reading.counts.items():
+        if count.reason:
+            labels_by_reason.setdefault(count.reason, []).append(label)
+    for reason, labels in labels_by_reason.items():
+        yield printable(f"{', '.join(labels)}: {reason}.")
+
+
+def _value(count: Count) -> str:
+    if count.value is None:
+        return MISSING
+    text = duration(count.value) if count.event in CLOCKS else f"{count.value:,}"
+    return "~" * (count.status == "estimated") + text
+
+
+def runs_lines(runs: int, kept: int, set_aside: Mapping[str, int]) -> Iterator[str]:
+    yield f"From {kept:,} of {counted(runs, 'run')}."
+    for reason, number in set_aside.items():
+        yield printable(f"Set aside {number:,}: {reason}.")
+
+
+def reading_as_dict(reading: Reading) -> dict[str, Any]:
+    keys = ("event", "value", "status", "reason", "coverage", "source")
+    return {
+        "schema": SCHEMA,
+        "elapsed_ns": reading.elapsed_ns,
+        "counters": {
+            label: {key: getattr(count, key) for key in keys}
+            for label, count in reading.counts.items()
+        },
+        "ratios": reading.ratios(),
+    }
