@@ -19,11 +19,11 @@ TEST_ENV := PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:handle_segv=0 $(call
 endif
 ifeq ($(SANITIZE),thread)
 TEST_ENV := setarch --addr-no-randomize env $(call preload,libtsan.so) \
-	TSAN_OPTIONS=ignore_interceptors_accesses=1:halt_on_error=1:report_thread_leaks=0:die_after_fork=0:atexit_sleep_ms=0
+	TSAN_OPTIONS=suppressions=$(abspath tests/tsan.txt):ignore_interceptors_accesses=1:halt_on_error=1:report_thread_leaks=0:die_after_fork=0:atexit_sleep_ms=0
 endif
 TEST_CHOICE := $(if $(SANITIZE),-m 'not unsanitized')
 
-.PHONY: demo test check format bench fuzz torch install clean
+.PHONY: demo test test-pmu check format bench fuzz torch install clean
 
 demo: install
 	rm -rf build/demo.pz
@@ -31,6 +31,10 @@ demo: install
 
 test: install $(VENV)/has-test
 	$(TEST_ENV) $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 $(TEST_CHOICE) $(PYTEST_ARGS)
+
+# Hardware counters, on an emulated arm64 machine. Needs Debian, and installs QEMU there.
+test-pmu: install $(VENV)/has-test build/arm64/ready
+	$(BIN)/python -m pytest tests/emulated $(PYTEST_ARGS)
 
 check: install $(VENV)/has-check
 	$(BIN)/ruff check
@@ -46,9 +50,11 @@ format: $(VENV)/has-check
 	$(BIN)/ruff format
 	@$(BIN)/clang-format -i $(C_FILES)
 
+# The last part needs what test-pmu does.
 bench: install $(VENV)/has-bench
-	$(BIN)/python benchmarks/overhead.py; missed=$$?; \
-		$(BIN)/python benchmarks/service_share.py && exit $$missed
+	@missed=0; for part in overhead service_share counters; do \
+		$(BIN)/python benchmarks/$$part.py || missed=1; echo; done; \
+		$(MAKE) -s build/arm64/ready && $(BIN)/python benchmarks/zone_instructions.py && exit $$missed
 
 # Needs clang, with libFuzzer.
 fuzz: install
@@ -71,6 +77,10 @@ $(VENV)/installed: $(VENV)/has-build $(SOURCES)
 	@echo "Building perfzone in $(VENV)"
 	@PATH="$(abspath $(BIN)):$$PATH" $(PIP) install --constraint constraints.txt --no-build-isolation . \
 		-C build-dir=$(VENV)/build -C cmake.define.PERFZONE_SANITIZE=$(SANITIZE) -C install.strip=false
+	@touch $@
+
+build/arm64/ready: $(VENV)/has-build $(SOURCES) tools/build-arm64
+	PATH="$(abspath $(BIN)):$$PATH" tools/build-arm64 $(@D)
 	@touch $@
 
 $(VENV)/has-%: $(VENV)/ready pyproject.toml constraints.txt

@@ -1,4 +1,6 @@
+import json
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -12,7 +14,9 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
-pytest.register_assert_rewrite("helpers")
+pytest.register_assert_rewrite("helpers", "machines")
+
+GOLDEN = Path(__file__).parents[2] / "shared" / "golden"
 
 
 @pytest.fixture(autouse=True)
@@ -24,10 +28,21 @@ def in_empty_directory(tmp_path, monkeypatch):
     monkeypatch.setenv("PERFZONE_NO_GC", "1")
 
 
+@pytest.fixture
+def golden():
+    """Reads the outputs of the tools that perfzone replaces, which are kept outside the project."""
+    if not GOLDEN.exists():
+        pytest.skip("the reference outputs are not beside this checkout")
+    return lambda name: json.loads((GOLDEN / name).read_text())
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    if report.skipped and os.environ.get("CI") and not item.get_closest_marker("hardware"):
+    excused = item.get_closest_marker("hardware") or (
+        "golden" in item.fixturenames and not GOLDEN.exists()
+    )
+    if report.skipped and os.environ.get("CI") and not excused:
         report.outcome = "failed"
         report.longrepr = f"a test may not skip in CI: {report.longrepr}"
     return report

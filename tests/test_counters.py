@@ -1,7 +1,6 @@
 """Known answers from the real kernel."""
 
 import os
-import platform
 import shutil
 import textwrap
 from pathlib import Path
@@ -10,31 +9,14 @@ from tempfile import TemporaryDirectory
 import pyarrow.compute as pc
 import pytest
 from helpers import EVENTS, MS, flat, python, row, rows
+from machines import USERS
 
 import perfzone as pz
 
 pytestmark = pytest.mark.unsanitized  # shadow memory has page faults of its own
 
-PERF_EVENT_OPEN = {"x86_64": 298, "aarch64": 241}[platform.machine()]
-SET_UP = {
-    "this user": "",
-    "perf refused": f"""
-        import ctypes, struct
-        rules = [(0x20, 0, 0, 0), (0x15, 0, 1, {PERF_EVENT_OPEN}), (6, 0, 0, 0x50001), (6, 0, 0, 0x7FFF0000)]
-        code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *rule) for rule in rules))
-        libc = ctypes.CDLL(None)
-        assert libc.prctl(38, 1, 0, 0, 0) == 0  # no new privileges
-        assert libc.prctl(22, 2, struct.pack("HP", len(rules), ctypes.addressof(code)), 0, 0) == 0
-    """,  # noqa: E501
-}
-if os.geteuid() == 0:
-    SET_UP["unprivileged"] = """
-        import perfzone._record, perfzone._settings  # while its file can still be read
-        os.setgroups([]), os.setgid(65534), os.setuid(65534)
-    """
 
-
-@pytest.fixture(params=SET_UP)
+@pytest.fixture(params=USERS)
 def measure(request):
     """Run `work()` twice, so that the interpreter has made its own allocations, and record once."""
 
@@ -44,7 +26,7 @@ def measure(request):
             python(
                 "import mmap\n"
                 + textwrap.dedent(source)
-                + textwrap.dedent(SET_UP[request.param])
+                + textwrap.dedent(USERS[request.param])
                 + f"\nwork()\nwith pz.record({directory!r}):\n    work()\n"
             )
             return pz.load(shutil.copytree(directory, "rec"))
@@ -152,7 +134,7 @@ def perf_is_allowed():
 
 def test_a_refusal_of_perf_is_explained():
     python(
-        textwrap.dedent(SET_UP["perf refused"]) + "with pz.record('rec'), pz.zone('x'):\n    pass"
+        textwrap.dedent(USERS["perf refused"]) + "with pz.record('rec'), pz.zone('x'):\n    pass"
     )
     report = pz.load("rec").report().as_dict()
     (warning,) = report["warnings"]

@@ -28,6 +28,7 @@ PROGRAM = """
     static void *work(void *unused)
     {
         struct pz_value tag = {pz_private_string((struct pz_text){"n", 1}), PZ_INT, 1, NULL};
+        struct pz_value trial = {pz_private_string((struct pz_text){"trial", 5}), PZ_INT, 0, NULL};
         for (unsigned at = 0; !pz_load(&done); at++) {
             PZ_ZONE("shared");
             pz_private_annotate(PZ_TAG, &tag);
@@ -38,7 +39,8 @@ PROGRAM = """
             sprintf(name, "made %u", at / 1000 % 50);
             pthread_create(&thread, NULL, briefly, name);
             pthread_join(thread, NULL);
-            pz_private_set_attr(&tag);
+            trial.bits = at / 1000;
+            pz_private_set_attr(&trial);
         }
         return unused;
     }
@@ -52,7 +54,10 @@ PROGRAM = """
             char directory[16];
             struct pz_error error;
             sprintf(directory, "rec%d", at);
-            if (!pz_private_start(&(struct pz_options){{directory, "", "", "2M", "", "", "thread", "", "", ""}}, &error))
+            const char *events = at % 3 ? "minor-faults,cpu-clock,sched" : "";
+            const char *scope = at % 3 == 2 ? "process" : "";
+            struct pz_options options = {{directory, "", events, "2M", "", "", scope, "", "2", ""}};
+            if (!pz_private_start(&options, &error))
                 return 1;
             usleep(at == 9 ? 1500000 : 30000);
             pz_private_set_enabled(false);

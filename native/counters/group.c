@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "counters/quick_read.h"
 #include "format/format.h"
 #include "support/system.h"
 
@@ -36,9 +37,11 @@ int pz_group_add(struct pz_group *group, struct perf_event_attr attr, uint32_t s
 void pz_group_map(struct pz_group *group)
 {
     group->by_register = true;
+    group->locks = 1; /* a lock is odd only in the middle of a change */
+    group->running_head = pz_counter_head(group->time_slot);
     for (struct pz_member *member = group->members; member < group->end; member++) {
         member->page = pz_map_descriptor(member->handle.fd, 0);
-        member->lock = 1; /* which a page has only in the middle of a change */
+        member->counter_head = pz_counter_head(member->slot);
         group->by_register &= member->page && member->page->cap_user_rdpmc;
     }
 }
@@ -64,21 +67,30 @@ void pz_group_close(struct pz_group *group, bool forked)
     group->members = group->end = NULL;
 }
 
-/* Returns the next part's leader, or NULL. syscall() is no point of cancellation, unlike read(). */
-static struct pz_member *read_part(struct pz_group *group, struct pz_member *leader,
-                                   struct reply *reply)
+/* Through syscall(), as read() is a point at which the thread can be cancelled. */
+static long plain_read(int fd, void *buffer, size_t bytes)
+{
+    int error = errno;
+    long got = syscall(SYS_read, fd, buffer, bytes);
+    got = got < 0 ? -errno : got;
+    errno = error;
+    return got;
+}
+
+/* Returns the next part's leader, or NULL. */
+PZ_INLINE struct pz_member *read_part(struct pz_group *group, struct pz_member *leader,
+                                      struct reply *reply)
 {
     size_t count = 1;
     while (leader + count < group->end && !leader[count].leads)
         count++;
     size_t bytes = offsetof(struct reply, values) + count * sizeof *reply->values;
-    int error = errno;
-    long got = syscall(SYS_read, leader->handle.fd, reply, bytes);
+    long got = group->reads_quickly ? pz_quick_read(leader->handle.fd, reply, bytes)
+                                    : plain_read(leader->handle.fd, reply, bytes);
     if (pz_unlikely(got != (long)bytes || reply->count != count)) {
         /* ECHILD passes: it means that a thread was being made. After any other failure, the
          * descriptor's number may come to be a file of the program's. */
-        pz_store(&group->error, got < 0 && errno == ECHILD ? ECHILD : EBADF);
-        errno = error;
+        pz_store(&group->error, got == -ECHILD ? ECHILD : EBADF);
         return NULL;
     }
     for (size_t at = 0; at < count; at++)
@@ -92,7 +104,7 @@ static void take_times(struct pz_group *group, int64_t enabled_ns, int64_t runni
                        int64_t skew_ns)
 {
     int64_t lost_ns = enabled_ns - running_ns;
-    group->ran_ns = (uint64_t)pz_max(running_ns - (int64_t)group->running_ns, 0);
+    group->ran_ns = (uint64_t)pz_max(running_ns - (group->read_at_ns - group->idle_ns), 0);
     group->lost_ns = (uint64_t)pz_max(lost_ns - group->lost_floor_ns, 0);
     if (skew_ns && !group->ran_ns)
         group->lost_ns = (uint64_t)pz_max(enabled_ns - group->enabled_ns, 0);
@@ -100,7 +112,7 @@ static void take_times(struct pz_group *group, int64_t enabled_ns, int64_t runni
         group->lost_floor_ns = lost_ns + skew_ns;
     group->restarted = false;
     group->enabled_ns = enabled_ns;
-    group->running_ns = (uint64_t)running_ns;
+    group->idle_ns = group->read_at_ns - running_ns;
 }
 
 static bool read_other_parts(struct pz_group *group, struct pz_member *next, struct reply *reply,
@@ -134,15 +146,17 @@ bool pz_group_read_by_call(struct pz_group *group)
 bool pz_group_read_changed(struct pz_group *group, int64_t now_ns, bool entering, bool have_counts)
 {
     uint64_t earlier[PZ_MAX_NAMED_EVENTS];
+    group->locks = 0;
     for (struct pz_member *member = group->members; member < group->end; member++) {
         const volatile struct perf_event_mmap_page *page = member->page;
         earlier[member - group->members] = member->increase;
-        member->lock = page->lock;
+        group->locks += page->lock;
         uint16_t width = page->pmc_width;
         uint64_t mask = (UINT64_C(1) << pz_min(width, PZ_INCREASE_BITS)) - 1;
         have_counts &= (mask & member->mask) == mask;
         member->mask = mask;
     }
+    group->idle_ns += now_ns - group->read_at_ns;
     group->read_at_ns = now_ns;
     if (!pz_group_read_by_call(group)) {
         group->by_register = false;

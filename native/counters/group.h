@@ -11,23 +11,26 @@
 #include "counters/registers.h"
 
 struct pz_member {
-    uint64_t total;    /* what has been taken */
-    uint64_t increase; /* since then, at the latest reading */
-    uint64_t mask;     /* of the register's bits, and no more than a record holds */
+    uint64_t total; /* what has been taken */
+    uint64_t mask;  /* of the register's bits, and no more than a record holds */
     const struct perf_event_mmap_page *page;
-    uint32_t lock; /* the page's, at the latest system call */
-    uint32_t slot; /* where its counts go */
-    struct pz_handle handle;
+    uint64_t counter_head; /* of its slot's records */
+    uint64_t increase;     /* past the total, at the latest reading */
+    uint32_t slot;
     bool leads; /* a part */
+    struct pz_handle handle;
 };
 
 struct pz_group {
     struct pz_member *members, *end;
     bool by_register;
+    bool reads_quickly; /* when it makes a system call */
+    uint32_t locks;     /* the sum of its pages', at the latest system call; they only grow */
     uint32_t time_slot; /* for the time that it ran, and the next for the time lost; or none */
     uint64_t ran_ns, lost_ns; /* between the latest two readings */
     int64_t read_at_ns;
-    uint64_t running_ns; /* in all */
+    uint64_t running_head;
+    int64_t idle_ns; /* `read_at_ns`, less all the time that it had run by then */
 
     bool has_parts;
     bool has_witness; /* its first part only times the thread on the CPU that was asked for */
@@ -55,13 +58,13 @@ void pz_group_close(struct pz_group *group, bool forked);
 bool pz_group_read_by_call(struct pz_group *group);
 bool pz_group_read_changed(struct pz_group *group, int64_t now_ns, bool entering, bool have_counts);
 
-/* Sets bits of `changed` if its page is not as it was. False if it is in no register. */
-PZ_INLINE bool pz_member_read(const struct pz_member *member, uint64_t *increase, uint32_t *changed)
+/* Adds its page's lock to `locks`. False if it is in no register. */
+PZ_INLINE bool pz_member_read(const struct pz_member *member, uint64_t *increase, uint32_t *locks)
 {
     uint32_t lock;
     if (pz_unlikely(!pz_page_count(member->page, increase, &lock)))
         return false;
-    *changed |= lock ^ member->lock;
+    *locks += lock;
     *increase = (*increase - member->total) & member->mask;
     return true;
 }
@@ -70,7 +73,6 @@ PZ_INLINE bool pz_member_read(const struct pz_member *member, uint64_t *increase
 PZ_INLINE uint64_t pz_group_run_until(struct pz_group *group, int64_t now_ns)
 {
     uint64_t ran_ns = (uint64_t)pz_max(now_ns - group->read_at_ns, 0);
-    group->running_ns += ran_ns;
     group->read_at_ns = now_ns;
     return ran_ns;
 }
@@ -84,14 +86,14 @@ PZ_INLINE bool pz_group_read(struct pz_group *group, int64_t now_ns, bool enteri
 {
     if (!group->by_register)
         return pz_group_read_by_call(group);
-    uint32_t changed = 0;
+    uint32_t locks = 0;
     pz_settle_pipeline();
     struct pz_member *member = group->members;
     do {
-        if (pz_unlikely(!pz_member_read(member, &member->increase, &changed)))
+        if (pz_unlikely(!pz_member_read(member, &member->increase, &locks)))
             return pz_group_read_changed(group, now_ns, entering, false);
     } while (++member < group->end);
-    if (pz_unlikely(changed))
+    if (pz_unlikely(locks != group->locks))
         return pz_group_read_changed(group, now_ns, entering, true);
     group->ran_ns = pz_group_run_until(group, now_ns);
     group->lost_ns = 0;

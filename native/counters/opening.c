@@ -80,6 +80,7 @@ static int fill(const struct job *job, struct pz_group *group, const struct chos
     const struct pz_target *target = &job->meter->target;
     int error = 0;
     group->time_slot = chosen->time_slot;
+    group->reads_quickly = job->plan->reads_quickly;
     /* Else time on other CPUs would look like time lost. */
     if ((group->has_witness =
              chosen->time_slot != PZ_NO_SLOT && target->cpu >= 0 && target->pid >= 0))

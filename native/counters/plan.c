@@ -217,7 +217,7 @@ void pz_plan_make(struct pz_plan *plan)
 {
     plan->group_count = 0;
     plan->turns = 0;
-    plan->by_register = false;
+    plan->by_register = plan->reads_quickly = false;
     plan->slot_count = plan->options.first_slot + (uint32_t)plan->events.count;
     pz_plan_probe(plan);
 
@@ -241,6 +241,7 @@ void pz_plan_make(struct pz_plan *plan)
         deal_in_pairs(plan, &scarce);
     plan->turns = pz_max(plan->turns, 1);
 
+    pz_try_quick_reads(plan);
     if (pmu_counts > 0 && strcmp(read_method(), "syscall"))
         pz_try_registers(plan, !strcmp(read_method(), "register"));
 }

@@ -48,6 +48,7 @@ struct pz_plan {
     uint32_t slot_count; /* one past the last */
     int turns;
     bool by_register;
+    bool reads_quickly; /* see quick_read.h */
 };
 
 /* Fills in all that follows the events and the options. */

@@ -1,6 +1,7 @@
 #include "counters/trial.h"
 
 #include "counters/meter.h"
+#include "counters/quick_read.h"
 #include "support/system.h"
 
 enum {
@@ -8,12 +9,6 @@ enum {
     TIMINGS = 12,
     PATIENCE_NS = 30000000, /* in which the kernel rotates its groups several times */
 };
-
-static void commit(struct pz_group *group)
-{
-    for (struct pz_member *member = group->members; member < group->end; member++)
-        pz_member_take(member);
-}
 
 bool pz_pmu_counts(void)
 {
@@ -97,9 +92,12 @@ static bool registers_agree(struct pz_group *group)
 {
     uint64_t counts[PZ_MAX_NAMED_EVENTS];
     uint32_t lock;
-    if (!pz_group_read(group, pz_system_monotonic_ns(), false))
+    for (struct pz_member *member = group->members; member < group->end; member++)
+        member->total = 0; /* which a register has had a part in */
+    if (!pz_group_read_by_call(group))
         return false;
-    commit(group);
+    for (struct pz_member *member = group->members; member < group->end; member++)
+        pz_member_take(member);
     pz_spin(ROUNDS);
     for (struct pz_member *member = group->members; member < group->end; member++)
         if (!pz_page_count(member->page, &counts[member - group->members], &lock))
@@ -123,6 +121,23 @@ static int64_t time_reading(struct pz_group *group, bool by_register)
         best_ns = pz_min(best_ns, took_ns);
     }
     return best_ns;
+}
+
+void pz_try_quick_reads(struct pz_plan *plan)
+{
+    if (!plan->group_count || plan->options.target.pid || !pz_may_read_quickly())
+        return;
+    struct pz_meter meter;
+    pz_meter_open(&meter, plan, &PZ_CALLING_THREAD, 0);
+    struct pz_group *group = meter.groups;
+    int64_t best_ns[2] = {INT64_MAX, INT64_MAX};
+    for (int round = 0; group < meter.groups_end && round < 6; round++) {
+        group->reads_quickly = round % 2;
+        int64_t took_ns = time_reading(group, false);
+        best_ns[round % 2] = pz_min(best_ns[round % 2], took_ns);
+    }
+    plan->reads_quickly = best_ns[true] < best_ns[false] && !group->error;
+    pz_meter_close(&meter, false);
 }
 
 void pz_try_registers(struct pz_plan *plan, bool insist)

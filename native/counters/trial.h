@@ -21,6 +21,9 @@ bool pz_pmu_counts(void);
 /* On its last chance a turn passes if it runs at all, as somebody else is using the PMU. */
 struct pz_verdict pz_try_turn(const struct pz_plan *plan, int turn, bool last_chance);
 
+/* Sets `reads_quickly` if that works and is faster. */
+void pz_try_quick_reads(struct pz_plan *plan);
+
 /* Sets `by_register` if registers agree with the system call and, unless `insist`, are faster. In
  * a virtual machine they are often slower. */
 void pz_try_registers(struct pz_plan *plan, bool insist);

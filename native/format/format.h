@@ -333,6 +333,13 @@ static inline uint64_t pz_wide(enum pz_kind kind, uint64_t value)
     return (uint64_t)kind | value << 8;
 }
 
+/* A PZ_COUNTER in two steps, of which the first can be taken ahead of time. */
+static inline uint64_t pz_counter_head(uint32_t event) { return pz_wide(PZ_COUNTER, event); }
+static inline uint64_t pz_counter(uint64_t head, uint64_t increase)
+{
+    return head | increase << 16;
+}
+
 static inline uint64_t pz_long(enum pz_kind kind, size_t words, uint64_t arg)
 {
     return (uint64_t)kind | (uint64_t)words << 8 | arg << 24;

@@ -22,52 +22,70 @@ struct pz_idling pz_private_idling(void) { return (struct pz_idling){&pz_epoch, 
 
 PZ_INLINE uint64_t native_key(uint64_t id) { return id << 3 | PZ_KEY_NATIVE; }
 
-PZ_INLINE uint64_t push(struct pz_thread *thread, uint32_t zone, uint64_t key, int64_t now_ns,
-                        bool counted)
+/* The functions below hand on to each other, and return a whole pz_call, so that the quick ways
+ * need keep nothing across a call. */
+
+static PZ_NOINLINE pz_call after_fault(struct pz_thread *thread, pz_call call)
 {
-    uint64_t id = thread->id_bias + (uintptr_t)thread->cursor / 8;
-    key = key ? key : native_key(id);
-    *++thread->top = (struct pz_open_call){key, id, now_ns, zone, 0, counted};
-    pz_put_edge(thread, PZ_BEGIN, zone, now_ns);
-    return key;
+    pz_edge_faulted(thread);
+    return call;
 }
 
-/* 0 if the call cannot be written. */
-static PZ_NOINLINE uint64_t push_with_events(struct pz_thread *thread, uint32_t zone, uint64_t key)
+PZ_INLINE pz_call push(struct pz_thread *thread, uint32_t zone, uint64_t key, struct pz_edge edge,
+                       bool counted)
 {
-    struct pz_counting *counting = thread->counting;
-    if (!pz_counting_draw(counting)) {
-        int64_t now_ns = pz_time_entering(thread);
-        return now_ns ? push(thread, zone, key, now_ns, false) : 0;
+    uint64_t id = thread->id_bias + (uintptr_t)edge.cursor / 8;
+    pz_call call = {key ? key : native_key(id), zone};
+    *++thread->top = (struct pz_open_call){call.key_, id, edge.now_ns, zone, 0, counted};
+    return pz_store_edge(thread, edge, PZ_BEGIN, zone) ? call : after_fault(thread, call);
+}
+
+/* Its end has to find it all the same. */
+static pz_call push_unrecorded(struct pz_thread *thread, uint32_t zone, uint64_t key)
+{
+    *++thread->top = (struct pz_open_call){.key = key ? key : native_key(0), .zone = zone};
+    return (pz_call){thread->top->key, zone};
+}
+
+static PZ_NOINLINE pz_call push_generally(struct pz_thread *thread, uint32_t zone, uint64_t key)
+{
+    bool counted = thread->counting && pz_counting_draw(thread->counting);
+    int64_t now_ns = thread->dropping ? 0
+                     : counted        ? pz_count_entering(thread)
+                                      : pz_time_entering(thread);
+    if (!now_ns) {
+        if (thread->dropping)
+            pz_file_count_drop();
+        return push_unrecorded(thread, zone, key);
     }
-    int64_t now_ns = pz_count_entering(thread);
-    key = now_ns ? push(thread, zone, key, now_ns, true) : 0;
-    if (counting->sampling && key) {
+    pz_call call = push(thread, zone, key, pz_edge_at(thread, now_ns), counted);
+    if (counted && thread->counting->sampling) {
         uint32_t head = pz_load(thread->counters.watched[PZ_RING_FAULTS]);
         pz_put(thread, pz_short(PZ_SAMPLED, 0, 0));
         pz_check_own_faults(thread, head);
     }
-    return key;
+    return call;
 }
 
-static PZ_NOINLINE uint64_t push_counting(struct pz_thread *thread, uint32_t zone, uint64_t key)
+static pz_call push_by_register(struct pz_thread *thread, uint32_t zone, uint64_t key);
+
+/* By the same instructions as a first attempt, from the reading on, so that every call has the same
+ * few of the recorder's. */
+static PZ_NOINLINE pz_call push_again(struct pz_thread *thread, uint32_t zone, uint64_t key,
+                                      struct pz_attempt attempt)
 {
-    int64_t now_ns = thread->registers ? pz_registers_entering(thread, thread->registers) : 0;
-    return now_ns ? push(thread, zone, key, now_ns, true) : push_with_events(thread, zone, key);
+    bool hopeful = pz_registers_prepare(thread, attempt) &&
+                   pz_counting_may_retry(thread->counting, thread->last_edge_ns);
+    return hopeful ? push_by_register(thread, zone, key) : push_generally(thread, zone, key);
 }
 
-static uint64_t push_somehow(struct pz_thread *thread, uint32_t zone, uint64_t key)
+static PZ_NOINLINE pz_call push_by_register(struct pz_thread *thread, uint32_t zone, uint64_t key)
 {
-    if (!thread->counting) {
-        int64_t now_ns = pz_time_entering(thread);
-        return now_ns ? push(thread, zone, key, now_ns, false) : 0;
-    }
-    /* Not sooner, so that the calls of one trial are all counted in its turn. */
-    if (thread->counting->turn != thread->counting->wanted_turn) {
-        pz_counting_rotate(thread);
-        pz_recording_admit(thread);
-    }
-    return push_counting(thread, zone, key);
+    struct pz_edge edge;
+    struct pz_attempt attempt;
+    return pz_registers_edge(thread, true, &edge, &attempt)
+               ? push(thread, zone, key, edge, true)
+               : push_again(thread, zone, key, attempt);
 }
 
 static void drop_for_depth(struct pz_thread *thread, uint32_t zone)
@@ -91,61 +109,94 @@ static bool is_wanted(struct pz_thread *thread, uint32_t zone)
                                      !(thread->epoch & PZ_EPOCH_DISABLED));
 }
 
-static PZ_NOINLINE uint64_t begin_slowly(uint32_t zone, uint64_t key, uint64_t context)
+static PZ_NOINLINE pz_call begin_slowly(uint32_t zone, uint64_t key, uint64_t context)
 {
     struct pz_thread *thread = pz_recording_thread();
     if (!thread) {
         pz_note_begun_unseen(zone);
-        return 0;
+        return (pz_call){0, zone};
     }
     if (context != NO_CONTEXT && context != thread->context)
-        return UNSETTLED;
+        return (pz_call){UNSETTLED, zone};
     if (!pz_stack_make_room(thread)) {
         drop_for_depth(thread, zone);
-        return native_key(0);
+        return (pz_call){native_key(0), zone};
     }
-    if (is_wanted(thread, zone)) {
-        uint64_t pushed = thread->dropping ? 0 : push_somehow(thread, zone, key);
-        if (pushed)
-            return pushed;
-        if (thread->dropping)
-            pz_file_count_drop();
+    if (!is_wanted(thread, zone))
+        return push_unrecorded(thread, zone, key);
+    /* Not sooner, so that a call which sets the trial is still counted to its end. */
+    if (thread->counting && thread->counting->turn != thread->counting->wanted_turn) {
+        pz_counting_rotate(thread);
+        pz_recording_admit(thread);
     }
-    *++thread->top = (struct pz_open_call){.key = key ? key : native_key(0), .zone = zone};
-    return thread->top->key;
+    return thread->registers_epoch ? push_by_register(thread, zone, key)
+                                   : push_generally(thread, zone, key);
 }
 
-PZ_INLINE uint64_t begin(uint32_t zone, uint64_t key, uint64_t context, bool has_context)
+PZ_INLINE pz_call begin(uint32_t zone, uint64_t key, uint64_t context, bool has_context)
 {
     uint64_t epoch = pz_load(&pz_epoch);
     if (!(epoch & PZ_EPOCH_RECORDING)) {
         if (has_context)
             pz_note_begun_unseen(zone);
-        return 0;
+        return (pz_call){0, zone};
     }
     struct pz_thread *thread = pz_this_thread;
-    int64_t now_ns;
-    uint64_t pushed;
+    struct pz_edge edge;
     if (pz_likely((!has_context || thread->context == context) &&
                   thread->top != thread->stack_last && !pz_load(&pz_zone_left_out[zone]))) {
         if (pz_likely(thread->fast_epoch == epoch &&
-                      pz_time_quickly(thread, &thread->enter, &now_ns)))
-            return push(thread, zone, key, now_ns, false);
-        if (thread->counting_epoch == epoch && (pushed = push_counting(thread, zone, key)))
-            return pushed;
+                      pz_edge_quickly(thread, &thread->enter, &edge)))
+            return push(thread, zone, key, edge, false);
+        if (thread->registers_epoch == epoch)
+            return push_by_register(thread, zone, key);
+        if (thread->counting_epoch == epoch)
+            return push_generally(thread, zone, key);
     }
     return begin_slowly(zone, key, context);
 }
 
+static PZ_NOINLINE bool ended_with_fault(struct pz_thread *thread)
+{
+    pz_edge_faulted(thread);
+    return true;
+}
+
+PZ_INLINE bool pop(struct pz_thread *thread, uint32_t zone, struct pz_edge edge)
+{
+    thread->top--;
+    if (!pz_store_edge(thread, edge, PZ_END, zone))
+        return ended_with_fault(thread);
+    return true;
+}
+
+static bool pop_at(struct pz_thread *thread, uint32_t zone, int64_t now_ns)
+{
+    if (now_ns)
+        return pop(thread, zone, pz_edge_at(thread, now_ns));
+    thread->top--;
+    return true;
+}
+
 static PZ_NOINLINE bool pop_counting(struct pz_thread *thread, uint32_t zone)
 {
-    int64_t now_ns = thread->registers && thread->cursor < thread->leave.limit
-                         ? pz_registers_leaving(thread, thread->registers)
-                         : pz_edge_leaving(thread, thread->top->counted);
-    thread->top--;
-    if (now_ns)
-        pz_put_edge(thread, PZ_END, zone, now_ns);
-    return true;
+    return pop_at(thread, zone,
+                  thread->top->counted ? pz_count_leaving(thread) : pz_time_leaving(thread));
+}
+
+static PZ_NOINLINE bool pop_after_attempt(struct pz_thread *thread, uint32_t zone,
+                                          struct pz_attempt attempt)
+{
+    return pop_at(thread, zone, pz_registers_finish(thread, attempt));
+}
+
+static PZ_NOINLINE bool pop_by_register(struct pz_thread *thread, uint32_t zone)
+{
+    struct pz_edge edge;
+    struct pz_attempt attempt;
+    return pz_registers_edge(thread, false, &edge, &attempt)
+               ? pop(thread, zone, edge)
+               : pop_after_attempt(thread, zone, attempt);
 }
 
 static void end_somehow(struct pz_ending ending)
@@ -170,15 +221,14 @@ PZ_INLINE bool end(uint32_t zone, uint64_t key, uint64_t context, bool has_conte
         return true;
     struct pz_thread *thread = pz_this_thread;
     struct pz_open_call *call = thread->top;
-    int64_t now_ns;
+    struct pz_edge edge;
     if (pz_likely((!has_context || thread->context == context) && call->key == key &&
                   call->zone == zone && call->id)) {
         if (pz_likely(thread->fast_epoch == epoch &&
-                      pz_time_quickly(thread, &thread->leave, &now_ns))) {
-            thread->top = call - 1;
-            pz_put_edge(thread, PZ_END, zone, now_ns);
-            return true;
-        }
+                      pz_edge_quickly(thread, &thread->leave, &edge)))
+            return pop(thread, zone, edge);
+        if (thread->registers_epoch == epoch)
+            return pop_by_register(thread, zone);
         if (thread->counting_epoch == epoch)
             return pop_counting(thread, zone);
     }
@@ -187,7 +237,7 @@ PZ_INLINE bool end(uint32_t zone, uint64_t key, uint64_t context, bool has_conte
 
 bool pz_private_begin(uint32_t zone, uint64_t key, uint64_t context)
 {
-    return begin(zone, key, context, true) != UNSETTLED;
+    return begin(zone, key, context, true).key_ != UNSETTLED;
 }
 
 bool pz_private_end(uint32_t zone, uint64_t key, uint64_t context)
@@ -244,7 +294,7 @@ pz_call pz_begin_at(const char *name, const char *file, uint32_t line)
     if (!(pz_load(&pz_epoch) & PZ_EPOCH_RECORDING) || !is_named(name, file, line))
         return (pz_call){0, 0};
     uint32_t zone = pz_private_zone(pz_text_of(name), file, line, PZ_ZONE_NATIVE);
-    return (pz_call){begin(zone, 0, NO_CONTEXT, false), zone};
+    return begin(zone, 0, NO_CONTEXT, false);
 }
 
 pz_call pz_begin(const char *name) { return pz_begin_at(name, "", 0); }
@@ -262,7 +312,7 @@ pz_call pz_begin_site(pz_site *site)
     uint32_t zone = pz_load(&site->zone_);
     if (pz_unlikely(!zone))
         return begin_new_site(site);
-    return (pz_call){begin(zone, 0, NO_CONTEXT, false), zone};
+    return begin(zone, 0, NO_CONTEXT, false);
 }
 
 void pz_end(pz_call call)

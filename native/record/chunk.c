@@ -102,7 +102,7 @@ static void flush(const struct pz_area *area)
 static bool give_up(struct pz_thread *thread)
 {
     thread->dropping = true;
-    thread->fast_epoch = thread->counting_epoch = 0;
+    pz_thread_admit(thread, 0);
     pz_warn_of_failure();
     return false;
 }

@@ -36,7 +36,9 @@ static bool native_measured;
 static void take_the_stage(struct stage *stage, struct pz_thread *real, uint64_t context)
 {
     struct pz_thread *copy = &stage->understudy;
+    pz_lock();
     *copy = *real;
+    pz_unlock();
     copy->stands_in_for = real;
     copy->retired = true;
     copy->context = context;
@@ -48,8 +50,7 @@ static void take_the_stage(struct stage *stage, struct pz_thread *real, uint64_t
     copy->area.words = copy->cursor = stage->block;
     copy->enter.limit = stage->block + PZ_BLOCK_WORDS - PZ_ENTER_WORDS;
     copy->leave.limit = stage->block + PZ_BLOCK_WORDS - PZ_EDGE_WORDS;
-    copy->fast_epoch = copy->counting ? 0 : copy->epoch;
-    copy->counting_epoch = copy->counting ? copy->epoch : 0;
+    pz_thread_admit(copy, copy->epoch);
     pz_this_thread = copy;
 }
 

@@ -45,6 +45,14 @@ void pz_put_group(struct pz_thread *thread, struct pz_group *group, bool read)
 PZ_INLINE void count_events(struct pz_thread *thread, int64_t now_ns, bool entering)
 {
     struct pz_counting *counting = thread->counting;
+    if (counting->follows_rings) {
+        const uint32_t *const *watched = thread->counters.watched;
+        uint64_t heads =
+            (uint64_t)pz_load(watched[PZ_RING_FAULTS]) << 32 | pz_load(watched[PZ_RING_SWITCHES]);
+        if (heads == counting->heads && !counting->meter.error)
+            return;
+        counting->heads = heads;
+    }
     if (pz_unlikely(!counting->direct)) {
         pz_counting_gather(counting, entering, true);
         pz_counting_put_pending(thread);
@@ -83,7 +91,9 @@ static PZ_NOINLINE int64_t enter_slowly(struct pz_thread *thread)
         return now_ns;
     /* What was counted while the thread was away came before the call. */
     pz_count_events(thread, now_ns, true);
-    return pz_time_quickly(thread, &thread->leave, &now_ns) ? now_ns : pz_checkpoint_entering(thread);
+    struct pz_edge edge;
+    return pz_edge_quickly(thread, &thread->leave, &edge) ? edge.now_ns
+                                                          : pz_checkpoint_entering(thread);
 }
 
 int64_t pz_count_entering(struct pz_thread *thread)
@@ -93,14 +103,16 @@ int64_t pz_count_entering(struct pz_thread *thread)
         return 0;
     count_events(thread, now_ns, true);
     /* With the wider allowance, which has room for the reading. */
-    return pz_time_quickly(thread, &thread->leave, &now_ns) ? now_ns : enter_slowly(thread);
+    struct pz_edge edge;
+    return pz_edge_quickly(thread, &thread->leave, &edge) ? edge.now_ns : enter_slowly(thread);
 }
 
 /* The checkpoint takes the time anew, so the reading's is taken off again. */
-static PZ_NOINLINE int64_t leave_slowly(struct pz_thread *thread, uint64_t ticks, uint32_t switches_head)
+static PZ_NOINLINE int64_t leave_slowly(struct pz_thread *thread, uint64_t ticks,
+                                        uint32_t switches_head)
 {
     const struct pz_clock *clock = &thread->clock;
-    uint64_t spent = pz_system_ticks() - clock->anchor.ticks - ticks;
+    uint64_t spent = pz_ticks_since_anchor(thread) - ticks;
     bool undisturbed = pz_load(thread->counters.watched[PZ_RING_SWITCHES]) == switches_head &&
                        spent < pz_clock_ticks_in(clock, LONGEST_READING_NS);
     int64_t spent_ns = undisturbed ? pz_clock_after(clock, spent) - clock->anchor.ns : 0;
@@ -114,7 +126,7 @@ int64_t pz_count_leaving(struct pz_thread *thread)
 {
     if (pz_unlikely(thread->cursor >= thread->leave.limit) && !pz_chunk_renew(thread))
         return 0;
-    uint64_t ticks = pz_system_ticks() - thread->clock.anchor.ticks;
+    uint64_t ticks = pz_ticks_since_anchor(thread);
     const struct pz_counters *counters = &thread->counters;
     uint32_t faults = pz_load(counters->watched[PZ_RING_FAULTS]);
     uint32_t switches = pz_load(counters->watched[PZ_RING_SWITCHES]);
@@ -123,7 +135,10 @@ int64_t pz_count_leaving(struct pz_thread *thread)
     pz_compiler_barrier();
     if (pz_unlikely(pz_load(counters->watched[PZ_RING_FAULTS]) != faults))
         disown_faults(thread, faults);
-    return pz_time_of_ticks(thread, &thread->leave, ticks, &now_ns) ? now_ns : leave_slowly(thread, ticks, switches);
+    struct pz_edge edge = {0};
+    return pz_edge_of_ticks(thread, &thread->leave, ticks, &edge)
+               ? edge.now_ns
+               : leave_slowly(thread, ticks, switches);
 }
 
 int64_t pz_edge_entering(struct pz_thread *thread, bool counted)

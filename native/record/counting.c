@@ -40,6 +40,21 @@ void pz_counting_put_pending(struct pz_thread *thread)
     thread->counting->has_pending = false;
 }
 
+static bool follows_rings(const struct pz_thread *thread, const struct pz_plan *plan)
+{
+    bool all = thread->sources[PZ_PAGE_FAULTS] == PZ_SOURCE_PERF_RING;
+    for (size_t at = 0; at < plan->events.count; at++) {
+        const struct pz_event *event = &plan->events.items[at];
+        enum pz_source source = thread->sources[plan->options.first_slot + at];
+        bool is_fault = pz_event_is_software(event, PERF_COUNT_SW_PAGE_FAULTS_MIN) ||
+                        pz_event_is_software(event, PERF_COUNT_SW_PAGE_FAULTS_MAJ);
+        all &= source == PZ_SOURCE_MISSING || source == PZ_SOURCE_DUMMY ||
+               (is_fault && event->modes == PZ_MODE_USER) ||
+               pz_event_is_software(event, PERF_COUNT_SW_CPU_MIGRATIONS);
+    }
+    return all;
+}
+
 static void open_turn(struct pz_thread *thread, struct pz_counting *counting)
 {
     const struct pz_plan *plan = &pz_recorded.plan;
@@ -64,6 +79,7 @@ static void open_turn(struct pz_thread *thread, struct pz_counting *counting)
         counting->pending = pending;
     }
 
+    counting->follows_rings = !whole && follows_rings(thread, plan);
     counting->uses_registers = false;
     counting->direct = !whole && !meter->loose_count && meter->groups < meter->groups_end;
     for (const struct pz_group *group = meter->groups; group < meter->groups_end; group++) {

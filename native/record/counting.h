@@ -9,12 +9,15 @@ struct pz_counting {
     struct pz_meter meter;
     bool direct; /* its meter is only groups, whose counts can go straight into the block */
     bool uses_registers;
+    bool follows_rings; /* none of its events can happen without a page fault or a switch */
+    uint64_t heads;     /* of those two rings, at the latest reading */
     bool stalled;
     bool has_pending;
     bool sampling;
     int turn, wanted_turn;
     uint64_t random, threshold;
     int explained_error;
+    int64_t retried_after_ns;
     struct pz_counts_so_far pending; /* read, but not yet written */
     struct pz_others others;
 };
@@ -27,6 +30,14 @@ PZ_INLINE bool pz_counting_draw(struct pz_counting *counting)
         return true;
     counting->random = counting->random * 6364136223846793005u + 1442695040888963407u;
     return counting->random < counting->threshold;
+}
+
+/* True once after each edge. */
+static inline bool pz_counting_may_retry(struct pz_counting *counting, int64_t last_edge_ns)
+{
+    bool first = counting->retried_after_ns != last_edge_ns;
+    counting->retried_after_ns = last_edge_ns;
+    return first;
 }
 
 /* Reads the events into `pending`; unless `keep`, only the other threads' are added. */

@@ -120,9 +120,8 @@ void pz_recording_admit(struct pz_thread *thread)
     bool plain = thread->epoch & PZ_EPOCH_RECORDING && !(thread->epoch & PZ_EPOCH_DISABLED) &&
                  !thread->dropping && !thread->warming;
     const struct pz_counting *counting = thread->counting;
-    thread->fast_epoch = plain && !counting ? thread->epoch : 0;
-    thread->counting_epoch =
-        plain && counting && counting->turn == counting->wanted_turn ? thread->epoch : 0;
+    bool in_turn = !counting || counting->turn == counting->wanted_turn;
+    pz_thread_admit(thread, plain && in_turn ? thread->epoch : 0);
 }
 
 static bool catch_up(struct pz_thread *thread)

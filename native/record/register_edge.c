@@ -1,29 +1,30 @@
 #include "record/register_edge.h"
 
-bool pz_registers_prepare(struct pz_thread *thread, uint32_t faults_head)
+bool pz_registers_prepare(struct pz_thread *thread, struct pz_attempt attempt)
 {
-    pz_check_own_faults(thread, faults_head);
+    pz_check_own_faults(thread, attempt.faults_head);
     int64_t now_ns = pz_checkpoint_entering(thread);
     if (now_ns)
         pz_count_events(thread, now_ns, true);
-    return now_ns && thread->counting->meter.groups->by_register;
+    return now_ns && thread->registers->by_register;
 }
 
-int64_t pz_registers_finish(struct pz_thread *thread, uint32_t faults_head, enum pz_registers_state state)
+int64_t pz_registers_finish(struct pz_thread *thread, struct pz_attempt attempt)
 {
-    struct pz_group *group = thread->counting->meter.groups;
-    pz_check_own_faults(thread, faults_head);
-    if (state == PZ_UNREADABLE)
+    struct pz_group *group = thread->registers;
+    pz_check_own_faults(thread, attempt.faults_head);
+    if (attempt.registers == PZ_UNREADABLE)
         return pz_count_leaving(thread);
     int64_t now_ns = pz_checkpoint_leaving(thread);
     if (!now_ns)
         return 0;
 
-    faults_head = pz_load(thread->counters.watched[PZ_RING_FAULTS]);
+    uint32_t faults_head = pz_load(thread->counters.watched[PZ_RING_FAULTS]);
     for (struct pz_member *member = group->members; member < group->end; member++)
         member->increase = 0;
-    if (state == PZ_STEADY)
-        thread->cursor = pz_put_count(thread->cursor, group->time_slot, pz_group_run_until(group, now_ns));
+    if (attempt.registers == PZ_STEADY)
+        thread->cursor =
+            pz_put_count(thread->cursor, group->time_slot, pz_group_run_until(group, now_ns));
     else
         pz_put_group(thread, group, pz_group_read_changed(group, now_ns, false, true));
     pz_check_own_faults(thread, faults_head);

@@ -9,64 +9,64 @@
 
 #include "record/counted_edge.h"
 
-enum pz_registers_state { PZ_STEADY, PZ_RESCHEDULED, PZ_UNREADABLE };
+/* How far a quick edge got, for the function that has to put things right. Each field
+ * travels in a register of its own. */
+struct pz_attempt {
+    _Alignas(8) uint32_t faults_head; /* before anything was stored */
+    _Alignas(8) enum { PZ_STEADY, PZ_RESCHEDULED, PZ_UNREADABLE } registers;
+};
 
-/* Each sets things right after the inline part. The first returns false if it cannot. */
-bool pz_registers_prepare(struct pz_thread *thread, uint32_t faults_head);
-int64_t pz_registers_finish(struct pz_thread *thread, uint32_t faults_head, enum pz_registers_state);
+/* After an entering edge has failed: whether another attempt may succeed. */
+bool pz_registers_prepare(struct pz_thread *thread, struct pz_attempt attempt);
 
-PZ_INLINE enum pz_registers_state pz_put_registers(struct pz_thread *thread, struct pz_group *group)
+/* After a leaving edge has: its time, or 0 if it cannot be written. */
+int64_t pz_registers_finish(struct pz_thread *thread, struct pz_attempt attempt);
+
+PZ_INLINE bool pz_put_registers(const struct pz_group *group, struct pz_edge *edge,
+                                struct pz_attempt *attempt)
 {
-    uint64_t *cursor = thread->cursor;
     struct pz_member *member = group->members, *end = group->end;
-    uint32_t changed = 0;
+    uint32_t locks = 0;
     pz_settle_pipeline();
     do {
         uint64_t increase;
-        if (pz_unlikely(!pz_member_read(member, &increase, &changed))) {
-            thread->cursor = cursor;
-            return PZ_UNREADABLE;
+        if (pz_unlikely(!pz_member_read(member, &increase, &locks))) {
+            attempt->registers = PZ_UNREADABLE;
+            return false;
         }
         member->total += increase;
-        cursor = pz_put_small_count(cursor, member->slot, increase);
+        pz_store(edge->cursor++, pz_counter(member->counter_head, increase));
     } while (++member < end);
-    thread->cursor = cursor;
     pz_compiler_barrier();
-    return changed ? PZ_RESCHEDULED : PZ_STEADY;
-}
-
-PZ_INLINE void pz_put_steady_time(struct pz_thread *thread, struct pz_group *group, int64_t now_ns)
-{
-    thread->cursor = pz_put_small_count(thread->cursor, group->time_slot, pz_group_run_until(group, now_ns));
-}
-
-/* 0 if the edge has to be taken the long way. */
-PZ_INLINE int64_t pz_registers_entering(struct pz_thread *thread, struct pz_group *group)
-{
-    for (bool prepared = false;; prepared = true) {
-        uint32_t faults_head = pz_load(thread->counters.watched[PZ_RING_FAULTS]);
-        int64_t now_ns;
-        if (pz_likely(thread->cursor < thread->enter.limit && pz_put_registers(thread, group) == PZ_STEADY &&
-                      pz_time_quickly(thread, &thread->enter, &now_ns))) {
-            pz_put_steady_time(thread, group, now_ns);
-            return now_ns;
-        }
-        if (!pz_registers_prepare(thread, faults_head) || prepared)
-            return 0;
+    if (pz_unlikely(locks != group->locks)) {
+        attempt->registers = PZ_RESCHEDULED;
+        return false;
     }
+    attempt->registers = PZ_STEADY;
+    return true;
 }
 
-/* The block must have room. */
-PZ_INLINE int64_t pz_registers_leaving(struct pz_thread *thread, struct pz_group *group)
+/* Writes the counts and fills in the edge, or else returns false with the thread's cursor at the
+ * end of what it wrote. */
+PZ_INLINE bool pz_registers_edge(struct pz_thread *thread, bool entering, struct pz_edge *edge,
+                                 struct pz_attempt *attempt)
 {
-    uint32_t faults_head = pz_load(thread->counters.watched[PZ_RING_FAULTS]);
-    uint64_t ticks = pz_system_ticks() - thread->clock.anchor.ticks;
-    enum pz_registers_state state = pz_put_registers(thread, group);
-    int64_t now_ns;
-    if (pz_unlikely(state != PZ_STEADY || !pz_time_of_ticks(thread, &thread->leave, ticks, &now_ns)))
-        return pz_registers_finish(thread, faults_head, state);
-    pz_put_steady_time(thread, group, now_ns);
-    return now_ns;
+    const struct pz_allowance *allowance = entering ? &thread->enter : &thread->leave;
+    struct pz_group *group = thread->registers;
+    attempt->faults_head = pz_load(thread->counters.watched[PZ_RING_FAULTS]);
+    attempt->registers = PZ_UNREADABLE;
+    if (pz_unlikely((edge->cursor = thread->cursor) >= allowance->limit))
+        return false;
+    uint64_t ticks = entering ? 0 : pz_ticks_since_anchor(thread);
+    if (!pz_put_registers(group, edge, attempt) ||
+        !pz_edge_of_ticks(thread, allowance, entering ? pz_ticks_since_anchor(thread) : ticks,
+                          edge)) {
+        thread->cursor = edge->cursor;
+        return false;
+    }
+    pz_store(edge->cursor++,
+             pz_counter(group->running_head, pz_group_run_until(group, edge->now_ns)));
+    return true;
 }
 
 #endif

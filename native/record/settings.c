@@ -85,7 +85,7 @@ static bool parse_counts(struct pz_settings *settings, const char *const *text,
     uint64_t pass = 0;
     settings->counter_sample = 1;
     settings->group_size = 0;
-    bool parsed = parse_count(text[PZ_OPTION_COUNTER_SAMPLE], "the N of counters on 1 call in N",
+    bool parsed = parse_count(text[PZ_OPTION_COUNTER_SAMPLE], "the counter sample",
                               &settings->counter_sample, error) &&
                   parse_count(text[PZ_OPTION_GROUP_SIZE], "the size of a group",
                               &settings->group_size, error) &&

@@ -44,7 +44,8 @@ struct pz_thread {
     struct pz_counters counters;
     struct pz_counting *counting; /* NULL with no named events to read */
     struct pz_group *registers;   /* its one group, if register_edge.h can read that */
-    uint64_t counting_epoch;      /* with those, this takes the place of fast_epoch */
+    uint64_t registers_epoch;     /* as fast_epoch, for that way */
+    uint64_t counting_epoch;      /* and for any other */
 
     uint64_t epoch;
     uint64_t recording; /* which of the process's recordings the rest belongs to, or 0 */
@@ -81,6 +82,14 @@ struct pz_thread {
 /* Never NULL: a thread that has not used the recorder has a placeholder that records nothing. */
 extern PZ_HIDDEN _Thread_local struct pz_thread *pz_this_thread;
 
+/* Lets its edges take the quickest way that its events allow in that epoch; with 0, in none. */
+static inline void pz_thread_admit(struct pz_thread *thread, uint64_t epoch)
+{
+    thread->fast_epoch = thread->counting ? 0 : epoch;
+    thread->registers_epoch = thread->registers ? epoch : 0;
+    thread->counting_epoch = thread->counting ? epoch : 0;
+}
+
 static inline void pz_thread_end_rehearsal(void)
 {
     if (pz_this_thread->stands_in_for)
@@ -97,21 +106,15 @@ PZ_INLINE void pz_put(struct pz_thread *thread, uint64_t word)
     thread->cursor = cursor + 1;
 }
 
-/* Returns the new cursor. An increase of 0 is left out, by the same instructions as any other. */
-PZ_INLINE uint64_t *pz_put_small_count(uint64_t *cursor, uint32_t slot, uint64_t increase)
-{
-    uint64_t word = pz_wide(PZ_COUNTER, slot | increase << 8), wanted = increase != 0;
-    pz_store(cursor, word & -wanted);
-    return cursor + wanted;
-}
-
-/* One too large for its record, after a day or so with no edge, becomes a gap. */
+/* Returns the new cursor. An increase of 0 is left out, by the same instructions as any other. One
+ * too large for its record, after a day or so with no edge, becomes a gap. */
 PZ_INLINE uint64_t *pz_put_count(uint64_t *cursor, uint32_t slot, uint64_t increase)
 {
-    if (pz_likely(!(increase >> PZ_INCREASE_BITS)))
-        return pz_put_small_count(cursor, slot, increase);
-    pz_store(cursor, pz_short(PZ_GAP, slot, 0));
-    return cursor + 1;
+    uint64_t word = pz_counter(pz_counter_head(slot), increase), wanted = increase != 0;
+    if (pz_unlikely(increase >> PZ_INCREASE_BITS))
+        word = pz_short(PZ_GAP, slot, 0);
+    pz_release(cursor, word & -wanted);
+    return cursor + wanted;
 }
 
 /* Blocks start out zeroed, which pads the last word. */

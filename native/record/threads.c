@@ -60,7 +60,8 @@ static void leave_recording(struct pz_thread *thread, bool forked)
     pz_counters_close(&thread->counters, forked);
     pz_area_release(&thread->area);
     thread->cursor = thread->enter.limit = thread->leave.limit = NULL;
-    thread->recording = thread->epoch = thread->fast_epoch = thread->counting_epoch = 0;
+    thread->recording = thread->epoch = 0;
+    pz_thread_admit(thread, 0);
     thread->retired = thread->dropping = false;
 }
 

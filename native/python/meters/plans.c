@@ -47,7 +47,7 @@ static PyObject *event_object(const struct pz_plan *plan, size_t number)
     uint32_t time_slot = pz_time_slot_of(plan, number);
     /* clang-format off */
     return Py_BuildValue("{sNsNsNsNsNsNsisi}",
-        "label", PyUnicode_DecodeFSDefault(event->label),
+        "label", PyUnicode_DecodeUTF8(event->label, (Py_ssize_t)strlen(event->label), "surrogateescape"),
         "name", PyUnicode_DecodeFSDefault(event->name),
         "problem", PyUnicode_DecodeFSDefault(event->problem),
         "encodings", encodings,

@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, TypeAlias
+from urllib.parse import quote
 
 from perfzone import _meters
 
@@ -33,8 +34,7 @@ def labelled(label: str, event: str) -> str:
         raise TypeError(f"a label and its event are strings, not {label!r} and {event!r}")
     if re.search(r"[,\s]", re.sub(r"/[^/]*/", "", event.strip())):
         raise ValueError(f"the label {label!r} takes one event, not {event!r}")
-    escaped = re.sub(r"[\0-\x20%=/:,]", lambda letter: f"%{ord(letter[0]):02X}", label)
-    return f"{escaped}={event.strip()}"
+    return f"{quote(label, safe='', errors='surrogateescape')}={event.strip()}"
 
 
 def or_default(events: Events) -> str:

@@ -1,0 +1,119 @@
+"""What a zone costs with counters, beside the system calls that it needs, PAPI and scope-profiler.
+
+The cases take turns, each with only its own events open. A figure is the best batch.
+"""
+
+import contextlib
+import ctypes
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from time import perf_counter_ns
+
+from scope_profiler import ProfileManager
+
+import perfzone as pz
+
+HERE, PACKAGE = Path(__file__).parent, Path(pz.__file__).parent
+BUILD = HERE.parent / "build"
+FOUR = "cpu-clock,minor-faults,major-faults,alignment-faults"
+ROUNDS, BATCHES = 30, 5
+CALLS = 4000  # which fill several blocks of the file
+
+Loop = Callable[[int], object]
+
+
+def build() -> ctypes.CDLL:
+    BUILD.mkdir(exist_ok=True)
+    library = BUILD / "counter_loops.so"
+    command = ["cc", "-O2", "-shared", "-fPIC", HERE / "counter_loops.c", "-o", library]
+    command += [f"-I{PACKAGE}/include", f"-L{PACKAGE}/lib", "-lperfzone"]
+    if subprocess.run([*command, "-DWITH_PAPI", "-lpapi"], capture_output=True).returncode:
+        subprocess.run(command, check=True)
+    return ctypes.CDLL(str(library))
+
+
+def python_zones(calls: int) -> None:
+    for _ in range(calls):
+        with pz.zone("x"):
+            pass
+
+
+def profile_regions(calls: int) -> None:
+    for _ in range(calls):
+        with ProfileManager.profile_region("x"):
+            pass
+
+
+@contextlib.contextmanager
+def recording(events: str) -> Iterator[None]:
+    with tempfile.TemporaryDirectory(dir=BUILD) as directory:
+        with pz.record(directory, events=events, gc=False, strict=True) as recorded:
+            yield
+        (zone,) = recorded.report().as_dict()["flat"]
+        if {counter["status"] for counter in zone["counters"].values()} != {"exact"}:
+            sys.exit(f"the zones were not all counted:\n{recorded.report()}")
+
+
+@contextlib.contextmanager
+def opened(native: ctypes.CDLL, what: str) -> Iterator[None]:
+    if native[f"open_{what}"]():
+        sys.exit(f"{what} cannot open its events")
+    yield
+    native[f"close_{what}"]()
+
+
+def main() -> int:
+    native = build()
+    ProfileManager.setup(
+        deactivate_file_output=True, perf_events=["task-clock", "page-faults", "context-switches"]
+    )
+    times: dict[str, list[float]] = defaultdict(list)
+
+    def measure(label: str, loop: Loop, calls: int = CALLS) -> None:
+        for _ in range(BATCHES):
+            start = perf_counter_ns()
+            if loop(calls):
+                sys.exit(f"{label} failed")
+            times[label].append((perf_counter_ns() - start) / calls)
+
+    for _ in range(ROUNDS):
+        with opened(native, "bare"):
+            measure("two bare grouped reads", native.bare_reads)
+            measure("the same in assembly", native.inline_reads)
+        with recording(FOUR):
+            measure("PZ_ZONE, four by read()", native.zones)
+            measure("pz.zone, four by read()", python_zones)
+        if hasattr(native, "open_papi"):
+            with opened(native, "papi"):
+                measure("two PAPI_read, four", native.papi_reads)
+        with recording("sched,minor-faults,major-faults"):
+            measure("pz.zone, sched and faults", python_zones, 10_000)
+        with recording(""):
+            measure("pz.zone, default three", python_zones, 10_000)
+        measure("scope-profiler, those three", profile_regions, 20)
+
+    best = {label: min(batches) for label, batches in times.items()}
+    for label, ns in best.items():
+        print(f"{label:30}{ns:12,.0f} ns")
+    targets = [("pz.zone, default three", "scope-profiler, those three", 0.001)]
+    for zone in ("PZ_ZONE, four by read()", "pz.zone, four by read()"):
+        targets += [(zone, "two bare grouped reads", 1.1), (zone, "two PAPI_read, four", 1)]
+    missed = False
+    for label, other, most in targets:
+        if other not in best:
+            print(f"{label} / {other}: not measured; install libpapi-dev")
+            continue
+        ratio = best[label] / best[other]
+        missed |= ratio > most
+        print(
+            f"{label} / {other}: {ratio:.3g}, target {most} {'MISSED' if ratio > most else 'met'}"
+        )
+    return missed
+
+
+if __name__ == "__main__":
+    sys.exit(main())

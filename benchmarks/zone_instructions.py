@@ -1,0 +1,42 @@
+"""The instructions that a C zone with two hardware counters adds, on the emulated arm64 machine.
+
+They include its checkpoints. The recorder's stalls, as it copies a block, are in nobody's counts.
+"""
+
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import perfzone as pz
+
+ROOT = Path(__file__).parents[1]
+CALLS, TARGET = 1000, 350
+GUEST = "sysctl -q kernel.perf_user_access=1; PERFZONE_OUTPUT=out/rec PERFZONE_EVENTS=ipc ./zones"
+
+
+def main() -> int:
+    with tempfile.TemporaryDirectory() as task:
+        package = shutil.copytree(ROOT / "build/arm64/perfzone", f"{task}/perfzone")
+        source = Path(__file__).with_suffix(".c")
+        library = [f"-L{package}/lib", "-Wl,-rpath,$ORIGIN/perfzone/lib", "-lperfzone"]
+        compiler = ["aarch64-linux-gnu-gcc", "-O2", f"-I{package}/include"]
+        subprocess.run([*compiler, source, *library, "-o", f"{task}/zones"], check=True)
+        subprocess.run([ROOT / "tools/arm-pmu-vm", "--python", task, GUEST], check=True)
+        recording = pz.load(f"{task}/out/rec")
+        zones, loop = (
+            statistics.median(recording.calls(name)["instructions"].to_pylist())
+            for name in ("zones", "loop")
+        )
+    added = (zones - loop) / CALLS
+    verdict = "MISSED" if added > TARGET else "met"
+    print(
+        f"PZ_ZONE, two counters in registers: {added:.1f} instructions, target {TARGET} {verdict}"
+    )
+    return added > TARGET
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,81 @@
+"""Users and machines other than the one that runs the tests."""
+
+import os
+import platform
+from pathlib import Path
+
+import pytest
+from helpers import ROOT, run
+
+PERF_EVENT_OPEN = {"x86_64": 298, "aarch64": 241}[platform.machine()]
+
+
+def refusing_perf(error):
+    """Source that has seccomp answer perf_event_open with this errno from then on."""
+    return f"""
+        import ctypes, struct
+        refuse, allow = (6, 0, 0, 0x50000 + {error}), (6, 0, 0, 0x7FFF0000)
+        rules = [(0x20, 0, 0, 0), (0x15, 0, 1, {PERF_EVENT_OPEN}), refuse, allow]
+        code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *rule) for rule in rules))
+        libc = ctypes.CDLL(None)
+        assert libc.prctl(38, 1, 0, 0, 0) == 0  # no new privileges
+        assert libc.prctl(22, 2, struct.pack("HP", len(rules), ctypes.addressof(code)), 0, 0) == 0
+    """
+
+
+# Source that makes the program that user.
+USERS = {"this user": "", "perf refused": refusing_perf(1)}
+UNPRIVILEGED = ""
+if os.geteuid() == 0:
+    UNPRIVILEGED = USERS["unprivileged"] = """
+        import ctypes, perfzone._record, perfzone.counting.bench  # while their files can be read
+        os.setgroups([]), os.setgid(65534), os.setuid(65534)
+        ctypes.CDLL(None).prctl(4, 1, 0, 0, 0)  # its own threads may inspect it again
+    """
+
+ONE_PMU = {"cpu": 4}
+HYBRID = {"cpu_core": 4, "cpu_atom": 10}
+_FORMATS = {"event": "config:0-7,32-35", "umask": "config:8-15", "edge": "config:18"}
+_FORMATS |= {"inv": "config:23", "cmask": "config:24-31", "ldlat": "config1:0-15"}
+
+
+def describe_pmus(root, pmus):
+    """Writes what sysfs would hold."""
+    for name, number in pmus.items():
+        files = {
+            "type": number,
+            **({} if name == "cpu" else {"cpus": "0-1"}),
+            **{f"format/{term}": bits for term, bits in _FORMATS.items()},
+            "events/mem-loads": "event=0xcd,umask=0x1,ldlat=3",
+        }
+        for file, text in files.items():
+            path = Path(root, "sys/bus/event_source/devices", name, file)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(f"{text}\n")
+
+
+def scripted(pmus=ONE_PMU, **script):
+    """The environment of a program that is to run on tests/scripted_pmu.c."""
+    if platform.machine() != "x86_64":
+        pytest.skip("the scripted PMU stands in for x86's rdpmc")
+    root, library = Path("machine").absolute(), Path("scripted.so").absolute()
+    if not library.exists():
+        flags = ["-O1", "-Wall", "-Wextra", "-Werror", "-D_GNU_SOURCE", "-shared", "-fPIC"]
+        run(["cc", *flags, ROOT / "tests/scripted_pmu.c", "-o", library], env={"LD_PRELOAD": ""})
+    describe_pmus(root, pmus)
+    (root / "proc/sys/kernel").mkdir(parents=True, exist_ok=True)
+    (root / "proc/sys/kernel/perf_event_paranoid").write_text(f"{script.get('paranoid', 2)}\n")
+    return {
+        "LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} {library}".strip(),
+        "SCRIPT_ROOT": str(root),
+        **{f"SCRIPT_{name.upper()}": str(value) for name, value in script.items()},
+    }
+
+
+# Source that gives such a program `pmu`, and `work(ns)`.
+CONTROLS = """
+import ctypes
+pmu = ctypes.CDLL(None)
+work = pmu.pmu_work
+work.argtypes = [ctypes.c_uint64]
+"""

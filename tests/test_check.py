@@ -1,0 +1,126 @@
+"""perfzone check, on recordings whose every figure is known."""
+
+import handmade
+import pytest
+from helpers import MS, error_line, perfzone
+from watched import poke, watch
+
+import perfzone as pz
+from perfzone.analysis.check import judge
+from perfzone.analysis.rules import parse_rule
+from perfzone.recording.calls import read_calls
+
+
+def outcomes(rec, *rules):
+    profile = rec.report()._profile
+    parsed = list(map(parse_rule, rules))
+    return [judge(rule, profile, read_calls(rec._source, rule.zone)).outcome for rule in parsed]
+
+
+@pytest.fixture
+def hundred():
+    """Calls of 1 to 100 ms. The last three fault 1, 2 and 3 times."""
+    file = handmade.File()
+    thread = file.thread()
+    for number in range(1, 101):
+        thread.begin("app:parse", number * 1000 * MS)
+        thread.count(1, max(number - 97, 0))
+        thread.end(number * 1001 * MS)
+    return file.load()
+
+
+@pytest.mark.parametrize(
+    ("holds", "breaks"),
+    [
+        ("page-faults <= 3", "page-faults < 3"),
+        ("Page-Faults>=0", "page-faults == 0"),
+        ("duration >= 1ms", "duration > 1000us"),
+        ("self <= 0.1s", "active <= 99,999,999ns"),
+        ("p99 == 99ms", "p99 < 99ms"),
+        ("p99.5 == 100ms", "median > 50ms"),
+        ("min == 1ms", "max < 100ms"),
+        ("mean == 50.5ms", "total > 5.05s"),
+        ("calls == 100", "errors > 0"),
+        ("p98(page-faults) == 1", "total(page-faults) < 6"),
+        ("mean(page-faults) == 6%", "max(page-faults) >= 1k"),
+    ],
+)
+def test_rules(hundred, holds, breaks):
+    assert outcomes(hundred, f"app:parse: {holds}", f"app:parse: {breaks}") == ["pass", "fail"]
+
+
+def test_the_offending_calls_are_listed_worst_first(hundred):
+    result = perfzone(
+        "check", "handmade", "app:parse: page-faults <= 0", "app:parse: p50 < 1s", status=1
+    )
+    lines = [line.split() for line in result.stdout.splitlines()]
+    assert [line[0] for line in lines] == ["FAILED", "3", "3", "2", "1", "ok", "p50"]
+    assert lines[2][:5] == ["3", "at", "100s,", "for", "100ms,"]
+    perfzone("check", "handmade", "app:parse: page-faults <= 3")
+
+
+@pytest.mark.parametrize(
+    ("rule", "words"),
+    [
+        ("app:prase: calls == 0", "did you mean 'app:parse'"),
+        ("app:parse: cycles < 1", "'cycles' was not recorded"),
+    ],
+)
+def test_a_missing_zone_or_counter_exits_3(hundred, rule, words):
+    assert words in perfzone("check", "handmade", rule, "app:parse: calls > 0", status=3).stdout
+    perfzone("check", "handmade", rule, "app:parse: calls < 1", status=1)
+
+
+@pytest.mark.parametrize(
+    ("rule", "words"),
+    [
+        ("p99 < 2ms", "names no zone"),
+        ("x: p99 = 2ms", "is not a rule"),
+        ("x: p99 != 2ms", "is not a rule"),
+        ("x: p99 < 2", "needs a unit"),
+        ("x: p99 < 2 weeks", "unknown unit"),
+        ("app:parse: page-faults < 2ms", "is not one"),
+    ],
+)
+def test_a_bad_rule_is_bad_usage(hundred, rule, words):
+    assert words in error_line(perfzone("check", "handmade", rule, status=2))
+
+
+def test_calls_that_were_not_counted_never_pass_unseen():
+    with pz.record(events={"pokes": watch()}, counter_sample=2) as rec:
+        for size in range(400):
+            with pz.zone("z", size=size):
+                poke(1)
+    rules = [
+        "z: pokes == 1",
+        "z: pokes == 0",
+        "z: p10(pokes) <= 1",
+        "z: p90(pokes) <= 1",
+        "z: tag.size < 400",
+    ]
+    assert outcomes(rec, *rules) == ["unknown", "fail", "pass", "unknown", "pass"]
+
+
+def test_totals_settle_what_they_can_past_the_size_limit():
+    with pz.record(events={"once": watch(), "never": watch(1)}, max_size="1M") as rec:
+        for step in range(150_000):
+            with pz.zone("z"):
+                poke(step == 5000)
+    rules = [
+        "never == 0",
+        "once <= 0",
+        "once <= 1",
+        "duration < 100s",
+        "p50 < 1ms",
+        "p90 < 1ms",
+        "calls == 150k",
+    ]
+    assert outcomes(rec, *(f"z: {rule}" for rule in rules)) == [
+        "pass",
+        "fail",
+        "pass",
+        "pass",
+        "pass",
+        "unknown",
+        "pass",
+    ]
