@@ -257,7 +257,7 @@ def test_c_uses_the_same_resolver():
     "data",
     [
         b'"a, b",minor-faults\n\xc3\xa9,cpu/event=1,umask=2/\n',
-        b'\xef\xbb\xbfLabel,Event\r\n"a, b",minor-faults\r\n,\r\n\xc3\xa9,"cpu/event=1,umask=2/"\r\n',
+        '\ufeffLabel,Event\r\n"a, b",minor-faults\r\n,\r\né,"cpu/event=1,umask=2/"\r\n'.encode(),
         b"sep=;\nMy events;\n\nEvent;Label\nminor-faults;a, b\ncpu/event=1,umask=2/;\xc3\xa9",
         "a, b\tminor-faults\né\tcpu/event=1,umask=2/\n".encode("utf-16"),
         b'key,value,type\n"a, b", minor-faults ,String\n\xc3\xa9,"cpu/event=1,umask=2/",String\n',
