@@ -112,7 +112,7 @@ def test_totals_settle_what_they_can_past_the_size_limit():
         "once <= 1",
         "duration < 100s",
         "p50 < 1ms",
-        "p90 < 1ms",
+        "p90(once) == 0",
         "calls == 150k",
     ]
     assert outcomes(rec, *(f"z: {rule}" for rule in rules)) == [
