@@ -28,6 +28,8 @@ TEST_CHOICE := $(if $(SANITIZE),-m 'not unsanitized')
 demo: install
 	rm -rf build/demo.pz
 	$(BIN)/perfzone run -o build/demo.pz examples/stdlib.py
+	@echo
+	$(BIN)/perfzone explain --brief build/demo.pz compile
 
 test: install $(VENV)/has-test
 	$(TEST_ENV) $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 $(TEST_CHOICE) $(PYTEST_ARGS)

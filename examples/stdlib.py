@@ -27,13 +27,14 @@ def find_sources(root: Path) -> list[Path]:
     return sorted(paths)
 
 
-def build(path: Path) -> None:
+def build(root: Path, path: Path) -> None:
     size = path.stat().st_size
-    with pz.zone("file", path=str(path), bytes=size):
+    with pz.zone("file", path=str(path.relative_to(root)), bytes=size):
         with pz.zone("read", bytes=size):
             source = path.read_bytes()
         with pz.zone("tokenize", bytes=size):
-            pz.count("tokens", sum(1 for _ in tokenize.tokenize(io.BytesIO(source).readline)))
+            tokens = sum(1 for _ in tokenize.tokenize(io.BytesIO(source).readline))
+        pz.count("tokens", tokens)
         with pz.zone("parse", bytes=size):
             tree = ast.parse(source, path)
         with pz.zone("compile", bytes=size):
@@ -46,7 +47,7 @@ def main() -> None:
     paths = find_sources(root)
     for path in paths:
         try:
-            build(path)
+            build(root, path)
         except (SyntaxError, tokenize.TokenError) as error:
             print(f"{path}: {error}", file=sys.stderr)
     print(f"Compiled {len(paths)} files")

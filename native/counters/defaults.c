@@ -67,6 +67,7 @@ int pz_counters_open(struct pz_counters *counters, bool wanted)
     if (counters->cpu_ns > 0 && source != PZ_SOURCE_MISSING)
         counters->sources[PZ_TASK_CLOCK] = PZ_SOURCE_THREAD_CLOCK;
     pz_counters_account(counters, pz_counters_read(counters));
+    pz_counters_preempted_ns(counters, 0);
     return error;
 }
 
@@ -151,4 +152,23 @@ int64_t pz_counters_off_cpu_ns(struct pz_counters *counters, int64_t now_ns,
     if (switched)
         return pz_max(0, pz_min(lost_ns, gap_ns));
     return lost_ns > CLOCK_NOISE_NS && lost_ns <= gap_ns ? lost_ns : 0;
+}
+
+/* getrusage gives no times, so there the switches' numbers stand in for them. */
+int64_t pz_counters_preempted_ns(struct pz_counters *counters, int64_t off_cpu_ns)
+{
+    struct pz_share before = counters->switches, share = {0, 0};
+    struct rusage usage;
+    if (counters->heads[PZ_RING_SWITCHES]) {
+        counters->switches.whole = counters->accounted.totals[PZ_RING_SWITCHES];
+        share = pz_ring_preemption(counters->heads[PZ_RING_SWITCHES], before.whole,
+                                   counters->switches.whole);
+    } else if (pz_system_thread_usage(&usage)) {
+        counters->switches = (struct pz_share){(uint64_t)usage.ru_nivcsw,
+                                               (uint64_t)(usage.ru_nivcsw + usage.ru_nvcsw)};
+        share = (struct pz_share){counters->switches.part - before.part,
+                                  counters->switches.whole - before.whole};
+    }
+    /* With no switch, a hypervisor or an interrupt took the time. */
+    return share.whole ? (int64_t)((__uint128_t)off_cpu_ns * share.part / share.whole) : off_cpu_ns;
 }

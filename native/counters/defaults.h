@@ -30,8 +30,9 @@ struct pz_counters {
     const uint64_t *heads[PZ_RING_KINDS];
     struct pz_reading accounted; /* what has been recorded, or set aside as the recorder's own */
 
-    int64_t cpu_ns;         /* the thread's CPU clock, when last read */
-    int64_t cpu_read_at_ns; /* and the time of that reading */
+    int64_t cpu_ns;           /* the thread's CPU clock, when last read */
+    int64_t cpu_read_at_ns;   /* and the time of that reading */
+    struct pz_share switches; /* at that reading: the involuntary ones, or the ring's head */
 };
 
 /* Opens the cheapest source that works. With `wanted` false it watches only the CPU number.
@@ -58,6 +59,9 @@ void pz_counters_disown(struct pz_counters *counters, struct pz_reading pending)
 /* Reads the CPU clock and returns how long the thread was off the CPU since `previous_edge_ns`. */
 int64_t pz_counters_off_cpu_ns(struct pz_counters *counters, int64_t now_ns,
                                int64_t previous_edge_ns, bool switched);
+
+/* How much of the time that that has just returned was spent waiting for a CPU. */
+int64_t pz_counters_preempted_ns(struct pz_counters *counters, int64_t off_cpu_ns);
 
 PZ_INLINE uint32_t pz_counters_moved(const struct pz_counters *counters, enum pz_ring_kind kind)
 {

@@ -264,7 +264,7 @@ void pz_plan_for_recording(struct pz_plan *plan, const struct pz_events *events,
     plan->options = (struct pz_plan_options){
         .target = PZ_CALLING_THREAD,
         .first_slot = PZ_DEFAULT_EVENTS - (uint32_t)constant,
-        .slot_limit = PZ_MAX_EVENTS - (whole_process ? (uint32_t)planned->count : 0),
+        .slot_limit = PZ_MAX_EVENTS - 1 - (whole_process ? (uint32_t)planned->count : 0),
         .group_size = group_size,
         .constant = constant,
         .twice = whole_process,

@@ -12,10 +12,11 @@
 
 enum pz_ring_kind { PZ_RING_FAULTS, PZ_RING_SWITCHES, PZ_RING_KINDS };
 
-/* How far the head moves: one sample header for a fault, an out and an in record for a switch. */
+/* How far the head moves: one sample header for a fault, and for a switch an out and an in
+ * record, each with its time. */
 static inline uint64_t pz_ring_stride(enum pz_ring_kind kind)
 {
-    return kind == PZ_RING_FAULTS ? 8 : 16;
+    return kind == PZ_RING_FAULTS ? 8 : 32;
 }
 
 /* Opens a ring on the calling thread and returns its head, or NULL and errno. It holds no
@@ -24,6 +25,15 @@ const uint64_t *pz_ring_open(enum pz_ring_kind kind);
 
 /* Causes one fault and one switch, and says whether both heads moved as they should. */
 bool pz_rings_work(const uint64_t *const heads[PZ_RING_KINDS]);
+
+/* Two amounts, of which the first is part of the second. */
+struct pz_share {
+    uint64_t part, whole;
+};
+
+/* The time off the CPU in the switches between two heads, and how much of it followed a preemption
+ * rather than a wait. Of many switches, it sees the latest hundred or so. */
+struct pz_share pz_ring_preemption(const uint64_t *head, uint64_t from, uint64_t to);
 
 /* Stops the counting, but leaves the head readable. */
 void pz_ring_disarm(const uint64_t *head);

@@ -150,6 +150,7 @@ enum pz_role {
     PZ_ROLE_OFF_CPU,      /* the event's value is a call's active time less this */
     PZ_ROLE_TIME_RUNNING, /* of a group, which goes by this event's number */
     PZ_ROLE_TIME_LOST,    /* in which that group waited for the PMU; always the next number */
+    PZ_ROLE_PREEMPTED,    /* the part of the time off the CPU that was spent waiting for one */
 };
 
 enum pz_scope { PZ_SCOPE_THREAD, PZ_SCOPE_OTHER_THREADS };

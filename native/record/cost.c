@@ -121,7 +121,7 @@ static bool perform(struct stage *stage, pz_rehearsal *run, void *argument, char
         if (!time_batches(stage, run, argument, &unread))
             return false;
     }
-    for (uint32_t slot = TIME; slot == TIME || slot < stage->understudy.source_count; slot++)
+    for (uint32_t slot = TIME; slot == TIME || slot + 1 < stage->understudy.source_count; slot++)
         pz_append(note, NOTE_BYTES, " %" PRIu64 "/%" PRIu64,
                   per_call(read.whole[slot], unread.whole[slot], one_in),
                   per_call(read.inside[slot], 0, 1));

@@ -29,7 +29,7 @@ void pz_counting_gather(struct pz_counting *counting, bool entering, bool keep)
 void pz_counting_put_pending(struct pz_thread *thread)
 {
     struct pz_counts_so_far *pending = &thread->counting->pending;
-    for (uint32_t slot = PZ_DEFAULT_EVENTS; slot < thread->source_count; slot++) {
+    for (uint32_t slot = PZ_DEFAULT_EVENTS; slot + 1 < thread->source_count; slot++) {
         if (pending->gaps >> slot & 1)
             pz_put(thread, pz_short(PZ_GAP, slot, 0));
         else
@@ -95,7 +95,8 @@ void pz_counting_open(struct pz_thread *thread)
 {
     memset(thread->sources, 0, sizeof thread->sources);
     memcpy(thread->sources, thread->counters.sources, PZ_DEFAULT_EVENTS);
-    thread->source_count = pz_recorded.slot_count;
+    if ((thread->source_count = pz_recorded.slot_count))
+        thread->sources[thread->source_count - 1] = thread->sources[PZ_TASK_CLOCK];
     struct pz_counting *counting =
         pz_recorded.plan.events.count ? calloc(1, sizeof *counting) : NULL;
     if (!(thread->counting = counting))

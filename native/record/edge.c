@@ -91,6 +91,12 @@ static int64_t checkpoint(struct pz_thread *thread, int64_t window_ns)
         pz_counting_put_pending(thread);
     put_counter(thread, PZ_PAGE_FAULTS, counts[PZ_RING_FAULTS]);
     put_counter(thread, PZ_CONTEXT_SWITCHES, counts[PZ_RING_SWITCHES]);
+    if (off_cpu_ns || switched) {
+        int64_t preempted_ns = pz_counters_preempted_ns(counters, off_cpu_ns);
+        if (counters->sources[PZ_TASK_CLOCK])
+            thread->cursor =
+                pz_put_count(thread->cursor, thread->source_count - 1, (uint64_t)preempted_ns);
+    }
     /* A record holds 78 hours; a thread can sleep for longer. */
     for (int64_t part_ns; (part_ns = pz_min(off_cpu_ns, INT64_C(1) << 47)); off_cpu_ns -= part_ns) {
         if (thread->cursor >= thread->area.words + PZ_BLOCK_WORDS - 16)

@@ -20,8 +20,7 @@ static void make_plan(const struct pz_settings *settings)
     pz_plan_for_recording(plan, &settings->events, settings->whole_process, settings->group_size);
     pz_recorded.slot_count =
         plan->slot_count + (settings->whole_process ? (uint32_t)plan->events.count : 0);
-    if (!settings->counters)
-        pz_recorded.slot_count = 0;
+    pz_recorded.slot_count = settings->counters ? pz_recorded.slot_count + 1 : 0;
 }
 
 static void define(uint32_t slot, const uint32_t fields[4], const char *label, const char *name)
@@ -85,6 +84,8 @@ void pz_events_open(const struct pz_settings *settings, bool replan)
         for (uint32_t at = 0; at < 2 && group->time_slot != PZ_NO_SLOT; at++)
             define(group->time_slot + at,
                    (uint32_t[4]){PZ_ROLE_TIME_RUNNING + at, group->time_slot, 0, flags}, "", "");
+    if (settings->counters)
+        define(pz_recorded.slot_count - 1, (uint32_t[4]){PZ_ROLE_PREEMPTED}, "", "");
     pz_plan_tell_problems(plan, warn, NULL);
 }
 

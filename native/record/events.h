@@ -1,6 +1,6 @@
 /* The recording's events: their plan, their slots, and what the file says of them. Lock held.
  *
- *     slots:  | three defaults | named events | two times for each group | other threads' |
+ *     slots:  | 3 defaults | named events | 2 times for each group | other threads' | preempted |
  */
 #ifndef PZ_RECORD_EVENTS_H
 #define PZ_RECORD_EVENTS_H

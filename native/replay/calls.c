@@ -111,9 +111,16 @@ void pz_call_end_paused(struct pz_replay *replay, struct pz_replayed_thread *thr
     finish(replay, thread, call, end_ns, false);
 }
 
+static void tell_of_step(struct pz_replay *replay, struct pz_replayed_thread *thread)
+{
+    if (replay->sink->step && !replay->sink->step(replay->sink, thread))
+        replay->out_of_memory = true;
+}
+
 void pz_call_suspend(struct pz_replay *replay, struct pz_replayed_thread *thread,
                      enum pz_suspension how)
 {
+    tell_of_step(replay, thread);
     struct pz_replayed *call = end_step(replay, thread);
     call->is.steps++;
     call->is.suspension = how;
@@ -129,6 +136,7 @@ void pz_call_suspend(struct pz_replay *replay, struct pz_replayed_thread *thread
 void pz_call_resume(struct pz_replay *replay, struct pz_replayed_thread *thread,
                     struct pz_replayed *call)
 {
+    tell_of_step(replay, thread);
     end_pause(call, thread->now_ns);
     call->below = thread->top;
     call->is.task = thread->task;

@@ -145,7 +145,7 @@ static bool load_thread(struct loading *loading, const uint64_t *at, struct pz_r
     if (!thread)
         return false;
     thread->tid = record->tid;
-    thread->now_ns = record->time_ns;
+    thread->now_ns = thread->stretch_ns = record->time_ns;
     thread->next_sequence = record->next_sequence;
     thread->exited = record->exited;
     for (const uint64_t *value; (value = pz_records_next(&values));)

@@ -25,7 +25,8 @@ struct pz_replayed_thread {
     uint64_t now_ns;
     uint64_t cpu_record;
     bool exited;
-    void *item; /* the sink's */
+    void *item; /* these two are the sink's */
+    uint64_t stretch_ns;
 
     /* What a call that begins now inherits, as records: a task, then attributes. */
     uint64_t task;
@@ -60,7 +61,7 @@ struct pz_sink {
                   const struct pz_replayed *parent);
 
     /* The thread is NULL if the call ended while it was suspended. */
-    bool (*end)(struct pz_sink *, const struct pz_replayed_thread *, const struct pz_replayed *,
+    bool (*end)(struct pz_sink *, struct pz_replayed_thread *, const struct pz_replayed *,
                 const struct pz_result *);
 
     /* Takes a sound tag or count. May be NULL. */
@@ -71,6 +72,9 @@ struct pz_sink {
 
     /* As `begin`, for a call that was open when a digest was made. */
     bool (*adopt)(struct pz_sink *, struct pz_replayed *, uint64_t node, struct pz_records values);
+
+    /* Just before a call is suspended or resumed. May be NULL. */
+    bool (*step)(struct pz_sink *, struct pz_replayed_thread *);
 };
 
 static inline uint64_t pz_less(uint64_t a, uint64_t b) { return a > b ? a - b : 0; }

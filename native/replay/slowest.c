@@ -175,7 +175,7 @@ static PZ_NOINLINE bool keep(struct pz_slowest *slowest, struct ending ending,
     return ok;
 }
 
-static bool end(struct pz_sink *sink, const struct pz_replayed_thread *thread,
+static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
                 const struct pz_replayed *call, const struct pz_result *result)
 {
     struct pz_slowest *slowest = (struct pz_slowest *)sink;

@@ -158,7 +158,7 @@ static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread, struc
     return pz_summary_begin((struct pz_summary *)sink, thread, call, parent);
 }
 
-static bool end(struct pz_sink *sink, const struct pz_replayed_thread *thread,
+static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
                 const struct pz_replayed *call, const struct pz_result *result)
 {
     (void)thread;
@@ -167,8 +167,9 @@ static bool end(struct pz_sink *sink, const struct pz_replayed_thread *thread,
 
 void pz_summary_init(struct pz_summary *summary, const struct pz_catalog *catalog, size_t own_roots)
 {
-    *summary = (struct pz_summary){
-        .sink = {begin, end, NULL, restore, adopt}, .catalog = catalog, .own_roots = own_roots};
+    *summary = (struct pz_summary){.sink = {begin, end, NULL, restore, adopt, NULL},
+                                   .catalog = catalog,
+                                   .own_roots = own_roots};
 }
 
 void pz_summary_free(struct pz_summary *summary)

@@ -53,12 +53,9 @@ struct pz_node *pz_summary_child(struct pz_summary *summary, struct pz_node *par
 void pz_summary_add_details(const struct pz_summary *summary, const struct pz_replayed *call,
                             const struct pz_result *result);
 
-PZ_INLINE bool pz_summary_begin(struct pz_summary *summary, struct pz_replayed_thread *thread,
-                                struct pz_replayed *call, const struct pz_replayed *parent_call)
+PZ_INLINE bool pz_summary_enter(struct pz_summary *summary, struct pz_replayed *call,
+                                struct pz_node *parent)
 {
-    if (pz_unlikely(!thread->item) && !(thread->item = pz_summary_root(summary, thread->index)))
-        return false;
-    struct pz_node *parent = parent_call ? parent_call->item : thread->item;
     if (pz_unlikely(parent->repeats))
         parent = parent->parent;
     struct pz_node *latest = parent->latest_child, *node = latest ? latest->follower : NULL;
@@ -69,6 +66,14 @@ PZ_INLINE bool pz_summary_begin(struct pz_summary *summary, struct pz_replayed_t
     }
     call->item = parent->latest_child = node;
     return node;
+}
+
+PZ_INLINE bool pz_summary_begin(struct pz_summary *summary, struct pz_replayed_thread *thread,
+                                struct pz_replayed *call, const struct pz_replayed *parent)
+{
+    if (pz_unlikely(!thread->item) && !(thread->item = pz_summary_root(summary, thread->index)))
+        return false;
+    return pz_summary_enter(summary, call, parent ? parent->item : thread->item);
 }
 
 PZ_INLINE bool pz_summary_end(const struct pz_summary *summary, const struct pz_replayed *call,

@@ -116,7 +116,7 @@ static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread, struc
     return true;
 }
 
-static bool end(struct pz_sink *sink, const struct pz_replayed_thread *thread,
+static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
                 const struct pz_replayed *call, const struct pz_result *result)
 {
     const struct pz_table *table = (struct pz_table *)sink;
@@ -168,7 +168,7 @@ static bool adopt(struct pz_sink *sink, struct pz_replayed *call, uint64_t node,
 
 void pz_table_init(struct pz_table *table, const struct pz_catalog *catalog)
 {
-    *table = (struct pz_table){.sink = {begin, end, annotate, restore, adopt},
+    *table = (struct pz_table){.sink = {begin, end, annotate, restore, adopt, NULL},
                                .catalog = catalog,
                                .threads = {.item_bytes = sizeof(struct inherited)}};
 }

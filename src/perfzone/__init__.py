@@ -11,13 +11,14 @@ Run the program with `perfzone run`, or wrap a part of it in `with pz.record() a
 # Every measured program pays for this import, so the rest of the package loads on first use. A
 # module __getattr__ would do that too, but would slow down each `pz.zone` in the user's code.
 from perfzone import _imports, _marks
-from perfzone._api import Recording, RecordingError, Report, load, record
+from perfzone._api import Explanation, Recording, RecordingError, Report, load, record
 from perfzone._counting_api import Bench, Counters, bench
 from perfzone._marks import count, now_ns, set_attrs, set_enabled, set_thread_name, tag, zone
 
 __all__ = [
     "Bench",
     "Counters",
+    "Explanation",
     "Recording",
     "RecordingError",
     "Report",

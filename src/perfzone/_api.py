@@ -5,7 +5,7 @@
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Iterable, Mapping
     from contextlib import AbstractContextManager
     from os import PathLike
     from pathlib import Path
@@ -13,9 +13,12 @@ if TYPE_CHECKING:
 
     import pyarrow
 
+    from perfzone.analysis.explain.model import Explained
     from perfzone.analysis.model import Profile
     from perfzone.counting.events import Events
     from perfzone.recording.directory import Source
+
+    _Where = str | Iterable[str] | Mapping[str, object] | None
 
 
 class RecordingError(Exception):
@@ -43,6 +46,29 @@ class Report:
         from perfzone.render.text import report_lines
 
         return "\n".join(line.plain for line in report_lines(self._profile, flat=self._flat))
+
+
+class Explanation:
+    """Why a zone's slow calls were slow. Print it, or call `as_dict()` for the JSON form."""
+
+    __module__ = "perfzone"
+
+    def __init__(self, explained: "Explained", brief: bool) -> None:
+        self._explained = explained
+        self._brief = brief
+
+    def as_dict(self) -> "dict[str, Any]":
+        """What `perfzone explain --format json` prints."""
+        from perfzone.render.json import as_dict
+
+        return as_dict(self._explained)
+
+    def __repr__(self) -> str:
+        from perfzone.render.explanation import explanation_lines
+
+        return "\n".join(
+            line.plain for line in explanation_lines(self._explained, brief=self._brief)
+        )
 
 
 class Recording:
@@ -74,15 +100,41 @@ class Recording:
         min_ms: float = 0,
         sort: str = "total",
         by_thread: bool = False,
+        where: "_Where" = None,
+        by: "str | None" = None,
+        per: "str | None" = None,
     ) -> Report:
         """Where the time went. The options are those of `perfzone report`."""
-        from perfzone.analysis.profile import build_profile
+        from perfzone._reports import read_profile
         from perfzone.analysis.selection import Selection
-        from perfzone.recording.summary import read_summary
 
         selection = Selection(depth, min_ms, sort)
-        summary = read_summary(self._source, by_thread)
-        return Report(selection.apply(build_profile(summary)), flat)
+        return Report(selection.apply(read_profile(self._source, by_thread, where, by, per)), flat)
+
+    def explain(
+        self,
+        zone: str,
+        *,
+        tail: "float | str | None" = None,
+        where: "_Where" = None,
+        by: "str | None" = None,
+        per: "str | None" = None,
+        brief: bool = False,
+        by_thread: bool = False,
+        buckets: int = 16,
+        tables: bool = True,
+    ) -> Explanation:
+        """Why the zone's slow calls were slow. The options are those of `perfzone explain`.
+
+        An unknown zone or tag raises ValueError.
+        """
+        from perfzone._explain import Request, explain, parse_tail
+        from perfzone.analysis.slicing import Slicing
+
+        request = Request(
+            zone, parse_tail(tail), buckets, tables, by_thread, Slicing.of(where, by, per)
+        )
+        return Explanation(explain(self._source, request), brief)
 
     def __repr__(self) -> str:
         return f"<perfzone.Recording {str(self.path)!r}>"

@@ -61,6 +61,7 @@ class RawTable(TypedDict):
     text_ends: bytes
     attribute_sets: int
 
+RawItems: TypeAlias = tuple[float, int, int]  # items, the calls that had them, and their total
 _Window: TypeAlias = tuple[int, int]
 _Progress: TypeAlias = Callable[[float], object]
 
@@ -69,6 +70,9 @@ def check(path: bytes, /) -> None: ...
 def summarize(
     path: bytes, window: _Window, progress: _Progress, by_thread: bool, /
 ) -> tuple[RawProcess, list[RawNode]]: ...
+def focus(
+    path: bytes, window: _Window, progress: _Progress, choices: memoryview, watches: memoryview, /
+) -> tuple[RawProcess, tuple[list[RawNode], list[RawItems | None], bytes]]: ...
 def tabulate(
     path: bytes, window: _Window, progress: _Progress, wanted: Callable[[bytes], bool] | None, /
 ) -> tuple[RawProcess, RawTable]: ...

@@ -101,6 +101,27 @@ static PyObject *summarize(PyObject *Py_UNUSED(module), PyObject *args)
     return result;
 }
 
+static PyObject *focus_on(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    struct job job = {0};
+    Py_buffer choices, watches;
+    if (!PyArg_ParseTuple(args, "y(KK)Oy*y*", &job.path, &job.window.from_ns, &job.window.to_ns,
+                          &job.progress, &choices, &watches))
+        return NULL;
+    struct pz_focus focus;
+    pz_focus_init(&focus, &job.reader.catalog);
+    focus.choices = choices.buf;
+    focus.choice_count = (size_t)choices.len / sizeof *focus.choices;
+    focus.watches = watches.buf;
+    focus.watch_count = (size_t)watches.len / sizeof *focus.watches;
+    bool played = open_file(&job) && play(&job, &focus.summary.sink);
+    PyObject *result = finish(&job, played ? pz_focus_object(&focus) : NULL);
+    pz_focus_free(&focus);
+    PyBuffer_Release(&choices);
+    PyBuffer_Release(&watches);
+    return result;
+}
+
 static bool choose_zones(struct pz_table *table, const struct pz_catalog *catalog, PyObject *wanted)
 {
     table->filtered = wanted != Py_None;
@@ -145,6 +166,7 @@ static PyObject *tabulate(PyObject *Py_UNUSED(module), PyObject *args)
 static PyMethodDef functions[] = {
     {"check", check, METH_VARARGS, NULL},
     {"summarize", summarize, METH_VARARGS, NULL},
+    {"focus", focus_on, METH_VARARGS, NULL},
     {"tabulate", tabulate, METH_VARARGS, NULL},
     {0},
 };

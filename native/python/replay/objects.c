@@ -179,6 +179,21 @@ PyObject *pz_summary_object(const struct pz_summary *summary)
     return list_of(summary->nodes.count, node_at, summary);
 }
 
+static PyObject *items_at(const void *from, size_t at)
+{
+    const struct pz_summary *summary = from;
+    const struct pz_items *items = pz_vector_at(&summary->nodes, struct pz_node *, at)->notes;
+    return items ? Py_BuildValue("dKK", items->items, (wide)items->calls, (wide)items->total_ns)
+                 : Py_NewRef(Py_None);
+}
+
+PyObject *pz_focus_object(struct pz_focus *focus)
+{
+    return Py_BuildValue("NNN", pz_summary_object(&focus->summary),
+                         list_of(focus->summary.nodes.count, items_at, &focus->summary),
+                         take_buffer(&focus->overlaps, sizeof(struct pz_overlap)));
+}
+
 PyObject *pz_table_object(struct pz_table *table)
 {
     return Py_BuildValue(

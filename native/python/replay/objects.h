@@ -5,6 +5,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
+#include "replay/focus.h"
 #include "replay/reader.h"
 #include "replay/summary.h"
 #include "replay/table.h"
@@ -16,5 +17,8 @@ PyObject *pz_summary_object(const struct pz_summary *summary);
 
 /* Takes the table's arrays over. */
 PyObject *pz_table_object(struct pz_table *table);
+
+/* Its nodes, their items, and its overlaps, which are moved out of it. */
+PyObject *pz_focus_object(struct pz_focus *focus);
 
 #endif

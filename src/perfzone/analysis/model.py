@@ -20,6 +20,14 @@ class Location:
 
 
 @dataclass(frozen=True)
+class PerItem:
+    items: float
+    ns: float | None
+    per_second: float | None
+    counters: dict[str, float | None]
+
+
+@dataclass(frozen=True)
 class Node:
     """The calls of one zone: on one path in a tree, or on all of them in a flat list."""
 
@@ -37,6 +45,8 @@ class Node:
     p50_ns: int | None
     p99_ns: int | None
     max_ns: int | None
+    tail_ns: int | None  # what its slowest calls took beyond the median
+    per_item: PerItem | None
     counters: dict[str, Counter]
     ratios: dict[str, float | None]
     overhead_ns: int | None  # the estimated part of its total that is the marks' own
@@ -51,6 +61,13 @@ class ThreadProfile:
     pid: int
     tid: int | None  # None for the threads that a size limit has merged
     name: str
+    zones: tuple[Node, ...]
+    flat: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
+class GroupProfile:
+    value: str
     zones: tuple[Node, ...]
     flat: tuple[Node, ...]
 
@@ -88,3 +105,7 @@ class Profile:
     dropped: int
     notes: tuple[str, ...]  # what the figures cover
     warnings: tuple[str, ...]
+    costliest_tail: str | None = None  # a zone
+    by: str | None = None
+    per: str | None = None
+    groups: tuple[GroupProfile, ...] | None = None

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import collections
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from perfzone.analysis.coverage import describe_coverage, describe_passes, describe_retention
-from perfzone.analysis.model import Node, ProcessFacts, Profile, ThreadProfile
+from perfzone.analysis.model import GroupProfile, Node, ProcessFacts, Profile, ThreadProfile
 from perfzone.analysis.overhead import estimate_overheads
 from perfzone.analysis.tally import Columns, Tally, ratio_slots
 from perfzone.analysis.trouble import describe_other_work, describe_trouble
@@ -17,14 +18,17 @@ from perfzone.recording.process import Process
 from perfzone.recording.summary import PERCENTILE_ERROR, TREE_LEVELS, Summary
 
 if TYPE_CHECKING:
-    from perfzone._replay import RawNode
+    from perfzone._replay import RawItems, RawNode
+    from perfzone.recording.focus import Focus
 
 
 class _Forest:
     """One process's nodes, which make a tree for each thread or one for all."""
 
-    def __init__(self, process: Process, nodes: list[RawNode]) -> None:
-        self.process, self.nodes = process, nodes
+    def __init__(
+        self, process: Process, nodes: list[RawNode], items: Sequence[RawItems | None] = ()
+    ) -> None:
+        self.process, self.nodes, self.items = process, nodes, dict(enumerate(items))
         self.overheads = estimate_overheads(process, nodes)
         self.below: list[list[int]] = [[] for _ in range(len(nodes) + 1)]
         for index, node in enumerate(nodes):
@@ -60,6 +64,14 @@ class _Merger:
             self.flat.child(name).add(process, node, overhead, recursive=open_names[name] > 0)
             row = parent.child(name)
             row.add(process, node, overhead, recursive=node["repeats"])
+
+            if items := forest.items.get(index):
+                for tally, recursive in (
+                    (self.flat.child(name), open_names[name]),
+                    (row, node["repeats"]),
+                ):
+                    if not recursive:
+                        tally.add_items(*items)
 
             # Calls that never finished have no total for their inner calls to be part of.
             opened = name if node["calls"] else None
@@ -145,6 +157,44 @@ def build_profile(summary: Summary) -> Profile:
             *describe_passes(1 + len(summary.later_passes)),
         ),
         warnings=tuple(dict.fromkeys(_warnings(summary))),
+        costliest_tail=_costliest_tail(flat),
+    )
+
+
+def _costliest_tail(flat: Sequence[Node]) -> str | None:
+    tails = [node for node in flat if node.tail_ns and not node.automatic]
+    return max(tails, key=lambda node: node.tail_ns or 0).name if tails else None
+
+
+def regroup(
+    whole: Profile, focuses: Sequence[Focus], values: Sequence[str] | None, per: str | None
+) -> Profile:
+    """The profile of the calls in those trees. `values` name the trees, if they are to be shown."""
+    columns, merged = Columns(whole.events, whole.ratios), _Merger()
+    groups: dict[int, _Merger] = collections.defaultdict(_Merger)
+    for focus in focuses:
+        forest = _Forest(focus.process, focus.nodes, focus.items)
+        for root in forest.roots:
+            merged.add(forest, root)
+            groups[focus.nodes[root]["thread"]].add(forest, root)
+    zones, flat = merged.nodes(columns)
+    calls = sum(node.calls for node in flat)
+    shown = (
+        GroupProfile(values[tree], *groups[tree].nodes(columns))
+        for tree in sorted(groups)
+        if values
+    )
+    return replace(
+        whole,
+        calls=calls,
+        retained_calls=calls,
+        zone_count=len(flat),
+        stall_ns=sum(root.sums["stall_ns"] for root in merged.tree.children.values()),
+        zones=zones,
+        flat=flat,
+        costliest_tail=_costliest_tail(flat),
+        per=per,
+        groups=None if values is None else tuple(shown),
     )
 
 

@@ -2,8 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
-from perfzone.analysis.model import Node, Profile
+from perfzone.analysis.model import GroupProfile, Node, Profile, ThreadProfile
+
+_Tables = TypeVar("_Tables", Profile, ThreadProfile, GroupProfile)
 
 _FIGURES: dict[str, Callable[[Node], int | None]] = {
     "total": lambda node: node.total_ns,
@@ -31,13 +34,12 @@ class Selection:
         keys = [*_FIGURES, "name", *profile.events]
         if self.sort not in keys:
             raise ValueError(f"cannot sort by {self.sort!r}; choose from {', '.join(keys)}")
-        threads = profile.threads and tuple(
-            replace(thread, zones=self._rows(thread.zones), flat=self._rows(thread.flat))
-            for thread in profile.threads
-        )
-        return replace(
-            profile, zones=self._rows(profile.zones), flat=self._rows(profile.flat), threads=threads
-        )
+        threads = profile.threads and tuple(map(self._both, profile.threads))
+        groups = profile.groups and tuple(map(self._both, profile.groups))
+        return replace(self._both(profile), threads=threads, groups=groups)
+
+    def _both(self, tables: _Tables) -> _Tables:
+        return replace(tables, zones=self._rows(tables.zones), flat=self._rows(tables.flat))
 
     def _rows(self, nodes: tuple[Node, ...], level: int = 1) -> tuple[Node, ...]:
         if self.depth is not None and level > self.depth:

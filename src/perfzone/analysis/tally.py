@@ -9,9 +9,10 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from perfzone.analysis.counts import EventTally
-from perfzone.analysis.model import Location, Node
+from perfzone.analysis.model import Counter, Location, Node, PerItem
 from perfzone.analysis.overhead import Overhead
 from perfzone.analysis.ratios import Counted, pairs, ratio
+from perfzone.analysis.tails import FEWEST_CALLS, slow_count
 from perfzone.recording.events import Event
 from perfzone.recording.process import Process
 
@@ -47,6 +48,9 @@ class Tally:
     events: dict[str, EventTally] = field(default_factory=dict)
     ratios: dict[str, tuple[int, int]] = field(default_factory=dict)
     overhead_ns: int | None = 0
+    items: float = 0
+    item_calls: int = 0  # that had any
+    item_ns: int = 0
     locations: set[Location] = field(default_factory=set)
     children: dict[str, Tally] = field(default_factory=dict)
 
@@ -82,6 +86,11 @@ class Tally:
                 below + node["events"][slots[1]][0],
             )
 
+    def add_items(self, items: float, calls: int, total_ns: int) -> None:
+        self.items += items
+        self.item_calls += calls
+        self.item_ns += total_ns
+
     def borrow(self, later: Tally) -> None:
         """Take from the same row of a later pass the events that this one did not count."""
         for name, tally in later.events.items():
@@ -106,7 +115,7 @@ class Tally:
             return self.held_ns
         return max(self.held_ns, sum(child.covered_ns() for child in self.children.values()))
 
-    def node(self, name: str, columns: Columns, whole_ns: int) -> Node:
+    def node(self, name: str, columns: Columns, whole_ns: int, items_around: float | None) -> Node:
         sums = self.sums
         timed = self.outermost_calls > 0
         followed = timed and not sums["unseen"] and not sums["broken"]
@@ -117,6 +126,8 @@ class Tally:
         }
         # The children of a call that never finished are in no total of its.
         whole = timed and not sums["unfinished"]
+        per_item = self._per_item(counters, items_around) if timed else None
+        complete = per_item and self.item_calls in (0, self.outermost_calls)
         return Node(
             name=name,
             automatic=self.automatic,
@@ -132,6 +143,8 @@ class Tally:
             p50_ns=self._percentile(50),
             p99_ns=self._percentile(99),
             max_ns=self.max_ns if sums["calls"] else None,
+            tail_ns=self._tail_ns(),
+            per_item=per_item,
             counters=counters,
             ratios={name: ratio(*self.ratios.get(name, (0, 0))) for name in columns.ratios},
             overhead_ns=min(self.overhead_ns, sums["total_ns"])
@@ -143,11 +156,46 @@ class Tally:
                 if whole and tally.overhead and (value := counters[event].value) is not None
             },
             locations=tuple(sorted(self.locations)),
-            children=self.child_nodes(columns, whole_ns),
+            children=self.child_nodes(
+                columns, whole_ns, per_item.items if per_item and complete else None
+            ),
         )
 
-    def child_nodes(self, columns: Columns, whole_ns: int) -> tuple[Node, ...]:
-        return tuple(child.node(name, columns, whole_ns) for name, child in self.children.items())
+    def child_nodes(
+        self, columns: Columns, whole_ns: int, items: float | None = None
+    ) -> tuple[Node, ...]:
+        return tuple(
+            child.node(name, columns, whole_ns, items) for name, child in self.children.items()
+        )
+
+    def _per_item(self, counters: dict[str, Counter], items_around: float | None) -> PerItem | None:
+        """A zone with no items of its own has those of the calls around it."""
+        items, total_ns = (
+            (self.items, self.item_ns) if self.item_calls else (items_around, self.sums["total_ns"])
+        )
+        if items is None:
+            return None
+        defined, all_had = items > 0 and total_ns > 0, self.item_calls in (0, self.outermost_calls)
+        return PerItem(
+            items,
+            total_ns / items if defined else None,
+            items / total_ns * 1e9 if defined else None,
+            {
+                event: counter.value / items
+                if defined and all_had and counter.value is not None
+                else None
+                for event, counter in counters.items()
+            },
+        )
+
+    def _tail_ns(self) -> int | None:
+        if self.sums["calls"] < FEWEST_CALLS:
+            return None
+        left, median, total = slow_count(self.sums["calls"]), self._percentile(50) or 0, 0
+        for middle in sorted(self.histogram, reverse=True):
+            taken = min(self.histogram[middle], left)
+            total, left = total + taken * max(min(middle, self.max_ns) - median, 0), left - taken
+        return total
 
     def _percentile(self, percent: int) -> int | None:
         """The shortest duration that this share of the calls stayed within."""

@@ -19,7 +19,9 @@ def _app() -> App:
         default_parameter=Parameter(negative=()),
         result_action="return_value",
     )
-    for order, name in enumerate(("run", "report", "export", "check", "stat", "events", "doctor")):
+    for order, name in enumerate(
+        ("run", "report", "explain", "export", "check", "stat", "events", "doctor")
+    ):
         app.command(f"perfzone.cli.{name}:{name}", name=name, sort_key=order)
     return app
 

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 from rich.text import Text
 
+from perfzone._words import counted, printable
 from perfzone.cli.terminal import UsageError, show
 from perfzone.counting import catalogue
 from perfzone.counting.catalogue import Entry
@@ -16,7 +17,6 @@ from perfzone.counting.events import resolve
 from perfzone.render.json import SCHEMA
 from perfzone.render.table import WIDTH
 from perfzone.render.text import paragraph
-from perfzone.render.words import counted, printable
 
 _TITLES = {
     "set": "Sets",

@@ -1,16 +1,20 @@
 """perfzone report"""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from perfzone.analysis.profile import build_profile
+from perfzone._reports import read_profile
 from perfzone.analysis.selection import Selection
-from perfzone.cli.terminal import UsageError, find_recording, output_file, progress_bar, show
-from perfzone.recording.summary import read_summary
-from perfzone.render.json import report_as_json
+from perfzone.cli.terminal import (
+    UsageError,
+    explain_command,
+    find_recording,
+    progress_bar,
+    write_result,
+)
+from perfzone.render.json import report_as_dict
 from perfzone.render.text import report_lines
 
 
@@ -25,6 +29,9 @@ def report(
     min_ms: float = 0,
     sort: str = "total",
     by_thread: bool = False,
+    where: list[str] | None = None,
+    by: str | None = None,
+    per: str | None = None,
 ) -> None:
     """Show where the time went.
 
@@ -46,19 +53,25 @@ def report(
         total, self, calls, p50, p99, max, name, or an event such as page-faults.
     by_thread
         One table for each thread.
+    where
+        Only the calls with TAG=VALUE, and those inside them. Repeatable.
+    by
+        One table for each value of this tag.
+    per
+        Add the cost and throughput for each item of this tag, such as bytes.
     """
     try:
         selection = Selection(depth, min_ms, sort)
         source = find_recording(recording)
         with progress_bar("Reading") as progress:
-            profile = selection.apply(build_profile(read_summary(source, by_thread, progress)))
+            profile = selection.apply(read_profile(source, by_thread, where, by, per, progress))
     except ValueError as error:
         raise UsageError(error) from None
 
-    with output_file(output) as file:
-        if format == "json" or (not format and output and output.suffix.lower() == ".json"):
-            file.write(f"{report_as_json(profile)}\n".encode())
-        elif output:
-            file.writelines(f"{line}\n".encode() for line in report_lines(profile, flat=flat))
-        else:
-            show(report_lines(profile, flat=flat), sys.stdout)
+    command = explain_command(recording or Path(source.path.name))
+    write_result(
+        format,
+        output,
+        lambda: report_as_dict(profile),
+        lambda: report_lines(profile, flat=flat, explain=command),
+    )

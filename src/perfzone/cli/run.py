@@ -32,7 +32,15 @@ from perfzone.analysis.profile import build_profile
 from perfzone.analysis.selection import Selection
 from perfzone.cli.child import run_to_end
 from perfzone.cli.program import require_program
-from perfzone.cli.terminal import NOT_MEASURABLE, UsageError, complain, die_of, progress_bar, show
+from perfzone.cli.terminal import (
+    NOT_MEASURABLE,
+    UsageError,
+    complain,
+    die_of,
+    explain_command,
+    progress_bar,
+    show,
+)
 from perfzone.recording.directory import MANIFEST, SUFFIX, open_source, pass_directory
 from perfzone.recording.events import DEFAULT_EVENTS
 from perfzone.recording.summary import read_summary
@@ -215,7 +223,10 @@ def _read_profile(directory: Path) -> Profile | None:
 def _print_report(
     profile: Profile, directory: Path, settings: Settings, said: list[str], *, keep_if_empty: bool
 ) -> None:
-    lines = [*paragraph(""), *report_lines(Selection().apply(profile), said=said)]
+    lines = [
+        *paragraph(""),
+        *report_lines(Selection().apply(profile), said=said, explain=explain_command(directory)),
+    ]
     if settings[ZONE] and not profile.processes:
         lines += paragraph(
             f"Warning: --zone '{settings[ZONE]}' matched nothing: the program must be a Python "

@@ -1,7 +1,6 @@
 """perfzone stat"""
 
 import contextlib
-import json
 import os
 import resource
 import select
@@ -17,7 +16,7 @@ from rich.text import Text
 from perfzone._settings import EVENTS, STRICT, choose, is_on
 from perfzone.cli.child import run_to_end
 from perfzone.cli.program import require_program
-from perfzone.cli.terminal import NOT_MEASURABLE, UsageError, complain, die_of, output_file, show
+from perfzone.cli.terminal import NOT_MEASURABLE, UsageError, complain, die_of, write_result
 from perfzone.counting.events import or_default, resolve
 from perfzone.counting.meter import Count, Meter, Reading, Target
 from perfzone.render.counts import reading_as_dict, reading_lines
@@ -72,31 +71,27 @@ def stat(
         settings = choose(events=events, events_file=events_file, strict=strict, zones="")
         resolve(text := or_default(settings[EVENTS]))
         target, insist = Target.of(pid, cpu, None), is_on(settings, STRICT)
-        with contextlib.ExitStack() as stack:  # so that a bad file is found before the run
-            file = stack.enter_context(output_file(output)) if output else None
-            if program:
-                reading, status = _count_program(program, text, target, insist)
-            else:
-                reading, status = (
-                    _count_process(pid or os.getpid(), text, target, insist, seconds),
-                    0,
-                )
-            as_json = format == "json" or (
-                not format and output and output.suffix.lower() == ".json"
-            )
-            lines = (
-                json.dumps(reading_as_dict(reading), indent=2).split("\n")
-                if as_json
-                else reading_lines(reading)
-            )
-            if file:
-                file.writelines(f"{line}\n".encode(errors="backslashreplace") for line in lines)
-            else:
-                show(map(Text, lines), sys.stderr if program else sys.stdout)
+        if (
+            output
+            and str(output) != "-"
+            and not os.access(output if output.exists() else output.parent, os.W_OK)
+        ):
+            raise UsageError(f"cannot write {output}")  # and better to learn that before the run
+        if program:
+            reading, status = _count_program(program, text, target, insist)
+        else:
+            reading, status = _count_process(pid or os.getpid(), text, target, insist, seconds), 0
     except (ValueError, ProcessLookupError) as error:
         raise UsageError(getattr(error, "strerror", error)) from None
     except _Unmeasurable:
         return NOT_MEASURABLE
+    write_result(
+        format,
+        output,
+        lambda: reading_as_dict(reading),
+        lambda: map(Text, reading_lines(reading)),
+        sys.stderr if program else sys.stdout,
+    )
     if status < 0:
         die_of(-status)
     missing = any(count.value is None for count in reading.counts.values())

@@ -2,24 +2,26 @@
 
 import codecs
 import contextlib
+import json
 import os
 import resource
+import shlex
 import signal
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO, NoReturn, TextIO
 
 from rich.text import Text
 
+from perfzone._words import printable
 from perfzone.recording.directory import Progress, Source, newest_recording, open_source
-from perfzone.render.words import printable
 
 FAILED, BAD_USAGE, NOT_MEASURABLE = 1, 2, 3
 
 _QUIET_SECONDS = 0.5  # work that is over sooner shows no progress
-_PLAIN_LETTERS = str.maketrans("µ…", "u~")
+_PLAIN_LETTERS = str.maketrans("µ…↓→▁▂▃▄▅▆▇█▏▎▍▌▋▊▉", "u~v>.:-=+*%#|||||||")
 
 
 class UsageError(Exception):
@@ -47,6 +49,12 @@ def find_recording(path: Path | None) -> Source:
     return open_source(path)
 
 
+def explain_command(recording: Path) -> Callable[[str], str]:
+    return lambda zone: shlex.join(
+        ["perfzone", "explain", *["--"] * zone.startswith("-"), str(recording), zone]
+    )
+
+
 def show(lines: Iterable[Text], stream: TextIO) -> None:
     """Print with colour on a terminal, unless NO_COLOR is set."""
     from rich.console import Console
@@ -64,6 +72,25 @@ def show(lines: Iterable[Text], stream: TextIO) -> None:
         output = output.encode(stream.encoding, "backslashreplace").decode(stream.encoding)
     stream.write(output)
     stream.flush()
+
+
+def write_result(
+    format: str | None,
+    output: Path | None,
+    as_dict: Callable[[], object],
+    as_lines: Callable[[], Iterable[Text]],
+    stream: TextIO | None = None,
+) -> None:
+    """As JSON if asked, or if the file's name says so. The default stream is standard output."""
+    is_json = format == "json" or (not format and output and output.suffix.lower() == ".json")
+    lines = [Text(json.dumps(as_dict(), indent=2, allow_nan=False))] if is_json else as_lines()
+    with output_file(output) as file:
+        if output:
+            file.writelines(f"{line}\n".encode(errors="backslashreplace") for line in lines)
+        elif is_json:
+            print(*lines, file=stream or sys.stdout)
+        else:
+            show(lines, stream or sys.stdout)
 
 
 @contextlib.contextmanager

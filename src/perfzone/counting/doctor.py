@@ -16,10 +16,10 @@ from typing import Literal
 
 import perfzone
 from perfzone import _meters
+from perfzone._words import duration
 from perfzone.analysis.model import Profile
 from perfzone.counting import libpfm
 from perfzone.counting.catalogue import problem_of
-from perfzone.render.words import duration
 
 _PAGES, _SLEEPS, _ROUNDS, _TRIES = 200, 20, 1_000_000, 5
 

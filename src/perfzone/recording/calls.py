@@ -4,34 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from perfzone import _replay
-from perfzone.recording.directory import Progress, Source, ignore_progress, read_each, read_steadily
+from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.events import DUMMY_VALUE, Event
-from perfzone.recording.names import FIRST_COLUMNS, LAST_COLUMNS, decode
+from perfzone.recording.names import FIRST_COLUMNS, LAST_COLUMNS
+from perfzone.recording.parts import TIMES, Part, read_parts, tag_columns_of
 from perfzone.recording.passes import merge_pass
-from perfzone.recording.process import Process, describe
-from perfzone.recording.tags import TagColumns, texts
-
-if TYPE_CHECKING:
-    from perfzone._replay import RawTable
+from perfzone.recording.process import Process
+from perfzone.recording.tags import texts
 
 _STATUSES = ("ok", "error", "cancelled", "unfinished")
 _BATCH_ROWS = 65536  # keeps a batch's text within what a plain string column can hold
 
-# struct pz_table_row in native/replay/table.h, up to its events, and struct pz_table_task.
-_TIMES = ("duration_ns", "self_ns", "active_ns", "stall_ns")
-_ROW = [
-    *((field, "<i4") for field in ("attributes", "task")),
-    *((field, "<i8") for field in ("call_id", "parent_id", "thread", "start_ns", *_TIMES)),
-    *((field, "<i4") for field in ("zone", "depth", "cpu", "node", "status", "exception")),
-]
+# struct pz_table_task in native/replay/table.h.
 _TASK = np.dtype([("spawner", "<i8"), ("name", "<u8")])
 
 _TEXT, _INT32, _INT64 = pa.string(), pa.int32(), pa.int64()
@@ -50,24 +41,8 @@ class Calls:
     warnings: list[str]
 
 
-@dataclass(frozen=True)
-class _Part:
-    process: Process
-    rows: NDArray[np.void]
-    raw: RawTable
-
-
 def read_calls(source: Source, name: str | None, progress: Progress = ignore_progress) -> Calls:
-    wanted = None if name is None else _has_name(name)
-
-    def read(file: Path, file_progress: Progress) -> _Part:
-        process, raw = read_steadily(
-            lambda: _replay.tabulate(bytes(file), source.window, file_progress, wanted)
-        )
-        row = np.dtype([*_ROW, *((f"event{at}", "<i8") for at in range(process["events"]))])
-        return _Part(describe(file, process), np.frombuffer(raw["rows"], row), raw)
-
-    parts, warnings = read_each(source, read, progress)
+    parts, warnings = read_parts(source, None if name is None else {name}, progress)
     table, processes = _join(parts), [part.process for part in parts]
     for later in (read_calls(other, name) for other in source.later_passes()):
         if not any(process.fold for process in processes + later.processes):
@@ -75,16 +50,8 @@ def read_calls(source: Source, name: str | None, progress: Progress = ignore_pro
     return Calls(table, processes, warnings)
 
 
-def _has_name(name: str) -> Callable[[bytes], bool]:
-    as_read = decode(name.encode("utf-8", "surrogatepass"))
-    return lambda recorded: decode(recorded) == as_read
-
-
-def _join(parts: list[_Part]) -> pa.Table:
-    tags = TagColumns()
-    for part in parts:
-        tags.add(part.process, part.raw, part.rows["attributes"])
-    tag_columns = tags.columns()
+def _join(parts: list[Part]) -> pa.Table:
+    tag_columns = tag_columns_of(parts)
     types = {
         **{name: _TYPES[name] for name in FIRST_COLUMNS},
         **_event_types(parts),
@@ -109,7 +76,7 @@ def _join(parts: list[_Part]) -> pa.Table:
     )
 
 
-def _event_types(parts: list[_Part]) -> dict[str, pa.DataType]:
+def _event_types(parts: list[Part]) -> dict[str, pa.DataType]:
     events = [(part.rows, event) for part in parts for event in part.process.events]
     multiplexed = {
         event.name
@@ -155,8 +122,9 @@ def _looked_up(
     return values.take(encoded.indices)
 
 
-def _columns(part: _Part, number: int) -> dict[str, pa.Array[Any]]:
+def _columns(part: Part, number: int) -> dict[str, pa.Array[Any]]:
     process, rows = part.process, part.rows
+    slot = process.preempted_slot
     first_id = number << _replay.CALL_ID_BITS
     tasks, task_of_row = np.frombuffer(part.raw["tasks"], _TASK), _measured(rows["task"])
     statuses, everywhere = dict(enumerate(_STATUSES)), np.zeros(len(rows), np.int8)
@@ -177,7 +145,8 @@ def _columns(part: _Part, number: int) -> dict[str, pa.Array[Any]]:
         "error": _looked_up(rows["exception"], process.strings.get, _TEXT),
         "start_ns": pa.array(rows["start_ns"]),
         **{name: _measured(rows[name], first_id) for name in ("call_id", "parent_id")},
-        **{name: _measured(rows[name]) for name in ("depth", "cpu", "node", *_TIMES)},
+        **{name: _measured(rows[name]) for name in ("depth", "cpu", "node", *TIMES)},
+        "preempted_ns": _measured(rows[f"event{slot}"] if slot else everywhere - 1).cast(_INT64),
         **{name: column for event in process.events for name, column in _counts(rows, event)},
     }
 

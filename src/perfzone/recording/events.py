@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 # As native/format/format.h numbers them.
 _EVENT, _REASON = 130, 133
-_COUNTING_ROLES = (0, 1)
+_COUNTING_ROLES, _PREEMPTED = (0, 1), 4
 _SAMPLED, _TAKES_TURNS = 1, 2
 SOURCES = {
     1: "thread clock",
@@ -75,6 +75,15 @@ def describe_events(raw: RawProcess) -> Iterator[Event]:
             ),
             trouble=reasons.get(slot),
         )
+
+
+def preempted_slot(raw: RawProcess) -> int | None:
+    slots = (
+        slot
+        for kind, slot, fields, _ in raw["definitions"]
+        if kind == _EVENT and fields[0] == _PREEMPTED
+    )
+    return next((slot for slot in slots if slot < raw["events"]), None)
 
 
 def _column(label: str) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from perfzone.recording.events import Cost, Event, describe_costs, describe_events
+from perfzone.recording.events import Cost, Event, describe_costs, describe_events, preempted_slot
 from perfzone.recording.names import decode
 
 if TYPE_CHECKING:
@@ -63,6 +63,7 @@ class Process:
     failure: str | None  # why it stopped writing
     warnings: tuple[str, ...]
     events: tuple[Event, ...]
+    preempted_slot: int | None
     costs: Mapping[str, dict[int | None, Cost]]
     threads: dict[int, Thread]
     waiting_zones: tuple[str, ...]  # one for each call that was suspended in an await at the end
@@ -123,6 +124,7 @@ def describe(file: Path, raw: RawProcess) -> Process:
         failure=os.strerror(raw["failure"] & 0xFFFF) if raw["failure"] else None,
         warnings=tuple(text for _, text in texts(_WARNING)),
         events=tuple(describe_events(raw)),
+        preempted_slot=preempted_slot(raw),
         costs=describe_costs(notes),
         threads=threads,
         waiting_zones=tuple(_zone(zones, number).name for number in raw["waiting_zones"]),

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
+from perfzone._words import counted, duration, printable, shorten
 from perfzone.analysis.check import Offender, Verdict
 from perfzone.render.table import WIDTH
 from perfzone.render.text import paragraph
-from perfzone.render.words import counted, duration, printable, shorten
 
 _MARKS = {"pass": ("ok", "green"), "fail": ("FAILED", "red"), "unknown": ("UNKNOWN", "yellow")}
 _INDENT = 9

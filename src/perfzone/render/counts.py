@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
+from perfzone._words import MISSING, counted, duration, printable, rate
 from perfzone.analysis.rules import CLOCKS
 from perfzone.render.json import SCHEMA
-from perfzone.render.words import MISSING, counted, duration, printable, rate
 
 if TYPE_CHECKING:
     from perfzone.counting.meter import Count, Reading

@@ -8,10 +8,20 @@ from collections.abc import Iterator, Sequence
 from rich.cells import cell_len
 from rich.text import Text
 
+from perfzone._words import (
+    MISSING,
+    about,
+    amount,
+    duration,
+    percent,
+    printable,
+    quantity,
+    rate,
+    shorten,
+)
 from perfzone.analysis.model import Counter, Node, Profile
 from perfzone.analysis.rules import CLOCKS
 from perfzone.recording.events import OTHERS
-from perfzone.render.words import duration, percent, printable, quantity, rate, shorten
 
 WIDTH = 100
 
@@ -46,7 +56,7 @@ def table_lines(roots: Sequence[Node], profile: Profile) -> Iterator[Text]:
         for event in profile.events
         if event in _DEFAULT_HEADINGS
     ]
-    yield from _lay_out(labels, times + defaults)
+    yield from lay_out(labels, times + defaults)
 
     named = [event for event in profile.events if event not in _DEFAULT_HEADINGS]
     own = [counts(event, event) for event in named if not event.startswith(OTHERS)]
@@ -56,11 +66,38 @@ def table_lines(roots: Sequence[Node], profile: Profile) -> Iterator[Text]:
         for event in named
         if (label := event.removeprefix(OTHERS)) != event
     ]
-    for title, columns in (("zone", own), ("other threads, during", others)):
+    per_item = f"for each of {shorten(printable(profile.per or ''), _HEADING_WIDTH // 2)}"
+    tables = (
+        ("zone", own),
+        ("other threads, during", others),
+        (per_item, _per_item(nodes, profile)),
+    )
+    for title, columns in tables:
         titled = [title, *labels[1:]]
         for part in _side_by_side(columns, WIDTH - min(max(map(cell_len, titled)), WIDTH // 2)):
             yield Text()
-            yield from _lay_out(titled, part)
+            yield from lay_out(titled, part)
+
+
+def _per_item(nodes: list[Node], profile: Profile) -> list[_Column]:
+    if profile.per is None:
+        return []
+    events = [event for event in profile.events if not event.startswith(OTHERS)]
+
+    def cells(node: Node) -> list[str]:
+        if not (each := node.per_item):
+            return [MISSING] * (3 + len(events))
+        counts = (
+            "~" * (node.counters[event].status == "estimated")
+            + (about if profile.event_names[event] in CLOCKS else amount)(each.counters[event])
+            for event in events
+        )
+        return [amount(each.items), about(each.ns), amount(each.per_second), *counts]
+
+    names = (
+        shorten(printable(_DEFAULT_HEADINGS.get(event, event)), _HEADING_WIDTH) for event in events
+    )
+    return list(zip(("items", "time", "a second", *names), *map(cells, nodes), strict=True))
 
 
 def _side_by_side(columns: list[_Column], room: int) -> Iterator[list[_Column]]:
@@ -78,7 +115,7 @@ def _width(column: _Column) -> int:
     return max(cell_len(column[0]), *map(len, column))
 
 
-def _lay_out(labels: list[str], columns: list[_Column]) -> Iterator[Text]:
+def lay_out(labels: list[str], columns: list[_Column]) -> Iterator[Text]:
     widths = list(map(_width, columns))
     longest = max(map(cell_len, labels))
     gap = 2 if longest + sum(widths) + 2 * len(widths) <= WIDTH else 1

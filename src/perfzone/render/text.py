@@ -2,14 +2,14 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from rich.cells import cell_len, chop_cells
 from rich.text import Text
 
+from perfzone._words import MISSING, counted, duration, printable, quantity, shorten
 from perfzone.analysis.model import Location, Node, Profile
 from perfzone.render.table import WIDTH, table_lines, walk
-from perfzone.render.words import MISSING, counted, duration, printable, quantity, shorten
 
 _NOTES_OF_A_KIND = 5
 _LOCATIONS_OF_A_ZONE = 3
@@ -30,11 +30,22 @@ Or, with no edits: perfzone run --auto, or --zone 'module:function'."""
 
 
 def report_lines(
-    profile: Profile, *, flat: bool = False, said: Sequence[str] = ()
+    profile: Profile,
+    *,
+    flat: bool = False,
+    said: Sequence[str] = (),
+    explain: Callable[[str], str] = lambda zone: f"rec.explain({zone!r})",
 ) -> Iterator[Text]:
-    """`said` are warnings that the user has already been given."""
+    """`said` are warnings that the user has already been given. `explain` words a command."""
     if profile.zone_count > sum(node.automatic for node in profile.flat):
         yield from _findings(profile, flat)
+        yield from _pointer(profile, explain)
+    elif (
+        profile.by is not None
+        or profile.per is not None
+        or any("Only calls with" in note for note in profile.notes)
+    ):
+        yield Text("No call of your own zones has all of that.")
     else:
         yield from map(Text, _HOW_TO_BEGIN.splitlines())
         for note in profile.notes:
@@ -73,6 +84,17 @@ def _findings(profile: Profile, flat: bool) -> Iterator[Text]:
         yield from paragraph(note, "dim")
 
 
+def _pointer(profile: Profile, explain: Callable[[str], str]) -> Iterator[Text]:
+    for node in profile.flat:
+        if node.name == profile.costliest_tail:
+            name = shorten(node.name, WIDTH // 2)
+            yield from paragraph(
+                f"The costliest tail is that of {name}, {duration(node.tail_ns)} over its median. "
+                "To see why:"
+            )
+            yield Text(f"  {shorten(printable(explain(node.name)), 20 * WIDTH)}", "green")
+
+
 def _headline(profile: Profile) -> str:
     where = counted(profile.thread_count, "thread")
     if len(profile.processes) > 1:
@@ -85,7 +107,9 @@ def _headline(profile: Profile) -> str:
 
 
 def _sections(profile: Profile, flat: bool) -> Iterator[tuple[str, Sequence[Node]]]:
-    if profile.threads is None:
+    for group in profile.groups or ():
+        yield f"{profile.by}={group.value}", group.flat if flat else group.zones
+    if profile.threads is None and profile.groups is None:
         yield "", profile.flat if flat else profile.zones
     several_hosts = len({process.host for process in profile.processes}) > 1
     for thread in profile.threads or ():

@@ -15,6 +15,33 @@ def duration(ns: int | None) -> str:
     return _three_digits(ns / 3600e9) + "h"
 
 
+def about(ns: float | None) -> str:
+    """As `duration`, for a mean or a difference."""
+    if ns is None or ns < 0:
+        return MISSING if ns is None else f"-{about(-ns)}".replace("-0ns", "0ns")
+    return f"{ns:.2g}ns" if 1e-3 <= ns < 9.95 else duration(round(ns))
+
+
+def throughput(ns_per_item: float | None, noun: str) -> str:
+    if not ns_per_item:
+        return f"no cost for each of {noun} is defined"
+    return f"{about(ns_per_item)} for each of {noun}, or {amount(1e9 / ns_per_item)} a second"
+
+
+def amount(number: float | None) -> str:
+    """As `quantity`, for a number that need not be whole."""
+    return (
+        f"{number:.3g}"
+        if number is not None and number < 100
+        else quantity(None if number is None else round(number))
+    )
+
+
+def ordinal(number: int) -> str:
+    endings = {} if number % 100 in (11, 12, 13) else {1: "st", 2: "nd", 3: "rd"}
+    return f"{number:,}{endings.get(number % 10, 'th')}"
+
+
 def quantity(number: int | None) -> str:
     if number is None:
         return MISSING
@@ -59,6 +86,8 @@ def printable(text: str) -> str:
 
 def shorten(text: str, width: int) -> str:
     """Drops the middle, as names and paths tend to differ at their ends."""
+    if text.isascii() and len(text) <= width:
+        return text
     from rich.cells import cell_len  # the rest of this module serves where Rich may not be
 
     if cell_len(text) <= width:

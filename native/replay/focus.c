@@ -1,0 +1,170 @@
+#include "replay/focus.h"
+
+#include <math.h>
+
+/* Both searches try where the last one ended, as calls mostly come in order. */
+
+static const struct pz_choice *choice_of(struct pz_focus *focus, uint64_t call)
+{
+    const struct pz_choice *choices = focus->choices;
+    size_t low = 0, high = focus->choice_count, hint = focus->choice_hint;
+    hint += hint < high && choices[hint].call < call;
+    if ((!hint || choices[hint - 1].call < call) && (hint == high || choices[hint].call >= call))
+        low = high = hint;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (choices[middle].call < call)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    focus->choice_hint = low;
+    return low < focus->choice_count && choices[low].call == call ? &choices[low] : NULL;
+}
+
+static size_t first_watch_after(struct pz_focus *focus, uint64_t time_ns)
+{
+    size_t at = focus->watch_hint;
+    while (at && focus->watches[at - 1].reach_ns > time_ns)
+        at--;
+    while (at < focus->watch_count && focus->watches[at].reach_ns <= time_ns)
+        at++;
+    return focus->watch_hint = at;
+}
+
+static bool is_in_tree(const struct pz_replayed *call, int64_t tree)
+{
+    const struct pz_choice *root = call->notes;
+    return root && root->tree == tree;
+}
+
+/* On the watched call's own thread, neither its own calls count, nor those that it is inside. */
+static bool is_bystander(const struct pz_replayed_thread *thread, const struct pz_replayed *call,
+                         const struct pz_watch *watch)
+{
+    return thread->index != watch->thread ||
+           (!is_in_tree(call, watch->tree) &&
+            (call->is.task || call->is.start_ns > watch->from_ns));
+}
+
+static struct pz_overlap *overlap_of(struct pz_focus *focus, size_t watch, uint64_t thread,
+                                     uint32_t zone)
+{
+    uint64_t key = (uint64_t)watch << 48 ^ thread << 24 ^ zone;
+    uintptr_t number = (uintptr_t)pz_map_get(&focus->overlap_numbers, key);
+    if (number)
+        return &pz_vector_at(&focus->overlaps, struct pz_overlap, number - 1);
+    struct pz_overlap *overlap = pz_vector_push(&focus->overlaps, struct pz_overlap);
+    if (!overlap)
+        return NULL;
+    *overlap = (struct pz_overlap){watch, thread, zone, 0, 0};
+    return pz_map_put(&focus->overlap_numbers, key, (void *)focus->overlaps.count) ? overlap : NULL;
+}
+
+static bool end_stretch(struct pz_focus *focus, struct pz_replayed_thread *thread,
+                        const struct pz_replayed *call, uint64_t to_ns)
+{
+    uint64_t from_ns = thread->stretch_ns;
+    thread->stretch_ns = thread->now_ns;
+    while (call->is.flags & PZ_CALL_OMITTED)
+        call = call->below;
+    if (!focus->watch_count || call->is.flags & PZ_CALL_HIDDEN)
+        return true;
+    for (size_t at = first_watch_after(focus, from_ns);
+         at < focus->watch_count && focus->watches[at].from_ns < to_ns; at++) {
+        const struct pz_watch *watch = &focus->watches[at];
+        uint64_t ns = pz_less(pz_min(to_ns, watch->to_ns), pz_max(from_ns, watch->from_ns));
+        if (!ns || !is_bystander(thread, call, watch))
+            continue;
+        struct pz_overlap *overlap = overlap_of(focus, at, thread->index, call->is.zone);
+        if (!overlap)
+            return false;
+        overlap->ns += ns;
+        overlap->ended_ns += to_ns <= watch->to_ns ? ns : 0;
+    }
+    return true;
+}
+
+static bool step(struct pz_sink *sink, struct pz_replayed_thread *thread)
+{
+    return end_stretch((struct pz_focus *)sink, thread, thread->top, thread->now_ns);
+}
+
+/* A call's `notes` are the choice that began its tree. */
+static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread, struct pz_replayed *call,
+                  const struct pz_replayed *parent)
+{
+    struct pz_focus *focus = (struct pz_focus *)sink;
+    const struct pz_choice *choice = choice_of(focus, call->is.id);
+    struct pz_replayed root = {0};
+    call->item = NULL;
+    if (choice && choice->tree != PZ_SAME_TREE) {
+        root.notes = (void *)(uintptr_t)choice;
+        if (choice->tree >= 0 &&
+            !(root.item = pz_summary_root(&focus->summary, (uint64_t)choice->tree)))
+            return false;
+        parent = &root;
+    }
+    if (parent && parent->item) {
+        call->notes = parent->notes;
+        if (!pz_summary_enter(&focus->summary, call, parent->item))
+            return false;
+    }
+    return end_stretch(focus, thread, call->below, thread->now_ns);
+}
+
+static bool add_items(struct pz_focus *focus, const struct pz_replayed *call, uint64_t duration_ns)
+{
+    const struct pz_choice *choice = choice_of(focus, call->is.id);
+    struct pz_node *node = call->item;
+    if (!choice || isnan(choice->items))
+        return true;
+    struct pz_items *items = node->notes ? node->notes : (node->notes = calloc(1, sizeof *items));
+    if (items)
+        *items = (struct pz_items){items->items + choice->items, items->calls + 1,
+                                   items->total_ns + duration_ns};
+    return items;
+}
+
+static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
+                const struct pz_replayed *call, const struct pz_result *result)
+{
+    struct pz_focus *focus = (struct pz_focus *)sink;
+    bool unfinished = result->status == PZ_UNFINISHED;
+    if (thread && !end_stretch(focus, thread, call,
+                               unfinished && !thread->exited ? UINT64_MAX : thread->now_ns))
+        return false;
+    if (thread && unfinished) /* and so the calls around it never were innermost again */
+        thread->stretch_ns = UINT64_MAX;
+    return !call->item || (pz_summary_end(&focus->summary, call, result) &&
+                           (unfinished || add_items(focus, call, result->duration_ns)));
+}
+
+static bool restore(struct pz_sink *sink, const uint64_t *record, struct pz_records values)
+{
+    (void)sink, (void)record, (void)values;
+    return true;
+}
+
+static bool adopt(struct pz_sink *sink, struct pz_replayed *call, uint64_t node,
+                  struct pz_records values)
+{
+    (void)sink, (void)call, (void)node, (void)values;
+    return true;
+}
+
+void pz_focus_init(struct pz_focus *focus, const struct pz_catalog *catalog)
+{
+    *focus = (struct pz_focus){0};
+    pz_summary_init(&focus->summary, catalog, SIZE_MAX);
+    focus->summary.sink = (struct pz_sink){begin, end, NULL, restore, adopt, step};
+}
+
+void pz_focus_free(struct pz_focus *focus)
+{
+    for (size_t at = 0; at < focus->summary.nodes.count; at++)
+        free(pz_vector_at(&focus->summary.nodes, struct pz_node *, at)->notes);
+    pz_summary_free(&focus->summary);
+    pz_vector_free(&focus->overlaps);
+    pz_map_free(&focus->overlap_numbers);
+}

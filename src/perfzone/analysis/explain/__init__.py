@@ -1,0 +1,1 @@
+"""Why a zone's slow calls were slow."""

@@ -1,0 +1,77 @@
+"""perfzone explain"""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from perfzone.cli.terminal import UsageError, find_recording, progress_bar, write_result
+from perfzone.render.json import as_dict
+
+
+def explain(
+    *arguments: Annotated[str, Parameter(name="[REC] ZONE")],
+    tail: str | None = None,
+    where: list[str] | None = None,
+    by: str | None = None,
+    per: str | None = None,
+    brief: bool = False,
+    by_thread: bool = False,
+    buckets: int = 16,
+    no_tables: bool = False,
+    format: Literal["text", "json"] | None = None,
+    output: Annotated[Path | None, Parameter(alias="-o", allow_leading_hyphen=True)] = None,
+) -> None:
+    """Say why a zone's slow calls were slow.
+
+    Parameters
+    ----------
+    arguments
+        The recording's directory (default: the newest one here), and then the zone.
+    tail
+        The share of calls that count as slow, such as 5%. Default: 1%, but at least ten calls.
+    where
+        Only the calls with TAG=VALUE. Repeatable.
+    by
+        Also explain the calls of each value of this tag.
+    per
+        Explain the time for each item of this tag, such as bytes, rather than for each call.
+    brief
+        The verdict alone.
+    by_thread
+        The statistics of each thread.
+    buckets
+        For the n-ile means and the tables.
+    no_tables
+        Leave out the tables of conditional probability.
+    format
+        Default: json if the output file ends in .json, or else text.
+    output
+        Write to this file.
+    """
+    from perfzone import _explain
+    from perfzone.analysis.slicing import Slicing
+    from perfzone.render.explanation import explanation_lines
+
+    if len(arguments) not in (1, 2) or (
+        len(arguments) == 1 and Path(arguments[0], "perfzone.run").exists()
+    ):
+        raise UsageError(
+            "explain takes a recording and one zone; `perfzone report` lists the zones"
+        )
+    try:
+        slicing = Slicing.of(where, by, per)
+        request = _explain.Request(
+            arguments[-1], _explain.parse_tail(tail), buckets, not no_tables, by_thread, slicing
+        )
+        source = find_recording(Path(arguments[0]) if len(arguments) == 2 else None)
+        with progress_bar("Reading") as progress:
+            explained = _explain.explain(source, request, progress)
+    except ValueError as error:
+        raise UsageError(error) from None
+    write_result(
+        format,
+        output,
+        lambda: as_dict(explained),
+        lambda: explanation_lines(explained, brief=brief),
+    )
