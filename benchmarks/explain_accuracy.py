@@ -28,7 +28,11 @@ def explained(
 ) -> pz.Explanation:
     with tempfile.TemporaryDirectory() as directory:
         command = [sys.executable, PROGRAM, str(seed), str(factor), *causes]
-        subprocess.run(command, env={**os.environ, "PERFZONE_OUTPUT": directory}, check=True)
+        subprocess.run(
+            command,
+            env={**os.environ, "PERFZONE_OUTPUT": directory, "PERFZONE_NO_GC": ""},
+            check=True,
+        )
         return pz.load(directory).explain("step", tail=tail, brief=True)
 
 

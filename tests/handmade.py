@@ -53,7 +53,7 @@ class Thread:
 
     def __init__(self, file, serial):
         self.file, self.serial, self.now = file, serial, 0
-        self.words = long(64, serial, 100 + serial, 0, 0, 0) + long(65, 3, 0x020201)
+        self.words = long(64, serial, 100 + serial, 0, 0, 0) + long(65, 4, 0x01020201)
         self.stack = []
 
     def edge(self, kind, a, ns):
@@ -85,6 +85,12 @@ class Thread:
         self.edge(4, call["zone"], ns)
         self.stack.append(call)
 
+    def tag(self, key, value):
+        """An integer or text, on the innermost call."""
+        is_text = isinstance(value, str)
+        payload = [len(value), *words(value.encode())] if is_text else [value & MASK]
+        self.words += long(70, self.file.zone(key) | (5 if is_text else 2) << 24, *payload)
+
     def count(self, event, increase):
         self.words.append(10 | event << 8 | increase << 16)
 
@@ -105,6 +111,7 @@ class File:
         first = [*header, checksum(header, 0), 0, 1 + len(self.threads), *[0] * 8]
         for event, name in enumerate(("task-clock", "page-faults", "context-switches")):
             first += definition(130, event, name, (int(event == 0), 0, 0, 0))
+        first += definition(130, 3, "", (4, 0, 0, 0))  # the part of event 0 that was preemption
         for name, number in self.zones.items():
             first += definition(128, number, name) + definition(129, number, "", (number, 0, 0, 0))
         blocks = [first] + [

@@ -1,5 +1,7 @@
 #include "replay/table.h"
 
+#include <sys/mman.h>
+
 /* What a thread's latest row inherited, and as of which change. */
 struct inherited {
     uint64_t task_changes, attribute_changes;
@@ -171,6 +173,23 @@ void pz_table_init(struct pz_table *table, const struct pz_catalog *catalog)
     *table = (struct pz_table){.sink = {begin, end, annotate, restore, adopt, NULL},
                                .catalog = catalog,
                                .threads = {.item_bytes = sizeof(struct inherited)}};
+}
+
+static void reserve(struct pz_vector *vector, size_t item_bytes, size_t items)
+{
+    enum { HUGE_PAGE = 2 << 20 };
+    size_t bytes = items * item_bytes / HUGE_PAGE * HUGE_PAGE;
+    if (bytes < 8 * HUGE_PAGE || !(vector->items = aligned_alloc(HUGE_PAGE, bytes)))
+        return;
+    vector->capacity = bytes / item_bytes;
+    madvise(vector->items, bytes, MADV_HUGEPAGE);
+}
+
+void pz_table_expect(struct pz_table *table, size_t blocks)
+{
+    size_t most = blocks * PZ_BLOCK_WORDS / 2; /* a call and a tag each take two words or more */
+    reserve(&table->rows, 1, most * row_bytes(table));
+    reserve(&table->cells, sizeof(struct pz_cell), most);
 }
 
 void pz_table_free(struct pz_table *table)

@@ -75,7 +75,7 @@ def explain(source: Source, request: Request, progress: Progress = ignore_progre
     explainer = _Explainer(
         source, profile, request, sum(_size(node) for _, node in places), len(places)
     )
-    whole = split(calls.durations, calls.duration_column.ranked, request.tail)
+    whole = explainer.split(calls)
     return Explained(
         **{**vars(explainer.findings(calls, whole)), **vars(calls.statistics(request.tables))},
         zone=zone,
@@ -118,11 +118,11 @@ class _Explainer:
             for percent in (50, 99)
         )
         if not parted:
-            return Findings(count, p50, p99, verdict.too_few(count), None, (), (), (), ())
+            return Findings(count, p50, p99, verdict.too_few(count), None, (), (), (), (), None)
         tail = parted.tail
         headline = verdict.headline(count, tail, self._request.slicing.per)
         if tail.extra_ns <= verdict.LEAST_TAIL * tail.typical_ns:
-            return Findings(count, p50, p99, (headline,), tail, (), (), (), ())
+            return Findings(count, p50, p99, (headline,), tail, (), (), (), (), None)
 
         breakdown = self._break_down(calls, parted)
         some = random_subset(count, max(_SAMPLED_CALLS, int(_SAMPLED_SLOW_CALLS / tail.share)))
@@ -137,7 +137,15 @@ class _Explainer:
         suggestions = tuple(verdict.suggest(causes, breakdown, self._measured(calls)))
         lines = (headline, *verdict.reasons(causes, breakdown, markers, patterns))
         parts = breakdown.parts if breakdown else ()
-        return Findings(count, p50, p99, lines, tail, causes, parts, patterns, suggestions)
+        quiet = None
+        if any(cause.kind == "preempted" for cause in causes):
+            unhindered = calls.less_preemption()
+            quiet = self.findings(unhindered, self.split(unhindered))
+            lines += verdict.behind_preemption(causes, quiet)
+        return Findings(count, p50, p99, lines, tail, causes, parts, patterns, suggestions, quiet)
+
+    def split(self, calls: ZoneCalls) -> Split | None:
+        return split(calls.durations, calls.duration_column.ranked, self._request.tail)
 
     def _break_down(self, calls: ZoneCalls, parted: Split) -> Breakdown | None:
         slow, weights, typical = parted.sample(self._close_looks)
@@ -152,7 +160,8 @@ class _Explainer:
             if "task-clock" in node.counters
         }
         accounts = Accounts(len(at), focuses, cpu_shares)
-        durations = calls.rows.column("duration_ns", at).astype(float)
+        durations = calls.times_of(at, less_preemption=not calls.with_preemption).astype(float)
+        accounts.preempted *= calls.with_preemption
         return Ledger(accounts, durations, calls.scales(chosen), weights, parted.tail).break_down()
 
     def _measured(self, calls: ZoneCalls) -> verdict.Measured:
@@ -171,7 +180,7 @@ class _Explainer:
         codes, values = grouped(calls.tags[key], calls.durations)
         for code, value in enumerate(values):
             group = calls.subset(np.flatnonzero(codes == code))
-            parted = split(group.durations, group.duration_column.ranked, self._request.tail)
+            parted = self.split(group)
             slow_calls = np.count_nonzero(codes[whole.slow] == code) if whole else 0
             yield Group(
                 **vars(self.findings(group, parted)),

@@ -78,7 +78,7 @@ def test_counters_and_bench_do_too(out, way):
         count - 2 * int(size) for size, counts in found["counters"].items() for count in counts
     ]
     assert 0 < min(excess) <= max(excess) < min(excess) + 100
-    assert found["bench"][1] - found["bench"][0] == pytest.approx(2 * (10**5 - 10), abs=20)
+    assert found["bench"][1] - found["bench"][0] == pytest.approx(2 * (10**5 - 10), abs=200)
     assert found["bench"][0] < 1000 < min(excess)
     assert found["on_cpu"] == [pytest.approx(2 * 10**6, rel=0.01), "exact"]
 

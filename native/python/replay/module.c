@@ -156,8 +156,10 @@ static PyObject *tabulate(PyObject *Py_UNUSED(module), PyObject *args)
         return NULL;
     struct pz_table table;
     pz_table_init(&table, &job.reader.catalog);
-    bool played = open_file(&job) && choose_zones(&table, &job.reader.catalog, wanted) &&
-                  play(&job, &table.sink);
+    bool opened = open_file(&job) && choose_zones(&table, &job.reader.catalog, wanted);
+    if (opened)
+        pz_table_expect(&table, job.reader.entries.count);
+    bool played = opened && play(&job, &table.sink);
     PyObject *result = finish(&job, played ? pz_table_object(&table) : NULL);
     pz_table_free(&table);
     return result;

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from perfzone.cli.terminal import UsageError, find_recording, progress_bar, write_result
+from perfzone.recording.directory import SUFFIX
 from perfzone.render.json import as_dict
 
 
@@ -54,7 +55,7 @@ def explain(
     from perfzone.render.explanation import explanation_lines
 
     if len(arguments) not in (1, 2) or (
-        len(arguments) == 1 and Path(arguments[0], "perfzone.run").exists()
+        len(arguments) == 1 and any(Path(arguments[0]).glob(f"*{SUFFIX}"))
     ):
         raise UsageError(
             "explain takes a recording and one zone; `perfzone report` lists the zones"

@@ -59,6 +59,15 @@ class Rows:
             return self._from_later_pass(name, at)
         return counts
 
+    def preempted_ns(self, at: Positions | None) -> NDArray[np.int64]:
+        """0 where it is unknown."""
+
+        def of(part: Part) -> NDArray[np.int64]:
+            slot = part.process.preempted_slot
+            return part.rows[f"event{slot}"] if slot else np.zeros(len(part.rows), np.int64)
+
+        return self._gather(of, at).clip(0)
+
     def _from_later_pass(self, name: str, at: Positions | None) -> NDArray[np.int64]:
         table = self._merged.sort_by("call_id")
         counts = np.nan_to_num(table[name].to_numpy(), nan=-1).astype(np.int64)
@@ -123,9 +132,10 @@ class Rows:
     def tag(self, key: str) -> pa.Array[Any]:
         """Each call's own value, or else that of the nearest call around it."""
         own = self.own_tags[key]
-        if not own.null_count:
+        is_set = own.is_valid().to_numpy(zero_copy_only=False)
+        if not np.any(self.column("parent_id", np.flatnonzero(~is_set)) >= 0):
             return own
-        return own.take(self.nearest(own.is_valid().to_numpy(zero_copy_only=False)))
+        return own.take(self.nearest(is_set))
 
 
 def _exact_counts(part: Part, name: str) -> NDArray[np.int64]:

@@ -37,18 +37,18 @@ class TagColumns:
         self._rows = 0
 
     def add(self, process: Process, raw: RawTable, attribute_sets: NDArray[np.int32]) -> None:
-        cells = np.frombuffer(raw["cells"], _CELL)
-        cells = cells[np.argsort(cells["key"], kind="stable")]
-        keys, starts = np.unique(cells["key"], return_index=True)
-        for key, group in zip(keys.tolist(), np.split(cells, starts[1:]), strict=False):
+        for key, group in _split(np.frombuffer(raw["cells"], _CELL), "key"):
             name = process.strings.get(key, f"(lost name {key})")
+            kinds = defaultdict(lambda: np.empty(0, _CELL), _split(group, "kind"))
             # A later piece hides an earlier one: a tag overrides an attribute of the same name.
             for rows, values in (
-                *_attributes(group[group["kind"] == _ATTRIBUTE], attribute_sets, raw),
-                *_tags(group[group["kind"] == _TAG], raw),
-                *_counts(group[group["kind"] == _COUNT]),
+                *_attributes(kinds[_ATTRIBUTE], attribute_sets, raw),
+                *_tags(kinds[_TAG], raw),
+                *_counts(kinds[_COUNT]),
             ):
-                self._pieces[f"tag.{name}"].append((rows + self._rows, values))
+                self._pieces[f"tag.{name}"].append(
+                    (rows + self._rows if self._rows else rows, values)
+                )
         self._rows += len(attribute_sets)
 
     def columns(self) -> dict[str, pa.Array[Any]]:
@@ -61,6 +61,16 @@ class TagColumns:
             used += len(rows)
         values = pa.concat_arrays(_of_one_type([values for _, values in pieces]))
         return values.take(pa.array(index, mask=index < 0))
+
+
+def _split(cells: NDArray[np.void], field: str) -> list[tuple[int, NDArray[np.void]]]:
+    """By that field's value, in their order. Usually all have the same, and nothing is copied."""
+    values = np.ascontiguousarray(cells[field])
+    if not len(values) or values.min() == values.max():
+        return [(int(value), cells) for value in values[:1]]
+    order = np.argsort(values, kind="stable")
+    starts = np.flatnonzero(np.diff(values[order])) + 1
+    return [(int(values[part[0]]), cells.take(part)) for part in np.split(order, starts)]
 
 
 def _of_one_type(arrays: list[pa.Array[Any]]) -> list[pa.Array[Any]]:
@@ -85,19 +95,20 @@ def _attributes(cells: NDArray[np.void], sets: NDArray[np.int32], raw: RawTable)
 
 
 def _tags(cells: NDArray[np.void], raw: RawTable) -> Iterator[_Piece]:
-    newest_first = cells[::-1]
-    rows, newest = np.unique(newest_first["owner"], return_index=True)
-    return _by_type(rows, newest_first[newest], raw)
+    rows = np.ascontiguousarray(cells["owner"])
+    if np.any(rows[1:] <= rows[:-1]):
+        rows, newest = np.unique(rows[::-1], return_index=True)
+        cells = cells.take(len(cells) - 1 - newest)
+    return _by_type(rows, cells, raw)
 
 
 def _by_type(rows: NDArray[np.intp], cells: NDArray[np.void], raw: RawTable) -> Iterator[_Piece]:
-    for kind in np.unique(cells["type"]).tolist():
-        chosen = cells["type"] == kind
-        bits = cells["bits"][chosen]
+    for kind, chosen in _split(cells, "type"):
+        bits, owners = chosen["bits"], rows if chosen is cells else rows[cells["type"] == kind]
         if kind == _TEXT:
-            yield rows[chosen], texts(bits, raw)
+            yield owners, texts(bits, raw)
         else:
-            yield rows[chosen], pa.array(bits != 0 if kind == _BOOL else bits.view(_NUMBERS[kind]))
+            yield owners, pa.array(bits != 0 if kind == _BOOL else bits.view(_NUMBERS[kind]))
 
 
 def texts(numbers: NDArray[np.uint64], raw: RawTable) -> pa.Array[Any]:

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 Path = tuple[str, ...]  # of zones, below the one being explained
 Amounts = NDArray[np.float64]  # one for each call
 
+_COMPUTING = 0.2  # of a zone's time on a CPU, which one that shares the GIL still has
+
 
 @dataclass(frozen=True)
 class Bystander:
@@ -49,7 +51,7 @@ class Accounts:
         self.threads: dict[Bystander, dict[str, Amounts]] = collections.defaultdict(
             lambda: collections.defaultdict(amounts)
         )
-        self.computes = {zone for zone, share in cpu_shares.items() if share >= 0.4}
+        self.computes = {zone for zone, share in cpu_shares.items() if share >= _COMPUTING}
         for focus in focuses:
             self._add_trees(focus)
             self._add_overlaps(focus)
@@ -72,7 +74,8 @@ class Accounts:
                 zone = process.zone(node["zone"])
                 own[parent].take_out(times)
                 if zone.automatic:
-                    self.gc[call] += node["total_ns"]
+                    self.gc[call] += node["total_ns"] - times.preempted
+                    self.preempted[call] += times.preempted
                     self.collections[call] += node["calls"]
                 else:
                     places[index] = call, (*path, zone.name)

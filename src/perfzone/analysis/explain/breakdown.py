@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from perfzone._words import about, shorten
+from perfzone._words import about, counted, shorten
 from perfzone.analysis.explain.accounts import Accounts, Amounts, Bystander, Path
 from perfzone.analysis.explain.chance import RISK, chance_of_at_least
 from perfzone.analysis.explain.model import Cause, Kind, Part, Tail
@@ -127,10 +127,8 @@ class Ledger:
         effect, share = self._effect(item.amounts), part.extra_ns / self._tail.extra_ns
         if part.extra_ns <= 0 or (effect < LEAST_EFFECT and share < _LEAST_SHARE_OF_GAP):
             return None
-        leading = np.average(self._shares(item.amounts) >= 0.5, weights=self._weights)
-        spread = f" It is most of the extra time in {leading:.0%} of them." * bool(
-            0 < leading < 0.9
-        )
+        within = np.average(self._shares(item.amounts) >= _NAMED, weights=self._weights)
+        spread = f" It slows {within:.0%} of the slow calls." * bool(0 < within <= 0.9)
         return Cause(
             item.kind,
             item.name,
@@ -141,15 +139,16 @@ class Ledger:
 
     def _against(self, amounts: Amounts, noun: str) -> str:
         slow, typical = self._means(amounts)
+        noun = counted(1 if _rounded(slow) == "1" else 2, noun)[2:]
         return f"{_rounded(slow)} {noun} a call, against {_rounded(typical)}"
 
     def _gc_words(self) -> str:
-        return f"is in gc: {self._against(self._accounts.collections, 'collections')}"
+        return f"is in gc: {self._against(self._accounts.collections, 'collection')}"
 
     def _blocked_words(self) -> str:
         if self._extra(self._accounts.suspended) >= self._extra(self._waits[()]) / 2:
             return "is spent suspended, at an await or a yield"
-        switches = self._against(self._accounts.switches, "context switches")
+        switches = self._against(self._accounts.switches, "context switch")
         return f"is spent blocked, as in a sleep, I/O or a lock: {switches}"
 
     def _blame_bystanders(self) -> Iterator[_Item]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import itertools
 import math
@@ -39,7 +40,7 @@ class ZoneCalls:
         per: str | None,
         buckets: int,
     ) -> None:
-        self.rows, self.tags = rows, tags
+        self.rows, self.tags, self.with_preemption = rows, tags, True
         self._at, self._per, self._buckets = at, per, buckets
         self._items = None if per is None else as_numbers(tags[per])
 
@@ -84,6 +85,20 @@ class ZoneCalls:
         return ZoneCalls(
             self.rows, self.positions(indices), _take(self.tags, indices), self._per, self._buckets
         )
+
+    def less_preemption(self) -> ZoneCalls:
+        """The same calls, as if each had always had a CPU."""
+        calls = copy.copy(self)
+        vars(calls).pop("duration_column", None)
+        calls.with_preemption, calls.durations = (
+            False,
+            self._per_item(calls.times_of(self._at, less_preemption=True)),
+        )
+        return calls
+
+    def times_of(self, at: Positions | None, *, less_preemption: bool) -> NDArray[np.int64]:
+        durations = self.rows.column("duration_ns", at)
+        return (durations - self.rows.preempted_ns(at)).clip(0) if less_preemption else durations
 
     def positions(self, indices: Positions) -> Positions:
         return indices if self._at is None else self._at[indices]

@@ -91,13 +91,14 @@ class _Candidate:
     def tries(self) -> int:
         return len(self.feature.levels) if self.feature.levels else len(self.tests)
 
-    def chance(self, among: _Mask) -> tuple[float, int]:
-        """The least of its tests', and which that is."""
+    def chance(self, among: _Mask, slow: _Mask) -> tuple[float, int]:
+        """That any of its tests does so well by luck, and which test does best."""
         among = among & self.known
-        slow = self.sample.slow[among]
-        return min(
-            (chance_in_runs(marked[among], slow), at) for at, (marked, _) in enumerate(self.tests)
+        least, test = min(
+            (chance_in_runs(marked[among], slow[among]), at)
+            for at, (marked, _) in enumerate(self.tests)
         )
+        return least * self.tries, test
 
     def is_steady(self) -> bool:
         """For a tag that changes seldom: whether the durations follow it throughout."""
@@ -117,7 +118,7 @@ class _Candidate:
             and abs(correlate(("", ""), *ranked, False).spearman or 0) >= _STEADY_CORRELATION
         )
 
-    def fit(self, test: int) -> None:
+    def fit(self, test: int, *, gathers: bool) -> None:
         """Works out `shares`, of each slow call's extra time, and the `error` over all calls."""
         sample, (self.marked, self.words) = self.sample, self.tests[test]
         self.predicted = self._by_level() if self.feature.levels else self._by_bin()
@@ -126,7 +127,7 @@ class _Candidate:
         self.predicts = np.divide(gain, extra, np.zeros(len(extra)), where=extra > 0).clip(0, 1)
         # A value that is slow only now and then predicts nothing, but still says where to look.
         usual, slow = self.marked[self.known].mean(), self.marked[self.known & sample.slow].mean()
-        narrows = self.marked[sample.slow] * (1 - usual) / 2 * (slow >= 3 * usual)
+        narrows = self.marked[sample.slow] * (1 - usual) / 2 * (gathers and slow >= 3 * usual)
         self.shares = np.maximum(self.predicts, narrows)
         misses = np.abs(np.log((sample.durations + 1e-9) / (self.predicted + 1e-9)))
         self.error = float(misses[self.known].mean()) * (1.05 if self.feature.levels else 1)
@@ -205,21 +206,25 @@ def find_markers(features: Sequence[Feature], sample: Sample) -> Markers:
     candidates = [_Candidate(feature, sample) for feature in features]
     candidates = [each for each in candidates if each.tests and (each.known & sample.slow).any()]
     everyone, found = np.ones(len(sample.slow), bool), []
+    # Ten slow calls cannot convict a value that is common, but the slower quarter of them can.
+    slower = sample.durations >= np.quantile(sample.durations, 0.75)
+    risk = RISK / max(2 * len(candidates), 1)
     for each in candidates:
-        chance, test = each.chance(everyone)
-        if chance * each.tries * len(candidates) < RISK:
-            each.fit(test)
+        chance, test = each.chance(everyone, sample.slow)
+        if chance >= risk:
+            test = int(
+                np.argmax([marked[sample.slow].mean() - marked.mean() for marked, _ in each.tests])
+            )
+        each.fit(test, gathers=chance < risk)
+        if each.effect(np.zeros(1)) >= LEAST_EFFECT and (
+            chance < risk or each.chance(everyone, slower)[0] < risk or each.is_steady()
+        ):
             found.append(each)
-        elif each.feature.kind == "tag":
-            lifts = [marked[sample.slow].mean() - marked.mean() for marked, _ in each.tests]
-            each.fit(int(np.argmax(lifts)))
-            found += [each] * each.is_steady()
 
     explained, unexplained = np.zeros(np.count_nonzero(sample.slow)), everyone
-    found = [each for each in found if each.effect(explained) >= LEAST_EFFECT]
     chosen: list[_Candidate] = []
     while eligible := [
-        each for each in found if _adds_to(chosen, each, explained, unexplained, len(candidates))
+        each for each in found if _adds_to(chosen, each, explained, unexplained, risk)
     ]:
         best = max(each.effect(explained) for each in eligible)
         rivals = (each for each in eligible if each.effect(explained) >= _RIVAL * best)
@@ -243,15 +248,9 @@ def find_markers(features: Sequence[Feature], sample: Sample) -> Markers:
 
 
 def _adds_to(
-    chosen: list[_Candidate],
-    each: _Candidate,
-    explained: _Floats,
-    unexplained: _Mask,
-    candidates: int,
+    chosen: list[_Candidate], each: _Candidate, explained: _Floats, unexplained: _Mask, risk: float
 ) -> bool:
-    if not chosen:
-        return True
-    return (
+    return not chosen or (
         each.effect(explained) >= LEAST_EFFECT
-        and each.chance(unexplained)[0] * each.tries * candidates < RISK
+        and each.chance(unexplained, each.sample.slow)[0] < risk
     )

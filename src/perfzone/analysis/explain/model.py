@@ -107,6 +107,7 @@ class Findings:
     parts: tuple[Part, ...]
     patterns: tuple[Pattern, ...]
     suggestions: tuple[str, ...]
+    without_preemption: "Findings | None"  # if a busy machine may be hiding the zone's own tail
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ def _warm_up(sequence: NDArray[Any]) -> Pattern | None:
     if not calls or lead[calls - 1] <= 0 or calls == len(lead):
         return None
     first = np.median(sequence[:calls])
-    if calls < 3 and not (first > 3 * usual and np.mean(later >= first) < RISK):
+    if calls < 3 and not (first > 3 * usual and np.mean(later >= first) < RISK / 10):
         return None
     which = "The first call took" if calls == 1 else f"The first {calls:,} calls took about"
     return Pattern(
@@ -95,9 +95,11 @@ def _modes(durations: NDArray[Any]) -> Pattern | None:
     if count < 4 * fewest:
         return None
     # The cut that leaves the two sides furthest apart for their sizes.
-    sizes, sums = np.arange(fewest, count - fewest), np.cumsum(logs)
+    sizes, sums = np.arange(1, count), np.cumsum(logs)
     lower, upper = sums[sizes - 1] / sizes, (sums[-1] - sums[sizes - 1]) / (count - sizes)
     cut = int(sizes[np.argmax(sizes * (count - sizes) * (upper - lower) ** 2)])
+    if not fewest <= cut <= count - fewest:
+        return None
     low, high = np.median(logs[:cut]), np.median(logs[cut:])
     reach = (high - low) / 8
     heaps = [

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from perfzone._words import about, counted, shorten
 from perfzone.analysis.explain.breakdown import LEAST_EFFECT, Breakdown
 from perfzone.analysis.explain.markers import Markers
-from perfzone.analysis.explain.model import Cause, Pattern, Tail
+from perfzone.analysis.explain.model import Cause, Findings, Pattern, Tail
 from perfzone.analysis.tails import FEWEST_CALLS
 
 LEAST_TAIL = 0.1  # of a typical call, for the extra time to be worth explaining
@@ -88,6 +88,18 @@ def reasons(
             "does."
         )
     yield from (pattern.evidence for pattern in patterns)
+
+
+def behind_preemption(causes: tuple[Cause, ...], quiet: Findings) -> tuple[str, ...]:
+    """What would lead on an idle machine, unless it has been named already."""
+    named = {(cause.kind, cause.name) for cause in causes}
+    if not quiet.tail or not quiet.causes or (quiet.causes[0].kind, quiet.causes[0].name) in named:
+        return ()
+    extra = about(quiet.tail.extra_ns)
+    return (
+        f"With preemption taken out, the slowest calls take {extra} more. "
+        f"{quiet.causes[0].evidence}",
+    )
 
 
 def suggest(

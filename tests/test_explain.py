@@ -1,0 +1,414 @@
+"""explain, on recordings whose every figure is known, and on real programs with planted causes."""
+
+import json
+import random
+import time
+
+import handmade
+import pytest
+from explain_accuracy import explained
+from helpers import ROOT, error_line, perfzone, python, rows, spin
+from planted import ANSWERS
+
+import perfzone as pz
+
+OFF_CPU, FAULTS, SWITCHES, PREEMPTED = range(4)
+US = 1000
+
+
+class Step:
+    """One call of `step`, written as it is told. Times are microseconds."""
+
+    def __init__(self, thread, now_ns):
+        self.thread, self.now = thread, now_ns
+
+    def work(self, us):
+        self.now += round(us * US)
+
+    def wait(self, us, *events):
+        self.work(us)
+        for event in (OFF_CPU, *events):
+            self.thread.count(event, us * US)
+        self.thread.count(SWITCHES, 1)
+
+    def call(self, *names, us):
+        for name in names:
+            self.thread.begin(name, self.now)
+        self.work(us)
+        for _ in names:
+            self.thread.end(self.now)
+
+
+def steps(body, calls=300, file=None):
+    """`body(step, index, random)` fills in each call, which also does about 100 µs of work."""
+    file = file or handmade.File()
+    thread, chance, now = file.thread(), random.Random(1), 0
+    for index in range(calls):
+        thread.begin("step", now)
+        step = Step(thread, now)
+        step.work(chance.uniform(98, 102))
+        body(step, index, chance)
+        thread.end(step.now)
+        now = step.now + US
+    return file.load()
+
+
+def found(recording, **options):
+    return recording.explain("step", **options).as_dict()
+
+
+def causes(recording, **options):
+    return [(cause["kind"], cause["name"]) for cause in found(recording, **options)["causes"]]
+
+
+def is_slow(index):
+    return index * 37 % 101 < 5
+
+
+def test_the_parts_add_up_to_the_gap():
+    def body(step, index, _):
+        step.call("load", us=10)
+        step.call("load", "read", "decode", us=20 + 500 * is_slow(index))
+        if is_slow(index):
+            step.wait(300), step.wait(150, PREEMPTED), step.work(50)
+
+    result = found(steps(body))
+    parts = {part["name"]: part["extra_ns"] / US for part in result["parts"]}
+    expected = {"decode": 500, "blocked": 300, "preempted": 150, "own work": 50, "the rest": 0}
+    assert parts == pytest.approx(expected, abs=2)
+    assert sum(parts.values()) * US == pytest.approx(result["tail"]["extra_ns"])
+    assert [cause["kind"] for cause in result["causes"]][:2] == ["child", "blocked"]
+    assert result["verdict"][:2] == [
+        "The slowest 3.3% (10 of 300 calls) take 1.00ms more than a typical call: 1.13ms against 130µs.",  # noqa: E501
+        "500µs of that is in load > read > decode.",
+    ]
+
+
+def test_one_freak_call_does_not_decide_the_order():
+    def body(step, index, _):
+        step.call("child", us=100 * is_slow(index))
+        if index == 150:
+            step.wait(50_000, PREEMPTED)
+
+    assert causes(steps(body)) == [("child", "child"), ("preempted", "preempted")]
+
+
+def test_a_tail_that_preemption_hides_is_found_behind_it():
+    def body(step, index, _):
+        step.call("child", us=100 * is_slow(index))
+        if index % 20 == 3:
+            step.wait(4000, PREEMPTED)
+
+    result = found(steps(body))
+    assert [cause["kind"] for cause in result["causes"]] == ["preempted"]
+    assert result["without_preemption"]["causes"][0]["name"] == "child"
+    assert result["verdict"][-1].startswith("With preemption taken out")
+
+
+def test_a_counter_that_grows_with_the_input_is_not_credited():
+    def body(step, index, chance):
+        size = round(chance.lognormvariate(4, 1))
+        step.thread.tag("size", size)
+        step.thread.tag("decoy", round(size * chance.lognormvariate(0, 0.5)))
+        step.thread.count(FAULTS, size)
+        step.work(10 * size)
+
+    recording = steps(body, 700)
+    assert causes(recording) == [("tag", "size")]
+    assert "also go with it, but no further than size does" in " ".join(found(recording)["verdict"])
+
+
+def test_a_counter_that_says_more_than_the_input_is():
+    def body(step, index, chance):
+        size, faults = 1000 if index % 40 == 0 else 10, 1000 * (index % 40 == 20)
+        step.thread.tag("size", size)
+        step.thread.count(FAULTS, size + faults * 3)
+        step.work(size + faults)
+
+    assert causes(steps(body, 400), tail="5%")[0] == ("counter", "page-faults")
+
+
+def test_sizes_that_come_in_order_are_still_found():
+    def body(step, index, _):
+        step.thread.tag("n", 2 ** (index // 50))
+        step.work(100 * 2 ** (index // 50))
+
+    assert causes(steps(body)) == [("tag", "n")]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_neither_chance_nor_a_busy_moment_incriminates_a_tag(seed):
+    own = random.Random(seed)
+    burst = own.randrange(280)
+
+    def body(step, index, _):
+        for key, value in ("index", index), ("batch", index // 30), ("user", own.randrange(10**6)):
+            step.thread.tag(key, value)
+        step.thread.tag("route", own.choice("abcde"))
+        step.thread.count(FAULTS, own.randrange(3))
+        step.work(own.expovariate(1 / 20) + 200 * (burst <= index < burst + 12))
+
+    result = found(steps(body))
+    assert result["causes"] == []
+    assert result["verdict"][1].startswith("Nothing that was measured explains that.")
+    assert "zones inside it" in result["suggestions"][0]
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "extra_us"),
+    [
+        ("warm-up", 25, lambda index, _: 400 * (index < 25)),
+        ("warm-up", 1, lambda index, _: 4000 * (index < 1)),
+        ("drift", pytest.approx(1.9, abs=0.1), lambda index, _: index / 10),
+        ("period", 50, lambda index, _: 300 * (index % 50 == 7)),
+        ("modes", pytest.approx(0.3, abs=0.05), lambda _, chance: 200 * (chance.random() < 0.3)),
+        (None, None, lambda _, chance: chance.lognormvariate(3, 1)),
+    ],
+)
+def test_patterns(kind, value, extra_us):
+    def body(step, index, chance):
+        step.work(extra_us(index, chance) + 80 * (chance.random() < 0.02))
+
+    patterns = found(steps(body, 1000))["patterns"]
+    assert [(each["kind"], each["value"]) for each in patterns] == [(kind, value)] * bool(kind)
+
+
+@pytest.mark.parametrize(
+    ("other", "expected"),
+    [("holds the lock", ("thread", "other")), ("waits for us", None), ("is always there", None)],
+)
+def test_another_thread_is_blamed_only_if_it_can_be_the_cause(other, expected):
+    file = handmade.File()
+    second = file.thread()
+    if other == "is always there":
+        second.call("other", 0, 10**9)
+
+    def body(step, index, _):
+        if is_slow(index):
+            if other != "is always there":
+                second.begin("other", step.now)
+                second.count(OFF_CPU, 900 * US)
+                second.end(step.now + (890 if other == "holds the lock" else 910) * US)
+            step.wait(900)
+
+    assert causes(steps(body, file=file))[0] == (expected or ("blocked", "blocked"))
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("cause", ANSWERS)
+def test_a_planted_cause_is_found_in_a_real_program(cause):
+    """This machine may be busy, which adds a cause; benchmarks/ has the rates on an idle one."""
+
+    def is_found(seed):
+        result = explained(seed, 30, (cause,)).as_dict()
+        views = [result, result["without_preemption"] or result]
+        return any(
+            (each["kind"], each["name"]) == ANSWERS[cause]
+            for view in views
+            for each in view["causes"]
+        )
+
+    assert any(map(is_found, range(3)))
+
+
+def test_preemption_is_told_from_waiting():
+    python("""
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        if not (rival := os.fork()):
+            while True:
+                pass
+        with pz.record("rec"), pz.zone("both"):
+            start = time.thread_time()
+            while time.thread_time() < start + 0.05:
+                pass
+            os.kill(rival, 9)
+            time.sleep(0.1)
+    """)
+    (call,) = rows(pz.load("rec"))
+    blocked_ns = call["duration_ns"] - call["task-clock"] - call["preempted_ns"]
+    assert call["preempted_ns"] > 10**7
+    assert 0.9e8 < blocked_ns < 2e8
+
+
+@pytest.mark.parametrize(
+    ("calls", "words"), [(1, "With 1 call there are too few"), (19, "too few"), (40, "no tail")]
+)
+def test_degenerate_series_are_undefined(calls, words):
+    file = handmade.File()
+    thread = file.thread()
+    for index in range(calls):
+        thread.call("step", index * 100, index * 100 + 7)
+    result = found(file.load())
+    assert words in result["verdict"][0]
+    assert {pair["pearson"] for pair in result["correlations"]} == {None}
+    text = perfzone("explain", "handmade", "step", "--by-thread").stdout
+    assert "task-clock: undefined" in text
+    assert "nan" not in text.lower()
+
+
+def test_counters_that_are_all_null_and_calls_that_never_finish():
+    with pz.record("rec", events="cpu_atom/event=1/,not-really-an-event") as rec:
+        for index in range(30):
+            with pz.zone("step", ratio=float("nan") if index % 2 else float("inf"), big=2**70):
+                time.sleep(0.002 * (index == 5))
+        pz.zone("open").__enter__()
+    json.loads(
+        perfzone("explain", "rec", "step", "--format", "json").stdout, parse_constant=pytest.fail
+    )
+    series = {each["name"]: each for each in found(rec)["series"]}
+    assert series["tag.ratio"]["mean"] is None
+    assert "mean: undefined" in str(rec.explain("step"))
+    assert "1 call that did not finish" in str(rec.explain("open"))
+
+
+def test_time_alone_and_recursion():
+    @pz.zone("step")
+    def descend(depth, pause):
+        descend(depth - 1, pause) if depth else time.sleep(pause)
+
+    with pz.record(events="none") as rec:
+        for index in range(100):
+            descend(3, 0.03 * (index % 10 == 0))
+    result = found(rec)
+    assert result["calls"] == 100
+    assert result["notes"] == ["Left out: 300 calls inside another of step."]
+    assert "step > step > step" in result["causes"][0]["evidence"]
+
+
+def test_only_the_newest_calls_are_explained_past_the_size_limit():
+    with pz.record(max_size="1M") as rec:
+        for index in range(200_000):
+            with pz.zone("step"):
+                if index == 10:
+                    time.sleep(0.2)
+    result = found(rec)
+    assert 1000 < result["calls"] < 100_000
+    assert result["slowest"][0]["duration_ns"] < 0.2e9
+    assert "only the newest calls" in result["notes"][0]
+
+
+def test_processes_and_threads():
+    python("""
+        import threading
+        def work():
+            for index in range(100):
+                with pz.zone("step"):
+                    if index % 20 == 0:
+                        with pz.zone("nap"):
+                            time.sleep(0.03)
+        with pz.record("rec"):
+            if not os.fork():
+                work(), os._exit(0)
+            os.wait()
+            thread = threading.Thread(target=work, name="other")
+            thread.start(), thread.join()
+    """)
+    result = found(pz.load("rec"), by_thread=True, buckets=4, tables=False)
+    assert result["causes"][0]["name"] == "nap"
+    assert sorted((each["name"], each["calls"]) for each in result["threads"]) == [
+        ("MainThread", 100),
+        ("other", 100),
+    ]
+    assert {len(series["bucket_means"]) for series in result["series"]} == {4}
+    assert {pair["table"] for pair in result["correlations"]} == {None}
+    assert sum(result["cpus"].values()) == sum(each["calls"] for each in result["histogram"]) == 200
+
+
+@pytest.fixture
+def requests():
+    """60 of /a with 10 items in 1 ms, and 40 of /b with 100 in 2 ms. Half is in a query."""
+    file = handmade.File()
+    thread, now = file.thread(), 0
+    for index in range(100):
+        route, items, ns = ("/a", 10, 10**6) if index % 5 < 3 else ("/b", 100, 2 * 10**6)
+        thread.begin("request", now)
+        thread.call("step", now, now + ns // 2)
+        thread.tag("route", route), thread.tag("items", items)
+        thread.end(now := now + ns)
+    thread.call("idle", now, now + 1)
+    return file.load()
+
+
+def test_where_by_and_per_use_the_tags_of_the_calls_around(requests):
+    assert causes(requests) in ([("tag", "route")], [("tag", "items")])
+    assert (
+        found(requests, where="route=/b")["calls"]
+        == found(requests, where={"items": 100})["calls"]
+        == 40
+    )
+    groups = found(requests, by="route")["groups"]
+    assert [(each["value"], each["calls"], each["slow_calls"]) for each in groups] == [
+        ("/b", 40, 10),
+        ("/a", 60, 0),
+    ]
+    per = found(requests, per="items")
+    assert (per["per"]["items"], per["per"]["items_per_second"]) == (
+        4600,
+        pytest.approx(4600 / 0.07),
+    )
+    assert (per["p50_ns"], per["series"][0]["bucket_means"][0]) == (50_000, 10_000)
+
+
+def test_so_they_do_in_a_report(requests):
+    def totals(nodes):
+        return {node["name"]: (node["calls"], node["total_ns"] // 10**6) for node in nodes}
+
+    assert totals(requests.report(where="route=/a").as_dict()["flat"]) == {
+        "request": (60, 60),
+        "step": (60, 30),
+    }
+    report = requests.report(by="route", per="items").as_dict()
+    assert [group["value"] for group in report["groups"]] == ["/b", "/a"]
+    (request,) = report["groups"][0]["zones"]
+    assert (request["per_item"]["items"], request["per_item"]["ns"]) == (4000, 20_000)
+    assert request["children"][0]["per_item"]["per_second"] == 100_000
+    text = perfzone(
+        "report", "handmade", "--by", "route", "--per", "items", "--where", "items=10"
+    ).stdout
+    assert "route=/a" in text
+    assert "route=/b" not in text
+    assert "for each of items" in text
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["stpe"], "did you mean 'step'"),
+        (["step", "--by", "rout"], "did you mean 'route'"),
+        (["step", "--where", "route=/c"], "no call has route=/c"),
+        (["step", "--where", "route"], "TAG=VALUE"),
+        (["step", "--per", "route"], "not a number"),
+        (["step", "--buckets", "0"], "1 to 256"),
+        (["step", "--tail", "5"], "such as 5%"),
+        ([], "one zone"),
+    ],
+)
+def test_bad_input(requests, arguments, words):
+    assert words in error_line(perfzone("explain", "handmade", *arguments, status=2))
+
+
+def test_the_report_points_at_the_costliest_tail_with_a_command_that_works():
+    with pz.record("my run.pz"):
+        for index in range(50):
+            with pz.zone("steady"):
+                spin(0.2)
+            with pz.zone("it's [bold]\x1b"):
+                pass
+            with pz.zone("--odd name"):
+                time.sleep(0.05 * (index % 10 == 0))
+    command = perfzone("report", "my run.pz").stdout.splitlines()[-1]
+    assert command == "  perfzone explain -- 'my run.pz' '--odd name'"
+    assert "blocked" in perfzone("explain", "--", "my run.pz", "--odd name").stdout
+    text = perfzone(
+        "explain", "my run.pz", "it's [bold]\x1b", env={"PYTHONIOENCODING": "ascii"}
+    ).stdout
+    assert text.startswith("it's [bold]\\x1b\n")
+    assert "\\u2" not in text
+
+
+@pytest.mark.unsanitized
+def test_the_standard_librarys_slow_files_are_its_large_ones():
+    perfzone("run", "-o", "rec", ROOT / "examples/stdlib.py")
+    result = pz.load("rec").explain("compile").as_dict()
+    views = [result, result["without_preemption"] or result]
+    assert {"tokens", "bytes"} & {cause["name"] for view in views for cause in view["causes"]}
