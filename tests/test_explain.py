@@ -90,7 +90,9 @@ def test_one_freak_call_does_not_decide_the_order():
         if index == 150:
             step.wait(50_000, PREEMPTED)
 
-    assert causes(steps(body)) == [("child", "child"), ("preempted", "preempted")]
+    recording = steps(body)
+    assert causes(recording) == [("child", "child"), ("preempted", "preempted")]
+    assert "The slowest call is 98% of all that extra time." in found(recording)["verdict"]
 
 
 def test_a_tail_that_preemption_hides_is_found_behind_it():

@@ -136,6 +136,7 @@ class _Explainer:
         causes = verdict.rank(breakdown, markers)
         suggestions = tuple(verdict.suggest(causes, breakdown, self._measured(calls)))
         lines = (headline, *verdict.reasons(causes, breakdown, markers, patterns))
+        lines += verdict.lopsided(calls.durations[parted.slow[:2]], tail)
         parts = breakdown.parts if breakdown else ()
         quiet = None
         if any(cause.kind == "preempted" for cause in causes):
@@ -167,6 +168,9 @@ class _Explainer:
     def _measured(self, calls: ZoneCalls) -> verdict.Measured:
         events = calls.rows.events.values()
         return verdict.Measured(
+            automatic=any(
+                node.automatic and node.name == self._request.zone for node in self._profile.flat
+            ),
             children=self._has_children,
             tags=bool(calls.tags),
             counters=bool(events),

@@ -14,6 +14,7 @@
 
 #include "format/checksum.h"
 #include "replay/digest.h"
+#include "replay/focus.h"
 #include "replay/reader.h"
 #include "replay/table.h"
 
@@ -108,7 +109,7 @@ static void read_into(struct pz_reader *reader, struct pz_sink *sink, unsigned o
     pz_replay_free(&replay);
 }
 
-static void read_both_ways(struct pz_reader *reader, unsigned options,
+static void read_every_way(struct pz_reader *reader, unsigned options,
                            const struct pz_vector *digest, size_t from)
 {
     struct pz_summary summary;
@@ -120,6 +121,21 @@ static void read_both_ways(struct pz_reader *reader, unsigned options,
     pz_table_init(&table, &reader->catalog);
     read_into(reader, &table.sink, options, digest, from);
     pz_table_free(&table);
+
+    /* Any word of the first blocks may be where a call begins. */
+    static struct pz_choice choices[2 * 64];
+    static const struct pz_watch watches[] = {{15, 2100, 2100, 1, 0}, {30, 40, 2100, 2, 1}};
+    for (size_t at = 0; at < pz_length(choices); at++)
+        choices[at] = (struct pz_choice){pz_call_id(1 + at / 64, PZ_HEADER_WORDS + at % 64),
+                                         (int64_t)at % 5 - 2, 1};
+    struct pz_focus focus;
+    pz_focus_init(&focus, &reader->catalog);
+    focus.choices = choices;
+    focus.choice_count = pz_length(choices);
+    focus.watches = watches;
+    focus.watch_count = pz_length(watches);
+    read_into(reader, &focus.summary.sink, options, digest, from);
+    pz_focus_free(&focus);
 }
 
 /* As the recorder does at its size limit: fold the first block, and go on from the digest. */
@@ -135,7 +151,7 @@ static void fold_and_read(struct pz_reader *reader, unsigned options)
     if (reader->entries.count && pz_reader_block(reader, 0, &block))
         pz_replay_block(&replay, &block);
     if (pz_digest_save(&replay, &slowest, 1, &digest))
-        read_both_ways(reader, options, &digest, 1);
+        read_every_way(reader, options, &digest, 1);
     play(reader, &replay, 1);
     pz_digest_save(&replay, &slowest, 2, &digest);
     pz_vector_free(&digest);
@@ -157,7 +173,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     struct pz_reader reader;
     if (pz_reader_open(&reader, path) == PZ_READ_OK) {
-        read_both_ways(&reader, options, &reader.digest, 0);
+        read_every_way(&reader, options, &reader.digest, 0);
         fold_and_read(&reader, options);
     }
     pz_reader_close(&reader);

@@ -24,7 +24,7 @@ def events():
         first.count(at, 3)
         first.call("c", 2000 * at + 30, 2000 * at + 40)
         second.resume(first.suspend(how, 2000 * at + 50), 2000 * at + 60)
-    second.words += [15, 13 | 1 << 32, 9 | 1 << 32, 12 | 9 << 8]
+    second.words += [15, 16, 11 | 1 << 8, 13 | 1 << 32, 9 | 1 << 32, 12 | 9 << 8]
     second.end(10**10)
     second.words += long(69, 2, second.suspend(UNSEEN, 10**10 + 1)["id"], 10**10 + 2)
     later = long(64, 1, 101, 5, 7000, 3) + long(67, 1, first.stack[0]["id"], 10, 0)
@@ -34,10 +34,10 @@ def events():
 
 def digest():
     state = [5, 0, 1, 0, 10, 0, 0, 0, 0, 1, 0, 0, 0]
-    words = long(160, 0, 0, 50, 1, 1, 0) + long(161, 1, *[0] * 22)
-    words += long(161, 1, 1, *[1] * 21, 70 | 1 << 16)
+    words = long(160, 0, 0, 50, 1, 1, 0) + long(161, 1, *[0] * 25)
+    words += long(161, 1, 1, *[1] * 24, 70 | 1 << 16)
     words += long(164, 0, *[1] * 14) + long(70, 2 | 2 << 24, 7)
-    words += long(162, 1, 101, 0, 0, 0) + long(66, 1, 65) + long(163, 0, 1, 0, 2, *state, *[1] * 9)
+    words += long(162, 1, 101, 0, 0, 0) + long(66, 1, 65) + long(163, 0, 1, 0, 2, *state, *[1] * 10)
     return piece(DIGEST, 1, words + long(163, 0, 0, 5, 2, 6, *state[1:]))
 
 

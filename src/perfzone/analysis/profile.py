@@ -202,7 +202,12 @@ def _warnings(summary: Summary) -> Iterator[str]:
     processes = [process for process, _ in summary.processes]
     yield from summary.warnings
     yield from describe_trouble(processes, summary.window)
-    yield from describe_other_work(processes, summary.window)
+    with_zones = [
+        process
+        for process, nodes in summary.processes
+        if any(node["calls"] and not process.zone(node["zone"]).automatic for node in nodes)
+    ]
+    yield from describe_other_work(with_zones, summary.window)
     for later in summary.later_passes:
         yield from later.warnings
         yield from describe_trouble([process for process, _ in later.processes], later.window)

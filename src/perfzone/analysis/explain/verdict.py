@@ -4,6 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from perfzone._words import about, counted, shorten
 from perfzone.analysis.explain.breakdown import LEAST_EFFECT, Breakdown
@@ -19,6 +23,7 @@ _NEARLY = 0.8
 class Measured:
     """What the recording has, and so what it would help to add."""
 
+    automatic: bool  # the zone is not the user's, to add to
     children: bool
     tags: bool
     counters: bool
@@ -90,6 +95,15 @@ def reasons(
     yield from (pattern.evidence for pattern in patterns)
 
 
+def lopsided(slowest_first: NDArray[Any], tail: Tail) -> tuple[str, ...]:
+    """Whether a mean over the tail is really about one or two calls."""
+    shares = np.cumsum(slowest_first[:2] - tail.typical_ns) / (tail.extra_ns * tail.calls)
+    for which, share in zip(("call is", "two calls are"), shares, strict=False):
+        if share >= 2 / 3 and tail.calls >= 5:
+            return (f"The slowest {which} {share:.0%} of all that extra time.",)
+    return ()
+
+
 def behind_preemption(causes: tuple[Cause, ...], quiet: Findings) -> tuple[str, ...]:
     """What would lead on an idle machine, unless it has been named already."""
     named = {(cause.kind, cause.name) for cause in causes}
@@ -113,7 +127,7 @@ def suggest(
             "" if measured.other_threads else ", and in any thread or task that it may wait for"
         )
         yield f"Add zones around what it waits on{elsewhere}."
-    if first and first.effect >= 0.5:
+    if measured.automatic or (first and first.effect >= 0.5):
         return
     if not measured.counters:
         yield "Record with the default counters, which tell waiting from working."
