@@ -2,7 +2,7 @@
 
     python explain_accuracy.py [FIRST_SEED [RUNS]]
 
-Seeds below 1000 were used in tuning it.
+Seeds below 2000 were used in tuning it.
 """
 
 import os
@@ -52,7 +52,7 @@ def is_right(seed: int, factor: float, causes: tuple[str, ...]) -> bool:
 
 
 def main() -> int:
-    first_seed, runs = (*map(int, sys.argv[1:]), *(1000, 10)[len(sys.argv) - 1 :])
+    first_seed, runs = (*map(int, sys.argv[1:]), *(2000, 10)[len(sys.argv) - 1 :])
     seeds, right = iter(range(first_seed, sys.maxsize)), 0
     for causes, factor in CASES:
         passed = sum(is_right(next(seeds), factor, causes) for _ in range(runs))

@@ -16,6 +16,8 @@ from perfzone.analysis.explain.model import Cause, Kind, Part, Tail
 LEAST_EFFECT = 0.15
 _LEAST_SHARE_OF_GAP = 0.3  # which makes a cause of a part that is in few of the calls
 _LISTED, _NAMED = 0.02, 0.1  # shares of the gap that earn a row, and an inner zone its own row
+_PRESENT = 0.1  # of a call, that another thread's or task's zone must fill
+_HANDOVER_NS = 1e6
 _NAME_WIDTH = 60
 
 
@@ -157,11 +159,11 @@ class Ledger:
         for bystander in sorted(overlaps, key=lambda each: -self._extra(overlaps[each])):
             shares = np.minimum(overlaps[bystander] / np.maximum(self._durations, 1), 1)
             slow, typical = self._means(shares)
-            marked = (shares >= 0.3) & self._accounts.found
+            marked = (shares >= _PRESENT) & self._accounts.found
             counts = (marked & self._slow, self._slow, marked, self._accounts.found)
-            if slow - typical >= LEAST_EFFECT and chance_of_at_least(
-                *(int(each.sum()) for each in counts)
-            ) < RISK / len(overlaps):
+            chance = chance_of_at_least(*(int(each.sum()) for each in counts))
+            fills_more = slow - typical >= LEAST_EFFECT or slow >= max(_PRESENT, 4 * typical)
+            if fills_more and chance < RISK / len(overlaps):
                 yield self._blame(bystander, slow, typical)
 
     def _blame(self, bystander: Bystander, slow: float, typical: float) -> _Item:
@@ -169,7 +171,9 @@ class Ledger:
         takes_cpu = not bystander.is_task and bystander.zone in self._accounts.computes
         sources = [*self._waits.values(), *[self._preempted] * takes_cpu]
         idle = sum(sources, np.zeros(len(self._durations)))
-        taken = np.minimum(idle, self._accounts.overlaps[bystander])
+        overlap = self._accounts.overlaps[bystander]
+        # Handing the GIL over and back wakes two threads, which can take longer than the zone.
+        taken = np.minimum(idle, overlap + takes_cpu * np.minimum(2 * overlap, _HANDOVER_NS))
         for source in sources:
             source *= 1 - np.divide(taken, idle, np.zeros(len(idle)), where=idle > 0)
 
@@ -181,7 +185,7 @@ class Ledger:
         means = "" if bystander.is_task else " for the GIL, a lock or a CPU"
         words = (
             f"is spent waiting{means} while {what}, which filled {slow:.0%} of a slow call and "
-            f"{typical:.0%} of a typical one"
+            f"{typical:.0%} of a typical one{', or in handing over' * takes_cpu}"
         )
         return _Item(
             "task" if bystander.is_task else "thread", bystander.zone, taken, lambda: words

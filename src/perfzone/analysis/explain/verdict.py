@@ -127,7 +127,9 @@ def suggest(
             "" if measured.other_threads else ", and in any thread or task that it may wait for"
         )
         yield f"Add zones around what it waits on{elsewhere}."
-    if measured.automatic or (first and first.effect >= 0.5):
+    if measured.automatic or (
+        first and max(first.effect, sum(cause.effect for cause in causes if cause.extra_ns)) >= 0.5
+    ):
         return
     if not measured.counters:
         yield "Record with the default counters, which tell waiting from working."
