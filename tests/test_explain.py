@@ -372,6 +372,16 @@ def test_so_they_do_in_a_report(requests):
     assert "for each of items" in text
 
 
+@pytest.mark.parametrize(("flops", "shown"), [(2 * 10**9, "0.0005ns"), (10**13, "<0.0001ns")])
+def test_a_tiny_cost_for_each_item_is_not_shown_as_zero(flops, shown):
+    file = handmade.File()
+    thread = file.thread()
+    thread.begin("multiply", 0)
+    thread.tag("flops", flops)
+    thread.end(10**6)
+    assert f"{shown} for each of flops" in str(file.load().explain("multiply", per="flops"))
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
@@ -406,6 +416,7 @@ def test_the_report_points_at_the_costliest_tail_with_a_command_that_works():
     ).stdout
     assert text.startswith("it's [bold]\\x1b\n")
     assert "\\u2" not in text
+    assert pz.load("my run.pz").explain("it's [bold]\\x1b").as_dict()["zone"] == "it's [bold]\x1b"
 
 
 @pytest.mark.unsanitized

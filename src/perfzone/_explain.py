@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from perfzone._words import printable
 from perfzone.analysis.explain import verdict
 from perfzone.analysis.explain.accounts import Accounts
 from perfzone.analysis.explain.breakdown import Breakdown, Ledger
@@ -64,9 +65,7 @@ def parse_tail(tail: str | float | None) -> float | None:
 
 def explain(source: Source, request: Request, progress: Progress = ignore_progress) -> Explained:
     profile = build_profile(read_summary(source, False, lambda done: progress(done / 4)))
-    zone, names = as_recorded(request.zone), [node.name for node in profile.flat]
-    if zone not in names:
-        raise ValueError(f"no zone {zone!r} was recorded; {hint(zone, names)}")
+    zone = _find(as_recorded(request.zone), [node.name for node in profile.flat])
     places = list(_places(profile.zones, zone, ()))
     around = {name for path, _ in places for name in path}
     rows = Rows(source, {zone, *around}, lambda done: progress((1 + 2 * done) / 4))
@@ -88,6 +87,14 @@ def explain(source: Source, request: Request, progress: Progress = ignore_progre
         notes=tuple(notes),
         warnings=profile.warnings,
     )
+
+
+def _find(zone: str, names: list[str]) -> str:
+    """By its name, or by that name as a report shows it."""
+    found = zone if zone in names else {printable(name): name for name in names}.get(zone)
+    if found is None:
+        raise ValueError(f"no zone {zone!r} was recorded; {hint(zone, names)}")
+    return found
 
 
 def _places(

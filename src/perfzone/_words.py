@@ -17,9 +17,13 @@ def duration(ns: int | None) -> str:
 
 def about(ns: float | None) -> str:
     """As `duration`, for a mean or a difference."""
-    if ns is None or ns < 0:
-        return MISSING if ns is None else f"-{about(-ns)}".replace("-0ns", "0ns")
-    return f"{ns:.2g}ns" if 1e-3 <= ns < 9.95 else duration(round(ns))
+    if ns is None:
+        return MISSING
+    if 0 < abs(ns) < 1e-4:
+        return "<0.0001ns"
+    if ns < 0:
+        return f"-{about(-ns)}"
+    return f"{ns:.2g}ns" if 0 < ns < 9.95 else duration(round(ns))
 
 
 def throughput(ns_per_item: float | None, noun: str) -> str:

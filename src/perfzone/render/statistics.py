@@ -6,29 +6,7 @@ from collections.abc import Iterator, Sequence
 from perfzone._words import printable
 from perfzone.analysis.explain.model import Statistics
 
-_SHADES = (
-    "  ",
-    "_ ",
-    *[
-        "__",
-        "▁_",
-        "▁▁",
-        "▂▁",
-        "▂▂",
-        "▃▂",
-        "▃▃",
-        "▄▃",
-        "▄▄",
-        "▅▄",
-        "▅▅",
-        "▆▅",
-        "▆▆",
-        "▇▆",
-        "▇▇",
-        "█▇",
-        "██",
-    ],
-)
+_SHADES = "  ,_ ,__,▁_,▁▁,▂▁,▂▂,▃▂,▃▃,▄▃,▄▄,▅▄,▅▅,▆▅,▆▆,▇▆,▇▇,█▇,██".split(",")  # noqa: SIM905
 
 
 def table_lines(table: Sequence[Sequence[float]], gamma: float = 0.5) -> Iterator[str]:
