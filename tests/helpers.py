@@ -101,6 +101,12 @@ def wait_for(condition, seconds=60):
     return result
 
 
+def join_fully(thread):
+    """`join` returns while the kernel is still taking the thread's counters apart."""
+    thread.join()
+    wait_for(lambda: not os.path.exists(f"/proc/self/task/{thread.native_id}"))
+
+
 def error_line(result):
     (line,) = result.stderr.splitlines()
     assert line.startswith("perfzone: ")

@@ -173,9 +173,13 @@ static void on_fault(int number, siginfo_t *info, void *context)
     pmu_register_reads++;
 }
 
+/* A sanitizer replaces the usual name, and is not ready this early. */
+int __sigaction(int number, const struct sigaction *action, struct sigaction *before);
+
 __attribute__((constructor)) static void catch_faults(void)
 {
-    sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO}, NULL);
+    __sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO},
+                NULL);
 }
 
 static struct event *event_of(long fd)
@@ -218,8 +222,17 @@ static long open_event(const struct perf_event_attr *attr, struct event *leader)
     return fd;
 }
 
+/* So many reads fail, as they do while a counted thread is starting or ending. */
+static int refusals;
+void pmu_refuse(int reads) { refusals = reads; }
+
 static long read_group(const struct event *leader, uint64_t *words)
 {
+    if (refusals) {
+        refusals--;
+        errno = ECHILD;
+        return -1;
+    }
     pmu_work(1);
     if (getenv("SCRIPT_SLOW_READ"))
         usleep(200);

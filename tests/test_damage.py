@@ -38,7 +38,10 @@ def true_part(file, truth):
     table = table.select([key for key in KEYS if key in table.column_names])
     if table.equals(truth):
         return len(table)
-    assert any(file.name in warning for warning in warnings), warnings
+    if not any(file.name in warning for warning in warnings):
+        # Nothing is lost with the newest digest, until the blocks that it stands for are reused.
+        assert table.filter(pc.is_in(table["call_id"], truth["call_id"])).equals(truth), warnings
+        return len(truth)
     joined = table.join(truth, "call_id", right_suffix=" true")
     for key in set(table.column_names) - {"call_id"}:
         same = pc.equal(joined[key], joined[f"{key} true"])

@@ -12,7 +12,7 @@ import time
 import warnings
 
 import pytest
-from helpers import MS, PERFZONE, error_line, perfzone, python, script, spin, wait_for
+from helpers import MS, PERFZONE, error_line, join_fully, perfzone, python, script, spin, wait_for
 from machines import UNPRIVILEGED, USERS, scripted
 from watched import poke, watch
 
@@ -82,7 +82,7 @@ def test_bad_arguments(arguments, error, words):
 def in_thread(function):
     thread = threading.Thread(target=function)
     thread.start()
-    thread.join()
+    join_fully(thread)
 
 
 def test_the_scope_is_the_thread_that_starts_it_or_the_process():
@@ -154,6 +154,8 @@ def test_another_process(user):
             while wanted := os.read(orders, 1):
                 thread = threading.Thread(target=work)
                 (thread.start(), thread.join()) if wanted == b"t" else work()
+                while os.path.exists(f"/proc/self/task/{thread.native_id}"):
+                    time.sleep(0.001)
                 os.write(reply, b".")
             os._exit(0)
         counters = pz.Counters("task-clock", "cs", pid=pid)

@@ -9,7 +9,19 @@ import time
 from pathlib import Path
 
 import pytest
-from helpers import MS, flat, perfzone, python, recorded, row, rows, script, spin, warnings_of
+from helpers import (
+    MS,
+    flat,
+    join_fully,
+    perfzone,
+    python,
+    recorded,
+    row,
+    rows,
+    script,
+    spin,
+    warnings_of,
+)
 from machines import UNPRIVILEGED, USERS
 from watched import poke, watch
 
@@ -211,7 +223,7 @@ def test_the_caller_and_the_other_threads_old_and_new_are_shown_apart():
             with pz.zone(name):
                 poke(2)
                 go.set() if thread is old else thread.start()
-                thread.join()
+                join_fully(thread)
         with pz.zone("alone"):
             spin(20)
     for call in row(rec, "old"), row(rec, "new"):
@@ -234,6 +246,8 @@ def test_process_scope_works_for_any_user(user):
         with pz.record(scope="process") as rec, pz.zone("z"):
             thread = threading.Thread(target=work)
             thread.start(), thread.join()
+            while os.path.exists(f"/proc/self/task/{thread.native_id}"):
+                time.sleep(0.001)
         shutil.copytree(rec.path, "rec")
     """
     python("import shutil, threading\n" + textwrap.dedent(USERS[user]) + textwrap.dedent(source))

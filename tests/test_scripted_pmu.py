@@ -260,6 +260,18 @@ def test_seccomp_is_told_from_other_refusals(error):
     assert row(pz.load("rec"), "z")["minor-faults"] > 0
 
 
+def test_a_refused_read_never_swells_the_next_call():
+    source = """
+        for name, refusals in ("before", 0), ("at the end", 99), ("at the start", 0), ("next", 0):
+            with pz.zone(name):
+                pmu.pmu_refuse(0)
+                work(1_000_000)
+                pmu.pmu_refuse(refusals)
+    """
+    rec, _ = record(source, ["cycles"])
+    assert [call["cycles"] for call in rows(rec)] == [near(MS), None, None, near(MS)]
+
+
 def test_counters_and_bench_on_a_pmu_that_is_too_small():
     source = """
         import json

@@ -80,8 +80,10 @@ void pz_advise(char problem[PZ_PROBLEM_BYTES], int error, const struct pz_event 
         say("there is no process %d", (int)target->pid);
     else if (error == EBADF)
         say("the program closed the counters' descriptors");
-    else if (error == EAGAIN || error == ECHILD)
+    else if (error == EAGAIN)
         say("the process was starting threads too fast to follow");
+    else if (error == ECHILD)
+        say("a thread was starting or ending just as they were read");
     else
         advise_on_event(problem, error, event, target);
 }

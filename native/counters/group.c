@@ -88,8 +88,8 @@ PZ_INLINE struct pz_member *read_part(struct pz_group *group, struct pz_member *
     long got = group->reads_quickly ? pz_quick_read(leader->handle.fd, reply, bytes)
                                     : plain_read(leader->handle.fd, reply, bytes);
     if (pz_unlikely(got != (long)bytes || reply->count != count)) {
-        /* ECHILD passes: it means that a thread was being made. After any other failure, the
-         * descriptor's number may come to be a file of the program's. */
+        /* ECHILD passes: it means that a thread was half made or half gone. After any other
+         * failure, the descriptor's number may come to be a file of the program's. */
         pz_store(&group->error, got == -ECHILD ? ECHILD : EBADF);
         return NULL;
     }
@@ -129,7 +129,7 @@ static bool read_other_parts(struct pz_group *group, struct pz_member *next, str
     return true;
 }
 
-bool pz_group_read_by_call(struct pz_group *group)
+PZ_INLINE bool read_parts(struct pz_group *group)
 {
     struct reply reply;
     int64_t began_ns = group->has_parts ? pz_system_monotonic_ns() : 0;
@@ -138,6 +138,18 @@ bool pz_group_read_by_call(struct pz_group *group)
     if (pz_unlikely(!next || group->has_parts))
         return next && read_other_parts(group, next, &reply, began_ns);
     take_times(group, reply.enabled_ns, reply.running_ns, 0);
+    return true;
+}
+
+bool pz_group_read_by_call(struct pz_group *group)
+{
+    bool read = read_parts(group);
+    if (pz_unlikely(!read || group->missed)) {
+        for (struct pz_member *member = group->members; read && member < group->end; member++)
+            pz_member_take(member);
+        group->missed = !read;
+        return false;
+    }
     return true;
 }
 

@@ -35,6 +35,7 @@ struct pz_group {
     bool has_parts;
     bool has_witness; /* its first part only times the thread on the CPU that was asked for */
     bool restarted;
+    bool missed; /* its latest reading failed, so the next one reaches further back */
     int64_t enabled_ns, lost_floor_ns;
     int error; /* of the latest reading that failed */
 };

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 
 import perfzone as pz
 from perfzone._meters import spin
@@ -18,3 +19,5 @@ with pz.zone("z"):
     thread.start()
     work(20_000_000, 3)
     thread.join()
+    while os.path.exists(f"/proc/self/task/{thread.native_id}"):  # its counters cannot be read yet
+        time.sleep(0.001)
