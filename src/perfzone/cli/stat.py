@@ -1,6 +1,7 @@
 """perfzone stat"""
 
 import contextlib
+import ctypes
 import os
 import resource
 import select
@@ -20,6 +21,8 @@ from perfzone.cli.terminal import NOT_MEASURABLE, UsageError, complain, die_of, 
 from perfzone.counting.events import or_default, resolve
 from perfzone.counting.meter import Count, Meter, Reading, Target
 from perfzone.render.counts import reading_as_dict, reading_lines
+
+_PIDFD_OPEN = 434  # on every architecture; conda's Pythons lack os.pidfd_open
 
 
 class _Unmeasurable(Exception):
@@ -153,8 +156,8 @@ def _count_process(
         if seconds is None and sys.stderr.isatty():
             complain("counting; Ctrl-C stops")
         ending = select.poll()
-        with contextlib.suppress(OSError):  # as for a thread's id, or -1
-            ending.register(os.pidfd_open(pid))
+        if (process := ctypes.CDLL(None).syscall(_PIDFD_OPEN, pid, 0)) >= 0:  # not a thread, or -1
+            ending.register(process)
         if pid == -1 or os.path.exists(f"/proc/{pid}"):
             ending.poll(None if seconds is None else min(seconds * 1000, 2**31 - 1))
     meter.raw.stop()
