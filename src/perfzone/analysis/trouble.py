@@ -133,5 +133,6 @@ def _lesser_sources(processes: Sequence[Process]) -> Iterator[str]:
             if event.trouble and "getrusage" in event.sources and event.name in DEFAULT_EVENTS:
                 yield (
                     f"{event.trouble}. Until then the default counters come from getrusage: each "
-                    "zone costs microseconds, and page-faults includes those inside system calls"
+                    "zone costs microseconds, and page-faults includes those inside system calls "
+                    "and, rarely, one of the recorder's"
                 )
