@@ -94,6 +94,9 @@ class Thread:
     def count(self, event, increase):
         self.words.append(10 | event << 8 | increase << 16)
 
+    def gap(self, event):
+        self.words.append(11 | event << 8)
+
 
 class File:
     def __init__(self, version=1):

@@ -84,6 +84,19 @@ def test_the_parts_add_up_to_the_gap():
     ]
 
 
+@pytest.mark.parametrize("measured", [True, False])
+def test_switches_are_evidence_only_where_they_were_measured(measured):
+    def body(step, index, _):
+        if is_slow(index):
+            step.wait(300)
+        if not measured:
+            step.thread.gap(SWITCHES)
+
+    (cause,) = found(steps(body))["causes"]
+    assert cause["kind"] == "blocked"
+    assert ("context switch" in cause["evidence"]) == measured
+
+
 def test_one_freak_call_does_not_decide_the_order():
     def body(step, index, _):
         step.call("child", us=100 * is_slow(index))

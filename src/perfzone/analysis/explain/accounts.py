@@ -46,7 +46,7 @@ class Accounts:
         self.gc, self.collections, self.preempted, self.stall, self.suspended, self.switches = (
             amounts() for _ in range(6)
         )
-        self.knows_cpu = True
+        self.knows_cpu = self.knows_switches = True
         self.overlaps: dict[Bystander, Amounts] = collections.defaultdict(amounts)
         self.threads: dict[Bystander, dict[str, Amounts]] = collections.defaultdict(
             lambda: collections.defaultdict(amounts)
@@ -85,7 +85,8 @@ class Accounts:
     def _add_call(self, call: int, times: _Times, node: RawNode) -> None:
         self.found[call] = True
         self.knows_cpu &= times.knows_cpu
-        self.switches[call] = times.switches
+        self.knows_switches &= times.switches is not None
+        self.switches[call] = times.switches or 0
         # A generator's caller runs while it has yielded. That is no part of an inner one's parent.
         times.held += node["yielded_ns"]
         times.suspended += node["yielded_ns"]
@@ -126,7 +127,7 @@ class _Times:
 
         cpu_ns, followed = total("task-clock"), not node["unseen"] and not node["broken"]
         self.knows_cpu = cpu_ns is not None
-        self.switches = total("context-switches") or 0
+        self.switches = total("context-switches")
         self.held = node["total_ns"] - node["yielded_ns"]
         self.suspended = self.held - node["active_ns"] if followed else 0
         self.off_cpu = 0 if cpu_ns is None else node["active_ns"] - cpu_ns

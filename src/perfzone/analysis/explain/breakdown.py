@@ -150,8 +150,10 @@ class Ledger:
     def _blocked_words(self) -> str:
         if self._extra(self._accounts.suspended) >= self._extra(self._waits[()]) / 2:
             return "is spent suspended, at an await or a yield"
-        switches = self._against(self._accounts.switches, "context switch")
-        return f"is spent blocked, as in a sleep, I/O or a lock: {switches}"
+        words = "is spent blocked, as in a sleep, I/O or a lock"
+        if not self._accounts.knows_switches:
+            return words
+        return f"{words}: {self._against(self._accounts.switches, 'context switch')}"
 
     def _blame_bystanders(self) -> Iterator[_Item]:
         """Moves waits to the zones that fill more of the slow calls than of the typical ones."""
