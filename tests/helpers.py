@@ -81,9 +81,12 @@ def flat(recording):
     return {node["name"]: node for node in recording.report().as_dict()["flat"]}
 
 
-def warnings_of(recording):
-    """Apart from the one that a machine without perf events always gives."""
-    return [text for text in recording.report().as_dict()["warnings"] if "getrusage" not in text]
+def warnings_of(recording, *, other_threads=False):
+    """Apart from two that depend on the machine: it may refuse perf events, or be so slow that a
+    library's helper threads do much of the work."""
+    passed_over = ["getrusage", *["which have no zones"] * (not other_threads)]
+    warnings = recording.report().as_dict()["warnings"]
+    return [text for text in warnings if not any(words in text for words in passed_over)]
 
 
 def spin(ms):

@@ -199,13 +199,13 @@ def test_process_scope_covers_a_pool_that_is_older_than_the_recording():
     assert call["task-clock"] + call["others.task-clock"] == pytest.approx(
         call["tag.cpu_ns"], rel=0.05
     )
-    assert not warnings_of(pz.load("rec"))
+    assert not warnings_of(pz.load("rec"), other_threads=True)
 
 
 @pytest.mark.unsanitized
 def test_thread_scope_warns_that_other_threads_did_work():
     python(PRODUCT, env={"OPENBLAS_NUM_THREADS": "2", "SCOPE": "thread"})
-    (warning,) = warnings_of(pz.load("rec"))
+    (warning,) = warnings_of(pz.load("rec"), other_threads=True)
     assert "--scope process" in warning
 
 
