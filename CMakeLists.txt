@@ -59,13 +59,14 @@ install(FILES native/include/perfzone.h DESTINATION perfzone/include)
 
 if(PERFZONE_PYTHON)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+  add_compile_definitions(PY_SSIZE_T_CLEAN)
 
   sources_in(marks_sources python/marks)
   python_add_library(_marks MODULE WITH_SOABI ${marks_sources})
   target_link_libraries(_marks PRIVATE perfzone common)
   set_target_properties(_marks PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
 
-  sources_in(replay_sources python/replay)
+  sources_in(replay_sources export python/replay)
   python_add_library(_replay MODULE WITH_SOABI ${replay_sources})
   target_link_libraries(_replay PRIVATE common)
 

@@ -23,7 +23,7 @@ TEST_ENV := setarch --addr-no-randomize env $(call preload,libtsan.so) \
 endif
 TEST_CHOICE := $(if $(SANITIZE),-m 'not unsanitized')
 
-.PHONY: demo test test-pmu check format bench fuzz torch install clean
+.PHONY: demo test test-pmu check format bench fuzz extras install clean
 
 demo: install
 	rm -rf build/demo.pz
@@ -54,7 +54,8 @@ format: $(VENV)/has-check
 
 # The last part needs what test-pmu does.
 bench: install $(VENV)/has-bench
-	@missed=0; for part in overhead service_share counters explain_speed explain_accuracy; do \
+	@missed=0; for part in overhead service_share counters explain_speed explain_accuracy \
+		frames export_speed; do \
 		$(BIN)/python benchmarks/$$part.py || missed=1; echo; done; \
 		$(MAKE) -s build/arm64/ready && $(BIN)/python benchmarks/zone_instructions.py && exit $$missed
 
@@ -63,12 +64,16 @@ fuzz: install
 	$(BIN)/python tests/fuzz/seeds.py build/fuzz/corpus
 	clang -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -fno-strict-aliasing \
 		-D_GNU_SOURCE -Inative tests/fuzz/replay.c native/format/*.c native/support/*.c \
-		native/replay/*.c -o build/fuzz/replay
+		native/replay/*.c native/export/*.c -o build/fuzz/replay
 	cd build/fuzz && ./replay corpus -max_total_time=$(FUZZ_SECONDS) -timeout=10 -max_len=4096 \
 		-verbosity=0 -print_funcs=0 -print_final_stats=1
 
-# For the test of torch.compile, which skips without it.
-torch: $(VENV)/has-torch
+# Libraries and viewers whose tests skip without them. Needs npm.
+extras: $(VENV)/has-extras build/speedscope/package.json
+
+build/speedscope/package.json:
+	mkdir -p $(@D)
+	cd $(@D) && tar xzf "$$(npm pack --silent speedscope@1.25.0)" --strip-components 1
 
 install: $(VENV)/installed
 

@@ -14,7 +14,7 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
-pytest.register_assert_rewrite("helpers", "machines")
+pytest.register_assert_rewrite("helpers", "machines", "traces")
 
 GOLDEN = Path(__file__).parents[2] / "shared" / "golden"
 

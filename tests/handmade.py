@@ -8,6 +8,7 @@ import perfzone as pz
 BLOCK = 65536
 MASK = 2**64 - 1
 AWAITS, YIELDS, UNSEEN = range(3)
+SHARED = 1 << 38
 
 
 def words(data):
@@ -51,9 +52,10 @@ def definition(kind, number, text="", fields=(0, 0, 0, 0)):
 class Thread:
     """One chunk, in a block of its own. Times are absolute."""
 
-    def __init__(self, file, serial):
+    def __init__(self, file, serial, number, name):
         self.file, self.serial, self.now = file, serial, 0
-        self.words = long(64, serial, 100 + serial, 0, 0, 0) + long(65, 4, 0x01020201)
+        self.words = long(64, number, 100 + serial, 0, 0, 0) + long(65, 4, 0x01020201)
+        self.words += long(66, len(name), *words(name.encode())) if name else []
         self.stack = []
 
     def edge(self, kind, a, ns):
@@ -97,16 +99,26 @@ class Thread:
     def gap(self, event):
         self.words.append(11 | event << 8)
 
+    def frame(self, index, start_ns, thread=0):
+        self.words += long(75, 0, index, start_ns, thread)
+
+    def interval(self, name, start_ns, end_ns, frame, depth=0, queue="Queue", earliest_ns=1):
+        id_ = self.serial * 8192 + 16 + len(self.words)
+        lane, launch = SHARED | self.file.zone(queue) << 12, [frame & MASK, 0, 0, 0, MASK]
+        times = [start_ns, end_ns - start_ns, earliest_ns, 0]
+        self.words += long(76, self.file.zone(name, gpu=True), id_, lane, depth, *times, *launch)
+
 
 class File:
     def __init__(self, version=1):
         self.version, self.zones, self.threads = version, {}, []
 
-    def zone(self, name):
-        return self.zones.setdefault(name, len(self.zones) + 1)
+    def zone(self, name, gpu=False):
+        return self.zones.setdefault((name, gpu), len(self.zones) + 1)
 
-    def thread(self):
-        self.threads.append(Thread(self, len(self.threads) + 1))
+    def thread(self, number=None, name=""):
+        serial = len(self.threads) + 1
+        self.threads.append(Thread(self, serial, serial if number is None else number, name))
         return self.threads[-1]
 
     def write(self, path):
@@ -115,8 +127,9 @@ class File:
         for event, name in enumerate(("task-clock", "page-faults", "context-switches")):
             first += definition(130, event, name, (int(event == 0), 0, 0, 0))
         first += definition(130, 3, "", (4, 0, 0, 0))  # the part of event 0 that was preemption
-        for name, number in self.zones.items():
-            first += definition(128, number, name) + definition(129, number, "", (number, 0, 0, 0))
+        for (name, gpu), number in self.zones.items():
+            first += definition(128, number, name)
+            first += definition(129, number, "", (number, 0, 0, 4 * gpu))
         blocks = [first] + [
             [0x6B625A50 | 1 << 32, thread.serial, thread.serial, *[0] * 13, *thread.words]
             for thread in self.threads

@@ -1,11 +1,15 @@
 """Runs real programs for the tests, which each have an empty working directory."""
 
+import importlib.util
+import json
 import os
 import subprocess
 import sys
 import textwrap
 import time
 from pathlib import Path
+
+import pytest
 
 import perfzone as pz
 
@@ -14,6 +18,11 @@ PACKAGE = Path(pz.__file__).parent
 PERFZONE = [sys.executable, "-m", "perfzone"]
 MS = 1_000_000
 EVENTS = ("task-clock", "page-faults", "context-switches")
+
+
+def needs(library):
+    missing = not importlib.util.find_spec(library)
+    return pytest.mark.skipif(missing, reason=f"{library} is missing; `make extras` installs it")
 
 
 def run(command, *, status=0, env=None, **options):
@@ -108,6 +117,16 @@ def join_fully(thread):
     """`join` returns while the kernel is still taking the thread's counters apart."""
     thread.join()
     wait_for(lambda: not os.path.exists(f"/proc/self/task/{thread.native_id}"))
+
+
+def strict_json(text):
+    def refuse(what):
+        raise ValueError(f"{what} is not strict JSON")
+
+    def without_repeats(pairs):
+        return dict(pairs) if len(dict(pairs)) == len(pairs) else refuse("a repeated key")
+
+    return json.loads(text, parse_constant=refuse, object_pairs_hook=without_repeats)
 
 
 def error_line(result):

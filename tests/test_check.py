@@ -14,7 +14,10 @@ from perfzone.recording.calls import read_calls
 def outcomes(rec, *rules):
     profile = rec.report()._profile
     parsed = list(map(parse_rule, rules))
-    return [judge(rule, profile, read_calls(rec._source, rule.zone)).outcome for rule in parsed]
+    return [
+        judge(rule, profile, lambda zone, gpu: read_calls(rec._source, zone, gpu=gpu)).outcome
+        for rule in parsed
+    ]
 
 
 @pytest.fixture

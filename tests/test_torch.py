@@ -7,7 +7,7 @@ from helpers import outline, recorded, run, script, warnings_of
 pytestmark = [
     pytest.mark.unsanitized,
     pytest.mark.skipif(
-        not importlib.util.find_spec("torch"), reason="PyTorch is large; `make torch` installs it"
+        not importlib.util.find_spec("torch"), reason="PyTorch is large; `make extras` installs it"
     ),
 ]
 

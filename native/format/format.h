@@ -33,6 +33,12 @@ enum {
     PZ_INCREASE_BITS = 48, /* of a PZ_COUNTER */
 };
 
+/* A GPU queue is numbered like a thread: this bit, the string that names it, and a lane. Zones that
+ * were open at the same time but not inside each other have different lanes. With no name, it is
+ * the process's shared chunks, which hold the frames and the GPU zones. */
+#define PZ_SHARED_THREAD (UINT64_C(1) << 38)
+enum { PZ_LANE_BITS = 12, PZ_LANES = 1 << PZ_LANE_BITS };
+
 enum pz_file_flag { PZ_FILE_BUFFERED = 1 };
 
 struct pz_file_progress {
@@ -108,9 +114,12 @@ enum pz_kind {
     PZ_COUNT = 71,       /* as PZ_TAG */
     PZ_ATTR = 72,        /* as PZ_TAG */
     PZ_TASK = 73,        /* arg: task, or 0 for none; pz_task_record, text */
-    PZ_FRAME = 75,       /* pz_frame_record */
-    PZ_INTERVAL = 76,    /* arg: zone; pz_interval_record */
-    PZ_CLOCK_PAIR = 77,  /* arg: track; pz_clock_pair_record */
+
+    /* In the shared chunks. */
+    PZ_FRAME = 75,        /* pz_frame_record */
+    PZ_INTERVAL = 76,     /* arg: zone; pz_interval_record, tags */
+    PZ_INTERVAL_END = 77, /* pz_interval_end_record */
+    PZ_LAUNCH = 78,       /* pz_launch_record; among a GPU zone's values in a digest */
 
     /* Definitions. arg: id; pz_definition_record, text, checksum. */
     PZ_DEFINE_STRING = 128,
@@ -120,7 +129,6 @@ enum pz_kind {
     PZ_DEFINE_PROPERTY = 131, /* text: key=value */
     PZ_DEFINE_WARNING = 132,
     PZ_DEFINE_REASON = 133,  /* id: event; text: why some thread could not count it */
-    PZ_DEFINE_TRACK = 134,   /* text: name */
     PZ_DEFINE_OMITTED = 135, /* id: a zone whose calls are to be read as part of their parents */
 
     /* A digest: what is left of the blocks that were reused. */
@@ -141,7 +149,7 @@ enum pz_suspension {
 
 enum pz_value_type { PZ_NONE, PZ_BOOL, PZ_INT, PZ_UINT, PZ_FLOAT, PZ_TEXT };
 
-enum pz_zone_flag { PZ_ZONE_AUTOMATIC = 1, PZ_ZONE_NATIVE = 2 };
+enum pz_zone_flag { PZ_ZONE_AUTOMATIC = 1, PZ_ZONE_NATIVE = 2, PZ_ZONE_GPU = 4 };
 
 enum pz_event_flag { PZ_EVENT_SAMPLED = 1, PZ_EVENT_TAKES_TURNS = 2 };
 
@@ -191,22 +199,36 @@ struct pz_task_record {
 
 struct pz_frame_record {
     uint64_t index;
-    int64_t start_ns;
+    uint64_t start_ns;
+    uint64_t thread; /* that marked it */
 };
+
+struct pz_launch_record {
+    int64_t frame; /* or -1 */
+    uint64_t call; /* the innermost at the time, or 0 */
+    uint64_t thread;
+    uint64_t time_ns; /* or 0, if none of the three is known */
+    int64_t error_ns; /* of the start that replay gave the zone, or -1 */
+};
+
+enum pz_interval_flag { PZ_INTERVAL_ALIGNED = 1 /* its bounds come from comparing the clocks */ };
 
 struct pz_interval_record {
-    uint32_t track;
+    uint64_t id;
+    uint64_t queue;
     uint32_t depth;
-    int64_t start_ns; /* both on the track's clock */
-    int64_t end_ns;
-    int64_t frame;
-    uint64_t launched_by; /* a call, or 0 */
+    uint32_t flags;
+    uint64_t start_ns;    /* on the device's clock */
+    int64_t duration_ns;  /* -1 if a PZ_INTERVAL_END is to follow */
+    uint64_t earliest_ns; /* bounds for its start on the process's clock; 0 is none */
+    uint64_t latest_ns;
+    struct pz_launch_record launch;
 };
 
-struct pz_clock_pair_record {
-    int64_t track_ns;
-    int64_t time_ns;
-    int64_t error_ns;
+struct pz_interval_end_record {
+    uint64_t id;
+    uint64_t queue;
+    int64_t duration_ns; /* -1 if the device never told */
 };
 
 struct pz_definition_record {
@@ -319,7 +341,7 @@ _Static_assert(sizeof(struct pz_file_header) == PZ_HEADER_WORDS * 8, "file heade
 _Static_assert(sizeof(struct pz_block_header) == PZ_HEADER_WORDS * 8, "block header");
 _Static_assert(sizeof(struct pz_chunk_record) == 32, "chunk record");
 _Static_assert(sizeof(struct pz_call_record) == 24, "call record");
-_Static_assert(sizeof(struct pz_interval_record) == 40, "interval record");
+_Static_assert(sizeof(struct pz_interval_record) == 96, "interval record");
 _Static_assert(sizeof(struct pz_definition_record) == 24, "definition record");
 
 static inline size_t pz_words_for(size_t bytes) { return (bytes + 7) / 8; }
@@ -360,6 +382,18 @@ static inline uint64_t pz_arg_of(uint64_t word) { return word >> 24; }
 static inline size_t pz_words_of(uint64_t word)
 {
     return pz_kind_of(word) < PZ_FIRST_LONG ? 1 : word >> 8 & 0xffff;
+}
+
+static inline uint64_t pz_queue(uint32_t name, uint32_t lane)
+{
+    return PZ_SHARED_THREAD | (uint64_t)name << PZ_LANE_BITS | lane;
+}
+
+static inline uint32_t pz_queue_name(uint64_t queue) { return queue >> PZ_LANE_BITS & PZ_MAX_ID; }
+
+static inline int pz_is_queue(uint64_t thread)
+{
+    return thread / PZ_SHARED_THREAD == 1 && thread != PZ_SHARED_THREAD;
 }
 
 /* A call is named by where its PZ_BEGIN stands. */

@@ -16,6 +16,7 @@ static size_t attr_count, attr_words;
 static uint64_t version;
 
 size_t pz_attrs_words(void) { return attr_words; }
+const struct pz_value *pz_attr_at(size_t at) { return at < attr_count ? &attrs[at].value : NULL; }
 bool pz_attrs_changed(const struct pz_thread *thread) { return thread->attrs_seen != version; }
 
 void pz_attrs_put(struct pz_thread *thread, bool changes_only)

@@ -9,6 +9,9 @@
 size_t pz_attrs_words(void);
 void pz_attrs_put(struct pz_thread *thread, bool changes_only);
 
+/* NULL past the last. A removed one has the type PZ_NONE. Lock held. */
+const struct pz_value *pz_attr_at(size_t at);
+
 bool pz_attrs_changed(const struct pz_thread *thread);
 
 #endif

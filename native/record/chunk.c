@@ -5,6 +5,7 @@
 #include "format/checksum.h"
 #include "record/attrs.h"
 #include "record/definitions.h"
+#include "record/history.h"
 #include "record/space.h"
 #include "record/stall.h"
 #include "record/state.h"
@@ -44,7 +45,7 @@ static void begin_block(const struct pz_area *area)
 static void point_at(struct pz_thread *thread, size_t used_words)
 {
     uint64_t *words = thread->area.words;
-    thread->cursor = words + used_words;
+    thread->unreplayed = thread->cursor = words + used_words;
     thread->enter.limit = words + PZ_BLOCK_WORDS - PZ_ENTER_WORDS;
     thread->leave.limit = words + PZ_BLOCK_WORDS - PZ_EDGE_WORDS;
     thread->id_bias = pz_call_id(header_of(&thread->area)->serial, 0) - (uintptr_t)words / 8;
@@ -112,6 +113,7 @@ static bool start_again(struct pz_thread *thread)
     if (thread->retired || thread->dropping)
         return false;
     pz_definitions_flush();
+    pz_history_catch_up();
     if (!pz_space_add_copy(thread->area.words, (size_t)(thread->cursor - thread->area.words))) {
         /* What room is left can still take the ends of the open calls. */
         header_of(&thread->area)->used = 0;
@@ -158,7 +160,8 @@ void pz_chunk_flush(struct pz_thread *thread)
 void pz_chunk_start(struct pz_thread *thread)
 {
     size_t used_words = PZ_HEADER_WORDS;
-    if (spares.count) {
+    if (spares.count &&
+        thread->index != PZ_SHARED_THREAD) { /* readers find that by its first word */
         struct spare spare = pz_vector_at(&spares, struct spare, --spares.count);
         thread->area = spare.area;
         used_words = spare.used_words;
@@ -190,6 +193,7 @@ void pz_chunk_hand_on(struct pz_thread *thread)
 {
     if (!pz_is_writing(thread))
         return;
+    pz_history_catch_up();
     struct spare *spare = pz_vector_push(&spares, struct spare);
     if (spare) {
         *spare = (struct spare){thread->area, (size_t)(thread->cursor - thread->area.words)};

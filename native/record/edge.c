@@ -13,7 +13,6 @@ enum {
 
     UNDISTURBED_NS = 5000, /* a checkpoint that takes longer was probably preempted */
     STORE_NS = 500,        /* and a store that takes longer, faulted */
-    FLUSH_NS = 100000000,
     TRIES = 3,
 };
 
@@ -126,7 +125,7 @@ static int64_t advance_to(struct pz_thread *thread, int64_t now_ns)
 
 int64_t pz_checkpoint_entering(struct pz_thread *thread)
 {
-    if (thread->flushed_at_ns && pz_system_monotonic_ns() - thread->flushed_at_ns > FLUSH_NS) {
+    if (thread->flushed_at_ns && pz_system_monotonic_ns() - thread->flushed_at_ns > PZ_FLUSH_NS) {
         pz_chunk_flush(thread);
         thread->flushed_at_ns = pz_system_monotonic_ns();
     }

@@ -25,6 +25,7 @@ enum { PREFERRED_FD = 512 };
 static struct {
     bool open;
     bool buffered;
+    bool in_memory;
     int fd;
     dev_t device;
     ino_t inode;
@@ -77,7 +78,7 @@ static int check_descriptor(void)
         }
         adopt(fd);
     }
-    return status.st_nlink ? 0 : ENOENT;
+    return status.st_nlink || file.in_memory ? 0 : ENOENT;
 }
 
 static int write_block(const void *words, uint32_t block)
@@ -212,7 +213,8 @@ static void fill_header(void)
 static int write_first_block(void)
 {
     const char *mode = getenv("PERFZONE_WRITE");
-    file.buffered = mode && *mode ? !strcmp(mode, "buffered") : is_remote(file.fd);
+    file.buffered =
+        mode && *mode && !file.in_memory ? !strcmp(mode, "buffered") : is_remote(file.fd);
     for (;; file.buffered = true) {
         fill_header();
         if (!pz_file_write((uint64_t *)header, 0))
@@ -236,19 +238,8 @@ static int choose_path(char *path, const char *directory)
     return size < PATH_MAX ? 0 : ENAMETOOLONG;
 }
 
-int pz_file_create(const char *directory, struct pz_area *first)
+static int begin_file(int fd)
 {
-    if (!header && !(header = map_buffer()))
-        return ENOMEM;
-    int error = choose_path(file.path, directory);
-    if (error)
-        return error;
-
-    /* Readers see the file only once it has a header, whenever the process dies. */
-    char draft[PATH_MAX];
-    strcpy(draft, file.path);
-    draft[strlen(draft) - 1] = '~';
-    int fd = open(draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (fd < 0)
         return errno;
     struct stat status = {0};
@@ -258,14 +249,37 @@ int pz_file_create(const char *directory, struct pz_area *first)
     forbid_copy_on_write(fd);
     adopt(fd);
     file.open = true;
+    return write_first_block();
+}
 
-    error = write_first_block();
+/* Readers see the file only once it has a header, whenever the process dies. */
+static int create_in(const char *directory)
+{
+    int error = choose_path(file.path, directory);
+    if (error)
+        return error;
+    char draft[PATH_MAX];
+    strcpy(draft, file.path);
+    draft[strlen(draft) - 1] = '~';
+    error = begin_file(open(draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
     if (!error && rename(draft, file.path))
         error = errno;
-    if (error) {
+    if (error && file.open)
         unlink(draft);
+    return error;
+}
+
+int pz_file_create(const char *directory, struct pz_area *first)
+{
+    if (!header && !(header = map_buffer()))
+        return ENOMEM;
+    file.in_memory = !directory;
+    int error =
+        directory ? create_in(directory) : begin_file(memfd_create("perfzone", MFD_CLOEXEC));
+    if (file.in_memory)
+        sprintf(file.path, "/proc/self/fd/%d", file.fd);
+    if (error)
         pz_file_abandon();
-    }
     *first = (struct pz_area){(uint64_t *)header, 0};
     return error;
 }

@@ -13,7 +13,8 @@ struct pz_area {
     uint32_t block;
 };
 
-/* Creates the file and returns 0, or an errno. `first` is block 0, with its header written. */
+/* Creates the file, in memory if there is no directory, and returns 0 or an errno. `first` is block
+ * 0, with its header written. */
 int pz_file_create(const char *directory, struct pz_area *first);
 
 /* Marks the file complete. `first` needs no release. */

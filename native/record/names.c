@@ -62,7 +62,8 @@ static bool zone_matches(const void *item, const void *wanted)
 {
     const struct zone *zone = item;
     const struct site *site = wanted;
-    return zone->line == site->line && string_matches(zone->name, &site->name) &&
+    return zone->line == site->line && !((zone->flags ^ site->flags) & PZ_ZONE_GPU) &&
+           string_matches(zone->name, &site->name) &&
            !strncmp(zone->file->bytes, site->file, PZ_MAX_NAME_BYTES);
 }
 
@@ -205,6 +206,15 @@ uint32_t pz_private_zone(struct pz_text name, const char *file, uint32_t line, u
     if (!zone)
         pz_private_too_many_names(name);
     return zone ? zone->id : PZ_OVERFLOW_ZONE;
+}
+
+struct pz_text pz_private_string_text(uint32_t id)
+{
+    pz_lock();
+    const struct string *string =
+        id && id <= strings.count ? pz_vector_at(&strings, struct string *, id - 1) : NULL;
+    pz_unlock();
+    return string ? (struct pz_text){string->bytes, string->size} : pz_text_of("");
 }
 
 bool pz_string_is(uint32_t id, const char *text)

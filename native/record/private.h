@@ -18,6 +18,7 @@ enum {
     PZ_MAX_ATTR_BYTES = 16384, /* of all attributes together */
     PZ_MAX_THREAD_NAME_BYTES = 256,
     PZ_MAX_TASK_NAME_BYTES = 128,
+    PZ_MAX_GPU_TAG_WORDS = 4096, /* of one zone, with the attributes */
 };
 
 struct pz_text {
@@ -48,6 +49,9 @@ enum pz_option {
     PZ_OPTIONS
 };
 
+/* As the output, this asks for a file that is in no directory and goes with the process. */
+#define PZ_IN_MEMORY "/dev/null/memory"
+
 /* As their environment variables spell them. An empty one has its default. */
 struct pz_options {
     const char *text[PZ_OPTIONS];
@@ -62,10 +66,16 @@ PZ_EXPORT void pz_private_stop(void);
  * if there is no recording; else `options` describes it until the next start. */
 PZ_EXPORT bool pz_private_running(struct pz_options *options);
 
+/* A path by which this process can open the running recording's file. */
+PZ_EXPORT const char *pz_private_file(void);
+
 /* Lets a reader see all that has been recorded, even where writes are buffered. */
 PZ_EXPORT void pz_private_flush(void);
 
 PZ_EXPORT void pz_private_set_enabled(bool enabled);
+PZ_EXPORT bool pz_private_is_enabled(void);
+PZ_EXPORT void pz_private_set_gpu_enabled(bool enabled);
+PZ_EXPORT bool pz_private_is_gpu_enabled(void);
 
 /* Records what a zone of Python costs. `run` makes this many calls of one, and is called several
  * times unless it returns false. None of them is recorded. */
@@ -80,11 +90,16 @@ PZ_EXPORT uint32_t pz_private_string(struct pz_text text);
 PZ_EXPORT uint32_t pz_private_zone(struct pz_text name, const char *file, uint32_t line,
                                    uint32_t flags);
 
+/* Valid for the life of the process. Empty if there is no such string. */
+PZ_EXPORT struct pz_text pz_private_string_text(uint32_t string);
+
 /* Stops recording a zone, and has readers leave out its calls so far. False if it is too late. */
 PZ_EXPORT bool pz_private_omit(uint32_t zone);
 
 /* Adds `key=value` to what the recording says of the process. */
 PZ_EXPORT void pz_private_note(const char *key, struct pz_text value);
+
+PZ_EXPORT void pz_private_warn(const char *message);
 
 /* Says, once in a recording, that `name` came past a limit. */
 PZ_EXPORT void pz_private_too_many_names(struct pz_text name);
@@ -186,5 +201,53 @@ PZ_EXPORT void pz_private_set_attr(const struct pz_value *value);
 
 /* An empty name settles for the kernel's. */
 PZ_EXPORT void pz_private_name_thread(struct pz_text name);
+
+/* Copies the name of the recording's thread of that number, and returns its size; or -1. */
+PZ_EXPORT int pz_private_thread_name(uint64_t thread, char name[PZ_MAX_THREAD_NAME_BYTES]);
+
+/* ---- Frames ---- */
+
+/* Ends a frame, and returns the index of the next. */
+PZ_EXPORT int64_t pz_private_frame(void);
+
+/* -1 before the first. */
+PZ_EXPORT int64_t pz_private_frame_index(void);
+
+/* Reports on the newest frames that began at `from_ns` or later. False without memory. */
+struct pz_frame_report;
+PZ_EXPORT bool pz_private_read_history(uint64_t from_ns, size_t last,
+                                       struct pz_frame_report *report);
+PZ_EXPORT void pz_private_set_history(size_t frames);
+PZ_EXPORT void pz_private_clear_history(void);
+
+/* ---- GPU zones ---- */
+
+/* What is known of a zone before its times are. A copy needs only the tags in use. */
+struct pz_gpu_zone {
+    uint64_t recording;
+    struct pz_launch_record launch;
+    uint32_t zone;
+    size_t tag_words;
+    uint64_t tags[PZ_MAX_GPU_TAG_WORDS];
+};
+
+/* False if the zone is not to be recorded. */
+PZ_EXPORT bool pz_private_gpu_launch(struct pz_gpu_zone *launched, uint32_t zone,
+                                     const struct pz_value *tags, size_t tag_count);
+
+/* Fills in the id, and the bounds unless they are aligned. Returns the id, or 0. */
+PZ_EXPORT uint64_t pz_private_gpu_begin(const struct pz_gpu_zone *zone,
+                                        struct pz_interval_record interval);
+PZ_EXPORT void pz_private_gpu_end(const struct pz_gpu_zone *zone,
+                                  struct pz_interval_end_record ending);
+
+enum pz_gpu_loss {
+    PZ_GPU_UNRESOLVED,
+    PZ_GPU_SKIPPED, /* its queue could not take a timestamp */
+    PZ_GPU_LATE,    /* for the history alone */
+    PZ_GPU_LOSSES
+};
+PZ_EXPORT void pz_private_gpu_lose(const struct pz_gpu_zone *zone, enum pz_gpu_loss why);
+PZ_EXPORT void pz_private_gpu_losses(uint64_t counts[PZ_GPU_LOSSES]);
 
 #endif

@@ -14,6 +14,8 @@
 #include "record/definitions.h"
 #include "record/directory.h"
 #include "record/events.h"
+#include "record/gpu.h"
+#include "record/history.h"
 #include "record/names.h"
 #include "record/settings.h"
 #include "record/space.h"
@@ -61,14 +63,25 @@ static void define_process(void)
     }
 }
 
+static bool is_in_memory(const struct pz_settings *of)
+{
+    return !strcmp(of->text[PZ_OPTION_OUTPUT], PZ_IN_MEMORY);
+}
+
+static bool claim(const struct pz_settings *wanted, struct pz_error *error)
+{
+    return is_in_memory(wanted) || pz_directory_claim(wanted->text[PZ_OPTION_OUTPUT],
+                                                      wanted->text[PZ_OPTION_RUN_ID], error);
+}
+
 static bool open_file(struct pz_error *error)
 {
     static bool calibrated;
-    if (!pz_directory_claim(settings.text[PZ_OPTION_OUTPUT], settings.text[PZ_OPTION_RUN_ID],
-                            error))
+    if (!claim(&settings, error))
         return false;
     struct pz_area first;
-    int number = pz_file_create(settings.text[PZ_OPTION_OUTPUT], &first);
+    int number =
+        pz_file_create(is_in_memory(&settings) ? NULL : settings.text[PZ_OPTION_OUTPUT], &first);
     if (number)
         return pz_refuse(error, number, "cannot create a file in %.900s: %s",
                          settings.text[PZ_OPTION_OUTPUT], strerror(number));
@@ -158,9 +171,7 @@ struct pz_thread *pz_recording_thread(void)
 bool pz_private_claim(const struct pz_options *options, struct pz_error *error)
 {
     struct pz_settings *wanted = malloc(sizeof *wanted);
-    bool claimed = wanted ? pz_settings_parse(wanted, options, error) &&
-                                pz_directory_claim(wanted->text[PZ_OPTION_OUTPUT],
-                                                   wanted->text[PZ_OPTION_RUN_ID], error)
+    bool claimed = wanted ? pz_settings_parse(wanted, options, error) && claim(wanted, error)
                           : pz_refuse(error, ENOMEM, "out of memory");
     free(wanted);
     return claimed;
@@ -193,6 +204,16 @@ bool pz_private_running(struct pz_options *options)
     return pz_recording_thread();
 }
 
+const char *pz_private_file(void) { return pz_file_path(); }
+
+static void release_all(void)
+{
+    pz_gpu_close();
+    pz_history_close();
+    pz_definitions_release();
+    pz_space_close();
+}
+
 void pz_private_stop(void)
 {
     pz_thread_end_rehearsal();
@@ -201,10 +222,10 @@ void pz_private_stop(void)
     pz_lock();
     pz_announce(0, PZ_EPOCH_RECORDING);
     if (pz_file_is_open()) {
+        pz_gpu_note_losses();
         pz_threads_retire();
         pz_definitions_flush();
-        pz_definitions_release();
-        pz_space_close();
+        release_all();
         pz_file_close();
     }
     pz_unlock();
@@ -226,6 +247,7 @@ void pz_private_flush(void)
     struct pz_stall stall = pz_private_stall();
     pz_lock();
     if (pz_file_is_open()) {
+        pz_gpu_note_losses();
         pz_definitions_flush();
         pz_threads_flush();
     }
@@ -240,14 +262,15 @@ void pz_private_set_enabled(bool enabled)
     pz_unlock();
 }
 
+bool pz_private_is_enabled(void) { return !(pz_load(&pz_epoch) & PZ_EPOCH_DISABLED); }
+
 static void in_forked_child(void)
 {
     pz_thread_end_rehearsal();
     pz_threads_forget_parent();
-    pz_definitions_release();
-    pz_space_close();
+    release_all();
     pz_file_abandon();
-    pz_announce(0, 0);
+    pz_announce(0, is_in_memory(&settings) ? PZ_EPOCH_RECORDING : 0);
     pz_unlock();
 }
 

@@ -154,6 +154,8 @@ void pz_space_define(const uint64_t *record)
         space.broken |= !pz_catalog_add(&space.catalog, record);
 }
 
+const struct pz_catalog *pz_space_catalog(void) { return &space.catalog; }
+
 bool pz_space_add_area(struct pz_area *area)
 {
     make_room();

@@ -16,6 +16,9 @@ void pz_space_close(void);
 /* Tells the replay of a definition. */
 void pz_space_define(const uint64_t *record);
 
+/* The zones and events so far. */
+const struct pz_catalog *pz_space_catalog(void);
+
 /* Adds a block of zeros, reserved on disk and faulted in. */
 bool pz_space_add_area(struct pz_area *area);
 

@@ -17,6 +17,9 @@
  * leaves, so the change seldom falls inside a call with no children. */
 enum { PZ_EDGE_WORDS = PZ_MAX_EVENTS + 24, PZ_ENTER_WORDS = 3 * PZ_EDGE_WORDS };
 
+/* How long records may stay in a buffer while more are coming. */
+enum { PZ_FLUSH_NS = 100000000 };
+
 struct pz_open_call {
     uint64_t key;
     uint64_t id; /* 0 for a call that is not recorded, and is here only to be matched */
@@ -59,6 +62,7 @@ struct pz_thread {
     struct pz_vector parked;    /* pz_open_call: outlived the call they began in */
 
     struct pz_area area;
+    const uint64_t *unreplayed; /* by the history of frames; under the lock */
     uint64_t index, chunks;
     uint64_t attrs_seen, strays_seen;
     uint64_t cpu_record;
@@ -141,16 +145,22 @@ static inline size_t pz_value_words(const struct pz_value *value)
     return 2 + (value->type == PZ_TEXT ? pz_words_for(value->bits) : 0);
 }
 
-static inline void pz_put_value(struct pz_thread *thread, enum pz_kind kind,
-                                const struct pz_value *value)
+/* Returns the new cursor. */
+static inline uint64_t *pz_write_value(uint64_t *cursor, enum pz_kind kind,
+                                       const struct pz_value *value)
 {
-    uint64_t *cursor = thread->cursor;
     size_t words = pz_value_words(value);
     cursor[1] = value->bits;
     if (value->type == PZ_TEXT)
         memcpy(cursor + 2, value->text, value->bits);
     pz_release(cursor, pz_long(kind, words, pz_value_arg(value->key, value->type)));
-    thread->cursor = cursor + words;
+    return cursor + words;
+}
+
+static inline void pz_put_value(struct pz_thread *thread, enum pz_kind kind,
+                                const struct pz_value *value)
+{
+    thread->cursor = pz_write_value(thread->cursor, kind, value);
 }
 
 #endif

@@ -10,8 +10,10 @@
 #include "record/counting.h"
 #include "record/definitions.h"
 #include "record/events.h"
+#include "record/shared.h"
 #include "record/state.h"
 #include "record/strays.h"
+#include "replay/frames.h"
 #include "support/text.h"
 
 static struct pz_open_call no_call;
@@ -23,6 +25,36 @@ static struct pz_thread *threads;
 static uint64_t threads_joined;
 static int explained_error;
 static pthread_key_t exit_key;
+
+struct name {
+    size_t size;
+    char bytes[PZ_MAX_THREAD_NAME_BYTES];
+};
+
+/* Of the recording's first threads, by number, even after they have exited. */
+static struct pz_vector names;
+
+static void remember_name(const struct pz_thread *thread)
+{
+    if (thread->index == names.count && names.count < PZ_FRAME_THREADS)
+        pz_vector_extend(&names, sizeof(struct name), 1);
+    if (thread->index < names.count) {
+        struct name *name = &pz_vector_at(&names, struct name, thread->index);
+        memcpy(name->bytes, thread->name, name->size = thread->name_size);
+    }
+}
+
+int pz_private_thread_name(uint64_t thread, char name[PZ_MAX_THREAD_NAME_BYTES])
+{
+    pz_lock();
+    const struct name *known =
+        thread < names.count ? &pz_vector_at(&names, struct name, thread) : NULL;
+    int size = known ? (int)known->size : -1;
+    if (known)
+        memcpy(name, known->bytes, known->size);
+    pz_unlock();
+    return size;
+}
 
 /* For telling how much of the process's work was on threads that have no zones. */
 static int64_t started_at_ns, process_cpu_before_ns, joined_cpu_ns;
@@ -145,6 +177,7 @@ void pz_thread_join(struct pz_thread *thread, uint64_t recording)
     thread->enter.ticks = thread->leave.ticks = 0;
     if (!thread->named && !prctl(PR_GET_NAME, thread->name))
         thread->name_size = strlen(thread->name);
+    remember_name(thread);
 
     int error = pz_counters_open(&thread->counters, pz_recorded.with_defaults);
     if (error)
@@ -157,16 +190,21 @@ void pz_thread_join(struct pz_thread *thread, uint64_t recording)
     pz_chunk_start(thread);
 }
 
-void pz_threads_flush(void)
+void pz_threads_visit(void (*visit)(struct pz_thread *))
 {
-    for (const struct pz_thread *thread = threads; thread; thread = thread->next)
+    for (struct pz_thread *thread = threads; thread; thread = thread->next)
         if (thread->area.words && !thread->retired)
-            pz_file_flush(&thread->area);
+            visit(thread);
+    if (pz_shared.area.words)
+        visit(&pz_shared);
 }
+
+static void flush(struct pz_thread *thread) { pz_file_flush(&thread->area); }
+void pz_threads_flush(void) { pz_threads_visit(flush); }
 
 static void start_counting_afresh(void)
 {
-    threads_joined = 0;
+    threads_joined = names.count = 0;
     explained_error = 0;
 }
 
@@ -183,6 +221,7 @@ void pz_threads_retire(void)
     }
     note_cpu_time();
     pz_others_close(false);
+    pz_shared_close(false);
     pz_chunk_release_spares(false);
     pz_thread_leave();
     start_counting_afresh();
@@ -208,6 +247,7 @@ void pz_threads_forget_parent(void)
         }
     }
     pz_others_close(true);
+    pz_shared_close(true);
     pz_chunk_release_spares(true);
     start_counting_afresh();
 }
@@ -227,6 +267,8 @@ void pz_private_name_thread(struct pz_text name)
     memcpy(thread->name, name.bytes, name.size);
     thread->name_size = name.size;
     thread->named = true;
+    if (thread->recording && !thread->retired)
+        remember_name(thread);
     if (pz_chunk_reserve(thread, 1 + pz_words_for(name.size)))
         pz_chunk_put_name(thread);
     pz_unlock();

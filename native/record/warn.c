@@ -9,6 +9,7 @@
 
 #include "format/checksum.h"
 #include "record/definitions.h"
+#include "record/state.h"
 
 enum { MAX_WARNINGS = 100, MAX_BYTES = 1024 };
 
@@ -64,6 +65,13 @@ void pz_warn(const char *format, ...)
     if (is_new(message) &&
         !(pz_define(PZ_DEFINE_WARNING, 0, NULL, pz_text_of(message)) && report_will_follow()))
         print(message);
+}
+
+void pz_private_warn(const char *message)
+{
+    pz_lock();
+    pz_warn("%s", message);
+    pz_unlock();
 }
 
 void pz_warn_of_failure(void)

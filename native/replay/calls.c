@@ -104,6 +104,12 @@ void pz_call_end_slowly(struct pz_replay *replay, struct pz_replayed_thread *thr
     finish(replay, thread, end_step(replay, thread), thread->now_ns, true);
 }
 
+void pz_call_abandon(struct pz_replay *replay, struct pz_replayed_thread *thread)
+{
+    thread->outcome = pz_short(PZ_OUTCOME, 0, PZ_UNFINISHED);
+    pz_call_end_slowly(replay, thread);
+}
+
 void pz_call_end_paused(struct pz_replay *replay, struct pz_replayed_thread *thread,
                         struct pz_replayed *call, uint64_t end_ns)
 {

@@ -44,6 +44,7 @@ void pz_call_resume(struct pz_replay *replay, struct pz_replayed_thread *thread,
 
 /* Ends the innermost call, whatever has happened to it. */
 void pz_call_end_slowly(struct pz_replay *replay, struct pz_replayed_thread *thread);
+void pz_call_abandon(struct pz_replay *replay, struct pz_replayed_thread *thread); /* unfinished */
 void pz_call_end_paused(struct pz_replay *replay, struct pz_replayed_thread *thread,
                         struct pz_replayed *call, uint64_t end_ns);
 
@@ -63,14 +64,19 @@ PZ_INLINE struct pz_replayed *pz_call_around(struct pz_replayed_thread *thread)
     return pz_likely(call->is.task == thread->task) ? call : &thread->base;
 }
 
-PZ_INLINE uint32_t pz_call_visibility(const struct pz_replay *replay, uint32_t zone,
+PZ_INLINE bool pz_is_seen(const struct pz_replay *replay, uint64_t id, uint64_t start_ns)
+{
+    return start_ns >= replay->window.from_ns && start_ns <= replay->window.to_ns &&
+           (pz_likely(!replay->chosen) || pz_ids_have(replay->chosen, id));
+}
+
+PZ_INLINE uint32_t pz_call_visibility(const struct pz_replay *replay, uint32_t zone, uint64_t id,
                                       uint64_t start_ns)
 {
     if (pz_unlikely(replay->catalog->omits) &&
         pz_catalog_find(replay->catalog, PZ_DEFINE_OMITTED, zone))
         return PZ_CALL_HIDDEN | PZ_CALL_OMITTED;
-    return start_ns < replay->window.from_ns || start_ns > replay->window.to_ns ? PZ_CALL_HIDDEN
-                                                                                : 0;
+    return pz_is_seen(replay, id, start_ns) ? 0 : PZ_CALL_HIDDEN;
 }
 
 /* NULL without memory. */
@@ -84,7 +90,7 @@ PZ_INLINE struct pz_replayed *pz_call_begin(struct pz_replay *replay,
         return NULL;
     }
     const struct pz_replayed *parent = host->is.flags & PZ_CALL_HIDDEN ? NULL : host;
-    flags |= pz_call_visibility(replay, zone, start_ns);
+    flags |= pz_call_visibility(replay, zone, id, start_ns);
     call->below = thread->top;
     call->counts = NULL;
     call->notes = call->host = NULL;

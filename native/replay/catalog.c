@@ -62,7 +62,10 @@ const struct pz_definition *pz_catalog_find(const struct pz_catalog *catalog, en
 uint32_t pz_catalog_name_of(const struct pz_catalog *catalog, uint32_t zone)
 {
     const struct pz_definition *definition = pz_catalog_find(catalog, PZ_DEFINE_ZONE, zone);
-    return definition ? definition->record.fields[0] & PZ_MAX_ID : PZ_MAX_ID + 1 + zone;
+    if (!definition)
+        return PZ_NO_NAME | zone;
+    const uint32_t *fields = definition->record.fields;
+    return (fields[0] & PZ_MAX_ID) | (fields[3] & PZ_ZONE_GPU ? PZ_GPU_NAME : 0);
 }
 
 void pz_catalog_free(struct pz_catalog *catalog)

@@ -33,7 +33,8 @@ bool pz_catalog_add_block(struct pz_catalog *catalog, const uint64_t *words);
 const struct pz_definition *pz_catalog_find(const struct pz_catalog *catalog, enum pz_kind kind,
                                             uint32_t id);
 
-/* A number that zones of one name share. */
+/* A number that zones of one name share: its string, and these. */
+enum { PZ_NO_NAME = PZ_MAX_ID + 1, PZ_GPU_NAME = 2 * PZ_NO_NAME };
 uint32_t pz_catalog_name_of(const struct pz_catalog *catalog, uint32_t zone);
 
 void pz_catalog_free(struct pz_catalog *catalog);

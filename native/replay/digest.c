@@ -91,7 +91,8 @@ static bool save_thread(const struct pz_replay *replay, const struct pz_replayed
                                         thread->exited};
     bool ok = save_bytes(words, PZ_THREAD_NAME, thread->name.items, thread->name.count) &&
               save_bytes(words, PZ_SOURCES, thread->known_sources, replay->catalog->events) &&
-              save_bytes(words, PZ_SOURCES, thread->sources, replay->catalog->events);
+              save_bytes(words, PZ_SOURCES, thread->sources, replay->catalog->events) &&
+              pz_words_add(words, thread->lane.held.items, thread->lane.held.count);
     for (const struct pz_replayed *call = thread->top; ok && call->below; call = call->below)
         ok = save_call(replay, call, true, words);
     return ok;
@@ -168,7 +169,7 @@ static bool load_call(struct loading *loading, const uint64_t *at, struct pz_rec
     *guest = (struct guest){call, record->host};
     *call = (struct pz_replayed){.is = record->state};
     call->is.flags &= ~(uint32_t)PZ_CALL_ENDED;
-    if (call->is.start_ns < replay->window.from_ns || call->is.start_ns > replay->window.to_ns)
+    if (!pz_is_seen(replay, call->is.id, call->is.start_ns))
         call->is.flags |= PZ_CALL_HIDDEN;
     if (pz_payload(at, sizeof *record + replay->counts.item_bytes) && pz_call_counts(replay, call))
         memcpy(call->counts, record + 1, replay->counts.item_bytes);
@@ -182,7 +183,7 @@ static bool load_call(struct loading *loading, const uint64_t *at, struct pz_rec
     }
     return pz_map_put(&loading->calls, call->is.id, call) &&
            (record->running || pz_map_put(&replay->paused, call->is.id, call)) &&
-           (call->is.flags & PZ_CALL_HIDDEN ||
+           (call->is.flags & PZ_CALL_HIDDEN || !replay->sink->adopt ||
             replay->sink->adopt(replay->sink, call, record->node, values));
 }
 
@@ -200,11 +201,10 @@ static bool load_record(struct loading *loading, const uint64_t *at, struct pz_r
     case PZ_DIGEST_OPEN:
         return load_call(loading, at, values);
     case PZ_DIGEST_ROW:
-        if (!row || (uint64_t)row->start_ns < replay->window.from_ns ||
-            (uint64_t)row->start_ns > replay->window.to_ns)
+        if (!row || !pz_is_seen(replay, (uint64_t)row->call_id, (uint64_t)row->start_ns))
             return true;
     }
-    return replay->sink->restore(replay->sink, at, values);
+    return !replay->sink->restore || replay->sink->restore(replay->sink, at, values);
 }
 
 void pz_digest_load(struct pz_replay *replay, const struct pz_vector *words)
@@ -226,7 +226,7 @@ void pz_digest_load(struct pz_replay *replay, const struct pz_vector *words)
             guest->call->host->guests++;
     }
     replay->last_ns = replay->digest.until_ns;
-    replay->out_of_memory |= !ok;
+    replay->out_of_memory |= !ok || (replay->sink->loaded && !replay->sink->loaded(replay->sink));
     pz_map_free(&loading.calls);
     pz_vector_free(&loading.guests);
 }

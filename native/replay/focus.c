@@ -38,10 +38,13 @@ static bool is_in_tree(const struct pz_replayed *call, int64_t tree)
     return root && root->tree == tree;
 }
 
-/* On the watched call's own thread, neither its own calls count, nor those that it is inside. */
+/* On the watched call's own thread, neither its own calls count, nor those that it is inside.
+ * Nothing that perfzone sees holds up a GPU zone. */
 static bool is_bystander(const struct pz_replayed_thread *thread, const struct pz_replayed *call,
                          const struct pz_watch *watch)
 {
+    if (pz_is_queue(watch->thread))
+        return false;
     return thread->index != watch->thread ||
            (!is_in_tree(call, watch->tree) &&
             (call->is.task || call->is.start_ns > watch->from_ns));
@@ -140,24 +143,11 @@ static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
                            (unfinished || add_items(focus, call, result->duration_ns)));
 }
 
-static bool restore(struct pz_sink *sink, const uint64_t *record, struct pz_records values)
-{
-    (void)sink, (void)record, (void)values;
-    return true;
-}
-
-static bool adopt(struct pz_sink *sink, struct pz_replayed *call, uint64_t node,
-                  struct pz_records values)
-{
-    (void)sink, (void)call, (void)node, (void)values;
-    return true;
-}
-
 void pz_focus_init(struct pz_focus *focus, const struct pz_catalog *catalog)
 {
     *focus = (struct pz_focus){0};
     pz_summary_init(&focus->summary, catalog, SIZE_MAX);
-    focus->summary.sink = (struct pz_sink){begin, end, NULL, restore, adopt, step};
+    focus->summary.sink = (struct pz_sink){.begin = begin, .end = end, .step = step};
 }
 
 void pz_focus_free(struct pz_focus *focus)

@@ -14,6 +14,7 @@ struct entry {
     uint64_t ordinal;
     uint32_t block;
     uint32_t home;
+    bool shared;
     uint64_t *snapshot; /* of a block that a thread is writing to */
 };
 
@@ -88,9 +89,13 @@ static bool take_snapshot(struct pz_reader *reader, struct entry *entry)
 static bool list_block(struct pz_reader *reader, uint32_t block, struct others *others,
                        enum pass pass)
 {
-    struct pz_block_header header;
-    if (!read_at(reader, block, &header, sizeof header))
+    struct {
+        struct pz_block_header header;
+        uint64_t chunk;
+    } start;
+    if (!read_at(reader, block, &start, sizeof start))
         return false;
+    struct pz_block_header header = start.header;
     struct pz_vector *list = header.magic != PZ_BLOCK_MAGIC        ? NULL
                              : header.kind == PZ_BLOCK_EVENTS      ? &reader->entries
                              : header.kind == PZ_BLOCK_DEFINITIONS ? &others->definitions
@@ -108,7 +113,13 @@ static bool list_block(struct pz_reader *reader, uint32_t block, struct others *
     struct entry *entry = pz_vector_push(list, struct entry);
     if (!entry)
         return false;
-    *entry = (struct entry){header.serial, is_home ? 0 : header.ordinal, block, header.home, NULL};
+    *entry = (struct entry){header.serial,
+                            is_home ? 0 : header.ordinal,
+                            block,
+                            header.home,
+                            pz_arg_of(start.chunk) == PZ_SHARED_THREAD,
+                            NULL};
+    entry->shared |= reader->live && is_home; /* it may have been starting again */
     return !reader->live || !is_home || take_snapshot(reader, entry);
 }
 
@@ -154,12 +165,17 @@ static bool read_newest_digest(struct pz_reader *reader, const struct pz_vector 
     return true;
 }
 
-/* Drops the copies that the digest stands for, and checks that the others are all there. */
-static void forget_folded_copies(struct pz_reader *reader)
+static const struct pz_digest_record *digest_of(const struct pz_reader *reader)
 {
     struct pz_records digest = pz_records_in(&reader->digest);
     const uint64_t *first = pz_records_next(&digest);
-    const struct pz_digest_record *record = first ? pz_payload(first, sizeof *record) : NULL;
+    return first ? pz_payload(first, sizeof(struct pz_digest_record)) : NULL;
+}
+
+/* Drops the copies that the digest stands for, and checks that the others are all there. */
+static void forget_folded_copies(struct pz_reader *reader)
+{
+    const struct pz_digest_record *record = digest_of(reader);
     uint64_t folded = record ? record->copies : 0, found = 0;
     struct entry *entries = reader->entries.items;
     size_t kept = 0;
@@ -314,4 +330,33 @@ bool pz_reader_block(struct pz_reader *reader, size_t index, struct pz_block *bl
                            (entry->block < reader->progress.blocks || reader->live);
     }
     return true;
+}
+
+bool pz_reader_frames(struct pz_reader *reader, struct pz_vector *frames)
+{
+    const struct pz_frame_record *found, *last = NULL;
+    for (size_t index = 0; index < reader->entries.count; index++) {
+        struct pz_block block;
+        if (!pz_vector_at(&reader->entries, struct entry, index).shared)
+            continue;
+        if (!pz_reader_block(reader, index, &block))
+            return false;
+        struct pz_records records = pz_block_records(&block);
+        for (const uint64_t *at; (at = pz_records_next(&records));) {
+            if (pz_kind_of(*at) != PZ_FRAME || !(found = pz_payload(at, sizeof *found)) ||
+                (last && (found->index <= last->index || found->start_ns <= last->start_ns)))
+                continue;
+            struct pz_frame_record *frame = pz_vector_push(frames, struct pz_frame_record);
+            if (!(last = frame))
+                return false;
+            *frame = *found;
+        }
+    }
+    return true;
+}
+
+uint64_t pz_reader_whole_from_ns(const struct pz_reader *reader)
+{
+    const struct pz_digest_record *digest = digest_of(reader);
+    return digest ? digest->until_ns + 1 : 0;
 }

@@ -38,4 +38,11 @@ void pz_reader_close(struct pz_reader *reader);
  * the file cannot be read. */
 bool pz_reader_block(struct pz_reader *reader, size_t index, struct pz_block *block);
 
+/* Appends a pz_frame_record for the start of each frame, in order. False, with errno, on failure.
+ */
+bool pz_reader_frames(struct pz_reader *reader, struct pz_vector *frames);
+
+/* The time from which the size limit has left every record. */
+uint64_t pz_reader_whole_from_ns(const struct pz_reader *reader);
+
 #endif

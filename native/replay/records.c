@@ -1,6 +1,7 @@
 #include "replay/records.h"
 
 #include "replay/calls.h"
+#include "replay/queues.h"
 
 static void lose_track(struct pz_replay *replay, struct pz_replayed_thread *thread)
 {
@@ -126,6 +127,8 @@ void pz_records_describe(struct pz_replay *replay, struct pz_replayed_thread *th
         take_sources(replay, thread, (const uint8_t *)(record + 1), bytes);
     else if (pz_kind_of(*record) == PZ_THREAD_NAME)
         take_name(replay, thread, record + 1, bytes);
+    else if (pz_kind_of(*record) == PZ_INTERVAL)
+        pz_queues_hold(replay, thread, record);
 }
 
 /* Returns false if the record has to wait. A record too short for its kind is skipped. */
@@ -193,6 +196,17 @@ static bool play_other(struct pz_replay *replay, struct pz_replayed_thread *thre
     case PZ_TASK:
         if (pz_is_sound_task(records->at))
             take_task(replay, thread, records->at);
+        break;
+    case PZ_FRAME:
+        replay->frames +=
+            thread->now_ns >= replay->window.from_ns && thread->now_ns <= replay->window.to_ns;
+        replay->frame_id = records->id;
+        break;
+    case PZ_INTERVAL:
+        pz_queues_add(replay, records->at);
+        break;
+    case PZ_INTERVAL_END:
+        pz_queues_end(replay, records->at);
         break;
     case PZ_UNWATCHED:
         thread->top->is.flags |= PZ_CALL_UNSEEN;

@@ -4,7 +4,7 @@
 
 #include "replay/replay.h"
 
-/* Takes the thread's name or its sources. */
+/* Takes the thread's name, its sources, or an interval that it was holding. */
 void pz_records_describe(struct pz_replay *replay, struct pz_replayed_thread *thread,
                          const uint64_t *record);
 

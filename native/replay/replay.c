@@ -1,6 +1,7 @@
 #include "replay/replay.h"
 
 #include "replay/calls.h"
+#include "replay/queues.h"
 #include "replay/records.h"
 
 void pz_replay_init(struct pz_replay *replay, const struct pz_catalog *catalog,
@@ -42,14 +43,12 @@ static void make_wait(struct pz_replay *replay, struct pz_replayed_thread *threa
                       struct pz_records *records)
 {
     const uint64_t *from = records->at;
-    thread->waiting_id = records->id;
+    if (!thread->waiting.items)
+        thread->waiting_id = records->id;
     skip_to_chunk(records);
-    uint64_t *copy = pz_vector_extend(&thread->waiting, 8, (size_t)(records->at - from));
-    if (copy) {
-        memcpy(copy, from, thread->waiting.count * 8);
-        replay->threads_waiting++;
-    }
-    replay->out_of_memory |= !copy;
+    replay->threads_waiting -= thread->waiting.items != NULL;
+    replay->out_of_memory |= !pz_words_add(&thread->waiting, from, (size_t)(records->at - from));
+    replay->threads_waiting += thread->waiting.items != NULL;
 }
 
 /* Returns whether it got any further. */
@@ -80,12 +79,6 @@ static void play_what_can_go_on(struct pz_replay *replay)
     }
 }
 
-static void abandon_innermost(struct pz_replay *replay, struct pz_replayed_thread *thread)
-{
-    thread->outcome = pz_short(PZ_OUTCOME, 0, PZ_UNFINISHED);
-    pz_call_end_slowly(replay, thread);
-}
-
 static const struct pz_call_record *next_listed(struct pz_records *records, uint32_t *zone)
 {
     size_t words = pz_records_peek(records);
@@ -111,7 +104,7 @@ static void rebuild_stack(struct pz_replay *replay, struct pz_replayed_thread *t
                           struct pz_records list, uint64_t depth)
 {
     while (thread->top != &thread->base && !is_listed(list, thread->top->is.id))
-        abandon_innermost(replay, thread);
+        pz_call_abandon(replay, thread);
     for (struct pz_replayed *call = thread->top; call != &thread->base; call = call->below)
         call->is.flags |= PZ_CALL_BROKEN;
 
@@ -170,21 +163,32 @@ static void play_chunk(struct pz_replay *replay, struct pz_records *records, siz
     play_what_can_go_on(replay);
 }
 
-void pz_replay_block(struct pz_replay *replay, const struct pz_block *block)
+static void play_chunks(struct pz_replay *replay, struct pz_records records)
 {
-    /* A call's id is never 0, and leaves room for a process number above it. */
-    if (block->serial >= (UINT64_C(1) << PZ_CALL_ID_BITS) / PZ_BLOCK_WORDS) {
-        replay->damaged = true;
-        return;
-    }
-    struct pz_records records = {block->words + PZ_HEADER_WORDS, block->words + block->used,
-                                 pz_call_id(block->serial, PZ_HEADER_WORDS)};
     for (size_t words; skip_to_chunk(&records), (words = pz_records_peek(&records));) {
         if (words > sizeof(struct pz_chunk_record) / 8 && !replay->out_of_memory)
             play_chunk(replay, &records, words);
         else
             pz_records_skip(&records, words);
     }
+}
+
+void pz_replay_block(struct pz_replay *replay, const struct pz_block *block)
+{
+    /* A call's id is never 0, and leaves room for a process number above it. */
+    if (block->serial >= (UINT64_C(1) << PZ_CALL_ID_BITS) / PZ_BLOCK_WORDS)
+        replay->damaged = true;
+    else
+        play_chunks(replay, pz_block_records(block));
+}
+
+void pz_replay_more(struct pz_replay *replay, uint64_t index, struct pz_records records)
+{
+    struct pz_replayed_thread *thread = pz_map_get(&replay->threads_by_index, index);
+    if (thread && (thread->waiting.items || !pz_records_play(replay, thread, &records, true)))
+        make_wait(replay, thread, &records);
+    play_what_can_go_on(replay);
+    play_chunks(replay, records);
 }
 
 static void abandon_stack(struct pz_replay *replay, struct pz_replayed_thread *thread)
@@ -196,7 +200,7 @@ static void abandon_stack(struct pz_replay *replay, struct pz_replayed_thread *t
                 *zone = thread->top->is.zone;
             replay->out_of_memory |= !zone;
         }
-        abandon_innermost(replay, thread);
+        pz_call_abandon(replay, thread);
     }
 }
 
@@ -205,13 +209,17 @@ void pz_replay_catch_up(struct pz_replay *replay)
     for (size_t number = 0; number < replay->threads.count; number++)
         if (play_waiting(replay, pz_replay_thread_at(replay, number), false))
             play_what_can_go_on(replay);
-    for (size_t number = 0; number < replay->threads.count; number++)
-        replay->last_ns = pz_max(replay->last_ns, pz_replay_thread_at(replay, number)->now_ns);
+    for (size_t number = 0; number < replay->threads.count; number++) {
+        const struct pz_replayed_thread *thread = pz_replay_thread_at(replay, number);
+        if (!pz_is_queue(thread->index))
+            replay->last_ns = pz_max(replay->last_ns, thread->now_ns);
+    }
 }
 
 void pz_replay_finish(struct pz_replay *replay)
 {
     pz_replay_catch_up(replay);
+    pz_queues_release(replay, UINT64_MAX);
     for (size_t number = 0; number < replay->threads.count; number++)
         abandon_stack(replay, pz_replay_thread_at(replay, number));
     for (size_t at = 0; at < replay->paused.capacity; at++) {
@@ -236,6 +244,7 @@ static void free_thread(struct pz_replayed_thread *thread)
     pz_vector_free(&thread->attributes);
     pz_vector_free(&thread->waiting);
     pz_vector_free(&thread->open_at_end);
+    pz_vector_free(&thread->lane.held);
     free(thread);
 }
 

@@ -2,6 +2,7 @@
 #ifndef PZ_REPLAY_H
 #define PZ_REPLAY_H
 
+#include "replay/ids.h"
 #include "replay/sink.h"
 #include "support/pool.h"
 
@@ -15,6 +16,12 @@ struct pz_block {
     size_t used;
 };
 
+static inline struct pz_records pz_block_records(const struct pz_block *block)
+{
+    return (struct pz_records){block->words + PZ_HEADER_WORDS, block->words + block->used,
+                               pz_call_id(block->serial, PZ_HEADER_WORDS)};
+}
+
 /* Only calls that begin in this span are seen. */
 struct pz_window {
     uint64_t from_ns;
@@ -25,11 +32,14 @@ struct pz_replay {
     const struct pz_catalog *catalog;
     struct pz_sink *sink;
     struct pz_window window;
+    const struct pz_ids *chosen; /* if set, only these calls are seen */
 
     struct pz_vector threads;        /* pointers */
     struct pz_vector waiting_at_end; /* the zones of calls that never came back from an await */
     struct pz_digest_record digest;
     uint64_t last_ns;
+    uint64_t frames;
+    uint64_t frame_id; /* that a call would have in the place of the latest frame */
     bool damaged;
     bool out_of_memory;
 
@@ -53,6 +63,9 @@ static inline struct pz_replayed_thread *pz_replay_thread_at(const struct pz_rep
 
 /* Each thread's blocks must come in order. */
 void pz_replay_block(struct pz_replay *replay, const struct pz_block *block);
+
+/* Plays what a thread has written since its last records were played. */
+void pz_replay_more(struct pz_replay *replay, uint64_t thread, struct pz_records records);
 
 /* Plays the records that were waiting for another thread's. */
 void pz_replay_catch_up(struct pz_replay *replay);

@@ -15,6 +15,17 @@ struct pz_replayed {
     struct pz_call_state is;
 };
 
+/* What a GPU queue has beyond a thread. */
+struct pz_lane {
+    struct pz_vector held; /* whole intervals, as records, until their parents have surely come */
+    size_t held_count;
+    uint64_t added, old_id; /* those before this id have waited long enough */
+    bool placed;
+    uint64_t offset_ns; /* from the device's clock to the process's */
+    int64_t frame;      /* of the latest zone */
+    uint64_t error_ns;  /* the largest; UINT64_MAX once one is unknown */
+};
+
 struct pz_replayed_thread {
     uint64_t index; /* as the file numbers it */
     uint64_t tid;
@@ -42,6 +53,7 @@ struct pz_replayed_thread {
     uint64_t waiting_id;
     size_t waiting_done;
     struct pz_vector open_at_end; /* zones, innermost first */
+    struct pz_lane lane;
 };
 
 struct pz_result {
@@ -64,14 +76,17 @@ struct pz_sink {
     bool (*end)(struct pz_sink *, struct pz_replayed_thread *, const struct pz_replayed *,
                 const struct pz_result *);
 
-    /* Takes a sound tag or count. May be NULL. */
+    /* Takes a sound tag or count, or a GPU zone's PZ_LAUNCH. May be NULL. */
     bool (*annotate)(struct pz_sink *, struct pz_replayed *, const uint64_t *record);
 
-    /* Takes a digest's node or row, with the records that follow it. */
+    /* Takes a digest's node or row, with the records that follow it. May be NULL. */
     bool (*restore)(struct pz_sink *, const uint64_t *record, struct pz_records values);
 
-    /* As `begin`, for a call that was open when a digest was made. */
+    /* As `begin`, for a call that was open when a digest was made. May be NULL. */
     bool (*adopt)(struct pz_sink *, struct pz_replayed *, uint64_t node, struct pz_records values);
+
+    /* After the whole digest. May be NULL. */
+    bool (*loaded)(struct pz_sink *);
 
     /* Just before a call is suspended or resumed. May be NULL. */
     bool (*step)(struct pz_sink *, struct pz_replayed_thread *);

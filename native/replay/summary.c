@@ -21,7 +21,9 @@ static struct pz_node *add_node(struct pz_summary *summary, struct pz_map *map, 
 
 struct pz_node *pz_summary_root(struct pz_summary *summary, uint64_t thread)
 {
-    if (!pz_map_get(&summary->roots, thread) && summary->roots.count >= summary->own_roots)
+    if (pz_is_queue(thread))
+        thread = pz_queue(pz_queue_name(thread), 0);
+    else if (!pz_map_get(&summary->roots, thread) && summary->roots.count >= summary->own_roots)
         thread = PZ_MANY_THREADS;
     struct pz_node *root = pz_map_get(&summary->roots, thread);
     if (!root && (root = add_node(summary, &summary->roots, thread)))
@@ -167,9 +169,10 @@ static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
 
 void pz_summary_init(struct pz_summary *summary, const struct pz_catalog *catalog, size_t own_roots)
 {
-    *summary = (struct pz_summary){.sink = {begin, end, NULL, restore, adopt, NULL},
-                                   .catalog = catalog,
-                                   .own_roots = own_roots};
+    *summary = (struct pz_summary){
+        .sink = {.begin = begin, .end = end, .restore = restore, .adopt = adopt},
+        .catalog = catalog,
+        .own_roots = own_roots};
 }
 
 void pz_summary_free(struct pz_summary *summary)

@@ -33,7 +33,7 @@ struct pz_node {
 struct pz_summary {
     struct pz_sink sink;
     const struct pz_catalog *catalog;
-    size_t own_roots; /* how many threads may have a tree to themselves */
+    size_t own_roots; /* how many threads may have a tree to themselves, as every queue has */
     bool without_folded_totals;
     struct pz_vector nodes; /* pointers; a parent comes before its children */
     struct pz_map roots, children, deep_names;

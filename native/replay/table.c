@@ -128,10 +128,22 @@ static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
     return true;
 }
 
+static bool add_launch(struct pz_table *table, uint64_t row, const struct pz_launch_record *record)
+{
+    struct pz_table_launch *launch = pz_vector_push(&table->launches, struct pz_table_launch);
+    if (launch)
+        *launch = (struct pz_table_launch){
+            row, record->frame, record->call ? (int64_t)record->call : -1, record->error_ns};
+    return launch;
+}
+
 static bool annotate(struct pz_sink *sink, struct pz_replayed *call, const uint64_t *record)
 {
-    return !call->item || add_cell((struct pz_table *)sink, (uintptr_t)call->item - 1,
-                                   pz_kind_of(*record), record);
+    struct pz_table *table = (struct pz_table *)sink;
+    uint64_t row = (uintptr_t)call->item - 1;
+    return !call->item ||
+           (pz_launch_in(record) ? add_launch(table, row, pz_launch_in(record))
+                                 : add_cell(table, row, pz_kind_of(*record), record));
 }
 
 /* In a digest, each call lists its own attributes, before the tags that may override them. */
@@ -142,6 +154,8 @@ static bool add_values(struct pz_table *table, uintptr_t number, struct pz_recor
         unsigned kind = pz_kind_of(*record);
         if (kind == PZ_TASK && pz_is_sound_task(record))
             ok = add_task(table, record, &row_at(table, number)->task);
+        else if (pz_launch_in(record))
+            ok = add_launch(table, number - 1, pz_launch_in(record));
         else if (kind >= PZ_TAG && kind <= PZ_ATTR && pz_is_sound_value(record))
             ok = add_cell(table, number - 1, kind == PZ_ATTR ? PZ_TAG : kind, record);
     }
@@ -170,7 +184,11 @@ static bool adopt(struct pz_sink *sink, struct pz_replayed *call, uint64_t node,
 
 void pz_table_init(struct pz_table *table, const struct pz_catalog *catalog)
 {
-    *table = (struct pz_table){.sink = {begin, end, annotate, restore, adopt, NULL},
+    *table = (struct pz_table){.sink = {.begin = begin,
+                                        .end = end,
+                                        .annotate = annotate,
+                                        .restore = restore,
+                                        .adopt = adopt},
                                .catalog = catalog,
                                .threads = {.item_bytes = sizeof(struct inherited)}};
 }
@@ -198,6 +216,7 @@ void pz_table_free(struct pz_table *table)
     pz_vector_free(&table->rows);
     pz_vector_free(&table->cells);
     pz_vector_free(&table->tasks);
+    pz_vector_free(&table->launches);
     pz_vector_free(&table->text);
     pz_vector_free(&table->text_ends);
     pz_map_free(&table->wanted_zones);

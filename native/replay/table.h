@@ -25,6 +25,12 @@ struct pz_table_task {
     uint64_t name;   /* the index of the text */
 };
 
+/* Of a GPU zone. -1 is unknown. */
+struct pz_table_launch {
+    uint64_t row;
+    int64_t frame, call, error_ns;
+};
+
 struct pz_table {
     struct pz_sink sink;
     const struct pz_catalog *catalog;
@@ -34,6 +40,7 @@ struct pz_table {
     struct pz_vector rows; /* in bytes */
     struct pz_vector cells;
     struct pz_vector tasks;
+    struct pz_vector launches;
     struct pz_vector text;      /* of all cells and tasks, end to end */
     struct pz_vector text_ends; /* uint64_t */
     int32_t attribute_sets;

@@ -61,6 +61,13 @@ static inline bool pz_is_sound_task(const uint64_t *record)
     return task && task->name_bytes <= (pz_words_of(*record) - 1) * 8 - sizeof *task;
 }
 
+/* NULL if the record is anything else. */
+static inline const struct pz_launch_record *pz_launch_in(const uint64_t *record)
+{
+    bool is_launch = pz_kind_of(*record) == PZ_LAUNCH;
+    return is_launch ? pz_payload(record, sizeof(struct pz_launch_record)) : NULL;
+}
+
 /* False without memory. */
 static inline bool pz_words_add(struct pz_vector *words, const void *from, size_t count)
 {

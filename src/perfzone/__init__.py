@@ -11,26 +11,50 @@ Run the program with `perfzone run`, or wrap a part of it in `with pz.record() a
 # Every measured program pays for this import, so the rest of the package loads on first use. A
 # module __getattr__ would do that too, but would slow down each `pz.zone` in the user's code.
 from perfzone import _imports, _marks
-from perfzone._api import Explanation, Recording, RecordingError, Report, load, record
+from perfzone._api import Explanation, Frames, Recording, RecordingError, Report, load, record
 from perfzone._counting_api import Bench, Counters, bench
-from perfzone._marks import count, now_ns, set_attrs, set_enabled, set_thread_name, tag, zone
+from perfzone._gpu_api import add_gpu_zone, gpu_zone
+from perfzone._marks import (
+    clear_frame_history,
+    count,
+    frame,
+    frame_index,
+    get_enabled,
+    now_ns,
+    set_attrs,
+    set_enabled,
+    set_frame_history,
+    set_thread_name,
+    tag,
+    thread_names,
+    zone,
+)
 
 __all__ = [
     "Bench",
     "Counters",
     "Explanation",
+    "Frames",
     "Recording",
     "RecordingError",
     "Report",
+    "add_gpu_zone",
     "bench",
+    "clear_frame_history",
     "count",
+    "frame",
+    "frame_index",
+    "get_enabled",
+    "gpu_zone",
     "load",
     "now_ns",
     "record",
     "set_attrs",
     "set_enabled",
+    "set_frame_history",
     "set_thread_name",
     "tag",
+    "thread_names",
     "zone",
 ]
 __version__ = _marks.VERSION

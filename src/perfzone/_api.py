@@ -12,11 +12,14 @@ if TYPE_CHECKING:
     from typing import Any, Literal
 
     import pyarrow
+    from rich.text import Text
 
     from perfzone.analysis.explain.model import Explained
+    from perfzone.analysis.frames.rows import FrameRow, Shown
     from perfzone.analysis.model import Profile
     from perfzone.counting.events import Events
     from perfzone.recording.directory import Source
+    from perfzone.recording.frames import FrameTotals, History
 
     _Where = str | Iterable[str] | Mapping[str, object] | None
 
@@ -71,6 +74,42 @@ class Explanation:
         )
 
 
+class Frames:
+    """The average frame. Print it, or take its rows or its JSON form."""
+
+    __module__ = "perfzone"
+
+    def __init__(
+        self, totals: "FrameTotals", shown: "Shown", budget_ns: "int | None", brief: bool
+    ) -> None:
+        self._totals, self._shown, self._budget_ns, self._brief = totals, shown, budget_ns, brief
+
+    def rows(self, *, gpu: bool = False) -> "list[FrameRow]":
+        """The CPU's tree or the GPU's, as tuples named name, depth, ms, calls, percent, parent."""
+        return self._shown.rows(self._totals, gpu)
+
+    def times_ms(self) -> "dict[int, float]":
+        """Each frame's duration, by its index."""
+        return {span.number: span.duration_ns / 1e6 for span in self._totals.spans()}
+
+    def as_dict(self) -> "dict[str, Any]":
+        """What `perfzone frames --format json` prints."""
+        from perfzone.analysis.frames.findings import find
+        from perfzone.render.json import frames_as_dict
+
+        return frames_as_dict(find(self._totals, self._budget_ns), self._brief)
+
+    def _lines(self) -> "Iterable[Text]":
+        from perfzone.analysis.frames.findings import find
+        from perfzone.render.frames import frames_lines
+
+        findings = find(self._totals, self._budget_ns)
+        return frames_lines(findings, self.rows(), self.rows(gpu=True), self._brief)
+
+    def __repr__(self) -> str:
+        return "\n".join(line.plain for line in self._lines())
+
+
 class Recording:
     """A recording, from `record()` or `load()`. Each method reads it as it then stands."""
 
@@ -78,6 +117,7 @@ class Recording:
 
     def __init__(self, source: "Source") -> None:
         self._source = source
+        self._history: History | None = None  # while this process is making it
 
     @property
     def path(self) -> "Path":
@@ -136,6 +176,26 @@ class Recording:
         )
         return Explanation(explain(self._source, request), brief)
 
+    def frames(
+        self,
+        *,
+        last: "int | None" = None,
+        depth: int = 8,
+        min_ms: float = 0,
+        sort: str = "first",
+        budget: "float | str | None" = None,
+        pid: "int | None" = None,
+        brief: bool = False,
+    ) -> Frames:
+        """The average frame. The options are those of `perfzone frames`.
+
+        Inside the `with` block of `record()` it reads the live history, which takes microseconds.
+        """
+        from perfzone._frames import frames_of
+
+        shown = depth, min_ms, sort
+        return frames_of(self._source, self._history, last, shown, budget, pid, brief)
+
     def __repr__(self) -> str:
         return f"<perfzone.Recording {str(self.path)!r}>"
 
@@ -150,6 +210,7 @@ def load(path: "str | PathLike[str]") -> Recording:
 def record(
     path: "str | PathLike[str] | None" = None,
     *,
+    in_memory: bool = False,
     events: "Events | None" = None,
     events_file: "str | PathLike[str] | None" = None,
     scope: "Literal['thread', 'process'] | None" = None,
@@ -166,7 +227,9 @@ def record(
     """Record this process, and those it starts, for the length of a `with` block.
 
     `path` is a new or empty directory. Without one, the files last as long as the Recording that
-    the block gives. The other options are those of `perfzone run`; a plain number is in bytes or
+    the block gives. `in_memory` makes no file at all, and leaves child processes out.
+
+    The other options are those of `perfzone run`; a plain number is in bytes or
     seconds, and `strict` raises OSError. Inside a recording that is already running, the block
     gives a view of the calls that began in it, and the running one's options hold.
     """
@@ -187,4 +250,4 @@ def record(
         only=only,
         skip_start=skip_start,
     )
-    return recording(path, settings)
+    return recording(path, in_memory, settings)

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from perfzone._words import printable
 from perfzone.analysis.explain import verdict
 from perfzone.analysis.explain.accounts import Accounts
 from perfzone.analysis.explain.breakdown import Breakdown, Ledger
@@ -17,12 +16,11 @@ from perfzone.analysis.explain.model import Explained, Findings, Group
 from perfzone.analysis.explain.patterns import find_patterns
 from perfzone.analysis.explain.tail import Split, random_subset, split
 from perfzone.analysis.model import Node, Profile
-from perfzone.analysis.near import hint
+from perfzone.analysis.naming import find_zone
 from perfzone.analysis.profile import build_profile
 from perfzone.analysis.slicing import Slicing, grouped
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.focus import read_focus
-from perfzone.recording.names import as_recorded
 from perfzone.recording.rows import Rows
 from perfzone.recording.summary import read_summary
 
@@ -65,14 +63,15 @@ def parse_tail(tail: str | float | None) -> float | None:
 
 def explain(source: Source, request: Request, progress: Progress = ignore_progress) -> Explained:
     profile = build_profile(read_summary(source, False, lambda done: progress(done / 4)))
-    zone = _find(as_recorded(request.zone), [node.name for node in profile.flat])
-    places = list(_places(profile.zones, zone, ()))
+    found = find_zone(request.zone, profile.flat)
+    zone, roots = found.name, [node for node in profile.zones if node.gpu == found.gpu]
+    places = list(_places(roots, zone, ()))
     around = {name for path, _ in places for name in path}
-    rows = Rows(source, {zone, *around}, lambda done: progress((1 + 2 * done) / 4))
+    rows = Rows(source, {zone, *around}, lambda done: progress((1 + 2 * done) / 4), found.gpu)
     calls, notes = ZoneCalls.choose(rows, zone, around, request.slicing, request.buckets)
 
     explainer = _Explainer(
-        source, profile, request, sum(_size(node) for _, node in places), len(places)
+        source, profile, request, found, sum(_size(node) for _, node in places), len(places)
     )
     whole = explainer.split(calls)
     return Explained(
@@ -87,14 +86,6 @@ def explain(source: Source, request: Request, progress: Progress = ignore_progre
         notes=tuple(notes),
         warnings=profile.warnings,
     )
-
-
-def _find(zone: str, names: list[str]) -> str:
-    """By its name, or by that name as a report shows it."""
-    found = zone if zone in names else {printable(name): name for name in names}.get(zone)
-    if found is None:
-        raise ValueError(f"no zone {zone!r} was recorded; {hint(zone, names)}")
-    return found
 
 
 def _places(
@@ -112,9 +103,15 @@ def _size(node: Node) -> int:
 
 class _Explainer:
     def __init__(
-        self, source: Source, profile: Profile, request: Request, nodes: int, places: int
+        self,
+        source: Source,
+        profile: Profile,
+        request: Request,
+        zone: Node,
+        nodes: int,
+        places: int,
     ) -> None:
-        self._source, self._profile, self._request = source, profile, request
+        self._source, self._profile, self._request, self._zone = source, profile, request, zone
         self._has_children = nodes > places
         self._close_looks = max(min(_CLOSE_LOOKS, _MOST_NODES // nodes), 20)
 
@@ -165,7 +162,7 @@ class _Explainer:
             if node.total_ns
             else 1
             for node in self._profile.flat
-            if "task-clock" in node.counters
+            if "task-clock" in node.counters and not node.gpu
         }
         accounts = Accounts(len(at), focuses, cpu_shares)
         durations = calls.times_of(at, less_preemption=not calls.with_preemption).astype(float)
@@ -175,9 +172,8 @@ class _Explainer:
     def _measured(self, calls: ZoneCalls) -> verdict.Measured:
         events = calls.rows.events.values()
         return verdict.Measured(
-            automatic=any(
-                node.automatic and node.name == self._request.zone for node in self._profile.flat
-            ),
+            automatic=self._zone.automatic,
+            gpu=self._zone.gpu,
             children=self._has_children,
             tags=bool(calls.tags),
             counters=bool(events),

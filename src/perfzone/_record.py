@@ -11,6 +11,7 @@ from pathlib import Path
 from perfzone import _marks, _session
 from perfzone._api import Recording
 from perfzone._settings import (
+    MAX_SIZE,
     OUTPUT,
     RUN_ID,
     STRICT,
@@ -22,19 +23,33 @@ from perfzone._settings import (
 )
 from perfzone.integrations import workers
 from perfzone.recording.directory import Source, copy_into, mark_over
+from perfzone.recording.frames import History
 
 # The sources being recorded, so that a view can keep a temporary directory from being removed.
 _running: weakref.WeakValueDictionary[Path, Source] = weakref.WeakValueDictionary()
 
 
 @contextlib.contextmanager
-def recording(path: str | os.PathLike[str] | None, settings: Settings) -> Iterator[Recording]:
+def recording(
+    path: str | os.PathLike[str] | None, in_memory: bool, settings: Settings
+) -> Iterator[Recording]:
     given = None if path is None else os.fsdecode(path)
+    if in_memory and given is not None:
+        raise ValueError("a recording is either in memory or at a path; give just one")
     running = _marks.running()
     if named_events(settings):
         _check_events(settings)
-    with _view(running, given, settings) if running else _own(given, settings) as source:
-        yield Recording(source)
+    if running:
+        block = _view(running, given, settings)
+    else:
+        block = _in_memory(settings) if in_memory else _own(given, settings)
+    with block as source:
+        recording = Recording(source)
+        recording._history = History(source.from_ns)
+        try:
+            yield recording
+        finally:
+            recording._history = None
 
 
 def _check_events(settings: Settings) -> None:
@@ -63,6 +78,18 @@ def _own(path: str | None, settings: Settings) -> Iterator[Source]:
             mark_over(source.path)
 
 
+@contextlib.contextmanager
+def _in_memory(settings: Settings) -> Iterator[Source]:
+    _session.start({**settings, OUTPUT: _marks.IN_MEMORY, MAX_SIZE: settings[MAX_SIZE] or "32M"})
+    try:
+        descriptor = os.open(_marks.own_file(), os.O_RDONLY)
+        source = _running[Path(_marks.IN_MEMORY)] = Source(Path(f"/proc/self/fd/{descriptor}"))
+        weakref.finalize(source, os.close, descriptor)
+        yield source
+    finally:
+        _session.stop()
+
+
 def _temporary() -> Source:
     source = Source(Path(tempfile.mkdtemp(prefix="perfzone-")).absolute())
     weakref.finalize(source, _remove, source.path, os.getpid())
@@ -81,7 +108,9 @@ def _view(running: tuple[bytes, bytes], path: str | None, settings: Settings) ->
     where = {OUTPUT: str(directory), RUN_ID: run_id} if path is None else {OUTPUT: path}
     _marks.claim(*for_recorder({**settings, **where}))
     destination = None if path is None else Path(path).absolute()
-    source = Source(directory, from_ns=_marks.now_ns(), keeps=_running.get(directory))
+    whole = _running.get(directory)
+    in_memory = whole and directory == Path(_marks.IN_MEMORY)
+    source = Source(whole.path if whole and in_memory else directory, _marks.now_ns(), keeps=whole)
     try:
         yield source
     finally:

@@ -3,11 +3,14 @@ from typing import TypeAlias, TypedDict
 
 LEVELS: int
 SLOWEST_CALLS: int
+SLOWEST_FRAMES: int
+FRAME_THREADS: int
 CALL_ID_BITS: int
 HISTOGRAM_BITS: int
 
 class RawThread(TypedDict):
     index: int
+    error_ns: int  # the largest in the starts of a queue's zones; -1 if one is unknown
     tid: int
     name: bytes
     sources: bytes
@@ -20,6 +23,7 @@ class RawProcess(TypedDict):
     start_wall_ns: int
     end_ns: int
     dropped: int
+    frames: int  # that began
     failure: int
     events: int
     closed: bool
@@ -53,7 +57,8 @@ class RawNode(TypedDict):
     events: list[tuple[int, int, int]]  # by slot: sum, calls left out of it, calls that added to it
 
 class RawTable(TypedDict):
-    # These five are read-only buffers.
+    # These six are read-only buffers.
+    launches: bytes
     tasks: bytes
     rows: bytes
     cells: bytes
@@ -62,17 +67,38 @@ class RawTable(TypedDict):
     attribute_sets: int
 
 RawItems: TypeAlias = tuple[float, int, int]  # items, the calls that had them, and their total
-_Window: TypeAlias = tuple[int, int]
-_Progress: TypeAlias = Callable[[float], object]
+
+# Rows, details and spans, as in native/replay/frames.h; how many frames have GPU zones; and whether
+# some zone was left out.
+RawFrames: TypeAlias = tuple[bytes, bytes, bytes, int, bool]
+
+# A span of time, or (0, 0); the first and last frame, or -1; and the ids of some calls.
+RawExcerpt: TypeAlias = tuple[int, int, int, int, bytes]
+
+# The file, the span in which a call must begin, an excerpt, and a function to tell of progress.
+Reading: TypeAlias = tuple[bytes, tuple[int, int], RawExcerpt | None, Callable[[float], object]]
+
+_Wanted: TypeAlias = Callable[[bytes, bool], bool]  # by a zone's name, and whether it is a GPU's
 
 # These raise NotImplementedError for a newer format, and ValueError or OSError for other trouble.
-def check(path: bytes, /) -> None: ...
-def summarize(
-    path: bytes, window: _Window, progress: _Progress, by_thread: bool, /
-) -> tuple[RawProcess, list[RawNode]]: ...
+# The first two read no calls, and so find no threads.
+def describe(reading: Reading, /) -> tuple[RawProcess, None]: ...
+def frame_starts(reading: Reading, /) -> tuple[RawProcess, bytes]: ...  # index, start and thread
+def summarize(reading: Reading, by_thread: bool, /) -> tuple[RawProcess, list[RawNode]]: ...
 def focus(
-    path: bytes, window: _Window, progress: _Progress, choices: memoryview, watches: memoryview, /
+    reading: Reading, choices: memoryview, watches: memoryview, /
 ) -> tuple[RawProcess, tuple[list[RawNode], list[RawItems | None], bytes]]: ...
-def tabulate(
-    path: bytes, window: _Window, progress: _Progress, wanted: Callable[[bytes], bool] | None, /
-) -> tuple[RawProcess, RawTable]: ...
+def tabulate(reading: Reading, wanted: _Wanted | None, /) -> tuple[RawProcess, RawTable]: ...
+def rank(
+    reading: Reading, wanted: _Wanted, count: int, /
+) -> tuple[RawProcess, bytes]: ...  # duration and id, of the slowest and some others
+def frames(reading: Reading, last: int, now_ns: int, /) -> tuple[RawProcess, RawFrames]: ...
+def trace(
+    reading: Reading,
+    format: str,
+    process: tuple[str, int, int, int],  # name, pid, shift of its clock, first free number
+    events: tuple[tuple[str, int, int], ...],  # label, slot, slot of the time lost
+    write: Callable[[int, bytes], None],
+    list_name: Callable[[int, bytes], int],
+    /,
+) -> tuple[RawProcess, tuple[int, int]]: ...  # the next free number, and how many calls it wrote

@@ -64,7 +64,7 @@ def stop() -> None:
     _unwatch_collections()
     _imports.stop_waiting("asyncio")
     try:
-        for name in ("tasks", "functions"):
+        for name in ("tasks", "functions", "gpu.collector"):
             if integration := sys.modules.get(f"perfzone.integrations.{name}"):
                 integration.uninstall()
     finally:
@@ -83,7 +83,8 @@ def _identity(running: tuple[bytes, bytes]) -> Settings:
 
 
 def _set_up(settings: Settings) -> None:
-    for variable, value in for_children(settings).items():
+    inherited = {} if settings[OUTPUT] == _marks.IN_MEMORY else for_children(settings)
+    for variable, value in inherited.items():
         if os.environ.get(variable, "") != value:
             _environment_before.setdefault(variable, os.environ.get(variable))
             os.environ[variable] = value

@@ -1,6 +1,16 @@
-"""Numbers and names, made fit for a terminal."""
+"""Numbers and names, as a terminal shows them and a user types them."""
+
+import re
 
 MISSING = "-"
+TIME_UNITS = {"ns": 1, "us": 10**3, "µs": 10**3, "ms": 10**6, "s": 10**9, "min": 60 * 10**9}
+
+
+def parse_time(text: str, bare_unit: str) -> int | None:
+    """Nanoseconds, from a number and a unit. None if it is anything else."""
+    parts = re.fullmatch(r"\s*(\d{1,10}\.?\d*|\.\d+)\s*(\w*)\s*", text)
+    unit = parts and (parts[2].lower().replace("\N{GREEK SMALL LETTER MU}", "µ") or bare_unit)
+    return round(float(parts[1]) * TIME_UNITS[unit]) if parts and unit in TIME_UNITS else None
 
 
 def duration(ns: int | None) -> str:

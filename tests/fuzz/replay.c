@@ -12,14 +12,17 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "export/timeline.h"
 #include "format/checksum.h"
 #include "replay/digest.h"
+#include "replay/excerpt.h"
 #include "replay/focus.h"
+#include "replay/frames.h"
 #include "replay/reader.h"
 #include "replay/table.h"
 
 enum { MAX_BLOCKS = 6 };
-enum option { CLOSED = 1, BY_THREAD = 2, WINDOWED = 4, CUT = 8 };
+enum option { CLOSED = 1, BY_THREAD = 2, WINDOWED = 4, CUT = 8, FORMAT = 16 };
 enum piece { DEFINITION, HOME, COPY, DIGEST, PIECES };
 
 static uint64_t blocks[MAX_BLOCKS][PZ_BLOCK_WORDS];
@@ -97,16 +100,78 @@ static void play(struct pz_reader *reader, struct pz_replay *replay, size_t from
         pz_replay_block(replay, &block);
 }
 
+static void replay_into(struct pz_replay *replay, struct pz_reader *reader, struct pz_sink *sink,
+                        unsigned options, const struct pz_vector *digest, size_t from)
+{
+    struct pz_window window = {options & WINDOWED ? 1000 : 0, UINT64_MAX};
+    pz_replay_init(replay, &reader->catalog, sink, window);
+    pz_digest_load(replay, digest);
+    play(reader, replay, from);
+    pz_replay_finish(replay);
+}
+
 static void read_into(struct pz_reader *reader, struct pz_sink *sink, unsigned options,
                       const struct pz_vector *digest, size_t from)
 {
     struct pz_replay replay;
-    struct pz_window window = {options & WINDOWED ? 1000 : 0, UINT64_MAX};
-    pz_replay_init(&replay, &reader->catalog, sink, window);
-    pz_digest_load(&replay, digest);
-    play(reader, &replay, from);
-    pz_replay_finish(&replay);
+    replay_into(&replay, reader, sink, options, digest, from);
     pz_replay_free(&replay);
+}
+
+static bool discard(struct pz_trace *trace, uint64_t track, const struct pz_bytes *bytes)
+{
+    return true;
+}
+
+static int64_t list_name(struct pz_trace *trace, struct pz_label name) { return 0; }
+
+static void export(struct pz_reader *reader, const struct pz_vector *starts, unsigned options,
+                   const struct pz_vector *digest, size_t from)
+{
+    const struct pz_trace_format *formats[] = {&pz_chrome, &pz_perfetto, &pz_speedscope};
+    struct pz_trace trace = {formats[options / FORMAT % 3], .next_number = 1, .write = discard,
+                             .list_name = list_name};
+    struct pz_replay first;
+    struct pz_timeline timeline;
+    pz_timeline_init(&timeline, &reader->catalog);
+    timeline.args.events[timeline.args.event_count++] = (struct pz_shown_event){{"e", 1}, 1, 2};
+    replay_into(&first, reader, &timeline.sink, options, digest, from);
+    pz_timeline_start(&timeline, &first, &trace, (struct pz_label){"p", 1});
+    pz_timeline_add_frames(&timeline, starts, (struct pz_window){0, UINT64_MAX});
+    read_into(reader, &timeline.sink, options, digest, from);
+    pz_timeline_free(&timeline);
+    pz_replay_free(&first);
+}
+
+static void read_frames_and_excerpts(struct pz_reader *reader, unsigned options,
+                                     const struct pz_vector *digest, size_t from)
+{
+    struct pz_vector starts = {0};
+    struct pz_frames frames;
+    struct pz_frame_report report = {0};
+    pz_reader_frames(reader, &starts);
+    pz_frames_init(&frames, &reader->catalog, options & BY_THREAD);
+    for (size_t at = 0; at < starts.count; at++)
+        pz_frames_add(&frames, pz_vector_at(&starts, struct pz_frame_record, at));
+    pz_frames_choose(&frames, (struct pz_window){0, UINT64_MAX}, SIZE_MAX);
+    read_into(reader, &frames.sink, options, digest, from);
+    pz_frames_report(&frames, &report);
+    pz_frame_report_free(&report);
+    pz_frames_free(&frames);
+    export(reader, &starts, options, digest, from);
+    pz_vector_free(&starts);
+
+    struct pz_excerpt excerpt;
+    pz_excerpt_init(&excerpt);
+    excerpt.span.to_ns = options & BY_THREAD ? 100 : 0;
+    read_into(reader, &excerpt.sink, options, digest, from);
+    pz_ids_free(&excerpt.ids);
+
+    struct pz_ranking ranking;
+    pz_ranking_init(&ranking, 1);
+    pz_map_put(&ranking.zones, 1, &ranking);
+    read_into(reader, &ranking.sink, options, digest, from);
+    pz_ranking_free(&ranking);
 }
 
 static void read_every_way(struct pz_reader *reader, unsigned options,
@@ -136,6 +201,7 @@ static void read_every_way(struct pz_reader *reader, unsigned options,
     focus.watch_count = pz_length(watches);
     read_into(reader, &focus.summary.sink, options, digest, from);
     pz_focus_free(&focus);
+    read_frames_and_excerpts(reader, options, digest, from);
 }
 
 /* As the recorder does at its size limit: fold the first block, and go on from the digest. */

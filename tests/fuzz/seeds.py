@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from handmade import AWAITS, UNSEEN, YIELDS, File, long, pack
+from handmade import AWAITS, SHARED, UNSEEN, YIELDS, File, long, pack
 
 DEFINITION, HOME, COPY, DIGEST = range(4)
 
@@ -32,6 +32,20 @@ def events():
     return piece(COPY, 1, first.words) + piece(HOME, 2, second.words) + piece(HOME, 3, later)
 
 
+def frames():
+    file = File()
+    shared = file.thread(SHARED)
+    for index in range(6):
+        shared.frame(index, 15 + 700 * index**2)
+    for start, end, depth in [(5, 9, 1), (0, 20, 0), (8, 30, 1)]:
+        shared.interval("g", start, end, 1, depth)
+    lane, launch = SHARED | 1 << 12 | 1, [2, 8192 + 30, 1, 12, 0]
+    for id_ in (7, 8):
+        timed = [id_, lane, id_ - 7 | 1 << 32, 100, 2**64 - 1, 50, 60, *launch]
+        shared.words += long(76, 1, *timed, *long(70, 2 | 2 << 24, 7))
+    return piece(COPY, 4, shared.words + long(77, 0, 8, lane, 5) + long(77, 0, 7, lane, 9))
+
+
 def digest():
     state = [5, 0, 1, 0, 10, 0, 0, 0, 0, 1, 0, 0, 0]
     words = long(160, 0, 0, 50, 1, 1, 0) + long(161, 1, *[0] * 25)
@@ -49,7 +63,8 @@ def main():
     names = b"".join(piece(DEFINITION, kind + 8 * at, [int(at < 1), 0, 0]) for kind, at in kinds)
     omitted = piece(DEFINITION, 7 + 8 * 2, [0, 0, 0])
     for number, extra in enumerate((b"", digest(), omitted)):
-        (directory / f"seed{number}").write_bytes(b"\0\0" + names + extra + events())
+        start = bytes([16 * number, 0])
+        (directory / f"seed{number}").write_bytes(start + names + extra + events() + frames())
 
 
 if __name__ == "__main__":

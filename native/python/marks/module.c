@@ -1,6 +1,8 @@
 /* perfzone._marks: the recorder, for Python. src/perfzone/_marks.pyi has the signatures. */
 
 #include "python/marks/automatic.h"
+#include "python/marks/gpu.h"
+#include "python/marks/history.h"
 #include "python/marks/sites.h"
 #include "python/marks/steps.h"
 #include "python/marks/tasks.h"
@@ -75,6 +77,8 @@ static PyObject *rehearse(PyObject *Py_UNUSED(module), PyObject *function)
 
 static PyObject *flush(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
 {
+    if (!pz_collect_gpu_zones())
+        return NULL;
     pz_private_flush();
     Py_RETURN_NONE;
 }
@@ -89,6 +93,28 @@ static PyObject *set_enabled(PyObject *Py_UNUSED(module), PyObject *args, PyObje
         return PyErr_Format(PyExc_TypeError, "set_enabled() takes True or False for each switch");
     if (cpu != Py_None)
         pz_private_set_enabled(cpu == Py_True);
+    if (gpu != Py_None)
+        pz_private_set_gpu_enabled(gpu == Py_True);
+    Py_RETURN_NONE;
+}
+
+static PyObject *get_enabled(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+    return Py_BuildValue("{sNsN}", "cpu", PyBool_FromLong(pz_private_is_enabled()), "gpu",
+                         PyBool_FromLong(pz_private_is_gpu_enabled()));
+}
+
+static PyObject *own_file(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+    return PyBytes_FromString(pz_private_file());
+}
+
+static PyObject *warn(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    const char *message;
+    if (!PyArg_ParseTuple(args, "y", &message))
+        return NULL;
+    pz_private_warn(message);
     Py_RETURN_NONE;
 }
 
@@ -116,7 +142,9 @@ static PyMethodDef functions[] = {
      "set_thread_name($module, name, /)\n--\n\nName the calling thread in the recording."},
     {"set_enabled", _PyCFunction_CAST(set_enabled), METH_VARARGS | METH_KEYWORDS,
      "set_enabled($module, /, cpu=None, gpu=None)\n--\n\n"
-     "Switch the recording of new calls off or on. Open calls still end as usual."},
+     "Switch the recording of new calls or GPU zones off or on. Open ones still end as usual."},
+    {"get_enabled", get_enabled, METH_NOARGS,
+     "get_enabled($module, /)\n--\n\nBoth switches, as keywords for set_enabled()."},
     {"now_ns", now_ns, METH_NOARGS,
      "now_ns($module, /)\n--\n\nThe time on the recording's clock, CLOCK_MONOTONIC."},
     {"zone_at", _PyCFunction_CAST(pz_py_zone_at), KEYWORDS, NULL},
@@ -127,6 +155,8 @@ static PyMethodDef functions[] = {
     {"start", start, METH_VARARGS, NULL},
     {"stop", stop, METH_NOARGS, NULL},
     {"running", running, METH_NOARGS, NULL},
+    {"own_file", own_file, METH_NOARGS, NULL},
+    {"warn", warn, METH_VARARGS, NULL},
     {"note", note, METH_VARARGS, NULL},
     {"step_hook", pz_py_step_hook, METH_VARARGS, NULL},
     {"spawn_hook", pz_py_spawn_hook, METH_O, NULL},
@@ -142,7 +172,10 @@ static PyMethodDef functions[] = {
 static int set_up(PyObject *module)
 {
     if (!pz_task_types_ready() || !pz_zone_type_ready() || PyType_Ready(&pz_steps_type) ||
-        PyModule_AddType(module, &pz_zone_type))
+        PyModule_AddType(module, &pz_zone_type) ||
+        PyModule_AddFunctions(module, pz_history_functions) ||
+        PyModule_AddFunctions(module, pz_gpu_functions) ||
+        PyModule_AddStringConstant(module, "IN_MEMORY", PZ_IN_MEMORY))
         return -1;
     const char *output = getenv("PERFZONE_OUTPUT");
     return PyModule_AddObjectRef(module, "HAS_OUTPUT", output && *output ? Py_True : Py_False) ||

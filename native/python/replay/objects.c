@@ -73,8 +73,9 @@ static PyObject *thread_at(const void *from, size_t at)
     const struct pz_replay *replay = from;
     const struct pz_replayed_thread *thread =
         pz_vector_at(&replay->threads, struct pz_replayed_thread *, at);
-    return Py_BuildValue("{sKsKsy#sy#sNsN}", "index", (wide)thread->index, "tid", (wide)thread->tid,
-                         "name", thread->name.items ? thread->name.items : "",
+    return Py_BuildValue("{sKsLsKsy#sy#sNsN}", "index", (wide)thread->index, "error_ns",
+                         (long long)thread->lane.error_ns, "tid", (wide)thread->tid, "name",
+                         thread->name.items ? thread->name.items : "",
                          (Py_ssize_t)thread->name.count, "sources", thread->known_sources,
                          (Py_ssize_t)replay->catalog->events, "exited",
                          PyBool_FromLong(thread->exited), "open_zones",
@@ -95,12 +96,13 @@ PyObject *pz_process_object(const struct pz_reader *reader, const struct pz_repl
     const struct pz_vector *definitions = &reader->catalog.definitions;
     const struct pz_vector *waiting = &replay->waiting_at_end;
     /* clang-format off */
-    return Py_BuildValue("{sKsLsLsKsKsIsIsNsNsNsNsNsNsNsN}",
+    return Py_BuildValue("{sKsLsLsKsKsKsIsIsNsNsNsNsNsNsNsN}",
         "pid", (wide)header->pid,
         "start_ns", (long long)header->start_ns,
         "start_wall_ns", (long long)header->start_wall_ns,
         "end_ns", (wide)(reader->closed ? (uint64_t)header->stop_ns : replay->last_ns),
         "dropped", (wide)reader->progress.dropped,
+        "frames", (wide)replay->frames,
         "failure", reader->progress.failure,
         "events", reader->catalog.events,
         "closed", PyBool_FromLong(reader->closed),
@@ -196,10 +198,12 @@ PyObject *pz_focus_object(struct pz_focus *focus)
 
 PyObject *pz_table_object(struct pz_table *table)
 {
-    return Py_BuildValue(
-        "{sNsNsNsNsNsi}", "tasks", take_buffer(&table->tasks, sizeof(struct pz_table_task)), "rows",
-        take_buffer(&table->rows, 1), "cells", take_buffer(&table->cells, sizeof(struct pz_cell)),
-        "text", take_buffer(&table->text, 1), "text_ends",
-        take_buffer(&table->text_ends, sizeof(uint64_t)), "attribute_sets",
-        (int)table->attribute_sets);
+    return Py_BuildValue("{sNsNsNsNsNsNsi}", "launches",
+                         take_buffer(&table->launches, sizeof(struct pz_table_launch)), "tasks",
+                         take_buffer(&table->tasks, sizeof(struct pz_table_task)), "rows",
+                         take_buffer(&table->rows, 1), "cells",
+                         take_buffer(&table->cells, sizeof(struct pz_cell)), "text",
+                         take_buffer(&table->text, 1), "text_ends",
+                         take_buffer(&table->text_ends, sizeof(uint64_t)), "attribute_sets",
+                         (int)table->attribute_sets);
 }

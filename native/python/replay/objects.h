@@ -2,7 +2,6 @@
 #ifndef PZ_OBJECTS_H
 #define PZ_OBJECTS_H
 
-#define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
 #include "replay/focus.h"

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, Literal
@@ -17,6 +18,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from perfzone.analysis.model import Node, Profile
+from perfzone.analysis.naming import find_zone
 from perfzone.analysis.near import hint
 from perfzone.analysis.rules import CLOCKS, TIMES, Condition, Rule
 from perfzone.recording.calls import Calls
@@ -65,13 +67,13 @@ def check_wording(rule: Rule) -> None:
         rule.condition.check_unit(series)
 
 
-def judge(rule: Rule, profile: Profile, calls: Calls) -> Verdict:
-    """`calls` are those of the rule's zone."""
-    nodes = {node.name: node for node in profile.flat}
-    if not (node := nodes.get(rule.zone)):
-        return Verdict(
-            rule, "unknown", f"no zone {rule.zone!r} was recorded; {hint(rule.zone, nodes)}"
-        )
+def judge(rule: Rule, profile: Profile, calls_of: Callable[[str, bool], Calls]) -> Verdict:
+    """`calls_of` reads a zone, given its name and whether it is the GPU's."""
+    try:
+        node = find_zone(rule.zone, profile.flat)
+    except ValueError as error:
+        return Verdict(rule, "unknown", str(error))
+    calls = calls_of(node.name, node.gpu)
     statistic, name = _parts(rule.condition)
     incomplete = any(process.damaged or process.dropped for process in calls.processes)
     if not statistic and (name in _TALLIES or name in node.ratios):

@@ -33,6 +33,7 @@ class Node:
 
     name: str
     automatic: bool  # nobody marked it: the garbage collector
+    gpu: bool
     calls: int  # that finished; the figures below cover those alone
     errors: int
     cancelled: int
@@ -41,7 +42,7 @@ class Node:
     self_ns: int | None
     active_ns: int | None
     stall_ns: int | None
-    share: float | None  # of the time spent in any zone
+    share: float | None  # of the time spent in any zone of the CPU, or of the GPU
     p50_ns: int | None
     p99_ns: int | None
     max_ns: int | None
@@ -61,6 +62,14 @@ class ThreadProfile:
     pid: int
     tid: int | None  # None for the threads that a size limit has merged
     name: str
+    zones: tuple[Node, ...]
+    flat: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
+class QueueProfile:
+    name: str
+    start_error_ns: int | None  # the most by which a zone's start may be off on the CPU's clock
     zones: tuple[Node, ...]
     flat: tuple[Node, ...]
 
@@ -101,11 +110,14 @@ class Profile:
     zones: tuple[Node, ...]
     flat: tuple[Node, ...]
     threads: tuple[ThreadProfile, ...] | None  # None unless asked for
+    queues: tuple[QueueProfile, ...]
+    frames: int
     processes: tuple[ProcessFacts, ...]
     dropped: int
+    gpu_lost: dict[str, int]
     notes: tuple[str, ...]  # what the figures cover
     warnings: tuple[str, ...]
-    costliest_tail: str | None = None  # a zone
+    costliest_tail: str | None = None  # a zone, spelled as `explain` takes it
     by: str | None = None
     per: str | None = None
     groups: tuple[GroupProfile, ...] | None = None

@@ -20,7 +20,7 @@ def estimate_overheads(process: Process, nodes: list[RawNode]) -> list[Overhead]
     overheads: list[Overhead] = [{} for _ in nodes]
     for index in reversed(range(len(nodes))):  # children come after their parents
         node = nodes[index]
-        if node["parent"] < 0:
+        if node["parent"] < 0 or process.zone(node["zone"]).gpu:
             continue
         language = "c" if process.zone(node["zone"]).native else "python"
         for slot, cost in process.costs.get(language, {}).items():

@@ -9,12 +9,20 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from perfzone.analysis.coverage import describe_coverage, describe_passes, describe_retention
-from perfzone.analysis.model import GroupProfile, Node, ProcessFacts, Profile, ThreadProfile
+from perfzone.analysis.model import (
+    GroupProfile,
+    Node,
+    ProcessFacts,
+    Profile,
+    QueueProfile,
+    ThreadProfile,
+)
+from perfzone.analysis.naming import spelling
 from perfzone.analysis.overhead import estimate_overheads
 from perfzone.analysis.tally import Columns, Tally, ratio_slots
 from perfzone.analysis.trouble import describe_other_work, describe_trouble
 from perfzone.recording.directory import END_OF_TIME
-from perfzone.recording.process import Process
+from perfzone.recording.process import GpuLosses, Process
 from perfzone.recording.summary import PERCENTILE_ERROR, TREE_LEVELS, Summary
 
 if TYPE_CHECKING:
@@ -59,15 +67,15 @@ class _Merger:
             if not node["calls"] and not node["unfinished"]:  # all its calls are outside a view
                 stack.append((iter(below[index]), parent, None))
                 continue
-            name = process.zone(node["zone"]).name
+            name, gpu = process.zone(node["zone"]).name, process.zone(node["zone"]).gpu
             overhead = forest.overheads[index]
-            self.flat.child(name).add(process, node, overhead, recursive=open_names[name] > 0)
-            row = parent.child(name)
+            self.flat.child(name, gpu).add(process, node, overhead, recursive=open_names[name] > 0)
+            row = parent.child(name, gpu)
             row.add(process, node, overhead, recursive=node["repeats"])
 
             if items := forest.items.get(index):
                 for tally, recursive in (
-                    (self.flat.child(name), open_names[name]),
+                    (self.flat.child(name, gpu), open_names[name]),
                     (row, node["repeats"]),
                 ):
                     if not recursive:
@@ -84,18 +92,25 @@ class _Merger:
         self.flat.borrow(later.flat)
 
     def nodes(self, columns: Columns) -> tuple[tuple[Node, ...], tuple[Node, ...]]:
-        whole_ns = sum(root.covered_ns() for root in self.tree.children.values())
-        return self.tree.child_nodes(columns, whole_ns), self.flat.child_nodes(columns, whole_ns)
+        cpu_ns, gpu_ns = (
+            sum(root.covered_ns() for root in self.tree.children.values() if root.gpu == gpu)
+            for gpu in (False, True)
+        )
+        wholes = cpu_ns, gpu_ns
+        return self.tree.child_nodes(columns, wholes), self.flat.child_nodes(columns, wholes)
 
 
 class _Pass:
     def __init__(self, summary: Summary) -> None:
         self.merged = _Merger()
         self.threads: list[tuple[Process, int | None, str, _Merger]] = []
+        self.queues: dict[str, _Merger] = collections.defaultdict(_Merger)
         for forest in itertools.starmap(_Forest, summary.processes):
             for root in forest.roots:
                 self.merged.add(forest, root)
-                if summary.by_thread:
+                if queue := forest.process.queue_name(forest.nodes[root]["thread"]):
+                    self.queues[queue].add(forest, root)
+                elif summary.by_thread:
                     alone, thread = (
                         _Merger(),
                         forest.process.threads.get(forest.nodes[root]["thread"]),
@@ -149,8 +164,17 @@ def build_profile(summary: Summary) -> Profile:
         zones=zones,
         flat=flat,
         threads=tuple(threads) if summary.by_thread else None,
+        queues=tuple(
+            QueueProfile(name, _start_error_ns(processes, name), *alone.nodes(columns))
+            for name, alone in first.queues.items()
+        ),
+        frames=sum(max(process.frames - 1, 0) for process in processes),
         processes=tuple(map(_facts, processes)),
         dropped=sum(process.dropped for process in processes),
+        gpu_lost={
+            why: sum(getattr(process.gpu_losses, why) for process in processes)
+            for why in GpuLosses._fields
+        },
         notes=(
             *describe_retention(calls, retained),
             *describe_coverage(processes),
@@ -163,7 +187,13 @@ def build_profile(summary: Summary) -> Profile:
 
 def _costliest_tail(flat: Sequence[Node]) -> str | None:
     tails = [node for node in flat if node.tail_ns and not node.automatic]
-    return max(tails, key=lambda node: node.tail_ns or 0).name if tails else None
+    return spelling(max(tails, key=lambda node: node.tail_ns or 0), flat) if tails else None
+
+
+def _start_error_ns(processes: Sequence[Process], name: str) -> int | None:
+    lanes = [queue for process in processes for queue in process.queues.values()]
+    errors = [lane.error_ns for lane in lanes if lane.name == name]
+    return None if None in errors else max(filter(None, errors), default=0)
 
 
 def regroup(
@@ -193,6 +223,7 @@ def regroup(
         zones=zones,
         flat=flat,
         costliest_tail=_costliest_tail(flat),
+        queues=(),
         per=per,
         groups=None if values is None else tuple(shown),
     )

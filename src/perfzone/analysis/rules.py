@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
+from perfzone._words import TIME_UNITS
+
 _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "<=": operator.le,
     ">=": operator.ge,
@@ -14,7 +16,6 @@ _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "<": operator.lt,
     ">": operator.gt,
 }
-_TIME_UNITS = {"ns": 1, "us": 10**3, "µs": 10**3, "ms": 10**6, "s": 10**9, "min": 60 * 10**9}
 _OTHER_UNITS = {"": 1, "%": 0.01, "k": 10**3, "M": 10**6, "G": 10**9}
 _CONDITION = re.compile(
     r"\s*(.*[^\s<>=!])\s*(<=|>=|==|<|>)\s*(\d{1,3}(?:,\d{3})+|\d[\d_]*|(?=\.\d))(\.\d+)?"
@@ -60,9 +61,9 @@ def parse_condition(text: str) -> Condition:
             f"{text!r} is not a rule; compare with <, <=, ==, >= or >, as in 'page-faults <= 0'"
         )
     quantity, comparison, whole, fraction, exponent, unit = parts.groups("")
-    size = {**_TIME_UNITS, **_OTHER_UNITS}.get(unit.replace("\N{GREEK SMALL LETTER MU}", "µ"))
+    size = {**TIME_UNITS, **_OTHER_UNITS}.get(unit.replace("\N{GREEK SMALL LETTER MU}", "µ"))
     if size is None:
-        units = ", ".join(filter(None, [*_TIME_UNITS, *_OTHER_UNITS]))
+        units = ", ".join(filter(None, [*TIME_UNITS, *_OTHER_UNITS]))
         raise ValueError(f"{text!r} has the unknown unit {unit!r}; choose from {units}")
     bound = Decimal(re.sub("[,_]", "", whole) + fraction + exponent) * Decimal(str(size))
     number = int(bound) if bound == int(bound) and bound < 2**63 else float(bound)

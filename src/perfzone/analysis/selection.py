@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from perfzone.analysis.model import GroupProfile, Node, Profile, ThreadProfile
+from perfzone.analysis.model import GroupProfile, Node, Profile, QueueProfile, ThreadProfile
 
-_Tables = TypeVar("_Tables", Profile, ThreadProfile, GroupProfile)
+_Tables = TypeVar("_Tables", Profile, ThreadProfile, QueueProfile, GroupProfile)
 
 _FIGURES: dict[str, Callable[[Node], int | None]] = {
     "total": lambda node: node.total_ns,
@@ -35,8 +35,9 @@ class Selection:
         if self.sort not in keys:
             raise ValueError(f"cannot sort by {self.sort!r}; choose from {', '.join(keys)}")
         threads = profile.threads and tuple(map(self._both, profile.threads))
+        queues = tuple(map(self._both, profile.queues))
         groups = profile.groups and tuple(map(self._both, profile.groups))
-        return replace(self._both(profile), threads=threads, groups=groups)
+        return replace(self._both(profile), threads=threads, queues=queues, groups=groups)
 
     def _both(self, tables: _Tables) -> _Tables:
         return replace(tables, zones=self._rows(tables.zones), flat=self._rows(tables.flat))

@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 
 _EVERY_CALL = ("calls", "errors", "cancelled", "unfinished", "broken", "self_ns")
 _OUTERMOST_CALLS = ("total_ns", "active_ns", "yielded_ns", "stall_ns", "unseen")
+_ON_GPU = Counter(None, "missing", "a GPU zone has no counters")
+
+Wholes = tuple[int, int]  # the time in the outermost zones of the CPU, and of the GPU
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ def ratio_slots(events: tuple[Event, ...]) -> dict[str, tuple[int, int]]:
 
 @dataclass
 class Tally:
+    gpu: bool = False
     sums: collections.Counter[str] = field(default_factory=collections.Counter)
     automatic: bool = True
     outermost_calls: int = 0
@@ -52,12 +56,12 @@ class Tally:
     item_calls: int = 0  # that had any
     item_ns: int = 0
     locations: set[Location] = field(default_factory=set)
-    children: dict[str, Tally] = field(default_factory=dict)
+    children: dict[tuple[str, bool], Tally] = field(default_factory=dict)
 
-    def child(self, name: str) -> Tally:
-        if name not in self.children:
-            self.children[name] = Tally()
-        return self.children[name]
+    def child(self, name: str, gpu: bool) -> Tally:
+        if (name, gpu) not in self.children:
+            self.children[name, gpu] = Tally(gpu)
+        return self.children[name, gpu]
 
     def add(self, process: Process, node: RawNode, overhead: Overhead, *, recursive: bool) -> None:
         """The time and counts of `recursive` calls are already in those of an outer one."""
@@ -101,8 +105,8 @@ class Tally:
         for name, sums in later.ratios.items():
             if not any(self.ratios.get(name, ())):
                 self.ratios[name] = sums
-        for name in self.children.keys() & later.children.keys():
-            self.children[name].borrow(later.children[name])
+        for key in self.children.keys() & later.children.keys():
+            self.children[key].borrow(later.children[key])
 
     @property
     def held_ns(self) -> int:
@@ -115,13 +119,15 @@ class Tally:
             return self.held_ns
         return max(self.held_ns, sum(child.covered_ns() for child in self.children.values()))
 
-    def node(self, name: str, columns: Columns, whole_ns: int, items_around: float | None) -> Node:
-        sums = self.sums
+    def node(self, name: str, columns: Columns, wholes: Wholes, items_around: float | None) -> Node:
+        sums, whole_ns = self.sums, wholes[self.gpu]
         timed = self.outermost_calls > 0
         followed = timed and not sums["unseen"] and not sums["broken"]
         tallies = {event: self.events.get(event, EventTally()) for event in columns.events}
         counters = {
-            event: tally.counter(self.outermost_calls, self._why_uncounted())
+            event: _ON_GPU
+            if self.gpu
+            else tally.counter(self.outermost_calls, self._why_uncounted())
             for event, tally in tallies.items()
         }
         # The children of a call that never finished are in no total of its.
@@ -131,6 +137,7 @@ class Tally:
         return Node(
             name=name,
             automatic=self.automatic,
+            gpu=self.gpu,
             calls=sums["calls"],
             errors=sums["errors"],
             cancelled=sums["cancelled"],
@@ -157,15 +164,15 @@ class Tally:
             },
             locations=tuple(sorted(self.locations)),
             children=self.child_nodes(
-                columns, whole_ns, per_item.items if per_item and complete else None
+                columns, wholes, per_item.items if per_item and complete else None
             ),
         )
 
     def child_nodes(
-        self, columns: Columns, whole_ns: int, items: float | None = None
+        self, columns: Columns, wholes: Wholes, items: float | None = None
     ) -> tuple[Node, ...]:
         return tuple(
-            child.node(name, columns, whole_ns, items) for name, child in self.children.items()
+            child.node(name, columns, wholes, items) for (name, _), child in self.children.items()
         )
 
     def _per_item(self, counters: dict[str, Counter], items_around: float | None) -> PerItem | None:

@@ -6,9 +6,10 @@ import fnmatch
 import re
 from collections.abc import Iterator, Sequence
 
+from perfzone._words import counted
 from perfzone.recording.directory import END_OF_TIME
 from perfzone.recording.events import DEFAULT_EVENTS
-from perfzone.recording.process import Process
+from perfzone.recording.process import GpuLosses, Process
 
 _THREADS_NAMED = 3
 _ZONES_NAMED = 8
@@ -26,7 +27,27 @@ def describe_trouble(processes: Sequence[Process], window: tuple[int, int]) -> l
                 f"{who} reached its size limit, so the earliest calls of this view are missing; "
                 "the whole recording has them in its totals"
             )
+    lost = GpuLosses(*map(sum, zip(*(process.gpu_losses for process in processes), strict=True)))
+    warnings += describe_gpu_losses(lost)
     return list(dict.fromkeys([*warnings, *_lesser_sources(processes), *_unmatched(processes)]))
+
+
+def describe_gpu_losses(lost: GpuLosses) -> Iterator[str]:
+    if lost.unresolved:
+        yield (
+            f"no result came for {counted(lost.unresolved, 'GPU zone')}; submit the work, and wait "
+            "for the device before the recording stops"
+        )
+    if lost.skipped:
+        yield (
+            f"skipped {counted(lost.skipped, 'GPU zone')} whose queue could take no timestamp, as "
+            "during the capture of a CUDA graph"
+        )
+    if lost.late:
+        yield (
+            f"{counted(lost.late, 'GPU zone')} came for a frame that had left the live history, "
+            "which pz.set_frame_history() lengthens; the recording has them all"
+        )
 
 
 def describe_other_work(processes: Sequence[Process], window: tuple[int, int]) -> Iterator[str]:

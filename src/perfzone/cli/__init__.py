@@ -20,7 +20,7 @@ def _app() -> App:
         result_action="return_value",
     )
     for order, name in enumerate(
-        ("run", "report", "explain", "export", "check", "stat", "events", "doctor")
+        ("run", "report", "explain", "frames", "export", "check", "stat", "events", "doctor")
     ):
         app.command(f"perfzone.cli.{name}:{name}", name=name, sort_key=order)
     return app

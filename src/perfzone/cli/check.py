@@ -49,8 +49,10 @@ def check(*arguments: Annotated[str, Parameter(name="[REC] RULE")]) -> int:
         source = find_recording(Path(arguments[0]) if has_path else None)
         with progress_bar("Reading") as progress:
             profile = build_profile(read_summary(source, False, progress))
-            calls_of = functools.lru_cache(1)(lambda zone: read_calls(source, zone, progress))
-            verdicts = [judge(rule, profile, calls_of(rule.zone)) for rule in rules]
+            calls_of = functools.lru_cache(1)(
+                lambda zone, gpu: read_calls(source, zone, progress, gpu)
+            )
+            verdicts = [judge(rule, profile, calls_of) for rule in rules]
     except ValueError as error:
         raise UsageError(error) from None
 

@@ -7,7 +7,7 @@ import itertools
 import os
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -16,7 +16,7 @@ from perfzone import _marks, _replay
 from perfzone._api import RecordingError
 
 if TYPE_CHECKING:
-    from perfzone._replay import RawProcess
+    from perfzone._replay import RawExcerpt, RawProcess, Reading
 
 MANIFEST = "perfzone.run"
 SUFFIX = ".pzr"
@@ -35,12 +35,18 @@ class Source:
     from_ns: int = 0
     to_ns: int = END_OF_TIME
     keeps: object = None  # alive, because the files go when it does
+    excerpts: Mapping[Path, RawExcerpt] | None = None  # narrow it further, for each file
 
     @property
     def window(self) -> tuple[int, int]:
         return self.from_ns, self.to_ns
 
+    def reading(self, file: Path, progress: Progress) -> Reading:
+        return bytes(file), self.window, self.excerpts[file] if self.excerpts else None, progress
+
     def files(self) -> list[Path]:
+        if self.excerpts is not None:
+            return list(self.excerpts)
         if self.path.is_file():
             return [self.path]
         try:
@@ -49,6 +55,8 @@ class Source:
             raise RecordingError(f"cannot read {self.path}: {error.strerror}") from None
 
     def later_passes(self) -> list[Source]:
+        if self.excerpts is not None:  # times and ids mean nothing in another run
+            return []
         paths = (pass_directory(self.path, number) for number in itertools.count(2))
         return list(map(Source, itertools.takewhile(os.path.isdir, paths)))
 
@@ -80,7 +88,7 @@ def open_source(path: str | os.PathLike[str]) -> Source:
         ) from None
     except OSError as error:
         raise RecordingError(f"cannot read {path}: {error.strerror}") from None
-    read_each(source, lambda file, _: _replay.check(bytes(file)))
+    read_each(source, lambda file, progress: _replay.describe(source.reading(file, progress))[1])
     return source
 
 
@@ -147,11 +155,21 @@ def read_steadily(read: Callable[[], tuple[RawProcess, _Contents]]) -> tuple[Raw
     return process, contents
 
 
+def read_again(
+    file: Path, read: Callable[[], tuple[RawProcess, _Contents]]
+) -> tuple[RawProcess, _Contents]:
+    """For a file that has been read once, and can no longer just be left out."""
+    try:
+        return read_steadily(read)
+    except (OSError, ValueError) as error:
+        raise RecordingError(f"cannot read {file} again: {error}") from None
+
+
 def copy_into(source: Source, destination: Path) -> None:
     """Make a claimed directory a recording of the source's window, and move the source there."""
     _marks.flush()
     for file in source.files():
-        shutil.copyfile(file, destination / file.name)
+        shutil.copyfile(file, destination / f"{file.stem}{SUFFIX}")
     with (destination / MANIFEST).open("a") as manifest:
         manifest.write(f"window={source.from_ns} {source.to_ns}\n")
     source.path, source.keeps = destination, None

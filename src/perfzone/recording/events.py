@@ -43,7 +43,12 @@ class Event:
 
     @property
     def is_dummy(self) -> bool:
-        return "dummy" in self.sources
+        return self.full_name == "not-really-an-event"
+
+    @property
+    def lost_slot(self) -> int:
+        """Of the time in which its group waited for the PMU, or 0."""
+        return self.group + 1 if self.group and not self.of_others else 0
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perfzone import _replay
-from perfzone._api import RecordingError
-from perfzone.recording.directory import Source, ignore_progress, read_steadily
+from perfzone.recording.directory import Source, ignore_progress, read_again
 from perfzone.recording.process import Process, describe
 from perfzone.recording.rows import Positions, Rows
 
@@ -78,14 +77,10 @@ def _watches(rows: Rows, at: Positions, trees: NDArray[np.int64]) -> NDArray[Any
 
 
 def _read(source: Source, process: Process, choices: NDArray[Any], watches: NDArray[Any]) -> Focus:
-    try:
-        raw, (nodes, items, found) = read_steadily(
-            lambda: _replay.focus(
-                bytes(process.file), source.window, ignore_progress, choices.data, watches.data
-            )
-        )
-    except (OSError, ValueError) as error:
-        raise RecordingError(f"cannot read {process.file} again: {error}") from None
+    reading = source.reading(process.file, ignore_progress)
+    raw, (nodes, items, found) = read_again(
+        process.file, lambda: _replay.focus(reading, choices.data, watches.data)
+    )
     trees, threads = watches["tree"].tolist(), watches["thread"].tolist()
     overlaps = [
         Overlap(trees[watch], thread, thread == threads[watch], zone, ns, ended_ns)

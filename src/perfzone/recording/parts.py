@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from perfzone import _replay
 from perfzone.recording.directory import Progress, Source, read_each, read_steadily
-from perfzone.recording.names import as_recorded, decode
+from perfzone.recording.names import zones_named
 from perfzone.recording.process import Process, describe
 from perfzone.recording.tags import TagColumns
 
@@ -37,15 +37,14 @@ class Part:
 
 
 def read_parts(
-    source: Source, names: Set[str] | None, progress: Progress
+    source: Source, names: Set[str] | None, progress: Progress, gpu: bool | None = None
 ) -> tuple[list[Part], list[str]]:
     """The calls of those zones, or of all, and a warning for each file that cannot be read."""
-    as_read = None if names is None else set(map(as_recorded, names))
-    wanted = None if as_read is None else lambda recorded: decode(recorded) in as_read
+    wanted = None if names is None else zones_named(names, gpu)
 
     def read(file: Path, file_progress: Progress) -> Part:
         process, raw = read_steadily(
-            lambda: _replay.tabulate(bytes(file), source.window, file_progress, wanted)
+            lambda: _replay.tabulate(source.reading(file, file_progress), wanted)
         )
         row = np.dtype([*_ROW, *((f"event{at}", "<i8") for at in range(process["events"]))])
         return Part(describe(file, process), np.frombuffer(raw["rows"], row), raw)

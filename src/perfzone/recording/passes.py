@@ -44,6 +44,8 @@ def merge_pass(first: pa.Table, later: pa.Table) -> pa.Table:
 
 
 def _by_zone(table: pa.Table, tags: list[str]) -> Iterator[tuple[str, NDArray[Any]]]:
+    on_cpu = pc.if_else(table["queue"].is_null(), table["name"], pa.scalar(""))
+    table = table.select(tags).append_column("name", on_cpu)
     order = pc.sort_indices(table, [(name, "ascending") for name in ("name", *tags)])
     zones = pc.value_counts(table["name"].take(order))
     ends = np.cumsum(zones.field("counts").to_numpy())

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
+from perfzone import _replay
+from perfzone.recording.directory import Source, read_each
 from perfzone.recording.events import Cost, Event, describe_costs, describe_events, preempted_slot
 from perfzone.recording.names import decode
 
@@ -16,7 +19,8 @@ if TYPE_CHECKING:
 
 # The kinds of definition and the flags of a zone, as native/format/format.h numbers them.
 _STRING, _ZONE, _PROPERTY, _WARNING, _OMITTED = 128, 129, 131, 132, 135
-_AUTOMATIC, _NATIVE = 1, 2
+_AUTOMATIC, _NATIVE, _GPU = 1, 2, 4
+_SHARED_THREAD, _LANE_BITS = 1 << 38, 12
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,7 @@ class Zone:
     line: int = 0
     automatic: bool = False
     native: bool = False
+    gpu: bool = False
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,20 @@ class Thread:
     name: str
     exited: bool
     open_zones: tuple[str, ...]  # when its records end, outermost first
+
+
+@dataclass(frozen=True)
+class Queue:
+    """One lane of a GPU queue, which is numbered like a thread."""
+
+    name: str
+    error_ns: int | None  # the largest in its zones' starts
+
+
+class GpuLosses(NamedTuple):
+    unresolved: int = 0
+    skipped: int = 0
+    late: int = 0  # for the live history alone
 
 
 @dataclass(frozen=True)
@@ -66,6 +85,9 @@ class Process:
     preempted_slot: int | None
     costs: Mapping[str, dict[int | None, Cost]]
     threads: dict[int, Thread]
+    queues: dict[int, Queue]
+    gpu_losses: GpuLosses
+    frames: int  # that began
     waiting_zones: tuple[str, ...]  # one for each call that was suspended in an await at the end
     omitted_zones: tuple[str, ...]
     fold: Fold | None
@@ -76,9 +98,31 @@ class Process:
     def zone(self, number: int) -> Zone:
         return _zone(self.zones, number)
 
+    def queue_name(self, thread: int) -> str | None:
+        return _queue_name(self.strings, thread)
+
+    def thread_name(self, thread: int) -> str:
+        """Or that of a queue."""
+        known = self.threads.get(thread)
+        return self.queue_name(thread) or (known and known.name) or f"Thread {thread}"
+
+
+def _queue_name(strings: dict[int, str], thread: int) -> str | None:
+    if not _SHARED_THREAD < thread < 2 * _SHARED_THREAD:
+        return None
+    return strings.get((thread - _SHARED_THREAD) >> _LANE_BITS, "(other queues)")
+
 
 def _zone(zones: dict[int, Zone], number: int) -> Zone:
     return zones.get(number) or Zone(f"(lost name {number})")
+
+
+def read_processes(source: Source) -> tuple[list[Process], list[str]]:
+    """In the order they started, without their threads; and warnings, as from `read_each`."""
+    processes, warnings = read_each(
+        source, lambda file, _: describe(file, _replay.describe(source.reading(file, _))[0])
+    )
+    return sorted(processes, key=lambda process: process.start_wall_ns), warnings
 
 
 def describe(file: Path, raw: RawProcess) -> Process:
@@ -95,6 +139,7 @@ def describe(file: Path, raw: RawProcess) -> Process:
             fields[2],
             bool(fields[3] & _AUTOMATIC),
             bool(fields[3] & _NATIVE),
+            bool(fields[3] & _GPU),
         )
         for kind, number, fields, _ in raw["definitions"]
         if kind == _ZONE and fields[0] in strings
@@ -107,7 +152,14 @@ def describe(file: Path, raw: RawProcess) -> Process:
             tuple(_zone(zones, number).name for number in reversed(thread["open_zones"])),
         )
         for thread in raw["threads"]
+        if thread["index"] < _SHARED_THREAD
     }
+    queues = {
+        thread["index"]: Queue(name, thread["error_ns"] if thread["error_ns"] >= 0 else None)
+        for thread in raw["threads"]
+        if (name := _queue_name(strings, thread["index"]))
+    }
+    losses = re.fullmatch(r"(\d{1,19}) (\d{1,19}) (\d{1,19})", properties.get("gpu-lost", ""))
     return Process(
         file=file,
         host=properties.get("host", ""),
@@ -127,6 +179,9 @@ def describe(file: Path, raw: RawProcess) -> Process:
         preempted_slot=preempted_slot(raw),
         costs=describe_costs(notes),
         threads=threads,
+        queues=queues,
+        gpu_losses=GpuLosses(*map(int, losses.groups() if losses else ())),
+        frames=raw["frames"],
         waiting_zones=tuple(_zone(zones, number).name for number in raw["waiting_zones"]),
         omitted_zones=tuple(_zone(zones, number).name for number, _ in texts(_OMITTED)),
         fold=Fold(*raw["fold"]) if raw["fold"] else None,

@@ -22,9 +22,11 @@ Positions = NDArray[np.intp]
 class Rows:
     """All processes' calls, end to end. A column takes the positions wanted, or None for all."""
 
-    def __init__(self, source: Source, names: Set[str] | None, progress: Progress) -> None:
+    def __init__(
+        self, source: Source, names: Set[str] | None, progress: Progress, gpu: bool | None = None
+    ) -> None:
         self._source = source
-        self.parts, self.warnings = read_parts(source, names, progress)
+        self.parts, self.warnings = read_parts(source, names, progress, gpu)
         self.processes = [part.process for part in self.parts]
         self.events = {event.name: event for process in self.processes for event in process.events}
         self._starts = np.cumsum([0, *(len(part.rows) for part in self.parts)])
@@ -143,6 +145,6 @@ def _exact_counts(part: Part, name: str) -> NDArray[np.int64]:
     if not event:
         return np.full(len(part.rows), -1)
     counts: NDArray[np.int64] = part.rows[f"event{event.slot}"]
-    if event.group and not event.of_others:
-        return np.where(part.rows[f"event{event.group + 1}"] > 0, -1, counts)
+    if event.lost_slot:
+        return np.where(part.rows[f"event{event.lost_slot}"] > 0, -1, counts)
     return counts

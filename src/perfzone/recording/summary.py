@@ -30,7 +30,7 @@ class Summary:
 def read_summary(source: Source, by_thread: bool, progress: Progress = ignore_progress) -> Summary:
     def read(file: Path, file_progress: Progress) -> tuple[Process, list[RawNode]]:
         process, nodes = read_steadily(
-            lambda: _replay.summarize(bytes(file), source.window, file_progress, by_thread)
+            lambda: _replay.summarize(source.reading(file, file_progress), by_thread)
         )
         return describe(file, process), nodes
 

@@ -4,6 +4,7 @@ Rich's own tables cut long names short and take seconds over a few thousand rows
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from rich.cells import cell_len
 from rich.text import Text
@@ -27,7 +28,7 @@ WIDTH = 100
 
 _INDENTED_LEVELS = 12  # deeper rows give their level as a number
 _HEADING_WIDTH = 44
-_DEFAULT_HEADINGS = {"task-clock": "cpu", "page-faults": "faults", "context-switches": "switches"}
+HEADINGS = {"task-clock": "cpu", "page-faults": "faults", "context-switches": "switches"}
 
 _Column = tuple[str, ...]  # its heading, and then its cells
 
@@ -47,22 +48,21 @@ def table_lines(roots: Sequence[Node], profile: Profile) -> Iterator[Text]:
     headings = ["calls", "total", *["active"] * with_active, "self", "share", "p50", "p99", "max"]
     times = list(zip(headings, *(_times(node, with_active) for node in nodes), strict=True))
 
+    if nodes and nodes[0].gpu:
+        profile = replace(profile, events=(), ratios=())
+
     def counts(event: str, heading: str) -> _Column:
         cells = (_count(node.counters[event], profile.event_names[event]) for node in nodes)
         return shorten(printable(heading), _HEADING_WIDTH), *cells
 
-    defaults = [
-        counts(event, _DEFAULT_HEADINGS[event])
-        for event in profile.events
-        if event in _DEFAULT_HEADINGS
-    ]
+    defaults = [counts(event, HEADINGS[event]) for event in profile.events if event in HEADINGS]
     yield from lay_out(labels, times + defaults)
 
-    named = [event for event in profile.events if event not in _DEFAULT_HEADINGS]
+    named = [event for event in profile.events if event not in HEADINGS]
     own = [counts(event, event) for event in named if not event.startswith(OTHERS)]
     own += ((name, *(rate(name, node.ratios[name]) for node in nodes)) for name in profile.ratios)
     others = [
-        counts(event, _DEFAULT_HEADINGS.get(label, label))
+        counts(event, HEADINGS.get(label, label))
         for event in named
         if (label := event.removeprefix(OTHERS)) != event
     ]
@@ -74,7 +74,7 @@ def table_lines(roots: Sequence[Node], profile: Profile) -> Iterator[Text]:
     )
     for title, columns in tables:
         titled = [title, *labels[1:]]
-        for part in _side_by_side(columns, WIDTH - min(max(map(cell_len, titled)), WIDTH // 2)):
+        for part in side_by_side(columns, WIDTH - min(max(map(cell_len, titled)), WIDTH // 2)):
             yield Text()
             yield from lay_out(titled, part)
 
@@ -94,13 +94,11 @@ def _per_item(nodes: list[Node], profile: Profile) -> list[_Column]:
         )
         return [amount(each.items), about(each.ns), amount(each.per_second), *counts]
 
-    names = (
-        shorten(printable(_DEFAULT_HEADINGS.get(event, event)), _HEADING_WIDTH) for event in events
-    )
+    names = (shorten(printable(HEADINGS.get(event, event)), _HEADING_WIDTH) for event in events)
     return list(zip(("items", "time", "a second", *names), *map(cells, nodes), strict=True))
 
 
-def _side_by_side(columns: list[_Column], room: int) -> Iterator[list[_Column]]:
+def side_by_side(columns: list[_Column], room: int) -> Iterator[list[_Column]]:
     part: list[_Column] = []
     for column in columns:
         if part and sum(2 + _width(each) for each in (*part, column)) > room:

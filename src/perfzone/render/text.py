@@ -9,6 +9,7 @@ from rich.text import Text
 
 from perfzone._words import MISSING, counted, duration, printable, quantity, shorten
 from perfzone.analysis.model import Location, Node, Profile
+from perfzone.analysis.naming import spelling
 from perfzone.render.table import WIDTH, table_lines, walk
 
 _NOTES_OF_A_KIND = 5
@@ -86,13 +87,13 @@ def _findings(profile: Profile, flat: bool) -> Iterator[Text]:
 
 def _pointer(profile: Profile, explain: Callable[[str], str]) -> Iterator[Text]:
     for node in profile.flat:
-        if node.name == profile.costliest_tail:
+        if profile.costliest_tail == (spelled := spelling(node, profile.flat)):
             name = shorten(node.name, WIDTH // 2)
             yield from paragraph(
                 f"The costliest tail is that of {name}, {duration(node.tail_ns)} over its median. "
                 "To see why:"
             )
-            yield Text(f"  {shorten(printable(explain(node.name)), 20 * WIDTH)}", "green")
+            yield Text(f"  {shorten(printable(explain(spelled)), 20 * WIDTH)}", "green")
 
 
 def _headline(profile: Profile) -> str:
@@ -108,15 +109,33 @@ def _headline(profile: Profile) -> str:
 
 def _sections(profile: Profile, flat: bool) -> Iterator[tuple[str, Sequence[Node]]]:
     for group in profile.groups or ():
-        yield f"{profile.by}={group.value}", group.flat if flat else group.zones
+        yield from _by_side(f"{profile.by}={group.value}", group.flat if flat else group.zones)
     if profile.threads is None and profile.groups is None:
-        yield "", profile.flat if flat else profile.zones
+        nodes = profile.flat if flat else profile.zones
+        yield from _by_side("", [node for node in nodes if not (node.gpu and profile.queues)])
     several_hosts = len({process.host for process in profile.processes}) > 1
     for thread in profile.threads or ():
         host = f" on {thread.host}" if several_hosts else ""
         tid = "" if thread.tid is None else f"tid {thread.tid}, "
         title = f"Thread {thread.name} ({tid}pid {thread.pid}{host})"
         yield title, thread.flat if flat else thread.zones
+    for queue in profile.queues:
+        error_ns = queue.start_error_ns
+        aligned = (
+            "its clock is not aligned with the CPU's"
+            if error_ns is None
+            else f"aligned with the CPU's clock within {duration(error_ns)} at worst"
+        )
+        if nodes := queue.flat if flat else queue.zones:
+            yield f"GPU queue {shorten(queue.name, WIDTH // 3)} ({aligned})", nodes
+
+
+def _by_side(title: str, nodes: Sequence[Node]) -> Iterator[tuple[str, Sequence[Node]]]:
+    on_cpu, on_gpu = ([node for node in nodes if node.gpu == gpu] for gpu in (False, True))
+    if on_cpu:
+        yield title, on_cpu
+    if on_gpu:
+        yield f"{title} on the GPU" if title else "GPU", on_gpu
 
 
 def _locations(shown: list[Node]) -> Iterator[Text]:
@@ -146,7 +165,7 @@ def _near(file: str) -> str:
 
 
 def _notes(profile: Profile, shown: list[Node]) -> Iterator[str]:
-    if hidden := profile.zone_count - len({node.name for node in shown}):
+    if hidden := profile.zone_count - len({(node.name, node.gpu) for node in shown}):
         yield f"{counted(hidden, 'zone')} not shown, for depth or a small total."
     for outcome, words in (
         ("errors", "Ended by an exception"),
@@ -163,6 +182,8 @@ def _notes(profile: Profile, shown: list[Node]) -> Iterator[str]:
     yield from _counter_notes(shown, profile)
     yield from _overhead_notes(shown)
     yield from profile.notes
+    if profile.frames:
+        yield f"It has {counted(profile.frames, 'frame')}, which `perfzone frames` shows."
     stall = f" Times include {duration(profile.stall_ns)} in which the recorder stalled."
     yield (
         f"p50 and p99 are within {profile.percentile_error:.1%}.{stall if profile.stall_ns else ''}"
@@ -175,7 +196,7 @@ def _counter_notes(shown: list[Node], profile: Profile) -> Iterator[str]:
     cases: dict[tuple[str, str], list[tuple[str, str, str]]] = {}
     for node in shown:
         for event, counter in node.counters.items():
-            if counter.reason and node.calls:
+            if counter.reason and node.calls and not node.gpu:
                 kind = marks[counter.status], re.sub(r"\d[\d,.]*", "", counter.reason)
                 cases.setdefault(kind, []).append((node.name, event, counter.reason))
     for (mark, _), found in list(cases.items())[:_NOTES_OF_A_KIND]:

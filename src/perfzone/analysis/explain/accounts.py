@@ -28,6 +28,7 @@ class Bystander:
 
     zone: str
     is_task: bool
+    is_gpu: bool
 
 
 class Accounts:
@@ -107,14 +108,12 @@ class Accounts:
     def _add_overlaps(self, focus: Focus) -> None:
         """A thread that is itself waiting can have held this one up only if it finished first."""
         for overlap in focus.overlaps:
-            zone, thread = (
-                focus.process.zone(overlap.zone).name,
-                focus.process.threads.get(overlap.thread),
-            )
-            ns = overlap.ns if overlap.is_same_thread or zone in self.computes else overlap.ended_ns
-            bystander = Bystander(zone, overlap.is_same_thread)
+            zone = focus.process.zone(overlap.zone)
+            holds_up = overlap.is_same_thread or (zone.name in self.computes and not zone.gpu)
+            ns = overlap.ns if holds_up else overlap.ended_ns
+            bystander = Bystander(zone.name, overlap.is_same_thread, zone.gpu)
             self.overlaps[bystander][overlap.tree] += ns
-            self.threads[bystander][thread.name if thread else "?"][overlap.tree] += ns
+            self.threads[bystander][focus.process.thread_name(overlap.thread)][overlap.tree] += ns
 
 
 class _Times:

@@ -170,7 +170,8 @@ class Ledger:
 
     def _blame(self, bystander: Bystander, slow: float, typical: float) -> _Item:
         # A thread that takes the GIL often takes the CPU with it.
-        takes_cpu = not bystander.is_task and bystander.zone in self._accounts.computes
+        is_thread = not bystander.is_task and not bystander.is_gpu
+        takes_cpu = is_thread and bystander.zone in self._accounts.computes
         sources = [*self._waits.values(), *[self._preempted] * takes_cpu]
         idle = sum(sources, np.zeros(len(self._durations)))
         overlap = self._accounts.overlaps[bystander]
@@ -182,9 +183,10 @@ class Ledger:
         threads = self._accounts.threads[bystander]
         name = max(threads, key=lambda thread: self._extra(threads[thread]))
         zone, more = shorten(bystander.zone, _NAME_WIDTH), len(threads) - 1
-        who = f"thread {shorten(name, _NAME_WIDTH)}" + f" or one of {more:,} others" * (more > 0)
+        who = f"{'GPU queue' if bystander.is_gpu else 'thread'} {shorten(name, _NAME_WIDTH)}"
+        who += f" or one of {more:,} others" * (more > 0)
         what = f"another task ran {zone}" if bystander.is_task else f"{who} was in {zone}"
-        means = "" if bystander.is_task else " for the GIL, a lock or a CPU"
+        means = " for the GIL, a lock or a CPU" * is_thread
         words = (
             f"is spent waiting{means} while {what}, which filled {slow:.0%} of a slow call and "
             f"{typical:.0%} of a typical one{', or in handing over' * takes_cpu}"

@@ -186,10 +186,15 @@ class ZoneCalls:
         distinct, starts = np.unique(keys[order], return_index=True)
         for key, indices in zip(distinct.tolist(), np.split(order, starts[1:]), strict=False):
             process = self.rows.processes[key >> _THREAD_BITS]
-            thread = process.threads[key & (1 << _THREAD_BITS) - 1]
+            index = key & (1 << _THREAD_BITS) - 1
+            name, thread = process.thread_name(index), process.threads.get(index)
             figures = vars(self.subset(indices).statistics(tables))
             yield ThreadStatistics(
-                **figures, name=thread.name, host=process.host, pid=process.pid, tid=thread.tid
+                **figures,
+                name=name,
+                host=process.host,
+                pid=process.pid,
+                tid=thread.tid if thread else None,
             )
 
     def throughput(self) -> Throughput | None:
@@ -242,7 +247,7 @@ class ZoneCalls:
             duration_ns,
             max(start_ns - process.start_ns, 0),
             process.pid,
-            process.threads[thread].name,
+            process.thread_name(thread),
             cpu if cpu >= 0 else None,
             {name: count if count >= 0 else None for name, count in counts.items()},
             {

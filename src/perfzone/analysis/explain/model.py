@@ -73,7 +73,7 @@ class ThreadStatistics(Statistics):
     name: str
     host: str
     pid: int
-    tid: int
+    tid: int | None  # None for a GPU queue
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ _NEARLY = 0.8
 class Measured:
     """What the recording has, and so what it would help to add."""
 
+    gpu: bool
     automatic: bool  # the zone is not the user's, to add to
     children: bool
     tags: bool
@@ -121,7 +122,7 @@ def suggest(
 ) -> Iterator[str]:
     first = causes[0] if causes else None
     if first and first.kind == "child":
-        yield f"Explain {shorten(first.name, 60)} next."
+        yield f"Explain {shorten(first.name, 60)}."
     elif first and first.kind == "blocked":
         elsewhere = (
             "" if measured.other_threads else ", and in any thread or task that it may wait for"
@@ -130,6 +131,9 @@ def suggest(
     if measured.automatic or (
         first and max(first.effect, sum(cause.effect for cause in causes if cause.extra_ns)) >= 0.5
     ):
+        return
+    if measured.gpu:
+        yield f"Add {'more ' * measured.children}GPU zones inside it, and tag what varies."
         return
     if not measured.counters:
         yield "Record with the default counters, which tell waiting from working."

@@ -1,0 +1,33 @@
+/* A sink that writes calls as the slices of a trace. It is played twice: see tracks.h. Its memory
+ * does not grow with the number of calls. */
+#ifndef PZ_TIMELINE_H
+#define PZ_TIMELINE_H
+
+#include "export/args.h"
+#include "export/tracks.h"
+
+struct pz_timeline {
+    struct pz_sink sink;
+    struct pz_tracks tracks;
+    struct pz_args args;
+    uint64_t slices;
+
+    struct pz_pool calls;
+    struct pz_vector from_digest;
+};
+
+/* The events to show are then to be filled in. */
+void pz_timeline_init(struct pz_timeline *timeline, const struct pz_catalog *catalog);
+
+/* Goes from the first replay to the second, and writes the process's name. */
+void pz_timeline_start(struct pz_timeline *timeline, const struct pz_replay *first,
+                       struct pz_trace *trace, struct pz_label name);
+
+/* Writes a slice for each finished frame that overlaps the span. `frames` are pz_frame_records. */
+void pz_timeline_add_frames(struct pz_timeline *timeline, const struct pz_vector *frames,
+                            struct pz_window span);
+
+/* Also writes what is left, and frees the trace's buffers. */
+void pz_timeline_free(struct pz_timeline *timeline);
+
+#endif

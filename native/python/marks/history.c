@@ -1,0 +1,92 @@
+#include "python/marks/history.h"
+
+#include "python/frame_report.h"
+#include "python/marks/gpu.h"
+#include "python/marks/strands.h"
+
+enum { MOST_FRAMES = 1000000 };
+
+static PyObject *frame(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+    pz_ensure_settled(pz_thread_state()); /* which names the thread */
+    int64_t index = pz_private_frame();
+    return pz_collect_gpu_zones() ? PyLong_FromLongLong(index) : NULL;
+}
+
+static PyObject *frame_index(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+    int64_t index = pz_private_frame_index();
+    return index < 0 ? Py_NewRef(Py_None) : PyLong_FromLongLong(index);
+}
+
+static PyObject *set_frame_history(PyObject *Py_UNUSED(module), PyObject *given)
+{
+    Py_ssize_t frames = PyNumber_AsSsize_t(given, NULL);
+    if (frames == -1 && PyErr_Occurred())
+        return NULL;
+    if (frames < 1 || frames > MOST_FRAMES)
+        return PyErr_Format(PyExc_ValueError, "the history can hold 1 to %d frames, not %R",
+                            MOST_FRAMES, given);
+    pz_private_set_history((size_t)frames);
+    Py_RETURN_NONE;
+}
+
+static PyObject *clear_frame_history(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+    pz_private_clear_history();
+    Py_RETURN_NONE;
+}
+
+static PyObject *read_history(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    unsigned long long from_ns, last;
+    if (!PyArg_ParseTuple(args, "KK", &from_ns, &last) || !pz_collect_gpu_zones())
+        return NULL;
+    struct pz_frame_report report = {0};
+    return pz_frame_report_object(&report, pz_private_read_history(from_ns, last, &report));
+}
+
+static PyObject *decoded(const char *bytes, size_t size)
+{
+    return PyUnicode_DecodeUTF8(bytes, (Py_ssize_t)size, "backslashreplace");
+}
+
+static PyObject *string(PyObject *Py_UNUSED(module), PyObject *number)
+{
+    struct pz_text text = pz_private_string_text((uint32_t)PyLong_AsUnsignedLongMask(number));
+    return PyErr_Occurred() ? NULL : decoded(text.bytes, text.size);
+}
+
+static PyObject *thread_names(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+    char bytes[PZ_MAX_THREAD_NAME_BYTES];
+    pz_ensure_settled(pz_thread_state());
+    PyObject *names = PyList_New(0);
+    for (int thread = 0, size;
+         names && (size = pz_private_thread_name((uint64_t)thread, bytes)) >= 0; thread++) {
+        PyObject *name = decoded(bytes, (size_t)size);
+        if (!name || PyList_Append(names, name))
+            Py_CLEAR(names);
+        Py_XDECREF(name);
+    }
+    return names;
+}
+
+PyMethodDef pz_history_functions[] = {
+    {"frame", frame, METH_NOARGS,
+     "frame($module, /)\n--\n\nEnd one frame, and return the index of the next. The first is 0."},
+    {"frame_index", frame_index, METH_NOARGS,
+     "frame_index($module, /)\n--\n\nThe current frame's index, or None before the first."},
+    {"set_frame_history", set_frame_history, METH_O,
+     "set_frame_history($module, frames, /)\n--\n\n"
+     "Set how many finished frames the running program can read back. At first it is 300."},
+    {"clear_frame_history", clear_frame_history, METH_NOARGS,
+     "clear_frame_history($module, /)\n--\n\n"
+     "Drop those frames, and the open one's calls so far. The recording keeps them all."},
+    {"thread_names", thread_names, METH_NOARGS,
+     "thread_names($module, /)\n--\n\n"
+     "The names of this process's threads in the running recording, in the order they joined it."},
+    {"read_history", read_history, METH_VARARGS, NULL},
+    {"string", string, METH_O, NULL},
+    {0},
+};

@@ -1,0 +1,35 @@
+/* Frames are numbered for the life of the process, whether or not it is recording. */
+
+#include "record/history.h"
+#include "record/recording.h"
+#include "record/shared.h"
+#include "record/stall.h"
+#include "record/state.h"
+
+static int64_t current = -1;
+
+int64_t pz_private_frame_index(void) { return pz_load(&current); }
+
+/* The frame starts after the thread's last edge. Ending the stall makes its next edge read the
+ * clock afresh, so that one cannot seem to come sooner. */
+int64_t pz_private_frame(void)
+{
+    struct pz_thread *thread = pz_recording_thread();
+    struct pz_stall stall = pz_private_stall();
+    pz_lock();
+    int64_t index = current + 1;
+    pz_store(&current, index);
+    if (thread && !thread->retired && pz_recording_is_warm()) {
+        int64_t now_ns = pz_max(thread->last_edge_ns, pz_shared.last_edge_ns) + 1;
+        int64_t clock_ns = pz_system_monotonic_ns();
+        now_ns = pz_max(now_ns, clock_ns);
+        struct pz_frame_record frame = {(uint64_t)index, (uint64_t)now_ns, thread->index};
+        if (pz_shared_reserve(1 + sizeof frame / 8, now_ns)) {
+            pz_put_long(&pz_shared, PZ_FRAME, 0, &frame, sizeof frame);
+            pz_history_add(frame);
+        }
+    }
+    pz_unlock();
+    pz_private_stalled(stall);
+    return index;
+}

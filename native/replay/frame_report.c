@@ -1,0 +1,171 @@
+/* Chooses frames, and lays their totals out as rows. */
+
+#include "replay/frame_tree.h"
+
+enum { FEWEST_TO_COMPARE = 4 };
+
+static uint64_t duration_of(const struct pz_frame *frame)
+{
+    return frame->end_ns - frame->is.start_ns;
+}
+
+static int by_duration(const void *left, const void *right)
+{
+    const struct pz_frame *a = *(struct pz_frame *const *)left,
+                          *b = *(struct pz_frame *const *)right;
+    if (duration_of(a) != duration_of(b))
+        return duration_of(a) < duration_of(b) ? -1 : 1;
+    return (a < b) - (a > b);
+}
+
+/* The middle half are typical. */
+static void give_roles(struct pz_frame **chosen, size_t count)
+{
+    qsort(chosen, count, sizeof *chosen, by_duration);
+    for (size_t at = count / 4; at < count - count / 4; at++)
+        chosen[at]->role = PZ_TYPICAL;
+    for (size_t rank = 0; rank < pz_min(count / 4, PZ_SLOWEST_FRAMES); rank++)
+        chosen[count - 1 - rank]->role = (uint8_t)(PZ_SLOWEST + rank);
+}
+
+bool pz_frames_choose(struct pz_frames *frames, struct pz_window window, size_t last)
+{
+    struct pz_vector chosen = {0};
+    bool ok = true;
+    for (size_t at = frames->list.count; ok && at > frames->first && chosen.count < last;) {
+        struct pz_frame *frame = pz_frame_at(frames, --at);
+        if (!frame->end_ns || frame->is.start_ns < window.from_ns || frame->end_ns > window.to_ns)
+            continue;
+        void **place = pz_vector_push(&chosen, void *);
+        if ((ok = place)) {
+            *place = frame;
+            frame->role = PZ_ORDINARY;
+        }
+    }
+    if (chosen.count >= FEWEST_TO_COMPARE)
+        give_roles(chosen.items, chosen.count);
+    pz_vector_free(&chosen);
+    return ok;
+}
+
+bool pz_frames_count(struct pz_frames *frames, const struct pz_frame *frame,
+                     const struct pz_frame_cell *cell)
+{
+    struct pz_frame_node *node = cell->node;
+    for (struct pz_frame_node *above = node;
+         above && (!above->counted || cell->first_ns < above->first_ns); above = above->parent) {
+        void **place = above->counted ? NULL : pz_vector_push(&frames->counted, void *);
+        if (place)
+            *place = above;
+        else if (!above->counted)
+            return false;
+        above->counted = true;
+        above->first_ns = cell->first_ns;
+    }
+    node->row.calls += cell->calls;
+    node->row.total_ns += cell->total_ns;
+    if (frame->role == PZ_TYPICAL)
+        node->detail->typical_self_ns += cell->self_ns;
+    else if (frame->role >= PZ_SLOWEST)
+        node->detail->slow_self_ns[frame->role - PZ_SLOWEST] += cell->self_ns;
+    pz_add_events(frames, node->detail->events, cell->events);
+    return true;
+}
+
+static bool add_frame(struct pz_frames *frames, const struct pz_frame *frame,
+                      struct pz_frame_report *report)
+{
+    struct pz_frame_span *span = pz_vector_push(&report->spans, struct pz_frame_span);
+    if (!span)
+        return false;
+    *span = (struct pz_frame_span){frame->is.index, duration_of(frame), frame->is.thread,
+                                   frame->role - PZ_SLOWEST};
+    report->gpu_frames += frame->has_gpu;
+    size_t bytes = sizeof(struct pz_frame_cell) + pz_frame_event_bytes(frames);
+    for (size_t offset = 0; offset < frame->cells.count; offset += bytes)
+        if (!pz_frames_count(frames, frame, (void *)((char *)frame->cells.items + offset)))
+            return false;
+    return true;
+}
+
+/* Threads go by their numbers, and all else by when it was first seen. */
+static uint64_t place_of(const struct pz_frame_node *node)
+{
+    return node->parent || node->row.gpu ? node->first_ns : node->row.name;
+}
+
+static int deepest_and_latest_first(const void *left, const void *right)
+{
+    const struct pz_frame_node *a = *(struct pz_frame_node *const *)left,
+                               *b = *(struct pz_frame_node *const *)right;
+    if (a->row.level != b->row.level)
+        return a->row.level > b->row.level ? -1 : 1;
+    if (place_of(a) != place_of(b))
+        return place_of(a) > place_of(b) ? -1 : 1;
+    return (a->number < b->number) - (a->number > b->number);
+}
+
+/* Returns the first root. */
+static struct pz_frame_node *link_counted(struct pz_frames *frames)
+{
+    struct pz_frame_node **nodes = frames->counted.items, *roots = NULL;
+    if (nodes)
+        qsort(nodes, frames->counted.count, sizeof *nodes, deepest_and_latest_first);
+    for (size_t at = 0; at < frames->counted.count; at++) {
+        struct pz_frame_node *node = nodes[at], *parent = node->parent;
+        struct pz_frame_node **first = parent ? &parent->first_child : &roots;
+        node->next = *first;
+        *first = node;
+        if (parent && !parent->row.calls) {
+            parent->row.total_ns += node->row.total_ns;
+            pz_add_events(frames, parent->detail->events, node->detail->events);
+        }
+    }
+    return roots;
+}
+
+static bool lay_out(const struct pz_frame_node *node, size_t detail_bytes,
+                    struct pz_frame_report *report)
+{
+    for (; node; node = node->next) {
+        struct pz_frame_row *row = pz_vector_push(&report->rows, struct pz_frame_row);
+        void *detail = row ? pz_vector_extend(&report->details, 1, detail_bytes) : NULL;
+        if (!detail)
+            return false;
+        *row = node->row;
+        memcpy(detail, node->detail, detail_bytes);
+        if (!lay_out(node->first_child, detail_bytes, report))
+            return false;
+    }
+    return true;
+}
+
+bool pz_frames_report(struct pz_frames *frames, struct pz_frame_report *report)
+{
+    bool ok = true;
+    for (size_t at = frames->first; at < frames->list.count; at++) {
+        struct pz_frame *frame = pz_frame_at(frames, at);
+        ok = ok && (!frame->role || add_frame(frames, frame, report));
+        frame->role = PZ_UNCHOSEN;
+    }
+    size_t detail_bytes = sizeof(struct pz_frame_detail) + pz_frame_event_bytes(frames);
+    ok = ok && lay_out(link_counted(frames), detail_bytes, report);
+    report->has_left_out = frames->has_left_out;
+
+    while (frames->counted.count) {
+        struct pz_frame_node *node =
+            pz_vector_at(&frames->counted, struct pz_frame_node *, --frames->counted.count);
+        node->counted = false;
+        node->first_child = NULL;
+        node->row.calls = node->row.total_ns = 0;
+        memset(node->detail, 0, detail_bytes);
+    }
+    return ok;
+}
+
+void pz_frame_report_free(struct pz_frame_report *report)
+{
+    pz_vector_free(&report->rows);
+    pz_vector_free(&report->details);
+    pz_vector_free(&report->spans);
+}

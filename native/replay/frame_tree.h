@@ -1,0 +1,54 @@
+/* What frames.c, which collects, shares with frame_report.c, which chooses and lays out. */
+#ifndef PZ_FRAME_TREE_H
+#define PZ_FRAME_TREE_H
+
+#include "replay/frames.h"
+
+enum pz_frame_role { PZ_UNCHOSEN, PZ_ORDINARY, PZ_TYPICAL, PZ_SLOWEST /* and then the next */ };
+
+struct pz_frame_node {
+    struct pz_frame_node *parent;
+    uint32_t number;
+    uint64_t cell_frame; /* one more than the index of the frame that has its latest cell */
+    size_t cell_offset;
+
+    /* Of the chosen frames. */
+    bool counted;
+    uint64_t first_ns;
+    struct pz_frame_node *first_child, *next;
+    struct pz_frame_row row;
+    struct pz_frame_detail *detail;
+};
+
+/* One node's calls in one frame. */
+struct pz_frame_cell {
+    struct pz_frame_node *node;
+    uint64_t calls, total_ns, self_ns, first_ns;
+    int64_t events[];
+};
+
+static inline size_t pz_frame_event_bytes(const struct pz_frames *frames)
+{
+    return frames->catalog->events * sizeof(int64_t);
+}
+
+static inline struct pz_frame *pz_frame_at(const struct pz_frames *frames, size_t at)
+{
+    return &pz_vector_at(&frames->list, struct pz_frame, at);
+}
+
+/* A sum that lacks a term is itself missing. */
+static inline void pz_add_events(const struct pz_frames *frames, int64_t *sums,
+                                 const int64_t *terms)
+{
+    for (uint32_t event = 0; event < frames->catalog->events; event++)
+        sums[event] = (sums[event] | terms[event]) < 0
+                          ? -1
+                          : (int64_t)((uint64_t)sums[event] + (uint64_t)terms[event]);
+}
+
+/* Adds a cell of a chosen frame to the result. False without memory. */
+bool pz_frames_count(struct pz_frames *frames, const struct pz_frame *frame,
+                     const struct pz_frame_cell *cell);
+
+#endif

@@ -1,0 +1,237 @@
+#include "replay/frame_tree.h"
+
+enum { MAX_NODES = 1 << 17 };
+
+/* What a key of `children` has below its parent's number. */
+enum key_kind { BY_ZONE, BY_NAME, THREAD_ROOT, QUEUE_ROOT };
+
+/* The item of a call that is in no node. */
+static struct pz_frame_node left_out;
+
+static uint64_t key_of(const struct pz_frame_node *parent, enum key_kind kind, uint32_t number)
+{
+    return (uint64_t)(parent ? parent->number : 0) << 34 | (uint64_t)kind << 32 | number;
+}
+
+/* NULL without memory. */
+static struct pz_frame_node *named(struct pz_frames *frames, struct pz_frame_node *parent,
+                                   enum key_kind kind, uint32_t name)
+{
+    struct pz_frame_node *node = pz_map_get(&frames->children, key_of(parent, kind, name));
+    if (node)
+        return node;
+    if (frames->nodes.count == MAX_NODES) {
+        frames->has_left_out = true;
+        return &left_out;
+    }
+    node = calloc(1, sizeof *node + sizeof *node->detail + pz_frame_event_bytes(frames));
+    void **place = node ? pz_vector_push(&frames->nodes, void *) : NULL;
+    if (!place) {
+        free(node);
+        return NULL;
+    }
+    *place = node;
+    node->parent = parent;
+    node->number = (uint32_t)frames->nodes.count;
+    node->detail = (void *)(node + 1);
+    node->row = (struct pz_frame_row){.level = parent ? (uint16_t)(parent->row.level + 1) : 0,
+                                      .gpu = parent ? parent->row.gpu : kind == QUEUE_ROOT,
+                                      .name = name & PZ_NO_NAME ? 0 : name & PZ_MAX_ID};
+    return pz_map_put(&frames->children, key_of(parent, kind, name), node) ? node : NULL;
+}
+
+static struct pz_frame_node *child_of(struct pz_frames *frames, struct pz_frame_node *parent,
+                                      uint32_t zone)
+{
+    if (!parent || parent == &left_out)
+        return parent;
+    uint64_t key = key_of(parent, BY_ZONE, zone);
+    struct pz_frame_node *node = pz_map_get(&frames->children, key);
+    if (node)
+        return node;
+    node = named(frames, parent, BY_NAME, pz_catalog_name_of(frames->catalog, zone));
+    return node && (node == &left_out || pz_map_put(&frames->children, key, node)) ? node : NULL;
+}
+
+static struct pz_frame_node *root_of(struct pz_frames *frames, uint64_t thread)
+{
+    return pz_is_queue(thread)
+               ? named(frames, NULL, QUEUE_ROOT, pz_queue_name(thread))
+               : named(frames, NULL, THREAD_ROOT, (uint32_t)pz_min(thread, PZ_FRAME_THREADS));
+}
+
+/* A call from a digest gets its node only here, once the calls around it are known. */
+static struct pz_frame_node *node_of(struct pz_frames *frames, const struct pz_replayed *call)
+{
+    if (pz_likely(call->item))
+        return call->item;
+    if (call->is.depth >= PZ_FRAME_LEVELS)
+        return &left_out;
+    const struct pz_replayed *host = call->host;
+    bool inside =
+        host && !(host->is.flags & PZ_CALL_HIDDEN) && host->is.depth + 1 == call->is.depth;
+    return child_of(frames, inside ? node_of(frames, host) : root_of(frames, call->is.thread),
+                    call->is.zone);
+}
+
+static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread, struct pz_replayed *call,
+                  const struct pz_replayed *parent)
+{
+    (void)thread, (void)parent;
+    call->item = NULL;
+    return (call->item = node_of((struct pz_frames *)sink, call));
+}
+
+/* A GPU zone's `notes` are one more than its frame. */
+static bool annotate(struct pz_sink *sink, struct pz_replayed *call, const uint64_t *record)
+{
+    (void)sink;
+    if (pz_launch_in(record))
+        call->notes = (void *)((uintptr_t)pz_launch_in(record)->frame + 1);
+    return true;
+}
+
+static bool adopt(struct pz_sink *sink, struct pz_replayed *call, uint64_t node,
+                  struct pz_records values)
+{
+    (void)node;
+    for (const uint64_t *record; (record = pz_records_next(&values));)
+        annotate(sink, call, record);
+    return true;
+}
+
+/* The newest frame with no greater an index, or start. */
+static size_t search(const struct pz_frames *frames, uint64_t wanted, bool by_index)
+{
+    size_t low = frames->first, high = frames->list.count;
+    while (high - low > 1) {
+        size_t middle = (low + high) / 2;
+        const struct pz_frame_record *frame = &pz_frame_at(frames, middle)->is;
+        *((by_index ? frame->index : frame->start_ns) <= wanted ? &low : &high) = middle;
+    }
+    return low;
+}
+
+struct pz_frame *pz_frames_find(const struct pz_frames *frames, uint64_t index)
+{
+    size_t at = search(frames, index, true);
+    struct pz_frame *frame = at < frames->list.count ? pz_frame_at(frames, at) : NULL;
+    return frame && frame->is.index == index ? frame : NULL;
+}
+
+static bool holds(const struct pz_frames *frames, size_t at, uint64_t time_ns)
+{
+    return at >= frames->first && at < frames->list.count &&
+           pz_frame_at(frames, at)->is.start_ns <= time_ns &&
+           (at + 1 == frames->list.count || time_ns < pz_frame_at(frames, at + 1)->is.start_ns);
+}
+
+static struct pz_frame *frame_around(struct pz_frames *frames, uint64_t time_ns)
+{
+    if (pz_unlikely(!holds(frames, frames->hint, time_ns)) &&
+        !holds(frames, frames->hint = search(frames, time_ns, false), time_ns))
+        return NULL;
+    return pz_frame_at(frames, frames->hint);
+}
+
+static bool keep(struct pz_frames *frames, struct pz_frame *frame, const struct pz_frame_cell *cell)
+{
+    struct pz_frame_node *node = cell->node;
+    size_t bytes = sizeof *cell + pz_frame_event_bytes(frames);
+    if (node->cell_frame == frame->is.index + 1) {
+        struct pz_frame_cell *kept = (void *)((char *)frame->cells.items + node->cell_offset);
+        kept->calls++;
+        kept->total_ns += cell->total_ns;
+        kept->self_ns += cell->self_ns;
+        pz_add_events(frames, kept->events, cell->events);
+        return true;
+    }
+    void *kept = pz_vector_extend(&frame->cells, 1, bytes);
+    if (kept) {
+        memcpy(kept, cell, bytes);
+        node->cell_frame = frame->is.index + 1;
+        node->cell_offset = frame->cells.count - bytes;
+    }
+    return kept;
+}
+
+static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
+                const struct pz_replayed *call, const struct pz_result *result)
+{
+    (void)thread;
+    struct pz_frames *frames = (struct pz_frames *)sink;
+    bool gpu = pz_is_queue(call->is.thread);
+    struct pz_frame *frame = gpu ? pz_frames_find(frames, (uintptr_t)call->notes - 1)
+                                 : frame_around(frames, call->is.start_ns + result->duration_ns);
+    if (!frame || result->status == PZ_UNFINISHED || !(frames->keeps_cells || frame->role))
+        return true;
+    struct pz_frame_node *node = node_of(frames, call);
+    if (!node || node == &left_out)
+        return node;
+
+    /* Of a call that began in an earlier frame, only so much self time is surely in this one. */
+    uint64_t earlier_ns = gpu ? 0 : pz_less(frame->is.start_ns, call->is.start_ns);
+    uint64_t words[sizeof(struct pz_frame_cell) / 8 + PZ_MAX_EVENTS];
+    struct pz_frame_cell *cell = (void *)words;
+    *cell = (struct pz_frame_cell){node, 1, pz_less(result->duration_ns, call->is.yielded_ns),
+                                   pz_less(result->self_ns, earlier_ns), call->is.start_ns};
+    for (uint32_t event = 0; event < frames->catalog->events; event++)
+        cell->events[event] = result->missing >> event & 1
+                                  ? -1
+                                  : (int64_t)pz_event_value(frames->catalog, result, event);
+    frame->has_gpu |= gpu;
+    return frames->keeps_cells ? keep(frames, frame, cell) : pz_frames_count(frames, frame, cell);
+}
+
+void pz_frames_init(struct pz_frames *frames, const struct pz_catalog *catalog, bool keeps_cells)
+{
+    *frames = (struct pz_frames){
+        .sink = {.begin = begin, .end = end, .annotate = annotate, .adopt = adopt},
+        .catalog = catalog,
+        .keeps_cells = keeps_cells};
+}
+
+bool pz_frames_add(struct pz_frames *frames, struct pz_frame_record record)
+{
+    struct pz_frame *frame = pz_vector_push(&frames->list, struct pz_frame);
+    if (!frame)
+        return false;
+    *frame = (struct pz_frame){.is = record};
+    if (frames->list.count > frames->first + 1 && frame[-1].is.index + 1 == record.index)
+        frame[-1].end_ns = record.start_ns;
+    return true;
+}
+
+void pz_frames_keep(struct pz_frames *frames, size_t count)
+{
+    for (; frames->list.count - frames->first > count; frames->first++)
+        pz_vector_free(&pz_frame_at(frames, frames->first)->cells);
+    if (frames->first > frames->list.count / 2) {
+        frames->list.count -= frames->first;
+        memmove(frames->list.items, pz_frame_at(frames, frames->first),
+                frames->list.count * sizeof(struct pz_frame));
+        frames->first = 0;
+    }
+}
+
+void pz_frames_clear(struct pz_frames *frames)
+{
+    pz_frames_keep(frames, 1);
+    for (size_t at = frames->first; at < frames->list.count; at++) {
+        pz_vector_free(&pz_frame_at(frames, at)->cells);
+        pz_frame_at(frames, at)->has_gpu = false;
+    }
+    for (size_t at = 0; at < frames->nodes.count; at++)
+        pz_vector_at(&frames->nodes, struct pz_frame_node *, at)->cell_frame = 0;
+}
+
+void pz_frames_free(struct pz_frames *frames)
+{
+    pz_frames_keep(frames, 0);
+    for (size_t at = 0; at < frames->nodes.count; at++)
+        free(pz_vector_at(&frames->nodes, void *, at));
+    pz_vector_free(&frames->list);
+    pz_vector_free(&frames->nodes);
+    pz_vector_free(&frames->counted);
+    pz_map_free(&frames->children);
+}

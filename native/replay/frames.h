@@ -1,0 +1,90 @@
+/* A sink that adds calls up by frame, and by their path of names.
+ *
+ * A call belongs to the frame in which it ends, and a GPU zone to the one that launched it. A
+ * reader of a file chooses its frames first, and adds each call straight to the result. The live
+ * history cannot know what it will be asked, so it keeps totals for each frame.
+ */
+#ifndef PZ_REPLAY_FRAMES_H
+#define PZ_REPLAY_FRAMES_H
+
+#include "replay/replay.h"
+
+enum {
+    PZ_SLOWEST_FRAMES = 5,
+    PZ_FRAME_LEVELS = 48,    /* deeper calls are part of those around them */
+    PZ_FRAME_THREADS = 1024, /* later ones share a tree, under this number */
+};
+
+struct pz_frame {
+    struct pz_frame_record is;
+    uint64_t end_ns; /* 0 unless the start of the next is known */
+    uint8_t role;
+    bool has_gpu;
+    struct pz_vector cells; /* in bytes */
+};
+
+/* perfzone/recording/frames.py describes these three to Python. */
+struct pz_frame_row {
+    uint16_t level; /* 0 is a thread or a queue */
+    uint16_t gpu;
+    uint32_t name; /* a string, or a thread's number */
+    uint64_t calls;
+    uint64_t total_ns; /* with no calls, that of its children */
+};
+
+struct pz_frame_detail {
+    uint64_t typical_self_ns; /* in all typical frames together */
+    uint64_t slow_self_ns[PZ_SLOWEST_FRAMES];
+    int64_t events[]; /* -1 if any call lacked it */
+};
+
+struct pz_frame_span {
+    uint64_t index, duration_ns, thread;
+    int64_t rank; /* among the slowest, from 0; -1 is a typical frame, and -2 any other */
+};
+
+struct pz_frame_report {
+    struct pz_vector rows;    /* each before its children, in the order first seen */
+    struct pz_vector details; /* in bytes; one for each row */
+    struct pz_vector spans;
+    uint64_t gpu_frames;
+    bool has_left_out;
+};
+
+struct pz_frames {
+    struct pz_sink sink;
+    const struct pz_catalog *catalog;
+    bool keeps_cells;
+    struct pz_vector list; /* pz_frame, in order */
+    size_t first;          /* those before it have been dropped */
+    size_t hint;
+    bool has_left_out; /* some zone, as there were too many paths */
+
+    struct pz_vector nodes, counted; /* pointers */
+    struct pz_map children;
+};
+
+void pz_frames_init(struct pz_frames *frames, const struct pz_catalog *catalog, bool keeps_cells);
+void pz_frames_free(struct pz_frames *frames);
+
+/* Starts a frame, later than any so far. False without memory, as are the others. */
+bool pz_frames_add(struct pz_frames *frames, struct pz_frame_record record);
+
+/* Drops all but the newest `count`, the open one included. */
+void pz_frames_keep(struct pz_frames *frames, size_t count);
+
+/* Drops the finished frames, and the open one's calls so far. */
+void pz_frames_clear(struct pz_frames *frames);
+
+/* NULL if there is none. */
+struct pz_frame *pz_frames_find(const struct pz_frames *frames, uint64_t index);
+
+/* Chooses the newest `last` finished frames that lie in the window. */
+bool pz_frames_choose(struct pz_frames *frames, struct pz_window window, size_t last);
+
+/* Fills a report that starts as {0}, and undoes the choice. */
+bool pz_frames_report(struct pz_frames *frames, struct pz_frame_report *report);
+
+void pz_frame_report_free(struct pz_frame_report *report);
+
+#endif

@@ -1,0 +1,231 @@
+#include "replay/queues.h"
+
+#include "replay/calls.h"
+
+/* An interval waits for its parent until at least this many more have come. */
+enum { PATIENCE = 4096 };
+
+typedef struct pz_interval_record interval;
+
+static const interval *interval_in(const uint64_t *record)
+{
+    const interval *found = pz_payload(record, sizeof *found);
+    return found && found->id && found->id >> PZ_CALL_ID_BITS == 0 && pz_is_queue(found->queue)
+               ? found
+               : NULL;
+}
+
+/* A zone keeps the offset of the one before, unless its bounds forbid that. An aligned outermost
+ * zone goes as early as it can, since the lower bound is the tighter. Without a comparison of the
+ * clocks the bounds are loose, and only the first zone of a frame is moved back. */
+static uint64_t place(struct pz_lane *lane, const interval *zone, bool outermost,
+                      uint64_t last_end_ns)
+{
+    bool aligned = zone->flags & PZ_INTERVAL_ALIGNED;
+    bool is_first = outermost && (zone->launch.frame < 0 || zone->launch.frame != lane->frame);
+    uint64_t start_ns = zone->start_ns + lane->offset_ns;
+    if (!lane->placed || start_ns > INT64_MAX)
+        start_ns = zone->earliest_ns ? zone->earliest_ns : zone->latest_ns;
+    else if (aligned && outermost)
+        start_ns = pz_min(start_ns, last_end_ns);
+    if (zone->latest_ns && (aligned || is_first))
+        start_ns = pz_min(start_ns, zone->latest_ns);
+    if (aligned || outermost)
+        start_ns = pz_max(start_ns, zone->earliest_ns);
+    lane->placed = true;
+    lane->offset_ns = start_ns - zone->start_ns;
+    lane->frame = zone->launch.frame;
+    return start_ns;
+}
+
+static int64_t error_of(const interval *zone, uint64_t start_ns)
+{
+    if (!zone->earliest_ns || zone->earliest_ns > zone->latest_ns)
+        return -1;
+    return (int64_t)pz_max(pz_less(start_ns, zone->earliest_ns),
+                           pz_less(zone->latest_ns, start_ns));
+}
+
+static bool annotate(struct pz_sink *sink, struct pz_replayed *call, const uint64_t *record,
+                     int64_t error_ns)
+{
+    const interval *zone = interval_in(record);
+    struct {
+        uint64_t head;
+        struct pz_launch_record launch;
+    } note = {pz_long(PZ_LAUNCH, sizeof note / 8, 0), zone->launch};
+    note.launch.error_ns = error_ns;
+    bool ok = sink->annotate(sink, call, (const void *)&note);
+    struct pz_records tags = {(const uint64_t *)(zone + 1), record + pz_words_of(*record), 0};
+    for (const uint64_t *tag; ok && (tag = pz_records_next(&tags));)
+        if (pz_kind_of(*tag) == PZ_TAG && pz_is_sound_value(tag))
+            ok = sink->annotate(sink, call, tag);
+    return ok;
+}
+
+static bool begin(struct pz_replay *replay, struct pz_replayed_thread *queue,
+                  const uint64_t *record)
+{
+    const interval *zone = interval_in(record);
+    queue->now_ns = place(&queue->lane, zone, queue->top == &queue->base, queue->now_ns);
+    int64_t error_ns = error_of(zone, queue->now_ns);
+    queue->lane.error_ns = pz_max(queue->lane.error_ns, (uint64_t)error_ns);
+    struct pz_replayed *call =
+        pz_call_begin(replay, queue, pz_arg_of(*record) & PZ_MAX_ID, zone->id, queue->now_ns, 0);
+    if (call && replay->sink->annotate && !(call->is.flags & PZ_CALL_HIDDEN))
+        replay->out_of_memory |= !annotate(replay->sink, call, record, error_ns);
+    return call;
+}
+
+static void end(struct pz_replay *replay, struct pz_replayed_thread *queue, int64_t duration_ns)
+{
+    queue->now_ns = queue->top->is.start_ns + (uint64_t)duration_ns;
+    pz_call_end_slowly(replay, queue);
+}
+
+static int by_frame_start_and_depth(const void *left, const void *right)
+{
+    const interval *a = interval_in(*(const uint64_t *const *)left),
+                   *b = interval_in(*(const uint64_t *const *)right);
+    if (a->launch.frame != b->launch.frame)
+        return a->launch.frame < b->launch.frame ? -1 : 1;
+    if (a->start_ns != b->start_ns)
+        return a->start_ns < b->start_ns ? -1 : 1;
+    if (a->depth != b->depth)
+        return a->depth < b->depth ? -1 : 1;
+    return (a->id > b->id) - (a->id < b->id);
+}
+
+struct level {
+    const interval *zone;
+    uint64_t covered_ns, covered_until_ns; /* by its children, which may overlap */
+    bool played;
+};
+
+static uint64_t end_of(const interval *zone)
+{
+    return zone->start_ns + (uint64_t)zone->duration_ns;
+}
+
+static bool is_inside(const interval *zone, const interval *parent)
+{
+    return zone->depth > parent->depth && zone->start_ns >= parent->start_ns &&
+           zone->start_ns <= end_of(parent);
+}
+
+static void cover(struct level *parent, const interval *zone)
+{
+    uint64_t to_ns = pz_min(end_of(zone), end_of(parent->zone));
+    parent->covered_ns += pz_less(to_ns, pz_max(zone->start_ns, parent->covered_until_ns));
+    parent->covered_until_ns = pz_max(parent->covered_until_ns, to_ns);
+}
+
+static void leave(struct pz_replay *replay, struct pz_replayed_thread *queue, struct level *level)
+{
+    if (level->played) {
+        queue->top->is.covered_ns = level->covered_ns;
+        end(replay, queue, level->zone->duration_ns);
+    }
+}
+
+/* A tree is played if its root's id is before the one given, and is otherwise held again. */
+static void play_sorted(struct pz_replay *replay, struct pz_replayed_thread *queue,
+                        const uint64_t **sorted, size_t count, uint64_t roots_before,
+                        uint64_t orphans_before)
+{
+    struct level *levels = malloc(count * sizeof *levels);
+    size_t depth = 0;
+    bool due = false;
+    for (size_t at = 0; levels && at < count; at++) {
+        const interval *zone = interval_in(sorted[at]);
+        while (depth && !is_inside(zone, levels[depth - 1].zone))
+            leave(replay, queue, &levels[--depth]);
+        if (depth)
+            cover(&levels[depth - 1], zone);
+        else
+            due = zone->id < (zone->depth ? orphans_before : roots_before);
+        if (!due)
+            pz_queues_hold(replay, queue, sorted[at]);
+        levels[depth++] = (struct level){zone, 0, 0, due && begin(replay, queue, sorted[at])};
+    }
+    while (depth)
+        leave(replay, queue, &levels[--depth]);
+    replay->out_of_memory |= !levels;
+    free(levels);
+}
+
+static void release(struct pz_replay *replay, struct pz_replayed_thread *queue,
+                    uint64_t roots_before, uint64_t orphans_before)
+{
+    struct pz_vector held = queue->lane.held;
+    size_t count = queue->lane.held_count;
+    const uint64_t **sorted = count ? malloc(count * sizeof *sorted) : NULL;
+    if (!sorted) {
+        replay->out_of_memory |= count > 0;
+        return;
+    }
+    queue->lane.held = (struct pz_vector){0};
+    queue->lane.held_count = 0;
+    struct pz_records records = pz_records_in(&held);
+    for (size_t at = 0; at < count; at++)
+        sorted[at] = pz_records_next(&records);
+    qsort(sorted, count, sizeof *sorted, by_frame_start_and_depth);
+    play_sorted(replay, queue, sorted, count, roots_before, orphans_before);
+    free(sorted);
+    pz_vector_free(&held);
+}
+
+void pz_queues_release(struct pz_replay *replay, uint64_t orphans_before)
+{
+    for (size_t number = 0; number < replay->threads.count; number++)
+        release(replay, pz_replay_thread_at(replay, number), UINT64_MAX, orphans_before);
+}
+
+void pz_queues_hold(struct pz_replay *replay, struct pz_replayed_thread *queue,
+                    const uint64_t *record)
+{
+    if (!interval_in(record))
+        return;
+    if (pz_words_add(&queue->lane.held, record, pz_words_of(*record)))
+        queue->lane.held_count++;
+    else
+        replay->out_of_memory = true;
+}
+
+void pz_queues_add(struct pz_replay *replay, const uint64_t *record)
+{
+    const interval *zone = interval_in(record);
+    struct pz_replayed_thread *queue = zone ? pz_replay_thread(replay, zone->queue) : NULL;
+    if (!queue) {
+        replay->out_of_memory |= zone != NULL;
+    } else if (zone->duration_ns < 0) {
+        while (!zone->depth && queue->top != &queue->base)
+            pz_call_abandon(replay, queue);
+        begin(replay, queue, record);
+    } else {
+        pz_queues_hold(replay, queue, record);
+        if (++queue->lane.added % PATIENCE == 0) {
+            release(replay, queue, queue->lane.old_id, queue->lane.old_id);
+            queue->lane.old_id = zone->id;
+        }
+    }
+}
+
+void pz_queues_end(struct pz_replay *replay, const uint64_t *record)
+{
+    const struct pz_interval_end_record *ending = pz_payload(record, sizeof *ending);
+    struct pz_replayed_thread *queue = ending && ending->id && pz_is_queue(ending->queue)
+                                           ? pz_map_get(&replay->threads_by_index, ending->queue)
+                                           : NULL;
+    const struct pz_replayed *call = queue ? queue->top : NULL;
+    while (call && call->is.id != ending->id)
+        call = call->below;
+    if (!call)
+        return;
+    while (queue->top != call)
+        pz_call_abandon(replay, queue);
+    if (ending->duration_ns < 0)
+        pz_call_abandon(replay, queue);
+    else
+        end(replay, queue, ending->duration_ns);
+}

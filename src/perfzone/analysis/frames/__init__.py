@@ -1,0 +1,1 @@
+"""The average frame, and what was different about the slowest."""

@@ -1,0 +1,36 @@
+"""How a user names a zone. `gpu:NAME` tells a GPU zone from a CPU zone of the same name."""
+
+from collections.abc import Iterable, Sequence
+from typing import Protocol, TypeVar
+
+from perfzone._words import printable
+from perfzone.analysis.near import hint
+from perfzone.recording.names import as_recorded
+
+
+class _Named(Protocol):
+    @property
+    def name(self) -> str: ...
+    @property
+    def gpu(self) -> bool: ...
+
+
+_Zone = TypeVar("_Zone", bound=_Named)
+
+
+def spelling(zone: _Named, among: Iterable[_Named]) -> str:
+    shared = zone.gpu and any(other.name == zone.name and not other.gpu for other in among)
+    return f"gpu:{zone.name}" if shared else zone.name
+
+
+def find_zone(text: str, among: Sequence[_Zone]) -> _Zone:
+    """By its name, or by that name as a report shows it. Raises ValueError if there is none."""
+    names = {f"gpu:{zone.name}": zone for zone in among if zone.gpu}
+    names |= {zone.name: zone for zone in sorted(among, key=lambda zone: not zone.gpu)}
+    text = as_recorded(text)
+    found = names.get(text) or {printable(name): zone for name, zone in names.items()}.get(text)
+    if not found:
+        raise ValueError(
+            f"no zone {text!r} was recorded; {hint(text, dict.fromkeys(z.name for z in among))}"
+        )
+    return found

@@ -1,0 +1,57 @@
+"""perfzone frames"""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from perfzone._frames import frames_of
+from perfzone.cli.terminal import UsageError, find_recording, progress_bar, write_result
+
+
+def frames(
+    recording: Path | None = None,
+    /,
+    *,
+    format: Literal["text", "json"] | None = None,
+    output: Annotated[Path | None, Parameter(alias="-o", allow_leading_hyphen=True)] = None,
+    last: int | None = None,
+    depth: int = 8,
+    min_ms: float = 0,
+    sort: str = "first",
+    budget: str | None = None,
+    pid: int | None = None,
+    brief: bool = False,
+) -> None:
+    """Show the average frame, and what grew in the slowest.
+
+    Parameters
+    ----------
+    recording
+        The recording's directory. Default: the newest one here.
+    format
+        Default: json if the output file ends in .json, or else text.
+    output
+        Write to this file.
+    last
+        Only the last so many frames.
+    depth
+        The deepest level to show. The threads are level 0.
+    min_ms
+        Hide zones that take less in the average frame.
+    sort
+        first (as first seen), total, calls or name.
+    budget
+        List the frames that took longer than this, such as 16.6ms or 60fps.
+    pid
+        Whose frames. Default: the process that has most.
+    brief
+        Only the two trees, exactly as ernie's profiler writes them.
+    """
+    source, shown = find_recording(recording), (depth, min_ms, sort)
+    try:
+        with progress_bar("Reading") as progress:
+            found = frames_of(source, None, last, shown, budget, pid, brief, progress)
+    except ValueError as error:
+        raise UsageError(error) from None
+    write_result(format, output, found.as_dict, found._lines)

@@ -1,0 +1,1 @@
+"""GPU zones: what collects their times, and a timer for each library."""
