@@ -68,7 +68,11 @@ bool pz_frames_count(struct pz_frames *frames, const struct pz_frame *frame,
         node->detail->typical_self_ns += cell->self_ns;
     else if (frame->role >= PZ_SLOWEST)
         node->detail->slow_self_ns[frame->role - PZ_SLOWEST] += cell->self_ns;
-    pz_add_events(frames, node->detail->events, cell->events);
+    for (uint32_t event = 0; event < frames->catalog->events; event++) {
+        pz_add_event(&node->detail->events[event], cell->events[event]);
+        if (frames->catalog->off_cpu_events >> event & 1)
+            pz_add_event(&node->detail->events[event], (int64_t)cell->plain_ns);
+    }
     return true;
 }
 
@@ -100,6 +104,8 @@ static int deepest_and_latest_first(const void *left, const void *right)
                                *b = *(struct pz_frame_node *const *)right;
     if (a->row.level != b->row.level)
         return a->row.level > b->row.level ? -1 : 1;
+    if (a->row.gpu != b->row.gpu)
+        return a->row.gpu ? -1 : 1;
     if (place_of(a) != place_of(b))
         return place_of(a) > place_of(b) ? -1 : 1;
     return (a->number < b->number) - (a->number > b->number);
@@ -118,7 +124,8 @@ static struct pz_frame_node *link_counted(struct pz_frames *frames)
         *first = node;
         if (parent && !parent->row.calls) {
             parent->row.total_ns += node->row.total_ns;
-            pz_add_events(frames, parent->detail->events, node->detail->events);
+            for (uint32_t event = 0; event < frames->catalog->events; event++)
+                pz_add_event(&parent->detail->events[event], node->detail->events[event]);
         }
     }
     return roots;

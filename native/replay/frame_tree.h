@@ -9,6 +9,9 @@ enum pz_frame_role { PZ_UNCHOSEN, PZ_ORDINARY, PZ_TYPICAL, PZ_SLOWEST /* and the
 struct pz_frame_node {
     struct pz_frame_node *parent;
     uint32_t number;
+    uint32_t zone; /* the latest of its name */
+    struct pz_frame_node *latest_child;
+    struct pz_frame_node *follower; /* the sibling that came next last time */
     uint64_t cell_frame; /* one more than the index of the frame that has its latest cell */
     size_t cell_offset;
 
@@ -24,6 +27,7 @@ struct pz_frame_node {
 struct pz_frame_cell {
     struct pz_frame_node *node;
     uint64_t calls, total_ns, self_ns, first_ns;
+    uint64_t plain_ns; /* the time of the calls that counted nothing, and are not in `events` */
     int64_t events[];
 };
 
@@ -38,13 +42,9 @@ static inline struct pz_frame *pz_frame_at(const struct pz_frames *frames, size_
 }
 
 /* A sum that lacks a term is itself missing. */
-static inline void pz_add_events(const struct pz_frames *frames, int64_t *sums,
-                                 const int64_t *terms)
+static inline void pz_add_event(int64_t *sum, int64_t term)
 {
-    for (uint32_t event = 0; event < frames->catalog->events; event++)
-        sums[event] = (sums[event] | terms[event]) < 0
-                          ? -1
-                          : (int64_t)((uint64_t)sums[event] + (uint64_t)terms[event]);
+    *sum = (*sum | term) < 0 ? -1 : (int64_t)((uint64_t)*sum + (uint64_t)term);
 }
 
 /* Adds a cell of a chosen frame to the result. False without memory. */

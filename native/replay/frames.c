@@ -77,9 +77,22 @@ static struct pz_frame_node *node_of(struct pz_frames *frames, const struct pz_r
 static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread, struct pz_replayed *call,
                   const struct pz_replayed *parent)
 {
-    (void)thread, (void)parent;
-    call->item = NULL;
-    return (call->item = node_of((struct pz_frames *)sink, call));
+    struct pz_frames *frames = (struct pz_frames *)sink;
+    if (pz_unlikely(!thread->item))
+        thread->item = root_of(frames, thread->index);
+    struct pz_frame_node *above = parent ? parent->item : thread->item;
+    struct pz_frame_node *latest = above ? above->latest_child : NULL;
+    struct pz_frame_node *node = latest ? latest->follower : NULL;
+    if (pz_unlikely(!node || node->zone != call->is.zone)) {
+        call->item = NULL;
+        if (!(node = node_of(frames, call)) || node == &left_out || node->parent != above)
+            return (call->item = node);
+        node->zone = call->is.zone;
+        if (latest)
+            latest->follower = node;
+    }
+    call->item = above->latest_child = node;
+    return true;
 }
 
 /* A GPU zone's `notes` are one more than its frame. */
@@ -134,25 +147,40 @@ static struct pz_frame *frame_around(struct pz_frames *frames, uint64_t time_ns)
     return pz_frame_at(frames, frames->hint);
 }
 
-static bool keep(struct pz_frames *frames, struct pz_frame *frame, const struct pz_frame_cell *cell)
+/* Starts a cell in the frame, unless the node's latest is there. NULL without memory. */
+static struct pz_frame_cell *cell_in(struct pz_frames *frames, struct pz_frame *frame,
+                                     struct pz_frame_node *node, uint64_t start_ns)
 {
-    struct pz_frame_node *node = cell->node;
-    size_t bytes = sizeof *cell + pz_frame_event_bytes(frames);
-    if (node->cell_frame == frame->is.index + 1) {
-        struct pz_frame_cell *kept = (void *)((char *)frame->cells.items + node->cell_offset);
-        kept->calls++;
-        kept->total_ns += cell->total_ns;
-        kept->self_ns += cell->self_ns;
-        pz_add_events(frames, kept->events, cell->events);
-        return true;
-    }
-    void *kept = pz_vector_extend(&frame->cells, 1, bytes);
-    if (kept) {
-        memcpy(kept, cell, bytes);
+    if (pz_likely(node->cell_frame == frame->is.index + 1))
+        return (void *)((char *)frame->cells.items + node->cell_offset);
+    size_t bytes = sizeof(struct pz_frame_cell) + pz_frame_event_bytes(frames);
+    struct pz_frame_cell *cell = pz_vector_extend(&frame->cells, 1, bytes);
+    if (cell) {
+        memset(cell, 0, bytes);
+        cell->node = node;
+        cell->first_ns = start_ns;
         node->cell_frame = frame->is.index + 1;
         node->cell_offset = frame->cells.count - bytes;
     }
-    return kept;
+    return cell;
+}
+
+/* `earlier_ns` of it came before the frame, so only the rest of its self time is surely inside. */
+PZ_INLINE void add_call(const struct pz_catalog *catalog, struct pz_frame_cell *cell,
+                        const struct pz_replayed *call, const struct pz_result *result,
+                        uint64_t earlier_ns)
+{
+    cell->calls++;
+    cell->total_ns += pz_less(result->duration_ns, call->is.yielded_ns);
+    cell->self_ns += pz_less(result->self_ns, earlier_ns);
+    if (pz_likely(!result->counts && !result->missing)) {
+        cell->plain_ns += result->active_ns;
+        return;
+    }
+    for (uint32_t event = 0; event < catalog->events; event++)
+        pz_add_event(&cell->events[event], result->missing >> event & 1
+                                               ? -1
+                                               : (int64_t)pz_event_value(catalog, result, event));
 }
 
 static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
@@ -161,26 +189,29 @@ static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
     (void)thread;
     struct pz_frames *frames = (struct pz_frames *)sink;
     bool gpu = pz_is_queue(call->is.thread);
-    struct pz_frame *frame = gpu ? pz_frames_find(frames, (uintptr_t)call->notes - 1)
+    struct pz_frame *frame = pz_unlikely(gpu)
+                                 ? pz_frames_find(frames, (uintptr_t)call->notes - 1)
                                  : frame_around(frames, call->is.start_ns + result->duration_ns);
     if (!frame || result->status == PZ_UNFINISHED || !(frames->keeps_cells || frame->role))
         return true;
-    struct pz_frame_node *node = node_of(frames, call);
+    struct pz_frame_node *node = pz_likely(call->item) ? call->item : node_of(frames, call);
     if (!node || node == &left_out)
         return node;
 
-    /* Of a call that began in an earlier frame, only so much self time is surely in this one. */
     uint64_t earlier_ns = gpu ? 0 : pz_less(frame->is.start_ns, call->is.start_ns);
-    uint64_t words[sizeof(struct pz_frame_cell) / 8 + PZ_MAX_EVENTS];
-    struct pz_frame_cell *cell = (void *)words;
-    *cell = (struct pz_frame_cell){node, 1, pz_less(result->duration_ns, call->is.yielded_ns),
-                                   pz_less(result->self_ns, earlier_ns), call->is.start_ns};
-    for (uint32_t event = 0; event < frames->catalog->events; event++)
-        cell->events[event] = result->missing >> event & 1
-                                  ? -1
-                                  : (int64_t)pz_event_value(frames->catalog, result, event);
     frame->has_gpu |= gpu;
-    return frames->keeps_cells ? keep(frames, frame, cell) : pz_frames_count(frames, frame, cell);
+    if (frames->keeps_cells) {
+        struct pz_frame_cell *cell = cell_in(frames, frame, node, call->is.start_ns);
+        if (cell)
+            add_call(frames->catalog, cell, call, result, earlier_ns);
+        return cell;
+    }
+    uint64_t words[sizeof(struct pz_frame_cell) / 8 + PZ_MAX_EVENTS];
+    struct pz_frame_cell *alone = (void *)words;
+    *alone = (struct pz_frame_cell){.node = node, .first_ns = call->is.start_ns};
+    memset(alone->events, 0, pz_frame_event_bytes(frames));
+    add_call(frames->catalog, alone, call, result, earlier_ns);
+    return pz_frames_count(frames, frame, alone);
 }
 
 void pz_frames_init(struct pz_frames *frames, const struct pz_catalog *catalog, bool keeps_cells)

@@ -44,7 +44,7 @@ struct pz_frame_span {
 };
 
 struct pz_frame_report {
-    struct pz_vector rows;    /* each before its children, in the order first seen */
+    struct pz_vector rows; /* the CPU's first; each before its children, in the order first seen */
     struct pz_vector details; /* in bytes; one for each row */
     struct pz_vector spans;
     uint64_t gpu_frames;

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import functools
 import os
 import struct
@@ -44,7 +45,8 @@ class Names(dict[int, str]):
         self._look_up = look_up
 
     def __missing__(self, number: int) -> str:
-        return self.setdefault(number, self._look_up(number) or _NAMELESS)
+        name = self._look_up(number)
+        return self.setdefault(number, name) if name else _NAMELESS
 
 
 @dataclass
@@ -70,6 +72,14 @@ class FrameTotals:
         """Level, whether on the GPU, name or thread, calls and total. Parents come first."""
         return _ROW.iter_unpack(self.raw[0])
 
+    def columns(self, gpu: bool) -> tuple[list[int], list[int], list[int], list[int]]:
+        """Those rows of the CPU or of the GPU, as their levels, names, calls and totals."""
+        view = memoryview(self.raw[0])
+        split = bisect.bisect(view.cast("H")[1 :: _ROW.size // 2], 0) * _ROW.size
+        view = view[split:] if gpu else view[:split]
+        levels, names, words = view.cast("H")[::12], view.cast("I")[1::6], view.cast("Q")
+        return levels.tolist(), names.tolist(), words[1::3].tolist(), words[2::3].tolist()
+
     def details(self) -> Iterator[Detail]:
         if rows := len(self.raw[0]) // _ROW.size:
             slow = 1 + _replay.SLOWEST_FRAMES
@@ -81,6 +91,12 @@ class FrameTotals:
 
     def durations_ns(self) -> memoryview:
         return memoryview(self.raw[2]).cast("Q")[1 :: _SPAN.size // 8]
+
+    def names_of(self, numbers: list[int], threads_at: list[int]) -> list[str]:
+        names = list(map(self.names.__getitem__, numbers))
+        for at in threads_at:
+            names[at] = self.thread_name(numbers[at])
+        return names
 
     def thread_name(self, number: int) -> str:
         if number >= _replay.FRAME_THREADS:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -33,34 +35,33 @@ class Side(NamedTuple):
     frames: int
     whole_ns: int
     rows: list[FrameRow]
+    depth: int  # of the deepest
 
 
 def side_of(totals: FrameTotals, gpu: bool) -> Side:
-    found = [row for row in totals.rows() if row[1] == gpu]
-    if gpu:
-        queues = [total_ns for level, _, _, _, total_ns in found if not level]
-        frames, whole_ns, skipped = totals.gpu_frames, sum(queues), int(len(queues) == 1)
-    else:
-        frames, whole_ns, skipped = len(totals.durations_ns()), sum(totals.durations_ns()), 0
-    del found[:skipped]
-    names, ns_for_ms = totals.names, frames * 1e6
-    rows = [
-        _new_row(
-            FrameRow,
-            (
-                names[name] if level or gpu else totals.thread_name(name),
-                level - skipped,
-                total_ns / ns_for_ms,
-                calls / frames if level else 1.0,
-                100 * total_ns / whole_ns if whole_ns else None,
-                following[0] > level,
-            ),
-        )
-        for (level, _, name, calls, total_ns), following in zip(
-            found, [*found[1:], (0,)], strict=False
-        )
-    ]
-    return Side(frames, whole_ns, rows)
+    """It works by columns, which takes half the time."""
+    levels, numbers, calls, totals_ns = totals.columns(gpu)
+    roots = [at for at, level in enumerate(levels) if not level]
+    frames = totals.gpu_frames if gpu else len(totals.durations_ns())
+    whole_ns = sum(map(totals_ns.__getitem__, roots) if gpu else totals.durations_ns())
+    names, calls_a_frame = (
+        totals.names_of(numbers, [] if gpu else roots),
+        [n / frames for n in calls],
+    )
+    for at in roots:
+        calls_a_frame[at] = 1.0
+    skipped, ns_for_ms = int(gpu and len(roots) == 1), frames * 1e6
+    columns = zip(
+        names,
+        [level - 1 for level in levels] if skipped else levels,
+        [ns / ns_for_ms for ns in totals_ns],
+        calls_a_frame,
+        [100 * ns / whole_ns for ns in totals_ns] if whole_ns else itertools.repeat(None),
+        map(operator.lt, levels, [*levels[1:], 0]),
+        strict=False,
+    )
+    rows = list(map(_new_row, itertools.repeat(FrameRow), columns))
+    return Side(frames, whole_ns, rows[skipped:], max(levels, default=0) - skipped)
 
 
 class Shown:
@@ -76,8 +77,8 @@ class Shown:
         self._depth, self._min_ms, self._order = depth, min_ms, _ORDERS[sort]
 
     def rows(self, totals: FrameTotals, gpu: bool) -> list[FrameRow]:
-        rows = side_of(totals, gpu).rows
-        if self._min_ms or any(row[1] > self._depth for row in rows):
+        *_, rows, depth = side_of(totals, gpu)
+        if self._min_ms or depth > self._depth:
             rows = self._filtered(rows)
         return list(_sorted(rows, self._order)) if self._order else rows
 
