@@ -100,8 +100,9 @@ static void end(struct pz_trace *trace, const struct pz_slice *slice, const stru
     if (slice->arrow)
         pz_add_literal(out, ",\"flow_in\":true");
     pz_add_literal(out, ",\"args\":{");
-    for (const struct pz_arg *arg = args; arg < args + count; arg++) {
-        if (arg > args)
+    for (size_t at = 0; at < count; at++) {
+        const struct pz_arg *arg = &args[at];
+        if (at)
             pz_add_literal(out, ",");
         pz_add_literal(out, "\"");
         if (arg->is_tag)
