@@ -41,7 +41,8 @@ find_package(Threads REQUIRED)
 target_link_libraries(common PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
 sources_in(record_sources record)
-add_library(perfzone SHARED ${record_sources})
+sources_in(interface_sources api hooks)
+add_library(perfzone SHARED ${record_sources} ${interface_sources})
 target_link_libraries(perfzone PRIVATE common)
 # Threads run the library's code as they exit, so it must outlive a dlclose().
 target_link_options(perfzone PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions)
@@ -54,8 +55,19 @@ if(HAS_TLS_DESCRIPTORS AND NOT PERFZONE_SANITIZE)
                               COMPILE_OPTIONS "-mtls-dialect=gnu2;-mgeneral-regs-only")
 endif()
 
-install(TARGETS perfzone LIBRARY DESTINATION perfzone/lib)
-install(FILES native/include/perfzone.h DESTINATION perfzone/include)
+add_library(perfzone_iree SHARED native/iree/preload.c)
+target_link_libraries(perfzone_iree PRIVATE perfzone ${CMAKE_DL_LIBS})
+set_target_properties(perfzone_iree PROPERTIES INSTALL_RPATH "$ORIGIN")
+
+include(CMakePackageConfigHelpers)
+configure_file(native/package/perfzone.pc.in perfzone.pc @ONLY)
+write_basic_package_version_file(perfzoneConfigVersion.cmake VERSION ${SKBUILD_PROJECT_VERSION}
+                                 COMPATIBILITY AnyNewerVersion)
+install(TARGETS perfzone perfzone_iree LIBRARY DESTINATION perfzone/lib)
+install(DIRECTORY native/include DESTINATION perfzone)
+install(FILES ${PROJECT_BINARY_DIR}/perfzone.pc DESTINATION perfzone/lib/pkgconfig)
+install(FILES native/package/perfzoneConfig.cmake ${PROJECT_BINARY_DIR}/perfzoneConfigVersion.cmake
+        DESTINATION perfzone/lib/cmake/perfzone)
 
 if(PERFZONE_PYTHON)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -22,7 +23,9 @@ GOLDEN = Path(__file__).parents[2] / "shared" / "golden"
 @pytest.fixture(autouse=True)
 def in_empty_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for variable in [name for name in os.environ if "PERFZONE_" in name or "COLOR" in name]:
+    for variable in [
+        name for name in os.environ if re.search("PERFZONE_|COLOR|HOOKS?_|^PERF_", name)
+    ]:
         monkeypatch.delenv(variable)
     # Collections come when they will, so only the tests that are about them record them.
     monkeypatch.setenv("PERFZONE_NO_GC", "1")

@@ -111,7 +111,7 @@ class Thread:
 
 class File:
     def __init__(self, version=1):
-        self.version, self.zones, self.threads = version, {}, []
+        self.version, self.zones, self.threads, self.properties = version, {}, [], []
 
     def zone(self, name, gpu=False):
         return self.zones.setdefault((name, gpu), len(self.zones) + 1)
@@ -127,6 +127,8 @@ class File:
         for event, name in enumerate(("task-clock", "page-faults", "context-switches")):
             first += definition(130, event, name, (int(event == 0), 0, 0, 0))
         first += definition(130, 3, "", (4, 0, 0, 0))  # the part of event 0 that was preemption
+        for text in self.properties:
+            first += definition(131, 0, text)
         for (name, gpu), number in self.zones.items():
             first += definition(128, number, name)
             first += definition(129, number, "", (number, 0, 0, 4 * gpu))

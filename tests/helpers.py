@@ -69,6 +69,11 @@ def with_recorder(source, *flags):
     return compiled(source, *options, *sources, *flags, link=False)
 
 
+def mpiexec(ranks):
+    """The launcher of the mpich wheel, which is beside Python."""
+    return [Path(sys.executable).with_name("mpiexec"), "-n", ranks]
+
+
 def rows(recording, name=None):
     return recording.calls(name).to_pylist()
 

@@ -1,9 +1,6 @@
 /* Chrome's Trace Event Format. Every event starts with a comma, for whoever joins them to drop from
  * the first. A track that is not a thread passes for one. */
 
-#include <math.h>
-#include <stdio.h>
-
 #include "export/trace.h"
 
 enum { PAST_REAL_TIDS = 1 << 22 };
@@ -42,38 +39,6 @@ static void name_track(struct pz_trace *trace, struct pz_track *track)
     pz_add_literal(&trace->bytes, "\"}}");
 }
 
-/* JSON has no NaN or infinity, so those are text. */
-static void add_float(struct pz_bytes *out, uint64_t bits)
-{
-    char text[40];
-    double number;
-    memcpy(&number, &bits, sizeof number);
-    int size = sprintf(text, isfinite(number) ? "%.15g" : "\"%g\"", number);
-    if (isfinite(number) && strtod(text, NULL) != number)
-        size = sprintf(text, "%.17g", number);
-    if (strchr(text, ',')) /* in some locales */
-        *strchr(text, ',') = '.';
-    pz_add_bytes(out, text, (size_t)size);
-}
-
-static void add_value(struct pz_bytes *out, const struct pz_arg *arg)
-{
-    if (arg->type == PZ_TEXT) {
-        pz_add_literal(out, "\"");
-        pz_add_json(out, arg->text, arg->bits);
-        pz_add_literal(out, "\"");
-    } else if (arg->type == PZ_FLOAT) {
-        add_float(out, arg->bits);
-    } else if (arg->type == PZ_BOOL) {
-        pz_add_bytes(out, arg->bits ? "true" : "false", arg->bits ? 4 : 5);
-    } else if (arg->type == PZ_INT && arg->bits > INT64_MAX) {
-        pz_add_literal(out, "-");
-        pz_add_decimal(out, -arg->bits);
-    } else {
-        pz_add_decimal(out, arg->bits);
-    }
-}
-
 static void start_slice(struct pz_trace *trace, const struct pz_slice *slice)
 {
     struct pz_bytes *out = &trace->bytes;
@@ -109,7 +74,7 @@ static void end(struct pz_trace *trace, const struct pz_slice *slice, const stru
             pz_add_literal(out, "tag.");
         pz_add_json(out, arg->key.text, arg->key.size);
         pz_add_literal(out, "\":");
-        add_value(out, arg);
+        pz_add_json_value(out, arg->type, arg->bits, arg->text);
     }
     pz_add_literal(out, "}}");
 }

@@ -5,7 +5,7 @@
 #ifndef PZ_TRACE_H
 #define PZ_TRACE_H
 
-#include "export/bytes.h"
+#include "support/bytes.h"
 #include "support/map.h"
 
 struct pz_track {

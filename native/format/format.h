@@ -149,7 +149,13 @@ enum pz_suspension {
 
 enum pz_value_type { PZ_NONE, PZ_BOOL, PZ_INT, PZ_UINT, PZ_FLOAT, PZ_TEXT };
 
-enum pz_zone_flag { PZ_ZONE_AUTOMATIC = 1, PZ_ZONE_NATIVE = 2, PZ_ZONE_GPU = 4 };
+enum pz_zone_flag {
+    PZ_ZONE_AUTOMATIC = 1,
+    PZ_ZONE_NATIVE = 2,
+    PZ_ZONE_GPU = 4,
+    PZ_ZONE_REGION = 8, /* DynoGraph's */
+    PZ_ZONE_IREE = 16,
+};
 
 enum pz_event_flag { PZ_EVENT_SAMPLED = 1, PZ_EVENT_TAKES_TURNS = 2 };
 

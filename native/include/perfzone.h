@@ -4,17 +4,22 @@
  *     {
  *         PZ_ZONE("step");                  // ends with the enclosing scope
  *         pz_call call = pz_begin("solve");
+ *         pz_tag_int("rows", rows);
  *         solve();
  *         pz_end(call);
  *     }
  *
- * A process records when PERFZONE_OUTPUT names a directory, as under `perfzone run`. Otherwise the
- * marks do nothing. Any thread may use them, but not a signal handler. Defining PERFZONE_DISABLE
- * compiles them away, and the program then needs no library.
+ * A process records when PERFZONE_OUTPUT names a directory, as under `perfzone run`, or after
+ * pz_start_recording. Otherwise the marks do nothing. Any thread may use them, but not a signal
+ * handler. All text is copied. A mistake prints one message, and the program goes on.
+ *
+ * Defining PERFZONE_DISABLE compiles it all away, and the program then needs no library.
  */
 #ifndef PERFZONE_H
 #define PERFZONE_H
 
+#include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #ifdef __cplusplus
@@ -27,23 +32,42 @@ typedef struct pz_call {
     uint64_t zone_;
 } pz_call;
 
-#ifdef PERFZONE_DISABLE
+typedef enum pz_side { PZ_CPU_ZONES, PZ_GPU_ZONES } pz_side;
+typedef enum pz_gpu_clock { PZ_DEVICE_CLOCK, PZ_CPU_CLOCK /* that of pz_now_ns */ } pz_gpu_clock;
+#define PZ_CURRENT_FRAME (-1)
 
-static inline pz_call pz_no_call_(void)
-{
-    pz_call none = {0, 0};
-    return none;
-}
+/* One row of a tree of the average frame. Each comes before its children. */
+typedef struct pz_row {
+    const char *name;
+    int depth; /* 0 is a thread or a queue */
+    double ms; /* these two are for each frame */
+    double calls;
+    double percent; /* of the tree's `ms`; NaN if that is 0 */
+} pz_row;
 
-#define pz_begin(name) ((void)sizeof(name), pz_no_call_())
-#define pz_end(call) ((void)(call))
-#define PZ_ZONE(name) ((void)0)
+typedef struct pz_frame_tree {
+    size_t frames; /* on the GPU, those that have a GPU zone */
+    double ms;     /* the mean frame, or the GPU's time in it */
+    size_t row_count;
+    const pz_row *rows;
+} pz_frame_tree;
 
-#else
+typedef struct pz_counter_group pz_counter_group;
+
+typedef struct pz_counted {
+    const char *label;
+    int64_t value;       /* -1 if it was not measured */
+    double coverage;     /* below 1, the value is an estimate from that share of the time */
+    const char *problem; /* why there is no value, or else NULL */
+} pz_counted;
+
+#ifndef PERFZONE_DISABLE
 
 #define PZ_API_ __attribute__((visibility("default")))
 
-/* Opens a call of the zone `name`, which is copied and may be made at run time. */
+/* ---- Zones ---- */
+
+/* Opens a call of the zone `name`, which may be made at run time. */
 PZ_API_ pz_call pz_begin(const char *name);
 
 /* Closes the call that pz_begin returned. */
@@ -53,7 +77,76 @@ PZ_API_ void pz_end(pz_call call);
  * looking it up on every call. */
 #define PZ_ZONE(name) PZ_ZONE_NUMBERED_("" name, __COUNTER__)
 
-/* The rest serves the macros. Do not use it directly. */
+/* Tags and counts go on the thread's innermost open call. The last tag wins; counts add up. */
+PZ_API_ void pz_tag_int(const char *key, int64_t value);
+PZ_API_ void pz_tag_float(const char *key, double value);
+PZ_API_ void pz_tag_bool(const char *key, bool value);
+PZ_API_ void pz_tag_text(const char *key, const char *value);
+PZ_API_ void pz_count(const char *key, int64_t amount);
+
+/* An attribute tags every later call of the process. */
+PZ_API_ void pz_set_attr_int(const char *key, int64_t value);
+PZ_API_ void pz_set_attr_float(const char *key, double value);
+PZ_API_ void pz_set_attr_bool(const char *key, bool value);
+PZ_API_ void pz_set_attr_text(const char *key, const char *value);
+PZ_API_ void pz_remove_attr(const char *key);
+
+PZ_API_ void pz_set_thread_name(const char *name);
+
+/* Both switches start on. Zones that are open still end as usual. */
+PZ_API_ void pz_set_enabled(pz_side side, bool enabled);
+PZ_API_ bool pz_is_enabled(pz_side side);
+
+/* The recording's clock, CLOCK_MONOTONIC. */
+PZ_API_ int64_t pz_now_ns(void);
+
+/* ---- Recording ---- */
+
+/* Records into a new or empty directory, or with NULL into memory alone. `events` are as for
+ * `perfzone run -e`, or NULL; other options come from their environment variables. Returns 0 or an
+ * errno. EBUSY, which prints nothing, means that a recording is running already. */
+PZ_API_ int pz_start_recording(const char *directory, const char *events);
+
+/* Stops the one that pz_start_recording began. Exiting does that too. */
+PZ_API_ void pz_stop_recording(void);
+
+/* ---- Frames and GPU zones ---- */
+
+/* Ends one frame, and returns the index of the next. The first is 0. */
+PZ_API_ int64_t pz_frame(void);
+
+/* -1 before the first. */
+PZ_API_ int64_t pz_frame_index(void);
+
+/* The average of the last frames in the history, or with 0 of all. Give it to free(). NULL without
+ * memory. */
+PZ_API_ pz_frame_tree *pz_read_frames(pz_side side, size_t last);
+
+/* The history holds 300 frames at first, and from 1 to a million. */
+PZ_API_ void pz_set_frame_history(size_t frames);
+PZ_API_ void pz_clear_frame_history(void);
+
+/* Records device work that `frame` launched. It is inside the zone of less depth in which it
+ * starts. `queue` may be NULL. */
+PZ_API_ void pz_add_gpu_zone(const char *name, uint64_t start_ns, uint64_t end_ns, int64_t frame,
+                             int depth, const char *queue, pz_gpu_clock clock);
+
+/* ---- Counters, with no recording ---- */
+
+/* `events` are as for `perfzone run -e`. NULL if one is unknown, which the other functions take as
+ * a group with no events. One thread at a time may use a group. */
+PZ_API_ pz_counter_group *pz_counter_group_open(const char *events);
+PZ_API_ void pz_counter_group_close(pz_counter_group *group);
+
+/* Counts the calling thread, from zero. */
+PZ_API_ void pz_counter_group_start(pz_counter_group *group);
+PZ_API_ void pz_counter_group_stop(pz_counter_group *group);
+
+/* A count as of the last stop. Its text lasts until the next read or the close. */
+PZ_API_ size_t pz_counter_group_size(const pz_counter_group *group);
+PZ_API_ pz_counted pz_counter_group_read(pz_counter_group *group, size_t index);
+
+/* ---- The rest serves the macros. Do not use it directly. ---- */
 
 typedef struct pz_site {
     const char *name_;
@@ -75,6 +168,8 @@ static inline void pz_end_scope_(const pz_call *call) { pz_end(*call); }
     __attribute__((cleanup(pz_end_scope_), unused)) const pz_call pz_call_##number =               \
         pz_begin_site(&pz_site_##number)
 
+#else
+#include "perfzone_disabled.h"
 #endif
 
 #ifdef __cplusplus

@@ -6,6 +6,7 @@
 #include "record/names.h"
 #include "record/recording.h"
 #include "record/register_edge.h"
+#include "record/simulator.h"
 #include "record/state.h"
 #include "record/strays.h"
 #include "record/warn.h"
@@ -109,6 +110,16 @@ static bool is_wanted(struct pz_thread *thread, uint32_t zone)
                                      !(thread->epoch & PZ_EPOCH_DISABLED));
 }
 
+static pz_call push_for_simulator(struct pz_thread *thread, uint32_t zone, uint64_t key)
+{
+    const char *name = pz_load(&pz_zone_of_interest[zone]);
+    pz_call call = pz_simulator_is_counting() ? push_unrecorded(thread, zone, key)
+                                              : push_generally(thread, zone, key);
+    if (name && !thread->stands_in_for)
+        pz_simulator_enter(name, (uint64_t)zone << 1);
+    return call;
+}
+
 static PZ_NOINLINE pz_call begin_slowly(uint32_t zone, uint64_t key, uint64_t context)
 {
     struct pz_thread *thread = pz_recording_thread();
@@ -129,6 +140,8 @@ static PZ_NOINLINE pz_call begin_slowly(uint32_t zone, uint64_t key, uint64_t co
         pz_counting_rotate(thread);
         pz_recording_admit(thread);
     }
+    if (pz_simulator)
+        return push_for_simulator(thread, zone, key);
     return thread->registers_epoch ? push_by_register(thread, zone, key)
                                    : push_generally(thread, zone, key);
 }
@@ -201,6 +214,8 @@ static PZ_NOINLINE bool pop_by_register(struct pz_thread *thread, uint32_t zone)
 
 static void end_somehow(struct pz_ending ending)
 {
+    if (pz_simulator)
+        pz_simulator_leave((uint64_t)ending.zone << 1, ending.key);
     struct pz_thread *thread = pz_recording_thread();
     if (thread && !pz_stack_end(thread, &ending) && !(ending.key & PZ_KEY_PAIRED))
         pz_strays_post(thread, ending);

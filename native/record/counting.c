@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "record/callgrind.h"
 #include "record/chunk.h"
 #include "record/events.h"
 #include "record/stall.h"
@@ -97,6 +98,8 @@ void pz_counting_open(struct pz_thread *thread)
     memcpy(thread->sources, thread->counters.sources, PZ_DEFAULT_EVENTS);
     if ((thread->source_count = pz_recorded.slot_count))
         thread->sources[thread->source_count - 1] = thread->sources[PZ_TASK_CLOCK];
+    for (uint32_t at = thread->source_count ? pz_simulated_event_count() : 0; at; at--)
+        thread->sources[thread->source_count - 1 - at] = PZ_SOURCE_SIMULATED;
     struct pz_counting *counting =
         pz_recorded.plan.events.count ? calloc(1, sizeof *counting) : NULL;
     if (!(thread->counting = counting))

@@ -1,5 +1,6 @@
 #include "record/events.h"
 
+#include "record/callgrind.h"
 #include "record/definitions.h"
 #include "record/warn.h"
 #include "support/text.h"
@@ -20,7 +21,8 @@ static void make_plan(const struct pz_settings *settings)
     pz_plan_for_recording(plan, &settings->events, settings->whole_process, settings->group_size);
     pz_recorded.slot_count =
         plan->slot_count + (settings->whole_process ? (uint32_t)plan->events.count : 0);
-    pz_recorded.slot_count = settings->counters ? pz_recorded.slot_count + 1 : 0;
+    pz_recorded.slot_count =
+        settings->counters ? pz_recorded.slot_count + pz_simulated_event_count() + 1 : 0;
 }
 
 static void define(uint32_t slot, const uint32_t fields[4], const char *label, const char *name)
@@ -84,6 +86,11 @@ void pz_events_open(const struct pz_settings *settings, bool replan)
         for (uint32_t at = 0; at < 2 && group->time_slot != PZ_NO_SLOT; at++)
             define(group->time_slot + at,
                    (uint32_t[4]){PZ_ROLE_TIME_RUNNING + at, group->time_slot, 0, flags}, "", "");
+    for (uint32_t at = 0, count = pz_simulated_event_count(); settings->counters && at < count;
+         at++)
+        define(pz_recorded.slot_count - 1 - count + at,
+               (uint32_t[4]){PZ_ROLE_COUNT, 0, 0, PZ_EVENT_SAMPLED}, pz_simulated_events[at],
+               pz_simulated_events[at]);
     if (settings->counters)
         define(pz_recorded.slot_count - 1, (uint32_t[4]){PZ_ROLE_PREEMPTED}, "", "");
     pz_plan_tell_problems(plan, warn, NULL);

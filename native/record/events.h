@@ -1,6 +1,7 @@
 /* The recording's events: their plan, their slots, and what the file says of them. Lock held.
  *
- *     slots:  | 3 defaults | named events | 2 times for each group | other threads' | preempted |
+ *     slots:  | 3 defaults | named events | 2 times for each group | others' | simulated |
+ * preempted |
  */
 #ifndef PZ_RECORD_EVENTS_H
 #define PZ_RECORD_EVENTS_H

@@ -138,6 +138,27 @@ uint64_t pz_private_gpu_begin(const struct pz_gpu_zone *zone, struct pz_interval
     return interval.id;
 }
 
+uint64_t pz_private_gpu_queue(struct pz_text name)
+{
+    uint32_t string = pz_private_string(name);
+    return pz_queue(string ? string : PZ_MAX_ID, 0);
+}
+
+void pz_private_gpu_add(const struct pz_gpu_zone *zone, uint64_t queue, uint32_t depth,
+                        uint64_t start_ns, int64_t duration_ns, int64_t frame, bool on_cpu_clock)
+{
+    uint64_t bound_ns = on_cpu_clock ? pz_max(start_ns, 1) : 0;
+    pz_private_gpu_begin(zone, (struct pz_interval_record){0,
+                                                           queue,
+                                                           depth,
+                                                           on_cpu_clock ? PZ_INTERVAL_ALIGNED : 0,
+                                                           start_ns,
+                                                           duration_ns,
+                                                           bound_ns,
+                                                           bound_ns,
+                                                           {.frame = frame, .error_ns = -1}});
+}
+
 void pz_private_gpu_end(const struct pz_gpu_zone *zone, struct pz_interval_end_record ending)
 {
     struct pz_stall stall;

@@ -4,6 +4,7 @@
 
 #include "record/definitions.h"
 #include "record/settings.h"
+#include "record/simulator.h"
 #include "record/space.h"
 #include "record/state.h"
 #include "record/warn.h"
@@ -36,6 +37,7 @@ struct site {
 };
 
 bool pz_zone_left_out[PZ_MAX_ZONES];
+const char *pz_zone_of_interest[PZ_MAX_ZONES];
 
 static const char *only = "";
 static struct pz_set string_set, zone_set;
@@ -62,7 +64,7 @@ static bool zone_matches(const void *item, const void *wanted)
 {
     const struct zone *zone = item;
     const struct site *site = wanted;
-    return zone->line == site->line && !((zone->flags ^ site->flags) & PZ_ZONE_GPU) &&
+    return zone->line == site->line && zone->flags == site->flags &&
            string_matches(zone->name, &site->name) &&
            !strncmp(zone->file->bytes, site->file, PZ_MAX_NAME_BYTES);
 }
@@ -82,23 +84,27 @@ static void define_string(const struct string *string)
     pz_define(PZ_DEFINE_STRING, string->id, NULL, (struct pz_text){string->bytes, string->size});
 }
 
-static bool is_chosen(const char *name)
+bool pz_name_matches(const char *name, const char *patterns)
 {
     char pattern[PZ_MAX_OPTION_BYTES];
-    for (const char *rest = only; *rest; rest += *rest == ',') {
+    for (const char *rest = patterns; *rest; rest += *rest == ',') {
         size_t size = strcspn(rest, ",");
         *(char *)mempcpy(pattern, rest, size) = '\0';
         if (!strcmp(pattern, name) || !fnmatch(pattern, name, FNM_NOESCAPE))
             return true;
         rest += size;
     }
-    return !*only;
+    return false;
 }
+
+static bool is_chosen(const char *name) { return !*only || pz_name_matches(name, only); }
 
 static void define_zone(const struct zone *zone)
 {
     uint32_t fields[4] = {zone->name->id, zone->file->id, zone->line, zone->flags};
     pz_store(&pz_zone_left_out[zone->id], !is_chosen(zone->name->bytes));
+    if (!(zone->flags & PZ_ZONE_REGION) && pz_simulator_wants(zone->name->bytes, false))
+        pz_store(&pz_zone_of_interest[zone->id], zone->name->bytes);
     pz_define(PZ_DEFINE_ZONE, zone->id, fields, pz_text_of(""));
 }
 

@@ -18,6 +18,7 @@ enum {
     PZ_MAX_ATTR_BYTES = 16384, /* of all attributes together */
     PZ_MAX_THREAD_NAME_BYTES = 256,
     PZ_MAX_TASK_NAME_BYTES = 128,
+    PZ_MAX_HISTORY = 1000000,
     PZ_MAX_GPU_TAG_WORDS = 4096, /* of one zone, with the attributes */
 };
 
@@ -46,6 +47,7 @@ enum pz_option {
     PZ_OPTION_COUNTER_SAMPLE,
     PZ_OPTION_GROUP_SIZE,
     PZ_OPTION_PASS,
+    PZ_OPTION_LOCAL_DIR,
     PZ_OPTIONS
 };
 
@@ -61,6 +63,9 @@ struct pz_options {
 PZ_EXPORT bool pz_private_claim(const struct pz_options *options, struct pz_error *error);
 PZ_EXPORT bool pz_private_start(const struct pz_options *options, struct pz_error *error);
 PZ_EXPORT void pz_private_stop(void);
+
+/* Moves the files that killed processes left on this node's disk into the recording. */
+PZ_EXPORT bool pz_private_gather(const struct pz_options *options, struct pz_error *error);
 
 /* Opens a recording that the environment or a fork left for the first zone to open. Returns false
  * if there is no recording; else `options` describes it until the next start. */
@@ -234,6 +239,14 @@ struct pz_gpu_zone {
 /* False if the zone is not to be recorded. */
 PZ_EXPORT bool pz_private_gpu_launch(struct pz_gpu_zone *launched, uint32_t zone,
                                      const struct pz_value *tags, size_t tag_count);
+
+/* The first lane of the queue of that name. */
+PZ_EXPORT uint64_t pz_private_gpu_queue(struct pz_text name);
+
+/* Records a zone that the program has timed itself. */
+PZ_EXPORT void pz_private_gpu_add(const struct pz_gpu_zone *zone, uint64_t queue, uint32_t depth,
+                                  uint64_t start_ns, int64_t duration_ns, int64_t frame,
+                                  bool on_cpu_clock);
 
 /* Fills in the id, and the bounds unless they are aligned. Returns the id, or 0. */
 PZ_EXPORT uint64_t pz_private_gpu_begin(const struct pz_gpu_zone *zone,

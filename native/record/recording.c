@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -18,11 +19,15 @@
 #include "record/history.h"
 #include "record/names.h"
 #include "record/settings.h"
+#include "record/simulator.h"
 #include "record/space.h"
+#include "record/staging.h"
 #include "record/state.h"
 #include "record/strays.h"
 #include "record/threads.h"
 #include "record/warn.h"
+#include "support/launcher.h"
+#include "support/text.h"
 
 /* While PZ_EPOCH_RECORDING is set but no file is open, the recording waits for its first zone. So
  * a process that only loads the library, or that forks in order to exec, leaves nothing behind. */
@@ -49,6 +54,10 @@ static void define_process(void)
     define_property("clock", pz_text_of(pz_clock_name()));
     define_property("perfzone", pz_text_of(PZ_VERSION));
 
+    struct pz_launcher launcher = pz_find_launcher();
+    pz_set_text(text, "%" PRId64 " %" PRId64, launcher.rank, launcher.ranks);
+    if (launcher.rank >= 0)
+        define_property("rank", pz_text_of(text));
     if (settings.counter_sample > 1)
         define_property("counter-sample", pz_text_of(settings.text[PZ_OPTION_COUNTER_SAMPLE]));
     define_property("only", pz_text_of(settings.text[PZ_OPTION_ONLY]));
@@ -74,14 +83,29 @@ static bool claim(const struct pz_settings *wanted, struct pz_error *error)
                                                       wanted->text[PZ_OPTION_RUN_ID], error);
 }
 
+/* Another process may remove the local directory just as this one has made it. */
+static int create_file(struct pz_area *first)
+{
+    if (is_in_memory(&settings))
+        return pz_file_create(NULL, first);
+    char local[PATH_MAX];
+    int number = *settings.text[PZ_OPTION_LOCAL_DIR] ? ENOENT : -1;
+    for (int tries = 0; number == ENOENT && tries < 3; tries++)
+        if (!(number = pz_staging_open(&settings, local)))
+            number = pz_file_create(local, first);
+    if (number > 0)
+        pz_warn("cannot write in %.800s: %s; writing straight to the recording",
+                settings.text[PZ_OPTION_LOCAL_DIR], strerror(number));
+    return number ? pz_file_create(settings.text[PZ_OPTION_OUTPUT], first) : 0;
+}
+
 static bool open_file(struct pz_error *error)
 {
     static bool calibrated;
     if (!claim(&settings, error))
         return false;
     struct pz_area first;
-    int number =
-        pz_file_create(is_in_memory(&settings) ? NULL : settings.text[PZ_OPTION_OUTPUT], &first);
+    int number = create_file(&first);
     if (number)
         return pz_refuse(error, number, "cannot create a file in %.900s: %s",
                          settings.text[PZ_OPTION_OUTPUT], strerror(number));
@@ -131,7 +155,7 @@ void pz_recording_admit(struct pz_thread *thread)
 {
     thread->warming = !pz_recording_is_warm();
     bool plain = thread->epoch & PZ_EPOCH_RECORDING && !(thread->epoch & PZ_EPOCH_DISABLED) &&
-                 !thread->dropping && !thread->warming;
+                 !thread->dropping && !thread->warming && !pz_simulator;
     const struct pz_counting *counting = thread->counting;
     bool in_turn = !counting || counting->turn == counting->wanted_turn;
     pz_thread_admit(thread, plain && in_turn ? thread->epoch : 0);
@@ -168,13 +192,24 @@ struct pz_thread *pz_recording_thread(void)
     return thread && (thread->epoch == epoch || catch_up(thread)) ? thread : NULL;
 }
 
-bool pz_private_claim(const struct pz_options *options, struct pz_error *error)
+static bool with_settings(const struct pz_options *options, struct pz_error *error,
+                          bool (*act)(const struct pz_settings *, struct pz_error *))
 {
     struct pz_settings *wanted = malloc(sizeof *wanted);
-    bool claimed = wanted ? pz_settings_parse(wanted, options, error) && claim(wanted, error)
-                          : pz_refuse(error, ENOMEM, "out of memory");
+    bool done = wanted ? pz_settings_parse(wanted, options, error) && act(wanted, error)
+                       : pz_refuse(error, ENOMEM, "out of memory");
     free(wanted);
-    return claimed;
+    return done;
+}
+
+bool pz_private_claim(const struct pz_options *options, struct pz_error *error)
+{
+    return with_settings(options, error, claim);
+}
+
+bool pz_private_gather(const struct pz_options *options, struct pz_error *error)
+{
+    return with_settings(options, error, pz_staging_gather);
 }
 
 static bool take_settings(const struct pz_options *options, struct pz_error *error)
@@ -227,6 +262,9 @@ void pz_private_stop(void)
         pz_definitions_flush();
         release_all();
         pz_file_close();
+        struct pz_error error;
+        if (!pz_staging_gather(&settings, &error))
+            pz_warn("%s", error.message);
     }
     pz_unlock();
 }
@@ -277,6 +315,9 @@ static void in_forked_child(void)
 __attribute__((constructor)) static void on_load(void)
 {
     pthread_atfork(pz_lock, pz_unlock, in_forked_child);
+    pz_lock();
+    pz_simulator_choose();
+    pz_unlock();
     struct pz_options options;
     struct pz_error error;
     if (!pz_options_from_environment(&options))

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "counters/plan.h"
+#include "support/launcher.h"
 #include "support/system.h"
 #include "support/text.h"
 
@@ -28,7 +29,10 @@ static bool parse_directory(struct pz_settings *settings, const char *directory,
 
 static bool parse_run_id(struct pz_settings *settings, const char *run_id, struct pz_error *error)
 {
-    if (!*run_id)
+    struct pz_launcher launcher = pz_find_launcher();
+    if (!*run_id && *launcher.job)
+        strcpy(settings->text[PZ_OPTION_RUN_ID], launcher.job);
+    else if (!*run_id)
         sprintf(settings->text[PZ_OPTION_RUN_ID], "%" PRIx64 "-%d", (uint64_t)pz_system_wall_ns(),
                 (int)getpid());
     else if (strlen(run_id) > PZ_MAX_RUN_ID_BYTES || strchr(run_id, '\n'))
@@ -135,7 +139,11 @@ static bool parse_max_size(struct pz_settings *settings, const char *text, struc
         {" t tb tib ", UINT64_C(1) << 40},
         {0},
     };
-    if (!parse_amount(*text ? text : "1G", units, &settings->max_bytes) ||
+    bool in_memory = !strcmp(settings->text[PZ_OPTION_OUTPUT], PZ_IN_MEMORY);
+    if (!parse_amount(*text       ? text
+                      : in_memory ? "32M"
+                                  : "1G",
+                      units, &settings->max_bytes) ||
         settings->max_bytes < 1 << 20)
         return pz_refuse(error, EINVAL,
                          "'%.200s' is not a size limit; give 1M or more, such as 256M or 2G", text);
@@ -157,9 +165,9 @@ static bool parse_skip(struct pz_settings *settings, const char *text, struct pz
 }
 
 static const char *const variables[PZ_OPTIONS] = {
-    "PERFZONE_OUTPUT",     "PERFZONE_RUN_ID",     "PERFZONE_EVENTS", "PERFZONE_MAX_SIZE",
-    "PERFZONE_ONLY",       "PERFZONE_SKIP_START", "PERFZONE_SCOPE",  "PERFZONE_COUNTER_SAMPLE",
-    "PERFZONE_GROUP_SIZE", "_PERFZONE_PASS",
+    "PERFZONE_OUTPUT",     "PERFZONE_RUN_ID",     "PERFZONE_EVENTS",    "PERFZONE_MAX_SIZE",
+    "PERFZONE_ONLY",       "PERFZONE_SKIP_START", "PERFZONE_SCOPE",     "PERFZONE_COUNTER_SAMPLE",
+    "PERFZONE_GROUP_SIZE", "_PERFZONE_PASS",      "PERFZONE_LOCAL_DIR",
 };
 
 bool pz_settings_parse(struct pz_settings *settings, const struct pz_options *options,
@@ -176,6 +184,10 @@ bool pz_settings_parse(struct pz_settings *settings, const struct pz_options *op
                              text[option], PZ_MAX_OPTION_BYTES);
         strcpy(settings->text[option], text[option]);
     }
+    if (*text[PZ_OPTION_LOCAL_DIR] && *text[PZ_OPTION_LOCAL_DIR] != '/')
+        return pz_refuse(error, EINVAL,
+                         "the local directory must be an absolute path, not '%.200s'",
+                         text[PZ_OPTION_LOCAL_DIR]);
     return parse_directory(settings, text[PZ_OPTION_OUTPUT], error) &&
            parse_run_id(settings, text[PZ_OPTION_RUN_ID], error) &&
            parse_events(settings, text[PZ_OPTION_EVENTS], error) &&

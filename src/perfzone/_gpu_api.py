@@ -55,9 +55,8 @@ def add_gpu_zone(
     index = _marks.frame_index() if frame is None else _whole("frame", frame, 2**62)
     level, lane, caller = _whole("depth", depth, 2**31), _marks.gpu_queue(queue), sys._getframe(1)
     if launch := _marks.gpu_launch(name, caller.f_code.co_filename, caller.f_lineno or 0, tags):
-        on_cpu_ns = max(start_ns, 1) if clock == "cpu" else 0
         launching = -1 if index is None else index
-        _marks.gpu_add(launch, lane, level, start_ns, end_ns - start_ns, launching, on_cpu_ns)
+        _marks.gpu_add(launch, lane, level, start_ns, end_ns - start_ns, launching, clock == "cpu")
 
 
 def _whole(what: str, given: object, limit: int) -> int:

@@ -11,7 +11,7 @@ from pathlib import Path
 from perfzone import _marks, _session
 from perfzone._api import Recording
 from perfzone._settings import (
-    MAX_SIZE,
+    LOCAL_DIR,
     OUTPUT,
     RUN_ID,
     STRICT,
@@ -36,7 +36,7 @@ def recording(
     given = None if path is None else os.fsdecode(path)
     if in_memory and given is not None:
         raise ValueError("a recording is either in memory or at a path; give just one")
-    running = _marks.running()
+    running, settings = _marks.running(), {**settings, LOCAL_DIR: ""}  # it reads its own files
     if named_events(settings):
         _check_events(settings)
     if running:
@@ -80,7 +80,7 @@ def _own(path: str | None, settings: Settings) -> Iterator[Source]:
 
 @contextlib.contextmanager
 def _in_memory(settings: Settings) -> Iterator[Source]:
-    _session.start({**settings, OUTPUT: _marks.IN_MEMORY, MAX_SIZE: settings[MAX_SIZE] or "32M"})
+    _session.start({**settings, OUTPUT: _marks.IN_MEMORY})
     try:
         descriptor = os.open(_marks.own_file(), os.O_RDONLY)
         source = _running[Path(_marks.IN_MEMORY)] = Source(Path(f"/proc/self/fd/{descriptor}"))

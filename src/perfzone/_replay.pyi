@@ -72,6 +72,9 @@ RawItems: TypeAlias = tuple[float, int, int]  # items, the calls that had them, 
 # some zone was left out.
 RawFrames: TypeAlias = tuple[bytes, bytes, bytes, int, bool]
 
+# Parent, zone, calls, total, self, and some calls as their ordinals, starts and durations.
+RawPacedNode: TypeAlias = tuple[int, int, int, int, int, bytes]
+
 # A span of time, or (0, 0); the first and last frame, or -1; and the ids of some calls.
 RawExcerpt: TypeAlias = tuple[int, int, int, int, bytes]
 
@@ -92,6 +95,9 @@ def tabulate(reading: Reading, wanted: _Wanted | None, /) -> tuple[RawProcess, R
 def rank(
     reading: Reading, wanted: _Wanted, count: int, /
 ) -> tuple[RawProcess, bytes]: ...  # duration and id, of the slowest and some others
+def pace(
+    reading: Reading, by_frame: _Wanted | None, /
+) -> tuple[RawProcess, tuple[list[RawPacedNode], bytes, bytes]]: ...  # nodes, frames, their times
 def frames(reading: Reading, last: int, now_ns: int, /) -> tuple[RawProcess, RawFrames]: ...
 def trace(
     reading: Reading,

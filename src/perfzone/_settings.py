@@ -14,12 +14,12 @@ Settings = dict[str, str]
 OUTPUT, RUN_ID = "PERFZONE_OUTPUT", "PERFZONE_RUN_ID"
 ZONE, AUTO, NO_GC = "PERFZONE_ZONE", "PERFZONE_AUTO", "PERFZONE_NO_GC"
 EVENTS, EVENTS_FILE, STRICT = "PERFZONE_EVENTS", "PERFZONE_EVENTS_FILE", "PERFZONE_STRICT"
-PASS = "_PERFZONE_PASS"
-MAX_SIZE, _ONLY, _SKIP_START = "PERFZONE_MAX_SIZE", "PERFZONE_ONLY", "PERFZONE_SKIP_START"
+PASS, LOCAL_DIR = "_PERFZONE_PASS", "PERFZONE_LOCAL_DIR"
+_MAX_SIZE, _ONLY, _SKIP_START = "PERFZONE_MAX_SIZE", "PERFZONE_ONLY", "PERFZONE_SKIP_START"
 _SCOPE, _SAMPLE, _GROUP_SIZE = "PERFZONE_SCOPE", "PERFZONE_COUNTER_SAMPLE", "PERFZONE_GROUP_SIZE"
 RECORDER_VARIABLES = (
-    *(OUTPUT, RUN_ID, EVENTS, MAX_SIZE, _ONLY, _SKIP_START),
-    *(_SCOPE, _SAMPLE, _GROUP_SIZE, PASS),
+    *(OUTPUT, RUN_ID, EVENTS, _MAX_SIZE, _ONLY, _SKIP_START),
+    *(_SCOPE, _SAMPLE, _GROUP_SIZE, PASS, LOCAL_DIR),
 )
 
 _STARTUP = os.path.join(os.path.dirname(__file__), "integrations", "startup")
@@ -49,7 +49,8 @@ def choose(
         _GROUP_SIZE: _amount("group_size", group_size),
         STRICT: None if strict is None else str(int(bool(strict))),
         PASS: None,
-        MAX_SIZE: _amount("max_size", max_size),
+        LOCAL_DIR: None,
+        _MAX_SIZE: _amount("max_size", max_size),
         _ONLY: _list("only", only),
         _SKIP_START: _amount("skip_start", skip_start),
         ZONE: _list("zones", zones),

@@ -91,6 +91,11 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{ending}"
 
 
+def ranks_in_words(ranks: list[int]) -> str:
+    more = f" and {len(ranks) - 8:,} more" * (len(ranks) > 8)
+    return f"rank{'s' * (len(ranks) > 1)} {', '.join(map(str, ranks[:8]))}{more}"
+
+
 def printable(text: str) -> str:
     """Shows control characters as escapes, so that no name can move the cursor or add a line."""
     if text.isprintable():

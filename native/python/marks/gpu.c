@@ -48,14 +48,15 @@ static PyObject *launch_with(uint32_t zone, PyObject *tags)
     return result;
 }
 
-/* The string or zone of that name, or -1 with an exception. A zone has a file. */
+/* The queue or zone of that name, or -1 with an exception. A zone has a file. */
 static int64_t number_of(PyObject *given, const char *what, const char *file, uint32_t line)
 {
     struct pz_text text;
     PyObject *name = pz_checked_name(given, what), *owner = name ? pz_encode(name, &text) : NULL;
     int64_t number = -1;
     if (owner)
-        number = file ? pz_private_zone(text, file, line, PZ_ZONE_GPU) : pz_private_string(text);
+        number = file ? pz_private_zone(text, file, line, PZ_ZONE_GPU)
+                      : (int64_t)pz_private_gpu_queue(text);
     Py_XDECREF(owner);
     Py_XDECREF(name);
     return number;
@@ -79,10 +80,8 @@ static PyObject *launch(PyObject *Py_UNUSED(module), PyObject *args)
 
 static PyObject *queue(PyObject *Py_UNUSED(module), PyObject *name)
 {
-    int64_t string = number_of(name, "a queue's name", NULL, 0);
-    return string < 0
-               ? NULL
-               : PyLong_FromUnsignedLongLong(pz_queue(string ? (uint32_t)string : PZ_MAX_ID, 0));
+    int64_t lane = number_of(name, "a queue's name", NULL, 0);
+    return lane < 0 ? NULL : PyLong_FromLongLong(lane);
 }
 
 static int as_zone(PyObject *bytes, void *zone)
@@ -116,14 +115,14 @@ static PyObject *end(PyObject *Py_UNUSED(module), PyObject *args)
 static PyObject *add(PyObject *Py_UNUSED(module), PyObject *args)
 {
     const struct pz_gpu_zone *zone;
-    struct pz_interval_record interval = {.launch.error_ns = -1};
-    if (!PyArg_ParseTuple(args, "O&KIKLLK", as_zone, &zone, &interval.queue, &interval.depth,
-                          &interval.start_ns, &interval.duration_ns, &interval.launch.frame,
-                          &interval.earliest_ns))
+    unsigned long long lane, start_ns;
+    long long duration_ns, frame;
+    unsigned depth;
+    int on_cpu_clock;
+    if (!PyArg_ParseTuple(args, "O&KIKLLp", as_zone, &zone, &lane, &depth, &start_ns, &duration_ns,
+                          &frame, &on_cpu_clock))
         return NULL;
-    interval.latest_ns = interval.earliest_ns;
-    interval.flags = interval.earliest_ns ? PZ_INTERVAL_ALIGNED : 0;
-    pz_private_gpu_begin(zone, interval);
+    pz_private_gpu_add(zone, lane, depth, start_ns, duration_ns, frame, on_cpu_clock);
     Py_RETURN_NONE;
 }
 

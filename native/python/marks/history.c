@@ -4,8 +4,6 @@
 #include "python/marks/gpu.h"
 #include "python/marks/strands.h"
 
-enum { MOST_FRAMES = 1000000 };
-
 static PyObject *frame(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
 {
     pz_ensure_settled(pz_thread_state()); /* which names the thread */
@@ -24,9 +22,9 @@ static PyObject *set_frame_history(PyObject *Py_UNUSED(module), PyObject *given)
     Py_ssize_t frames = PyNumber_AsSsize_t(given, NULL);
     if (frames == -1 && PyErr_Occurred())
         return NULL;
-    if (frames < 1 || frames > MOST_FRAMES)
+    if (frames < 1 || frames > PZ_MAX_HISTORY)
         return PyErr_Format(PyExc_ValueError, "the history can hold 1 to %d frames, not %R",
-                            MOST_FRAMES, given);
+                            PZ_MAX_HISTORY, given);
     pz_private_set_history((size_t)frames);
     Py_RETURN_NONE;
 }

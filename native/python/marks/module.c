@@ -10,6 +10,7 @@
 #include "python/marks/wrappers.h"
 #include "python/marks/zone.h"
 #include "python/refusal.h"
+#include "support/launcher.h"
 #include "support/system.h"
 
 static PyObject *with_options(PyObject *args,
@@ -33,6 +34,17 @@ static PyObject *claim(PyObject *Py_UNUSED(module), PyObject *args)
 static PyObject *start(PyObject *Py_UNUSED(module), PyObject *args)
 {
     return with_options(args, pz_private_start);
+}
+
+static PyObject *gather(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    return with_options(args, pz_private_gather);
+}
+
+static PyObject *launcher(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+    struct pz_launcher found = pz_find_launcher();
+    return Py_BuildValue("LLs", (long long)found.rank, (long long)found.ranks, found.job);
 }
 
 static PyObject *stop(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
@@ -153,6 +165,8 @@ static PyMethodDef functions[] = {
     {"steps", _PyCFunction_CAST(pz_py_steps), METH_FASTCALL, NULL},
     {"claim", claim, METH_VARARGS, NULL},
     {"start", start, METH_VARARGS, NULL},
+    {"gather", gather, METH_VARARGS, NULL},
+    {"launcher", launcher, METH_NOARGS, NULL},
     {"stop", stop, METH_NOARGS, NULL},
     {"running", running, METH_NOARGS, NULL},
     {"own_file", own_file, METH_NOARGS, NULL},

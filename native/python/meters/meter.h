@@ -6,7 +6,4 @@
 
 extern PyTypeObject pz_meter_type;
 
-/* For pthread_atfork: the meters that a child inherits count its parent. */
-void pz_meters_note_fork(void);
-
 #endif

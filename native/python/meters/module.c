@@ -107,7 +107,6 @@ static PyMethodDef functions[] = {
 
 static int set_up(PyObject *module)
 {
-    pthread_atfork(NULL, NULL, pz_meters_note_fork);
     return PyModule_AddType(module, &pz_meter_type) ||
                    PyModule_AddIntConstant(module, "MAX_EVENTS", PZ_MAX_NAMED_EVENTS)
                ? -1

@@ -98,6 +98,31 @@ static PyObject *rank(PyObject *Py_UNUSED(module), PyObject *args)
     return result;
 }
 
+static bool prepare_frames(struct pz_job *job, struct pz_pace *pace, PyObject *wanted)
+{
+    if (!pz_job_choose_zones(job, wanted, &pace->zones) || !pz_job_read_frames(job, &pace->frames))
+        return false;
+    return !pace->frames.count || (pace->frame_ns = calloc(pace->frames.count, 8)) ||
+           PyErr_NoMemory();
+}
+
+static PyObject *keep_pace(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyObject *reading, *wanted;
+    if (!PyArg_ParseTuple(args, "OO", &reading, &wanted))
+        return NULL;
+    struct pz_job job = {0};
+    struct pz_pace pace;
+    bool opened = pz_job_open(&job, reading);
+    pz_pace_init(&pace, &job.reader.catalog);
+    pace.summary.without_folded_totals = job.window.from_ns || job.window.to_ns != UINT64_MAX;
+    bool played = opened && (wanted == Py_None || prepare_frames(&job, &pace, wanted)) &&
+                  pz_job_play(&job, &pace.summary.sink);
+    PyObject *result = pz_job_finish(&job, played ? pz_pace_object(&pace) : NULL);
+    pz_pace_free(&pace);
+    return result;
+}
+
 /* The window is for the frames. A call in one may have begun before it. */
 static bool choose_frames(struct pz_job *job, struct pz_frames *frames, size_t last,
                           uint64_t now_ns)
@@ -133,15 +158,11 @@ static PyObject *add_up_frames(PyObject *Py_UNUSED(module), PyObject *args)
 }
 
 static PyMethodDef functions[] = {
-    {"describe", describe, METH_O, NULL},
-    {"frame_starts", frame_starts, METH_O, NULL},
-    {"summarize", summarize, METH_VARARGS, NULL},
-    {"focus", focus_on, METH_VARARGS, NULL},
-    {"tabulate", tabulate, METH_VARARGS, NULL},
-    {"rank", rank, METH_VARARGS, NULL},
-    {"frames", add_up_frames, METH_VARARGS, NULL},
-    {"trace", pz_py_trace, METH_VARARGS, NULL},
-    {0},
+    {"describe", describe, METH_O, NULL},         {"frame_starts", frame_starts, METH_O, NULL},
+    {"summarize", summarize, METH_VARARGS, NULL}, {"focus", focus_on, METH_VARARGS, NULL},
+    {"tabulate", tabulate, METH_VARARGS, NULL},   {"pace", keep_pace, METH_VARARGS, NULL},
+    {"rank", rank, METH_VARARGS, NULL},           {"frames", add_up_frames, METH_VARARGS, NULL},
+    {"trace", pz_py_trace, METH_VARARGS, NULL},   {0},
 };
 
 static int set_up(PyObject *module)

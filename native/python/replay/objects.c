@@ -196,6 +196,25 @@ PyObject *pz_focus_object(struct pz_focus *focus)
                          take_buffer(&focus->overlaps, sizeof(struct pz_overlap)));
 }
 
+static PyObject *paced_node_at(const void *from, size_t at)
+{
+    const struct pz_node *node =
+        pz_vector_at(&((const struct pz_summary *)from)->nodes, struct pz_node *, at);
+    const struct pz_samples *samples = node->notes;
+    return Py_BuildValue("LIKKKy#", node->parent ? (long long)node->parent->index : -1LL,
+                         node->zone, (wide)node->totals.calls, (wide)node->totals.total_ns,
+                         (wide)node->totals.self_ns, samples ? (const char *)samples->calls : "",
+                         (Py_ssize_t)(samples ? samples->count * sizeof *samples->calls : 0));
+}
+
+PyObject *pz_pace_object(struct pz_pace *pace)
+{
+    PyObject *times =
+        PyBytes_FromStringAndSize((char *)pace->frame_ns, (Py_ssize_t)pace->frames.count * 8);
+    return Py_BuildValue("NNN", list_of(pace->summary.nodes.count, paced_node_at, &pace->summary),
+                         take_buffer(&pace->frames, sizeof(struct pz_frame_record)), times);
+}
+
 PyObject *pz_table_object(struct pz_table *table)
 {
     return Py_BuildValue("{sNsNsNsNsNsNsi}", "launches",

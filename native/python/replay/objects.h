@@ -5,6 +5,7 @@
 #include <Python.h>
 
 #include "replay/focus.h"
+#include "replay/pace.h"
 #include "replay/reader.h"
 #include "replay/summary.h"
 #include "replay/table.h"
@@ -12,6 +13,7 @@
 extern PyTypeObject pz_buffer_type;
 
 PyObject *pz_process_object(const struct pz_reader *reader, const struct pz_replay *replay);
+PyObject *pz_pace_object(struct pz_pace *pace);
 PyObject *pz_summary_object(const struct pz_summary *summary);
 
 /* Takes the table's arrays over. */

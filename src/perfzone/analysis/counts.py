@@ -68,6 +68,8 @@ class EventTally:
 def _cause(event: Event) -> str | None:
     if event.trouble:
         return event.trouble
+    if "simulated" in event.sources:
+        return "only an outermost call of --roi is simulated"
     if event.sampled:
         return "--counter-sample did not pick them"
     if event.of_others and event.group:

@@ -30,6 +30,11 @@ def describe_coverage(processes: Sequence[Process]) -> Iterator[str]:
             yield f"Calls that began in the first {value} of a process were not recorded."
         elif key == "counter-sample":
             yield f"Named events were read on a random 1 in {value} calls."
+    if any("simulated" in event.sources for process in processes for event in process.events):
+        yield (
+            "The simulated events are Callgrind's, each region starting with empty caches. Times "
+            "are those under Valgrind, and zones inside a region were not recorded."
+        )
     omitted = list(dict.fromkeys(name for process in processes for name in process.omitted_zones))
     if omitted:
         more = len(omitted) - _ZONES_NAMED

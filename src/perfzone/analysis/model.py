@@ -85,6 +85,7 @@ class GroupProfile:
 class ProcessFacts:
     host: str
     pid: int
+    rank: int | None
     command: tuple[str, ...]
     state: str
     clock: str

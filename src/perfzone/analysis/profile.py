@@ -20,7 +20,7 @@ from perfzone.analysis.model import (
 from perfzone.analysis.naming import spelling
 from perfzone.analysis.overhead import estimate_overheads
 from perfzone.analysis.tally import Columns, Tally, ratio_slots
-from perfzone.analysis.trouble import describe_other_work, describe_trouble
+from perfzone.analysis.trouble import describe_missing_ranks, describe_other_work, describe_trouble
 from perfzone.recording.directory import END_OF_TIME
 from perfzone.recording.process import GpuLosses, Process
 from perfzone.recording.summary import PERCENTILE_ERROR, TREE_LEVELS, Summary
@@ -232,6 +232,7 @@ def regroup(
 def _warnings(summary: Summary) -> Iterator[str]:
     processes = [process for process, _ in summary.processes]
     yield from summary.warnings
+    yield from describe_missing_ranks(processes)
     yield from describe_trouble(processes, summary.window)
     with_zones = [
         process
@@ -258,6 +259,7 @@ def _facts(process: Process) -> ProcessFacts:
     return ProcessFacts(
         host=process.host,
         pid=process.pid,
+        rank=process.rank,
         command=process.command,
         state=process.state,
         clock=process.clock,

@@ -6,7 +6,7 @@ import fnmatch
 import re
 from collections.abc import Iterator, Sequence
 
-from perfzone._words import counted
+from perfzone._words import counted, ranks_in_words
 from perfzone.recording.directory import END_OF_TIME
 from perfzone.recording.events import DEFAULT_EVENTS
 from perfzone.recording.process import GpuLosses, Process
@@ -21,6 +21,7 @@ def describe_trouble(processes: Sequence[Process], window: tuple[int, int]) -> l
     warnings: list[str] = []
     for process in processes:
         who = f"process {process.pid}" + (f" on {process.host}" if several_hosts else "")
+        who = who if process.rank is None else f"rank {process.rank} ({who})"
         warnings += [*_losses(process, who), *_open_calls(process, who), *process.warnings]
         if process.fold and window != (0, END_OF_TIME) and window[0] <= process.fold.until_ns:
             warnings.append(
@@ -30,6 +31,19 @@ def describe_trouble(processes: Sequence[Process], window: tuple[int, int]) -> l
     lost = GpuLosses(*map(sum, zip(*(process.gpu_losses for process in processes), strict=True)))
     warnings += describe_gpu_losses(lost)
     return list(dict.fromkeys([*warnings, *_lesser_sources(processes), *_unmatched(processes)]))
+
+
+def missing_ranks(processes: Sequence[Process]) -> list[int]:
+    expected = max((process.ranks for process in processes), default=0)
+    return sorted(set(range(expected)) - {process.rank for process in processes})
+
+
+def describe_missing_ranks(processes: Sequence[Process]) -> Iterator[str]:
+    if missing := missing_ranks(processes):
+        yield (
+            f"there is no file from {ranks_in_words(missing)}: a rank leaves none if it never "
+            "reaches a zone, and under --local-dir a killed one's stays on its node"
+        )
 
 
 def describe_gpu_losses(lost: GpuLosses) -> Iterator[str]:

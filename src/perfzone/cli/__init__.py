@@ -10,6 +10,11 @@ import perfzone
 from perfzone.cli.program import separate_program
 from perfzone.cli.terminal import BAD_USAGE, UsageError, complain, die_of
 
+_COMMANDS = (
+    *("run", "report", "explain", "frames", "ranks", "export", "check", "iree"),
+    *("stat", "events", "doctor", "config"),
+)
+
 
 def _app() -> App:
     app = App(
@@ -19,9 +24,7 @@ def _app() -> App:
         default_parameter=Parameter(negative=()),
         result_action="return_value",
     )
-    for order, name in enumerate(
-        ("run", "report", "explain", "frames", "export", "check", "stat", "events", "doctor")
-    ):
+    for order, name in enumerate(_COMMANDS):
         app.command(f"perfzone.cli.{name}:{name}", name=name, sort_key=order)
     return app
 

@@ -14,7 +14,7 @@ from perfzone.cli.terminal import UsageError, complain, find_recording, output_f
 from perfzone.recording.directory import Source
 from perfzone.recording.process import Process, read_processes
 
-Format = Literal["csv", "parquet", "trace", "perfetto", "speedscope", "hatchet"]
+Format = Literal["csv", "parquet", "trace", "perfetto", "speedscope", "hatchet", "regions"]
 
 _ENDINGS: dict[str, Format] = {
     ".csv": "csv",
@@ -24,6 +24,7 @@ _ENDINGS: dict[str, Format] = {
     ".speedscope.json": "speedscope",
     ".hatchet.json": "hatchet",
     ".json": "trace",
+    ".jsonl": "regions",
 }
 
 
@@ -37,6 +38,7 @@ def export(
     frames: str | None = None,
     slowest: int | None = None,
     zone: str | None = None,
+    pretty: bool = False,
 ) -> None:
     """Write the calls for other tools: as a table, a timeline or a tree.
 
@@ -45,8 +47,8 @@ def export(
     recording
         The recording's directory. Default: the newest one here.
     format
-        trace is Chrome's JSON. Default: what the output file's name ends in, which may be .csv,
-        .parquet, .json, .pftrace, .speedscope.json or .hatchet.json.
+        trace is Chrome's JSON, and regions are DynoGraph's lines. Default: by the output file's
+        ending: .csv, .parquet, .json, .pftrace, .speedscope.json, .hatchet.json or .jsonl.
     output
         Write to this file. Default: standard output.
     time
@@ -57,6 +59,8 @@ def export(
         Only so many of the slowest calls of --zone, with all that is inside them.
     zone
         For --slowest, which is 10 unless given.
+    pretty
+        Indent the regions.
     """
     chosen = format or _format_of(output)
     if chosen in ("parquet", "perfetto") and not output and sys.stdout.isatty():
@@ -81,7 +85,7 @@ def export(
         raise UsageError(error) from None
 
     with output_file(output) as file:
-        processes, calls = _write(chosen, source, processes, file)
+        processes, calls = _write(chosen, source, processes, file, pretty)
     folds = [process.fold for process in processes if process.fold]
     if folds and (chosen != "hatchet" or source.excerpts):
         folded = sum(fold.calls - fold.kept_calls * (chosen != "hatchet") for fold in folds)
@@ -104,17 +108,21 @@ def _format_of(output: Path | None) -> Format:
 
 
 def _write(
-    format: Format, source: Source, processes: Sequence[Process], file: BinaryIO
+    format: Format, source: Source, processes: Sequence[Process], file: BinaryIO, pretty: bool
 ) -> tuple[list[Process], int]:
     """Returns the processes as they were read, and the number of calls."""
-    if format in ("csv", "parquet"):
+    if format in ("csv", "parquet", "regions"):
         from perfzone.recording.calls import read_calls
         from perfzone.render.export import write_csv, write_parquet
+        from perfzone.render.regions import write_regions
 
         with progress_bar("Reading") as progress:
             calls = read_calls(source, None, progress)
         with progress_bar("Writing") as progress:
-            (write_csv if format == "csv" else write_parquet)(calls.table, file, progress)
+            if format == "regions":
+                write_regions(calls, file, pretty)
+            else:
+                (write_csv if format == "csv" else write_parquet)(calls.table, file, progress)
         return calls.processes, len(calls.table)
 
     with progress_bar("Writing") as progress:

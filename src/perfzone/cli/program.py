@@ -10,6 +10,7 @@ _TAKE_A_VALUE = {
     *("-o", "--output", "-e", "--events", "--events-file"),
     *("--run-id", "--max-size", "--zone", "--only", "--skip-start"),
     *("--scope", "--counter-sample", "--group-size", "--passes"),
+    *("--local-dir", "--simulator", "--roi"),
     *("-p", "--pid", "--cpu", "--seconds", "--format"),
 }
 

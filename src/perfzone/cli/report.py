@@ -7,6 +7,7 @@ from cyclopts import Parameter
 
 from perfzone._reports import read_profile
 from perfzone.analysis.selection import Selection
+from perfzone.cli.team import is_leader, is_needed
 from perfzone.cli.terminal import (
     UsageError,
     explain_command,
@@ -63,11 +64,15 @@ def report(
     try:
         selection = Selection(depth, min_ms, sort)
         source = find_recording(recording)
+        if not is_needed(source, can_share=not where and by is None and per is None):
+            return
         with progress_bar("Reading") as progress:
             profile = selection.apply(read_profile(source, by_thread, where, by, per, progress))
     except ValueError as error:
         raise UsageError(error) from None
 
+    if not is_leader():
+        return
     command = explain_command(recording or Path(source.path.name))
     write_result(
         format,

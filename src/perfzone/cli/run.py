@@ -15,6 +15,7 @@ from cyclopts import Parameter
 
 from perfzone import RecordingError, _marks
 from perfzone._settings import (
+    LOCAL_DIR,
     OUTPUT,
     PASS,
     RUN_ID,
@@ -30,8 +31,11 @@ from perfzone._settings import (
 from perfzone.analysis.model import Profile
 from perfzone.analysis.profile import build_profile
 from perfzone.analysis.selection import Selection
+from perfzone.cli import preloading, simulators
 from perfzone.cli.child import run_to_end
 from perfzone.cli.program import require_program
+from perfzone.cli.simulators import Simulator
+from perfzone.cli.team import Job
 from perfzone.cli.terminal import (
     NOT_MEASURABLE,
     UsageError,
@@ -64,6 +68,10 @@ def run(
     skip_start: str | None = None,
     max_size: str | None = None,
     run_id: Annotated[str | None, Parameter(env_var="PERFZONE_RUN_ID")] = None,
+    local_dir: Path | None = None,
+    iree: Annotated[bool, Parameter(env_var="PERFZONE_IREE")] = False,
+    simulator: Annotated[Simulator | None, Parameter(env_var="PERFZONE_SIMULATOR")] = None,
+    roi: list[str] | None = None,
 ) -> int:
     """Record a program, print the report on stderr, and exit as the program did.
 
@@ -101,12 +109,27 @@ def run(
     max_size
         Of each process's file, such as 256M. Older calls then stay as totals. Default: 1G.
     run_id
-        Runs that share an id may record into one directory.
+        Runs that share an id may record into one directory. Default: the launcher's job, if any.
+    local_dir
+        Write each file here, on the node's own disk, and move it to the recording at exit.
+    iree
+        Record the workgroups of IREE's CPU back end, and print its hook's statistics.
+    simulator
+        Tell this simulator where the regions of interest are. callgrind also runs the program
+        under Valgrind, and records each region's simulated counts.
+    roi
+        The zones that are regions of interest, with wildcards. Repeatable. Default: DynoGraph's.
     """
     require_program("run", program)
+    if iree and preloading.LIST_EVENTS in os.environ:
+        from perfzone.cli.events import events as list_events
+
+        list_events()
+        return 0
+    job = Job.found()
     try:
         settings = choose(
-            events=events,
+            events=preloading.with_iree_events(events) if iree else events,
             events_file=events_file,
             scope=scope,
             counter_sample=counter_sample,
@@ -119,30 +142,40 @@ def run(
             only=only,
             skip_start=skip_start,
         )
-        settings[RUN_ID] = run_id or secrets.token_hex(8)
+        settings[RUN_ID] = run_id or (job.name if job else secrets.token_hex(8))
+        if local_dir:
+            settings[LOCAL_DIR] = str(local_dir.absolute())
+        extras = simulators.variables(simulator, roi, settings)
+        extras |= preloading.iree_variables() if iree else {}
         plan = plan_events(settings)
+        if job and output is None:
+            output = f"{_stem(program)}-{job.name}.pz"
         directory, is_new = _claim(output, program, settings)
     except ValueError as error:
         raise UsageError(error) from None
 
-    for warning in plan["warnings"]:  # now, while the run can still be saved
+    for warning in plan["warnings"] * (not job or not job.rank):  # while the run can be saved
         complain(warning)
     if plan["warnings"] and is_on(settings, STRICT):
         _release(directory, remove=is_new)
         return NOT_MEASURABLE
     try:
-        status = _run_passes(program, directory, settings, plan["turns"] if passes else 1)
+        with simulators.launching(simulator, program) as (command, more):
+            turns = plan["turns"] if passes else 1
+            status = _run_passes(command, directory, {**settings, **extras, **more}, turns)
     except OSError as error:
         _release(directory, remove=is_new)
         raise UsageError(f"cannot run {program[0]}: {error.strerror}") from None
 
     profile = None
     with contextlib.suppress(OSError):  # a closed stderr must not change the exit status
-        profile = _read_profile(directory)
+        profile = _read_profile(directory) if not job or job.is_last_out(directory) else None
+        if profile and iree:
+            preloading.print_iree_statistics(directory)
         if profile:
-            _print_report(
-                profile, directory, settings, plan["warnings"], keep_if_empty=output is not None
-            )
+            said = plan["warnings"]
+            profile = simulators.with_unmatched_roi(profile, extras)
+            _print_report(profile, directory, settings, said, keep_if_empty=output is not None)
     if status < 0:
         die_of(-status)
     if not status and is_on(settings, STRICT) and profile and _lacks_counters(profile):
@@ -164,6 +197,10 @@ def _run_passes(program: tuple[str, ...], directory: Path, settings: Settings, p
             os.lseek(0, input_at, os.SEEK_SET)
         environment = {**os.environ, **for_children({**settings, **variables})}
         status, _ = run_to_end(program, {**environment, "_PERFZONE_REPORTED": "1"})
+        try:
+            _marks.gather(*for_recorder({**settings, **variables}))
+        except OSError as error:
+            complain(error.strerror or "")
         if status:
             break
     return status
@@ -195,11 +232,14 @@ def _claim(output: str | None, program: tuple[str, ...], settings: Settings) -> 
     return Path(directory), is_new
 
 
-def _default_name(program: tuple[str, ...], attempt: int) -> str:
+def _stem(program: tuple[str, ...]) -> str:
     words = program[1:] if program[0] == sys.executable else program
     name = next((word for word in words if not word.startswith("-")), "run")
-    stem = re.sub(r"[^\w.]+", "-", Path(name).name.removesuffix(".py")).strip("-.")[:40] or "run"
-    return f"{stem}-{time.strftime('%Y%m%d-%H%M%S')}{f'-{attempt}' * (attempt > 1)}.pz"
+    return re.sub(r"[^\w.]+", "-", Path(name).name.removesuffix(".py")).strip("-.")[:40] or "run"
+
+
+def _default_name(program: tuple[str, ...], attempt: int) -> str:
+    return f"{_stem(program)}-{time.strftime('%Y%m%d-%H%M%S')}{f'-{attempt}' * (attempt > 1)}.pz"
 
 
 def _release(directory: Path, *, remove: bool) -> None:

@@ -146,6 +146,7 @@ def _columns(part: Part, number: int) -> dict[str, pa.Array[Any]]:
         ),
         "host": _looked_up(everywhere, lambda _: process.host, _TEXT),
         "pid": _looked_up(everywhere, lambda _: process.pid & 0x7FFFFFFF, _INT64),
+        "rank": _looked_up(everywhere, lambda _: process.rank, _INT32),
         "tid": _looked_up(rows["thread"], tids.get, _INT64),
         "thread": _looked_up(rows["thread"], names.get, _TEXT),
         "task": texts(tasks["name"], part.raw).take(task_of_row),

@@ -1,4 +1,4 @@
-"""Finding a recording's files, and reading each of them in turn."""
+"""Finding a recording's files, and reading each of them."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from perfzone import _marks, _replay
 from perfzone._api import RecordingError
+from perfzone.recording.sharing import Team, read_in_parallel
 
 if TYPE_CHECKING:
     from perfzone._replay import RawExcerpt, RawProcess, Reading
@@ -36,6 +37,7 @@ class Source:
     to_ns: int = END_OF_TIME
     keeps: object = None  # alive, because the files go when it does
     excerpts: Mapping[Path, RawExcerpt] | None = None  # narrow it further, for each file
+    team: Team | None = None  # that shares out the files, and whose members all get every result
 
     @property
     def window(self) -> tuple[int, int]:
@@ -112,31 +114,26 @@ def read_each(
 ) -> tuple[list[_Contents], list[str]]:
     """Read every file. Returns the results, and a warning for each file that had to be left out."""
     _marks.flush()
-    sizes = {file: _size(file) for file in source.files()}
-    total, done = sum(sizes.values()), 0
-    results, problems = [], []
-    for file, size in sizes.items():
 
-        def file_progress(fraction: float, done: int = done, size: int = size) -> None:
-            progress((done + fraction * size) / total)
-
+    def attempt(file: Path, file_progress: Progress) -> tuple[_Contents] | str | RecordingError:
         try:
-            results.append(read(file, file_progress))
+            return (read(file, file_progress),)
         except NotImplementedError as error:
-            raise RecordingError(f"cannot read {file}: {error}") from None
+            return RecordingError(f"cannot read {file}: {error}")
         except (OSError, ValueError) as error:
-            problems.append(f"cannot read {file}: {getattr(error, 'strerror', error)}")
-        done += size
+            return f"cannot read {file}: {getattr(error, 'strerror', error)}"
+
+    results, problems = [], []
+    for outcome in read_in_parallel(source.files(), attempt, progress, source.team):
+        if isinstance(outcome, RecordingError):
+            raise outcome
+        if isinstance(outcome, str):
+            problems.append(outcome)
+        else:
+            results.append(outcome[0])
     if problems and not results:
         raise RecordingError(problems[0])
     return results, [f"{problem}; its calls are left out" for problem in problems]
-
-
-def _size(file: Path) -> int:
-    try:
-        return max(file.stat().st_size, 1)
-    except OSError:
-        return 1
 
 
 def mark_over(directory: Path) -> None:

@@ -21,6 +21,7 @@ SOURCES = {
     3: "getrusage",
     4: "perf read",
     5: "register",
+    6: "simulated",
     7: "dummy",
 }
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 # The kinds of definition and the flags of a zone, as native/format/format.h numbers them.
 _STRING, _ZONE, _PROPERTY, _WARNING, _OMITTED = 128, 129, 131, 132, 135
-_AUTOMATIC, _NATIVE, _GPU = 1, 2, 4
+_AUTOMATIC, _NATIVE, _GPU, _REGION, _IREE = 1, 2, 4, 8, 16
 _SHARED_THREAD, _LANE_BITS = 1 << 38, 12
 
 
@@ -31,6 +31,8 @@ class Zone:
     automatic: bool = False
     native: bool = False
     gpu: bool = False
+    region: bool = False  # DynoGraph's
+    iree: bool = False
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,8 @@ class Process:
     file: Path
     host: str
     pid: int
+    rank: int | None
+    ranks: int  # that its launcher started, or 0
     command: tuple[str, ...]
     clock: str
     start_ns: int
@@ -137,9 +141,7 @@ def describe(file: Path, raw: RawProcess) -> Process:
             strings[fields[0]],
             strings.get(fields[1], ""),
             fields[2],
-            bool(fields[3] & _AUTOMATIC),
-            bool(fields[3] & _NATIVE),
-            bool(fields[3] & _GPU),
+            *(bool(fields[3] & flag) for flag in (_AUTOMATIC, _NATIVE, _GPU, _REGION, _IREE)),
         )
         for kind, number, fields, _ in raw["definitions"]
         if kind == _ZONE and fields[0] in strings
@@ -160,10 +162,13 @@ def describe(file: Path, raw: RawProcess) -> Process:
         if (name := _queue_name(strings, thread["index"]))
     }
     losses = re.fullmatch(r"(\d{1,19}) (\d{1,19}) (\d{1,19})", properties.get("gpu-lost", ""))
+    place = re.fullmatch(r"(\d{1,8}) (\d{1,8})", properties.get("rank", ""))
     return Process(
         file=file,
         host=properties.get("host", ""),
         pid=raw["pid"],
+        rank=int(place[1]) if place else None,
+        ranks=int(place[2]) if place else 0,
         command=tuple(properties.get("command", "").removesuffix("\0").split("\0")),
         clock=properties.get("clock", ""),
         start_ns=raw["start_ns"],

@@ -27,7 +27,9 @@ def _figure(value: float | None, scale: float = 1, digits: int = 3) -> str:
     )
 
 
-def statistics_lines(subject: str, statistics: Statistics) -> Iterator[str]:
+def statistics_lines(
+    subject: str, statistics: Statistics, gamma: float = 0.5, *, with_ranks: bool = True
+) -> Iterator[str]:
     yield f"Statistics for {printable(subject)}:"
     yield f"  {statistics.calls} matching calls, of which:"
     yield from (f"    {calls} calls on cpu {cpu}" for cpu, calls in statistics.cpus.items())
@@ -44,7 +46,9 @@ def statistics_lines(subject: str, statistics: Statistics) -> Iterator[str]:
         for pair in (pair for pair in statistics.correlations if pair.b == series.name):
             earlier = _shown(pair.a)[0]
             rank = (
-                "" if pair.spearman is None else f" (by rank: {_figure(pair.spearman, digits=2)})"
+                f" (by rank: {_figure(pair.spearman, digits=2)})"
+                if with_ranks and pair.spearman is not None
+                else ""
             )
             yield f"  correlation of {earlier} vs. {name}: {_figure(pair.pearson, digits=2)}{rank}"
             if pair.table and pair.pearson is not None:
@@ -52,4 +56,4 @@ def statistics_lines(subject: str, statistics: Statistics) -> Iterator[str]:
                     f"  conditional probability of {earlier} {buckets}-ile (↓) given {name} "
                     f"{buckets}-ile (→):"
                 )
-                yield from table_lines(pair.table)
+                yield from table_lines(pair.table, gamma)

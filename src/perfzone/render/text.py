@@ -182,6 +182,8 @@ def _notes(profile: Profile, shown: list[Node]) -> Iterator[str]:
     yield from _counter_notes(shown, profile)
     yield from _overhead_notes(shown)
     yield from profile.notes
+    if len(ranks := {process.rank for process in profile.processes} - {None}) > 1:
+        yield f"It adds up {len(ranks):,} ranks, which `perfzone ranks` compares."
     if profile.frames:
         yield f"It has {counted(profile.frames, 'frame')}, which `perfzone frames` shows."
     stall = f" Times include {duration(profile.stall_ns)} in which the recorder stalled."

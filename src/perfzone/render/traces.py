@@ -139,4 +139,5 @@ def _distinct_pids(processes: Sequence[Process]) -> Iterator[int]:
 def _name(process: Process) -> str:
     program, *arguments = process.command
     command = shlex.join([os.path.basename(program), *arguments]) if program else "process"
-    return f"{shorten(command, 80)} ({process.pid})"
+    rank = "" if process.rank is None else f"rank {process.rank}: "
+    return f"{rank}{shorten(command, 80)} ({process.pid})"

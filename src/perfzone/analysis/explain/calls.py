@@ -6,7 +6,7 @@ import copy
 import functools
 import itertools
 import math
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from perfzone.analysis.explain.markers import Feature
 from perfzone.analysis.explain.model import Bin, SlowCall, Statistics, ThreadStatistics, Throughput
 from perfzone.analysis.explain.series import Column, correlations
 from perfzone.analysis.slicing import Slicing, as_levels, as_numbers, is_number, items_of, matching
+from perfzone.recording.process import Process
 from perfzone.recording.rows import Positions, Rows
 
 _BINS, _SLOWEST = 16, 10
@@ -163,9 +164,9 @@ class ZoneCalls:
                     "counter", name, np.where(counts < 0, np.nan, counts * self.scales(some))
                 )
 
-    def statistics(self, tables: bool) -> Statistics:
+    def statistics(self, tables: bool, events: Sequence[str] | None = None) -> Statistics:
         columns = {"duration_ns": self.duration_column}
-        for name in self._events():
+        for name in self._events() if events is None else events:
             columns[name] = Column(self._per_item(self.rows.counts(name, self._at)), self._buckets)
         tags = {
             f"tag.{key}": _tag_column(tag, self._buckets)
@@ -180,21 +181,24 @@ class ZoneCalls:
             tuple(correlations(columns, tags, tables)),
         )
 
-    def statistics_by_thread(self, tables: bool) -> Iterator[ThreadStatistics]:
+    def by_thread(self) -> Iterator[tuple[Process, int, ZoneCalls]]:
         keys = self._all_threads()
         order = np.argsort(keys, kind="stable")
         distinct, starts = np.unique(keys[order], return_index=True)
         for key, indices in zip(distinct.tolist(), np.split(order, starts[1:]), strict=False):
             process = self.rows.processes[key >> _THREAD_BITS]
-            index = key & (1 << _THREAD_BITS) - 1
-            name, thread = process.thread_name(index), process.threads.get(index)
-            figures = vars(self.subset(indices).statistics(tables))
+            yield process, key & (1 << _THREAD_BITS) - 1, self.subset(indices)
+
+    def statistics_by_thread(
+        self, tables: bool, events: Sequence[str] | None = None
+    ) -> Iterator[ThreadStatistics]:
+        for process, index, calls in self.by_thread():
             yield ThreadStatistics(
-                **figures,
-                name=name,
+                **vars(calls.statistics(tables, events)),
+                name=process.thread_name(index),
                 host=process.host,
                 pid=process.pid,
-                tid=thread.tid if thread else None,
+                tid=process.threads[index].tid if index in process.threads else None,
             )
 
     def throughput(self) -> Throughput | None:

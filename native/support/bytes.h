@@ -1,4 +1,4 @@
-/* Builds the bytes of a trace. Running out of memory is noted, to be checked once they are done. */
+/* Builds JSON and other bytes. Running out of memory is noted, to be checked once they are done. */
 #ifndef PZ_BYTES_H
 #define PZ_BYTES_H
 
@@ -31,5 +31,10 @@ void pz_add_utf8(struct pz_bytes *bytes, const char *text, size_t size);
 
 /* As the inside of a JSON string, which can hold a NUL. */
 void pz_add_json(struct pz_bytes *bytes, const char *text, size_t size);
+
+/* `bits` are a number, or the size of the text. JSON has no NaN or infinity, so those become text.
+ */
+void pz_add_json_value(struct pz_bytes *bytes, enum pz_value_type type, uint64_t bits,
+                       const char *text);
 
 #endif

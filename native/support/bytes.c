@@ -1,5 +1,6 @@
-#include "export/bytes.h"
+#include "support/bytes.h"
 
+#include <math.h>
 #include <stdio.h>
 
 void pz_add_decimal(struct pz_bytes *bytes, uint64_t number)
@@ -70,4 +71,40 @@ void pz_add_utf8(struct pz_bytes *bytes, const char *text, size_t size)
 void pz_add_json(struct pz_bytes *bytes, const char *text, size_t size)
 {
     add_text(bytes, text, size, true);
+}
+
+static void add_float(struct pz_bytes *out, uint64_t bits)
+{
+    char text[40];
+    double number;
+    memcpy(&number, &bits, sizeof number);
+    int size = sprintf(text, isfinite(number) ? "%.15g" : "\"%g\"", number);
+    if (isfinite(number) && strtod(text, NULL) != number)
+        size = sprintf(text, "%.17g", number);
+    if (strchr(text, ',')) /* in some locales */
+        *strchr(text, ',') = '.';
+    pz_add_bytes(out, text, (size_t)size);
+    if (!strpbrk(text, ".e\""))
+        pz_add_literal(out, ".0");
+}
+
+void pz_add_json_value(struct pz_bytes *out, enum pz_value_type type, uint64_t bits,
+                       const char *text)
+{
+    if (type == PZ_NONE) {
+        pz_add_literal(out, "null");
+    } else if (type == PZ_TEXT) {
+        pz_add_literal(out, "\"");
+        pz_add_json(out, text, bits);
+        pz_add_literal(out, "\"");
+    } else if (type == PZ_FLOAT) {
+        add_float(out, bits);
+    } else if (type == PZ_BOOL) {
+        pz_add_bytes(out, bits ? "true" : "false", bits ? 4 : 5);
+    } else if (type == PZ_INT && bits > INT64_MAX) {
+        pz_add_literal(out, "-");
+        pz_add_decimal(out, -bits);
+    } else {
+        pz_add_decimal(out, bits);
+    }
 }

@@ -1,0 +1,91 @@
+/* Frames and GPU zones, from C. */
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "api/api.h"
+#include "record/definitions.h"
+#include "replay/frames.h"
+
+enum { NAME_BYTES = PZ_MAX_THREAD_NAME_BYTES + 1 };
+
+int64_t pz_frame(void) { return pz_private_frame(); }
+int64_t pz_frame_index(void) { return pz_private_frame_index(); }
+void pz_clear_frame_history(void) { pz_private_clear_history(); }
+
+void pz_set_frame_history(size_t frames)
+{
+    if (frames < 1 || frames > PZ_MAX_HISTORY)
+        pz_complain("the history can hold 1 to %d frames, not %zu", PZ_MAX_HISTORY, frames);
+    else
+        pz_private_set_history(frames);
+}
+
+/* A thread's name is copied to `*room`. Any other lasts as long as the process. */
+static const char *name_of(const struct pz_frame_row *row, char **room)
+{
+    if (row->level || row->gpu)
+        return row->name ? pz_private_string_text(row->name).bytes : PZ_OVERFLOW_ZONE_NAME;
+    char *name = *room;
+    *room += NAME_BYTES;
+    return pz_private_thread_name(row->name, name) < 0 ? "(other threads)" : name;
+}
+
+static pz_frame_tree *tree_of(const struct pz_frame_report *report, bool gpu)
+{
+    const struct pz_frame_row *rows = report->rows.items;
+    size_t count = 0, roots = 0, frames = gpu ? report->gpu_frames : report->spans.count;
+    double whole_ns = 0;
+    for (size_t at = 0; at < report->rows.count; at++) {
+        count += rows[at].gpu == gpu;
+        roots += !rows[at].level;
+        whole_ns += gpu && rows[at].gpu && !rows[at].level ? (double)rows[at].total_ns : 0;
+    }
+    for (size_t at = 0; !gpu && at < frames; at++)
+        whole_ns += (double)pz_vector_at(&report->spans, struct pz_frame_span, at).duration_ns;
+
+    pz_frame_tree *tree = calloc(1, sizeof *tree + count * sizeof(pz_row) + roots * NAME_BYTES);
+    if (!tree)
+        return NULL;
+    pz_row *shown = (pz_row *)(tree + 1);
+    char *room = (char *)(shown + count);
+    *tree = (pz_frame_tree){frames, frames ? whole_ns / 1e6 / (double)frames : 0, count, shown};
+    for (size_t at = 0; at < report->rows.count; at++) {
+        const struct pz_frame_row *row = &rows[at];
+        if (row->gpu == gpu)
+            *shown++ = (pz_row){name_of(row, &room), row->level,
+                                (double)row->total_ns / 1e6 / (double)frames,
+                                row->level ? (double)row->calls / (double)frames : 1,
+                                whole_ns ? 100 * (double)row->total_ns / whole_ns : (double)NAN};
+    }
+    return tree;
+}
+
+pz_frame_tree *pz_read_frames(pz_side side, size_t last)
+{
+    struct pz_frame_report report = {0};
+    bool is_whole = pz_private_read_history(0, last ? last : SIZE_MAX, &report);
+    pz_frame_tree *tree = is_whole ? tree_of(&report, side == PZ_GPU_ZONES) : NULL;
+    pz_frame_report_free(&report);
+    return tree;
+}
+
+void pz_add_gpu_zone(const char *name, uint64_t start_ns, uint64_t end_ns, int64_t frame, int depth,
+                     const char *queue, pz_gpu_clock clock)
+{
+    if (!pz_is_given(name, __func__, "name"))
+        return;
+    if (end_ns < start_ns || (end_ns - start_ns) >> 62 || depth < 0) {
+        pz_complain("GPU zone '%.200s' %s, and is not recorded", name,
+                    depth < 0 ? "has a negative depth" : "ends before it starts");
+        return;
+    }
+    struct pz_gpu_zone *zone = malloc(sizeof *zone);
+    if (zone &&
+        pz_private_gpu_launch(zone, pz_private_zone(pz_text_of(name), "", 0, PZ_ZONE_GPU), NULL, 0))
+        pz_private_gpu_add(zone,
+                           pz_private_gpu_queue(pz_text_of(queue && *queue ? queue : "Queue")),
+                           (uint32_t)depth, start_ns, (int64_t)(end_ns - start_ns),
+                           frame < 0 ? zone->launch.frame : frame, clock == PZ_CPU_CLOCK);
+    free(zone);
+}

@@ -1,0 +1,237 @@
+/* DynoGraph's regions. In a recording each is a call, whose tags hold all that its line does. Those
+ * that are not the program's own are JSON text, under keys that start with "region.". */
+
+#include <hooks_c.h>
+#include <math.h>
+#include <pthread.h>
+
+#include "api/api.h"
+#include "events/event.h"
+#include "hooks/lines.h"
+#include "hooks/region_events.h"
+#include "hooks/team.h"
+#include "record/simulator.h"
+#include "support/text.h"
+
+enum { REGION_KEY = 1 }; /* for the simulator; a zone's is even */
+
+struct setting {
+    char *key;
+    struct pz_value value; /* owns its text */
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+static struct {
+    char *name;     /* NULL between regions */
+    size_t ignored; /* regions that began inside it, or with no name, and have yet to end */
+    pz_call call;
+    int64_t start_ns;
+    size_t threads;
+    int64_t trial;
+    struct pz_vector attrs, stats;
+    struct pz_fields line;
+} region;
+
+static struct {
+    _Alignas(64) uint64_t count;
+} edges[PZ_MOST_TEAM_THREADS];
+static size_t edge_threads; /* up to the highest number that has counted any */
+
+static void forget(struct setting *setting)
+{
+    free(setting->key);
+    free((void *)(uintptr_t)setting->value.text);
+}
+
+static void keep(struct pz_vector *settings, const char *key, struct pz_value value)
+{
+    struct setting *setting = settings->items, *end = setting ? setting + settings->count : NULL;
+    while (setting != end && strcmp(setting->key, key))
+        setting++;
+    struct setting kept = {strdup(key), value};
+    kept.value.text = value.text ? strdup(value.text) : NULL;
+    if (!kept.key || (value.text && !kept.value.text)) {
+        forget(&kept);
+        return;
+    }
+    if (setting != end)
+        forget(setting);
+    else
+        setting = pz_vector_push(settings, struct setting);
+    if (setting)
+        *setting = kept;
+    else
+        forget(&kept);
+}
+
+static void set(struct pz_vector *settings, const char *key, struct pz_value value)
+{
+    bool is_attr = settings == &region.attrs;
+    const char *function = is_attr ? "hooks_set_attr" : "hooks_set_stat";
+    if (!pz_is_given(key, function, "key") || (!value.type && !pz_is_given(NULL, function, "text")))
+        return;
+    pthread_mutex_lock(&lock);
+    keep(settings, key, value);
+    if (is_attr && !strcmp(key, "trial") && (value.type == PZ_INT || value.type == PZ_UINT))
+        region.trial = (int64_t)value.bits;
+    pthread_mutex_unlock(&lock);
+    if (is_attr)
+        pz_set_attr_value(key, value);
+}
+
+void hooks_set_attr_i64(const char *key, int64_t value)
+{
+    set(&region.attrs, key, pz_whole_value(PZ_INT, (uint64_t)value));
+}
+void hooks_set_attr_u64(const char *key, uint64_t value)
+{
+    set(&region.attrs, key, pz_whole_value(PZ_UINT, value));
+}
+void hooks_set_attr_f64(const char *key, double value)
+{
+    set(&region.attrs, key, pz_float_value(value));
+}
+void hooks_set_attr_str(const char *key, const char *value)
+{
+    set(&region.attrs, key, pz_text_value(value));
+}
+void hooks_set_stat_i64(const char *key, int64_t value)
+{
+    set(&region.stats, key, pz_whole_value(PZ_INT, (uint64_t)value));
+}
+void hooks_set_stat_u64(const char *key, uint64_t value)
+{
+    set(&region.stats, key, pz_whole_value(PZ_UINT, value));
+}
+void hooks_set_stat_f64(const char *key, double value)
+{
+    set(&region.stats, key, pz_float_value(value));
+}
+void hooks_set_stat_str(const char *key, const char *value)
+{
+    set(&region.stats, key, pz_text_value(value));
+}
+
+void hooks_traverse_edges(uint64_t count)
+{
+    size_t thread = pz_team_member();
+    __atomic_fetch_add(&edges[thread].count, count, __ATOMIC_RELAXED);
+    for (size_t known = pz_load(&edge_threads);
+         pz_unlikely(known <= thread) &&
+         !__atomic_compare_exchange_n(&edge_threads, &known, thread + 1, true, __ATOMIC_RELAXED,
+                                      __ATOMIC_RELAXED);)
+        continue;
+}
+
+static bool may_begin(const char *name)
+{
+    if (!pz_is_given(name, "hooks_region_begin", "name"))
+        return false;
+    if (region.name)
+        pz_complain("region '%.200s' began inside '%.200s', and is part of it: regions do not nest",
+                    name, region.name);
+    return !region.name && (region.name = strdup(name));
+}
+
+PZ_NOINLINE void hooks_region_begin(const char *name)
+{
+    pthread_mutex_lock(&lock);
+    bool begun = may_begin(name);
+    region.ignored += !begun;
+    if (begun) {
+        region.threads = pz_team_size();
+        for (size_t thread = 0; thread < pz_load(&edge_threads); thread++)
+            pz_store(&edges[thread].count, 0);
+        pz_store(&edge_threads, 0);
+        region.call = pz_begin_flagged(name, PZ_ZONE_REGION);
+        pz_region_events_start(region.trial, region.threads);
+        region.start_ns = pz_now_ns();
+    }
+    const char *kept = region.name;
+    pthread_mutex_unlock(&lock);
+    if (begun && pz_simulator_wants(kept, true))
+        pz_simulator_enter(kept, REGION_KEY);
+}
+
+static void add_own(const char *key, const char *json)
+{
+    char tag[PZ_LABEL_BYTES + 8];
+    pz_set_text(tag, "region.%s", key);
+    pz_fields_put_json(&region.line, key, json);
+    pz_tag_text(tag, json);
+}
+
+/* JSON has no NaN or infinity. */
+static void add_settings(const struct pz_vector *settings)
+{
+    for (size_t at = 0; at < settings->count; at++) {
+        const struct setting *setting = &pz_vector_at(settings, struct setting, at);
+        double number;
+        memcpy(&number, &setting->value.bits, sizeof number);
+        bool is_null = setting->value.type == PZ_FLOAT && !isfinite(number);
+        pz_fields_put_value(&region.line, setting->key,
+                            is_null ? &(struct pz_value){0} : &setting->value);
+        pz_tag_value(setting->key, PZ_TAG, setting->value);
+    }
+}
+
+static void add_edges(void)
+{
+    struct pz_bytes array = {0};
+    uint64_t total = 0;
+    for (size_t thread = 0; thread < pz_max(region.threads, pz_load(&edge_threads)); thread++) {
+        uint64_t count = pz_load(&edges[thread].count);
+        total += count;
+        pz_add_bytes(&array, thread ? "," : "[", 1);
+        pz_add_decimal(&array, count);
+    }
+    pz_add_literal(&array, "]");
+    if (total) {
+        add_own("num_traversed_edges", pz_as_string(&array));
+        pz_tag_value("num_traversed_edges", PZ_COUNT,
+                     pz_whole_value(total > INT64_MAX ? PZ_UINT : PZ_INT, total));
+    }
+    pz_vector_free(&array.held);
+}
+
+/* What perfzone measured comes last, so that no setting of the program's can replace it. */
+static void finish(int64_t end_ns)
+{
+    struct pz_bytes time = {0};
+    struct pz_value name = pz_text_value(region.name);
+    pz_region_events_stop();
+    add_settings(&region.attrs);
+    add_settings(&region.stats);
+    pz_region_events_tell(add_own);
+    add_edges();
+    pz_add_json_value(&time, PZ_FLOAT,
+                      pz_float_value((double)(end_ns - region.start_ns) / 1e6).bits, NULL);
+    add_own("time_ms", pz_as_string(&time));
+    pz_fields_put_value(&region.line, "region_name", &name);
+    pz_end(region.call);
+
+    struct pz_stall stall = pz_private_stall();
+    pz_lines_add(&region.line);
+    pz_fields_free(&region.line);
+    pz_vector_free(&time.held);
+    while (region.stats.count)
+        forget(&pz_vector_at(&region.stats, struct setting, --region.stats.count));
+    free(region.name);
+    region.name = NULL;
+    pz_private_stalled(stall);
+}
+
+PZ_NOINLINE void hooks_region_end(void)
+{
+    pthread_mutex_lock(&lock);
+    if (region.ignored) {
+        region.ignored--;
+    } else if (region.name) {
+        pz_simulator_leave(REGION_KEY, region.call.key_);
+        finish(pz_now_ns());
+    } else {
+        pz_complain("hooks_region_end was called with no region open, and did nothing");
+    }
+    pthread_mutex_unlock(&lock);
+}

@@ -1,0 +1,81 @@
+#include "replay/pace.h"
+
+static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread, struct pz_replayed *call,
+                  const struct pz_replayed *parent)
+{
+    return pz_summary_begin((struct pz_summary *)sink, thread, call, parent);
+}
+
+static void thin_out(struct pz_samples *samples)
+{
+    uint64_t kept = 0;
+    samples->stride *= 2;
+    for (uint64_t at = 0; at < samples->count; at++)
+        if (!(samples->calls[at].ordinal & (samples->stride - 1)))
+            samples->calls[kept++] = samples->calls[at];
+    samples->count = kept;
+}
+
+static bool sample(struct pz_node *node, uint64_t start_ns, uint64_t duration_ns)
+{
+    struct pz_samples *samples = node->notes;
+    if (pz_unlikely(!samples)) {
+        if (!(samples = node->notes = calloc(1, sizeof *samples)))
+            return false;
+        samples->stride = 1;
+    }
+    if (samples->count == PZ_PACE_SAMPLES)
+        thin_out(samples);
+    if (!(node->totals.calls & (samples->stride - 1)) && samples->count < PZ_PACE_SAMPLES) {
+        samples->calls[samples->count].ordinal = node->totals.calls;
+        samples->calls[samples->count].start_ns = start_ns;
+        samples->calls[samples->count++].duration_ns = duration_ns;
+    }
+    return true;
+}
+
+/* Each thread's calls come in order, so the search is short. */
+static void add_to_frame(struct pz_pace *pace, const struct pz_replayed *call,
+                         const struct pz_result *result)
+{
+    const struct pz_frame_record *frames = pace->frames.items;
+    uint64_t end_ns = call->is.start_ns + result->duration_ns;
+    if (call->is.thread != frames[pace->hint].thread)
+        return;
+    while (pace->hint && frames[pace->hint].start_ns > end_ns)
+        pace->hint--;
+    while (pace->hint + 1 < pace->frames.count && frames[pace->hint + 1].start_ns <= end_ns)
+        pace->hint++;
+    if (frames[pace->hint].start_ns <= end_ns)
+        pace->frame_ns[pace->hint] += pz_min(result->self_ns, end_ns - frames[pace->hint].start_ns);
+}
+
+static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
+                const struct pz_replayed *call, const struct pz_result *result)
+{
+    (void)thread;
+    struct pz_pace *pace = (struct pz_pace *)sink;
+    bool finished = result->status != PZ_UNFINISHED;
+    if (finished && pace->frame_ns && pz_map_get(&pace->zones, call->is.zone))
+        add_to_frame(pace, call, result);
+    return (!finished || sample(call->item, call->is.start_ns, result->duration_ns)) &&
+           pz_summary_end(&pace->summary, call, result);
+}
+
+void pz_pace_init(struct pz_pace *pace, const struct pz_catalog *catalog)
+{
+    *pace = (struct pz_pace){0};
+    pz_summary_init(&pace->summary, catalog, 0);
+    pace->summary.sink.begin = begin;
+    pace->summary.sink.end = end;
+}
+
+void pz_pace_free(struct pz_pace *pace)
+{
+    for (size_t at = 0; at < pace->summary.nodes.count; at++)
+        free(pz_vector_at(&pace->summary.nodes, struct pz_node *, at)->notes);
+    pz_summary_free(&pace->summary);
+    pz_map_free(&pace->zones);
+    pz_vector_free(&pace->frames);
+    free(pace->frame_ns);
+}

@@ -1,0 +1,58 @@
+"""perfzone ranks"""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from perfzone.cli.team import is_leader, is_needed
+from perfzone.cli.terminal import UsageError, find_recording, progress_bar, write_result
+from perfzone.render.json import as_dict
+
+
+def ranks(
+    recording: Path | None = None,
+    /,
+    *,
+    format: Literal["text", "json"] | None = None,
+    output: Annotated[Path | None, Parameter(alias="-o", allow_leading_hyphen=True)] = None,
+    wait: list[str] | None = None,
+) -> None:
+    """Show the imbalance between processes, and which one the others wait for.
+
+    Parameters
+    ----------
+    recording
+        The recording's directory. Default: the newest one here.
+    format
+        Default: json if the output file ends in .json, or else text.
+    output
+        Write to this file.
+    wait
+        A zone in which ranks wait for each other. Repeatable. Default: found from the times.
+    """
+    from perfzone.analysis.ranks.compare import Comparison
+    from perfzone.recording.ranks import read_paces
+    from perfzone.render.ranks import ranks_lines
+
+    source = find_recording(recording)
+    if not is_needed(source):
+        return
+    with progress_bar("Reading") as progress:
+        paces, warnings = read_paces(source, None, lambda done: progress(done / 2))
+        try:
+            comparison = Comparison(paces, wait)
+        except ValueError as error:
+            raise UsageError(error) from None
+        has_frames, zones = (
+            any(each.process.frames for each in paces),
+            comparison.waits or comparison.work,
+        )
+        paces = (
+            read_paces(source, zones, lambda done: progress((1 + done) / 2))[0]
+            if has_frames
+            else []
+        )
+    if is_leader():
+        found = comparison.result(paces, source.window, warnings)
+        write_result(format, output, lambda: as_dict(found), lambda: ranks_lines(found))

@@ -1,0 +1,232 @@
+"""IREE's call hook: under real IREE, and called as a run time that has it would."""
+
+import csv
+import os
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import PACKAGE, compiled, flat, needs, perfzone, python, rows, run
+
+import perfzone as pz
+
+TOOLS = Path(sys.executable).parent
+PRODUCT = """
+func.func @product(%a: tensor<256x256xf32>, %b: tensor<256x256xf32>) -> tensor<256x256xf32> {
+  %zero = arith.constant dense<0.0> : tensor<256x256xf32>
+  %c = linalg.matmul ins(%a, %b : tensor<256x256xf32>, tensor<256x256xf32>)
+                     outs(%zero : tensor<256x256xf32>) -> tensor<256x256xf32>
+  return %c : tensor<256x256xf32>
+}
+"""
+DISPATCH = "product_dispatch_0_matmul_256x256x256_f32"
+
+pytestmark = pytest.mark.unsanitized
+
+
+def product_command(*, embedded=False):
+    Path("product.mlir").write_text(PRODUCT)
+    target = "--iree-hal-target-device=local", "--iree-hal-local-target-device-backends=llvm-cpu"
+    linking = (
+        "--iree-llvmcpu-target-cpu=generic",
+        f"--iree-llvmcpu-link-embedded={str(embedded).lower()}",
+    )
+    run([TOOLS / "iree-compile", "product.mlir", *target, *linking, "-o", "product.vmfb"])
+    inputs = "--input=256x256xf32=1", "--input=256x256xf32=2"
+    return [TOOLS / "iree-run-module", "--module=product.vmfb", "--device=local-task", *inputs]
+
+
+def preloaded(**settings):
+    Path("tmp").mkdir(exist_ok=True)
+    hook = perfzone("config", "--iree-hook").stdout.strip()
+    settings = {f"IREE_HOOK_{name}": value for name, value in settings.items()}
+    return {
+        "LD_PRELOAD": hook,
+        "PATH": f"{TOOLS}:{os.environ['PATH']}",
+        "TMPDIR": os.path.abspath("tmp"),
+        **settings,
+    }
+
+
+def csv_rows():
+    return [row for file in sorted(Path("csv").iterdir()) for row in csv.DictReader(file.open())]
+
+
+@needs("iree")
+def test_a_real_matrix_product_shows_its_dispatch_statistics_and_csv():
+    Path("csv").mkdir()
+    settings = {
+        "IREE_HOOK_OUTPUT_CSV": "csv",
+        "IREE_HOOK_PERF_EVENT_TYPES": "page-faults,cpu-clock",
+    }
+    result = perfzone("run", "-o", "rec", "--iree", "--", *product_command(), env=settings)
+    calls = rows(pz.load("rec"))
+    assert "256x256xf32=[512 512" in result.stdout
+    assert len(calls) > 1
+    assert {call["name"] for call in calls} == {DISPATCH}
+    assert f"  {DISPATCH}: {len(calls)} workgroups in " in result.stdout
+    assert sum(
+        map(int, re.findall(r"^  (\d+) matching calls", result.stdout, re.MULTILINE))
+    ) == len(calls)
+    assert re.search(
+        r"^  correlation of duration_us vs. cpu-clock: \S+$", result.stdout, re.MULTILINE
+    )
+    assert list(csv_rows()[0]) == [
+        "thread",
+        "cpu",
+        "node",
+        "duration_us",
+        "page-faults",
+        "cpu-clock",
+    ]
+    assert sorted(
+        (round(float(row["duration_us"]) * 1000), int(row["cpu-clock"])) for row in csv_rows()
+    ) == sorted((call["duration_ns"], call["cpu-clock"]) for call in calls)
+
+
+@needs("iree")
+def test_real_iree_preloaded_by_hand_prints_at_exit_and_leaves_nothing():
+    printed = run(product_command(), env=preloaded()).stdout
+    assert f"  {DISPATCH}: " in printed
+    assert "Statistics for thread " in printed
+    assert not os.listdir("tmp")
+
+
+@needs("iree")
+def test_an_embedded_module_is_explained():
+    result = perfzone("run", "--iree", "--", *product_command(embedded=True))
+    assert "--iree-llvmcpu-link-embedded=false" in result.stderr
+
+
+def runtime(body):
+    """Calls the hook through weak symbols, with libraries laid out by hand."""
+    return compiled(
+        """
+    #define _GNU_SOURCE
+    #include <pthread.h>
+    #include <stdint.h>
+    #include <string.h>
+    #include <unistd.h>
+    typedef struct { const char *data; size_t size; } view;
+    #define HOOK(edge) iree_hal_executable_library_call_hook_##edge
+    __attribute__((weak)) void HOOK(begin)(view, const void *, size_t);
+    __attribute__((weak)) void HOOK(end)(view, const void *, size_t);
+
+    void workgroup(uint32_t version, int has_names, size_t ordinal, int microseconds)
+    {
+        static const char *names[] = {"first", "second"}, *wrong[] = {"wrong", "wrong"};
+        uint64_t library[16];
+        for (int at = 0; at < 16; at++)
+            library[at] = (uint64_t)wrong;
+        library[0] = (uint64_t)&version, library[3] = 2;
+        library[version < 6 ? 6 : 8] = has_names ? (uint64_t)names : 0;
+        HOOK(begin)((view){"module and more", 6}, library, ordinal);
+        usleep(microseconds);
+        HOOK(end)((view){"module and more", 6}, library, ordinal);
+    }
+
+    void *worker(void *unused)
+    {
+        pthread_setname_np(pthread_self(), "a/worker");
+        for (int call = 0; call < 8; call++)
+            workgroup(6, 1, call % 2, 100 * call);
+        return unused;
+    }
+
+    void workers(void)
+    {
+        for (pthread_t count = 0, thread; count < 2; count++)
+            pthread_create(&thread, 0, worker, 0), pthread_join(thread, 0);
+    }
+    """
+        + f"int main(void) {{ {body}; return 7; }}",
+        "-fPIC",
+        link=False,
+    )
+
+
+def test_every_library_version_gives_its_names_or_else_an_ordinal():
+    known = "for (int version = 3; version <= 6; version++) workgroup(version, 1, version % 2, 0)"
+    program = runtime(
+        f"{known}; workgroup(5, 0, 1, 0), workgroup(7, 1, 0, 0), workgroup(6, 1, 2, 0)"
+    )
+    perfzone("run", "-o", "rec", "--iree", "--", program, status=7)
+    names = ["second", "first", "second", "first", "module#1", "module#0", "module#2"]
+    assert pz.load("rec").calls()["name"].to_pylist() == names
+
+
+def test_the_variables_shape_the_statistics_and_threads_of_one_name_keep_their_files():
+    Path("csv").mkdir()
+    program = runtime("workers()")
+    settings = {
+        "FILTER_NAME": "second",
+        "BUCKET_COUNT": "2",
+        "OUTPUT_CSV": "csv",
+        "PERF_EVENT_TYPES": "cpu-clock",
+    }
+    result = run([program], env=preloaded(**settings), status=7)
+    assert (
+        result.stdout.count("Statistics for thread a/worker:\n  4 matching calls, of which:") == 2
+    )
+    assert len(re.findall(r"^    2-ile means: \S+ \S+$", result.stdout, re.MULTILINE)) == 4
+    assert result.stdout.count("conditional probability of duration_us 2-ile") == 2
+    assert sorted(os.listdir("csv")) == ["iree_hook_a_worker-2.csv", "iree_hook_a_worker.csv"]
+    assert len(csv_rows()) == 8
+    without = run([program], env=preloaded(**settings, NO_PROBABILITY_TABLE=""), status=7)
+    assert "conditional" not in without.stdout
+
+
+def test_the_warm_up_counts_from_each_threads_first_call():
+    program = runtime("usleep(300000), workgroup(6, 1, 0, 300000), workgroup(6, 1, 1, 0)")
+    perfzone(
+        "run",
+        "-o",
+        "rec",
+        "--iree",
+        "--",
+        program,
+        env={"IREE_HOOK_SKIP_START_MS": "200"},
+        status=7,
+    )
+    assert list(flat(pz.load("rec"))) == ["second"]
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("BUCKET_COUNT", "0"),
+        ("GAMMA", "nan"),
+        ("SKIP_START_MS", "-1"),
+        ("PERF_EVENT_TYPES", "cyles"),
+        ("OUTPUT_CSV", "nowhere"),
+    ],
+)
+def test_a_malformed_variable_gives_one_message_and_the_statistics(name, value):
+    result = run([runtime("workers()")], env=preloaded(**{name: value}), status=7)
+    assert result.stdout.count("8 matching calls") == 2
+    assert result.stderr.count(f"perfzone: IREE_HOOK_{name} is ") == 1
+
+
+def test_with_no_perfzone_on_the_path_it_prints_the_command():
+    result = run([runtime("workers()")], env={**preloaded(), "PATH": "/nowhere"}, status=7)
+    command = shlex.split(result.stderr.partition("run: ")[2])
+    assert perfzone(*command[1:]).stdout.count("8 matching calls") == 2
+
+
+def test_the_events_are_listed_at_once():
+    result = run([runtime("")], env=preloaded(LIST_EVENT_TYPES="1"))
+    assert "page-faults" in result.stdout
+
+
+def test_other_look_ups_still_go_by_their_caller():
+    """A library that wraps a function finds the next one, and not itself."""
+    Path("wrapper.c").write_text("""
+    #define _GNU_SOURCE
+    #include <dlfcn.h>
+    int getppid(void) { return dlsym(RTLD_NEXT, "getppid") == (void *)getppid ? -1 : 12345; }
+    """)
+    run(["cc", "-shared", "-fPIC", "wrapper.c", "-o", "wrapper.so"])
+    libraries = f"{PACKAGE}/lib/libperfzone_iree.so:./wrapper.so"
+    assert python("print(os.getppid())", env={"LD_PRELOAD": libraries}).stdout == "12345\n"
