@@ -21,9 +21,9 @@ ifeq ($(SANITIZE),thread)
 TEST_ENV := setarch --addr-no-randomize env $(call preload,libtsan.so) \
 	TSAN_OPTIONS=suppressions=$(abspath tests/tsan.txt):ignore_interceptors_accesses=1:halt_on_error=1:report_thread_leaks=0:die_after_fork=0:atexit_sleep_ms=0
 endif
-TEST_CHOICE := $(if $(SANITIZE),-m 'not unsanitized')
+PYTEST := $(TEST_ENV) $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
 
-.PHONY: demo test test-pmu check format bench fuzz extras install clean
+.PHONY: demo test test-extras test-pmu check format bench fuzz install clean
 
 demo: install
 	rm -rf build/demo.pz
@@ -32,7 +32,11 @@ demo: install
 	$(BIN)/perfzone explain --brief build/demo.pz compile
 
 test: install $(VENV)/has-test
-	$(TEST_ENV) $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 $(TEST_CHOICE) $(PYTEST_ARGS)
+	$(PYTEST) -m 'not extras$(if $(SANITIZE), and not unsanitized)' $(PYTEST_ARGS)
+
+# Against large libraries, viewers and launchers. Needs npm; .ci/run lists the Debian packages.
+test-extras: install $(VENV)/has-test $(VENV)/has-extras build/speedscope/package.json
+	$(PYTEST) -m extras $(PYTEST_ARGS)
 
 # Hardware counters, on an emulated arm64 machine. Needs Debian, and installs QEMU there.
 test-pmu: install $(VENV)/has-test build/arm64/ready
@@ -67,9 +71,6 @@ fuzz: install
 		native/replay/*.c native/export/*.c -o build/fuzz/replay
 	cd build/fuzz && ./replay corpus -max_total_time=$(FUZZ_SECONDS) -timeout=10 -max_len=4096 \
 		-verbosity=0 -print_funcs=0 -print_final_stats=1
-
-# Libraries and viewers whose tests skip without them. Needs npm.
-extras: $(VENV)/has-extras build/speedscope/package.json
 
 build/speedscope/package.json:
 	mkdir -p $(@D)

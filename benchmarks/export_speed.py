@@ -3,12 +3,9 @@
 perfzone's time is that of the whole command, with Python's start. VizTracer's is that of save().
 """
 
-import os
-import subprocess
 import sys
-import tempfile
-from pathlib import Path
-from time import perf_counter
+
+from measuring import cost_of, judge, scratch
 
 SIZES, REPEATS = (10**6, 10**7), 3
 FASTER, MOST_MIB, MOST_GROWTH = 5, 200, 1.1
@@ -39,21 +36,15 @@ print(time.perf_counter() - start)
 
 def measure(*arguments: object) -> tuple[float, float]:
     """Seconds, unless the program prints its own, and the peak in MiB."""
-    start = perf_counter()
-    with subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.PIPE) as child:
-        printed = child.stdout.read() if child.stdout else b""
-        _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        sys.exit(f"{arguments} failed")
-    return float(printed or perf_counter() - start), usage.ru_maxrss / 1024
+    cost = cost_of(sys.executable, *arguments)
+    return float(cost.printed or cost.seconds), cost.mib
 
 
 def main() -> int:
-    build, results = Path(__file__).parents[1] / "build", {}
-    build.mkdir(exist_ok=True)
+    results = {}
     for calls in SIZES:
-        with tempfile.TemporaryDirectory(dir=build) as directory:
-            recording, output = Path(directory, "rec"), Path(directory, "out.json")
+        with scratch() as directory:
+            recording, output = directory / "rec", directory / "out.json"
             measure("-c", RECORD, calls, recording)
             export = "-m", "perfzone", "export", recording, "-o", output, "--format"
             cases = {format: (*export, format) for format in ("trace", "perfetto", "speedscope")}
@@ -69,14 +60,11 @@ def main() -> int:
         )
 
     (seconds, mib, _), (_, large_mib, _) = (results["trace", calls] for calls in SIZES)
-    checks = [
+    return judge(
         ("time / VizTracer's", seconds / results["VizTracer", SIZES[0]][0], 1 / FASTER),
         ("peak in MiB", mib, MOST_MIB),
         ("growth of memory", large_mib / mib, MOST_GROWTH),
-    ]
-    for label, figure, most in checks:
-        print(f"{label}: {figure:.3g}, target {most:.3g} {'MISSED' if figure > most else 'met'}")
-    return any(figure > most for _, figure, most in checks)
+    )
 
 
 if __name__ == "__main__":

@@ -22,7 +22,8 @@ EVENTS = ("task-clock", "page-faults", "context-switches")
 
 def needs(library):
     missing = not importlib.util.find_spec(library)
-    return pytest.mark.skipif(missing, reason=f"{library} is missing; `make extras` installs it")
+    skip = pytest.mark.skipif(missing, reason=f"{library} is missing; `make test-extras` has it")
+    return lambda test: pytest.mark.extras(skip(test))
 
 
 def run(command, *, status=0, env=None, **options):

@@ -8,7 +8,7 @@ from helpers import MS, ROOT, flat, needs, perfzone, python, row, rows, run, war
 
 import perfzone as pz
 
-pytestmark = pytest.mark.unsanitized
+pytestmark = pytest.mark.extras
 
 
 def on_device(source):

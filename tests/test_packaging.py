@@ -29,7 +29,7 @@ endforeach()
 """
 
 
-@pytest.mark.unsanitized
+@pytest.mark.extras
 def test_a_wheel_built_from_the_sdist_works_where_it_is_installed():
     tools = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     run(

@@ -51,8 +51,7 @@ if world.rank == 0:
 """
 
 
-def with_real_mpi(test):
-    return needs("mpi4py")(pytest.mark.unsanitized(test))
+with_real_mpi = needs("mpi4py")
 
 
 def compared(*options, rec="rec"):
@@ -170,7 +169,6 @@ replay.pace, replay.summarize = noting(replay.pace), noting(replay.summarize)
 
 
 @needs("torch")
-@pytest.mark.unsanitized
 def test_torchrun_gives_one_recording():
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", 2]
     local = [

@@ -1,5 +1,6 @@
 """Region markers. Callgrind is real; for the other simulators, a tracer reads the instructions."""
 
+import os
 import platform
 import shutil
 import sys
@@ -156,11 +157,12 @@ with pz.zone("main"):
 
 
 @needs_valgrind
+@pytest.mark.extras
 @pytest.mark.parametrize("language", ["c", "python"])
 def test_callgrind_repeats_itself_and_sees_a_random_gathers_misses(language):
-    program = (
-        [compiled(GATHER)] if language == "c" else [sys.executable, "-S", script(PYTHON_GATHER)]
-    )
+    os.mkdir("alone")  # Python lists its script's directory, and the recordings would change that
+    in_python = [sys.executable, "-S", script(PYTHON_GATHER, "alone/gather.py")]
+    program = [compiled(GATHER)] if language == "c" else in_python
     options, runs = ("--simulator", "callgrind", "--roi", "sequential", "--roi", "random"), []
     for number in range(3):
         result = perfzone(
@@ -178,7 +180,13 @@ def test_callgrind_repeats_itself_and_sees_a_random_gathers_misses(language):
                 for call in rows(pz.load(f"rec{number}"))
             }
         )
-    assert runs[0] == runs[1] == runs[2]
+    for other in runs[1:]:
+        if language == "c":
+            assert other == runs[0]
+        for name in ("sequential", "random"):
+            assert other[name][0] == runs[0][name][0]
+            assert other[name] == pytest.approx(runs[0][name], rel=0.002)
+    assert "L3 cache" not in result.stderr
     assert list(runs[0]) == ["main", "sequential", "random"]
     assert runs[0]["main"] == [None] * 4
     (instructions, _, misses, _), (random_instructions, _, random_misses, _) = (

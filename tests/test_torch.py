@@ -5,9 +5,10 @@ import pytest
 from helpers import outline, recorded, run, script, warnings_of
 
 pytestmark = [
-    pytest.mark.unsanitized,
+    pytest.mark.extras,
     pytest.mark.skipif(
-        not importlib.util.find_spec("torch"), reason="PyTorch is large; `make extras` installs it"
+        not importlib.util.find_spec("torch"),
+        reason="PyTorch is large; `make test-extras` installs it",
     ),
 ]
 

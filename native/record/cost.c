@@ -5,6 +5,7 @@
 #include "record/counting.h"
 #include "record/definitions.h"
 #include "record/recording.h"
+#include "record/simulator.h"
 #include "record/stall.h"
 #include "record/state.h"
 #include "support/text.h"
@@ -131,6 +132,8 @@ static bool perform(struct stage *stage, pz_rehearsal *run, void *argument, char
 static void rehearse(struct pz_thread *thread, uint64_t context, pz_rehearsal *run, void *argument,
                      char *kept_note)
 {
+    if (pz_simulator) /* its times mean nothing there, and would steer what the caches hold */
+        return;
     char note[NOTE_BYTES];
     pz_set_text(note, "cost=%s", kept_note == native_note ? "c" : "python");
     struct pz_stall stall = pz_stall_begin(thread);

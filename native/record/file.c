@@ -17,6 +17,7 @@
 #include <unistd.h>
 
 #include "format/checksum.h"
+#include "record/markers.h"
 #include "support/system.h"
 
 /* Above the numbers that a program which closes or assigns descriptors is likely to reuse. */
@@ -213,8 +214,9 @@ static void fill_header(void)
 static int write_first_block(void)
 {
     const char *mode = getenv("PERFZONE_WRITE");
-    file.buffered =
-        mode && *mode && !file.in_memory ? !strcmp(mode, "buffered") : is_remote(file.fd);
+    /* Valgrind 3.19 fails an assertion when a mapping of the file is replaced by another. */
+    bool cannot_map = is_remote(file.fd) || pz_valgrind(PZ_VALGRIND_IS_RUNNING, NULL);
+    file.buffered = mode && *mode && !file.in_memory ? !strcmp(mode, "buffered") : cannot_map;
     for (;; file.buffered = true) {
         fill_header();
         if (!pz_file_write((uint64_t *)header, 0))

@@ -40,7 +40,9 @@ PZ_INLINE bool is_plain(const unsigned char *at, const unsigned char *first, boo
 static void add_escape(struct pz_bytes *bytes, unsigned char byte, bool json)
 {
     char escape[8];
+    bool has_letter = byte >= '\b' && byte <= '\r' && byte != '\v';
     int length = !json         ? sprintf(escape, "\\x%02x", byte)
+                 : has_letter  ? sprintf(escape, "\\%c", "btn fr"[byte - '\b'])
                  : byte < ' '  ? sprintf(escape, "\\u%04x", byte)
                  : byte < 0x80 ? sprintf(escape, "\\%c", byte)
                                : sprintf(escape, "\\\\x%02x", byte);

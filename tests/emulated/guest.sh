@@ -33,6 +33,12 @@ for level in 3 2; do
     record paranoid-$level-python ipc as_nobody python3 loops.py 1000 1000000
 done
 
+for simulator in gem5 sniper callgrind; do
+    record marked-$simulator none env HOOKS_FILENAME=out/lines PERFZONE_SIMULATOR=$simulator \
+        PERFZONE_ROI=solve ./tracer ./marked >out/markers-$simulator.txt
+done
+record outside-gem5 none env HOOKS_FILENAME=out/lines PERFZONE_SIMULATOR=gem5 ./marked >/dev/null
+
 record untraced sched:sched_switch ./loops 1
 mount -t tracefs nodev /sys/kernel/tracing
 record others instructions,syscalls:sys_enter_getppid,instructions:k env PERFZONE_SCOPE=process python3 others.py

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from helpers import ROOT, flat, row, rows, run
 from packaging.requirements import Requirement
+from test_simulators import MARKERS
 
 import perfzone as pz
 
@@ -39,6 +40,8 @@ def out(tmp_path_factory):
     library = [f"-L{task}/perfzone/lib", "-Wl,-rpath,$ORIGIN/perfzone/lib", "-lperfzone"]
     compiler = ["aarch64-linux-gnu-gcc", "-O2", f"-I{task}/perfzone/include"]
     run([*compiler, HERE / "loops.c", *library, "-o", task / "loops"])
+    run([*compiler, ROOT / "tests/marked_regions.c", *library, "-o", task / "marked"])
+    run([*compiler, ROOT / "tests/marker_tracer.c", "-o", task / "tracer"])
     task.chmod(0o755)
     machine = [ROOT / "tools/arm-pmu-vm", "--python", "--timeout", "1200"]
     result = run([*machine, task, "sh -e guest.sh"], timeout=1500, status=None)
@@ -143,3 +146,11 @@ def test_stat_and_doctor(out):
     assert "6 counters" in doctor
     assert "registers, with no system call" in doctor
     assert "ok       self-test       instructions reads 2,00" in doctor
+
+
+@pytest.mark.parametrize("simulator", ["gem5", "sniper", "callgrind"])
+def test_the_simulators_markers_on_arm64(out, simulator):
+    begin, end = MARKERS[simulator]
+    lines = (out / f"markers-{simulator}.txt").read_text().splitlines()
+    assert lines == ["before", *begin, "solving", *end, "in the region", "after"]
+    assert "run the program inside gem5" in (out / "outside-gem5.txt").read_text()

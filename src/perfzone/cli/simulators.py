@@ -3,10 +3,13 @@
 import contextlib
 import fnmatch
 import os
+import re
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Literal
 
 from perfzone._settings import EVENTS, Settings
@@ -23,6 +26,7 @@ _VALGRIND = (
     *("--cache-sim=yes", "--branch-sim=yes", "--vgdb=no"),
     *("--I1=32768,8,64", "--D1=32768,8,64", "--LL=8388608,16,64"),
 )
+_OF_THE_HOSTS_CACHE = re.compile(r"warning: .*cache")
 _FOR_REPEATABLE_COUNTS = {"PYTHONHASHSEED": "0", "OPENBLAS_NUM_THREADS": "1"}
 
 
@@ -49,10 +53,12 @@ def launching(
     with tempfile.TemporaryDirectory(prefix="perfzone-") as directory:
         dumps = os.path.join(directory, "dump")
         defaults = {key: os.environ.get(key, text) for key, text in _FOR_REPEATABLE_COUNTS.items()}
-        yield (
-            (*_VALGRIND, f"--callgrind-out-file={dumps.replace('%', '%%')}.%p", *program),
-            {**defaults, "_PERFZONE_CALLGRIND": dumps},
-        )
+        stem = dumps.replace("%", "%%")
+        files = f"--callgrind-out-file={stem}.%p", f"--log-file={stem}-log.%p"
+        yield (*_VALGRIND, *files, *program), {**defaults, "_PERFZONE_CALLGRIND": dumps}
+        for log in sorted(Path(directory).glob("dump-log.*")):
+            lines = log.read_text(errors="replace").splitlines(keepends=True)
+            sys.stderr.writelines(line for line in lines if not _OF_THE_HOSTS_CACHE.search(line))
 
 
 def with_unmatched_roi(profile: Profile, given: Settings) -> Profile:

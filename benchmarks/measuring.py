@@ -1,0 +1,52 @@
+"""What the benchmarks share: a place on disk, timing a command, and judging the targets."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from time import perf_counter
+
+import perfzone as pz
+
+ROOT, PACKAGE = Path(__file__).parents[1], Path(pz.__file__).parent
+BUILD = ROOT / "build"  # a real disk, which /tmp may not be
+PERFZONE = (sys.executable, "-m", "perfzone")
+LINK = (f"-I{PACKAGE}/include", f"-L{PACKAGE}/lib", f"-Wl,-rpath,{PACKAGE}/lib", "-lperfzone")
+
+
+@dataclass(frozen=True, order=True)
+class Cost:
+    seconds: float
+    mib: float  # the peak
+    printed: str
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    BUILD.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=BUILD) as directory:
+        yield Path(directory)
+
+
+def cost_of(*command: object, **variables: object) -> Cost:
+    environment = {**os.environ, **{name: str(value) for name, value in variables.items()}}
+    start = perf_counter()
+    with subprocess.Popen(
+        list(map(str, command)), stdout=subprocess.PIPE, env=environment
+    ) as child:
+        printed = child.stdout.read() if child.stdout else b""
+        _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        sys.exit(f"{command} failed")
+    return Cost(perf_counter() - start, usage.ru_maxrss / 1024, printed.decode())
+
+
+def judge(*checks: tuple[str, float, float]) -> bool:
+    """Takes labels, figures and the most that each may be. True if one is missed."""
+    for label, figure, most in checks:
+        print(f"{label}: {figure:.3g}, target {most:.3g} {'MISSED' if figure > most else 'met'}")
+    return any(figure > most for _, figure, most in checks)
