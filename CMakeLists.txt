@@ -29,6 +29,10 @@ if(PERFZONE_SANITIZE)
   add_link_options(-fsanitize=${PERFZONE_SANITIZE})
 endif()
 
+# Intel's Skylake cores decode a jump that touches a 32-byte boundary afresh every time.
+check_c_compiler_flag(-Wa,-mbranches-within-32B-boundaries HAS_BRANCH_PADDING)
+add_compile_options($<$<BOOL:${HAS_BRANCH_PADDING}>:-Wa$<COMMA>-mbranches-within-32B-boundaries>)
+
 function(sources_in variable)
   list(TRANSFORM ARGN REPLACE ".+" "native/\\0/*.c")
   file(GLOB found CONFIGURE_DEPENDS ${ARGN})

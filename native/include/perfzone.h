@@ -63,7 +63,11 @@ typedef struct pz_counted {
 
 #ifndef PERFZONE_DISABLE
 
+#if defined(__GNUC__) && __GNUC__ >= 6 && !defined(__clang__)
+#define PZ_API_ __attribute__((visibility("default"), noplt))
+#else
 #define PZ_API_ __attribute__((visibility("default")))
+#endif
 
 /* ---- Zones ---- */
 

@@ -44,12 +44,11 @@ PZ_INLINE bool pz_edge_of_ticks(const struct pz_thread *thread,
                                 struct pz_edge *edge)
 {
     const struct pz_counters *counters = &thread->counters;
-    const uint32_t *faults = counters->watched[PZ_RING_FAULTS],
-                   *switches = counters->watched[PZ_RING_SWITCHES];
-    uint32_t faults_seen = counters->seen[PZ_RING_FAULTS],
-             switches_seen = counters->seen[PZ_RING_SWITCHES];
-    if (pz_unlikely((pz_load(faults) != faults_seen) | (pz_load(switches) != switches_seen) |
-                    (ticks >= allowance->ticks)))
+    const uint32_t *faults = counters->watched[PZ_RING_FAULTS];
+    uint32_t faults_seen = pz_load(faults);
+    if (pz_unlikely(faults_seen != counters->seen[PZ_RING_FAULTS]) ||
+        pz_unlikely(pz_counters_moved(counters, PZ_RING_SWITCHES)) ||
+        pz_unlikely(ticks >= allowance->ticks))
         return false;
     int64_t time_ns = pz_clock_after(&thread->clock, ticks), last_edge_ns = thread->last_edge_ns;
     *edge = (struct pz_edge){edge->cursor, pz_max(time_ns, last_edge_ns), last_edge_ns, faults,

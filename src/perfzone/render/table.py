@@ -128,7 +128,7 @@ def lay_out(labels: list[str], columns: list[_Column]) -> Iterator[Text]:
             for cell, width in zip(row, widths, strict=True)
         )
         padding = " " * (label_width - line.cell_len)
-        yield Text.assemble(line, padding, figures, style="" if at else "bold")
+        yield Text.assemble(line, padding, figures.rstrip(), style="" if at else "bold")
 
 
 def _label(level: int, name: str) -> str:
