@@ -59,7 +59,7 @@ format: $(VENV)/has-check
 # The last part needs what test-pmu does.
 bench: install $(VENV)/has-bench
 	@missed=0; for part in overhead service_share counters explain_speed explain_accuracy \
-		frames export_speed native_zone many_ranks; do \
+		frames export_speed native_zone many_ranks compare_accuracy; do \
 		$(BIN)/python benchmarks/$$part.py || missed=1; echo; done; \
 		$(MAKE) -s build/arm64/ready && $(BIN)/python benchmarks/zone_instructions.py && exit $$missed
 

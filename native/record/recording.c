@@ -27,6 +27,7 @@
 #include "record/threads.h"
 #include "record/warn.h"
 #include "support/launcher.h"
+#include "support/machine.h"
 #include "support/text.h"
 
 /* While PZ_EPOCH_RECORDING is set but no file is open, the recording waits for its first zone. So
@@ -53,6 +54,11 @@ static void define_process(void)
     define_property("run", pz_text_of(settings.text[PZ_OPTION_RUN_ID]));
     define_property("clock", pz_text_of(pz_clock_name()));
     define_property("perfzone", pz_text_of(PZ_VERSION));
+
+    struct pz_machine machine = pz_find_machine();
+    define_property("processor", pz_text_of(machine.processor));
+    define_property("kernel", pz_text_of(machine.kernel));
+    define_property("python", pz_text_of(machine.python));
 
     struct pz_launcher launcher = pz_find_launcher();
     pz_set_text(text, "%" PRId64 " %" PRId64, launcher.rank, launcher.ranks);

@@ -191,15 +191,21 @@ void pz_replay_more(struct pz_replay *replay, uint64_t index, struct pz_records 
     play_chunks(replay, records);
 }
 
+static void note_open(struct pz_replay *replay, struct pz_vector *list,
+                      const struct pz_replayed *call)
+{
+    if (call->is.flags & PZ_CALL_HIDDEN)
+        return;
+    struct pz_left_open *open = pz_vector_push(list, struct pz_left_open);
+    if (open)
+        *open = (struct pz_left_open){call->is.zone, call->is.start_ns};
+    replay->out_of_memory |= !open;
+}
+
 static void abandon_stack(struct pz_replay *replay, struct pz_replayed_thread *thread)
 {
     while (thread->top != &thread->base) {
-        if (!(thread->top->is.flags & PZ_CALL_HIDDEN)) {
-            uint32_t *zone = pz_vector_push(&thread->open_at_end, uint32_t);
-            if (zone)
-                *zone = thread->top->is.zone;
-            replay->out_of_memory |= !zone;
-        }
+        note_open(replay, &thread->open_at_end, thread->top);
         pz_call_abandon(replay, thread);
     }
 }
@@ -225,11 +231,8 @@ void pz_replay_finish(struct pz_replay *replay)
     for (size_t at = 0; at < replay->paused.capacity; at++) {
         struct pz_replayed *call = replay->paused.entries[at].value;
         if (call) {
-            uint32_t *zone = call->is.flags & PZ_CALL_HIDDEN || call->is.suspension == PZ_YIELDS
-                                 ? NULL
-                                 : pz_vector_push(&replay->waiting_at_end, uint32_t);
-            if (zone)
-                *zone = call->is.zone;
+            if (call->is.suspension != PZ_YIELDS)
+                note_open(replay, &replay->waiting_at_end, call);
             pz_replay_thread_at(replay, 0)->outcome = pz_short(PZ_OUTCOME, 0, PZ_UNFINISHED);
             pz_call_end_paused(replay, pz_replay_thread_at(replay, 0), call, replay->last_ns);
         }

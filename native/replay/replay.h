@@ -35,7 +35,7 @@ struct pz_replay {
     const struct pz_ids *chosen; /* if set, only these calls are seen */
 
     struct pz_vector threads;        /* pointers */
-    struct pz_vector waiting_at_end; /* the zones of calls that never came back from an await */
+    struct pz_vector waiting_at_end; /* pz_left_open: never came back from an await */
     struct pz_digest_record digest;
     uint64_t last_ns;
     uint64_t frames;

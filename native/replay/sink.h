@@ -15,6 +15,10 @@ struct pz_replayed {
     struct pz_call_state is;
 };
 
+struct pz_left_open {
+    uint64_t zone, start_ns;
+};
+
 /* What a GPU queue has beyond a thread. */
 struct pz_lane {
     struct pz_vector held; /* whole intervals, as records, until their parents have surely come */
@@ -52,7 +56,7 @@ struct pz_replayed_thread {
     struct pz_vector waiting; /* records that need another thread's first */
     uint64_t waiting_id;
     size_t waiting_done;
-    struct pz_vector open_at_end; /* zones, innermost first */
+    struct pz_vector open_at_end; /* pz_left_open, innermost first */
     struct pz_lane lane;
 };
 

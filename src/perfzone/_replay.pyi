@@ -15,7 +15,7 @@ class RawThread(TypedDict):
     name: bytes
     sources: bytes
     exited: bool
-    open_zones: list[int]  # innermost first
+    open_calls: list[tuple[int, int]]  # zone and start, the innermost first
 
 class RawProcess(TypedDict):
     pid: int
@@ -31,7 +31,7 @@ class RawProcess(TypedDict):
     buffered: bool
     damaged: bool
     fold: tuple[int, int, int, int] | None  # until_ns, calls, rows kept, threads forgotten
-    waiting_zones: list[int]
+    waiting_calls: list[tuple[int, int]]
     definitions: list[tuple[int, int, tuple[int, int, int, int], bytes]]  # kind, id, fields, text
     threads: list[RawThread]
 

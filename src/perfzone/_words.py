@@ -92,8 +92,11 @@ def counted(number: int, noun: str) -> str:
 
 
 def ranks_in_words(ranks: list[int]) -> str:
-    more = f" and {len(ranks) - 8:,} more" * (len(ranks) > 8)
-    return f"rank{'s' * (len(ranks) > 1)} {', '.join(map(str, ranks[:8]))}{more}"
+    return f"rank{'s' * (len(ranks) > 1)} {some(list(map(str, ranks)), 8)}"
+
+
+def some(items: list[str], most: int = 5) -> str:
+    return ", ".join(items[:most]) + f" and {len(items) - most:,} more" * (len(items) > most)
 
 
 def printable(text: str) -> str:

@@ -63,9 +63,10 @@ static PyObject *definition_at(const void *definitions, size_t at)
                          (Py_ssize_t)definition->record.text_bytes);
 }
 
-static PyObject *zone_at(const void *zones, size_t at)
+static PyObject *open_at(const void *calls, size_t at)
 {
-    return PyLong_FromUnsignedLong(((const uint32_t *)zones)[at]);
+    const struct pz_left_open *call = (const struct pz_left_open *)calls + at;
+    return Py_BuildValue("KK", (wide)call->zone, (wide)call->start_ns);
 }
 
 static PyObject *thread_at(const void *from, size_t at)
@@ -78,8 +79,8 @@ static PyObject *thread_at(const void *from, size_t at)
                          thread->name.items ? thread->name.items : "",
                          (Py_ssize_t)thread->name.count, "sources", thread->known_sources,
                          (Py_ssize_t)replay->catalog->events, "exited",
-                         PyBool_FromLong(thread->exited), "open_zones",
-                         list_of(thread->open_at_end.count, zone_at, thread->open_at_end.items));
+                         PyBool_FromLong(thread->exited), "open_calls",
+                         list_of(thread->open_at_end.count, open_at, thread->open_at_end.items));
 }
 
 static PyObject *fold_object(const struct pz_reader *reader, const struct pz_digest_record *digest)
@@ -110,7 +111,7 @@ PyObject *pz_process_object(const struct pz_reader *reader, const struct pz_repl
         "buffered", PyBool_FromLong(header->flags & PZ_FILE_BUFFERED),
         "damaged", PyBool_FromLong(reader->damaged || replay->damaged),
         "fold", fold_object(reader, &replay->digest),
-        "waiting_zones", list_of(waiting->count, zone_at, waiting->items),
+        "waiting_calls", list_of(waiting->count, open_at, waiting->items),
         "definitions", list_of(definitions->count, definition_at, definitions->items),
         "threads", list_of(replay->threads.count, thread_at, replay));
     /* clang-format on */

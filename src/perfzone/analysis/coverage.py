@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from perfzone._words import some
 from perfzone.recording.process import Process
 from perfzone.recording.summary import SLOWEST_CALLS
 
@@ -37,7 +38,6 @@ def describe_coverage(processes: Sequence[Process]) -> Iterator[str]:
         )
     omitted = list(dict.fromkeys(name for process in processes for name in process.omitted_zones))
     if omitted:
-        more = len(omitted) - _ZONES_NAMED
-        names = ", ".join(omitted[:_ZONES_NAMED]) + f" and {more:,} more" * (more > 0)
+        names = some(omitted, _ZONES_NAMED)
         where = ", in each process where they were," if len(processes) > 1 else ""
         yield f"Too short to measure, and so{where} counted as part of their callers: {names}."

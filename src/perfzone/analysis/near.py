@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+from perfzone._words import some
+
 _NAMES_LISTED = 8
 
 
@@ -10,6 +12,5 @@ def hint(name: str, known: Iterable[str]) -> str:
     names = list(known)
     if near := difflib.get_close_matches(name, names, cutoff=0.6):
         return f"did you mean {' or '.join(map(repr, near))}?"
-    more = len(names) - _NAMES_LISTED
-    listed = ", ".join(map(repr, names[:_NAMES_LISTED])) + f" and {more:,} more" * (more > 0)
+    listed = some(list(map(repr, names)), _NAMES_LISTED)
     return f"there {'is' if len(names) == 1 else 'are'} {listed or 'none'}"

@@ -98,9 +98,9 @@ def _losses(process: Process, who: str) -> Iterator[str]:
 def _open_calls(process: Process, who: str) -> Iterator[str]:
     if process.state == "running":
         return
-    threads = [thread for thread in process.threads.values() if thread.open_zones]
+    threads = [thread for thread in process.threads.values() if thread.open_calls]
     for thread in threads[:_THREADS_NAMED]:
-        where = f"inside {_path(thread.open_zones)}"
+        where = f"inside {_path([call.zone for call in thread.open_calls])}"
         if process.failure or process.damaged:
             yield f"the records of {who} stop {where} (thread {thread.name})"
         elif thread.exited:
@@ -111,10 +111,10 @@ def _open_calls(process: Process, who: str) -> Iterator[str]:
             yield f"{who} ended {where} (thread {thread.name})"
     if len(threads) > _THREADS_NAMED:
         yield f"{who} had {len(threads) - _THREADS_NAMED:,} more threads inside zones"
-    if process.state == "ended" and process.waiting_zones:
-        waiting = collections.Counter(process.waiting_zones).most_common(_ZONES_NAMED)
+    if process.state == "ended" and process.waiting_calls:
+        waiting = collections.Counter(call.zone for call in process.waiting_calls)
         yield f"{who} ended while tasks waited inside " + ", ".join(
-            f"{zone} ({calls:,})" for zone, calls in waiting
+            f"{zone} ({calls:,})" for zone, calls in waiting.most_common(_ZONES_NAMED)
         )
 
 

@@ -11,8 +11,8 @@ from perfzone.cli.program import separate_program
 from perfzone.cli.terminal import BAD_USAGE, UsageError, complain, die_of
 
 _COMMANDS = (
-    *("run", "report", "explain", "frames", "ranks", "export", "check", "iree"),
-    *("stat", "events", "doctor", "config"),
+    *("run", "report", "explain", "frames", "ranks", "top", "export", "check", "compare"),
+    *("iree", "stat", "events", "doctor", "config"),
 )
 
 

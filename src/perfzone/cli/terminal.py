@@ -116,6 +116,13 @@ def progress_bar(label: str) -> Iterator[Progress]:
         yield update
 
 
+def check_writable(path: Path | None) -> None:
+    """Before long work, whose result would otherwise be lost."""
+    if path and str(path) != "-" and (path.is_dir() or not path.absolute().parent.is_dir()):
+        cause = "it is a directory" if path.is_dir() else f"there is no directory {path.parent}"
+        raise UsageError(f"cannot write {path}: {cause}")
+
+
 @contextlib.contextmanager
 def output_file(path: Path | None) -> Iterator[BinaryIO]:
     """Standard output, or a file that keeps its old contents until the new ones are complete."""

@@ -35,12 +35,17 @@ class Zone:
     iree: bool = False
 
 
+class OpenCall(NamedTuple):
+    zone: str
+    start_ns: int
+
+
 @dataclass(frozen=True)
 class Thread:
     tid: int
     name: str
     exited: bool
-    open_zones: tuple[str, ...]  # when its records end, outermost first
+    open_calls: tuple[OpenCall, ...]  # when its records end, outermost first
 
 
 @dataclass(frozen=True)
@@ -92,7 +97,7 @@ class Process:
     queues: dict[int, Queue]
     gpu_losses: GpuLosses
     frames: int  # that began
-    waiting_zones: tuple[str, ...]  # one for each call that was suspended in an await at the end
+    waiting_calls: tuple[OpenCall, ...]  # suspended in an await at the end
     omitted_zones: tuple[str, ...]
     fold: Fold | None
     notes: tuple[tuple[str, str], ...]
@@ -133,6 +138,9 @@ def describe(file: Path, raw: RawProcess) -> Process:
     def texts(wanted: int) -> list[tuple[int, str]]:
         return [(id_, decode(text)) for kind, id_, _, text in raw["definitions"] if kind == wanted]
 
+    def named(calls: list[tuple[int, int]]) -> tuple[OpenCall, ...]:
+        return tuple(OpenCall(_zone(zones, number).name, start_ns) for number, start_ns in calls)
+
     strings = dict(texts(_STRING))
     notes = tuple(text.partition("=")[::2] for _, text in texts(_PROPERTY))
     properties = dict(notes)
@@ -151,7 +159,7 @@ def describe(file: Path, raw: RawProcess) -> Process:
             thread["tid"],
             decode(thread["name"]),
             thread["exited"],
-            tuple(_zone(zones, number).name for number in reversed(thread["open_zones"])),
+            named(thread["open_calls"])[::-1],
         )
         for thread in raw["threads"]
         if thread["index"] < _SHARED_THREAD
@@ -187,7 +195,7 @@ def describe(file: Path, raw: RawProcess) -> Process:
         queues=queues,
         gpu_losses=GpuLosses(*map(int, losses.groups() if losses else ())),
         frames=raw["frames"],
-        waiting_zones=tuple(_zone(zones, number).name for number in raw["waiting_zones"]),
+        waiting_calls=named(raw["waiting_calls"]),
         omitted_zones=tuple(_zone(zones, number).name for number, _ in texts(_OMITTED)),
         fold=Fold(*raw["fold"]) if raw["fold"] else None,
         notes=notes,

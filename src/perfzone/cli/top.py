@@ -1,0 +1,5 @@
+"""perfzone top"""
+
+
+def top() -> None:
+    """x"""
