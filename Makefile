@@ -9,6 +9,7 @@ FUZZ_SECONDS ?= 600
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 C_FILES := $(shell find native tests benchmarks -name '*.[ch]')
+FROM_NPM := build/npm/speedscope@1.25.0/package.json build/npm/uplot@1.6.32/package.json
 # Directories are listed too, so that removing a file causes a rebuild.
 SOURCES := CMakeLists.txt pyproject.toml $(shell find native src -name __pycache__ -prune -o -print)
 
@@ -35,7 +36,7 @@ test: install $(VENV)/has-test
 	$(PYTEST) -m 'not extras$(if $(SANITIZE), and not unsanitized)' $(PYTEST_ARGS)
 
 # Against large libraries, viewers and launchers. Needs npm; .ci/run lists the Debian packages.
-test-extras: install $(VENV)/has-test $(VENV)/has-extras build/speedscope/package.json
+test-extras: install $(VENV)/has-test $(VENV)/has-extras $(FROM_NPM)
 	$(PYTEST) -m extras $(PYTEST_ARGS)
 
 # Hardware counters, on an emulated arm64 machine. Needs Debian, and installs QEMU there.
@@ -59,7 +60,7 @@ format: $(VENV)/has-check
 # The last part needs what test-pmu does.
 bench: install $(VENV)/has-bench
 	@missed=0; for part in overhead service_share counters explain_speed explain_accuracy \
-		frames export_speed native_zone many_ranks compare_accuracy; do \
+		frames export_speed native_zone many_ranks page_speed compare_accuracy; do \
 		$(BIN)/python benchmarks/$$part.py || missed=1; echo; done; \
 		$(MAKE) -s build/arm64/ready && $(BIN)/python benchmarks/zone_instructions.py && exit $$missed
 
@@ -72,9 +73,9 @@ fuzz: install
 	cd build/fuzz && ./replay corpus -max_total_time=$(FUZZ_SECONDS) -timeout=10 -max_len=4096 \
 		-verbosity=0 -print_funcs=0 -print_final_stats=1
 
-build/speedscope/package.json:
+build/npm/%/package.json:
 	mkdir -p $(@D)
-	cd $(@D) && tar xzf "$$(npm pack --silent speedscope@1.25.0)" --strip-components 1
+	cd $(@D) && tar xzf "$$(npm pack --silent $*)" --strip-components 1
 
 install: $(VENV)/installed
 

@@ -19,7 +19,7 @@ import perfzone as pz
 
 pytestmark = pytest.mark.extras
 
-SPEEDSCOPE = ROOT / "build/speedscope/dist/release"
+SPEEDSCOPE = ROOT / "build/npm/speedscope@1.25.0/dist/release"
 QUERY = """async sql => {
     const result = await app.trace.engine.query(sql), rows = [];
     for (const row = result.iter({}); row.valid(); row.next())
@@ -27,17 +27,6 @@ QUERY = """async sql => {
             value => typeof value === "bigint" ? Number(value) : value));
     return rows;
 }"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    api = pytest.importorskip(
-        "playwright.sync_api", reason="`make test-extras` installs Playwright"
-    )
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on the PATH")
-    with api.sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @contextlib.contextmanager

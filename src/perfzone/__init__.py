@@ -6,12 +6,16 @@
         ...
 
 Run the program with `perfzone run`, or wrap a part of it in `with pz.record() as rec`.
+In a notebook, `%load_ext perfzone` gives the magic `%%perfzone`.
+
+(PYTEST_DONT_REWRITE: this has no assertions for pytest, which would warn if it came too late.)
 """
 
 # Every measured program pays for this import, so the rest of the package loads on first use. A
 # module __getattr__ would do that too, but would slow down each `pz.zone` in the user's code.
 from perfzone import _imports, _marks
 from perfzone._api import Explanation, Frames, Recording, RecordingError, Report, load, record
+from perfzone._api import load_ipython_extension as load_ipython_extension
 from perfzone._counting_api import Bench, Counters, bench
 from perfzone._gpu_api import add_gpu_zone, gpu_zone
 from perfzone._marks import (

@@ -50,6 +50,11 @@ class Report:
 
         return "\n".join(line.plain for line in report_lines(self._profile, flat=self._flat))
 
+    def _repr_html_(self) -> str:
+        from perfzone.render.html.inline import inline_report
+
+        return inline_report(self._profile, self._flat)
+
 
 class Explanation:
     """Why a zone's slow calls were slow. Print it, or call `as_dict()` for the JSON form."""
@@ -72,6 +77,11 @@ class Explanation:
         return "\n".join(
             line.plain for line in explanation_lines(self._explained, brief=self._brief)
         )
+
+    def _repr_html_(self) -> str:
+        from perfzone.render.html.inline import inline_explanation
+
+        return inline_explanation(self._explained, self._brief)
 
 
 class Frames:
@@ -199,6 +209,12 @@ class Recording:
     def __repr__(self) -> str:
         return f"<perfzone.Recording {str(self.path)!r}>"
 
+    def _repr_html_(self) -> str:
+        from perfzone._overview import read_overview
+        from perfzone.render.html.inline import inline_page
+
+        return inline_page(read_overview(self._source, self.report()._profile))
+
 
 def load(path: "str | PathLike[str]") -> Recording:
     """Open the recording in a directory. Raises RecordingError if it cannot be read."""
@@ -251,3 +267,10 @@ def record(
         skip_start=skip_start,
     )
     return recording(path, in_memory, settings)
+
+
+def load_ipython_extension(shell: "Any") -> None:
+    """What `%load_ext perfzone` calls."""
+    from perfzone.integrations.notebook import Magic
+
+    shell.register_magics(Magic)

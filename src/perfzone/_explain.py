@@ -64,17 +64,26 @@ def parse_tail(tail: str | float | None) -> float | None:
 def explain(source: Source, request: Request, progress: Progress = ignore_progress) -> Explained:
     profile = build_profile(read_summary(source, False, lambda done: progress(done / 4)))
     found = find_zone(request.zone, profile.flat)
+    return explain_zone(source, profile, found, request, lambda done: progress((1 + 3 * done) / 4))[
+        0
+    ]
+
+
+def explain_zone(
+    source: Source, profile: Profile, found: Node, request: Request, progress: Progress
+) -> tuple[Explained, ZoneCalls]:
+    """`profile` is that of the whole recording."""
     zone, roots = found.name, [node for node in profile.zones if node.gpu == found.gpu]
     places = list(_places(roots, zone, ()))
     around = {name for path, _ in places for name in path}
-    rows = Rows(source, {zone, *around}, lambda done: progress((1 + 2 * done) / 4), found.gpu)
+    rows = Rows(source, {zone, *around}, lambda done: progress(done * 2 / 3), found.gpu)
     calls, notes = ZoneCalls.choose(rows, zone, around, request.slicing, request.buckets)
 
     explainer = _Explainer(
         source, profile, request, found, sum(_size(node) for _, node in places), len(places)
     )
     whole = explainer.split(calls)
-    return Explained(
+    explained = Explained(
         **{**vars(explainer.findings(calls, whole)), **vars(calls.statistics(request.tables))},
         zone=zone,
         per=calls.throughput(),
@@ -86,6 +95,7 @@ def explain(source: Source, request: Request, progress: Progress = ignore_progre
         notes=tuple(notes),
         warnings=profile.warnings,
     )
+    return explained, calls
 
 
 def _places(

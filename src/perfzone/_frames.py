@@ -23,7 +23,7 @@ def frames_of(
 ) -> Frames:
     if last is not None and (not isinstance(last, int) or last < 1):
         raise ValueError(f"last is a number of frames, from 1; got {last!r}")
-    choice, budget_ns, most = Shown(*shown), _parse_budget(budget), min(last or END_OF_TIME, 2**62)
+    choice, budget_ns, most = Shown(*shown), parse_budget(budget), min(last or END_OF_TIME, 2**62)
     if history and history.pid == os.getpid() and pid in (None, history.pid):
         return Frames(history.read(most), choice, budget_ns, brief)
 
@@ -53,7 +53,7 @@ def choose_process(
     return None if chosen is None else processes[chosen], tuple(others)
 
 
-def _parse_budget(budget: float | str | None) -> int | None:
+def parse_budget(budget: float | str | None) -> int | None:
     if budget is None:
         return None
     text = str(budget).lower().strip()

@@ -52,6 +52,7 @@ class Verdict:
     on_every_call: bool = False
     offending: int = 0
     offenders: tuple[Offender, ...] = ()
+    lacks_counter: bool = False  # it is unknown, as an event was recorded but not counted exactly
 
 
 def _parts(condition: Condition) -> tuple[str | None, str]:
@@ -198,6 +199,7 @@ class _Case:
             on_every_call=not statistic,
             offending=len(breaking) * (outcome == "fail"),
             offenders=self._offenders(worst[:_OFFENDERS_LISTED]) if outcome == "fail" else (),
+            lacks_counter=outcome == "unknown" and bool(self.node.calls and self.series.reason),
         )
 
     @property

@@ -1,6 +1,5 @@
 """perfzone check"""
 
-import functools
 import os
 import re
 import sys
@@ -9,8 +8,6 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from perfzone.analysis.profile import build_profile
-from perfzone.analysis.rules import parse_rule
 from perfzone.cli.terminal import (
     FAILED,
     NOT_MEASURABLE,
@@ -19,7 +16,6 @@ from perfzone.cli.terminal import (
     progress_bar,
     show,
 )
-from perfzone.recording.summary import read_summary
 
 
 def check(*arguments: Annotated[str, Parameter(name="[REC] RULE")]) -> int:
@@ -33,8 +29,7 @@ def check(*arguments: Annotated[str, Parameter(name="[REC] RULE")]) -> int:
         event or tag.KEY. 'parse: p99 < 2ms' is about all calls; so with min, median, mean, max,
         total, p99(EVENT), calls, errors or ipc.
     """
-    from perfzone.analysis.check import check_wording, judge
-    from perfzone.recording.calls import read_calls
+    from perfzone._check import judge_all, parse_rules
     from perfzone.render.check import verdict_lines
 
     has_path = bool(arguments) and (
@@ -43,16 +38,10 @@ def check(*arguments: Annotated[str, Parameter(name="[REC] RULE")]) -> int:
     if len(arguments) == has_path:
         raise UsageError("check needs a rule, such as 'parse: p99 < 2ms', in quotes")
     try:
-        rules = list(map(parse_rule, arguments[has_path:]))
-        for rule in rules:
-            check_wording(rule)
+        rules = parse_rules(arguments[has_path:])
         source = find_recording(Path(arguments[0]) if has_path else None)
         with progress_bar("Reading") as progress:
-            profile = build_profile(read_summary(source, False, progress))
-            calls_of = functools.lru_cache(1)(
-                lambda zone, gpu: read_calls(source, zone, progress, gpu)
-            )
-            verdicts = [judge(rule, profile, calls_of) for rule in rules]
+            verdicts = judge_all(source, rules, progress)
     except ValueError as error:
         raise UsageError(error) from None
 

@@ -31,28 +31,16 @@ def ranks(
     wait
         A zone in which ranks wait for each other. Repeatable. Default: found from the times.
     """
-    from perfzone.analysis.ranks.compare import Comparison
-    from perfzone.recording.ranks import read_paces
+    from perfzone._ranks import read_imbalance
     from perfzone.render.ranks import ranks_lines
 
     source = find_recording(recording)
     if not is_needed(source):
         return
-    with progress_bar("Reading") as progress:
-        paces, warnings = read_paces(source, None, lambda done: progress(done / 2))
-        try:
-            comparison = Comparison(paces, wait)
-        except ValueError as error:
-            raise UsageError(error) from None
-        has_frames, zones = (
-            any(each.process.frames for each in paces),
-            comparison.waits or comparison.work,
-        )
-        paces = (
-            read_paces(source, zones, lambda done: progress((1 + done) / 2))[0]
-            if has_frames
-            else []
-        )
+    try:
+        with progress_bar("Reading") as progress:
+            found = read_imbalance(source, wait, progress)
+    except ValueError as error:
+        raise UsageError(error) from None
     if is_leader():
-        found = comparison.result(paces, source.window, warnings)
         write_result(format, output, lambda: as_dict(found), lambda: ranks_lines(found))

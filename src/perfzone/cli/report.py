@@ -1,5 +1,6 @@
 """perfzone report"""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -10,20 +11,24 @@ from perfzone.analysis.selection import Selection
 from perfzone.cli.team import is_leader, is_needed
 from perfzone.cli.terminal import (
     UsageError,
+    check_writable,
     explain_command,
     find_recording,
+    output_file,
     progress_bar,
     write_result,
 )
 from perfzone.render.json import report_as_dict
 from perfzone.render.text import report_lines
 
+_PAGES = (".html", ".htm")
+
 
 def report(
     recording: Path | None = None,
     /,
     *,
-    format: Literal["text", "json"] | None = None,
+    format: Literal["text", "json", "html"] | None = None,
     output: Annotated[Path | None, Parameter(alias="-o", allow_leading_hyphen=True)] = None,
     flat: bool = False,
     depth: int | None = None,
@@ -33,6 +38,7 @@ def report(
     where: list[str] | None = None,
     by: str | None = None,
     per: str | None = None,
+    budget: str | None = None,
 ) -> None:
     """Show where the time went.
 
@@ -41,7 +47,7 @@ def report(
     recording
         The recording's directory. Default: the newest one here.
     format
-        Default: json if the output file ends in .json, or else text.
+        html is one page that needs no server. Default: by the output file's ending, or else text.
     output
         Write to this file.
     flat
@@ -60,14 +66,33 @@ def report(
         One table for each value of this tag.
     per
         Add the cost and throughput for each item of this tag, such as bytes.
+    budget
+        For html: the time that a frame may take, such as 16.6ms or 60fps.
     """
+    is_html = format == "html" or (not format and output and output.suffix.lower() in _PAGES)
+    if budget is not None and not is_html:
+        raise UsageError("--budget is for --format html; as text, `perfzone frames` takes it")
+    if is_html and not output and sys.stdout.isatty():
+        raise UsageError("the page needs a file; add -o report.html")
+    check_writable(output)
     try:
         selection = Selection(depth, min_ms, sort)
         source = find_recording(recording)
-        if not is_needed(source, can_share=not where and by is None and per is None):
+        if not is_needed(
+            source, can_share=not is_html and not where and by is None and per is None
+        ):
             return
         with progress_bar("Reading") as progress:
             profile = selection.apply(read_profile(source, by_thread, where, by, per, progress))
+        if is_html:
+            from perfzone._overview import read_overview
+            from perfzone.render.html.page import page
+
+            with progress_bar("Explaining") as progress:
+                overview = read_overview(source, profile, where, budget, progress)
+            with output_file(output) as file:
+                file.write(page(overview, flat=flat).encode())
+            return
     except ValueError as error:
         raise UsageError(error) from None
 

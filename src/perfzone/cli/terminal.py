@@ -67,11 +67,14 @@ def show(lines: Iterable[Text], stream: TextIO) -> None:
         output = capture.get()
     else:
         output = text.plain + "\n"
-    if not codecs.lookup(stream.encoding).name.startswith("utf"):
-        output = output.translate(_PLAIN_LETTERS)
-        output = output.encode(stream.encoding, "backslashreplace").decode(stream.encoding)
-    stream.write(output)
+    stream.write(for_encoding(output, stream.encoding))
     stream.flush()
+
+
+def for_encoding(text: str, encoding: str) -> str:
+    if codecs.lookup(encoding).name.startswith("utf"):
+        return text
+    return text.translate(_PLAIN_LETTERS).encode(encoding, "backslashreplace").decode(encoding)
 
 
 def write_result(

@@ -65,12 +65,20 @@ def _functions() -> Iterator[FunctionType]:
 
 
 def _before_exec(code: CodeType) -> None:
+    if _chooser:
+        mark(code, _names_for(code.co_filename))
+
+
+def mark(code: CodeType, names: tuple[str, ...]) -> None:
+    """For code that is about to run in the module of those names."""
     chooser = _chooser
-    if chooser and _done.get(id(code)) is not code:
-        names = _names_for(code.co_filename)
-        if chooser.wants_module(names, code.co_filename):
-            _done[id(code)] = code
-            _marks.set_constants(code, _marked(code, chooser, names).co_consts)
+    if (
+        chooser
+        and _done.get(id(code)) is not code
+        and chooser.wants_module(names, code.co_filename)
+    ):
+        _done[id(code)] = code
+        _marks.set_constants(code, _marked(code, chooser, names).co_consts)
 
 
 def _names_for(file: str) -> tuple[str, ...]:

@@ -77,20 +77,30 @@ def _groups(explained: Explained) -> Iterator[Text]:
             yield from (Text(), Text(f"{names[0]}={name}"[:WIDTH], "cyan"), *_verdict(group))
 
 
-def _parts(explained: Explained) -> Iterator[Text]:
+def part_rows(explained: Explained) -> list[tuple[str, ...]]:
+    """Where the extra time went, after a row of headings."""
     if not (explained.parts and (tail := explained.tail)):
-        return
-    parts = [part for part in explained.parts if abs(part.extra_ns) >= tail.extra_ns / 1000]
+        return []
     words = {"child": "in {}", "task": "waiting: task in {}", "thread": "waiting: thread in {}"}
-    names = [
-        words.get(part.kind, "{}").format(shorten(printable(part.name), WIDTH // 2))
-        for part in parts
+    rows = [
+        (
+            words.get(part.kind, "{}").format(shorten(printable(part.name), WIDTH // 2)),
+            (part.slow_ns, part.typical_ns, part.extra_ns),
+        )
+        for part in explained.parts
+        if abs(part.extra_ns) >= tail.extra_ns / 1000
     ]
-    rows = [(part.slow_ns, part.typical_ns, part.extra_ns) for part in parts]
-    rows.append((tail.mean_ns, tail.typical_ns, tail.extra_ns))
-    cells = [(*map(about, row), f"{round(100 * row[2] / tail.extra_ns)}%") for row in rows]
-    columns = zip(("slow", "typical", "extra", "share"), *cells, strict=True)
-    yield from lay_out(["where the extra time went", *names, "in all"], list(columns))
+    rows.append(("in all", (tail.mean_ns, tail.typical_ns, tail.extra_ns)))
+    return [
+        ("where the extra time went", "slow", "typical", "extra", "share"),
+        *((name, *map(about, ns), f"{round(100 * ns[2] / tail.extra_ns)}%") for name, ns in rows),
+    ]
+
+
+def _parts(explained: Explained) -> Iterator[Text]:
+    if rows := part_rows(explained):
+        names, *columns = zip(*rows, strict=True)
+        yield from lay_out(list(names), columns)
 
 
 def _histogram(explained: Explained) -> Iterator[Text]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from rich.cells import cell_len
 from rich.text import Text
 
-from perfzone._words import MISSING, about, amount, counted, percent, printable, shorten
+from perfzone._words import MISSING, about, amount, counted, percent, printable, shorten, some
 from perfzone.analysis.frames.findings import Findings, FrameNode, Growth, Tree
 from perfzone.analysis.frames.rows import FrameRow
 from perfzone.analysis.rules import CLOCKS
@@ -27,7 +27,8 @@ def frames_lines(
         yield Text("No frame has finished. Call pz.frame() once in each turn of the main loop.")
     else:
         yield from _counters(findings.cpu, cpu)
-        yield from _times(findings)
+        for sentence in times_in_words(findings):
+            yield from paragraph(sentence)
         yield from _slowest(findings)
     for note in (*_row_notes(findings, [*cpu, *gpu]), *findings.notes):
         yield from paragraph(note, "dim")
@@ -84,14 +85,13 @@ def _ms(ms: float | None) -> str:
     return about(None if ms is None else ms * 1e6)
 
 
-def _times(findings: Findings) -> Iterator[Text]:
+def times_in_words(findings: Findings) -> Iterator[str]:
     figures = ", ".join(f"{name} {_ms(ms)}" for name, ms in findings.frame_ms.items())
-    yield from paragraph(f"Frames {findings.first} to {findings.last}: {figures}.")
+    yield f"Frames {findings.first} to {findings.last}: {figures}."
     if budget := findings.budget:
         frames = findings.cpu.frames
-        which = ", ".join(map(str, budget.frames[:_FRAMES_NAMED]))
-        which += f" and {budget.over - _FRAMES_NAMED:,} more" * (budget.over > _FRAMES_NAMED)
-        yield from paragraph(
+        which = some(list(map(str, budget.frames)), _FRAMES_NAMED)
+        yield (
             f"Over the budget of {_ms(budget.ms)}: {budget.over:,} of {counted(frames, 'frame')}"
             + f" ({percent(budget.over / frames)}): {which}" * bool(which)
             + "."
@@ -109,10 +109,10 @@ def _slowest(findings: Findings) -> Iterator[Text]:
         yield Text(f"  Frame {frame.index}: {_ms(frame.ms)}")
         for growth in frame.grew:
             more = f"+{_ms(growth.ms - growth.typical_ms)}"
-            yield Text(f"  {more:>9}  {shorten(printable(_where(growth)), WIDTH - 13)}")
+            yield Text(f"  {more:>9}  {shorten(printable(where_it_grew(growth)), WIDTH - 13)}")
 
 
-def _where(growth: Growth) -> str:
+def where_it_grew(growth: Growth) -> str:
     place = f"GPU queue {growth.thread}" if growth.gpu else growth.thread
     return f"{' > '.join(growth.path) or 'outside any zone'}, on {place}"
 

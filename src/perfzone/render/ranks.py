@@ -11,22 +11,22 @@ from perfzone.analysis.ranks.model import FrameSpread, Imbalance, ZoneSpread
 from perfzone.render.table import WIDTH, lay_out
 from perfzone.render.text import paragraph
 
+HEADINGS = "ranks", "calls", "min", "mean", "max", "imbalance", "straggler", ""
 _NAMED, _WARNINGS = 5, 12
 
 
 def ranks_lines(found: Imbalance) -> Iterator[Text]:
     hosts = len({rank.host for rank in found.ranks})
     yield Text(f"{counted(len(found.ranks), 'rank')} on {counted(hosts, 'host')}", "bold")
-    yield from paragraph(_verdict(found))
+    yield from paragraph(verdict(found))
     if found.zones:
         yield Text()
         labels = ["zone", *(shorten(printable(zone.name), WIDTH) for zone in found.zones)]
-        headings = "ranks", "calls", "min", "mean", "max", "imbalance", "straggler", ""
-        yield from lay_out(labels, list(zip(headings, *map(_cells, found.zones), strict=True)))
+        yield from lay_out(labels, list(zip(HEADINGS, *map(cells, found.zones), strict=True)))
     if found.frames:
         yield Text()
         yield from _frames(found.frames)
-    notes = [*_absences(found.zones), *found.notes]
+    notes = [*absences(found.zones), *found.notes]
     warnings = [*found.warnings[:_WARNINGS]]
     if len(found.warnings) > _WARNINGS:
         warnings.append(f"{len(found.warnings) - _WARNINGS:,} more are in the JSON")
@@ -38,7 +38,7 @@ def ranks_lines(found: Imbalance) -> Iterator[Text]:
         yield from paragraph(f"Warning: {warning}", "yellow")
 
 
-def _verdict(found: Imbalance) -> str:
+def verdict(found: Imbalance) -> str:
     if len(found.ranks) < 2:
         return (
             "There is nothing to compare. Record a job, as in `perfzone run -- mpiexec -n 4 ...`."
@@ -55,7 +55,7 @@ def _verdict(found: Imbalance) -> str:
     )
 
 
-def _cells(zone: ZoneSpread) -> list[str]:
+def cells(zone: ZoneSpread) -> list[str]:
     return [
         f"{zone.ranks:,}",
         f"{zone.calls:,}",
@@ -77,7 +77,7 @@ def _frames(frames: Sequence[FrameSpread]) -> Iterator[Text]:
         f"Rank {rank} is the last in {times:,} of them. The costliest:"
     )
     worst = sorted(known, key=lambda frame: frame.mean_busy_ns - frame.max_busy_ns)[:_NAMED]
-    cells = (
+    rows = (
         (
             about(frame.mean_busy_ns),
             about(frame.max_busy_ns),
@@ -86,11 +86,11 @@ def _frames(frames: Sequence[FrameSpread]) -> Iterator[Text]:
         )
         for frame in worst
     )
-    columns = list(zip(("mean busy", "max busy", "imbalance", "straggler"), *cells, strict=True))
+    columns = list(zip(("mean busy", "max busy", "imbalance", "straggler"), *rows, strict=True))
     yield from lay_out(["frame", *(str(frame.index) for frame in worst)], columns)
 
 
-def _absences(zones: Sequence[ZoneSpread]) -> Iterator[str]:
+def absences(zones: Sequence[ZoneSpread]) -> Iterator[str]:
     for zone in [zone for zone in zones if zone.absent][:_NAMED]:
         absent = ranks_in_words(list(zone.absent))
         yield f"{shorten(zone.name, WIDTH // 2)} is absent from {absent}, and is not 0 there."

@@ -52,7 +52,7 @@ def table_lines(roots: Sequence[Node], profile: Profile) -> Iterator[Text]:
         profile = replace(profile, events=(), ratios=())
 
     def counts(event: str, heading: str) -> _Column:
-        cells = (_count(node.counters[event], profile.event_names[event]) for node in nodes)
+        cells = (count_text(node.counters[event], profile.event_names[event]) for node in nodes)
         return shorten(printable(heading), _HEADING_WIDTH), *cells
 
     defaults = [counts(event, HEADINGS[event]) for event in profile.events if event in HEADINGS]
@@ -70,7 +70,7 @@ def table_lines(roots: Sequence[Node], profile: Profile) -> Iterator[Text]:
     tables = (
         ("zone", own),
         ("other threads, during", others),
-        (per_item, _per_item(nodes, profile)),
+        (per_item, per_item_columns(nodes, profile)),
     )
     for title, columns in tables:
         titled = [title, *labels[1:]]
@@ -79,7 +79,7 @@ def table_lines(roots: Sequence[Node], profile: Profile) -> Iterator[Text]:
             yield from lay_out(titled, part)
 
 
-def _per_item(nodes: list[Node], profile: Profile) -> list[_Column]:
+def per_item_columns(nodes: list[Node], profile: Profile) -> list[_Column]:
     if profile.per is None:
         return []
     events = [event for event in profile.events if not event.startswith(OTHERS)]
@@ -113,11 +113,11 @@ def _width(column: _Column) -> int:
     return max(cell_len(column[0]), *map(len, column))
 
 
-def lay_out(labels: list[str], columns: list[_Column]) -> Iterator[Text]:
+def lay_out(labels: list[str], columns: list[_Column], room: int = WIDTH) -> Iterator[Text]:
     widths = list(map(_width, columns))
     longest = max(map(cell_len, labels))
-    gap = 2 if longest + sum(widths) + 2 * len(widths) <= WIDTH else 1
-    label_width = min(longest, WIDTH - sum(widths) - gap * len(widths))
+    gap = 2 if longest + sum(widths) + 2 * len(widths) <= room else 1
+    label_width = min(longest, room - sum(widths) - gap * len(widths))
     for at, (label, *row) in enumerate(zip(labels, *columns, strict=True)):
         line = Text(label, "cyan" if at else "")
         if cell_len(label) > label_width:  # a long name gets a line of its own
@@ -145,6 +145,6 @@ def _times(node: Node, with_active: bool) -> list[str]:
     ]
 
 
-def _count(counter: Counter, full_name: str) -> str:
+def count_text(counter: Counter, full_name: str) -> str:
     text = duration(counter.value) if full_name in CLOCKS else quantity(counter.value)
     return "~" * (counter.status == "estimated") + text

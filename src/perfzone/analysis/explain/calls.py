@@ -22,7 +22,7 @@ from perfzone.analysis.slicing import Slicing, as_levels, as_numbers, is_number,
 from perfzone.recording.process import Process
 from perfzone.recording.rows import Positions, Rows
 
-_BINS, _SLOWEST = 16, 10
+_SLOWEST = 10
 _FEW_VALUES, _MOST_CODES = 12, 200  # numbers that are categories, and integers that may be
 _THREAD_BITS = 40
 
@@ -118,7 +118,7 @@ class ZoneCalls:
     def duration_column(self) -> Column:
         return Column(self.durations, self._buckets)
 
-    def _events(self) -> list[str]:
+    def events(self) -> list[str]:
         return [name for name, event in self.rows.events.items() if not event.is_dummy]
 
     def _threads(self, at: Positions) -> NDArray[np.int64]:
@@ -147,7 +147,7 @@ class ZoneCalls:
         for name in ("cpu", "node"):
             numbers = self.rows.column(name, at)
             yield Feature("cpu", name, *as_levels(pa.array(numbers, mask=numbers < 0)))
-        spellings = {self.rows.events[name].full_name: name for name in reversed(self._events())}
+        spellings = {self.rows.events[name].full_name: name for name in reversed(self.events())}
         for name in reversed(spellings.values()):
             event = self.rows.events[name]
             follows_time = (
@@ -166,7 +166,7 @@ class ZoneCalls:
 
     def statistics(self, tables: bool, events: Sequence[str] | None = None) -> Statistics:
         columns = {"duration_ns": self.duration_column}
-        for name in self._events() if events is None else events:
+        for name in self.events() if events is None else events:
             columns[name] = Column(self._per_item(self.rows.counts(name, self._at)), self._buckets)
         tags = {
             f"tag.{key}": _tag_column(tag, self._buckets)
@@ -209,13 +209,13 @@ class ZoneCalls:
             return Throughput(self._per, items if items < math.inf else 0, None, None)
         return Throughput(self._per, items, total_ns / items, items / total_ns * 1e9)
 
-    def histogram(self) -> tuple[Bin, ...]:
+    def histogram(self, bins: int = 16) -> tuple[Bin, ...]:
         """On a logarithmic scale."""
         ranked = self.duration_column.ranked
         positive = ranked.distinct[ranked.distinct > 0]
         if not len(positive):
             return ()
-        edges = np.geomspace(positive[0], positive[-1], _BINS + 1 if len(positive) > 1 else 2)
+        edges = np.geomspace(positive[0], positive[-1], bins + 1 if len(positive) > 1 else 2)
         edges[0], edges[-1] = ranked.distinct[0], ranked.distinct[-1]
         starts = np.append(ranked.firsts, ranked.count)[
             np.searchsorted(ranked.distinct, edges[:-1])
@@ -226,17 +226,14 @@ class ZoneCalls:
             for span, number in zip(itertools.pairwise(edges.tolist()), calls, strict=True)
         )
 
-    def slowest(self) -> tuple[SlowCall, ...]:
+    def slowest_indices(self) -> Positions:
         ranked = self.duration_column.ranked
-        if not ranked.count:
-            return ()
-        indices = np.flatnonzero(self.durations >= ranked.at_rank(max(ranked.count - _SLOWEST, 0)))
-        return tuple(
-            map(
-                self._describe,
-                indices[np.argsort(-self.durations[indices], kind="stable")[:_SLOWEST]].tolist(),
-            )
-        )
+        least = ranked.at_rank(max(ranked.count - _SLOWEST, 0)) if ranked.count else math.inf
+        indices = np.flatnonzero(self.durations >= least)
+        return indices[np.argsort(-self.durations[indices], kind="stable")[:_SLOWEST]]
+
+    def slowest(self) -> tuple[SlowCall, ...]:
+        return tuple(map(self._describe, self.slowest_indices().tolist()))
 
     def _describe(self, index: int) -> SlowCall:
         at = self.positions(np.array([index]))
@@ -245,7 +242,7 @@ class ZoneCalls:
             for name in ("duration_ns", "start_ns", "thread", "cpu")
         )
         process = self.rows.processes[self.rows.process_numbers(at).item()]
-        counts = {name: self.rows.counts(name, at).item() for name in self._events()}
+        counts = {name: self.rows.counts(name, at).item() for name in self.events()}
         values = {key: tag[index].as_py() for key, tag in self.tags.items()}
         return SlowCall(
             duration_ns,

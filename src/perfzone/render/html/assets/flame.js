@@ -1,0 +1,59 @@
+// The tree as a flame graph, with the outermost zones on top. Choosing a box widens it.
+
+const BOX_HEIGHT = 26, NARROWEST = 0.003;
+
+const hues = new Map();
+
+// Each new name is a golden angle on from the last, so that neighbours differ.
+function hueOf(name) {
+  if (!hues.has(name)) hues.set(name, (212 + 137.5 * hues.size) % 360);
+  return hues.get(name);
+}
+
+function drawFlame({ boxes }) {
+  const whole = { name: "all", facts: "", ns: 0, children: nest(boxes) };
+  const area = make("div", { class: "flame", role: "group", "aria-label": "Flame graph" });
+  const facts = make("p", { class: "note flame-facts", "aria-live": "polite" });
+  const settle = rove(area, "button");
+
+  // Tasks overlap and calls may not finish, so the zones inside can outlast the one around them.
+  const inside = (node) => node.children.reduce((sum, child) => sum + child.size, 0);
+  const measure = (node) => {
+    node.children.forEach(measure);
+    node.size = node.ns || inside(node);
+  };
+
+  function describe(node) {
+    const told = [zoneLink(node.name, node.study), `: ${node.facts}.`];
+    facts.replaceChildren(...(node === whole ? ["Width is total time. Choose a box to widen it."] : told));
+  }
+
+  function widen(path, withFocus) {
+    const placed = [];
+    const place = (way, left, width) => {
+      const node = way.at(-1), level = way.length - 1;
+      const style = `left: ${100 * left}%; width: ${100 * width}%; top: ${level * BOX_HEIGHT}px`;
+      const hue = node === whole ? "background: var(--line)" : `--hue: ${hueOf(node.name)}`;
+      const tell = () => describe(node);
+      const events = { onclick: () => widen(way, true), onfocus: tell, onmouseenter: tell };
+      placed.push({ level, box: make("button", { style: `${style}; ${hue}`, ...events }, node.name) });
+      if (level + 1 < path.length) return place(path.slice(0, level + 2), 0, 1);
+      const scale = width / (Math.max(node.size, inside(node)) || 1);
+      for (const child of node.children) {
+        if (child.size * scale >= NARROWEST) place([...way, child], left, child.size * scale);
+        left += child.size * scale;
+      }
+    };
+    place([whole], 0, 1);
+    area.replaceChildren(...placed.map(({ box }) => box));
+    area.style.height = `${BOX_HEIGHT * (1 + Math.max(...placed.map(({ level }) => level)))}px`;
+    area.onmouseleave = () => describe(path.at(-1));
+    settle();
+    describe(path.at(-1));
+    if (withFocus) placed[path.length - 1].box.focus();
+  }
+
+  measure(whole);
+  widen([whole], false);
+  return make("div", {}, area, facts);
+}

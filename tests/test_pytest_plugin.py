@@ -1,0 +1,77 @@
+"""The fixture, in a real run of pytest."""
+
+import sys
+from pathlib import Path
+
+from helpers import run
+
+TESTS = """
+import mmap, sys
+import pytest
+
+def work(pages):
+    import perfzone as pz
+    memory = mmap.mmap(-1, 4096 * 64)
+    memory.madvise(mmap.MADV_NOHUGEPAGE)
+    with pz.zone("touch", pages=pages):
+        for page in range(pages):
+            memory[4096 * page] = 1
+
+def test_it_costs_nothing_unless_used():
+    assert "perfzone" not in sys.modules
+
+def test_passes(perfzone):
+    work(20), work(30)
+    perfzone.check("touch: calls == 2", "touch: page-faults >= 20")
+    assert perfzone.calls("touch")["tag.pages"].to_pylist() == [20, 30]
+
+@pytest.mark.perfzone(zones="test_them:work")
+def test_has_only_its_own_calls(perfzone):
+    work(1)
+    assert perfzone.calls()["name"].to_pylist() == ["test_them:work", "touch"]
+
+def test_breaks_a_rule(perfzone):
+    work(50)
+    perfzone.check("touch: page-faults < 10")
+
+def test_mistypes_a_zone(perfzone):
+    work(1)
+    perfzone.check("tuoch: calls == 1")
+
+@pytest.mark.perfzone(events="software/config=99/")
+def test_needs_an_event(perfzone):
+    pass
+
+@pytest.mark.perfzone(events="cpu-clock", counter_sample=1000000)
+def test_needs_an_exact_count(perfzone):
+    work(1)
+    perfzone.check("touch: cpu-clock < 1s")
+"""
+
+
+def test_the_fixture_passes_fails_and_skips_clearly():
+    Path("test_them.py").write_text(TESTS)
+    command = [sys.executable, "-m", "pytest", "-v", "-rs", "-W", "error", "--strict-markers"]
+
+    def outcomes(text):
+        return [line.split()[1] for line in text.splitlines() if line.startswith("test_them.py::")]
+
+    text = run(command, status=1).stdout
+    assert outcomes(text) == ["PASSED"] * 3 + ["FAILED"] * 2 + ["SKIPPED"] * 2
+    for words in (
+        "1 of 1 call broke it",
+        "pages=50",
+        "did you mean 'touch'",
+        "perfzone: cannot count software/config=99/",
+        "--counter-sample did not pick them",
+    ):
+        assert words in text
+    assert text.count("1 call of 1 zone") == 2
+    strictly = run([*command, "--perfzone-strict", "-k", "needs"], status=1).stdout
+    assert outcomes(strictly) == ["ERROR", "FAILED"]
+
+
+def test_pytest_can_itself_be_recorded_with_no_warning():
+    Path("test_it.py").write_text("def test_it(): pass")
+    command = "perfzone", "run", "--zone", "test_it:*", "-m", "pytest", "-W", "error"
+    assert "test_it:test_it" in run([sys.executable, "-m", *command]).stderr
