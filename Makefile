@@ -5,6 +5,8 @@ VENV ?= .venv
 SANITIZE ?=
 PYTEST_ARGS ?=
 FUZZ_SECONDS ?= 600
+BENCHMARKS ?= overhead native_zone scale stalls slowdown service_share counters explain_speed \
+	explain_accuracy frames export_speed many_ranks page_speed zone_instructions
 
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
@@ -57,12 +59,10 @@ format: $(VENV)/has-check
 	$(BIN)/ruff format
 	@$(BIN)/clang-format -i $(C_FILES)
 
-# The last part needs what test-pmu does.
-bench: install $(VENV)/has-bench
-	@missed=0; for part in overhead service_share counters explain_speed explain_accuracy \
-		frames export_speed native_zone many_ranks page_speed compare_accuracy; do \
-		$(BIN)/python benchmarks/$$part.py || missed=1; echo; done; \
-		$(MAKE) -s build/arm64/ready && $(BIN)/python benchmarks/zone_instructions.py && exit $$missed
+# page_speed needs chromium, and zone_instructions what test-pmu does.
+bench: install $(VENV)/has-bench $(if $(filter zone_instructions,$(BENCHMARKS)),build/arm64/ready)
+	@missed=0; for part in $(BENCHMARKS); do \
+		echo "== $$part"; $(BIN)/python benchmarks/$$part.py || missed=1; echo; done; exit $$missed
 
 # Needs clang, with libFuzzer.
 fuzz: install

@@ -1,37 +1,32 @@
 """What one empty zone costs, as a ratio to timing it by hand, with peers beside it.
 
 Every case runs in short batches, in turn, so that all meet the same noise. A figure is the best
-batch less the best empty loop; the median is shown too. A batch of zones fills more than two blocks
-of the file, so even the best one includes the file's growth.
+batch less the best empty loop. A batch of zones fills more than two blocks of the file,
+so even the best one includes the file's growth.
 """
 
 import asyncio
 import contextlib
 import itertools
 import platform
-import statistics
 import sys
-import tempfile
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from time import perf_counter_ns
 
-from scope_profiler import ProfileManager
-from viztracer import VizTracer
+import peers
+from measuring import judge, scratch
 
 import perfzone as pz
 
 BATCH = 10_000
-ROUNDS = 25
+ROUNDS = 40
 BATCHES_A_ROUND = 8
 FILLING_BATCHES = 60
 
 Loop = Iterator[None]
 calls: list[tuple[str, int, int]] = []
-tracer = VizTracer(verbose=0, tracer_entries=2 * BATCH)
-sys.setprofile(None)  # VizTracer's hook would slow every case, and log_event does not need it
 
 
 def empty(loop: Loop) -> None:
@@ -104,66 +99,58 @@ def decorated_await(loop: Loop) -> None:
     event_loop.run_until_complete(await_each(loop, decorated_coroutine))
 
 
-def log_event(loop: Loop) -> None:
-    for _ in loop:
-        with tracer.log_event("x"):
-            pass
-
-
-def profile_region(loop: Loop) -> None:
-    for _ in loop:
-        with ProfileManager.profile_region("x"):
-            pass
-
-
 @dataclass(frozen=True)
 class Case:
     label: str
     run: Callable[[Loop], None]
     baseline: Callable[[Loop], None] = empty
     max_size: str | None = None  # of the recording, if one is running
-    target: float | None = None  # times the pair
+    around: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
 
 
+PAIR = Case("the hand-written pair", pair)
+WITH = Case('with pz.zone("x")', with_zone, max_size="1G")
+DECORATOR = Case("@pz.zone", decorated_call, plain_call, "1G")
+CHOSEN = Case("a function chosen by --zone", chosen_call, plain_call, "1G")
+AT_LIMIT = Case("a zone at the size limit", with_zone, max_size="8M")
+TAGGED = Case("a zone with one integer tag", with_tag, max_size="1G")
+OFF = Case("a zone with recording off", with_zone)
+LOG_EVENT = Case("VizTracer log_event", peers.log_events, around=peers.viztracer_cleared)
+TRACERS = [
+    Case(f"{name}, a call", run, plain_call, around=around)
+    for (name, around), run in zip(peers.TRACERS.items(), peers.copies_of(plain_call), strict=False)
+]
 CASES = (
-    Case("the hand-written pair", pair),
-    Case('with pz.zone("x")', with_zone, max_size="1G", target=0.75),
-    Case("@pz.zone", decorated_call, plain_call, max_size="1G", target=0.9),
-    Case("a decorated coroutine", decorated_await, plain_await, max_size="1G"),
-    Case("a function chosen by --zone", chosen_call, plain_call, max_size="1G"),
-    Case("a zone at the size limit", with_zone, max_size="8M"),
-    Case("a zone with one integer tag", with_tag, max_size="1G"),
-    Case("a zone with recording off", with_zone, target=0.4),
-    Case("VizTracer log_event", log_event),
-    Case("scope-profiler, time only", profile_region),
+    *(PAIR, WITH, DECORATOR, Case("a decorated coroutine", decorated_await, plain_await, "1G")),
+    *(CHOSEN, AT_LIMIT, TAGGED, OFF, LOG_EVENT, *TRACERS),
+    Case("scope-profiler, time only", peers.profile_regions),
 )
 
 
 def time_batch(run: Callable[[Loop], None]) -> float:
     calls.clear()
-    tracer.clear()
     loop = itertools.repeat(None, BATCH)
     start = perf_counter_ns()
     run(loop)
     return (perf_counter_ns() - start) / BATCH
 
 
-def run_round(max_size: str | None, times: dict[object, list[float]], scratch: Path) -> None:
-    cases = [case for case in CASES if case.max_size == max_size or case is CASES[0]]
+def run_round(max_size: str | None, times: dict[object, list[float]]) -> None:
+    cases = [case for case in CASES if case.max_size == max_size or case is PAIR]
     with contextlib.ExitStack() as stack:
         if max_size:
-            directory = stack.enter_context(tempfile.TemporaryDirectory(dir=scratch))
             # Recording the collections that the pair causes would make it look slower.
             options = {"max_size": max_size, "zones": "__main__:chosen_function", "gc": False}
-            recorded = stack.enter_context(pz.record(directory, **options))
-        filling = FILLING_BATCHES if max_size == "8M" else 0
+            recorded = stack.enter_context(pz.record(stack.enter_context(scratch()), **options))
+        filling = FILLING_BATCHES if max_size == AT_LIMIT.max_size else 0
         for _ in range(filling):
             time_batch(with_zone)
         for _ in range(BATCHES_A_ROUND):
             for baseline in (empty, plain_call, plain_await):
                 times[baseline].append(time_batch(baseline))
             for case in cases:
-                times[case].append(time_batch(case.run))
+                with case.around():
+                    times[case].append(time_batch(case.run))
         if max_size:
             check(recorded, expected=(filling + BATCHES_A_ROUND * (len(cases) - 1)) * BATCH)
 
@@ -176,33 +163,24 @@ def check(recorded: pz.Recording, expected: int) -> None:
 
 
 def main() -> int:
-    ProfileManager.setup(deactivate_file_output=True)
-    time_batch(log_event)
-    if tracer.parse() != BATCH:
-        sys.exit("VizTracer did not record its events")
-    scratch = Path(__file__).parents[1] / "build"  # a real disk, which /tmp may not be
-    scratch.mkdir(exist_ok=True)
     times: dict[object, list[float]] = defaultdict(list)
-    for _ in range(ROUNDS):
-        for max_size in ("1G", "8M", None):
-            run_round(max_size, times, scratch)
+    with peers.ready(BATCH):
+        for _ in range(ROUNDS):
+            for max_size in (WITH.max_size, AT_LIMIT.max_size, None):
+                run_round(max_size, times)
 
-    def cost(case: Case, pick: Callable[[list[float]], float]) -> float:
-        return pick(times[case]) - pick(times[case.baseline])
-
+    ns = {case: min(times[case]) - min(times[case.baseline]) for case in CASES}
     print(f"Python {platform.python_version()}, {platform.machine()}, Linux {platform.release()}")
-    print(f"{'':30}{'best ns':>9}{'x pair':>8}{'median ns':>11}{'x pair':>8}  target")
-    missed = False
+    print(f"{'':30}{'ns':>9}{'x pair':>8}")
     for case in CASES:
-        best, median = (cost(case, pick) for pick in (min, statistics.median))
-        ratio = best / cost(CASES[0], min)
-        median_ratio = median / cost(CASES[0], statistics.median)
-        verdict = ""
-        if case.target:
-            missed |= ratio > case.target
-            verdict = f"  {case.target:.2f} {'MISSED' if ratio > case.target else 'met'}"
-        print(f"{case.label:30}{best:9.0f}{ratio:8.2f}{median:11.0f}{median_ratio:8.2f}{verdict}")
-    return missed
+        print(f"{case.label:30}{ns[case]:9.0f}{ns[case] / ns[PAIR]:8.2f}")
+    targets = [
+        *((WITH, PAIR, 0.5), (WITH, LOG_EVENT, 1 / 15)),
+        (DECORATOR, PAIR, 0.4 if sys.version_info[:2] == (3, 13) else 0.75),
+        *((CHOSEN, tracer, 1) for tracer in TRACERS),
+        *((TAGGED, PAIR, 0.75), (OFF, PAIR, 0.3), (AT_LIMIT, WITH, 1.25)),
+    ]
+    return judge(*((f"{a.label} / {b.label}", ns[a] / ns[b], most) for a, b, most in targets))
 
 
 if __name__ == "__main__":

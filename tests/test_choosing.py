@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
-from helpers import MS, error_line, flat, outline, perfzone, row, rows, run, warnings_of
+from helpers import MS, error_line, flat, outline, perfzone, row, rows, run, script, warnings_of
 
 import perfzone as pz
 
@@ -261,3 +261,16 @@ def test_sizes_can_be_written_in_the_usual_ways(size):
             with pz.zone("x"):
                 pass
     assert 0.7 < sum(file.stat().st_size for file in Path("rec").iterdir()) / 2**20 <= 1.025
+
+
+def test_a_chosen_function_does_not_keep_its_modules_objects_from_being_finalized():
+    program = script("""
+    class Last:
+        def __del__(self):
+            os.write(1, b"finalized")
+    last = Last()
+    def work():
+        pass
+    work(), work()
+    """)
+    assert perfzone("run", "--zone", "__main__:work", program).stdout == "finalized"

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import cloudpickle
 import pytest
-from helpers import MS, outline, row, rows, spin, warnings_of
+from helpers import MS, outline, recorded, row, rows, spin, warnings_of
 
 import perfzone as pz
 
@@ -292,3 +292,33 @@ def test_an_async_generator_is_driven_as_before(last, status, caplog):
     assert "finally" in log
     assert row(rec, "async_echo")["status"] == status
     assert not caplog.records
+
+
+def test_a_copy_of_a_decorated_functions_code_is_still_its_zone():
+    @pz.zone("outer")
+    @pz.zone("middle")
+    @pz.zone("inner")
+    def thrice():
+        return 1
+
+    @pz.zone("once")
+    def once():
+        raise KeyError
+
+    with pz.record() as rec:
+        for function in (thrice, once):
+            function.__code__ = function.__code__.replace(co_name="renamed")
+        assert thrice() == 1
+        with pytest.raises(KeyError):
+            once()
+    assert outline(rec) == ["outer", "outer/middle", "outer/middle/inner", "once"]
+    assert rows(rec, "once")[0]["error"] == "KeyError"
+
+
+def test_it_works_when_other_tools_have_taken_the_interpreters_monitoring():
+    rec = recorded("""
+    for tool in range(6 * hasattr(sys, "monitoring")):
+        sys.monitoring.use_tool_id(tool, "another")
+    pz.zone("x")(lambda: None)()
+    """)
+    assert outline(rec) == ["x"]

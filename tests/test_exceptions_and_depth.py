@@ -33,7 +33,7 @@ def test_interrupts_at_any_moment_leave_no_zone_open():
         import signal
         @pz.zone
         def work():
-            pass
+            time.monotonic()
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         for at in range(2000):
             try:

@@ -2,7 +2,9 @@ import importlib.util
 import sys
 
 import pytest
-from helpers import outline, recorded, run, script, warnings_of
+from helpers import outline, perfzone, recorded, run, script, warnings_of
+
+import perfzone as pz
 
 pytestmark = [
     pytest.mark.extras,
@@ -33,8 +35,17 @@ MODEL = """
 
 def test_zones_compile_into_one_graph_and_record_nothing_there():
     rec = recorded(MODEL)
-    assert outline(rec) == ["step", "step", "decorated", "decorated/inner"]
+    compiled_whole = ["step/decorated"] * (sys.version_info >= (3, 13))
+    assert outline(rec) == ["step", "step", *compiled_whole, "decorated", "decorated/inner"]
     assert not warnings_of(rec)
+
+
+def test_a_function_chosen_by_a_pattern_compiles_too():
+    perfzone("run", "-o", "rec", "--zone", "__main__:model", script(MODEL))
+    rec = pz.load("rec")
+    assert outline(rec)[-3:] == [
+        f"__main__:model{path}" for path in ("", "/decorated", "/decorated/inner")
+    ]
 
 
 def test_they_compile_with_no_recording_and_with_torch_loaded_first():

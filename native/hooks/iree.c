@@ -12,7 +12,9 @@
 #include "record/state.h"
 #include "support/text.h"
 
-enum { MOST_DEPTH = 16 };
+/* A run time with the hook makes two levels. The library's thread-local variables must stay few, or
+ * dlopen() finds them no static room and every zone is slower. */
+enum { MOST_DEPTH = 3 };
 
 struct workgroup {
     const struct pz_iree_library *library;

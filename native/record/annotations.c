@@ -17,24 +17,41 @@ static PZ_NOINLINE void shorten(struct pz_value *value)
     }
 }
 
-void pz_private_annotate(enum pz_kind kind, const struct pz_value *given)
+/* When the file is full, what room is left is for the ends of calls. */
+PZ_INLINE bool can_take(const struct pz_thread *thread, const struct pz_value *value)
 {
-    uint64_t epoch = pz_load(&pz_epoch);
-    if (!(epoch & PZ_EPOCH_RECORDING))
-        return;
-    struct pz_thread *thread = pz_this_thread;
-    if (pz_unlikely(thread->epoch != epoch) && !(thread = pz_recording_thread()))
-        return;
-    /* When the file is full, what room is left is for the ends of calls. */
-    if (!thread->top->id || thread->too_deep || thread->dropping || !given->key)
+    return thread->top->id && !thread->too_deep && !thread->dropping && value->key;
+}
+
+PZ_INLINE void put(struct pz_thread *thread, enum pz_kind kind, const struct pz_value *value)
+{
+    uint32_t head = pz_load(thread->counters.watched[PZ_RING_FAULTS]);
+    pz_put_value(thread, kind, value);
+    pz_check_own_faults(thread, head);
+}
+
+static PZ_NOINLINE void annotate_in_full(enum pz_kind kind, const struct pz_value *given)
+{
+    struct pz_thread *thread = pz_recording_thread();
+    if (!thread || !can_take(thread, given))
         return;
 
     struct pz_value value = *given;
     if (value.type == PZ_TEXT && value.bits > PZ_MAX_TAG_BYTES)
         shorten(&value);
-    if (thread->cursor + pz_value_words(&value) > thread->leave.limit && !pz_chunk_renew(thread))
+    if (thread->cursor + pz_value_words(&value) <= thread->leave.limit || pz_chunk_renew(thread))
+        put(thread, kind, &value);
+}
+
+void pz_private_annotate(enum pz_kind kind, const struct pz_value *value)
+{
+    uint64_t epoch = pz_load(&pz_epoch);
+    if (!(epoch & PZ_EPOCH_RECORDING))
         return;
-    uint32_t head = pz_load(thread->counters.watched[PZ_RING_FAULTS]);
-    pz_put_value(thread, kind, &value);
-    pz_check_own_faults(thread, head);
+    struct pz_thread *thread = pz_this_thread;
+    if (pz_likely(thread->epoch == epoch && value->type != PZ_TEXT && can_take(thread, value) &&
+                  thread->cursor < thread->enter.limit))
+        put(thread, kind, value);
+    else
+        annotate_in_full(kind, value);
 }

@@ -34,6 +34,13 @@ PZ_INLINE void *pz_set_find(const struct pz_set *set, uint64_t hash,
     }
 }
 
+/* The first item that a search would look at, which is usually the one; or NULL. */
+PZ_INLINE void *pz_set_first(const struct pz_set *set, uint64_t hash)
+{
+    const struct pz_set_table *table = pz_acquire(&set->table);
+    return pz_likely(table) ? pz_acquire(&table->items[hash & table->mask]) : NULL;
+}
+
 /* False without memory. */
 bool pz_set_add(struct pz_set *set, void *item);
 

@@ -5,7 +5,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from perfzone import _wrappers
+from perfzone import _monitoring, _wrappers
 from perfzone._marks import Zone, zone_at
 
 # A wrapper runs with the function's globals, so it reaches all else through its closure.
@@ -31,11 +31,13 @@ def decorate(target: Any, zone: Zone | None, tags: dict[str, Any]) -> Any:
             f"a zone decorates a function, not a {type(target).__name__}; "
             "put it directly above the `def`"
         )
-    return _wrap(target, zone or _zone_named_after(target, tags))
+    zone = zone or _zone_named_after(target, tags)
+    return _monitored_copy(target, zone) or _wrap(target, zone)
 
 
 def rebuild_zone(place: tuple[str, str, int], tags: dict[str, Any]) -> Zone:
-    """Unpickle a zone."""
+    """Unpickle a zone, which may be part of some code that is about to be."""
+    _monitoring.is_ready()
     return zone_at(*place, **tags)
 
 
@@ -54,6 +56,19 @@ def _zone_named_after(target: Any, tags: dict[str, Any]) -> Zone:
         code = function.__code__
         return zone_at(name, code.co_filename, code.co_firstlineno, **tags)
     return zone_at(name, "", 0, **tags)
+
+
+def _monitored_copy(target: Any, zone: Zone) -> Callable[..., Any] | None:
+    """Not of another zone's wrapper, whose own marks have the same frame."""
+    if not isinstance(target, types.FunctionType) or _wrappers.is_wrapper(target.__code__):
+        return None
+    if not (code := _monitoring.wrap(target.__code__, zone, for_good=True)):
+        return None
+    copy = types.FunctionType(
+        code, target.__globals__, None, target.__defaults__, target.__closure__
+    )
+    copy.__kwdefaults__ = target.__kwdefaults__
+    return functools.update_wrapper(copy, target)
 
 
 def _wrap(target: Callable[..., Any], zone: Zone) -> Callable[..., Any]:

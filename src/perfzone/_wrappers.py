@@ -24,6 +24,19 @@ _FUNCTION = """
             _pz_end(_pz_zone)
             raise
 """
+# For code with no closure, from which a function need not be made at every call.
+_OF_CODE = """
+    def wrapper({parameters}):{preamble}
+        try:
+            _pz_target = _pz_begin_body(_pz_zone)
+            if _pz_target is None:
+                def _pz_target(): pass
+                _pz_keep_body(_pz_zone, _pz_target)
+            return _pz_end(_pz_zone, _pz_target({arguments}))
+        except:
+            _pz_end(_pz_zone)
+            raise
+"""
 _OTHER_KINDS = {
     GENERATOR: """
     def wrapper({parameters}):{preamble}
@@ -66,11 +79,17 @@ def shape(code: types.CodeType) -> tuple[str, str]:
     return ", ".join(parameters), ", ".join(arguments)
 
 
-def source(kind: int, shape: tuple[str, str], preamble: tuple[str, ...] = ()) -> str:
-    """`wrapper`, indented once. It needs `_pz_target`, `_pz_zone` and some of the HELPERS."""
+def source(
+    kind: int, shape: tuple[str, str], preamble: tuple[str, ...] = (), *, of_code: bool = False
+) -> str:
+    """`wrapper`, indented once. It needs `_pz_zone`, HELPERS, and unless `of_code` `_pz_target`."""
     lines = "".join(f"\n        {line}" for line in preamble)
-    template = _OTHER_KINDS.get(kind, _FUNCTION)
+    template = _OF_CODE if of_code else _OTHER_KINDS.get(kind, _FUNCTION)
     return template.format(parameters=shape[0], arguments=shape[1], preamble=lines)
+
+
+def is_wrapper(code: types.CodeType) -> bool:
+    return "_pz_zone" in code.co_freevars + code.co_varnames
 
 
 def _first_step(body: AsyncGenerator[Any, Any]) -> Awaitable[Any]:
@@ -89,6 +108,8 @@ def _leave_to_wrapper(body: AsyncGenerator[Any, Any]) -> None:
 
 HELPERS: dict[str, object] = {
     "_pz_begin": _marks.begin,
+    "_pz_begin_body": _marks.begin_body,
+    "_pz_keep_body": _marks.keep_body,
     "_pz_end": _marks.end,
     "_pz_steps": _marks.steps,
     "_pz_first_step": _first_step,

@@ -3,6 +3,7 @@
 #include "python/marks/automatic.h"
 #include "python/marks/gpu.h"
 #include "python/marks/history.h"
+#include "python/marks/monitored.h"
 #include "python/marks/sites.h"
 #include "python/marks/steps.h"
 #include "python/marks/tasks.h"
@@ -161,6 +162,9 @@ static PyMethodDef functions[] = {
      "now_ns($module, /)\n--\n\nThe time on the recording's clock, CLOCK_MONOTONIC."},
     {"zone_at", _PyCFunction_CAST(pz_py_zone_at), KEYWORDS, NULL},
     {"begin", _PyCFunction_CAST(pz_py_begin), METH_FASTCALL, NULL},
+    {"begin_body", _PyCFunction_CAST(pz_py_begin_body), METH_FASTCALL, NULL},
+    {"keep_body", _PyCFunction_CAST(pz_py_keep_body), METH_FASTCALL, NULL},
+    {"hold_bodies", pz_py_hold_bodies, METH_O, NULL},
     {"end", _PyCFunction_CAST(pz_py_end), METH_FASTCALL, NULL},
     {"steps", _PyCFunction_CAST(pz_py_steps), METH_FASTCALL, NULL},
     {"claim", claim, METH_VARARGS, NULL},
@@ -177,6 +181,7 @@ static PyMethodDef functions[] = {
     {"adopt_step", pz_py_adopt_step, METH_O, NULL},
     {"on_collection", _PyCFunction_CAST(pz_py_on_collection), METH_FASTCALL, NULL},
     {"before_exec", pz_py_before_exec, METH_O, NULL},
+    {"before_code", pz_py_before_code, METH_O, NULL},
     {"set_constants", pz_py_set_constants, METH_VARARGS, NULL},
     {"rehearse", rehearse, METH_O, NULL},
     {"flush", flush, METH_NOARGS, NULL},
@@ -186,7 +191,7 @@ static PyMethodDef functions[] = {
 static int set_up(PyObject *module)
 {
     if (!pz_task_types_ready() || !pz_zone_type_ready() || PyType_Ready(&pz_steps_type) ||
-        PyModule_AddType(module, &pz_zone_type) ||
+        PyModule_AddType(module, &pz_zone_type) || !pz_add_monitors(module) ||
         PyModule_AddFunctions(module, pz_history_functions) ||
         PyModule_AddFunctions(module, pz_gpu_functions) ||
         PyModule_AddStringConstant(module, "IN_MEMORY", PZ_IN_MEMORY))

@@ -93,7 +93,7 @@ PZ_INLINE PyObject *with_tags(pz_zone_object *zone, PyObject *const *values, PyO
     return tagged;
 }
 
-PZ_INLINE PyObject *zone_here(PyObject *name, PyObject *const *values, PyObject *keys)
+static PZ_NOINLINE PyObject *zone_here(PyObject *name, PyObject *const *values, PyObject *keys)
 {
     const void *instruction = pz_instruction(pz_thread_state());
     struct site wanted = {pz_hash(name) ^ pz_hash_address(instruction), instruction, name, NULL};
@@ -120,9 +120,16 @@ static PZ_NOINLINE PyObject *zone_of_other(PyObject *const *args, Py_ssize_t cou
 PyObject *pz_py_zone(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count,
                      PyObject *keys)
 {
-    if (pz_likely(count == 1 && PyUnicode_CheckExact(args[0]) && PyUnicode_GET_LENGTH(args[0])))
-        return zone_here(args[0], args + 1, keys);
-    return zone_of_other(args, count, keys);
+    if (pz_unlikely(count != 1 || !PyUnicode_CheckExact(args[0])))
+        return zone_of_other(args, count, keys);
+    /* A name that is the very object of a known site has been checked and hashed. */
+    const void *instruction = pz_instruction(pz_thread_state());
+    uint64_t hash = (uint64_t)pz_load(&((PyASCIIObject *)args[0])->hash);
+    const struct site *site = pz_set_first(&sites, hash ^ pz_hash_address(instruction));
+    if (pz_likely(site && site->instruction == instruction && site->name == args[0]))
+        return keys ? pz_zone_tagged(site->zone, args + 1, keys) : Py_NewRef(site->zone);
+    return PyUnicode_GET_LENGTH(args[0]) ? zone_here(args[0], args + 1, keys)
+                                         : zone_of_other(args, 1, keys);
 }
 
 PyObject *pz_py_zone_at(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count,

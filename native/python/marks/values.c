@@ -5,17 +5,12 @@
 /* Keys have their own limit, so that keys made at run time cannot crowd out zone names. */
 enum { MAX_KEYS = 16384 };
 
-struct key {
-    uint64_t hash;
-    PyObject *string;
-    uint32_t id;
-};
-
-static struct pz_set known_keys;
+struct pz_set pz_known_keys;
 
 static bool key_matches(const void *item, const void *wanted)
 {
-    return pz_same_string(((const struct key *)item)->string, (PyObject *)(uintptr_t)wanted);
+    return pz_same_string(((const struct pz_known_key *)item)->string,
+                          (PyObject *)(uintptr_t)wanted);
 }
 
 static PZ_NOINLINE bool add_key(PyObject *string, uint32_t *id)
@@ -24,15 +19,15 @@ static PZ_NOINLINE bool add_key(PyObject *string, uint32_t *id)
     PyObject *owner = pz_encode(string, &text);
     if (!owner)
         return false;
-    if (pz_load(&known_keys.count) >= MAX_KEYS) {
+    if (pz_load(&pz_known_keys.count) >= MAX_KEYS) {
         pz_private_too_many_names(text);
     } else {
         struct pz_stall stall = pz_private_stall();
         *id = pz_private_string(text);
-        struct key *key = malloc(sizeof *key);
+        struct pz_known_key *key = malloc(sizeof *key);
         if (key)
-            *key = (struct key){pz_hash(string), string, *id};
-        if (key && pz_cache_add(&known_keys, key, MAX_KEYS))
+            *key = (struct pz_known_key){pz_hash(string), string, *id};
+        if (key && pz_cache_add(&pz_known_keys, key, MAX_KEYS))
             Py_INCREF(string);
         else
             free(key);
@@ -50,7 +45,8 @@ static bool find_key(PyObject *string, uint32_t *id)
         Py_XDECREF(exact);
         return found;
     }
-    const struct key *key = pz_set_find(&known_keys, pz_hash(string), key_matches, string);
+    const struct pz_known_key *key =
+        pz_set_find(&pz_known_keys, pz_hash(string), key_matches, string);
     *id = key ? key->id : 0;
     return key || add_key(string, id);
 }

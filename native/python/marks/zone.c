@@ -91,15 +91,49 @@ static PZ_NOINLINE PyObject *call_in_full(PyObject *self, PyObject *const *args,
     Py_RETURN_NONE;
 }
 
+/* These two leave all that is unusual to call_in_full. */
+
+static PZ_NOINLINE PyObject *enter(PyObject *self)
+{
+    const pz_zone_object *zone = (pz_zone_object *)self;
+    const PyThreadState *state = pz_thread_state();
+    const pz_py_frame *frame = pz_frame(state);
+    if (pz_unlikely(!frame || pz_frame_is_resumable(frame) ||
+                    !pz_private_begin(zone->id, (uintptr_t)frame, pz_context(state))))
+        return call_in_full(self, NULL, 0, NULL);
+    pz_zone_put_tags(zone);
+    Py_RETURN_NONE;
+}
+
+static PZ_NOINLINE PyObject *exit_normally(PyObject *self)
+{
+    const PyThreadState *state = pz_thread_state();
+    const pz_py_frame *frame = pz_frame(state);
+    if (pz_unlikely(
+            !frame || pz_frame_is_resumable(frame) ||
+            !pz_private_end(((pz_zone_object *)self)->id, (uintptr_t)frame, pz_context(state)))) {
+        static PyObject *const no_exception[] = {Py_None};
+        return call_in_full(self, no_exception, 3, NULL);
+    }
+    Py_RETURN_NONE;
+}
+
 /* Binding two methods would be most of the cost of a `with`. So it gets the zone itself for
  * __enter__ and __exit__, and the number of arguments says which is meant. */
 static PyObject *call(PyObject *self, PyObject *const *args, size_t flagged_count, PyObject *keys)
 {
     Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
-    bool idle = !(pz_load(idling.epoch) & 1) && !keys;
-    if (idle &&
-        (count == 3 || (!count && pz_load(&idling.begun_unseen[((pz_zone_object *)self)->id]))))
-        Py_RETURN_NONE;
+    bool is_recording = pz_load(idling.epoch) & 1;
+    if (pz_likely(!keys && count == 3)) {
+        if (!is_recording)
+            Py_RETURN_NONE;
+        if (pz_likely(args[0] == Py_None))
+            return exit_normally(self);
+    } else if (pz_likely(!keys && !count)) {
+        if (!is_recording && pz_load(&idling.begun_unseen[((pz_zone_object *)self)->id]))
+            Py_RETURN_NONE;
+        return enter(self);
+    }
     return call_in_full(self, args, count, keys);
 }
 
@@ -186,6 +220,14 @@ static PyObject *repr(PyObject *self)
                                 PyTuple_GET_ITEM(place, 1), PyTuple_GET_ITEM(place, 2));
 }
 
+/* A zone with tags lasts for one `with`, so the memory of the last is kept for the next. */
+#ifdef Py_GIL_DISABLED
+enum { CAN_REUSE = false };
+#else
+enum { CAN_REUSE = true };
+#endif
+static pz_zone_object *spare;
+
 static void dealloc(PyObject *self)
 {
     pz_zone_object *zone = (pz_zone_object *)self;
@@ -197,7 +239,10 @@ static void dealloc(PyObject *self)
     }
     Py_XDECREF(zone->keys);
     Py_DECREF(zone->place);
-    PyObject_Free(self);
+    if (CAN_REUSE && !spare && Py_SIZE(self))
+        spare = zone;
+    else
+        PyObject_Free(self);
 }
 
 static PyMethodDef methods[] = {
@@ -244,9 +289,15 @@ bool pz_zone_type_ready(void)
            bind_to_self("__enter__") && bind_to_self("__exit__");
 }
 
-static pz_zone_object *allocate(uint32_t id, PyObject *place, Py_ssize_t tags)
+PZ_INLINE pz_zone_object *allocate(uint32_t id, PyObject *place, Py_ssize_t tags)
 {
-    pz_zone_object *zone = PyObject_NewVar(pz_zone_object, &pz_zone_type, tags);
+    pz_zone_object *zone = CAN_REUSE && tags && spare && Py_SIZE(spare) >= tags ? spare : NULL;
+    if (zone) {
+        spare = NULL;
+        Py_SET_REFCNT(zone, 1);
+    } else {
+        zone = PyObject_NewVar(pz_zone_object, &pz_zone_type, tags);
+    }
     if (zone) {
         Py_SET_SIZE(zone, 0);
         zone->vectorcall = call;
@@ -254,6 +305,7 @@ static pz_zone_object *allocate(uint32_t id, PyObject *place, Py_ssize_t tags)
         zone->place = Py_NewRef(place);
         zone->keys = NULL;
         zone->trial = NULL;
+        zone->body = NULL;
     }
     return zone;
 }
@@ -284,7 +336,9 @@ PyObject *pz_zone_tagged(pz_zone_object *zone, PyObject *const *values, PyObject
         return NULL;
     tagged->keys = Py_NewRef(keys);
     for (Py_ssize_t at = 0; at < PyTuple_GET_SIZE(keys); at++) {
-        if (!pz_hold_value(&tagged->tags[at], PyTuple_GET_ITEM(keys, at), values[at], "tag")) {
+        PyObject *key = PyTuple_GET_ITEM(keys, at);
+        if (!pz_hold_small_int(&tagged->tags[at], key, values[at]) &&
+            !pz_hold_value(&tagged->tags[at], key, values[at], "tag")) {
             Py_DECREF(tagged);
             return NULL;
         }

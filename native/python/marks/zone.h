@@ -20,6 +20,7 @@ typedef struct {
     PyObject *place;        /* (name, file, line) */
     PyObject *keys;         /* of the tags, or NULL */
     struct pz_trial *trial; /* or NULL */
+    PyObject *body;         /* the function that its trampoline calls, or NULL */
     struct pz_held_value tags[];
 } pz_zone_object;
 
@@ -48,11 +49,16 @@ PZ_INLINE void pz_end_settled(uint32_t zone, uint64_t key, PyThreadState *state)
         context = pz_settle(state);
 }
 
+PZ_INLINE void pz_zone_put_tags(const pz_zone_object *zone)
+{
+    for (Py_ssize_t at = 0; at < zone->ob_base.ob_size; at++)
+        pz_private_annotate(PZ_TAG, &zone->tags[at].value);
+}
+
 PZ_INLINE void pz_zone_begin(const pz_zone_object *zone, uint64_t key, PyThreadState *state)
 {
     pz_begin_settled(zone->id, key, state);
-    for (Py_ssize_t at = 0; at < zone->ob_base.ob_size; at++)
-        pz_private_annotate(PZ_TAG, &zone->tags[at].value);
+    pz_zone_put_tags(zone);
 }
 
 /* Ends a call that an exception of this type is leaving. */

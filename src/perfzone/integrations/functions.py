@@ -1,7 +1,7 @@
 """--zone and --auto: makes zones of functions without editing their source.
 
-Each module's code is offered here just before it runs, and the chosen functions in it are replaced
-by trampolines. Nothing else changes, so other functions run at full speed.
+Each module's code is offered here just before it runs, and the chosen functions in it get code that
+is monitored, or else a trampoline. Nothing else changes, so other functions run at full speed.
 """
 
 import atexit
@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
-from perfzone import _marks, _wrappers
+from perfzone import _marks, _monitoring, _wrappers
 from perfzone.integrations import trampolines
 from perfzone.integrations.patterns import Chooser
 
@@ -35,10 +35,12 @@ def install(patterns: list[str], auto: bool, main_module: str | None) -> None:
                 marked[id(code)] = code, _marked(code, chooser, names)
             function.__code__ = marked[id(code)][1]
     _marks.before_exec(_before_exec)
+    _marks.hold_bodies(True)
 
 
 @atexit.register
-def _report_unmatched() -> None:
+def _finish() -> None:
+    _marks.hold_bodies(False)
     if _chooser:
         _chooser.note_near_matches(
             (names[0], function.__code__.co_qualname)
@@ -52,7 +54,7 @@ def uninstall() -> None:
     if not _chooser:
         return
     _marks.before_exec(None)
-    _report_unmatched()
+    _finish()
     _chooser = None
     _done.clear()
     for function in _functions():
@@ -117,7 +119,7 @@ def _with_inner(code: CodeType, change: Callable[[CodeType], CodeType]) -> CodeT
 
 
 def _marked(code: CodeType, chooser: Chooser, module_names: tuple[str, ...]) -> CodeType:
-    if trampolines.unwrap(code) or "_pz_zone" in code.co_freevars:
+    if _unwrapped(code) or _wrappers.is_wrapper(code):
         return code
     code = _with_inner(code, lambda inner: _marked(inner, chooser, module_names))
     # Lambdas, comprehensions and what the compiler makes for annotations have no name to go by.
@@ -137,8 +139,12 @@ def _marked(code: CodeType, chooser: Chooser, module_names: tuple[str, ...]) -> 
     )
     if not name:
         zone._put_on_trial(code)
-    return trampolines.wrap(code, zone)
+    return _monitoring.wrap(code, zone, for_good=False) or trampolines.wrap(code, zone)
+
+
+def _unwrapped(code: CodeType) -> CodeType | None:
+    return _monitoring.unwrap(code) or trampolines.unwrap(code)
 
 
 def _unmarked(code: CodeType) -> CodeType:
-    return _with_inner(trampolines.unwrap(code) or code, _unmarked)
+    return _with_inner(_unwrapped(code) or code, _unmarked)

@@ -24,7 +24,22 @@ def install() -> None:
     stand_ins: dict[Any, Any] = {
         _marks.zone: _zone,
         **dict.fromkeys((_marks.end, _marks.steps), _last),
-        **dict.fromkeys((_marks.begin, _marks.tag, _marks.count, _marks.set_attrs), _nothing),
+        **dict.fromkeys((_marks.begin, _marks.begin_body, _marks.keep_body), _nothing),
+        **dict.fromkeys((_marks.tag, _marks.count, _marks.set_attrs), _nothing),
     }
     for mark, stand_in in stand_ins.items():
         substitute(mark, skip_signature_check=True)(stand_in)
+    _admit_constants(stand_ins)
+
+
+def _admit_constants(stand_ins: dict[Any, Any]) -> None:
+    """A trampoline has its zone and marks as constants, where Dynamo allows only literals."""
+    variables = importlib.import_module("torch._dynamo.variables")
+    create, by_id = variables.ConstantVariable.create, {id(k): v for k, v in stand_ins.items()}
+
+    def create_or_stand_in(value: Any, **options: Any) -> Any:
+        if id(value) in by_id:
+            return variables.UserFunctionVariable(by_id[id(value)])
+        return create(None if type(value) is _marks.Zone else value, **options)
+
+    variables.ConstantVariable.create = staticmethod(create_or_stand_in)

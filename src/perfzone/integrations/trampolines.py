@@ -6,6 +6,7 @@ name that it is later given.
 
 import ast
 import functools
+import re
 import sys
 from types import CodeType
 
@@ -26,7 +27,11 @@ def wrap(code: CodeType, zone: Zone) -> CodeType:
     template = _template(
         code.co_flags & _wrappers.KINDS, _wrappers.shape(code), code.co_freevars, documented
     )
-    values = {**_wrappers.HELPERS, "_pz_zone": zone, "_pz_doc": documented and code.co_consts[0]}
+    values = {
+        **_wrappers.HELPERS,
+        "_pz_zone": zone,
+        "_pz_doc": documented and code.co_consts[0],
+    }
     return template.replace(
         co_consts=tuple(
             code if isinstance(constant, CodeType) else values.get(constant, constant)
@@ -58,16 +63,16 @@ def _template(
     kind: int, shape: tuple[str, str], free: tuple[str, ...], documented: bool
 ) -> CodeType:
     """The wrapper's code, with a placeholder among its constants for each thing it needs."""
-    names = [
-        "_pz_zone",
-        *(name for name in _wrappers.HELPERS if name in _wrappers.source(kind, shape)),
-    ]
+    of_code = not kind and not free
+    used = re.findall(r"\w+", _wrappers.source(kind, shape, of_code=of_code))
+    names = [name for name in ("_pz_zone", *_wrappers.HELPERS) if name in used]
     preamble = (
         *['"_pz_doc"'] * documented,
         *(f"{name} = {name!r}" for name in names),
-        f"def _pz_target(): return [{', '.join(free)}]",
+        *[f"def _pz_target(): return [{', '.join(free)}]"] * (not of_code),
     )
-    source = _OUTER.format(free=", ".join(free), wrapper=_wrappers.source(kind, shape, preamble))
+    wrapper = _wrappers.source(kind, shape, preamble, of_code=of_code)
+    source = _OUTER.format(free=", ".join(free), wrapper=wrapper)
     tree = ast.parse(source)
     for node in ast.walk(tree):  # so that a traceback points at the `def`, and underlines nothing
         vars(node).update(lineno=1, end_lineno=1, col_offset=-1, end_col_offset=-1)

@@ -29,7 +29,7 @@ function ruler(axis, options = {}) {
 function logarithmic(axis, most, options = {}) {
   const splits = (_, __, low, high) => {
     const within = (steps) => Array.from({ length: 20 }, (_, power) => steps.map((step) => step * 10 ** power))
-      .flat().filter((tick) => tick >= low && tick <= high);
+      .flat().filter((tick) => Number.isInteger(tick) && tick >= low && tick <= high);
     const choices = [[1, 1.5, 2, 3, 4, 5, 6, 8], [1, 2, 5], [1, 3], [1]].map(within);
     return choices.find((ticks) => ticks.length <= most) ?? choices.at(-1).filter((_, at) => at % 2);
   };
