@@ -1,8 +1,10 @@
 """perfzone check, on recordings whose every figure is known."""
 
+from pathlib import Path
+
 import handmade
 import pytest
-from helpers import MS, error_line, perfzone
+from helpers import MS, error_line, flat, perfzone
 from watched import poke, watch
 
 import perfzone as pz
@@ -127,3 +129,32 @@ def test_totals_settle_what_they_can_past_the_size_limit():
         "unknown",
         "pass",
     ]
+
+
+def test_a_rule_does_not_pass_without_one_of_the_processes(hundred):
+    Path("handmade/other.pzr").write_bytes(b"PERFZONE\1")
+    assert "damaged" in perfzone("check", "handmade", "app:parse: max < 1s", status=3).stdout
+    perfzone("check", "handmade", "app:parse: duration < 1ms", status=1)
+
+
+def test_the_mean_of_a_recursive_zone_is_of_every_call_even_past_the_size_limit():
+    @pz.zone("f")
+    def descend(depth):
+        return descend(depth - 1) if depth else poke(1)
+
+    with pz.record(events={"pokes": watch()}, max_size="1M") as rec:
+        for _ in range(4000):
+            descend(19)
+    node = flat(rec)["f"]
+    outermost = node["total_ns"] / 4000
+    assert outermost / 5 < node["mean_ns"] < outermost
+    rules = f"f: mean < {outermost / 10:.0f}ns", "f: mean(pokes) < 0.5"
+    assert outcomes(rec, *rules) == ["fail", "unknown"]
+
+
+def test_a_sum_of_large_tags_does_not_wrap_around():
+    with pz.record() as rec:
+        for _ in range(10):
+            with pz.zone("z", at=17 * 10**17):
+                pass
+    assert outcomes(rec, "z: mean(tag.at) < 5", "z: total(tag.at) > 5") == ["fail", "pass"]

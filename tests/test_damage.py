@@ -69,5 +69,6 @@ def test_a_file_cut_or_damaged_anywhere_gives_true_calls_or_a_refusal(original):
 def test_one_unreadable_file_costs_only_its_own_calls():
     rec = recorded("with pz.zone('x'):\n    pass")
     Path("rec/other.pzr").write_bytes(b"PERFZONE\1" + bytes(200))
-    assert len(rec.calls()) == 1
+    with pytest.warns(RuntimeWarning, match="damaged"):
+        assert len(rec.calls()) == 1
     assert "other.pzr: its header is damaged" in warnings_of(rec)[0]

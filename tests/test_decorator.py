@@ -322,3 +322,11 @@ def test_it_works_when_other_tools_have_taken_the_interpreters_monitoring():
     pz.zone("x")(lambda: None)()
     """)
     assert outline(rec) == ["x"]
+
+
+def test_a_copy_of_its_code_with_more_constants_is_still_the_zone():
+    function = pz.zone("copied")(lambda: 7)
+    function.__code__ = function.__code__.replace(co_consts=(*function.__code__.co_consts, "x"))
+    with pz.record() as rec:
+        assert function() == 7
+    assert outline(rec) == ["copied"]

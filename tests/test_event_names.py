@@ -171,6 +171,25 @@ def test_terms_follow_the_pmus_format():
         assert words in error_line(perfzone("events", name, env=env, status=2))
 
 
+def test_a_generic_name_among_terms_or_on_a_device_is_the_pmus_own():
+    env = scripted({"cpu": 4, "device": 12})
+    pmus = Path("machine/sys/bus/event_source/devices")
+    (pmus / "device/cpus").unlink()
+    for pmu in ("cpu", "device"):
+        (pmus / pmu / "events/instructions").write_text("event=0xc0\n")
+    for name, expected in {
+        "cpu/cmask=1,instructions/": (4, 0x10000C0),
+        "cpu/instructions,cmask=1/": (4, 0x10000C0),
+        "device/instructions/": (12, 0xC0),
+    }.items():
+        (found,) = encoded_by_command(name, env)["encodings"]
+        assert (found["type"], found["config"]) == expected
+
+
+def test_modes_may_be_given_one_by_one():
+    assert resolve("x=cycles:u:k") == resolve("x=cycles:uk")
+
+
 def test_a_name_that_two_kinds_of_core_list_is_encoded_for_both():
     event = encoded_by_command("mem-loads", scripted(HYBRID))
     assert sorted(found["type"] for found in event["encodings"]) == [4, 10]

@@ -176,6 +176,20 @@ def test_totals_are_exact_past_the_size_limit():
     assert len(rows(rec, "outer")) < 20_000
 
 
+def test_the_error_of_alignment_is_kept_past_the_size_limit():
+    device = Device()
+    with pz.record(max_size="1M") as rec:
+        with pz.gpu_zone("early", device):
+            device.run(10)
+        device.finish()
+        (before,) = rec.report().as_dict()["queues"]
+        for _ in range(200_000):
+            with pz.zone("filler"):
+                pass
+    (after,) = rec.report().as_dict()["queues"]
+    assert after["start_error_ns"] == before["start_error_ns"] != 0
+
+
 def test_a_timer_is_never_waited_for_and_its_zones_keep_their_launch():
     device = Device()
     with pz.record() as rec:

@@ -219,6 +219,25 @@ print(json.dumps([was_busy, [row.name for row in found], messages]))
     assert "timestamp-query" in messages[1]
 
 
+@needs("wgpu")
+def test_webgpu_outlasts_an_encoder_that_is_dropped_and_a_device_that_is_destroyed():
+    _, rec = on_device(
+        WEBGPU
+        + """
+with pz.record("rec"):
+    for step in range(2700):
+        encoder = device.create_command_encoder()
+        with pz.gpu_zone("zone", encoder, step=step):
+            pass
+        if step:
+            device.queue.submit([encoder.finish()])
+    device.destroy()
+print("null")
+"""
+    )
+    assert max(zone["tag.step"] for zone in rows(rec, "zone")) > 2100
+
+
 def cuda_library(name):
     library = pytest.importorskip(name)
     if not library.cuda.is_available():

@@ -230,3 +230,12 @@ def test_other_look_ups_still_go_by_their_caller():
     run(["cc", "-shared", "-fPIC", "wrapper.c", "-o", "wrapper.so"])
     libraries = f"{PACKAGE}/lib/libperfzone_iree.so:./wrapper.so"
     assert python("print(os.getppid())", env={"LD_PRELOAD": libraries}).stdout == "12345\n"
+
+
+def test_the_hook_joins_a_recording_that_is_running():
+    program = runtime(
+        '__attribute__((weak)) void pz_begin(const char *); pz_begin("main"), workgroup(6, 1, 0, 0)'
+    )
+    printed = run([program], env={**preloaded(), "PERFZONE_OUTPUT": "rec"}, status=7).stdout
+    assert "first: 1 workgroup" in printed
+    assert len(pz.load("rec").report().as_dict()["processes"]) == 1

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 from helpers import (
@@ -276,3 +277,13 @@ def test_a_mistake_prints_one_message_and_the_program_goes_on(mistake, words):
         return 7;
     }}""")
     assert words in error_line(run([program], status=7))
+
+
+def test_an_inline_function_has_the_same_zones_in_every_file():
+    header = (
+        '#include <perfzone.h>\n%s\ninline void f() { {PZ_ZONE("load");} {PZ_ZONE("solve");} }\n'
+    )
+    Path("other.cpp").write_text(header % 'void unused() { PZ_ZONE("x"); }' + "void g() { f(); }")
+    source = header % "void g();" + "int main() { f(), g(); }"
+    run([compiled(source, "other.cpp", "-O2", name="main.cpp")], env={"PERFZONE_OUTPUT": "rec"})
+    assert outline(pz.load("rec")) == ["load", "solve"] * 2

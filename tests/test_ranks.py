@@ -263,6 +263,18 @@ def write_job(work_ms, *, marked=("work", "wait"), neighbours_only=False):
         file.write(f"rec/{rank}.pzr")
 
 
+def test_frames_are_followed_when_another_thread_goes_on_to_mark_them():
+    for rank, ms in enumerate((10, 30)):
+        file = File()
+        worker, shared = file.thread(1), file.thread(SHARED)
+        for index in range(4):
+            shared.frame(index, (1 + 100 * index) * MS, thread=int(index > 0))
+            worker.call("work", (2 + 100 * index) * MS, (2 + 100 * index + ms) * MS)
+        file.properties = [f"rank={rank} 2", "host=node"]
+        file.write(f"rec/{rank}.pzr")
+    assert [frame["max_busy_ns"] for frame in compared()["frames"]][-2:] == [30 * MS] * 2
+
+
 def test_the_figures_of_a_known_job():
     write_job([[10, 10, 40, 20], [10, 50, 40, 20], [10, 10, 40, 20]])
     found = compared()

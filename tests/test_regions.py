@@ -238,3 +238,24 @@ def test_the_search_example_counts_every_edge_on_both_threads_under_pythons_zone
     lines = lines_in("lines")
     assert [sum(line["num_traversed_edges"]) for line in lines] == [20_000 * 16] * 8
     assert all(len(line[CLOCK]) == 2 and None not in line[CLOCK] for line in lines)
+
+
+@pytest.mark.unsanitized
+def test_a_forked_child_does_not_wait_for_its_parents_team():
+    source = """
+    #include <hooks_c.h>
+    #include <omp.h>
+    #include <sys/wait.h>
+    #include <unistd.h>
+    static void region(const char *name) { hooks_region_begin(name), hooks_region_end(); }
+    int main(void)
+    {
+        region("parent");
+        if (!fork())
+            alarm(20), region("child");
+        wait(NULL);
+        return omp_in_parallel();
+    }"""
+    run([compiled(source, "-fopenmp")], env=SETTINGS)
+    parent, child = map(json.loads, Path("lines").read_text().splitlines())
+    assert (parent[CLOCK].count(None), child[CLOCK].count(None)) == (0, 1)

@@ -201,3 +201,24 @@ def test_an_empty_recording_exports_its_columns():
         pass
     assert perfzone("export", "rec").stdout.startswith('"name","host",')
     assert "No calls of your own zones" in perfzone("report", "rec").stdout
+
+
+def test_what_was_left_out_is_still_said_of_a_part():
+    with pz.record(only="kept") as rec, pz.zone("kept", size=1):
+        pass
+    assert "Only zones that match 'kept'" in str(rec.report(where="size=1"))
+    assert "Only zones that match 'kept'" in str(rec.explain("kept"))
+
+
+def test_a_name_too_long_for_a_file_is_a_zone_or_a_clear_error():
+    name = "x" * 300
+    with pz.record("rec"), pz.zone(name):
+        pass
+    assert "1 call" in perfzone("explain", name).stdout
+    for arguments in (("report", "rec", "-o", name), ("compare", name, "rec")):
+        assert "too long" in error_line(perfzone(*arguments, status=2))
+
+
+def test_an_output_that_cannot_be_written_is_refused_before_the_work():
+    assert "directory" in error_line(perfzone("stat", "-o", ".", "--", "touch", "ran", status=2))
+    assert not Path("ran").exists()

@@ -300,3 +300,18 @@ def test_a_crash_names_the_calls_that_were_waiting():
         asyncio.run(main())
     """)
     assert "ended while tasks waited inside request (3)" in warnings_of(rec)[0]
+
+
+def test_finding_the_task_runs_no_python_in_which_a_signal_could_be_lost():
+    rec = recorded("""
+    import asyncio, uvloop
+    async def main():
+        called = []
+        sys.setprofile(lambda frame, event, _: event == "call" and called.append(frame))
+        with pz.zone("zone"):
+            pass
+        sys.setprofile(None)
+        assert not called, called
+    uvloop.run(main())
+    """)
+    assert row(rec, "zone")["task"] == "Task-1"

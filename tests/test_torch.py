@@ -53,3 +53,22 @@ def test_they_compile_with_no_recording_and_with_torch_loaded_first():
         first.write("import torch._dynamo, runpy\nrunpy.run_path('program.py')")
     script(MODEL)
     assert "perfzone" not in run([sys.executable, "first.py"]).stderr
+
+
+def test_a_break_in_the_graph_does_not_count_a_call_twice():
+    rec = recorded("""
+    import torch
+    @torch.compile(backend="eager")
+    @pz.zone("step")
+    def step(x):
+        x = x + 1
+        pz.frame()
+        return x * 2
+    assert step(torch.ones(1)) == 4 and pz.frame_index() == 0
+    """)
+    assert outline(rec) in ([], ["step"])
+
+
+def test_any_stream_of_the_cpu_gives_an_ordinary_zone():
+    rec = recorded("import torch\nwith pz.gpu_zone('x', torch.Stream('cpu')): pass")
+    assert outline(rec) == ["x"]

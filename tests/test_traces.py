@@ -244,6 +244,19 @@ def test_past_the_size_limit_a_trace_has_every_call_that_has_a_row():
     assert "older calls have no row" in perfzone("export", "rec", "-o", "a.json").stderr
 
 
+def test_past_the_size_limit_a_slow_call_brings_all_that_is_inside_it():
+    def descend(depth):
+        with pz.zone(f"z{depth}"):
+            return depth < 11 and descend(depth + 1)
+
+    with pz.record("rec", max_size="1M") as rec:
+        descend(0)
+        for _ in range(200_000):
+            with pz.zone("filler"):
+                pass
+    assert len(chrome_slices(rec, "--zone", "z0")) == 12
+
+
 def record_awkward_names():
     with pz.record("awkward") as rec:
         pz.frame()

@@ -68,20 +68,24 @@ size_t pz_counter_group_size(const pz_counter_group *group)
     return group ? group->plan.events.count : 0;
 }
 
+static pz_counted missing(const char *label, const char *problem)
+{
+    return (pz_counted){.label = label, .value = -1, .problem = problem};
+}
+
 pz_counted pz_counter_group_read(pz_counter_group *group, size_t index)
 {
     if (index >= pz_counter_group_size(group))
-        return (pz_counted){"", -1, 0, "the group has no such event"};
+        return missing("", "the group has no such event");
     const char *label = group->plan.events.items[index].label;
     if (group->stopwatch.running)
-        return (pz_counted){label, -1, 0, "counting has not been stopped"};
+        return missing(label, "counting has not been stopped");
     const struct pz_stopped_count *count = &group->latest;
     group->latest = pz_stopwatch_count(&group->stopwatch, (uint32_t)index);
     int64_t value = pz_stopped_value(count);
     if (value < 0)
-        return (pz_counted){label, -1, 0,
-                            *count->problem ? count->problem : "it never had a counter"};
+        return missing(label, *count->problem ? count->problem : "it never had a counter");
     double whole_ns = (double)(count->running_ns + count->lost_ns);
-    return (pz_counted){label, value, count->lost_ns ? (double)count->running_ns / whole_ns : 1,
-                        NULL};
+    double coverage = count->lost_ns ? (double)count->running_ns / whole_ns : 1;
+    return (pz_counted){.label = label, .value = value, .coverage = coverage};
 }

@@ -49,14 +49,17 @@ static pz_frame_tree *tree_of(const struct pz_frame_report *report, bool gpu)
         return NULL;
     pz_row *shown = (pz_row *)(tree + 1);
     char *room = (char *)(shown + count);
-    *tree = (pz_frame_tree){frames, frames ? whole_ns / 1e6 / (double)frames : 0, count, shown};
+    *tree = (pz_frame_tree){frames, frames ? whole_ns / 1e6 / (double)frames : (double)NAN, count,
+                            shown};
     for (size_t at = 0; at < report->rows.count; at++) {
         const struct pz_frame_row *row = &rows[at];
         if (row->gpu == gpu)
-            *shown++ = (pz_row){name_of(row, &room), row->level,
+            *shown++ = (pz_row){name_of(row, &room),
+                                row->level,
                                 (double)row->total_ns / 1e6 / (double)frames,
                                 row->level ? (double)row->calls / (double)frames : 1,
-                                whole_ns ? 100 * (double)row->total_ns / whole_ns : (double)NAN};
+                                whole_ns ? 100 * (double)row->total_ns / whole_ns : (double)NAN,
+                                {0}};
     }
     return tree;
 }

@@ -125,7 +125,7 @@ pz_call pz_begin_flagged(const char *name, uint32_t flags)
     if (!(pz_load(&pz_epoch) & PZ_EPOCH_RECORDING))
         return (pz_call){0, 0};
     uint32_t zone = pz_private_zone(pz_text_of(name), "", 0, PZ_ZONE_NATIVE | flags);
-    return pz_begin_site(&(pz_site){name, "", 0, zone});
+    return pz_begin_site(&(pz_site){name, "", 0, zone, 0});
 }
 
 bool pz_start_with(const char *output, const char *events, struct pz_error *error)

@@ -42,6 +42,23 @@ static void watch_cpu_number(struct pz_counters *counters)
         counters->watched[PZ_RING_SWITCHES] = cpu;
 }
 
+/* At most the truth: a switch between the two readings can only make it smaller. */
+static int64_t unrung_switches(const struct pz_counters *counters)
+{
+    struct rusage usage;
+    if (!counters->heads[PZ_RING_SWITCHES] || !pz_system_thread_usage(&usage))
+        return 0;
+    uint64_t rung = pz_load(counters->heads[PZ_RING_SWITCHES]) / pz_ring_stride(PZ_RING_SWITCHES);
+    return usage.ru_nvcsw + usage.ru_nivcsw - (int64_t)rung;
+}
+
+bool pz_counters_were_disabled(struct pz_counters *counters)
+{
+    int64_t before = counters->unrung_switches;
+    counters->unrung_switches = pz_max(before, unrung_switches(counters));
+    return counters->unrung_switches > before;
+}
+
 int pz_counters_open(struct pz_counters *counters, bool wanted)
 {
     pz_counters_close(counters, false);
@@ -59,6 +76,10 @@ int pz_counters_open(struct pz_counters *counters, bool wanted)
         counters->watchable = true;
         for (enum pz_ring_kind kind = 0; kind < PZ_RING_KINDS; kind++)
             counters->watched[kind] = (const uint32_t *)counters->heads[kind]; /* the low half */
+        for (uint64_t head = UINT64_MAX; head != pz_load(counters->heads[PZ_RING_SWITCHES]);) {
+            head = pz_load(counters->heads[PZ_RING_SWITCHES]);
+            counters->unrung_switches = unrung_switches(counters);
+        }
     }
     counters->sources[PZ_PAGE_FAULTS] = counters->sources[PZ_CONTEXT_SWITCHES] = (uint8_t)source;
 

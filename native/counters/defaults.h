@@ -32,6 +32,7 @@ struct pz_counters {
 
     int64_t cpu_ns;           /* the thread's CPU clock, when last read */
     int64_t cpu_read_at_ns;   /* and the time of that reading */
+    int64_t unrung_switches;  /* by which getrusage is ahead of the ring */
     struct pz_share switches; /* at that reading: the involuntary ones, or the ring's head */
 };
 
@@ -62,6 +63,9 @@ int64_t pz_counters_off_cpu_ns(struct pz_counters *counters, int64_t now_ns,
 
 /* How much of the time that that has just returned was spent waiting for a CPU. */
 int64_t pz_counters_preempted_ns(struct pz_counters *counters, int64_t off_cpu_ns);
+
+/* Whether the ring has missed a switch since this was last asked. Makes a system call. */
+bool pz_counters_were_disabled(struct pz_counters *counters);
 
 PZ_INLINE uint32_t pz_counters_moved(const struct pz_counters *counters, enum pz_ring_kind kind)
 {

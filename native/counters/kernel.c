@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -37,11 +36,10 @@ static void close_descriptor(int fd) { syscall(SYS_close, fd); }
 
 static int move_up(int fd)
 {
-    struct rlimit limit = {.rlim_cur = 1024};
-    getrlimit(RLIMIT_NOFILE, &limit);
-    int moved = fcntl(fd, F_DUPFD_CLOEXEC, (int)pz_min(limit.rlim_cur / 4 + 3, PREFERRED_FD));
+    int64_t most = pz_system_most_files();
+    int moved = fcntl(fd, F_DUPFD_CLOEXEC, (int)pz_min(most / 4 + 3, PREFERRED_FD));
     close_descriptor(fd);
-    if (moved < 0 || (rlim_t)moved < limit.rlim_cur - limit.rlim_cur / 4)
+    if (moved < most - most / 4)
         return pz_max(moved, 0);
     close_descriptor(moved);
     return 0;

@@ -8,11 +8,22 @@
 #include "support/text.h"
 
 /* A PMU that is neither x86's single one nor shared between cores lists its `cpus`. */
-static bool is_core(const char *name)
+bool pz_pmu_is_core(const char *name)
 {
     char cpus[8];
     return !strcmp(name, "cpu") ||
            pz_read_text(cpus, sizeof cpus, PZ_PMU_DIRECTORY "/%s/cpus", name);
+}
+
+bool pz_pmu_type(const char *name, uint32_t *type)
+{
+    char text[16];
+    uint64_t number;
+    if (!pz_read_text(text, sizeof text, PZ_PMU_DIRECTORY "/%s/type", name) ||
+        !pz_parse_number(text, &number))
+        return false;
+    *type = (uint32_t)number;
+    return true;
 }
 
 static int by_type(const void *one, const void *other)
@@ -26,12 +37,8 @@ void pz_core_pmus(struct pz_pmus *pmus)
     DIR *directory = opendir(PZ_PMU_DIRECTORY);
     for (struct dirent *entry;
          directory && pmus->count < PZ_MAX_CORE_PMUS && (entry = readdir(directory));) {
-        char text[16];
-        uint64_t type;
-        if (is_core(entry->d_name) &&
-            pz_read_text(text, sizeof text, PZ_PMU_DIRECTORY "/%s/type", entry->d_name) &&
-            pz_parse_number(text, &type)) {
-            pmus->items[pmus->count].type = (uint32_t)type;
+        if (pz_pmu_is_core(entry->d_name) &&
+            pz_pmu_type(entry->d_name, &pmus->items[pmus->count].type)) {
             pz_set_text(pmus->items[pmus->count].name, "%s", entry->d_name);
             pmus->count++;
         }

@@ -16,6 +16,11 @@ struct pz_pmus {
     } items[PZ_MAX_CORE_PMUS];
 };
 
+bool pz_pmu_is_core(const char *name);
+
+/* False if there is no such PMU. */
+bool pz_pmu_type(const char *name, uint32_t *type);
+
 /* In order of type. */
 void pz_core_pmus(struct pz_pmus *pmus);
 

@@ -7,16 +7,26 @@
 #include "support/text.h"
 
 /* Takes :u, :k or :uk off the end; after a PMU's closing slash the colon may be left out. */
-static void take_modes(struct pz_event *event, char *name)
+static enum pz_mode take_ending(char *name)
 {
     char *letters = name + strlen(name);
     enum pz_mode modes = 0;
     for (; letters > name && strchr("ukUK", letters[-1]); letters--)
         modes |= strchr("uU", letters[-1]) ? PZ_MODE_USER : PZ_MODE_KERNEL;
-    event->modes_given = modes && letters > name + 1 && strchr(":/", letters[-1]);
-    event->modes = event->modes_given ? modes : PZ_MODE_USER;
-    if (event->modes_given)
-        letters[letters[-1] == ':' ? -1 : 0] = '\0';
+    if (!modes || letters <= name + 1 || !strchr(":/", letters[-1]))
+        return 0;
+    letters[letters[-1] == ':' ? -1 : 0] = '\0';
+    return modes;
+}
+
+/* libpfm4 writes both as :u:k. */
+static void take_modes(struct pz_event *event, char *name)
+{
+    enum pz_mode modes = 0;
+    for (enum pz_mode more; (more = take_ending(name));)
+        modes |= more;
+    event->modes_given = modes;
+    event->modes = modes ? modes : PZ_MODE_USER;
 }
 
 static bool find_raw(struct pz_event *event, const char *name)

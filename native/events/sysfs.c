@@ -15,6 +15,7 @@ struct building {
     const char *pmu;
     struct pz_encoding encoding;
     char name[PZ_LABEL_BYTES]; /* of a generic event among the terms */
+    bool may_be_generic;       /* which has no bits for other terms, and is no device's */
     struct pz_error *error;
 };
 
@@ -68,7 +69,8 @@ static bool apply_name(struct building *building, const char *name)
 {
     char terms[512];
     struct pz_event generic = {0};
-    if (pz_find_generic(&generic, name) && generic.family == PZ_FAMILY_CORE) {
+    if (building->may_be_generic && pz_find_generic(&generic, name) &&
+        generic.family == PZ_FAMILY_CORE) {
         generic.encodings[0].config[0] |= (uint64_t)building->encoding.type << 32;
         building->encoding = generic.encodings[0];
         pz_set_text(building->name, "%s", generic.name);
@@ -113,14 +115,7 @@ static bool apply_terms(struct building *building, char *terms, bool listed)
 
 static bool begin_building(struct building *building)
 {
-    char text[16];
-    uint64_t type;
-    if (!is_word(building->pmu) ||
-        !pz_read_text(text, sizeof text, PZ_PMU_DIRECTORY "/%s/type", building->pmu) ||
-        !pz_parse_number(text, &type))
-        return false;
-    building->encoding.type = (uint32_t)type;
-    return true;
+    return is_word(building->pmu) && pz_pmu_type(building->pmu, &building->encoding.type);
 }
 
 static bool is_some_cpus_pmu(const char *pmu)
@@ -146,6 +141,7 @@ enum pz_lookup pz_find_terms(struct pz_event *event, const char *text, struct pz
         pz_set_text(event->problem, "this machine has no PMU named '%s'", pmu);
         return is_some_cpus_pmu(pmu) ? PZ_NAME_FOUND : PZ_NAME_UNKNOWN;
     }
+    building.may_be_generic = pz_pmu_is_core(pmu) && !strpbrk(terms, ", ");
     if (!apply_terms(&building, terms, false))
         return PZ_NAME_BAD;
     if (*building.name)

@@ -1,5 +1,4 @@
-/* The bytes of a recording. The recorder and the reader share this header and nothing else;
- * docs/format.md gives the meaning of every field.
+/* The bytes of a recording. docs/format.md gives the meaning of every field.
  *
  * A process writes one file of 64 KiB blocks. Block 0 starts with a pz_file_header, every other
  * block with a pz_block_header. Records follow, each a whole number of little-endian 64-bit words,
@@ -37,7 +36,7 @@ enum {
  * were open at the same time but not inside each other have different lanes. With no name, it is
  * the process's shared chunks, which hold the frames and the GPU zones. */
 #define PZ_SHARED_THREAD (UINT64_C(1) << 38)
-enum { PZ_LANE_BITS = 12, PZ_LANES = 1 << PZ_LANE_BITS };
+enum { PZ_LANE_BITS = 12 };
 
 enum pz_file_flag { PZ_FILE_BUFFERED = 1 };
 
@@ -284,6 +283,7 @@ struct pz_thread_record {
     uint64_t time_ns;
     uint64_t next_sequence;
     uint64_t exited;
+    uint64_t error_ns; /* of a queue: the largest in its zones' starts, or -1 */
 };
 
 /* All that is known of a call that has not ended, but for its counts. */

@@ -68,7 +68,6 @@ static bool choose_directory(void)
     hook.is_temporary = !*variable("PERFZONE_OUTPUT");
     if (!hook.is_temporary) {
         pz_set_text(hook.directory, "%s", variable("PERFZONE_OUTPUT"));
-        pz_private_stop(); /* to start it again, with IREE's events */
         return true;
     }
     pz_set_text(hook.directory, "%s/perfzone-XXXXXX",
@@ -91,7 +90,10 @@ static void start_own_recording(void)
     pz_set_text(events, "%s,%s", variable("PERFZONE_EVENTS"),
                 variable("IREE_HOOK_PERF_EVENT_TYPES"));
     bool has_events = *variable("IREE_HOOK_PERF_EVENT_TYPES");
-    bool started = pz_start_with(hook.directory, has_events ? events : NULL, &error);
+    if (has_events)
+        pz_private_stop(); /* to start it again with them */
+    bool started = (is_running && !has_events) ||
+                   pz_start_with(hook.directory, has_events ? events : NULL, &error);
     if (!started && has_events && error.number == EINVAL) {
         pz_complain("IREE_HOOK_PERF_EVENT_TYPES is ignored: %s", error.message);
         started = pz_start_with(hook.directory, NULL, &error);

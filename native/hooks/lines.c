@@ -177,6 +177,12 @@ static void set_up(void)
         pz_set_text(lines.parts, "%s.%s.parts", lines.path, lines.job.job);
     else
         pz_set_text(lines.parts, "%s/hooks.%s.parts", directory, lines.job.job);
+    char own_part[PATH_MAX];
+    pz_set_text(own_part, "%s/%" PRId64, lines.parts, lines.job.rank);
+    if (!access(own_part, F_OK))
+        pz_complain("%.800s has lines of an earlier run, which will be mixed with these; remove it "
+                    "between runs",
+                    lines.parts);
     if ((mkdir(lines.parts, 0777) && errno != EEXIST) || atexit(on_exit_of_rank)) {
         pz_complain("cannot make %.800s: %s; each rank writes lines of its own", lines.parts,
                     strerror(errno));

@@ -1,6 +1,8 @@
 #include "hooks/team.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
+#include <stdbool.h>
 
 #include "support/compiler.h"
 
@@ -9,6 +11,11 @@ static struct {
     void (*parallel)(void (*)(void *), void *, unsigned threads, unsigned flags);
     int (*get_max_threads)(void), (*in_parallel)(void), (*get_thread_num)(void);
 } omp;
+
+/* GCC's run time waits for ever, in a forked child, for the threads that did not come along. */
+static bool has_lost_threads;
+
+static void note_fork(void) { has_lost_threads = true; }
 
 static void look_in(void *library)
 {
@@ -44,9 +51,12 @@ size_t pz_team_member(void)
 
 void pz_team_run(void (*function)(void *), void *argument)
 {
-    if (omp.get_thread_num && !omp.in_parallel())
-        omp.parallel(function, argument,
-                     (unsigned)pz_min(omp.get_max_threads(), PZ_MOST_TEAM_THREADS), 0);
-    else
+    static bool is_watching;
+    if (!omp.get_thread_num || omp.in_parallel() || has_lost_threads) {
         function(argument);
+        return;
+    }
+    is_watching = is_watching || !pthread_atfork(NULL, NULL, note_fork);
+    omp.parallel(function, argument, (unsigned)pz_min(omp.get_max_threads(), PZ_MOST_TEAM_THREADS),
+                 0);
 }

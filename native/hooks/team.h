@@ -12,7 +12,8 @@ size_t pz_team_size(void);
 /* The calling thread's number, below the most. */
 size_t pz_team_member(void);
 
-/* Runs a function on each of them; inside a parallel region, on the caller alone. */
+/* Runs a function on each of them; inside a parallel region or after a fork, on the caller alone.
+ */
 void pz_team_run(void (*function)(void *), void *argument);
 
 #endif

@@ -43,11 +43,12 @@ typedef struct pz_row {
     double ms; /* these two are for each frame */
     double calls;
     double percent; /* of the tree's `ms`; NaN if that is 0 */
+    uint64_t reserved_[3];
 } pz_row;
 
 typedef struct pz_frame_tree {
     size_t frames; /* on the GPU, those that have a GPU zone */
-    double ms;     /* the mean frame, or the GPU's time in it */
+    double ms;     /* the mean frame, or the GPU's time in it; NaN with no frames */
     size_t row_count;
     const pz_row *rows;
 } pz_frame_tree;
@@ -59,6 +60,7 @@ typedef struct pz_counted {
     int64_t value;       /* -1 if it was not measured */
     double coverage;     /* below 1, the value is an estimate from that share of the time */
     const char *problem; /* why there is no value, or else NULL */
+    uint64_t reserved_[2];
 } pz_counted;
 
 #ifndef PERFZONE_DISABLE
@@ -101,7 +103,7 @@ PZ_API_ void pz_set_thread_name(const char *name);
 PZ_API_ void pz_set_enabled(pz_side side, bool enabled);
 PZ_API_ bool pz_is_enabled(pz_side side);
 
-/* The recording's clock, CLOCK_MONOTONIC. */
+/* The recording's clock, CLOCK_MONOTONIC; -1 under PERFZONE_DISABLE. */
 PZ_API_ int64_t pz_now_ns(void);
 
 /* ---- Recording ---- */
@@ -146,7 +148,8 @@ PZ_API_ void pz_counter_group_close(pz_counter_group *group);
 PZ_API_ void pz_counter_group_start(pz_counter_group *group);
 PZ_API_ void pz_counter_group_stop(pz_counter_group *group);
 
-/* A count as of the last stop. Its text lasts until the next read or the close. */
+/* A count, which is missing while the group runs. Its text lasts until the next read or the close.
+ */
 PZ_API_ size_t pz_counter_group_size(const pz_counter_group *group);
 PZ_API_ pz_counted pz_counter_group_read(pz_counter_group *group, size_t index);
 
@@ -157,6 +160,7 @@ typedef struct pz_site {
     const char *file_;
     uint32_t line_;
     uint32_t zone_;
+    uint64_t reserved_;
 } pz_site;
 
 PZ_API_ pz_call pz_begin_at(const char *name, const char *file, uint32_t line);
@@ -167,10 +171,14 @@ static inline void pz_end_scope_(const pz_call *call) { pz_end(*call); }
 #define pz_begin(name) pz_begin_at(name, __FILE__, __LINE__)
 
 #define PZ_ZONE_NUMBERED_(name, number) PZ_ZONE_DECLARE_(name, number)
+
+/* The site's name is not numbered: in an inline function it must be the same in every file. */
 #define PZ_ZONE_DECLARE_(name, number)                                                             \
-    static pz_site pz_site_##number = {name, __FILE__, __LINE__, 0};                               \
     __attribute__((cleanup(pz_end_scope_), unused)) const pz_call pz_call_##number =               \
-        pz_begin_site(&pz_site_##number)
+        pz_begin_site(__extension__({                                                              \
+            static pz_site pz_site_ = {name, __FILE__, __LINE__, 0, 0};                            \
+            &pz_site_;                                                                             \
+        }))
 
 #else
 #include "perfzone_disabled.h"

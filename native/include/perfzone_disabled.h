@@ -13,12 +13,12 @@ static inline pz_call pz_no_call_(void)
 
 static inline pz_counted pz_no_count_(void)
 {
-    pz_counted none = {"", -1, 0, "perfzone was compiled out"};
+    pz_counted none = {"", -1, 0, "perfzone was compiled out", {0, 0}};
     return none;
 }
 
 /* clang-format off */
-static inline int64_t pz_now_ns(void) { return 0; }
+static inline int64_t pz_now_ns(void) { return -1; }
 static inline int64_t pz_frame(void) { return -1; }
 static inline int64_t pz_frame_index(void) { return -1; }
 static inline void pz_clear_frame_history(void) {}

@@ -11,6 +11,9 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "support/system.h"
+#include "support/text.h"
+
 static int make_directories(const char *directory)
 {
     char path[PATH_MAX];
@@ -38,7 +41,7 @@ static int write_manifest(int directory_fd, const char *line)
     int fd = openat(directory_fd, PZ_MANIFEST_NAME, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (fd < 0)
         return errno == EEXIST ? 0 : errno;
-    ssize_t written = write(fd, line, strlen(line));
+    ssize_t written = pz_system_write(fd, line, strlen(line));
     int error = written < 0 ? errno : (size_t)written < strlen(line) ? ENOSPC : 0;
     close(fd);
     if (error)
@@ -93,14 +96,10 @@ bool pz_directory_claim(const char *directory, const char *run_id, struct pz_err
 bool pz_directory_is_over(const char *directory)
 {
     const char *owned = getenv("_PERFZONE_OWNED");
-    char path[PATH_MAX + sizeof PZ_MANIFEST_NAME], text[PZ_MAX_RUN_ID_BYTES + 64] = "";
+    char text[PZ_MAX_RUN_ID_BYTES + 64];
     if (!owned || strcmp(owned, directory))
         return false;
-    snprintf(path, sizeof path, "%s/" PZ_MANIFEST_NAME, directory);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
+    if (!pz_read_text(text, sizeof text, "%s/" PZ_MANIFEST_NAME, directory))
         return errno == ENOENT;
-    bool over = read(fd, text, sizeof text - 1) > 0 && strstr(text, "\nover=1\n");
-    close(fd);
-    return over;
+    return strstr(text, "\nover=1");
 }

@@ -4,6 +4,7 @@
 
 #include "record/chunk.h"
 #include "record/counting.h"
+#include "record/warn.h"
 
 enum {
     /* How long the thread's CPU time, and the time itself, may be derived rather than read. The
@@ -66,6 +67,20 @@ static void allow(struct pz_thread *thread, int64_t now_ns)
     thread->leave.ticks = watchable * pz_clock_ticks_in(&thread->clock, LEAVE_WINDOW_NS - spent_ns);
 }
 
+/* prctl(PR_TASK_PERF_EVENTS_DISABLE) stops every event that the thread has opened, and leaves no
+ * sign but time lost with no switch in the ring. */
+static void put_gaps_if_disabled(struct pz_thread *thread)
+{
+    if (!pz_counters_were_disabled(&thread->counters) || pz_load(&thread->retired))
+        return;
+    pz_put(thread, pz_short(PZ_GAP, PZ_PAGE_FAULTS, 0));
+    pz_put(thread, pz_short(PZ_GAP, PZ_CONTEXT_SWITCHES, 0));
+    if (pz_first_time_past(PZ_LIMIT_DISABLED))
+        pz_private_warn("some calls lack counters: the program has switched off its perf events "
+                        "with prctl(), and perfzone's with them. Meanwhile every count but "
+                        "task-clock is null or too low; use ioctl() on its own events instead");
+}
+
 /* Records all that has changed since the last checkpoint, and returns the time it was true at. */
 static int64_t checkpoint(struct pz_thread *thread, int64_t window_ns)
 {
@@ -88,6 +103,8 @@ static int64_t checkpoint(struct pz_thread *thread, int64_t window_ns)
 
     if (thread->counting && thread->counting->has_pending)
         pz_counting_put_pending(thread);
+    if (off_cpu_ns && !switched)
+        put_gaps_if_disabled(thread);
     put_counter(thread, PZ_PAGE_FAULTS, counts[PZ_RING_FAULTS]);
     put_counter(thread, PZ_CONTEXT_SWITCHES, counts[PZ_RING_SWITCHES]);
     if (off_cpu_ns || switched) {

@@ -57,7 +57,7 @@ static bool is_our_file(int fd, struct stat *status)
 /* Also takes the lock that tells a reader, until the process is gone, that it is still writing. */
 static void adopt(int fd)
 {
-    file.fd = fcntl(fd, F_DUPFD_CLOEXEC, PREFERRED_FD);
+    file.fd = fcntl(fd, F_DUPFD_CLOEXEC, (int)pz_min(pz_system_most_files() / 2, PREFERRED_FD));
     if (file.fd < 0)
         file.fd = fd;
     else
@@ -260,7 +260,7 @@ static int create_in(const char *directory)
     int error = choose_path(file.path, directory);
     if (error)
         return error;
-    char draft[PATH_MAX];
+    static char draft[PATH_MAX];
     strcpy(draft, file.path);
     draft[strlen(draft) - 1] = '~';
     error = begin_file(open(draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666));

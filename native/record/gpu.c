@@ -8,6 +8,7 @@
 #include "record/names.h"
 #include "record/recording.h"
 #include "record/shared.h"
+#include "record/stall.h"
 #include "record/state.h"
 #include "record/warn.h"
 #include "support/text.h"
@@ -99,12 +100,6 @@ static bool lock_for(const struct pz_gpu_zone *zone, struct pz_stall *stall)
     return thread && !thread->retired && thread->recording == zone->recording;
 }
 
-static void unlock(struct pz_stall stall)
-{
-    pz_unlock();
-    pz_private_stalled(stall);
-}
-
 /* It began after its frame did, and has ended by now. */
 static void bound_loosely(struct pz_interval_record *interval, int64_t now_ns)
 {
@@ -134,7 +129,7 @@ uint64_t pz_private_gpu_begin(const struct pz_gpu_zone *zone, struct pz_interval
             pz_file_count_drop();
         }
     }
-    unlock(stall);
+    pz_unlock_after(stall);
     return interval.id;
 }
 
@@ -165,7 +160,7 @@ void pz_private_gpu_end(const struct pz_gpu_zone *zone, struct pz_interval_end_r
     if (lock_for(zone, &stall) &&
         pz_shared_reserve(1 + sizeof ending / 8, pz_system_monotonic_ns()))
         pz_put_long(&pz_shared, PZ_INTERVAL_END, 0, &ending, sizeof ending);
-    unlock(stall);
+    pz_unlock_after(stall);
 }
 
 void pz_private_gpu_lose(const struct pz_gpu_zone *zone, enum pz_gpu_loss why)
@@ -173,5 +168,5 @@ void pz_private_gpu_lose(const struct pz_gpu_zone *zone, enum pz_gpu_loss why)
     struct pz_stall stall;
     if (lock_for(zone, &stall))
         lose(why);
-    unlock(stall);
+    pz_unlock_after(stall);
 }

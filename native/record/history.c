@@ -1,6 +1,7 @@
 #include "record/history.h"
 
 #include "record/space.h"
+#include "record/stall.h"
 #include "record/state.h"
 #include "record/threads.h"
 #include "replay/queues.h"
@@ -84,19 +85,13 @@ static struct pz_stall lock_up_to_date(void)
     return stall;
 }
 
-static void unlock(struct pz_stall stall)
-{
-    pz_unlock();
-    pz_private_stalled(stall);
-}
-
 bool pz_private_read_history(uint64_t from_ns, size_t last, struct pz_frame_report *report)
 {
     struct pz_stall stall = lock_up_to_date();
     bool ok = !history.open ||
               (pz_frames_choose(&history.frames, (struct pz_window){from_ns, UINT64_MAX}, last) &&
                pz_frames_report(&history.frames, report) && !history.replay.out_of_memory);
-    unlock(stall);
+    pz_unlock_after(stall);
     return ok;
 }
 
@@ -104,7 +99,7 @@ void pz_private_clear_history(void)
 {
     struct pz_stall stall = lock_up_to_date();
     pz_frames_clear(&history.frames);
-    unlock(stall);
+    pz_unlock_after(stall);
 }
 
 void pz_private_set_history(size_t frames)
@@ -112,5 +107,5 @@ void pz_private_set_history(size_t frames)
     struct pz_stall stall = lock_up_to_date();
     length = frames;
     pz_frames_keep(&history.frames, length + 1);
-    unlock(stall);
+    pz_unlock_after(stall);
 }

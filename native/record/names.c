@@ -6,6 +6,7 @@
 #include "record/settings.h"
 #include "record/simulator.h"
 #include "record/space.h"
+#include "record/stall.h"
 #include "record/state.h"
 #include "record/warn.h"
 #include "support/set.h"
@@ -189,8 +190,7 @@ uint32_t pz_private_string(struct pz_text text)
         struct pz_stall stall = pz_private_stall();
         begin_adding(text);
         string = add_string(kept);
-        pz_unlock();
-        pz_private_stalled(stall);
+        pz_unlock_after(stall);
     }
     if (!string)
         pz_private_too_many_names(text);
@@ -206,8 +206,7 @@ uint32_t pz_private_zone(struct pz_text name, const char *file, uint32_t line, u
         begin_adding(name);
         zone = add_zone(&site);
         pz_store(&full, zones.count + 1 == PZ_MAX_ZONES);
-        pz_unlock();
-        pz_private_stalled(stall);
+        pz_unlock_after(stall);
     }
     if (!zone)
         pz_private_too_many_names(name);
@@ -244,8 +243,7 @@ bool pz_private_omit(uint32_t zone)
                    pz_define(PZ_DEFINE_OMITTED, zone, NULL, pz_text_of(""));
     if (omitted)
         pz_store(&pz_zone_left_out[zone], true);
-    pz_unlock();
-    pz_private_stalled(stall);
+    pz_unlock_after(stall);
     return omitted;
 }
 

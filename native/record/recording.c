@@ -22,6 +22,7 @@
 #include "record/simulator.h"
 #include "record/space.h"
 #include "record/staging.h"
+#include "record/stall.h"
 #include "record/state.h"
 #include "record/strays.h"
 #include "record/threads.h"
@@ -39,7 +40,7 @@ static int64_t warm_at_ns; /* a forked child is as warm as its parent */
 
 static void define_property(const char *key, struct pz_text value)
 {
-    char text[4096];
+    static char text[4096]; /* as are the other buffers here, for threads with tiny stacks */
     size_t size = (size_t)sprintf(text, "%s=", key);
     value = pz_text_cut(value, sizeof text - size);
     memcpy(text + size, value.bytes, value.size);
@@ -48,7 +49,7 @@ static void define_property(const char *key, struct pz_text value)
 
 static void define_process(void)
 {
-    char text[4000] = "";
+    static char text[4000];
     gethostname(text, HOST_NAME_MAX);
     define_property("host", pz_text_of(text));
     define_property("run", pz_text_of(settings.text[PZ_OPTION_RUN_ID]));
@@ -78,23 +79,18 @@ static void define_process(void)
     }
 }
 
-static bool is_in_memory(const struct pz_settings *of)
-{
-    return !strcmp(of->text[PZ_OPTION_OUTPUT], PZ_IN_MEMORY);
-}
-
 static bool claim(const struct pz_settings *wanted, struct pz_error *error)
 {
-    return is_in_memory(wanted) || pz_directory_claim(wanted->text[PZ_OPTION_OUTPUT],
-                                                      wanted->text[PZ_OPTION_RUN_ID], error);
+    return pz_is_in_memory(wanted) || pz_directory_claim(wanted->text[PZ_OPTION_OUTPUT],
+                                                         wanted->text[PZ_OPTION_RUN_ID], error);
 }
 
 /* Another process may remove the local directory just as this one has made it. */
 static int create_file(struct pz_area *first)
 {
-    if (is_in_memory(&settings))
+    if (pz_is_in_memory(&settings))
         return pz_file_create(NULL, first);
-    char local[PATH_MAX];
+    static char local[PATH_MAX];
     int number = *settings.text[PZ_OPTION_LOCAL_DIR] ? ENOENT : -1;
     for (int tries = 0; number == ENOENT && tries < 3; tries++)
         if (!(number = pz_staging_open(&settings, local)))
@@ -257,6 +253,8 @@ static void release_all(void)
 
 void pz_private_stop(void)
 {
+    if (pz_is_locking())
+        return; /* the file is left as a killed process's */
     pz_thread_end_rehearsal();
     if (pz_is_writing(pz_this_thread))
         pz_strays_collect(pz_this_thread);
@@ -282,8 +280,7 @@ void pz_private_note(const char *key, struct pz_text value)
     if (ensure_file())
         define_property(key, value);
     pz_definitions_flush();
-    pz_unlock();
-    pz_private_stalled(stall);
+    pz_unlock_after(stall);
 }
 
 void pz_private_flush(void)
@@ -295,8 +292,7 @@ void pz_private_flush(void)
         pz_definitions_flush();
         pz_threads_flush();
     }
-    pz_unlock();
-    pz_private_stalled(stall);
+    pz_unlock_after(stall);
 }
 
 void pz_private_set_enabled(bool enabled)
@@ -314,7 +310,7 @@ static void in_forked_child(void)
     pz_threads_forget_parent();
     release_all();
     pz_file_abandon();
-    pz_announce(0, is_in_memory(&settings) ? PZ_EPOCH_RECORDING : 0);
+    pz_announce(0, pz_is_in_memory(&settings) ? PZ_EPOCH_RECORDING : 0);
     pz_unlock();
 }
 

@@ -139,7 +139,7 @@ static bool parse_max_size(struct pz_settings *settings, const char *text, struc
         {" t tb tib ", UINT64_C(1) << 40},
         {0},
     };
-    bool in_memory = !strcmp(settings->text[PZ_OPTION_OUTPUT], PZ_IN_MEMORY);
+    bool in_memory = pz_is_in_memory(settings);
     if (!parse_amount(*text       ? text
                       : in_memory ? "32M"
                                   : "1G",

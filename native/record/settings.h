@@ -4,6 +4,8 @@
 
 #include <limits.h>
 
+#include <string.h>
+
 #include "record/directory.h"
 
 enum { PZ_MAX_OPTION_BYTES = PATH_MAX };
@@ -28,5 +30,10 @@ bool pz_options_from_environment(struct pz_options *options);
 
 /* Lets child processes join the recording. */
 void pz_settings_export(const struct pz_settings *settings);
+
+static inline bool pz_is_in_memory(const struct pz_settings *settings)
+{
+    return !strcmp(settings->text[PZ_OPTION_OUTPUT], PZ_IN_MEMORY);
+}
 
 #endif

@@ -1,6 +1,7 @@
 #include "record/stall.h"
 
 #include "record/counting.h"
+#include "record/state.h"
 
 struct pz_stall pz_stall_begin(struct pz_thread *thread)
 {
@@ -44,3 +45,9 @@ PZ_NOINLINE void pz_disown_faults(struct pz_thread *thread, uint32_t head)
 
 struct pz_stall pz_private_stall(void) { return pz_stall_begin(pz_this_thread); }
 void pz_private_stalled(struct pz_stall stall) { pz_stall_end(pz_this_thread, stall); }
+
+void pz_unlock_after(struct pz_stall stall)
+{
+    pz_unlock();
+    pz_private_stalled(stall);
+}

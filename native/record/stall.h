@@ -8,6 +8,9 @@
 struct pz_stall pz_stall_begin(struct pz_thread *thread);
 void pz_stall_end(struct pz_thread *thread, struct pz_stall stall);
 
+/* Ends a stall in which the lock was taken. */
+void pz_unlock_after(struct pz_stall stall);
+
 /* Sets aside the faults since the fault ring's head was `head`. */
 void pz_disown_faults(struct pz_thread *thread, uint32_t head);
 

@@ -12,10 +12,14 @@ uint64_t pz_epoch;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int holder_errno, holder_cancel_state;
+static _Thread_local volatile bool is_locking;
+
+bool pz_is_locking(void) { return is_locking; }
 
 void pz_lock(void)
 {
     int error = errno;
+    is_locking = true;
     if (pthread_mutex_trylock(&lock)) {
         int64_t deadline_ns = pz_system_monotonic_ns() + SPIN_NS;
         while (pthread_mutex_trylock(&lock)) {
@@ -33,6 +37,7 @@ void pz_unlock(void)
 {
     int error = holder_errno, cancel_state = holder_cancel_state;
     pthread_mutex_unlock(&lock);
+    is_locking = false;
     pthread_setcancelstate(cancel_state, &cancel_state);
     errno = error;
 }

@@ -17,6 +17,9 @@ extern PZ_HIDDEN uint64_t pz_epoch;
 void pz_lock(void);
 void pz_unlock(void);
 
+/* Whether this thread holds the lock or is taking it, as it may when a signal handler exits. */
+bool pz_is_locking(void);
+
 /* Moves to a new epoch. Lock held. */
 void pz_announce(uint64_t flags_to_set, uint64_t flags_to_clear);
 

@@ -212,7 +212,7 @@ void pz_threads_retire(void)
 {
     for (struct pz_thread *thread = threads; thread; thread = thread->next) {
         if (thread->recording && !thread->retired) {
-            thread->retired = true;
+            pz_store(&thread->retired, true);
             pz_chunk_retire(thread);
             pz_counters_disarm(&thread->counters);
             pz_counting_disarm(thread);

@@ -10,6 +10,7 @@
 #include "format/checksum.h"
 #include "record/definitions.h"
 #include "record/state.h"
+#include "support/system.h"
 
 enum { MAX_WARNINGS = 100, MAX_BYTES = 1024 };
 
@@ -51,8 +52,7 @@ static void print(const char *message)
     for (int at = 0; at < size - 1; at++)
         if ((unsigned char)line[at] < ' ' || line[at] == 0x7f)
             line[at] = '?';
-    while (write(STDERR_FILENO, line, (size_t)size) < 0 && errno == EINTR)
-        continue;
+    pz_system_write(STDERR_FILENO, line, (size_t)size);
 }
 
 void pz_warn(const char *format, ...)

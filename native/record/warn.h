@@ -18,6 +18,7 @@ enum pz_limit {
     PZ_LIMIT_TAG,
     PZ_LIMIT_NULL_NAME,
     PZ_LIMIT_SIZE,
+    PZ_LIMIT_DISABLED,
     PZ_LIMITS
 };
 bool pz_first_time_past(enum pz_limit limit);

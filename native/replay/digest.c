@@ -88,7 +88,7 @@ static bool save_thread(const struct pz_replay *replay, const struct pz_replayed
     if (!record)
         return false;
     *record = (struct pz_thread_record){thread->tid, thread->now_ns, thread->next_sequence,
-                                        thread->exited};
+                                        thread->exited, thread->lane.error_ns};
     bool ok = save_bytes(words, PZ_THREAD_NAME, thread->name.items, thread->name.count) &&
               save_bytes(words, PZ_SOURCES, thread->known_sources, replay->catalog->events) &&
               save_bytes(words, PZ_SOURCES, thread->sources, replay->catalog->events) &&
@@ -149,6 +149,7 @@ static bool load_thread(struct loading *loading, const uint64_t *at, struct pz_r
     thread->now_ns = thread->stretch_ns = record->time_ns;
     thread->next_sequence = record->next_sequence;
     thread->exited = record->exited;
+    thread->lane.error_ns = record->error_ns;
     for (const uint64_t *value; (value = pz_records_next(&values));)
         pz_records_describe(loading->replay, thread, value);
     loading->thread = thread;

@@ -67,12 +67,44 @@ static bool annotate(struct pz_sink *sink, struct pz_replayed *call, const uint6
     return take_launched((struct pz_excerpt *)sink, call->is.id, record);
 }
 
+struct link {
+    uint64_t id, parent_id;
+};
+
+static bool take_later(struct pz_excerpt *excerpt, uint64_t id, uint64_t parent_id)
+{
+    struct link *link = pz_vector_push(&excerpt->links, struct link);
+    if (link)
+        *link = (struct link){id, parent_id};
+    return link;
+}
+
+static int by_id(const void *left, const void *right)
+{
+    const struct link *a = left, *b = right;
+    return (a->id > b->id) - (a->id < b->id);
+}
+
+/* A digest lists its calls in any order, but a parent has the lower id. */
+static bool loaded(struct pz_sink *sink)
+{
+    struct pz_excerpt *excerpt = (struct pz_excerpt *)sink;
+    struct link *links = excerpt->links.items;
+    bool ok = true;
+    if (links)
+        qsort(links, excerpt->links.count, sizeof *links, by_id);
+    for (size_t at = 0; ok && at < excerpt->links.count; at++)
+        ok = take_child(excerpt, links[at].id, links[at].parent_id);
+    pz_vector_free(&excerpt->links);
+    return ok;
+}
+
 static bool restore(struct pz_sink *sink, const uint64_t *record, struct pz_records values)
 {
     struct pz_excerpt *excerpt = (struct pz_excerpt *)sink;
     const struct pz_row_record *row = row_in(record);
     uint64_t id = row ? (uint64_t)row->call_id : 0;
-    return !row || (take_child(excerpt, id, (uint64_t)row->parent_id) &&
+    return !row || (take_later(excerpt, id, (uint64_t)row->parent_id) &&
                     take_by_values(excerpt, id, values) &&
                     take_overlapping(excerpt, id, (uint64_t)row->thread, (uint64_t)row->start_ns,
                                      (uint64_t)row->duration_ns));
@@ -82,7 +114,7 @@ static bool adopt(struct pz_sink *sink, struct pz_replayed *call, uint64_t node,
                   struct pz_records values)
 {
     (void)node;
-    return begin(sink, NULL, call, NULL) &&
+    return take_later((struct pz_excerpt *)sink, call->is.id, call->is.parent_id) &&
            take_by_values((struct pz_excerpt *)sink, call->is.id, values);
 }
 
@@ -92,7 +124,8 @@ void pz_excerpt_init(struct pz_excerpt *excerpt)
                                             .end = end,
                                             .annotate = annotate,
                                             .restore = restore,
-                                            .adopt = adopt},
+                                            .adopt = adopt,
+                                            .loaded = loaded},
                                    .first_frame = -1};
 }
 

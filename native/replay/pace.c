@@ -40,13 +40,11 @@ static void add_to_frame(struct pz_pace *pace, const struct pz_replayed *call,
 {
     const struct pz_frame_record *frames = pace->frames.items;
     uint64_t end_ns = call->is.start_ns + result->duration_ns;
-    if (call->is.thread != frames[pace->hint].thread)
-        return;
     while (pace->hint && frames[pace->hint].start_ns > end_ns)
         pace->hint--;
     while (pace->hint + 1 < pace->frames.count && frames[pace->hint + 1].start_ns <= end_ns)
         pace->hint++;
-    if (frames[pace->hint].start_ns <= end_ns)
+    if (frames[pace->hint].start_ns <= end_ns && frames[pace->hint].thread == call->is.thread)
         pace->frame_ns[pace->hint] += pz_min(result->self_ns, end_ns - frames[pace->hint].start_ns);
 }
 

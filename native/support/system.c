@@ -1,6 +1,8 @@
 #include "support/system.h"
 
+#include <errno.h>
 #include <linux/perf_event.h>
+#include <signal.h>
 #include <stddef.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -34,6 +36,31 @@ int64_t pz_system_thread_cpu_ns(void) { return pz_system_clock_ns(CLOCK_THREAD_C
 int64_t pz_system_process_cpu_ns(void) { return pz_system_clock_ns(CLOCK_PROCESS_CPUTIME_ID); }
 
 bool pz_system_thread_usage(struct rusage *usage) { return !getrusage(RUSAGE_THREAD, usage); }
+
+int64_t pz_system_most_files(void)
+{
+    struct rlimit limit = {.rlim_cur = 1024};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return (int64_t)pz_min(limit.rlim_cur, (rlim_t)INT32_MAX);
+}
+
+ssize_t pz_system_write(int fd, const void *bytes, size_t size)
+{
+    sigset_t fatal, before;
+    sigemptyset(&fatal);
+    sigaddset(&fatal, SIGPIPE);
+    sigaddset(&fatal, SIGXFSZ);
+    pthread_sigmask(SIG_BLOCK, &fatal, &before);
+    ssize_t written = TEMP_FAILURE_RETRY(write(fd, bytes, size));
+    int error = errno;
+    if (written < 0 && (error == EPIPE || error == EFBIG)) {
+        sigdelset(&fatal, error == EPIPE ? SIGXFSZ : SIGPIPE);
+        sigtimedwait(&fatal, NULL, &(struct timespec){0});
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    errno = error;
+    return written;
+}
 
 int pz_system_perf_open(struct perf_event_attr *attr, int tid, int cpu, int leader)
 {

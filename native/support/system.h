@@ -52,6 +52,12 @@ int64_t pz_system_clock_ns(clockid_t clock);
 
 bool pz_system_thread_usage(struct rusage *usage);
 
+/* `ulimit -n`. */
+int64_t pz_system_most_files(void);
+
+/* As write(), but a closed pipe or `ulimit -f` gives only an error, and no fatal signal. */
+ssize_t pz_system_write(int fd, const void *bytes, size_t size);
+
 /* A descriptor, or -1 and errno. */
 int pz_system_perf_open(struct perf_event_attr *attr, int tid, int cpu, int leader);
 

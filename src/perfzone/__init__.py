@@ -14,9 +14,9 @@ In a notebook, `%load_ext perfzone` gives the magic `%%perfzone`.
 # Every measured program pays for this import, so the rest of the package loads on first use. A
 # module __getattr__ would do that too, but would slow down each `pz.zone` in the user's code.
 from perfzone import _imports, _marks
-from perfzone._api import Explanation, Frames, Recording, RecordingError, Report, load, record
-from perfzone._api import load_ipython_extension as load_ipython_extension
+from perfzone._api import Explanation, Frames, Recording, Report, load
 from perfzone._counting_api import Bench, Counters, bench
+from perfzone._errors import RecordingError
 from perfzone._gpu_api import add_gpu_zone, gpu_zone
 from perfzone._marks import (
     clear_frame_history,
@@ -33,6 +33,7 @@ from perfzone._marks import (
     thread_names,
     zone,
 )
+from perfzone._record_api import record
 
 __all__ = [
     "Bench",
@@ -62,6 +63,14 @@ __all__ = [
     "zone",
 ]
 __version__ = _marks.VERSION
+
+
+def load_ipython_extension(shell: object) -> None:
+    """What `%load_ext perfzone` calls."""
+    from perfzone.integrations.notebook import register
+
+    register(shell)
+
 
 _imports.integrate_when_loaded("torch._dynamo", "perfzone.integrations.torch_compile")
 if _marks.HAS_OUTPUT:

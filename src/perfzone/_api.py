@@ -1,4 +1,4 @@
-"""The public classes and functions that are written in Python.
+"""The public classes for reading a recording.
 
 `import perfzone` loads this module, so each of them imports what it needs when it is called.
 """
@@ -6,10 +6,9 @@
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
-    from contextlib import AbstractContextManager
     from os import PathLike
     from pathlib import Path
-    from typing import Any, Literal
+    from typing import Any
 
     import pyarrow
     from rich.text import Text
@@ -17,17 +16,10 @@ if TYPE_CHECKING:
     from perfzone.analysis.explain.model import Explained
     from perfzone.analysis.frames.rows import FrameRow, Shown
     from perfzone.analysis.model import Profile
-    from perfzone.counting.events import Events
     from perfzone.recording.directory import Source
     from perfzone.recording.frames import FrameTotals, History
 
     _Where = str | Iterable[str] | Mapping[str, object] | None
-
-
-class RecordingError(Exception):
-    """A recording is missing, is not one of perfzone's, or is of a newer format."""
-
-    __module__ = "perfzone"
 
 
 class Report:
@@ -135,12 +127,21 @@ class Recording:
         return self._source.path
 
     def calls(self, name: "str | None" = None) -> "pyarrow.Table":
-        """One row for each call of the named zone, or of all zones, in start order."""
+        """One row for each call of the named zone, or of all zones, in start order.
+
+        Gives a RuntimeWarning if the recording has lost any.
+        """
+        import warnings
+
+        from perfzone.analysis.trouble import why_incomplete
         from perfzone.recording.calls import read_calls
 
         if name is not None and not isinstance(name, str):
             raise TypeError(f"a zone's name must be a str, not {type(name).__name__}")
-        return read_calls(self._source, name).table
+        calls = read_calls(self._source, name)
+        if reason := why_incomplete(calls.processes, calls.warnings):
+            warnings.warn(f"{reason}; report() has the details", RuntimeWarning, stacklevel=2)
+        return calls.table
 
     def report(
         self,
@@ -201,10 +202,11 @@ class Recording:
 
         Inside the `with` block of `record()` it reads the live history, which takes microseconds.
         """
-        from perfzone._frames import frames_of
+        from perfzone._frames import find_frames, parse_budget
+        from perfzone.analysis.frames.rows import Shown
 
-        shown = depth, min_ms, sort
-        return frames_of(self._source, self._history, last, shown, budget, pid, brief)
+        shown, budget_ns = Shown(depth, min_ms, sort), parse_budget(budget)
+        return Frames(find_frames(self._source, self._history, last, pid), shown, budget_ns, brief)
 
     def __repr__(self) -> str:
         return f"<perfzone.Recording {str(self.path)!r}>"
@@ -221,56 +223,3 @@ def load(path: "str | PathLike[str]") -> Recording:
     from perfzone.recording.directory import open_source
 
     return Recording(open_source(path))
-
-
-def record(
-    path: "str | PathLike[str] | None" = None,
-    *,
-    in_memory: bool = False,
-    events: "Events | None" = None,
-    events_file: "str | PathLike[str] | None" = None,
-    scope: "Literal['thread', 'process'] | None" = None,
-    counter_sample: "int | None" = None,
-    group_size: "int | None" = None,
-    strict: "bool | None" = None,
-    max_size: "int | str | None" = None,
-    zones: "str | Iterable[str] | None" = None,
-    auto: "bool | None" = None,
-    gc: "bool | None" = None,
-    only: "str | Iterable[str] | None" = None,
-    skip_start: "float | str | None" = None,
-) -> "AbstractContextManager[Recording]":
-    """Record this process, and those it starts, for the length of a `with` block.
-
-    `path` is a new or empty directory. Without one, the files last as long as the Recording that
-    the block gives. `in_memory` makes no file at all, and leaves child processes out.
-
-    The other options are those of `perfzone run`; a plain number is in bytes or
-    seconds, and `strict` raises OSError. Inside a recording that is already running, the block
-    gives a view of the calls that began in it, and the running one's options hold.
-    """
-    from perfzone._record import recording
-    from perfzone._settings import choose
-
-    settings = choose(
-        events=events,
-        events_file=events_file,
-        scope=scope,
-        counter_sample=counter_sample,
-        group_size=group_size,
-        strict=strict,
-        max_size=max_size,
-        zones=zones,
-        auto=auto,
-        gc=gc,
-        only=only,
-        skip_start=skip_start,
-    )
-    return recording(path, in_memory, settings)
-
-
-def load_ipython_extension(shell: "Any") -> None:
-    """What `%load_ext perfzone` calls."""
-    from perfzone.integrations.notebook import Magic
-
-    shell.register_magics(Magic)

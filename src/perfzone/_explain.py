@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from perfzone.analysis.coverage import describe_coverage
 from perfzone.analysis.explain import verdict
 from perfzone.analysis.explain.accounts import Accounts
 from perfzone.analysis.explain.breakdown import Breakdown, Ledger
@@ -92,7 +93,7 @@ def explain_zone(
         threads=tuple(calls.statistics_by_thread(request.tables)) if request.by_thread else (),
         histogram=calls.histogram(),
         slowest=calls.slowest(),
-        notes=tuple(notes),
+        notes=(*notes, *describe_coverage(rows.processes)),
         warnings=profile.warnings,
     )
     return explained, calls

@@ -3,29 +3,24 @@
 import os
 from dataclasses import replace
 
-from perfzone._api import Frames
 from perfzone._words import parse_time
-from perfzone.analysis.frames.rows import Shown
 from perfzone.recording.directory import END_OF_TIME, Progress, Source, ignore_progress
 from perfzone.recording.frames import FrameTotals, History, read_frame_starts, read_frames
 from perfzone.recording.process import GpuLosses, Process, read_processes
 
 
-def frames_of(
+def find_frames(
     source: Source,
-    history: History | None,
-    last: int | None,
-    shown: tuple[int, float, str],
-    budget: float | str | None,
-    pid: int | None,
-    brief: bool,
+    history: History | None = None,
+    last: int | None = None,
+    pid: int | None = None,
     progress: Progress = ignore_progress,
-) -> Frames:
+) -> FrameTotals:
     if last is not None and (not isinstance(last, int) or last < 1):
         raise ValueError(f"last is a number of frames, from 1; got {last!r}")
-    choice, budget_ns, most = Shown(*shown), parse_budget(budget), min(last or END_OF_TIME, 2**62)
+    most = min(last or END_OF_TIME, 2**62)
     if history and history.pid == os.getpid() and pid in (None, history.pid):
-        return Frames(history.read(most), choice, budget_ns, brief)
+        return history.read(most)
 
     processes, warnings = read_processes(source)
     process, others = choose_process(source, processes, pid)
@@ -34,9 +29,7 @@ def frames_of(
         if process
         else FrameTotals((b"", b"", b"", 0, False), {}, {}, (), GpuLosses())
     )
-    return Frames(
-        replace(totals, others=others, warnings=tuple(warnings)), choice, budget_ns, brief
-    )
+    return replace(totals, others=others, warnings=tuple(warnings))
 
 
 def choose_process(

@@ -18,7 +18,7 @@ _monitoring: Any = getattr(sys, "monitoring", None)
 
 @functools.cache
 def is_ready() -> bool:
-    """From the first call on, all code that ends in a mark is monitored as it is made."""
+    """From the first call on, all code that has a mark is monitored as it is made."""
     if sys.version_info[:2] < (3, 13):
         return False
     events = _monitoring.events
@@ -33,7 +33,11 @@ def is_ready() -> bool:
     return False
 
 
-def _watch(tool: int, code: CodeType) -> None:
+def _watch(tool: int, code: CodeType, mark: object) -> None:
+    if "resume_in_" in code.co_name:  # torch.compile's copy for the rest of a call
+        return
+    if code.co_consts[-1] is not mark:
+        _marks.set_constants(code, (*code.co_consts, mark))
     events = _monitoring.events
     _monitoring.set_local_events(tool, code, events.PY_START | events.PY_RETURN)
 

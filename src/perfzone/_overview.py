@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from perfzone._explain import Request, explain_zone
-from perfzone._frames import frames_of, parse_budget
+from perfzone._frames import find_frames, parse_budget
 from perfzone._ranks import read_imbalance
 from perfzone.analysis.explain.calls import ZoneCalls
 from perfzone.analysis.frames.findings import find
@@ -81,7 +81,7 @@ def _inside_slowest(source: Source, whole: Profile, calls: ZoneCalls) -> list[tu
 
 
 def _frames(source: Source, budget_ns: int | None) -> FrameStudy | None:
-    totals = frames_of(source, None, None, (0, 0, "first"), None, None, False)._totals
+    totals = find_frames(source)
     spans = totals.spans()
     kept = [spans[at] for at in thin(np.array([span.duration_ns for span in spans]), _MOST_FRAMES)]
     indices, durations = [span.number for span in kept], [span.duration_ns for span in kept]

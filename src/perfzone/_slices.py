@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from perfzone.analysis.coverage import describe_coverage
 from perfzone.analysis.model import Profile
 from perfzone.analysis.profile import build_profile, regroup
 from perfzone.analysis.slicing import UNSET, Slicing, grouped, items_of, matching
@@ -24,9 +25,10 @@ def sliced_profile(
     rows = Rows(source, None, lambda done: progress((1 + 2 * done) / 4))
     slicing.check(rows.own_tags)
     trees, values = _trees(rows, slicing)
+    where = tuple(f"{key}={value}" for key, value in slicing.where)
     notes = [
-        f"Only calls with {key}={value} are shown, and those inside them."
-        for key, value in slicing.where
+        *describe_coverage(rows.processes),
+        *(f"Only calls with {each} are shown, and those inside them." for each in where),
     ]
     if slicing.by is not None:
         notes.append(f"Calls with no {slicing.by}, and inside none that has it, are not shown.")
@@ -47,6 +49,7 @@ def sliced_profile(
     focuses = list(read_focus(source, rows, at, choices[at], items[at]))
     return replace(
         regroup(whole, focuses, values if slicing.by is not None else None, slicing.per),
+        where=where,
         by=slicing.by,
         notes=tuple(notes),
     )

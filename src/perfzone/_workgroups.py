@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from perfzone.analysis.explain.calls import ZoneCalls
 from perfzone.analysis.explain.model import ThreadStatistics
+from perfzone.analysis.trouble import why_incomplete
 from perfzone.recording.directory import Progress, Source
 from perfzone.recording.events import DEFAULT_EVENTS
 from perfzone.recording.process import read_processes
@@ -26,6 +27,7 @@ class Workgroups:
         zones = (zone for process in read_processes(source)[0] for zone in process.zones.values())
         self._names = {zone.name for zone in zones if zone.iree and only in (None, zone.name)}
         self._rows = rows = Rows(source, self._names, progress, gpu=False)
+        self.incomplete = why_incomplete(rows.processes, rows.warnings)
         named = [*labels, *(name for name in rows.events if name not in DEFAULT_EVENTS)]
         self._events = [name for name in dict.fromkeys(named) if name in rows.events]
         recent, finished = rows.is_among_all_calls(), rows.column("duration_ns") >= 0

@@ -67,8 +67,8 @@ PyObject *pz_py_set_constants(PyObject *Py_UNUSED(module), PyObject *args)
     PyObject *constants;
     if (!PyArg_ParseTuple(args, "O!O!", &PyCode_Type, &code, &PyTuple_Type, &constants))
         return NULL;
-    if (PyTuple_GET_SIZE(constants) != PyTuple_GET_SIZE(code->co_consts))
-        return PyErr_Format(PyExc_ValueError, "the number of constants cannot change");
+    if (PyTuple_GET_SIZE(constants) < PyTuple_GET_SIZE(code->co_consts))
+        return PyErr_Format(PyExc_ValueError, "constants cannot be taken away");
     /* The old ones are not released: an outer run of the same code could still be using them. */
     code->co_consts = Py_NewRef(constants);
     Py_RETURN_NONE;

@@ -19,24 +19,4 @@ PyObject *pz_py_set_constants(PyObject *module, PyObject *args);
  * dropped, and the function that is running gets its original code back. */
 void pz_judge(pz_zone_object *zone, uint64_t key, const PyThreadState *state);
 
-/* A function that is a zone makes both marks from its one frame. */
-PZ_INLINE uint64_t pz_function_key(const PyThreadState *state)
-{
-    return (uintptr_t)pz_frame(state) | PZ_KEY_PAIRED;
-}
-
-PZ_INLINE void pz_function_begin(const pz_zone_object *zone)
-{
-    PyThreadState *state = pz_thread_state();
-    pz_zone_begin(zone, pz_function_key(state), state);
-}
-
-PZ_INLINE void pz_function_end(pz_zone_object *zone)
-{
-    PyThreadState *state = pz_thread_state();
-    pz_end_settled(zone->id, pz_function_key(state), state);
-    if (pz_unlikely(zone->trial))
-        pz_judge(zone, pz_function_key(state), state);
-}
-
 #endif

@@ -70,6 +70,8 @@ PZ_INLINE bool pz_frame_is_resumable(const pz_py_frame *frame)
 #define pz_frame_function(frame) ((PyObject *)(frame)->f_func)
 #endif
 
+PZ_INLINE PyObject *pz_frame_globals(const pz_py_frame *frame) { return frame->f_globals; }
+
 PZ_INLINE bool pz_frame_is_async(const pz_py_frame *frame)
 {
     return pz_frame_is_resumable(frame) &&

@@ -1,15 +1,19 @@
 #include "python/marks/monitored.h"
 
-#include "python/marks/automatic.h"
+#include "python/marks/function.h"
+
+PZ_INLINE bool is_mark(PyObject *constant)
+{
+    return PyTuple_CheckExact(constant) && PyTuple_GET_SIZE(constant) &&
+           Py_IS_TYPE(PyTuple_GET_ITEM(constant, 0), &pz_zone_type);
+}
 
 /* NULL for any other code. */
 PZ_INLINE pz_zone_object *zone_of(const PyCodeObject *code)
 {
     Py_ssize_t count = PyTuple_GET_SIZE(code->co_consts);
     PyObject *last = count ? PyTuple_GET_ITEM(code->co_consts, count - 1) : Py_None;
-    bool is_marked = PyTuple_CheckExact(last) && PyTuple_GET_SIZE(last) &&
-                     Py_IS_TYPE(PyTuple_GET_ITEM(last, 0), &pz_zone_type);
-    return is_marked ? (pz_zone_object *)PyTuple_GET_ITEM(last, 0) : NULL;
+    return is_mark(last) ? (pz_zone_object *)PyTuple_GET_ITEM(last, 0) : NULL;
 }
 
 #if PY_VERSION_HEX >= 0x030d0000
@@ -18,9 +22,13 @@ static PyObject *code_callback;
 
 static int on_code(PyCodeEvent event, PyCodeObject *code)
 {
-    if (event != PY_CODE_EVENT_CREATE || !zone_of(code))
+    Py_ssize_t at = event == PY_CODE_EVENT_CREATE ? PyTuple_GET_SIZE(code->co_consts) : 0;
+    while (at && !is_mark(PyTuple_GET_ITEM(code->co_consts, at - 1)))
+        at--;
+    if (!at)
         return 0;
-    PyObject *result = PyObject_CallOneArg(code_callback, (PyObject *)code);
+    PyObject *result = PyObject_CallFunctionObjArgs(
+        code_callback, code, PyTuple_GET_ITEM(code->co_consts, at - 1), NULL);
     Py_XDECREF(result);
     return result ? 0 : -1;
 }

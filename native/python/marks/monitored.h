@@ -6,8 +6,8 @@
 #include <Python.h>
 #include <stdbool.h>
 
-/* before_code(callback) has it called with all such code as it is made, so that a copy stays a zone
- * whoever makes it. Returns whether it will be. */
+/* before_code(callback) has it called with any code that has such a constant anywhere, as it is
+ * made, and with that constant. So a copy stays a zone. Returns whether it will be. */
 PyObject *pz_py_before_code(PyObject *module, PyObject *callback);
 
 /* Adds on_start, on_return and on_unwind. */

@@ -72,13 +72,29 @@ static state_object *state_of(PyObject *task, bool make)
     return (state_object *)state;
 }
 
+/* In 3.11 asyncio.current_task is Python, in which a signal's handler could run and raise. */
+static PyObject *current_task(void)
+{
+#if PY_VERSION_HEX >= 0x030c0000
+    return pz_call_loaded("asyncio", "current_task");
+#else
+    PyObject *loop = pz_call_loaded("asyncio", "_get_running_loop");
+    PyObject *tasks = loop ? pz_loaded("asyncio.tasks", "_current_tasks") : NULL;
+    PyObject *task = tasks ? PyObject_GetItem(tasks, loop) : NULL;
+    Py_XDECREF(tasks);
+    Py_XDECREF(loop);
+    pz_forgive();
+    return task;
+#endif
+}
+
 /* A task that starts eagerly is running before its maker has it, but asyncio knows it by then. */
 static void learn_name(state_object *state, PyObject *task)
 {
     if (state->named)
         return;
     state->named = true;
-    task = task ? Py_NewRef(task) : pz_call_loaded("asyncio", "current_task");
+    task = task ? Py_NewRef(task) : current_task();
     PyObject *name = task ? PyObject_CallMethod(task, "get_name", NULL) : NULL;
     struct pz_text text;
     PyObject *owner = name && PyUnicode_Check(name) ? pz_encode(name, &text) : NULL;
@@ -95,7 +111,7 @@ static void learn_name(state_object *state, PyObject *task)
 void pz_describe_current_task(struct pz_task *into)
 {
     PyObject *loop = pz_call_loaded("asyncio", "_get_running_loop");
-    PyObject *task = loop && loop != Py_None ? pz_call_loaded("asyncio", "current_task") : NULL;
+    PyObject *task = loop && loop != Py_None ? current_task() : NULL;
     state_object *state = task && task != Py_None ? state_of(task, true) : NULL;
     if (state) {
         learn_name(state, task);

@@ -1,6 +1,6 @@
 #include "python/marks/wrappers.h"
 
-#include "python/marks/automatic.h"
+#include "python/marks/function.h"
 #include "python/marks/steps.h"
 
 PZ_INLINE bool starts_with_zone(PyObject *const *args, Py_ssize_t count, Py_ssize_t least)
@@ -50,7 +50,8 @@ PyObject *pz_py_begin_body(PyObject *Py_UNUSED(module), PyObject *const *args, P
         return NULL;
     pz_zone_object *zone = (pz_zone_object *)args[0];
     const pz_py_frame *frame = pz_frame(pz_thread_state());
-    bool fits = zone->body && frame && PyFunction_GET_GLOBALS(zone->body) == frame->f_globals;
+    bool fits =
+        zone->body && frame && PyFunction_GET_GLOBALS(zone->body) == pz_frame_globals(frame);
     PyObject *body = Py_NewRef(fits ? zone->body : Py_None);
     pz_function_begin(zone);
     return body;

@@ -21,6 +21,7 @@ from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.naming import find_zone
 from perfzone.analysis.near import hint
 from perfzone.analysis.rules import CLOCKS, TIMES, Condition, Rule
+from perfzone.analysis.trouble import why_incomplete
 from perfzone.recording.calls import Calls
 
 Outcome = Literal["pass", "fail", "unknown"]
@@ -76,14 +77,12 @@ def judge(rule: Rule, profile: Profile, calls_of: Callable[[str, bool], Calls]) 
         return Verdict(rule, "unknown", str(error))
     calls = calls_of(node.name, node.gpu)
     statistic, name = _parts(rule.condition)
-    incomplete = any(process.damaged or process.dropped for process in calls.processes)
+    incomplete = why_incomplete(calls.processes, calls.warnings)
     if not statistic and (name in _TALLIES or name in node.ratios):
         rule.condition.check_unit(name)
         value = getattr(node, name) if name in _TALLIES else node.ratios[name]
         if value is None or incomplete:
-            return Verdict(
-                rule, "unknown", _INCOMPLETE if incomplete else f"{name} was not measured"
-            )
+            return Verdict(rule, "unknown", incomplete or f"{name} was not measured")
         return Verdict(rule, _outcome(rule.condition, value, value), value=value, calls=node.calls)
 
     if not (series := _find_series(name, node, profile, calls.table)):
@@ -98,9 +97,6 @@ def judge(rule: Rule, profile: Profile, calls_of: Callable[[str, bool], Calls]) 
         return Verdict(rule, "unknown", f"{name!r} was not recorded; {hint(name, known)}")
     rule.condition.check_unit(series.full_name)
     return _Case(rule, node, profile, series, incomplete).verdict(statistic)
-
-
-_INCOMPLETE = "some calls were dropped or are damaged"
 
 
 def _outcome(condition: Condition, least: float, most: float) -> Outcome:
@@ -163,14 +159,15 @@ class _Case:
     node: Node
     profile: Profile
     series: _Series
-    incomplete: bool
+    incomplete: str | None
 
     def verdict(self, statistic: str | None) -> Verdict:
         condition, values = self.rule.condition, self.series.values
         breaking = np.flatnonzero(~condition.holds(values))
         upper = condition.comparison in ("<", "<=", "==")
         if statistic in ("total", "mean"):
-            value, least, most = self._sum(self.node.calls if statistic == "mean" else 1)
+            value = self._mean() if statistic == "mean" else self._total()
+            least, most = (-math.inf, math.inf) if value is None else (value, value)
             outcome, breaking = _outcome(condition, least, most), breaking[:0]
         elif statistic:
             value, least, most = self._percentile(
@@ -213,14 +210,27 @@ class _Case:
             return -math.inf, math.inf
         return 0, math.inf if self.series.total is None else self.series.total
 
-    def _sum(self, divisor: int) -> tuple[float | None, float, float]:
-        series = self.series
-        # A zone's total counts recursion once, as the report does; a mean is over every call.
-        from_rows = not self._lacking and (divisor > 1 or series.total is None)
-        total = series.values.sum().item() if from_rows else series.total
-        if total is None or not divisor:
-            return None, -math.inf, math.inf
-        return total / divisor, total / divisor, total / divisor
+    def _total(self) -> float | None:
+        """Like the report's, it counts recursion once."""
+        if self.series.total is not None or self._lacking:
+            return self.series.total
+        return self._sum_of_rows()
+
+    def _mean(self) -> float | None:
+        node, total = self.node, self.series.total
+        if not self._lacking:
+            return self._sum_of_rows() / node.calls if node.calls else None
+        if self.series.name == "duration":
+            return node.mean_ns
+        if total is None or node.total_ns is None or node.mean_ns is None:
+            return None
+        is_recursive = node.mean_ns > node.total_ns / node.calls
+        return None if is_recursive and self.series.name != "self" else total / node.calls
+
+    def _sum_of_rows(self) -> float:
+        """NumPy's own integers would wrap around."""
+        total: float = self.series.values.sum(dtype=object)
+        return total
 
     def _percentile(self, percent: Fraction) -> tuple[float | None, float, float]:
         """Nearest rank: of the calls that have a value, and the range for all calls."""
@@ -258,7 +268,7 @@ class _Case:
 
     def _trouble(self) -> str | None:
         if self.incomplete or not self.node.calls:
-            return _INCOMPLETE if self.incomplete else "no call finished"
+            return self.incomplete or "no call finished"
         if not self._lacking:
             return None
         folded = self.profile.retained_calls < self.profile.calls

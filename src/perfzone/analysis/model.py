@@ -43,6 +43,7 @@ class Node:
     active_ns: int | None
     stall_ns: int | None
     share: float | None  # of the time spent in any zone of the CPU, or of the GPU
+    mean_ns: float | None  # of every call, recursive ones too
     p50_ns: int | None
     p99_ns: int | None
     max_ns: int | None
@@ -119,6 +120,7 @@ class Profile:
     notes: tuple[str, ...]  # what the figures cover
     warnings: tuple[str, ...]
     costliest_tail: str | None = None  # a zone, spelled as `explain` takes it
+    where: tuple[str, ...] = ()
     by: str | None = None
     per: str | None = None
     groups: tuple[GroupProfile, ...] | None = None

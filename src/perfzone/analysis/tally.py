@@ -46,6 +46,7 @@ class Tally:
     sums: collections.Counter[str] = field(default_factory=collections.Counter)
     automatic: bool = True
     outermost_calls: int = 0
+    durations_ns: int = 0  # of every call
     min_ns: int = 2**64
     max_ns: int = 0
     histogram: collections.Counter[int] = field(default_factory=collections.Counter)
@@ -67,6 +68,7 @@ class Tally:
         """The time and counts of `recursive` calls are already in those of an outer one."""
         for key in _EVERY_CALL if recursive else _EVERY_CALL + _OUTERMOST_CALLS:
             self.sums[key] += node[key]  # type: ignore[literal-required]
+        self.durations_ns += node["total_ns"]
         self.min_ns = min(self.min_ns, node["min_ns"])
         self.max_ns = max(self.max_ns, node["max_ns"])
         self.histogram.update(node["histogram"])
@@ -147,6 +149,7 @@ class Tally:
             active_ns=sums["active_ns"] if followed else None,
             stall_ns=sums["stall_ns"] if followed else None,
             share=self.held_ns / whole_ns if timed and whole_ns else None,
+            mean_ns=self.durations_ns / sums["calls"] if sums["calls"] else None,
             p50_ns=self._percentile(50),
             p99_ns=self._percentile(99),
             max_ns=self.max_ns if sums["calls"] else None,

@@ -33,6 +33,20 @@ def describe_trouble(processes: Sequence[Process], window: tuple[int, int]) -> l
     return list(dict.fromkeys([*warnings, *_lesser_sources(processes), *_unmatched(processes)]))
 
 
+def why_incomplete(processes: Sequence[Process], unreadable: Sequence[str]) -> str | None:
+    """Why calls that ended are not among those read. `unreadable` are the reader's warnings."""
+    if unreadable or any(each.damaged or each.dropped or each.failure for each in processes):
+        return "some calls were dropped or are damaged"
+    if any(process.state == "ended" and process.buffered for process in processes):
+        return "a process ended before it had written all its calls"
+    return "a rank is missing" if missing_ranks(processes) else None
+
+
+def is_about_counters(warning: str) -> bool:
+    """Whether it is one of the recorder's two for an event that has no count."""
+    return warning.startswith(("cannot count", "some calls lack counters"))
+
+
 def missing_ranks(processes: Sequence[Process]) -> list[int]:
     expected = max((process.ranks for process in processes), default=0)
     return sorted(set(range(expected)) - {process.rank for process in processes})

@@ -41,6 +41,9 @@ def main() -> NoReturn:
         status = BAD_USAGE
     except BrokenPipeError:
         die_of(signal.SIGPIPE)
+    except OSError as error:
+        complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        status = BAD_USAGE
     except KeyboardInterrupt:
         die_of(signal.SIGINT)
     sys.exit(status)

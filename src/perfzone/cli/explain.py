@@ -1,5 +1,6 @@
 """perfzone explain"""
 
+import glob
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -55,7 +56,7 @@ def explain(
     from perfzone.render.explanation import explanation_lines
 
     if len(arguments) not in (1, 2) or (
-        len(arguments) == 1 and any(Path(arguments[0]).glob(f"*{SUFFIX}"))
+        len(arguments) == 1 and glob.glob(f"{glob.escape(arguments[0])}/*{SUFFIX}")
     ):
         raise UsageError(
             "explain takes a recording and one zone; `perfzone report` lists the zones"

@@ -5,7 +5,9 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from perfzone._frames import frames_of
+from perfzone._api import Frames
+from perfzone._frames import find_frames, parse_budget
+from perfzone.analysis.frames.rows import Shown
 from perfzone.cli.terminal import UsageError, find_recording, progress_bar, write_result
 
 
@@ -48,10 +50,11 @@ def frames(
     brief
         Only the two trees, exactly as ernie's profiler writes them.
     """
-    source, shown = find_recording(recording), (depth, min_ms, sort)
+    source = find_recording(recording)
     try:
+        shown, budget_ns = Shown(depth, min_ms, sort), parse_budget(budget)
         with progress_bar("Reading") as progress:
-            found = frames_of(source, None, last, shown, budget, pid, brief, progress)
+            found = Frames(find_frames(source, None, last, pid, progress), shown, budget_ns, brief)
     except ValueError as error:
         raise UsageError(error) from None
     write_result(format, output, found.as_dict, found._lines)

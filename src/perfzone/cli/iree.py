@@ -60,6 +60,8 @@ def print_statistics(recording: Path | None, stream: TextIO) -> None:
         )
         return
     show(map(Text, workgroup_lines(workgroups.dispatches(), threads, gamma)), stream)
+    if workgroups.incomplete:
+        complain(f"{workgroups.incomplete}; `perfzone report` has the details")
     if not workgroups.is_whole:
         complain("the size limit was reached, so this covers only the newest workgroups")
     if directory := os.environ.get("IREE_HOOK_OUTPUT_CSV"):

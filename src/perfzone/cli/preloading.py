@@ -1,12 +1,9 @@
 """What `perfzone run --iree` adds to a run."""
 
 import os
-import sys
-from pathlib import Path
 
 from perfzone._settings import EVENTS, Settings
 from perfzone.cli.config import IREE_HOOK
-from perfzone.cli.terminal import UsageError, complain
 
 LIST_EVENTS, IREE_EVENTS = "IREE_HOOK_LIST_EVENT_TYPES", "IREE_HOOK_PERF_EVENT_TYPES"
 
@@ -27,12 +24,3 @@ def iree_variables() -> Settings:
 
 def _added_to(variable: str, item: str) -> Settings:
     return {variable: ":".join(filter(None, [os.environ.get(variable), item]))}
-
-
-def print_iree_statistics(directory: Path) -> None:
-    from perfzone.cli.iree import print_statistics
-
-    try:
-        print_statistics(directory, sys.stdout)
-    except UsageError as error:
-        complain(str(error))

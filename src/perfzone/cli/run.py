@@ -31,6 +31,7 @@ from perfzone._settings import (
 from perfzone.analysis.model import Profile
 from perfzone.analysis.profile import build_profile
 from perfzone.analysis.selection import Selection
+from perfzone.analysis.trouble import is_about_counters
 from perfzone.cli import preloading, simulators
 from perfzone.cli.child import run_to_end
 from perfzone.cli.program import require_program
@@ -171,7 +172,7 @@ def run(
     with contextlib.suppress(OSError):  # a closed stderr must not change the exit status
         profile = _read_profile(directory) if not job or job.is_last_out(directory) else None
         if profile and iree:
-            preloading.print_iree_statistics(directory)
+            _print_iree_statistics(directory)
         if profile:
             said = plan["warnings"]
             profile = simulators.with_unmatched_roi(profile, extras)
@@ -207,10 +208,7 @@ def _run_passes(program: tuple[str, ...], directory: Path, settings: Settings, p
 
 
 def _lacks_counters(profile: Profile) -> bool:
-    return any(
-        warning.startswith(("cannot count", "some calls lack counters"))
-        for warning in profile.warnings
-    ) or any(
+    return any(map(is_about_counters, profile.warnings)) or any(
         not sources
         for process in profile.processes
         for event, sources in process.sources.items()
@@ -258,6 +256,15 @@ def _read_profile(directory: Path) -> Profile | None:
     except RecordingError as error:
         complain(str(error))
         return None
+
+
+def _print_iree_statistics(directory: Path) -> None:
+    from perfzone.cli.iree import print_statistics
+
+    try:
+        print_statistics(directory, sys.stdout)
+    except UsageError as error:
+        complain(str(error))
 
 
 def _print_report(

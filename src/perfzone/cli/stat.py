@@ -17,7 +17,14 @@ from rich.text import Text
 from perfzone._settings import EVENTS, STRICT, choose, is_on
 from perfzone.cli.child import run_to_end
 from perfzone.cli.program import require_program
-from perfzone.cli.terminal import NOT_MEASURABLE, UsageError, complain, die_of, write_result
+from perfzone.cli.terminal import (
+    NOT_MEASURABLE,
+    UsageError,
+    check_writable,
+    complain,
+    die_of,
+    write_result,
+)
 from perfzone.counting.events import or_default, resolve
 from perfzone.counting.meter import Count, Meter, Reading, Target
 from perfzone.render.counts import reading_as_dict, reading_lines
@@ -74,12 +81,7 @@ def stat(
         settings = choose(events=events, events_file=events_file, strict=strict, zones="")
         resolve(text := or_default(settings[EVENTS]))
         target, insist = Target.of(pid, cpu, None), is_on(settings, STRICT)
-        if (
-            output
-            and str(output) != "-"
-            and not os.access(output if output.exists() else output.parent, os.W_OK)
-        ):
-            raise UsageError(f"cannot write {output}")  # and better to learn that before the run
+        check_writable(output)
         if program:
             reading, status = _count_program(program, text, target, insist)
         else:

@@ -121,9 +121,18 @@ def progress_bar(label: str) -> Iterator[Progress]:
 
 def check_writable(path: Path | None) -> None:
     """Before long work, whose result would otherwise be lost."""
-    if path and str(path) != "-" and (path.is_dir() or not path.absolute().parent.is_dir()):
-        cause = "it is a directory" if path.is_dir() else f"there is no directory {path.parent}"
-        raise UsageError(f"cannot write {path}: {cause}")
+    if path is None or str(path) == "-":
+        return
+    if path.is_dir():
+        raise UsageError(f"cannot write {path}: it is a directory")
+    if not (directory := path.absolute().parent).is_dir():
+        raise UsageError(f"cannot write {path}: there is no directory {path.parent}")
+    if not os.access(path if path.exists() and _is_written_in_place(path) else directory, os.W_OK):
+        raise UsageError(f"cannot write {path}: permission denied, or a read-only file system")
+
+
+def _is_written_in_place(path: Path) -> bool:
+    return path.is_symlink() or (path.exists() and not path.is_file())
 
 
 @contextlib.contextmanager
@@ -133,7 +142,7 @@ def output_file(path: Path | None) -> Iterator[BinaryIO]:
         if path is None or str(path) == "-":
             yield sys.stdout.buffer
             sys.stdout.flush()
-        elif path.is_symlink() or (path.exists() and not path.is_file()):
+        elif _is_written_in_place(path):
             with path.open("wb") as file:
                 yield file
         else:

@@ -7,13 +7,12 @@ import difflib
 import os
 import re
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from perfzone import _meters
 from perfzone.counting import libpfm
-from perfzone.counting.events import THREAD_PERF, resolve
 
 _PMUS = Path("/sys/bus/event_source/devices")
 TRACEFS = (Path("/sys/kernel/tracing"), Path("/sys/kernel/debug/tracing"))
@@ -68,7 +67,7 @@ def _generic() -> Iterator[Entry]:
             plural = {"prefetch": "Prefetches"}.get(cache[2], f"{cache[2].title()}s")
             yield Entry(name, "cache", f"{plural} {verb} {_CACHES[cache[1]]}")
         else:
-            is_hardware = resolve(name)[0]["encodings"][0][0] == 0
+            is_hardware = _meters.resolve(name.encode())["events"][0]["encodings"][0][0] == 0
             yield Entry(name, "hardware" if is_hardware else "software", _MEANINGS[name])
 
 
@@ -130,11 +129,11 @@ def probed(listed: list[Entry]) -> list[Entry]:
     return result
 
 
-def advice_for(unknown: str) -> str:
+def advice_for(unknown: str, aliases: Iterable[str]) -> str:
     stem = re.sub(r":[uk]+$", "", unknown)
     if stem.lower() == "none":
         return "'none' leaves all counters out, so it must stand alone"
-    names = {name.lower(): name for name in (*THREAD_PERF, *(entry.name for entry in entries()))}
+    names = {name.lower(): name for name in (*aliases, *(entry.name for entry in entries()))}
     near = difflib.get_close_matches(stem.lower(), names, cutoff=0.7)
     if near:
         return f"did you mean {' or '.join(names[name] for name in near)}?"

@@ -50,7 +50,7 @@ def suggesting() -> Iterator[None]:
         from perfzone.counting.catalogue import advice_for
 
         (name,) = error.args
-        raise ValueError(f"there is no event {name!r}; {advice_for(name)}") from None
+        raise ValueError(f"there is no event {name!r}; {advice_for(name, THREAD_PERF)}") from None
 
 
 def resolve(text: str) -> list[RawEvent]:

@@ -14,8 +14,9 @@ from IPython.core.magic import Magics, cell_magic, magics_class, no_var_expand
 from IPython.display import display
 
 from perfzone import _marks
-from perfzone._api import Recording, record
+from perfzone._api import Recording
 from perfzone._overview import read_overview
+from perfzone._record_api import record
 from perfzone.integrations import functions
 from perfzone.render.html.inline import inline_page
 
@@ -109,3 +110,7 @@ def _show(recording: Recording, as_table: bool) -> None:
         else inline_page(read_overview(recording._source, report._profile, name="This cell"))
     )
     display(forms, raw=True)
+
+
+def register(shell: Any) -> None:
+    shell.register_magics(Magic)

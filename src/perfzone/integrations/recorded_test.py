@@ -5,8 +5,9 @@ from typing import Any, NoReturn
 
 import pytest
 
-from perfzone._api import Recording, record
+from perfzone._api import Recording
 from perfzone._check import judge_all, parse_rules
+from perfzone._record_api import record
 from perfzone._settings import STRICT, choose, is_on, plan_events
 from perfzone.render.check import verdict_lines
 

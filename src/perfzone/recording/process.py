@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 # The kinds of definition and the flags of a zone, as native/format/format.h numbers them.
 _STRING, _ZONE, _PROPERTY, _WARNING, _OMITTED = 128, 129, 131, 132, 135
-_AUTOMATIC, _NATIVE, _GPU, _REGION, _IREE = 1, 2, 4, 8, 16
+_AUTOMATIC, _NATIVE, _GPU, _IREE = 1, 2, 4, 16
 _SHARED_THREAD, _LANE_BITS = 1 << 38, 12
 
 
@@ -31,7 +31,6 @@ class Zone:
     automatic: bool = False
     native: bool = False
     gpu: bool = False
-    region: bool = False  # DynoGraph's
     iree: bool = False
 
 
@@ -149,7 +148,7 @@ def describe(file: Path, raw: RawProcess) -> Process:
             strings[fields[0]],
             strings.get(fields[1], ""),
             fields[2],
-            *(bool(fields[3] & flag) for flag in (_AUTOMATIC, _NATIVE, _GPU, _REGION, _IREE)),
+            *(bool(fields[3] & flag) for flag in (_AUTOMATIC, _NATIVE, _GPU, _IREE)),
         )
         for kind, number, fields, _ in raw["definitions"]
         if kind == _ZONE and fields[0] in strings

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from perfzone._words import MISSING, counted, duration, quantity, shorten, some
 from perfzone.analysis.model import Location, Node, Profile
+from perfzone.analysis.trouble import is_about_counters
 from perfzone.render.table import WIDTH
 
 _KINDS_OF_NOTE = 5
@@ -119,8 +120,7 @@ def _counter_notes(shown: list[Node], profile: Profile) -> Iterator[str]:
     for (mark, _), found in list(cases.items())[:_KINDS_OF_NOTE]:
         zones, events, reasons = (list(dict.fromkeys(part)) for part in zip(*found, strict=True))
         if any(
-            warning.startswith("cannot count") and reasons[0] in warning
-            for warning in profile.warnings
+            is_about_counters(warning) and reasons[0] in warning for warning in profile.warnings
         ):
             continue
         which = f" ({some(events)})" if len(events) < len(profile.events) else ""

@@ -25,11 +25,7 @@ def report_lines(
     if has_own_zones(profile):
         yield from _findings(profile, flat)
         yield from _pointer(profile, explain)
-    elif (
-        profile.by is not None
-        or profile.per is not None
-        or any("Only calls with" in note for note in profile.notes)
-    ):
+    elif profile.where or profile.by is not None or profile.per is not None:
         yield Text("No call of your own zones has all of that.")
     else:
         yield from map(Text, HOW_TO_BEGIN.splitlines())

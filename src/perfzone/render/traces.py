@@ -71,6 +71,7 @@ class _Speedscope(_Perfetto):
     def finish(self) -> None:
         head = {
             "$schema": "https://www.speedscope.app/file-format-schema.json",
+            "name": "perfzone",
             "exporter": f"perfzone@{_marks.VERSION}",
             "shared": {"frames": [{"name": name} for name in self._names]},
         }

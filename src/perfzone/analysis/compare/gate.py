@@ -18,6 +18,7 @@ from perfzone.analysis.compare.model import Change, Compared, Outcome, ZoneChang
 from perfzone.analysis.compare.runs import CALLS, SIMULATED, TIME, TIMES, Run, key_of
 from perfzone.analysis.near import hint
 from perfzone.analysis.rules import CLOCKS
+from perfzone.analysis.trouble import is_about_counters
 
 _LEAST_SHARE = 0.01  # of the time, for a zone to matter
 _TOO_NOISY = "the interval includes the limit"
@@ -153,5 +154,5 @@ def _of_runs(sides: Sides) -> Iterator[str]:
         warning
         for run in sides.runs
         for warning in run.profile.warnings
-        if warning.startswith(("cannot count", "--"))
+        if is_about_counters(warning) or warning.startswith("--")
     )

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.profile import build_profile
+from perfzone.analysis.trouble import why_incomplete
 from perfzone.recording.summary import Summary
 
 TIME, CALLS, SIMULATED = "time", "calls", "simulated-instructions"
@@ -59,7 +60,7 @@ class Run:
             for event, full_name in profile.event_names.items()
         }
         zones = {key_of(node): node for node in profile.flat}
-        return Run(name, profile, zones, facts, sources, next(_defects(summary), None))
+        return Run(name, profile, zones, facts, sources, _defect(summary))
 
     def value(self, zone: str, metric: str) -> float | str:
         """Or why there is none."""
@@ -92,11 +93,8 @@ def value_of(node: Node, metric: str) -> float | str:
     if metric == CALLS:
         return node.calls
     if metric in TIMES:
-        if node.total_ns is None or node.p50_ns is None or node.p99_ns is None:
-            return "no call finished"
-        return (node.total_ns, node.total_ns / node.calls, node.p50_ns, node.p99_ns)[
-            TIMES.index(metric)
-        ]
+        time = (node.total_ns, node.mean_ns, node.p50_ns, node.p99_ns)[TIMES.index(metric)]
+        return "no call finished" if time is None else time
     if not (counter := node.counters.get(metric)):
         return f"{metric} was not counted"
     if counter.status != "exact" or counter.value is None:
@@ -104,13 +102,8 @@ def value_of(node: Node, metric: str) -> float | str:
     return counter.value
 
 
-def _defects(summary: Summary) -> Iterator[str]:
+def _defect(summary: Summary) -> str | None:
     processes = [process for process, _ in summary.processes]
     if any(process.state == "running" for process in processes):
-        yield "it is still being recorded"
-    if summary.warnings or any(p.damaged or p.dropped or p.failure for p in processes):
-        yield "some calls were dropped or are damaged"
-    if any(process.state == "ended" and process.buffered for process in processes):
-        yield "a process ended before it had written all its calls"
-    if len({p.rank for p in processes} - {None}) < max((p.ranks for p in processes), default=0):
-        yield "a rank is missing"
+        return "it is still being recorded"
+    return why_incomplete(processes, summary.warnings)

@@ -22,6 +22,7 @@ from perfzone.integrations.gpu.alignment import Alignment
 
 _MOST_TREES, _MOST_EDGES = 4096, 16384  # that wait on a queue, and in a tree
 _IDLE_QUEUES, _LANES = 64, 4096
+_SKIPS_A_COLLECTION, _skips = 256, itertools.count()
 _GRACE_SECONDS = 0.1  # for the last results, as the recording stops
 
 
@@ -222,6 +223,12 @@ def collect(only: Queue | None = None) -> None:
                 _queues.pop(key).ask("close")
     finally:
         _collecting.release()
+
+
+def after_skip() -> None:
+    """Now and then, looks past work that was never submitted, so as to free the timer's marks."""
+    if not next(_skips) % _SKIPS_A_COLLECTION:
+        collect()
 
 
 @atexit.register

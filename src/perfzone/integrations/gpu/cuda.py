@@ -35,6 +35,12 @@ def _torch_stream(on: Any) -> Any:
     torch = sys.modules.get("torch")
     if torch and isinstance(on, torch.cuda.Stream):
         return on
+    if torch and isinstance(on, torch.Stream):  # as from torch.accelerator
+        if on.device.type == "cuda":
+            return torch.cuda.Stream(
+                stream_id=on.stream_id, device_index=on.device_index, device_type=on.device_type
+            )
+        on = on.device
     if not torch or not isinstance(on, str | torch.device | torch.Tensor):
         raise TypeError(
             f"a CUDA zone is timed on a stream or a device, not on a {type(on).__name__}"
@@ -116,7 +122,8 @@ class _TorchTimer(_Timer):
             return True
         if self._cuda.current_stream() == self._stream:
             return False
-        with self._cuda.stream(self._stream):
+        # Without the first, leaving the second would make a context on the device that is current.
+        with self._cuda.device(self._stream.device), self._cuda.stream(self._stream):
             return bool(self._cuda.is_current_stream_capturing())
 
     def _record(self) -> Any:

@@ -108,8 +108,14 @@ class _Timer:
         if is_idle and is_due and not self._is_mapping:
             self._submit_and_read_back([])
 
+    def _is_destroyed(self) -> bool:
+        """The library would then abort the process, rather than raise."""
+        return self._device._poller is None
+
     def _take_mapped(self) -> bool:
         """Returns whether the device is idle."""
+        if self._is_destroyed():
+            return False
         # The header promises 32 bits, but the library sets only the low eight.
         is_idle = bool(lib.wgpuDevicePoll(self._device._internal, False, ffi.NULL) & 0xFF)
         status = _mapping_statuses.pop(self._number, None)
@@ -122,7 +128,11 @@ class _Timer:
         return is_idle
 
     def _submit_and_read_back(self, command_buffers: Sequence[Any]) -> None:
-        if len(self._free) == _SLOTS or not self._lock.acquire(blocking=False):
+        if (
+            len(self._free) == _SLOTS
+            or self._is_destroyed()
+            or not self._lock.acquire(blocking=False)
+        ):
             self._has_news = True
             return self._submit(command_buffers)  # type: ignore[no-any-return]
         try:

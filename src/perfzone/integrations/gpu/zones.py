@@ -22,7 +22,7 @@ _EXTRAS = {"pyopencl": "opencl", "wgpu": "wgpu", "torch": "torch", "cupy": "cupy
 
 
 class Target(NamedTuple):
-    """What an adapter makes of the thing it is given. It has touched no device."""
+    """What an adapter makes of the thing it is given. It has put no work on a device."""
 
     key: Hashable  # of the queue
     make_timer: Callable[[], Timer]
@@ -102,6 +102,7 @@ class _GpuZone:
         key = strand, queue, first_lane, *map(id, target.within)
         tree = _open_trees.get(key) or Tree(first_lane)
         if not queue.add_edge(tree, zone, False, lambda: queue.timer.mark(*target.within)):
+            collector.after_skip()
             return None
         tree.open.append(zone)
         if key not in _open_trees:
