@@ -92,9 +92,9 @@ def test_counters_that_the_program_switches_off_are_not_read_as_zero():
         nap("off"), prctl(PR_TASK_PERF_EVENTS_ENABLE);
         nap("after");
     }""")
-    run([switching], env=RECORDING)
+    run([switching], env={**RECORDING, "PERFZONE_EVENTS": "cpu-clock"})
     rec = pz.load("rec")
     before, off, after = rec.calls()["context-switches"].to_pylist()
     assert before > 0 < after
-    assert off != 0
+    assert off != 0 != row(rec, "off")["cpu-clock"]
     assert any("prctl" in warning for warning in warnings_of(rec)) == (off is None)

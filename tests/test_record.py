@@ -155,5 +155,16 @@ def test_the_import_is_quiet():
     """
     assert run([sys.executable, "-c", source]).stdout.split() == [
         "perfzone",
-        *(f"perfzone._{name}" for name in ("api", "counting_api", "gpu_api", "imports", "marks")),
+        *(
+            f"perfzone._{name}"
+            for name in (
+                "api",
+                "counting_api",
+                "errors",
+                "gpu_api",
+                "imports",
+                "marks",
+                "record_api",
+            )
+        ),
     ]

@@ -73,8 +73,10 @@ static void put_gaps_if_disabled(struct pz_thread *thread)
 {
     if (!pz_counters_were_disabled(&thread->counters) || pz_load(&thread->retired))
         return;
-    pz_put(thread, pz_short(PZ_GAP, PZ_PAGE_FAULTS, 0));
-    pz_put(thread, pz_short(PZ_GAP, PZ_CONTEXT_SWITCHES, 0));
+    const uint64_t *limit = thread->area.words + PZ_BLOCK_WORDS - PZ_EDGE_WORDS;
+    for (uint32_t event = PZ_PAGE_FAULTS; event + 1 < thread->source_count; event++)
+        if (event < PZ_DEFAULT_EVENTS || thread->cursor < limit)
+            pz_put(thread, pz_short(PZ_GAP, event, 0));
     if (pz_first_time_past(PZ_LIMIT_DISABLED))
         pz_private_warn("some calls lack counters: the program has switched off its perf events "
                         "with prctl(), and perfzone's with them. Meanwhile every count but "

@@ -1,0 +1,63 @@
+"""A recording of each released format opens whole, for ever. Never edit one, or its figures."""
+
+from pathlib import Path
+
+import pytest
+from helpers import flat, perfzone, row, rows
+from released import SENTENCES, expected_figures, figures, unpacked
+
+KINDS = {*range(1, 5), *range(8, 17), *range(64, 74), *range(75, 79), *range(128, 134), 135}
+KINDS |= {*range(160, 165)}
+
+
+def kinds_in(data):
+    words = memoryview(data).cast("Q")
+    for block in range(0, len(words), 8192):
+        at = block + 16
+        while at < block + 8192 and (kind := words[at] & 255):
+            yield kind
+            at += max(words[at] >> 8 & 0xFFFF, 1) if kind >= 64 else 1
+
+
+def assert_holds(found, expected, path):
+    """A later release may add keys, and reword its sentences."""
+    if isinstance(expected, dict):
+        for key in expected.keys() - SENTENCES:
+            assert_holds(found[key], expected[key], f"{path}.{key}")
+    elif isinstance(expected, list):
+        for at, pair in enumerate(zip(found, expected, strict=True)):
+            assert_holds(*pair, f"{path}[{at}]")
+    else:
+        assert found == (pytest.approx(expected) if type(expected) is float else expected), path
+
+
+def test_format_1_has_every_kind_of_record():
+    files = Path(unpacked(1).path).glob("*.pzr")
+    assert {kind for file in files for kind in kinds_in(file.read_bytes())} == KINDS
+
+
+def test_format_1_reads_as_it_did():
+    assert_holds(figures(unpacked(1)), expected_figures(1), "")
+
+
+def test_format_1_says_what_its_program_did():
+    rec = unpacked(1)
+    zones = flat(rec)
+    assert [zones[name]["calls"] for name in ("filler", "device filler", "step", "added")] == [
+        *(40_000, 700, 60, 60)
+    ]
+    assert (zones["request"]["cancelled"], zones["failing"]["errors"]) == (2, 2)
+    assert zones["added"]["total_ns"] == 60 * 500
+    assert 4.4e9 < row(rec, "long")["duration_ns"] < 4.5e9
+    assert (row(rec, "killed")["status"], row(rec, "uncounted")["page-faults"]) == (
+        "unfinished",
+        None,
+    )
+    assert {(call["tag.big"], call["tag.map"]) for call in rows(rec, "step")} == {(2**63, "cave")}
+    assert "__main__:too_short" not in zones
+
+
+@pytest.mark.parametrize("ending", ["csv", "json", "pftrace", "speedscope.json", "hatchet.json"])
+def test_format_1_exports(ending):
+    perfzone("export", unpacked(1).path, "-o", f"out.{ending}")
+    assert b"device filler" in Path(f"out.{ending}").read_bytes()

@@ -1,0 +1,134 @@
+"""All that programs may rely on is listed in surface.toml. It may grow, and must never shrink."""
+
+import collections
+import inspect
+import json
+import re
+import tomllib
+from pathlib import Path
+
+import pytest
+from helpers import PACKAGE, ROOT, compiled, perfzone, python, run
+from released import unpacked
+
+import perfzone as pz
+from perfzone import cli
+from perfzone.analysis.compare.model import Origin
+from perfzone.analysis.frames.rows import FrameRow
+from perfzone.analysis.ranks.model import FrameSpread
+
+LISTED = tomllib.loads(Path(__file__).with_name("surface.toml").read_text())
+# JSON objects whose keys are the user's own names.
+NAMED_BY_USER = "changes counters cpus event_names events overhead ratios sources tags zone_cost_ns"
+
+
+def listed(section):
+    return {owner: set(words.split()) for owner, words in LISTED[section].items()}
+
+
+def parameters(function):
+    """Those that go by position alone are numbered, as their names do not matter."""
+    found = inspect.signature(function).parameters.values()
+    return {
+        {each.VAR_POSITIONAL: "*", each.VAR_KEYWORD: "**", each.KEYWORD_ONLY: each.name}.get(
+            each.kind, f"{at}" if each.kind == each.POSITIONAL_ONLY else f"{at}:{each.name}"
+        )
+        for at, each in enumerate(found)
+        if each.name != "self"
+    }
+
+
+def python_names():
+    found = {"FrameRow": set(FrameRow._fields)}
+    for name in pz.__all__:
+        thing = getattr(pz, name)
+        if not inspect.isclass(thing):
+            found[name] = parameters(thing)
+            continue
+        members = [each for each in dir(thing) if each not in dir(Exception) and each[0] != "_"]
+        found[name] = {each for each in members if not callable(getattr(thing, each))}
+        for method in set(members) - found[name]:
+            found[f"{name}.{method}"] = parameters(getattr(thing, method))
+    found["Bench"] |= {name for name in vars(pz.Bench(None, 0, 0, {})) if name[0] != "_"}
+    return found | {"Counters()": parameters(pz.Counters)}
+
+
+def flags():
+    found, app = {}, cli._app()
+    for command in cli._COMMANDS:
+        options = app[command].assemble_argument_collection(default_parameter=app.default_parameter)
+        found[command] = {name for each in options for name in each.names if name[0] == "-"}
+        found[command] |= {
+            f"{each.name}={choice}" for each in options for choice in each.get_choices() or ()
+        }
+    return found
+
+
+def variables():
+    sources = [*(ROOT / "native").rglob("*.c"), *(ROOT / "src").rglob("*.py")]
+    pattern = r"\b(?:PERFZONE_|HOOKS_|IREE_HOOK_|PERF_EVENT_NAM|PERF_GROUP_S)[A-Z_]+\b"
+    return {"read": {name for file in sources for name in re.findall(pattern, file.read_text())}}
+
+
+def symbols():
+    listing = run(["nm", "--dynamic", "--defined-only", PACKAGE / "lib/libperfzone.so"]).stdout
+    names = {line.split()[-1] for line in listing.splitlines()}
+    return {"libperfzone": {name for name in names if not name.startswith("pz_private_")}}
+
+
+def sizes():
+    types = [each.partition("=")[0] for each in listed("sizes")["bytes"]]
+    lines = (f'printf("{name}=%zu ", sizeof({name}));' for name in types)
+    source = "#include <perfzone.h>\n#include <stdio.h>\nint main(void) { " + "".join(lines) + " }"
+    return {"bytes": set(run([compiled(source, link=False)]).stdout.split())}
+
+
+def add_keys(found, owner, value):
+    if isinstance(value, list):
+        for item in value:
+            add_keys(found, owner, item)
+    elif isinstance(value, dict):
+        found[owner] |= value.keys()
+        for key, item in value.items():
+            is_named = key in NAMED_BY_USER.split() and isinstance(item, dict)
+            part = "zones" if key in ("children", "flat") else key
+            add_keys(found, f"{owner.split('.')[0]}.{part}", [*item.values()] if is_named else item)
+
+
+def json_keys():
+    rec, found = unpacked(1), collections.defaultdict(set)
+    commands = [
+        "report released --by-thread",
+        "report released --by cached --per pages",
+        "explain released step --by cached --by-thread",
+        "explain released step --per pages",
+        "frames released --budget 1ms",
+        "ranks released",
+        "compare released again",
+        "stat -e task-clock -o stat.json -- true",
+        "events task-clock --all",
+        "doctor",
+    ]
+    Path("again").mkdir()
+    for file in rec.path.iterdir():
+        Path("again", file.name).write_bytes(file.read_bytes())
+    for name, *arguments in map(str.split, commands):
+        printed = perfzone(name, "--format", "json", *arguments, status=None).stdout
+        add_keys(found, name, json.loads(printed or Path("stat.json").read_text()))
+    for owner, model in {"compare.origin": Origin, "ranks.frames": FrameSpread}.items():
+        found[owner] = set(model.__annotations__)  # which that recording does not give
+    return {**found, "calls()": set(rec.calls().column_names)}
+
+
+SECTIONS = [python_names, flags, variables, symbols, sizes, json_keys]
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("section", SECTIONS)
+def test_the_surface_is_what_is_listed(section):
+    assert section() == listed(section.__name__)
+
+
+def test_nothing_else_in_the_package_looks_public():
+    source = "import perfzone; print(*(name for name in dir(perfzone) if name[0] != '_'))"
+    assert set(python(source).stdout.split()) == {*pz.__all__, "load_ipython_extension"}
