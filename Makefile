@@ -26,7 +26,7 @@ TEST_ENV := setarch --addr-no-randomize env $(call preload,libtsan.so) \
 endif
 PYTEST := $(TEST_ENV) $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
 
-.PHONY: demo test test-extras test-pmu check format bench fuzz install clean
+.PHONY: demo test test-extras test-pmu check format bench fuzz wheel install clean
 
 demo: install
 	rm -rf build/demo.pz
@@ -59,10 +59,17 @@ format: $(VENV)/has-check
 	$(BIN)/ruff format
 	@$(BIN)/clang-format -i $(C_FILES)
 
-# page_speed needs chromium, and zone_instructions what test-pmu does.
-bench: install $(VENV)/has-bench $(if $(filter zone_instructions,$(BENCHMARKS)),build/arm64/ready)
+# page_speed and slowdown need what test-extras does, and zone_instructions what test-pmu does.
+bench: install $(VENV)/has-bench $(if $(filter slowdown,$(BENCHMARKS)),$(VENV)/has-extras) \
+		$(if $(filter zone_instructions,$(BENCHMARKS)),build/arm64/ready)
 	@missed=0; for part in $(BENCHMARKS); do \
 		echo "== $$part"; $(BIN)/python benchmarks/$$part.py || missed=1; echo; done; exit $$missed
+
+# A manylinux wheel in dist/, for this Python and for this C library or a later one.
+wheel: $(VENV)/has-wheel
+	rm -rf build/wheel
+	$(BIN)/python -m build --outdir build/wheel
+	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --wheel-dir dist build/wheel/*.whl
 
 # Needs clang, with libFuzzer.
 fuzz: install

@@ -7,18 +7,16 @@ import contextlib
 import ctypes
 import subprocess
 import sys
-import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from time import perf_counter_ns
 
+from measuring import BUILD, LINK, judge, scratch
 from scope_profiler import ProfileManager
 
 import perfzone as pz
 
-HERE, PACKAGE = Path(__file__).parent, Path(pz.__file__).parent
-BUILD = HERE.parent / "build"
 FOUR = "cpu-clock,minor-faults,major-faults,alignment-faults"
 ROUNDS, BATCHES = 30, 5
 CALLS = 4000  # which fill several blocks of the file
@@ -29,8 +27,8 @@ Loop = Callable[[int], object]
 def build() -> ctypes.CDLL:
     BUILD.mkdir(exist_ok=True)
     library = BUILD / "counter_loops.so"
-    command = ["cc", "-O2", "-shared", "-fPIC", HERE / "counter_loops.c", "-o", library]
-    command += [f"-I{PACKAGE}/include", f"-L{PACKAGE}/lib", "-lperfzone"]
+    source = Path(__file__).with_name("counter_loops.c")
+    command = ["cc", "-O2", "-shared", "-fPIC", source, *LINK, "-o", library]
     if subprocess.run([*command, "-DWITH_PAPI", "-lpapi"], capture_output=True).returncode:
         subprocess.run(command, check=True)
     return ctypes.CDLL(str(library))
@@ -50,7 +48,7 @@ def profile_regions(calls: int) -> None:
 
 @contextlib.contextmanager
 def recording(events: str) -> Iterator[None]:
-    with tempfile.TemporaryDirectory(dir=BUILD) as directory:
+    with scratch() as directory:
         with pz.record(directory, events=events, gc=False, strict=True) as recorded:
             yield
         (zone,) = recorded.report().as_dict()["flat"]
@@ -102,17 +100,9 @@ def main() -> int:
     targets = [("pz.zone, default three", "scope-profiler, those three", 0.001)]
     for zone in ("PZ_ZONE, four by read()", "pz.zone, four by read()"):
         targets += [(zone, "two bare grouped reads", 1.1), (zone, "two PAPI_read, four", 1)]
-    missed = False
-    for label, other, most in targets:
-        if other not in best:
-            print(f"{label} / {other}: not measured; install libpapi-dev")
-            continue
-        ratio = best[label] / best[other]
-        missed |= ratio > most
-        print(
-            f"{label} / {other}: {ratio:.3g}, target {most} {'MISSED' if ratio > most else 'met'}"
-        )
-    return missed
+    if "two PAPI_read, four" not in best:
+        print("PAPI was not measured; install libpapi-dev")
+    return judge(*((f"{a} / {b}", best[a] / best[b], most) for a, b, most in targets if b in best))
 
 
 if __name__ == "__main__":

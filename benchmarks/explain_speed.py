@@ -4,13 +4,12 @@ import json
 import math
 import random
 import re
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
 from time import perf_counter
 
 import numpy as np
+from measuring import cost_of, judge, scratch
 
 import perfzone as pz
 
@@ -18,7 +17,7 @@ SIZES, REPEATS, TARGET = (10**6, 10**7), 3, 2
 SERIES = ("duration_ns", "task-clock", "page-faults", "context-switches", "tag.size")
 
 
-def record(directory: str, calls: int) -> None:
+def record(directory: Path, calls: int) -> None:
     chance = random.Random(0)
     sizes = [round(chance.lognormvariate(3, 0.8)) for _ in range(10_007)]
     with pz.record(directory), pz.zone("main"):
@@ -48,12 +47,11 @@ def measure(directory: str) -> None:
 
 
 def main() -> int:
-    build, results = Path(__file__).parents[1] / "build", []
-    build.mkdir(exist_ok=True)
+    results = []
     for calls in SIZES:
-        with tempfile.TemporaryDirectory(dir=build) as directory:
+        with scratch() as directory:
             record(directory, calls)
-            output = subprocess.check_output([sys.executable, __file__, directory])
+            output = cost_of(sys.executable, __file__, directory).printed
         explaining, sorting, peak_mib = json.loads(output)
         print(
             f"{calls:>10,} calls: {explaining:.2f} s and {peak_mib:,.0f} MiB; argsort "
@@ -63,14 +61,11 @@ def main() -> int:
 
     (small_s, _, small_mib), (large_s, sorting, large_mib) = results
     n_log_n = SIZES[1] * math.log(SIZES[1]) / (SIZES[0] * math.log(SIZES[0]))
-    checks = [
+    return judge(
         ("time / argsort", large_s / sorting, TARGET),
         ("growth of time", large_s / small_s, n_log_n),
         ("growth of memory", large_mib / small_mib, n_log_n),
-    ]
-    for label, ratio, most in checks:
-        print(f"{label}: {ratio:.2f}, target {most:.3g} {'MISSED' if ratio > most else 'met'}")
-    return any(ratio > most for _, ratio, most in checks)
+    )
 
 
 if __name__ == "__main__":

@@ -5,6 +5,8 @@ import sys
 from collections import defaultdict
 from time import perf_counter_ns
 
+from measuring import judge
+
 import perfzone as pz
 
 FRAME_NS, TARGET = 16_600_000, 0.02
@@ -76,9 +78,7 @@ def main() -> int:
         f"a zone, loop included: {without:.0f} ns, or {with_history:.0f} ns once there are frames"
     )
     share = statistics.median(times["the last frame's rows"]) / FRAME_NS
-    verdict = "MISSED" if share > TARGET else "met"
-    print(f"the last frame / 16.6 ms: {share:.2%}, target {TARGET:.0%} {verdict}")
-    return share > TARGET
+    return judge(("the last frame / 16.6 ms", share, TARGET))
 
 
 if __name__ == "__main__":

@@ -11,14 +11,14 @@ import statistics
 import sys
 import time
 from collections.abc import Awaitable, Callable
-from pathlib import Path
 from unittest import mock
 
 import uvicorn
+from measuring import ROOT, judge
 
 import perfzone as pz
 
-EXAMPLES = str(Path(__file__).parents[1] / "examples")
+EXAMPLES = str(ROOT / "examples")
 sys.path.insert(0, EXAMPLES)
 import service  # noqa: E402
 
@@ -153,9 +153,7 @@ async def main() -> bool:
     for key, price_ns in prices.items():
         print(f"  {counts[key]:4.1f} {key} a request, at {price_ns:,.0f} ns")
     share = sum(counts[key] * prices[key] for key in prices) / request_ns
-    verdict = "MISSED" if share > TARGET else "met"
-    print(f"  {share:.2%} of a request's {request_ns / 1000:.0f} µs of CPU; {TARGET:.0%} {verdict}")
-    return share > TARGET
+    return judge((f"share of a request's {request_ns / 1000:.0f} µs of CPU", share, TARGET))
 
 
 if __name__ == "__main__":

@@ -10,9 +10,10 @@ import sys
 import tempfile
 from pathlib import Path
 
+from measuring import ROOT, judge
+
 import perfzone as pz
 
-ROOT = Path(__file__).parents[1]
 CALLS, TARGET = 1000, 350
 GUEST = "sysctl -q kernel.perf_user_access=1; PERFZONE_OUTPUT=out/rec PERFZONE_EVENTS=ipc ./zones"
 
@@ -31,11 +32,7 @@ def main() -> int:
             for name in ("zones", "loop")
         )
     added = (zones - loop) / CALLS
-    verdict = "MISSED" if added > TARGET else "met"
-    print(
-        f"PZ_ZONE, two counters in registers: {added:.1f} instructions, target {TARGET} {verdict}"
-    )
-    return added > TARGET
+    return judge(("instructions of a PZ_ZONE with two counters in registers", added, TARGET))
 
 
 if __name__ == "__main__":

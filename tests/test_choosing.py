@@ -135,12 +135,13 @@ def test_the_users_own_sitecustomize_still_runs():
     [
         ("json:lods", "near it: json:loads"),
         ("jsn:loads", "json:loads"),
-        ("json:py_scanstring", "near it: json.decoder:py_scanstring"),
+        ("json.encoder:py_scanstring", "near it: json.decoder:py_scanstring"),
+        ("argparse:ArgumentParser.register", "near it: argparse:_ActionsContainer.register"),
         ("qqqq:zzzz", "modules that the program loads"),
     ],
 )
 def test_a_pattern_that_matched_nothing_is_reported_with_near_matches(pattern, hint):
-    program = write("app.py", "import json\njson.dumps(1)")
+    program = write("app.py", "import argparse, json\njson.dumps(1)")
     result = perfzone("run", "-o", "rec", "--zone", pattern, "--zone", "json:dumps", program)
     (warning,) = warnings_of(pz.load("rec"))
     assert f"'{pattern}' matched nothing" in result.stderr
@@ -274,3 +275,16 @@ def test_a_chosen_function_does_not_keep_its_modules_objects_from_being_finalize
     work(), work()
     """)
     assert perfzone("run", "--zone", "__main__:work", program).stdout == "finalized"
+
+
+def test_a_function_goes_by_the_package_that_offers_it():
+    with pz.record(zones=["json:JSONDecoder.decode", "json:*.encode"]) as rec:
+        json.loads(json.dumps(1))
+    assert outline(rec) == ["json.decoder:JSONDecoder.decode"]
+    assert rec.explain("JSONDecoder.decode").as_dict()["calls"] == 1
+
+
+def test_auto_says_what_to_do_when_the_program_has_no_function():
+    result = perfzone("run", "--auto", write("app.py", "import json\njson.dumps(1)"))
+    assert "leaves installed packages out" in " ".join(result.stderr.split())
+    assert "chose was called" in perfzone("run", "--zone", "json:loads", "app.py").stderr

@@ -433,6 +433,7 @@ def test_the_report_points_at_the_costliest_tail_with_a_command_that_works():
 
 
 @pytest.mark.unsanitized
+@pytest.mark.extras
 def test_the_standard_librarys_slow_files_are_its_large_ones():
     perfzone("run", "-o", "rec", ROOT / "examples/stdlib.py")
     result = pz.load("rec").explain("compile").as_dict()

@@ -222,3 +222,24 @@ def test_a_name_too_long_for_a_file_is_a_zone_or_a_clear_error():
 def test_an_output_that_cannot_be_written_is_refused_before_the_work():
     assert "directory" in error_line(perfzone("stat", "-o", ".", "--", "touch", "ran", status=2))
     assert not Path("ran").exists()
+
+
+def test_a_long_table_keeps_its_largest_rows_unless_told_otherwise():
+    file = File()
+    thread = file.thread()
+    thread.begin("root", 1)
+    for number in range(1, 101):
+        thread.call(f"part{number}", number * 1000 * MS, number * 1001 * MS)
+    thread.end(200_000 * MS)
+    rec = file.load()
+
+    def parts(report):
+        return [
+            int(line.split()[0][4:])
+            for line in str(report).splitlines()
+            if line.lstrip()[:4] == "part"
+        ]
+
+    assert parts(rec.report()) == parts(rec.report(flat=True)) == list(range(100, 61, -1))
+    assert "and 61 more rows" in perfzone("report", "handmade").stdout
+    assert len(parts(rec.report(min_ms=0))) == len(rec.report().as_dict()["flat"]) - 1 == 100

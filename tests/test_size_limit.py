@@ -30,6 +30,7 @@ def size_of(directory):
 
 
 @pytest.mark.unsanitized
+@pytest.mark.extras
 def test_fifty_million_calls_keep_exact_totals_and_their_early_outliers():
     program = compiled("""
         #include <perfzone.h>

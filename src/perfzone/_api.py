@@ -27,9 +27,8 @@ class Report:
 
     __module__ = "perfzone"
 
-    def __init__(self, profile: "Profile", flat: bool) -> None:
-        self._profile = profile
-        self._flat = flat
+    def __init__(self, profile: "Profile", flat: bool, most_rows: "int | None") -> None:
+        self._profile, self._flat, self._most_rows = profile, flat, most_rows
 
     def as_dict(self) -> "dict[str, Any]":
         """What `perfzone report --format json` prints."""
@@ -40,7 +39,8 @@ class Report:
     def __repr__(self) -> str:
         from perfzone.render.text import report_lines
 
-        return "\n".join(line.plain for line in report_lines(self._profile, flat=self._flat))
+        lines = report_lines(self._profile, flat=self._flat, most_rows=self._most_rows)
+        return "\n".join(line.plain for line in lines)
 
     def _repr_html_(self) -> str:
         from perfzone.render.html.inline import inline_report
@@ -148,7 +148,7 @@ class Recording:
         *,
         flat: bool = False,
         depth: "int | None" = None,
-        min_ms: float = 0,
+        min_ms: "float | None" = None,
         sort: str = "total",
         by_thread: bool = False,
         where: "_Where" = None,
@@ -160,7 +160,8 @@ class Recording:
         from perfzone.analysis.selection import Selection
 
         selection = Selection(depth, min_ms, sort)
-        return Report(selection.apply(read_profile(self._source, by_thread, where, by, per)), flat)
+        profile = selection.apply(read_profile(self._source, by_thread, where, by, per))
+        return Report(profile, flat, selection.most_rows)
 
     def explain(
         self,

@@ -24,11 +24,13 @@ def spelling(zone: _Named, among: Iterable[_Named]) -> str:
 
 
 def find_zone(text: str, among: Sequence[_Zone]) -> _Zone:
-    """By its name, or by that name as a report shows it. Raises ValueError if there is none."""
+    """By its name as given, as shown, or less its `module:`. Raises ValueError for no zone."""
     names = {f"gpu:{zone.name}": zone for zone in among if zone.gpu}
     names |= {zone.name: zone for zone in sorted(among, key=lambda zone: not zone.gpu)}
     text = as_recorded(text)
     found = names.get(text) or {printable(name): zone for name, zone in names.items()}.get(text)
+    if not found and len(ending := [z for z in among if z.name.endswith(f":{text}")]) == 1:
+        return ending[0]
     if not found:
         raise ValueError(
             f"no zone {text!r} was recorded; {hint(text, dict.fromkeys(z.name for z in among))}"

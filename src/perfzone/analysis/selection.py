@@ -1,6 +1,8 @@
 """Chooses and orders the rows of a report."""
 
-from collections.abc import Callable
+import heapq
+import itertools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -8,6 +10,7 @@ from perfzone.analysis.model import GroupProfile, Node, Profile, QueueProfile, T
 
 _Tables = TypeVar("_Tables", Profile, ThreadProfile, QueueProfile, GroupProfile)
 
+_MOST_ROWS = 40
 _FIGURES: dict[str, Callable[[Node], int | None]] = {
     "total": lambda node: node.total_ns,
     "self": lambda node: node.self_ns,
@@ -21,14 +24,19 @@ _FIGURES: dict[str, Callable[[Node], int | None]] = {
 @dataclass(frozen=True)
 class Selection:
     depth: int | None = None
-    min_ms: float = 0
+    min_ms: float | None = None
     sort: str = "total"
 
     def __post_init__(self) -> None:
         if self.depth is not None and self.depth < 1:
             raise ValueError(f"depth is a number of levels, from 1; got {self.depth}")
-        if not self.min_ms >= 0:
+        if self.min_ms is not None and not self.min_ms >= 0:
             raise ValueError(f"the least total to show cannot be {self.min_ms} ms; give 0 or more")
+
+    @property
+    def most_rows(self) -> int | None:
+        """For a table of text, unless the user has said what to leave out."""
+        return _MOST_ROWS if self.depth is None and self.min_ms is None else None
 
     def apply(self, profile: Profile) -> Profile:
         keys = [*_FIGURES, "name", *profile.events]
@@ -48,7 +56,7 @@ class Selection:
         rows = [
             replace(node, children=self._rows(node.children, level + 1))
             for node in nodes
-            if node.unfinished or (node.total_ns or 0) >= self.min_ms * 1e6
+            if node.unfinished or (node.total_ns or 0) >= (self.min_ms or 0) * 1e6
         ]
         return tuple(sorted(rows, key=self._order))
 
@@ -60,3 +68,25 @@ class Selection:
             # A call that never finished is likely to be the longest of all.
             return float("-inf" if node.unfinished else "inf"), node.name
         return -figure, node.name
+
+
+def largest_rows(roots: Sequence[Node], most: int) -> tuple[Node, ...]:
+    """So many rows of a tree, in their order: the unfinished, and then those of most time."""
+    waiting: list[tuple[bool, int, int, Node]] = []
+    kept: set[int] = set()
+    arrivals, offered = itertools.count(), roots
+    while (waiting or offered) and len(kept) < most:
+        for node in offered:
+            heapq.heappush(
+                waiting, (not node.unfinished, -(node.total_ns or 0), next(arrivals), node)
+            )
+        node = heapq.heappop(waiting)[-1]
+        kept.add(id(node))
+        offered = node.children
+
+    def pruned(nodes: Sequence[Node]) -> tuple[Node, ...]:
+        return tuple(
+            replace(each, children=pruned(each.children)) for each in nodes if id(each) in kept
+        )
+
+    return pruned(roots)

@@ -205,7 +205,8 @@ class Tally:
         for middle in sorted(self.histogram, reverse=True):
             taken = min(self.histogram[middle], left)
             total, left = total + taken * max(min(middle, self.max_ns) - median, 0), left - taken
-        return total
+        # Recursive calls would count the same time again and again.
+        return min(total, self.sums["total_ns"])
 
     def _percentile(self, percent: int) -> int | None:
         """The shortest duration that this share of the calls stayed within."""

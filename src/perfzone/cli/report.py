@@ -32,7 +32,7 @@ def report(
     output: Annotated[Path | None, Parameter(alias="-o", allow_leading_hyphen=True)] = None,
     flat: bool = False,
     depth: int | None = None,
-    min_ms: float = 0,
+    min_ms: float | None = None,
     sort: str = "total",
     by_thread: bool = False,
     where: list[str] | None = None,
@@ -55,7 +55,7 @@ def report(
     depth
         Show this many levels of the tree.
     min_ms
-        Hide zones whose total is less.
+        Hide zones whose total is less. With neither this nor --depth, a table of text has 40 rows.
     sort
         total, self, calls, p50, p99, max, name, or an event such as page-faults.
     by_thread
@@ -103,5 +103,5 @@ def report(
         format,
         output,
         lambda: report_as_dict(profile),
-        lambda: report_lines(profile, flat=flat, explain=command),
+        lambda: report_lines(profile, flat=flat, most_rows=selection.most_rows, explain=command),
     )

@@ -15,6 +15,7 @@ from cyclopts import Parameter
 
 from perfzone import RecordingError, _marks
 from perfzone._settings import (
+    AUTO,
     LOCAL_DIR,
     OUTPUT,
     PASS,
@@ -49,6 +50,7 @@ from perfzone.cli.terminal import (
 from perfzone.recording.directory import MANIFEST, SUFFIX, open_source, pass_directory
 from perfzone.recording.events import DEFAULT_EVENTS
 from perfzone.recording.summary import read_summary
+from perfzone.render.outline import has_own_zones
 from perfzone.render.text import paragraph, report_lines
 
 
@@ -270,14 +272,23 @@ def _print_iree_statistics(directory: Path) -> None:
 def _print_report(
     profile: Profile, directory: Path, settings: Settings, said: list[str], *, keep_if_empty: bool
 ) -> None:
+    usual, command = Selection(), explain_command(directory)
     lines = [
         *paragraph(""),
-        *report_lines(Selection().apply(profile), said=said, explain=explain_command(directory)),
+        *report_lines(usual.apply(profile), most_rows=usual.most_rows, said=said, explain=command),
     ]
     if settings[ZONE] and not profile.processes:
         lines += paragraph(
             f"Warning: --zone '{settings[ZONE]}' matched nothing: the program must be a Python "
             "that has perfzone installed, run without -E, -I or -S",
+            "yellow",
+        )
+    elif settings[ZONE] and not has_own_zones(profile):
+        lines += paragraph("Warning: no function that --zone chose was called", "yellow")
+    if is_on(settings, AUTO) and not has_own_zones(profile):
+        lines += paragraph(
+            "Warning: --auto found no function of the program's own, and leaves installed packages "
+            "out; name one, as in --zone 'package:Class.method' or --zone 'package.*:*'",
             "yellow",
         )
     if profile.processes or keep_if_empty:

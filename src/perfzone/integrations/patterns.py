@@ -1,6 +1,7 @@
 """Decides which functions --zone and --auto mean, and notes in the recording what matched."""
 
 import os
+import sys
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
@@ -13,6 +14,22 @@ _NEAR_MATCHES = 3
 
 def _package(module: str) -> str:
     return module.partition(".")[0]
+
+
+def _is_in(name: str, module: str, function: str) -> bool:
+    """A package often offers a function that one of its modules defines."""
+    is_exact = not any(wildcard in function for wildcard in "*?[")
+    return fnmatchcase(name, module) or (is_exact and fnmatchcase(name, f"{module}.*"))
+
+
+def _definition_of(module: str, function: str) -> list[str]:
+    """Where an inherited or imported function comes from."""
+    import inspect
+
+    found: object = sys.modules.get(module)
+    for part in function.split("."):
+        found = inspect.getattr_static(found, part, None)
+    return [f"{found.__module__}:{found.__qualname__}"] if inspect.isfunction(found) else []
 
 
 class Chooser:
@@ -30,7 +47,7 @@ class Chooser:
         if not names or _package(names[0]) in _NEVER:
             return False
         return self.is_own(names, file) or any(
-            fnmatchcase(name, module) for _, module, _ in self._patterns for name in names
+            _is_in(name, *parts) for _, *parts in self._patterns for name in names
         )
 
     def is_own(self, names: tuple[str, ...], file: str) -> bool:
@@ -49,7 +66,7 @@ class Chooser:
         spellings = (qualname, qualname.replace(".<locals>", ""))
         chosen = None
         for pattern, module, function in self._patterns:
-            name = next((name for name in names if fnmatchcase(name, module)), None)
+            name = next((name for name in names if _is_in(name, module, function)), None)
             if name and any(fnmatchcase(spelling, function) for spelling in spellings):
                 chosen = chosen or f"{name}:{qualname}"
                 if pattern in self._unmatched:
@@ -65,7 +82,6 @@ class Chooser:
         known = {f"{module}:{name}" for module, name in functions if "<" not in name.split(".")[-1]}
         for pattern in sorted(self._unmatched):
             module, function = pattern.split(":")
-            # A package often offers a function that one of its modules defines.
             inside = sorted(
                 name
                 for name in known
@@ -73,5 +89,6 @@ class Chooser:
                 and name.endswith((f":{function}", f".{function}"))
             )
             alike = difflib.get_close_matches(pattern, known, _NEAR_MATCHES, cutoff=0.7)
-            if near := list(dict.fromkeys([*inside, *alike]))[:_NEAR_MATCHES]:
+            defined = [name for name in _definition_of(module, function) if name != pattern]
+            if near := list(dict.fromkeys([*defined, *inside, *alike]))[:_NEAR_MATCHES]:
                 _marks.note("near", " ".join([pattern, *near]))

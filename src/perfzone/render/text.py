@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from rich.cells import cell_len, chop_cells
 from rich.text import Text
 
-from perfzone._words import duration, printable, shorten
+from perfzone._words import counted, duration, printable, shorten
 from perfzone.analysis.model import Location, Node, Profile
 from perfzone.analysis.naming import spelling
+from perfzone.analysis.selection import largest_rows
 from perfzone.render.outline import HOW_TO_BEGIN, has_own_zones, headline, notes, place, sections
 from perfzone.render.table import WIDTH, table_lines, walk
 
@@ -18,12 +19,13 @@ def report_lines(
     profile: Profile,
     *,
     flat: bool = False,
+    most_rows: int | None = None,
     said: Sequence[str] = (),
     explain: Callable[[str], str] = lambda zone: f"rec.explain({zone!r})",
 ) -> Iterator[Text]:
     """`said` are warnings that the user has already been given. `explain` words a command."""
     if has_own_zones(profile):
-        yield from _findings(profile, flat)
+        yield from _findings(profile, flat, most_rows)
         yield from _pointer(profile, explain)
     elif profile.where or profile.by is not None or profile.per is not None:
         yield Text("No call of your own zones has all of that.")
@@ -50,15 +52,18 @@ def paragraph(text: str, style: str = "", indent: int = 0) -> Iterator[Text]:
     yield Text(margin + line, style)
 
 
-def _findings(profile: Profile, flat: bool) -> Iterator[Text]:
+def _findings(profile: Profile, flat: bool, most_rows: int | None) -> Iterator[Text]:
     yield Text(headline(profile), "bold")
     shown: list[Node] = []
     for title, roots in sections(profile, flat):
         yield Text()
         if title:
             yield Text(shorten(printable(title), WIDTH), "bold")
-        yield from table_lines(roots, profile)
-        shown += (node for _, node in walk(roots))
+        kept = roots[:most_rows] if flat or not most_rows else largest_rows(roots, most_rows)
+        yield from table_lines(kept, profile)
+        shown += (node for _, node in walk(kept))
+        if (left := len(list(walk(roots))) - len(list(walk(kept)))) > 0:
+            yield Text(f"and {counted(left, 'more row')}, which `report --min-ms 0` shows", "dim")
     yield Text()
     yield from _locations(shown)
     for note in notes(profile, shown):
