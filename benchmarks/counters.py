@@ -66,6 +66,8 @@ def opened(native: ctypes.CDLL, what: str) -> Iterator[None]:
 
 def main() -> int:
     native = build()
+    if has_papi := hasattr(native, "open_papi") and not native.open_papi():
+        native.close_papi()
     ProfileManager.setup(
         deactivate_file_output=True, perf_events=["task-clock", "page-faults", "context-switches"]
     )
@@ -85,7 +87,7 @@ def main() -> int:
         with recording(FOUR):
             measure("PZ_ZONE, four by read()", native.zones)
             measure("pz.zone, four by read()", python_zones)
-        if hasattr(native, "open_papi"):
+        if has_papi:
             with opened(native, "papi"):
                 measure("two PAPI_read, four", native.papi_reads)
         with recording("sched,minor-faults,major-faults"):
@@ -100,8 +102,8 @@ def main() -> int:
     targets = [("pz.zone, default three", "scope-profiler, those three", 0.001)]
     for zone in ("PZ_ZONE, four by read()", "pz.zone, four by read()"):
         targets += [(zone, "two bare grouped reads", 1.1), (zone, "two PAPI_read, four", 1)]
-    if "two PAPI_read, four" not in best:
-        print("PAPI was not measured; install libpapi-dev")
+    if not has_papi:
+        print("PAPI was not measured; it needs libpapi-dev, and a CPU that its libpfm4 knows")
     return judge(*((f"{a} / {b}", best[a] / best[b], most) for a, b, most in targets if b in best))
 
 

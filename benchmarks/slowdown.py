@@ -9,11 +9,11 @@ import statistics
 import sys
 from pathlib import Path
 
-from measuring import ROOT, cost_of, scratch
+from measuring import BUILD, ROOT, cost_of, scratch
 
 import perfzone as pz
 
-ROUNDS = 7
+ROUNDS = 15
 MPIEXEC = (Path(sys.executable).with_name("mpiexec"), "-n", 2)
 # Each with its launcher, and its arguments.
 EXAMPLES = {
@@ -45,7 +45,8 @@ def one_round(name: str) -> tuple[float, float, float, int]:
 
 
 def main() -> None:
-    os.environ["SDL_VIDEODRIVER"] = "dummy"
+    os.environ.update(SDL_VIDEODRIVER="dummy", SDL_AUDIODRIVER="dummy")
+    os.environ.setdefault("XDG_RUNTIME_DIR", str(BUILD))  # or Vulkan complains
     print(f"{'medians':10}{'calls':>9}{'seconds':>9}{'recorded':>10}{'control':>9}")
     for name in EXAMPLES:
         rounds = [one_round(name) for _ in range(ROUNDS)]

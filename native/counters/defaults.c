@@ -54,9 +54,9 @@ static int64_t unrung_switches(const struct pz_counters *counters)
 
 bool pz_counters_were_disabled(struct pz_counters *counters)
 {
-    int64_t before = counters->unrung_switches;
-    counters->unrung_switches = pz_max(before, unrung_switches(counters));
-    return counters->unrung_switches > before;
+    int64_t before = counters->unrung_switches, now = unrung_switches(counters);
+    counters->unrung_switches = pz_max(before, now);
+    return now > before;
 }
 
 int pz_counters_open(struct pz_counters *counters, bool wanted)

@@ -1,0 +1,96 @@
+"""Runs the examples of each page, in order, among stand-ins for the user's own files and names."""
+
+import os
+import re
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import ROOT, needs, perfzone, run
+
+PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))]
+
+SCRIPT = """
+import perfzone as pz
+def main(work=1000):
+    for number in range(30):
+        pz.frame()
+        with pz.zone("parse", route="ab"[number % 2]), pz.zone("solve"):
+            sum(range(work))
+if __name__ == "__main__":
+    main()
+"""
+FILES = {
+    **dict.fromkeys(("script.py", "solver.py", "train.py", "old.py", "src/module.py"), SCRIPT),
+    "new.py": SCRIPT.replace("work=1000", "work=100_000"),
+}
+NAMES = """
+import ast, itertools, os
+from time import perf_counter_ns
+import perfzone as pz
+from script import main
+
+class Loop:
+    turns = itertools.count()
+    def __bool__(self):
+        return bool((next(self.turns) + 1) % 4)
+
+class Queue:
+    name, mark, read = "Queue", staticmethod(pz.now_ns), staticmethod(int)
+
+running, on, work, draw_text, calls = Loop(), Queue(), main, print, []
+source, text, start_ns, end_ns, index = "x = 1", "text", 0, 100, 0
+with pz.record() as rec:
+    main()
+"""
+
+
+def blocks(page):
+    return re.findall(r"^```(\w*) ?(.*)\n((?s:.*?))^```", (ROOT / page).read_text(), re.MULTILINE)
+
+
+def commands(language, text):
+    lines = text.splitlines()
+    typed = [line[2:] for line in lines if line.startswith("$ ")] if language != "sh" else lines
+    return [command for command in typed if not command.startswith("pip install")]
+
+
+def set_stage(text):
+    Path("examples").symlink_to(ROOT / "examples")
+    Path("src").mkdir()
+    for name, source in FILES.items():
+        Path(name).write_text(source)
+    if re.search(r'(report|check) run\.pz|load\("run\.pz', text):
+        perfzone("run", "-o", "run.pz", "script.py")
+    for side in ("old", "new") * ("old-runs" in text):
+        perfzone("run", "-o", f"{side}-runs/1", f"{side}.py")
+
+
+@needs("torch")
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)])
+def test_the_examples_run(page):
+    set_stage((ROOT / page).read_text())
+    tools, program = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}, [NAMES]
+    for language, file, text in blocks(page):
+        if file:
+            Path(file).write_text(text)
+        elif language == "python":
+            program.append(text)
+        elif language in ("sh", "console"):
+            for command in commands(language, text):
+                result = run(["bash", "-c", command], env=tools, status=None, timeout=600)
+                # A gate may fail or lack a counter. Bad usage is 2, and a crash has a traceback.
+                verdicts = (0, 1, 3) if re.match("perfzone (check|compare)", command) else (0,)
+                assert result.returncode in verdicts, (command, result.stderr)
+                assert "Traceback" not in result.stderr, (command, result.stderr)
+    run([sys.executable, "-c", "\n".join(program)])
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_the_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", (ROOT / page).read_text()):
+        target = (ROOT / page).parent / path if path else ROOT / page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
