@@ -1,5 +1,6 @@
 """As loops.c, from Python, in zones and with pz.Counters."""
 
+import gc
 import json
 import os
 import sys
@@ -20,6 +21,7 @@ def counted(counters, rounds):
     return counters[0]
 
 
+gc.disable()  # or a collection could fall inside a count
 sizes = sys.argv[1:]
 if "PERFZONE_OUTPUT" in os.environ:
     for name in sizes:

@@ -1,5 +1,6 @@
 """A thread that is born, works and dies inside another's zone."""
 
+import gc
 import os
 import threading
 import time
@@ -14,6 +15,7 @@ def work(rounds, calls):
         os.getppid()
 
 
+gc.disable()  # one collection is over a million instructions
 with pz.zone("z"):
     thread = threading.Thread(target=work, args=(50_000_000, 7))
     thread.start()
