@@ -1,11 +1,13 @@
 """Whatever happens to a file, what is read from it is true."""
 
+import json
 import random
 from pathlib import Path
 
 import pyarrow.compute as pc
 import pytest
-from helpers import recorded, warnings_of
+from handmade import AWAITS, File
+from helpers import perfzone, recorded, warnings_of
 
 import perfzone as pz
 
@@ -72,3 +74,17 @@ def test_one_unreadable_file_costs_only_its_own_calls():
     with pytest.warns(RuntimeWarning, match="damaged"):
         assert len(rec.calls()) == 1
     assert "other.pzr: its header is damaged" in warnings_of(rec)[0]
+
+
+def test_two_paused_calls_with_one_id_both_end():
+    file = File()
+    thread = file.thread()
+    thread.resume({"id": 1, "start": 10, "steps": 1, "zone": file.zone("first")}, 20)
+    place_of_id = len(thread.words) - 4
+    thread.suspend(AWAITS, 30)
+    thread.begin("second", 40)
+    thread.words[place_of_id] = thread.suspend(AWAITS, 50)["id"]
+    file.load()
+    perfzone("export", "handmade", "-o", "trace.json")
+    events = json.loads(Path("trace.json").read_text())["traceEvents"]
+    assert sorted(event["name"] for event in events if event["ph"] == "X") == ["first", "second"]

@@ -117,6 +117,13 @@ void pz_call_end_paused(struct pz_replay *replay, struct pz_replayed_thread *thr
     finish(replay, thread, call, end_ns, false);
 }
 
+void pz_call_abandon_paused(struct pz_replay *replay, struct pz_replayed_thread *thread,
+                            struct pz_replayed *call, uint64_t end_ns)
+{
+    thread->outcome = pz_short(PZ_OUTCOME, 0, PZ_UNFINISHED);
+    pz_call_end_paused(replay, thread, call, end_ns);
+}
+
 static void tell_of_step(struct pz_replay *replay, struct pz_replayed_thread *thread)
 {
     if (replay->sink->step && !replay->sink->step(replay->sink, thread))
@@ -135,6 +142,11 @@ void pz_call_suspend(struct pz_replay *replay, struct pz_replayed_thread *thread
         leave_host(replay, call, thread->now_ns);
     else if (how != PZ_AWAITS)
         call->is.flags |= PZ_CALL_UNSEEN;
+
+    /* A faulty file can give two calls one id. A sink must still see each of them end. */
+    struct pz_replayed *twin = pz_map_take(&replay->paused, call->is.id);
+    if (twin)
+        pz_call_abandon_paused(replay, thread, twin, thread->now_ns);
     if (!pz_map_put(&replay->paused, call->is.id, call))
         replay->out_of_memory = true;
 }

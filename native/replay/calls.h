@@ -47,6 +47,8 @@ void pz_call_end_slowly(struct pz_replay *replay, struct pz_replayed_thread *thr
 void pz_call_abandon(struct pz_replay *replay, struct pz_replayed_thread *thread); /* unfinished */
 void pz_call_end_paused(struct pz_replay *replay, struct pz_replayed_thread *thread,
                         struct pz_replayed *call, uint64_t end_ns);
+void pz_call_abandon_paused(struct pz_replay *replay, struct pz_replayed_thread *thread,
+                            struct pz_replayed *call, uint64_t end_ns);
 
 PZ_INLINE void pz_call_visit(struct pz_replayed *call, struct pz_replayed *host, uint64_t now_ns)
 {

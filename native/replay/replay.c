@@ -233,8 +233,7 @@ void pz_replay_finish(struct pz_replay *replay)
         if (call) {
             if (call->is.suspension != PZ_YIELDS)
                 note_open(replay, &replay->waiting_at_end, call);
-            pz_replay_thread_at(replay, 0)->outcome = pz_short(PZ_OUTCOME, 0, PZ_UNFINISHED);
-            pz_call_end_paused(replay, pz_replay_thread_at(replay, 0), call, replay->last_ns);
+            pz_call_abandon_paused(replay, pz_replay_thread_at(replay, 0), call, replay->last_ns);
         }
     }
     pz_map_free(&replay->paused);
