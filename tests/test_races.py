@@ -56,8 +56,11 @@ PROGRAM = """
             sprintf(directory, "rec%d", at);
             const char *events = at % 3 ? "minor-faults,cpu-clock,sched" : "";
             const char *scope = at % 3 == 2 ? "process" : "";
-            struct pz_options options = {
-                {directory, "", events, "2M", "", "", scope, "", "2", "", ""}};
+            struct pz_option given[] = {
+                {"PERFZONE_OUTPUT", directory}, {"PERFZONE_EVENTS", events},
+                {"PERFZONE_MAX_SIZE", "2M"}, {"PERFZONE_SCOPE", scope},
+                {"PERFZONE_GROUP_SIZE", "2"}};
+            struct pz_options options = {.given = given, .count = 5};
             if (!pz_private_start(&options, &error))
                 return 1;
             usleep(at == 9 ? 1500000 : 30000);

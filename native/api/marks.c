@@ -130,11 +130,11 @@ pz_call pz_begin_flagged(const char *name, uint32_t flags)
 
 bool pz_start_with(const char *output, const char *events, struct pz_error *error)
 {
-    struct pz_options options;
-    pz_options_from_environment(&options);
-    options.text[PZ_OPTION_OUTPUT] = output ? output : PZ_IN_MEMORY;
-    if (events)
-        options.text[PZ_OPTION_EVENTS] = events;
+    struct pz_option given[] = {
+        {"PERFZONE_OUTPUT", output ? output : PZ_IN_MEMORY},
+        {"PERFZONE_EVENTS", events},
+    };
+    struct pz_options options = {given, events ? 2 : 1, .rest_from_environment = true};
     return pz_private_start(&options, error);
 }
 

@@ -2,9 +2,7 @@
 #ifndef PZ_DIRECTORY_H
 #define PZ_DIRECTORY_H
 
-#include "record/private.h"
-
-enum { PZ_MAX_RUN_ID_BYTES = 255 };
+#include "record/settings.h"
 
 /* Creates the directory and its manifest, or finds that this run already has. */
 bool pz_directory_claim(const char *directory, const char *run_id, struct pz_error *error);

@@ -16,9 +16,10 @@ static void make_plan(const struct pz_settings *settings)
     struct pz_plan *plan = &pz_recorded.plan;
     pz_recorded.with_defaults = settings->counters;
     pz_recorded.with_others = settings->whole_process;
-    pz_recorded.sample = settings->counter_sample;
-    pass = settings->pass;
-    pz_plan_for_recording(plan, &settings->events, settings->whole_process, settings->group_size);
+    pz_recorded.sample = settings->counter_sample.count;
+    pass = (int64_t)settings->pass.count - 1;
+    pz_plan_for_recording(plan, &settings->events, settings->whole_process,
+                          settings->group_size.count);
     pz_recorded.slot_count =
         plan->slot_count + (settings->whole_process ? (uint32_t)plan->events.count : 0);
     pz_recorded.slot_count =

@@ -36,27 +36,21 @@ struct pz_value {
 
 /* ---- Starting and stopping ---- */
 
-enum pz_option {
-    PZ_OPTION_OUTPUT,
-    PZ_OPTION_RUN_ID,
-    PZ_OPTION_EVENTS,
-    PZ_OPTION_MAX_SIZE,
-    PZ_OPTION_ONLY,
-    PZ_OPTION_SKIP_START,
-    PZ_OPTION_SCOPE,
-    PZ_OPTION_COUNTER_SAMPLE,
-    PZ_OPTION_GROUP_SIZE,
-    PZ_OPTION_PASS,
-    PZ_OPTION_LOCAL_DIR,
-    PZ_OPTIONS
-};
-
 /* As the output, this asks for a file that is in no directory and goes with the process. */
 #define PZ_IN_MEMORY "/dev/null/memory"
 
-/* As their environment variables spell them. An empty one has its default. */
+/* An option goes by the name of its environment variable. Empty text asks for its default. */
+struct pz_option {
+    const char *variable;
+    const char *text;
+};
+
+/* The options of one recording. settings.h lists those that the recorder reads; it ignores others.
+ */
 struct pz_options {
-    const char *text[PZ_OPTIONS];
+    const struct pz_option *given;
+    size_t count;
+    bool rest_from_environment; /* If not, an option that is not given has its default. */
 };
 
 /* Checks the options and reserves the directory, without recording. */
@@ -68,8 +62,8 @@ PZ_EXPORT void pz_private_stop(void);
 PZ_EXPORT bool pz_private_gather(const struct pz_options *options, struct pz_error *error);
 
 /* Opens a recording that the environment or a fork left for the first zone to open. Returns false
- * if there is no recording; else `options` describes it until the next start. */
-PZ_EXPORT bool pz_private_running(struct pz_options *options);
+ * if there is no recording; else the two texts describe it until the next start. */
+PZ_EXPORT bool pz_private_running(const char **directory, const char **run_id);
 
 /* A path by which this process can open the running recording's file. */
 PZ_EXPORT const char *pz_private_file(void);

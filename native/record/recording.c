@@ -52,7 +52,7 @@ static void define_process(void)
     static char text[4000];
     gethostname(text, HOST_NAME_MAX);
     define_property("host", pz_text_of(text));
-    define_property("run", pz_text_of(settings.text[PZ_OPTION_RUN_ID]));
+    define_property("run", pz_text_of(settings.run_id.text));
     define_property("clock", pz_text_of(pz_clock_name()));
     define_property("perfzone", pz_text_of(PZ_VERSION));
 
@@ -65,11 +65,7 @@ static void define_process(void)
     pz_set_text(text, "%" PRId64 " %" PRId64, launcher.rank, launcher.ranks);
     if (launcher.rank >= 0)
         define_property("rank", pz_text_of(text));
-    if (settings.counter_sample > 1)
-        define_property("counter-sample", pz_text_of(settings.text[PZ_OPTION_COUNTER_SAMPLE]));
-    define_property("only", pz_text_of(settings.text[PZ_OPTION_ONLY]));
-    define_property("skip-start",
-                    pz_text_of(settings.skip_ns ? settings.text[PZ_OPTION_SKIP_START] : ""));
+    pz_settings_note_properties(&settings, define_property);
 
     int fd = open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
     if (fd >= 0) {
@@ -81,8 +77,8 @@ static void define_process(void)
 
 static bool claim(const struct pz_settings *wanted, struct pz_error *error)
 {
-    return pz_is_in_memory(wanted) || pz_directory_claim(wanted->text[PZ_OPTION_OUTPUT],
-                                                         wanted->text[PZ_OPTION_RUN_ID], error);
+    return pz_is_in_memory(wanted) ||
+           pz_directory_claim(wanted->output.text, wanted->run_id.text, error);
 }
 
 /* Another process may remove the local directory just as this one has made it. */
@@ -91,14 +87,14 @@ static int create_file(struct pz_area *first)
     if (pz_is_in_memory(&settings))
         return pz_file_create(NULL, first);
     static char local[PATH_MAX];
-    int number = *settings.text[PZ_OPTION_LOCAL_DIR] ? ENOENT : -1;
+    int number = *settings.local_dir.text ? ENOENT : -1;
     for (int tries = 0; number == ENOENT && tries < 3; tries++)
         if (!(number = pz_staging_open(&settings, local)))
             number = pz_file_create(local, first);
     if (number > 0)
         pz_warn("cannot write in %.800s: %s; writing straight to the recording",
-                settings.text[PZ_OPTION_LOCAL_DIR], strerror(number));
-    return number ? pz_file_create(settings.text[PZ_OPTION_OUTPUT], first) : 0;
+                settings.local_dir.text, strerror(number));
+    return number ? pz_file_create(settings.output.text, first) : 0;
 }
 
 static bool open_file(struct pz_error *error)
@@ -109,21 +105,21 @@ static bool open_file(struct pz_error *error)
     struct pz_area first;
     int number = create_file(&first);
     if (number)
-        return pz_refuse(error, number, "cannot create a file in %.900s: %s",
-                         settings.text[PZ_OPTION_OUTPUT], strerror(number));
+        return pz_refuse(error, number, "cannot create a file in %.900s: %s", settings.output.text,
+                         strerror(number));
     if (!calibrated)
         pz_clock_calibrate();
     calibrated = true;
     recordings++;
     pz_warnings_reset();
-    pz_space_open(settings.max_bytes);
+    pz_space_open(settings.max_size.bytes);
     pz_definitions_open(first);
     define_process();
     pz_thread_leave(); /* or its old counters would crowd the trial of the new */
     pz_events_open(&settings, settings_are_new);
     pz_cost_open(settings_are_new);
     settings_are_new = false;
-    pz_define_all_names(settings.text[PZ_OPTION_ONLY]);
+    pz_define_all_names(settings.only.text);
     pz_definitions_flush();
     return true;
 }
@@ -132,7 +128,7 @@ static bool ensure_file(void)
 {
     struct pz_error error;
     if (pz_epoch & PZ_EPOCH_RECORDING && !pz_file_is_open()) {
-        bool over = pz_directory_is_over(settings.text[PZ_OPTION_OUTPUT]);
+        bool over = pz_directory_is_over(settings.output.text);
         if (over || !open_file(&error)) {
             if (!over)
                 pz_warn("not recording: %s", error.message);
@@ -144,7 +140,8 @@ static bool ensure_file(void)
 
 static void announce_start(void)
 {
-    pz_store(&warm_at_ns, settings.skip_ns ? pz_system_monotonic_ns() + settings.skip_ns : 0);
+    pz_store(&warm_at_ns,
+             settings.skip_start.ns ? pz_system_monotonic_ns() + settings.skip_start.ns : 0);
     pz_announce(PZ_EPOCH_RECORDING, 0);
 }
 
@@ -234,10 +231,10 @@ bool pz_private_start(const struct pz_options *options, struct pz_error *error)
     return started;
 }
 
-bool pz_private_running(struct pz_options *options)
+bool pz_private_running(const char **directory, const char **run_id)
 {
-    for (size_t option = 0; option < PZ_OPTIONS; option++)
-        options->text[option] = settings.text[option];
+    *directory = settings.output.text;
+    *run_id = settings.run_id.text;
     return pz_recording_thread();
 }
 
@@ -320,10 +317,10 @@ __attribute__((constructor)) static void on_load(void)
     pz_lock();
     pz_simulator_choose();
     pz_unlock();
-    struct pz_options options;
-    struct pz_error error;
-    if (!pz_options_from_environment(&options))
+    if (!pz_environment_asks_for_recording())
         return;
+    struct pz_options options = {.rest_from_environment = true};
+    struct pz_error error;
     pz_lock();
     if (take_settings(&options, &error)) {
         pz_settings_export(&settings);

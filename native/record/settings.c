@@ -1,8 +1,11 @@
+/* Parses and checks the options that settings.h lists. This is done in C, because a C program
+ * starts recording without Python. */
 #include "record/settings.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,197 +16,286 @@
 #include "support/system.h"
 #include "support/text.h"
 
-static bool parse_directory(struct pz_settings *settings, const char *directory,
-                            struct pz_error *error)
+struct parsing;
+
+/* One row of PZ_OPTIONS. */
+struct option {
+    size_t offset; /* of its field in struct pz_settings */
+    const char *variable;
+    bool (*parse)(const struct parsing *parsing, struct pz_error *error);
+    const char *noun;
+    uint64_t otherwise;
+    const char *property;
+};
+
+/* What a parser works on. */
+struct parsing {
+    const struct option *option;
+    const char *text;
+    struct pz_setting *setting;   /* It already has a copy of the text. */
+    struct pz_settings *settings; /* The options of earlier rows have been parsed. */
+};
+
+/* ---- Parsers that any option can use ---- */
+
+static bool parse_absolute_path(const struct parsing *parsing, struct pz_error *error)
 {
-    char base[PATH_MAX] = "";
+    if (*parsing->text && *parsing->text != '/')
+        return pz_refuse(error, EINVAL, "%s must be an absolute path, not '%.200s'",
+                         parsing->option->noun, parsing->text);
+    return true;
+}
+
+static bool parse_count(const struct parsing *parsing, struct pz_error *error)
+{
+    uint64_t count = parsing->option->otherwise;
+    if (*parsing->text) {
+        if (!pz_parse_number(parsing->text, &count) || count == 0 || count > UINT32_MAX)
+            return pz_refuse(error, EINVAL, "%s is a whole number from 1, not '%.200s'",
+                             parsing->option->noun, parsing->text);
+    }
+    parsing->setting->count = count;
+    parsing->setting->is_default = count == parsing->option->otherwise;
+    return true;
+}
+
+/* The number `digits / divisor`. */
+struct decimal {
+    uint64_t digits;
+    uint64_t divisor;
+};
+
+/* Reads a number with up to six decimals, and returns the text after it, or NULL if there is no
+ * such number. strtod() is of no use here, because it depends on the program's locale. */
+static const char *read_decimal(const char *text, struct decimal *number)
+{
+    bool has_digit = false, has_point = false;
+    *number = (struct decimal){.digits = 0, .divisor = 1};
+    for (; isdigit((unsigned char)*text) || (*text == '.' && !has_point); text++) {
+        if (number->digits > UINT64_MAX / 100 || number->divisor > 100000)
+            return NULL;
+        if (*text == '.') {
+            has_point = true;
+            continue;
+        }
+        has_digit = true;
+        number->digits = number->digits * 10 + (uint64_t)(*text - '0');
+        if (has_point)
+            number->divisor *= 10;
+    }
+    return has_digit ? text : NULL;
+}
+
+struct unit {
+    const char *name; /* Case is ignored. The empty name is that of a bare number. */
+    uint64_t size;
+};
+
+/* Reads a number and then one of `units`, a list that ends with a NULL name. */
+static bool read_amount(const char *text, const struct unit *units, uint64_t *amount)
+{
+    struct decimal number;
+    const char *name = read_decimal(text, &number);
+    if (!name)
+        return false;
+    if (*name == ' ')
+        name++;
+    const struct unit *unit = units;
+    while (unit->name && strcasecmp(unit->name, name))
+        unit++;
+    if (!unit->name)
+        return false;
+    __uint128_t product = (__uint128_t)number.digits * unit->size / number.divisor;
+    if (product > INT64_MAX / 2)
+        return false;
+    *amount = (uint64_t)product;
+    return true;
+}
+
+static bool parse_duration(const struct parsing *parsing, struct pz_error *error)
+{
+    static const struct unit units[] = {
+        {"us", 1000},       {"ms", 1000000},      {"", 1000000000},     {"s", 1000000000},
+        {"m", 60000000000}, {"min", 60000000000}, {"h", 3600000000000}, {NULL, 0},
+    };
+    uint64_t ns = parsing->option->otherwise;
+    if (*parsing->text && !read_amount(parsing->text, units, &ns))
+        return pz_refuse(error, EINVAL, "'%.200s' is not %s; give one such as 2s, 500ms or 1m",
+                         parsing->text, parsing->option->noun);
+    parsing->setting->ns = (int64_t)ns;
+    parsing->setting->is_default = ns == parsing->option->otherwise;
+    return true;
+}
+
+/* ---- Parsers of one option each ---- */
+
+static bool parse_output(const struct parsing *parsing, struct pz_error *error)
+{
+    const char *directory = parsing->text;
     if (!*directory)
         return pz_refuse(error, EINVAL, "the recording's directory needs a name");
-    if (*directory != '/' && !getcwd(base, sizeof base))
+    if (*directory == '/')
+        return true;
+    char base[PATH_MAX];
+    if (!getcwd(base, sizeof base))
         return pz_refuse(error, errno, "cannot find the working directory: %s", strerror(errno));
-    if (snprintf(settings->text[PZ_OPTION_OUTPUT], PATH_MAX, "%s%s%s", base,
-                 *base && base[1] ? "/" : "", directory) >= PATH_MAX)
+    const char *separator = strcmp(base, "/") ? "/" : "";
+    if (snprintf(parsing->setting->text, PATH_MAX, "%s%s%s", base, separator, directory) >=
+        PATH_MAX)
         return pz_refuse(error, ENAMETOOLONG, "the recording's path is too long");
     return true;
 }
 
-static bool parse_run_id(struct pz_settings *settings, const char *run_id, struct pz_error *error)
+static bool parse_run_id(const struct parsing *parsing, struct pz_error *error)
 {
-    struct pz_launcher launcher = pz_find_launcher();
-    if (!*run_id && *launcher.job)
-        strcpy(settings->text[PZ_OPTION_RUN_ID], launcher.job);
-    else if (!*run_id)
-        sprintf(settings->text[PZ_OPTION_RUN_ID], "%" PRIx64 "-%d", (uint64_t)pz_system_wall_ns(),
-                (int)getpid());
-    else if (strlen(run_id) > PZ_MAX_RUN_ID_BYTES || strchr(run_id, '\n'))
+    if (strlen(parsing->text) > PZ_MAX_RUN_ID_BYTES || strchr(parsing->text, '\n'))
         return pz_refuse(error, EINVAL, "a run id is one line of at most %d bytes",
                          PZ_MAX_RUN_ID_BYTES);
+    if (*parsing->text)
+        return true;
+    struct pz_launcher launcher = pz_find_launcher();
+    if (*launcher.job)
+        strcpy(parsing->setting->text, launcher.job);
+    else
+        sprintf(parsing->setting->text, "%" PRIx64 "-%d", (uint64_t)pz_system_wall_ns(),
+                (int)getpid());
     return true;
 }
 
-static bool parse_events(struct pz_settings *settings, const char *events, struct pz_error *error)
+/* A named event may have the label of a default counter only if it is that counter. */
+static bool check_label(const struct pz_event *event, struct pz_error *error)
 {
-    settings->counters = strcasecmp(events, "none");
-    if (!pz_events_parse(&settings->events, settings->counters ? events : "", error)) {
-        struct pz_error unknown = *error;
-        return error->number == ENOENT &&
-               pz_refuse(error, EINVAL, "there is no event '%.300s'; `perfzone events` lists them",
+    for (enum pz_default_event other = 0; other < PZ_DEFAULT_EVENTS; other++)
+        if (!strcmp(event->label, pz_default_event_names[other]) &&
+            pz_default_event_of(event) != other)
+            return pz_refuse(error, EINVAL, "every call has %s already; give %s another label",
+                             event->label, event->name);
+    return true;
+}
+
+static bool parse_events(const struct parsing *parsing, struct pz_error *error)
+{
+    struct pz_settings *settings = parsing->settings;
+    settings->counters = strcasecmp(parsing->text, "none") != 0;
+    if (!pz_events_parse(&settings->events, settings->counters ? parsing->text : "", error)) {
+        if (error->number != ENOENT)
+            return false;
+        struct pz_error unknown = *error; /* Its message is the name that was not found. */
+        return pz_refuse(error, EINVAL, "there is no event '%.300s'; `perfzone events` lists them",
                          unknown.message);
     }
-    for (size_t at = 0; at < settings->events.count; at++) {
-        const struct pz_event *event = &settings->events.items[at];
-        for (enum pz_default_event other = 0; other < PZ_DEFAULT_EVENTS; other++)
-            if (!strcmp(event->label, pz_default_event_names[other]) &&
-                pz_default_event_of(event) != other)
-                return pz_refuse(error, EINVAL, "every call has %s already; give %s another label",
-                                 event->label, event->name);
-    }
+    for (size_t at = 0; at < settings->events.count; at++)
+        if (!check_label(&settings->events.items[at], error))
+            return false;
     return pz_check_read_method(error);
 }
 
-static bool parse_scope(struct pz_settings *settings, const char *scope, struct pz_error *error)
+static bool parse_scope(const struct parsing *parsing, struct pz_error *error)
 {
+    struct pz_settings *settings = parsing->settings;
+    const char *scope = parsing->text;
     settings->whole_process = !strcmp(scope, "process");
+    if (!*scope || !strcmp(scope, "thread"))
+        return true;
     if (!settings->whole_process)
-        return !*scope || !strcmp(scope, "thread") ||
-               pz_refuse(error, EINVAL, "the scope is 'thread' or 'process', not '%.200s'", scope);
+        return pz_refuse(error, EINVAL, "the scope is 'thread' or 'process', not '%.200s'", scope);
     if (!settings->counters)
         return pz_refuse(error, EINVAL,
                          "the scope is that of the counters, so it cannot go with events 'none'");
-    return settings->events.count <= PZ_MAX_EVENTS_OF_PROCESS ||
-           pz_refuse(error, EINVAL, "at most %d events can be counted for the whole process",
-                     PZ_MAX_EVENTS_OF_PROCESS);
-}
-
-/* Leaves `number` alone if there is no text. */
-static bool parse_count(const char *text, const char *what, uint64_t *number,
-                        struct pz_error *error)
-{
-    return !*text || (pz_parse_number(text, number) && *number && *number <= UINT32_MAX) ||
-           pz_refuse(error, EINVAL, "%s is a whole number from 1, not '%.200s'", what, text);
-}
-
-static bool parse_counts(struct pz_settings *settings, const char *const *text,
-                         struct pz_error *error)
-{
-    uint64_t pass = 0;
-    settings->counter_sample = 1;
-    settings->group_size = 0;
-    bool parsed = parse_count(text[PZ_OPTION_COUNTER_SAMPLE], "the counter sample",
-                              &settings->counter_sample, error) &&
-                  parse_count(text[PZ_OPTION_GROUP_SIZE], "the size of a group",
-                              &settings->group_size, error) &&
-                  parse_count(text[PZ_OPTION_PASS], "the pass", &pass, error);
-    settings->pass = (int64_t)pass - 1;
-    return parsed;
-}
-
-struct unit {
-    const char *names; /* each between spaces */
-    uint64_t size;
-};
-
-/* A number with up to six decimals, and then a unit. strtod() would depend on the locale. */
-static bool parse_amount(const char *text, const struct unit *units, uint64_t *amount)
-{
-    uint64_t digits = 0, divisor = 0;
-    bool any = false;
-    for (; isdigit((unsigned char)*text) || (*text == '.' && !divisor); text++) {
-        if (digits > UINT64_MAX / 100 || divisor > 100000)
-            return false;
-        any |= *text != '.';
-        digits = *text == '.' ? digits : digits * 10 + (uint64_t)(*text - '0');
-        divisor = *text == '.' ? 1 : divisor * 10;
-    }
-    char name[16];
-    text += *text == ' ';
-    if (!any || strchr(text, ' ') || snprintf(name, sizeof name, " %s ", text) >= (int)sizeof name)
-        return false;
-    for (; units->names; units++) {
-        __uint128_t product = (__uint128_t)digits * units->size / pz_max(divisor, 1);
-        if (strcasestr(units->names, name) && product <= INT64_MAX / 2) {
-            *amount = (uint64_t)product;
-            return true;
-        }
-    }
-    return false;
-}
-
-static bool parse_max_size(struct pz_settings *settings, const char *text, struct pz_error *error)
-{
-    static const struct unit units[] = {
-        {"  b ", 1},
-        {" k kb kib ", 1 << 10},
-        {" m mb mib ", 1 << 20},
-        {" g gb gib ", 1 << 30},
-        {" t tb tib ", UINT64_C(1) << 40},
-        {0},
-    };
-    bool in_memory = pz_is_in_memory(settings);
-    if (!parse_amount(*text       ? text
-                      : in_memory ? "32M"
-                                  : "1G",
-                      units, &settings->max_bytes) ||
-        settings->max_bytes < 1 << 20)
-        return pz_refuse(error, EINVAL,
-                         "'%.200s' is not a size limit; give 1M or more, such as 256M or 2G", text);
+    if (settings->events.count > PZ_MAX_EVENTS_OF_PROCESS)
+        return pz_refuse(error, EINVAL, "at most %d events can be counted for the whole process",
+                         PZ_MAX_EVENTS_OF_PROCESS);
     return true;
 }
 
-static bool parse_skip(struct pz_settings *settings, const char *text, struct pz_error *error)
+#define KIB UINT64_C(1024)
+#define MIB (1024 * KIB)
+#define GIB (1024 * MIB)
+#define TIB (1024 * GIB)
+
+static bool parse_size_limit(const struct parsing *parsing, struct pz_error *error)
 {
     static const struct unit units[] = {
-        {" us ", 1000},           {" ms ", 1000000},      {"  s ", 1000000000},
-        {" m min ", 60000000000}, {" h ", 3600000000000}, {0},
+        {"", 1},      {"b", 1},    {"k", KIB},   {"kb", KIB},  {"kib", KIB},
+        {"m", MIB},   {"mb", MIB}, {"mib", MIB}, {"g", GIB},   {"gb", GIB},
+        {"gib", GIB}, {"t", TIB},  {"tb", TIB},  {"tib", TIB}, {NULL, 0},
     };
-    uint64_t skip_ns;
-    if (!parse_amount(*text ? text : "0", units, &skip_ns))
+    uint64_t bytes = pz_is_in_memory(parsing->settings) ? 32 * MIB : GIB;
+    if (*parsing->text && (!read_amount(parsing->text, units, &bytes) || bytes < MIB))
         return pz_refuse(error, EINVAL,
-                         "'%.200s' is not a time to skip; give one such as 2s, 500ms or 1m", text);
-    settings->skip_ns = (int64_t)skip_ns;
+                         "'%.200s' is not a size limit; give 1M or more, such as 256M or 2G",
+                         parsing->text);
+    parsing->setting->bytes = bytes;
     return true;
 }
 
-static const char *const variables[PZ_OPTIONS] = {
-    "PERFZONE_OUTPUT",     "PERFZONE_RUN_ID",     "PERFZONE_EVENTS",    "PERFZONE_MAX_SIZE",
-    "PERFZONE_ONLY",       "PERFZONE_SKIP_START", "PERFZONE_SCOPE",     "PERFZONE_COUNTER_SAMPLE",
-    "PERFZONE_GROUP_SIZE", "_PERFZONE_PASS",      "PERFZONE_LOCAL_DIR",
-};
+/* ---- The table ---- */
 
-bool pz_settings_parse(struct pz_settings *settings, const struct pz_options *options,
-                       struct pz_error *error)
+#define ROW(field, name, ...)                                                                      \
+    {.offset = offsetof(struct pz_settings, field), .variable = name, __VA_ARGS__},
+static const struct option table[] = {PZ_OPTIONS(ROW)};
+
+static struct pz_setting *setting_of(const struct pz_settings *settings,
+                                     const struct option *option)
+{
+    return (struct pz_setting *)((char *)settings + option->offset);
+}
+
+static const char *text_given(const struct pz_options *options, const char *variable)
+{
+    for (size_t at = 0; at < options->count; at++)
+        if (!strcmp(options->given[at].variable, variable))
+            return options->given[at].text;
+    const char *inherited = options->rest_from_environment ? secure_getenv(variable) : NULL;
+    return inherited ? inherited : "";
+}
+
+/* PERFZONE_WRITE is a switch of the machine rather than an option of one recording. file.c reads
+ * it. */
+static bool check_write_mode(struct pz_error *error)
 {
     const char *mode = getenv("PERFZONE_WRITE");
     if (mode && *mode && strcmp(mode, "mapped") && strcmp(mode, "buffered"))
         return pz_refuse(error, EINVAL, "PERFZONE_WRITE is 'mapped' or 'buffered', not '%.200s'",
                          mode);
-    const char *const *text = options->text;
-    for (size_t option = 0; option < PZ_OPTIONS; option++) {
-        if (strlen(text[option]) >= PZ_MAX_OPTION_BYTES)
-            return pz_refuse(error, EINVAL, "'%.80s...' is too long; an option has under %d bytes",
-                             text[option], PZ_MAX_OPTION_BYTES);
-        strcpy(settings->text[option], text[option]);
-    }
-    if (*text[PZ_OPTION_LOCAL_DIR] && *text[PZ_OPTION_LOCAL_DIR] != '/')
-        return pz_refuse(error, EINVAL,
-                         "the local directory must be an absolute path, not '%.200s'",
-                         text[PZ_OPTION_LOCAL_DIR]);
-    return parse_directory(settings, text[PZ_OPTION_OUTPUT], error) &&
-           parse_run_id(settings, text[PZ_OPTION_RUN_ID], error) &&
-           parse_events(settings, text[PZ_OPTION_EVENTS], error) &&
-           parse_scope(settings, text[PZ_OPTION_SCOPE], error) &&
-           parse_counts(settings, text, error) &&
-           parse_max_size(settings, text[PZ_OPTION_MAX_SIZE], error) &&
-           parse_skip(settings, text[PZ_OPTION_SKIP_START], error);
+    return true;
 }
 
-bool pz_options_from_environment(struct pz_options *options)
+bool pz_settings_parse(struct pz_settings *settings, const struct pz_options *options,
+                       struct pz_error *error)
 {
-    for (size_t option = 0; option < PZ_OPTIONS; option++) {
-        const char *text = secure_getenv(variables[option]);
-        options->text[option] = text ? text : "";
+    if (!check_write_mode(error))
+        return false;
+    for (size_t row = 0; row < pz_length(table); row++) {
+        const struct option *option = &table[row];
+        const char *text = text_given(options, option->variable);
+        if (strlen(text) >= PZ_MAX_OPTION_BYTES)
+            return pz_refuse(error, EINVAL, "'%.80s...' is too long; an option has under %d bytes",
+                             text, PZ_MAX_OPTION_BYTES);
+        struct pz_setting *setting = setting_of(settings, option);
+        strcpy(setting->text, text);
+        setting->is_default = !*text;
+        struct parsing parsing = {option, text, setting, settings};
+        if (option->parse && !option->parse(&parsing, error))
+            return false;
     }
-    return *options->text[PZ_OPTION_OUTPUT];
+    return true;
+}
+
+bool pz_environment_asks_for_recording(void)
+{
+    const char *output = secure_getenv("PERFZONE_OUTPUT");
+    return output && *output;
+}
+
+void pz_settings_note_properties(const struct pz_settings *settings,
+                                 void (*note)(const char *property, struct pz_text value))
+{
+    for (size_t row = 0; row < pz_length(table); row++) {
+        const struct pz_setting *setting = setting_of(settings, &table[row]);
+        if (table[row].property && !setting->is_default)
+            note(table[row].property, (struct pz_text){setting->text, strlen(setting->text)});
+    }
 }
 
 static void export(const char *variable, const char *value)
@@ -215,6 +307,6 @@ static void export(const char *variable, const char *value)
 
 void pz_settings_export(const struct pz_settings *settings)
 {
-    for (size_t option = PZ_OPTION_OUTPUT; option <= PZ_OPTION_RUN_ID; option++)
-        export(variables[option], settings->text[option]);
+    export("PERFZONE_OUTPUT", settings->output.text);
+    export("PERFZONE_RUN_ID", settings->run_id.text);
 }

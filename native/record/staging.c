@@ -12,17 +12,19 @@
 
 #include "format/checksum.h"
 
+static uint64_t hash_setting(const struct pz_setting *setting, uint64_t seed)
+{
+    uint64_t words[PZ_MAX_OPTION_BYTES / 8] = {0};
+    memcpy(words, setting->text, strlen(setting->text));
+    return pz_checksum(words, pz_length(words), seed);
+}
+
 /* Named after the recording and its run, which may be any text. */
 static bool find_directory(const struct pz_settings *settings, char directory[PATH_MAX])
 {
-    uint64_t hash = 0;
-    for (size_t option = PZ_OPTION_OUTPUT; option <= PZ_OPTION_RUN_ID; option++) {
-        uint64_t words[PZ_MAX_OPTION_BYTES / 8] = {0};
-        memcpy(words, settings->text[option], strlen(settings->text[option]));
-        hash = pz_checksum(words, pz_length(words), hash);
-    }
-    return snprintf(directory, PATH_MAX, "%s/perfzone-%016" PRIx64,
-                    settings->text[PZ_OPTION_LOCAL_DIR], hash) < PATH_MAX;
+    uint64_t hash = hash_setting(&settings->run_id, hash_setting(&settings->output, 0));
+    return snprintf(directory, PATH_MAX, "%s/perfzone-%016" PRIx64, settings->local_dir.text,
+                    hash) < PATH_MAX;
 }
 
 int pz_staging_open(const struct pz_settings *settings, char directory[PATH_MAX])
@@ -70,12 +72,12 @@ static int move(int local, int shared, const char *name)
 bool pz_staging_gather(const struct pz_settings *settings, struct pz_error *error)
 {
     char directory[PATH_MAX];
-    DIR *listing = *settings->text[PZ_OPTION_LOCAL_DIR] && find_directory(settings, directory)
+    DIR *listing = *settings->local_dir.text && find_directory(settings, directory)
                        ? opendir(directory)
                        : NULL;
     if (!listing)
         return true;
-    int shared = open(settings->text[PZ_OPTION_OUTPUT], O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int shared = open(settings->output.text, O_PATH | O_DIRECTORY | O_CLOEXEC);
     int number = shared < 0 ? errno : 0;
     for (struct dirent *entry; !number && (entry = readdir(listing));) {
         const char *ending = strrchr(entry->d_name, '.');
@@ -89,5 +91,5 @@ bool pz_staging_gather(const struct pz_settings *settings, struct pz_error *erro
     return !number ||
            pz_refuse(error, number,
                      "cannot move the files in %.400s to %.400s: %s; they are still there",
-                     directory, settings->text[PZ_OPTION_OUTPUT], strerror(number));
+                     directory, settings->output.text, strerror(number));
 }

@@ -17,10 +17,6 @@ EVENTS, EVENTS_FILE, STRICT = "PERFZONE_EVENTS", "PERFZONE_EVENTS_FILE", "PERFZO
 PASS, LOCAL_DIR = "_PERFZONE_PASS", "PERFZONE_LOCAL_DIR"
 _MAX_SIZE, _ONLY, _SKIP_START = "PERFZONE_MAX_SIZE", "PERFZONE_ONLY", "PERFZONE_SKIP_START"
 _SCOPE, _SAMPLE, _GROUP_SIZE = "PERFZONE_SCOPE", "PERFZONE_COUNTER_SAMPLE", "PERFZONE_GROUP_SIZE"
-RECORDER_VARIABLES = (
-    *(OUTPUT, RUN_ID, EVENTS, _MAX_SIZE, _ONLY, _SKIP_START),
-    *(_SCOPE, _SAMPLE, _GROUP_SIZE, PASS, LOCAL_DIR),
-)
 
 _STARTUP = os.path.join(os.path.dirname(__file__), "integrations", "startup")
 
@@ -126,8 +122,8 @@ def is_on(settings: Settings, switch: str) -> bool:
     return settings[switch].lower() not in ("", "0", "false", "no", "off")
 
 
-def for_recorder(settings: Settings) -> list[bytes]:
-    return [os.fsencode(settings.get(variable, "")) for variable in RECORDER_VARIABLES]
+def for_recorder(settings: Settings) -> list[tuple[bytes, bytes]]:
+    return [(variable.encode(), os.fsencode(text)) for variable, text in settings.items()]
 
 
 def for_children(settings: Settings) -> Settings:

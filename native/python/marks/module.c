@@ -14,17 +14,26 @@
 #include "support/launcher.h"
 #include "support/system.h"
 
-static PyObject *with_options(PyObject *args,
+/* Calls `act` with the options in a tuple of pairs of bytes: a variable's name and its text. */
+static PyObject *with_options(PyObject *pairs,
                               bool (*act)(const struct pz_options *, struct pz_error *))
 {
-    struct pz_options options;
-    struct pz_error error;
-    if (PyTuple_GET_SIZE(args) != PZ_OPTIONS)
-        return PyErr_Format(PyExc_TypeError, "expected %d options", PZ_OPTIONS);
-    for (Py_ssize_t option = 0; option < PZ_OPTIONS; option++)
-        if (!PyArg_Parse(PyTuple_GET_ITEM(args, option), "y", &options.text[option]))
-            return NULL;
-    return act(&options, &error) ? Py_NewRef(Py_None) : pz_raise_refusal(&error);
+    size_t count = (size_t)PyTuple_GET_SIZE(pairs);
+    struct pz_option *given = PyMem_Calloc(count, sizeof *given);
+    if (!given)
+        return PyErr_NoMemory();
+    bool parsed = true;
+    for (size_t at = 0; parsed && at < count; at++)
+        parsed =
+            PyArg_Parse(PyTuple_GET_ITEM(pairs, at), "(yy)", &given[at].variable, &given[at].text);
+    PyObject *result = NULL;
+    if (parsed) {
+        struct pz_options options = {.given = given, .count = count};
+        struct pz_error error;
+        result = act(&options, &error) ? Py_NewRef(Py_None) : pz_raise_refusal(&error);
+    }
+    PyMem_Free(given);
+    return result;
 }
 
 static PyObject *claim(PyObject *Py_UNUSED(module), PyObject *args)
@@ -56,10 +65,10 @@ static PyObject *stop(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
 
 static PyObject *running(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
 {
-    struct pz_options options;
-    if (!pz_private_running(&options))
+    const char *directory, *run_id;
+    if (!pz_private_running(&directory, &run_id))
         Py_RETURN_NONE;
-    return Py_BuildValue("yy", options.text[PZ_OPTION_OUTPUT], options.text[PZ_OPTION_RUN_ID]);
+    return Py_BuildValue("yy", directory, run_id);
 }
 
 static PyObject *note(PyObject *Py_UNUSED(module), PyObject *args)
