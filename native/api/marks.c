@@ -48,7 +48,8 @@ struct pz_value pz_whole_value(enum pz_value_type type, uint64_t bits)
 void pz_tag_value(const char *key, enum pz_kind kind, struct pz_value value)
 {
     const char *function = kind == PZ_TAG ? "pz_tag" : "pz_count";
-    if (!(pz_load(&pz_epoch) & PZ_EPOCH_RECORDING) || !pz_is_given(key, function, "key") ||
+    if (!(pz_load(&pz_generation) & PZ_GENERATION_RECORDING) ||
+        !pz_is_given(key, function, "key") ||
         (value.type == PZ_NONE && !pz_is_given(NULL, function, "text")))
         return;
     value.key = pz_private_string(pz_text_of(key));
@@ -122,7 +123,7 @@ int64_t pz_now_ns(void) { return pz_system_monotonic_ns(); }
 
 pz_call pz_begin_flagged(const char *name, uint32_t flags)
 {
-    if (!(pz_load(&pz_epoch) & PZ_EPOCH_RECORDING))
+    if (!(pz_load(&pz_generation) & PZ_GENERATION_RECORDING))
         return (pz_call){0, 0};
     uint32_t zone = pz_private_zone(pz_text_of(name), "", 0, PZ_ZONE_NATIVE | flags);
     return pz_begin_site(&(pz_site){name, "", 0, zone, 0});

@@ -159,9 +159,9 @@ void pz_counters_disown(struct pz_counters *counters, struct pz_reading pending)
  * A switch can only be in the gap, or an earlier edge would have seen it. Without one, the loss is
  * time stolen by a hypervisor or an interrupt, and is believed only if the gap can hold it. */
 int64_t pz_counters_off_cpu_ns(struct pz_counters *counters, int64_t now_ns,
-                               int64_t previous_edge_ns, bool switched)
+                               int64_t previous_probe_ns, bool switched)
 {
-    int64_t gap_ns = now_ns - pz_max(previous_edge_ns, counters->cpu_read_at_ns);
+    int64_t gap_ns = now_ns - pz_max(previous_probe_ns, counters->cpu_read_at_ns);
     int64_t elapsed_ns = now_ns - counters->cpu_read_at_ns;
     counters->cpu_read_at_ns = now_ns;
     if (!counters->sources[PZ_TASK_CLOCK])

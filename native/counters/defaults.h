@@ -57,9 +57,9 @@ struct pz_reading pz_counters_pending(const struct pz_counters *counters);
 /* Sets aside all but `pending`, which is left to be recorded. */
 void pz_counters_disown(struct pz_counters *counters, struct pz_reading pending);
 
-/* Reads the CPU clock and returns how long the thread was off the CPU since `previous_edge_ns`. */
+/* Reads the CPU clock and returns how long the thread was off the CPU since `previous_probe_ns`. */
 int64_t pz_counters_off_cpu_ns(struct pz_counters *counters, int64_t now_ns,
-                               int64_t previous_edge_ns, bool switched);
+                               int64_t previous_probe_ns, bool switched);
 
 /* How much of the time that that has just returned was spent waiting for a CPU. */
 int64_t pz_counters_preempted_ns(struct pz_counters *counters, int64_t off_cpu_ns);

@@ -113,7 +113,7 @@ static void open_group(const struct job *job, const struct chosen *chosen)
     struct pz_group *group = job->meter->groups_end;
     /* A group that waits for a counter needs a system call anyway. */
     bool by_register = plan->by_register && !job->meter->target.threads &&
-                       (job->turn != PZ_EVERY_TURN || plan->turns == 1) &&
+                       (job->turn != PZ_EVERY_EVENT_SET || plan->event_sets == 1) &&
                        event_at(job, chosen->events[0])->family == PZ_FAMILY_CORE;
     int error = pz_group_init(group, chosen->count * PZ_MAX_CORE_PMUS + 1)
                     ? fill(job, group, chosen, by_register)
@@ -134,8 +134,8 @@ static void open_group(const struct job *job, const struct chosen *chosen)
 
 static bool is_in_turn(const struct job *job, size_t event)
 {
-    int turn = pz_turn_of(job->plan, event);
-    return turn == job->turn || turn == PZ_EVERY_TURN || job->turn == PZ_EVERY_TURN;
+    int turn = pz_event_set_of(job->plan, event);
+    return turn == job->turn || turn == PZ_EVERY_EVENT_SET || job->turn == PZ_EVERY_EVENT_SET;
 }
 
 /* Software events never wait, so those of all turns can share a group and a system call. */

@@ -118,7 +118,7 @@ static size_t events_in(const struct pz_plan *plan, int turn)
 {
     size_t count = 0;
     for (size_t at = 0; at < plan->events.count; at++)
-        count += pz_turn_of(plan, at) == turn;
+        count += pz_event_set_of(plan, at) == turn;
     return count;
 }
 
@@ -134,7 +134,7 @@ static struct pz_verdict try_turn(struct pz_plan *plan, const struct bundle *bun
     struct pz_verdict verdict =
         placed ? pz_try_turn(plan, turn, last_chance) : (struct pz_verdict){PZ_TRIAL_NO_ROOM, 0};
     if (verdict.outcome == PZ_TRIAL_PASSED) {
-        plan->turns = pz_max(plan->turns, turn + 1);
+        plan->event_sets = pz_max(plan->event_sets, turn + 1);
     } else {
         for (size_t at = 0; at < bundle->count; at++)
             plan->of[bundle->events[at]].way = PZ_WAY_NONE;
@@ -162,8 +162,8 @@ static void explain(struct pz_event *event, struct pz_verdict verdict,
 static void deal(struct pz_plan *plan, const struct bundle *bundle)
 {
     struct pz_verdict verdict = {PZ_TRIAL_NO_ROOM, 0};
-    for (int turn = 0; turn <= plan->turns && verdict.outcome != PZ_TRIAL_PASSED; turn++)
-        verdict = try_turn(plan, bundle, turn, turn == plan->turns && bundle->count == 1);
+    for (int turn = 0; turn <= plan->event_sets && verdict.outcome != PZ_TRIAL_PASSED; turn++)
+        verdict = try_turn(plan, bundle, turn, turn == plan->event_sets && bundle->count == 1);
     for (size_t at = 0; verdict.outcome != PZ_TRIAL_PASSED && at < bundle->count; at++) {
         if (bundle->count == 1)
             explain(&plan->events.items[bundle->events[0]], verdict, &plan->options.target);
@@ -216,7 +216,7 @@ bool pz_check_read_method(struct pz_error *error)
 void pz_plan_make(struct pz_plan *plan)
 {
     plan->group_count = 0;
-    plan->turns = 0;
+    plan->event_sets = 0;
     plan->by_register = plan->reads_quickly = false;
     plan->slot_count = plan->options.first_slot + (uint32_t)plan->events.count;
     pz_plan_probe(plan);
@@ -235,11 +235,11 @@ void pz_plan_make(struct pz_plan *plan)
         else if (is_scarce(plan, at))
             scarce.events[scarce.count++] = at;
         else
-            place(plan, at, PZ_EVERY_TURN);
+            place(plan, at, PZ_EVERY_EVENT_SET);
     }
     if (scarce.count && try_turn(plan, &scarce, 0, false).outcome != PZ_TRIAL_PASSED)
         deal_in_pairs(plan, &scarce);
-    plan->turns = pz_max(plan->turns, 1);
+    plan->event_sets = pz_max(plan->event_sets, 1);
 
     pz_try_quick_reads(plan);
     if (pmu_counts > 0 && strcmp(read_method(), "syscall"))

@@ -10,7 +10,7 @@
 #include "counters/kernel.h"
 #include "events/pmus.h"
 
-enum { PZ_EVERY_TURN = -1, PZ_NO_SLOT = 0xff };
+enum { PZ_EVERY_EVENT_SET = -1, PZ_NO_SLOT = 0xff };
 
 enum pz_way {
     PZ_WAY_NONE, /* the event has a problem */
@@ -46,7 +46,7 @@ struct pz_plan {
     struct pz_planned_group groups[PZ_MAX_NAMED_EVENTS + 1];
     size_t group_count;
     uint32_t slot_count; /* one past the last */
-    int turns;
+    int event_sets;
     bool by_register;
     bool reads_quickly; /* see quick_read.h */
 };
@@ -57,10 +57,10 @@ void pz_plan_make(struct pz_plan *plan);
 /* Only finds whether each event opens, and by which way. */
 void pz_plan_probe(struct pz_plan *plan);
 
-static inline int pz_turn_of(const struct pz_plan *plan, size_t event)
+static inline int pz_event_set_of(const struct pz_plan *plan, size_t event)
 {
     return plan->of[event].way == PZ_WAY_GROUP ? plan->groups[plan->of[event].group].turn
-                                               : PZ_EVERY_TURN;
+                                               : PZ_EVERY_EVENT_SET;
 }
 
 static inline uint32_t pz_time_slot_of(const struct pz_plan *plan, size_t event)

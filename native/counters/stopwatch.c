@@ -27,7 +27,7 @@ void pz_stopwatch_start(struct pz_stopwatch *self)
     if (self->open)
         pz_meter_enable(&self->meter, true);
     else
-        pz_meter_open(&self->meter, self->plan, target, PZ_EVERY_TURN);
+        pz_meter_open(&self->meter, self->plan, target, PZ_EVERY_EVENT_SET);
     self->open = self->running = self->started = true;
     self->tid = gettid();
     self->forks = forks;

@@ -39,7 +39,7 @@ static struct pz_verdict judge(const struct pz_plan *plan, int turn,
 {
     for (size_t at = 0; at < plan->events.count; at++) {
         const struct pz_event *event = &plan->events.items[at];
-        if (pz_turn_of(plan, at) != turn || event->family == PZ_FAMILY_SOFTWARE)
+        if (pz_event_set_of(plan, at) != turn || event->family == PZ_FAMILY_SOFTWARE)
             continue;
         /* An event of one kind of core loses time whenever this thread is on another. */
         if (event->family == PZ_FAMILY_CORE && plan->pmus.count > 1 && !event->any_core &&
@@ -145,7 +145,7 @@ void pz_try_registers(struct pz_plan *plan, bool insist)
     const struct pz_target *target = &plan->options.target;
     int64_t saving_ns = 0;
     plan->by_register = !target->pid && !target->threads && target->cpu < 0 && plan->pmus.count < 2;
-    for (int turn = 0; plan->by_register && turn < plan->turns; turn++) {
+    for (int turn = 0; plan->by_register && turn < plan->event_sets; turn++) {
         struct pz_meter meter;
         pz_meter_open(&meter, plan, target, turn);
         struct pz_group *group = meter.groups;

@@ -16,14 +16,14 @@ struct shown_call {
     struct pz_vector values;
 };
 
-/* A digest lists its calls in no useful order. */
-struct digested {
+/* A snapshot lists its calls in no useful order. */
+struct snapshotted {
     uint64_t thread, start_ns, depth;
     struct pz_records values;
     const struct pz_row_record *row; /* of one that has ended */
     struct pz_replayed *call;        /* or one that has not */
     struct shown_call *shown;
-    struct digested *outer;
+    struct snapshotted *outer;
 };
 
 /* Only a GPU zone can be from before the trace's start. */
@@ -167,10 +167,10 @@ static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
                       thread && thread->index == call->is.thread, call->is.yielded_ns);
 }
 
-static bool set_aside(struct pz_sink *sink, struct digested call)
+static bool set_aside(struct pz_sink *sink, struct snapshotted call)
 {
-    struct digested *place =
-        pz_vector_push(&((struct pz_timeline *)sink)->from_digest, struct digested);
+    struct snapshotted *place =
+        pz_vector_push(&((struct pz_timeline *)sink)->from_snapshot, struct snapshotted);
     if (place)
         *place = call;
     return place;
@@ -180,22 +180,22 @@ static bool restore(struct pz_sink *sink, const uint64_t *at, struct pz_records 
 {
     const struct pz_row_record *row =
         pz_payload(at, pz_row_bytes(((struct pz_timeline *)sink)->args.catalog));
-    return pz_kind_of(*at) != PZ_DIGEST_ROW || !row ||
-           set_aside(sink, (struct digested){(uint64_t)row->thread, (uint64_t)row->start_ns,
-                                             (uint64_t)row->depth, values, .row = row});
+    return pz_kind_of(*at) != PZ_SNAPSHOT_ROW || !row ||
+           set_aside(sink, (struct snapshotted){(uint64_t)row->thread, (uint64_t)row->start_ns,
+                                                (uint64_t)row->depth, values, .row = row});
 }
 
 static bool adopt(struct pz_sink *sink, struct pz_replayed *call, uint64_t node,
                   struct pz_records values)
 {
     (void)node;
-    return set_aside(sink, (struct digested){call->is.thread, call->is.start_ns, call->is.depth,
-                                             values, .call = call});
+    return set_aside(sink, (struct snapshotted){call->is.thread, call->is.start_ns, call->is.depth,
+                                                values, .call = call});
 }
 
 static int by_thread_start_and_depth(const void *left, const void *right)
 {
-    const struct digested *a = left, *b = right;
+    const struct snapshotted *a = left, *b = right;
     if (a->thread != b->thread)
         return a->thread < b->thread ? -1 : 1;
     if (a->start_ns != b->start_ns)
@@ -203,21 +203,21 @@ static int by_thread_start_and_depth(const void *left, const void *right)
     return (a->depth > b->depth) - (a->depth < b->depth);
 }
 
-static bool open_digested(struct pz_timeline *timeline, struct digested *digested)
+static bool open_from_snapshot(struct pz_timeline *timeline, struct snapshotted *snapshotted)
 {
-    const struct pz_row_record *row = digested->row;
+    const struct pz_row_record *row = snapshotted->row;
     const uint64_t *task = NULL, *record;
-    for (struct pz_records values = digested->values; (record = pz_records_next(&values));)
+    for (struct pz_records values = snapshotted->values; (record = pz_records_next(&values));)
         if (pz_kind_of(*record) == PZ_TASK && pz_is_sound_task(record))
             task = record;
-    struct shown_call *shown = digested->shown =
-        open_call(timeline, pz_home_of(&timeline->tracks, digested->thread, task, row),
-                  row ? (uint64_t)row->call_id : digested->call->is.id,
-                  row ? (uint32_t)row->zone : digested->call->is.zone, digested->start_ns);
+    struct shown_call *shown = snapshotted->shown =
+        open_call(timeline, pz_home_of(&timeline->tracks, snapshotted->thread, task, row),
+                  row ? (uint64_t)row->call_id : snapshotted->call->is.id,
+                  row ? (uint32_t)row->zone : snapshotted->call->is.zone, snapshotted->start_ns);
     if (!row)
-        digested->call->item = shown;
+        snapshotted->call->item = shown;
     bool ok = shown;
-    while (ok && (record = pz_records_next(&digested->values)))
+    while (ok && (record = pz_records_next(&snapshotted->values)))
         if (pz_launch_in(record) || pz_is_sound_value(record))
             ok = add_value(timeline, shown, record);
     if (ok)
@@ -225,7 +225,7 @@ static bool open_digested(struct pz_timeline *timeline, struct digested *digeste
     return ok;
 }
 
-static uint64_t end_of(const struct digested *kept)
+static uint64_t end_of(const struct snapshotted *kept)
 {
     return kept->start_ns + (uint64_t)kept->row->duration_ns;
 }
@@ -233,8 +233,8 @@ static uint64_t end_of(const struct digested *kept)
 static bool loaded(struct pz_sink *sink)
 {
     struct pz_timeline *timeline = (struct pz_timeline *)sink;
-    struct digested *calls = timeline->from_digest.items, *inner = NULL;
-    size_t count = timeline->from_digest.count;
+    struct snapshotted *calls = timeline->from_snapshot.items, *inner = NULL;
+    size_t count = timeline->from_snapshot.count;
     if (count)
         qsort(calls, count, sizeof *calls, by_thread_start_and_depth);
     bool ok = true;
@@ -243,12 +243,12 @@ static bool loaded(struct pz_sink *sink)
                          end_of(inner) <= calls[at].start_ns);
              inner = inner->outer)
             ok = close_call(timeline, inner->shown, inner->row, end_of(inner), true, false) && ok;
-        if (at < count && (ok = ok && open_digested(timeline, &calls[at])) && calls[at].row) {
+        if (at < count && (ok = ok && open_from_snapshot(timeline, &calls[at])) && calls[at].row) {
             calls[at].outer = inner;
             inner = &calls[at];
         }
     }
-    timeline->from_digest.count = 0;
+    timeline->from_snapshot.count = 0;
     return ok;
 }
 
@@ -313,6 +313,6 @@ void pz_timeline_free(struct pz_timeline *timeline)
     }
     pz_ids_free(&timeline->tracks.misfits);
     pz_vector_free(&timeline->args.list);
-    pz_vector_free(&timeline->from_digest);
+    pz_vector_free(&timeline->from_snapshot);
     pz_pool_free(&timeline->calls);
 }

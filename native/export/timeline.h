@@ -13,7 +13,7 @@ struct pz_timeline {
     uint64_t slices;
 
     struct pz_pool calls;
-    struct pz_vector from_digest;
+    struct pz_vector from_snapshot;
 };
 
 /* The events to show are then to be filled in. */

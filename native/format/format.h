@@ -64,10 +64,10 @@ struct pz_file_header {
     uint64_t final_checksum; /* of stop_ns and final */
 };
 
-enum pz_block_kind { PZ_BLOCK_EVENTS = 1, PZ_BLOCK_DEFINITIONS = 2, PZ_BLOCK_DIGEST = 3 };
+enum pz_block_kind { PZ_BLOCK_EVENTS = 1, PZ_BLOCK_DEFINITIONS = 2, PZ_BLOCK_SNAPSHOT = 3 };
 
-/* In a block of a digest, `serial` numbers the digest, `home` its part, and `ordinal` is how many
- * parts it has. */
+/* In a block of a snapshot, `serial` numbers the snapshot, `home` its part, and `ordinal` is how
+ * many parts it has. */
 struct pz_block_header {
     uint32_t magic;
     uint32_t kind;
@@ -92,12 +92,12 @@ enum pz_kind {
     PZ_RESUME = 4,  /* a: zone; follows a PZ_RESUMED */
 
     /* What changed before the next edge. */
-    PZ_ADVANCE = 8,  /* 56 bits: nanoseconds that do not fit the edge */
-    PZ_CPU = 9,      /* a: NUMA node, b: CPU */
-    PZ_COUNTER = 10, /* 8 bits: event, 48 bits: increase */
-    PZ_GAP = 11,     /* a: an event that has missed something, in every open call */
-    PZ_STALL = 12,   /* 56 bits: nanoseconds that the recorder spent on itself */
-    PZ_OUTCOME = 13, /* a: string naming the exception, b: pz_status of the next call to end */
+    PZ_ADVANCE = 8,   /* 56 bits: nanoseconds that do not fit the edge */
+    PZ_CPU = 9,       /* a: NUMA node, b: CPU */
+    PZ_COUNTER = 10,  /* 8 bits: event, 48 bits: increase */
+    PZ_GAP = 11,      /* a: an event that has missed something, in every open call */
+    PZ_OVERHEAD = 12, /* 56 bits: nanoseconds that the recorder spent on itself */
+    PZ_OUTCOME = 13,  /* a: string naming the exception, b: pz_status of the next call to end */
     PZ_THREAD_EXIT = 14,
     PZ_UNWATCHED = 15, /* the innermost call may stop and go on with no record of it */
     PZ_SAMPLED = 16,   /* the sampled events are read for the innermost call */
@@ -118,7 +118,7 @@ enum pz_kind {
     PZ_FRAME = 75,        /* pz_frame_record */
     PZ_INTERVAL = 76,     /* arg: zone; pz_interval_record, tags */
     PZ_INTERVAL_END = 77, /* pz_interval_end_record */
-    PZ_LAUNCH = 78,       /* pz_launch_record; among a GPU zone's values in a digest */
+    PZ_LAUNCH = 78,       /* pz_launch_record; among a GPU zone's values in a snapshot */
 
     /* Definitions. arg: id; pz_definition_record, text, checksum. */
     PZ_DEFINE_STRING = 128,
@@ -130,12 +130,12 @@ enum pz_kind {
     PZ_DEFINE_REASON = 133,  /* id: event; text: why some thread could not count it */
     PZ_DEFINE_OMITTED = 135, /* id: a zone whose calls are to be read as part of their parents */
 
-    /* A digest: what is left of the blocks that were reused. */
-    PZ_DIGEST = 160,        /* pz_digest_record */
-    PZ_DIGEST_NODE = 161,   /* arg: zone or thread; pz_node_record, events, buckets */
-    PZ_DIGEST_THREAD = 162, /* arg: thread; pz_thread_record. Its name and sources follow. */
-    PZ_DIGEST_OPEN = 163,   /* arg: zone; pz_open_record, counts. Its task and values follow. */
-    PZ_DIGEST_ROW = 164,    /* pz_row_record, events. Its task and values follow. */
+    /* A snapshot: what is left of the blocks that were reused. */
+    PZ_SNAPSHOT = 160,        /* pz_snapshot_record */
+    PZ_SNAPSHOT_NODE = 161,   /* arg: zone or thread; pz_node_record, events, buckets */
+    PZ_SNAPSHOT_THREAD = 162, /* arg: thread; pz_thread_record. Its name and sources follow. */
+    PZ_SNAPSHOT_OPEN = 163,   /* arg: zone; pz_open_record, counts. Its task and values follow. */
+    PZ_SNAPSHOT_ROW = 164,    /* pz_row_record, events. Its task and values follow. */
 };
 
 enum pz_status { PZ_OK, PZ_ERROR, PZ_CANCELLED, PZ_UNFINISHED };
@@ -156,7 +156,7 @@ enum pz_zone_flag {
     PZ_ZONE_IREE = 16,
 };
 
-enum pz_event_flag { PZ_EVENT_SAMPLED = 1, PZ_EVENT_TAKES_TURNS = 2 };
+enum pz_event_flag { PZ_EVENT_SAMPLED = 1, PZ_EVENT_IN_ONE_SET = 2 };
 
 enum pz_role {
     PZ_ROLE_COUNT,
@@ -241,7 +241,7 @@ struct pz_definition_record {
     uint64_t text_bytes;
 };
 
-struct pz_digest_record {
+struct pz_snapshot_record {
     uint64_t copies;   /* those up to this ordinal are in it */
     uint64_t until_ns; /* the last time in them */
     uint64_t calls;    /* that finished in them */

@@ -211,7 +211,7 @@ static void finish(int64_t end_ns)
     pz_fields_put_value(&region.line, "region_name", &name);
     pz_end(region.call);
 
-    struct pz_stall stall = pz_private_stall();
+    struct pz_overhead overhead = pz_private_overhead_begin();
     pz_lines_add(&region.line);
     pz_fields_free(&region.line);
     pz_vector_free(&time.held);
@@ -219,7 +219,7 @@ static void finish(int64_t end_ns)
         forget(&pz_vector_at(&region.stats, struct setting, --region.stats.count));
     free(region.name);
     region.name = NULL;
-    pz_private_stalled(stall);
+    pz_private_overhead_end(overhead);
 }
 
 PZ_NOINLINE void hooks_region_end(void)

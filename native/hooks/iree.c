@@ -81,7 +81,7 @@ static bool choose_directory(void)
 /* Unless `perfzone run` or the program has a recording going, and will report on it. */
 static void start_own_recording(void)
 {
-    bool is_running = pz_load(&pz_epoch) & PZ_EPOCH_RECORDING;
+    bool is_running = pz_load(&pz_generation) & PZ_GENERATION_RECORDING;
     if (*variable("_PERFZONE_REPORTED") || *variable("_PERFZONE_OWNED") ||
         (is_running && !*variable("PERFZONE_OUTPUT")) || !choose_directory())
         return;

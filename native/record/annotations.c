@@ -45,12 +45,12 @@ static PZ_NOINLINE void annotate_in_full(enum pz_kind kind, const struct pz_valu
 
 void pz_private_annotate(enum pz_kind kind, const struct pz_value *value)
 {
-    uint64_t epoch = pz_load(&pz_epoch);
-    if (!(epoch & PZ_EPOCH_RECORDING))
+    uint64_t generation = pz_load(&pz_generation);
+    if (!(generation & PZ_GENERATION_RECORDING))
         return;
     struct pz_thread *thread = pz_this_thread;
-    if (pz_likely(thread->epoch == epoch && value->type != PZ_TEXT && can_take(thread, value) &&
-                  thread->cursor < thread->enter.limit))
+    if (pz_likely(thread->generation == generation && value->type != PZ_TEXT &&
+                  can_take(thread, value) && thread->cursor < thread->enter.limit))
         put(thread, kind, value);
     else
         annotate_in_full(kind, value);

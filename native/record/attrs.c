@@ -61,6 +61,6 @@ void pz_private_set_attr(const struct pz_value *value)
                 PZ_MAX_ATTRS, PZ_MAX_ATTR_BYTES);
     if (pz_string_is(value->key, "trial"))
         pz_events_set_trial(value);
-    pz_announce(0, 0);
+    pz_bump_generation(0, 0);
     pz_unlock();
 }

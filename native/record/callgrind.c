@@ -78,7 +78,7 @@ void pz_callgrind_record(uint64_t key)
         return;
     uint64_t counts[PZ_SIMULATED_EVENTS] = {0};
     struct pz_thread *thread = pz_recording_thread();
-    struct pz_stall stall = pz_private_stall();
+    struct pz_overhead stall = pz_private_overhead_begin();
     if (take_dump(counts) && thread && thread->top->id && thread->top->key == key &&
         thread->source_count && !thread->dropping &&
         (thread->cursor < thread->enter.limit || pz_chunk_renew(thread))) {
@@ -87,5 +87,5 @@ void pz_callgrind_record(uint64_t key)
         for (uint32_t event = 0; event < PZ_SIMULATED_EVENTS; event++)
             thread->cursor = pz_put_count(thread->cursor, slot + event, counts[event]);
     }
-    pz_private_stalled(stall);
+    pz_private_overhead_end(stall);
 }

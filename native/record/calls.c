@@ -19,7 +19,10 @@ enum { NO_CONTEXT = 0 };
 /* What begin() returns, in place of a key, when the context is not the thread's. */
 #define UNSETTLED UINT64_MAX
 
-struct pz_idling pz_private_idling(void) { return (struct pz_idling){&pz_epoch, pz_begun_unseen}; }
+struct pz_idling pz_private_idling(void)
+{
+    return (struct pz_idling){&pz_generation, pz_begun_unseen};
+}
 
 PZ_INLINE uint64_t native_key(uint64_t id) { return id << 3 | PZ_KEY_NATIVE; }
 
@@ -76,7 +79,7 @@ static PZ_NOINLINE pz_call push_again(struct pz_thread *thread, uint32_t zone, u
                                       struct pz_attempt attempt)
 {
     bool hopeful = pz_registers_prepare(thread, attempt) &&
-                   pz_counting_may_retry(thread->counting, thread->last_edge_ns);
+                   pz_counting_may_retry(thread->counting, thread->last_probe_ns);
     return hopeful ? push_by_register(thread, zone, key) : push_generally(thread, zone, key);
 }
 
@@ -107,7 +110,7 @@ static bool is_wanted(struct pz_thread *thread, uint32_t zone)
     if (thread->warming && pz_recording_is_warm())
         pz_recording_admit(thread);
     return thread->stands_in_for || (!thread->warming && !pz_load(&pz_zone_left_out[zone]) &&
-                                     !(thread->epoch & PZ_EPOCH_DISABLED));
+                                     !(thread->generation & PZ_GENERATION_DISABLED));
 }
 
 static pz_call push_for_simulator(struct pz_thread *thread, uint32_t zone, uint64_t key)
@@ -142,14 +145,14 @@ static PZ_NOINLINE pz_call begin_slowly(uint32_t zone, uint64_t key, uint64_t co
     }
     if (pz_simulator)
         return push_for_simulator(thread, zone, key);
-    return thread->registers_epoch ? push_by_register(thread, zone, key)
-                                   : push_generally(thread, zone, key);
+    return thread->registers_generation ? push_by_register(thread, zone, key)
+                                        : push_generally(thread, zone, key);
 }
 
 PZ_INLINE pz_call begin(uint32_t zone, uint64_t key, uint64_t context, bool has_context)
 {
-    uint64_t epoch = pz_load(&pz_epoch);
-    if (!(epoch & PZ_EPOCH_RECORDING)) {
+    uint64_t generation = pz_load(&pz_generation);
+    if (!(generation & PZ_GENERATION_RECORDING)) {
         if (has_context)
             pz_note_begun_unseen(zone);
         return (pz_call){0, zone};
@@ -158,12 +161,12 @@ PZ_INLINE pz_call begin(uint32_t zone, uint64_t key, uint64_t context, bool has_
     struct pz_edge edge;
     if (pz_likely((!has_context || thread->context == context) &&
                   thread->top != thread->stack_last && !pz_load(&pz_zone_left_out[zone]))) {
-        if (pz_likely(thread->fast_epoch == epoch &&
+        if (pz_likely(thread->fast_generation == generation &&
                       pz_edge_quickly(thread, &thread->enter, &edge)))
             return push(thread, zone, key, edge, false);
-        if (thread->registers_epoch == epoch)
+        if (thread->registers_generation == generation)
             return push_by_register(thread, zone, key);
-        if (thread->counting_epoch == epoch)
+        if (thread->counting_generation == generation)
             return push_generally(thread, zone, key);
     }
     return begin_slowly(zone, key, context);
@@ -231,20 +234,20 @@ static PZ_NOINLINE bool end_slowly(uint32_t zone, uint64_t key, uint64_t context
 
 PZ_INLINE bool end(uint32_t zone, uint64_t key, uint64_t context, bool has_context)
 {
-    uint64_t epoch = pz_load(&pz_epoch);
-    if (!(epoch & PZ_EPOCH_RECORDING))
+    uint64_t generation = pz_load(&pz_generation);
+    if (!(generation & PZ_GENERATION_RECORDING))
         return true;
     struct pz_thread *thread = pz_this_thread;
     struct pz_open_call *call = thread->top;
     struct pz_edge edge;
     if (pz_likely((!has_context || thread->context == context) && call->key == key &&
                   call->zone == zone && call->id)) {
-        if (pz_likely(thread->fast_epoch == epoch &&
+        if (pz_likely(thread->fast_generation == generation &&
                       pz_edge_quickly(thread, &thread->leave, &edge)))
             return pop(thread, zone, edge);
-        if (thread->registers_epoch == epoch)
+        if (thread->registers_generation == generation)
             return pop_by_register(thread, zone);
-        if (thread->counting_epoch == epoch)
+        if (thread->counting_generation == generation)
             return pop_counting(thread, zone);
     }
     return end_slowly(zone, key, context);
@@ -281,12 +284,12 @@ int64_t pz_private_last_duration(uint64_t key)
     const struct pz_thread *thread = pz_recording_thread();
     const struct pz_open_call *call =
         thread && thread->top < thread->stack_last ? thread->top + 1 : NULL;
-    return call && call->key == key && call->id ? thread->last_edge_ns - call->start_ns : -1;
+    return call && call->key == key && call->id ? thread->last_probe_ns - call->start_ns : -1;
 }
 
 void pz_private_fail(uint32_t zone, uint64_t key, enum pz_status status, const char *exception)
 {
-    if (!(pz_load(&pz_epoch) & PZ_EPOCH_RECORDING))
+    if (!(pz_load(&pz_generation) & PZ_GENERATION_RECORDING))
         return;
     uint32_t string = exception ? pz_private_string(pz_text_of(exception)) : 0;
     end_somehow((struct pz_ending){key, zone, status, string, 0});
@@ -306,7 +309,7 @@ static bool is_named(const char *name, const char *file, uint32_t line)
 
 pz_call pz_begin_at(const char *name, const char *file, uint32_t line)
 {
-    if (!(pz_load(&pz_epoch) & PZ_EPOCH_RECORDING) || !is_named(name, file, line))
+    if (!(pz_load(&pz_generation) & PZ_GENERATION_RECORDING) || !is_named(name, file, line))
         return (pz_call){0, 0};
     uint32_t zone = pz_private_zone(pz_text_of(name), file, line, PZ_ZONE_NATIVE);
     return begin(zone, 0, NO_CONTEXT, false);

@@ -71,7 +71,7 @@ static size_t preamble_words(const struct pz_thread *thread)
 /* All that is needed to read this chunk without the ones before it. */
 static void put_preamble(struct pz_thread *thread)
 {
-    struct pz_chunk_record chunk = {(uint64_t)gettid(), thread->chunks++, thread->last_edge_ns, 0};
+    struct pz_chunk_record chunk = {(uint64_t)gettid(), thread->chunks++, thread->last_probe_ns, 0};
     for (const struct pz_open_call *call = thread->stack + 1; call <= thread->top; call++)
         chunk.depth += call->id != 0;
     pz_put_long(thread, PZ_CHUNK, thread->index, &chunk, sizeof chunk);
@@ -139,22 +139,22 @@ bool pz_chunk_renew(struct pz_thread *thread)
 {
     if (thread->dropping)
         return false;
-    struct pz_stall stall = pz_stall_begin(thread);
+    struct pz_overhead stall = pz_overhead_begin(thread);
     pz_lock();
     bool renewed = start_again(thread);
     pz_unlock();
-    pz_stall_end(thread, stall);
+    pz_overhead_end(thread, stall);
     return renewed;
 }
 
 void pz_chunk_flush(struct pz_thread *thread)
 {
-    struct pz_stall stall = pz_stall_begin(thread);
+    struct pz_overhead stall = pz_overhead_begin(thread);
     pz_lock();
     if (!thread->retired)
         flush(&thread->area);
     pz_unlock();
-    pz_stall_end(thread, stall);
+    pz_overhead_end(thread, stall);
 }
 
 void pz_chunk_start(struct pz_thread *thread)

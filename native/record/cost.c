@@ -51,7 +51,7 @@ static void take_the_stage(struct stage *stage, struct pz_thread *real, uint64_t
     copy->area.words = copy->cursor = stage->block;
     copy->enter.limit = stage->block + PZ_BLOCK_WORDS - PZ_ENTER_WORDS;
     copy->leave.limit = stage->block + PZ_BLOCK_WORDS - PZ_EDGE_WORDS;
-    pz_thread_admit(copy, copy->epoch);
+    pz_thread_admit(copy, copy->generation);
     pz_this_thread = copy;
 }
 
@@ -70,7 +70,8 @@ static void add_up_records(const struct stage *stage, struct cost *cost)
 }
 
 /* The fastest batch. False if `run` failed, or the recording changed meanwhile. */
-static bool time_batches(struct stage *stage, pz_rehearsal *run, void *argument, struct cost *best)
+static bool time_batches(struct stage *stage, pz_calibration_run *run, void *argument,
+                         struct cost *best)
 {
     struct pz_thread *copy = &stage->understudy;
     int64_t deadline_ns = pz_system_monotonic_ns() + BUDGET_NS;
@@ -86,7 +87,7 @@ static bool time_batches(struct stage *stage, pz_rehearsal *run, void *argument,
         int64_t start_ns = pz_system_monotonic_ns();
         bool ran = run(argument);
         int64_t took_ns = pz_system_monotonic_ns() - start_ns;
-        if (!ran || pz_this_thread != copy || pz_load(&pz_epoch) != copy->epoch)
+        if (!ran || pz_this_thread != copy || pz_load(&pz_generation) != copy->generation)
             return false;
         struct cost cost = {0};
         if (copy->counting) {
@@ -104,11 +105,12 @@ static bool time_batches(struct stage *stage, pz_rehearsal *run, void *argument,
 static uint64_t per_call(uint64_t read, uint64_t unread, uint64_t one_in)
 {
     uint64_t batch = unread + (read > unread ? read - unread : 0) / one_in;
-    return (batch + PZ_REHEARSED_CALLS / 2) / PZ_REHEARSED_CALLS;
+    return (batch + PZ_CALIBRATION_CALLS / 2) / PZ_CALIBRATION_CALLS;
 }
 
 /* With sampling, batches that read every call and none are timed, and then mixed. */
-static bool perform(struct stage *stage, pz_rehearsal *run, void *argument, char note[NOTE_BYTES])
+static bool perform(struct stage *stage, pz_calibration_run *run, void *argument,
+                    char note[NOTE_BYTES])
 {
     struct pz_counting *counting = stage->understudy.counting;
     struct cost read = {0}, unread = {0};
@@ -129,14 +131,14 @@ static bool perform(struct stage *stage, pz_rehearsal *run, void *argument, char
     return true;
 }
 
-static void rehearse(struct pz_thread *thread, uint64_t context, pz_rehearsal *run, void *argument,
-                     char *kept_note)
+static void calibrate(struct pz_thread *thread, uint64_t context, pz_calibration_run *run,
+                      void *argument, char *kept_note)
 {
     if (pz_simulator) /* its times mean nothing there, and would steer what the caches hold */
         return;
     char note[NOTE_BYTES];
     pz_set_text(note, "cost=%s", kept_note == native_note ? "c" : "python");
-    struct pz_stall stall = pz_stall_begin(thread);
+    struct pz_overhead stall = pz_overhead_begin(thread);
     struct stage *stage =
         pz_is_writing(thread) && !thread->dropping ? calloc(1, sizeof *stage) : NULL;
     if (stage) {
@@ -146,7 +148,7 @@ static void rehearse(struct pz_thread *thread, uint64_t context, pz_rehearsal *r
         uint64_t threshold = counting ? counting->threshold : 0;
         take_the_stage(stage, thread, context);
         bool measured = perform(stage, run, argument, note);
-        pz_thread_end_rehearsal();
+        pz_thread_end_calibration();
         if (counting && thread->counting == counting) {
             counting->pending = pending;
             counting->threshold = threshold;
@@ -157,13 +159,13 @@ static void rehearse(struct pz_thread *thread, uint64_t context, pz_rehearsal *r
         pz_unlock();
     }
     free(stage);
-    pz_stall_end(thread, stall);
+    pz_overhead_end(thread, stall);
 }
 
 static bool run_native(void *unused)
 {
     (void)unused;
-    for (int call = 0; call < PZ_REHEARSED_CALLS; call++) {
+    for (int call = 0; call < PZ_CALIBRATION_CALLS; call++) {
         pz_private_begin(PZ_OVERFLOW_ZONE, PZ_KEY_PAIRED, 0);
         pz_private_end(PZ_OVERFLOW_ZONE, PZ_KEY_PAIRED, 0);
     }
@@ -174,14 +176,14 @@ void pz_cost_measure_native(struct pz_thread *thread)
 {
     if (!pz_load(&native_measured) &&
         !__atomic_exchange_n(&native_measured, true, __ATOMIC_RELAXED))
-        rehearse(thread, 0, run_native, NULL, native_note);
+        calibrate(thread, 0, run_native, NULL, native_note);
 }
 
-void pz_private_rehearse(uint64_t context, pz_rehearsal *run, void *argument)
+void pz_private_calibrate(uint64_t context, pz_calibration_run *run, void *argument)
 {
     struct pz_thread *thread = pz_recording_thread();
     if (thread && !thread->stands_in_for)
-        rehearse(thread, context, run, argument, python_note);
+        calibrate(thread, context, run, argument, python_note);
 }
 
 void pz_cost_open(bool forget)

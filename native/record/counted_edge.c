@@ -119,7 +119,7 @@ static PZ_NOINLINE int64_t leave_slowly(struct pz_thread *thread, uint64_t ticks
     if (has_new_gaps(thread))
         pz_counting_explain(thread);
     int64_t now_ns = pz_checkpoint_leaving(thread);
-    return now_ns ? pz_max(now_ns - spent_ns, thread->last_edge_ns) : 0;
+    return now_ns ? pz_max(now_ns - spent_ns, thread->last_probe_ns) : 0;
 }
 
 int64_t pz_count_leaving(struct pz_thread *thread)

@@ -109,14 +109,14 @@ void pz_counting_open(struct pz_thread *thread)
     counting->random = pz_system_ticks() ^ (uint64_t)gettid() << 40;
     open_turn(thread, counting);
     if (counting->meter.groups == counting->meter.groups_end && !counting->meter.loose_count &&
-        pz_recorded.plan.turns < 2)
+        pz_recorded.plan.event_sets < 2)
         pz_counting_close(thread, false);
 }
 
 void pz_counting_rotate(struct pz_thread *thread)
 {
     struct pz_counting *counting = thread->counting;
-    struct pz_stall stall = pz_stall_begin(thread);
+    struct pz_overhead stall = pz_overhead_begin(thread);
     pz_lock();
     counting->turn = counting->wanted_turn;
     if (!thread->retired && pz_chunk_reserve(thread, PZ_EDGE_WORDS)) {
@@ -128,19 +128,19 @@ void pz_counting_rotate(struct pz_thread *thread)
         pz_chunk_put_sources(thread);
     }
     pz_unlock();
-    pz_stall_end(thread, stall);
+    pz_overhead_end(thread, stall);
 }
 
 void pz_counting_explain(struct pz_thread *thread)
 {
     struct pz_counting *counting = thread->counting;
-    struct pz_stall stall = pz_stall_begin(thread);
+    struct pz_overhead stall = pz_overhead_begin(thread);
     counting->explained_error = counting->meter.error;
     pz_lock();
     if (!thread->retired)
         pz_events_explain(&counting->meter, false);
     pz_unlock();
-    pz_stall_end(thread, stall);
+    pz_overhead_end(thread, stall);
 }
 
 void pz_counting_disarm(const struct pz_thread *thread)

@@ -33,10 +33,10 @@ PZ_INLINE bool pz_counting_draw(struct pz_counting *counting)
 }
 
 /* True once after each edge. */
-static inline bool pz_counting_may_retry(struct pz_counting *counting, int64_t last_edge_ns)
+static inline bool pz_counting_may_retry(struct pz_counting *counting, int64_t last_probe_ns)
 {
-    bool first = counting->retried_after_ns != last_edge_ns;
-    counting->retried_after_ns = last_edge_ns;
+    bool first = counting->retried_after_ns != last_probe_ns;
+    counting->retried_after_ns = last_probe_ns;
     return first;
 }
 

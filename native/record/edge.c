@@ -29,7 +29,7 @@ static int64_t sample(struct pz_thread *thread, struct pz_reading *reading)
         int64_t now_ns = pz_clock_anchor(&thread->clock);
         *reading = pz_counters_read(&thread->counters);
         if (!has_rings(thread) || tries == TRIES || !memcmp(&before, reading, sizeof before))
-            return pz_max(now_ns, thread->last_edge_ns);
+            return pz_max(now_ns, thread->last_probe_ns);
     }
 }
 
@@ -99,7 +99,7 @@ static int64_t checkpoint(struct pz_thread *thread, int64_t window_ns)
     bool switched = thread->switched || counts[PZ_RING_SWITCHES];
     int64_t off_cpu_ns = 0;
     if (switched || now_ns - counters->cpu_read_at_ns >= window_ns)
-        off_cpu_ns = pz_counters_off_cpu_ns(counters, now_ns, thread->last_edge_ns, switched);
+        off_cpu_ns = pz_counters_off_cpu_ns(counters, now_ns, thread->last_probe_ns, switched);
     if (counters->sources[PZ_PAGE_FAULTS] == PZ_SOURCE_RUSAGE)
         touch_block(thread);
 
@@ -122,7 +122,7 @@ static int64_t checkpoint(struct pz_thread *thread, int64_t window_ns)
         put_counter(thread, PZ_TASK_CLOCK, (uint64_t)part_ns);
     }
     if (thread->stalled_ns)
-        pz_put(thread, pz_wide(PZ_STALL, (uint64_t)thread->stalled_ns));
+        pz_put(thread, pz_wide(PZ_OVERHEAD, (uint64_t)thread->stalled_ns));
     put_cpu(thread);
     thread->stalled_ns = 0;
     thread->switched = false;
@@ -135,11 +135,11 @@ static int64_t checkpoint(struct pz_thread *thread, int64_t window_ns)
 /* Leaves a step to `now_ns` that an edge's 32 bits can hold. */
 static int64_t advance_to(struct pz_thread *thread, int64_t now_ns)
 {
-    if (now_ns - thread->last_edge_ns > UINT32_MAX) {
-        pz_put(thread, pz_wide(PZ_ADVANCE, (uint64_t)(now_ns - thread->last_edge_ns)));
-        thread->last_edge_ns = now_ns;
+    if (now_ns - thread->last_probe_ns > UINT32_MAX) {
+        pz_put(thread, pz_wide(PZ_ADVANCE, (uint64_t)(now_ns - thread->last_probe_ns)));
+        thread->last_probe_ns = now_ns;
     }
-    return pz_max(now_ns, thread->last_edge_ns);
+    return pz_max(now_ns, thread->last_probe_ns);
 }
 
 int64_t pz_checkpoint_entering(struct pz_thread *thread)
@@ -170,7 +170,8 @@ PZ_NOINLINE void pz_edge_faulted(struct pz_thread *thread)
 {
     /* With sampling, the named events may hold counts from before this edge. */
     bool just_read = thread->counting && !thread->counting->sampling && !thread->counting->stalled;
-    pz_stall_end(thread, (struct pz_stall){.start_ns = thread->last_edge_ns - thread->stalled_ns,
-                                           .last_edge_ns = thread->last_edge_ns,
-                                           .outermost = just_read});
+    pz_overhead_end(thread,
+                    (struct pz_overhead){.start_ns = thread->last_probe_ns - thread->stalled_ns,
+                                         .last_probe_ns = thread->last_probe_ns,
+                                         .outermost = just_read});
 }

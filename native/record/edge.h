@@ -18,14 +18,14 @@ int64_t pz_checkpoint_leaving(struct pz_thread *thread);
  * thread's fields again. */
 struct pz_edge {
     uint64_t *cursor;
-    int64_t now_ns, last_edge_ns;
+    int64_t now_ns, last_probe_ns;
     const uint32_t *faults;
     uint32_t faults_seen;
 };
 
 PZ_INLINE struct pz_edge pz_edge_at(const struct pz_thread *thread, int64_t now_ns)
 {
-    return (struct pz_edge){thread->cursor, now_ns, thread->last_edge_ns,
+    return (struct pz_edge){thread->cursor, now_ns, thread->last_probe_ns,
                             thread->counters.watched[PZ_RING_FAULTS],
                             thread->counters.seen[PZ_RING_FAULTS]};
 }
@@ -50,8 +50,8 @@ PZ_INLINE bool pz_edge_of_ticks(const struct pz_thread *thread,
         pz_unlikely(pz_counters_moved(counters, PZ_RING_SWITCHES)) ||
         pz_unlikely(ticks >= allowance->ticks))
         return false;
-    int64_t time_ns = pz_clock_after(&thread->clock, ticks), last_edge_ns = thread->last_edge_ns;
-    *edge = (struct pz_edge){edge->cursor, pz_max(time_ns, last_edge_ns), last_edge_ns, faults,
+    int64_t time_ns = pz_clock_after(&thread->clock, ticks), last_probe_ns = thread->last_probe_ns;
+    *edge = (struct pz_edge){edge->cursor, pz_max(time_ns, last_probe_ns), last_probe_ns, faults,
                              faults_seen};
     return true;
 }
@@ -86,9 +86,9 @@ void pz_edge_faulted(struct pz_thread *thread);
 PZ_INLINE bool pz_store_edge(struct pz_thread *thread, struct pz_edge edge, enum pz_kind kind,
                              uint32_t a)
 {
-    thread->last_edge_ns = edge.now_ns;
+    thread->last_probe_ns = edge.now_ns;
     thread->cursor = edge.cursor + 1;
-    pz_release(edge.cursor, pz_short(kind, a, (uint32_t)(edge.now_ns - edge.last_edge_ns)));
+    pz_release(edge.cursor, pz_short(kind, a, (uint32_t)(edge.now_ns - edge.last_probe_ns)));
     pz_compiler_barrier();
     return pz_likely(pz_load(edge.faults) == edge.faults_seen);
 }

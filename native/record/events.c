@@ -47,8 +47,8 @@ static void define_planned(const struct pz_plan *plan, size_t at, enum pz_scope 
     uint32_t time_slot = pz_time_slot_of(plan, at);
     if (slot < PZ_DEFAULT_EVENTS)
         return;
-    if (plan->turns > 1 && pz_turn_of(plan, at) != PZ_EVERY_TURN)
-        flags |= PZ_EVENT_TAKES_TURNS;
+    if (plan->event_sets > 1 && pz_event_set_of(plan, at) != PZ_EVERY_EVENT_SET)
+        flags |= PZ_EVENT_IN_ONE_SET;
     if (plan->of[at].way == PZ_WAY_DUMMY)
         flags = 0;
     uint32_t fields[4] = {PZ_ROLE_COUNT, time_slot == PZ_NO_SLOT ? 0 : time_slot, scope, flags};
@@ -101,12 +101,12 @@ void pz_events_set_trial(const struct pz_value *value) { trial = *value; }
 
 int pz_events_turn(void)
 {
-    int turns = pz_recorded.plan.turns;
-    if (turns < 2 || (pass < 0 && trial.type != PZ_INT && trial.type != PZ_UINT))
-        return PZ_EVERY_TURN;
+    int event_sets = pz_recorded.plan.event_sets;
+    if (event_sets < 2 || (pass < 0 && trial.type != PZ_INT && trial.type != PZ_UINT))
+        return PZ_EVERY_EVENT_SET;
     if (pass >= 0 || trial.type == PZ_UINT)
-        return (int)((pass >= 0 ? (uint64_t)pass : trial.bits) % (uint64_t)turns);
-    return (int)(((int64_t)trial.bits % turns + turns) % turns);
+        return (int)((pass >= 0 ? (uint64_t)pass : trial.bits) % (uint64_t)event_sets);
+    return (int)(((int64_t)trial.bits % event_sets + event_sets) % event_sets);
 }
 
 void pz_events_explain(const struct pz_meter *meter, bool of_others)

@@ -15,12 +15,12 @@ int64_t pz_private_frame_index(void) { return pz_load(&current); }
 int64_t pz_private_frame(void)
 {
     struct pz_thread *thread = pz_recording_thread();
-    struct pz_stall stall = pz_private_stall();
+    struct pz_overhead stall = pz_private_overhead_begin();
     pz_lock();
     int64_t index = current + 1;
     pz_store(&current, index);
     if (thread && !thread->retired && pz_recording_is_warm()) {
-        int64_t now_ns = pz_max(thread->last_edge_ns, pz_shared.last_edge_ns) + 1;
+        int64_t now_ns = pz_max(thread->last_probe_ns, pz_shared.last_probe_ns) + 1;
         int64_t clock_ns = pz_system_monotonic_ns();
         now_ns = pz_max(now_ns, clock_ns);
         struct pz_frame_record frame = {(uint64_t)index, (uint64_t)now_ns, thread->index};
@@ -30,6 +30,6 @@ int64_t pz_private_frame(void)
         }
     }
     pz_unlock();
-    pz_private_stalled(stall);
+    pz_private_overhead_end(stall);
     return index;
 }

@@ -92,10 +92,10 @@ bool pz_private_gpu_launch(struct pz_gpu_zone *launched, uint32_t zone, const st
 }
 
 /* Takes the lock, and says whether the recording that the zone was launched in still runs. */
-static bool lock_for(const struct pz_gpu_zone *zone, struct pz_stall *stall)
+static bool lock_for(const struct pz_gpu_zone *zone, struct pz_overhead *stall)
 {
     const struct pz_thread *thread = pz_recording_thread();
-    *stall = pz_private_stall();
+    *stall = pz_private_overhead_begin();
     pz_lock();
     return thread && !thread->retired && thread->recording == zone->recording;
 }
@@ -109,7 +109,7 @@ static void bound_loosely(struct pz_interval_record *interval, int64_t now_ns)
 
 uint64_t pz_private_gpu_begin(const struct pz_gpu_zone *zone, struct pz_interval_record interval)
 {
-    struct pz_stall stall;
+    struct pz_overhead stall;
     size_t words = 1 + sizeof interval / 8 + zone->tag_words;
     int64_t now_ns = pz_system_monotonic_ns();
     interval.id = 0;
@@ -156,7 +156,7 @@ void pz_private_gpu_add(const struct pz_gpu_zone *zone, uint64_t queue, uint32_t
 
 void pz_private_gpu_end(const struct pz_gpu_zone *zone, struct pz_interval_end_record ending)
 {
-    struct pz_stall stall;
+    struct pz_overhead stall;
     if (lock_for(zone, &stall) &&
         pz_shared_reserve(1 + sizeof ending / 8, pz_system_monotonic_ns()))
         pz_put_long(&pz_shared, PZ_INTERVAL_END, 0, &ending, sizeof ending);
@@ -165,7 +165,7 @@ void pz_private_gpu_end(const struct pz_gpu_zone *zone, struct pz_interval_end_r
 
 void pz_private_gpu_lose(const struct pz_gpu_zone *zone, enum pz_gpu_loss why)
 {
-    struct pz_stall stall;
+    struct pz_overhead stall;
     if (lock_for(zone, &stall))
         lose(why);
     pz_unlock_after(stall);

@@ -76,9 +76,9 @@ void pz_history_close(void)
     memset(&history, 0, sizeof history);
 }
 
-static struct pz_stall lock_up_to_date(void)
+static struct pz_overhead lock_up_to_date(void)
 {
-    struct pz_stall stall = pz_private_stall();
+    struct pz_overhead stall = pz_private_overhead_begin();
     pz_lock();
     pz_history_catch_up();
     pz_queues_release(&history.replay, history.replay.frame_id);
@@ -87,7 +87,7 @@ static struct pz_stall lock_up_to_date(void)
 
 bool pz_private_read_history(uint64_t from_ns, size_t last, struct pz_frame_report *report)
 {
-    struct pz_stall stall = lock_up_to_date();
+    struct pz_overhead stall = lock_up_to_date();
     bool ok = !history.open ||
               (pz_frames_choose(&history.frames, (struct pz_window){from_ns, UINT64_MAX}, last) &&
                pz_frames_report(&history.frames, report) && !history.replay.out_of_memory);
@@ -97,14 +97,14 @@ bool pz_private_read_history(uint64_t from_ns, size_t last, struct pz_frame_repo
 
 void pz_private_clear_history(void)
 {
-    struct pz_stall stall = lock_up_to_date();
+    struct pz_overhead stall = lock_up_to_date();
     pz_frames_clear(&history.frames);
     pz_unlock_after(stall);
 }
 
 void pz_private_set_history(size_t frames)
 {
-    struct pz_stall stall = lock_up_to_date();
+    struct pz_overhead stall = lock_up_to_date();
     length = frames;
     pz_frames_keep(&history.frames, length + 1);
     pz_unlock_after(stall);

@@ -165,7 +165,7 @@ static const struct zone *add_zone(const struct site *site)
 
 void pz_private_too_many_names(struct pz_text name)
 {
-    if (!(pz_load(&pz_epoch) & PZ_EPOCH_RECORDING) || !pz_first_time_past(PZ_LIMIT_NAMES))
+    if (!(pz_load(&pz_generation) & PZ_GENERATION_RECORDING) || !pz_first_time_past(PZ_LIMIT_NAMES))
         return;
     pz_lock();
     pz_warn("too many different names, at '%.*s': new zones are recorded as '(other zones)', and "
@@ -187,7 +187,7 @@ uint32_t pz_private_string(struct pz_text text)
     struct pz_text kept = pz_text_cut(text, PZ_MAX_NAME_BYTES);
     const struct string *string = find_string(kept);
     if (!string) {
-        struct pz_stall stall = pz_private_stall();
+        struct pz_overhead stall = pz_private_overhead_begin();
         begin_adding(text);
         string = add_string(kept);
         pz_unlock_after(stall);
@@ -202,7 +202,7 @@ uint32_t pz_private_zone(struct pz_text name, const char *file, uint32_t line, u
     struct site site = {pz_text_cut(name, PZ_MAX_NAME_BYTES), file, line, flags};
     const struct zone *zone = find_zone(&site);
     if (pz_unlikely(!zone && !pz_load(&full))) {
-        struct pz_stall stall = pz_private_stall();
+        struct pz_overhead stall = pz_private_overhead_begin();
         begin_adding(name);
         zone = add_zone(&site);
         pz_store(&full, zones.count + 1 == PZ_MAX_ZONES);
@@ -237,9 +237,9 @@ const char *pz_zone_name(uint32_t zone)
 
 bool pz_private_omit(uint32_t zone)
 {
-    struct pz_stall stall = pz_private_stall();
+    struct pz_overhead stall = pz_private_overhead_begin();
     pz_lock();
-    bool omitted = zone != PZ_OVERFLOW_ZONE && !pz_space_has_folded() &&
+    bool omitted = zone != PZ_OVERFLOW_ZONE && !pz_space_has_aggregated() &&
                    pz_define(PZ_DEFINE_OMITTED, zone, NULL, pz_text_of(""));
     if (omitted)
         pz_store(&pz_zone_left_out[zone], true);

@@ -78,9 +78,9 @@ PZ_EXPORT bool pz_private_is_gpu_enabled(void);
 
 /* Records what a zone of Python costs. `run` makes this many calls of one, and is called several
  * times unless it returns false. None of them is recorded. */
-enum { PZ_REHEARSED_CALLS = 32 };
-typedef bool pz_rehearsal(void *argument);
-PZ_EXPORT void pz_private_rehearse(uint64_t context, pz_rehearsal *run, void *argument);
+enum { PZ_CALIBRATION_CALLS = 32 };
+typedef bool pz_calibration_run(void *argument);
+PZ_EXPORT void pz_private_calibrate(uint64_t context, pz_calibration_run *run, void *argument);
 
 /* ---- Names ---- */
 
@@ -104,14 +104,14 @@ PZ_EXPORT void pz_private_warn(const char *message);
 PZ_EXPORT void pz_private_too_many_names(struct pz_text name);
 
 /* Between these two, the time is shown as the recorder's and its counts are nobody's. */
-struct pz_stall {
+struct pz_overhead {
     struct pz_reading pending; /* the user's counts that were still to be recorded */
     int64_t start_ns;          /* moved back by the stalls that were */
-    int64_t last_edge_ns;      /* 0 if the thread was not recording */
+    int64_t last_probe_ns;     /* 0 if the thread was not recording */
     bool outermost;            /* and has read the named events */
 };
-PZ_EXPORT struct pz_stall pz_private_stall(void);
-PZ_EXPORT void pz_private_stalled(struct pz_stall stall);
+PZ_EXPORT struct pz_overhead pz_private_overhead_begin(void);
+PZ_EXPORT void pz_private_overhead_end(struct pz_overhead stall);
 
 /* ---- Calls ---- */
 
@@ -125,7 +125,7 @@ enum pz_key_flag {
 /* While no recording runs, a caller may skip the calls below: an end does nothing, and a begin only
  * sets its zone's flag. */
 struct pz_idling {
-    const uint64_t *epoch; /* odd during a recording */
+    const uint64_t *generation; /* odd during a recording */
     bool *begun_unseen;
 };
 PZ_EXPORT struct pz_idling pz_private_idling(void);

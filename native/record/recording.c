@@ -31,8 +31,9 @@
 #include "support/machine.h"
 #include "support/text.h"
 
-/* While PZ_EPOCH_RECORDING is set but no file is open, the recording waits for its first zone. So
- * a process that only loads the library, or that forks in order to exec, leaves nothing behind. */
+/* While PZ_GENERATION_RECORDING is set but no file is open, the recording waits for its first zone.
+ * So a process that only loads the library, or that forks in order to exec, leaves nothing behind.
+ */
 static struct pz_settings settings;
 static bool settings_are_new; /* and not those that a forked child's parent recorded with */
 static uint64_t recordings;
@@ -127,12 +128,12 @@ static bool open_file(struct pz_error *error)
 static bool ensure_file(void)
 {
     struct pz_error error;
-    if (pz_epoch & PZ_EPOCH_RECORDING && !pz_file_is_open()) {
+    if (pz_generation & PZ_GENERATION_RECORDING && !pz_file_is_open()) {
         bool over = pz_directory_is_over(settings.output.text);
         if (over || !open_file(&error)) {
             if (!over)
                 pz_warn("not recording: %s", error.message);
-            pz_announce(0, PZ_EPOCH_RECORDING);
+            pz_bump_generation(0, PZ_GENERATION_RECORDING);
         }
     }
     return pz_file_is_open();
@@ -142,7 +143,7 @@ static void announce_start(void)
 {
     pz_store(&warm_at_ns,
              settings.skip_start.ns ? pz_system_monotonic_ns() + settings.skip_start.ns : 0);
-    pz_announce(PZ_EPOCH_RECORDING, 0);
+    pz_bump_generation(PZ_GENERATION_RECORDING, 0);
 }
 
 bool pz_recording_is_warm(void)
@@ -153,18 +154,19 @@ bool pz_recording_is_warm(void)
 void pz_recording_admit(struct pz_thread *thread)
 {
     thread->warming = !pz_recording_is_warm();
-    bool plain = thread->epoch & PZ_EPOCH_RECORDING && !(thread->epoch & PZ_EPOCH_DISABLED) &&
-                 !thread->dropping && !thread->warming && !pz_simulator;
+    bool plain = thread->generation & PZ_GENERATION_RECORDING &&
+                 !(thread->generation & PZ_GENERATION_DISABLED) && !thread->dropping &&
+                 !thread->warming && !pz_simulator;
     const struct pz_counting *counting = thread->counting;
     bool in_turn = !counting || counting->turn == counting->wanted_turn;
-    pz_thread_admit(thread, plain && in_turn ? thread->epoch : 0);
+    pz_thread_admit(thread, plain && in_turn ? thread->generation : 0);
 }
 
 static bool catch_up(struct pz_thread *thread)
 {
     if (thread->stands_in_for)
         return false;
-    struct pz_stall stall = pz_stall_begin(thread);
+    struct pz_overhead stall = pz_overhead_begin(thread);
     pz_lock();
     bool recording = ensure_file();
     if (recording && thread->recording != recordings)
@@ -173,10 +175,10 @@ static bool catch_up(struct pz_thread *thread)
         thread->counting->wanted_turn = pz_events_turn();
     if (recording && pz_attrs_changed(thread) && pz_chunk_reserve(thread, pz_attrs_words()))
         pz_attrs_put(thread, true);
-    thread->epoch = pz_epoch;
+    thread->generation = pz_generation;
     pz_recording_admit(thread);
     pz_unlock();
-    pz_stall_end(thread, stall);
+    pz_overhead_end(thread, stall);
     if (recording) {
         pz_cost_measure_native(thread);
         pz_strays_collect(thread);
@@ -186,9 +188,9 @@ static bool catch_up(struct pz_thread *thread)
 
 struct pz_thread *pz_recording_thread(void)
 {
-    uint64_t epoch = pz_load(&pz_epoch);
-    struct pz_thread *thread = epoch & PZ_EPOCH_RECORDING ? pz_thread_own() : NULL;
-    return thread && (thread->epoch == epoch || catch_up(thread)) ? thread : NULL;
+    uint64_t generation = pz_load(&pz_generation);
+    struct pz_thread *thread = generation & PZ_GENERATION_RECORDING ? pz_thread_own() : NULL;
+    return thread && (thread->generation == generation || catch_up(thread)) ? thread : NULL;
 }
 
 static bool with_settings(const struct pz_options *options, struct pz_error *error,
@@ -220,7 +222,7 @@ static bool take_settings(const struct pz_options *options, struct pz_error *err
 bool pz_private_start(const struct pz_options *options, struct pz_error *error)
 {
     pz_lock();
-    bool started = pz_epoch & PZ_EPOCH_RECORDING
+    bool started = pz_generation & PZ_GENERATION_RECORDING
                        ? pz_refuse(error, EBUSY, "a recording is already running")
                        : take_settings(options, error) && open_file(error);
     if (started)
@@ -252,11 +254,11 @@ void pz_private_stop(void)
 {
     if (pz_is_locking())
         return; /* the file is left as a killed process's */
-    pz_thread_end_rehearsal();
+    pz_thread_end_calibration();
     if (pz_is_writing(pz_this_thread))
         pz_strays_collect(pz_this_thread);
     pz_lock();
-    pz_announce(0, PZ_EPOCH_RECORDING);
+    pz_bump_generation(0, PZ_GENERATION_RECORDING);
     if (pz_file_is_open()) {
         pz_gpu_note_losses();
         pz_threads_retire();
@@ -272,7 +274,7 @@ void pz_private_stop(void)
 
 void pz_private_note(const char *key, struct pz_text value)
 {
-    struct pz_stall stall = pz_private_stall();
+    struct pz_overhead stall = pz_private_overhead_begin();
     pz_lock();
     if (ensure_file())
         define_property(key, value);
@@ -282,7 +284,7 @@ void pz_private_note(const char *key, struct pz_text value)
 
 void pz_private_flush(void)
 {
-    struct pz_stall stall = pz_private_stall();
+    struct pz_overhead stall = pz_private_overhead_begin();
     pz_lock();
     if (pz_file_is_open()) {
         pz_gpu_note_losses();
@@ -295,19 +297,19 @@ void pz_private_flush(void)
 void pz_private_set_enabled(bool enabled)
 {
     pz_lock();
-    pz_announce(enabled ? 0 : PZ_EPOCH_DISABLED, enabled ? PZ_EPOCH_DISABLED : 0);
+    pz_bump_generation(enabled ? 0 : PZ_GENERATION_DISABLED, enabled ? PZ_GENERATION_DISABLED : 0);
     pz_unlock();
 }
 
-bool pz_private_is_enabled(void) { return !(pz_load(&pz_epoch) & PZ_EPOCH_DISABLED); }
+bool pz_private_is_enabled(void) { return !(pz_load(&pz_generation) & PZ_GENERATION_DISABLED); }
 
 static void in_forked_child(void)
 {
-    pz_thread_end_rehearsal();
+    pz_thread_end_calibration();
     pz_threads_forget_parent();
     release_all();
     pz_file_abandon();
-    pz_announce(0, pz_is_in_memory(&settings) ? PZ_EPOCH_RECORDING : 0);
+    pz_bump_generation(0, pz_is_in_memory(&settings) ? PZ_GENERATION_RECORDING : 0);
     pz_unlock();
 }
 

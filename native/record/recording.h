@@ -4,13 +4,13 @@
 
 #include "record/thread.h"
 
-/* Brings the calling thread up to the present epoch. NULL if nothing is being recorded. */
+/* Brings the calling thread up to the present generation. NULL if nothing is being recorded. */
 struct pz_thread *pz_recording_thread(void);
 
 /* Whether the time to skip at the start is over. */
 bool pz_recording_is_warm(void);
 
-/* Decides whether the thread's edges may take the fast path in its epoch. */
+/* Decides whether the thread's edges may take the fast path in its generation. */
 void pz_recording_admit(struct pz_thread *thread);
 
 #endif

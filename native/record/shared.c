@@ -10,7 +10,7 @@ bool pz_shared_reserve(size_t words, int64_t now_ns)
     static struct pz_open_call no_call;
     if (!pz_shared.index) {
         pz_shared = (struct pz_thread){
-            .index = PZ_SHARED_THREAD, .stack = &no_call, .top = &no_call, .last_edge_ns = now_ns};
+            .index = PZ_SHARED_THREAD, .stack = &no_call, .top = &no_call, .last_probe_ns = now_ns};
         pz_chunk_start(&pz_shared);
     }
     if (!pz_chunk_reserve(&pz_shared, words + 1))
@@ -20,10 +20,10 @@ bool pz_shared_reserve(size_t words, int64_t now_ns)
         pz_file_flush(&pz_shared.area);
         pz_shared.flushed_at_ns = now_ns;
     }
-    /* A digest must know how late its blocks go. */
-    if (now_ns > pz_shared.last_edge_ns) {
-        pz_put(&pz_shared, pz_wide(PZ_ADVANCE, (uint64_t)(now_ns - pz_shared.last_edge_ns)));
-        pz_shared.last_edge_ns = now_ns;
+    /* A snapshot must know how late its blocks go. */
+    if (now_ns > pz_shared.last_probe_ns) {
+        pz_put(&pz_shared, pz_wide(PZ_ADVANCE, (uint64_t)(now_ns - pz_shared.last_probe_ns)));
+        pz_shared.last_probe_ns = now_ns;
     }
     return true;
 }

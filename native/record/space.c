@@ -1,7 +1,7 @@
 #include "record/space.h"
 
 #include "format/checksum.h"
-#include "replay/digest.h"
+#include "replay/snapshot.h"
 
 enum { PART_WORDS = PZ_BLOCK_WORDS - PZ_HEADER_WORDS };
 
@@ -13,9 +13,9 @@ struct queue {
 
 static struct {
     uint64_t max_blocks;
-    struct queue copies, folded, free, digest;
-    uint64_t copies_made, copies_folded, digests_made;
-    uint64_t reserve; /* blocks for the next digest */
+    struct queue copies, folded, free, snapshot;
+    uint64_t copies_made, copies_folded, snapshots_made;
+    uint64_t reserve; /* blocks for the next snapshot */
     bool broken;      /* folding failed, so nothing more may be reused */
 
     struct pz_catalog catalog;
@@ -85,28 +85,28 @@ static bool write_part(size_t part, size_t parts)
     size_t words = pz_min(space.words.count - part * PART_WORDS, PART_WORDS);
     memset(space.buffer, 0, PZ_BLOCK_BYTES);
     *(struct pz_block_header *)space.buffer = (struct pz_block_header){
-        PZ_BLOCK_MAGIC, PZ_BLOCK_DIGEST, space.digests_made, (uint32_t)part, .used = 0};
+        PZ_BLOCK_MAGIC, PZ_BLOCK_SNAPSHOT, space.snapshots_made, (uint32_t)part, .used = 0};
     memcpy(space.buffer + PZ_HEADER_WORDS, (uint64_t *)space.words.items + part * PART_WORDS,
            words * 8);
     pz_seal(space.buffer, PZ_HEADER_WORDS + words, parts);
     uint32_t block = take_free();
-    put(&space.digest, block);
+    put(&space.snapshot, block);
     return pz_file_write(space.buffer, block);
 }
 
-static void write_digest(void)
+static void write_snapshot(void)
 {
     space.broken =
-        !pz_digest_save(&space.replay, &space.slowest, space.copies_folded, &space.words);
+        !pz_snapshot_save(&space.replay, &space.slowest, space.copies_folded, &space.words);
     size_t parts = (space.words.count + PART_WORDS - 1) / PART_WORDS;
-    size_t old_parts = length(&space.digest);
-    space.digests_made++;
+    size_t old_parts = length(&space.snapshot);
+    space.snapshots_made++;
     for (size_t part = 0; part < parts && !space.broken; part++)
         space.broken |= !write_part(part, parts);
     if (space.broken)
         return;
     while (old_parts--)
-        put(&space.free, take(&space.digest));
+        put(&space.free, take(&space.snapshot));
     while (length(&space.folded))
         put(&space.free, take(&space.folded));
     space.reserve = pz_max(space.max_blocks / 32, parts) + parts / 2 + 1;
@@ -115,15 +115,15 @@ static void write_digest(void)
 /* One fold for each new block keeps pace, and the stalls short; a second makes up lost ground. */
 static void make_room(void)
 {
-    uint64_t batch = pz_max(space.max_blocks / 16, 2 * length(&space.digest));
+    uint64_t batch = pz_max(space.max_blocks / 16, 2 * length(&space.snapshot));
     for (int folds = 0; folds < 2 && !space.broken && length(&space.copies) &&
                         available() + length(&space.folded) < space.reserve + batch + 1;
          folds++)
         fold_oldest();
-    /* A digest that frees less than it takes would be written again and again. */
+    /* A snapshot that frees less than it takes would be written again and again. */
     if (!space.broken && available() <= space.reserve &&
-        length(&space.folded) > length(&space.digest) / 2)
-        write_digest();
+        length(&space.folded) > length(&space.snapshot) / 2)
+        write_snapshot();
 }
 
 void pz_space_open(uint64_t max_bytes)
@@ -138,7 +138,7 @@ void pz_space_close(void)
     pz_vector_free(&space.copies.blocks);
     pz_vector_free(&space.folded.blocks);
     pz_vector_free(&space.free.blocks);
-    pz_vector_free(&space.digest.blocks);
+    pz_vector_free(&space.snapshot.blocks);
     pz_vector_free(&space.words);
     pz_replay_free(&space.replay);
     pz_slowest_free(&space.slowest);
@@ -174,5 +174,5 @@ bool pz_space_add_copy(uint64_t *words, size_t used_words)
     return true;
 }
 
-bool pz_space_has_folded(void) { return space.copies_folded; }
+bool pz_space_has_aggregated(void) { return space.copies_folded; }
 bool pz_space_overrun(void) { return pz_file_blocks() > space.max_blocks; }

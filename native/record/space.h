@@ -2,8 +2,8 @@
  *
  * The file grows until it nears its limit. From then on each new block is paid for by folding the
  * oldest copy into a replay kept in memory. When the free blocks run low, that replay is written
- * out as a digest, which frees the folded copies and the digest before it. So whenever the process
- * dies, every call is either in a block or in the newest whole digest.
+ * out as a snapshot, which frees the folded copies and the snapshot before it. So whenever the
+ * process dies, every call is either in a block or in the newest whole snapshot.
  */
 #ifndef PZ_SPACE_H
 #define PZ_SPACE_H
@@ -25,7 +25,7 @@ bool pz_space_add_area(struct pz_area *area);
 /* Seals a full event block and adds a copy of it. */
 bool pz_space_add_copy(uint64_t *words, size_t used_words);
 
-bool pz_space_has_folded(void);
+bool pz_space_has_aggregated(void);
 
 /* Whether the file has had to outgrow its limit. */
 bool pz_space_overrun(void);

@@ -18,7 +18,7 @@ bool pz_stack_make_room(struct pz_thread *thread)
     if (depth >= PZ_MAX_DEPTH)
         return false;
 
-    struct pz_stall stall = pz_stall_begin(thread);
+    struct pz_overhead stall = pz_overhead_begin(thread);
     struct pz_open_call *stack = realloc(thread->stack, (capacity + 1) * sizeof *stack);
     if (stack) {
         size_t kept = depth ? depth + 1 : 0;
@@ -27,7 +27,7 @@ bool pz_stack_make_room(struct pz_thread *thread)
         thread->top = stack + depth;
         thread->stack_last = stack + capacity;
     }
-    pz_stall_end(thread, stall);
+    pz_overhead_end(thread, stall);
     return stack;
 }
 
@@ -114,13 +114,13 @@ static struct pz_open_call *find(struct pz_open_call *calls, size_t count,
 
 static void warn_of_order(struct pz_thread *thread, uint32_t outer, uint32_t inner)
 {
-    struct pz_stall stall = pz_stall_begin(thread);
+    struct pz_overhead stall = pz_overhead_begin(thread);
     pz_lock();
     pz_warn("zone '%.200s' was still open when '%.200s', which it began in, ended. Its counters "
             "are missing; end zones in the reverse order of their beginning",
             pz_zone_name(inner), pz_zone_name(outer));
     pz_unlock();
-    pz_stall_end(thread, stall);
+    pz_overhead_end(thread, stall);
 }
 
 static void end_on_stack(struct pz_thread *thread, size_t depth, const struct pz_ending *ending)

@@ -3,13 +3,13 @@
 #include "record/counting.h"
 #include "record/state.h"
 
-struct pz_stall pz_stall_begin(struct pz_thread *thread)
+struct pz_overhead pz_overhead_begin(struct pz_thread *thread)
 {
     if (!pz_is_writing(thread))
-        return (struct pz_stall){0};
-    struct pz_stall stall = {pz_counters_pending(&thread->counters),
-                             pz_system_monotonic_ns() - thread->stalled_ns, thread->last_edge_ns,
-                             thread->counting && !thread->counting->stalled};
+        return (struct pz_overhead){0};
+    struct pz_overhead stall = {
+        pz_counters_pending(&thread->counters), pz_system_monotonic_ns() - thread->stalled_ns,
+        thread->last_probe_ns, thread->counting && !thread->counting->stalled};
     if (stall.outermost) {
         thread->counting->stalled = true;
         pz_counting_gather(thread->counting, false, true);
@@ -18,13 +18,13 @@ struct pz_stall pz_stall_begin(struct pz_thread *thread)
     return stall;
 }
 
-void pz_stall_end(struct pz_thread *thread, struct pz_stall stall)
+void pz_overhead_end(struct pz_thread *thread, struct pz_overhead stall)
 {
     struct pz_counting *counting = stall.outermost ? thread->counting : NULL;
     if (counting)
         counting->stalled = false;
     /* An edge in between, from a finaliser say, has already recorded part of the counts. */
-    if (!pz_is_writing(thread) || stall.last_edge_ns != thread->last_edge_ns)
+    if (!pz_is_writing(thread) || stall.last_probe_ns != thread->last_probe_ns)
         return;
     struct pz_reading accounted = thread->counters.accounted;
     thread->stalled_ns = pz_system_monotonic_ns() - stall.start_ns;
@@ -43,11 +43,11 @@ PZ_NOINLINE void pz_disown_faults(struct pz_thread *thread, uint32_t head)
     pz_counters_account(&thread->counters, accounted);
 }
 
-struct pz_stall pz_private_stall(void) { return pz_stall_begin(pz_this_thread); }
-void pz_private_stalled(struct pz_stall stall) { pz_stall_end(pz_this_thread, stall); }
+struct pz_overhead pz_private_overhead_begin(void) { return pz_overhead_begin(pz_this_thread); }
+void pz_private_overhead_end(struct pz_overhead stall) { pz_overhead_end(pz_this_thread, stall); }
 
-void pz_unlock_after(struct pz_stall stall)
+void pz_unlock_after(struct pz_overhead stall)
 {
     pz_unlock();
-    pz_private_stalled(stall);
+    pz_private_overhead_end(stall);
 }

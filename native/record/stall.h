@@ -5,11 +5,11 @@
 #include "record/thread.h"
 
 /* The next edge records the time between these two. They may nest. */
-struct pz_stall pz_stall_begin(struct pz_thread *thread);
-void pz_stall_end(struct pz_thread *thread, struct pz_stall stall);
+struct pz_overhead pz_overhead_begin(struct pz_thread *thread);
+void pz_overhead_end(struct pz_thread *thread, struct pz_overhead stall);
 
 /* Ends a stall in which the lock was taken. */
-void pz_unlock_after(struct pz_stall stall);
+void pz_unlock_after(struct pz_overhead stall);
 
 /* Sets aside the faults since the fault ring's head was `head`. */
 void pz_disown_faults(struct pz_thread *thread, uint32_t head);

@@ -8,7 +8,7 @@
 /* The lock is mostly held to write one block, which is over sooner than a sleeping thread wakes. */
 enum { SPIN_NS = 50000 };
 
-uint64_t pz_epoch;
+uint64_t pz_generation;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int holder_errno, holder_cancel_state;
@@ -42,7 +42,8 @@ void pz_unlock(void)
     errno = error;
 }
 
-void pz_announce(uint64_t flags_to_set, uint64_t flags_to_clear)
+void pz_bump_generation(uint64_t flags_to_set, uint64_t flags_to_clear)
 {
-    pz_release(&pz_epoch, ((pz_epoch + PZ_EPOCH_STEP) | flags_to_set) & ~flags_to_clear);
+    pz_release(&pz_generation,
+               ((pz_generation + PZ_GENERATION_STEP) | flags_to_set) & ~flags_to_clear);
 }

@@ -7,11 +7,11 @@
 
 #include "support/compiler.h"
 
-enum { PZ_EPOCH_RECORDING = 1, PZ_EPOCH_DISABLED = 2, PZ_EPOCH_STEP = 4 };
+enum { PZ_GENERATION_RECORDING = 1, PZ_GENERATION_DISABLED = 2, PZ_GENERATION_STEP = 4 };
 
 /* Every edge compares this with its thread's copy. It changes when a recording starts or stops,
  * and when there is news that each thread must act on. */
-extern PZ_HIDDEN uint64_t pz_epoch;
+extern PZ_HIDDEN uint64_t pz_generation;
 
 /* Guards all that threads share. It also holds off cancellation and preserves errno. */
 void pz_lock(void);
@@ -20,7 +20,7 @@ void pz_unlock(void);
 /* Whether this thread holds the lock or is taking it, as it may when a signal handler exits. */
 bool pz_is_locking(void);
 
-/* Moves to a new epoch. Lock held. */
-void pz_announce(uint64_t flags_to_set, uint64_t flags_to_clear);
+/* Moves to a new generation. Lock held. */
+void pz_bump_generation(uint64_t flags_to_set, uint64_t flags_to_clear);
 
 #endif

@@ -11,18 +11,18 @@ static uint64_t posted;
 void pz_strays_post(struct pz_thread *thread, struct pz_ending ending)
 {
     ending.time_ns = pz_system_monotonic_ns();
-    struct pz_stall stall = pz_stall_begin(thread);
+    struct pz_overhead stall = pz_overhead_begin(thread);
     pz_lock();
     strays[posted % pz_length(strays)] = ending;
     pz_store(&posted, posted + 1);
-    pz_announce(0, 0);
+    pz_bump_generation(0, 0);
     /* A generator may be finished by any thread or task, or by the garbage collector. */
     if (!pz_load(&pz_begun_unseen[ending.zone]) && !(ending.key & PZ_KEY_RESUMABLE))
         pz_warn("zone '%.200s' ended twice, or on another thread than it began on. Such a call "
                 "has no counters",
                 pz_zone_name(ending.zone));
     pz_unlock();
-    pz_stall_end(thread, stall);
+    pz_overhead_end(thread, stall);
 }
 
 void pz_strays_collect(struct pz_thread *thread)

@@ -36,21 +36,21 @@ struct pz_allowance {
 };
 
 struct pz_thread {
-    uint64_t fast_epoch; /* pz_epoch, if a begin needs no more than its record; else 0 */
+    uint64_t fast_generation; /* pz_generation, if a begin needs no more than its record; else 0 */
     uint64_t context;
     uint64_t *cursor;
     struct pz_open_call *top, *stack_last;
     uint64_t id_bias; /* a call's id, less the word address of its record */
-    int64_t last_edge_ns;
+    int64_t last_probe_ns;
     struct pz_allowance enter, leave;
     struct pz_clock clock;
     struct pz_counters counters;
-    struct pz_counting *counting; /* NULL with no named events to read */
-    struct pz_group *registers;   /* its one group, if register_edge.h can read that */
-    uint64_t registers_epoch;     /* as fast_epoch, for that way */
-    uint64_t counting_epoch;      /* and for any other */
+    struct pz_counting *counting;  /* NULL with no named events to read */
+    struct pz_group *registers;    /* its one group, if register_edge.h can read that */
+    uint64_t registers_generation; /* as fast_generation, for that way */
+    uint64_t counting_generation;  /* and for any other */
 
-    uint64_t epoch;
+    uint64_t generation;
     uint64_t recording; /* which of the process's recordings the rest belongs to, or 0 */
     bool retired;       /* that recording has stopped; under the lock */
     bool dropping;      /* the file is full */
@@ -86,15 +86,16 @@ struct pz_thread {
 /* Never NULL: a thread that has not used the recorder has a placeholder that records nothing. */
 extern PZ_HIDDEN _Thread_local struct pz_thread *pz_this_thread;
 
-/* Lets its edges take the quickest way that its events allow in that epoch; with 0, in none. */
-static inline void pz_thread_admit(struct pz_thread *thread, uint64_t epoch)
+/* Lets its edges take the quickest way that its events allow in that generation; with 0, in none.
+ */
+static inline void pz_thread_admit(struct pz_thread *thread, uint64_t generation)
 {
-    thread->fast_epoch = thread->counting ? 0 : epoch;
-    thread->registers_epoch = thread->registers ? epoch : 0;
-    thread->counting_epoch = thread->counting ? epoch : 0;
+    thread->fast_generation = thread->counting ? 0 : generation;
+    thread->registers_generation = thread->registers ? generation : 0;
+    thread->counting_generation = thread->counting ? generation : 0;
 }
 
-static inline void pz_thread_end_rehearsal(void)
+static inline void pz_thread_end_calibration(void)
 {
     if (pz_this_thread->stands_in_for)
         pz_this_thread = pz_this_thread->stands_in_for;

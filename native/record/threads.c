@@ -92,7 +92,7 @@ static void leave_recording(struct pz_thread *thread, bool forked)
     pz_counters_close(&thread->counters, forked);
     pz_area_release(&thread->area);
     thread->cursor = thread->enter.limit = thread->leave.limit = NULL;
-    thread->recording = thread->epoch = 0;
+    thread->recording = thread->generation = 0;
     pz_thread_admit(thread, 0);
     thread->retired = thread->dropping = false;
 }
@@ -185,8 +185,8 @@ void pz_thread_join(struct pz_thread *thread, uint64_t recording)
     pz_clock_init(&thread->clock);
     pz_counting_open(thread);
     watch_cpu_time(thread);
-    thread->last_edge_ns = thread->clock.anchor.ns;
-    thread->flushed_at_ns = pz_file_is_buffered() ? thread->last_edge_ns : 0;
+    thread->last_probe_ns = thread->clock.anchor.ns;
+    thread->flushed_at_ns = pz_file_is_buffered() ? thread->last_probe_ns : 0;
     pz_chunk_start(thread);
 }
 
@@ -262,7 +262,7 @@ void pz_private_name_thread(struct pz_text name)
         return;
     }
     name = pz_text_cut(name, sizeof thread->name);
-    struct pz_stall stall = pz_stall_begin(thread);
+    struct pz_overhead stall = pz_overhead_begin(thread);
     pz_lock();
     memcpy(thread->name, name.bytes, name.size);
     thread->name_size = name.size;
@@ -272,5 +272,5 @@ void pz_private_name_thread(struct pz_text name)
     if (pz_chunk_reserve(thread, 1 + pz_words_for(name.size)))
         pz_chunk_put_name(thread);
     pz_unlock();
-    pz_stall_end(thread, stall);
+    pz_overhead_end(thread, stall);
 }

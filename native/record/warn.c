@@ -32,13 +32,13 @@ bool pz_first_time_past(enum pz_limit limit)
 
 static bool is_new(const char message[MAX_BYTES])
 {
-    uint64_t digest = pz_checksum(message, MAX_BYTES / 8, 0);
+    uint64_t snapshot = pz_checksum(message, MAX_BYTES / 8, 0);
     for (size_t at = 0; at < given_count; at++)
-        if (given[at] == digest)
+        if (given[at] == snapshot)
             return false;
     if (given_count == MAX_WARNINGS)
         return false;
-    given[given_count++] = digest;
+    given[given_count++] = snapshot;
     return true;
 }
 

@@ -2,7 +2,7 @@
 
 static const struct pz_row_record *row_in(const uint64_t *record)
 {
-    bool is_row = pz_kind_of(*record) == PZ_DIGEST_ROW;
+    bool is_row = pz_kind_of(*record) == PZ_SNAPSHOT_ROW;
     return is_row ? pz_payload(record, sizeof(struct pz_row_record)) : NULL;
 }
 
@@ -85,7 +85,7 @@ static int by_id(const void *left, const void *right)
     return (a->id > b->id) - (a->id < b->id);
 }
 
-/* A digest lists its calls in any order, but a parent has the lower id. */
+/* A snapshot lists its calls in any order, but a parent has the lower id. */
 static bool loaded(struct pz_sink *sink)
 {
     struct pz_excerpt *excerpt = (struct pz_excerpt *)sink;

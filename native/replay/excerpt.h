@@ -12,7 +12,7 @@ struct pz_excerpt {
     int64_t first_frame,
         last_frame; /* if not -1, these choose the GPU zones in place of the span */
     struct pz_ids ids;
-    struct pz_vector links; /* from a digest's calls to their parents, while it loads */
+    struct pz_vector links; /* from a snapshot's calls to their parents, while it loads */
 };
 
 void pz_excerpt_init(struct pz_excerpt *excerpt);

@@ -60,7 +60,7 @@ static struct pz_frame_node *root_of(struct pz_frames *frames, uint64_t thread)
                : named(frames, NULL, THREAD_ROOT, (uint32_t)pz_min(thread, PZ_FRAME_THREADS));
 }
 
-/* A call from a digest gets its node only here, once the calls around it are known. */
+/* A call from a snapshot gets its node only here, once the calls around it are known. */
 static struct pz_frame_node *node_of(struct pz_frames *frames, const struct pz_replayed *call)
 {
     if (pz_likely(call->item))

@@ -15,12 +15,12 @@ struct entry {
     uint32_t block;
     uint32_t home;
     bool shared;
-    uint64_t *snapshot; /* of a block that a thread is writing to */
+    uint64_t *live_copy; /* of a block that a thread is writing to */
 };
 
 /* The blocks that hold no events. */
 struct others {
-    struct pz_vector definitions, digests; /* entries */
+    struct pz_vector definitions, snapshots; /* entries */
 };
 
 enum pass { HOMES = 1, THE_REST = 2 };
@@ -65,19 +65,19 @@ static size_t whole_records(const uint64_t *words, size_t limit)
  * has all of those whole, provided that the block was not started again meanwhile. */
 static bool take_snapshot(struct pz_reader *reader, struct entry *entry)
 {
-    if (!(entry->snapshot = malloc(PZ_BLOCK_BYTES)))
+    if (!(entry->live_copy = malloc(PZ_BLOCK_BYTES)))
         return false;
     struct pz_block_header before, after;
     for (int tries = 0; tries < SNAPSHOT_TRIES; tries++) {
         if (!read_at(reader, entry->block, &before, sizeof before) ||
             !read_at(reader, entry->block, reader->buffer, PZ_BLOCK_BYTES) ||
-            !read_at(reader, entry->block, entry->snapshot, PZ_BLOCK_BYTES) ||
+            !read_at(reader, entry->block, entry->live_copy, PZ_BLOCK_BYTES) ||
             !read_at(reader, entry->block, &after, sizeof after))
             return false;
         if (before.serial && before.serial == after.serial) {
             size_t used = whole_records(reader->buffer, PZ_BLOCK_WORDS);
-            memset(entry->snapshot + used, 0, (PZ_BLOCK_WORDS - used) * 8);
-            ((struct pz_block_header *)entry->snapshot)->used = 0;
+            memset(entry->live_copy + used, 0, (PZ_BLOCK_WORDS - used) * 8);
+            ((struct pz_block_header *)entry->live_copy)->used = 0;
             entry->serial = before.serial;
             return true;
         }
@@ -99,7 +99,7 @@ static bool list_block(struct pz_reader *reader, uint32_t block, struct others *
     struct pz_vector *list = header.magic != PZ_BLOCK_MAGIC        ? NULL
                              : header.kind == PZ_BLOCK_EVENTS      ? &reader->entries
                              : header.kind == PZ_BLOCK_DEFINITIONS ? &others->definitions
-                             : header.kind == PZ_BLOCK_DIGEST      ? &others->digests
+                             : header.kind == PZ_BLOCK_SNAPSHOT    ? &others->snapshots
                                                                    : NULL;
     if (!list) {
         /* A process can die between reserving a block and starting it. */
@@ -132,50 +132,50 @@ static int by_serial_and_home(const void *left, const void *right)
 }
 
 /* Leaves no words unless all the parts are there, in order and sound. */
-static bool read_digest(struct pz_reader *reader, const struct entry *parts, size_t count)
+static bool read_snapshot(struct pz_reader *reader, const struct entry *parts, size_t count)
 {
     const struct pz_block_header *header = (const void *)reader->buffer;
     for (size_t part = 0; part < count; part++) {
         if (!read_at(reader, parts[part].block, reader->buffer, PZ_BLOCK_BYTES))
             return false;
         size_t used = pz_verified_words(reader->buffer);
-        if (!used || used != header->used || header->kind != PZ_BLOCK_DIGEST ||
+        if (!used || used != header->used || header->kind != PZ_BLOCK_SNAPSHOT ||
             header->serial != parts->serial || header->home != part || header->ordinal != count) {
-            reader->digest.count = 0;
+            reader->snapshot.count = 0;
             break;
         }
-        if (!pz_words_add(&reader->digest, reader->buffer + PZ_HEADER_WORDS,
+        if (!pz_words_add(&reader->snapshot, reader->buffer + PZ_HEADER_WORDS,
                           used - PZ_HEADER_WORDS))
             return false;
     }
     return true;
 }
 
-static bool read_newest_digest(struct pz_reader *reader, const struct pz_vector *list)
+static bool read_newest_snapshot(struct pz_reader *reader, const struct pz_vector *list)
 {
     struct entry *parts = list->items;
     if (parts)
         qsort(parts, list->count, sizeof *parts, by_serial_and_home);
-    for (size_t end = list->count, first = end; end && !reader->digest.count; end = first) {
+    for (size_t end = list->count, first = end; end && !reader->snapshot.count; end = first) {
         while (first && parts[first - 1].serial == parts[end - 1].serial)
             first--;
-        if (!read_digest(reader, parts + first, end - first))
+        if (!read_snapshot(reader, parts + first, end - first))
             return false;
     }
     return true;
 }
 
-static const struct pz_digest_record *digest_of(const struct pz_reader *reader)
+static const struct pz_snapshot_record *snapshot_of(const struct pz_reader *reader)
 {
-    struct pz_records digest = pz_records_in(&reader->digest);
-    const uint64_t *first = pz_records_next(&digest);
-    return first ? pz_payload(first, sizeof(struct pz_digest_record)) : NULL;
+    struct pz_records snapshot = pz_records_in(&reader->snapshot);
+    const uint64_t *first = pz_records_next(&snapshot);
+    return first ? pz_payload(first, sizeof(struct pz_snapshot_record)) : NULL;
 }
 
-/* Drops the copies that the digest stands for, and checks that the others are all there. */
+/* Drops the copies that the snapshot stands for, and checks that the others are all there. */
 static void forget_folded_copies(struct pz_reader *reader)
 {
-    const struct pz_digest_record *record = digest_of(reader);
+    const struct pz_snapshot_record *record = snapshot_of(reader);
     uint64_t folded = record ? record->copies : 0, found = 0;
     struct entry *entries = reader->entries.items;
     size_t kept = 0;
@@ -188,14 +188,14 @@ static void forget_folded_copies(struct pz_reader *reader)
     reader->damaged |= found != pz_less(reader->progress.copies, folded);
 }
 
-/* While a file is live, each thread's history stops at the snapshot of its block. */
+/* While a file is live, each thread's history stops at the copy taken of its block. */
 static bool forget_newer_copies(struct pz_reader *reader)
 {
     struct entry *entries = reader->entries.items;
     struct pz_map homes = {0};
     bool ok = true;
     for (size_t at = 0; ok && at < reader->entries.count; at++)
-        ok = !entries[at].snapshot || pz_map_put(&homes, entries[at].block, &entries[at]);
+        ok = !entries[at].live_copy || pz_map_put(&homes, entries[at].block, &entries[at]);
     for (size_t at = 0; ok && at < reader->entries.count; at++) {
         const struct entry *home = pz_map_get(&homes, entries[at].home);
         if (!home || (home->serial && entries[at].serial > home->serial))
@@ -225,7 +225,7 @@ static void order_entries(struct pz_reader *reader)
             entries[kept++] = entries[at];
         } else {
             reader->damaged |= reader->closed && !reader->progress.failure;
-            free(entries[at].snapshot);
+            free(entries[at].live_copy);
         }
     }
     reader->entries.count = kept;
@@ -261,13 +261,13 @@ static bool list_blocks(struct pz_reader *reader)
     bool ok = reader->live
                   ? list_pass(reader, &others, HOMES) && list_pass(reader, &others, THE_REST)
                   : list_pass(reader, &others, HOMES | THE_REST);
-    ok = ok && read_newest_digest(reader, &others.digests);
+    ok = ok && read_newest_snapshot(reader, &others.snapshots);
     forget_folded_copies(reader);
     ok = ok && (!reader->live || forget_newer_copies(reader));
     order_entries(reader);
     ok = ok && read_definitions(reader, &others.definitions);
     pz_vector_free(&others.definitions);
-    pz_vector_free(&others.digests);
+    pz_vector_free(&others.snapshots);
     return ok;
 }
 
@@ -303,9 +303,9 @@ enum pz_read_status pz_reader_open(struct pz_reader *reader, const char *path)
 void pz_reader_close(struct pz_reader *reader)
 {
     for (size_t at = 0; at < reader->entries.count; at++)
-        free(pz_vector_at(&reader->entries, struct entry, at).snapshot);
+        free(pz_vector_at(&reader->entries, struct entry, at).live_copy);
     pz_vector_free(&reader->entries);
-    pz_vector_free(&reader->digest);
+    pz_vector_free(&reader->snapshot);
     pz_catalog_free(&reader->catalog);
     free(reader->buffer);
     if (reader->fd >= 0)
@@ -315,9 +315,9 @@ void pz_reader_close(struct pz_reader *reader)
 bool pz_reader_block(struct pz_reader *reader, size_t index, struct pz_block *block)
 {
     const struct entry *entry = &pz_vector_at(&reader->entries, struct entry, index);
-    if (!entry->snapshot && !read_at(reader, entry->block, reader->buffer, PZ_BLOCK_BYTES))
+    if (!entry->live_copy && !read_at(reader, entry->block, reader->buffer, PZ_BLOCK_BYTES))
         return false;
-    const uint64_t *words = entry->snapshot ? entry->snapshot : reader->buffer;
+    const uint64_t *words = entry->live_copy ? entry->live_copy : reader->buffer;
     const struct pz_block_header *header = (const void *)words;
     *block = (struct pz_block){entry->serial, words, PZ_BLOCK_WORDS};
     /* Only a block that its thread never finished has no checksums. */
@@ -357,6 +357,6 @@ bool pz_reader_frames(struct pz_reader *reader, struct pz_vector *frames)
 
 uint64_t pz_reader_whole_from_ns(const struct pz_reader *reader)
 {
-    const struct pz_digest_record *digest = digest_of(reader);
-    return digest ? digest->until_ns + 1 : 0;
+    const struct pz_snapshot_record *snapshot = snapshot_of(reader);
+    return snapshot ? snapshot->until_ns + 1 : 0;
 }

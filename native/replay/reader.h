@@ -23,7 +23,7 @@ struct pz_reader {
     bool live;    /* its process is still writing */
     bool damaged; /* something in it had to be left out */
     struct pz_catalog catalog;
-    struct pz_vector digest; /* the words of the newest whole one; none if nothing was folded */
+    struct pz_vector snapshot; /* the words of the newest whole one; none if nothing was folded */
 
     int fd;
     struct pz_vector entries; /* the event blocks */

@@ -174,7 +174,7 @@ static bool play_other(struct pz_replay *replay, struct pz_replayed_thread *thre
     case PZ_SAMPLED:
         thread->top->is.flags |= PZ_CALL_SAMPLED;
         break;
-    case PZ_STALL:
+    case PZ_OVERHEAD:
         pz_call_count(replay, thread, replay->catalog->events, pz_wide_of(word));
         break;
     case PZ_OUTCOME:

@@ -141,7 +141,7 @@ static void play_chunk(struct pz_replay *replay, struct pz_records *records, siz
         return;
     }
     if (chunk->sequence < thread->next_sequence)
-        return; /* a live file's digest can be newer than the snapshot of a block */
+        return; /* a live file's snapshot can be newer than the copy taken of a live block */
 
     /* All that happened before this chunk began has been offered by now. */
     play_waiting(replay, thread, false);
@@ -264,7 +264,7 @@ void pz_replay_forget_threads(struct pz_replay *replay, const struct pz_map *wan
             pz_pool_give(&replay->counts, thread->base.counts);
         pz_map_take(&replay->threads_by_index, thread->index);
         free_thread(thread);
-        replay->digest.forgotten_threads++;
+        replay->snapshot.forgotten_threads++;
     }
     replay->threads.count = kept;
 }

@@ -36,7 +36,7 @@ struct pz_replay {
 
     struct pz_vector threads;        /* pointers */
     struct pz_vector waiting_at_end; /* pz_left_open: never came back from an await */
-    struct pz_digest_record digest;
+    struct pz_snapshot_record snapshot;
     uint64_t last_ns;
     uint64_t frames;
     uint64_t frame_id; /* that a call would have in the place of the latest frame */

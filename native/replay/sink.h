@@ -83,13 +83,13 @@ struct pz_sink {
     /* Takes a sound tag or count, or a GPU zone's PZ_LAUNCH. May be NULL. */
     bool (*annotate)(struct pz_sink *, struct pz_replayed *, const uint64_t *record);
 
-    /* Takes a digest's node or row, with the records that follow it. May be NULL. */
+    /* Takes a snapshot's node or row, with the records that follow it. May be NULL. */
     bool (*restore)(struct pz_sink *, const uint64_t *record, struct pz_records values);
 
-    /* As `begin`, for a call that was open when a digest was made. May be NULL. */
+    /* As `begin`, for a call that was open when a snapshot was made. May be NULL. */
     bool (*adopt)(struct pz_sink *, struct pz_replayed *, uint64_t node, struct pz_records values);
 
-    /* After the whole digest. May be NULL. */
+    /* After the whole snapshot. May be NULL. */
     bool (*loaded)(struct pz_sink *);
 
     /* Just before a call is suspended or resumed. May be NULL. */

@@ -79,7 +79,7 @@ static bool add_rows(const struct pz_slowest *slowest, struct pz_vector *words,
 {
     const struct pz_catalog *catalog = slowest->summary.catalog;
     const struct pz_notes *notes = ending.call->notes;
-    struct pz_row_record *row = pz_words_begin(words, PZ_DIGEST_ROW, 0, pz_row_bytes(catalog));
+    struct pz_row_record *row = pz_words_begin(words, PZ_SNAPSHOT_ROW, 0, pz_row_bytes(catalog));
     if (!row)
         return false;
     pz_row_begin(row, catalog, &ending.call->is);
@@ -170,7 +170,7 @@ static bool save_rows(const struct pz_vector *kept, struct pz_map *saved, struct
     struct pz_records records = pz_records_in(kept);
     bool is_new = false;
     for (const uint64_t *record; (record = pz_records_next(&records));) {
-        if (pz_kind_of(*record) == PZ_DIGEST_ROW) {
+        if (pz_kind_of(*record) == PZ_SNAPSHOT_ROW) {
             uint64_t id = (uint64_t)((const struct pz_row_record *)(record + 1))->call_id;
             if ((is_new = !pz_map_get(saved, id)) && !pz_map_put(saved, id, saved))
                 return false;

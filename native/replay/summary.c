@@ -83,7 +83,7 @@ static bool save_node(const struct pz_summary *summary, const struct pz_node *no
     for (uint32_t at = 0; at < histogram->size; at++)
         buckets += histogram->counts[at] != 0;
     struct pz_node_record *record =
-        pz_words_begin(words, PZ_DIGEST_NODE, node->parent ? node->zone : node->thread,
+        pz_words_begin(words, PZ_SNAPSHOT_NODE, node->parent ? node->zone : node->thread,
                        sizeof *record + event_bytes(summary) + buckets * 8);
     if (!record)
         return false;
@@ -121,7 +121,7 @@ static bool restore(struct pz_sink *sink, const uint64_t *at, struct pz_records 
     (void)values;
     struct pz_summary *summary = (struct pz_summary *)sink;
     const struct pz_node_record *record = pz_payload(at, sizeof *record + event_bytes(summary));
-    if (pz_kind_of(*at) != PZ_DIGEST_NODE || !record)
+    if (pz_kind_of(*at) != PZ_SNAPSHOT_NODE || !record)
         return true;
     struct pz_node *parent = restored_node(summary, record->parent);
     struct pz_node *node = parent ? pz_summary_child(summary, parent, pz_arg_of(*at) & PZ_MAX_ID)
@@ -130,7 +130,7 @@ static bool restore(struct pz_sink *sink, const uint64_t *at, struct pz_records 
     if (!place)
         return false;
     *place = node;
-    if (summary->without_folded_totals)
+    if (summary->without_aggregated_totals)
         return true;
 
     node->min_ns = pz_min(node->min_ns, record->min_ns);

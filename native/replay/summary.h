@@ -34,10 +34,10 @@ struct pz_summary {
     struct pz_sink sink;
     const struct pz_catalog *catalog;
     size_t own_roots; /* how many threads may have a tree to themselves, as every queue has */
-    bool without_folded_totals;
+    bool without_aggregated_totals;
     struct pz_vector nodes; /* pointers; a parent comes before its children */
     struct pz_map roots, children, deep_names;
-    struct pz_vector restored; /* pointers, in a digest's order */
+    struct pz_vector restored; /* pointers, in a snapshot's order */
 };
 
 void pz_summary_init(struct pz_summary *summary, const struct pz_catalog *catalog,

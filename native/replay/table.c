@@ -146,7 +146,7 @@ static bool annotate(struct pz_sink *sink, struct pz_replayed *call, const uint6
                                  : add_cell(table, row, pz_kind_of(*record), record));
 }
 
-/* In a digest, each call lists its own attributes, before the tags that may override them. */
+/* In a snapshot, each call lists its own attributes, before the tags that may override them. */
 static bool add_values(struct pz_table *table, uintptr_t number, struct pz_records values)
 {
     bool ok = true;
@@ -166,7 +166,7 @@ static bool restore(struct pz_sink *sink, const uint64_t *at, struct pz_records 
 {
     struct pz_table *table = (struct pz_table *)sink;
     const struct pz_row_record *record = pz_payload(at, pz_row_bytes(table->catalog));
-    if (pz_kind_of(*at) != PZ_DIGEST_ROW || !record || !is_wanted(table, (uint32_t)record->zone))
+    if (pz_kind_of(*at) != PZ_SNAPSHOT_ROW || !record || !is_wanted(table, (uint32_t)record->zone))
         return true;
     uintptr_t number = add_row(table);
     if (number)

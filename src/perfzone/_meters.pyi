@@ -9,13 +9,13 @@ class RawEvent(TypedDict):
     encodings: list[tuple[int, int, int, int, int]]  # type, config, config1, config2, bp_type
     user: bool
     kernel: bool
-    turn: int  # -1 for every turn
+    event_set: int  # -1 if it is in every set
     group: int  # 0 for none
 
 class RawPlan(TypedDict):
     events: list[RawEvent]
     warnings: list[str]
-    turns: int
+    event_sets: int
     by_register: bool
 
 # The count, the time its group ran and lost, its source, and why it is missing, if it is.

@@ -30,7 +30,7 @@ class RawProcess(TypedDict):
     live: bool
     buffered: bool
     damaged: bool
-    fold: tuple[int, int, int, int] | None  # until_ns, calls, rows kept, threads forgotten
+    snapshot: tuple[int, int, int, int] | None  # until_ns, calls, rows kept, threads forgotten
     waiting_calls: list[tuple[int, int]]
     definitions: list[tuple[int, int, tuple[int, int, int, int], bytes]]  # kind, id, fields, text
     threads: list[RawThread]

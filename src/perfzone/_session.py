@@ -88,7 +88,7 @@ def _set_up(settings: Settings) -> None:
         if os.environ.get(variable, "") != value:
             _environment_before.setdefault(variable, os.environ.get(variable))
             os.environ[variable] = value
-    _marks.rehearse(_make_empty_calls)
+    _marks.calibrate(_make_empty_calls)
     _imports.integrate_when_loaded("asyncio", "perfzone.integrations.tasks")
     if patterns(settings) or is_on(settings, AUTO):
         from perfzone.integrations import functions

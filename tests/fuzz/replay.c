@@ -14,16 +14,16 @@
 
 #include "export/timeline.h"
 #include "format/checksum.h"
-#include "replay/digest.h"
 #include "replay/excerpt.h"
 #include "replay/focus.h"
 #include "replay/frames.h"
 #include "replay/reader.h"
+#include "replay/snapshot.h"
 #include "replay/table.h"
 
 enum { MAX_BLOCKS = 6 };
 enum option { CLOSED = 1, BY_THREAD = 2, WINDOWED = 4, CUT = 8, FORMAT = 16 };
-enum piece { DEFINITION, HOME, COPY, DIGEST, PIECES };
+enum piece { DEFINITION, HOME, COPY, SNAPSHOT, PIECES };
 
 static uint64_t blocks[MAX_BLOCKS][PZ_BLOCK_WORDS];
 
@@ -58,12 +58,12 @@ static uint32_t add_pieces(struct input *input)
         size_t words = next_words(input, block + PZ_HEADER_WORDS);
         *(struct pz_block_header *)block = (struct pz_block_header){
             .magic = PZ_BLOCK_MAGIC,
-            .kind = what == DIGEST ? PZ_BLOCK_DIGEST : PZ_BLOCK_EVENTS,
+            .kind = what == SNAPSHOT ? PZ_BLOCK_SNAPSHOT : PZ_BLOCK_EVENTS,
             .serial = serial,
             .home = what == HOME ? count : 0,
         };
         if (what != HOME || serial % 2)
-            pz_seal(block, PZ_HEADER_WORDS + words, what == DIGEST ? 1 : serial);
+            pz_seal(block, PZ_HEADER_WORDS + words, what == SNAPSHOT ? 1 : serial);
         count++;
     }
     return count;
@@ -101,20 +101,20 @@ static void play(struct pz_reader *reader, struct pz_replay *replay, size_t from
 }
 
 static void replay_into(struct pz_replay *replay, struct pz_reader *reader, struct pz_sink *sink,
-                        unsigned options, const struct pz_vector *digest, size_t from)
+                        unsigned options, const struct pz_vector *snapshot, size_t from)
 {
     struct pz_window window = {options & WINDOWED ? 1000 : 0, UINT64_MAX};
     pz_replay_init(replay, &reader->catalog, sink, window);
-    pz_digest_load(replay, digest);
+    pz_snapshot_load(replay, snapshot);
     play(reader, replay, from);
     pz_replay_finish(replay);
 }
 
 static void read_into(struct pz_reader *reader, struct pz_sink *sink, unsigned options,
-                      const struct pz_vector *digest, size_t from)
+                      const struct pz_vector *snapshot, size_t from)
 {
     struct pz_replay replay;
-    replay_into(&replay, reader, sink, options, digest, from);
+    replay_into(&replay, reader, sink, options, snapshot, from);
     pz_replay_free(&replay);
 }
 
@@ -126,7 +126,7 @@ static bool discard(struct pz_trace *trace, uint64_t track, const struct pz_byte
 static int64_t list_name(struct pz_trace *trace, struct pz_label name) { return 0; }
 
 static void export(struct pz_reader *reader, const struct pz_vector *starts, unsigned options,
-                   const struct pz_vector *digest, size_t from)
+                   const struct pz_vector *snapshot, size_t from)
 {
     const struct pz_trace_format *formats[] = {&pz_chrome, &pz_perfetto, &pz_speedscope};
     struct pz_trace trace = {formats[options / FORMAT % 3], .next_number = 1, .write = discard,
@@ -135,16 +135,16 @@ static void export(struct pz_reader *reader, const struct pz_vector *starts, uns
     struct pz_timeline timeline;
     pz_timeline_init(&timeline, &reader->catalog);
     timeline.args.events[timeline.args.event_count++] = (struct pz_shown_event){{"e", 1}, 1, 2};
-    replay_into(&first, reader, &timeline.sink, options, digest, from);
+    replay_into(&first, reader, &timeline.sink, options, snapshot, from);
     pz_timeline_start(&timeline, &first, &trace, (struct pz_label){"p", 1});
     pz_timeline_add_frames(&timeline, starts, (struct pz_window){0, UINT64_MAX});
-    read_into(reader, &timeline.sink, options, digest, from);
+    read_into(reader, &timeline.sink, options, snapshot, from);
     pz_timeline_free(&timeline);
     pz_replay_free(&first);
 }
 
 static void read_frames_and_excerpts(struct pz_reader *reader, unsigned options,
-                                     const struct pz_vector *digest, size_t from)
+                                     const struct pz_vector *snapshot, size_t from)
 {
     struct pz_vector starts = {0};
     struct pz_frames frames;
@@ -154,37 +154,37 @@ static void read_frames_and_excerpts(struct pz_reader *reader, unsigned options,
     for (size_t at = 0; at < starts.count; at++)
         pz_frames_add(&frames, pz_vector_at(&starts, struct pz_frame_record, at));
     pz_frames_choose(&frames, (struct pz_window){0, UINT64_MAX}, SIZE_MAX);
-    read_into(reader, &frames.sink, options, digest, from);
+    read_into(reader, &frames.sink, options, snapshot, from);
     pz_frames_report(&frames, &report);
     pz_frame_report_free(&report);
     pz_frames_free(&frames);
-    export(reader, &starts, options, digest, from);
+    export(reader, &starts, options, snapshot, from);
     pz_vector_free(&starts);
 
     struct pz_excerpt excerpt;
     pz_excerpt_init(&excerpt);
     excerpt.span.to_ns = options & BY_THREAD ? 100 : 0;
-    read_into(reader, &excerpt.sink, options, digest, from);
+    read_into(reader, &excerpt.sink, options, snapshot, from);
     pz_ids_free(&excerpt.ids);
 
     struct pz_ranking ranking;
     pz_ranking_init(&ranking, 1);
     pz_map_put(&ranking.zones, 1, &ranking);
-    read_into(reader, &ranking.sink, options, digest, from);
+    read_into(reader, &ranking.sink, options, snapshot, from);
     pz_ranking_free(&ranking);
 }
 
 static void read_every_way(struct pz_reader *reader, unsigned options,
-                           const struct pz_vector *digest, size_t from)
+                           const struct pz_vector *snapshot, size_t from)
 {
     struct pz_summary summary;
     pz_summary_init(&summary, &reader->catalog, options & BY_THREAD ? SIZE_MAX : 0);
-    read_into(reader, &summary.sink, options, digest, from);
+    read_into(reader, &summary.sink, options, snapshot, from);
     pz_summary_free(&summary);
 
     struct pz_table table;
     pz_table_init(&table, &reader->catalog);
-    read_into(reader, &table.sink, options, digest, from);
+    read_into(reader, &table.sink, options, snapshot, from);
     pz_table_free(&table);
 
     /* Any word of the first blocks may be where a call begins. */
@@ -199,28 +199,28 @@ static void read_every_way(struct pz_reader *reader, unsigned options,
     focus.choice_count = pz_length(choices);
     focus.watches = watches;
     focus.watch_count = pz_length(watches);
-    read_into(reader, &focus.summary.sink, options, digest, from);
+    read_into(reader, &focus.summary.sink, options, snapshot, from);
     pz_focus_free(&focus);
-    read_frames_and_excerpts(reader, options, digest, from);
+    read_frames_and_excerpts(reader, options, snapshot, from);
 }
 
-/* As the recorder does at its size limit: fold the first block, and go on from the digest. */
+/* As the recorder does at its size limit: fold the first block, and go on from the snapshot. */
 static void fold_and_read(struct pz_reader *reader, unsigned options)
 {
     struct pz_slowest slowest;
     struct pz_replay replay;
     struct pz_block block;
-    struct pz_vector digest = {0};
+    struct pz_vector snapshot = {0};
     pz_slowest_init(&slowest, &reader->catalog, 512);
     pz_replay_init(&replay, &reader->catalog, &slowest.summary.sink,
                    (struct pz_window){0, UINT64_MAX});
     if (reader->entries.count && pz_reader_block(reader, 0, &block))
         pz_replay_block(&replay, &block);
-    if (pz_digest_save(&replay, &slowest, 1, &digest))
-        read_every_way(reader, options, &digest, 1);
+    if (pz_snapshot_save(&replay, &slowest, 1, &snapshot))
+        read_every_way(reader, options, &snapshot, 1);
     play(reader, &replay, 1);
-    pz_digest_save(&replay, &slowest, 2, &digest);
-    pz_vector_free(&digest);
+    pz_snapshot_save(&replay, &slowest, 2, &snapshot);
+    pz_vector_free(&snapshot);
     pz_replay_free(&replay);
     pz_slowest_free(&slowest);
 }
@@ -239,7 +239,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     struct pz_reader reader;
     if (pz_reader_open(&reader, path) == PZ_READ_OK) {
-        read_every_way(&reader, options, &reader.digest, 0);
+        read_every_way(&reader, options, &reader.snapshot, 0);
         fold_and_read(&reader, options);
     }
     pz_reader_close(&reader);

@@ -6,7 +6,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from handmade import AWAITS, SHARED, UNSEEN, YIELDS, File, long, pack
 
-DEFINITION, HOME, COPY, DIGEST = range(4)
+DEFINITION, HOME, COPY, SNAPSHOT = range(4)
 
 
 def piece(what, serial, words):
@@ -46,13 +46,13 @@ def frames():
     return piece(COPY, 4, shared.words + long(77, 0, 8, lane, 5) + long(77, 0, 7, lane, 9))
 
 
-def digest():
+def snapshot():
     state = [5, 0, 1, 0, 10, 0, 0, 0, 0, 1, 0, 0, 0]
     words = long(160, 0, 0, 50, 1, 1, 0) + long(161, 1, *[0] * 25)
     words += long(161, 1, 1, *[1] * 24, 70 | 1 << 16)
     words += long(164, 0, *[1] * 14) + long(70, 2 | 2 << 24, 7)
     words += long(162, 1, 101, 0, 0, 0) + long(66, 1, 65) + long(163, 0, 1, 0, 2, *state, *[1] * 10)
-    return piece(DIGEST, 1, words + long(163, 0, 0, 5, 2, 6, *state[1:]))
+    return piece(SNAPSHOT, 1, words + long(163, 0, 0, 5, 2, 6, *state[1:]))
 
 
 def main():
@@ -62,7 +62,7 @@ def main():
     kinds = [(2, 0), (2, 1), (2, 2), (1, 1), (1, 2)]
     names = b"".join(piece(DEFINITION, kind + 8 * at, [int(at < 1), 0, 0]) for kind, at in kinds)
     omitted = piece(DEFINITION, 7 + 8 * 2, [0, 0, 0])
-    for number, extra in enumerate((b"", digest(), omitted)):
+    for number, extra in enumerate((b"", snapshot(), omitted)):
         start = bytes([16 * number, 0])
         (directory / f"seed{number}").write_bytes(start + names + extra + events() + frames())
 

@@ -10,9 +10,9 @@ bool pz_collect_gpu_zones(void)
     PyObject *collect = pz_acquire(&collector);
     if (!collect)
         return true;
-    struct pz_stall stall = pz_private_stall();
+    struct pz_overhead overhead = pz_private_overhead_begin();
     PyObject *result = PyObject_CallNoArgs(collect);
-    pz_private_stalled(stall);
+    pz_private_overhead_end(overhead);
     Py_XDECREF(result);
     return result;
 }

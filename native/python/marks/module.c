@@ -86,14 +86,14 @@ static PyObject *note(PyObject *Py_UNUSED(module), PyObject *args)
 
 static bool call_with_count(void *function)
 {
-    PyObject *result = PyObject_CallFunction(function, "i", PZ_REHEARSED_CALLS);
+    PyObject *result = PyObject_CallFunction(function, "i", PZ_CALIBRATION_CALLS);
     Py_XDECREF(result);
     return result;
 }
 
-static PyObject *rehearse(PyObject *Py_UNUSED(module), PyObject *function)
+static PyObject *calibrate(PyObject *Py_UNUSED(module), PyObject *function)
 {
-    pz_private_rehearse(pz_context(pz_thread_state()), call_with_count, function);
+    pz_private_calibrate(pz_context(pz_thread_state()), call_with_count, function);
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 
@@ -192,7 +192,7 @@ static PyMethodDef functions[] = {
     {"before_exec", pz_py_before_exec, METH_O, NULL},
     {"before_code", pz_py_before_code, METH_O, NULL},
     {"set_constants", pz_py_set_constants, METH_VARARGS, NULL},
-    {"rehearse", rehearse, METH_O, NULL},
+    {"calibrate", calibrate, METH_O, NULL},
     {"flush", flush, METH_NOARGS, NULL},
     {0},
 };

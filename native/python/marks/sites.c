@@ -65,7 +65,7 @@ static PZ_NOINLINE pz_zone_object *add_site(struct site wanted)
     if (place && pz_load(&place->names) >= MAX_NAMES_AT_A_PLACE)
         return pz_zone_new(wanted.name, place->file, place->line, true);
 
-    struct pz_stall stall = pz_private_stall();
+    struct pz_overhead overhead = pz_private_overhead_begin();
     place = find_place(wanted.instruction, &scratch);
     __atomic_fetch_add(&place->names, 1, __ATOMIC_RELAXED);
     wanted.zone = pz_zone_new(wanted.name, place->file, place->line, false);
@@ -80,7 +80,7 @@ static PZ_NOINLINE pz_zone_object *add_site(struct site wanted)
         Py_XDECREF(scratch.code);
         Py_DECREF(scratch.file);
     }
-    pz_private_stalled(stall);
+    pz_private_overhead_end(overhead);
     return wanted.zone;
 }
 

@@ -89,7 +89,7 @@ static unsigned suspensions_in_block(const PyThreadState *state)
     if (known)
         return known->suspensions;
 
-    struct pz_stall stall = pz_private_stall();
+    struct pz_overhead overhead = pz_private_overhead_begin();
     PyFrameObject *frame = PyEval_GetFrame();
     PyCodeObject *code = pz_frame_code(pz_frame(state));
     unsigned found = frame ? find_suspensions(code, PyFrame_GetLasti(frame) / 2) : YIELDS | AWAITS;
@@ -101,7 +101,7 @@ static unsigned suspensions_in_block(const PyThreadState *state)
     else
         free(block);
     pz_forgive();
-    pz_private_stalled(stall);
+    pz_private_overhead_end(overhead);
     return found;
 }
 

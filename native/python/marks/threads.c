@@ -32,7 +32,7 @@ static PyObject *threading_name(void)
 
 void pz_name_this_thread(void)
 {
-    struct pz_stall stall = pz_private_stall();
+    struct pz_overhead overhead = pz_private_overhead_begin();
     PyObject *name = threading_name();
     if (!name && gettid() == getpid())
         name = PyUnicode_FromString("MainThread");
@@ -42,7 +42,7 @@ void pz_name_this_thread(void)
         pz_private_name_thread((struct pz_text){0});
     Py_XDECREF(name);
     PyErr_Clear();
-    pz_private_stalled(stall);
+    pz_private_overhead_end(overhead);
 }
 
 PyObject *pz_py_set_thread_name(PyObject *Py_UNUSED(module), PyObject *name)

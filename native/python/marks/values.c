@@ -22,7 +22,7 @@ static PZ_NOINLINE bool add_key(PyObject *string, uint32_t *id)
     if (pz_load(&pz_known_keys.count) >= MAX_KEYS) {
         pz_private_too_many_names(text);
     } else {
-        struct pz_stall stall = pz_private_stall();
+        struct pz_overhead overhead = pz_private_overhead_begin();
         *id = pz_private_string(text);
         struct pz_known_key *key = malloc(sizeof *key);
         if (key)
@@ -31,7 +31,7 @@ static PZ_NOINLINE bool add_key(PyObject *string, uint32_t *id)
             Py_INCREF(string);
         else
             free(key);
-        pz_private_stalled(stall);
+        pz_private_overhead_end(overhead);
     }
     Py_DECREF(owner);
     return true;

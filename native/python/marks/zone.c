@@ -61,7 +61,7 @@ static void settle_coroutine(PyThreadState *state)
 static PZ_NOINLINE void begin_resumable(const pz_zone_object *zone, uint64_t key,
                                         PyThreadState *state)
 {
-    bool unwatched = pz_load(idling.epoch) & 1 && pz_block_is_unwatched(state);
+    bool unwatched = pz_load(idling.generation) & 1 && pz_block_is_unwatched(state);
     settle_coroutine(state);
     pz_zone_begin(zone, key, state);
     if (unwatched)
@@ -123,7 +123,7 @@ static PZ_NOINLINE PyObject *exit_normally(PyObject *self)
 static PyObject *call(PyObject *self, PyObject *const *args, size_t flagged_count, PyObject *keys)
 {
     Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
-    bool is_recording = pz_load(idling.epoch) & 1;
+    bool is_recording = pz_load(idling.generation) & 1;
     if (pz_likely(!keys && count == 3)) {
         if (!is_recording)
             Py_RETURN_NONE;

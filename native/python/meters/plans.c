@@ -53,7 +53,7 @@ static PyObject *event_object(const struct pz_plan *plan, size_t number)
         "encodings", encodings,
         "user", PyBool_FromLong(event->modes & PZ_MODE_USER),
         "kernel", PyBool_FromLong(event->modes & PZ_MODE_KERNEL),
-        "turn", pz_turn_of(plan, number),
+        "event_set", pz_event_set_of(plan, number),
         "group", time_slot == PZ_NO_SLOT ? 0 : (int)time_slot);
     /* clang-format on */
 }
@@ -70,6 +70,6 @@ PyObject *pz_plan_object(const struct pz_plan *plan)
     for (size_t at = 0; events && at < plan->events.count; at++)
         pz_append_item(&events, event_object(plan, at));
     pz_plan_tell_problems(plan, add_warning, &warnings);
-    return Py_BuildValue("{sNsNsisN}", "events", events, "warnings", warnings, "turns", plan->turns,
-                         "by_register", PyBool_FromLong(plan->by_register));
+    return Py_BuildValue("{sNsNsisN}", "events", events, "warnings", warnings, "event_sets",
+                         plan->event_sets, "by_register", PyBool_FromLong(plan->by_register));
 }

@@ -1,7 +1,7 @@
 #include "python/replay/job.h"
 
 #include "python/replay/objects.h"
-#include "replay/digest.h"
+#include "replay/snapshot.h"
 
 /* Between these, Python gets to show progress and to notice Ctrl-C. */
 enum { BLOCKS_AT_A_TIME = 256 };
@@ -84,7 +84,7 @@ bool pz_job_play(struct pz_job *job, struct pz_sink *sink)
     pz_replay_free(replay);
     pz_replay_init(replay, &job->reader.catalog, sink, job->window);
     replay->chosen = job->is_excerpt ? &job->excerpt.ids : NULL;
-    pz_digest_load(replay, &job->reader.digest);
+    pz_snapshot_load(replay, &job->reader.snapshot);
     size_t count = job->reader.entries.count;
     for (size_t from = 0; from < count && !replay->out_of_memory; from += BLOCKS_AT_A_TIME) {
         size_t to = pz_min(from + BLOCKS_AT_A_TIME, count);

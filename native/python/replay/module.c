@@ -33,7 +33,7 @@ static PyObject *summarize(PyObject *Py_UNUSED(module), PyObject *args)
     struct pz_summary summary;
     bool opened = pz_job_open(&job, reading);
     pz_summary_init(&summary, &job.reader.catalog, by_thread ? SIZE_MAX : 0);
-    summary.without_folded_totals =
+    summary.without_aggregated_totals =
         job.is_excerpt || job.window.from_ns || job.window.to_ns != UINT64_MAX;
     bool played = opened && pz_job_play(&job, &summary.sink);
     PyObject *result = pz_job_finish(&job, played ? pz_summary_object(&summary) : NULL);
@@ -115,7 +115,7 @@ static PyObject *keep_pace(PyObject *Py_UNUSED(module), PyObject *args)
     struct pz_pace pace;
     bool opened = pz_job_open(&job, reading);
     pz_pace_init(&pace, &job.reader.catalog);
-    pace.summary.without_folded_totals = job.window.from_ns || job.window.to_ns != UINT64_MAX;
+    pace.summary.without_aggregated_totals = job.window.from_ns || job.window.to_ns != UINT64_MAX;
     bool played = opened && (wanted == Py_None || prepare_frames(&job, &pace, wanted)) &&
                   pz_job_play(&job, &pace.summary.sink);
     PyObject *result = pz_job_finish(&job, played ? pz_pace_object(&pace) : NULL);

@@ -83,12 +83,13 @@ static PyObject *thread_at(const void *from, size_t at)
                          list_of(thread->open_at_end.count, open_at, thread->open_at_end.items));
 }
 
-static PyObject *fold_object(const struct pz_reader *reader, const struct pz_digest_record *digest)
+static PyObject *snapshot_object(const struct pz_reader *reader,
+                                 const struct pz_snapshot_record *snapshot)
 {
-    if (!reader->digest.count)
+    if (!reader->snapshot.count)
         Py_RETURN_NONE;
-    return Py_BuildValue("KKKK", (wide)digest->until_ns, (wide)digest->calls, (wide)digest->rows,
-                         (wide)digest->forgotten_threads);
+    return Py_BuildValue("KKKK", (wide)snapshot->until_ns, (wide)snapshot->calls,
+                         (wide)snapshot->rows, (wide)snapshot->forgotten_threads);
 }
 
 PyObject *pz_process_object(const struct pz_reader *reader, const struct pz_replay *replay)
@@ -110,7 +111,7 @@ PyObject *pz_process_object(const struct pz_reader *reader, const struct pz_repl
         "live", PyBool_FromLong(reader->live),
         "buffered", PyBool_FromLong(header->flags & PZ_FILE_BUFFERED),
         "damaged", PyBool_FromLong(reader->damaged || replay->damaged),
-        "fold", fold_object(reader, &replay->digest),
+        "snapshot", snapshot_object(reader, &replay->snapshot),
         "waiting_calls", list_of(waiting->count, open_at, waiting->items),
         "definitions", list_of(definitions->count, definition_at, definitions->items),
         "threads", list_of(replay->threads.count, thread_at, replay));

@@ -74,4 +74,4 @@ def _cause(event: Event) -> str | None:
         return "--counter-sample did not pick them"
     if event.of_others and event.group:
         return "its group was multiplexed or out of turn, and other threads' counts must be exact"
-    return "its group was not the one being counted" if event.takes_turns else None
+    return "its group was not the one being counted" if event.in_one_set else None

@@ -145,15 +145,19 @@ def build_profile(summary: Summary) -> Profile:
 
     zones, flat = merged.nodes(columns)
     calls = sum(node.calls for node in flat)
-    folds = [process.fold for process in processes if process.fold]
+    snapshots = [process.snapshot for process in processes if process.snapshot]
     is_view = summary.window != (0, END_OF_TIME)
-    retained = calls if is_view else calls - sum(fold.calls - fold.kept_calls for fold in folds)
+    retained = (
+        calls
+        if is_view
+        else calls - sum(snapshot.calls - snapshot.kept_calls for snapshot in snapshots)
+    )
     return Profile(
         calls=calls,
         retained_calls=retained,
         zone_count=len(flat),
         thread_count=sum(len(process.threads) for process in processes)
-        + sum(fold.forgotten_threads for fold in folds),
+        + sum(snapshot.forgotten_threads for snapshot in snapshots),
         duration_ns=_duration_ns(processes, summary.window),
         stall_ns=sum(root.sums["stall_ns"] for root in merged.tree.children.values()),
         percentile_error=PERCENTILE_ERROR,

@@ -23,7 +23,11 @@ def describe_trouble(processes: Sequence[Process], window: tuple[int, int]) -> l
         who = f"process {process.pid}" + (f" on {process.host}" if several_hosts else "")
         who = who if process.rank is None else f"rank {process.rank} ({who})"
         warnings += [*_losses(process, who), *_open_calls(process, who), *process.warnings]
-        if process.fold and window != (0, END_OF_TIME) and window[0] <= process.fold.until_ns:
+        if (
+            process.snapshot
+            and window != (0, END_OF_TIME)
+            and window[0] <= process.snapshot.until_ns
+        ):
             warnings.append(
                 f"{who} reached its size limit, so the earliest calls of this view are missing; "
                 "the whole recording has them in its totals"

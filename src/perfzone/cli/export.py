@@ -86,9 +86,11 @@ def export(
 
     with output_file(output) as file:
         processes, calls = _write(chosen, source, processes, file, pretty)
-    folds = [process.fold for process in processes if process.fold]
-    if folds and (chosen != "hatchet" or source.excerpts):
-        folded = sum(fold.calls - fold.kept_calls * (chosen != "hatchet") for fold in folds)
+    snapshots = [process.snapshot for process in processes if process.snapshot]
+    if snapshots and (chosen != "hatchet" or source.excerpts):
+        folded = sum(
+            snapshot.calls - snapshot.kept_calls * (chosen != "hatchet") for snapshot in snapshots
+        )
         complain(f"{folded:,} older calls have no row: the size limit left them only in the totals")
     if source.excerpts and not calls:
         complain("no call is in that part of the recording")

@@ -164,8 +164,8 @@ def run(
         return NOT_MEASURABLE
     try:
         with simulators.launching(simulator, program) as (command, more):
-            turns = plan["turns"] if passes else 1
-            status = _run_passes(command, directory, {**settings, **extras, **more}, turns)
+            event_sets = plan["event_sets"] if passes else 1
+            status = _run_passes(command, directory, {**settings, **extras, **more}, event_sets)
     except OSError as error:
         _release(directory, remove=is_new)
         raise UsageError(f"cannot run {program[0]}: {error.strerror}") from None

@@ -83,7 +83,7 @@ class Trial:
         for _ in range(self._warmup):
             self._function()
         while len(self._counts) < len(self._names):
-            self._run_turn(whole if whole.turns == 1 else self._next_turn())
+            self._run_turn(whole if whole.event_sets == 1 else self._next_turn())
         counts = {label: self._counts[label] for label in self._names}
         return (
             Reading(counts, self._combine(self._durations)),
@@ -100,7 +100,7 @@ class Trial:
         checked = [rule.quantity for rule in self._rules if rule.quantity != _DURATION]
         waiting = [label for label in self._names if label not in self._counts]
         events = self._meter([*checked, *waiting]).events
-        fitting = [event["label"] for event in events if event["turn"] < 1]
+        fitting = [event["label"] for event in events if event["event_set"] < 1]
         return self._meter([*checked, *fitting, *([] if {*fitting} & {*waiting} else waiting[:1])])
 
     def _run_turn(self, meter: Meter) -> None:

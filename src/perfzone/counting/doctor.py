@@ -82,9 +82,11 @@ def _access() -> Iterator[Finding]:
 
 def _describe_pmu() -> str:
     many = ",".join(f"{number}=instructions" for number in range(20))
-    turns = [event["turn"] for event in _meters.plan_recording(many.encode(), False, 0)["events"]]
+    event_sets = [
+        event["event_set"] for event in _meters.plan_recording(many.encode(), False, 0)["events"]
+    ]
     pmus = " and ".join(_meters.core_pmus())
-    text = f"{pmus}; {turns.count(0)} counters can count instructions at once"
+    text = f"{pmus}; {event_sets.count(0)} counters can count instructions at once"
     if _setting("/proc/sys/kernel/nmi_watchdog") == "1":
         text += ". The NMI watchdog holds another, which `sysctl kernel.nmi_watchdog=0` frees"
     return text

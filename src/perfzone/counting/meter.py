@@ -89,7 +89,11 @@ class Meter:
                 os.fsencode(events), target.pid, target.cpu, target.threads, target.on_exec
             )
         plan = self.raw.plan()
-        self.events, self.warnings, self.turns = plan["events"], plan["warnings"], plan["turns"]
+        self.events, self.warnings, self.event_sets = (
+            plan["events"],
+            plan["warnings"],
+            plan["event_sets"],
+        )
 
     def read(self) -> Reading:
         elapsed_ns, raw = self.raw.read() or (None, [])

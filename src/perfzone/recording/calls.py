@@ -49,7 +49,7 @@ def read_calls(
     parts, warnings = read_parts(source, None if name is None else {name}, progress, gpu)
     table, processes = _join(source, parts), [part.process for part in parts]
     for later in (read_calls(other, name, gpu=gpu) for other in source.later_passes()):
-        if not any(process.fold for process in processes + later.processes):
+        if not any(process.snapshot for process in processes + later.processes):
             table = merge_pass(table, later.table)
     return Calls(table, processes, warnings)
 

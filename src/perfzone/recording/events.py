@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 # As native/format/format.h numbers them.
 _EVENT, _REASON = 130, 133
 _COUNTING_ROLES, _PREEMPTED = (0, 1), 4
-_SAMPLED, _TAKES_TURNS = 1, 2
+_SAMPLED, _IN_ONE_SET = 1, 2
 SOURCES = {
     1: "thread clock",
     2: "perf ring",
@@ -38,7 +38,7 @@ class Event:
     group: int  # the slot of the time that its group ran, before that of the time lost; or 0
     of_others: bool
     sampled: bool
-    takes_turns: bool
+    in_one_set: bool
     sources: frozenset[str]
     trouble: str | None  # why some thread could not use the best source
 
@@ -73,7 +73,7 @@ def describe_events(raw: RawProcess) -> Iterator[Event]:
             group=group if group + 1 < raw["events"] else 0,
             of_others=bool(of_others),
             sampled=bool(flags & _SAMPLED),
-            takes_turns=bool(flags & _TAKES_TURNS),
+            in_one_set=bool(flags & _IN_ONE_SET),
             sources=frozenset(
                 SOURCES.get(source, "unknown")
                 for thread in raw["threads"]

@@ -62,7 +62,7 @@ class GpuLosses(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Fold:
+class Snapshot:
     """The part of a file that its size limit has reduced to totals."""
 
     until_ns: int
@@ -98,7 +98,7 @@ class Process:
     frames: int  # that began
     waiting_calls: tuple[OpenCall, ...]  # suspended in an await at the end
     omitted_zones: tuple[str, ...]
-    fold: Fold | None
+    snapshot: Snapshot | None
     notes: tuple[tuple[str, str], ...]
     strings: dict[int, str]
     zones: dict[int, Zone]
@@ -196,7 +196,7 @@ def describe(file: Path, raw: RawProcess) -> Process:
         frames=raw["frames"],
         waiting_calls=named(raw["waiting_calls"]),
         omitted_zones=tuple(_zone(zones, number).name for number, _ in texts(_OMITTED)),
-        fold=Fold(*raw["fold"]) if raw["fold"] else None,
+        snapshot=Snapshot(*raw["snapshot"]) if raw["snapshot"] else None,
         notes=notes,
         strings=strings,
         zones=zones,

@@ -58,7 +58,7 @@ def _finished_frames(
     process: Process, source: Source, starts: bytes, times: bytes
 ) -> NDArray[np.int64]:
     indices, starts_ns, _ = np.frombuffer(starts, np.int64).reshape(-1, 3).T
-    from_ns = max(process.fold.until_ns if process.fold else 0, source.from_ns)
+    from_ns = max(process.snapshot.until_ns if process.snapshot else 0, source.from_ns)
     rows = np.column_stack([indices[:-1], np.diff(starts_ns), np.frombuffer(times, np.int64)[:-1]])
     in_window = (starts_ns[:-1] > from_ns) & (starts_ns[1:] <= min(source.to_ns, 2**63 - 1))
     whole: NDArray[np.int64] = rows[(np.diff(indices) == 1) & in_window]

@@ -99,11 +99,12 @@ class Rows:
 
     def is_among_all_calls(self) -> NDArray[np.bool_] | None:
         """False for the old calls that a size limit kept only because they were slow."""
-        if not any(process.fold for process in self.processes):
+        if not any(process.snapshot for process in self.processes):
             return None
         return self._gather(
             lambda part: (
-                part.rows["start_ns"] > (part.process.fold.until_ns if part.process.fold else -1)
+                part.rows["start_ns"]
+                > (part.process.snapshot.until_ns if part.process.snapshot else -1)
             ),
             None,
         ).astype(bool)

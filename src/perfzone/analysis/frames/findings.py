@@ -165,7 +165,7 @@ def _notes(totals: FrameTotals) -> Iterator[str]:
             f"These are the frames of process {process.pid}. --pid chooses among the "
             f"{counted(len(totals.others), 'other')}: {pids}."
         )
-    if process and process.fold:
+    if process and process.snapshot:
         yield "The size limit was reached, so this covers only the newest frames."
     if totals.has_left_out:
         yield "There were too many paths of zones, and the newest are part of their parents."

@@ -1,4 +1,4 @@
-#include "replay/digest.h"
+#include "replay/snapshot.h"
 
 #include "replay/calls.h"
 #include "replay/records.h"
@@ -7,7 +7,7 @@ static bool want_threads_of_rows(struct pz_map *wanted, const struct pz_vector *
 {
     struct pz_records records = pz_records_in(words);
     for (const uint64_t *record; (record = pz_records_next(&records));)
-        if (pz_kind_of(*record) == PZ_DIGEST_ROW &&
+        if (pz_kind_of(*record) == PZ_SNAPSHOT_ROW &&
             !pz_map_put(wanted, (uint64_t)((const struct pz_row_record *)(record + 1))->thread,
                         wanted))
             return false;
@@ -54,7 +54,7 @@ static bool save_call(const struct pz_replay *replay, const struct pz_replayed *
 {
     size_t count_bytes = call->counts ? replay->counts.item_bytes : 0;
     struct pz_open_record *record =
-        pz_words_begin(words, PZ_DIGEST_OPEN, 0, sizeof *record + count_bytes);
+        pz_words_begin(words, PZ_SNAPSHOT_OPEN, 0, sizeof *record + count_bytes);
     if (!record)
         return false;
     const struct pz_replayed *host = call->host;
@@ -84,7 +84,7 @@ static bool save_thread(const struct pz_replay *replay, const struct pz_replayed
                         struct pz_vector *words)
 {
     struct pz_thread_record *record =
-        pz_words_begin(words, PZ_DIGEST_THREAD, thread->index, sizeof *record);
+        pz_words_begin(words, PZ_SNAPSHOT_THREAD, thread->index, sizeof *record);
     if (!record)
         return false;
     *record = (struct pz_thread_record){thread->tid, thread->now_ns, thread->next_sequence,
@@ -98,15 +98,15 @@ static bool save_thread(const struct pz_replay *replay, const struct pz_replayed
     return ok;
 }
 
-bool pz_digest_save(struct pz_replay *replay, const struct pz_slowest *slowest, uint64_t copies,
-                    struct pz_vector *words)
+bool pz_snapshot_save(struct pz_replay *replay, const struct pz_slowest *slowest, uint64_t copies,
+                      struct pz_vector *words)
 {
     const struct pz_summary *summary = &slowest->summary;
-    struct pz_digest_record *digest = &replay->digest;
+    struct pz_snapshot_record *snapshot = &replay->snapshot;
     pz_replay_catch_up(replay);
     words->count = 0;
-    bool ok = pz_words_begin(words, PZ_DIGEST, 0, sizeof *digest) &&
-              pz_summary_save(summary, words) && pz_slowest_save(slowest, words, &digest->rows) &&
+    bool ok = pz_words_begin(words, PZ_SNAPSHOT, 0, sizeof *snapshot) &&
+              pz_summary_save(summary, words) && pz_slowest_save(slowest, words, &snapshot->rows) &&
               forget_threads(replay, summary, words);
     for (size_t at = 0; ok && at < replay->threads.count; at++)
         ok = save_thread(replay, pz_replay_thread_at(replay, at), words);
@@ -114,13 +114,13 @@ bool pz_digest_save(struct pz_replay *replay, const struct pz_slowest *slowest, 
         if (replay->paused.entries[at].value)
             ok = save_call(replay, replay->paused.entries[at].value, false, words);
 
-    digest->copies = copies;
-    digest->until_ns = replay->last_ns;
-    digest->calls = 0;
+    snapshot->copies = copies;
+    snapshot->until_ns = replay->last_ns;
+    snapshot->calls = 0;
     for (size_t at = 0; at < summary->nodes.count; at++)
-        digest->calls += pz_vector_at(&summary->nodes, struct pz_node *, at)->totals.calls;
+        snapshot->calls += pz_vector_at(&summary->nodes, struct pz_node *, at)->totals.calls;
     if (ok)
-        memcpy((uint64_t *)words->items + 1, digest, sizeof *digest);
+        memcpy((uint64_t *)words->items + 1, snapshot, sizeof *snapshot);
     return ok && !replay->out_of_memory;
 }
 
@@ -193,29 +193,29 @@ static bool load_record(struct loading *loading, const uint64_t *at, struct pz_r
     struct pz_replay *replay = loading->replay;
     const struct pz_row_record *row = pz_payload(at, sizeof *row);
     switch (pz_kind_of(*at)) {
-    case PZ_DIGEST:
-        if (pz_payload(at, sizeof replay->digest))
-            memcpy(&replay->digest, at + 1, sizeof replay->digest);
+    case PZ_SNAPSHOT:
+        if (pz_payload(at, sizeof replay->snapshot))
+            memcpy(&replay->snapshot, at + 1, sizeof replay->snapshot);
         return true;
-    case PZ_DIGEST_THREAD:
+    case PZ_SNAPSHOT_THREAD:
         return load_thread(loading, at, values);
-    case PZ_DIGEST_OPEN:
+    case PZ_SNAPSHOT_OPEN:
         return load_call(loading, at, values);
-    case PZ_DIGEST_ROW:
+    case PZ_SNAPSHOT_ROW:
         if (!row || !pz_is_seen(replay, (uint64_t)row->call_id, (uint64_t)row->start_ns))
             return true;
     }
     return !replay->sink->restore || replay->sink->restore(replay->sink, at, values);
 }
 
-void pz_digest_load(struct pz_replay *replay, const struct pz_vector *words)
+void pz_snapshot_load(struct pz_replay *replay, const struct pz_vector *words)
 {
     struct loading loading = {.replay = replay};
     struct pz_records records = pz_records_in(words);
     bool ok = true;
     for (const uint64_t *at; ok && (at = pz_records_next(&records));) {
         struct pz_records values = records;
-        while (pz_records_peek(&records) && pz_kind_of(*records.at) < PZ_DIGEST)
+        while (pz_records_peek(&records) && pz_kind_of(*records.at) < PZ_SNAPSHOT)
             pz_records_next(&records);
         values.end = records.at;
         ok = load_record(&loading, at, values);
@@ -226,7 +226,7 @@ void pz_digest_load(struct pz_replay *replay, const struct pz_vector *words)
             (guest->call->host = pz_map_get(&loading.calls, guest->host)))
             guest->call->host->guests++;
     }
-    replay->last_ns = replay->digest.until_ns;
+    replay->last_ns = replay->snapshot.until_ns;
     replay->out_of_memory |= !ok || (replay->sink->loaded && !replay->sink->loaded(replay->sink));
     pz_map_free(&loading.calls);
     pz_vector_free(&loading.guests);
