@@ -13,7 +13,7 @@ from helpers import MS, compiled, error_line, perfzone, script, strict_json
 from markdown_it import MarkdownIt
 from scipy import stats
 
-from perfzone.analysis.compare.intervals import shift
+from perfzone.analysis.stats.intervals import shift
 
 USUAL = {"read": 20, "solve/factor": 60, "solve/check": 20}
 

@@ -11,8 +11,8 @@ from helpers import MS, error_line, perfzone, strict_json
 from test_traces import AWKWARD, record_awkward_names
 
 import perfzone as pz
-from perfzone._words import printable
-from perfzone.analysis.thinning import thin
+from perfzone._base.text import printable
+from perfzone.analysis.downsample import thin
 
 
 def contents(*arguments):

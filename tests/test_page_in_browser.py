@@ -12,7 +12,7 @@ from test_traces import record_awkward_names
 from test_viewers import example
 
 import perfzone as pz
-from perfzone._words import about, duration, percent, printable, quantity
+from perfzone._base.text import about, duration, percent, printable, quantity
 
 pytestmark = pytest.mark.extras
 

@@ -155,16 +155,13 @@ def test_the_import_is_quiet():
     """
     assert run([sys.executable, "-c", source]).stdout.split() == [
         "perfzone",
-        *(
-            f"perfzone._{name}"
-            for name in (
-                "api",
-                "counting_api",
-                "errors",
-                "gpu_api",
-                "imports",
-                "marks",
-                "record_api",
-            )
-        ),
+        "perfzone._api",
+        "perfzone._api.counting",
+        "perfzone._api.gpu",
+        "perfzone._api.reading",
+        "perfzone._api.record",
+        "perfzone._base",
+        "perfzone._base.errors",
+        "perfzone._base.import_hook",
+        "perfzone._marks",
     ]

@@ -144,7 +144,7 @@ def test_colour_is_for_terminals_that_want_it():
 def test_only_a_long_read_shows_progress():
     source = """if True:
         import sys, time
-        from perfzone.cli.terminal import progress_bar
+        from perfzone.cli.support.terminal import progress_bar
         with progress_bar("Reading") as progress:
             time.sleep(float(sys.argv[1]))
             progress(0.5)

@@ -6,8 +6,8 @@ import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perfzone.analysis.explain.chance import chance_in_runs, chance_of_at_least
 from perfzone.analysis.explain.series import Column, Ranked, correlate, correlations
+from perfzone.analysis.stats.significance import chance_in_runs, chance_of_at_least
 from perfzone.render.statistics import table_lines
 
 

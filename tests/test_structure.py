@@ -29,7 +29,7 @@ def test_no_module_imports_one_that_depends_on_it():
     parts = {file: file.relative_to(ROOT / "src").with_suffix("").parts for file in files}
     modules = {".".join(parts[file]).removesuffix(".__init__"): file for file in parts}
     graph = {name: imports_of(file, modules) for name, file in modules.items()}
-    assert "perfzone.recording.directory" in graph["perfzone._api"]
+    assert "perfzone.recording.directory" in graph["perfzone._api.reading"]
     graphlib.TopologicalSorter(graph).prepare()
 
     def layer(name):

@@ -15,7 +15,7 @@ from handmade import File
 from helpers import MS, PERFZONE, ROOT, error_line, perfzone, run, script, wait_for
 
 import perfzone as pz
-from perfzone.analysis.lately import Reading, lately
+from perfzone.analysis.delta import Reading, lately
 from perfzone.recording.summary import read_summary
 
 

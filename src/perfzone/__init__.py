@@ -13,11 +13,13 @@ In a notebook, `%load_ext perfzone` gives the magic `%%perfzone`.
 
 # Every measured program pays for this import, so the rest of the package loads on first use. A
 # module __getattr__ would do that too, but would slow down each `pz.zone` in the user's code.
-from perfzone import _imports, _marks
-from perfzone._api import Explanation, Frames, Recording, Report, load
-from perfzone._counting_api import Bench, Counters, bench
-from perfzone._errors import RecordingError
-from perfzone._gpu_api import add_gpu_zone, gpu_zone
+from perfzone import _marks
+from perfzone._api.counting import Bench, Counters, bench
+from perfzone._api.gpu import add_gpu_zone, gpu_zone
+from perfzone._api.reading import Explanation, Frames, Recording, Report, load
+from perfzone._api.record import record
+from perfzone._base import import_hook as _import_hook
+from perfzone._base.errors import RecordingError
 from perfzone._marks import (
     clear_frame_history,
     count,
@@ -33,7 +35,6 @@ from perfzone._marks import (
     thread_names,
     zone,
 )
-from perfzone._record_api import record
 
 __all__ = [
     "Bench",
@@ -67,13 +68,13 @@ __version__ = _marks.VERSION
 
 def load_ipython_extension(shell: object) -> None:
     """What `%load_ext perfzone` calls."""
-    from perfzone.integrations.notebook import register
+    from perfzone.plugins.notebook import register
 
     register(shell)
 
 
-_imports.integrate_when_loaded("torch._dynamo", "perfzone.integrations.torch_compile")
+_import_hook.integrate_when_loaded("torch._dynamo", "perfzone.integrations.torch_compile")
 if _marks.HAS_OUTPUT:
-    from perfzone._session import join_inherited as _join_inherited
+    from perfzone.session.lifecycle import join_inherited as _join_inherited
 
     _join_inherited()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
-    from perfzone.integrations.recorded_test import RecordedTest
+    from perfzone.plugins.recorded_test import RecordedTest
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -28,6 +28,6 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.fixture
 def perfzone(request: pytest.FixtureRequest) -> Iterator[RecordedTest]:
     """Records the test. It is a perfzone Recording, with check(RULE, ...) as well."""
-    from perfzone.integrations.recorded_test import recording_of
+    from perfzone.plugins.recorded_test import recording_of
 
     yield from recording_of(request)

@@ -43,7 +43,7 @@ PyObject *pz_decorate(PyObject *target, PyObject *zone, PyObject *const *values,
     for (Py_ssize_t at = 0; tags && keys && at < PyTuple_GET_SIZE(keys); at++)
         if (PyDict_SetItem(tags, PyTuple_GET_ITEM(keys, at), values[at]))
             Py_CLEAR(tags);
-    PyObject *module = tags ? PyImport_ImportModule("perfzone._decorate") : NULL;
+    PyObject *module = tags ? PyImport_ImportModule("perfzone.instrument.decorate") : NULL;
     PyObject *result =
         module ? PyObject_CallMethod(module, "decorate", "OOO", target, zone, tags) : NULL;
     Py_XDECREF(module);
@@ -204,7 +204,7 @@ static PyObject *reduce(PyObject *self, PyObject *Py_UNUSED(nothing))
             Py_CLEAR(tags);
         Py_XDECREF(value);
     }
-    PyObject *module = tags ? PyImport_ImportModule("perfzone._decorate") : NULL;
+    PyObject *module = tags ? PyImport_ImportModule("perfzone.instrument.decorate") : NULL;
     PyObject *rebuild = module ? PyObject_GetAttrString(module, "rebuild_zone") : NULL;
     PyObject *result = rebuild ? Py_BuildValue("O(OO)", rebuild, zone->place, tags) : NULL;
     Py_XDECREF(rebuild);

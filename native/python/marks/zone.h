@@ -34,7 +34,7 @@ pz_zone_object *pz_zone_new(PyObject *name, PyObject *file, int line, bool overf
 /* The same zone with tags, given as a vectorcall gives keywords. */
 PyObject *pz_zone_tagged(pz_zone_object *zone, PyObject *const *values, PyObject *keys);
 
-/* Calls perfzone._decorate.decorate(target, zone, **tags). `zone` may be None. */
+/* Calls perfzone.instrument.decorate.decorate(target, zone, **tags). `zone` may be None. */
 PyObject *pz_decorate(PyObject *target, PyObject *zone, PyObject *const *values, PyObject *keys);
 
 PZ_INLINE void pz_begin_settled(uint32_t zone, uint64_t key, PyThreadState *state)

@@ -21,7 +21,7 @@ from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.naming import find_zone
 from perfzone.analysis.near import hint
 from perfzone.analysis.rules import CLOCKS, TIMES, Condition, Rule
-from perfzone.analysis.trouble import why_incomplete
+from perfzone.analysis.warnings import why_incomplete
 from perfzone.recording.calls import Calls
 
 Outcome = Literal["pass", "fail", "unknown"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from perfzone._words import some
+from perfzone._base.text import some
 from perfzone.recording.process import Process
 from perfzone.recording.summary import SLOWEST_CALLS
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Protocol, TypeVar
 
-from perfzone._words import printable
+from perfzone._base.text import printable
 from perfzone.analysis.near import hint
 from perfzone.recording.names import as_recorded
 

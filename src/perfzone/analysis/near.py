@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterable
 
-from perfzone._words import some
+from perfzone._base.text import some
 
 _NAMES_LISTED = 8
 

@@ -20,7 +20,7 @@ from perfzone.analysis.model import (
 from perfzone.analysis.naming import spelling
 from perfzone.analysis.overhead import estimate_overheads
 from perfzone.analysis.tally import Columns, Tally, ratio_slots
-from perfzone.analysis.trouble import describe_missing_ranks, describe_other_work, describe_trouble
+from perfzone.analysis.warnings import describe_missing_ranks, describe_other_work, describe_trouble
 from perfzone.recording.directory import END_OF_TIME
 from perfzone.recording.process import GpuLosses, Process
 from perfzone.recording.summary import PERCENTILE_ERROR, TREE_LEVELS, Summary

@@ -7,8 +7,8 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 import perfzone
-from perfzone.cli.program import separate_program
-from perfzone.cli.terminal import BAD_USAGE, UsageError, complain, die_of
+from perfzone.cli.support.program import separate_program
+from perfzone.cli.support.terminal import BAD_USAGE, UsageError, complain, die_of
 
 _COMMANDS = (
     *("run", "report", "explain", "frames", "ranks", "top", "export", "check", "compare"),

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from perfzone.cli.terminal import (
+from perfzone.cli.support.terminal import (
     FAILED,
     NOT_MEASURABLE,
     UsageError,
@@ -29,7 +29,7 @@ def check(*arguments: Annotated[str, Parameter(name="[REC] RULE")]) -> int:
         event or tag.KEY. 'parse: p99 < 2ms' is about all calls; so with min, median, mean, max,
         total, p99(EVENT), calls, errors or ipc.
     """
-    from perfzone._check import judge_all, parse_rules
+    from perfzone.queries.check import judge_all, parse_rules
     from perfzone.render.check import verdict_lines
 
     has_path = bool(arguments) and (

@@ -11,15 +11,14 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 from rich.text import Text
 
-from perfzone._settings import LOCAL_DIR, choose, plan_events
 from perfzone.analysis.compare.changes import Sides
 from perfzone.analysis.compare.gate import Gate
 from perfzone.analysis.compare.gate import compare as compare_sides
 from perfzone.analysis.compare.model import Compared
 from perfzone.analysis.compare.runs import Run
-from perfzone.cli import simulators
-from perfzone.cli.rounds import Rounds
-from perfzone.cli.terminal import (
+from perfzone.cli.support import simulators
+from perfzone.cli.support.rounds import Rounds
+from perfzone.cli.support.terminal import (
     FAILED,
     NOT_MEASURABLE,
     UsageError,
@@ -31,6 +30,7 @@ from perfzone.recording.directory import MANIFEST, SUFFIX, open_source
 from perfzone.recording.summary import read_summary
 from perfzone.render.comparison import comparison_lines, markdown_lines
 from perfzone.render.json import as_dict
+from perfzone.session.options import LOCAL_DIR, choose, plan_events
 
 _FIRST_RUNS, _SIMULATED_RUNS, _MOST_RUNS, _MOST_SECONDS = 12, 2, 400, 300
 _CONFIDENCE_TO_STOP = 0.995  # as each of ten looks is a chance to stop on a fluke

@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 
 from perfzone import _marks
-from perfzone.cli.terminal import UsageError
+from perfzone.cli.support.terminal import UsageError
 
 _HOME = Path(_marks.__file__).parent
 IREE_HOOK = _HOME / "lib/libperfzone_iree.so"

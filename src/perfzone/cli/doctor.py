@@ -8,8 +8,8 @@ from typing import Literal
 
 from rich.text import Text
 
-from perfzone.cli.terminal import FAILED, UsageError, show
-from perfzone.counting.doctor import examine
+from perfzone.cli.support.diagnostics import examine
+from perfzone.cli.support.terminal import FAILED, UsageError, show
 from perfzone.render.json import SCHEMA
 from perfzone.render.text import paragraph
 

@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 from rich.text import Text
 
-from perfzone._words import counted, printable
-from perfzone.cli.terminal import UsageError, show
+from perfzone._base.text import counted, printable
+from perfzone.cli.support.terminal import UsageError, show
 from perfzone.counting import catalogue
 from perfzone.counting.catalogue import Entry
 from perfzone.counting.events import resolve

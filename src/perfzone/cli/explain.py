@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from perfzone.cli.terminal import UsageError, find_recording, progress_bar, write_result
+from perfzone.cli.support.terminal import UsageError, find_recording, progress_bar, write_result
 from perfzone.recording.directory import SUFFIX
 from perfzone.render.json import as_dict
 
@@ -51,8 +51,8 @@ def explain(
     output
         Write to this file.
     """
-    from perfzone import _explain
     from perfzone.analysis.slicing import Slicing
+    from perfzone.queries import explain
     from perfzone.render.explanation import explanation_lines
 
     if len(arguments) not in (1, 2) or (
@@ -63,12 +63,12 @@ def explain(
         )
     try:
         slicing = Slicing.of(where, by, per)
-        request = _explain.Request(
-            arguments[-1], _explain.parse_tail(tail), buckets, not no_tables, by_thread, slicing
+        request = explain.Request(
+            arguments[-1], explain.parse_tail(tail), buckets, not no_tables, by_thread, slicing
         )
         source = find_recording(Path(arguments[0]) if len(arguments) == 2 else None)
         with progress_bar("Reading") as progress:
-            explained = _explain.explain(source, request, progress)
+            explained = explain.explain(source, request, progress)
     except ValueError as error:
         raise UsageError(error) from None
     write_result(

@@ -8,9 +8,15 @@ from typing import Annotated, BinaryIO, Literal, get_args
 
 from cyclopts import Parameter
 
-from perfzone import _excerpts
-from perfzone.analysis.trouble import describe_trouble
-from perfzone.cli.terminal import UsageError, complain, find_recording, output_file, progress_bar
+from perfzone.analysis.warnings import describe_trouble
+from perfzone.cli.support.terminal import (
+    UsageError,
+    complain,
+    find_recording,
+    output_file,
+    progress_bar,
+)
+from perfzone.queries import excerpts
 from perfzone.recording.directory import Source
 from perfzone.recording.process import Process, read_processes
 
@@ -74,11 +80,11 @@ def export(
     processes, warnings = read_processes(source)
     try:
         if time is not None:
-            source = _excerpts.by_time(source, processes, time)
+            source = excerpts.by_time(source, processes, time)
         elif frames is not None:
-            source = _excerpts.by_frames(source, processes, frames)
+            source = excerpts.by_frames(source, processes, frames)
         elif zone is not None:
-            source = _excerpts.by_slowest(
+            source = excerpts.by_slowest(
                 source, processes, zone, 10 if slowest is None else slowest
             )
     except ValueError as error:

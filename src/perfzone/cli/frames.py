@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from perfzone._api import Frames
-from perfzone._frames import find_frames, parse_budget
+from perfzone._api.reading import Frames
 from perfzone.analysis.frames.rows import Shown
-from perfzone.cli.terminal import UsageError, find_recording, progress_bar, write_result
+from perfzone.cli.support.terminal import UsageError, find_recording, progress_bar, write_result
+from perfzone.queries.frames import find_frames, parse_budget
 
 
 def frames(

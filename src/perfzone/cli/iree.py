@@ -9,10 +9,8 @@ from typing import TextIO, TypeVar
 
 from rich.text import Text
 
-from perfzone._explain import MOST_BUCKETS
-from perfzone._workgroups import Workgroups
-from perfzone.cli.preloading import IREE_EVENTS
-from perfzone.cli.terminal import (
+from perfzone.cli.support.preloading import IREE_EVENTS
+from perfzone.cli.support.terminal import (
     UsageError,
     complain,
     find_recording,
@@ -20,6 +18,8 @@ from perfzone.cli.terminal import (
     progress_bar,
     show,
 )
+from perfzone.queries.explain import MOST_BUCKETS
+from perfzone.queries.workgroups import Workgroups
 from perfzone.render.export import write_csv
 from perfzone.render.workgroups import file_names, workgroup_lines
 

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from perfzone.cli.team import is_leader, is_needed
-from perfzone.cli.terminal import UsageError, find_recording, progress_bar, write_result
+from perfzone.cli.support.team import is_leader, is_needed
+from perfzone.cli.support.terminal import UsageError, find_recording, progress_bar, write_result
 from perfzone.render.json import as_dict
 
 
@@ -31,7 +31,7 @@ def ranks(
     wait
         A zone in which ranks wait for each other. Repeatable. Default: found from the times.
     """
-    from perfzone._ranks import read_imbalance
+    from perfzone.queries.ranks import read_imbalance
     from perfzone.render.ranks import ranks_lines
 
     source = find_recording(recording)

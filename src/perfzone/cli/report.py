@@ -6,10 +6,9 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from perfzone._reports import read_profile
 from perfzone.analysis.selection import Selection
-from perfzone.cli.team import is_leader, is_needed
-from perfzone.cli.terminal import (
+from perfzone.cli.support.team import is_leader, is_needed
+from perfzone.cli.support.terminal import (
     UsageError,
     check_writable,
     explain_command,
@@ -18,6 +17,7 @@ from perfzone.cli.terminal import (
     progress_bar,
     write_result,
 )
+from perfzone.queries.reports import read_profile
 from perfzone.render.json import report_as_dict
 from perfzone.render.text import report_lines
 
@@ -85,7 +85,7 @@ def report(
         with progress_bar("Reading") as progress:
             profile = selection.apply(read_profile(source, by_thread, where, by, per, progress))
         if is_html:
-            from perfzone._overview import read_overview
+            from perfzone.queries.overview import read_overview
             from perfzone.render.html.page import page
 
             with progress_bar("Explaining") as progress:

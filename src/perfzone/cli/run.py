@@ -14,7 +14,30 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from perfzone import RecordingError, _marks
-from perfzone._settings import (
+from perfzone.analysis.model import Profile
+from perfzone.analysis.profile import build_profile
+from perfzone.analysis.selection import Selection
+from perfzone.analysis.warnings import is_about_counters
+from perfzone.cli.support import preloading, simulators
+from perfzone.cli.support.child import run_to_end
+from perfzone.cli.support.program import require_program
+from perfzone.cli.support.simulators import Simulator
+from perfzone.cli.support.team import Job
+from perfzone.cli.support.terminal import (
+    NOT_MEASURABLE,
+    UsageError,
+    complain,
+    die_of,
+    explain_command,
+    progress_bar,
+    show,
+)
+from perfzone.recording.directory import MANIFEST, SUFFIX, open_source, pass_directory
+from perfzone.recording.events import DEFAULT_EVENTS
+from perfzone.recording.summary import read_summary
+from perfzone.render.outline import has_own_zones
+from perfzone.render.text import paragraph, report_lines
+from perfzone.session.options import (
     AUTO,
     LOCAL_DIR,
     OUTPUT,
@@ -29,29 +52,6 @@ from perfzone._settings import (
     is_on,
     plan_events,
 )
-from perfzone.analysis.model import Profile
-from perfzone.analysis.profile import build_profile
-from perfzone.analysis.selection import Selection
-from perfzone.analysis.trouble import is_about_counters
-from perfzone.cli import preloading, simulators
-from perfzone.cli.child import run_to_end
-from perfzone.cli.program import require_program
-from perfzone.cli.simulators import Simulator
-from perfzone.cli.team import Job
-from perfzone.cli.terminal import (
-    NOT_MEASURABLE,
-    UsageError,
-    complain,
-    die_of,
-    explain_command,
-    progress_bar,
-    show,
-)
-from perfzone.recording.directory import MANIFEST, SUFFIX, open_source, pass_directory
-from perfzone.recording.events import DEFAULT_EVENTS
-from perfzone.recording.summary import read_summary
-from perfzone.render.outline import has_own_zones
-from perfzone.render.text import paragraph, report_lines
 
 
 def run(

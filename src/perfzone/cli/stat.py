@@ -14,10 +14,9 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 from rich.text import Text
 
-from perfzone._settings import EVENTS, STRICT, choose, is_on
-from perfzone.cli.child import run_to_end
-from perfzone.cli.program import require_program
-from perfzone.cli.terminal import (
+from perfzone.cli.support.child import run_to_end
+from perfzone.cli.support.program import require_program
+from perfzone.cli.support.terminal import (
     NOT_MEASURABLE,
     UsageError,
     check_writable,
@@ -28,6 +27,7 @@ from perfzone.cli.terminal import (
 from perfzone.counting.events import or_default, resolve
 from perfzone.counting.meter import Count, Meter, Reading, Target
 from perfzone.render.counts import reading_as_dict, reading_lines
+from perfzone.session.options import EVENTS, STRICT, choose, is_on
 
 _PIDFD_OPEN = 434  # on every architecture; conda's Pythons lack os.pidfd_open
 

@@ -17,10 +17,10 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from perfzone._words import parse_time
-from perfzone.analysis.lately import Lately, Reading, lately
+from perfzone._base.text import parse_time
+from perfzone.analysis.delta import Lately, Reading, lately
 from perfzone.analysis.selection import Selection
-from perfzone.cli.terminal import UsageError, find_recording, for_encoding, show
+from perfzone.cli.support.terminal import UsageError, find_recording, for_encoding, show
 from perfzone.recording.directory import Source
 from perfzone.recording.summary import read_summary
 from perfzone.render.table import WIDTH

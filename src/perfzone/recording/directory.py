@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from perfzone import _marks, _replay
-from perfzone._errors import RecordingError
+from perfzone._base.errors import RecordingError
 from perfzone.recording.sharing import Team, read_in_parallel
 
 if TYPE_CHECKING:

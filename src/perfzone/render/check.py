@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from perfzone._words import counted, duration, printable, shorten
+from perfzone._base.text import counted, duration, printable, shorten
 from perfzone.analysis.check import Offender, Verdict
 from perfzone.render.table import WIDTH
 from perfzone.render.text import paragraph

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from rich.text import Text
 
-from perfzone._words import MISSING, about, amount, counted, printable, shorten, some
+from perfzone._base.text import MISSING, about, amount, counted, printable, shorten, some
 from perfzone.analysis.compare.model import Change, Compared, ZoneChange
 from perfzone.analysis.compare.runs import CALLS, TIMES
 from perfzone.render.table import WIDTH, lay_out

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from perfzone._words import MISSING, counted, duration, printable, rate
+from perfzone._base.text import MISSING, counted, duration, printable, rate
 from perfzone.analysis.rules import CLOCKS
 from perfzone.render.json import SCHEMA
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from perfzone._words import about, counted, duration, percent, printable, shorten, throughput
+from perfzone._base.text import about, counted, duration, percent, printable, shorten, throughput
 from perfzone.analysis.explain.model import Explained, Findings, Group, SlowCall, Statistics
 from perfzone.render.statistics import statistics_lines
 from perfzone.render.table import WIDTH, lay_out

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from rich.cells import cell_len
 from rich.text import Text
 
-from perfzone._words import MISSING, about, amount, counted, percent, printable, shorten, some
+from perfzone._base.text import MISSING, about, amount, counted, percent, printable, shorten, some
 from perfzone.analysis.frames.findings import Findings, FrameNode, Growth, Tree
 from perfzone.analysis.frames.rows import FrameRow
 from perfzone.analysis.rules import CLOCKS

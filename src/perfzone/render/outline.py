@@ -4,9 +4,9 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
-from perfzone._words import MISSING, counted, duration, quantity, shorten, some
+from perfzone._base.text import MISSING, counted, duration, quantity, shorten, some
 from perfzone.analysis.model import Location, Node, Profile
-from perfzone.analysis.trouble import is_about_counters
+from perfzone.analysis.warnings import is_about_counters
 from perfzone.render.table import WIDTH
 
 _KINDS_OF_NOTE = 5

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from perfzone._words import MISSING, about, counted, percent, printable, ranks_in_words, shorten
+from perfzone._base.text import MISSING, about, counted, percent, printable, ranks_in_words, shorten
 from perfzone.analysis.ranks.model import FrameSpread, Imbalance, ZoneSpread
 from perfzone.render.table import WIDTH, lay_out
 from perfzone.render.text import paragraph

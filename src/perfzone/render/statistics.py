@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from perfzone._words import printable
+from perfzone._base.text import printable
 from perfzone.analysis.explain.model import Statistics
 
 _SHADES = "  ,_ ,__,▁_,▁▁,▂▁,▂▂,▃▂,▃▃,▄▃,▄▄,▅▄,▅▅,▆▅,▆▆,▇▆,▇▇,█▇,██".split(",")  # noqa: SIM905

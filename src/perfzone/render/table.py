@@ -9,7 +9,7 @@ from dataclasses import replace
 from rich.cells import cell_len
 from rich.text import Text
 
-from perfzone._words import (
+from perfzone._base.text import (
     MISSING,
     about,
     amount,

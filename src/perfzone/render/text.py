@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from rich.cells import cell_len, chop_cells
 from rich.text import Text
 
-from perfzone._words import counted, duration, printable, shorten
+from perfzone._base.text import counted, duration, printable, shorten
 from perfzone.analysis.model import Location, Node, Profile
 from perfzone.analysis.naming import spelling
 from perfzone.analysis.selection import largest_rows

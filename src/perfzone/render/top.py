@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from rich.cells import cell_len
 from rich.text import Text
 
-from perfzone._words import about, amount, counted, duration, percent, printable, rate, shorten
-from perfzone.analysis.lately import Lately, Open
+from perfzone._base.text import about, amount, counted, duration, percent, printable, rate, shorten
+from perfzone.analysis.delta import Lately, Open
 from perfzone.analysis.model import Node
 from perfzone.analysis.rules import CLOCKS
 from perfzone.analysis.selection import Selection

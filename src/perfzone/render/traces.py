@@ -16,7 +16,7 @@ from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
 from perfzone import _marks, _replay
-from perfzone._words import shorten
+from perfzone._base.text import shorten
 from perfzone.recording.clocks import shifts_to_one_clock
 from perfzone.recording.directory import Progress, Source
 from perfzone.recording.names import decode

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from perfzone._words import counted, duration, printable
+from perfzone._base.text import counted, duration, printable
 from perfzone.analysis.explain.model import ThreadStatistics
 from perfzone.render.statistics import statistics_lines
 

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from perfzone.analysis.compare.intervals import CONFIDENCE, FEWEST_PAIRS, FEWEST_RUNS, Shift, shift
 from perfzone.analysis.compare.model import Change, Origin
 from perfzone.analysis.compare.runs import CALLS, TIME, TIMES, Run
+from perfzone.analysis.stats.intervals import CONFIDENCE, FEWEST_PAIRS, FEWEST_RUNS, Shift, shift
 
 _MOST_OF_IT = 0.5  # of a change, for a child to be named
 

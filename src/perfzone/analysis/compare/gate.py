@@ -11,14 +11,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from statistics import median
 
-from perfzone._words import some
+from perfzone._base.text import some
 from perfzone.analysis.compare.changes import Sides
-from perfzone.analysis.compare.intervals import POWER_FACTOR
 from perfzone.analysis.compare.model import Change, Compared, Outcome, ZoneChange
 from perfzone.analysis.compare.runs import CALLS, SIMULATED, TIME, TIMES, Run, key_of
 from perfzone.analysis.near import hint
 from perfzone.analysis.rules import CLOCKS
-from perfzone.analysis.trouble import is_about_counters
+from perfzone.analysis.stats.intervals import POWER_FACTOR
+from perfzone.analysis.warnings import is_about_counters
 
 _LEAST_SHARE = 0.01  # of the time, for a zone to matter
 _TOO_NOISY = "the interval includes the limit"

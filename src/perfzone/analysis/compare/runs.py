@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.profile import build_profile
-from perfzone.analysis.trouble import why_incomplete
+from perfzone.analysis.warnings import why_incomplete
 from perfzone.recording.summary import Summary
 
 TIME, CALLS, SIMULATED = "time", "calls", "simulated-instructions"

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from perfzone._words import about, counted, shorten
+from perfzone._base.text import about, counted, shorten
 from perfzone.analysis.explain.accounts import Accounts, Amounts, Bystander, Path
-from perfzone.analysis.explain.chance import RISK, chance_of_at_least
 from perfzone.analysis.explain.model import Cause, Kind, Part, Tail
+from perfzone.analysis.stats.significance import RISK, chance_of_at_least
 
 LEAST_EFFECT = 0.15
 _LEAST_SHARE_OF_GAP = 0.3  # which makes a cause of a part that is in few of the calls

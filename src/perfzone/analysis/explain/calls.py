@@ -14,9 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from perfzone._words import counted
-from perfzone.analysis.explain.markers import Feature
+from perfzone._base.text import counted
 from perfzone.analysis.explain.model import Bin, SlowCall, Statistics, ThreadStatistics, Throughput
+from perfzone.analysis.explain.predictors import Feature
 from perfzone.analysis.explain.series import Column, correlations
 from perfzone.analysis.slicing import Slicing, as_levels, as_numbers, is_number, items_of, matching
 from perfzone.recording.process import Process

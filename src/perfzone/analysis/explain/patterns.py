@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from perfzone._words import about, ordinal
-from perfzone.analysis.explain.chance import RISK, chance_of_at_least
+from perfzone._base.text import about, ordinal
 from perfzone.analysis.explain.model import Pattern, Tail
 from perfzone.analysis.explain.tail import random_subset
+from perfzone.analysis.stats.significance import RISK, chance_of_at_least
 
 _MOST_CALLS = 100_000  # that any one search looks at
 _BLOCKS, _LEAST_DRIFT = 10, 1.3

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from perfzone._words import about, counted, shorten
+from perfzone._base.text import about, counted, shorten
 from perfzone.analysis.explain.breakdown import LEAST_EFFECT, Breakdown
-from perfzone.analysis.explain.markers import Markers
 from perfzone.analysis.explain.model import Cause, Findings, Pattern, Tail
+from perfzone.analysis.explain.predictors import Markers
 from perfzone.analysis.tails import FEWEST_CALLS
 
 LEAST_TAIL = 0.1  # of a typical call, for the extra time to be worth explaining

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from perfzone._words import counted
+from perfzone._base.text import counted
 from perfzone.analysis.frames.rows import side_of
-from perfzone.analysis.trouble import describe_gpu_losses, describe_trouble
+from perfzone.analysis.warnings import describe_gpu_losses, describe_trouble
 from perfzone.recording.directory import END_OF_TIME
 from perfzone.recording.frames import TYPICAL, Detail, FrameTotals, Span
 

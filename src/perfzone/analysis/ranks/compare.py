@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from perfzone._words import ranks_in_words
+from perfzone._base.text import ranks_in_words
 from perfzone.analysis.near import hint
 from perfzone.analysis.ranks.model import FrameSpread, Imbalance, Rank, Straggler, ZoneSpread
 from perfzone.analysis.ranks.waiting import is_waiting
-from perfzone.analysis.trouble import describe_missing_ranks, describe_trouble, missing_ranks
+from perfzone.analysis.warnings import describe_missing_ranks, describe_trouble, missing_ranks
 from perfzone.recording.clocks import shifts_to_one_clock
 from perfzone.recording.process import Process
 from perfzone.recording.ranks import Paced

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
-from perfzone._words import printable, shorten
+from perfzone._base.text import printable, shorten
 
 Block = dict[str, Any]
 Tone = Literal["lead", "point", "next", "note", "warning", "code"]

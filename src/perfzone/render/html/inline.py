@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from html import escape
 
-from perfzone._words import duration
+from perfzone._base.text import duration
 from perfzone.analysis.explain.model import Explained
 from perfzone.analysis.model import Profile
 from perfzone.analysis.overview import Overview

@@ -9,7 +9,7 @@ import shlex
 import string
 from pathlib import Path
 
-from perfzone._words import counted
+from perfzone._base.text import counted
 from perfzone.analysis.naming import spelling
 from perfzone.analysis.overview import Overview
 from perfzone.render.html import views

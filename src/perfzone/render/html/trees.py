@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from perfzone._words import counted, duration, percent, rate
+from perfzone._base.text import counted, duration, percent, rate
 from perfzone.analysis.model import Node, Profile
 from perfzone.render.html.blocks import Block, Cell, label, row, table, words
 from perfzone.render.table import HEADINGS, count_text, per_item_columns, walk

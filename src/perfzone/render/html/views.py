@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from perfzone._words import about, amount, counted, percent
+from perfzone._base.text import about, amount, counted, percent
 from perfzone.analysis.frames.findings import FrameNode, SlowFrame
 from perfzone.analysis.model import Profile
 from perfzone.analysis.overview import FrameStudy, Overview, RankStudy, Study

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from perfzone._words import MISSING, about, amount, counted, duration, shorten, some, throughput
+from perfzone._base.text import MISSING, about, amount, counted, duration, shorten, some, throughput
 from perfzone.analysis.explain.model import Bin, Correlation, Explained, Findings, SlowCall
 from perfzone.analysis.model import Profile
 from perfzone.analysis.overview import Axis, Study

@@ -1,0 +1,226 @@
+"""The public classes for reading a recording.
+
+`import perfzone` loads this module, so each of them imports what it needs when it is called.
+"""
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Mapping
+    from os import PathLike
+    from pathlib import Path
+    from typing import Any
+
+    import pyarrow
+    from rich.text import Text
+
+    from perfzone.analysis.explain.model import Explained
+    from perfzone.analysis.frames.rows import FrameRow, Shown
+    from perfzone.analysis.model import Profile
+    from perfzone.recording.directory import Source
+    from perfzone.recording.frames import FrameTotals, History
+
+    _Where = str | Iterable[str] | Mapping[str, object] | None
+
+
+class Report:
+    """Where the time went. Print it for the text, or call `as_dict()` for the JSON form."""
+
+    __module__ = "perfzone"
+
+    def __init__(self, profile: "Profile", flat: bool, most_rows: "int | None") -> None:
+        self._profile, self._flat, self._most_rows = profile, flat, most_rows
+
+    def as_dict(self) -> "dict[str, Any]":
+        """What `perfzone report --format json` prints."""
+        from perfzone.render.json import report_as_dict
+
+        return report_as_dict(self._profile)
+
+    def __repr__(self) -> str:
+        from perfzone.render.text import report_lines
+
+        lines = report_lines(self._profile, flat=self._flat, most_rows=self._most_rows)
+        return "\n".join(line.plain for line in lines)
+
+    def _repr_html_(self) -> str:
+        from perfzone.render.html.inline import inline_report
+
+        return inline_report(self._profile, self._flat)
+
+
+class Explanation:
+    """Why a zone's slow calls were slow. Print it, or call `as_dict()` for the JSON form."""
+
+    __module__ = "perfzone"
+
+    def __init__(self, explained: "Explained", brief: bool) -> None:
+        self._explained = explained
+        self._brief = brief
+
+    def as_dict(self) -> "dict[str, Any]":
+        """What `perfzone explain --format json` prints."""
+        from perfzone.render.json import as_dict
+
+        return as_dict(self._explained)
+
+    def __repr__(self) -> str:
+        from perfzone.render.explanation import explanation_lines
+
+        return "\n".join(
+            line.plain for line in explanation_lines(self._explained, brief=self._brief)
+        )
+
+    def _repr_html_(self) -> str:
+        from perfzone.render.html.inline import inline_explanation
+
+        return inline_explanation(self._explained, self._brief)
+
+
+class Frames:
+    """The average frame. Print it, or take its rows or its JSON form."""
+
+    __module__ = "perfzone"
+
+    def __init__(
+        self, totals: "FrameTotals", shown: "Shown", budget_ns: "int | None", brief: bool
+    ) -> None:
+        self._totals, self._shown, self._budget_ns, self._brief = totals, shown, budget_ns, brief
+
+    def rows(self, *, gpu: bool = False) -> "list[FrameRow]":
+        """The CPU's tree or the GPU's, as tuples named name, depth, ms, calls, percent, parent."""
+        return self._shown.rows(self._totals, gpu)
+
+    def times_ms(self) -> "dict[int, float]":
+        """Each frame's duration, by its index."""
+        return {span.number: span.duration_ns / 1e6 for span in self._totals.spans()}
+
+    def as_dict(self) -> "dict[str, Any]":
+        """What `perfzone frames --format json` prints."""
+        from perfzone.analysis.frames.findings import find
+        from perfzone.render.json import frames_as_dict
+
+        return frames_as_dict(find(self._totals, self._budget_ns), self._brief)
+
+    def _lines(self) -> "Iterable[Text]":
+        from perfzone.analysis.frames.findings import find
+        from perfzone.render.frames import frames_lines
+
+        findings = find(self._totals, self._budget_ns)
+        return frames_lines(findings, self.rows(), self.rows(gpu=True), self._brief)
+
+    def __repr__(self) -> str:
+        return "\n".join(line.plain for line in self._lines())
+
+
+class Recording:
+    """A recording, from `record()` or `load()`. Each method reads it as it then stands."""
+
+    __module__ = "perfzone"
+
+    def __init__(self, source: "Source") -> None:
+        self._source = source
+        self._history: History | None = None  # while this process is making it
+
+    @property
+    def path(self) -> "Path":
+        """The directory that holds it."""
+        return self._source.path
+
+    def calls(self, name: "str | None" = None) -> "pyarrow.Table":
+        """One row for each call of the named zone, or of all zones, in start order.
+
+        Gives a RuntimeWarning if the recording has lost any.
+        """
+        import warnings
+
+        from perfzone.analysis.warnings import why_incomplete
+        from perfzone.recording.calls import read_calls
+
+        if name is not None and not isinstance(name, str):
+            raise TypeError(f"a zone's name must be a str, not {type(name).__name__}")
+        calls = read_calls(self._source, name)
+        if reason := why_incomplete(calls.processes, calls.warnings):
+            warnings.warn(f"{reason}; report() has the details", RuntimeWarning, stacklevel=2)
+        return calls.table
+
+    def report(
+        self,
+        *,
+        flat: bool = False,
+        depth: "int | None" = None,
+        min_ms: "float | None" = None,
+        sort: str = "total",
+        by_thread: bool = False,
+        where: "_Where" = None,
+        by: "str | None" = None,
+        per: "str | None" = None,
+    ) -> Report:
+        """Where the time went. The options are those of `perfzone report`."""
+        from perfzone.analysis.selection import Selection
+        from perfzone.queries.reports import read_profile
+
+        selection = Selection(depth, min_ms, sort)
+        profile = selection.apply(read_profile(self._source, by_thread, where, by, per))
+        return Report(profile, flat, selection.most_rows)
+
+    def explain(
+        self,
+        zone: str,
+        *,
+        tail: "float | str | None" = None,
+        where: "_Where" = None,
+        by: "str | None" = None,
+        per: "str | None" = None,
+        brief: bool = False,
+        by_thread: bool = False,
+        buckets: int = 16,
+        tables: bool = True,
+    ) -> Explanation:
+        """Why the zone's slow calls were slow. The options are those of `perfzone explain`.
+
+        An unknown zone or tag raises ValueError.
+        """
+        from perfzone.analysis.slicing import Slicing
+        from perfzone.queries.explain import Request, explain, parse_tail
+
+        request = Request(
+            zone, parse_tail(tail), buckets, tables, by_thread, Slicing.of(where, by, per)
+        )
+        return Explanation(explain(self._source, request), brief)
+
+    def frames(
+        self,
+        *,
+        last: "int | None" = None,
+        depth: int = 8,
+        min_ms: float = 0,
+        sort: str = "first",
+        budget: "float | str | None" = None,
+        pid: "int | None" = None,
+        brief: bool = False,
+    ) -> Frames:
+        """The average frame. The options are those of `perfzone frames`.
+
+        Inside the `with` block of `record()` it reads the live history, which takes microseconds.
+        """
+        from perfzone.analysis.frames.rows import Shown
+        from perfzone.queries.frames import find_frames, parse_budget
+
+        shown, budget_ns = Shown(depth, min_ms, sort), parse_budget(budget)
+        return Frames(find_frames(self._source, self._history, last, pid), shown, budget_ns, brief)
+
+    def __repr__(self) -> str:
+        return f"<perfzone.Recording {str(self.path)!r}>"
+
+    def _repr_html_(self) -> str:
+        from perfzone.queries.overview import read_overview
+        from perfzone.render.html.inline import inline_page
+
+        return inline_page(read_overview(self._source, self.report()._profile))
+
+
+def load(path: "str | PathLike[str]") -> Recording:
+    """Open the recording in a directory. Raises RecordingError if it cannot be read."""
+    from perfzone.recording.directory import open_source
+
+    return Recording(open_source(path))

@@ -1,0 +1,1 @@
+"""What every layer uses. `import perfzone` loads this package, so it imports nothing itself."""

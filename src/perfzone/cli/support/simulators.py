@@ -1,0 +1,78 @@
+"""What `perfzone run --simulator` adds to a run."""
+
+import contextlib
+import fnmatch
+import os
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+from perfzone.analysis.model import Profile
+from perfzone.analysis.near import hint
+from perfzone.session.options import EVENTS, Settings
+
+Simulator = Literal["gem5", "sniper", "sde", "pin", "callgrind"]
+
+_ROI = "PERFZONE_ROI"
+
+# The caches are fixed, or Valgrind would copy the host's.
+_VALGRIND = (
+    *("valgrind", "--quiet", "--tool=callgrind", "--instr-atstart=no", "--trace-children=yes"),
+    *("--cache-sim=yes", "--branch-sim=yes", "--vgdb=no"),
+    *("--I1=32768,8,64", "--D1=32768,8,64", "--LL=8388608,16,64"),
+)
+_OF_THE_HOSTS_CACHE = re.compile(r"warning: .*cache")
+_FOR_REPEATABLE_COUNTS = {"PYTHONHASHSEED": "0", "OPENBLAS_NUM_THREADS": "1"}
+
+
+def variables(simulator: Simulator | None, roi: list[str] | None, settings: Settings) -> Settings:
+    """Raises ValueError for options that cannot go together."""
+    if roi and not simulator:
+        raise ValueError("--roi names zones for a simulator; add --simulator")
+    if simulator == "callgrind" and not shutil.which("valgrind"):
+        raise ValueError("--simulator callgrind needs valgrind on the PATH; install it")
+    if simulator == "callgrind" and settings[EVENTS]:
+        raise ValueError("under Callgrind, -e would count Valgrind itself; leave it out")
+    patterns = ",".join(roi) if roi else os.environ.get(_ROI, "")
+    return {"PERFZONE_SIMULATOR": simulator, _ROI: patterns} if simulator else {}
+
+
+@contextlib.contextmanager
+def launching(
+    simulator: Simulator | None, program: tuple[str, ...]
+) -> Iterator[tuple[tuple[str, ...], Settings]]:
+    """The command to run, and more variables for it."""
+    if simulator != "callgrind":
+        yield program, {}
+        return
+    with tempfile.TemporaryDirectory(prefix="perfzone-") as directory:
+        dumps = os.path.join(directory, "dump")
+        defaults = {key: os.environ.get(key, text) for key, text in _FOR_REPEATABLE_COUNTS.items()}
+        stem = dumps.replace("%", "%%")
+        files = f"--callgrind-out-file={stem}.%p", f"--log-file={stem}-log.%p"
+        yield (*_VALGRIND, *files, *program), {**defaults, "_PERFZONE_CALLGRIND": dumps}
+        for log in sorted(Path(directory).glob("dump-log.*")):
+            lines = log.read_text(errors="replace").splitlines(keepends=True)
+            sys.stderr.writelines(line for line in lines if not _OF_THE_HOSTS_CACHE.search(line))
+
+
+def with_unmatched_roi(profile: Profile, given: Settings) -> Profile:
+    """Adds a warning if the simulator cannot have been told of any region."""
+    names, patterns = [node.name for node in profile.flat], given.get(_ROI)
+    if patterns is None or (
+        not patterns and any(not node.locations for node in profile.flat if not node.automatic)
+    ):
+        return profile
+    unmatched = [
+        f"--roi '{pattern}' matched no zone; {hint(pattern, names)}"
+        if pattern
+        else "no region was marked for the simulator; add --roi ZONE"
+        for pattern in patterns.split(",")
+        if pattern not in names and not fnmatch.filter(names, pattern)
+    ]
+    return replace(profile, warnings=(*profile.warnings, *unmatched))

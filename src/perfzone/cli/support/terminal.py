@@ -1,0 +1,161 @@
+"""What the commands share: errors, progress, and writing to a terminal, a pipe or a file."""
+
+import codecs
+import contextlib
+import json
+import os
+import resource
+import shlex
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import BinaryIO, NoReturn, TextIO
+
+from rich.text import Text
+
+from perfzone._base.text import printable
+from perfzone.recording.directory import Progress, Source, newest_recording, open_source
+
+FAILED, BAD_USAGE, NOT_MEASURABLE = 1, 2, 3
+
+_QUIET_SECONDS = 0.5  # work that is over sooner shows no progress
+_PLAIN_LETTERS = str.maketrans("µ…↓→▁▂▃▄▅▆▇█▏▎▍▌▋▊▉", "u~v>.:-=+*%#|||||||")
+
+
+class UsageError(Exception):
+    """Its message names the cause and the fix."""
+
+
+def complain(message: str) -> None:
+    print(f"perfzone: {printable(message)}", file=sys.stderr)
+
+
+def die_of(number: int) -> NoReturn:
+    """End by a signal, which a shell treats differently from any exit status."""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if number != signal.SIGKILL:
+        signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
+    signal.raise_signal(number)
+    os._exit(128 + number)  # the first process of a container is immune
+
+
+def find_recording(path: Path | None) -> Source:
+    if path is None:
+        path = newest_recording(Path())
+        complain(f"reading {path}")
+    return open_source(path)
+
+
+def explain_command(recording: Path) -> Callable[[str], str]:
+    return lambda zone: shlex.join(
+        ["perfzone", "explain", *["--"] * zone.startswith("-"), str(recording), zone]
+    )
+
+
+def show(lines: Iterable[Text], stream: TextIO) -> None:
+    """Print with colour on a terminal, unless NO_COLOR is set."""
+    from rich.console import Console
+
+    console = Console(file=stream, force_terminal=None if stream.isatty() else False)
+    text = Text("\n").join(lines)
+    if stream.isatty() and not os.environ.get("NO_COLOR"):
+        with console.capture() as capture:
+            console.print(text, soft_wrap=True)
+        output = capture.get()
+    else:
+        output = text.plain + "\n"
+    stream.write(for_encoding(output, stream.encoding))
+    stream.flush()
+
+
+def for_encoding(text: str, encoding: str) -> str:
+    if codecs.lookup(encoding).name.startswith("utf"):
+        return text
+    return text.translate(_PLAIN_LETTERS).encode(encoding, "backslashreplace").decode(encoding)
+
+
+def write_result(
+    format: str | None,
+    output: Path | None,
+    as_dict: Callable[[], object],
+    as_lines: Callable[[], Iterable[Text]],
+    stream: TextIO | None = None,
+) -> None:
+    """As JSON if asked, or if the file's name says so. The default stream is standard output."""
+    is_json = format == "json" or (not format and output and output.suffix.lower() == ".json")
+    lines = [Text(json.dumps(as_dict(), indent=2, allow_nan=False))] if is_json else as_lines()
+    with output_file(output) as file:
+        if output:
+            file.writelines(f"{line}\n".encode(errors="backslashreplace") for line in lines)
+        elif is_json:
+            print(*lines, file=stream or sys.stdout)
+        else:
+            show(lines, stream or sys.stdout)
+
+
+@contextlib.contextmanager
+def progress_bar(label: str) -> Iterator[Progress]:
+    quiet_until = time.monotonic() + _QUIET_SECONDS
+    bar = None
+
+    def update(fraction: float) -> None:
+        nonlocal bar
+        if bar is None and sys.stderr.isatty() and time.monotonic() > quiet_until:
+            import rich.console
+            import rich.progress
+
+            console = rich.console.Console(stderr=True)
+            bar = stack.enter_context(
+                rich.progress.Progress(console=console, transient=True, redirect_stdout=False)
+            )
+            bar.add_task(label, total=1)
+        if bar is not None:
+            bar.update(bar.task_ids[0], completed=fraction)
+
+    with contextlib.ExitStack() as stack:
+        yield update
+
+
+def check_writable(path: Path | None) -> None:
+    """Before long work, whose result would otherwise be lost."""
+    if path is None or str(path) == "-":
+        return
+    if path.is_dir():
+        raise UsageError(f"cannot write {path}: it is a directory")
+    if not (directory := path.absolute().parent).is_dir():
+        raise UsageError(f"cannot write {path}: there is no directory {path.parent}")
+    if not os.access(path if path.exists() and _is_written_in_place(path) else directory, os.W_OK):
+        raise UsageError(f"cannot write {path}: permission denied, or a read-only file system")
+
+
+def _is_written_in_place(path: Path) -> bool:
+    return path.is_symlink() or (path.exists() and not path.is_file())
+
+
+@contextlib.contextmanager
+def output_file(path: Path | None) -> Iterator[BinaryIO]:
+    """Standard output, or a file that keeps its old contents until the new ones are complete."""
+    try:
+        if path is None or str(path) == "-":
+            yield sys.stdout.buffer
+            sys.stdout.flush()
+        elif _is_written_in_place(path):
+            with path.open("wb") as file:
+                yield file
+        else:
+            draft = path.with_name(f".perfzone-{os.getpid()}.part")
+            try:
+                with draft.open("wb") as file:
+                    yield file
+                draft.replace(path)
+            finally:
+                with contextlib.suppress(OSError):
+                    draft.unlink()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        where = path or "standard output"
+        raise UsageError(f"cannot write {where}: {error.strerror or error}") from None

@@ -1,0 +1,1 @@
+"""Makes zones of Python functions, for the decorator, --zone and --auto."""

@@ -1,0 +1,1 @@
+"""Ways into perfzone from other programs: IPython's magic and pytest's fixture."""

@@ -1,0 +1,60 @@
+"""What pytest's `perfzone` fixture gives a test."""
+
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+import pytest
+
+from perfzone._api.reading import Recording
+from perfzone._api.record import record
+from perfzone.queries.check import judge_all, parse_rules
+from perfzone.render.check import verdict_lines
+from perfzone.session.options import STRICT, choose, is_on, plan_events
+
+_OF_THE_PLAN = ("events", "events_file", "scope", "group_size", "strict")
+
+
+class RecordedTest(Recording):
+    def __init__(self, recording: Recording, strict: bool) -> None:
+        vars(self).update(vars(recording))
+        self._strict = strict
+
+    def check(self, *rules: str) -> None:
+        """Fail unless each rule holds so far. They are those of `perfzone check`."""
+        __tracebackhide__ = True
+        if not rules:
+            raise TypeError("check needs a rule, such as 'parse: page-faults <= 0'")
+        unmet = [
+            each for each in judge_all(self._source, parse_rules(rules)) if each.outcome != "pass"
+        ]
+        text = "\n".join(line.plain for verdict in unmet for line in verdict_lines(verdict))
+        if not all(verdict.lacks_counter for verdict in unmet):
+            raise AssertionError(f"perfzone's rules were not met\n{text}")
+        if unmet:
+            _give_up("; ".join(f"{each.rule.text}: {each.trouble}" for each in unmet), self._strict)
+
+
+def _give_up(reason: str, strict: bool) -> NoReturn:
+    __tracebackhide__ = True
+    if strict:
+        pytest.fail(f"perfzone: {reason}", pytrace=False)
+    raise pytest.skip.Exception(f"perfzone: {reason}", _use_item_location=True)
+
+
+def recording_of(request: pytest.FixtureRequest) -> Iterator[RecordedTest]:
+    __tracebackhide__ = True
+    options: dict[str, Any] = {}
+    for marker in reversed(list(request.node.iter_markers("perfzone"))):
+        if marker.args:
+            raise TypeError("the perfzone marker takes keywords, as in events='instructions'")
+        options |= marker.kwargs
+    settings = choose(**{name: options[name] for name in _OF_THE_PLAN if name in options})
+    strict = is_on(settings, STRICT) or request.config.getoption("--perfzone-strict")
+    if problems := plan_events(settings)["warnings"]:
+        _give_up("; ".join(problems), strict)
+
+    failures = request.session.testsfailed
+    with record(**options) as recording:
+        yield RecordedTest(recording, strict)
+    if request.session.testsfailed > failures:
+        request.node.add_report_section("teardown", "perfzone", str(recording.report()))

@@ -1,0 +1,26 @@
+"""Reads what a report needs, which is much more if tags are to choose or group its calls."""
+
+from collections.abc import Iterable, Mapping
+
+from perfzone.analysis.model import Profile
+from perfzone.analysis.profile import build_profile
+from perfzone.recording.directory import Progress, Source, ignore_progress
+from perfzone.recording.summary import read_summary
+
+
+def read_profile(
+    source: Source,
+    by_thread: bool,
+    where: str | Iterable[str] | Mapping[str, object] | None,
+    by: str | None,
+    per: str | None,
+    progress: Progress = ignore_progress,
+) -> Profile:
+    if not where and by is None and per is None:
+        return build_profile(read_summary(source, by_thread, progress))
+    if by_thread:
+        raise ValueError("a report is either by thread, or chosen and grouped by tags")
+    from perfzone.analysis.slicing import Slicing
+    from perfzone.queries.slices import sliced_profile
+
+    return sliced_profile(source, Slicing.of(where, by, per), progress)
