@@ -22,7 +22,7 @@ TEST_ENV := PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:handle_segv=0 $(call
 endif
 ifeq ($(SANITIZE),thread)
 TEST_ENV := setarch --addr-no-randomize env $(call preload,libtsan.so) \
-	TSAN_OPTIONS=suppressions=$(abspath tests/tsan.txt):ignore_interceptors_accesses=1:halt_on_error=1:report_thread_leaks=0:die_after_fork=0:atexit_sleep_ms=0
+	TSAN_OPTIONS=suppressions=$(abspath tests/support/tsan.txt):ignore_interceptors_accesses=1:halt_on_error=1:report_thread_leaks=0:die_after_fork=0:atexit_sleep_ms=0
 endif
 PYTEST := $(TEST_ENV) $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
 

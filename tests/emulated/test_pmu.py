@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from helpers import ROOT, flat, row, rows, run
 from packaging.requirements import Requirement
-from test_simulators import MARKERS
+from simulator_markers import MARKERS
 
 import perfzone as pz
 
@@ -40,8 +40,8 @@ def out(tmp_path_factory):
     library = [f"-L{task}/perfzone/lib", "-Wl,-rpath,$ORIGIN/perfzone/lib", "-lperfzone"]
     compiler = ["aarch64-linux-gnu-gcc", "-O2", f"-I{task}/perfzone/include"]
     run([*compiler, HERE / "loops.c", *library, "-o", task / "loops"])
-    run([*compiler, ROOT / "tests/marked_regions.c", *library, "-o", task / "marked"])
-    run([*compiler, ROOT / "tests/marker_tracer.c", "-o", task / "tracer"])
+    run([*compiler, ROOT / "tests/support/marked_regions.c", *library, "-o", task / "marked"])
+    run([*compiler, ROOT / "tests/support/marker_tracer.c", "-o", task / "tracer"])
     task.chmod(0o755)
     machine = [ROOT / "tools/arm-pmu-vm", "--python", "--timeout", "1200"]
     result = run([*machine, task, "sh -e guest.sh"], timeout=1500, status=None)

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
+sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
 from handmade import AWAITS, SHARED, UNSEEN, YIELDS, File, long, pack
 
 DEFINITION, HOME, COPY, SNAPSHOT = range(4)

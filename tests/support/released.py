@@ -8,7 +8,7 @@ from pathlib import Path
 
 import perfzone as pz
 
-RECORDINGS = Path(__file__).with_name("recordings")
+RECORDINGS = Path(__file__).parents[1] / "recordings"
 SENTENCES = ("notes", "warnings", "reason")
 
 

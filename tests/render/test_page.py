@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from awkward import AWKWARD, record_awkward_names
 from handmade import File
 from helpers import MS, error_line, perfzone, strict_json
-from test_traces import AWKWARD, record_awkward_names
 
 import perfzone as pz
 from perfzone._base.text import printable

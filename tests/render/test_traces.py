@@ -8,6 +8,7 @@ import os
 import threading
 
 import pytest
+from awkward import AWKWARD, record_awkward_names
 from handmade import AWAITS, SHARED, UNSEEN, YIELDS, File
 from helpers import MS, compiled, error_line, perfzone, recorded, rows, run, strict_json
 from hypothesis import given, settings
@@ -15,11 +16,6 @@ from hypothesis import strategies as st
 from traces import chrome_slices, exported, speedscope_slices
 
 import perfzone as pz
-
-AWKWARD = [
-    *('"quoted"', "a,b", "new\nline", "nul\0a", "nul\0b", "\x1b[2J", "🙂", "\ud800", "\udfff"),
-    *("</script>", "[bold]", "=1+1", "back\\slash", "x" * 10_000, "x" * 10_001),
-]
 
 
 def names_and_durations(slices):
@@ -255,19 +251,6 @@ def test_past_the_size_limit_a_slow_call_brings_all_that_is_inside_it():
             with pz.zone("filler"):
                 pass
     assert len(chrome_slices(rec, "--zone", "z0")) == 12
-
-
-def record_awkward_names():
-    with pz.record("awkward") as rec:
-        pz.frame()
-        for name in AWKWARD:
-            with pz.zone(name, **{name[-200:]: name[-200:]}):
-                pz.add_gpu_zone(name, 0, 1, queue=name)
-        thread = threading.Thread(target=pz.zone("named")(lambda: None), name='"\n\ud800</script>')
-        thread.start()
-        thread.join()
-        pz.frame()
-    return rec
 
 
 def test_awkward_names_stay_distinct_and_stay_text_in_every_format():

@@ -55,13 +55,16 @@ def describe_pmus(root, pmus):
 
 
 def scripted(pmus=ONE_PMU, **script):
-    """The environment of a program that is to run on tests/scripted_pmu.c."""
+    """The environment of a program that is to run on tests/support/scripted_pmu.c."""
     if platform.machine() != "x86_64":
         pytest.skip("the scripted PMU stands in for x86's rdpmc")
     root, library = Path("machine").absolute(), Path("scripted.so").absolute()
     if not library.exists():
         flags = ["-O1", "-Wall", "-Wextra", "-Werror", "-D_GNU_SOURCE", "-shared", "-fPIC"]
-        run(["cc", *flags, ROOT / "tests/scripted_pmu.c", "-o", library], env={"LD_PRELOAD": ""})
+        run(
+            ["cc", *flags, ROOT / "tests/support/scripted_pmu.c", "-o", library],
+            env={"LD_PRELOAD": ""},
+        )
     describe_pmus(root, pmus)
     (root / "proc/sys/kernel").mkdir(parents=True, exist_ok=True)
     (root / "proc/sys/kernel/perf_event_paranoid").write_text(f"{script.get('paranoid', 2)}\n")

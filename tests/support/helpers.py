@@ -13,7 +13,7 @@ import pytest
 
 import perfzone as pz
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 PACKAGE = Path(pz.__file__).parent
 PERFZONE = [sys.executable, "-m", "perfzone"]
 MS = 1_000_000

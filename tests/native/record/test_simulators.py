@@ -1,7 +1,6 @@
 """Region markers. Callgrind is real; for the other simulators, a tracer reads the instructions."""
 
 import os
-import platform
 import shutil
 import sys
 
@@ -18,6 +17,7 @@ from helpers import (
     script,
     warnings_of,
 )
+from simulator_markers import MARKERS
 
 import perfzone as pz
 
@@ -26,27 +26,17 @@ needs_valgrind = pytest.mark.skipif(
     not shutil.which("valgrind"), reason="valgrind is not installed"
 )
 
-MARKERS = {
-    "gem5": (["gem5 0x40 0 0"], ["gem5 0x42 0 0"]),
-    "sniper": (["sniper 1 0 0"], ["sniper 2 0 0"]),
-    "sde": (["sde 0x111"], ["sde 0x222"]) if platform.machine() == "x86_64" else ([], []),
-    "callgrind": (
-        ["callgrind 0x43540004", "callgrind 0x43540001"],
-        ["callgrind 0x43540003", "callgrind 0x43540005"],
-    ),
-    "pin": ([], []),
-}
 EVENTS = [
     f"simulated-{name}" for name in ("instructions", "l1-misses", "cache-misses", "branch-misses")
 ]
 
 
 def marked_program():
-    return compiled((ROOT / "tests/marked_regions.c").read_text())
+    return compiled((ROOT / "tests/support/marked_regions.c").read_text())
 
 
 def traced():
-    run(["cc", "-O1", ROOT / "tests/marker_tracer.c", "-o", "tracer"])
+    run(["cc", "-O1", ROOT / "tests/support/marker_tracer.c", "-o", "tracer"])
     return "./tracer", marked_program()
 
 

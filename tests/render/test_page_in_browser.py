@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 import pytest
+from awkward import record_awkward_names
 from helpers import PACKAGE, ROOT, mpiexec, needs, perfzone
-from test_traces import record_awkward_names
 from test_viewers import example
 
 import perfzone as pz

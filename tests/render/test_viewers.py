@@ -11,8 +11,8 @@ import threading
 from pathlib import Path
 
 import pytest
+from awkward import record_awkward_names
 from helpers import ROOT, flat, needs, perfzone, rows, run, strict_json
-from test_traces import record_awkward_names
 from traces import exported
 
 import perfzone as pz
