@@ -129,7 +129,7 @@ def test_killing_at_any_moment_loses_no_finished_call():
     """Each victim counts its finished calls in shared memory. Half are at the size limit."""
     result = python(
         """
-        import mmap, random, shutil, perfzone._api.record_block, perfzone.render.json
+        import mmap, random, shutil, perfzone._api.record_block, perfzone.render.json.report
         finished = memoryview(mmap.mmap(-1, 8)).cast("q")
         generator, folded = random.Random(1), 0
         for attempt in range(200):

@@ -65,7 +65,7 @@ def compiled(source, *flags, name="program.c", link=True):
 def with_recorder(source, *flags):
     """Build a program together with the recorder's sources, so that tests can reach inside it."""
     parts = ("format", "support", "events", "counters", "record", "replay")
-    sources = [file for part in parts for file in (ROOT / "native" / part).glob("*.c")]
+    sources = [file for part in parts for file in (ROOT / "native" / part).rglob("*.c")]
     options = ["-O0", "-D_GNU_SOURCE", '-DPZ_VERSION="0"', f"-I{ROOT}/native"]
     return compiled(source, *options, *sources, *flags, link=False)
 

@@ -28,7 +28,8 @@ USERS = {"this user": "", "perf refused": refusing_perf(1)}
 UNPRIVILEGED = ""
 if os.geteuid() == 0:
     UNPRIVILEGED = USERS["unprivileged"] = """
-        import ctypes, perfzone._api.record_block, perfzone.counting.bench  # while their files can be read
+        # These are loaded while their files can still be read.
+        import ctypes, perfzone._api.record_block, perfzone.counting.bench
         os.setgroups([]), os.setgid(65534), os.setuid(65534)
         ctypes.CDLL(None).prctl(4, 1, 0, 0, 0)  # its own threads may inspect it again
     """

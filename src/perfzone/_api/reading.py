@@ -32,7 +32,7 @@ class Report:
 
     def as_dict(self) -> "dict[str, Any]":
         """What `perfzone report --format json` prints."""
-        from perfzone.render.json import report_as_dict
+        from perfzone.render.json.report import report_as_dict
 
         return report_as_dict(self._profile)
 
@@ -59,9 +59,9 @@ class Explanation:
 
     def as_dict(self) -> "dict[str, Any]":
         """What `perfzone explain --format json` prints."""
-        from perfzone.render.json import as_dict
+        from perfzone.render.json.explanation import explanation_as_dict
 
-        return as_dict(self._explained)
+        return explanation_as_dict(self._explained)
 
     def __repr__(self) -> str:
         from perfzone.render.explanation import explanation_lines
@@ -97,7 +97,7 @@ class Frames:
     def as_dict(self) -> "dict[str, Any]":
         """What `perfzone frames --format json` prints."""
         from perfzone.analysis.frames.findings import find
-        from perfzone.render.json import frames_as_dict
+        from perfzone.render.json.frames import frames_as_dict
 
         return frames_as_dict(find(self._totals, self._budget_ns), self._brief)
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from perfzone.recording.process import GpuLosses
+
 Status = Literal["exact", "estimated", "missing", "dummy"]
 
 
@@ -116,7 +118,7 @@ class Profile:
     frames: int
     processes: tuple[ProcessFacts, ...]
     dropped: int
-    gpu_lost: dict[str, int]
+    gpu_lost: GpuLosses
     notes: tuple[str, ...]  # what the figures cover
     warnings: tuple[str, ...]
     costliest_tail: str | None = None  # a zone, spelled as `explain` takes it

@@ -175,10 +175,7 @@ def build_profile(summary: Summary) -> Profile:
         frames=sum(max(process.frames - 1, 0) for process in processes),
         processes=tuple(map(_facts, processes)),
         dropped=sum(process.dropped for process in processes),
-        gpu_lost={
-            why: sum(getattr(process.gpu_losses, why) for process in processes)
-            for why in GpuLosses._fields
-        },
+        gpu_lost=GpuLosses.total(process.gpu_losses for process in processes),
         notes=(
             *describe_retention(calls, retained),
             *describe_coverage(processes),

@@ -32,7 +32,7 @@ def describe_trouble(processes: Sequence[Process], window: tuple[int, int]) -> l
                 f"{who} reached its size limit, so the earliest calls of this view are missing; "
                 "the whole recording has them in its totals"
             )
-    lost = GpuLosses(*map(sum, zip(*(process.gpu_losses for process in processes), strict=True)))
+    lost = GpuLosses.total(process.gpu_losses for process in processes)
     warnings += describe_gpu_losses(lost)
     return list(dict.fromkeys([*warnings, *_lesser_sources(processes), *_unmatched(processes)]))
 

@@ -29,7 +29,7 @@ from perfzone.cli.support.terminal import (
 from perfzone.recording.directory import MANIFEST, SUFFIX, open_source
 from perfzone.recording.summary import read_summary
 from perfzone.render.comparison import comparison_lines, markdown_lines
-from perfzone.render.json import as_dict
+from perfzone.render.json.comparison import comparison_as_dict
 from perfzone.session.options import LOCAL_DIR, choose, plan_events
 
 _FIRST_RUNS, _SIMULATED_RUNS, _MOST_RUNS, _MOST_SECONDS = 12, 2, 400, 300
@@ -111,7 +111,7 @@ def compare(
     write_result(
         format,
         output,
-        lambda: as_dict(compared),
+        lambda: comparison_as_dict(compared),
         lambda: map(Text, markdown_lines(compared)) if is_markdown else comparison_lines(compared),
     )
     if compared.outcome:

@@ -1,6 +1,5 @@
 """perfzone doctor"""
 
-import dataclasses
 import json
 import os
 import sys
@@ -8,9 +7,9 @@ from typing import Literal
 
 from rich.text import Text
 
-from perfzone.cli.support.diagnostics import examine
+from perfzone.cli.support.diagnostics import Finding, examine
 from perfzone.cli.support.terminal import FAILED, UsageError, show
-from perfzone.render.json import SCHEMA
+from perfzone.render.json.document import Json, document
 from perfzone.render.text import paragraph
 
 _COLOURS = {"ok": "green", "limited": "yellow", "wrong": "red"}
@@ -34,11 +33,7 @@ def doctor(*, format: Literal["text", "json"] = "text") -> int:
     except (OSError, ValueError) as error:
         raise UsageError(f"cannot make a test recording: {error}") from None
     if format == "json":
-        print(
-            json.dumps(
-                {"schema": SCHEMA, "findings": list(map(dataclasses.asdict, findings))}, indent=2
-            )
-        )
+        print(json.dumps(document({"findings": [_as_dict(each) for each in findings]}), indent=2))
     else:
         lines = []
         for finding in findings:
@@ -47,3 +42,7 @@ def doctor(*, format: Literal["text", "json"] = "text") -> int:
             lines += [Text.assemble(heading, first[heading.cell_len :]), *rest]
         show(lines, sys.stdout)
     return FAILED * any(finding.state == "wrong" for finding in findings)
+
+
+def _as_dict(finding: Finding) -> Json:
+    return {"topic": finding.topic, "state": finding.state, "text": finding.text}

@@ -1,6 +1,5 @@
 """perfzone events"""
 
-import dataclasses
 import json
 import sys
 from collections.abc import Iterator
@@ -14,7 +13,7 @@ from perfzone.cli.support.terminal import UsageError, show
 from perfzone.counting import catalogue
 from perfzone.counting.catalogue import Entry
 from perfzone.counting.events import resolve
-from perfzone.render.json import SCHEMA
+from perfzone.render.json.events import events_as_dict
 from perfzone.render.table import WIDTH
 from perfzone.render.text import paragraph
 
@@ -56,8 +55,7 @@ def events(
     listed = catalogue.probed(listed)
     shown = [entry for entry in listed if words or everything or _is_usual(entry)]
     if format == "json":
-        entries = list(map(dataclasses.asdict, shown))
-        print(json.dumps({"schema": SCHEMA, "events": entries, "resolved": resolved}, indent=2))
+        print(json.dumps(events_as_dict(shown, resolved), indent=2))
     else:
         show(
             [*_encoding_lines(resolved), *_listing_lines(shown), *_notes(listed, shown)], sys.stdout

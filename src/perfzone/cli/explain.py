@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from perfzone.cli.support.terminal import UsageError, find_recording, progress_bar, write_result
 from perfzone.recording.directory import SUFFIX
-from perfzone.render.json import as_dict
+from perfzone.render.json.explanation import explanation_as_dict
 
 
 def explain(
@@ -74,6 +74,6 @@ def explain(
     write_result(
         format,
         output,
-        lambda: as_dict(explained),
+        lambda: explanation_as_dict(explained),
         lambda: explanation_lines(explained, brief=brief),
     )

@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from perfzone.cli.support.team import is_leader, is_needed
 from perfzone.cli.support.terminal import UsageError, find_recording, progress_bar, write_result
-from perfzone.render.json import as_dict
+from perfzone.render.json.ranks import ranks_as_dict
 
 
 def ranks(
@@ -43,4 +43,4 @@ def ranks(
     except ValueError as error:
         raise UsageError(error) from None
     if is_leader():
-        write_result(format, output, lambda: as_dict(found), lambda: ranks_lines(found))
+        write_result(format, output, lambda: ranks_as_dict(found), lambda: ranks_lines(found))

@@ -18,7 +18,7 @@ from perfzone.cli.support.terminal import (
     write_result,
 )
 from perfzone.queries.reports import read_profile
-from perfzone.render.json import report_as_dict
+from perfzone.render.json.report import report_as_dict
 from perfzone.render.text import report_lines
 
 _PAGES = (".html", ".htm")

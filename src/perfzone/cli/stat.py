@@ -26,7 +26,8 @@ from perfzone.cli.support.terminal import (
 )
 from perfzone.counting.events import or_default, resolve
 from perfzone.counting.meter import Count, Meter, Reading, Target
-from perfzone.render.counts import reading_as_dict, reading_lines
+from perfzone.render.counts import reading_lines
+from perfzone.render.json.counts import reading_as_dict
 from perfzone.session.options import EVENTS, STRICT, choose, is_on
 
 _PIDFD_OPEN = 434  # on every architecture; conda's Pythons lack os.pidfd_open

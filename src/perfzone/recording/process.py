@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -59,6 +59,10 @@ class GpuLosses(NamedTuple):
     unresolved: int = 0
     skipped: int = 0
     late: int = 0  # for the live history alone
+
+    @staticmethod
+    def total(parts: Iterable[GpuLosses]) -> GpuLosses:
+        return GpuLosses(*(sum(column) for column in zip(*parts, strict=True)))
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,12 @@
-"""Counts with no recording behind them, as plain lines and as JSON. This needs no other package."""
+"""Counts with no recording behind them, as plain lines. This needs no other package."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from perfzone._base.text import MISSING, counted, duration, printable, rate
 from perfzone.analysis.rules import CLOCKS
-from perfzone.render.json import SCHEMA
 
 if TYPE_CHECKING:
     from perfzone.counting.meter import Count, Reading
@@ -39,16 +38,3 @@ def runs_lines(runs: int, kept: int, set_aside: Mapping[str, int]) -> Iterator[s
     yield f"From {kept:,} of {counted(runs, 'run')}."
     for reason, number in set_aside.items():
         yield printable(f"Set aside {number:,}: {reason}.")
-
-
-def reading_as_dict(reading: Reading) -> dict[str, Any]:
-    keys = ("event", "value", "status", "reason", "coverage", "source")
-    return {
-        "schema": SCHEMA,
-        "elapsed_ns": reading.elapsed_ns,
-        "counters": {
-            label: {key: getattr(count, key) for key in keys}
-            for label, count in reading.counts.items()
-        },
-        "ratios": reading.ratios(),
-    }

@@ -10,6 +10,7 @@ from perfzone.analysis.frames.rows import side_of
 from perfzone.analysis.warnings import describe_gpu_losses, describe_trouble
 from perfzone.recording.directory import END_OF_TIME
 from perfzone.recording.frames import TYPICAL, Detail, FrameTotals, Span
+from perfzone.recording.process import GpuLosses
 
 _PERCENTILES = (50, 90, 95, 99)
 _LEAST_EXTRA = 0.05  # of a typical frame, for a frame to be slow; of that, for a zone to have grown
@@ -68,7 +69,7 @@ class Findings:
     frame_ms: dict[str, float | None]
     budget: Budget | None
     slowest: list[SlowFrame]
-    gpu_lost: dict[str, int]
+    gpu_lost: GpuLosses
     notes: list[str]
     warnings: list[str]
 
@@ -94,7 +95,7 @@ def find(totals: FrameTotals, budget_ns: int | None) -> Findings:
         frame_ms={name: ordered[rank] / 1e6 if spans else None for name, rank in ranks.items()},
         budget=budget,
         slowest=list(_slowest(totals, spans)),
-        gpu_lost=totals.gpu_losses._asdict(),
+        gpu_lost=totals.gpu_losses,
         notes=list(_notes(totals)),
         warnings=[*totals.warnings, *trouble],
     )

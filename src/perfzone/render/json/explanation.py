@@ -1,0 +1,166 @@
+"""The JSON of `perfzone explain`. docs/explaining.md describes its keys."""
+
+from perfzone.analysis.explain.model import (
+    Bin,
+    Cause,
+    Correlation,
+    Explained,
+    Findings,
+    Group,
+    Part,
+    Pattern,
+    Series,
+    SlowCall,
+    Statistics,
+    Tail,
+    ThreadStatistics,
+    Throughput,
+)
+from perfzone.render.json.document import Json, document
+
+
+def explanation_as_dict(explained: Explained) -> Json:
+    return document(
+        {
+            **_statistics(explained),
+            **_findings(explained),
+            "zone": explained.zone,
+            "per": _throughput(explained.per) if explained.per else None,
+            "by": explained.by,
+            "groups": [_group(group) for group in explained.groups],
+            "threads": [_thread(thread) for thread in explained.threads],
+            "histogram": [_bin(each) for each in explained.histogram],
+            "slowest": [_slow_call(call) for call in explained.slowest],
+            "notes": explained.notes,
+            "warnings": explained.warnings,
+        }
+    )
+
+
+def _statistics(statistics: Statistics) -> Json:
+    return {
+        "calls": statistics.calls,
+        "cpus": statistics.cpus,
+        "series": [_series(series) for series in statistics.series],
+        "correlations": [_correlation(pair) for pair in statistics.correlations],
+    }
+
+
+def _findings(findings: Findings) -> Json:
+    return {
+        "calls": findings.calls,
+        "p50_ns": findings.p50_ns,
+        "p99_ns": findings.p99_ns,
+        "verdict": findings.verdict,
+        "tail": _tail(findings.tail) if findings.tail else None,
+        "causes": [_cause(cause) for cause in findings.causes],
+        "parts": [_part(part) for part in findings.parts],
+        "patterns": [_pattern(pattern) for pattern in findings.patterns],
+        "suggestions": findings.suggestions,
+        "without_preemption": _findings(findings.without_preemption)
+        if findings.without_preemption
+        else None,
+    }
+
+
+def _group(group: Group) -> Json:
+    return {
+        **_findings(group),
+        "value": group.value,
+        "slow_calls": group.slow_calls,
+        "per": _throughput(group.per) if group.per else None,
+    }
+
+
+def _thread(thread: ThreadStatistics) -> Json:
+    return {
+        **_statistics(thread),
+        "name": thread.name,
+        "host": thread.host,
+        "pid": thread.pid,
+        "tid": thread.tid,
+    }
+
+
+def _tail(tail: Tail) -> Json:
+    return {
+        "calls": tail.calls,
+        "share": tail.share,
+        "from_ns": tail.from_ns,
+        "mean_ns": tail.mean_ns,
+        "typical_ns": tail.typical_ns,
+        "extra_ns": tail.extra_ns,
+    }
+
+
+def _cause(cause: Cause) -> Json:
+    return {
+        "kind": cause.kind,
+        "name": cause.name,
+        "evidence": cause.evidence,
+        "effect": cause.effect,
+        "extra_ns": cause.extra_ns,
+    }
+
+
+def _part(part: Part) -> Json:
+    return {
+        "kind": part.kind,
+        "name": part.name,
+        "slow_ns": part.slow_ns,
+        "typical_ns": part.typical_ns,
+        "extra_ns": part.extra_ns,
+    }
+
+
+def _pattern(pattern: Pattern) -> Json:
+    return {"kind": pattern.kind, "value": pattern.value, "evidence": pattern.evidence}
+
+
+def _series(series: Series) -> Json:
+    return {
+        "name": series.name,
+        "calls": series.calls,
+        "mean": series.mean,
+        "bucket_means": series.bucket_means,
+    }
+
+
+def _correlation(pair: Correlation) -> Json:
+    return {
+        "a": pair.a,
+        "b": pair.b,
+        "calls": pair.calls,
+        "pearson": pair.pearson,
+        "spearman": pair.spearman,
+        "table": pair.table,
+    }
+
+
+def _throughput(throughput: Throughput) -> Json:
+    return {
+        "tag": throughput.tag,
+        "items": throughput.items,
+        "ns_per_item": throughput.ns_per_item,
+        "items_per_second": throughput.items_per_second,
+    }
+
+
+def _bin(histogram_bin: Bin) -> Json:
+    return {
+        "from_ns": histogram_bin.from_ns,
+        "to_ns": histogram_bin.to_ns,
+        "calls": histogram_bin.calls,
+    }
+
+
+def _slow_call(call: SlowCall) -> Json:
+    return {
+        "duration_ns": call.duration_ns,
+        "at_ns": call.at_ns,
+        "pid": call.pid,
+        "thread": call.thread,
+        "cpu": call.cpu,
+        "counters": call.counters,
+        "tags": call.tags,
+    }

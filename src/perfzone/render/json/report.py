@@ -1,0 +1,140 @@
+"""The JSON of `perfzone report`. docs/reading.md describes its keys."""
+
+from perfzone.analysis.model import (
+    Counter,
+    GroupProfile,
+    Location,
+    Node,
+    PerItem,
+    ProcessFacts,
+    Profile,
+    QueueProfile,
+    ThreadProfile,
+)
+from perfzone.render.json.document import Json, document, gpu_losses
+
+
+def report_as_dict(profile: Profile) -> Json:
+    fields: Json = {
+        "calls": profile.calls,
+        "retained_calls": profile.retained_calls,
+        "zone_count": profile.zone_count,
+        "thread_count": profile.thread_count,
+        "duration_ns": profile.duration_ns,
+        "stall_ns": profile.stall_ns,
+        "percentile_error": profile.percentile_error,
+        "events": profile.events,
+        "event_names": profile.event_names,
+        "ratios": profile.ratios,
+        "passes": profile.passes,
+        "zones": [_node(node) for node in profile.zones],
+        "flat": [_node(node) for node in profile.flat],
+        "threads": [_thread(thread) for thread in profile.threads or ()],
+        "queues": [_queue(queue) for queue in profile.queues],
+        "frames": profile.frames,
+        "processes": [_process(process) for process in profile.processes],
+        "dropped": profile.dropped,
+        "gpu_lost": gpu_losses(profile.gpu_lost),
+        "notes": profile.notes,
+        "warnings": profile.warnings,
+        "costliest_tail": profile.costliest_tail,
+        "where": profile.where,
+        "by": profile.by,
+        "per": profile.per,
+        "groups": [_group(group) for group in profile.groups or ()],
+    }
+    # These two keys are there only if they were asked for.
+    if profile.threads is None:
+        del fields["threads"]
+    if profile.groups is None:
+        del fields["groups"]
+    return document(fields)
+
+
+def _node(node: Node) -> Json:
+    return {
+        "name": node.name,
+        "automatic": node.automatic,
+        "gpu": node.gpu,
+        "calls": node.calls,
+        "errors": node.errors,
+        "cancelled": node.cancelled,
+        "unfinished": node.unfinished,
+        "total_ns": node.total_ns,
+        "self_ns": node.self_ns,
+        "active_ns": node.active_ns,
+        "stall_ns": node.stall_ns,
+        "share": node.share,
+        "mean_ns": node.mean_ns,
+        "p50_ns": node.p50_ns,
+        "p99_ns": node.p99_ns,
+        "max_ns": node.max_ns,
+        "tail_ns": node.tail_ns,
+        "per_item": _per_item(node.per_item) if node.per_item else None,
+        "counters": {event: _counter(counter) for event, counter in node.counters.items()},
+        "ratios": node.ratios,
+        "overhead_ns": node.overhead_ns,
+        "overhead": node.overhead,
+        "locations": [_location(location) for location in node.locations],
+        "children": [_node(child) for child in node.children],
+    }
+
+
+def _counter(counter: Counter) -> Json:
+    return {"value": counter.value, "status": counter.status, "reason": counter.reason}
+
+
+def _location(location: Location) -> Json:
+    return {"file": location.file, "line": location.line}
+
+
+def _per_item(per_item: PerItem) -> Json:
+    return {
+        "items": per_item.items,
+        "ns": per_item.ns,
+        "per_second": per_item.per_second,
+        "counters": per_item.counters,
+    }
+
+
+def _thread(thread: ThreadProfile) -> Json:
+    return {
+        "host": thread.host,
+        "pid": thread.pid,
+        "tid": thread.tid,
+        "name": thread.name,
+        "zones": [_node(node) for node in thread.zones],
+        "flat": [_node(node) for node in thread.flat],
+    }
+
+
+def _queue(queue: QueueProfile) -> Json:
+    return {
+        "name": queue.name,
+        "start_error_ns": queue.start_error_ns,
+        "zones": [_node(node) for node in queue.zones],
+        "flat": [_node(node) for node in queue.flat],
+    }
+
+
+def _group(group: GroupProfile) -> Json:
+    return {
+        "value": group.value,
+        "zones": [_node(node) for node in group.zones],
+        "flat": [_node(node) for node in group.flat],
+    }
+
+
+def _process(process: ProcessFacts) -> Json:
+    return {
+        "host": process.host,
+        "pid": process.pid,
+        "rank": process.rank,
+        "command": process.command,
+        "state": process.state,
+        "clock": process.clock,
+        "start_ns": process.start_ns,
+        "start_wall_ns": process.start_wall_ns,
+        "sources": process.sources,
+        "zone_cost_ns": process.zone_cost_ns,
+    }
