@@ -44,7 +44,9 @@ add_library(common STATIC ${common_sources})
 find_package(Threads REQUIRED)
 target_link_libraries(common PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
-sources_in(record_sources record)
+# The recorder's layers, lowest first. Each uses only itself and those before it.
+sources_in(record_sources record/base record/storage record/meters record/buffer record/timing
+           record/threads record/calls)
 sources_in(interface_sources api hooks)
 add_library(perfzone SHARED ${record_sources} ${interface_sources})
 target_link_libraries(perfzone PRIVATE common)

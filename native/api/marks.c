@@ -1,4 +1,4 @@
-/* Tags, attributes, names and switches, from C. record/calls.c has the zones themselves. */
+/* Tags, attributes, names and switches, from C. record/calls/calls.c has the zones themselves. */
 
 #include <errno.h>
 #include <stdarg.h>
@@ -6,9 +6,9 @@
 #include <string.h>
 
 #include "api/api.h"
-#include "record/definitions.h"
-#include "record/settings.h"
-#include "record/state.h"
+#include "record/storage/definitions.h"
+#include "record/base/settings.h"
+#include "record/base/generation.h"
 #include "support/system.h"
 
 void pz_complain(const char *format, ...)

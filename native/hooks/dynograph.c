@@ -10,7 +10,7 @@
 #include "hooks/lines.h"
 #include "hooks/region_events.h"
 #include "hooks/team.h"
-#include "record/simulator.h"
+#include "record/calls/simulator.h"
 #include "support/text.h"
 
 enum { REGION_KEY = 1 }; /* for the simulator; a zone's is even */

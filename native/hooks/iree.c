@@ -9,7 +9,7 @@
 
 #include "api/api.h"
 #include "hooks/command.h"
-#include "record/state.h"
+#include "record/base/generation.h"
 #include "support/text.h"
 
 /* A run time with the hook makes two levels. The library's thread-local variables must stay few, or

@@ -111,7 +111,7 @@ struct pz_overhead {
     bool outermost;            /* and has read the named events */
 };
 PZ_EXPORT struct pz_overhead pz_private_overhead_begin(void);
-PZ_EXPORT void pz_private_overhead_end(struct pz_overhead stall);
+PZ_EXPORT void pz_private_overhead_end(struct pz_overhead overhead);
 
 /* ---- Calls ---- */
 
@@ -159,7 +159,7 @@ struct pz_suspended {
     uint32_t count;
     uint32_t capacity;
     uint64_t recording;
-    uint64_t strays_seen;
+    uint64_t cross_thread_ends_seen;
 };
 
 /* A place on the thread's stack; {0} is its bottom. */

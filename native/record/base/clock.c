@@ -1,0 +1,93 @@
+#include "record/base/clock.h"
+
+enum {
+    CALIBRATION_NS = 200000, /* gives the rate to about 100 ppm: 10 ns between two anchors */
+    RATING_NS = 10000000,
+    CLOSE_READING_NS = 500,
+    TRIES = 4,
+};
+
+static uint64_t initial_rate;
+
+/* Reads the counter on both sides of the clock, again if the thread was interrupted between. */
+static struct pz_anchor read_both(uint64_t close_ticks)
+{
+    struct pz_anchor best = {0};
+    uint64_t best_width = UINT64_MAX;
+    for (int tries = 0; tries < TRIES && (!tries || best_width > close_ticks); tries++) {
+        uint64_t before = pz_system_ticks();
+        int64_t ns = pz_system_monotonic_ns();
+        uint64_t width = pz_system_ticks() - before;
+        if (width <= best_width) {
+            best = (struct pz_anchor){before + width / 2, ns};
+            best_width = width;
+        }
+    }
+    return best;
+}
+
+static uint64_t rate_between(struct pz_anchor from, struct pz_anchor to)
+{
+    if (to.ticks <= from.ticks || to.ns <= from.ns)
+        return 0;
+    return (uint64_t)(((__uint128_t)(to.ns - from.ns) << 32) / (to.ticks - from.ticks));
+}
+
+static bool rates_agree(uint64_t a, uint64_t b)
+{
+    return a && pz_max(a, b) - pz_min(a, b) < a / 200;
+}
+
+void pz_clock_calibrate(void)
+{
+    initial_rate = 0;
+    if (!pz_system_trusts_ticks())
+        return;
+    /* Two halves that agree show that the counter did not jump while it was being measured. */
+    for (int tries = 0; tries < TRIES && !initial_rate; tries++) {
+        struct pz_anchor anchors[3] = {read_both(0)};
+        for (int half = 1; half <= 2; half++) {
+            do
+                anchors[half] = read_both(0);
+            while (anchors[half].ns - anchors[half - 1].ns < CALIBRATION_NS / 2);
+        }
+        if (rates_agree(rate_between(anchors[0], anchors[1]), rate_between(anchors[1], anchors[2])))
+            initial_rate = rate_between(anchors[0], anchors[2]);
+    }
+}
+
+const char *pz_clock_name(void) { return initial_rate ? PZ_TICKS_NAME : "clock_gettime"; }
+
+void pz_clock_init(struct pz_clock *clock)
+{
+    *clock = (struct pz_clock){.rate = initial_rate};
+    pz_clock_anchor(clock);
+}
+
+/* Follows NTP. A rate far from the present one is probably a jump of the counter. If it comes again
+ * it is a move to another host, unless it is so far off that the counter is best given up. */
+static void update_rate(struct pz_clock *clock)
+{
+    uint64_t rate = rate_between(clock->rated_at, clock->anchor);
+    bool plausible = rate > clock->rate / 2 && rate < clock->rate * 2;
+    if (clock->rated_at.ns &&
+        (rates_agree(rate, clock->rate) || rates_agree(rate, clock->proposed_rate)))
+        clock->rate = plausible ? rate : 0;
+    clock->proposed_rate = rate;
+    clock->rated_at = clock->anchor;
+}
+
+int64_t pz_clock_anchor(struct pz_clock *clock)
+{
+    if (!clock->rate)
+        return clock->anchor.ns = pz_system_monotonic_ns();
+    clock->anchor = read_both(pz_clock_ticks_in(clock, CLOSE_READING_NS));
+    if (clock->anchor.ns - clock->rated_at.ns >= RATING_NS)
+        update_rate(clock);
+    return clock->anchor.ns;
+}
+
+uint64_t pz_clock_ticks_in(const struct pz_clock *clock, int64_t ns)
+{
+    return clock->rate && ns > 0 ? ((uint64_t)ns << 32) / clock->rate : 0;
+}

@@ -1,0 +1,57 @@
+/* Tags and counts on the innermost open call. */
+
+#include "record/base/generation.h"
+#include "record/buffer/chunk.h"
+#include "record/meters/overhead.h"
+#include "record/storage/definitions.h"
+#include "record/storage/warnings.h"
+#include "record/threads/attach.h"
+
+static PZ_NOINLINE void shorten(struct pz_value *value)
+{
+    value->bits = pz_text_cut((struct pz_text){value->text, value->bits}, PZ_MAX_TAG_BYTES).size;
+    if (pz_first_time_past(PZ_LIMIT_TAG)) {
+        pz_lock();
+        pz_warn("tags longer than %d bytes are cut short", PZ_MAX_TAG_BYTES);
+        pz_unlock();
+    }
+}
+
+/* When the file is full, what room is left is for the ends of calls. */
+PZ_INLINE bool can_take(const struct pz_thread *thread, const struct pz_value *value)
+{
+    return thread->top->id && !thread->too_deep && !thread->dropping && value->key;
+}
+
+PZ_INLINE void put(struct pz_thread *thread, enum pz_kind kind, const struct pz_value *value)
+{
+    uint32_t head = pz_load(thread->counters.watched[PZ_RING_FAULTS]);
+    pz_put_value(thread, kind, value);
+    pz_discount_own_faults(thread, head);
+}
+
+static PZ_NOINLINE void annotate_in_full(enum pz_kind kind, const struct pz_value *given)
+{
+    struct pz_thread *thread = pz_attach_thread();
+    if (!thread || !can_take(thread, given))
+        return;
+
+    struct pz_value value = *given;
+    if (value.type == PZ_TEXT && value.bits > PZ_MAX_TAG_BYTES)
+        shorten(&value);
+    if (thread->cursor + pz_value_words(&value) <= thread->leave.limit || pz_chunk_renew(thread))
+        put(thread, kind, &value);
+}
+
+void pz_private_annotate(enum pz_kind kind, const struct pz_value *value)
+{
+    uint64_t generation = pz_load(&pz_generation);
+    if (!(generation & PZ_GENERATION_RECORDING))
+        return;
+    struct pz_thread *thread = pz_this_thread;
+    if (pz_likely(thread->generation == generation && value->type != PZ_TEXT &&
+                  can_take(thread, value) && thread->cursor < thread->enter.limit))
+        put(thread, kind, value);
+    else
+        annotate_in_full(kind, value);
+}

@@ -1,0 +1,172 @@
+#include "record/calls/gpu.h"
+
+#include <inttypes.h>
+
+#include "record/base/generation.h"
+#include "record/buffer/attrs.h"
+#include "record/buffer/history.h"
+#include "record/buffer/names.h"
+#include "record/buffer/shared.h"
+#include "record/meters/overhead.h"
+#include "record/storage/definitions.h"
+#include "record/storage/warnings.h"
+#include "record/threads/attach.h"
+#include "support/text.h"
+
+static bool disabled;
+static uint64_t losses[PZ_GPU_LOSSES];
+static bool losses_unnoted;
+
+void pz_private_set_gpu_enabled(bool enabled) { pz_store(&disabled, !enabled); }
+bool pz_private_is_gpu_enabled(void) { return !pz_load(&disabled); }
+
+void pz_gpu_note_losses(void)
+{
+    char note[96];
+    if (!losses_unnoted)
+        return;
+    pz_set_text(note, "gpu-lost=%" PRIu64 " %" PRIu64 " %" PRIu64, losses[PZ_GPU_UNRESOLVED],
+                losses[PZ_GPU_SKIPPED], losses[PZ_GPU_LATE]);
+    pz_define(PZ_DEFINE_PROPERTY, 0, NULL, pz_text_of(note));
+    losses_unnoted = false;
+}
+
+void pz_gpu_close(void)
+{
+    memset(losses, 0, sizeof losses);
+    losses_unnoted = false;
+}
+
+/* Noted at each power of two, so that a process which is killed still tells of them. */
+static void lose(enum pz_gpu_loss why)
+{
+    uint64_t count = ++losses[why];
+    losses_unnoted = true;
+    if (!(count & (count - 1)))
+        pz_gpu_note_losses();
+}
+
+void pz_private_gpu_losses(uint64_t counts[PZ_GPU_LOSSES])
+{
+    pz_lock();
+    memcpy(counts, losses, sizeof losses);
+    pz_unlock();
+}
+
+static void add_tag(struct pz_gpu_zone *zone, const struct pz_value *given)
+{
+    struct pz_value tag = *given;
+    if (tag.type == PZ_TEXT)
+        tag.bits = pz_text_cut((struct pz_text){tag.text, tag.bits}, PZ_MAX_TAG_BYTES).size;
+    size_t words = pz_value_words(&tag);
+    bool fits = zone->tag_words + words <= PZ_MAX_GPU_TAG_WORDS;
+    if ((!fits || tag.bits != given->bits) && pz_first_time_past(PZ_LIMIT_TAG))
+        pz_warn("a GPU zone's tags are cut short at %d bytes each, and left out past %d in all",
+                PZ_MAX_TAG_BYTES, PZ_MAX_GPU_TAG_WORDS * 8);
+    if (fits && tag.key && tag.type != PZ_NONE) {
+        zone->tags[zone->tag_words + words - 1] = 0;
+        pz_write_value(zone->tags + zone->tag_words, PZ_TAG, &tag);
+        zone->tag_words += words;
+    }
+}
+
+bool pz_private_gpu_launch(struct pz_gpu_zone *launched, uint32_t zone, const struct pz_value *tags,
+                           size_t tag_count)
+{
+    const struct pz_thread *thread = pz_load(&disabled) ? NULL : pz_attach_thread();
+    if (!thread || pz_load(&pz_zone_left_out[zone]) || !pz_recording_is_warm())
+        return false;
+    launched->recording = thread->recording;
+    launched->zone = zone;
+    launched->tag_words = 0;
+    pz_lock();
+    for (size_t at = 0; pz_attr_at(at); at++)
+        add_tag(launched, pz_attr_at(at));
+    for (size_t at = 0; at < tag_count; at++)
+        add_tag(launched, &tags[at]);
+    pz_unlock();
+    launched->launch =
+        (struct pz_launch_record){pz_private_frame_index(), pz_private_mark().call, thread->index,
+                                  (uint64_t)pz_system_monotonic_ns(), -1};
+    return true;
+}
+
+/* Takes the lock, and says whether the recording that the zone was launched in still runs. */
+static bool lock_for(const struct pz_gpu_zone *zone, struct pz_overhead *overhead)
+{
+    const struct pz_thread *thread = pz_attach_thread();
+    *overhead = pz_private_overhead_begin();
+    pz_lock();
+    return thread && !thread->retired && thread->recording == zone->recording;
+}
+
+/* It began after its frame did, and has ended by now. */
+static void bound_loosely(struct pz_interval_record *interval, int64_t now_ns)
+{
+    interval->earliest_ns = pz_history_start_of((uint64_t)interval->launch.frame);
+    interval->latest_ns = pz_max(pz_less((uint64_t)now_ns, (uint64_t)interval->duration_ns), 1);
+}
+
+uint64_t pz_private_gpu_begin(const struct pz_gpu_zone *zone, struct pz_interval_record interval)
+{
+    struct pz_overhead overhead;
+    size_t words = 1 + sizeof interval / 8 + zone->tag_words;
+    int64_t now_ns = pz_system_monotonic_ns();
+    interval.id = 0;
+    if (lock_for(zone, &overhead)) {
+        if (pz_shared_reserve(words, now_ns)) {
+            uint64_t *cursor = pz_shared_thread.cursor;
+            interval.id = pz_shared_thread.id_bias + (uintptr_t)cursor / 8;
+            if (!(interval.flags & PZ_INTERVAL_ALIGNED))
+                bound_loosely(&interval, now_ns);
+            memcpy(mempcpy(cursor + 1, &interval, sizeof interval), zone->tags,
+                   zone->tag_words * 8);
+            pz_release(cursor, pz_long(PZ_INTERVAL, words, zone->zone));
+            pz_shared_thread.cursor += words;
+            if (pz_history_has_dropped((uint64_t)interval.launch.frame))
+                lose(PZ_GPU_LATE);
+        } else {
+            pz_file_count_drop();
+        }
+    }
+    pz_unlock_after(overhead);
+    return interval.id;
+}
+
+uint64_t pz_private_gpu_queue(struct pz_text name)
+{
+    uint32_t string = pz_private_string(name);
+    return pz_queue(string ? string : PZ_MAX_ID, 0);
+}
+
+void pz_private_gpu_add(const struct pz_gpu_zone *zone, uint64_t queue, uint32_t depth,
+                        uint64_t start_ns, int64_t duration_ns, int64_t frame, bool on_cpu_clock)
+{
+    uint64_t bound_ns = on_cpu_clock ? pz_max(start_ns, 1) : 0;
+    pz_private_gpu_begin(zone, (struct pz_interval_record){0,
+                                                           queue,
+                                                           depth,
+                                                           on_cpu_clock ? PZ_INTERVAL_ALIGNED : 0,
+                                                           start_ns,
+                                                           duration_ns,
+                                                           bound_ns,
+                                                           bound_ns,
+                                                           {.frame = frame, .error_ns = -1}});
+}
+
+void pz_private_gpu_end(const struct pz_gpu_zone *zone, struct pz_interval_end_record ending)
+{
+    struct pz_overhead overhead;
+    if (lock_for(zone, &overhead) &&
+        pz_shared_reserve(1 + sizeof ending / 8, pz_system_monotonic_ns()))
+        pz_put_long(&pz_shared_thread, PZ_INTERVAL_END, 0, &ending, sizeof ending);
+    pz_unlock_after(overhead);
+}
+
+void pz_private_gpu_lose(const struct pz_gpu_zone *zone, enum pz_gpu_loss why)
+{
+    struct pz_overhead overhead;
+    if (lock_for(zone, &overhead))
+        lose(why);
+    pz_unlock_after(overhead);
+}

@@ -1,0 +1,153 @@
+/* Calls that run in steps, as generators and coroutines do. Between steps they are off the
+ * thread's stack, so they are the parent of nothing and gather no counts. */
+
+#include "record/threads/attach.h"
+#include "record/threads/cross_thread_ends.h"
+#include "record/timing/counted_probe.h"
+
+static bool reserve(struct pz_thread *thread, struct pz_suspended *suspended, size_t count)
+{
+    if (count <= suspended->capacity)
+        return true;
+    uint32_t head = pz_load(thread->counters.watched[PZ_RING_FAULTS]);
+    struct pz_open_call *calls = realloc(suspended->calls, count * sizeof *calls);
+    if (calls) {
+        suspended->calls = memset(calls, 0, count * sizeof *calls);
+        suspended->capacity = (uint32_t)count;
+    }
+    pz_discount_own_faults(thread, head);
+    return calls;
+}
+
+static void suspend(struct pz_thread *thread, size_t count, enum pz_suspension how,
+                    struct pz_suspended *into)
+{
+    into->count = reserve(thread, into, count) ? (uint32_t)count : 0;
+    into->recording = thread->recording;
+    into->cross_thread_ends_seen = thread->cross_thread_ends_seen;
+    while (count--) {
+        struct pz_open_call call = pz_stack_suspend(thread, how);
+        if (into->count)
+            into->calls[count] = call;
+    }
+}
+
+void pz_private_suspend(uint64_t key, enum pz_suspension how, struct pz_suspended *into)
+{
+    struct pz_thread *thread = pz_attach_thread();
+    if (!thread)
+        return;
+    const struct pz_open_call *outermost = thread->top;
+    while (outermost > thread->stack && outermost->key != key)
+        outermost--;
+    if (outermost > thread->stack)
+        suspend(thread, (size_t)(thread->top - outermost) + 1, how, into);
+}
+
+struct pz_mark pz_private_mark(void)
+{
+    const struct pz_thread *thread = pz_attach_thread();
+    if (!thread)
+        return (struct pz_mark){0};
+    const struct pz_open_call *recorded = thread->top;
+    while (recorded > thread->stack && !recorded->id)
+        recorded--;
+    return (struct pz_mark){thread->recording, (uint64_t)(thread->top - thread->stack),
+                            recorded->id};
+}
+
+void pz_private_suspend_above(struct pz_mark mark, enum pz_suspension how,
+                              struct pz_suspended *into)
+{
+    struct pz_thread *thread = pz_attach_thread();
+    if (!thread)
+        return;
+    size_t depth = (size_t)(thread->top - thread->stack);
+    size_t base = mark.recording == thread->recording ? mark.depth : 0;
+    if (depth > base)
+        suspend(thread, depth - base, how, into);
+}
+
+static void resume(struct pz_thread *thread, struct pz_open_call call)
+{
+    if (!pz_stack_make_room(thread))
+        return;
+    int64_t now_ns = call.id && !thread->dropping ? pz_entry_probe(thread, call.counted) : 0;
+    if (!now_ns)
+        call.id = 0;
+    *++thread->top = call;
+    if (now_ns) {
+        struct pz_call_record record = {call.id, call.start_ns, call.steps};
+        pz_put_long(thread, PZ_RESUMED, 0, &record, sizeof record);
+        pz_put_probe(thread, PZ_RESUME, call.zone, now_ns);
+    }
+}
+
+static void take_back(struct pz_thread *thread, struct pz_suspended *from,
+                      void (*take)(struct pz_thread *, struct pz_open_call))
+{
+    size_t count = from->count;
+    from->count = 0;
+    for (size_t at = 0; at < count; at++) {
+        struct pz_open_call call = from->calls[at];
+        if (!thread || from->recording != thread->recording) {
+            pz_note_begun_unseen(call.zone);
+            call.id = 0;
+        }
+        if (thread)
+            take(thread, call);
+    }
+    /* One of them may have been ended elsewhere meanwhile. */
+    if (thread && count && from->cross_thread_ends_seen < thread->cross_thread_ends_seen) {
+        thread->cross_thread_ends_seen = from->cross_thread_ends_seen;
+        pz_cross_thread_ends_collect(thread);
+    }
+}
+
+void pz_private_resume(uint32_t zone, uint64_t key, struct pz_suspended *from)
+{
+    struct pz_thread *thread = pz_attach_thread();
+    /* A call that began before the recording still needs a place, to take its children along. */
+    if (thread && key && !from->count)
+        resume(thread, (struct pz_open_call){.key = key, .zone = zone});
+    take_back(thread, from, resume);
+}
+
+void pz_private_abandon(struct pz_suspended *suspended)
+{
+    if (suspended->count)
+        take_back(pz_attach_thread(), suspended, pz_stack_park);
+    free(suspended->calls);
+    *suspended = (struct pz_suspended){0};
+}
+
+static bool has_room(struct pz_thread *thread, size_t words)
+{
+    return !thread->dropping &&
+           (thread->cursor + words <= thread->leave.limit || pz_chunk_renew(thread));
+}
+
+void pz_private_unwatch(uint64_t key)
+{
+    struct pz_thread *thread = pz_attach_thread();
+    if (thread && thread->top->key == key && thread->top->id && has_room(thread, 1)) {
+        uint32_t head = pz_load(thread->counters.watched[PZ_RING_FAULTS]);
+        pz_put(thread, pz_short(PZ_UNWATCHED, 0, 0));
+        pz_discount_own_faults(thread, head);
+    }
+}
+
+void pz_private_set_task(const struct pz_task *task)
+{
+    struct pz_thread *thread = pz_attach_thread();
+    if (!thread || thread->task.id == task->id)
+        return;
+    thread->task = *task;
+    if (task->recording != thread->recording)
+        thread->task.record.spawner = 0;
+    if (has_room(thread, PZ_TASK_WORDS)) {
+        uint32_t head = pz_load(thread->counters.watched[PZ_RING_FAULTS]);
+        pz_put_task(thread);
+        pz_discount_own_faults(thread, head);
+    }
+}

@@ -1,0 +1,23 @@
+/* Writes the names, events and warnings that event records refer to. Lock held throughout. */
+#ifndef PZ_RECORD_DEFINITIONS_H
+#define PZ_RECORD_DEFINITIONS_H
+
+#include "record/private.h"
+#include "record/storage/file.h"
+
+void pz_definitions_open(struct pz_block_buffer first);
+
+/* Does nothing, and returns false, if no file is open or it is full. `fields` may be NULL. */
+bool pz_define(enum pz_kind kind, uint32_t id, const uint32_t fields[4], struct pz_text text);
+
+/* Brings a buffered file up to date. Call it before flushing records that need the names. */
+void pz_definitions_flush(void);
+
+void pz_definitions_release(void);
+
+struct pz_text pz_text_of(const char *string);
+
+/* The longest start of `text` that fits `limit` and splits no UTF-8 character. */
+struct pz_text pz_text_cut(struct pz_text text, size_t limit);
+
+#endif

@@ -1,0 +1,13 @@
+/* Reserves a directory for one run, so that nothing is overwritten or silently merged. */
+#ifndef PZ_RECORD_DIRECTORY_H
+#define PZ_RECORD_DIRECTORY_H
+
+#include "record/base/settings.h"
+
+/* Creates the directory and its manifest, or finds that this run already has. */
+bool pz_directory_claim(const char *directory, const char *run_id, struct pz_error *error);
+
+/* Whether this process inherited a recording that the one who began it has since ended. */
+bool pz_directory_is_over(const char *directory);
+
+#endif

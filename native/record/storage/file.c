@@ -1,0 +1,312 @@
+#include "record/storage/file.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <linux/fs.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "format/checksum.h"
+#include "record/base/simulator_markers.h"
+#include "support/system.h"
+
+/* Above the numbers that a program which closes or assigns descriptors is likely to reuse. */
+enum { PREFERRED_FD = 512 };
+
+static struct {
+    bool open;
+    bool buffered;
+    bool in_memory;
+    int fd;
+    dev_t device;
+    ino_t inode;
+    char path[PATH_MAX];
+} file;
+
+/* Block 0 of one recording after another. It is never unmapped, because a thread may count a drop
+ * in it without the lock. */
+static struct pz_file_header *header;
+
+bool pz_file_is_open(void) { return file.open; }
+bool pz_file_is_buffered(void) { return file.buffered; }
+int pz_file_failure(void) { return (int)header->running.failure; }
+uint32_t pz_file_blocks(void) { return header->running.blocks; }
+void pz_file_set_copies(uint64_t copies) { pz_release(&header->running.copies, copies); }
+void pz_file_count_definition(void)
+{
+    pz_release(&header->running.definitions, header->running.definitions + 1);
+}
+const char *pz_file_path(void) { return file.path; }
+void pz_file_count_drop(void) { __atomic_fetch_add(&header->running.dropped, 1, __ATOMIC_RELAXED); }
+
+static bool is_our_file(int fd, struct stat *status)
+{
+    return !fstat(fd, status) && status->st_dev == file.device && status->st_ino == file.inode;
+}
+
+/* Also takes the lock that tells a reader, until the process is gone, that it is still writing. */
+static void adopt(int fd)
+{
+    file.fd = fcntl(fd, F_DUPFD_CLOEXEC, (int)pz_min(pz_system_most_files() / 2, PREFERRED_FD));
+    if (file.fd < 0)
+        file.fd = fd;
+    else
+        close(fd);
+    fcntl(file.fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK, .l_len = 1});
+}
+
+/* The program may have closed our descriptor and opened a file of its own under that number. */
+static int check_descriptor(void)
+{
+    struct stat status;
+    if (!is_our_file(file.fd, &status)) {
+        int fd = open(file.path, O_RDWR | O_CLOEXEC);
+        if (fd < 0)
+            return errno;
+        if (!is_our_file(fd, &status)) {
+            close(fd);
+            return ENOENT;
+        }
+        adopt(fd);
+    }
+    return status.st_nlink || file.in_memory ? 0 : ENOENT;
+}
+
+static int write_block(const void *words, uint32_t block)
+{
+    off_t offset = (off_t)block * PZ_BLOCK_BYTES;
+    /* Asking first avoids SIGXFSZ, which would kill the program. */
+    struct rlimit limit;
+    if (!getrlimit(RLIMIT_FSIZE, &limit) && (rlim_t)offset + PZ_BLOCK_BYTES > limit.rlim_cur)
+        return EFBIG;
+    int error = check_descriptor();
+    for (ssize_t done = 0; !error && done < PZ_BLOCK_BYTES;) {
+        ssize_t written = pwrite(file.fd, (const char *)words + done,
+                                 (size_t)(PZ_BLOCK_BYTES - done), offset + done);
+        if (written > 0)
+            done += written;
+        else if (!written || errno != EINTR)
+            error = written ? errno : ENOSPC;
+    }
+    return error;
+}
+
+static bool succeeded(int error)
+{
+    if (!header->running.failure)
+        header->running.failure = (uint32_t)error;
+    return !error;
+}
+
+bool pz_file_write(const uint64_t *words, uint32_t block)
+{
+    if (pz_file_failure() || !succeeded(write_block(words, block)))
+        return false;
+    header->running.blocks += block == header->running.blocks;
+    return true;
+}
+
+bool pz_file_read(uint64_t *words, uint32_t block)
+{
+    return succeeded(check_descriptor()) &&
+           pread(file.fd, words, PZ_BLOCK_BYTES, (off_t)block * PZ_BLOCK_BYTES) == PZ_BLOCK_BYTES;
+}
+
+void pz_file_flush(const struct pz_block_buffer *buffer)
+{
+    if (file.buffered)
+        succeeded(write_block(buffer->words, buffer->block));
+}
+
+static void *map_buffer(void)
+{
+    void *words =
+        mmap(NULL, PZ_BLOCK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return words == MAP_FAILED ? NULL : words;
+}
+
+/* Replaces a buffer with the block that it has just been written to. */
+static bool map_over(void *words, uint32_t block)
+{
+    if (mmap(words, PZ_BLOCK_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file.fd,
+             (off_t)block * PZ_BLOCK_BYTES) != MAP_FAILED)
+        return true;
+    pz_system_blank(words, PZ_BLOCK_BYTES);
+    return false;
+}
+
+static bool fault_in(uint64_t *words)
+{
+    enum { POPULATE_WRITE = 23 }; /* Linux 5.14; gives an error where a store would give SIGBUS */
+    if (!madvise(words, PZ_BLOCK_BYTES, POPULATE_WRITE))
+        return true;
+    if (errno != EINVAL)
+        return false;
+    for (volatile uint64_t *word = words; word < words + PZ_BLOCK_WORDS; word += 512)
+        *word = *word;
+    return true;
+}
+
+bool pz_file_map(struct pz_block_buffer *buffer, uint32_t block)
+{
+    *buffer = (struct pz_block_buffer){map_buffer(), block};
+    if (!buffer->words)
+        return succeeded(ENOMEM);
+    if (pz_file_write(buffer->words, block)) {
+        if ((file.buffered || map_over(buffer->words, buffer->block)) && fault_in(buffer->words))
+            return true;
+        succeeded(errno == EFAULT ? ENOSPC : errno);
+    }
+    pz_block_buffer_release(buffer);
+    return false;
+}
+
+void pz_block_buffer_release(struct pz_block_buffer *buffer)
+{
+    if (buffer->words)
+        munmap(buffer->words, PZ_BLOCK_BYTES);
+    buffer->words = NULL;
+}
+
+/* On these, a store to a mapped page can wait for a server, or raise SIGBUS if it fails. */
+static bool is_remote(int fd)
+{
+    static const uint32_t nfs = 0x6969, lustre = 0x0bd00bd0, smb2 = 0xfe534d42, cifs = 0xff534d42,
+                          gpfs = 0x47504653, ceph = 0x00c36400, beegfs = 0x19830326;
+    struct statfs system;
+    uint32_t type = fstatfs(fd, &system) ? 0 : (uint32_t)system.f_type;
+    return type == nfs || type == lustre || type == smb2 || type == cifs || type == gpfs ||
+           type == ceph || type == beegfs;
+}
+
+/* Else Btrfs needs new space whenever a page that it has written back is stored to again. */
+static void forbid_copy_on_write(int fd)
+{
+    long flags = 0;
+    if (!ioctl(fd, FS_IOC_GETFLAGS, &flags)) {
+        flags |= FS_NOCOW_FL;
+        ioctl(fd, FS_IOC_SETFLAGS, &flags);
+    }
+}
+
+static void fill_header(void)
+{
+    pz_system_blank(header, PZ_BLOCK_BYTES);
+    memcpy(header->magic, PZ_FILE_MAGIC, sizeof header->magic);
+    header->version = PZ_FORMAT_VERSION;
+    header->flags = file.buffered ? PZ_FILE_BUFFERED : 0;
+    header->pid = (uint64_t)getpid();
+    header->start_ns = pz_system_monotonic_ns();
+    header->start_wall_ns = pz_system_wall_ns();
+    header->checksum = pz_header_checksum(header);
+}
+
+static int write_first_block(void)
+{
+    const char *mode = getenv("PERFZONE_WRITE");
+    /* Valgrind 3.19 fails an assertion when a mapping of the file is replaced by another. */
+    bool cannot_map = is_remote(file.fd) || pz_valgrind(PZ_VALGRIND_IS_RUNNING, NULL);
+    file.buffered = mode && *mode && !file.in_memory ? !strcmp(mode, "buffered") : cannot_map;
+    for (;; file.buffered = true) {
+        fill_header();
+        if (!pz_file_write((uint64_t *)header, 0))
+            return pz_file_failure();
+        if (file.buffered || (map_over(header, 0) && fault_in((uint64_t *)header))) {
+            header->running.blocks = 1;
+            return 0;
+        }
+    }
+}
+
+static int choose_path(char *path, const char *directory)
+{
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, HOST_NAME_MAX);
+    for (char *letter = host; *letter; letter++)
+        if (!isalnum((unsigned char)*letter) && *letter != '-')
+            *letter = '_';
+    int size = snprintf(path, PATH_MAX, "%s/%s-%d-%" PRIx64 PZ_FILE_SUFFIX, directory, host,
+                        (int)getpid(), (uint64_t)pz_system_wall_ns());
+    return size < PATH_MAX ? 0 : ENAMETOOLONG;
+}
+
+static int begin_file(int fd)
+{
+    if (fd < 0)
+        return errno;
+    struct stat status = {0};
+    fstat(fd, &status);
+    file.device = status.st_dev;
+    file.inode = status.st_ino;
+    forbid_copy_on_write(fd);
+    adopt(fd);
+    file.open = true;
+    return write_first_block();
+}
+
+/* Readers see the file only once it has a header, whenever the process dies. */
+static int create_in(const char *directory)
+{
+    int error = choose_path(file.path, directory);
+    if (error)
+        return error;
+    static char draft[PATH_MAX];
+    strcpy(draft, file.path);
+    draft[strlen(draft) - 1] = '~';
+    error = begin_file(open(draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+    if (!error && rename(draft, file.path))
+        error = errno;
+    if (error && file.open)
+        unlink(draft);
+    return error;
+}
+
+int pz_file_create(const char *directory, struct pz_block_buffer *first)
+{
+    if (!header && !(header = map_buffer()))
+        return ENOMEM;
+    file.in_memory = !directory;
+    int error =
+        directory ? create_in(directory) : begin_file(memfd_create("perfzone", MFD_CLOEXEC));
+    if (file.in_memory)
+        sprintf(file.path, "/proc/self/fd/%d", file.fd);
+    if (error)
+        pz_file_abandon();
+    *first = (struct pz_block_buffer){(uint64_t *)header, 0};
+    return error;
+}
+
+void pz_file_close(void)
+{
+    struct pz_file_header closed = {
+        .stop_ns = pz_system_monotonic_ns(),
+        .final = {pz_load(&header->running.dropped), header->running.blocks,
+                  header->running.failure, header->running.copies, header->running.definitions},
+    };
+    header->final = closed.final;
+    header->final_checksum = pz_final_checksum(&closed);
+    pz_release(&header->stop_ns, closed.stop_ns);
+    pz_file_flush(&(struct pz_block_buffer){(uint64_t *)header, 0});
+    pz_file_abandon();
+}
+
+void pz_file_abandon(void)
+{
+    struct stat status;
+    if (!file.open)
+        return;
+    pz_system_blank(header, PZ_BLOCK_BYTES);
+    if (is_our_file(file.fd, &status))
+        close(file.fd);
+    file.open = false;
+}

@@ -1,0 +1,159 @@
+#include "record/threads/stack.h"
+
+#include "record/base/generation.h"
+#include "record/buffer/names.h"
+#include "record/storage/warnings.h"
+#include "record/timing/counted_probe.h"
+
+/* Calls that never end would otherwise pile up. The oldest are forgotten, and stay unfinished. */
+enum { MAX_PARKED = 4096 };
+
+bool pz_begun_unseen[PZ_MAX_ZONES];
+
+bool pz_stack_make_room(struct pz_thread *thread)
+{
+    if (thread->top < thread->stack_last)
+        return true;
+    size_t depth = (size_t)(thread->top - thread->stack), capacity = depth ? 2 * depth : 32;
+    if (depth >= PZ_MAX_DEPTH)
+        return false;
+
+    struct pz_overhead overhead = pz_overhead_begin(thread);
+    struct pz_open_call *stack = realloc(thread->stack, (capacity + 1) * sizeof *stack);
+    if (stack) {
+        size_t kept = depth ? depth + 1 : 0;
+        memset(stack + kept, 0, (capacity + 1 - kept) * sizeof *stack); /* and so faulted in */
+        thread->stack = stack;
+        thread->top = stack + depth;
+        thread->stack_last = stack + capacity;
+    }
+    pz_overhead_end(thread, overhead);
+    return stack;
+}
+
+void pz_stack_clear(struct pz_thread *thread)
+{
+    for (; thread->top > thread->stack; thread->top--)
+        pz_note_begun_unseen(thread->top->zone);
+    for (size_t at = 0; at < thread->parked.count; at++)
+        pz_note_begun_unseen(pz_vector_at(&thread->parked, struct pz_open_call, at).zone);
+    thread->parked.count = thread->too_deep = 0;
+}
+
+struct pz_open_call pz_stack_suspend(struct pz_thread *thread, enum pz_suspension how)
+{
+    int64_t now_ns = thread->top->id ? pz_exit_probe(thread, thread->top->counted) : 0;
+    struct pz_open_call call = *thread->top--;
+    call.steps++;
+    if (now_ns)
+        pz_put_probe(thread, PZ_SUSPEND, how, now_ns);
+    return call;
+}
+
+void pz_stack_park(struct pz_thread *thread, struct pz_open_call call)
+{
+    struct pz_vector *parked = &thread->parked;
+    if (parked->count == MAX_PARKED) {
+        struct pz_open_call *calls = parked->items;
+        for (size_t at = 0; at < MAX_PARKED / 2; at++) {
+            pz_note_begun_unseen(calls[at].zone);
+            calls[at] = calls[at + MAX_PARKED / 2];
+        }
+        parked->count = MAX_PARKED / 2;
+    }
+    struct pz_open_call *place = pz_vector_push(parked, struct pz_open_call);
+    if (place)
+        *place = call;
+}
+
+static void park_innermost(struct pz_thread *thread)
+{
+    pz_stack_park(thread, pz_stack_suspend(thread, PZ_UNSEEN));
+}
+
+static void put_outcome(struct pz_thread *thread, const struct pz_ending *ending)
+{
+    if (ending->status != PZ_OK)
+        pz_put(thread, pz_short(PZ_OUTCOME, ending->exception, ending->status));
+}
+
+static void end_innermost(struct pz_thread *thread, const struct pz_ending *ending)
+{
+    int64_t now_ns = thread->top->id ? pz_exit_probe(thread, thread->top->counted) : 0;
+    thread->top--;
+    if (now_ns) {
+        put_outcome(thread, ending);
+        pz_put_probe(thread, PZ_END, ending->zone, now_ns);
+    }
+}
+
+static void end_parked(struct pz_thread *thread, struct pz_open_call *call,
+                       const struct pz_ending *ending)
+{
+    struct pz_parked_end_record record = {call->id, ending->time_ns ? ending->time_ns
+                                                                    : pz_system_monotonic_ns()};
+    struct pz_open_call *end = (struct pz_open_call *)thread->parked.items + --thread->parked.count;
+    memmove(call, call + 1, (size_t)(end - call) * sizeof *call);
+    if (record.id && (thread->cursor < thread->leave.limit || pz_chunk_renew(thread))) {
+        uint32_t head = pz_load(thread->counters.watched[PZ_RING_FAULTS]);
+        put_outcome(thread, ending);
+        pz_put_long(thread, PZ_END_PARKED, ending->zone, &record, sizeof record);
+        pz_discount_own_faults(thread, head);
+    }
+}
+
+static struct pz_open_call *find(struct pz_open_call *calls, size_t count,
+                                 const struct pz_ending *ending)
+{
+    while (count--)
+        if (calls[count].key == ending->key && calls[count].zone == ending->zone &&
+            (!ending->time_ns || calls[count].start_ns <= ending->time_ns))
+            return &calls[count];
+    return NULL;
+}
+
+static void warn_of_order(struct pz_thread *thread, uint32_t outer, uint32_t inner)
+{
+    struct pz_overhead overhead = pz_overhead_begin(thread);
+    pz_lock();
+    pz_warn("zone '%.200s' was still open when '%.200s', which it began in, ended. Its counters "
+            "are missing; end zones in the reverse order of their beginning",
+            pz_zone_name(inner), pz_zone_name(outer));
+    pz_unlock();
+    pz_overhead_end(thread, overhead);
+}
+
+static void end_on_stack(struct pz_thread *thread, size_t depth, const struct pz_ending *ending)
+{
+    bool elsewhere = ending->time_ns;
+    bool expected = elsewhere || ending->key & PZ_KEY_RESUMABLE;
+    while (thread->top > thread->stack + depth) {
+        struct pz_open_call inner = *thread->top;
+        park_innermost(thread);
+        if (!expected && inner.id && !(inner.key & PZ_KEY_RESUMABLE))
+            warn_of_order(thread, ending->zone, inner.zone);
+    }
+    if (elsewhere)
+        park_innermost(thread);
+    else
+        end_innermost(thread, ending);
+}
+
+bool pz_stack_end(struct pz_thread *thread, const struct pz_ending *ending)
+{
+    if (thread->too_deep && !ending->time_ns) {
+        thread->too_deep--;
+        return true;
+    }
+    struct pz_open_call *call =
+        find(thread->stack + 1, (size_t)(thread->top - thread->stack), ending);
+    if (call) {
+        end_on_stack(thread, (size_t)(call - thread->stack), ending);
+        if (!ending->time_ns)
+            return true;
+    }
+    call = find(thread->parked.items, thread->parked.count, ending);
+    if (call)
+        end_parked(thread, call, ending);
+    return call;
+}

@@ -1,0 +1,44 @@
+/* A thread's open calls, and how an end finds its begin among them.
+ *
+ * The recorded stack only ever changes at its top. When a call ends before others that began
+ * inside it, those are parked: they stay open, but are the parent of nothing more.
+ */
+#ifndef PZ_RECORD_STACK_H
+#define PZ_RECORD_STACK_H
+
+#include "record/timing/probe.h"
+
+/* An end, as it arrives. */
+struct pz_ending {
+    uint64_t key;
+    uint32_t zone;
+    enum pz_status status;
+    uint32_t exception; /* a string */
+    int64_t time_ns;    /* if it happened earlier, on another thread */
+};
+
+/* Whether one more call fits. */
+bool pz_stack_make_room(struct pz_thread *thread);
+
+/* Forgets every open call, for a new recording. */
+void pz_stack_clear(struct pz_thread *thread);
+
+/* Ends the call that `ending` names. False if this thread has no such call. */
+bool pz_stack_end(struct pz_thread *thread, const struct pz_ending *ending);
+
+/* Takes the innermost call off the stack. */
+struct pz_open_call pz_stack_suspend(struct pz_thread *thread, enum pz_suspension how);
+
+/* Keeps a suspended call for its end to find. */
+void pz_stack_park(struct pz_thread *thread, struct pz_open_call call);
+
+/* Notes that a call of this zone may end in a recording that did not see it begin. */
+extern PZ_HIDDEN bool pz_begun_unseen[PZ_MAX_ZONES];
+
+PZ_INLINE void pz_note_begun_unseen(uint32_t zone)
+{
+    if (pz_unlikely(!pz_load(&pz_begun_unseen[zone])))
+        pz_store(&pz_begun_unseen[zone], true);
+}
+
+#endif

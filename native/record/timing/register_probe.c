@@ -1,0 +1,32 @@
+#include "record/timing/register_probe.h"
+
+bool pz_registers_prepare(struct pz_thread *thread, struct pz_register_attempt attempt)
+{
+    pz_discount_own_faults(thread, attempt.faults_head);
+    int64_t now_ns = pz_slow_entry_probe(thread);
+    if (now_ns)
+        pz_count_events(thread, now_ns, true);
+    return now_ns && thread->registers->by_register;
+}
+
+int64_t pz_registers_finish(struct pz_thread *thread, struct pz_register_attempt attempt)
+{
+    struct pz_group *group = thread->registers;
+    pz_discount_own_faults(thread, attempt.faults_head);
+    if (attempt.registers == PZ_UNREADABLE)
+        return pz_counted_exit_probe(thread);
+    int64_t now_ns = pz_slow_exit_probe(thread);
+    if (!now_ns)
+        return 0;
+
+    uint32_t faults_head = pz_load(thread->counters.watched[PZ_RING_FAULTS]);
+    for (struct pz_member *member = group->members; member < group->end; member++)
+        member->increase = 0;
+    if (attempt.registers == PZ_STEADY)
+        thread->cursor =
+            pz_put_count(thread->cursor, group->time_slot, pz_group_run_until(group, now_ns));
+    else
+        pz_put_group(thread, group, pz_group_read_changed(group, now_ns, false, true));
+    pz_discount_own_faults(thread, faults_head);
+    return now_ns;
+}
