@@ -46,7 +46,7 @@ target_link_libraries(common PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
 # The recorder's layers, lowest first. Each uses only itself and those before it.
 sources_in(record_sources record/base record/storage record/meters record/buffer record/timing
-           record/threads record/calls)
+           record/threads record/calls record/control)
 sources_in(interface_sources api hooks)
 add_library(perfzone SHARED ${record_sources} ${interface_sources})
 target_link_libraries(perfzone PRIVATE common)

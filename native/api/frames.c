@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "api/api.h"
-#include "record/storage/definitions.h"
+#include "record/base/text.h"
 #include "replay/frames.h"
 
 enum { NAME_BYTES = PZ_MAX_THREAD_NAME_BYTES + 1 };

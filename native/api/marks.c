@@ -6,9 +6,9 @@
 #include <string.h>
 
 #include "api/api.h"
-#include "record/storage/definitions.h"
-#include "record/base/settings.h"
 #include "record/base/generation.h"
+#include "record/base/settings.h"
+#include "record/base/text.h"
 #include "support/system.h"
 
 void pz_complain(const char *format, ...)

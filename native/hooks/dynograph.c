@@ -10,6 +10,7 @@
 #include "hooks/lines.h"
 #include "hooks/region_events.h"
 #include "hooks/team.h"
+#include "record/base/simulator_config.h"
 #include "record/calls/simulator.h"
 #include "support/text.h"
 

@@ -1,26 +1,23 @@
-/* The recorder's one lock, and the word through which threads learn that something changed. */
+/* The generation: the one word through which threads learn that something has changed.
+ *
+ * Starting, stopping, switching off, changing an attribute and posting a cross-thread end all bump
+ * it. Every probe compares it with its thread's copy, and a thread that finds a difference catches
+ * up by itself (threads/attach.c). So no thread ever has to wait for another.
+ */
 #ifndef PZ_RECORD_GENERATION_H
 #define PZ_RECORD_GENERATION_H
 
-#include <stdbool.h>
 #include <stdint.h>
 
 #include "support/compiler.h"
 
+/* The two lowest bits are flags, and the others count the bumps. */
 enum { PZ_GENERATION_RECORDING = 1, PZ_GENERATION_DISABLED = 2, PZ_GENERATION_STEP = 4 };
 
-/* Every edge compares this with its thread's copy. It changes when a recording starts or stops,
- * and when there is news that each thread must act on. */
+/* It is written under the lock, and read without it by the fast path. */
 extern PZ_HIDDEN uint64_t pz_generation;
 
-/* Guards all that threads share. It also holds off cancellation and preserves errno. */
-void pz_lock(void);
-void pz_unlock(void);
-
-/* Whether this thread holds the lock or is taking it, as it may when a signal handler exits. */
-bool pz_is_locking(void);
-
-/* Moves to a new generation. Lock held. */
+/* Moves to a new generation. Needs the lock. */
 void pz_bump_generation(uint64_t flags_to_set, uint64_t flags_to_clear);
 
 #endif

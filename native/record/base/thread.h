@@ -1,167 +1,170 @@
-/* What the recorder keeps for each thread, and how records are written.
+/* What the recorder keeps for each thread, and the list of all threads.
  *
- * A thread stores records in a block of its own, without the lock. The first word of a record is
- * stored last, so a crash or a live reader sees whole records only.
+ * A thread reads and writes its own state without the lock. Other threads touch it only under the
+ * lock: to stop the recording, to flush it, or to replay its block for the history of frames.
  */
 #ifndef PZ_RECORD_THREAD_H
 #define PZ_RECORD_THREAD_H
 
-#include <string.h>
-
+#include "record/base/block_buffer.h"
 #include "record/base/clock.h"
 #include "record/private.h"
-#include "record/storage/file.h"
 #include "support/vector.h"
 
-/* Room kept at the end of a block. An edge that enters a call changes block sooner than one that
- * leaves, so the change seldom falls inside a call with no children. */
-enum { PZ_PROBE_WORDS = PZ_MAX_EVENTS + 24, PZ_ENTRY_WORDS = 3 * PZ_PROBE_WORDS };
-
-/* How long records may stay in a buffer while more are coming. */
-enum { PZ_FLUSH_INTERVAL_NS = 100000000 };
-
+/* A call that has begun and not yet ended. */
 struct pz_open_call {
     uint64_t key;
-    uint64_t id; /* 0 for a call that is not recorded, and is here only to be matched */
+    uint64_t id; /* 0 if the call is not recorded, and is here only for its end to find */
     int64_t start_ns;
     uint32_t zone;
-    uint32_t steps : 31;
-    uint32_t counted : 1; /* the named events are read at its edges */
+    uint32_t steps : 31;  /* how often it has been suspended */
+    uint32_t counted : 1; /* whether its probes read the named events */
 };
 
-/* What an edge of either direction needs in order to skip the checkpoint. */
+/* A probe may take the fast path only while it is below both of these. */
 struct pz_fast_limits {
-    uint64_t ticks;  /* since the clock's anchor */
-    uint64_t *limit; /* for the cursor */
+    uint64_t ticks; /* since the clock's anchor */
+    uint64_t *cursor;
+};
+
+/* All that a probe touches on the fast path. The fields are in the order that keeps the commonest
+ * ones in the fewest cache lines, and within reach of the shortest instructions.
+ *
+ * There are three fast paths: for time and the default counters alone, for one group of named
+ * events in registers, and for any other named events. Each has a generation here. It equals
+ * pz_generation while that path is open to the thread, so one comparison checks everything. */
+struct pz_thread_fast {
+    uint64_t timed_generation;
+    uint64_t context;                /* the interpreter's execution context; see private.h */
+    uint64_t *cursor;                /* where the next record goes; NULL without a block */
+    struct pz_open_call *top;        /* the innermost open call */
+    struct pz_open_call *stack_last; /* the last place on the stack */
+    uint64_t id_bias;                /* a call's id, less the word address of its record */
+    int64_t last_probe_ns;
+    struct pz_fast_limits entry, exit;
+    struct pz_clock clock;
+    struct pz_counters counters;    /* the default counters */
+    struct pz_event_reader *reader; /* NULL if there are no named events to read */
+    struct pz_group *registers;     /* the reader's only group, if register_probe.h can read it */
+    uint64_t registers_generation;
+    uint64_t counted_generation;
+};
+
+/* How the thread stands towards the recording. threads/attach.c keeps this up to date. */
+struct pz_thread_status {
+    uint64_t generation; /* the value of pz_generation that the thread last acted on */
+    uint64_t recording;  /* the number of the recording that it has joined, or 0 */
+    bool retired;        /* That recording has stopped. Any thread may set this, under the lock. */
+    bool dropping;       /* The file is full, so new calls are dropped. */
+    bool warming_up;     /* Its calls are left out, because of the option to skip the start. */
+};
+
+/* The open calls, which threads/stack.c manages. The top of the stack is in pz_thread_fast. */
+struct pz_thread_stack {
+    struct pz_open_call *bottom;     /* This first entry is no call, so there always is a top. */
+    size_t too_deep;                 /* how many open calls found no room on the stack */
+    struct pz_vector parked;         /* pz_open_call: those that outlived their parent */
+    uint64_t cross_thread_ends_seen; /* how many of those posted the thread has looked at */
+};
+
+/* The thread's block, which buffer/chunk.c manages. The cursor is in pz_thread_fast. */
+struct pz_thread_buffer {
+    struct pz_block_buffer block;
+    const uint64_t *unreplayed; /* the first record that the history has not seen; under the lock */
+    uint64_t chunk_count;       /* begun in this recording */
+    uint64_t attrs_version;     /* of the attributes that it last wrote */
+    int64_t flushed_at_ns;      /* 0 if the block is mapped, and so needs no flushing */
+};
+
+/* What the thread counts, and what the slow path (timing/probe.c) is still to write of that. */
+struct pz_thread_counting {
+    int64_t overhead_ns; /* the recorder's own time that is not yet written */
+    bool switched;       /* There was a context switch during that time. */
+    uint64_t cpu_record; /* the last PZ_CPU record written, or 0 */
+    uint32_t slot_count;
+    uint8_t sources[PZ_MAX_EVENTS]; /* the pz_source of each slot; see meters/events.h */
+    clockid_t cpu_clock;
+    int64_t cpu_before_ns; /* a lower bound on its CPU time before the recording started */
+};
+
+/* Who the records are from. */
+struct pz_thread_identity {
+    uint64_t index;             /* the thread's number in the recording */
+    struct pz_thread *original; /* If set, this state is a copy of that one, for calibration. */
+    struct pz_task task;        /* that its new calls belong to */
+    bool named;                 /* The program has named it, or settled for the kernel's name. */
+    size_t name_size;
+    char name[PZ_MAX_THREAD_NAME_BYTES];
 };
 
 struct pz_thread {
-    uint64_t fast_generation; /* pz_generation, if a begin needs no more than its record; else 0 */
-    uint64_t context;
-    uint64_t *cursor;
-    struct pz_open_call *top, *stack_last;
-    uint64_t id_bias; /* a call's id, less the word address of its record */
-    int64_t last_probe_ns;
-    struct pz_fast_limits enter, leave;
-    struct pz_clock clock;
-    struct pz_counters counters;
-    struct pz_event_reader *reader; /* NULL with no named events to read */
-    struct pz_group *registers;     /* its one group, if register_edge.h can read that */
-    uint64_t registers_generation;  /* as fast_generation, for that way */
-    uint64_t counting_generation;   /* and for any other */
+    struct pz_thread_fast fast; /* This must come first. */
+    struct pz_thread_status status;
+    struct pz_thread_stack stack;
+    struct pz_thread_buffer buffer;
+    struct pz_thread_counting counting;
+    struct pz_thread_identity identity;
 
-    uint64_t generation;
-    uint64_t recording; /* which of the process's recordings the rest belongs to, or 0 */
-    bool retired;       /* that recording has stopped; under the lock */
-    bool dropping;      /* the file is full */
-    bool warming;       /* its calls are left out as warm-up */
-    bool switched;      /* during a stall, since the last checkpoint */
-
-    struct pz_open_call *stack; /* [0] is no call, so that there always is a top */
-    size_t too_deep;            /* open calls that found no room on it */
-    struct pz_vector parked;    /* pz_open_call: outlived the call they began in */
-
-    struct pz_block_buffer buffer;
-    const uint64_t *unreplayed; /* by the history of frames; under the lock */
-    uint64_t index, chunks;
-    uint64_t attrs_seen, cross_thread_ends_seen;
-    uint64_t cpu_record;
-    int64_t overhead_ns; /* not yet written */
-    int64_t flushed_at_ns;
-
-    uint32_t slot_count;
-    uint8_t sources[PZ_MAX_EVENTS];
-    clockid_t cpu_clock;
-    int64_t cpu_before_ns; /* the least of its CPU time that can have come before the recording */
-    struct pz_thread *original; /* in a rehearsal */
-
-    struct pz_task task;
-    bool named;
-    size_t name_size;
-    char name[PZ_MAX_THREAD_NAME_BYTES];
-
+    /* The list of all threads, under the lock. `link` is the pointer that points to this one. */
     struct pz_thread *next, **link;
 };
 
-/* Never NULL: a thread that has not used the recorder has a placeholder that records nothing. */
+/* The calling thread's state. It is never NULL: a thread that has not used the recorder has a
+ * placeholder, which records nothing. */
 extern PZ_HIDDEN _Thread_local struct pz_thread *pz_this_thread;
 
-/* Lets its edges take the quickest way that its events allow in that generation; with 0, in none.
- */
+bool pz_this_thread_is_placeholder(void);
+void pz_this_thread_use_placeholder(void);
+
+/* Opens the fastest path that the thread's events allow, for as long as `generation` lasts. */
 static inline void pz_enable_fast_path(struct pz_thread *thread, uint64_t generation)
 {
-    thread->fast_generation = thread->reader ? 0 : generation;
-    thread->registers_generation = thread->registers ? generation : 0;
-    thread->counting_generation = thread->reader ? generation : 0;
+    thread->fast.timed_generation = thread->fast.reader ? 0 : generation;
+    thread->fast.registers_generation = thread->fast.registers ? generation : 0;
+    thread->fast.counted_generation = thread->fast.reader ? generation : 0;
 }
 
+/* Sends all of the thread's probes down the slow path. No recording has the generation 0. */
+static inline void pz_disable_fast_path(struct pz_thread *thread)
+{
+    pz_enable_fast_path(thread, 0);
+}
+
+/* Sends the thread's next probe down the slow path, which then renews the limits. */
+PZ_INLINE void pz_force_slow_path(struct pz_thread *thread)
+{
+    thread->fast.entry.ticks = thread->fast.exit.ticks = 0;
+}
+
+/* A number that changes whenever the thread takes a page fault. */
+PZ_INLINE uint32_t pz_fault_ring_head(const struct pz_thread *thread)
+{
+    return pz_load(thread->fast.counters.watched[PZ_RING_FAULTS]);
+}
+
+/* Whether the thread has a block in the running recording, as far as it knows. */
+static inline bool pz_is_writing(const struct pz_thread *thread) { return thread->fast.cursor; }
+
+/* If the calling thread is running on a copy of its state, this goes back to the original. */
 static inline void pz_thread_end_calibration(void)
 {
-    if (pz_this_thread->original)
-        pz_this_thread = pz_this_thread->original;
+    if (pz_this_thread->identity.original)
+        pz_this_thread = pz_this_thread->identity.original;
 }
 
-/* Whether the thread has a block in the running recording, as far as it has heard. */
-static inline bool pz_is_writing(const struct pz_thread *thread) { return thread->cursor; }
+/* ---- The rest need the lock. ---- */
 
-PZ_INLINE void pz_put(struct pz_thread *thread, uint64_t word)
-{
-    uint64_t *cursor = thread->cursor;
-    pz_release(cursor, word);
-    thread->cursor = cursor + 1;
-}
+/* The state through which the chunks that belong to no thread are written; see buffer/shared.h. It
+ * is not in the list. */
+struct pz_thread *pz_shared_thread(void);
 
-/* Returns the new cursor. An increase of 0 is left out, by the same instructions as any other. One
- * too large for its record, after a day or so with no edge, becomes a gap. */
-PZ_INLINE uint64_t *pz_put_count(uint64_t *cursor, uint32_t slot, uint64_t increase)
-{
-    uint64_t word = pz_counter(pz_counter_head(slot), increase), wanted = increase != 0;
-    if (pz_unlikely(increase >> PZ_INCREASE_BITS))
-        word = pz_short(PZ_GAP, slot, 0);
-    pz_release(cursor, word & -wanted);
-    return cursor + wanted;
-}
+/* The start of the list, or NULL if that is empty. */
+struct pz_thread *pz_threads_first(void);
+void pz_threads_add(struct pz_thread *thread);
+void pz_threads_remove(struct pz_thread *thread);
 
-/* Blocks start out zeroed, which pads the last word. */
-PZ_INLINE void pz_put_long(struct pz_thread *thread, enum pz_kind kind, uint64_t arg,
-                           const void *payload, size_t bytes)
-{
-    uint64_t *cursor = thread->cursor;
-    size_t words = 1 + pz_words_for(bytes);
-    memcpy(cursor + 1, payload, bytes);
-    pz_release(cursor, pz_long(kind, words, arg));
-    thread->cursor = cursor + words;
-}
-
-enum { PZ_TASK_WORDS = 1 + (sizeof(struct pz_task_record) + PZ_MAX_TASK_NAME_BYTES) / 8 };
-
-static inline void pz_put_task(struct pz_thread *thread)
-{
-    pz_put_long(thread, PZ_TASK, thread->task.id, &thread->task.record,
-                sizeof thread->task.record + thread->task.record.name_bytes);
-}
-
-static inline size_t pz_value_words(const struct pz_value *value)
-{
-    return 2 + (value->type == PZ_TEXT ? pz_words_for(value->bits) : 0);
-}
-
-/* Returns the new cursor. */
-static inline uint64_t *pz_write_value(uint64_t *cursor, enum pz_kind kind,
-                                       const struct pz_value *value)
-{
-    size_t words = pz_value_words(value);
-    cursor[1] = value->bits;
-    if (value->type == PZ_TEXT)
-        memcpy(cursor + 2, value->text, value->bits);
-    pz_release(cursor, pz_long(kind, words, pz_value_arg(value->key, value->type)));
-    return cursor + words;
-}
-
-static inline void pz_put_value(struct pz_thread *thread, enum pz_kind kind,
-                                const struct pz_value *value)
-{
-    thread->cursor = pz_write_value(thread->cursor, kind, value);
-}
+/* Calls `visit` for each thread that has a block in the running recording, and then for the shared
+ * thread if that has one. */
+void pz_threads_visit(void (*visit)(struct pz_thread *));
 
 #endif

@@ -1,9 +1,10 @@
 #include "record/buffer/attrs.h"
 
 #include "record/base/generation.h"
+#include "record/base/lock.h"
 #include "record/buffer/names.h"
+#include "record/buffer/records.h"
 #include "record/meters/events.h"
-#include "record/storage/definitions.h"
 #include "record/storage/warnings.h"
 
 struct attr {
@@ -17,15 +18,21 @@ static uint64_t version;
 
 size_t pz_attrs_words(void) { return attr_words; }
 const struct pz_value *pz_attr_at(size_t at) { return at < attr_count ? &attrs[at].value : NULL; }
-bool pz_attrs_changed(const struct pz_thread *thread) { return thread->attrs_seen != version; }
+bool pz_attrs_changed(const struct pz_thread *thread)
+{
+    return thread->buffer.attrs_version != version;
+}
 
 void pz_attrs_put(struct pz_thread *thread, bool changes_only)
 {
     for (const struct attr *attr = attrs; attr < attrs + attr_count; attr++)
-        if (changes_only ? attr->version > thread->attrs_seen : attr->value.type != PZ_NONE)
+        if (changes_only ? attr->version > thread->buffer.attrs_version
+                         : attr->value.type != PZ_NONE)
             pz_put_value(thread, PZ_ATTR, &attr->value);
-    thread->attrs_seen = version;
+    thread->buffer.attrs_version = version;
 }
+
+void pz_attrs_put_changes(struct pz_thread *thread) { pz_attrs_put(thread, true); }
 
 static bool set(struct pz_value value)
 {

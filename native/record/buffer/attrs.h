@@ -7,6 +7,7 @@
 
 /* Both need the lock. The first is the most that the second writes. */
 size_t pz_attrs_words(void);
+void pz_attrs_put_changes(struct pz_thread *thread);
 void pz_attrs_put(struct pz_thread *thread, bool changes_only);
 
 /* NULL past the last. A removed one has the type PZ_NONE. Lock held. */

@@ -3,11 +3,14 @@
 #include <unistd.h>
 
 #include "format/checksum.h"
-#include "record/base/generation.h"
+#include "record/base/block_buffer.h"
+#include "record/base/lock.h"
 #include "record/buffer/attrs.h"
 #include "record/buffer/history.h"
+#include "record/buffer/records.h"
 #include "record/meters/overhead.h"
 #include "record/storage/definitions.h"
+#include "record/storage/file.h"
 #include "record/storage/space.h"
 #include "record/storage/warnings.h"
 
@@ -38,47 +41,52 @@ static void begin_block(const struct pz_block_buffer *buffer)
     if (used_words)
         memset(buffer->words + PZ_HEADER_WORDS, 0, (used_words - PZ_HEADER_WORDS) * 8);
     *header = (struct pz_block_header){
-        .magic = PZ_BLOCK_MAGIC, .kind = PZ_BLOCK_EVENTS, .home = buffer->block};
+        .magic = PZ_BLOCK_MAGIC, .kind = PZ_BLOCK_EVENTS, .home = buffer->number};
     pz_release(&header->serial, ++last_serial);
 }
 
 static void point_at(struct pz_thread *thread, size_t used_words)
 {
-    uint64_t *words = thread->buffer.words;
-    thread->unreplayed = thread->cursor = words + used_words;
-    thread->enter.limit = words + PZ_BLOCK_WORDS - PZ_ENTRY_WORDS;
-    thread->leave.limit = words + PZ_BLOCK_WORDS - PZ_PROBE_WORDS;
-    thread->id_bias = pz_call_id(header_of(&thread->buffer)->serial, 0) - (uintptr_t)words / 8;
+    uint64_t *words = thread->buffer.block.words;
+    thread->buffer.unreplayed = thread->fast.cursor = words + used_words;
+    thread->fast.entry.cursor = words + PZ_BLOCK_WORDS - PZ_ENTRY_WORDS;
+    thread->fast.exit.cursor = words + PZ_BLOCK_WORDS - PZ_PROBE_WORDS;
+    thread->fast.id_bias =
+        pz_call_id(header_of(&thread->buffer.block)->serial, 0) - (uintptr_t)words / 8;
 }
 
 void pz_chunk_put_name(struct pz_thread *thread)
 {
-    pz_put_long(thread, PZ_THREAD_NAME, thread->name_size, thread->name, thread->name_size);
+    pz_put_long(thread, PZ_THREAD_NAME, thread->identity.name_size, thread->identity.name,
+                thread->identity.name_size);
 }
 
 void pz_chunk_put_sources(struct pz_thread *thread)
 {
-    pz_put_long(thread, PZ_SOURCES, thread->slot_count, thread->sources, thread->slot_count);
+    pz_put_long(thread, PZ_SOURCES, thread->counting.slot_count, thread->counting.sources,
+                thread->counting.slot_count);
 }
 
 static size_t preamble_words(const struct pz_thread *thread)
 {
-    size_t listed = pz_min((size_t)(thread->top - thread->stack), MAX_LISTED_CALLS);
-    return 32 + PZ_MAX_EVENTS / 8 + PZ_TASK_WORDS + pz_words_for(sizeof thread->name) +
+    size_t listed = pz_min((size_t)(thread->fast.top - thread->stack.bottom), MAX_LISTED_CALLS);
+    return 32 + PZ_MAX_EVENTS / 8 + PZ_TASK_WORDS + pz_words_for(sizeof thread->identity.name) +
            pz_attrs_words() + listed * (1 + sizeof(struct pz_call_record) / 8);
 }
 
 /* All that is needed to read this chunk without the ones before it. */
 static void put_preamble(struct pz_thread *thread)
 {
-    struct pz_chunk_record chunk = {(uint64_t)gettid(), thread->chunks++, thread->last_probe_ns, 0};
-    for (const struct pz_open_call *call = thread->stack + 1; call <= thread->top; call++)
+    struct pz_chunk_record chunk = {(uint64_t)gettid(), thread->buffer.chunk_count++,
+                                    thread->fast.last_probe_ns, 0};
+    for (const struct pz_open_call *call = thread->stack.bottom + 1; call <= thread->fast.top;
+         call++)
         chunk.depth += call->id != 0;
-    pz_put_long(thread, PZ_CHUNK, thread->index, &chunk, sizeof chunk);
+    pz_put_long(thread, PZ_CHUNK, thread->identity.index, &chunk, sizeof chunk);
 
     size_t listed = 0;
-    for (const struct pz_open_call *call = thread->stack + 1;
-         call <= thread->top && listed < MAX_LISTED_CALLS; call++) {
+    for (const struct pz_open_call *call = thread->stack.bottom + 1;
+         call <= thread->fast.top && listed < MAX_LISTED_CALLS; call++) {
         if (call->id) {
             struct pz_call_record record = {call->id, call->start_ns, call->steps};
             pz_put_long(thread, PZ_OPEN, call->zone, &record, sizeof record);
@@ -86,10 +94,10 @@ static void put_preamble(struct pz_thread *thread)
         }
     }
     pz_chunk_put_sources(thread);
-    if (thread->cpu_record)
-        pz_put(thread, thread->cpu_record);
+    if (thread->counting.cpu_record)
+        pz_put(thread, thread->counting.cpu_record);
     pz_chunk_put_name(thread);
-    if (thread->task.id)
+    if (thread->identity.task.id)
         pz_put_task(thread);
     pz_attrs_put(thread, false);
 }
@@ -102,42 +110,43 @@ static void flush(const struct pz_block_buffer *buffer)
 
 static bool give_up(struct pz_thread *thread)
 {
-    thread->dropping = true;
-    pz_enable_fast_path(thread, 0);
+    thread->status.dropping = true;
+    pz_disable_fast_path(thread);
     pz_warn_of_failure();
     return false;
 }
 
 static bool start_again(struct pz_thread *thread)
 {
-    if (thread->retired || thread->dropping)
+    if (thread->status.retired || thread->status.dropping)
         return false;
     pz_definitions_flush();
     pz_history_catch_up();
-    if (!pz_space_add_copy(thread->buffer.words, (size_t)(thread->cursor - thread->buffer.words))) {
+    if (!pz_space_add_copy(thread->buffer.block.words,
+                           (size_t)(thread->fast.cursor - thread->buffer.block.words))) {
         /* What room is left can still take the ends of the open calls. */
-        header_of(&thread->buffer)->used = 0;
+        header_of(&thread->buffer.block)->used = 0;
         return give_up(thread);
     }
-    begin_block(&thread->buffer);
+    begin_block(&thread->buffer.block);
     point_at(thread, PZ_HEADER_WORDS);
     put_preamble(thread);
     if (pz_space_overrun() && pz_first_time_past(PZ_LIMIT_SIZE))
         pz_warn("the file has outgrown its size limit, which is too small for this many threads "
                 "or zones; raise --max-size");
-    flush(&thread->buffer);
+    flush(&thread->buffer.block);
     return true;
 }
 
 bool pz_chunk_reserve(struct pz_thread *thread, size_t words)
 {
     return pz_is_writing(thread) &&
-           (thread->cursor + words <= thread->leave.limit || start_again(thread));
+           (thread->fast.cursor + words <= thread->fast.exit.cursor || start_again(thread));
 }
 
 bool pz_chunk_renew(struct pz_thread *thread)
 {
-    if (thread->dropping)
+    if (thread->status.dropping)
         return false;
     struct pz_overhead overhead = pz_overhead_begin(thread);
     pz_lock();
@@ -151,8 +160,8 @@ void pz_chunk_flush(struct pz_thread *thread)
 {
     struct pz_overhead overhead = pz_overhead_begin(thread);
     pz_lock();
-    if (!thread->retired)
-        flush(&thread->buffer);
+    if (!thread->status.retired)
+        flush(&thread->buffer.block);
     pz_unlock();
     pz_overhead_end(thread, overhead);
 }
@@ -161,18 +170,18 @@ void pz_chunk_start(struct pz_thread *thread)
 {
     size_t used_words = PZ_HEADER_WORDS;
     if (spares.count &&
-        thread->index != PZ_SHARED_THREAD) { /* readers find that by its first word */
+        thread->identity.index != PZ_SHARED_THREAD) { /* readers find that by its first word */
         struct spare spare = pz_vector_at(&spares, struct spare, --spares.count);
-        thread->buffer = spare.buffer;
+        thread->buffer.block = spare.buffer;
         used_words = spare.used_words;
-    } else if (pz_space_add_block(&thread->buffer)) {
-        begin_block(&thread->buffer);
+    } else if (pz_space_add_block(&thread->buffer.block)) {
+        begin_block(&thread->buffer.block);
     } else {
         give_up(thread);
         return;
     }
     point_at(thread, used_words);
-    if (thread->cursor + preamble_words(thread) <= thread->enter.limit)
+    if (thread->fast.cursor + preamble_words(thread) <= thread->fast.entry.cursor)
         put_preamble(thread);
     else if (!start_again(thread))
         pz_chunk_give_up_block(thread);
@@ -196,19 +205,21 @@ void pz_chunk_give_up_block(struct pz_thread *thread)
     pz_history_catch_up();
     struct spare *spare = pz_vector_push(&spares, struct spare);
     if (spare) {
-        *spare = (struct spare){thread->buffer, (size_t)(thread->cursor - thread->buffer.words)};
-        flush(&thread->buffer);
+        *spare = (struct spare){thread->buffer.block,
+                                (size_t)(thread->fast.cursor - thread->buffer.block.words)};
+        flush(&thread->buffer.block);
     } else {
-        finish(&thread->buffer);
-        pz_block_buffer_release(&thread->buffer);
+        finish(&thread->buffer.block);
+        pz_block_buffer_release(&thread->buffer.block);
     }
-    thread->buffer.words = thread->cursor = thread->enter.limit = thread->leave.limit = NULL;
+    thread->buffer.block.words = thread->fast.cursor = thread->fast.entry.cursor =
+        thread->fast.exit.cursor = NULL;
 }
 
 void pz_chunk_retire(const struct pz_thread *thread)
 {
-    if (thread->buffer.words)
-        finish(&thread->buffer);
+    if (thread->buffer.block.words)
+        finish(&thread->buffer.block);
 }
 
 void pz_chunk_release_spares(bool forked)

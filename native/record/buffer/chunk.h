@@ -9,6 +9,8 @@
 
 #include "record/base/thread.h"
 
+enum { PZ_FLUSH_INTERVAL_NS = 100000000 };
+
 /* Starts the block again, as a stall. False if the file is full or closed. */
 bool pz_chunk_renew(struct pz_thread *thread);
 

@@ -1,9 +1,8 @@
 #include "record/buffer/history.h"
 
-#include "record/base/generation.h"
+#include "record/base/thread.h"
 #include "record/meters/overhead.h"
 #include "record/storage/space.h"
-#include "record/threads/lifetime.h"
 #include "replay/queues.h"
 
 static size_t length = 300;
@@ -31,16 +30,18 @@ void pz_history_add(struct pz_frame_record frame)
 /* The thread may be writing meanwhile. */
 static void replay_news(struct pz_thread *thread)
 {
-    const uint64_t *from = thread->unreplayed, *to = from, *whole = from;
-    for (uint64_t word; to < thread->buffer.words + PZ_BLOCK_WORDS && (word = pz_acquire(to));) {
+    const uint64_t *from = thread->buffer.unreplayed, *to = from, *whole = from;
+    for (uint64_t word;
+         to < thread->buffer.block.words + PZ_BLOCK_WORDS && (word = pz_acquire(to));) {
         to += pz_words_of(word);
         if (pz_kind_of(word) != PZ_RESUMED) /* which is nothing without the edge after it */
             whole = to;
     }
-    thread->unreplayed = whole;
+    thread->buffer.unreplayed = whole;
     if (whole > from)
-        pz_replay_more(&history.replay, thread->index,
-                       (struct pz_records){from, whole, thread->id_bias + (uintptr_t)from / 8});
+        pz_replay_more(
+            &history.replay, thread->identity.index,
+            (struct pz_records){from, whole, thread->fast.id_bias + (uintptr_t)from / 8});
 }
 
 void pz_history_catch_up(void)
@@ -78,8 +79,7 @@ void pz_history_close(void)
 
 static struct pz_overhead lock_up_to_date(void)
 {
-    struct pz_overhead overhead = pz_private_overhead_begin();
-    pz_lock();
+    struct pz_overhead overhead = pz_lock_as_overhead();
     pz_history_catch_up();
     pz_queues_release(&history.replay, history.replay.frame_id);
     return overhead;
@@ -91,7 +91,7 @@ bool pz_private_read_history(uint64_t from_ns, size_t last, struct pz_frame_repo
     bool ok = !history.open ||
               (pz_frames_choose(&history.frames, (struct pz_window){from_ns, UINT64_MAX}, last) &&
                pz_frames_report(&history.frames, report) && !history.replay.out_of_memory);
-    pz_unlock_after(overhead);
+    pz_unlock_as_overhead(overhead);
     return ok;
 }
 
@@ -99,7 +99,7 @@ void pz_private_clear_history(void)
 {
     struct pz_overhead overhead = lock_up_to_date();
     pz_frames_clear(&history.frames);
-    pz_unlock_after(overhead);
+    pz_unlock_as_overhead(overhead);
 }
 
 void pz_private_set_history(size_t frames)
@@ -107,5 +107,5 @@ void pz_private_set_history(size_t frames)
     struct pz_overhead overhead = lock_up_to_date();
     length = frames;
     pz_frames_keep(&history.frames, length + 1);
-    pz_unlock_after(overhead);
+    pz_unlock_as_overhead(overhead);
 }

@@ -1,12 +1,12 @@
 #include "record/buffer/names.h"
 
-#include <fnmatch.h>
-
 #include "record/base/generation.h"
-#include "record/base/settings.h"
-#include "record/calls/simulator.h"
+#include "record/base/lock.h"
+#include "record/base/simulator_config.h"
+#include "record/base/text.h"
 #include "record/meters/overhead.h"
 #include "record/storage/definitions.h"
+#include "record/storage/file.h"
 #include "record/storage/space.h"
 #include "record/storage/warnings.h"
 #include "support/set.h"
@@ -83,19 +83,6 @@ static const struct zone *find_zone(const struct site *site)
 static void define_string(const struct string *string)
 {
     pz_define(PZ_DEFINE_STRING, string->id, NULL, (struct pz_text){string->bytes, string->size});
-}
-
-bool pz_name_matches(const char *name, const char *patterns)
-{
-    char pattern[PZ_MAX_OPTION_BYTES];
-    for (const char *rest = patterns; *rest; rest += *rest == ',') {
-        size_t size = strcspn(rest, ",");
-        *(char *)mempcpy(pattern, rest, size) = '\0';
-        if (!strcmp(pattern, name) || !fnmatch(pattern, name, FNM_NOESCAPE))
-            return true;
-        rest += size;
-    }
-    return false;
 }
 
 static bool is_chosen(const char *name) { return !*only || pz_name_matches(name, only); }
@@ -190,7 +177,7 @@ uint32_t pz_private_string(struct pz_text text)
         struct pz_overhead overhead = pz_private_overhead_begin();
         begin_adding(text);
         string = add_string(kept);
-        pz_unlock_after(overhead);
+        pz_unlock_as_overhead(overhead);
     }
     if (!string)
         pz_private_too_many_names(text);
@@ -206,7 +193,7 @@ uint32_t pz_private_zone(struct pz_text name, const char *file, uint32_t line, u
         begin_adding(name);
         zone = add_zone(&site);
         pz_store(&full, zones.count + 1 == PZ_MAX_ZONES);
-        pz_unlock_after(overhead);
+        pz_unlock_as_overhead(overhead);
     }
     if (!zone)
         pz_private_too_many_names(name);
@@ -237,13 +224,12 @@ const char *pz_zone_name(uint32_t zone)
 
 bool pz_private_omit(uint32_t zone)
 {
-    struct pz_overhead overhead = pz_private_overhead_begin();
-    pz_lock();
+    struct pz_overhead overhead = pz_lock_as_overhead();
     bool omitted = zone != PZ_OVERFLOW_ZONE && !pz_space_has_aggregated() &&
                    pz_define(PZ_DEFINE_OMITTED, zone, NULL, pz_text_of(""));
     if (omitted)
         pz_store(&pz_zone_left_out[zone], true);
-    pz_unlock_after(overhead);
+    pz_unlock_as_overhead(overhead);
     return omitted;
 }
 

@@ -10,9 +10,6 @@ extern PZ_HIDDEN bool pz_zone_left_out[PZ_MAX_ZONES];
 /* The names of those that a simulator is to be told of. */
 extern PZ_HIDDEN const char *pz_zone_of_interest[PZ_MAX_ZONES];
 
-/* `patterns` have wildcards, and commas between them. They are no longer than an option. */
-bool pz_name_matches(const char *name, const char *patterns);
-
 /* The rest need the lock. */
 bool pz_string_is(uint32_t id, const char *text);
 const char *pz_zone_name(uint32_t zone);

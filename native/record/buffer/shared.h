@@ -3,10 +3,9 @@
 #ifndef PZ_RECORD_SHARED_H
 #define PZ_RECORD_SHARED_H
 
-#include "record/base/thread.h"
-
-extern PZ_HIDDEN struct pz_thread pz_shared_thread;
-
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
 /* Makes room for a record of so many words, to be written at `now_ns`. False if there is none. */
 bool pz_shared_reserve(size_t words, int64_t now_ns);
 

@@ -1,9 +1,12 @@
 /* Tags and counts on the innermost open call. */
 
 #include "record/base/generation.h"
+#include "record/base/lock.h"
+#include "record/base/text.h"
+#include "record/base/thread.h"
 #include "record/buffer/chunk.h"
+#include "record/buffer/records.h"
 #include "record/meters/overhead.h"
-#include "record/storage/definitions.h"
 #include "record/storage/warnings.h"
 #include "record/threads/attach.h"
 
@@ -20,12 +23,13 @@ static PZ_NOINLINE void shorten(struct pz_value *value)
 /* When the file is full, what room is left is for the ends of calls. */
 PZ_INLINE bool can_take(const struct pz_thread *thread, const struct pz_value *value)
 {
-    return thread->top->id && !thread->too_deep && !thread->dropping && value->key;
+    return thread->fast.top->id && !thread->stack.too_deep && !thread->status.dropping &&
+           value->key;
 }
 
 PZ_INLINE void put(struct pz_thread *thread, enum pz_kind kind, const struct pz_value *value)
 {
-    uint32_t head = pz_load(thread->counters.watched[PZ_RING_FAULTS]);
+    uint32_t head = pz_fault_ring_head(thread);
     pz_put_value(thread, kind, value);
     pz_discount_own_faults(thread, head);
 }
@@ -39,7 +43,8 @@ static PZ_NOINLINE void annotate_in_full(enum pz_kind kind, const struct pz_valu
     struct pz_value value = *given;
     if (value.type == PZ_TEXT && value.bits > PZ_MAX_TAG_BYTES)
         shorten(&value);
-    if (thread->cursor + pz_value_words(&value) <= thread->leave.limit || pz_chunk_renew(thread))
+    if (thread->fast.cursor + pz_value_words(&value) <= thread->fast.exit.cursor ||
+        pz_chunk_renew(thread))
         put(thread, kind, &value);
 }
 
@@ -49,8 +54,8 @@ void pz_private_annotate(enum pz_kind kind, const struct pz_value *value)
     if (!(generation & PZ_GENERATION_RECORDING))
         return;
     struct pz_thread *thread = pz_this_thread;
-    if (pz_likely(thread->generation == generation && value->type != PZ_TEXT &&
-                  can_take(thread, value) && thread->cursor < thread->enter.limit))
+    if (pz_likely(thread->status.generation == generation && value->type != PZ_TEXT &&
+                  can_take(thread, value) && thread->fast.cursor < thread->fast.entry.cursor))
         put(thread, kind, value);
     else
         annotate_in_full(kind, value);

@@ -8,7 +8,4 @@
 /* For zones of C. Does nothing after the first time in a recording. */
 void pz_calibrate_native(struct pz_thread *thread);
 
-/* Lock held. A forked child repeats its parent's findings, unless `forget`. */
-void pz_cost_open(bool forget);
-
 #endif

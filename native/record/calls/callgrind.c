@@ -5,27 +5,16 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "record/base/simulator_markers.h"
+#include "record/base/simulator_config.h"
+#include "record/base/thread.h"
 #include "record/buffer/chunk.h"
-#include "record/calls/simulator.h"
-#include "record/meters/overhead.h"
+#include "record/buffer/records.h"
 #include "record/threads/attach.h"
 #include "support/text.h"
-
-const char *const pz_simulated_events[PZ_SIMULATED_EVENTS] = {
-    "simulated-instructions", "simulated-l1-misses", "simulated-cache-misses",
-    "simulated-branch-misses"};
 
 /* Callgrind's names for what each of those adds up. */
 static const char *const terms[PZ_SIMULATED_EVENTS] = {" Ir ", " I1mr D1mr D1mw ",
                                                        " ILmr DLmr DLmw ", " Bcm Bim "};
-
-uint32_t pz_simulated_event_count(void)
-{
-    bool has_dumps = pz_simulator == PZ_CALLGRIND && secure_getenv("_PERFZONE_CALLGRIND") &&
-                     pz_valgrind(PZ_VALGRIND_IS_RUNNING, NULL);
-    return has_dumps ? PZ_SIMULATED_EVENTS : 0;
-}
 
 /* Zeros at the end of the totals are left out. */
 static void add_up(char *names, char *totals, uint64_t counts[PZ_SIMULATED_EVENTS])
@@ -79,13 +68,13 @@ void pz_callgrind_record(uint64_t key)
     uint64_t counts[PZ_SIMULATED_EVENTS] = {0};
     struct pz_thread *thread = pz_attach_thread();
     struct pz_overhead overhead = pz_private_overhead_begin();
-    if (take_dump(counts) && thread && thread->top->id && thread->top->key == key &&
-        thread->slot_count && !thread->dropping &&
-        (thread->cursor < thread->enter.limit || pz_chunk_renew(thread))) {
-        uint32_t slot = thread->slot_count - 1 - PZ_SIMULATED_EVENTS;
+    if (take_dump(counts) && thread && thread->fast.top->id && thread->fast.top->key == key &&
+        thread->counting.slot_count && !thread->status.dropping &&
+        (thread->fast.cursor < thread->fast.entry.cursor || pz_chunk_renew(thread))) {
+        uint32_t slot = thread->counting.slot_count - 1 - PZ_SIMULATED_EVENTS;
         pz_put(thread, pz_short(PZ_SAMPLED, 0, 0));
         for (uint32_t event = 0; event < PZ_SIMULATED_EVENTS; event++)
-            thread->cursor = pz_put_count(thread->cursor, slot + event, counts[event]);
+            thread->fast.cursor = pz_put_count(thread->fast.cursor, slot + event, counts[event]);
     }
     pz_private_overhead_end(overhead);
 }

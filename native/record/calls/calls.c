@@ -3,12 +3,24 @@
 #include <perfzone.h>
 
 #include "record/base/generation.h"
+#include "record/base/lock.h"
+#include "record/base/simulator_config.h"
+#include "record/base/text.h"
+#include "record/base/thread.h"
 #include "record/buffer/names.h"
+#include "record/buffer/records.h"
 #include "record/calls/simulator.h"
-#include "record/storage/definitions.h"
+#include "record/meters/event_reader.h"
+#include "record/meters/overhead.h"
+#include "record/storage/file.h"
 #include "record/storage/warnings.h"
 #include "record/threads/attach.h"
 #include "record/threads/cross_thread_ends.h"
+#include "record/threads/recording.h"
+#include "record/threads/stack.h"
+#include "record/timing/counted_probe.h"
+#include "record/timing/counting.h"
+#include "record/timing/probe.h"
 #include "record/timing/register_probe.h"
 
 #undef pz_begin
@@ -38,33 +50,33 @@ static PZ_NOINLINE pz_call after_fault(struct pz_thread *thread, pz_call call)
 PZ_INLINE pz_call push(struct pz_thread *thread, uint32_t zone, uint64_t key, struct pz_probe probe,
                        bool counted)
 {
-    uint64_t id = thread->id_bias + (uintptr_t)probe.cursor / 8;
+    uint64_t id = thread->fast.id_bias + (uintptr_t)probe.cursor / 8;
     pz_call call = {key ? key : native_key(id), zone};
-    *++thread->top = (struct pz_open_call){call.key_, id, probe.now_ns, zone, 0, counted};
+    *++thread->fast.top = (struct pz_open_call){call.key_, id, probe.now_ns, zone, 0, counted};
     return pz_store_probe(thread, probe, PZ_BEGIN, zone) ? call : after_fault(thread, call);
 }
 
 /* Its end has to find it all the same. */
 static pz_call push_unrecorded(struct pz_thread *thread, uint32_t zone, uint64_t key)
 {
-    *++thread->top = (struct pz_open_call){.key = key ? key : native_key(0), .zone = zone};
-    return (pz_call){thread->top->key, zone};
+    *++thread->fast.top = (struct pz_open_call){.key = key ? key : native_key(0), .zone = zone};
+    return (pz_call){thread->fast.top->key, zone};
 }
 
 static PZ_NOINLINE pz_call push_generally(struct pz_thread *thread, uint32_t zone, uint64_t key)
 {
-    bool counted = thread->reader && pz_sample_next_call(thread->reader);
-    int64_t now_ns = thread->dropping ? 0
-                     : counted        ? pz_counted_entry_probe(thread)
-                                      : pz_timed_entry_probe(thread);
+    bool counted = thread->fast.reader && pz_sample_next_call(thread->fast.reader);
+    int64_t now_ns = thread->status.dropping ? 0
+                     : counted               ? pz_counted_entry_probe(thread)
+                                             : pz_timed_entry_probe(thread);
     if (!now_ns) {
-        if (thread->dropping)
+        if (thread->status.dropping)
             pz_file_count_drop();
         return push_unrecorded(thread, zone, key);
     }
     pz_call call = push(thread, zone, key, pz_probe_at(thread, now_ns), counted);
-    if (counted && thread->reader->sampling) {
-        uint32_t head = pz_load(thread->counters.watched[PZ_RING_FAULTS]);
+    if (counted && thread->fast.reader->sampling) {
+        uint32_t head = pz_fault_ring_head(thread);
         pz_put(thread, pz_short(PZ_SAMPLED, 0, 0));
         pz_discount_own_faults(thread, head);
     }
@@ -79,7 +91,7 @@ static PZ_NOINLINE pz_call push_again(struct pz_thread *thread, uint32_t zone, u
                                       struct pz_register_attempt attempt)
 {
     bool hopeful = pz_registers_prepare(thread, attempt) &&
-                   pz_may_retry_probe(thread->reader, thread->last_probe_ns);
+                   pz_may_retry_probe(thread->fast.reader, thread->fast.last_probe_ns);
     return hopeful ? push_by_register(thread, zone, key) : push_generally(thread, zone, key);
 }
 
@@ -94,7 +106,7 @@ static PZ_NOINLINE pz_call push_by_register(struct pz_thread *thread, uint32_t z
 
 static void drop_for_depth(struct pz_thread *thread, uint32_t zone)
 {
-    thread->too_deep++;
+    thread->stack.too_deep++;
     pz_file_count_drop();
     if (pz_first_time_past(PZ_LIMIT_DEPTH)) {
         pz_lock();
@@ -107,10 +119,11 @@ static void drop_for_depth(struct pz_thread *thread, uint32_t zone)
 
 static bool is_wanted(struct pz_thread *thread, uint32_t zone)
 {
-    if (thread->warming && pz_recording_is_warm())
+    if (thread->status.warming_up && pz_recording_is_warm())
         pz_update_fast_path(thread);
-    return thread->original || (!thread->warming && !pz_load(&pz_zone_left_out[zone]) &&
-                                !(thread->generation & PZ_GENERATION_DISABLED));
+    return thread->identity.original ||
+           (!thread->status.warming_up && !pz_load(&pz_zone_left_out[zone]) &&
+            !(thread->status.generation & PZ_GENERATION_DISABLED));
 }
 
 static pz_call push_for_simulator(struct pz_thread *thread, uint32_t zone, uint64_t key)
@@ -118,7 +131,7 @@ static pz_call push_for_simulator(struct pz_thread *thread, uint32_t zone, uint6
     const char *name = pz_load(&pz_zone_of_interest[zone]);
     pz_call call = pz_simulator_is_counting() ? push_unrecorded(thread, zone, key)
                                               : push_generally(thread, zone, key);
-    if (name && !thread->original)
+    if (name && !thread->identity.original)
         pz_simulator_enter(name, (uint64_t)zone << 1);
     return call;
 }
@@ -130,7 +143,7 @@ static PZ_NOINLINE pz_call begin_slowly(uint32_t zone, uint64_t key, uint64_t co
         pz_note_begun_unseen(zone);
         return (pz_call){0, zone};
     }
-    if (context != NO_CONTEXT && context != thread->context)
+    if (context != NO_CONTEXT && context != thread->fast.context)
         return (pz_call){UNSETTLED, zone};
     if (!pz_stack_make_room(thread)) {
         drop_for_depth(thread, zone);
@@ -139,14 +152,15 @@ static PZ_NOINLINE pz_call begin_slowly(uint32_t zone, uint64_t key, uint64_t co
     if (!is_wanted(thread, zone))
         return push_unrecorded(thread, zone, key);
     /* Not sooner, so that a call which sets the trial is still counted to its end. */
-    if (thread->reader && thread->reader->event_set != thread->reader->wanted_event_set) {
+    if (thread->fast.reader &&
+        thread->fast.reader->event_set != thread->fast.reader->wanted_event_set) {
         pz_counting_switch_event_set(thread);
         pz_update_fast_path(thread);
     }
     if (pz_simulator)
         return push_for_simulator(thread, zone, key);
-    return thread->registers_generation ? push_by_register(thread, zone, key)
-                                        : push_generally(thread, zone, key);
+    return thread->fast.registers_generation ? push_by_register(thread, zone, key)
+                                             : push_generally(thread, zone, key);
 }
 
 PZ_INLINE pz_call begin(uint32_t zone, uint64_t key, uint64_t context, bool has_context)
@@ -159,14 +173,15 @@ PZ_INLINE pz_call begin(uint32_t zone, uint64_t key, uint64_t context, bool has_
     }
     struct pz_thread *thread = pz_this_thread;
     struct pz_probe probe;
-    if (pz_likely((!has_context || thread->context == context) &&
-                  thread->top != thread->stack_last && !pz_load(&pz_zone_left_out[zone]))) {
-        if (pz_likely(thread->fast_generation == generation &&
-                      pz_try_fast_probe(thread, &thread->enter, &probe)))
+    if (pz_likely((!has_context || thread->fast.context == context) &&
+                  thread->fast.top != thread->fast.stack_last &&
+                  !pz_load(&pz_zone_left_out[zone]))) {
+        if (pz_likely(thread->fast.timed_generation == generation &&
+                      pz_try_fast_probe(thread, &thread->fast.entry, &probe)))
             return push(thread, zone, key, probe, false);
-        if (thread->registers_generation == generation)
+        if (thread->fast.registers_generation == generation)
             return push_by_register(thread, zone, key);
-        if (thread->counting_generation == generation)
+        if (thread->fast.counted_generation == generation)
             return push_generally(thread, zone, key);
     }
     return begin_slowly(zone, key, context);
@@ -180,7 +195,7 @@ static PZ_NOINLINE bool ended_with_fault(struct pz_thread *thread)
 
 PZ_INLINE bool pop(struct pz_thread *thread, uint32_t zone, struct pz_probe probe)
 {
-    thread->top--;
+    thread->fast.top--;
     if (!pz_store_probe(thread, probe, PZ_END, zone))
         return ended_with_fault(thread);
     return true;
@@ -190,15 +205,15 @@ static bool pop_at(struct pz_thread *thread, uint32_t zone, int64_t now_ns)
 {
     if (now_ns)
         return pop(thread, zone, pz_probe_at(thread, now_ns));
-    thread->top--;
+    thread->fast.top--;
     return true;
 }
 
 static PZ_NOINLINE bool pop_counting(struct pz_thread *thread, uint32_t zone)
 {
     return pop_at(thread, zone,
-                  thread->top->counted ? pz_counted_exit_probe(thread)
-                                       : pz_timed_exit_probe(thread));
+                  thread->fast.top->counted ? pz_counted_exit_probe(thread)
+                                            : pz_timed_exit_probe(thread));
 }
 
 static PZ_NOINLINE bool pop_after_attempt(struct pz_thread *thread, uint32_t zone,
@@ -239,16 +254,16 @@ PZ_INLINE bool end(uint32_t zone, uint64_t key, uint64_t context, bool has_conte
     if (!(generation & PZ_GENERATION_RECORDING))
         return true;
     struct pz_thread *thread = pz_this_thread;
-    struct pz_open_call *call = thread->top;
+    struct pz_open_call *call = thread->fast.top;
     struct pz_probe probe;
-    if (pz_likely((!has_context || thread->context == context) && call->key == key &&
+    if (pz_likely((!has_context || thread->fast.context == context) && call->key == key &&
                   call->zone == zone && call->id)) {
-        if (pz_likely(thread->fast_generation == generation &&
-                      pz_try_fast_probe(thread, &thread->leave, &probe)))
+        if (pz_likely(thread->fast.timed_generation == generation &&
+                      pz_try_fast_probe(thread, &thread->fast.exit, &probe)))
             return pop(thread, zone, probe);
-        if (thread->registers_generation == generation)
+        if (thread->fast.registers_generation == generation)
             return pop_by_register(thread, zone);
-        if (thread->counting_generation == generation)
+        if (thread->fast.counted_generation == generation)
             return pop_counting(thread, zone);
     }
     return end_slowly(zone, key, context);
@@ -267,25 +282,25 @@ bool pz_private_end(uint32_t zone, uint64_t key, uint64_t context)
 bool pz_private_has_context(uint64_t context)
 {
     const struct pz_thread *thread = pz_attach_thread();
-    return !thread || thread->context == context;
+    return !thread || thread->fast.context == context;
 }
 
 bool pz_private_set_context(uint64_t context)
 {
     struct pz_thread *thread = pz_attach_thread();
     if (thread)
-        thread->context = context;
-    return !thread || thread->named;
+        thread->fast.context = context;
+    return !thread || thread->identity.named;
 }
 
-bool pz_private_is_innermost(uint64_t key) { return pz_this_thread->top->key == key; }
+bool pz_private_is_innermost(uint64_t key) { return pz_this_thread->fast.top->key == key; }
 
 int64_t pz_private_last_duration(uint64_t key)
 {
     const struct pz_thread *thread = pz_attach_thread();
     const struct pz_open_call *call =
-        thread && thread->top < thread->stack_last ? thread->top + 1 : NULL;
-    return call && call->key == key && call->id ? thread->last_probe_ns - call->start_ns : -1;
+        thread && thread->fast.top < thread->fast.stack_last ? thread->fast.top + 1 : NULL;
+    return call && call->key == key && call->id ? thread->fast.last_probe_ns - call->start_ns : -1;
 }
 
 void pz_private_fail(uint32_t zone, uint64_t key, enum pz_status status, const char *exception)

@@ -2,15 +2,20 @@
 
 #include <inttypes.h>
 
-#include "record/base/generation.h"
+#include "record/base/lock.h"
+#include "record/base/text.h"
+#include "record/base/thread.h"
 #include "record/buffer/attrs.h"
 #include "record/buffer/history.h"
 #include "record/buffer/names.h"
+#include "record/buffer/records.h"
 #include "record/buffer/shared.h"
 #include "record/meters/overhead.h"
 #include "record/storage/definitions.h"
+#include "record/storage/file.h"
 #include "record/storage/warnings.h"
 #include "record/threads/attach.h"
+#include "record/threads/recording.h"
 #include "support/text.h"
 
 static bool disabled;
@@ -76,7 +81,7 @@ bool pz_private_gpu_launch(struct pz_gpu_zone *launched, uint32_t zone, const st
     const struct pz_thread *thread = pz_load(&disabled) ? NULL : pz_attach_thread();
     if (!thread || pz_load(&pz_zone_left_out[zone]) || !pz_recording_is_warm())
         return false;
-    launched->recording = thread->recording;
+    launched->recording = thread->status.recording;
     launched->zone = zone;
     launched->tag_words = 0;
     pz_lock();
@@ -86,8 +91,8 @@ bool pz_private_gpu_launch(struct pz_gpu_zone *launched, uint32_t zone, const st
         add_tag(launched, &tags[at]);
     pz_unlock();
     launched->launch =
-        (struct pz_launch_record){pz_private_frame_index(), pz_private_mark().call, thread->index,
-                                  (uint64_t)pz_system_monotonic_ns(), -1};
+        (struct pz_launch_record){pz_private_frame_index(), pz_private_mark().call,
+                                  thread->identity.index, (uint64_t)pz_system_monotonic_ns(), -1};
     return true;
 }
 
@@ -95,9 +100,8 @@ bool pz_private_gpu_launch(struct pz_gpu_zone *launched, uint32_t zone, const st
 static bool lock_for(const struct pz_gpu_zone *zone, struct pz_overhead *overhead)
 {
     const struct pz_thread *thread = pz_attach_thread();
-    *overhead = pz_private_overhead_begin();
-    pz_lock();
-    return thread && !thread->retired && thread->recording == zone->recording;
+    *overhead = pz_lock_as_overhead();
+    return thread && !thread->status.retired && thread->status.recording == zone->recording;
 }
 
 /* It began after its frame did, and has ended by now. */
@@ -115,21 +119,21 @@ uint64_t pz_private_gpu_begin(const struct pz_gpu_zone *zone, struct pz_interval
     interval.id = 0;
     if (lock_for(zone, &overhead)) {
         if (pz_shared_reserve(words, now_ns)) {
-            uint64_t *cursor = pz_shared_thread.cursor;
-            interval.id = pz_shared_thread.id_bias + (uintptr_t)cursor / 8;
+            uint64_t *cursor = pz_shared_thread()->fast.cursor;
+            interval.id = pz_shared_thread()->fast.id_bias + (uintptr_t)cursor / 8;
             if (!(interval.flags & PZ_INTERVAL_ALIGNED))
                 bound_loosely(&interval, now_ns);
             memcpy(mempcpy(cursor + 1, &interval, sizeof interval), zone->tags,
                    zone->tag_words * 8);
             pz_release(cursor, pz_long(PZ_INTERVAL, words, zone->zone));
-            pz_shared_thread.cursor += words;
+            pz_shared_thread()->fast.cursor += words;
             if (pz_history_has_dropped((uint64_t)interval.launch.frame))
                 lose(PZ_GPU_LATE);
         } else {
             pz_file_count_drop();
         }
     }
-    pz_unlock_after(overhead);
+    pz_unlock_as_overhead(overhead);
     return interval.id;
 }
 
@@ -159,8 +163,8 @@ void pz_private_gpu_end(const struct pz_gpu_zone *zone, struct pz_interval_end_r
     struct pz_overhead overhead;
     if (lock_for(zone, &overhead) &&
         pz_shared_reserve(1 + sizeof ending / 8, pz_system_monotonic_ns()))
-        pz_put_long(&pz_shared_thread, PZ_INTERVAL_END, 0, &ending, sizeof ending);
-    pz_unlock_after(overhead);
+        pz_put_long(pz_shared_thread(), PZ_INTERVAL_END, 0, &ending, sizeof ending);
+    pz_unlock_as_overhead(overhead);
 }
 
 void pz_private_gpu_lose(const struct pz_gpu_zone *zone, enum pz_gpu_loss why)
@@ -168,5 +172,5 @@ void pz_private_gpu_lose(const struct pz_gpu_zone *zone, enum pz_gpu_loss why)
     struct pz_overhead overhead;
     if (lock_for(zone, &overhead))
         lose(why);
-    pz_unlock_after(overhead);
+    pz_unlock_as_overhead(overhead);
 }

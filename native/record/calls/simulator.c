@@ -4,16 +4,13 @@
 #include <setjmp.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 
+#include "record/base/simulator_config.h"
 #include "record/base/simulator_markers.h"
-#include "record/buffer/names.h"
 #include "record/calls/callgrind.h"
 #include "record/storage/warnings.h"
-
-enum pz_simulator pz_simulator;
-
-static const char *wanted = "";
 
 static bool is_open; /* some thread's region */
 
@@ -78,13 +75,8 @@ void pz_simulator_choose(void)
     else if (found == PZ_GEM5 && !is_in_gem5())
         pz_warn("gem5's markers are left out, as they are illegal instructions here; run the "
                 "program inside gem5, on a CPU model other than KVM");
-    else if (found && (wanted = strdup(roi ? roi : "")))
-        pz_simulator = (enum pz_simulator)found;
-}
-
-bool pz_simulator_wants(const char *name, bool is_dynograph_region)
-{
-    return pz_simulator && (*wanted ? pz_name_matches(name, wanted) : is_dynograph_region);
+    else if (found)
+        pz_simulator_configure((enum pz_simulator)found, roi ? roi : "");
 }
 
 bool pz_simulator_is_counting(void) { return region.name && pz_simulator == PZ_CALLGRIND; }

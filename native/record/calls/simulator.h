@@ -4,18 +4,11 @@
 #ifndef PZ_RECORD_SIMULATOR_H
 #define PZ_RECORD_SIMULATOR_H
 
-#include "record/base/thread.h"
-
-enum pz_simulator { PZ_NO_SIMULATOR, PZ_GEM5, PZ_SNIPER, PZ_SDE, PZ_PIN, PZ_CALLGRIND };
-
-/* While there is one, no edge takes the fast path. */
-extern PZ_HIDDEN enum pz_simulator pz_simulator;
+#include <stdbool.h>
+#include <stdint.h>
 
 /* Lock held. */
 void pz_simulator_choose(void);
-
-/* Whether that zone is a region of interest. With no PERFZONE_ROI, DynoGraph's regions are. */
-bool pz_simulator_wants(const char *name, bool is_dynograph_region);
 
 /* The last thing before a region, and the first after it. The name must last until then. `key` is
  * the same for both, and `call_key` is that of the call which is to have any counts. */

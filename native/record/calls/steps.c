@@ -1,15 +1,21 @@
 /* Calls that run in steps, as generators and coroutines do. Between steps they are off the
  * thread's stack, so they are the parent of nothing and gather no counts. */
 
+#include "record/base/thread.h"
+#include "record/buffer/chunk.h"
+#include "record/buffer/records.h"
+#include "record/meters/overhead.h"
 #include "record/threads/attach.h"
 #include "record/threads/cross_thread_ends.h"
+#include "record/threads/stack.h"
 #include "record/timing/counted_probe.h"
+#include "record/timing/probe.h"
 
 static bool reserve(struct pz_thread *thread, struct pz_suspended *suspended, size_t count)
 {
     if (count <= suspended->capacity)
         return true;
-    uint32_t head = pz_load(thread->counters.watched[PZ_RING_FAULTS]);
+    uint32_t head = pz_fault_ring_head(thread);
     struct pz_open_call *calls = realloc(suspended->calls, count * sizeof *calls);
     if (calls) {
         suspended->calls = memset(calls, 0, count * sizeof *calls);
@@ -23,8 +29,8 @@ static void suspend(struct pz_thread *thread, size_t count, enum pz_suspension h
                     struct pz_suspended *into)
 {
     into->count = reserve(thread, into, count) ? (uint32_t)count : 0;
-    into->recording = thread->recording;
-    into->cross_thread_ends_seen = thread->cross_thread_ends_seen;
+    into->recording = thread->status.recording;
+    into->cross_thread_ends_seen = thread->stack.cross_thread_ends_seen;
     while (count--) {
         struct pz_open_call call = pz_stack_suspend(thread, how);
         if (into->count)
@@ -37,11 +43,11 @@ void pz_private_suspend(uint64_t key, enum pz_suspension how, struct pz_suspende
     struct pz_thread *thread = pz_attach_thread();
     if (!thread)
         return;
-    const struct pz_open_call *outermost = thread->top;
-    while (outermost > thread->stack && outermost->key != key)
+    const struct pz_open_call *outermost = thread->fast.top;
+    while (outermost > thread->stack.bottom && outermost->key != key)
         outermost--;
-    if (outermost > thread->stack)
-        suspend(thread, (size_t)(thread->top - outermost) + 1, how, into);
+    if (outermost > thread->stack.bottom)
+        suspend(thread, (size_t)(thread->fast.top - outermost) + 1, how, into);
 }
 
 struct pz_mark pz_private_mark(void)
@@ -49,11 +55,11 @@ struct pz_mark pz_private_mark(void)
     const struct pz_thread *thread = pz_attach_thread();
     if (!thread)
         return (struct pz_mark){0};
-    const struct pz_open_call *recorded = thread->top;
-    while (recorded > thread->stack && !recorded->id)
+    const struct pz_open_call *recorded = thread->fast.top;
+    while (recorded > thread->stack.bottom && !recorded->id)
         recorded--;
-    return (struct pz_mark){thread->recording, (uint64_t)(thread->top - thread->stack),
-                            recorded->id};
+    return (struct pz_mark){thread->status.recording,
+                            (uint64_t)(thread->fast.top - thread->stack.bottom), recorded->id};
 }
 
 void pz_private_suspend_above(struct pz_mark mark, enum pz_suspension how,
@@ -62,8 +68,8 @@ void pz_private_suspend_above(struct pz_mark mark, enum pz_suspension how,
     struct pz_thread *thread = pz_attach_thread();
     if (!thread)
         return;
-    size_t depth = (size_t)(thread->top - thread->stack);
-    size_t base = mark.recording == thread->recording ? mark.depth : 0;
+    size_t depth = (size_t)(thread->fast.top - thread->stack.bottom);
+    size_t base = mark.recording == thread->status.recording ? mark.depth : 0;
     if (depth > base)
         suspend(thread, depth - base, how, into);
 }
@@ -72,10 +78,10 @@ static void resume(struct pz_thread *thread, struct pz_open_call call)
 {
     if (!pz_stack_make_room(thread))
         return;
-    int64_t now_ns = call.id && !thread->dropping ? pz_entry_probe(thread, call.counted) : 0;
+    int64_t now_ns = call.id && !thread->status.dropping ? pz_entry_probe(thread, call.counted) : 0;
     if (!now_ns)
         call.id = 0;
-    *++thread->top = call;
+    *++thread->fast.top = call;
     if (now_ns) {
         struct pz_call_record record = {call.id, call.start_ns, call.steps};
         pz_put_long(thread, PZ_RESUMED, 0, &record, sizeof record);
@@ -90,7 +96,7 @@ static void take_back(struct pz_thread *thread, struct pz_suspended *from,
     from->count = 0;
     for (size_t at = 0; at < count; at++) {
         struct pz_open_call call = from->calls[at];
-        if (!thread || from->recording != thread->recording) {
+        if (!thread || from->recording != thread->status.recording) {
             pz_note_begun_unseen(call.zone);
             call.id = 0;
         }
@@ -98,8 +104,8 @@ static void take_back(struct pz_thread *thread, struct pz_suspended *from,
             take(thread, call);
     }
     /* One of them may have been ended elsewhere meanwhile. */
-    if (thread && count && from->cross_thread_ends_seen < thread->cross_thread_ends_seen) {
-        thread->cross_thread_ends_seen = from->cross_thread_ends_seen;
+    if (thread && count && from->cross_thread_ends_seen < thread->stack.cross_thread_ends_seen) {
+        thread->stack.cross_thread_ends_seen = from->cross_thread_ends_seen;
         pz_cross_thread_ends_collect(thread);
     }
 }
@@ -123,15 +129,15 @@ void pz_private_abandon(struct pz_suspended *suspended)
 
 static bool has_room(struct pz_thread *thread, size_t words)
 {
-    return !thread->dropping &&
-           (thread->cursor + words <= thread->leave.limit || pz_chunk_renew(thread));
+    return !thread->status.dropping &&
+           (thread->fast.cursor + words <= thread->fast.exit.cursor || pz_chunk_renew(thread));
 }
 
 void pz_private_unwatch(uint64_t key)
 {
     struct pz_thread *thread = pz_attach_thread();
-    if (thread && thread->top->key == key && thread->top->id && has_room(thread, 1)) {
-        uint32_t head = pz_load(thread->counters.watched[PZ_RING_FAULTS]);
+    if (thread && thread->fast.top->key == key && thread->fast.top->id && has_room(thread, 1)) {
+        uint32_t head = pz_fault_ring_head(thread);
         pz_put(thread, pz_short(PZ_UNWATCHED, 0, 0));
         pz_discount_own_faults(thread, head);
     }
@@ -140,13 +146,13 @@ void pz_private_unwatch(uint64_t key)
 void pz_private_set_task(const struct pz_task *task)
 {
     struct pz_thread *thread = pz_attach_thread();
-    if (!thread || thread->task.id == task->id)
+    if (!thread || thread->identity.task.id == task->id)
         return;
-    thread->task = *task;
-    if (task->recording != thread->recording)
-        thread->task.record.spawner = 0;
+    thread->identity.task = *task;
+    if (task->recording != thread->status.recording)
+        thread->identity.task.record.spawner = 0;
     if (has_room(thread, PZ_TASK_WORDS)) {
-        uint32_t head = pz_load(thread->counters.watched[PZ_RING_FAULTS]);
+        uint32_t head = pz_fault_ring_head(thread);
         pz_put_task(thread);
         pz_discount_own_faults(thread, head);
     }

@@ -1,6 +1,7 @@
 #include "record/meters/events.h"
 
-#include "record/calls/callgrind.h"
+#include "record/base/simulator_config.h"
+#include "record/base/text.h"
 #include "record/storage/definitions.h"
 #include "record/storage/warnings.h"
 #include "support/text.h"

@@ -8,7 +8,6 @@
 
 #include "counters/meter.h"
 #include "record/base/settings.h"
-#include "record/private.h"
 
 struct pz_recorded_events {
     struct pz_plan plan; /* of what the default counters do not cover */

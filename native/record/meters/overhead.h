@@ -8,8 +8,8 @@
 struct pz_overhead pz_overhead_begin(struct pz_thread *thread);
 void pz_overhead_end(struct pz_thread *thread, struct pz_overhead overhead);
 
-/* Ends a stall in which the lock was taken. */
-void pz_unlock_after(struct pz_overhead overhead);
+struct pz_overhead pz_lock_as_overhead(void);
+void pz_unlock_as_overhead(struct pz_overhead overhead);
 
 /* Sets aside the faults since the fault ring's head was `head`. */
 void pz_discount_faults(struct pz_thread *thread, uint32_t head);
@@ -19,7 +19,7 @@ void pz_discount_faults(struct pz_thread *thread, uint32_t head);
 PZ_INLINE void pz_discount_own_faults(struct pz_thread *thread, uint32_t head)
 {
     pz_compiler_barrier();
-    if (pz_unlikely(pz_load(thread->counters.watched[PZ_RING_FAULTS]) != head))
+    if (pz_unlikely(pz_fault_ring_head(thread) != head))
         pz_discount_faults(thread, head);
 }
 

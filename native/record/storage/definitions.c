@@ -3,23 +3,12 @@
 #include <string.h>
 
 #include "format/checksum.h"
+#include "record/storage/file.h"
 #include "record/storage/space.h"
 
 static struct pz_block_buffer first, current;
 static size_t used_words;
 static bool unflushed;
-
-struct pz_text pz_text_of(const char *string) { return (struct pz_text){string, strlen(string)}; }
-
-struct pz_text pz_text_cut(struct pz_text text, size_t limit)
-{
-    if (text.size > limit) {
-        text.size = limit;
-        while (text.size + 3 > limit && text.size && (text.bytes[text.size] & 0xc0) == 0x80)
-            text.size--;
-    }
-    return text;
-}
 
 void pz_definitions_open(struct pz_block_buffer buffer)
 {
@@ -51,7 +40,7 @@ static bool add_block(void)
     current = next;
     used_words = PZ_HEADER_WORDS;
     *(struct pz_block_header *)next.words = (struct pz_block_header){
-        .magic = PZ_BLOCK_MAGIC, .kind = PZ_BLOCK_DEFINITIONS, .home = next.block};
+        .magic = PZ_BLOCK_MAGIC, .kind = PZ_BLOCK_DEFINITIONS, .home = next.number};
     return true;
 }
 

@@ -2,8 +2,8 @@
 #ifndef PZ_RECORD_DEFINITIONS_H
 #define PZ_RECORD_DEFINITIONS_H
 
+#include "record/base/block_buffer.h"
 #include "record/private.h"
-#include "record/storage/file.h"
 
 void pz_definitions_open(struct pz_block_buffer first);
 
@@ -14,10 +14,5 @@ bool pz_define(enum pz_kind kind, uint32_t id, const uint32_t fields[4], struct 
 void pz_definitions_flush(void);
 
 void pz_definitions_release(void);
-
-struct pz_text pz_text_of(const char *string);
-
-/* The longest start of `text` that fits `limit` and splits no UTF-8 character. */
-struct pz_text pz_text_cut(struct pz_text text, size_t limit);
 
 #endif

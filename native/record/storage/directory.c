@@ -11,6 +11,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "record/base/settings.h"
 #include "support/system.h"
 #include "support/text.h"
 

@@ -2,8 +2,9 @@
 #ifndef PZ_RECORD_DIRECTORY_H
 #define PZ_RECORD_DIRECTORY_H
 
-#include "record/base/settings.h"
+#include <stdbool.h>
 
+#include "support/error.h"
 /* Creates the directory and its manifest, or finds that this run already has. */
 bool pz_directory_claim(const char *directory, const char *run_id, struct pz_error *error);
 

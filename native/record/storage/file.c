@@ -125,7 +125,7 @@ bool pz_file_read(uint64_t *words, uint32_t block)
 void pz_file_flush(const struct pz_block_buffer *buffer)
 {
     if (file.buffered)
-        succeeded(write_block(buffer->words, buffer->block));
+        succeeded(write_block(buffer->words, buffer->number));
 }
 
 static void *map_buffer(void)
@@ -163,7 +163,7 @@ bool pz_file_map(struct pz_block_buffer *buffer, uint32_t block)
     if (!buffer->words)
         return succeeded(ENOMEM);
     if (pz_file_write(buffer->words, block)) {
-        if ((file.buffered || map_over(buffer->words, buffer->block)) && fault_in(buffer->words))
+        if ((file.buffered || map_over(buffer->words, buffer->number)) && fault_in(buffer->words))
             return true;
         succeeded(errno == EFAULT ? ENOSPC : errno);
     }

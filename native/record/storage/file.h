@@ -6,12 +6,7 @@
 #include <stdbool.h>
 
 #include "format/format.h"
-
-/* A block that can be stored to: a mapping of the file, or a buffer where that is not safe. */
-struct pz_block_buffer {
-    uint64_t *words;
-    uint32_t block;
-};
+#include "record/base/block_buffer.h"
 
 /* Creates the file, in memory if there is no directory, and returns 0 or an errno. `first` is block
  * 0, with its header written. */

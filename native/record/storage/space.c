@@ -1,6 +1,7 @@
 #include "record/storage/space.h"
 
 #include "format/checksum.h"
+#include "record/storage/file.h"
 #include "replay/snapshot.h"
 
 enum { PART_WORDS = PZ_BLOCK_WORDS - PZ_HEADER_WORDS };

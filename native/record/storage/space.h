@@ -8,7 +8,10 @@
 #ifndef PZ_RECORD_SPACE_H
 #define PZ_RECORD_SPACE_H
 
-#include "record/storage/file.h"
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "record/base/block_buffer.h"
 
 void pz_space_open(uint64_t max_bytes);
 void pz_space_close(void);

@@ -8,8 +8,10 @@
 #include <unistd.h>
 
 #include "format/checksum.h"
-#include "record/base/generation.h"
+#include "record/base/lock.h"
+#include "record/base/text.h"
 #include "record/storage/definitions.h"
+#include "record/storage/file.h"
 #include "support/system.h"
 
 enum { MAX_WARNINGS = 100, MAX_BYTES = 1024 };

@@ -2,8 +2,9 @@
 #ifndef PZ_RECORD_WARNINGS_H
 #define PZ_RECORD_WARNINGS_H
 
-#include "record/private.h"
+#include <stdbool.h>
 
+#include "support/compiler.h"
 /* Starts afresh for a new recording. */
 void pz_warnings_reset(void);
 

@@ -1,16 +1,20 @@
-/* The process's one recording: starting it, stopping it, and carrying it over a fork. */
+/* Attaches the calling thread to the running recording. Whatever records anything off the fast path
+ * starts here. */
 #ifndef PZ_RECORD_ATTACH_H
 #define PZ_RECORD_ATTACH_H
 
 #include "record/base/thread.h"
 
-/* Brings the calling thread up to the present generation. NULL if nothing is being recorded. */
+/* Returns the calling thread's state, brought up to the present generation, or NULL if nothing is
+ * being recorded. It takes the lock if the thread has to catch up. */
 struct pz_thread *pz_attach_thread(void);
 
-/* Whether the time to skip at the start is over. */
-bool pz_recording_is_warm(void);
-
-/* Decides whether the thread's edges may take the fast path in its generation. */
+/* Enables the thread's fast path for its generation, or disables it if anything stands in the way.
+ */
 void pz_update_fast_path(struct pz_thread *thread);
+
+/* Sets the function that measures the cost of a zone, which the first thread to attach then calls.
+ * It has to be a callback, because measuring makes calls, and a call attaches its thread. */
+void pz_attach_set_calibration(void (*calibrate)(struct pz_thread *thread));
 
 #endif

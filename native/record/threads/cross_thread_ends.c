@@ -1,7 +1,9 @@
 #include "record/threads/cross_thread_ends.h"
 
 #include "record/base/generation.h"
+#include "record/base/lock.h"
 #include "record/buffer/names.h"
+#include "record/meters/overhead.h"
 #include "record/storage/warnings.h"
 
 /* The newest only: a call whose thread sleeps through more than this stays unfinished. */
@@ -27,13 +29,13 @@ void pz_cross_thread_ends_post(struct pz_thread *thread, struct pz_ending ending
 
 void pz_cross_thread_ends_collect(struct pz_thread *thread)
 {
-    if (thread->top == thread->stack && !thread->parked.count)
-        thread->cross_thread_ends_seen = pz_load(&posted);
-    while (thread->cross_thread_ends_seen != pz_load(&posted)) {
+    if (thread->fast.top == thread->stack.bottom && !thread->stack.parked.count)
+        thread->stack.cross_thread_ends_seen = pz_load(&posted);
+    while (thread->stack.cross_thread_ends_seen != pz_load(&posted)) {
         pz_lock();
-        if (posted - thread->cross_thread_ends_seen > pz_length(strays))
-            thread->cross_thread_ends_seen = posted - pz_length(strays);
-        uint64_t number = thread->cross_thread_ends_seen++;
+        if (posted - thread->stack.cross_thread_ends_seen > pz_length(strays))
+            thread->stack.cross_thread_ends_seen = posted - pz_length(strays);
+        uint64_t number = thread->stack.cross_thread_ends_seen++;
         struct pz_ending ending = strays[number % pz_length(strays)];
         pz_unlock();
         if (ending.key && pz_stack_end(thread, &ending)) {

@@ -3,6 +3,7 @@
 #ifndef PZ_RECORD_CROSS_THREAD_ENDS_H
 #define PZ_RECORD_CROSS_THREAD_ENDS_H
 
+#include "record/base/thread.h"
 #include "record/threads/stack.h"
 
 /* These two take the lock. */

@@ -6,22 +6,23 @@
 #include <sys/prctl.h>
 
 #include "counters/advice.h"
-#include "record/base/generation.h"
+#include "record/base/clock.h"
+#include "record/base/lock.h"
+#include "record/base/text.h"
 #include "record/buffer/chunk.h"
+#include "record/buffer/records.h"
 #include "record/buffer/shared.h"
 #include "record/meters/events.h"
+#include "record/meters/other_threads.h"
+#include "record/meters/overhead.h"
 #include "record/storage/definitions.h"
+#include "record/storage/file.h"
 #include "record/threads/cross_thread_ends.h"
+#include "record/threads/stack.h"
 #include "record/timing/counting.h"
 #include "replay/frames.h"
 #include "support/text.h"
 
-static struct pz_open_call no_call;
-static struct pz_thread placeholder = {.stack = &no_call, .top = &no_call, .stack_last = &no_call};
-
-_Thread_local struct pz_thread *pz_this_thread = &placeholder;
-
-static struct pz_thread *threads;
 static uint64_t threads_joined;
 static int explained_error;
 static pthread_key_t exit_key;
@@ -36,11 +37,11 @@ static struct pz_vector names;
 
 static void remember_name(const struct pz_thread *thread)
 {
-    if (thread->index == names.count && names.count < PZ_FRAME_THREADS)
+    if (thread->identity.index == names.count && names.count < PZ_FRAME_THREADS)
         pz_vector_extend(&names, sizeof(struct name), 1);
-    if (thread->index < names.count) {
-        struct name *name = &pz_vector_at(&names, struct name, thread->index);
-        memcpy(name->bytes, thread->name, name->size = thread->name_size);
+    if (thread->identity.index < names.count) {
+        struct name *name = &pz_vector_at(&names, struct name, thread->identity.index);
+        memcpy(name->bytes, thread->identity.name, name->size = thread->identity.name_size);
     }
 }
 
@@ -61,7 +62,8 @@ static int64_t started_at_ns, process_cpu_before_ns, joined_cpu_ns;
 
 static void add_cpu_time(const struct pz_thread *thread)
 {
-    joined_cpu_ns += pz_max(pz_system_clock_ns(thread->cpu_clock) - thread->cpu_before_ns, 0);
+    joined_cpu_ns +=
+        pz_max(pz_system_clock_ns(thread->counting.cpu_clock) - thread->counting.cpu_before_ns, 0);
 }
 
 static void note_cpu_time(void)
@@ -75,53 +77,53 @@ static void note_cpu_time(void)
 
 static void watch_cpu_time(struct pz_thread *thread)
 {
-    if (!thread->index) {
+    if (!thread->identity.index) {
         started_at_ns = pz_system_monotonic_ns();
         process_cpu_before_ns = pz_system_process_cpu_ns();
         joined_cpu_ns = 0;
     }
-    pthread_getcpuclockid(pthread_self(), &thread->cpu_clock);
+    pthread_getcpuclockid(pthread_self(), &thread->counting.cpu_clock);
     int64_t before_ns = pz_system_thread_cpu_ns() - (pz_system_monotonic_ns() - started_at_ns);
-    thread->cpu_before_ns = pz_max(before_ns, 0);
+    thread->counting.cpu_before_ns = pz_max(before_ns, 0);
 }
 
 static void leave_recording(struct pz_thread *thread, bool forked)
 {
     pz_stack_clear(thread);
     pz_counting_close(thread, forked);
-    pz_counters_close(&thread->counters, forked);
-    pz_block_buffer_release(&thread->buffer);
-    thread->cursor = thread->enter.limit = thread->leave.limit = NULL;
-    thread->recording = thread->generation = 0;
-    pz_enable_fast_path(thread, 0);
-    thread->retired = thread->dropping = false;
+    pz_counters_close(&thread->fast.counters, forked);
+    pz_block_buffer_release(&thread->buffer.block);
+    thread->fast.cursor = thread->fast.entry.cursor = thread->fast.exit.cursor = NULL;
+    thread->status.recording = thread->status.generation = 0;
+    pz_disable_fast_path(thread);
+    thread->status.retired = thread->status.dropping = false;
 }
 
 static void destroy(struct pz_thread *thread, bool forked)
 {
     leave_recording(thread, forked);
-    if ((*thread->link = thread->next))
-        thread->next->link = thread->link;
-    pz_vector_free(&thread->parked);
-    free(thread->stack);
+    pz_threads_remove(thread);
+    pz_vector_free(&thread->stack.parked);
+    free(thread->stack.bottom);
     free(thread);
 }
 
 static void on_thread_exit(void *state)
 {
     struct pz_thread *thread = state;
-    pz_this_thread = &placeholder;
+    pz_this_thread_use_placeholder();
     if (pz_is_writing(thread))
         pz_cross_thread_ends_collect(thread);
     pz_lock();
-    if (!thread->retired) {
-        if (thread->recording)
+    if (!thread->status.retired) {
+        if (thread->status.recording)
             add_cpu_time(thread);
         if (pz_chunk_reserve(thread, 1))
             pz_put(thread, pz_short(PZ_THREAD_EXIT, 0, 0));
         pz_chunk_give_up_block(thread);
     }
-    thread->top = thread->stack; /* an end that comes later is a mistake worth a warning */
+    thread->fast.top =
+        thread->stack.bottom; /* an end that comes later is a mistake worth a warning */
     destroy(thread, false);
     pz_unlock();
 }
@@ -129,20 +131,18 @@ static void on_thread_exit(void *state)
 struct pz_thread *pz_thread_own(void)
 {
     static bool has_exit_key;
-    if (pz_this_thread != &placeholder)
+    if (!pz_this_thread_is_placeholder())
         return pz_this_thread;
 
     pz_lock();
     has_exit_key = has_exit_key || !pthread_key_create(&exit_key, on_thread_exit);
     struct pz_thread *thread = has_exit_key ? calloc(1, sizeof *thread) : NULL;
     if (thread && pz_stack_make_room(thread) && !pthread_setspecific(exit_key, thread)) {
-        pz_counters_close(&thread->counters, false);
-        if ((thread->next = threads))
-            threads->link = &thread->next;
-        thread->link = &threads;
-        threads = pz_this_thread = thread;
+        pz_counters_close(&thread->fast.counters, false);
+        pz_threads_add(thread);
+        pz_this_thread = thread;
     } else if (thread) {
-        free(thread->stack);
+        free(thread->stack.bottom);
         free(thread);
         thread = NULL;
     }
@@ -169,37 +169,28 @@ static void explain_sources(const struct pz_counters *counters, int error)
 void pz_thread_join(struct pz_thread *thread, uint64_t recording)
 {
     leave_recording(thread, false);
-    thread->recording = recording;
-    thread->index = threads_joined++;
-    thread->chunks = thread->cpu_record = thread->context = 0;
-    thread->overhead_ns = 0;
-    thread->task = (struct pz_task){0};
-    thread->enter.ticks = thread->leave.ticks = 0;
-    if (!thread->named && !prctl(PR_GET_NAME, thread->name))
-        thread->name_size = strlen(thread->name);
+    thread->status.recording = recording;
+    thread->identity.index = threads_joined++;
+    thread->buffer.chunk_count = thread->counting.cpu_record = thread->fast.context = 0;
+    thread->counting.overhead_ns = 0;
+    thread->identity.task = (struct pz_task){0};
+    pz_force_slow_path(thread);
+    if (!thread->identity.named && !prctl(PR_GET_NAME, thread->identity.name))
+        thread->identity.name_size = strlen(thread->identity.name);
     remember_name(thread);
 
-    int error = pz_counters_open(&thread->counters, pz_recorded.with_defaults);
+    int error = pz_counters_open(&thread->fast.counters, pz_recorded.with_defaults);
     if (error)
-        explain_sources(&thread->counters, error);
-    pz_clock_init(&thread->clock);
+        explain_sources(&thread->fast.counters, error);
+    pz_clock_init(&thread->fast.clock);
     pz_counting_open(thread);
     watch_cpu_time(thread);
-    thread->last_probe_ns = thread->clock.anchor.ns;
-    thread->flushed_at_ns = pz_file_is_buffered() ? thread->last_probe_ns : 0;
+    thread->fast.last_probe_ns = thread->fast.clock.anchor.ns;
+    thread->buffer.flushed_at_ns = pz_file_is_buffered() ? thread->fast.last_probe_ns : 0;
     pz_chunk_start(thread);
 }
 
-void pz_threads_visit(void (*visit)(struct pz_thread *))
-{
-    for (struct pz_thread *thread = threads; thread; thread = thread->next)
-        if (thread->buffer.words && !thread->retired)
-            visit(thread);
-    if (pz_shared_thread.buffer.words)
-        visit(&pz_shared_thread);
-}
-
-static void flush(struct pz_thread *thread) { pz_file_flush(&thread->buffer); }
+static void flush(struct pz_thread *thread) { pz_file_flush(&thread->buffer.block); }
 void pz_threads_flush(void) { pz_threads_visit(flush); }
 
 static void start_counting_afresh(void)
@@ -210,11 +201,11 @@ static void start_counting_afresh(void)
 
 void pz_threads_retire(void)
 {
-    for (struct pz_thread *thread = threads; thread; thread = thread->next) {
-        if (thread->recording && !thread->retired) {
-            pz_store(&thread->retired, true);
+    for (struct pz_thread *thread = pz_threads_first(); thread; thread = thread->next) {
+        if (thread->status.recording && !thread->status.retired) {
+            pz_store(&thread->status.retired, true);
             pz_chunk_retire(thread);
-            pz_counters_disarm(&thread->counters);
+            pz_counters_disarm(&thread->fast.counters);
             pz_counting_disarm(thread);
             add_cpu_time(thread);
         }
@@ -229,20 +220,20 @@ void pz_threads_retire(void)
 
 void pz_thread_leave(void)
 {
-    if (pz_this_thread != &placeholder)
+    if (!pz_this_thread_is_placeholder())
         leave_recording(pz_this_thread, false);
 }
 
 void pz_threads_forget_parent(void)
 {
-    for (struct pz_thread *thread = threads, *next; thread; thread = next) {
+    for (struct pz_thread *thread = pz_threads_first(), *next; thread; thread = next) {
         next = thread->next;
         if (thread == pz_this_thread) {
             leave_recording(thread, true);
         } else {
             /* It was not holding the lock, so its stack may be half changed: leave that alone. */
-            thread->top = thread->stack = NULL;
-            thread->parked = (struct pz_vector){0};
+            thread->fast.top = thread->stack.bottom = NULL;
+            thread->stack.parked = (struct pz_vector){0};
             destroy(thread, true);
         }
     }
@@ -258,16 +249,16 @@ void pz_private_name_thread(struct pz_text name)
     if (!thread)
         return;
     if (!name.size) {
-        thread->named = true;
+        thread->identity.named = true;
         return;
     }
-    name = pz_text_cut(name, sizeof thread->name);
+    name = pz_text_cut(name, sizeof thread->identity.name);
     struct pz_overhead overhead = pz_overhead_begin(thread);
     pz_lock();
-    memcpy(thread->name, name.bytes, name.size);
-    thread->name_size = name.size;
-    thread->named = true;
-    if (thread->recording && !thread->retired)
+    memcpy(thread->identity.name, name.bytes, name.size);
+    thread->identity.name_size = name.size;
+    thread->identity.named = true;
+    if (thread->status.recording && !thread->status.retired)
         remember_name(thread);
     if (pz_chunk_reserve(thread, 1 + pz_words_for(name.size)))
         pz_chunk_put_name(thread);

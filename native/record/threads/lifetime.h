@@ -21,9 +21,6 @@ void pz_threads_retire(void);
 /* In a forked child, forgets the threads that did not come along, and the parent's recording. */
 void pz_threads_forget_parent(void);
 
-/* Calls `visit` for each thread that has a block, and for the shared chunks. */
-void pz_threads_visit(void (*visit)(struct pz_thread *));
-
 /* Writes out every thread's buffered records. */
 void pz_threads_flush(void);
 

@@ -1,9 +1,13 @@
 #include "record/threads/stack.h"
 
-#include "record/base/generation.h"
+#include "record/base/lock.h"
+#include "record/buffer/chunk.h"
 #include "record/buffer/names.h"
+#include "record/buffer/records.h"
+#include "record/meters/overhead.h"
 #include "record/storage/warnings.h"
 #include "record/timing/counted_probe.h"
+#include "record/timing/probe.h"
 
 /* Calls that never end would otherwise pile up. The oldest are forgotten, and stay unfinished. */
 enum { MAX_PARKED = 4096 };
@@ -12,20 +16,21 @@ bool pz_begun_unseen[PZ_MAX_ZONES];
 
 bool pz_stack_make_room(struct pz_thread *thread)
 {
-    if (thread->top < thread->stack_last)
+    if (thread->fast.top < thread->fast.stack_last)
         return true;
-    size_t depth = (size_t)(thread->top - thread->stack), capacity = depth ? 2 * depth : 32;
+    size_t depth = (size_t)(thread->fast.top - thread->stack.bottom),
+           capacity = depth ? 2 * depth : 32;
     if (depth >= PZ_MAX_DEPTH)
         return false;
 
     struct pz_overhead overhead = pz_overhead_begin(thread);
-    struct pz_open_call *stack = realloc(thread->stack, (capacity + 1) * sizeof *stack);
+    struct pz_open_call *stack = realloc(thread->stack.bottom, (capacity + 1) * sizeof *stack);
     if (stack) {
         size_t kept = depth ? depth + 1 : 0;
         memset(stack + kept, 0, (capacity + 1 - kept) * sizeof *stack); /* and so faulted in */
-        thread->stack = stack;
-        thread->top = stack + depth;
-        thread->stack_last = stack + capacity;
+        thread->stack.bottom = stack;
+        thread->fast.top = stack + depth;
+        thread->fast.stack_last = stack + capacity;
     }
     pz_overhead_end(thread, overhead);
     return stack;
@@ -33,17 +38,17 @@ bool pz_stack_make_room(struct pz_thread *thread)
 
 void pz_stack_clear(struct pz_thread *thread)
 {
-    for (; thread->top > thread->stack; thread->top--)
-        pz_note_begun_unseen(thread->top->zone);
-    for (size_t at = 0; at < thread->parked.count; at++)
-        pz_note_begun_unseen(pz_vector_at(&thread->parked, struct pz_open_call, at).zone);
-    thread->parked.count = thread->too_deep = 0;
+    for (; thread->fast.top > thread->stack.bottom; thread->fast.top--)
+        pz_note_begun_unseen(thread->fast.top->zone);
+    for (size_t at = 0; at < thread->stack.parked.count; at++)
+        pz_note_begun_unseen(pz_vector_at(&thread->stack.parked, struct pz_open_call, at).zone);
+    thread->stack.parked.count = thread->stack.too_deep = 0;
 }
 
 struct pz_open_call pz_stack_suspend(struct pz_thread *thread, enum pz_suspension how)
 {
-    int64_t now_ns = thread->top->id ? pz_exit_probe(thread, thread->top->counted) : 0;
-    struct pz_open_call call = *thread->top--;
+    int64_t now_ns = thread->fast.top->id ? pz_exit_probe(thread, thread->fast.top->counted) : 0;
+    struct pz_open_call call = *thread->fast.top--;
     call.steps++;
     if (now_ns)
         pz_put_probe(thread, PZ_SUSPEND, how, now_ns);
@@ -52,7 +57,7 @@ struct pz_open_call pz_stack_suspend(struct pz_thread *thread, enum pz_suspensio
 
 void pz_stack_park(struct pz_thread *thread, struct pz_open_call call)
 {
-    struct pz_vector *parked = &thread->parked;
+    struct pz_vector *parked = &thread->stack.parked;
     if (parked->count == MAX_PARKED) {
         struct pz_open_call *calls = parked->items;
         for (size_t at = 0; at < MAX_PARKED / 2; at++) {
@@ -79,8 +84,8 @@ static void put_outcome(struct pz_thread *thread, const struct pz_ending *ending
 
 static void end_innermost(struct pz_thread *thread, const struct pz_ending *ending)
 {
-    int64_t now_ns = thread->top->id ? pz_exit_probe(thread, thread->top->counted) : 0;
-    thread->top--;
+    int64_t now_ns = thread->fast.top->id ? pz_exit_probe(thread, thread->fast.top->counted) : 0;
+    thread->fast.top--;
     if (now_ns) {
         put_outcome(thread, ending);
         pz_put_probe(thread, PZ_END, ending->zone, now_ns);
@@ -92,10 +97,11 @@ static void end_parked(struct pz_thread *thread, struct pz_open_call *call,
 {
     struct pz_parked_end_record record = {call->id, ending->time_ns ? ending->time_ns
                                                                     : pz_system_monotonic_ns()};
-    struct pz_open_call *end = (struct pz_open_call *)thread->parked.items + --thread->parked.count;
+    struct pz_open_call *end =
+        (struct pz_open_call *)thread->stack.parked.items + --thread->stack.parked.count;
     memmove(call, call + 1, (size_t)(end - call) * sizeof *call);
-    if (record.id && (thread->cursor < thread->leave.limit || pz_chunk_renew(thread))) {
-        uint32_t head = pz_load(thread->counters.watched[PZ_RING_FAULTS]);
+    if (record.id && (thread->fast.cursor < thread->fast.exit.cursor || pz_chunk_renew(thread))) {
+        uint32_t head = pz_fault_ring_head(thread);
         put_outcome(thread, ending);
         pz_put_long(thread, PZ_END_PARKED, ending->zone, &record, sizeof record);
         pz_discount_own_faults(thread, head);
@@ -127,8 +133,8 @@ static void end_on_stack(struct pz_thread *thread, size_t depth, const struct pz
 {
     bool elsewhere = ending->time_ns;
     bool expected = elsewhere || ending->key & PZ_KEY_RESUMABLE;
-    while (thread->top > thread->stack + depth) {
-        struct pz_open_call inner = *thread->top;
+    while (thread->fast.top > thread->stack.bottom + depth) {
+        struct pz_open_call inner = *thread->fast.top;
         park_innermost(thread);
         if (!expected && inner.id && !(inner.key & PZ_KEY_RESUMABLE))
             warn_of_order(thread, ending->zone, inner.zone);
@@ -141,18 +147,18 @@ static void end_on_stack(struct pz_thread *thread, size_t depth, const struct pz
 
 bool pz_stack_end(struct pz_thread *thread, const struct pz_ending *ending)
 {
-    if (thread->too_deep && !ending->time_ns) {
-        thread->too_deep--;
+    if (thread->stack.too_deep && !ending->time_ns) {
+        thread->stack.too_deep--;
         return true;
     }
     struct pz_open_call *call =
-        find(thread->stack + 1, (size_t)(thread->top - thread->stack), ending);
+        find(thread->stack.bottom + 1, (size_t)(thread->fast.top - thread->stack.bottom), ending);
     if (call) {
-        end_on_stack(thread, (size_t)(call - thread->stack), ending);
+        end_on_stack(thread, (size_t)(call - thread->stack.bottom), ending);
         if (!ending->time_ns)
             return true;
     }
-    call = find(thread->parked.items, thread->parked.count, ending);
+    call = find(thread->stack.parked.items, thread->stack.parked.count, ending);
     if (call)
         end_parked(thread, call, ending);
     return call;

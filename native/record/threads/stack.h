@@ -6,7 +6,7 @@
 #ifndef PZ_RECORD_STACK_H
 #define PZ_RECORD_STACK_H
 
-#include "record/timing/probe.h"
+#include "record/base/thread.h"
 
 /* An end, as it arrives. */
 struct pz_ending {

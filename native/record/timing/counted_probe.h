@@ -9,9 +9,7 @@
 #ifndef PZ_RECORD_COUNTED_PROBE_H
 #define PZ_RECORD_COUNTED_PROBE_H
 
-#include "record/buffer/chunk.h"
-#include "record/timing/counting.h"
-#include "record/timing/probe.h"
+#include "record/base/thread.h"
 
 /* As pz_timed_entry_probe and pz_timed_exit_probe. */
 int64_t pz_counted_entry_probe(struct pz_thread *thread);

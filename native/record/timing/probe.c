@@ -3,6 +3,9 @@
 #include <sched.h>
 
 #include "record/buffer/chunk.h"
+#include "record/buffer/records.h"
+#include "record/meters/event_reader.h"
+#include "record/meters/overhead.h"
 #include "record/storage/warnings.h"
 #include "record/timing/counting.h"
 
@@ -17,7 +20,7 @@ enum {
     TRIES = 3,
 };
 
-static bool has_rings(const struct pz_thread *thread) { return thread->counters.heads[0]; }
+static bool has_rings(const struct pz_thread *thread) { return thread->fast.counters.heads[0]; }
 
 /* The time and the counts of one instant. */
 static int64_t sample(struct pz_thread *thread, struct pz_reading *reading)
@@ -25,11 +28,11 @@ static int64_t sample(struct pz_thread *thread, struct pz_reading *reading)
     for (int tries = 1;; tries++) {
         struct pz_reading before = {0};
         if (has_rings(thread))
-            before = pz_counters_read(&thread->counters);
-        int64_t now_ns = pz_clock_anchor(&thread->clock);
-        *reading = pz_counters_read(&thread->counters);
+            before = pz_counters_read(&thread->fast.counters);
+        int64_t now_ns = pz_clock_anchor(&thread->fast.clock);
+        *reading = pz_counters_read(&thread->fast.counters);
         if (!has_rings(thread) || tries == TRIES || !memcmp(&before, reading, sizeof before))
-            return pz_max(now_ns, thread->last_probe_ns);
+            return pz_max(now_ns, thread->fast.last_probe_ns);
     }
 }
 
@@ -37,45 +40,49 @@ static int64_t sample(struct pz_thread *thread, struct pz_reading *reading)
 static void touch_block(struct pz_thread *thread)
 {
     int64_t before_ns = pz_system_monotonic_ns();
-    pz_store(thread->cursor, 0);
-    pz_store(pz_min(thread->cursor + PZ_ENTRY_WORDS, thread->buffer.words + PZ_BLOCK_WORDS - 1), 0);
+    pz_store(thread->fast.cursor, 0);
+    pz_store(pz_min(thread->fast.cursor + PZ_ENTRY_WORDS,
+                    thread->buffer.block.words + PZ_BLOCK_WORDS - 1),
+             0);
     if (pz_system_monotonic_ns() - before_ns > STORE_NS) {
-        struct pz_reading accounted = thread->counters.accounted;
+        struct pz_reading accounted = thread->fast.counters.accounted;
         accounted.totals[PZ_RING_FAULTS] =
-            pz_counters_read(&thread->counters).totals[PZ_RING_FAULTS];
-        pz_counters_account(&thread->counters, accounted);
+            pz_counters_read(&thread->fast.counters).totals[PZ_RING_FAULTS];
+        pz_counters_account(&thread->fast.counters, accounted);
     }
 }
 
 static void put_counter(struct pz_thread *thread, enum pz_default_event event, uint64_t increase)
 {
-    thread->cursor = pz_put_count(thread->cursor, event, increase);
+    thread->fast.cursor = pz_put_count(thread->fast.cursor, event, increase);
 }
 
 static void put_cpu(struct pz_thread *thread)
 {
     unsigned cpu, node;
-    if (!getcpu(&cpu, &node) && thread->cpu_record != pz_short(PZ_CPU, node, cpu))
-        pz_put(thread, thread->cpu_record = pz_short(PZ_CPU, node, cpu));
+    if (!getcpu(&cpu, &node) && thread->counting.cpu_record != pz_short(PZ_CPU, node, cpu))
+        pz_put(thread, thread->counting.cpu_record = pz_short(PZ_CPU, node, cpu));
 }
 
 static void allow(struct pz_thread *thread, int64_t now_ns)
 {
-    int64_t spent_ns = now_ns - thread->counters.cpu_read_at_ns;
-    bool watchable = thread->counters.watchable;
-    thread->enter.ticks = watchable * pz_clock_ticks_in(&thread->clock, ENTRY_WINDOW_NS - spent_ns);
-    thread->leave.ticks = watchable * pz_clock_ticks_in(&thread->clock, EXIT_WINDOW_NS - spent_ns);
+    int64_t spent_ns = now_ns - thread->fast.counters.cpu_read_at_ns;
+    bool watchable = thread->fast.counters.watchable;
+    thread->fast.entry.ticks =
+        watchable * pz_clock_ticks_in(&thread->fast.clock, ENTRY_WINDOW_NS - spent_ns);
+    thread->fast.exit.ticks =
+        watchable * pz_clock_ticks_in(&thread->fast.clock, EXIT_WINDOW_NS - spent_ns);
 }
 
 /* prctl(PR_TASK_PERF_EVENTS_DISABLE) stops every event that the thread has opened, and leaves no
  * sign but time lost with no switch in the ring. */
 static void put_gaps_if_disabled(struct pz_thread *thread)
 {
-    if (!pz_counters_were_disabled(&thread->counters) || pz_load(&thread->retired))
+    if (!pz_counters_were_disabled(&thread->fast.counters) || pz_load(&thread->status.retired))
         return;
-    const uint64_t *limit = thread->buffer.words + PZ_BLOCK_WORDS - PZ_PROBE_WORDS;
-    for (uint32_t event = PZ_PAGE_FAULTS; event + 1 < thread->slot_count; event++)
-        if (event < PZ_DEFAULT_EVENTS || thread->cursor < limit)
+    const uint64_t *limit = thread->buffer.block.words + PZ_BLOCK_WORDS - PZ_PROBE_WORDS;
+    for (uint32_t event = PZ_PAGE_FAULTS; event + 1 < thread->counting.slot_count; event++)
+        if (event < PZ_DEFAULT_EVENTS || thread->fast.cursor < limit)
             pz_put(thread, pz_short(PZ_GAP, event, 0));
     if (pz_first_time_past(PZ_LIMIT_DISABLED))
         pz_private_warn("some calls lack counters: the program has switched off its perf events "
@@ -86,7 +93,7 @@ static void put_gaps_if_disabled(struct pz_thread *thread)
 /* Records all that has changed since the last checkpoint, and returns the time it was true at. */
 static int64_t checkpoint(struct pz_thread *thread, int64_t window_ns)
 {
-    struct pz_counters *counters = &thread->counters;
+    struct pz_counters *counters = &thread->fast.counters;
     struct pz_reading reading;
     int64_t now_ns = sample(thread, &reading);
 
@@ -96,14 +103,14 @@ static int64_t checkpoint(struct pz_thread *thread, int64_t window_ns)
             (reading.totals[kind] - counters->accounted.totals[kind]) / pz_ring_stride(kind);
     pz_counters_account(counters, reading);
 
-    bool switched = thread->switched || counts[PZ_RING_SWITCHES];
+    bool switched = thread->counting.switched || counts[PZ_RING_SWITCHES];
     int64_t off_cpu_ns = 0;
     if (switched || now_ns - counters->cpu_read_at_ns >= window_ns)
-        off_cpu_ns = pz_counters_off_cpu_ns(counters, now_ns, thread->last_probe_ns, switched);
+        off_cpu_ns = pz_counters_off_cpu_ns(counters, now_ns, thread->fast.last_probe_ns, switched);
     if (counters->sources[PZ_PAGE_FAULTS] == PZ_SOURCE_RUSAGE)
         touch_block(thread);
 
-    if (thread->reader && thread->reader->has_pending)
+    if (thread->fast.reader && thread->fast.reader->has_pending)
         pz_counting_put_pending(thread);
     if (off_cpu_ns && !switched)
         put_gaps_if_disabled(thread);
@@ -112,20 +119,20 @@ static int64_t checkpoint(struct pz_thread *thread, int64_t window_ns)
     if (off_cpu_ns || switched) {
         int64_t preempted_ns = pz_counters_preempted_ns(counters, off_cpu_ns);
         if (counters->sources[PZ_TASK_CLOCK])
-            thread->cursor =
-                pz_put_count(thread->cursor, thread->slot_count - 1, (uint64_t)preempted_ns);
+            thread->fast.cursor = pz_put_count(thread->fast.cursor, thread->counting.slot_count - 1,
+                                               (uint64_t)preempted_ns);
     }
     /* A record holds 78 hours; a thread can sleep for longer. */
     for (int64_t part_ns; (part_ns = pz_min(off_cpu_ns, INT64_C(1) << 47)); off_cpu_ns -= part_ns) {
-        if (thread->cursor >= thread->buffer.words + PZ_BLOCK_WORDS - 16)
+        if (thread->fast.cursor >= thread->buffer.block.words + PZ_BLOCK_WORDS - 16)
             break;
         put_counter(thread, PZ_TASK_CLOCK, (uint64_t)part_ns);
     }
-    if (thread->overhead_ns)
-        pz_put(thread, pz_wide(PZ_OVERHEAD, (uint64_t)thread->overhead_ns));
+    if (thread->counting.overhead_ns)
+        pz_put(thread, pz_wide(PZ_OVERHEAD, (uint64_t)thread->counting.overhead_ns));
     put_cpu(thread);
-    thread->overhead_ns = 0;
-    thread->switched = false;
+    thread->counting.overhead_ns = 0;
+    thread->counting.switched = false;
 
     allow(thread, now_ns);
     pz_discount_own_faults(thread, counters->seen[PZ_RING_FAULTS]);
@@ -135,34 +142,34 @@ static int64_t checkpoint(struct pz_thread *thread, int64_t window_ns)
 /* Leaves a step to `now_ns` that an edge's 32 bits can hold. */
 static int64_t advance_to(struct pz_thread *thread, int64_t now_ns)
 {
-    if (now_ns - thread->last_probe_ns > UINT32_MAX) {
-        pz_put(thread, pz_wide(PZ_ADVANCE, (uint64_t)(now_ns - thread->last_probe_ns)));
-        thread->last_probe_ns = now_ns;
+    if (now_ns - thread->fast.last_probe_ns > UINT32_MAX) {
+        pz_put(thread, pz_wide(PZ_ADVANCE, (uint64_t)(now_ns - thread->fast.last_probe_ns)));
+        thread->fast.last_probe_ns = now_ns;
     }
-    return pz_max(now_ns, thread->last_probe_ns);
+    return pz_max(now_ns, thread->fast.last_probe_ns);
 }
 
 int64_t pz_slow_entry_probe(struct pz_thread *thread)
 {
-    if (thread->flushed_at_ns &&
-        pz_system_monotonic_ns() - thread->flushed_at_ns > PZ_FLUSH_INTERVAL_NS) {
+    if (thread->buffer.flushed_at_ns &&
+        pz_system_monotonic_ns() - thread->buffer.flushed_at_ns > PZ_FLUSH_INTERVAL_NS) {
         pz_chunk_flush(thread);
-        thread->flushed_at_ns = pz_system_monotonic_ns();
+        thread->buffer.flushed_at_ns = pz_system_monotonic_ns();
     }
     for (int tries = 1;; tries++) {
-        if (thread->cursor >= thread->enter.limit && !pz_chunk_renew(thread))
+        if (thread->fast.cursor >= thread->fast.entry.cursor && !pz_chunk_renew(thread))
             return 0;
         int64_t checked_ns = checkpoint(thread, ENTRY_WINDOW_NS);
-        int64_t now_ns = pz_clock_anchor(&thread->clock);
+        int64_t now_ns = pz_clock_anchor(&thread->fast.clock);
         if (tries == TRIES || (now_ns - checked_ns < UNDISTURBED_NS &&
-                               !pz_counters_moved(&thread->counters, PZ_RING_SWITCHES)))
+                               !pz_counters_moved(&thread->fast.counters, PZ_RING_SWITCHES)))
             return advance_to(thread, now_ns);
     }
 }
 
 int64_t pz_slow_exit_probe(struct pz_thread *thread)
 {
-    if (thread->cursor >= thread->leave.limit && !pz_chunk_renew(thread))
+    if (thread->fast.cursor >= thread->fast.exit.cursor && !pz_chunk_renew(thread))
         return 0;
     return advance_to(thread, checkpoint(thread, EXIT_WINDOW_NS));
 }
@@ -170,9 +177,10 @@ int64_t pz_slow_exit_probe(struct pz_thread *thread)
 PZ_NOINLINE void pz_probe_faulted(struct pz_thread *thread)
 {
     /* With sampling, the named events may hold counts from before this edge. */
-    bool just_read = thread->reader && !thread->reader->sampling && !thread->reader->in_overhead;
-    pz_overhead_end(thread,
-                    (struct pz_overhead){.start_ns = thread->last_probe_ns - thread->overhead_ns,
-                                         .last_probe_ns = thread->last_probe_ns,
-                                         .outermost = just_read});
+    bool just_read =
+        thread->fast.reader && !thread->fast.reader->sampling && !thread->fast.reader->in_overhead;
+    pz_overhead_end(thread, (struct pz_overhead){.start_ns = thread->fast.last_probe_ns -
+                                                             thread->counting.overhead_ns,
+                                                 .last_probe_ns = thread->fast.last_probe_ns,
+                                                 .outermost = just_read});
 }

@@ -8,7 +8,8 @@
 #ifndef PZ_RECORD_PROBE_H
 #define PZ_RECORD_PROBE_H
 
-#include "record/meters/overhead.h"
+#include "record/base/clock.h"
+#include "record/base/thread.h"
 
 /* The time of the edge, or 0 if it cannot be written. */
 int64_t pz_slow_entry_probe(struct pz_thread *thread);
@@ -25,14 +26,14 @@ struct pz_probe {
 
 PZ_INLINE struct pz_probe pz_probe_at(const struct pz_thread *thread, int64_t now_ns)
 {
-    return (struct pz_probe){thread->cursor, now_ns, thread->last_probe_ns,
-                             thread->counters.watched[PZ_RING_FAULTS],
-                             thread->counters.seen[PZ_RING_FAULTS]};
+    return (struct pz_probe){thread->fast.cursor, now_ns, thread->fast.last_probe_ns,
+                             thread->fast.counters.watched[PZ_RING_FAULTS],
+                             thread->fast.counters.seen[PZ_RING_FAULTS]};
 }
 
 PZ_INLINE uint64_t pz_ticks_since_anchor(const struct pz_thread *thread)
 {
-    return pz_system_ticks() - thread->clock.anchor.ticks;
+    return pz_system_ticks() - thread->fast.clock.anchor.ticks;
 }
 
 /* Fills in all but the cursor, unless a checkpoint is due.
@@ -43,14 +44,15 @@ PZ_INLINE bool pz_probe_from_ticks(const struct pz_thread *thread,
                                    const struct pz_fast_limits *limits, uint64_t ticks,
                                    struct pz_probe *probe)
 {
-    const struct pz_counters *counters = &thread->counters;
+    const struct pz_counters *counters = &thread->fast.counters;
     const uint32_t *faults = counters->watched[PZ_RING_FAULTS];
     uint32_t faults_seen = pz_load(faults);
     if (pz_unlikely(faults_seen != counters->seen[PZ_RING_FAULTS]) ||
         pz_unlikely(pz_counters_moved(counters, PZ_RING_SWITCHES)) ||
         pz_unlikely(ticks >= limits->ticks))
         return false;
-    int64_t time_ns = pz_clock_after(&thread->clock, ticks), last_probe_ns = thread->last_probe_ns;
+    int64_t time_ns = pz_clock_after(&thread->fast.clock, ticks),
+            last_probe_ns = thread->fast.last_probe_ns;
     *probe = (struct pz_probe){probe->cursor, pz_max(time_ns, last_probe_ns), last_probe_ns, faults,
                                faults_seen};
     return true;
@@ -60,23 +62,23 @@ PZ_INLINE bool pz_try_fast_probe(const struct pz_thread *thread,
                                  const struct pz_fast_limits *limits, struct pz_probe *probe)
 {
     uint64_t ticks = pz_ticks_since_anchor(thread);
-    probe->cursor = thread->cursor;
-    return pz_likely(probe->cursor < limits->limit) &&
+    probe->cursor = thread->fast.cursor;
+    return pz_likely(probe->cursor < limits->cursor) &&
            pz_probe_from_ticks(thread, limits, ticks, probe);
 }
 
 static inline int64_t pz_timed_entry_probe(struct pz_thread *thread)
 {
     struct pz_probe probe;
-    return pz_try_fast_probe(thread, &thread->enter, &probe) ? probe.now_ns
-                                                             : pz_slow_entry_probe(thread);
+    return pz_try_fast_probe(thread, &thread->fast.entry, &probe) ? probe.now_ns
+                                                                  : pz_slow_entry_probe(thread);
 }
 
 static inline int64_t pz_timed_exit_probe(struct pz_thread *thread)
 {
     struct pz_probe probe;
-    return pz_try_fast_probe(thread, &thread->leave, &probe) ? probe.now_ns
-                                                             : pz_slow_exit_probe(thread);
+    return pz_try_fast_probe(thread, &thread->fast.exit, &probe) ? probe.now_ns
+                                                                 : pz_slow_exit_probe(thread);
 }
 
 /* Sets aside the fault that storing an edge caused, and shows its time as a stall. */
@@ -86,8 +88,8 @@ void pz_probe_faulted(struct pz_thread *thread);
 PZ_INLINE bool pz_store_probe(struct pz_thread *thread, struct pz_probe probe, enum pz_kind kind,
                               uint32_t a)
 {
-    thread->last_probe_ns = probe.now_ns;
-    thread->cursor = probe.cursor + 1;
+    thread->fast.last_probe_ns = probe.now_ns;
+    thread->fast.cursor = probe.cursor + 1;
     pz_release(probe.cursor, pz_short(kind, a, (uint32_t)(probe.now_ns - probe.last_probe_ns)));
     pz_compiler_barrier();
     return pz_likely(pz_load(probe.faults) == probe.faults_seen);

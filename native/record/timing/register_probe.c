@@ -1,17 +1,21 @@
 #include "record/timing/register_probe.h"
 
+#include "record/buffer/records.h"
+#include "record/meters/overhead.h"
+#include "record/timing/counted_probe.h"
+
 bool pz_registers_prepare(struct pz_thread *thread, struct pz_register_attempt attempt)
 {
     pz_discount_own_faults(thread, attempt.faults_head);
     int64_t now_ns = pz_slow_entry_probe(thread);
     if (now_ns)
         pz_count_events(thread, now_ns, true);
-    return now_ns && thread->registers->by_register;
+    return now_ns && thread->fast.registers->by_register;
 }
 
 int64_t pz_registers_finish(struct pz_thread *thread, struct pz_register_attempt attempt)
 {
-    struct pz_group *group = thread->registers;
+    struct pz_group *group = thread->fast.registers;
     pz_discount_own_faults(thread, attempt.faults_head);
     if (attempt.registers == PZ_UNREADABLE)
         return pz_counted_exit_probe(thread);
@@ -19,12 +23,12 @@ int64_t pz_registers_finish(struct pz_thread *thread, struct pz_register_attempt
     if (!now_ns)
         return 0;
 
-    uint32_t faults_head = pz_load(thread->counters.watched[PZ_RING_FAULTS]);
+    uint32_t faults_head = pz_fault_ring_head(thread);
     for (struct pz_member *member = group->members; member < group->end; member++)
         member->increase = 0;
     if (attempt.registers == PZ_STEADY)
-        thread->cursor =
-            pz_put_count(thread->cursor, group->time_slot, pz_group_run_until(group, now_ns));
+        thread->fast.cursor =
+            pz_put_count(thread->fast.cursor, group->time_slot, pz_group_run_until(group, now_ns));
     else
         pz_put_group(thread, group, pz_group_read_changed(group, now_ns, false, true));
     pz_discount_own_faults(thread, faults_head);

@@ -7,7 +7,9 @@
 #ifndef PZ_RECORD_REGISTER_PROBE_H
 #define PZ_RECORD_REGISTER_PROBE_H
 
-#include "record/timing/counted_probe.h"
+#include "counters/group.h"
+#include "record/base/thread.h"
+#include "record/timing/probe.h"
 
 /* How far a quick edge got, for the function that has to put things right. Each field
  * travels in a register of its own. */
@@ -51,17 +53,17 @@ PZ_INLINE bool pz_put_registers(const struct pz_group *group, struct pz_probe *p
 PZ_INLINE bool pz_try_register_probe(struct pz_thread *thread, bool entering,
                                      struct pz_probe *probe, struct pz_register_attempt *attempt)
 {
-    const struct pz_fast_limits *limits = entering ? &thread->enter : &thread->leave;
-    struct pz_group *group = thread->registers;
-    attempt->faults_head = pz_load(thread->counters.watched[PZ_RING_FAULTS]);
+    const struct pz_fast_limits *limits = entering ? &thread->fast.entry : &thread->fast.exit;
+    struct pz_group *group = thread->fast.registers;
+    attempt->faults_head = pz_fault_ring_head(thread);
     attempt->registers = PZ_UNREADABLE;
-    if (pz_unlikely((probe->cursor = thread->cursor) >= limits->limit))
+    if (pz_unlikely((probe->cursor = thread->fast.cursor) >= limits->cursor))
         return false;
     uint64_t ticks = entering ? 0 : pz_ticks_since_anchor(thread);
     if (!pz_put_registers(group, probe, attempt) ||
         !pz_probe_from_ticks(thread, limits, entering ? pz_ticks_since_anchor(thread) : ticks,
                              probe)) {
-        thread->cursor = probe->cursor;
+        thread->fast.cursor = probe->cursor;
         return false;
     }
     pz_store(probe->cursor++,

@@ -1,0 +1,52 @@
+/* The recorder's lock: a mutex on which a thread spins briefly before it sleeps. */
+#include "record/base/lock.h"
+
+#include <errno.h>
+#include <pthread.h>
+
+#include "support/system.h"
+
+/* The lock is mostly held to write one block, which takes less time than waking a thread. */
+enum { SPIN_NS = 50000 };
+
+/* The last two fields belong to whichever thread holds the mutex. */
+static struct {
+    pthread_mutex_t mutex;
+    int saved_errno;
+    int saved_cancel_state;
+} lock = {.mutex = PTHREAD_MUTEX_INITIALIZER};
+
+static _Thread_local volatile bool is_locking;
+
+bool pz_is_locking(void) { return is_locking; }
+
+static void wait_for_mutex(void)
+{
+    int64_t deadline_ns = pz_system_monotonic_ns() + SPIN_NS;
+    while (pthread_mutex_trylock(&lock.mutex)) {
+        if (pz_system_monotonic_ns() > deadline_ns) {
+            pthread_mutex_lock(&lock.mutex);
+            return;
+        }
+    }
+}
+
+void pz_lock(void)
+{
+    int saved_errno = errno;
+    is_locking = true;
+    if (pthread_mutex_trylock(&lock.mutex))
+        wait_for_mutex();
+    lock.saved_errno = saved_errno;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &lock.saved_cancel_state);
+}
+
+void pz_unlock(void)
+{
+    int saved_errno = lock.saved_errno;
+    int cancel_state = lock.saved_cancel_state;
+    pthread_mutex_unlock(&lock.mutex);
+    is_locking = false;
+    pthread_setcancelstate(cancel_state, &cancel_state);
+    errno = saved_errno;
+}

@@ -1,0 +1,198 @@
+/* Starts and stops the recording: when the program asks, and as the process loads the library,
+ * forks and exits. private.h declares the functions. */
+
+#include <errno.h>
+#include <pthread.h>
+
+#include "record/base/generation.h"
+#include "record/base/lock.h"
+#include "record/base/settings.h"
+#include "record/base/thread.h"
+#include "record/buffer/history.h"
+#include "record/calls/calibration.h"
+#include "record/calls/gpu.h"
+#include "record/calls/simulator.h"
+#include "record/meters/overhead.h"
+#include "record/storage/definitions.h"
+#include "record/storage/file.h"
+#include "record/storage/properties.h"
+#include "record/storage/space.h"
+#include "record/storage/staging.h"
+#include "record/storage/warnings.h"
+#include "record/threads/attach.h"
+#include "record/threads/cross_thread_ends.h"
+#include "record/threads/lifetime.h"
+#include "record/threads/recording.h"
+
+/* ---- Work on a recording's directory, without recording ---- */
+
+/* Parses the options and passes them to `action`. Settings are too large for a small stack. */
+static bool with_settings(const struct pz_options *options, struct pz_error *error,
+                          bool (*action)(const struct pz_settings *, struct pz_error *))
+{
+    struct pz_settings *settings = malloc(sizeof *settings);
+    if (!settings)
+        return pz_refuse(error, ENOMEM, "out of memory");
+    bool done = pz_settings_parse(settings, options, error);
+    if (done)
+        done = action(settings, error);
+    free(settings);
+    return done;
+}
+
+bool pz_private_claim(const struct pz_options *options, struct pz_error *error)
+{
+    return with_settings(options, error, pz_recording_claim_output);
+}
+
+bool pz_private_gather(const struct pz_options *options, struct pz_error *error)
+{
+    return with_settings(options, error, pz_staging_gather);
+}
+
+/* ---- Starting and stopping ---- */
+
+static bool start_locked(const struct pz_options *options, struct pz_error *error)
+{
+    if (pz_generation & PZ_GENERATION_RECORDING)
+        return pz_refuse(error, EBUSY, "a recording is already running");
+    if (!pz_recording_configure(options, error))
+        return false;
+    if (!pz_recording_open_file(error))
+        return false;
+    pz_recording_begin();
+    return true;
+}
+
+bool pz_private_start(const struct pz_options *options, struct pz_error *error)
+{
+    pz_lock();
+    bool started = start_locked(options, error);
+    pz_unlock();
+    /* Opening the thread's counters takes time, which is best spent before the first zone. */
+    if (started)
+        pz_attach_thread();
+    return started;
+}
+
+/* Frees what the process as a whole keeps for one file. */
+static void release_file_state(void)
+{
+    pz_gpu_close();
+    pz_history_close();
+    pz_definitions_release();
+    pz_space_close();
+}
+
+static void finish_file(void)
+{
+    pz_gpu_note_losses();
+    pz_threads_retire();
+    pz_definitions_flush();
+    release_file_state();
+    pz_file_close();
+    struct pz_error error;
+    if (!pz_staging_gather(pz_recording_settings(), &error))
+        pz_warn("%s", error.message);
+}
+
+void pz_private_stop(void)
+{
+    /* A signal handler has interrupted the recorder. The file is left as a killed process's is. */
+    if (pz_is_locking())
+        return;
+    pz_thread_end_calibration();
+    if (pz_is_writing(pz_this_thread))
+        pz_cross_thread_ends_collect(pz_this_thread);
+    pz_lock();
+    pz_bump_generation(0, PZ_GENERATION_RECORDING);
+    if (pz_file_is_open())
+        finish_file();
+    pz_unlock();
+}
+
+/* ---- While it runs ---- */
+
+bool pz_private_running(const char **directory, const char **run_id)
+{
+    const struct pz_settings *settings = pz_recording_settings();
+    *directory = settings->output.text;
+    *run_id = settings->run_id.text;
+    return pz_attach_thread() != NULL;
+}
+
+const char *pz_private_file(void) { return pz_file_path(); }
+
+void pz_private_note(const char *key, struct pz_text value)
+{
+    struct pz_overhead overhead = pz_lock_as_overhead();
+    if (pz_recording_ensure_file())
+        pz_define_property(key, value);
+    pz_definitions_flush();
+    pz_unlock_as_overhead(overhead);
+}
+
+void pz_private_flush(void)
+{
+    struct pz_overhead overhead = pz_lock_as_overhead();
+    if (pz_file_is_open()) {
+        pz_gpu_note_losses();
+        pz_definitions_flush();
+        pz_threads_flush();
+    }
+    pz_unlock_as_overhead(overhead);
+}
+
+void pz_private_set_enabled(bool enabled)
+{
+    pz_lock();
+    if (enabled)
+        pz_bump_generation(0, PZ_GENERATION_DISABLED);
+    else
+        pz_bump_generation(PZ_GENERATION_DISABLED, 0);
+    pz_unlock();
+}
+
+bool pz_private_is_enabled(void) { return !(pz_load(&pz_generation) & PZ_GENERATION_DISABLED); }
+
+/* ---- Fork, load and exit ---- */
+
+/* The parent took the lock before it forked. The child lets go of the parent's file, and opens its
+ * own at its first zone. A recording in memory is not carried over. */
+static void in_forked_child(void)
+{
+    pz_thread_end_calibration();
+    pz_threads_forget_parent();
+    release_file_state();
+    pz_file_abandon();
+    pz_bump_generation(0, pz_is_in_memory(pz_recording_settings()) ? PZ_GENERATION_RECORDING : 0);
+    pz_unlock();
+}
+
+/* Starts a recording that has no file until its first zone. */
+static void start_from_environment(void)
+{
+    struct pz_options options = {.rest_from_environment = true};
+    struct pz_error error;
+    pz_lock();
+    if (pz_recording_configure(&options, &error)) {
+        pz_settings_export(pz_recording_settings());
+        pz_recording_begin();
+    } else {
+        pz_warn("not recording: %s", error.message);
+    }
+    pz_unlock();
+}
+
+__attribute__((constructor)) static void on_load(void)
+{
+    pz_attach_set_calibration(pz_calibrate_native);
+    pthread_atfork(pz_lock, pz_unlock, in_forked_child);
+    pz_lock();
+    pz_simulator_choose();
+    pz_unlock();
+    if (pz_environment_asks_for_recording())
+        start_from_environment();
+}
+
+__attribute__((destructor)) static void on_exit_of_process(void) { pz_private_stop(); }
