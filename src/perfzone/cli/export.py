@@ -1,44 +1,36 @@
-"""perfzone export"""
+"""`perfzone export` writes a recording, or a part of it, in a format that other tools read.
 
-import json
+The formats are declared in cli/support/export_formats.py.
+"""
+
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, BinaryIO, Literal, get_args
+from typing import Annotated
 
 from cyclopts import Parameter
 
 from perfzone.analysis.warnings import describe_trouble
-from perfzone.cli.support.terminal import (
-    UsageError,
-    complain,
-    find_recording,
-    output_file,
-    progress_bar,
+from perfzone.cli.support.export_formats import (
+    FORMATS,
+    ExportFormat,
+    ExportRequest,
+    FormatName,
+    format_for_output,
 )
+from perfzone.cli.support.terminal import UsageError, complain, find_recording, output_file
 from perfzone.queries import excerpts
 from perfzone.recording.directory import Source
 from perfzone.recording.process import Process, read_processes
 
-Format = Literal["csv", "parquet", "trace", "perfetto", "speedscope", "hatchet", "regions"]
-
-_ENDINGS: dict[str, Format] = {
-    ".csv": "csv",
-    ".parquet": "parquet",
-    ".pftrace": "perfetto",
-    ".perfetto-trace": "perfetto",
-    ".speedscope.json": "speedscope",
-    ".hatchet.json": "hatchet",
-    ".json": "trace",
-    ".jsonl": "regions",
-}
+_DEFAULT_SLOWEST = 10
 
 
 def export(
     recording: Path | None = None,
     /,
     *,
-    format: Format | None = None,
+    format: FormatName | None = None,
     output: Annotated[Path | None, Parameter(alias="-o", allow_leading_hyphen=True)] = None,
     time: str | None = None,
     frames: str | None = None,
@@ -68,12 +60,13 @@ def export(
     pretty
         Indent the regions.
     """
-    chosen = format or _format_of(output)
-    if chosen in ("parquet", "perfetto") and not output and sys.stdout.isatty():
-        raise UsageError(f"{chosen.title()} is not text; add -o FILE")
+    format_name = format or format_for_output(output)
+    chosen = FORMATS[format_name]
+    if chosen.is_binary and not output and sys.stdout.isatty():
+        raise UsageError(f"{format_name.title()} is not text; add -o FILE")
     if slowest is not None and zone is None:
         raise UsageError("--slowest needs the name of a zone; add --zone NAME")
-    if sum(part is not None for part in (time, frames, zone)) > 1:
+    if sum(option is not None for option in (time, frames, zone)) > 1:
         raise UsageError("give just one of --time, --frames and --zone")
 
     source = find_recording(recording)
@@ -84,66 +77,32 @@ def export(
         elif frames is not None:
             source = excerpts.by_frames(source, processes, frames)
         elif zone is not None:
-            source = excerpts.by_slowest(
-                source, processes, zone, 10 if slowest is None else slowest
-            )
+            count = _DEFAULT_SLOWEST if slowest is None else slowest
+            source = excerpts.by_slowest(source, processes, zone, count)
     except ValueError as error:
         raise UsageError(error) from None
 
     with output_file(output) as file:
-        processes, calls = _write(chosen, source, processes, file, pretty)
-    snapshots = [process.snapshot for process in processes if process.snapshot]
-    if snapshots and (chosen != "hatchet" or source.excerpts):
-        folded = sum(
-            snapshot.calls - snapshot.kept_calls * (chosen != "hatchet") for snapshot in snapshots
-        )
-        complain(f"{folded:,} older calls have no row: the size limit left them only in the totals")
-    if source.excerpts and not calls:
+        written = chosen.write(ExportRequest(source, processes, pretty), file)
+
+    _warn_of_aggregated_calls(chosen, source, written.processes)
+    if source.excerpts and not written.calls:
         complain("no call is in that part of the recording")
-    for warning in (*warnings, *describe_trouble(processes, source.window)):
+    for warning in (*warnings, *describe_trouble(written.processes, source.window)):
         complain(warning)
 
 
-def _format_of(output: Path | None) -> Format:
-    if output is None or str(output) == "-":
-        return "csv"
-    for ending, format in _ENDINGS.items():
-        if output.name.lower().endswith(ending):
-            return format
-    raise UsageError(
-        f"{output} names no format; add --format and one of {', '.join(get_args(Format))}"
-    )
-
-
-def _write(
-    format: Format, source: Source, processes: Sequence[Process], file: BinaryIO, pretty: bool
-) -> tuple[list[Process], int]:
-    """Returns the processes as they were read, and the number of calls."""
-    if format in ("csv", "parquet", "regions"):
-        from perfzone.recording.calls import read_calls
-        from perfzone.render.export import write_csv, write_parquet
-        from perfzone.render.regions import write_regions
-
-        with progress_bar("Reading") as progress:
-            calls = read_calls(source, None, progress)
-        with progress_bar("Writing") as progress:
-            if format == "regions":
-                write_regions(calls, file, pretty)
-            else:
-                (write_csv if format == "csv" else write_parquet)(calls.table, file, progress)
-        return calls.processes, len(calls.table)
-
-    with progress_bar("Writing") as progress:
-        if format != "hatchet":
-            from perfzone.render.traces import write_trace
-
-            return write_trace(format, source, processes, file, progress)
-
-        from perfzone.analysis.profile import build_profile
-        from perfzone.recording.summary import read_summary
-        from perfzone.render.hatchet import hatchet_literal
-
-        summary = read_summary(source, False, progress)
-    profile = build_profile(summary)
-    file.write(json.dumps(hatchet_literal(profile), indent=1, allow_nan=False).encode() + b"\n")
-    return [process for process, _ in summary.processes], profile.calls
+def _warn_of_aggregated_calls(
+    format: ExportFormat, source: Source, processes: Sequence[Process]
+) -> None:
+    """Says how many calls the export lacks because the size limit reduced them to totals."""
+    snapshots = [process.snapshot for process in processes if process.snapshot]
+    if not snapshots:
+        return
+    if not format.writes_totals:
+        missing = sum(snapshot.calls - snapshot.kept_calls for snapshot in snapshots)
+    elif source.excerpts:
+        missing = sum(snapshot.calls for snapshot in snapshots)
+    else:
+        return  # The totals of the whole recording include those calls.
+    complain(f"{missing:,} older calls have no row: the size limit left them only in the totals")

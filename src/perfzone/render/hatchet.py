@@ -1,29 +1,31 @@
-"""A report's tree as the nested lists that Hatchet's `GraphFrame.from_literal` takes."""
+"""Writes a report's tree as the nested lists that Hatchet's `GraphFrame.from_literal` takes.
 
-from typing import Any
+Times are in seconds. Hatchet gives an exclusive metric a bare name, and adds " (inc)" to the name
+of the inclusive one.
+"""
+
+import json
+from typing import Any, BinaryIO
 
 from perfzone.analysis.model import Node, Profile
 
 
-def hatchet_literal(profile: Profile) -> list[dict[str, Any]]:
-    """Times are in seconds. Hatchet takes a bare name for a node's own part, and adds " (inc)"."""
-    return [_node(node) for node in profile.zones]
-
-
-def _seconds(ns: int | None) -> float | None:
-    return None if ns is None else ns / 1e9
+def write_hatchet(profile: Profile, file: BinaryIO) -> None:
+    roots = [_node(node) for node in profile.zones]
+    file.write(json.dumps(roots, indent=1, allow_nan=False).encode() + b"\n")
 
 
 def _node(node: Node) -> dict[str, Any]:
-    metrics = {"time": _seconds(node.self_ns), "time (inc)": _seconds(node.total_ns)}
-    metrics["calls"] = node.calls
+    metrics = {
+        "time": _seconds(node.self_ns),
+        "time (inc)": _seconds(node.total_ns),
+        "calls": node.calls,
+    }
     for event in node.counters:
-        whole, *parts = (_exact(each, event) for each in (node, *node.children))
-        inner = [part for part in parts if part is not None]
-        known = whole is not None and len(inner) == len(parts) and sum(inner) <= whole
+        # An event's label is the user's choice, and may be the name of another metric.
         label = f"event.{event}" if event in metrics else event
-        metrics[label] = whole - sum(inner) if whole is not None and known else None
-        metrics[f"{label} (inc)"] = whole
+        metrics[label] = _exclusive_count(node, event)
+        metrics[f"{label} (inc)"] = _exact_count(node, event)
     return {
         "frame": {"name": node.name, "type": "gpu zone" if node.gpu else "zone"},
         "metrics": metrics,
@@ -31,6 +33,23 @@ def _node(node: Node) -> dict[str, Any]:
     }
 
 
-def _exact(node: Node, event: str) -> int | None:
+def _seconds(ns: int | None) -> float | None:
+    return None if ns is None else ns / 1e9
+
+
+def _exact_count(node: Node, event: str) -> int | None:
     counter = node.counters[event]
     return counter.value if counter.status == "exact" else None
+
+
+def _exclusive_count(node: Node, event: str) -> int | None:
+    """The node's count less its children's. None if any is inexact, or if that is negative."""
+    remaining = _exact_count(node, event)
+    if remaining is None:
+        return None
+    for child in node.children:
+        count = _exact_count(child, event)
+        if count is None:
+            return None
+        remaining -= count
+    return remaining if remaining >= 0 else None

@@ -1,11 +1,10 @@
-"""Calls as DynoGraph's lines: one JSON object for each, with sorted keys.
+"""Writes calls in DynoGraph's format: one JSON object for each, with sorted keys.
 
-If the recording has DynoGraph's own regions, these are the lines that they wrote. Otherwise every
+If the program used DynoGraph's hooks, these are the lines that its regions wrote. Otherwise every
 zone is taken for a region of one thread.
 """
 
 import collections
-import contextlib
 import json
 import math
 from collections.abc import Iterator, Sequence
@@ -15,73 +14,106 @@ import pyarrow.compute as pc
 
 from perfzone.recording.calls import Calls
 
-_OWN, _EDGES = "tag.region.", "num_traversed_edges"
+# DynoGraph's hooks record each field of a region's line as a tag with this prefix, in JSON.
+_REGION_TAG = "tag.region."
+_EDGES_KEY = "num_traversed_edges"
+_BATCH_ROWS = 4096
 
 _Line = dict[str, Any]
 
 
 def write_regions(calls: Calls, file: BinaryIO, pretty: bool) -> None:
-    ranks = max(
-        (max(p.ranks, p.rank + 1) for p in calls.processes if p.rank is not None), default=0
-    )
-    lines = _by_rank(_lines(calls), ranks) if ranks > 1 else (line for _, line in _lines(calls))
+    rank_count = _rank_count(calls)
+    if rank_count > 1:
+        lines = _merge_ranks(_ranks_and_lines(calls), rank_count)
+    else:
+        lines = (line for _, line in _ranks_and_lines(calls))
     layout: dict[str, Any] = {"indent": 2} if pretty else {"separators": (",", ":")}
     for line in lines:
         text = json.dumps(line, sort_keys=True, ensure_ascii=False, allow_nan=False, **layout)
+        # Escaping "</" keeps a name from closing a script element, if the line is put in HTML.
         file.write(text.replace("</", "<\\/").encode() + b"\n")
 
 
-def _lines(calls: Calls) -> Iterator[tuple[int | None, _Line]]:
-    """In the order in which the calls ended."""
+def _rank_count(calls: Calls) -> int:
+    """The size of the job, or 0 if no process has a rank."""
+    count = 0
+    for process in calls.processes:
+        if process.rank is not None:
+            count = max(count, process.ranks, process.rank + 1)
+    return count
+
+
+def _ranks_and_lines(calls: Calls) -> Iterator[tuple[int | None, _Line]]:
+    """Each region's rank and line, in the order in which the regions ended."""
     table = calls.table
-    if f"{_OWN}time_ms" in table.column_names:
-        table, events = table.filter(table[f"{_OWN}time_ms"].is_valid()), []
+    region_time = f"{_REGION_TAG}time_ms"
+    if region_time in table.column_names:
+        table = table.filter(table[region_time].is_valid())
+        events = []  # A region's own fields have its counts.
     else:
-        table = table.filter(
-            pc.and_(table["duration_ns"].is_valid(), pc.invert(table["automatic"]))
-        )
-        events = list(dict.fromkeys(event.name for p in calls.processes for event in p.events))
-    ends = pc.add(table["start_ns"], table["duration_ns"])
-    for batch in table.take(pc.sort_indices(ends)).to_batches(4096):
+        is_finished = table["duration_ns"].is_valid()
+        table = table.filter(pc.and_(is_finished, pc.invert(table["automatic"])))
+        names = (event.name for process in calls.processes for event in process.events)
+        events = list(dict.fromkeys(names))
+    ends_ns = pc.add(table["start_ns"], table["duration_ns"])
+    for batch in table.take(pc.sort_indices(ends_ns)).to_batches(_BATCH_ROWS):
         for call in batch.to_pylist():
             yield call["rank"], _line(call, events)
 
 
 def _line(call: dict[str, Any], events: Sequence[str]) -> _Line:
-    tags = {
-        key: value for key, value in call.items() if key.startswith("tag.") and value is not None
-    }
-    line = {
-        key.removeprefix("tag."): None
-        if isinstance(value, float) and not math.isfinite(value)
-        else value
-        for key, value in tags.items()
-        if not key.startswith(_OWN)
-    }
-    if isinstance(edges := line.get(_EDGES), int | float):
-        del line[_EDGES]
-        line |= {_EDGES: [edges]} if edges > 0 else {}
-    line |= {event: [call[event]] for event in events}
+    """Makes a line from a row of the table of calls. Per-thread values are lists of one."""
+    line: _Line = {}
+    region_fields: _Line = {}
+    for column, value in call.items():
+        if value is None or not column.startswith("tag."):
+            continue
+        if column.startswith(_REGION_TAG):
+            region_fields[column.removeprefix(_REGION_TAG)] = _parse_region_field(value)
+        elif isinstance(value, float) and not math.isfinite(value):
+            line[column.removeprefix("tag.")] = None
+        else:
+            line[column.removeprefix("tag.")] = value
+
+    edges = line.get(_EDGES_KEY)
+    if isinstance(edges, int | float):
+        if edges > 0:
+            line[_EDGES_KEY] = [edges]
+        else:
+            del line[_EDGES_KEY]
+
+    for event in events:
+        line[event] = [call[event]]
     if events and not call["queue"]:
+        # MUX says whether any counter was multiplexed.
         line["MUX"] = any(call.get(f"coverage.{event}") not in (None, 1) for event in events)
-    line |= {"region_name": call["name"], "time_ms": call["duration_ns"] / 1e6}
-    for key in (key for key in tags if key.startswith(_OWN)):
-        line[key.removeprefix(_OWN)] = None  # if it was cut short
-        with contextlib.suppress(ValueError, TypeError):
-            line[key.removeprefix(_OWN)] = json.loads(tags[key], parse_constant=lambda _: None)
+    line["region_name"] = call["name"]
+    line["time_ms"] = call["duration_ns"] / 1e6
+    line.update(region_fields)
     return line
 
 
-def _by_rank(lines: Iterator[tuple[int | None, _Line]], ranks: int) -> Iterator[_Line]:
-    """The nth call of a name on one rank goes with the nth on the others."""
-    seen: collections.Counter[tuple[int, str]] = collections.Counter()
+def _parse_region_field(text: Any) -> Any:
+    """The value of a JSON text, with None for NaN and infinities. None if it was cut short."""
+    try:
+        return json.loads(text, parse_constant=lambda _: None)
+    except (ValueError, TypeError):
+        return None
+
+
+def _merge_ranks(lines: Iterator[tuple[int | None, _Line]], rank_count: int) -> Iterator[_Line]:
+    """Merges the nth call of a name on every rank into one line, whose values are lists by rank."""
+    calls_seen: collections.Counter[tuple[int, str]] = collections.Counter()
     merged: dict[tuple[str, int], _Line] = {}
     for rank, line in lines:
-        if rank is not None:
-            seen[rank, line["region_name"]] += 1
-            arrays = merged.setdefault((line["region_name"], seen[rank, line["region_name"]]), {})
-            for key, value in line.items():
-                if key not in arrays:
-                    arrays[key] = [None] * ranks
-                arrays[key][rank] = value
+        if rank is None:
+            continue
+        name = line["region_name"]
+        calls_seen[rank, name] += 1
+        merged_line = merged.setdefault((name, calls_seen[rank, name]), {})
+        for key, value in line.items():
+            if key not in merged_line:
+                merged_line[key] = [None] * rank_count
+            merged_line[key][rank] = value
     return iter(merged.values())

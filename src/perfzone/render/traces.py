@@ -1,10 +1,12 @@
-"""A recording as a timeline, in Chrome's, Perfetto's or speedscope's format.
+"""Writes a recording as a timeline, in Chrome's, Perfetto's or speedscope's format.
 
-native/export writes each process's slices as they are replayed. This joins them into one file.
+The code in native/export encodes one process's calls as they are replayed, and hands the bytes to
+a joiner here. The joiner puts all the processes into one file, with its header and footer.
 """
 
 from __future__ import annotations
 
+import abc
 import collections
 import contextlib
 import itertools
@@ -22,123 +24,164 @@ from perfzone.recording.directory import Progress, Source
 from perfzone.recording.names import decode
 from perfzone.recording.process import Process, describe
 
-_PAST_REAL_PIDS = 1 << 30
+_FIRST_SPARE_PID = 1 << 30  # above any real pid
+_COMMAND_WIDTH = 80
 
 
-class _Perfetto:
+class _Joiner(abc.ABC):
+    """Takes the native encoder's output, and makes a whole file of it."""
+
+    @abc.abstractmethod
+    def write(self, track: int, data: bytes) -> None:
+        """Takes some finished bytes. The track is 0 in every format but speedscope's."""
+
+    def list_name(self, track: int, name: bytes) -> int:
+        """Returns a name's index in the file's list of names, adding it if it is new."""
+        raise AssertionError("only speedscope lists its names")
+
+    @abc.abstractmethod
+    def finish(self) -> None:
+        """Completes the file, after the last process."""
+
+
+class _PerfettoJoiner(_Joiner):
+    """Perfetto's packets need only be concatenated."""
+
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
 
     def write(self, track: int, data: bytes) -> None:
         self._file.write(data)
 
-    def list_name(self, _: int, name: bytes) -> int:
-        raise AssertionError("only speedscope lists its names")
-
     def finish(self) -> None:
         self._file.flush()
 
 
-class _Chrome(_Perfetto):
+class _ChromeJoiner(_Joiner):
+    """Chrome's events all go into one JSON array."""
+
     def __init__(self, file: BinaryIO) -> None:
-        super().__init__(file)
-        file.write(b'{"displayTimeUnit":"ns","traceEvents":[')
+        self._file = file
         self._is_first = True
+        file.write(b'{"displayTimeUnit":"ns","traceEvents":[')
 
     def write(self, track: int, data: bytes) -> None:
-        self._file.write(data[1:] if self._is_first else data)  # each event starts with a comma
+        # The encoder puts a comma before every event, which the first must not have.
+        self._file.write(data[1:] if self._is_first else data)
         self._is_first = False
 
     def finish(self) -> None:
         self._file.write(b"\n]}\n")
 
 
-class _Speedscope(_Perfetto):
-    """The tracks' pieces come mixed, and wait in a temporary file."""
+class _SpeedscopeJoiner(_Joiner):
+    """speedscope needs each track in one piece, but the tracks' bytes arrive interleaved.
+
+    So they wait in a temporary file, `spill`, until all have come.
+    """
 
     def __init__(self, file: BinaryIO, spill: BinaryIO) -> None:
-        super().__init__(file)
+        self._file = file
         self._spill = spill
+        # For each track, the offset and size of each of its pieces in the temporary file.
         self._pieces: dict[int, list[tuple[int, int]]] = collections.defaultdict(list)
-        self._names: dict[str, int] = {}
+        self._name_indices: dict[str, int] = {}
 
     def write(self, track: int, data: bytes) -> None:
-        self._pieces[track].append((self._spill.tell(), self._spill.write(data)))
+        offset = self._spill.tell()
+        size = self._spill.write(data)
+        self._pieces[track].append((offset, size))
 
-    def list_name(self, _: int, name: bytes) -> int:
-        return self._names.setdefault(decode(name), len(self._names))
+    def list_name(self, track: int, name: bytes) -> int:
+        return self._name_indices.setdefault(decode(name), len(self._name_indices))
 
     def finish(self) -> None:
-        head = {
+        header = {
             "$schema": "https://www.speedscope.app/file-format-schema.json",
             "name": "perfzone",
             "exporter": f"perfzone@{_marks.VERSION}",
-            "shared": {"frames": [{"name": name} for name in self._names]},
+            "shared": {"frames": [{"name": name} for name in self._name_indices]},
         }
-        self._file.write(json.dumps(head).removesuffix("}").encode() + b', "profiles": [')
+        self._file.write(json.dumps(header).removesuffix("}").encode() + b', "profiles": [')
         self._spill.flush()
-        # speedscope opens at the first, which had better be the busiest.
+        # speedscope opens at the first track, so the largest goes first.
         tracks = sorted(self._pieces.values(), key=lambda pieces: -sum(size for _, size in pieces))
         for at, pieces in enumerate(tracks):
-            self._file.write(b",\n" if at else b"\n")
+            self._file.write(b"\n" if at == 0 else b",\n")
             for offset, size in pieces:
                 self._file.write(os.pread(self._spill.fileno(), size, offset))
         self._file.write(b"\n]}\n")
 
 
 @contextlib.contextmanager
-def _joiner(format: str, file: BinaryIO) -> Iterator[_Perfetto]:
+def _open_joiner(format: str, file: BinaryIO) -> Iterator[_Joiner]:
+    """native/python/replay/traces.c chooses the matching encoder by the same name."""
     if format == "speedscope":
         with tempfile.TemporaryFile() as spill:
-            yield _Speedscope(file, spill)
+            yield _SpeedscopeJoiner(file, spill)
+    elif format == "perfetto":
+        yield _PerfettoJoiner(file)
     else:
-        yield _Perfetto(file) if format == "perfetto" else _Chrome(file)
+        yield _ChromeJoiner(file)
 
 
 def write_trace(
     format: str, source: Source, processes: Sequence[Process], file: BinaryIO, progress: Progress
 ) -> tuple[list[Process], int]:
-    """Returns the processes as they were found on reading, and how many calls it wrote."""
-    shifts, several_hosts = (
-        shifts_to_one_clock(processes, source.from_ns),
-        len(_hosts(processes)) > 1,
-    )
-    read, number, calls = [], 1, 0
-    with _joiner(format, file) as joiner:
+    """Writes the timeline. `format` is "trace" (Chrome's), "perfetto" or "speedscope".
+
+    Returns the processes as they were found on reading, and how many calls it wrote.
+    """
+    shifts_ns = shifts_to_one_clock(processes, source.from_ns)
+    several_hosts = len({process.host for process in processes}) > 1
+    processes_read = []
+    total_calls = 0
+    next_id = 1  # Processes, tracks and arrows need ids that are unique in the whole file.
+    with _open_joiner(format, file) as joiner:
         for at, (process, pid) in enumerate(zip(processes, _distinct_pids(processes), strict=True)):
 
             def file_progress(fraction: float, at: int = at) -> None:
                 progress((at + fraction) / len(processes))
 
-            name = _name(process) + f" on {process.host}" * several_hosts
-            raw, (number, written) = _replay.trace(
+            title = _process_title(process, several_hosts)
+            unsigned_shift_ns = shifts_ns[at] % 2**64  # C adds it as a uint64_t.
+            events = tuple(
+                (event.name, event.slot, event.lost_slot)
+                for event in process.events
+                if not event.is_dummy
+            )
+            raw_process, (next_id, calls) = _replay.trace(
                 source.reading(process.file, file_progress),
                 format,
-                (name, pid, shifts[at] % 2**64, number),
-                tuple((e.name, e.slot, e.lost_slot) for e in process.events if not e.is_dummy),
+                (title, pid, unsigned_shift_ns, next_id),
+                events,
                 joiner.write,
                 joiner.list_name,
             )
-            read.append(describe(process.file, raw))
-            calls += written
+            processes_read.append(describe(process.file, raw_process))
+            total_calls += calls
         joiner.finish()
-    return read, calls
-
-
-def _hosts(processes: Sequence[Process]) -> set[str]:
-    return {process.host for process in processes}
+    return processes_read, total_calls
 
 
 def _distinct_pids(processes: Sequence[Process]) -> Iterator[int]:
-    """Hosts and containers can have the same pids, and a viewer would merge those processes."""
-    seen, spare = {0}, itertools.count(_PAST_REAL_PIDS)
+    """Each process's pid, or a spare number if that is taken.
+
+    Hosts and containers can have the same pids, and a viewer would merge those processes.
+    """
+    taken = {0}
+    spare_pids = itertools.count(_FIRST_SPARE_PID)
     for process in processes:
-        yield next(spare) if process.pid in seen or process.pid >= _PAST_REAL_PIDS else process.pid
-        seen.add(process.pid)
+        if process.pid in taken or process.pid >= _FIRST_SPARE_PID:
+            yield next(spare_pids)
+        else:
+            yield process.pid
+        taken.add(process.pid)
 
 
-def _name(process: Process) -> str:
+def _process_title(process: Process, with_host: bool) -> str:
     program, *arguments = process.command
     command = shlex.join([os.path.basename(program), *arguments]) if program else "process"
     rank = "" if process.rank is None else f"rank {process.rank}: "
-    return f"{rank}{shorten(command, 80)} ({process.pid})"
+    host = f" on {process.host}" if with_host else ""
+    return f"{rank}{shorten(command, _COMMAND_WIDTH)} ({process.pid}){host}"

@@ -1,0 +1,126 @@
+"""The formats of `perfzone export`: their names, their file endings, and what writes each.
+
+To add a format:
+
+1. Write its encoder as a module in render/.
+2. Add a `_write_...` function here, which reads what the encoder needs and calls it.
+3. Add its name to `FormatName` and a row to `FORMATS`.
+4. Give its ending in the command's help (cli/export.py), and list it in tests/surface.toml.
+
+Each writer imports its own modules, so that an export loads only the libraries that it uses.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO, Literal, NamedTuple
+
+from perfzone.cli.support.terminal import UsageError, progress_bar
+from perfzone.recording.directory import Source
+from perfzone.recording.process import Process
+
+if TYPE_CHECKING:
+    from perfzone.recording.calls import Calls
+
+# The command's parser takes the choices for --format from this type.
+FormatName = Literal["csv", "parquet", "trace", "perfetto", "speedscope", "hatchet", "regions"]
+
+
+class ExportRequest(NamedTuple):
+    """What to export, and the options that a writer may use."""
+
+    source: Source  # already narrowed by --time, --frames or --zone
+    processes: Sequence[Process]
+    pretty: bool
+
+
+class Written(NamedTuple):
+    """What a writer found, from which the command words its warnings."""
+
+    processes: list[Process]  # as they were when their calls were read
+    calls: int
+
+
+class ExportFormat(NamedTuple):
+    write: Callable[[ExportRequest, BinaryIO], Written]
+    endings: tuple[str, ...]  # of the output files that get this format by default
+    is_binary: bool = False  # If so, it is not written to a terminal.
+    writes_totals: bool = False  # rather than single calls
+
+
+def _read_calls(source: Source) -> "Calls":
+    from perfzone.recording.calls import read_calls
+
+    with progress_bar("Reading") as progress:
+        return read_calls(source, None, progress)
+
+
+def _write_csv(request: ExportRequest, file: BinaryIO) -> Written:
+    from perfzone.render.export import write_csv
+
+    calls = _read_calls(request.source)
+    with progress_bar("Writing") as progress:
+        write_csv(calls.table, file, progress)
+    return Written(calls.processes, len(calls.table))
+
+
+def _write_parquet(request: ExportRequest, file: BinaryIO) -> Written:
+    from perfzone.render.export import write_parquet
+
+    calls = _read_calls(request.source)
+    with progress_bar("Writing") as progress:
+        write_parquet(calls.table, file, progress)
+    return Written(calls.processes, len(calls.table))
+
+
+def _write_regions(request: ExportRequest, file: BinaryIO) -> Written:
+    from perfzone.render.regions import write_regions
+
+    calls = _read_calls(request.source)
+    write_regions(calls, file, request.pretty)
+    return Written(calls.processes, len(calls.table))
+
+
+def _write_timeline(name: FormatName, request: ExportRequest, file: BinaryIO) -> Written:
+    from perfzone.render.traces import write_trace
+
+    with progress_bar("Writing") as progress:
+        processes, calls = write_trace(name, request.source, request.processes, file, progress)
+    return Written(processes, calls)
+
+
+def _write_hatchet(request: ExportRequest, file: BinaryIO) -> Written:
+    from perfzone.analysis.profile import build_profile
+    from perfzone.recording.summary import read_summary
+    from perfzone.render.hatchet import write_hatchet
+
+    with progress_bar("Writing") as progress:
+        summary = read_summary(request.source, False, progress)
+    profile = build_profile(summary)
+    write_hatchet(profile, file)
+    return Written([process for process, _ in summary.processes], profile.calls)
+
+
+FORMATS: dict[FormatName, ExportFormat] = {
+    "csv": ExportFormat(_write_csv, (".csv",)),
+    "parquet": ExportFormat(_write_parquet, (".parquet",), is_binary=True),
+    "trace": ExportFormat(partial(_write_timeline, "trace"), (".json",)),
+    "perfetto": ExportFormat(
+        partial(_write_timeline, "perfetto"), (".pftrace", ".perfetto-trace"), is_binary=True
+    ),
+    "speedscope": ExportFormat(partial(_write_timeline, "speedscope"), (".speedscope.json",)),
+    "hatchet": ExportFormat(_write_hatchet, (".hatchet.json",), writes_totals=True),
+    "regions": ExportFormat(_write_regions, (".jsonl",)),
+}
+
+
+def format_for_output(output: Path | None) -> FormatName:
+    """Chooses a format by the output file's ending. Standard output gets CSV."""
+    if output is None or str(output) == "-":
+        return "csv"
+    names = {ending: name for name, format in FORMATS.items() for ending in format.endings}
+    matches = [ending for ending in names if output.name.lower().endswith(ending)]
+    if not matches:
+        raise UsageError(f"{output} names no format; add --format and one of {', '.join(FORMATS)}")
+    # The longest ending wins, so that x.speedscope.json is not taken for a plain .json.
+    return names[max(matches, key=len)]
