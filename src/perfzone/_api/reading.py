@@ -1,9 +1,10 @@
 """The public classes for reading a recording.
 
-`import perfzone` loads this module, so each of them imports what it needs when it is called.
+`import perfzone` loads this module, so each method imports what it needs when it is called, and the
+annotations are strings.
 """
 
-TYPE_CHECKING = False
+TYPE_CHECKING = False  # Type checkers take this as true, and it saves importing `typing`.
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
     from os import PathLike
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from rich.text import Text
 
     from perfzone.analysis.explain.model import Explained
-    from perfzone.analysis.frames.rows import FrameRow, Shown
+    from perfzone.analysis.frames.rows import FrameRow, RowSelection
     from perfzone.analysis.model import Profile
     from perfzone.recording.directory import Source
     from perfzone.recording.frames import FrameTotals, History
@@ -28,7 +29,9 @@ class Report:
     __module__ = "perfzone"
 
     def __init__(self, profile: "Profile", flat: bool, most_rows: "int | None") -> None:
-        self._profile, self._flat, self._most_rows = profile, flat, most_rows
+        self._profile = profile
+        self._flat = flat
+        self._most_rows = most_rows
 
     def as_dict(self) -> "dict[str, Any]":
         """What `perfzone report --format json` prints."""
@@ -66,9 +69,8 @@ class Explanation:
     def __repr__(self) -> str:
         from perfzone.render.explanation import explanation_lines
 
-        return "\n".join(
-            line.plain for line in explanation_lines(self._explained, brief=self._brief)
-        )
+        lines = explanation_lines(self._explained, brief=self._brief)
+        return "\n".join(line.plain for line in lines)
 
     def _repr_html_(self) -> str:
         from perfzone.render.html.inline import inline_explanation
@@ -82,13 +84,16 @@ class Frames:
     __module__ = "perfzone"
 
     def __init__(
-        self, totals: "FrameTotals", shown: "Shown", budget_ns: "int | None", brief: bool
+        self, totals: "FrameTotals", selection: "RowSelection", budget_ns: "int | None", brief: bool
     ) -> None:
-        self._totals, self._shown, self._budget_ns, self._brief = totals, shown, budget_ns, brief
+        self._totals = totals
+        self._selection = selection
+        self._budget_ns = budget_ns
+        self._brief = brief
 
     def rows(self, *, gpu: bool = False) -> "list[FrameRow]":
         """The CPU's tree or the GPU's, as tuples named name, depth, ms, calls, percent, parent."""
-        return self._shown.rows(self._totals, gpu)
+        return self._selection.rows(self._totals, gpu)
 
     def times_ms(self) -> "dict[int, float]":
         """Each frame's duration, by its index."""
@@ -96,16 +101,17 @@ class Frames:
 
     def as_dict(self) -> "dict[str, Any]":
         """What `perfzone frames --format json` prints."""
-        from perfzone.analysis.frames.findings import find
+        from perfzone.analysis.frames.findings import build_findings
         from perfzone.render.json.frames import frames_as_dict
 
-        return frames_as_dict(find(self._totals, self._budget_ns), self._brief)
+        return frames_as_dict(build_findings(self._totals, self._budget_ns), self._brief)
 
     def _lines(self) -> "Iterable[Text]":
-        from perfzone.analysis.frames.findings import find
+        """The text with its styles, which `perfzone frames` prints in colour."""
+        from perfzone.analysis.frames.findings import build_findings
         from perfzone.render.frames import frames_lines
 
-        findings = find(self._totals, self._budget_ns)
+        findings = build_findings(self._totals, self._budget_ns)
         return frames_lines(findings, self.rows(), self.rows(gpu=True), self._brief)
 
     def __repr__(self) -> str:
@@ -119,7 +125,7 @@ class Recording:
 
     def __init__(self, source: "Source") -> None:
         self._source = source
-        self._history: History | None = None  # while this process is making it
+        self._history: History | None = None  # set while this process is making the recording
 
     @property
     def path(self) -> "Path":
@@ -139,7 +145,8 @@ class Recording:
         if name is not None and not isinstance(name, str):
             raise TypeError(f"a zone's name must be a str, not {type(name).__name__}")
         calls = read_calls(self._source, name)
-        if reason := why_incomplete(calls.processes, calls.warnings):
+        reason = why_incomplete(calls.processes, calls.warnings)
+        if reason:
             warnings.warn(f"{reason}; report() has the details", RuntimeWarning, stacklevel=2)
         return calls.table
 
@@ -203,11 +210,13 @@ class Recording:
 
         Inside the `with` block of `record()` it reads the live history, which takes microseconds.
         """
-        from perfzone.analysis.frames.rows import Shown
+        from perfzone.analysis.frames.rows import RowSelection
         from perfzone.queries.frames import find_frames, parse_budget
 
-        shown, budget_ns = Shown(depth, min_ms, sort), parse_budget(budget)
-        return Frames(find_frames(self._source, self._history, last, pid), shown, budget_ns, brief)
+        selection = RowSelection(depth, min_ms, sort)
+        budget_ns = parse_budget(budget)
+        totals = find_frames(self._source, self._history, last, pid)
+        return Frames(totals, selection, budget_ns, brief)
 
     def __repr__(self) -> str:
         return f"<perfzone.Recording {str(self.path)!r}>"

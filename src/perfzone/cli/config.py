@@ -1,4 +1,4 @@
-"""perfzone config"""
+"""`perfzone config` prints the flags and paths for building C and C++ against perfzone."""
 
 import shlex
 from pathlib import Path
@@ -6,8 +6,10 @@ from pathlib import Path
 from perfzone import _marks
 from perfzone.cli.support.terminal import UsageError
 
-_HOME = Path(_marks.__file__).parent
-IREE_HOOK = _HOME / "lib/libperfzone_iree.so"
+_PACKAGE_DIR = Path(_marks.__file__).parent
+_INCLUDE_DIR = _PACKAGE_DIR / "include"
+_LIB_DIR = _PACKAGE_DIR / "lib"
+IREE_HOOK = _LIB_DIR / "libperfzone_iree.so"
 
 
 def config(
@@ -33,12 +35,21 @@ def config(
     iree_hook
         The library to put in LD_PRELOAD for IREE.
     """
-    library = _HOME / "lib"
-    flags = [f"-I{_HOME / 'include'}"] * cflags
-    flags += [f"-L{library}", f"-Wl,-rpath,{library}", "-lperfzone"] * libs
-    paths = {library / "cmake/perfzone": cmake_dir, library / "pkgconfig": pkg_config_dir}
-    lines = [shlex.join(flags)] * bool(flags)
-    lines += [str(path) for path, wanted in {**paths, IREE_HOOK: iree_hook}.items() if wanted]
+    flags = []
+    if cflags:
+        flags.append(f"-I{_INCLUDE_DIR}")
+    if libs:
+        flags += [f"-L{_LIB_DIR}", f"-Wl,-rpath,{_LIB_DIR}", "-lperfzone"]
+
+    lines = []
+    if flags:
+        lines.append(shlex.join(flags))
+    if cmake_dir:
+        lines.append(str(_LIB_DIR / "cmake/perfzone"))
+    if pkg_config_dir:
+        lines.append(str(_LIB_DIR / "pkgconfig"))
+    if iree_hook:
+        lines.append(str(IREE_HOOK))
     if not lines:
         raise UsageError("say what to print, as in `perfzone config --cflags --libs`")
     print(*lines, sep="\n")

@@ -1,4 +1,4 @@
-"""perfzone frames"""
+"""`perfzone frames` shows the average frame of a recording, and what grew in the slowest."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from perfzone._api.reading import Frames
-from perfzone.analysis.frames.rows import Shown
+from perfzone.analysis.frames.rows import RowSelection
 from perfzone.cli.support.terminal import UsageError, find_recording, progress_bar, write_result
 from perfzone.queries.frames import find_frames, parse_budget
 
@@ -52,9 +52,11 @@ def frames(
     """
     source = find_recording(recording)
     try:
-        shown, budget_ns = Shown(depth, min_ms, sort), parse_budget(budget)
+        selection = RowSelection(depth, min_ms, sort)
+        budget_ns = parse_budget(budget)
         with progress_bar("Reading") as progress:
-            found = Frames(find_frames(source, None, last, pid, progress), shown, budget_ns, brief)
+            totals = find_frames(source, None, last, pid, progress)
     except ValueError as error:
         raise UsageError(error) from None
-    write_result(format, output, found.as_dict, found._lines)
+    result = Frames(totals, selection, budget_ns, brief)
+    write_result(format, output, result.as_dict, result._lines)

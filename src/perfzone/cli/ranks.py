@@ -1,4 +1,4 @@
-"""perfzone ranks"""
+"""`perfzone ranks` compares the processes of a job, and names the one that the others wait for."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -35,12 +35,15 @@ def ranks(
     from perfzone.render.ranks import ranks_lines
 
     source = find_recording(recording)
+    # Under an MPI launcher, every rank may help to read, but only the leader prints.
     if not is_needed(source):
         return
     try:
         with progress_bar("Reading") as progress:
-            found = read_imbalance(source, wait, progress)
+            imbalance = read_imbalance(source, wait, progress)
     except ValueError as error:
         raise UsageError(error) from None
     if is_leader():
-        write_result(format, output, lambda: ranks_as_dict(found), lambda: ranks_lines(found))
+        write_result(
+            format, output, lambda: ranks_as_dict(imbalance), lambda: ranks_lines(imbalance)
+        )

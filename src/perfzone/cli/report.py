@@ -1,4 +1,4 @@
-"""perfzone report"""
+"""`perfzone report` shows where the time went in a recording, as text, JSON or an HTML page."""
 
 import sys
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from perfzone.analysis.model import Profile
 from perfzone.analysis.selection import Selection
 from perfzone.cli.support.team import is_leader, is_needed
 from perfzone.cli.support.terminal import (
@@ -18,10 +19,11 @@ from perfzone.cli.support.terminal import (
     write_result,
 )
 from perfzone.queries.reports import read_profile
+from perfzone.recording.directory import Source
 from perfzone.render.json.report import report_as_dict
 from perfzone.render.text import report_lines
 
-_PAGES = (".html", ".htm")
+_HTML_SUFFIXES = (".html", ".htm")
 
 
 def report(
@@ -69,7 +71,7 @@ def report(
     budget
         For html: the time that a frame may take, such as 16.6ms or 60fps.
     """
-    is_html = format == "html" or (not format and output and output.suffix.lower() in _PAGES)
+    is_html = _wants_html(format, output)
     if budget is not None and not is_html:
         raise UsageError("--budget is for --format html; as text, `perfzone frames` takes it")
     if is_html and not output and sys.stdout.isatty():
@@ -78,20 +80,14 @@ def report(
     try:
         selection = Selection(depth, min_ms, sort)
         source = find_recording(recording)
-        if not is_needed(
-            source, can_share=not is_html and not where and by is None and per is None
-        ):
+        # Under an MPI launcher, the ranks can share the reading only if it is of totals alone.
+        reads_single_calls = is_html or bool(where) or by is not None or per is not None
+        if not is_needed(source, can_share=not reads_single_calls):
             return
         with progress_bar("Reading") as progress:
             profile = selection.apply(read_profile(source, by_thread, where, by, per, progress))
         if is_html:
-            from perfzone.queries.overview import read_overview
-            from perfzone.render.html.page import page
-
-            with progress_bar("Explaining") as progress:
-                overview = read_overview(source, profile, where, budget, progress)
-            with output_file(output) as file:
-                file.write(page(overview, flat=flat).encode())
+            _write_page(source, profile, output, where, budget, flat)
             return
     except ValueError as error:
         raise UsageError(error) from None
@@ -105,3 +101,27 @@ def report(
         lambda: report_as_dict(profile),
         lambda: report_lines(profile, flat=flat, most_rows=selection.most_rows, explain=command),
     )
+
+
+def _wants_html(format: str | None, output: Path | None) -> bool:
+    if format:
+        return format == "html"
+    return output is not None and output.suffix.lower() in _HTML_SUFFIXES
+
+
+def _write_page(
+    source: Source,
+    profile: Profile,
+    output: Path | None,
+    where: list[str] | None,
+    budget: str | None,
+    flat: bool,
+) -> None:
+    # These load NumPy and PyArrow, which a plain report does not need.
+    from perfzone.queries.overview import read_overview
+    from perfzone.render.html.page import page
+
+    with progress_bar("Explaining") as progress:
+        overview = read_overview(source, profile, where, budget, progress)
+    with output_file(output) as file:
+        file.write(page(overview, flat=flat).encode())

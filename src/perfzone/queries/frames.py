@@ -4,9 +4,12 @@ import os
 from dataclasses import replace
 
 from perfzone._base.text import parse_time
-from perfzone.recording.directory import END_OF_TIME, Progress, Source, ignore_progress
+from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.frames import FrameTotals, History, read_frame_starts, read_frames
-from perfzone.recording.process import GpuLosses, Process, read_processes
+from perfzone.recording.process import Process, read_processes
+
+_ALL_FRAMES = 2**62  # more than any recording has, and still within a C integer
+_MAX_PIDS_LISTED = 8
 
 
 def find_frames(
@@ -16,44 +19,57 @@ def find_frames(
     pid: int | None = None,
     progress: Progress = ignore_progress,
 ) -> FrameTotals:
+    """The totals of one process's newest `last` frames, or of all its frames.
+
+    `history` is used if this process owns it (a forked child does not) and no other pid is wanted.
+    """
     if last is not None and (not isinstance(last, int) or last < 1):
         raise ValueError(f"last is a number of frames, from 1; got {last!r}")
-    most = min(last or END_OF_TIME, 2**62)
+    max_frames = _ALL_FRAMES if last is None else min(last, _ALL_FRAMES)
     if history and history.pid == os.getpid() and pid in (None, history.pid):
-        return history.read(most)
+        return history.read(max_frames)
 
     processes, warnings = read_processes(source)
-    process, others = choose_process(source, processes, pid)
-    totals = (
-        read_frames(source, process.file, most, progress)
-        if process
-        else FrameTotals((b"", b"", b"", 0, False), {}, {}, (), GpuLosses())
-    )
-    return replace(totals, others=others, warnings=tuple(warnings))
+    process, other_pids = choose_process(source, processes, pid)
+    if process:
+        totals = read_frames(source, process.file, max_frames, progress)
+    else:
+        totals = FrameTotals.empty()
+    return replace(totals, other_pids=other_pids, warnings=tuple(warnings))
 
 
 def choose_process(
     source: Source, processes: list[Process], pid: int | None
 ) -> tuple[Process | None, tuple[int, ...]]:
-    """The one with that pid, or else with most frames; and the pids of the others that have any."""
-    counts = [len(read_frame_starts(source, process.file)) for process in processes]
+    """Chooses the process with that pid, or else the one with most frames.
+
+    Also returns the pids of the other processes that have frames.
+    """
+    frame_counts = [len(read_frame_starts(source, process.file)) for process in processes]
     eligible = [at for at, process in enumerate(processes) if pid in (None, process.pid)]
-    if not eligible and pid is not None:
-        pids = ", ".join(str(process.pid) for process in processes[:8])
+    if not eligible:
+        if pid is None:
+            return None, ()
+        pids = ", ".join(str(process.pid) for process in processes[:_MAX_PIDS_LISTED])
         raise ValueError(f"no process of the recording has the pid {pid}; it has {pids or 'none'}")
-    chosen = max(eligible, key=counts.__getitem__, default=None)
-    others = (process.pid for at, process in enumerate(processes) if counts[at] and at != chosen)
-    return None if chosen is None else processes[chosen], tuple(others)
+    chosen = max(eligible, key=frame_counts.__getitem__)
+    other_pids = tuple(
+        process.pid for at, process in enumerate(processes) if frame_counts[at] and at != chosen
+    )
+    return processes[chosen], other_pids
 
 
 def parse_budget(budget: float | str | None) -> int | None:
+    """The nanoseconds that a frame may take, from a time or a rate. A bare number is in ms."""
     if budget is None:
         return None
     text = str(budget).lower().strip()
-    rate = text.removesuffix("fps").removesuffix("hz")
-    ns = parse_time(rate, "ms" if rate == text else "s")
-    if not ns:
+    without_rate_unit = text.removesuffix("fps").removesuffix("hz")
+    is_rate = without_rate_unit != text
+    # A rate is parsed as if it were seconds, which gives the rate times 1e9.
+    parsed = parse_time(without_rate_unit, "s" if is_rate else "ms")
+    if not parsed:
         raise ValueError(
             f"{budget!r} is not a budget; give a time or a rate, as in 16.6ms or 60fps"
         )
-    return ns if rate == text else round(1e18 / ns)
+    return round(1e18 / parsed) if is_rate else parsed

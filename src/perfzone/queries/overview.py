@@ -1,15 +1,14 @@
-"""Reads all that a page shows: the costliest zones in depth, the frames and the ranks."""
+"""Reads all that the HTML page shows: the costliest zones in depth, the frames and the ranks."""
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from perfzone.analysis.downsample import points_of, thin
 from perfzone.analysis.explain.calls import ZoneCalls
-from perfzone.analysis.frames.findings import find
+from perfzone.analysis.frames.findings import build_findings
 from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.naming import spelling
 from perfzone.analysis.overview import FrameStudy, Overview, RankStudy, Study
@@ -22,9 +21,15 @@ from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.focus import read_focus
 from perfzone.recording.summary import read_summary
 
-# Each zone that is studied takes three more readings of the whole recording.
-_MOST_STUDIES, _FEWEST_STUDIES, _MOST_CALLS_READ = 40, 8, 200_000_000
-_MOST_VALUES, _MOST_FRAMES, _BINS = 200_000, 6000, 48
+# Each zone that is studied takes three more readings of the whole recording. So the number of zones
+# is a budget of calls divided by the recording's calls, within these bounds.
+_CALL_BUDGET = 200_000_000
+_MIN_STUDIES = 8
+_MAX_STUDIES = 40
+
+_MAX_PLOTTED_VALUES = 200_000  # in the scatter plots of all zones together
+_MAX_PLOTTED_FRAMES = 6000
+_HISTOGRAM_BINS = 48
 
 
 def read_overview(
@@ -35,60 +40,82 @@ def read_overview(
     progress: Progress = ignore_progress,
     name: str | None = None,
 ) -> Overview:
-    budget_ns, whole = parse_budget(budget), build_profile(read_summary(source, False))
-    most = min(max(_MOST_CALLS_READ // (whole.calls + 1), _FEWEST_STUDIES), _MOST_STUDIES)
-    nodes = sorted(
-        (node for node in shown.flat if node.calls),
-        key=lambda node: (
-            spelling(node, shown.flat) != shown.costliest_tail,
-            -(node.total_ns or 0),
-        ),
-    )[:most]
+    """`shown` is the report to display, which `where` and other options may have narrowed."""
+    budget_ns = parse_budget(budget)
+    whole = build_profile(read_summary(source, False))
+    nodes = _zones_to_study(shown, whole.calls)
     studies = list(_studies(source, whole, nodes, Slicing.of(where, None, None), progress))
-    has_ranks = len({process.rank for process in whole.processes} - {None}) > 1
+    ranks = {process.rank for process in whole.processes if process.rank is not None}
     return Overview(
         name=name or source.path.name,
         profile=shown,
         studies=studies,
-        frames=_frames(source, budget_ns) if whole.frames else None,
-        ranks=_ranks(source) if has_ranks else None,
+        frames=_frame_study(source, budget_ns) if whole.frames else None,
+        ranks=_rank_study(source) if len(ranks) > 1 else None,
     )
+
+
+def _zones_to_study(shown: Profile, recorded_calls: int) -> list[Node]:
+    """The zone with the costliest tail, and then those with the most time."""
+
+    def priority(node: Node) -> tuple[bool, int]:
+        has_costliest_tail = spelling(node, shown.flat) == shown.costliest_tail
+        return not has_costliest_tail, -(node.total_ns or 0)
+
+    affordable = _CALL_BUDGET // (recorded_calls + 1)
+    count = min(max(affordable, _MIN_STUDIES), _MAX_STUDIES)
+    return sorted((node for node in shown.flat if node.calls), key=priority)[:count]
 
 
 def _studies(
     source: Source, whole: Profile, nodes: Sequence[Node], slicing: Slicing, progress: Progress
 ) -> Iterator[Study]:
-    for number, node in enumerate(nodes):
-        progress(number / len(nodes))
-        request = Request(node.name, slicing=slicing)
-        # A zone that the size limit has left few rows may have none with the tag.
-        with contextlib.suppress(*[ValueError] * bool(slicing.where)):
-            explained, calls = explain_zone(source, whole, node, request, ignore_progress)
-            points = points_of(calls, source.from_ns, _MOST_VALUES // len(nodes))
-            trees = _inside_slowest(source, whole, calls)
-            yield Study(node, explained, calls.histogram(_BINS), points, trees)
-            del calls  # before the next zone's are read
+    for done, node in enumerate(nodes):
+        progress(done / len(nodes))
+        try:
+            yield _study(source, whole, node, slicing, _MAX_PLOTTED_VALUES // len(nodes))
+        except ValueError:
+            # If the size limit has left a zone few rows, it may have none with the wanted tag.
+            if not slicing.where:
+                raise
+
+
+def _study(source: Source, whole: Profile, node: Node, slicing: Slicing, max_values: int) -> Study:
+    """Explains one zone. Its calls are freed on return, before the next zone's are read."""
+    request = Request(node.name, slicing=slicing)
+    explained, calls = explain_zone(source, whole, node, request, ignore_progress)
+    points = points_of(calls, source.from_ns, max_values)
+    trees = _inside_slowest(source, whole, calls)
+    return Study(node, explained, calls.histogram(_HISTOGRAM_BINS), points, trees)
 
 
 def _inside_slowest(source: Source, whole: Profile, calls: ZoneCalls) -> list[tuple[Node, ...]]:
-    at = calls.positions(calls.slowest_indices())
-    focuses = list(read_focus(source, calls.rows, at, np.arange(len(at))))
-    names = list(map(str, range(len(at))))
-    trees = {
-        group.value: group.zones for group in regroup(whole, focuses, names, None).groups or ()
-    }
+    """The tree of zones for each of the slowest calls."""
+    positions = calls.positions(calls.slowest_indices())
+    # Each call is read as a group of its own, which is named by its number.
+    focuses = list(read_focus(source, calls.rows, positions, np.arange(len(positions))))
+    names = [str(number) for number in range(len(positions))]
+    groups = regroup(whole, focuses, names, None).groups or ()
+    trees = {group.value: group.zones for group in groups}
     return [trees.get(name, ()) for name in names]
 
 
-def _frames(source: Source, budget_ns: int | None) -> FrameStudy | None:
+def _frame_study(source: Source, budget_ns: int | None) -> FrameStudy | None:
     totals = find_frames(source)
     spans = totals.spans()
-    kept = [spans[at] for at in thin(np.array([span.duration_ns for span in spans]), _MOST_FRAMES)]
-    indices, durations = [span.number for span in kept], [span.duration_ns for span in kept]
-    return FrameStudy(find(totals, budget_ns), indices, durations) if spans else None
+    if not spans:
+        return None
+    durations_ns = np.array([span.duration_ns for span in spans])
+    plotted = [spans[at] for at in thin(durations_ns, _MAX_PLOTTED_FRAMES)]
+    return FrameStudy(
+        build_findings(totals, budget_ns),
+        [span.number for span in plotted],
+        [span.duration_ns for span in plotted],
+    )
 
 
-def _ranks(source: Source) -> RankStudy:
-    found = read_imbalance(source, None, ignore_progress)
-    kept = thin(np.array([frame.max_busy_ns for frame in found.frames]), _MOST_FRAMES)
-    return RankStudy(found, [found.frames[at] for at in kept])
+def _rank_study(source: Source) -> RankStudy:
+    imbalance = read_imbalance(source, None, ignore_progress)
+    max_busy_ns = np.array([frame.max_busy_ns for frame in imbalance.frames])
+    plotted = [imbalance.frames[at] for at in thin(max_busy_ns, _MAX_PLOTTED_FRAMES)]
+    return RankStudy(imbalance, plotted)

@@ -1,4 +1,8 @@
-"""The totals of some frames, from a file or from the live history. Neither needs NumPy."""
+"""Reads the totals of a range of frames, from a file or from the recorder's live history.
+
+The native replay returns them as packed arrays, which this module decodes without NumPy. A program
+may read its history in every frame, so `History.read` and `FrameTotals.columns` must stay cheap.
+"""
 
 from __future__ import annotations
 
@@ -19,83 +23,127 @@ from perfzone.recording.process import GpuLosses, Process, describe
 if TYPE_CHECKING:
     from perfzone._replay import RawFrames
 
-# struct pz_frame_row and struct pz_frame_span in native/replay/frames.h.
-_ROW, _SPAN = struct.Struct("<HHIQQ"), struct.Struct("<QQQq")
+# These are struct pz_frame_row and struct pz_frame_span in native/replay/frames.h.
+_ROW = struct.Struct("<HHIQQ")  # level, gpu, name, calls, total_ns
+_SPAN = struct.Struct("<QQQq")  # index, duration_ns, thread, rank
+
+# The `slow_rank` of a frame in the middle half by duration.
 TYPICAL = -1
-_NAMELESS = "(other zones)"
+
+_UNKNOWN_NAME = "(other zones)"
 
 
-class Span(NamedTuple):
+class FrameSpan(NamedTuple):
+    """One finished frame."""
+
     number: int
     duration_ns: int
-    thread: int  # that marked it
-    rank: int  # among the slowest, from 0; or TYPICAL, or less
+    thread: int  # the number of the thread that marked it
+    slow_rank: int  # its place among the slowest, from 0; or TYPICAL; or less for any other frame
 
 
-class Detail(NamedTuple):
-    typical_self_ns: int  # in all typical frames together
-    slow_self_ns: tuple[int, ...]  # by rank
-    counts: tuple[int, ...]  # by slot; -1 if some call lacked it
+class RowDetail(NamedTuple):
+    """The rest of a row's figures: struct pz_frame_detail in native/replay/frames.h."""
+
+    typical_self_ns: int  # summed over the typical frames
+    slow_self_ns: tuple[int, ...]  # in each of the slowest frames, by `slow_rank`
+    counts: tuple[int, ...]  # by the event's slot; -1 if some call lacked the event
 
 
-class Names(dict[int, str]):
-    """Strings by number, each looked up once."""
+class NameCache(dict[int, str]):
+    """Maps a string's id to its text, and looks each one up only once."""
 
     def __init__(self, look_up: Callable[[int], str | None]) -> None:
         self._look_up = look_up
 
-    def __missing__(self, number: int) -> str:
-        name = self._look_up(number)
-        return self.setdefault(number, name) if name else _NAMELESS
+    def __missing__(self, string_id: int) -> str:
+        name = self._look_up(string_id)
+        if not name:
+            return _UNKNOWN_NAME
+        self[string_id] = name
+        return name
 
 
 @dataclass
 class FrameTotals:
-    raw: RawFrames
+    """The calls of some frames, summed into one row for each thread, queue and path of zones.
+
+    The CPU's rows come before the GPU's, and each row comes before its children.
+    """
+
+    raw: RawFrames  # rows, details, spans, gpu_frames, has_too_many_paths
     names: Mapping[int, str]
     threads: Mapping[int, str]
     events: tuple[Event, ...]
     gpu_losses: GpuLosses
-    process: Process | None = None  # unless they are from the live history
-    others: tuple[int, ...] = ()  # the pids of the other processes that have frames
+    process: Process | None = None  # None for the live history
+    other_pids: tuple[int, ...] = ()  # of the other processes that have frames
     warnings: tuple[str, ...] = ()
+
+    @staticmethod
+    def empty() -> FrameTotals:
+        return FrameTotals((b"", b"", b"", 0, False), {}, {}, (), GpuLosses())
 
     @property
     def gpu_frames(self) -> int:
-        return self.raw[3]
+        """How many of the frames have GPU zones."""
+        _, _, _, gpu_frames, _ = self.raw
+        return gpu_frames
 
     @property
-    def has_left_out(self) -> bool:
-        return self.raw[4]
+    def has_too_many_paths(self) -> bool:
+        """Whether some zones got no row, and were counted as part of their parents."""
+        _, _, _, _, has_too_many_paths = self.raw
+        return has_too_many_paths
 
     def rows(self) -> Iterator[tuple[int, int, int, int, int]]:
-        """Level, whether on the GPU, name or thread, calls and total. Parents come first."""
-        return _ROW.iter_unpack(self.raw[0])
+        """Each row as (level, gpu, name, calls, total_ns).
+
+        The name is a string's id, except at level 0 on the CPU, where it is a thread's number.
+        """
+        rows, _, _, _, _ = self.raw
+        return _ROW.iter_unpack(rows)
 
     def columns(self, gpu: bool) -> tuple[list[int], list[int], list[int], list[int]]:
-        """Those rows of the CPU or of the GPU, as their levels, names, calls and totals."""
-        view = memoryview(self.raw[0])
-        split = bisect.bisect(view.cast("H")[1 :: _ROW.size // 2], 0) * _ROW.size
-        view = view[split:] if gpu else view[:split]
-        levels, names, words = view.cast("H")[::12], view.cast("I")[1::6], view.cast("Q")
-        return levels.tolist(), names.tolist(), words[1::3].tolist(), words[2::3].tolist()
+        """The CPU's rows or the GPU's, as lists of their levels, names, calls and totals."""
+        rows, _, _, _, _ = self.raw
+        view = memoryview(rows)
+        # A column is a strided slice. A row is 24 bytes, which is 12 H, 6 I or 3 Q.
+        gpu_flags = view.cast("H")[1::12]
+        gpu_offset = bisect.bisect(gpu_flags, 0) * _ROW.size
+        view = view[gpu_offset:] if gpu else view[:gpu_offset]
+        levels = view.cast("H")[::12]
+        names = view.cast("I")[1::6]
+        words = view.cast("Q")
+        calls = words[1::3]
+        totals_ns = words[2::3]
+        return levels.tolist(), names.tolist(), calls.tolist(), totals_ns.tolist()
 
-    def details(self) -> Iterator[Detail]:
-        if rows := len(self.raw[0]) // _ROW.size:
-            slow = 1 + _replay.SLOWEST_FRAMES
-            for words in struct.iter_unpack(f"<{len(self.raw[1]) // rows // 8}q", self.raw[1]):
-                yield Detail(words[0], words[1:slow], words[slow:])
+    def details(self) -> Iterator[RowDetail]:
+        """One for each row, in the same order."""
+        rows, details, _, _, _ = self.raw
+        row_count = len(rows) // _ROW.size
+        if not row_count:
+            return
+        words_per_row = len(details) // row_count // 8  # It depends on the number of events.
+        counts_at = 1 + _replay.SLOWEST_FRAMES
+        for words in struct.iter_unpack(f"<{words_per_row}q", details):
+            yield RowDetail(words[0], words[1:counts_at], words[counts_at:])
 
-    def spans(self) -> list[Span]:
-        return list(map(Span._make, _SPAN.iter_unpack(self.raw[2])))
+    def spans(self) -> list[FrameSpan]:
+        _, _, spans, _, _ = self.raw
+        return list(map(FrameSpan._make, _SPAN.iter_unpack(spans)))
 
     def durations_ns(self) -> memoryview:
-        return memoryview(self.raw[2]).cast("Q")[1 :: _SPAN.size // 8]
+        """The frames' durations alone, which is much quicker than `spans`."""
+        _, _, spans, _, _ = self.raw
+        return memoryview(spans).cast("Q")[1 :: _SPAN.size // 8]
 
-    def names_of(self, numbers: list[int], threads_at: list[int]) -> list[str]:
-        names = list(map(self.names.__getitem__, numbers))
-        for at in threads_at:
-            names[at] = self.thread_name(numbers[at])
+    def names_of(self, name_ids: list[int], thread_rows: list[int]) -> list[str]:
+        """Looks up a column of names. At the positions in `thread_rows` they are threads'."""
+        names = list(map(self.names.__getitem__, name_ids))
+        for at in thread_rows:
+            names[at] = self.thread_name(name_ids[at])
         return names
 
     def thread_name(self, number: int) -> str:
@@ -105,39 +153,48 @@ class FrameTotals:
 
 
 class History:
-    """Reads the running recording of this process."""
+    """Reads the recent frames that this process's running recorder keeps in memory."""
 
     def __init__(self, from_ns: int) -> None:
         self.pid = os.getpid()
-        self._from_ns, self._names = from_ns, Names(_marks.string)
+        self._from_ns = from_ns
+        self._names = NameCache(_marks.string)
 
     def read(self, last: int) -> FrameTotals:
+        """The totals of the newest `last` finished frames."""
         raw = _marks.read_history(self._from_ns, last)
-        threads, losses = dict(enumerate(_marks.thread_names())), GpuLosses(*_marks.gpu_losses())
-        return FrameTotals(raw, self._names, threads, self._events, losses)
+        threads = dict(enumerate(_marks.thread_names()))
+        gpu_losses = GpuLosses(*_marks.gpu_losses())
+        return FrameTotals(raw, self._names, threads, self._events, gpu_losses)
 
     @functools.cached_property
     def _events(self) -> tuple[Event, ...]:
+        """The events that are being counted, as this process's file describes them."""
         source = Source(Path(os.fsdecode(_marks.own_file())))
         try:
             raw, _ = _replay.describe(source.reading(source.path, ignore_progress))
-        except (OSError, ValueError):  # the file was removed, but the frames are still in memory
-            return ()
+        except (OSError, ValueError):
+            return ()  # The file was removed, but the frames are still in memory.
         return describe(source.path, raw).events
 
 
 def read_frame_starts(source: Source, file: Path) -> memoryview:
     """Three numbers for each frame: its index, its start and the thread that marked it."""
-    reading = bytes(file), source.window, None, ignore_progress
-    return memoryview(read_again(file, lambda: _replay.frame_starts(reading))[1]).cast("q")
+    reading = bytes(file), source.window, None, ignore_progress  # None ignores any excerpt.
+    _, starts = read_again(file, lambda: _replay.frame_starts(reading))
+    return memoryview(starts).cast("q")
 
 
 def read_frames(source: Source, file: Path, last: int, progress: Progress) -> FrameTotals:
-    """A growing file's threads are read in turn, so its frames are those that had ended before."""
-    raw, frames = read_again(
+    """The totals of the newest `last` finished frames in one process's file.
+
+    The file may still be growing, and its threads are read one after another. So only the frames
+    that had ended when the reading began are counted.
+    """
+    raw_process, raw_frames = read_again(
         file, lambda: _replay.frames(source.reading(file, progress), last, _marks.now_ns())
     )
-    process = describe(file, raw)
+    process = describe(file, raw_process)
     threads = {number: thread.name for number, thread in process.threads.items()}
-    names = Names(process.strings.get)
-    return FrameTotals(frames, names, threads, process.events, process.gpu_losses, process)
+    names = NameCache(process.strings.get)
+    return FrameTotals(raw_frames, names, threads, process.events, process.gpu_losses, process)

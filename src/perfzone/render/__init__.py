@@ -1,1 +1,1 @@
-"""Those dataclasses and tables, as text, JSON and files for other tools."""
+"""Turns the results of analysis into text, JSON, HTML and files for other tools."""

@@ -1,16 +1,30 @@
-"""What a report has besides its figures, in any format: its headline, sections and notes."""
+"""The parts of a report that its text and HTML forms share: headline, sections and notes."""
 
 import os
 import re
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from perfzone._base.text import MISSING, counted, duration, quantity, shorten, some
-from perfzone.analysis.model import Location, Node, Profile
+from perfzone.analysis.model import Location, Node, Profile, QueueProfile, ThreadProfile
 from perfzone.analysis.warnings import is_about_counters
 from perfzone.render.table import WIDTH
 
-_KINDS_OF_NOTE = 5
-_MUCH_OVERHEAD = 0.1
+_MAX_COUNTER_NOTES = 5
+_MIN_OVERHEAD_SHARE = 0.1  # A smaller share of a zone's time or count gets no note.
+
+# The words for the calls that did not end normally, by the field of `Node` that counts them.
+_OUTCOME_WORDS = {
+    "errors": "Ended by an exception",
+    "cancelled": "Cancelled",
+    "unfinished": "Unfinished, and in none of the figures",
+}
+# How a note on a counter starts, by the counter's status. A symbol is the one in the table's cell.
+_STATUS_WORDS = {
+    "missing": f"{MISSING} Not counted",
+    "estimated": "~ Estimated",
+    "dummy": "Not real",
+}
 
 HOW_TO_BEGIN = """\
 No calls of your own zones were recorded. Mark the parts that you want to measure:
@@ -26,132 +40,191 @@ No calls of your own zones were recorded. Mark the parts that you want to measur
 Or, with no edits: perfzone run --auto, or --zone 'module:function'."""
 
 
+class Section(NamedTuple):
+    """One table of a report."""
+
+    title: str  # empty for the main table
+    roots: Sequence[Node]
+
+
+class _InexactCounter(NamedTuple):
+    zone: str
+    event: str
+    reason: str
+
+
 def has_own_zones(profile: Profile) -> bool:
+    """Whether there is any zone besides those that perfzone adds by itself."""
     return profile.zone_count > sum(node.automatic for node in profile.flat)
 
 
 def headline(profile: Profile) -> str:
-    where = counted(profile.thread_count, "thread")
-    if len(profile.processes) > 1:
-        where += f" of {counted(len(profile.processes), 'process')}"
-    running = any(process.state == "running" for process in profile.processes)
-    return (
+    text = (
         f"{counted(profile.calls, 'call')} of {counted(profile.zone_count, 'zone')} "
-        f"in {duration(profile.duration_ns)}, on {where}{' (still recording)' * running}"
+        f"in {duration(profile.duration_ns)}, on {counted(profile.thread_count, 'thread')}"
     )
+    if len(profile.processes) > 1:
+        text += f" of {counted(len(profile.processes), 'process')}"
+    if any(process.state == "running" for process in profile.processes):
+        text += " (still recording)"
+    return text
 
 
-def sections(profile: Profile, flat: bool) -> Iterator[tuple[str, Sequence[Node]]]:
+def sections(profile: Profile, flat: bool) -> Iterator[Section]:
+    """The tables: one for each tag value, each thread or the whole, and one for each GPU queue."""
     for group in profile.groups or ():
-        yield from _by_side(f"{profile.by}={group.value}", group.flat if flat else group.zones)
+        title = f"{profile.by}={group.value}"
+        yield from _split_by_device(title, group.flat if flat else group.zones)
+
     if profile.threads is None and profile.groups is None:
-        nodes = profile.flat if flat else profile.zones
-        yield from _by_side("", [node for node in nodes if not (node.gpu and profile.queues)])
+        nodes: Sequence[Node] = profile.flat if flat else profile.zones
+        if profile.queues:  # The GPU's zones are then in their queues' tables.
+            nodes = [node for node in nodes if not node.gpu]
+        yield from _split_by_device("", nodes)
+
     several_hosts = len({process.host for process in profile.processes}) > 1
     for thread in profile.threads or ():
-        host = f" on {thread.host}" if several_hosts else ""
-        tid = "" if thread.tid is None else f"tid {thread.tid}, "
-        title = f"Thread {thread.name} ({tid}pid {thread.pid}{host})"
-        yield title, thread.flat if flat else thread.zones
+        yield Section(_thread_title(thread, several_hosts), thread.flat if flat else thread.zones)
+
     for queue in profile.queues:
-        error_ns = queue.start_error_ns
-        aligned = (
-            "its clock is not aligned with the CPU's"
-            if error_ns is None
-            else f"aligned with the CPU's clock within {duration(error_ns)} at worst"
-        )
-        if nodes := queue.flat if flat else queue.zones:
-            yield f"GPU queue {shorten(queue.name, WIDTH // 3)} ({aligned})", nodes
+        nodes = queue.flat if flat else queue.zones
+        if nodes:
+            yield Section(_queue_title(queue), nodes)
 
 
-def _by_side(title: str, nodes: Sequence[Node]) -> Iterator[tuple[str, Sequence[Node]]]:
-    on_cpu, on_gpu = ([node for node in nodes if node.gpu == gpu] for gpu in (False, True))
+def _split_by_device(title: str, nodes: Sequence[Node]) -> Iterator[Section]:
+    on_cpu = [node for node in nodes if not node.gpu]
+    on_gpu = [node for node in nodes if node.gpu]
     if on_cpu:
-        yield title, on_cpu
+        yield Section(title, on_cpu)
     if on_gpu:
-        yield f"{title} on the GPU" if title else "GPU", on_gpu
+        yield Section(f"{title} on the GPU" if title else "GPU", on_gpu)
+
+
+def _thread_title(thread: ThreadProfile, with_host: bool) -> str:
+    tid = "" if thread.tid is None else f"tid {thread.tid}, "
+    host = f" on {thread.host}" if with_host else ""
+    return f"Thread {thread.name} ({tid}pid {thread.pid}{host})"
+
+
+def _queue_title(queue: QueueProfile) -> str:
+    if queue.start_error_ns is None:
+        alignment = "its clock is not aligned with the CPU's"
+    else:
+        alignment = f"aligned with the CPU's clock within {duration(queue.start_error_ns)} at worst"
+    return f"GPU queue {shorten(queue.name, WIDTH // 3)} ({alignment})"
 
 
 def place(location: Location) -> str:
+    """A source location as FILE:LINE, relative to the working directory if it is inside that."""
     try:
         file = location.file.removeprefix(os.path.join(os.getcwd(), ""))
-    except OSError:
+    except OSError:  # The working directory has been removed.
         file = location.file
     return f"{file}:{location.line}"
 
 
 def notes(profile: Profile, shown: list[Node]) -> Iterator[str]:
-    if hidden := profile.zone_count - len({(node.name, node.gpu) for node in shown}):
+    """The sentences that follow the tables. `shown` has the nodes that are in those tables."""
+    hidden = profile.zone_count - len({(node.name, node.gpu) for node in shown})
+    if hidden:
         yield f"{counted(hidden, 'zone')} not shown, for depth or a small total."
-    for outcome, words in (
-        ("errors", "Ended by an exception"),
-        ("cancelled", "Cancelled"),
-        ("unfinished", "Unfinished, and in none of the figures"),
-    ):
-        calls = [
-            f"{counted(getattr(node, outcome), 'call')} of {shorten(node.name, WIDTH // 2)}"
-            for node in profile.flat
-            if getattr(node, outcome)
-        ]
-        if calls:
-            yield f"{words}: {some(calls)}."
+    yield from _outcome_notes(profile)
     yield from _counter_notes(shown, profile)
     yield from _overhead_notes(shown)
     yield from profile.notes
-    if len(ranks := {process.rank for process in profile.processes} - {None}) > 1:
+
+    ranks = {process.rank for process in profile.processes if process.rank is not None}
+    if len(ranks) > 1:
         yield f"It adds up {len(ranks):,} ranks, which `perfzone ranks` compares."
     if profile.frames:
         yield f"It has {counted(profile.frames, 'frame')}, which `perfzone frames` shows."
-    stall = f" Times include {duration(profile.stall_ns)} in which the recorder stalled."
-    yield (
-        f"p50 and p99 are within {profile.percentile_error:.1%}.{stall if profile.stall_ns else ''}"
-    )
+
+    accuracy = f"p50 and p99 are within {profile.percentile_error:.1%}."
+    if profile.stall_ns:
+        accuracy += f" Times include {duration(profile.stall_ns)} in which the recorder stalled."
+    yield accuracy
+
+
+def _short(name: str) -> str:
+    return shorten(name, WIDTH // 2)
+
+
+def _outcome_notes(profile: Profile) -> Iterator[str]:
+    for field, words in _OUTCOME_WORDS.items():
+        parts = []
+        for node in profile.flat:
+            calls = getattr(node, field)
+            if calls:
+                parts.append(f"{counted(calls, 'call')} of {_short(node.name)}")
+        if parts:
+            yield f"{words}: {some(parts)}."
 
 
 def _counter_notes(shown: list[Node], profile: Profile) -> Iterator[str]:
-    """One note for all the reasons that differ only in their figures."""
-    marks = {"missing": f"{MISSING} Not counted", "estimated": "~ Estimated", "dummy": "Not real"}
-    cases: dict[tuple[str, str], list[tuple[str, str, str]]] = {}
-    for node in shown:
-        for event, counter in node.counters.items():
-            if counter.reason and node.calls and not node.gpu:
-                kind = marks[counter.status], re.sub(r"\d[\d,.]*", "", counter.reason)
-                cases.setdefault(kind, []).append((node.name, event, counter.reason))
-    for (mark, _), found in list(cases.items())[:_KINDS_OF_NOTE]:
-        zones, events, reasons = (list(dict.fromkeys(part)) for part in zip(*found, strict=True))
-        if any(
-            is_about_counters(warning) and reasons[0] in warning for warning in profile.warnings
-        ):
-            continue
-        which = f" ({some(events)})" if len(events) < len(profile.events) else ""
-        example = (
-            f"for {events[0]} in {shorten(zones[0], WIDTH // 2)}, " if len(reasons) > 1 else ""
-        )
-        where = some([shorten(zone, WIDTH // 2) for zone in zones])
-        yield f"{mark} in {where}{which}: {example}{reasons[0]}."
-    if len(cases) > _KINDS_OF_NOTE:
+    """Says why counters are missing or estimated, unless a warning has said so already."""
+    groups = _group_inexact_counters(shown)
+    counter_warnings = [warning for warning in profile.warnings if is_about_counters(warning)]
+    for (status, _), counters in list(groups.items())[:_MAX_COUNTER_NOTES]:
+        if not any(counters[0].reason in warning for warning in counter_warnings):
+            yield _counter_note(status, counters, profile)
+    if len(groups) > _MAX_COUNTER_NOTES:
         yield "The JSON report has the reason for every such counter."
 
 
+def _group_inexact_counters(shown: list[Node]) -> dict[tuple[str, str], list[_InexactCounter]]:
+    """Groups them by status and reason. Reasons that differ only in their numbers go together."""
+    groups: dict[tuple[str, str], list[_InexactCounter]] = {}
+    for node in shown:
+        if node.gpu or not node.calls:
+            continue
+        for event, counter in node.counters.items():
+            if counter.reason:
+                without_numbers = re.sub(r"\d[\d,.]*", "", counter.reason)
+                group = groups.setdefault((counter.status, without_numbers), [])
+                group.append(_InexactCounter(node.name, event, counter.reason))
+    return groups
+
+
+def _counter_note(status: str, counters: list[_InexactCounter], profile: Profile) -> str:
+    zones = dict.fromkeys(counter.zone for counter in counters)
+    events = list(dict.fromkeys(counter.event for counter in counters))
+    where = some([_short(zone) for zone in zones])
+    if len(events) < len(profile.events):
+        where += f" ({some(events)})"
+
+    first = counters[0]
+    reason = first.reason
+    if any(counter.reason != first.reason for counter in counters):
+        reason = f"for {first.event} in {_short(first.zone)}, {reason}"
+    return f"{_STATUS_WORDS[status]} in {where}: {reason}."
+
+
 def _overhead_notes(shown: list[Node]) -> Iterator[str]:
+    """A note on the zones whose figures owe much to the cost of measuring."""
     parts = []
     for node in sorted(shown, key=lambda node: -(node.overhead_ns or 0)):
-        shares = {
-            "time": (node.overhead_ns or 0) / (node.total_ns or 1),
-            **{
-                event: part / (node.counters[event].value or 1)
-                for event, part in node.overhead.items()
-            },
-        }
-        what, share = max(
-            shares.items(), key=lambda item: (item[1] >= _MUCH_OVERHEAD, item[0] == "time", item[1])
-        )
-        if share >= _MUCH_OVERHEAD:
-            amount = (
-                duration(node.overhead_ns)
-                if what == "time"
-                else f"{quantity(node.overhead[what])} {what}"
-            )
-            parts.append(f"{amount} of {shorten(node.name, WIDTH // 2)} ({share:.0%})")
+        metric, share = _most_affected_metric(node)
+        if share < _MIN_OVERHEAD_SHARE:
+            continue
+        if metric == "time":
+            amount = duration(node.overhead_ns)
+        else:
+            amount = f"{quantity(node.overhead[metric])} {metric}"
+        parts.append(f"{amount} of {_short(node.name)} ({share:.0%})")
     if parts:
         yield f"The marks' own overhead is about {some(parts)}."
+
+
+def _most_affected_metric(node: Node) -> tuple[str, float]:
+    """Returns "time" or an event, and the share of it that is overhead.
+
+    Time is chosen whenever its share deserves a note, even if an event's share is larger.
+    """
+    shares = {"time": (node.overhead_ns or 0) / (node.total_ns or 1)}
+    for event, overhead in node.overhead.items():
+        shares[event] = overhead / (node.counters[event].value or 1)
+    if shares["time"] >= _MIN_OVERHEAD_SHARE:
+        return "time", shares["time"]
+    metric = max(shares, key=shares.__getitem__)
+    return metric, shares[metric]

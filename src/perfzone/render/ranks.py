@@ -1,4 +1,4 @@
-"""The comparison of ranks as text."""
+"""Shows the comparison of a job's ranks as text. The HTML page uses the same words and cells."""
 
 import collections
 import statistics
@@ -8,28 +8,31 @@ from rich.text import Text
 
 from perfzone._base.text import MISSING, about, counted, percent, printable, ranks_in_words, shorten
 from perfzone.analysis.ranks.model import FrameSpread, Imbalance, ZoneSpread
-from perfzone.render.table import WIDTH, lay_out
+from perfzone.render.table import WIDTH, columns_of, lay_out
 from perfzone.render.text import paragraph
 
-HEADINGS = "ranks", "calls", "min", "mean", "max", "imbalance", "straggler", ""
-_NAMED, _WARNINGS = 5, 12
+ZONE_HEADINGS = "ranks", "calls", "min", "mean", "max", "imbalance", "straggler", ""
+_FRAME_HEADINGS = "mean busy", "max busy", "imbalance", "straggler"
+_MAX_LISTED = 5  # zones or frames, in any one list
+_MAX_WARNINGS = 12
 
 
-def ranks_lines(found: Imbalance) -> Iterator[Text]:
-    hosts = len({rank.host for rank in found.ranks})
-    yield Text(f"{counted(len(found.ranks), 'rank')} on {counted(hosts, 'host')}", "bold")
-    yield from paragraph(verdict(found))
-    if found.zones:
+def ranks_lines(imbalance: Imbalance) -> Iterator[Text]:
+    hosts = len({rank.host for rank in imbalance.ranks})
+    yield Text(f"{counted(len(imbalance.ranks), 'rank')} on {counted(hosts, 'host')}", "bold")
+    yield from paragraph(verdict(imbalance))
+    if imbalance.zones:
         yield Text()
-        labels = ["zone", *(shorten(printable(zone.name), WIDTH) for zone in found.zones)]
-        yield from lay_out(labels, list(zip(HEADINGS, *map(cells, found.zones), strict=True)))
-    if found.frames:
+        labels = ["zone", *(shorten(printable(zone.name), WIDTH) for zone in imbalance.zones)]
+        yield from lay_out(labels, columns_of(ZONE_HEADINGS, map(zone_cells, imbalance.zones)))
+    if imbalance.frames:
         yield Text()
-        yield from _frames(found.frames)
-    notes = [*absences(found.zones), *found.notes]
-    warnings = [*found.warnings[:_WARNINGS]]
-    if len(found.warnings) > _WARNINGS:
-        warnings.append(f"{len(found.warnings) - _WARNINGS:,} more are in the JSON")
+        yield from _frame_lines(imbalance.frames)
+
+    notes = [*absence_notes(imbalance.zones), *imbalance.notes]
+    warnings = list(imbalance.warnings[:_MAX_WARNINGS])
+    if len(imbalance.warnings) > _MAX_WARNINGS:
+        warnings.append(f"{len(imbalance.warnings) - _MAX_WARNINGS:,} more are in the JSON")
     if notes or warnings:
         yield Text()
     for note in notes:
@@ -38,35 +41,53 @@ def ranks_lines(found: Imbalance) -> Iterator[Text]:
         yield from paragraph(f"Warning: {warning}", "yellow")
 
 
-def verdict(found: Imbalance) -> str:
-    if len(found.ranks) < 2:
+def verdict(imbalance: Imbalance) -> str:
+    """Says which rank holds up the others, if any does."""
+    if len(imbalance.ranks) < 2:
         return (
             "There is nothing to compare. Record a job, as in `perfzone run -- mpiexec -n 4 ...`."
         )
-    if not (late := found.straggler):
+    straggler = imbalance.straggler
+    if not straggler:
         return "No rank holds up the others."
-    where = f"mostly in {shorten(late.zone, WIDTH // 2)}" if late.zone else "in no one zone"
-    waits = [shorten(zone.name, WIDTH // 2) for zone in found.zones if zone.waiting][:_NAMED]
-    return (
-        f"Rank {late.rank} (on {late.host}) is the straggler: it is busy for {about(late.late_ns)} "
-        f"longer than the others, {where}."
-        + f" They wait for it in {', '.join(waits)}."
-        * bool(waits)
+    if straggler.zone:
+        where = f"mostly in {shorten(straggler.zone, WIDTH // 2)}"
+    else:
+        where = "in no one zone"
+    text = (
+        f"Rank {straggler.rank} (on {straggler.host}) is the straggler: it is busy for "
+        f"{about(straggler.late_ns)} longer than the others, {where}."
     )
+    waits = [shorten(zone.name, WIDTH // 2) for zone in imbalance.zones if zone.waiting]
+    if waits:
+        text += f" They wait for it in {', '.join(waits[:_MAX_LISTED])}."
+    return text
 
 
-def cells(zone: ZoneSpread) -> list[str]:
+def zone_cells(zone: ZoneSpread) -> list[str]:
+    """A zone's row of the table, in the order of `ZONE_HEADINGS`."""
     return [
         f"{zone.ranks:,}",
         f"{zone.calls:,}",
-        *map(about, (zone.min_ns, zone.mean_ns, zone.max_ns)),
+        about(zone.min_ns),
+        about(zone.mean_ns),
+        about(zone.max_ns),
         percent(zone.imbalance),
         MISSING if zone.straggler is None else str(zone.straggler),
-        "a wait" * zone.waiting,
+        "a wait" if zone.waiting else "",
     ]
 
 
-def _frames(frames: Sequence[FrameSpread]) -> Iterator[Text]:
+def absence_notes(zones: Sequence[ZoneSpread]) -> Iterator[str]:
+    """A note for each of the first few zones that some rank lacks."""
+    incomplete = [zone for zone in zones if zone.absent]
+    for zone in incomplete[:_MAX_LISTED]:
+        absent = ranks_in_words(list(zone.absent))
+        yield f"{shorten(zone.name, WIDTH // 2)} is absent from {absent}, and is not 0 there."
+
+
+def _frame_lines(frames: Sequence[FrameSpread]) -> Iterator[Text]:
+    """The median imbalance, and a table of the frames that lost most time to imbalance."""
     known = [frame for frame in frames if frame.imbalance is not None]
     if not known:
         return
@@ -76,21 +97,16 @@ def _frames(frames: Sequence[FrameSpread]) -> Iterator[Text]:
         f"The median imbalance of {counted(len(known), 'frame')} is {percent(median)}. "
         f"Rank {rank} is the last in {times:,} of them. The costliest:"
     )
-    worst = sorted(known, key=lambda frame: frame.mean_busy_ns - frame.max_busy_ns)[:_NAMED]
-    rows = (
-        (
-            about(frame.mean_busy_ns),
-            about(frame.max_busy_ns),
-            percent(frame.imbalance),
-            str(frame.straggler),
-        )
-        for frame in worst
-    )
-    columns = list(zip(("mean busy", "max busy", "imbalance", "straggler"), *rows, strict=True))
-    yield from lay_out(["frame", *(str(frame.index) for frame in worst)], columns)
+    by_cost = sorted(known, key=lambda frame: frame.max_busy_ns - frame.mean_busy_ns, reverse=True)
+    costliest = by_cost[:_MAX_LISTED]
+    labels = ["frame", *(str(frame.index) for frame in costliest)]
+    yield from lay_out(labels, columns_of(_FRAME_HEADINGS, map(_frame_cells, costliest)))
 
 
-def absences(zones: Sequence[ZoneSpread]) -> Iterator[str]:
-    for zone in [zone for zone in zones if zone.absent][:_NAMED]:
-        absent = ranks_in_words(list(zone.absent))
-        yield f"{shorten(zone.name, WIDTH // 2)} is absent from {absent}, and is not 0 there."
+def _frame_cells(frame: FrameSpread) -> list[str]:
+    return [
+        about(frame.mean_busy_ns),
+        about(frame.max_busy_ns),
+        percent(frame.imbalance),
+        str(frame.straggler),
+    ]

@@ -1,9 +1,10 @@
-"""Lays out a tree of zones in columns.
+"""Lays out tables as text: a report's tree of zones, and the columns of any other table.
 
-Rich's own tables cut long names short and take seconds over a few thousand rows.
+Rich's own tables are not used, as they cut long names short and take seconds over a few thousand
+rows.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from rich.cells import cell_len
@@ -24,84 +25,160 @@ from perfzone.analysis.model import Counter, Node, Profile
 from perfzone.analysis.rules import CLOCKS
 from perfzone.recording.events import OTHERS
 
-WIDTH = 100
+WIDTH = 100  # of all text output, in terminal cells
 
-_INDENTED_LEVELS = 12  # deeper rows give their level as a number
-_HEADING_WIDTH = 44
+# The short headings of the events that are counted by default.
 HEADINGS = {"task-clock": "cpu", "page-faults": "faults", "context-switches": "switches"}
+
+_MAX_INDENTED_LEVEL = 12  # Deeper rows give their level as a number.
+_HEADING_WIDTH = 44
+_GAP = 2  # between columns, if there is room
 
 _Column = tuple[str, ...]  # its heading, and then its cells
 
 
 def walk(nodes: Sequence[Node], level: int = 0) -> Iterator[tuple[int, Node]]:
+    """Every node of the trees with its level, each before its children."""
     for node in nodes:
         yield level, node
         yield from walk(node.children, level + 1)
 
 
 def table_lines(roots: Sequence[Node], profile: Profile) -> Iterator[Text]:
-    """The times and default counters, and then as many more tables as the named events need."""
+    """A table of times and default counters, and then as many more as the other figures need."""
     rows = list(walk(roots))
     nodes = [node for _, node in rows]
-    labels = ["zone", *(_label(level, node.name) for level, node in rows)]
-    with_active = any(node.active_ns != node.total_ns for node in nodes)
-    headings = ["calls", "total", *["active"] * with_active, "self", "share", "p50", "p99", "max"]
-    times = list(zip(headings, *(_times(node, with_active) for node in nodes), strict=True))
-
-    if nodes and nodes[0].gpu:
+    labels = [_label(level, node.name) for level, node in rows]
+    if nodes and nodes[0].gpu:  # A GPU zone has no counters.
         profile = replace(profile, events=(), ratios=())
 
-    def counts(event: str, heading: str) -> _Column:
-        cells = (count_text(node.counters[event], profile.event_names[event]) for node in nodes)
-        return shorten(printable(heading), _HEADING_WIDTH), *cells
-
-    defaults = [counts(event, HEADINGS[event]) for event in profile.events if event in HEADINGS]
-    yield from lay_out(labels, times + defaults)
-
-    named = [event for event in profile.events if event not in HEADINGS]
-    own = [counts(event, event) for event in named if not event.startswith(OTHERS)]
-    own += ((name, *(rate(name, node.ratios[name]) for node in nodes)) for name in profile.ratios)
-    others = [
-        counts(event, HEADINGS.get(label, label))
-        for event in named
-        if (label := event.removeprefix(OTHERS)) != event
+    default_counts = [
+        _count_column(nodes, profile, event, HEADINGS[event])
+        for event in profile.events
+        if event in HEADINGS
     ]
-    per_item = f"for each of {shorten(printable(profile.per or ''), _HEADING_WIDTH // 2)}"
-    tables = (
-        ("zone", own),
-        ("other threads, during", others),
-        (per_item, per_item_columns(nodes, profile)),
+    yield from lay_out(["zone", *labels], _time_columns(nodes) + default_counts)
+
+    per_item_title = f"for each of {shorten(printable(profile.per or ''), _HEADING_WIDTH // 2)}"
+    more_tables = (
+        ("zone", _named_event_columns(nodes, profile)),
+        ("other threads, during", _other_thread_columns(nodes, profile)),
+        (per_item_title, per_item_columns(nodes, profile)),
     )
-    for title, columns in tables:
-        titled = [title, *labels[1:]]
-        for part in side_by_side(columns, WIDTH - min(max(map(cell_len, titled)), WIDTH // 2)):
+    for title, columns in more_tables:
+        titled_labels = [title, *labels]
+        for part in side_by_side(columns, room_beside(titled_labels)):
             yield Text()
-            yield from lay_out(titled, part)
+            yield from lay_out(titled_labels, part)
+
+
+def _label(level: int, name: str) -> str:
+    indent = "  " * min(level, _MAX_INDENTED_LEVEL)
+    if level > _MAX_INDENTED_LEVEL:
+        indent += f"[{level}] "
+    return indent + shorten(printable(name), WIDTH - len(indent))
+
+
+def _event_heading(name: str) -> str:
+    return shorten(printable(name), _HEADING_WIDTH)
+
+
+def has_active_column(nodes: Sequence[Node]) -> bool:
+    """Active time is shown only if it differs from some zone's total, as when a call suspends."""
+    return any(node.active_ns != node.total_ns for node in nodes)
+
+
+def _time_columns(nodes: list[Node]) -> list[_Column]:
+    columns = [
+        ("calls", *[f"{node.calls:,}" for node in nodes]),
+        ("total", *[duration(node.total_ns) for node in nodes]),
+    ]
+    if has_active_column(nodes):
+        columns.append(("active", *[duration(node.active_ns) for node in nodes]))
+    columns += [
+        ("self", *[duration(node.self_ns) for node in nodes]),
+        ("share", *[percent(node.share) for node in nodes]),
+        ("p50", *[duration(node.p50_ns) for node in nodes]),
+        ("p99", *[duration(node.p99_ns) for node in nodes]),
+        ("max", *[duration(node.max_ns) for node in nodes]),
+    ]
+    return columns
+
+
+def _count_column(nodes: list[Node], profile: Profile, event: str, heading: str) -> _Column:
+    cells = (count_text(node.counters[event], profile.event_names[event]) for node in nodes)
+    return _event_heading(heading), *cells
+
+
+def _named_event_columns(nodes: list[Node], profile: Profile) -> list[_Column]:
+    """The events that the user asked for, and the ratios between them."""
+    columns = [
+        _count_column(nodes, profile, event, event)
+        for event in profile.events
+        if event not in HEADINGS and not event.startswith(OTHERS)
+    ]
+    for ratio in profile.ratios:
+        columns.append((ratio, *[rate(ratio, node.ratios[ratio]) for node in nodes]))
+    return columns
+
+
+def _other_thread_columns(nodes: list[Node], profile: Profile) -> list[_Column]:
+    """What the process's other threads counted during each zone's calls."""
+    columns = []
+    for event in profile.events:
+        if event.startswith(OTHERS):
+            name = event.removeprefix(OTHERS)
+            columns.append(_count_column(nodes, profile, event, HEADINGS.get(name, name)))
+    return columns
 
 
 def per_item_columns(nodes: list[Node], profile: Profile) -> list[_Column]:
+    """The cost and throughput for each item of the tag that `--per` names."""
     if profile.per is None:
         return []
     events = [event for event in profile.events if not event.startswith(OTHERS)]
+    headings = ["items", "time", "a second"]
+    headings += [_event_heading(HEADINGS.get(event, event)) for event in events]
 
     def cells(node: Node) -> list[str]:
-        if not (each := node.per_item):
-            return [MISSING] * (3 + len(events))
-        counts = (
-            "~" * (node.counters[event].status == "estimated")
-            + (about if profile.event_names[event] in CLOCKS else amount)(each.counters[event])
-            for event in events
-        )
-        return [amount(each.items), about(each.ns), amount(each.per_second), *counts]
+        per_item = node.per_item
+        if not per_item:
+            return [MISSING] * len(headings)
+        row = [amount(per_item.items), about(per_item.ns), amount(per_item.per_second)]
+        for event in events:
+            count = per_item.counters[event]
+            text = about(count) if profile.event_names[event] in CLOCKS else amount(count)
+            row.append(_mark_if_estimated(text, node.counters[event]))
+        return row
 
-    names = (shorten(printable(HEADINGS.get(event, event)), _HEADING_WIDTH) for event in events)
-    return list(zip(("items", "time", "a second", *names), *map(cells, nodes), strict=True))
+    return columns_of(headings, map(cells, nodes))
+
+
+def count_text(counter: Counter, full_name: str) -> str:
+    """A counter's cell. `full_name` is the event's own name, which tells if it is a time."""
+    text = duration(counter.value) if full_name in CLOCKS else quantity(counter.value)
+    return _mark_if_estimated(text, counter)
+
+
+def _mark_if_estimated(text: str, counter: Counter) -> str:
+    return f"~{text}" if counter.status == "estimated" else text
+
+
+def columns_of(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> list[_Column]:
+    """Transposes rows of cells into the columns that `lay_out` takes."""
+    return list(zip(headings, *rows, strict=True))
+
+
+def room_beside(labels: Sequence[str]) -> int:
+    """The width that is left for columns, if the labels may take up to half a line."""
+    return WIDTH - min(max(map(cell_len, labels)), WIDTH // 2)
 
 
 def side_by_side(columns: list[_Column], room: int) -> Iterator[list[_Column]]:
+    """Splits columns into consecutive groups, each of which fits in `room` or is one column."""
     part: list[_Column] = []
     for column in columns:
-        if part and sum(2 + _width(each) for each in (*part, column)) > room:
+        if part and sum(_GAP + _width(each) for each in (*part, column)) > room:
             yield part
             part = []
         part.append(column)
@@ -110,41 +187,26 @@ def side_by_side(columns: list[_Column], room: int) -> Iterator[list[_Column]]:
 
 
 def _width(column: _Column) -> int:
+    """Only the heading can have wide characters, so `len` is enough for the cells."""
     return max(cell_len(column[0]), *map(len, column))
 
 
 def lay_out(labels: list[str], columns: list[_Column], room: int = WIDTH) -> Iterator[Text]:
+    """A table's lines: labels on the left, and right-aligned columns. The first row is headings."""
     widths = list(map(_width, columns))
-    longest = max(map(cell_len, labels))
-    gap = 2 if longest + sum(widths) + 2 * len(widths) <= room else 1
-    label_width = min(longest, room - sum(widths) - gap * len(widths))
-    for at, (label, *row) in enumerate(zip(labels, *columns, strict=True)):
-        line = Text(label, "cyan" if at else "")
-        if cell_len(label) > label_width:  # a long name gets a line of its own
+    longest_label = max(map(cell_len, labels))
+    has_room = longest_label + sum(widths) + _GAP * len(widths) <= room
+    gap = _GAP if has_room else 1
+    label_width = min(longest_label, room - sum(widths) - gap * len(widths))
+    for at, (label, *cells) in enumerate(zip(labels, *columns, strict=True)):
+        is_heading = at == 0
+        line = Text(label, "" if is_heading else "cyan")
+        if cell_len(label) > label_width:  # A long name gets a line of its own.
             yield line
             line = Text()
         figures = "".join(
             " " * (gap + width - cell_len(cell)) + cell
-            for cell, width in zip(row, widths, strict=True)
+            for cell, width in zip(cells, widths, strict=True)
         )
         padding = " " * (label_width - line.cell_len)
-        yield Text.assemble(line, padding, figures.rstrip(), style="" if at else "bold")
-
-
-def _label(level: int, name: str) -> str:
-    indent = "  " * min(level, _INDENTED_LEVELS) + f"[{level}] " * (level > _INDENTED_LEVELS)
-    return indent + shorten(printable(name), WIDTH - len(indent))
-
-
-def _times(node: Node, with_active: bool) -> list[str]:
-    return [
-        f"{node.calls:,}",
-        *map(duration, (node.total_ns, *[node.active_ns] * with_active, node.self_ns)),
-        percent(node.share),
-        *map(duration, (node.p50_ns, node.p99_ns, node.max_ns)),
-    ]
-
-
-def count_text(counter: Counter, full_name: str) -> str:
-    text = duration(counter.value) if full_name in CLOCKS else quantity(counter.value)
-    return "~" * (counter.status == "estimated") + text
+        yield Text.assemble(line, padding, figures.rstrip(), style="bold" if is_heading else "")

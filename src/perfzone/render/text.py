@@ -1,4 +1,4 @@
-"""The report as lines of text."""
+"""Shows a report as lines of text, and wraps paragraphs for every command."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -12,7 +12,9 @@ from perfzone.analysis.selection import largest_rows
 from perfzone.render.outline import HOW_TO_BEGIN, has_own_zones, headline, notes, place, sections
 from perfzone.render.table import WIDTH, table_lines, walk
 
-_LOCATIONS_OF_A_ZONE = 3
+_MAX_LOCATIONS_OF_A_ZONE = 3
+_MAX_PARAGRAPH_LENGTH = 20 * WIDTH
+_HANGING_INDENT = 2
 
 
 def report_lines(
@@ -23,10 +25,14 @@ def report_lines(
     said: Sequence[str] = (),
     explain: Callable[[str], str] = lambda zone: f"rec.explain({zone!r})",
 ) -> Iterator[Text]:
-    """`said` are warnings that the user has already been given. `explain` words a command."""
+    """The whole report, with at most `most_rows` rows in each table.
+
+    `said` has the warnings that the user has already been given, which are not repeated. `explain`
+    takes a zone's name, and returns what the user should type to have that zone explained.
+    """
     if has_own_zones(profile):
-        yield from _findings(profile, flat, most_rows)
-        yield from _pointer(profile, explain)
+        yield from _tables_and_notes(profile, flat, most_rows)
+        yield from _suggest_explain(profile, explain)
     elif profile.where or profile.by is not None or profile.per is not None:
         yield Text("No call of your own zones has all of that.")
     else:
@@ -41,60 +47,79 @@ def report_lines(
 
 
 def paragraph(text: str, style: str = "", indent: int = 0) -> Iterator[Text]:
-    """Wraps by the width that characters take in a terminal. With no `indent`, later lines hang."""
-    line, margin, width = "", " " * indent, WIDTH - indent
-    for word in printable(shorten(text, 20 * WIDTH)).split(" "):
-        for piece in chop_cells(word, width - 2) or [""]:
+    """Wraps text by the width that its characters take in a terminal.
+
+    Every line is indented by `indent`. If that is 0, the lines after the first hang instead.
+    """
+    margin = " " * indent
+    width = WIDTH - indent
+    # The space that goes before the next word completes the hanging indent.
+    continuation = "" if indent else " " * (_HANGING_INDENT - 1)
+    line = ""
+    for word in printable(shorten(text, _MAX_PARAGRAPH_LENGTH)).split(" "):
+        # A word that is longer than a line is cut up. An empty one keeps a double space.
+        for piece in chop_cells(word, width - _HANGING_INDENT) or [""]:
             if line and cell_len(line) + 1 + cell_len(piece) > width:
                 yield Text(margin + line, style)
-                line = "" if indent else " "
+                line = continuation
             line += f" {piece}" if line else piece
     yield Text(margin + line, style)
 
 
-def _findings(profile: Profile, flat: bool, most_rows: int | None) -> Iterator[Text]:
+def _tables_and_notes(profile: Profile, flat: bool, most_rows: int | None) -> Iterator[Text]:
     yield Text(headline(profile), "bold")
     shown: list[Node] = []
     for title, roots in sections(profile, flat):
         yield Text()
         if title:
             yield Text(shorten(printable(title), WIDTH), "bold")
-        kept = roots[:most_rows] if flat or not most_rows else largest_rows(roots, most_rows)
+        kept = largest_rows(roots, most_rows) if most_rows and not flat else roots[:most_rows]
         yield from table_lines(kept, profile)
-        shown += (node for _, node in walk(kept))
-        if (left := len(list(walk(roots))) - len(list(walk(kept)))) > 0:
-            yield Text(f"and {counted(left, 'more row')}, which `report --min-ms 0` shows", "dim")
+
+        kept_nodes = [node for _, node in walk(kept)]
+        shown += kept_nodes
+        left_out = len(list(walk(roots))) - len(kept_nodes)
+        if left_out > 0:
+            more_rows = counted(left_out, "more row")
+            yield Text(f"and {more_rows}, which `report --min-ms 0` shows", "dim")
     yield Text()
-    yield from _locations(shown)
+    yield from _location_lines(shown)
     for note in notes(profile, shown):
         yield from paragraph(note, "dim")
 
 
-def _pointer(profile: Profile, explain: Callable[[str], str]) -> Iterator[Text]:
+def _suggest_explain(profile: Profile, explain: Callable[[str], str]) -> Iterator[Text]:
+    """Names the zone whose slow calls cost most, and gives the command that explains it."""
     for node in profile.flat:
-        if profile.costliest_tail == (spelled := spelling(node, profile.flat)):
+        argument = spelling(node, profile.flat)
+        if argument == profile.costliest_tail:
             name = shorten(node.name, WIDTH // 2)
             yield from paragraph(
                 f"The costliest tail is that of {name}, {duration(node.tail_ns)} over its median. "
                 "To see why:"
             )
-            yield Text(f"  {shorten(printable(explain(spelled)), 20 * WIDTH)}", "green")
+            command = shorten(printable(explain(argument)), _MAX_PARAGRAPH_LENGTH)
+            yield Text(f"  {command}", "green")
 
 
-def _locations(shown: list[Node]) -> Iterator[Text]:
-    places: dict[str, dict[Location, None]] = {}
+def _location_lines(shown: list[Node]) -> Iterator[Text]:
+    """Lists the places in the source at which each zone is marked."""
+    locations_by_zone: dict[str, dict[Location, None]] = {}  # The inner dicts are ordered sets.
     for node in shown:
         if node.locations:
-            places.setdefault(node.name, {}).update(dict.fromkeys(node.locations))
-    names = {name: shorten(printable(name), WIDTH // 3) for name in places}
-    name_width = max(map(cell_len, names.values()), default=0) + 2
-    for name, locations in places.items():
+            locations_by_zone.setdefault(node.name, {}).update(dict.fromkeys(node.locations))
+    if not locations_by_zone:
+        return
+
+    labels = {zone: shorten(printable(zone), WIDTH // 3) for zone in locations_by_zone}
+    label_width = max(map(cell_len, labels.values())) + 2
+    for zone, locations in locations_by_zone.items():
         lines = list(map(place, locations))
-        if len(lines) > _LOCATIONS_OF_A_ZONE + 1:
-            lines[_LOCATIONS_OF_A_ZONE:] = [f"and {len(lines) - _LOCATIONS_OF_A_ZONE:,} more"]
+        extra = len(lines) - _MAX_LOCATIONS_OF_A_ZONE
+        if extra > 1:  # "and 1 more" would take as much room as the location itself.
+            lines[_MAX_LOCATIONS_OF_A_ZONE:] = [f"and {extra:,} more"]
         for at, line in enumerate(lines):
-            label = Text("" if at else names[name])
-            label.align("left", name_width)
-            yield label.append(shorten(printable(line), WIDTH - name_width), "dim")
-    if places:
-        yield Text()
+            label = Text(labels[zone] if at == 0 else "")
+            label.align("left", label_width)
+            yield label.append(shorten(printable(line), WIDTH - label_width), "dim")
+    yield Text()

@@ -1,1 +1,1 @@
-"""The average frame, and what was different about the slowest."""
+"""Analyses frames: the average frame, and what was different about the slowest ones."""

@@ -1,4 +1,8 @@
-"""All that there is to say about some frames. Times are in milliseconds, as ernie has them."""
+"""Builds what `perfzone frames` shows: the average frame, percentiles and the slowest frames.
+
+Times are in milliseconds, as they are in the profiler of ernie, whose output `--brief` matches.
+A "typical" frame is one in the middle half by duration.
+"""
 
 from __future__ import annotations
 
@@ -6,54 +10,73 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from perfzone._base.text import counted
-from perfzone.analysis.frames.rows import side_of
+from perfzone.analysis.frames.rows import average_frame
 from perfzone.analysis.warnings import describe_gpu_losses, describe_trouble
 from perfzone.recording.directory import END_OF_TIME
-from perfzone.recording.frames import TYPICAL, Detail, FrameTotals, Span
+from perfzone.recording.frames import TYPICAL, FrameSpan, FrameTotals, RowDetail
 from perfzone.recording.process import GpuLosses
 
 _PERCENTILES = (50, 90, 95, 99)
-_LEAST_EXTRA = 0.05  # of a typical frame, for a frame to be slow; of that, for a zone to have grown
-_GROWN_ZONES = 3
+# A frame is reported as slow if it exceeds the typical frame by more than this fraction.
+_MIN_SLOWDOWN = 0.05
+# A zone is reported as having grown if it accounts for this fraction of the frame's extra time.
+_MIN_GROWTH_SHARE = 0.05
+_MAX_GROWN_ZONES = 3
+_MAX_PIDS_LISTED = 8
 
 
 @dataclass(frozen=True)
 class FrameNode:
+    """A thread, a GPU queue or a zone in the average frame. Its figures are means per frame."""
+
     name: str
     ms: float
     calls: float
     percent: float | None
-    counters: dict[str, float | None]  # for each frame; None unless every call counted exactly
+    counters: dict[str, float | None]  # None unless every call was counted exactly
     children: list[FrameNode] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
-class Tree:
+class FrameTree:
+    """The average frame on the CPU or on the GPU."""
+
     ms: float
-    frames: int
+    frames: int  # how many were averaged
     zones: list[FrameNode]
 
 
 @dataclass(frozen=True)
 class Budget:
+    """The time that a frame may take, and the frames that took longer."""
+
     ms: float
-    over: int
-    frames: list[int]
+    over: int  # how many took longer
+    frames: list[int]  # their indices
 
 
 @dataclass(frozen=True)
 class Growth:
-    """In one zone's own time. With no path, in the time outside all zones of the thread."""
+    """A zone's self time in one slow frame, beside its mean in the typical frames.
 
-    thread: str  # or a queue
+    An empty path stands for the time that the thread spent outside all zones.
+    """
+
+    thread: str  # the name of a thread or of a GPU queue
     gpu: bool
     path: tuple[str, ...]
     ms: float
     typical_ms: float
 
+    @property
+    def extra_ms(self) -> float:
+        return self.ms - self.typical_ms
+
 
 @dataclass(frozen=True)
 class SlowFrame:
+    """One of the slowest frames, with the zones that grew most in it."""
+
     index: int
     ms: float
     typical_ms: float
@@ -62,11 +85,13 @@ class SlowFrame:
 
 @dataclass(frozen=True)
 class Findings:
-    cpu: Tree
-    gpu: Tree
-    first: int | None
+    """Everything that is reported about a range of frames."""
+
+    cpu: FrameTree
+    gpu: FrameTree
+    first: int | None  # the index of the first frame
     last: int | None
-    frame_ms: dict[str, float | None]
+    frame_ms: dict[str, float | None]  # "min", each percentile such as "p50", and "max"
     budget: Budget | None
     slowest: list[SlowFrame]
     gpu_lost: GpuLosses
@@ -74,99 +99,140 @@ class Findings:
     warnings: list[str]
 
 
-def find(totals: FrameTotals, budget_ns: int | None) -> Findings:
-    spans, process = totals.spans(), totals.process
-    ordered = sorted(span.duration_ns for span in spans)
-    ranks = {"min": 0, **{f"p{n}": -(-len(spans) * n // 100) - 1 for n in _PERCENTILES}, "max": -1}
-    budget = None
-    if budget_ns is not None:
-        over = [span.number for span in spans if span.duration_ns > budget_ns]
-        budget = Budget(budget_ns / 1e6, len(over), over)
-    trouble = (
-        describe_trouble([process], (0, END_OF_TIME))
-        if process
-        else describe_gpu_losses(totals.gpu_losses)
-    )
+def build_findings(totals: FrameTotals, budget_ns: int | None) -> Findings:
+    spans = totals.spans()
     return Findings(
         cpu=_tree(totals, gpu=False),
         gpu=_tree(totals, gpu=True),
         first=spans[0].number if spans else None,
         last=spans[-1].number if spans else None,
-        frame_ms={name: ordered[rank] / 1e6 if spans else None for name, rank in ranks.items()},
-        budget=budget,
+        frame_ms=_percentiles_ms(spans),
+        budget=None if budget_ns is None else _check_budget(spans, budget_ns),
         slowest=list(_slowest(totals, spans)),
         gpu_lost=totals.gpu_losses,
         notes=list(_notes(totals)),
-        warnings=[*totals.warnings, *trouble],
+        warnings=list(_warnings(totals)),
     )
 
 
-def _tree(totals: FrameTotals, *, gpu: bool) -> Tree:
-    side = side_of(totals, gpu)
-    pairs = zip(totals.rows(), totals.details(), strict=True)
-    details = [detail for row, detail in pairs if row[1] == gpu]
-    levels: list[list[FrameNode]] = [[]]
-    for row, detail in zip(side.rows, details[len(details) - len(side.rows) :], strict=True):
-        counters = {} if gpu else dict(_counters(totals, detail, side.frames))
+def _percentiles_ms(spans: Sequence[FrameSpan]) -> dict[str, float | None]:
+    """The minimum, the nearest-rank percentiles and the maximum of the frames' durations."""
+    positions = {"min": 0}
+    for percentile in _PERCENTILES:
+        rank = (len(spans) * percentile + 99) // 100  # rounded up, and counted from 1
+        positions[f"p{percentile}"] = rank - 1
+    positions["max"] = len(spans) - 1
+    if not spans:
+        return dict.fromkeys(positions)
+    durations_ns = sorted(span.duration_ns for span in spans)
+    return {name: durations_ns[position] / 1e6 for name, position in positions.items()}
+
+
+def _check_budget(spans: Sequence[FrameSpan], budget_ns: int) -> Budget:
+    over = [span.number for span in spans if span.duration_ns > budget_ns]
+    return Budget(budget_ns / 1e6, len(over), over)
+
+
+def _tree(totals: FrameTotals, *, gpu: bool) -> FrameTree:
+    """Nests the rows of the average frame, and adds their counters."""
+    average = average_frame(totals, gpu)
+    details = [
+        detail
+        for (_, on_gpu, _, _, _), detail in zip(totals.rows(), totals.details(), strict=True)
+        if on_gpu == gpu
+    ]
+    hidden_rows = len(details) - len(average.rows)  # A lone GPU queue has no row of its own.
+
+    roots: list[FrameNode] = []
+    siblings_at_depth = [roots]
+    for row, detail in zip(average.rows, details[hidden_rows:], strict=True):
+        counters = {} if gpu else _counts_per_frame(totals, detail, average.frames)
         node = FrameNode(row.name, row.ms, row.calls, row.percent, counters)
-        levels[row.depth].append(node)
-        levels[row.depth + 1 :] = [node.children]
-    return Tree(side.whole_ns / side.frames / 1e6 if side.frames else 0.0, side.frames, levels[0])
+        siblings_at_depth[row.depth].append(node)
+        siblings_at_depth[row.depth + 1 :] = [node.children]
+    mean_ms = average.total_ns / average.frames / 1e6 if average.frames else 0.0
+    return FrameTree(mean_ms, average.frames, roots)
 
 
-def _counters(
-    totals: FrameTotals, detail: Detail, frames: int
-) -> Iterator[tuple[str, float | None]]:
+def _counts_per_frame(
+    totals: FrameTotals, detail: RowDetail, frames: int
+) -> dict[str, float | None]:
+    """Each event's mean count, or None if a call lacked it or it was multiplexed."""
+    counts: dict[str, float | None] = {}
     for event in totals.events:
+        if event.is_dummy:
+            continue
         count = detail.counts[event.slot]
-        if not event.is_dummy:
-            exact = count >= 0 and not (event.lost_slot and detail.counts[event.lost_slot])
-            yield event.name, count / frames if exact else None
+        lost_time = detail.counts[event.lost_slot] if event.lost_slot else 0
+        is_exact = count >= 0 and not lost_time
+        counts[event.name] = count / frames if is_exact else None
+    return counts
 
 
-def _slowest(totals: FrameTotals, spans: Sequence[Span]) -> Iterator[SlowFrame]:
-    typical = [span.duration_ns for span in spans if span.rank == TYPICAL]
-    for span in sorted((span for span in spans if span.rank >= 0), key=lambda span: span.rank):
-        ms, typical_ms = span.duration_ns / 1e6, sum(typical) / len(typical) / 1e6
-        if ms > typical_ms * (1 + _LEAST_EXTRA):
-            growths = sorted(
-                _growths(totals, span, len(typical), typical_ms),
-                key=lambda growth: growth.typical_ms - growth.ms,
-            )
-            least_ms = (ms - typical_ms) * _LEAST_EXTRA
-            grew = [growth for growth in growths if growth.ms - growth.typical_ms >= least_ms]
-            yield SlowFrame(span.number, ms, typical_ms, grew[:_GROWN_ZONES])
+def _slowest(totals: FrameTotals, spans: Sequence[FrameSpan]) -> Iterator[SlowFrame]:
+    """The frames that stand out from the typical ones, slowest first."""
+    candidates = [span for span in spans if span.slow_rank >= 0]
+    if not candidates:
+        return
+    typical_ns = [span.duration_ns for span in spans if span.slow_rank == TYPICAL]
+    typical_ms = sum(typical_ns) / len(typical_ns) / 1e6  # the interquartile mean
+    for span in sorted(candidates, key=lambda span: span.slow_rank):
+        ms = span.duration_ns / 1e6
+        if ms > typical_ms * (1 + _MIN_SLOWDOWN):
+            min_extra_ms = (ms - typical_ms) * _MIN_GROWTH_SHARE
+            growths = _growths(totals, span, len(typical_ns), typical_ms)
+            grew = [growth for growth in growths if growth.extra_ms >= min_extra_ms]
+            grew.sort(key=lambda growth: -growth.extra_ms)
+            yield SlowFrame(span.number, ms, typical_ms, grew[:_MAX_GROWN_ZONES])
 
 
 def _growths(
-    totals: FrameTotals, span: Span, typical_frames: int, typical_ms: float
+    totals: FrameTotals, span: FrameSpan, typical_frames: int, typical_frame_ms: float
 ) -> Iterator[Growth]:
-    outside_ms, typical_outside_ms = span.duration_ns / 1e6, typical_ms
+    """Compares a slow frame with the typical ones, for every path of zones.
+
+    The last item is for the time outside all zones, on the thread that marked the frame.
+    """
+    outside_ms = span.duration_ns / 1e6
+    typical_outside_ms = typical_frame_ms
     path: list[str] = []
-    thread, marks_frames = "", False
+    thread = ""
+    is_marking_thread = False
     for (level, gpu, name, _, _), detail in zip(totals.rows(), totals.details(), strict=True):
-        if not level:
+        if level == 0:
             thread = totals.names[name] if gpu else totals.thread_name(name)
-            marks_frames = not gpu and name == span.thread
+            is_marking_thread = not gpu and name == span.thread
             continue
         path[level - 1 :] = [totals.names[name]]
-        ms, usual_ms = detail.slow_self_ns[span.rank] / 1e6, detail.typical_self_ns / 1e6
-        yield Growth(thread, bool(gpu), tuple(path), ms, usual_ms / typical_frames)
-        outside_ms -= ms * marks_frames
-        typical_outside_ms -= usual_ms / typical_frames * marks_frames
-    thread = totals.thread_name(span.thread)
-    yield Growth(thread, False, (), max(outside_ms, 0), max(typical_outside_ms, 0))
+        ms = detail.slow_self_ns[span.slow_rank] / 1e6
+        typical_ms = detail.typical_self_ns / 1e6 / typical_frames
+        yield Growth(thread, bool(gpu), tuple(path), ms, typical_ms)
+        if is_marking_thread:
+            outside_ms -= ms
+            typical_outside_ms -= typical_ms
+    marking_thread = totals.thread_name(span.thread)
+    yield Growth(marking_thread, False, (), max(outside_ms, 0), max(typical_outside_ms, 0))
 
 
 def _notes(totals: FrameTotals) -> Iterator[str]:
     process = totals.process
-    if process and totals.others:
-        pids = ", ".join(map(str, totals.others[:8])) + ", ..." * (len(totals.others) > 8)
+    if process and totals.other_pids:
+        pids = ", ".join(map(str, totals.other_pids[:_MAX_PIDS_LISTED]))
+        if len(totals.other_pids) > _MAX_PIDS_LISTED:
+            pids += ", ..."
         yield (
             f"These are the frames of process {process.pid}. --pid chooses among the "
-            f"{counted(len(totals.others), 'other')}: {pids}."
+            f"{counted(len(totals.other_pids), 'other')}: {pids}."
         )
     if process and process.snapshot:
         yield "The size limit was reached, so this covers only the newest frames."
-    if totals.has_left_out:
+    if totals.has_too_many_paths:
         yield "There were too many paths of zones, and the newest are part of their parents."
+
+
+def _warnings(totals: FrameTotals) -> Iterator[str]:
+    yield from totals.warnings
+    if totals.process:
+        yield from describe_trouble([totals.process], (0, END_OF_TIME))
+    else:
+        yield from describe_gpu_losses(totals.gpu_losses)

@@ -1,4 +1,8 @@
-"""The trees of the average frame, as rows. An overlay asks for these in every frame."""
+"""The average frame as a flat list of rows, filtered and sorted for display.
+
+A program's overlay may ask for these rows in every frame, so this code is written for speed.
+benchmarks/frames.py measures it.
+"""
 
 from __future__ import annotations
 
@@ -13,96 +17,118 @@ from perfzone.recording.frames import FrameTotals
 class FrameRow(NamedTuple):
     name: str
     depth: int  # 0 is a thread. On the GPU it is a queue, or a zone if there is just one queue.
-    ms: float  # these two are for each frame
-    calls: float
+    ms: float  # mean per frame
+    calls: float  # mean per frame
     percent: float | None  # of the mean frame, or of the GPU's time in it; None if that is 0
-    parent: bool  # of the next row
+    parent: bool  # whether the next row is a child of this one
 
 
-_ORDERS: dict[str, Callable[[FrameRow], Any] | None] = {
-    "first": None,
+_SortKey = Callable[[FrameRow], Any]
+
+_SORT_KEYS: dict[str, _SortKey | None] = {
+    "first": None,  # The rows already come in the order in which they were first seen.
     "total": lambda row: -row.ms,
     "time": lambda row: -row.ms,
     "calls": lambda row: -row.calls,
     "name": lambda row: row.name,
 }
+
+# This makes a row without calling the named tuple's constructor, which is written in Python.
 _new_row: Callable[[type[FrameRow], tuple[object, ...]], FrameRow] = tuple.__new__
 
 
-class Side(NamedTuple):
-    """The CPU's part of some frames, or the GPU's."""
+class AverageFrame(NamedTuple):
+    """The mean of some frames, on the CPU or on the GPU."""
 
-    frames: int
-    whole_ns: int
-    rows: list[FrameRow]
-    depth: int  # of the deepest
+    frames: int  # how many were averaged
+    total_ns: int  # of all those frames, or of the GPU's work in them
+    rows: list[FrameRow]  # each comes before its children
+    max_depth: int
 
 
-def side_of(totals: FrameTotals, gpu: bool) -> Side:
-    """It works by columns, which takes half the time."""
-    levels, numbers, calls, totals_ns = totals.columns(gpu)
+def average_frame(totals: FrameTotals, gpu: bool) -> AverageFrame:
+    """Divides the totals by the number of frames.
+
+    It works column by column, which takes half the time of a loop over the rows.
+    """
+    levels, name_ids, calls, totals_ns = totals.columns(gpu)
     roots = [at for at, level in enumerate(levels) if not level]
-    frames = totals.gpu_frames if gpu else len(totals.durations_ns())
-    whole_ns = sum(map(totals_ns.__getitem__, roots) if gpu else totals.durations_ns())
-    names, calls_a_frame = (
-        totals.names_of(numbers, [] if gpu else roots),
-        [n / frames for n in calls],
-    )
+    if gpu:
+        frames = totals.gpu_frames
+        total_ns = sum(map(totals_ns.__getitem__, roots))
+        names = totals.names_of(name_ids, [])
+    else:
+        durations_ns = totals.durations_ns()
+        frames = len(durations_ns)
+        total_ns = sum(durations_ns)
+        names = totals.names_of(name_ids, roots)
+
+    calls_per_frame = [count / frames for count in calls]
     for at in roots:
-        calls_a_frame[at] = 1.0
-    skipped, ns_for_ms = int(gpu and len(roots) == 1), frames * 1e6
-    columns = zip(
-        names,
-        [level - 1 for level in levels] if skipped else levels,
-        [ns / ns_for_ms for ns in totals_ns],
-        calls_a_frame,
-        [100 * ns / whole_ns for ns in totals_ns] if whole_ns else itertools.repeat(None),
-        map(operator.lt, levels, [*levels[1:], 0]),
-        strict=False,
-    )
-    rows = list(map(_new_row, itertools.repeat(FrameRow), columns))
-    return Side(frames, whole_ns, rows[skipped:], max(levels, default=0) - skipped)
+        calls_per_frame[at] = 1.0
+
+    # A lone GPU queue gets no row, and its zones move up a level.
+    hidden_rows = 1 if gpu and len(roots) == 1 else 0
+    depths = [level - 1 for level in levels] if hidden_rows else levels
+    divisor = frames * 1e6  # from nanoseconds in all frames to milliseconds in each
+    mean_ms = [ns / divisor for ns in totals_ns]
+    percents = [100 * ns / total_ns for ns in totals_ns] if total_ns else itertools.repeat(None)
+    next_levels = [*levels[1:], 0]
+    is_parent = map(operator.lt, levels, next_levels)
+
+    fields = zip(names, depths, mean_ms, calls_per_frame, percents, is_parent, strict=False)
+    rows = list(map(_new_row, itertools.repeat(FrameRow), fields))
+    return AverageFrame(frames, total_ns, rows[hidden_rows:], max(levels, default=0) - hidden_rows)
 
 
-class Shown:
+class RowSelection:
     """Which rows to show, and in what order."""
 
     def __init__(self, depth: int, min_ms: float, sort: str) -> None:
         if not isinstance(depth, int) or depth < 0:
             raise ValueError(f"depth is a level, from 0 for the threads; got {depth!r}")
-        if not min_ms >= 0:
+        if not min_ms >= 0:  # This form also rejects NaN.
             raise ValueError(f"the least time to show cannot be {min_ms} ms; give 0 or more")
-        if sort not in _ORDERS:
-            raise ValueError(f"cannot sort by {sort!r}; choose from {', '.join(_ORDERS)}")
-        self._depth, self._min_ms, self._order = depth, min_ms, _ORDERS[sort]
+        if sort not in _SORT_KEYS:
+            raise ValueError(f"cannot sort by {sort!r}; choose from {', '.join(_SORT_KEYS)}")
+        self._max_depth = depth
+        self._min_ms = min_ms
+        self._sort_key = _SORT_KEYS[sort]
 
     def rows(self, totals: FrameTotals, gpu: bool) -> list[FrameRow]:
-        *_, rows, depth = side_of(totals, gpu)
-        if self._min_ms or depth > self._depth:
+        average = average_frame(totals, gpu)
+        rows = average.rows
+        if self._min_ms or average.max_depth > self._max_depth:
             rows = self._filtered(rows)
-        return list(_sorted(rows, self._order)) if self._order else rows
+        return list(_sort_siblings(rows, self._sort_key)) if self._sort_key else rows
 
     def _filtered(self, rows: list[FrameRow]) -> list[FrameRow]:
+        """Drops the rows that are too deep or too short, and all that is inside them."""
         kept: list[FrameRow] = []
-        deepest = self._depth
+        depth_limit = self._max_depth
         for row in rows:
-            if row.depth <= deepest:
-                is_long = row.ms >= self._min_ms
-                deepest = self._depth if is_long else row.depth
-                if is_long:
-                    kept.append(row)
-        depths = [row.depth for row in kept[1:]]
+            if row.depth > depth_limit:
+                continue
+            if row.ms >= self._min_ms:
+                kept.append(row)
+                depth_limit = self._max_depth
+            else:
+                depth_limit = row.depth  # This skips the row's descendants.
+
+        # A row that has lost all its children is no longer a parent.
+        next_depths = [row.depth for row in kept[1:]]
+        next_depths.append(0)
         return [
-            row._replace(parent=False) if row.parent and following <= row.depth else row
-            for row, following in zip(kept, [*depths, 0], strict=False)
+            row._replace(parent=False) if row.parent and next_depth <= row.depth else row
+            for row, next_depth in zip(kept, next_depths, strict=False)
         ]
 
 
-def _sorted(rows: list[FrameRow], order: Callable[[FrameRow], Any]) -> Iterator[FrameRow]:
-    """Siblings that tie keep their order."""
+def _sort_siblings(rows: list[FrameRow], key: _SortKey) -> Iterator[FrameRow]:
+    """Sorts each level of a flattened tree. Siblings that tie keep their order."""
     starts = [at for at, row in enumerate(rows) if row.depth == rows[0].depth]
-    spans = zip(starts, [*starts[1:], len(rows)], strict=False)
-    for start, end in sorted(spans, key=lambda span: order(rows[span[0]])):
+    subtrees = zip(starts, [*starts[1:], len(rows)], strict=False)
+    for start, end in sorted(subtrees, key=lambda subtree: key(rows[subtree[0]])):
         yield rows[start]
         if end > start + 1:
-            yield from _sorted(rows[start + 1 : end], order)
+            yield from _sort_siblings(rows[start + 1 : end], key)

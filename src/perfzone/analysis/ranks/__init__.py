@@ -1,1 +1,1 @@
-"""How unevenly the ranks of a job share its work, and which one holds up the rest."""
+"""Analyses how unevenly the ranks of a job share its work, and which one holds up the rest."""

@@ -1,4 +1,4 @@
-"""Compares ranks: zone by zone, as a whole, and frame by frame."""
+"""Compares a job's ranks: zone by zone, as a whole, and frame by frame."""
 
 from __future__ import annotations
 
@@ -7,184 +7,245 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
 from perfzone._base.text import ranks_in_words
 from perfzone.analysis.near import hint
 from perfzone.analysis.ranks.model import FrameSpread, Imbalance, Rank, Straggler, ZoneSpread
-from perfzone.analysis.ranks.waiting import is_waiting
+from perfzone.analysis.ranks.waiting import SampledCalls, is_waiting
 from perfzone.analysis.warnings import describe_missing_ranks, describe_trouble, missing_ranks
 from perfzone.recording.clocks import shifts_to_one_clock
 from perfzone.recording.process import Process
 from perfzone.recording.ranks import Paced
 
-_LEAST_LATENESS = 0.05  # of the mean time in zones
+# A rank is a straggler if it is late by more than this fraction of the ranks' mean time in zones.
+_MIN_LATENESS = 0.05
+# A zone is named as the cause if it accounts for this fraction of the straggler's lateness.
+_MIN_SHARE_OF_LATENESS = 0.25
 
 
 @dataclass
-class _Member:
-    """A rank: its first process, and the sums over that and any that it started."""
+class _RankTotals:
+    """A rank's totals by zone name, summed over its first process and any that it started."""
 
-    process: Process
+    process: Process  # the first
     calls: collections.Counter[str] = field(default_factory=collections.Counter)
     total_ns: collections.Counter[str] = field(default_factory=collections.Counter)
     self_ns: collections.Counter[str] = field(default_factory=collections.Counter)
-    samples: dict[str, tuple[bytes, int]] = field(default_factory=dict)
+    samples: dict[str, SampledCalls] = field(default_factory=dict)
 
     @property
     def is_complete(self) -> bool:
         return self.process.state != "ended" and not self.process.failure
 
-    def self_in(self, zones: Set[str]) -> int:
+    def self_ns_in(self, zones: Set[str]) -> int:
         return sum(ns for name, ns in self.self_ns.items() if name in zones)
 
 
-class Comparison:
-    def __init__(self, paces: Sequence[Paced], waits: Sequence[str] | None) -> None:
-        """`waits` are the zones in which ranks wait. Without them, it finds those."""
-        self._processes = [paced.process for paced in paces]
-        self._has_ranks = any(process.rank is not None for process in self._processes)
-        self._all = dict(sorted(self._members(paces).items()))
-        complete = {rank: member for rank, member in self._all.items() if member.is_complete}
-        self._members_compared = complete if len(complete) > 1 else self._all
-        members = self._members_compared.values()
-        self._names = list(dict.fromkeys(name for member in members for name in member.calls))
-        for name in waits or ():
-            if name not in self._names:
-                raise ValueError(f"no zone {name!r} was recorded; {hint(name, self._names)}")
-        self._on_cpu = {name for name in self._names if not name.startswith("gpu:")}
-        self.waits = set(waits or filter(self._is_waiting, self._on_cpu))
-        # If no wait is in sight, one may hide in the self time of any zone with others inside.
-        parents = {
-            name for paced in paces for name, zone in paced.zones.items() if not zone.is_leaf
-        }
-        self.work = self._on_cpu - (self.waits or parents)
+class RankComparison:
+    """Compares ranks in two steps, as their frames can be read only once the waits are known.
 
-    def _members(self, paces: Sequence[Paced]) -> dict[int, _Member]:
-        members: dict[int, _Member] = {}
-        for paced, shift in zip(paces, shifts_to_one_clock(self._processes, 0), strict=True):
-            if paced.process.rank is None and (self._has_ranks or not paced.zones):
-                continue
-            rank = len(members) if paced.process.rank is None else paced.process.rank
-            member = members.setdefault(rank, _Member(paced.process))
-            for name, zone in paced.zones.items():
-                member.calls[name] += zone.calls
-                member.total_ns[name] += zone.total_ns
-                member.self_ns[name] += zone.self_ns
-                member.samples.setdefault(name, (zone.samples, shift))
-        return members
+    The constructor sorts the zones into `waits` and `work`. `result` then makes the comparison.
+    """
+
+    def __init__(self, recorded: Sequence[Paced], waits: Sequence[str] | None) -> None:
+        """`waits` names the zones in which ranks wait. Without it, they are inferred."""
+        self._processes = [each.process for each in recorded]
+        self._has_ranks = any(process.rank is not None for process in self._processes)
+        self._all_ranks = self._totals_by_rank(recorded)
+
+        # A rank whose recording ends early would skew the figures, so it is left out if possible.
+        complete = {rank: totals for rank, totals in self._all_ranks.items() if totals.is_complete}
+        self._compared = complete if len(complete) > 1 else self._all_ranks
+
+        self._zone_names = list(
+            dict.fromkeys(name for totals in self._compared.values() for name in totals.calls)
+        )
+        for name in waits or ():
+            if name not in self._zone_names:
+                raise ValueError(f"no zone {name!r} was recorded; {hint(name, self._zone_names)}")
+        self._cpu_zones = {name for name in self._zone_names if not name.startswith("gpu:")}
+
+        if waits:
+            self.waits = set(waits)
+        else:
+            self.waits = {name for name in self._cpu_zones if self._is_waiting(name)}
+        if self.waits:
+            self.work = self._cpu_zones - self.waits
+        else:
+            # An unmarked wait may hide in the self time of any zone that has others inside it.
+            self.work = self._cpu_zones - _zones_with_children(recorded)
+
+    def result(
+        self, with_frames: Sequence[Paced], window: tuple[int, int], warnings: Sequence[str]
+    ) -> Imbalance:
+        """`with_frames` has each frame's time in the waits or, if there are none, in the work."""
+        zones = [self._zone_spread(name) for name in self._zone_names]
+        return Imbalance(
+            ranks=tuple(self._describe_rank(rank) for rank in self._all_ranks),
+            missing=tuple(missing_ranks(self._processes)),
+            straggler=self._straggler(),
+            zones=tuple(sorted(zones, key=lambda zone: -zone.mean_ns)),
+            frames=tuple(self._frame_spreads(with_frames)),
+            notes=tuple(self._notes()),
+            warnings=(*warnings, *self._warnings(window)),
+        )
+
+    def _totals_by_rank(self, recorded: Sequence[Paced]) -> dict[int, _RankTotals]:
+        """In order of rank. If no process has a rank, those with zones are numbered from 0."""
+        by_rank: dict[int, _RankTotals] = {}
+        shifts_ns = shifts_to_one_clock(self._processes, 0)
+        for each, shift_ns in zip(recorded, shifts_ns, strict=True):
+            rank = each.process.rank
+            if rank is None:
+                if self._has_ranks or not each.zones:
+                    continue
+                rank = len(by_rank)
+            totals = by_rank.setdefault(rank, _RankTotals(each.process))
+            for name, zone in each.zones.items():
+                totals.calls[name] += zone.calls
+                totals.total_ns[name] += zone.total_ns
+                totals.self_ns[name] += zone.self_ns
+                totals.samples.setdefault(name, SampledCalls(zone.samples, shift_ns))
+        return dict(sorted(by_rank.items()))
 
     def _is_waiting(self, name: str) -> bool:
-        members = self._members_compared.values()
-        return is_waiting([member.samples[name] for member in members if name in member.samples])
+        ranks = self._compared.values()
+        return is_waiting([totals.samples[name] for totals in ranks if name in totals.samples])
 
-    def _spread(self, name: str) -> ZoneSpread:
-        members, waiting = self._members_compared, name in self.waits
-        times = {rank: each.total_ns[name] for rank, each in members.items() if each.calls[name]}
-        mean_ns, max_ns, compared = (
-            sum(times.values()) / len(times),
-            max(times.values()),
-            len(times) > 1,
-        )
+    def _describe_rank(self, rank: int) -> Rank:
+        totals = self._all_ranks[rank]
+        busy_ns = totals.self_ns_in(self.work) if rank in self._compared else None
+        return Rank(rank, totals.process.host, totals.process.pid, totals.is_complete, busy_ns)
+
+    def _zone_spread(self, name: str) -> ZoneSpread:
+        is_wait = name in self.waits
+        times_ns = {
+            rank: totals.total_ns[name]
+            for rank, totals in self._compared.items()
+            if totals.calls[name]
+        }
+        mean_ns = sum(times_ns.values()) / len(times_ns)
+        max_ns = max(times_ns.values())
+        imbalance = straggler = None
+        if len(times_ns) > 1:
+            if mean_ns:
+                imbalance = max_ns / mean_ns - 1
+            if is_wait:
+                straggler = min(times_ns, key=times_ns.__getitem__)
+            else:
+                straggler = max(times_ns, key=times_ns.__getitem__)
         return ZoneSpread(
             name=name,
-            waiting=waiting,
-            ranks=len(times),
-            absent=tuple(rank for rank in members if rank not in times),
-            calls=sum(member.calls[name] for member in members.values()),
-            min_ns=min(times.values()),
+            waiting=is_wait,
+            ranks=len(times_ns),
+            absent=tuple(rank for rank in self._compared if rank not in times_ns),
+            calls=sum(totals.calls[name] for totals in self._compared.values()),
+            min_ns=min(times_ns.values()),
             mean_ns=mean_ns,
             max_ns=max_ns,
-            imbalance=max_ns / mean_ns - 1 if compared and mean_ns else None,
-            straggler=(min if waiting else max)(times, key=times.__getitem__) if compared else None,
+            imbalance=imbalance,
+            straggler=straggler,
         )
+
+    def _loads_ns(self) -> dict[int, int]:
+        """How busy each rank is. Only the differences between ranks have a meaning.
+
+        If there are waits, the busiest rank is the one that waits least. That also covers the work
+        that is outside all zones.
+        """
+        if not self.waits:
+            return {rank: totals.self_ns_in(self.work) for rank, totals in self._compared.items()}
+        return {
+            rank: -totals.self_ns_in(self.waits)
+            for rank, totals in self._compared.items()
+            if self.waits & totals.calls.keys()
+        }
 
     def _straggler(self) -> Straggler | None:
-        """The one that waits least, which covers work outside all zones too; or else works most."""
-        members = self._members_compared
-        loads = {
-            rank: -member.self_in(self.waits) if self.waits else member.self_in(self.work)
-            for rank, member in members.items()
-            if not self.waits or self.waits & member.calls.keys()
-        }
-        if len(loads) < 2:
+        """The busiest rank, if it is far enough behind the others to matter."""
+        loads_ns = self._loads_ns()
+        if len(loads_ns) < 2:
             return None
-        rank, late_ns = _most_beyond_the_rest(loads)
-        if late_ns <= _LEAST_LATENESS * np.mean(
-            [each.self_in(self._on_cpu) for each in members.values()]
-        ):
+        rank = max(loads_ns, key=loads_ns.__getitem__)
+        late_ns = _excess_over_others(loads_ns, rank)
+        in_zones_ns = [totals.self_ns_in(self._cpu_zones) for totals in self._compared.values()]
+        if late_ns <= _MIN_LATENESS * np.mean(in_zones_ns):
             return None
-        extras = {
-            name: _beyond_the_rest({other: members[other].self_ns[name] for other in loads}, rank)
-            for name in sorted(self.work)
-        }
-        zone = max(extras, key=extras.__getitem__, default=None)
-        explains = zone is not None and extras[zone] >= late_ns / 4
-        return Straggler(rank, members[rank].process.host, late_ns, zone if explains else None)
 
-    def _frames(self, paces: Sequence[Paced]) -> Iterator[FrameSpread]:
-        ranks = {member.process.file: rank for rank, member in self._members_compared.items()}
-        framed = [
-            (ranks[each.process.file], each.frames) for each in paces if each.process.file in ranks
+        excess_ns: dict[str, float] = {}
+        for name in sorted(self.work):
+            self_ns = {each: self._compared[each].self_ns[name] for each in loads_ns}
+            excess_ns[name] = _excess_over_others(self_ns, rank)
+        zone = max(excess_ns, key=excess_ns.__getitem__, default=None)
+        if zone is not None and excess_ns[zone] < _MIN_SHARE_OF_LATENESS * late_ns:
+            zone = None
+        return Straggler(rank, self._compared[rank].process.host, late_ns, zone)
+
+    def _frame_spreads(self, with_frames: Sequence[Paced]) -> Iterator[FrameSpread]:
+        """Matches the ranks' frames by index, and yields those that at least two ranks have."""
+        rank_of_file = {totals.process.file: rank for rank, totals in self._compared.items()}
+        frames_by_rank = {
+            rank_of_file[each.process.file]: each.frames
+            for each in with_frames
+            if each.process.file in rank_of_file
+        }
+        if not frames_by_rank:
+            return
+        indices = np.unique(np.concatenate([frames[:, 0] for frames in frames_by_rank.values()]))
+
+        rank_counts = np.full(len(indices), 0)
+        sums_ns = np.full(len(indices), 0)
+        maxima_ns = np.full(len(indices), -1)
+        busiest_ranks = np.full(len(indices), 0)
+        for rank, frames in frames_by_rank.items():
+            own_indices, durations_ns, in_zones_ns = frames.T
+            busy_ns = self._busy_ns(durations_ns, in_zones_ns)
+            at = np.searchsorted(indices, own_indices)
+            rank_counts[at] += 1
+            sums_ns[at] += busy_ns
+            busiest_ranks[at] = np.where(busy_ns > maxima_ns[at], rank, busiest_ranks[at])
+            maxima_ns[at] = np.maximum(maxima_ns[at], busy_ns)
+
+        columns = [
+            column.tolist() for column in (indices, rank_counts, sums_ns, maxima_ns, busiest_ranks)
         ]
-        indices = np.unique(
-            np.concatenate([np.empty(0, np.int64), *(rows[:, 0] for _, rows in framed)])
-        )
-        counts, sums, most, late = (np.full(len(indices), at_first) for at_first in (0, 0, -1, 0))
-        for rank, rows in framed:
-            at = np.searchsorted(indices, rows[:, 0])
-            busy_ns = (rows[:, 1] - rows[:, 2]).clip(0) if self.waits else rows[:, 2]
-            counts[at] += 1
-            sums[at] += busy_ns
-            late[at] = np.where(busy_ns > most[at], rank, late[at])
-            most[at] = np.maximum(most[at], busy_ns)
-        columns = (each.tolist() for each in (indices, counts, sums, most, late))
-        for index, count, sum_ns, max_ns, rank in zip(*columns, strict=True):
+        for index, count, sum_ns, max_ns, busiest in zip(*columns, strict=True):
             if count > 1:
                 imbalance = max_ns * count / sum_ns - 1 if sum_ns else None
-                yield FrameSpread(index, count, sum_ns / count, max_ns, imbalance, rank)
+                yield FrameSpread(index, count, sum_ns / count, max_ns, imbalance, busiest)
+
+    def _busy_ns(
+        self, durations_ns: NDArray[np.int64], in_zones_ns: NDArray[np.int64]
+    ) -> NDArray[np.int64]:
+        """Each frame's time outside the waits or, if there are none, its time in the work."""
+        return (durations_ns - in_zones_ns).clip(0) if self.waits else in_zones_ns
 
     def _notes(self) -> Iterator[str]:
-        if not self._has_ranks and self._all:
+        if not self._has_ranks and self._all_ranks:
             yield "No launcher gave ranks, so the processes are numbered in the order they started."
         if self.waits and len({process.host for process in self._processes}) > 1:
             yield "Waits are found by the hosts' wall clocks; --wait ZONE names them instead."
 
     def _warnings(self, window: tuple[int, int]) -> Iterator[str]:
         yield from describe_missing_ranks(self._processes)
-        if cut_short := [rank for rank, member in self._all.items() if not member.is_complete]:
-            left_out = ", and is in none of the figures" * (self._members_compared is not self._all)
-            yield f"the recording of {ranks_in_words(cut_short)} ends early{left_out}"
+        incomplete = [rank for rank, totals in self._all_ranks.items() if not totals.is_complete]
+        if incomplete:
+            warning = f"the recording of {ranks_in_words(incomplete)} ends early"
+            if len(self._compared) < len(self._all_ranks):
+                warning += ", and is in none of the figures"
+            yield warning
         yield from describe_trouble(self._processes, window)
 
-    def result(
-        self, framed: Sequence[Paced], window: tuple[int, int], warnings: Sequence[str]
-    ) -> Imbalance:
-        """`framed` has the time in each frame of the waits or, if there are none, of the work."""
-        ranks = tuple(
-            Rank(
-                rank,
-                member.process.host,
-                member.process.pid,
-                member.is_complete,
-                member.self_in(self.work) if rank in self._members_compared else None,
-            )
-            for rank, member in self._all.items()
-        )
-        return Imbalance(
-            ranks=ranks,
-            missing=tuple(missing_ranks(self._processes)),
-            straggler=self._straggler(),
-            zones=tuple(sorted(map(self._spread, self._names), key=lambda zone: -zone.mean_ns)),
-            frames=tuple(self._frames(framed)),
-            notes=tuple(self._notes()),
-            warnings=(*warnings, *self._warnings(window)),
-        )
+
+def _zones_with_children(recorded: Sequence[Paced]) -> set[str]:
+    names: set[str] = set()
+    for each in recorded:
+        names.update(name for name, zone in each.zones.items() if not zone.is_leaf)
+    return names
 
 
-def _beyond_the_rest(values: Mapping[int, int], rank: int) -> float:
-    return values[rank] - (sum(values.values()) - values[rank]) / (len(values) - 1)
-
-
-def _most_beyond_the_rest(values: Mapping[int, int]) -> tuple[int, float]:
-    rank = max(values, key=values.__getitem__)
-    return rank, _beyond_the_rest(values, rank)
+def _excess_over_others(values: Mapping[int, int], rank: int) -> float:
+    """How far one rank's value exceeds the mean of the other ranks' values."""
+    mean_of_others = (sum(values.values()) - values[rank]) / (len(values) - 1)
+    return values[rank] - mean_of_others

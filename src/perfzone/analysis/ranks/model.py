@@ -1,53 +1,66 @@
-"""What `perfzone ranks` says. A rank that lacks a zone is in none of its figures."""
+"""The result of comparing a job's ranks, which `perfzone ranks` shows.
+
+Imbalance is the usual measure of load imbalance: the maximum over the mean, minus 1.
+"""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Rank:
+    """One rank of the job."""
+
     rank: int
     host: str
     pid: int
-    complete: bool  # it closed its file, or is still running
+    complete: bool  # whether it closed its file or is still running
     busy_ns: int | None  # its time in zones, less its waiting; None if it is not compared
 
 
 @dataclass(frozen=True)
 class ZoneSpread:
+    """How a zone's total time varies between ranks. A rank that lacks it is in no figure."""
+
     name: str
-    waiting: bool
-    ranks: int  # that have it
-    absent: tuple[int, ...]
+    waiting: bool  # whether ranks wait for each other in it
+    ranks: int  # how many ranks have it
+    absent: tuple[int, ...]  # the ranks that do not
     calls: int
     min_ns: int
     mean_ns: float
     max_ns: int
-    imbalance: float | None  # max / mean - 1
-    straggler: int | None  # that took longest or, in a wait, least
+    imbalance: float | None
+    straggler: int | None  # the rank that spent most time in it or, if it is a wait, least
 
 
 @dataclass(frozen=True)
 class Straggler:
+    """The rank that holds up the others."""
+
     rank: int
     host: str
-    late_ns: float  # against the mean of the others
-    zone: str | None  # that it spent most of that in
+    late_ns: float  # how much longer it is busy than the mean of the others
+    zone: str | None  # the zone that accounts for most of that, if one stands out
 
 
 @dataclass(frozen=True)
 class FrameSpread:
+    """How the busy time in one frame varies between ranks."""
+
     index: int
-    ranks: int
+    ranks: int  # how many ranks have the frame
     mean_busy_ns: float
     max_busy_ns: int
     imbalance: float | None
-    straggler: int
+    straggler: int  # the busiest rank
 
 
 @dataclass(frozen=True)
 class Imbalance:
+    """Everything that is reported about a job's ranks."""
+
     ranks: tuple[Rank, ...]
-    missing: tuple[int, ...]
+    missing: tuple[int, ...]  # the ranks that left no recording
     straggler: Straggler | None
     zones: tuple[ZoneSpread, ...]
     frames: tuple[FrameSpread, ...]

@@ -8,29 +8,52 @@ and the others stay longer by just as much as they came earlier:
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-_EXPLAINED, _LEAST_SHARE = 0.5, 0.2  # of the differences in duration, and of the durations
+# A zone is a wait if early arrival accounts for both of these fractions.
+_MIN_SHARE_OF_DURATION = 0.2  # of the calls' total duration
+_MIN_SHARE_OF_DIFFERENCES = 0.5  # of the differences in duration between ranks
 
 
-def is_waiting(samples: Sequence[tuple[bytes, int]]) -> bool:
-    """Takes each rank's sampled calls, with what puts its times on the common clock."""
-    rows = [
-        np.frombuffer(each, np.int64).reshape(-1, 3) + np.array([0, shift, 0])
-        for each, shift in samples
-    ]
-    ends = [np.full(len(each), (each[:, 1] + each[:, 2]).max(initial=0)) for each in rows]
-    calls = np.column_stack([np.concatenate(rows), np.concatenate(ends)])
-    calls = calls[np.lexsort((calls[:, 1], calls[:, 0]))]
-    if len(rows) < 2 or not len(calls):
+class SampledCalls(NamedTuple):
+    """A sample of one rank's calls of a zone. Calls with the same ordinal match across ranks."""
+
+    packed: bytes  # three int64 for each call: ordinal, start and duration
+    clock_shift_ns: int  # from this rank's clock to the common one
+
+
+def is_waiting(samples: Sequence[SampledCalls]) -> bool:
+    """Whether a zone is one in which ranks wait, judged from each rank's sample of its calls."""
+    if len(samples) < 2:
         return False
-    _, counts = np.unique(calls[:, 0], return_counts=True)
-    last = calls[np.repeat(np.cumsum(counts) - 1, counts)]  # to arrive at the same call
-    earlier_ns, longer_ns = last[:, 1] - calls[:, 1], calls[:, 2] - last[:, 2]
-    was_there = calls[:, 3] >= last[:, 1]  # a rank that had finished cannot have waited
-    waited_ns = np.minimum(earlier_ns, longer_ns).clip(0)[was_there].sum()
+    calls = np.concatenate([_unpack(sample) for sample in samples])
+    if not len(calls):
+        return False
+    ordinals, starts_ns, _, _ = calls.T
+    by_ordinal_then_start = np.lexsort((starts_ns, ordinals))
+    ordinals, starts_ns, durations_ns, rank_ends_ns = calls[by_ordinal_then_start].T
+
+    # Compare each call with the matching call of the rank that arrived last.
+    _, group_sizes = np.unique(ordinals, return_counts=True)
+    last_arrival = np.repeat(np.cumsum(group_sizes) - 1, group_sizes)
+    earlier_ns = starts_ns[last_arrival] - starts_ns
+    longer_ns = durations_ns - durations_ns[last_arrival]
+
+    # A rank that had finished before the last one arrived cannot have waited for it.
+    was_running = rank_ends_ns >= starts_ns[last_arrival]
+    waited_ns = np.minimum(earlier_ns, longer_ns).clip(0)[was_running].sum()
     return bool(
-        waited_ns > _LEAST_SHARE * calls[:, 2].sum()
-        and waited_ns >= _EXPLAINED * np.abs(longer_ns).sum()
+        waited_ns > _MIN_SHARE_OF_DURATION * durations_ns.sum()
+        and waited_ns >= _MIN_SHARE_OF_DIFFERENCES * np.abs(longer_ns).sum()
     )
+
+
+def _unpack(sample: SampledCalls) -> NDArray[np.int64]:
+    """A row for each call: ordinal, start, duration, and when the rank's last sample ended."""
+    ordinals, starts_ns, durations_ns = np.frombuffer(sample.packed, np.int64).reshape(-1, 3).T
+    starts_ns = starts_ns + sample.clock_shift_ns
+    rank_end_ns = (starts_ns + durations_ns).max(initial=0)
+    return np.column_stack([ordinals, starts_ns, durations_ns, np.full(len(ordinals), rank_end_ns)])

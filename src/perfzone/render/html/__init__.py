@@ -1,1 +1,5 @@
-"""The HTML report. Python words it as blocks, which assets/ draws; nothing there is computed."""
+"""The HTML report.
+
+Python formats every figure and sentence, and describes the page as JSON "blocks" (blocks.py). The
+scripts in assets/ only draw those blocks. page.py lists the page's tabs and assembles the file.
+"""

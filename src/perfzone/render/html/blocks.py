@@ -1,4 +1,8 @@
-"""The pieces that a page is made of, as the JSON that assets/blocks.js reads."""
+"""Builds the pieces that a page is made of, as the JSON that assets/blocks.js draws.
+
+A block's "kind" says how it is drawn. Most builders return None if there is nothing to show, and
+the containers leave out any None, so callers need not check for empty content.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple
@@ -6,9 +10,11 @@ from typing import Any, Literal, NamedTuple
 from perfzone._base.text import printable, shorten
 
 Block = dict[str, Any]
+# The style of some text: a headline, a bullet point, a next step, a note, a warning or source code.
 Tone = Literal["lead", "point", "next", "note", "warning", "code"]
 
-_NAME_WIDTH, _SENTENCE_WIDTH = 160, 2000
+_NAME_WIDTH = 160
+_SENTENCE_WIDTH = 2000
 
 
 class Cell(NamedTuple):
@@ -18,51 +24,75 @@ class Cell(NamedTuple):
 
 
 def label(name: str) -> str:
-    short = shorten(printable(name), _NAME_WIDTH)
-    return short if short == printable(name) else f"{short} ({len(name):,} characters)"
+    """A name made printable. If it has to be shortened, its full length is added."""
+    whole = printable(name)
+    short = shorten(whole, _NAME_WIDTH)
+    return whole if short == whole else f"{short} ({len(name):,} characters)"
 
 
 def words(tone: Tone, *sentences: str) -> Block | None:
+    """A block of text, with a line for each sentence."""
+    if not sentences:
+        return None
     lines = [shorten(printable(sentence), _SENTENCE_WIDTH) for sentence in sentences]
-    return {"kind": "words", "tone": tone, "lines": lines} if lines else None
+    return {"kind": "words", "tone": tone, "lines": lines}
 
 
 def present(*blocks: Block | None) -> list[Block]:
+    """The blocks that are not None."""
     return [block for block in blocks if block]
 
 
 def card(title: str, *blocks: Block | None, half: bool = False) -> Block | None:
+    """A titled box around some blocks. With `half`, it takes half of the page's width."""
     inside = present(*blocks)
-    return (
-        {"kind": "card", "title": label(title), "half": half, "blocks": inside} if inside else None
-    )
+    if not inside:
+        return None
+    return {"kind": "card", "title": label(title), "half": half, "blocks": inside}
 
 
 def folded(summary: str, *blocks: Block | None, detail: str = "") -> Block:
+    """A collapsed section, which shows only its summary and detail until it is opened."""
     return {"kind": "folded", "summary": summary, "detail": detail, "blocks": present(*blocks)}
 
 
 def row(name: str, cells: Iterable[Cell | str], level: int = 0, study: int | None = None) -> Block:
-    listed = [Cell(cell) if isinstance(cell, str) else cell for cell in cells]
-    trimmed = [cell if cell.reason else cell[: 1 if cell.value is None else 2] for cell in listed]
-    return {"name": label(name), "level": level, "study": study, "cells": trimmed}
+    """A table's row, indented by `level`. `study` is the index of the zone view it links to."""
+    return {"name": label(name), "level": level, "study": study, "cells": [*map(_compact, cells)]}
+
+
+def _compact(cell: Cell | str) -> tuple[object, ...]:
+    """A cell without its trailing empty fields, which keeps the page small."""
+    if isinstance(cell, str):
+        return (cell,)
+    if cell.reason:
+        return cell
+    if cell.value is not None:
+        return cell.text, cell.value
+    return (cell.text,)
 
 
 def table(headings: Sequence[str], rows: Iterable[Block]) -> Block | None:
+    """The first heading is that of the rows' names."""
     listed = list(rows)
-    return (
-        {"kind": "table", "headings": [*map(label, headings)], "rows": listed} if listed else None
-    )
+    if not listed:
+        return None
+    return {"kind": "table", "headings": [*map(label, headings)], "rows": listed}
 
 
 def plain_table(rows: Sequence[Sequence[str]]) -> Block | None:
-    """The first row has the headings, and the first column the names."""
-    return table(rows[0], (row(name, cells) for name, *cells in rows[1:])) if rows else None
+    """A table of strings. The first row has the headings, and the first column the names."""
+    if not rows:
+        return None
+    headings, *body = rows
+    return table(headings, (row(name, cells) for name, *cells in body))
 
 
 def axis(name: str, values: Sequence[float | None], is_time: bool, **more: object) -> Block:
+    """A series of values for a chart. Times are in nanoseconds."""
     return {"name": label(name), "values": values, "time": is_time, **more}
 
 
 def chart(shape: Literal["dots", "lines", "bars"], x: Block, *ys: Block, **more: object) -> Block:
+    """Plots each of `ys` against `x`. `more` has further options for assets/charts.js."""
     return {"kind": "chart", "shape": shape, "x": x, "ys": ys, **more}

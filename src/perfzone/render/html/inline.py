@@ -1,4 +1,4 @@
-"""For notebooks: reports and explanations as plain HTML, and a whole page in a frame."""
+"""HTML for notebooks: a report or an explanation without scripts, or a whole page in an iframe."""
 
 from __future__ import annotations
 
@@ -12,12 +12,14 @@ from perfzone.analysis.overview import Overview
 from perfzone.render import outline
 from perfzone.render.explanation import part_rows
 from perfzone.render.html import views, zones
-from perfzone.render.html.blocks import Block, plain_table, present, words
+from perfzone.render.html.blocks import Block, Cell, plain_table, present, words
 from perfzone.render.html.page import page
 from perfzone.render.html.trees import Tree
 
-_MOST_ROWS, _BAR_EM = 200, 20
-_TONES = {
+_MAX_ROWS = 200
+_MAX_INDENT_EM = 16
+_LONGEST_BAR_EM = 20
+_TONE_STYLES = {
     "lead": "font-weight:600",
     "point": "display:list-item;margin-left:1.5em",
     "next": "font-style:italic",
@@ -37,46 +39,72 @@ def inline_page(overview: Overview) -> str:
 def inline_report(profile: Profile, flat: bool) -> str:
     blocks = [words("lead", outline.headline(profile))]
     for title, roots in outline.sections(profile, flat):
-        tree = Tree(roots, profile, {}, _MOST_ROWS)
-        blocks += (words("lead", title) if title else None, tree.table(), tree.note())
-    return _html([*blocks, views.notes(profile), views.warnings(profile.warnings)])
+        if title:
+            blocks.append(words("lead", title))
+        tree = Tree(roots, profile, {}, _MAX_ROWS)
+        blocks += [tree.table(), tree.note()]
+    blocks += [views.notes(profile), views.warnings(profile.warnings)]
+    return _blocks_html(blocks)
 
 
 def inline_explanation(explained: Explained, brief: bool) -> str:
     blocks = [words("lead", explained.zone), *zones.findings(explained)]
     for group in explained.groups:
-        blocks += (words("lead", f"{explained.by}={group.value}"), *zones.verdict(group))
+        blocks += [words("lead", f"{explained.by}={group.value}"), *zones.verdict(group)]
     if not brief:
-        bins, calls = zones.histogram_table(explained.histogram), explained.slowest
-        slowest = [(zones.describe_call(call), duration(call.duration_ns)) for call in calls]
-        blocks += (plain_table(part_rows(explained)), bins and {**bins, "bars": True})
+        blocks.append(plain_table(part_rows(explained)))
+        histogram = zones.histogram_table(explained.histogram)
+        if histogram:
+            blocks.append({**histogram, "bars": True})
+        slowest = [
+            (zones.describe_call(call), duration(call.duration_ns)) for call in explained.slowest
+        ]
         blocks.append(plain_table([("the slowest calls", "duration"), *slowest]))
-    return _html([*blocks, views.warnings(explained.warnings)])
+    blocks.append(views.warnings(explained.warnings))
+    return _blocks_html(blocks)
 
 
-def _html(blocks: Iterable[Block | None]) -> str:
-    """The classes keep MathJax from reading a name that has dollar signs."""
-    parts = (_table(each) if "rows" in each else _words(each) for each in present(*blocks))
+def _blocks_html(blocks: Iterable[Block | None]) -> str:
+    """Draws tables and text, which are the only kinds of block that need no script."""
+    parts = [
+        _table_html(block) if block["kind"] == "table" else _words_html(block)
+        for block in present(*blocks)
+    ]
+    # The classes keep MathJax from taking a name with dollar signs for a formula.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
-def _words(block: Block) -> str:
-    style = f"margin:.3em 0;{_TONES[block['tone']]}"
+def _words_html(block: Block) -> str:
+    style = f"margin:.3em 0;{_TONE_STYLES[block['tone']]}"
     return "".join(f'<p style="{style}">{escape(line)}</p>' for line in block["lines"])
 
 
-def _table(block: Block) -> str:
+def _table_html(block: Block) -> str:
+    """If the block has "bars", each row ends in a bar for the value of its first cell."""
     first, *headings = map(escape, block["headings"])
-    lines = [f'<tr><th style="text-align:left">{first}' + "".join(f"<th>{h}" for h in headings)]
-    most = max(row["cells"][0][1] for row in block["rows"]) if block.get("bars") else 0
-    for row in block["rows"]:
-        indent = f"text-align:left;padding-left:{0.5 + min(row['level'], 16)}em"
-        line = f'<tr><td style="{indent}">{escape(row["name"])}'
-        for text, *more in row["cells"]:
-            line += f'<td title="{escape(more[1])}">' if more[1:] else "<td>"
-            line += escape(text)
-        if most and (calls := row["cells"][0][1]):
-            width = f"max({_BAR_EM * calls / most:.2f}em,2px)"
-            line += f'<td><div style="background:#3b7ddd;height:.9em;width:{width}"></div>'
-        lines.append(line)
-    return f'<table style="margin-left:0"><thead>{lines[0]}<tbody>{"".join(lines[1:])}</table>'
+    head = f'<tr><th style="text-align:left">{first}'
+    head += "".join(f"<th>{heading}" for heading in headings)
+
+    rows = block["rows"]
+    largest = max(map(_first_value, rows)) if block.get("bars") else 0
+    body = []
+    for row in rows:
+        body.append(_row_html(row))
+        if largest and _first_value(row):
+            width = f"max({_LONGEST_BAR_EM * _first_value(row) / largest:.2f}em,2px)"
+            body.append(f'<td><div style="background:#3b7ddd;height:.9em;width:{width}"></div>')
+    return f'<table style="margin-left:0"><thead>{head}<tbody>{"".join(body)}</table>'
+
+
+def _first_value(row: Block) -> float:
+    return Cell(*row["cells"][0]).value or 0
+
+
+def _row_html(row: Block) -> str:
+    style = f"text-align:left;padding-left:{0.5 + min(row['level'], _MAX_INDENT_EM)}em"
+    html = f'<tr><td style="{style}">{escape(row["name"])}'
+    for fields in row["cells"]:
+        cell = Cell(*fields)
+        html += f'<td title="{escape(cell.reason)}">' if cell.reason else "<td>"
+        html += escape(cell.text)
+    return html

@@ -1,4 +1,7 @@
-"""Puts the views, the scripts and the styles in one file, which asks for nothing else."""
+"""Assembles the HTML page: its data, scripts and styles in one file, which loads nothing else.
+
+To add a view, write a function that returns its blocks, and give it a name in `_tabs`.
+"""
 
 import base64
 import hashlib
@@ -9,66 +12,89 @@ import shlex
 import string
 from pathlib import Path
 
-from perfzone._base.text import counted
+from perfzone.analysis.model import Profile
 from perfzone.analysis.naming import spelling
 from perfzone.analysis.overview import Overview
 from perfzone.render.html import views
-from perfzone.render.html.blocks import Block, card, label, present, words
+from perfzone.render.html.blocks import Block, label
+from perfzone.render.html.frames import frames_view
+from perfzone.render.html.ranks import ranks_view
+from perfzone.render.html.trees import Studies
 from perfzone.render.html.zones import zone_view
 from perfzone.render.outline import headline
 
 _ASSETS = Path(__file__).with_name("assets")
 _SCRIPTS = ("dom.js", "tables.js", "flame.js", "charts.js", "blocks.js", "main.js")
-_MOST_CELLS = 15_000  # in the trees of one kind, which bounds the page's size
+
+# The page's size is bounded by limiting the cells in all the tables of one kind.
+_MAX_CELLS = 15_000
+_TIME_COLUMNS = 8  # in a table of zones, before its events and ratios
+
+
+def page(overview: Overview, *, flat: bool = False) -> str:
+    """The whole HTML file. With `flat`, its tables start as lists of zones rather than trees."""
+    data = json.dumps(_contents(overview, flat), separators=(",", ":"), allow_nan=False)
+    library = f"/* uPlot\n{_asset('uplot/LICENSE')}*/\n{_asset('uplot/uPlot.iife.min.js')}"
+    script = "\n".join(['"use strict";', library, *map(_asset, _SCRIPTS)])
+    # The page's content security policy allows only the script that has this hash.
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    return string.Template(_asset("page.html")).substitute(
+        title=html.escape(label(overview.name)).encode("ascii", "xmlcharrefreplace").decode(),
+        style=_asset("uplot/uPlot.min.css") + _asset("page.css"),
+        data=data.replace("<", "\\u003c"),  # No name can then close the script element.
+        script=script,
+        digest=script_hash,
+    )
 
 
 def _asset(name: str) -> str:
     return (_ASSETS / name).read_text(encoding="utf-8")
 
 
-def page(overview: Overview, *, flat: bool = False) -> str:
-    data = json.dumps(_contents(overview, flat), separators=(",", ":"), allow_nan=False)
-    library = f"/* uPlot\n{_asset('uplot/LICENSE')}*/\n{_asset('uplot/uPlot.iife.min.js')}"
-    script = "\n".join(['"use strict";', library, *map(_asset, _SCRIPTS)])
-    return string.Template(_asset("page.html")).substitute(
-        title=html.escape(label(overview.name)).encode("ascii", "xmlcharrefreplace").decode(),
-        style=_asset("uplot/uPlot.min.css") + _asset("page.css"),
-        data=data.replace("<", "\\u003c"),
-        script=script,
-        digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-    )
-
-
 def _contents(overview: Overview, flat: bool) -> Block:
-    profile, studied = overview.profile, overview.studies
-    studies = {(study.node.name, study.node.gpu): at for at, study in enumerate(studied)}
-    most_rows = _MOST_CELLS // (8 + len(profile.events) + len(profile.ratios))
-    unstudied = sum(node.calls > 0 for node in profile.flat) - len(studied)
-    rest = f"{counted(unstudied, 'zone')} with less time have no view; `perfzone explain` has them."
-    tabs = {
-        "Overview": present(
-            views.warnings(profile.warnings),
-            views.headlines(overview),
-            views.verdicts(studied),
-            *views.trees(profile, studies, most_rows, gpu=False, flat=flat),
-            card("Notes", views.notes(profile), words("note", *[rest] * (unstudied > 0))),
-        ),
-        "Zone": [{"kind": "zone"}] * bool(studied),
-        "Frames": views.frames_view(overview.frames) if overview.frames else [],
-        "GPU": present(*views.trees(profile, studies, most_rows // 2, gpu=True, flat=flat)),
-        "Ranks": views.ranks_view(overview.ranks, studies, most_rows) if overview.ranks else [],
-    }
-    first, *arguments = profile.processes[0].command if profile.processes else [""]
+    """The page's data, as assets/main.js reads it."""
+    profile = overview.profile
+    studies = {(study.node.name, study.node.gpu): at for at, study in enumerate(overview.studies)}
+    max_rows = _MAX_CELLS // (_TIME_COLUMNS + len(profile.events) + len(profile.ratios))
+    tabs = _tabs(overview, studies, max_rows, flat)
     return {
         "name": label(overview.name),
         "headline": headline(profile),
-        "command": label(shlex.join([os.path.basename(first), *arguments])) if first else "",
+        "command": _command(profile),
         "tabs": [{"name": name, "blocks": blocks} for name, blocks in tabs.items() if blocks],
-        "zones": [
-            {
-                "name": label(spelling(study.node, profile.flat)),
-                "blocks": zone_view(study, profile, studies, 2 * most_rows // len(studied)),
-            }
-            for study in studied
-        ],
+        "zones": _zone_views(overview, studies, max_rows),
     }
+
+
+def _tabs(
+    overview: Overview, studies: Studies, max_rows: int, flat: bool
+) -> dict[str, list[Block]]:
+    """The blocks of each tab, in the page's order. A tab without blocks is not shown."""
+    return {
+        "Overview": views.overview_view(overview, studies, max_rows, flat),
+        # The script fills this tab with whichever of the zones' views the reader chooses.
+        "Zone": [{"kind": "zone"}] if overview.studies else [],
+        "Frames": frames_view(overview.frames) if overview.frames else [],
+        "GPU": views.gpu_view(overview.profile, studies, max_rows // 2, flat),
+        "Ranks": ranks_view(overview.ranks, studies, max_rows) if overview.ranks else [],
+    }
+
+
+def _zone_views(overview: Overview, studies: Studies, max_rows: int) -> list[Block]:
+    """A view for each studied zone. Together they may have twice `max_rows` rows."""
+    profile = overview.profile
+    return [
+        {
+            "name": label(spelling(study.node, profile.flat)),
+            "blocks": zone_view(study, profile, studies, 2 * max_rows // len(overview.studies)),
+        }
+        for study in overview.studies
+    ]
+
+
+def _command(profile: Profile) -> str:
+    """The first process's command line, without the program's directory."""
+    if not profile.processes:
+        return ""
+    program, *arguments = profile.processes[0].command
+    return label(shlex.join([os.path.basename(program), *arguments])) if program else ""

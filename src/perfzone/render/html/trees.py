@@ -1,54 +1,55 @@
-"""Trees of zones as tables and flame graphs."""
+"""Shows a tree of zones on the page, as a table or as a flame graph."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
 from perfzone._base.text import counted, duration, percent, rate
 from perfzone.analysis.model import Node, Profile
 from perfzone.render.html.blocks import Block, Cell, label, row, table, words
-from perfzone.render.table import HEADINGS, count_text, per_item_columns, walk
+from perfzone.render.table import HEADINGS, count_text, has_active_column, per_item_columns, walk
 
-Studies = Mapping[tuple[str, bool], int]  # their numbers, by zone
+# For each zone that has a view of its own, by its name and whether it is on the GPU: the index of
+# that view, to which the zone's rows link.
+Studies = Mapping[tuple[str, bool], int]
 
-_UNSEEN = "perfzone could not see when it was suspended, or some of its records are lost"
+# A column's kind and its heading. The kind is needed because an event may have any label.
+_ColumnKey = tuple[str, str]
 
 
 class Tree:
-    """At most so many of the zones: those that took longest, with all that are around them."""
+    """A tree of zones, cut down to the `most` that took longest. Their ancestors are among them."""
 
     def __init__(
         self, roots: Sequence[Node], profile: Profile, studies: Studies, most: int
     ) -> None:
-        self._profile, self._studies = profile, studies
-        every, weights = list(walk(roots)), _weights(roots)
-        ranked = sorted(every, key=lambda each: (-weights[id(each[1])], each[0]))
-        kept = {id(node) for _, node in ranked[:most]}
-        self._rows = [(level, node) for level, node in every if id(node) in kept]
-        self._left_out = len(every) - len(self._rows)
-
-    def _study(self, node: Node) -> int | None:
-        return self._studies.get((node.name, node.gpu))
+        self._profile = profile
+        self._studies = studies
+        all_rows = list(walk(roots))
+        self._rows = _heaviest_rows(all_rows, most)
+        self._left_out = len(all_rows) - len(self._rows)
 
     def table(self, *, percentiles: bool = True) -> Block | None:
-        nodes = [node for _, node in self._rows]
-        columns = dict(self._columns(nodes, percentiles)) if nodes else {}
+        if not self._rows:
+            return None
+        columns = dict(self._columns([node for _, node in self._rows], percentiles))
         rows = (
-            row(node.name, cells, level, self._study(node))
+            row(node.name, cells, level, self._study_index(node))
             for (level, node), *cells in zip(self._rows, *columns.values(), strict=True)
         )
         return table(["zone", *(heading for _, heading in columns)], rows)
 
     def note(self) -> Block | None:
-        left_out = (
-            f"{counted(self._left_out, 'row')} with less time are left out; the JSON has all."
-        )
-        return words("note", left_out) if self._left_out else None
+        """Says how many rows were cut, if any were."""
+        if not self._left_out:
+            return None
+        rows = counted(self._left_out, "row")
+        return words("note", f"{rows} with less time are left out; the JSON has all.")
 
     def flame(self) -> Block:
         boxes = [
             {
                 "name": label(node.name),
                 "level": level,
-                "study": self._study(node),
+                "study": self._study_index(node),
                 "ns": node.total_ns or 0,
                 "facts": f"{duration(node.total_ns)} in {counted(node.calls, 'call')}, "
                 f"{percent(node.share)} of all; {duration(node.self_ns)} is its own",
@@ -57,49 +58,81 @@ class Tree:
         ]
         return {"kind": "flame", "boxes": boxes}
 
+    def _study_index(self, node: Node) -> int | None:
+        return self._studies.get((node.name, node.gpu))
+
     def _columns(
         self, nodes: list[Node], percentiles: bool
-    ) -> Iterator[tuple[tuple[str, str], list[Cell]]]:
-        """Each under its kind and its heading, as an event may have any label."""
+    ) -> Iterator[tuple[_ColumnKey, list[Cell]]]:
         profile = self._profile
-        yield ("", "calls"), [Cell(f"{node.calls:,}", node.calls) for node in nodes]
-        with_active = any(node.active_ns != node.total_ns for node in nodes)
-        times = "total", *["active"] * with_active, "self", "share"
-        for name in (*times, *["p50", "p99"] * percentiles, "max"):
-            yield ("", name), [_time(node, name) for node in nodes]
-        if nodes[0].gpu:
+        yield ("time", "calls"), [Cell(f"{node.calls:,}", node.calls) for node in nodes]
+        for heading in _time_headings(nodes, percentiles):
+            yield ("time", heading), [_time_cell(node, heading) for node in nodes]
+        if nodes[0].gpu:  # A GPU zone has no counters.
             return
         for event, full_name in profile.event_names.items():
-            counters = [node.counters[event] for node in nodes]
-            cells = [
-                Cell(count_text(each, full_name), each.value, each.reason) for each in counters
-            ]
+            cells = [_count_cell(node, event, full_name) for node in nodes]
             yield ("event", HEADINGS.get(event, event)), cells
-        for name in profile.ratios:
-            values, lacking = [node.ratios[name] for node in nodes], "it was not counted"
-            cells = [Cell(rate(name, each), each, lacking * (each is None)) for each in values]
-            yield ("ratio", name), cells
+        for ratio in profile.ratios:
+            yield ("ratio", ratio), [_ratio_cell(node, ratio) for node in nodes]
         for heading, *texts in per_item_columns(nodes, profile):
             yield ("per", f"{heading} ({profile.per})"), list(map(Cell, texts))
 
 
-def _weights(nodes: Sequence[Node]) -> dict[int, int]:
-    """No zone weighs less than one inside it."""
-    weights: dict[int, int] = {}
-    for _, node in reversed(list(walk(nodes))):
-        weights[id(node)] = max(
-            [node.total_ns or 0, *(weights[id(each)] for each in node.children)]
-        )
-    return weights
+def _heaviest_rows(rows: list[tuple[int, Node]], count: int) -> list[tuple[int, Node]]:
+    """Keeps `count` of a tree's rows, in their order, and never a child without its parent.
+
+    A node weighs its total time, but at least as much as any child. Ties go to the outer node.
+    """
+    weights: dict[int, int] = {}  # by id(node)
+    for _, node in reversed(rows):  # Children come before their parents.
+        child_weights = [weights[id(child)] for child in node.children]
+        weights[id(node)] = max([node.total_ns or 0, *child_weights])
+
+    def priority(level_and_node: tuple[int, Node]) -> tuple[int, int]:
+        level, node = level_and_node
+        return -weights[id(node)], level
+
+    kept = {id(node) for _, node in sorted(rows, key=priority)[:count]}
+    return [(level, node) for level, node in rows if id(node) in kept]
 
 
-def _time(node: Node, name: str) -> Cell:
-    value = node.share if name == "share" else getattr(node, f"{name}_ns")
-    text = percent(value) if name == "share" else duration(getattr(node, f"{name}_ns"))
-    if value is not None:
-        return Cell(text, value)
+def _time_headings(nodes: list[Node], percentiles: bool) -> list[str]:
+    headings = ["total"]
+    if has_active_column(nodes):
+        headings.append("active")
+    headings += ["self", "share"]
+    if percentiles:
+        headings += ["p50", "p99"]
+    headings.append("max")
+    return headings
+
+
+def _time_cell(node: Node, heading: str) -> Cell:
+    """Every heading but "share" names a field of the node, as "total" does `total_ns`."""
+    if heading == "share":
+        cell = Cell(percent(node.share), node.share)
+    else:
+        ns = getattr(node, f"{heading}_ns")
+        cell = Cell(duration(ns), ns)
+    if cell.value is None:
+        return Cell(cell.text, None, _why_time_is_missing(node, heading))
+    return cell
+
+
+def _why_time_is_missing(node: Node, heading: str) -> str:
     if not node.calls:
-        return Cell(text, None, "no call finished")
-    return Cell(
-        text, None, _UNSEEN if name in ("active", "self") else "it is part of an outer call"
-    )
+        return "no call finished"
+    if heading in ("active", "self"):
+        return "perfzone could not see when it was suspended, or some of its records are lost"
+    return "it is part of an outer call"
+
+
+def _count_cell(node: Node, event: str, full_name: str) -> Cell:
+    counter = node.counters[event]
+    return Cell(count_text(counter, full_name), counter.value, counter.reason)
+
+
+def _ratio_cell(node: Node, ratio: str) -> Cell:
+    value = node.ratios[ratio]
+    return Cell(rate(ratio, value), value, "it was not counted" if value is None else None)

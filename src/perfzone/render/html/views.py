@@ -1,156 +1,118 @@
-"""The views of a whole recording: its zones on the CPU and the GPU, its frames and its ranks."""
+"""The page's Overview and GPU tabs, and the notes and warnings that other views share."""
 
 from collections.abc import Iterator, Sequence
 
-from perfzone._base.text import about, amount, counted, percent
-from perfzone.analysis.frames.findings import FrameNode, SlowFrame
+from perfzone._base.text import counted
 from perfzone.analysis.model import Profile
-from perfzone.analysis.overview import FrameStudy, Overview, RankStudy, Study
-from perfzone.render import frames, outline, ranks
-from perfzone.render.html import blocks
-from perfzone.render.html.blocks import Block, axis, card, chart, plain_table, present, words
+from perfzone.analysis.overview import Overview, Study
+from perfzone.render import outline
+from perfzone.render.frames import times_in_words
+from perfzone.render.html.blocks import Block, card, label, present, words
 from perfzone.render.html.trees import Studies, Tree
 from perfzone.render.html.zones import verdict
+from perfzone.render.ranks import verdict as ranks_verdict
 from perfzone.render.table import walk
 
-_MOST_VERDICTS, _MOST_WARNINGS, _MOST_SECTIONS, _MOST_FRAME_ROWS = 4, 20, 40, 400
+_MAX_VERDICTS = 4
+_MAX_WARNINGS = 20
+_MAX_SECTIONS = 40
 
 
-def warnings(texts: Sequence[str]) -> Block | None:
-    more = len(texts) - _MOST_WARNINGS
-    return words(
-        "warning", *texts[:_MOST_WARNINGS], *[f"{more:,} more are in the JSON"] * (more > 0)
+def overview_view(overview: Overview, studies: Studies, max_rows: int, flat: bool) -> list[Block]:
+    profile = overview.profile
+    return present(
+        warnings(profile.warnings),
+        _summary_card(overview),
+        _verdicts_card(overview.studies),
+        *_tree_cards(profile, studies, max_rows, gpu=False, flat=flat),
+        card("Notes", notes(profile), _unstudied_note(overview)),
     )
 
 
+def gpu_view(profile: Profile, studies: Studies, max_rows: int, flat: bool) -> list[Block]:
+    return present(*_tree_cards(profile, studies, max_rows, gpu=True, flat=flat))
+
+
+def warnings(texts: Sequence[str]) -> Block | None:
+    lines = list(texts[:_MAX_WARNINGS])
+    if len(texts) > _MAX_WARNINGS:
+        lines.append(f"{len(texts) - _MAX_WARNINGS:,} more are in the JSON")
+    return words("warning", *lines)
+
+
 def notes(profile: Profile) -> Block | None:
+    """The report's notes or, if the user has marked no zone, how to begin."""
     if not outline.has_own_zones(profile):
         return words("code", *outline.HOW_TO_BEGIN.splitlines())
     return words("note", *outline.notes(profile, [node for _, node in walk(profile.zones)]))
 
 
-def verdicts(studies: Sequence[Study]) -> Block | None:
-    """Of the zones whose tails cost most."""
-    tailed = [
-        each for each in enumerate(studies) if each[1].node.tail_ns and each[1].explained.tail
-    ]
-    tailed.sort(key=lambda each: (each[1].node.automatic, -(each[1].node.tail_ns or 0)))
-    items = [
-        {"name": blocks.label(study.node.name), "study": number, "blocks": verdict(study.explained)}
-        for number, study in tailed[:_MOST_VERDICTS]
-    ]
-    return card(
-        "Why the slow calls were slow", {"kind": "verdicts", "items": items} if items else None
-    )
+def downsampling_notes(drawn: int, frames: int) -> list[str]:
+    """A sentence for a chart that has only some of the frames, or none if it has all."""
+    if drawn >= frames:
+        return []
+    return [f"{drawn:,} of {counted(frames, 'frame')} are drawn: the slowest, and a sample."]
 
 
-def trees(
-    profile: Profile, studies: Studies, most_rows: int, *, gpu: bool, flat: bool
-) -> Iterator[Block | None]:
-    lists = dict(outline.sections(profile, True))
-    sections = [
-        each for each in outline.sections(profile, False) if each[1] and each[1][0].gpu == gpu
-    ]
-    most = most_rows // (min(len(sections), _MOST_SECTIONS) or 1)
-    for title, roots in sections[:_MOST_SECTIONS]:
-        tree, listed = (Tree(nodes, profile, studies, most) for nodes in (roots, lists[title]))
-        both = {"kind": "tree", "tree": tree.table(), "list": listed.table(), "flat": flat}
-        yield card(title or "Where the time went", tree.flame(), both, tree.note())
-    if len(sections) > _MOST_SECTIONS:
-        yield words("note", f"The JSON has {len(sections) - _MOST_SECTIONS:,} more such tables.")
-
-
-def frames_view(study: FrameStudy) -> list[Block]:
-    found, budget = study.findings, study.findings.budget
-    times = axis("frame time", study.durations_ns, True)
-    limit = budget and budget.ms * 1e6
-    remarks = [
-        *["--budget 16.6ms would draw a budget, and count the frames over it."] * (not budget),
-        *_thinned(len(study.indices), found.cpu.frames),
-        *found.notes,
-    ]
-    return present(
-        card(
-            "Frame times",
-            words("lead", *frames.times_in_words(found)),
-            chart("lines", axis("frame", study.indices, False), times, limit=limit),
-            words("note", *remarks),
-        ),
-        card("The slowest frames", *map(_slow_frame, found.slowest)),
-        card("The average frame", _frame_tree(found.cpu.zones)),
-        card("The average frame, on the GPU", _frame_tree(found.gpu.zones)),
-    )
-
-
-def _slow_frame(frame: SlowFrame) -> Block:
-    rows = [
-        (frames.where_it_grew(each), about(each.ms * 1e6), about(each.typical_ms * 1e6))
-        for each in frame.grew
-    ]
-    detail = f"frame {frame.index}, against a typical {about(frame.typical_ms * 1e6)}"
-    return blocks.folded(
-        about(frame.ms * 1e6),
-        plain_table([("what grew", "in this frame", "typically"), *rows]),
-        detail=blocks.label(": ".join([detail, *(where for where, _, _ in rows[:1])])),
-    )
-
-
-def headlines(overview: Overview) -> Block | None:
-    """Of the frames and the ranks, whose own views have the rest."""
-    sentences = [ranks.verdict(overview.ranks.imbalance)] if overview.ranks else []
-    sentences += frames.times_in_words(overview.frames.findings) if overview.frames else []
+def _summary_card(overview: Overview) -> Block | None:
+    """The main findings about the ranks and the frames, whose own tabs have the rest."""
+    sentences = []
+    if overview.ranks:
+        sentences.append(ranks_verdict(overview.ranks.imbalance))
+    if overview.frames:
+        sentences.extend(times_in_words(overview.frames.findings))
     return card("In short", words("point", *sentences))
 
 
-def _thinned(drawn: int, frames: int) -> Iterator[str]:
-    if drawn < frames:
-        yield f"{drawn:,} of {counted(frames, 'frame')} are drawn: the slowest, and a sample."
+def _verdicts_card(studies: Sequence[Study]) -> Block | None:
+    """Explains the zones whose slow calls cost most, with the user's own zones first."""
+
+    def priority(index: int) -> tuple[bool, int]:
+        node = studies[index].node
+        return node.automatic, -(node.tail_ns or 0)
+
+    with_tails = [
+        index for index, study in enumerate(studies) if study.node.tail_ns and study.explained.tail
+    ]
+    if not with_tails:
+        return None
+    items = []
+    for index in sorted(with_tails, key=priority)[:_MAX_VERDICTS]:
+        study = studies[index]
+        items.append(
+            {"name": label(study.node.name), "study": index, "blocks": verdict(study.explained)}
+        )
+    return card("Why the slow calls were slow", {"kind": "verdicts", "items": items})
 
 
-def _frame_tree(roots: Sequence[FrameNode]) -> Block | None:
-    def rows(nodes: Sequence[FrameNode], level: int) -> Iterator[Block]:
-        for node in nodes:
-            share = percent(None if node.percent is None else node.percent / 100)
-            yield blocks.row(node.name, (about(node.ms * 1e6), share, amount(node.calls)), level)
-            yield from rows(node.children, level + 1)
+def _tree_cards(
+    profile: Profile, studies: Studies, max_rows: int, *, gpu: bool, flat: bool
+) -> Iterator[Block | None]:
+    """A card for each of the report's sections on the CPU, or on the GPU. They share `max_rows`.
 
-    listed = list(rows(roots, 0))
-    if len(listed) > _MOST_FRAME_ROWS:
-        listed[_MOST_FRAME_ROWS:] = [blocks.row("(`perfzone frames` has the rest)", [""] * 3)]
-    return blocks.table(["zone", "time", "share", "calls"], listed)
+    A card has a flame graph, and a table that the reader can switch between a tree and a list.
+    """
+    sections = [
+        section
+        for section in outline.sections(profile, flat=False)
+        if section.roots and section.roots[0].gpu == gpu
+    ]
+    flat_nodes = dict(outline.sections(profile, flat=True))
+    shown = sections[:_MAX_SECTIONS]
+    for title, roots in shown:
+        rows_each = max_rows // len(shown)
+        tree = Tree(roots, profile, studies, rows_each)
+        flat_list = Tree(flat_nodes[title], profile, studies, rows_each)
+        tables = {"kind": "tree", "tree": tree.table(), "list": flat_list.table(), "flat": flat}
+        yield card(title or "Where the time went", tree.flame(), tables, tree.note())
+    if len(sections) > _MAX_SECTIONS:
+        yield words("note", f"The JSON has {len(sections) - _MAX_SECTIONS:,} more such tables.")
 
 
-def ranks_view(study: RankStudy, studies: Studies, most_rows: int) -> list[Block]:
-    found = study.imbalance
-    busy = axis("busy", [rank.busy_ns for rank in found.ranks], True)
-    numbers = axis("rank", [rank.rank for rank in found.ranks], False)
-    rows = (
-        blocks.row(zone.name, ranks.cells(zone), study=studies.get((zone.name, False)))
-        for zone in found.zones[:most_rows]
-    )
-    by_frame = chart(
-        "lines",
-        axis("frame", [frame.index for frame in study.frames], False),
-        axis("mean rank", [round(frame.mean_busy_ns) for frame in study.frames], True),
-        axis("busiest rank", [frame.max_busy_ns for frame in study.frames], True),
-    )
-    return present(
-        warnings(found.warnings),
-        card(
-            "Who holds up the others",
-            words("lead", ranks.verdict(found)),
-            blocks.table(["zone", *ranks.HEADINGS], rows),
-            words("note", *ranks.absences(found.zones), *found.notes),
-        ),
-        card(
-            "Time in zones, less waiting",
-            chart("bars", numbers, busy, marked=found.straggler and found.straggler.rank),
-            half=True,
-        ),
-        card(
-            "In each frame",
-            by_frame if study.frames else None,
-            words("note", *_thinned(len(study.frames), len(found.frames))),
-            half=True,
-        ),
-    )
+def _unstudied_note(overview: Overview) -> Block | None:
+    """Says how many zones have no view of their own."""
+    unstudied = sum(node.calls > 0 for node in overview.profile.flat) - len(overview.studies)
+    if unstudied <= 0:
+        return None
+    zones = counted(unstudied, "zone")
+    return words("note", f"{zones} with less time have no view; `perfzone explain` has them.")

@@ -1,6 +1,13 @@
 """The JSON of `perfzone frames`. docs/frames.md describes its keys."""
 
-from perfzone.analysis.frames.findings import Budget, Findings, FrameNode, Growth, SlowFrame, Tree
+from perfzone.analysis.frames.findings import (
+    Budget,
+    Findings,
+    FrameNode,
+    FrameTree,
+    Growth,
+    SlowFrame,
+)
 from perfzone.render.json.document import Json, as_read, document, gpu_losses
 
 
@@ -24,7 +31,7 @@ def frames_as_dict(findings: Findings, brief: bool) -> Json:
     )
 
 
-def _tree(tree: Tree, brief: bool) -> Json:
+def _tree(tree: FrameTree, brief: bool) -> Json:
     return {
         "ms": tree.ms,
         "frames": tree.frames,

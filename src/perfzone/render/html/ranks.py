@@ -1,0 +1,54 @@
+"""The page's Ranks tab: the straggler, each rank's busy time, and the imbalance in each frame."""
+
+from perfzone.analysis.overview import RankStudy
+from perfzone.analysis.ranks.model import Imbalance
+from perfzone.render import ranks
+from perfzone.render.html.blocks import Block, axis, card, chart, present, row, table, words
+from perfzone.render.html.trees import Studies
+from perfzone.render.html.views import downsampling_notes, warnings
+
+
+def ranks_view(study: RankStudy, studies: Studies, max_rows: int) -> list[Block]:
+    return present(
+        warnings(study.imbalance.warnings),
+        _zones_card(study.imbalance, studies, max_rows),
+        _busy_time_card(study.imbalance),
+        _frames_card(study),
+    )
+
+
+def _zones_card(imbalance: Imbalance, studies: Studies, max_rows: int) -> Block | None:
+    rows = (
+        row(zone.name, ranks.zone_cells(zone), study=studies.get((zone.name, False)))
+        for zone in imbalance.zones[:max_rows]
+    )
+    return card(
+        "Who holds up the others",
+        words("lead", ranks.verdict(imbalance)),
+        table(["zone", *ranks.ZONE_HEADINGS], rows),
+        words("note", *ranks.absence_notes(imbalance.zones), *imbalance.notes),
+    )
+
+
+def _busy_time_card(imbalance: Imbalance) -> Block | None:
+    bars = chart(
+        "bars",
+        axis("rank", [rank.rank for rank in imbalance.ranks], is_time=False),
+        axis("busy", [rank.busy_ns for rank in imbalance.ranks], is_time=True),
+        marked=imbalance.straggler.rank if imbalance.straggler else None,
+    )
+    return card("Time in zones, less waiting", bars, half=True)
+
+
+def _frames_card(study: RankStudy) -> Block | None:
+    frames = study.frames
+    lines = None
+    if frames:
+        lines = chart(
+            "lines",
+            axis("frame", [frame.index for frame in frames], is_time=False),
+            axis("mean rank", [round(frame.mean_busy_ns) for frame in frames], is_time=True),
+            axis("busiest rank", [frame.max_busy_ns for frame in frames], is_time=True),
+        )
+    notes = downsampling_notes(len(frames), len(study.imbalance.frames))
+    return card("In each frame", lines, words("note", *notes), half=True)
