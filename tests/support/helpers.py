@@ -9,6 +9,7 @@ import textwrap
 import time
 from pathlib import Path
 
+import fork_server
 import pytest
 
 import perfzone as pz
@@ -18,6 +19,7 @@ PACKAGE = Path(pz.__file__).parent
 PERFZONE = [sys.executable, "-m", "perfzone"]
 MS = 1_000_000
 EVENTS = ("task-clock", "page-faults", "context-switches")
+TIMEOUT_SECONDS = 120
 
 
 def needs(library):
@@ -27,14 +29,29 @@ def needs(library):
 
 
 def run(command, *, status=0, env=None, **options):
-    options = {"capture_output": True, "text": True, "timeout": 120, **options}
+    """Run a command with `env` added to the environment. A `status` of None accepts any."""
+    options = {"capture_output": True, "text": True, "timeout": TIMEOUT_SECONDS, **options}
     result = subprocess.run(list(map(str, command)), env={**os.environ, **(env or {})}, **options)
+    return with_status(result, status)
+
+
+def with_status(result, status):
     assert status is None or result.returncode == status, result.stderr
     return result
 
 
-def perfzone(*arguments, **options):
-    return run([*PERFZONE, *arguments], **options)
+def perfzone(*arguments, status=0, env=None, **options):
+    """Run a perfzone command, in a fork of a warm server if that makes no difference to it.
+
+    A test about start-up, or about what a process inherits, uses `run([*PERFZONE, ...])`.
+    """
+    environment = {**os.environ, **(env or {})}
+    # These two measure their own process, or one that is forked from it.
+    measures_itself = arguments[:1] in [("stat",), ("doctor",)]
+    if options or measures_itself or not fork_server.can_run_with(environment):
+        return run([*PERFZONE, *arguments], status=status, env=env, **options)
+    result = fork_server.run(list(map(str, arguments)), environment, TIMEOUT_SECONDS)
+    return with_status(result, status)
 
 
 def script(source, name="program.py"):

@@ -1,0 +1,146 @@
+"""Runs `python -m perfzone` in a fork of a process that has already imported its large libraries.
+
+Importing cyclopts, rich, NumPy and PyArrow is most of the cost of a short command, and the tests
+run hundreds of commands. The server never imports perfzone itself. So each command still loads
+perfzone afresh, in a process of its own, with the caller's directory and environment and with
+pipes for its output, and it ends through the interpreter's usual shutdown.
+
+`run` is the client. The server is this file, run as a script.
+"""
+
+import atexit
+import contextlib
+import functools
+import gc
+import importlib
+import io
+import os
+import runpy
+import selectors
+import signal
+import subprocess
+import sys
+import time
+from multiprocessing.connection import Connection, Pipe
+from multiprocessing.reduction import recv_handle, send_handle
+
+LIBRARIES = ["cyclopts", "rich.console", "numpy.ma", "numpy.random", "pyarrow.compute"]
+# The loader and the interpreter read these as a process starts, so a fork cannot change them.
+STARTUP_PREFIXES = ("LD_", "PYTHON", "LC_", "LANG")
+SERVER_ENVIRONMENT = dict(os.environ)
+
+
+def startup_variables(environment):
+    return {name: value for name, value in environment.items() if name.startswith(STARTUP_PREFIXES)}
+
+
+def can_run_with(environment):
+    """Say whether a fork would behave like a new process with this environment."""
+    return startup_variables(environment) == startup_variables(SERVER_ENVIRONMENT)
+
+
+@functools.cache
+def connection_to_server():
+    """Start this process's server, which ends when the connection closes."""
+    ours, theirs = Pipe()
+    with theirs:
+        server = subprocess.Popen(
+            [sys.executable, "-P", __file__, str(theirs.fileno())],
+            pass_fds=[theirs.fileno()],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,  # so that sys.stdout is set up for a pipe
+            cwd="/",
+            env=SERVER_ENVIRONMENT,
+        )
+    atexit.register(stop, server, ours)
+    return ours
+
+
+def stop(server, connection):
+    connection.close()
+    server.stdout.close()
+    server.kill()
+    server.wait()
+
+
+def run(arguments, environment, timeout):
+    """Like `subprocess.run` of `python -m perfzone`, with the output captured as text."""
+    server = connection_to_server()
+    server.send((arguments, environment, os.getcwd()))
+    with pipe_to(server) as stdout, pipe_to(server) as stderr:
+        pid = server.recv()
+        try:
+            output = read_to_end([stdout, stderr], timeout)
+        except BaseException:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+            raise
+        finally:
+            status = server.recv()
+    return subprocess.CompletedProcess(arguments, status, *output)
+
+
+def pipe_to(server):
+    """Hand the writing end of a new pipe to the server, and return the reading end."""
+    reading, writing = os.pipe()
+    send_handle(server, writing, None)
+    os.close(writing)
+    return open(reading, "rb", buffering=0)
+
+
+def read_to_end(pipes, timeout):
+    """Return the text of each pipe. They are read together, as either may fill up."""
+    deadline = time.monotonic() + timeout
+    received = {pipe: bytearray() for pipe in pipes}
+    with selectors.DefaultSelector() as selector:
+        for pipe in pipes:
+            selector.register(pipe, selectors.EVENT_READ)
+        while selector.get_map():
+            if time.monotonic() > deadline:
+                raise subprocess.TimeoutExpired("perfzone", timeout)
+            for key, _ in selector.select(deadline - time.monotonic()):
+                data = key.fileobj.read(1 << 16)
+                received[key.fileobj] += data
+                if not data:
+                    selector.unregister(key.fileobj)
+    return [io.TextIOWrapper(io.BytesIO(data)).read() for data in received.values()]
+
+
+def serve(client):
+    """Fork for each request. Only the children return, each set up to be its command."""
+    for library in LIBRARIES:
+        importlib.import_module(library)
+    with contextlib.suppress(ImportError):
+        importlib.import_module("pandas")  # PyArrow loads it, wherever it is installed.
+    gc.freeze()  # A collection in a child would otherwise copy every page that holds an object.
+    while True:
+        try:
+            arguments, environment, directory = client.recv()
+        except EOFError:
+            sys.exit()
+        streams = [recv_handle(client), recv_handle(client)]
+        pid = os.fork()
+        if pid == 0:
+            client.close()
+            become_command(arguments, environment, directory, streams)
+            return
+        for descriptor in streams:
+            os.close(descriptor)
+        client.send(pid)
+        client.send(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+
+
+def become_command(arguments, environment, directory, streams):
+    for number, descriptor in enumerate(streams, start=1):
+        os.dup2(descriptor, number)
+        os.close(descriptor)
+    os.environ.clear()
+    os.environ.update(environment)
+    os.chdir(directory)
+    sys.path.insert(0, directory)
+    sys.argv[1:] = arguments
+
+
+if __name__ == "__main__":
+    serve(Connection(int(sys.argv[1])))
+    runpy.run_module("perfzone", run_name="__main__", alter_sys=True)
