@@ -40,7 +40,7 @@ def test_a_script_sees_what_it_would_under_plain_python(program):
 def test_an_uncaught_exception_prints_the_same_traceback():
     program = script("with pz.zone('x'):\n    1 / 0")
     plain = run([sys.executable, program], status=1)
-    assert perfzone("run", program, status=1).stderr.startswith(plain.stderr)
+    assert run([*PERFZONE, "run", program], status=1).stderr.startswith(plain.stderr)
 
 
 def start(program):
@@ -117,7 +117,7 @@ def test_a_run_with_no_zones_says_how_to_add_one_and_leaves_nothing():
 def test_options_have_variables():
     program = script("with pz.zone('x'):\n    pass")
     options = {"PERFZONE_OUTPUT": "a/b", "PERFZONE_EVENTS": "none", "PERFZONE_RUN_ID": "job"}
-    perfzone("run", program, env=options)
+    run([*PERFZONE, "run", program], env=options)
     perfzone("run", "--run-id", "job", "--output=a/b", "-e", "none", program)
     assert len(list(Path("a/b").glob("*.pzr"))) == 2
     assert flat(pz.load("a/b"))["x"]["counters"] == {}

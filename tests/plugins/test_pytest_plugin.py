@@ -5,6 +5,10 @@ from pathlib import Path
 
 from helpers import run
 
+# These are installed for our own tests, and take far longer to load than pytest does.
+OTHER_PLUGINS = ["anyio", "hypothesispytest", "xdist", "xdist.looponfail"]
+WITHOUT_OTHER_PLUGINS = {"PYTEST_ADDOPTS": " ".join(f"-p no:{name}" for name in OTHER_PLUGINS)}
+
 TESTS = """
 import mmap, sys
 import pytest
@@ -56,7 +60,7 @@ def test_the_fixture_passes_fails_and_skips_clearly():
     def outcomes(text):
         return [line.split()[1] for line in text.splitlines() if line.startswith("test_them.py::")]
 
-    text = run(command, status=1).stdout
+    text = run(command, status=1, env=WITHOUT_OTHER_PLUGINS).stdout
     assert outcomes(text) == ["PASSED"] * 3 + ["FAILED"] * 2 + ["SKIPPED"] * 2
     for words in (
         "1 of 1 call broke it",
@@ -67,11 +71,15 @@ def test_the_fixture_passes_fails_and_skips_clearly():
     ):
         assert words in text
     assert text.count("1 call of 1 zone") == 2
-    strictly = run([*command, "--perfzone-strict", "-k", "needs"], status=1).stdout
+    strictly = run(
+        [*command, "--perfzone-strict", "-k", "needs"], status=1, env=WITHOUT_OTHER_PLUGINS
+    ).stdout
     assert outcomes(strictly) == ["ERROR", "FAILED"]
 
 
 def test_pytest_can_itself_be_recorded_with_no_warning():
     Path("test_it.py").write_text("def test_it(): pass")
     command = "perfzone", "run", "--zone", "test_it:*", "-m", "pytest", "-W", "error"
-    assert "test_it:test_it" in run([sys.executable, "-m", *command]).stderr
+    assert (
+        "test_it:test_it" in run([sys.executable, "-m", *command], env=WITHOUT_OTHER_PLUGINS).stderr
+    )

@@ -10,17 +10,21 @@ from hypothesis import strategies as st
 
 import perfzone as pz
 
+# This is the usual alphabet, which Hypothesis would find by trying to encode every character.
+CHARACTERS = st.characters(exclude_categories=["Cs"])
 values = st.one_of(
     st.fixed_dictionaries({}),
     st.fixed_dictionaries({"n": st.integers(-(2**63), 2**63 - 1)}),
-    st.fixed_dictionaries({"f": st.floats(allow_nan=False), "s": st.text(max_size=300)}),
+    st.fixed_dictionaries(
+        {"f": st.floats(allow_nan=False), "s": st.text(CHARACTERS, max_size=300)}
+    ),
 )
 
 
 def calls(children):
     return st.fixed_dictionaries(
         {
-            "name": st.text(min_size=1, max_size=3),
+            "name": st.text(CHARACTERS, min_size=1, max_size=3),
             "style": st.sampled_from(["with", "decorator", "generator", "raises"]),
             "tags": values,
             "counts": st.lists(st.integers(-1000, 1000), max_size=3),

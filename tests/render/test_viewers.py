@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 from awkward import record_awkward_names
-from helpers import ROOT, flat, needs, perfzone, rows, run, strict_json
+from helpers import ROOT, flat, needs, perfzone, rows, run, session_directory, strict_json
 from traces import exported
 
 import perfzone as pz
@@ -72,17 +72,24 @@ def in_perfetto(browser, data):
         yield query
 
 
-def example(name):
+@functools.cache
+def recorded_once(name):
+    path = session_directory() / name
     if name == "service":
-        perfzone("run", "-o", "rec", ROOT / "examples/service.py", 400)
+        perfzone("run", "-o", path, ROOT / "examples/service.py", 400)
     else:
         pytest.importorskip("wgpu", reason="`make test-extras` installs wgpu")
         if run(
             [sys.executable, "-c", "import wgpu; wgpu.gpu.request_adapter_sync()"], status=None
         ).returncode:
             pytest.skip("there is no WebGPU device; Debian's mesa-vulkan-drivers gives one")
-        perfzone("run", "-o", "rec", ROOT / "examples/heat.py", 20)
-    return pz.load("rec")
+        perfzone("run", "-o", path, ROOT / "examples/heat.py", 20)
+    return path
+
+
+def example(name):
+    """Put a recording of the example "service" or "heat" in rec/, and load it."""
+    return pz.load(shutil.copytree(recorded_once(name), "rec"))
 
 
 @pytest.mark.parametrize("format", ["trace", "perfetto"])

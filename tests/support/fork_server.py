@@ -31,7 +31,9 @@ SERVER_ENVIRONMENT = dict(os.environ)
 
 
 def startup_variables(environment):
-    return {name: value for name, value in environment.items() if name.startswith(STARTUP_PREFIXES)}
+    """LD_PRELOAD is left out, as each of its values gets a server of its own."""
+    names = [name for name in environment if name.startswith(STARTUP_PREFIXES)]
+    return {name: environment[name] for name in names if name != "LD_PRELOAD"}
 
 
 def can_run_with(environment):
@@ -40,8 +42,8 @@ def can_run_with(environment):
 
 
 @functools.cache
-def connection_to_server():
-    """Start this process's server, which ends when the connection closes."""
+def connection_to_server(preload):
+    """Start a server with this LD_PRELOAD. It ends when the connection closes."""
     ours, theirs = Pipe()
     with theirs:
         server = subprocess.Popen(
@@ -50,7 +52,7 @@ def connection_to_server():
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,  # so that sys.stdout is set up for a pipe
             cwd="/",
-            env=SERVER_ENVIRONMENT,
+            env={**SERVER_ENVIRONMENT, "LD_PRELOAD": preload},
         )
     atexit.register(stop, server, ours)
     return ours
@@ -65,7 +67,7 @@ def stop(server, connection):
 
 def run(arguments, environment, timeout):
     """Like `subprocess.run` of `python -m perfzone`, with the output captured as text."""
-    server = connection_to_server()
+    server = connection_to_server(environment.get("LD_PRELOAD", ""))
     server.send((arguments, environment, os.getcwd()))
     with pipe_to(server) as stdout, pipe_to(server) as stderr:
         pid = server.recv()
@@ -106,13 +108,23 @@ def read_to_end(pipes, timeout):
     return [io.TextIOWrapper(io.BytesIO(data)).read() for data in received.values()]
 
 
-def serve(client):
-    """Fork for each request. Only the children return, each set up to be its command."""
+def import_libraries():
+    """Import them for good: a child that collected or freed them would copy all their pages."""
+    modules = {}
+    atexit.register(hide_from_shutdown, modules)  # The first to be registered runs last.
     for library in LIBRARIES:
         importlib.import_module(library)
     with contextlib.suppress(ImportError):
         importlib.import_module("pandas")  # PyArrow loads it, wherever it is installed.
-    gc.freeze()  # A collection in a child would otherwise copy every page that holds an object.
+    modules.update({name: each for name, each in sys.modules.items() if is_third_party(name)})
+    cycle = [modules]
+    cycle.append(cycle)  # Only a collection could free this, and none sees frozen objects.
+    gc.freeze()
+
+
+def serve(client):
+    """Fork for each request. Only the children return, each set up to be its command."""
+    import_libraries()
     while True:
         try:
             arguments, environment, directory = client.recv()
@@ -130,6 +142,16 @@ def serve(client):
         client.send(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
 
 
+def is_third_party(module):
+    return module != "__main__" and module.partition(".")[0] not in sys.stdlib_module_names
+
+
+def hide_from_shutdown(modules):
+    """The interpreter takes apart only the modules that it finds in sys.modules."""
+    for name in modules:
+        sys.modules.pop(name, None)
+
+
 def become_command(arguments, environment, directory, streams):
     for number, descriptor in enumerate(streams, start=1):
         os.dup2(descriptor, number)
@@ -137,8 +159,10 @@ def become_command(arguments, environment, directory, streams):
     os.environ.clear()
     os.environ.update(environment)
     os.chdir(directory)
+    # This is how `python -m` leaves them while it imports the package, which looks at them.
     sys.path.insert(0, directory)
-    sys.argv[1:] = arguments
+    sys.argv = ["-m", *arguments]
+    sys.orig_argv = [sys.executable, "-m", "perfzone", *arguments]
 
 
 if __name__ == "__main__":

@@ -1,10 +1,14 @@
 """Runs real programs for the tests, which each have an empty working directory."""
 
+import atexit
+import functools
 import importlib.util
 import json
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 import textwrap
 import time
 from pathlib import Path
@@ -20,6 +24,7 @@ PERFZONE = [sys.executable, "-m", "perfzone"]
 MS = 1_000_000
 EVENTS = ("task-clock", "page-faults", "context-switches")
 TIMEOUT_SECONDS = 120
+WITHOUT_SANITIZER = {"LD_PRELOAD": ""}  # Its run time only slows a compiler down.
 
 
 def needs(library):
@@ -71,12 +76,30 @@ def recorded(source, *, env=None, **options):
 
 def compiled(source, *flags, name="program.c", link=True):
     Path(name).write_text(textwrap.dedent(source))
-    library = [f"-L{PACKAGE}/lib", f"-Wl,-rpath,{PACKAGE}/lib", "-lperfzone"] * link
+    library = [f"-L{PACKAGE}/lib", f"-Wl,-rpath,{PACKAGE}/lib", "-lperfzone"] if link else []
     strict = ["-O1", "-Wall", "-Wextra", "-Werror", "-pthread", f"-I{PACKAGE}/include"]
-    run(
-        ["c++" if name.endswith(".cpp") else "cc", name, *strict, *flags, *library, "-o", "program"]
-    )
+    compiler = "c++" if name.endswith(".cpp") else "cc"
+    run([compiler, name, *strict, *flags, *library, "-o", "program"], env=WITHOUT_SANITIZER)
     return "./program"
+
+
+@functools.cache
+def session_directory():
+    """For what is made once and then used by many tests. Each pytest worker has its own."""
+    directory = Path(tempfile.mkdtemp(prefix="perfzone-tests-"))
+    directory.chmod(0o755)
+    atexit.register(shutil.rmtree, directory)
+    return directory
+
+
+@functools.cache
+def support_program(source, *flags):
+    """Compile a C file of tests/support, which must not need perfzone, once for the session."""
+    output = session_directory() / Path(source).stem
+    strict = ["-O1", "-Wall", "-Wextra", "-Werror"]
+    source = ROOT / "tests/support" / source
+    run(["cc", *strict, *flags, source, "-o", output], env=WITHOUT_SANITIZER)
+    return output
 
 
 def with_recorder(source, *flags):
@@ -116,7 +139,9 @@ def flat(recording):
 def warnings_of(recording, *, other_threads=False):
     """Apart from two that depend on the machine: it may refuse perf events, or be so slow that a
     library's helper threads do much of the work."""
-    passed_over = ["getrusage", *["which have no zones"] * (not other_threads)]
+    passed_over = ["getrusage"]
+    if not other_threads:
+        passed_over.append("which have no zones")
     warnings = recording.report().as_dict()["warnings"]
     return [text for text in warnings if not any(words in text for words in passed_over)]
 

@@ -5,7 +5,7 @@ import platform
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, run
+from helpers import support_program
 
 PERF_EVENT_OPEN = {"x86_64": 298, "aarch64": 241}[platform.machine()]
 
@@ -59,13 +59,8 @@ def scripted(pmus=ONE_PMU, **script):
     """The environment of a program that is to run on tests/support/scripted_pmu.c."""
     if platform.machine() != "x86_64":
         pytest.skip("the scripted PMU stands in for x86's rdpmc")
-    root, library = Path("machine").absolute(), Path("scripted.so").absolute()
-    if not library.exists():
-        flags = ["-O1", "-Wall", "-Wextra", "-Werror", "-D_GNU_SOURCE", "-shared", "-fPIC"]
-        run(
-            ["cc", *flags, ROOT / "tests/support/scripted_pmu.c", "-o", library],
-            env={"LD_PRELOAD": ""},
-        )
+    root = Path("machine").absolute()
+    library = support_program("scripted_pmu.c", "-D_GNU_SOURCE", "-shared", "-fPIC")
     describe_pmus(root, pmus)
     (root / "proc/sys/kernel").mkdir(parents=True, exist_ok=True)
     (root / "proc/sys/kernel/perf_event_paranoid").write_text(f"{script.get('paranoid', 2)}\n")

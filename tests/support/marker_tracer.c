@@ -2,7 +2,9 @@
  * marker that it is about to run, with the registers that the simulator would read. Like gem5, it
  * carries out gem5's instructions, which here means stepping over them. */
 
+#define _GNU_SOURCE
 #include <elf.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -60,8 +62,18 @@ static void look(void)
 }
 #endif
 
+/* Every step switches to the program and back, which is quicker if no other CPU has to wake. */
+static void stay_on_this_cpu(void)
+{
+    cpu_set_t cpus;
+    CPU_ZERO(&cpus);
+    CPU_SET(sched_getcpu(), &cpus);
+    sched_setaffinity(0, sizeof cpus, &cpus);
+}
+
 int main(int count, char **arguments)
 {
+    stay_on_this_cpu();
     if (count < 2 || !(child = fork())) {
         ptrace(PTRACE_TRACEME, 0, 0, 0);
         execv(arguments[1], arguments + 1);

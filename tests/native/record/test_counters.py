@@ -106,10 +106,11 @@ def test_a_million_empty_zones_have_no_faults(measure):
                     with pz.zone("empty"):
                         pass
     """)
-    assert len(rec.calls("empty")) == 1_000_000
-    # Without the rings, a write-back in the middle of an edge leaks one. Other tests cause those.
+    calls = rec.calls()
+    assert pc.sum(pc.equal(calls["name"], "empty")).as_py() == 1_000_000
+    # Without the rings, a write-back in the middle of a probe leaks one. Other tests cause those.
     has_rings = rec.report().as_dict()["processes"][0]["sources"]["page-faults"] != ["getrusage"]
-    assert pc.max(rec.calls()["page-faults"]).as_py() <= (0 if has_rings else 3)
+    assert pc.max(calls["page-faults"]).as_py() <= (0 if has_rings else 3)
 
 
 def test_writing_the_file_back_to_disk_adds_no_faults():

@@ -1,3 +1,5 @@
+"""The stack of open zones under exceptions, interrupts and deep recursion."""
+
 import time
 
 import pytest
@@ -83,5 +85,6 @@ def test_a_depth_of_fifty_thousand_is_harmless(name):
     assert "100,000 calls" in report
     assert max(map(len, report.splitlines())) <= 100
     rec = pz.load("rec")
-    assert rec.calls("call")["depth"].to_pylist() == list(range(0, 100_000, 2))
-    assert flat(rec)["call"]["total_ns"] == rec.calls("call")["duration_ns"][0].as_py()
+    calls = rec.calls("call")
+    assert calls["depth"].to_pylist() == list(range(0, 100_000, 2))
+    assert flat(rec)["call"]["total_ns"] == calls["duration_ns"][0].as_py()

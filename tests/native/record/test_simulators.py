@@ -15,6 +15,7 @@ from helpers import (
     rows,
     run,
     script,
+    support_program,
     warnings_of,
 )
 from simulator_markers import MARKERS
@@ -36,8 +37,7 @@ def marked_program():
 
 
 def traced():
-    run(["cc", "-O1", ROOT / "tests/support/marker_tracer.c", "-o", "tracer"])
-    return "./tracer", marked_program()
+    return support_program("marker_tracer.c"), marked_program()
 
 
 @pytest.mark.parametrize("simulator", MARKERS)
