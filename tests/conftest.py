@@ -1,3 +1,5 @@
+"""What every test gets: an empty directory, a clean environment and seeded examples."""
+
 import json
 import os
 import re

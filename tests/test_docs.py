@@ -31,9 +31,9 @@ import perfzone as pz
 from script import main
 
 class Loop:
-    turns = itertools.count()
+    checks = itertools.count()
     def __bool__(self):
-        return bool((next(self.turns) + 1) % 4)
+        return bool((next(self.checks) + 1) % 4)
 
 class Queue:
     name, mark, read = "Queue", staticmethod(pz.now_ns), staticmethod(int)
@@ -62,8 +62,9 @@ def set_stage(text):
         Path(name).write_text(source)
     if re.search(r'(report|check) run\.pz|load\("run\.pz', text):
         perfzone("run", "-o", "run.pz", "script.py")
-    for side in ("old", "new") * ("old-runs" in text):
-        perfzone("run", "-o", f"{side}-runs/1", f"{side}.py")
+    if "old-runs" in text:
+        for side in ("old", "new"):
+            perfzone("run", "-o", f"{side}-runs/1", f"{side}.py")
 
 
 @needs("torch")

@@ -1,3 +1,5 @@
+"""The sdist and the wheel, installed and used from Python, C, C++, pkg-config and CMake."""
+
 import os
 import shlex
 import shutil

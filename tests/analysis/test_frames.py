@@ -111,13 +111,15 @@ def hundred_frames():
     thread.begin("main", now // 2)
     for index in range(100):
         shared.frame(index, now)
-        extra = 30 * MS * (index == 40)
+        extra = 30 * MS if index == 40 else 0
         thread.begin("update", now + MS)
         thread.begin("physics", now + 2 * MS)
         thread.count(1, 3)
         thread.end(now + 4 * MS + extra)
         thread.end(now + 5 * MS + extra)
-        now += 10 * MS + extra + 20 * MS * (index == 70)
+        now += 10 * MS + extra
+        if index == 70:
+            now += 20 * MS
     shared.frame(100, now)
     return file.load()
 

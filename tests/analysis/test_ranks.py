@@ -311,9 +311,8 @@ def test_the_late_rank_is_blamed_whichever_zones_there_are(ranks, marked, neighb
     write_job([[10, 30, *[10] * (ranks - 2)]] * 70, marked=marked, neighbours_only=neighbours_only)
     found = compared()
     assert found["straggler"]["rank"] == 1
-    assert [zone["name"] for zone in found["zones"] if zone["waiting"]] == ["wait"] * (
-        "wait" in marked
-    )
+    waiting = [zone["name"] for zone in found["zones"] if zone["waiting"]]
+    assert waiting == (["wait"] if "wait" in marked else [])
     assert {frame["straggler"] for frame in found["frames"]} == {1}
 
 

@@ -191,7 +191,8 @@ def test_csv_holds_every_call_and_no_formula(hostile):
     assert text == perfzone("export", "hostile").stdout
     read = list(csv.DictReader(io.StringIO(text), strict=True))
     for cells, call in zip(read, rows(hostile), strict=True):
-        assert cells["name"] == "'" * call["name"].startswith(("=", "@", "-")) + call["name"]
+        quote = "'" if call["name"].startswith(("=", "@", "-")) else ""
+        assert cells["name"] == quote + call["name"]
         assert (cells["duration_ns"], cells["frame"]) == (str(call["duration_ns"]), "")
     assert read[HOSTILE.index("=1+1")]["tag.=1+1"] == "'=1+1"
 

@@ -50,7 +50,7 @@ def test_the_default_is_thread_perfs_six_with_one_warning_for_those_missing():
     assert list(counters) == labels
     assert counters["taskClock"] >= 0.9 * MS
     missing = [label for label in labels if counters[label] is None]
-    assert [warning.filename for warning in given] == [__file__] * bool(missing)
+    assert [warning.filename for warning in given] == ([__file__] if missing else [])
     assert all(label in str(given[0].message) and counters.reason(label) for label in missing)
 
 
@@ -257,9 +257,9 @@ def test_stat_counts_a_running_process(ending):
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
         try:
             command = [*PERFZONE, "stat", "-e", "task-clock", "-p", str(busy.pid), "-o", "out.json"]
-            with subprocess.Popen(
-                [*command, *["--seconds", "0.1"] * (ending == "--seconds")]
-            ) as stat:
+            if ending == "--seconds":
+                command += ["--seconds", "0.1"]
+            with subprocess.Popen(command) as stat:
                 if ending != "--seconds":
                     wait_for(lambda: "256" in os.listdir(f"/proc/{stat.pid}/fd"))
                     time.sleep(0.5)

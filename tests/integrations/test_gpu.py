@@ -12,7 +12,7 @@ from helpers import MS, flat, outline, perfzone, python, row, rows, warnings_of
 import perfzone as pz
 from perfzone.integrations.gpu import collector
 
-EPOCH = 77 * 10**9
+DEVICE_ORIGIN_NS = 77 * 10**9
 
 
 class Device:
@@ -21,7 +21,7 @@ class Device:
     name = "Scripted"
 
     def __init__(self):
-        self.now, self.finished, self.reads = EPOCH, 0, 0
+        self.now, self.finished, self.reads = DEVICE_ORIGIN_NS, 0, 0
 
     def run(self, ns):
         self.now += ns
@@ -48,9 +48,9 @@ def test_results_that_come_frames_later_and_in_any_order_find_their_frame_and_pa
         first = pz.frame()
         for _ in range(5):
             index = pz.frame()
-            for name, start, end, depth in random.Random(index).sample(zones, 4) * (
-                index > first + 1
-            ):
+            if index < first + 2:
+                continue
+            for name, start, end, depth in random.Random(index).sample(zones, 4):
                 pz.add_gpu_zone(name, start * MS, end * MS, frame=index - 2, depth=depth)
         live = gpu_tree(rec)
     expected = [(0, "scene", 6), (1, "shadows", 2), (1, "light", 3), (0, "post", 1)]
@@ -73,7 +73,7 @@ def test_an_added_zone_is_placed_between_its_frame_and_its_arrival():
         began = pz.now_ns()
         while pz.now_ns() < began + MS:
             pass
-        pz.add_gpu_zone("device", EPOCH, EPOCH + 1000)
+        pz.add_gpu_zone("device", DEVICE_ORIGIN_NS, DEVICE_ORIGIN_NS + 1000)
         pz.add_gpu_zone("cpu", began, began + 5, clock="cpu", queue="Other")
         pz.add_gpu_zone("impossible", 0, 10**12, queue="Third")
         after = pz.now_ns()
@@ -232,13 +232,15 @@ def test_with_no_recording_or_the_switch_off_a_timer_is_not_touched():
             pz.set_enabled(gpu=True)
     with pz.record(only="y"), pz.gpu_zone("x", device):
         pass
-    assert (device.now, device.reads) == (EPOCH, 0)
+    assert (device.now, device.reads) == (DEVICE_ORIGIN_NS, 0)
 
 
 def test_what_never_resolves_is_counted_and_holds_up_nothing_else():
     device = Device()
     reads = device.read
-    device.read = lambda mark: None if mark in (EPOCH + 1, EPOCH + 6) else reads(mark)
+    device.read = lambda mark: (
+        None if mark in (DEVICE_ORIGIN_NS + 1, DEVICE_ORIGIN_NS + 6) else reads(mark)
+    )
     with pz.record() as rec:
         for name in ("no begin", "whole", "no end"):
             with pz.gpu_zone(name, device):
@@ -333,7 +335,7 @@ def test_a_clock_that_drifts_for_an_hour_stays_aligned_within_the_stated_error(
     monkeypatch, ppm, tells_when_queued
 ):
     """The queue is busy, and is idle only after the program has waited for it, every 10 s."""
-    origin, chance = pz.now_ns(), random.Random(ppm)
+    origin, generator = pz.now_ns(), random.Random(ppm)
 
     class Drifting:
         name, cpu_ns, busy_until_ns = "Drifting", origin, origin
@@ -343,21 +345,24 @@ def test_a_clock_that_drifts_for_an_hour_stays_aligned_within_the_stated_error(
             return self.cpu_ns
 
         def on_device(self, ns):
-            return EPOCH + (ns - origin) + (ns - origin) * ppm // 10**6
+            return DEVICE_ORIGIN_NS + (ns - origin) + (ns - origin) * ppm // 10**6
 
         def mark(self):
             self.busy_until_ns = max(self.busy_until_ns, self.cpu_ns + 5000)
             return self.busy_until_ns, self.cpu_ns
 
         def read(self, mark):
+            if mark[0] > self.cpu_ns:
+                return None
             times = tuple(map(self.on_device, mark))
-            return None if mark[0] > self.cpu_ns else times if tells_when_queued else times[0]
+            return times if tells_when_queued else times[0]
 
     device, truth = Drifting(), []
     monkeypatch.setattr(collector, "now_ns", device.now_ns)
     with pz.record() as rec:
         for step in range(3600):
-            device.busy_until_ns = device.cpu_ns + chance.randrange(100 * MS) * (step % 10 > 0)
+            backlog_ns = generator.randrange(100 * MS)
+            device.busy_until_ns = device.cpu_ns + (0 if step % 10 == 0 else backlog_ns)
             with pz.gpu_zone("work", device):
                 truth.append(device.busy_until_ns)
                 device.busy_until_ns += 10 * MS

@@ -29,16 +29,16 @@ except cl.Error:
     sys.exit(77)
 timed = cl.command_queue_properties.PROFILING_ENABLE
 queue, other = (cl.CommandQueue(context, properties=timed) for _ in range(2))
-source = '''kernel void spin(global float *out, int turns) {
+source = '''kernel void spin(global float *out, int rounds) {
     float x = get_global_id(0);
-    for (int turn = 0; turn < turns; turn++) x = sin(x) + 1;
+    for (int at = 0; at < rounds; at++) x = sin(x) + 1;
     out[get_global_id(0)] = x;
 }'''
 kernel = cl.Kernel(cl.Program(context, source).build(), "spin")
 buffer = cl.Buffer(context, cl.mem_flags.WRITE_ONLY, 4 * 64)
 
-def spin(queue, turns, **options):
-    return kernel(queue, (64,), None, buffer, np.int32(turns), **options)
+def spin(queue, rounds, **options):
+    return kernel(queue, (64,), None, buffer, np.int32(rounds), **options)
 
 spin(queue, 1).wait()
 """
@@ -120,7 +120,7 @@ from wgpu.backends.wgpu_native._ffi import ffi, lib
 code = '''@group(0) @binding(0) var<storage, read_write> out: array<f32>;
 @compute @workgroup_size(64) fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     var x = f32(id.x);
-    for (var turn = 0; turn < 10000; turn++) { x = sin(x) + 1.0; }
+    for (var at = 0; at < 10000; at++) { x = sin(x) + 1.0; }
     out[id.x % 64] = x;
 }'''
 module = device.create_shader_module(code=code)

@@ -1,3 +1,5 @@
+"""Zones in code that torch.compile traces."""
+
 import importlib.util
 import sys
 
@@ -35,7 +37,7 @@ MODEL = """
 
 def test_zones_compile_into_one_graph_and_record_nothing_there():
     rec = recorded(MODEL)
-    compiled_whole = ["step/decorated"] * (sys.version_info >= (3, 13))
+    compiled_whole = ["step/decorated"] if sys.version_info >= (3, 13) else []
     assert outline(rec) == ["step", "step", *compiled_whole, "decorated", "decorated/inner"]
     assert not warnings_of(rec)
 

@@ -28,7 +28,7 @@ def blocks(data, kind):
             yield from blocks(inner, kind)
 
 
-def test_thinning_keeps_the_slowest_the_local_peaks_and_each_series_extremes():
+def test_downsampling_keeps_the_slowest_the_local_peaks_and_each_series_extremes():
     durations = np.random.default_rng(1).integers(100, 200, 1_000_000)
     durations[:50_000] += 1000  # a slow start, which must not crowd out the rest
     durations[[12, 777_777]] = 10**6, 900
@@ -41,7 +41,7 @@ def test_thinning_keeps_the_slowest_the_local_peaks_and_each_series_extremes():
     assert np.diff(kept).max() <= 4000
 
 
-def test_a_large_zone_is_thinned_and_says_so():
+def test_a_large_zone_is_downsampled_and_says_so():
     with pz.record("rec") as rec:
         for number in range(20_000):
             with pz.zone("x", number=number):

@@ -30,20 +30,20 @@ HAS_INK = """place => {
 @contextlib.contextmanager
 def opened(browser, *options, rec="rec", width=1280):
     perfzone("report", rec, "-o", "page.html", *options)
-    address, trouble = Path("page.html").absolute().as_uri(), []
+    address, problems = Path("page.html").absolute().as_uri(), []
     context = browser.new_context(viewport={"width": width, "height": 800}, offline=True)
     context.set_default_timeout(60_000)
     page = context.new_page()
-    page.on("console", lambda message: trouble.append(message.text))
-    page.on("pageerror", lambda error: trouble.append(error.stack))
-    page.on("dialog", lambda dialog: trouble.append(dialog.message))
-    page.on("request", lambda request: request.url == address or trouble.append(request.url))
+    page.on("console", lambda message: problems.append(message.text))
+    page.on("pageerror", lambda error: problems.append(error.stack))
+    page.on("dialog", lambda dialog: problems.append(dialog.message))
+    page.on("request", lambda request: request.url == address or problems.append(request.url))
     try:
         page.goto(address)
         yield page
     finally:
         context.close()
-        assert not trouble
+        assert not problems
 
 
 def as_json(command, *options):
@@ -200,7 +200,7 @@ def record_small_tree():
                             sum(range(1000))
 
 
-def test_the_tree_sorts_searches_and_folds_and_the_flame_graph_widens(browser):
+def test_the_tree_sorts_searches_and_collapses_and_the_flame_graph_widens(browser):
     record_small_tree()
     with opened(browser) as page:
         for order in (["berry", "cherry", "apple"], ["apple", "cherry", "berry"]):

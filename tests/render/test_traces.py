@@ -211,7 +211,7 @@ def test_the_slowest_calls_bring_the_gpu_work_they_launched_with_arrows():
         for step in range(4):
             with pz.zone("step", step=step), pz.gpu_zone("pass", Timer, step=step):
                 start = pz.now_ns()
-                while pz.now_ns() < start + 50 * MS * (step == 2):
+                while step == 2 and pz.now_ns() < start + 50 * MS:
                     pass
     slowest = max(rows(rec, "step"), key=lambda call: call["duration_ns"])["tag.step"]
     events = strict_json(exported(rec, "trace", "--zone", "step", "--slowest", "1"))["traceEvents"]

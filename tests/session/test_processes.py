@@ -131,7 +131,7 @@ def test_killing_at_any_moment_loses_no_finished_call():
         """
         import mmap, random, shutil, perfzone._api.record_block, perfzone.render.json.report
         finished = memoryview(mmap.mmap(-1, 8)).cast("q")
-        generator, folded = random.Random(1), 0
+        generator, aggregated = random.Random(1), 0
         for attempt in range(200):
             finished[0] = 0
             if not (pid := os.fork()):
@@ -149,9 +149,9 @@ def test_killing_at_any_moment_loses_no_finished_call():
             assert report["calls"] - finished[0] in (0, 1), (attempt, finished[0], report)
             assert "ended inside main" in " ".join(report["warnings"]), report
             assert "damaged" not in " ".join(report["warnings"]), report
-            folded += report["retained_calls"] < report["calls"]
+            aggregated += report["retained_calls"] < report["calls"]
             shutil.rmtree("rec")
-        print(folded)
+        print(aggregated)
     """,
         timeout=280,
     )

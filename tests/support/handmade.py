@@ -9,6 +9,7 @@ BLOCK = 65536
 MASK = 2**64 - 1
 AWAITS, YIELDS, UNSEEN = range(3)
 SHARED = 1 << 38
+GPU_ZONE = 4  # A flag in a zone's definition.
 
 
 def words(data):
@@ -58,7 +59,7 @@ class Thread:
         self.words += long(66, len(name), *words(name.encode())) if name else []
         self.stack = []
 
-    def edge(self, kind, a, ns):
+    def probe(self, kind, a, ns):
         if ns - self.now >= 2**32:
             self.words.append(8 | (ns - self.now) << 8)
             self.now = ns
@@ -66,25 +67,25 @@ class Thread:
         self.now = ns
 
     def begin(self, name, ns):
-        self.edge(1, self.file.zone(name), ns)
+        self.probe(1, self.file.zone(name), ns)
         call = {"id": self.serial * 8192 + 15 + len(self.words), "start": ns, "steps": 0}
         self.stack.append({**call, "zone": self.file.zone(name)})
 
     def end(self, ns):
-        self.edge(2, self.stack.pop()["zone"], ns)
+        self.probe(2, self.stack.pop()["zone"], ns)
 
     def call(self, name, start_ns, end_ns):
         self.begin(name, start_ns)
         self.end(end_ns)
 
     def suspend(self, how, ns):
-        self.edge(3, how, ns)
+        self.probe(3, how, ns)
         self.stack[-1]["steps"] += 1
         return self.stack.pop()
 
     def resume(self, call, ns):
         self.words += long(68, 0, call["id"], call["start"], call["steps"])
-        self.edge(4, call["zone"], ns)
+        self.probe(4, call["zone"], ns)
         self.stack.append(call)
 
     def tag(self, key, value):
@@ -131,7 +132,7 @@ class File:
             first += definition(131, 0, text)
         for (name, gpu), number in self.zones.items():
             first += definition(128, number, name)
-            first += definition(129, number, "", (number, 0, 0, 4 * gpu))
+            first += definition(129, number, "", (number, 0, 0, GPU_ZONE if gpu else 0))
         blocks = [first] + [
             [0x6B625A50 | 1 << 32, thread.serial, thread.serial, *[0] * 13, *thread.words]
             for thread in self.threads

@@ -110,7 +110,7 @@ def runtime(body):
     #include <string.h>
     #include <unistd.h>
     typedef struct { const char *data; size_t size; } view;
-    #define HOOK(edge) iree_hal_executable_library_call_hook_##edge
+    #define HOOK(probe) iree_hal_executable_library_call_hook_##probe
     __attribute__((weak)) void HOOK(begin)(view, const void *, size_t);
     __attribute__((weak)) void HOOK(end)(view, const void *, size_t);
 

@@ -96,7 +96,8 @@ def test_two_threads_give_the_specified_lines_and_trials_rotate():
 def test_a_recording_exports_the_very_same_lines(pretty):
     settings = {**SETTINGS, "HOOKS_PRETTY_PRINT": str(int(pretty))}
     perfzone("run", "-o", "rec", "--", compiled(OPENMP, "-fopenmp"), env=settings)
-    printed = perfzone("export", "rec", "--format", "regions", *["--pretty"] * pretty).stdout
+    options = ["--pretty"] if pretty else []
+    printed = perfzone("export", "rec", "--format", "regions", *options).stdout
     assert printed == Path("lines").read_text()
     assert printed.startswith('{\n  "MUX": false,\n' if pretty else '{"MUX":false,')
     assert [call["tag.num_traversed_edges"] for call in rows(pz.load("rec"))] == [900, 900, None]

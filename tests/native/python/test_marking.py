@@ -1,3 +1,5 @@
+"""Marking Python code with zones, tags, counts and attributes, and the rows that result."""
+
 import contextlib
 import enum
 import os

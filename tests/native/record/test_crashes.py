@@ -1,3 +1,5 @@
+"""What a recording keeps when its process ends without stopping it."""
+
 import signal
 
 import pytest

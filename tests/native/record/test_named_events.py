@@ -102,7 +102,7 @@ def test_the_recorders_own_faults_are_in_no_named_event():
     assert row(rec, "all")["minor-faults"] == 0
 
 
-def test_a_fifth_breakpoint_is_null_unless_the_groups_take_turns():
+def test_a_fifth_breakpoint_is_null_unless_each_trial_counts_another_event_set():
     events = {f"b{number}": watch(number) for number in range(7)}
     with pz.record(events=events) as rec:
         for trial in (None, 0, 1):
@@ -134,7 +134,7 @@ def test_migrations_are_counted_for_any_user(user):
         shutil.copytree(rec.path, "rec")
     """
     python("import shutil\n" + textwrap.dedent(user) + textwrap.dedent(source))
-    moves = 10 * (len(os.sched_getaffinity(0)) > 1)
+    moves = 10 if len(os.sched_getaffinity(0)) > 1 else 0
     assert [call["cpu-migrations"] for call in rows(pz.load("rec"))] == [moves, 0]
 
 

@@ -48,4 +48,7 @@ def test_no_clock_gives_a_negative_or_absurd_duration():
         assert len(durations) == 3000
         assert all(0 <= duration < 20_000 for duration in durations), script
         wrong = sum(abs(duration - 10_000) > 200 for duration in durations)
-        assert wrong <= (70 if clock_jump else 12 if tick_jump == -20_000 else 0), script
+        if clock_jump:
+            assert wrong <= 70, script
+        else:
+            assert wrong <= (12 if tick_jump == -20_000 else 0), script

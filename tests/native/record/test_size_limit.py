@@ -173,7 +173,8 @@ def test_a_limit_on_file_size_stops_the_recording_and_not_the_program():
 
 def test_a_full_disk_stops_the_recording_and_not_the_program():
     os.mkdir("small")
-    private = ["unshare", "--mount", *["--map-root-user"] * (os.geteuid() != 0), "sh", "-c"]
+    as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
+    private = ["unshare", "--mount", *as_root, "sh", "-c"]
     mount = "mount -t tmpfs -o size=1m tmpfs small"
     if not shutil.which("unshare") or run([*private, mount], status=None).returncode:
         pytest.skip("this user cannot mount a small file system")

@@ -41,7 +41,7 @@ def true_part(file, truth):
     if table.equals(truth):
         return len(table)
     if not any(file.name in warning for warning in warnings):
-        # Nothing is lost with the newest digest, until the blocks that it stands for are reused.
+        # Losing the newest snapshot costs nothing until the blocks that it sums up are reused.
         assert table.filter(pc.is_in(table["call_id"], truth["call_id"])).equals(truth), warnings
         return len(truth)
     joined = table.join(truth, "call_id", right_suffix=" true")
