@@ -15,7 +15,7 @@ from handmade import File
 from helpers import MS, PERFZONE, ROOT, error_line, perfzone, run, script, wait_for
 
 import perfzone as pz
-from perfzone.analysis.delta import Reading, lately
+from perfzone.analysis.delta import Reading, delta_since
 from perfzone.recording.summary import read_summary
 
 
@@ -37,16 +37,16 @@ def test_the_figures_are_those_of_the_calls_between_two_readings():
         thread.count(1, 3)
         thread.end((start + 2) * MS)
     thread.begin("stuck", 1600 * MS)
-    found = lately(read(3000 * MS), before, "")
+    found = delta_since(read(3000 * MS), before, "")
 
     nodes = {node.name: node for node in found.profile.flat}
     assert ("old" in nodes, nodes["main"].calls, found.all_calls) == (False, 0, 52)
     step = nodes["step"]
-    assert (found.a_second(step.calls), found.for_each_call(step, "page-faults")) == (25, 3)
+    assert (found.per_second(step.calls), found.per_call(step, "page-faults")) == (25, 3)
     assert (step.total_ns, step.p99_ns, step.max_ns) == pytest.approx(
         (100 * MS, 2 * MS, 2 * MS), 0.008
     )
-    (call,) = found.open
+    (call,) = found.open_calls
     assert (call.thread, call.zones, call.age_ns) == ("worker", ("main", "stuck"), 1400 * MS)
 
 

@@ -1,42 +1,58 @@
-"""Numbers and names, as a terminal shows them and a user types them."""
+"""Formats numbers and names for people to read, and parses the times that they type."""
 
 import re
 
-MISSING = "-"
+MISSING = "-"  # stands for a figure that was not measured
 TIME_UNITS = {"ns": 1, "us": 10**3, "µs": 10**3, "ms": 10**6, "s": 10**9, "min": 60 * 10**9}
+
+# From this value on, three significant digits round to 1000, and so the next unit is used.
+_NEXT_UNIT_AT = 999.5
+_MAX_RANKS_LISTED = 8
 
 
 def parse_time(text: str, bare_unit: str) -> int | None:
-    """Nanoseconds, from a number and a unit. None if it is anything else."""
-    parts = re.fullmatch(r"\s*(\d{1,10}\.?\d*|\.\d+)\s*(\w*)\s*", text)
-    unit = parts and (parts[2].lower().replace("\N{GREEK SMALL LETTER MU}", "µ") or bare_unit)
-    return round(float(parts[1]) * TIME_UNITS[unit]) if parts and unit in TIME_UNITS else None
+    """Parse a time such as "1.5ms" into nanoseconds, or return None if the text is not one.
+
+    A number with no unit is taken to be in `bare_unit`.
+    """
+    match = re.fullmatch(r"\s*(\d{1,10}\.?\d*|\.\d+)\s*(\w*)\s*", text)
+    if not match:
+        return None
+    number, unit = match.groups()
+    # The Greek letter looks the same as the micro sign, which is what TIME_UNITS has.
+    unit = unit.lower().replace("\N{GREEK SMALL LETTER MU}", "µ") or bare_unit
+    if unit not in TIME_UNITS:
+        return None
+    return round(float(number) * TIME_UNITS[unit])
 
 
 def duration(ns: int | None) -> str:
-    """Three significant digits, in at most six characters up to a year."""
+    """A time to three significant digits, as in "1.25ms": at most six characters up to a year."""
     if ns is None:
         return MISSING
     if ns < 1000:
         return f"{ns}ns"
-    for unit, size in (("µs", 1e3), ("ms", 1e6), ("s", 1e9), ("min", 60e9)):
-        if ns / size < 999.5:
-            return _three_digits(ns / size) + unit.replace("min", "m")
+    for unit, unit_ns in (("µs", 1e3), ("ms", 1e6), ("s", 1e9), ("m", 60e9)):
+        if ns / unit_ns < _NEXT_UNIT_AT:
+            return _three_digits(ns / unit_ns) + unit
     return _three_digits(ns / 3600e9) + "h"
 
 
 def about(ns: float | None) -> str:
-    """As `duration`, for a mean or a difference."""
+    """As `duration`, for a time that may be fractional or negative: a mean or a difference."""
     if ns is None:
         return MISSING
     if 0 < abs(ns) < 1e-4:
         return "<0.0001ns"
     if ns < 0:
         return f"-{about(-ns)}"
-    return f"{ns:.2g}ns" if 0 < ns < 9.95 else duration(round(ns))
+    if 0 < ns < 9.95:
+        return f"{ns:.2g}ns"
+    return duration(round(ns))
 
 
 def throughput(ns_per_item: float | None, noun: str) -> str:
+    """A phrase that gives the cost of one item, and the number of items in a second."""
     if not ns_per_item:
         return f"no cost for each of {noun} is defined"
     return f"{about(ns_per_item)} for each of {noun}, or {amount(1e9 / ns_per_item)} a second"
@@ -44,34 +60,43 @@ def throughput(ns_per_item: float | None, noun: str) -> str:
 
 def amount(number: float | None) -> str:
     """As `quantity`, for a number that need not be whole."""
-    return (
-        f"{number:.3g}"
-        if number is not None and number < 100
-        else quantity(None if number is None else round(number))
-    )
+    if number is None:
+        return MISSING
+    if number < 100:
+        return f"{number:.3g}"
+    return quantity(round(number))
 
 
 def ordinal(number: int) -> str:
-    endings = {} if number % 100 in (11, 12, 13) else {1: "st", 2: "nd", 3: "rd"}
-    return f"{number:,}{endings.get(number % 10, 'th')}"
+    if number % 100 in (11, 12, 13):
+        return f"{number:,}th"
+    suffix = {1: "st", 2: "nd", 3: "rd"}.get(number % 10, "th")
+    return f"{number:,}{suffix}"
 
 
 def quantity(number: int | None) -> str:
+    """A count: in full if it is short, as in "12,345", and otherwise as in "1.23M"."""
     if number is None:
         return MISSING
     if number < 100_000:
         return f"{number:,}"
     for prefix, size in (("k", 1e3), ("M", 1e6), ("G", 1e9), ("T", 1e12)):
-        if number / size < 999.5:
+        if number / size < _NEXT_UNIT_AT:
             return _three_digits(number / size) + prefix
     return f"{number:.1e}"
 
 
 def _three_digits(number: float) -> str:
-    return f"{number:.{2 if number < 9.995 else 1 if number < 99.95 else 0}f}"
+    """The thresholds are where rounding would produce a fourth digit."""
+    if number < 9.995:
+        return f"{number:.2f}"
+    if number < 99.95:
+        return f"{number:.1f}"
+    return f"{number:.0f}"
 
 
 def percent(share: float | None) -> str:
+    """A fraction as a percentage. One that is tiny but not zero is never shown as zero."""
     if share is None:
         return MISSING
     if 0 < share < 0.0005:
@@ -87,34 +112,45 @@ def rate(name: str, value: float | None) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    ending = "" if number == 1 else "es" if noun.endswith(("s", "ch")) else "s"
-    return f"{number:,} {noun}{ending}"
+    """A number and its noun, which is made plural if need be: "1 call", "2 processes"."""
+    if number == 1:
+        return f"{number:,} {noun}"
+    suffix = "es" if noun.endswith(("s", "ch")) else "s"
+    return f"{number:,} {noun}{suffix}"
 
 
 def ranks_in_words(ranks: list[int]) -> str:
-    return f"rank{'s' * (len(ranks) > 1)} {some(list(map(str, ranks)), 8)}"
+    """A phrase such as "rank 3" or "ranks 1, 2"."""
+    noun = "ranks" if len(ranks) > 1 else "rank"
+    return f"{noun} {some([str(rank) for rank in ranks], _MAX_RANKS_LISTED)}"
 
 
 def some(items: list[str], most: int = 5) -> str:
-    return ", ".join(items[:most]) + f" and {len(items) - most:,} more" * (len(items) > most)
+    """List the first few items, and say how many are left: "a, b and 3 more"."""
+    listed = ", ".join(items[:most])
+    if len(items) > most:
+        return f"{listed} and {len(items) - most:,} more"
+    return listed
 
 
 def printable(text: str) -> str:
-    """Shows control characters as escapes, so that no name can move the cursor or add a line."""
+    """Show control characters as escapes, so that no name can move the cursor or add a line."""
     if text.isprintable():
         return text
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
 
 
 def shorten(text: str, width: int) -> str:
-    """Drops the middle, as names and paths tend to differ at their ends."""
+    """Fit text into `width` terminal cells. The middle goes, as names differ most at the ends."""
     if text.isascii() and len(text) <= width:
         return text
-    from rich.cells import cell_len  # the rest of this module serves where Rich may not be
+    # Rich is imported only here, as the rest of this module must work without loading it.
+    from rich.cells import cell_len
 
     if cell_len(text) <= width:
         return text
-    head, tail = text[: width // 3], text[-width:]
+    head = text[: width // 3]
+    tail = text[-width:]
     while cell_len(head) + 1 + cell_len(tail) > width:
         tail = tail[1:]
     return f"{head}…{tail}"

@@ -1,39 +1,41 @@
-"""Judges a rule against a recording.
+"""Judges a rule of `perfzone check` against a recording.
 
 Some calls may lack a value, or have only an estimate. A figure is then known to lie in a range, and
-a rule passes or fails only if it would whatever those values were.
+a rule passes or fails only if it would whatever those values were. Otherwise it is "unknown".
 """
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.naming import find_zone
 from perfzone.analysis.near import hint
+from perfzone.analysis.quantities import Estimate, Quantity, find_quantity, numeric_tags
 from perfzone.analysis.rules import CLOCKS, TIMES, Condition, Rule
 from perfzone.analysis.warnings import why_incomplete
 from perfzone.recording.calls import Calls
 
 Outcome = Literal["pass", "fail", "unknown"]
 
+# A statistic, and in brackets what it is of, as in "median" or "p99.9(cycles)".
 _STATISTIC = re.compile(r"(total|mean|median|min|max|p(?:100|\d{1,2}(?:\.\d+)?))(?:\((.+)\))?")
-_TALLIES = ("calls", "errors", "cancelled", "unfinished")
-_PERCENTILES = {"min": "p0", "median": "p50", "max": "p100"}
-_OFFENDERS_LISTED = 10
+_CALL_COUNTS = ("calls", "errors", "cancelled", "unfinished")  # these are fields of a Node
+_NAMED_PERCENTILES = {"min": "p0", "median": "p50", "max": "p100"}
+_MAX_OFFENDERS = 10
 
 
 @dataclass(frozen=True)
 class Offender:
+    """A call whose value is past a rule's bound."""
+
     value: float
     start_ns: int  # from the start of the recording
     duration_ns: int
@@ -47,255 +49,196 @@ class Verdict:
     rule: Rule
     outcome: Outcome
     trouble: str | None = None  # what kept it from being judged, or from being judged on all calls
-    value: float | None = None  # for a rule on every call, the worst one's
+    value: float | None = None  # for a rule on every call, the worst call's
     is_time: bool = False
     calls: int = 0
-    on_every_call: bool = False
-    offending: int = 0
-    offenders: tuple[Offender, ...] = ()
+    on_every_call: bool = False  # the rule is about each call, and not about a statistic
+    offending: int = 0  # how many calls are past the bound, if it failed
+    offenders: tuple[Offender, ...] = ()  # the worst of those
     lacks_counter: bool = False  # it is unknown, as an event was recorded but not counted exactly
 
 
-def _parts(condition: Condition) -> tuple[str | None, str]:
-    """The statistic, or None for a rule on every call, and what it is of."""
-    found = _STATISTIC.fullmatch(condition.quantity)
-    return (found[1], found[2] or "duration") if found else (None, condition.quantity)
+class _Subject(NamedTuple):
+    """What a condition is about: "p99(cycles)" is the statistic "p99" of the name "cycles"."""
+
+    statistic: str | None
+    name: str
+
+
+def _parse_subject(condition: Condition) -> _Subject:
+    match = _STATISTIC.fullmatch(condition.quantity)
+    if not match:
+        return _Subject(None, condition.quantity)
+    return _Subject(match[1], match[2] or "duration")
 
 
 def check_wording(rule: Rule) -> None:
-    """Raises ValueError for what can be seen to be wrong without a recording."""
-    series = _parts(rule.condition)[1]
-    if series in TIMES + _TALLIES:
-        rule.condition.check_unit(series)
+    """Raise ValueError for the mistakes in a rule that can be seen without a recording."""
+    name = _parse_subject(rule.condition).name
+    if name in TIMES + _CALL_COUNTS:
+        rule.condition.check_unit(name)
 
 
 def judge(rule: Rule, profile: Profile, calls_of: Callable[[str, bool], Calls]) -> Verdict:
-    """`calls_of` reads a zone, given its name and whether it is the GPU's."""
+    """Judge one rule. `calls_of` reads a zone, given its name and whether it is the GPU's."""
     try:
         node = find_zone(rule.zone, profile.flat)
     except ValueError as error:
         return Verdict(rule, "unknown", str(error))
     calls = calls_of(node.name, node.gpu)
-    statistic, name = _parts(rule.condition)
+    statistic, name = _parse_subject(rule.condition)
     incomplete = why_incomplete(calls.processes, calls.warnings)
-    if not statistic and (name in _TALLIES or name in node.ratios):
-        rule.condition.check_unit(name)
-        value = getattr(node, name) if name in _TALLIES else node.ratios[name]
-        if value is None or incomplete:
-            return Verdict(rule, "unknown", incomplete or f"{name} was not measured")
-        return Verdict(rule, _outcome(rule.condition, value, value), value=value, calls=node.calls)
+    if not statistic and (name in _CALL_COUNTS or name in node.ratios):
+        return _judge_zone_figure(rule, node, name, incomplete)
 
-    if not (series := _find_series(name, node, profile, calls.table)):
-        known = [
-            *TIMES,
-            *_TALLIES,
-            "p99",
-            *profile.events,
-            *profile.ratios,
-            *_numeric_tags(calls.table),
-        ]
+    quantity = find_quantity(name, node, profile, calls.table)
+    if not quantity:
+        tags = numeric_tags(calls.table)
+        known = [*TIMES, *_CALL_COUNTS, "p99", *profile.events, *profile.ratios, *tags]
         return Verdict(rule, "unknown", f"{name!r} was not recorded; {hint(name, known)}")
-    rule.condition.check_unit(series.full_name)
-    return _Case(rule, node, profile, series, incomplete).verdict(statistic)
+    rule.condition.check_unit(quantity.full_name)
+    return _QuantityCheck(rule, statistic, quantity, profile, incomplete).verdict()
 
 
-def _outcome(condition: Condition, least: float, most: float) -> Outcome:
-    at_ends = condition.holds(least), condition.holds(most)
-    if all(at_ends):
+def _judge_zone_figure(rule: Rule, node: Node, name: str, incomplete: str | None) -> Verdict:
+    """Judge a figure that only the zone as a whole has: a number of calls, or a ratio."""
+    rule.condition.check_unit(name)
+    value = getattr(node, name) if name in _CALL_COUNTS else node.ratios[name]
+    if value is None or incomplete:
+        return Verdict(rule, "unknown", incomplete or f"{name} was not measured")
+    outcome = _outcome_in_range(rule.condition, value, value)
+    return Verdict(rule, outcome, value=value, calls=node.calls)
+
+
+def _outcome_in_range(condition: Condition, lower: float, upper: float) -> Outcome:
+    """The outcome for a figure that is only known to lie between `lower` and `upper`."""
+    holds_at_lower = condition.holds(lower)
+    holds_at_upper = condition.holds(upper)
+    if holds_at_lower and holds_at_upper:
         return "pass"
-    could_equal = condition.comparison == "==" and least <= condition.bound <= most
-    return "unknown" if any(at_ends) or could_equal else "fail"
+    could_equal = condition.comparison == "==" and lower <= condition.bound <= upper
+    if holds_at_lower or holds_at_upper or could_equal:
+        return "unknown"
+    return "fail"
 
 
 @dataclass(frozen=True)
-class _Series:
-    name: str
-    full_name: str
-    rows: pa.Table  # the finished calls that have an exact value
-    values: NDArray[Any]
-    total: int | None  # over all calls, even those with no row, if that is exact
-    reason: str | None  # why some lack a value
+class _QuantityCheck:
+    """Judges a rule about a quantity that each call has."""
 
-
-def _numeric_tags(table: pa.Table) -> list[str]:
-    return [
-        field.name
-        for field in table.schema
-        if field.name.startswith("tag.")
-        and (pa.types.is_integer(field.type) or pa.types.is_floating(field.type))
-    ]
-
-
-def _find_series(name: str, node: Node, profile: Profile, table: pa.Table) -> _Series | None:
-    spellings = {
-        text.lower(): event
-        for event, full in reversed(profile.event_names.items())
-        for text in (full, event)
-    }
-    event = name if name in profile.events else spellings.get(name.lower())
-    full_name, reason = name, None
-    if name in TIMES:
-        column = f"{name}_ns"
-        total = node.total_ns if name == "duration" else getattr(node, column)
-    elif event and event in table.column_names:
-        column, full_name, counter = event, profile.event_names[event], node.counters[event]
-        total, reason = counter.value if counter.status == "exact" else None, counter.reason
-    elif name in _numeric_tags(table):
-        column, total = name, None
-    else:
-        return None
-
-    exact = table[column].is_valid().to_numpy() & table["duration_ns"].is_valid().to_numpy()
-    if f"coverage.{column}" in table.column_names:
-        exact &= table[f"coverage.{column}"].to_numpy() == 1
-    exact &= ~np.isnan(table[column].to_numpy())
-    rows = table.filter(pa.array(exact))
-    return _Series(name, full_name, rows, rows[column].to_numpy(), total, reason)
-
-
-@dataclass(frozen=True)
-class _Case:
     rule: Rule
-    node: Node
+    statistic: str | None  # None if the rule must hold for every call
+    quantity: Quantity
     profile: Profile
-    series: _Series
-    incomplete: str | None
+    incomplete: str | None  # why some calls are missing from the recording altogether
 
-    def verdict(self, statistic: str | None) -> Verdict:
-        condition, values = self.rule.condition, self.series.values
-        breaking = np.flatnonzero(~condition.holds(values))
-        upper = condition.comparison in ("<", "<=", "==")
-        if statistic in ("total", "mean"):
-            value = self._mean() if statistic == "mean" else self._total()
-            least, most = (-math.inf, math.inf) if value is None else (value, value)
-            outcome, breaking = _outcome(condition, least, most), breaking[:0]
-        elif statistic:
-            value, least, most = self._percentile(
-                Fraction(_PERCENTILES.get(statistic, statistic)[1:])
-            )
-            outcome = _outcome(condition, least, most)
+    def verdict(self) -> Verdict:
+        calls = self.quantity.node.calls
+        breaking = self._breaking_calls()
+        if self.statistic:
+            value, lower, upper = self._estimate(self.statistic)
+            outcome = _outcome_in_range(self.rule.condition, lower, upper)
         else:
-            outcome = "fail" if len(breaking) else self._outcome_of_all()
-            shown = values[breaking] if len(breaking) else values
-            value = (shown.max() if upper else shown.min()).item() if len(shown) else None
-        if not self.node.calls or (self.incomplete and (statistic or outcome == "pass")):
-            outcome = "unknown"
+            value = self._worst_value(breaking)
+            outcome = "fail" if len(breaking) else self._outcome_of_missing_values()
 
-        worst = breaking[
-            np.argsort(values[breaking].astype(float) * (-1 if upper else 1), kind="stable")
-        ]
+        # One call that breaks a rule on every call fails it, whichever other calls were lost.
+        call_broke_it = outcome == "fail" and not self.statistic
+        if not calls or (self.incomplete and not call_broke_it):
+            outcome = "unknown"
+        failed = outcome == "fail"
         return Verdict(
             self.rule,
             outcome,
-            self._trouble()
-            if outcome == "unknown" or (outcome == "fail" and not statistic)
-            else None,
+            self._describe_gaps() if outcome == "unknown" or call_broke_it else None,
             value,
-            is_time=self.series.full_name in TIMES + CLOCKS,
-            calls=self.node.calls,
-            on_every_call=not statistic,
-            offending=len(breaking) * (outcome == "fail"),
-            offenders=self._offenders(worst[:_OFFENDERS_LISTED]) if outcome == "fail" else (),
-            lacks_counter=outcome == "unknown" and bool(self.node.calls and self.series.reason),
+            is_time=self.quantity.full_name in TIMES + CLOCKS,
+            calls=calls,
+            on_every_call=not self.statistic,
+            offending=len(breaking) if failed else 0,
+            offenders=self._worst_offenders(breaking) if failed else (),
+            lacks_counter=outcome == "unknown" and bool(calls and self.quantity.missing_reason),
         )
 
     @property
-    def _lacking(self) -> int:
-        return max(self.node.calls - len(self.series.values), 0)
+    def _larger_is_worse(self) -> bool:
+        return self.rule.condition.comparison in ("<", "<=", "==")
 
-    def _range_of_lacking(self) -> tuple[float, float]:
-        if self.series.name == "duration":
-            return 0, self.node.max_ns or 0
-        if self.series.name.startswith("tag."):
-            return -math.inf, math.inf
-        return 0, math.inf if self.series.total is None else self.series.total
+    def _breaking_calls(self) -> NDArray[np.intp]:
+        """The positions of the values past the bound. No one call breaks a total or a mean."""
+        if self.statistic in ("total", "mean"):
+            return np.empty(0, np.intp)
+        return np.flatnonzero(~self.rule.condition.holds(self.quantity.values))
 
-    def _total(self) -> float | None:
-        """Like the report's, it counts recursion once."""
-        if self.series.total is not None or self._lacking:
-            return self.series.total
-        return self._sum_of_rows()
+    def _estimate(self, statistic: str) -> Estimate:
+        if statistic == "total":
+            return Estimate.exact_or_unknown(self.quantity.total())
+        if statistic == "mean":
+            return Estimate.exact_or_unknown(self.quantity.mean())
+        percent = Fraction(_NAMED_PERCENTILES.get(statistic, statistic).removeprefix("p"))
+        return self.quantity.percentile(percent, self.profile.percentile_error)
 
-    def _mean(self) -> float | None:
-        node, total = self.node, self.series.total
-        if not self._lacking:
-            return self._sum_of_rows() / node.calls if node.calls else None
-        if self.series.name == "duration":
-            return node.mean_ns
-        if total is None or node.total_ns is None or node.mean_ns is None:
+    def _worst_value(self, breaking: NDArray[np.intp]) -> float | None:
+        """The worst value that breaks the rule, or if none does, the one that comes nearest."""
+        values = self.quantity.values[breaking] if len(breaking) else self.quantity.values
+        if not len(values):
             return None
-        is_recursive = node.mean_ns > node.total_ns / node.calls
-        return None if is_recursive and self.series.name != "self" else total / node.calls
+        worst: float = (values.max() if self._larger_is_worse else values.min()).item()
+        return worst
 
-    def _sum_of_rows(self) -> float:
-        """NumPy's own integers would wrap around."""
-        total: float = self.series.values.sum(dtype=object)
-        return total
-
-    def _percentile(self, percent: Fraction) -> tuple[float | None, float, float]:
-        """Nearest rank: of the calls that have a value, and the range for all calls."""
-        ordered = np.sort(self.series.values)
-        least, most = self._range_of_lacking()
-        reported = {50: self.node.p50_ns, 99: self.node.p99_ns, 100: self.node.max_ns}.get(percent)  # type: ignore[call-overload]
-        if self._lacking and self.series.name == "duration" and reported is not None:
-            error = reported * self.profile.percentile_error * (percent < 100)
-            return reported, reported - error, reported + error
-        if not len(ordered):
-            return None, least, most
-
-        def index(calls: int) -> int:
-            return max(math.ceil(calls * percent / 100), 1) - 1
-
-        at = index(len(ordered) + self._lacking)
-        return (
-            ordered[index(len(ordered))].item(),
-            ordered[at - self._lacking].item() if at >= self._lacking else least,
-            ordered[at].item() if at < len(ordered) else most,
-        )
-
-    def _outcome_of_all(self) -> Outcome:
-        """When no call that has a value breaks the rule."""
-        condition, total = self.rule.condition, self.series.total
-        if not self._lacking:
+    def _outcome_of_missing_values(self) -> Outcome:
+        """The outcome of a rule on every call, when none of the known values breaks it."""
+        quantity = self.quantity
+        if not quantity.missing_calls:
             return "pass"
-        # Some call reached the longest duration, and some call the mean.
-        reached = (
-            self.node.max_ns if self.series.name == "duration" else (total or 0) / self.node.calls
-        )
-        if (reached or 0) > condition.bound and condition.comparison in ("<", "<=", "=="):
+        # Some call took the longest duration, and some call's value is at least the mean.
+        reached: float
+        if quantity.name == "duration":
+            reached = quantity.node.max_ns or 0
+        else:
+            reached = (quantity.known_total or 0) / quantity.node.calls
+        if self._larger_is_worse and reached > self.rule.condition.bound:
             return "fail"
-        return _outcome(condition, *self._range_of_lacking())
+        return _outcome_in_range(self.rule.condition, *quantity.range_of_missing())
 
-    def _trouble(self) -> str | None:
-        if self.incomplete or not self.node.calls:
-            return self.incomplete or "no call finished"
-        if not self._lacking:
+    def _describe_gaps(self) -> str | None:
+        """Say why the rule could not be judged on all calls. Returns None if it could."""
+        quantity = self.quantity
+        calls = quantity.node.calls
+        if self.incomplete:
+            return self.incomplete
+        if not calls:
+            return "no call finished"
+        if not quantity.missing_calls:
             return None
-        folded = self.profile.retained_calls < self.profile.calls
-        reason = self.series.reason or ("the size limit left them no row" if folded else None)
-        lacking = f"{self._lacking:,} of {self.node.calls:,} calls have no exact {self.series.name}"
-        return f"{lacking} ({reason})" if reason else lacking
+        text = f"{quantity.missing_calls:,} of {calls:,} calls have no exact {quantity.name}"
+        if quantity.missing_reason:
+            return f"{text} ({quantity.missing_reason})"
+        if self.profile.retained_calls < self.profile.calls:
+            return f"{text} (the size limit left them no row)"
+        return text
 
-    def _offenders(self, positions: NDArray[np.intp]) -> tuple[Offender, ...]:
-        starts = {
+    def _worst_offenders(self, breaking: NDArray[np.intp]) -> tuple[Offender, ...]:
+        sort_keys = self.quantity.values[breaking].astype(float)
+        if self._larger_is_worse:
+            sort_keys = -sort_keys
+        worst = breaking[np.argsort(sort_keys, kind="stable")][:_MAX_OFFENDERS]
+        values = self.quantity.values[worst].tolist()
+        rows = self.quantity.rows.take(worst).to_pylist()
+        process_starts_ns = {
             (process.host, process.pid): process.start_ns for process in self.profile.processes
         }
         return tuple(
-            Offender(
-                value,
-                max(row["start_ns"] - starts.get((row["host"], row["pid"]), 0), 0),
-                row["duration_ns"],
-                row["pid"],
-                row["thread"],
-                {
-                    key[4:]: tag
-                    for key, tag in row.items()
-                    if key.startswith("tag.") and tag is not None
-                },
-            )
-            for value, row in zip(
-                self.series.values[positions].tolist(),
-                self.series.rows.take(positions).to_pylist(),
-                strict=True,
-            )
+            _offender(value, row, process_starts_ns.get((row["host"], row["pid"]), 0))
+            for value, row in zip(values, rows, strict=True)
         )
+
+
+def _offender(value: float, row: dict[str, Any], process_start_ns: int) -> Offender:
+    tags = {
+        column.removeprefix("tag."): tag
+        for column, tag in row.items()
+        if column.startswith("tag.") and tag is not None
+    }
+    start_ns = max(row["start_ns"] - process_start_ns, 0)
+    return Offender(value, start_ns, row["duration_ns"], row["pid"], row["thread"], tags)

@@ -15,30 +15,40 @@ if TYPE_CHECKING:
 
 @dataclass
 class EventTally:
+    """The running sums of one event in one row."""
+
     total: int = 0
     calls: int = 0  # that have a count
-    partial_calls: int = 0  # of those, the ones during which it waited for the PMU
-    running_ns: int = 0
-    lost_ns: int = 0
-    overhead: int = 0
+    partial_calls: int = 0  # of those, the ones during which the event waited for the PMU
+    running_ns: int = 0  # the time for which its group was on the PMU
+    lost_ns: int = 0  # the time for which its group was waiting
+    overhead: int = 0  # the estimated part of the total that came from measuring zones
     is_dummy: bool = False
-    cause: str | None = None  # of the calls that have no count
+    cause: str | None = None  # why some calls have no count, if that is down to the event
 
     def add(self, event: Event, node: RawNode) -> None:
-        total, left_out, _ = node["events"][event.slot]
+        total, missing_calls, _ = node["events"][event.slot]
         self.total += total
-        self.calls += node["calls"] - left_out
-        self.is_dummy |= event.is_dummy
+        self.calls += node["calls"] - missing_calls
+        if event.is_dummy:
+            self.is_dummy = True
         if event.group:
-            self.running_ns += node["events"][event.group][0]
-            self.lost_ns += node["events"][event.group + 1][0]
-            self.partial_calls += node["events"][event.group + 1][2]
-        if left_out > node["unseen"] + node["broken"]:
-            self.cause = _cause(event) or self.cause
+            running_ns, _, _ = node["events"][event.group]
+            lost_ns, _, calls_that_waited = node["events"][event.group + 1]
+            self.running_ns += running_ns
+            self.lost_ns += lost_ns
+            self.partial_calls += calls_that_waited
+        # Unseen and broken calls lack every event, so only further ones are down to this event.
+        if missing_calls > node["unseen"] + node["broken"]:
+            self.cause = _why_calls_lack(event) or self.cause
 
-    def counter(self, calls: int, other_cause: str) -> Counter:
-        """For a row of that many calls."""
-        cause = self.cause or other_cause
+    def counter(self, calls: int, default_cause: str) -> Counter:
+        """The event's value for a row of that many calls.
+
+        The sum is scaled for the time lost to multiplexing, and then for the calls that have no
+        count. `default_cause` says why they have none, if the event itself does not explain it.
+        """
+        cause = self.cause or default_cause
         if not calls:
             return Counter(None, "missing", "no call finished")
         if self.is_dummy:
@@ -46,14 +56,15 @@ class EventTally:
         if not self.calls:
             return Counter(None, "missing", cause)
 
-        total, reasons = self.total, []
+        total = self.total
+        reasons = []
         if self.lost_ns:
-            reasons.append(describe_share(self.running_ns, self.lost_ns))
+            share = describe_share(self.running_ns, self.lost_ns)
             if not self.running_ns:
-                return Counter(None, "missing", f"{reasons[0]}; --passes auto is exact")
+                return Counter(None, "missing", f"{share}; --passes auto is exact")
             total = scaled(total, self.running_ns, self.lost_ns)
-            reasons[0] += (
-                f", with {self.partial_calls:,} of {self.calls:,} calls not wholly covered"
+            reasons.append(
+                f"{share}, with {self.partial_calls:,} of {self.calls:,} calls not wholly covered"
             )
         if self.calls < calls:
             reasons.append(
@@ -65,13 +76,15 @@ class EventTally:
         return Counter(total * calls // self.calls, status, "; ".join(reasons) or None)
 
 
-def _cause(event: Event) -> str | None:
-    if event.trouble:
-        return event.trouble
+def _why_calls_lack(event: Event) -> str | None:
+    if event.fallback_reason:
+        return event.fallback_reason
     if "simulated" in event.sources:
         return "only an outermost call of --roi is simulated"
     if event.sampled:
         return "--counter-sample did not pick them"
     if event.of_others and event.group:
         return "its group was multiplexed or out of turn, and other threads' counts must be exact"
-    return "its group was not the one being counted" if event.in_one_set else None
+    if event.in_one_set:
+        return "its group was not the one being counted"
+    return None

@@ -1,15 +1,16 @@
-"""Says in words which calls a report's figures cover."""
+"""Writes the notes that say which calls a report's figures cover."""
 
 from collections.abc import Iterator, Sequence
 
 from perfzone._base.text import some
-from perfzone.recording.process import Process
+from perfzone.recording.process import Process, distinct_notes
 from perfzone.recording.summary import SLOWEST_CALLS
 
-_ZONES_NAMED = 10
+_MAX_ZONES_NAMED = 10
 
 
 def describe_retention(calls: int, retained: int) -> Iterator[str]:
+    """The note for a recording whose size limit has left only `retained` calls as rows."""
     if retained < calls:
         yield (
             f"The size limit was reached. Counts, totals and percentiles cover all {calls:,} "
@@ -24,7 +25,8 @@ def describe_passes(passes: int) -> Iterator[str]:
 
 
 def describe_coverage(processes: Sequence[Process]) -> Iterator[str]:
-    for key, value in dict.fromkeys(note for process in processes for note in process.notes):
+    """The notes for the calls and counts that were left out on purpose while recording."""
+    for key, value in distinct_notes(processes):
         if key == "only" and value:
             yield f"Only zones that match '{value}' were recorded."
         elif key == "skip-start" and value:
@@ -38,6 +40,6 @@ def describe_coverage(processes: Sequence[Process]) -> Iterator[str]:
         )
     omitted = list(dict.fromkeys(name for process in processes for name in process.omitted_zones))
     if omitted:
-        names = some(omitted, _ZONES_NAMED)
+        names = some(omitted, _MAX_ZONES_NAMED)
         where = ", in each process where they were," if len(processes) > 1 else ""
         yield f"Too short to measure, and so{where} counted as part of their callers: {names}."

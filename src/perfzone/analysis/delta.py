@@ -1,4 +1,8 @@
-"""What a running recording has done lately: the difference between two readings of its totals."""
+"""What a running recording did recently: the difference between two readings of its totals.
+
+`perfzone top` shows this. Subtracting one reading's totals and histograms from a later one's leaves
+the totals of the calls that ended in between, and an ordinary report is built from those.
+"""
 
 from __future__ import annotations
 
@@ -15,109 +19,160 @@ from perfzone.recording.summary import Summary
 if TYPE_CHECKING:
     from perfzone._replay import RawNode
 
-_SUMS = (
+# The fields of a RawNode that only grow, and so can be subtracted.
+_CUMULATIVE_FIELDS = (
     *("calls", "errors", "cancelled", "unseen", "broken"),
     *("total_ns", "self_ns", "active_ns", "yielded_ns", "stall_ns"),
 )
+_NO_PARENT = -1
+_NO_MINIMUM_NS = 2**63  # the minimum of no calls, which is above any real duration
 
 
 @dataclass(frozen=True)
 class Reading:
+    """A recording's totals, and when they were read."""
+
     summary: Summary
-    at_ns: int
+    monotonic_ns: int
     wall_ns: int
 
 
 @dataclass(frozen=True)
-class Open:
+class OpenCalls:
     """The calls that one thread is in, or those of one zone that are awaiting."""
 
     pid: int
-    thread: str | None
+    thread: str | None  # None for the calls that are awaiting
     zones: tuple[str, ...]  # outermost first
     calls: int
     age_ns: int  # of the innermost, or of the oldest that awaits
 
 
 @dataclass(frozen=True)
-class Lately:
+class Delta:
     profile: Profile  # of the calls that ended in the span
     span_ns: int
-    is_whole: bool  # the span is the whole run
-    all_calls: int
-    running: int  # processes
-    open: list[Open]  # the oldest first
+    is_whole_run: bool
+    all_calls: int  # since the recording began
+    running_processes: int
+    open_calls: list[OpenCalls]  # the oldest first
 
-    def a_second(self, amount: int | None) -> float | None:
-        return amount / self.span_ns * 1e9 if amount is not None and self.span_ns else None
+    def per_second(self, amount: int | None) -> float | None:
+        if amount is None or not self.span_ns:
+            return None
+        return amount / self.span_ns * 1e9
 
     @staticmethod
-    def for_each_call(node: Node, event: str) -> float | None:
+    def per_call(node: Node, event: str) -> float | None:
         value = node.counters[event].value
-        return value / node.calls if value is not None and node.calls else None
+        if value is None or not node.calls:
+            return None
+        return value / node.calls
 
 
-def lately(now: Reading, before: Reading | None, host: str) -> Lately:
-    """With nothing before, or nothing still running, it covers the whole run."""
-    running = [process for process, _ in now.summary.processes if process.state == "running"]
-    whole = build_profile(now.summary)
-    if before and running:
-        earlier = {process.file: nodes for process, nodes in before.summary.processes}
-        since = [
-            (process, _less(nodes, earlier.get(process.file, [])))
-            for process, nodes in now.summary.processes
-        ]
-        profile = build_profile(replace(now.summary, processes=since, later_passes=[]))
-        span_ns = now.at_ns - before.at_ns
+def delta_since(now: Reading, before: Reading | None, host: str) -> Delta:
+    """What happened between two readings that were taken on `host`.
+
+    If there is no earlier reading, or no process is still running, this covers the whole run.
+    """
+    processes = [process for process, _ in now.summary.processes]
+    running = [process for process in processes if process.state == "running"]
+    whole_run = build_profile(now.summary)
+    if not running:
+        profile = whole_run
+        span_ns = whole_run.duration_ns
+    elif not before:
+        profile = whole_run
+        span_ns = now.wall_ns - min(process.start_wall_ns for process in processes)
     else:
-        began_ns = min((process.start_wall_ns for process, _ in now.summary.processes), default=0)
-        profile, span_ns = whole, now.wall_ns - began_ns if running else whole.duration_ns
-    calls = (call for process in running for call in _open_calls(process, now, host))
-    oldest_first = sorted(calls, key=lambda call: -call.age_ns)
-    return Lately(profile, span_ns, profile is whole, whole.calls, len(running), oldest_first)
+        profile = build_profile(_subtract_summary(now.summary, before.summary))
+        span_ns = now.monotonic_ns - before.monotonic_ns
+
+    open_calls = [calls for process in running for calls in _open_calls(process, now, host)]
+    return Delta(
+        profile=profile,
+        span_ns=span_ns,
+        is_whole_run=profile is whole_run,
+        all_calls=whole_run.calls,
+        running_processes=len(running),
+        open_calls=sorted(open_calls, key=lambda calls: -calls.age_ns),
+    )
 
 
-def _less(nodes: list[RawNode], earlier: list[RawNode]) -> list[RawNode]:
-    """A parent comes before its children, and nodes match by their paths."""
-    places = {_key(node, node["parent"]): at for at, node in enumerate(earlier)}
-    matches: dict[int, int | None] = {-1: -1}
-    for at, node in enumerate(nodes):
-        matches[at] = places.get(_key(node, matches[node["parent"]]))
-    return [
-        node if (match := matches[at]) is None else _difference(node, earlier[match])
-        for at, node in enumerate(nodes)
+def _subtract_summary(summary: Summary, earlier: Summary) -> Summary:
+    earlier_nodes = {process.file: nodes for process, nodes in earlier.processes}
+    differences = [
+        (process, _subtract_tree(nodes, earlier_nodes.get(process.file, [])))
+        for process, nodes in summary.processes
     ]
+    return replace(summary, processes=differences, later_passes=[])
 
 
-def _key(node: RawNode, parent: int | None) -> tuple[int | None, int]:
-    return parent, node["thread"] if node["parent"] < 0 else node["zone"]
+def _subtract_tree(nodes: list[RawNode], earlier: list[RawNode]) -> list[RawNode]:
+    """Subtract from each node the earlier one with the same path, if there is one."""
+    earlier_by_key = {_path_key(node, node["parent"]): index for index, node in enumerate(earlier)}
+    # A parent comes before its children, so its match has been found by the time they need it.
+    matches: dict[int, int | None] = {_NO_PARENT: _NO_PARENT}
+    differences = []
+    for index, node in enumerate(nodes):
+        match = earlier_by_key.get(_path_key(node, matches[node["parent"]]))
+        matches[index] = match
+        differences.append(node if match is None else _subtract_node(node, earlier[match]))
+    return differences
 
 
-def _difference(node: RawNode, earlier: RawNode) -> RawNode:
-    left = node.copy()
-    for key in _SUMS:
-        left[key] = max(node[key] - earlier[key], 0)  # type: ignore[literal-required]
+def _path_key(node: RawNode, parent: int | None) -> tuple[int | None, int]:
+    """A node is identified by its parent and its zone, and a root by its thread."""
+    is_root = node["parent"] < 0
+    return parent, (node["thread"] if is_root else node["zone"])
+
+
+def _subtract_node(node: RawNode, earlier: RawNode) -> RawNode:
+    result = node.copy()
+    for key in _CUMULATIVE_FIELDS:
+        result[key] = max(node[key] - earlier[key], 0)  # type: ignore[literal-required]
     histogram = collections.Counter(node["histogram"]) - collections.Counter(earlier["histogram"])
-    left["histogram"], left["calls"] = dict(histogram), histogram.total()
-    left["min_ns"] = max(min(histogram, default=2**63), node["min_ns"])
-    left["max_ns"] = min(max(histogram, default=0), node["max_ns"])
-    left["events"] = [
-        (max(new[0] - old[0], 0), max(new[1] - old[1], 0), max(new[2] - old[2], 0))
+    result["histogram"] = dict(histogram)
+    result["calls"] = histogram.total()
+    # Extremes cannot be subtracted, so they come from the buckets that still hold calls.
+    result["min_ns"] = max(min(histogram, default=_NO_MINIMUM_NS), node["min_ns"])
+    result["max_ns"] = min(max(histogram, default=0), node["max_ns"])
+    result["events"] = [
+        _subtract_event(new, old)
         for new, old in zip(node["events"], earlier["events"], strict=True)
     ]
-    return left
+    return result
 
 
-def _open_calls(process: Process, now: Reading, host: str) -> Iterator[Open]:
-    """Another host's clock is known only through the wall clock."""
-    by_wall_ns = now.wall_ns - process.start_wall_ns + process.start_ns
-    now_ns = max(now.at_ns if process.host == host else by_wall_ns, process.end_ns)
+def _subtract_event(new: tuple[int, int, int], old: tuple[int, int, int]) -> tuple[int, int, int]:
+    total, missing_calls, nonzero_calls = new
+    old_total, old_missing_calls, old_nonzero_calls = old
+    return (
+        max(total - old_total, 0),
+        max(missing_calls - old_missing_calls, 0),
+        max(nonzero_calls - old_nonzero_calls, 0),
+    )
+
+
+def _time_on_own_clock_ns(process: Process, now: Reading, host: str) -> int:
+    """When the reading was taken, on the process's clock."""
+    if process.host == host:
+        now_ns = now.monotonic_ns
+    else:  # another host's clock is known only through the wall clock
+        now_ns = now.wall_ns - process.start_wall_ns + process.start_ns
+    return max(now_ns, process.end_ns)
+
+
+def _open_calls(process: Process, now: Reading, host: str) -> Iterator[OpenCalls]:
+    now_ns = _time_on_own_clock_ns(process, now, host)
     for thread in process.threads.values():
-        if (calls := thread.open_calls) and not thread.exited:
-            zones = tuple(call.zone for call in calls)
-            yield Open(process.pid, thread.name, zones, 1, now_ns - calls[-1].start_ns)
-    starts = collections.defaultdict(list)
+        if thread.open_calls and not thread.exited:
+            zones = tuple(call.zone for call in thread.open_calls)
+            innermost = thread.open_calls[-1]
+            yield OpenCalls(process.pid, thread.name, zones, 1, now_ns - innermost.start_ns)
+
+    starts_by_zone = collections.defaultdict(list)
     for call in process.waiting_calls:
-        starts[call.zone].append(call.start_ns)
-    for zone, each in starts.items():
-        yield Open(process.pid, None, (zone,), len(each), now_ns - min(each))
+        starts_by_zone[call.zone].append(call.start_ns)
+    for zone, starts_ns in starts_by_zone.items():
+        yield OpenCalls(process.pid, None, (zone,), len(starts_ns), now_ns - min(starts_ns))

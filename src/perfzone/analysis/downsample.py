@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,57 +14,77 @@ from perfzone.analysis.overview import Axis, Points
 from perfzone.analysis.slicing import as_numbers, grouped, is_number
 from perfzone.recording.clocks import shifts_to_one_clock
 
-_MOST_POINTS, _MOST_TAGS, _EXTREMES = 6000, 24, 5
+_MAX_POINTS = 6000
+_MAX_TAGS = 24
+_EXTREMES_KEPT = 5  # at each end of each series
+_FIXED_VALUES_PER_POINT = 2  # its start and its duration
+_EXACT_INTEGER_LIMIT = 2**53  # below this, a float holds every integer
 
 
-def thin(values: NDArray[Any], most: int, others: Sequence[NDArray[Any]] = ()) -> NDArray[np.intp]:
-    """In order: the largest, the largest of each stretch, each series' extremes, and a sample."""
+def thin(
+    values: NDArray[Any], most: int, other_series: Sequence[NDArray[Any]] = ()
+) -> NDArray[np.intp]:
+    """Choose about `most` positions in `values`, and return them in order.
+
+    A quarter are the largest values, a quarter are the peaks of equal stretches, and half are a
+    random sample. The extremes of `values` and of each other series are added to those.
+    """
     if len(values) <= most:
         return np.arange(len(values))
     quarter = max(most // 4, 1)
-    stretch = len(values) // quarter
-    peaks = values[: stretch * quarter].reshape(quarter, stretch).argmax(axis=1)
-    chosen = [
-        np.argpartition(values, -quarter)[-quarter:],
-        peaks + stretch * np.arange(quarter),
-        np.random.default_rng(0).integers(len(values), size=2 * quarter),
-    ]
-    for series in (values, *others):
-        known = np.flatnonzero(~np.isnan(series))
-        if len(known) > 2 * _EXTREMES:
-            order = np.argpartition(series[known], [_EXTREMES, -_EXTREMES])
-            known = known[np.append(order[:_EXTREMES], order[-_EXTREMES:])]
-        chosen.append(known)
-    return np.unique(np.concatenate(chosen))
+    largest = np.argpartition(values, -quarter)[-quarter:]
+
+    stretch_length = len(values) // quarter
+    stretches = values[: stretch_length * quarter].reshape(quarter, stretch_length)
+    peaks = stretches.argmax(axis=1) + stretch_length * np.arange(quarter)
+
+    sample = np.random.default_rng(0).integers(len(values), size=2 * quarter)
+    extremes = [_extremes(series) for series in (values, *other_series)]
+    return np.unique(np.concatenate([largest, peaks, sample, *extremes]))
+
+
+def _extremes(series: NDArray[Any]) -> NDArray[np.intp]:
+    """The positions of the few smallest and largest values, ignoring NaN."""
+    known = np.flatnonzero(~np.isnan(series))
+    if len(known) <= 2 * _EXTREMES_KEPT:
+        return known
+    order = np.argpartition(series[known], [_EXTREMES_KEPT, -_EXTREMES_KEPT])
+    return known[np.append(order[:_EXTREMES_KEPT], order[-_EXTREMES_KEPT:])]
 
 
 def points_of(calls: ZoneCalls, from_ns: int, most_values: int) -> Points:
-    rows, everywhere = calls.rows, calls.positions(np.arange(len(calls.durations)))
-    tags = dict(list(calls.tags.items())[:_MOST_TAGS])
+    """The points of a zone's scatter plot, with about `most_values` numbers in all."""
+    rows = calls.rows
+    all_positions = calls.positions(np.arange(len(calls.durations)))
+    tags = dict(list(calls.tags.items())[:_MAX_TAGS])
     series = {f"tag.{key}": as_numbers(tag) for key, tag in tags.items() if is_number(tag)}
     for event in calls.events():
-        counts = rows.counts(event, everywhere)
+        counts = rows.counts(event, all_positions)
         series[event] = np.where(counts < 0, np.nan, counts)
 
-    most = min(most_values // (2 + len(series) + len(tags)), _MOST_POINTS)
-    kept = thin(calls.durations, most, list(series.values()))
-    at, durations = everywhere[kept], calls.durations[kept]
-    axes = [Axis(name, _listed(values[kept])) for name, values in series.items()]
+    values_per_point = _FIXED_VALUES_PER_POINT + len(series) + len(tags)
+    most_points = min(most_values // values_per_point, _MAX_POINTS)
+    kept = thin(calls.durations, most_points, list(series.values()))
+    positions = all_positions[kept]
+    durations_ns = calls.durations[kept]
+
+    axes = []
+    for name, values in series.items():
+        axes.append(Axis(name, [_compact(value) for value in values[kept].tolist()]))
     for key, tag in tags.items():
         if not is_number(tag):
-            codes, levels = grouped(tag.take(kept), durations)
+            codes, levels = grouped(tag.take(kept), durations_ns)
             axes.append(Axis(f"tag.{key}", codes.tolist(), levels))
-    shifts = np.array(shifts_to_one_clock(rows.processes, from_ns), np.int64)
-    starts = rows.column("start_ns", at) + shifts[rows.process_numbers(at)]
-    return Points(starts.tolist(), durations.tolist(), axes)
+
+    shifts_ns = np.array(shifts_to_one_clock(rows.processes, from_ns), np.int64)
+    starts_ns = rows.column("start_ns", positions) + shifts_ns[rows.process_numbers(positions)]
+    return Points(starts_ns.tolist(), durations_ns.tolist(), axes)
 
 
-def _listed(values: NDArray[np.float64]) -> list[float | None]:
-    return [
-        None
-        if value != value
-        else int(value)
-        if value.is_integer() and abs(value) < 2**53
-        else value
-        for value in values.tolist()
-    ]
+def _compact(value: float) -> float | None:
+    """A value as the page's JSON holds it: None for NaN, and a whole number as an integer."""
+    if math.isnan(value):
+        return None
+    if value.is_integer() and abs(value) < _EXACT_INTEGER_LIMIT:
+        return int(value)
+    return value

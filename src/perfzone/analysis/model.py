@@ -1,4 +1,4 @@
-"""What a report says. None is a figure that was not measured."""
+"""The data of a report, which every renderer shows. A figure that was not measured is None."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -10,19 +10,25 @@ Status = Literal["exact", "estimated", "missing", "dummy"]
 
 @dataclass(frozen=True)
 class Counter:
+    """The total of one event in one row."""
+
     value: int | None
     status: Status
-    reason: str | None
+    reason: str | None  # why it is not exact
 
 
 @dataclass(frozen=True, order=True)
 class Location:
+    """Where in the source code a zone is marked."""
+
     file: str
     line: int
 
 
 @dataclass(frozen=True)
 class PerItem:
+    """A row's costs divided by its items, which are the sum of the tag that --per names."""
+
     items: float
     ns: float | None
     per_second: float | None
@@ -34,16 +40,16 @@ class Node:
     """The calls of one zone: on one path in a tree, or on all of them in a flat list."""
 
     name: str
-    automatic: bool  # nobody marked it: the garbage collector
+    automatic: bool  # recorded with no mark in the program, as the garbage collector is
     gpu: bool
     calls: int  # that finished; the figures below cover those alone
     errors: int
     cancelled: int
     unfinished: int
     total_ns: int | None
-    self_ns: int | None
-    active_ns: int | None
-    stall_ns: int | None
+    self_ns: int | None  # not spent in a zone inside it
+    active_ns: int | None  # not spent suspended
+    stall_ns: int | None  # the recorder's slow work, as it timed that itself
     share: float | None  # of the time spent in any zone of the CPU, or of the GPU
     mean_ns: float | None  # of every call, recursive ones too
     p50_ns: int | None
@@ -53,14 +59,16 @@ class Node:
     per_item: PerItem | None
     counters: dict[str, Counter]
     ratios: dict[str, float | None]
-    overhead_ns: int | None  # the estimated part of its total that is the marks' own
-    overhead: dict[str, int]  # and of each named event
+    overhead_ns: int | None  # the estimated part of its total that came from measuring zones
+    overhead: dict[str, int]  # the same estimate for each named event
     locations: tuple[Location, ...]
     children: tuple["Node", ...] = ()
 
 
 @dataclass(frozen=True)
 class ThreadProfile:
+    """One thread's calls. Here and below, `zones` is a tree and `flat` has one row per zone."""
+
     host: str
     pid: int
     tid: int | None  # None for the threads that a size limit has merged
@@ -71,6 +79,8 @@ class ThreadProfile:
 
 @dataclass(frozen=True)
 class QueueProfile:
+    """The zones of one GPU queue."""
+
     name: str
     start_error_ns: int | None  # the most by which a zone's start may be off on the CPU's clock
     zones: tuple[Node, ...]
@@ -79,6 +89,8 @@ class QueueProfile:
 
 @dataclass(frozen=True)
 class GroupProfile:
+    """The calls that have one value, or one range of values, of the tag that --by names."""
+
     value: str
     zones: tuple[Node, ...]
     flat: tuple[Node, ...]
@@ -94,21 +106,23 @@ class ProcessFacts:
     clock: str
     start_ns: int
     start_wall_ns: int
-    sources: dict[str, tuple[str, ...]]
+    sources: dict[str, tuple[str, ...]]  # for each event, the ways in which it was read
     zone_cost_ns: dict[str, int]  # for "python" and "c"
 
 
 @dataclass(frozen=True)
 class Profile:
+    """A whole report, over all threads and processes."""
+
     calls: int
     retained_calls: int  # those that still have a row; the rest are only in the totals
     zone_count: int
     thread_count: int
     duration_ns: int
     stall_ns: int
-    percentile_error: float
+    percentile_error: float  # the largest relative error of p50_ns and p99_ns
     events: tuple[str, ...]
-    event_names: dict[str, str]  # in full
+    event_names: dict[str, str]  # the full name of each event
     ratios: tuple[str, ...]
     passes: int
     zones: tuple[Node, ...]
@@ -117,11 +131,12 @@ class Profile:
     queues: tuple[QueueProfile, ...]
     frames: int
     processes: tuple[ProcessFacts, ...]
-    dropped: int
+    dropped: int  # calls that could not be written
     gpu_lost: GpuLosses
     notes: tuple[str, ...]  # what the figures cover
     warnings: tuple[str, ...]
     costliest_tail: str | None = None  # a zone, spelled as `explain` takes it
+    # The rest is set only if --where, --by or --per was given.
     where: tuple[str, ...] = ()
     by: str | None = None
     per: str | None = None

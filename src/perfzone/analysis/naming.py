@@ -19,20 +19,31 @@ _Zone = TypeVar("_Zone", bound=_Named)
 
 
 def spelling(zone: _Named, among: Iterable[_Named]) -> str:
-    shared = zone.gpu and any(other.name == zone.name and not other.gpu for other in among)
-    return f"gpu:{zone.name}" if shared else zone.name
+    """The name by which `find_zone` finds that zone: with `gpu:` only where that is needed."""
+    needs_prefix = zone.gpu and any(other.name == zone.name and not other.gpu for other in among)
+    return f"gpu:{zone.name}" if needs_prefix else zone.name
 
 
 def find_zone(text: str, among: Sequence[_Zone]) -> _Zone:
-    """By its name as given, as shown, or less its `module:`. Raises ValueError for no zone."""
-    names = {f"gpu:{zone.name}": zone for zone in among if zone.gpu}
-    names |= {zone.name: zone for zone in sorted(among, key=lambda zone: not zone.gpu)}
+    """Find the zone that a user named, or raise ValueError.
+
+    The name can be as it was recorded, as it is printed, or without its `module:` if only one zone
+    fits that.
+    """
+    gpu_zones = [zone for zone in among if zone.gpu]
+    cpu_zones = [zone for zone in among if not zone.gpu]
+    by_name = {f"gpu:{zone.name}": zone for zone in gpu_zones}
+    # The CPU's zones come last, so they win a name that both have.
+    by_name |= {zone.name: zone for zone in gpu_zones + cpu_zones}
+
     text = as_recorded(text)
-    found = names.get(text) or {printable(name): zone for name, zone in names.items()}.get(text)
-    if not found and len(ending := [z for z in among if z.name.endswith(f":{text}")]) == 1:
-        return ending[0]
-    if not found:
-        raise ValueError(
-            f"no zone {text!r} was recorded; {hint(text, dict.fromkeys(z.name for z in among))}"
-        )
-    return found
+    if text in by_name:
+        return by_name[text]
+    by_printed_name = {printable(name): zone for name, zone in by_name.items()}
+    if text in by_printed_name:
+        return by_printed_name[text]
+    in_some_module = [zone for zone in among if zone.name.endswith(f":{text}")]
+    if len(in_some_module) == 1:
+        return in_some_module[0]
+    names = dict.fromkeys(zone.name for zone in among)
+    raise ValueError(f"no zone {text!r} was recorded; {hint(text, names)}")

@@ -5,12 +5,15 @@ from collections.abc import Iterable
 
 from perfzone._base.text import some
 
-_NAMES_LISTED = 8
+_MAX_NAMES_LISTED = 8
+_MIN_SIMILARITY = 0.6
 
 
 def hint(name: str, known: Iterable[str]) -> str:
+    """The end of an error message: the known names that resemble `name`, or else a list of all."""
     names = list(known)
-    if near := difflib.get_close_matches(name, names, cutoff=0.6):
-        return f"did you mean {' or '.join(map(repr, near))}?"
-    listed = some(list(map(repr, names)), _NAMES_LISTED)
-    return f"there {'is' if len(names) == 1 else 'are'} {listed or 'none'}"
+    if similar := difflib.get_close_matches(name, names, cutoff=_MIN_SIMILARITY):
+        return f"did you mean {' or '.join(map(repr, similar))}?"
+    verb = "is" if len(names) == 1 else "are"
+    listed = some([repr(each) for each in names], _MAX_NAMES_LISTED)
+    return f"there {verb} {listed or 'none'}"

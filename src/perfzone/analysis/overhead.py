@@ -1,4 +1,4 @@
-"""Estimates how much of each node's time and counts is that of the marks themselves."""
+"""Estimates how much of each node's time and counts was spent on measuring zones."""
 
 from __future__ import annotations
 
@@ -10,20 +10,29 @@ from perfzone.recording.process import Process
 if TYPE_CHECKING:
     from perfzone._replay import RawNode
 
-# By slot, and under None the time. It is empty if the process measured no cost.
+# The overhead in each event, by its slot, and in time, under the key None. It is empty if the
+# process did not measure the cost of a zone.
 Overhead = dict[int | None, int]
 
 
 def estimate_overheads(process: Process, nodes: list[RawNode]) -> list[Overhead]:
-    """A node pays a whole zone for each call inside it, and the inner part for each of its own."""
-    within: list[collections.Counter[int | None]] = [collections.Counter() for _ in nodes]
+    """The overhead of each node.
+
+    A node pays the whole cost of a zone for each call nested in it. For each of its own calls, it
+    pays the part of that cost which falls inside the call.
+    """
+    nested: list[collections.Counter[int | None]] = [collections.Counter() for _ in nodes]
     overheads: list[Overhead] = [{} for _ in nodes]
-    for index in reversed(range(len(nodes))):  # children come after their parents
+    # Children come after their parents, so going backwards finishes them first.
+    for index in reversed(range(len(nodes))):
         node = nodes[index]
-        if node["parent"] < 0 or process.zone(node["zone"]).gpu:
+        if node["parent"] < 0:
             continue
-        language = "c" if process.zone(node["zone"]).native else "python"
+        zone = process.zone(node["zone"])
+        if zone.gpu:
+            continue
+        language = "c" if zone.native else "python"
         for slot, cost in process.costs.get(language, {}).items():
-            overheads[index][slot] = within[index][slot] + node["calls"] * cost.inside
-            within[node["parent"]][slot] += within[index][slot] + node["calls"] * cost.whole
+            overheads[index][slot] = nested[index][slot] + node["calls"] * cost.inside
+            nested[node["parent"]][slot] += nested[index][slot] + node["calls"] * cost.whole
     return overheads

@@ -1,4 +1,4 @@
-"""All that a page shows: the other models, and enough single calls to draw."""
+"""The data of the HTML report: the other analyses' results, and enough single calls to draw."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from perfzone.analysis.ranks.model import FrameSpread, Imbalance
 
 @dataclass(frozen=True)
 class Axis:
-    """A value for each drawn call. With levels, the values are places in that list."""
+    """A value for each drawn call. If there are `levels`, each value is an index into them."""
 
     name: str  # an event, or tag.KEY
     values: list[float | None]
@@ -19,6 +19,8 @@ class Axis:
 
 @dataclass(frozen=True)
 class Points:
+    """The calls that are drawn in a zone's scatter plot."""
+
     starts_ns: list[int]  # from the start of the recording
     durations_ns: list[int]
     axes: list[Axis]
@@ -26,6 +28,8 @@ class Points:
 
 @dataclass(frozen=True)
 class Study:
+    """All that the page shows about one zone."""
+
     node: Node
     explained: Explained
     histogram: tuple[Bin, ...]  # finer than the explanation's
@@ -35,6 +39,8 @@ class Study:
 
 @dataclass(frozen=True)
 class FrameStudy:
+    """All that the page shows about frames."""
+
     findings: Findings
     indices: list[int]  # of the frames to draw
     durations_ns: list[int]
@@ -42,8 +48,10 @@ class FrameStudy:
 
 @dataclass(frozen=True)
 class RankStudy:
+    """All that the page shows about ranks."""
+
     imbalance: Imbalance
-    frames: list[FrameSpread]  # to draw
+    frames: list[FrameSpread]  # the frames to draw
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,14 @@
-"""Merges the totals of every thread and process into one tree and one flat list."""
+"""Builds the Profile that a report shows, from the totals of every thread and process."""
 
 from __future__ import annotations
 
 import collections
-import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from perfzone.analysis.coverage import describe_coverage, describe_passes, describe_retention
+from perfzone.analysis.merging import Forest, Merger, PassTotals
 from perfzone.analysis.model import (
     GroupProfile,
     Node,
@@ -18,216 +18,143 @@ from perfzone.analysis.model import (
     ThreadProfile,
 )
 from perfzone.analysis.naming import spelling
-from perfzone.analysis.overhead import estimate_overheads
-from perfzone.analysis.tally import Columns, Tally, ratio_slots
+from perfzone.analysis.tally import Columns, ratio_slots
 from perfzone.analysis.warnings import describe_missing_ranks, describe_other_work, describe_trouble
-from perfzone.recording.directory import END_OF_TIME
+from perfzone.recording.directory import WHOLE_RECORDING
 from perfzone.recording.process import GpuLosses, Process
-from perfzone.recording.summary import PERCENTILE_ERROR, TREE_LEVELS, Summary
+from perfzone.recording.summary import PERCENTILE_ERROR, Summary
 
 if TYPE_CHECKING:
-    from perfzone._replay import RawItems, RawNode
+    from perfzone._replay import RawNode
     from perfzone.recording.focus import Focus
 
 
-class _Forest:
-    """One process's nodes, which make a tree for each thread or one for all."""
-
-    def __init__(
-        self, process: Process, nodes: list[RawNode], items: Sequence[RawItems | None] = ()
-    ) -> None:
-        self.process, self.nodes, self.items = process, nodes, dict(enumerate(items))
-        self.overheads = estimate_overheads(process, nodes)
-        self.below: list[list[int]] = [[] for _ in range(len(nodes) + 1)]
-        for index, node in enumerate(nodes):
-            self.below[node["parent"]].append(index)
-        self.roots = self.below[-1]
-
-
-class _Merger:
-    def __init__(self) -> None:
-        self.tree = Tally()
-        self.flat = Tally()
-
-    def add(self, forest: _Forest, root: int) -> None:
-        """Walk one of replay's trees, without recursion: a path can be any length."""
-        process, nodes, below = forest.process, forest.nodes, forest.below
-        open_names: collections.Counter[str] = collections.Counter()
-        stack: list[tuple[Iterator[int], Tally, str | None]] = [
-            (iter(below[root]), self.tree, None)
-        ]
-        while stack:
-            children, parent, opened = stack[-1]
-            index = next(children, None)
-            if index is None:
-                stack.pop()
-                open_names.subtract([opened] if opened else [])
-                continue
-            node = nodes[index]
-            if not node["calls"] and not node["unfinished"]:  # all its calls are outside a view
-                stack.append((iter(below[index]), parent, None))
-                continue
-            name, gpu = process.zone(node["zone"]).name, process.zone(node["zone"]).gpu
-            overhead = forest.overheads[index]
-            self.flat.child(name, gpu).add(process, node, overhead, recursive=open_names[name] > 0)
-            row = parent.child(name, gpu)
-            row.add(process, node, overhead, recursive=node["repeats"])
-
-            if items := forest.items.get(index):
-                for tally, recursive in (
-                    (self.flat.child(name, gpu), open_names[name]),
-                    (row, node["repeats"]),
-                ):
-                    if not recursive:
-                        tally.add_items(*items)
-
-            # Calls that never finished have no total for their inner calls to be part of.
-            opened = name if node["calls"] else None
-            open_names.update([opened] if opened else [])
-            # Past the last level, everything stays a child of the row at that level.
-            stack.append((iter(below[index]), row if len(stack) <= TREE_LEVELS else parent, opened))
-
-    def borrow(self, later: _Merger) -> None:
-        self.tree.borrow(later.tree)
-        self.flat.borrow(later.flat)
-
-    def nodes(self, columns: Columns) -> tuple[tuple[Node, ...], tuple[Node, ...]]:
-        cpu_ns, gpu_ns = (
-            sum(root.covered_ns() for root in self.tree.children.values() if root.gpu == gpu)
-            for gpu in (False, True)
-        )
-        wholes = cpu_ns, gpu_ns
-        return self.tree.child_nodes(columns, wholes), self.flat.child_nodes(columns, wholes)
-
-
-class _Pass:
-    def __init__(self, summary: Summary) -> None:
-        self.merged = _Merger()
-        self.threads: list[tuple[Process, int | None, str, _Merger]] = []
-        self.queues: dict[str, _Merger] = collections.defaultdict(_Merger)
-        for forest in itertools.starmap(_Forest, summary.processes):
-            for root in forest.roots:
-                self.merged.add(forest, root)
-                if queue := forest.process.queue_name(forest.nodes[root]["thread"]):
-                    self.queues[queue].add(forest, root)
-                elif summary.by_thread:
-                    alone, thread = (
-                        _Merger(),
-                        forest.process.threads.get(forest.nodes[root]["thread"]),
-                    )
-                    alone.add(forest, root)
-                    tid, name = (thread.tid, thread.name) if thread else (None, "(other threads)")
-                    self.threads.append((forest.process, tid, name, alone))
-
-    def borrow(self, later: _Pass) -> None:
-        """A thread's counterpart is the one of the same name, if no other has that."""
-        self.merged.borrow(later.merged)
-        names = collections.Counter(name for _, _, name, _ in self.threads + later.threads)
-        theirs = {name: alone for _, _, name, alone in later.threads}
-        for _, _, name, alone in self.threads:
-            if names[name] == 2 and name in theirs:
-                alone.borrow(theirs[name])
-
-
 def build_profile(summary: Summary) -> Profile:
+    """Calls and times are those of the first pass. Later passes only add their events."""
     processes = [process for process, _ in summary.processes]
     event_names = {event.name: event.full_name for process in processes for event in process.events}
     ratios = dict.fromkeys(name for process in processes for name in ratio_slots(process.events))
     columns = Columns(tuple(event_names), tuple(ratios))
-    first = _Pass(summary)
+    totals = PassTotals(summary)
     for later in summary.later_passes:
-        first.borrow(_Pass(later))
-    merged = first.merged
-    threads = (
-        ThreadProfile(process.host, process.pid, tid, name, *alone.nodes(columns))
-        for process, tid, name, alone in first.threads
-    )
+        totals.merge_pass(PassTotals(later))
 
-    zones, flat = merged.nodes(columns)
+    zones, flat = totals.overall.tables(columns)
     calls = sum(node.calls for node in flat)
-    snapshots = [process.snapshot for process in processes if process.snapshot]
-    is_view = summary.window != (0, END_OF_TIME)
-    retained = (
-        calls
-        if is_view
-        else calls - sum(snapshot.calls - snapshot.kept_calls for snapshot in snapshots)
-    )
+    retained_calls = _retained_calls(calls, processes, summary.window)
+    passes = 1 + len(summary.later_passes)
     return Profile(
         calls=calls,
-        retained_calls=retained,
+        retained_calls=retained_calls,
         zone_count=len(flat),
-        thread_count=sum(len(process.threads) for process in processes)
-        + sum(snapshot.forgotten_threads for snapshot in snapshots),
+        thread_count=sum(_thread_count(process) for process in processes),
         duration_ns=_duration_ns(processes, summary.window),
-        stall_ns=sum(root.sums["stall_ns"] for root in merged.tree.children.values()),
+        stall_ns=totals.overall.stall_ns(),
         percentile_error=PERCENTILE_ERROR,
         events=columns.events,
         event_names=event_names,
         ratios=columns.ratios,
-        passes=1 + len(summary.later_passes),
+        passes=passes,
         zones=zones,
         flat=flat,
-        threads=tuple(threads) if summary.by_thread else None,
+        threads=_thread_profiles(totals, columns) if summary.by_thread else None,
         queues=tuple(
-            QueueProfile(name, _start_error_ns(processes, name), *alone.nodes(columns))
-            for name, alone in first.queues.items()
+            QueueProfile(name, _start_error_ns(processes, name), *merger.tables(columns))
+            for name, merger in totals.queues.items()
         ),
+        # A process's last frame began but never ended.
         frames=sum(max(process.frames - 1, 0) for process in processes),
-        processes=tuple(map(_facts, processes)),
+        processes=tuple(_process_facts(process) for process in processes),
         dropped=sum(process.dropped for process in processes),
         gpu_lost=GpuLosses.total(process.gpu_losses for process in processes),
         notes=(
-            *describe_retention(calls, retained),
+            *describe_retention(calls, retained_calls),
             *describe_coverage(processes),
-            *describe_passes(1 + len(summary.later_passes)),
+            *describe_passes(passes),
         ),
         warnings=tuple(dict.fromkeys(_warnings(summary))),
         costliest_tail=_costliest_tail(flat),
     )
 
 
-def _costliest_tail(flat: Sequence[Node]) -> str | None:
-    tails = [node for node in flat if node.tail_ns and not node.automatic]
-    return spelling(max(tails, key=lambda node: node.tail_ns or 0), flat) if tails else None
-
-
-def _start_error_ns(processes: Sequence[Process], name: str) -> int | None:
-    lanes = [queue for process in processes for queue in process.queues.values()]
-    errors = [lane.error_ns for lane in lanes if lane.name == name]
-    return None if None in errors else max(filter(None, errors), default=0)
-
-
 def regroup(
     whole: Profile, focuses: Sequence[Focus], values: Sequence[str] | None, per: str | None
 ) -> Profile:
-    """The profile of the calls in those trees. `values` name the trees, if they are to be shown."""
-    columns, merged = Columns(whole.events, whole.ratios), _Merger()
-    groups: dict[int, _Merger] = collections.defaultdict(_Merger)
+    """A copy of `whole` whose tables cover only the calls in the trees of `focuses`.
+
+    If `values` is given, each tree is also shown as a group, under the name `values[tree]`.
+    """
+    columns = Columns(whole.events, whole.ratios)
+    overall = Merger()
+    by_tree: dict[int, Merger] = collections.defaultdict(Merger)
     for focus in focuses:
-        forest = _Forest(focus.process, focus.nodes, focus.items)
+        forest = Forest(focus.process, focus.nodes, focus.items)
         for root in forest.roots:
-            merged.add(forest, root)
-            groups[focus.nodes[root]["thread"]].add(forest, root)
-    zones, flat = merged.nodes(columns)
+            overall.add(forest, root)
+            # In a focus, a root has the number of its tree in place of a thread.
+            by_tree[forest.thread_of(root)].add(forest, root)
+
+    zones, flat = overall.tables(columns)
     calls = sum(node.calls for node in flat)
-    shown = (
-        GroupProfile(values[tree], *groups[tree].nodes(columns))
-        for tree in sorted(groups)
-        if values
-    )
+    groups = None
+    if values is not None:
+        groups = tuple(
+            GroupProfile(values[tree], *by_tree[tree].tables(columns)) for tree in sorted(by_tree)
+        )
     return replace(
         whole,
         calls=calls,
         retained_calls=calls,
         zone_count=len(flat),
-        stall_ns=sum(root.sums["stall_ns"] for root in merged.tree.children.values()),
+        stall_ns=overall.stall_ns(),
         zones=zones,
         flat=flat,
         costliest_tail=_costliest_tail(flat),
         queues=(),
         per=per,
-        groups=None if values is None else tuple(shown),
+        groups=groups,
     )
+
+
+def _retained_calls(calls: int, processes: Sequence[Process], window: tuple[int, int]) -> int:
+    """How many of the calls still have a row, and are not only in a snapshot's totals."""
+    if window != WHOLE_RECORDING:  # a window never includes a snapshot's totals
+        return calls
+    snapshots = [process.snapshot for process in processes if process.snapshot]
+    return calls - sum(snapshot.calls - snapshot.kept_calls for snapshot in snapshots)
+
+
+def _thread_count(process: Process) -> int:
+    forgotten = process.snapshot.forgotten_threads if process.snapshot else 0
+    return len(process.threads) + forgotten
+
+
+def _thread_profiles(totals: PassTotals, columns: Columns) -> tuple[ThreadProfile, ...]:
+    return tuple(
+        ThreadProfile(process.host, process.pid, tid, name, *merger.tables(columns))
+        for process, tid, name, merger in totals.threads
+    )
+
+
+def _costliest_tail(flat: Sequence[Node]) -> str | None:
+    """The zone whose slow calls cost most, leaving out the automatic zones."""
+    candidates = [node for node in flat if node.tail_ns and not node.automatic]
+    if not candidates:
+        return None
+    return spelling(max(candidates, key=lambda node: node.tail_ns or 0), flat)
+
+
+def _start_error_ns(processes: Sequence[Process], queue_name: str) -> int | None:
+    """The largest error in any lane of a GPU queue, or None if that of some lane is unknown."""
+    largest_ns = 0
+    for process in processes:
+        for lane in process.queues.values():
+            if lane.name != queue_name:
+                continue
+            if lane.error_ns is None:
+                return None
+            largest_ns = max(largest_ns, lane.error_ns)
+    return largest_ns
 
 
 def _warnings(summary: Summary) -> Iterator[str]:
@@ -236,9 +163,7 @@ def _warnings(summary: Summary) -> Iterator[str]:
     yield from describe_missing_ranks(processes)
     yield from describe_trouble(processes, summary.window)
     with_zones = [
-        process
-        for process, nodes in summary.processes
-        if any(node["calls"] and not process.zone(node["zone"]).automatic for node in nodes)
+        process for process, nodes in summary.processes if _has_marked_calls(process, nodes)
     ]
     yield from describe_other_work(with_zones, summary.window)
     for later in summary.later_passes:
@@ -246,17 +171,26 @@ def _warnings(summary: Summary) -> Iterator[str]:
         yield from describe_trouble([process for process, _ in later.processes], later.window)
 
 
+def _has_marked_calls(process: Process, nodes: list[RawNode]) -> bool:
+    return any(node["calls"] and not process.zone(node["zone"]).automatic for node in nodes)
+
+
 def _duration_ns(processes: list[Process], window: tuple[int, int]) -> int:
-    """From the first start to the last end, by the wall clock, which hosts share."""
-    times = []
+    """The time from the first start to the last end, by the wall clock, which hosts share."""
+    from_ns, to_ns = window
+    wall_times_ns = []
     for process in processes:
-        start_ns, end_ns = max(process.start_ns, window[0]), min(process.end_ns, window[1])
+        start_ns = max(process.start_ns, from_ns)
+        end_ns = min(process.end_ns, to_ns)
         if start_ns <= end_ns:
-            times += [ns - process.start_ns + process.start_wall_ns for ns in (start_ns, end_ns)]
-    return max(times) - min(times) if times else 0
+            wall_offset_ns = process.start_wall_ns - process.start_ns
+            wall_times_ns += [start_ns + wall_offset_ns, end_ns + wall_offset_ns]
+    if not wall_times_ns:
+        return 0
+    return max(wall_times_ns) - min(wall_times_ns)
 
 
-def _facts(process: Process) -> ProcessFacts:
+def _process_facts(process: Process) -> ProcessFacts:
     return ProcessFacts(
         host=process.host,
         pid=process.pid,

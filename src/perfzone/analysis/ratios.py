@@ -1,43 +1,62 @@
-"""Ratios of events. One is given only if its two events were counted over the same instants."""
+"""Finds the ratios that a set of events gives, such as instructions per cycle.
+
+A ratio is given only if its two events were in the same group, and so were counted over the same
+instants.
+"""
 
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-# The event above the line, with the one below it and the ratio's name.
-_RATIOS = {
-    "instructions": ("cycles", "ipc"),
-    "cache-misses": ("cache-references", "cache-miss-rate"),
-    "branch-misses": ("branches", "branch-miss-rate"),
+
+class _Ratio(NamedTuple):
+    denominator: str
+    name: str
+
+
+_CACHES = ("L1-dcache", "L1-icache", "LLC", "dTLB", "iTLB", "branch", "node")
+_ACCESSES = (("load", "loads"), ("store", "stores"), ("prefetch", "prefetches"))
+_RATIOS_BY_NUMERATOR = {
+    "instructions": _Ratio("cycles", "ipc"),
+    "cache-misses": _Ratio("cache-references", "cache-miss-rate"),
+    "branch-misses": _Ratio("branches", "branch-miss-rate"),
     **{
-        f"{cache}-{one}-misses": (f"{cache}-{many}", f"{cache}-{one}-miss-rate")
-        for cache in ("L1-dcache", "L1-icache", "LLC", "dTLB", "iTLB", "branch", "node")
-        for one, many in (("load", "loads"), ("store", "stores"), ("prefetch", "prefetches"))
+        f"{cache}-{access}-misses": _Ratio(f"{cache}-{accesses}", f"{cache}-{access}-miss-rate")
+        for cache in _CACHES
+        for access, accesses in _ACCESSES
     },
 }
+# Splits a name such as cpu_core/cycles/:k into its PMU, its event and its modifiers.
 _FULL_NAME = re.compile(r"(\w+/)?(.*?)(/?(?::uk|:k)?)", re.DOTALL)
 
 
 class Counted(NamedTuple):
+    """An event, as far as it matters for finding ratios."""
+
     label: str
     name: str  # in full, as in cpu_core/cycles/:k
     group: int  # 0 if it was not counted
 
 
 def pairs(events: Iterable[Counted]) -> dict[str, tuple[str, str]]:
-    """The labels above and below the line, for each ratio that these events give."""
+    """For each ratio that these events give, the labels of its numerator and its denominator."""
     labels = {(event.name, event.group): event.label for event in events if event.group}
-    found = {}
-    for (name, group), above in labels.items():
-        parts = _FULL_NAME.fullmatch(name)
-        if parts and parts[2] in _RATIOS:
-            divisor, ratio_name = (
-                f"{parts[1] or ''}{stem}{parts[3]}" for stem in _RATIOS[parts[2]]
-            )
-            if below := labels.get((divisor, group)):
-                found[ratio_name] = above, below
-    return found
+    labels_by_ratio = {}
+    for (full_name, group), numerator_label in labels.items():
+        match = _FULL_NAME.fullmatch(full_name)
+        if not match:
+            continue
+        pmu, event, modifiers = match.groups("")
+        known = _RATIOS_BY_NUMERATOR.get(event)
+        if not known:
+            continue
+        # The denominator must be of the same PMU and have the same modifiers.
+        if denominator_label := labels.get((f"{pmu}{known.denominator}{modifiers}", group)):
+            labels_by_ratio[f"{pmu}{known.name}{modifiers}"] = numerator_label, denominator_label
+    return labels_by_ratio
 
 
-def ratio(above: int | None, below: int | None) -> float | None:
-    return above / below if above is not None and below else None
+def ratio(numerator: int | None, denominator: int | None) -> float | None:
+    if numerator is None or not denominator:
+        return None
+    return numerator / denominator

@@ -1,4 +1,8 @@
-"""What to make of a count whose group had the PMU for only part of the time."""
+"""Scales up the count of a multiplexed event, and says that it was scaled.
+
+The kernel multiplexes groups of events that do not all fit the PMU, so each group counts for only
+part of the time. `running_ns` is that part, and `lost_ns` is the rest.
+"""
 
 from perfzone.recording.events import DUMMY_VALUE
 
@@ -6,7 +10,11 @@ DUMMY_REASON = f"it is a dummy, which counts nothing and reads {DUMMY_VALUE}"
 
 
 def scaled(count: int, running_ns: int, lost_ns: int) -> int:
-    """From differences alone: a difference of two scaled totals can be negative."""
+    """Extrapolate a count to the whole time, rounding to the nearest integer.
+
+    Subtract readings first and scale afterwards, as the difference of two scaled totals can be
+    negative.
+    """
     return (count * (running_ns + lost_ns) + running_ns // 2) // running_ns
 
 

@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -10,8 +11,8 @@ from perfzone.analysis.model import GroupProfile, Node, Profile, QueueProfile, T
 
 _Tables = TypeVar("_Tables", Profile, ThreadProfile, QueueProfile, GroupProfile)
 
-_MOST_ROWS = 40
-_FIGURES: dict[str, Callable[[Node], int | None]] = {
+_DEFAULT_MAX_ROWS = 40
+_SORT_FIGURES: dict[str, Callable[[Node], int | None]] = {
     "total": lambda node: node.total_ns,
     "self": lambda node: node.self_ns,
     "calls": lambda node: node.calls,
@@ -23,6 +24,8 @@ _FIGURES: dict[str, Callable[[Node], int | None]] = {
 
 @dataclass(frozen=True)
 class Selection:
+    """How deep a report goes, the least total that it shows, and the order of its rows."""
+
     depth: int | None = None
     min_ms: float | None = None
     sort: str = "total"
@@ -35,58 +38,77 @@ class Selection:
 
     @property
     def most_rows(self) -> int | None:
-        """For a table of text, unless the user has said what to leave out."""
-        return _MOST_ROWS if self.depth is None and self.min_ms is None else None
+        """The limit on a table of text. There is none if the user has said what to leave out."""
+        return _DEFAULT_MAX_ROWS if self.depth is None and self.min_ms is None else None
 
     def apply(self, profile: Profile) -> Profile:
-        keys = [*_FIGURES, "name", *profile.events]
+        """A copy of the profile in which every table is filtered and sorted."""
+        keys = [*_SORT_FIGURES, "name", *profile.events]
         if self.sort not in keys:
             raise ValueError(f"cannot sort by {self.sort!r}; choose from {', '.join(keys)}")
-        threads = profile.threads and tuple(map(self._both, profile.threads))
-        queues = tuple(map(self._both, profile.queues))
-        groups = profile.groups and tuple(map(self._both, profile.groups))
-        return replace(self._both(profile), threads=threads, queues=queues, groups=groups)
+        return replace(
+            self._apply_to_tables(profile),
+            threads=None if profile.threads is None else self._apply_to_each(profile.threads),
+            queues=self._apply_to_each(profile.queues),
+            groups=None if profile.groups is None else self._apply_to_each(profile.groups),
+        )
 
-    def _both(self, tables: _Tables) -> _Tables:
+    def _apply_to_each(self, parts: tuple[_Tables, ...]) -> tuple[_Tables, ...]:
+        return tuple(self._apply_to_tables(tables) for tables in parts)
+
+    def _apply_to_tables(self, tables: _Tables) -> _Tables:
         return replace(tables, zones=self._rows(tables.zones), flat=self._rows(tables.flat))
 
     def _rows(self, nodes: tuple[Node, ...], level: int = 1) -> tuple[Node, ...]:
         if self.depth is not None and level > self.depth:
             return ()
+        min_ns = (self.min_ms or 0) * 1e6
         rows = [
             replace(node, children=self._rows(node.children, level + 1))
             for node in nodes
-            if node.unfinished or (node.total_ns or 0) >= (self.min_ms or 0) * 1e6
+            if node.unfinished or (node.total_ns or 0) >= min_ns
         ]
-        return tuple(sorted(rows, key=self._order))
+        return tuple(sorted(rows, key=self._sort_key))
 
-    def _order(self, node: Node) -> tuple[float, str]:
+    def _sort_key(self, node: Node) -> tuple[float, str]:
+        """The largest figure sorts first, and ties go by name."""
         if self.sort == "name":
             return 0, node.name
-        figure = _FIGURES.get(self.sort, lambda node: node.counters[self.sort].value)(node)
-        if figure is None:
-            # A call that never finished is likely to be the longest of all.
-            return float("-inf" if node.unfinished else "inf"), node.name
-        return -figure, node.name
+        if self.sort in _SORT_FIGURES:
+            figure = _SORT_FIGURES[self.sort](node)
+        else:
+            figure = node.counters[self.sort].value
+        if figure is not None:
+            return -figure, node.name
+        if node.unfinished:  # a call that never finished is likely to be the longest of all
+            return -math.inf, node.name
+        return math.inf, node.name
 
 
 def largest_rows(roots: Sequence[Node], most: int) -> tuple[Node, ...]:
-    """So many rows of a tree, in their order: the unfinished, and then those of most time."""
-    waiting: list[tuple[bool, int, int, Node]] = []
-    kept: set[int] = set()
-    arrivals, offered = itertools.count(), roots
-    while (waiting or offered) and len(kept) < most:
-        for node in offered:
-            heapq.heappush(
-                waiting, (not node.unfinished, -(node.total_ns or 0), next(arrivals), node)
-            )
-        node = heapq.heappop(waiting)[-1]
-        kept.add(id(node))
-        offered = node.children
+    """Prune a tree to at most that many rows, which stay in their order.
+
+    This is a best-first search: a row is a candidate once its parent has been kept. Rows with
+    unfinished calls are taken first, and then those with the most time.
+    """
+    candidates: list[tuple[bool, int, int, Node]] = []
+    tie_breakers = itertools.count()
+
+    def add_candidates(nodes: Sequence[Node]) -> None:
+        for node in nodes:
+            entry = not node.unfinished, -(node.total_ns or 0), next(tie_breakers), node
+            heapq.heappush(candidates, entry)
+
+    kept_ids: set[int] = set()
+    add_candidates(roots)
+    while candidates and len(kept_ids) < most:
+        *_, best = heapq.heappop(candidates)
+        kept_ids.add(id(best))
+        add_candidates(best.children)
 
     def pruned(nodes: Sequence[Node]) -> tuple[Node, ...]:
         return tuple(
-            replace(each, children=pruned(each.children)) for each in nodes if id(each) in kept
+            replace(node, children=pruned(node.children)) for node in nodes if id(node) in kept_ids
         )
 
     return pruned(roots)

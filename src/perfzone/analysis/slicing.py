@@ -1,4 +1,4 @@
-"""--where, --by and --per: choosing, grouping and weighing calls by their tags."""
+"""Filters, groups and weighs calls by their tags, for the options --where, --by and --per."""
 
 from __future__ import annotations
 
@@ -15,39 +15,52 @@ from numpy.typing import NDArray
 
 from perfzone.analysis.near import hint
 
-UNSET, OTHER_VALUES = "(not set)", "(other values)"
-_MOST_GROUPS, _RANGES = 12, 5
+UNSET = "(not set)"
+OTHER_VALUES = "(other values)"
+_MAX_GROUPS = 12
+_RANGE_COUNT = 5  # a numeric tag with too many values for groups is split into quintiles
+_MAX_VALUES_TO_SUGGEST_FROM = 10_000
+_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
 
 @dataclass(frozen=True)
 class Slicing:
-    where: tuple[tuple[str, str], ...] = ()
-    by: str | None = None
-    per: str | None = None
+    where: tuple[tuple[str, str], ...] = ()  # the tags and the values that a call must have
+    by: str | None = None  # the tag by which calls are grouped
+    per: str | None = None  # the tag that says how many items a call worked on
 
     @staticmethod
     def of(
         where: str | Iterable[str] | Mapping[str, object] | None, by: str | None, per: str | None
     ) -> Slicing:
+        """Parse the options. `where` is a mapping, or one or more of 'TAG=VALUE'."""
         if isinstance(where, Mapping):
             return Slicing(tuple((key, str(value)) for key, value in where.items()), by, per)
         conditions = [where] if isinstance(where, str) else list(where or ())
-        for condition in conditions:
-            if "=" not in condition[1:]:
-                raise ValueError(f"{condition!r} is not a condition; write TAG=VALUE")
-        return Slicing(tuple(condition.partition("=")[::2] for condition in conditions), by, per)
+        return Slicing(tuple(_parse_condition(condition) for condition in conditions), by, per)
 
     def keys(self) -> list[str]:
-        return [
-            *(key for key, _ in self.where),
-            *(key for key in (self.by, self.per) if key is not None),
-        ]
+        """All the tags that the options name."""
+        keys = [key for key, _ in self.where]
+        if self.by is not None:
+            keys.append(self.by)
+        if self.per is not None:
+            keys.append(self.per)
+        return keys
 
     def check(self, known: Iterable[str]) -> None:
+        """Raise ValueError if the options name a tag that is not among those known."""
         tags = list(known)
         for key in self.keys():
             if key not in tags:
                 raise ValueError(f"no call has the tag {key!r}; {hint(key, tags)}")
+
+
+def _parse_condition(condition: str) -> tuple[str, str]:
+    if "=" not in condition[1:]:
+        raise ValueError(f"{condition!r} is not a condition; write TAG=VALUE")
+    key, _, value = condition.partition("=")
+    return key, value
 
 
 def is_number(tag: pa.Array[Any]) -> bool:
@@ -55,64 +68,84 @@ def is_number(tag: pa.Array[Any]) -> bool:
 
 
 def as_numbers(tag: pa.Array[Any]) -> NDArray[np.float64]:
-    """NaN where it is not set, or not finite."""
+    """A numeric tag as floats, with NaN where it is not set or not finite."""
     numbers = tag.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
 def items_of(key: str, tag: pa.Array[Any]) -> NDArray[np.float64]:
+    """Each call's number of items, for --per. Raises ValueError if the tag is not numeric."""
     if not is_number(tag):
         raise ValueError(f"the tag {key!r} is not a number, so there is no cost for each of it")
     return as_numbers(tag)
 
 
 def as_levels(tag: pa.Array[Any]) -> tuple[NDArray[np.intp], list[str]]:
-    """Each call's place in a list of the tag's values."""
+    """Encode a tag as categories: an index for each call, and the list of distinct values."""
     encoded = tag.dictionary_encode(null_encoding="encode")
     levels = [UNSET if value is None else str(value) for value in encoded.dictionary.to_pylist()]
     return encoded.indices.to_numpy().astype(np.intp), levels
 
 
 def matching(key: str, tag: pa.Array[Any], wanted: str) -> NDArray[np.bool_]:
-    value: object = wanted
-    if pa.types.is_boolean(tag.type):
-        value = {"true": True, "1": True, "false": False, "0": False}.get(wanted.lower())
-    elif is_number(tag):
-        value = None
-        for read in (float, int):
-            with contextlib.suppress(ValueError):
-                value = read(wanted)
+    """Whether each call's tag has the value that the user wrote. Raises ValueError if none has."""
+    value = _parse_value(wanted, tag)
     values = pc.unique(tag.drop_null()).to_pylist()
     if value not in values:
-        raise ValueError(f"no call has {key}={wanted}; {hint(wanted, map(str, values[:10_000]))}")
-    equal = pc.equal(tag, pa.scalar(values[values.index(value)], tag.type))
+        known = map(str, values[:_MAX_VALUES_TO_SUGGEST_FROM])
+        raise ValueError(f"no call has {key}={wanted}; {hint(wanted, known)}")
+    # The column's own value is sure to fit its type, whereas the user may have written 1.0 for 1.
+    stored_value = values[values.index(value)]
+    equal = pc.equal(tag, pa.scalar(stored_value, tag.type))
     return equal.fill_null(False).to_numpy(zero_copy_only=False)
 
 
+def _parse_value(text: str, tag: pa.Array[Any]) -> object:
+    """Read text as a value of the tag's type. Returns None if it cannot be one."""
+    if pa.types.is_boolean(tag.type):
+        return _BOOLEANS.get(text.lower())
+    if not is_number(tag):
+        return text
+    # An integer is tried first, as a float would round a large one.
+    with contextlib.suppress(ValueError):
+        return int(text)
+    with contextlib.suppress(ValueError):
+        return float(text)
+    return None
+
+
 def grouped(tag: pa.Array[Any], durations: NDArray[Any]) -> tuple[NDArray[np.intp], list[str]]:
-    """Groups by value, the costliest first. Many numbers make ranges; many names, a remainder."""
-    if is_number(tag) and len(pc.unique(tag)) > _MOST_GROUPS:
-        return _in_ranges(as_numbers(tag))
+    """Group calls by a tag. Returns the number of each call's group, and the groups' names.
+
+    Each value is a group, and the one with the most time comes first. If there are too many values,
+    numbers are grouped into ranges, and of other values the cheapest share one last group.
+    """
+    if is_number(tag) and len(pc.unique(tag)) > _MAX_GROUPS:
+        return _grouped_by_quantile(as_numbers(tag))
     codes, levels = as_levels(tag)
-    order = np.argsort(-np.bincount(codes, durations.clip(0), len(levels)), kind="stable")
-    names = [levels[code] for code in order[:_MOST_GROUPS]] + [OTHER_VALUES] * (
-        len(levels) > _MOST_GROUPS
-    )
-    return np.argsort(order).clip(max=_MOST_GROUPS)[codes], names
+    total_of_level = np.bincount(codes, durations.clip(0), len(levels))
+    costliest_first = np.argsort(-total_of_level, kind="stable")
+    names = [levels[code] for code in costliest_first[:_MAX_GROUPS]]
+    if len(levels) > _MAX_GROUPS:
+        names.append(OTHER_VALUES)
+    group_of_level = np.argsort(costliest_first).clip(max=_MAX_GROUPS)
+    return group_of_level[codes], names
 
 
-def _in_ranges(numbers: NDArray[np.float64]) -> tuple[NDArray[np.intp], list[str]]:
-    unset = np.isnan(numbers)
-    ordered = np.sort(numbers[~unset])
-    lows = (
-        np.unique(ordered[len(ordered) * np.arange(_RANGES) // _RANGES])
-        if len(ordered)
-        else ordered
-    )
-    starts = [*np.searchsorted(ordered, lows), len(ordered)]
+def _grouped_by_quantile(numbers: NDArray[np.float64]) -> tuple[NDArray[np.intp], list[str]]:
+    """As `grouped`, into ascending ranges with about equally many calls, and then the unset."""
+    is_unset = np.isnan(numbers)
+    ordered = np.sort(numbers[~is_unset])
+    if len(ordered):
+        lower_bounds = np.unique(ordered[len(ordered) * np.arange(_RANGE_COUNT) // _RANGE_COUNT])
+    else:
+        lower_bounds = np.empty(0)
+    boundaries = [*np.searchsorted(ordered, lower_bounds), len(ordered)]
     names = [
         f"{ordered[start]:.12g} to {ordered[end - 1]:.12g}"
-        for start, end in itertools.pairwise(starts)
+        for start, end in itertools.pairwise(boundaries)
     ]
-    codes = np.where(unset, len(lows), np.searchsorted(lows, numbers, "right") - 1)
-    return codes, names + [UNSET] * bool(unset.any())
+    if is_unset.any():
+        names.append(UNSET)
+    ranges = np.searchsorted(lower_bounds, numbers, "right") - 1
+    return np.where(is_unset, len(lower_bounds), ranges), names

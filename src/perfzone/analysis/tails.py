@@ -1,8 +1,10 @@
-"""How many of a zone's calls are its tail."""
+"""Defines a zone's tail: how many of its calls count as the slow ones."""
 
-FEWEST_CALLS = 20  # for there to be one
+FEWEST_CALLS = 20  # a zone with fewer calls has no tail
+_MIN_SLOW_CALLS = 10
 
 
 def slow_count(calls: int) -> int:
-    """One in a hundred, but ten if that is still only a quarter."""
-    return max(-(-calls // 100), min(10, calls // 4))
+    """One call in a hundred, raised to ten as far as that stays within a quarter of the calls."""
+    one_percent = (calls + 99) // 100
+    return max(one_percent, min(_MIN_SLOW_CALLS, calls // 4))

@@ -1,4 +1,8 @@
-"""Adds up replay's totals for the calls that share a row of a report."""
+"""Adds up replay's totals for the calls that share a row of a report.
+
+Replay gives one node of totals for each path of zones in each process. A Tally sums the nodes that
+make one row, and then works out that row's figures as a `model.Node`.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +10,7 @@ import collections
 import functools
 import itertools
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from perfzone.analysis.counts import EventTally
 from perfzone.analysis.model import Counter, Location, Node, PerItem
@@ -19,96 +23,119 @@ from perfzone.recording.process import Process
 if TYPE_CHECKING:
     from perfzone._replay import RawNode
 
-_EVERY_CALL = ("calls", "errors", "cancelled", "unfinished", "broken", "self_ns")
-_OUTERMOST_CALLS = ("total_ns", "active_ns", "yielded_ns", "stall_ns", "unseen")
-_ON_GPU = Counter(None, "missing", "a GPU zone has no counters")
+# The fields of a RawNode that are summed. "broken" counts the calls that lost some of their
+# records, and "unseen" those that may have been suspended with no record of it.
+_SUMMED_FOR_EVERY_CALL = ("calls", "errors", "cancelled", "unfinished", "broken", "self_ns")
+_SUMMED_FOR_OUTERMOST = (
+    *_SUMMED_FOR_EVERY_CALL,
+    *("total_ns", "active_ns", "yielded_ns", "stall_ns", "unseen"),
+)
+_GPU_COUNTER = Counter(None, "missing", "a GPU zone has no counters")
 
-Wholes = tuple[int, int]  # the time in the outermost zones of the CPU, and of the GPU
+
+class RootTimes(NamedTuple):
+    """The time spent in outermost zones. A row's share is a fraction of one of these."""
+
+    cpu_ns: int
+    gpu_ns: int
 
 
 @dataclass(frozen=True)
 class Columns:
+    """The events and ratios that every row of a report has."""
+
     events: tuple[str, ...]
     ratios: tuple[str, ...]
 
 
 @functools.lru_cache(maxsize=16)
 def ratio_slots(events: tuple[Event, ...]) -> dict[str, tuple[int, int]]:
-    """The slots above and below the line, for each ratio of a process's own events."""
+    """The slots of each ratio's numerator and denominator. Other threads' counts give no ratio."""
     own = {event.name: event for event in events if not event.of_others}
-    found = pairs(Counted(name, event.full_name, event.group) for name, event in own.items())
-    return {name: (own[above].slot, own[below].slot) for name, (above, below) in found.items()}
+    labels = pairs(Counted(name, event.full_name, event.group) for name, event in own.items())
+    return {
+        name: (own[numerator].slot, own[denominator].slot)
+        for name, (numerator, denominator) in labels.items()
+    }
 
 
 @dataclass
 class Tally:
+    """The running sums of one row. An outermost call is one that is not inside its own zone."""
+
     gpu: bool = False
     sums: collections.Counter[str] = field(default_factory=collections.Counter)
     automatic: bool = True
     outermost_calls: int = 0
-    durations_ns: int = 0  # of every call
+    durations_ns: int = 0  # of every call, recursive ones too
     min_ns: int = 2**64
     max_ns: int = 0
+    # The number of calls in each bucket of durations, by the bucket's midpoint.
     histogram: collections.Counter[int] = field(default_factory=collections.Counter)
     events: dict[str, EventTally] = field(default_factory=dict)
-    ratios: dict[str, tuple[int, int]] = field(default_factory=dict)
-    overhead_ns: int | None = 0
+    ratios: dict[str, tuple[int, int]] = field(default_factory=dict)  # numerator and denominator
+    overhead_ns: int | None = 0  # None once it includes a process that measured no cost
+    # For --per: the sum of that tag, and the number and total time of the calls that had it.
     items: float = 0
-    item_calls: int = 0  # that had any
+    item_calls: int = 0
     item_ns: int = 0
     locations: set[Location] = field(default_factory=set)
-    children: dict[tuple[str, bool], Tally] = field(default_factory=dict)
+    children: dict[tuple[str, bool], Tally] = field(default_factory=dict)  # by name and `gpu`
 
     def child(self, name: str, gpu: bool) -> Tally:
+        """The row of that zone below this one, which is created if it is new."""
         if (name, gpu) not in self.children:
             self.children[name, gpu] = Tally(gpu)
         return self.children[name, gpu]
 
     def add(self, process: Process, node: RawNode, overhead: Overhead, *, recursive: bool) -> None:
-        """The time and counts of `recursive` calls are already in those of an outer one."""
-        for key in _EVERY_CALL if recursive else _EVERY_CALL + _OUTERMOST_CALLS:
+        """Add a node. If it is `recursive`, an outer call already holds its time and counts."""
+        for key in _SUMMED_FOR_EVERY_CALL if recursive else _SUMMED_FOR_OUTERMOST:
             self.sums[key] += node[key]  # type: ignore[literal-required]
         self.durations_ns += node["total_ns"]
         self.min_ns = min(self.min_ns, node["min_ns"])
         self.max_ns = max(self.max_ns, node["max_ns"])
         self.histogram.update(node["histogram"])
         zone = process.zone(node["zone"])
-        self.automatic &= zone.automatic
+        if not zone.automatic:
+            self.automatic = False
         if zone.file:
             self.locations.add(Location(zone.file, zone.line))
         if recursive:
             return
+
         self.outermost_calls += node["calls"]
-        if self.overhead_ns is not None:
-            self.overhead_ns = self.overhead_ns + overhead[None] if None in overhead else None
+        if self.overhead_ns is not None and None in overhead:
+            self.overhead_ns += overhead[None]
+        else:
+            self.overhead_ns = None
         for event in process.events:
             tally = self.events.setdefault(event.name, EventTally())
             tally.add(event, node)
             tally.overhead += overhead.get(event.slot, 0)
-        for name, slots in ratio_slots(process.events).items():
-            above, below = self.ratios.get(name, (0, 0))
-            self.ratios[name] = (
-                above + node["events"][slots[0]][0],
-                below + node["events"][slots[1]][0],
-            )
+        for name, (numerator_slot, denominator_slot) in ratio_slots(process.events).items():
+            numerator, _, _ = node["events"][numerator_slot]
+            denominator, _, _ = node["events"][denominator_slot]
+            numerator_sum, denominator_sum = self.ratios.get(name, (0, 0))
+            self.ratios[name] = numerator_sum + numerator, denominator_sum + denominator
 
     def add_items(self, items: float, calls: int, total_ns: int) -> None:
         self.items += items
         self.item_calls += calls
         self.item_ns += total_ns
 
-    def borrow(self, later: Tally) -> None:
+    def merge_pass(self, later: Tally) -> None:
         """Take from the same row of a later pass the events that this one did not count."""
         for name, tally in later.events.items():
-            if tally.calls and not self.events.get(name, EventTally()).calls:
-                self.events[name] = replace(
-                    tally, cause=tally.cause or "that pass made fewer calls"
-                )
+            is_counted_here = name in self.events and self.events[name].calls
+            if tally.calls and not is_counted_here:
+                cause = tally.cause or "that pass made fewer calls"
+                self.events[name] = replace(tally, cause=cause)
         for name, sums in later.ratios.items():
-            if not any(self.ratios.get(name, ())):
+            if self.ratios.get(name, (0, 0)) == (0, 0):
                 self.ratios[name] = sums
         for key in self.children.keys() & later.children.keys():
-            self.children[key].borrow(later.children[key])
+            self.children[key].merge_pass(later.children[key])
 
     @property
     def held_ns(self) -> int:
@@ -121,105 +148,61 @@ class Tally:
             return self.held_ns
         return max(self.held_ns, sum(child.covered_ns() for child in self.children.values()))
 
-    def node(self, name: str, columns: Columns, wholes: Wholes, items_around: float | None) -> Node:
-        sums, whole_ns = self.sums, wholes[self.gpu]
-        timed = self.outermost_calls > 0
-        followed = timed and not sums["unseen"] and not sums["broken"]
-        tallies = {event: self.events.get(event, EventTally()) for event in columns.events}
-        counters = {
-            event: _ON_GPU
-            if self.gpu
-            else tally.counter(self.outermost_calls, self._why_uncounted())
-            for event, tally in tallies.items()
-        }
-        # The children of a call that never finished are in no total of its.
-        whole = timed and not sums["unfinished"]
-        per_item = self._per_item(counters, items_around) if timed else None
-        complete = per_item and self.item_calls in (0, self.outermost_calls)
+    def child_nodes(
+        self, columns: Columns, root_times: RootTimes, inherited_items: float | None = None
+    ) -> tuple[Node, ...]:
+        """The finished rows below this one."""
+        return tuple(
+            child._to_node(name, columns, root_times, inherited_items)
+            for (name, _), child in self.children.items()
+        )
+
+    def _to_node(
+        self, name: str, columns: Columns, root_times: RootTimes, inherited_items: float | None
+    ) -> Node:
+        sums = self.sums
+        calls = sums["calls"]
+        root_ns = root_times.gpu_ns if self.gpu else root_times.cpu_ns
+        has_total = self.outermost_calls > 0
+        has_active_time = has_total and not sums["unseen"] and not sums["broken"]
+        # The overhead includes that of the children of a call that never finished, but the total
+        # does not, so the two could not be compared.
+        has_overhead = has_total and not sums["unfinished"]
+        counters = {event: self._counter(event) for event in columns.events}
+        per_item = self._per_item(counters, inherited_items) if has_total else None
+        items_for_children = per_item.items if per_item and self._items_cover_all_calls else None
         return Node(
             name=name,
             automatic=self.automatic,
             gpu=self.gpu,
-            calls=sums["calls"],
+            calls=calls,
             errors=sums["errors"],
             cancelled=sums["cancelled"],
             unfinished=sums["unfinished"],
-            total_ns=sums["total_ns"] if timed else None,
-            self_ns=sums["self_ns"] if sums["calls"] and not sums["broken"] else None,
-            active_ns=sums["active_ns"] if followed else None,
-            stall_ns=sums["stall_ns"] if followed else None,
-            share=self.held_ns / whole_ns if timed and whole_ns else None,
-            mean_ns=self.durations_ns / sums["calls"] if sums["calls"] else None,
-            p50_ns=self._percentile(50),
-            p99_ns=self._percentile(99),
-            max_ns=self.max_ns if sums["calls"] else None,
+            total_ns=sums["total_ns"] if has_total else None,
+            self_ns=sums["self_ns"] if calls and not sums["broken"] else None,
+            active_ns=sums["active_ns"] if has_active_time else None,
+            stall_ns=sums["stall_ns"] if has_active_time else None,
+            share=self.held_ns / root_ns if has_total and root_ns else None,
+            mean_ns=self.durations_ns / calls if calls else None,
+            p50_ns=self._percentile_ns(50),
+            p99_ns=self._percentile_ns(99),
+            max_ns=self.max_ns if calls else None,
             tail_ns=self._tail_ns(),
             per_item=per_item,
             counters=counters,
             ratios={name: ratio(*self.ratios.get(name, (0, 0))) for name in columns.ratios},
-            overhead_ns=min(self.overhead_ns, sums["total_ns"])
-            if whole and self.overhead_ns is not None
-            else None,
-            overhead={
-                event: min(tally.overhead, value)
-                for event, tally in tallies.items()
-                if whole and tally.overhead and (value := counters[event].value) is not None
-            },
+            overhead_ns=self._time_overhead_ns() if has_overhead else None,
+            overhead=self._event_overheads(counters) if has_overhead else {},
             locations=tuple(sorted(self.locations)),
-            children=self.child_nodes(
-                columns, wholes, per_item.items if per_item and complete else None
-            ),
+            children=self.child_nodes(columns, root_times, items_for_children),
         )
 
-    def child_nodes(
-        self, columns: Columns, wholes: Wholes, items: float | None = None
-    ) -> tuple[Node, ...]:
-        return tuple(
-            child.node(name, columns, wholes, items) for (name, _), child in self.children.items()
-        )
-
-    def _per_item(self, counters: dict[str, Counter], items_around: float | None) -> PerItem | None:
-        """A zone with no items of its own has those of the calls around it."""
-        items, total_ns = (
-            (self.items, self.item_ns) if self.item_calls else (items_around, self.sums["total_ns"])
-        )
-        if items is None:
-            return None
-        defined, all_had = items > 0 and total_ns > 0, self.item_calls in (0, self.outermost_calls)
-        return PerItem(
-            items,
-            total_ns / items if defined else None,
-            items / total_ns * 1e9 if defined else None,
-            {
-                event: counter.value / items
-                if defined and all_had and counter.value is not None
-                else None
-                for event, counter in counters.items()
-            },
-        )
-
-    def _tail_ns(self) -> int | None:
-        if self.sums["calls"] < FEWEST_CALLS:
-            return None
-        left, median, total = slow_count(self.sums["calls"]), self._percentile(50) or 0, 0
-        for middle in sorted(self.histogram, reverse=True):
-            taken = min(self.histogram[middle], left)
-            total, left = total + taken * max(min(middle, self.max_ns) - median, 0), left - taken
-        # Recursive calls would count the same time again and again.
-        return min(total, self.sums["total_ns"])
-
-    def _percentile(self, percent: int) -> int | None:
-        """The shortest duration that this share of the calls stayed within."""
-        calls = self.sums["calls"]
-        rank = -(-calls * percent // 100)
-        if not calls:
-            return None
-        if rank in (1, calls):
-            return self.max_ns if rank == calls else self.min_ns
-        middles = sorted(self.histogram)
-        ranks = itertools.accumulate(self.histogram[middle] for middle in middles)
-        middle = next(middle for middle, last in zip(middles, ranks, strict=True) if last >= rank)
-        return min(max(middle, self.min_ns), self.max_ns)
+    def _counter(self, event: str) -> Counter:
+        if self.gpu:
+            return _GPU_COUNTER
+        tally = self.events.get(event) or EventTally()
+        return tally.counter(self.outermost_calls, self._why_uncounted())
 
     def _why_uncounted(self) -> str:
         if self.sums["broken"]:
@@ -227,3 +210,78 @@ class Tally:
         if self.sums["unseen"]:
             return "they may have been suspended at times that perfzone could not see"
         return "their process or thread did not count it"
+
+    def _time_overhead_ns(self) -> int | None:
+        """The estimated overhead, capped at the time that was measured."""
+        if self.overhead_ns is None:
+            return None
+        return min(self.overhead_ns, self.sums["total_ns"])
+
+    def _event_overheads(self, counters: dict[str, Counter]) -> dict[str, int]:
+        """The estimated overhead of each event that has one, capped at the event's count."""
+        overheads = {}
+        for event, counter in counters.items():
+            tally = self.events.get(event)
+            if tally and tally.overhead and counter.value is not None:
+                overheads[event] = min(tally.overhead, counter.value)
+        return overheads
+
+    @property
+    def _items_cover_all_calls(self) -> bool:
+        """Whether every call had items of its own, or none had and so all inherit them."""
+        return self.item_calls in (0, self.outermost_calls)
+
+    def _per_item(
+        self, counters: dict[str, Counter], inherited_items: float | None
+    ) -> PerItem | None:
+        """The costs for --per. A zone with no items of its own has those of the calls around it."""
+        if self.item_calls:
+            items = self.items
+            total_ns = self.item_ns
+        elif inherited_items is not None:
+            items = inherited_items
+            total_ns = self.sums["total_ns"]
+        else:
+            return None
+
+        counts_per_item: dict[str, float | None] = dict.fromkeys(counters)
+        is_defined = items > 0 and total_ns > 0
+        if not is_defined:
+            return PerItem(items, None, None, counts_per_item)
+        # A counter covers all the calls, so it can be divided only by items that do so too.
+        if self._items_cover_all_calls:
+            for event, counter in counters.items():
+                if counter.value is not None:
+                    counts_per_item[event] = counter.value / items
+        return PerItem(items, total_ns / items, items / total_ns * 1e9, counts_per_item)
+
+    def _tail_ns(self) -> int | None:
+        """How much time the slowest calls took beyond the median, going by the histogram."""
+        if self.sums["calls"] < FEWEST_CALLS:
+            return None
+        median_ns = self._percentile_ns(50) or 0
+        calls_left = slow_count(self.sums["calls"])
+        excess_ns = 0
+        for midpoint_ns in sorted(self.histogram, reverse=True):
+            calls = min(self.histogram[midpoint_ns], calls_left)
+            excess_ns += calls * max(min(midpoint_ns, self.max_ns) - median_ns, 0)
+            calls_left -= calls
+        # Recursive calls would count the same time again and again.
+        return min(excess_ns, self.sums["total_ns"])
+
+    def _percentile_ns(self, percent: int) -> int | None:
+        """The nearest-rank percentile of the durations, as the midpoint of its bucket."""
+        calls = self.sums["calls"]
+        if not calls:
+            return None
+        rank = (calls * percent + 99) // 100
+        # The longest and the shortest duration are known exactly.
+        if rank == calls:
+            return self.max_ns
+        if rank == 1:
+            return self.min_ns
+        midpoints_ns = sorted(self.histogram)
+        last_ranks = itertools.accumulate(self.histogram[ns] for ns in midpoints_ns)
+        buckets = zip(midpoints_ns, last_ranks, strict=True)
+        midpoint_ns = next(ns for ns, last_rank in buckets if last_rank >= rank)
+        return min(max(midpoint_ns, self.min_ns), self.max_ns)

@@ -1,4 +1,4 @@
-"""Says in words what a reader should know before trusting a recording's numbers."""
+"""Writes the warnings that a reader should see before trusting a recording's numbers."""
 
 import collections
 import difflib
@@ -7,51 +7,58 @@ import re
 from collections.abc import Iterator, Sequence
 
 from perfzone._base.text import counted, ranks_in_words
-from perfzone.recording.directory import END_OF_TIME
+from perfzone.recording.directory import WHOLE_RECORDING
 from perfzone.recording.events import DEFAULT_EVENTS
-from perfzone.recording.process import GpuLosses, Process
+from perfzone.recording.process import OVERFLOW_ZONE, GpuLosses, Process, distinct_notes
 
-_THREADS_NAMED = 3
-_ZONES_NAMED = 8
-_LEAST_OTHER_WORK_NS, _LEAST_OTHER_SHARE = 20_000_000, 0.25
+_MAX_THREADS_NAMED = 3
+_MAX_ZONES_NAMED = 8
+_MAX_FUNCTIONS_SUGGESTED = 5
+_MIN_ZONE_SIMILARITY = 0.4
+
+# The CPU time of threads without zones earns a warning only above both of these. The second is
+# relative to the CPU time of the threads with zones.
+_MIN_OTHER_WORK_NS = 20_000_000
+_MIN_OTHER_WORK_RATIO = 0.25
 
 
 def describe_trouble(processes: Sequence[Process], window: tuple[int, int]) -> list[str]:
+    """The warnings about what those processes lost or left unfinished, each given once."""
     several_hosts = len({process.host for process in processes}) > 1
     warnings: list[str] = []
     for process in processes:
-        who = f"process {process.pid}" + (f" on {process.host}" if several_hosts else "")
-        who = who if process.rank is None else f"rank {process.rank} ({who})"
-        warnings += [*_losses(process, who), *_open_calls(process, who), *process.warnings]
-        if (
-            process.snapshot
-            and window != (0, END_OF_TIME)
-            and window[0] <= process.snapshot.until_ns
-        ):
-            warnings.append(
-                f"{who} reached its size limit, so the earliest calls of this view are missing; "
-                "the whole recording has them in its totals"
-            )
-    lost = GpuLosses.total(process.gpu_losses for process in processes)
-    warnings += describe_gpu_losses(lost)
-    return list(dict.fromkeys([*warnings, *_lesser_sources(processes), *_unmatched(processes)]))
+        who = _process_label(process, several_hosts)
+        warnings += _losses(process, who)
+        warnings += _open_calls(process, who)
+        warnings += process.warnings
+        warnings += _window_cut_by_size_limit(process, who, window)
+    warnings += describe_gpu_losses(GpuLosses.total(process.gpu_losses for process in processes))
+    warnings += _getrusage_fallbacks(processes)
+    warnings += _unmatched_patterns(processes)
+    return list(dict.fromkeys(warnings))
 
 
 def why_incomplete(processes: Sequence[Process], unreadable: Sequence[str]) -> str | None:
-    """Why calls that ended are not among those read. `unreadable` are the reader's warnings."""
+    """Why some finished calls are not among those read, or None if they all are.
+
+    `unreadable` has the warnings for the files that could not be read.
+    """
     if unreadable or any(each.damaged or each.dropped or each.failure for each in processes):
         return "some calls were dropped or are damaged"
     if any(process.state == "ended" and process.buffered for process in processes):
         return "a process ended before it had written all its calls"
-    return "a rank is missing" if missing_ranks(processes) else None
+    if missing_ranks(processes):
+        return "a rank is missing"
+    return None
 
 
 def is_about_counters(warning: str) -> bool:
-    """Whether it is one of the recorder's two for an event that has no count."""
+    """Whether it is one of the two warnings that the recorder gives for an event with no count."""
     return warning.startswith(("cannot count", "some calls lack counters"))
 
 
 def missing_ranks(processes: Sequence[Process]) -> list[int]:
+    """The ranks that the launcher started but that left no file."""
     expected = max((process.ranks for process in processes), default=0)
     return sorted(set(range(expected)) - {process.rank for process in processes})
 
@@ -83,16 +90,37 @@ def describe_gpu_losses(lost: GpuLosses) -> Iterator[str]:
 
 
 def describe_other_work(processes: Sequence[Process], window: tuple[int, int]) -> Iterator[str]:
-    """Each process that closed its file noted the CPU time of threads with and without zones."""
-    notes = [text for process in processes for key, text in process.notes if key == "cpu"]
-    times = [found for text in notes if (found := re.fullmatch(r"(\d{1,19}) (\d{1,19})", text))]
-    own_ns, other_ns = (sum(int(found[at]) for found in times) for at in (1, 2))
-    if window == (0, END_OF_TIME) and other_ns > max(
-        _LEAST_OTHER_WORK_NS, own_ns * _LEAST_OTHER_SHARE
-    ):
+    """Warn if threads that have no zones did much of the work."""
+    # A process that closed its file noted the CPU time of its threads with and without zones.
+    own_ns = 0
+    other_ns = 0
+    for process in processes:
+        for key, text in process.notes:
+            times = re.fullmatch(r"(\d{1,19}) (\d{1,19})", text) if key == "cpu" else None
+            if times:
+                own_ns += int(times[1])
+                other_ns += int(times[2])
+    threshold_ns = max(_MIN_OTHER_WORK_NS, own_ns * _MIN_OTHER_WORK_RATIO)
+    if window == WHOLE_RECORDING and other_ns > threshold_ns:
         yield (
             f"other threads, which have no zones, did {other_ns / (own_ns + other_ns):.0%} of the "
             "work and are in no counter; --scope process adds them"
+        )
+
+
+def _process_label(process: Process, with_host: bool) -> str:
+    label = f"process {process.pid}"
+    if with_host:
+        label += f" on {process.host}"
+    return label if process.rank is None else f"rank {process.rank} ({label})"
+
+
+def _window_cut_by_size_limit(process: Process, who: str, window: tuple[int, int]) -> Iterator[str]:
+    from_ns, _ = window
+    if process.snapshot and window != WHOLE_RECORDING and from_ns <= process.snapshot.until_ns:
+        yield (
+            f"{who} reached its size limit, so the earliest calls of this view are missing; "
+            "the whole recording has them in its totals"
         )
 
 
@@ -114,11 +142,12 @@ def _losses(process: Process, who: str) -> Iterator[str]:
 
 
 def _open_calls(process: Process, who: str) -> Iterator[str]:
+    """Warn of the zones that a process was still inside when its records end."""
     if process.state == "running":
         return
     threads = [thread for thread in process.threads.values() if thread.open_calls]
-    for thread in threads[:_THREADS_NAMED]:
-        where = f"inside {_path([call.zone for call in thread.open_calls])}"
+    for thread in threads[:_MAX_THREADS_NAMED]:
+        where = f"inside {_abbreviated_path([call.zone for call in thread.open_calls])}"
         if process.failure or process.damaged:
             yield f"the records of {who} stop {where} (thread {thread.name})"
         elif thread.exited:
@@ -127,65 +156,76 @@ def _open_calls(process: Process, who: str) -> Iterator[str]:
             yield f"{who} stopped recording {where} (thread {thread.name})"
         else:
             yield f"{who} ended {where} (thread {thread.name})"
-    if len(threads) > _THREADS_NAMED:
-        yield f"{who} had {len(threads) - _THREADS_NAMED:,} more threads inside zones"
+    if len(threads) > _MAX_THREADS_NAMED:
+        yield f"{who} had {len(threads) - _MAX_THREADS_NAMED:,} more threads inside zones"
     if process.state == "ended" and process.waiting_calls:
         waiting = collections.Counter(call.zone for call in process.waiting_calls)
-        yield f"{who} ended while tasks waited inside " + ", ".join(
-            f"{zone} ({calls:,})" for zone, calls in waiting.most_common(_ZONES_NAMED)
-        )
+        zones = [f"{zone} ({calls:,})" for zone, calls in waiting.most_common(_MAX_ZONES_NAMED)]
+        yield f"{who} ended while tasks waited inside {', '.join(zones)}"
 
 
-def _unmatched(processes: Sequence[Process]) -> Iterator[str]:
-    notes = dict.fromkeys(note for process in processes for note in process.notes)
+def _abbreviated_path(zones: Sequence[str]) -> str:
+    if len(zones) > _MAX_ZONES_NAMED:
+        half = _MAX_ZONES_NAMED // 2
+        zones = [*zones[:half], f"({len(zones) - _MAX_ZONES_NAMED:,} more)", *zones[-half:]]
+    return " > ".join(zones)
+
+
+def _unmatched_patterns(processes: Sequence[Process]) -> Iterator[str]:
+    """Warn of each pattern of --zone or --only that matched nothing in any process."""
+    notes = distinct_notes(processes)
     for key, pattern in notes:
         if key == "pattern" and ("matched", pattern) not in notes:
-            near = [text for key, text in notes if key == "near" and text.startswith(f"{pattern} ")]
-            names = dict.fromkeys(name for text in near for name in text.split()[1:])
-            hint = (
-                f"near it: {', '.join(list(names)[:5])}"
-                if names
-                else "it names Python functions of modules that the program loads"
-            )
-            yield f"--zone '{pattern}' matched nothing; {hint}"
-        elif (
-            key == "only"
-            and pattern
-            and not any(_has_match(process, pattern) for process in processes)
-        ):
-            names = dict.fromkeys(
-                zone.name
-                for process in processes
-                for zone in process.zones.values()
-                if zone.name != process.zone(0).name
-            )
-            near = difflib.get_close_matches(pattern, names, cutoff=0.4)
-            yield f"--only '{pattern}' matched no zone" + f"; near it: {', '.join(near)}" * bool(
-                near
-            )
+            yield _unmatched_zone_option(pattern, notes)
+        elif key == "only" and pattern and not _matches_some_zone(pattern, processes):
+            yield _unmatched_only_option(pattern, processes)
 
 
-def _has_match(process: Process, patterns: str) -> bool:
-    return any(
-        zone.name == pattern or fnmatch.fnmatchcase(zone.name, pattern)
+def _unmatched_zone_option(pattern: str, notes: list[tuple[str, str]]) -> str:
+    # A "near" note holds a pattern, and then the names of the functions that resemble it.
+    similar: list[str] = []
+    for key, text in notes:
+        if key == "near" and text.startswith(f"{pattern} "):
+            similar += text.split()[1:]
+    if similar:
+        names = list(dict.fromkeys(similar))[:_MAX_FUNCTIONS_SUGGESTED]
+        advice = f"near it: {', '.join(names)}"
+    else:
+        advice = "it names Python functions of modules that the program loads"
+    return f"--zone '{pattern}' matched nothing; {advice}"
+
+
+def _unmatched_only_option(pattern: str, processes: Sequence[Process]) -> str:
+    names = dict.fromkeys(
+        zone.name
+        for process in processes
         for zone in process.zones.values()
+        if zone.name != process.zone(OVERFLOW_ZONE).name
+    )
+    warning = f"--only '{pattern}' matched no zone"
+    if similar := difflib.get_close_matches(pattern, names, cutoff=_MIN_ZONE_SIMILARITY):
+        warning += f"; near it: {', '.join(similar)}"
+    return warning
+
+
+def _matches_some_zone(patterns: str, processes: Sequence[Process]) -> bool:
+    """`patterns` is a list of names or globs, with commas between them."""
+    names = (zone.name for process in processes for zone in process.zones.values())
+    return any(
+        name == pattern or fnmatch.fnmatchcase(name, pattern)
+        for name in names
         for pattern in patterns.split(",")
     )
 
 
-def _path(zones: Sequence[str]) -> str:
-    if len(zones) > _ZONES_NAMED:
-        half = _ZONES_NAMED // 2
-        zones = [*zones[:half], f"({len(zones) - _ZONES_NAMED:,} more)", *zones[-half:]]
-    return " > ".join(zones)
-
-
-def _lesser_sources(processes: Sequence[Process]) -> Iterator[str]:
+def _getrusage_fallbacks(processes: Sequence[Process]) -> Iterator[str]:
+    """Warn if the default counters had to be read in the slower and less exact way."""
     for process in processes:
         for event in process.events:
-            if event.trouble and "getrusage" in event.sources and event.name in DEFAULT_EVENTS:
+            reason = event.fallback_reason
+            if reason and "getrusage" in event.sources and event.name in DEFAULT_EVENTS:
                 yield (
-                    f"{event.trouble}. Until then the default counters come from getrusage: each "
-                    "zone costs microseconds, and page-faults includes those inside system calls "
-                    "and, rarely, one of the recorder's"
+                    f"{reason}. Until then the default counters come from getrusage: each zone "
+                    "costs microseconds, and page-faults includes those inside system calls and, "
+                    "rarely, one of the recorder's"
                 )

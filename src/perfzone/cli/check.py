@@ -1,4 +1,4 @@
-"""perfzone check"""
+"""`perfzone check`: tests rules, such as 'parse: p99 < 2ms', against a recording."""
 
 import os
 import re
@@ -32,14 +32,17 @@ def check(*arguments: Annotated[str, Parameter(name="[REC] RULE")]) -> int:
     from perfzone.queries.check import judge_all, parse_rules
     from perfzone.render.check import verdict_lines
 
-    has_path = bool(arguments) and (
-        os.path.exists(arguments[0]) or not re.search("[<>=:]", arguments[0])
-    )
-    if len(arguments) == has_path:
+    if arguments and _is_recording(arguments[0]):
+        recording = Path(arguments[0])
+        rule_texts = arguments[1:]
+    else:
+        recording = None
+        rule_texts = arguments
+    if not rule_texts:
         raise UsageError("check needs a rule, such as 'parse: p99 < 2ms', in quotes")
     try:
-        rules = parse_rules(arguments[has_path:])
-        source = find_recording(Path(arguments[0]) if has_path else None)
+        rules = parse_rules(rule_texts)
+        source = find_recording(recording)
         with progress_bar("Reading") as progress:
             verdicts = judge_all(source, rules, progress)
     except ValueError as error:
@@ -47,4 +50,13 @@ def check(*arguments: Annotated[str, Parameter(name="[REC] RULE")]) -> int:
 
     show((line for verdict in verdicts for line in verdict_lines(verdict)), sys.stdout)
     outcomes = {verdict.outcome for verdict in verdicts}
-    return FAILED if "fail" in outcomes else NOT_MEASURABLE if "unknown" in outcomes else 0
+    if "fail" in outcomes:
+        return FAILED
+    if "unknown" in outcomes:
+        return NOT_MEASURABLE
+    return 0
+
+
+def _is_recording(argument: str) -> bool:
+    """Whether an argument is meant as a path: it exists, or has none of a rule's punctuation."""
+    return os.path.exists(argument) or not re.search("[<>=:]", argument)

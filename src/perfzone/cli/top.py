@@ -1,8 +1,7 @@
-"""perfzone top"""
+"""`perfzone top`: watches a running recording, by reading its totals again and again."""
 
 import collections
 import contextlib
-import itertools
 import os
 import select
 import signal
@@ -18,7 +17,7 @@ from rich.live import Live
 from rich.text import Text
 
 from perfzone._base.text import parse_time
-from perfzone.analysis.delta import Lately, Reading, lately
+from perfzone.analysis.delta import Delta, Reading, delta_since
 from perfzone.analysis.selection import Selection
 from perfzone.cli.support.terminal import UsageError, find_recording, for_encoding, show
 from perfzone.recording.directory import Source
@@ -26,9 +25,14 @@ from perfzone.recording.summary import read_summary
 from perfzone.render.table import WIDTH
 from perfzone.render.top import View, screen
 
-_ORDERS = ("total", "self", "calls", "p99", "max", "name")
-_REST = 4  # times as long as a reading took, so that watching takes a fifth of a core at most
-_KEY_SECONDS = 0.2  # at which the terminal's size is looked at too
+_SORT_CYCLE = ("total", "self", "calls", "p99", "max", "name")  # what the key s steps through
+# After a reading, it rests this many times as long as the reading took. Watching therefore takes
+# a fifth of a core at most.
+_REST_FACTOR = 4
+_POLL_SECONDS = 0.2  # the longest wait for a key, and so between looks at the terminal's size
+_DEFAULT_COLUMNS = 80
+_DEFAULT_LINES = 24
+_STDIN = 0
 
 
 def top(
@@ -58,102 +62,136 @@ def top(
     once
         Print one interval's figures and exit, as it does in a pipe.
     """
-    seconds, window_ns = _time("--interval", interval) / 1e9, _time("--window", window)
-    watch, view = _Watch(find_recording(recording), seconds, window_ns), View(sort, flat)
-    watch.read()
+    interval_seconds = _parse_time_option("--interval", interval) / 1e9
+    window_ns = _parse_time_option("--window", window)
+    watcher = _Watcher(find_recording(recording), interval_seconds, window_ns)
+    view = View(sort, flat)
+    watcher.read()
     try:
-        Selection(sort=sort).apply(watch.found.profile)
+        # A bad --sort is reported now, before the screen is taken over.
+        Selection(sort=sort).apply(watcher.delta.profile)
     except ValueError as error:
         raise UsageError(error) from None
     if not once and sys.stdout.isatty() and os.environ.get("TERM") != "dumb":
-        _interact(watch, view)
+        _interact(watcher, view)
         return
-    if watch.found.running:
-        time.sleep(seconds)
-        watch.read()
-    show(screen(watch.name, watch.found, view, WIDTH, None), sys.stdout)
+    if watcher.delta.running_processes:
+        time.sleep(interval_seconds)
+        watcher.read()
+    show(screen(watcher.name, watcher.delta, view, WIDTH, None), sys.stdout)
 
 
-def _time(option: str, text: str) -> int:
-    if not (ns := parse_time(text, "s")):
+def _parse_time_option(option: str, text: str) -> int:
+    ns = parse_time(text, "s")
+    if not ns:
         raise UsageError(f"{option} takes a time, such as 2s or 500ms, not {text!r}")
     return ns
 
 
-class _Watch:
-    def __init__(self, source: Source, seconds: float, window_ns: int) -> None:
-        self._source, self._seconds, self._window_ns = source, seconds, window_ns
+class _Watcher:
+    """Keeps the readings of a sliding window, and the difference between its two ends."""
+
+    delta: Delta  # set by the first call of read()
+
+    def __init__(self, source: Source, interval_seconds: float, window_ns: int) -> None:
+        self._source = source
+        self._interval_seconds = interval_seconds
+        self._window_ns = window_ns
         self._readings: collections.deque[Reading] = collections.deque()
-        self.name, self.due = source.path.name, 0.0
+        self.name = source.path.name
+        self.next_read_time = 0.0  # by time.monotonic()
 
-    def read(self, *, whole: bool = False) -> None:
-        readings, at_ns, wall_ns = self._readings, time.monotonic_ns(), time.time_ns()
-        readings.append(Reading(read_summary(self._source, False), at_ns, wall_ns))
-        while len(readings) > 2 and at_ns - readings[1].at_ns >= self._window_ns:
+    def read(self, *, whole_run: bool = False) -> None:
+        """Take a new reading, update `delta`, and schedule the next."""
+        readings = self._readings
+        start_ns = time.monotonic_ns()
+        wall_ns = time.time_ns()
+        readings.append(Reading(read_summary(self._source, by_thread=False), start_ns, wall_ns))
+        # The oldest reading goes once the one after it is old enough to span the window.
+        while len(readings) > 2 and start_ns - readings[1].monotonic_ns >= self._window_ns:
             readings.popleft()
-        self.cover(whole=whole)
+        self.update_delta(whole_run=whole_run)
+
         now = time.monotonic()
-        self.due = now + max(self._seconds, _REST * (now - at_ns / 1e9))
+        seconds_taken = now - start_ns / 1e9
+        self.next_read_time = now + max(self._interval_seconds, _REST_FACTOR * seconds_taken)
 
-    def cover(self, *, whole: bool) -> None:
-        before = None if whole or len(self._readings) < 2 else self._readings[0]
-        self.found: Lately = lately(self._readings[-1], before, os.uname().nodename)
+    def update_delta(self, *, whole_run: bool) -> None:
+        before = None if whole_run or len(self._readings) < 2 else self._readings[0]
+        self.delta = delta_since(self._readings[-1], before, os.uname().nodename)
 
 
-def _interact(watch: _Watch, view: View) -> None:
-    console, shown = Console(), None
+def _interact(watcher: _Watcher, view: View) -> None:
+    """Take over the terminal, and keep it up to date until the user quits."""
+    console = Console()
+    drawn_size = None  # the terminal's size at the last drawing, or None if that is out of date
+    # Exiting by an exception lets the `with` block below restore the terminal.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    with _keyboard() as keys, Live(console=console, screen=True, auto_refresh=False) as live:
+    with _keyboard() as typed, Live(console=console, screen=True, auto_refresh=False) as live:
         while True:
-            if not view.paused and time.monotonic() >= watch.due:
-                watch.read(whole=view.whole)
-                shown = None
-            if shown != (size := _size()):
+            if not view.paused and time.monotonic() >= watcher.next_read_time:
+                watcher.read(whole_run=view.whole_run)
+                drawn_size = None
+            size = _terminal_size()
+            if size != drawn_size:
                 console.size = size
-                lines = screen(watch.name, watch.found, view, *size)
+                lines = screen(watcher.name, watcher.delta, view, *size)
                 text = Text("\n", no_wrap=True, overflow="crop").join(lines)
                 text.plain = for_encoding(text.plain, console.encoding)
                 live.update(text, refresh=True)
-                shown = size
-            for key in next(keys):
+                drawn_size = size
+            for key in next(typed):
                 if key in "qQ":
                     return
-                _press(key, watch, view)
-                shown = None
+                _handle_key(key, watcher, view)
+                drawn_size = None
 
 
-def _size() -> tuple[int, int]:
-    """Not by COLUMNS and LINES, which do not follow a window that is resized."""
+def _terminal_size() -> tuple[int, int]:
+    """Ask the terminal itself, as COLUMNS and LINES do not follow a window that is resized."""
     columns, lines = os.get_terminal_size(sys.stdout.fileno())
-    return columns or 80, lines or 24
+    return columns or _DEFAULT_COLUMNS, lines or _DEFAULT_LINES
 
 
-def _press(key: str, watch: _Watch, view: View) -> None:
-    view.flat ^= key == "f"
-    view.paused ^= key == " "
-    if key == "s":
-        view.sort = dict(itertools.pairwise(_ORDERS)).get(view.sort, _ORDERS[0])
-    if key == "w":
-        view.whole = not view.whole
-        watch.cover(whole=view.whole)
+def _handle_key(key: str, watcher: _Watcher, view: View) -> None:
+    if key == "f":
+        view.flat = not view.flat
+    elif key == " ":
+        view.paused = not view.paused
+    elif key == "s":
+        view.sort = _next_sort(view.sort)
+    elif key == "w":
+        view.whole_run = not view.whole_run
+        watcher.update_delta(whole_run=view.whole_run)
+
+
+def _next_sort(sort: str) -> str:
+    if sort not in _SORT_CYCLE:  # --sort can name others, such as an event
+        return _SORT_CYCLE[0]
+    return _SORT_CYCLE[(_SORT_CYCLE.index(sort) + 1) % len(_SORT_CYCLE)]
 
 
 @contextlib.contextmanager
 def _keyboard() -> Iterator[Iterator[str]]:
-    """Gives what has been typed, or after a short while nothing. A closed terminal types q."""
-
-    def keys(inputs: list[int]) -> Iterator[str]:
-        while True:
-            is_ready = select.select(inputs, [], [], _KEY_SECONDS)[0]
-            yield (os.read(0, 64).decode(errors="ignore") or "q") if is_ready else ""
-
-    if not os.isatty(0):
-        yield keys([])
+    """Make the terminal pass keys on at once, and give `_poll_keys` for it."""
+    if not os.isatty(_STDIN):
+        yield _poll_keys([])
         return
-    before = termios.tcgetattr(0)
+    saved_settings = termios.tcgetattr(_STDIN)
     try:
-        tty.setcbreak(0)
-        signal.signal(signal.SIGCONT, lambda *_: tty.setcbreak(0))  # the shell will have reset it
-        yield keys([0])
+        tty.setcbreak(_STDIN)
+        # The shell resets the terminal when the process is suspended.
+        signal.signal(signal.SIGCONT, lambda *_: tty.setcbreak(_STDIN))
+        yield _poll_keys([_STDIN])
     finally:
-        termios.tcsetattr(0, termios.TCSAFLUSH, before)
+        termios.tcsetattr(_STDIN, termios.TCSAFLUSH, saved_settings)
+
+
+def _poll_keys(descriptors: list[int]) -> Iterator[str]:
+    """Yield what has been typed, or "" after a short wait. A closed terminal counts as typing q."""
+    while True:
+        ready, _, _ = select.select(descriptors, [], [], _POLL_SECONDS)
+        if ready:
+            yield os.read(_STDIN, 64).decode(errors="ignore") or "q"
+        else:
+            yield ""

@@ -1,4 +1,4 @@
-"""Judges rules against a recording, reading each zone's calls as its rules come."""
+"""Judges rules against a recording, reading a zone's calls only when a rule needs them."""
 
 import functools
 from collections.abc import Iterable
@@ -6,13 +6,14 @@ from collections.abc import Iterable
 from perfzone.analysis.check import Verdict, check_wording, judge
 from perfzone.analysis.profile import build_profile
 from perfzone.analysis.rules import Rule, parse_rule
-from perfzone.recording.calls import read_calls
+from perfzone.recording.calls import Calls, read_calls
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.summary import read_summary
 
 
 def parse_rules(texts: Iterable[str]) -> list[Rule]:
-    rules = list(map(parse_rule, texts))
+    """Raises ValueError for a rule that is wrong whatever the recording holds."""
+    rules = [parse_rule(text) for text in texts]
     for rule in rules:
         check_wording(rule)
     return rules
@@ -21,6 +22,11 @@ def parse_rules(texts: Iterable[str]) -> list[Rule]:
 def judge_all(
     source: Source, rules: Iterable[Rule], progress: Progress = ignore_progress
 ) -> list[Verdict]:
-    profile = build_profile(read_summary(source, False, progress))
-    calls_of = functools.lru_cache(1)(lambda zone, gpu: read_calls(source, zone, progress, gpu))
+    profile = build_profile(read_summary(source, by_thread=False, progress=progress))
+
+    # Consecutive rules on one zone share a reading, and only one zone's calls stay in memory.
+    @functools.lru_cache(maxsize=1)
+    def calls_of(zone: str, gpu: bool) -> Calls:
+        return read_calls(source, zone, progress, gpu)
+
     return [judge(rule, profile, calls_of) for rule in rules]

@@ -1,11 +1,16 @@
-"""Narrows a recording to a range of time or of frames, or to a zone's slowest calls."""
+"""Narrows a recording to a range of time or of frames, or to a zone's slowest calls.
+
+Each public function returns a copy of the source that has an excerpt for each file. Whatever reads
+that source then sees only the calls in the excerpts.
+"""
 
 import array
 import bisect
 import heapq
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from perfzone import _replay
 from perfzone._base.text import parse_time
@@ -16,89 +21,154 @@ from perfzone.recording.frames import read_frame_starts
 from perfzone.recording.names import zones_named
 from perfzone.recording.process import Process
 
-_NOTHING = 0, 0, -1, -1, b""
-_MOST_CALLS = 10**7
+_MAX_SLOWEST_CALLS = 10**7
+# These stand for a range with no end. The time is small enough to survive a shift between clocks.
+_OPEN_END_NS = END_OF_TIME // 4
+_OPEN_END_FRAME = 2**62
+
+
+class _Excerpt(NamedTuple):
+    """A RawExcerpt with names for its fields. With all the defaults, it holds no call."""
+
+    from_ns: int = 0
+    to_ns: int = 0
+    # If these are given, they choose the GPU zones in place of the span of time.
+    first_frame: int = -1
+    last_frame: int = -1
+    call_ids: bytes = b""  # used if there is no span
+
+
+class _Span(NamedTuple):
+    from_ns: int
+    to_ns: int
+
+
+class _FrameStarts(NamedTuple):
+    """The frames of one process, in order."""
+
+    indices: Sequence[int]
+    starts_ns: Sequence[int]
+
+    def span_of(self, first: int, last: int) -> _Span | None:
+        """The time that a range of frames covers, or None if the process has none of them."""
+        begin = bisect.bisect_left(self.indices, first)
+        end = bisect.bisect_right(self.indices, last)
+        if begin == end:
+            return None
+        to_ns = self.starts_ns[end] if end < len(self.starts_ns) else _OPEN_END_NS
+        return _Span(self.starts_ns[begin], to_ns)
 
 
 def by_time(source: Source, processes: Sequence[Process], text: str) -> Source:
-    """FROM:TO counts from the start of the recording. Either may be left out."""
+    """Narrow to FROM:TO, counted from the start of the recording. Either may be left out."""
     from_text, colon, to_text = text.partition(":")
     from_ns = parse_time(from_text.strip() or "0", "s")
-    to_ns = parse_time(to_text, "s") if to_text.strip() else END_OF_TIME // 4
+    to_ns = parse_time(to_text, "s") if to_text.strip() else _OPEN_END_NS
     if not colon or from_ns is None or to_ns is None or from_ns >= to_ns:
         raise ValueError(
             f"{text!r} is not a range of time; give one such as 1.5s:2s, 500ms: or :1min"
         )
-    shifts = shifts_to_one_clock(processes, source.from_ns)
+    shifts_ns = shifts_to_one_clock(processes, source.from_ns)
     excerpts = {
-        process.file: (max(from_ns - shift, 0), max(to_ns - shift, 0), -1, -1, b"")
-        for process, shift in zip(processes, shifts, strict=True)
+        process.file: _excerpt_of_span(_Span(from_ns, to_ns), shift_ns)
+        for process, shift_ns in zip(processes, shifts_ns, strict=True)
     }
     return replace(source, excerpts=excerpts)
+
+
+def _excerpt_of_span(span: _Span, shift_ns: int) -> _Excerpt:
+    """Move a span from the clock that all processes share to one process's own."""
+    return _Excerpt(max(span.from_ns - shift_ns, 0), max(span.to_ns - shift_ns, 0))
 
 
 def by_frames(source: Source, processes: Sequence[Process], text: str) -> Source:
-    """FIRST:LAST includes both. A process with no frames gives what it did during the others'."""
-    parts = re.fullmatch(r"\s*(\d{0,18})\s*(?:([-:])\s*(\d{0,18}))?\s*", text)
-    first = int(parts[1] or 0) if parts else 0
-    last = int(parts[3] or 2**62) if parts and parts[2] else first
-    if not parts or not text.strip() or last < first:
-        raise ValueError(f"{text!r} is not a range of frames; give one such as 100:120, 100: or 7")
+    """Narrow to the frames FIRST:LAST, both included.
 
-    shifts = shifts_to_one_clock(processes, source.from_ns)
-    starts = [read_frame_starts(source, process.file) for process in processes]
-    spans = [_span_of(each, first, last) for each in starts]
-    found = [(span[0] + s, span[1] + s) for span, s in zip(spans, shifts, strict=True) if span]
-    if not found:
-        indices = [each[at] for each in starts if len(each) for at in (0, -3)]
-        has = (
-            f"frames {min(indices)} to {max(indices)}" if indices else "none; pz.frame() marks them"
-        )
-        raise ValueError(f"no frame is in the range {text.strip()}; the recording has {has}")
-    from_ns, to_ns = min(span[0] for span in found), max(span[1] for span in found)
-    excerpts = {
-        process.file: (*span, first, last, b"")
+    A process that has no frames at all gives what it did during those frames of the others.
+    """
+    first, last = _parse_frame_range(text)
+    shifts_ns = shifts_to_one_clock(processes, source.from_ns)
+    all_frames = [_read_frames(source, process) for process in processes]
+    spans = [frames.span_of(first, last) for frames in all_frames]
+    shifted_spans = [
+        _Span(span.from_ns + shift_ns, span.to_ns + shift_ns)
+        for span, shift_ns in zip(spans, shifts_ns, strict=True)
         if span
-        else _NOTHING
-        if len(frames)
-        else (max(from_ns - shift, 0), max(to_ns - shift, 0), -1, -1, b"")
-        for process, frames, span, shift in zip(processes, starts, spans, shifts, strict=True)
-    }
+    ]
+    if not shifted_spans:
+        has = _describe_frames(all_frames)
+        raise ValueError(f"no frame is in the range {text.strip()}; the recording has {has}")
+    overall = _Span(
+        min(span.from_ns for span in shifted_spans), max(span.to_ns for span in shifted_spans)
+    )
+
+    excerpts = {}
+    for process, frames, span, shift_ns in zip(
+        processes, all_frames, spans, shifts_ns, strict=True
+    ):
+        if span:
+            excerpts[process.file] = _Excerpt(span.from_ns, span.to_ns, first, last)
+        elif frames.indices:  # it has frames, but none in the range
+            excerpts[process.file] = _Excerpt()
+        else:
+            excerpts[process.file] = _excerpt_of_span(overall, shift_ns)
     return replace(source, excerpts=excerpts)
 
 
-def _span_of(frames: memoryview, first: int, last: int) -> tuple[int, int] | None:
-    indices, starts = frames[0::3], frames[1::3]
-    low, high = bisect.bisect_left(indices, first), bisect.bisect_right(indices, last)
-    if low == high:
-        return None
-    return starts[low], starts[high] if high < len(starts) else END_OF_TIME // 4
+def _parse_frame_range(text: str) -> tuple[int, int]:
+    """The first and the last frame of N, or of FIRST:LAST in which either may be left out."""
+    match = re.fullmatch(r"\s*(\d{0,18})\s*(?:([-:])\s*(\d{0,18}))?\s*", text)
+    if match and text.strip():
+        first_text, separator, last_text = match.groups()
+        first = int(first_text or 0)
+        last = int(last_text or _OPEN_END_FRAME) if separator else first
+        if first <= last:
+            return first, last
+    raise ValueError(f"{text!r} is not a range of frames; give one such as 100:120, 100: or 7")
+
+
+def _read_frames(source: Source, process: Process) -> _FrameStarts:
+    # There are three numbers for each frame: its index, its start and its thread.
+    numbers = read_frame_starts(source, process.file)
+    return _FrameStarts(indices=numbers[0::3], starts_ns=numbers[1::3])
+
+
+def _describe_frames(all_frames: list[_FrameStarts]) -> str:
+    ends = []
+    for frames in all_frames:
+        if frames.indices:
+            ends += [frames.indices[0], frames.indices[-1]]
+    if not ends:
+        return "none; pz.frame() marks them"
+    return f"frames {min(ends)} to {max(ends)}"
 
 
 def by_slowest(source: Source, processes: Sequence[Process], name: str, count: int) -> Source:
-    """With the calls inside them, and the GPU work that they launched."""
-    if not 1 <= count <= _MOST_CALLS:
+    """Narrow to a zone's slowest calls, the calls inside them, and the GPU work they launched."""
+    if not 1 <= count <= _MAX_SLOWEST_CALLS:
         raise ValueError(
-            f"--slowest takes a number of calls from 1 to {_MOST_CALLS:,}, not {count}"
+            f"--slowest takes a number of calls from 1 to {_MAX_SLOWEST_CALLS:,}, not {count}"
         )
     zone = find_zone(name, [zone for process in processes for zone in process.zones.values()])
     wanted = zones_named({zone.name}, zone.gpu)
 
-    def ranked(process: Process) -> memoryview:
+    def slowest_in(process: Process) -> Iterator[tuple[int, int]]:
+        """The duration and the id of the process's `count` slowest calls, and of some others."""
         reading = source.reading(process.file, ignore_progress)
         _, calls = read_again(process.file, lambda: _replay.rank(reading, wanted, count))
-        return memoryview(calls).cast("Q")
+        numbers = memoryview(calls).cast("Q")
+        return zip(numbers[0::2], numbers[1::2], strict=True)
 
     candidates = (
-        (duration_ns, number, call)
-        for number, calls in enumerate(map(ranked, processes))
-        for duration_ns, call in zip(calls[0::2], calls[1::2], strict=True)
+        (duration_ns, process_number, call_id)
+        for process_number, process in enumerate(processes)
+        for duration_ns, call_id in slowest_in(process)
     )
-    ids = [array.array("Q") for _ in processes]
-    for _, number, call in heapq.nlargest(count, candidates):
-        ids[number].append(call)
+    ids_by_process = [array.array("Q") for _ in processes]
+    for _, process_number, call_id in heapq.nlargest(count, candidates):
+        ids_by_process[process_number].append(call_id)
     excerpts = {
-        process.file: (0, 0, -1, -1, calls.tobytes())
-        for process, calls in zip(processes, ids, strict=True)
+        process.file: _Excerpt(call_ids=ids.tobytes())
+        for process, ids in zip(processes, ids_by_process, strict=True)
     }
     return replace(source, excerpts=excerpts)

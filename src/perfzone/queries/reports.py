@@ -16,10 +16,12 @@ def read_profile(
     per: str | None,
     progress: Progress = ignore_progress,
 ) -> Profile:
+    """Raises ValueError if the options conflict, or name a tag or a value that no call has."""
     if not where and by is None and per is None:
         return build_profile(read_summary(source, by_thread, progress))
     if by_thread:
         raise ValueError("a report is either by thread, or chosen and grouped by tags")
+    # These are imported late because they load NumPy and PyArrow, which a plain report must not.
     from perfzone.analysis.slicing import Slicing
     from perfzone.queries.slices import sliced_profile
 

@@ -8,11 +8,14 @@ from perfzone.recording.process import Process
 def shifts_to_one_clock(processes: Sequence[Process], from_ns: int) -> list[int]:
     """What to add to each process's times, to count from the recording's start or from `from_ns`.
 
-    A host's processes share a clock. Hosts are matched by their wall clocks, and only as well.
+    The processes of one host share its monotonic clock. Different hosts are aligned by their wall
+    clocks, so their times agree only as well as those do.
     """
-    to_wall: dict[str, int] = {}
+    wall_offsets_ns: dict[str, int] = {}
     for process in processes:
-        to_wall.setdefault(process.host, process.start_wall_ns - process.start_ns)
-    starts = (max(process.start_ns, from_ns) + to_wall[process.host] for process in processes)
-    origin_ns = min(starts, default=0)
-    return [to_wall[process.host] - origin_ns for process in processes]
+        wall_offsets_ns.setdefault(process.host, process.start_wall_ns - process.start_ns)
+    wall_starts_ns = (
+        max(process.start_ns, from_ns) + wall_offsets_ns[process.host] for process in processes
+    )
+    origin_ns = min(wall_starts_ns, default=0)
+    return [wall_offsets_ns[process.host] - origin_ns for process in processes]

@@ -1,4 +1,4 @@
-"""Finding a recording's files, and reading each of them."""
+"""Finds a recording's files, and reads each of them with the handling of errors that all share."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from perfzone import _marks, _replay
 from perfzone._base.errors import RecordingError
@@ -19,12 +19,13 @@ from perfzone.recording.sharing import Team, read_in_parallel
 if TYPE_CHECKING:
     from perfzone._replay import RawExcerpt, RawProcess, Reading
 
-MANIFEST = "perfzone.run"
+MANIFEST = "perfzone.run"  # a small text file that marks a directory as a recording
 SUFFIX = ".pzr"
 END_OF_TIME = 2**64 - 1
-_LIVE_TRIES = 10
+WHOLE_RECORDING = (0, END_OF_TIME)  # the window that leaves no call out
+_LIVE_READ_ATTEMPTS = 10
 
-Progress = Callable[[float], object]
+Progress = Callable[[float], object]  # is told what fraction of the work is done
 _Contents = TypeVar("_Contents")
 
 
@@ -35,16 +36,21 @@ class Source:
     path: Path
     from_ns: int = 0
     to_ns: int = END_OF_TIME
-    keeps: object = None  # alive, because the files go when it does
-    excerpts: Mapping[Path, RawExcerpt] | None = None  # narrow it further, for each file
-    team: Team | None = None  # that shares out the files, and whose members all get every result
+    # An object to keep alive, because the files are removed when it is collected.
+    keeps: object = None
+    # If given, only these files are read, and of each only the calls in its excerpt.
+    excerpts: Mapping[Path, RawExcerpt] | None = None
+    # MPI ranks that divide the files among them. Each of them gets every result.
+    team: Team | None = None
 
     @property
     def window(self) -> tuple[int, int]:
         return self.from_ns, self.to_ns
 
     def reading(self, file: Path, progress: Progress) -> Reading:
-        return bytes(file), self.window, self.excerpts[file] if self.excerpts else None, progress
+        """The first argument of `_replay`'s functions, which says what to read."""
+        excerpt = self.excerpts[file] if self.excerpts else None
+        return bytes(file), self.window, excerpt, progress
 
     def files(self) -> list[Path]:
         if self.excerpts is not None:
@@ -57,13 +63,20 @@ class Source:
             raise RecordingError(f"cannot read {self.path}: {error.strerror}") from None
 
     def later_passes(self) -> list[Source]:
-        if self.excerpts is not None:  # times and ids mean nothing in another run
+        """The recordings of the further runs that were made to count more events."""
+        if self.excerpts is not None:  # its times and ids mean nothing in another run
             return []
-        paths = (pass_directory(self.path, number) for number in itertools.count(2))
-        return list(map(Source, itertools.takewhile(os.path.isdir, paths)))
+        passes = []
+        for number in itertools.count(2):
+            path = pass_directory(self.path, number)
+            if not os.path.isdir(path):
+                break
+            passes.append(Source(path))
+        return passes
 
 
 def pass_directory(recording: Path, number: int) -> Path:
+    """Where a pass is recorded. Passes are numbered from 1."""
     return recording if number == 1 else recording / f"pass-{number}"
 
 
@@ -80,18 +93,31 @@ def open_source(path: str | os.PathLike[str]) -> Source:
             raise RecordingError(
                 f"{path} is not a perfzone recording; give the directory that `perfzone run` made"
             )
-        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-            manifest = (source.path / MANIFEST).read_bytes()
-            if window := re.search(rb"^window=(\d{1,19}) (\d{1,19})$", manifest, re.MULTILINE):
-                source.from_ns, source.to_ns = map(int, window.groups())
+        source.from_ns, source.to_ns = _saved_window(source.path)
     except FileNotFoundError:
         raise RecordingError(
             f"there is no recording at {path}; `perfzone run -o DIR` makes one"
         ) from None
     except OSError as error:
         raise RecordingError(f"cannot read {path}: {error.strerror}") from None
-    read_each(source, lambda file, progress: _replay.describe(source.reading(file, progress))[1])
+
+    def check_header(file: Path, progress: Progress) -> None:
+        _replay.describe(source.reading(file, progress))
+
+    read_each(source, check_header)
     return source
+
+
+def _saved_window(recording: Path) -> tuple[int, int]:
+    """The window that `copy_into` wrote in the manifest, or else the whole recording."""
+    try:
+        manifest = (recording / MANIFEST).read_bytes()
+    except (FileNotFoundError, NotADirectoryError):
+        return WHOLE_RECORDING
+    window = re.search(rb"^window=(\d{1,19}) (\d{1,19})$", manifest, re.MULTILINE)
+    if not window:
+        return WHOLE_RECORDING
+    return int(window[1]), int(window[2])
 
 
 def newest_recording(directory: Path) -> Path:
@@ -107,30 +133,42 @@ def newest_recording(directory: Path) -> Path:
     return max(started, key=lambda path: (started[path], path))
 
 
+class _ReadFailure(NamedTuple):
+    """An error as a value, so that it can be sent to the other members of a team."""
+
+    message: str
+    is_fatal: bool  # if not, the file is only left out
+
+
 def read_each(
     source: Source,
     read: Callable[[Path, Progress], _Contents],
     progress: Progress = ignore_progress,
 ) -> tuple[list[_Contents], list[str]]:
-    """Read every file. Returns the results, and a warning for each file that had to be left out."""
-    _marks.flush()
+    """Call `read` on every file. Return the results, and a warning for each file left out.
 
-    def attempt(file: Path, file_progress: Progress) -> tuple[_Contents] | str | RecordingError:
+    Raises RecordingError if a file is of a newer format, or if none of the files can be read.
+    """
+    _marks.flush()  # this very process may be recording into one of the files
+
+    def attempt(file: Path, file_progress: Progress) -> _Contents | _ReadFailure:
         try:
-            return (read(file, file_progress),)
+            return read(file, file_progress)
         except NotImplementedError as error:
-            return RecordingError(f"cannot read {file}: {error}")
+            return _ReadFailure(f"cannot read {file}: {error}", is_fatal=True)
         except (OSError, ValueError) as error:
-            return f"cannot read {file}: {getattr(error, 'strerror', error)}"
+            cause = getattr(error, "strerror", error)
+            return _ReadFailure(f"cannot read {file}: {cause}", is_fatal=False)
 
-    results, problems = [], []
+    results = []
+    problems = []
     for outcome in read_in_parallel(source.files(), attempt, progress, source.team):
-        if isinstance(outcome, RecordingError):
-            raise outcome
-        if isinstance(outcome, str):
-            problems.append(outcome)
+        if not isinstance(outcome, _ReadFailure):
+            results.append(outcome)
+        elif outcome.is_fatal:
+            raise RecordingError(outcome.message)
         else:
-            results.append(outcome[0])
+            problems.append(outcome.message)
     if problems and not results:
         raise RecordingError(problems[0])
     return results, [f"{problem}; its calls are left out" for problem in problems]
@@ -144,8 +182,11 @@ def mark_over(directory: Path) -> None:
 
 
 def read_steadily(read: Callable[[], tuple[RawProcess, _Contents]]) -> tuple[RawProcess, _Contents]:
-    """A live file at its size limit can reuse a block before it is read. Then start again."""
-    for _ in range(_LIVE_TRIES):
+    """Call `read`, and retry a few times if the file is still being written and seems damaged.
+
+    A live file at its size limit can reuse a block before the block has been read.
+    """
+    for _ in range(_LIVE_READ_ATTEMPTS):
         process, contents = read()
         if not (process["live"] and process["damaged"]):
             break
@@ -155,7 +196,7 @@ def read_steadily(read: Callable[[], tuple[RawProcess, _Contents]]) -> tuple[Raw
 def read_again(
     file: Path, read: Callable[[], tuple[RawProcess, _Contents]]
 ) -> tuple[RawProcess, _Contents]:
-    """For a file that has been read once, and can no longer just be left out."""
+    """Read a file a second time. A failure is now an error, as it is too late to leave it out."""
     try:
         return read_steadily(read)
     except (OSError, ValueError) as error:
@@ -163,10 +204,14 @@ def read_again(
 
 
 def copy_into(source: Source, destination: Path) -> None:
-    """Make a claimed directory a recording of the source's window, and move the source there."""
+    """Copy the source's files and its window to `destination`, and point the source at the copy.
+
+    The caller must already have claimed the destination as a recording's directory.
+    """
     _marks.flush()
     for file in source.files():
         shutil.copyfile(file, destination / f"{file.stem}{SUFFIX}")
     with (destination / MANIFEST).open("a") as manifest:
         manifest.write(f"window={source.from_ns} {source.to_ns}\n")
-    source.path, source.keeps = destination, None
+    source.path = destination
+    source.keeps = None

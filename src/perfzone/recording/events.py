@@ -1,4 +1,8 @@
-"""What one file says about its events."""
+"""What one file says about the events that it counted, and about the cost of a zone.
+
+Each call in a file has an array of values. An index into that array is called a slot. Most slots
+hold an event's count. Others hold times, such as how long a group of hardware events was running.
+"""
 
 from __future__ import annotations
 
@@ -6,15 +10,19 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from perfzone.recording.names import FIRST_COLUMNS, LAST_COLUMNS, decode
+from perfzone.recording.names import FIXED_COLUMNS, decode
 
 if TYPE_CHECKING:
     from perfzone._replay import RawProcess
 
-# As native/format/format.h numbers them.
-_EVENT, _REASON = 130, 133
-_COUNTING_ROLES, _PREEMPTED = (0, 1), 4
-_SAMPLED, _IN_ONE_SET = 1, 2
+# These numbers are those of native/format/format.h.
+_DEFINE_EVENT = 130
+_DEFINE_REASON = 133
+_ROLE_COUNT = 0
+_ROLE_OFF_CPU = 1
+_ROLE_PREEMPTED = 4
+_FLAG_SAMPLED = 1
+_FLAG_IN_ONE_SET = 2
 SOURCES = {
     1: "thread clock",
     2: "perf ring",
@@ -25,9 +33,9 @@ SOURCES = {
     7: "dummy",
 }
 
-DEFAULT_EVENTS = ("task-clock", "page-faults", "context-switches")
-DUMMY_VALUE = 42
-OTHERS = "others."
+DEFAULT_EVENTS = ("task-clock", "page-faults", "context-switches")  # in the first slots
+DUMMY_VALUE = 42  # what the dummy event reads for every call
+OTHERS = "others."  # begins the name of a column that holds other threads' counts
 
 
 @dataclass(frozen=True)
@@ -35,12 +43,14 @@ class Event:
     name: str  # of its column
     full_name: str
     slot: int
-    group: int  # the slot of the time that its group ran, before that of the time lost; or 0
-    of_others: bool
-    sampled: bool
-    in_one_set: bool
-    sources: frozenset[str]
-    trouble: str | None  # why some thread could not use the best source
+    # The slot of the time for which its hardware group was running, or 0 if it has no such group.
+    # The next slot holds the time for which the group was waiting for the PMU.
+    group: int
+    of_others: bool  # whether it counts the process's other threads, and not the calling one
+    sampled: bool  # whether it is read only for the calls that --counter-sample picks
+    in_one_set: bool  # whether it is counted only while its event set is the active one
+    sources: frozenset[str]  # the ways in which threads read it, out of SOURCES
+    fallback_reason: str | None  # why some thread could not use the best source
 
     @property
     def is_dummy(self) -> bool:
@@ -48,64 +58,77 @@ class Event:
 
     @property
     def lost_slot(self) -> int:
-        """Of the time in which its group waited for the PMU, or 0."""
+        """The slot of the time that its group waited for the PMU, or 0 if it is never scaled."""
         return self.group + 1 if self.group and not self.of_others else 0
 
 
 @dataclass(frozen=True)
 class Cost:
-    """Of one empty zone: what it adds to its parent, and the part that it reads itself."""
+    """The measured cost of one empty zone, in nanoseconds or in counts of an event."""
 
-    whole: int
-    inside: int
+    whole: int  # what it adds to its parent
+    inside: int  # the part of that which falls inside the zone itself
 
 
 def describe_events(raw: RawProcess) -> Iterator[Event]:
-    reasons = {slot: decode(text) for kind, slot, _, text in raw["definitions"] if kind == _REASON}
+    """The events that a report shows, which leaves out the slots that only hold helper times."""
+    reasons = {
+        slot: decode(text) for kind, slot, _, text in raw["definitions"] if kind == _DEFINE_REASON
+    }
+    slot_count = raw["events"]
     for kind, slot, (role, group, of_others, flags), text in raw["definitions"]:
-        if kind != _EVENT or role not in _COUNTING_ROLES or slot >= raw["events"]:
+        if kind != _DEFINE_EVENT or role not in (_ROLE_COUNT, _ROLE_OFF_CPU) or slot >= slot_count:
             continue
         label, _, full_name = decode(text).partition("\0")
         yield Event(
-            name=OTHERS + label if of_others else _column(label),
+            name=OTHERS + label if of_others else _column_name(label),
             full_name=full_name or label,
             slot=slot,
-            group=group if group + 1 < raw["events"] else 0,
+            group=group if group + 1 < slot_count else 0,
             of_others=bool(of_others),
-            sampled=bool(flags & _SAMPLED),
-            in_one_set=bool(flags & _IN_ONE_SET),
-            sources=frozenset(
-                SOURCES.get(source, "unknown")
-                for thread in raw["threads"]
-                if (source := thread["sources"][slot])
-            ),
-            trouble=reasons.get(slot),
+            sampled=bool(flags & _FLAG_SAMPLED),
+            in_one_set=bool(flags & _FLAG_IN_ONE_SET),
+            sources=_source_names(raw, slot),
+            fallback_reason=reasons.get(slot),
         )
 
 
+def _source_names(raw: RawProcess, slot: int) -> frozenset[str]:
+    sources = (thread["sources"][slot] for thread in raw["threads"])
+    return frozenset(SOURCES.get(source, "unknown") for source in sources if source)
+
+
 def preempted_slot(raw: RawProcess) -> int | None:
-    slots = (
-        slot
-        for kind, slot, fields, _ in raw["definitions"]
-        if kind == _EVENT and fields[0] == _PREEMPTED
-    )
-    return next((slot for slot in slots if slot < raw["events"]), None)
+    """The slot of the time that a call spent waiting for a CPU, if that was recorded."""
+    for kind, slot, (role, _, _, _), _ in raw["definitions"]:
+        if kind == _DEFINE_EVENT and role == _ROLE_PREEMPTED and slot < raw["events"]:
+            return slot
+    return None
 
 
-def _column(label: str) -> str:
-    taken = label in FIRST_COLUMNS + LAST_COLUMNS or label.startswith(("tag.", "coverage.", OTHERS))
-    return f"event.{label}" if taken else label
+def _column_name(label: str) -> str:
+    """An event's label, with a prefix if it could be mistaken for another kind of column."""
+    is_taken = label in FIXED_COLUMNS or label.startswith(("tag.", "coverage.", OTHERS))
+    return f"event.{label}" if is_taken else label
 
 
 def describe_costs(notes: tuple[tuple[str, str], ...]) -> Mapping[str, dict[int | None, Cost]]:
-    """For "c" and "python": each slot's cost, and under None the time."""
+    """The cost of a zone in "c" and in "python": by slot, and under the key None in time."""
     costs = {}
-    for language, *words in (text.split(" ") for key, text in notes if key == "cost"):
-        parts = [word.partition("/")[::2] for word in words]
-        slots = [None, *range(len(DEFAULT_EVENTS), len(DEFAULT_EVENTS) + len(words))]
-        costs[language] = {
-            slot: Cost(int(whole), int(inside))
-            for slot, (whole, inside) in zip(slots, parts, strict=False)
-            if whole.isdecimal() and inside.isdecimal()
-        }
+    for key, text in notes:
+        if key == "cost":
+            language, *figures = text.split(" ")
+            costs[language] = _parse_costs(figures)
+    return costs
+
+
+def _parse_costs(figures: list[str]) -> dict[int | None, Cost]:
+    """Each figure is WHOLE/INSIDE. The first is the time, and the rest are the named events."""
+    first_named_slot = len(DEFAULT_EVENTS)
+    slots = [None, *range(first_named_slot, first_named_slot + len(figures))]
+    costs = {}
+    for slot, figure in zip(slots, figures, strict=False):
+        whole, _, inside = figure.partition("/")
+        if whole.isdecimal() and inside.isdecimal():
+            costs[slot] = Cost(int(whole), int(inside))
     return costs

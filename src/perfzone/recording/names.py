@@ -1,8 +1,8 @@
-"""Names as they are read: text from a file, and the columns that every table of calls has."""
+"""Decodes the names in a file, and lists the columns that every table of calls has."""
 
 from collections.abc import Callable, Set
 
-# Events and tags go between these.
+# The columns of events and of tags go between the first columns and the last.
 FIRST_COLUMNS = (
     *("name", "host", "pid", "rank", "tid", "thread", "task", "call_id", "parent_id", "depth"),
     *("start_ns", "duration_ns", "self_ns", "active_ns", "cpu", "node", "frame", "status"),
@@ -16,6 +16,7 @@ LAST_COLUMNS = (
     "queue",
     "start_error_ns",
 )
+FIXED_COLUMNS = FIRST_COLUMNS + LAST_COLUMNS
 
 
 def decode(text: bytes) -> str:
@@ -24,11 +25,18 @@ def decode(text: bytes) -> str:
 
 
 def as_recorded(name: str) -> str:
-    """What a name that the program gave reads back as."""
+    """The form in which a name that the program gave is read back from a file."""
     return decode(name.encode("utf-8", "surrogatepass"))
 
 
 def zones_named(names: Set[str], gpu: bool | None) -> Callable[[bytes, bool], bool]:
-    """A test for replay to put to each zone. `gpu` narrows it to the GPU's zones, or the CPU's."""
-    as_read = set(map(as_recorded, names))
-    return lambda name, is_gpu: decode(name) in as_read and gpu in (None, is_gpu)
+    """A filter that replay calls with each zone's name and whether it is a GPU zone.
+
+    It accepts the zones in `names`: only the GPU's if `gpu` is true, and only the CPU's if false.
+    """
+    recorded_names = {as_recorded(name) for name in names}
+
+    def is_wanted(name: bytes, is_gpu: bool) -> bool:
+        return decode(name) in recorded_names and (gpu is None or gpu == is_gpu)
+
+    return is_wanted

@@ -1,4 +1,7 @@
-"""Each process's calls as replay leaves them: a NumPy record for each, in order of beginning."""
+"""Reads each process's calls as a NumPy structured array, in the order in which they began.
+
+This is replay's own layout, with nothing copied. `calls` and `rows` build their columns from it.
+"""
 
 from __future__ import annotations
 
@@ -20,9 +23,10 @@ from perfzone.recording.tags import TagColumns
 if TYPE_CHECKING:
     from perfzone._replay import RawTable
 
-# struct pz_table_row in native/replay/table.h, up to its events.
 TIMES = ("duration_ns", "self_ns", "active_ns", "stall_ns")
-_ROW = [
+
+# struct pz_table_row in native/replay/table.h. A value for each slot follows these fields.
+_ROW_FIELDS = [
     *((field, "<i4") for field in ("attributes", "task")),
     *((field, "<i8") for field in ("call_id", "parent_id", "thread", "start_ns", *TIMES)),
     *((field, "<i4") for field in ("zone", "depth", "cpu", "node", "status", "exception")),
@@ -31,28 +35,36 @@ _ROW = [
 
 @dataclass(frozen=True)
 class Part:
+    """One process's part of the recording."""
+
     process: Process
     rows: NDArray[np.void]  # -1 is a value that was not measured
     raw: RawTable
+
+    def slot_values(self, slot: int) -> NDArray[np.int64]:
+        """Each call's value in one slot, which is usually an event's count."""
+        return self.rows[f"event{slot}"]
 
 
 def read_parts(
     source: Source, names: Set[str] | None, progress: Progress, gpu: bool | None = None
 ) -> tuple[list[Part], list[str]]:
-    """The calls of those zones, or of all, and a warning for each file that cannot be read."""
+    """Read the calls of those zones, or of all. Also return a warning per unreadable file."""
     wanted = None if names is None else zones_named(names, gpu)
 
     def read(file: Path, file_progress: Progress) -> Part:
-        process, raw = read_steadily(
+        raw_process, table = read_steadily(
             lambda: _replay.tabulate(source.reading(file, file_progress), wanted)
         )
-        row = np.dtype([*_ROW, *((f"event{at}", "<i8") for at in range(process["events"]))])
-        return Part(describe(file, process), np.frombuffer(raw["rows"], row), raw)
+        slot_fields = [(f"event{slot}", "<i8") for slot in range(raw_process["events"])]
+        row_dtype = np.dtype(_ROW_FIELDS + slot_fields)
+        return Part(describe(file, raw_process), np.frombuffer(table["rows"], row_dtype), table)
 
     return read_each(source, read, progress)
 
 
 def tag_columns_of(parts: list[Part]) -> dict[str, pa.Array[Any]]:
+    """A `tag.KEY` column for each key, over the rows of all the parts in order."""
     tags = TagColumns()
     for part in parts:
         tags.add(part.process, part.raw, part.rows["attributes"])

@@ -1,4 +1,4 @@
-"""What one file says about its process, apart from the calls."""
+"""What one file says about its process, apart from the calls: its state, threads and zones."""
 
 from __future__ import annotations
 
@@ -10,17 +10,31 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from perfzone import _replay
-from perfzone.recording.directory import Source, read_each
+from perfzone.recording.directory import Progress, Source, read_each
 from perfzone.recording.events import Cost, Event, describe_costs, describe_events, preempted_slot
 from perfzone.recording.names import decode
 
 if TYPE_CHECKING:
     from perfzone._replay import RawProcess
 
-# The kinds of definition and the flags of a zone, as native/format/format.h numbers them.
-_STRING, _ZONE, _PROPERTY, _WARNING, _OMITTED = 128, 129, 131, 132, 135
-_AUTOMATIC, _NATIVE, _GPU, _IREE = 1, 2, 4, 16
-_SHARED_THREAD, _LANE_BITS = 1 << 38, 12
+# These numbers are those of native/format/format.h.
+_DEFINE_STRING = 128
+_DEFINE_ZONE = 129
+_DEFINE_PROPERTY = 131
+_DEFINE_WARNING = 132
+_DEFINE_OMITTED = 135
+_ZONE_AUTOMATIC = 1
+_ZONE_NATIVE = 2
+_ZONE_GPU = 4
+_ZONE_IREE = 16
+OVERFLOW_ZONE = 0  # takes the calls of every zone past the limit on names
+
+# A GPU queue is numbered like a thread. The number is made of this bit, the id of the string that
+# names the queue, and a lane in the lowest bits.
+_SHARED_THREAD = 1 << 38
+_LANE_BITS = 12
+
+_ERRNO_MASK = 0xFFFF  # keeps the value from a damaged file within what strerror accepts
 
 
 @dataclass(frozen=True)
@@ -28,8 +42,8 @@ class Zone:
     name: str
     file: str = ""
     line: int = 0
-    automatic: bool = False
-    native: bool = False
+    automatic: bool = False  # recorded with no mark in the program, as the garbage collector is
+    native: bool = False  # marked in C or C++
     gpu: bool = False
     iree: bool = False
 
@@ -49,16 +63,18 @@ class Thread:
 
 @dataclass(frozen=True)
 class Queue:
-    """One lane of a GPU queue, which is numbered like a thread."""
+    """One lane of a GPU queue. Zones that overlap without nesting are in different lanes."""
 
     name: str
-    error_ns: int | None  # the largest in its zones' starts
+    error_ns: int | None  # the largest error in the start of any of its zones, if that is known
 
 
 class GpuLosses(NamedTuple):
-    unresolved: int = 0
-    skipped: int = 0
-    late: int = 0  # for the live history alone
+    """How many GPU zones went missing, for each reason."""
+
+    unresolved: int = 0  # the device never gave their times
+    skipped: int = 0  # their queue could take no timestamp
+    late: int = 0  # their frame had left the live history; the file still has them
 
     @staticmethod
     def total(parts: Iterable[GpuLosses]) -> GpuLosses:
@@ -69,9 +85,9 @@ class GpuLosses(NamedTuple):
 class Snapshot:
     """The part of a file that its size limit has reduced to totals."""
 
-    until_ns: int
+    until_ns: int  # the last time that it covers
     calls: int
-    kept_calls: int
+    kept_calls: int  # those that still have a row of their own
     forgotten_threads: int
 
 
@@ -81,16 +97,16 @@ class Process:
     host: str
     pid: int
     rank: int | None
-    ranks: int  # that its launcher started, or 0
+    ranks: int  # how many ranks its launcher started, or 0
     command: tuple[str, ...]
     clock: str
     start_ns: int
     end_ns: int
     start_wall_ns: int
-    state: str  # running, closed, or ended without closing its file
-    buffered: bool
+    state: str  # "running", "closed", or "ended" if it ended without closing its file
+    buffered: bool  # whether it wrote through a private buffer, which a crash would lose
     damaged: bool
-    dropped: int
+    dropped: int  # calls that could not be written
     failure: str | None  # why it stopped writing
     warnings: tuple[str, ...]
     events: tuple[Event, ...]
@@ -99,11 +115,11 @@ class Process:
     threads: dict[int, Thread]
     queues: dict[int, Queue]
     gpu_losses: GpuLosses
-    frames: int  # that began
+    frames: int  # how many frames began
     waiting_calls: tuple[OpenCall, ...]  # suspended in an await at the end
-    omitted_zones: tuple[str, ...]
+    omitted_zones: tuple[str, ...]  # too short to measure, and so counted in their callers
     snapshot: Snapshot | None
-    notes: tuple[tuple[str, str], ...]
+    notes: tuple[tuple[str, str], ...]  # the file's properties as (key, value); a key can repeat
     strings: dict[int, str]
     zones: dict[int, Zone]
 
@@ -114,12 +130,15 @@ class Process:
         return _queue_name(self.strings, thread)
 
     def thread_name(self, thread: int) -> str:
-        """Or that of a queue."""
+        """The name to show for a thread or a GPU queue."""
+        if queue_name := self.queue_name(thread):
+            return queue_name
         known = self.threads.get(thread)
-        return self.queue_name(thread) or (known and known.name) or f"Thread {thread}"
+        return known.name if known and known.name else f"Thread {thread}"
 
 
 def _queue_name(strings: dict[int, str], thread: int) -> str | None:
+    """The name of the GPU queue with that number, or None if the number is a thread's."""
     if not _SHARED_THREAD < thread < 2 * _SHARED_THREAD:
         return None
     return strings.get((thread - _SHARED_THREAD) >> _LANE_BITS, "(other queues)")
@@ -129,79 +148,135 @@ def _zone(zones: dict[int, Zone], number: int) -> Zone:
     return zones.get(number) or Zone(f"(lost name {number})")
 
 
+def distinct_notes(processes: Iterable[Process]) -> list[tuple[str, str]]:
+    """The notes of all those processes, each once, in the order in which they first appear."""
+    return list(dict.fromkeys(note for process in processes for note in process.notes))
+
+
 def read_processes(source: Source) -> tuple[list[Process], list[str]]:
-    """In the order they started, without their threads; and warnings, as from `read_each`."""
-    processes, warnings = read_each(
-        source, lambda file, _: describe(file, _replay.describe(source.reading(file, _))[0])
-    )
+    """Read only the processes, in the order in which they started, and `read_each`'s warnings.
+
+    No calls are read, so the processes have no threads.
+    """
+
+    def read(file: Path, progress: Progress) -> Process:
+        raw, _ = _replay.describe(source.reading(file, progress))
+        return describe(file, raw)
+
+    processes, warnings = read_each(source, read)
     return sorted(processes, key=lambda process: process.start_wall_ns), warnings
 
 
 def describe(file: Path, raw: RawProcess) -> Process:
-    def texts(wanted: int) -> list[tuple[int, str]]:
-        return [(id_, decode(text)) for kind, id_, _, text in raw["definitions"] if kind == wanted]
-
-    def named(calls: list[tuple[int, int]]) -> tuple[OpenCall, ...]:
-        return tuple(OpenCall(_zone(zones, number).name, start_ns) for number, start_ns in calls)
-
-    strings = dict(texts(_STRING))
-    notes = tuple(text.partition("=")[::2] for _, text in texts(_PROPERTY))
+    """Build a Process from what `_replay` returned for its file."""
+    strings = dict(_defined_texts(raw, _DEFINE_STRING))
+    notes = _notes(raw)
     properties = dict(notes)
-    zones = {0: Zone("(other zones)")} | {
-        number: Zone(
-            strings[fields[0]],
-            strings.get(fields[1], ""),
-            fields[2],
-            *(bool(fields[3] & flag) for flag in (_AUTOMATIC, _NATIVE, _GPU, _IREE)),
-        )
-        for kind, number, fields, _ in raw["definitions"]
-        if kind == _ZONE and fields[0] in strings
-    }
-    threads = {
-        thread["index"]: Thread(
-            thread["tid"],
-            decode(thread["name"]),
-            thread["exited"],
-            named(thread["open_calls"])[::-1],
-        )
-        for thread in raw["threads"]
-        if thread["index"] < _SHARED_THREAD
-    }
-    queues = {
-        thread["index"]: Queue(name, thread["error_ns"] if thread["error_ns"] >= 0 else None)
-        for thread in raw["threads"]
-        if (name := _queue_name(strings, thread["index"]))
-    }
-    losses = re.fullmatch(r"(\d{1,19}) (\d{1,19}) (\d{1,19})", properties.get("gpu-lost", ""))
-    place = re.fullmatch(r"(\d{1,8}) (\d{1,8})", properties.get("rank", ""))
+    zones = _zones(raw, strings)
+    rank, ranks = _parse_rank(properties.get("rank", ""))
+    omitted = _defined_texts(raw, _DEFINE_OMITTED)
     return Process(
         file=file,
         host=properties.get("host", ""),
         pid=raw["pid"],
-        rank=int(place[1]) if place else None,
-        ranks=int(place[2]) if place else 0,
+        rank=rank,
+        ranks=ranks,
         command=tuple(properties.get("command", "").removesuffix("\0").split("\0")),
         clock=properties.get("clock", ""),
         start_ns=raw["start_ns"],
         end_ns=max(raw["end_ns"], raw["start_ns"]),
         start_wall_ns=raw["start_wall_ns"],
-        state="running" if raw["live"] else "closed" if raw["closed"] else "ended",
+        state=_state(raw),
         buffered=raw["buffered"],
         damaged=raw["damaged"],
         dropped=raw["dropped"],
-        failure=os.strerror(raw["failure"] & 0xFFFF) if raw["failure"] else None,
-        warnings=tuple(text for _, text in texts(_WARNING)),
+        failure=os.strerror(raw["failure"] & _ERRNO_MASK) if raw["failure"] else None,
+        warnings=tuple(text for _, text in _defined_texts(raw, _DEFINE_WARNING)),
         events=tuple(describe_events(raw)),
         preempted_slot=preempted_slot(raw),
         costs=describe_costs(notes),
-        threads=threads,
-        queues=queues,
-        gpu_losses=GpuLosses(*map(int, losses.groups() if losses else ())),
+        threads=_threads(raw, zones),
+        queues=_queues(raw, strings),
+        gpu_losses=_parse_gpu_losses(properties.get("gpu-lost", "")),
         frames=raw["frames"],
-        waiting_calls=named(raw["waiting_calls"]),
-        omitted_zones=tuple(_zone(zones, number).name for number, _ in texts(_OMITTED)),
+        waiting_calls=_open_calls(raw["waiting_calls"], zones),
+        omitted_zones=tuple(_zone(zones, number).name for number, _ in omitted),
         snapshot=Snapshot(*raw["snapshot"]) if raw["snapshot"] else None,
         notes=notes,
         strings=strings,
         zones=zones,
     )
+
+
+def _defined_texts(raw: RawProcess, wanted_kind: int) -> list[tuple[int, str]]:
+    """The id and the text of each definition of one kind."""
+    return [(id_, decode(text)) for kind, id_, _, text in raw["definitions"] if kind == wanted_kind]
+
+
+def _notes(raw: RawProcess) -> tuple[tuple[str, str], ...]:
+    notes = []
+    for _, text in _defined_texts(raw, _DEFINE_PROPERTY):
+        key, _separator, value = text.partition("=")
+        notes.append((key, value))
+    return tuple(notes)
+
+
+def _zones(raw: RawProcess, strings: dict[int, str]) -> dict[int, Zone]:
+    zones = {OVERFLOW_ZONE: Zone("(other zones)")}
+    for kind, number, (name_id, file_id, line, flags), _ in raw["definitions"]:
+        if kind == _DEFINE_ZONE and name_id in strings:
+            zones[number] = Zone(
+                name=strings[name_id],
+                file=strings.get(file_id, ""),
+                line=line,
+                automatic=bool(flags & _ZONE_AUTOMATIC),
+                native=bool(flags & _ZONE_NATIVE),
+                gpu=bool(flags & _ZONE_GPU),
+                iree=bool(flags & _ZONE_IREE),
+            )
+    return zones
+
+
+def _open_calls(calls: list[tuple[int, int]], zones: dict[int, Zone]) -> tuple[OpenCall, ...]:
+    return tuple(OpenCall(_zone(zones, number).name, start_ns) for number, start_ns in calls)
+
+
+def _threads(raw: RawProcess, zones: dict[int, Zone]) -> dict[int, Thread]:
+    threads = {}
+    for thread in raw["threads"]:
+        if thread["index"] < _SHARED_THREAD:
+            innermost_first = _open_calls(thread["open_calls"], zones)
+            threads[thread["index"]] = Thread(
+                thread["tid"], decode(thread["name"]), thread["exited"], innermost_first[::-1]
+            )
+    return threads
+
+
+def _queues(raw: RawProcess, strings: dict[int, str]) -> dict[int, Queue]:
+    queues = {}
+    for thread in raw["threads"]:
+        if name := _queue_name(strings, thread["index"]):
+            error_ns = thread["error_ns"] if thread["error_ns"] >= 0 else None
+            queues[thread["index"]] = Queue(name, error_ns)
+    return queues
+
+
+def _state(raw: RawProcess) -> str:
+    if raw["live"]:
+        return "running"
+    return "closed" if raw["closed"] else "ended"
+
+
+def _parse_rank(text: str) -> tuple[int | None, int]:
+    """The process's rank and the number of ranks, or (None, 0) if it is not part of a job."""
+    match = re.fullmatch(r"(\d{1,8}) (\d{1,8})", text)
+    if not match:
+        return None, 0
+    return int(match[1]), int(match[2])
+
+
+def _parse_gpu_losses(text: str) -> GpuLosses:
+    match = re.fullmatch(r"(\d{1,19}) (\d{1,19}) (\d{1,19})", text)
+    if not match:
+        return GpuLosses()
+    return GpuLosses(*map(int, match.groups()))

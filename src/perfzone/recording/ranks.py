@@ -1,11 +1,11 @@
-"""Each process's totals by name, and its time in each frame, for comparing it with the others."""
+"""Reads what is needed to compare ranks: each process's totals by zone, or its time by frame."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,27 +19,49 @@ if TYPE_CHECKING:
     from perfzone._replay import RawPacedNode
 
 
+_MAX_INT64 = 2**63 - 1
+
+
 @dataclass(slots=True)
 class ZoneTotals:
+    """The calls of one zone in one process, over all the paths on which it appears."""
+
     calls: int = 0
     total_ns: int = 0  # with recursion counted once
     self_ns: int = 0
-    is_leaf: bool = True
+    is_leaf: bool = True  # no zone runs inside it, apart from itself and automatic ones
     sampled_ns: int = 0  # the total of its costliest path
-    samples: bytes = b""  # of that path's calls: ordinal, start and duration
+    samples: bytes = b""  # some of that path's calls, each as its ordinal, start and duration
 
 
 @dataclass(frozen=True)
 class Paced:
+    """One process's timings."""
+
     process: Process
     zones: dict[str, ZoneTotals]
     frames: NDArray[np.int64]  # rows of index, duration, and the time in the zones asked for
 
 
+class _Node(NamedTuple):
+    """The totals of one path of zones. It is a RawPacedNode with names for its fields."""
+
+    parent: int  # the index of a node, or -1 in a root, which stands for threads and has no zone
+    zone: int
+    calls: int
+    total_ns: int
+    self_ns: int
+    samples: bytes
+
+
 def read_paces(
     source: Source, by_frame: Set[str] | None, progress: Progress
 ) -> tuple[list[Paced], list[str]]:
-    """With `by_frame` it reads the frames, and otherwise the zones."""
+    """Read every process, in the order in which they started, and `read_each`'s warnings.
+
+    Without `by_frame`, this reads the totals of each zone. With it, it reads how much of each frame
+    was spent in the zones that `by_frame` names.
+    """
     wanted = None if by_frame is None else zones_named(by_frame, gpu=False)
 
     def read(file: Path, file_progress: Progress) -> Paced:
@@ -47,7 +69,7 @@ def read_paces(
             lambda: _replay.pace(source.reading(file, file_progress), wanted)
         )
         process = describe(file, raw)
-        zones = {} if wanted else _by_name(process, nodes)
+        zones = {} if wanted else _totals_by_name(process, nodes)
         return Paced(process, zones, _finished_frames(process, source, starts, times))
 
     paces, warnings = read_each(source, read, progress)
@@ -57,33 +79,49 @@ def read_paces(
 def _finished_frames(
     process: Process, source: Source, starts: bytes, times: bytes
 ) -> NDArray[np.int64]:
-    indices, starts_ns, _ = np.frombuffer(starts, np.int64).reshape(-1, 3).T
+    """The rows of `Paced.frames`, for the frames whose start, end and calls are all known."""
+    indices, starts_ns, _threads = np.frombuffer(starts, np.int64).reshape(-1, 3).T
+    zone_times_ns = np.frombuffer(times, np.int64)
+    # A frame ends where the next one starts, so the last has not ended.
+    rows = np.column_stack([indices[:-1], np.diff(starts_ns), zone_times_ns[:-1]])
+
     from_ns = max(process.snapshot.until_ns if process.snapshot else 0, source.from_ns)
-    rows = np.column_stack([indices[:-1], np.diff(starts_ns), np.frombuffer(times, np.int64)[:-1]])
-    in_window = (starts_ns[:-1] > from_ns) & (starts_ns[1:] <= min(source.to_ns, 2**63 - 1))
-    whole: NDArray[np.int64] = rows[(np.diff(indices) == 1) & in_window]
-    return whole
+    in_window = (starts_ns[:-1] > from_ns) & (starts_ns[1:] <= min(source.to_ns, _MAX_INT64))
+    end_is_known = np.diff(indices) == 1
+    finished: NDArray[np.int64] = rows[end_is_known & in_window]
+    return finished
 
 
-def _names_above(nodes: list[RawPacedNode], names: list[str], at: int) -> Iterator[str]:
-    while nodes[at := nodes[at][0]][0] >= 0:
-        if nodes[at][2]:
-            yield names[at]
+def _enclosing_names(nodes: list[_Node], names: list[str], index: int) -> Iterator[str]:
+    """The zones around a node, from the inside out, but for those in which no call finished."""
+    index = nodes[index].parent
+    while nodes[index].parent >= 0:
+        if nodes[index].calls:
+            yield names[index]
+        index = nodes[index].parent
 
 
-def _by_name(process: Process, nodes: list[RawPacedNode]) -> dict[str, ZoneTotals]:
-    zones: dict[str, ZoneTotals] = {}
-    kinds = [process.zone(node[1]) for node in nodes]
-    names = [f"gpu:{zone.name}" if zone.gpu else zone.name for zone in kinds]
-    for at, (parent, _, calls, total_ns, self_ns, samples) in enumerate(nodes):
+def _totals_by_name(process: Process, raw_nodes: list[RawPacedNode]) -> dict[str, ZoneTotals]:
+    nodes = list(map(_Node._make, raw_nodes))
+    zones = [process.zone(node.zone) for node in nodes]
+    names = [f"gpu:{zone.name}" if zone.gpu else zone.name for zone in zones]
+    by_name: dict[str, ZoneTotals] = {}
+    for index, (parent, _, calls, total_ns, self_ns, samples) in enumerate(nodes):
         if parent < 0 or not calls:
             continue
-        totals = zones.setdefault(names[at], ZoneTotals())
+        name = names[index]
+        if name not in by_name:
+            by_name[name] = ZoneTotals()
+        totals = by_name[name]
         totals.calls += calls
         totals.self_ns += self_ns
-        totals.total_ns += total_ns * (names[at] not in _names_above(nodes, names, at))
+        if name not in _enclosing_names(nodes, names, index):
+            totals.total_ns += total_ns
         if total_ns >= totals.sampled_ns:
-            totals.sampled_ns, totals.samples = total_ns, samples
-        if nodes[parent][0] >= 0 and not kinds[at].automatic and names[parent] in zones:
-            zones[names[parent]].is_leaf &= names[parent] == names[at]
-    return zones
+            totals.sampled_ns = total_ns
+            totals.samples = samples
+
+        is_inside_another_zone = nodes[parent].parent >= 0 and names[parent] != name
+        if is_inside_another_zone and not zones[index].automatic and names[parent] in by_name:
+            by_name[names[parent]].is_leaf = False
+    return by_name

@@ -1,4 +1,8 @@
-"""Calls as NumPy columns, made only when asked for, with the tags of the calls around them."""
+"""Gives single calls as NumPy columns, each built only when it is asked for.
+
+This costs less than the whole table of `calls`, for an analysis that needs only some columns. It
+also links each call to its parent, so that a call can inherit the tags of the calls around it.
+"""
 
 from __future__ import annotations
 
@@ -13,14 +17,22 @@ from numpy.typing import NDArray
 from perfzone import _replay
 from perfzone.recording.calls import read_calls
 from perfzone.recording.directory import Progress, Source
-from perfzone.recording.events import Event
 from perfzone.recording.parts import Part, read_parts, tag_columns_of
 
-Positions = NDArray[np.intp]
+Positions = NDArray[np.intp]  # indices into the rows
+
+# When fewer than one row in this many is wanted, picking them from each process costs less than
+# concatenating the whole column.
+_SPARSE_RATIO = 8
+# Pointer jumping ends long before this, unless a damaged file has a cycle of parents.
+_MAX_JUMP_ROUNDS = 64
 
 
 class Rows:
-    """All processes' calls, end to end. A column takes the positions wanted, or None for all."""
+    """The calls of all processes, one process after another.
+
+    A method that has the parameter `at` gives the values at those positions, or all if it is None.
+    """
 
     def __init__(
         self, source: Source, names: Set[str] | None, progress: Progress, gpu: bool | None = None
@@ -29,106 +41,131 @@ class Rows:
         self.parts, self.warnings = read_parts(source, names, progress, gpu)
         self.processes = [part.process for part in self.parts]
         self.events = {event.name: event for process in self.processes for event in process.events}
-        self._starts = np.cumsum([0, *(len(part.rows) for part in self.parts)])
+        # The position of each process's first row, and at the end the number of rows.
+        self._offsets = np.cumsum([0, *(len(part.rows) for part in self.parts)])
 
     def __len__(self) -> int:
-        return int(self._starts[-1])
+        return int(self._offsets[-1])
 
     def process_numbers(self, at: Positions) -> Positions:
-        return np.searchsorted(self._starts, at, "right") - 1
+        """For each position, the index of its process in `processes`."""
+        return np.searchsorted(self._offsets, at, "right") - 1
 
-    def _gather(self, of: Callable[[Part], NDArray[Any]], at: Positions | None) -> NDArray[Any]:
+    def _gather(
+        self, column_of: Callable[[Part], NDArray[Any]], at: Positions | None
+    ) -> NDArray[Any]:
+        """Join the columns that `column_of` gives for each process."""
         if len(self.parts) == 1:
-            values = of(self.parts[0])
-        elif at is not None and len(at) < len(self) // 8:
-            numbers, found = self.process_numbers(at), np.empty(len(at), np.int64)
-            for number in np.unique(numbers):
-                within = numbers == number
-                found[within] = of(self.parts[number])[at[within] - self._starts[number]]
-            return found
+            values = column_of(self.parts[0])
+        elif at is not None and len(at) < len(self) // _SPARSE_RATIO:
+            return self._gather_sparse(column_of, at)
         else:
-            values = np.concatenate([np.empty(0, np.int8), *map(of, self.parts)])
+            # The empty array lets this work when there are no processes.
+            values = np.concatenate([np.empty(0, np.int8), *map(column_of, self.parts)])
         return np.ascontiguousarray(values) if at is None else values[at]
+
+    def _gather_sparse(
+        self, column_of: Callable[[Part], NDArray[Any]], at: Positions
+    ) -> NDArray[np.int64]:
+        numbers = self.process_numbers(at)
+        values = np.empty(len(at), np.int64)
+        for number in np.unique(numbers):
+            in_part = numbers == number
+            values[in_part] = column_of(self.parts[number])[at[in_part] - self._offsets[number]]
+        return values
 
     def column(self, name: str, at: Positions | None = None) -> NDArray[Any]:
         """A field of the rows. Ids and threads are numbered within their process."""
         return self._gather(lambda part: part.rows[name], at)
 
     def counts(self, name: str, at: Positions | None = None) -> NDArray[np.int64]:
-        """An event's exact counts, and -1 for an estimate or none."""
+        """An event's exact counts, with -1 for a call that has only an estimate or no count."""
         counts = self._gather(lambda part: _exact_counts(part, name), at)
         if self._source.later_passes() and not np.any(counts >= 0):
-            return self._from_later_pass(name, at)
+            return self._counts_from_later_pass(name, at)
         return counts
 
     def preempted_ns(self, at: Positions | None) -> NDArray[np.int64]:
-        """0 where it is unknown."""
+        """The time that each call spent waiting for a CPU, or 0 where that is unknown."""
 
-        def of(part: Part) -> NDArray[np.int64]:
+        def column_of(part: Part) -> NDArray[np.int64]:
             slot = part.process.preempted_slot
-            return part.rows[f"event{slot}"] if slot else np.zeros(len(part.rows), np.int64)
+            return part.slot_values(slot) if slot else np.zeros(len(part.rows), np.int64)
 
-        return self._gather(of, at).clip(0)
+        return self._gather(column_of, at).clip(0)
 
-    def _from_later_pass(self, name: str, at: Positions | None) -> NDArray[np.int64]:
-        table = self._merged.sort_by("call_id")
+    def _counts_from_later_pass(self, name: str, at: Positions | None) -> NDArray[np.int64]:
+        table = self._table_of_all_passes.sort_by("call_id")
         counts = np.nan_to_num(table[name].to_numpy(), nan=-1).astype(np.int64)
         if f"coverage.{name}" in table.column_names:
             counts = np.where(table[f"coverage.{name}"].to_numpy() < 1, -1, counts)
-        ids = self._unique(self.column("call_id"))
-        found: NDArray[np.int64] = counts[np.searchsorted(table["call_id"].to_numpy(), ids)]
-        return found if at is None else found[at]
+        ids = self._global_ids("call_id")
+        by_row: NDArray[np.int64] = counts[np.searchsorted(table["call_id"].to_numpy(), ids)]
+        return by_row if at is None else by_row[at]
 
     @functools.cached_property
-    def _merged(self) -> pa.Table:
+    def _table_of_all_passes(self) -> pa.Table:
         return read_calls(self._source, None).table
 
-    def _unique(self, ids: NDArray[np.int64]) -> NDArray[np.int64]:
+    def _global_ids(self, name: str) -> NDArray[np.int64]:
+        """A column of call ids, made unique across processes in the way that `read_calls` does."""
+        ids = self.column(name)
         if len(self.parts) < 2:
             return ids
-        numbers = np.repeat(np.arange(len(self.parts)), np.diff(self._starts))
+        numbers = np.repeat(np.arange(len(self.parts)), np.diff(self._offsets))
         return np.where(ids < 0, ids, ids + (numbers << _replay.CALL_ID_BITS))
 
     def is_of(self, name: str) -> NDArray[np.bool_]:
-        def of(part: Part) -> NDArray[np.bool_]:
+        """Whether each call is of a zone with that name."""
+
+        def column_of(part: Part) -> NDArray[np.bool_]:
             numbers = [number for number, zone in part.process.zones.items() if zone.name == name]
             zones = part.rows["zone"]
             return zones == numbers[0] if len(numbers) == 1 else np.isin(zones, numbers)
 
-        return self._gather(of, None).astype(bool, copy=False)
+        return self._gather(column_of, None).astype(bool, copy=False)
 
     def is_among_all_calls(self) -> NDArray[np.bool_] | None:
-        """False for the old calls that a size limit kept only because they were slow."""
+        """Whether each call is from the recent time for which every call still has a row.
+
+        It is false for the old calls that a size limit kept only because they were slow. The result
+        is None if no process reached its size limit.
+        """
         if not any(process.snapshot for process in self.processes):
             return None
-        return self._gather(
-            lambda part: (
-                part.rows["start_ns"]
-                > (part.process.snapshot.until_ns if part.process.snapshot else -1)
-            ),
-            None,
-        ).astype(bool)
+
+        def column_of(part: Part) -> NDArray[np.bool_]:
+            snapshot = part.process.snapshot
+            return part.rows["start_ns"] > (snapshot.until_ns if snapshot else -1)
+
+        return self._gather(column_of, None).astype(bool)
 
     @functools.cached_property
     def parents(self) -> Positions:
-        """Each call's parent, or itself if that has no row."""
-        ids, parent_ids = (self._unique(self.column(name)) for name in ("call_id", "parent_id"))
+        """The position of each call's parent, or its own position if the parent has no row."""
+        ids = self._global_ids("call_id")
+        parent_ids = self._global_ids("parent_id")
         order = np.argsort(ids) if np.any(ids[1:] < ids[:-1]) else np.arange(len(ids))
-        found = order[np.searchsorted(ids[order], parent_ids).clip(max=len(ids) - 1)]
-        return np.where(ids[found] == parent_ids, found, np.arange(len(ids)))
+        candidates = order[np.searchsorted(ids[order], parent_ids).clip(max=len(ids) - 1)]
+        return np.where(ids[candidates] == parent_ids, candidates, np.arange(len(ids)))
 
     def nearest(self, wanted: NDArray[np.bool_]) -> Positions:
-        """For each call, the nearest of itself and those around it that is wanted, if any is."""
-        found = np.where(wanted, np.arange(len(self)), self.parents)
-        for _ in range(64):  # each round doubles the reach, and a damaged file may have a cycle
-            further = found[found]
-            if np.array_equal(further, found):
+        """For each call, the position of the nearest wanted call among itself and its ancestors.
+
+        If none is wanted, the result is the outermost of them. This uses pointer jumping: each
+        round doubles the number of levels that have been climbed.
+        """
+        targets = np.where(wanted, np.arange(len(self)), self.parents)
+        for _ in range(_MAX_JUMP_ROUNDS):
+            further = targets[targets]
+            if np.array_equal(further, targets):
                 break
-            found = further
-        return found
+            targets = further
+        return targets
 
     @functools.cached_property
     def own_tags(self) -> dict[str, pa.Array[Any]]:
+        """By key, the value that each call set itself, with nothing inherited."""
         columns = tag_columns_of(self.parts)
         return {name.removeprefix("tag."): column for name, column in columns.items()}
 
@@ -136,16 +173,17 @@ class Rows:
         """Each call's own value, or else that of the nearest call around it."""
         own = self.own_tags[key]
         is_set = own.is_valid().to_numpy(zero_copy_only=False)
-        if not np.any(self.column("parent_id", np.flatnonzero(~is_set)) >= 0):
+        some_may_inherit = np.any(self.column("parent_id", np.flatnonzero(~is_set)) >= 0)
+        if not some_may_inherit:
             return own
         return own.take(self.nearest(is_set))
 
 
 def _exact_counts(part: Part, name: str) -> NDArray[np.int64]:
-    event: Event | None = next((event for event in part.process.events if event.name == name), None)
+    event = next((event for event in part.process.events if event.name == name), None)
     if not event:
         return np.full(len(part.rows), -1)
-    counts: NDArray[np.int64] = part.rows[f"event{event.slot}"]
+    counts = part.slot_values(event.slot)
     if event.lost_slot:
-        return np.where(part.rows[f"event{event.lost_slot}"] > 0, -1, counts)
+        return np.where(part.slot_values(event.lost_slot) > 0, -1, counts)
     return counts

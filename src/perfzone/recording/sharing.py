@@ -1,4 +1,4 @@
-"""Shares a recording's files out among this machine's cores, and among machines."""
+"""Reads a recording's files in parallel: on this machine's cores, and across MPI ranks."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from typing import Any, Protocol, TypeVar
 _Result = TypeVar("_Result")
 _Progress = Callable[[float], object]
 
-_LEAST_BYTES_TO_SHARE = 8 << 20
+_MIN_BYTES_FOR_THREADS = 8 << 20
 
 
 class Team(Protocol):
-    """As much of an mpi4py communicator as is needed."""
+    """The part of an mpi4py communicator that is needed to share the files out."""
 
     rank: int
     size: int
@@ -30,48 +30,58 @@ def read_in_parallel(
     progress: _Progress,
     team: Team | None,
 ) -> list[_Result]:
-    """The results, in the files' order."""
+    """Call `read` on each file, and return the results in the files' order.
+
+    The members of a team take the files round-robin, and each of them gets all the results.
+    """
     if not team:
-        return _on_all_cores(files, read, progress)
-    files = team.bcast(files)  # a growing directory may look different to each
-    shares = team.allgather(_on_all_cores(files[team.rank :: team.size], read, progress))
-    return [shares[at % team.size][at // team.size] for at in range(len(files))]
+        return _read_on_all_cores(files, read, progress)
+    # A directory that is still growing may look different to each member, so one list is used.
+    files = team.bcast(files)
+    own_files = files[team.rank :: team.size]
+    results_by_rank = team.allgather(_read_on_all_cores(own_files, read, progress))
+    return [results_by_rank[index % team.size][index // team.size] for index in range(len(files))]
 
 
-def _size(file: Path) -> int:
+def _size_bytes(file: Path) -> int:
+    """At least 1, as it is the file's weight in the overall progress."""
     try:
         return max(file.stat().st_size, 1)
     except OSError:
         return 1
 
 
-def _on_all_cores(
+def _read_on_all_cores(
     files: Sequence[Path], read: Callable[[Path, _Progress], _Result], progress: _Progress
 ) -> list[_Result]:
-    """Replay runs without the GIL."""
-    sizes, fractions = list(map(_size, files)), [0.0] * len(files)
-    total, done, lock, is_abandoned = sum(sizes), 0.0, threading.Lock(), False
+    """Threads are enough to use every core, because replay runs without the GIL."""
+    sizes = [_size_bytes(file) for file in files]
+    total_bytes = sum(sizes)
+    fractions_done = [0.0] * len(files)
+    bytes_done = 0.0
+    progress_lock = threading.Lock()
+    is_cancelled = False
 
-    def read_one(at: int) -> _Result:
+    def read_one(index: int) -> _Result:
         def file_progress(fraction: float) -> None:
-            nonlocal done
-            if is_abandoned:
+            nonlocal bytes_done
+            if is_cancelled:  # raising from this callback is what stops a replay
                 raise KeyboardInterrupt
-            with lock:
-                done += (fraction - fractions[at]) * sizes[at]
-                fractions[at] = fraction
-                progress(done / total)
+            with progress_lock:
+                bytes_done += (fraction - fractions_done[index]) * sizes[index]
+                fractions_done[index] = fraction
+                progress(bytes_done / total_bytes)
 
-        return read(files[at], file_progress)
+        return read(files[index], file_progress)
 
     workers = min(len(files), len(os.sched_getaffinity(0)))
-    if workers < 2 or total < _LEAST_BYTES_TO_SHARE:
-        return list(map(read_one, range(len(files))))
+    if workers < 2 or total_bytes < _MIN_BYTES_FOR_THREADS:
+        return [read_one(index) for index in range(len(files))]
     from concurrent.futures import ThreadPoolExecutor
 
     pool = ThreadPoolExecutor(workers, "perfzone reader")
     try:
         return list(pool.map(read_one, range(len(files))))
     finally:
-        is_abandoned = True
+        is_cancelled = True
         pool.shutdown(cancel_futures=True)

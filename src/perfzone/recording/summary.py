@@ -1,4 +1,7 @@
-"""A recording as totals for each path of zones. This needs neither NumPy nor PyArrow."""
+"""Reads a recording as totals for each path of nested zones.
+
+A plain report needs no more than this, and it must load neither NumPy nor PyArrow.
+"""
 
 from __future__ import annotations
 
@@ -13,21 +16,25 @@ from perfzone.recording.process import Process, describe
 if TYPE_CHECKING:
     from perfzone._replay import RawNode
 
-TREE_LEVELS = _replay.LEVELS
-SLOWEST_CALLS = _replay.SLOWEST_CALLS
-PERCENTILE_ERROR = 2.0 ** -(_replay.HISTOGRAM_BITS + 1)
+TREE_LEVELS = _replay.LEVELS  # the depth below which a tree of zones is flattened
+SLOWEST_CALLS = _replay.SLOWEST_CALLS  # how many calls of each zone a size limit keeps as rows
+PERCENTILE_ERROR = 2.0 ** -(_replay.HISTOGRAM_BITS + 1)  # relative: half a histogram bucket
 
 
 @dataclass(frozen=True)
 class Summary:
-    processes: list[tuple[Process, list[RawNode]]]
+    """Each process, with one node of totals for each of its paths. Parents precede children."""
+
+    processes: list[tuple[Process, list[RawNode]]]  # in the order in which they started
     by_thread: bool
     window: tuple[int, int]
-    warnings: list[str]
+    warnings: list[str]  # one for each file that could not be read
     later_passes: list[Summary]
 
 
 def read_summary(source: Source, by_thread: bool, progress: Progress = ignore_progress) -> Summary:
+    """With `by_thread` each thread has its own tree. Otherwise a process's threads share one."""
+
     def read(file: Path, file_progress: Progress) -> tuple[Process, list[RawNode]]:
         process, nodes = read_steadily(
             lambda: _replay.summarize(source.reading(file, file_progress), by_thread)
@@ -36,5 +43,5 @@ def read_summary(source: Source, by_thread: bool, progress: Progress = ignore_pr
 
     processes, warnings = read_each(source, read, progress)
     processes.sort(key=lambda pair: pair[0].start_wall_ns)
-    later = [read_summary(other, by_thread) for other in source.later_passes()]
+    later = [read_summary(later_source, by_thread) for later_source in source.later_passes()]
     return Summary(processes, by_thread, source.window, warnings, later)

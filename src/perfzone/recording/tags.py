@@ -1,11 +1,15 @@
-"""Tags, counts and attributes, as one column for each key."""
+"""Turns the tags, counts and attributes of calls into one Arrow column for each key.
+
+Replay lists them as cells. A cell holds a key, a value and an owner. The owner of a tag or a count
+is a row, and the owner of an attribute is a set of attributes that many rows can share.
+"""
 
 from __future__ import annotations
 
 import contextlib
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,16 +21,21 @@ from perfzone.recording.process import Process
 if TYPE_CHECKING:
     from perfzone._replay import RawTable
 
-    # Rows, and a value of one type for each.
-    _Piece = tuple[NDArray[np.intp], pa.Array[Any]]
-
-# struct pz_cell in native/replay/table.h, and the numbers of native/format/format.h.
+# struct pz_cell in native/replay/table.h.
 _CELL = np.dtype(
     [("owner", "<i8"), ("bits", "<u8"), ("key", "<u4"), ("kind", "<u2"), ("type", "<u2")]
 )
+# A cell's kinds and types, as native/format/format.h numbers them.
 _TAG, _COUNT, _ATTRIBUTE = 70, 71, 72
 _BOOL, _INT, _UINT, _FLOAT, _TEXT = range(1, 6)
-_NUMBERS = {_INT: np.int64, _UINT: np.uint64, _FLOAT: np.float64}
+_NUMERIC_DTYPES = {_INT: np.int64, _UINT: np.uint64, _FLOAT: np.float64}
+
+
+class _Piece(NamedTuple):
+    """Part of a column: some rows, and a value for each. The values are all of one type."""
+
+    rows: NDArray[np.intp]
+    values: pa.Array[Any]
 
 
 class TagColumns:
@@ -34,107 +43,129 @@ class TagColumns:
 
     def __init__(self) -> None:
         self._pieces: defaultdict[str, list[_Piece]] = defaultdict(list)
-        self._rows = 0
+        self._row_count = 0
 
     def add(self, process: Process, raw: RawTable, attribute_sets: NDArray[np.int32]) -> None:
-        for key, group in _split(np.frombuffer(raw["cells"], _CELL), "key"):
+        """Add a process. `attribute_sets` has the number of each row's set, or -1."""
+        for key, cells in _group_by(np.frombuffer(raw["cells"], _CELL), "key"):
             name = process.strings.get(key, f"(lost name {key})")
-            kinds = defaultdict(lambda: np.empty(0, _CELL), _split(group, "kind"))
+            by_kind = defaultdict(lambda: np.empty(0, _CELL), _group_by(cells, "kind"))
             # A later piece hides an earlier one: a tag overrides an attribute of the same name.
-            for rows, values in (
-                *_attributes(kinds[_ATTRIBUTE], attribute_sets, raw),
-                *_tags(kinds[_TAG], raw),
-                *_counts(kinds[_COUNT]),
+            for piece in (
+                *_attribute_pieces(by_kind[_ATTRIBUTE], attribute_sets, raw),
+                *_tag_pieces(by_kind[_TAG], raw),
+                *_count_pieces(by_kind[_COUNT]),
             ):
-                self._pieces[f"tag.{name}"].append(
-                    (rows + self._rows if self._rows else rows, values)
-                )
-        self._rows += len(attribute_sets)
+                if self._row_count:  # the first process's rows need no copy
+                    piece = _Piece(piece.rows + self._row_count, piece.values)
+                self._pieces[f"tag.{name}"].append(piece)
+        self._row_count += len(attribute_sets)
 
     def columns(self) -> dict[str, pa.Array[Any]]:
         return {name: self._column(pieces) for name, pieces in self._pieces.items()}
 
     def _column(self, pieces: list[_Piece]) -> pa.Array[Any]:
-        index, used = np.full(self._rows, -1), 0
-        for rows, _ in pieces:
-            index[rows] = np.arange(used, used + len(rows))
-            used += len(rows)
-        values = pa.concat_arrays(_of_one_type([values for _, values in pieces]))
-        return values.take(pa.array(index, mask=index < 0))
+        # For each row, this is where its value is among all the pieces' values laid end to end.
+        value_indices = np.full(self._row_count, -1)
+        offset = 0
+        for piece in pieces:
+            value_indices[piece.rows] = np.arange(offset, offset + len(piece.rows))
+            offset += len(piece.rows)
+        values = pa.concat_arrays(_cast_to_common_type([piece.values for piece in pieces]))
+        return values.take(pa.array(value_indices, mask=value_indices < 0))
 
 
-def _split(cells: NDArray[np.void], field: str) -> list[tuple[int, NDArray[np.void]]]:
-    """By that field's value, in their order. Usually all have the same, and nothing is copied."""
+def _group_by(cells: NDArray[np.void], field: str) -> list[tuple[int, NDArray[np.void]]]:
+    """Each value of a field, with the cells that have it in their original order.
+
+    Usually all cells have the same value. The one group is then `cells` itself, and not a copy.
+    """
     values = np.ascontiguousarray(cells[field])
-    if not len(values) or values.min() == values.max():
-        return [(int(value), cells) for value in values[:1]]
+    if not len(values):
+        return []
+    if values.min() == values.max():
+        return [(int(values[0]), cells)]
     order = np.argsort(values, kind="stable")
     starts = np.flatnonzero(np.diff(values[order])) + 1
-    return [(int(values[part[0]]), cells.take(part)) for part in np.split(order, starts)]
+    return [(int(values[group[0]]), cells.take(group)) for group in np.split(order, starts)]
 
 
-def _of_one_type(arrays: list[pa.Array[Any]]) -> list[pa.Array[Any]]:
+def _cast_to_common_type(arrays: list[pa.Array[Any]]) -> list[pa.Array[Any]]:
     """Mixed numbers take the first type that holds them all exactly. Any other mix becomes text."""
     types = {array.type for array in arrays}
     if len(types) == 1:
         return arrays
-    if not types & {pa.bool_(), pa.large_string()}:
+    all_numeric = types.isdisjoint({pa.bool_(), pa.large_string()})
+    if all_numeric:
         with contextlib.suppress(pa.ArrowInvalid):
             common = pa.float64() if pa.float64() in types else pa.uint64()
             return [array.cast(common) for array in arrays]
     return [pa.array(map(str, array.to_pylist()), pa.large_string()) for array in arrays]
 
 
-def _attributes(cells: NDArray[np.void], sets: NDArray[np.int32], raw: RawTable) -> list[_Piece]:
+def _attribute_pieces(
+    cells: NDArray[np.void], set_of_row: NDArray[np.int32], raw: RawTable
+) -> list[_Piece]:
+    """Give one attribute's value to every row whose set has that attribute."""
     if not len(cells):
         return []
-    cell_of_set = np.full(raw["attribute_sets"] + 1, -1)  # the last is for rows with no set
+    # A row with no set has the set -1, which picks the extra element at the end.
+    cell_of_set = np.full(raw["attribute_sets"] + 1, -1)
     cell_of_set[cells["owner"]] = np.arange(len(cells))
-    rows = np.flatnonzero(cell_of_set[sets] >= 0)
-    return list(_by_type(rows, cells[cell_of_set[sets[rows]]], raw))
+    rows = np.flatnonzero(cell_of_set[set_of_row] >= 0)
+    return list(_pieces_by_type(rows, cells[cell_of_set[set_of_row[rows]]], raw))
 
 
-def _tags(cells: NDArray[np.void], raw: RawTable) -> Iterator[_Piece]:
+def _tag_pieces(cells: NDArray[np.void], raw: RawTable) -> Iterator[_Piece]:
+    """If a call set the tag more than once, its last value wins."""
     rows = np.ascontiguousarray(cells["owner"])
-    if np.any(rows[1:] <= rows[:-1]):
-        rows, newest = np.unique(rows[::-1], return_index=True)
-        cells = cells.take(len(cells) - 1 - newest)
-    return _by_type(rows, cells, raw)
+    may_repeat = np.any(rows[1:] <= rows[:-1])
+    if may_repeat:
+        rows, indices_from_end = np.unique(rows[::-1], return_index=True)
+        cells = cells.take(len(cells) - 1 - indices_from_end)
+    return _pieces_by_type(rows, cells, raw)
 
 
-def _by_type(rows: NDArray[np.intp], cells: NDArray[np.void], raw: RawTable) -> Iterator[_Piece]:
-    for kind, chosen in _split(cells, "type"):
-        bits, owners = chosen["bits"], rows if chosen is cells else rows[cells["type"] == kind]
-        if kind == _TEXT:
-            yield owners, texts(bits, raw)
+def _pieces_by_type(
+    rows: NDArray[np.intp], cells: NDArray[np.void], raw: RawTable
+) -> Iterator[_Piece]:
+    """Decode the values of `cells`, which belong one each to `rows`."""
+    for value_type, group in _group_by(cells, "type"):
+        group_rows = rows if group is cells else rows[cells["type"] == value_type]
+        bits = group["bits"]
+        if value_type == _TEXT:
+            yield _Piece(group_rows, text_column(bits, raw))
+        elif value_type == _BOOL:
+            yield _Piece(group_rows, pa.array(bits != 0))
         else:
-            yield owners, pa.array(bits != 0 if kind == _BOOL else bits.view(_NUMBERS[kind]))
+            yield _Piece(group_rows, pa.array(bits.view(_NUMERIC_DTYPES[value_type])))
 
 
-def texts(numbers: NDArray[np.uint64], raw: RawTable) -> pa.Array[Any]:
+def text_column(indices: NDArray[np.uint64], raw: RawTable) -> pa.Array[Any]:
+    """The texts with those indices, out of the buffer in which replay keeps them end to end."""
     offsets = np.concatenate([[0], np.frombuffer(raw["text_ends"], np.int64)])
     buffers: list[Any] = [None, pa.py_buffer(offsets.data), pa.py_buffer(raw["text"])]
-    chosen = pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers).take(numbers)
+    chosen = pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers).take(indices)
     try:
         return chosen.cast(pa.large_string())
-    except pa.ArrowInvalid:
+    except pa.ArrowInvalid:  # some text is not UTF-8
         return pa.array([decode(text.as_py()) for text in chosen], pa.large_string())
 
 
-def _counts(cells: NDArray[np.void]) -> Iterator[_Piece]:
-    """Sums are exact integers, unless a float was added or they outgrow 64 bits."""
+def _count_pieces(cells: NDArray[np.void]) -> Iterator[_Piece]:
+    """Sum each call's counts: as exact integers, unless one is a float or a sum outgrows int64."""
     if not len(cells):
         return
-    rows, position = np.unique(cells["owner"], return_inverse=True)
+    rows, sum_of_cell = np.unique(cells["owner"], return_inverse=True)
     amounts = np.zeros(len(cells))
     with np.errstate(invalid="ignore"):
-        for kind, number in _NUMBERS.items():
-            chosen = cells["type"] == kind
-            amounts[chosen] = cells["bits"][chosen].view(number)
-    sums = np.bincount(position, amounts)
-    if np.any(cells["type"] == _FLOAT) or np.abs(sums).max() >= 2.0**63:
-        yield rows, pa.array(sums)
+        for value_type, dtype in _NUMERIC_DTYPES.items():
+            has_type = cells["type"] == value_type
+            amounts[has_type] = cells["bits"][has_type].view(dtype)
+    float_sums = np.bincount(sum_of_cell, amounts)
+    if np.any(cells["type"] == _FLOAT) or np.abs(float_sums).max() >= 2.0**63:
+        yield _Piece(rows, pa.array(float_sums))
     else:
-        exact = np.zeros(len(rows), np.int64)
-        np.add.at(exact, position, cells["bits"].astype(np.int64))
-        yield rows, pa.array(exact)
+        exact_sums = np.zeros(len(rows), np.int64)
+        np.add.at(exact_sums, sum_of_cell, cells["bits"].astype(np.int64))
+        yield _Piece(rows, pa.array(exact_sums))

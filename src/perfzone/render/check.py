@@ -9,45 +9,54 @@ from perfzone.analysis.check import Offender, Verdict
 from perfzone.render.table import WIDTH
 from perfzone.render.text import paragraph
 
-_MARKS = {"pass": ("ok", "green"), "fail": ("FAILED", "red"), "unknown": ("UNKNOWN", "yellow")}
-_INDENT = 9
+_LABELS = {"pass": ("ok", "green"), "fail": ("FAILED", "red"), "unknown": ("UNKNOWN", "yellow")}
+_INDENT = 9  # the width of the column of labels
 
 
 def verdict_lines(verdict: Verdict) -> Iterator[Text]:
-    mark, colour = _MARKS[verdict.outcome]
-    yield Text.assemble((mark.ljust(_INDENT), colour), printable(verdict.rule.text))
-    if findings := "; ".join(filter(None, [_finding(verdict), verdict.trouble])):
-        yield from paragraph(findings, indent=_INDENT)
+    """The rule with its outcome, then what was found, and then the worst calls."""
+    label, colour = _LABELS[verdict.outcome]
+    yield Text.assemble((label.ljust(_INDENT), colour), printable(verdict.rule.text))
+
+    findings = [text for text in (_finding(verdict), verdict.trouble) if text]
+    if findings:
+        yield from paragraph("; ".join(findings), indent=_INDENT)
+
+    margin = " " * _INDENT
     for offender in verdict.offenders:
-        yield Text(
-            " " * _INDENT + shorten(printable(_describe(verdict, offender)), WIDTH - _INDENT), "dim"
-        )
-    if (more := verdict.offending - len(verdict.offenders)) > 0:
-        yield Text(f"{' ' * _INDENT}and {more:,} more", "dim")
+        line = printable(_describe_offender(verdict, offender))
+        yield Text(margin + shorten(line, WIDTH - _INDENT), "dim")
+    unlisted = verdict.offending - len(verdict.offenders)
+    if unlisted > 0:
+        yield Text(f"{margin}and {unlisted:,} more", "dim")
 
 
-def _number(verdict: Verdict, value: float) -> str:
+def _format_value(verdict: Verdict, value: float) -> str:
     if verdict.is_time:
         return duration(round(value))
-    return f"{value:,.0f}" if abs(value) >= 1000 or value % 1 == 0 else f"{value:.4g}"
+    if abs(value) >= 1000 or value % 1 == 0:
+        return f"{value:,.0f}"
+    return f"{value:.4g}"
 
 
 def _finding(verdict: Verdict) -> str | None:
+    """Say what was measured, if there is anything to say."""
     if verdict.value is None:
         return None
-    value, calls = _number(verdict, verdict.value), counted(verdict.calls, "call")
-    if verdict.on_every_call and verdict.offending:
-        return f"{verdict.offending:,} of {calls} broke it"
+    value = _format_value(verdict, verdict.value)
+    calls = counted(verdict.calls, "call")
     if verdict.on_every_call:
+        if verdict.offending:
+            return f"{verdict.offending:,} of {calls} broke it"
         return f"the nearest of {calls} is {value}" if verdict.outcome == "pass" else None
-    known = " where it is known" if verdict.outcome == "unknown" else f", over {calls}"
-    beyond = f"; {verdict.offending:,} are past the bound" if verdict.offending else ""
-    return f"{verdict.rule.condition.quantity} is {value}{known}{beyond}"
+    scope = " where it is known" if verdict.outcome == "unknown" else f", over {calls}"
+    past_bound = f"; {verdict.offending:,} are past the bound" if verdict.offending else ""
+    return f"{verdict.rule.condition.quantity} is {value}{scope}{past_bound}"
 
 
-def _describe(verdict: Verdict, call: Offender) -> str:
+def _describe_offender(verdict: Verdict, call: Offender) -> str:
     tags = "".join(f", {key}={value}" for key, value in call.tags.items())
     return (
-        f"{_number(verdict, call.value):>9}  at {duration(call.start_ns)}, for "
+        f"{_format_value(verdict, call.value):>9}  at {duration(call.start_ns)}, for "
         f"{duration(call.duration_ns)}, on {call.thread} (pid {call.pid}){tags}"
     )

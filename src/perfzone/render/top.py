@@ -7,90 +7,145 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from perfzone._base.text import about, amount, counted, duration, percent, printable, rate, shorten
-from perfzone.analysis.delta import Lately, Open
+from perfzone.analysis.delta import Delta, OpenCalls
 from perfzone.analysis.model import Node
 from perfzone.analysis.rules import CLOCKS
 from perfzone.analysis.selection import Selection
 from perfzone.render.table import HEADINGS, lay_out, side_by_side, walk
 
-_LEAST_NAME, _MOST_NAME, _MOST_OPEN, _MOST_WARNINGS = 16, 48, 8, 2
-_KEYS = "q quit  s sort ({})  f tree or flat  w whole run or lately  space pause"
+_KEY_HELP = "q quit  s sort ({})  f tree or flat  w whole run or lately  space pause"
+
+# Columns are dropped before zones' names get less room than this.
+_RESERVED_NAME_WIDTH = 16
+_MIN_NAME_WIDTH = 4
+_MAX_NAME_WIDTH = 48
+_MAX_HEADING_WIDTH = 16
+_COLUMN_GAP = 2
+_MAX_INDENT_LEVELS = 6
+
+_MAX_OPEN_CALLS = 8
+_MAX_THREAD_WIDTH = 16
+_MAX_PATH_ZONES = 20
+_MIN_PATH_WIDTH = 8
+_MAX_WARNINGS = 2
+
+# Every screen has two lines of title, a blank one, the headings, "and N more", and the keys.
+_FIXED_LINES = 6
 
 
 @dataclass
 class View:
+    """What the user has chosen with the keys."""
+
     sort: str
     flat: bool
-    whole: bool = False
+    whole_run: bool = False
     paused: bool = False
 
 
-def screen(name: str, found: Lately, view: View, width: int, height: int | None) -> Iterator[Text]:
-    """With no height it is for a pipe: every row, and no keys."""
-    profile = Selection(sort=view.sort).apply(found.profile)
+def screen(name: str, delta: Delta, view: View, width: int, height: int | None) -> Iterator[Text]:
+    """The lines of one screen. With no height they are for a pipe: every row, and no keys."""
+    profile = Selection(sort=view.sort).apply(delta.profile)
     rows = list(walk(profile.flat if view.flat else profile.zones))
-    below = list(_open_lines(found.open, width, min(height // 4, _MOST_OPEN) if height else None))
-    for warning in profile.warnings[: _MOST_WARNINGS if height else None]:
-        below.append(Text(printable(f"Warning: {warning}"), "yellow"))
-    room = max(height - len(below) - 6, 1) if height else len(rows)
+    footer = _footer(delta, width, height)
+    max_rows = max(height - len(footer) - _FIXED_LINES, 1) if height else len(rows)
 
-    yield Text(f"{shorten(printable(name), width // 3)}: {_state(found, view)}", "bold")
-    span = "the whole run" if found.is_whole else f"the last {duration(found.span_ns)}"
+    yield Text(f"{shorten(printable(name), width // 3)}: {_state(delta, view)}", "bold")
+    span = "the whole run" if delta.is_whole_run else f"the last {duration(delta.span_ns)}"
     yield Text(f"Calls that ended in {span}, with counters for each call", "dim")
     yield Text()
-    yield from _table(rows[:room], found, width) if rows else [Text("No call has ended.")]
-    yield Text(f"and {len(rows) - room:,} more", "dim") if len(rows) > room else Text()
-    yield from below
+    if rows:
+        yield from _table(rows[:max_rows], delta, width)
+    else:
+        yield Text("No call has ended.")
+    if len(rows) > max_rows:
+        yield Text(f"and {len(rows) - max_rows:,} more", "dim")
+    else:
+        yield Text()
+    yield from footer
     if height:
-        yield Text(_KEYS.format(printable(view.sort)), "dim")
+        yield Text(_KEY_HELP.format(printable(view.sort)), "dim")
 
 
-def _state(found: Lately, view: View) -> str:
-    state = f"{counted(found.running, 'process')} recording" if found.running else "not running"
-    return f"{state}, {counted(found.all_calls, 'call')}{' (paused)' * view.paused}"
+def _state(delta: Delta, view: View) -> str:
+    if delta.running_processes:
+        state = f"{counted(delta.running_processes, 'process')} recording"
+    else:
+        state = "not running"
+    paused = " (paused)" if view.paused else ""
+    return f"{state}, {counted(delta.all_calls, 'call')}{paused}"
 
 
-def _table(rows: Sequence[tuple[int, Node]], found: Lately, width: int) -> Iterator[Text]:
-    nodes, profile = [node for _, node in rows], found.profile
+def _table(rows: Sequence[tuple[int, Node]], delta: Delta, width: int) -> Iterator[Text]:
+    """Lay out as many columns as fit, from the left. The zones' names get the room that is left."""
+    columns = _columns([node for _, node in rows], delta)
+    names = [_indented_name(node, level) for level, node in rows]
+    reserved_width = min(max(map(cell_len, names)), _RESERVED_NAME_WIDTH)
+    fitting = next(side_by_side(columns, width - reserved_width))
+
+    free_width = width - sum(_COLUMN_GAP + max(map(cell_len, column)) for column in fitting)
+    name_width = min(max(free_width, _MIN_NAME_WIDTH), _MAX_NAME_WIDTH)
+    labels = ["zone", *(shorten(name, name_width) for name in names)]
+    yield from lay_out(labels, fitting, width)
+
+
+def _indented_name(node: Node, level: int) -> str:
+    indent = "  " * min(level, _MAX_INDENT_LEVELS)
+    prefix = "gpu:" if node.gpu else ""
+    return indent + prefix + printable(node.name)
+
+
+def _columns(nodes: Sequence[Node], delta: Delta) -> list[tuple[str, ...]]:
+    """Each column is its heading and then a cell for each node. The most important come first."""
     columns = [
-        ("calls/s", *(amount(found.a_second(node.calls)) for node in nodes)),
+        ("calls/s", *(amount(delta.per_second(node.calls)) for node in nodes)),
         ("share", *(percent(node.share) for node in nodes)),
         ("p50", *(duration(node.p50_ns) for node in nodes)),
         ("p99", *(duration(node.p99_ns) for node in nodes)),
         ("max", *(duration(node.max_ns) for node in nodes)),
     ]
     if any(node.errors for node in nodes):
-        columns.append(("errors/s", *(amount(found.a_second(node.errors)) for node in nodes)))
-    columns += (
-        (name, *(rate(name, node.ratios[name]) for node in nodes)) for name in profile.ratios
-    )
-    for event in sorted(profile.events, key=HEADINGS.__contains__):
-        words = about if profile.event_names[event] in CLOCKS else amount
-        cells = (
-            "~" * (node.counters[event].status == "estimated")
-            + words(found.for_each_call(node, event))
-            for node in nodes
-        )
-        columns.append((shorten(printable(HEADINGS.get(event, event)), _LEAST_NAME), *cells))
-
-    names = [
-        "  " * min(level, 6) + "gpu:" * node.gpu + printable(node.name) for level, node in rows
-    ]
-    fitting = next(side_by_side(columns, width - min(max(map(cell_len, names)), _LEAST_NAME)))
-    room = width - sum(2 + max(map(cell_len, column)) for column in fitting)
-    labels = ["zone", *(shorten(name, min(max(room, 4), _MOST_NAME)) for name in names)]
-    yield from lay_out(labels, fitting, width)
+        columns.append(("errors/s", *(amount(delta.per_second(node.errors)) for node in nodes)))
+    for name in delta.profile.ratios:
+        columns.append((name, *(rate(name, node.ratios[name]) for node in nodes)))
+    # The events that the user named go before the default ones, which are those in HEADINGS.
+    for event in sorted(delta.profile.events, key=lambda event: event in HEADINGS):
+        heading = shorten(printable(HEADINGS.get(event, event)), _MAX_HEADING_WIDTH)
+        columns.append((heading, *(_event_cell(node, event, delta) for node in nodes)))
+    return columns
 
 
-def _open_lines(calls: Sequence[Open], width: int, most: int | None) -> Iterator[Text]:
-    shown = calls[:most]
-    if shown:
-        more = f", the oldest {len(shown)} of {len(calls):,}" * (len(shown) < len(calls))
-        yield Text(f"Open now{more}", "bold")
-    for call in shown:
-        who = f"{call.calls:,} awaiting" if call.thread is None else call.thread
-        start = f"{duration(call.age_ns):>7}  {call.pid} {shorten(printable(who), 16)}  "
-        path = shorten(printable(" > ".join(call.zones[-20:])), max(width - cell_len(start), 8))
-        yield Text.assemble(start, (path, "cyan"))
-    if shown:
-        yield Text()
+def _event_cell(node: Node, event: str, delta: Delta) -> str:
+    """The event's count for each call, with a tilde if that is an estimate."""
+    value = delta.per_call(node, event)
+    text = about(value) if delta.profile.event_names[event] in CLOCKS else amount(value)
+    return f"~{text}" if node.counters[event].status == "estimated" else text
+
+
+def _footer(delta: Delta, width: int, height: int | None) -> list[Text]:
+    """The calls that are open now, and the warnings. A terminal gets only the first few of each."""
+    open_calls = delta.open_calls
+    warnings = delta.profile.warnings
+    if height:
+        open_calls = open_calls[: min(height // 4, _MAX_OPEN_CALLS)]
+        warnings = warnings[:_MAX_WARNINGS]
+
+    lines = []
+    if open_calls:
+        title = "Open now"
+        if len(open_calls) < len(delta.open_calls):
+            title += f", the oldest {len(open_calls)} of {len(delta.open_calls):,}"
+        lines.append(Text(title, "bold"))
+        lines += [_open_calls_line(calls, width) for calls in open_calls]
+        lines.append(Text())
+    lines += [Text(printable(f"Warning: {warning}"), "yellow") for warning in warnings]
+    return lines
+
+
+def _open_calls_line(calls: OpenCalls, width: int) -> Text:
+    who = f"{calls.calls:,} awaiting" if calls.thread is None else calls.thread
+    who = shorten(printable(who), _MAX_THREAD_WIDTH)
+    start = f"{duration(calls.age_ns):>7}  {calls.pid} {who}  "
+    path = printable(" > ".join(calls.zones[-_MAX_PATH_ZONES:]))
+    path_width = max(width - cell_len(start), _MIN_PATH_WIDTH)
+    return Text.assemble(start, (shorten(path, path_width), "cyan"))
