@@ -1,6 +1,6 @@
 #include "python/marks/automatic.h"
 
-#include "python/marks/modules.h"
+#include "python/marks/loaded_modules.h"
 
 /* A zone costs about a tenth of SHORT_NS. One with a few very long calls is worth keeping. */
 enum { TRIAL_CALLS = 1000, SHORT_NS = 2000, MOST_LONG_CALLS = 10, MOST_TOTAL_NS = 10000000 };

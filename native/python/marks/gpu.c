@@ -1,6 +1,6 @@
 #include "python/marks/gpu.h"
 
-#include "python/marks/strands.h"
+#include "python/marks/execution_context.h"
 #include "python/marks/values.h"
 
 static PyObject *collector;

@@ -1,8 +1,8 @@
 #include "python/marks/history.h"
 
 #include "python/frame_report.h"
+#include "python/marks/execution_context.h"
 #include "python/marks/gpu.h"
-#include "python/marks/strands.h"
 
 static PyObject *frame(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
 {

@@ -6,7 +6,7 @@
 #ifndef PZ_STEPS_H
 #define PZ_STEPS_H
 
-#include "python/marks/frames.h"
+#include "python/marks/interpreter.h"
 
 extern PyTypeObject pz_steps_type;
 

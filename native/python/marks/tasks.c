@@ -1,7 +1,7 @@
 #include "python/marks/tasks.h"
 
-#include "python/marks/modules.h"
-#include "python/marks/strands.h"
+#include "python/marks/execution_context.h"
+#include "python/marks/loaded_modules.h"
 #include "python/marks/text.h"
 
 /* What is kept for a task, as an attribute of it. */

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "python/marks/modules.h"
+#include "python/marks/loaded_modules.h"
 #include "python/marks/text.h"
 
 static bool set_name(PyObject *name)

@@ -1,6 +1,6 @@
 #include "python/marks/values.h"
 
-#include "python/marks/strands.h"
+#include "python/marks/execution_context.h"
 
 /* Keys have their own limit, so that keys made at run time cannot crowd out zone names. */
 enum { MAX_KEYS = 16384 };

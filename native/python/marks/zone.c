@@ -1,6 +1,6 @@
 #include "python/marks/zone.h"
 
-#include "python/marks/spans.h"
+#include "python/marks/suspensions.h"
 #include "python/marks/tasks.h"
 
 static struct pz_idling idling;

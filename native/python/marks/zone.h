@@ -2,7 +2,7 @@
 #ifndef PZ_ZONE_H
 #define PZ_ZONE_H
 
-#include "python/marks/strands.h"
+#include "python/marks/execution_context.h"
 #include "python/marks/values.h"
 
 /* How a zone of --auto has done so far. */

@@ -1,6 +1,6 @@
-#include "python/marks/strands.h"
+#include "python/marks/execution_context.h"
 
-#include "python/marks/modules.h"
+#include "python/marks/loaded_modules.h"
 #include "python/marks/tasks.h"
 #include "python/marks/threads.h"
 #include "support/map.h"

@@ -9,7 +9,7 @@
 #ifndef PZ_STRANDS_H
 #define PZ_STRANDS_H
 
-#include "python/marks/frames.h"
+#include "python/marks/interpreter.h"
 
 /* Brings the thread up to date, and returns the context to give the recorder. It keeps any
  * exception that is set. */

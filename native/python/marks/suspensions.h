@@ -3,7 +3,7 @@
 #ifndef PZ_SPANS_H
 #define PZ_SPANS_H
 
-#include "python/marks/frames.h"
+#include "python/marks/interpreter.h"
 
 /* The running frame is entering the block. */
 bool pz_block_is_unwatched(const PyThreadState *state);

@@ -1,4 +1,4 @@
-#include "python/marks/modules.h"
+#include "python/marks/loaded_modules.h"
 
 void pz_forgive(void)
 {

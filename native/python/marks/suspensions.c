@@ -1,8 +1,8 @@
-#include "python/marks/spans.h"
+#include "python/marks/suspensions.h"
 
 #include <opcode.h>
 
-#include "python/marks/modules.h"
+#include "python/marks/loaded_modules.h"
 #include "python/marks/steps.h"
 #include "python/marks/tasks.h"
 #include "python/marks/text.h"
