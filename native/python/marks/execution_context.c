@@ -1,3 +1,5 @@
+/* Works out which coroutine or greenlet is running, and swaps the thread's open calls to match. */
+
 #include "python/marks/execution_context.h"
 
 #include "python/marks/loaded_modules.h"
@@ -5,32 +7,49 @@
 #include "python/marks/threads.h"
 #include "support/map.h"
 
-enum { ORDINARY = 1, FRAMES_SEARCHED = 1024 };
+/* An execution context is identified by the address of its outermost coroutine's frame, or of its
+ * greenlet, or else by one of these. */
+enum {
+    NO_CONTEXT = 0,
+    MAIN_CONTEXT = 1, /* code that is in no coroutine, and in no greenlet but the main one */
+};
 
-/* No interpreter has this context, so every edge comes back to be settled. */
-#define EVERY_EDGE UINT64_MAX
+enum { MAX_FRAMES_SEARCHED = 1024 };
 
+/* The interpreter never has this context version, so the recorder sends every probe back here. */
+#define SYNC_AT_EVERY_PROBE UINT64_MAX
+
+/* The execution context that this thread was in when it last synced, and those that it has left. */
 static _Thread_local struct {
-    uintptr_t owner; /* a task's outermost coroutine frame, a greenlet, ORDINARY, or 0 at first */
-    struct pz_mark base;
-    uint64_t context;
-    struct pz_task task;
-    struct pz_map aside; /* pz_suspended, by owner */
-    bool settling;
-} strand;
+    uintptr_t id;            /* NO_CONTEXT before the first sync */
+    struct pz_mark base;     /* where this context's calls start on the recorder's stack */
+    uint64_t version;        /* as pz_context_version() gave it */
+    struct pz_task task;     /* all zero outside an asyncio task */
+    struct pz_map suspended; /* a struct pz_suspended for each context with open calls, by id */
+    bool is_syncing;
+} current;
 
-bool pz_strands_are_current(const PyThreadState *state)
+bool pz_context_is_unchanged(const PyThreadState *state)
 {
-    return strand.context == pz_context(state);
+    return current.version == pz_context_version(state);
 }
-void pz_strands_stay_current(const PyThreadState *state) { strand.context = pz_context(state); }
-const struct pz_task *pz_strands_task(void) { return &strand.task; }
 
+void pz_accept_context_version(const PyThreadState *state)
+{
+    current.version = pz_context_version(state);
+}
+
+const struct pz_task *pz_context_task(void) { return &current.task; }
+
+/* Finds the nearest coroutine at or above `frame`, and returns the id of the outermost coroutine in
+ * the chain that awaits it. Returns NO_CONTEXT if there is none. */
 static uintptr_t outermost_coroutine(const pz_py_frame *frame)
 {
-    for (int left = FRAMES_SEARCHED; frame && !pz_frame_is_async(frame); frame = pz_caller(frame))
-        if (!left--)
-            return 0;
+    for (int searched = 0; frame && !pz_frame_is_async(frame); searched++) {
+        if (searched == MAX_FRAMES_SEARCHED)
+            return NO_CONTEXT;
+        frame = pz_caller(frame);
+    }
     const pz_py_frame *outermost = frame;
     for (; frame && pz_frame_is_resumable(frame); frame = pz_caller(frame))
         if (pz_frame_is_async(frame))
@@ -38,26 +57,34 @@ static uintptr_t outermost_coroutine(const pz_py_frame *frame)
     return (uintptr_t)outermost;
 }
 
-/* 0 if greenlets are not in use. */
+/* Returns the id of the running greenlet, or NO_CONTEXT if greenlets are not in use. */
 static uintptr_t current_greenlet(void)
 {
     PyObject *greenlet = pz_call_loaded("greenlet", "getcurrent");
-    PyObject *parent = greenlet ? PyObject_GetAttrString(greenlet, "parent") : NULL;
-    uintptr_t owner = !parent ? 0 : parent == Py_None ? ORDINARY : (uintptr_t)greenlet;
-    /* A context is made on first use, which would look like a switch. */
-    if (parent)
+    if (!greenlet)
+        return NO_CONTEXT;
+    uintptr_t id = NO_CONTEXT;
+    PyObject *parent = PyObject_GetAttrString(greenlet, "parent");
+    if (parent) {
+        id = parent == Py_None ? MAIN_CONTEXT : (uintptr_t)greenlet;
+        /* A contextvars.Context is made on first use, which would look like a switch, so have it
+         * made now. */
         Py_XDECREF(PyContext_CopyCurrent());
-    Py_XDECREF(parent);
-    Py_XDECREF(greenlet);
-    return owner;
+        Py_DECREF(parent);
+    }
+    Py_DECREF(greenlet);
+    return id;
 }
 
-static void put_aside(struct pz_mark base)
+/* Takes the calls above `base` off the thread, and keeps them for the context that is being left.
+ */
+static void suspend_calls(struct pz_mark base)
 {
     struct pz_suspended calls = {0};
     pz_private_suspend_above(base, PZ_UNSEEN, &calls);
+    uintptr_t id = current.id == NO_CONTEXT ? MAIN_CONTEXT : current.id;
     struct pz_suspended *kept = calls.count ? malloc(sizeof *kept) : NULL;
-    if (kept && pz_map_put(&strand.aside, strand.owner ? strand.owner : ORDINARY, kept)) {
+    if (kept && pz_map_put(&current.suspended, id, kept)) {
         *kept = calls;
     } else {
         free(kept);
@@ -65,60 +92,82 @@ static void put_aside(struct pz_mark base)
     }
 }
 
-static void take_up(void)
+/* Puts back on the thread any calls that were kept for the context that has just been entered. */
+static void resume_calls(void)
 {
-    struct pz_suspended *calls = pz_map_take(&strand.aside, strand.owner);
+    struct pz_suspended *calls = pz_map_take(&current.suspended, current.id);
     if (calls) {
         pz_private_resume(0, 0, calls);
         pz_private_abandon(calls);
         free(calls);
     }
-    if (!strand.aside.count)
-        pz_map_free(&strand.aside);
+    if (!current.suspended.count)
+        pz_map_free(&current.suspended);
 }
 
-/* Returns whether a coroutine is running. */
-static bool switch_strands(PyThreadState *state)
+/* Makes the running context the current one. `coroutine` is what outermost_coroutine() found. */
+static void switch_context(uintptr_t coroutine, bool same_version)
 {
-    bool same_context = pz_strands_are_current(state);
-    uintptr_t coroutine = outermost_coroutine(pz_frame(state));
-    if (!same_context || coroutine != strand.owner) {
-        uintptr_t greenlet = current_greenlet();
-        uintptr_t owner = coroutine ? coroutine : greenlet ? greenlet : ORDINARY;
-        /* Ordinary code runs on beneath the coroutines that it drives, but not beneath greenlets.
-         */
-        if ((owner != strand.owner || !same_context) && (greenlet || strand.owner > ORDINARY))
-            put_aside(greenlet ? (struct pz_mark){0} : strand.base);
-        strand.owner = owner;
-        strand.task = (struct pz_task){0};
-        if (coroutine)
-            pz_describe_current_task(&strand.task);
-        pz_private_set_task(&strand.task);
-        strand.base = pz_private_mark();
-        take_up();
+    uintptr_t greenlet = current_greenlet();
+    uintptr_t id = MAIN_CONTEXT;
+    if (coroutine)
+        id = coroutine;
+    else if (greenlet)
+        id = greenlet;
+
+    /* The main context's calls stay open beneath the coroutines that it drives, but a greenlet
+     * replaces the whole stack. */
+    if (id != current.id || !same_version) {
+        if (greenlet)
+            suspend_calls((struct pz_mark){0});
+        else if (current.id > MAIN_CONTEXT)
+            suspend_calls(current.base);
     }
-    pz_private_set_task(&strand.task);
-    pz_strands_stay_current(state);
-    return coroutine;
+
+    current.id = id;
+    current.task = (struct pz_task){0};
+    if (coroutine)
+        pz_describe_current_task(&current.task);
+    pz_private_set_task(&current.task);
+    current.base = pz_private_mark();
+    resume_calls();
 }
 
-uint64_t pz_settle(PyThreadState *state)
+/* Follows any switch that has happened since the last sync. Returns whether a coroutine is running.
+ */
+static bool follow_switch(PyThreadState *state)
 {
-    bool every_edge = true;
-    /* A finaliser, or the collector's own zone, can interrupt this. */
-    if (!strand.settling) {
-        strand.settling = true;
+    bool same_version = pz_context_is_unchanged(state);
+    uintptr_t coroutine = outermost_coroutine(pz_frame(state));
+    if (!same_version || coroutine != current.id)
+        switch_context(coroutine, same_version);
+    pz_private_set_task(&current.task);
+    pz_accept_context_version(state);
+    return coroutine != NO_CONTEXT;
+}
+
+uint64_t pz_sync_context(PyThreadState *state)
+{
+    bool at_every_probe = true;
+    /* A finaliser, or the garbage collector's own zone, can interrupt a sync and start another. */
+    if (!current.is_syncing) {
+        current.is_syncing = true;
         PyObject *type, *value, *traceback;
         PyErr_Fetch(&type, &value, &traceback);
-        if (!pz_private_set_context(EVERY_EDGE))
+        bool thread_is_named = pz_private_set_context(SYNC_AT_EVERY_PROBE);
+        if (!thread_is_named)
             pz_name_this_thread();
-        /* A coroutine can hand control back to its driver with no change of context. */
-        every_edge = !pz_enter_current_step() && switch_strands(state);
-        pz_forgive();
+        /* Outside a task's step, a coroutine can hand control back to its driver with no change of
+         * version, so every probe must look again while one is running. */
+        if (pz_enter_task_step())
+            at_every_probe = false;
+        else
+            at_every_probe = follow_switch(state);
+        pz_discard_error();
         PyErr_Restore(type, value, traceback);
-        strand.settling = false;
+        current.is_syncing = false;
     }
-    uint64_t context = every_edge ? EVERY_EDGE : pz_context(state);
-    pz_private_set_context(context);
-    return context;
+    uint64_t version = at_every_probe ? SYNC_AT_EVERY_PROBE : pz_context_version(state);
+    pz_private_set_context(version);
+    return version;
 }

@@ -1,31 +1,34 @@
-/* Keeps the recorder's stack that of the code which is running, when one thread takes turns between
- * several tasks, coroutines or greenlets: its strands.
+/* Keeps the recorder's stack of open calls in line with the code that is running, when one thread
+ * switches between several execution contexts: tasks, coroutines or greenlets.
  *
- * The standard event loop's steps are seen as they happen (tasks.h), and so are those of decorated
- * generators and coroutines (steps.h). Any other switch is noticed at the next edge, because the
- * interpreter's context has changed. The calls of the strand that was running are then put aside as
- * having stopped at some unknown time, and those of the one that is now running are taken up.
+ * The standard event loop's steps are seen as they happen (task_hooks.h), and so are those of
+ * decorated generators and coroutines (steps.h). Any other switch is noticed at the next probe (a
+ * zone's entry or exit), because pz_context_version() has changed. The open calls of the context
+ * that was running are then suspended, as having stopped at some unknown time, and those of the one
+ * that is now running are resumed. This is called syncing.
  */
-#ifndef PZ_STRANDS_H
-#define PZ_STRANDS_H
+#ifndef PZ_EXECUTION_CONTEXT_H
+#define PZ_EXECUTION_CONTEXT_H
 
 #include "python/marks/interpreter.h"
 
-/* Brings the thread up to date, and returns the context to give the recorder. It keeps any
- * exception that is set. */
-uint64_t pz_settle(PyThreadState *state);
+/* Brings the thread's open calls up to date, and returns the context version to give the recorder.
+ * It keeps any exception that is set. */
+uint64_t pz_sync_context(PyThreadState *state);
 
-PZ_INLINE void pz_ensure_settled(PyThreadState *state)
+PZ_INLINE void pz_ensure_context_synced(PyThreadState *state)
 {
-    if (!pz_private_has_context(pz_context(state)))
-        pz_settle(state);
+    if (!pz_private_has_context(pz_context_version(state)))
+        pz_sync_context(state);
 }
 
-/* Brackets a stretch whose changes of context are accounted for. */
-bool pz_strands_are_current(const PyThreadState *state);
-void pz_strands_stay_current(const PyThreadState *state);
+/* These two go around code whose switches are tracked in some other way. If the context was
+ * unchanged before that code, accepting the version after it keeps the next sync from taking the
+ * new version for an unseen switch. */
+bool pz_context_is_unchanged(const PyThreadState *state);
+void pz_accept_context_version(const PyThreadState *state);
 
 /* The task that the thread's calls belong to outside the standard event loop's steps. */
-const struct pz_task *pz_strands_task(void);
+const struct pz_task *pz_context_task(void);
 
 #endif

@@ -1,4 +1,4 @@
-/* What perfzone.integrations.gpu needs in order to record a zone. */
+/* The functions of the module with which perfzone.integrations.gpu records a GPU zone. */
 #ifndef PZ_MARKS_GPU_H
 #define PZ_MARKS_GPU_H
 
@@ -7,7 +7,8 @@
 
 extern PyMethodDef pz_gpu_functions[];
 
-/* Has the timers hand in their results, as a stall. False with an exception, such as Ctrl-C's. */
+/* Has the Python collector record the timestamps that have arrived. The time that this takes counts
+ * as recorder overhead. Returns false with an exception, such as Ctrl-C's. */
 bool pz_collect_gpu_zones(void);
 
 #endif

@@ -1,3 +1,5 @@
+/* The module's functions for frames, and for reading the running recording's history and names. */
+
 #include "python/marks/history.h"
 
 #include "python/frame_report.h"
@@ -6,9 +8,11 @@
 
 static PyObject *frame(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
 {
-    pz_ensure_settled(pz_thread_state()); /* which names the thread */
+    pz_ensure_context_synced(pz_thread_state()); /* This also gives the thread its name. */
     int64_t index = pz_private_frame();
-    return pz_collect_gpu_zones() ? PyLong_FromLongLong(index) : NULL;
+    if (!pz_collect_gpu_zones())
+        return NULL;
+    return PyLong_FromLongLong(index);
 }
 
 static PyObject *frame_index(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
@@ -38,32 +42,38 @@ static PyObject *clear_frame_history(PyObject *Py_UNUSED(module), PyObject *Py_U
 static PyObject *read_history(PyObject *Py_UNUSED(module), PyObject *args)
 {
     unsigned long long from_ns, last;
-    if (!PyArg_ParseTuple(args, "KK", &from_ns, &last) || !pz_collect_gpu_zones())
+    if (!PyArg_ParseTuple(args, "KK", &from_ns, &last))
+        return NULL;
+    if (!pz_collect_gpu_zones())
         return NULL;
     struct pz_frame_report report = {0};
-    return pz_frame_report_object(&report, pz_private_read_history(from_ns, last, &report));
+    bool is_whole = pz_private_read_history(from_ns, last, &report);
+    return pz_frame_report_object(&report, is_whole);
 }
 
-static PyObject *decoded(const char *bytes, size_t size)
+static PyObject *decode_utf8(const char *bytes, size_t size)
 {
     return PyUnicode_DecodeUTF8(bytes, (Py_ssize_t)size, "backslashreplace");
 }
 
+/* Returns the text of the recorder's string with this id. */
 static PyObject *string(PyObject *Py_UNUSED(module), PyObject *number)
 {
     struct pz_text text = pz_private_string_text((uint32_t)PyLong_AsUnsignedLongMask(number));
-    return PyErr_Occurred() ? NULL : decoded(text.bytes, text.size);
+    return PyErr_Occurred() ? NULL : decode_utf8(text.bytes, text.size);
 }
 
 static PyObject *thread_names(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
 {
     char bytes[PZ_MAX_THREAD_NAME_BYTES];
-    pz_ensure_settled(pz_thread_state());
+    pz_ensure_context_synced(pz_thread_state());
     PyObject *names = PyList_New(0);
-    for (int thread = 0, size;
-         names && (size = pz_private_thread_name((uint64_t)thread, bytes)) >= 0; thread++) {
-        PyObject *name = decoded(bytes, (size_t)size);
-        if (!name || PyList_Append(names, name))
+    for (uint64_t thread = 0; names; thread++) {
+        int size = pz_private_thread_name(thread, bytes);
+        if (size < 0)
+            break;
+        PyObject *name = decode_utf8(bytes, (size_t)size);
+        if (!name || PyList_Append(names, name) < 0)
             Py_CLEAR(names);
         Py_XDECREF(name);
     }

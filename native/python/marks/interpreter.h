@@ -1,7 +1,8 @@
-/* The running Python frame. This is the only file that looks inside the interpreter: the public
- * way would allocate a frame object for every function that opens a zone. */
-#ifndef PZ_FRAMES_H
-#define PZ_FRAMES_H
+/* Reads the running Python frame and the thread's state from CPython's private structures, since
+ * the public way would allocate a frame object for every function that opens a zone. Review this
+ * file for each new version of Python. */
+#ifndef PZ_INTERPRETER_H
+#define PZ_INTERPRETER_H
 
 #include <Python.h>
 
@@ -31,7 +32,7 @@ PZ_INLINE PyThreadState *pz_thread_state(void)
 #endif
 }
 
-/* NULL if no Python code is running on the thread. */
+/* Returns the running frame, or NULL if no Python code is running on the thread. */
 PZ_INLINE const pz_py_frame *pz_frame(const PyThreadState *state)
 {
 #if PY_VERSION_HEX >= 0x030d0000
@@ -41,7 +42,8 @@ PZ_INLINE const pz_py_frame *pz_frame(const PyThreadState *state)
 #endif
 }
 
-/* Passes over the frames that the interpreter adds where C calls Python. */
+/* Returns the calling frame, or NULL. It passes over the frames that the interpreter adds where C
+ * calls Python. */
 PZ_INLINE const pz_py_frame *pz_caller(const pz_py_frame *frame)
 {
     do
@@ -50,11 +52,13 @@ PZ_INLINE const pz_py_frame *pz_caller(const pz_py_frame *frame)
     return frame;
 }
 
+/* Whether the frame is that of a generator, a coroutine or an async generator. */
 PZ_INLINE bool pz_frame_is_resumable(const pz_py_frame *frame)
 {
     return frame->owner == FRAME_OWNED_BY_GENERATOR;
 }
 
+/* A frame's code object and its function, as borrowed references. */
 #if PY_VERSION_HEX >= 0x030e0000
 /* From 3.14 a frame's references have flags in their two low bits. */
 #define pz_frame_code(frame) ((PyCodeObject *)((frame)->f_executable.bits & ~(uintptr_t)3))
@@ -72,6 +76,7 @@ PZ_INLINE bool pz_frame_is_resumable(const pz_py_frame *frame)
 
 PZ_INLINE PyObject *pz_frame_globals(const pz_py_frame *frame) { return frame->f_globals; }
 
+/* Whether the frame can `await`: it is resumable, and is not a plain generator's. */
 PZ_INLINE bool pz_frame_is_async(const pz_py_frame *frame)
 {
     return pz_frame_is_resumable(frame) &&
@@ -79,7 +84,8 @@ PZ_INLINE bool pz_frame_is_async(const pz_py_frame *frame)
                (CO_COROUTINE | CO_ASYNC_GENERATOR | CO_ITERABLE_COROUTINE);
 }
 
-/* Tells one place in the program from every other, for as long as its code object lives. */
+/* Returns the address of the running instruction, or NULL. It tells one place in the program from
+ * every other, for as long as its code object lives. */
 PZ_INLINE const void *pz_instruction(const PyThreadState *state)
 {
     const pz_py_frame *frame = pz_frame(state);
@@ -90,10 +96,12 @@ PZ_INLINE const void *pz_instruction(const PyThreadState *state)
 #endif
 }
 
-/* The key of a call whose begin and end have no frame in common. */
+/* The recorder pairs an end with its begin by their key (see enum pz_key_flag). This is the key of
+ * a call whose begin and end have no frame in common. */
 enum { PZ_NO_FRAME_KEY = 8 };
 
-/* A `with` block begins and ends in one frame, which no other running code shares. */
+/* Returns the key for a `with` block. A block begins and ends in one frame, which no other running
+ * code shares, so the frame's address will do. */
 PZ_INLINE uint64_t pz_frame_key(const PyThreadState *state)
 {
     const pz_py_frame *frame = pz_frame(state);
@@ -102,8 +110,12 @@ PZ_INLINE uint64_t pz_frame_key(const PyThreadState *state)
     return (uintptr_t)frame | (pz_frame_is_resumable(frame) ? PZ_KEY_RESUMABLE : 0);
 }
 
-/* Changes when a contextvars.Context is entered or left, as every event loop does for each step,
- * and when greenlets switch. Never 0. */
-PZ_INLINE uint64_t pz_context(const PyThreadState *state) { return state->context_ver + 1; }
+/* pz_context_version() never returns this, so giving it to the recorder makes the thread's next
+ * probe sync (see execution_context.h). */
+enum { PZ_NO_CONTEXT_VERSION = 0 };
+
+/* Returns a number that changes when a contextvars.Context is entered or left, as every event loop
+ * does for each step, and when greenlets switch. */
+PZ_INLINE uint64_t pz_context_version(const PyThreadState *state) { return state->context_ver + 1; }
 
 #endif

@@ -1,6 +1,8 @@
+/* Reads from the modules in sys.modules, and discards any error in doing so. */
+
 #include "python/marks/loaded_modules.h"
 
-void pz_forgive(void)
+void pz_discard_error(void)
 {
     if (!PyErr_Occurred())
         return;
@@ -9,21 +11,21 @@ void pz_forgive(void)
     PyErr_Clear();
 }
 
-PyObject *pz_loaded(const char *module, const char *attribute)
+PyObject *pz_loaded_attribute(const char *module, const char *attribute)
 {
-    PyObject *modules = PySys_GetObject("modules"); /* gone, late in shutdown */
+    PyObject *modules = PySys_GetObject("modules"); /* It is gone late in shutdown. */
     PyObject *found =
         modules && PyDict_Check(modules) ? PyDict_GetItemString(modules, module) : NULL;
     PyObject *value = found ? PyObject_GetAttrString(found, attribute) : NULL;
-    pz_forgive();
+    pz_discard_error();
     return value;
 }
 
 PyObject *pz_call_loaded(const char *module, const char *function)
 {
-    PyObject *callable = pz_loaded(module, function);
+    PyObject *callable = pz_loaded_attribute(module, function);
     PyObject *result = callable ? PyObject_CallNoArgs(callable) : NULL;
     Py_XDECREF(callable);
-    pz_forgive();
+    pz_discard_error();
     return result;
 }

@@ -1,11 +1,14 @@
-/* perfzone._marks: the recorder, for Python. src/perfzone/_marks.pyi has the signatures. */
+/* Defines perfzone._marks, the extension through which Python drives the recorder. The functions
+ * that only pass a request on are here too. src/perfzone/_marks.pyi has the signatures. */
 
 #include "python/marks/automatic.h"
+#include "python/marks/gc_zone.h"
 #include "python/marks/gpu.h"
 #include "python/marks/history.h"
 #include "python/marks/monitored.h"
 #include "python/marks/sites.h"
 #include "python/marks/steps.h"
+#include "python/marks/task_hooks.h"
 #include "python/marks/tasks.h"
 #include "python/marks/threads.h"
 #include "python/marks/wrappers.h"
@@ -75,8 +78,10 @@ static PyObject *note(PyObject *Py_UNUSED(module), PyObject *args)
 {
     const char *key;
     PyObject *value;
+    if (!PyArg_ParseTuple(args, "sU", &key, &value))
+        return NULL;
     struct pz_text text;
-    PyObject *owner = PyArg_ParseTuple(args, "sU", &key, &value) ? pz_encode(value, &text) : NULL;
+    PyObject *owner = pz_encode(value, &text);
     if (!owner)
         return NULL;
     pz_private_note(key, text);
@@ -84,16 +89,17 @@ static PyObject *note(PyObject *Py_UNUSED(module), PyObject *args)
     Py_RETURN_NONE;
 }
 
-static bool call_with_count(void *function)
+/* Has the Python function make one batch of empty calls. Returns false if it raises. */
+static bool run_calibration_batch(void *function)
 {
     PyObject *result = PyObject_CallFunction(function, "i", PZ_CALIBRATION_CALLS);
     Py_XDECREF(result);
-    return result;
+    return result != NULL;
 }
 
 static PyObject *calibrate(PyObject *Py_UNUSED(module), PyObject *function)
 {
-    pz_private_calibrate(pz_context(pz_thread_state()), call_with_count, function);
+    pz_private_calibrate(pz_context_version(pz_thread_state()), run_calibration_batch, function);
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 
@@ -145,19 +151,19 @@ static PyObject *now_ns(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing
     return PyLong_FromLongLong(pz_system_monotonic_ns());
 }
 
-enum { KEYWORDS = METH_FASTCALL | METH_KEYWORDS };
+enum { FASTCALL_WITH_KEYWORDS = METH_FASTCALL | METH_KEYWORDS };
 
 static PyMethodDef functions[] = {
-    {"zone", _PyCFunction_CAST(pz_py_zone), KEYWORDS,
+    {"zone", _PyCFunction_CAST(pz_py_zone), FASTCALL_WITH_KEYWORDS,
      "zone($module, name, /, **tags)\n--\n\n"
      "Name a part of the program, so that every call of it is recorded.\n\n"
      "Use it as `with zone(\"name\"):`, `@zone(\"name\")` or `@zone`.\n"
      "Tags are ints, floats, strs or bools."},
-    {"tag", _PyCFunction_CAST(pz_py_tag), KEYWORDS,
+    {"tag", _PyCFunction_CAST(pz_py_tag), FASTCALL_WITH_KEYWORDS,
      "tag($module, /, **tags)\n--\n\nSet tags on the innermost open call."},
     {"count", _PyCFunction_CAST(pz_py_count), METH_FASTCALL,
      "count($module, name, amount=1, /)\n--\n\nAdd to a count on the innermost open call."},
-    {"set_attrs", _PyCFunction_CAST(pz_py_set_attrs), KEYWORDS,
+    {"set_attrs", _PyCFunction_CAST(pz_py_set_attrs), FASTCALL_WITH_KEYWORDS,
      "set_attrs($module, /, **attrs)\n--\n\n"
      "Tag every later call of this process. None removes an attribute."},
     {"set_thread_name", pz_py_set_thread_name, METH_O,
@@ -169,7 +175,7 @@ static PyMethodDef functions[] = {
      "get_enabled($module, /)\n--\n\nBoth switches, as keywords for set_enabled()."},
     {"now_ns", now_ns, METH_NOARGS,
      "now_ns($module, /)\n--\n\nThe time on the recording's clock, CLOCK_MONOTONIC."},
-    {"zone_at", _PyCFunction_CAST(pz_py_zone_at), KEYWORDS, NULL},
+    {"zone_at", _PyCFunction_CAST(pz_py_zone_at), FASTCALL_WITH_KEYWORDS, NULL},
     {"begin", _PyCFunction_CAST(pz_py_begin), METH_FASTCALL, NULL},
     {"begin_body", _PyCFunction_CAST(pz_py_begin_body), METH_FASTCALL, NULL},
     {"keep_body", _PyCFunction_CAST(pz_py_keep_body), METH_FASTCALL, NULL},
@@ -197,19 +203,42 @@ static PyMethodDef functions[] = {
     {0},
 };
 
+/* Each of these three returns false with an exception. */
+
+static bool add_types(PyObject *module)
+{
+    if (!pz_tasks_ready() || !pz_task_hooks_ready() || !pz_zone_type_ready())
+        return false;
+    if (PyType_Ready(&pz_steps_type) < 0)
+        return false;
+    return PyModule_AddType(module, &pz_zone_type) == 0;
+}
+
+static bool add_functions_of_other_files(PyObject *module)
+{
+    if (!pz_add_monitors(module))
+        return false;
+    if (PyModule_AddFunctions(module, pz_history_functions) < 0)
+        return false;
+    return PyModule_AddFunctions(module, pz_gpu_functions) == 0;
+}
+
+static bool add_constants(PyObject *module)
+{
+    if (PyModule_AddStringConstant(module, "IN_MEMORY", PZ_IN_MEMORY) < 0)
+        return false;
+    const char *output = getenv("PERFZONE_OUTPUT");
+    PyObject *has_output = output && *output ? Py_True : Py_False;
+    if (PyModule_AddObjectRef(module, "HAS_OUTPUT", has_output) < 0)
+        return false;
+    return PyModule_AddStringConstant(module, "VERSION", PZ_VERSION) == 0;
+}
+
 static int set_up(PyObject *module)
 {
-    if (!pz_task_types_ready() || !pz_zone_type_ready() || PyType_Ready(&pz_steps_type) ||
-        PyModule_AddType(module, &pz_zone_type) || !pz_add_monitors(module) ||
-        PyModule_AddFunctions(module, pz_history_functions) ||
-        PyModule_AddFunctions(module, pz_gpu_functions) ||
-        PyModule_AddStringConstant(module, "IN_MEMORY", PZ_IN_MEMORY))
+    if (!add_types(module) || !add_functions_of_other_files(module) || !add_constants(module))
         return -1;
-    const char *output = getenv("PERFZONE_OUTPUT");
-    return PyModule_AddObjectRef(module, "HAS_OUTPUT", output && *output ? Py_True : Py_False) ||
-                   PyModule_AddStringConstant(module, "VERSION", PZ_VERSION)
-               ? -1
-               : 0;
+    return 0;
 }
 
 static PyModuleDef_Slot slots[] = {

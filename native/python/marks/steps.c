@@ -1,33 +1,35 @@
+/* The Steps type, which passes each step on to a generator or coroutine and records around it. */
+
 #include "python/marks/steps.h"
 
+#include "python/marks/suspensions.h"
 #include "python/marks/zone.h"
 
 typedef struct {
     PyObject_HEAD
     pz_zone_object *zone;
-    PyObject *body;
-    enum pz_suspension suspension;
+    PyObject *body;                /* what each step is passed on to */
+    enum pz_suspension suspension; /* how the call stops when the body yields */
     bool begun;
-    bool in_parts; /* when the body returns, the call has only yielded */
-    struct pz_suspended suspended;
-    const pz_py_frame *outer_frame;
+    /* If so, the body is the awaitable for one item. When that returns, the call has only yielded.
+     */
+    bool is_async_generator;
+    struct pz_suspended suspended;           /* the call and those inside it, between steps */
+    const pz_py_frame *outer_stepping_frame; /* put back when the step ends */
 } steps_object;
-
-static _Thread_local const pz_py_frame *stepping_frame;
-
-const pz_py_frame *pz_stepping_frame(void) { return stepping_frame; }
 
 static uint64_t key_of(const steps_object *steps)
 {
     return (uintptr_t)steps | PZ_KEY_RESUMABLE | PZ_KEY_PAIRED;
 }
 
+/* Begins the call, or resumes it. */
 static void before_step(steps_object *steps)
 {
     PyThreadState *state = pz_thread_state();
-    steps->outer_frame = stepping_frame;
-    stepping_frame = pz_frame(state);
-    pz_ensure_settled(state);
+    steps->outer_stepping_frame = pz_stepping_frame;
+    pz_stepping_frame = pz_frame(state);
+    pz_ensure_context_synced(state);
     if (steps->begun)
         pz_private_resume(steps->zone->id, key_of(steps), &steps->suspended);
     else
@@ -35,18 +37,19 @@ static void before_step(steps_object *steps)
     steps->begun = true;
 }
 
+/* Suspends the call or ends it, according to how the step went. */
 static void after_step(steps_object *steps, PySendResult result)
 {
     PyThreadState *state = pz_thread_state();
-    stepping_frame = steps->outer_frame;
-    pz_ensure_settled(state);
+    pz_stepping_frame = steps->outer_stepping_frame;
+    pz_ensure_context_synced(state);
     if (result == PYGEN_NEXT)
         pz_private_suspend(key_of(steps), steps->suspension, &steps->suspended);
-    else if (result == PYGEN_RETURN && steps->in_parts)
+    else if (result == PYGEN_RETURN && steps->is_async_generator)
         pz_private_suspend(key_of(steps), PZ_YIELDS, &steps->suspended);
     else if (result == PYGEN_RETURN ||
-             (steps->in_parts && PyErr_ExceptionMatches(PyExc_StopAsyncIteration)))
-        pz_end_settled(steps->zone->id, key_of(steps), state);
+             (steps->is_async_generator && PyErr_ExceptionMatches(PyExc_StopAsyncIteration)))
+        pz_sync_and_end(steps->zone->id, key_of(steps), state);
     else
         pz_zone_fail(steps->zone, key_of(steps), PyErr_Occurred());
 }
@@ -60,6 +63,7 @@ static PySendResult send_step(PyObject *self, PyObject *value, PyObject **result
     return outcome;
 }
 
+/* Gives the body's return value in a StopIteration, as a generator's send() does. */
 static PyObject *send_method(PyObject *self, PyObject *value)
 {
     PyObject *result;
@@ -75,22 +79,37 @@ static PyObject *send_method(PyObject *self, PyObject *value)
 
 static PyObject *next(PyObject *self) { return send_method(self, Py_None); }
 
+/* Whether the arguments of throw() are an exception's type and then an instance of that type. */
+static bool is_type_and_instance(PyObject *args)
+{
+    if (PyTuple_GET_SIZE(args) < 2)
+        return false;
+    PyObject *type = PyTuple_GET_ITEM(args, 0);
+    PyObject *value = PyTuple_GET_ITEM(args, 1);
+    return PyExceptionInstance_Check(value) && (PyObject *)Py_TYPE(value) == type;
+}
+
+/* Says how a step went, from what the body's method returned. */
+static PySendResult outcome_of(PyObject *result)
+{
+    if (result)
+        return PYGEN_NEXT;
+    return PyErr_ExceptionMatches(PyExc_StopIteration) ? PYGEN_RETURN : PYGEN_ERROR;
+}
+
 static PyObject *throw_method(PyObject *self, PyObject *args)
 {
     steps_object *steps = (steps_object *)self;
     PyObject *method = PyObject_GetAttrString(steps->body, "throw");
     if (!method)
         return NULL;
-    /* From 3.12 the form with three arguments warns, and whoever used it has been told. */
-    bool has_instance = PyTuple_GET_SIZE(args) > 1 &&
-                        PyExceptionInstance_Check(PyTuple_GET_ITEM(args, 1)) &&
-                        (PyObject *)Py_TYPE(PyTuple_GET_ITEM(args, 1)) == PyTuple_GET_ITEM(args, 0);
+    /* From 3.12 the form with three arguments warns. Whoever used it has been warned already, so
+     * pass on the instance alone. */
+    bool has_instance = is_type_and_instance(args);
     before_step(steps);
     PyObject *result = has_instance ? PyObject_CallOneArg(method, PyTuple_GET_ITEM(args, 1))
                                     : PyObject_Call(method, args, NULL);
-    after_step(steps, result                                        ? PYGEN_NEXT
-                      : PyErr_ExceptionMatches(PyExc_StopIteration) ? PYGEN_RETURN
-                                                                    : PYGEN_ERROR);
+    after_step(steps, outcome_of(result));
     Py_DECREF(method);
     return result;
 }
@@ -100,20 +119,22 @@ static PyObject *close_method(PyObject *self, PyObject *Py_UNUSED(nothing))
     steps_object *steps = (steps_object *)self;
     before_step(steps);
     PyObject *result = PyObject_CallMethod(steps->body, "close", NULL);
-    stepping_frame = steps->outer_frame;
+    pz_stepping_frame = steps->outer_stepping_frame;
     pz_zone_fail(steps->zone, key_of(steps), result ? PyExc_GeneratorExit : PyErr_Occurred());
     return result;
 }
 
+/* Makes an async generator's next awaitable the body, and returns this object to be awaited. */
 static PyObject *through(PyObject *self, PyObject *awaitable)
 {
     steps_object *steps = (steps_object *)self;
-    steps->in_parts = true;
+    steps->is_async_generator = true;
     Py_SETREF(steps->body, Py_NewRef(awaitable));
     return Py_NewRef(self);
 }
 
-/* Debuggers and asyncio follow cr_await and gi_yieldfrom to the next frame, through us. */
+/* Falls back on the body's attributes, since debuggers and asyncio follow cr_await and gi_yieldfrom
+ * through this object to the next frame. */
 static PyObject *get_attribute(PyObject *self, PyObject *name)
 {
     PyObject *found = PyObject_GenericGetAttr(self, name);
@@ -161,6 +182,7 @@ PyTypeObject pz_steps_type = {
     .tp_methods = methods,
 };
 
+/* Whether the body is a generator that types.coroutine has not made awaitable. */
 static bool is_plain_generator(PyObject *body)
 {
     if (!PyGen_Check(body))
@@ -183,7 +205,8 @@ PyObject *pz_steps_new(PyObject *zone, PyObject *body)
     steps->zone = (pz_zone_object *)Py_NewRef(zone);
     steps->body = Py_NewRef(body);
     steps->suspension = is_plain_generator(body) ? PZ_YIELDS : PZ_AWAITS;
-    steps->begun = steps->in_parts = false;
+    steps->begun = false;
+    steps->is_async_generator = false;
     steps->suspended = (struct pz_suspended){0};
     PyObject_GC_Track(steps);
     return (PyObject *)steps;

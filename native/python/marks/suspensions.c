@@ -1,130 +1,175 @@
+/* Searches the bytecode of a `with` block for `yield` and `await`, and caches the answer. The
+ * bytecode and its exception table are private to CPython, so review this for each new version. */
+
 #include "python/marks/suspensions.h"
 
 #include <opcode.h>
 
 #include "python/marks/loaded_modules.h"
-#include "python/marks/steps.h"
 #include "python/marks/tasks.h"
 #include "python/marks/text.h"
 
-enum suspensions { YIELDS = 1, AWAITS = 2 };
-enum { MAX_BLOCKS = 65536, RESUME_AFTER_AWAIT = 3 };
+enum suspension_flag { YIELDS = 1, AWAITS = 2 };
 
-struct block {
-    uint64_t hash;
-    const void *instruction;
-    PyCodeObject *code; /* kept, so that no other code comes to have this address */
-    unsigned suspensions;
+enum { MAX_CACHED_BLOCKS = 65536, MAX_NESTED_HANDLERS = 256 };
+
+/* The low bits of the argument of RESUME, which follows each YIELD_VALUE, say what it comes after.
+ */
+enum { RESUME_LOCATION_MASK = 3, RESUME_AFTER_AWAIT = 3 };
+
+/* Each byte of a number in the exception table has six bits of it, and a flag if more follow. */
+enum { VARINT_BITS = 6, VARINT_MASK = 0x3f, VARINT_CONTINUES = 0x40 };
+
+/* One unit of bytecode. The exception table counts in these. */
+struct code_unit {
+    unsigned char opcode;
+    unsigned char argument;
 };
 
-static struct pz_set blocks;
+/* A `with` block whose bytecode has been read. */
+struct block {
+    uint64_t hash;
+    const void *instruction; /* the one that enters the block */
+    PyCodeObject *code;      /* a reference, so that no other code comes to have this address */
+    unsigned suspensions;    /* of enum suspension_flag */
+};
 
-static int read_number(const unsigned char **at, const unsigned char *end)
+static struct pz_set known_blocks;
+
+_Thread_local const pz_py_frame *pz_stepping_frame;
+
+/* Reads one number of the exception table, and moves `*at` past it. */
+static int read_varint(const unsigned char **at, const unsigned char *end)
 {
-    unsigned number = 0, more = true;
-    for (; more && *at < end; ++*at) {
-        number = number << 6 | (**at & 63);
-        more = **at & 64;
+    unsigned number = 0;
+    while (*at < end) {
+        unsigned byte = **at;
+        ++*at;
+        number = number << VARINT_BITS | (byte & VARINT_MASK);
+        if (!(byte & VARINT_CONTINUES))
+            break;
     }
     return (int)number;
 }
 
-/* Where an exception at this instruction goes, or -1. The table is described in CPython's
- * InternalDocs/exception_handling.md. */
+/* Returns the instruction to which an exception at this one goes, or -1. The table is described in
+ * CPython's InternalDocs/exception_handling.md. */
 static int handler_of(const PyCodeObject *code, int instruction)
 {
     const unsigned char *at = (const unsigned char *)PyBytes_AS_STRING(code->co_exceptiontable);
     const unsigned char *end = at + PyBytes_GET_SIZE(code->co_exceptiontable);
     while (at < end) {
-        int start = read_number(&at, end), size = read_number(&at, end);
-        int target = read_number(&at, end);
-        read_number(&at, end);
+        int start = read_varint(&at, end);
+        int size = read_varint(&at, end);
+        int target = read_varint(&at, end);
+        read_varint(&at, end); /* The stack depth is of no use here. */
         if (start <= instruction && instruction < start + size)
             return target;
     }
     return -1;
 }
 
-/* An instruction is in the block if an exception there would in the end reach the block's handler.
- */
-static bool is_under(const PyCodeObject *code, int instruction, int handler)
+/* An instruction is in a block if an exception there would in the end reach the block's handler. */
+static bool is_in_block(const PyCodeObject *code, int instruction, int block_handler)
 {
-    for (int left = 256; left && instruction >= 0; left--)
-        if ((instruction = handler_of(code, instruction)) == handler)
+    for (int nesting = 0; nesting < MAX_NESTED_HANDLERS && instruction >= 0; nesting++) {
+        instruction = handler_of(code, instruction);
+        if (instruction == block_handler)
             return true;
+    }
     return false;
 }
 
+/* Returns the suspension flags of the block that the instruction `entry` enters. If the bytecode
+ * cannot be had, it assumes both. */
 static unsigned find_suspensions(PyCodeObject *code, int entry)
 {
     PyObject *bytecode = PyCode_GetCode(code);
     if (!bytecode)
         return YIELDS | AWAITS;
-    const unsigned char (*ops)[2] = (const void *)PyBytes_AS_STRING(bytecode);
-    int count = (int)(PyBytes_GET_SIZE(bytecode) / 2), body = entry + 1;
-    while (body < count && ops[body][0] == CACHE)
+    const struct code_unit *units = (const void *)PyBytes_AS_STRING(bytecode);
+    int count = (int)((size_t)PyBytes_GET_SIZE(bytecode) / sizeof *units);
+
+    int body = entry + 1;
+    while (body < count && units[body].opcode == CACHE)
         body++;
     int handler = handler_of(code, body);
+
     unsigned found = 0;
     for (int at = 0; at + 1 < count; at++) {
-        bool awaits =
-            (ops[at + 1][1] & 3) == RESUME_AFTER_AWAIT || code->co_flags & CO_ITERABLE_COROUTINE;
-        if (ops[at][0] == YIELD_VALUE && is_under(code, at, handler))
-            found |= awaits ? AWAITS : YIELDS;
+        if (units[at].opcode != YIELD_VALUE || !is_in_block(code, at, handler))
+            continue;
+        bool is_await = (units[at + 1].argument & RESUME_LOCATION_MASK) == RESUME_AFTER_AWAIT;
+        if (is_await || code->co_flags & CO_ITERABLE_COROUTINE)
+            found |= AWAITS;
+        else
+            found |= YIELDS;
     }
     Py_DECREF(bytecode);
     return found;
 }
 
-static bool block_matches(const void *item, const void *wanted)
+static bool block_matches(const void *item, const void *instruction)
 {
-    return ((const struct block *)item)->instruction == wanted;
+    return ((const struct block *)item)->instruction == instruction;
 }
 
+/* Returns the suspension flags of the block that the running frame is entering. */
 static unsigned suspensions_in_block(const PyThreadState *state)
 {
     const void *instruction = pz_instruction(state);
     uint64_t hash = pz_hash_address(instruction);
-    const struct block *known = pz_set_find(&blocks, hash, block_matches, instruction);
+    const struct block *known = pz_set_find(&known_blocks, hash, block_matches, instruction);
     if (known)
         return known->suspensions;
 
     struct pz_overhead overhead = pz_private_overhead_begin();
     PyFrameObject *frame = PyEval_GetFrame();
     PyCodeObject *code = pz_frame_code(pz_frame(state));
-    unsigned found = frame ? find_suspensions(code, PyFrame_GetLasti(frame) / 2) : YIELDS | AWAITS;
-    struct block *block = malloc(sizeof *block);
-    if (block)
-        *block = (struct block){hash, instruction, code, found};
-    if (block && pz_cache_add(&blocks, block, MAX_BLOCKS))
+    unsigned found = YIELDS | AWAITS;
+    if (frame)
+        found = find_suspensions(code, PyFrame_GetLasti(frame) / (int)sizeof(struct code_unit));
+    struct block block = {hash, instruction, code, found};
+    if (pz_cache_add_copy(&known_blocks, &block, sizeof block, MAX_CACHED_BLOCKS))
         Py_INCREF(code);
-    else
-        free(block);
-    pz_forgive();
+    pz_discard_error();
     pz_private_overhead_end(overhead);
     return found;
 }
 
-/* A generator that contextlib runs is meant to stay open around its caller's block. */
-static bool enters_a_context(const pz_py_frame *frame)
+static bool is_enter_method(const pz_py_frame *frame)
 {
     PyObject *name = pz_frame_code(frame)->co_name;
-    return !PyUnicode_CompareWithASCIIString(name, "__enter__") ||
-           !PyUnicode_CompareWithASCIIString(name, "__aenter__");
+    return PyUnicode_CompareWithASCIIString(name, "__enter__") == 0 ||
+           PyUnicode_CompareWithASCIIString(name, "__aenter__") == 0;
+}
+
+/* Whether a `yield` to the frame `driver` is accounted for. A decorator's wrapper sees it. And a
+ * generator that contextlib runs is meant to stay open around its caller's block. */
+static bool yield_is_watched(const pz_py_frame *driver)
+{
+    return driver && (driver == pz_stepping_frame || is_enter_method(driver));
+}
+
+/* Whether an `await` reaches a decorator's wrapper, as it suspends the chain of coroutines from
+ * `driver` outwards. */
+static bool await_is_watched(const pz_py_frame *driver)
+{
+    while (driver && driver != pz_stepping_frame && pz_frame_is_resumable(driver))
+        driver = pz_caller(driver);
+    return driver && driver == pz_stepping_frame;
 }
 
 bool pz_block_is_unwatched(const PyThreadState *state)
 {
-    const pz_py_frame *frame = pz_frame(state), *driver = pz_caller(frame);
-    bool in_step = pz_is_in_step();
-    if (in_step && pz_frame_code(frame)->co_flags & CO_COROUTINE)
+    const pz_py_frame *frame = pz_frame(state);
+    const pz_py_frame *driver = pz_caller(frame);
+    /* The task hooks see every `await` in a task's step, and a coroutine cannot `yield`. */
+    bool in_task_step = pz_is_in_task_step();
+    if (in_task_step && pz_frame_code(frame)->co_flags & CO_COROUTINE)
         return false;
     unsigned found = suspensions_in_block(state);
-    if (found & YIELDS && (!driver || (driver != pz_stepping_frame() && !enters_a_context(driver))))
+    if (found & YIELDS && !yield_is_watched(driver))
         return true;
-    if (!(found & AWAITS) || in_step)
-        return false;
-    while (driver && driver != pz_stepping_frame() && pz_frame_is_resumable(driver))
-        driver = pz_caller(driver);
-    return !driver || driver != pz_stepping_frame();
+    return found & AWAITS && !in_task_step && !await_is_watched(driver);
 }

@@ -1,7 +1,8 @@
-/* Sees each step of a task on the standard event loop, and takes the task's open calls off the
- * thread between steps. perfzone/integrations/tasks.py puts the hooks in place.
+/* What is known of each asyncio task, and of the step of one that the thread is running.
  *
- * A step that opens no zone, in a task that has none open, writes nothing.
+ * A step is one run of a callback by the standard event loop: for a task, from one `await` that
+ * suspends it to the next. task_hooks.c begins and ends steps. The recorder hears of a step only at
+ * its first probe, so a step that opens no zone, in a task that has none open, writes nothing.
  */
 #ifndef PZ_TASKS_H
 #define PZ_TASKS_H
@@ -10,21 +11,47 @@
 
 #include "record/private.h"
 
-bool pz_task_types_ready(void);
+/* What is kept for a task, as an attribute of it. */
+typedef struct {
+    PyObject_HEAD
+    struct pz_task task;
+    bool named;                    /* the task has been asked for its name */
+    struct pz_suspended suspended; /* its open calls, between steps */
+} pz_task_state;
 
-bool pz_is_in_step(void);
+/* A step in progress. It is never on the C stack, which greenlets move. */
+struct pz_task_step {
+    struct pz_task_step *outer; /* the step that this one runs inside, or NULL */
+    PyObject *task;             /* NULL in a plain callback, or while the task is being made */
+    pz_task_state *state;       /* a reference, or NULL until there is a need for one */
+    struct pz_mark base;        /* where the task's calls start on the recorder's stack */
+    bool adopted;               /* it began before the hooks did, and ends when the next begins */
+    bool entered;               /* the recorder has been told of it */
+};
 
-/* Before the first edge of a step. False if the thread is in none. */
-bool pz_enter_current_step(void);
+/* The innermost step on this thread, or NULL. */
+extern PZ_HIDDEN _Thread_local struct pz_task_step *pz_current_task_step;
 
-/* For another event loop. Leaves `task` alone if asyncio has no current one. */
+/* Call this once, as the module loads. Returns false with an exception. */
+bool pz_tasks_ready(void);
+
+/* Returns a state with a new task id, or NULL with an exception. */
+pz_task_state *pz_task_state_new(void);
+
+/* Returns a new reference to the task's state, or NULL if it has none. It never raises. */
+pz_task_state *pz_task_state_find(PyObject *task);
+
+/* Makes `state` the task's. Returns false, with no exception, if the task will not take it. */
+bool pz_task_state_attach(PyObject *task, pz_task_state *state);
+
+bool pz_is_in_task_step(void);
+
+/* Tells the recorder which task the current step belongs to, as must be done before the step's
+ * first probe. Returns false if the thread is in no step. */
+bool pz_enter_task_step(void);
+
+/* Asks asyncio which task is running, for an event loop whose steps the hooks do not see. It leaves
+ * `task` alone if there is none. */
 void pz_describe_current_task(struct pz_task *task);
-
-/* step_hook(Handle._run, task_types) and spawn_hook(BaseEventLoop.create_task) */
-PyObject *pz_py_step_hook(PyObject *module, PyObject *args);
-PyObject *pz_py_spawn_hook(PyObject *module, PyObject *original);
-
-/* adopt_step(task) stands in for the hook in a step that is already running; None ends that. */
-PyObject *pz_py_adopt_step(PyObject *module, PyObject *task);
 
 #endif

@@ -1,3 +1,5 @@
+/* Encodes and checks Python strings, and adds to the extension's caches. */
+
 #include "python/marks/text.h"
 
 PyObject *pz_encode(PyObject *string, struct pz_text *text)
@@ -22,15 +24,25 @@ PyObject *pz_checked_name(PyObject *name, const char *what)
     return PyUnicode_FromObject(name);
 }
 
-bool pz_cache_add(struct pz_set *set, void *item, size_t limit)
+void *pz_cache_add_copy(struct pz_set *set, const void *item, size_t size, size_t limit)
 {
+    void *copy = malloc(size);
+    if (!copy)
+        return NULL;
+    memcpy(copy, item, size);
 #ifdef Py_GIL_DISABLED
     static PyMutex mutex;
     PyMutex_Lock(&mutex);
 #endif
-    bool added = set->count < limit && pz_set_add(set, item);
+    bool added = false;
+    if (set->count < limit)
+        added = pz_set_add(set, copy);
 #ifdef Py_GIL_DISABLED
     PyMutex_Unlock(&mutex);
 #endif
-    return added;
+    if (!added) {
+        free(copy);
+        return NULL;
+    }
+    return copy;
 }

@@ -7,19 +7,28 @@
 #include "record/private.h"
 #include "support/set.h"
 
-/* Returns a new reference that keeps `text` valid, or NULL. Lone surrogates are kept. */
+/* Points `text` at the string's UTF-8, in which lone surrogates are kept. Returns a new reference
+ * that keeps `text` valid, or NULL with an exception. */
 PyObject *pz_encode(PyObject *string, struct pz_text *text);
 
-/* A new reference to `name` as an exact, non-empty str. `what` starts the error message. */
+/* Returns a new reference to `name` as an exact, non-empty str, or NULL with an exception whose
+ * message starts with `what`. */
 PyObject *pz_checked_name(PyObject *name, const char *what);
 
-/* Of an exact str. */
+/* Returns the hash that CPython keeps inside an exact str, which is -1 until it is first needed. */
+PZ_INLINE Py_hash_t pz_stored_hash(PyObject *string)
+{
+    return pz_load(&((PyASCIIObject *)string)->hash);
+}
+
+/* Returns the hash of an exact str. */
 PZ_INLINE uint64_t pz_hash(PyObject *string)
 {
-    Py_hash_t hash = pz_load(&((PyASCIIObject *)string)->hash);
+    Py_hash_t hash = pz_stored_hash(string);
     return (uint64_t)(pz_likely(hash != -1) ? hash : PyObject_Hash(string));
 }
 
+/* This is Fibonacci hashing: the factor is 2^64 divided by the golden ratio. */
 PZ_INLINE uint64_t pz_hash_address(const void *address)
 {
     return (uintptr_t)address * 0x9e3779b97f4a7c15u >> 32;
@@ -27,10 +36,11 @@ PZ_INLINE uint64_t pz_hash_address(const void *address)
 
 PZ_INLINE bool pz_same_string(PyObject *a, PyObject *b)
 {
-    return pz_likely(a == b) || !PyUnicode_Compare(a, b);
+    return pz_likely(a == b) || PyUnicode_Compare(a, b) == 0;
 }
 
-/* Adds to a set that other threads may be adding to. False if it already has `limit` items. */
-bool pz_cache_add(struct pz_set *set, void *item, size_t limit);
+/* Adds a copy of `item` to a set that other threads may be adding to, and returns the copy. Returns
+ * NULL if the set already has `limit` items, or if memory has run out. */
+void *pz_cache_add_copy(struct pz_set *set, const void *item, size_t size, size_t limit);
 
 #endif

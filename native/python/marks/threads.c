@@ -1,3 +1,5 @@
+/* Finds the name that Python has for a thread, and passes it to the recorder. */
+
 #include "python/marks/threads.h"
 
 #include <unistd.h>
@@ -5,21 +7,25 @@
 #include "python/marks/loaded_modules.h"
 #include "python/marks/text.h"
 
+/* Returns false with an exception. */
 static bool set_name(PyObject *name)
 {
     struct pz_text text;
     PyObject *owner = pz_encode(name, &text);
-    if (owner)
-        pz_private_name_thread(text);
-    Py_XDECREF(owner);
-    return owner;
+    if (!owner)
+        return false;
+    pz_private_name_thread(text);
+    Py_DECREF(owner);
+    return true;
 }
 
-/* threading.current_thread() would import the module, run Python code in which a signal could be
- * handled, and leave a dummy behind for a thread that Python did not start. */
+/* Returns the name that the threading module has for this thread, or NULL with no exception. It
+ * reads that module's private table, because threading.current_thread() would import the module,
+ * run Python code in which a signal could be handled, and leave a dummy behind for a thread that
+ * Python did not start. */
 static PyObject *threading_name(void)
 {
-    PyObject *active = pz_loaded("threading", "_active");
+    PyObject *active = pz_loaded_attribute("threading", "_active");
     PyObject *ident = active ? PyLong_FromUnsignedLong(PyThread_get_thread_ident()) : NULL;
     PyObject *thread = ident ? PyObject_GetItem(active, ident) : NULL;
     PyObject *name = thread ? PyObject_GetAttrString(thread, "_name") : NULL;
@@ -48,7 +54,9 @@ void pz_name_this_thread(void)
 PyObject *pz_py_set_thread_name(PyObject *Py_UNUSED(module), PyObject *name)
 {
     PyObject *checked = pz_checked_name(name, "a thread's name");
-    bool set = checked && set_name(checked);
-    Py_XDECREF(checked);
-    return set ? Py_NewRef(Py_None) : NULL;
+    if (!checked)
+        return NULL;
+    bool was_set = set_name(checked);
+    Py_DECREF(checked);
+    return was_set ? Py_NewRef(Py_None) : NULL;
 }

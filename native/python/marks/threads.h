@@ -5,9 +5,10 @@
 #include <Python.h>
 #include <stdbool.h>
 
-/* Gives the thread the name that Python has for it, if there is one. */
+/* Gives the thread the name that Python has for it, or else the kernel's. It never raises. */
 void pz_name_this_thread(void);
 
+/* pz.set_thread_name(name) */
 PyObject *pz_py_set_thread_name(PyObject *module, PyObject *name);
 
 #endif

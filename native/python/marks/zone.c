@@ -1,25 +1,53 @@
+/* The Zone type: how a `with` enters and leaves one, and how one is made, pickled and freed. */
+
 #include "python/marks/zone.h"
 
 #include "python/marks/suspensions.h"
 #include "python/marks/tasks.h"
 
-static struct pz_idling idling;
+#define DECORATE_MODULE "perfzone.instrument.decorate"
 
-/* asyncio's, and those of Trio and greenlet, without importing any of them. */
+/* A zone is called as __enter__, as a decorator and as __exit__. The number of arguments says which
+ * is meant. */
+enum { ENTER_ARGUMENTS = 0, DECORATOR_ARGUMENTS = 1, EXIT_ARGUMENTS = 3 };
+
+/* Only the GIL keeps two threads from taking the one spare zone. */
+#ifdef Py_GIL_DISABLED
+enum { CAN_REUSE = false };
+#else
+enum { CAN_REUSE = true };
+#endif
+
+/* What all zones share. */
+static struct {
+    /* Lets a `with` skip the recorder while nothing is being recorded. */
+    struct pz_idling idling;
+    /* A zone with tags lasts for one `with`, so the memory of the last is kept for the next. */
+    pz_zone_object *spare;
+} all_zones;
+
+/* The recorder's generation is odd during a recording. */
+PZ_INLINE bool is_recording(void) { return pz_load(all_zones.idling.generation) & 1; }
+
+/* ---- Exceptions ---- */
+
+/* Recognises GeneratorExit, and the exceptions with which asyncio, Trio and greenlet cancel work.
+ * It goes by their names, so as to import none of those libraries. */
 static bool is_cancellation(PyTypeObject *type)
 {
     if (PyType_IsSubtype(type, (PyTypeObject *)PyExc_Exception))
         return false;
     for (; type; type = type->tp_base)
-        if ((PyObject *)type == PyExc_GeneratorExit || !strncmp(type->tp_name, "Cancelled", 9) ||
-            !strcmp(type->tp_name, "greenlet.GreenletExit"))
+        if ((PyObject *)type == PyExc_GeneratorExit ||
+            strncmp(type->tp_name, "Cancelled", strlen("Cancelled")) == 0 ||
+            strcmp(type->tp_name, "greenlet.GreenletExit") == 0)
             return true;
     return false;
 }
 
 void pz_zone_fail(const pz_zone_object *zone, uint64_t key, PyObject *type)
 {
-    pz_ensure_settled(pz_thread_state());
+    pz_ensure_context_synced(pz_thread_state());
     if (!type || !PyType_Check(type))
         pz_private_fail(zone->id, key, PZ_ERROR, NULL);
     else if (is_cancellation((PyTypeObject *)type))
@@ -28,22 +56,37 @@ void pz_zone_fail(const pz_zone_object *zone, uint64_t key, PyObject *type)
         pz_private_fail(zone->id, key, PZ_ERROR, ((PyTypeObject *)type)->tp_name);
 }
 
-PZ_INLINE void leave(const pz_zone_object *zone, uint64_t key, PyObject *exception_type,
-                     PyThreadState *state)
+/* Ends a call as __exit__ does: `exception_type` is None if there is no exception. */
+PZ_INLINE void end_or_fail(const pz_zone_object *zone, uint64_t key, PyObject *exception_type,
+                           PyThreadState *state)
 {
     if (pz_likely(exception_type == Py_None))
-        pz_end_settled(zone->id, key, state);
+        pz_sync_and_end(zone->id, key, state);
     else
         pz_zone_fail(zone, key, exception_type);
 }
 
+/* ---- Decorating ---- */
+
+/* Returns a vectorcall's keywords as a dict. `keys` is NULL if there are none. */
+static PyObject *keywords_as_dict(PyObject *const *values, PyObject *keys)
+{
+    PyObject *dict = PyDict_New();
+    if (!dict || !keys)
+        return dict;
+    for (Py_ssize_t at = 0; at < PyTuple_GET_SIZE(keys); at++) {
+        if (PyDict_SetItem(dict, PyTuple_GET_ITEM(keys, at), values[at]) < 0) {
+            Py_DECREF(dict);
+            return NULL;
+        }
+    }
+    return dict;
+}
+
 PyObject *pz_decorate(PyObject *target, PyObject *zone, PyObject *const *values, PyObject *keys)
 {
-    PyObject *tags = PyDict_New();
-    for (Py_ssize_t at = 0; tags && keys && at < PyTuple_GET_SIZE(keys); at++)
-        if (PyDict_SetItem(tags, PyTuple_GET_ITEM(keys, at), values[at]))
-            Py_CLEAR(tags);
-    PyObject *module = tags ? PyImport_ImportModule("perfzone.instrument.decorate") : NULL;
+    PyObject *tags = keywords_as_dict(values, keys);
+    PyObject *module = tags ? PyImport_ImportModule(DECORATE_MODULE) : NULL;
     PyObject *result =
         module ? PyObject_CallMethod(module, "decorate", "OOO", target, zone, tags) : NULL;
     Py_XDECREF(module);
@@ -51,110 +94,126 @@ PyObject *pz_decorate(PyObject *target, PyObject *zone, PyObject *const *values,
     return result;
 }
 
-/* A coroutine can be driven by hand, with no change of context to show it. */
-static void settle_coroutine(PyThreadState *state)
+/* ---- The `with` statement ---- */
+
+/* Makes the next probe sync, if a coroutine is running outside a task's step. It may be driven by
+ * hand, with no change of context version to show a switch. */
+static void force_sync_in_coroutine(PyThreadState *state)
 {
-    if (!pz_is_in_step() && pz_frame_is_async(pz_frame(state)))
-        pz_private_set_context(0);
+    if (!pz_is_in_task_step() && pz_frame_is_async(pz_frame(state)))
+        pz_private_set_context(PZ_NO_CONTEXT_VERSION);
 }
 
+/* Begins a block in a generator or coroutine, and tells the recorder if it may be suspended unseen.
+ */
 static PZ_NOINLINE void begin_resumable(const pz_zone_object *zone, uint64_t key,
                                         PyThreadState *state)
 {
-    bool unwatched = pz_load(idling.generation) & 1 && pz_block_is_unwatched(state);
-    settle_coroutine(state);
+    bool unwatched = is_recording() && pz_block_is_unwatched(state);
+    force_sync_in_coroutine(state);
     pz_zone_begin(zone, key, state);
     if (unwatched)
         pz_private_unwatch(key);
 }
 
-static PZ_NOINLINE PyObject *call_in_full(PyObject *self, PyObject *const *args, Py_ssize_t count,
-                                          PyObject *keys)
+/* Handles every way of calling a zone. */
+static PZ_NOINLINE PyObject *call_slow_path(PyObject *self, PyObject *const *args, Py_ssize_t count,
+                                            PyObject *keys)
 {
     pz_zone_object *zone = (pz_zone_object *)self;
     PyThreadState *state = pz_thread_state();
     if (pz_unlikely(keys && PyTuple_GET_SIZE(keys)))
-        count = -1;
+        count = -1; /* No use of a zone takes keywords, so this leads to the error below. */
     uint64_t key = pz_frame_key(state);
-    if (pz_unlikely(key & PZ_KEY_RESUMABLE) && count == 3)
-        settle_coroutine(state);
-    if (count == 0 && pz_unlikely(key & PZ_KEY_RESUMABLE))
+    if (pz_unlikely(key & PZ_KEY_RESUMABLE) && count == EXIT_ARGUMENTS)
+        force_sync_in_coroutine(state);
+    if (count == ENTER_ARGUMENTS && pz_unlikely(key & PZ_KEY_RESUMABLE))
         begin_resumable(zone, key, state);
-    else if (count == 0)
+    else if (count == ENTER_ARGUMENTS)
         pz_zone_begin(zone, key, state);
-    else if (count == 3)
-        leave(zone, key, args[0], state);
-    else if (count == 1)
+    else if (count == EXIT_ARGUMENTS)
+        end_or_fail(zone, key, args[0], state);
+    else if (count == DECORATOR_ARGUMENTS)
         return pz_decorate(args[0], self, NULL, NULL);
     else
         return PyErr_Format(PyExc_TypeError, "use a zone in a `with`, or to decorate one function");
     Py_RETURN_NONE;
 }
 
-/* These two leave all that is unusual to call_in_full. */
+/* The two fast paths handle a block in an ordinary function, with no exception and no switch of
+ * execution context. They leave all else to the slow path, and test for it in a single condition so
+ * that the usual case runs straight through. */
 
-static PZ_NOINLINE PyObject *enter(PyObject *self)
+static PZ_NOINLINE PyObject *enter_fast_path(PyObject *self)
 {
     const pz_zone_object *zone = (pz_zone_object *)self;
     const PyThreadState *state = pz_thread_state();
     const pz_py_frame *frame = pz_frame(state);
     if (pz_unlikely(!frame || pz_frame_is_resumable(frame) ||
-                    !pz_private_begin(zone->id, (uintptr_t)frame, pz_context(state))))
-        return call_in_full(self, NULL, 0, NULL);
-    pz_zone_put_tags(zone);
+                    !pz_private_begin(zone->id, (uintptr_t)frame, pz_context_version(state))))
+        return call_slow_path(self, NULL, ENTER_ARGUMENTS, NULL);
+    pz_zone_record_tags(zone);
     Py_RETURN_NONE;
 }
 
-static PZ_NOINLINE PyObject *exit_normally(PyObject *self)
+static PZ_NOINLINE PyObject *exit_fast_path(PyObject *self)
 {
+    const pz_zone_object *zone = (pz_zone_object *)self;
     const PyThreadState *state = pz_thread_state();
     const pz_py_frame *frame = pz_frame(state);
-    if (pz_unlikely(
-            !frame || pz_frame_is_resumable(frame) ||
-            !pz_private_end(((pz_zone_object *)self)->id, (uintptr_t)frame, pz_context(state)))) {
+    if (pz_unlikely(!frame || pz_frame_is_resumable(frame) ||
+                    !pz_private_end(zone->id, (uintptr_t)frame, pz_context_version(state)))) {
+        /* Of the three arguments of __exit__, only the first is read. */
         static PyObject *const no_exception[] = {Py_None};
-        return call_in_full(self, no_exception, 3, NULL);
+        return call_slow_path(self, no_exception, EXIT_ARGUMENTS, NULL);
     }
     Py_RETURN_NONE;
 }
 
-/* Binding two methods would be most of the cost of a `with`. So it gets the zone itself for
- * __enter__ and __exit__, and the number of arguments says which is meant. */
-static PyObject *call(PyObject *self, PyObject *const *args, size_t flagged_count, PyObject *keys)
+/* A zone's vectorcall. Binding two methods would be most of the cost of a `with`, so the statement
+ * gets the zone itself for both __enter__ and __exit__ (see self_descriptor), and calls this. */
+static PyObject *call_zone(PyObject *self, PyObject *const *args, size_t flagged_count,
+                           PyObject *keys)
 {
     Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
-    bool is_recording = pz_load(idling.generation) & 1;
-    if (pz_likely(!keys && count == 3)) {
-        if (!is_recording)
+    bool recording = is_recording();
+    if (pz_likely(!keys && count == EXIT_ARGUMENTS)) {
+        if (!recording)
             Py_RETURN_NONE;
         if (pz_likely(args[0] == Py_None))
-            return exit_normally(self);
-    } else if (pz_likely(!keys && !count)) {
-        if (!is_recording && pz_load(&idling.begun_unseen[((pz_zone_object *)self)->id]))
+            return exit_fast_path(self);
+    } else if (pz_likely(!keys && count == ENTER_ARGUMENTS)) {
+        /* With no recording, a begin would only set this flag. */
+        if (!recording && pz_load(&all_zones.idling.begun_unseen[((pz_zone_object *)self)->id]))
             Py_RETURN_NONE;
-        return enter(self);
+        return enter_fast_path(self);
     }
-    return call_in_full(self, args, count, keys);
+    return call_slow_path(self, args, count, keys);
 }
 
-/* Code that calls the two methods itself, as ExitStack does, gets ordinary ones. It may call them
- * from different frames, or threads. */
+/* ---- __enter__ and __exit__ ---- */
 
-static PyObject *enter_unbound(PyObject *self, PyObject *Py_UNUSED(nothing))
+/* Code that calls the two methods itself, as ExitStack does, gets these ordinary ones. It may call
+ * them from different frames, or threads, so their key is not a frame's. */
+
+static PyObject *enter_method(PyObject *self, PyObject *Py_UNUSED(nothing))
 {
     pz_zone_begin((pz_zone_object *)self, PZ_NO_FRAME_KEY, pz_thread_state());
     Py_RETURN_NONE;
 }
 
-static PyObject *exit_unbound(PyObject *self, PyObject *args)
+static PyObject *exit_method(PyObject *self, PyObject *args)
 {
     PyObject *type, *value, *traceback;
-    if (!PyArg_UnpackTuple(args, "__exit__", 3, 3, &type, &value, &traceback))
+    if (!PyArg_UnpackTuple(args, "__exit__", EXIT_ARGUMENTS, EXIT_ARGUMENTS, &type, &value,
+                           &traceback))
         return NULL;
-    leave((pz_zone_object *)self, PZ_NO_FRAME_KEY, type, pz_thread_state());
+    end_or_fail((pz_zone_object *)self, PZ_NO_FRAME_KEY, type, pz_thread_state());
     Py_RETURN_NONE;
 }
 
+/* A descriptor that takes the place of each of those methods in the type. On an instance it gives
+ * the instance itself, and on the type it gives the method. */
 typedef struct {
     PyObject_HEAD
     PyObject *method;
@@ -173,40 +232,57 @@ static PyTypeObject self_descriptor_type = {
     .tp_descr_get = get_self,
 };
 
-/* A `with` looks in the type, and does not come here. */
+/* Makes `zone.__enter__` and `zone.__exit__` ordinary bound methods, where the descriptor would
+ * give the zone itself. A `with` looks in the type, and does not come here. */
 static PyObject *get_attribute(PyObject *self, PyObject *name)
 {
     PyObject *found = PyObject_GenericGetAttr(self, name);
     if (found != self)
         return found;
-    Py_SETREF(found, PyObject_GetAttr((PyObject *)Py_TYPE(self), name));
-    PyObject *bound = found ? PyMethod_New(found, self) : NULL;
-    Py_XDECREF(found);
+    Py_DECREF(found);
+    PyObject *method = PyObject_GetAttr((PyObject *)Py_TYPE(self), name);
+    if (!method)
+        return NULL;
+    PyObject *bound = PyMethod_New(method, self);
+    Py_DECREF(method);
     return bound;
 }
 
-static PyObject *put_on_trial(PyObject *self, PyObject *code)
+/* ---- The rest of the type ---- */
+
+/* Starts the trial of a zone of --auto. If memory has run out, the zone is simply kept. */
+static PyObject *put_on_trial(PyObject *self, PyObject *original_code)
 {
     pz_zone_object *zone = (pz_zone_object *)self;
-    if (!zone->trial && (zone->trial = calloc(1, sizeof *zone->trial)))
-        zone->trial->code = Py_NewRef(code);
+    if (zone->trial)
+        Py_RETURN_NONE;
+    zone->trial = calloc(1, sizeof *zone->trial);
+    if (zone->trial)
+        zone->trial->original_code = Py_NewRef(original_code);
     Py_RETURN_NONE;
 }
 
-/* cloudpickle sends a decorated function to another process with its zone. */
-static PyObject *reduce(PyObject *self, PyObject *Py_UNUSED(nothing))
+static PyObject *tags_as_dict(pz_zone_object *zone)
 {
-    pz_zone_object *zone = (pz_zone_object *)self;
     PyObject *tags = PyDict_New();
-    for (Py_ssize_t at = 0; tags && at < Py_SIZE(self); at++) {
+    for (Py_ssize_t at = 0; tags && at < Py_SIZE(zone); at++) {
         PyObject *value = pz_value_to_object(&zone->tags[at].value);
-        if (!value || PyDict_SetItem(tags, PyTuple_GET_ITEM(zone->keys, at), value))
+        if (!value || PyDict_SetItem(tags, PyTuple_GET_ITEM(zone->tag_keys, at), value) < 0)
             Py_CLEAR(tags);
         Py_XDECREF(value);
     }
-    PyObject *module = tags ? PyImport_ImportModule("perfzone.instrument.decorate") : NULL;
+    return tags;
+}
+
+/* A zone can be pickled, since cloudpickle sends a decorated function to another process with its
+ * zone. */
+static PyObject *reduce(PyObject *self, PyObject *Py_UNUSED(nothing))
+{
+    pz_zone_object *zone = (pz_zone_object *)self;
+    PyObject *tags = tags_as_dict(zone);
+    PyObject *module = tags ? PyImport_ImportModule(DECORATE_MODULE) : NULL;
     PyObject *rebuild = module ? PyObject_GetAttrString(module, "rebuild_zone") : NULL;
-    PyObject *result = rebuild ? Py_BuildValue("O(OO)", rebuild, zone->place, tags) : NULL;
+    PyObject *result = rebuild ? Py_BuildValue("O(OO)", rebuild, zone->definition, tags) : NULL;
     Py_XDECREF(rebuild);
     Py_XDECREF(module);
     Py_XDECREF(tags);
@@ -215,18 +291,12 @@ static PyObject *reduce(PyObject *self, PyObject *Py_UNUSED(nothing))
 
 static PyObject *repr(PyObject *self)
 {
-    PyObject *place = ((pz_zone_object *)self)->place;
-    return PyUnicode_FromFormat("<zone %R at %S:%S>", PyTuple_GET_ITEM(place, 0),
-                                PyTuple_GET_ITEM(place, 1), PyTuple_GET_ITEM(place, 2));
+    PyObject *definition = ((pz_zone_object *)self)->definition;
+    PyObject *name = PyTuple_GET_ITEM(definition, 0);
+    PyObject *file = PyTuple_GET_ITEM(definition, 1);
+    PyObject *line = PyTuple_GET_ITEM(definition, 2);
+    return PyUnicode_FromFormat("<zone %R at %S:%S>", name, file, line);
 }
-
-/* A zone with tags lasts for one `with`, so the memory of the last is kept for the next. */
-#ifdef Py_GIL_DISABLED
-enum { CAN_REUSE = false };
-#else
-enum { CAN_REUSE = true };
-#endif
-static pz_zone_object *spare;
 
 static void dealloc(PyObject *self)
 {
@@ -234,20 +304,20 @@ static void dealloc(PyObject *self)
     for (Py_ssize_t at = 0; at < Py_SIZE(self); at++)
         Py_XDECREF(zone->tags[at].text_owner);
     if (zone->trial) {
-        Py_DECREF(zone->trial->code);
+        Py_DECREF(zone->trial->original_code);
         free(zone->trial);
     }
-    Py_XDECREF(zone->keys);
-    Py_DECREF(zone->place);
-    if (CAN_REUSE && !spare && Py_SIZE(self))
-        spare = zone;
+    Py_XDECREF(zone->tag_keys);
+    Py_DECREF(zone->definition);
+    if (CAN_REUSE && !all_zones.spare && Py_SIZE(self))
+        all_zones.spare = zone;
     else
         PyObject_Free(self);
 }
 
 static PyMethodDef methods[] = {
-    {"__enter__", enter_unbound, METH_NOARGS, NULL},
-    {"__exit__", exit_unbound, METH_VARARGS, NULL},
+    {"__enter__", enter_method, METH_NOARGS, NULL},
+    {"__exit__", exit_method, METH_VARARGS, NULL},
     {"__reduce__", reduce, METH_NOARGS, NULL},
     {"_put_on_trial", put_on_trial, METH_O, NULL},
     {0},
@@ -268,42 +338,52 @@ PyTypeObject pz_zone_type = {
     .tp_methods = methods,
 };
 
-static bool bind_to_self(const char *name)
+/* Replaces the type's method of that name with a self_descriptor. Returns false with an exception.
+ */
+static bool install_self_descriptor(const char *name)
 {
     PyObject *method = PyObject_GetAttrString((PyObject *)&pz_zone_type, name);
-    self_descriptor *descriptor =
-        method ? PyObject_New(self_descriptor, &self_descriptor_type) : NULL;
+    if (!method)
+        return false;
+    self_descriptor *descriptor = PyObject_New(self_descriptor, &self_descriptor_type);
     if (!descriptor)
         return false;
     descriptor->method = method;
-    int failed = PyDict_SetItemString(pz_zone_type.tp_dict, name, (PyObject *)descriptor);
+    int status = PyDict_SetItemString(pz_zone_type.tp_dict, name, (PyObject *)descriptor);
     Py_DECREF(descriptor);
     PyType_Modified(&pz_zone_type);
-    return !failed;
+    return status == 0;
 }
 
 bool pz_zone_type_ready(void)
 {
-    idling = pz_private_idling();
-    return !PyType_Ready(&self_descriptor_type) && !PyType_Ready(&pz_zone_type) &&
-           bind_to_self("__enter__") && bind_to_self("__exit__");
+    all_zones.idling = pz_private_idling();
+    if (PyType_Ready(&self_descriptor_type) < 0 || PyType_Ready(&pz_zone_type) < 0)
+        return false;
+    if (!install_self_descriptor("__enter__"))
+        return false;
+    return install_self_descriptor("__exit__");
 }
 
-PZ_INLINE pz_zone_object *allocate(uint32_t id, PyObject *place, Py_ssize_t tags)
+/* ---- Making zones ---- */
+
+/* Returns a zone that has room for `tag_count` tags, and none yet. */
+PZ_INLINE pz_zone_object *allocate(uint32_t id, PyObject *definition, Py_ssize_t tag_count)
 {
-    pz_zone_object *zone = CAN_REUSE && tags && spare && Py_SIZE(spare) >= tags ? spare : NULL;
-    if (zone) {
-        spare = NULL;
+    pz_zone_object *zone;
+    if (CAN_REUSE && tag_count && all_zones.spare && Py_SIZE(all_zones.spare) >= tag_count) {
+        zone = all_zones.spare;
+        all_zones.spare = NULL;
         Py_SET_REFCNT(zone, 1);
     } else {
-        zone = PyObject_NewVar(pz_zone_object, &pz_zone_type, tags);
+        zone = PyObject_NewVar(pz_zone_object, &pz_zone_type, tag_count);
     }
     if (zone) {
         Py_SET_SIZE(zone, 0);
-        zone->vectorcall = call;
+        zone->vectorcall = call_zone;
         zone->id = id;
-        zone->place = Py_NewRef(place);
-        zone->keys = NULL;
+        zone->definition = Py_NewRef(definition);
+        zone->tag_keys = NULL;
         zone->trial = NULL;
         zone->body = NULL;
     }
@@ -312,33 +392,37 @@ PZ_INLINE pz_zone_object *allocate(uint32_t id, PyObject *place, Py_ssize_t tags
 
 pz_zone_object *pz_zone_new(PyObject *name, PyObject *file, int line, bool overflows)
 {
-    struct pz_text text, path;
+    struct pz_text name_text, file_text;
+    PyObject *name_owner = pz_encode(name, &name_text);
+    PyObject *file_owner = name_owner ? pz_encode(file, &file_text) : NULL;
+    PyObject *definition = file_owner ? Py_BuildValue("OOi", name, file, line) : NULL;
     pz_zone_object *zone = NULL;
-    PyObject *text_owner = pz_encode(name, &text);
-    PyObject *path_owner = text_owner ? pz_encode(file, &path) : NULL;
-    PyObject *place = path_owner ? Py_BuildValue("OOi", name, file, line) : NULL;
-    if (place && overflows) {
-        pz_private_too_many_names(text);
-        zone = allocate(PZ_OVERFLOW_ZONE, place, 0);
-    } else if (place) {
-        zone = allocate(pz_private_zone(text, path.bytes, (uint32_t)pz_max(line, 0), 0), place, 0);
+    if (definition) {
+        uint32_t id = PZ_OVERFLOW_ZONE;
+        if (overflows)
+            pz_private_too_many_names(name_text);
+        else
+            id = pz_private_zone(name_text, file_text.bytes, (uint32_t)pz_max(line, 0), 0);
+        zone = allocate(id, definition, 0);
     }
-    Py_XDECREF(place);
-    Py_XDECREF(path_owner);
-    Py_XDECREF(text_owner);
+    Py_XDECREF(definition);
+    Py_XDECREF(file_owner);
+    Py_XDECREF(name_owner);
     return zone;
 }
 
 PyObject *pz_zone_tagged(pz_zone_object *zone, PyObject *const *values, PyObject *keys)
 {
-    pz_zone_object *tagged = allocate(zone->id, zone->place, PyTuple_GET_SIZE(keys));
+    pz_zone_object *tagged = allocate(zone->id, zone->definition, PyTuple_GET_SIZE(keys));
     if (!tagged)
         return NULL;
-    tagged->keys = Py_NewRef(keys);
+    tagged->tag_keys = Py_NewRef(keys);
     for (Py_ssize_t at = 0; at < PyTuple_GET_SIZE(keys); at++) {
         PyObject *key = PyTuple_GET_ITEM(keys, at);
-        if (!pz_hold_small_int(&tagged->tags[at], key, values[at]) &&
-            !pz_hold_value(&tagged->tags[at], key, values[at], "tag")) {
+        bool is_held = pz_hold_small_int(&tagged->tags[at], key, values[at]);
+        if (!is_held)
+            is_held = pz_hold_value(&tagged->tags[at], key, values[at], "tag");
+        if (!is_held) {
             Py_DECREF(tagged);
             return NULL;
         }

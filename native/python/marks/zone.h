@@ -1,55 +1,65 @@
-/* What pz.zone() returns. It holds no state of any call, so threads and recursion can share it. */
+/* The Zone type, which pz.zone() returns, and the functions that begin and end a call of one. A
+ * zone holds no state of any call, so threads and recursion can share it. */
 #ifndef PZ_ZONE_H
 #define PZ_ZONE_H
 
 #include "python/marks/execution_context.h"
 #include "python/marks/values.h"
 
-/* How a zone of --auto has done so far. */
+/* A zone that --auto has added is on trial: its first calls decide whether it is worth keeping (see
+ * automatic.c). This is how they have gone so far. */
 struct pz_trial {
-    PyObject *code; /* the function's own */
+    PyObject *original_code; /* the function's, from before it was made a zone */
     uint64_t calls, long_calls;
     int64_t total_ns;
     bool dropped;
 };
 
 typedef struct {
-    PyObject_VAR_HEAD /* counts the tags */
+    PyObject_VAR_HEAD /* Its size is the number of tags. */
     vectorcallfunc vectorcall;
-    uint32_t id;
-    PyObject *place;        /* (name, file, line) */
-    PyObject *keys;         /* of the tags, or NULL */
-    struct pz_trial *trial; /* or NULL */
+    uint32_t id;            /* the recorder's */
+    PyObject *definition;   /* (name, file, line) */
+    PyObject *tag_keys;     /* a tuple, or NULL */
+    struct pz_trial *trial; /* NULL unless --auto added the zone */
     PyObject *body;         /* the function that its trampoline calls, or NULL */
     struct pz_held_value tags[];
 } pz_zone_object;
 
 extern PyTypeObject pz_zone_type;
 
+/* Call this once, as the module loads. Returns false with an exception. */
 bool pz_zone_type_ready(void);
 
-/* Registers the zone, unless `overflows`. `name` has been checked. */
+/* Makes a zone and registers it with the recorder. If it `overflows` a limit on names, its calls go
+ * to PZ_OVERFLOW_ZONE instead. `name` must have passed pz_checked_name(). */
 pz_zone_object *pz_zone_new(PyObject *name, PyObject *file, int line, bool overflows);
 
-/* The same zone with tags, given as a vectorcall gives keywords. */
+/* Returns a copy of the zone with tags, which are given as a vectorcall gives keywords. */
 PyObject *pz_zone_tagged(pz_zone_object *zone, PyObject *const *values, PyObject *keys);
 
-/* Calls perfzone.instrument.decorate.decorate(target, zone, **tags). `zone` may be None. */
+/* Calls perfzone.instrument.decorate.decorate(target, zone, tags). `zone` may be None. */
 PyObject *pz_decorate(PyObject *target, PyObject *zone, PyObject *const *values, PyObject *keys);
 
-PZ_INLINE void pz_begin_settled(uint32_t zone, uint64_t key, PyThreadState *state)
+/* The recorder refuses a begin or an end if the thread may have switched to another execution
+ * context. These two then sync (see execution_context.h) and try again. */
+
+PZ_INLINE void pz_sync_and_begin(uint32_t zone, uint64_t key, PyThreadState *state)
 {
-    for (uint64_t context = pz_context(state); pz_unlikely(!pz_private_begin(zone, key, context));)
-        context = pz_settle(state);
+    uint64_t version = pz_context_version(state);
+    while (pz_unlikely(!pz_private_begin(zone, key, version)))
+        version = pz_sync_context(state);
 }
 
-PZ_INLINE void pz_end_settled(uint32_t zone, uint64_t key, PyThreadState *state)
+PZ_INLINE void pz_sync_and_end(uint32_t zone, uint64_t key, PyThreadState *state)
 {
-    for (uint64_t context = pz_context(state); pz_unlikely(!pz_private_end(zone, key, context));)
-        context = pz_settle(state);
+    uint64_t version = pz_context_version(state);
+    while (pz_unlikely(!pz_private_end(zone, key, version)))
+        version = pz_sync_context(state);
 }
 
-PZ_INLINE void pz_zone_put_tags(const pz_zone_object *zone)
+/* Sets the zone's tags on the call that has just begun. */
+PZ_INLINE void pz_zone_record_tags(const pz_zone_object *zone)
 {
     for (Py_ssize_t at = 0; at < zone->ob_base.ob_size; at++)
         pz_private_annotate(PZ_TAG, &zone->tags[at].value);
@@ -57,11 +67,11 @@ PZ_INLINE void pz_zone_put_tags(const pz_zone_object *zone)
 
 PZ_INLINE void pz_zone_begin(const pz_zone_object *zone, uint64_t key, PyThreadState *state)
 {
-    pz_begin_settled(zone->id, key, state);
-    pz_zone_put_tags(zone);
+    pz_sync_and_begin(zone->id, key, state);
+    pz_zone_record_tags(zone);
 }
 
-/* Ends a call that an exception of this type is leaving. */
+/* Ends a call that an exception of this type is leaving. `type` is NULL if it is not known. */
 void pz_zone_fail(const pz_zone_object *zone, uint64_t key, PyObject *type);
 
 #endif
