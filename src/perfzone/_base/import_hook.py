@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
     from types import ModuleType
 
+# The name of the integration's module, for each library that has not been loaded yet.
 _waiting: dict[str, str] = {}
 
 
@@ -22,18 +23,19 @@ def integrate_when_loaded(library: str, integration: str) -> None:
 
 
 def stop_waiting(library: str) -> None:
+    """Cancel integrate_when_loaded(), if the library has still not been imported."""
     _waiting.pop(library, None)
 
 
 def _install(library: str, integration: str) -> None:
     try:
         __import__(integration, fromlist=["install"]).install()
-    except Exception as error:  # another version of the library is no reason to stop the program
+    except Exception as error:  # Another version of the library is no reason to stop the program.
         print(f"perfzone: cannot work with this {library}: {error!r}", file=sys.stderr)
 
 
 class _Finder:
-    """Finds nothing itself, but follows the loading of what the others find."""
+    """An entry for sys.meta_path that leaves the search to later ones, and hooks their loader."""
 
     @staticmethod
     def find_spec(
@@ -41,26 +43,31 @@ class _Finder:
     ) -> "ModuleSpec | None":
         if name not in _waiting:
             return None
-        later = sys.meta_path[sys.meta_path.index(_Finder) + 1 :]
-        specs = (
-            other.find_spec(name, path, target) for other in later if hasattr(other, "find_spec")
-        )
-        spec = next(filter(None, specs), None)
-        if spec and hasattr(spec.loader, "exec_module"):
-            _follow(name, spec)
-        return spec
+        later_finders = sys.meta_path[sys.meta_path.index(_Finder) + 1 :]
+        for finder in later_finders:
+            if not hasattr(finder, "find_spec"):
+                continue
+            if spec := finder.find_spec(name, path, target):
+                if hasattr(spec.loader, "exec_module"):
+                    _install_after_loading(name, spec)
+                return spec
+        return None
 
 
-def _follow(library: str, spec: "ModuleSpec") -> None:
+def _install_after_loading(library: str, spec: "ModuleSpec") -> None:
+    """Override exec_module on the spec's loader, for one call, to install the integration too."""
     attributes = getattr(spec.loader, "__dict__", None)
-    if not isinstance(attributes, dict):  # a class, shared by every module that it loads
+    # A loader that is a class is shared by every module that it loads, and is left alone.
+    if not isinstance(attributes, dict):
         return
     execute = getattr(spec.loader, "exec_module")  # noqa: B009
 
     def execute_and_integrate(module: "ModuleType") -> None:
         attributes.pop("exec_module", None)
         execute(module)
-        if module.__name__ == library and (integration := _waiting.pop(library, None)):
+        if module.__name__ != library:
+            return
+        if integration := _waiting.pop(library, None):
             _install(library, integration)
 
     attributes.setdefault("exec_module", execute_and_integrate)

@@ -8,6 +8,8 @@ from typing import Any
 from perfzone._marks import Zone, zone_at
 from perfzone.instrument import monitoring, wrappers
 
+_MAX_WRAPPED_DEPTH = 100  # There must be a limit, as __wrapped__ can form a loop.
+
 # A wrapper runs with the function's globals, so it reaches all else through its closure.
 _FACTORY = """
 def factory(_pz_target, _pz_zone, {helpers}):
@@ -35,22 +37,25 @@ def decorate(target: Any, zone: Zone | None, tags: dict[str, Any]) -> Any:
     return _monitored_copy(target, zone) or _wrap(target, zone)
 
 
-def rebuild_zone(place: tuple[str, str, int], tags: dict[str, Any]) -> Zone:
-    """Unpickle a zone, which may be part of some code that is about to be."""
-    monitoring.is_ready()
-    return zone_at(*place, **tags)
+def rebuild_zone(definition: tuple[str, str, int], tags: dict[str, Any]) -> Zone:
+    """Unpickle a zone from its name, file and line."""
+    # The zone may be a constant of code that is unpickled next, and must be monitored then.
+    monitoring.enable()
+    return zone_at(*definition, **tags)
 
 
-def _function_behind(target: Any) -> Any:
+def _underlying_function(target: Any) -> Any:
+    """Look through any partials and bound methods."""
     while isinstance(target, functools.partial | types.MethodType):
         target = target.func if isinstance(target, functools.partial) else target.__func__
     return target
 
 
 def _zone_named_after(target: Any, tags: dict[str, Any]) -> Zone:
-    function = _function_behind(target)
+    """A zone with the name of `target`, and the place of the innermost function that it wraps."""
+    function = _underlying_function(target)
     name = getattr(function, "__qualname__", None) or type(function).__qualname__
-    for _ in range(100):  # __wrapped__ can form a loop
+    for _ in range(_MAX_WRAPPED_DEPTH):
         function = getattr(function, "__wrapped__", function)
     if isinstance(function, types.FunctionType):
         code = function.__code__
@@ -59,10 +64,12 @@ def _zone_named_after(target: Any, tags: dict[str, Any]) -> Zone:
 
 
 def _monitored_copy(target: Any, zone: Zone) -> Callable[..., Any] | None:
-    """Not of another zone's wrapper, whose own marks have the same frame."""
+    """A copy of the function that sys.monitoring makes a zone, or None if it needs a wrapper."""
+    # Another zone's wrapper is not monitored, as the two zones would begin and end in one frame.
     if not isinstance(target, types.FunctionType) or wrappers.is_wrapper(target.__code__):
         return None
-    if not (code := monitoring.wrap(target.__code__, zone, for_good=True)):
+    code = monitoring.wrap(target.__code__, zone, permanent=True)
+    if code is None:
         return None
     copy = types.FunctionType(
         code, target.__globals__, None, target.__defaults__, target.__closure__
@@ -72,22 +79,29 @@ def _monitored_copy(target: Any, zone: Zone) -> Callable[..., Any] | None:
 
 
 def _wrap(target: Callable[..., Any], zone: Zone) -> Callable[..., Any]:
-    function = _function_behind(target)
+    """Generate a function that calls `target` inside the zone.
+
+    If the target is a plain function, the wrapper has its signature, defaults and globals.
+    """
+    function = _underlying_function(target)
     flags = function.__code__.co_flags if isinstance(function, types.FunctionType) else 0
-    same_signature = isinstance(target, types.FunctionType)
-    shape = wrappers.shape(target.__code__) if same_signature else wrappers.ANY_ARGUMENTS
-    made = _factory(flags & wrappers.KINDS, shape)(target, zone, **wrappers.HELPERS)
+    is_plain = isinstance(target, types.FunctionType)
+    signature = wrappers.signature_of(target.__code__) if is_plain else wrappers.ANY_ARGUMENTS
+    factory = _factory(flags & wrappers.KIND_FLAGS, signature)
+    generic = factory(target, zone, **wrappers.HELPERS)
+
     name = getattr(function, "__name__", type(function).__name__)
-    code = made.__code__.replace(
+    code = generic.__code__.replace(
         co_name=name,
         co_qualname=getattr(function, "__qualname__", name),
-        co_flags=made.__code__.co_flags | flags & wrappers.ITERABLE_COROUTINE,
+        co_flags=generic.__code__.co_flags | (flags & wrappers.ITERABLE_COROUTINE),
     )
-    namespace = target.__globals__ if same_signature else made.__globals__
-    wrapper = types.FunctionType(code, namespace, closure=made.__closure__)
-    if same_signature:
+    namespace = target.__globals__ if is_plain else generic.__globals__
+    wrapper = types.FunctionType(code, namespace, closure=generic.__closure__)
+    if is_plain:
         wrapper.__defaults__ = target.__defaults__
         wrapper.__kwdefaults__ = target.__kwdefaults__
+    # update_wrapper() does not copy these methods of a functools.lru_cache.
     for method in ("cache_info", "cache_clear"):
         if hasattr(target, method):
             setattr(wrapper, method, getattr(target, method))
@@ -95,9 +109,10 @@ def _wrap(target: Callable[..., Any], zone: Zone) -> Callable[..., Any]:
 
 
 @functools.lru_cache(maxsize=1024)
-def _factory(kind: int, shape: tuple[str, str]) -> Callable[..., types.FunctionType]:
+def _factory(kind: int, signature: wrappers.Signature) -> Callable[..., types.FunctionType]:
+    """Compile the function that makes wrappers of this kind and signature."""
     helpers = ", ".join(wrappers.HELPERS)
-    source = _FACTORY.format(helpers=helpers, wrapper=wrappers.source(kind, shape))
+    source = _FACTORY.format(helpers=helpers, wrapper=wrappers.source(kind, signature))
     namespace: dict[str, Any] = {"__name__": __name__}
     exec(compile(source, "<perfzone wrapper>", "exec"), namespace)
     factory: Callable[..., types.FunctionType] = namespace["factory"]

@@ -1,7 +1,8 @@
 """--zone and --auto: makes zones of functions without editing their source.
 
-Each module's code is offered here just before it runs, and the chosen functions in it get code that
-is monitored, or else a trampoline. Nothing else changes, so other functions run at full speed.
+Each module's code is offered here just before it runs. The chosen functions in it are instrumented:
+they get code that is monitored (monitoring.py), or else a trampoline (trampolines.py). Nothing else
+changes, so other functions run at full speed.
 """
 
 import atexit
@@ -10,7 +11,7 @@ import os
 import sys
 import weakref
 from collections.abc import Callable, Iterator
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from perfzone import _marks
@@ -18,133 +19,173 @@ from perfzone.instrument import monitoring, trampolines, wrappers
 from perfzone.instrument.patterns import Chooser
 
 _IS_FUNCTION = 0x1  # CO_OPTIMIZED, which modules and class bodies lack
-_MAIN = ("__main__", "__mp_main__")
+_MAIN_MODULES = ("__main__", "__mp_main__")
 
-_chooser: Chooser | None = None
-_done: weakref.WeakValueDictionary[int, CodeType] = weakref.WeakValueDictionary()
+_chooser: Chooser | None = None  # None unless installed
+
+# The code that mark() has already changed, by id, since equal code objects may be distinct.
+_marked_code: weakref.WeakValueDictionary[int, CodeType] = weakref.WeakValueDictionary()
 
 
 def install(patterns: list[str], auto: bool, main_module: str | None) -> None:
+    """Instrument the chosen functions that exist now, and those of every module loaded later."""
     global _chooser
-    _chooser = chooser = Chooser(patterns, auto, main_module)
-    marked: dict[int, tuple[CodeType, CodeType]] = {}
-    for function in _functions():
-        code, names = function.__code__, _module_names(function.__globals__)
-        if chooser.wants_module(names, code.co_filename):
-            if id(code) not in marked:
-                marked[id(code)] = code, _marked(code, chooser, names)
-            function.__code__ = marked[id(code)][1]
+    _chooser = Chooser(patterns, auto, main_module)
+    _instrument_existing_functions(_chooser)
     _marks.before_exec(_before_exec)
     _marks.hold_bodies(True)
 
 
+def _instrument_existing_functions(chooser: Chooser) -> None:
+    # Functions that share code must share its replacement. Each original is kept beside its
+    # replacement, so that no other code comes to have its id.
+    replacements: dict[int, tuple[CodeType, CodeType]] = {}
+    for function in _all_functions():
+        code = function.__code__
+        names = _module_names(function.__globals__)
+        if chooser.wants_module(names, code.co_filename):
+            if id(code) not in replacements:
+                replacements[id(code)] = code, _instrumented(code, chooser, names)
+            _, replacement = replacements[id(code)]
+            function.__code__ = replacement
+
+
 @atexit.register
 def _finish() -> None:
+    """Release what the trampolines have cached, and suggest names for unmatched patterns."""
     _marks.hold_bodies(False)
     if _chooser:
-        _chooser.note_near_matches(
-            (names[0], function.__code__.co_qualname)
-            for function in _functions()
-            if (names := _module_names(function.__globals__))
-        )
+        _chooser.note_near_matches(_function_names())
 
 
 def uninstall() -> None:
+    """Give every function its original code back."""
     global _chooser
     if not _chooser:
         return
     _marks.before_exec(None)
     _finish()
     _chooser = None
-    _done.clear()
-    for function in _functions():
-        if (original := _unmarked(function.__code__)) is not function.__code__:
+    _marked_code.clear()
+    for function in _all_functions():
+        original = _uninstrumented(function.__code__)
+        if original is not function.__code__:
             function.__code__ = original
 
 
-def _functions() -> Iterator[FunctionType]:
-    yield from [thing for thing in gc.get_objects() if type(thing) is FunctionType]
+def _all_functions() -> list[FunctionType]:
+    return [thing for thing in gc.get_objects() if type(thing) is FunctionType]
+
+
+def _function_names() -> Iterator[tuple[str, str]]:
+    """Yield the module's name and the qualified name of every function that is in a module."""
+    for function in _all_functions():
+        if names := _module_names(function.__globals__):
+            yield names[0], function.__code__.co_qualname
 
 
 def _before_exec(code: CodeType) -> None:
     if _chooser:
-        mark(code, _names_for(code.co_filename))
+        mark(code, _module_names_for_file(code.co_filename))
 
 
 def mark(code: CodeType, names: tuple[str, ...]) -> None:
-    """For code that is about to run in the module of those names."""
-    chooser = _chooser
-    if (
-        chooser
-        and _done.get(id(code)) is not code
-        and chooser.wants_module(names, code.co_filename)
-    ):
-        _done[id(code)] = code
-        _marks.set_constants(code, _marked(code, chooser, names).co_consts)
+    """Instrument, in place, the code that is about to run in the module of those names."""
+    chooser = _chooser  # Another thread may uninstall meanwhile.
+    if not chooser or _marked_code.get(id(code)) is code:
+        return
+    if chooser.wants_module(names, code.co_filename):
+        _marked_code[id(code)] = code
+        _marks.set_constants(code, _instrumented(code, chooser, names).co_consts)
 
 
-def _names_for(file: str) -> tuple[str, ...]:
-    """Of the module that is about to run this file. It is already in sys.modules."""
+def _module_names_for_file(file: str) -> tuple[str, ...]:
+    """The names of the module that is about to run this file. It is already in sys.modules."""
     if file.startswith("<frozen "):
         return (file.removeprefix("<frozen ").removesuffix(">"),)
     if file.startswith("<"):
-        # `python -c`, as against a string that some running code has passed to exec().
+        # If no Python code called _before_exec, this is the program of `python -c`. Otherwise it is
+        # a string that some running code has passed to exec().
         return ("__main__",) if sys._getframe(1).f_back is None else ()
     for module in reversed(list(sys.modules.values())):
-        # Past any __getattribute__, which would make a lazy module load.
-        is_module = issubclass(type(module), type(sys))
-        namespace = object.__getattribute__(module, "__dict__") if is_module else {}
+        if not issubclass(type(module), ModuleType):
+            continue
+        # This bypasses the module's own __getattribute__, which would make a lazy module load.
+        namespace = object.__getattribute__(module, "__dict__")
         if namespace.get("__file__") == file:
             return _module_names(namespace)
     return (_stem(file),)
 
 
 def _module_names(namespace: dict[str, Any]) -> tuple[str, ...]:
-    """The names that a pattern may use for a module, the best first."""
-    name, file = namespace.get("__name__"), namespace.get("__file__")
-    if name not in _MAIN:
+    """The names that a pattern may use for the module with these globals, the best first."""
+    name = namespace.get("__name__")
+    if name not in _MAIN_MODULES:
         return (name,) if isinstance(name, str) else ()
-    given = getattr(namespace.get("__spec__"), "name", None) or (file and _stem(file))
-    return (given, "__main__") if given else ("__main__",)
+    own_name = getattr(namespace.get("__spec__"), "name", None)
+    file = namespace.get("__file__")
+    if not own_name and file:
+        own_name = _stem(file)
+    return (own_name, "__main__") if own_name else ("__main__",)
 
 
 def _stem(file: str) -> str:
     return os.path.basename(file).removesuffix(".py")
 
 
-def _with_inner(code: CodeType, change: Callable[[CodeType], CodeType]) -> CodeType:
+def _map_inner_code(code: CodeType, change: Callable[[CodeType], CodeType]) -> CodeType:
+    """Apply `change` to the code defined directly inside `code`, which is copied only if needed."""
     constants = tuple(change(it) if isinstance(it, CodeType) else it for it in code.co_consts)
     same = all(new is old for new, old in zip(constants, code.co_consts, strict=True))
     return code if same else code.replace(co_consts=constants)
 
 
-def _marked(code: CodeType, chooser: Chooser, module_names: tuple[str, ...]) -> CodeType:
+def _is_named_function(code: CodeType) -> bool:
+    """Lambdas, comprehensions and what the compiler makes for annotations have no name to go by."""
+    if not code.co_flags & _IS_FUNCTION or code.co_name == "__annotate__":
+        return False
+    names = (code.co_name, *code.co_freevars, *code.co_varnames[: code.co_argcount])
+    return all(map(str.isidentifier, names))
+
+
+def _instrumented(code: CodeType, chooser: Chooser, module_names: tuple[str, ...]) -> CodeType:
+    """The code with a zone for each chosen function in it, at any depth, itself included."""
     if _unwrapped(code) or wrappers.is_wrapper(code):
         return code
-    code = _with_inner(code, lambda inner: _marked(inner, chooser, module_names))
-    # Lambdas, comprehensions and what the compiler makes for annotations have no name to go by.
-    names = (code.co_name, *code.co_freevars, *code.co_varnames[: code.co_argcount])
-    if not code.co_flags & _IS_FUNCTION or not all(map(str.isidentifier, names)):
+    code = _map_inner_code(code, lambda inner: _instrumented(inner, chooser, module_names))
+    if not _is_named_function(code):
         return code
-    if code.co_name == "__annotate__":
+    zone = _zone_for(code, chooser, module_names)
+    if zone is None:
         return code
+    return monitoring.wrap(code, zone, permanent=False) or trampolines.wrap(code, zone)
 
-    name = chooser.by_pattern(module_names, code.co_qualname)
+
+def _zone_for(
+    code: CodeType, chooser: Chooser, module_names: tuple[str, ...]
+) -> _marks.Zone | None:
+    """Make the function's zone, if --zone or --auto chooses it.
+
+    A zone of --auto is put on trial, which means that it is dropped if its first calls are short.
+    """
+    if name := chooser.name_by_pattern(module_names, code.co_qualname):
+        return _marks.zone_at(name, code.co_filename, code.co_firstlineno)
     # A generator can have millions of tiny steps in one call, which its trial would not show.
-    yields = code.co_flags & (wrappers.GENERATOR | wrappers.ASYNC_GENERATOR)
-    if not name and (yields or not chooser.is_own(module_names, code.co_filename)):
-        return code
-    zone = _marks.zone_at(
-        name or f"{module_names[0]}:{code.co_qualname}", code.co_filename, code.co_firstlineno
-    )
-    if not name:
-        zone._put_on_trial(code)
-    return monitoring.wrap(code, zone, for_good=False) or trampolines.wrap(code, zone)
+    if code.co_flags & (wrappers.GENERATOR | wrappers.ASYNC_GENERATOR):
+        return None
+    if not chooser.auto_wants_module(module_names, code.co_filename):
+        return None
+    name = f"{module_names[0]}:{code.co_qualname}"
+    zone = _marks.zone_at(name, code.co_filename, code.co_firstlineno)
+    zone._put_on_trial(code)
+    return zone
 
 
 def _unwrapped(code: CodeType) -> CodeType | None:
+    """The code that this has replaced, or None if it is not a replacement."""
     return monitoring.unwrap(code) or trampolines.unwrap(code)
 
 
-def _unmarked(code: CodeType) -> CodeType:
-    return _with_inner(_unwrapped(code) or code, _unmarked)
+def _uninstrumented(code: CodeType) -> CodeType:
+    """Undo _instrumented()."""
+    return _map_inner_code(_unwrapped(code) or code, _uninstrumented)

@@ -1,7 +1,8 @@
-"""Turns a function's code into code that runs the original inside a zone.
+"""Turns a function's code into a trampoline: code that runs the original inside a zone.
 
 Unlike a decorator, this can be applied before the function exists, and reaches it through every
-name that it is later given.
+name that it is later given. It cannot add to the function's globals or closure, so it carries the
+original code, the zone and its helpers as constants.
 """
 
 import ast
@@ -23,21 +24,19 @@ def outer({free}):
 
 
 def wrap(code: CodeType, zone: Zone) -> CodeType:
+    """A trampoline that has the code's name, signature, docstring and free variables."""
     documented = _has_docstring(code)
-    template = _template(
-        code.co_flags & wrappers.KINDS, wrappers.shape(code), code.co_freevars, documented
-    )
-    values = {
-        **wrappers.HELPERS,
-        "_pz_zone": zone,
-        "_pz_doc": documented and code.co_consts[0],
-    }
+    kind = code.co_flags & wrappers.KIND_FLAGS
+    template = _template(kind, wrappers.signature_of(code), code.co_freevars, documented)
+    by_placeholder = {**wrappers.HELPERS, "_pz_zone": zone}
+    if documented:
+        by_placeholder["_pz_doc"] = code.co_consts[0]
     return template.replace(
         co_consts=tuple(
-            code if isinstance(constant, CodeType) else values.get(constant, constant)
+            code if isinstance(constant, CodeType) else by_placeholder.get(constant, constant)
             for constant in template.co_consts
         ),
-        co_flags=template.co_flags | code.co_flags & wrappers.ITERABLE_COROUTINE,
+        co_flags=template.co_flags | (code.co_flags & wrappers.ITERABLE_COROUTINE),
         co_name=code.co_name,
         co_qualname=code.co_qualname,
         co_filename=code.co_filename,
@@ -60,23 +59,34 @@ def _has_docstring(code: CodeType) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def _template(
-    kind: int, shape: tuple[str, str], free: tuple[str, ...], documented: bool
+    kind: int, signature: wrappers.Signature, free: tuple[str, ...], documented: bool
 ) -> CodeType:
-    """The wrapper's code, with a placeholder among its constants for each thing it needs."""
-    of_code = not kind and not free
-    used = re.findall(r"\w+", wrappers.source(kind, shape, of_code=of_code))
-    names = [name for name in ("_pz_zone", *wrappers.HELPERS) if name in used]
-    preamble = (
-        *['"_pz_doc"'] * documented,
-        *(f"{name} = {name!r}" for name in names),
-        *[f"def _pz_target(): return [{', '.join(free)}]"] * (not of_code),
-    )
-    wrapper = wrappers.source(kind, shape, preamble, of_code=of_code)
-    source = _OUTER.format(free=", ".join(free), wrapper=wrapper)
-    tree = ast.parse(source)
-    for node in ast.walk(tree):  # so that a traceback points at the `def`, and underlines nothing
+    """The wrapper's code, with a placeholder among its constants for each thing that it needs.
+
+    The placeholder for the original code is that of an inner function, `_pz_target`. Each other is
+    a string, the name of what it stands for.
+    """
+    caches_body = not kind and not free
+    used_names = re.findall(r"\w+", wrappers.source(kind, signature, caches_body=caches_body))
+    preamble = []
+    if documented:
+        preamble.append('"_pz_doc"')
+    for name in ("_pz_zone", *wrappers.HELPERS):
+        if name in used_names:
+            preamble.append(f"{name} = {name!r}")
+    if not caches_body:
+        # Using the free variables gives the inner function the closure that the original needs.
+        preamble.append(f"def _pz_target(): return [{', '.join(free)}]")
+    wrapper = wrappers.source(kind, signature, tuple(preamble), caches_body=caches_body)
+
+    tree = ast.parse(_OUTER.format(free=", ".join(free), wrapper=wrapper))
+    # With these positions a traceback points at the `def`, and underlines nothing.
+    for node in ast.walk(tree):
         vars(node).update(lineno=1, end_lineno=1, col_offset=-1, end_col_offset=-1)
-    code: CodeType = compile(tree, "", "exec", optimize=0)
-    for _ in ("outer", "wrapper"):
-        code = next(constant for constant in code.co_consts if isinstance(constant, CodeType))
-    return code
+    module = compile(tree, "", "exec", optimize=0)
+    outer = _first_inner_code(module)
+    return _first_inner_code(outer)
+
+
+def _first_inner_code(code: CodeType) -> CodeType:
+    return next(constant for constant in code.co_consts if isinstance(constant, CodeType))

@@ -1,4 +1,8 @@
-"""The source of a function that has another's signature and kind, and runs it inside a zone."""
+"""Writes the source of a function that runs another inside a zone, and has its signature and kind.
+
+The kinds are the plain function, the generator, the coroutine and the async generator. Both the
+decorator (decorate.py) and trampolines (trampolines.py) are compiled from this source.
+"""
 
 import sys
 import types
@@ -8,13 +12,19 @@ from typing import Any
 from perfzone import _marks
 
 # Flags of a code object. `inspect` has them too, but takes milliseconds to import.
-_VARARGS, _VARKEYWORDS = 0x4, 0x8
-GENERATOR, _COROUTINE, ITERABLE_COROUTINE, ASYNC_GENERATOR = 0x20, 0x80, 0x100, 0x200
-KINDS = GENERATOR | _COROUTINE | ASYNC_GENERATOR
+_VARARGS = 0x4
+_VARKEYWORDS = 0x8
+GENERATOR = 0x20
+_COROUTINE = 0x80
+ITERABLE_COROUTINE = 0x100
+ASYNC_GENERATOR = 0x200
+KIND_FLAGS = GENERATOR | _COROUTINE | ASYNC_GENERATOR  # A plain function has none of these.
 
-ANY_ARGUMENTS = ("*args, **kwargs", "*args, **kwargs")
+# The source of a parameter list, and of the arguments that pass each parameter on.
+Signature = tuple[str, str]
+ANY_ARGUMENTS: Signature = ("*args, **kwargs", "*args, **kwargs")
 
-# An interrupt can come just after either mark, so both are inside the `try`.
+# An interrupt can come just after the begin or the end, so both are inside the `try`.
 _FUNCTION = """
     def wrapper({parameters}):{preamble}
         try:
@@ -24,8 +34,9 @@ _FUNCTION = """
             _pz_end(_pz_zone)
             raise
 """
-# For code with no closure, from which a function need not be made at every call.
-_OF_CODE = """
+# For a trampoline around code with no closure, from which a function need not be made at every
+# call. The code of the inner `def` is a placeholder, which is replaced with the original.
+_FUNCTION_WITH_CACHED_BODY = """
     def wrapper({parameters}):{preamble}
         try:
             _pz_target = _pz_begin_body(_pz_zone)
@@ -37,7 +48,9 @@ _OF_CODE = """
             _pz_end(_pz_zone)
             raise
 """
-_OTHER_KINDS = {
+# Python has no `yield from` for an async generator, so that wrapper passes each step on by hand. It
+# yields the item out of a list, so as to hold no reference to it while it is suspended.
+_RESUMABLE_BY_KIND = {
     GENERATOR: """
     def wrapper({parameters}):{preamble}
         return (yield from _pz_steps(_pz_zone, _pz_target({arguments})))
@@ -64,36 +77,49 @@ _OTHER_KINDS = {
 }
 
 
-def shape(code: types.CodeType) -> tuple[str, str]:
+def signature_of(code: types.CodeType) -> Signature:
     """The parameter list of a function, and the arguments that pass each of them on."""
+    # co_varnames has the positional parameters, then the keyword-only, then *args and **kwargs.
     names = iter(code.co_varnames)
-    arguments = [next(names) for _ in range(code.co_argcount)]
-    keywords = [next(names) for _ in range(code.co_kwonlyargcount)]
-    rest = [f"*{next(names)}"] if code.co_flags & _VARARGS else []
-    more_keywords = [f"**{next(names)}"] if code.co_flags & _VARKEYWORDS else []
+    positional = [next(names) for _ in range(code.co_argcount)]
+    keyword_only = [next(names) for _ in range(code.co_kwonlyargcount)]
+    var_positional = [f"*{next(names)}"] if code.co_flags & _VARARGS else []
+    var_keyword = [f"**{next(names)}"] if code.co_flags & _VARKEYWORDS else []
 
-    parameters = [*arguments, *(rest or ["*"] * bool(keywords)), *keywords, *more_keywords]
+    parameters = [*positional, *var_positional]
     if code.co_posonlyargcount:
         parameters.insert(code.co_posonlyargcount, "/")
-    arguments += [*rest, *(f"{name}={name}" for name in keywords), *more_keywords]
+    if keyword_only and not var_positional:
+        parameters.append("*")
+    parameters += [*keyword_only, *var_keyword]
+
+    by_keyword = [f"{name}={name}" for name in keyword_only]
+    arguments = [*positional, *var_positional, *by_keyword, *var_keyword]
     return ", ".join(parameters), ", ".join(arguments)
 
 
 def source(
-    kind: int, shape: tuple[str, str], preamble: tuple[str, ...] = (), *, of_code: bool = False
+    kind: int, signature: Signature, preamble: tuple[str, ...] = (), *, caches_body: bool = False
 ) -> str:
-    """`wrapper`, indented once. It needs `_pz_zone`, HELPERS, and unless `of_code` `_pz_target`."""
+    """The definition of `wrapper`, indented once, whose body starts with the lines of `preamble`.
+
+    It needs `_pz_zone` and the HELPERS to be in scope, and `_pz_target` too unless `caches_body`.
+    """
+    parameters, arguments = signature
     lines = "".join(f"\n        {line}" for line in preamble)
-    template = _OF_CODE if of_code else _OTHER_KINDS.get(kind, _FUNCTION)
-    return template.format(parameters=shape[0], arguments=shape[1], preamble=lines)
+    template = (
+        _FUNCTION_WITH_CACHED_BODY if caches_body else _RESUMABLE_BY_KIND.get(kind, _FUNCTION)
+    )
+    return template.format(parameters=parameters, arguments=arguments, preamble=lines)
 
 
 def is_wrapper(code: types.CodeType) -> bool:
+    """Whether the code was compiled from source()."""
     return "_pz_zone" in code.co_freevars + code.co_varnames
 
 
 def _first_step(body: AsyncGenerator[Any, Any]) -> Awaitable[Any]:
-    """Start an async generator unseen by the event loop, which will close its wrapper."""
+    """Start an async generator unseen by the event loop, which is to close only its wrapper."""
     hooks = sys.get_asyncgen_hooks()
     sys.set_asyncgen_hooks(None, _leave_to_wrapper if hooks.finalizer else None)
     try:
@@ -106,6 +132,8 @@ def _leave_to_wrapper(body: AsyncGenerator[Any, Any]) -> None:
     """A finalizer that keeps the garbage collector from closing the generator itself."""
 
 
+# What the source refers to. A wrapper has the globals of the function that it wraps, where even the
+# name of a built-in may mean something else.
 HELPERS: dict[str, object] = {
     "_pz_begin": _marks.begin,
     "_pz_begin_body": _marks.begin_body,

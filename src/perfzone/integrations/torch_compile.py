@@ -1,4 +1,7 @@
-"""Lets torch.compile trace through the marks, as if they were not there."""
+"""Lets torch.compile trace through perfzone's calls, as if they were not there.
+
+Its tracer, Dynamo, cannot follow a function written in C, so each gets a stand-in in Python.
+"""
 
 import contextlib
 import importlib
@@ -7,35 +10,43 @@ from typing import Any
 from perfzone import _marks
 
 
-def _zone(name: Any, /, **tags: Any) -> Any:
+def _no_zone(name: Any, /, **tags: Any) -> Any:
+    """Stands in for pz.zone, whose argument may also be a function to decorate."""
     return contextlib.nullcontext() if isinstance(name, str) else name
 
 
-def _nothing(*args: Any, **kwargs: Any) -> None:
-    """Stands for a mark."""
+def _do_nothing(*args: Any, **kwargs: Any) -> None:
+    """Stands in for a function that only records."""
 
 
-def _last(zone: Any, result: Any = None, /) -> Any:
+def _pass_through(zone: Any, result: Any = None, /) -> Any:
+    """Stands in for a function that gives back, or wraps, its second argument."""
     return result
 
 
 def install() -> None:
     substitute = importlib.import_module("torch._dynamo.decorators").substitute_in_graph
     stand_ins: dict[Any, Any] = {
-        _marks.zone: _zone,
-        **dict.fromkeys((_marks.end, _marks.steps), _last),
-        **dict.fromkeys((_marks.begin, _marks.begin_body, _marks.keep_body), _nothing),
-        **dict.fromkeys((_marks.tag, _marks.count, _marks.set_attrs), _nothing),
+        _marks.zone: _no_zone,
+        _marks.end: _pass_through,
+        _marks.steps: _pass_through,
+        _marks.begin: _do_nothing,
+        _marks.begin_body: _do_nothing,
+        _marks.keep_body: _do_nothing,
+        _marks.tag: _do_nothing,
+        _marks.count: _do_nothing,
+        _marks.set_attrs: _do_nothing,
     }
-    for mark, stand_in in stand_ins.items():
-        substitute(mark, skip_signature_check=True)(stand_in)
-    _admit_constants(stand_ins)
+    for function, stand_in in stand_ins.items():
+        substitute(function, skip_signature_check=True)(stand_in)
+    _allow_trampoline_constants(stand_ins)
 
 
-def _admit_constants(stand_ins: dict[Any, Any]) -> None:
-    """A trampoline has its zone and marks as constants, where Dynamo allows only literals."""
+def _allow_trampoline_constants(stand_ins: dict[Any, Any]) -> None:
+    """A trampoline has its zone and helpers as constants, where Dynamo allows only literals."""
     variables = importlib.import_module("torch._dynamo.variables")
-    create, by_id = variables.ConstantVariable.create, {id(k): v for k, v in stand_ins.items()}
+    create = variables.ConstantVariable.create
+    by_id = {id(function): stand_in for function, stand_in in stand_ins.items()}
 
     def create_or_stand_in(value: Any, **options: Any) -> Any:
         if id(value) in by_id:

@@ -5,16 +5,17 @@ import sys
 
 
 def _start() -> None:
+    """Run any other sitecustomize, which this one hides, and then load perfzone."""
     here = os.path.dirname(__file__)
     sys.path[:] = [entry for entry in sys.path if entry != here]
-    this = sys.modules.pop("sitecustomize")
+    this_module = sys.modules.pop("sitecustomize")
     try:
-        __import__("sitecustomize")  # the one that this hides
+        __import__("sitecustomize")
     except ImportError as error:
         if error.name != "sitecustomize":
             raise
     finally:
-        sys.modules.setdefault("sitecustomize", this)
+        sys.modules.setdefault("sitecustomize", this_module)
         _load_perfzone()
 
 
@@ -22,7 +23,7 @@ def _load_perfzone() -> None:
     try:
         __import__("perfzone")
     except ImportError:
-        return  # the program has started some other Python
+        return  # The program has started some other Python, which has no perfzone.
 
 
 _start()

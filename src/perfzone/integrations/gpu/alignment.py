@@ -9,27 +9,35 @@ between the clocks from both sides, and the tightest bounds are kept:
 Clocks drift apart, so a bound widens with the time between it and the moment in question.
 """
 
-MOST_DRIFT = 200e-6  # crystals are good to 50 ppm, and NTP may slew the CPU's clock
+_MAX_DRIFT = 200e-6  # Crystals are good to 50 ppm, and NTP may slew the CPU's clock.
 
 
 class Alignment:
+    """The tightest bounds so far for one device's clock."""
+
     def __init__(self) -> None:
-        self._earliest: tuple[int, int] | None = None  # a device time, and its bound on the CPU
-        self._latest = 0, 0
+        # Each is a time on the device's clock, and a bound on the CPU's time at that moment.
+        self._lower: tuple[int, int] | None = None
+        self._upper = 0, 0
 
     def bounds(self, device_ns: int) -> tuple[int, int]:
-        """On the CPU's clock. There must have been an observation."""
-        assert self._earliest
-        since_earliest, since_latest = device_ns - self._earliest[0], device_ns - self._latest[0]
+        """The earliest and latest CPU time for a device time. It needs an observation first."""
+        assert self._lower
+        lower_device_ns, lower_cpu_ns = self._lower
+        upper_device_ns, upper_cpu_ns = self._upper
+        since_lower_ns = device_ns - lower_device_ns
+        since_upper_ns = device_ns - upper_device_ns
         return (
-            self._earliest[1] + since_earliest - int(abs(since_earliest) * MOST_DRIFT),
-            self._latest[1] + since_latest + int(abs(since_latest) * MOST_DRIFT),
+            lower_cpu_ns + since_lower_ns - int(abs(since_lower_ns) * _MAX_DRIFT),
+            upper_cpu_ns + since_upper_ns + int(abs(since_upper_ns) * _MAX_DRIFT),
         )
 
     def observe(self, device_ns: int, asked_ns: int, seen_ns: int) -> None:
-        earliest_ns, latest_ns = self.bounds(device_ns) if self._earliest else (asked_ns, seen_ns)
+        """Learn from a timestamp that the device took between two times on the CPU's clock."""
+        earliest_ns, latest_ns = self.bounds(device_ns) if self._lower else (asked_ns, seen_ns)
+        # If it contradicts the bounds, a clock has jumped, and both start again from here.
         jumped = asked_ns > latest_ns or seen_ns < earliest_ns
         if jumped or asked_ns >= earliest_ns:
-            self._earliest = device_ns, asked_ns
+            self._lower = device_ns, asked_ns
         if jumped or seen_ns <= latest_ns:
-            self._latest = device_ns, seen_ns
+            self._upper = device_ns, seen_ns

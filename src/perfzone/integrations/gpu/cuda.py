@@ -15,14 +15,19 @@ from typing import Any
 
 from perfzone.integrations.gpu.zones import Target
 
-_RELAXED = 2  # CU_STREAM_CAPTURE_MODE_RELAXED
-_NEW_BASE_NS = 10**9  # up to which 32 bits resolve 60 ns
+_CUDA_SUCCESS = 0
+_CAPTURE_MODE_RELAXED = 2  # CU_STREAM_CAPTURE_MODE_RELAXED
+
+# How long one event serves as the base for later ones. Over this time, 32 bits resolve 60 ns.
+_NEW_BASE_NS = 10**9
 
 
 def target_of(on: Any) -> Target | None:
+    """The stream that a name, stream, device or tensor means, or None for PyTorch's CPU device."""
     if isinstance(on, str) and (on == "cupy" or not sys.modules.get("torch")):
         on = sys.modules["cupy"].cuda.get_current_stream()
-    if hasattr(on, "is_capturing") and hasattr(on, "ptr"):
+    is_cupy_stream = hasattr(on, "is_capturing") and hasattr(on, "ptr")
+    if is_cupy_stream:
         device = on.device_id if on.device_id >= 0 else sys.modules["cupy"].cuda.runtime.getDevice()
         return Target(("cupy", device, on.ptr), lambda: _CuPyTimer(on, device))
     stream = _torch_stream(on)
@@ -32,10 +37,11 @@ def target_of(on: Any) -> Target | None:
 
 
 def _torch_stream(on: Any) -> Any:
+    """The torch.cuda.Stream that `on` means, or None for the CPU device."""
     torch = sys.modules.get("torch")
     if torch and isinstance(on, torch.cuda.Stream):
         return on
-    if torch and isinstance(on, torch.Stream):  # as from torch.accelerator
+    if torch and isinstance(on, torch.Stream):  # torch.accelerator gives these.
         if on.device.type == "cuda":
             return torch.cuda.Stream(
                 stream_id=on.stream_id, device_index=on.device_index, device_type=on.device_type
@@ -45,9 +51,12 @@ def _torch_stream(on: Any) -> Any:
         raise TypeError(
             f"a CUDA zone is timed on a stream or a device, not on a {type(on).__name__}"
         )
-    device = (
-        on.device if isinstance(on, torch.Tensor) else torch.device("cuda" if on == "torch" else on)
-    )
+    if isinstance(on, torch.Tensor):
+        device = on.device
+    elif on == "torch":
+        device = torch.device("cuda")
+    else:
+        device = torch.device(on)
     if device.type == "cpu":
         return None
     if device.type != "cuda" or not torch.cuda.is_available():
@@ -60,61 +69,75 @@ def _torch_stream(on: Any) -> Any:
 
 @functools.cache
 def _driver() -> Any:
+    """The CUDA driver's library, or None if it cannot be loaded."""
     with contextlib.suppress(OSError):
         return ctypes.CDLL("libcuda.so.1")
     return None
 
 
 @contextlib.contextmanager
-def _despite_captures() -> Iterator[None]:
-    """Asking about any event would otherwise spoil a graph that any thread is capturing."""
-    exchange, mode = (
-        getattr(_driver(), "cuThreadExchangeStreamCaptureMode", None),
-        ctypes.c_int(_RELAXED),
-    )
-    exchanged = exchange and exchange(ctypes.byref(mode)) == 0
+def _relaxed_capture_mode() -> Iterator[None]:
+    """Relax this thread's stream capture mode for a while, if the driver allows it.
+
+    Asking about any event would otherwise spoil a graph that any thread is capturing.
+    """
+    exchange = getattr(_driver(), "cuThreadExchangeStreamCaptureMode", None)
+    if not exchange:
+        yield
+        return
+    mode = ctypes.c_int(_CAPTURE_MODE_RELAXED)
+    status = exchange(ctypes.byref(mode))  # This leaves the previous mode in `mode`.
     try:
         yield
     finally:
-        if exchange and exchanged:
+        if status == _CUDA_SUCCESS:
             exchange(ctypes.byref(mode))
 
 
 class _Timer:
+    """A collector.Timer whose marks are CUDA events. It has a subclass for each library."""
+
     def __init__(self, device: int, address: int) -> None:
-        self.name = f"CUDA {device}" + f" stream {address:#x}" * (address != 0)
+        self.name = f"CUDA {device}"
+        if address != 0:
+            self.name += f" stream {address:#x}"
+        # The event from which others are measured, and its time since the first event of all.
         self._base: Any = None
         self._base_ns = 0
 
     def _is_capturing(self) -> bool:
+        """Whether work is being captured into a graph, so that no event may be recorded."""
         raise NotImplementedError
 
     def _record(self) -> Any:
+        """Put a new event in the stream, and return it."""
         raise NotImplementedError
 
     def _ms_since(self, base: Any, event: Any) -> float | None:
-        """None until the device has reached the event."""
+        """The time from `base` to `event`, or None until the device has reached the event."""
         raise NotImplementedError
 
     def mark(self) -> Any:
-        with _despite_captures():
+        with _relaxed_capture_mode():
             return None if self._is_capturing() else self._record()
 
     def read(self, event: Any) -> int | None:
-        with _despite_captures():
+        with _relaxed_capture_mode():
             ms = self._ms_since(self._base or event, event)
         if ms is None:
             return None
         time_ns = self._base_ns + round(ms * 1e6)
         if not self._base or time_ns - self._base_ns > _NEW_BASE_NS:
-            self._base, self._base_ns = event, time_ns
+            self._base = event
+            self._base_ns = time_ns
         return time_ns
 
 
 class _TorchTimer(_Timer):
     def __init__(self, stream: Any) -> None:
         super().__init__(stream.device.index, stream.cuda_stream)
-        self._cuda, self._stream = sys.modules["torch"].cuda, stream
+        self._cuda = sys.modules["torch"].cuda
+        self._stream = stream
 
     def _is_capturing(self) -> bool:
         # Asking about the default stream while another is being captured is itself an error.
@@ -122,7 +145,7 @@ class _TorchTimer(_Timer):
             return True
         if self._cuda.current_stream() == self._stream:
             return False
-        # Without the first, leaving the second would make a context on the device that is current.
+        # Without device(), leaving stream() would make a CUDA context on the current device.
         with self._cuda.device(self._stream.device), self._cuda.stream(self._stream):
             return bool(self._cuda.is_current_stream_capturing())
 
@@ -138,13 +161,15 @@ class _TorchTimer(_Timer):
 class _CuPyTimer(_Timer):
     def __init__(self, stream: Any, device: int) -> None:
         super().__init__(device, stream.ptr)
-        self._cuda, self._stream, self._device = sys.modules["cupy"].cuda, stream, device
+        self._cuda = sys.modules["cupy"].cuda
+        self._stream = stream
+        self._device = device
 
     def _is_capturing(self) -> bool:
         return bool(self._cuda.get_current_stream().is_capturing() or self._stream.is_capturing())
 
     def _record(self) -> Any:
-        with self._cuda.Device(self._device):  # an event belongs to the device that is current
+        with self._cuda.Device(self._device):  # An event belongs to the device that is current.
             return self._stream.record()
 
     def _ms_since(self, base: Any, event: Any) -> float | None:

@@ -7,8 +7,10 @@ import pyopencl as cl
 
 from perfzone.integrations.gpu.zones import Target
 
-_numbers = itertools.count()
-_names: dict[int, str] = {}  # by address, so that a queue keeps its name from one recording on
+_queue_numbers = itertools.count()
+
+# Names are kept by the queue's address, so that it has the same one in every recording.
+_names: dict[int, str] = {}
 
 
 def target_of(queue: Any) -> Target:
@@ -23,9 +25,11 @@ def target_of(queue: Any) -> Target:
 
 
 class _Timer:
+    """A collector.Timer whose marks are the events of markers."""
+
     def __init__(self, queue: Any) -> None:
         self._queue = queue
-        self.name = _names.get(queue.int_ptr) or f"OpenCL {next(_numbers)}"
+        self.name = _names.get(queue.int_ptr) or f"OpenCL {next(_queue_numbers)}"
         _names[queue.int_ptr] = self.name
 
     def mark(self) -> Any:
