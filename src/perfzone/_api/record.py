@@ -1,4 +1,7 @@
-"""pz.record. `import perfzone` loads this module, so it imports what it needs when it is called."""
+"""The signature and the documentation of `pz.record`; record_block.py does the work.
+
+`import perfzone` loads this module, so it imports what it needs only when it is called.
+"""
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,21 +40,11 @@ def record(
     seconds, and `strict` raises OSError. Inside a recording that is already running, the block
     gives a view of the calls that began in it, and the running one's options hold.
     """
-    from perfzone._api.record_block import recording
-    from perfzone.session.options import choose
+    # The other keywords are the options of the same names, so they are passed on all together.
+    keywords = dict(locals())
+    del keywords["path"], keywords["in_memory"]
 
-    settings = choose(
-        events=events,
-        events_file=events_file,
-        scope=scope,
-        counter_sample=counter_sample,
-        group_size=group_size,
-        strict=strict,
-        max_size=max_size,
-        zones=zones,
-        auto=auto,
-        gc=gc,
-        only=only,
-        skip_start=skip_start,
-    )
-    return recording(path, in_memory, settings)
+    from perfzone._api.record_block import recording
+    from perfzone.session.options import Options
+
+    return recording(path, in_memory, Options.choose(**keywords))

@@ -1,4 +1,4 @@
-"""pz.record: starts and stops a recording from inside the program."""
+"""The `with` block of `pz.record`: starts and stops a recording from inside the program."""
 
 import contextlib
 import os
@@ -13,17 +13,7 @@ from perfzone._api.reading import Recording
 from perfzone.recording.directory import Source, copy_into, mark_over
 from perfzone.recording.frames import History
 from perfzone.session import lifecycle, workers
-from perfzone.session.options import (
-    LOCAL_DIR,
-    OUTPUT,
-    RUN_ID,
-    STRICT,
-    Settings,
-    for_recorder,
-    is_on,
-    named_events,
-    plan_events,
-)
+from perfzone.session.options import Options
 
 # The sources being recorded, so that a view can keep a temporary directory from being removed.
 _running: weakref.WeakValueDictionary[Path, Source] = weakref.WeakValueDictionary()
@@ -31,18 +21,22 @@ _running: weakref.WeakValueDictionary[Path, Source] = weakref.WeakValueDictionar
 
 @contextlib.contextmanager
 def recording(
-    path: str | os.PathLike[str] | None, in_memory: bool, settings: Settings
+    path: str | os.PathLike[str] | None, in_memory: bool, options: Options
 ) -> Iterator[Recording]:
     given = None if path is None else os.fsdecode(path)
     if in_memory and given is not None:
         raise ValueError("a recording is either in memory or at a path; give just one")
-    running, settings = _marks.running(), {**settings, LOCAL_DIR: ""}  # it reads its own files
-    if named_events(settings):
-        _check_events(settings)
+    running = _marks.running()
+    # The block may read its own files, so they cannot wait in a local directory until exit.
+    options = options.replace(local_dir="")
+    if options.named_events:
+        _check_events(options)
     if running:
-        block = _view(running, given, settings)
+        block = _view(running, given, options)
+    elif in_memory:
+        block = _in_memory(options)
     else:
-        block = _in_memory(settings) if in_memory else _own(given, settings)
+        block = _in_directory(given, options)
     with block as source:
         recording = Recording(source)
         recording._history = History(source.from_ns)
@@ -52,25 +46,26 @@ def recording(
             recording._history = None
 
 
-def _check_events(settings: Settings) -> None:
+def _check_events(options: Options) -> None:
     from perfzone.counting.events import resolve
     from perfzone.counting.meter import object_to
+    from perfzone.session.event_plan import plan_events
 
-    if is_on(settings, STRICT):
-        object_to(plan_events(settings)["warnings"], strict=True)
+    if options.strict:
+        object_to(plan_events(options)["warnings"], strict=True)
     else:
-        resolve(named_events(settings))
+        resolve(options.named_events)
 
 
 @contextlib.contextmanager
-def _own(path: str | None, settings: Settings) -> Iterator[Source]:
+def _in_directory(path: str | None, options: Options) -> Iterator[Source]:
     source = _temporary() if path is None else Source(Path(path).absolute())
-    # The path as given, so that an error repeats it and an empty one is refused.
-    settings = lifecycle.start({**settings, OUTPUT: str(source.path) if path is None else path})
+    # The recorder gets the path as given, so that an error repeats it and an empty one is refused.
+    options = lifecycle.start(options.replace(output=source.path if path is None else path))
     _running[source.path] = source
     owner = os.getpid()
     try:
-        with workers.following(settings):
+        with workers.following(options):
             yield source
     finally:
         lifecycle.stop()
@@ -79,8 +74,8 @@ def _own(path: str | None, settings: Settings) -> Iterator[Source]:
 
 
 @contextlib.contextmanager
-def _in_memory(settings: Settings) -> Iterator[Source]:
-    lifecycle.start({**settings, OUTPUT: _marks.IN_MEMORY})
+def _in_memory(options: Options) -> Iterator[Source]:
+    lifecycle.start(options.replace(output=_marks.IN_MEMORY))
     try:
         descriptor = os.open(_marks.own_file(), os.O_RDONLY)
         source = _running[Path(_marks.IN_MEMORY)] = Source(Path(f"/proc/self/fd/{descriptor}"))
@@ -97,20 +92,26 @@ def _temporary() -> Source:
 
 
 def _remove(directory: Path, owner: int) -> None:
+    """A forked child inherits the finalizer, but must leave its parent's directory alone."""
     if os.getpid() == owner:
         shutil.rmtree(directory, ignore_errors=True)
 
 
 @contextlib.contextmanager
-def _view(running: tuple[bytes, bytes], path: str | None, settings: Settings) -> Iterator[Source]:
-    directory, run_id = Path(os.fsdecode(running[0])), os.fsdecode(running[1])
-    # Claiming the running directory again changes nothing, but checks the options.
-    where = {OUTPUT: str(directory), RUN_ID: run_id} if path is None else {OUTPUT: path}
-    _marks.claim(*for_recorder({**settings, **where}))
-    destination = None if path is None else Path(path).absolute()
+def _view(running: tuple[bytes, bytes], path: str | None, options: Options) -> Iterator[Source]:
+    """The part of the running recording that the block covers, copied to `path` at the end."""
+    directory = Path(os.fsdecode(running[0]))
+    if path is None:
+        # Claiming the running directory again changes nothing, but checks the options.
+        _marks.claim(*lifecycle.joining(running, options).for_recorder())
+        destination = None
+    else:
+        _marks.claim(*options.replace(output=path).for_recorder())
+        destination = Path(path).absolute()
     whole = _running.get(directory)
-    in_memory = whole and directory == Path(_marks.IN_MEMORY)
-    source = Source(whole.path if whole and in_memory else directory, _marks.now_ns(), keeps=whole)
+    if whole and directory == Path(_marks.IN_MEMORY):
+        directory = whole.path
+    source = Source(directory, _marks.now_ns(), keeps=whole)
     try:
         yield source
     finally:

@@ -11,8 +11,20 @@ from perfzone.cli.support.program import separate_program
 from perfzone.cli.support.terminal import BAD_USAGE, UsageError, complain, die_of
 
 _COMMANDS = (
-    *("run", "report", "explain", "frames", "ranks", "top", "export", "check", "compare"),
-    *("iree", "stat", "events", "doctor", "config"),
+    "run",
+    "report",
+    "explain",
+    "frames",
+    "ranks",
+    "top",
+    "export",
+    "check",
+    "compare",
+    "iree",
+    "stat",
+    "events",
+    "doctor",
+    "config",
 )
 
 
@@ -32,7 +44,7 @@ def _app() -> App:
 def main() -> NoReturn:
     try:
         arguments = sys.argv[1:]
-        if arguments[:1] in (["run"], ["stat"]):
+        if arguments and arguments[0] in ("run", "stat"):
             arguments[1:] = separate_program(arguments[0], arguments[1:])
         status = _app()(arguments, print_error=False, exit_on_error=False)
         sys.stdout.flush()

@@ -1,9 +1,11 @@
-"""perfzone compare"""
+"""`perfzone compare` says whether one version of a program is slower than another."""
 
+import contextlib
 import glob
 import math
 import tempfile
 import time
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
@@ -30,10 +32,15 @@ from perfzone.recording.directory import MANIFEST, SUFFIX, open_source
 from perfzone.recording.summary import read_summary
 from perfzone.render.comparison import comparison_lines, markdown_lines
 from perfzone.render.json.comparison import comparison_as_dict
-from perfzone.session.options import LOCAL_DIR, choose, plan_events
+from perfzone.session.event_plan import plan_events
+from perfzone.session.options import Options
 
-_FIRST_RUNS, _SIMULATED_RUNS, _MOST_RUNS, _MOST_SECONDS = 12, 2, 400, 300
-_CONFIDENCE_TO_STOP = 0.995  # as each of ten looks is a chance to stop on a fluke
+_FIRST_RUNS = 12
+_SIMULATED_RUNS = 2
+_MOST_RUNS = 400
+_MOST_SECONDS = 300
+# Each of up to ten looks could stop on a fluke, so this is 95% with a Bonferroni correction.
+_CONFIDENCE_TO_STOP = 0.995
 
 
 def compare(
@@ -81,7 +88,9 @@ def compare(
     events
         As for `perfzone run`, and so are the rest. Its other options come from their variables.
     """
-    if (len(recordings), base is None, head is None) not in ((2, True, True), (0, False, False)):
+    has_recordings = len(recordings) == 2 and base is None and head is None
+    has_commands = not recordings and base is not None and head is not None
+    if not (has_recordings or has_commands):
         raise UsageError(
             "compare takes two sets of recordings, each a directory or a pattern in quotes; or "
             "else --base COMMAND and --head COMMAND"
@@ -96,76 +105,101 @@ def compare(
         if base is None or head is None:
             compared = compare_sides(_read_sides(*recordings), limits)
         else:
-            settings = {**choose(events=events, zones=zone, auto=auto), LOCAL_DIR: ""}
-            settings |= simulators.variables(simulator, roi, settings)
-            plan_events(settings)
+            options = Options.choose(events=events, zones=zone, auto=auto, local_dir="")
+            variables = simulators.variables(simulator, roi, options)
+            plan_events(options)  # This refuses an unknown event before anything runs.
             with tempfile.TemporaryDirectory(prefix="perfzone-") as scratch:
-                commands, directory = {"base": base, "head": head}, Path(keep or scratch).absolute()
-                rounds = Rounds(commands, directory, settings, simulator)
+                commands = {"base": base, "head": head}
+                directory = Path(keep or scratch).absolute()
+                rounds = Rounds(commands, directory, options, variables, simulator)
                 has_zones = rounds.warm_up(Path(scratch))
                 compared = _run(rounds, limits, runs if has_zones else 1)
     except ValueError as error:
         raise UsageError(error) from None
 
-    is_markdown = format == "markdown" or (not format and output and output.suffix.lower() == ".md")
-    write_result(
-        format,
-        output,
-        lambda: comparison_as_dict(compared),
-        lambda: map(Text, markdown_lines(compared)) if is_markdown else comparison_lines(compared),
-    )
+    _write(compared, format, output)
+    return _exit_status(compared)
+
+
+def _write(compared: Compared, format: str | None, output: Path | None) -> None:
+    def lines() -> Iterable[Text]:
+        is_named_markdown = output is not None and output.suffix.lower() == ".md"
+        if format == "markdown" or (not format and is_named_markdown):
+            return map(Text, markdown_lines(compared))
+        return comparison_lines(compared)
+
+    write_result(format, output, lambda: comparison_as_dict(compared), lines)
+
+
+def _exit_status(compared: Compared) -> int:
     if compared.outcome:
         return {"pass": 0, "fail": FAILED, "unknown": NOT_MEASURABLE}[compared.outcome]
-    return NOT_MEASURABLE * all(each.changes[compared.metric].reason for each in compared.zones)
+    # With no gate, the command fails only if it could compare no zone at all.
+    if all(zone.changes[compared.metric].reason for zone in compared.zones):
+        return NOT_MEASURABLE
+    return 0
 
 
 def _parse_limit(text: str | None) -> float | None:
     if text is None:
         return None
-    try:
-        if text.strip().endswith("%") and 0 <= (percent := float(text.strip()[:-1])) < math.inf:
-            return percent / 100
-    except ValueError:
-        pass
+    if text.strip().endswith("%"):
+        with contextlib.suppress(ValueError):
+            percent = float(text.strip().removesuffix("%"))
+            if 0 <= percent < math.inf:
+                return percent / 100
     raise ValueError(f"--fail-above takes a percentage, such as 5%, not {text!r}")
 
 
 def _run(rounds: Rounds, gate: Gate, runs: int | None) -> Compared:
+    """Add rounds until there are as many as were asked for or, by default, the gate can decide.
+
+    This is a group sequential test: it looks at the result each time that the runs have grown by
+    half, and stops early only at a higher confidence than it reports.
+    """
     least = runs or (_SIMULATED_RUNS if rounds.simulator else _FIRST_RUNS)
     most = least if runs or rounds.simulator else _MOST_RUNS
-    deadline, next_look = time.monotonic() + _MOST_SECONDS, least
+    deadline = time.monotonic() + _MOST_SECONDS
+    next_look = least
     with progress_bar("Running") as progress:
         for done in range(1, most + 1):
             rounds.add()
             progress(done / next_look)
             if done == 1:
-                compare_sides(rounds.sides, gate)  # so that a mistyped name is told early
+                compare_sides(rounds.sides, gate)  # This raises early for a mistyped name.
             if done >= least and time.monotonic() > deadline:
                 break
             if done == next_look:
-                doubting = replace(rounds.sides, confidence=_CONFIDENCE_TO_STOP)
-                if not compare_sides(doubting, gate).needs_more_runs:
+                stricter = replace(rounds.sides, confidence=_CONFIDENCE_TO_STOP)
+                if not compare_sides(stricter, gate).needs_more_runs:
                     break
                 next_look = min(done * 3 // 2, most)
     return compare_sides(rounds.sides, gate)
 
 
 def _read_sides(base: str, head: str) -> Sides:
-    paths = _recordings_in(base), _recordings_in(head)
-    if both := {path.resolve() for path in paths[0]} & {path.resolve() for path in paths[1]}:
+    base_paths = _recordings_in(base)
+    head_paths = _recordings_in(head)
+    if both := {path.resolve() for path in base_paths} & {path.resolve() for path in head_paths}:
         raise UsageError(f"{min(both)} is on both sides; a run can be on only one")
+    paths = base_paths + head_paths
     runs = []
     with progress_bar("Reading") as progress:
-        for path in paths[0] + paths[1]:
+        for path in paths:
             runs.append(Run.of(str(path), read_summary(open_source(path), False)))
-            progress(len(runs) / sum(map(len, paths)))
-    return Sides(runs[: len(paths[0])], runs[len(paths[0]) :], paired=False)
+            progress(len(runs) / len(paths))
+    return Sides(runs[: len(base_paths)], runs[len(base_paths) :], paired=False)
 
 
 def _recordings_in(text: str) -> list[Path]:
+    """The recordings that a path or a pattern names, or else the text as a path, for the error."""
+    matches = [text] if Path(text).exists() else sorted(glob.glob(text))
     found = []
-    for path in [Path(text)] if Path(text).exists() else map(Path, sorted(glob.glob(text))):
-        is_one = (path / MANIFEST).exists() or any(path.glob(f"*{SUFFIX}"))
+    for path in map(Path, matches):
+        is_recording = (path / MANIFEST).exists() or any(path.glob(f"*{SUFFIX}"))
         inside = sorted(manifest.parent for manifest in path.glob(f"*/{MANIFEST}"))
-        found += [path] if is_one or not inside else inside
+        if inside and not is_recording:
+            found.extend(inside)
+        else:
+            found.append(path)
     return found or [Path(text)]

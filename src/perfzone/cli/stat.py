@@ -1,4 +1,4 @@
-"""perfzone stat"""
+"""`perfzone stat` counts the events of a whole program or process, with no recording."""
 
 import contextlib
 import ctypes
@@ -28,13 +28,14 @@ from perfzone.counting.events import or_default, resolve
 from perfzone.counting.meter import Count, Meter, Reading, Target
 from perfzone.render.counts import reading_lines
 from perfzone.render.json.counts import reading_as_dict
-from perfzone.session.options import EVENTS, STRICT, choose, is_on
+from perfzone.session.options import Options
 
-_PIDFD_OPEN = 434  # on every architecture; conda's Pythons lack os.pidfd_open
+# Conda's Pythons lack os.pidfd_open. The system call has this number on every architecture.
+_PIDFD_OPEN = 434
 
 
 class _Unmeasurable(Exception):
-    pass
+    """Under --strict, an event cannot be counted. The reason has been printed."""
 
 
 def stat(
@@ -74,19 +75,21 @@ def stat(
     """
     if pid is None:
         require_program("stat", program, "or --pid")
-    if (pid is not None and program) or (
-        seconds is not None and (program or not 0 < seconds < 1e9)
-    ):
+    has_both = pid is not None and bool(program)
+    has_bad_seconds = seconds is not None and (bool(program) or not 0 < seconds < 1e9)
+    if has_both or has_bad_seconds:
         raise UsageError("give either a program, or --pid and perhaps --seconds above 0")
     try:
-        settings = choose(events=events, events_file=events_file, strict=strict, zones="")
-        resolve(text := or_default(settings[EVENTS]))
-        target, insist = Target.of(pid, cpu, None), is_on(settings, STRICT)
+        options = Options.choose(events=events, events_file=events_file, strict=strict, zones="")
+        wanted = or_default(options.events)
+        resolve(wanted)
+        target = Target.of(pid, cpu, None)
         check_writable(output)
         if program:
-            reading, status = _count_program(program, text, target, insist)
+            reading, status = _count_program(program, wanted, target, options.strict)
         else:
-            reading, status = _count_process(pid or os.getpid(), text, target, insist, seconds), 0
+            reading = _count_process(pid or os.getpid(), wanted, target, options.strict, seconds)
+            status = 0
     except (ValueError, ProcessLookupError) as error:
         raise UsageError(getattr(error, "strerror", error)) from None
     except _Unmeasurable:
@@ -100,12 +103,15 @@ def stat(
     )
     if status < 0:
         die_of(-status)
-    missing = any(count.value is None for count in reading.counts.values())
-    return status or NOT_MEASURABLE * (insist and missing)
+    is_any_missing = any(count.value is None for count in reading.counts.values())
+    if status == 0 and options.strict and is_any_missing:
+        return NOT_MEASURABLE
+    return status
 
 
 def _start(events: str, target: Target, strict: bool) -> Meter:
-    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]  # each thread takes some descriptors
+    # Each counted thread takes some descriptors, so their limit is raised as far as it goes.
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(OSError, ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     meter = Meter(events, target)
@@ -131,12 +137,14 @@ def _count_program(
     meters[0].raw.stop()
     reading = meters[0].read()
     if target.cpu < 0:
-        counts = {label: _or_from(usage, count) for label, count in reading.counts.items()}
+        counts = {
+            label: _with_rusage_fallback(usage, count) for label, count in reading.counts.items()
+        }
         reading = replace(reading, counts=counts)
     return reading, status
 
 
-def _or_from(usage: resource.struct_rusage, count: Count) -> Count:
+def _with_rusage_fallback(usage: resource.struct_rusage, count: Count) -> Count:
     """The kernel keeps a few counts for every process, whatever perf allows."""
     cpu_ns = round((usage.ru_utime + usage.ru_stime) * 1e9)
     values = {
@@ -159,7 +167,8 @@ def _count_process(
         if seconds is None and sys.stderr.isatty():
             complain("counting; Ctrl-C stops")
         ending = select.poll()
-        if (process := ctypes.CDLL(None).syscall(_PIDFD_OPEN, pid, 0)) >= 0:  # not a thread, or -1
+        process = ctypes.CDLL(None).syscall(_PIDFD_OPEN, pid, 0)
+        if process >= 0:  # The call fails for a thread's id, and for -1.
             ending.register(process)
         if pid == -1 or os.path.exists(f"/proc/{pid}"):
             ending.poll(None if seconds is None else min(seconds * 1000, 2**31 - 1))

@@ -1,4 +1,4 @@
-"""The `%%perfzone` magic."""
+"""IPython's `%%perfzone` magic, which records a cell and shows its report below it."""
 
 import argparse
 import ast
@@ -19,8 +19,16 @@ from perfzone._api.record import record
 from perfzone.instrument import functions
 from perfzone.queries.overview import read_overview
 from perfzone.render.html.inline import inline_page
+from perfzone.session.option_kinds import Option
+from perfzone.session.options import DECLARED
 
 _USAGE = "%%perfzone [NAME] [-o DIR] [-e EVENTS] [--zone MODULE:FUNCTION] [--auto] [--table]"
+
+# The magic has a flag for each keyword of `pz.record`, but for these.
+_WITHOUT_FLAG = ("events_file", "group_size")
+_OPTIONS = [
+    each for each in DECLARED.values() if each.is_keyword and each.name not in _WITHOUT_FLAG
+]
 
 
 class _Parser(argparse.ArgumentParser):
@@ -28,26 +36,33 @@ class _Parser(argparse.ArgumentParser):
         raise UsageError(f"{message}; write {_USAGE}")
 
 
-def _parse(line: str) -> argparse.Namespace:
+def _parse(line: str) -> tuple[str | None, bool, dict[str, Any]]:
+    """The variable's name, whether --table is given, and the keywords for `record`."""
     parser = _Parser(add_help=False)
     parser.add_argument("name", nargs="?")
     parser.add_argument("-o", "--output", dest="path")
-    parser.add_argument("-e", "--events", action="append")
-    parser.add_argument("--zone", action="append", dest="zones")
-    parser.add_argument("--only", action="append")
-    parser.add_argument("--no-gc", action="store_false", dest="gc", default=None)
-    for switch in ("--auto", "--strict", "--table"):
-        parser.add_argument(switch, action="store_true", default=None)
-    for option in ("--scope", "--counter-sample", "--max-size", "--skip-start"):
-        parser.add_argument(option)
+    for option in _OPTIONS:
+        _add_flag(parser, option)
+    parser.add_argument("--table", action="store_true")
     try:
-        options = parser.parse_args(shlex.split(line, comments=True))
+        parsed = parser.parse_args(shlex.split(line, comments=True))
     except ValueError as error:
         parser.error(str(error).lower())
-    if options.name and not options.name.isidentifier():
-        parser.error(f"{options.name!r} cannot name a variable")
-    options.events = options.events and ",".join(options.events)
-    return options
+    if parsed.name and not parsed.name.isidentifier():
+        parser.error(f"{parsed.name!r} cannot name a variable")
+    keywords = {option.name: option.from_flag(getattr(parsed, option.name)) for option in _OPTIONS}
+    return parsed.name, parsed.table, {"path": parsed.path, **keywords}
+
+
+def _add_flag(parser: _Parser, option: Option) -> None:
+    flags = [option.alias, option.flag] if option.alias else [option.flag]
+    if not option.takes_value:
+        action = "store_true"
+    elif option.is_repeatable:
+        action = "append"
+    else:
+        action = "store"
+    parser.add_argument(*flags, dest=option.name, action=action, default=None)
 
 
 @magics_class
@@ -63,28 +78,27 @@ class Magic(Magics):  # type: ignore[misc]
         page. The other options, and --only, --no-gc, --scope, --counter-sample, --max-size,
         --skip-start and --strict, are those of `perfzone run`.
         """
-        options, (body, last) = vars(_parse(line)), self._compile(cell)
-        name, as_table = options.pop("name"), options.pop("table")
+        name, as_table, options = _parse(line)
+        body, last = self._compile(cell)
         with _recording_shown(options, as_table, is_kept=bool(name)) as recording:
             if name:
                 self.shell.user_ns[name] = recording
             functions.mark(body, ("__main__",))
-            spaces = self.shell.user_global_ns, self.shell.user_ns
+            namespaces = self.shell.user_global_ns, self.shell.user_ns
             with _marks.zone_at("cell", "", 0):
-                exec(body, *spaces)
-                return eval(last, *spaces)
+                exec(body, *namespaces)
+                return eval(last, *namespaces)
 
     def _compile(self, cell: str) -> tuple[CodeType, CodeType]:
-        """All but a final expression, whose value the cell gives as any other does; and that."""
+        """The cell's statements, and apart from them a final expression, whose value it shows."""
         shell = self.shell
         source = shell.transform_cell(cell)
         file = shell.compile.cache(source, shell.execution_count, raw_code=cell)
         tree = shell.transform_ast(shell.compile.ast_parse(source, file))
         has_value = tree.body and isinstance(tree.body[-1], ast.Expr)
         last = ast.Expression(tree.body.pop().value if has_value else ast.Constant(None))
-        return shell.compile(tree, file, "exec"), shell.compile(
-            ast.fix_missing_locations(last), file, "eval"
-        )
+        ast.fix_missing_locations(last)
+        return shell.compile(tree, file, "exec"), shell.compile(last, file, "eval")
 
 
 @contextlib.contextmanager
@@ -104,11 +118,11 @@ def _recording_shown(options: dict[str, Any], as_table: bool, is_kept: bool) -> 
 def _show(recording: Recording, as_table: bool) -> None:
     report = recording.report()
     forms: dict[str, Any] = {"text/plain": str(report)}
-    forms["text/html"] = (
-        report._repr_html_()
-        if as_table
-        else inline_page(read_overview(recording._source, report._profile, name="This cell"))
-    )
+    if as_table:
+        forms["text/html"] = report._repr_html_()
+    else:
+        overview = read_overview(recording._source, report._profile, name="This cell")
+        forms["text/html"] = inline_page(overview)
     display(forms, raw=True)
 
 

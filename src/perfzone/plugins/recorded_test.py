@@ -9,8 +9,10 @@ from perfzone._api.reading import Recording
 from perfzone._api.record import record
 from perfzone.queries.check import judge_all, parse_rules
 from perfzone.render.check import verdict_lines
-from perfzone.session.options import STRICT, choose, is_on, plan_events
+from perfzone.session.event_plan import plan_events
+from perfzone.session.options import Options
 
+# These options decide whether the test's events can be counted.
 _OF_THE_PLAN = ("events", "events_file", "scope", "group_size", "strict")
 
 
@@ -24,9 +26,8 @@ class RecordedTest(Recording):
         __tracebackhide__ = True
         if not rules:
             raise TypeError("check needs a rule, such as 'parse: page-faults <= 0'")
-        unmet = [
-            each for each in judge_all(self._source, parse_rules(rules)) if each.outcome != "pass"
-        ]
+        verdicts = judge_all(self._source, parse_rules(rules))
+        unmet = [verdict for verdict in verdicts if verdict.outcome != "pass"]
         text = "\n".join(line.plain for verdict in unmet for line in verdict_lines(verdict))
         if not all(verdict.lacks_counter for verdict in unmet):
             raise AssertionError(f"perfzone's rules were not met\n{text}")
@@ -35,6 +36,7 @@ class RecordedTest(Recording):
 
 
 def _give_up(reason: str, strict: bool) -> NoReturn:
+    """Skip a test that needs a counter which this machine lacks or, if strict, fail it."""
     __tracebackhide__ = True
     if strict:
         pytest.fail(f"perfzone: {reason}", pytrace=False)
@@ -48,9 +50,9 @@ def recording_of(request: pytest.FixtureRequest) -> Iterator[RecordedTest]:
         if marker.args:
             raise TypeError("the perfzone marker takes keywords, as in events='instructions'")
         options |= marker.kwargs
-    settings = choose(**{name: options[name] for name in _OF_THE_PLAN if name in options})
-    strict = is_on(settings, STRICT) or request.config.getoption("--perfzone-strict")
-    if problems := plan_events(settings)["warnings"]:
+    planned = Options.choose(**{name: options[name] for name in _OF_THE_PLAN if name in options})
+    strict = planned.strict or request.config.getoption("--perfzone-strict")
+    if problems := plan_events(planned)["warnings"]:
         _give_up("; ".join(problems), strict)
 
     failures = request.session.testsfailed

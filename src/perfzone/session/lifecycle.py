@@ -7,27 +7,19 @@ import sys
 
 from perfzone import _marks
 from perfzone._base import import_hook
-from perfzone.session.options import (
-    AUTO,
-    EVENTS_FILE,
-    NO_GC,
-    OUTPUT,
-    RUN_ID,
-    Settings,
-    choose,
-    for_children,
-    for_recorder,
-    is_on,
-    patterns,
-)
+from perfzone.session.options import DECLARED, Options
 
 # Each of these has an `uninstall`, which is called at the end if the module has been loaded.
-_INSTALLED_WHILE_RECORDING = (
+INSTALLED_WHILE_RECORDING = (
     "perfzone.integrations.tasks",
     "perfzone.instrument.functions",
     "perfzone.integrations.gpu.collector",
 )
 
+# This variable names a recording that a running program began, and may end before its children do.
+_OWNED = "_PERFZONE_OWNED"
+
+# The variables that the recording has changed, with their earlier values or None.
 _environment_before: dict[str, str | None] = {}
 
 
@@ -35,48 +27,83 @@ def join_inherited() -> None:
     """Take part in the recording that PERFZONE_OUTPUT asks for, which the library has begun."""
     if _is_command_line():
         _marks.stop()
-    elif os.environ.get(EVENTS_FILE):
+    elif _inherited("events_file"):
         _restart_with_events_file()
     elif running := _marks.running():
         try:
-            settings = choose()
+            options = Options.choose()
         except ValueError as error:
             print(f"perfzone: {error}", file=sys.stderr)
-            settings = choose(zones="")
-        _set_up({**settings, **_identity(running)})
+            options = Options.choose(zones="")
+        _set_up(joining(running, options), is_owner=False)
+
+
+def _inherited(option: str) -> str:
+    return os.environ.get(DECLARED[option].variable, "")
 
 
 def _restart_with_events_file() -> None:
-    """The library, which reads no such file, has not yet opened one of its own."""
+    """The library cannot read an events file. It has written nothing yet, so it can start again."""
     _marks.stop()
     try:
-        start({**choose(), **{key: os.environ.get(key, "") for key in (OUTPUT, RUN_ID)}})
+        start(Options.choose(output=_inherited("output"), run_id=_inherited("run_id")))
     except (OSError, ValueError) as error:
         print(f"perfzone: not recording: {error}", file=sys.stderr)
 
 
-def start(settings: Settings) -> Settings:
-    """Returns the settings with which another process can join."""
-    _marks.start(*for_recorder(settings))
-    settings = {**settings, **_identity(_marks.running() or (b"", b""))}
-    settings["_PERFZONE_OWNED"] = settings[OUTPUT]
+def start(options: Options) -> Options:
+    """Start recording, and return the options with which another process can join."""
+    _marks.start(*options.for_recorder())
+    options = joining(_marks.running() or (b"", b""), options)
     try:
-        _set_up(settings)
+        _set_up(options, is_owner=True)
     except BaseException:
         stop()
         raise
-    return settings
+    return options
 
 
 def stop() -> None:
     _unwatch_collections()
     import_hook.stop_waiting("asyncio")
     try:
-        for name in _INSTALLED_WHILE_RECORDING:
+        for name in INSTALLED_WHILE_RECORDING:
             if integration := sys.modules.get(name):
                 integration.uninstall()
     finally:
         _marks.stop()
+    _restore_environment()
+
+
+def joining(running: tuple[bytes, bytes], options: Options) -> Options:
+    """The options, with the absolute path and the run id that the running recorder has."""
+    directory, run_id = running
+    return options.replace(output=os.fsdecode(directory), run_id=os.fsdecode(run_id))
+
+
+def _set_up(options: Options, *, is_owner: bool) -> None:
+    if options.output != _marks.IN_MEMORY:
+        _export(options.for_children())
+        if is_owner:
+            _export({_OWNED: options.output})
+    _marks.calibrate(_make_empty_calls)
+    import_hook.integrate_when_loaded("asyncio", "perfzone.integrations.tasks")
+    if options.marks_functions:
+        from perfzone.instrument import functions
+
+        functions.install(options.zone_patterns, options.auto, _module_being_run())
+    if options.gc:
+        gc.callbacks.append(_marks.on_collection)
+
+
+def _export(variables: dict[str, str]) -> None:
+    for variable, value in variables.items():
+        if os.environ.get(variable, "") != value:
+            _environment_before.setdefault(variable, os.environ.get(variable))
+            os.environ[variable] = value
+
+
+def _restore_environment() -> None:
     while _environment_before:
         variable, value = _environment_before.popitem()
         if value is None:
@@ -85,45 +112,28 @@ def stop() -> None:
             os.environ[variable] = value
 
 
-def _identity(running: tuple[bytes, bytes]) -> Settings:
-    """The library has made the path absolute, and may have chosen the run id."""
-    return {OUTPUT: os.fsdecode(running[0]), RUN_ID: os.fsdecode(running[1])}
-
-
-def _set_up(settings: Settings) -> None:
-    inherited = {} if settings[OUTPUT] == _marks.IN_MEMORY else for_children(settings)
-    for variable, value in inherited.items():
-        if os.environ.get(variable, "") != value:
-            _environment_before.setdefault(variable, os.environ.get(variable))
-            os.environ[variable] = value
-    _marks.calibrate(_make_empty_calls)
-    import_hook.integrate_when_loaded("asyncio", "perfzone.integrations.tasks")
-    if patterns(settings) or is_on(settings, AUTO):
-        from perfzone.instrument import functions
-
-        functions.install(patterns(settings), is_on(settings, AUTO), _module_being_run())
-    if not is_on(settings, NO_GC):
-        gc.callbacks.append(_marks.on_collection)
-
-
 def _make_empty_calls(calls: int) -> None:
     for _ in range(calls):
-        with _marks.zone("(other zones)"):  # a name that every recording has already
+        # Every recording has this name already, so calibrating adds no zone to it.
+        with _marks.zone("(other zones)"):
             pass
 
 
-@atexit.register  # the collections that tear the interpreter down are not the program's
+@atexit.register
 def _unwatch_collections() -> None:
+    """This also runs at exit, as the collections that tear Python down are not the program's."""
     if _marks.on_collection in gc.callbacks:
         gc.callbacks.remove(_marks.on_collection)
 
 
 def _module_being_run() -> str | None:
-    """What follows `python -m`, until that module has been found."""
+    """The name that follows `python -m`. It is None once Python has found that module."""
     if sys.argv[:1] != ["-m"]:
         return None
     return sys.orig_argv[-len(sys.argv)].removeprefix("-m")
 
 
 def _is_command_line() -> bool:
-    return (_module_being_run() or os.path.basename("".join(sys.argv[:1]))) == "perfzone"
+    """Whether this process is the `perfzone` command, which is not itself recorded."""
+    script = os.path.basename(sys.argv[0]) if sys.argv else ""
+    return (_module_being_run() or script) == "perfzone"

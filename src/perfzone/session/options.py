@@ -1,134 +1,178 @@
-"""A recording's options, in the form that every process gets them: environment variables."""
+"""The options of a recording. This is the only place in Python where one is declared.
+
+The flags of `perfzone run` and of the notebook's magic are made from these declarations.
+`pz.record` spells its keywords out for the sake of editors, and a test keeps them equal to these.
+The recorder gets the options by the names of their variables, and parses those that it uses.
+"""
 
 import os
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable
+from perfzone.session.option_kinds import (
+    Count,
+    Directory,
+    EventList,
+    File,
+    List,
+    OffSwitch,
+    Option,
+    Quantity,
+    Switch,
+    Text,
+)
 
-    from perfzone._meters import RawPlan
-    from perfzone.counting.events import Events
-
-Settings = dict[str, str]
-
-OUTPUT, RUN_ID = "PERFZONE_OUTPUT", "PERFZONE_RUN_ID"
-ZONE, AUTO, NO_GC = "PERFZONE_ZONE", "PERFZONE_AUTO", "PERFZONE_NO_GC"
-EVENTS, EVENTS_FILE, STRICT = "PERFZONE_EVENTS", "PERFZONE_EVENTS_FILE", "PERFZONE_STRICT"
-PASS, LOCAL_DIR = "_PERFZONE_PASS", "PERFZONE_LOCAL_DIR"
-_MAX_SIZE, _ONLY, _SKIP_START = "PERFZONE_MAX_SIZE", "PERFZONE_ONLY", "PERFZONE_SKIP_START"
-_SCOPE, _SAMPLE, _GROUP_SIZE = "PERFZONE_SCOPE", "PERFZONE_COUNTER_SAMPLE", "PERFZONE_GROUP_SIZE"
-
+# The directory of the sitecustomize module that loads perfzone as Python starts.
 _STARTUP = os.path.join(os.path.dirname(os.path.dirname(__file__)), "instrument", "startup")
 
 
-def choose(
-    *,
-    events: "Events | None" = None,
-    events_file: str | os.PathLike[str] | None = None,
-    scope: str | None = None,
-    counter_sample: int | None = None,
-    group_size: int | None = None,
-    strict: bool | None = None,
-    max_size: int | str | None = None,
-    only: "str | Iterable[str] | None" = None,
-    skip_start: float | str | None = None,
-    zones: "str | Iterable[str] | None" = None,
-    auto: bool | None = None,
-    gc: bool | None = None,
-) -> Settings:
-    """An option that is None is taken from the environment. The recorder checks its own."""
-    given = {
-        EVENTS: _events(events),
-        EVENTS_FILE: None if events_file is None else os.fspath(events_file),
-        _SCOPE: None if scope is None else str(scope),
-        _SAMPLE: _amount("counter_sample", counter_sample),
-        _GROUP_SIZE: _amount("group_size", group_size),
-        STRICT: None if strict is None else str(int(bool(strict))),
-        PASS: None,
-        LOCAL_DIR: None,
-        _MAX_SIZE: _amount("max_size", max_size),
-        _ONLY: _list("only", only),
-        _SKIP_START: _amount("skip_start", skip_start),
-        ZONE: _list("zones", zones),
-        AUTO: None if auto is None else str(int(bool(auto))),
-        NO_GC: None if gc is None else str(int(not gc)),
-    }
-    settings = {
-        key: os.environ.get(key, "") if text is None else text for key, text in given.items()
-    }
-    if file := settings[EVENTS_FILE]:
-        from perfzone.counting.events_file import read_events_file
+class Options:
+    """All the options of one recording. They are immutable; `choose` and `replace` make them."""
 
-        settings[EVENTS] = ",".join(filter(None, [settings[EVENTS], read_events_file(file)]))
-        settings[EVENTS_FILE] = ""
-    for pattern in patterns(settings):
-        module, _, function = pattern.partition(":")
-        if not module or not function or ":" in function or len(pattern.split()) > 1:
-            raise ValueError(
-                f"{pattern!r} does not name functions; write MODULE:FUNCTION, as in "
-                "'json.decoder:JSONDecoder.decode' or 'mypackage.*:load_*'"
-            )
-    return settings
+    output = Text(
+        "PERFZONE_OUTPUT",
+        "A new or empty directory for the recording. Default: a new one here.",
+        alias="-o",
+        is_keyword=False,
+        is_inherited=False,
+    )
+    events = EventList(
+        "PERFZONE_EVENTS",
+        "Events and sets to count besides task-clock, page-faults and context-switches, such as "
+        "ipc,L1-dcache-load-misses; see `perfzone events`. none records time alone.",
+        alias="-e",
+    )
+    events_file = File("PERFZONE_EVENTS_FILE", "A CSV file with rows of label,event.")
+    scope = Text(
+        "PERFZONE_SCOPE",
+        "process also counts what the other threads do during each call. Default: thread.",
+        choices=("thread", "process"),
+    )
+    counter_sample = Count(
+        "PERFZONE_COUNTER_SAMPLE", "Read the named events on a random 1 in this many calls."
+    )
+    passes = Text(
+        "PERFZONE_PASSES",
+        "If the events do not all fit the PMU, run the program once for each group of them.",
+        choices=("auto",),
+        is_keyword=False,
+        is_inherited=False,
+        is_passed_on=False,
+    )
+    # Which of those runs this is, counted from 1. `perfzone run` sets it.
+    pass_number = Count("_PERFZONE_PASS", is_keyword=False)
+    group_size = Count(
+        "PERFZONE_GROUP_SIZE", "The most events in one such group. Default: as many as fit."
+    )
+    strict = Switch("PERFZONE_STRICT", "Exit with status 3 if an event cannot be counted.")
+    zones = List(
+        "PERFZONE_ZONE",
+        "Make zones of the functions that match MODULE:FUNCTION, with wildcards. Repeatable.",
+        flag="--zone",
+    )
+    auto = Switch(
+        "PERFZONE_AUTO",
+        "Make zones of the program's own functions, but for those too short to measure.",
+    )
+    gc = OffSwitch("PERFZONE_NO_GC", "Leave out garbage collections.", flag="--no-gc")
+    only = List(
+        "PERFZONE_ONLY", "Record only the zones whose names match this pattern. Repeatable."
+    )
+    skip_start = Quantity(
+        "PERFZONE_SKIP_START",
+        "Leave out the calls that begin in the first part of each process, such as 2s.",
+    )
+    max_size = Quantity(
+        "PERFZONE_MAX_SIZE",
+        "Of each process's file, such as 256M. Older calls then stay as totals. Default: 1G.",
+    )
+    run_id = Text(
+        "PERFZONE_RUN_ID",
+        "Runs that share an id may record into one directory. Default: the launcher's job, if any.",
+        is_keyword=False,
+        is_inherited=False,
+    )
+    local_dir = Directory(
+        "PERFZONE_LOCAL_DIR",
+        "Write each file here, on the node's own disk, and move it to the recording at exit.",
+        is_keyword=False,
+    )
+
+    def __init__(self, texts: dict[str, str]) -> None:
+        self.texts = texts  # The text of each option's variable, by the option's name.
+
+    @staticmethod
+    def choose(**given: object) -> "Options":
+        """The options given, with those that are missing or None taken from the environment.
+
+        Raises ValueError for a bad events file or pattern. The recorder checks the other options.
+        """
+        inherited = {
+            name: os.environ.get(option.variable, "") if option.is_inherited else ""
+            for name, option in DECLARED.items()
+        }
+        options = Options(inherited).replace(**given)
+        if options.events_file:
+            options = _with_events_from_file(options)
+        for pattern in options.zone_patterns:
+            _check_pattern(pattern)
+        return options
+
+    def replace(self, **changes: object) -> "Options":
+        """A copy with these values. A value of None changes nothing."""
+        texts = dict(self.texts)
+        for name, value in changes.items():
+            if value is not None:
+                texts[name] = DECLARED[name].to_text(value)
+        return Options(texts)
+
+    @property
+    def zone_patterns(self) -> list[str]:
+        return [pattern.strip() for pattern in self.zones.split(",") if pattern.strip()]
+
+    @property
+    def marks_functions(self) -> bool:
+        return self.auto or bool(self.zone_patterns)
+
+    @property
+    def named_events(self) -> str:
+        """The events to count besides the default ones."""
+        return "" if self.events.lower() == "none" else self.events
+
+    def for_recorder(self) -> list[tuple[bytes, bytes]]:
+        """The arguments of `_marks.claim`, `start` and `gather`."""
+        return [(name.encode(), os.fsencode(text)) for name, text in self._variables().items()]
+
+    def for_children(self) -> dict[str, str]:
+        """The environment variables that bring another process into the recording."""
+        variables = self._variables()
+        path = os.environ.get("PYTHONPATH", "")
+        if self.marks_functions and _STARTUP not in path.split(os.pathsep):
+            # To mark functions, each Python must load perfzone as it starts.
+            variables["PYTHONPATH"] = _STARTUP + os.pathsep + path if path else _STARTUP
+        return variables
+
+    def _variables(self) -> dict[str, str]:
+        return {
+            option.variable: self.texts[name]
+            for name, option in DECLARED.items()
+            if option.is_passed_on
+        }
 
 
-def _events(events: "Events | None") -> str | None:
-    if events is None or isinstance(events, str):
-        return events
-    from perfzone.counting.events import as_text
-
-    return as_text(events)
+DECLARED = {name: each for name, each in vars(Options).items() if isinstance(each, Option)}
 
 
-def named_events(settings: Settings) -> str:
-    return "" if settings[EVENTS].lower() == "none" else settings[EVENTS]
+def _with_events_from_file(options: Options) -> Options:
+    """The file is read once, here, because the recorder and C programs cannot read it."""
+    from perfzone.counting.events_file import read_events_file
+
+    lists = [options.events, read_events_file(options.events_file)]
+    return options.replace(events=",".join(filter(None, lists)), events_file="")
 
 
-def plan_events(settings: Settings) -> "RawPlan":
-    """What a process will find that it can count. Raises ValueError for an unknown event."""
-    from perfzone import _meters
-    from perfzone.counting.events import suggesting
-
-    size = settings[_GROUP_SIZE]
-    with suggesting():
-        return _meters.plan_recording(
-            os.fsencode(named_events(settings)),
-            settings[_SCOPE] == "process",
-            int(size) if size.isdecimal() else 0,
+def _check_pattern(pattern: str) -> None:
+    module, _, function = pattern.partition(":")
+    if not module or not function or ":" in function or len(pattern.split()) > 1:
+        raise ValueError(
+            f"{pattern!r} does not name functions; write MODULE:FUNCTION, as in "
+            "'json.decoder:JSONDecoder.decode' or 'mypackage.*:load_*'"
         )
-
-
-def _list(option: str, items: "str | Iterable[str] | None") -> str | None:
-    if items is None or isinstance(items, str):
-        return items
-    try:
-        return ",".join(items)
-    except TypeError:
-        raise TypeError(f"{option} takes a string or a list of strings, not {items!r}") from None
-
-
-def _amount(option: str, amount: float | str | None) -> str | None:
-    if amount is None or isinstance(amount, str):
-        return amount
-    if not isinstance(amount, int | float):
-        raise TypeError(f"{option} takes a number, or a string with a unit, not {amount!r}")
-    return f"{amount:.6f}".rstrip("0").rstrip(".")
-
-
-def patterns(settings: Settings) -> list[str]:
-    return [pattern.strip() for pattern in settings[ZONE].split(",") if pattern.strip()]
-
-
-def is_on(settings: Settings, switch: str) -> bool:
-    return settings[switch].lower() not in ("", "0", "false", "no", "off")
-
-
-def for_recorder(settings: Settings) -> list[tuple[bytes, bytes]]:
-    return [(variable.encode(), os.fsencode(text)) for variable, text in settings.items()]
-
-
-def for_children(settings: Settings) -> Settings:
-    """To mark functions, each Python must load perfzone as it starts."""
-    path = os.environ.get("PYTHONPATH", "")
-    if (patterns(settings) or is_on(settings, AUTO)) and _STARTUP not in path.split(os.pathsep):
-        return {**settings, "PYTHONPATH": os.pathsep.join(filter(None, [_STARTUP, path]))}
-    return settings

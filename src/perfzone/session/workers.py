@@ -12,31 +12,35 @@ from typing import Any
 
 from perfzone import _marks
 from perfzone.session import lifecycle
-from perfzone.session.options import OUTPUT, Settings
+from perfzone.session.options import Options
 
 
 class _Invitation:
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+    """Unpickling one of these makes the process join the recording."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _accept, (self.settings,)
+        return _accept, (self.options,)
 
 
-def _accept(settings: Settings) -> _Invitation:
+def _accept(options: Options) -> _Invitation:
     running = _marks.running()
-    if not (running and os.fsdecode(running[0]) == settings[OUTPUT]):
+    has_joined = running is not None and os.fsdecode(running[0]) == options.output
+    if not has_joined:
         lifecycle.stop()
-        if os.path.isdir(settings[OUTPUT]):
+        if os.path.isdir(options.output):
             with contextlib.suppress(OSError):
-                lifecycle.start(settings)
-    return _Invitation(settings)
+                lifecycle.start(options)
+    return _Invitation(options)
 
 
 @contextlib.contextmanager
-def following(settings: Settings) -> Iterator[None]:
+def following(options: Options) -> Iterator[None]:
+    """The workers that are started inside this block join the recording."""
     configuration = vars(multiprocessing.current_process())["_config"]
-    configuration["perfzone"] = _Invitation(settings)
+    configuration["perfzone"] = _Invitation(options)
     try:
         yield
     finally:

@@ -19,14 +19,17 @@ _PASSED_ON = {
 }
 _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 
+# This tells the recorded processes to leave their warnings to the report that will be printed.
+REPORT_FOLLOWS = {"_PERFZONE_REPORTED": "1"}
+
 _Mask = Iterable[int]
 
 
-class _Witness:
-    """An idle process in our group, with the signals blocked.
+class _GroupSignalDetector:
+    """Tells who a signal was sent to, by keeping an idle process in our group that blocks them.
 
     Ctrl-C reaches the whole group, the program included, while `kill PID` reaches us alone and
-    must be passed on. Only a signal for the group is left pending in the witness.
+    must be passed on. Only a signal for the group is left pending in the idle process.
     """
 
     def __init__(self) -> None:
@@ -37,16 +40,18 @@ class _Witness:
             self._pid = os.posix_spawnp("cat", ["cat"], {}, file_actions=actions)
         os.close(reading)
 
-    def saw(self, number: int) -> bool:
-        time.sleep(0.02)  # the kernel signals a group's members one by one
+    def group_received(self, number: int) -> bool:
+        time.sleep(0.02)  # The kernel signals a group's members one by one.
         try:
             status = Path(f"/proc/{self._pid}/status").read_text()
         except OSError:
             return number in (signal.SIGINT, signal.SIGQUIT)
         pending = re.search(r"^ShdPnd:\s*(\w+)", status, re.MULTILINE)
-        return bool(pending and int(pending[1], 16) >> (number - 1) & 1)
+        if not pending:
+            return False
+        return bool(int(pending[1], 16) & (1 << (number - 1)))
 
-    def dismiss(self) -> None:
+    def close(self) -> None:
         os.close(self._writing)
         if self._pid:
             os.waitpid(self._pid, 0)
@@ -59,8 +64,10 @@ def _spawn_after(
     mask: _Mask,
 ) -> int:
     """The new process waits to become the program until `prepare` has had its id."""
-    (waiting, release), (failure, complain) = os.pipe(), os.pipe()
-    if not (pid := os.fork()):
+    waiting, release = os.pipe()
+    failure, complain = os.pipe()  # This one carries errno if the exec fails.
+    pid = os.fork()
+    if pid == 0:
         try:
             os.close(release)
             if os.read(waiting, 1):
@@ -87,11 +94,15 @@ def run_to_end(
     environment: Mapping[str, str],
     prepare: Callable[[int], None] | None = None,
 ) -> tuple[int, resource.struct_rusage]:
-    """The exit status, or minus the fatal signal. Raises OSError if it cannot start."""
+    """Returns the exit status, or minus the fatal signal, and the resources that it used.
+
+    `prepare` is called with the new process's id before the program starts. Raises OSError if it
+    cannot start.
+    """
     awaited = {*_PASSED_ON, signal.SIGCHLD}
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
-    witness = _Witness()
+    detector = _GroupSignalDetector()
     try:
         if prepare:
             pid = _spawn_after(prepare, command, environment, mask)
@@ -103,18 +114,21 @@ def run_to_end(
                 setsigmask=mask,
                 setsigdef=_IGNORED_BY_PYTHON,
             )
-        while not (ended := os.wait4(pid, os.WNOHANG))[0]:
+        while True:
+            ended_pid, wait_status, usage = os.wait4(pid, os.WNOHANG)
+            if ended_pid:
+                return os.waitstatus_to_exitcode(wait_status), usage
             number = signal.sigwait(awaited)
             if number == signal.SIGCHLD:
                 continue
-            if witness.saw(number):
-                witness.dismiss()
-                witness = _Witness()
+            if detector.group_received(number):
+                # The program has the signal already. A new detector starts with none pending.
+                detector.close()
+                detector = _GroupSignalDetector()
             else:
                 os.kill(pid, number)
-        return os.waitstatus_to_exitcode(ended[1]), ended[2]
     finally:
-        witness.dismiss()
+        detector.close()
         while signal.sigtimedwait(awaited, 0):
             pass
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)

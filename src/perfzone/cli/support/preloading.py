@@ -1,26 +1,30 @@
-"""What `perfzone run --iree` adds to a run."""
+"""What `perfzone run --iree` adds to a run: IREE's own variables, and a preloaded library."""
 
 import os
 
-from perfzone.cli.config import IREE_HOOK
-from perfzone.session.options import EVENTS, Settings
+from perfzone.cli.support.installed import IREE_HOOK
+from perfzone.session.options import DECLARED
 
-LIST_EVENTS, IREE_EVENTS = "IREE_HOOK_LIST_EVENT_TYPES", "IREE_HOOK_PERF_EVENT_TYPES"
+LIST_EVENTS = "IREE_HOOK_LIST_EVENT_TYPES"
+IREE_EVENTS = "IREE_HOOK_PERF_EVENT_TYPES"
 
 
 def with_iree_events(events: list[str] | None) -> str:
-    own = events or [os.environ.get(EVENTS, "")]
+    """The events of -e or of its variable, followed by those of IREE's variable."""
+    own = events or [os.environ.get(DECLARED["events"].variable, "")]
     return ",".join(filter(None, [*own, os.environ.get(IREE_EVENTS)]))
 
 
-def iree_variables() -> Settings:
-    """LD_PRELOAD is split at spaces, so the library is found by name in a path that has any."""
+def iree_variables() -> dict[str, str]:
     if " " not in str(IREE_HOOK):
-        return _added_to("LD_PRELOAD", str(IREE_HOOK))
-    return _added_to("LD_PRELOAD", IREE_HOOK.name) | _added_to(
-        "LD_LIBRARY_PATH", str(IREE_HOOK.parent)
-    )
+        return {"LD_PRELOAD": _appended("LD_PRELOAD", str(IREE_HOOK))}
+    # LD_PRELOAD is split at spaces, so the loader must find this library by its name alone.
+    return {
+        "LD_PRELOAD": _appended("LD_PRELOAD", IREE_HOOK.name),
+        "LD_LIBRARY_PATH": _appended("LD_LIBRARY_PATH", str(IREE_HOOK.parent)),
+    }
 
 
-def _added_to(variable: str, item: str) -> Settings:
-    return {variable: ":".join(filter(None, [os.environ.get(variable), item]))}
+def _appended(variable: str, item: str) -> str:
+    present = os.environ.get(variable)
+    return f"{present}:{item}" if present else item

@@ -5,37 +5,46 @@ import shutil
 import sys
 
 from perfzone.cli.support.terminal import UsageError
+from perfzone.session.options import DECLARED
 
-_TAKE_A_VALUE = {
-    *("-o", "--output", "-e", "--events", "--events-file"),
-    *("--run-id", "--max-size", "--zone", "--only", "--skip-start"),
-    *("--scope", "--counter-sample", "--group-size", "--passes"),
-    *("--local-dir", "--simulator", "--roi"),
-    *("-p", "--pid", "--cpu", "--seconds", "--format"),
-}
+
+def _flags_that_take_a_value() -> set[str]:
+    """The word after one of these is its value, and so is not the script."""
+    # These are the commands' own flags. A test checks them against the commands.
+    flags = {"--simulator", "--roi", "-p", "--pid", "--cpu", "--seconds", "--format"}
+    for option in DECLARED.values():
+        if option.takes_value:
+            flags.update(name for name in (option.flag, option.alias) if name)
+    return flags
+
+
+TAKE_A_VALUE = _flags_that_take_a_value()
 
 
 def require_program(command: str, program: tuple[str, ...], alternative: str = "") -> None:
-    if not program or program[0].startswith("-") or not program[0]:
-        problem = f"has no option {program[0]}" if program else f"needs a program {alternative}"
-        raise UsageError(
-            f"{command} {problem.strip()}; give [OPTIONS] and then SCRIPT, -m MODULE or -- COMMAND"
-        )
+    """An unknown flag also ends up in `program`, and is reported here."""
+    if program and program[0] and not program[0].startswith("-"):
+        return
+    problem = f"has no option {program[0]}" if program else f"needs a program {alternative}"
+    raise UsageError(
+        f"{command} {problem.strip()}; give [OPTIONS] and then SCRIPT, -m MODULE or -- COMMAND"
+    )
 
 
 def separate_program(command: str, arguments: list[str]) -> list[str]:
     """Rewrite `OPTIONS SCRIPT ...` and `OPTIONS -m MODULE ...` as `OPTIONS -- COMMAND ...`."""
     at = 0
     while at < len(arguments):
-        options, word, rest = arguments[:at], arguments[at], arguments[at + 1 :]
+        word = arguments[at]
+        rest = arguments[at + 1 :]
         if word in ("--", "-h", "--help"):
             break
         if word == "-m" and not rest:
             raise UsageError("-m needs the name of a module")
         if word.startswith("-m") or word == "-" or not word.startswith("-"):
             _check_script(command, word)
-            return [*options, "--", sys.executable, word, *rest]
-        at += 2 if word in _TAKE_A_VALUE else 1
+            return [*arguments[:at], "--", sys.executable, word, *rest]
+        at += 2 if word in TAKE_A_VALUE else 1
     return arguments
 
 

@@ -12,19 +12,27 @@ from perfzone import _marks
 from perfzone.analysis.compare.changes import Sides
 from perfzone.analysis.compare.runs import Run
 from perfzone.cli.support import simulators
+from perfzone.cli.support.child import REPORT_FOLLOWS
 from perfzone.cli.support.terminal import UsageError
 from perfzone.recording.directory import Source
 from perfzone.recording.summary import read_summary
-from perfzone.session.options import OUTPUT, RUN_ID, Settings, for_children, for_recorder
+from perfzone.session.options import Options
 
 _SHOWN_BYTES = 4000  # of what a command said before it failed
 
 
+def _has_own_zone(run: Run) -> bool:
+    return any(not node.automatic for node in run.zones.values())
+
+
 @dataclass
 class Rounds:
+    """The runs of `perfzone compare --base --head`. A round is one run of each command."""
+
     commands: dict[str, str]  # for "base" and "head"
     directory: Path
-    settings: Settings
+    options: Options
+    variables: dict[str, str]  # more for the commands' environment
     simulator: simulators.Simulator | None
     _runs: dict[str, list[Run]] = field(default_factory=lambda: {"base": [], "head": []})
 
@@ -33,28 +41,34 @@ class Rounds:
         return Sides(self._runs["base"], self._runs["head"], paired=True)
 
     def warm_up(self, scratch: Path) -> bool:
-        """Fills caches, such as Python's of bytecode. False if a side has no zone of its own."""
+        """Run both once to fill caches, such as bytecode's. Returns whether both have zones."""
         runs = [self._record(side, scratch / f"warm-up-{side}") for side in self.commands]
-        return all(any(not node.automatic for node in run.zones.values()) for run in runs)
+        return all(_has_own_zone(run) for run in runs)
 
     def add(self) -> None:
-        """The order is random, which the rank test counts on."""
+        """Record each command once more. The sign test needs their order to be random."""
         for side in random.sample(list(self.commands), 2):
             number = len(self._runs[side]) + 1
             self._runs[side].append(self._record(side, self.directory / side / f"{number:03}.pz"))
 
     def _record(self, side: str, recording: Path) -> Run:
-        settings = {**self.settings, OUTPUT: str(recording), RUN_ID: secrets.token_hex(8)}
+        options = self.options.replace(output=recording, run_id=secrets.token_hex(8))
         try:
-            _marks.claim(*for_recorder(settings))
+            _marks.claim(*options.for_recorder())
         except OSError as error:
             raise UsageError(error.strerror) from None
         shell = "/bin/sh", "-c", self.commands[side]
-        with simulators.launching(self.simulator, shell) as (command, more):
-            variables = {**os.environ, **for_children(settings), **more, "_PERFZONE_REPORTED": "1"}
+        with simulators.launching(self.simulator, shell) as (command, simulator_variables):
+            environment = {
+                **os.environ,
+                **options.for_children(),
+                **self.variables,
+                **simulator_variables,
+                **REPORT_FOLLOWS,
+            }
             ended = subprocess.run(
                 command,
-                env=variables,
+                env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,

@@ -14,7 +14,7 @@ from typing import Literal
 
 from perfzone.analysis.model import Profile
 from perfzone.analysis.near import hint
-from perfzone.session.options import EVENTS, Settings
+from perfzone.session.options import Options
 
 Simulator = Literal["gem5", "sniper", "sde", "pin", "callgrind"]
 
@@ -26,53 +26,60 @@ _VALGRIND = (
     *("--cache-sim=yes", "--branch-sim=yes", "--vgdb=no"),
     *("--I1=32768,8,64", "--D1=32768,8,64", "--LL=8388608,16,64"),
 )
-_OF_THE_HOSTS_CACHE = re.compile(r"warning: .*cache")
+_HOST_CACHE_WARNING = re.compile(r"warning: .*cache")
 _FOR_REPEATABLE_COUNTS = {"PYTHONHASHSEED": "0", "OPENBLAS_NUM_THREADS": "1"}
 
 
-def variables(simulator: Simulator | None, roi: list[str] | None, settings: Settings) -> Settings:
-    """Raises ValueError for options that cannot go together."""
+def variables(
+    simulator: Simulator | None, roi: list[str] | None, options: Options
+) -> dict[str, str]:
+    """The variables for the recorder. Raises ValueError for options that cannot go together."""
     if roi and not simulator:
         raise ValueError("--roi names zones for a simulator; add --simulator")
     if simulator == "callgrind" and not shutil.which("valgrind"):
         raise ValueError("--simulator callgrind needs valgrind on the PATH; install it")
-    if simulator == "callgrind" and settings[EVENTS]:
+    if simulator == "callgrind" and options.events:
         raise ValueError("under Callgrind, -e would count Valgrind itself; leave it out")
+    if not simulator:
+        return {}
     patterns = ",".join(roi) if roi else os.environ.get(_ROI, "")
-    return {"PERFZONE_SIMULATOR": simulator, _ROI: patterns} if simulator else {}
+    return {"PERFZONE_SIMULATOR": simulator, _ROI: patterns}
 
 
 @contextlib.contextmanager
 def launching(
     simulator: Simulator | None, program: tuple[str, ...]
-) -> Iterator[tuple[tuple[str, ...], Settings]]:
-    """The command to run, and more variables for it."""
+) -> Iterator[tuple[tuple[str, ...], dict[str, str]]]:
+    """Gives the command to run and more variables for it. Afterwards, prints Valgrind's log."""
     if simulator != "callgrind":
         yield program, {}
         return
     with tempfile.TemporaryDirectory(prefix="perfzone-") as directory:
         dumps = os.path.join(directory, "dump")
         defaults = {key: os.environ.get(key, text) for key, text in _FOR_REPEATABLE_COUNTS.items()}
-        stem = dumps.replace("%", "%%")
+        stem = dumps.replace("%", "%%")  # Valgrind expands %p to each process's id.
         files = f"--callgrind-out-file={stem}.%p", f"--log-file={stem}-log.%p"
         yield (*_VALGRIND, *files, *program), {**defaults, "_PERFZONE_CALLGRIND": dumps}
         for log in sorted(Path(directory).glob("dump-log.*")):
             lines = log.read_text(errors="replace").splitlines(keepends=True)
-            sys.stderr.writelines(line for line in lines if not _OF_THE_HOSTS_CACHE.search(line))
+            sys.stderr.writelines(line for line in lines if not _HOST_CACHE_WARNING.search(line))
 
 
-def with_unmatched_roi(profile: Profile, given: Settings) -> Profile:
-    """Adds a warning if the simulator cannot have been told of any region."""
-    names, patterns = [node.name for node in profile.flat], given.get(_ROI)
-    if patterns is None or (
-        not patterns and any(not node.locations for node in profile.flat if not node.automatic)
-    ):
+def with_unmatched_roi(profile: Profile, variables: dict[str, str]) -> Profile:
+    """The profile, with a warning for each pattern of --roi that gave the simulator no region."""
+    patterns = variables.get(_ROI)
+    if patterns is None:
         return profile
-    unmatched = [
-        f"--roi '{pattern}' matched no zone; {hint(pattern, names)}"
-        if pattern
-        else "no region was marked for the simulator; add --roi ZONE"
-        for pattern in patterns.split(",")
-        if pattern not in names and not fnmatch.filter(names, pattern)
-    ]
-    return replace(profile, warnings=(*profile.warnings, *unmatched))
+    # With no pattern, the regions are DynoGraph's, which are the zones that have no location.
+    if not patterns and any(not node.locations for node in profile.flat if not node.automatic):
+        return profile
+    names = [node.name for node in profile.flat]
+    warnings = list(profile.warnings)
+    for pattern in patterns.split(","):
+        if pattern in names or fnmatch.filter(names, pattern):
+            continue
+        if pattern:
+            warnings.append(f"--roi '{pattern}' matched no zone; {hint(pattern, names)}")
+        else:
+            warnings.append("no region was marked for the simulator; add --roi ZONE")
+    return replace(profile, warnings=tuple(warnings))

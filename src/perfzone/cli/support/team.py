@@ -1,4 +1,4 @@
-"""For a command that a launcher has started once for each rank."""
+"""Helps a command that a launcher, such as mpiexec or srun, has started once for each rank."""
 
 from __future__ import annotations
 
@@ -15,8 +15,10 @@ _UNDER_MPI = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK")
 
 @dataclass(frozen=True)
 class Job:
+    """This process's place in the launcher's job."""
+
     rank: int
-    ranks: int
+    ranks: int  # 0 if the launcher does not say
     name: str
 
     @staticmethod
@@ -26,10 +28,14 @@ class Job:
         return Job(rank, ranks, name) if name and ranks != 1 else None
 
     def is_last_out(self, directory: Path) -> bool:
-        """True for just one rank, once all have been here. None of them waits."""
+        """True for just one rank, once all have called this. None of them waits.
+
+        Each leaves a file in a shared directory, and the one that renames the full directory wins.
+        """
         if not self.ranks:
-            return not self.rank
-        exits, taken = directory / f".exits-{self.name}", directory / f".exits-{self.name}~"
+            return self.rank == 0
+        exits = directory / f".exits-{self.name}"
+        taken = directory / f".exits-{self.name}~"
         exits.mkdir(exist_ok=True)
         (exits / str(self.rank)).touch()
         try:
@@ -46,15 +52,21 @@ class Job:
 
 
 def _is_in_mpi_job() -> bool:
-    return _marks.launcher()[1] > 1 and any(variable in os.environ for variable in _UNDER_MPI)
+    _, ranks, _ = _marks.launcher()
+    return ranks > 1 and any(variable in os.environ for variable in _UNDER_MPI)
 
 
 def is_leader() -> bool:
-    return not _is_in_mpi_job() or _marks.launcher()[0] == 0
+    """Whether this is the process that prints the result."""
+    rank, _, _ = _marks.launcher()
+    return rank == 0 or not _is_in_mpi_job()
 
 
 def is_needed(source: Source, *, can_share: bool = True) -> bool:
-    """Has the ranks share the source's files. Without mpi4py, the leader reads them all."""
+    """Share the source's files out among the ranks, and return whether this one has work.
+
+    Without mpi4py, the leader reads them all.
+    """
     if _is_in_mpi_job() and can_share:
         with contextlib.suppress(ImportError, RuntimeError):
             from mpi4py import MPI

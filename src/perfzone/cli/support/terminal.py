@@ -18,9 +18,12 @@ from rich.text import Text
 from perfzone._base.text import printable
 from perfzone.recording.directory import Progress, Source, newest_recording, open_source
 
-FAILED, BAD_USAGE, NOT_MEASURABLE = 1, 2, 3
+# The exit statuses, besides 0.
+FAILED = 1
+BAD_USAGE = 2
+NOT_MEASURABLE = 3
 
-_QUIET_SECONDS = 0.5  # work that is over sooner shows no progress
+_QUIET_SECONDS = 0.5  # Work that is over sooner shows no progress.
 _PLAIN_LETTERS = str.maketrans("µ…↓→▁▂▃▄▅▆▇█▏▎▍▌▋▊▉", "u~v>.:-=+*%#|||||||")
 
 
@@ -39,7 +42,7 @@ def die_of(number: int) -> NoReturn:
         signal.signal(number, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
     signal.raise_signal(number)
-    os._exit(128 + number)  # the first process of a container is immune
+    os._exit(128 + number)  # The first process of a container is immune to the signal.
 
 
 def find_recording(path: Path | None) -> Source:
@@ -50,9 +53,13 @@ def find_recording(path: Path | None) -> Source:
 
 
 def explain_command(recording: Path) -> Callable[[str], str]:
-    return lambda zone: shlex.join(
-        ["perfzone", "explain", *["--"] * zone.startswith("-"), str(recording), zone]
-    )
+    """A function that gives the command line which explains a zone of this recording."""
+
+    def command(zone: str) -> str:
+        end_of_flags = ["--"] if zone.startswith("-") else []
+        return shlex.join(["perfzone", "explain", *end_of_flags, str(recording), zone])
+
+    return command
 
 
 def show(lines: Iterable[Text], stream: TextIO) -> None:
@@ -72,6 +79,7 @@ def show(lines: Iterable[Text], stream: TextIO) -> None:
 
 
 def for_encoding(text: str, encoding: str) -> str:
+    """The text, with ASCII in place of the characters that the encoding may lack."""
     if codecs.lookup(encoding).name.startswith("utf"):
         return text
     return text.translate(_PLAIN_LETTERS).encode(encoding, "backslashreplace").decode(encoding)
@@ -84,7 +92,7 @@ def write_result(
     as_lines: Callable[[], Iterable[Text]],
     stream: TextIO | None = None,
 ) -> None:
-    """As JSON if asked, or if the file's name says so. The default stream is standard output."""
+    """Write to the file or the stream: as JSON if the format or the file's name says so."""
     is_json = format == "json" or (not format and output and output.suffix.lower() == ".json")
     lines = [Text(json.dumps(as_dict(), indent=2, allow_nan=False))] if is_json else as_lines()
     with output_file(output) as file:
@@ -120,18 +128,21 @@ def progress_bar(label: str) -> Iterator[Progress]:
 
 
 def check_writable(path: Path | None) -> None:
-    """Before long work, whose result would otherwise be lost."""
+    """Refuse an output file before long work, whose result would otherwise be lost."""
     if path is None or str(path) == "-":
         return
     if path.is_dir():
         raise UsageError(f"cannot write {path}: it is a directory")
-    if not (directory := path.absolute().parent).is_dir():
+    directory = path.absolute().parent
+    if not directory.is_dir():
         raise UsageError(f"cannot write {path}: there is no directory {path.parent}")
-    if not os.access(path if path.exists() and _is_written_in_place(path) else directory, os.W_OK):
+    written = path if path.exists() and _is_written_in_place(path) else directory
+    if not os.access(written, os.W_OK):
         raise UsageError(f"cannot write {path}: permission denied, or a read-only file system")
 
 
 def _is_written_in_place(path: Path) -> bool:
+    """A link, a pipe or a device must not be replaced by a new file."""
     return path.is_symlink() or (path.exists() and not path.is_file())
 
 
