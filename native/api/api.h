@@ -9,13 +9,17 @@
 /* Prints a message unless it has been given before. It takes the lock. */
 void pz_complain(const char *format, ...) PZ_PRINTF(1);
 
+/* Prints why each event of the plan that cannot be counted cannot be. */
 struct pz_plan;
 void pz_complain_of_problems(const struct pz_plan *plan);
 
-/* Complains, naming the function, if the text is null or empty. */
+/* Returns false, and complains in the name of the function, if the text is null or empty. */
 bool pz_is_given(const char *text, const char *function, const char *what);
 
-/* These two take a value with no key, which they look up. */
+/* The same for a key and its value, which is missing if it was made from a null text. */
+bool pz_is_pair_given(const char *key, struct pz_value value, const char *function);
+
+/* These two fill in the value's `key` field themselves. */
 void pz_tag_value(const char *key, enum pz_kind kind, struct pz_value value);
 void pz_set_attr_value(const char *key, struct pz_value value);
 

@@ -1,4 +1,4 @@
-/* Counters with no recording, from C. */
+/* The counter groups of perfzone.h, which count between a start and a stop with no recording. */
 
 #include <errno.h>
 
@@ -8,7 +8,7 @@
 struct pz_counter_group {
     struct pz_plan plan;
     struct pz_stopwatch stopwatch;
-    struct pz_stopped_count latest;
+    struct pz_stopped_count latest; /* The problem that a read returns points into this. */
 };
 
 static void complain(const char *message, void *unused)
@@ -24,23 +24,24 @@ void pz_complain_of_problems(const struct pz_plan *plan)
 
 pz_counter_group *pz_counter_group_open(const char *events)
 {
+    if (!pz_is_given(events, __func__, "list"))
+        return NULL;
+    pz_counter_group *group = calloc(1, sizeof *group);
+    if (!group)
+        return NULL;
     struct pz_error error;
-    pz_counter_group *group =
-        pz_is_given(events, __func__, "list") ? calloc(1, sizeof *group) : NULL;
-    if (group && !pz_events_parse(&group->plan.events, events, &error)) {
-        pz_complain(error.number == ENOENT ? "there is no event '%s'; `perfzone events` lists them"
-                                           : "%s",
-                    error.message);
+    if (!pz_events_parse(&group->plan.events, events, &error)) {
+        if (error.number == ENOENT)
+            pz_complain("there is no event '%s'; `perfzone events` lists them", error.message);
+        else
+            pz_complain("%s", error.message);
         free(group);
         return NULL;
     }
-    if (group) {
-        group->plan.options =
-            (struct pz_plan_options){PZ_CALLING_THREAD, .slot_limit = PZ_MAX_EVENTS};
-        pz_plan_make(&group->plan);
-        pz_complain_of_problems(&group->plan);
-        group->stopwatch.plan = &group->plan;
-    }
+    group->plan.options = (struct pz_plan_options){PZ_CALLING_THREAD, .slot_limit = PZ_MAX_EVENTS};
+    pz_plan_make(&group->plan);
+    pz_complain_of_problems(&group->plan);
+    group->stopwatch.plan = &group->plan;
     return group;
 }
 

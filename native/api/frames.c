@@ -1,4 +1,4 @@
-/* Frames and GPU zones, from C. */
+/* The functions of perfzone.h for frames and GPU zones. */
 
 #include <inttypes.h>
 #include <math.h>
@@ -8,6 +8,9 @@
 #include "replay/frames.h"
 
 enum { NAME_BYTES = PZ_MAX_THREAD_NAME_BYTES + 1 };
+
+/* A duration this long comes only from a timestamp that has wrapped around. */
+#define DURATION_LIMIT_NS (UINT64_C(1) << 62)
 
 int64_t pz_frame(void) { return pz_private_frame(); }
 int64_t pz_frame_index(void) { return pz_private_frame_index(); }
@@ -21,7 +24,7 @@ void pz_set_frame_history(size_t frames)
         pz_private_set_history(frames);
 }
 
-/* A thread's name is copied to `*room`. Any other lasts as long as the process. */
+/* A thread's name is copied to `*room`, which is advanced. Any other name lasts for good. */
 static const char *name_of(const struct pz_frame_row *row, char **room)
 {
     if (row->level || row->gpu)
@@ -31,35 +34,51 @@ static const char *name_of(const struct pz_frame_row *row, char **room)
     return pz_private_thread_name(row->name, name) < 0 ? "(other threads)" : name;
 }
 
+/* The time that a row's percentage is of: that of the frames, or that of all the GPU's queues. */
+static double whole_ns_of(const struct pz_frame_report *report, bool gpu)
+{
+    double whole_ns = 0;
+    if (gpu) {
+        const struct pz_frame_row *rows = report->rows.items;
+        for (size_t at = 0; at < report->rows.count; at++)
+            if (rows[at].gpu && rows[at].level == 0)
+                whole_ns += (double)rows[at].total_ns;
+    } else {
+        for (size_t at = 0; at < report->spans.count; at++)
+            whole_ns += (double)pz_vector_at(&report->spans, struct pz_frame_span, at).duration_ns;
+    }
+    return whole_ns;
+}
+
+/* The tree, its rows and its threads' names are one allocation, so that free() releases them all. */
 static pz_frame_tree *tree_of(const struct pz_frame_report *report, bool gpu)
 {
     const struct pz_frame_row *rows = report->rows.items;
-    size_t count = 0, roots = 0, frames = gpu ? report->gpu_frames : report->spans.count;
-    double whole_ns = 0;
+    size_t count = 0, roots = 0;
     for (size_t at = 0; at < report->rows.count; at++) {
-        count += rows[at].gpu == gpu;
-        roots += !rows[at].level;
-        whole_ns += gpu && rows[at].gpu && !rows[at].level ? (double)rows[at].total_ns : 0;
+        if (rows[at].gpu == gpu)
+            count++;
+        if (rows[at].level == 0)
+            roots++;
     }
-    for (size_t at = 0; !gpu && at < frames; at++)
-        whole_ns += (double)pz_vector_at(&report->spans, struct pz_frame_span, at).duration_ns;
-
     pz_frame_tree *tree = calloc(1, sizeof *tree + count * sizeof(pz_row) + roots * NAME_BYTES);
     if (!tree)
         return NULL;
     pz_row *shown = (pz_row *)(tree + 1);
     char *room = (char *)(shown + count);
-    *tree = (pz_frame_tree){frames, frames ? whole_ns / 1e6 / (double)frames : (double)NAN, count,
-                            shown};
+
+    size_t frames = gpu ? report->gpu_frames : report->spans.count;
+    double whole_ns = whole_ns_of(report, gpu);
+    double frame_ms = frames ? whole_ns / 1e6 / (double)frames : (double)NAN;
+    *tree = (pz_frame_tree){frames, frame_ms, count, shown};
     for (size_t at = 0; at < report->rows.count; at++) {
         const struct pz_frame_row *row = &rows[at];
-        if (row->gpu == gpu)
-            *shown++ = (pz_row){name_of(row, &room),
-                                row->level,
-                                (double)row->total_ns / 1e6 / (double)frames,
-                                row->level ? (double)row->calls / (double)frames : 1,
-                                whole_ns ? 100 * (double)row->total_ns / whole_ns : (double)NAN,
-                                {0}};
+        if (row->gpu != gpu)
+            continue;
+        double ms = (double)row->total_ns / 1e6 / (double)frames;
+        double calls = row->level ? (double)row->calls / (double)frames : 1;
+        double percent = whole_ns ? 100 * (double)row->total_ns / whole_ns : (double)NAN;
+        *shown++ = (pz_row){name_of(row, &room), row->level, ms, calls, percent, {0}};
     }
     return tree;
 }
@@ -78,17 +97,22 @@ void pz_add_gpu_zone(const char *name, uint64_t start_ns, uint64_t end_ns, int64
 {
     if (!pz_is_given(name, __func__, "name"))
         return;
-    if (end_ns < start_ns || (end_ns - start_ns) >> 62 || depth < 0) {
-        pz_complain("GPU zone '%.200s' %s, and is not recorded", name,
-                    depth < 0 ? "has a negative depth" : "ends before it starts");
+    if (depth < 0) {
+        pz_complain("GPU zone '%.200s' has a negative depth, and is not recorded", name);
         return;
     }
-    struct pz_gpu_zone *zone = malloc(sizeof *zone);
-    if (zone &&
-        pz_private_gpu_launch(zone, pz_private_zone(pz_text_of(name), "", 0, PZ_ZONE_GPU), NULL, 0))
-        pz_private_gpu_add(zone,
-                           pz_private_gpu_queue(pz_text_of(queue && *queue ? queue : "Queue")),
-                           (uint32_t)depth, start_ns, (int64_t)(end_ns - start_ns),
+    if (end_ns < start_ns || end_ns - start_ns >= DURATION_LIMIT_NS) {
+        pz_complain("GPU zone '%.200s' ends before it starts, and is not recorded", name);
+        return;
+    }
+    struct pz_gpu_zone *zone = malloc(sizeof *zone); /* It is too large for a small stack. */
+    if (!zone)
+        return;
+    uint32_t zone_id = pz_private_zone(pz_text_of(name), "", 0, PZ_ZONE_GPU);
+    if (pz_private_gpu_launch(zone, zone_id, NULL, 0)) {
+        uint64_t queue_id = pz_private_gpu_queue(pz_text_of(queue && *queue ? queue : "Queue"));
+        pz_private_gpu_add(zone, queue_id, (uint32_t)depth, start_ns, (int64_t)(end_ns - start_ns),
                            frame < 0 ? zone->launch.frame : frame, clock == PZ_CPU_CLOCK);
+    }
     free(zone);
 }

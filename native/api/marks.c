@@ -1,4 +1,5 @@
-/* Tags, attributes, names and switches, from C. record/calls/calls.c has the zones themselves. */
+/* The functions of perfzone.h for tags, attributes, thread names, and starting and stopping. The
+ * zones themselves are in record/calls/calls.c. */
 
 #include <errno.h>
 #include <stdarg.h>
@@ -23,9 +24,19 @@ void pz_complain(const char *format, ...)
 
 bool pz_is_given(const char *text, const char *function, const char *what)
 {
-    if (!text || !*text)
-        pz_complain("%s was given a null or empty %s, and did nothing", function, what);
-    return text && *text;
+    if (text && *text)
+        return true;
+    pz_complain("%s was given a null or empty %s, and did nothing", function, what);
+    return false;
+}
+
+bool pz_is_pair_given(const char *key, struct pz_value value, const char *function)
+{
+    if (!pz_is_given(key, function, "key"))
+        return false;
+    if (value.type == PZ_NONE)
+        return pz_is_given(NULL, function, "text");
+    return true;
 }
 
 struct pz_value pz_float_value(double number)
@@ -48,9 +59,9 @@ struct pz_value pz_whole_value(enum pz_value_type type, uint64_t bits)
 void pz_tag_value(const char *key, enum pz_kind kind, struct pz_value value)
 {
     const char *function = kind == PZ_TAG ? "pz_tag" : "pz_count";
-    if (!(pz_load(&pz_generation) & PZ_GENERATION_RECORDING) ||
-        !pz_is_given(key, function, "key") ||
-        (value.type == PZ_NONE && !pz_is_given(NULL, function, "text")))
+    if (!(pz_load(&pz_generation) & PZ_GENERATION_RECORDING))
+        return;
+    if (!pz_is_pair_given(key, value, function))
         return;
     value.key = pz_private_string(pz_text_of(key));
     pz_private_annotate(kind, &value);
@@ -111,7 +122,10 @@ void pz_set_thread_name(const char *name)
 
 void pz_set_enabled(pz_side side, bool enabled)
 {
-    (side == PZ_GPU_ZONES ? pz_private_set_gpu_enabled : pz_private_set_enabled)(enabled);
+    if (side == PZ_GPU_ZONES)
+        pz_private_set_gpu_enabled(enabled);
+    else
+        pz_private_set_enabled(enabled);
 }
 
 bool pz_is_enabled(pz_side side)
@@ -139,13 +153,14 @@ bool pz_start_with(const char *output, const char *events, struct pz_error *erro
     return pz_private_start(&options, error);
 }
 
-static bool is_ours;
+/* pz_stop_recording stops only a recording that pz_start_recording began. */
+static bool started_by_program;
 
 int pz_start_recording(const char *directory, const char *events)
 {
     struct pz_error error;
     if (pz_start_with(directory, events, &error)) {
-        pz_store(&is_ours, true);
+        pz_store(&started_by_program, true);
         return 0;
     }
     if (error.number != EBUSY)
@@ -155,6 +170,6 @@ int pz_start_recording(const char *directory, const char *events)
 
 void pz_stop_recording(void)
 {
-    if (__atomic_exchange_n(&is_ours, false, __ATOMIC_RELAXED))
+    if (__atomic_exchange_n(&started_by_program, false, __ATOMIC_RELAXED))
         pz_private_stop();
 }

@@ -1,3 +1,4 @@
+/* Starts the `perfzone` command from C, and removes a temporary recording after it. */
 #include "hooks/command.h"
 
 #include <dirent.h>
@@ -9,35 +10,46 @@
 #include "support/text.h"
 #include "support/vector.h"
 
-bool pz_run_command(const char *subcommand, const char *argument)
+/* With LD_PRELOAD, the command would load the hook too. The caller frees the array. */
+static char **environment_without_preload(void)
 {
-    size_t count = 0, kept = 0;
+    size_t count = 0;
     while (environ && environ[count])
         count++;
     char **environment = calloc(count + 1, sizeof *environment);
     if (!environment)
-        return false;
+        return NULL;
+    size_t kept = 0;
     for (size_t at = 0; at < count; at++)
-        if (!pz_after(environ[at], "LD_PRELOAD=")) /* or the command would have the hook too */
+        if (!pz_after(environ[at], "LD_PRELOAD="))
             environment[kept++] = environ[at];
-
-    const char *arguments[] = {"perfzone", subcommand, argument ? "--" : NULL, argument, NULL};
-    pid_t pid;
-    int status = 0;
-    bool started =
-        !posix_spawnp(&pid, *arguments, NULL, NULL, (char *const *)(void *)arguments, environment);
-    while (started && waitpid(pid, &status, 0) < 0 && errno == EINTR)
-        continue;
-    free(environment);
-    return started && !status;
+    return environment;
 }
 
-void pz_remove_recording(const char *directory)
+bool pz_run_command(const char *subcommand, const char *argument)
+{
+    char **environment = environment_without_preload();
+    if (!environment)
+        return false;
+    const char *arguments[] = {"perfzone", subcommand, argument ? "--" : NULL, argument, NULL};
+    pid_t pid;
+    int failure = posix_spawnp(&pid, *arguments, NULL, NULL, (char *const *)(void *)arguments, environment);
+    free(environment);
+    if (failure)
+        return false;
+    int status = 0;
+    while (waitpid(pid, &status, 0) < 0 && errno == EINTR)
+        continue;
+    return status == 0;
+}
+
+void pz_remove_directory(const char *directory)
 {
     DIR *listing = opendir(directory);
-    for (struct dirent *entry; listing && (entry = readdir(listing));)
-        unlinkat(dirfd(listing), entry->d_name, 0);
-    if (listing)
+    if (listing) {
+        for (struct dirent *entry = readdir(listing); entry; entry = readdir(listing))
+            unlinkat(dirfd(listing), entry->d_name, 0);
         closedir(listing);
+    }
     rmdir(directory);
 }

@@ -4,11 +4,11 @@
 
 #include <stdbool.h>
 
-/* Waits for it, and returns whether it was found on the PATH and succeeded. `argument` may be NULL.
- */
+/* Waits for the command, and returns whether it was found on the PATH and succeeded. `argument` may
+ * be NULL. */
 bool pz_run_command(const char *subcommand, const char *argument);
 
-/* Removes a directory that holds nothing but a recording. */
-void pz_remove_recording(const char *directory);
+/* Removes a directory and the files in it. It must have no subdirectories. */
+void pz_remove_directory(const char *directory);
 
 #endif

@@ -14,15 +14,18 @@
 #include "record/calls/simulator.h"
 #include "support/text.h"
 
-enum { REGION_KEY = 1 }; /* for the simulator; a zone's is even */
+/* This identifies a region to the simulator. It cannot be taken for a zone's key, which is even. */
+enum { REGION_KEY = 1 };
 
+/* An attribute or a statistic that the program has set. */
 struct setting {
     char *key;
-    struct pz_value value; /* owns its text */
+    struct pz_value value; /* It owns its text. */
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
+/* The open region, of which there is at most one. `lock` guards it. */
 static struct {
     char *name;     /* NULL between regions */
     size_t ignored; /* regions that began inside it, or with no name, and have yet to end */
@@ -30,50 +33,63 @@ static struct {
     int64_t start_ns;
     size_t threads;
     int64_t trial;
-    struct pz_vector attrs, stats;
+    struct pz_vector attrs; /* These last until they are set again. */
+    struct pz_vector stats; /* These last until the region ends. */
     struct pz_fields line;
 } region;
 
+/* The graph edges that each OpenMP thread has traversed. They are updated atomically, without the
+ * lock, and each count has a cache line of its own. */
 static struct {
-    _Alignas(64) uint64_t count;
-} edges[PZ_MOST_TEAM_THREADS];
-static size_t edge_threads; /* up to the highest number that has counted any */
+    struct {
+        _Alignas(64) uint64_t count;
+    } by_thread[PZ_MOST_TEAM_THREADS];
+    size_t threads; /* one more than the highest thread number that has counted any */
+} edges;
 
-static void forget(struct setting *setting)
+static void free_setting(struct setting *setting)
 {
     free(setting->key);
     free((void *)(uintptr_t)setting->value.text);
 }
 
-static void keep(struct pz_vector *settings, const char *key, struct pz_value value)
+static struct setting *find_setting(struct pz_vector *settings, const char *key)
 {
-    struct setting *setting = settings->items, *end = setting ? setting + settings->count : NULL;
-    while (setting != end && strcmp(setting->key, key))
-        setting++;
-    struct setting kept = {strdup(key), value};
-    kept.value.text = value.text ? strdup(value.text) : NULL;
-    if (!kept.key || (value.text && !kept.value.text)) {
-        forget(&kept);
+    for (size_t at = 0; at < settings->count; at++) {
+        struct setting *setting = &pz_vector_at(settings, struct setting, at);
+        if (!strcmp(setting->key, key))
+            return setting;
+    }
+    return NULL;
+}
+
+/* Stores a copy, in place of any setting of that key. Without memory, it changes nothing. */
+static void store_setting(struct pz_vector *settings, const char *key, struct pz_value value)
+{
+    struct setting copy = {strdup(key), value};
+    copy.value.text = value.text ? strdup(value.text) : NULL;
+    if (!copy.key || (value.text && !copy.value.text)) {
+        free_setting(&copy);
         return;
     }
-    if (setting != end)
-        forget(setting);
+    struct setting *place = find_setting(settings, key);
+    if (place)
+        free_setting(place);
     else
-        setting = pz_vector_push(settings, struct setting);
-    if (setting)
-        *setting = kept;
+        place = pz_vector_push(settings, struct setting);
+    if (place)
+        *place = copy;
     else
-        forget(&kept);
+        free_setting(&copy);
 }
 
 static void set(struct pz_vector *settings, const char *key, struct pz_value value)
 {
     bool is_attr = settings == &region.attrs;
-    const char *function = is_attr ? "hooks_set_attr" : "hooks_set_stat";
-    if (!pz_is_given(key, function, "key") || (!value.type && !pz_is_given(NULL, function, "text")))
+    if (!pz_is_pair_given(key, value, is_attr ? "hooks_set_attr" : "hooks_set_stat"))
         return;
     pthread_mutex_lock(&lock);
-    keep(settings, key, value);
+    store_setting(settings, key, value);
     if (is_attr && !strcmp(key, "trial") && (value.type == PZ_INT || value.type == PZ_UINT))
         region.trial = (int64_t)value.bits;
     pthread_mutex_unlock(&lock);
@@ -117,37 +133,49 @@ void hooks_set_stat_str(const char *key, const char *value)
 void hooks_traverse_edges(uint64_t count)
 {
     size_t thread = pz_team_member();
-    __atomic_fetch_add(&edges[thread].count, count, __ATOMIC_RELAXED);
-    for (size_t known = pz_load(&edge_threads);
-         pz_unlikely(known <= thread) &&
-         !__atomic_compare_exchange_n(&edge_threads, &known, thread + 1, true, __ATOMIC_RELAXED,
-                                      __ATOMIC_RELAXED);)
-        continue;
+    __atomic_fetch_add(&edges.by_thread[thread].count, count, __ATOMIC_RELAXED);
+    /* This is an atomic maximum. An exchange that fails reloads `known`. */
+    size_t known = pz_load(&edges.threads);
+    while (pz_unlikely(known <= thread)) {
+        if (__atomic_compare_exchange_n(&edges.threads, &known, thread + 1, true, __ATOMIC_RELAXED,
+                                        __ATOMIC_RELAXED))
+            break;
+    }
 }
 
-static bool may_begin(const char *name)
+static void reset_edges(void)
+{
+    for (size_t thread = 0; thread < pz_load(&edges.threads); thread++)
+        pz_store(&edges.by_thread[thread].count, 0);
+    pz_store(&edges.threads, 0);
+}
+
+/* Makes `name` the open region's, unless it is bad or a region is open already. */
+static bool open_region(const char *name)
 {
     if (!pz_is_given(name, "hooks_region_begin", "name"))
         return false;
-    if (region.name)
+    if (region.name) {
         pz_complain("region '%.200s' began inside '%.200s', and is part of it: regions do not nest",
                     name, region.name);
-    return !region.name && (region.name = strdup(name));
+        return false;
+    }
+    region.name = strdup(name);
+    return region.name != NULL;
 }
 
 PZ_NOINLINE void hooks_region_begin(const char *name)
 {
     pthread_mutex_lock(&lock);
-    bool begun = may_begin(name);
-    region.ignored += !begun;
+    bool begun = open_region(name);
     if (begun) {
         region.threads = pz_team_size();
-        for (size_t thread = 0; thread < pz_load(&edge_threads); thread++)
-            pz_store(&edges[thread].count, 0);
-        pz_store(&edge_threads, 0);
+        reset_edges();
         region.call = pz_begin_flagged(name, PZ_ZONE_REGION);
         pz_region_events_start(region.trial, region.threads);
         region.start_ns = pz_now_ns();
+    } else {
+        region.ignored++;
     }
     const char *kept = region.name;
     pthread_mutex_unlock(&lock);
@@ -155,7 +183,8 @@ PZ_NOINLINE void hooks_region_begin(const char *name)
         pz_simulator_enter(kept, REGION_KEY);
 }
 
-static void add_own(const char *key, const char *json)
+/* Adds something that perfzone measured to the line, and to the call as a tag. */
+static void add_measured(const char *key, const char *json)
 {
     char tag[PZ_LABEL_BYTES + 8];
     pz_set_text(tag, "region.%s", key);
@@ -163,7 +192,7 @@ static void add_own(const char *key, const char *json)
     pz_tag_text(tag, json);
 }
 
-/* JSON has no NaN or infinity. */
+/* Adds the program's settings to the line and the call. JSON has null for NaN and infinity. */
 static void add_settings(const struct pz_vector *settings)
 {
     for (size_t at = 0; at < settings->count; at++) {
@@ -181,15 +210,15 @@ static void add_edges(void)
 {
     struct pz_bytes array = {0};
     uint64_t total = 0;
-    for (size_t thread = 0; thread < pz_max(region.threads, pz_load(&edge_threads)); thread++) {
-        uint64_t count = pz_load(&edges[thread].count);
+    for (size_t thread = 0; thread < pz_max(region.threads, pz_load(&edges.threads)); thread++) {
+        uint64_t count = pz_load(&edges.by_thread[thread].count);
         total += count;
         pz_add_bytes(&array, thread ? "," : "[", 1);
         pz_add_decimal(&array, count);
     }
     pz_add_literal(&array, "]");
     if (total) {
-        add_own("num_traversed_edges", pz_as_string(&array));
+        add_measured("num_traversed_edges", pz_as_string(&array));
         pz_tag_value("num_traversed_edges", PZ_COUNT,
                      pz_whole_value(total > INT64_MAX ? PZ_UINT : PZ_INT, total));
     }
@@ -204,11 +233,11 @@ static void finish(int64_t end_ns)
     pz_region_events_stop();
     add_settings(&region.attrs);
     add_settings(&region.stats);
-    pz_region_events_tell(add_own);
+    pz_region_events_report(add_measured);
     add_edges();
-    pz_add_json_value(&time, PZ_FLOAT,
-                      pz_float_value((double)(end_ns - region.start_ns) / 1e6).bits, NULL);
-    add_own("time_ms", pz_as_string(&time));
+    double time_ms = (double)(end_ns - region.start_ns) / 1e6;
+    pz_add_json_value(&time, PZ_FLOAT, pz_float_value(time_ms).bits, NULL);
+    add_measured("time_ms", pz_as_string(&time));
     pz_fields_put_value(&region.line, "region_name", &name);
     pz_end(region.call);
 
@@ -216,8 +245,9 @@ static void finish(int64_t end_ns)
     pz_lines_add(&region.line);
     pz_fields_free(&region.line);
     pz_vector_free(&time.held);
-    while (region.stats.count)
-        forget(&pz_vector_at(&region.stats, struct setting, --region.stats.count));
+    for (size_t at = 0; at < region.stats.count; at++)
+        free_setting(&pz_vector_at(&region.stats, struct setting, at));
+    region.stats.count = 0;
     free(region.name);
     region.name = NULL;
     pz_private_overhead_end(overhead);

@@ -1,3 +1,4 @@
+/* Keeps the fields of a region's line sorted by key, and writes them as one JSON object. */
 #include "hooks/fields.h"
 
 const char *pz_as_string(struct pz_bytes *bytes)
@@ -6,7 +7,7 @@ const char *pz_as_string(struct pz_bytes *bytes)
     return bytes->failed ? "null" : bytes->held.items;
 }
 
-/* Where that key is, or would be. */
+/* The index at which that key is, or would be inserted. */
 static size_t place_of(const struct pz_fields *fields, const char *key)
 {
     size_t at = 0;
@@ -26,6 +27,7 @@ void pz_fields_put(struct pz_fields *fields, const char *key, const char *json)
 {
     size_t at = place_of(fields, key);
     bool is_new = !pz_fields_get(fields, key);
+    /* One allocation holds the key and then the value. */
     char *both = malloc(strlen(key) + strlen(json) + 2);
     if (!both || (is_new && !pz_vector_push(&fields->list, struct pz_field))) {
         free(both);
@@ -36,7 +38,9 @@ void pz_fields_put(struct pz_fields *fields, const char *key, const char *json)
         memmove(field + 1, field, (fields->list.count - 1 - at) * sizeof *field);
     else
         free(field->key);
-    *field = (struct pz_field){both, strcpy(stpcpy(both, key) + 1, json)};
+    field->key = both;
+    field->json = stpcpy(both, key) + 1;
+    strcpy(field->json, json);
 }
 
 void pz_fields_put_json(struct pz_fields *fields, const char *key, const char *json)
@@ -62,20 +66,29 @@ static void add_line_break(struct pz_bytes *out, int level)
         pz_add_literal(out, "  ");
 }
 
-/* A value has no objects in it, and no empty arrays. */
+/* Adds a value with each item of an array on its own line. The value has no objects in it, and no
+ * empty arrays. */
 static void add_indented(struct pz_bytes *out, const char *json)
 {
-    bool in_text = false;
-    for (int level = 1; *json; json++) {
-        if (!in_text && *json == ']')
-            add_line_break(out, --level);
+    bool in_string = false;
+    int level = 1;
+    for (; *json; json++) {
+        if (!in_string && *json == ']') {
+            level--;
+            add_line_break(out, level);
+        }
         pz_add_bytes(out, json, 1);
-        if (*json == '\\')
-            pz_add_bytes(out, ++json, 1);
-        else if (*json == '"')
-            in_text = !in_text;
-        else if (!in_text && (*json == '[' || *json == ','))
-            add_line_break(out, level += *json == '[');
+        if (*json == '\\') {
+            json++;
+            pz_add_bytes(out, json, 1);
+        } else if (*json == '"') {
+            in_string = !in_string;
+        } else if (!in_string && *json == '[') {
+            level++;
+            add_line_break(out, level);
+        } else if (!in_string && *json == ',') {
+            add_line_break(out, level);
+        }
     }
 }
 
@@ -88,11 +101,13 @@ void pz_fields_write(const struct pz_fields *fields, bool pretty, struct pz_byte
             add_line_break(out, 1);
         pz_add_literal(out, "\"");
         pz_add_bytes(out, field->key, strlen(field->key));
-        pz_add_bytes(out, "\": ", pretty ? 3 : 2);
-        if (pretty)
+        pz_add_literal(out, "\":");
+        if (pretty) {
+            pz_add_literal(out, " ");
             add_indented(out, field->json);
-        else
+        } else {
             pz_add_bytes(out, field->json, strlen(field->json));
+        }
     }
     if (pretty)
         add_line_break(out, 0);

@@ -19,7 +19,7 @@ void pz_fields_put(struct pz_fields *fields, const char *escaped_key, const char
 void pz_fields_put_json(struct pz_fields *fields, const char *key, const char *json);
 void pz_fields_put_value(struct pz_fields *fields, const char *key, const struct pz_value *value);
 
-/* NULL if there is none. */
+/* Returns the field's JSON text, or NULL if there is no such field. */
 const char *pz_fields_get(const struct pz_fields *fields, const char *escaped_key);
 
 static inline const struct pz_field *pz_field_at(const struct pz_fields *fields, size_t at)

@@ -1,3 +1,5 @@
+/* IREE's call hook: each workgroup is a call of a zone named after its dispatch. If nothing else is
+ * recording, the hook starts a recording of its own, and prints its statistics at exit. */
 #include "hooks/iree.h"
 
 #include <errno.h>
@@ -12,7 +14,7 @@
 #include "record/base/generation.h"
 #include "support/text.h"
 
-/* A run time with the hook makes two levels. The library's thread-local variables must stay few, or
+/* Under the preloaded library, a run time that has the hook nests two calls of it. The library's thread-local variables must stay few, or
  * dlopen() finds them no static room and every zone is slower. */
 enum { MOST_DEPTH = 3 };
 
@@ -25,9 +27,10 @@ struct workgroup {
 static _Thread_local struct {
     struct workgroup open[MOST_DEPTH];
     size_t depth;
-    int64_t first_ns;
+    int64_t first_ns; /* when the thread's first workgroup began */
 } thread;
 
+/* set_up fills this in once, before any workgroup is recorded. */
 static struct {
     const char *filter;
     int64_t skip_ns;
@@ -60,7 +63,7 @@ static void print_statistics(void)
     if (!pz_run_command("iree", hook.directory))
         pz_complain("for IREE's statistics, run: perfzone iree '%.900s'", hook.directory);
     else if (hook.is_temporary)
-        pz_remove_recording(hook.directory);
+        pz_remove_directory(hook.directory);
 }
 
 static bool choose_directory(void)
@@ -78,26 +81,40 @@ static bool choose_directory(void)
     return false;
 }
 
-/* Unless `perfzone run` or the program has a recording going, and will report on it. */
+static bool is_recording(void) { return pz_load(&pz_generation) & PZ_GENERATION_RECORDING; }
+
+/* `perfzone run` and a program that started a recording itself each report on their own. */
+static bool is_reported_elsewhere(void)
+{
+    if (*variable("_PERFZONE_REPORTED") || *variable("_PERFZONE_OWNED"))
+        return true;
+    return is_recording() && !*variable("PERFZONE_OUTPUT");
+}
+
+/* PERFZONE_OUTPUT may have started a recording already. It is restarted if IREE's variable adds
+ * events. */
+static bool start_with_iree_events(struct pz_error *error)
+{
+    const char *iree_events = variable("IREE_HOOK_PERF_EVENT_TYPES");
+    if (!*iree_events)
+        return is_recording() || pz_start_with(hook.directory, NULL, error);
+    char events[4096];
+    pz_set_text(events, "%s,%s", variable("PERFZONE_EVENTS"), iree_events);
+    pz_private_stop();
+    if (pz_start_with(hook.directory, events, error))
+        return true;
+    if (error->number != EINVAL)
+        return false;
+    pz_complain("IREE_HOOK_PERF_EVENT_TYPES is ignored: %s", error->message);
+    return pz_start_with(hook.directory, NULL, error);
+}
+
 static void start_own_recording(void)
 {
-    bool is_running = pz_load(&pz_generation) & PZ_GENERATION_RECORDING;
-    if (*variable("_PERFZONE_REPORTED") || *variable("_PERFZONE_OWNED") ||
-        (is_running && !*variable("PERFZONE_OUTPUT")) || !choose_directory())
+    if (is_reported_elsewhere() || !choose_directory())
         return;
-    char events[4096];
     struct pz_error error;
-    pz_set_text(events, "%s,%s", variable("PERFZONE_EVENTS"),
-                variable("IREE_HOOK_PERF_EVENT_TYPES"));
-    bool has_events = *variable("IREE_HOOK_PERF_EVENT_TYPES");
-    if (has_events)
-        pz_private_stop(); /* to start it again with them */
-    bool started = (is_running && !has_events) ||
-                   pz_start_with(hook.directory, has_events ? events : NULL, &error);
-    if (!started && has_events && error.number == EINVAL) {
-        pz_complain("IREE_HOOK_PERF_EVENT_TYPES is ignored: %s", error.message);
-        started = pz_start_with(hook.directory, NULL, &error);
-    }
+    bool started = start_with_iree_events(&error);
     hook.pid = getpid();
     if (started)
         atexit(print_statistics);
@@ -121,7 +138,7 @@ static void set_up(void)
     start_own_recording();
 }
 
-/* NULL if the library does not say. */
+/* The name of a dispatch, or NULL if the library does not give it. */
 static const char *name_in(const struct pz_iree_library *library, size_t ordinal)
 {
     size_t offset = pz_iree_layout_of(library).names_offset;
@@ -143,9 +160,11 @@ static pz_call begin(struct pz_text identifier, const struct pz_iree_library *li
     }
     if (hook.skip_ns && !thread.first_ns)
         thread.first_ns = pz_now_ns();
-    bool is_wanted = (!hook.filter || !strcmp(hook.filter, name)) &&
-                     (!hook.skip_ns || pz_now_ns() - thread.first_ns >= hook.skip_ns);
-    return is_wanted ? pz_begin_flagged(name, PZ_ZONE_IREE) : (pz_call){0, 0};
+    if (hook.filter && strcmp(hook.filter, name))
+        return (pz_call){0, 0};
+    if (hook.skip_ns && pz_now_ns() - thread.first_ns < hook.skip_ns)
+        return (pz_call){0, 0};
+    return pz_begin_flagged(name, PZ_ZONE_IREE);
 }
 
 void iree_hal_executable_library_call_hook_begin(struct pz_text identifier,
@@ -154,7 +173,8 @@ void iree_hal_executable_library_call_hook_begin(struct pz_text identifier,
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, set_up);
-    if (thread.depth++ >= MOST_DEPTH)
+    thread.depth++;
+    if (thread.depth > MOST_DEPTH)
         return;
     /* A run time that has the hook calls it once, and then the preloaded wrapper does. */
     struct workgroup *inner = &thread.open[thread.depth - 1];
@@ -168,9 +188,14 @@ void iree_hal_executable_library_call_hook_end(struct pz_text identifier,
                                                const struct pz_iree_library *library,
                                                size_t ordinal)
 {
-    (void)identifier, (void)library, (void)ordinal;
-    if (!thread.depth)
+    (void)identifier;
+    (void)library;
+    (void)ordinal;
+    if (!thread.depth) {
         pz_complain("IREE's hook had an end with no begin, which is ignored");
-    else if (--thread.depth < MOST_DEPTH)
+        return;
+    }
+    thread.depth--;
+    if (thread.depth < MOST_DEPTH)
         pz_end(thread.open[thread.depth].call);
 }

@@ -17,15 +17,16 @@ struct pz_iree_library {
     void *const *functions;
 };
 
+/* Where one version of that struct has its array of names, and how large it is. */
 struct pz_iree_layout {
     size_t names_offset, bytes;
 };
 
-/* All zero for a version that is not known. */
+/* The result is all zero for a version that is not known. */
 static inline struct pz_iree_layout pz_iree_layout_of(const struct pz_iree_library *library)
 {
     static const struct pz_iree_layout layouts[] = {
-        [3] = {48, 80}, {48, 104}, {48, 104}, {64, 128}};
+        [3] = {48, 80}, [4] = {48, 104}, [5] = {48, 104}, [6] = {64, 128}};
     uint32_t version = library && library->header ? library->header->version : 0;
     return layouts[version < pz_length(layouts) ? version : 0];
 }

@@ -1,3 +1,4 @@
+/* Writes the regions' lines, and merges those of a job's ranks at exit. */
 #include "hooks/lines.h"
 
 #include <dirent.h>
@@ -10,9 +11,11 @@
 #include <unistd.h>
 
 #include "api/api.h"
+#include "hooks/command.h"
 #include "support/launcher.h"
 #include "support/text.h"
 
+/* The regions' lock guards this. */
 static struct {
     bool is_set_up, pretty;
     char path[PATH_MAX];  /* empty for standard output */
@@ -26,7 +29,7 @@ static bool append(const char *path, const struct pz_bytes *bytes)
 {
     FILE *file = *path ? fopen(path, "ae") : stdout;
     if (file && *path)
-        setvbuf(file, NULL, _IONBF, 0); /* one write keeps processes' lines apart */
+        setvbuf(file, NULL, _IONBF, 0); /* A single write keeps processes' lines apart. */
     bool ok = file && !bytes->failed && fwrite(bytes->held.items, bytes->held.count, 1, file) == 1;
     if (file && (*path ? fclose(file) : fflush(file)))
         ok = false;
@@ -63,6 +66,7 @@ static void write_part(const struct pz_fields *fields)
     pz_vector_free(&bytes.held);
 }
 
+/* One rank's file, as it is being read. */
 struct part {
     long offset;
     struct pz_fields fields;
@@ -71,7 +75,7 @@ struct part {
 /* Reads the next region. There may be more ranks than descriptors, so the file is closed again. */
 static void read_part(struct part *part, const char *directory, int64_t rank)
 {
-    char path[PATH_MAX], *line = NULL, *tab;
+    char path[PATH_MAX], *line = NULL;
     size_t room = 0;
     pz_fields_free(&part->fields);
     pz_set_text(path, "%s/%" PRId64, directory, rank);
@@ -79,8 +83,13 @@ static void read_part(struct part *part, const char *directory, int64_t rank)
     if (!file)
         return;
     fseek(file, part->offset, SEEK_SET);
-    for (ssize_t size; (size = getline(&line, &room, file)) > 0 && (tab = strchr(line, '\t'));) {
-        *tab = line[size - 1] = '\0';
+    for (;;) {
+        ssize_t size = getline(&line, &room, file);
+        char *tab = size > 0 ? strchr(line, '\t') : NULL;
+        if (!tab)
+            break;
+        *tab = '\0';
+        line[size - 1] = '\0';
         pz_fields_put(&part->fields, line, tab + 1);
     }
     part->offset = ftell(file);
@@ -93,46 +102,60 @@ static void add_by_rank(struct pz_fields *merged, const char *key, const struct 
     struct pz_bytes array = {0};
     for (int64_t rank = 0; rank < lines.job.ranks; rank++) {
         const char *json = pz_fields_get(&parts[rank].fields, key);
+        if (!json)
+            json = "null";
         pz_add_bytes(&array, rank ? "," : "[", 1);
-        pz_add_bytes(&array, json ? json : "null", strlen(json ? json : "null"));
+        pz_add_bytes(&array, json, strlen(json));
     }
     pz_add_literal(&array, "]");
     pz_fields_put(merged, key, pz_as_string(&array));
     pz_vector_free(&array.held);
 }
 
+/* Reads each rank's next region, and gives every key that any has an array by rank. */
+static void merge_next_region(struct pz_fields *merged, struct part *parts, const char *directory)
+{
+    for (int64_t rank = 0; rank < lines.job.ranks; rank++)
+        read_part(&parts[rank], directory, rank);
+    for (int64_t rank = 0; rank < lines.job.ranks; rank++) {
+        const struct pz_fields *fields = &parts[rank].fields;
+        for (size_t at = 0; at < fields->list.count; at++) {
+            const char *key = pz_field_at(fields, at)->key;
+            if (!pz_fields_get(merged, key))
+                add_by_rank(merged, key, parts);
+        }
+    }
+}
+
+/* Returns whether every line was written. */
 static bool merge(const char *directory)
 {
     struct part *parts = calloc((size_t)lines.job.ranks, sizeof *parts);
-    bool ok = parts;
-    for (bool any = true; ok && any;) {
+    if (!parts)
+        return false;
+    bool written = true, finished = false;
+    while (written && !finished) {
         struct pz_fields merged = {0};
-        for (int64_t rank = 0; rank < lines.job.ranks; rank++)
-            read_part(&parts[rank], directory, rank);
-        for (const struct part *part = parts; part < parts + lines.job.ranks; part++)
-            for (size_t at = 0; at < part->fields.list.count; at++)
-                if (!pz_fields_get(&merged, pz_field_at(&part->fields, at)->key))
-                    add_by_rank(&merged, pz_field_at(&part->fields, at)->key, parts);
-        any = merged.list.count;
-        ok = !any || write_line(&merged);
+        merge_next_region(&merged, parts, directory);
+        finished = merged.list.count == 0;
+        if (!finished)
+            written = write_line(&merged);
         pz_fields_free(&merged);
     }
     free(parts);
-    return ok;
+    return written;
 }
 
-/* Counts the ranks that have exited, or else removes every file. */
-static int64_t go_through(const char *directory, bool removing)
+static int64_t count_exited_ranks(const char *directory)
 {
     DIR *listing = opendir(directory);
+    if (!listing)
+        return 0;
     int64_t exited = 0;
-    for (struct dirent *entry; listing && (entry = readdir(listing));) {
-        exited += pz_after(entry->d_name, "exited-") != NULL;
-        if (removing)
-            unlinkat(dirfd(listing), entry->d_name, 0);
-    }
-    if (listing)
-        closedir(listing);
+    for (struct dirent *entry = readdir(listing); entry; entry = readdir(listing))
+        if (pz_after(entry->d_name, "exited-"))
+            exited++;
+    closedir(listing);
     return exited;
 }
 
@@ -146,28 +169,30 @@ static void on_exit_of_rank(void)
     int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
     if (fd >= 0)
         close(fd);
+    if (count_exited_ranks(lines.parts) < lines.job.ranks)
+        return;
     pz_set_text(path, "%s~", lines.parts);
-    if (go_through(lines.parts, false) >= lines.job.ranks && !rename(lines.parts, path) &&
-        merge(path)) {
-        go_through(path, true);
-        rmdir(path);
-    }
+    if (rename(lines.parts, path) != 0)
+        return;
+    if (merge(path))
+        pz_remove_directory(path);
 }
 
 static void set_up(void)
 {
     char directory[PATH_MAX] = "";
-    const char *name = secure_getenv("HOOKS_FILENAME"),
-               *pretty = secure_getenv("HOOKS_PRETTY_PRINT");
+    const char *name = secure_getenv("HOOKS_FILENAME");
+    const char *pretty = secure_getenv("HOOKS_PRETTY_PRINT");
     lines.is_set_up = true;
     lines.pretty = pretty && *pretty && strcmp(pretty, "0");
     lines.job = pz_find_launcher();
     lines.pid = getpid();
     if (!getcwd(directory, sizeof directory))
         strcpy(directory, ".");
-    if (name && *name)
-        pz_set_text(lines.path, "%s%s%s", *name == '/' ? "" : directory, *name == '/' ? "" : "/",
-                    name);
+    if (name && *name == '/')
+        pz_set_text(lines.path, "%s", name);
+    else if (name && *name)
+        pz_set_text(lines.path, "%s/%s", directory, name);
     else if (lines.job.rank <= 0)
         pz_complain("HOOKS_FILENAME is not set, so the regions' lines go to standard output");
     if (lines.job.ranks < 2)

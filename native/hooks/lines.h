@@ -8,7 +8,7 @@
 
 #include "hooks/fields.h"
 
-/* One thread at a time. */
+/* Writes one region's line. Only one thread may call this at a time. */
 void pz_lines_add(const struct pz_fields *fields);
 
 #endif

@@ -1,3 +1,4 @@
+/* Counts DynoGraph's events during a region, with one stopwatch for each OpenMP thread. */
 #include "hooks/region_events.h"
 
 #include <errno.h>
@@ -12,16 +13,19 @@ enum { USUAL_GROUP_SIZE = 4, NOT_PLANNED = -1 };
 
 struct name {
     const char *text;
-    int event; /* in its slice's plan */
+    int event; /* its index in its slice's plan, or NOT_PLANNED */
 };
 
+/* The regions' lock guards this. The team's threads touch only their own stopwatches. */
 static struct {
     bool is_set_up;
+    char *list; /* a copy of PERF_EVENT_NAMES, which the names point into */
     struct pz_vector names;
     size_t group_size;
     struct pz_plan **plans; /* for each slice, once it has been used */
 
-    size_t slice, threads;
+    size_t slice; /* that of the open region */
+    size_t threads;
     struct pz_stopwatch *stopwatches[PZ_MOST_TEAM_THREADS];
 } events;
 
@@ -42,16 +46,17 @@ static void set_up(void)
     }
     events.is_set_up = true;
     events.group_size = number;
-    static char *copy;
+    events.list = strdup(list ? list : "");
+    if (!events.list)
+        return;
     char *rest;
-    copy = strdup(list ? list : "");
-    for (char *text = copy ? strtok_r(copy, " \t\n", &rest) : NULL; text;
-         text = strtok_r(NULL, " \t\n", &rest)) {
+    for (char *text = strtok_r(events.list, " \t\n", &rest); text; text = strtok_r(NULL, " \t\n", &rest)) {
         struct name *name = pz_vector_push(&events.names, struct name);
         if (name)
             *name = (struct name){text, NOT_PLANNED};
     }
-    if (!(events.plans = calloc(slice_count() + 1, sizeof *events.plans)))
+    events.plans = calloc(slice_count() + 1, sizeof *events.plans);
+    if (!events.plans)
         events.names.count = 0;
 }
 
@@ -82,7 +87,7 @@ static void resolve(struct pz_plan *plan)
     }
 }
 
-/* Returns whether that changed any. */
+/* Has the events whose modes were not given count the kernel too. Returns whether there were any. */
 static bool include_kernel(struct pz_plan *plan)
 {
     bool changed = false;
@@ -90,7 +95,8 @@ static bool include_kernel(struct pz_plan *plan)
          event < plan->events.items + plan->events.count; event++) {
         if (!event->modes_given && event->modes == PZ_MODE_USER) {
             event->modes = PZ_MODE_BOTH;
-            changed = event->modes_given = true;
+            event->modes_given = true;
+            changed = true;
         }
     }
     return changed;
@@ -101,11 +107,13 @@ static size_t make_and_count_problems(struct pz_plan *plan)
     size_t problems = 0;
     pz_plan_make(plan);
     for (size_t at = 0; at < plan->events.count; at++)
-        problems += *plan->events.items[at].problem != '\0';
+        if (*plan->events.items[at].problem)
+            problems++;
     return problems;
 }
 
-/* DynoGraph counts the kernel too, which takes privileges. */
+/* DynoGraph counts the kernel too, which takes privileges. So a plan is made both ways, and the
+ * wider is kept unless it loses events. */
 static struct pz_plan *make_plan(void)
 {
     struct pz_plan *plan = calloc(1, sizeof *plan), *wider = malloc(sizeof *wider);
@@ -132,7 +140,9 @@ static struct pz_plan *make_plan(void)
 static void start_own(void *plan)
 {
     struct pz_stopwatch **own = &events.stopwatches[pz_team_member()];
-    if (!*own && !(*own = calloc(1, sizeof **own)))
+    if (!*own)
+        *own = calloc(1, sizeof **own);
+    if (!*own)
         return;
     if ((*own)->plan != plan)
         pz_stopwatch_close(*own);
@@ -154,13 +164,16 @@ void pz_region_events_start(int64_t trial, size_t threads)
     int64_t slices = (int64_t)slice_count();
     if (!slices)
         return;
+    /* The second % makes the remainder of a negative trial positive. */
     events.slice = (size_t)((trial % slices + slices) % slices);
     events.threads = threads;
-    if (events.plans[events.slice] || (events.plans[events.slice] = make_plan()))
+    if (!events.plans[events.slice])
+        events.plans[events.slice] = make_plan();
+    if (events.plans[events.slice])
         pz_team_run(start_own, events.plans[events.slice]);
 }
 
-/* Returns whether any thread's count was multiplexed. */
+/* Adds an event's counts as an array by thread. Returns whether any of them was multiplexed. */
 static bool add_array(struct pz_bytes *array, int event)
 {
     bool multiplexed = false;
@@ -184,12 +197,13 @@ void pz_region_events_stop(void)
     if (!events.names.count)
         return;
     pz_team_run(stop_own, NULL);
+    /* The team may have shrunk meanwhile, which leaves some stopwatches running. */
     for (size_t thread = 0; thread < events.threads; thread++)
-        if (events.stopwatches[thread]) /* which the team may have lost meanwhile */
+        if (events.stopwatches[thread])
             pz_stopwatch_stop(events.stopwatches[thread]);
 }
 
-void pz_region_events_tell(void (*tell)(const char *key, const char *json))
+void pz_region_events_report(void (*report)(const char *key, const char *json))
 {
     if (!events.names.count)
         return;
@@ -199,10 +213,10 @@ void pz_region_events_tell(void (*tell)(const char *key, const char *json))
     for (size_t at = 0; at < count; at++) {
         struct pz_bytes array = {0};
         multiplexed |= add_array(&array, names[at].event);
-        tell(names[at].text, pz_as_string(&array));
+        report(names[at].text, pz_as_string(&array));
         pz_vector_free(&array.held);
     }
-    tell("MUX", multiplexed ? "true" : "false");
+    report("MUX", multiplexed ? "true" : "false");
     for (size_t thread = 0; thread < events.threads; thread++)
         if (events.stopwatches[thread])
             events.stopwatches[thread]->started = false;

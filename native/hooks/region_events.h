@@ -1,5 +1,5 @@
-/* PERF_EVENT_NAMES, counted on every OpenMP thread during a region. A trial has one slice of them.
- */
+/* The events of PERF_EVENT_NAMES, counted on every OpenMP thread during a region. As in DynoGraph,
+ * the list is cut into slices of PERF_GROUP_SIZE, and the `trial` attribute picks one slice. */
 #ifndef PZ_REGION_EVENTS_H
 #define PZ_REGION_EVENTS_H
 
@@ -10,7 +10,8 @@ void pz_region_events_start(int64_t trial, size_t threads);
 
 void pz_region_events_stop(void);
 
-/* Tells each event's array by thread, and then MUX, as JSON. */
-void pz_region_events_tell(void (*tell)(const char *key, const char *json));
+/* Calls `report` with each event's array by thread, and then with MUX, which says whether any was
+ * multiplexed. The values are JSON text. */
+void pz_region_events_report(void (*report)(const char *key, const char *json));
 
 #endif

@@ -17,6 +17,7 @@
 #define TEXT_OF(number) #number
 #define TEXT(number) TEXT_OF(number)
 
+/* What one thunk stands for. */
 struct target {
     void *function;
     const struct pz_iree_library *library; /* NULL for a query */
@@ -31,7 +32,8 @@ extern PZ_HIDDEN char pz_thunks[];
 __attribute__((used)) uintptr_t pz_through_thunk(uintptr_t, uintptr_t, uintptr_t, size_t number);
 __attribute__((used)) void *pz_choose_dlsym(void *handle, const char *name);
 
-/* dlsym goes by its caller's address, so it has to be reached by a jump. */
+/* This defines dlsym and the thunks. The real dlsym looks at its caller's address to resolve
+ * RTLD_NEXT, so ours asks pz_choose_dlsym where to go and then jumps there, leaving no frame. */
 /* clang-format off */
 #if defined(__x86_64__)
 __asm__(".pushsection .text\n.globl dlsym\n.type dlsym, @function\n"
@@ -50,7 +52,7 @@ __asm__(".pushsection .text\n.balign 4\n.globl dlsym\n.type dlsym, %function\n"
 #endif
 /* clang-format on */
 
-/* The function itself, if there are no more. */
+/* Returns a thunk for the target or, if all are in use, the target's own function. */
 static void *thunk_for(struct target target)
 {
     size_t number = __atomic_fetch_add(&targets_used, 1, __ATOMIC_RELAXED);
@@ -63,7 +65,8 @@ static void *thunk_for(struct target target)
     return pz_thunks + number * THUNK_BYTES;
 }
 
-/* The copy lasts for good, as nothing tells when IREE has done with it. */
+/* Returns a copy of the library's table with thunks for its functions. The copy is never freed, as
+ * nothing tells when IREE has done with it. */
 static const struct pz_iree_library *wrapped(const struct pz_iree_library *library)
 {
     size_t bytes = pz_iree_layout_of(library).bytes;
