@@ -38,7 +38,7 @@ def test_every_flag_with_a_value_is_known_when_the_script_is_looked_for():
             default_parameter=app.default_parameter
         )
         for argument in arguments:
-            if not argument.is_flag():
+            if argument.hint not in (bool, bool | None):
                 flags.update(name for name in argument.names if name.startswith("-"))
     assert flags == TAKE_A_VALUE
 

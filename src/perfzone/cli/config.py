@@ -1,15 +1,12 @@
 """`perfzone config` prints the flags and paths for building C and C++ against perfzone."""
 
 import shlex
-from pathlib import Path
 
-from perfzone import _marks
+from perfzone.cli.support.installed import IREE_HOOK, PACKAGE_DIR
 from perfzone.cli.support.terminal import UsageError
 
-_PACKAGE_DIR = Path(_marks.__file__).parent
-_INCLUDE_DIR = _PACKAGE_DIR / "include"
-_LIB_DIR = _PACKAGE_DIR / "lib"
-IREE_HOOK = _LIB_DIR / "libperfzone_iree.so"
+_INCLUDE_DIR = PACKAGE_DIR / "include"
+_LIB_DIR = PACKAGE_DIR / "lib"
 
 
 def config(

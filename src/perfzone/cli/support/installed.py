@@ -4,5 +4,5 @@ from pathlib import Path
 
 from perfzone import _marks
 
-HOME = Path(_marks.__file__).parent
-IREE_HOOK = HOME / "lib/libperfzone_iree.so"
+PACKAGE_DIR = Path(_marks.__file__).parent
+IREE_HOOK = PACKAGE_DIR / "lib/libperfzone_iree.so"
