@@ -50,7 +50,8 @@ static double whole_ns_of(const struct pz_frame_report *report, bool gpu)
     return whole_ns;
 }
 
-/* The tree, its rows and its threads' names are one allocation, so that free() releases them all. */
+/* The tree, its rows and its threads' names are one allocation, so that free() releases them all.
+ */
 static pz_frame_tree *tree_of(const struct pz_frame_report *report, bool gpu)
 {
     const struct pz_frame_row *rows = report->rows.items;

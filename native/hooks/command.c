@@ -33,7 +33,8 @@ bool pz_run_command(const char *subcommand, const char *argument)
         return false;
     const char *arguments[] = {"perfzone", subcommand, argument ? "--" : NULL, argument, NULL};
     pid_t pid;
-    int failure = posix_spawnp(&pid, *arguments, NULL, NULL, (char *const *)(void *)arguments, environment);
+    int failure =
+        posix_spawnp(&pid, *arguments, NULL, NULL, (char *const *)(void *)arguments, environment);
     free(environment);
     if (failure)
         return false;

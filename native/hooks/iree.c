@@ -14,8 +14,9 @@
 #include "record/base/generation.h"
 #include "support/text.h"
 
-/* Under the preloaded library, a run time that has the hook nests two calls of it. The library's thread-local variables must stay few, or
- * dlopen() finds them no static room and every zone is slower. */
+/* Under the preloaded library, a run time that has the hook nests two calls of it. The library's
+ * thread-local variables must stay few, or dlopen() finds them no static room and every zone is
+ * slower. */
 enum { MOST_DEPTH = 3 };
 
 struct workgroup {

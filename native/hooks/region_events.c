@@ -50,7 +50,8 @@ static void set_up(void)
     if (!events.list)
         return;
     char *rest;
-    for (char *text = strtok_r(events.list, " \t\n", &rest); text; text = strtok_r(NULL, " \t\n", &rest)) {
+    for (char *text = strtok_r(events.list, " \t\n", &rest); text;
+         text = strtok_r(NULL, " \t\n", &rest)) {
         struct name *name = pz_vector_push(&events.names, struct name);
         if (name)
             *name = (struct name){text, NOT_PLANNED};
@@ -87,7 +88,8 @@ static void resolve(struct pz_plan *plan)
     }
 }
 
-/* Has the events whose modes were not given count the kernel too. Returns whether there were any. */
+/* Has the events whose modes were not given count the kernel too. Returns whether there were any.
+ */
 static bool include_kernel(struct pz_plan *plan)
 {
     bool changed = false;

@@ -16,7 +16,7 @@ static struct {
     int (*in_parallel)(void);
     int (*get_thread_num)(void);
 
-    unsigned regions;       /* begun so far */
+    unsigned regions; /* begun so far */
     bool is_watching_forks;
     /* GCC's run time waits for ever, in a forked child, for the threads that did not come along. */
     bool has_lost_threads;
@@ -36,7 +36,8 @@ static void look_in(void *library)
         pz_release((void **)&omp.get_thread_num, get_thread_num);
 }
 
-/* A library that Python loaded keeps its run time's symbols to itself, so each name is tried too. */
+/* A library that Python loaded keeps its run time's symbols to itself, so each name is tried too.
+ */
 static void look_for_run_time(void)
 {
     static const char *const names[] = {"libgomp.so.1", "libomp.so.5", "libomp.so", "libiomp5.so"};

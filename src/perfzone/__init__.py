@@ -73,6 +73,14 @@ def load_ipython_extension(shell: object) -> None:
     register(shell)
 
 
+def _load_decorators() -> object:
+    """`_marks` calls this when a zone is used as a decorator, or is pickled."""
+    from perfzone.instrument import decorate
+
+    return decorate
+
+
+_marks.set_decorator_loader(_load_decorators)
 _import_hook.integrate_when_loaded("torch._dynamo", "perfzone.integrations.torch_compile")
 if _marks.HAS_OUTPUT:
     from perfzone.session.lifecycle import join_inherited as _join_inherited

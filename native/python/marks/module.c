@@ -175,6 +175,7 @@ static PyMethodDef functions[] = {
      "get_enabled($module, /)\n--\n\nBoth switches, as keywords for set_enabled()."},
     {"now_ns", now_ns, METH_NOARGS,
      "now_ns($module, /)\n--\n\nThe time on the recording's clock, CLOCK_MONOTONIC."},
+    {"set_decorator_loader", pz_py_set_decorator_loader, METH_O, NULL},
     {"zone_at", _PyCFunction_CAST(pz_py_zone_at), FASTCALL_WITH_KEYWORDS, NULL},
     {"begin", _PyCFunction_CAST(pz_py_begin), METH_FASTCALL, NULL},
     {"begin_body", _PyCFunction_CAST(pz_py_begin_body), METH_FASTCALL, NULL},

@@ -5,8 +5,6 @@
 #include "python/marks/suspensions.h"
 #include "python/marks/tasks.h"
 
-#define DECORATE_MODULE "perfzone.instrument.decorate"
-
 /* A zone is called as __enter__, as a decorator and as __exit__. The number of arguments says which
  * is meant. */
 enum { ENTER_ARGUMENTS = 0, DECORATOR_ARGUMENTS = 1, EXIT_ARGUMENTS = 3 };
@@ -24,6 +22,8 @@ static struct {
     struct pz_idling idling;
     /* A zone with tags lasts for one `with`, so the memory of the last is kept for the next. */
     pz_zone_object *spare;
+    /* Returns the Python module that decorates functions. The package sets it as it is imported. */
+    PyObject *load_decorators;
 } all_zones;
 
 /* The recorder's generation is odd during a recording. */
@@ -83,10 +83,23 @@ static PyObject *keywords_as_dict(PyObject *const *values, PyObject *keys)
     return dict;
 }
 
+PyObject *pz_py_set_decorator_loader(PyObject *Py_UNUSED(module), PyObject *loader)
+{
+    Py_XSETREF(all_zones.load_decorators, Py_NewRef(loader));
+    Py_RETURN_NONE;
+}
+
+static PyObject *decorators(void)
+{
+    if (!all_zones.load_decorators)
+        return PyErr_Format(PyExc_ImportError, "perfzone has not finished loading");
+    return PyObject_CallNoArgs(all_zones.load_decorators);
+}
+
 PyObject *pz_decorate(PyObject *target, PyObject *zone, PyObject *const *values, PyObject *keys)
 {
     PyObject *tags = keywords_as_dict(values, keys);
-    PyObject *module = tags ? PyImport_ImportModule(DECORATE_MODULE) : NULL;
+    PyObject *module = tags ? decorators() : NULL;
     PyObject *result =
         module ? PyObject_CallMethod(module, "decorate", "OOO", target, zone, tags) : NULL;
     Py_XDECREF(module);
@@ -280,7 +293,7 @@ static PyObject *reduce(PyObject *self, PyObject *Py_UNUSED(nothing))
 {
     pz_zone_object *zone = (pz_zone_object *)self;
     PyObject *tags = tags_as_dict(zone);
-    PyObject *module = tags ? PyImport_ImportModule(DECORATE_MODULE) : NULL;
+    PyObject *module = tags ? decorators() : NULL;
     PyObject *rebuild = module ? PyObject_GetAttrString(module, "rebuild_zone") : NULL;
     PyObject *result = rebuild ? Py_BuildValue("O(OO)", rebuild, zone->definition, tags) : NULL;
     Py_XDECREF(rebuild);

@@ -38,7 +38,11 @@ pz_zone_object *pz_zone_new(PyObject *name, PyObject *file, int line, bool overf
 /* Returns a copy of the zone with tags, which are given as a vectorcall gives keywords. */
 PyObject *pz_zone_tagged(pz_zone_object *zone, PyObject *const *values, PyObject *keys);
 
-/* Calls perfzone.instrument.decorate.decorate(target, zone, tags). `zone` may be None. */
+/* Decorating is done in Python, which is a layer above this. So the package hands down a function
+ * that returns the module with `decorate` and `rebuild_zone`. */
+PyObject *pz_py_set_decorator_loader(PyObject *module, PyObject *loader);
+
+/* Calls that module's decorate(target, zone, tags). `zone` may be None. */
 PyObject *pz_decorate(PyObject *target, PyObject *zone, PyObject *const *values, PyObject *keys);
 
 /* The recorder refuses a begin or an end if the thread may have switched to another execution
