@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 from handmade import File
 from helpers import MS, PERFZONE, ROOT, error_line, perfzone, run, script, wait_for
+from released import unpacked
 
 import perfzone as pz
 from perfzone.analysis.delta import Reading, delta_since
@@ -48,6 +49,15 @@ def test_the_figures_are_those_of_the_calls_between_two_readings():
     )
     (call,) = found.open_calls
     assert (call.thread, call.zones, call.age_ns) == ("worker", ("main", "stuck"), 1400 * MS)
+
+
+def test_an_idle_interval_at_the_size_limit_has_no_calls():
+    summary = read_summary(unpacked(1)._source, False)
+    assert any(process.snapshot for process, _ in summary.processes)
+    for process, _ in summary.processes:
+        vars(process)["state"] = "running"
+    idle = delta_since(Reading(summary, 2000 * MS, 0), Reading(summary, 1000 * MS, 0), "")
+    assert (idle.profile.calls, idle.profile.retained_calls) == (0, 0)
 
 
 def test_in_a_pipe_it_prints_one_interval_of_a_running_program_at_its_size_limit():

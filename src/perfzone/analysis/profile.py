@@ -121,7 +121,9 @@ def _retained_calls(calls: int, processes: Sequence[Process], window: tuple[int,
     if window != WHOLE_RECORDING:  # a window never includes a snapshot's totals
         return calls
     snapshots = [process.snapshot for process in processes if process.snapshot]
-    return calls - sum(snapshot.calls - snapshot.kept_calls for snapshot in snapshots)
+    without_row = sum(snapshot.calls - snapshot.kept_calls for snapshot in snapshots)
+    # The calls between two of top's readings may be fewer than those that have lost their rows.
+    return max(calls - without_row, 0)
 
 
 def _thread_count(process: Process) -> int:
