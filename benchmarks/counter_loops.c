@@ -45,7 +45,7 @@ int open_bare(void)
 int bare_reads(int calls)
 {
     uint64_t values[3 + EVENTS];
-    for (int edge = 0; edge < 2 * calls; edge++)
+    for (int probe = 0; probe < 2 * calls; probe++)
         if (syscall(SYS_read, descriptors[0], values, sizeof values) != sizeof values)
             return -1;
     return 0;
@@ -57,7 +57,7 @@ int inline_reads(int calls)
 #ifdef __x86_64__
     uint64_t values[3 + EVENTS];
     long got = sizeof values;
-    for (int edge = 0; edge < 2 * calls && got == sizeof values; edge++)
+    for (int probe = 0; probe < 2 * calls && got == sizeof values; probe++)
         __asm__ volatile("syscall"
                          : "=a"(got)
                          : "a"((long)SYS_read), "D"((long)descriptors[0]), "S"(values),
@@ -97,7 +97,7 @@ int open_papi(void)
 int papi_reads(int calls)
 {
     long long values[EVENTS];
-    for (int edge = 0; edge < 2 * calls; edge++)
+    for (int probe = 0; probe < 2 * calls; probe++)
         if (PAPI_read(set, values))
             return -1;
     return 0;

@@ -115,7 +115,8 @@ async def compare(load: Work) -> float:
                 start, start_cpu = time.perf_counter(), time.process_time_ns()
                 await load()
                 rates[label].append(REQUESTS / (time.perf_counter() - start))
-                cpu_ns += [(time.process_time_ns() - start_cpu) / REQUESTS] * (label != "on")
+                if label != "on":
+                    cpu_ns.append((time.process_time_ns() - start_cpu) / REQUESTS)
     for label, values in rates.items():
         ratio = statistics.median(values) / statistics.median(rates["off"])
         spread = f"{min(values):,.0f} to {max(values):,.0f}"

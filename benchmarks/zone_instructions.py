@@ -1,6 +1,6 @@
 """The instructions that a C zone with two hardware counters adds, on the emulated arm64 machine.
 
-They include its checkpoints. The recorder's stalls, as it copies a block, are in nobody's counts.
+They include its slow path. The recorder's overhead, as it copies a block, is in nobody's counts.
 """
 
 import shutil
