@@ -1,3 +1,5 @@
+/* Chooses the advice for each errno that opening or reading an event can give. */
+
 #include "counters/advice.h"
 
 #include <errno.h>
@@ -9,26 +11,44 @@
 #include "events/pmus.h"
 #include "support/text.h"
 
+/* Values of kernel.perf_event_paranoid. Each also allows all that the higher ones do. */
+enum { ALLOWS_WHOLE_CPUS = 0, ALLOWS_KERNEL_MODE = 1, ALLOWS_OWN_PROGRAMS = 2 };
+
+/* Writes into the enclosing function's `problem`. */
 #define say(...) snprintf(problem, PZ_PROBLEM_BYTES, __VA_ARGS__)
 
-static bool is_filtered(void)
+static bool has_seccomp_filter(void)
 {
     char status[4096];
     return pz_read_text(status, sizeof status, "/proc/self/status") &&
            strstr(status, "\nSeccomp:\t2");
 }
 
-static void advise_on_refusal(char *problem, int error, const struct pz_event *event,
-                              const struct pz_target *target)
+/* The highest kernel.perf_event_paranoid at which any user may count this. */
+static int paranoid_level_needed(const struct pz_event *event, const struct pz_target *target)
 {
+    if (target->pid < 0)
+        return ALLOWS_WHOLE_CPUS;
+    if (event && event->modes & PZ_MODE_KERNEL)
+        return ALLOWS_KERNEL_MODE;
+    return ALLOWS_OWN_PROGRAMS;
+}
+
+/* Covers the errors that mean that this process may not use perf as it asked to. */
+static void advise_on_permission(char *problem, int error, const struct pz_event *event,
+                                 const struct pz_target *target)
+{
+    static const char *const allowed[] = {
+        [ALLOWS_WHOLE_CPUS] = "whole CPUs",
+        [ALLOWS_KERNEL_MODE] = "in the kernel",
+        [ALLOWS_OWN_PROGRAMS] = "their own programs",
+    };
     char text[16];
     bool has_perf = pz_read_text(text, sizeof text, "/proc/sys/kernel/perf_event_paranoid");
-    int level = atoi(text), needed = target->pid < 0                          ? 0
-                                     : event && event->modes & PZ_MODE_KERNEL ? 1
-                                                                              : 2;
-    static const char *const allowed[] = {"whole CPUs", "in the kernel", "their own programs"};
+    int level = atoi(text);
+    int needed = paranoid_level_needed(event, target);
 
-    if (error != EACCES && is_filtered())
+    if (error != EACCES && has_seccomp_filter())
         say("a seccomp filter refuses perf_event_open (%s); in Docker, add --cap-add PERFMON",
             strerror(error));
     else if (!has_perf || error == ENOSYS)
@@ -44,6 +64,7 @@ static void advise_on_refusal(char *problem, int error, const struct pz_event *e
             strerror(error));
 }
 
+/* Covers the errors that mean that this machine cannot count the event as it was asked to. */
 static void advise_on_event(char *problem, int error, const struct pz_event *event,
                             const struct pz_target *target)
 {
@@ -69,7 +90,7 @@ void pz_advise(char problem[PZ_PROBLEM_BYTES], int error, const struct pz_event 
         say("this machine has no hardware counters; a virtual machine needs its host to pass the "
             "PMU through");
     else if (error == EACCES || error == EPERM || error == ENOSYS)
-        advise_on_refusal(problem, error, event, target);
+        advise_on_permission(problem, error, event, target);
     else if (error == EMFILE || error == ENFILE)
         say("counters would take too many of the program's descriptors; raise `ulimit -n`");
     else if (error == ENOMEM)

@@ -1,3 +1,5 @@
+/* Opens and reads a thread's default counters, and works out its time off the CPU. */
+
 #include "counters/defaults.h"
 
 #include <errno.h>
@@ -7,56 +9,80 @@
 #include "counters/usage.h"
 #include "support/system.h"
 
-/* The two clocks cannot be read at the same instant; they disagree by less than this. */
+/* The monotonic clock and the CPU clock cannot be read at the same instant, so they seem to
+ * disagree, by less than this. */
 enum { CLOCK_NOISE_NS = 2000 };
 
 const char *const pz_default_event_names[] = {"task-clock", "page-faults", "context-switches"};
 
+/* A probe watches this word where there is nothing to watch, and so needs no test for NULL. */
 static const uint32_t never_changes;
 
 enum pz_default_event pz_default_event_of(const struct pz_event *event)
 {
-    enum pz_default_event same = 0;
-    while (same < PZ_DEFAULT_EVENTS && strcmp(event->name, pz_default_event_names[same]))
-        same++;
-    return same;
+    for (enum pz_default_event candidate = 0; candidate < PZ_DEFAULT_EVENTS; candidate++)
+        if (!strcmp(event->name, pz_default_event_names[candidate]))
+            return candidate;
+    return PZ_DEFAULT_EVENTS;
 }
 
+/* Returns 0 or an errno. The self-test runs only until some thread of the process has passed it. */
 static int open_rings(struct pz_counters *counters)
 {
-    static bool proven;
-    for (enum pz_ring_kind kind = 0; kind < PZ_RING_KINDS; kind++)
-        if (!(counters->heads[kind] = pz_ring_open(kind)))
+    static bool passed_self_test;
+    for (enum pz_ring_kind kind = 0; kind < PZ_RING_KINDS; kind++) {
+        counters->heads[kind] = pz_ring_open(kind);
+        if (!counters->heads[kind])
             return errno;
-    if (!pz_load(&proven) && !pz_rings_work(counters->heads))
+    }
+    if (!pz_load(&passed_self_test) && !pz_rings_work(counters->heads))
         return EOPNOTSUPP;
-    pz_store(&proven, true);
+    pz_store(&passed_self_test, true);
     return 0;
 }
 
+/* With no counters wanted, a change of CPU is all that a probe has to notice. */
 static void watch_cpu_number(struct pz_counters *counters)
 {
     const uint32_t *cpu = pz_system_cpu_word();
-    counters->watchable = cpu;
+    counters->watchable = cpu != NULL;
     if (cpu)
         counters->watched[PZ_RING_SWITCHES] = cpu;
 }
 
-/* At most the truth: a switch between the two readings can only make it smaller. */
-static int64_t unrung_switches(const struct pz_counters *counters)
+/* How many more switches getrusage has counted than the ring has. This is a lower bound, as a
+ * switch between the two readings can only make it smaller. */
+static int64_t count_switches_not_in_ring(const struct pz_counters *counters)
 {
     struct rusage usage;
     if (!counters->heads[PZ_RING_SWITCHES] || !pz_system_thread_usage(&usage))
         return 0;
-    uint64_t rung = pz_load(counters->heads[PZ_RING_SWITCHES]) / pz_ring_stride(PZ_RING_SWITCHES);
-    return usage.ru_nvcsw + usage.ru_nivcsw - (int64_t)rung;
+    uint64_t in_ring =
+        pz_load(counters->heads[PZ_RING_SWITCHES]) / pz_ring_stride(PZ_RING_SWITCHES);
+    return usage.ru_nvcsw + usage.ru_nivcsw - (int64_t)in_ring;
 }
 
 bool pz_counters_were_disabled(struct pz_counters *counters)
 {
-    int64_t before = counters->unrung_switches, now = unrung_switches(counters);
-    counters->unrung_switches = pz_max(before, now);
+    int64_t before = counters->switches_not_in_ring;
+    int64_t now = count_switches_not_in_ring(counters);
+    counters->switches_not_in_ring = pz_max(before, now);
     return now > before;
+}
+
+static void watch_rings(struct pz_counters *counters)
+{
+    /* The low half of a head is enough to show that it has moved. */
+    counters->watchable = true;
+    for (enum pz_ring_kind kind = 0; kind < PZ_RING_KINDS; kind++)
+        counters->watched[kind] = (const uint32_t *)counters->heads[kind];
+
+    /* The starting difference must be exact, so take it again if a switch came in between. */
+    uint64_t head;
+    do {
+        head = pz_load(counters->heads[PZ_RING_SWITCHES]);
+        counters->switches_not_in_ring = count_switches_not_in_ring(counters);
+    } while (head != pz_load(counters->heads[PZ_RING_SWITCHES]));
 }
 
 int pz_counters_open(struct pz_counters *counters, bool wanted)
@@ -73,13 +99,7 @@ int pz_counters_open(struct pz_counters *counters, bool wanted)
         pz_counters_close(counters, false);
         source = pz_usage_works() ? PZ_SOURCE_RUSAGE : PZ_SOURCE_MISSING;
     } else {
-        counters->watchable = true;
-        for (enum pz_ring_kind kind = 0; kind < PZ_RING_KINDS; kind++)
-            counters->watched[kind] = (const uint32_t *)counters->heads[kind]; /* the low half */
-        for (uint64_t head = UINT64_MAX; head != pz_load(counters->heads[PZ_RING_SWITCHES]);) {
-            head = pz_load(counters->heads[PZ_RING_SWITCHES]);
-            counters->unrung_switches = unrung_switches(counters);
-        }
+        watch_rings(counters);
     }
     counters->sources[PZ_PAGE_FAULTS] = counters->sources[PZ_CONTEXT_SWITCHES] = (uint8_t)source;
 
@@ -88,7 +108,7 @@ int pz_counters_open(struct pz_counters *counters, bool wanted)
     if (counters->cpu_ns > 0 && source != PZ_SOURCE_MISSING)
         counters->sources[PZ_TASK_CLOCK] = PZ_SOURCE_THREAD_CLOCK;
     pz_counters_account(counters, pz_counters_read(counters));
-    pz_counters_preempted_ns(counters, 0);
+    pz_counters_preempted_ns(counters, 0); /* This only sets its starting point. */
     return error;
 }
 
@@ -131,33 +151,33 @@ void pz_counters_account(struct pz_counters *counters, struct pz_reading reading
                                                      : pz_load(counters->watched[kind]);
 }
 
-static struct pz_reading read_less(const struct pz_counters *counters, struct pz_reading less)
+static struct pz_reading read_minus(const struct pz_counters *counters, struct pz_reading amount)
 {
     struct pz_reading reading = pz_counters_read(counters);
     for (enum pz_ring_kind kind = 0; kind < PZ_RING_KINDS; kind++)
-        reading.totals[kind] -= less.totals[kind];
+        reading.totals[kind] -= amount.totals[kind];
     return reading;
 }
 
 struct pz_reading pz_counters_pending(const struct pz_counters *counters)
 {
-    return read_less(counters, counters->accounted);
+    return read_minus(counters, counters->accounted);
 }
 
 void pz_counters_disown(struct pz_counters *counters, struct pz_reading pending)
 {
-    pz_counters_account(counters, read_less(counters, pending));
+    pz_counters_account(counters, read_minus(counters, pending));
 }
 
 /* Between readings a thread is taken to be on the CPU. A reading shows how much time was lost
  * since the one before, but not when:
  *
- *     last reading      edge   edge          now
+ *     last reading      probe  probe         now
  *          |-------------|------|-------------|
  *                               |<--- gap --->|
  *
- * A switch can only be in the gap, or an earlier edge would have seen it. Without one, the loss is
- * time stolen by a hypervisor or an interrupt, and is believed only if the gap can hold it. */
+ * A switch can only be in the gap, or an earlier probe would have seen it. Without one, the loss
+ * is time stolen by a hypervisor or an interrupt, and is believed only if the gap can hold it. */
 int64_t pz_counters_off_cpu_ns(struct pz_counters *counters, int64_t now_ns,
                                int64_t previous_probe_ns, bool switched)
 {
@@ -175,10 +195,12 @@ int64_t pz_counters_off_cpu_ns(struct pz_counters *counters, int64_t now_ns,
     return lost_ns > CLOCK_NOISE_NS && lost_ns <= gap_ns ? lost_ns : 0;
 }
 
-/* getrusage gives no times, so there the switches' numbers stand in for them. */
+/* The switch records say how long each switch lasted. getrusage gives no times, so without a ring
+ * the time is shared out by the numbers of involuntary and voluntary switches. */
 int64_t pz_counters_preempted_ns(struct pz_counters *counters, int64_t off_cpu_ns)
 {
-    struct pz_share before = counters->switches, share = {0, 0};
+    struct pz_share before = counters->switches;
+    struct pz_share share = {0, 0};
     struct rusage usage;
     if (counters->heads[PZ_RING_SWITCHES]) {
         counters->switches.whole = counters->accounted.totals[PZ_RING_SWITCHES];

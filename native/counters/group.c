@@ -1,3 +1,5 @@
+/* Opens and closes a group of events, and reads it by system call. */
+
 #include "counters/group.h"
 
 #include <errno.h>
@@ -9,6 +11,7 @@
 #include "format/format.h"
 #include "support/system.h"
 
+/* What read() gives for a kernel group, with the read_format that pz_attributes sets. */
 struct reply {
     uint64_t count;
     int64_t enabled_ns, running_ns;
@@ -18,31 +21,45 @@ struct reply {
 bool pz_group_init(struct pz_group *group, size_t capacity)
 {
     *group = (struct pz_group){.time_slot = PZ_NO_SLOT, .restarted = true};
-    return (group->members = group->end = calloc(capacity, sizeof *group->members));
+    group->members = calloc(capacity, sizeof *group->members);
+    group->end = group->members;
+    return group->members != NULL;
+}
+
+static const struct pz_handle *leader_of_last_part(const struct pz_group *group)
+{
+    const struct pz_member *member = group->end - 1;
+    while (!member->leads)
+        member--;
+    return &member->handle;
 }
 
 int pz_group_add(struct pz_group *group, struct perf_event_attr attr, uint32_t slot, bool leads,
                  pid_t tid, int cpu)
 {
-    const struct pz_member *leader = group->end;
-    while (!leads && !(--leader)->leads)
-        continue;
-    *group->end = (struct pz_member){.slot = slot, .leads = leads};
-    int error = pz_handle_open(&group->end->handle, attr, tid, cpu, leads ? NULL : &leader->handle);
-    group->has_parts |= leads && group->end > group->members;
-    group->end += !error;
+    const struct pz_handle *leader = leads ? NULL : leader_of_last_part(group);
+    struct pz_member *member = group->end;
+    *member = (struct pz_member){.slot = slot, .leads = leads};
+    int error = pz_handle_open(&member->handle, attr, tid, cpu, leader);
+    if (leads && member > group->members)
+        group->has_parts = true;
+    if (!error)
+        group->end++;
     return error;
 }
 
 void pz_group_map(struct pz_group *group)
 {
     group->by_register = true;
-    group->locks = 1; /* a lock is odd only in the middle of a change */
+    /* A lock is odd only in the middle of a change, so no sum of locks matches this, and the first
+     * reading takes the slow path. */
+    group->locks = 1;
     group->running_head = pz_counter_head(group->time_slot);
     for (struct pz_member *member = group->members; member < group->end; member++) {
         member->page = pz_map_descriptor(member->handle.fd, 0);
         member->counter_head = pz_counter_head(member->slot);
-        group->by_register &= member->page && member->page->cap_user_rdpmc;
+        if (!member->page || !member->page->cap_user_rdpmc)
+            group->by_register = false;
     }
 }
 
@@ -67,7 +84,8 @@ void pz_group_close(struct pz_group *group, bool forked)
     group->members = group->end = NULL;
 }
 
-/* Through syscall(), as read() is a point at which the thread can be cancelled. */
+/* Returns the bytes read, or minus an errno, and leaves the program's errno as it was. It goes
+ * through syscall(), as read() is a point at which the thread can be cancelled. */
 static long plain_read(int fd, void *buffer, size_t bytes)
 {
     int error = errno;
@@ -77,7 +95,8 @@ static long plain_read(int fd, void *buffer, size_t bytes)
     return got;
 }
 
-/* Returns the next part's leader, or NULL. */
+/* Reads the part that `leader` begins, and sets its members' increases. Returns the member after
+ * the part, or NULL if the read failed. */
 PZ_INLINE struct pz_member *read_part(struct pz_group *group, struct pz_member *leader,
                                       struct reply *reply)
 {
@@ -88,8 +107,8 @@ PZ_INLINE struct pz_member *read_part(struct pz_group *group, struct pz_member *
     long got = group->reads_quickly ? pz_quick_read(leader->handle.fd, reply, bytes)
                                     : plain_read(leader->handle.fd, reply, bytes);
     if (pz_unlikely(got != (long)bytes || reply->count != count)) {
-        /* ECHILD passes: it means that a thread was half made or half gone. After any other
-         * failure, the descriptor's number may come to be a file of the program's. */
+        /* ECHILD is temporary: it means that a thread was half made or half gone. Any other
+         * failure is final, as the descriptor's number may come to be a file of the program's. */
         pz_store(&group->error, got == -ECHILD ? ECHILD : EBADF);
         return NULL;
     }
@@ -98,10 +117,12 @@ PZ_INLINE struct pz_member *read_part(struct pz_group *group, struct pz_member *
     return leader + count;
 }
 
-/* Parts are read one after another, so the first one's enabled time is older than the others'
+/* Sets `ran_ns` and `lost_ns` from the kernel's running totals of enabled and running time.
+ *
+ * Parts are read one after another, so the first one's enabled time is older than the others'
  * running times by up to `skew_ns`. A loss is believed only beyond that. */
-static void take_times(struct pz_group *group, int64_t enabled_ns, int64_t running_ns,
-                       int64_t skew_ns)
+static void update_times(struct pz_group *group, int64_t enabled_ns, int64_t running_ns,
+                         int64_t skew_ns)
 {
     int64_t lost_ns = enabled_ns - running_ns;
     group->ran_ns = (uint64_t)pz_max(running_ns - (group->read_at_ns - group->idle_ns), 0);
@@ -115,17 +136,20 @@ static void take_times(struct pz_group *group, int64_t enabled_ns, int64_t runni
     group->idle_ns = group->read_at_ns - running_ns;
 }
 
+/* Reads the parts from `next` on, given the first part's `reply`, and adds up their running times.
+ */
 static bool read_other_parts(struct pz_group *group, struct pz_member *next, struct reply *reply,
                              int64_t began_ns)
 {
-    int64_t enabled_ns = group->has_witness ? reply->running_ns : reply->enabled_ns;
-    int64_t running_ns = group->has_witness ? 0 : reply->running_ns;
+    int64_t enabled_ns = group->has_timer_part ? reply->running_ns : reply->enabled_ns;
+    int64_t running_ns = group->has_timer_part ? 0 : reply->running_ns;
     while (next < group->end) {
-        if (!(next = read_part(group, next, reply)))
+        next = read_part(group, next, reply);
+        if (!next)
             return false;
         running_ns += reply->running_ns;
     }
-    take_times(group, enabled_ns, running_ns, pz_system_monotonic_ns() - began_ns + 1);
+    update_times(group, enabled_ns, running_ns, pz_system_monotonic_ns() - began_ns + 1);
     return true;
 }
 
@@ -136,8 +160,8 @@ PZ_INLINE bool read_parts(struct pz_group *group)
     struct pz_member *next =
         pz_load(&group->error) == EBADF ? NULL : read_part(group, group->members, &reply);
     if (pz_unlikely(!next || group->has_parts))
-        return next && read_other_parts(group, next, &reply, began_ns);
-    take_times(group, reply.enabled_ns, reply.running_ns, 0);
+        return next ? read_other_parts(group, next, &reply, began_ns) : false;
+    update_times(group, reply.enabled_ns, reply.running_ns, 0);
     return true;
 }
 
@@ -145,6 +169,7 @@ bool pz_group_read_by_call(struct pz_group *group)
 {
     bool read = read_parts(group);
     if (pz_unlikely(!read || group->missed)) {
+        /* The first reading after a failure covers more than one interval, so it is dropped. */
         for (struct pz_member *member = group->members; read && member < group->end; member++)
             pz_member_take(member);
         group->missed = !read;
@@ -157,14 +182,15 @@ bool pz_group_read_by_call(struct pz_group *group)
  * register read is nearest to what is being measured, so the call itself is left out. */
 bool pz_group_read_changed(struct pz_group *group, int64_t now_ns, bool entering, bool have_counts)
 {
-    uint64_t earlier[PZ_MAX_NAMED_EVENTS];
+    uint64_t before_call[PZ_MAX_NAMED_EVENTS];
     group->locks = 0;
     for (struct pz_member *member = group->members; member < group->end; member++) {
         const volatile struct perf_event_mmap_page *page = member->page;
-        earlier[member - group->members] = member->increase;
+        before_call[member - group->members] = member->increase;
         group->locks += page->lock;
         uint16_t width = page->pmc_width;
         uint64_t mask = (UINT64_C(1) << pz_min(width, PZ_INCREASE_BITS)) - 1;
+        /* A count that was cut to fewer bits than the register has is of no use. */
         have_counts &= (mask & member->mask) == mask;
         member->mask = mask;
     }
@@ -174,14 +200,17 @@ bool pz_group_read_changed(struct pz_group *group, int64_t now_ns, bool entering
         group->by_register = false;
         return false;
     }
+    /* On entry, move each count forward to a register read after the call. On exit, move it back
+     * to the register read before the call. */
     for (struct pz_member *member = group->members; member < group->end; member++) {
-        uint64_t count,
-            since = (member->increase - earlier[member - group->members]) & member->mask;
+        uint64_t during_call =
+            (member->increase - before_call[member - group->members]) & member->mask;
+        uint64_t count;
         uint32_t lock;
         if (entering && pz_page_count(member->page, &count, &lock))
             member->increase += (count - member->total - member->increase) & member->mask;
-        else if (!entering && have_counts && since <= member->increase)
-            member->increase -= since;
+        else if (!entering && have_counts && during_call <= member->increase)
+            member->increase -= during_call;
     }
     return true;
 }

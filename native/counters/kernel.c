@@ -1,3 +1,5 @@
+/* Opens, enables, maps and closes single perf events. */
+
 #include "counters/kernel.h"
 
 #include <errno.h>
@@ -8,7 +10,7 @@
 
 #include "support/system.h"
 
-enum { PREFERRED_FD = 256 };
+enum { PREFERRED_FD = 256, STANDARD_STREAMS = 3 };
 
 struct perf_event_attr pz_attributes(const struct pz_encoding *encoding, enum pz_mode modes,
                                      const struct pz_target *target)
@@ -31,15 +33,18 @@ struct perf_event_attr pz_attributes(const struct pz_encoding *encoding, enum pz
     };
 }
 
-/* syscall(), as the C library's close() can be where a thread is cancelled. */
+/* This goes through syscall(), as close() is a point at which the thread can be cancelled. */
 static void close_descriptor(int fd) { syscall(SYS_close, fd); }
 
+/* Moves a descriptor to a high number and returns that. The old number is closed in any case.
+ * Returns 0 if no number is free below the top quarter of the program's limit. */
 static int move_up(int fd)
 {
-    int64_t most = pz_system_most_files();
-    int moved = fcntl(fd, F_DUPFD_CLOEXEC, (int)pz_min(most / 4 + 3, PREFERRED_FD));
+    int64_t limit = pz_system_most_files();
+    int lowest = (int)pz_min(limit / 4 + STANDARD_STREAMS, PREFERRED_FD);
+    int moved = fcntl(fd, F_DUPFD_CLOEXEC, lowest);
     close_descriptor(fd);
-    if (moved < most - most / 4)
+    if (moved < limit - limit / 4)
         return pz_max(moved, 0);
     close_descriptor(moved);
     return 0;
@@ -48,17 +53,21 @@ static int move_up(int fd)
 int pz_handle_open(struct pz_handle *handle, struct perf_event_attr attr, pid_t tid, int cpu,
                    const struct pz_handle *leader)
 {
+    /* Only the leader is switched on and off. The other members follow it. */
     attr.disabled = !leader;
-    attr.enable_on_exec &= !leader;
+    if (leader)
+        attr.enable_on_exec = false;
     int fd = pz_system_perf_open(&attr, tid, cpu, leader ? leader->fd : -1);
     if (fd < 0)
         return errno;
-    if (!(handle->fd = move_up(fd)))
+    handle->fd = move_up(fd);
+    if (!handle->fd)
         return EMFILE;
     syscall(SYS_ioctl, handle->fd, PERF_EVENT_IOC_ID, &handle->id);
     return 0;
 }
 
+/* Whether the descriptor is open, and is still the event that was opened under its number. */
 static bool is_still_ours(const struct pz_handle *handle)
 {
     uint64_t id = 0;
@@ -68,9 +77,10 @@ static bool is_still_ours(const struct pz_handle *handle)
 
 bool pz_handle_enable(const struct pz_handle *handle, bool enabled)
 {
-    return is_still_ours(handle) &&
-           !syscall(SYS_ioctl, handle->fd, enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE,
-                    0);
+    if (!is_still_ours(handle))
+        return false;
+    unsigned request = enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE;
+    return syscall(SYS_ioctl, handle->fd, request, 0) == 0;
 }
 
 void pz_handle_close(struct pz_handle *handle)
@@ -87,10 +97,13 @@ struct perf_event_mmap_page *pz_map_descriptor(int fd, size_t pages)
     struct perf_event_mmap_page *page =
         mmap(NULL, (1 + pages) * pz_page_bytes(), PROT_READ, MAP_SHARED, fd, 0);
     if (page == MAP_FAILED) {
-        errno = errno == EPERM ? ENOMEM : errno; /* the limit on locked memory */
+        /* Here EPERM means that the limit on locked memory has been reached. */
+        if (errno == EPERM)
+            errno = ENOMEM;
         return NULL;
     }
-    for (size_t at = 0; at <= pages; at++) /* older kernels map each on first use */
+    /* Touch each page now, as older kernels map it only on first use. */
+    for (size_t at = 0; at <= pages; at++)
         (void)((const volatile char *)page)[at * pz_page_bytes()];
     return page;
 }
@@ -108,7 +121,7 @@ struct perf_event_mmap_page *pz_map_event(struct perf_event_attr attr, pid_t tid
         return NULL;
     struct perf_event_mmap_page *page = pz_map_descriptor(fd, pages);
     int error = errno;
-    close_descriptor(fd); /* the mapping keeps the event alive */
+    close_descriptor(fd); /* The mapping keeps the event alive. */
     errno = error;
     return page;
 }

@@ -1,3 +1,5 @@
+/* Reads, stops and closes a meter, and explains what it could not count. */
+
 #include "counters/meter.h"
 
 #include <errno.h>
@@ -23,7 +25,8 @@ void pz_meter_close(struct pz_meter *meter, bool forked)
     *meter = (struct pz_meter){0};
 }
 
-static uint64_t gap(struct pz_meter *meter, uint32_t slot, int error)
+/* Notes why a slot has missed something, and returns its bit. */
+static uint64_t note_gap(struct pz_meter *meter, uint32_t slot, int error)
 {
     if (slot == PZ_NO_SLOT)
         return 0;
@@ -33,18 +36,20 @@ static uint64_t gap(struct pz_meter *meter, uint32_t slot, int error)
 
 uint64_t pz_meter_gaps_of(struct pz_meter *meter, const struct pz_group *group)
 {
-    uint64_t gaps = gap(meter, group->time_slot, group->error);
+    uint64_t gaps = note_gap(meter, group->time_slot, group->error);
     for (const struct pz_member *member = group->members; member < group->end; member++)
-        gaps |= gap(meter, member->slot, group->error);
+        gaps |= note_gap(meter, member->slot, group->error);
     return gaps;
 }
 
 static void add_group(struct pz_meter *meter, struct pz_group *group, bool entering,
                       struct pz_counts_so_far *counts)
 {
+    /* Only the thread that is being counted can read its registers. */
     bool may_use_registers = group->by_register && pthread_equal(meter->opener, pthread_self());
-    if (may_use_registers ? !pz_group_read(group, pz_system_monotonic_ns(), entering)
-                          : !pz_group_read_by_call(group)) {
+    bool read = may_use_registers ? pz_group_read(group, pz_system_monotonic_ns(), entering)
+                                  : pz_group_read_by_call(group);
+    if (!read) {
         counts->gaps |= pz_meter_gaps_of(meter, group);
         return;
     }
@@ -57,44 +62,67 @@ static void add_group(struct pz_meter *meter, struct pz_group *group, bool enter
     }
 }
 
-static void add_loose(struct pz_meter *meter, struct pz_counts_so_far *counts)
+static void add_from_switches(struct pz_meter *meter, struct pz_ungrouped_event event,
+                              const struct pz_switch_counts *switches,
+                              struct pz_counts_so_far *counts)
+{
+    bool is_migrations = event.config == PERF_COUNT_SW_CPU_MIGRATIONS;
+    if (switches->has_new_threads)
+        counts->gaps |= note_gap(meter, event.slot, PZ_NEW_THREADS);
+    else if (is_migrations && switches->overrun)
+        counts->gaps |= note_gap(meter, event.slot, PZ_TOO_MANY_SWITCHES);
+    else
+        counts->values[event.slot] += is_migrations ? switches->migrations : switches->switches;
+}
+
+/* getrusage can speak only for the calling thread or its whole process. */
+static bool read_usage(const struct pz_meter *meter, uint64_t usage[PZ_USAGE_COUNTS])
+{
+    if (!meter->target.threads && !pthread_equal(meter->opener, pthread_self()))
+        return false;
+    return pz_usage_read(usage, meter->target.threads);
+}
+
+static void add_ungrouped(struct pz_meter *meter, struct pz_counts_so_far *counts)
 {
     struct pz_switch_counts switches = {0};
     for (size_t at = 0; at < meter->switches.count; at++)
         pz_switches_add(&pz_vector_at(&meter->switches, struct pz_switches, at), &switches);
 
+    /* Usage costs system calls, so it is read once, and only if an event needs it. */
     uint64_t usage[PZ_USAGE_COUNTS];
-    int has_usage = -1;
+    bool tried_usage = false;
+    bool has_usage = false;
     for (size_t at = 0; at < meter->loose_count; at++) {
-        struct pz_loose_event event = meter->loose[at];
-        bool migrations = event.config == PERF_COUNT_SW_CPU_MIGRATIONS;
-        if (event.from_usage && has_usage < 0)
-            has_usage = (meter->target.threads || pthread_equal(meter->opener, pthread_self())) &&
-                        pz_usage_read(usage, meter->target.threads);
-        if (event.from_usage && has_usage)
+        struct pz_ungrouped_event event = meter->ungrouped[at];
+        if (!event.from_usage) {
+            add_from_switches(meter, event, &switches, counts);
+            continue;
+        }
+        if (!tried_usage) {
+            has_usage = read_usage(meter, usage);
+            tried_usage = true;
+        }
+        if (has_usage)
             counts->values[event.slot] += usage[event.config] - meter->usage[event.config];
-        else if (event.from_usage)
-            counts->gaps |= gap(meter, event.slot, PZ_OTHER_THREAD);
-        else if (switches.outgrown || (migrations && switches.overrun))
-            counts->gaps |=
-                gap(meter, event.slot, switches.outgrown ? PZ_NEW_THREADS : PZ_TOO_MANY_SWITCHES);
         else
-            counts->values[event.slot] += migrations ? switches.migrations : switches.switches;
+            counts->gaps |= note_gap(meter, event.slot, PZ_OTHER_THREAD);
     }
-    if (has_usage > 0)
+    if (has_usage)
         memcpy(meter->usage, usage, sizeof usage);
 }
 
-/* The CPU's own counters are read nearest to what is being measured. */
+/* The hardware groups are read nearest to what is being measured: last on entry, and first on exit.
+ * So they do not count the reading of the other events. */
 void pz_meter_add(struct pz_meter *meter, bool entering, struct pz_counts_so_far *counts)
 {
     size_t count = (size_t)(meter->groups_end - meter->groups);
     if (meter->loose_count && entering)
-        add_loose(meter, counts);
+        add_ungrouped(meter, counts);
     for (size_t at = 0; at < count; at++)
         add_group(meter, meter->groups + (entering ? count - 1 - at : at), entering, counts);
     if (meter->loose_count && !entering)
-        add_loose(meter, counts);
+        add_ungrouped(meter, counts);
 }
 
 void pz_meter_explain(const struct pz_meter *meter, const struct pz_event *event, uint32_t slot,

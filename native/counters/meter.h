@@ -1,4 +1,5 @@
-/* A plan's events, open on one target and counting. One thread at a time may use a meter. */
+/* A meter: a plan's events, open on one target and counting. One thread at a time may use it.
+ * meter_open.c opens one, and meter.c does the rest. */
 #ifndef PZ_METER_H
 #define PZ_METER_H
 
@@ -11,39 +12,42 @@
 #include "format/format.h"
 #include "support/vector.h"
 
-/* By slot. A gap is a bit for each slot that has missed something. */
+/* Counts, indexed by slot (see plan.h). */
 struct pz_counts_so_far {
     uint64_t values[PZ_MAX_EVENTS];
-    uint64_t gaps;
+    uint64_t gaps; /* a bit for each slot whose count has missed something */
 };
 
-/* An event that is in no group. */
-struct pz_loose_event {
+/* A software event that perf will not count for this user, and so is in no group. */
+struct pz_ungrouped_event {
     uint8_t slot;
-    uint8_t config; /* of the software event */
-    bool from_usage;
+    uint8_t config;  /* its PERF_COUNT_SW_ number */
+    bool from_usage; /* It comes from usage.h, rather than from switches.h. */
 };
 
 struct pz_meter {
-    struct pz_group *groups, *groups_end; /* each thread's in turn, with the CPU's own first */
+    /* The groups of one thread follow those of another. Each thread's hardware groups are first. */
+    struct pz_group *groups, *groups_end;
     size_t loose_count;
-    struct pz_loose_event loose[PZ_MAX_NAMED_EVENTS];
-    struct pz_vector switches; /* for each thread */
-    uint64_t usage[PZ_USAGE_COUNTS];
+    struct pz_ungrouped_event ungrouped[PZ_MAX_NAMED_EVENTS];
+    struct pz_vector switches;       /* a struct pz_switches for each thread, if any are needed */
+    uint64_t usage[PZ_USAGE_COUNTS]; /* as of the latest reading */
     struct pz_target target;
     pthread_t opener;
 
-    uint8_t sources[PZ_MAX_EVENTS]; /* by slot; missing for what is not in this turn, or failed */
-    int errors[PZ_MAX_EVENTS];      /* why each failed, or had its latest gap */
-    int error;                      /* one of those */
+    /* Each slot's enum pz_source. It is PZ_SOURCE_MISSING for an event that failed, or that is not
+     * in the meter's event set. */
+    uint8_t sources[PZ_MAX_EVENTS];
+    int errors[PZ_MAX_EVENTS]; /* why each slot failed, or had its latest gap */
+    int error;                 /* the latest of those, or 0 */
 };
 
 /* Causes of a gap, besides an errno. */
 enum { PZ_TOO_MANY_SWITCHES = -1, PZ_NEW_THREADS = -2, PZ_OTHER_THREAD = -3 };
 
-/* Opens what it can, and starts counting from 0. */
+/* Opens what it can of one event set, or of PZ_EVERY_EVENT_SET, and starts counting from 0. */
 void pz_meter_open(struct pz_meter *meter, const struct pz_plan *plan,
-                   const struct pz_target *target, int turn);
+                   const struct pz_target *target, int event_set);
 
 /* Gives up the PMU, or takes it again. Any thread may stop a meter that reads no registers. */
 void pz_meter_enable(struct pz_meter *meter, bool enabled);
@@ -57,7 +61,7 @@ void pz_meter_add(struct pz_meter *meter, bool entering, struct pz_counts_so_far
 void pz_meter_explain(const struct pz_meter *meter, const struct pz_event *event, uint32_t slot,
                       char problem[PZ_PROBLEM_BYTES]);
 
-/* Marks a failed group's slots, and notes the cause. */
+/* For a group whose reading failed, notes the cause and returns a bit for each of its slots. */
 uint64_t pz_meter_gaps_of(struct pz_meter *meter, const struct pz_group *group);
 
 #endif

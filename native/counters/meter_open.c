@@ -7,17 +7,18 @@
 
 #include "counters/meter.h"
 
-enum { TRIES = 8 };
+enum { MAX_ATTEMPTS = 8 };
 
+/* What is being opened, and on which of the target's threads. */
 struct job {
     struct pz_meter *meter;
     const struct pz_plan *plan;
-    int turn;
+    int event_set;
     pid_t tid;
 };
 
-/* The events of one group. */
-struct chosen {
+/* The events of one group, by their indexes in the plan. */
+struct group_events {
     size_t count;
     size_t events[PZ_MAX_NAMED_EVENTS];
     uint32_t time_slot;
@@ -33,146 +34,209 @@ static const struct pz_event *event_at(const struct job *job, size_t event)
     return &job->plan->events.items[event];
 }
 
-/* One thread's failure spoils the sum over all. A thread that has gone has nothing to add. */
-static void conclude(const struct job *job, uint32_t slot, enum pz_source source, int error)
+static bool are_core_events(const struct job *job, const struct group_events *wanted)
+{
+    return event_at(job, wanted->events[0])->family == PZ_FAMILY_CORE;
+}
+
+/* Sets a slot's source, or its error. A failure on one thread spoils the sum over all of them,
+ * unless that thread has exited and so has nothing to add. */
+static void note_outcome(const struct job *job, uint32_t slot, enum pz_source source, int error)
 {
     struct pz_meter *meter = job->meter;
-    if (slot == PZ_NO_SLOT ||
-        (error == ESRCH && meter->target.threads && job->tid != meter->target.pid))
+    bool thread_exited = error == ESRCH && meter->target.threads && job->tid != meter->target.pid;
+    if (slot == PZ_NO_SLOT || thread_exited)
         return;
     if (error)
         meter->errors[slot] = meter->error = error;
     meter->sources[slot] = meter->errors[slot] ? PZ_SOURCE_MISSING : (uint8_t)source;
 }
 
-static int add(const struct job *job, struct pz_group *group, struct pz_encoding encoding,
-               enum pz_mode modes, uint32_t slot, bool leads)
+/* Returns 0 or an errno, as do the other functions here that add members. */
+static int add_member(const struct job *job, struct pz_group *group, struct pz_encoding encoding,
+                      enum pz_mode modes, uint32_t slot, bool leads)
 {
     const struct pz_target *target = &job->meter->target;
     return pz_group_add(group, pz_attributes(&encoding, modes, target), slot, leads, job->tid,
                         target->cpu);
 }
 
-static int add_core_part(const struct job *job, struct pz_group *group, const struct chosen *chosen,
-                         size_t pmu, bool by_register)
+/* Adds a part whose count goes nowhere, for the sake of its running time. */
+static int add_part_for_time(const struct job *job, struct pz_group *group, uint32_t type,
+                             uint64_t config)
+{
+    struct pz_encoding encoding = {type, .config = {config}};
+    return add_member(job, group, encoding, PZ_MODE_USER, PZ_NO_SLOT, true);
+}
+
+/* Adds the part that counts on one kind of core. */
+static int add_core_part(const struct job *job, struct pz_group *group,
+                         const struct group_events *wanted, size_t pmu, bool by_register)
 {
     const struct pz_pmus *pmus = &job->plan->pmus;
-    struct pz_encoding encoding;
     int error = 0;
-    for (size_t at = 0; at < chosen->count && !error; at++) {
-        const struct pz_event *event = event_at(job, chosen->events[at]);
+    for (size_t at = 0; at < wanted->count && !error; at++) {
+        const struct pz_event *event = event_at(job, wanted->events[at]);
+        bool leads = at == 0;
+        struct pz_encoding encoding;
         if (pz_encoding_on(event, pmus, pmu, &encoding)) {
-            encoding.config[1] |= by_register ? PZ_WANT_REGISTER : 0;
-            error = add(job, group, encoding, event->modes, slot_of(job, chosen->events[at]), !at);
-        } else if (event->chosen_pmu && !at) {
-            /* Only to learn the time on these cores, which is not lost. */
-            encoding = (struct pz_encoding){PERF_TYPE_HARDWARE,
-                                            .config = {(uint64_t)pmus->items[pmu].type << 32}};
-            error = add(job, group, encoding, PZ_MODE_USER, PZ_NO_SLOT, true);
+            if (by_register)
+                encoding.config[1] |= PZ_WANT_REGISTER;
+            uint32_t slot = slot_of(job, wanted->events[at]);
+            error = add_member(job, group, encoding, event->modes, slot, leads);
+        } else if (event->chosen_pmu && leads) {
+            /* The user wants no counts from these cores, so the time on them is not lost. */
+            uint64_t cycles_here =
+                pz_config_on_pmu(PERF_COUNT_HW_CPU_CYCLES, pmus->items[pmu].type);
+            error = add_part_for_time(job, group, PERF_TYPE_HARDWARE, cycles_here);
         }
     }
     return error;
 }
 
-static int fill(const struct job *job, struct pz_group *group, const struct chosen *chosen,
-                bool by_register)
+/* Adds the one part of a group of software or device events. */
+static int add_non_core_part(const struct job *job, struct pz_group *group,
+                             const struct group_events *wanted)
+{
+    const struct pz_member *start_of_part = group->end;
+    for (size_t at = 0; at < wanted->count; at++) {
+        const struct pz_event *event = event_at(job, wanted->events[at]);
+        uint32_t slot = slot_of(job, wanted->events[at]);
+        bool leads = group->end == start_of_part;
+        int error = add_member(job, group, event->encodings[0], event->modes, slot, leads);
+        /* ENOSPC means one breakpoint too many. The rest of the group can still count. */
+        if (error == ENOSPC)
+            note_outcome(job, slot, PZ_SOURCE_MISSING, error);
+        else if (error)
+            return error;
+    }
+    return 0;
+}
+
+static int add_all_parts(const struct job *job, struct pz_group *group,
+                         const struct group_events *wanted, bool by_register)
 {
     const struct pz_target *target = &job->meter->target;
-    int error = 0;
-    group->time_slot = chosen->time_slot;
+    group->time_slot = wanted->time_slot;
     group->reads_quickly = job->plan->reads_quickly;
-    /* Else time on other CPUs would look like time lost. */
-    if ((group->has_witness =
-             chosen->time_slot != PZ_NO_SLOT && target->cpu >= 0 && target->pid >= 0))
-        error = add(job, group,
-                    (struct pz_encoding){PERF_TYPE_SOFTWARE, .config = {PERF_COUNT_SW_DUMMY}},
-                    PZ_MODE_USER, PZ_NO_SLOT, true);
-    if (event_at(job, chosen->events[0])->family == PZ_FAMILY_CORE) {
-        for (size_t pmu = 0; pmu < pz_max(job->plan->pmus.count, 1) && !error; pmu++)
-            error = add_core_part(job, group, chosen, pmu, by_register);
-        return error;
+
+    /* When a thread is counted on one CPU, its time on the others would look like time lost. A
+     * software event never waits, so its running time is the thread's time on that CPU. */
+    group->has_timer_part = wanted->time_slot != PZ_NO_SLOT && target->cpu >= 0 && target->pid >= 0;
+    if (group->has_timer_part) {
+        int error = add_part_for_time(job, group, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
+        if (error)
+            return error;
     }
-    for (size_t at = 0; at < chosen->count && !error; at++) {
-        const struct pz_event *event = event_at(job, chosen->events[at]);
-        uint32_t slot = slot_of(job, chosen->events[at]);
-        error = add(job, group, event->encodings[0], event->modes, slot,
-                    group->end == group->members + group->has_witness);
-        if (error == ENOSPC) { /* a breakpoint too many */
-            conclude(job, slot, PZ_SOURCE_MISSING, error);
-            error = 0;
-        }
+
+    if (!are_core_events(job, wanted))
+        return add_non_core_part(job, group, wanted);
+    for (size_t pmu = 0; pmu < pz_kinds_of_core(&job->plan->pmus); pmu++) {
+        int error = add_core_part(job, group, wanted, pmu, by_register);
+        if (error)
+            return error;
     }
-    return error;
+    return 0;
 }
 
-static void open_group(const struct job *job, const struct chosen *chosen)
+/* Opens one group as the meter's next, and notes the outcome for each of its slots. */
+static void open_group(const struct job *job, const struct group_events *wanted)
 {
-    if (!chosen->count)
+    if (!wanted->count)
         return;
     const struct pz_plan *plan = job->plan;
     struct pz_group *group = job->meter->groups_end;
-    /* A group that waits for a counter needs a system call anyway. */
-    bool by_register = plan->by_register && !job->meter->target.threads &&
-                       (job->turn != PZ_EVERY_EVENT_SET || plan->event_sets == 1) &&
-                       event_at(job, chosen->events[0])->family == PZ_FAMILY_CORE;
-    int error = pz_group_init(group, chosen->count * PZ_MAX_CORE_PMUS + 1)
-                    ? fill(job, group, chosen, by_register)
-                    : ENOMEM;
+    /* A multiplexed group waits for its counters, and so needs a system call anyway. */
+    bool multiplexed = job->event_set == PZ_EVERY_EVENT_SET && plan->event_sets != 1;
+    bool by_register = plan->by_register && !job->meter->target.threads && !multiplexed &&
+                       are_core_events(job, wanted);
+
+    /* There is room for each event on each kind of core, and for the timer part. */
+    int error = ENOMEM;
+    if (pz_group_init(group, wanted->count * PZ_MAX_CORE_PMUS + 1))
+        error = add_all_parts(job, group, wanted, by_register);
     if (!error && by_register)
         pz_group_map(group);
 
     enum pz_source source = group->by_register ? PZ_SOURCE_REGISTER : PZ_SOURCE_PERF_READ;
-    for (size_t at = 0; at < chosen->count; at++)
-        conclude(job, slot_of(job, chosen->events[at]), source, error);
-    for (uint32_t at = 0; at < 2 && chosen->time_slot != PZ_NO_SLOT; at++)
-        conclude(job, chosen->time_slot + at, source, error);
+    for (size_t at = 0; at < wanted->count; at++)
+        note_outcome(job, slot_of(job, wanted->events[at]), source, error);
+    if (wanted->time_slot != PZ_NO_SLOT)
+        for (uint32_t at = 0; at < PZ_TIME_SLOTS_PER_GROUP; at++)
+            note_outcome(job, wanted->time_slot + at, source, error);
     if (error || group->end == group->members)
         pz_group_close(group, false);
     else
         job->meter->groups_end++;
 }
 
-static bool is_in_turn(const struct job *job, size_t event)
+/* Whether an event is of that family, and is to be opened in one of this meter's groups. */
+static bool is_wanted(const struct job *job, size_t event, enum pz_family family)
 {
-    int turn = pz_event_set_of(job->plan, event);
-    return turn == job->turn || turn == PZ_EVERY_EVENT_SET || job->turn == PZ_EVERY_EVENT_SET;
+    if (job->plan->of[event].way != PZ_WAY_GROUP || event_at(job, event)->family != family)
+        return false;
+    int event_set = pz_event_set_of(job->plan, event);
+    return event_set == job->event_set || event_set == PZ_EVERY_EVENT_SET ||
+           job->event_set == PZ_EVERY_EVENT_SET;
 }
 
-/* Software events never wait, so those of all turns can share a group and a system call. */
-static void open_groups(const struct job *job, enum pz_family family)
+static void open_hardware_groups(const struct job *job, enum pz_family family)
 {
     const struct pz_plan *plan = job->plan;
-    bool as_one = family == PZ_FAMILY_SOFTWARE;
-    for (size_t group = 0; group < (as_one ? 1 : plan->group_count); group++) {
-        struct chosen chosen = {.time_slot = as_one ? PZ_NO_SLOT : plan->groups[group].time_slot};
+    for (size_t group = 0; group < plan->group_count; group++) {
+        struct group_events wanted = {.time_slot = plan->groups[group].time_slot};
         for (size_t at = 0; at < plan->events.count; at++)
-            if (plan->of[at].way == PZ_WAY_GROUP && event_at(job, at)->family == family &&
-                is_in_turn(job, at) && (as_one || plan->of[at].group == group))
-                chosen.events[chosen.count++] = at;
-        open_group(job, &chosen);
+            if (is_wanted(job, at, family) && plan->of[at].group == group)
+                wanted.events[wanted.count++] = at;
+        open_group(job, &wanted);
     }
 }
 
-static void open_switches(const struct job *job)
+/* Software events never wait, so those of all event sets can share a group and a system call. */
+static void open_software_group(const struct job *job)
+{
+    struct group_events wanted = {.time_slot = PZ_NO_SLOT};
+    for (size_t at = 0; at < job->plan->events.count; at++)
+        if (is_wanted(job, at, PZ_FAMILY_SOFTWARE))
+            wanted.events[wanted.count++] = at;
+    open_group(job, &wanted);
+}
+
+/* Adds a ring of this thread's switches to the meter. Returns 0 or an errno. */
+static int add_switch_ring(const struct job *job, bool with_migrations)
 {
     struct pz_meter *meter = job->meter;
-    bool wanted = false, with_migrations = false;
-    for (size_t at = 0; at < meter->loose_count; at++) {
-        wanted |= !meter->loose[at].from_usage;
-        with_migrations |= meter->loose[at].config == PERF_COUNT_SW_CPU_MIGRATIONS;
-    }
-    if (!wanted)
-        return;
     struct pz_switches *switches = pz_vector_push(&meter->switches, struct pz_switches);
-    int error =
-        switches ? pz_switches_open(switches, job->tid, &meter->target, with_migrations) : ENOMEM;
-    meter->switches.count -= switches && error;
-    for (size_t at = 0; at < meter->loose_count; at++)
-        if (!meter->loose[at].from_usage)
-            conclude(job, meter->loose[at].slot, PZ_SOURCE_PERF_RING, error);
+    if (!switches)
+        return ENOMEM;
+    int error = pz_switches_open(switches, job->tid, &meter->target, with_migrations);
+    if (error)
+        meter->switches.count--;
+    return error;
 }
 
-static void choose_loose(const struct job *job)
+/* Opens this thread's switch records, if any of the ungrouped events comes from those. */
+static void open_switch_records(const struct job *job)
+{
+    struct pz_meter *meter = job->meter;
+    bool needed = false;
+    bool with_migrations = false;
+    for (size_t at = 0; at < meter->loose_count; at++) {
+        if (!meter->ungrouped[at].from_usage)
+            needed = true;
+        if (meter->ungrouped[at].config == PERF_COUNT_SW_CPU_MIGRATIONS)
+            with_migrations = true;
+    }
+    if (!needed)
+        return;
+    int error = add_switch_ring(job, with_migrations);
+    for (size_t at = 0; at < meter->loose_count; at++)
+        if (!meter->ungrouped[at].from_usage)
+            note_outcome(job, meter->ungrouped[at].slot, PZ_SOURCE_PERF_RING, error);
+}
+
+/* Lists the ungrouped events, and sets the source of each event that has nothing to open. */
+static void list_ungrouped(const struct job *job)
 {
     struct pz_meter *meter = job->meter;
     bool own_process = meter->target.threads && !meter->target.pid && meter->target.cpu < 0;
@@ -186,33 +250,50 @@ static void choose_loose(const struct job *job)
             continue;
         /* Rings miss a process's new threads, which getrusage does not. */
         bool from_usage = way == PZ_WAY_USAGE || (own_process && pz_usage_can_count(event));
-        meter->loose[meter->loose_count++] =
-            (struct pz_loose_event){slot, (uint8_t)event->encodings[0].config[0], from_usage};
+        meter->ungrouped[meter->loose_count++] =
+            (struct pz_ungrouped_event){slot, (uint8_t)event->encodings[0].config[0], from_usage};
         if (from_usage)
             meter->sources[slot] = PZ_SOURCE_RUSAGE;
     }
 }
 
-static void list_threads(struct pz_vector *tids, const struct pz_target *target)
+static void add_tid(struct pz_vector *tids, pid_t tid)
 {
-    char path[64];
-    snprintf(path, sizeof path, target->pid ? "/proc/%d/task" : "/proc/self/task",
-             (int)target->pid);
-    DIR *directory = target->threads ? opendir(path) : NULL;
-    pid_t *tid;
-    tids->count = 0;
-    for (struct dirent *entry; directory && (entry = readdir(directory));)
-        if (*entry->d_name != '.' && (tid = pz_vector_push(tids, pid_t)))
-            *tid = atoi(entry->d_name);
-    if (directory)
-        closedir(directory);
-    if (!tids->count && (!target->threads || target->pid) && (tid = pz_vector_push(tids, pid_t)))
-        *tid = target->pid;
+    pid_t *item = pz_vector_push(tids, pid_t);
+    if (item)
+        *item = tid;
 }
 
-static bool has_newcomer(const struct pz_vector *now, const struct pz_vector *before)
+static void add_threads_of_process(struct pz_vector *tids, pid_t pid)
 {
-    for (size_t at = 0, old = 0; at < now->count; at++) { /* both are in order of birth */
+    char path[64];
+    snprintf(path, sizeof path, pid ? "/proc/%d/task" : "/proc/self/task", (int)pid);
+    DIR *directory = opendir(path);
+    if (!directory)
+        return;
+    for (struct dirent *entry = readdir(directory); entry; entry = readdir(directory))
+        if (*entry->d_name != '.')
+            add_tid(tids, atoi(entry->d_name));
+    closedir(directory);
+}
+
+/* Makes `tids` the threads to open events on. If another process's threads cannot be listed, that
+ * is its main thread. If this process's cannot, there are none. */
+static void list_threads(struct pz_vector *tids, const struct pz_target *target)
+{
+    tids->count = 0;
+    if (target->threads)
+        add_threads_of_process(tids, target->pid);
+    bool own_process = target->threads && !target->pid;
+    if (!tids->count && !own_process)
+        add_tid(tids, target->pid);
+}
+
+/* Both lists are in the order that the threads started, so one pass through each is enough. */
+static bool has_new_thread(const struct pz_vector *now, const struct pz_vector *before)
+{
+    size_t old = 0;
+    for (size_t at = 0; at < now->count; at++) {
         while (old < before->count &&
                pz_vector_at(before, pid_t, old) != pz_vector_at(now, pid_t, at))
             old++;
@@ -222,44 +303,49 @@ static bool has_newcomer(const struct pz_vector *now, const struct pz_vector *be
     return false;
 }
 
+/* Gives this error to each event that has something to open. */
 static void fail_all(const struct job *job, int error)
 {
     for (size_t at = 0; at < job->plan->events.count; at++)
         if (job->plan->of[at].way == PZ_WAY_GROUP || job->plan->of[at].way == PZ_WAY_SWITCH_RECORDS)
-            conclude(job, slot_of(job, at), PZ_SOURCE_MISSING, error);
+            note_outcome(job, slot_of(job, at), PZ_SOURCE_MISSING, error);
 }
 
-static void open_on(struct job *job, const struct pz_target *target, const struct pz_vector *tids)
+static void open_on_threads(struct job *job, const struct pz_target *target,
+                            const struct pz_vector *tids)
 {
     struct pz_meter *meter = job->meter;
     *meter = (struct pz_meter){.target = *target, .opener = pthread_self()};
-    choose_loose(job);
-    meter->groups = meter->groups_end =
-        calloc(tids->count * job->plan->group_count + 1, sizeof *meter->groups);
-    if (!meter->groups || !tids->count)
+    list_ungrouped(job);
+    meter->groups = calloc(tids->count * job->plan->group_count + 1, sizeof *meter->groups);
+    meter->groups_end = meter->groups;
+    if (!meter->groups || !tids->count) {
         fail_all(job, tids->count ? ENOMEM : ENOENT);
-    for (size_t at = 0; meter->groups && at < tids->count; at++) {
+        return;
+    }
+    for (size_t at = 0; at < tids->count; at++) {
         job->tid = pz_vector_at(tids, pid_t, at);
-        for (enum pz_family family = 0; family < PZ_FAMILY_DUMMY; family++)
-            open_groups(job, family);
-        open_switches(job);
+        open_hardware_groups(job, PZ_FAMILY_CORE);
+        open_hardware_groups(job, PZ_FAMILY_DEVICE);
+        open_software_group(job);
+        open_switch_records(job);
     }
 }
 
 /* A thread inherits the events of the one that starts it. If one starts while they are being
  * opened, nobody can tell whether it has them, and all must begin again. */
 void pz_meter_open(struct pz_meter *meter, const struct pz_plan *plan,
-                   const struct pz_target *target, int turn)
+                   const struct pz_target *target, int event_set)
 {
-    struct job job = {meter, plan, turn, 0};
+    struct job job = {.meter = meter, .plan = plan, .event_set = event_set};
     struct pz_vector before = {0}, after = {0};
-    for (int tries = 1;; tries++) {
+    for (int attempt = 1;; attempt++) {
         list_threads(&before, target);
-        open_on(&job, target, &before);
+        open_on_threads(&job, target, &before);
         list_threads(&after, target);
-        if (!has_newcomer(&after, &before))
+        if (!has_new_thread(&after, &before))
             break;
-        if (tries == TRIES) {
+        if (attempt == MAX_ATTEMPTS) {
             fail_all(&job, EAGAIN);
             break;
         }
@@ -269,5 +355,6 @@ void pz_meter_open(struct pz_meter *meter, const struct pz_plan *plan,
     pz_vector_free(&after);
     if (!target->on_exec)
         pz_meter_enable(meter, true);
+    /* This reading is thrown away, so that the next one counts from here. */
     pz_meter_add(meter, true, &(struct pz_counts_so_far){0});
 }

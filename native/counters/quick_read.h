@@ -4,7 +4,7 @@
  * addresses on top of the CPU's return predictor. The first `ret` after a system call then chases
  * that address, which was measured at a quarter of the whole call's cost. So this makes the call
  * inline, and buries that entry under harmless ones before anything returns. Elsewhere that only
- * costs mispredictions, so a trial decides whether to use it.
+ * costs mispredictions, so a trial (trial.h) decides whether to use it.
  */
 #ifndef PZ_QUICK_READ_H
 #define PZ_QUICK_READ_H
@@ -18,7 +18,8 @@
 
 #if defined(__x86_64__)
 
-/* A call with no return would be a fault under a shadow stack. Without one, rdssp does nothing. */
+/* False under a shadow stack, where a `call` with no `ret` leads to a fault. Without a shadow
+ * stack, the rdssp instruction does nothing. */
 static inline bool pz_may_read_quickly(void)
 {
     unsigned long shadow_stack = 0;
@@ -26,12 +27,13 @@ static inline bool pz_may_read_quickly(void)
     return !shadow_stack;
 }
 
-/* The bytes read, or minus an errno. Twelve entries outlast the returns back to the interpreter. */
+/* Returns the bytes read, or minus an errno. Each `call` adds a harmless entry to the predictor,
+ * and twelve of them outlast the returns from here back to the interpreter. */
 PZ_INLINE long pz_quick_read(int fd, void *buffer, size_t bytes)
 {
     long result;
     __asm__ volatile("syscall\n"
-                     "lea -128(%%rsp), %%rsp\n" /* past the red zone */
+                     "lea -128(%%rsp), %%rsp\n" /* Step over the red zone. */
                      ".rept 12\n"
                      "call 1f\n"
                      "int3\n"

@@ -9,11 +9,17 @@
 
 #include "support/compiler.h"
 
+/* Each architecture defines three things:
+ *
+ * - PZ_WANT_REGISTER is the bit of an event's config1 that asks for access from user space.
+ * - pz_settle_pipeline waits for the instructions before it, as neither instruction set orders the
+ *   read of a counter against those.
+ * - pz_read_register reads the counter of that number, or returns false if there is none.
+ */
 #if defined(__x86_64__)
 
 enum { PZ_WANT_REGISTER = 0 };
 
-/* Neither instruction set orders the read against the instructions before it. */
 PZ_INLINE void pz_settle_pipeline(void) { __asm__ volatile("lfence" ::: "memory"); }
 
 PZ_INLINE bool pz_read_register(uint32_t number, uint64_t *value)
@@ -28,7 +34,7 @@ PZ_INLINE bool pz_read_register(uint32_t number, uint64_t *value)
 
 #else
 
-enum { PZ_WANT_REGISTER = 2 }; /* the bit of config1 */
+enum { PZ_WANT_REGISTER = 2 };
 
 PZ_INLINE void pz_settle_pipeline(void) { __asm__ volatile("isb" ::: "memory"); }
 
@@ -62,9 +68,11 @@ PZ_INLINE bool pz_read_register(uint32_t number, uint64_t *value)
 
 #endif
 
-/* The event's count, true in the counter's low `pmc_width` bits, and the state of the page that it
- * belongs to. The page must have `cap_user_rdpmc`, which never changes. False if its index is 0:
- * the event is not in a register, or on arm64 reading one would be an illegal instruction. */
+/* Reads an event's count, of which only the low `pmc_width` bits are right, and the value of the
+ * page's sequence lock that goes with it. The page must have `cap_user_rdpmc`, which never changes.
+ *
+ * Returns false if the page's index is 0. Then the event is not in a register, or on arm64 reading
+ * one would be an illegal instruction. */
 PZ_INLINE bool pz_page_count(const volatile struct perf_event_mmap_page *page, uint64_t *count,
                              uint32_t *lock)
 {
@@ -78,7 +86,7 @@ PZ_INLINE bool pz_page_count(const volatile struct perf_event_mmap_page *page, u
     return true;
 }
 
-/* Runs exactly two instructions a round. */
+/* A busy loop of exactly two instructions a round. `rounds` must not be 0. */
 PZ_INLINE void pz_spin(uint64_t rounds)
 {
 #if defined(__x86_64__)

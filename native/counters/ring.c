@@ -1,3 +1,5 @@
+/* Opens and tests the rings of faults and switches, and reads the times of switches. */
+
 #include "counters/ring.h"
 
 #include <sys/mman.h>
@@ -6,8 +8,19 @@
 #include "counters/kernel.h"
 #include "support/system.h"
 
-enum { RING_PAGES = 1 };
+enum {
+    RING_PAGES = 1,
+    UNSAFE_SWITCHES = 8, /* the oldest of a full ring, which may be overwritten as they are read */
+    SHORTEST_SLEEP_NS = 10000,
+    LONGEST_SLEEP_NS = 10000000,
+};
 
+struct switch_record {
+    struct perf_event_header header;
+    uint64_t time_ns;
+};
+
+/* The start of the mapping that a head lies in. */
 static void *ring_of(const uint64_t *head)
 {
     return (void *)((uintptr_t)head - offsetof(struct perf_event_mmap_page, data_head));
@@ -15,14 +28,16 @@ static void *ring_of(const uint64_t *head)
 
 const uint64_t *pz_ring_open(enum pz_ring_kind kind)
 {
-    struct perf_event_attr attr = {
-        .type = PERF_TYPE_SOFTWARE,
-        .config = kind == PZ_RING_FAULTS ? PERF_COUNT_SW_PAGE_FAULTS : PERF_COUNT_SW_DUMMY,
-        .sample_period = kind == PZ_RING_FAULTS,
-        .context_switch = kind == PZ_RING_SWITCHES,
-        .sample_id_all = kind == PZ_RING_SWITCHES,
-        .sample_type = kind == PZ_RING_SWITCHES ? PERF_SAMPLE_TIME : 0,
-    };
+    struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE};
+    if (kind == PZ_RING_FAULTS) {
+        attr.config = PERF_COUNT_SW_PAGE_FAULTS;
+        attr.sample_period = 1;
+    } else {
+        attr.config = PERF_COUNT_SW_DUMMY;
+        attr.context_switch = 1;
+        attr.sample_id_all = 1;
+        attr.sample_type = PERF_SAMPLE_TIME;
+    }
     const struct perf_event_mmap_page *ring = pz_map_event(attr, 0, -1, RING_PAGES);
     return ring ? (const void *)&ring->data_head : NULL;
 }
@@ -48,30 +63,29 @@ bool pz_rings_work(const uint64_t *const heads[PZ_RING_KINDS])
     bool counts_faults = moved_whole_records(heads, PZ_RING_FAULTS, before);
     munmap(page, pz_page_bytes());
 
-    /* A short sleep can be over before the thread has left the CPU. */
+    /* A short sleep can be over before the thread has left the CPU, so try longer ones. */
     before = pz_load(heads[PZ_RING_SWITCHES]);
-    for (long ns = 10000; ns <= 10000000 && pz_load(heads[PZ_RING_SWITCHES]) == before; ns *= 10)
+    for (long ns = SHORTEST_SLEEP_NS;
+         ns <= LONGEST_SLEEP_NS && pz_load(heads[PZ_RING_SWITCHES]) == before; ns *= 10)
         nanosleep(&(struct timespec){.tv_nsec = ns}, NULL);
     return counts_faults && moved_whole_records(heads, PZ_RING_SWITCHES, before);
 }
 
 struct pz_share pz_ring_preemption(const uint64_t *head, uint64_t from, uint64_t to)
 {
-    const struct {
-        struct perf_event_header header;
-        uint64_t time_ns;
-    } *out, *in;
     const char *records = (char *)ring_of(head) + pz_page_bytes();
-    uint64_t bytes = RING_PAGES * pz_page_bytes(), stride = pz_ring_stride(PZ_RING_SWITCHES);
-    struct pz_share share = {0, 0};
+    uint64_t ring_bytes = RING_PAGES * pz_page_bytes();
+    uint64_t stride = pz_ring_stride(PZ_RING_SWITCHES);
     /* The oldest are left out, as a switch during this loop would overwrite them. */
-    for (uint64_t at = to - pz_min(to - from, bytes - 8 * stride); at + stride <= to;
-         at += stride) {
-        out = (const void *)(records + (at & (bytes - 1)));
-        in = (const void *)(records + ((at + sizeof *out) & (bytes - 1)));
-        uint64_t ns = in->time_ns > out->time_ns ? in->time_ns - out->time_ns : 0;
-        share.whole += ns;
-        share.part += out->header.misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? ns : 0;
+    uint64_t first = to - pz_min(to - from, ring_bytes - UNSAFE_SWITCHES * stride);
+    struct pz_share share = {0, 0};
+    for (uint64_t at = first; at + stride <= to; at += stride) {
+        const struct switch_record *out = (const void *)(records + (at & (ring_bytes - 1)));
+        const struct switch_record *in =
+            (const void *)(records + ((at + sizeof *out) & (ring_bytes - 1)));
+        uint64_t off_cpu_ns = in->time_ns > out->time_ns ? in->time_ns - out->time_ns : 0;
+        share.whole += off_cpu_ns;
+        share.part += out->header.misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? off_cpu_ns : 0;
     }
     return share;
 }

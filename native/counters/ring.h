@@ -12,15 +12,15 @@
 
 enum pz_ring_kind { PZ_RING_FAULTS, PZ_RING_SWITCHES, PZ_RING_KINDS };
 
-/* How far the head moves: one sample header for a fault, and for a switch an out and an in
- * record, each with its time. */
+/* The bytes by which the head moves for each fault or switch. A fault writes one sample header. A
+ * switch writes a record on leaving the CPU and one on coming back, each with its time. */
 static inline uint64_t pz_ring_stride(enum pz_ring_kind kind)
 {
     return kind == PZ_RING_FAULTS ? 8 : 32;
 }
 
-/* Opens a ring on the calling thread and returns its head, or NULL and errno. It holds no
- * descriptor. */
+/* Opens a ring on the calling thread and returns its head, or NULL with errno set. A ring holds
+ * no descriptor. */
 const uint64_t *pz_ring_open(enum pz_ring_kind kind);
 
 /* Causes one fault and one switch, and says whether both heads moved as they should. */
@@ -31,8 +31,9 @@ struct pz_share {
     uint64_t part, whole;
 };
 
-/* The time off the CPU in the switches between two heads, and how much of it followed a preemption
- * rather than a wait. Of many switches, it sees the latest hundred or so. */
+/* Looks at the switches between two positions of the head. Returns their time off the CPU as the
+ * whole, and as the part the time that followed a preemption rather than a wait. Of many switches,
+ * it sees only the latest hundred or so. */
 struct pz_share pz_ring_preemption(const uint64_t *head, uint64_t from, uint64_t to);
 
 /* Stops the counting, but leaves the head readable. */

@@ -1,3 +1,5 @@
+/* Starts, stops and reads a stopwatch, and scales its multiplexed counts. */
+
 #include "counters/stopwatch.h"
 
 #include <unistd.h>
@@ -5,15 +7,19 @@
 #include "support/system.h"
 #include "support/text.h"
 
-static uint64_t forks;
+/* This keeps a scaled count within an int64_t. */
+#define MAX_UNCOUNTED 0x1p62
 
-static void note_fork(void) { forks++; }
+/* This goes up in the child of each fork. */
+static uint64_t fork_count;
+
+static void note_fork(void) { fork_count++; }
 static void watch_for_forks(void) { pthread_atfork(NULL, NULL, note_fork); }
 
 void pz_stopwatch_close(struct pz_stopwatch *self)
 {
     if (self->open)
-        pz_meter_close(&self->meter, self->forks != forks);
+        pz_meter_close(&self->meter, self->fork_count != fork_count);
     self->open = self->running = false;
 }
 
@@ -22,7 +28,10 @@ void pz_stopwatch_start(struct pz_stopwatch *self)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_for_forks);
     const struct pz_target *target = &self->plan->options.target;
-    if (self->forks != forks || self->tid != gettid() || target->threads || self->meter.error)
+    /* A meter is reused only by the thread that opened it, and only if it has had no error. One
+     * for all of a process's threads is always opened afresh. */
+    if (self->fork_count != fork_count || self->tid != gettid() || target->threads ||
+        self->meter.error)
         pz_stopwatch_close(self);
     if (self->open)
         pz_meter_enable(&self->meter, true);
@@ -30,22 +39,24 @@ void pz_stopwatch_start(struct pz_stopwatch *self)
         pz_meter_open(&self->meter, self->plan, target, PZ_EVERY_EVENT_SET);
     self->open = self->running = self->started = true;
     self->tid = gettid();
-    self->forks = forks;
+    self->fork_count = fork_count;
     self->counts = (struct pz_counts_so_far){0};
+    /* Discard what has been counted up to here. */
     pz_meter_add(&self->meter, true, &(struct pz_counts_so_far){0});
     self->start_ns = pz_system_monotonic_ns();
 }
 
 void pz_stopwatch_catch_up(struct pz_stopwatch *self)
 {
-    if (self->running && self->forks != forks) {
+    /* A forked child's descriptors still count its parent. */
+    if (self->running && self->fork_count != fork_count) {
         pz_stopwatch_close(self);
         self->started = false;
     }
     if (self->running) {
         self->elapsed_ns = pz_system_monotonic_ns() - self->start_ns;
         pz_meter_add(&self->meter, false, &self->counts);
-        self->ended = self->meter;
+        self->meter_at_reading = self->meter;
     }
 }
 
@@ -61,17 +72,22 @@ void pz_stopwatch_stop(struct pz_stopwatch *self)
 
 struct pz_stopped_count pz_stopwatch_count(const struct pz_stopwatch *self, uint32_t slot)
 {
-    const struct pz_event *event = &self->plan->events.items[slot];
+    struct pz_stopped_count count = {.raw = self->counts.values[slot],
+                                     .source = self->meter_at_reading.sources[slot]};
     uint32_t time_slot = pz_time_slot_of(self->plan, slot);
-    const uint64_t *times =
-        time_slot == PZ_NO_SLOT ? (uint64_t[2]){0} : self->counts.values + time_slot;
-    struct pz_stopped_count count = {self->counts.values[slot], times[0], times[1],
-                                     self->ended.sources[slot], ""};
-    strcpy(count.problem, event->problem);
-    if (!*count.problem && !self->started)
+    if (time_slot != PZ_NO_SLOT) {
+        count.running_ns = self->counts.values[time_slot];
+        count.lost_ns = self->counts.values[time_slot + 1];
+    }
+
+    const struct pz_event *event = &self->plan->events.items[slot];
+    bool has_gap = self->counts.gaps >> slot & 1;
+    if (*event->problem)
+        strcpy(count.problem, event->problem);
+    else if (!self->started)
         pz_set_text(count.problem, "counting has not been started");
-    if (!*count.problem && (!count.source || self->counts.gaps >> slot & 1))
-        pz_meter_explain(&self->ended, event, slot, count.problem);
+    else if (count.source == PZ_SOURCE_MISSING || has_gap)
+        pz_meter_explain(&self->meter_at_reading, event, slot, count.problem);
     return count;
 }
 
@@ -81,6 +97,8 @@ int64_t pz_stopped_value(const struct pz_stopped_count *count)
         return -1;
     if (count->source == PZ_SOURCE_DUMMY)
         return PZ_DUMMY_VALUE;
-    double more = count->lost_ns ? (double)count->lost_ns / (double)count->running_ns : 0;
-    return (int64_t)(count->raw + (uint64_t)pz_min((double)count->raw * more + 0.5, 0x1p62));
+    /* The event is taken to have gone on at the same rate while it waited for the PMU. */
+    double lost_ratio = count->lost_ns ? (double)count->lost_ns / (double)count->running_ns : 0;
+    double uncounted = (double)count->raw * lost_ratio + 0.5;
+    return (int64_t)(count->raw + (uint64_t)pz_min(uncounted, MAX_UNCOUNTED));
 }

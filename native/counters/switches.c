@@ -1,10 +1,12 @@
+/* Counts a thread's context switches and migrations from the kernel's switch records. */
+
 #include "counters/switches.h"
 
 #include <errno.h>
 
-enum { HISTORY_BYTES = 65536 };
+enum { MIGRATIONS_RING_BYTES = 65536 };
 
-struct record {
+struct switch_record {
     struct perf_event_header header;
     uint32_t cpu, reserved;
 };
@@ -16,14 +18,22 @@ int pz_switches_open(struct pz_switches *switches, pid_t tid, const struct pz_ta
                                    .config = PERF_COUNT_SW_DUMMY,
                                    .disabled = target->on_exec,
                                    .enable_on_exec = target->on_exec};
-    struct perf_event_attr of_births = attr;
-    of_births.task = attr.context_switch = attr.sample_id_all = 1;
+    struct perf_event_attr task_attr = attr;
+    task_attr.task = 1;
+    attr.context_switch = 1;
+    attr.sample_id_all = 1;
     attr.sample_type = PERF_SAMPLE_CPU;
 
-    *switches = (struct pz_switches){
-        .pages = with_migrations ? pz_max(HISTORY_BYTES / pz_page_bytes(), 1) : 1, .cpu = -1};
-    if ((switches->ring = pz_map_event(attr, tid, target->cpu, switches->pages)) &&
-        (!target->threads || (switches->births = pz_map_event(of_births, tid, -1, 1))))
+    size_t pages = with_migrations ? pz_max(MIGRATIONS_RING_BYTES / pz_page_bytes(), 1) : 1;
+    *switches = (struct pz_switches){.pages = pages, .cpu = -1};
+    switches->ring = pz_map_event(attr, tid, target->cpu, pages);
+    if (!switches->ring)
+        return errno;
+    if (!target->threads)
+        return 0;
+
+    switches->task_ring = pz_map_event(task_attr, tid, -1, 1);
+    if (switches->task_ring)
         return 0;
     int error = errno;
     pz_switches_close(switches, false);
@@ -35,32 +45,41 @@ static const void *record_at(const struct perf_event_mmap_page *ring, uint64_t p
     return (const char *)ring + ring->data_offset + (position & (ring->data_size - 1));
 }
 
-/* The thread's own exit is the one other record that can be there. */
-static bool has_had_children(const struct perf_event_mmap_page *births)
+/* Whether the thread has started a thread or a process. Its own exit is the only other record that
+ * can be in the ring, so a second record means a fork too. */
+static bool has_had_children(const struct perf_event_mmap_page *task_ring)
 {
-    const struct perf_event_header *first = record_at(births, 0);
-    uint64_t head = pz_acquire(&births->data_head);
+    const struct perf_event_header *first = record_at(task_ring, 0);
+    uint64_t head = pz_acquire(&task_ring->data_head);
     return head && (first->type == PERF_RECORD_FORK || head > first->size);
 }
 
 void pz_switches_add(struct pz_switches *switches, struct pz_switch_counts *counts)
 {
     const struct perf_event_mmap_page *ring = switches->ring;
-    uint64_t from = switches->head, to = pz_acquire(&ring->data_head);
-    counts->outgrown |= switches->births && has_had_children(switches->births);
+    uint64_t from = switches->head;
+    uint64_t to = pz_acquire(&ring->data_head);
+    if (switches->task_ring && has_had_children(switches->task_ring))
+        counts->has_new_threads = true;
     if (from == to)
         return;
-    /* Records for leaving and for entering take turns. */
-    const struct record *last = record_at(ring, to - sizeof *last);
-    bool left = last->header.misc & PERF_RECORD_MISC_SWITCH_OUT;
-    counts->switches += ((to - from) / sizeof *last + left) / 2;
+
+    /* Records for leaving and for entering alternate, and a switch is counted on leaving. So an
+     * odd record makes one more switch if the last is for leaving. */
+    const struct switch_record *last = record_at(ring, to - sizeof *last);
+    bool is_off_cpu = last->header.misc & PERF_RECORD_MISC_SWITCH_OUT;
+    uint64_t records = (to - from) / sizeof *last;
+    counts->switches += is_off_cpu ? (records + 1) / 2 : records / 2;
 
     for (uint64_t at = to - pz_min(to - from, ring->data_size); at < to; at += sizeof *last) {
-        int cpu = (int)((const struct record *)record_at(ring, at))->cpu;
-        counts->migrations += switches->cpu >= 0 && cpu != switches->cpu;
+        const struct switch_record *record = record_at(ring, at);
+        int cpu = (int)record->cpu;
+        if (switches->cpu >= 0 && cpu != switches->cpu)
+            counts->migrations++;
         switches->cpu = cpu;
     }
-    counts->overrun |= pz_acquire(&ring->data_head) - from > ring->data_size;
+    if (pz_acquire(&ring->data_head) - from > ring->data_size)
+        counts->overrun = true;
     switches->head = to;
 }
 
@@ -68,7 +87,7 @@ void pz_switches_close(struct pz_switches *switches, bool forked)
 {
     if (!forked) {
         pz_unmap_event(switches->ring, switches->pages);
-        pz_unmap_event(switches->births, 1);
+        pz_unmap_event(switches->task_ring, 1);
     }
-    switches->ring = switches->births = NULL;
+    switches->ring = switches->task_ring = NULL;
 }

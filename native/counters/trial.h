@@ -7,25 +7,27 @@
 struct pz_verdict {
     enum {
         PZ_TRIAL_PASSED,
-        PZ_TRIAL_NO_ROOM,
-        PZ_TRIAL_REFUSED, /* with that errno */
-        PZ_TRIAL_WAITED,  /* for a counter */
-        PZ_TRIAL_SILENT,  /* an event read 0 that cannot */
+        PZ_TRIAL_NO_ROOM,   /* The plan's own limits left no room, so nothing was tried. */
+        PZ_TRIAL_REFUSED,   /* The kernel refused an event, with the errno in `error`. */
+        PZ_TRIAL_WAITED,    /* A group had to wait for a counter. */
+        PZ_TRIAL_READ_ZERO, /* An event read 0 that cannot be 0 for a busy loop. */
     } outcome;
     int error;
 };
 
-/* False if the PMU takes `instructions`, runs it, and counts none. */
+/* Returns false if the PMU takes `instructions`, runs it, and counts none. */
 bool pz_pmu_counts(void);
 
-/* On its last chance a turn passes if it runs at all, as somebody else is using the PMU. */
-struct pz_verdict pz_try_turn(const struct pz_plan *plan, int turn, bool last_chance);
+/* An event set passes if all of its events run all of the time. With `last_chance`, the set cannot
+ * be made smaller, so any wait means that somebody else is using the PMU. It then passes if it runs
+ * at all. */
+struct pz_verdict pz_try_event_set(const struct pz_plan *plan, int event_set, bool last_chance);
 
-/* Sets `reads_quickly` if that works and is faster. */
+/* Sets `reads_quickly` if the read() of quick_read.h works and is faster. */
 void pz_try_quick_reads(struct pz_plan *plan);
 
-/* Sets `by_register` if registers agree with the system call and, unless `insist`, are faster. In
- * a virtual machine they are often slower. */
-void pz_try_registers(struct pz_plan *plan, bool insist);
+/* Sets `by_register` if registers agree with the system call and, unless `even_if_slower`, are
+ * faster. In a virtual machine they are often slower. */
+void pz_try_registers(struct pz_plan *plan, bool even_if_slower);
 
 #endif

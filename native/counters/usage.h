@@ -5,13 +5,15 @@
 
 #include "events/event.h"
 
-/* Indexed by the software events' configs. */
+/* The length of an array of counts, which is indexed by PERF_COUNT_SW_ numbers. */
 enum { PZ_USAGE_COUNTS = 7 };
 
-/* Some sandboxes answer with zeros. */
+/* Whether getrusage gives real counts. Some sandboxes answer with zeros. */
 bool pz_usage_works(void);
 
 bool pz_usage_can_count(const struct pz_event *event);
+
+/* Fills in the running totals. Returns false if the kernel refuses. */
 bool pz_usage_read(uint64_t counts[PZ_USAGE_COUNTS], bool whole_process);
 
 #endif

@@ -16,32 +16,35 @@ enum {
     PZ_PROBLEM_BYTES = 320,
 };
 
+/* What does the counting. */
 enum pz_family {
-    PZ_FAMILY_CORE,     /* takes one of the CPU's counters */
-    PZ_FAMILY_DEVICE,   /* of some other PMU */
-    PZ_FAMILY_SOFTWARE, /* tracepoints and breakpoints too */
-    PZ_FAMILY_DUMMY,
+    PZ_FAMILY_CORE,     /* one of the counters of the CPU's own PMU (performance monitoring unit) */
+    PZ_FAMILY_DEVICE,   /* some other PMU */
+    PZ_FAMILY_SOFTWARE, /* the kernel; this includes tracepoints and breakpoints */
+    PZ_FAMILY_DUMMY,    /* nothing; `not-really-an-event` reads a constant */
 };
 
+/* The privilege levels in which an event is counted, as bits. */
 enum pz_mode { PZ_MODE_USER = 1, PZ_MODE_KERNEL = 2, PZ_MODE_BOTH = 3 };
 
+/* The fields of a perf_event_attr that say which event it is. */
 struct pz_encoding {
     uint32_t type;
     uint32_t bp_type;
-    uint64_t config[3];
+    uint64_t config[3]; /* config, config1 and config2 */
 };
 
 struct pz_event {
     char label[PZ_LABEL_BYTES]; /* as the user spelled it */
-    char name[PZ_LABEL_BYTES];  /* one for all spellings, and fully qualified */
+    char name[PZ_LABEL_BYTES];  /* fully qualified, and the same for all spellings */
     enum pz_family family;
     enum pz_mode modes;
-    bool modes_given;
-    bool any_core;   /* one encoding serves every kind of core */
-    bool chosen_pmu; /* the user named the PMU, and so wants nothing from other kinds of core */
+    bool modes_given; /* The user wrote :u, :k or :uk. */
+    bool any_core;    /* One encoding serves every kind of core. */
+    bool chosen_pmu;  /* The user named the PMU, and so wants nothing from other kinds of core. */
     size_t encoding_count;
     struct pz_encoding encodings[PZ_MAX_CORE_PMUS];
-    char problem[PZ_PROBLEM_BYTES];
+    char problem[PZ_PROBLEM_BYTES]; /* why this machine cannot count it, or empty */
 };
 
 struct pz_events {
@@ -49,16 +52,25 @@ struct pz_events {
     struct pz_event items[PZ_MAX_NAMED_EVENTS];
 };
 
-/* `list` has [LABEL=]EVENT and names of sets, between commas or spaces. In a label, %XX is a byte.
- * If a name is unknown, the error's number is ENOENT and its message is that name. */
+/* Resolves a list, which has [LABEL=]EVENT items and named sets between commas or spaces. In a
+ * label, %XX is a byte. If a name is unknown, the error's number is ENOENT and its message is that
+ * name. */
 bool pz_events_parse(struct pz_events *events, const char *list, struct pz_error *error);
 
-/* As above, for one event. It leaves the label empty. */
+/* Resolves one event, with the same errors. It leaves the label empty. */
 bool pz_event_resolve(struct pz_event *event, const char *text, struct pz_error *error);
 
-/* Each set's name and then its list, up to a NULL. */
-extern const char *const pz_event_sets[];
+/* A name that is short for a list of events, such as `ipc`. This has nothing to do with a plan's
+ * event sets, which are the events that fit the PMU at once. */
+struct pz_named_set {
+    const char *name;
+    const char *events;
+};
 
+/* The last of these has a NULL name. */
+extern const struct pz_named_set pz_named_sets[];
+
+/* Whether this is the software event with that PERF_COUNT_SW_ number. */
 bool pz_event_is_software(const struct pz_event *event, uint64_t config);
 
 /* Whether a ratio is made of these two, so that they should be counted together. */

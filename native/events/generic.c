@@ -1,11 +1,15 @@
+/* The generic events, which the kernel numbers alike on every CPU, under all of the spellings that
+ * perf, PAPI and other tools have for them. */
+
 #include <linux/perf_event.h>
 #include <string.h>
 
+#include "events/pmus.h"
 #include "events/sources.h"
 #include "support/text.h"
 
-/* Each row has perf's name and then other spellings. Its place is its config. A spelling that
- * starts with HW_ or SW_ follows PERF_COUNT_ or COUNT_. */
+/* Each row has perf's name and then other spellings, and its index is the event's config. Users
+ * write a spelling that starts with HW_ or SW_ after the prefix PERF_COUNT_ or COUNT_. */
 static const char *const hardware[] = {
     "cycles cpu-cycles cpuCycle PAPI_TOT_CYC HW_CPU_CYCLES",
     "instructions instructions-retired PAPI_TOT_INS HW_INSTRUCTIONS",
@@ -29,23 +33,25 @@ static const char *const software[] = {
     "major-faults SW_PAGE_FAULTS_MAJ",
     "alignment-faults SW_ALIGNMENT_FAULTS",
     "emulation-faults SW_EMULATION_FAULTS",
-    "", /* these two count nothing */
+    "", /* These two, the dummy and BPF output, count nothing. */
     "",
     "cgroup-switches SW_CGROUP_SWITCHES",
 };
 
-/* A cache event is a cache, an operation and a result. */
-static const struct {
+/* A cache event is a cache, an operation and a result. These are in the kernel's order, and have
+ * their names in perf's events and in the kernel's constants. */
+static const struct cache {
     const char *perf, *constant;
 } caches[] = {{"L1-dcache", "L1D"}, {"L1-icache", "L1I"}, {"LLC", "LL"},   {"dTLB", "DTLB"},
               {"iTLB", "ITLB"},     {"branch", "BPU"},    {"node", "NODE"}};
 
-static const struct {
-    const char *one, *many, *constant;
+static const struct operation {
+    const char *singular, *plural, *constant;
 } operations[] = {{"load", "loads", "READ"},
                   {"store", "stores", "WRITE"},
                   {"prefetch", "prefetches", "PREFETCH"}};
 
+/* The cache events that have further spellings. */
 static const struct {
     const char *perf, *others;
 } cache_spellings[] = {
@@ -59,8 +65,15 @@ static const struct {
     {"iTLB-load-misses", "instruction-tlb-load-misses"},
 };
 
-enum { CACHE_EVENTS = pz_length(caches) * pz_length(operations) * 2 };
+enum {
+    CACHE_RESULTS = 2, /* access and miss */
+    CACHE_EVENTS = pz_length(caches) * pz_length(operations) * CACHE_RESULTS,
+    /* A cache event's config has a byte each for the cache, the operation and the result. */
+    OPERATION_SHIFT = 8,
+    RESULT_SHIFT = 16,
+};
 
+/* One generic event. Its spellings are separated by spaces, and perf's name is the first. */
 struct row {
     struct pz_encoding encoding;
     char spellings[256];
@@ -68,51 +81,76 @@ struct row {
 
 static struct row cache_row(size_t number)
 {
-    size_t misses = number % 2, operation = number / 2 % pz_length(operations);
-    size_t cache = number / 2 / pz_length(operations);
-    struct row row = {{PERF_TYPE_HW_CACHE, .config = {cache | operation << 8 | misses << 16}}, ""};
-    pz_add_text(row.spellings, misses ? "%s-%s-misses" : "%s-%s", caches[cache].perf,
-                misses ? operations[operation].one : operations[operation].many);
+    size_t result = number % CACHE_RESULTS;
+    size_t operation_id = number / CACHE_RESULTS % pz_length(operations);
+    size_t cache_id = number / CACHE_RESULTS / pz_length(operations);
+    const struct cache *cache = &caches[cache_id];
+    const struct operation *operation = &operations[operation_id];
+    bool misses = result == PERF_COUNT_HW_CACHE_RESULT_MISS;
+
+    uint64_t config = cache_id | operation_id << OPERATION_SHIFT | result << RESULT_SHIFT;
+    struct row row = {{PERF_TYPE_HW_CACHE, .config = {config}}, ""};
+    if (misses)
+        pz_add_text(row.spellings, "%s-%s-misses", cache->perf, operation->singular);
+    else
+        pz_add_text(row.spellings, "%s-%s", cache->perf, operation->plural);
     for (size_t at = 0; at < pz_length(cache_spellings); at++)
         if (!strcmp(row.spellings, cache_spellings[at].perf))
             pz_add_text(row.spellings, " %s", cache_spellings[at].others);
-    pz_add_text(row.spellings, " HW_CACHE_%s_%s_%s HW_CACHE_%s_%s%s", caches[cache].constant,
-                operations[operation].constant, misses ? "MISS" : "ACCESS", caches[cache].constant,
-                operations[operation].many, misses ? "_MISSES" : "");
+    /* These are like HW_CACHE_L1D_READ_MISS, and ThreadPerf's HW_CACHE_L1D_LOADS_MISSES. */
+    pz_add_text(row.spellings, " HW_CACHE_%s_%s_%s", cache->constant, operation->constant,
+                misses ? "MISS" : "ACCESS");
+    pz_add_text(row.spellings, " HW_CACHE_%s_%s%s", cache->constant, operation->plural,
+                misses ? "_MISSES" : "");
     return row;
 }
 
+/* The rows are numbered through the hardware, software and cache events, in that order. Returns
+ * false past the last. */
 static bool row_at(struct row *row, size_t number)
 {
-    size_t past_hardware = number - pz_length(hardware);
     if (number < pz_length(hardware)) {
         row->encoding = (struct pz_encoding){PERF_TYPE_HARDWARE, .config = {number}};
         pz_set_text(row->spellings, "%s", hardware[number]);
-    } else if (past_hardware < pz_length(software)) {
-        row->encoding = (struct pz_encoding){PERF_TYPE_SOFTWARE, .config = {past_hardware}};
-        pz_set_text(row->spellings, "%s", software[past_hardware]);
-    } else if (past_hardware - pz_length(software) < CACHE_EVENTS) {
-        *row = cache_row(past_hardware - pz_length(software));
-    } else {
-        return false;
+        return true;
     }
-    return true;
+    number -= pz_length(hardware);
+    if (number < pz_length(software)) {
+        row->encoding = (struct pz_encoding){PERF_TYPE_SOFTWARE, .config = {number}};
+        pz_set_text(row->spellings, "%s", software[number]);
+        return true;
+    }
+    number -= pz_length(software);
+    if (number < CACHE_EVENTS) {
+        *row = cache_row(number);
+        return true;
+    }
+    return false;
 }
 
-static void take(struct pz_event *event, const struct row *row)
+static void fill_from_row(struct pz_event *event, const struct row *row)
 {
     pz_set_text(event->name, "%.*s", (int)strcspn(row->spellings, " "), row->spellings);
-    pz_event_encode(event, row->encoding);
+    pz_event_add_encoding(event, row->encoding);
     event->any_core = true;
 }
 
+/* What follows PERF_COUNT_ or COUNT_, or NULL if the name starts with neither. */
+static const char *after_constant_prefix(const char *name)
+{
+    const char *rest = pz_after(name, "PERF_COUNT_");
+    return rest ? rest : pz_after(name, "COUNT_");
+}
+
+/* The row is passed by value, as strtok_r cuts its spellings up. */
 static bool has_spelling(struct row row, const char *name)
 {
-    const char *constant = pz_after(pz_after(name, "PERF_") ? name + 5 : name, "COUNT_");
+    const char *constant = after_constant_prefix(name);
     char *rest;
     for (char *word = strtok_r(row.spellings, " ", &rest); word;
          word = strtok_r(NULL, " ", &rest)) {
-        const char *wanted = pz_after(word, "HW_") || pz_after(word, "SW_") ? constant : name;
+        bool is_constant = pz_after(word, "HW_") || pz_after(word, "SW_");
+        const char *wanted = is_constant ? constant : name;
         if (wanted && !strcasecmp(word, wanted))
             return true;
     }
@@ -124,7 +162,7 @@ bool pz_find_generic(struct pz_event *event, const char *name)
     struct row row;
     for (size_t number = 0; row_at(&row, number); number++) {
         if (has_spelling(row, name)) {
-            take(event, &row);
+            fill_from_row(event, &row);
             return true;
         }
     }
@@ -136,7 +174,7 @@ bool pz_generic_at(struct pz_event *event, size_t number)
     struct row row;
     if (!row_at(&row, number))
         return false;
-    take(event, &row);
+    fill_from_row(event, &row);
     return true;
 }
 
@@ -153,7 +191,10 @@ bool pz_events_make_a_ratio(const struct pz_event *one, const struct pz_event *o
         a->type != b->type)
         return false;
     uint64_t difference = a->config[0] ^ b->config[0];
-    if (a->type == PERF_TYPE_HARDWARE) /* the first six are three such pairs */
+    /* The first six hardware events are three such pairs. A cache's misses pair with its accesses.
+     */
+    if (a->type == PERF_TYPE_HARDWARE)
         return difference == 1 && (uint32_t)a->config[0] <= PERF_COUNT_HW_BRANCH_MISSES;
-    return a->type == PERF_TYPE_HW_CACHE && difference == PERF_COUNT_HW_CACHE_RESULT_MISS << 16;
+    return a->type == PERF_TYPE_HW_CACHE && difference == PERF_COUNT_HW_CACHE_RESULT_MISS
+                                                              << RESULT_SHIFT;
 }

@@ -1,5 +1,6 @@
-/* libpfm4, if the machine has it. Its structures carry their own size, which fixes their layout,
- * so these declarations serve every version and the build needs no header. */
+/* Looks up a vendor's event in libpfm4, if the machine has that. Its structures carry their own
+ * size, which fixes their layout, so these declarations serve every version and the build needs no
+ * header. */
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -8,11 +9,21 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "events/pmus.h"
 #include "events/sources.h"
 #include "support/text.h"
 
-enum { FOR_PERF_EVENTS = 1, KERNEL_LEVEL = 1, USER_LEVEL = 8, NOT_FOUND = -4, MOST_PMUS = 4096 };
+/* The comments give libpfm4's own names. */
+enum {
+    FOR_PERF_EVENTS = 1, /* PFM_OS_PERF_EVENT */
+    KERNEL_LEVEL = 1,    /* PFM_PLM0 */
+    USER_LEVEL = 8,      /* PFM_PLM3 */
+    NOT_FOUND = -4,      /* PFM_ERR_NOTFOUND */
+    PMU_IS_PRESENT = 1,  /* is_present, among a PMU's flags */
+    MAX_PMUS = 4096,     /* above any version's PFM_PMU_MAX */
+};
 
+/* libpfm4 calls this pfm_perf_encode_arg_t. */
 struct encoding_request {
     struct perf_event_attr *attr;
     char **full_name;
@@ -20,16 +31,18 @@ struct encoding_request {
     int index, cpu, flags, padding;
 };
 
-struct pmu_facts {
+/* libpfm4 calls this pfm_pmu_info_t. */
+struct pmu_info {
     const char *name, *description;
     size_t size;
-    int pmu, type, events, first_event, most_codes, counters, fixed_counters;
-    unsigned flags; /* bit 0: this machine has it */
+    int pmu, type, events, first_event, max_encodings, counters, fixed_counters;
+    unsigned flags;
 };
 
+/* The library's functions. `encode` stays NULL unless all of them can be used. */
 static int (*encode)(const char *name, int levels, int system, struct encoding_request *);
-static int (*describe_pmu)(int pmu, struct pmu_facts *);
-static const char *(*explain)(int code);
+static int (*get_pmu_info)(int pmu, struct pmu_info *);
+static const char *(*error_text)(int code);
 
 static void load(void)
 {
@@ -37,22 +50,36 @@ static void load(void)
     if (!library)
         return;
     int (*initialise)(void) = dlsym(library, "pfm_initialize");
-    describe_pmu = dlsym(library, "pfm_get_pmu_info");
-    explain = dlsym(library, "pfm_strerror");
-    if (initialise && describe_pmu && explain && !initialise())
+    get_pmu_info = dlsym(library, "pfm_get_pmu_info");
+    error_text = dlsym(library, "pfm_strerror");
+    if (!initialise || !get_pmu_info || !error_text)
+        return;
+    if (initialise() == 0)
         encode = dlsym(library, "pfm_get_os_event_encoding");
 }
 
 /* Whether `name` starts with "PMU::" for a processor that libpfm4 knows and this is not. */
 static bool is_for_another_cpu(const char *name)
 {
-    for (int pmu = 0; pmu < MOST_PMUS; pmu++) {
-        struct pmu_facts facts = {.size = sizeof facts};
-        const char *rest = describe_pmu(pmu, &facts) ? NULL : pz_after(name, facts.name);
+    for (int pmu = 0; pmu < MAX_PMUS; pmu++) {
+        struct pmu_info info = {.size = sizeof info};
+        if (get_pmu_info(pmu, &info) != 0)
+            continue;
+        const char *rest = pz_after(name, info.name);
         if (rest && pz_after(rest, "::"))
-            return !(facts.flags & 1);
+            return !(info.flags & PMU_IS_PRESENT);
     }
     return false;
+}
+
+static int levels_of(enum pz_mode modes)
+{
+    return (modes & PZ_MODE_USER ? USER_LEVEL : 0) | (modes & PZ_MODE_KERNEL ? KERNEL_LEVEL : 0);
+}
+
+static enum pz_mode modes_of(const struct perf_event_attr *attr)
+{
+    return (attr->exclude_user ? 0 : PZ_MODE_USER) | (attr->exclude_kernel ? 0 : PZ_MODE_KERNEL);
 }
 
 enum pz_lookup pz_find_in_libpfm(struct pz_event *event, const char *name, struct pz_error *error)
@@ -65,24 +92,24 @@ enum pz_lookup pz_find_in_libpfm(struct pz_event *event, const char *name, struc
     struct perf_event_attr attr = {.size = sizeof attr};
     char *full_name = NULL;
     struct encoding_request request = {&attr, &full_name, .size = sizeof request};
-    int levels = (event->modes & PZ_MODE_USER ? USER_LEVEL : 0) |
-                 (event->modes & PZ_MODE_KERNEL ? KERNEL_LEVEL : 0);
-    int code = encode(name, levels, FOR_PERF_EVENTS, &request);
-    pz_set_text(event->name, "%s", code || !full_name ? name : full_name);
+    int code = encode(name, levels_of(event->modes), FOR_PERF_EVENTS, &request);
+    bool encoded = code == 0;
+    pz_set_text(event->name, "%s", encoded && full_name ? full_name : name);
     free(full_name);
 
     bool foreign = is_for_another_cpu(event->name);
     if (code == NOT_FOUND && !foreign)
         return PZ_NAME_UNKNOWN;
-    if (code && !foreign) {
+    if (!encoded && !foreign) {
         pz_refuse(error, EINVAL, "libpfm4 refuses '%s': %s; see `perfzone events %.*s`", name,
-                  explain(code), (int)strcspn(name, ":"), name);
+                  error_text(code), (int)strcspn(name, ":"), name);
         return PZ_NAME_BAD;
     }
-    if (!code) {
-        pz_event_encode(event, (struct pz_encoding){
-                                   attr.type, .config = {attr.config, attr.config1, attr.config2}});
-        event->modes = !attr.exclude_user * PZ_MODE_USER | !attr.exclude_kernel * PZ_MODE_KERNEL;
+    if (encoded) {
+        pz_event_add_encoding(
+            event,
+            (struct pz_encoding){attr.type, .config = {attr.config, attr.config1, attr.config2}});
+        event->modes = modes_of(&attr);
     }
     if (foreign)
         pz_set_text(event->problem, "it is an event of another processor");

@@ -1,3 +1,5 @@
+/* Splits a list of events into items, expands its named sets, and decodes its labels. */
+
 #include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
@@ -6,35 +8,36 @@
 #include "events/event.h"
 #include "support/text.h"
 
-static const char separators[] = ", \t\r\n";
+#define SEPARATORS ", \t\r\n"
 
-/* clang-format off */
-const char *const pz_event_sets[] = {
-    "ipc",    "cycles,instructions",
-    "cache",  "cache-references,cache-misses,L1-dcache-loads,L1-dcache-load-misses",
-    "branch", "branches,branch-misses",
-    "tlb",    "dTLB-loads,dTLB-load-misses,iTLB-loads,iTLB-load-misses",
-    "sched",  "context-switches,cpu-migrations",
-    NULL,
+const struct pz_named_set pz_named_sets[] = {
+    {"ipc", "cycles,instructions"},
+    {"cache", "cache-references,cache-misses,L1-dcache-loads,L1-dcache-load-misses"},
+    {"branch", "branches,branch-misses"},
+    {"tlb", "dTLB-loads,dTLB-load-misses,iTLB-loads,iTLB-load-misses"},
+    {"sched", "context-switches,cpu-migrations"},
+    {NULL, NULL},
 };
-/* clang-format on */
 
-/* A PMU's terms and libpfm4's modifiers have an '=' too, but only after a '/' or ':'. */
-static const char *past_label(const char *item)
+/* Returns where an item's event starts, after any LABEL=. A PMU's terms and libpfm4's modifiers
+ * have an '=' too, but only after a '/' or ':'. */
+static const char *start_of_event(const char *item)
 {
-    size_t size = strcspn(item, "=/:, \t\r\n");
+    size_t size = strcspn(item, "=/:" SEPARATORS);
     return item[size] == '=' ? item + size + 1 : item;
 }
 
-/* Between a PMU's slashes, commas are part of the event. */
-static const char *end_of(const char *event)
+/* Returns the separator or NUL that ends an event. Between a PMU's slashes, commas are part of the
+ * event. */
+static const char *end_of_event(const char *event)
 {
-    const char *slash = event + strcspn(event, "/:, \t\r\n");
+    const char *slash = event + strcspn(event, "/:" SEPARATORS);
     const char *closing = *slash == '/' ? strchr(slash + 1, '/') : NULL;
     const char *from = closing ? closing : event;
-    return from + strcspn(from, separators);
+    return from + strcspn(from, SEPARATORS);
 }
 
+/* Undoes percent-encoding. Returns false if the label is empty, is too long, or contains a NUL. */
 static bool decode_label(char label[PZ_LABEL_BYTES], const char *at, const char *end)
 {
     size_t size = 0;
@@ -42,7 +45,8 @@ static bool decode_label(char label[PZ_LABEL_BYTES], const char *at, const char 
         char byte = *at;
         if (*at == '%' && end - at > 2 && isxdigit((unsigned char)at[1]) &&
             isxdigit((unsigned char)at[2])) {
-            byte = (char)strtoul((char[]){at[1], at[2], '\0'}, NULL, 16);
+            char digits[] = {at[1], at[2], '\0'};
+            byte = (char)strtoul(digits, NULL, 16);
             at += 2;
         }
         label[size++] = byte;
@@ -51,13 +55,18 @@ static bool decode_label(char label[PZ_LABEL_BYTES], const char *at, const char 
     return at == end && size && strlen(label) == size;
 }
 
-static bool add(struct pz_events *events, const struct pz_event *event, struct pz_error *error)
+/* An event that is there already under the same label is not added again. */
+static bool add_event(struct pz_events *events, const struct pz_event *event,
+                      struct pz_error *error)
 {
-    for (const struct pz_event *old = events->items; old < events->items + events->count; old++)
-        if (!strcmp(old->label, event->label))
-            return !strcmp(old->name, event->name) ||
-                   pz_refuse(error, EINVAL, "the label '%s' is given to both %s and %s", old->label,
-                             old->name, event->name);
+    for (const struct pz_event *old = events->items; old < events->items + events->count; old++) {
+        if (strcmp(old->label, event->label))
+            continue;
+        if (!strcmp(old->name, event->name))
+            return true;
+        return pz_refuse(error, EINVAL, "the label '%s' is given to both %s and %s", old->label,
+                         old->name, event->name);
+    }
     if (events->count == PZ_MAX_NAMED_EVENTS)
         return pz_refuse(error, EINVAL, "at most %d events can be counted in one run",
                          PZ_MAX_NAMED_EVENTS);
@@ -65,40 +74,52 @@ static bool add(struct pz_events *events, const struct pz_event *event, struct p
     return true;
 }
 
-static const char *set_named(const char *name)
+/* Returns the list that a named set stands for, or NULL. */
+static const char *events_of_named_set(const char *name)
 {
-    for (const char *const *set = pz_event_sets; *set; set += 2)
-        if (!strcasecmp(name, *set))
-            return set[1];
+    for (const struct pz_named_set *set = pz_named_sets; set->name; set++)
+        if (!strcasecmp(name, set->name))
+            return set->events;
     return NULL;
+}
+
+static bool add_list(struct pz_events *events, const char *list, struct pz_error *error);
+
+/* Adds one item of a list. Its event or named set runs from `start` to `end`. */
+static bool add_item(struct pz_events *events, const char *item, const char *start, const char *end,
+                     struct pz_error *error)
+{
+    char text[PZ_LABEL_BYTES];
+    pz_set_text(text, "%.*s", (int)(end - start), start);
+    bool has_label = start > item;
+    const char *set_events = events_of_named_set(text);
+    if (has_label && (!*text || set_events))
+        return pz_refuse(error, EINVAL,
+                         "a label takes one event, as in loads=L1-dcache-loads; got '%.*s'",
+                         (int)(end - item), item);
+    if (set_events)
+        return add_list(events, set_events, error);
+
+    struct pz_event event;
+    if (!pz_event_resolve(&event, text, error))
+        return false;
+    if (!has_label)
+        strcpy(event.label, text);
+    else if (!decode_label(event.label, item, start - 1))
+        return pz_refuse(error, EINVAL, "the label of %s needs 1 to %d bytes, and no NUL", text,
+                         PZ_LABEL_BYTES - 1);
+    return add_event(events, &event, error);
 }
 
 static bool add_list(struct pz_events *events, const char *list, struct pz_error *error)
 {
-    for (const char *item = list, *end; *(item += strspn(item, separators)); item = end) {
-        const char *start = past_label(item);
-        char text[PZ_LABEL_BYTES];
-        end = end_of(start);
-        pz_set_text(text, "%.*s", (int)(end - start), start);
-        if (start > item && (!*text || set_named(text)))
-            return pz_refuse(error, EINVAL,
-                             "a label takes one event, as in loads=L1-dcache-loads; got '%.*s'",
-                             (int)(end - item), item);
-        if (set_named(text)) {
-            if (!add_list(events, set_named(text), error))
-                return false;
-            continue;
-        }
-        struct pz_event event;
-        if (!pz_event_resolve(&event, text, error))
+    const char *item = list + strspn(list, SEPARATORS);
+    while (*item) {
+        const char *start = start_of_event(item);
+        const char *end = end_of_event(start);
+        if (!add_item(events, item, start, end, error))
             return false;
-        if (start == item)
-            strcpy(event.label, text);
-        else if (!decode_label(event.label, item, start - 1))
-            return pz_refuse(error, EINVAL, "the label of %s needs 1 to %d bytes, and no NUL", text,
-                             PZ_LABEL_BYTES - 1);
-        if (!add(events, &event, error))
-            return false;
+        item = end + strspn(end, SEPARATORS);
     }
     return true;
 }

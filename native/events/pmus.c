@@ -1,13 +1,15 @@
+/* Finds the core PMUs in sysfs, and fits events' encodings to them. */
+
 #include "events/pmus.h"
 
 #include <dirent.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "events/sources.h"
 #include "support/text.h"
 
-/* A PMU that is neither x86's single one nor shared between cores lists its `cpus`. */
+/* The single core PMU of x86 is called `cpu`. Any other core PMU lists its `cpus`, which a PMU that
+ * is shared between cores does not. */
 bool pz_pmu_is_core(const char *name)
 {
     char cpus[8];
@@ -28,24 +30,35 @@ bool pz_pmu_type(const char *name, uint32_t *type)
 
 static int by_type(const void *one, const void *other)
 {
-    return (int)(*(const uint32_t *)one - *(const uint32_t *)other);
+    const struct pz_pmu *a = one, *b = other;
+    return (int)(a->type - b->type);
 }
 
 void pz_core_pmus(struct pz_pmus *pmus)
 {
     pmus->count = 0;
     DIR *directory = opendir(PZ_PMU_DIRECTORY);
-    for (struct dirent *entry;
-         directory && pmus->count < PZ_MAX_CORE_PMUS && (entry = readdir(directory));) {
-        if (pz_pmu_is_core(entry->d_name) &&
-            pz_pmu_type(entry->d_name, &pmus->items[pmus->count].type)) {
-            pz_set_text(pmus->items[pmus->count].name, "%s", entry->d_name);
+    if (!directory)
+        return;
+    while (pmus->count < PZ_MAX_CORE_PMUS) {
+        struct dirent *entry = readdir(directory);
+        if (!entry)
+            break;
+        struct pz_pmu *pmu = &pmus->items[pmus->count];
+        if (pz_pmu_is_core(entry->d_name) && pz_pmu_type(entry->d_name, &pmu->type)) {
+            pz_set_text(pmu->name, "%s", entry->d_name);
             pmus->count++;
         }
     }
-    if (directory)
-        closedir(directory);
+    closedir(directory);
     qsort(pmus->items, pmus->count, sizeof *pmus->items, by_type);
+}
+
+/* The type of the PMU that an encoding is for. */
+static uint64_t pmu_type_of(const struct pz_encoding *encoding)
+{
+    return pz_is_generic_type(encoding->type) ? encoding->config[0] >> PZ_PMU_TYPE_SHIFT
+                                              : encoding->type;
 }
 
 bool pz_encoding_on(const struct pz_event *event, const struct pz_pmus *pmus, size_t at,
@@ -53,24 +66,22 @@ bool pz_encoding_on(const struct pz_event *event, const struct pz_pmus *pmus, si
 {
     *encoding = event->encodings[0];
     if (pmus->count < 2) {
+        /* With one kind of core, a generic event need not name its PMU. */
         if (pz_is_generic_type(encoding->type))
             encoding->config[0] &= UINT32_MAX;
         return true;
     }
-    /* A generic event names its PMU in the top half of its config. Without that it would count on
-     * one kind of core, and silently pause on the others. */
     uint32_t type = pmus->items[at].type;
     if (event->any_core) {
         if (pz_is_generic_type(encoding->type))
-            encoding->config[0] |= (uint64_t)type << 32;
+            encoding->config[0] = pz_config_on_pmu(encoding->config[0], type);
         else
             encoding->type = type;
         return true;
     }
     for (size_t number = 0; number < event->encoding_count; number++) {
         *encoding = event->encodings[number];
-        if ((pz_is_generic_type(encoding->type) ? encoding->config[0] >> 32 : encoding->type) ==
-            type)
+        if (pmu_type_of(encoding) == type)
             return true;
     }
     return false;
@@ -90,7 +101,7 @@ static enum pz_family family_of(uint32_t type)
     return PZ_FAMILY_DEVICE;
 }
 
-void pz_event_encode(struct pz_event *event, struct pz_encoding encoding)
+void pz_event_add_encoding(struct pz_event *event, struct pz_encoding encoding)
 {
     for (size_t at = 0; at < event->encoding_count; at++)
         if (!memcmp(&event->encodings[at], &encoding, sizeof encoding))

@@ -4,25 +4,31 @@
 
 #include "events/event.h"
 
-enum pz_lookup { PZ_NAME_UNKNOWN, PZ_NAME_FOUND, PZ_NAME_BAD /* and the error says how */ };
+/* With PZ_NAME_BAD, the name is recognised but malformed, and the error says how. */
+enum pz_lookup { PZ_NAME_UNKNOWN, PZ_NAME_FOUND, PZ_NAME_BAD };
 
-/* The kernel's own hardware, software and cache events, under any of their spellings. */
+/* Finds the kernel's own hardware, software and cache events, under any of their spellings. */
 bool pz_find_generic(struct pz_event *event, const char *name);
 
-/* For listing them: false past the last. */
+/* Gives the generic event at that place in their list, or returns false past the end. An event that
+ * counts nothing has an empty name. */
 bool pz_generic_at(struct pz_event *event, size_t number);
 
-/* `pmu/term=value,.../`, or a name that some PMU lists in sysfs. */
+/* Finds an event that is written as `pmu/term=value,.../`. `text` must contain a slash. */
 enum pz_lookup pz_find_terms(struct pz_event *event, const char *text, struct pz_error *error);
+
+/* Finds a name that some PMU lists in sysfs. */
 bool pz_find_listed(struct pz_event *event, const char *name);
 
+/* Finds `subsystem:name`. If tracefs cannot be read, any name of that shape is found, but with a
+ * problem and no encoding. */
 bool pz_find_tracepoint(struct pz_event *event, const char *name);
 
-/* Vendors' names. libpfm4 is loaded, and perf is run, only when it comes to them. */
+/* These find the vendors' own names. libpfm4 is not loaded, nor perf run, until it is needed. */
 enum pz_lookup pz_find_in_libpfm(struct pz_event *event, const char *name, struct pz_error *error);
 bool pz_find_in_perf(struct pz_event *event, const char *name);
 
-/* Adds an encoding, and decides the family from it. */
-void pz_event_encode(struct pz_event *event, struct pz_encoding encoding);
+/* Whether text from the user can be put in a path in sysfs or tracefs, as one plain file name. */
+bool pz_is_file_name(const char *text);
 
 #endif

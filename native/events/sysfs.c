@@ -1,5 +1,5 @@
-/* Events that the kernel describes in files: Documentation/ABI/testing/sysfs-bus-event_source-*,
- * and tracefs. */
+/* Looks up the events that a PMU describes in sysfs, and those written as its terms. The kernel
+ * documents these files in Documentation/ABI/testing/sysfs-bus-event_source-*. */
 
 #include <ctype.h>
 #include <dirent.h>
@@ -11,15 +11,20 @@
 #include "events/sources.h"
 #include "support/text.h"
 
-struct building {
+enum { TERMS_BYTES = 512 };
+
+/* An encoding that is being built up from one PMU's terms. */
+struct builder {
     const char *pmu;
     struct pz_encoding encoding;
-    char name[PZ_LABEL_BYTES]; /* of a generic event among the terms */
-    bool may_be_generic;       /* which has no bits for other terms, and is no device's */
+    char generic_name[PZ_LABEL_BYTES]; /* set if the only term was a generic event's name */
+    /* A generic event's name is allowed only on a core PMU, and only alone, since its config has no
+     * bits for other terms. */
+    bool may_be_generic;
     struct pz_error *error;
 };
 
-static bool is_word(const char *text)
+bool pz_is_file_name(const char *text)
 {
     for (const char *at = text; *at; at++)
         if (!isalnum((unsigned char)*at) && !strchr("_-.", *at))
@@ -27,6 +32,7 @@ static bool is_word(const char *text)
     return *text && *text != '.';
 }
 
+/* Returns the config that the first `size` bytes of `name` stand for, or NULL. */
 static uint64_t *config_named(struct pz_encoding *encoding, const char *name, size_t size)
 {
     static const char *const names[] = {"config", "config1", "config2"};
@@ -36,89 +42,120 @@ static uint64_t *config_named(struct pz_encoding *encoding, const char *name, si
     return NULL;
 }
 
-/* `format` is like "config:0-7,32-35": the value's bits are dealt into those ranges in turn. */
-static bool deposit(struct pz_encoding *encoding, const char *format, uint64_t value)
+/* `format` is like "config:0-7,32-35". This spreads the value's bits over those ranges, lowest
+ * first. Returns false if they do not all fit, or if the format names no config. */
+static bool deposit_bits(struct pz_encoding *encoding, char *format, uint64_t value)
 {
     size_t size = strcspn(format, ":");
     uint64_t *config = config_named(encoding, format, size);
-    for (char *at = (char *)(uintptr_t)format + size; config && (*at == ':' || *at == ',');) {
-        unsigned long bit = strtoul(at + 1, &at, 10);
-        unsigned long last = *at == '-' ? strtoul(at + 1, &at, 10) : bit;
-        for (; bit <= last && bit < 64; bit++, value >>= 1)
+    if (!config)
+        return false;
+    char *at = format + size;
+    while (*at == ':' || *at == ',') {
+        unsigned long first = strtoul(at + 1, &at, 10);
+        unsigned long last = *at == '-' ? strtoul(at + 1, &at, 10) : first;
+        for (unsigned long bit = first; bit <= last && bit < 64; bit++) {
             *config = (*config & ~(UINT64_C(1) << bit)) | (value & 1) << bit;
+            value >>= 1;
+        }
     }
-    return config && !value;
+    return value == 0;
 }
 
-/* The terms that a PMU's named event stands for. */
-static bool read_listed(char *terms, size_t size, const char *pmu, const char *name)
+/* Reads the terms that an event in a PMU's list stands for. The name is also tried in lower case.
+ */
+static bool read_listed_terms(char *terms, size_t size, const char *pmu, const char *name)
 {
+    if (!pz_is_file_name(name))
+        return false;
     char lower[PZ_LABEL_BYTES];
     pz_set_text(lower, "%s", name);
     for (char *at = lower; *at; at++)
         *at = (char)tolower((unsigned char)*at);
-    return is_word(name) &&
-           (pz_read_text(terms, size, PZ_PMU_DIRECTORY "/%s/events/%s", pmu, name) ||
-            pz_read_text(terms, size, PZ_PMU_DIRECTORY "/%s/events/%s", pmu, lower)) &&
-           strchr(terms, '=');
+    bool found = pz_read_text(terms, size, PZ_PMU_DIRECTORY "/%s/events/%s", pmu, name);
+    if (!found)
+        found = pz_read_text(terms, size, PZ_PMU_DIRECTORY "/%s/events/%s", pmu, lower);
+    /* The directory also has files for events' scales and units, which hold no terms. */
+    return found && strchr(terms, '=');
 }
 
-static bool apply_terms(struct building *building, char *terms, bool listed);
-
-static bool apply_name(struct building *building, const char *name)
+/* Reads which bits a term takes. Returns false if the PMU has no such term. */
+static bool read_format(char *format, size_t size, const char *pmu, const char *term)
 {
-    char terms[512];
+    return pz_is_file_name(term) &&
+           pz_read_text(format, size, PZ_PMU_DIRECTORY "/%s/format/%s", pmu, term);
+}
+
+static bool apply_terms(struct builder *builder, char *terms, bool from_sysfs);
+
+/* Applies a term that is the name of an event: a generic one, or one in the PMU's list. */
+static bool apply_event_name(struct builder *builder, const char *name)
+{
     struct pz_event generic = {0};
-    if (building->may_be_generic && pz_find_generic(&generic, name) &&
+    if (builder->may_be_generic && pz_find_generic(&generic, name) &&
         generic.family == PZ_FAMILY_CORE) {
-        generic.encodings[0].config[0] |= (uint64_t)building->encoding.type << 32;
-        building->encoding = generic.encodings[0];
-        pz_set_text(building->name, "%s", generic.name);
+        uint32_t pmu_type = builder->encoding.type;
+        builder->encoding = generic.encodings[0];
+        builder->encoding.config[0] = pz_config_on_pmu(builder->encoding.config[0], pmu_type);
+        pz_set_text(builder->generic_name, "%s", generic.name);
         return true;
     }
-    return read_listed(terms, sizeof terms, building->pmu, name) &&
-           apply_terms(building, terms, true);
+    char terms[TERMS_BYTES];
+    if (!read_listed_terms(terms, sizeof terms, builder->pmu, name))
+        return false;
+    return apply_terms(builder, terms, true);
 }
 
-static bool apply_term(struct building *building, char *term, bool listed)
+/* Applies TERM=VALUE, or TERM for a value of 1, or the name of an event. Terms that were themselves
+ * read `from_sysfs` may not name another event. */
+static bool apply_term(struct builder *builder, char *term, bool from_sysfs)
 {
-    char format[128], *given = strchr(term, '=');
-    if (given)
-        *given++ = '\0';
-    uint64_t value = 1, *config = config_named(&building->encoding, term, strlen(term));
-    if (!config &&
-        !(is_word(term) && pz_read_text(format, sizeof format, PZ_PMU_DIRECTORY "/%s/format/%s",
-                                        building->pmu, term)))
-        return (!given && !listed && apply_name(building, term)) ||
-               pz_refuse(building->error, EINVAL,
+    char *value_text = strchr(term, '=');
+    if (value_text)
+        *value_text++ = '\0';
+
+    char format[128];
+    uint64_t *whole_config = config_named(&builder->encoding, term, strlen(term));
+    if (!whole_config && !read_format(format, sizeof format, builder->pmu, term)) {
+        bool may_be_event = !value_text && !from_sysfs;
+        if (may_be_event && apply_event_name(builder, term))
+            return true;
+        return pz_refuse(builder->error, EINVAL,
                          "PMU '%s' has no term or event '%.80s'; see " PZ_PMU_DIRECTORY
                          "/%s/format and `perfzone events %s/`",
-                         building->pmu, term, building->pmu, building->pmu);
-    if (given && !pz_parse_number(given, &value))
-        return pz_refuse(building->error, EINVAL,
-                         "'%.80s' takes a number such as 0x3c, not '%.80s'", term, given);
-    if (config)
-        *config = value;
-    return config || deposit(&building->encoding, format, value) ||
-           pz_refuse(building->error, EINVAL, "%.80s does not fit '%.80s', which has the bits %s",
-                     given ? given : "1", term, format);
+                         builder->pmu, term, builder->pmu, builder->pmu);
+    }
+
+    uint64_t value = 1;
+    if (value_text && !pz_parse_number(value_text, &value))
+        return pz_refuse(builder->error, EINVAL, "'%.80s' takes a number such as 0x3c, not '%.80s'",
+                         term, value_text);
+    if (whole_config)
+        *whole_config = value;
+    else if (!deposit_bits(&builder->encoding, format, value))
+        return pz_refuse(builder->error, EINVAL,
+                         "%.80s does not fit '%.80s', which has the bits %s",
+                         value_text ? value_text : "1", term, format);
+    return true;
 }
 
-static bool apply_terms(struct building *building, char *terms, bool listed)
+static bool apply_terms(struct builder *builder, char *terms, bool from_sysfs)
 {
     char *rest;
     for (char *term = strtok_r(terms, ", ", &rest); term; term = strtok_r(NULL, ", ", &rest))
-        if (!apply_term(building, term, listed))
+        if (!apply_term(builder, term, from_sysfs))
             return false;
     return true;
 }
 
-static bool begin_building(struct building *building)
+/* Sets the encoding's type. Returns false if this machine has no such PMU. */
+static bool find_pmu(struct builder *builder)
 {
-    return is_word(building->pmu) && pz_pmu_type(building->pmu, &building->encoding.type);
+    return pz_is_file_name(builder->pmu) && pz_pmu_type(builder->pmu, &builder->encoding.type);
 }
 
-static bool is_some_cpus_pmu(const char *pmu)
+/* Whether some machine has a core PMU of this name, so that it is not a misspelling. */
+static bool is_well_known_pmu(const char *pmu)
 {
     return !strcmp(pmu, "cpu") || !strcmp(pmu, "cpu_core") || !strcmp(pmu, "cpu_atom") ||
            pz_after(pmu, "armv8_") || pz_after(pmu, "armv9_");
@@ -126,82 +163,54 @@ static bool is_some_cpus_pmu(const char *pmu)
 
 enum pz_lookup pz_find_terms(struct pz_event *event, const char *text, struct pz_error *error)
 {
+    /* A copy of the text is cut at its slashes, into the PMU's name and the terms. */
     char pmu[PZ_LABEL_BYTES];
     pz_set_text(pmu, "%s", text);
-    char *terms = strchr(pmu, '/'), *end = strchr(terms + 1, '/');
-    if (!end || end[1] || end == terms + 1) {
+    char *opening = strchr(pmu, '/');
+    char *terms = opening + 1;
+    char *closing = strchr(terms, '/');
+    if (!closing || closing[1] || closing == terms) {
         pz_refuse(error, EINVAL, "'%s' is not an event; write PMU/TERM=VALUE,.../", text);
         return PZ_NAME_BAD;
     }
-    *terms++ = *end = '\0';
+    *opening = '\0';
+    *closing = '\0';
     pz_set_text(event->name, "%s", text);
 
-    struct building building = {.pmu = pmu, .error = error};
-    if (!begin_building(&building)) {
+    struct builder builder = {.pmu = pmu, .error = error};
+    if (!find_pmu(&builder)) {
         pz_set_text(event->problem, "this machine has no PMU named '%s'", pmu);
-        return is_some_cpus_pmu(pmu) ? PZ_NAME_FOUND : PZ_NAME_UNKNOWN;
+        return is_well_known_pmu(pmu) ? PZ_NAME_FOUND : PZ_NAME_UNKNOWN;
     }
-    building.may_be_generic = pz_pmu_is_core(pmu) && !strpbrk(terms, ", ");
-    if (!apply_terms(&building, terms, false))
+    builder.may_be_generic = pz_pmu_is_core(pmu) && !strpbrk(terms, ", ");
+    if (!apply_terms(&builder, terms, false))
         return PZ_NAME_BAD;
-    if (*building.name)
-        pz_set_text(event->name, "%s/%s/", pmu, building.name);
+    if (*builder.generic_name)
+        pz_set_text(event->name, "%s/%s/", pmu, builder.generic_name);
     event->chosen_pmu = true;
-    pz_event_encode(event, building.encoding);
+    pz_event_add_encoding(event, builder.encoding);
     return PZ_NAME_FOUND;
+}
+
+static void add_encoding_if_listed(struct pz_event *event, const char *pmu, const char *name)
+{
+    char terms[TERMS_BYTES];
+    struct pz_error ignored;
+    struct builder builder = {.pmu = pmu, .error = &ignored};
+    if (!read_listed_terms(terms, sizeof terms, pmu, name) || !find_pmu(&builder))
+        return;
+    if (apply_terms(&builder, terms, true))
+        pz_event_add_encoding(event, builder.encoding);
 }
 
 bool pz_find_listed(struct pz_event *event, const char *name)
 {
     pz_set_text(event->name, "%s", name);
     DIR *directory = opendir(PZ_PMU_DIRECTORY);
-    for (struct dirent *entry; directory && (entry = readdir(directory));) {
-        char terms[512];
-        struct pz_error ignored;
-        struct building building = {.pmu = entry->d_name, .error = &ignored};
-        if (read_listed(terms, sizeof terms, entry->d_name, name) && begin_building(&building) &&
-            apply_terms(&building, terms, true))
-            pz_event_encode(event, building.encoding);
-    }
-    if (directory)
+    if (directory) {
+        for (struct dirent *entry = readdir(directory); entry; entry = readdir(directory))
+            add_encoding_if_listed(event, entry->d_name, name);
         closedir(directory);
-    return event->encoding_count;
-}
-
-static bool looks_like_a_tracepoint(const char *name)
-{
-    static const char letters[] = "abcdefghijklmnopqrstuvwxyz0123456789_-";
-    size_t system = strspn(name, letters);
-    return system && name[system] == ':' && strlen(name + system + 1) > 2 &&
-           is_word(name + system + 1);
-}
-
-bool pz_find_tracepoint(struct pz_event *event, const char *name)
-{
-    static const char *const roots[] = {"/sys/kernel/tracing", "/sys/kernel/debug/tracing"};
-    if (!looks_like_a_tracepoint(name))
-        return false;
-    int system = (int)strcspn(name, ":");
-    bool forbidden = false;
-    pz_set_text(event->name, "%s", name);
-    event->family = PZ_FAMILY_SOFTWARE;
-    for (size_t at = 0; at < pz_length(roots); at++) {
-        char text[32];
-        uint64_t id;
-        if (pz_read_text(text, sizeof text, "%s/events/%.*s/%s/id", roots[at], system, name,
-                         name + system + 1) &&
-            pz_parse_number(text, &id)) {
-            pz_event_encode(event, (struct pz_encoding){PERF_TYPE_TRACEPOINT, .config = {id}});
-            return true;
-        }
-        forbidden |= errno == EACCES && !at;
-        if (pz_read_text(text, sizeof text, "%s/events/header_page", roots[at]))
-            return false; /* the list is there, and it is not in it */
     }
-    pz_set_text(event->problem,
-                forbidden ? "this user cannot read %s, which lists the tracepoints; root can"
-                          : "tracefs, which lists the tracepoints, is not mounted; as root: "
-                            "mount -t tracefs nodev %s",
-                roots[0]);
-    return true;
+    return event->encoding_count > 0;
 }

@@ -1,42 +1,65 @@
+"""The extension that resolves event names, makes plans, and counts without a recording.
+
+Everything here that takes `events` takes a list as native/events/event.h describes it. It raises
+LookupError(name) for an unknown name, and ValueError for any other fault in the list.
+"""
+
 from typing import TypeAlias, TypedDict, final
 
-MAX_EVENTS: int
+MAX_EVENTS: int  # the most that one list may name
 
 class RawEvent(TypedDict):
     label: str
     name: str
-    problem: str  # empty if there is none
+    problem: str  # why this machine cannot count it, or empty
     encodings: list[tuple[int, int, int, int, int]]  # type, config, config1, config2, bp_type
     user: bool
     kernel: bool
-    event_set: int  # -1 if it is in every set
-    group: int  # 0 for none
+    event_set: int  # -1 if it is in every event set
+    group: int  # the same for events of one hardware group, and 0 for any other event
 
 class RawPlan(TypedDict):
+    """How the events are to be counted. native/counters/plan.h explains plans and event sets."""
+
     events: list[RawEvent]
     warnings: list[str]
     event_sets: int
     by_register: bool
 
-# The count, the time its group ran and lost, its source, and why it is missing, if it is.
+# The unscaled count, the nanoseconds that its group ran and lost, the number of its source, and why
+# it is missing, if it is.
 RawCount: TypeAlias = tuple[int, int, int, int, str]
 
-# All that take events raise LookupError(name) for an unknown one, and ValueError for other faults.
 @final
 class Meter:
+    """Counts between a start and a stop. See counting.meter.Target for the arguments."""
+
     def __new__(
         cls, events: bytes, pid: int, cpu: int, threads: bool, on_exec: bool, /
     ) -> Meter: ...
     def plan(self) -> RawPlan: ...
     def start(self) -> None: ...
     def stop(self) -> None: ...
-    def read(self) -> tuple[int, list[RawCount]] | None: ...  # with the time; None before a start
+    def read(self) -> tuple[int, list[RawCount]] | None:
+        """The elapsed nanoseconds and each event's count, or None before the first start."""
+
     def close(self) -> None: ...
 
-def resolve(events: bytes, /) -> RawPlan: ...
-def probe(events: bytes, /) -> RawPlan: ...  # also finds which do not open
-def plan_recording(events: bytes, whole_process: bool, group_size: int, /) -> RawPlan: ...
-def generic_names() -> list[str]: ...
-def sets() -> dict[str, str]: ...
+def resolve(events: bytes, /) -> RawPlan:
+    """Look the names up, without opening anything."""
+
+def try_opening(events: bytes, /) -> RawPlan:
+    """Look the names up, and give a problem to each event that does not open."""
+
+def plan_recording(events: bytes, whole_process: bool, group_size: int, /) -> RawPlan:
+    """Make the plan that the recorder would make."""
+
+def generic_names() -> list[str]:
+    """The names of the kernel's hardware, software and cache events."""
+
+def named_sets() -> dict[str, str]:
+    """The list of events that each name such as `ipc` is short for."""
+
 def core_pmus() -> list[str]: ...
-def spin(rounds: int, /) -> None: ...  # two instructions a round
+def spin(rounds: int, /) -> None:
+    """Run a busy loop of exactly two instructions a round."""

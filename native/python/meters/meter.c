@@ -1,9 +1,11 @@
+/* The Meter type, which wraps a plan and a stopwatch for Python. */
+
 #include "python/meters/meter.h"
 
 #include "counters/stopwatch.h"
 #include "python/meters/plans.h"
 
-#ifndef Py_BEGIN_CRITICAL_SECTION /* before 3.13, there is always a GIL */
+#ifndef Py_BEGIN_CRITICAL_SECTION /* Before 3.13, there is always a GIL. */
 #define Py_BEGIN_CRITICAL_SECTION(object) {
 #define Py_END_CRITICAL_SECTION() }
 #endif
@@ -14,14 +16,16 @@ typedef struct {
     struct pz_stopwatch stopwatch;
 } meter_object;
 
-static PyObject *make(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
+static PyObject *meter_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
 {
     const char *list;
     int pid, cpu, threads, on_exec;
     if (!PyArg_ParseTuple(args, "yiipp", &list, &pid, &cpu, &threads, &on_exec))
         return NULL;
     struct pz_plan *plan = pz_new_plan(list);
-    meter_object *self = plan ? (meter_object *)type->tp_alloc(type, 0) : NULL;
+    if (!plan)
+        return NULL;
+    meter_object *self = (meter_object *)type->tp_alloc(type, 0);
     if (!self) {
         free(plan);
         return NULL;
@@ -34,7 +38,7 @@ static PyObject *make(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(ke
     return (PyObject *)self;
 }
 
-static void dealloc(PyObject *object)
+static void meter_dealloc(PyObject *object)
 {
     meter_object *self = (meter_object *)object;
     pz_stopwatch_close(&self->stopwatch);
@@ -48,7 +52,8 @@ static void stop_and_close(struct pz_stopwatch *stopwatch)
     pz_stopwatch_close(stopwatch);
 }
 
-static PyObject *act(PyObject *self, void (*action)(struct pz_stopwatch *))
+/* Calls `action` on the meter's stopwatch with the meter locked, and returns None. */
+static PyObject *call_locked(PyObject *self, void (*action)(struct pz_stopwatch *))
 {
     Py_BEGIN_CRITICAL_SECTION(self);
     action(&((meter_object *)self)->stopwatch);
@@ -56,53 +61,63 @@ static PyObject *act(PyObject *self, void (*action)(struct pz_stopwatch *))
     Py_RETURN_NONE;
 }
 
-static PyObject *start(PyObject *self, PyObject *Py_UNUSED(nothing))
+static PyObject *meter_start(PyObject *self, PyObject *Py_UNUSED(nothing))
 {
-    return act(self, pz_stopwatch_start);
-}
-static PyObject *stop(PyObject *self, PyObject *Py_UNUSED(nothing))
-{
-    return act(self, pz_stopwatch_stop);
-}
-static PyObject *close_it(PyObject *self, PyObject *Py_UNUSED(nothing))
-{
-    return act(self, stop_and_close);
+    return call_locked(self, pz_stopwatch_start);
 }
 
-static PyObject *count_object(const struct pz_stopwatch *self, uint32_t slot)
+static PyObject *meter_stop(PyObject *self, PyObject *Py_UNUSED(nothing))
 {
-    struct pz_stopped_count count = pz_stopwatch_count(self, slot);
-    typedef unsigned long long wide;
-    return Py_BuildValue("KKKiN", (wide)count.raw, (wide)count.running_ns, (wide)count.lost_ns,
+    return call_locked(self, pz_stopwatch_stop);
+}
+
+static PyObject *meter_close(PyObject *self, PyObject *Py_UNUSED(nothing))
+{
+    return call_locked(self, stop_and_close);
+}
+
+/* Returns the RawCount for one event. */
+static PyObject *count_object(const struct pz_stopwatch *stopwatch, uint32_t event)
+{
+    struct pz_stopped_count count = pz_stopwatch_count(stopwatch, event);
+    return Py_BuildValue("KKKiN", (unsigned long long)count.raw,
+                         (unsigned long long)count.running_ns, (unsigned long long)count.lost_ns,
                          count.source, PyUnicode_DecodeFSDefault(count.problem));
 }
 
-static PyObject *read_counts(PyObject *object, PyObject *Py_UNUSED(nothing))
+/* Returns the elapsed time and the list of counts, or None before the first start. */
+static PyObject *reading_object(const struct pz_stopwatch *stopwatch)
 {
-    struct pz_stopwatch *self = &((meter_object *)object)->stopwatch;
-    PyObject *counts, *result;
-    Py_BEGIN_CRITICAL_SECTION(object);
-    pz_stopwatch_catch_up(self);
-    counts = PyList_New(0);
-    for (uint32_t slot = 0; self->started && counts && slot < self->plan->events.count; slot++)
-        pz_append_item(&counts, count_object(self, slot));
-    result = !counts         ? NULL
-             : self->started ? Py_BuildValue("LO", (long long)self->elapsed_ns, counts)
-                             : Py_NewRef(Py_None);
-    Py_XDECREF(counts);
+    if (!stopwatch->started)
+        Py_RETURN_NONE;
+    PyObject *counts = PyList_New(0);
+    for (uint32_t event = 0; counts && event < stopwatch->plan->events.count; event++)
+        pz_append_item(&counts, count_object(stopwatch, event));
+    if (!counts)
+        return NULL;
+    return Py_BuildValue("LN", (long long)stopwatch->elapsed_ns, counts);
+}
+
+static PyObject *meter_read(PyObject *self, PyObject *Py_UNUSED(nothing))
+{
+    struct pz_stopwatch *stopwatch = &((meter_object *)self)->stopwatch;
+    PyObject *result;
+    Py_BEGIN_CRITICAL_SECTION(self);
+    pz_stopwatch_catch_up(stopwatch);
+    result = reading_object(stopwatch);
     Py_END_CRITICAL_SECTION();
     return result;
 }
 
-static PyObject *describe(PyObject *self, PyObject *Py_UNUSED(nothing))
+static PyObject *meter_plan(PyObject *self, PyObject *Py_UNUSED(nothing))
 {
     return pz_plan_object(((meter_object *)self)->plan);
 }
 
 static PyMethodDef methods[] = {
-    {"start", start, METH_NOARGS, NULL},    {"stop", stop, METH_NOARGS, NULL},
-    {"close", close_it, METH_NOARGS, NULL}, {"read", read_counts, METH_NOARGS, NULL},
-    {"plan", describe, METH_NOARGS, NULL},  {0},
+    {"start", meter_start, METH_NOARGS, NULL}, {"stop", meter_stop, METH_NOARGS, NULL},
+    {"close", meter_close, METH_NOARGS, NULL}, {"read", meter_read, METH_NOARGS, NULL},
+    {"plan", meter_plan, METH_NOARGS, NULL},   {0},
 };
 
 PyTypeObject pz_meter_type = {
@@ -110,7 +125,7 @@ PyTypeObject pz_meter_type = {
     .tp_name = "perfzone._meters.Meter",
     .tp_basicsize = sizeof(meter_object),
     .tp_flags = Py_TPFLAGS_DEFAULT,
-    .tp_new = make,
-    .tp_dealloc = dealloc,
+    .tp_new = meter_new,
+    .tp_dealloc = meter_dealloc,
     .tp_methods = methods,
 };

@@ -1,5 +1,5 @@
-/* perfzone._meters: event names, plans and counters. src/perfzone/_meters.pyi has the signatures.
- */
+/* The extension perfzone._meters, which gives Python the event names, plans and counters.
+ * src/perfzone/_meters.pyi has the signatures, and says what each function does. */
 
 #include "python/meters/meter.h"
 
@@ -9,9 +9,9 @@
 #include "events/sources.h"
 #include "python/meters/plans.h"
 
-static PyObject *describe(struct pz_plan *plan)
+static PyObject *describe_and_free(struct pz_plan *plan)
 {
-    PyObject *result = plan ? pz_plan_object(plan) : NULL;
+    PyObject *result = pz_plan_object(plan);
     free(plan);
     return result;
 }
@@ -19,16 +19,24 @@ static PyObject *describe(struct pz_plan *plan)
 static PyObject *resolve(PyObject *Py_UNUSED(module), PyObject *args)
 {
     const char *list;
-    return PyArg_ParseTuple(args, "y", &list) ? describe(pz_new_plan(list)) : NULL;
+    if (!PyArg_ParseTuple(args, "y", &list))
+        return NULL;
+    struct pz_plan *plan = pz_new_plan(list);
+    if (!plan)
+        return NULL;
+    return describe_and_free(plan);
 }
 
-static PyObject *probe(PyObject *Py_UNUSED(module), PyObject *args)
+static PyObject *try_opening(PyObject *Py_UNUSED(module), PyObject *args)
 {
     const char *list;
-    struct pz_plan *plan = PyArg_ParseTuple(args, "y", &list) ? pz_new_plan(list) : NULL;
-    if (plan)
-        pz_plan_probe(plan);
-    return describe(plan);
+    if (!PyArg_ParseTuple(args, "y", &list))
+        return NULL;
+    struct pz_plan *plan = pz_new_plan(list);
+    if (!plan)
+        return NULL;
+    pz_plan_find_ways(plan);
+    return describe_and_free(plan);
 }
 
 static PyObject *plan_recording(PyObject *Py_UNUSED(module), PyObject *args)
@@ -36,38 +44,43 @@ static PyObject *plan_recording(PyObject *Py_UNUSED(module), PyObject *args)
     const char *list;
     int whole_process;
     unsigned group_size;
-    struct pz_plan *named = PyArg_ParseTuple(args, "ypI", &list, &whole_process, &group_size)
-                                ? pz_new_plan(list)
-                                : NULL;
+    if (!PyArg_ParseTuple(args, "ypI", &list, &whole_process, &group_size))
+        return NULL;
+    struct pz_plan *named = pz_new_plan(list);
     if (!named)
         return NULL;
     struct pz_plan *plan = calloc(1, sizeof *plan);
-    if (whole_process) /* the recorder refuses more */
+    if (!plan) {
+        free(named);
+        return PyErr_NoMemory();
+    }
+    /* The recorder will refuse more events than this, so they need no plan. */
+    if (whole_process)
         named->events.count = pz_min(named->events.count, PZ_MAX_EVENTS_OF_PROCESS);
-    if (plan)
-        pz_plan_for_recording(plan, &named->events, whole_process, group_size);
+    pz_plan_for_recording(plan, &named->events, whole_process, group_size);
     free(named);
-    return plan ? describe(plan) : PyErr_NoMemory();
+    return describe_and_free(plan);
 }
 
 static PyObject *generic_names(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
 {
     PyObject *names = PyList_New(0);
-    struct pz_event event = {0};
-    for (size_t number = 0; names && pz_generic_at(&event, number); number++) {
+    for (size_t number = 0; names; number++) {
+        struct pz_event event = {0};
+        if (!pz_generic_at(&event, number))
+            break;
         if (*event.name)
             pz_append_item(&names, PyUnicode_FromString(event.name));
-        event.encoding_count = 0;
     }
     return names;
 }
 
-static PyObject *sets(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+static PyObject *named_sets(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
 {
     PyObject *lists = PyDict_New();
-    for (const char *const *set = pz_event_sets; lists && *set; set += 2) {
-        PyObject *list = PyUnicode_FromString(set[1]);
-        if (!list || PyDict_SetItemString(lists, *set, list))
+    for (const struct pz_named_set *set = pz_named_sets; lists && set->name; set++) {
+        PyObject *list = PyUnicode_FromString(set->events);
+        if (!list || PyDict_SetItemString(lists, set->name, list))
             Py_CLEAR(lists);
         Py_XDECREF(list);
     }
@@ -96,10 +109,10 @@ static PyObject *spin(PyObject *Py_UNUSED(module), PyObject *argument)
 
 static PyMethodDef functions[] = {
     {"resolve", resolve, METH_VARARGS, NULL},
-    {"probe", probe, METH_VARARGS, NULL},
+    {"try_opening", try_opening, METH_VARARGS, NULL},
     {"plan_recording", plan_recording, METH_VARARGS, NULL},
     {"generic_names", generic_names, METH_NOARGS, NULL},
-    {"sets", sets, METH_NOARGS, NULL},
+    {"named_sets", named_sets, METH_NOARGS, NULL},
     {"core_pmus", core_pmus, METH_NOARGS, NULL},
     {"spin", spin, METH_O, NULL},
     {0},
@@ -107,10 +120,9 @@ static PyMethodDef functions[] = {
 
 static int set_up(PyObject *module)
 {
-    return PyModule_AddType(module, &pz_meter_type) ||
-                   PyModule_AddIntConstant(module, "MAX_EVENTS", PZ_MAX_NAMED_EVENTS)
-               ? -1
-               : 0;
+    if (PyModule_AddType(module, &pz_meter_type) < 0)
+        return -1;
+    return PyModule_AddIntConstant(module, "MAX_EVENTS", PZ_MAX_NAMED_EVENTS);
 }
 
 static PyModuleDef_Slot slots[] = {

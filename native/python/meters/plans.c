@@ -1,30 +1,43 @@
+/* Converts between Python and plans: a list of events in, and dictionaries out. */
+
 #include "python/meters/plans.h"
 
 #include "format/format.h"
 #include "python/refusal.h"
 
-typedef unsigned long long wide; /* Py_BuildValue's K */
-
-struct pz_plan *pz_new_plan(const char *list)
+/* For an unknown event the message is only its name, to which Python adds suggestions. */
+static void raise_parse_error(const struct pz_error *error)
 {
-    struct pz_error error;
-    struct pz_plan *plan = calloc(1, sizeof *plan);
-    if (!plan)
-        return (void *)PyErr_NoMemory();
-    PyThreadState *state = PyEval_SaveThread();
-    bool parsed = pz_events_parse(&plan->events, list, &error) && pz_check_read_method(&error);
-    PyEval_RestoreThread(state);
-    plan->options =
-        (struct pz_plan_options){.target = PZ_CALLING_THREAD, .slot_limit = PZ_MAX_EVENTS};
-    if (parsed)
-        return plan;
-    free(plan);
-    PyObject *name = error.number == ENOENT ? PyUnicode_DecodeFSDefault(error.message)
-                                            : pz_raise_refusal(&error);
+    if (error->number != ENOENT) {
+        pz_raise_refusal(error);
+        return;
+    }
+    PyObject *name = PyUnicode_DecodeFSDefault(error->message);
     if (name)
         PyErr_SetObject(PyExc_LookupError, name);
     Py_XDECREF(name);
-    return NULL;
+}
+
+struct pz_plan *pz_new_plan(const char *list)
+{
+    struct pz_plan *plan = calloc(1, sizeof *plan);
+    if (!plan) {
+        PyErr_NoMemory();
+        return NULL;
+    }
+    /* Resolving a name may run perf, so other threads are let run meanwhile. */
+    struct pz_error error;
+    PyThreadState *state = PyEval_SaveThread();
+    bool valid = pz_events_parse(&plan->events, list, &error) && pz_check_read_method(&error);
+    PyEval_RestoreThread(state);
+    if (!valid) {
+        free(plan);
+        raise_parse_error(&error);
+        return NULL;
+    }
+    plan->options =
+        (struct pz_plan_options){.target = PZ_CALLING_THREAD, .slot_limit = PZ_MAX_EVENTS};
+    return plan;
 }
 
 void pz_append_item(PyObject **list, PyObject *item)
@@ -34,16 +47,21 @@ void pz_append_item(PyObject **list, PyObject *item)
     Py_XDECREF(item);
 }
 
+static PyObject *encoding_object(const struct pz_encoding *encoding)
+{
+    return Py_BuildValue("IKKKI", encoding->type, (unsigned long long)encoding->config[0],
+                         (unsigned long long)encoding->config[1],
+                         (unsigned long long)encoding->config[2], encoding->bp_type);
+}
+
+/* Returns the RawEvent for the plan's event of that index. */
 static PyObject *event_object(const struct pz_plan *plan, size_t number)
 {
     const struct pz_event *event = &plan->events.items[number];
     PyObject *encodings = PyList_New(0);
-    for (size_t at = 0; encodings && at < event->encoding_count; at++) {
-        const struct pz_encoding *encoding = &event->encodings[at];
-        pz_append_item(&encodings, Py_BuildValue("IKKKI", encoding->type, (wide)encoding->config[0],
-                                                 (wide)encoding->config[1],
-                                                 (wide)encoding->config[2], encoding->bp_type));
-    }
+    for (size_t at = 0; encodings && at < event->encoding_count; at++)
+        pz_append_item(&encodings, encoding_object(&event->encodings[at]));
+    /* A hardware group's time slot serves as its number. */
     uint32_t time_slot = pz_time_slot_of(plan, number);
     /* clang-format off */
     return Py_BuildValue("{sNsNsNsNsNsNsisi}",
@@ -58,9 +76,10 @@ static PyObject *event_object(const struct pz_plan *plan, size_t number)
     /* clang-format on */
 }
 
-static void add_warning(const char *sentence, void *list)
+static void add_warning(const char *sentence, void *listener)
 {
-    if (*(PyObject **)list)
+    PyObject **list = listener;
+    if (*list)
         pz_append_item(list, PyUnicode_DecodeFSDefault(sentence));
 }
 

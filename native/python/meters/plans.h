@@ -1,4 +1,4 @@
-/* Events and plans as Python sees them. */
+/* Makes plans from Python's lists of events, and turns plans into Python objects. */
 #ifndef PZ_PY_PLANS_H
 #define PZ_PY_PLANS_H
 
@@ -6,12 +6,15 @@
 
 #include "counters/plan.h"
 
-/* A plan with only its events filled in, to be freed. An unknown name raises LookupError(name). */
+/* Returns a plan with only its events and default options filled in, which the caller frees. On
+ * failure it raises and returns NULL. An unknown name raises LookupError(name). */
 struct pz_plan *pz_new_plan(const char *list);
 
+/* Returns the RawPlan that src/perfzone/_meters.pyi describes. */
 PyObject *pz_plan_object(const struct pz_plan *plan);
 
-/* Takes over a new reference. After any failure, the list is NULL. */
+/* Appends `item` and steals its reference. If the item is NULL or cannot be appended, the list is
+ * released and set to NULL, so that a caller need check only once, at the end. */
 void pz_append_item(PyObject **list, PyObject *item);
 
 #endif

@@ -3,7 +3,7 @@
 `import perfzone` loads this module, so each of them imports what it needs when it is called.
 """
 
-TYPE_CHECKING = False
+TYPE_CHECKING = False  # Importing it from `typing` would slow `import perfzone` down.
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator, Mapping
     from typing import Literal, Self
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class _Counts:
-    """Values by label or position. None is one that was not measured."""
+    """What Counters and Bench share: values by label or position, or None if not measured."""
 
     def _reading(self) -> "Reading":
         raise NotImplementedError
@@ -146,6 +146,7 @@ def bench(
     A run that breaks a rule in `expect`, such as "context-switches == 0", is set aside. Events that
     do not fit the PMU at once are each given `repeat` runs of their own, and so stay exact.
     """
-    from perfzone.counting.bench import Trial
+    from perfzone.counting.bench import Benchmark
 
-    return Bench(*Trial(function, events, expect, repeat, aggregate, warmup).run(strict=strict))
+    outcome = Benchmark(function, events, expect, repeat, aggregate, warmup).run(strict=strict)
+    return Bench(outcome.reading, outcome.runs, outcome.kept, outcome.set_aside)

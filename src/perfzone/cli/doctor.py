@@ -1,8 +1,9 @@
-"""perfzone doctor"""
+"""`perfzone doctor`: prints what support/diagnostics.py finds out about this machine."""
 
 import json
 import os
 import sys
+from collections.abc import Iterator
 from typing import Literal
 
 from rich.text import Text
@@ -13,7 +14,8 @@ from perfzone.render.json.document import Json, document
 from perfzone.render.text import paragraph
 
 _COLOURS = {"ok": "green", "limited": "yellow", "wrong": "red"}
-_INDENT = 25
+_STATE_WIDTH = 9
+_TEXT_COLUMN = 25
 
 
 def doctor(*, format: Literal["text", "json"] = "text") -> int:
@@ -24,10 +26,7 @@ def doctor(*, format: Literal["text", "json"] = "text") -> int:
     format
         text or json.
     """
-    for variable in [
-        name for name in os.environ if "PERFZONE_" in name and name != "PERFZONE_READ"
-    ]:
-        del os.environ[variable]  # they are meant for the user's recordings, not for these tests
+    _clear_recording_options()
     try:
         findings = list(examine())
     except (OSError, ValueError) as error:
@@ -35,13 +34,25 @@ def doctor(*, format: Literal["text", "json"] = "text") -> int:
     if format == "json":
         print(json.dumps(document({"findings": [_as_dict(each) for each in findings]}), indent=2))
     else:
-        lines = []
-        for finding in findings:
-            first, *rest = paragraph(finding.text, indent=_INDENT)
-            heading = Text.assemble((f"{finding.state:9}", _COLOURS[finding.state]), finding.topic)
-            lines += [Text.assemble(heading, first[heading.cell_len :]), *rest]
-        show(lines, sys.stdout)
-    return FAILED * any(finding.state == "wrong" for finding in findings)
+        show(list(_lines(findings)), sys.stdout)
+    return FAILED if any(finding.state == "wrong" for finding in findings) else 0
+
+
+def _clear_recording_options() -> None:
+    """Remove the variables that are meant for the user's recordings, and not for these tests."""
+    for name in list(os.environ):
+        if "PERFZONE_" in name and name != "PERFZONE_READ":
+            del os.environ[name]
+
+
+def _lines(findings: list[Finding]) -> Iterator[Text]:
+    for finding in findings:
+        state = (f"{finding.state:{_STATE_WIDTH}}", _COLOURS[finding.state])
+        heading = Text.assemble(state, finding.topic)
+        first, *rest = paragraph(finding.text, indent=_TEXT_COLUMN)
+        # The heading takes the place of the first line's indent.
+        yield Text.assemble(heading, first[heading.cell_len :])
+        yield from rest
 
 
 def _as_dict(finding: Finding) -> Json:

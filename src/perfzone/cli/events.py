@@ -1,9 +1,9 @@
-"""perfzone events"""
+"""`perfzone events`: lists and searches this machine's events, and shows how one is encoded."""
 
 import json
 import sys
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 from rich.text import Text
@@ -11,12 +11,13 @@ from rich.text import Text
 from perfzone._base.text import counted, printable
 from perfzone.cli.support.terminal import UsageError, show
 from perfzone.counting import catalogue
-from perfzone.counting.catalogue import Entry
+from perfzone.counting.catalogue import Encoding, Entry, ResolvedEvent
 from perfzone.counting.events import resolve
 from perfzone.render.json.events import events_as_dict
 from perfzone.render.table import WIDTH
 from perfzone.render.text import paragraph
 
+# The heading for each kind of entry, where it is not just the kind's name.
 _TITLES = {
     "set": "Sets",
     "pmu": "Named by a PMU",
@@ -43,97 +44,102 @@ def events(
     format
         text or json.
     """
-    wanted = [word.lower() for word in words]
-    listed = [
-        entry
-        for entry in catalogue.entries()
-        if all(word in f"{entry.name} {entry.kind} {entry.description}".lower() for word in wanted)
-    ]
-    resolved = _resolved(words[0], must=not listed) if len(words) == 1 else []
-    if not listed and not resolved:
+    matching = [entry for entry in catalogue.entries() if _matches(entry, words)]
+    resolved = _resolve_word(words[0], required=not matching) if len(words) == 1 else []
+    if not matching and not resolved:
         raise UsageError(f"no event matches {' '.join(words)!r}; try fewer words")
-    listed = catalogue.probed(listed)
-    shown = [entry for entry in listed if words or everything or _is_usual(entry)]
+    matching = catalogue.with_problems(matching)
+    shown = [entry for entry in matching if words or everything or _is_shown_by_default(entry)]
     if format == "json":
         print(json.dumps(events_as_dict(shown, resolved), indent=2))
     else:
-        show(
-            [*_encoding_lines(resolved), *_listing_lines(shown), *_notes(listed, shown)], sys.stdout
-        )
+        lines = [*_resolved_lines(resolved), *_listing_lines(shown), *_notes(matching, shown)]
+        show(lines, sys.stdout)
 
 
-def _is_usual(entry: Entry) -> bool:
+def _matches(entry: Entry, words: tuple[str, ...]) -> bool:
+    text = f"{entry.name} {entry.kind} {entry.description}".lower()
+    return all(word.lower() in text for word in words)
+
+
+def _is_shown_by_default(entry: Entry) -> bool:
     return not entry.problem and entry.kind != "tracepoint"
 
 
-def _resolved(text: str, *, must: bool) -> list[dict[str, Any]]:
+def _resolve_word(word: str, *, required: bool) -> list[ResolvedEvent]:
+    """The events that a search word spells. Unless `required`, it need not spell any."""
     try:
-        found = resolve(text)
+        found = resolve(word)
     except ValueError as error:
-        if must:
+        if required:
             raise UsageError(error) from None
         return []
-    keys = ("type", "config", "config1", "config2", "bp_type")
-    return [
-        {
-            "label": event["label"],
-            "name": event["name"],
-            "user": event["user"],
-            "kernel": event["kernel"],
-            "encodings": [dict(zip(keys, each, strict=True)) for each in event["encodings"]],
-            "problem": event["problem"] or catalogue.problem_of(event["name"]),
-        }
-        for event in found
-    ]
+    return [catalogue.describe_resolved(event) for event in found]
 
 
-def _encoding_lines(resolved: list[dict[str, Any]]) -> Iterator[Text]:
+def _resolved_lines(resolved: list[ResolvedEvent]) -> Iterator[Text]:
     for event in resolved:
-        modes = " and ".join(mode for mode in ("user", "kernel") if event[mode])
-        encodings = " or ".join(
-            ", ".join(
-                f"{key} {value:#x}" if "config" in key else f"{key} {value}"
-                for key, value in encoding.items()
-                if value or key in ("type", "config")
-            )
-            for encoding in event["encodings"]
-        )
-        same = "" if event["label"] == event["name"] else f" is {event['name']}"
-        yield from paragraph(
-            f"{event['label']}{same}: {encodings or 'no encoding'}; {modes} mode", "bold"
-        )
-        if event["problem"]:
-            yield from paragraph(f"It cannot be counted here: {event['problem']}.", "yellow")
+        title = event.label if event.label == event.name else f"{event.label} is {event.name}"
+        encodings = " or ".join(map(_encoding_text, event.encodings)) or "no encoding"
+        yield from paragraph(f"{title}: {encodings}; {_modes_text(event)} mode", "bold")
+        if event.problem:
+            yield from paragraph(f"It cannot be counted here: {event.problem}.", "yellow")
     if resolved:
         yield Text()
 
 
+def _encoding_text(encoding: Encoding) -> str:
+    fields = [f"type {encoding.type}", f"config {encoding.config:#x}"]
+    if encoding.config1:
+        fields.append(f"config1 {encoding.config1:#x}")
+    if encoding.config2:
+        fields.append(f"config2 {encoding.config2:#x}")
+    if encoding.bp_type:
+        fields.append(f"bp_type {encoding.bp_type}")
+    return ", ".join(fields)
+
+
+def _modes_text(event: ResolvedEvent) -> str:
+    modes = []
+    if event.user:
+        modes.append("user")
+    if event.kernel:
+        modes.append("kernel")
+    return " and ".join(modes)
+
+
 def _listing_lines(shown: list[Entry]) -> Iterator[Text]:
+    """The entries, under a heading for each kind."""
     for kind in dict.fromkeys(entry.kind for entry in shown):
         yield Text(_TITLES.get(kind, kind.title()), "bold")
-        for entry in (entry for entry in shown if entry.kind == kind):
-            name = Text(
-                f"{'-' if entry.problem else ' '} {printable(entry.name)}",
-                "dim" if entry.problem else "cyan",
-            )
-            lines = (
-                list(paragraph(entry.description, indent=_NAME_WIDTH)) if entry.description else []
-            )
-            if lines and name.cell_len < _NAME_WIDTH:
-                name = Text.assemble(name, lines.pop(0)[name.cell_len :])
-            yield name[:WIDTH]
-            yield from lines
+        for entry in shown:
+            if entry.kind == kind:
+                yield from _entry_lines(entry)
         yield Text()
 
 
-def _notes(listed: list[Entry], shown: list[Entry]) -> Iterator[Text]:
-    hidden = len(shown) < len(listed)
-    for problem in dict.fromkeys(entry.problem for entry in listed if entry.problem):
-        number = counted(
-            sum(entry.problem == problem and entry.kind != "set" for entry in listed), "event"
-        )
+def _entry_lines(entry: Entry) -> Iterator[Text]:
+    """The name, with a dash if it cannot be counted, and the description beside it or below it."""
+    if entry.problem:
+        first = Text(f"- {printable(entry.name)}", "dim")
+    else:
+        first = Text(f"  {printable(entry.name)}", "cyan")
+    lines = list(paragraph(entry.description, indent=_NAME_WIDTH)) if entry.description else []
+    if lines and first.cell_len < _NAME_WIDTH:
+        # The name takes the place of the first line's indent.
+        first = Text.assemble(first, lines.pop(0)[first.cell_len :])
+    yield first[:WIDTH]
+    yield from lines
+
+
+def _notes(matching: list[Entry], shown: list[Entry]) -> Iterator[Text]:
+    """How many events have each problem, and how to see any entries that were left out."""
+    some_are_hidden = len(shown) < len(matching)
+    dash = "" if some_are_hidden else "- "  # It is the key to the dashes in the listing.
+    for problem in dict.fromkeys(entry.problem for entry in matching if entry.problem):
+        number = sum(entry.problem == problem and entry.kind != "set" for entry in matching)
         yield from paragraph(
-            f"{'' if hidden else '- '}{number} cannot be counted: {problem}.", "dim"
+            f"{dash}{counted(number, 'event')} cannot be counted: {problem}.", "dim"
         )
-    if hidden:
+    if some_are_hidden:
         yield Text("--all lists every event and tracepoint. Add a word to search them.", "dim")

@@ -10,12 +10,17 @@ import subprocess
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from perfzone import _meters
 from perfzone.counting import libpfm
 
+if TYPE_CHECKING:
+    from perfzone._meters import RawEvent
+
 _PMUS = Path("/sys/bus/event_source/devices")
-TRACEFS = (Path("/sys/kernel/tracing"), Path("/sys/kernel/debug/tracing"))
+_TRACEFS = (Path("/sys/kernel/tracing"), Path("/sys/kernel/debug/tracing"))
+_PERF_TYPE_HARDWARE = 0
 
 _MEANINGS = {
     "cycles": "CPU cycles, at whatever speed the core was running",
@@ -48,34 +53,66 @@ _CACHES = {
     "branch": "the branch predictor",
     "node": "this NUMA node's memory",
 }
+_OPERATIONS = {"load": "Loads", "store": "Stores", "prefetch": "Prefetches"}
+_CACHE_EVENT = r"(?P<cache>.*)-(?P<operation>load|store|prefetch)(?P<ending>-misses|e?s)"
 
 
 @dataclass(frozen=True)
 class Entry:
+    """One line of `perfzone events`: an event, or a named set of them."""
+
     name: str
-    kind: str
+    kind: str  # set, hardware, software, cache, pmu, libpfm4, perf or tracepoint
     description: str
     problem: str | None = None  # why this machine cannot count it
 
 
-def _generic() -> Iterator[Entry]:
-    for name, members in _meters.sets().items():
+class Encoding(NamedTuple):
+    """The fields of a perf_event_attr that say which event it is."""
+
+    type: int
+    config: int
+    config1: int
+    config2: int
+    bp_type: int
+
+
+@dataclass(frozen=True)
+class ResolvedEvent:
+    """What an event that the user spelled out comes to on this machine."""
+
+    label: str  # as the user spelled it
+    name: str
+    user: bool  # whether it counts in user mode
+    kernel: bool
+    encodings: list[Encoding]  # A hybrid CPU can have one for each kind of core.
+    problem: str | None  # why this machine cannot count it
+
+
+def _named_sets() -> Iterator[Entry]:
+    for name, members in _meters.named_sets().items():
         yield Entry(name, "set", members.replace(",", ", "))
-    for name in _meters.generic_names():
-        if cache := re.fullmatch(r"(.*)-(load|store|prefetch)(-misses|e?s)", name):
-            verb = "that missed" if cache[3] == "-misses" else "that went to"
-            plural = {"prefetch": "Prefetches"}.get(cache[2], f"{cache[2].title()}s")
-            yield Entry(name, "cache", f"{plural} {verb} {_CACHES[cache[1]]}")
-        else:
-            is_hardware = _meters.resolve(name.encode())["events"][0]["encodings"][0][0] == 0
-            yield Entry(name, "hardware" if is_hardware else "software", _MEANINGS[name])
+
+
+def _generic_entry(name: str) -> Entry:
+    if match := re.fullmatch(_CACHE_EVENT, name):
+        operations = _OPERATIONS[match["operation"]]
+        verb = "that missed" if match["ending"] == "-misses" else "that went to"
+        return Entry(name, "cache", f"{operations} {verb} {_CACHES[match['cache']]}")
+    (event,) = _meters.resolve(name.encode())["events"]
+    encoding = Encoding(*event["encodings"][0])
+    kind = "hardware" if encoding.type == _PERF_TYPE_HARDWARE else "software"
+    return Entry(name, kind, _MEANINGS[name])
 
 
 def _listed_by_pmus() -> Iterator[Entry]:
     for file in sorted(_PMUS.glob("*/events/*")):
         with contextlib.suppress(OSError):
-            if "=" in (terms := file.read_text().strip()):
-                yield Entry(f"{file.parents[1].name}/{file.name}/", "pmu", terms)
+            terms = file.read_text().strip()
+            # The files for events' scales and units hold no terms.
+            if "=" in terms:
+                pmu = file.parents[1].name
+                yield Entry(f"{pmu}/{file.name}/", "pmu", terms)
 
 
 def _known_to_perf() -> Iterator[Entry]:
@@ -85,12 +122,13 @@ def _known_to_perf() -> Iterator[Entry]:
         ).stdout
     except (OSError, subprocess.TimeoutExpired):
         return
+    # Each name is on a line of its own, above its description in square brackets.
     for name, description in re.findall(r"^  ([\w.-]+) *\n +\[([^]]*)\]", listing, re.MULTILINE):
         yield Entry(name, "perf", " ".join(description.split()))
 
 
 def _tracepoints() -> Iterator[Entry]:
-    for root in TRACEFS:
+    for root in _TRACEFS:
         with contextlib.suppress(OSError):
             names = (root / "available_events").read_text().split()
             yield from (Entry(name, "tracepoint", "") for name in sorted(names))
@@ -98,7 +136,9 @@ def _tracepoints() -> Iterator[Entry]:
 
 
 def entries() -> Iterator[Entry]:
-    yield from _generic()
+    """Every name that this machine knows. Their problems are left to `with_problems`."""
+    yield from _named_sets()
+    yield from (_generic_entry(name) for name in _meters.generic_names())
     yield from _listed_by_pmus()
     yield from (Entry(name, "libpfm4", description) for name, description in libpfm.events())
     yield from _known_to_perf()
@@ -106,22 +146,27 @@ def entries() -> Iterator[Entry]:
 
 
 def problem_of(events: str) -> str | None:
-    """Why none of these can be counted here."""
+    """Why none of these can be counted here, or None if any of them can."""
     try:
-        problems = [event["problem"] for event in _meters.probe(os.fsencode(events))["events"]]
+        plan = _meters.try_opening(os.fsencode(events))
     except (LookupError, ValueError) as error:
         return f"it is listed, but does not resolve ({error})"
+    problems = [event["problem"] for event in plan["events"]]
     return problems[0] if all(problems) else None
 
 
-def probed(listed: list[Entry]) -> list[Entry]:
-    """Asks the kernel about each. One stands for all of a kind that is long and slow to open."""
-    stand_ins = {"perf": "instructions", "tracepoint": ""}
+def with_problems(listed: list[Entry]) -> list[Entry]:
+    """The entries with their problems filled in, found by opening each.
+
+    perf's events and the tracepoints are many and slow to open, so one event stands in for each
+    of those kinds: `instructions`, and the first tracepoint.
+    """
+    stand_ins = {"perf": "instructions"}
     problems: dict[str, str | None] = {}
     result = []
     for entry in listed:
-        if stand_ins.get(entry.kind) == "":
-            stand_ins[entry.kind] = entry.name
+        if entry.kind == "tracepoint":
+            stand_ins.setdefault("tracepoint", entry.name)
         name = stand_ins.get(entry.kind, entry.name)
         if name not in problems:
             problems[name] = problem_of(name)
@@ -129,13 +174,29 @@ def probed(listed: list[Entry]) -> list[Entry]:
     return result
 
 
+def describe_resolved(event: RawEvent) -> ResolvedEvent:
+    """Take what the resolver found, and open the event to see whether it has a problem."""
+    return ResolvedEvent(
+        label=event["label"],
+        name=event["name"],
+        user=event["user"],
+        kernel=event["kernel"],
+        encodings=[Encoding(*fields) for fields in event["encodings"]],
+        problem=event["problem"] or problem_of(event["name"]),
+    )
+
+
 def advice_for(unknown: str, aliases: Iterable[str]) -> str:
-    stem = re.sub(r":[uk]+$", "", unknown)
-    if stem.lower() == "none":
+    """What to tell a user who named an unknown event. `aliases` are further names to suggest."""
+    stem = re.sub(r":[uk]+$", "", unknown).lower()
+    if stem == "none":
         return "'none' leaves all counters out, so it must stand alone"
-    names = {name.lower(): name for name in (*aliases, *(entry.name for entry in entries()))}
-    near = difflib.get_close_matches(stem.lower(), names, cutoff=0.7)
+    known = [*aliases, *(entry.name for entry in entries())]
+    spelling_of = {name.lower(): name for name in known}
+    near = difflib.get_close_matches(stem, spelling_of, cutoff=0.7)
     if near:
-        return f"did you mean {' or '.join(names[name] for name in near)}?"
-    missing = "" if libpfm.load() else ". A vendor's names need libpfm4 or perf to be installed"
-    return f"`perfzone events --all` lists those of this machine{missing}"
+        return f"did you mean {' or '.join(spelling_of[name] for name in near)}?"
+    advice = "`perfzone events --all` lists those of this machine"
+    if not libpfm.load():
+        advice += ". A vendor's names need libpfm4 or perf to be installed"
+    return advice

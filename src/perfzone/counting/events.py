@@ -1,4 +1,4 @@
-"""Events as users give them, made into the one list that native/events resolves."""
+"""Turns events as users give them in Python into the list of names that native/events resolves."""
 
 from __future__ import annotations
 
@@ -16,43 +16,53 @@ if TYPE_CHECKING:
 
 Events: TypeAlias = "str | Mapping[str, str] | Iterable[Events]"
 
-THREAD_PERF = ("cpuCycle", "instructions", "cacheRefs", "cacheMiss", "cpuClock", "taskClock")
+# What is counted when no events are named. These are the six of ThreadPerf, in its spelling.
+_DEFAULT_EVENTS = ("cpuCycle", "instructions", "cacheRefs", "cacheMiss", "cpuClock", "taskClock")
 
 
 def as_text(events: Events) -> str:
+    """Flatten strings, mappings and iterables of those into one list, separated by commas."""
     if isinstance(events, str):
         return events
     if isinstance(events, Mapping):
         return ",".join(labelled(label, event) for label, event in events.items())
     if isinstance(events, bytes) or not isinstance(events, Iterable):
         raise TypeError(f"events are strings, or a mapping of labels to them, not {events!r}")
-    return ",".join(filter(None, map(as_text, events)))
+    texts = [as_text(item) for item in events]
+    return ",".join(text for text in texts if text)
 
 
 def labelled(label: str, event: str) -> str:
+    """Write LABEL=EVENT. The label is percent-encoded, so it may contain any character."""
     if not isinstance(label, str) or not isinstance(event, str):
         raise TypeError(f"a label and its event are strings, not {label!r} and {event!r}")
-    if re.search(r"[,\s]", re.sub(r"/[^/]*/", "", event.strip())):
+    # Between a PMU's slashes, a comma is part of the event.
+    without_terms = re.sub(r"/[^/]*/", "", event.strip())
+    if re.search(r"[,\s]", without_terms):
         raise ValueError(f"the label {label!r} takes one event, not {event!r}")
     return f"{quote(label, safe='', errors='surrogateescape')}={event.strip()}"
 
 
 def or_default(events: Events) -> str:
-    return as_text(events) or ",".join(THREAD_PERF)
+    """The events as one list, or the default events if there are none."""
+    return as_text(events) or ",".join(_DEFAULT_EVENTS)
 
 
 @contextlib.contextmanager
 def suggesting() -> Iterator[None]:
-    """Turns the resolver's LookupError into a ValueError that offers near matches."""
+    """Turn the resolver's LookupError into a ValueError that offers near matches."""
     try:
         yield
     except LookupError as error:
         from perfzone.counting.catalogue import advice_for
 
         (name,) = error.args
-        raise ValueError(f"there is no event {name!r}; {advice_for(name, THREAD_PERF)}") from None
+        raise ValueError(
+            f"there is no event {name!r}; {advice_for(name, _DEFAULT_EVENTS)}"
+        ) from None
 
 
 def resolve(text: str) -> list[RawEvent]:
+    """Look up a list of events without opening them. Raises ValueError for a bad one."""
     with suggesting():
         return _meters.resolve(os.fsencode(text))["events"]

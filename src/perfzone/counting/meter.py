@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import itertools
 import os
 import sys
 import warnings
@@ -22,24 +21,34 @@ from perfzone.recording.events import DUMMY_VALUE, SOURCES
 if TYPE_CHECKING:
     from perfzone._meters import RawCount, RawEvent
 
+# These are the special values that perf_event_open takes for a pid and a CPU.
+_CALLER = 0
+_EVERY_PROCESS = -1
+_ANY_CPU = -1
+
 
 @dataclass(frozen=True)
 class Count:
+    """One event's result."""
+
     event: str  # its full name
     value: int | None
     status: Status
-    reason: str | None
+    reason: str | None  # why it is not exact
     coverage: float | None = None  # the share of the time in which it had a counter
     source: str | None = None
-    group: int = 0
+    group: int = 0  # its hardware group, as only events of one group make a ratio
 
 
 @dataclass(frozen=True)
 class Reading:
+    """The results of all of a meter's events."""
+
     counts: dict[str, Count]  # by label
     elapsed_ns: int | None
 
     def count(self, key: str | int) -> Count:
+        """Find a count by its label or its position."""
         if isinstance(key, int):
             if not -len(self.counts) <= key < len(self.counts):
                 raise IndexError(f"there are {len(self.counts)} events, so none is number {key}")
@@ -49,67 +58,85 @@ class Reading:
         return self.counts[key]
 
     def ratios(self) -> dict[str, float | None]:
+        """Instructions per cycle and miss rates, of the events that were counted together."""
         counted = [Counted(label, count.event, count.group) for label, count in self.counts.items()]
         return {
-            name: ratio(self.counts[above].value, self.counts[below].value)
-            for name, (above, below) in pairs(counted).items()
+            name: ratio(self.counts[numerator].value, self.counts[denominator].value)
+            for name, (numerator, denominator) in pairs(counted).items()
         }
 
 
 @dataclass(frozen=True)
 class Target:
-    """struct pz_target in native/counters/kernel.h."""
+    """Whose events are counted. This mirrors struct pz_target in native/counters/kernel.h."""
 
-    pid: int = 0
-    cpu: int = -1
-    threads: bool = False
-    on_exec: bool = False
+    pid: int = _CALLER
+    cpu: int = _ANY_CPU
+    threads: bool = False  # Count all of the process's threads.
+    on_exec: bool = False  # Begin when the process calls exec.
 
     @staticmethod
     def of(pid: int | None, cpu: int | None, scope: str | None) -> Target:
+        """Check the arguments of pz.Counters or `perfzone stat`, and make their target."""
         if not isinstance(pid, int | None) or not isinstance(cpu, int | None):
             raise TypeError(f"pid and cpu are integers, not {pid!r} and {cpu!r}")
         if scope not in (None, "thread", "process"):
             raise ValueError(f"the scope is 'thread' or 'process', not {scope!r}")
-        pid, cpu = pid or 0, -1 if cpu is None else cpu
-        if cpu != -1 and not os.path.exists(f"/sys/devices/system/cpu/cpu{cpu}"):
+        pid = pid or _CALLER
+        if cpu is None:
+            cpu = _ANY_CPU
+        if cpu != _ANY_CPU and not os.path.exists(f"/sys/devices/system/cpu/cpu{cpu}"):
             raise ValueError(f"there is no CPU {cpu}; give 0 to {(os.cpu_count() or 1) - 1}")
-        if pid == -1 and cpu == -1:
-            raise ValueError("all processes can be counted only on one CPU; name it")
-        if pid not in (0, -1) and not os.path.exists(f"/proc/{pid}"):
+        if pid == _EVERY_PROCESS:
+            if cpu == _ANY_CPU:
+                raise ValueError("all processes can be counted only on one CPU; name it")
+            return Target(pid, cpu)
+        if pid != _CALLER and not os.path.exists(f"/proc/{pid}"):
             raise ProcessLookupError(errno.ESRCH, f"there is no process {pid}")
-        threads = pid != -1 and (scope == "process" or (pid > 0 and scope is None))
-        return Target(0 if threads and pid == os.getpid() else pid, cpu, threads)
+
+        # A pid means its whole process, unless the scope says otherwise.
+        threads = scope == "process" or (pid > 0 and scope is None)
+        if threads and pid == os.getpid():
+            pid = _CALLER
+        return Target(pid, cpu, threads)
 
 
 class Meter:
+    """A planned list of events on one target. Start and stop it through `raw`."""
+
     def __init__(self, events: str, target: Target) -> None:
         with suggesting():
             self.raw = _meters.Meter(
                 os.fsencode(events), target.pid, target.cpu, target.threads, target.on_exec
             )
         plan = self.raw.plan()
-        self.events, self.warnings, self.event_sets = (
-            plan["events"],
-            plan["warnings"],
-            plan["event_sets"],
-        )
+        self.events = plan["events"]
+        self.warnings = plan["warnings"]
+        self.event_sets = plan["event_sets"]  # More than 1 means that they do not all fit at once.
 
     def read(self) -> Reading:
-        elapsed_ns, raw = self.raw.read() or (None, [])
+        raw = self.raw.read()
+        if raw is None:
+            return Reading({event["label"]: _not_started(event) for event in self.events}, None)
+        elapsed_ns, raw_counts = raw
         counts = {
-            event["label"]: _count(event, count)
-            for event, count in itertools.zip_longest(self.events, raw)
+            event["label"]: _count(event, raw_count)
+            for event, raw_count in zip(self.events, raw_counts, strict=True)
         }
         return Reading(counts, elapsed_ns)
 
 
-def _count(event: RawEvent, raw: RawCount | None) -> Count:
-    name, group = event["name"], event["group"]
-    if raw is None:
-        return Count(name, None, "missing", event["problem"] or "counting has not been started")
-    value, running_ns, lost_ns, number, problem = raw
-    source = SOURCES.get(number)
+def _not_started(event: RawEvent) -> Count:
+    reason = event["problem"] or "counting has not been started"
+    return Count(event["name"], None, "missing", reason)
+
+
+def _count(event: RawEvent, raw: RawCount) -> Count:
+    """Decide a count's status, and scale it up if it had a counter for only part of the time."""
+    name = event["name"]
+    group = event["group"]
+    value, running_ns, lost_ns, source_number, problem = raw
+    source = SOURCES.get(source_number)
     if problem:
         return Count(name, None, "missing", problem)
     if source == "dummy":
@@ -126,11 +153,15 @@ def _count(event: RawEvent, raw: RawCount | None) -> Count:
 
 
 def object_to(problems: Sequence[str], *, strict: bool) -> None:
-    """One warning, which points at the user's line, or with `strict` an OSError."""
-    if problems and strict:
-        raise OSError(errno.ENOTSUP, "; ".join(problems))
-    if problems:
-        level, frame = 1, sys._getframe()
-        while frame.f_back and frame.f_globals.get("__name__", "").startswith("perfzone."):
-            level, frame = level + 1, frame.f_back
-        warnings.warn("; ".join(problems), RuntimeWarning, stacklevel=level)
+    """Give one warning for any problems, which points at the user's line; or raise, if `strict`."""
+    if not problems:
+        return
+    message = "; ".join(problems)
+    if strict:
+        raise OSError(errno.ENOTSUP, message)
+    level = 1
+    frame = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("perfzone."):
+        level += 1
+        frame = frame.f_back
+    warnings.warn(message, RuntimeWarning, stacklevel=level)

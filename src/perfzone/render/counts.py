@@ -1,4 +1,4 @@
-"""Counts with no recording behind them, as plain lines. This needs no other package."""
+"""The results of pz.Counters, pz.bench and `perfzone stat`, as plain lines that need no Rich."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 
 
 def reading_lines(reading: Reading) -> Iterator[str]:
-    rows = [(_value(count), printable(label)) for label, count in reading.counts.items()]
+    """A line for each count and ratio, and then the reasons why any counts are not exact."""
+    rows = [(_value_text(count), printable(label)) for label, count in reading.counts.items()]
     rows += ((rate(name, value), name) for name, value in reading.ratios().items())
     rows.append((duration(reading.elapsed_ns), "elapsed"))
     width = max(len(value) for value, _ in rows)
@@ -27,14 +28,15 @@ def reading_lines(reading: Reading) -> Iterator[str]:
         yield printable(f"{', '.join(labels)}: {reason}.")
 
 
-def _value(count: Count) -> str:
+def _value_text(count: Count) -> str:
     if count.value is None:
         return MISSING
     text = duration(count.value) if count.event in CLOCKS else f"{count.value:,}"
-    return "~" * (count.status == "estimated") + text
+    return f"~{text}" if count.status == "estimated" else text
 
 
 def runs_lines(runs: int, kept: int, set_aside: Mapping[str, int]) -> Iterator[str]:
+    """How many of pz.bench's runs were kept, and why the others were not."""
     yield f"From {kept:,} of {counted(runs, 'run')}."
     for reason, number in set_aside.items():
         yield printable(f"Set aside {number:,}: {reason}.")

@@ -21,73 +21,130 @@ from perfzone.analysis.model import Profile
 from perfzone.counting import libpfm
 from perfzone.counting.catalogue import problem_of
 
-_PAGES, _SLEEPS, _ROUNDS, _TRIES = 200, 20, 1_000_000, 5
+# The amounts of work in the self-tests.
+_PAGES = 200
+_SLEEPS = 20
+_COMPUTE_NS = 20_000_000
+_SPIN_ROUNDS = 1_000_000
+_SELF_TEST_TRIES = 5
+
+_ENOUGH_DESCRIPTORS = 1024
+_MORE_THAN_ANY_PMU_FITS = 20
+
+_CONTAINER_FILES = ("/.dockerenv", "/run/.containerenv")
+_CONTAINER_VARIABLES = ("container", "KUBERNETES_SERVICE_HOST", "APPTAINER_NAME")
+# The files in which 0 forbids reading registers, on arm64 and on x86, and how to allow it.
+_REGISTER_SETTINGS = {
+    "/proc/sys/kernel/perf_user_access": "sysctl kernel.perf_user_access=1",
+    "/sys/bus/event_source/devices/cpu/rdpmc": "echo 1 > /sys/bus/event_source/devices/cpu/rdpmc",
+}
 
 
 @dataclass(frozen=True)
 class Finding:
+    """One line of the doctor's report. Only a self-test can be "wrong"."""
+
     topic: str
     state: Literal["ok", "limited", "wrong"]
     text: str
 
 
-def _setting(path: str) -> str | None:
+@dataclass(frozen=True)
+class _SelfTest:
+    """Work whose count of one event is known beforehand."""
+
+    event: str
+    work: Callable[[], None]
+    expected: int
+    description: str
+    tolerance: float = 0  # as a fraction of `expected`, either way
+    may_double: bool = False  # Anything up to twice `expected` passes.
+    is_duration: bool = False
+
+    def accepts(self, value: int) -> bool:
+        excess = value - self.expected
+        if self.may_double and 0 <= excess <= self.expected:
+            return True
+        return abs(excess) <= self.expected * self.tolerance
+
+
+def _read_setting(path: str) -> str | None:
     with contextlib.suppress(OSError):
         return Path(path).read_text().strip()
     return None
 
 
-def _finding(topic: str, good: str, problem: str | None) -> Finding:
-    return Finding(topic, "limited" if problem else "ok", problem or good)
+def _ok_unless(topic: str, good: str, problem: str | None) -> Finding:
+    """A finding that is limited by the problem if there is one, and otherwise says `good`."""
+    if problem:
+        return Finding(topic, "limited", problem)
+    return Finding(topic, "ok", good)
 
 
 def examine() -> Iterator[Finding]:
+    """Run every check, in the order of the report."""
     yield Finding("system", "ok", f"Linux {platform.release()}, {platform.machine()}")
-    yield from _access()
-    hardware = _meters.plan_recording(b"instructions", False, 0)
-    problem = hardware["events"][0]["problem"]
-    yield _finding("PMU", "" if problem else _describe_pmu(), problem)
-    if not problem:
-        yield _read_method(hardware["by_register"])
-    yield from _names()
+    yield _container()
+    yield from _permissions()
+    yield _descriptors()
 
-    events = "" if problem else "instructions"
-    yield from _recording(events)
-    yield _self_test("page-faults", _touch_pages, _PAGES, 0, f"{_PAGES} fresh pages")
-    yield _self_test("context-switches", _sleep, _SLEEPS, 0, f"{_SLEEPS} sleeps")
-    yield _self_test("task-clock", _compute, 20_000_000, 0.05, "20 ms of work")
-    if events:
-        yield _self_test(events, _spin, 2 * _ROUNDS, 0.005, f"a loop of {2 * _ROUNDS:,}")
+    plan = _meters.plan_recording(b"instructions", False, 0)
+    pmu_problem = plan["events"][0]["problem"]
+    has_pmu = not pmu_problem
+    if has_pmu:
+        yield Finding("PMU", "ok", _describe_pmu())
+        yield _read_method(plan["by_register"])
+    else:
+        yield Finding("PMU", "limited", pmu_problem)
+    yield _vendor_names()
+    yield _tracepoints()
+
+    yield from _clock_and_zone_cost(has_pmu)
+    for test in _self_tests(has_pmu):
+        yield _run_self_test(test)
 
 
-def _access() -> Iterator[Finding]:
-    filtered = "\nSeccomp:\t2" in (_setting("/proc/self/status") or "")
-    contained = any(map(os.path.exists, ("/.dockerenv", "/run/.containerenv"))) or any(
-        name in os.environ for name in ("container", "KUBERNETES_SERVICE_HOST", "APPTAINER_NAME")
-    )
-    text = ("in a container" if contained else "none found") + ", with a seccomp filter" * filtered
-    yield Finding("container", "ok", text)
+def _container() -> Finding:
+    has_file = any(os.path.exists(path) for path in _CONTAINER_FILES)
+    has_variable = any(name in os.environ for name in _CONTAINER_VARIABLES)
+    text = "in a container" if has_file or has_variable else "none found"
+    if "\nSeccomp:\t2" in (_read_setting("/proc/self/status") or ""):
+        text += ", with a seccomp filter"
+    return Finding("container", "ok", text)
 
-    level = _setting("/proc/sys/kernel/perf_event_paranoid")
+
+def _permissions() -> Iterator[Finding]:
+    level = _read_setting("/proc/sys/kernel/perf_event_paranoid")
     who = f"uid {os.geteuid()} at perf_event_paranoid {level}"
-    refusal = problem_of("alignment-faults")  # which has no stand-in
-    yield _finding("permissions", f"{who} may count its own programs", refusal)
-    if not refusal:
-        problem = problem_of("alignment-faults:k")
-        yield _finding("kernel mode", "allowed", problem and f"no :k or tracepoints: {problem}")
-    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-    low = f"a limit of {limit} leaves room for few threads' named events; raise `ulimit -n`"
-    yield _finding("descriptors", f"a limit of {limit:,}", low if 0 <= limit < 1024 else None)
+    # Nothing but perf can count this event, so no fallback can hide a refusal.
+    refusal = problem_of("alignment-faults")
+    yield _ok_unless("permissions", f"{who} may count its own programs", refusal)
+    if refusal:
+        return
+    kernel_refusal = problem_of("alignment-faults:k")
+    if kernel_refusal:
+        yield Finding("kernel mode", "limited", f"no :k or tracepoints: {kernel_refusal}")
+    else:
+        yield Finding("kernel mode", "ok", "allowed")
+
+
+def _descriptors() -> Finding:
+    limit, _hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+    # A negative limit means that there is none.
+    if 0 <= limit < _ENOUGH_DESCRIPTORS:
+        text = f"a limit of {limit} leaves room for few threads' named events; raise `ulimit -n`"
+        return Finding("descriptors", "limited", text)
+    return Finding("descriptors", "ok", f"a limit of {limit:,}")
 
 
 def _describe_pmu() -> str:
-    many = ",".join(f"{number}=instructions" for number in range(20))
-    event_sets = [
-        event["event_set"] for event in _meters.plan_recording(many.encode(), False, 0)["events"]
-    ]
+    # The counters are counted by seeing how many copies of one event fit in the first event set.
+    copies = ",".join(f"{number}=instructions" for number in range(_MORE_THAN_ANY_PMU_FITS))
+    events = _meters.plan_recording(copies.encode(), False, 0)["events"]
+    counters = sum(event["event_set"] == 0 for event in events)
     pmus = " and ".join(_meters.core_pmus())
-    text = f"{pmus}; {event_sets.count(0)} counters can count instructions at once"
-    if _setting("/proc/sys/kernel/nmi_watchdog") == "1":
+    text = f"{pmus}; {counters} counters can count instructions at once"
+    if _read_setting("/proc/sys/kernel/nmi_watchdog") == "1":
         text += ". The NMI watchdog holds another, which `sysctl kernel.nmi_watchdog=0` frees"
     return text
 
@@ -95,31 +152,29 @@ def _describe_pmu() -> str:
 def _read_method(by_register: bool) -> Finding:
     if by_register:
         return Finding("read method", "ok", "registers, with no system call")
-    for path, fix in (
-        ("/proc/sys/kernel/perf_user_access", "sysctl kernel.perf_user_access=1"),
-        (
-            "/sys/bus/event_source/devices/cpu/rdpmc",
-            "echo 1 > /sys/bus/event_source/devices/cpu/rdpmc",
-        ),
-    ):
-        if _setting(path) == "0":
-            return Finding(
-                "read method",
-                "limited",
-                f"one read() an edge; `{fix}` allows registers, which are faster",
-            )
+    for path, fix in _REGISTER_SETTINGS.items():
+        if _read_setting(path) == "0":
+            text = f"one read() an edge; `{fix}` allows registers, which are faster"
+            return Finding("read method", "limited", text)
     return Finding("read method", "ok", "one read() an edge; registers are no better here")
 
 
-def _names() -> Iterator[Finding]:
-    helpers = [*["libpfm4"] * bool(libpfm.load()), *["perf"] * bool(shutil.which("perf"))]
-    lacking = None if helpers else "install libpfm4 or perf to name the vendor's own events"
-    yield _finding("vendor names", f"from {' and '.join(helpers)}", lacking)
+def _vendor_names() -> Finding:
+    sources = []
+    if libpfm.load():
+        sources.append("libpfm4")
+    if shutil.which("perf"):
+        sources.append("perf")
+    problem = None if sources else "install libpfm4 or perf to name the vendor's own events"
+    return _ok_unless("vendor names", f"from {' and '.join(sources)}", problem)
+
+
+def _tracepoints() -> Finding:
     try:
         problem = _meters.resolve(b"sched:sched_switch")["events"][0]["problem"]
     except LookupError:
         problem = "this kernel has none"
-    yield _finding("tracepoints", "listed in tracefs", problem)
+    return _ok_unless("tracepoints", "listed in tracefs", problem)
 
 
 def _record(events: str, work: Callable[[], None]) -> Profile:
@@ -128,21 +183,25 @@ def _record(events: str, work: Callable[[], None]) -> Profile:
     return recording.report()._profile
 
 
-def _recording(hardware: str) -> Iterator[Finding]:
+def _clock_and_zone_cost(has_pmu: bool) -> Iterator[Finding]:
+    """Report what the recorder finds out about the machine as it makes an empty recording."""
     process = _record("", lambda: None).processes[0]
-    source = _setting("/sys/devices/system/clocksource/clocksource0/current_clocksource")
+    source = _read_setting("/sys/devices/system/clocksource/clocksource0/current_clocksource")
     slow = f"clock_gettime, as the kernel keeps time by {source} and not by the CPU's own counter"
-    yield _finding("clock", process.clock, slow if process.clock == "clock_gettime" else None)
+    yield _ok_unless("clock", process.clock, slow if process.clock == "clock_gettime" else None)
 
     costs = process.zone_cost_ns
     text = f"{duration(costs.get('python'))} in Python, {duration(costs.get('c'))} in C"
-    if hardware:
-        named = _record(hardware, lambda: None).processes[0].zone_cost_ns
-        text += f"; with {hardware}, {duration(named.get('python'))} and {duration(named.get('c'))}"
-    state: Literal["ok", "limited"] = "ok"
-    if process.sources["page-faults"] != ("perf ring",):
-        state, text = "limited", f"{text}, as the default counters need a system call without perf"
-    yield Finding("cost of a zone", state, text)
+    if has_pmu:
+        costs = _record("instructions", lambda: None).processes[0].zone_cost_ns
+        text += (
+            f"; with instructions, {duration(costs.get('python'))} and {duration(costs.get('c'))}"
+        )
+    if process.sources["page-faults"] == ("perf ring",):
+        yield Finding("cost of a zone", "ok", text)
+    else:
+        text += ", as the default counters need a system call without perf"
+        yield Finding("cost of a zone", "limited", text)
 
 
 def _touch_pages() -> None:
@@ -163,32 +222,37 @@ def _sleep() -> None:
 
 def _compute() -> None:
     with perfzone.zone("test"):
-        end_ns = time.thread_time_ns() + 20_000_000
+        end_ns = time.thread_time_ns() + _COMPUTE_NS
         while time.thread_time_ns() < end_ns:
             pass
 
 
 def _spin() -> None:
     with perfzone.zone("test"):
-        _meters.spin(_ROUNDS)
+        _meters.spin(_SPIN_ROUNDS)
 
 
-def _self_test(
-    event: str, work: Callable[[], None], answer: int, tolerance: float, what: str
-) -> Finding:
-    """A busy machine can add to a count, so a wrong one is given a few more tries."""
-    for _ in range(_TRIES):
-        counter = _record(event, work).flat[0].counters[event]
+def _self_tests(has_pmu: bool) -> Iterator[_SelfTest]:
+    yield _SelfTest("page-faults", _touch_pages, _PAGES, f"{_PAGES} fresh pages")
+    # Each sleep is one switch, but the thread may be preempted as well.
+    yield _SelfTest("context-switches", _sleep, _SLEEPS, f"{_SLEEPS} sleeps", may_double=True)
+    yield _SelfTest(
+        "task-clock", _compute, _COMPUTE_NS, "20 ms of work", tolerance=0.05, is_duration=True
+    )
+    if has_pmu:
+        instructions = 2 * _SPIN_ROUNDS
+        description = f"a loop of {instructions:,}"
+        yield _SelfTest("instructions", _spin, instructions, description, tolerance=0.005)
+
+
+def _run_self_test(test: _SelfTest) -> Finding:
+    """Record the work and check its count. A busy machine can add to it, so try a few times."""
+    for _ in range(_SELF_TEST_TRIES):
+        counter = _record(test.event, test.work).flat[0].counters[test.event]
         if counter.value is None:
-            return Finding("self-test", "limited", f"{event} is not counted: {counter.reason}")
-        excess = counter.value - answer
-        if abs(excess) <= answer * tolerance or (work is _sleep and 0 <= excess <= answer):
-            break
-    else:
-        return Finding(
-            "self-test",
-            "wrong",
-            f"{event} reads {counter.value:,} for {what}; do not trust it here",
-        )
-    value = duration(counter.value) if work is _compute else f"{counter.value:,}"
-    return Finding("self-test", "ok", f"{event} reads {value} for {what}")
+            return Finding("self-test", "limited", f"{test.event} is not counted: {counter.reason}")
+        if test.accepts(counter.value):
+            value = duration(counter.value) if test.is_duration else f"{counter.value:,}"
+            return Finding("self-test", "ok", f"{test.event} reads {value} for {test.description}")
+    text = f"{test.event} reads {counter.value:,} for {test.description}; do not trust it here"
+    return Finding("self-test", "wrong", text)
