@@ -66,9 +66,14 @@ def test_a_break_in_the_graph_does_not_count_a_call_twice():
         x = x + 1
         pz.frame()
         return x * 2
-    assert step(torch.ones(1)) == 4 and pz.frame_index() == 0
+    with pz.zone("compiling"):
+        assert step(torch.ones(1)) == 4 and pz.frame_index() == 0
+    with pz.zone("compiled"):
+        assert step(torch.ones(1)) == 4 and pz.frame_index() == 1
     """)
-    assert outline(rec) in ([], ["step"])
+    # Before Python 3.13, the break makes the zone's wrapper run outside the graph. From then on,
+    # the compiled function is itself the zone.
+    assert outline(rec) == ["compiling", "compiling/step", "compiled", "compiled/step"]
 
 
 def test_any_stream_of_the_cpu_gives_an_ordinary_zone():
