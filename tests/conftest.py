@@ -1,5 +1,6 @@
 """What every test gets: an empty directory, a clean environment and seeded examples."""
 
+import gc
 import json
 import os
 import re
@@ -19,6 +20,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 pytest.register_assert_rewrite("helpers", "machines", "traces")
+# Frequent collections would take a third of the time of the tests that build large reports.
+gc.set_threshold(20_000)
 
 GOLDEN = Path(__file__).parents[2] / "shared" / "golden"
 

@@ -1,9 +1,8 @@
-"""Runs `python -m perfzone` in a fork of a process that has already imported its large libraries.
+"""Runs `python -m perfzone` in a fork of a process that has already imported what it needs.
 
-Importing cyclopts, rich, NumPy and PyArrow is most of the cost of a short command, and the tests
-run hundreds of commands. The server never imports perfzone itself. So each command still loads
-perfzone afresh, in a process of its own, with the caller's directory and environment and with
-pipes for its output, and it ends through the interpreter's usual shutdown.
+Importing is most of the cost of a short command, and the tests run hundreds of commands. Each
+still gets a process of its own, in which no command has run before, with the caller's directory
+and environment and with pipes for its output. It ends through the interpreter's usual shutdown.
 
 `run` is the client. The server is this file, run as a script.
 """
@@ -15,6 +14,7 @@ import gc
 import importlib
 import io
 import os
+import pkgutil
 import runpy
 import selectors
 import signal
@@ -24,20 +24,29 @@ import time
 from multiprocessing.connection import Connection, Pipe
 from multiprocessing.reduction import recv_handle, send_handle
 
-LIBRARIES = ["cyclopts", "rich.console", "numpy.ma", "numpy.random", "pyarrow.compute"]
-# The loader and the interpreter read these as a process starts, so a fork cannot change them.
-STARTUP_PREFIXES = ("LD_", "PYTHON", "LC_", "LANG")
-SERVER_ENVIRONMENT = dict(os.environ)
+LIBRARIES = ["numpy.ma", "numpy.random", "pyarrow.acero", "rich.console"]
+PACKAGES = ["recording", "analysis", "queries", "render", "cli"]  # These are perfzone's own.
+# The loader, the interpreter and libperfzone read such variables as a process starts, so a fork
+# cannot change them. The exceptions are read later, or choose the server.
+STARTUP_PREFIXES = ("LD_", "PYTHON", "LC_", "LANG", "PERFZONE_")
+STARTUP_EXCEPTIONS = ("PERFZONE_NO_GC", "PERFZONE_READ", "LD_PRELOAD")
+SERVER_ENVIRONMENT = {
+    **{name: value for name, value in os.environ.items() if not name.startswith("PERFZONE_")},
+    # Only a process with one thread is safe to fork, and NumPy and PyArrow would each start more.
+    "OPENBLAS_NUM_THREADS": "1",
+    "JE_ARROW_MALLOC_CONF": "background_thread:false",
+}
 
 
 def startup_variables(environment):
-    """LD_PRELOAD is left out, as each of its values gets a server of its own."""
     names = [name for name in environment if name.startswith(STARTUP_PREFIXES)]
-    return {name: environment[name] for name in names if name != "LD_PRELOAD"}
+    return {name: environment[name] for name in names if name not in STARTUP_EXCEPTIONS}
 
 
 def can_run_with(environment):
     """Say whether a fork would behave like a new process with this environment."""
+    if "libtsan" in environment.get("LD_PRELOAD", ""):
+        return False  # ThreadSanitizer does not fully support a fork without an exec.
     return startup_variables(environment) == startup_variables(SERVER_ENVIRONMENT)
 
 
@@ -108,12 +117,16 @@ def read_to_end(pipes, timeout):
     return [io.TextIOWrapper(io.BytesIO(data)).read() for data in received.values()]
 
 
-def import_libraries():
-    """Import them for good: a child that collected or freed them would copy all their pages."""
+def import_for_good():
+    """Keep the children from collecting or freeing the libraries, which would copy their pages."""
     modules = {}
     atexit.register(hide_from_shutdown, modules)  # The first to be registered runs last.
     for library in LIBRARIES:
         importlib.import_module(library)
+    for name in PACKAGES:
+        package = importlib.import_module(f"perfzone.{name}")
+        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+            importlib.import_module(module.name)
     with contextlib.suppress(ImportError):
         importlib.import_module("pandas")  # PyArrow loads it, wherever it is installed.
     modules.update({name: each for name, each in sys.modules.items() if is_third_party(name)})
@@ -124,7 +137,7 @@ def import_libraries():
 
 def serve(client):
     """Fork for each request. Only the children return, each set up to be its command."""
-    import_libraries()
+    import_for_good()
     while True:
         try:
             arguments, environment, directory = client.recv()
@@ -143,7 +156,8 @@ def serve(client):
 
 
 def is_third_party(module):
-    return module != "__main__" and module.partition(".")[0] not in sys.stdlib_module_names
+    package = module.partition(".")[0]
+    return package not in ("__main__", "perfzone") and package not in sys.stdlib_module_names
 
 
 def hide_from_shutdown(modules):

@@ -1,11 +1,13 @@
 """Threads of every kind, and zones that end where they should not."""
 
+import sys
 import sysconfig
+import textwrap
 import threading
 from pathlib import Path
 
 import pytest
-from helpers import MS, compiled, flat, outline, python, recorded, row, rows, spin, warnings_of
+from helpers import MS, compiled, flat, outline, python, recorded, row, rows, run, spin, warnings_of
 
 import perfzone as pz
 
@@ -159,9 +161,12 @@ def test_threads_inside_zones_at_exit_never_change_the_status():
         """,
         *("-shared", "-fPIC"),
     )
-    result = python(
-        """
-        import ctypes, shutil, threading
+    Path("program.py").write_text(
+        textwrap.dedent("""
+        # Most of an exit would go on collecting the standard library's objects, 200 times over.
+        import ctypes, dataclasses, gc, os, pathlib, shutil, sys, tempfile, threading, time, typing
+        gc.freeze()
+        import perfzone as pz
         native = ctypes.CDLL("./program")
         def work():
             with pz.zone("daemon"):
@@ -184,9 +189,9 @@ def test_threads_inside_zones_at_exit_never_change_the_status():
             if number < 199:
                 shutil.rmtree(f"rec{number}")
         print(statuses)
-    """,
-        timeout=280,
+        """)
     )
+    result = run([sys.executable, "program.py"], timeout=280)
     assert result.stdout == f"{[0] * 200}\n"
     assert not result.stderr
     assert any("inside native" in warning for warning in warnings_of(pz.load("rec199")))
