@@ -15,6 +15,15 @@ FROM_NPM := build/npm/speedscope@1.25.0/package.json build/npm/uplot@1.6.32/pack
 # Directories are listed too, so that removing a file causes a rebuild.
 SOURCES := CMakeLists.txt pyproject.toml $(shell find native src -name __pycache__ -prune -o -print)
 
+# The tools and the tests' libraries are installed without bytecode, because most of their modules
+# are never imported. Python must be free to cache the rest, as must pytest its rewritten asserts.
+unexport PYTHONDONTWRITEBYTECODE
+
+# $(call install_from,BUILD_DIRECTORY,WARNINGS_ARE_ERRORS) builds the package and installs it.
+install_from = PATH="$(abspath $(BIN)):$$PATH" $(PIP) install --constraint constraints.txt \
+	--no-build-isolation . -C build-dir=$(1) -C cmake.define.PERFZONE_WERROR=$(2) \
+	-C cmake.define.PERFZONE_SANITIZE=$(SANITIZE) -C install.strip=false
+
 # Python is not built with the sanitizer, so its run time is preloaded. Tests crash on purpose.
 preload = LD_PRELOAD="$(foreach library,$(1) libstdc++.so.6,$(shell $(CC) -print-file-name=$(library)))"
 ifneq ($(findstring address,$(SANITIZE)),)
@@ -24,9 +33,9 @@ ifeq ($(SANITIZE),thread)
 TEST_ENV := setarch --addr-no-randomize env $(call preload,libtsan.so) \
 	TSAN_OPTIONS=suppressions=$(abspath tests/support/tsan.txt):ignore_interceptors_accesses=1:halt_on_error=1:report_thread_leaks=0:die_after_fork=0:atexit_sleep_ms=0
 endif
-PYTEST := $(TEST_ENV) $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
+PYTEST := $(TEST_ENV) $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test test-extras test-pmu check format bench fuzz wheel install clean
+.PHONY: demo test test-extras test-pmu check format bench fuzz wheel install install-extras clean
 
 demo: install
 	rm -rf build/demo.pz
@@ -38,21 +47,18 @@ test: install $(VENV)/has-test
 	$(PYTEST) -m 'not extras$(if $(SANITIZE), and not unsanitized)' $(PYTEST_ARGS)
 
 # Against large libraries, viewers and launchers. Needs npm; .ci/run lists the Debian packages.
-test-extras: install $(VENV)/has-test $(VENV)/has-extras $(FROM_NPM)
+test-extras: install $(VENV)/has-test install-extras
 	$(PYTEST) -m extras $(PYTEST_ARGS)
 
 # Hardware counters, on an emulated arm64 machine. Needs Debian, and installs QEMU there.
 test-pmu: install $(VENV)/has-test build/arm64/ready
 	$(BIN)/python -m pytest tests/emulated $(PYTEST_ARGS)
 
-check: install $(VENV)/has-check
+check: $(VENV)/installed-strictly $(VENV)/has-check
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	@$(BIN)/clang-format --dry-run --Werror $(C_FILES)
-	PATH="$(abspath $(BIN)):$$PATH" cmake -S . -B $(VENV)/strict -G Ninja --log-level=WARNING \
-		-DCMAKE_BUILD_TYPE=Release -DPERFZONE_WERROR=ON -DPython_EXECUTABLE="$(abspath $(BIN))/python"
-	$(BIN)/ninja -C $(VENV)/strict --quiet
 
 format: $(VENV)/has-check
 	$(BIN)/ruff check --fix-only
@@ -86,21 +92,28 @@ build/npm/%/package.json:
 
 install: $(VENV)/installed
 
+install-extras: $(VENV)/has-extras $(FROM_NPM)
+
 clean:
 	rm -rf $(VENV) build dist
 
 $(VENV)/installed: $(VENV)/has-build $(SOURCES)
 	@echo "Building perfzone in $(VENV)"
-	@PATH="$(abspath $(BIN)):$$PATH" $(PIP) install --constraint constraints.txt --no-build-isolation . \
-		-C build-dir=$(VENV)/build -C cmake.define.PERFZONE_SANITIZE=$(SANITIZE) -C install.strip=false
+	@$(call install_from,$(VENV)/build,OFF)
 	@touch $@
+
+# The code is the same as above, so the tests need no second build after `make check`.
+$(VENV)/installed-strictly: $(VENV)/has-build $(SOURCES)
+	@echo "Building perfzone in $(VENV), with warnings as errors"
+	@$(call install_from,$(VENV)/build-strict,ON)
+	@touch $@ $(VENV)/installed
 
 build/arm64/ready: $(VENV)/has-build $(SOURCES) tools/build-arm64
 	PATH="$(abspath $(BIN)):$$PATH" tools/build-arm64 $(@D)
 	@touch $@
 
 $(VENV)/has-%: $(VENV)/ready pyproject.toml constraints.txt
-	$(PIP) install --constraint constraints.txt --group $*
+	$(PIP) install --no-compile --constraint constraints.txt --group $*
 	@touch $@
 
 # Dependency groups need pip 25.1.
