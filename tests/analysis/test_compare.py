@@ -13,58 +13,68 @@ from helpers import MS, compiled, error_line, perfzone, script, strict_json
 from markdown_it import MarkdownIt
 from scipy import stats
 
-from perfzone.analysis.stats.intervals import shift
+from perfzone.analysis.stats.intervals import hodges_lehmann, median_difference
 
-USUAL = {"read": 20, "solve/factor": 60, "solve/check": 20}
+USUAL = {"read": 20, "solve/factor": 60, "solve/check": 20}  # milliseconds, by path
+PAGE_FAULTS = 1  # the slot of that event in a handmade file
 
 
-def write_runs(side, times_ms, *, runs=8, noise=0.01, properties=(), spoil=None):
-    """Each run is one call of main, around a call for each path."""
-    chance = random.Random(side)
+def write_runs(side, times_ms, *, runs=8, noise=0.01, properties=(), inside=None):
+    """Each run is one call of main, around a call for each path.
+
+    `inside(thread, path)` may add counts to each of those calls.
+    """
+    rng = random.Random(side)
+    Path(side).mkdir(exist_ok=True)
     for number in range(runs):
-        file, now = File(), MS
-        file.properties, thread, around = list(properties), file.thread(), []
+        file = File()
+        file.properties = list(properties)
+        thread = file.thread()
+        now = MS
+        open_zones = []
+        # The last entry has no path, and so ends every call.
         for path, ms in [*times_ms.items(), (None, 0)]:
             wanted = ["main", *path.split("/")] if path else []
-            while around != wanted[: len(around)]:
+            while open_zones != wanted[: len(open_zones)]:
                 thread.end(now)
-                around.pop()
-            for name in wanted[len(around) :]:
+                open_zones.pop()
+            for name in wanted[len(open_zones) :]:
                 thread.begin(name, now)
-                around.append(name)
-            if spoil and path:
-                spoil(thread, path)
-            now += round(ms * MS * (1 + chance.uniform(-noise, noise)))
-        Path(side).mkdir(exist_ok=True)
+                open_zones.append(name)
+            if inside and path:
+                inside(thread, path)
+            now += round(ms * MS * (1 + rng.uniform(-noise, noise)))
         file.write(f"{side}/{number}.pz/process.pzr")
         Path(f"{side}/{number}.pz/perfzone.run").write_text("run=1\n")
 
 
 def compared(*options, status=0, sides=("base", "head")):
-    found = strict_json(
-        perfzone("compare", *sides, "--format", "json", *options, status=status).stdout
-    )
+    """The command's JSON, with its zones by name."""
+    printed = perfzone("compare", *sides, "--format", "json", *options, status=status).stdout
+    found = strict_json(printed)
     return {**found, "zones": {zone["name"]: zone for zone in found["zones"]}}
 
 
 @pytest.mark.parametrize(("base_runs", "head_runs"), [(4, 4), (5, 9), (20, 13), (60, 70)])
 def test_the_interval_for_two_sets_ends_where_mann_and_whitneys_test_turns(base_runs, head_runs):
-    base, head = (np.random.default_rng(n).normal(size=n) for n in (base_runs, head_runs + 100))
-    head, method = head[:head_runs], "exact" if base_runs < 50 else "asymptotic"
-    low, high = shift(base, head, False).bounds
-    for inside, outside in ((low + 1e-9, low - 1e-9), (high - 1e-9, high + 1e-9)):
-        chances = [
-            stats.mannwhitneyu(head - at, base, method=method).pvalue for at in (inside, outside)
-        ]
-        assert chances[0] > 0.05 >= chances[1]
+    base = np.random.default_rng(base_runs).normal(size=base_runs)
+    head = np.random.default_rng(head_runs + 100).normal(size=head_runs)
+    method = "exact" if base_runs < 50 else "asymptotic"
+
+    def p_value(shift):
+        return stats.mannwhitneyu(head - shift, base, method=method).pvalue
+
+    low, high = hodges_lehmann(base, head).interval
+    assert p_value(low + 1e-9) > 0.05 >= p_value(low - 1e-9)
+    assert p_value(high - 1e-9) > 0.05 >= p_value(high + 1e-9)
 
 
 @pytest.mark.parametrize("pairs", [6, 12, 101])
 def test_the_interval_for_pairs_is_the_sign_tests(pairs):
-    steps = np.random.default_rng(pairs).standard_cauchy(pairs)
-    expected = stats.quantile_test(steps).confidence_interval(0.95)
-    assert shift(np.zeros(pairs), steps, True).bounds == (expected.low, expected.high)
-    assert shift(np.zeros(5), steps[:5], True).bounds is None
+    differences = np.random.default_rng(pairs).standard_cauchy(pairs)
+    expected = stats.quantile_test(differences).confidence_interval(0.95)
+    assert median_difference(np.zeros(pairs), differences).interval == (expected.low, expected.high)
+    assert median_difference(np.zeros(5), differences[:5]).interval is None
 
 
 def test_a_regression_fails_and_is_traced_to_the_deepest_child():
@@ -113,14 +123,17 @@ def test_a_renamed_zone_never_passes_but_a_new_inner_one_may():
 
 
 def test_counters_are_gated_from_zero_and_never_pass_when_missing():
+    def fault_in_read(thread, path):
+        thread.count(PAGE_FAULTS, 7 if path == "read" else 0)
+
     gate = "--metric", "page-faults", "--fail-above", "5%"
     write_runs("base", USUAL)
     write_runs("head", USUAL)
     compared(*gate)
-    write_runs("head", USUAL, spoil=lambda thread, path: thread.count(1, 7 * (path == "read")))
+    write_runs("head", USUAL, inside=fault_in_read)
     assert compared(*gate, status=1)["zones"]["main"]["origin"]["path"] == ["read"]
-    write_runs("head", USUAL, runs=1, spoil=lambda thread, _: thread.gap(1))
-    write_runs("base", USUAL, spoil=lambda thread, _: thread.count(1, 7))
+    write_runs("head", USUAL, runs=1, inside=lambda thread, _: thread.gap(PAGE_FAULTS))
+    write_runs("base", USUAL, inside=lambda thread, _: thread.count(PAGE_FAULTS, 7))
     assert "in 1 of the head's runs page-faults is missing" in str(compared(*gate, status=3))
 
 
@@ -134,6 +147,19 @@ def test_a_damaged_run_never_passes_and_other_machines_get_a_warning():
     assert compared("--fail-above", "5%", status=3)["outcome"] == "unknown"
 
 
+def test_runs_with_different_options_get_a_warning_for_each():
+    options = ["counter-sample=9", "an-option-of-the-future=on", "pattern=a:b", "matched=a:b"]
+    write_runs("base", USUAL, properties=["skip-start=1s", "run=1", "command=old", "rank=0 1"])
+    write_runs("head", USUAL, properties=[*options, "only=main", "run=2", "gpu-lost=0 0 0"])
+    assert compared()["warnings"] == [
+        "the runs differ in their --only: none, against main in the head",
+        "the runs differ in their --skip-start: 1s, against none in the head",
+        "the runs differ in their --counter-sample: none, against 9 in the head",
+        "the runs differ in their --an-option-of-the-future: none, against on in the head",
+        "the runs differ in their --zone: none, against a:b in the head",
+    ]
+
+
 def test_markdown_keeps_names_as_text():
     names = ["a|b", "`x`", "<b>@you *now*", "back\\", "new\nline"]
     write_runs("base", dict.fromkeys(names, 10))
@@ -144,7 +170,8 @@ def test_markdown_keeps_names_as_text():
         assert f'left"><code>{cell}</code></td>' in page
 
 
-def command(*arguments):
+def command(letter, steps):
+    """A shell command that adds the letter to the file `order`, and makes so many calls."""
     program = """
     with open("order", "a") as file:
         file.write(sys.argv[1])
@@ -153,7 +180,7 @@ def command(*arguments):
             with pz.zone("step"):
                 print("this is not shown")
     """
-    return shlex.join([sys.executable, script(program), *map(str, arguments)])
+    return shlex.join([sys.executable, script(program), letter, str(steps)])
 
 
 def test_two_commands_run_in_turn_and_their_recordings_can_be_kept():
@@ -187,23 +214,13 @@ def test_one_percent_more_simulated_instructions_is_caught():
         for (volatile int left = atoi(arguments[count - 1]); left; left--)
             continue;
     }""")
-    options = (
-        "--simulator",
-        "callgrind",
-        "--roi",
-        "work",
-        "--fail-above",
-        "0.5%",
-        "--format",
-        "json",
-    )
-    for head, status in ((1_000_000, 0), (1_010_000, 1)):
-        commands = "--base", "./program 1000000", "--head", f"./program {head}"
-        (zone,) = json.loads(perfzone("compare", *commands, *options, status=status).stdout)[
-            "zones"
-        ]
+    options = shlex.split("--simulator callgrind --roi work --fail-above 0.5% --format json")
+    for rounds, expected_change, status in ((1_000_000, 0, 0), (1_010_000, 0.01, 1)):
+        commands = "--base", "./program 1000000", "--head", f"./program {rounds}"
+        printed = perfzone("compare", *commands, *options, status=status).stdout
+        (zone,) = json.loads(printed)["zones"]
         change = zone["changes"]["simulated-instructions"]["change"]
-        assert change == pytest.approx(0.01 * status, abs=1e-5)
+        assert change == pytest.approx(expected_change, abs=1e-5)
 
 
 @pytest.mark.parametrize(

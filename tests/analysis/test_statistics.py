@@ -1,4 +1,6 @@
-"""IREE's statistics and the tests against chance, beside the reference outputs and SciPy."""
+"""The statistics and the significance tests, beside IREE's reference outputs and SciPy."""
+
+import itertools
 
 import numpy as np
 import pytest
@@ -6,8 +8,12 @@ import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perfzone.analysis.explain.series import Column, Ranked, correlate, correlations
-from perfzone.analysis.stats.significance import chance_in_runs, chance_of_at_least
+from perfzone.analysis.explain.series import Column, correlations
+from perfzone.analysis.stats.correlation import correlate
+from perfzone.analysis.stats.modes import otsu_split
+from perfzone.analysis.stats.ranked import Ranked
+from perfzone.analysis.stats.significance import fisher_exact, fisher_exact_by_runs
+from perfzone.analysis.stats.trends import kendall_tau
 from perfzone.render.statistics import table_lines
 
 
@@ -21,20 +27,19 @@ def test_the_corrected_reference_values(golden):
             for name in ("duration", "counter")
         }
         for name, series in ranked.items():
-            assert series.series(name).mean == pytest.approx(expected[name]["mean"])
-            assert list(series.series(name).bucket_means) == pytest.approx(
-                expected[name]["bucket_means"]
-            )
+            assert series.mean() == pytest.approx(expected[name]["mean"])
+            assert list(series.bucket_means()) == pytest.approx(expected[name]["bucket_means"])
             assert series.bucket_of_code[series.codes].tolist() == expected[name]["bucket_indices"]
-        found = correlate(("a", "b"), *ranked.values(), True)
+        found = correlate(ranked["duration"], ranked["counter"], with_table=True)
         assert found.pearson == pytest.approx(expected["correlation"])
         assert np.array(found.table) == pytest.approx(np.array(expected["table"]))
         assert "".join(f"{line}\n" for line in table_lines(found.table)) == expected["table_text"]
 
 
 def agrees_with_scipy(a, b, buckets):
+    """Asserts that the two series correlate as SciPy says. A negative value stands for none."""
     columns = {"a": Column(a, buckets), "b": Column(b, buckets)}
-    (found,) = correlations(columns, {}, True)
+    (found,) = correlations(columns, {}, with_tables=True)
     known = (a >= 0) & (b >= 0)
     a, b = a[known], b[known]
     assert found.calls == len(a)
@@ -57,25 +62,62 @@ def test_correlations_agree_with_scipy_where_both_have_values(pairs, buckets):
 
 
 @pytest.mark.parametrize("scale", [3, 10**4, 10**6, 10**9])
-def test_so_do_those_of_long_series_whichever_way_they_are_ranked(scale):
+def test_long_series_agree_with_scipy_whether_they_are_counted_or_sorted(scale):
     random = np.random.default_rng(scale)
     a = (random.lognormal(0, 1, 100_000) * scale).astype(np.int64)
     agrees_with_scipy(a, a // 3 + random.poisson(scale, len(a)), 16)
     means = [part.mean() for part in np.split(np.sort(a), 16)]
-    assert Ranked(a, 16).series("a").bucket_means == pytest.approx(means)
+    assert Column(a, 16).summary("a").bucket_means == pytest.approx(means)
+
+
+def assert_is_hypergeometric_tail(hits, slow, marked, calls, exact):
+    p_value = fisher_exact(hits, slow, marked, calls)
+    no_more_than_expected = hits * calls <= slow * marked
+    if no_more_than_expected:  # This is the shortcut, which must never hide a small p-value.
+        assert p_value == 1
+        assert exact > 0.499
+    else:
+        assert p_value == pytest.approx(exact, rel=1e-3, abs=1e-300)
 
 
 @given(st.integers(2, 100_000), st.data())
-def test_chance_is_the_hypergeometric_tail(calls, data):
-    slow, marked = (data.draw(st.integers(1, calls)) for _ in range(2))
+def test_the_p_value_is_the_hypergeometric_tail(calls, data):
+    slow = data.draw(st.integers(1, calls))
+    marked = data.draw(st.integers(1, calls))
     hits = data.draw(st.integers(max(0, slow + marked - calls), min(slow, marked)))
     exact = scipy.stats.hypergeom.sf(hits - 1, calls, marked, slow)
-    found = chance_of_at_least(hits, slow, marked, calls)
-    assert found == pytest.approx(exact, rel=1e-3, abs=1e-300) or (found == 1 and exact > 0.3)
+    assert_is_hypergeometric_tail(hits, slow, marked, calls, exact)
+
+
+def test_the_shortcut_ends_at_the_expected_number_of_hits():
+    """Random tables are seldom near that boundary, so this tries every table of one size."""
+    calls = 20
+    for slow, marked in itertools.product(range(1, calls + 1), repeat=2):
+        possible_hits = np.arange(max(0, slow + marked - calls), min(slow, marked) + 1)
+        tails = scipy.stats.hypergeom.sf(possible_hits - 1, calls, marked, slow)
+        for hits, exact in zip(possible_hits.tolist(), tails, strict=True):
+            assert_is_hypergeometric_tail(hits, slow, marked, calls, exact)
 
 
 def test_a_burst_is_one_piece_of_evidence():
     calls = np.arange(1000)
-    burst, scattered = (calls // 10 == 7), (calls % 100 == 7)
-    assert chance_in_runs(calls // 100 == 0, burst) == pytest.approx(0.1)
-    assert chance_in_runs(calls % 10 == 7, scattered) < 1e-9
+    burst = calls // 10 == 7
+    scattered = calls % 100 == 7
+    assert fisher_exact_by_runs(marked=calls // 100 == 0, slow=burst) == pytest.approx(0.1)
+    assert fisher_exact_by_runs(marked=calls % 10 == 7, slow=scattered) < 1e-9
+
+
+@pytest.mark.parametrize("slope", [-1, 0, 0.3])
+def test_kendalls_tau_agrees_with_scipy(slope):
+    order = np.arange(10)
+    values = slope * order + np.random.default_rng(0).normal(size=len(order))
+    assert kendall_tau(values) == pytest.approx(scipy.stats.kendalltau(order, values).statistic)
+
+
+def test_otsus_threshold_leaves_the_least_variance_within_the_classes():
+    values = np.sort(np.random.default_rng(0).lognormal(size=50))
+
+    def squares_within(cut):
+        return sum(len(part) * part.var() for part in np.split(values, [cut]))
+
+    assert otsu_split(values) == min(range(1, len(values)), key=squares_within)

@@ -1,39 +1,61 @@
-"""Explains a zone: reads its calls, then reads again what is inside the slow and typical ones."""
+"""Explains a zone: reads its calls, then reads again what is inside the slow and typical ones.
+
+The steps themselves are in analysis/explain, whose __init__.py lists them.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from perfzone.analysis.coverage import describe_coverage
 from perfzone.analysis.explain import verdict
 from perfzone.analysis.explain.accounts import Accounts
-from perfzone.analysis.explain.breakdown import Breakdown, Ledger
+from perfzone.analysis.explain.breakdown import Breakdown, break_down
 from perfzone.analysis.explain.calls import ZoneCalls
+from perfzone.analysis.explain.features import list_features
+from perfzone.analysis.explain.gap import Gap
 from perfzone.analysis.explain.model import Explained, Findings, Group
 from perfzone.analysis.explain.patterns import find_patterns
-from perfzone.analysis.explain.predictors import Sample, find_markers
-from perfzone.analysis.explain.tail import Split, random_subset, split
+from perfzone.analysis.explain.predictors import Sample, find_predictors
+from perfzone.analysis.explain.ranking import rank_causes
+from perfzone.analysis.explain.suggestions import Measured, suggest
+from perfzone.analysis.explain.tail import Split, is_negligible, split_calls
 from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.naming import find_zone
 from perfzone.analysis.profile import build_profile
 from perfzone.analysis.slicing import Slicing, grouped
+from perfzone.analysis.stats.ranked import nearest_rank
+from perfzone.analysis.stats.subsamples import stratified_sample
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.focus import read_focus
 from perfzone.recording.rows import Rows
 from perfzone.recording.summary import read_summary
 
 MOST_BUCKETS = 256
-_CLOSE_LOOKS, _MOST_NODES = 400, 100_000  # calls of each kind whose trees are read, and their size
-_SAMPLED_CALLS, _SAMPLED_SLOW_CALLS = 50_000, 500
+
+# The second reading makes a tree for each of so many slow calls, and as many typical ones. A zone
+# with a large tree gets fewer, to keep the nodes of each set near the limit.
+_MOST_CLOSE_LOOKS = 400
+_FEWEST_CLOSE_LOOKS = 20
+_MOST_NODES = 100_000
+
+# The features are tested on a sample that is big enough to have so many calls, and slow calls.
+_SAMPLED_CALLS = 50_000
+_SAMPLED_SLOW_CALLS = 500
+
+_CPU_BOUND_EFFECT = 0.5
 
 
 @dataclass(frozen=True)
 class Request:
+    """The options of `perfzone explain`."""
+
     zone: str
-    tail: float | None = None
+    tail: float | None = None  # the share of the calls that count as slow
     buckets: int = 16
     tables: bool = True
     by_thread: bool = False
@@ -47,12 +69,12 @@ class Request:
 
 
 def parse_tail(tail: str | float | None) -> float | None:
-    """A share, as 0.05 or "5%"."""
+    """Reads a share of the calls, given as 0.05 or "5%"."""
     if tail is None:
         return None
     try:
         text = str(tail).strip()
-        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+        share = float(text.removesuffix("%")) / 100 if text.endswith("%") else float(text)
     except ValueError:
         share = 0
     if not 0 < share <= 0.5:
@@ -63,33 +85,36 @@ def parse_tail(tail: str | float | None) -> float | None:
 
 
 def explain(source: Source, request: Request, progress: Progress = ignore_progress) -> Explained:
+    """Raises ValueError if the recording has no such zone or tag."""
+    # Reading the totals is the first quarter of the progress.
     profile = build_profile(read_summary(source, False, lambda done: progress(done / 4)))
-    found = find_zone(request.zone, profile.flat)
-    return explain_zone(source, profile, found, request, lambda done: progress((1 + 3 * done) / 4))[
-        0
-    ]
+    zone = find_zone(request.zone, profile.flat)
+    explained, _ = explain_zone(
+        source, profile, zone, request, lambda done: progress((1 + 3 * done) / 4)
+    )
+    return explained
 
 
 def explain_zone(
-    source: Source, profile: Profile, found: Node, request: Request, progress: Progress
+    source: Source, profile: Profile, zone: Node, request: Request, progress: Progress
 ) -> tuple[Explained, ZoneCalls]:
-    """`profile` is that of the whole recording."""
-    zone, roots = found.name, [node for node in profile.zones if node.gpu == found.gpu]
-    places = list(_places(roots, zone, ()))
-    around = {name for path, _ in places for name in path}
-    rows = Rows(source, {zone, *around}, lambda done: progress(done * 2 / 3), found.gpu)
-    calls, notes = ZoneCalls.choose(rows, zone, around, request.slicing, request.buckets)
+    """Also returns the calls that were explained. `profile` is that of the whole recording."""
+    roots = [node for node in profile.zones if node.gpu == zone.gpu]
+    places = list(_places_of(zone.name, roots, ()))
+    enclosing = {name for place in places for name in place.enclosing}
+    rows = Rows(source, {zone.name, *enclosing}, lambda done: progress(done * 2 / 3), zone.gpu)
+    calls, notes = ZoneCalls.choose(rows, zone.name, enclosing, request.slicing, request.buckets)
 
-    explainer = _Explainer(
-        source, profile, request, found, sum(_size(node) for _, node in places), len(places)
-    )
-    whole = explainer.split(calls)
+    explainer = _Explainer(source, profile, request, zone, places)
+    split = explainer.split(calls)
+    findings = explainer.findings(calls, split)
+    statistics = calls.statistics(request.tables)
     explained = Explained(
-        **{**vars(explainer.findings(calls, whole)), **vars(calls.statistics(request.tables))},
-        zone=zone,
+        **(vars(findings) | vars(statistics)),
+        zone=zone.name,
         per=calls.throughput(),
         by=request.slicing.by,
-        groups=tuple(explainer.groups(calls, whole)),
+        groups=tuple(explainer.groups(calls, split)),
         threads=tuple(calls.statistics_by_thread(request.tables)) if request.by_thread else (),
         histogram=calls.histogram(),
         slowest=calls.slowest(),
@@ -99,110 +124,144 @@ def explain_zone(
     return explained, calls
 
 
-def _places(
-    nodes: Sequence[Node], zone: str, path: tuple[str, ...]
-) -> Iterator[tuple[tuple[str, ...], Node]]:
+class _Place(NamedTuple):
+    """One of the nodes that a zone has in the call tree."""
+
+    node: Node
+    enclosing: tuple[str, ...]  # the zones above it, outermost first
+
+
+def _places_of(zone: str, nodes: Sequence[Node], enclosing: tuple[str, ...]) -> Iterator[_Place]:
     for node in nodes:
         if node.name == zone:
-            yield path, node
-        yield from _places(node.children, zone, (*path, node.name))
+            yield _Place(node, enclosing)
+        yield from _places_of(zone, node.children, (*enclosing, node.name))
 
 
-def _size(node: Node) -> int:
-    return 1 + sum(_size(child) for child in node.children if not child.automatic)
+def _tree_size(node: Node) -> int:
+    """Counts the node and those under it, apart from the zones that perfzone adds itself."""
+    return 1 + sum(_tree_size(child) for child in node.children if not child.automatic)
 
 
 class _Explainer:
+    """Works out the findings for any set of one zone's calls."""
+
     def __init__(
-        self,
-        source: Source,
-        profile: Profile,
-        request: Request,
-        zone: Node,
-        nodes: int,
-        places: int,
+        self, source: Source, profile: Profile, request: Request, zone: Node, places: list[_Place]
     ) -> None:
-        self._source, self._profile, self._request, self._zone = source, profile, request, zone
-        self._has_children = nodes > places
-        self._close_looks = max(min(_CLOSE_LOOKS, _MOST_NODES // nodes), 20)
-
-    def findings(self, calls: ZoneCalls, parted: Split | None) -> Findings:
-        count, ranked = len(calls.durations), calls.duration_column.ranked
-        p50, p99 = (
-            ranked.at_rank(-(-count * percent // 100) - 1) if count else None
-            for percent in (50, 99)
-        )
-        if not parted:
-            return Findings(count, p50, p99, verdict.too_few(count), None, (), (), (), (), None)
-        tail = parted.tail
-        headline = verdict.headline(count, tail, self._request.slicing.per)
-        if tail.extra_ns <= verdict.LEAST_TAIL * tail.typical_ns:
-            return Findings(count, p50, p99, (headline,), tail, (), (), (), (), None)
-
-        breakdown = self._break_down(calls, parted)
-        some = random_subset(count, max(_SAMPLED_CALLS, int(_SAMPLED_SLOW_CALLS / tail.share)))
-        sample = Sample(
-            calls.durations[some].astype(float), np.isin(some, parted.slow), tail.typical_ns
-        )
-        features = calls.features(some, computing=not breakdown or breakdown.work_effect >= 0.5)
-        markers = find_markers(list(features), sample)
-        patterns = tuple(find_patterns(calls.of_busiest_thread(some), sample.durations, tail))
-
-        causes = verdict.rank(breakdown, markers)
-        suggestions = tuple(verdict.suggest(causes, breakdown, self._measured(calls)))
-        lines = (headline, *verdict.reasons(causes, breakdown, markers, patterns))
-        lines += verdict.lopsided(calls.durations[parted.slow[:2]], tail)
-        parts = breakdown.parts if breakdown else ()
-        quiet = None
-        if any(cause.kind == "preempted" for cause in causes):
-            unhindered = calls.less_preemption()
-            quiet = self.findings(unhindered, self.split(unhindered))
-            lines += verdict.behind_preemption(causes, quiet)
-        return Findings(count, p50, p99, lines, tail, causes, parts, patterns, suggestions, quiet)
+        self._source = source
+        self._profile = profile
+        self._request = request
+        self._zone = zone
+        nodes = sum(_tree_size(place.node) for place in places)
+        self._has_children = nodes > len(places)
+        self._close_looks = max(min(_MOST_CLOSE_LOOKS, _MOST_NODES // nodes), _FEWEST_CLOSE_LOOKS)
 
     def split(self, calls: ZoneCalls) -> Split | None:
-        return split(calls.durations, calls.duration_column.ranked, self._request.tail)
+        return split_calls(calls.durations, calls.duration_column.ranked, self._request.tail)
 
-    def _break_down(self, calls: ZoneCalls, parted: Split) -> Breakdown | None:
-        slow, weights, typical = parted.sample(self._close_looks)
-        chosen = np.append(slow, typical)
-        at = calls.positions(chosen)
-        focuses = read_focus(self._source, calls.rows, at, np.arange(len(at)), watching=True)
-        cpu_shares = {
-            node.name: (node.counters["task-clock"].value or 0) / node.total_ns
-            if node.total_ns
-            else 1
-            for node in self._profile.flat
-            if "task-clock" in node.counters and not node.gpu
-        }
-        accounts = Accounts(len(at), focuses, cpu_shares)
-        durations = calls.times_of(at, less_preemption=not calls.with_preemption).astype(float)
-        accounts.preempted *= calls.with_preemption
-        return Ledger(accounts, durations, calls.scales(chosen), weights, parted.tail).break_down()
+    def findings(self, calls: ZoneCalls, split: Split | None) -> Findings:
+        """Finds the causes, ranks them, and words the verdict."""
+        count = len(calls.durations)
+        p50_ns, p99_ns = _percentile_ns(calls, 50), _percentile_ns(calls, 99)
+        if not split:
+            return Findings(count, p50_ns, p99_ns, verdict=(verdict.too_few(count),))
+        tail = split.tail
+        headline = verdict.headline(count, tail, self._request.slicing.per)
+        if is_negligible(tail):
+            return Findings(count, p50_ns, p99_ns, verdict=(headline,), tail=tail)
 
-    def _measured(self, calls: ZoneCalls) -> verdict.Measured:
-        events = calls.rows.events.values()
-        return verdict.Measured(
-            automatic=self._zone.automatic,
-            gpu=self._zone.gpu,
-            children=self._has_children,
-            tags=bool(calls.tags),
-            counters=bool(events),
-            hardware=any(event.group or event.full_name == "instructions" for event in events),
-            other_threads=self._profile.thread_count > len(self._profile.processes),
+        breakdown = self._break_down(calls, split)
+
+        sample_size = max(_SAMPLED_CALLS, int(_SAMPLED_SLOW_CALLS / tail.share))
+        sampled = stratified_sample(count, sample_size)
+        sample = Sample(
+            calls.durations[sampled].astype(float), np.isin(sampled, split.slow), tail.typical_ns
+        )
+        is_cpu_bound = not breakdown or breakdown.work_effect >= _CPU_BOUND_EFFECT
+        predictors = find_predictors(
+            list_features(calls, sampled, is_cpu_bound=is_cpu_bound), sample
+        )
+        patterns = find_patterns(
+            calls.durations_on_busiest_thread(sampled), sample.durations_ns, tail
+        )
+
+        causes = rank_causes(breakdown, predictors)
+
+        lines = [headline]
+        lines += verdict.reasons(causes, breakdown, predictors, patterns)
+        lines += verdict.outliers(calls.durations[split.slow[:2]], tail)
+        without_preemption = None
+        if any(cause.kind == "preempted" for cause in causes):
+            unpreempted = calls.without_preemption()
+            without_preemption = self.findings(unpreempted, self.split(unpreempted))
+            lines += verdict.behind_preemption(causes, without_preemption)
+        return Findings(
+            count,
+            p50_ns,
+            p99_ns,
+            verdict=tuple(lines),
+            tail=tail,
+            causes=causes,
+            parts=breakdown.parts if breakdown else (),
+            patterns=patterns,
+            suggestions=tuple(suggest(causes, breakdown, self._measured(calls))),
+            without_preemption=without_preemption,
         )
 
     def groups(self, calls: ZoneCalls, whole: Split | None) -> Iterator[Group]:
-        if (key := self._request.slicing.by) is None:
+        """The findings for each value of the tag of --by. `whole` is the split of all the calls."""
+        key = self._request.slicing.by
+        if key is None:
             return
         codes, values = grouped(calls.tags[key], calls.durations)
         for code, value in enumerate(values):
             group = calls.subset(np.flatnonzero(codes == code))
-            parted = self.split(group)
             slow_calls = np.count_nonzero(codes[whole.slow] == code) if whole else 0
             yield Group(
-                **vars(self.findings(group, parted)),
+                **vars(self.findings(group, self.split(group))),
                 value=value,
                 slow_calls=int(slow_calls),
                 per=group.throughput(),
             )
+
+    def _break_down(self, calls: ZoneCalls, split: Split) -> Breakdown | None:
+        """Reads the recording again, for what ran inside and beside some of the calls."""
+        indices, slow_weights = split.close_look(self._close_looks)
+        at = calls.positions(indices)
+        focuses = read_focus(self._source, calls.rows, at, np.arange(len(at)), with_overlaps=True)
+        accounts = Accounts(len(at), focuses, _cpu_shares(self._profile))
+        if not calls.includes_preemption:
+            accounts.preempted_ns.fill(0)
+        durations_ns = calls.whole_durations_ns(at).astype(float)
+        gap = Gap(durations_ns, calls.scales(indices), slow_weights, accounts.found)
+        return break_down(accounts, gap, split.tail)
+
+    def _measured(self, calls: ZoneCalls) -> Measured:
+        events = calls.rows.events.values()
+        return Measured(
+            is_gpu=self._zone.gpu,
+            is_automatic=self._zone.automatic,
+            has_children=self._has_children,
+            has_tags=bool(calls.tags),
+            has_counters=bool(events),
+            has_hardware_counters=any(
+                event.group or event.full_name == "instructions" for event in events
+            ),
+            has_other_threads=self._profile.thread_count > len(self._profile.processes),
+        )
+
+
+def _percentile_ns(calls: ZoneCalls, percent: int) -> float | None:
+    count = len(calls.durations)
+    return calls.duration_column.ranked.at_rank(nearest_rank(count, percent)) if count else None
+
+
+def _cpu_shares(profile: Profile) -> dict[str, float]:
+    """The share of its time that each zone was on a CPU, where that was measured."""
+    shares = {}
+    for node in profile.flat:
+        if "task-clock" in node.counters and not node.gpu:
+            cpu_ns = node.counters["task-clock"].value or 0
+            shares[node.name] = cpu_ns / node.total_ns if node.total_ns else 1
+    return shares

@@ -1,4 +1,8 @@
-"""Reads a recording again, adding up only chosen calls and what is inside them."""
+"""Reads a recording again, adding up only chosen calls and what is inside them.
+
+Each chosen call starts a numbered tree of totals, and several calls may share a tree. This is the
+Python side of native/replay/focus.h.
+"""
 
 from __future__ import annotations
 
@@ -17,8 +21,11 @@ from perfzone.recording.rows import Positions, Rows
 if TYPE_CHECKING:
     from perfzone._replay import RawItems, RawNode
 
-# As in native/replay/focus.h.
-NO_TREE, SAME_TREE = -1, -2
+# In place of a tree's number, these put a call in no tree, or in its parent's.
+NO_TREE = -1
+SAME_TREE = -2
+
+# These must match struct pz_choice, pz_watch and pz_overlap.
 _CHOICE = np.dtype([("call", "<u8"), ("tree", "<i8"), ("items", "<f8")])
 _WATCH = np.dtype([(name, "<i8") for name in ("from_ns", "to_ns", "reach_ns", "thread", "tree")])
 _OVERLAP = np.dtype([(name, "<i8") for name in ("watch", "thread", "zone", "ns", "ended_ns")])
@@ -26,21 +33,23 @@ _OVERLAP = np.dtype([(name, "<i8") for name in ("watch", "thread", "zone", "ns",
 
 @dataclass(frozen=True)
 class Overlap:
-    """What was innermost elsewhere during the call that begins a tree."""
+    """The time during a chosen call in which a zone outside it was the innermost on some thread."""
 
-    tree: int
+    tree: int  # the one that the chosen call starts
     thread: int
-    is_same_thread: bool
+    is_same_thread: bool  # If so, the zone was in another task.
     zone: int
     ns: int
-    ended_ns: int  # the part that was over before that call was
+    ended_ns: int  # the part that was over before the chosen call was
 
 
 @dataclass(frozen=True)
 class Focus:
+    """The trees of one process."""
+
     process: Process
-    nodes: list[RawNode]  # a root's "thread" is the number of its tree
-    items: list[RawItems | None]
+    nodes: list[RawNode]  # A root's "thread" is the number of its tree.
+    items: list[RawItems | None]  # for each node
     overlaps: list[Overlap]
 
 
@@ -51,39 +60,48 @@ def read_focus(
     trees: NDArray[np.int64],
     items: NDArray[np.float64] | None = None,
     *,
-    watching: bool = False,
+    with_overlaps: bool = False,
 ) -> Iterator[Focus]:
-    """The calls at those positions begin those trees. `watching` finds what overlapped them."""
-    numbers, ids = rows.process_numbers(at), rows.column("call_id", at)
-    for number in np.unique(numbers):
-        within = np.flatnonzero(numbers == number)
+    """Reads each process that has one of the calls at the positions `at`.
+
+    For each of those calls, `trees` has the tree that it starts, and `items` the number of items
+    that it handled.
+    """
+    process_numbers = rows.process_numbers(at)
+    ids = rows.column("call_id", at)
+    for number in np.unique(process_numbers):
+        within = np.flatnonzero(process_numbers == number)
         within = within[np.argsort(ids[within], kind="stable")]
         choices = np.empty(len(within), _CHOICE)
-        choices["call"], choices["tree"] = ids[within], trees[within]
+        choices["call"] = ids[within]
+        choices["tree"] = trees[within]
         choices["items"] = np.nan if items is None else items[within]
-        watched = within if watching else within[:0]
-        yield _read(
-            source, rows.processes[number], choices, _watches(rows, at[watched], trees[watched])
-        )
+        watched = within if with_overlaps else within[:0]
+        watches = _watches(rows, at[watched], trees[watched])
+        yield _read(source, rows.processes[number], choices, watches)
 
 
 def _watches(rows: Rows, at: Positions, trees: NDArray[np.int64]) -> NDArray[Any]:
+    """The spans of time in which to look for overlaps, in the order in which they start."""
     watches = np.empty(len(at), _WATCH)
-    watches["from_ns"], watches["thread"] = rows.column("start_ns", at), rows.column("thread", at)
-    watches["to_ns"], watches["tree"] = watches["from_ns"] + rows.column("duration_ns", at), trees
+    watches["from_ns"] = rows.column("start_ns", at)
+    watches["to_ns"] = watches["from_ns"] + rows.column("duration_ns", at)
+    watches["thread"] = rows.column("thread", at)
+    watches["tree"] = trees
     watches.sort(order="from_ns")
-    watches["reach_ns"] = np.maximum.accumulate(watches["to_ns"])
+    watches["reach_ns"] = np.maximum.accumulate(watches["to_ns"])  # the latest end so far
     return watches
 
 
 def _read(source: Source, process: Process, choices: NDArray[Any], watches: NDArray[Any]) -> Focus:
     reading = source.reading(process.file, ignore_progress)
-    raw, (nodes, items, found) = read_again(
+    raw_process, (nodes, items, raw_overlaps) = read_again(
         process.file, lambda: _replay.focus(reading, choices.data, watches.data)
     )
-    trees, threads = watches["tree"].tolist(), watches["thread"].tolist()
+    trees = watches["tree"].tolist()
+    threads = watches["thread"].tolist()
     overlaps = [
         Overlap(trees[watch], thread, thread == threads[watch], zone, ns, ended_ns)
-        for watch, thread, zone, ns, ended_ns in np.frombuffer(found, _OVERLAP).tolist()
+        for watch, thread, zone, ns, ended_ns in np.frombuffer(raw_overlaps, _OVERLAP).tolist()
     ]
-    return Focus(describe(process.file, raw), nodes, items, overlaps)
+    return Focus(describe(process.file, raw_process), nodes, items, overlaps)

@@ -6,19 +6,30 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
+from typing import NamedTuple
 
 from perfzone.analysis.compare.model import Change, Origin
-from perfzone.analysis.compare.runs import CALLS, TIME, TIMES, Run
-from perfzone.analysis.stats.intervals import CONFIDENCE, FEWEST_PAIRS, FEWEST_RUNS, Shift, shift
+from perfzone.analysis.compare.runs import CALLS, TIME, TIMES, Path, Run
+from perfzone.analysis.stats.intervals import (
+    CONFIDENCE,
+    FEWEST_PAIRS,
+    FEWEST_RUNS,
+    Shift,
+    difference_with_range,
+    hodges_lehmann,
+    median_difference,
+)
 
-_MOST_OF_IT = 0.5  # of a change, for a child to be named
+_LEAST_SHARE_OF_ORIGIN = 0.5  # A path is named if it has this much of a zone's change.
 
 
 @dataclass(frozen=True)
 class Sides:
+    """The runs of the two versions."""
+
     base: Sequence[Run]
     head: Sequence[Run]
-    paired: bool  # the nth run of each was made at the same time
+    paired: bool  # The nth runs of the two were made one straight after the other.
     confidence: float = CONFIDENCE
 
     @property
@@ -26,73 +37,116 @@ class Sides:
         return [*self.base, *self.head]
 
     def change(self, zone: str, metric: str) -> Change:
-        (base, lacking), (head, lacking_too) = (
-            _values(runs, side, zone, metric)
-            for side, runs in (("base", self.base), ("head", self.head))
-        )
-        medians = median(base) if base else None, median(head) if head else None
+        base = _figures(self.base, "base", zone, metric)
+        head = _figures(self.head, "head", zone, metric)
+        medians = (base.median(), head.median())
+        if why_none := base.why_none or head.why_none:
+            return Change(*medians, reason=why_none)
+
         sources = {run.sources.get(metric) for run in self.runs}
-        if lacking or lacking_too:
-            return Change(*medians, reason=lacking or lacking_too)
+        ways: set[str] = set()
+        for ways_of_run in sources:
+            ways.update(ways_of_run or ())
         if len(sources) > 1:
-            ways = sorted({way for each in sources for way in each or ()})
-            return Change(*medians, reason=f"the runs counted {' and '.join(ways)}")
+            return Change(*medians, reason=f"the runs counted {' and '.join(sorted(ways))}")
 
-        is_simulated = any(way.endswith(" by simulated") for way in sources.pop() or ())
-        find = _range_of_shifts if is_simulated else self._shift
-        # Noise mostly multiplies, but a count of 0 has no logarithm.
-        by_ratio, scale = min(*base, *head) > 0, median(base)
-        found = find(*([math.log(v) if by_ratio else v for v in side] for side in (base, head)))
-
-        def share(step: float) -> float | None:
-            return math.expm1(step) if by_ratio else step / scale if scale else None if step else 0
-
-        if not found.bounds:
+        is_simulated = any(way.endswith(" by simulated") for way in ways)
+        estimator = difference_with_range if is_simulated else self._shift
+        scale = _Scale.suiting(base.values, head.values)
+        shift = estimator(scale.transform(base.values), scale.transform(head.values))
+        change = scale.as_share(shift.estimate)
+        if not shift.interval:
             fewest = FEWEST_PAIRS if self.paired else FEWEST_RUNS
-            return Change(*medians, share(found.middle), reason=f"it needs {fewest} runs a side")
-        low, high = found.bounds
-        return Change(*medians, share(found.middle), share(low), share(high), low > 0 or high < 0)
-
-    def _shift(self, base: Sequence[float], head: Sequence[float]) -> Shift:
-        return shift(base, head, self.paired, self.confidence)
+            return Change(*medians, change, reason=f"it needs {fewest} runs a side")
+        low, high = shift.interval
+        return Change(
+            *medians,
+            change,
+            low=scale.as_share(low),
+            high=scale.as_share(high),
+            significant=low > 0 or high < 0,
+        )
 
     def origin(self, zone: str, metric: str) -> Origin | None:
-        """The deepest path that has most of the change. None if there is no telling."""
-        metric = TIME if metric in TIMES else metric
-        insides = [[run.inside(zone, metric) for run in side] for side in (self.base, self.head)]
-        paths = {path for side in insides for sums in side for path in sums}
-        totals = [_values(runs, "", zone, metric)[0] for runs in (self.base, self.head)]
-        if metric == CALLS or not paths or not (whole := self._shift(*totals).middle):
+        """The deepest path that has most of the zone's change. None if there is no telling."""
+        if metric == CALLS:
+            return None
+        if metric in TIMES:
+            metric = TIME  # Only a total is the sum of what is inside it.
+        inside_base = [run.inside(zone, metric) for run in self.base]
+        inside_head = [run.inside(zone, metric) for run in self.head]
+        paths = sorted(set[Path]().union(*inside_base, *inside_head))
+        if not paths:
+            return None
+        whole = self._shift(
+            _figures(self.base, "base", zone, metric).values,
+            _figures(self.head, "head", zone, metric).values,
+        ).estimate
+        if not whole:
             return None
 
-        def share_of(path: tuple[str, ...]) -> float:
-            sides = ([sums.get(path, 0) for sums in side] for side in insides)
-            return self._shift(*sides).middle / whole
+        def share_of(path: Path) -> float:
+            base = [sums.get(path, 0) for sums in inside_base]
+            head = [sums.get(path, 0) for sums in inside_head]
+            return self._shift(base, head).estimate / whole
 
-        found = None
-        while True:
-            above = found.path if found else ()
-            shares = {path: share_of(path) for path in sorted(paths) if path[:-1] == above}
-            best = max(shares, key=shares.__getitem__, default=None)
-            if best is None or shares[best] < _MOST_OF_IT:
-                own = 1 - sum(shares.values())
-                return found or (Origin((), own) if own >= _MOST_OF_IT else None)
-            found = Origin(best, shares[best])
+        def shares_of_children(parent: Path) -> dict[Path, float]:
+            return {path: share_of(path) for path in paths if path[:-1] == parent}
+
+        shares = shares_of_children(())
+        own_share = 1 - sum(shares.values())
+        found = Origin((), own_share) if own_share >= _LEAST_SHARE_OF_ORIGIN else None
+        while shares:
+            largest = max(shares, key=lambda path: shares[path])
+            if shares[largest] < _LEAST_SHARE_OF_ORIGIN:
+                break
+            found = Origin(largest, shares[largest])
+            shares = shares_of_children(largest)
+        return found
+
+    def _shift(self, base: Sequence[float], head: Sequence[float]) -> Shift:
+        estimator = median_difference if self.paired else hodges_lehmann
+        return estimator(base, head, self.confidence)
 
 
-def _values(
-    runs: Sequence[Run], side: str, zone: str, metric: str
-) -> tuple[list[float], str | None]:
-    """The figure of every run, or else why some run lacks it."""
+class _Figures(NamedTuple):
+    """One figure from every run of a side. If any run lacks it, there are no values at all."""
+
+    values: list[float]
+    why_none: str | None
+
+    def median(self) -> float | None:
+        return median(self.values) if self.values else None
+
+
+def _figures(runs: Sequence[Run], side: str, zone: str, metric: str) -> _Figures:
     found = [run.value(zone, metric) for run in runs]
     values = [value for value in found if not isinstance(value, str)]
-    if len(values) == len(runs):
-        return values, None
-    why = next(value for value in found if isinstance(value, str))
-    where = f"{len(runs) - len(values)} of the {side}'s runs" if values else f"the {side}"
-    return [], f"in {where} {why}"
+    reasons = [value for value in found if isinstance(value, str)]
+    if not reasons:
+        return _Figures(values, None)
+    where = f"{len(reasons)} of the {side}'s runs" if values else f"the {side}"
+    return _Figures([], f"in {where} {reasons[0]}")
 
 
-def _range_of_shifts(base: Sequence[float], head: Sequence[float]) -> Shift:
-    """For counts that repeat, where any difference between runs is all the doubt there is."""
-    return Shift(median(head) - median(base), (min(head) - max(base), max(head) - min(base)))
+class _Scale(NamedTuple):
+    """The scale on which a shift is estimated."""
+
+    is_logarithmic: bool
+    base_median: float
+
+    @staticmethod
+    def suiting(base: Sequence[float], head: Sequence[float]) -> _Scale:
+        """Noise mostly multiplies, so logarithms are used unless some figure is 0."""
+        return _Scale(min(*base, *head) > 0, median(base))
+
+    def transform(self, values: Sequence[float]) -> Sequence[float]:
+        return [math.log(value) for value in values] if self.is_logarithmic else values
+
+    def as_share(self, shift: float) -> float | None:
+        """The shift as a share of the base. A change from 0 is no share of it, and gives None."""
+        if self.is_logarithmic:
+            return math.expm1(shift)
+        if self.base_median:
+            return shift / self.base_median
+        return None if shift else 0

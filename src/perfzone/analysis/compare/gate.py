@@ -7,64 +7,77 @@ unknown, as is a figure that was not measured.
 from __future__ import annotations
 
 import fnmatch
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from statistics import median
 
 from perfzone._base.text import some
+from perfzone.analysis.compare.caveats import find_caveats
 from perfzone.analysis.compare.changes import Sides
 from perfzone.analysis.compare.model import Change, Compared, Outcome, ZoneChange
 from perfzone.analysis.compare.runs import CALLS, SIMULATED, TIME, TIMES, Run, key_of
 from perfzone.analysis.near import hint
 from perfzone.analysis.rules import CLOCKS
-from perfzone.analysis.stats.intervals import POWER_FACTOR
-from perfzone.analysis.warnings import is_about_counters
+from perfzone.analysis.stats.intervals import minimum_detectable_effect
 
-_LEAST_SHARE = 0.01  # of the time, for a zone to matter
+_LEAST_SHARE = 0.01  # By default, a zone matters if it has this share of the time.
 _TOO_NOISY = "the interval includes the limit"
 
 
 @dataclass(frozen=True)
 class Gate:
+    """The options that say what counts as a regression."""
+
     metric: str | None = None
-    fail_above: float | None = None
+    fail_above: float | None = None  # None to compare without passing or failing
     patterns: Sequence[str] = ()  # of the zones that matter
 
 
 def compare(sides: Sides, gate: Gate) -> Compared:
     """Raises ValueError for a metric or a pattern that no run has."""
-    events = {name: full for run in sides.runs for name, full in run.profile.event_names.items()}
+    events: dict[str, str] = {}  # the full name of each
+    for run in sides.runs:
+        events.update(run.profile.event_names)
     metrics = [*TIMES, CALLS, *events]
-    gate = replace(gate, metric=gate.metric or (SIMULATED if SIMULATED in events else TIME))
-    if gate.metric not in metrics:
-        raise ValueError(
-            f"no run has the metric {gate.metric!r}; {hint(str(gate.metric), metrics)}"
-        )
-    names = list(dict.fromkeys(name for run in sides.runs for name in run.zones))
+    metric = gate.metric or (SIMULATED if SIMULATED in events else TIME)
+    if metric not in metrics:
+        raise ValueError(f"no run has the metric {metric!r}; {hint(metric, metrics)}")
+    names = _zone_names(sides.runs)
     for pattern in gate.patterns:
         if not any(_matches(name, pattern) for name in names):
             raise ValueError(f"--gate {pattern!r} matches no zone; {hint(pattern, names)}")
 
-    judge = _Judge(sides, gate.metric, gate)
+    judge = _Judge(sides, metric, gate)
     zones = sorted((judge.zone(name, metrics) for name in names), key=_costliest_first)
-    outcomes = {zone.outcome for zone in zones} - {None} or {"unknown"}
-    outcome: Outcome = "pass" if outcomes == {"pass"} else "unknown"
-    detectable = [zone.detectable for zone in zones if judge.matters(zone.name)]
+    outcome = None if gate.fail_above is None else _overall_outcome(zones)
+    detectable = [
+        zone.detectable
+        for zone in zones
+        if zone.detectable is not None and judge.matters(zone.name)
+    ]
+    reasons = {zone.reason for zone in zones if zone.reason is not None}
     return Compared(
         base_runs=len(sides.base),
         head_runs=len(sides.head),
         paired=sides.paired,
         confidence=sides.confidence,
-        metric=gate.metric,
-        clocks=(*TIMES, *(name for name, full in events.items() if full in CLOCKS)),
+        metric=metric,
+        clocks=(*TIMES, *(name for name, full_name in events.items() if full_name in CLOCKS)),
         fail_above=gate.fail_above,
-        outcome=None if gate.fail_above is None else "fail" if "fail" in outcomes else outcome,
-        detectable=max((each for each in detectable if each is not None), default=None),
-        needs_more_runs="fail" not in outcomes
-        and {zone.reason for zone in zones} - {None} == {_TOO_NOISY},
+        outcome=outcome,
+        detectable=max(detectable, default=None),
+        needs_more_runs=outcome != "fail" and reasons == {_TOO_NOISY},
         zones=tuple(zones),
-        warnings=(*_differences(sides), *_of_runs(sides)),
+        warnings=tuple(find_caveats(sides)),
     )
+
+
+def _zone_names(runs: Sequence[Run]) -> list[str]:
+    """The zones of any of the runs, in the order in which they first appear."""
+    names: list[str] = []
+    for run in runs:
+        names += run.zones
+    return list(dict.fromkeys(names))
 
 
 def _matches(name: str, pattern: str) -> bool:
@@ -75,84 +88,86 @@ def _costliest_first(zone: ZoneChange) -> float:
     return -max(zone.changes[TIME].base or 0, zone.changes[TIME].head or 0)
 
 
+def _overall_outcome(zones: Sequence[ZoneChange]) -> Outcome:
+    """The head passes only if some zone is gated, and all those that are pass."""
+    outcomes = {zone.outcome for zone in zones if zone.outcome}
+    if "fail" in outcomes:
+        return "fail"
+    return "pass" if outcomes == {"pass"} else "unknown"
+
+
 class _Judge:
+    """Compares one zone at a time, and holds it to the gate."""
+
     def __init__(self, sides: Sides, metric: str, gate: Gate) -> None:
-        self._sides, self._metric, self._gate = sides, metric, gate
-        self._in_base, self._in_head = (
-            {name for run in runs for name in run.zones} for runs in (sides.base, sides.head)
-        )
-        self._outermost = {key_of(node) for run in sides.head for node in run.profile.zones}
+        self._sides = sides
+        self._metric = metric
+        self._gate = gate
+        self._in_base = set(_zone_names(sides.base))
+        self._in_head = set(_zone_names(sides.head))
+        self._outermost_in_head: set[str] = set()
+        for run in sides.head:
+            self._outermost_in_head.update(map(key_of, run.profile.zones))
 
     def matters(self, name: str) -> bool:
+        """Whether the zone is gated, if there is a limit."""
         if self._gate.patterns:
             return any(_matches(name, pattern) for pattern in self._gate.patterns)
         nodes = [run.zones[name] for run in self._sides.runs if name in run.zones]
         if all(node.automatic for node in nodes):
             return False
         if name not in self._in_head:
-            return True
-        if name not in self._in_base and name not in self._outermost:
-            return False  # its cost is part of the zone around it
+            return True  # It may only have been renamed, and have got slower under that name.
+        if name not in self._in_base and name not in self._outermost_in_head:
+            return False  # It is new, but its cost is part of the zone around it.
         if self._metric.startswith("simulated-"):
             counters = (node.counters.get(self._metric) for node in nodes)
             return any(counter and counter.value is not None for counter in counters)
-        return any(
-            _share(runs, name) >= _LEAST_SHARE for runs in (self._sides.base, self._sides.head)
-        )
+        sides = (self._sides.base, self._sides.head)
+        return any(_share_of_time(runs, name) >= _LEAST_SHARE for runs in sides)
 
     def zone(self, name: str, metrics: Sequence[str]) -> ZoneChange:
         changes = {metric: self._sides.change(name, metric) for metric in metrics}
-        change, limit = changes[self._metric], self._gate.fail_above
+        change = changes[self._metric]
         origin = self._sides.origin(name, self._metric) if change.significant else None
-        outcome, reason = (
-            _outcome(change, limit) if limit is not None and self.matters(name) else (None, None)
-        )
-        if reason and name not in self._in_head and (new := sorted(self._in_head - self._in_base)):
-            reason += f"; was it renamed to {some(new, 3)}?"
-        detectable = None
-        if change.change is not None and change.low is not None and change.high is not None:
-            half_width = (change.high - change.low) / 2 / max(1 + change.change, 0.5)
-            detectable = (limit or 0) + POWER_FACTOR * half_width
-        return ZoneChange(name, changes, origin, outcome, reason, detectable)
+
+        limit = self._gate.fail_above
+        outcome, reason = None, None
+        if limit is not None and self.matters(name):
+            outcome, reason = _outcome(change, limit)
+        if reason and name not in self._in_head:
+            new_zones = sorted(self._in_head - self._in_base)
+            if new_zones:
+                reason += f"; was it renamed to {some(new_zones, 3)}?"
+        return ZoneChange(name, changes, origin, outcome, reason, _detectable(change, limit or 0))
 
 
-def _share(runs: Sequence[Run], name: str) -> float:
-    """A zone with a call that never finished may have taken any time."""
-    nodes = [run.zones[name] for run in runs if name in run.zones]
-    return median([1 if node.unfinished else node.share or 0 for node in nodes] or [0])
+def _share_of_time(runs: Sequence[Run], name: str) -> float:
+    """The median over the runs. A call that never finished may have taken all of the time."""
+    shares = []
+    for run in runs:
+        if node := run.zones.get(name):
+            shares.append(1 if node.unfinished else (node.share or 0))
+    return median(shares) if shares else 0
 
 
 def _outcome(change: Change, limit: float) -> tuple[Outcome, str | None]:
+    """Also returns the reason, if the outcome is unknown."""
     if change.reason:
         return "unknown", change.reason
+    # A significant change with no lower bound is a rise from 0.
     if change.significant and (change.low is None or change.low > limit):
-        return "fail", None  # with no bound, it rose from nothing
+        return "fail", None
     if change.high is not None and change.high <= limit:
         return "pass", None
     return "unknown", _TOO_NOISY
 
 
-def _differences(sides: Sides) -> Iterator[str]:
-    for fact in sides.base[0].facts:
-        base, head = (
-            list(dict.fromkeys(run.facts[fact] or "none" for run in runs))
-            for runs in (sides.base, sides.head)
-        )
-        if len({*base, *head}) > 1:
-            yield f"the runs differ in their {fact}: {some(base)}, against {some(head)} in the head"
-
-
-def _of_runs(sides: Sides) -> Iterator[str]:
-    base, head = (
-        {name for run in runs for name, node in run.zones.items() if node.errors}
-        for runs in (sides.base, sides.head)
-    )
-    if raising := sorted(base ^ head):
-        yield f"on one side only, exceptions ended calls of {some(raising)}"
-    yield from [f"in {run.name}, {run.defect}" for run in sides.runs if run.defect][:3]
-    yield from dict.fromkeys(
-        warning
-        for run in sides.runs
-        for warning in run.profile.warnings
-        if is_about_counters(warning) or warning.startswith("--")
-    )
+def _detectable(change: Change, limit: float) -> float | None:
+    """The least true change that runs as noisy as these would show to be above the limit."""
+    if change.change is None or change.low is None or change.high is None:
+        return None
+    # The interval's width grows with the ratio of head to base, so that is divided out. The floor
+    # keeps a large fall from inflating the result.
+    half_width = (change.high - change.low) / 2 / max(1 + change.change, 0.5)
+    return limit + minimum_detectable_effect(half_width)

@@ -1,4 +1,7 @@
-"""What `perfzone compare` says. A change is a share of the base: 0.1 is a tenth more."""
+"""What `perfzone compare` says, as frozen dataclasses.
+
+A change is a share of the base: 0.1 is a tenth more.
+"""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -8,17 +11,21 @@ Outcome = Literal["pass", "fail", "unknown"]
 
 @dataclass(frozen=True)
 class Change:
-    base: float | None  # the median run's
+    """How one metric of one zone changed."""
+
+    base: float | None  # the median over the runs
     head: float | None
-    change: float | None = None  # None from a base of 0, as well as where there is a reason
-    low: float | None = None
+    change: float | None = None  # None if the runs cannot be compared, or for a rise from 0
+    low: float | None = None  # With `high`, this is the confidence interval of the change.
     high: float | None = None
-    significant: bool = False  # the interval leaves out 0
+    significant: bool = False  # The interval leaves out 0.
     reason: str | None = None  # why there is no change, or no interval
 
 
 @dataclass(frozen=True)
 class Origin:
+    """Where inside a zone most of its change is."""
+
     path: tuple[str, ...]  # of zones inside it; empty for its own code
     share: float  # of its change
 
@@ -30,11 +37,13 @@ class ZoneChange:
     origin: Origin | None
     outcome: Outcome | None  # None unless it is gated
     reason: str | None  # why the outcome is unknown
-    detectable: float | None  # the least change that would have been found four times in five
+    detectable: float | None  # the minimum detectable effect, at 80% power
 
 
 @dataclass(frozen=True)
 class Compared:
+    """The whole result of `perfzone compare`."""
+
     base_runs: int
     head_runs: int
     paired: bool
@@ -43,7 +52,7 @@ class Compared:
     clocks: tuple[str, ...]  # the metrics that are in nanoseconds
     fail_above: float | None
     outcome: Outcome | None  # None with no gate
-    detectable: float | None  # in the least certain of the zones that matter
+    detectable: float | None  # the largest minimum detectable effect of the zones that matter
     needs_more_runs: bool
     zones: tuple[ZoneChange, ...]
     warnings: tuple[str, ...]

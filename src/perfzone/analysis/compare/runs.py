@@ -1,4 +1,4 @@
-"""One run, reduced to the figures that are compared and the facts that should not differ."""
+"""One run, reduced to the figures that are compared."""
 
 from __future__ import annotations
 
@@ -10,25 +10,20 @@ from perfzone.analysis.profile import build_profile
 from perfzone.analysis.warnings import why_incomplete
 from perfzone.recording.summary import Summary
 
-TIME, CALLS, SIMULATED = "time", "calls", "simulated-instructions"
+# Any metric but these is the name of an event.
+TIME = "time"
 TIMES = (TIME, "mean", "p50", "p99")
+CALLS = "calls"
 
-_FACTS = {
-    "processor": "processor",
-    "kernel": "kernel",
-    "python": "Python",
-    "host": "host",
-    "clock": "clock",
-    "perfzone": "version of perfzone",
-    "only": "--only",
-    "skip-start": "--skip-start",
-    "counter-sample": "--counter-sample",
-    "pattern": "--zone",
-}
-_SAME_SOURCE = {"register": "perf read"}  # two ways to read one counter
+SIMULATED = "simulated-instructions"
+
+Path = tuple[str, ...]  # the names of nested zones, inside the one being compared
+
+_SAME_SOURCE = {"register": "perf read"}  # These are two ways to read one counter.
 
 
 def key_of(node: Node) -> str:
+    """A name that tells a GPU zone from a CPU zone with the same name."""
     return f"gpu:{node.name}" if node.gpu else node.name
 
 
@@ -36,70 +31,87 @@ def key_of(node: Node) -> str:
 class Run:
     name: str
     profile: Profile
-    zones: dict[str, Node]
-    facts: dict[str, str]
-    sources: dict[str, frozenset[str]]  # of each event, after its full name
-    defect: str | None  # that makes all its totals too small
+    zones: dict[str, Node]  # by `key_of`
+    properties: frozenset[tuple[str, str]]  # the keys and values that any of its processes noted
+    sources: dict[
+        str, frozenset[str]
+    ]  # by event: what was counted and how, as "cycles by perf read"
+    defect: str | None  # why all its totals are too small
 
     @staticmethod
     def of(name: str, summary: Summary) -> Run:
         profile = build_profile(summary)
-        notes = {note for process, _ in summary.processes for note in process.notes}
-        facts = {
-            words: ", ".join(sorted(text for key, text in notes if key == wanted and text))
-            for wanted, words in _FACTS.items()
-        }
-        facts["events"] = ", ".join(profile.events)
-        facts["number of processes"] = str(len(profile.processes))
-        sources = {
-            event: frozenset(
-                f"{full_name} by {_SAME_SOURCE.get(source, source)}"
-                for process in profile.processes
-                for source in process.sources.get(event, ())
-            )
-            for event, full_name in profile.event_names.items()
-        }
-        zones = {key_of(node): node for node in profile.flat}
-        return Run(name, profile, zones, facts, sources, _defect(summary))
+        properties: set[tuple[str, str]] = set()
+        for process, _ in summary.processes:
+            properties.update(process.notes)
+        return Run(
+            name=name,
+            profile=profile,
+            zones={key_of(node): node for node in profile.flat},
+            properties=frozenset(properties),
+            sources={event: _sources_of(event, profile) for event in profile.event_names},
+            defect=_defect(summary),
+        )
 
     def value(self, zone: str, metric: str) -> float | str:
-        """Or why there is none."""
-        if not (node := self.zones.get(zone)):
+        """The zone's figure, or else words that say why there is none."""
+        node = self.zones.get(zone)
+        if not node:
             return "it was not recorded"
-        if self.defect or node.unfinished:
-            return self.defect or "some calls did not finish"
-        return value_of(node, metric)
+        if self.defect:
+            return self.defect
+        if node.unfinished:
+            return "some calls did not finish"
+        return _value_of(node, metric)
 
-    def inside(self, zone: str, metric: str) -> dict[tuple[str, ...], float]:
-        """The figure of each path of zones under that one's outermost calls."""
-        sums: dict[tuple[str, ...], float] = {}
+    def inside(self, zone: str, metric: str) -> dict[Path, float]:
+        """The figure of each path of zones under that zone's outermost calls."""
+        sums: dict[Path, float] = {}
 
-        def add(nodes: Sequence[Node], path: tuple[str, ...] | None) -> None:
+        def find_zone(nodes: Sequence[Node]) -> None:
             for node in nodes:
-                if path is None:
-                    add(node.children, () if key_of(node) == zone else None)
-                elif key_of(node) == zone:
-                    add(node.children, path)
-                elif not isinstance(value := value_of(node, metric), str):
-                    inner = (*path, key_of(node))
-                    sums[inner] = sums.get(inner, 0) + value
-                    add(node.children, inner)
+                if key_of(node) == zone:
+                    add(node.children, ())
+                else:
+                    find_zone(node.children)
 
-        add(self.profile.zones, None)
+        def add(nodes: Sequence[Node], parent: Path) -> None:
+            for node in nodes:
+                if key_of(node) == zone:  # A recursive call adds nothing to the path.
+                    add(node.children, parent)
+                    continue
+                value = _value_of(node, metric)
+                if not isinstance(value, str):
+                    path = (*parent, key_of(node))
+                    sums[path] = sums.get(path, 0) + value
+                    add(node.children, path)
+
+        find_zone(self.profile.zones)
         return sums
 
 
-def value_of(node: Node, metric: str) -> float | str:
+def _value_of(node: Node, metric: str) -> float | str:
+    """The node's figure, or else words that say why there is none."""
     if metric == CALLS:
         return node.calls
     if metric in TIMES:
-        time = (node.total_ns, node.mean_ns, node.p50_ns, node.p99_ns)[TIMES.index(metric)]
-        return "no call finished" if time is None else time
-    if not (counter := node.counters.get(metric)):
+        times = {TIME: node.total_ns, "mean": node.mean_ns, "p50": node.p50_ns, "p99": node.p99_ns}
+        ns = times[metric]
+        return "no call finished" if ns is None else ns
+    counter = node.counters.get(metric)
+    if not counter:
         return f"{metric} was not counted"
     if counter.status != "exact" or counter.value is None:
         return f"{metric} is {counter.status}: {counter.reason}"
     return counter.value
+
+
+def _sources_of(event: str, profile: Profile) -> frozenset[str]:
+    ways = set()
+    for process in profile.processes:
+        for source in process.sources.get(event, ()):
+            ways.add(f"{profile.event_names[event]} by {_SAME_SOURCE.get(source, source)}")
+    return frozenset(ways)
 
 
 def _defect(summary: Summary) -> str | None:

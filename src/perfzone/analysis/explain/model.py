@@ -1,49 +1,67 @@
-"""What an explanation says. None is a figure that is undefined."""
+"""What an explanation says, as frozen dataclasses. None stands for a figure that is undefined."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 Kind = Literal["child", "blocked", "preempted", "gc", "counter", "tag", "cpu", "task", "thread"]
+PartKind = Kind | Literal["own", "stall", "rest"]
 TagValue = int | float | str | bool
+
+LEAST_EFFECT = 0.15  # A smaller `Cause.effect` is not worth reporting by itself.
+NAME_WIDTH = 60  # A name in a sentence is shortened to this.
 
 
 @dataclass(frozen=True)
 class Cause:
+    """Either a part of the slow calls' time, or something that is associated with them."""
+
     kind: Kind
     name: str
-    evidence: str
+    evidence: str  # its line in the verdict
     effect: float  # the mean share of a slow call's extra time that it accounts for, or predicts
-    extra_ns: float | None  # for a part of the time, as against an association
+    extra_ns: float | None  # None for an association
 
 
 @dataclass(frozen=True)
 class Part:
-    kind: Kind | Literal["own", "stall", "rest"]
+    """One way of spending time, in the mean slow call and in the mean typical one."""
+
+    kind: PartKind
     name: str
-    slow_ns: float  # in the mean slow call
+    slow_ns: float
     typical_ns: float
     extra_ns: float
 
 
 @dataclass(frozen=True)
 class Pattern:
+    """A shape in the durations.
+
+    `value` is the length in calls of a warm-up or a period, the factor of a drift, or the slower
+    mode's share of the calls.
+    """
+
     kind: Literal["warm-up", "drift", "period", "modes"]
-    value: float  # calls, a factor, calls, and the slower mode's share
-    evidence: str
+    value: float
+    evidence: str  # its line in the verdict
 
 
 @dataclass(frozen=True)
 class Tail:
+    """The slow calls, set against a typical one."""
+
     calls: int
-    share: float
-    from_ns: float
+    share: float  # of all calls
+    from_ns: float  # the duration of the quickest slow call
     mean_ns: float
-    typical_ns: float  # the mean of the middle half
-    extra_ns: float
+    typical_ns: float  # the interquartile mean of all calls
+    extra_ns: float  # the gap between those two means
 
 
 @dataclass(frozen=True)
 class Series:
+    """A summary of the durations, of a counter or of a numeric tag."""
+
     name: str
     calls: int  # that have an exact value
     mean: float | None
@@ -52,6 +70,8 @@ class Series:
 
 @dataclass(frozen=True)
 class Correlation:
+    """How the series named `a` and `b` go together, over the calls that have both."""
+
     a: str
     b: str
     calls: int
@@ -62,8 +82,10 @@ class Correlation:
 
 @dataclass(frozen=True)
 class Statistics:
+    """What IREE's call hook prints for a set of calls."""
+
     calls: int
-    cpus: dict[str, int]
+    cpus: dict[str, int]  # the number of calls on each
     series: tuple[Series, ...]
     correlations: tuple[Correlation, ...]
 
@@ -78,6 +100,8 @@ class ThreadStatistics(Statistics):
 
 @dataclass(frozen=True)
 class Bin:
+    """One bar of the histogram of durations."""
+
     from_ns: float
     to_ns: float
     calls: int
@@ -96,37 +120,45 @@ class SlowCall:
 
 @dataclass(frozen=True)
 class Findings:
-    """Of one set of calls. With a tag to go per, its times are for each item."""
+    """Why the slow calls of one set were slow. With --per, its times are for each item."""
 
     calls: int
     p50_ns: float | None
     p99_ns: float | None
-    verdict: tuple[str, ...]
-    tail: Tail | None
-    causes: tuple[Cause, ...]
-    parts: tuple[Part, ...]
-    patterns: tuple[Pattern, ...]
-    suggestions: tuple[str, ...]
-    without_preemption: "Findings | None"  # if a busy machine may be hiding the zone's own tail
-
-
-@dataclass(frozen=True)
-class Group(Findings):
-    value: str
-    slow_calls: int  # of the whole zone's
-    per: "Throughput | None"
+    verdict: tuple[str, ...]  # the headline, and then the reasons
+    tail: Tail | None = None  # None with too few calls
+    causes: tuple[Cause, ...] = ()  # the strongest first
+    parts: tuple[Part, ...] = ()
+    patterns: tuple[Pattern, ...] = ()
+    suggestions: tuple[str, ...] = ()
+    # Where preemption is a cause, a busy machine may be hiding the zone's own tail. These are then
+    # the findings for the same calls with that time taken out.
+    without_preemption: "Findings | None" = None
 
 
 @dataclass(frozen=True)
 class Throughput:
+    """The cost of each item that the tag of --per counts."""
+
     tag: str
     items: float
     ns_per_item: float | None
     items_per_second: float | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
+class Group(Findings):
+    """The findings for the calls that have one value of the tag of --by."""
+
+    value: str
+    slow_calls: int  # how many of the whole zone's slow calls are in this group
+    per: Throughput | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Explained(Findings, Statistics):
+    """The whole result of `perfzone explain`."""
+
     zone: str
     per: Throughput | None
     by: str | None

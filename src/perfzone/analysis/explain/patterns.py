@@ -1,117 +1,191 @@
-"""Patterns in a zone's durations: warm-up, drift, a period, and two modes."""
+"""Finds and words patterns in a zone's durations: warm-up, drift, a period, and two modes."""
 
 from __future__ import annotations
 
 import collections
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from perfzone._base.text import about, ordinal
 from perfzone.analysis.explain.model import Pattern, Tail
-from perfzone.analysis.explain.tail import random_subset
-from perfzone.analysis.stats.significance import RISK, chance_of_at_least
+from perfzone.analysis.stats.modes import counts_between, otsu_split
+from perfzone.analysis.stats.significance import FAMILY_ALPHA, fisher_exact
+from perfzone.analysis.stats.subsamples import Indices, stratified_sample
+from perfzone.analysis.stats.trends import cusum_change_point, kendall_tau
 
-_MOST_CALLS = 100_000  # that any one search looks at
-_BLOCKS, _LEAST_DRIFT = 10, 1.3
+_SAMPLE_SIZE = 100_000  # A median or a quantile is taken from about this many calls at most.
 
 
-def find_patterns(sequence: NDArray[Any], some: NDArray[Any], tail: Tail) -> Iterator[Pattern]:
-    """`sequence` is one thread's durations in their order, and `some` a fair sample of all."""
+def find_patterns(sequence: NDArray[Any], sampled: NDArray[Any], tail: Tail) -> tuple[Pattern, ...]:
+    """`sequence` has one thread's durations in order, and `sampled` a sample of all threads'."""
     warm_up = _warm_up(sequence)
-    rest = sequence[int(warm_up.value) if warm_up else 0 :]
-    yield from filter(None, [warm_up, _drift(rest), _period(rest, tail), _modes(some)])
+    settled = sequence[int(warm_up.value) :] if warm_up else sequence
+    patterns = (warm_up, _drift(settled), _period(settled, tail), _two_modes(sampled))
+    return tuple(pattern for pattern in patterns if pattern)
+
+
+# ---- Warm-up ----
+
+_FEWEST_LATER_CALLS = 10
+_HIGH_QUANTILE = 0.9  # An early call is high if it is above this quantile of the later calls,
+_HIGH_FACTOR = 1.5  # and above this many times their median.
+
+# A warm-up of fewer calls than this might be luck, so it must be far slower than the later calls,
+# and hardly any of those may be as slow.
+_SHORT_WARM_UP_CALLS = 3
+_SHORT_WARM_UP_FACTOR = 3
+_SHORT_WARM_UP_ALPHA = FAMILY_ALPHA / 10
 
 
 def _warm_up(sequence: NDArray[Any]) -> Pattern | None:
-    """The start in which slow calls most outnumber the others."""
-    later = sequence[len(sequence) // 4 :]
-    later = later[random_subset(len(later), _MOST_CALLS)]
-    if len(later) < 10:
+    """A CUSUM change point in the first quarter of the calls, with the rest as the baseline."""
+    quarter = len(sequence) // 4
+    later = sequence[quarter:]
+    later = later[stratified_sample(len(later), _SAMPLE_SIZE)]
+    if len(later) < _FEWEST_LATER_CALLS:
         return None
-    usual, limit = np.median(later), max(np.quantile(later, 0.9), 1.5 * np.median(later))
-    lead = np.cumsum(np.where(sequence[: len(sequence) // 4] > limit, 1, -1))
-    calls = int(lead.argmax()) + 1 if len(lead) else 0
-    if not calls or lead[calls - 1] <= 0 or calls == len(lead):
+    later_ns = np.median(later)
+    high_ns = max(np.quantile(later, _HIGH_QUANTILE), _HIGH_FACTOR * later_ns)
+    calls = cusum_change_point(sequence[:quarter] > high_ns)
+    if not calls:
         return None
-    first = np.median(sequence[:calls])
-    if calls < 3 and not (first > 3 * usual and np.mean(later >= first) < RISK / 10):
-        return None
-    which = "The first call took" if calls == 1 else f"The first {calls:,} calls took about"
-    return Pattern(
-        "warm-up", calls, f"Warm-up: {which.lower()} {about(first)}, against {about(usual)} later."
-    )
+
+    first_ns = np.median(sequence[:calls])
+    if calls < _SHORT_WARM_UP_CALLS:
+        empirical_p_value = np.mean(later >= first_ns)
+        is_far_slower = first_ns > _SHORT_WARM_UP_FACTOR * later_ns
+        if not (is_far_slower and empirical_p_value < _SHORT_WARM_UP_ALPHA):
+            return None
+    which = "the first call took" if calls == 1 else f"the first {calls:,} calls took about"
+    words = f"Warm-up: {which} {about(first_ns)}, against {about(later_ns)} later."
+    return Pattern("warm-up", calls, words)
+
+
+# ---- Drift ----
+
+_BLOCKS = 10
+_FEWEST_CALLS_IN_BLOCK = 5
+_LEAST_DRIFT_FACTOR = 1.3  # between the first block and the last, either way
+_LEAST_TAU = 0.8
 
 
 def _drift(sequence: NDArray[Any]) -> Pattern | None:
-    if len(sequence) < 5 * _BLOCKS:
+    """A steady rise or fall, by Kendall's tau of the medians of consecutive blocks of calls.
+
+    Tau is held to a fixed limit, rather than given a p-value as in the Mann-Kendall test.
+    """
+    if len(sequence) < _FEWEST_CALLS_IN_BLOCK * _BLOCKS:
         return None
-    some = sequence[random_subset(len(sequence), _MOST_CALLS)]
-    medians = np.array([np.median(block) for block in np.array_split(some, _BLOCKS)])
-    factor = float(medians[-1] / medians[0]) if medians[0] and medians[-1] else 1.0
-    steps = np.sign(medians[None, :] - medians[:, None])[np.triu_indices(_BLOCKS, 1)]
-    if max(factor, 1 / factor) < _LEAST_DRIFT or steps.mean() * np.sign(factor - 1) < 0.8:
+    sampled = sequence[stratified_sample(len(sequence), _SAMPLE_SIZE)]
+    medians_ns = np.array([np.median(block) for block in np.array_split(sampled, _BLOCKS)])
+    first_ns, last_ns = medians_ns[0], medians_ns[-1]
+    factor = float(last_ns / first_ns) if first_ns and last_ns else 1.0
+    if max(factor, 1 / factor) < _LEAST_DRIFT_FACTOR:
+        return None
+    tau = kendall_tau(medians_ns)
+    tau_in_that_direction = tau if factor > 1 else -tau
+    if tau_in_that_direction < _LEAST_TAU:
         return None
     way = "slower" if factor > 1 else "faster"
-    words = f"Drift: calls get steadily {way}, from {about(medians[0])} to {about(medians[-1])}."
+    words = f"Drift: calls get steadily {way}, from {about(first_ns)} to {about(last_ns)}."
     return Pattern("drift", factor, words)
 
 
+# ---- A period ----
+
+_MOST_SLOW_CALLS = 2000  # Only the first so many are searched.
+_COMMONEST_GAPS = 20
+_FEWEST_HITS = 4
+_LEAST_SHARE_OF_HITS = 0.3  # of the slow calls
+_PERIOD_ALPHA = FAMILY_ALPHA / 100
+_NEARLY_MOST_HITS = 0.9
+_LEAST_PERIODIC_FACTOR = 1.2  # between the periodic calls and a typical one
+
+
+class _Cycle(NamedTuple):
+    """The calls whose index is `phase` modulo `period`."""
+
+    period: int
+    phase: int
+    hits: int  # how many of them are slow
+
+
 def _period(sequence: NDArray[Any], tail: Tail) -> Pattern | None:
-    """The slow calls' places are mostly the same modulo the period, which divides their gaps."""
-    slow = np.flatnonzero(sequence >= tail.from_ns)[:2000]
-    if len(slow) < 4 or len(slow) > len(sequence) / 2:
+    """A period in which many of the slow calls have the same phase."""
+    slow = np.flatnonzero(sequence >= tail.from_ns)[:_MOST_SLOW_CALLS]
+    if len(slow) < _FEWEST_HITS or len(slow) > len(sequence) / 2:
         return None
-    gaps = [gap for gap, _ in collections.Counter(np.diff(slow).tolist()).most_common(20)]
-    periods = {
-        int(divisor)
-        for gap in gaps
-        for divisor in np.flatnonzero(gap % np.arange(1, gap + 1) == 0) + 1
-    }
-    span, found = int(slow[-1]) + 1, []
-    for period in sorted(periods - {1}):
-        phase, hits = collections.Counter((slow % period).tolist()).most_common(1)[0]
-        chance = chance_of_at_least(hits, len(slow), len(range(phase, span, period)), span)
-        if hits >= max(4, 0.3 * len(slow)) and chance * period * len(periods) < RISK / 100:
-            found.append((hits, period, phase))
-    most = max(found, default=(0,))[0]
-    for hits, period, phase in sorted(found, key=lambda each: -each[1]):
-        median = np.median(sequence[phase::period][:_MOST_CALLS])
-        if hits >= 0.9 * most and median > 1.2 * tail.typical_ns:
+    cycles = list(_significant_cycles(slow))
+    most_hits = max((cycle.hits for cycle in cycles), default=0)
+    # Every divisor of the true period has its hits too, so the longest is tried first.
+    for period, phase, hits in sorted(cycles, key=lambda cycle: -cycle.period):
+        median_ns = np.median(sequence[phase::period][:_SAMPLE_SIZE])
+        is_slower = median_ns > _LEAST_PERIODIC_FACTOR * tail.typical_ns
+        if hits >= _NEARLY_MOST_HITS * most_hits and is_slower:
             words = (
-                f"A period: every {ordinal(period)} call takes about {about(median)}, and "
+                f"A period: every {ordinal(period)} call takes about {about(median_ns)}, and "
                 f"{hits / len(slow):.0%} of the slow calls are those."
             )
             return Pattern("period", period, words)
     return None
 
 
-def _modes(durations: NDArray[Any]) -> Pattern | None:
-    """Two heaps on a logarithmic scale, with a valley between them."""
+def _significant_cycles(slow: Indices) -> Iterator[_Cycle]:
+    """Gives the commonest phase of each possible period Fisher's exact test.
+
+    The p-value is Bonferroni-adjusted, for all the phases and all the periods.
+    """
+    periods = _divisors_of_common_gaps(slow)
+    calls = int(slow[-1]) + 1
+    for period in sorted(periods - {1}):
+        phase, hits = collections.Counter((slow % period).tolist()).most_common(1)[0]
+        p_value = fisher_exact(hits, len(slow), len(range(phase, calls, period)), calls)
+        has_enough_hits = hits >= max(_FEWEST_HITS, _LEAST_SHARE_OF_HITS * len(slow))
+        if has_enough_hits and p_value * period * len(periods) < _PERIOD_ALPHA:
+            yield _Cycle(period, phase, hits)
+
+
+def _divisors_of_common_gaps(slow: Indices) -> set[int]:
+    """These are the possible periods, as a period divides the gaps between its slow calls."""
+    divisors: set[int] = set()
+    for gap, _ in collections.Counter(np.diff(slow).tolist()).most_common(_COMMONEST_GAPS):
+        divides = gap % np.arange(1, gap + 1) == 0
+        divisors.update((np.flatnonzero(divides) + 1).tolist())
+    return divisors
+
+
+# ---- Two modes ----
+
+_FEWEST_CALLS_IN_MODE = 10
+_LEAST_MODE_FACTOR = 1.5  # between the two modes' durations
+_DENSITY_STEPS = 8
+_LEAST_PEAK_TO_VALLEY = 5
+
+
+def _two_modes(durations: NDArray[Any]) -> Pattern | None:
+    """Otsu's threshold on the logarithms of the durations, if it has a valley between two peaks."""
     logs = np.sort(np.log(durations[durations > 0].astype(float)))
-    count, fewest = len(logs), max(len(logs) // 20, 10)
+    count = len(logs)
+    fewest = max(count // 20, _FEWEST_CALLS_IN_MODE)  # Each mode needs 5% of the calls.
     if count < 4 * fewest:
         return None
-    # The cut that leaves the two sides furthest apart for their sizes.
-    sizes, sums = np.arange(1, count), np.cumsum(logs)
-    lower, upper = sums[sizes - 1] / sizes, (sums[-1] - sums[sizes - 1]) / (count - sizes)
-    cut = int(sizes[np.argmax(sizes * (count - sizes) * (upper - lower) ** 2)])
+    cut = otsu_split(logs)
     if not fewest <= cut <= count - fewest:
         return None
+
     low, high = np.median(logs[:cut]), np.median(logs[cut:])
-    reach = (high - low) / 8
-    heaps = [
-        np.diff(np.searchsorted(logs, [at - reach, at + reach]))[0]
-        for at in np.linspace(low, high, 9)
-    ]
-    smaller = min(heaps[0], heaps[-1])
-    if high - low < np.log(1.5) or smaller < 10 or min(heaps) > smaller / 5:
+    if high - low < np.log(_LEAST_MODE_FACTOR):
         return None
-    share = 1 - cut / count
+    densities = counts_between(logs, low, high, _DENSITY_STEPS)
+    lower_peak = min(densities[0], densities[-1])
+    if lower_peak < _FEWEST_CALLS_IN_MODE or min(densities) > lower_peak / _LEAST_PEAK_TO_VALLEY:
+        return None
+    slower_share = 1 - cut / count
     words = (
-        f"Two modes: {1 - share:.0%} of calls take about {about(np.exp(low))}, and {share:.0%} "
-        f"about {about(np.exp(high))}."
+        f"Two modes: {1 - slower_share:.0%} of calls take about {about(np.exp(low))}, and "
+        f"{slower_share:.0%} about {about(np.exp(high))}."
     )
-    return Pattern("modes", share, words)
+    return Pattern("modes", slower_share, words)

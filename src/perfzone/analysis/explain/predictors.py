@@ -1,256 +1,248 @@
-"""Finds what marks the slow calls: a tag, a counter or a CPU.
+"""Finds and words the features that go with the slow calls: a tag, a counter or a CPU.
 
-A candidate has to pass two tests. The slow calls must gather in some of its values by more than
-chance allows, given all that was tried. And it must predict their extra time, beyond what a better
-candidate already does; so a counter that only grows with the input's size is not credited.
+A feature has to pass three tests. The slow calls must gather significantly in some of its values,
+given all that was tried. It must predict their extra time. And it must do so beyond what better
+features already do; so a counter that only grows with the input's size is not credited.
 """
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from perfzone._base.text import about, shorten
-from perfzone.analysis.explain.breakdown import LEAST_EFFECT
-from perfzone.analysis.explain.model import Cause, Kind
-from perfzone.analysis.explain.series import Ranked, correlate
-from perfzone.analysis.stats.significance import RISK, chance_in_runs
+from perfzone.analysis.explain.features import Feature
+from perfzone.analysis.explain.model import LEAST_EFFECT, NAME_WIDTH, Cause
+from perfzone.analysis.explain.splits import Candidate, FeatureSplit, Mask, format_value
+from perfzone.analysis.stats.correlation import correlate
+from perfzone.analysis.stats.ranked import Ranked
+from perfzone.analysis.stats.regression import Floats, median_by_category, median_trace
+from perfzone.analysis.stats.significance import FAMILY_ALPHA, bonferroni
 
-_Floats = NDArray[np.float64]
-_Mask = NDArray[np.bool_]
-
-_SMALLEST_BIN, _LEVELS_TRIED = 3, 12
-_RIVAL = 0.8  # of the best effect, at which the kind and the fit decide instead
-_STEADY_CORRELATION, _STEADY_FACTOR = 0.8, 3  # which need no independent calls to be believed
+# Features with this share of the best one's effect are its near equals. Among those the kind
+# decides, lowest number first, and then the fit.
+_NEARLY_AS_GOOD = 0.8
 _PREFERENCE = {"tag": 0, "cpu": 1, "counter": 2}
+_CATEGORY_PENALTY = 1.05  # on the error, so that a tag that fits both ways is taken as a number
 
+_LEAST_ENRICHMENT = 3  # the ratio of a value's share of the slow calls to its share of all
+_TINY_NS = 1e-9  # This keeps a duration of 0 from having no logarithm.
 
-@dataclass(frozen=True)
-class Feature:
-    kind: Kind
-    name: str
-    values: NDArray[Any]  # numbers, with NaN for none; or with `levels`, their places in that
-    levels: Sequence[str] | None = None
+# These are for a tag that changes seldom. They are so strong that they can be believed without
+# independent calls.
+_STEADY_FEWEST_CALLS = 10
+_STEADY_CATEGORY_FACTOR = 3
+_STEADY_NUMBER_FACTOR = 1.5
+_STEADY_SPEARMAN = 0.8
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Calls in the order in which they began."""
+    """The calls that the features describe, in the order in which they began."""
 
-    durations: _Floats
-    slow: _Mask
+    durations_ns: Floats
+    slow: Mask
     typical_ns: float
 
 
 @dataclass(frozen=True)
-class Markers:
+class Predictors:
     causes: tuple[Cause, ...]
-    redundant: tuple[tuple[str, str], ...]  # goes with the slow calls, but only as the second does
+    # A key names a feature that goes with the slow calls, but only as far as its value does.
+    redundant: dict[str, str]
 
 
-class _Candidate:
-    def __init__(self, feature: Feature, sample: Sample) -> None:
-        self.feature, self.sample = feature, sample
-        values = feature.values
-        # A tag that is not set says something of the call. A counter that was not read does not.
-        self.known = ~np.isnan(values) if feature.kind == "counter" else np.ones(len(values), bool)
-        self.tests = list(self._levels() if feature.levels else self._thresholds())
+def find_predictors(features: Sequence[Feature], sample: Sample) -> Predictors:
+    candidates = []
+    for feature in features:
+        candidate = Candidate(feature, sample.slow)
+        if candidate.splits and (candidate.known & sample.slow).any():
+            candidates.append(candidate)
+    # Each candidate is tested twice: on the slow calls, and on the slowest quarter.
+    alpha = bonferroni(FAMILY_ALPHA, tests=2 * len(candidates))
+    chosen, left_over = _select_forward(list(_screen(candidates, sample, alpha)), sample, alpha)
+    return Predictors(
+        causes=tuple(_as_cause(fit, sample) for fit in chosen),
+        redundant={fit.feature.name: _most_alike(fit, chosen).feature.name for fit in left_over},
+    )
 
-    def _levels(self) -> Iterator[tuple[_Mask, str]]:
-        codes, levels = self.feature.values, self.feature.levels or ()
-        slow, every = (
-            np.bincount(each, minlength=len(levels)) for each in (codes[self.sample.slow], codes)
-        )
-        lift = slow / slow.sum() - every / every.sum()
-        for code in np.argsort(-lift, kind="stable")[:_LEVELS_TRIED]:
-            if lift[code] > 0 and every[code] >= _SMALLEST_BIN:
-                yield codes == code, levels[code]
 
-    def _thresholds(self) -> Iterator[tuple[_Mask, str]]:
-        values = self.feature.values
-        ordered = np.sort(values[~np.isnan(values)])
-        size = max(int((self.sample.slow & self.known).sum()) // 2, _SMALLEST_BIN)
-        limits = set()
-        while size <= len(ordered) // 2:
-            for limit, side in itertools.product((ordered[-size - 1], ordered[size]), (1, -1)):
-                limits.add((float(limit), side))
-            size *= 2
-        for limit, side in sorted(limits):
-            marked = values > limit if side > 0 else values < limit
-            if 0 < np.count_nonzero(marked) <= 0.7 * len(ordered):
-                yield marked, f"{'over' if side > 0 else 'under'} {_number(limit)}"
-        if self.feature.kind == "tag" and len(ordered) < len(values):
-            yield from ((~np.isnan(values), "set"), (np.isnan(values), "not set"))
+class _Fit:
+    """How well one feature predicts the durations."""
 
-    @property
-    def tries(self) -> int:
-        return len(self.feature.levels) if self.feature.levels else len(self.tests)
+    def __init__(
+        self, candidate: Candidate, split: FeatureSplit, sample: Sample, *, is_significant: bool
+    ) -> None:
+        self.candidate = candidate
+        self.feature = feature = candidate.feature
+        self.split = split
+        known, slow = candidate.known, sample.slow
+        self._is_known_if_slow = known[slow]
+        self.marked_share_of_all = split.marked[known].mean()
+        self.marked_share_of_slow = split.marked[known & slow].mean()
 
-    def chance(self, among: _Mask, slow: _Mask) -> tuple[float, int]:
-        """That any of its tests does so well by luck, and which test does best."""
-        among = among & self.known
-        least, test = min(
-            (chance_in_runs(marked[among], slow[among]), at)
-            for at, (marked, _) in enumerate(self.tests)
-        )
-        return least * self.tries, test
+        predict = median_by_category if feature.is_categorical else median_trace
+        predicted_ns = predict(feature.values, sample.durations_ns, sample.typical_ns)
 
-    def is_steady(self) -> bool:
-        """For a tag that changes seldom: whether the durations follow it throughout."""
-        durations, marked = self.sample.durations, self.marked
-        if self.feature.kind != "tag" or np.count_nonzero(marked) < 10 or marked.all():
-            return False
-        if self.feature.levels:
-            return bool(
-                np.quantile(durations[marked], 0.25)
-                >= _STEADY_FACTOR * np.median(durations[~marked])
-            )
-        has = ~np.isnan(self.feature.values)
-        ranked = Ranked(durations[has], 1), Ranked(self.feature.values[has], 1)
-        spread = np.median(durations[marked]) >= 1.5 * np.median(durations[~marked])
-        return (
-            bool(spread)
-            and abs(correlate(("", ""), *ranked, False).spearman or 0) >= _STEADY_CORRELATION
-        )
+        # This is the mean absolute error on a logarithmic scale, over all the calls.
+        errors = np.abs(np.log((sample.durations_ns + _TINY_NS) / (predicted_ns + _TINY_NS)))
+        self.error = float(errors[known].mean())
+        if feature.is_categorical:
+            self.error *= _CATEGORY_PENALTY
 
-    def fit(self, test: int, *, gathers: bool) -> None:
-        """Works out `shares`, of each slow call's extra time, and the `error` over all calls."""
-        sample, (self.marked, self.words) = self.sample, self.tests[test]
-        self.predicted = self._by_level() if self.feature.levels else self._by_bin()
-        extra = sample.durations[sample.slow] - sample.typical_ns
-        gain = self.predicted[sample.slow] - sample.typical_ns
-        self.predicts = np.divide(gain, extra, np.zeros(len(extra)), where=extra > 0).clip(0, 1)
-        # A value that is slow only now and then predicts nothing, but still says where to look.
-        usual, slow = self.marked[self.known].mean(), self.marked[self.known & sample.slow].mean()
-        narrows = self.marked[sample.slow] * (1 - usual) / 2 * (gathers and slow >= 3 * usual)
-        self.shares = np.maximum(self.predicts, narrows)
-        misses = np.abs(np.log((sample.durations + 1e-9) / (self.predicted + 1e-9)))
-        self.error = float(misses[self.known].mean()) * (1.05 if self.feature.levels else 1)
+        extra_ns = sample.durations_ns[slow] - sample.typical_ns
+        predicted_extra_ns = predicted_ns[slow] - sample.typical_ns
+        predicted_shares = np.divide(
+            predicted_extra_ns, extra_ns, np.zeros(len(extra_ns)), where=extra_ns > 0
+        ).clip(0, 1)
+        self.mean_predicted_share = predicted_shares[self._is_known_if_slow].mean()
 
-    def _by_level(self) -> _Floats:
-        codes, durations = self.feature.values, self.sample.durations
-        counts = np.bincount(codes)
-        middles = durations[np.lexsort((durations, codes))][np.cumsum(counts) - counts // 2 - 1]
-        predicted: _Floats = np.where(counts >= _SMALLEST_BIN, middles, self.sample.typical_ns)[
-            codes
+        # For each slow call, this is the share of its extra time that the feature is credited with.
+        self.credit: Floats = predicted_shares
+        is_enriched = self.marked_share_of_slow >= _LEAST_ENRICHMENT * self.marked_share_of_all
+        if is_significant and is_enriched:
+            # A value that is slow only now and then predicts nothing, but still says where to
+            # look. It gets up to half, and the more the rarer it is.
+            least_credit = np.where(split.marked[slow], (1 - self.marked_share_of_all) / 2, 0)
+            self.credit = np.maximum(predicted_shares, least_credit)
+
+    def effect(self, beyond: Floats | float = 0) -> float:
+        """Its mean credit over the slow calls, less what each has had explained already."""
+        return float((self.credit - beyond).clip(0)[self._is_known_if_slow].mean())
+
+
+# ---- Each feature alone ----
+
+
+def _screen(candidates: Sequence[Candidate], sample: Sample, alpha: float) -> Iterator[_Fit]:
+    """The candidates that have enough effect, and whose link with slowness is not luck."""
+    all_calls = np.ones(len(sample.slow), bool)
+    # Ten slow calls are too few to show that a common value matters, but a quarter of all can.
+    slowest_quarter = sample.durations_ns >= np.quantile(sample.durations_ns, 0.75)
+    for candidate in candidates:
+        p_value, split = candidate.fisher_test(all_calls, sample.slow)
+        is_significant = p_value < alpha
+        if not is_significant:
+            split = candidate.most_enriched_split(sample.slow)
+        fit = _Fit(candidate, split, sample, is_significant=is_significant)
+        if fit.effect() >= LEAST_EFFECT:
+            if not is_significant:
+                p_value, _ = candidate.fisher_test(all_calls, slowest_quarter)
+            if p_value < alpha or _is_followed_steadily(fit, sample):
+                yield fit
+
+
+def _is_followed_steadily(fit: _Fit, sample: Sample) -> bool:
+    """Whether the feature is a tag that the durations follow throughout.
+
+    A tag that changes seldom has too few runs to be significant, however much it matters.
+    """
+    feature, marked, durations_ns = fit.feature, fit.split.marked, sample.durations_ns
+    if feature.kind != "tag" or np.count_nonzero(marked) < _STEADY_FEWEST_CALLS or marked.all():
+        return False
+    unmarked_median_ns = np.median(durations_ns[~marked])
+    if feature.is_categorical:
+        lower_quartile_ns = np.quantile(durations_ns[marked], 0.25)
+        return bool(lower_quartile_ns >= _STEADY_CATEGORY_FACTOR * unmarked_median_ns)
+    if np.median(durations_ns[marked]) < _STEADY_NUMBER_FACTOR * unmarked_median_ns:
+        return False
+    is_set = ~np.isnan(feature.values)
+    association = correlate(
+        Ranked(durations_ns[is_set], buckets=1),
+        Ranked(feature.values[is_set], buckets=1),
+        with_table=False,
+    )
+    return abs(association.spearman or 0) >= _STEADY_SPEARMAN
+
+
+# ---- The features together ----
+
+
+def _select_forward(
+    fits: list[_Fit], sample: Sample, alpha: float
+) -> tuple[list[_Fit], list[_Fit]]:
+    """Greedy forward selection. Returns the features that were chosen, and those left over.
+
+    Each step takes the feature that adds most, for as long as one adds enough and is significant
+    among the calls that no chosen feature marks. Unlike in stepwise regression, no joint model is
+    fitted: a slow call is explained as far as the best single feature explains it.
+    """
+    chosen: list[_Fit] = []
+    explained = np.zeros(np.count_nonzero(sample.slow))
+    unmarked = np.ones(len(sample.slow), bool)
+
+    def adds_enough(fit: _Fit) -> bool:
+        if fit.effect(beyond=explained) >= LEAST_EFFECT:
+            p_value, _ = fit.candidate.fisher_test(unmarked, sample.slow)
+            return p_value < alpha
+        return False
+
+    eligible = fits
+    while eligible:
+        best = _best_addition(eligible, explained)
+        chosen.append(best)
+        explained = np.maximum(explained, best.credit)
+        unmarked &= ~best.split.marked
+        # An integer tag may be here twice, as a number and as a category. Both go.
+        identity = (best.feature.kind, best.feature.name)
+        fits = [fit for fit in fits if (fit.feature.kind, fit.feature.name) != identity]
+        eligible = [fit for fit in fits if adds_enough(fit)]
+    return chosen, fits
+
+
+def _best_addition(fits: list[_Fit], explained: Floats) -> _Fit:
+    most = max(fit.effect(beyond=explained) for fit in fits)
+    near_equals = [fit for fit in fits if fit.effect(beyond=explained) >= _NEARLY_AS_GOOD * most]
+    return min(near_equals, key=lambda fit: (_PREFERENCE[fit.feature.kind], fit.error))
+
+
+def _most_alike(fit: _Fit, chosen: list[_Fit]) -> _Fit:
+    """The chosen feature whose credit overlaps most with this one's."""
+    return max(chosen, key=lambda other: np.minimum(other.credit, fit.credit).sum())
+
+
+# ---- Wording ----
+
+
+def _as_cause(fit: _Fit, sample: Sample) -> Cause:
+    feature = fit.feature
+    name = shorten(feature.name, NAME_WIDTH)
+    shares = (
+        f"{fit.marked_share_of_slow:.0%} of the slow calls, against "
+        f"{_percent(fit.marked_share_of_all)} of all"
+    )
+    if feature.is_categorical:
+        median_ns = float(np.median(sample.durations_ns[fit.split.marked]))
+        sentences = [
+            f"It goes with {name}={shorten(fit.split.words, NAME_WIDTH)}: {shares}.",
+            f"Its median is {about(median_ns)}.",
         ]
-        return predicted
+    else:
+        sentences = [
+            f"It goes with {name} {fit.split.words}: {shares}.",
+            *_contrast_medians(feature, sample.slow),
+        ]
+    if fit.mean_predicted_share >= LEAST_EFFECT:
+        sentences.append(f"It predicts {fit.mean_predicted_share:.0%} of their extra time.")
+    else:
+        sentences.append("Most such calls are not slow.")
+    return Cause(feature.kind, feature.name, " ".join(sentences), fit.effect(), extra_ns=None)
 
-    def _by_bin(self) -> _Floats:
-        """Median against median, in bins that narrow towards both ends and split no tie."""
-        values, durations = self.feature.values, self.sample.durations
-        has = ~np.isnan(values)
-        order = np.flatnonzero(has)[np.argsort(values[has])]
-        ordered, count = values[order], len(order)
-        sizes = (5 * 1.5 ** np.arange(50)).astype(np.intp)
-        limits = ordered[np.append(sizes[sizes < count], count - 1 - sizes[sizes < count])]
-        cuts = [0]
-        for cut in np.unique(
-            [np.searchsorted(ordered, limits, side) for side in ("left", "right")]
-        ).tolist():
-            if cut - cuts[-1] >= _SMALLEST_BIN <= count - cut:
-                cuts.append(cut)
-        bins = [order[start:end] for start, end in itertools.pairwise([*cuts, count])]
-        xs, ys = ([np.median(each[within]) for within in bins] for each in (values, durations))
-        unset = (
-            np.median(durations[~has])
-            if len(has) - count >= _SMALLEST_BIN
-            else self.sample.typical_ns
+
+def _contrast_medians(feature: Feature, slow: Mask) -> Iterator[str]:
+    """A numeric feature's median in the slow calls and in the others, if both have one."""
+    is_set = ~np.isnan(feature.values)
+    of_slow = feature.values[is_set & slow]
+    of_others = feature.values[is_set & ~slow]
+    if len(of_slow) and len(of_others):
+        yield (
+            f"Their median is {format_value(np.median(of_slow))}, against "
+            f"{format_value(np.median(of_others))}."
         )
-        return np.where(has, np.interp(values, xs, ys), unset)
-
-    def effect(self, beyond: _Floats) -> float:
-        return float((self.shares - beyond).clip(0)[self.known[self.sample.slow]].mean())
-
-    def cause(self) -> Cause:
-        feature, sample, known = self.feature, self.sample, self.known
-        name = shorten(feature.name, 60)
-        slow, usual = self.marked[known & sample.slow].mean(), self.marked[known].mean()
-        gathering = f"{slow:.0%} of the slow calls, against {_percent(usual)} of all"
-        if feature.levels:
-            median = about(float(np.median(sample.durations[self.marked])))
-            words = f"{name}={shorten(self.words, 60)}: {gathering}. Its median is {median}."
-        else:
-            words = f"{name} {self.words}: {gathering}."
-            has = ~np.isnan(feature.values)
-            if has[sample.slow].any() and has[~sample.slow].any():
-                high, low = (
-                    np.median(feature.values[has & each]) for each in (sample.slow, ~sample.slow)
-                )
-                words += f" Their median is {_number(high)}, against {_number(low)}."
-        predicts = self.predicts[known[sample.slow]].mean()
-        words += (
-            f" It predicts {predicts:.0%} of their extra time."
-            if predicts >= LEAST_EFFECT
-            else " Most such calls are not slow."
-        )
-        return Cause(
-            feature.kind, feature.name, f"It goes with {words}", self.effect(np.zeros(1)), None
-        )
-
-
-def _number(value: float) -> str:
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.3g}"
 
 
 def _percent(share: float) -> str:
+    """Below 10%, it keeps two significant digits."""
     return f"{share:.0%}" if share >= 0.095 else f"{100 * share:.2g}%"
-
-
-def find_markers(features: Sequence[Feature], sample: Sample) -> Markers:
-    candidates = [_Candidate(feature, sample) for feature in features]
-    candidates = [each for each in candidates if each.tests and (each.known & sample.slow).any()]
-    everyone, found = np.ones(len(sample.slow), bool), []
-    # Ten slow calls cannot convict a value that is common, but the slower quarter of them can.
-    slower = sample.durations >= np.quantile(sample.durations, 0.75)
-    risk = RISK / max(2 * len(candidates), 1)
-    for each in candidates:
-        chance, test = each.chance(everyone, sample.slow)
-        if chance >= risk:
-            test = int(
-                np.argmax([marked[sample.slow].mean() - marked.mean() for marked, _ in each.tests])
-            )
-        each.fit(test, gathers=chance < risk)
-        if each.effect(np.zeros(1)) >= LEAST_EFFECT and (
-            chance < risk or each.chance(everyone, slower)[0] < risk or each.is_steady()
-        ):
-            found.append(each)
-
-    explained, unexplained = np.zeros(np.count_nonzero(sample.slow)), everyone
-    chosen: list[_Candidate] = []
-    while eligible := [
-        each for each in found if _adds_to(chosen, each, explained, unexplained, risk)
-    ]:
-        best = max(each.effect(explained) for each in eligible)
-        rivals = (each for each in eligible if each.effect(explained) >= _RIVAL * best)
-        chosen.append(
-            choice := min(rivals, key=lambda each: (_PREFERENCE[each.feature.kind], each.error))
-        )
-        explained, unexplained = np.maximum(explained, choice.shares), unexplained & ~choice.marked
-        found = [
-            each
-            for each in found
-            if each.feature.name != choice.feature.name or each.feature.kind != choice.feature.kind
-        ]
-
-    redundant = {
-        each.feature.name: max(
-            chosen, key=lambda other: np.minimum(other.shares, each.shares).sum()
-        ).feature.name
-        for each in found
-    }
-    return Markers(tuple(each.cause() for each in chosen), tuple(redundant.items()))
-
-
-def _adds_to(
-    chosen: list[_Candidate], each: _Candidate, explained: _Floats, unexplained: _Mask, risk: float
-) -> bool:
-    return not chosen or (
-        each.effect(explained) >= LEAST_EFFECT
-        and each.chance(unexplained, each.sample.slow)[0] < risk
-    )

@@ -4,70 +4,78 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from perfzone.analysis.explain.model import Tail
-from perfzone.analysis.explain.series import Ranked
+from perfzone.analysis.stats.ranked import Ranked
+from perfzone.analysis.stats.subsamples import Indices, stratified_sample, systematic_sample
 from perfzone.analysis.tails import FEWEST_CALLS, slow_count
 
-_Indices = NDArray[np.intp]
+_LEAST_EXTRA = 0.1  # as a share of a typical call
+_SAMPLE_FOR_TYPICAL = 20_000  # The typical calls are picked from a sample of this many.
+
+
+class CloseLook(NamedTuple):
+    """The calls whose insides are to be read."""
+
+    indices: Indices  # the slow calls, and then the typical ones
+    slow_weights: NDArray[np.float64]  # how many calls each of the slow ones stands for
 
 
 @dataclass(frozen=True)
 class Split:
+    """The slow and the typical calls, as indices into the durations."""
+
     tail: Tail
-    slow: _Indices  # slowest first
-    typical: _Indices  # the middle half, or an even sample of it, in order of duration
+    slow: Indices  # slowest first
+    typical: Indices  # the middle half, or a sample of it, in order of duration
 
-    def sample(self, most: int) -> tuple[_Indices, NDArray[np.float64], _Indices]:
-        """Slow calls, with how many each stands for, and typical ones.
+    def close_look(self, most: int) -> CloseLook:
+        """Picks up to `most` slow calls, and up to as many typical ones.
 
-        The very slowest can outweigh all the rest, so they stand for themselves alone.
+        The very slowest can outweigh all the rest, so they are a take-all stratum, in which each
+        stands for itself alone. The others are sampled systematically, by duration.
         """
-        top, rest = self.slow[: most // 2], self.slow[most // 2 :]
-        picked = evenly(rest, most - len(top))
-        weights = np.append(
-            np.ones(len(top)), np.full(len(picked), len(rest) / max(len(picked), 1))
+        slowest, rest = self.slow[: most // 2], self.slow[most // 2 :]
+        picked = systematic_sample(rest, most - len(slowest))
+        weight_of_picked = len(rest) / max(len(picked), 1)
+        return CloseLook(
+            np.concatenate([slowest, picked, systematic_sample(self.typical, most)]),
+            np.append(np.ones(len(slowest)), np.full(len(picked), weight_of_picked)),
         )
-        return np.append(top, picked), weights, evenly(self.typical, most)
 
 
-def evenly(items: _Indices, most: int) -> _Indices:
-    if len(items) <= most:
-        return items
-    return items[((np.arange(most) + 0.5) * len(items) / most).astype(np.intp)]
+def split_calls(durations: NDArray[Any], ranked: Ranked, slow_share: float | None) -> Split | None:
+    """Returns None if there are too few calls. `ranked` holds the same durations.
 
-
-def random_subset(count: int, most: int) -> _Indices:
-    """In order, always the same, and out of step with any period."""
-    if count <= 2 * most:
-        return np.arange(count)
-    stride = count // most
-    return np.arange(0, stride * most, stride) + np.random.default_rng(0).integers(0, stride, most)
-
-
-def split(durations: NDArray[Any], ranked: Ranked, share: float | None) -> Split | None:
-    """None with too few calls."""
+    A typical call's duration is the interquartile mean. Unlike the textbook's, its quartiles fall
+    on whole calls, and it stops short of the slow calls if those are more than a quarter.
+    """
     count = len(durations)
     if count < FEWEST_CALLS:
         return None
-    slow_calls = slow_count(count) if share is None else max(math.ceil(count * share), 1)
-    least = ranked.at_rank(count - slow_calls)
-    slow = np.flatnonzero(durations >= least)
+    slow_calls = slow_count(count) if slow_share is None else max(math.ceil(count * slow_share), 1)
+    first_slow_rank = count - slow_calls
+    from_ns = ranked.at_rank(first_slow_rank)
+    slow = np.flatnonzero(durations >= from_ns)
     slow = slow[np.argsort(-durations[slow], kind="stable")][:slow_calls]
 
-    start, end = count // 4, min(count - count // 4, count - slow_calls)
-    some = random_subset(count, 20_000)
-    middle = some[
-        (durations[some] >= ranked.at_rank(start)) & (durations[some] <= ranked.at_rank(end - 1))
-    ]
-    middle = np.setdiff1d(middle, slow)
-    mean, typical = (
-        ranked.mean_between(count - slow_calls, count) or 0,
-        ranked.mean_between(start, end) or 0,
-    )
-    tail = Tail(slow_calls, slow_calls / count, least, mean, typical, mean - typical)
-    return Split(tail, slow, middle[np.argsort(durations[middle], kind="stable")])
+    start = count // 4
+    end = min(count - count // 4, first_slow_rank)
+    sampled = stratified_sample(count, _SAMPLE_FOR_TYPICAL)
+    lowest_ns, highest_ns = ranked.at_rank(start), ranked.at_rank(end - 1)
+    is_in_middle = (durations[sampled] >= lowest_ns) & (durations[sampled] <= highest_ns)
+    typical = np.setdiff1d(sampled[is_in_middle], slow)
+
+    mean_ns = ranked.mean_between(first_slow_rank, count) or 0
+    typical_ns = ranked.mean_between(start, end) or 0
+    tail = Tail(slow_calls, slow_calls / count, from_ns, mean_ns, typical_ns, mean_ns - typical_ns)
+    return Split(tail, slow, typical[np.argsort(durations[typical], kind="stable")])
+
+
+def is_negligible(tail: Tail) -> bool:
+    """Whether the slow calls are so nearly typical that there is nothing to explain."""
+    return tail.extra_ns <= _LEAST_EXTRA * tail.typical_ns

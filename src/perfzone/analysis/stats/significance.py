@@ -1,20 +1,30 @@
-"""How easily an association could have come about by chance."""
+"""Fisher's exact test of whether the slow calls gather in a marked set of calls."""
 
 import math
 
 import numpy as np
 from numpy.typing import NDArray
 
-# The chance of blaming anything that is innocent. It is shared out among all that are tried.
-RISK = 0.01
+# The family-wise alpha: the probability of blaming anything innocent, over all tests in a family.
+FAMILY_ALPHA = 0.01
+
+_NEGLIGIBLE_TERM = 1e-6  # as a share of the sum so far
 
 
-def _log_choose(n: int, k: int) -> float:
-    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
+def bonferroni(family_alpha: float, tests: int) -> float:
+    """The Bonferroni correction: the alpha that each of so many tests may use."""
+    return family_alpha / max(tests, 1)
 
 
-def chance_of_at_least(hits: int, slow: int, marked: int, calls: int) -> float:
-    """That so many of the slow calls are among the marked, if those were picked at random."""
+def fisher_exact(hits: int, slow: int, marked: int, calls: int) -> float:
+    """The p-value of Fisher's exact test, one-sided: the upper tail of the hypergeometric.
+
+    Of `calls`, `slow` are slow, `marked` are marked, and `hits` are both. The result is the
+    probability of at least that many hits if the marked calls had been picked at random.
+
+    Two shortcuts depart from the textbook. If the hits are no more than expected, the true value is
+    at least a half, and 1 is returned. Otherwise the sum stops once its terms are negligible.
+    """
     if hits * calls <= slow * marked:
         return 1.0
     term = math.exp(
@@ -23,19 +33,29 @@ def chance_of_at_least(hits: int, slow: int, marked: int, calls: int) -> float:
         - _log_choose(calls, slow)
     )
     total = term
-    while hits < min(slow, marked) and term > total * 1e-6:  # the terms fall from here on
+    # Above the expected number of hits, each term is smaller than the one before.
+    while hits < min(slow, marked) and term > total * _NEGLIGIBLE_TERM:
         term *= (marked - hits) * (slow - hits) / ((hits + 1) * (calls - marked - slow + hits + 1))
-        total, hits = total + term, hits + 1
+        total += term
+        hits += 1
     return min(total, 1.0)
 
 
-def chance_in_runs(marked: NDArray[np.bool_], slow: NDArray[np.bool_]) -> float:
-    """As above, for calls in their order.
+def fisher_exact_by_runs(marked: NDArray[np.bool_], slow: NDArray[np.bool_]) -> float:
+    """The p-value of `fisher_exact` for calls in time order, with runs collapsed.
 
-    A busy moment slows many calls in a row, and would incriminate whatever they have in common. So
-    a run of marked calls is one piece of evidence, however many of them are slow.
+    The textbook test assumes independent calls. But a busy moment slows many calls in a row, and
+    would incriminate whatever they have in common. So all the slow calls in one run of consecutive
+    marked calls count as a single hit. The numbers of marked calls and of all calls are not
+    reduced, which errs towards a larger p-value.
     """
-    starts = marked & ~np.append(False, marked[:-1])
-    hits = len(np.unique(np.cumsum(starts)[marked & slow]))
+    starts_run = marked & ~np.append(False, marked[:-1])
+    run_numbers = np.cumsum(starts_run)
+    hits = len(np.unique(run_numbers[marked & slow]))
     misses = int(np.count_nonzero(slow & ~marked))
-    return chance_of_at_least(hits, hits + misses, int(np.count_nonzero(marked)), len(marked))
+    return fisher_exact(hits, hits + misses, int(np.count_nonzero(marked)), len(marked))
+
+
+def _log_choose(n: int, k: int) -> float:
+    """The logarithm of the binomial coefficient."""
+    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)

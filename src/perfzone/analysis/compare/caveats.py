@@ -1,0 +1,89 @@
+"""Warnings that a comparison may be unfair: the runs were made differently, or one is faulty."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from perfzone._base.text import some
+from perfzone.analysis.compare.changes import Sides
+from perfzone.analysis.compare.runs import Run
+from perfzone.analysis.warnings import is_about_counters
+
+# These are the properties that say where a run was made, with what a warning calls each.
+_ENVIRONMENT = {
+    "processor": "processor",
+    "kernel": "kernel",
+    "python": "Python",
+    "host": "host",
+    "clock": "clock",
+    "perfzone": "version of perfzone",
+}
+_ZONE_PATTERN = "pattern"  # This property holds a value of --zone.
+
+# These properties identify a run, or hold what it found, and so are expected to differ.
+_NOT_COMPARED = {"run", "rank", "command", "cpu", "cost", "gpu-lost", "matched", "near"}
+
+# Every other property is taken to be an option of the recorder's, named as its flag without the
+# dashes. So a new option needs nothing here, but a new property that is no option must be above.
+_NOT_OPTIONS = {*_ENVIRONMENT, _ZONE_PATTERN, *_NOT_COMPARED}
+
+_MOST_DEFECTS = 3
+
+
+def find_caveats(sides: Sides) -> Iterator[str]:
+    yield from _differences(sides)
+
+    if on_one_side := sorted(_zones_that_raised(sides.base) ^ _zones_that_raised(sides.head)):
+        yield f"on one side only, exceptions ended calls of {some(on_one_side)}"
+
+    defects = [f"in {run.name}, {run.defect}" for run in sides.runs if run.defect]
+    yield from defects[:_MOST_DEFECTS]
+
+    # A run's own warnings are passed on if they are about its counters or name an option.
+    passed_on = []
+    for run in sides.runs:
+        for warning in run.profile.warnings:
+            if is_about_counters(warning) or warning.startswith("--"):
+                passed_on.append(warning)
+    yield from dict.fromkeys(passed_on)
+
+
+def _differences(sides: Sides) -> Iterator[str]:
+    """A warning for each fact that is not the same in all the runs."""
+    options = _options_noted(sides.runs)
+    base_facts = [_facts(run, options) for run in sides.base]
+    head_facts = [_facts(run, options) for run in sides.head]
+    for fact in base_facts[0]:
+        base = list(dict.fromkeys(facts[fact] or "none" for facts in base_facts))
+        head = list(dict.fromkeys(facts[fact] or "none" for facts in head_facts))
+        if len({*base, *head}) > 1:
+            yield f"the runs differ in their {fact}: {some(base)}, against {some(head)} in the head"
+
+
+def _options_noted(runs: Sequence[Run]) -> list[str]:
+    """The options that any of the runs has noted, shortest name first."""
+    keys: set[str] = set()
+    for run in runs:
+        keys.update(key for key, _ in run.properties)
+    return sorted(keys - _NOT_OPTIONS, key=lambda key: (len(key), key))
+
+
+def _facts(run: Run, options: Sequence[str]) -> dict[str, str]:
+    """All that should be the same in every run, by the words that a warning uses for each."""
+
+    def noted(wanted: str) -> str:
+        return ", ".join(sorted(text for key, text in run.properties if key == wanted and text))
+
+    facts = {words: noted(key) for key, words in _ENVIRONMENT.items()}
+    facts |= {f"--{option}": noted(option) for option in options}
+    facts["--zone"] = noted(_ZONE_PATTERN)
+    facts["events"] = ", ".join(run.profile.events)
+    facts["number of processes"] = str(len(run.profile.processes))
+    return facts
+
+
+def _zones_that_raised(runs: Sequence[Run]) -> set[str]:
+    names: set[str] = set()
+    for run in runs:
+        names.update(name for name, node in run.zones.items() if node.errors)
+    return names

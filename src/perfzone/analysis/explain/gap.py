@@ -1,0 +1,79 @@
+"""Measures how much of the gap between slow and typical calls lies in one account of their time."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from perfzone.analysis.explain.accounts import Amounts
+
+
+class Gap:
+    """A sample of slow calls, set against a sample of typical ones.
+
+    Every array has an entry for each sampled call: the slow ones first, and then the typical ones.
+    """
+
+    def __init__(
+        self,
+        durations_ns: Amounts,
+        scales: Amounts,
+        slow_weights: Amounts,
+        found: NDArray[np.bool_],
+    ) -> None:
+        """`scales` turn a call's times into those being explained, which may be for each item.
+
+        `slow_weights` says how many calls each slow one stands for. Calls that were not `found` in
+        the second reading are left out.
+        """
+        is_slow = np.arange(len(durations_ns)) < len(slow_weights)
+        self.durations_ns = durations_ns
+        self.slow = is_slow & found
+        self.typical = ~is_slow & found
+        self._scales = scales
+        self._weights = slow_weights[self.slow[is_slow]]
+
+    def exists(self) -> bool:
+        """Whether calls of both kinds were found, and the slow ones are the slower."""
+        return bool(self.slow.any() and self.typical.any() and self.extra(self.durations_ns) > 0)
+
+    def zeros(self) -> Amounts:
+        return np.zeros(len(self.durations_ns))
+
+    def means(self, amounts: Amounts) -> tuple[float, float]:
+        """The mean amount in a slow call and in a typical one."""
+        return self._mean_of_slow(amounts[self.slow]), float(amounts[self.typical].mean())
+
+    def scaled_means(self, amounts: Amounts) -> tuple[float, float]:
+        """As `means`, but for each item if that is what is being explained."""
+        return self.means(amounts * self._scales)
+
+    def extra(self, amounts: Amounts) -> float:
+        """How much more of this the mean slow call has than the mean typical one."""
+        slow, typical = self.scaled_means(amounts)
+        return slow - typical
+
+    def effect(self, amounts: Amounts) -> float:
+        """The mean share of a slow call's own extra time that is in this account.
+
+        One freak call can decide `extra`, but not this.
+        """
+        return self._mean_of_slow(self._shares_of_extra(amounts))
+
+    def share_of_calls_slowed(self, amounts: Amounts, least_share: float) -> float:
+        """The share of the slow calls with at least that share of their extra time in this."""
+        return self._mean_of_slow(self._shares_of_extra(amounts) >= least_share)
+
+    def _mean_of_slow(self, values: Amounts | NDArray[np.bool_]) -> float:
+        return float(np.average(values, weights=self._weights))
+
+    def _shares_of_extra(self, amounts: Amounts) -> Amounts:
+        part = self._extra_of_each_slow(amounts)
+        whole = self._extra_of_each_slow(self.durations_ns)
+        shares: Amounts = np.divide(part, whole, np.zeros(len(part)), where=whole > 0)
+        return shares.clip(0, 1)
+
+    def _extra_of_each_slow(self, amounts: Amounts) -> Amounts:
+        scaled = amounts * self._scales
+        extras: Amounts = scaled[self.slow] - scaled[self.typical].mean()
+        return extras

@@ -1,0 +1,67 @@
+"""What the user could do next, to learn more than this recording can tell."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from perfzone._base.text import shorten
+from perfzone.analysis.explain.breakdown import Breakdown
+from perfzone.analysis.explain.model import LEAST_EFFECT, NAME_WIDTH, Cause
+
+_ENOUGH_EFFECT = 0.5  # With this much explained, there is no need to measure more.
+
+
+@dataclass(frozen=True)
+class Measured:
+    """What the recording has for a zone, and so what it would help to add."""
+
+    is_gpu: bool
+    is_automatic: bool  # The zone is perfzone's own, so the user cannot add to it.
+    has_children: bool
+    has_tags: bool
+    has_counters: bool
+    has_hardware_counters: bool
+    has_other_threads: bool
+
+
+def suggest(
+    causes: tuple[Cause, ...], breakdown: Breakdown | None, measured: Measured
+) -> Iterator[str]:
+    """The causes are already ranked."""
+    if causes:
+        yield from _follow_up(causes[0], measured)
+    if not measured.is_automatic and not _explain_enough(causes):
+        yield from _measure_more(breakdown, measured)
+
+
+def _follow_up(leading: Cause, measured: Measured) -> Iterator[str]:
+    if leading.kind == "child":
+        yield f"Explain {shorten(leading.name, NAME_WIDTH)}."
+    elif leading.kind == "blocked" and measured.has_other_threads:
+        yield "Add zones around what it waits on."
+    elif leading.kind == "blocked":
+        yield "Add zones around what it waits on, and in any thread or task that it may wait for."
+
+
+def _explain_enough(causes: tuple[Cause, ...]) -> bool:
+    """The effects of parts of the time add up, but those of associations may overlap."""
+    if not causes:
+        return False
+    timed_effect = sum(cause.effect for cause in causes if cause.extra_ns)
+    return max(causes[0].effect, timed_effect) >= _ENOUGH_EFFECT
+
+
+def _measure_more(breakdown: Breakdown | None, measured: Measured) -> Iterator[str]:
+    add = "Add more" if measured.has_children else "Add"
+    if measured.is_gpu:
+        yield f"{add} GPU zones inside it, and tag what varies."
+        return
+    if not measured.has_counters:
+        yield "Record with the default counters, which tell waiting from working."
+    if not breakdown or breakdown.work_effect >= LEAST_EFFECT:
+        yield f"{add} zones inside it, or run with --auto."
+        what = "more of what varies" if measured.has_tags else "what varies"
+        yield f"Tag each call with {what}, such as its input's size."
+        if not measured.has_hardware_counters:
+            yield "Record with -e ipc,cache,branch to tell more work from slower work."
