@@ -1,4 +1,4 @@
-"""perfzone explain"""
+"""The command `perfzone explain`, which says why a zone's slow calls were slow."""
 
 import glob
 from pathlib import Path
@@ -51,22 +51,23 @@ def explain(
     output
         Write to this file.
     """
+    # These load NumPy and PyArrow, so they are imported only when the command is run.
     from perfzone.analysis.slicing import Slicing
     from perfzone.queries import explain
     from perfzone.render.explanation import explanation_lines
 
-    if len(arguments) not in (1, 2) or (
-        len(arguments) == 1 and glob.glob(f"{glob.escape(arguments[0])}/*{SUFFIX}")
-    ):
-        raise UsageError(
-            "explain takes a recording and one zone; `perfzone report` lists the zones"
-        )
+    recording, zone = _recording_and_zone(arguments)
     try:
         slicing = Slicing.of(where, by, per)
         request = explain.Request(
-            arguments[-1], explain.parse_tail(tail), buckets, not no_tables, by_thread, slicing
+            zone,
+            tail=explain.parse_tail(tail),
+            buckets=buckets,
+            tables=not no_tables,
+            by_thread=by_thread,
+            slicing=slicing,
         )
-        source = find_recording(Path(arguments[0]) if len(arguments) == 2 else None)
+        source = find_recording(recording)
         with progress_bar("Reading") as progress:
             explained = explain.explain(source, request, progress)
     except ValueError as error:
@@ -77,3 +78,12 @@ def explain(
         lambda: explanation_as_dict(explained),
         lambda: explanation_lines(explained, brief=brief),
     )
+
+
+def _recording_and_zone(arguments: tuple[str, ...]) -> tuple[Path | None, str]:
+    """A lone argument is the zone, unless it names a recording and so the zone was forgotten."""
+    if len(arguments) == 2:
+        return Path(arguments[0]), arguments[1]
+    if len(arguments) == 1 and not glob.glob(f"{glob.escape(arguments[0])}/*{SUFFIX}"):
+        return None, arguments[0]
+    raise UsageError("explain takes a recording and one zone; `perfzone report` lists the zones")

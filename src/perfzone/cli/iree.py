@@ -1,14 +1,15 @@
-"""perfzone iree"""
+"""The command `perfzone iree`, which prints and writes what IREE's own call hook does."""
 
 import math
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TextIO, TypeVar
 
 from rich.text import Text
 
+from perfzone.analysis.explain.model import ThreadStatistics
 from perfzone.cli.support.preloading import IREE_EVENTS
 from perfzone.cli.support.terminal import (
     UsageError,
@@ -21,6 +22,7 @@ from perfzone.cli.support.terminal import (
 from perfzone.queries.explain import MOST_BUCKETS
 from perfzone.queries.workgroups import Workgroups
 from perfzone.render.export import write_csv
+from perfzone.render.statistics import DEFAULT_GAMMA
 from perfzone.render.workgroups import file_names, workgroup_lines
 
 _Number = TypeVar("_Number", int, float)
@@ -41,46 +43,58 @@ def iree(recording: Path | None = None, /) -> None:
 
 
 def print_statistics(recording: Path | None, stream: TextIO) -> None:
-    source, only = find_recording(recording), os.environ.get("IREE_HOOK_FILTER_NAME") or None
-    buckets = _setting("BUCKET_COUNT", int, 16, MOST_BUCKETS)
-    gamma, tables = (
-        _setting("GAMMA", float, 0.5, 100),
-        "IREE_HOOK_NO_PROBABILITY_TABLE" not in os.environ,
-    )
+    """Also writes the CSV files, if the environment asks for them."""
+    source = find_recording(recording)
+    only = os.environ.get("IREE_HOOK_FILTER_NAME") or None
+    buckets = _number_setting("IREE_HOOK_BUCKET_COUNT", int, default=16, most=MOST_BUCKETS)
+    gamma = _number_setting("IREE_HOOK_GAMMA", float, default=DEFAULT_GAMMA, most=100)
+    with_tables = "IREE_HOOK_NO_PROBABILITY_TABLE" not in os.environ
+    labels = [label.strip() for label in os.environ.get(IREE_EVENTS, "").split(",")]
+
     with progress_bar("Reading") as progress:
-        labels = [label.strip() for label in os.environ.get(IREE_EVENTS, "").split(",")]
         workgroups = Workgroups(source, only, labels, buckets, progress)
-    threads = list(workgroups.statistics(tables))
+    threads = list(workgroups.statistics(with_tables))
     if not threads:
-        complain(
-            f"no workgroup is named {only!r}; leave IREE_HOOK_FILTER_NAME out to see the names"
-            if only
-            else "no workgroup of IREE's was recorded; compile the module with "
-            "--iree-llvmcpu-link-embedded=false, or the run time with its call hook"
-        )
+        complain(_why_no_workgroups(only))
         return
     show(map(Text, workgroup_lines(workgroups.dispatches(), threads, gamma)), stream)
-    if workgroups.incomplete:
-        complain(f"{workgroups.incomplete}; `perfzone report` has the details")
-    if not workgroups.is_whole:
+    if workgroups.why_incomplete:
+        complain(f"{workgroups.why_incomplete}; `perfzone report` has the details")
+    if workgroups.reached_size_limit:
         complain("the size limit was reached, so this covers only the newest workgroups")
     if directory := os.environ.get("IREE_HOOK_OUTPUT_CSV"):
-        if not os.path.isdir(directory):
-            raise UsageError(f"IREE_HOOK_OUTPUT_CSV is {directory}, which is no directory; make it")
-        for name, table in zip(file_names(threads), workgroups.tables(), strict=True):
-            with output_file(Path(directory, name)) as file:
-                write_csv(table, file, lambda _: None)
+        _write_csv_files(directory, workgroups, threads)
 
 
-def _setting(name: str, kind: Callable[[str], _Number], default: _Number, most: int) -> _Number:
-    text = os.environ.get(f"IREE_HOOK_{name}")
+def _why_no_workgroups(only: str | None) -> str:
+    if only:
+        return f"no workgroup is named {only!r}; leave IREE_HOOK_FILTER_NAME out to see the names"
+    return (
+        "no workgroup of IREE's was recorded; compile the module with "
+        "--iree-llvmcpu-link-embedded=false, or the run time with its call hook"
+    )
+
+
+def _write_csv_files(
+    directory: str, workgroups: Workgroups, threads: Sequence[ThreadStatistics]
+) -> None:
+    if not os.path.isdir(directory):
+        raise UsageError(f"IREE_HOOK_OUTPUT_CSV is {directory}, which is no directory; make it")
+    for name, table in zip(file_names(threads), workgroups.tables(), strict=True):
+        with output_file(Path(directory, name)) as file:
+            write_csv(table, file, lambda _: None)
+
+
+def _number_setting(
+    variable: str, parse: Callable[[str], _Number], *, default: _Number, most: int
+) -> _Number:
+    """Reads a positive number from the environment. A bad one gets a warning, and the default."""
+    text = os.environ.get(variable)
     try:
-        number = kind(text) if text else default
+        number = parse(text) if text else default
         if math.isfinite(number) and 0 < number <= most:
             return number
     except (ValueError, OverflowError):
         pass
-    complain(
-        f"IREE_HOOK_{name} is a number above 0 and up to {most}, not {text!r}; using {default}"
-    )
+    complain(f"{variable} is a number above 0 and up to {most}, not {text!r}; using {default}")
     return default

@@ -1,25 +1,43 @@
-"""An explanation as lines of text."""
+"""The text that `perfzone explain` prints."""
 
 from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
 from perfzone._base.text import about, counted, duration, percent, printable, shorten, throughput
-from perfzone.analysis.explain.model import Explained, Findings, Group, SlowCall, Statistics
+from perfzone.analysis.explain.model import Explained, Findings, SlowCall, Statistics
 from perfzone.render.statistics import statistics_lines
 from perfzone.render.table import WIDTH, lay_out
 from perfzone.render.text import paragraph
 
-_BAR, _EIGHTHS = 60, " ▏▎▍▌▋▊▉"
+_BAR_WIDTH = 60
+_EIGHTHS = " ▏▎▍▌▋▊▉"  # Each fills as many eighths of a cell as its index.
+_TAG_VALUE_WIDTH = 40
+
+# A part of any other kind is labelled with its name alone.
+_PART_LABELS = {"child": "in {}", "task": "waiting: task in {}", "thread": "waiting: thread in {}"}
 
 
 def explanation_lines(explained: Explained, *, brief: bool = False) -> Iterator[Text]:
+    yield from _summary(explained)
+    sections = [_groups(explained)]
+    if not brief:
+        sections += [_parts(explained), _histogram(explained), _slowest(explained.slowest)]
+        if explained.threads:
+            sections += [_statistics(f"thread {each.name}", each) for each in explained.threads]
+        else:
+            sections.append(_statistics("all threads", explained))
+    for section in sections:
+        if lines := list(section):
+            yield Text()
+            yield from lines
+
+
+def _summary(explained: Explained) -> Iterator[Text]:
     yield Text(shorten(printable(explained.zone), WIDTH), "bold cyan")
     yield from _verdict(explained)
-    if explained.per:
-        yield from paragraph(
-            f"Over all calls: {throughput(explained.per.ns_per_item, explained.per.tag)}."
-        )
+    if per := explained.per:
+        yield from paragraph(f"Over all calls: {throughput(per.ns_per_item, per.tag)}.")
     for suggestion in explained.suggestions:
         yield from paragraph(f"Next: {suggestion[0].lower()}{suggestion[1:]}", "green")
     for note in explained.notes:
@@ -27,97 +45,101 @@ def explanation_lines(explained: Explained, *, brief: bool = False) -> Iterator[
     for warning in explained.warnings:
         yield from paragraph(f"Warning: {warning}", "yellow")
 
-    sections = [_groups(explained)]
-    if not brief:
-        sections += [_parts(explained), _histogram(explained), _slowest(explained.slowest)]
-        subjects: list[tuple[str, Statistics]] = [
-            (f"thread {thread.name}", thread) for thread in explained.threads
-        ]
-        sections += (
-            (Text(line) for line in statistics_lines(subject, statistics))
-            for subject, statistics in subjects or [("all threads", explained)]
-        )
-    for section in map(list, sections):
-        yield from [Text(), *section] if section else ()
-
 
 def _verdict(findings: Findings) -> Iterator[Text]:
-    yield from paragraph(findings.verdict[0], "bold")
-    for line in findings.verdict[1:]:
-        first, *rest = paragraph(line, indent=2)
-        yield from (Text(f"- {first.plain[2:]}"), *rest)
+    headline, *reasons = findings.verdict
+    yield from paragraph(headline, "bold")
+    for reason in reasons:
+        yield from _hanging("- ", reason, indent=2)
+
+
+def _hanging(prefix: str, text: str, indent: int) -> Iterator[Text]:
+    """An indented paragraph, with `prefix` written into the indent of its first line."""
+    first, *rest = paragraph(text, indent=indent)
+    yield Text(prefix + first.plain[len(prefix) :])
+    yield from rest
 
 
 def _groups(explained: Explained) -> Iterator[Text]:
-    groups: Sequence[Group] = explained.groups
+    """A table of the groups of --by, and then the verdict of each that has enough calls."""
+    groups = explained.groups
     if not groups or explained.by is None:
         return
     slow_calls = sum(group.slow_calls for group in groups)
+    slow_shares = [group.slow_calls / slow_calls if slow_calls else None for group in groups]
     columns = [
         ("calls", *(f"{group.calls:,}" for group in groups)),
         ("of all", *(percent(group.calls / explained.calls) for group in groups)),
-        (
-            "of the slow",
-            *(percent(group.slow_calls / slow_calls if slow_calls else None) for group in groups),
-        ),
+        ("of the slow", *map(percent, slow_shares)),
         ("p50", *(about(group.p50_ns) for group in groups)),
         ("p99", *(about(group.p99_ns) for group in groups)),
     ]
     if explained.per:
-        columns.append(
-            ("mean", *(about(group.per.ns_per_item if group.per else None) for group in groups))
-        )
-    names = [
-        shorten(printable(name), WIDTH // 2)
-        for name in (explained.by, *(group.value for group in groups))
-    ]
-    yield from lay_out(names, columns)
-    for name, group in zip(names[1:], groups, strict=True):
+        means_ns = [group.per.ns_per_item if group.per else None for group in groups]
+        columns.append(("mean", *map(about, means_ns)))
+    tag = _label(explained.by)
+    values = [_label(group.value) for group in groups]
+    yield from lay_out([tag, *values], columns)
+
+    for value, group in zip(values, groups, strict=True):
         if group.tail:
-            yield from (Text(), Text(f"{names[0]}={name}"[:WIDTH], "cyan"), *_verdict(group))
+            yield Text()
+            yield Text(f"{tag}={value}"[:WIDTH], "cyan")
+            yield from _verdict(group)
+
+
+def _label(name: str) -> str:
+    return shorten(printable(name), WIDTH // 2)
 
 
 def part_rows(explained: Explained) -> list[tuple[str, ...]]:
-    """Where the extra time went, after a row of headings."""
-    if not (explained.parts and (tail := explained.tail)):
+    """The table of where the extra time went, headings first. It is empty if there are no parts."""
+    tail = explained.tail
+    if not explained.parts or not tail:
         return []
-    words = {"child": "in {}", "task": "waiting: task in {}", "thread": "waiting: thread in {}"}
-    rows = [
-        (
-            words.get(part.kind, "{}").format(shorten(printable(part.name), WIDTH // 2)),
-            (part.slow_ns, part.typical_ns, part.extra_ns),
-        )
-        for part in explained.parts
-        if abs(part.extra_ns) >= tail.extra_ns / 1000
+
+    def row(label: str, slow_ns: float, typical_ns: float, extra_ns: float) -> tuple[str, ...]:
+        share = f"{round(100 * extra_ns / tail.extra_ns)}%"
+        return label, about(slow_ns), about(typical_ns), about(extra_ns), share
+
+    rows: list[tuple[str, ...]] = [
+        ("where the extra time went", "slow", "typical", "extra", "share")
     ]
-    rows.append(("in all", (tail.mean_ns, tail.typical_ns, tail.extra_ns)))
-    return [
-        ("where the extra time went", "slow", "typical", "extra", "share"),
-        *((name, *map(about, ns), f"{round(100 * ns[2] / tail.extra_ns)}%") for name, ns in rows),
-    ]
+    for part in explained.parts:
+        if abs(part.extra_ns) >= tail.extra_ns / 1000:  # "The rest" may be only a rounding error.
+            label = _PART_LABELS.get(part.kind, "{}").format(_label(part.name))
+            rows.append(row(label, part.slow_ns, part.typical_ns, part.extra_ns))
+    rows.append(row("in all", tail.mean_ns, tail.typical_ns, tail.extra_ns))
+    return rows
 
 
 def _parts(explained: Explained) -> Iterator[Text]:
     if rows := part_rows(explained):
-        names, *columns = zip(*rows, strict=True)
-        yield from lay_out(list(names), columns)
+        labels, *columns = zip(*rows, strict=True)
+        yield from lay_out(list(labels), columns)
 
 
 def _histogram(explained: Explained) -> Iterator[Text]:
     most = max((each.calls for each in explained.histogram), default=0)
     if most:
         yield Text(f"Durations of {counted(explained.calls, 'call')}", "bold")
+    count_width = len(f"{most:,}") + 1
     for each in explained.histogram:
-        eighths = max(round(8 * _BAR * each.calls / most), each.calls > 0)
-        bar = "█" * (eighths // 8) + _EIGHTHS[eighths % 8]
+        span = f"{about(each.from_ns):>8} to {about(each.to_ns):>7}"
         is_slow = explained.tail and each.to_ns > explained.tail.from_ns
-        figures = (
-            f"{about(each.from_ns):>8} to {about(each.to_ns):>7} "
-            f"{each.calls:>{len(f'{most:,}') + 1},} "
+        line = Text.assemble(
+            f"{span} {each.calls:>{count_width},} ",
+            (_bar(each.calls, most), "red" if is_slow else "cyan"),
         )
-        line = Text.assemble(figures, (bar, "red" if is_slow else "cyan"))
         line.rstrip()
         yield line
+
+
+def _bar(calls: int, most: int) -> str:
+    eighths = round(8 * _BAR_WIDTH * calls / most)
+    if calls > 0:
+        eighths = max(eighths, 1)  # Even a single call must show.
+    return "█" * (eighths // 8) + _EIGHTHS[eighths % 8]
 
 
 def _slowest(calls: Sequence[SlowCall]) -> Iterator[Text]:
@@ -125,8 +147,15 @@ def _slowest(calls: Sequence[SlowCall]) -> Iterator[Text]:
         yield Text("The slowest calls", "bold")
     several_threads = len({(call.pid, call.thread) for call in calls}) > 1
     for call in calls:
-        facts = [f"on {call.thread}"] * several_threads
-        facts += (f"{key}={shorten(str(value), 40)}" for key, value in call.tags.items())
-        start = f"{duration(call.duration_ns):>8} at {duration(call.at_ns):>6}"
-        first, *rest = paragraph(", ".join(facts), indent=len(start) + 2)
-        yield from (Text((start + first.plain[len(start) :]).rstrip()), *rest)
+        facts = [f"on {call.thread}"] if several_threads else []
+        for key, value in call.tags.items():
+            facts.append(f"{key}={shorten(str(value), _TAG_VALUE_WIDTH)}")
+        times = f"{duration(call.duration_ns):>8} at {duration(call.at_ns):>6}"
+        first, *rest = _hanging(times, ", ".join(facts), indent=len(times) + 2)
+        first.rstrip()
+        yield first
+        yield from rest
+
+
+def _statistics(subject: str, statistics: Statistics) -> Iterator[Text]:
+    return map(Text, statistics_lines(subject, statistics))

@@ -1,30 +1,35 @@
-"""What IREE's call hook prints, and the names of its files."""
+"""The text that IREE's call hook prints for its workgroups, and the names of its CSV files."""
 
 import re
 from collections.abc import Iterator, Sequence
 
 from perfzone._base.text import counted, duration, printable
 from perfzone.analysis.explain.model import ThreadStatistics
+from perfzone.queries.workgroups import Dispatch
 from perfzone.render.statistics import statistics_lines
+
+_LONGEST_STEM = 200  # This leaves room for the rest, as a file's name has at most 255 bytes.
 
 
 def workgroup_lines(
-    dispatches: Sequence[tuple[str, int, int]], threads: Sequence[ThreadStatistics], gamma: float
+    dispatches: Sequence[Dispatch], threads: Sequence[ThreadStatistics], gamma: float
 ) -> Iterator[str]:
     yield "Dispatches:"
-    for name, calls, total_ns in dispatches:
-        yield f"  {printable(name)}: {counted(calls, 'workgroup')} in {duration(total_ns)}"
+    for name, workgroups, total_ns in dispatches:
+        yield f"  {printable(name)}: {counted(workgroups, 'workgroup')} in {duration(total_ns)}"
     for thread in threads:
-        yield from statistics_lines(f"thread {thread.name}", thread, gamma, with_ranks=False)
+        yield from statistics_lines(f"thread {thread.name}", thread, gamma, with_spearman=False)
 
 
 def file_names(threads: Sequence[ThreadStatistics]) -> Iterator[str]:
-    """Threads of one name are told apart by a number."""
+    """A name for each thread's file. Threads of one name are told apart by a number."""
     taken: set[str] = set()
     for thread in threads:
-        name = stem = re.sub(r"[^A-Za-z0-9_.-]", "_", thread.name)[:200]
+        stem = re.sub(r"[^A-Za-z0-9_.-]", "_", thread.name)[:_LONGEST_STEM]
+        name = stem
         copies = 1
         while name in taken:
-            name = f"{stem}-{(copies := copies + 1)}"
+            copies += 1
+            name = f"{stem}-{copies}"
         taken.add(name)
         yield f"iree_hook_{name}.csv"

@@ -1,4 +1,4 @@
-"""The view of one zone: its verdict, its distribution, and its slowest calls."""
+"""The HTML page's view of one zone: its verdict, its distribution, and its slowest calls."""
 
 from collections.abc import Iterator
 
@@ -13,19 +13,30 @@ from perfzone.render.html.blocks import Block, card, chart, folded, label, plain
 from perfzone.render.html.trees import Studies, Tree
 from perfzone.render.outline import place
 
-_ROWS_OF_A_CALL, _MOST_HEAT_MAPS = 30, 12
+# The tree under each of the slowest calls is allowed a number of rows between these.
+_FEWEST_ROWS_OF_A_CALL = 4
+_MOST_ROWS_OF_A_CALL = 30
+
+_MOST_HEAT_MAPS = 12
+_MOST_LOCATIONS = 3
+_MOST_FACTS_OF_A_CALL = 12
+_TAG_WIDTH = 40
+
+_Option = tuple[str, list[Block]]  # one entry of a menu, and what it shows
 
 
 def verdict(findings: Findings) -> list[Block]:
-    return blocks.present(words("lead", findings.verdict[0]), words("point", *findings.verdict[1:]))
+    headline, *reasons = findings.verdict
+    return blocks.present(words("lead", headline), words("point", *reasons))
 
 
 def findings(explained: Explained) -> list[Block]:
-    per = explained.per
+    """The verdict, with the throughput, the suggestions and the notes."""
+    overall = None
+    if per := explained.per:
+        overall = words("point", f"Over all calls: {throughput(per.ns_per_item, per.tag)}.")
     return verdict(explained) + blocks.present(
-        words("point", f"Over all calls: {throughput(per.ns_per_item, per.tag)}.") if per else None,
-        words("next", *explained.suggestions),
-        words("note", *explained.notes),
+        overall, words("next", *explained.suggestions), words("note", *explained.notes)
     )
 
 
@@ -41,13 +52,18 @@ def histogram_table(bins: tuple[Bin, ...]) -> Block | None:
 
 
 def describe_call(call: SlowCall) -> str:
-    tags = [f"{shorten(key, 40)}={shorten(str(value), 40)}" for key, value in call.tags.items()]
-    return label(some([f"at {duration(call.at_ns)}", *tags, f"on {call.thread}"], 12))
+    """One line that says when and where the call ran, and with which tags."""
+    facts = [f"at {duration(call.at_ns)}"]
+    for key, value in call.tags.items():
+        facts.append(f"{shorten(key, _TAG_WIDTH)}={shorten(str(value), _TAG_WIDTH)}")
+    facts.append(f"on {call.thread}")
+    return label(some(facts, _MOST_FACTS_OF_A_CALL))
 
 
 def zone_view(study: Study, profile: Profile, studies: Studies, most_rows: int) -> list[Block]:
+    """The zone's cards. The trees of its slowest calls share `most_rows` between them."""
     node, explained = study.node, study.explained
-    lacking = (
+    inexact_counters = (
         f"{event} is {counter.status}: {counter.reason}."
         for event, counter in node.counters.items()
         if counter.reason and not node.gpu
@@ -57,39 +73,42 @@ def zone_view(study: Study, profile: Profile, studies: Studies, most_rows: int) 
             node.name,
             *findings(explained),
             Tree([node], profile, {}, 1).table(),
-            words("note", *lacking, *map(place, node.locations[:3])),
+            words("note", *inexact_counters, *map(place, node.locations[:_MOST_LOCATIONS])),
         ),
         card("Durations", *_histogram(study), half=True),
         card("Over time", *_over_time(study), half=True),
-        card("Against a counter or tag", _choice(_scatters(study, profile)), half=True),
-        card("Given a counter or tag", _choice(_heat_maps(explained, profile)), half=True),
+        card("Against a counter or tag", _menu(_scatter_plots(study, profile)), half=True),
+        card("Given a counter or tag", _menu(_heat_maps(explained, profile)), half=True),
         card("The slow calls, against typical ones", plain_table(part_rows(explained))),
         card("The slowest calls", *_slowest(study, profile, studies, most_rows)),
     )
 
 
-def _slow_from(study: Study) -> float | None:
+def _slow_from_ns(study: Study) -> float | None:
     return study.explained.tail.from_ns if study.explained.tail else None
 
 
 def _histogram(study: Study) -> Iterator[Block]:
     if bins := study.histogram:
         edges = [bins[0].from_ns, *(each.to_ns for each in bins)]
-        calls = blocks.axis("calls", [each.calls for each in bins], False)
-        durations = blocks.axis("duration", edges, True)
-        yield {**chart("bars", durations, calls, slow_from=_slow_from(study)), "kind": "histogram"}
+        calls = blocks.axis("calls", [each.calls for each in bins], is_time=False)
+        durations = blocks.axis("duration", edges, is_time=True)
+        bars = chart("bars", durations, calls, slow_from=_slow_from_ns(study))
+        yield {**bars, "kind": "histogram"}
         yield folded("As a table", histogram_table(bins))
 
 
-def _against(study: Study, x: Block) -> Block:
-    durations = blocks.axis("duration", study.points.durations_ns, True)
-    return chart("dots", x, durations, slow_from=_slow_from(study))
+def _durations_against(study: Study, x: Block) -> Block:
+    """A chart with a dot for each call that is drawn."""
+    durations = blocks.axis("duration", study.points.durations_ns, is_time=True)
+    return chart("dots", x, durations, slow_from=_slow_from_ns(study))
 
 
 def _over_time(study: Study) -> Iterator[Block | None]:
-    drawn, calls = len(study.points.durations_ns), study.explained.calls
+    drawn = len(study.points.durations_ns)
+    calls = study.explained.calls
     if drawn:
-        yield _against(study, blocks.axis("start", study.points.starts_ns, True))
+        yield _durations_against(study, blocks.axis("start", study.points.starts_ns, is_time=True))
     if drawn < calls:
         yield words(
             "note",
@@ -102,66 +121,81 @@ def _is_time(name: str, profile: Profile) -> bool:
     return profile.event_names.get(name) in CLOCKS
 
 
-def _telling_first(explained: Explained, name: str) -> tuple[bool, bool]:
-    causes = {f"tag.{c.name}" if c.kind == "tag" else c.name for c in explained.causes}
-    return name not in causes, not name.startswith("tag.")
+def _causes_then_tags(explained: Explained, series_name: str) -> tuple[bool, bool]:
+    """A sort key for series: causes come before the rest, and among each, tags before counters."""
+    causes = {
+        f"tag.{cause.name}" if cause.kind == "tag" else cause.name for cause in explained.causes
+    }
+    return series_name not in causes, not series_name.startswith("tag.")
 
 
-def _choice(options: Iterator[tuple[str, list[Block]]]) -> Block | None:
+def _menu(options: Iterator[_Option]) -> Block | None:
     listed = [{"name": label(name), "blocks": inside} for name, inside in options]
     return {"kind": "choice", "options": listed} if listed else None
 
 
-def _scatters(study: Study, profile: Profile) -> Iterator[tuple[str, list[Block]]]:
-    def view(each: Axis) -> Iterator[Block | None]:
-        lacking, counter = each.values.count(None), study.node.counters.get(each.name)
-        levels = each.levels and list(map(label, each.levels))
-        if lacking < len(each.values):
-            x = blocks.axis(each.name, each.values, _is_time(each.name, profile), levels=levels)
-            yield {**_against(study, x), "scatter": True, "ys": None}  # as over time
-        if lacking:
-            why = f": {counter.reason}" if counter and counter.reason else ""
-            yield words("note", f"Not drawn: {counted(lacking, 'call')} with no exact value{why}.")
-
-    if study.points.durations_ns:
-        for each in sorted(
-            study.points.axes, key=lambda a: _telling_first(study.explained, a.name)
-        ):
-            if not (study.node.gpu and each.name in profile.events):
-                yield each.name, blocks.present(*view(each))
+def _scatter_plots(study: Study, profile: Profile) -> Iterator[_Option]:
+    """The durations against each counter and tag. A GPU zone has no counters."""
+    if not study.points.durations_ns:
+        return
+    axes = sorted(study.points.axes, key=lambda axis: _causes_then_tags(study.explained, axis.name))
+    for axis in axes:
+        if not (study.node.gpu and axis.name in profile.events):
+            yield axis.name, blocks.present(*_scatter_plot(study, axis, profile))
 
 
-def _heat_maps(explained: Explained, profile: Profile) -> Iterator[tuple[str, list[Block]]]:
+def _scatter_plot(study: Study, axis: Axis, profile: Profile) -> Iterator[Block | None]:
+    missing = axis.values.count(None)
+    if missing < len(axis.values):
+        levels = None if axis.levels is None else list(map(label, axis.levels))
+        x = blocks.axis(axis.name, axis.values, _is_time(axis.name, profile), levels=levels)
+        # The durations are left out to keep the page small. The script takes them from the chart
+        # of the calls over time.
+        yield {**_durations_against(study, x), "scatter": True, "ys": None}
+    if missing:
+        counter = study.node.counters.get(axis.name)
+        why = f": {counter.reason}" if counter and counter.reason else ""
+        yield words("note", f"Not drawn: {counted(missing, 'call')} with no exact value{why}.")
+
+
+def _heat_maps(explained: Explained, profile: Profile) -> Iterator[_Option]:
+    """The table of the duration given each other series. Those that never vary come last."""
     means = {series.name: series.bucket_means for series in explained.series}
-    pairs = [each for each in explained.correlations if each.a == "duration_ns" and each.table]
-    pairs.sort(key=lambda each: (each.pearson is None, *_telling_first(explained, each.b)))
-    for each in pairs[:_MOST_HEAT_MAPS]:
+    pairs = [pair for pair in explained.correlations if pair.a == "duration_ns" and pair.table]
+    pairs.sort(key=lambda pair: (pair.pearson is None, *_causes_then_tags(explained, pair.b)))
+    for pair in pairs[:_MOST_HEAT_MAPS]:
+        figure = about if _is_time(pair.b, profile) else amount
         heat_map = {
             "kind": "heat",
-            "name": label(each.b),
-            "rows": list(map(about, means[each.a])),
-            "columns": list(map(about if _is_time(each.b, profile) else amount, means[each.b])),
-            "percents": [[round(100 * cell) for cell in cells] for cells in each.table or ()],
+            "name": label(pair.b),
+            "rows": list(map(about, means[pair.a])),
+            "columns": list(map(figure, means[pair.b])),
+            "percents": [_percents(row) for row in pair.table or ()],
         }
-        yield each.b, blocks.present(heat_map, words("note", _reading_of(each)))
+        yield pair.b, blocks.present(heat_map, words("note", _heat_map_caption(pair)))
 
 
-def _reading_of(pair: Correlation) -> str:
-    pearson, rank = (MISSING if r is None else f"{r:.2f}" for r in (pair.pearson, pair.spearman))
-    return (
+def _percents(probabilities: tuple[float, ...]) -> list[int]:
+    return [round(100 * probability) for probability in probabilities]
+
+
+def _heat_map_caption(pair: Correlation) -> str:
+    how_to_read = (
         "Each column is a sixteenth of the calls, and shows how they spread over the sixteenths of "
-        "duration. A rising diagonal means that the two go together. "
-    ) + (
-        "One of them never varies."
-        if pair.pearson is None
-        else f"The correlation is {pearson}, and by rank {rank}."
+        "duration. A rising diagonal means that the two go together."
     )
+    if pair.pearson is None:
+        return f"{how_to_read} One of them never varies."
+    spearman = MISSING if pair.spearman is None else f"{pair.spearman:.2f}"
+    return f"{how_to_read} The correlation is {pair.pearson:.2f}, and by rank {spearman}."
 
 
 def _slowest(study: Study, profile: Profile, studies: Studies, most_rows: int) -> Iterator[Block]:
-    most = min(_ROWS_OF_A_CALL, most_rows // (len(study.inside_slowest) + 1))
+    """For each of the slowest calls, a line that opens to show the tree of zones inside it."""
+    fair_share = most_rows // (len(study.inside_slowest) + 1)
+    rows_of_a_call = max(min(fair_share, _MOST_ROWS_OF_A_CALL), _FEWEST_ROWS_OF_A_CALL)
     for call, roots in zip(study.explained.slowest, study.inside_slowest, strict=True):
-        tree = Tree(roots, profile, studies, max(most, 4))
+        tree = Tree(roots, profile, studies, rows_of_a_call)
         yield folded(
             duration(call.duration_ns),
             tree.table(percentiles=False),

@@ -47,6 +47,7 @@ def _statistics(statistics: Statistics) -> Json:
 
 
 def _findings(findings: Findings) -> Json:
+    unpreempted = findings.without_preemption
     return {
         "calls": findings.calls,
         "p50_ns": findings.p50_ns,
@@ -57,9 +58,7 @@ def _findings(findings: Findings) -> Json:
         "parts": [_part(part) for part in findings.parts],
         "patterns": [_pattern(pattern) for pattern in findings.patterns],
         "suggestions": findings.suggestions,
-        "without_preemption": _findings(findings.without_preemption)
-        if findings.without_preemption
-        else None,
+        "without_preemption": _findings(unpreempted) if unpreempted else None,
     }
 
 
