@@ -2,17 +2,17 @@
 
 import json
 import random
+import sys
 import time
 
 import handmade
 import pytest
-from explain_accuracy import explained
-from helpers import ROOT, error_line, perfzone, python, rows, spin
+from helpers import ROOT, error_line, perfzone, python, rows, run, spin
 from planted import ANSWERS
 
 import perfzone as pz
 
-OFF_CPU, FAULTS, SWITCHES, PREEMPTED = range(4)
+OFF_CPU, FAULTS, SWITCHES, PREEMPTED = range(4)  # the slots of the events in a handmade file
 US = 1000
 
 
@@ -20,18 +20,21 @@ class Step:
     """One call of `step`, written as it is told. Times are microseconds."""
 
     def __init__(self, thread, now_ns):
-        self.thread, self.now = thread, now_ns
+        self.thread = thread
+        self.now = now_ns
 
     def work(self, us):
         self.now += round(us * US)
 
     def wait(self, us, *events):
+        """Leaves the CPU once. The time is also added to these events."""
         self.work(us)
         for event in (OFF_CPU, *events):
             self.thread.count(event, us * US)
         self.thread.count(SWITCHES, 1)
 
     def call(self, *names, us):
+        """Works inside these zones, each nested in the one before."""
         for name in names:
             self.thread.begin(name, self.now)
         self.work(us)
@@ -40,14 +43,16 @@ class Step:
 
 
 def steps(body, calls=300, file=None):
-    """`body(step, index, random)` fills in each call, which also does about 100 µs of work."""
+    """`body(step, index, rng)` fills in each call, which also does about 100 µs of work."""
     file = file or handmade.File()
-    thread, chance, now = file.thread(), random.Random(1), 0
+    thread = file.thread()
+    rng = random.Random(1)
+    now = 0
     for index in range(calls):
         thread.begin("step", now)
         step = Step(thread, now)
-        step.work(chance.uniform(98, 102))
-        body(step, index, chance)
+        step.work(rng.uniform(98, 102))
+        body(step, index, rng)
         thread.end(step.now)
         now = step.now + US
     return file.load()
@@ -57,20 +62,27 @@ def found(recording, **options):
     return recording.explain("step", **options).as_dict()
 
 
+def kinds_and_names(findings):
+    return [(cause["kind"], cause["name"]) for cause in findings["causes"]]
+
+
 def causes(recording, **options):
-    return [(cause["kind"], cause["name"]) for cause in found(recording, **options)["causes"]]
+    return kinds_and_names(found(recording, **options))
 
 
 def is_slow(index):
+    """True of about 5% of the calls, which are well scattered."""
     return index * 37 % 101 < 5
 
 
 def test_the_parts_add_up_to_the_gap():
     def body(step, index, _):
         step.call("load", us=10)
-        step.call("load", "read", "decode", us=20 + 500 * is_slow(index))
+        step.call("load", "read", "decode", us=520 if is_slow(index) else 20)
         if is_slow(index):
-            step.wait(300), step.wait(150, PREEMPTED), step.work(50)
+            step.wait(300)
+            step.wait(150, PREEMPTED)
+            step.work(50)
 
     result = found(steps(body))
     parts = {part["name"]: part["extra_ns"] / US for part in result["parts"]}
@@ -99,7 +111,7 @@ def test_switches_are_evidence_only_where_they_were_measured(measured):
 
 def test_one_freak_call_does_not_decide_the_order():
     def body(step, index, _):
-        step.call("child", us=100 * is_slow(index))
+        step.call("child", us=100 if is_slow(index) else 0)
         if index == 150:
             step.wait(50_000, PREEMPTED)
 
@@ -110,7 +122,7 @@ def test_one_freak_call_does_not_decide_the_order():
 
 def test_a_tail_that_preemption_hides_is_found_behind_it():
     def body(step, index, _):
-        step.call("child", us=100 * is_slow(index))
+        step.call("child", us=100 if is_slow(index) else 0)
         if index % 20 == 3:
             step.wait(4000, PREEMPTED)
 
@@ -121,10 +133,10 @@ def test_a_tail_that_preemption_hides_is_found_behind_it():
 
 
 def test_a_counter_that_grows_with_the_input_is_not_credited():
-    def body(step, index, chance):
-        size = round(chance.lognormvariate(4, 1))
+    def body(step, index, rng):
+        size = round(rng.lognormvariate(4, 1))
         step.thread.tag("size", size)
-        step.thread.tag("decoy", round(size * chance.lognormvariate(0, 0.5)))
+        step.thread.tag("decoy", round(size * rng.lognormvariate(0, 0.5)))
         step.thread.count(FAULTS, size)
         step.work(10 * size)
 
@@ -134,8 +146,9 @@ def test_a_counter_that_grows_with_the_input_is_not_credited():
 
 
 def test_a_counter_that_says_more_than_the_input_is():
-    def body(step, index, chance):
-        size, faults = 1000 if index % 40 == 0 else 10, 1000 * (index % 40 == 20)
+    def body(step, index, rng):
+        size = 1000 if index % 40 == 0 else 10
+        faults = 1000 if index % 40 == 20 else 0
         step.thread.tag("size", size)
         step.thread.count(FAULTS, size + faults * 3)
         step.work(size + faults)
@@ -153,15 +166,17 @@ def test_sizes_that_come_in_order_are_still_found():
 
 @pytest.mark.parametrize("seed", range(8))
 def test_neither_chance_nor_a_busy_moment_incriminates_a_tag(seed):
-    own = random.Random(seed)
-    burst = own.randrange(280)
+    rng = random.Random(seed)
+    burst_start = rng.randrange(280)
 
     def body(step, index, _):
-        for key, value in ("index", index), ("batch", index // 30), ("user", own.randrange(10**6)):
-            step.thread.tag(key, value)
-        step.thread.tag("route", own.choice("abcde"))
-        step.thread.count(FAULTS, own.randrange(3))
-        step.work(own.expovariate(1 / 20) + 200 * (burst <= index < burst + 12))
+        step.thread.tag("index", index)
+        step.thread.tag("batch", index // 30)
+        step.thread.tag("user", rng.randrange(10**6))
+        step.thread.tag("route", rng.choice("abcde"))
+        step.thread.count(FAULTS, rng.randrange(3))
+        burst_us = 200 if burst_start <= index < burst_start + 12 else 0
+        step.work(rng.expovariate(1 / 20) + burst_us)
 
     result = found(steps(body))
     assert result["causes"] == []
@@ -172,25 +187,32 @@ def test_neither_chance_nor_a_busy_moment_incriminates_a_tag(seed):
 @pytest.mark.parametrize(
     ("kind", "value", "extra_us"),
     [
-        ("warm-up", 25, lambda index, _: 400 * (index < 25)),
-        ("warm-up", 1, lambda index, _: 4000 * (index < 1)),
+        ("warm-up", 25, lambda index, _: 400 if index < 25 else 0),
+        ("warm-up", 1, lambda index, _: 4000 if index == 0 else 0),
         ("drift", pytest.approx(1.9, abs=0.1), lambda index, _: index / 10),
-        ("period", 50, lambda index, _: 300 * (index % 50 == 7)),
-        ("modes", pytest.approx(0.3, abs=0.05), lambda _, chance: 200 * (chance.random() < 0.3)),
-        (None, None, lambda _, chance: chance.lognormvariate(3, 1)),
+        ("period", 50, lambda index, _: 300 if index % 50 == 7 else 0),
+        ("modes", pytest.approx(0.3, abs=0.05), lambda _, rng: 200 if rng.random() < 0.3 else 0),
+        (None, None, lambda _, rng: rng.lognormvariate(3, 1)),
     ],
 )
 def test_patterns(kind, value, extra_us):
-    def body(step, index, chance):
-        step.work(extra_us(index, chance) + 80 * (chance.random() < 0.02))
+    def body(step, index, rng):
+        pattern_us = extra_us(index, rng)
+        noise_us = 80 if rng.random() < 0.02 else 0
+        step.work(pattern_us + noise_us)
 
     patterns = found(steps(body, 1000))["patterns"]
-    assert [(each["kind"], each["value"]) for each in patterns] == [(kind, value)] * bool(kind)
+    expected = [(kind, value)] if kind else []
+    assert [(each["kind"], each["value"]) for each in patterns] == expected
 
 
 @pytest.mark.parametrize(
     ("other", "expected"),
-    [("holds the lock", ("thread", "other")), ("waits for us", None), ("is always there", None)],
+    [
+        ("holds the lock", ("thread", "other")),
+        ("waits for us", ("blocked", "blocked")),
+        ("is always there", ("blocked", "blocked")),
+    ],
 )
 def test_another_thread_is_blamed_only_if_it_can_be_the_cause(other, expected):
     file = handmade.File()
@@ -206,30 +228,54 @@ def test_another_thread_is_blamed_only_if_it_can_be_the_cause(other, expected):
                 second.end(step.now + (890 if other == "holds the lock" else 910) * US)
             step.wait(900)
 
-    assert causes(steps(body, file=file))[0] == (expected or ("blocked", "blocked"))
+    assert causes(steps(body, file=file))[0] == expected
+
+
+def record_planted(cause, seed):
+    """Runs a real program in which that cause makes some calls take 30 times as long."""
+    directory = f"{cause}-{seed}.pz"
+    command = [sys.executable, ROOT / "benchmarks/planted.py", seed, 30, cause]
+    run(command, env={"PERFZONE_OUTPUT": directory, "PERFZONE_NO_GC": ""})
+    return pz.load(directory)
+
+
+def cpu_share(recording, name):
+    (zone,) = (zone for zone in recording.report().as_dict()["flat"] if zone["name"] == name)
+    return zone["counters"]["task-clock"]["value"] / zone["total_ns"]
+
+
+def comes_first(cause, recording):
+    """Whether the planted cause leads, once the preemption of a busy machine is set aside."""
+    findings = found(recording)
+    if cause != "rival":  # The rival's preemption is itself the answer.
+        findings = findings["without_preemption"] or findings
+    if not findings["causes"]:
+        return False
+    first = findings["causes"][0]
+    if (first["kind"], first["name"]) == ANSWERS[cause]:
+        return True
+    # Only the explained thread's preemption can be set aside. If the thread that hogs the GIL gets
+    # under a fifth of a CPU, it looks as if it were waiting too, and the wait gets no name.
+    if cause == "gil" and cpu_share(recording, "hog") < 0.2:
+        return first["kind"] == "blocked" or "mostly waiting" in first["evidence"]
+    return False
 
 
 @pytest.mark.unsanitized
 @pytest.mark.parametrize("cause", ANSWERS)
 def test_a_planted_cause_is_found_in_a_real_program(cause):
-    """This machine may be busy, which adds a cause; benchmarks/ has the rates on an idle one."""
-
-    def is_found(seed):
-        result = explained(seed, 30, (cause,)).as_dict()
-        views = [result, result["without_preemption"] or result]
-        return any(
-            (each["kind"], each["name"]) == ANSWERS[cause]
-            for view in views
-            for each in view["causes"]
-        )
-
-    assert any(map(is_found, range(3)))
+    """It must come first in two runs of three. benchmarks/ has the rates on an idle machine."""
+    outcomes = [comes_first(cause, record_planted(cause, seed)) for seed in (0, 1)]
+    if outcomes.count(True) == 1:
+        outcomes.append(comes_first(cause, record_planted(cause, seed=2)))
+    assert outcomes.count(True) == 2
 
 
 def test_preemption_is_told_from_waiting():
     python("""
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-        if not (rival := os.fork()):
+        rival = os.fork()
+        if rival == 0:
             while True:
                 pass
         with pz.record("rec"), pz.zone("both"):
@@ -265,7 +311,7 @@ def test_counters_that_are_all_null_and_calls_that_never_finish():
     with pz.record("rec", events="cpu_atom/event=1/,not-really-an-event") as rec:
         for index in range(30):
             with pz.zone("step", ratio=float("nan") if index % 2 else float("inf"), big=2**70):
-                time.sleep(0.002 * (index == 5))
+                time.sleep(0.002 if index == 5 else 0)
         pz.zone("open").__enter__()
     json.loads(
         perfzone("explain", "rec", "step", "--format", "json").stdout, parse_constant=pytest.fail
@@ -279,11 +325,14 @@ def test_counters_that_are_all_null_and_calls_that_never_finish():
 def test_time_alone_and_recursion():
     @pz.zone("step")
     def descend(depth, pause):
-        descend(depth - 1, pause) if depth else time.sleep(pause)
+        if depth:
+            descend(depth - 1, pause)
+        else:
+            time.sleep(pause)
 
     with pz.record(events="none") as rec:
         for index in range(100):
-            descend(3, 0.03 * (index % 10 == 0))
+            descend(3, 0.03 if index % 10 == 0 else 0)
     result = found(rec)
     assert result["calls"] == 100
     assert result["notes"] == ["Left out: 300 calls inside another of step."]
@@ -312,11 +361,13 @@ def test_processes_and_threads():
                         with pz.zone("nap"):
                             time.sleep(0.03)
         with pz.record("rec"):
-            if not os.fork():
-                work(), os._exit(0)
+            if os.fork() == 0:
+                work()
+                os._exit(0)
             os.wait()
             thread = threading.Thread(target=work, name="other")
-            thread.start(), thread.join()
+            thread.start()
+            thread.join()
     """)
     result = found(pz.load("rec"), by_thread=True, buckets=4, tables=False)
     assert result["causes"][0]["name"] == "nap"
@@ -333,38 +384,37 @@ def test_processes_and_threads():
 def requests():
     """60 of /a with 10 items in 1 ms, and 40 of /b with 100 in 2 ms. Half is in a query."""
     file = handmade.File()
-    thread, now = file.thread(), 0
+    thread = file.thread()
+    now = 0
     for index in range(100):
         route, items, ns = ("/a", 10, 10**6) if index % 5 < 3 else ("/b", 100, 2 * 10**6)
         thread.begin("request", now)
         thread.call("step", now, now + ns // 2)
-        thread.tag("route", route), thread.tag("items", items)
-        thread.end(now := now + ns)
+        thread.tag("route", route)
+        thread.tag("items", items)
+        now += ns
+        thread.end(now)
     thread.call("idle", now, now + 1)
     return file.load()
 
 
 def test_where_by_and_per_use_the_tags_of_the_calls_around(requests):
     assert causes(requests) in ([("tag", "route")], [("tag", "items")])
-    assert (
-        found(requests, where="route=/b")["calls"]
-        == found(requests, where={"items": 100})["calls"]
-        == 40
-    )
+    assert found(requests, where="route=/b")["calls"] == 40
+    assert found(requests, where={"items": 100})["calls"] == 40
     groups = found(requests, by="route")["groups"]
     assert [(each["value"], each["calls"], each["slow_calls"]) for each in groups] == [
         ("/b", 40, 10),
         ("/a", 60, 0),
     ]
     per = found(requests, per="items")
-    assert (per["per"]["items"], per["per"]["items_per_second"]) == (
-        4600,
-        pytest.approx(4600 / 0.07),
-    )
-    assert (per["p50_ns"], per["series"][0]["bucket_means"][0]) == (50_000, 10_000)
+    assert per["per"]["items"] == 4600
+    assert per["per"]["items_per_second"] == pytest.approx(4600 / 0.07)
+    assert per["p50_ns"] == 50_000
+    assert per["series"][0]["bucket_means"][0] == 10_000
 
 
-def test_so_they_do_in_a_report(requests):
+def test_where_by_and_per_do_the_same_in_a_report(requests):
     def totals(nodes):
         return {node["name"]: (node["calls"], node["total_ns"] // 10**6) for node in nodes}
 
@@ -420,7 +470,7 @@ def test_the_report_points_at_the_costliest_tail_with_a_command_that_works():
             with pz.zone("it's [bold]\x1b"):
                 pass
             with pz.zone("--odd name"):
-                time.sleep(0.05 * (index % 10 == 0))
+                time.sleep(0.05 if index % 10 == 0 else 0)
     command = perfzone("report", "my run.pz").stdout.splitlines()[-1]
     assert command == "  perfzone explain -- 'my run.pz' '--odd name'"
     assert "blocked" in perfzone("explain", "--", "my run.pz", "--odd name").stdout
@@ -437,5 +487,7 @@ def test_the_report_points_at_the_costliest_tail_with_a_command_that_works():
 def test_the_standard_librarys_slow_files_are_its_large_ones():
     perfzone("run", "-o", "rec", ROOT / "examples/stdlib.py")
     result = pz.load("rec").explain("compile").as_dict()
-    views = [result, result["without_preemption"] or result]
-    assert {"tokens", "bytes"} & {cause["name"] for view in views for cause in view["causes"]}
+    all_causes = list(result["causes"])
+    if result["without_preemption"]:
+        all_causes += result["without_preemption"]["causes"]
+    assert {"tokens", "bytes"} & {cause["name"] for cause in all_causes}
