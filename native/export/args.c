@@ -81,7 +81,7 @@ static bool add_values(struct pz_args *args, struct pz_records values)
             ok = add_number(args, LABEL("frame", FRAME), launch->frame) &&
                  add_number(args, LABEL("start_error_ns", START_ERROR), launch->error_ns);
         else if (pz_kind_of(*record) >= PZ_TAG && pz_kind_of(*record) <= PZ_ATTR &&
-                 pz_is_sound_value(record))
+                 pz_is_valid_value(record))
             ok = add_value(args, record);
     }
     return ok;

@@ -47,9 +47,9 @@ static void start_slice(struct pz_trace *trace, const struct pz_slice *slice)
     add_microseconds(out, slice->start_ns);
     pz_add_literal(out, ",\"dur\":");
     add_microseconds(out, slice->end_ns - slice->start_ns);
-    if (slice->arrow) {
+    if (slice->flow_id) {
         pz_add_literal(out, ",\"bind_id\":\"");
-        pz_add_decimal(out, slice->arrow);
+        pz_add_decimal(out, slice->flow_id);
         pz_add_literal(out, "\"");
     }
     pz_add_literal(out, ",\"name\":\"");
@@ -62,7 +62,7 @@ static void end(struct pz_trace *trace, const struct pz_slice *slice, const stru
 {
     struct pz_bytes *out = &trace->bytes;
     start_slice(trace, slice);
-    if (slice->arrow)
+    if (slice->flow_id)
         pz_add_literal(out, ",\"flow_in\":true");
     pz_add_literal(out, ",\"args\":{");
     for (size_t at = 0; at < count; at++) {

@@ -160,8 +160,8 @@ static void add_event(struct pz_trace *trace, const struct pz_slice *slice, enum
         add_field(out, NAME_IID, VARINT, slice->name.number);
     else if (type != SLICE_END)
         add_string(out, NAME, false, slice->name.text, slice->name.size);
-    if (type != SLICE_END && slice->arrow)
-        add_field(out, type == INSTANT ? FLOW : FLOW_END, FIXED64, slice->arrow);
+    if (type != SLICE_END && slice->flow_id)
+        add_field(out, type == INSTANT ? FLOW : FLOW_END, FIXED64, slice->flow_id);
     for (size_t at = 0; at < count; at++)
         add_annotation(out, &args[at]);
     close_nested(out, event);

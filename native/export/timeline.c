@@ -9,8 +9,8 @@
 enum { FLUSH_BYTES = 1 << 18 };
 
 struct shown_call {
-    struct pz_home *home;
-    struct pz_fit fit;
+    struct pz_track_group *group;
+    struct pz_nesting nesting;
     struct pz_slice slice;
     bool is_begun, is_cut_short;
     struct pz_vector values;
@@ -21,7 +21,7 @@ struct snapshotted {
     uint64_t thread, start_ns, depth;
     struct pz_records values;
     const struct pz_row_record *row; /* of one that has ended */
-    struct pz_replayed *call;        /* or one that has not */
+    struct pz_replayed_call *call;   /* or one that has not */
     struct shown_call *shown;
     struct snapshotted *outer;
 };
@@ -38,23 +38,23 @@ static bool flush(struct pz_trace *trace)
     return !trace->failed;
 }
 
-static struct shown_call *open_call(struct pz_timeline *timeline, struct pz_home *home, uint64_t id,
-                                    uint32_t zone, uint64_t start_ns)
+static struct shown_call *open_call(struct pz_timeline *timeline, struct pz_track_group *group,
+                                    uint64_t id, uint32_t zone, uint64_t start_ns)
 {
     struct pz_tracks *tracks = &timeline->tracks;
-    struct shown_call *call = home ? pz_pool_take(&timeline->calls) : NULL;
+    struct shown_call *call = group ? pz_pool_take(&timeline->calls) : NULL;
     if (!call)
         return NULL;
-    *call = (struct shown_call){.home = home};
-    home->open_calls++;
+    *call = (struct shown_call){.group = group};
+    group->open_calls++;
     if (!tracks->trace)
-        return pz_fit_begin(tracks, home, &call->fit, id, start_ns) ? call : NULL;
+        return pz_nesting_begin(tracks, group, &call->nesting, id, start_ns) ? call : NULL;
     call->slice.name = pz_zone_label(timeline->args.catalog, zone);
     call->slice.start_ns = on_trace_clock(tracks->trace, start_ns);
     call->is_cut_short = call->slice.start_ns != start_ns + tracks->trace->shift_ns;
-    call->slice.track = pz_ids_have(&tracks->misfits, id)
-                            ? pz_lane_take(tracks, home, call->slice.start_ns)
-                            : &home->track;
+    call->slice.track = pz_ids_contain(&tracks->overlapping, id)
+                            ? pz_lane_take(tracks, group, call->slice.start_ns)
+                            : &group->track;
     return call->slice.track ? call : NULL;
 }
 
@@ -74,19 +74,20 @@ static bool write_launch(struct pz_timeline *timeline, struct shown_call *call,
     if (!trace->format->launch || !launch->time_ns || call->is_begun ||
         time_ns + 1 >= call->slice.start_ns)
         return true;
-    struct pz_home *home = pz_home_of(&timeline->tracks, launch->thread, NULL, false);
+    struct pz_track_group *group =
+        pz_track_group_of(&timeline->tracks, launch->thread, NULL, false);
     struct pz_bytes *name = &trace->scratch;
     name->held.count = 0;
     pz_add_literal(name, "launch ");
     pz_add_bytes(name, call->slice.name.text, call->slice.name.size);
-    if (!home || name->failed)
+    if (!group || name->failed)
         return false;
-    call->slice.arrow = trace->next_number++;
-    trace->format->launch(trace, &(struct pz_slice){&home->track,
+    call->slice.flow_id = trace->next_number++;
+    trace->format->launch(trace, &(struct pz_slice){&group->track,
                                                     {name->held.items, name->held.count, 0},
                                                     time_ns,
                                                     time_ns + 1,
-                                                    call->slice.arrow});
+                                                    call->slice.flow_id});
     return true;
 }
 
@@ -112,13 +113,13 @@ static bool close_call(struct pz_timeline *timeline, struct shown_call *call,
         write_begin(trace, call);
         trace->format->end(trace, slice, timeline->args.list.items, timeline->args.list.count);
         timeline->slices++;
-        if (slice->track != &call->home->track)
-            ok = pz_lane_give(tracks, call->home, slice->track, slice->end_ns) && ok;
+        if (slice->track != &call->group->track)
+            ok = pz_lane_give(tracks, call->group, slice->track, slice->end_ns) && ok;
         ok = flush(trace) && ok;
     } else {
-        ok = pz_fit_end(tracks, call->home, &call->fit, end_ns, in_order, yields);
+        ok = pz_nesting_end(tracks, call->group, &call->nesting, end_ns, in_order, yields);
     }
-    call->home->open_calls--;
+    call->group->open_calls--;
     if (call->values.items)
         pz_vector_free(&call->values);
     pz_pool_give(&timeline->calls, call);
@@ -126,15 +127,15 @@ static bool close_call(struct pz_timeline *timeline, struct shown_call *call,
 }
 
 /* A GPU zone's begin is written once its launch has come, which is next. */
-static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread, struct pz_replayed *call,
-                  const struct pz_replayed *parent)
+static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
+                  struct pz_replayed_call *call, const struct pz_replayed_call *parent)
 {
     (void)parent;
     struct pz_timeline *timeline = (struct pz_timeline *)sink;
     const uint64_t *task = thread->task_record.count ? thread->task_record.items : NULL;
     struct shown_call *shown = call->item =
-        open_call(timeline, pz_home_of(&timeline->tracks, thread->index, task, false), call->is.id,
-                  call->is.zone, call->is.start_ns);
+        open_call(timeline, pz_track_group_of(&timeline->tracks, thread->index, task, false),
+                  call->state.id, call->state.zone, call->state.start_ns);
     if (shown && !pz_is_queue(thread->index))
         write_begin(timeline->tracks.trace, shown);
     return shown &&
@@ -142,7 +143,7 @@ static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread, struc
             pz_words_add(&shown->values, thread->attributes.items, thread->attributes.count));
 }
 
-static bool annotate(struct pz_sink *sink, struct pz_replayed *call, const uint64_t *record)
+static bool annotate(struct pz_sink *sink, struct pz_replayed_call *call, const uint64_t *record)
 {
     struct pz_timeline *timeline = (struct pz_timeline *)sink;
     bool ok = call->item && add_value(timeline, call->item, record);
@@ -152,19 +153,19 @@ static bool annotate(struct pz_sink *sink, struct pz_replayed *call, const uint6
 }
 
 static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
-                const struct pz_replayed *call, const struct pz_result *result)
+                const struct pz_replayed_call *call, const struct pz_call_result *result)
 {
     struct pz_timeline *timeline = (struct pz_timeline *)sink;
     uint64_t words[sizeof(struct pz_row_record) / 8 + PZ_MAX_EVENTS];
     struct pz_row_record *row = (void *)words;
     if (timeline->tracks.trace) {
-        pz_row_begin(row, timeline->args.catalog, &call->is);
+        pz_row_begin(row, timeline->args.catalog, &call->state);
         if (result->status != PZ_UNFINISHED)
-            pz_row_end(row, timeline->args.catalog, thread, &call->is, result);
+            pz_row_end(row, timeline->args.catalog, thread, &call->state, result);
     }
     return call->item &&
-           close_call(timeline, call->item, row, call->is.start_ns + result->duration_ns,
-                      thread && thread->index == call->is.thread, call->is.yielded_ns);
+           close_call(timeline, call->item, row, call->state.start_ns + result->duration_ns,
+                      thread && thread->index == call->state.thread, call->state.yielded_ns);
 }
 
 static bool set_aside(struct pz_sink *sink, struct snapshotted call)
@@ -185,12 +186,12 @@ static bool restore(struct pz_sink *sink, const uint64_t *at, struct pz_records 
                                                 (uint64_t)row->depth, values, .row = row});
 }
 
-static bool adopt(struct pz_sink *sink, struct pz_replayed *call, uint64_t node,
-                  struct pz_records values)
+static bool restore_open_call(struct pz_sink *sink, struct pz_replayed_call *call, uint64_t node,
+                              struct pz_records values)
 {
     (void)node;
-    return set_aside(sink, (struct snapshotted){call->is.thread, call->is.start_ns, call->is.depth,
-                                                values, .call = call});
+    return set_aside(sink, (struct snapshotted){call->state.thread, call->state.start_ns,
+                                                call->state.depth, values, .call = call});
 }
 
 static int by_thread_start_and_depth(const void *left, const void *right)
@@ -208,17 +209,17 @@ static bool open_from_snapshot(struct pz_timeline *timeline, struct snapshotted 
     const struct pz_row_record *row = snapshotted->row;
     const uint64_t *task = NULL, *record;
     for (struct pz_records values = snapshotted->values; (record = pz_records_next(&values));)
-        if (pz_kind_of(*record) == PZ_TASK && pz_is_sound_task(record))
+        if (pz_kind_of(*record) == PZ_TASK && pz_is_valid_task(record))
             task = record;
     struct shown_call *shown = snapshotted->shown =
-        open_call(timeline, pz_home_of(&timeline->tracks, snapshotted->thread, task, row),
-                  row ? (uint64_t)row->call_id : snapshotted->call->is.id,
-                  row ? (uint32_t)row->zone : snapshotted->call->is.zone, snapshotted->start_ns);
+        open_call(timeline, pz_track_group_of(&timeline->tracks, snapshotted->thread, task, row),
+                  row ? (uint64_t)row->call_id : snapshotted->call->state.id,
+                  row ? (uint32_t)row->zone : snapshotted->call->state.zone, snapshotted->start_ns);
     if (!row)
         snapshotted->call->item = shown;
     bool ok = shown;
     while (ok && (record = pz_records_next(&snapshotted->values)))
-        if (pz_launch_in(record) || pz_is_sound_value(record))
+        if (pz_launch_in(record) || pz_is_valid_value(record))
             ok = add_value(timeline, shown, record);
     if (ok)
         write_begin(timeline->tracks.trace, shown);
@@ -230,7 +231,7 @@ static uint64_t end_of(const struct snapshotted *kept)
     return kept->start_ns + (uint64_t)kept->row->duration_ns;
 }
 
-static bool loaded(struct pz_sink *sink)
+static bool snapshot_loaded(struct pz_sink *sink)
 {
     struct pz_timeline *timeline = (struct pz_timeline *)sink;
     struct snapshotted *calls = timeline->from_snapshot.items, *inner = NULL;
@@ -258,8 +259,8 @@ void pz_timeline_init(struct pz_timeline *timeline, const struct pz_catalog *cat
                                               .end = end,
                                               .annotate = annotate,
                                               .restore = restore,
-                                              .adopt = adopt,
-                                              .loaded = loaded},
+                                              .restore_open_call = restore_open_call,
+                                              .snapshot_loaded = snapshot_loaded},
                                      .args.catalog = catalog,
                                      .calls.item_bytes = sizeof(struct shown_call)};
 }
@@ -269,7 +270,7 @@ void pz_timeline_start(struct pz_timeline *timeline, const struct pz_replay *fir
 {
     pz_tracks_close(&timeline->tracks);
     timeline->tracks.trace = trace;
-    timeline->tracks.planned = first;
+    timeline->tracks.first_replay = first;
     trace->number = trace->next_number++;
     trace->format->process(trace, name);
 }
@@ -311,7 +312,7 @@ void pz_timeline_free(struct pz_timeline *timeline)
         pz_vector_free(&trace->scratch.held);
         pz_map_free(&trace->labels);
     }
-    pz_ids_free(&timeline->tracks.misfits);
+    pz_ids_free(&timeline->tracks.overlapping);
     pz_vector_free(&timeline->args.list);
     pz_vector_free(&timeline->from_snapshot);
     pz_pool_free(&timeline->calls);

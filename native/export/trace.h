@@ -30,7 +30,7 @@ struct pz_slice {
     struct pz_track *track;
     struct pz_label name;
     uint64_t start_ns, end_ns; /* on the trace's clock */
-    uint64_t arrow;            /* that points at it, or 0 */
+    uint64_t flow_id;          /* that points at it, or 0 */
 };
 
 struct pz_arg {
@@ -50,7 +50,7 @@ struct pz_trace_format {
     void (*track)(struct pz_trace *, struct pz_track *);
     void (*begin)(struct pz_trace *, const struct pz_slice *);
     void (*end)(struct pz_trace *, const struct pz_slice *, const struct pz_arg *, size_t count);
-    void (*launch)(struct pz_trace *, const struct pz_slice *); /* where its arrow starts */
+    void (*launch)(struct pz_trace *, const struct pz_slice *); /* where its flow_id starts */
     void (*close)(struct pz_trace *, struct pz_track *);
 };
 
@@ -61,7 +61,7 @@ struct pz_trace {
     const struct pz_trace_format *format;
     uint64_t pid;
     uint64_t number;      /* of the process, as if it were a track */
-    uint64_t next_number; /* for a track or an arrow */
+    uint64_t next_number; /* for a track or an flow_id */
     uint64_t shift_ns;    /* from the process's clock to the trace's */
 
     /* Takes finished bytes. Only speedscope's belong to a track; the others' have the number 0. */

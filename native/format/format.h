@@ -315,9 +315,9 @@ enum pz_call_flag {
 };
 
 struct pz_open_record {
-    uint64_t running; /* 1: on the stack of the thread last named; 0: suspended */
-    uint64_t host;    /* the call whose self time it is taking, or 0 */
-    uint64_t node;    /* counted from 1 */
+    uint64_t running;   /* 1: on the stack of the thread last named; 0: suspended */
+    uint64_t enclosing; /* the call whose self time it is taking, or 0 */
+    uint64_t node;      /* counted from 1 */
     struct pz_call_state state;
 };
 

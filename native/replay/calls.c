@@ -1,6 +1,6 @@
 #include "replay/calls.h"
 
-struct pz_counts *pz_call_counts(struct pz_replay *replay, struct pz_replayed *call)
+struct pz_counts *pz_call_counts(struct pz_replay *replay, struct pz_replayed_call *call)
 {
     if (!call->counts && (call->counts = pz_pool_take(&replay->counts)))
         memset(call->counts, 0, replay->counts.item_bytes);
@@ -16,31 +16,33 @@ void pz_call_count(struct pz_replay *replay, struct pz_replayed_thread *thread, 
         counts->values[slot] += increase;
 }
 
-void pz_call_miss(struct pz_replay *replay, struct pz_replayed_thread *thread, uint64_t events)
+void pz_call_mark_missing(struct pz_replay *replay, struct pz_replayed_thread *thread,
+                          uint64_t events)
 {
     if (events && thread->top != &thread->base && pz_call_counts(replay, thread->top))
         thread->top->counts->gaps |= events;
 }
 
-static void leave_host(struct pz_replay *replay, struct pz_replayed *call, uint64_t now_ns)
+static void detach(struct pz_replay *replay, struct pz_replayed_call *call, uint64_t now_ns)
 {
-    struct pz_replayed *host = call->host;
-    call->host = NULL;
-    if (!host || --host->guests)
+    struct pz_replayed_call *enclosing = call->enclosing;
+    call->enclosing = NULL;
+    if (!enclosing || --enclosing->open_children)
         return;
-    host->is.covered_ns += pz_less(now_ns, host->is.covered_since_ns);
-    if (host->is.flags & PZ_CALL_ENDED)
-        pz_pool_give(&replay->calls, host);
+    enclosing->state.covered_ns += pz_less(now_ns, enclosing->state.covered_since_ns);
+    if (enclosing->state.flags & PZ_CALL_ENDED)
+        pz_pool_give(&replay->calls, enclosing);
 }
 
-static struct pz_replayed *end_step(struct pz_replay *replay, struct pz_replayed_thread *thread)
+static struct pz_replayed_call *end_step(struct pz_replay *replay,
+                                         struct pz_replayed_thread *thread)
 {
-    struct pz_replayed *call = thread->top;
+    struct pz_replayed_call *call = thread->top;
     thread->top = call->below;
     if (thread->missing && pz_call_counts(replay, call))
         call->counts->missing |= thread->missing;
     if (call->counts) {
-        pz_call_miss(replay, thread, call->counts->gaps);
+        pz_call_mark_missing(replay, thread, call->counts->gaps);
         call->counts->missing |= call->counts->gaps;
         call->counts->gaps = 0;
     }
@@ -55,27 +57,27 @@ static struct pz_replayed *end_step(struct pz_replay *replay, struct pz_replayed
     return call;
 }
 
-static void end_pause(struct pz_replayed *call, uint64_t now_ns)
+static void end_pause(struct pz_replayed_call *call, uint64_t now_ns)
 {
-    uint64_t paused_ns = pz_less(now_ns, call->is.paused_since_ns);
-    call->is.paused_ns += paused_ns;
-    if (call->is.suspension == PZ_YIELDS)
-        call->is.yielded_ns += paused_ns;
+    uint64_t paused_ns = pz_less(now_ns, call->state.paused_since_ns);
+    call->state.paused_ns += paused_ns;
+    if (call->state.suspension == PZ_YIELDS)
+        call->state.yielded_ns += paused_ns;
 }
 
 /* `in_place` if it was running on this thread until it ended. */
 static void finish(struct pz_replay *replay, struct pz_replayed_thread *thread,
-                   struct pz_replayed *call, uint64_t end_ns, bool in_place)
+                   struct pz_replayed_call *call, uint64_t end_ns, bool in_place)
 {
-    uint64_t duration_ns = pz_less(end_ns, call->is.start_ns);
-    if (call->guests)
-        call->is.covered_ns += pz_less(end_ns, call->is.covered_since_ns);
-    struct pz_result result = {
+    uint64_t duration_ns = pz_less(end_ns, call->state.start_ns);
+    if (call->open_children)
+        call->state.covered_ns += pz_less(end_ns, call->state.covered_since_ns);
+    struct pz_call_result result = {
         .status = pz_min(pz_b_of(thread->outcome), PZ_UNFINISHED),
         .exception = pz_a_of(thread->outcome),
         .duration_ns = duration_ns,
-        .self_ns = pz_less(pz_less(duration_ns, call->is.yielded_ns), call->is.covered_ns),
-        .active_ns = pz_less(duration_ns, call->is.paused_ns),
+        .self_ns = pz_less(pz_less(duration_ns, call->state.yielded_ns), call->state.covered_ns),
+        .active_ns = pz_less(duration_ns, call->state.paused_ns),
     };
     thread->outcome = 0;
     if (call->counts) {
@@ -83,23 +85,23 @@ static void finish(struct pz_replay *replay, struct pz_replayed_thread *thread,
         result.counts = call->counts->values + pz_counts_width(replay);
         result.stall_ns = result.counts[replay->catalog->events];
     }
-    if (!(call->is.flags & PZ_CALL_SAMPLED))
+    if (!(call->state.flags & PZ_CALL_SAMPLED))
         result.missing |= replay->catalog->sampled_events;
-    if (call->is.flags & (PZ_CALL_UNSEEN | PZ_CALL_BROKEN) || result.status == PZ_UNFINISHED)
+    if (call->state.flags & (PZ_CALL_UNSEEN | PZ_CALL_BROKEN) || result.status == PZ_UNFINISHED)
         result.missing = UINT64_MAX;
-    if (!(call->is.flags & PZ_CALL_HIDDEN) &&
+    if (!(call->state.flags & PZ_CALL_HIDDEN) &&
         !replay->sink->end(replay->sink, in_place ? thread : NULL, call, &result))
         replay->out_of_memory = true;
 
-    leave_host(replay, call, end_ns);
+    detach(replay, call, end_ns);
     if (call->counts)
         pz_pool_give(&replay->counts, call->counts);
-    call->is.flags |= PZ_CALL_ENDED;
-    if (!call->guests)
+    call->state.flags |= PZ_CALL_ENDED;
+    if (!call->open_children)
         pz_pool_give(&replay->calls, call);
 }
 
-void pz_call_end_slowly(struct pz_replay *replay, struct pz_replayed_thread *thread)
+void pz_call_end_slow_path(struct pz_replay *replay, struct pz_replayed_thread *thread)
 {
     finish(replay, thread, end_step(replay, thread), thread->now_ns, true);
 }
@@ -107,24 +109,24 @@ void pz_call_end_slowly(struct pz_replay *replay, struct pz_replayed_thread *thr
 void pz_call_abandon(struct pz_replay *replay, struct pz_replayed_thread *thread)
 {
     thread->outcome = pz_short(PZ_OUTCOME, 0, PZ_UNFINISHED);
-    pz_call_end_slowly(replay, thread);
+    pz_call_end_slow_path(replay, thread);
 }
 
 void pz_call_end_paused(struct pz_replay *replay, struct pz_replayed_thread *thread,
-                        struct pz_replayed *call, uint64_t end_ns)
+                        struct pz_replayed_call *call, uint64_t end_ns)
 {
     end_pause(call, end_ns);
     finish(replay, thread, call, end_ns, false);
 }
 
 void pz_call_abandon_paused(struct pz_replay *replay, struct pz_replayed_thread *thread,
-                            struct pz_replayed *call, uint64_t end_ns)
+                            struct pz_replayed_call *call, uint64_t end_ns)
 {
     thread->outcome = pz_short(PZ_OUTCOME, 0, PZ_UNFINISHED);
     pz_call_end_paused(replay, thread, call, end_ns);
 }
 
-static void tell_of_step(struct pz_replay *replay, struct pz_replayed_thread *thread)
+static void notify_step(struct pz_replay *replay, struct pz_replayed_thread *thread)
 {
     if (replay->sink->step && !replay->sink->step(replay->sink, thread))
         replay->out_of_memory = true;
@@ -133,35 +135,35 @@ static void tell_of_step(struct pz_replay *replay, struct pz_replayed_thread *th
 void pz_call_suspend(struct pz_replay *replay, struct pz_replayed_thread *thread,
                      enum pz_suspension how)
 {
-    tell_of_step(replay, thread);
-    struct pz_replayed *call = end_step(replay, thread);
-    call->is.steps++;
-    call->is.suspension = how;
-    call->is.paused_since_ns = thread->now_ns;
+    notify_step(replay, thread);
+    struct pz_replayed_call *call = end_step(replay, thread);
+    call->state.steps++;
+    call->state.suspension = how;
+    call->state.paused_since_ns = thread->now_ns;
     if (how == PZ_YIELDS)
-        leave_host(replay, call, thread->now_ns);
+        detach(replay, call, thread->now_ns);
     else if (how != PZ_AWAITS)
-        call->is.flags |= PZ_CALL_UNSEEN;
+        call->state.flags |= PZ_CALL_UNSEEN;
 
     /* A faulty file can give two calls one id. A sink must still see each of them end. */
-    struct pz_replayed *twin = pz_map_take(&replay->paused, call->is.id);
-    if (twin)
-        pz_call_abandon_paused(replay, thread, twin, thread->now_ns);
-    if (!pz_map_put(&replay->paused, call->is.id, call))
+    struct pz_replayed_call *duplicate = pz_map_take(&replay->paused, call->state.id);
+    if (duplicate)
+        pz_call_abandon_paused(replay, thread, duplicate, thread->now_ns);
+    if (!pz_map_put(&replay->paused, call->state.id, call))
         replay->out_of_memory = true;
 }
 
 void pz_call_resume(struct pz_replay *replay, struct pz_replayed_thread *thread,
-                    struct pz_replayed *call)
+                    struct pz_replayed_call *call)
 {
-    tell_of_step(replay, thread);
+    notify_step(replay, thread);
     end_pause(call, thread->now_ns);
     call->below = thread->top;
-    call->is.task = thread->task;
-    struct pz_replayed *host = pz_call_around(thread);
-    if (call->host != host && !(call->is.flags & PZ_CALL_OMITTED)) {
-        leave_host(replay, call, thread->now_ns);
-        pz_call_visit(call, host, thread->now_ns);
+    call->state.task = thread->task;
+    struct pz_replayed_call *enclosing = pz_enclosing_call(thread);
+    if (call->enclosing != enclosing && !(call->state.flags & PZ_CALL_OMITTED)) {
+        detach(replay, call, thread->now_ns);
+        pz_call_attach(call, enclosing, thread->now_ns);
     }
     thread->top = call;
 }

@@ -6,7 +6,7 @@ enum { FIXED_WORDS = 2 + sizeof(struct pz_definition_record) / 8 };
 
 static uint64_t key_of(enum pz_kind kind, uint32_t id) { return (uint64_t)id << 8 | kind; }
 
-static bool is_sound(const uint64_t *at, size_t room)
+static bool is_valid(const uint64_t *at, size_t room)
 {
     size_t words = pz_words_of(*at);
     const struct pz_definition_record *record = (const void *)(at + 1);
@@ -45,7 +45,7 @@ bool pz_catalog_add(struct pz_catalog *catalog, const uint64_t *at)
 bool pz_catalog_add_block(struct pz_catalog *catalog, const uint64_t *words)
 {
     for (size_t at = PZ_HEADER_WORDS; at < PZ_BLOCK_WORDS;) {
-        bool sound = is_sound(words + at, PZ_BLOCK_WORDS - at);
+        bool sound = is_valid(words + at, PZ_BLOCK_WORDS - at);
         if (sound && !pz_catalog_add(catalog, words + at))
             return false;
         at += sound ? pz_words_of(words[at]) : 1;

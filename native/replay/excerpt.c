@@ -18,7 +18,7 @@ static bool take_if(struct pz_excerpt *excerpt, uint64_t id, bool wanted)
 
 static bool take_child(struct pz_excerpt *excerpt, uint64_t id, uint64_t parent_id)
 {
-    return take_if(excerpt, id, !has_span(excerpt) && pz_ids_have(&excerpt->ids, parent_id));
+    return take_if(excerpt, id, !has_span(excerpt) && pz_ids_contain(&excerpt->ids, parent_id));
 }
 
 static bool take_overlapping(struct pz_excerpt *excerpt, uint64_t id, uint64_t thread,
@@ -47,24 +47,24 @@ static bool take_by_values(struct pz_excerpt *excerpt, uint64_t id, struct pz_re
     return true;
 }
 
-static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread, struct pz_replayed *call,
-                  const struct pz_replayed *parent)
+static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
+                  struct pz_replayed_call *call, const struct pz_replayed_call *parent)
 {
     (void)thread, (void)parent;
-    return take_child((struct pz_excerpt *)sink, call->is.id, call->is.parent_id);
+    return take_child((struct pz_excerpt *)sink, call->state.id, call->state.parent_id);
 }
 
 static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
-                const struct pz_replayed *call, const struct pz_result *result)
+                const struct pz_replayed_call *call, const struct pz_call_result *result)
 {
     (void)thread;
-    return take_overlapping((struct pz_excerpt *)sink, call->is.id, call->is.thread,
-                            call->is.start_ns, result->duration_ns);
+    return take_overlapping((struct pz_excerpt *)sink, call->state.id, call->state.thread,
+                            call->state.start_ns, result->duration_ns);
 }
 
-static bool annotate(struct pz_sink *sink, struct pz_replayed *call, const uint64_t *record)
+static bool annotate(struct pz_sink *sink, struct pz_replayed_call *call, const uint64_t *record)
 {
-    return take_launched((struct pz_excerpt *)sink, call->is.id, record);
+    return take_launched((struct pz_excerpt *)sink, call->state.id, record);
 }
 
 struct link {
@@ -86,7 +86,7 @@ static int by_id(const void *left, const void *right)
 }
 
 /* A snapshot lists its calls in any order, but a parent has the lower id. */
-static bool loaded(struct pz_sink *sink)
+static bool snapshot_loaded(struct pz_sink *sink)
 {
     struct pz_excerpt *excerpt = (struct pz_excerpt *)sink;
     struct link *links = excerpt->links.items;
@@ -110,12 +110,12 @@ static bool restore(struct pz_sink *sink, const uint64_t *record, struct pz_reco
                                      (uint64_t)row->duration_ns));
 }
 
-static bool adopt(struct pz_sink *sink, struct pz_replayed *call, uint64_t node,
-                  struct pz_records values)
+static bool restore_open_call(struct pz_sink *sink, struct pz_replayed_call *call, uint64_t node,
+                              struct pz_records values)
 {
     (void)node;
-    return take_later((struct pz_excerpt *)sink, call->is.id, call->is.parent_id) &&
-           take_by_values((struct pz_excerpt *)sink, call->is.id, values);
+    return take_later((struct pz_excerpt *)sink, call->state.id, call->state.parent_id) &&
+           take_by_values((struct pz_excerpt *)sink, call->state.id, values);
 }
 
 void pz_excerpt_init(struct pz_excerpt *excerpt)
@@ -124,8 +124,8 @@ void pz_excerpt_init(struct pz_excerpt *excerpt)
                                             .end = end,
                                             .annotate = annotate,
                                             .restore = restore,
-                                            .adopt = adopt,
-                                            .loaded = loaded},
+                                            .restore_open_call = restore_open_call,
+                                            .snapshot_loaded = snapshot_loaded},
                                    .first_frame = -1};
 }
 
@@ -143,9 +143,9 @@ static bool rank(struct pz_ranking *ranking, uint32_t zone, struct pz_ranked cal
     if (calls->count > 2 * ranking->count + 16) {
         qsort(calls->items, calls->count, sizeof call, slowest_first);
         calls->count = ranking->count;
-        ranking->least_ns = pz_vector_at(calls, struct pz_ranked, calls->count).duration_ns;
+        ranking->threshold_ns = pz_vector_at(calls, struct pz_ranked, calls->count).duration_ns;
     }
-    if (call.duration_ns < ranking->least_ns)
+    if (call.duration_ns < ranking->threshold_ns)
         return true;
     struct pz_ranked *place = pz_vector_push(calls, struct pz_ranked);
     if (place)
@@ -154,19 +154,19 @@ static bool rank(struct pz_ranking *ranking, uint32_t zone, struct pz_ranked cal
 }
 
 static bool begin_ranked(struct pz_sink *sink, struct pz_replayed_thread *thread,
-                         struct pz_replayed *call, const struct pz_replayed *parent)
+                         struct pz_replayed_call *call, const struct pz_replayed_call *parent)
 {
     (void)sink, (void)thread, (void)call, (void)parent;
     return true;
 }
 
 static bool end_ranked(struct pz_sink *sink, struct pz_replayed_thread *thread,
-                       const struct pz_replayed *call, const struct pz_result *result)
+                       const struct pz_replayed_call *call, const struct pz_call_result *result)
 {
     (void)thread;
     return result->status == PZ_UNFINISHED ||
-           rank((struct pz_ranking *)sink, call->is.zone,
-                (struct pz_ranked){result->duration_ns, call->is.id});
+           rank((struct pz_ranking *)sink, call->state.zone,
+                (struct pz_ranked){result->duration_ns, call->state.id});
 }
 
 static bool restore_ranked(struct pz_sink *sink, const uint64_t *record, struct pz_records values)

@@ -25,7 +25,7 @@ struct pz_ranked {
 struct pz_ranking {
     struct pz_sink sink;
     size_t count;
-    uint64_t least_ns; /* to get in */
+    uint64_t threshold_ns; /* to get in */
     struct pz_map zones;
     struct pz_vector calls; /* pz_ranked: those, and some others */
 };

@@ -25,14 +25,14 @@ static const struct pz_choice *choice_of(struct pz_focus *focus, uint64_t call)
 static size_t first_watch_after(struct pz_focus *focus, uint64_t time_ns)
 {
     size_t at = focus->watch_hint;
-    while (at && focus->watches[at - 1].reach_ns > time_ns)
+    while (at && focus->watches[at - 1].max_to_ns > time_ns)
         at--;
-    while (at < focus->watch_count && focus->watches[at].reach_ns <= time_ns)
+    while (at < focus->watch_count && focus->watches[at].max_to_ns <= time_ns)
         at++;
     return focus->watch_hint = at;
 }
 
-static bool is_in_tree(const struct pz_replayed *call, int64_t tree)
+static bool is_in_tree(const struct pz_replayed_call *call, int64_t tree)
 {
     const struct pz_choice *root = call->notes;
     return root && root->tree == tree;
@@ -40,14 +40,14 @@ static bool is_in_tree(const struct pz_replayed *call, int64_t tree)
 
 /* On the watched call's own thread, neither its own calls count, nor those that it is inside.
  * Nothing that perfzone sees holds up a GPU zone. */
-static bool is_bystander(const struct pz_replayed_thread *thread, const struct pz_replayed *call,
-                         const struct pz_watch *watch)
+static bool is_concurrent(const struct pz_replayed_thread *thread,
+                          const struct pz_replayed_call *call, const struct pz_watch *watch)
 {
     if (pz_is_queue(watch->thread))
         return false;
     return thread->index != watch->thread ||
            (!is_in_tree(call, watch->tree) &&
-            (call->is.task || call->is.start_ns > watch->from_ns));
+            (call->state.task || call->state.start_ns > watch->from_ns));
 }
 
 static struct pz_overlap *overlap_of(struct pz_focus *focus, size_t watch, uint64_t thread,
@@ -65,21 +65,21 @@ static struct pz_overlap *overlap_of(struct pz_focus *focus, size_t watch, uint6
 }
 
 static bool end_stretch(struct pz_focus *focus, struct pz_replayed_thread *thread,
-                        const struct pz_replayed *call, uint64_t to_ns)
+                        const struct pz_replayed_call *call, uint64_t to_ns)
 {
-    uint64_t from_ns = thread->stretch_ns;
-    thread->stretch_ns = thread->now_ns;
-    while (call->is.flags & PZ_CALL_OMITTED)
+    uint64_t from_ns = thread->stretch_start_ns;
+    thread->stretch_start_ns = thread->now_ns;
+    while (call->state.flags & PZ_CALL_OMITTED)
         call = call->below;
-    if (!focus->watch_count || call->is.flags & PZ_CALL_HIDDEN)
+    if (!focus->watch_count || call->state.flags & PZ_CALL_HIDDEN)
         return true;
     for (size_t at = first_watch_after(focus, from_ns);
          at < focus->watch_count && focus->watches[at].from_ns < to_ns; at++) {
         const struct pz_watch *watch = &focus->watches[at];
         uint64_t ns = pz_less(pz_min(to_ns, watch->to_ns), pz_max(from_ns, watch->from_ns));
-        if (!ns || !is_bystander(thread, call, watch))
+        if (!ns || !is_concurrent(thread, call, watch))
             continue;
-        struct pz_overlap *overlap = overlap_of(focus, at, thread->index, call->is.zone);
+        struct pz_overlap *overlap = overlap_of(focus, at, thread->index, call->state.zone);
         if (!overlap)
             return false;
         overlap->ns += ns;
@@ -94,12 +94,12 @@ static bool step(struct pz_sink *sink, struct pz_replayed_thread *thread)
 }
 
 /* A call's `notes` are the choice that began its tree. */
-static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread, struct pz_replayed *call,
-                  const struct pz_replayed *parent)
+static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
+                  struct pz_replayed_call *call, const struct pz_replayed_call *parent)
 {
     struct pz_focus *focus = (struct pz_focus *)sink;
-    const struct pz_choice *choice = choice_of(focus, call->is.id);
-    struct pz_replayed root = {0};
+    const struct pz_choice *choice = choice_of(focus, call->state.id);
+    struct pz_replayed_call root = {0};
     call->item = NULL;
     if (choice && choice->tree != PZ_SAME_TREE) {
         root.notes = (void *)(uintptr_t)choice;
@@ -116,9 +116,10 @@ static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread, struc
     return end_stretch(focus, thread, call->below, thread->now_ns);
 }
 
-static bool add_items(struct pz_focus *focus, const struct pz_replayed *call, uint64_t duration_ns)
+static bool add_items(struct pz_focus *focus, const struct pz_replayed_call *call,
+                      uint64_t duration_ns)
 {
-    const struct pz_choice *choice = choice_of(focus, call->is.id);
+    const struct pz_choice *choice = choice_of(focus, call->state.id);
     struct pz_node *node = call->item;
     if (!choice || isnan(choice->items))
         return true;
@@ -130,7 +131,7 @@ static bool add_items(struct pz_focus *focus, const struct pz_replayed *call, ui
 }
 
 static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
-                const struct pz_replayed *call, const struct pz_result *result)
+                const struct pz_replayed_call *call, const struct pz_call_result *result)
 {
     struct pz_focus *focus = (struct pz_focus *)sink;
     bool unfinished = result->status == PZ_UNFINISHED;
@@ -138,7 +139,7 @@ static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
                                unfinished && !thread->exited ? UINT64_MAX : thread->now_ns))
         return false;
     if (thread && unfinished) /* and so the calls around it never were innermost again */
-        thread->stretch_ns = UINT64_MAX;
+        thread->stretch_start_ns = UINT64_MAX;
     return !call->item || (pz_summary_end(&focus->summary, call, result) &&
                            (unfinished || add_items(focus, call, result->duration_ns)));
 }

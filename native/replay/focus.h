@@ -20,7 +20,7 @@ struct pz_choice {
 struct pz_watch {
     uint64_t from_ns; /* in ascending order */
     uint64_t to_ns;
-    uint64_t reach_ns; /* the latest `to_ns` so far */
+    uint64_t max_to_ns; /* the latest `to_ns` so far */
     uint64_t thread;
     int64_t tree;
 };

@@ -11,7 +11,7 @@ struct pz_frame_node {
     uint32_t number;
     uint32_t zone; /* the latest of its name */
     struct pz_frame_node *latest_child;
-    struct pz_frame_node *follower; /* the sibling that came next last time */
+    struct pz_frame_node *predicted_next; /* the sibling that came next last time */
     uint64_t cell_frame; /* one more than the index of the frame that has its latest cell */
     size_t cell_offset;
 

@@ -61,42 +61,43 @@ static struct pz_frame_node *root_of(struct pz_frames *frames, uint64_t thread)
 }
 
 /* A call from a snapshot gets its node only here, once the calls around it are known. */
-static struct pz_frame_node *node_of(struct pz_frames *frames, const struct pz_replayed *call)
+static struct pz_frame_node *node_of(struct pz_frames *frames, const struct pz_replayed_call *call)
 {
     if (pz_likely(call->item))
         return call->item;
-    if (call->is.depth >= PZ_FRAME_LEVELS)
+    if (call->state.depth >= PZ_FRAME_LEVELS)
         return &left_out;
-    const struct pz_replayed *host = call->host;
-    bool inside =
-        host && !(host->is.flags & PZ_CALL_HIDDEN) && host->is.depth + 1 == call->is.depth;
-    return child_of(frames, inside ? node_of(frames, host) : root_of(frames, call->is.thread),
-                    call->is.zone);
+    const struct pz_replayed_call *enclosing = call->enclosing;
+    bool inside = enclosing && !(enclosing->state.flags & PZ_CALL_HIDDEN) &&
+                  enclosing->state.depth + 1 == call->state.depth;
+    return child_of(frames,
+                    inside ? node_of(frames, enclosing) : root_of(frames, call->state.thread),
+                    call->state.zone);
 }
 
-static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread, struct pz_replayed *call,
-                  const struct pz_replayed *parent)
+static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
+                  struct pz_replayed_call *call, const struct pz_replayed_call *parent)
 {
     struct pz_frames *frames = (struct pz_frames *)sink;
     if (pz_unlikely(!thread->item))
         thread->item = root_of(frames, thread->index);
     struct pz_frame_node *above = parent ? parent->item : thread->item;
     struct pz_frame_node *latest = above ? above->latest_child : NULL;
-    struct pz_frame_node *node = latest ? latest->follower : NULL;
-    if (pz_unlikely(!node || node->zone != call->is.zone)) {
+    struct pz_frame_node *node = latest ? latest->predicted_next : NULL;
+    if (pz_unlikely(!node || node->zone != call->state.zone)) {
         call->item = NULL;
         if (!(node = node_of(frames, call)) || node == &left_out || node->parent != above)
             return (call->item = node);
-        node->zone = call->is.zone;
+        node->zone = call->state.zone;
         if (latest)
-            latest->follower = node;
+            latest->predicted_next = node;
     }
     call->item = above->latest_child = node;
     return true;
 }
 
 /* A GPU zone's `notes` are one more than its frame. */
-static bool annotate(struct pz_sink *sink, struct pz_replayed *call, const uint64_t *record)
+static bool annotate(struct pz_sink *sink, struct pz_replayed_call *call, const uint64_t *record)
 {
     (void)sink;
     if (pz_launch_in(record))
@@ -104,8 +105,8 @@ static bool annotate(struct pz_sink *sink, struct pz_replayed *call, const uint6
     return true;
 }
 
-static bool adopt(struct pz_sink *sink, struct pz_replayed *call, uint64_t node,
-                  struct pz_records values)
+static bool restore_open_call(struct pz_sink *sink, struct pz_replayed_call *call, uint64_t node,
+                              struct pz_records values)
 {
     (void)node;
     for (const uint64_t *record; (record = pz_records_next(&values));)
@@ -167,11 +168,11 @@ static struct pz_frame_cell *cell_in(struct pz_frames *frames, struct pz_frame *
 
 /* `earlier_ns` of it came before the frame, so only the rest of its self time is surely inside. */
 PZ_INLINE void add_call(const struct pz_catalog *catalog, struct pz_frame_cell *cell,
-                        const struct pz_replayed *call, const struct pz_result *result,
+                        const struct pz_replayed_call *call, const struct pz_call_result *result,
                         uint64_t earlier_ns)
 {
     cell->calls++;
-    cell->total_ns += pz_less(result->duration_ns, call->is.yielded_ns);
+    cell->total_ns += pz_less(result->duration_ns, call->state.yielded_ns);
     cell->self_ns += pz_less(result->self_ns, earlier_ns);
     if (pz_likely(!result->counts && !result->missing)) {
         cell->plain_ns += result->active_ns;
@@ -184,31 +185,31 @@ PZ_INLINE void add_call(const struct pz_catalog *catalog, struct pz_frame_cell *
 }
 
 static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
-                const struct pz_replayed *call, const struct pz_result *result)
+                const struct pz_replayed_call *call, const struct pz_call_result *result)
 {
     (void)thread;
     struct pz_frames *frames = (struct pz_frames *)sink;
-    bool gpu = pz_is_queue(call->is.thread);
+    bool gpu = pz_is_queue(call->state.thread);
     struct pz_frame *frame = pz_unlikely(gpu)
                                  ? pz_frames_find(frames, (uintptr_t)call->notes - 1)
-                                 : frame_around(frames, call->is.start_ns + result->duration_ns);
+                                 : frame_around(frames, call->state.start_ns + result->duration_ns);
     if (!frame || result->status == PZ_UNFINISHED || !(frames->keeps_cells || frame->role))
         return true;
     struct pz_frame_node *node = pz_likely(call->item) ? call->item : node_of(frames, call);
     if (!node || node == &left_out)
         return node;
 
-    uint64_t earlier_ns = gpu ? 0 : pz_less(frame->is.start_ns, call->is.start_ns);
+    uint64_t earlier_ns = gpu ? 0 : pz_less(frame->is.start_ns, call->state.start_ns);
     frame->has_gpu |= gpu;
     if (frames->keeps_cells) {
-        struct pz_frame_cell *cell = cell_in(frames, frame, node, call->is.start_ns);
+        struct pz_frame_cell *cell = cell_in(frames, frame, node, call->state.start_ns);
         if (cell)
             add_call(frames->catalog, cell, call, result, earlier_ns);
         return cell;
     }
     uint64_t words[sizeof(struct pz_frame_cell) / 8 + PZ_MAX_EVENTS];
     struct pz_frame_cell *alone = (void *)words;
-    *alone = (struct pz_frame_cell){.node = node, .first_ns = call->is.start_ns};
+    *alone = (struct pz_frame_cell){.node = node, .first_ns = call->state.start_ns};
     memset(alone->events, 0, pz_frame_event_bytes(frames));
     add_call(frames->catalog, alone, call, result, earlier_ns);
     return pz_frames_count(frames, frame, alone);
@@ -216,10 +217,12 @@ static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
 
 void pz_frames_init(struct pz_frames *frames, const struct pz_catalog *catalog, bool keeps_cells)
 {
-    *frames = (struct pz_frames){
-        .sink = {.begin = begin, .end = end, .annotate = annotate, .adopt = adopt},
-        .catalog = catalog,
-        .keeps_cells = keeps_cells};
+    *frames = (struct pz_frames){.sink = {.begin = begin,
+                                          .end = end,
+                                          .annotate = annotate,
+                                          .restore_open_call = restore_open_call},
+                                 .catalog = catalog,
+                                 .keeps_cells = keeps_cells};
 }
 
 bool pz_frames_add(struct pz_frames *frames, struct pz_frame_record record)

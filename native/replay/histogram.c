@@ -10,7 +10,7 @@ uint64_t pz_bucket_middle(uint32_t bucket)
     return lowest + (UINT64_C(1) << shift) / 2;
 }
 
-bool pz_histogram_reach(struct pz_histogram *histogram, uint32_t bucket)
+bool pz_histogram_extend(struct pz_histogram *histogram, uint32_t bucket)
 {
     if (!histogram->size)
         histogram->first = bucket;

@@ -29,12 +29,12 @@ static inline uint32_t pz_bucket_of(uint64_t value)
 uint64_t pz_bucket_middle(uint32_t bucket);
 
 /* These two return false without memory. */
-bool pz_histogram_reach(struct pz_histogram *histogram, uint32_t bucket);
+bool pz_histogram_extend(struct pz_histogram *histogram, uint32_t bucket);
 
 static inline bool pz_histogram_add(struct pz_histogram *histogram, uint32_t bucket, uint64_t count)
 {
     if (pz_unlikely(bucket - histogram->first >= histogram->size) &&
-        !pz_histogram_reach(histogram, bucket))
+        !pz_histogram_extend(histogram, bucket))
         return false;
     histogram->counts[bucket - histogram->first] += count;
     return true;

@@ -9,7 +9,7 @@ struct pz_ids {
     struct pz_map bits_by_serial;
 };
 
-static inline bool pz_ids_have(const struct pz_ids *ids, uint64_t id)
+static inline bool pz_ids_contain(const struct pz_ids *ids, uint64_t id)
 {
     const uint8_t *bits = pz_map_get(&ids->bits_by_serial, id / PZ_BLOCK_WORDS);
     return bits && bits[id % PZ_BLOCK_WORDS / 8] >> id % 8 & 1;

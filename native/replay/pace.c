@@ -1,12 +1,12 @@
 #include "replay/pace.h"
 
-static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread, struct pz_replayed *call,
-                  const struct pz_replayed *parent)
+static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
+                  struct pz_replayed_call *call, const struct pz_replayed_call *parent)
 {
     return pz_summary_begin((struct pz_summary *)sink, thread, call, parent);
 }
 
-static void thin_out(struct pz_samples *samples)
+static void downsample(struct pz_samples *samples)
 {
     uint64_t kept = 0;
     samples->stride *= 2;
@@ -25,7 +25,7 @@ static bool sample(struct pz_node *node, uint64_t start_ns, uint64_t duration_ns
         samples->stride = 1;
     }
     if (samples->count == PZ_PACE_SAMPLES)
-        thin_out(samples);
+        downsample(samples);
     if (!(node->totals.calls & (samples->stride - 1)) && samples->count < PZ_PACE_SAMPLES) {
         samples->calls[samples->count].ordinal = node->totals.calls;
         samples->calls[samples->count].start_ns = start_ns;
@@ -35,28 +35,28 @@ static bool sample(struct pz_node *node, uint64_t start_ns, uint64_t duration_ns
 }
 
 /* Each thread's calls come in order, so the search is short. */
-static void add_to_frame(struct pz_pace *pace, const struct pz_replayed *call,
-                         const struct pz_result *result)
+static void add_to_frame(struct pz_pace *pace, const struct pz_replayed_call *call,
+                         const struct pz_call_result *result)
 {
     const struct pz_frame_record *frames = pace->frames.items;
-    uint64_t end_ns = call->is.start_ns + result->duration_ns;
+    uint64_t end_ns = call->state.start_ns + result->duration_ns;
     while (pace->hint && frames[pace->hint].start_ns > end_ns)
         pace->hint--;
     while (pace->hint + 1 < pace->frames.count && frames[pace->hint + 1].start_ns <= end_ns)
         pace->hint++;
-    if (frames[pace->hint].start_ns <= end_ns && frames[pace->hint].thread == call->is.thread)
+    if (frames[pace->hint].start_ns <= end_ns && frames[pace->hint].thread == call->state.thread)
         pace->frame_ns[pace->hint] += pz_min(result->self_ns, end_ns - frames[pace->hint].start_ns);
 }
 
 static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
-                const struct pz_replayed *call, const struct pz_result *result)
+                const struct pz_replayed_call *call, const struct pz_call_result *result)
 {
     (void)thread;
     struct pz_pace *pace = (struct pz_pace *)sink;
     bool finished = result->status != PZ_UNFINISHED;
-    if (finished && pace->frame_ns && pz_map_get(&pace->zones, call->is.zone))
+    if (finished && pace->frame_ns && pz_map_get(&pace->zones, call->state.zone))
         add_to_frame(pace, call, result);
-    return (!finished || sample(call->item, call->is.start_ns, result->duration_ns)) &&
+    return (!finished || sample(call->item, call->state.start_ns, result->duration_ns)) &&
            pz_summary_end(&pace->summary, call, result);
 }
 

@@ -3,7 +3,7 @@
 #include "replay/calls.h"
 
 /* An interval waits for its parent until at least this many more have come. */
-enum { PATIENCE = 4096 };
+enum { HELD_INTERVALS = 4096 };
 
 typedef struct pz_interval_record interval;
 
@@ -46,7 +46,7 @@ static int64_t error_of(const interval *zone, uint64_t start_ns)
                            pz_less(zone->latest_ns, start_ns));
 }
 
-static bool annotate(struct pz_sink *sink, struct pz_replayed *call, const uint64_t *record,
+static bool annotate(struct pz_sink *sink, struct pz_replayed_call *call, const uint64_t *record,
                      int64_t error_ns)
 {
     const interval *zone = interval_in(record);
@@ -58,7 +58,7 @@ static bool annotate(struct pz_sink *sink, struct pz_replayed *call, const uint6
     bool ok = sink->annotate(sink, call, (const void *)&note);
     struct pz_records tags = {(const uint64_t *)(zone + 1), record + pz_words_of(*record), 0};
     for (const uint64_t *tag; ok && (tag = pz_records_next(&tags));)
-        if (pz_kind_of(*tag) == PZ_TAG && pz_is_sound_value(tag))
+        if (pz_kind_of(*tag) == PZ_TAG && pz_is_valid_value(tag))
             ok = sink->annotate(sink, call, tag);
     return ok;
 }
@@ -70,17 +70,17 @@ static bool begin(struct pz_replay *replay, struct pz_replayed_thread *queue,
     queue->now_ns = place(&queue->lane, zone, queue->top == &queue->base, queue->now_ns);
     int64_t error_ns = error_of(zone, queue->now_ns);
     queue->lane.error_ns = pz_max(queue->lane.error_ns, (uint64_t)error_ns);
-    struct pz_replayed *call =
+    struct pz_replayed_call *call =
         pz_call_begin(replay, queue, pz_arg_of(*record) & PZ_MAX_ID, zone->id, queue->now_ns, 0);
-    if (call && replay->sink->annotate && !(call->is.flags & PZ_CALL_HIDDEN))
+    if (call && replay->sink->annotate && !(call->state.flags & PZ_CALL_HIDDEN))
         replay->out_of_memory |= !annotate(replay->sink, call, record, error_ns);
     return call;
 }
 
 static void end(struct pz_replay *replay, struct pz_replayed_thread *queue, int64_t duration_ns)
 {
-    queue->now_ns = queue->top->is.start_ns + (uint64_t)duration_ns;
-    pz_call_end_slowly(replay, queue);
+    queue->now_ns = queue->top->state.start_ns + (uint64_t)duration_ns;
+    pz_call_end_slow_path(replay, queue);
 }
 
 static int by_frame_start_and_depth(const void *left, const void *right)
@@ -123,7 +123,7 @@ static void cover(struct level *parent, const interval *zone)
 static void leave(struct pz_replay *replay, struct pz_replayed_thread *queue, struct level *level)
 {
     if (level->played) {
-        queue->top->is.covered_ns = level->covered_ns;
+        queue->top->state.covered_ns = level->covered_ns;
         end(replay, queue, level->zone->duration_ns);
     }
 }
@@ -204,7 +204,7 @@ void pz_queues_add(struct pz_replay *replay, const uint64_t *record)
         begin(replay, queue, record);
     } else {
         pz_queues_hold(replay, queue, record);
-        if (++queue->lane.added % PATIENCE == 0) {
+        if (++queue->lane.added % HELD_INTERVALS == 0) {
             release(replay, queue, queue->lane.old_id, queue->lane.old_id);
             queue->lane.old_id = zone->id;
         }
@@ -217,8 +217,8 @@ void pz_queues_end(struct pz_replay *replay, const uint64_t *record)
     struct pz_replayed_thread *queue = ending && ending->id && pz_is_queue(ending->queue)
                                            ? pz_map_get(&replay->threads_by_index, ending->queue)
                                            : NULL;
-    const struct pz_replayed *call = queue ? queue->top : NULL;
-    while (call && call->is.id != ending->id)
+    const struct pz_replayed_call *call = queue ? queue->top : NULL;
+    while (call && call->state.id != ending->id)
         call = call->below;
     if (!call)
         return;

@@ -7,7 +7,7 @@
 
 #include "format/checksum.h"
 
-enum { SNAPSHOT_TRIES = 100 };
+enum { LIVE_COPY_TRIES = 100 };
 
 struct entry {
     uint64_t serial;
@@ -63,12 +63,12 @@ static size_t whole_records(const uint64_t *words, size_t limit)
 
 /* A copy is not made in one instant. The first read says how far the records go, so the second
  * has all of those whole, provided that the block was not started again meanwhile. */
-static bool take_snapshot(struct pz_reader *reader, struct entry *entry)
+static bool copy_live_block(struct pz_reader *reader, struct entry *entry)
 {
     if (!(entry->live_copy = malloc(PZ_BLOCK_BYTES)))
         return false;
     struct pz_block_header before, after;
-    for (int tries = 0; tries < SNAPSHOT_TRIES; tries++) {
+    for (int tries = 0; tries < LIVE_COPY_TRIES; tries++) {
         if (!read_at(reader, entry->block, &before, sizeof before) ||
             !read_at(reader, entry->block, reader->buffer, PZ_BLOCK_BYTES) ||
             !read_at(reader, entry->block, entry->live_copy, PZ_BLOCK_BYTES) ||
@@ -120,7 +120,7 @@ static bool list_block(struct pz_reader *reader, uint32_t block, struct others *
                             pz_arg_of(start.chunk) == PZ_SHARED_THREAD,
                             NULL};
     entry->shared |= reader->live && is_home; /* it may have been starting again */
-    return !reader->live || !is_home || take_snapshot(reader, entry);
+    return !reader->live || !is_home || copy_live_block(reader, entry);
 }
 
 static int by_serial_and_home(const void *left, const void *right)
@@ -173,7 +173,7 @@ static const struct pz_snapshot_record *snapshot_of(const struct pz_reader *read
 }
 
 /* Drops the copies that the snapshot stands for, and checks that the others are all there. */
-static void forget_folded_copies(struct pz_reader *reader)
+static void drop_aggregated_copies(struct pz_reader *reader)
 {
     const struct pz_snapshot_record *record = snapshot_of(reader);
     uint64_t folded = record ? record->copies : 0, found = 0;
@@ -189,7 +189,7 @@ static void forget_folded_copies(struct pz_reader *reader)
 }
 
 /* While a file is live, each thread's history stops at the copy taken of its block. */
-static bool forget_newer_copies(struct pz_reader *reader)
+static bool drop_newer_copies(struct pz_reader *reader)
 {
     struct entry *entries = reader->entries.items;
     struct pz_map homes = {0};
@@ -262,8 +262,8 @@ static bool list_blocks(struct pz_reader *reader)
                   ? list_pass(reader, &others, HOMES) && list_pass(reader, &others, THE_REST)
                   : list_pass(reader, &others, HOMES | THE_REST);
     ok = ok && read_newest_snapshot(reader, &others.snapshots);
-    forget_folded_copies(reader);
-    ok = ok && (!reader->live || forget_newer_copies(reader));
+    drop_aggregated_copies(reader);
+    ok = ok && (!reader->live || drop_newer_copies(reader));
     order_entries(reader);
     ok = ok && read_definitions(reader, &others.definitions);
     pz_vector_free(&others.definitions);

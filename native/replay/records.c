@@ -11,23 +11,23 @@ static void lose_track(struct pz_replay *replay, struct pz_replayed_thread *thre
 /* A call that stands for several unlisted ones has no id, and counts them in `steps`. */
 static bool leave_unlisted(struct pz_replay *replay, struct pz_replayed_thread *thread)
 {
-    if (thread->top->is.id || thread->top == &thread->base)
+    if (thread->top->state.id || thread->top == &thread->base)
         return false;
     thread->outcome = 0;
-    if (!--thread->top->is.steps)
-        pz_call_end_slowly(replay, thread);
+    if (!--thread->top->state.steps)
+        pz_call_end_slow_path(replay, thread);
     return true;
 }
 
 static bool resume(struct pz_replay *replay, struct pz_replayed_thread *thread,
-                   struct pz_records *records, size_t words, bool patient)
+                   struct pz_records *records, size_t words, bool may_wait)
 {
     const struct pz_call_record *record = (const void *)(records->at + 1);
     const uint64_t *edge = records->at + words;
     if (edge == records->end || pz_kind_of(*edge) != PZ_RESUME || !record->id)
         return true;
-    struct pz_replayed *call = pz_map_get(&replay->paused, record->id);
-    if (patient && (!call || call->is.steps < record->steps))
+    struct pz_replayed_call *call = pz_map_get(&replay->paused, record->id);
+    if (may_wait && (!call || call->state.steps < record->steps))
         return false;
 
     thread->now_ns += pz_b_of(*edge);
@@ -36,25 +36,25 @@ static bool resume(struct pz_replay *replay, struct pz_replayed_thread *thread,
         pz_call_resume(replay, thread, call);
     } else if ((call = pz_call_begin(replay, thread, pz_a_of(*edge), record->id,
                                      (uint64_t)record->start_ns, PZ_CALL_BROKEN))) {
-        if (call->host && call->host->guests == 1)
-            call->host->is.covered_since_ns = thread->now_ns;
+        if (call->enclosing && call->enclosing->open_children == 1)
+            call->enclosing->state.covered_since_ns = thread->now_ns;
     }
-    if (call && call->is.steps != record->steps) {
-        call->is.flags |= PZ_CALL_BROKEN;
-        call->is.steps = record->steps;
+    if (call && call->state.steps != record->steps) {
+        call->state.flags |= PZ_CALL_BROKEN;
+        call->state.steps = record->steps;
     }
     return true;
 }
 
 static bool end_parked(struct pz_replay *replay, struct pz_replayed_thread *thread,
-                       const struct pz_parked_end_record *record, bool patient)
+                       const struct pz_parked_end_record *record, bool may_wait)
 {
-    struct pz_replayed *call = pz_map_take(&replay->paused, record->id);
+    struct pz_replayed_call *call = pz_map_take(&replay->paused, record->id);
     if (call)
         pz_call_end_paused(replay, thread, call, (uint64_t)record->end_ns);
-    else if (!patient)
+    else if (!may_wait)
         thread->outcome = 0;
-    return call || !patient;
+    return call || !may_wait;
 }
 
 static void take_task(struct pz_replay *replay, struct pz_replayed_thread *thread,
@@ -87,11 +87,11 @@ static void take_attribute(struct pz_replay *replay, struct pz_replayed_thread *
 static void take_value(struct pz_replay *replay, struct pz_replayed_thread *thread,
                        const uint64_t *record)
 {
-    struct pz_replayed *call = pz_call_around(thread);
+    struct pz_replayed_call *call = pz_enclosing_call(thread);
     struct pz_sink *sink = replay->sink;
     if (pz_kind_of(*record) == PZ_ATTR)
         take_attribute(replay, thread, record);
-    else if (sink->annotate && !(call->is.flags & PZ_CALL_HIDDEN))
+    else if (sink->annotate && !(call->state.flags & PZ_CALL_HIDDEN))
         replay->out_of_memory |= !sink->annotate(sink, call, record);
 }
 
@@ -106,7 +106,7 @@ static void take_sources(struct pz_replay *replay, struct pz_replayed_thread *th
         if (thread->sources[event])
             thread->known_sources[event] = thread->sources[event];
     }
-    pz_call_miss(replay, thread, was_missing & ~thread->missing);
+    pz_call_mark_missing(replay, thread, was_missing & ~thread->missing);
 }
 
 static void take_name(struct pz_replay *replay, struct pz_replayed_thread *thread, const void *text,
@@ -133,7 +133,7 @@ void pz_records_describe(struct pz_replay *replay, struct pz_replayed_thread *th
 
 /* Returns false if the record has to wait. A record too short for its kind is skipped. */
 static bool play_other(struct pz_replay *replay, struct pz_replayed_thread *thread,
-                       struct pz_records *records, size_t words, bool patient)
+                       struct pz_records *records, size_t words, bool may_wait)
 {
     uint64_t word = *records->at;
     const void *payload = records->at + 1;
@@ -146,17 +146,17 @@ static bool play_other(struct pz_replay *replay, struct pz_replayed_thread *thre
         break;
     case PZ_SUSPEND:
         thread->now_ns += pz_b_of(word);
-        if (thread->top->is.id)
+        if (thread->top->state.id)
             pz_call_suspend(replay, thread, pz_a_of(word));
         else if (!leave_unlisted(replay, thread))
             lose_track(replay, thread);
         break;
     case PZ_RESUMED:
         return payload_bytes < sizeof(struct pz_call_record) ||
-               resume(replay, thread, records, words, patient);
+               resume(replay, thread, records, words, may_wait);
     case PZ_END_PARKED:
         return payload_bytes < sizeof(struct pz_parked_end_record) ||
-               end_parked(replay, thread, payload, patient);
+               end_parked(replay, thread, payload, may_wait);
     case PZ_ADVANCE:
         thread->now_ns += pz_wide_of(word);
         break;
@@ -169,10 +169,10 @@ static bool play_other(struct pz_replay *replay, struct pz_replayed_thread *thre
         break;
     case PZ_GAP:
         if (pz_a_of(word) < PZ_MAX_EVENTS)
-            pz_call_miss(replay, thread, UINT64_C(1) << pz_a_of(word));
+            pz_call_mark_missing(replay, thread, UINT64_C(1) << pz_a_of(word));
         break;
     case PZ_SAMPLED:
-        thread->top->is.flags |= PZ_CALL_SAMPLED;
+        thread->top->state.flags |= PZ_CALL_SAMPLED;
         break;
     case PZ_OVERHEAD:
         pz_call_count(replay, thread, replay->catalog->events, pz_wide_of(word));
@@ -190,11 +190,11 @@ static bool play_other(struct pz_replay *replay, struct pz_replayed_thread *thre
     case PZ_TAG:
     case PZ_COUNT:
     case PZ_ATTR:
-        if (pz_is_sound_value(records->at))
+        if (pz_is_valid_value(records->at))
             take_value(replay, thread, records->at);
         break;
     case PZ_TASK:
-        if (pz_is_sound_task(records->at))
+        if (pz_is_valid_task(records->at))
             take_task(replay, thread, records->at);
         break;
     case PZ_FRAME:
@@ -209,14 +209,14 @@ static bool play_other(struct pz_replay *replay, struct pz_replayed_thread *thre
         pz_queues_end(replay, records->at);
         break;
     case PZ_UNWATCHED:
-        thread->top->is.flags |= PZ_CALL_UNSEEN;
+        thread->top->state.flags |= PZ_CALL_UNSEEN;
         break;
     }
     return true;
 }
 
-static void play_edges(struct pz_replay *replay, struct pz_replayed_thread *thread,
-                       struct pz_records *records)
+static void play_begins_and_ends(struct pz_replay *replay, struct pz_replayed_thread *thread,
+                                 struct pz_records *records)
 {
     const uint64_t *at = records->at;
     for (; at < records->end && !replay->out_of_memory; at++) {
@@ -225,7 +225,7 @@ static void play_edges(struct pz_replay *replay, struct pz_replayed_thread *thre
             thread->now_ns += pz_b_of(word);
             pz_call_begin(replay, thread, pz_a_of(word), records->id + (size_t)(at - records->at),
                           thread->now_ns, 0);
-        } else if (pz_kind_of(word) == PZ_END && thread->top->is.zone == pz_a_of(word)) {
+        } else if (pz_kind_of(word) == PZ_END && thread->top->state.zone == pz_a_of(word)) {
             thread->now_ns += pz_b_of(word);
             pz_call_end(replay, thread);
         } else {
@@ -236,14 +236,14 @@ static void play_edges(struct pz_replay *replay, struct pz_replayed_thread *thre
 }
 
 bool pz_records_play(struct pz_replay *replay, struct pz_replayed_thread *thread,
-                     struct pz_records *records, bool patient)
+                     struct pz_records *records, bool may_wait)
 {
     while (!thread->lost) {
-        play_edges(replay, thread, records);
+        play_begins_and_ends(replay, thread, records);
         size_t words = pz_records_peek(records);
         if (!words || pz_kind_of(*records->at) == PZ_CHUNK || replay->out_of_memory)
             break;
-        if (!play_other(replay, thread, records, words, patient))
+        if (!play_other(replay, thread, records, words, may_wait))
             return false;
         pz_records_skip(records, words);
     }

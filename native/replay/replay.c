@@ -8,7 +8,7 @@ void pz_replay_init(struct pz_replay *replay, const struct pz_catalog *catalog,
                     struct pz_sink *sink, struct pz_window window)
 {
     *replay = (struct pz_replay){.catalog = catalog, .sink = sink, .window = window};
-    replay->calls.item_bytes = sizeof(struct pz_replayed);
+    replay->calls.item_bytes = sizeof(struct pz_replayed_call);
     replay->counts.item_bytes = sizeof(struct pz_counts) + 2 * 8 * pz_counts_width(replay);
 }
 
@@ -26,7 +26,8 @@ struct pz_replayed_thread *pz_replay_thread(struct pz_replay *replay, uint64_t i
     *place = thread;
     thread->index = index;
     thread->missing = UINT64_MAX;
-    thread->base = (struct pz_replayed){.is = {.zone = PZ_NO_ZONE, .flags = PZ_CALL_HIDDEN}};
+    thread->base =
+        (struct pz_replayed_call){.state = {.zone = PZ_NO_ZONE, .flags = PZ_CALL_HIDDEN}};
     thread->top = &thread->base;
     return pz_map_put(&replay->threads_by_index, index, thread) ? thread : NULL;
 }
@@ -52,7 +53,7 @@ static void make_wait(struct pz_replay *replay, struct pz_replayed_thread *threa
 }
 
 /* Returns whether it got any further. */
-static bool play_waiting(struct pz_replay *replay, struct pz_replayed_thread *thread, bool patient)
+static bool play_waiting(struct pz_replay *replay, struct pz_replayed_thread *thread, bool may_wait)
 {
     if (!thread->waiting.items)
         return false;
@@ -60,7 +61,7 @@ static bool play_waiting(struct pz_replay *replay, struct pz_replayed_thread *th
     struct pz_records records = {end - thread->waiting.count + thread->waiting_done, end,
                                  thread->waiting_id + thread->waiting_done};
     size_t done_before = thread->waiting_done;
-    if (pz_records_play(replay, thread, &records, patient)) {
+    if (pz_records_play(replay, thread, &records, may_wait)) {
         pz_vector_free(&thread->waiting);
         thread->waiting_done = 0;
         replay->threads_waiting--;
@@ -103,30 +104,30 @@ static bool is_listed(struct pz_records list, uint64_t id)
 static void rebuild_stack(struct pz_replay *replay, struct pz_replayed_thread *thread,
                           struct pz_records list, uint64_t depth)
 {
-    while (thread->top != &thread->base && !is_listed(list, thread->top->is.id))
+    while (thread->top != &thread->base && !is_listed(list, thread->top->state.id))
         pz_call_abandon(replay, thread);
-    for (struct pz_replayed *call = thread->top; call != &thread->base; call = call->below)
-        call->is.flags |= PZ_CALL_BROKEN;
+    for (struct pz_replayed_call *call = thread->top; call != &thread->base; call = call->below)
+        call->state.flags |= PZ_CALL_BROKEN;
 
     uint32_t zone;
     bool known = thread->top != &thread->base;
     for (const struct pz_call_record *listed; depth && (listed = next_listed(&list, &zone));
          depth--) {
-        struct pz_replayed *call = NULL;
+        struct pz_replayed_call *call = NULL;
         if (known) {
-            known = listed->id != thread->top->is.id;
+            known = listed->id != thread->top->state.id;
         } else if ((call = pz_map_take(&replay->paused, listed->id))) {
             pz_call_resume(replay, thread, call);
-            call->is.flags |= PZ_CALL_BROKEN;
+            call->state.flags |= PZ_CALL_BROKEN;
         } else {
             call = pz_call_begin(replay, thread, zone, listed->id, (uint64_t)listed->start_ns,
                                  PZ_CALL_BROKEN);
         }
         if (call)
-            call->is.steps = listed->steps;
+            call->state.steps = listed->steps;
     }
     if (depth && pz_call_begin(replay, thread, PZ_NO_ZONE, 0, thread->now_ns, PZ_CALL_HIDDEN))
-        thread->top->is.steps = depth;
+        thread->top->state.steps = depth;
     thread->outcome = 0;
     thread->lost = false;
 }
@@ -192,13 +193,13 @@ void pz_replay_more(struct pz_replay *replay, uint64_t index, struct pz_records 
 }
 
 static void note_open(struct pz_replay *replay, struct pz_vector *list,
-                      const struct pz_replayed *call)
+                      const struct pz_replayed_call *call)
 {
-    if (call->is.flags & PZ_CALL_HIDDEN)
+    if (call->state.flags & PZ_CALL_HIDDEN)
         return;
     struct pz_left_open *open = pz_vector_push(list, struct pz_left_open);
     if (open)
-        *open = (struct pz_left_open){call->is.zone, call->is.start_ns};
+        *open = (struct pz_left_open){call->state.zone, call->state.start_ns};
     replay->out_of_memory |= !open;
 }
 
@@ -229,9 +230,9 @@ void pz_replay_finish(struct pz_replay *replay)
     for (size_t number = 0; number < replay->threads.count; number++)
         abandon_stack(replay, pz_replay_thread_at(replay, number));
     for (size_t at = 0; at < replay->paused.capacity; at++) {
-        struct pz_replayed *call = replay->paused.entries[at].value;
+        struct pz_replayed_call *call = replay->paused.entries[at].value;
         if (call) {
-            if (call->is.suspension != PZ_YIELDS)
+            if (call->state.suspension != PZ_YIELDS)
                 note_open(replay, &replay->waiting_at_end, call);
             pz_call_abandon_paused(replay, pz_replay_thread_at(replay, 0), call, replay->last_ns);
         }
@@ -255,7 +256,7 @@ void pz_replay_forget_threads(struct pz_replay *replay, const struct pz_map *wan
     size_t kept = 0;
     for (size_t number = 0; number < replay->threads.count; number++) {
         struct pz_replayed_thread *thread = pz_replay_thread_at(replay, number);
-        if (!thread->exited || thread->top != &thread->base || thread->base.guests ||
+        if (!thread->exited || thread->top != &thread->base || thread->base.open_children ||
             pz_map_get(wanted, thread->index)) {
             pz_vector_at(&replay->threads, void *, kept++) = thread;
             continue;

@@ -25,7 +25,7 @@ static inline void pz_row_begin(struct pz_row_record *row, const struct pz_catal
 
 static inline void pz_row_end(struct pz_row_record *row, const struct pz_catalog *catalog,
                               const struct pz_replayed_thread *thread,
-                              const struct pz_call_state *call, const struct pz_result *result)
+                              const struct pz_call_state *call, const struct pz_call_result *result)
 {
     row->status = (int32_t)result->status;
     row->exception = result->exception ? (int32_t)result->exception : -1;

@@ -6,13 +6,13 @@
 #include "replay/catalog.h"
 #include "replay/words.h"
 
-struct pz_replayed {
-    struct pz_replayed *below; /* on the stack, while it runs */
-    struct pz_replayed *host;  /* the call whose self time it is taking, or NULL */
-    struct pz_counts *counts;  /* NULL while all are zero */
-    void *item, *notes;        /* the sink's */
-    uint32_t guests;
-    struct pz_call_state is;
+struct pz_replayed_call {
+    struct pz_replayed_call *below;     /* on the stack, while it runs */
+    struct pz_replayed_call *enclosing; /* the call whose self time it is taking, or NULL */
+    struct pz_counts *counts;           /* NULL while all are zero */
+    void *item, *notes;                 /* the sink's */
+    uint32_t open_children;
+    struct pz_call_state state;
 };
 
 struct pz_left_open {
@@ -41,15 +41,15 @@ struct pz_replayed_thread {
     uint64_t cpu_record;
     bool exited;
     void *item; /* these two are the sink's */
-    uint64_t stretch_ns;
+    uint64_t stretch_start_ns;
 
     /* What a call that begins now inherits, as records: a task, then attributes. */
     uint64_t task;
     struct pz_vector task_record, attributes;
     uint64_t task_changes, attribute_changes;
 
-    struct pz_replayed *top;
-    struct pz_replayed base; /* below every call */
+    struct pz_replayed_call *top;
+    struct pz_replayed_call base; /* below every call */
     uint64_t next_sequence;
     bool lost; /* its records make no sense until the next chunk */
     uint64_t outcome;
@@ -60,7 +60,7 @@ struct pz_replayed_thread {
     struct pz_lane lane;
 };
 
-struct pz_result {
+struct pz_call_result {
     enum pz_status status;
     uint32_t exception;
     uint64_t duration_ns;
@@ -73,24 +73,25 @@ struct pz_result {
 
 /* Each returns false without memory. A hidden call is in none of them. */
 struct pz_sink {
-    bool (*begin)(struct pz_sink *, struct pz_replayed_thread *, struct pz_replayed *call,
-                  const struct pz_replayed *parent);
+    bool (*begin)(struct pz_sink *, struct pz_replayed_thread *, struct pz_replayed_call *call,
+                  const struct pz_replayed_call *parent);
 
     /* The thread is NULL if the call ended while it was suspended. */
-    bool (*end)(struct pz_sink *, struct pz_replayed_thread *, const struct pz_replayed *,
-                const struct pz_result *);
+    bool (*end)(struct pz_sink *, struct pz_replayed_thread *, const struct pz_replayed_call *,
+                const struct pz_call_result *);
 
     /* Takes a sound tag or count, or a GPU zone's PZ_LAUNCH. May be NULL. */
-    bool (*annotate)(struct pz_sink *, struct pz_replayed *, const uint64_t *record);
+    bool (*annotate)(struct pz_sink *, struct pz_replayed_call *, const uint64_t *record);
 
     /* Takes a snapshot's node or row, with the records that follow it. May be NULL. */
     bool (*restore)(struct pz_sink *, const uint64_t *record, struct pz_records values);
 
     /* As `begin`, for a call that was open when a snapshot was made. May be NULL. */
-    bool (*adopt)(struct pz_sink *, struct pz_replayed *, uint64_t node, struct pz_records values);
+    bool (*restore_open_call)(struct pz_sink *, struct pz_replayed_call *, uint64_t node,
+                              struct pz_records values);
 
     /* After the whole snapshot. May be NULL. */
-    bool (*loaded)(struct pz_sink *);
+    bool (*snapshot_loaded)(struct pz_sink *);
 
     /* Just before a call is suspended or resumed. May be NULL. */
     bool (*step)(struct pz_sink *, struct pz_replayed_thread *);
@@ -99,7 +100,7 @@ struct pz_sink {
 static inline uint64_t pz_less(uint64_t a, uint64_t b) { return a > b ? a - b : 0; }
 
 static inline uint64_t pz_event_value(const struct pz_catalog *catalog,
-                                      const struct pz_result *result, uint32_t event)
+                                      const struct pz_call_result *result, uint32_t event)
 {
     uint64_t count = result->counts ? result->counts[event] : 0;
     return catalog->off_cpu_events >> event & 1 ? pz_less(result->active_ns, count) : count;

@@ -3,21 +3,21 @@
 #include "replay/row.h"
 #include "replay/values.h"
 
-enum { OWN_ROOTS = 64, MOST_WORDS_A_CALL = 1 << 17 };
+enum { MAX_THREAD_ROOTS = 64, MAX_WORDS_PER_CALL = 1 << 17 };
 
 /* The slowest calls of one name. A free place has no rows. */
 struct ranking {
-    uint64_t least_ns; /* to get in */
-    size_t weakest;
+    uint64_t threshold_ns; /* to get in */
+    size_t fastest;
     uint64_t durations_ns[PZ_SLOWEST_CALLS];
     struct pz_vector rows[PZ_SLOWEST_CALLS];
 };
 
-static struct pz_notes *notes_of(struct pz_slowest *slowest, struct pz_replayed *call)
+static struct pz_call_notes *notes_of(struct pz_slowest *slowest, struct pz_replayed_call *call)
 {
     if (call->notes)
         return call->notes;
-    struct pz_notes *notes = slowest->spare_notes;
+    struct pz_call_notes *notes = slowest->spare_notes;
     if (notes) {
         slowest->spare_notes = notes->next_spare;
         return call->notes = notes;
@@ -26,7 +26,7 @@ static struct pz_notes *notes_of(struct pz_slowest *slowest, struct pz_replayed 
     return place ? call->notes = *place = calloc(1, sizeof *notes) : NULL;
 }
 
-static void release_notes(struct pz_slowest *slowest, struct pz_notes *notes)
+static void release_notes(struct pz_slowest *slowest, struct pz_call_notes *notes)
 {
     if (notes->rows.capacity > PZ_BLOCK_WORDS)
         pz_vector_free(&notes->rows);
@@ -36,12 +36,12 @@ static void release_notes(struct pz_slowest *slowest, struct pz_notes *notes)
     slowest->spare_notes = notes;
 }
 
-static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread, struct pz_replayed *call,
-                  const struct pz_replayed *parent)
+static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
+                  struct pz_replayed_call *call, const struct pz_replayed_call *parent)
 {
     struct pz_slowest *slowest = (struct pz_slowest *)sink;
     if (pz_unlikely(thread->task_record.count | thread->attributes.count)) {
-        struct pz_notes *notes = notes_of(slowest, call);
+        struct pz_call_notes *notes = notes_of(slowest, call);
         if (!notes ||
             !pz_words_add(&notes->values, thread->task_record.items, thread->task_record.count) ||
             !pz_words_add(&notes->values, thread->attributes.items, thread->attributes.count))
@@ -50,9 +50,9 @@ static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread, struc
     return pz_summary_begin(&slowest->summary, thread, call, parent);
 }
 
-static bool annotate(struct pz_sink *sink, struct pz_replayed *call, const uint64_t *record)
+static bool annotate(struct pz_sink *sink, struct pz_replayed_call *call, const uint64_t *record)
 {
-    struct pz_notes *notes = notes_of((struct pz_slowest *)sink, call);
+    struct pz_call_notes *notes = notes_of((struct pz_slowest *)sink, call);
     return notes && pz_values_add(&notes->values, record);
 }
 
@@ -69,8 +69,8 @@ static struct ranking *ranking_of(struct pz_slowest *slowest, struct pz_node *no
 
 struct ending {
     const struct pz_replayed_thread *thread;
-    const struct pz_replayed *call;
-    const struct pz_result *result;
+    const struct pz_replayed_call *call;
+    const struct pz_call_result *result;
 };
 
 /* Appends the call's own row, and if `with_children` those it has gathered. */
@@ -78,18 +78,18 @@ static bool add_rows(const struct pz_slowest *slowest, struct pz_vector *words,
                      struct ending ending, bool with_children)
 {
     const struct pz_catalog *catalog = slowest->summary.catalog;
-    const struct pz_notes *notes = ending.call->notes;
+    const struct pz_call_notes *notes = ending.call->notes;
     struct pz_row_record *row = pz_words_begin(words, PZ_SNAPSHOT_ROW, 0, pz_row_bytes(catalog));
     if (!row)
         return false;
-    pz_row_begin(row, catalog, &ending.call->is);
-    pz_row_end(row, catalog, ending.thread, &ending.call->is, ending.result);
+    pz_row_begin(row, catalog, &ending.call->state);
+    pz_row_end(row, catalog, ending.thread, &ending.call->state, ending.result);
     return !notes ||
            (pz_words_add(words, notes->values.items, notes->values.count) &&
             pz_words_add(words, notes->rows.items, with_children ? notes->rows.count : 0));
 }
 
-static size_t words_for(const struct pz_slowest *slowest, const struct pz_notes *notes,
+static size_t words_for(const struct pz_slowest *slowest, const struct pz_call_notes *notes,
                         bool with_children)
 {
     size_t own = 1 + pz_row_bytes(slowest->summary.catalog) / 8;
@@ -99,7 +99,7 @@ static size_t words_for(const struct pz_slowest *slowest, const struct pz_notes 
 /* As room runs short, children are given up first, so that every zone can have its calls. */
 static bool rank(struct pz_slowest *slowest, struct ranking *ranking, struct ending ending)
 {
-    struct pz_vector *rows = &ranking->rows[ranking->weakest];
+    struct pz_vector *rows = &ranking->rows[ranking->fastest];
     size_t room = slowest->words_left + rows->count;
     bool with_children = words_for(slowest, ending.call->notes, true) <= room / 4;
     if (words_for(slowest, ending.call->notes, with_children) > room)
@@ -108,50 +108,52 @@ static bool rank(struct pz_slowest *slowest, struct ranking *ranking, struct end
     if (!add_rows(slowest, rows, ending, with_children))
         return false;
     slowest->words_left = room - rows->count;
-    ranking->durations_ns[ranking->weakest] = ending.result->duration_ns + 1;
+    ranking->durations_ns[ranking->fastest] = ending.result->duration_ns + 1;
     for (size_t at = 0; at < PZ_SLOWEST_CALLS; at++)
-        if (ranking->durations_ns[at] < ranking->durations_ns[ranking->weakest])
-            ranking->weakest = at;
-    ranking->least_ns = ranking->durations_ns[ranking->weakest];
+        if (ranking->durations_ns[at] < ranking->durations_ns[ranking->fastest])
+            ranking->fastest = at;
+    ranking->threshold_ns = ranking->durations_ns[ranking->fastest];
     return true;
 }
 
-static bool hand_up(struct pz_slowest *slowest, struct pz_replayed *parent, struct ending ending)
+static bool pass_to_parent(struct pz_slowest *slowest, struct pz_replayed_call *parent,
+                           struct ending ending)
 {
-    struct pz_notes *notes = notes_of(slowest, parent);
+    struct pz_call_notes *notes = notes_of(slowest, parent);
     if (!notes)
         return false;
-    size_t room = slowest->words_a_call - notes->rows.count;
+    size_t room = slowest->words_per_call - notes->rows.count;
     notes->full = words_for(slowest, ending.call->notes, false) > room;
     return notes->full || add_rows(slowest, &notes->rows, ending,
                                    words_for(slowest, ending.call->notes, true) <= room);
 }
 
 static PZ_NOINLINE bool keep(struct pz_slowest *slowest, struct ending ending,
-                             struct pz_replayed *parent)
+                             struct pz_replayed_call *parent)
 {
     struct pz_node *node = ending.call->item;
     struct ranking *ranking = node->notes ? node->notes : ranking_of(slowest, node);
     bool ok = ranking;
     if (ok && ending.result->status != PZ_UNFINISHED)
-        ok = (ending.result->duration_ns < ranking->least_ns || rank(slowest, ranking, ending)) &&
-             (!parent || hand_up(slowest, parent, ending));
+        ok = (ending.result->duration_ns < ranking->threshold_ns ||
+              rank(slowest, ranking, ending)) &&
+             (!parent || pass_to_parent(slowest, parent, ending));
     if (ending.call->notes)
         release_notes(slowest, ending.call->notes);
     return ok;
 }
 
 static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
-                const struct pz_replayed *call, const struct pz_result *result)
+                const struct pz_replayed_call *call, const struct pz_call_result *result)
 {
     struct pz_slowest *slowest = (struct pz_slowest *)sink;
     const struct ranking *ranking = ((const struct pz_node *)call->item)->notes;
-    struct pz_replayed *parent = call->host;
-    if (!parent || !call->is.parent_id || parent->is.id != call->is.parent_id ||
-        parent->is.flags & PZ_CALL_ENDED ||
-        (parent->notes && ((struct pz_notes *)parent->notes)->full))
+    struct pz_replayed_call *parent = call->enclosing;
+    if (!parent || !call->state.parent_id || parent->state.id != call->state.parent_id ||
+        parent->state.flags & PZ_CALL_ENDED ||
+        (parent->notes && ((struct pz_call_notes *)parent->notes)->full))
         parent = NULL;
-    if ((parent || call->notes || !ranking || result->duration_ns >= ranking->least_ns) &&
+    if ((parent || call->notes || !ranking || result->duration_ns >= ranking->threshold_ns) &&
         !keep(slowest, (struct ending){thread, call, result}, parent))
         return false;
     return pz_summary_end(&slowest->summary, call, result);
@@ -160,8 +162,8 @@ static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
 void pz_slowest_init(struct pz_slowest *slowest, const struct pz_catalog *catalog, size_t words)
 {
     *slowest = (struct pz_slowest){.words_left = words,
-                                   .words_a_call = pz_min(words / 8, MOST_WORDS_A_CALL)};
-    pz_summary_init(&slowest->summary, catalog, OWN_ROOTS);
+                                   .words_per_call = pz_min(words / 8, MAX_WORDS_PER_CALL)};
+    pz_summary_init(&slowest->summary, catalog, MAX_THREAD_ROOTS);
     slowest->summary.sink = (struct pz_sink){.begin = begin, .end = end, .annotate = annotate};
 }
 
@@ -204,7 +206,7 @@ void pz_slowest_free(struct pz_slowest *slowest)
         free(ranking);
     }
     for (size_t at = 0; at < slowest->all_notes.count; at++) {
-        struct pz_notes *notes = pz_vector_at(&slowest->all_notes, struct pz_notes *, at);
+        struct pz_call_notes *notes = pz_vector_at(&slowest->all_notes, struct pz_call_notes *, at);
         if (notes) {
             pz_vector_free(&notes->values);
             pz_vector_free(&notes->rows);

@@ -11,20 +11,20 @@
 enum { PZ_SLOWEST_CALLS = 10 };
 
 /* A call's `notes`, as records. */
-struct pz_notes {
+struct pz_call_notes {
     struct pz_vector values; /* its task, attributes, tags and counts */
     struct pz_vector rows;
     bool full;
-    struct pz_notes *next_spare;
+    struct pz_call_notes *next_spare;
 };
 
 struct pz_slowest {
     struct pz_summary summary;
     size_t words_left; /* for all that is kept */
-    size_t words_a_call;
+    size_t words_per_call;
     struct pz_map by_name;
     struct pz_vector all_notes; /* pointers */
-    struct pz_notes *spare_notes;
+    struct pz_call_notes *spare_notes;
 };
 
 void pz_slowest_init(struct pz_slowest *slowest, const struct pz_catalog *catalog, size_t words);

@@ -14,10 +14,10 @@ static bool want_threads_of_rows(struct pz_map *wanted, const struct pz_vector *
     return true;
 }
 
-static bool want_threads_of_call(struct pz_map *wanted, const struct pz_replayed *call)
+static bool want_threads_of_call(struct pz_map *wanted, const struct pz_replayed_call *call)
 {
-    const struct pz_notes *notes = call->notes;
-    return pz_map_put(wanted, call->is.thread, wanted) &&
+    const struct pz_call_notes *notes = call->notes;
+    return pz_map_put(wanted, call->state.thread, wanted) &&
            (!notes || want_threads_of_rows(wanted, &notes->rows));
 }
 
@@ -37,7 +37,7 @@ static bool forget_threads(struct pz_replay *replay, const struct pz_summary *su
     }
     for (size_t at = 0; any_exited && at < replay->threads.count; at++) {
         const struct pz_replayed_thread *thread = pz_replay_thread_at(replay, at);
-        for (const struct pz_replayed *call = thread->top; call->below; call = call->below)
+        for (const struct pz_replayed_call *call = thread->top; call->below; call = call->below)
             ok = ok && want_threads_of_call(&wanted, call);
     }
     for (size_t at = 0; any_exited && at < replay->paused.capacity; at++)
@@ -49,26 +49,26 @@ static bool forget_threads(struct pz_replay *replay, const struct pz_summary *su
     return ok;
 }
 
-static bool save_call(const struct pz_replay *replay, const struct pz_replayed *call, bool running,
-                      struct pz_vector *words)
+static bool save_call(const struct pz_replay *replay, const struct pz_replayed_call *call,
+                      bool running, struct pz_vector *words)
 {
     size_t count_bytes = call->counts ? replay->counts.item_bytes : 0;
     struct pz_open_record *record =
         pz_words_begin(words, PZ_SNAPSHOT_OPEN, 0, sizeof *record + count_bytes);
     if (!record)
         return false;
-    const struct pz_replayed *host = call->host;
-    const struct pz_node *node = call->is.flags & PZ_CALL_HIDDEN ? NULL : call->item;
-    *record = (struct pz_open_record){running,
-                                      host && !(host->is.flags & PZ_CALL_ENDED) ? host->is.id : 0,
-                                      node ? node->index + 1 : 0, call->is};
-    if (!call->guests)
+    const struct pz_replayed_call *enclosing = call->enclosing;
+    const struct pz_node *node = call->state.flags & PZ_CALL_HIDDEN ? NULL : call->item;
+    *record = (struct pz_open_record){
+        running, enclosing && !(enclosing->state.flags & PZ_CALL_ENDED) ? enclosing->state.id : 0,
+        node ? node->index + 1 : 0, call->state};
+    if (!call->open_children)
         record->state.covered_since_ns = 0;
     if (running)
         record->state.paused_since_ns = record->state.suspension = 0;
     if (call->counts)
         memcpy(record + 1, call->counts, count_bytes);
-    const struct pz_notes *notes = call->notes;
+    const struct pz_call_notes *notes = call->notes;
     return !notes || pz_words_add(words, notes->values.items, notes->values.count);
 }
 
@@ -93,7 +93,7 @@ static bool save_thread(const struct pz_replay *replay, const struct pz_replayed
               save_bytes(words, PZ_SOURCES, thread->known_sources, replay->catalog->events) &&
               save_bytes(words, PZ_SOURCES, thread->sources, replay->catalog->events) &&
               pz_words_add(words, thread->lane.held.items, thread->lane.held.count);
-    for (const struct pz_replayed *call = thread->top; ok && call->below; call = call->below)
+    for (const struct pz_replayed_call *call = thread->top; ok && call->below; call = call->below)
         ok = save_call(replay, call, true, words);
     return ok;
 }
@@ -127,14 +127,14 @@ bool pz_snapshot_save(struct pz_replay *replay, const struct pz_slowest *slowest
 struct loading {
     struct pz_replay *replay;
     struct pz_replayed_thread *thread;
-    struct pz_replayed **next_below; /* a stack is listed from its top */
+    struct pz_replayed_call **next_below; /* a stack is listed from its top */
     struct pz_map calls;
-    struct pz_vector guests;
+    struct pz_vector open_children;
 };
 
 struct guest {
-    struct pz_replayed *call;
-    uint64_t host;
+    struct pz_replayed_call *call;
+    uint64_t enclosing;
 };
 
 static bool load_thread(struct loading *loading, const uint64_t *at, struct pz_records values)
@@ -146,7 +146,7 @@ static bool load_thread(struct loading *loading, const uint64_t *at, struct pz_r
     if (!thread)
         return false;
     thread->tid = record->tid;
-    thread->now_ns = thread->stretch_ns = record->time_ns;
+    thread->now_ns = thread->stretch_start_ns = record->time_ns;
     thread->next_sequence = record->next_sequence;
     thread->exited = record->exited;
     thread->lane.error_ns = record->error_ns;
@@ -163,15 +163,15 @@ static bool load_call(struct loading *loading, const uint64_t *at, struct pz_rec
     const struct pz_open_record *record = pz_payload(at, sizeof *record);
     if (!record || !loading->thread || pz_map_get(&loading->calls, record->state.id))
         return true;
-    struct pz_replayed *call = pz_pool_take(&replay->calls);
-    struct guest *guest = call ? pz_vector_push(&loading->guests, struct guest) : NULL;
+    struct pz_replayed_call *call = pz_pool_take(&replay->calls);
+    struct guest *guest = call ? pz_vector_push(&loading->open_children, struct guest) : NULL;
     if (!guest)
         return false;
-    *guest = (struct guest){call, record->host};
-    *call = (struct pz_replayed){.is = record->state};
-    call->is.flags &= ~(uint32_t)PZ_CALL_ENDED;
-    if (!pz_is_seen(replay, call->is.id, call->is.start_ns))
-        call->is.flags |= PZ_CALL_HIDDEN;
+    *guest = (struct guest){call, record->enclosing};
+    *call = (struct pz_replayed_call){.state = record->state};
+    call->state.flags &= ~(uint32_t)PZ_CALL_ENDED;
+    if (!pz_is_selected(replay, call->state.id, call->state.start_ns))
+        call->state.flags |= PZ_CALL_HIDDEN;
     if (pz_payload(at, sizeof *record + replay->counts.item_bytes) && pz_call_counts(replay, call))
         memcpy(call->counts, record + 1, replay->counts.item_bytes);
 
@@ -180,12 +180,12 @@ static bool load_call(struct loading *loading, const uint64_t *at, struct pz_rec
         *loading->next_below = call;
         loading->next_below = &call->below;
     } else {
-        call->is.steps += !call->is.steps; /* it has been suspended, whatever the file says */
+        call->state.steps += !call->state.steps; /* it has been suspended, whatever the file says */
     }
-    return pz_map_put(&loading->calls, call->is.id, call) &&
-           (record->running || pz_map_put(&replay->paused, call->is.id, call)) &&
-           (call->is.flags & PZ_CALL_HIDDEN || !replay->sink->adopt ||
-            replay->sink->adopt(replay->sink, call, record->node, values));
+    return pz_map_put(&loading->calls, call->state.id, call) &&
+           (record->running || pz_map_put(&replay->paused, call->state.id, call)) &&
+           (call->state.flags & PZ_CALL_HIDDEN || !replay->sink->restore_open_call ||
+            replay->sink->restore_open_call(replay->sink, call, record->node, values));
 }
 
 static bool load_record(struct loading *loading, const uint64_t *at, struct pz_records values)
@@ -202,7 +202,7 @@ static bool load_record(struct loading *loading, const uint64_t *at, struct pz_r
     case PZ_SNAPSHOT_OPEN:
         return load_call(loading, at, values);
     case PZ_SNAPSHOT_ROW:
-        if (!row || !pz_is_seen(replay, (uint64_t)row->call_id, (uint64_t)row->start_ns))
+        if (!row || !pz_is_selected(replay, (uint64_t)row->call_id, (uint64_t)row->start_ns))
             return true;
     }
     return !replay->sink->restore || replay->sink->restore(replay->sink, at, values);
@@ -220,14 +220,15 @@ void pz_snapshot_load(struct pz_replay *replay, const struct pz_vector *words)
         values.end = records.at;
         ok = load_record(&loading, at, values);
     }
-    for (size_t at = 0; at < loading.guests.count; at++) {
-        const struct guest *guest = &pz_vector_at(&loading.guests, struct guest, at);
-        if (guest->host && guest->host != guest->call->is.id &&
-            (guest->call->host = pz_map_get(&loading.calls, guest->host)))
-            guest->call->host->guests++;
+    for (size_t at = 0; at < loading.open_children.count; at++) {
+        const struct guest *guest = &pz_vector_at(&loading.open_children, struct guest, at);
+        if (guest->enclosing && guest->enclosing != guest->call->state.id &&
+            (guest->call->enclosing = pz_map_get(&loading.calls, guest->enclosing)))
+            guest->call->enclosing->open_children++;
     }
     replay->last_ns = replay->snapshot.until_ns;
-    replay->out_of_memory |= !ok || (replay->sink->loaded && !replay->sink->loaded(replay->sink));
+    replay->out_of_memory |=
+        !ok || (replay->sink->snapshot_loaded && !replay->sink->snapshot_loaded(replay->sink));
     pz_map_free(&loading.calls);
-    pz_vector_free(&loading.guests);
+    pz_vector_free(&loading.open_children);
 }

@@ -23,7 +23,8 @@ struct pz_node *pz_summary_root(struct pz_summary *summary, uint64_t thread)
 {
     if (pz_is_queue(thread))
         thread = pz_queue(pz_queue_name(thread), 0);
-    else if (!pz_map_get(&summary->roots, thread) && summary->roots.count >= summary->own_roots)
+    else if (!pz_map_get(&summary->roots, thread) &&
+             summary->roots.count >= summary->max_thread_roots)
         thread = PZ_MANY_THREADS;
     struct pz_node *root = pz_map_get(&summary->roots, thread);
     if (!root && (root = add_node(summary, &summary->roots, thread)))
@@ -50,21 +51,21 @@ struct pz_node *pz_summary_child(struct pz_summary *summary, struct pz_node *par
     return node;
 }
 
-void pz_summary_add_details(const struct pz_summary *summary, const struct pz_replayed *call,
-                            const struct pz_result *result)
+void pz_summary_add_details(const struct pz_summary *summary, const struct pz_replayed_call *call,
+                            const struct pz_call_result *result)
 {
     struct pz_node *node = call->item;
     struct pz_totals *totals = &node->totals;
     totals->statuses[result->status] += result->status != PZ_OK;
-    if (call->is.flags & PZ_CALL_BROKEN) {
+    if (call->state.flags & PZ_CALL_BROKEN) {
         totals->broken_calls++;
         totals->self_ns -= result->self_ns;
-    } else if (call->is.flags & PZ_CALL_UNSEEN) {
+    } else if (call->state.flags & PZ_CALL_UNSEEN) {
         totals->unseen_calls++;
     } else {
         totals->active_ns += result->active_ns;
     }
-    totals->yielded_ns += call->is.yielded_ns;
+    totals->yielded_ns += call->state.yielded_ns;
     totals->stall_ns += result->stall_ns;
     for (uint32_t event = 0; event < summary->catalog->events; event++) {
         bool missing = result->missing >> event & 1;
@@ -145,34 +146,37 @@ static bool restore(struct pz_sink *sink, const uint64_t *at, struct pz_records 
     return true;
 }
 
-static bool adopt(struct pz_sink *sink, struct pz_replayed *call, uint64_t node,
-                  struct pz_records values)
+static bool restore_open_call(struct pz_sink *sink, struct pz_replayed_call *call, uint64_t node,
+                              struct pz_records values)
 {
     (void)values;
     if (!(call->item = restored_node((struct pz_summary *)sink, node)))
-        call->is.flags |= PZ_CALL_HIDDEN;
+        call->state.flags |= PZ_CALL_HIDDEN;
     return true;
 }
 
-static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread, struct pz_replayed *call,
-                  const struct pz_replayed *parent)
+static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
+                  struct pz_replayed_call *call, const struct pz_replayed_call *parent)
 {
     return pz_summary_begin((struct pz_summary *)sink, thread, call, parent);
 }
 
 static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
-                const struct pz_replayed *call, const struct pz_result *result)
+                const struct pz_replayed_call *call, const struct pz_call_result *result)
 {
     (void)thread;
     return pz_summary_end((struct pz_summary *)sink, call, result);
 }
 
-void pz_summary_init(struct pz_summary *summary, const struct pz_catalog *catalog, size_t own_roots)
+void pz_summary_init(struct pz_summary *summary, const struct pz_catalog *catalog,
+                     size_t max_thread_roots)
 {
-    *summary = (struct pz_summary){
-        .sink = {.begin = begin, .end = end, .restore = restore, .adopt = adopt},
-        .catalog = catalog,
-        .own_roots = own_roots};
+    *summary = (struct pz_summary){.sink = {.begin = begin,
+                                            .end = end,
+                                            .restore = restore,
+                                            .restore_open_call = restore_open_call},
+                                   .catalog = catalog,
+                                   .max_thread_roots = max_thread_roots};
 }
 
 void pz_summary_free(struct pz_summary *summary)

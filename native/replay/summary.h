@@ -17,8 +17,9 @@ struct pz_node {
     bool repeats; /* it is one of the deep nodes, and its name is among those above it */
     struct pz_node *parent;
     struct pz_node *latest_child;
-    struct pz_node *follower; /* the sibling that came next last time, and probably will again */
-    void *notes;              /* for a sink that builds on this one */
+    struct pz_node
+        *predicted_next; /* the sibling that came next last time, and probably will again */
+    void *notes;         /* for a sink that builds on this one */
     struct pz_histogram histogram;
     uint64_t min_ns, max_ns;
     struct pz_totals totals;
@@ -33,7 +34,8 @@ struct pz_node {
 struct pz_summary {
     struct pz_sink sink;
     const struct pz_catalog *catalog;
-    size_t own_roots; /* how many threads may have a tree to themselves, as every queue has */
+    size_t
+        max_thread_roots; /* how many threads may have a tree to themselves, as every queue has */
     bool without_aggregated_totals;
     struct pz_vector nodes; /* pointers; a parent comes before its children */
     struct pz_map roots, children, deep_names;
@@ -41,7 +43,7 @@ struct pz_summary {
 };
 
 void pz_summary_init(struct pz_summary *summary, const struct pz_catalog *catalog,
-                     size_t own_roots);
+                     size_t max_thread_roots);
 void pz_summary_free(struct pz_summary *summary);
 
 /* Appends a record for each node. False without memory. */
@@ -50,34 +52,35 @@ bool pz_summary_save(const struct pz_summary *summary, struct pz_vector *words);
 /* The parts of the sink's `begin` and `end` that are not inline. */
 struct pz_node *pz_summary_root(struct pz_summary *summary, uint64_t thread);
 struct pz_node *pz_summary_child(struct pz_summary *summary, struct pz_node *parent, uint32_t zone);
-void pz_summary_add_details(const struct pz_summary *summary, const struct pz_replayed *call,
-                            const struct pz_result *result);
+void pz_summary_add_details(const struct pz_summary *summary, const struct pz_replayed_call *call,
+                            const struct pz_call_result *result);
 
-PZ_INLINE bool pz_summary_enter(struct pz_summary *summary, struct pz_replayed *call,
+PZ_INLINE bool pz_summary_enter(struct pz_summary *summary, struct pz_replayed_call *call,
                                 struct pz_node *parent)
 {
     if (pz_unlikely(parent->repeats))
         parent = parent->parent;
-    struct pz_node *latest = parent->latest_child, *node = latest ? latest->follower : NULL;
-    if (pz_unlikely(!node || node->zone != call->is.zone)) {
-        node = pz_summary_child(summary, parent, call->is.zone);
+    struct pz_node *latest = parent->latest_child, *node = latest ? latest->predicted_next : NULL;
+    if (pz_unlikely(!node || node->zone != call->state.zone)) {
+        node = pz_summary_child(summary, parent, call->state.zone);
         if (latest)
-            latest->follower = node;
+            latest->predicted_next = node;
     }
     call->item = parent->latest_child = node;
     return node;
 }
 
 PZ_INLINE bool pz_summary_begin(struct pz_summary *summary, struct pz_replayed_thread *thread,
-                                struct pz_replayed *call, const struct pz_replayed *parent)
+                                struct pz_replayed_call *call,
+                                const struct pz_replayed_call *parent)
 {
     if (pz_unlikely(!thread->item) && !(thread->item = pz_summary_root(summary, thread->index)))
         return false;
     return pz_summary_enter(summary, call, parent ? parent->item : thread->item);
 }
 
-PZ_INLINE bool pz_summary_end(const struct pz_summary *summary, const struct pz_replayed *call,
-                              const struct pz_result *result)
+PZ_INLINE bool pz_summary_end(const struct pz_summary *summary, const struct pz_replayed_call *call,
+                              const struct pz_call_result *result)
 {
     struct pz_node *node = call->item;
     if (pz_unlikely(result->status == PZ_UNFINISHED)) {
@@ -89,7 +92,8 @@ PZ_INLINE bool pz_summary_end(const struct pz_summary *summary, const struct pz_
     node->totals.self_ns += result->self_ns;
     node->min_ns = pz_min(node->min_ns, result->duration_ns);
     node->max_ns = pz_max(node->max_ns, result->duration_ns);
-    if (pz_unlikely((uintptr_t)result->counts | result->missing | result->status | call->is.steps))
+    if (pz_unlikely((uintptr_t)result->counts | result->missing | result->status |
+                    call->state.steps))
         pz_summary_add_details(summary, call, result);
     else
         node->totals.plain_ns += result->duration_ns;

@@ -88,20 +88,20 @@ static bool inherit(struct pz_table *table, const struct pz_replayed_thread *thr
     return true;
 }
 
-static bool begin_row(struct pz_table *table, struct pz_replayed *call)
+static bool begin_row(struct pz_table *table, struct pz_replayed_call *call)
 {
     call->item = NULL;
-    if (!is_wanted(table, call->is.zone))
+    if (!is_wanted(table, call->state.zone))
         return true;
     uintptr_t number = add_row(table);
     if (number)
-        pz_row_begin(&row_at(table, number)->record, table->catalog, &call->is);
+        pz_row_begin(&row_at(table, number)->record, table->catalog, &call->state);
     call->item = (void *)number;
     return number;
 }
 
-static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread, struct pz_replayed *call,
-                  const struct pz_replayed *parent)
+static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
+                  struct pz_replayed_call *call, const struct pz_replayed_call *parent)
 {
     (void)parent;
     struct pz_table *table = (struct pz_table *)sink;
@@ -119,12 +119,12 @@ static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread, struc
 }
 
 static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
-                const struct pz_replayed *call, const struct pz_result *result)
+                const struct pz_replayed_call *call, const struct pz_call_result *result)
 {
     const struct pz_table *table = (struct pz_table *)sink;
     struct pz_table_row *row = row_at(table, (uintptr_t)call->item);
     if (row && result->status != PZ_UNFINISHED)
-        pz_row_end(&row->record, table->catalog, thread, &call->is, result);
+        pz_row_end(&row->record, table->catalog, thread, &call->state, result);
     return true;
 }
 
@@ -137,7 +137,7 @@ static bool add_launch(struct pz_table *table, uint64_t row, const struct pz_lau
     return launch;
 }
 
-static bool annotate(struct pz_sink *sink, struct pz_replayed *call, const uint64_t *record)
+static bool annotate(struct pz_sink *sink, struct pz_replayed_call *call, const uint64_t *record)
 {
     struct pz_table *table = (struct pz_table *)sink;
     uint64_t row = (uintptr_t)call->item - 1;
@@ -152,11 +152,11 @@ static bool add_values(struct pz_table *table, uintptr_t number, struct pz_recor
     bool ok = true;
     for (const uint64_t *record; ok && number && (record = pz_records_next(&values));) {
         unsigned kind = pz_kind_of(*record);
-        if (kind == PZ_TASK && pz_is_sound_task(record))
+        if (kind == PZ_TASK && pz_is_valid_task(record))
             ok = add_task(table, record, &row_at(table, number)->task);
         else if (pz_launch_in(record))
             ok = add_launch(table, number - 1, pz_launch_in(record));
-        else if (kind >= PZ_TAG && kind <= PZ_ATTR && pz_is_sound_value(record))
+        else if (kind >= PZ_TAG && kind <= PZ_ATTR && pz_is_valid_value(record))
             ok = add_cell(table, number - 1, kind == PZ_ATTR ? PZ_TAG : kind, record);
     }
     return ok;
@@ -174,8 +174,8 @@ static bool restore(struct pz_sink *sink, const uint64_t *at, struct pz_records 
     return number && add_values(table, number, values);
 }
 
-static bool adopt(struct pz_sink *sink, struct pz_replayed *call, uint64_t node,
-                  struct pz_records values)
+static bool restore_open_call(struct pz_sink *sink, struct pz_replayed_call *call, uint64_t node,
+                              struct pz_records values)
 {
     (void)node;
     struct pz_table *table = (struct pz_table *)sink;
@@ -188,7 +188,7 @@ void pz_table_init(struct pz_table *table, const struct pz_catalog *catalog)
                                         .end = end,
                                         .annotate = annotate,
                                         .restore = restore,
-                                        .adopt = adopt},
+                                        .restore_open_call = restore_open_call},
                                .catalog = catalog,
                                .threads = {.item_bytes = sizeof(struct inherited)}};
 }
@@ -203,7 +203,7 @@ static void reserve(struct pz_vector *vector, size_t item_bytes, size_t items)
     madvise(vector->items, bytes, MADV_HUGEPAGE);
 }
 
-void pz_table_expect(struct pz_table *table, size_t blocks)
+void pz_table_reserve(struct pz_table *table, size_t blocks)
 {
     size_t most = blocks * PZ_BLOCK_WORDS / 2; /* a call and a tag each take two words or more */
     reserve(&table->rows, 1, most * row_bytes(table));

@@ -52,7 +52,7 @@ void pz_table_init(struct pz_table *table, const struct pz_catalog *catalog);
 
 /* Sets aside addresses for the most that so many blocks can hold, if it can. Faulting in a large
  * table would otherwise take longer than filling it. */
-void pz_table_expect(struct pz_table *table, size_t blocks);
+void pz_table_reserve(struct pz_table *table, size_t blocks);
 
 void pz_table_free(struct pz_table *table);
 

@@ -48,14 +48,14 @@ static inline const void *pz_payload(const uint64_t *record, size_t bytes)
     return (pz_words_of(*record) - 1) * 8 >= bytes ? record + 1 : NULL;
 }
 
-static inline bool pz_is_sound_value(const uint64_t *record)
+static inline bool pz_is_valid_value(const uint64_t *record)
 {
     unsigned type = pz_arg_of(*record) >> 24 & 0xff;
     return pz_payload(record, 8) && type <= PZ_TEXT &&
            (type != PZ_TEXT || record[1] <= (pz_words_of(*record) - 2) * 8);
 }
 
-static inline bool pz_is_sound_task(const uint64_t *record)
+static inline bool pz_is_valid_task(const uint64_t *record)
 {
     const struct pz_task_record *task = pz_payload(record, sizeof *task);
     return task && task->name_bytes <= (pz_words_of(*record) - 1) * 8 - sizeof *task;

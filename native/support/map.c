@@ -39,7 +39,7 @@ void *pz_map_take(struct pz_map *map, uint64_t key)
     /* Close the hole with any later entry whose search would have to cross it. */
     size_t mask = map->capacity - 1, hole = (size_t)(entry - map->entries);
     for (size_t at = (hole + 1) & mask; map->entries[at].value; at = (at + 1) & mask) {
-        size_t displacement = (at - pz_map_home(map, map->entries[at].key)) & mask;
+        size_t displacement = (at - pz_map_first_slot(map, map->entries[at].key)) & mask;
         if (displacement >= ((at - hole) & mask)) {
             map->entries[hole] = map->entries[at];
             hole = at;

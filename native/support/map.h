@@ -17,7 +17,7 @@ struct pz_map {
     size_t count;
 };
 
-static inline size_t pz_map_home(const struct pz_map *map, uint64_t key)
+static inline size_t pz_map_first_slot(const struct pz_map *map, uint64_t key)
 {
     uint64_t hash = (key ^ key >> 29) * 0x9e3779b97f4a7c15u;
     return (hash >> 32) & (map->capacity - 1);
@@ -25,7 +25,7 @@ static inline size_t pz_map_home(const struct pz_map *map, uint64_t key)
 
 static inline struct pz_map_entry *pz_map_entry_for(const struct pz_map *map, uint64_t key)
 {
-    size_t at = pz_map_home(map, key);
+    size_t at = pz_map_first_slot(map, key);
     while (map->entries[at].value && map->entries[at].key != key)
         at = (at + 1) & (map->capacity - 1);
     return &map->entries[at];

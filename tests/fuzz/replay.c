@@ -205,7 +205,7 @@ static void read_every_way(struct pz_reader *reader, unsigned options,
 }
 
 /* As the recorder does at its size limit: fold the first block, and go on from the snapshot. */
-static void fold_and_read(struct pz_reader *reader, unsigned options)
+static void aggregate_and_read(struct pz_reader *reader, unsigned options)
 {
     struct pz_slowest slowest;
     struct pz_replay replay;
@@ -240,7 +240,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct pz_reader reader;
     if (pz_reader_open(&reader, path) == PZ_READ_OK) {
         read_every_way(&reader, options, &reader.snapshot, 0);
-        fold_and_read(&reader, options);
+        aggregate_and_read(&reader, options);
     }
     pz_reader_close(&reader);
     return 0;

@@ -74,7 +74,7 @@ static PyObject *tabulate(PyObject *Py_UNUSED(module), PyObject *args)
     bool opened = pz_job_open(&job, reading) &&
                   (!table.filtered || pz_job_choose_zones(&job, wanted, &table.wanted_zones));
     if (opened)
-        pz_table_expect(&table, job.reader.entries.count);
+        pz_table_reserve(&table, job.reader.entries.count);
     bool played = opened && pz_job_play(&job, &table.sink);
     PyObject *result = pz_job_finish(&job, played ? pz_table_object(&table) : NULL);
     pz_table_free(&table);

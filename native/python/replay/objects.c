@@ -1,6 +1,6 @@
 #include "python/replay/objects.h"
 
-typedef unsigned long long wide; /* Py_BuildValue's K */
+typedef unsigned long long ulonglong; /* Py_BuildValue's K */
 
 typedef struct {
     PyObject_HEAD
@@ -66,7 +66,7 @@ static PyObject *definition_at(const void *definitions, size_t at)
 static PyObject *open_at(const void *calls, size_t at)
 {
     const struct pz_left_open *call = (const struct pz_left_open *)calls + at;
-    return Py_BuildValue("KK", (wide)call->zone, (wide)call->start_ns);
+    return Py_BuildValue("KK", (ulonglong)call->zone, (ulonglong)call->start_ns);
 }
 
 static PyObject *thread_at(const void *from, size_t at)
@@ -74,8 +74,8 @@ static PyObject *thread_at(const void *from, size_t at)
     const struct pz_replay *replay = from;
     const struct pz_replayed_thread *thread =
         pz_vector_at(&replay->threads, struct pz_replayed_thread *, at);
-    return Py_BuildValue("{sKsLsKsy#sy#sNsN}", "index", (wide)thread->index, "error_ns",
-                         (long long)thread->lane.error_ns, "tid", (wide)thread->tid, "name",
+    return Py_BuildValue("{sKsLsKsy#sy#sNsN}", "index", (ulonglong)thread->index, "error_ns",
+                         (long long)thread->lane.error_ns, "tid", (ulonglong)thread->tid, "name",
                          thread->name.items ? thread->name.items : "",
                          (Py_ssize_t)thread->name.count, "sources", thread->known_sources,
                          (Py_ssize_t)replay->catalog->events, "exited",
@@ -88,8 +88,8 @@ static PyObject *snapshot_object(const struct pz_reader *reader,
 {
     if (!reader->snapshot.count)
         Py_RETURN_NONE;
-    return Py_BuildValue("KKKK", (wide)snapshot->until_ns, (wide)snapshot->calls,
-                         (wide)snapshot->rows, (wide)snapshot->forgotten_threads);
+    return Py_BuildValue("KKKK", (ulonglong)snapshot->until_ns, (ulonglong)snapshot->calls,
+                         (ulonglong)snapshot->rows, (ulonglong)snapshot->forgotten_threads);
 }
 
 PyObject *pz_process_object(const struct pz_reader *reader, const struct pz_replay *replay)
@@ -99,12 +99,12 @@ PyObject *pz_process_object(const struct pz_reader *reader, const struct pz_repl
     const struct pz_vector *waiting = &replay->waiting_at_end;
     /* clang-format off */
     return Py_BuildValue("{sKsLsLsKsKsKsIsIsNsNsNsNsNsNsNsN}",
-        "pid", (wide)header->pid,
+        "pid", (ulonglong)header->pid,
         "start_ns", (long long)header->start_ns,
         "start_wall_ns", (long long)header->start_wall_ns,
-        "end_ns", (wide)(reader->closed ? (uint64_t)header->stop_ns : replay->last_ns),
-        "dropped", (wide)reader->progress.dropped,
-        "frames", (wide)replay->frames,
+        "end_ns", (ulonglong)(reader->closed ? (uint64_t)header->stop_ns : replay->last_ns),
+        "dropped", (ulonglong)reader->progress.dropped,
+        "frames", (ulonglong)replay->frames,
         "failure", reader->progress.failure,
         "events", reader->catalog.events,
         "closed", PyBool_FromLong(reader->closed),
@@ -145,8 +145,8 @@ static PyObject *event_at(const void *from, size_t event)
     const struct pz_event_totals *totals = &in->node->events[event];
     bool follows_time = in->summary->catalog->off_cpu_events >> event & 1;
     return Py_BuildValue("KKK",
-                         (wide)(totals->sum + (follows_time ? in->node->totals.plain_ns : 0)),
-                         (wide)totals->missing_calls, (wide)totals->nonzero_calls);
+                         (ulonglong)(totals->sum + (follows_time ? in->node->totals.plain_ns : 0)),
+                         (ulonglong)totals->missing_calls, (ulonglong)totals->nonzero_calls);
 }
 
 static PyObject *node_at(const void *from, size_t at)
@@ -156,22 +156,22 @@ static PyObject *node_at(const void *from, size_t at)
     /* clang-format off */
     return Py_BuildValue("{sLsKsIsNsKsKsKsKsKsKsKsKsKsKsKsKsKsNsN}",
         "parent", node->parent ? (long long)node->parent->index : -1LL,
-        "thread", (wide)node->thread,
+        "thread", (ulonglong)node->thread,
         "zone", node->zone,
         "repeats", PyBool_FromLong(node->repeats),
-        "calls", (wide)node->totals.calls,
-        "errors", (wide)node->totals.statuses[PZ_ERROR],
-        "cancelled", (wide)node->totals.statuses[PZ_CANCELLED],
-        "unfinished", (wide)node->totals.statuses[PZ_UNFINISHED],
-        "unseen", (wide)node->totals.unseen_calls,
-        "broken", (wide)node->totals.broken_calls,
-        "total_ns", (wide)node->totals.total_ns,
-        "self_ns", (wide)node->totals.self_ns,
-        "active_ns", (wide)(node->totals.active_ns + node->totals.plain_ns),
-        "yielded_ns", (wide)node->totals.yielded_ns,
-        "stall_ns", (wide)node->totals.stall_ns,
-        "min_ns", (wide)node->min_ns,
-        "max_ns", (wide)node->max_ns,
+        "calls", (ulonglong)node->totals.calls,
+        "errors", (ulonglong)node->totals.statuses[PZ_ERROR],
+        "cancelled", (ulonglong)node->totals.statuses[PZ_CANCELLED],
+        "unfinished", (ulonglong)node->totals.statuses[PZ_UNFINISHED],
+        "unseen", (ulonglong)node->totals.unseen_calls,
+        "broken", (ulonglong)node->totals.broken_calls,
+        "total_ns", (ulonglong)node->totals.total_ns,
+        "self_ns", (ulonglong)node->totals.self_ns,
+        "active_ns", (ulonglong)(node->totals.active_ns + node->totals.plain_ns),
+        "yielded_ns", (ulonglong)node->totals.yielded_ns,
+        "stall_ns", (ulonglong)node->totals.stall_ns,
+        "min_ns", (ulonglong)node->min_ns,
+        "max_ns", (ulonglong)node->max_ns,
         "histogram", histogram_object(&node->histogram),
         "events", list_of(summary->catalog->events, event_at,
                           &(struct node_in_summary){summary, node}));
@@ -187,7 +187,8 @@ static PyObject *items_at(const void *from, size_t at)
 {
     const struct pz_summary *summary = from;
     const struct pz_items *items = pz_vector_at(&summary->nodes, struct pz_node *, at)->notes;
-    return items ? Py_BuildValue("dKK", items->items, (wide)items->calls, (wide)items->total_ns)
+    return items ? Py_BuildValue("dKK", items->items, (ulonglong)items->calls,
+                                 (ulonglong)items->total_ns)
                  : Py_NewRef(Py_None);
 }
 
@@ -204,8 +205,9 @@ static PyObject *paced_node_at(const void *from, size_t at)
         pz_vector_at(&((const struct pz_summary *)from)->nodes, struct pz_node *, at);
     const struct pz_samples *samples = node->notes;
     return Py_BuildValue("LIKKKy#", node->parent ? (long long)node->parent->index : -1LL,
-                         node->zone, (wide)node->totals.calls, (wide)node->totals.total_ns,
-                         (wide)node->totals.self_ns, samples ? (const char *)samples->calls : "",
+                         node->zone, (ulonglong)node->totals.calls,
+                         (ulonglong)node->totals.total_ns, (ulonglong)node->totals.self_ns,
+                         samples ? (const char *)samples->calls : "",
                          (Py_ssize_t)(samples ? samples->count * sizeof *samples->calls : 0));
 }
 
