@@ -1,14 +1,15 @@
-/* What a slice says of its call, besides its name and times. */
+/* The arguments of a slice: what a trace says of a call besides its name and times. */
 #ifndef PZ_ARGS_H
 #define PZ_ARGS_H
 
 #include "export/trace.h"
 #include "replay/sink.h"
 
+/* A counter event that the slices show. */
 struct pz_shown_event {
     struct pz_label label;
-    uint32_t slot;
-    uint32_t lost_slot; /* of the time that its group waited for the PMU, or 0 */
+    uint32_t slot;      /* its number in the file */
+    uint32_t lost_slot; /* the number of the time that its group waited for the PMU, or 0 */
 };
 
 struct pz_args {
@@ -18,11 +19,13 @@ struct pz_args {
     struct pz_vector list; /* pz_arg */
 };
 
-/* The string of that number. */
+/* The text of a string, or the name of a zone. One that is not defined gets the overflow zone's
+ * name. */
 struct pz_label pz_string_label(const struct pz_catalog *catalog, uint32_t string);
 struct pz_label pz_zone_label(const struct pz_catalog *catalog, uint32_t zone);
 
-/* Fills the list for one call, whose events follow its row. False without memory. */
+/* Fills `list` for one call, whose events follow its row. `is_cut_short` says that its slice is
+ * shorter than the call. Returns false if memory runs out. */
 bool pz_args_describe(struct pz_args *args, const struct pz_row_record *row,
                       struct pz_records values, bool is_cut_short);
 

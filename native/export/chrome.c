@@ -1,9 +1,10 @@
-/* Chrome's Trace Event Format. Every event starts with a comma, for whoever joins them to drop from
- * the first. A track that is not a thread passes for one. */
+/* Writes Chrome's Trace Event Format. Every event starts with a comma, which the code that joins
+ * the processes' parts drops from the first. A track that is not a thread gets a made-up thread
+ * id. */
 
 #include "export/trace.h"
 
-enum { PAST_REAL_TIDS = 1 << 22 };
+enum { PAST_REAL_TIDS = 1 << 22 }; /* Linux's PID_MAX_LIMIT */
 
 static void add_microseconds(struct pz_bytes *out, uint64_t ns)
 {
@@ -57,6 +58,7 @@ static void start_slice(struct pz_trace *trace, const struct pz_slice *slice)
     pz_add_literal(out, "\"");
 }
 
+/* Writes the whole slice as one "complete" event, which is why this format needs no `begin`. */
 static void end(struct pz_trace *trace, const struct pz_slice *slice, const struct pz_arg *args,
                 size_t count)
 {

@@ -1,14 +1,26 @@
-/* Perfetto's protobuf format: a Trace is its packets, end to end. The field numbers are those of
- * protos/perfetto/trace/perfetto_trace.proto. Each process is one sequence of packets. */
+/* Writes Perfetto's protobuf format, in which a Trace is its packets, end to end. The field
+ * numbers are those of protos/perfetto/trace/perfetto_trace.proto. Each process is one sequence
+ * of packets. */
 
 #include "export/trace.h"
 
 enum wire { VARINT, FIXED64, NESTED };
+enum { MAX_VARINT_BYTES = 10 };
+
+/* Trace */
 enum { TRACE_PACKET = 1 };
+
+/* TracePacket, and the values of its FLAGS */
 enum { TIMESTAMP = 8, SEQUENCE = 10, TRACK_EVENT = 11, INTERNED = 12, FLAGS = 13, DESCRIPTOR = 60 };
 enum { STATE_CLEARED = 1, NEEDS_STATE = 2 };
+
+/* TrackDescriptor */
 enum { UUID = 1, TRACK_NAME = 2, PROCESS = 3, THREAD = 4, PARENT_UUID = 5 };
+
+/* ProcessDescriptor and ThreadDescriptor */
 enum { PID = 1, TID = 2, THREAD_NAME = 5, PROCESS_NAME = 6 };
+
+/* TrackEvent, and the values of its TYPE */
 enum {
     ANNOTATION = 4,
     TYPE = 9,
@@ -19,12 +31,16 @@ enum {
     FLOW_END = 48
 };
 enum event_type { SLICE_BEGIN = 1, SLICE_END, INSTANT };
+
+/* DebugAnnotation */
 enum { KEY_IID = 1, BOOL_VALUE, UINT_VALUE, INT_VALUE, DOUBLE_VALUE, STRING_VALUE };
+
+/* InternedData, and an entry in either of its tables */
 enum table { EVENT_NAMES = 2, ANNOTATION_NAMES = 3 };
 enum { IID = 1, INTERNED_NAME = 2 };
 
-/* Seven bits to a byte. Returns how many it took. */
-static size_t encode(uint8_t *into, uint64_t number)
+/* Encodes a number with seven bits in each byte, and returns how many bytes that took. */
+static size_t encode_varint(uint8_t *into, uint64_t number)
 {
     size_t size = 0;
     for (; number > 0x7f; number >>= 7)
@@ -36,33 +52,39 @@ static size_t encode(uint8_t *into, uint64_t number)
 static void add_field(struct pz_bytes *out, unsigned field, enum wire wire, uint64_t number)
 {
     uint8_t bytes[16] = {0};
-    size_t size = encode(bytes, field << 3 | wire);
-    if (wire == FIXED64)
+    size_t size = encode_varint(bytes, field << 3 | wire);
+    if (wire == FIXED64) {
         memcpy(bytes + size, &number, sizeof number);
-    size += wire == FIXED64 ? sizeof number : encode(bytes + size, number);
-    pz_add_bytes(out, bytes, sizeof bytes); /* a copy of fixed size needs no call */
+        size += sizeof number;
+    } else {
+        size += encode_varint(bytes + size, number);
+    }
+    /* A copy of fixed size needs no call to memcpy(), so copy too much and take the excess back. */
+    pz_add_bytes(out, bytes, sizeof bytes);
     if (!out->failed)
         out->held.count -= sizeof bytes - size;
 }
 
-/* Leaves one byte for the length, and returns where the contents start. */
+/* Starts a nested message, leaving one byte for its length. Returns where its contents start. */
 static size_t open_nested(struct pz_bytes *out, unsigned field)
 {
     add_field(out, field, NESTED, 0);
     return out->held.count;
 }
 
+/* Fills in a nested message's length. If that takes more than one byte, the contents move up. */
 static void close_nested(struct pz_bytes *out, size_t start)
 {
-    uint8_t length[10];
-    size_t size = out->held.count - start, more = encode(length, size) - 1;
-    pz_add_bytes(out, length, more);
+    uint8_t length[MAX_VARINT_BYTES];
+    size_t size = out->held.count - start;
+    size_t extra_bytes = encode_varint(length, size) - 1;
+    pz_add_bytes(out, length, extra_bytes);
     if (out->failed)
         return;
     char *contents = (char *)out->held.items + start;
-    if (more)
-        memmove(contents + more, contents, size);
-    memcpy(contents - 1, length, more + 1);
+    if (extra_bytes)
+        memmove(contents + extra_bytes, contents, size);
+    memcpy(contents - 1, length, extra_bytes + 1);
 }
 
 static void add_string(struct pz_bytes *out, unsigned field, bool is_tag, const char *text,
@@ -78,7 +100,8 @@ static void add_string(struct pz_bytes *out, unsigned field, bool is_tag, const 
 static size_t open_packet(struct pz_trace *trace, unsigned flags)
 {
     size_t packet = open_nested(&trace->bytes, TRACE_PACKET);
-    add_field(&trace->bytes, SEQUENCE, VARINT, trace->number + 1); /* 1 is the service's own */
+    /* Sequence 1 is reserved for Perfetto's own tracing service. */
+    add_field(&trace->bytes, SEQUENCE, VARINT, trace->number + 1);
     add_field(&trace->bytes, FLAGS, VARINT, flags);
     return packet;
 }
@@ -86,7 +109,8 @@ static size_t open_packet(struct pz_trace *trace, unsigned flags)
 static void name_process(struct pz_trace *trace, struct pz_label name)
 {
     struct pz_bytes *out = &trace->bytes;
-    size_t packet = open_packet(trace, STATE_CLEARED), descriptor = open_nested(out, DESCRIPTOR);
+    size_t packet = open_packet(trace, STATE_CLEARED);
+    size_t descriptor = open_nested(out, DESCRIPTOR);
     add_field(out, UUID, VARINT, trace->number);
     size_t process = open_nested(out, PROCESS);
     add_field(out, PID, VARINT, trace->pid);
@@ -99,7 +123,8 @@ static void name_process(struct pz_trace *trace, struct pz_label name)
 static void name_track(struct pz_trace *trace, struct pz_track *track)
 {
     struct pz_bytes *out = &trace->bytes;
-    size_t packet = open_packet(trace, 0), descriptor = open_nested(out, DESCRIPTOR);
+    size_t packet = open_packet(trace, 0);
+    size_t descriptor = open_nested(out, DESCRIPTOR);
     add_field(out, UUID, VARINT, track->number);
     if (track->tid) {
         size_t thread = open_nested(out, THREAD);
@@ -123,7 +148,8 @@ static void intern(struct pz_trace *trace, enum table table, struct pz_label nam
     if (!name.number || pz_map_get(&trace->labels, key))
         return;
     trace->failed |= !pz_map_put(&trace->labels, key, trace);
-    size_t packet = open_packet(trace, NEEDS_STATE), data = open_nested(out, INTERNED);
+    size_t packet = open_packet(trace, NEEDS_STATE);
+    size_t data = open_nested(out, INTERNED);
     size_t entry = open_nested(out, table);
     add_field(out, IID, VARINT, name.number);
     add_string(out, INTERNED_NAME, is_tag, name.text, name.size);
@@ -156,12 +182,14 @@ static void add_event(struct pz_trace *trace, const struct pz_slice *slice, enum
     size_t event = open_nested(out, TRACK_EVENT);
     add_field(out, TYPE, VARINT, type);
     add_field(out, TRACK_UUID, VARINT, slice->track->number);
-    if (type != SLICE_END && slice->name.number)
-        add_field(out, NAME_IID, VARINT, slice->name.number);
-    else if (type != SLICE_END)
-        add_string(out, NAME, false, slice->name.text, slice->name.size);
-    if (type != SLICE_END && slice->flow_id)
-        add_field(out, type == INSTANT ? FLOW : FLOW_END, FIXED64, slice->flow_id);
+    if (type != SLICE_END) {
+        if (slice->name.number)
+            add_field(out, NAME_IID, VARINT, slice->name.number);
+        else
+            add_string(out, NAME, false, slice->name.text, slice->name.size);
+        if (slice->flow_id)
+            add_field(out, type == INSTANT ? FLOW : FLOW_END, FIXED64, slice->flow_id);
+    }
     for (size_t at = 0; at < count; at++)
         add_annotation(out, &args[at]);
     close_nested(out, event);

@@ -1,5 +1,6 @@
-/* speedscope's file format. Each track is an evented profile, which has to be in one piece, so the
- * tracks' bytes are kept apart for whoever writes the file to put in order. */
+/* Writes speedscope's file format. Each track is an "evented" profile, which has to be in one
+ * piece. So the tracks' bytes are kept apart, and the code that writes the file puts them in
+ * order. */
 
 #include "export/trace.h"
 
@@ -10,17 +11,16 @@ static void keep_process_name(struct pz_trace *trace, struct pz_label name)
     pz_add_json(&trace->scratch, name.text, name.size);
 }
 
-/* One more than its place in the list, or 0. */
+/* Returns one more than the name's index in speedscope's list of names, or 0 on failure. */
 static uintptr_t number_of(struct pz_trace *trace, struct pz_label name)
 {
     uintptr_t number = (uintptr_t)pz_map_get(&trace->labels, name.number);
-    if (!number && !trace->failed) {
-        /* Only frames have names that are used once, and here they are better added up. */
-        number = (uintptr_t)trace->list_name(
-                     trace, name.number ? name : (struct pz_label){"Frame", 5, 0}) +
-                 1;
-        trace->failed = !number || !pz_map_put(&trace->labels, name.number, (void *)number);
-    }
+    if (number || trace->failed)
+        return number;
+    /* Only frames have names that are used once. With one name for all, speedscope adds them up. */
+    struct pz_label listed = name.number ? name : (struct pz_label){"Frame", strlen("Frame"), 0};
+    number = (uintptr_t)trace->list_name(trace, listed) + 1;
+    trace->failed = !number || !pz_map_put(&trace->labels, name.number, (void *)number);
     return number;
 }
 

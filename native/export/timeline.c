@@ -1,3 +1,6 @@
+/* Turns replayed calls into the slices of a trace. In the first replay there is no trace yet
+ * (`tracks.trace` is NULL), and the same functions only check how the calls nest. */
+
 #include "export/timeline.h"
 
 #include <inttypes.h>
@@ -8,28 +11,31 @@
 
 enum { FLUSH_BYTES = 1 << 18 };
 
+/* A call that is open. It is the `item` of the replayed call. */
 struct shown_call {
     struct pz_track_group *group;
-    struct pz_nesting nesting;
-    struct pz_slice slice;
-    bool is_begun, is_cut_short;
-    struct pz_vector values;
+    struct pz_nesting nesting; /* for the first replay */
+    struct pz_slice slice;     /* for the second, as are the rest */
+    bool is_begun;
+    bool is_cut_short;       /* it began before the trace's clock did */
+    struct pz_vector values; /* its attributes, tags and counts, as records */
 };
 
-/* A snapshot lists its calls in no useful order. */
-struct snapshotted {
+/* A snapshot lists its calls in no useful order, so they are set aside and sorted. */
+struct snapshot_call {
     uint64_t thread, start_ns, depth;
     struct pz_records values;
-    const struct pz_row_record *row; /* of one that has ended */
-    struct pz_replayed_call *call;   /* or one that has not */
+    const struct pz_row_record *row; /* if it has ended */
+    struct pz_replayed_call *call;   /* if it has not */
     struct shown_call *shown;
-    struct snapshotted *outer;
+    struct snapshot_call *outer;
 };
 
-/* Only a GPU zone can be from before the trace's start. */
+/* A time from before the trace's start becomes 0. Only a GPU zone can have one. */
 static uint64_t on_trace_clock(const struct pz_trace *trace, uint64_t time_ns)
 {
-    return time_ns + trace->shift_ns > INT64_MAX ? 0 : time_ns + trace->shift_ns;
+    uint64_t shifted_ns = time_ns + trace->shift_ns;
+    return shifted_ns > INT64_MAX ? 0 : shifted_ns;
 }
 
 static bool flush(struct pz_trace *trace)
@@ -38,6 +44,7 @@ static bool flush(struct pz_trace *trace)
     return !trace->failed;
 }
 
+/* Starts a call and chooses its track. Returns NULL if `group` is NULL or memory runs out. */
 static struct shown_call *open_call(struct pz_timeline *timeline, struct pz_track_group *group,
                                     uint64_t id, uint32_t zone, uint64_t start_ns)
 {
@@ -65,7 +72,8 @@ static void write_begin(struct pz_trace *trace, struct shown_call *call)
     call->is_begun = true;
 }
 
-/* A mark one nanosecond long can overlap no other slice in part. */
+/* Marks where a GPU zone was launched, as the start of a flow to its slice. The mark is one
+ * nanosecond long, so it cannot overlap another slice in part. */
 static bool write_launch(struct pz_timeline *timeline, struct shown_call *call,
                          const struct pz_launch_record *launch)
 {
@@ -83,11 +91,12 @@ static bool write_launch(struct pz_timeline *timeline, struct shown_call *call,
     if (!group || name->failed)
         return false;
     call->slice.flow_id = trace->next_number++;
-    trace->format->launch(trace, &(struct pz_slice){&group->track,
-                                                    {name->held.items, name->held.count, 0},
-                                                    time_ns,
-                                                    time_ns + 1,
-                                                    call->slice.flow_id});
+    struct pz_slice mark = {.track = &group->track,
+                            .name = {name->held.items, name->held.count, 0},
+                            .start_ns = time_ns,
+                            .end_ns = time_ns + 1,
+                            .flow_id = call->slice.flow_id};
+    trace->format->launch(trace, &mark);
     return true;
 }
 
@@ -95,30 +104,42 @@ static bool add_value(struct pz_timeline *timeline, struct shown_call *call, con
 {
     if (!timeline->tracks.trace)
         return true;
-    bool ok = !pz_launch_in(record) || write_launch(timeline, call, pz_launch_in(record));
-    return pz_values_add(&call->values, record) && ok;
+    bool ok = true;
+    const struct pz_launch_record *launch = pz_launch_in(record);
+    if (launch)
+        ok = write_launch(timeline, call, launch);
+    ok &= pz_values_add(&call->values, record);
+    return ok;
 }
 
+/* Every step is taken even after a failure, so that the lane is not lost. */
+static bool write_end(struct pz_timeline *timeline, struct shown_call *call,
+                      const struct pz_row_record *row, uint64_t end_ns)
+{
+    struct pz_trace *trace = timeline->tracks.trace;
+    struct pz_slice *slice = &call->slice;
+    slice->end_ns = pz_max(on_trace_clock(trace, end_ns), slice->start_ns);
+    bool ok =
+        pz_args_describe(&timeline->args, row, pz_records_in(&call->values), call->is_cut_short);
+    write_begin(trace, call);
+    trace->format->end(trace, slice, timeline->args.list.items, timeline->args.list.count);
+    timeline->slices++;
+    if (slice->track != &call->group->track)
+        ok &= pz_lane_give(&timeline->tracks, call->group, slice->track, slice->end_ns);
+    ok &= flush(trace);
+    return ok;
+}
+
+/* Ends a call and frees it. `in_order` and `yields` are as for pz_nesting_end(). */
 static bool close_call(struct pz_timeline *timeline, struct shown_call *call,
                        const struct pz_row_record *row, uint64_t end_ns, bool in_order, bool yields)
 {
     struct pz_tracks *tracks = &timeline->tracks;
-    struct pz_trace *trace = tracks->trace;
     bool ok;
-    if (trace) {
-        struct pz_slice *slice = &call->slice;
-        slice->end_ns = pz_max(on_trace_clock(trace, end_ns), slice->start_ns);
-        ok = pz_args_describe(&timeline->args, row, pz_records_in(&call->values),
-                              call->is_cut_short);
-        write_begin(trace, call);
-        trace->format->end(trace, slice, timeline->args.list.items, timeline->args.list.count);
-        timeline->slices++;
-        if (slice->track != &call->group->track)
-            ok = pz_lane_give(tracks, call->group, slice->track, slice->end_ns) && ok;
-        ok = flush(trace) && ok;
-    } else {
+    if (tracks->trace)
+        ok = write_end(timeline, call, row, end_ns);
+    else
         ok = pz_nesting_end(tracks, call->group, &call->nesting, end_ns, in_order, yields);
-    }
     call->group->open_calls--;
     if (call->values.items)
         pz_vector_free(&call->values);
@@ -126,30 +147,33 @@ static bool close_call(struct pz_timeline *timeline, struct shown_call *call,
     return ok;
 }
 
-/* A GPU zone's begin is written once its launch has come, which is next. */
 static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
                   struct pz_replayed_call *call, const struct pz_replayed_call *parent)
 {
     (void)parent;
     struct pz_timeline *timeline = (struct pz_timeline *)sink;
     const uint64_t *task = thread->task_record.count ? thread->task_record.items : NULL;
-    struct shown_call *shown = call->item =
-        open_call(timeline, pz_track_group_of(&timeline->tracks, thread->index, task, false),
-                  call->state.id, call->state.zone, call->state.start_ns);
-    if (shown && !pz_is_queue(thread->index))
+    struct pz_track_group *group = pz_track_group_of(&timeline->tracks, thread->index, task, false);
+    struct shown_call *shown =
+        open_call(timeline, group, call->state.id, call->state.zone, call->state.start_ns);
+    call->item = shown;
+    if (!shown)
+        return false;
+    /* A GPU zone's begin is written by annotate(), once its launch has come, which is next. */
+    if (!pz_is_queue(thread->index))
         write_begin(timeline->tracks.trace, shown);
-    return shown &&
-           (!timeline->tracks.trace ||
-            pz_words_add(&shown->values, thread->attributes.items, thread->attributes.count));
+    if (!timeline->tracks.trace)
+        return true;
+    return pz_words_add(&shown->values, thread->attributes.items, thread->attributes.count);
 }
 
 static bool annotate(struct pz_sink *sink, struct pz_replayed_call *call, const uint64_t *record)
 {
     struct pz_timeline *timeline = (struct pz_timeline *)sink;
-    bool ok = call->item && add_value(timeline, call->item, record);
-    if (ok)
-        write_begin(timeline->tracks.trace, call->item);
-    return ok;
+    if (!call->item || !add_value(timeline, call->item, record))
+        return false;
+    write_begin(timeline->tracks.trace, call->item);
+    return true;
 }
 
 static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
@@ -163,94 +187,132 @@ static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
         if (result->status != PZ_UNFINISHED)
             pz_row_end(row, timeline->args.catalog, thread, &call->state, result);
     }
-    return call->item &&
-           close_call(timeline, call->item, row, call->state.start_ns + result->duration_ns,
-                      thread && thread->index == call->state.thread, call->state.yielded_ns);
+    if (!call->item)
+        return false;
+    uint64_t end_ns = call->state.start_ns + result->duration_ns;
+    bool in_order = thread && thread->index == call->state.thread;
+    return close_call(timeline, call->item, row, end_ns, in_order, call->state.yielded_ns != 0);
 }
 
-static bool set_aside(struct pz_sink *sink, struct snapshotted call)
+static bool set_aside(struct pz_timeline *timeline, struct snapshot_call call)
 {
-    struct snapshotted *place =
-        pz_vector_push(&((struct pz_timeline *)sink)->from_snapshot, struct snapshotted);
-    if (place)
-        *place = call;
-    return place;
+    struct snapshot_call *place = pz_vector_push(&timeline->from_snapshot, struct snapshot_call);
+    if (!place)
+        return false;
+    *place = call;
+    return true;
 }
 
-static bool restore(struct pz_sink *sink, const uint64_t *at, struct pz_records values)
+static bool restore(struct pz_sink *sink, const uint64_t *record, struct pz_records values)
 {
-    const struct pz_row_record *row =
-        pz_payload(at, pz_row_bytes(((struct pz_timeline *)sink)->args.catalog));
-    return pz_kind_of(*at) != PZ_SNAPSHOT_ROW || !row ||
-           set_aside(sink, (struct snapshotted){(uint64_t)row->thread, (uint64_t)row->start_ns,
-                                                (uint64_t)row->depth, values, .row = row});
+    struct pz_timeline *timeline = (struct pz_timeline *)sink;
+    const struct pz_row_record *row = pz_payload(record, pz_row_bytes(timeline->args.catalog));
+    if (pz_kind_of(*record) != PZ_SNAPSHOT_ROW || !row)
+        return true;
+    struct snapshot_call ended = {.thread = (uint64_t)row->thread,
+                                  .start_ns = (uint64_t)row->start_ns,
+                                  .depth = (uint64_t)row->depth,
+                                  .values = values,
+                                  .row = row};
+    return set_aside(timeline, ended);
 }
 
 static bool restore_open_call(struct pz_sink *sink, struct pz_replayed_call *call, uint64_t node,
                               struct pz_records values)
 {
     (void)node;
-    return set_aside(sink, (struct snapshotted){call->state.thread, call->state.start_ns,
-                                                call->state.depth, values, .call = call});
+    struct snapshot_call open = {.thread = call->state.thread,
+                                 .start_ns = call->state.start_ns,
+                                 .depth = call->state.depth,
+                                 .values = values,
+                                 .call = call};
+    return set_aside((struct pz_timeline *)sink, open);
 }
 
 static int by_thread_start_and_depth(const void *left, const void *right)
 {
-    const struct snapshotted *a = left, *b = right;
+    const struct snapshot_call *a = left, *b = right;
     if (a->thread != b->thread)
         return a->thread < b->thread ? -1 : 1;
     if (a->start_ns != b->start_ns)
         return a->start_ns < b->start_ns ? -1 : 1;
-    return (a->depth > b->depth) - (a->depth < b->depth);
+    return pz_compare_numbers(a->depth, b->depth);
 }
 
-static bool open_from_snapshot(struct pz_timeline *timeline, struct snapshotted *snapshotted)
+/* Returns the last valid PZ_TASK among the records, or NULL. */
+static const uint64_t *task_among(struct pz_records values)
 {
-    const struct pz_row_record *row = snapshotted->row;
-    const uint64_t *task = NULL, *record;
-    for (struct pz_records values = snapshotted->values; (record = pz_records_next(&values));)
+    const uint64_t *task = NULL;
+    const uint64_t *record;
+    while (pz_records_next(&values, &record))
         if (pz_kind_of(*record) == PZ_TASK && pz_is_valid_task(record))
             task = record;
-    struct shown_call *shown = snapshotted->shown =
-        open_call(timeline, pz_track_group_of(&timeline->tracks, snapshotted->thread, task, row),
-                  row ? (uint64_t)row->call_id : snapshotted->call->state.id,
-                  row ? (uint32_t)row->zone : snapshotted->call->state.zone, snapshotted->start_ns);
+    return task;
+}
+
+static bool open_from_snapshot(struct pz_timeline *timeline, struct snapshot_call *saved)
+{
+    const struct pz_row_record *row = saved->row;
+    struct pz_track_group *group =
+        pz_track_group_of(&timeline->tracks, saved->thread, task_among(saved->values), row != NULL);
+    uint64_t id = row ? (uint64_t)row->call_id : saved->call->state.id;
+    uint32_t zone = row ? (uint32_t)row->zone : saved->call->state.zone;
+    saved->shown = open_call(timeline, group, id, zone, saved->start_ns);
     if (!row)
-        snapshotted->call->item = shown;
-    bool ok = shown;
-    while (ok && (record = pz_records_next(&snapshotted->values)))
-        if (pz_launch_in(record) || pz_is_valid_value(record))
-            ok = add_value(timeline, shown, record);
-    if (ok)
-        write_begin(timeline->tracks.trace, shown);
+        saved->call->item = saved->shown;
+    if (!saved->shown)
+        return false;
+    const uint64_t *record;
+    while (pz_records_next(&saved->values, &record)) {
+        bool is_value = pz_launch_in(record) || pz_is_valid_value(record);
+        if (is_value && !add_value(timeline, saved->shown, record))
+            return false;
+    }
+    write_begin(timeline->tracks.trace, saved->shown);
+    return true;
+}
+
+static uint64_t end_of(const struct snapshot_call *ended)
+{
+    return ended->start_ns + (uint64_t)ended->row->duration_ns;
+}
+
+/* Pops and closes the calls of a stack that are over when `next` begins, or all if it is NULL. */
+static bool close_before(struct pz_timeline *timeline, struct snapshot_call **innermost,
+                         const struct snapshot_call *next)
+{
+    bool ok = true;
+    while (*innermost) {
+        struct snapshot_call *call = *innermost;
+        if (next && call->thread == next->thread && end_of(call) > next->start_ns)
+            break;
+        ok &= close_call(timeline, call->shown, call->row, end_of(call), true, false);
+        *innermost = call->outer;
+    }
     return ok;
 }
 
-static uint64_t end_of(const struct snapshotted *kept)
-{
-    return kept->start_ns + (uint64_t)kept->row->duration_ns;
-}
-
+/* Shows the snapshot's calls in order of time. Those that had not ended stay open for replay to
+ * end. */
 static bool snapshot_loaded(struct pz_sink *sink)
 {
     struct pz_timeline *timeline = (struct pz_timeline *)sink;
-    struct snapshotted *calls = timeline->from_snapshot.items, *inner = NULL;
+    struct snapshot_call *calls = timeline->from_snapshot.items;
     size_t count = timeline->from_snapshot.count;
+    timeline->from_snapshot.count = 0;
     if (count)
         qsort(calls, count, sizeof *calls, by_thread_start_and_depth);
-    bool ok = true;
-    for (size_t at = 0; ok && at <= count; at++) {
-        for (; inner && (at == count || inner->thread != calls[at].thread ||
-                         end_of(inner) <= calls[at].start_ns);
-             inner = inner->outer)
-            ok = close_call(timeline, inner->shown, inner->row, end_of(inner), true, false) && ok;
-        if (at < count && (ok = ok && open_from_snapshot(timeline, &calls[at])) && calls[at].row) {
-            calls[at].outer = inner;
-            inner = &calls[at];
+    struct snapshot_call *innermost = NULL;
+    for (size_t at = 0; at < count; at++) {
+        struct snapshot_call *call = &calls[at];
+        if (!close_before(timeline, &innermost, call) || !open_from_snapshot(timeline, call))
+            return false;
+        if (call->row) {
+            call->outer = innermost;
+            innermost = call;
         }
     }
-    timeline->from_snapshot.count = 0;
-    return ok;
+    return close_before(timeline, &innermost, NULL);
 }
 
 void pz_timeline_init(struct pz_timeline *timeline, const struct pz_catalog *catalog)
@@ -275,29 +337,37 @@ void pz_timeline_start(struct pz_timeline *timeline, const struct pz_replay *fir
     trace->format->process(trace, name);
 }
 
+static void write_frame(struct pz_trace *trace, struct pz_track *track,
+                        const struct pz_frame_record *frame, uint64_t end_ns)
+{
+    char name[32];
+    int name_size = sprintf(name, "Frame %" PRIu64, frame->index);
+    struct pz_slice slice = {.track = track,
+                             .name = {name, (size_t)name_size, 0},
+                             .start_ns = on_trace_clock(trace, frame->start_ns),
+                             .end_ns = on_trace_clock(trace, end_ns)};
+    if (trace->format->begin)
+        trace->format->begin(trace, &slice);
+    trace->format->end(trace, &slice, NULL, 0);
+}
+
 void pz_timeline_add_frames(struct pz_timeline *timeline, const struct pz_vector *frames,
                             struct pz_window span)
 {
     struct pz_trace *trace = timeline->tracks.trace;
     struct pz_track track = {0};
     pz_add_literal(&track.name, "Frames");
-    for (size_t at = 1; at < frames->count && flush(trace); at++) {
-        const struct pz_frame_record *next = &pz_vector_at(frames, struct pz_frame_record, at),
-                                     *frame = next - 1;
-        if (frame->index + 1 != next->index || frame->start_ns >= span.to_ns ||
-            next->start_ns <= span.from_ns)
+    for (size_t at = 1; at < frames->count; at++) {
+        if (!flush(trace))
+            break;
+        const struct pz_frame_record *next = &pz_vector_at(frames, struct pz_frame_record, at);
+        const struct pz_frame_record *frame = next - 1;
+        bool end_is_known = frame->index + 1 == next->index;
+        if (!end_is_known || frame->start_ns >= span.to_ns || next->start_ns <= span.from_ns)
             continue;
         if (!track.number)
             pz_track_open(trace, &track);
-        char name[32];
-        struct pz_slice slice = {&track,
-                                 {name, (size_t)sprintf(name, "Frame %" PRIu64, frame->index), 0},
-                                 on_trace_clock(trace, frame->start_ns),
-                                 on_trace_clock(trace, next->start_ns),
-                                 0};
-        if (trace->format->begin)
-            trace->format->begin(trace, &slice);
-        trace->format->end(trace, &slice, NULL, 0);
+        write_frame(trace, &track, frame, next->start_ns);
     }
     pz_track_close(trace, &track);
 }

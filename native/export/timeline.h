@@ -1,5 +1,5 @@
-/* A sink that writes calls as the slices of a trace. It is played twice: see tracks.h. Its memory
- * does not grow with the number of calls. */
+/* A sink that writes calls as the slices of a trace. The file is replayed into it twice, for the
+ * reason given in tracks.h. Its memory does not grow with the number of calls. */
 #ifndef PZ_TIMELINE_H
 #define PZ_TIMELINE_H
 
@@ -10,13 +10,13 @@ struct pz_timeline {
     struct pz_sink sink;
     struct pz_tracks tracks;
     struct pz_args args;
-    uint64_t slices;
+    uint64_t slices; /* how many calls have been written */
 
-    struct pz_pool calls;
-    struct pz_vector from_snapshot;
+    struct pz_pool calls;           /* the open ones */
+    struct pz_vector from_snapshot; /* a snapshot's calls, while it loads */
 };
 
-/* The events to show are then to be filled in. */
+/* The caller then fills in the events to show, in `args`. */
 void pz_timeline_init(struct pz_timeline *timeline, const struct pz_catalog *catalog);
 
 /* Goes from the first replay to the second, and writes the process's name. */
@@ -27,7 +27,7 @@ void pz_timeline_start(struct pz_timeline *timeline, const struct pz_replay *fir
 void pz_timeline_add_frames(struct pz_timeline *timeline, const struct pz_vector *frames,
                             struct pz_window span);
 
-/* Also writes what is left, and frees the trace's buffers. */
+/* Writes what is left, and frees the timeline and the trace's buffers. */
 void pz_timeline_free(struct pz_timeline *timeline);
 
 #endif

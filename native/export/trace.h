@@ -13,7 +13,7 @@ struct pz_track {
     uint64_t tid;    /* 0 unless it is a thread's, and the first with that id */
     struct pz_bytes name;
 
-    /* The format's. */
+    /* The rest is for the format to use. `last_ns` also tells when an idle lane was last used. */
     struct pz_bytes pending;
     uint64_t first_ns, last_ns;
     bool has_slices;
@@ -30,7 +30,7 @@ struct pz_slice {
     struct pz_track *track;
     struct pz_label name;
     uint64_t start_ns, end_ns; /* on the trace's clock */
-    uint64_t flow_id;          /* that points at it, or 0 */
+    uint64_t flow_id;          /* of the arrow from a launch to its GPU zone, or 0 */
 };
 
 struct pz_arg {
@@ -44,24 +44,24 @@ struct pz_arg {
 
 struct pz_trace;
 
-/* Any of these may be NULL. */
+/* What a format writes at each event. Any of these but `process` and `end` may be NULL. */
 struct pz_trace_format {
     void (*process)(struct pz_trace *, struct pz_label name);
     void (*track)(struct pz_trace *, struct pz_track *);
     void (*begin)(struct pz_trace *, const struct pz_slice *);
     void (*end)(struct pz_trace *, const struct pz_slice *, const struct pz_arg *, size_t count);
-    void (*launch)(struct pz_trace *, const struct pz_slice *); /* where its flow_id starts */
+    void (*launch)(struct pz_trace *, const struct pz_slice *); /* the start of a flow */
     void (*close)(struct pz_trace *, struct pz_track *);
 };
 
 extern const struct pz_trace_format pz_chrome, pz_perfetto, pz_speedscope;
 
-/* One process's part. */
+/* One process's part of a trace. */
 struct pz_trace {
     const struct pz_trace_format *format;
     uint64_t pid;
     uint64_t number;      /* of the process, as if it were a track */
-    uint64_t next_number; /* for a track or an flow_id */
+    uint64_t next_number; /* for a track or a flow */
     uint64_t shift_ns;    /* from the process's clock to the trace's */
 
     /* Takes finished bytes. Only speedscope's belong to a track; the others' have the number 0. */
@@ -71,19 +71,20 @@ struct pz_trace {
     int64_t (*list_name)(struct pz_trace *, struct pz_label);
 
     struct pz_bytes bytes, scratch;
-    struct pz_map labels; /* that the format has seen */
+    struct pz_map labels; /* those that the format has already defined */
     bool failed;
 };
 
-/* Writes and empties `bytes`, if it has at least so many. */
+/* Writes and empties `bytes`, if it holds at least `min_bytes`. */
 static inline void pz_trace_flush(struct pz_trace *trace, uint64_t track, struct pz_bytes *bytes,
-                                  size_t least)
+                                  size_t min_bytes)
 {
     trace->failed |= bytes->failed;
-    if (bytes->held.count >= least) {
-        trace->failed = trace->failed || !trace->write(trace, track, bytes);
-        bytes->held.count = 0;
-    }
+    if (bytes->held.count < min_bytes)
+        return;
+    if (!trace->failed)
+        trace->failed = !trace->write(trace, track, bytes);
+    bytes->held.count = 0;
 }
 
 #endif

@@ -1,9 +1,16 @@
+/* Makes and names the tracks of a trace, and finds the calls that do not nest on them. */
+
 #include "export/tracks.h"
 
 #include "export/args.h"
 
 /* A server starts tasks without end, so the idle ones' tracks are closed from time to time. */
-enum { MAX_IDLE_TASK_GROUPS = 4096, LANES_TRIED = 16 };
+enum { MAX_IDLE_TASK_GROUPS = 4096 };
+
+/* How many idle lanes are looked at before a new one is made. */
+enum { LANES_TRIED = 16 };
+
+/* The key of a group is the number of its thread, with one of these bits or neither. */
 #define OF_TASK (UINT64_C(1) << 63)
 #define OF_KEPT (UINT64_C(1) << 62)
 
@@ -39,8 +46,8 @@ static void close_idle_task_groups(struct pz_tracks *tracks)
     for (size_t at = 0; at < tracks->groups.capacity;) {
         struct pz_track_group *group = tracks->groups.entries[at].value;
         if (group && group->key & OF_TASK && !group->open_calls) {
-            close_group(tracks,
-                        pz_map_take(&tracks->groups, group->key)); /* another may move here */
+            /* Another entry may move into this slot, so the slot is looked at again. */
+            close_group(tracks, pz_map_take(&tracks->groups, group->key));
             tracks->task_groups--;
         } else {
             at++;
@@ -49,6 +56,7 @@ static void close_idle_task_groups(struct pz_tracks *tracks)
     tracks->busy_task_groups = tracks->task_groups;
 }
 
+/* Names the track of a thread or queue. It also gets the thread's id, unless a track has that. */
 static bool name_thread(struct pz_tracks *tracks, struct pz_track *track, uint64_t index, bool kept)
 {
     const struct pz_replayed_thread *thread =
@@ -79,24 +87,34 @@ static void name_task(struct pz_track *track, const uint64_t *task)
         pz_add_literal(&track->name, "Task");
 }
 
+static uint64_t group_key(uint64_t thread, const uint64_t *task, bool kept)
+{
+    enum { TASK_BITS = 40 };
+    if (kept)
+        return OF_KEPT | thread;
+    if (task)
+        return OF_TASK | thread << TASK_BITS | pz_arg_of(*task);
+    return thread;
+}
+
 struct pz_track_group *pz_track_group_of(struct pz_tracks *tracks, uint64_t thread,
                                          const uint64_t *task, bool kept)
 {
-    uint64_t key = kept   ? OF_KEPT | thread
-                   : task ? OF_TASK | thread << 40 | pz_arg_of(*task)
-                          : thread;
+    uint64_t key = group_key(thread, task, kept);
     struct pz_track_group *group = pz_map_get(&tracks->groups, key);
     if (pz_likely(group))
         return group;
     if (tracks->task_groups > 2 * tracks->busy_task_groups + MAX_IDLE_TASK_GROUPS)
         close_idle_task_groups(tracks);
-    if (!(group = calloc(1, sizeof *group)) || !pz_map_put(&tracks->groups, key, group)) {
+    group = calloc(1, sizeof *group);
+    if (!group || !pz_map_put(&tracks->groups, key, group)) {
         free(group);
         return NULL;
     }
     group->key = key;
     group->innermost = &group->base;
-    tracks->task_groups += key >= OF_TASK;
+    if (key & OF_TASK)
+        tracks->task_groups++;
     if (!tracks->trace)
         return group;
     if (task && !kept)
@@ -110,7 +128,10 @@ struct pz_track_group *pz_track_group_of(struct pz_tracks *tracks, uint64_t thre
 static void unlink_nesting(struct pz_track_group *group, struct pz_nesting *nesting)
 {
     nesting->outer->floor_ns = pz_max(nesting->outer->floor_ns, nesting->floor_ns);
-    *(nesting->inner ? &nesting->inner->outer : &group->innermost) = nesting->outer;
+    if (nesting->inner)
+        nesting->inner->outer = nesting->outer;
+    else
+        group->innermost = nesting->outer;
     nesting->outer->inner = nesting->inner;
     nesting->outer = NULL;
 }
@@ -122,7 +143,8 @@ bool pz_nesting_begin(struct pz_tracks *tracks, struct pz_track_group *group,
     if (start_ns < group->innermost->floor_ns)
         return pz_ids_add(&tracks->overlapping, id);
     nesting->outer = group->innermost;
-    group->innermost = nesting->outer->inner = nesting;
+    nesting->outer->inner = nesting;
+    group->innermost = nesting;
     return true;
 }
 
@@ -133,13 +155,13 @@ bool pz_nesting_end(struct pz_tracks *tracks, struct pz_track_group *group,
     if (!nesting->outer)
         return true;
     while (nesting->inner && in_order && !yields) {
-        ok = pz_ids_add(&tracks->overlapping, group->innermost->id) && ok;
+        ok &= pz_ids_add(&tracks->overlapping, group->innermost->id);
         unlink_nesting(group, group->innermost);
     }
     if (in_order && !nesting->inner && end_ns >= nesting->floor_ns)
         nesting->floor_ns = end_ns;
     else
-        ok = pz_ids_add(&tracks->overlapping, nesting->id) && ok;
+        ok &= pz_ids_add(&tracks->overlapping, nesting->id);
     unlink_nesting(group, nesting);
     return ok;
 }
@@ -147,33 +169,32 @@ bool pz_nesting_end(struct pz_tracks *tracks, struct pz_track_group *group,
 struct pz_track *pz_lane_take(struct pz_tracks *tracks, struct pz_track_group *group,
                               uint64_t start_ns)
 {
-    struct pz_track **lanes = group->lanes.items, *lane;
+    struct pz_track **lanes = group->lanes.items;
     for (size_t at = group->lanes.count; at && at + LANES_TRIED > group->lanes.count; at--) {
-        if ((lane = lanes[at - 1])->last_ns <= start_ns) {
+        struct pz_track *idle = lanes[at - 1];
+        if (idle->last_ns <= start_ns) {
             lanes[at - 1] = lanes[--group->lanes.count];
-            return lane;
+            return idle;
         }
     }
-    if ((lane = calloc(1, sizeof *lane))) {
-        pz_add_bytes(&lane->name, group->track.name.held.items, group->track.name.held.count);
-        pz_add_literal(&lane->name, " (overlapping)");
-        pz_track_open(tracks->trace, lane);
-    }
+    struct pz_track *lane = calloc(1, sizeof *lane);
+    if (!lane)
+        return NULL;
+    pz_add_bytes(&lane->name, group->track.name.held.items, group->track.name.held.count);
+    pz_add_literal(&lane->name, " (overlapping)");
+    pz_track_open(tracks->trace, lane);
     return lane;
 }
 
 bool pz_lane_give(struct pz_tracks *tracks, struct pz_track_group *group, struct pz_track *lane,
                   uint64_t end_ns)
 {
-    void **place = pz_vector_push(&group->lanes, void *);
     lane->last_ns = end_ns;
-    if (place) {
-        *place = lane;
-    } else {
-        pz_track_close(tracks->trace, lane);
-        free(lane);
-    }
-    return place;
+    if (pz_vector_push_pointer(&group->lanes, lane))
+        return true;
+    pz_track_close(tracks->trace, lane);
+    free(lane);
+    return false;
 }
 
 void pz_tracks_close(struct pz_tracks *tracks)

@@ -1,17 +1,21 @@
+/* Computes and verifies the checksums of a recording. docs/format.md defines them. */
+
 #include "format/checksum.h"
 
 #include <string.h>
 
 enum { LANES = 4 };
 
+/* One step of a multiplicative hash. The constant is 2^64 divided by the golden ratio. */
 static uint64_t mix(uint64_t state, uint64_t value)
 {
     state = (state ^ value) * 0x9e3779b97f4a7c15u;
     return state ^ state >> 32;
 }
 
-/* Fletcher's two running sums, in independent lanes so that they compile to vector additions: a
- * block is summed while the measured thread waits. */
+/* This is Fletcher's checksum, with its two running sums kept in independent lanes so that they
+ * compile to vector additions. Speed matters, as a block is summed while the measured thread
+ * waits. */
 uint64_t pz_checksum(const void *words, size_t count, uint64_t seed)
 {
     const char *bytes = words;
@@ -67,6 +71,7 @@ void pz_seal(uint64_t *block, size_t used_words, uint64_t ordinal)
     sealed.used = (uint32_t)used_words;
     for (size_t section = 0; section < PZ_SECTIONS; section++)
         header->checksums[section] = section_checksum(&sealed, block, section);
+    /* A live reader takes a block with `used` set as sealed, so this is stored last. */
     __atomic_store_n(&header->used, sealed.used, __ATOMIC_RELEASE);
 }
 
@@ -75,9 +80,8 @@ size_t pz_verified_words(const uint64_t *block)
     const struct pz_block_header *header = (const struct pz_block_header *)block;
     if (header->used < PZ_HEADER_WORDS || header->used > PZ_BLOCK_WORDS)
         return 0;
-    size_t section = 0;
-    while (section * PZ_SECTION_WORDS < header->used &&
-           header->checksums[section] == section_checksum(header, block, section))
-        section++;
-    return section * PZ_SECTION_WORDS < header->used ? section * PZ_SECTION_WORDS : header->used;
+    for (size_t section = 0; section * PZ_SECTION_WORDS < header->used; section++)
+        if (header->checksums[section] != section_checksum(header, block, section))
+            return section * PZ_SECTION_WORDS;
+    return header->used;
 }

@@ -10,6 +10,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "support/value_type.h"
+
 #define PZ_FORMAT_VERSION 1
 #define PZ_FILE_MAGIC "PERFZONE"
 #define PZ_BLOCK_MAGIC 0x6b625a50u /* "PZbk" */
@@ -85,14 +87,14 @@ struct pz_block_header {
  *   long  (kind >= 64)  | kind:8 | words:16 | arg:40 |   `words` in all, this one included
  */
 enum pz_kind {
-    /* Edges. b is the nanoseconds since the thread's previous edge. */
+    /* Probes, which enter or leave a call. b is the nanoseconds since the thread's previous one. */
     PZ_BEGIN = 1,   /* a: zone */
     PZ_END = 2,     /* a: zone of the innermost call */
     PZ_SUSPEND = 3, /* a: pz_suspension of the innermost call */
     PZ_RESUME = 4,  /* a: zone; follows a PZ_RESUMED */
 
-    /* What changed before the next edge. */
-    PZ_ADVANCE = 8,   /* 56 bits: nanoseconds that do not fit the edge */
+    /* What changed before the next probe. */
+    PZ_ADVANCE = 8,   /* 56 bits: nanoseconds that do not fit in the probe's b */
     PZ_CPU = 9,       /* a: NUMA node, b: CPU */
     PZ_COUNTER = 10,  /* 8 bits: event, 48 bits: increase */
     PZ_GAP = 11,      /* a: an event that has missed something, in every open call */
@@ -123,14 +125,14 @@ enum pz_kind {
     /* Definitions. arg: id; pz_definition_record, text, checksum. */
     PZ_DEFINE_STRING = 128,
     PZ_DEFINE_ZONE = 129, /* fields: name string, file string, line, pz_zone_flag */
-    PZ_DEFINE_EVENT =
-        130, /* fields: pz_role, group, pz_scope, pz_event_flag; text: label, NUL, name */
+    /* fields: pz_role, group, pz_scope, pz_event_flag; text: label, NUL, name */
+    PZ_DEFINE_EVENT = 130,
     PZ_DEFINE_PROPERTY = 131, /* text: key=value */
     PZ_DEFINE_WARNING = 132,
     PZ_DEFINE_REASON = 133,  /* id: event; text: why some thread could not count it */
     PZ_DEFINE_OMITTED = 135, /* id: a zone whose calls are to be read as part of their parents */
 
-    /* A snapshot: what is left of the blocks that were reused. */
+    /* A snapshot: the aggregate of the blocks that were reused at the size limit. */
     PZ_SNAPSHOT = 160,        /* pz_snapshot_record */
     PZ_SNAPSHOT_NODE = 161,   /* arg: zone or thread; pz_node_record, events, buckets */
     PZ_SNAPSHOT_THREAD = 162, /* arg: thread; pz_thread_record. Its name and sources follow. */
@@ -143,10 +145,11 @@ enum pz_status { PZ_OK, PZ_ERROR, PZ_CANCELLED, PZ_UNFINISHED };
 enum pz_suspension {
     PZ_AWAITS, /* its whole task stopped */
     PZ_YIELDS, /* its caller runs on */
-    PZ_UNSEEN, /* it stopped running at some unknown time before this edge */
+    PZ_UNSEEN, /* it stopped running at some unknown time before this probe */
 };
 
-enum pz_value_type { PZ_NONE, PZ_BOOL, PZ_INT, PZ_UINT, PZ_FLOAT, PZ_TEXT };
+/* The arg of a PZ_TAG, PZ_COUNT or PZ_ATTR is its key, with its pz_value_type above that. */
+enum { PZ_VALUE_TYPE_SHIFT = 24 };
 
 enum pz_zone_flag {
     PZ_ZONE_AUTOMATIC = 1,
@@ -156,8 +159,12 @@ enum pz_zone_flag {
     PZ_ZONE_IREE = 16,
 };
 
-enum pz_event_flag { PZ_EVENT_SAMPLED = 1, PZ_EVENT_IN_ONE_SET = 2 };
+enum pz_event_flag {
+    PZ_EVENT_SAMPLED = 1,    /* it is read only for the calls marked PZ_SAMPLED */
+    PZ_EVENT_IN_ONE_SET = 2, /* it is counted only while its event set is the current one */
+};
 
+/* What an event's count means. */
 enum pz_role {
     PZ_ROLE_COUNT,
     PZ_ROLE_OFF_CPU,      /* the event's value is a call's active time less this */
@@ -168,6 +175,7 @@ enum pz_role {
 
 enum pz_scope { PZ_SCOPE_THREAD, PZ_SCOPE_OTHER_THREADS };
 
+/* How a thread read an event. */
 enum pz_source {
     PZ_SOURCE_MISSING,
     PZ_SOURCE_THREAD_CLOCK,
@@ -182,7 +190,7 @@ enum pz_source {
 struct pz_chunk_record {
     uint64_t tid;
     uint64_t sequence; /* counts this thread's chunks from 0 */
-    int64_t time_ns;   /* what the chunk's first edge is relative to */
+    int64_t time_ns;   /* what the chunk's first probe is relative to */
     uint64_t depth;    /* open calls; PZ_OPEN records list the outermost of them */
 };
 
@@ -212,8 +220,8 @@ struct pz_launch_record {
     int64_t frame; /* or -1 */
     uint64_t call; /* the innermost at the time, or 0 */
     uint64_t thread;
-    uint64_t time_ns; /* or 0, if none of the three is known */
-    int64_t error_ns; /* of the start that replay gave the zone, or -1 */
+    uint64_t time_ns; /* or 0, if the call, thread and time are all unknown */
+    int64_t error_ns; /* the uncertainty of the start that replay gave the zone, or -1 */
 };
 
 enum pz_interval_flag { PZ_INTERVAL_ALIGNED = 1 /* its bounds come from comparing the clocks */ };
@@ -236,13 +244,17 @@ struct pz_interval_end_record {
     int64_t duration_ns; /* -1 if the device never told */
 };
 
+/* What each field means in the definition of a zone, and in that of an event. */
+enum { PZ_ZONE_FIELD_NAME, PZ_ZONE_FIELD_FILE, PZ_ZONE_FIELD_LINE, PZ_ZONE_FIELD_FLAGS };
+enum { PZ_EVENT_FIELD_ROLE, PZ_EVENT_FIELD_GROUP, PZ_EVENT_FIELD_SCOPE, PZ_EVENT_FIELD_FLAGS };
+
 struct pz_definition_record {
     uint32_t fields[4];
     uint64_t text_bytes;
 };
 
 struct pz_snapshot_record {
-    uint64_t copies;   /* those up to this ordinal are in it */
+    uint64_t copies;   /* it covers the copied blocks up to this ordinal */
     uint64_t until_ns; /* the last time in them */
     uint64_t calls;    /* that finished in them */
     uint64_t rows;     /* how many of those it keeps */
@@ -263,14 +275,15 @@ struct pz_totals {
     uint64_t broken_calls;
 };
 
-/* One event's part of those. */
+/* One event's totals over the same calls. */
 struct pz_event_totals {
     uint64_t sum;
-    uint64_t missing_calls; /* left out of it */
+    uint64_t missing_calls; /* that lack the event, and are left out of the sum */
     uint64_t nonzero_calls;
 };
 
-/* Then a pz_event_totals for each event; then bucket | calls << 16. */
+/* A pz_event_totals for each event follows, and then for each bucket of the histogram a word
+ * `bucket | calls << 16`. */
 struct pz_node_record {
     uint64_t parent; /* counts the nodes from 1; 0 in a root */
     uint64_t min_ns;
@@ -293,14 +306,14 @@ struct pz_call_state {
     uint64_t thread; /* that it began on */
     uint64_t task;
     uint64_t start_ns;
-    uint64_t covered_ns; /* by at least one guest */
+    uint64_t covered_ns; /* the time in which at least one child was open */
     uint64_t paused_ns;  /* between steps */
     uint64_t yielded_ns; /* the part of that in which its caller ran on */
     uint64_t steps;
     uint32_t zone;
     uint32_t depth;
     uint32_t flags;      /* pz_call_flag */
-    uint32_t suspension; /* its latest */
+    uint32_t suspension; /* the latest pz_suspension */
     uint64_t covered_since_ns;
     uint64_t paused_since_ns;
 };
@@ -350,25 +363,29 @@ _Static_assert(sizeof(struct pz_call_record) == 24, "call record");
 _Static_assert(sizeof(struct pz_interval_record) == 96, "interval record");
 _Static_assert(sizeof(struct pz_definition_record) == 24, "definition record");
 
+/* How many 64-bit words it takes to hold so many bytes. */
 static inline size_t pz_words_for(size_t bytes) { return (bytes + 7) / 8; }
 
+/* Makes a short record of two fields. */
 static inline uint64_t pz_short(enum pz_kind kind, uint32_t a, uint32_t b)
 {
     return (uint64_t)kind | (uint64_t)a << 8 | (uint64_t)b << 32;
 }
 
+/* Makes a short record of one 56-bit value. */
 static inline uint64_t pz_wide(enum pz_kind kind, uint64_t value)
 {
     return (uint64_t)kind | value << 8;
 }
 
-/* A PZ_COUNTER in two steps, of which the first can be taken ahead of time. */
+/* These two make a PZ_COUNTER in two steps, of which the first can be taken ahead of time. */
 static inline uint64_t pz_counter_head(uint32_t event) { return pz_wide(PZ_COUNTER, event); }
 static inline uint64_t pz_counter(uint64_t head, uint64_t increase)
 {
     return head | increase << 16;
 }
 
+/* Makes the first word of a long record. */
 static inline uint64_t pz_long(enum pz_kind kind, size_t words, uint64_t arg)
 {
     return (uint64_t)kind | (uint64_t)words << 8 | arg << 24;
@@ -376,20 +393,23 @@ static inline uint64_t pz_long(enum pz_kind kind, size_t words, uint64_t arg)
 
 static inline uint64_t pz_value_arg(uint32_t key, enum pz_value_type type)
 {
-    return key | (uint64_t)type << 24;
+    return key | (uint64_t)type << PZ_VALUE_TYPE_SHIFT;
 }
 
+/* These take a record's first word apart. */
 static inline unsigned pz_kind_of(uint64_t word) { return word & 0xff; }
 static inline uint32_t pz_a_of(uint64_t word) { return word >> 8 & PZ_MAX_ID; }
 static inline uint32_t pz_b_of(uint64_t word) { return (uint32_t)(word >> 32); }
 static inline uint64_t pz_wide_of(uint64_t word) { return word >> 8; }
 static inline uint64_t pz_arg_of(uint64_t word) { return word >> 24; }
 
+/* The size of the record that starts with this word. In a damaged file it can be 0. */
 static inline size_t pz_words_of(uint64_t word)
 {
     return pz_kind_of(word) < PZ_FIRST_LONG ? 1 : word >> 8 & 0xffff;
 }
 
+/* The thread number that stands for one lane of a GPU queue. */
 static inline uint64_t pz_queue(uint32_t name, uint32_t lane)
 {
     return PZ_SHARED_THREAD | (uint64_t)name << PZ_LANE_BITS | lane;
@@ -402,7 +422,7 @@ static inline int pz_is_queue(uint64_t thread)
     return thread / PZ_SHARED_THREAD == 1 && thread != PZ_SHARED_THREAD;
 }
 
-/* A call is named by where its PZ_BEGIN stands. */
+/* A call's id is the position of its PZ_BEGIN: the serial of the block, and the word in it. */
 static inline uint64_t pz_call_id(uint64_t serial, size_t word)
 {
     return serial * PZ_BLOCK_WORDS + word;

@@ -1,10 +1,16 @@
+/* Suspends, resumes and ends calls. The common cases are inline, in calls.h. */
+
 #include "replay/calls.h"
 
 struct pz_counts *pz_call_counts(struct pz_replay *replay, struct pz_replayed_call *call)
 {
-    if (!call->counts && (call->counts = pz_pool_take(&replay->counts)))
+    if (call->counts)
+        return call->counts;
+    call->counts = pz_pool_take(&replay->counts);
+    if (call->counts)
         memset(call->counts, 0, replay->counts.item_bytes);
-    replay->out_of_memory |= !call->counts;
+    else
+        replay->out_of_memory = true;
     return call->counts;
 }
 
@@ -23,17 +29,24 @@ void pz_call_mark_missing(struct pz_replay *replay, struct pz_replayed_thread *t
         thread->top->counts->gaps |= events;
 }
 
+/* Undoes pz_call_attach(). An enclosing call that has already ended is freed with its last
+ * child. */
 static void detach(struct pz_replay *replay, struct pz_replayed_call *call, uint64_t now_ns)
 {
     struct pz_replayed_call *enclosing = call->enclosing;
     call->enclosing = NULL;
-    if (!enclosing || --enclosing->open_children)
+    if (!enclosing)
+        return;
+    enclosing->open_children--;
+    if (enclosing->open_children)
         return;
     enclosing->state.covered_ns += pz_less(now_ns, enclosing->state.covered_since_ns);
     if (enclosing->state.flags & PZ_CALL_ENDED)
         pz_pool_give(&replay->calls, enclosing);
 }
 
+/* Pops the innermost call and returns it. The counts and gaps of its step pass to the call
+ * below. */
 static struct pz_replayed_call *end_step(struct pz_replay *replay,
                                          struct pz_replayed_thread *thread)
 {
@@ -41,14 +54,14 @@ static struct pz_replayed_call *end_step(struct pz_replay *replay,
     thread->top = call->below;
     if (thread->missing && pz_call_counts(replay, call))
         call->counts->missing |= thread->missing;
-    if (call->counts) {
-        pz_call_mark_missing(replay, thread, call->counts->gaps);
-        call->counts->missing |= call->counts->gaps;
-        call->counts->gaps = 0;
-    }
+    if (!call->counts)
+        return call;
+    pz_call_mark_missing(replay, thread, call->counts->gaps);
+    call->counts->missing |= call->counts->gaps;
+    call->counts->gaps = 0;
     size_t width = pz_counts_width(replay);
-    for (size_t slot = 0; call->counts && slot < width; slot++) {
-        uint64_t *values = call->counts->values;
+    uint64_t *values = call->counts->values;
+    for (size_t slot = 0; slot < width; slot++) {
         if (values[slot])
             pz_call_count(replay, thread, slot, values[slot]);
         values[width + slot] += values[slot];
@@ -65,7 +78,8 @@ static void end_pause(struct pz_replayed_call *call, uint64_t now_ns)
         call->state.yielded_ns += paused_ns;
 }
 
-/* `in_place` if it was running on this thread until it ended. */
+/* Hands a call that is off the stack to the sink, and frees it unless a child is still attached.
+ * `in_place` says that it was running on this thread until it ended. */
 static void finish(struct pz_replay *replay, struct pz_replayed_thread *thread,
                    struct pz_replayed_call *call, uint64_t end_ns, bool in_place)
 {

@@ -1,12 +1,13 @@
 /* The life of one call in replay: how its time and its counts are added up.
  *
- * Counts go to the innermost call, and pass to the one below when it ends or pauses.
+ * A call runs in one or more *steps*, and is suspended between them. Counts go to the innermost
+ * call, and pass to the one below it on the stack when a step ends.
  *
- * Self time is what no guest covers. A call is the guest of the one of its task that it runs on
- * top of. It stays so while it awaits, when open_children can overlap, but not while it has
- * yielded:
+ * A call is *attached* to its enclosing call, the one of its own task that it runs on top of. It
+ * stays attached while it awaits, so that children can overlap, but not while it has yielded. Self
+ * time is the time that no attached child covers:
  *
- *     enclosing       |=========================================|
+ *     enclosing  |=========================================|
  *     awaits        |==|. . . . .|==|
  *     awaits              |==|. . . . .|=|
  *     yields                                |=|     |=|
@@ -18,35 +19,47 @@
 #include "replay/replay.h"
 
 struct pz_counts {
-    uint64_t missing;
-    uint64_t gaps;     /* of this step, which pass on as its counts do */
-    uint64_t values[]; /* for each event and then the stall: this step's, then earlier steps' */
+    uint64_t missing; /* a bit for each event that the call lacks */
+    uint64_t gaps;    /* events that missed something in this step; they pass down as counts do */
+
+    /* Two arrays of pz_counts_width(): the counts of this step, then the sums of the earlier
+     * ones. */
+    uint64_t values[];
 };
 
+/* A call has a slot for each event, and then one for the recorder's overhead. */
 static inline size_t pz_counts_width(const struct pz_replay *replay)
 {
     return replay->catalog->events + 1;
 }
 
-/* NULL without memory. */
+/* Returns a call's counts, which are allocated on first use, or NULL if memory runs out. */
 struct pz_counts *pz_call_counts(struct pz_replay *replay, struct pz_replayed_call *call);
 
-/* Adds to the innermost call. `slot` is an event, or one past the last for the stall. */
+/* Adds to a slot of the innermost call. */
 void pz_call_count(struct pz_replay *replay, struct pz_replayed_thread *thread, size_t slot,
                    uint64_t increase);
 
-/* Has every open call of the thread lack these events. */
+/* Marks these events, a bit for each, as missing in every open call of the thread. */
 void pz_call_mark_missing(struct pz_replay *replay, struct pz_replayed_thread *thread,
                           uint64_t events);
 
+/* Moves the innermost call from the stack to the replay's `paused`. */
 void pz_call_suspend(struct pz_replay *replay, struct pz_replayed_thread *thread,
                      enum pz_suspension how);
+
+/* Puts a call on top of the stack. The caller has taken it out of `paused`, as for the `_paused`
+ * functions below. */
 void pz_call_resume(struct pz_replay *replay, struct pz_replayed_thread *thread,
                     struct pz_replayed_call *call);
 
-/* Ends the innermost call, whatever has happened to it. */
+/* Ends the innermost call, whatever has happened to it. pz_call_end() is the fast path. */
 void pz_call_end_slow_path(struct pz_replay *replay, struct pz_replayed_thread *thread);
-void pz_call_abandon(struct pz_replay *replay, struct pz_replayed_thread *thread); /* unfinished */
+
+/* Ends the innermost call as unfinished. */
+void pz_call_abandon(struct pz_replay *replay, struct pz_replayed_thread *thread);
+
+/* These do the same for a call that is suspended. */
 void pz_call_end_paused(struct pz_replay *replay, struct pz_replayed_thread *thread,
                         struct pz_replayed_call *call, uint64_t end_ns);
 void pz_call_abandon_paused(struct pz_replay *replay, struct pz_replayed_thread *thread,
@@ -56,7 +69,7 @@ PZ_INLINE void pz_call_attach(struct pz_replayed_call *call, struct pz_replayed_
                               uint64_t now_ns)
 {
     call->enclosing = enclosing;
-    if (!enclosing->open_children++)
+    if (enclosing->open_children++ == 0)
         enclosing->state.covered_since_ns = now_ns;
 }
 
@@ -69,12 +82,14 @@ PZ_INLINE struct pz_replayed_call *pz_enclosing_call(struct pz_replayed_thread *
     return pz_likely(call->state.task == thread->task) ? call : &thread->base;
 }
 
+/* Whether a call began in the replay's window, and is among the chosen calls if there are any. */
 PZ_INLINE bool pz_is_selected(const struct pz_replay *replay, uint64_t id, uint64_t start_ns)
 {
     return start_ns >= replay->window.from_ns && start_ns <= replay->window.to_ns &&
            (pz_likely(!replay->chosen) || pz_ids_contain(replay->chosen, id));
 }
 
+/* The flags that hide a call from the sink, or 0. */
 PZ_INLINE uint32_t pz_call_visibility(const struct pz_replay *replay, uint32_t zone, uint64_t id,
                                       uint64_t start_ns)
 {
@@ -84,13 +99,13 @@ PZ_INLINE uint32_t pz_call_visibility(const struct pz_replay *replay, uint32_t z
     return pz_is_selected(replay, id, start_ns) ? 0 : PZ_CALL_HIDDEN;
 }
 
-/* NULL without memory. */
+/* Starts a call on top of the thread's stack. Returns NULL if memory runs out. */
 PZ_INLINE struct pz_replayed_call *pz_call_begin(struct pz_replay *replay,
                                                  struct pz_replayed_thread *thread, uint32_t zone,
                                                  uint64_t id, uint64_t start_ns, uint32_t flags)
 {
-    struct pz_replayed_call *call = pz_pool_take(&replay->calls),
-                            *enclosing = pz_enclosing_call(thread);
+    struct pz_replayed_call *call = pz_pool_take(&replay->calls);
+    struct pz_replayed_call *enclosing = pz_enclosing_call(thread);
     if (pz_unlikely(!call)) {
         replay->out_of_memory = true;
         return NULL;
@@ -122,10 +137,12 @@ PZ_INLINE struct pz_replayed_call *pz_call_begin(struct pz_replay *replay,
     return call;
 }
 
-/* Most calls ran in one step, with nothing counted and no guest left behind. */
+/* Ends the innermost call. Most calls ran in one step, counted nothing and left no child open, and
+ * this fast path is for those. */
 PZ_INLINE void pz_call_end(struct pz_replay *replay, struct pz_replayed_thread *thread)
 {
     struct pz_replayed_call *call = thread->top, *enclosing = call->enclosing;
+    /* The bitwise ORs make one branch of all these tests. */
     if (pz_unlikely((uintptr_t)call->counts | call->state.flags | call->open_children |
                     call->state.steps | thread->outcome | !enclosing)) {
         pz_call_end_slow_path(replay, thread);
@@ -138,7 +155,7 @@ PZ_INLINE void pz_call_end(struct pz_replay *replay, struct pz_replayed_thread *
                                     .missing = thread->missing | replay->catalog->sampled_events};
     if (pz_unlikely(!replay->sink->end(replay->sink, thread, call, &result)))
         replay->out_of_memory = true;
-    if (!--enclosing->open_children)
+    if (--enclosing->open_children == 0)
         enclosing->state.covered_ns += thread->now_ns - enclosing->state.covered_since_ns;
     thread->top = call->below;
     pz_pool_give(&replay->calls, call);

@@ -1,7 +1,11 @@
+/* Checks a file's definitions, and keeps them for look-up. */
+
 #include "replay/catalog.h"
 
 #include "format/checksum.h"
+#include "replay/words.h"
 
+/* A definition has these words besides its text: the first word, the fields and the checksum. */
 enum { FIXED_WORDS = 2 + sizeof(struct pz_definition_record) / 8 };
 
 static uint64_t key_of(enum pz_kind kind, uint32_t id) { return (uint64_t)id << 8 | kind; }
@@ -15,40 +19,48 @@ static bool is_valid(const uint64_t *at, size_t room)
            at[words - 1] == pz_checksum(record, words - 2, *at);
 }
 
+static void note_event(struct pz_catalog *catalog, uint32_t event, const uint32_t *fields)
+{
+    uint64_t bit = UINT64_C(1) << event;
+    catalog->events = pz_max(catalog->events, event + 1);
+    if (fields[PZ_EVENT_FIELD_ROLE] == PZ_ROLE_OFF_CPU)
+        catalog->off_cpu_events |= bit;
+    if (fields[PZ_EVENT_FIELD_FLAGS] & PZ_EVENT_SAMPLED)
+        catalog->sampled_events |= bit;
+}
+
 bool pz_catalog_add(struct pz_catalog *catalog, const uint64_t *at)
 {
     const struct pz_definition_record *record = (const void *)(at + 1);
     struct pz_definition *definition = malloc(sizeof *definition + record->text_bytes);
-    void **place = definition ? pz_vector_push(&catalog->definitions, void *) : NULL;
-    if (!place) {
+    if (!definition || !pz_vector_push_pointer(&catalog->definitions, definition)) {
         free(definition);
         return false;
     }
-    *place = definition;
     definition->kind = pz_kind_of(*at);
-    definition->id = pz_arg_of(*at) & PZ_MAX_ID;
+    definition->id = pz_id_in(at);
     definition->record = *record;
     memcpy(definition->text, record + 1, record->text_bytes);
 
-    if (definition->kind == PZ_DEFINE_EVENT && definition->id < PZ_MAX_EVENTS) {
-        catalog->events = pz_max(catalog->events, definition->id + 1);
-        catalog->off_cpu_events |= (uint64_t)(record->fields[0] == PZ_ROLE_OFF_CPU)
-                                   << definition->id;
-        catalog->sampled_events |= (uint64_t)(record->fields[3] & PZ_EVENT_SAMPLED)
-                                   << definition->id;
-    }
-    catalog->omits |= definition->kind == PZ_DEFINE_OMITTED;
+    if (definition->kind == PZ_DEFINE_EVENT && definition->id < PZ_MAX_EVENTS)
+        note_event(catalog, definition->id, record->fields);
+    if (definition->kind == PZ_DEFINE_OMITTED)
+        catalog->omits = true;
     return pz_map_put(&catalog->by_id, key_of(definition->kind, definition->id), definition);
 }
 
 /* Each definition has its own checksum, so the search can pick up again after a damaged one. */
 bool pz_catalog_add_block(struct pz_catalog *catalog, const uint64_t *words)
 {
-    for (size_t at = PZ_HEADER_WORDS; at < PZ_BLOCK_WORDS;) {
-        bool sound = is_valid(words + at, PZ_BLOCK_WORDS - at);
-        if (sound && !pz_catalog_add(catalog, words + at))
+    size_t at = PZ_HEADER_WORDS;
+    while (at < PZ_BLOCK_WORDS) {
+        if (!is_valid(words + at, PZ_BLOCK_WORDS - at)) {
+            at++;
+            continue;
+        }
+        if (!pz_catalog_add(catalog, words + at))
             return false;
-        at += sound ? pz_words_of(words[at]) : 1;
+        at += pz_words_of(words[at]);
     }
     return true;
 }
@@ -65,7 +77,8 @@ uint32_t pz_catalog_name_of(const struct pz_catalog *catalog, uint32_t zone)
     if (!definition)
         return PZ_NO_NAME | zone;
     const uint32_t *fields = definition->record.fields;
-    return (fields[0] & PZ_MAX_ID) | (fields[3] & PZ_ZONE_GPU ? PZ_GPU_NAME : 0);
+    uint32_t string = fields[PZ_ZONE_FIELD_NAME] & PZ_MAX_ID;
+    return fields[PZ_ZONE_FIELD_FLAGS] & PZ_ZONE_GPU ? string | PZ_GPU_NAME : string;
 }
 
 void pz_catalog_free(struct pz_catalog *catalog)

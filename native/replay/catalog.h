@@ -17,25 +17,32 @@ struct pz_definition {
 struct pz_catalog {
     struct pz_vector definitions; /* pointers, in the file's order */
     struct pz_map by_id;
-    uint32_t events;
-    uint64_t off_cpu_events; /* a bit for each event with that role */
-    uint64_t sampled_events; /* and with that flag */
-    bool omits;              /* some zone */
+    uint32_t events;         /* one more than the highest number of an event */
+    uint64_t off_cpu_events; /* a bit for each event with PZ_ROLE_OFF_CPU */
+    uint64_t sampled_events; /* a bit for each event with PZ_EVENT_SAMPLED */
+    bool omits;              /* some zone has a PZ_DEFINE_OMITTED */
 };
 
-/* Takes one definition on trust. False without memory. */
+/* Adds one definition without checking it. Returns false if memory runs out. */
 bool pz_catalog_add(struct pz_catalog *catalog, const uint64_t *at);
 
-/* Takes the definitions that pass their checksums. False without memory. */
+/* Adds the definitions in a block that pass their checksums. Returns false if memory runs out. */
 bool pz_catalog_add_block(struct pz_catalog *catalog, const uint64_t *words);
 
-/* NULL if there is none. */
+/* Returns the latest definition of that kind and id, or NULL if there is none. */
 const struct pz_definition *pz_catalog_find(const struct pz_catalog *catalog, enum pz_kind kind,
                                             uint32_t id);
 
-/* A number that zones of one name share: its string, and these. */
+/* Returns a number that the zones of one name share: the id of the name's string, with PZ_GPU_NAME
+ * added for a GPU zone. A zone that is not defined gets its own id, with PZ_NO_NAME. */
 enum { PZ_NO_NAME = PZ_MAX_ID + 1, PZ_GPU_NAME = 2 * PZ_NO_NAME };
 uint32_t pz_catalog_name_of(const struct pz_catalog *catalog, uint32_t zone);
+
+/* The string of a name from pz_catalog_name_of(), or 0 if it has none. */
+static inline uint32_t pz_string_of_name(uint32_t name)
+{
+    return name & PZ_NO_NAME ? 0 : name & PZ_MAX_ID;
+}
 
 void pz_catalog_free(struct pz_catalog *catalog);
 

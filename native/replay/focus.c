@@ -1,14 +1,18 @@
+/* Adds up the chosen calls, and measures what ran at the same time as them. A call's `item` is its
+ * node, or NULL if it is in no tree. Its `notes` are the choice that began its tree. */
+
 #include "replay/focus.h"
 
 #include <math.h>
 
-/* Both searches try where the last one ended, as calls mostly come in order. */
-
+/* Returns the choice for a call, or NULL. This is a binary search, unless the answer is at the hint
+ * or just after it. */
 static const struct pz_choice *choice_of(struct pz_focus *focus, uint64_t call)
 {
     const struct pz_choice *choices = focus->choices;
     size_t low = 0, high = focus->choice_count, hint = focus->choice_hint;
-    hint += hint < high && choices[hint].call < call;
+    if (hint < high && choices[hint].call < call)
+        hint++;
     if ((!hint || choices[hint - 1].call < call) && (hint == high || choices[hint].call >= call))
         low = high = hint;
     while (low < high) {
@@ -22,6 +26,7 @@ static const struct pz_choice *choice_of(struct pz_focus *focus, uint64_t call)
     return low < focus->choice_count && choices[low].call == call ? &choices[low] : NULL;
 }
 
+/* The index of the first watch that ends after this time, or else the number of watches. */
 static size_t first_watch_after(struct pz_focus *focus, uint64_t time_ns)
 {
     size_t at = focus->watch_hint;
@@ -29,7 +34,8 @@ static size_t first_watch_after(struct pz_focus *focus, uint64_t time_ns)
         at--;
     while (at < focus->watch_count && focus->watches[at].max_to_ns <= time_ns)
         at++;
-    return focus->watch_hint = at;
+    focus->watch_hint = at;
+    return at;
 }
 
 static bool is_in_tree(const struct pz_replayed_call *call, int64_t tree)
@@ -38,18 +44,22 @@ static bool is_in_tree(const struct pz_replayed_call *call, int64_t tree)
     return root && root->tree == tree;
 }
 
-/* On the watched call's own thread, neither its own calls count, nor those that it is inside.
- * Nothing that perfzone sees holds up a GPU zone. */
+/* Whether a call that ran during a watch could have held the watched call up. */
 static bool is_concurrent(const struct pz_replayed_thread *thread,
                           const struct pz_replayed_call *call, const struct pz_watch *watch)
 {
+    /* Nothing that perfzone sees holds up a GPU zone. */
     if (pz_is_queue(watch->thread))
         return false;
-    return thread->index != watch->thread ||
-           (!is_in_tree(call, watch->tree) &&
-            (call->state.task || call->state.start_ns > watch->from_ns));
+    if (thread->index != watch->thread)
+        return true;
+    /* On the watched call's own thread, neither the calls inside it count, nor those around it. */
+    if (is_in_tree(call, watch->tree))
+        return false;
+    return call->state.task || call->state.start_ns > watch->from_ns;
 }
 
+/* Finds or adds an overlap. Returns NULL if memory runs out. */
 static struct pz_overlap *overlap_of(struct pz_focus *focus, size_t watch, uint64_t thread,
                                      uint32_t zone)
 {
@@ -60,10 +70,12 @@ static struct pz_overlap *overlap_of(struct pz_focus *focus, size_t watch, uint6
     struct pz_overlap *overlap = pz_vector_push(&focus->overlaps, struct pz_overlap);
     if (!overlap)
         return NULL;
-    *overlap = (struct pz_overlap){watch, thread, zone, 0, 0};
+    *overlap = (struct pz_overlap){.watch = watch, .thread = thread, .zone = zone};
     return pz_map_put(&focus->overlap_numbers, key, (void *)focus->overlaps.count) ? overlap : NULL;
 }
 
+/* Ends the thread's stretch, in which `call` was innermost, and adds it to each watch that it
+ * overlaps. */
 static bool end_stretch(struct pz_focus *focus, struct pz_replayed_thread *thread,
                         const struct pz_replayed_call *call, uint64_t to_ns)
 {
@@ -83,7 +95,8 @@ static bool end_stretch(struct pz_focus *focus, struct pz_replayed_thread *threa
         if (!overlap)
             return false;
         overlap->ns += ns;
-        overlap->ended_ns += to_ns <= watch->to_ns ? ns : 0;
+        if (to_ns <= watch->to_ns)
+            overlap->ended_ns += ns;
     }
     return true;
 }
@@ -93,7 +106,6 @@ static bool step(struct pz_sink *sink, struct pz_replayed_thread *thread)
     return end_stretch((struct pz_focus *)sink, thread, thread->top, thread->now_ns);
 }
 
-/* A call's `notes` are the choice that began its tree. */
 static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
                   struct pz_replayed_call *call, const struct pz_replayed_call *parent)
 {
@@ -102,10 +114,13 @@ static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
     struct pz_replayed_call root = {0};
     call->item = NULL;
     if (choice && choice->tree != PZ_SAME_TREE) {
+        /* The call leaves its parent's tree, so a stand-in takes the parent's place. */
         root.notes = (void *)(uintptr_t)choice;
-        if (choice->tree >= 0 &&
-            !(root.item = pz_summary_root(&focus->summary, (uint64_t)choice->tree)))
-            return false;
+        if (choice->tree >= 0) {
+            root.item = pz_summary_root(&focus->summary, (uint64_t)choice->tree);
+            if (!root.item)
+                return false;
+        }
         parent = &root;
     }
     if (parent && parent->item) {
@@ -120,14 +135,18 @@ static bool add_items(struct pz_focus *focus, const struct pz_replayed_call *cal
                       uint64_t duration_ns)
 {
     const struct pz_choice *choice = choice_of(focus, call->state.id);
-    struct pz_node *node = call->item;
     if (!choice || isnan(choice->items))
         return true;
-    struct pz_items *items = node->notes ? node->notes : (node->notes = calloc(1, sizeof *items));
-    if (items)
-        *items = (struct pz_items){items->items + choice->items, items->calls + 1,
-                                   items->total_ns + duration_ns};
-    return items;
+    struct pz_node *node = call->item;
+    if (!node->notes)
+        node->notes = calloc(1, sizeof(struct pz_items));
+    struct pz_items *items = node->notes;
+    if (!items)
+        return false;
+    items->items += choice->items;
+    items->calls++;
+    items->total_ns += duration_ns;
+    return true;
 }
 
 static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
@@ -135,13 +154,19 @@ static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
 {
     struct pz_focus *focus = (struct pz_focus *)sink;
     bool unfinished = result->status == PZ_UNFINISHED;
-    if (thread && !end_stretch(focus, thread, call,
-                               unfinished && !thread->exited ? UINT64_MAX : thread->now_ns))
+    if (thread) {
+        bool still_runs = unfinished && !thread->exited;
+        if (!end_stretch(focus, thread, call, still_runs ? UINT64_MAX : thread->now_ns))
+            return false;
+        /* The calls around an unfinished one were never innermost again. */
+        if (unfinished)
+            thread->stretch_start_ns = UINT64_MAX;
+    }
+    if (!call->item)
+        return true;
+    if (!pz_summary_end(&focus->summary, call, result))
         return false;
-    if (thread && unfinished) /* and so the calls around it never were innermost again */
-        thread->stretch_start_ns = UINT64_MAX;
-    return !call->item || (pz_summary_end(&focus->summary, call, result) &&
-                           (unfinished || add_items(focus, call, result->duration_ns)));
+    return unfinished ? true : add_items(focus, call, result->duration_ns);
 }
 
 void pz_focus_init(struct pz_focus *focus, const struct pz_catalog *catalog)

@@ -10,17 +10,20 @@
 
 enum { PZ_NO_TREE = -1, PZ_SAME_TREE = -2 };
 
-/* perfzone/recording/focus.py describes these to NumPy. */
+/* The next three structures are also described to NumPy, in perfzone/recording/focus.py. */
+
+/* What to do with one call. */
 struct pz_choice {
-    uint64_t call; /* in ascending order */
-    int64_t tree;  /* that it begins; or none, or that of its parent */
-    double items;  /* that it handled, or NaN */
+    uint64_t call; /* its id; the choices are sorted by this */
+    int64_t tree;  /* that it is a top call of; or PZ_NO_TREE, or PZ_SAME_TREE as its parent */
+    double items;  /* how many items of work it handled, or NaN */
 };
 
+/* The span of one call, in which to look for concurrent calls. */
 struct pz_watch {
-    uint64_t from_ns; /* in ascending order */
+    uint64_t from_ns; /* the watches are sorted by this */
     uint64_t to_ns;
-    uint64_t max_to_ns; /* the latest `to_ns` so far */
+    uint64_t max_to_ns; /* the latest `to_ns` of this watch and those before it */
     uint64_t thread;
     int64_t tree;
 };
@@ -32,23 +35,24 @@ struct pz_overlap {
     uint64_t ended_ns; /* the part in stretches that were over before the watch was */
 };
 
-/* A node's `notes`: its calls that had items. */
+/* A node's `notes`: the totals of those of its calls that had items. */
 struct pz_items {
     double items;
     uint64_t calls, total_ns;
 };
 
+/* Calls mostly come in order, so each search starts at a hint: where the last one ended. */
 struct pz_focus {
-    struct pz_summary summary;
+    struct pz_summary summary; /* each tree's number takes the place of a thread's */
     const struct pz_choice *choices;
     size_t choice_count, choice_hint;
     const struct pz_watch *watches;
     size_t watch_count, watch_hint;
-    struct pz_vector overlaps;
-    struct pz_map overlap_numbers;
+    struct pz_vector overlaps;     /* pz_overlap */
+    struct pz_map overlap_numbers; /* one more than the index of each */
 };
 
-/* The choices and watches are then to be filled in. */
+/* The caller then fills in the choices and the watches. */
 void pz_focus_init(struct pz_focus *focus, const struct pz_catalog *catalog);
 void pz_focus_free(struct pz_focus *focus);
 

@@ -2,7 +2,8 @@
 
 #include "replay/frame_tree.h"
 
-enum { FEWEST_TO_COMPARE = 4 };
+/* With fewer frames than this, none is called typical or slow. */
+enum { MIN_FRAMES_TO_COMPARE = 4 };
 
 static uint64_t duration_of(const struct pz_frame *frame)
 {
@@ -15,10 +16,10 @@ static int by_duration(const void *left, const void *right)
                           *b = *(struct pz_frame *const *)right;
     if (duration_of(a) != duration_of(b))
         return duration_of(a) < duration_of(b) ? -1 : 1;
-    return (a < b) - (a > b);
+    return pz_compare_numbers(b, a); /* Of two equal frames, the earlier counts as the slower. */
 }
 
-/* The middle half are typical. */
+/* The frames in the interquartile range are typical, and the slowest come from above it. */
 static void give_roles(struct pz_frame **chosen, size_t count)
 {
     qsort(chosen, count, sizeof *chosen, by_duration);
@@ -32,36 +33,38 @@ bool pz_frames_choose(struct pz_frames *frames, struct pz_window window, size_t 
 {
     struct pz_vector chosen = {0};
     bool ok = true;
-    for (size_t at = frames->list.count; ok && at > frames->first && chosen.count < last;) {
-        struct pz_frame *frame = pz_frame_at(frames, --at);
+    for (size_t at = frames->list.count; ok && at > frames->first && chosen.count < last; at--) {
+        struct pz_frame *frame = pz_frame_at(frames, at - 1);
         if (!frame->end_ns || frame->is.start_ns < window.from_ns || frame->end_ns > window.to_ns)
             continue;
-        void **place = pz_vector_push(&chosen, void *);
-        if ((ok = place)) {
-            *place = frame;
+        ok = pz_vector_push_pointer(&chosen, frame);
+        if (ok)
             frame->role = PZ_ORDINARY;
-        }
     }
-    if (chosen.count >= FEWEST_TO_COMPARE)
+    if (chosen.count >= MIN_FRAMES_TO_COMPARE)
         give_roles(chosen.items, chosen.count);
     pz_vector_free(&chosen);
     return ok;
+}
+
+/* Lists a node and its ancestors as counted, and notes the earliest start under each. */
+static bool mark_counted(struct pz_frames *frames, struct pz_frame_node *node, uint64_t first_ns)
+{
+    for (; node && (!node->counted || first_ns < node->first_ns); node = node->parent) {
+        if (!node->counted && !pz_vector_push_pointer(&frames->counted, node))
+            return false;
+        node->counted = true;
+        node->first_ns = first_ns;
+    }
+    return true;
 }
 
 bool pz_frames_count(struct pz_frames *frames, const struct pz_frame *frame,
                      const struct pz_frame_cell *cell)
 {
     struct pz_frame_node *node = cell->node;
-    for (struct pz_frame_node *above = node;
-         above && (!above->counted || cell->first_ns < above->first_ns); above = above->parent) {
-        void **place = above->counted ? NULL : pz_vector_push(&frames->counted, void *);
-        if (place)
-            *place = above;
-        else if (!above->counted)
-            return false;
-        above->counted = true;
-        above->first_ns = cell->first_ns;
-    }
+    if (!mark_counted(frames, node, cell->first_ns))
+        return false;
     node->row.calls += cell->calls;
     node->row.total_ns += cell->total_ns;
     if (frame->role == PZ_TYPICAL)
@@ -70,6 +73,7 @@ bool pz_frames_count(struct pz_frames *frames, const struct pz_frame *frame,
         node->detail->slow_self_ns[frame->role - PZ_SLOWEST] += cell->self_ns;
     for (uint32_t event = 0; event < frames->catalog->events; event++) {
         pz_add_event(&node->detail->events[event], cell->events[event]);
+        /* A call that counted nothing never left the CPU. */
         if (frames->catalog->off_cpu_events >> event & 1)
             pz_add_event(&node->detail->events[event], (int64_t)cell->plain_ns);
     }
@@ -84,15 +88,17 @@ static bool add_frame(struct pz_frames *frames, const struct pz_frame *frame,
         return false;
     *span = (struct pz_frame_span){frame->is.index, duration_of(frame), frame->is.thread,
                                    frame->role - PZ_SLOWEST};
-    report->gpu_frames += frame->has_gpu;
-    size_t bytes = sizeof(struct pz_frame_cell) + pz_frame_event_bytes(frames);
+    if (frame->has_gpu)
+        report->gpu_frames++;
+    size_t bytes = pz_frame_cell_bytes(frames);
     for (size_t offset = 0; offset < frame->cells.count; offset += bytes)
         if (!pz_frames_count(frames, frame, (void *)((char *)frame->cells.items + offset)))
             return false;
     return true;
 }
 
-/* Threads go by their numbers, and all else by when it was first seen. */
+/* The key that orders siblings. Threads go by their numbers, and all else by when it was first
+ * seen. */
 static uint64_t place_of(const struct pz_frame_node *node)
 {
     return node->parent || node->row.gpu ? node->first_ns : node->row.name;
@@ -108,10 +114,12 @@ static int deepest_and_latest_first(const void *left, const void *right)
         return a->row.gpu ? -1 : 1;
     if (place_of(a) != place_of(b))
         return place_of(a) > place_of(b) ? -1 : 1;
-    return (a->number < b->number) - (a->number > b->number);
+    return pz_compare_numbers(b->number, a->number);
 }
 
-/* Returns the first root. */
+/* Links the counted nodes into trees, and returns the first root. Each node is put at the front of
+ * its parent's list, so they are taken in reverse order. A node with no calls of its own gets the
+ * totals of its children. */
 static struct pz_frame_node *link_counted(struct pz_frames *frames)
 {
     struct pz_frame_node **nodes = frames->counted.items, *roots = NULL;
@@ -131,6 +139,7 @@ static struct pz_frame_node *link_counted(struct pz_frames *frames)
     return roots;
 }
 
+/* Appends the rows of a node, its descendants and its later siblings, in pre-order. */
 static bool lay_out(const struct pz_frame_node *node, size_t detail_bytes,
                     struct pz_frame_report *report)
 {
@@ -152,13 +161,16 @@ bool pz_frames_report(struct pz_frames *frames, struct pz_frame_report *report)
     bool ok = true;
     for (size_t at = frames->first; at < frames->list.count; at++) {
         struct pz_frame *frame = pz_frame_at(frames, at);
-        ok = ok && (!frame->role || add_frame(frames, frame, report));
+        if (ok && frame->role != PZ_UNCHOSEN)
+            ok = add_frame(frames, frame, report);
         frame->role = PZ_UNCHOSEN;
     }
     size_t detail_bytes = sizeof(struct pz_frame_detail) + pz_frame_event_bytes(frames);
-    ok = ok && lay_out(link_counted(frames), detail_bytes, report);
+    if (ok)
+        ok = lay_out(link_counted(frames), detail_bytes, report);
     report->has_left_out = frames->has_left_out;
 
+    /* The live history makes more reports from the same nodes. */
     while (frames->counted.count) {
         struct pz_frame_node *node =
             pz_vector_at(&frames->counted, struct pz_frame_node *, --frames->counted.count);

@@ -4,19 +4,22 @@
 
 #include "replay/frames.h"
 
-enum pz_frame_role { PZ_UNCHOSEN, PZ_ORDINARY, PZ_TYPICAL, PZ_SLOWEST /* and then the next */ };
+/* A frame's part in a report. The slowest frame is PZ_SLOWEST, the second slowest one more, and so
+ * on. */
+enum pz_frame_role { PZ_UNCHOSEN, PZ_ORDINARY, PZ_TYPICAL, PZ_SLOWEST };
 
+/* One path of names, from a thread or queue down to a zone. */
 struct pz_frame_node {
     struct pz_frame_node *parent;
-    uint32_t number;
-    uint32_t zone; /* the latest of its name */
+    uint32_t number; /* counted from 1 */
+    uint32_t zone;   /* the latest zone that had its name */
     struct pz_frame_node *latest_child;
     struct pz_frame_node *predicted_next; /* the sibling that came next last time */
     uint64_t cell_frame; /* one more than the index of the frame that has its latest cell */
     size_t cell_offset;
 
-    /* Of the chosen frames. */
-    bool counted;
+    /* The rest is for the report on the chosen frames. */
+    bool counted; /* it is in the list of that name */
     uint64_t first_ns;
     struct pz_frame_node *first_child, *next;
     struct pz_frame_row row;
@@ -41,13 +44,19 @@ static inline struct pz_frame *pz_frame_at(const struct pz_frames *frames, size_
     return &pz_vector_at(&frames->list, struct pz_frame, at);
 }
 
-/* A sum that lacks a term is itself missing. */
+static inline size_t pz_frame_cell_bytes(const struct pz_frames *frames)
+{
+    return sizeof(struct pz_frame_cell) + pz_frame_event_bytes(frames);
+}
+
+/* A negative number is missing, and a sum that lacks a term is itself missing. The bitwise OR tests
+ * both signs at once. */
 static inline void pz_add_event(int64_t *sum, int64_t term)
 {
     *sum = (*sum | term) < 0 ? -1 : (int64_t)((uint64_t)*sum + (uint64_t)term);
 }
 
-/* Adds a cell of a chosen frame to the result. False without memory. */
+/* Adds a cell of a chosen frame to the result. Returns false if memory runs out. */
 bool pz_frames_count(struct pz_frames *frames, const struct pz_frame *frame,
                      const struct pz_frame_cell *cell);
 

@@ -1,11 +1,14 @@
+/* Keeps the list of frames, and adds each call to its frame and its node. A call's `item` is its
+ * node. The `notes` of a GPU zone are one more than the index of the frame that launched it. */
+
 #include "replay/frame_tree.h"
 
 enum { MAX_NODES = 1 << 17 };
 
-/* What a key of `children` has below its parent's number. */
+/* A key of `children` is the parent's number, one of these, and a zone, name or thread. */
 enum key_kind { BY_ZONE, BY_NAME, THREAD_ROOT, QUEUE_ROOT };
 
-/* The item of a call that is in no node. */
+/* This stands for the node of a call that is too deep, or that came when there were too many. */
 static struct pz_frame_node left_out;
 
 static uint64_t key_of(const struct pz_frame_node *parent, enum key_kind kind, uint32_t number)
@@ -13,9 +16,9 @@ static uint64_t key_of(const struct pz_frame_node *parent, enum key_kind kind, u
     return (uint64_t)(parent ? parent->number : 0) << 34 | (uint64_t)kind << 32 | number;
 }
 
-/* NULL without memory. */
-static struct pz_frame_node *named(struct pz_frames *frames, struct pz_frame_node *parent,
-                                   enum key_kind kind, uint32_t name)
+/* Returns NULL if memory runs out. */
+static struct pz_frame_node *find_or_add(struct pz_frames *frames, struct pz_frame_node *parent,
+                                         enum key_kind kind, uint32_t name)
 {
     struct pz_frame_node *node = pz_map_get(&frames->children, key_of(parent, kind, name));
     if (node)
@@ -25,21 +28,20 @@ static struct pz_frame_node *named(struct pz_frames *frames, struct pz_frame_nod
         return &left_out;
     }
     node = calloc(1, sizeof *node + sizeof *node->detail + pz_frame_event_bytes(frames));
-    void **place = node ? pz_vector_push(&frames->nodes, void *) : NULL;
-    if (!place) {
+    if (!node || !pz_vector_push_pointer(&frames->nodes, node)) {
         free(node);
         return NULL;
     }
-    *place = node;
     node->parent = parent;
     node->number = (uint32_t)frames->nodes.count;
     node->detail = (void *)(node + 1);
     node->row = (struct pz_frame_row){.level = parent ? (uint16_t)(parent->row.level + 1) : 0,
                                       .gpu = parent ? parent->row.gpu : kind == QUEUE_ROOT,
-                                      .name = name & PZ_NO_NAME ? 0 : name & PZ_MAX_ID};
+                                      .name = pz_string_of_name(name)};
     return pz_map_put(&frames->children, key_of(parent, kind, name), node) ? node : NULL;
 }
 
+/* Zones of one name share a node, which is remembered under each of their numbers. */
 static struct pz_frame_node *child_of(struct pz_frames *frames, struct pz_frame_node *parent,
                                       uint32_t zone)
 {
@@ -49,18 +51,21 @@ static struct pz_frame_node *child_of(struct pz_frames *frames, struct pz_frame_
     struct pz_frame_node *node = pz_map_get(&frames->children, key);
     if (node)
         return node;
-    node = named(frames, parent, BY_NAME, pz_catalog_name_of(frames->catalog, zone));
-    return node && (node == &left_out || pz_map_put(&frames->children, key, node)) ? node : NULL;
+    node = find_or_add(frames, parent, BY_NAME, pz_catalog_name_of(frames->catalog, zone));
+    if (!node || node == &left_out)
+        return node;
+    return pz_map_put(&frames->children, key, node) ? node : NULL;
 }
 
 static struct pz_frame_node *root_of(struct pz_frames *frames, uint64_t thread)
 {
-    return pz_is_queue(thread)
-               ? named(frames, NULL, QUEUE_ROOT, pz_queue_name(thread))
-               : named(frames, NULL, THREAD_ROOT, (uint32_t)pz_min(thread, PZ_FRAME_THREADS));
+    if (pz_is_queue(thread))
+        return find_or_add(frames, NULL, QUEUE_ROOT, pz_queue_name(thread));
+    return find_or_add(frames, NULL, THREAD_ROOT, (uint32_t)pz_min(thread, PZ_FRAME_THREADS));
 }
 
-/* A call from a snapshot gets its node only here, once the calls around it are known. */
+/* Finds a call's node from the calls around it. A call from a snapshot gets its node only in this
+ * way, once those are known. Returns NULL if memory runs out. */
 static struct pz_frame_node *node_of(struct pz_frames *frames, const struct pz_replayed_call *call)
 {
     if (pz_likely(call->item))
@@ -68,13 +73,14 @@ static struct pz_frame_node *node_of(struct pz_frames *frames, const struct pz_r
     if (call->state.depth >= PZ_FRAME_LEVELS)
         return &left_out;
     const struct pz_replayed_call *enclosing = call->enclosing;
-    bool inside = enclosing && !(enclosing->state.flags & PZ_CALL_HIDDEN) &&
-                  enclosing->state.depth + 1 == call->state.depth;
-    return child_of(frames,
-                    inside ? node_of(frames, enclosing) : root_of(frames, call->state.thread),
-                    call->state.zone);
+    bool has_parent = enclosing && !(enclosing->state.flags & PZ_CALL_HIDDEN) &&
+                      enclosing->state.depth + 1 == call->state.depth;
+    struct pz_frame_node *parent =
+        has_parent ? node_of(frames, enclosing) : root_of(frames, call->state.thread);
+    return child_of(frames, parent, call->state.zone);
 }
 
+/* Zones mostly come in the same order as last time, which saves a look-up in the map. */
 static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
                   struct pz_replayed_call *call, const struct pz_replayed_call *parent)
 {
@@ -86,8 +92,11 @@ static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
     struct pz_frame_node *node = latest ? latest->predicted_next : NULL;
     if (pz_unlikely(!node || node->zone != call->state.zone)) {
         call->item = NULL;
-        if (!(node = node_of(frames, call)) || node == &left_out || node->parent != above)
-            return (call->item = node);
+        node = node_of(frames, call);
+        if (!node || node == &left_out || node->parent != above) {
+            call->item = node;
+            return node != NULL;
+        }
         node->zone = call->state.zone;
         if (latest)
             latest->predicted_next = node;
@@ -96,12 +105,12 @@ static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
     return true;
 }
 
-/* A GPU zone's `notes` are one more than its frame. */
 static bool annotate(struct pz_sink *sink, struct pz_replayed_call *call, const uint64_t *record)
 {
     (void)sink;
-    if (pz_launch_in(record))
-        call->notes = (void *)((uintptr_t)pz_launch_in(record)->frame + 1);
+    const struct pz_launch_record *launch = pz_launch_in(record);
+    if (launch)
+        call->notes = (void *)((uintptr_t)launch->frame + 1);
     return true;
 }
 
@@ -109,30 +118,39 @@ static bool restore_open_call(struct pz_sink *sink, struct pz_replayed_call *cal
                               struct pz_records values)
 {
     (void)node;
-    for (const uint64_t *record; (record = pz_records_next(&values));)
+    const uint64_t *record;
+    while (pz_records_next(&values, &record))
         annotate(sink, call, record);
     return true;
 }
 
-/* The newest frame with no greater an index, or start. */
-static size_t search(const struct pz_frames *frames, uint64_t wanted, bool by_index)
+enum search_key { BY_INDEX, BY_START };
+
+/* A binary search for the newest frame whose key is at most `wanted`. If there is none, the result
+ * is `frames->first`, which may be past the end. */
+static size_t search(const struct pz_frames *frames, uint64_t wanted, enum search_key by)
 {
     size_t low = frames->first, high = frames->list.count;
     while (high - low > 1) {
         size_t middle = (low + high) / 2;
         const struct pz_frame_record *frame = &pz_frame_at(frames, middle)->is;
-        *((by_index ? frame->index : frame->start_ns) <= wanted ? &low : &high) = middle;
+        uint64_t key = by == BY_INDEX ? frame->index : frame->start_ns;
+        if (key <= wanted)
+            low = middle;
+        else
+            high = middle;
     }
     return low;
 }
 
 struct pz_frame *pz_frames_find(const struct pz_frames *frames, uint64_t index)
 {
-    size_t at = search(frames, index, true);
+    size_t at = search(frames, index, BY_INDEX);
     struct pz_frame *frame = at < frames->list.count ? pz_frame_at(frames, at) : NULL;
     return frame && frame->is.index == index ? frame : NULL;
 }
 
+/* Whether there is a frame at this place in the list, and the time falls in it. */
 static bool holds(const struct pz_frames *frames, size_t at, uint64_t time_ns)
 {
     return at >= frames->first && at < frames->list.count &&
@@ -142,19 +160,22 @@ static bool holds(const struct pz_frames *frames, size_t at, uint64_t time_ns)
 
 static struct pz_frame *frame_around(struct pz_frames *frames, uint64_t time_ns)
 {
-    if (pz_unlikely(!holds(frames, frames->hint, time_ns)) &&
-        !holds(frames, frames->hint = search(frames, time_ns, false), time_ns))
-        return NULL;
+    if (pz_unlikely(!holds(frames, frames->hint, time_ns))) {
+        frames->hint = search(frames, time_ns, BY_START);
+        if (!holds(frames, frames->hint, time_ns))
+            return NULL;
+    }
     return pz_frame_at(frames, frames->hint);
 }
 
-/* Starts a cell in the frame, unless the node's latest is there. NULL without memory. */
+/* Returns the node's latest cell if that is in this frame, and otherwise starts one there. Returns
+ * NULL if memory runs out. */
 static struct pz_frame_cell *cell_in(struct pz_frames *frames, struct pz_frame *frame,
                                      struct pz_frame_node *node, uint64_t start_ns)
 {
     if (pz_likely(node->cell_frame == frame->is.index + 1))
         return (void *)((char *)frame->cells.items + node->cell_offset);
-    size_t bytes = sizeof(struct pz_frame_cell) + pz_frame_event_bytes(frames);
+    size_t bytes = pz_frame_cell_bytes(frames);
     struct pz_frame_cell *cell = pz_vector_extend(&frame->cells, 1, bytes);
     if (cell) {
         memset(cell, 0, bytes);
@@ -166,7 +187,8 @@ static struct pz_frame_cell *cell_in(struct pz_frames *frames, struct pz_frame *
     return cell;
 }
 
-/* `earlier_ns` of it came before the frame, so only the rest of its self time is surely inside. */
+/* The call began `earlier_ns` before the frame did, so only the rest of its self time is surely
+ * inside the frame. */
 PZ_INLINE void add_call(const struct pz_catalog *catalog, struct pz_frame_cell *cell,
                         const struct pz_replayed_call *call, const struct pz_call_result *result,
                         uint64_t earlier_ns)
@@ -178,10 +200,11 @@ PZ_INLINE void add_call(const struct pz_catalog *catalog, struct pz_frame_cell *
         cell->plain_ns += result->active_ns;
         return;
     }
-    for (uint32_t event = 0; event < catalog->events; event++)
-        pz_add_event(&cell->events[event], result->missing >> event & 1
-                                               ? -1
-                                               : (int64_t)pz_event_value(catalog, result, event));
+    for (uint32_t event = 0; event < catalog->events; event++) {
+        bool is_missing = result->missing >> event & 1;
+        int64_t value = is_missing ? -1 : (int64_t)pz_event_value(catalog, result, event);
+        pz_add_event(&cell->events[event], value);
+    }
 }
 
 static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
@@ -193,11 +216,13 @@ static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
     struct pz_frame *frame = pz_unlikely(gpu)
                                  ? pz_frames_find(frames, (uintptr_t)call->notes - 1)
                                  : frame_around(frames, call->state.start_ns + result->duration_ns);
-    if (!frame || result->status == PZ_UNFINISHED || !(frames->keeps_cells || frame->role))
+    if (!frame || result->status == PZ_UNFINISHED)
+        return true;
+    if (!frames->keeps_cells && frame->role == PZ_UNCHOSEN)
         return true;
     struct pz_frame_node *node = pz_likely(call->item) ? call->item : node_of(frames, call);
     if (!node || node == &left_out)
-        return node;
+        return node != NULL;
 
     uint64_t earlier_ns = gpu ? 0 : pz_less(frame->is.start_ns, call->state.start_ns);
     frame->has_gpu |= gpu;
@@ -205,8 +230,9 @@ static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
         struct pz_frame_cell *cell = cell_in(frames, frame, node, call->state.start_ns);
         if (cell)
             add_call(frames->catalog, cell, call, result, earlier_ns);
-        return cell;
+        return cell != NULL;
     }
+    /* The frames are already chosen, so the call goes to the result, through a cell of its own. */
     uint64_t words[sizeof(struct pz_frame_cell) / 8 + PZ_MAX_EVENTS];
     struct pz_frame_cell *alone = (void *)words;
     *alone = (struct pz_frame_cell){.node = node, .first_ns = call->state.start_ns};
@@ -231,7 +257,8 @@ bool pz_frames_add(struct pz_frames *frames, struct pz_frame_record record)
     if (!frame)
         return false;
     *frame = (struct pz_frame){.is = record};
-    if (frames->list.count > frames->first + 1 && frame[-1].is.index + 1 == record.index)
+    bool has_previous = frames->list.count > frames->first + 1;
+    if (has_previous && frame[-1].is.index + 1 == record.index)
         frame[-1].end_ns = record.start_ns;
     return true;
 }

@@ -2,7 +2,7 @@
  *
  * A call belongs to the frame in which it ends, and a GPU zone to the one that launched it. A
  * reader of a file chooses its frames first, and adds each call straight to the result. The live
- * history cannot know what it will be asked, so it keeps totals for each frame.
+ * history cannot know what it will be asked, so it keeps totals, called cells, for each frame.
  */
 #ifndef PZ_REPLAY_FRAMES_H
 #define PZ_REPLAY_FRAMES_H
@@ -18,9 +18,9 @@ enum {
 struct pz_frame {
     struct pz_frame_record is;
     uint64_t end_ns; /* 0 unless the start of the next is known */
-    uint8_t role;
+    uint8_t role;    /* a pz_frame_role */
     bool has_gpu;
-    struct pz_vector cells; /* in bytes */
+    struct pz_vector cells; /* pz_frame_cell; the vector counts bytes */
 };
 
 /* perfzone/recording/frames.py describes these three to Python. */
@@ -45,29 +45,31 @@ struct pz_frame_span {
 
 struct pz_frame_report {
     struct pz_vector rows; /* the CPU's first; each before its children, in the order first seen */
-    struct pz_vector details; /* in bytes; one for each row */
-    struct pz_vector spans;
-    uint64_t gpu_frames;
+    struct pz_vector details; /* a pz_frame_detail for each row; the vector counts bytes */
+    struct pz_vector spans;   /* a pz_frame_span for each chosen frame */
+    uint64_t gpu_frames;      /* how many of those have GPU zones */
     bool has_left_out;
 };
 
 struct pz_frames {
     struct pz_sink sink;
     const struct pz_catalog *catalog;
-    bool keeps_cells;
+    bool keeps_cells;      /* true in the live history */
     struct pz_vector list; /* pz_frame, in order */
     size_t first;          /* those before it have been dropped */
-    size_t hint;
-    bool has_left_out; /* some zone, as there were too many paths */
+    size_t hint;           /* the frame in which the last call ended */
+    bool has_left_out;     /* some zone was left out, as there were too many paths */
 
-    struct pz_vector nodes, counted; /* pointers */
-    struct pz_map children;
+    struct pz_vector nodes;   /* pointers to all of them */
+    struct pz_vector counted; /* pointers to those with calls in or under them in a chosen frame */
+    struct pz_map children;   /* nodes, by their parent and their zone or name */
 };
 
 void pz_frames_init(struct pz_frames *frames, const struct pz_catalog *catalog, bool keeps_cells);
 void pz_frames_free(struct pz_frames *frames);
 
-/* Starts a frame, later than any so far. False without memory, as are the others. */
+/* Starts a frame, later than any so far. This and the other functions that return a bool return
+ * false if memory runs out. */
 bool pz_frames_add(struct pz_frames *frames, struct pz_frame_record record);
 
 /* Drops all but the newest `count`, the open one included. */
@@ -76,7 +78,7 @@ void pz_frames_keep(struct pz_frames *frames, size_t count);
 /* Drops the finished frames, and the open one's calls so far. */
 void pz_frames_clear(struct pz_frames *frames);
 
-/* NULL if there is none. */
+/* Returns the frame of that index, or NULL if there is none. */
 struct pz_frame *pz_frames_find(const struct pz_frames *frames, uint64_t index);
 
 /* Chooses the newest `last` finished frames that lie in the window. */

@@ -1,3 +1,5 @@
+/* The parts of the histogram that are not on the hot path. */
+
 #include "replay/histogram.h"
 
 #include <stdlib.h>

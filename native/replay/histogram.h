@@ -1,4 +1,5 @@
-/* Counts of durations in buckets of constant relative width, so that they merge exactly.
+/* A log-linear histogram of durations, like HdrHistogram. All histograms have the same buckets, of
+ * nearly constant relative width, so they merge exactly.
  *
  * Values below 128 have a bucket each. Above that, each doubling has 64, and the middle of a bucket
  * is within 1/128 of every value in it. Start from {0}.
@@ -28,11 +29,12 @@ static inline uint32_t pz_bucket_of(uint64_t value)
 
 uint64_t pz_bucket_middle(uint32_t bucket);
 
-/* These two return false without memory. */
+/* Grows the array to include a bucket. This and the next return false if memory runs out. */
 bool pz_histogram_extend(struct pz_histogram *histogram, uint32_t bucket);
 
 static inline bool pz_histogram_add(struct pz_histogram *histogram, uint32_t bucket, uint64_t count)
 {
+    /* A bucket before the first wraps around, so one comparison checks both ends. */
     if (pz_unlikely(bucket - histogram->first >= histogram->size) &&
         !pz_histogram_extend(histogram, bucket))
         return false;

@@ -1,16 +1,22 @@
+/* Adds to a set of call ids, and frees it. */
+
 #include "replay/ids.h"
 
 #include <stdlib.h>
 
 bool pz_ids_add(struct pz_ids *ids, uint64_t id)
 {
-    uint8_t *bits = pz_map_get(&ids->bits_by_serial, id / PZ_BLOCK_WORDS);
-    if (!bits && !((bits = calloc(PZ_BLOCK_WORDS / 8, 1)) &&
-                   pz_map_put(&ids->bits_by_serial, id / PZ_BLOCK_WORDS, bits))) {
-        free(bits);
-        return false;
+    uint64_t serial = id / PZ_BLOCK_WORDS;
+    size_t word = id % PZ_BLOCK_WORDS;
+    uint8_t *bits = pz_map_get(&ids->bits_by_serial, serial);
+    if (!bits) {
+        bits = calloc(PZ_BLOCK_WORDS / 8, 1);
+        if (!bits || !pz_map_put(&ids->bits_by_serial, serial, bits)) {
+            free(bits);
+            return false;
+        }
     }
-    bits[id % PZ_BLOCK_WORDS / 8] |= (uint8_t)(1 << id % 8);
+    bits[word / 8] |= (uint8_t)(1 << (word % 8));
     return true;
 }
 

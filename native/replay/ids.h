@@ -1,4 +1,5 @@
-/* A set of calls: a bit for each word of the blocks that have any of them. Start from {0}. */
+/* A set of call ids. An id is a word's position in a block, so this is a bitmap for each block that
+ * has any of the calls. Start from {0}. */
 #ifndef PZ_IDS_H
 #define PZ_IDS_H
 
@@ -12,10 +13,11 @@ struct pz_ids {
 static inline bool pz_ids_contain(const struct pz_ids *ids, uint64_t id)
 {
     const uint8_t *bits = pz_map_get(&ids->bits_by_serial, id / PZ_BLOCK_WORDS);
-    return bits && bits[id % PZ_BLOCK_WORDS / 8] >> id % 8 & 1;
+    size_t word = id % PZ_BLOCK_WORDS;
+    return bits && (bits[word / 8] >> (word % 8) & 1);
 }
 
-/* False without memory. */
+/* Returns false if memory runs out. */
 bool pz_ids_add(struct pz_ids *ids, uint64_t id);
 
 void pz_ids_free(struct pz_ids *ids);

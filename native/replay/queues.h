@@ -9,13 +9,15 @@
 
 #include "replay/replay.h"
 
-/* Each takes a record of its kind, sound or not. */
+/* These three take a PZ_INTERVAL or a PZ_INTERVAL_END, and ignore one that is not valid.
+ * pz_queues_hold() only sets a whole interval aside, and plays nothing. */
 void pz_queues_add(struct pz_replay *replay, const uint64_t *interval);
 void pz_queues_end(struct pz_replay *replay, const uint64_t *interval_end);
 void pz_queues_hold(struct pz_replay *replay, struct pz_replayed_thread *queue,
                     const uint64_t *interval);
 
-/* Plays the held intervals, but for those that lack a parent and have this id or a later one. */
+/* Plays the held intervals. An *orphan*, a nested interval whose parent has not come, is played
+ * only if its id is below `orphans_before`. */
 void pz_queues_release(struct pz_replay *replay, uint64_t orphans_before);
 
 #endif

@@ -10,9 +10,9 @@
 
 enum pz_read_status {
     PZ_READ_OK,
-    PZ_READ_FAILED, /* see errno */
-    PZ_READ_FOREIGN,
-    PZ_READ_NEWER,
+    PZ_READ_FAILED,  /* see errno */
+    PZ_READ_FOREIGN, /* it is not a recording */
+    PZ_READ_NEWER,   /* its format is a later one */
     PZ_READ_BAD_HEADER,
 };
 
@@ -23,23 +23,23 @@ struct pz_reader {
     bool live;    /* its process is still writing */
     bool damaged; /* something in it had to be left out */
     struct pz_catalog catalog;
-    struct pz_vector snapshot; /* the words of the newest whole one; none if nothing was folded */
+    struct pz_vector snapshot; /* the words of the newest whole one; empty if there is none */
 
     int fd;
-    struct pz_vector entries; /* the event blocks */
-    uint64_t *buffer;
+    struct pz_vector entries; /* a pz_block_entry for each event block, in order */
+    uint64_t *buffer;         /* room for one block */
 };
 
 /* Call pz_reader_close whatever this returns. */
 enum pz_read_status pz_reader_open(struct pz_reader *reader, const char *path);
 void pz_reader_close(struct pz_reader *reader);
 
-/* `index` is below entries.count, and the block is valid until the next read. False, with errno, if
- * the file cannot be read. */
+/* Reads an event block, which stays valid until the next read. `index` must be below entries.count.
+ * Returns false, with errno set, if the file cannot be read. */
 bool pz_reader_block(struct pz_reader *reader, size_t index, struct pz_block *block);
 
-/* Appends a pz_frame_record for the start of each frame, in order. False, with errno, on failure.
- */
+/* Appends a pz_frame_record for the start of each frame, in order. Returns false, with errno set,
+ * on failure. */
 bool pz_reader_frames(struct pz_reader *reader, struct pz_vector *frames);
 
 /* The time from which the size limit has left every record. */

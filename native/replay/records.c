@@ -1,42 +1,52 @@
+/* Plays one thread's records, each according to its kind. play_begins_and_ends() is replay's inner
+ * loop. */
+
 #include "replay/records.h"
 
 #include "replay/calls.h"
 #include "replay/queues.h"
 
+/* Gives up on the thread's records until its next chunk. */
 static void lose_track(struct pz_replay *replay, struct pz_replayed_thread *thread)
 {
     thread->lost = replay->damaged = true;
 }
 
-/* A call that stands for several unlisted ones has no id, and counts them in `steps`. */
+/* A chunk lists only its outermost open calls. After lost records, the others are represented by
+ * one placeholder, which has no id and counts them in `steps`. If the innermost call is such a
+ * placeholder, this takes one call from it and returns true. */
 static bool leave_unlisted(struct pz_replay *replay, struct pz_replayed_thread *thread)
 {
     if (thread->top->state.id || thread->top == &thread->base)
         return false;
     thread->outcome = 0;
-    if (!--thread->top->state.steps)
+    thread->top->state.steps--;
+    if (!thread->top->state.steps)
         pz_call_end_slow_path(replay, thread);
     return true;
 }
 
+/* Plays a PZ_RESUMED and the PZ_RESUME that follows it. Returns false if they have to wait. */
 static bool resume(struct pz_replay *replay, struct pz_replayed_thread *thread,
                    struct pz_records *records, size_t words, bool may_wait)
 {
     const struct pz_call_record *record = (const void *)(records->at + 1);
-    const uint64_t *edge = records->at + words;
-    if (edge == records->end || pz_kind_of(*edge) != PZ_RESUME || !record->id)
+    const uint64_t *probe = records->at + words;
+    if (probe == records->end || pz_kind_of(*probe) != PZ_RESUME || !record->id)
         return true;
     struct pz_replayed_call *call = pz_map_get(&replay->paused, record->id);
     if (may_wait && (!call || call->state.steps < record->steps))
         return false;
 
-    thread->now_ns += pz_b_of(*edge);
+    thread->now_ns += pz_b_of(*probe);
     if (call) {
         pz_map_take(&replay->paused, record->id);
         pz_call_resume(replay, thread, call);
-    } else if ((call = pz_call_begin(replay, thread, pz_a_of(*edge), record->id,
-                                     (uint64_t)record->start_ns, PZ_CALL_BROKEN))) {
-        if (call->enclosing && call->enclosing->open_children == 1)
+    } else {
+        /* The call's earlier steps are lost, so it covers its enclosing call only from now on. */
+        call = pz_call_begin(replay, thread, pz_a_of(*probe), record->id,
+                             (uint64_t)record->start_ns, PZ_CALL_BROKEN);
+        if (call && call->enclosing && call->enclosing->open_children == 1)
             call->enclosing->state.covered_since_ns = thread->now_ns;
     }
     if (call && call->state.steps != record->steps) {
@@ -46,15 +56,19 @@ static bool resume(struct pz_replay *replay, struct pz_replayed_thread *thread,
     return true;
 }
 
+/* Ends a call that is suspended. Returns false if the record has to wait. */
 static bool end_parked(struct pz_replay *replay, struct pz_replayed_thread *thread,
                        const struct pz_parked_end_record *record, bool may_wait)
 {
     struct pz_replayed_call *call = pz_map_take(&replay->paused, record->id);
-    if (call)
+    if (call) {
         pz_call_end_paused(replay, thread, call, (uint64_t)record->end_ns);
-    else if (!may_wait)
-        thread->outcome = 0;
-    return call || !may_wait;
+        return true;
+    }
+    if (may_wait)
+        return false;
+    thread->outcome = 0;
+    return true;
 }
 
 static void take_task(struct pz_replay *replay, struct pz_replayed_thread *thread,
@@ -67,20 +81,21 @@ static void take_task(struct pz_replay *replay, struct pz_replayed_thread *threa
         replay->out_of_memory |= !pz_words_add(&thread->task_record, record, pz_words_of(*record));
 }
 
+/* Replaces the thread's attribute of this key. A value of type PZ_NONE only removes it. */
 static void take_attribute(struct pz_replay *replay, struct pz_replayed_thread *thread,
                            const uint64_t *record)
 {
     struct pz_vector *attributes = &thread->attributes;
     struct pz_records known = pz_records_in(attributes);
-    for (const uint64_t *old; (old = pz_records_next(&known));) {
-        if ((pz_arg_of(*old) & PZ_MAX_ID) == (pz_arg_of(*record) & PZ_MAX_ID)) {
-            attributes->count -= (size_t)(known.at - old);
-            memmove((void *)(uintptr_t)old, known.at, (size_t)(known.end - known.at) * 8);
+    const uint64_t *old;
+    while (pz_records_next(&known, &old)) {
+        if (pz_id_in(old) == pz_id_in(record)) {
+            pz_words_remove(attributes, old, known.at);
             break;
         }
     }
     thread->attribute_changes++;
-    if (pz_arg_of(*record) >> 24 != PZ_NONE)
+    if (pz_arg_of(*record) >> PZ_VALUE_TYPE_SHIFT != PZ_NONE)
         replay->out_of_memory |= !pz_words_add(attributes, record, pz_words_of(*record));
 }
 
@@ -102,10 +117,12 @@ static void take_sources(struct pz_replay *replay, struct pz_replayed_thread *th
     thread->missing = 0;
     for (uint32_t event = 0; event < replay->catalog->events; event++) {
         thread->sources[event] = event < count ? sources[event] : PZ_SOURCE_MISSING;
-        thread->missing |= (uint64_t)(thread->sources[event] == PZ_SOURCE_MISSING) << event;
-        if (thread->sources[event])
+        if (thread->sources[event] == PZ_SOURCE_MISSING)
+            thread->missing |= UINT64_C(1) << event;
+        else
             thread->known_sources[event] = thread->sources[event];
     }
+    /* The calls that are open lack the start of an event that has just got a source. */
     pz_call_mark_missing(replay, thread, was_missing & ~thread->missing);
 }
 
@@ -116,7 +133,8 @@ static void take_name(struct pz_replay *replay, struct pz_replayed_thread *threa
     char *name = pz_vector_extend(&thread->name, 1, size);
     if (name)
         memcpy(name, text, size);
-    replay->out_of_memory |= !name;
+    else
+        replay->out_of_memory = true;
 }
 
 void pz_records_describe(struct pz_replay *replay, struct pz_replayed_thread *thread,
@@ -131,7 +149,8 @@ void pz_records_describe(struct pz_replay *replay, struct pz_replayed_thread *th
         pz_queues_hold(replay, thread, record);
 }
 
-/* Returns false if the record has to wait. A record too short for its kind is skipped. */
+/* Plays a record that play_begins_and_ends() does not. Returns false if it has to wait. A record
+ * that is too short for its kind, or of an unknown kind, is skipped. */
 static bool play_other(struct pz_replay *replay, struct pz_replayed_thread *thread,
                        struct pz_records *records, size_t words, bool may_wait)
 {
@@ -139,7 +158,7 @@ static bool play_other(struct pz_replay *replay, struct pz_replayed_thread *thre
     const void *payload = records->at + 1;
     size_t payload_bytes = (words - 1) * 8;
     switch (pz_kind_of(word)) {
-    case PZ_END: /* of a call that is not the innermost */
+    case PZ_END: /* Its zone is not that of the innermost call. */
         thread->now_ns += pz_b_of(word);
         if (!leave_unlisted(replay, thread))
             lose_track(replay, thread);
@@ -152,21 +171,26 @@ static bool play_other(struct pz_replay *replay, struct pz_replayed_thread *thre
             lose_track(replay, thread);
         break;
     case PZ_RESUMED:
-        return payload_bytes < sizeof(struct pz_call_record) ||
-               resume(replay, thread, records, words, may_wait);
+        if (payload_bytes < sizeof(struct pz_call_record))
+            break;
+        return resume(replay, thread, records, words, may_wait);
     case PZ_END_PARKED:
-        return payload_bytes < sizeof(struct pz_parked_end_record) ||
-               end_parked(replay, thread, payload, may_wait);
+        if (payload_bytes < sizeof(struct pz_parked_end_record))
+            break;
+        return end_parked(replay, thread, payload, may_wait);
     case PZ_ADVANCE:
         thread->now_ns += pz_wide_of(word);
         break;
     case PZ_CPU:
         thread->cpu_record = word;
         break;
-    case PZ_COUNTER:
-        if ((pz_wide_of(word) & 0xff) < replay->catalog->events)
-            pz_call_count(replay, thread, pz_wide_of(word) & 0xff, pz_wide_of(word) >> 8);
+    case PZ_COUNTER: {
+        uint64_t event = pz_wide_of(word) & 0xff;
+        uint64_t increase = pz_wide_of(word) >> 8;
+        if (event < replay->catalog->events)
+            pz_call_count(replay, thread, event, increase);
         break;
+    }
     case PZ_GAP:
         if (pz_a_of(word) < PZ_MAX_EVENTS)
             pz_call_mark_missing(replay, thread, UINT64_C(1) << pz_a_of(word));
@@ -198,8 +222,8 @@ static bool play_other(struct pz_replay *replay, struct pz_replayed_thread *thre
             take_task(replay, thread, records->at);
         break;
     case PZ_FRAME:
-        replay->frames +=
-            thread->now_ns >= replay->window.from_ns && thread->now_ns <= replay->window.to_ns;
+        if (thread->now_ns >= replay->window.from_ns && thread->now_ns <= replay->window.to_ns)
+            replay->frames++;
         replay->frame_id = records->id;
         break;
     case PZ_INTERVAL:
@@ -215,6 +239,7 @@ static bool play_other(struct pz_replay *replay, struct pz_replayed_thread *thre
     return true;
 }
 
+/* Plays records for as long as they begin a call or end the innermost one, as nearly all do. */
 static void play_begins_and_ends(struct pz_replay *replay, struct pz_replayed_thread *thread,
                                  struct pz_records *records)
 {

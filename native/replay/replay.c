@@ -1,3 +1,6 @@
+/* Plays blocks chunk by chunk. It holds a thread back where that needs another's records first,
+ * repairs a thread's stack after lost records, and ends the calls that are left open. */
+
 #include "replay/replay.h"
 
 #include "replay/calls.h"
@@ -9,33 +12,17 @@ void pz_replay_init(struct pz_replay *replay, const struct pz_catalog *catalog,
 {
     *replay = (struct pz_replay){.catalog = catalog, .sink = sink, .window = window};
     replay->calls.item_bytes = sizeof(struct pz_replayed_call);
-    replay->counts.item_bytes = sizeof(struct pz_counts) + 2 * 8 * pz_counts_width(replay);
-}
-
-struct pz_replayed_thread *pz_replay_thread(struct pz_replay *replay, uint64_t index)
-{
-    struct pz_replayed_thread *thread = pz_map_get(&replay->threads_by_index, index);
-    if (thread)
-        return thread;
-    thread = calloc(1, sizeof *thread);
-    void **place = thread ? pz_vector_push(&replay->threads, void *) : NULL;
-    if (!place) {
-        free(thread);
-        return NULL;
-    }
-    *place = thread;
-    thread->index = index;
-    thread->missing = UINT64_MAX;
-    thread->base =
-        (struct pz_replayed_call){.state = {.zone = PZ_NO_ZONE, .flags = PZ_CALL_HIDDEN}};
-    thread->top = &thread->base;
-    return pz_map_put(&replay->threads_by_index, index, thread) ? thread : NULL;
+    replay->counts.item_bytes =
+        sizeof(struct pz_counts) + 2 * sizeof(uint64_t) * pz_counts_width(replay);
 }
 
 static void skip_to_chunk(struct pz_records *records)
 {
-    for (size_t words; (words = pz_records_peek(records)) && pz_kind_of(*records->at) != PZ_CHUNK;)
+    size_t words = pz_records_peek(records);
+    while (words && pz_kind_of(*records->at) != PZ_CHUNK) {
         pz_records_skip(records, words);
+        words = pz_records_peek(records);
+    }
 }
 
 /* A generator can pause on one thread and go on on another, whose block may come first in the
@@ -44,23 +31,24 @@ static void make_wait(struct pz_replay *replay, struct pz_replayed_thread *threa
                       struct pz_records *records)
 {
     const uint64_t *from = records->at;
-    if (!thread->waiting.items)
+    bool was_waiting = thread->waiting.items != NULL;
+    if (!was_waiting)
         thread->waiting_id = records->id;
     skip_to_chunk(records);
-    replay->threads_waiting -= thread->waiting.items != NULL;
     replay->out_of_memory |= !pz_words_add(&thread->waiting, from, (size_t)(records->at - from));
-    replay->threads_waiting += thread->waiting.items != NULL;
+    if (!was_waiting && thread->waiting.items)
+        replay->threads_waiting++;
 }
 
-/* Returns whether it got any further. */
+/* Plays a thread's waiting records, and returns whether it got any further. */
 static bool play_waiting(struct pz_replay *replay, struct pz_replayed_thread *thread, bool may_wait)
 {
     if (!thread->waiting.items)
         return false;
-    const uint64_t *end = (uint64_t *)thread->waiting.items + thread->waiting.count;
-    struct pz_records records = {end - thread->waiting.count + thread->waiting_done, end,
-                                 thread->waiting_id + thread->waiting_done};
     size_t done_before = thread->waiting_done;
+    struct pz_records records = pz_records_in(&thread->waiting);
+    records.id = thread->waiting_id;
+    pz_records_skip(&records, done_before);
     if (pz_records_play(replay, thread, &records, may_wait)) {
         pz_vector_free(&thread->waiting);
         thread->waiting_done = 0;
@@ -71,36 +59,64 @@ static bool play_waiting(struct pz_replay *replay, struct pz_replayed_thread *th
     return thread->waiting_done != done_before;
 }
 
+/* One thread's progress can free another, so this goes round until none moves. */
 static void play_what_can_go_on(struct pz_replay *replay)
 {
-    for (bool moved = true; moved && replay->threads_waiting;) {
+    bool moved = true;
+    while (moved && replay->threads_waiting) {
         moved = false;
         for (size_t number = 0; number < replay->threads.count; number++)
             moved |= play_waiting(replay, pz_replay_thread_at(replay, number), true);
     }
 }
 
-static const struct pz_call_record *next_listed(struct pz_records *records, uint32_t *zone)
+/* One of the open calls that a chunk lists at its start, outermost first. */
+struct listed_call {
+    uint32_t zone;
+    const struct pz_call_record *record;
+};
+
+/* Reads a PZ_OPEN and moves past it. Returns false at the end of the list. */
+static bool next_listed(struct pz_records *list, struct listed_call *listed)
 {
-    size_t words = pz_records_peek(records);
-    const uint64_t *at = records->at;
-    if (words <= sizeof(struct pz_call_record) / 8 || pz_kind_of(*at) != PZ_OPEN || !at[1])
-        return NULL;
-    *zone = pz_arg_of(*at) & PZ_MAX_ID;
-    pz_records_skip(records, words);
-    return (const void *)(at + 1);
+    size_t words = pz_records_peek(list);
+    const uint64_t *at = list->at;
+    if (words <= sizeof *listed->record / 8 || pz_kind_of(*at) != PZ_OPEN)
+        return false;
+    *listed = (struct listed_call){pz_id_in(at), (const void *)(at + 1)};
+    if (!listed->record->id)
+        return false;
+    pz_records_skip(list, words);
+    return true;
 }
 
 static bool is_listed(struct pz_records list, uint64_t id)
 {
-    uint32_t zone;
-    for (const struct pz_call_record *listed; (listed = next_listed(&list, &zone));)
-        if (listed->id == id)
+    struct listed_call listed;
+    while (next_listed(&list, &listed))
+        if (listed.record->id == id)
             return true;
     return false;
 }
 
-/* Records are missing before this chunk. Its list of open calls says which of ours went on. */
+/* Puts a listed call on the stack, whose begin or resumption was among the lost records. */
+static void push_listed(struct pz_replay *replay, struct pz_replayed_thread *thread,
+                        struct listed_call listed)
+{
+    struct pz_replayed_call *call = pz_map_take(&replay->paused, listed.record->id);
+    if (call) {
+        pz_call_resume(replay, thread, call);
+        call->state.flags |= PZ_CALL_BROKEN;
+    } else {
+        call = pz_call_begin(replay, thread, listed.zone, listed.record->id,
+                             (uint64_t)listed.record->start_ns, PZ_CALL_BROKEN);
+    }
+    if (call)
+        call->state.steps = listed.record->steps;
+}
+
+/* Records are missing before this chunk, so the stack is made to agree with the chunk's list of
+ * open calls. `depth` is how many calls are open, listed or not. */
 static void rebuild_stack(struct pz_replay *replay, struct pz_replayed_thread *thread,
                           struct pz_records list, uint64_t depth)
 {
@@ -109,27 +125,32 @@ static void rebuild_stack(struct pz_replay *replay, struct pz_replayed_thread *t
     for (struct pz_replayed_call *call = thread->top; call != &thread->base; call = call->below)
         call->state.flags |= PZ_CALL_BROKEN;
 
-    uint32_t zone;
-    bool known = thread->top != &thread->base;
-    for (const struct pz_call_record *listed; depth && (listed = next_listed(&list, &zone));
-         depth--) {
-        struct pz_replayed_call *call = NULL;
-        if (known) {
-            known = listed->id != thread->top->state.id;
-        } else if ((call = pz_map_take(&replay->paused, listed->id))) {
-            pz_call_resume(replay, thread, call);
-            call->state.flags |= PZ_CALL_BROKEN;
-        } else {
-            call = pz_call_begin(replay, thread, zone, listed->id, (uint64_t)listed->start_ns,
-                                 PZ_CALL_BROKEN);
-        }
-        if (call)
-            call->state.steps = listed->steps;
+    /* The listed calls up to the top of the stack are already there. */
+    bool is_on_stack = thread->top != &thread->base;
+    struct listed_call listed;
+    for (; depth && next_listed(&list, &listed); depth--) {
+        if (is_on_stack)
+            is_on_stack = listed.record->id != thread->top->state.id;
+        else
+            push_listed(replay, thread, listed);
     }
+    /* One hidden placeholder stands for all the calls that are too deep to be listed. */
     if (depth && pz_call_begin(replay, thread, PZ_NO_ZONE, 0, thread->now_ns, PZ_CALL_HIDDEN))
         thread->top->state.steps = depth;
     thread->outcome = 0;
     thread->lost = false;
+}
+
+/* Every chunk states its thread's task and attributes afresh. */
+static void clear_task_and_attributes(struct pz_replayed_thread *thread)
+{
+    if (thread->attributes.count)
+        thread->attribute_changes++;
+    if (thread->task)
+        thread->task_changes++;
+    thread->attributes.count = 0;
+    thread->task_record.count = 0;
+    thread->task = 0;
 }
 
 static void play_chunk(struct pz_replay *replay, struct pz_records *records, size_t words)
@@ -141,10 +162,11 @@ static void play_chunk(struct pz_replay *replay, struct pz_records *records, siz
         replay->out_of_memory = true;
         return;
     }
+    /* In a live file, the snapshot can be newer than the reader's copy of a thread's block. */
     if (chunk->sequence < thread->next_sequence)
-        return; /* a live file's snapshot can be newer than the copy taken of a live block */
+        return;
 
-    /* All that happened before this chunk began has been offered by now. */
+    /* All that happened before this chunk began has been played, so more waiting is of no use. */
     play_waiting(replay, thread, false);
 
     bool follows = !thread->lost && chunk->sequence == thread->next_sequence &&
@@ -152,9 +174,7 @@ static void play_chunk(struct pz_replay *replay, struct pz_records *records, siz
     thread->tid = chunk->tid;
     thread->now_ns = (uint64_t)chunk->time_ns;
     thread->next_sequence = chunk->sequence + 1;
-    thread->attribute_changes += thread->attributes.count > 0;
-    thread->task_changes += thread->task != 0;
-    thread->attributes.count = thread->task_record.count = thread->task = 0;
+    clear_task_and_attributes(thread);
     if (!follows) {
         replay->damaged = true;
         rebuild_stack(replay, thread, *records, chunk->depth);
@@ -166,7 +186,11 @@ static void play_chunk(struct pz_replay *replay, struct pz_records *records, siz
 
 static void play_chunks(struct pz_replay *replay, struct pz_records records)
 {
-    for (size_t words; skip_to_chunk(&records), (words = pz_records_peek(&records));) {
+    for (;;) {
+        skip_to_chunk(&records);
+        size_t words = pz_records_peek(&records);
+        if (!words)
+            return;
         if (words > sizeof(struct pz_chunk_record) / 8 && !replay->out_of_memory)
             play_chunk(replay, &records, words);
         else
@@ -186,8 +210,14 @@ void pz_replay_block(struct pz_replay *replay, const struct pz_block *block)
 void pz_replay_more(struct pz_replay *replay, uint64_t index, struct pz_records records)
 {
     struct pz_replayed_thread *thread = pz_map_get(&replay->threads_by_index, index);
-    if (thread && (thread->waiting.items || !pz_records_play(replay, thread, &records, true)))
-        make_wait(replay, thread, &records);
+    if (thread) {
+        /* New records must not overtake those that are already waiting. */
+        bool must_wait = thread->waiting.items != NULL;
+        if (!must_wait)
+            must_wait = !pz_records_play(replay, thread, &records, true);
+        if (must_wait)
+            make_wait(replay, thread, &records);
+    }
     play_what_can_go_on(replay);
     play_chunks(replay, records);
 }
@@ -200,7 +230,8 @@ static void note_open(struct pz_replay *replay, struct pz_vector *list,
     struct pz_left_open *open = pz_vector_push(list, struct pz_left_open);
     if (open)
         *open = (struct pz_left_open){call->state.zone, call->state.start_ns};
-    replay->out_of_memory |= !open;
+    else
+        replay->out_of_memory = true;
 }
 
 static void abandon_stack(struct pz_replay *replay, struct pz_replayed_thread *thread)
@@ -240,43 +271,10 @@ void pz_replay_finish(struct pz_replay *replay)
     pz_map_free(&replay->paused);
 }
 
-static void free_thread(struct pz_replayed_thread *thread)
-{
-    pz_vector_free(&thread->name);
-    pz_vector_free(&thread->task_record);
-    pz_vector_free(&thread->attributes);
-    pz_vector_free(&thread->waiting);
-    pz_vector_free(&thread->open_at_end);
-    pz_vector_free(&thread->lane.held);
-    free(thread);
-}
-
-void pz_replay_forget_threads(struct pz_replay *replay, const struct pz_map *wanted)
-{
-    size_t kept = 0;
-    for (size_t number = 0; number < replay->threads.count; number++) {
-        struct pz_replayed_thread *thread = pz_replay_thread_at(replay, number);
-        if (!thread->exited || thread->top != &thread->base || thread->base.open_children ||
-            pz_map_get(wanted, thread->index)) {
-            pz_vector_at(&replay->threads, void *, kept++) = thread;
-            continue;
-        }
-        if (thread->base.counts)
-            pz_pool_give(&replay->counts, thread->base.counts);
-        pz_map_take(&replay->threads_by_index, thread->index);
-        free_thread(thread);
-        replay->snapshot.forgotten_threads++;
-    }
-    replay->threads.count = kept;
-}
-
 void pz_replay_free(struct pz_replay *replay)
 {
-    for (size_t number = 0; number < replay->threads.count; number++)
-        free_thread(pz_replay_thread_at(replay, number));
-    pz_vector_free(&replay->threads);
+    pz_replay_free_threads(replay);
     pz_vector_free(&replay->waiting_at_end);
-    pz_map_free(&replay->threads_by_index);
     pz_map_free(&replay->paused);
     pz_pool_free(&replay->calls);
     pz_pool_free(&replay->counts);

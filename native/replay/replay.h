@@ -6,10 +6,10 @@
 #include "replay/sink.h"
 #include "support/pool.h"
 
-/* No record can name this zone, so no end takes a stand-in for a call. */
+/* The zone of a placeholder. No record can name it, so no PZ_END mistakes one for a real call. */
 #define PZ_NO_ZONE UINT32_MAX
 
-/* The records of an event block that can be believed. */
+/* The part of an event block that can be trusted. */
 struct pz_block {
     uint64_t serial;
     const uint64_t *words;
@@ -22,7 +22,7 @@ static inline struct pz_records pz_block_records(const struct pz_block *block)
                                pz_call_id(block->serial, PZ_HEADER_WORDS)};
 }
 
-/* Only calls that begin in this span are seen. */
+/* A span of time. A replay shows its sink only the calls that begin in its window. */
 struct pz_window {
     uint64_t from_ns;
     uint64_t to_ns;
@@ -34,25 +34,25 @@ struct pz_replay {
     struct pz_window window;
     const struct pz_ids *chosen; /* if set, only these calls are seen */
 
-    struct pz_vector threads;        /* pointers */
-    struct pz_vector waiting_at_end; /* pz_left_open: never came back from an await */
-    struct pz_snapshot_record snapshot;
-    uint64_t last_ns;
-    uint64_t frames;
-    uint64_t frame_id; /* that a call would have in the place of the latest frame */
+    struct pz_vector threads;           /* pointers, in the order first seen */
+    struct pz_vector waiting_at_end;    /* pz_left_open: never came back from an await */
+    struct pz_snapshot_record snapshot; /* of the latest that was loaded or saved */
+    uint64_t last_ns;  /* the latest time on any thread, as of pz_replay_catch_up() */
+    uint64_t frames;   /* how many began in the window */
+    uint64_t frame_id; /* the position of the latest PZ_FRAME, as a call id */
     bool damaged;
     bool out_of_memory;
 
     struct pz_map threads_by_index;
-    struct pz_map paused; /* calls by id */
-    size_t threads_waiting;
+    struct pz_map paused;   /* calls by id */
+    size_t threads_waiting; /* how many have records that need another thread's first */
     struct pz_pool calls, counts;
 };
 
 void pz_replay_init(struct pz_replay *replay, const struct pz_catalog *catalog,
                     struct pz_sink *sink, struct pz_window window);
 
-/* Finds or adds the thread of that index. NULL without memory. */
+/* Finds or adds the thread of that index. Returns NULL if memory runs out. */
 struct pz_replayed_thread *pz_replay_thread(struct pz_replay *replay, uint64_t index);
 
 static inline struct pz_replayed_thread *pz_replay_thread_at(const struct pz_replay *replay,
@@ -61,7 +61,7 @@ static inline struct pz_replayed_thread *pz_replay_thread_at(const struct pz_rep
     return pz_vector_at(&replay->threads, struct pz_replayed_thread *, at);
 }
 
-/* Each thread's blocks must come in order. */
+/* Plays a block. Each thread's blocks must come in order. */
 void pz_replay_block(struct pz_replay *replay, const struct pz_block *block);
 
 /* Plays what a thread has written since its last records were played. */
@@ -75,6 +75,9 @@ void pz_replay_forget_threads(struct pz_replay *replay, const struct pz_map *wan
 
 /* Ends every call that is still open, as unfinished. */
 void pz_replay_finish(struct pz_replay *replay);
+
+/* Frees every thread, as part of pz_replay_free(). */
+void pz_replay_free_threads(struct pz_replay *replay);
 
 void pz_replay_free(struct pz_replay *replay);
 

@@ -9,7 +9,7 @@ static inline size_t pz_row_bytes(const struct pz_catalog *catalog)
     return sizeof(struct pz_row_record) + catalog->events * sizeof(int64_t);
 }
 
-/* Fills in an unfinished call. */
+/* Fills in the row of an unfinished call. All that is not yet known is -1. */
 static inline void pz_row_begin(struct pz_row_record *row, const struct pz_catalog *catalog,
                                 const struct pz_call_state *call)
 {
@@ -23,6 +23,7 @@ static inline void pz_row_begin(struct pz_row_record *row, const struct pz_catal
     row->status = PZ_UNFINISHED;
 }
 
+/* Adds what was measured, once the call has ended. `thread` may be NULL. */
 static inline void pz_row_end(struct pz_row_record *row, const struct pz_catalog *catalog,
                               const struct pz_replayed_thread *thread,
                               const struct pz_call_state *call, const struct pz_call_result *result)

@@ -1,78 +1,88 @@
-/* What replay knows of threads and calls, and what it tells whoever collects the results.
- * Times are unsigned, so that no file can make their arithmetic undefined. */
+/* What replay knows of threads and calls, and the interface of a *sink*, which collects the calls
+ * that replay finds.
+ *
+ * Times are unsigned, so that no file can make their arithmetic undefined.
+ */
 #ifndef PZ_SINK_H
 #define PZ_SINK_H
 
 #include "replay/catalog.h"
 #include "replay/words.h"
 
+/* A call that has begun. calls.h explains `enclosing` and `open_children`. */
 struct pz_replayed_call {
     struct pz_replayed_call *below;     /* on the stack, while it runs */
     struct pz_replayed_call *enclosing; /* the call whose self time it is taking, or NULL */
     struct pz_counts *counts;           /* NULL while all are zero */
-    void *item, *notes;                 /* the sink's */
-    uint32_t open_children;
+    void *item, *notes;                 /* for the sink to use as it likes */
+    uint32_t open_children;             /* how many calls have this one as their `enclosing` */
     struct pz_call_state state;
 };
 
+/* A call that had not ended when the records did. */
 struct pz_left_open {
     uint64_t zone, start_ns;
 };
 
-/* What a GPU queue has beyond a thread. */
+/* The state that a lane of a GPU queue has beyond that of a thread. See queues.h. */
 struct pz_lane {
     struct pz_vector held; /* whole intervals, as records, until their parents have surely come */
     size_t held_count;
-    uint64_t added, old_id; /* those before this id have waited long enough */
-    bool placed;
+    uint64_t added;     /* how many whole intervals have come in all */
+    uint64_t old_id;    /* the intervals before this id have waited long enough */
+    bool placed;        /* some zone has been given a start, so the next two fields are set */
     uint64_t offset_ns; /* from the device's clock to the process's */
     int64_t frame;      /* of the latest zone */
-    uint64_t error_ns;  /* the largest; UINT64_MAX once one is unknown */
+    uint64_t error_ns;  /* the largest in any zone's start; UINT64_MAX once one is unknown */
 };
 
 struct pz_replayed_thread {
     uint64_t index; /* as the file numbers it */
     uint64_t tid;
     struct pz_vector name;
-    uint8_t sources[PZ_MAX_EVENTS];
-    uint8_t known_sources[PZ_MAX_EVENTS]; /* the latest that each has had */
+    uint8_t sources[PZ_MAX_EVENTS];       /* each event's pz_source now */
+    uint8_t known_sources[PZ_MAX_EVENTS]; /* the latest that each has had, other than missing */
     uint64_t missing;                     /* a bit for each event that has no source */
     uint64_t now_ns;
-    uint64_t cpu_record;
+    uint64_t cpu_record; /* the latest PZ_CPU, or 0 */
     bool exited;
-    void *item; /* these two are the sink's */
-    uint64_t stretch_start_ns;
+    void *item;                /* for the sink to use as it likes */
+    uint64_t stretch_start_ns; /* for the focus sink: since when the top call has been innermost */
 
-    /* What a call that begins now inherits, as records: a task, then attributes. */
+    /* A call that begins now inherits this task and these attributes. The two counts of changes let
+     * a sink tell that they are the same as before. */
     uint64_t task;
     struct pz_vector task_record, attributes;
     uint64_t task_changes, attribute_changes;
 
     struct pz_replayed_call *top;
-    struct pz_replayed_call base; /* below every call */
-    uint64_t next_sequence;
-    bool lost; /* its records make no sense until the next chunk */
-    uint64_t outcome;
-    struct pz_vector waiting; /* records that need another thread's first */
-    uint64_t waiting_id;
-    size_t waiting_done;
+    struct pz_replayed_call base; /* a hidden placeholder below every call */
+    uint64_t next_sequence;       /* that its next chunk should have */
+    bool lost;                    /* its records make no sense until the next chunk */
+    uint64_t outcome;             /* the PZ_OUTCOME for the next call to end, or 0 */
+    struct pz_vector waiting;     /* records that need another thread's first */
+    uint64_t waiting_id;          /* the call id of the first of those words */
+    size_t waiting_done;          /* how many of those words have been played */
     struct pz_vector open_at_end; /* pz_left_open, innermost first */
     struct pz_lane lane;
 };
 
+/* What is known of a call once it has ended. */
 struct pz_call_result {
     enum pz_status status;
-    uint32_t exception;
+    uint32_t exception; /* the string that names it, or 0 */
     uint64_t duration_ns;
     uint64_t self_ns;
-    uint64_t active_ns;
-    uint64_t stall_ns;
-    uint64_t missing;       /* a bit for each event */
+    uint64_t active_ns;     /* the duration, less the time suspended */
+    uint64_t stall_ns;      /* the recorder's overhead */
+    uint64_t missing;       /* a bit for each event that it lacks */
     const uint64_t *counts; /* as recorded, for each event; NULL if all are zero */
 };
 
-/* Each returns false without memory. A hidden call is in none of them. */
+/* A sink's own structure starts with this one. Each function returns false if memory runs out, and
+ * all but `begin` and `end` may be NULL. No function is given a hidden call. */
 struct pz_sink {
+    /* `parent` is NULL if the call is inside no other, or inside a hidden one. */
     bool (*begin)(struct pz_sink *, struct pz_replayed_thread *, struct pz_replayed_call *call,
                   const struct pz_replayed_call *parent);
 
@@ -80,25 +90,28 @@ struct pz_sink {
     bool (*end)(struct pz_sink *, struct pz_replayed_thread *, const struct pz_replayed_call *,
                 const struct pz_call_result *);
 
-    /* Takes a sound tag or count, or a GPU zone's PZ_LAUNCH. May be NULL. */
+    /* Takes a valid tag or count, or a GPU zone's PZ_LAUNCH. */
     bool (*annotate)(struct pz_sink *, struct pz_replayed_call *, const uint64_t *record);
 
-    /* Takes a snapshot's node or row, with the records that follow it. May be NULL. */
+    /* Takes a snapshot's node or row, with the records that follow it. */
     bool (*restore)(struct pz_sink *, const uint64_t *record, struct pz_records values);
 
-    /* As `begin`, for a call that was open when a snapshot was made. May be NULL. */
+    /* Takes the place of `begin` for a call that was open when a snapshot was made. `node` is the
+     * number, from 1, of the call's node in the snapshot. */
     bool (*restore_open_call)(struct pz_sink *, struct pz_replayed_call *, uint64_t node,
                               struct pz_records values);
 
-    /* After the whole snapshot. May be NULL. */
+    /* Runs after the whole snapshot has been restored. */
     bool (*snapshot_loaded)(struct pz_sink *);
 
-    /* Just before a call is suspended or resumed. May be NULL. */
+    /* Runs just before a call is suspended or resumed. */
     bool (*step)(struct pz_sink *, struct pz_replayed_thread *);
 };
 
+/* Saturating subtraction: a - b, or 0 if that would be negative. */
 static inline uint64_t pz_less(uint64_t a, uint64_t b) { return a > b ? a - b : 0; }
 
+/* A call's value of an event. For one with PZ_ROLE_OFF_CPU, that is its time on the CPU. */
 static inline uint64_t pz_event_value(const struct pz_catalog *catalog,
                                       const struct pz_call_result *result, uint32_t event)
 {

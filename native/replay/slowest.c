@@ -1,3 +1,5 @@
+/* Keeps the rows of each zone's slowest calls within a budget of memory, for a snapshot. */
+
 #include "replay/slowest.h"
 
 #include "replay/row.h"
@@ -5,14 +7,15 @@
 
 enum { MAX_THREAD_ROOTS = 64, MAX_WORDS_PER_CALL = 1 << 17 };
 
-/* The slowest calls of one name. A free place has no rows. */
+/* The slowest calls of one name. It is the `notes` of each node that has the name. */
 struct ranking {
-    uint64_t threshold_ns; /* to get in */
-    size_t fastest;
-    uint64_t durations_ns[PZ_SLOWEST_CALLS];
-    struct pz_vector rows[PZ_SLOWEST_CALLS];
+    uint64_t threshold_ns;                   /* a call must take this long to get in */
+    size_t fastest;                          /* the place that the next call to get in takes */
+    uint64_t durations_ns[PZ_SLOWEST_CALLS]; /* one more than the duration; 0 in a free place */
+    struct pz_vector rows[PZ_SLOWEST_CALLS]; /* the call's own, and then its children's */
 };
 
+/* Returns a call's notes, which are allocated on first use, or NULL if memory runs out. */
 static struct pz_call_notes *notes_of(struct pz_slowest *slowest, struct pz_replayed_call *call)
 {
     if (call->notes)
@@ -20,12 +23,18 @@ static struct pz_call_notes *notes_of(struct pz_slowest *slowest, struct pz_repl
     struct pz_call_notes *notes = slowest->spare_notes;
     if (notes) {
         slowest->spare_notes = notes->next_spare;
-        return call->notes = notes;
+    } else {
+        void **place = pz_vector_push(&slowest->all_notes, void *);
+        if (!place)
+            return NULL;
+        notes = calloc(1, sizeof *notes);
+        *place = notes;
     }
-    void **place = pz_vector_push(&slowest->all_notes, void *);
-    return place ? call->notes = *place = calloc(1, sizeof *notes) : NULL;
+    call->notes = notes;
+    return notes;
 }
 
+/* Keeps notes for reuse, with their memory unless that is large. */
 static void release_notes(struct pz_slowest *slowest, struct pz_call_notes *notes)
 {
     if (notes->rows.capacity > PZ_BLOCK_WORDS)
@@ -53,20 +62,27 @@ static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
 static bool annotate(struct pz_sink *sink, struct pz_replayed_call *call, const uint64_t *record)
 {
     struct pz_call_notes *notes = notes_of((struct pz_slowest *)sink, call);
-    return notes && pz_values_add(&notes->values, record);
+    if (!notes)
+        return false;
+    return pz_values_add(&notes->values, record);
 }
 
+/* Finds or adds the ranking of a node's name. Returns NULL if memory runs out. */
 static struct ranking *ranking_of(struct pz_slowest *slowest, struct pz_node *node)
 {
     struct ranking *ranking = pz_map_get(&slowest->by_name, node->name);
-    if (!ranking && (ranking = calloc(1, sizeof *ranking)) &&
-        !pz_map_put(&slowest->by_name, node->name, ranking)) {
-        free(ranking);
-        return NULL;
+    if (!ranking) {
+        ranking = calloc(1, sizeof *ranking);
+        if (!ranking || !pz_map_put(&slowest->by_name, node->name, ranking)) {
+            free(ranking);
+            return NULL;
+        }
     }
-    return node->notes = ranking;
+    node->notes = ranking;
+    return ranking;
 }
 
+/* A call that has just ended. */
 struct ending {
     const struct pz_replayed_thread *thread;
     const struct pz_replayed_call *call;
@@ -84,19 +100,27 @@ static bool add_rows(const struct pz_slowest *slowest, struct pz_vector *words,
         return false;
     pz_row_begin(row, catalog, &ending.call->state);
     pz_row_end(row, catalog, ending.thread, &ending.call->state, ending.result);
-    return !notes ||
-           (pz_words_add(words, notes->values.items, notes->values.count) &&
-            pz_words_add(words, notes->rows.items, with_children ? notes->rows.count : 0));
+    if (!notes)
+        return true;
+    if (!pz_words_add(words, notes->values.items, notes->values.count))
+        return false;
+    return pz_words_add(words, notes->rows.items, with_children ? notes->rows.count : 0);
 }
 
+/* How many words add_rows() would append. */
 static size_t words_for(const struct pz_slowest *slowest, const struct pz_call_notes *notes,
                         bool with_children)
 {
-    size_t own = 1 + pz_row_bytes(slowest->summary.catalog) / 8;
-    return own + (notes ? notes->values.count + (with_children ? notes->rows.count : 0) : 0);
+    size_t words = 1 + pz_row_bytes(slowest->summary.catalog) / 8;
+    if (notes)
+        words += notes->values.count;
+    if (notes && with_children)
+        words += notes->rows.count;
+    return words;
 }
 
-/* As room runs short, children are given up first, so that every zone can have its calls. */
+/* Puts a call in the place of the ranking's fastest. As room runs short, children are given up
+ * first, so that every zone can have its calls. */
 static bool rank(struct pz_slowest *slowest, struct ranking *ranking, struct ending ending)
 {
     struct pz_vector *rows = &ranking->rows[ranking->fastest];
@@ -116,6 +140,7 @@ static bool rank(struct pz_slowest *slowest, struct ranking *ranking, struct end
     return true;
 }
 
+/* Adds a call's rows to those that its parent has gathered, as far as there is room. */
 static bool pass_to_parent(struct pz_slowest *slowest, struct pz_replayed_call *parent,
                            struct ending ending)
 {
@@ -124,23 +149,40 @@ static bool pass_to_parent(struct pz_slowest *slowest, struct pz_replayed_call *
         return false;
     size_t room = slowest->words_per_call - notes->rows.count;
     notes->full = words_for(slowest, ending.call->notes, false) > room;
-    return notes->full || add_rows(slowest, &notes->rows, ending,
-                                   words_for(slowest, ending.call->notes, true) <= room);
+    if (notes->full)
+        return true;
+    bool with_children = words_for(slowest, ending.call->notes, true) <= room;
+    return add_rows(slowest, &notes->rows, ending, with_children);
 }
 
+/* The slow path of end(): ranks the call, passes its rows on, and releases its notes. */
 static PZ_NOINLINE bool keep(struct pz_slowest *slowest, struct ending ending,
                              struct pz_replayed_call *parent)
 {
     struct pz_node *node = ending.call->item;
     struct ranking *ranking = node->notes ? node->notes : ranking_of(slowest, node);
-    bool ok = ranking;
-    if (ok && ending.result->status != PZ_UNFINISHED)
-        ok = (ending.result->duration_ns < ranking->threshold_ns ||
-              rank(slowest, ranking, ending)) &&
-             (!parent || pass_to_parent(slowest, parent, ending));
+    bool ok = ranking != NULL;
+    if (ok && ending.result->status != PZ_UNFINISHED) {
+        if (ending.result->duration_ns >= ranking->threshold_ns)
+            ok = rank(slowest, ranking, ending);
+        if (ok && parent)
+            ok = pass_to_parent(slowest, parent, ending);
+    }
     if (ending.call->notes)
         release_notes(slowest, ending.call->notes);
     return ok;
+}
+
+/* The call's parent, if that is still open and has room for more rows; otherwise NULL. */
+PZ_INLINE struct pz_replayed_call *gathering_parent(const struct pz_replayed_call *call)
+{
+    struct pz_replayed_call *parent = call->enclosing;
+    if (!parent || !call->state.parent_id || parent->state.id != call->state.parent_id)
+        return NULL;
+    if (parent->state.flags & PZ_CALL_ENDED)
+        return NULL;
+    const struct pz_call_notes *notes = parent->notes;
+    return notes && notes->full ? NULL : parent;
 }
 
 static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
@@ -148,14 +190,11 @@ static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
 {
     struct pz_slowest *slowest = (struct pz_slowest *)sink;
     const struct ranking *ranking = ((const struct pz_node *)call->item)->notes;
-    struct pz_replayed_call *parent = call->enclosing;
-    if (!parent || !call->state.parent_id || parent->state.id != call->state.parent_id ||
-        parent->state.flags & PZ_CALL_ENDED ||
-        (parent->notes && ((struct pz_call_notes *)parent->notes)->full))
-        parent = NULL;
-    if ((parent || call->notes || !ranking || result->duration_ns >= ranking->threshold_ns) &&
-        !keep(slowest, (struct ending){thread, call, result}, parent))
-        return false;
+    struct pz_replayed_call *parent = gathering_parent(call);
+    if (parent || call->notes || !ranking || result->duration_ns >= ranking->threshold_ns) {
+        if (!keep(slowest, (struct ending){thread, call, result}, parent))
+            return false;
+    }
     return pz_summary_end(&slowest->summary, call, result);
 }
 
@@ -167,14 +206,18 @@ void pz_slowest_init(struct pz_slowest *slowest, const struct pz_catalog *catalo
     slowest->summary.sink = (struct pz_sink){.begin = begin, .end = end, .annotate = annotate};
 }
 
+/* Appends the rows that are not in `saved`, with their values. A call can be kept twice: for its
+ * own zone, and inside a slow call of another. */
 static bool save_rows(const struct pz_vector *kept, struct pz_map *saved, struct pz_vector *words)
 {
     struct pz_records records = pz_records_in(kept);
     bool is_new = false;
-    for (const uint64_t *record; (record = pz_records_next(&records));) {
+    const uint64_t *record;
+    while (pz_records_next(&records, &record)) {
         if (pz_kind_of(*record) == PZ_SNAPSHOT_ROW) {
             uint64_t id = (uint64_t)((const struct pz_row_record *)(record + 1))->call_id;
-            if ((is_new = !pz_map_get(saved, id)) && !pz_map_put(saved, id, saved))
+            is_new = !pz_map_get(saved, id);
+            if (is_new && !pz_map_put(saved, id, saved))
                 return false;
         }
         if (is_new && !pz_words_add(words, record, pz_words_of(*record)))

@@ -1,50 +1,74 @@
+/* Writes a replay's state as the records of a snapshot, and reads it back. */
+
 #include "replay/snapshot.h"
 
 #include "replay/calls.h"
 #include "replay/records.h"
 
+/* The want_ functions add to the set of threads that the snapshot refers to. Like the save_ and
+ * load_ functions, they return false if memory runs out. */
+static bool want_thread(struct pz_map *wanted, uint64_t thread)
+{
+    return pz_map_put(wanted, thread, wanted);
+}
+
 static bool want_threads_of_rows(struct pz_map *wanted, const struct pz_vector *words)
 {
     struct pz_records records = pz_records_in(words);
-    for (const uint64_t *record; (record = pz_records_next(&records));)
-        if (pz_kind_of(*record) == PZ_SNAPSHOT_ROW &&
-            !pz_map_put(wanted, (uint64_t)((const struct pz_row_record *)(record + 1))->thread,
-                        wanted))
+    const uint64_t *record;
+    while (pz_records_next(&records, &record)) {
+        const struct pz_row_record *row = pz_row_in(record);
+        if (row && !want_thread(wanted, (uint64_t)row->thread))
             return false;
+    }
     return true;
 }
 
 static bool want_threads_of_call(struct pz_map *wanted, const struct pz_replayed_call *call)
 {
+    if (!want_thread(wanted, call->state.thread))
+        return false;
     const struct pz_call_notes *notes = call->notes;
-    return pz_map_put(wanted, call->state.thread, wanted) &&
-           (!notes || want_threads_of_rows(wanted, &notes->rows));
+    return notes ? want_threads_of_rows(wanted, &notes->rows) : true;
 }
 
-/* A server can start threads without end. Those that nothing refers to any more are only counted.
- */
+static bool want_threads_of_open_calls(struct pz_map *wanted, const struct pz_replay *replay)
+{
+    for (size_t at = 0; at < replay->threads.count; at++) {
+        const struct pz_replayed_thread *thread = pz_replay_thread_at(replay, at);
+        for (const struct pz_replayed_call *call = thread->top; call->below; call = call->below)
+            if (!want_threads_of_call(wanted, call))
+                return false;
+    }
+    for (size_t at = 0; at < replay->paused.capacity; at++) {
+        const struct pz_replayed_call *call = replay->paused.entries[at].value;
+        if (call && !want_threads_of_call(wanted, call))
+            return false;
+    }
+    return true;
+}
+
+/* A server can start threads without end. Those that have exited, and that no tree, open call or
+ * row refers to, are only counted. */
 static bool forget_threads(struct pz_replay *replay, const struct pz_summary *summary,
                            const struct pz_vector *rows)
 {
     struct pz_map wanted = {0};
-    bool any_exited = false, ok = true;
-    for (size_t at = 0; at < replay->threads.count; at++) {
+    bool any_exited = false;
+    bool ok = true;
+    for (size_t at = 0; ok && at < replay->threads.count; at++) {
         const struct pz_replayed_thread *thread = pz_replay_thread_at(replay, at);
         if (pz_map_get(&summary->roots, thread->index))
-            ok = ok && pz_map_put(&wanted, thread->index, &wanted);
+            ok = want_thread(&wanted, thread->index);
+        else if (thread->exited)
+            any_exited = true;
+    }
+    if (ok && any_exited) {
+        if (want_threads_of_open_calls(&wanted, replay) && want_threads_of_rows(&wanted, rows))
+            pz_replay_forget_threads(replay, &wanted);
         else
-            any_exited |= thread->exited;
+            ok = false;
     }
-    for (size_t at = 0; any_exited && at < replay->threads.count; at++) {
-        const struct pz_replayed_thread *thread = pz_replay_thread_at(replay, at);
-        for (const struct pz_replayed_call *call = thread->top; call->below; call = call->below)
-            ok = ok && want_threads_of_call(&wanted, call);
-    }
-    for (size_t at = 0; any_exited && at < replay->paused.capacity; at++)
-        if (replay->paused.entries[at].value)
-            ok = ok && want_threads_of_call(&wanted, replay->paused.entries[at].value);
-    if (any_exited && (ok = ok && want_threads_of_rows(&wanted, rows)))
-        pz_replay_forget_threads(replay, &wanted);
     pz_map_free(&wanted);
     return ok;
 }
@@ -58,26 +82,34 @@ static bool save_call(const struct pz_replay *replay, const struct pz_replayed_c
     if (!record)
         return false;
     const struct pz_replayed_call *enclosing = call->enclosing;
+    bool is_enclosed = enclosing && !(enclosing->state.flags & PZ_CALL_ENDED);
     const struct pz_node *node = call->state.flags & PZ_CALL_HIDDEN ? NULL : call->item;
-    *record = (struct pz_open_record){
-        running, enclosing && !(enclosing->state.flags & PZ_CALL_ENDED) ? enclosing->state.id : 0,
-        node ? node->index + 1 : 0, call->state};
+    *record = (struct pz_open_record){.running = running,
+                                      .enclosing = is_enclosed ? enclosing->state.id : 0,
+                                      .node = node ? node->index + 1 : 0,
+                                      .state = call->state};
+    /* pz_call_begin() does not initialise these fields, and stale memory must not reach the
+     * file. */
     if (!call->open_children)
         record->state.covered_since_ns = 0;
-    if (running)
-        record->state.paused_since_ns = record->state.suspension = 0;
+    if (running) {
+        record->state.paused_since_ns = 0;
+        record->state.suspension = 0;
+    }
     if (call->counts)
         memcpy(record + 1, call->counts, count_bytes);
     const struct pz_call_notes *notes = call->notes;
-    return !notes || pz_words_add(words, notes->values.items, notes->values.count);
+    return notes ? pz_words_add(words, notes->values.items, notes->values.count) : true;
 }
 
 static bool save_bytes(struct pz_vector *words, enum pz_kind kind, const void *bytes, size_t size)
 {
     void *payload = pz_words_begin(words, kind, size, size);
-    if (payload && size)
+    if (!payload)
+        return false;
+    if (size)
         memcpy(payload, bytes, size);
-    return payload;
+    return true;
 }
 
 static bool save_thread(const struct pz_replay *replay, const struct pz_replayed_thread *thread,
@@ -87,15 +119,41 @@ static bool save_thread(const struct pz_replay *replay, const struct pz_replayed
         pz_words_begin(words, PZ_SNAPSHOT_THREAD, thread->index, sizeof *record);
     if (!record)
         return false;
-    *record = (struct pz_thread_record){thread->tid, thread->now_ns, thread->next_sequence,
-                                        thread->exited, thread->lane.error_ns};
-    bool ok = save_bytes(words, PZ_THREAD_NAME, thread->name.items, thread->name.count) &&
-              save_bytes(words, PZ_SOURCES, thread->known_sources, replay->catalog->events) &&
-              save_bytes(words, PZ_SOURCES, thread->sources, replay->catalog->events) &&
-              pz_words_add(words, thread->lane.held.items, thread->lane.held.count);
-    for (const struct pz_replayed_call *call = thread->top; ok && call->below; call = call->below)
-        ok = save_call(replay, call, true, words);
-    return ok;
+    *record = (struct pz_thread_record){.tid = thread->tid,
+                                        .time_ns = thread->now_ns,
+                                        .next_sequence = thread->next_sequence,
+                                        .exited = thread->exited,
+                                        .error_ns = thread->lane.error_ns};
+    /* Playing the two lists of sources, in this order, restores both. */
+    if (!save_bytes(words, PZ_THREAD_NAME, thread->name.items, thread->name.count) ||
+        !save_bytes(words, PZ_SOURCES, thread->known_sources, replay->catalog->events) ||
+        !save_bytes(words, PZ_SOURCES, thread->sources, replay->catalog->events) ||
+        !pz_words_add(words, thread->lane.held.items, thread->lane.held.count))
+        return false;
+    for (const struct pz_replayed_call *call = thread->top; call->below; call = call->below)
+        if (!save_call(replay, call, true, words))
+            return false;
+    return true;
+}
+
+/* Appends every record. The first is left for the caller to fill in, as it counts the others. */
+static bool save_records(struct pz_replay *replay, const struct pz_slowest *slowest,
+                         struct pz_vector *words)
+{
+    if (!pz_words_begin(words, PZ_SNAPSHOT, 0, sizeof replay->snapshot) ||
+        !pz_summary_save(&slowest->summary, words) ||
+        !pz_slowest_save(slowest, words, &replay->snapshot.rows) ||
+        !forget_threads(replay, &slowest->summary, words))
+        return false;
+    for (size_t at = 0; at < replay->threads.count; at++)
+        if (!save_thread(replay, pz_replay_thread_at(replay, at), words))
+            return false;
+    for (size_t at = 0; at < replay->paused.capacity; at++) {
+        const struct pz_replayed_call *call = replay->paused.entries[at].value;
+        if (call && !save_call(replay, call, false, words))
+            return false;
+    }
+    return true;
 }
 
 bool pz_snapshot_save(struct pz_replay *replay, const struct pz_slowest *slowest, uint64_t copies,
@@ -105,14 +163,7 @@ bool pz_snapshot_save(struct pz_replay *replay, const struct pz_slowest *slowest
     struct pz_snapshot_record *snapshot = &replay->snapshot;
     pz_replay_catch_up(replay);
     words->count = 0;
-    bool ok = pz_words_begin(words, PZ_SNAPSHOT, 0, sizeof *snapshot) &&
-              pz_summary_save(summary, words) && pz_slowest_save(slowest, words, &snapshot->rows) &&
-              forget_threads(replay, summary, words);
-    for (size_t at = 0; ok && at < replay->threads.count; at++)
-        ok = save_thread(replay, pz_replay_thread_at(replay, at), words);
-    for (size_t at = 0; ok && at < replay->paused.capacity; at++)
-        if (replay->paused.entries[at].value)
-            ok = save_call(replay, replay->paused.entries[at].value, false, words);
+    bool ok = save_records(replay, slowest, words);
 
     snapshot->copies = copies;
     snapshot->until_ns = replay->last_ns;
@@ -126,15 +177,16 @@ bool pz_snapshot_save(struct pz_replay *replay, const struct pz_slowest *slowest
 
 struct loading {
     struct pz_replay *replay;
-    struct pz_replayed_thread *thread;
-    struct pz_replayed_call **next_below; /* a stack is listed from its top */
-    struct pz_map calls;
-    struct pz_vector open_children;
+    struct pz_replayed_thread *thread;    /* the one last named */
+    struct pz_replayed_call **next_below; /* where its next call goes, as the top comes first */
+    struct pz_map calls;                  /* the open ones, by id */
+    struct pz_vector attachments;
 };
 
-struct guest {
+/* A call can be listed before its enclosing call, so the two are joined once all are loaded. */
+struct attachment {
     struct pz_replayed_call *call;
-    uint64_t enclosing;
+    uint64_t enclosing_id;
 };
 
 static bool load_thread(struct loading *loading, const uint64_t *at, struct pz_records values)
@@ -150,7 +202,8 @@ static bool load_thread(struct loading *loading, const uint64_t *at, struct pz_r
     thread->next_sequence = record->next_sequence;
     thread->exited = record->exited;
     thread->lane.error_ns = record->error_ns;
-    for (const uint64_t *value; (value = pz_records_next(&values));)
+    const uint64_t *value;
+    while (pz_records_next(&values, &value))
         pz_records_describe(loading->replay, thread, value);
     loading->thread = thread;
     loading->next_below = &thread->top;
@@ -164,10 +217,12 @@ static bool load_call(struct loading *loading, const uint64_t *at, struct pz_rec
     if (!record || !loading->thread || pz_map_get(&loading->calls, record->state.id))
         return true;
     struct pz_replayed_call *call = pz_pool_take(&replay->calls);
-    struct guest *guest = call ? pz_vector_push(&loading->open_children, struct guest) : NULL;
-    if (!guest)
+    if (!call)
         return false;
-    *guest = (struct guest){call, record->enclosing};
+    struct attachment *attachment = pz_vector_push(&loading->attachments, struct attachment);
+    if (!attachment)
+        return false;
+    *attachment = (struct attachment){call, record->enclosing};
     *call = (struct pz_replayed_call){.state = record->state};
     call->state.flags &= ~(uint32_t)PZ_CALL_ENDED;
     if (!pz_is_selected(replay, call->state.id, call->state.start_ns))
@@ -179,13 +234,16 @@ static bool load_call(struct loading *loading, const uint64_t *at, struct pz_rec
         call->below = &loading->thread->base;
         *loading->next_below = call;
         loading->next_below = &call->below;
-    } else {
-        call->state.steps += !call->state.steps; /* it has been suspended, whatever the file says */
+    } else if (!call->state.steps) {
+        call->state.steps = 1; /* It has been suspended, whatever the file says. */
     }
-    return pz_map_put(&loading->calls, call->state.id, call) &&
-           (record->running || pz_map_put(&replay->paused, call->state.id, call)) &&
-           (call->state.flags & PZ_CALL_HIDDEN || !replay->sink->restore_open_call ||
-            replay->sink->restore_open_call(replay->sink, call, record->node, values));
+    if (!pz_map_put(&loading->calls, call->state.id, call))
+        return false;
+    if (!record->running && !pz_map_put(&replay->paused, call->state.id, call))
+        return false;
+    if (call->state.flags & PZ_CALL_HIDDEN || !replay->sink->restore_open_call)
+        return true;
+    return replay->sink->restore_open_call(replay->sink, call, record->node, values);
 }
 
 static bool load_record(struct loading *loading, const uint64_t *at, struct pz_records values)
@@ -205,7 +263,32 @@ static bool load_record(struct loading *loading, const uint64_t *at, struct pz_r
         if (!row || !pz_is_selected(replay, (uint64_t)row->call_id, (uint64_t)row->start_ns))
             return true;
     }
-    return !replay->sink->restore || replay->sink->restore(replay->sink, at, values);
+    if (!replay->sink->restore)
+        return true;
+    return replay->sink->restore(replay->sink, at, values);
+}
+
+/* Moves past the ordinary records that follow one of the snapshot's own kinds, and returns them. */
+static struct pz_records take_values(struct pz_records *records)
+{
+    struct pz_records values = *records;
+    while (pz_records_peek(records) && pz_kind_of(*records->at) < PZ_SNAPSHOT)
+        pz_records_skip(records, pz_words_of(*records->at));
+    values.end = records->at;
+    return values;
+}
+
+static void attach_calls(const struct loading *loading)
+{
+    for (size_t at = 0; at < loading->attachments.count; at++) {
+        struct attachment attachment = pz_vector_at(&loading->attachments, struct attachment, at);
+        struct pz_replayed_call *call = attachment.call;
+        if (!attachment.enclosing_id || attachment.enclosing_id == call->state.id)
+            continue;
+        call->enclosing = pz_map_get(&loading->calls, attachment.enclosing_id);
+        if (call->enclosing)
+            call->enclosing->open_children++;
+    }
 }
 
 void pz_snapshot_load(struct pz_replay *replay, const struct pz_vector *words)
@@ -213,22 +296,15 @@ void pz_snapshot_load(struct pz_replay *replay, const struct pz_vector *words)
     struct loading loading = {.replay = replay};
     struct pz_records records = pz_records_in(words);
     bool ok = true;
-    for (const uint64_t *at; ok && (at = pz_records_next(&records));) {
-        struct pz_records values = records;
-        while (pz_records_peek(&records) && pz_kind_of(*records.at) < PZ_SNAPSHOT)
-            pz_records_next(&records);
-        values.end = records.at;
-        ok = load_record(&loading, at, values);
-    }
-    for (size_t at = 0; at < loading.open_children.count; at++) {
-        const struct guest *guest = &pz_vector_at(&loading.open_children, struct guest, at);
-        if (guest->enclosing && guest->enclosing != guest->call->state.id &&
-            (guest->call->enclosing = pz_map_get(&loading.calls, guest->enclosing)))
-            guest->call->enclosing->open_children++;
-    }
+    const uint64_t *record;
+    while (ok && pz_records_next(&records, &record))
+        ok = load_record(&loading, record, take_values(&records));
+    attach_calls(&loading);
     replay->last_ns = replay->snapshot.until_ns;
-    replay->out_of_memory |=
-        !ok || (replay->sink->snapshot_loaded && !replay->sink->snapshot_loaded(replay->sink));
+    if (ok && replay->sink->snapshot_loaded)
+        ok = replay->sink->snapshot_loaded(replay->sink);
+    if (!ok)
+        replay->out_of_memory = true;
     pz_map_free(&loading.calls);
-    pz_vector_free(&loading.open_children);
+    pz_vector_free(&loading.attachments);
 }

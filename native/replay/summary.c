@@ -1,4 +1,9 @@
+/* Makes the nodes of the tree of totals, and saves and restores them for a snapshot. */
+
 #include "replay/summary.h"
+
+/* In a snapshot, a word of a histogram has the bucket in its low bits and the calls above them. */
+enum { BUCKET_BITS = 16, BUCKET_MASK = (1 << BUCKET_BITS) - 1 };
 
 static size_t event_bytes(const struct pz_summary *summary)
 {
@@ -8,12 +13,10 @@ static size_t event_bytes(const struct pz_summary *summary)
 static struct pz_node *add_node(struct pz_summary *summary, struct pz_map *map, uint64_t key)
 {
     struct pz_node *node = calloc(1, sizeof *node + event_bytes(summary));
-    void **place = node ? pz_vector_push(&summary->nodes, void *) : NULL;
-    if (!place) {
+    if (!node || !pz_vector_push_pointer(&summary->nodes, node)) {
         free(node);
         return NULL;
     }
-    *place = node;
     node->index = (uint32_t)summary->nodes.count - 1;
     node->min_ns = UINT64_MAX;
     return pz_map_put(map, key, node) ? node : NULL;
@@ -22,12 +25,15 @@ static struct pz_node *add_node(struct pz_summary *summary, struct pz_map *map, 
 struct pz_node *pz_summary_root(struct pz_summary *summary, uint64_t thread)
 {
     if (pz_is_queue(thread))
-        thread = pz_queue(pz_queue_name(thread), 0);
+        thread = pz_queue(pz_queue_name(thread), 0); /* A queue's lanes share a tree. */
     else if (!pz_map_get(&summary->roots, thread) &&
              summary->roots.count >= summary->max_thread_roots)
         thread = PZ_MANY_THREADS;
     struct pz_node *root = pz_map_get(&summary->roots, thread);
-    if (!root && (root = add_node(summary, &summary->roots, thread)))
+    if (root)
+        return root;
+    root = add_node(summary, &summary->roots, thread);
+    if (root)
         root->thread = thread;
     return root;
 }
@@ -36,14 +42,18 @@ struct pz_node *pz_summary_child(struct pz_summary *summary, struct pz_node *par
 {
     uint64_t key = (uint64_t)parent->index << 32 | zone;
     struct pz_node *node = pz_map_get(&summary->children, key);
-    if (node || !(node = add_node(summary, &summary->children, key)))
+    if (node)
         return node;
+    node = add_node(summary, &summary->children, key);
+    if (!node)
+        return NULL;
     node->zone = zone;
     node->parent = parent;
     node->level = parent->level + 1;
     node->name = pz_catalog_name_of(summary->catalog, zone);
     if (node->level <= PZ_SUMMARY_LEVELS)
         return node;
+    /* A name that no deep node has had cannot repeat, which saves the walk up the path. */
     if (!pz_map_get(&summary->deep_names, node->name))
         return pz_map_put(&summary->deep_names, node->name, node) ? node : NULL;
     for (; parent->level > PZ_SUMMARY_LEVELS && !node->repeats; parent = parent->parent)
@@ -56,10 +66,11 @@ void pz_summary_add_details(const struct pz_summary *summary, const struct pz_re
 {
     struct pz_node *node = call->item;
     struct pz_totals *totals = &node->totals;
-    totals->statuses[result->status] += result->status != PZ_OK;
+    if (result->status != PZ_OK)
+        totals->statuses[result->status]++;
     if (call->state.flags & PZ_CALL_BROKEN) {
         totals->broken_calls++;
-        totals->self_ns -= result->self_ns;
+        totals->self_ns -= result->self_ns; /* It has none, but pz_summary_end() added it. */
     } else if (call->state.flags & PZ_CALL_UNSEEN) {
         totals->unseen_calls++;
     } else {
@@ -93,7 +104,7 @@ static bool save_node(const struct pz_summary *summary, const struct pz_node *no
     uint64_t *bucket = mempcpy(record + 1, node->events, event_bytes(summary));
     for (uint32_t at = 0; at < histogram->size; at++)
         if (histogram->counts[at])
-            *bucket++ = (histogram->first + at) | histogram->counts[at] << 16;
+            *bucket++ = (histogram->first + at) | histogram->counts[at] << BUCKET_BITS;
     return true;
 }
 
@@ -105,12 +116,14 @@ bool pz_summary_save(const struct pz_summary *summary, struct pz_vector *words)
     return true;
 }
 
+/* The node of this number in the snapshot, counted from 1, or NULL. */
 static struct pz_node *restored_node(const struct pz_summary *summary, uint64_t number)
 {
     bool known = number && number <= summary->restored.count;
     return known ? pz_vector_at(&summary->restored, struct pz_node *, number - 1) : NULL;
 }
 
+/* Adds one structure to another, where both consist only of uint64_t fields. */
 static void add_words(void *sums, const void *terms, size_t bytes)
 {
     for (size_t at = 0; at < bytes / 8; at++)
@@ -125,12 +138,10 @@ static bool restore(struct pz_sink *sink, const uint64_t *at, struct pz_records 
     if (pz_kind_of(*at) != PZ_SNAPSHOT_NODE || !record)
         return true;
     struct pz_node *parent = restored_node(summary, record->parent);
-    struct pz_node *node = parent ? pz_summary_child(summary, parent, pz_arg_of(*at) & PZ_MAX_ID)
+    struct pz_node *node = parent ? pz_summary_child(summary, parent, pz_id_in(at))
                                   : pz_summary_root(summary, pz_arg_of(*at));
-    void **place = node ? pz_vector_push(&summary->restored, void *) : NULL;
-    if (!place)
+    if (!node || !pz_vector_push_pointer(&summary->restored, node))
         return false;
-    *place = node;
     if (summary->without_aggregated_totals)
         return true;
 
@@ -138,11 +149,12 @@ static bool restore(struct pz_sink *sink, const uint64_t *at, struct pz_records 
     node->max_ns = pz_max(node->max_ns, record->max_ns);
     add_words(&node->totals, &record->totals, sizeof node->totals);
     add_words(node->events, record + 1, event_bytes(summary));
-    const uint64_t *bucket = (const uint64_t *)(record + 1) + event_bytes(summary) / 8;
-    for (; bucket < at + pz_words_of(*at); bucket++)
-        if (!pz_histogram_add(&node->histogram, pz_min(*bucket & 0xffff, pz_bucket_of(UINT64_MAX)),
-                              *bucket >> 16))
+    const uint64_t *word = (const uint64_t *)(record + 1) + event_bytes(summary) / 8;
+    for (; word < at + pz_words_of(*at); word++) {
+        uint32_t bucket = pz_min((uint32_t)*word & BUCKET_MASK, pz_bucket_of(UINT64_MAX));
+        if (!pz_histogram_add(&node->histogram, bucket, *word >> BUCKET_BITS))
             return false;
+    }
     return true;
 }
 
@@ -150,7 +162,8 @@ static bool restore_open_call(struct pz_sink *sink, struct pz_replayed_call *cal
                               struct pz_records values)
 {
     (void)values;
-    if (!(call->item = restored_node((struct pz_summary *)sink, node)))
+    call->item = restored_node((struct pz_summary *)sink, node);
+    if (!call->item)
         call->state.flags |= PZ_CALL_HIDDEN;
     return true;
 }

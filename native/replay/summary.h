@@ -1,4 +1,6 @@
-/* A sink that adds calls up by their path of zones. Its memory does not grow with their number. */
+/* A sink that adds calls up by their path of zones, in a calling-context tree. Its memory does
+ * not grow with the number of calls. The `item` of a call is its node, and that of a thread its
+ * root. */
 #ifndef PZ_SUMMARY_H
 #define PZ_SUMMARY_H
 
@@ -14,7 +16,7 @@ enum { PZ_SUMMARY_LEVELS = 48 };
 
 struct pz_node {
     uint32_t zone;
-    bool repeats; /* it is one of the deep nodes, and its name is among those above it */
+    bool repeats; /* it is past PZ_SUMMARY_LEVELS, and so is an ancestor of its name */
     struct pz_node *parent;
     struct pz_node *latest_child;
     struct pz_node
@@ -25,9 +27,9 @@ struct pz_node {
     struct pz_totals totals;
 
     uint64_t thread; /* of a root */
-    uint32_t name;
-    uint32_t index;
-    uint32_t level; /* 0 in a root */
+    uint32_t name;   /* from pz_catalog_name_of() */
+    uint32_t index;  /* in the summary's `nodes` */
+    uint32_t level;  /* 0 in a root */
     struct pz_event_totals events[];
 };
 
@@ -36,46 +38,58 @@ struct pz_summary {
     const struct pz_catalog *catalog;
     size_t
         max_thread_roots; /* how many threads may have a tree to themselves, as every queue has */
-    bool without_aggregated_totals;
-    struct pz_vector nodes; /* pointers; a parent comes before its children */
-    struct pz_map roots, children, deep_names;
-    struct pz_vector restored; /* pointers, in a snapshot's order */
+    bool without_aggregated_totals; /* a snapshot's nodes are restored empty */
+    struct pz_vector nodes;         /* pointers; a parent comes before its children */
+    struct pz_map roots;            /* by thread */
+    struct pz_map children;         /* by parent and zone */
+    struct pz_map deep_names;       /* those that some node past PZ_SUMMARY_LEVELS has */
+    struct pz_vector restored;      /* pointers, in a snapshot's order */
 };
 
 void pz_summary_init(struct pz_summary *summary, const struct pz_catalog *catalog,
                      size_t max_thread_roots);
 void pz_summary_free(struct pz_summary *summary);
 
-/* Appends a record for each node. False without memory. */
+/* Appends a record for each node. Returns false if memory runs out. */
 bool pz_summary_save(const struct pz_summary *summary, struct pz_vector *words);
 
-/* The parts of the sink's `begin` and `end` that are not inline. */
+/* Other sinks build on the functions from here on. These two find or add a node, and return NULL if
+ * memory runs out. */
 struct pz_node *pz_summary_root(struct pz_summary *summary, uint64_t thread);
 struct pz_node *pz_summary_child(struct pz_summary *summary, struct pz_node *parent, uint32_t zone);
+
+/* The slow path of pz_summary_end(), for a call that counted something, lacks an event, failed, or
+ * ran in several steps. */
 void pz_summary_add_details(const struct pz_summary *summary, const struct pz_replayed_call *call,
                             const struct pz_call_result *result);
 
+/* Gives a call its node under `parent`. Zones mostly come in the same order as last time, which
+ * saves a look-up in the map. */
 PZ_INLINE bool pz_summary_enter(struct pz_summary *summary, struct pz_replayed_call *call,
                                 struct pz_node *parent)
 {
     if (pz_unlikely(parent->repeats))
         parent = parent->parent;
-    struct pz_node *latest = parent->latest_child, *node = latest ? latest->predicted_next : NULL;
+    struct pz_node *latest = parent->latest_child;
+    struct pz_node *node = latest ? latest->predicted_next : NULL;
     if (pz_unlikely(!node || node->zone != call->state.zone)) {
         node = pz_summary_child(summary, parent, call->state.zone);
         if (latest)
             latest->predicted_next = node;
     }
     call->item = parent->latest_child = node;
-    return node;
+    return node != NULL;
 }
 
 PZ_INLINE bool pz_summary_begin(struct pz_summary *summary, struct pz_replayed_thread *thread,
                                 struct pz_replayed_call *call,
                                 const struct pz_replayed_call *parent)
 {
-    if (pz_unlikely(!thread->item) && !(thread->item = pz_summary_root(summary, thread->index)))
-        return false;
+    if (pz_unlikely(!thread->item)) {
+        thread->item = pz_summary_root(summary, thread->index);
+        if (!thread->item)
+            return false;
+    }
     return pz_summary_enter(summary, call, parent ? parent->item : thread->item);
 }
 
@@ -92,6 +106,7 @@ PZ_INLINE bool pz_summary_end(const struct pz_summary *summary, const struct pz_
     node->totals.self_ns += result->self_ns;
     node->min_ns = pz_min(node->min_ns, result->duration_ns);
     node->max_ns = pz_max(node->max_ns, result->duration_ns);
+    /* The bitwise ORs make one branch of all these tests. */
     if (pz_unlikely((uintptr_t)result->counts | result->missing | result->status |
                     call->state.steps))
         pz_summary_add_details(summary, call, result);

@@ -1,8 +1,12 @@
+/* Fills the table of calls. Rows are numbered from 1 here, and a call's `item` is the number of its
+ * row, or 0 if it has none. The functions that return a bool return false if memory runs out. */
+
 #include "replay/table.h"
 
 #include <sys/mman.h>
 
-/* What a thread's latest row inherited, and as of which change. */
+/* The task and the set of attributes of a thread's latest row, and the thread's counts of changes
+ * at that time. Later rows share them until those counts move. */
 struct inherited {
     uint64_t task_changes, attribute_changes;
     int32_t task, attributes;
@@ -13,12 +17,12 @@ static size_t row_bytes(const struct pz_table *table)
     return offsetof(struct pz_table_row, record) + pz_row_bytes(table->catalog);
 }
 
-/* Rows are numbered from 1. That number is a call's item, or 0 if it has no row. */
 static struct pz_table_row *row_at(const struct pz_table *table, uintptr_t number)
 {
     return number ? (void *)((char *)table->rows.items + (number - 1) * row_bytes(table)) : NULL;
 }
 
+/* Returns the number of a new row, or 0 if memory runs out. */
 static uintptr_t add_row(struct pz_table *table)
 {
     struct pz_table_row *row = pz_vector_extend(&table->rows, 1, row_bytes(table));
@@ -37,25 +41,28 @@ static bool add_text(struct pz_table *table, const void *bytes, size_t size, uin
 {
     *index = table->text_ends.count;
     char *text = pz_vector_extend(&table->text, 1, size);
-    uint64_t *end = text ? pz_vector_push(&table->text_ends, uint64_t) : NULL;
-    if (end) {
-        memcpy(text, bytes, size);
-        *end = table->text.count;
-    }
-    return end;
+    if (!text)
+        return false;
+    uint64_t *end = pz_vector_push(&table->text_ends, uint64_t);
+    if (!end)
+        return false;
+    memcpy(text, bytes, size);
+    *end = table->text.count;
+    return true;
 }
 
 static bool add_cell(struct pz_table *table, uint64_t owner, unsigned kind, const uint64_t *record)
 {
-    uint64_t arg = pz_arg_of(*record);
-    uint16_t type = arg >> 24 & 0xff;
+    uint16_t type = pz_value_type_in(record);
     if (type == PZ_NONE)
         return true;
     struct pz_cell *cell = pz_vector_push(&table->cells, struct pz_cell);
     if (!cell)
         return false;
-    *cell = (struct pz_cell){owner, record[1], arg & PZ_MAX_ID, (uint16_t)kind, type};
-    return type != PZ_TEXT || add_text(table, record + 2, record[1], &cell->bits);
+    *cell = (struct pz_cell){owner, record[1], pz_id_in(record), (uint16_t)kind, type};
+    if (type != PZ_TEXT)
+        return true;
+    return add_text(table, record + 2, record[1], &cell->bits);
 }
 
 static bool add_task(struct pz_table *table, const uint64_t *at, int32_t *number)
@@ -63,11 +70,13 @@ static bool add_task(struct pz_table *table, const uint64_t *at, int32_t *number
     const struct pz_task_record *record = (const void *)(at + 1);
     *number = (int32_t)table->tasks.count;
     struct pz_table_task *task = pz_vector_push(&table->tasks, struct pz_table_task);
-    if (task)
-        task->spawner = record->spawner ? (int64_t)record->spawner : -1;
-    return task && add_text(table, record + 1, record->name_bytes, &task->name);
+    if (!task)
+        return false;
+    task->spawner = record->spawner ? (int64_t)record->spawner : -1;
+    return add_text(table, record + 1, record->name_bytes, &task->name);
 }
 
+/* Brings `latest` up to date, adding the thread's task and attributes if they have changed. */
 static bool inherit(struct pz_table *table, const struct pz_replayed_thread *thread,
                     struct inherited *latest)
 {
@@ -81,7 +90,8 @@ static bool inherit(struct pz_table *table, const struct pz_replayed_thread *thr
         latest->attribute_changes = thread->attribute_changes;
         latest->attributes = table->attribute_sets++;
         struct pz_records attributes = pz_records_in(&thread->attributes);
-        for (const uint64_t *record; (record = pz_records_next(&attributes));)
+        const uint64_t *record;
+        while (pz_records_next(&attributes, &record))
             if (!add_cell(table, (uint64_t)latest->attributes, PZ_ATTR, record))
                 return false;
     }
@@ -97,7 +107,7 @@ static bool begin_row(struct pz_table *table, struct pz_replayed_call *call)
     if (number)
         pz_row_begin(&row_at(table, number)->record, table->catalog, &call->state);
     call->item = (void *)number;
-    return number;
+    return number != 0;
 }
 
 static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
@@ -105,16 +115,23 @@ static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
 {
     (void)parent;
     struct pz_table *table = (struct pz_table *)sink;
-    if (!thread->item && (thread->item = pz_pool_take(&table->threads)))
-        *(struct inherited *)thread->item = (struct inherited){.task = -1, .attributes = -1};
     struct inherited *latest = thread->item;
-    if (!latest || !begin_row(table, call) || (call->item && !inherit(table, thread, latest)))
+    if (!latest) {
+        latest = pz_pool_take(&table->threads);
+        if (!latest)
+            return false;
+        *latest = (struct inherited){.task = -1, .attributes = -1};
+        thread->item = latest;
+    }
+    if (!begin_row(table, call))
+        return false;
+    if (!call->item)
+        return true;
+    if (!inherit(table, thread, latest))
         return false;
     struct pz_table_row *row = row_at(table, (uintptr_t)call->item);
-    if (row) {
-        row->task = latest->task;
-        row->attributes = latest->attributes;
-    }
+    row->task = latest->task;
+    row->attributes = latest->attributes;
     return true;
 }
 
@@ -131,32 +148,42 @@ static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
 static bool add_launch(struct pz_table *table, uint64_t row, const struct pz_launch_record *record)
 {
     struct pz_table_launch *launch = pz_vector_push(&table->launches, struct pz_table_launch);
-    if (launch)
-        *launch = (struct pz_table_launch){
-            row, record->frame, record->call ? (int64_t)record->call : -1, record->error_ns};
-    return launch;
+    if (!launch)
+        return false;
+    *launch = (struct pz_table_launch){.row = row,
+                                       .frame = record->frame,
+                                       .call = record->call ? (int64_t)record->call : -1,
+                                       .error_ns = record->error_ns};
+    return true;
 }
 
 static bool annotate(struct pz_sink *sink, struct pz_replayed_call *call, const uint64_t *record)
 {
     struct pz_table *table = (struct pz_table *)sink;
+    if (!call->item)
+        return true;
     uint64_t row = (uintptr_t)call->item - 1;
-    return !call->item ||
-           (pz_launch_in(record) ? add_launch(table, row, pz_launch_in(record))
-                                 : add_cell(table, row, pz_kind_of(*record), record));
+    const struct pz_launch_record *launch = pz_launch_in(record);
+    if (launch)
+        return add_launch(table, row, launch);
+    return add_cell(table, row, pz_kind_of(*record), record);
 }
 
-/* In a snapshot, each call lists its own attributes, before the tags that may override them. */
+/* Adds the values of a call from a snapshot. Each such call lists its own attributes, before the
+ * tags that may override them, so they are added as tags. */
 static bool add_values(struct pz_table *table, uintptr_t number, struct pz_records values)
 {
+    if (!number)
+        return true;
     bool ok = true;
-    for (const uint64_t *record; ok && number && (record = pz_records_next(&values));) {
+    const uint64_t *record;
+    while (ok && pz_records_next(&values, &record)) {
         unsigned kind = pz_kind_of(*record);
         if (kind == PZ_TASK && pz_is_valid_task(record))
             ok = add_task(table, record, &row_at(table, number)->task);
         else if (pz_launch_in(record))
             ok = add_launch(table, number - 1, pz_launch_in(record));
-        else if (kind >= PZ_TAG && kind <= PZ_ATTR && pz_is_valid_value(record))
+        else if (pz_is_value_kind(kind) && pz_is_valid_value(record))
             ok = add_cell(table, number - 1, kind == PZ_ATTR ? PZ_TAG : kind, record);
     }
     return ok;
@@ -169,9 +196,10 @@ static bool restore(struct pz_sink *sink, const uint64_t *at, struct pz_records 
     if (pz_kind_of(*at) != PZ_SNAPSHOT_ROW || !record || !is_wanted(table, (uint32_t)record->zone))
         return true;
     uintptr_t number = add_row(table);
-    if (number)
-        memcpy(&row_at(table, number)->record, record, pz_row_bytes(table->catalog));
-    return number && add_values(table, number, values);
+    if (!number)
+        return false;
+    memcpy(&row_at(table, number)->record, record, pz_row_bytes(table->catalog));
+    return add_values(table, number, values);
 }
 
 static bool restore_open_call(struct pz_sink *sink, struct pz_replayed_call *call, uint64_t node,
@@ -179,7 +207,9 @@ static bool restore_open_call(struct pz_sink *sink, struct pz_replayed_call *cal
 {
     (void)node;
     struct pz_table *table = (struct pz_table *)sink;
-    return begin_row(table, call) && add_values(table, (uintptr_t)call->item, values);
+    if (!begin_row(table, call))
+        return false;
+    return add_values(table, (uintptr_t)call->item, values);
 }
 
 void pz_table_init(struct pz_table *table, const struct pz_catalog *catalog)
@@ -193,11 +223,15 @@ void pz_table_init(struct pz_table *table, const struct pz_catalog *catalog)
                                .threads = {.item_bytes = sizeof(struct inherited)}};
 }
 
+/* Does nothing for a small vector, or if the memory is refused. The vector then grows as usual. */
 static void reserve(struct pz_vector *vector, size_t item_bytes, size_t items)
 {
-    enum { HUGE_PAGE = 2 << 20 };
-    size_t bytes = items * item_bytes / HUGE_PAGE * HUGE_PAGE;
-    if (bytes < 8 * HUGE_PAGE || !(vector->items = aligned_alloc(HUGE_PAGE, bytes)))
+    enum { HUGE_PAGE_BYTES = 2 << 20, MIN_HUGE_PAGES = 8 };
+    size_t bytes = items * item_bytes / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES;
+    if (bytes < MIN_HUGE_PAGES * HUGE_PAGE_BYTES)
+        return;
+    vector->items = aligned_alloc(HUGE_PAGE_BYTES, bytes);
+    if (!vector->items)
         return;
     vector->capacity = bytes / item_bytes;
     madvise(vector->items, bytes, MADV_HUGEPAGE);
@@ -205,7 +239,7 @@ static void reserve(struct pz_vector *vector, size_t item_bytes, size_t items)
 
 void pz_table_reserve(struct pz_table *table, size_t blocks)
 {
-    size_t most = blocks * PZ_BLOCK_WORDS / 2; /* a call and a tag each take two words or more */
+    size_t most = blocks * PZ_BLOCK_WORDS / 2; /* A call and a tag each take two words or more. */
     reserve(&table->rows, 1, most * row_bytes(table));
     reserve(&table->cells, sizeof(struct pz_cell), most);
 }

@@ -1,11 +1,14 @@
+/* Merges a call's tags and counts as they come. */
+
 #include "replay/values.h"
 
-/* False if the sum would not be exact, or true to its type. */
+/* Adds one PZ_COUNT to another of the same type. Returns false, and changes nothing, if the sum
+ * would not be exact or true to that type. */
 static bool add_count(uint64_t *sum, const uint64_t *term)
 {
     int64_t whole;
     double numbers[2];
-    switch (pz_arg_of(*term) >> 24) {
+    switch (pz_arg_of(*term) >> PZ_VALUE_TYPE_SHIFT) {
     case PZ_INT:
         if (__builtin_add_overflow((int64_t)sum[1], (int64_t)term[1], &whole))
             return false;
@@ -23,14 +26,17 @@ static bool add_count(uint64_t *sum, const uint64_t *term)
 
 bool pz_values_add(struct pz_vector *values, const uint64_t *record)
 {
+    unsigned kind = pz_kind_of(*record);
     struct pz_records known = pz_records_in(values);
-    for (uint64_t *old; (old = (uint64_t *)(uintptr_t)pz_records_next(&known));) {
-        if (pz_kind_of(*record) == PZ_COUNT && *old == *record && add_count(old, record))
-            return true;
-        if (pz_kind_of(*record) == PZ_TAG && pz_kind_of(*old) == PZ_TAG &&
-            !((pz_arg_of(*old) ^ pz_arg_of(*record)) & PZ_MAX_ID)) {
-            values->count -= (size_t)(known.at - old);
-            memmove(old, known.at, (size_t)(known.end - known.at) * 8);
+    const uint64_t *old;
+    while (pz_records_next(&known, &old)) {
+        /* Equal first words mean the same kind, size, key and type. */
+        if (kind == PZ_COUNT && *old == *record) {
+            if (add_count((uint64_t *)(uintptr_t)old, record))
+                return true;
+        } else if (kind == PZ_TAG && pz_kind_of(*old) == PZ_TAG &&
+                   pz_id_in(old) == pz_id_in(record)) {
+            pz_words_remove(values, old, known.at);
             break;
         }
     }

@@ -1,4 +1,5 @@
-/* Reading and building runs of records in memory. */
+/* Reads and builds runs of records in memory. The records may come from a damaged file, so their
+ * sizes are checked here before their contents are read. */
 #ifndef PZ_WORDS_H
 #define PZ_WORDS_H
 
@@ -7,9 +8,10 @@
 #include "format/format.h"
 #include "support/vector.h"
 
+/* A cursor over a run of records. */
 struct pz_records {
     const uint64_t *at, *end;
-    uint64_t id; /* that a call which began at `at` would have */
+    uint64_t id; /* the id that a call would have if it began at `at` */
 };
 
 static inline struct pz_records pz_records_in(const struct pz_vector *words)
@@ -24,7 +26,7 @@ static inline void pz_records_skip(struct pz_records *records, size_t words)
     records->id += words;
 }
 
-/* The size of the next record, or 0 if no whole one is left. */
+/* The size in words of the next record, or 0 if no whole one is left. */
 static inline size_t pz_records_peek(const struct pz_records *records)
 {
     size_t room = (size_t)(records->end - records->at);
@@ -32,14 +34,14 @@ static inline size_t pz_records_peek(const struct pz_records *records)
     return words <= room ? words : 0;
 }
 
-/* Moves past the next record and returns it, or NULL. */
-static inline const uint64_t *pz_records_next(struct pz_records *records)
+/* Points `record` at the next record and moves past it. Returns false if no whole one is left. */
+static inline bool pz_records_next(struct pz_records *records, const uint64_t **record)
 {
-    const uint64_t *at = records->at;
     size_t words = pz_records_peek(records);
+    *record = words ? records->at : NULL;
     if (words)
         pz_records_skip(records, words);
-    return words ? at : NULL;
+    return words != 0;
 }
 
 /* A record's payload, or NULL if it has fewer than `bytes`. */
@@ -48,36 +50,68 @@ static inline const void *pz_payload(const uint64_t *record, size_t bytes)
     return (pz_words_of(*record) - 1) * 8 >= bytes ? record + 1 : NULL;
 }
 
+/* The id in a long record's arg: a zone, the key of a value, or what a definition defines. */
+static inline uint32_t pz_id_in(const uint64_t *record) { return pz_arg_of(*record) & PZ_MAX_ID; }
+
+/* A *value* is a tag, a count or an attribute. */
+static inline bool pz_is_value_kind(unsigned kind) { return kind >= PZ_TAG && kind <= PZ_ATTR; }
+
+static inline uint8_t pz_value_type_in(const uint64_t *record)
+{
+    return (uint8_t)(pz_arg_of(*record) >> PZ_VALUE_TYPE_SHIFT);
+}
+
+/* Whether a value has a known type, and its number or text lies inside the record. */
 static inline bool pz_is_valid_value(const uint64_t *record)
 {
-    unsigned type = pz_arg_of(*record) >> 24 & 0xff;
+    unsigned type = pz_value_type_in(record);
     return pz_payload(record, 8) && type <= PZ_TEXT &&
            (type != PZ_TEXT || record[1] <= (pz_words_of(*record) - 2) * 8);
 }
 
+/* Whether a PZ_TASK's name lies inside the record. */
 static inline bool pz_is_valid_task(const uint64_t *record)
 {
     const struct pz_task_record *task = pz_payload(record, sizeof *task);
     return task && task->name_bytes <= (pz_words_of(*record) - 1) * 8 - sizeof *task;
 }
 
-/* NULL if the record is anything else. */
+/* The payload of a PZ_LAUNCH, or NULL if the record is too short or of another kind. */
 static inline const struct pz_launch_record *pz_launch_in(const uint64_t *record)
 {
     bool is_launch = pz_kind_of(*record) == PZ_LAUNCH;
     return is_launch ? pz_payload(record, sizeof(struct pz_launch_record)) : NULL;
 }
 
-/* False without memory. */
-static inline bool pz_words_add(struct pz_vector *words, const void *from, size_t count)
+/* The same for a PZ_SNAPSHOT_ROW. The events that follow the row are not checked. */
+static inline const struct pz_row_record *pz_row_in(const uint64_t *record)
 {
-    uint64_t *to = count ? pz_vector_extend(words, 8, count) : NULL;
-    if (to)
-        memcpy(to, from, count * 8);
-    return to || !count;
+    bool is_row = pz_kind_of(*record) == PZ_SNAPSHOT_ROW;
+    return is_row ? pz_payload(record, sizeof(struct pz_row_record)) : NULL;
 }
 
-/* Appends a long record and returns its payload, to be filled in; NULL without memory. */
+/* Removes `record` from a vector of words. `next` is where the record ends. */
+static inline void pz_words_remove(struct pz_vector *words, const uint64_t *record,
+                                   const uint64_t *next)
+{
+    const uint64_t *end = (const uint64_t *)words->items + words->count;
+    words->count -= (size_t)(next - record);
+    memmove((void *)(uintptr_t)record, next, (size_t)(end - next) * 8);
+}
+
+/* Appends `count` words. Returns false if memory runs out. */
+static inline bool pz_words_add(struct pz_vector *words, const void *from, size_t count)
+{
+    if (!count)
+        return true;
+    uint64_t *to = pz_vector_extend(words, 8, count);
+    if (!to)
+        return false;
+    memcpy(to, from, count * 8);
+    return true;
+}
+
+/* Appends a long record, and returns its payload to be filled in, or NULL if memory runs out. */
 static inline void *pz_words_begin(struct pz_vector *words, enum pz_kind kind, uint64_t arg,
                                    size_t bytes)
 {
@@ -85,7 +119,7 @@ static inline void *pz_words_begin(struct pz_vector *words, enum pz_kind kind, u
     uint64_t *record = pz_vector_extend(words, 8, count);
     if (!record)
         return NULL;
-    record[count - 1] = 0;
+    record[count - 1] = 0; /* the padding */
     record[0] = pz_long(kind, count, arg);
     return record + 1;
 }

@@ -1,3 +1,5 @@
+/* Appends numbers, escaped text and JSON values to a buffer of bytes. */
+
 #include "support/bytes.h"
 
 #include <math.h>
@@ -5,30 +7,58 @@
 
 void pz_add_decimal(struct pz_bytes *bytes, uint64_t number)
 {
-    enum { MOST_DIGITS = 20 };
-    char digits[2 * MOST_DIGITS] = "", *first = digits + MOST_DIGITS;
-    do
+    enum { MAX_DIGITS = 20 };
+    char digits[2 * MAX_DIGITS] = "";
+    char *first = digits + MAX_DIGITS;
+    do {
         *--first = (char)('0' + number % 10);
-    while (number /= 10);
-    pz_add_bytes(bytes, first, MOST_DIGITS); /* a copy of fixed size needs no call */
+        number /= 10;
+    } while (number);
+    /* A copy of fixed size needs no call to memcpy(), so copy too much and take the excess back. */
+    pz_add_bytes(bytes, first, MAX_DIGITS);
     if (!bytes->failed)
         bytes->held.count -= (size_t)(first - digits);
 }
 
-/* The length of the character that starts here, or 0. Unicode's table 3-7 has the ranges. */
-static size_t valid_length(const unsigned char *at, size_t room)
+/* The length that a first byte announces, or 0 if no multibyte character starts with it. */
+static size_t announced_length(unsigned char first_byte)
 {
-    size_t length = *at < 0xc2 ? 0 : *at < 0xe0 ? 2 : *at < 0xf0 ? 3 : *at < 0xf5 ? 4 : 0;
-    unsigned low = *at == 0xe0 ? 0xa0 : *at == 0xf0 ? 0x90 : 0x80;
-    unsigned high = *at == 0xed ? 0x9f : *at == 0xf4 ? 0x8f : 0xbf;
-    for (size_t next = 1; next < length; next++, low = 0x80, high = 0xbf)
+    if (first_byte < 0xc2)
+        return 0;
+    if (first_byte < 0xe0)
+        return 2;
+    if (first_byte < 0xf0)
+        return 3;
+    return first_byte < 0xf5 ? 4 : 0;
+}
+
+/* The length of the multibyte UTF-8 character that starts here, or 0 if there is no valid one in
+ * the `room` bytes that are left. The ranges are those of table 3-7 of the Unicode standard. */
+static size_t multibyte_length(const unsigned char *at, size_t room)
+{
+    size_t length = announced_length(*at);
+    unsigned low = 0x80, high = 0xbf;
+    /* After these four first bytes, the second byte has a narrower range. */
+    if (*at == 0xe0)
+        low = 0xa0;
+    else if (*at == 0xf0)
+        low = 0x90;
+    else if (*at == 0xed)
+        high = 0x9f;
+    else if (*at == 0xf4)
+        high = 0x8f;
+    for (size_t next = 1; next < length; next++) {
         if (next == room || at[next] < low || at[next] > high)
             return 0;
+        low = 0x80;
+        high = 0xbf;
+    }
     return length;
 }
 
-/* Some versions of Perfetto show JSON's escapes as they stand, so there are as few as can be. The
- * slash of `</` has one, which makes the text safe inside an HTML script. */
+/* Whether this byte is ASCII and needs no escape. Some versions of Perfetto show JSON's escapes as
+ * they stand, so there are as few as can be. The slash of `</` has one, which makes the text safe
+ * inside an HTML script. */
 PZ_INLINE bool is_plain(const unsigned char *at, const unsigned char *first, bool json)
 {
     if (!json)
@@ -39,27 +69,38 @@ PZ_INLINE bool is_plain(const unsigned char *at, const unsigned char *first, boo
 
 static void add_escape(struct pz_bytes *bytes, unsigned char byte, bool json)
 {
+    static const char letters[] = "btn fr"; /* for \b to \r; JSON has none for \v */
     char escape[8];
-    bool has_letter = byte >= '\b' && byte <= '\r' && byte != '\v';
-    int length = !json         ? sprintf(escape, "\\x%02x", byte)
-                 : has_letter  ? sprintf(escape, "\\%c", "btn fr"[byte - '\b'])
-                 : byte < ' '  ? sprintf(escape, "\\u%04x", byte)
-                 : byte < 0x80 ? sprintf(escape, "\\%c", byte)
-                               : sprintf(escape, "\\\\x%02x", byte);
+    int length;
+    if (!json)
+        length = sprintf(escape, "\\x%02x", byte);
+    else if (byte >= '\b' && byte <= '\r' && byte != '\v')
+        length = sprintf(escape, "\\%c", letters[byte - '\b']);
+    else if (byte < ' ')
+        length = sprintf(escape, "\\u%04x", byte);
+    else if (byte < 0x80)
+        length = sprintf(escape, "\\%c", byte);
+    else
+        length = sprintf(escape, "\\\\x%02x", byte);
     pz_add_bytes(bytes, escape, (size_t)length);
 }
 
+/* Copies each run of characters that need no escape at once, and escapes the byte that ends it. */
 PZ_INLINE void add_text(struct pz_bytes *bytes, const char *text, size_t size, bool json)
 {
-    const unsigned char *first = (const unsigned char *)text, *at = first,
-                        *end = size ? at + size : at;
+    const unsigned char *first = (const unsigned char *)text;
+    const unsigned char *end = size ? first + size : first; /* an empty text may be NULL */
+    const unsigned char *at = first;
     while (at < end) {
-        const unsigned char *from = at;
-        for (size_t length;
-             at < end &&
-             (length = is_plain(at, first, json) ? 1 : valid_length(at, (size_t)(end - at)));)
+        const unsigned char *run = at;
+        while (at < end) {
+            size_t length =
+                is_plain(at, first, json) ? 1 : multibyte_length(at, (size_t)(end - at));
+            if (!length)
+                break;
             at += length;
-        pz_add_bytes(bytes, from, (size_t)(at - from));
+        }
+        pz_add_bytes(bytes, run, (size_t)(at - run));
         if (at < end)
             add_escape(bytes, *at++, json);
     }
@@ -75,6 +116,8 @@ void pz_add_json(struct pz_bytes *bytes, const char *text, size_t size)
     add_text(bytes, text, size, true);
 }
 
+/* Writes 15 digits if they read back as the same number, and otherwise 17. A whole number gets
+ * ".0", so that it still reads as a float. */
 static void add_float(struct pz_bytes *out, uint64_t bits)
 {
     char text[40];
@@ -83,8 +126,9 @@ static void add_float(struct pz_bytes *out, uint64_t bits)
     int size = sprintf(text, isfinite(number) ? "%.15g" : "\"%g\"", number);
     if (isfinite(number) && strtod(text, NULL) != number)
         size = sprintf(text, "%.17g", number);
-    if (strchr(text, ',')) /* in some locales */
-        *strchr(text, ',') = '.';
+    char *decimal_comma = strchr(text, ','); /* Some locales write one. */
+    if (decimal_comma)
+        *decimal_comma = '.';
     pz_add_bytes(out, text, (size_t)size);
     if (!strpbrk(text, ".e\""))
         pz_add_literal(out, ".0");
@@ -102,7 +146,10 @@ void pz_add_json_value(struct pz_bytes *out, enum pz_value_type type, uint64_t b
     } else if (type == PZ_FLOAT) {
         add_float(out, bits);
     } else if (type == PZ_BOOL) {
-        pz_add_bytes(out, bits ? "true" : "false", bits ? 4 : 5);
+        if (bits)
+            pz_add_literal(out, "true");
+        else
+            pz_add_literal(out, "false");
     } else if (type == PZ_INT && bits > INT64_MAX) {
         pz_add_literal(out, "-");
         pz_add_decimal(out, -bits);

@@ -1,14 +1,16 @@
-/* Builds JSON and other bytes. Running out of memory is noted, to be checked once they are done. */
+/* A growing buffer of bytes, with functions that append text and JSON to it. Start from {0}.
+ * Running out of memory sets `failed`, which the caller checks once, when it has finished. */
 #ifndef PZ_BYTES_H
 #define PZ_BYTES_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
-#include "format/format.h"
+#include "support/value_type.h"
 #include "support/vector.h"
 
 struct pz_bytes {
-    struct pz_vector held;
+    struct pz_vector held; /* the bytes so far */
     bool failed;
 };
 
@@ -25,15 +27,15 @@ PZ_INLINE void pz_add_bytes(struct pz_bytes *bytes, const void *from, size_t siz
 
 void pz_add_decimal(struct pz_bytes *bytes, uint64_t number);
 
-/* A byte that is not part of valid UTF-8 becomes \xNN, as it does in every other output. So
- * does a NUL, at which Perfetto would cut the text short. */
+/* Appends text as valid UTF-8. A byte that is not part of a valid character becomes \xNN, as it
+ * does in every other output. So does a NUL, at which Perfetto would cut the text short. */
 void pz_add_utf8(struct pz_bytes *bytes, const char *text, size_t size);
 
-/* As the inside of a JSON string, which can hold a NUL. */
+/* Appends text as the inside of a JSON string, without the quotes. The text may hold a NUL. */
 void pz_add_json(struct pz_bytes *bytes, const char *text, size_t size);
 
-/* `bits` are a number, or the size of the text. JSON has no NaN or infinity, so those become text.
- */
+/* Appends a JSON value. `bits` holds the number, or for PZ_TEXT the size of `text`. JSON has no NaN
+ * or infinity, so those are written as strings. */
 void pz_add_json_value(struct pz_bytes *bytes, enum pz_value_type type, uint64_t bits,
                        const char *text);
 

@@ -11,7 +11,7 @@
 #define pz_likely(condition) __builtin_expect(!!(condition), 1)
 #define pz_unlikely(condition) __builtin_expect(!!(condition), 0)
 
-/* Builtins rather than _Atomic: most of these objects are words of a mapped file or kernel page. */
+/* These use builtins, not _Atomic, as most of these objects are in a mapped file or kernel page. */
 #define pz_load(pointer) __atomic_load_n(pointer, __ATOMIC_RELAXED)
 #define pz_acquire(pointer) __atomic_load_n(pointer, __ATOMIC_ACQUIRE)
 #define pz_store(pointer, value) __atomic_store_n(pointer, value, __ATOMIC_RELAXED)
@@ -20,6 +20,8 @@
 
 #define pz_min(a, b) ((a) < (b) ? (a) : (b))
 #define pz_max(a, b) ((a) > (b) ? (a) : (b))
+/* The result that qsort() wants for ascending order: -1, 0 or 1. */
+#define pz_compare_numbers(a, b) (((a) > (b)) - ((a) < (b)))
 #define pz_length(array) (sizeof(array) / sizeof *(array))
 
 #endif

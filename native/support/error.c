@@ -1,3 +1,5 @@
+/* Formats the message of an error. */
+
 #include "support/error.h"
 
 #include <stdarg.h>

@@ -1,4 +1,4 @@
-/* A refusal, in words for the user. */
+/* An error: its number, and a message for the user. */
 #ifndef PZ_ERROR_H
 #define PZ_ERROR_H
 

@@ -1,3 +1,5 @@
+/* Finds a process's rank and job in the variables of torchrun, Open MPI, MPICH, PMIx and Slurm. */
+
 #include "support/launcher.h"
 
 #include <ctype.h>
@@ -9,26 +11,34 @@
 
 #include "support/text.h"
 
-enum { MOST_ANCESTORS = 16, MOST_RANKS = 1 << 24 };
+enum { MAX_ANCESTORS = 16, MAX_RANKS = 1 << 24 };
 
+/* The value of an environment variable, which is empty if it is not set. */
 static const char *variable(const char *name)
 {
     const char *value = secure_getenv(name);
     return value ? value : "";
 }
 
+/* The rank or number of ranks in an environment variable, or -1. */
 static int64_t number_in(const char *name)
 {
     uint64_t number;
-    return pz_parse_number(variable(name), &number) && number < MOST_RANKS ? (int64_t)number : -1;
+    if (!pz_parse_number(variable(name), &number) || number >= MAX_RANKS)
+        return -1;
+    return (int64_t)number;
 }
 
+/* The id of a process's parent, or 0 if it cannot be read. */
 static int parent_of(int pid)
 {
     char status[512];
+    if (!pz_read_text(status, sizeof status, "/proc/%d/stat", pid))
+        return 0;
     int parent = 0;
-    if (pz_read_text(status, sizeof status, "/proc/%d/stat", pid) && strrchr(status, ')'))
-        sscanf(strrchr(status, ')'), ") %*c %d", &parent);
+    const char *end_of_name = strrchr(status, ')');
+    if (end_of_name)
+        sscanf(end_of_name, ") %*c %d", &parent);
     return parent;
 }
 
@@ -37,8 +47,8 @@ static int parent_of(int pid)
 static void name_hydra_job(struct pz_launcher *found)
 {
     static const char option[] = "--control-port";
-    for (int pid = getppid(), steps = 0; pid > 1 && steps < MOST_ANCESTORS;
-         pid = parent_of(pid), steps++) {
+    int pid = getppid();
+    for (int steps = 0; pid > 1 && steps < MAX_ANCESTORS; steps++) {
         char path[32], line[1024] = "";
         pz_set_text(path, "/proc/%d/cmdline", pid);
         int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -50,6 +60,7 @@ static void name_hydra_job(struct pz_launcher *found)
             pz_set_text(found->job, "hydra-%s", at + sizeof option);
             return;
         }
+        pid = parent_of(pid);
     }
 }
 
@@ -78,23 +89,38 @@ static void name_mpi_job(struct pz_launcher *found, bool by_srun)
         pz_set_text(found->job, "slurm-%s.%s", variable("SLURM_JOB_ID"), variable("SLURM_STEP_ID"));
 }
 
+enum launcher_kind { TORCHRUN, OPEN_MPI, MPICH, SLURM, UNKNOWN_LAUNCHER };
+
 /* One launcher can run under another, so the innermost kinds come first. */
+static const struct {
+    const char *rank, *ranks;
+} rank_variables[] = {
+    [TORCHRUN] = {"RANK", "WORLD_SIZE"},
+    [OPEN_MPI] = {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+    [MPICH] = {"PMI_RANK", "PMI_SIZE"},
+    [SLURM] = {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
+};
+
+/* Fills in the rank from the first launcher whose variables make sense, and returns its kind. */
+static enum launcher_kind find_rank(struct pz_launcher *found)
+{
+    for (enum launcher_kind kind = TORCHRUN; kind < UNKNOWN_LAUNCHER; kind++) {
+        int64_t rank = number_in(rank_variables[kind].rank);
+        int64_t ranks = number_in(rank_variables[kind].ranks);
+        if (rank >= 0 && rank < ranks) {
+            found->rank = rank;
+            found->ranks = ranks;
+            return kind;
+        }
+    }
+    found->rank = number_in("PMIX_RANK"); /* PMIx does not say how many ranks there are. */
+    return UNKNOWN_LAUNCHER;
+}
+
 struct pz_launcher pz_find_launcher(void)
 {
-    static const char *const names[][2] = {
-        {"RANK", "WORLD_SIZE"},
-        {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-        {"PMI_RANK", "PMI_SIZE"},
-        {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
-    };
-    struct pz_launcher found = {.rank = number_in("PMIX_RANK")};
-    size_t kind = 0;
-    while (kind < pz_length(names) && (number_in(names[kind][0]) < 0 ||
-                                       number_in(names[kind][0]) >= number_in(names[kind][1])))
-        kind++;
-    if (kind < pz_length(names))
-        found = (struct pz_launcher){number_in(names[kind][0]), number_in(names[kind][1]), ""};
-    if (!kind)
+    struct pz_launcher found = {0};
+    if (find_rank(&found) == TORCHRUN)
         name_torch_job(&found);
     else if (found.rank >= 0)
         name_mpi_job(&found, number_in("SLURM_STEP_NUM_TASKS") > 0);

@@ -1,3 +1,5 @@
+/* Describes the processor, the kernel and the version of Python. */
+
 #include "support/machine.h"
 
 #include <sched.h>
@@ -8,7 +10,7 @@
 
 #include "support/text.h"
 
-/* There only in a process that has CPython. */
+/* The address of this weak symbol is NULL in a process that does not have CPython. */
 extern const unsigned long Py_Version __attribute__((weak, visibility("default")));
 
 /* Reading /proc/cpuinfo would interrupt every CPU, and on some kernels sleep for 10 ms. */
@@ -19,8 +21,12 @@ static void name_processor(struct pz_machine *machine)
         char text[52];
     } name = {0};
 #ifdef __x86_64__
-    for (unsigned *word = name.words, leaf = 0x80000002; word < name.words + 12; word += 4, leaf++)
-        __get_cpuid(leaf, word, word + 1, word + 2, word + 3);
+    /* CPUID gives the brand string in three leaves of four words each. */
+    const unsigned first_brand_leaf = 0x80000002;
+    for (unsigned part = 0; part < 3; part++) {
+        unsigned *words = name.words + 4 * part;
+        __get_cpuid(first_brand_leaf + part, &words[0], &words[1], &words[2], &words[3]);
+    }
 #else
     pz_read_text(name.text, sizeof name.text,
                  "/sys/devices/system/cpu/cpu0/regs/identification/midr_el1");

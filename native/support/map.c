@@ -1,3 +1,5 @@
+/* The parts of the hash map that change it. It uses open addressing with linear probing. */
+
 #include "support/map.h"
 
 #include <stdlib.h>
@@ -22,7 +24,8 @@ bool pz_map_put(struct pz_map *map, uint64_t key, void *value)
     if (map->count * 2 >= map->capacity && !grow(map))
         return false;
     struct pz_map_entry *entry = pz_map_entry_for(map, key);
-    map->count += !entry->value;
+    if (!entry->value)
+        map->count++;
     *entry = (struct pz_map_entry){key, value};
     return true;
 }
@@ -36,8 +39,9 @@ void *pz_map_take(struct pz_map *map, uint64_t key)
     if (!value)
         return NULL;
 
-    /* Close the hole with any later entry whose search would have to cross it. */
-    size_t mask = map->capacity - 1, hole = (size_t)(entry - map->entries);
+    /* Backward-shift deletion: fill the hole with any later entry whose search would cross it. */
+    size_t mask = map->capacity - 1;
+    size_t hole = (size_t)(entry - map->entries);
     for (size_t at = (hole + 1) & mask; map->entries[at].value; at = (at + 1) & mask) {
         size_t displacement = (at - pz_map_first_slot(map, map->entries[at].key)) & mask;
         if (displacement >= ((at - hole) & mask)) {

@@ -1,3 +1,5 @@
+/* Allocates and frees the slabs from which a pool's items come. */
+
 #include "support/pool.h"
 
 enum { SLAB_ITEMS = 64 };
@@ -5,12 +7,10 @@ enum { SLAB_ITEMS = 64 };
 bool pz_pool_grow(struct pz_pool *pool)
 {
     char *slab = malloc(SLAB_ITEMS * pool->item_bytes);
-    void **place = slab ? pz_vector_push(&pool->slabs, void *) : NULL;
-    if (!place) {
+    if (!slab || !pz_vector_push_pointer(&pool->slabs, slab)) {
         free(slab);
         return false;
     }
-    *place = slab;
     for (size_t at = SLAB_ITEMS; at--;)
         pz_pool_give(pool, slab + at * pool->item_bytes);
     return true;

@@ -1,5 +1,5 @@
-/* Objects of one size at steady addresses, reused when given back and all freed together.
- * Start from {.item_bytes = n}, a multiple of 8. */
+/* A pool of objects of one size. They never move, are reused when given back, and are all freed
+ * together. Start from {.item_bytes = n}, where n is a multiple of 8. */
 #ifndef PZ_POOL_H
 #define PZ_POOL_H
 
@@ -13,11 +13,11 @@ struct pz_pool {
     struct pz_vector slabs;
 };
 
-/* Adds free items, and returns false without memory. */
+/* Adds a slab of free items. Returns false if memory runs out. */
 bool pz_pool_grow(struct pz_pool *pool);
 void pz_pool_free(struct pz_pool *pool);
 
-/* Uninitialised, or NULL without memory. */
+/* Returns an uninitialised item, or NULL if memory runs out. */
 static inline void *pz_pool_take(struct pz_pool *pool)
 {
     if (pz_unlikely(!pool->free) && !pz_pool_grow(pool))

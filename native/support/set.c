@@ -1,6 +1,11 @@
+/* Adds to the set that is searched without a lock. It is a hash table with linear probing. */
+
 #include "support/set.h"
 
 #include <stdlib.h>
+
+enum { FIRST_CAPACITY = 256, GROWTH = 4 };
+enum { PREFAULT_STRIDE = 256 }; /* items; less than any page holds */
 
 static void place(struct pz_set_table *table, void *item)
 {
@@ -13,14 +18,14 @@ static void place(struct pz_set_table *table, void *item)
 static bool grow(struct pz_set *set)
 {
     struct pz_set_table *old = set->table;
-    size_t capacity = old ? (old->mask + 1) * 4 : 256;
+    size_t capacity = old ? (old->mask + 1) * GROWTH : FIRST_CAPACITY;
     struct pz_set_table *table = calloc(1, sizeof *table + capacity * sizeof(void *));
     if (!table)
         return false;
     table->mask = capacity - 1;
     table->outgrown = old;
     /* Fault the pages in now, so that no later search does it inside a user's zone. */
-    for (size_t at = 0; at < capacity; at += 256)
+    for (size_t at = 0; at < capacity; at += PREFAULT_STRIDE)
         pz_store(&table->items[at], NULL);
     for (size_t at = 0; old && at <= old->mask; at++)
         if (old->items[at])
@@ -31,7 +36,8 @@ static bool grow(struct pz_set *set)
 
 bool pz_set_add(struct pz_set *set, void *item)
 {
-    if ((!set->table || set->count * 2 > set->table->mask) && !grow(set))
+    bool is_crowded = !set->table || set->count * 2 > set->table->mask;
+    if (is_crowded && !grow(set))
         return false;
     place(set->table, item);
     set->count++;

@@ -1,5 +1,5 @@
 /* A set that only grows, and that any thread may search without a lock. Start from {0}.
- * Every item begins with its 64-bit hash. Callers take turns to add. */
+ * Every item begins with its 64-bit hash. Only one thread at a time may add. */
 #ifndef PZ_SET_H
 #define PZ_SET_H
 
@@ -20,6 +20,7 @@ struct pz_set {
     size_t count;
 };
 
+/* Returns the item that has this hash and that `matches`, or NULL. */
 PZ_INLINE void *pz_set_find(const struct pz_set *set, uint64_t hash,
                             bool (*matches)(const void *item, const void *wanted),
                             const void *wanted)
@@ -41,7 +42,7 @@ PZ_INLINE void *pz_set_first(const struct pz_set *set, uint64_t hash)
     return pz_likely(table) ? pz_acquire(&table->items[hash & table->mask]) : NULL;
 }
 
-/* False without memory. */
+/* Returns false if memory runs out. */
 bool pz_set_add(struct pz_set *set, void *item);
 
 #endif

@@ -1,3 +1,5 @@
+/* Reads the clocks, and wraps the system calls that need more than the C library gives. */
+
 #include "support/system.h"
 
 #include <errno.h>
@@ -27,7 +29,9 @@ bool pz_system_trusts_ticks(void)
 int64_t pz_system_clock_ns(clockid_t clock)
 {
     struct timespec time;
-    return clock_gettime(clock, &time) ? -1 : time.tv_sec * 1000000000 + time.tv_nsec;
+    if (clock_gettime(clock, &time))
+        return -1;
+    return time.tv_sec * 1000000000 + time.tv_nsec;
 }
 
 int64_t pz_system_monotonic_ns(void) { return pz_system_clock_ns(CLOCK_MONOTONIC); }
@@ -54,6 +58,7 @@ ssize_t pz_system_write(int fd, const void *bytes, size_t size)
     ssize_t written = TEMP_FAILURE_RETRY(write(fd, bytes, size));
     int error = errno;
     if (written < 0 && (error == EPIPE || error == EFBIG)) {
+        /* Consume the signal that the write raised, so that it is not delivered once unblocked. */
         sigdelset(&fatal, error == EPIPE ? SIGXFSZ : SIGPIPE);
         sigtimedwait(&fatal, NULL, &(struct timespec){0});
     }
@@ -77,7 +82,7 @@ const uint32_t *pz_system_cpu_word(void)
 
 void pz_system_blank(void *address, uint64_t bytes)
 {
-    /* Not mmap(), which ThreadSanitizer takes for a write to every byte. */
+    /* This bypasses mmap(), which ThreadSanitizer takes for a write to every byte. */
     syscall(SYS_mmap, address, bytes, PROT_READ | PROT_WRITE,
             MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
 }

@@ -45,20 +45,20 @@ bool pz_system_trusts_ticks(void);
 int64_t pz_system_monotonic_ns(void);
 int64_t pz_system_wall_ns(void);
 
-/* Negative if the kernel refuses. */
+/* These three return a negative number if the kernel refuses. */
 int64_t pz_system_thread_cpu_ns(void);
 int64_t pz_system_process_cpu_ns(void);
 int64_t pz_system_clock_ns(clockid_t clock);
 
 bool pz_system_thread_usage(struct rusage *usage);
 
-/* `ulimit -n`. */
+/* How many files the process may have open, as `ulimit -n` shows. */
 int64_t pz_system_most_files(void);
 
 /* As write(), but a closed pipe or `ulimit -f` gives only an error, and no fatal signal. */
 ssize_t pz_system_write(int fd, const void *bytes, size_t size);
 
-/* A descriptor, or -1 and errno. */
+/* Calls perf_event_open(). Returns a descriptor, or -1 with errno set. */
 int pz_system_perf_open(struct perf_event_attr *attr, int tid, int cpu, int leader);
 
 /* A word that always holds the calling thread's CPU number, or NULL. */

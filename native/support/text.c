@@ -1,3 +1,5 @@
+/* Formats, reads and parses short texts. */
+
 #include "support/text.h"
 
 #include <ctype.h>
@@ -32,7 +34,10 @@ bool pz_read_text(char *text, size_t size, const char *path_format, ...)
     int error = errno;
     if (fd >= 0)
         close(fd);
-    text[got > 0 ? got - (text[got - 1] == '\n') : 0] = '\0';
+    size_t length = got > 0 ? (size_t)got : 0;
+    if (length && text[length - 1] == '\n')
+        length--;
+    text[length] = '\0';
     errno = error;
     return got >= 0;
 }

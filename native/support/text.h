@@ -8,18 +8,21 @@
 
 #include "support/compiler.h"
 
+/* Appends to the string in an array of `size` bytes. */
 void pz_append(char *text, size_t size, const char *format, ...) PZ_PRINTF(3);
 
 #define pz_add_text(array, ...) pz_append(array, sizeof(array), __VA_ARGS__)
 #define pz_set_text(array, ...) ((array)[0] = '\0', pz_add_text(array, __VA_ARGS__))
 
-/* The start of a file, less its final newline. False, and errno, if it cannot be read. */
+/* Reads the start of a file, without its final newline. Returns false, with errno set, if the file
+ * cannot be read. */
 bool pz_read_text(char *text, size_t size, const char *path_format, ...) PZ_PRINTF(3);
 
-/* The whole text as a number, in decimal or after 0x in hexadecimal. */
+/* Parses the whole text as a number, in decimal or after 0x in hexadecimal. Returns false if it is
+ * not one. */
 bool pz_parse_number(const char *text, uint64_t *number);
 
-/* What follows `prefix`, in any letter case, or NULL. */
+/* Returns what follows `prefix`, ignoring letter case, or NULL if the text does not start so. */
 const char *pz_after(const char *text, const char *prefix);
 
 #endif

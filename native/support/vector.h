@@ -2,6 +2,7 @@
 #ifndef PZ_VECTOR_H
 #define PZ_VECTOR_H
 
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,7 +14,7 @@ struct pz_vector {
     size_t capacity;
 };
 
-/* Appends `extra` uninitialised items and returns the first, or NULL without memory. */
+/* Appends `extra` uninitialised items and returns the first, or NULL if memory runs out. */
 static inline void *pz_vector_extend(struct pz_vector *vector, size_t item_bytes, size_t extra)
 {
     if (pz_unlikely(!vector->items || vector->count + extra > vector->capacity)) {
@@ -36,5 +37,15 @@ static inline void pz_vector_free(struct pz_vector *vector)
 
 #define pz_vector_push(vector, type) ((type *)pz_vector_extend(vector, sizeof(type), 1))
 #define pz_vector_at(vector, type, index) (((type *)(vector)->items)[index])
+
+/* Appends to a vector of pointers. Returns false if memory runs out. */
+static inline bool pz_vector_push_pointer(struct pz_vector *vector, void *pointer)
+{
+    void **place = pz_vector_push(vector, void *);
+    if (!place)
+        return false;
+    *place = pointer;
+    return true;
+}
 
 #endif

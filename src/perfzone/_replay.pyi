@@ -1,19 +1,22 @@
+# The types of the C extension that reads one process's file and replays its calls. Its source is in
+# native/python/replay. Bytes in a result are arrays of the structures in native/replay's headers.
+
 from collections.abc import Callable
 from typing import TypeAlias, TypedDict
 
-LEVELS: int
-SLOWEST_CALLS: int
-SLOWEST_FRAMES: int
-FRAME_THREADS: int
+LEVELS: int  # deeper than this, a path grows only by names that are new to it
+SLOWEST_CALLS: int  # how many of each zone's calls the size limit keeps
+SLOWEST_FRAMES: int  # how many frames a report singles out
+FRAME_THREADS: int  # later threads share one tree in a report on frames
 CALL_ID_BITS: int
-HISTOGRAM_BITS: int
+HISTOGRAM_BITS: int  # each doubling of the duration has 2**HISTOGRAM_BITS buckets
 
 class RawThread(TypedDict):
     index: int
     error_ns: int  # the largest in the starts of a queue's zones; -1 if one is unknown
     tid: int
     name: bytes
-    sources: bytes
+    sources: bytes  # a pz_source for each event
     exited: bool
     open_calls: list[tuple[int, int]]  # zone and start, the innermost first
 
@@ -23,15 +26,15 @@ class RawProcess(TypedDict):
     start_wall_ns: int
     end_ns: int
     dropped: int
-    frames: int  # that began
-    failure: int
+    frames: int  # how many began
+    failure: int  # the errno that ended writing, or 0
     events: int
     closed: bool
     live: bool
     buffered: bool
     damaged: bool
     snapshot: tuple[int, int, int, int] | None  # until_ns, calls, rows kept, threads forgotten
-    waiting_calls: list[tuple[int, int]]
+    waiting_calls: list[tuple[int, int]]  # zone and start of those that never left an await
     definitions: list[tuple[int, int, tuple[int, int, int, int], bytes]]  # kind, id, fields, text
     threads: list[RawThread]
 
@@ -44,8 +47,8 @@ class RawNode(TypedDict):
     errors: int
     cancelled: int
     unfinished: int
-    unseen: int
-    broken: int
+    unseen: int  # calls of which nobody knows when they were running
+    broken: int  # calls with lost records
     total_ns: int
     self_ns: int
     active_ns: int
@@ -83,22 +86,38 @@ Reading: TypeAlias = tuple[bytes, tuple[int, int], RawExcerpt | None, Callable[[
 
 _Wanted: TypeAlias = Callable[[bytes, bool], bool]  # by a zone's name, and whether it is a GPU's
 
-# These raise NotImplementedError for a newer format, and ValueError or OSError for other trouble.
-# The first two read no calls, and so find no threads.
+# Each function raises NotImplementedError for a newer format, and ValueError or OSError for a file
+# that it cannot read. The first two replay no calls, and so find no threads.
+
+# Reads only the header and the definitions.
 def describe(reading: Reading, /) -> tuple[RawProcess, None]: ...
-def frame_starts(reading: Reading, /) -> tuple[RawProcess, bytes]: ...  # index, start and thread
+
+# Lists the index, start and marking thread of each frame.
+def frame_starts(reading: Reading, /) -> tuple[RawProcess, bytes]: ...
+
+# Adds the calls up by their path of zones.
 def summarize(reading: Reading, by_thread: bool, /) -> tuple[RawProcess, list[RawNode]]: ...
+
+# Adds up only the chosen calls. Returns the nodes, their items, and what overlapped the watches.
 def focus(
     reading: Reading, choices: memoryview, watches: memoryview, /
 ) -> tuple[RawProcess, tuple[list[RawNode], list[RawItems | None], bytes]]: ...
+
+# Makes a row for each call of the wanted zones, or of all zones.
 def tabulate(reading: Reading, wanted: _Wanted | None, /) -> tuple[RawProcess, RawTable]: ...
-def rank(
-    reading: Reading, wanted: _Wanted, count: int, /
-) -> tuple[RawProcess, bytes]: ...  # duration and id, of the slowest and some others
+
+# Lists the duration and id of the `count` slowest calls, mixed with some others.
+def rank(reading: Reading, wanted: _Wanted, count: int, /) -> tuple[RawProcess, bytes]: ...
+
+# Returns nodes with samples of their calls, the frames, and the `by_frame` zones' time in each.
 def pace(
     reading: Reading, by_frame: _Wanted | None, /
-) -> tuple[RawProcess, tuple[list[RawPacedNode], bytes, bytes]]: ...  # nodes, frames, their times
+) -> tuple[RawProcess, tuple[list[RawPacedNode], bytes, bytes]]: ...
+
+# Adds up the newest `last` frames. In a live file, only those that had ended by `now_ns` count.
 def frames(reading: Reading, last: int, now_ns: int, /) -> tuple[RawProcess, RawFrames]: ...
+
+# Writes the process's part of a trace. Returns the next free number, and how many calls it wrote.
 def trace(
     reading: Reading,
     format: str,
@@ -107,4 +126,4 @@ def trace(
     write: Callable[[int, bytes], None],
     list_name: Callable[[int, bytes], int],
     /,
-) -> tuple[RawProcess, tuple[int, int]]: ...  # the next free number, and how many calls it wrote
+) -> tuple[RawProcess, tuple[int, int]]: ...

@@ -17,11 +17,18 @@
 #include "replay/excerpt.h"
 #include "replay/focus.h"
 #include "replay/frames.h"
+#include "replay/ranking.h"
 #include "replay/reader.h"
 #include "replay/snapshot.h"
 #include "replay/table.h"
 
 enum { MAX_BLOCKS = 6 };
+
+/* Definitions stop at this word of block 0, which leaves room for the longest one. */
+enum { DEFINITIONS_END = 7000 };
+
+/* The bits of the input's first byte. BY_THREAD also switches between the modes of the other sinks,
+ * and the bits from FORMAT up choose the format of the trace. */
 enum option { CLOSED = 1, BY_THREAD = 2, WINDOWED = 4, CUT = 8, FORMAT = 16 };
 enum piece { DEFINITION, HOME, COPY, SNAPSHOT, PIECES };
 
@@ -31,22 +38,29 @@ struct input {
     const uint8_t *at, *end;
 };
 
+/* Returns 0 once the input has run out. */
 static unsigned next_byte(struct input *input) { return input->at < input->end ? *input->at++ : 0; }
 
 static size_t next_words(struct input *input, uint64_t *into)
 {
-    size_t wanted = next_byte(input), words = pz_min(wanted, (size_t)(input->end - input->at) / 8);
+    size_t wanted = next_byte(input);
+    size_t words = pz_min(wanted, (size_t)(input->end - input->at) / 8);
     memcpy(into, input->at, words * 8);
     input->at += words * 8;
     return words;
 }
 
+/* Fills the blocks from the input's pieces, and returns how many blocks the file has. For a
+ * definition, the serial byte chooses the kind and the id. A home block is sealed only if its
+ * serial is odd. */
 static uint32_t add_pieces(struct input *input)
 {
     uint32_t count = 1;
     uint64_t *definition = blocks[0] + PZ_HEADER_WORDS;
-    while (input->at < input->end && count < MAX_BLOCKS && definition < blocks[0] + 7000) {
-        unsigned what = next_byte(input) % PIECES, serial = next_byte(input);
+    while (input->at < input->end && count < MAX_BLOCKS &&
+           definition < blocks[0] + DEFINITIONS_END) {
+        unsigned what = next_byte(input) % PIECES;
+        unsigned serial = next_byte(input);
         if (what == DEFINITION) {
             size_t words = next_words(input, definition + 1);
             *definition = pz_long(PZ_DEFINE_STRING + serial % 8, words + 2, serial / 8 % 4);
@@ -69,6 +83,7 @@ static uint32_t add_pieces(struct input *input)
     return count;
 }
 
+/* Makes the file in `blocks`, and returns its size in bytes. */
 static size_t build_file(struct input input, unsigned options)
 {
     size_t damage_bytes = next_byte(&input) % 16;
@@ -90,7 +105,9 @@ static size_t build_file(struct input input, unsigned options)
         uint8_t *byte = block + next_byte(&damage);
         *byte = (uint8_t)next_byte(&damage);
     }
-    return count * sizeof *blocks - (options & CUT ? PZ_BLOCK_BYTES - options : 0);
+    if (options & CUT) /* Only the first few bytes of the last block are left. */
+        return (count - 1) * sizeof *blocks + options;
+    return count * sizeof *blocks;
 }
 
 static void play(struct pz_reader *reader, struct pz_replay *replay, size_t from)
@@ -100,6 +117,7 @@ static void play(struct pz_reader *reader, struct pz_replay *replay, size_t from
         pz_replay_block(replay, &block);
 }
 
+/* Replays a snapshot, and then the blocks from index `from` on. */
 static void replay_into(struct pz_replay *replay, struct pz_reader *reader, struct pz_sink *sink,
                         unsigned options, const struct pz_vector *snapshot, size_t from)
 {
@@ -204,7 +222,8 @@ static void read_every_way(struct pz_reader *reader, unsigned options,
     read_frames_and_excerpts(reader, options, snapshot, from);
 }
 
-/* As the recorder does at its size limit: fold the first block, and go on from the snapshot. */
+/* Does what the recorder does at its size limit: aggregates the first block, and goes on from the
+ * snapshot. */
 static void aggregate_and_read(struct pz_reader *reader, unsigned options)
 {
     struct pz_slowest slowest;
@@ -229,8 +248,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static int fd;
     static char path[32];
-    if (!fd)
-        sprintf(path, "/proc/self/fd/%d", fd = memfd_create("recording", 0));
+    if (!fd) {
+        fd = memfd_create("recording", 0);
+        sprintf(path, "/proc/self/fd/%d", fd);
+    }
     struct input input = {data, data + size};
     unsigned options = next_byte(&input);
     size_t bytes = build_file(input, options);

@@ -1,4 +1,7 @@
-"""Writes the fuzzer's first inputs, in the form that replay.c describes, into a directory."""
+"""Writes the fuzzer's first inputs, in the form that replay.c describes, into a directory.
+
+docs/format.md says what the words of each one are.
+"""
 
 import sys
 from pathlib import Path
@@ -6,65 +9,107 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
 from handmade import AWAITS, SHARED, UNSEEN, YIELDS, File, long, pack
 
-DEFINITION, HOME, COPY, SNAPSHOT = range(4)
+# The kinds of piece, and the option that chooses a trace's format, as in replay.c.
+DEFINITION, HOME, COPY, SNAPSHOT_BLOCK = range(4)
+FORMAT = 16
+
+# The kinds of record.
+END, CPU, GAP, OVERHEAD, OUTCOME, THREAD_EXIT, UNWATCHED, SAMPLED = 2, 9, 11, 12, 13, 14, 15, 16
+CHUNK, THREAD_NAME, OPEN, END_PARKED, TAG, COUNT, ATTR, TASK = 64, 66, 67, 69, 70, 71, 72, 73
+INTERVAL, INTERVAL_END = 76, 77
+DEFINE_STRING, DEFINE_ZONE, DEFINE_EVENT, DEFINE_OMITTED = 128, 129, 130, 135
+SNAPSHOT, SNAPSHOT_NODE, SNAPSHOT_THREAD, SNAPSHOT_OPEN, SNAPSHOT_ROW = range(160, 165)
+
+# The types of value, shifted to their place above the key.
+INT = 2 << 24
+TEXT = 5 << 24
 
 
 def piece(what, serial, words):
     return bytes([what, serial, len(words)]) + pack(words)
 
 
+def definition(kind, number, first_field=0):
+    """In a definition's piece, the serial byte chooses the kind and the number."""
+    return piece(DEFINITION, kind - DEFINE_STRING + 8 * number, [first_field, 0, 0])
+
+
+def short(kind, a=0, b=0):
+    return kind | a << 8 | b << 32
+
+
+def text(letters):
+    """Up to eight bytes as one word."""
+    return int.from_bytes(letters, "little")
+
+
 def events():
+    """Calls that move between two threads, and then a chunk that follows lost records."""
     file = File()
-    first, second = file.thread(), file.thread()
-    first.words += long(66, 4, 0x6E69616D) + long(72, 1 | 2 << 24, 5) + long(73, 1, 0, 1, 65)
+    first = file.thread()
+    second = file.thread()
+    first.words += long(THREAD_NAME, 4, text(b"main"))
+    first.words += long(ATTR, 1 | INT, 5)
+    first.words += long(TASK, 1, 0, 1, text(b"A"))
     first.begin("a", 10)
-    first.words += long(70, 2 | 5 << 24, 2, 0x6968) + long(71, 3 | 2 << 24, 1) * 2
+    first.words += long(TAG, 2 | TEXT, 2, text(b"hi"))
+    first.words += long(COUNT, 3 | INT, 1) * 2
     for at, how in enumerate((AWAITS, YIELDS, UNSEEN)):
         first.begin("b", 2000 * at + 20)
         first.count(at, 3)
         first.call("c", 2000 * at + 30, 2000 * at + 40)
         second.resume(first.suspend(how, 2000 * at + 50), 2000 * at + 60)
-    second.words += [15, 16, 11 | 1 << 8, 13 | 1 << 32, 9 | 1 << 32, 12 | 9 << 8]
+    second.words += [short(UNWATCHED), short(SAMPLED), short(GAP, a=1)]
+    second.words += [short(OUTCOME, b=1), short(CPU, b=1), short(OVERHEAD, a=9)]
     second.end(10**10)
-    second.words += long(69, 2, second.suspend(UNSEEN, 10**10 + 1)["id"], 10**10 + 2)
-    later = long(64, 1, 101, 5, 7000, 3) + long(67, 1, first.stack[0]["id"], 10, 0)
-    later += [2, 2, 2 | 1 << 8, 14]
+    second.words += long(END_PARKED, 2, second.suspend(UNSEEN, 10**10 + 1)["id"], 10**10 + 2)
+    later = long(CHUNK, 1, 101, 5, 7000, 3) + long(OPEN, 1, first.stack[0]["id"], 10, 0)
+    later += [short(END), short(END), short(END, a=1), short(THREAD_EXIT)]
     return piece(COPY, 1, first.words) + piece(HOME, 2, second.words) + piece(HOME, 3, later)
 
 
 def frames():
+    """Frames, whole GPU intervals out of order, and two nested zones of a GPU timer."""
     file = File()
     shared = file.thread(SHARED)
     for index in range(6):
         shared.frame(index, 15 + 700 * index**2)
     for start, end, depth in [(5, 9, 1), (0, 20, 0), (8, 30, 1)]:
         shared.interval("g", start, end, 1, depth)
-    lane, launch = SHARED | 1 << 12 | 1, [2, 8192 + 30, 1, 12, 0]
-    for id_ in (7, 8):
-        timed = [id_, lane, id_ - 7 | 1 << 32, 100, 2**64 - 1, 50, 60, *launch]
-        shared.words += long(76, 1, *timed, *long(70, 2 | 2 << 24, 7))
-    return piece(COPY, 4, shared.words + long(77, 0, 8, lane, 5) + long(77, 0, 7, lane, 9))
+    lane = SHARED | 1 << 12 | 1
+    launch = [2, 8192 + 30, 1, 12, 0]
+    aligned = 1 << 32
+    end_follows = 2**64 - 1
+    for depth, id_ in enumerate((7, 8)):
+        timed = [id_, lane, depth | aligned, 100, end_follows, 50, 60, *launch]
+        shared.words += long(INTERVAL, 1, *timed, *long(TAG, 2 | INT, 7))
+    shared.words += long(INTERVAL_END, 0, 8, lane, 5) + long(INTERVAL_END, 0, 7, lane, 9)
+    return piece(COPY, 4, shared.words)
 
 
 def snapshot():
+    """Two nodes, a row, a thread, a running call, and a suspended call inside that one."""
     state = [5, 0, 1, 0, 10, 0, 0, 0, 0, 1, 0, 0, 0]
-    words = long(160, 0, 0, 50, 1, 1, 0) + long(161, 1, *[0] * 25)
-    words += long(161, 1, 1, *[1] * 24, 70 | 1 << 16)
-    words += long(164, 0, *[1] * 14) + long(70, 2 | 2 << 24, 7)
-    words += long(162, 1, 101, 0, 0, 0) + long(66, 1, 65) + long(163, 0, 1, 0, 2, *state, *[1] * 10)
-    return piece(SNAPSHOT, 1, words + long(163, 0, 0, 5, 2, 6, *state[1:]))
+    words = long(SNAPSHOT, 0, 0, 50, 1, 1, 0)
+    words += long(SNAPSHOT_NODE, 1, *[0] * 25)
+    words += long(SNAPSHOT_NODE, 1, 1, *[1] * 24, 70 | 1 << 16)
+    words += long(SNAPSHOT_ROW, 0, *[1] * 14) + long(TAG, 2 | INT, 7)
+    words += long(SNAPSHOT_THREAD, 1, 101, 0, 0, 0) + long(THREAD_NAME, 1, text(b"A"))
+    words += long(SNAPSHOT_OPEN, 0, 1, 0, 2, *state, *[1] * 10)
+    words += long(SNAPSHOT_OPEN, 0, 0, 5, 2, 6, *state[1:])
+    return piece(SNAPSHOT_BLOCK, 1, words)
 
 
 def main():
     directory = Path(sys.argv[1])
     directory.mkdir(parents=True, exist_ok=True)
-    # In a definition, the serial byte chooses the kind and the number.
-    kinds = [(2, 0), (2, 1), (2, 2), (1, 1), (1, 2)]
-    names = b"".join(piece(DEFINITION, kind + 8 * at, [int(at < 1), 0, 0]) for kind, at in kinds)
-    omitted = piece(DEFINITION, 7 + 8 * 2, [0, 0, 0])
-    for number, extra in enumerate((b"", snapshot(), omitted)):
-        start = bytes([16 * number, 0])
-        (directory / f"seed{number}").write_bytes(start + names + extra + events() + frames())
+    names = definition(DEFINE_EVENT, 0, first_field=1)  # Its role is the time off the CPU.
+    names += definition(DEFINE_EVENT, 1) + definition(DEFINE_EVENT, 2)
+    names += definition(DEFINE_ZONE, 1) + definition(DEFINE_ZONE, 2)
+    for number, extra in enumerate((b"", snapshot(), definition(DEFINE_OMITTED, 2))):
+        options_and_no_damage = bytes([FORMAT * number, 0])
+        seed = options_and_no_damage + names + extra + events() + frames()
+        (directory / f"seed{number}").write_bytes(seed)
 
 
 if __name__ == "__main__":

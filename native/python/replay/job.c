@@ -1,9 +1,11 @@
+/* Opens and replays a file for Python, and turns failures into exceptions. */
+
 #include "python/replay/job.h"
 
 #include "python/replay/objects.h"
 #include "replay/snapshot.h"
 
-/* Between these, Python gets to show progress and to notice Ctrl-C. */
+/* After each batch of blocks, Python gets to show progress and to notice Ctrl-C. */
 enum { BLOCKS_AT_A_TIME = 256 };
 
 static bool open_file(struct pz_job *job)
@@ -25,39 +27,61 @@ static bool open_file(struct pz_job *job)
     return status == PZ_READ_OK;
 }
 
-static bool take_excerpt(struct pz_excerpt *excerpt, PyObject *given)
+/* Reads a RawExcerpt of _replay.pyi. */
+static bool parse_excerpt(struct pz_excerpt *excerpt, PyObject *given)
 {
     const char *ids;
     Py_ssize_t bytes;
     pz_excerpt_init(excerpt);
-    bool ok = PyArg_ParseTuple(given, "KKLLy#", &excerpt->span.from_ns, &excerpt->span.to_ns,
-                               &excerpt->first_frame, &excerpt->last_frame, &ids, &bytes);
-    for (uint64_t id; ok && bytes >= 8; ids += 8, bytes -= 8) {
-        memcpy(&id, ids, sizeof id);
-        ok = pz_ids_add(&excerpt->ids, id) || PyErr_NoMemory();
+    if (!PyArg_ParseTuple(given, "KKLLy#", &excerpt->span.from_ns, &excerpt->span.to_ns,
+                          &excerpt->first_frame, &excerpt->last_frame, &ids, &bytes))
+        return false;
+    uint64_t id;
+    for (size_t at = 0; at < (size_t)bytes / sizeof id; at++) {
+        memcpy(&id, ids + at * sizeof id, sizeof id);
+        if (!pz_ids_add(&excerpt->ids, id))
+            return pz_job_out_of_memory();
     }
-    return ok;
+    return true;
+}
+
+/* How many replays it takes to find an excerpt's calls. excerpt.h says why it can be two. */
+static int plays_to_find(const struct pz_excerpt *excerpt)
+{
+    bool has_given_calls = excerpt->ids.bits_by_serial.count > 0;
+    if (has_given_calls)
+        return 2;
+    return excerpt->span.to_ns > 0 ? 1 : 0;
+}
+
+static bool find_excerpt(struct pz_job *job, PyObject *given)
+{
+    if (!parse_excerpt(&job->excerpt, given))
+        return false;
+    int plays = plays_to_find(&job->excerpt);
+    job->plays += plays;
+    for (int play = 0; play < plays; play++)
+        if (!pz_job_play(job, &job->excerpt.sink))
+            return false;
+    job->is_excerpt = true;
+    return true;
 }
 
 bool pz_job_open(struct pz_job *job, PyObject *reading)
 {
     PyObject *excerpt;
     job->reader.fd = -1;
-    job->plays += !job->plays;
+    if (!job->plays)
+        job->plays = 1;
     if (!PyArg_ParseTuple(reading, "y(KK)OO", &job->path, &job->window.from_ns, &job->window.to_ns,
-                          &excerpt, &job->progress) ||
-        !open_file(job))
+                          &excerpt, &job->progress))
         return false;
-    if (excerpt == Py_None)
-        return true;
-    bool ok = take_excerpt(&job->excerpt, excerpt);
-    int plays = job->excerpt.ids.bits_by_serial.count ? 2 : job->excerpt.span.to_ns > 0;
-    for (job->plays += plays; ok && plays; plays--)
-        ok = pz_job_play(job, &job->excerpt.sink);
-    job->is_excerpt = true;
-    return ok;
+    if (!open_file(job))
+        return false;
+    return excerpt == Py_None ? true : find_excerpt(job, excerpt);
 }
 
+/* A sink that calls back into Python may leave an exception set, and that one takes precedence. */
 static bool play_blocks(struct pz_job *job, size_t from, size_t to)
 {
     PyThreadState *state = PyEval_SaveThread();
@@ -74,8 +98,10 @@ static bool show_progress(const struct pz_job *job, double fraction)
 {
     PyObject *result =
         PyObject_CallFunction(job->progress, "d", (job->plays_done + fraction) / job->plays);
-    Py_XDECREF(result);
-    return result;
+    if (!result)
+        return false;
+    Py_DECREF(result);
+    return true;
 }
 
 bool pz_job_play(struct pz_job *job, struct pz_sink *sink)
@@ -113,31 +139,37 @@ static bool choose_zone(PyObject *wanted, struct pz_map *zones, uint32_t zone, c
 bool pz_job_choose_zones(const struct pz_job *job, PyObject *wanted, struct pz_map *zones)
 {
     const struct pz_catalog *catalog = &job->reader.catalog;
-    bool ok = choose_zone(wanted, zones, PZ_OVERFLOW_ZONE, PZ_OVERFLOW_ZONE_NAME,
-                          strlen(PZ_OVERFLOW_ZONE_NAME), false);
-    for (size_t at = 0; ok && at < catalog->definitions.count; at++) {
+    if (!choose_zone(wanted, zones, PZ_OVERFLOW_ZONE, PZ_OVERFLOW_ZONE_NAME,
+                     strlen(PZ_OVERFLOW_ZONE_NAME), false))
+        return false;
+    for (size_t at = 0; at < catalog->definitions.count; at++) {
         const struct pz_definition *zone =
             pz_vector_at(&catalog->definitions, struct pz_definition *, at);
+        if (zone->kind != PZ_DEFINE_ZONE)
+            continue;
+        const uint32_t *fields = zone->record.fields;
         const struct pz_definition *name =
-            zone->kind == PZ_DEFINE_ZONE
-                ? pz_catalog_find(catalog, PZ_DEFINE_STRING, zone->record.fields[0])
-                : NULL;
-        ok = !name || choose_zone(wanted, zones, zone->id, name->text, name->record.text_bytes,
-                                  zone->record.fields[3] & PZ_ZONE_GPU);
+            pz_catalog_find(catalog, PZ_DEFINE_STRING, fields[PZ_ZONE_FIELD_NAME]);
+        bool gpu = fields[PZ_ZONE_FIELD_FLAGS] & PZ_ZONE_GPU;
+        if (name && !choose_zone(wanted, zones, zone->id, name->text, name->record.text_bytes, gpu))
+            return false;
     }
-    return ok;
+    return true;
 }
 
 bool pz_job_read_frames(struct pz_job *job, struct pz_vector *frames)
 {
-    return pz_reader_frames(&job->reader, frames) || PyErr_SetFromErrno(PyExc_OSError);
+    if (pz_reader_frames(&job->reader, frames))
+        return true;
+    PyErr_SetFromErrno(PyExc_OSError);
+    return false;
 }
 
 PyObject *pz_job_finish(struct pz_job *job, PyObject *contents)
 {
-    PyObject *result =
-        contents ? Py_BuildValue("NN", pz_process_object(&job->reader, &job->replay), contents)
-                 : NULL;
+    PyObject *result = NULL;
+    if (contents)
+        result = Py_BuildValue("NN", pz_process_object(&job->reader, &job->replay), contents);
     pz_ids_free(&job->excerpt.ids);
     pz_replay_free(&job->replay);
     pz_reader_close(&job->reader);

@@ -1,5 +1,5 @@
-/* One reading of one file, for Python: what every function of the module does around its sink.
- * Those that return false have set an exception. */
+/* A *job* is one reading of one file for Python. These are the steps that every function of _replay
+ * takes around its sink. Those that return false have set an exception. */
 #ifndef PZ_JOB_H
 #define PZ_JOB_H
 
@@ -12,26 +12,36 @@
 struct pz_job {
     const char *path;
     struct pz_window window;
-    PyObject *progress;
-    bool is_excerpt;
+    PyObject *progress; /* a function that takes the fraction done */
+    bool is_excerpt;    /* `excerpt` has been found, and later replays see only its calls */
     struct pz_excerpt excerpt;
 
     struct pz_reader reader;
     struct pz_replay replay; /* the latest */
-    int plays, plays_done;   /* for the progress; 0 means one */
+    int plays, plays_done;   /* replays, for the progress; 0 `plays` at the start means one */
 };
 
 /* Takes a Reading of _replay.pyi, and opens the file. Call pz_job_finish whatever this returns. */
 bool pz_job_open(struct pz_job *job, PyObject *reading);
 
+/* Replays the whole file into a sink. The GIL is released while blocks are played. */
 bool pz_job_play(struct pz_job *job, struct pz_sink *sink);
 
-/* Enters the zones that the Python function says are wanted. */
+/* Adds to `zones` each zone for which the Python function `wanted` returns True. */
 bool pz_job_choose_zones(const struct pz_job *job, PyObject *wanted, struct pz_map *zones);
 
+/* Appends a pz_frame_record for the start of each frame. */
 bool pz_job_read_frames(struct pz_job *job, struct pz_vector *frames);
 
-/* Frees the job. Returns (process, contents), or NULL if `contents` is. */
+/* Frees the job, and takes over the reference to `contents`. Returns (process, contents), or NULL
+ * if `contents` is NULL. */
 PyObject *pz_job_finish(struct pz_job *job, PyObject *contents);
+
+/* Raises MemoryError and returns false. */
+static inline bool pz_job_out_of_memory(void)
+{
+    PyErr_NoMemory();
+    return false;
+}
 
 #endif

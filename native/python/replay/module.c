@@ -1,24 +1,35 @@
-/* perfzone._replay: reads one process's file. src/perfzone/_replay.pyi has the signatures. */
+/* The extension perfzone._replay, which reads one process's file. Each function sets up a sink,
+ * replays the file into it, and converts the result. src/perfzone/_replay.pyi says what they do. */
 
 #include "python/frame_report.h"
 #include "python/replay/job.h"
 #include "python/replay/objects.h"
 #include "python/replay/traces.h"
+#include "replay/ranking.h"
 #include "replay/slowest.h"
+
+/* A snapshot's totals cannot be split by time, so a reading with a window leaves them out. */
+static bool has_window(const struct pz_job *job)
+{
+    return job->window.from_ns || job->window.to_ns != UINT64_MAX;
+}
 
 static PyObject *describe(PyObject *Py_UNUSED(module), PyObject *reading)
 {
     struct pz_job job = {0};
-    return pz_job_finish(&job, pz_job_open(&job, reading) ? Py_NewRef(Py_None) : NULL);
+    bool ok = pz_job_open(&job, reading);
+    return pz_job_finish(&job, ok ? Py_NewRef(Py_None) : NULL);
 }
 
 static PyObject *frame_starts(PyObject *Py_UNUSED(module), PyObject *reading)
 {
     struct pz_job job = {0};
     struct pz_vector frames = {0};
-    bool read = pz_job_open(&job, reading) && pz_job_read_frames(&job, &frames);
+    bool ok = pz_job_open(&job, reading);
+    if (ok)
+        ok = pz_job_read_frames(&job, &frames);
     PyObject *result =
-        pz_job_finish(&job, read ? pz_bytes_of(&frames, sizeof(struct pz_frame_record)) : NULL);
+        pz_job_finish(&job, ok ? pz_bytes_of(&frames, sizeof(struct pz_frame_record)) : NULL);
     pz_vector_free(&frames);
     return result;
 }
@@ -31,12 +42,12 @@ static PyObject *summarize(PyObject *Py_UNUSED(module), PyObject *args)
         return NULL;
     struct pz_job job = {0};
     struct pz_summary summary;
-    bool opened = pz_job_open(&job, reading);
+    bool ok = pz_job_open(&job, reading);
     pz_summary_init(&summary, &job.reader.catalog, by_thread ? SIZE_MAX : 0);
-    summary.without_aggregated_totals =
-        job.is_excerpt || job.window.from_ns || job.window.to_ns != UINT64_MAX;
-    bool played = opened && pz_job_play(&job, &summary.sink);
-    PyObject *result = pz_job_finish(&job, played ? pz_summary_object(&summary) : NULL);
+    summary.without_aggregated_totals = job.is_excerpt || has_window(&job);
+    if (ok)
+        ok = pz_job_play(&job, &summary.sink);
+    PyObject *result = pz_job_finish(&job, ok ? pz_summary_object(&summary) : NULL);
     pz_summary_free(&summary);
     return result;
 }
@@ -54,8 +65,10 @@ static PyObject *focus_on(PyObject *Py_UNUSED(module), PyObject *args)
     focus.choice_count = (size_t)choices.len / sizeof *focus.choices;
     focus.watches = watches.buf;
     focus.watch_count = (size_t)watches.len / sizeof *focus.watches;
-    bool played = pz_job_open(&job, reading) && pz_job_play(&job, &focus.summary.sink);
-    PyObject *result = pz_job_finish(&job, played ? pz_focus_object(&focus) : NULL);
+    bool ok = pz_job_open(&job, reading);
+    if (ok)
+        ok = pz_job_play(&job, &focus.summary.sink);
+    PyObject *result = pz_job_finish(&job, ok ? pz_focus_object(&focus) : NULL);
     pz_focus_free(&focus);
     PyBuffer_Release(&choices);
     PyBuffer_Release(&watches);
@@ -71,12 +84,14 @@ static PyObject *tabulate(PyObject *Py_UNUSED(module), PyObject *args)
     struct pz_table table;
     pz_table_init(&table, &job.reader.catalog);
     table.filtered = wanted != Py_None;
-    bool opened = pz_job_open(&job, reading) &&
-                  (!table.filtered || pz_job_choose_zones(&job, wanted, &table.wanted_zones));
-    if (opened)
+    bool ok = pz_job_open(&job, reading);
+    if (ok && table.filtered)
+        ok = pz_job_choose_zones(&job, wanted, &table.wanted_zones);
+    if (ok) {
         pz_table_reserve(&table, job.reader.entries.count);
-    bool played = opened && pz_job_play(&job, &table.sink);
-    PyObject *result = pz_job_finish(&job, played ? pz_table_object(&table) : NULL);
+        ok = pz_job_play(&job, &table.sink);
+    }
+    PyObject *result = pz_job_finish(&job, ok ? pz_table_object(&table) : NULL);
     pz_table_free(&table);
     return result;
 }
@@ -90,40 +105,51 @@ static PyObject *rank(PyObject *Py_UNUSED(module), PyObject *args)
     struct pz_job job = {0};
     struct pz_ranking ranking;
     pz_ranking_init(&ranking, count);
-    bool played = pz_job_open(&job, reading) && pz_job_choose_zones(&job, wanted, &ranking.zones) &&
-                  pz_job_play(&job, &ranking.sink);
+    bool ok = pz_job_open(&job, reading);
+    if (ok)
+        ok = pz_job_choose_zones(&job, wanted, &ranking.zones);
+    if (ok)
+        ok = pz_job_play(&job, &ranking.sink);
     PyObject *result =
-        pz_job_finish(&job, played ? pz_bytes_of(&ranking.calls, sizeof(struct pz_ranked)) : NULL);
+        pz_job_finish(&job, ok ? pz_bytes_of(&ranking.calls, sizeof(struct pz_ranked)) : NULL);
     pz_ranking_free(&ranking);
     return result;
 }
 
+/* Has the sink add up the wanted zones' time in each frame. */
 static bool prepare_frames(struct pz_job *job, struct pz_pace *pace, PyObject *wanted)
 {
     if (!pz_job_choose_zones(job, wanted, &pace->zones) || !pz_job_read_frames(job, &pace->frames))
         return false;
-    return !pace->frames.count || (pace->frame_ns = calloc(pace->frames.count, 8)) ||
-           PyErr_NoMemory();
+    if (!pace->frames.count)
+        return true;
+    pace->frame_ns = calloc(pace->frames.count, sizeof *pace->frame_ns);
+    if (!pace->frame_ns)
+        return pz_job_out_of_memory();
+    return true;
 }
 
-static PyObject *keep_pace(PyObject *Py_UNUSED(module), PyObject *args)
+static PyObject *measure_pace(PyObject *Py_UNUSED(module), PyObject *args)
 {
     PyObject *reading, *wanted;
     if (!PyArg_ParseTuple(args, "OO", &reading, &wanted))
         return NULL;
     struct pz_job job = {0};
     struct pz_pace pace;
-    bool opened = pz_job_open(&job, reading);
+    bool ok = pz_job_open(&job, reading);
     pz_pace_init(&pace, &job.reader.catalog);
-    pace.summary.without_aggregated_totals = job.window.from_ns || job.window.to_ns != UINT64_MAX;
-    bool played = opened && (wanted == Py_None || prepare_frames(&job, &pace, wanted)) &&
-                  pz_job_play(&job, &pace.summary.sink);
-    PyObject *result = pz_job_finish(&job, played ? pz_pace_object(&pace) : NULL);
+    pace.summary.without_aggregated_totals = has_window(&job);
+    if (ok && wanted != Py_None)
+        ok = prepare_frames(&job, &pace, wanted);
+    if (ok)
+        ok = pz_job_play(&job, &pace.summary.sink);
+    PyObject *result = pz_job_finish(&job, ok ? pz_pace_object(&pace) : NULL);
     pz_pace_free(&pace);
     return result;
 }
 
-/* The window is for the frames. A call in one may have begun before it. */
+/* Chooses the newest `last` frames that lie in the job's window and have all their records. The
+ * window is then lifted, since a call that ends in one of those frames may have begun before it. */
 static bool choose_frames(struct pz_job *job, struct pz_frames *frames, size_t last,
                           uint64_t now_ns)
 {
@@ -133,10 +159,12 @@ static bool choose_frames(struct pz_job *job, struct pz_frames *frames, size_t l
     job->window = (struct pz_window){0, UINT64_MAX};
     bool ok = pz_job_read_frames(job, &starts);
     for (size_t at = 0; ok && at < starts.count; at++)
-        ok = pz_frames_add(frames, pz_vector_at(&starts, struct pz_frame_record, at)) ||
-             PyErr_NoMemory();
+        if (!pz_frames_add(frames, pz_vector_at(&starts, struct pz_frame_record, at)))
+            ok = pz_job_out_of_memory();
     pz_vector_free(&starts);
-    return ok && (pz_frames_choose(frames, window, last) || PyErr_NoMemory());
+    if (ok && !pz_frames_choose(frames, window, last))
+        return pz_job_out_of_memory();
+    return ok;
 }
 
 static PyObject *add_up_frames(PyObject *Py_UNUSED(module), PyObject *args)
@@ -147,12 +175,19 @@ static PyObject *add_up_frames(PyObject *Py_UNUSED(module), PyObject *args)
         return NULL;
     struct pz_job job = {0};
     struct pz_frames frames;
-    struct pz_frame_report report = {0};
     pz_frames_init(&frames, &job.reader.catalog, false);
-    bool played = pz_job_open(&job, reading) && choose_frames(&job, &frames, last, now_ns) &&
-                  pz_job_play(&job, &frames.sink);
-    PyObject *result = pz_job_finish(
-        &job, played ? pz_frame_report_object(&report, pz_frames_report(&frames, &report)) : NULL);
+    bool ok = pz_job_open(&job, reading);
+    if (ok)
+        ok = choose_frames(&job, &frames, last, now_ns);
+    if (ok)
+        ok = pz_job_play(&job, &frames.sink);
+    PyObject *contents = NULL;
+    if (ok) {
+        struct pz_frame_report report = {0};
+        bool whole = pz_frames_report(&frames, &report);
+        contents = pz_frame_report_object(&report, whole);
+    }
+    PyObject *result = pz_job_finish(&job, contents);
     pz_frames_free(&frames);
     return result;
 }
@@ -160,22 +195,27 @@ static PyObject *add_up_frames(PyObject *Py_UNUSED(module), PyObject *args)
 static PyMethodDef functions[] = {
     {"describe", describe, METH_O, NULL},         {"frame_starts", frame_starts, METH_O, NULL},
     {"summarize", summarize, METH_VARARGS, NULL}, {"focus", focus_on, METH_VARARGS, NULL},
-    {"tabulate", tabulate, METH_VARARGS, NULL},   {"pace", keep_pace, METH_VARARGS, NULL},
+    {"tabulate", tabulate, METH_VARARGS, NULL},   {"pace", measure_pace, METH_VARARGS, NULL},
     {"rank", rank, METH_VARARGS, NULL},           {"frames", add_up_frames, METH_VARARGS, NULL},
     {"trace", pz_py_trace, METH_VARARGS, NULL},   {0},
 };
 
 static int set_up(PyObject *module)
 {
-    return PyType_Ready(&pz_buffer_type) ||
-                   PyModule_AddIntConstant(module, "LEVELS", PZ_SUMMARY_LEVELS) ||
-                   PyModule_AddIntConstant(module, "SLOWEST_CALLS", PZ_SLOWEST_CALLS) ||
-                   PyModule_AddIntConstant(module, "SLOWEST_FRAMES", PZ_SLOWEST_FRAMES) ||
-                   PyModule_AddIntConstant(module, "FRAME_THREADS", PZ_FRAME_THREADS) ||
-                   PyModule_AddIntConstant(module, "CALL_ID_BITS", PZ_CALL_ID_BITS) ||
-                   PyModule_AddIntConstant(module, "HISTOGRAM_BITS", PZ_HISTOGRAM_BITS)
-               ? -1
-               : 0;
+    static const struct {
+        const char *name;
+        long value;
+    } constants[] = {
+        {"LEVELS", PZ_SUMMARY_LEVELS},         {"SLOWEST_CALLS", PZ_SLOWEST_CALLS},
+        {"SLOWEST_FRAMES", PZ_SLOWEST_FRAMES}, {"FRAME_THREADS", PZ_FRAME_THREADS},
+        {"CALL_ID_BITS", PZ_CALL_ID_BITS},     {"HISTOGRAM_BITS", PZ_HISTOGRAM_BITS},
+    };
+    if (PyType_Ready(&pz_buffer_type) < 0)
+        return -1;
+    for (size_t at = 0; at < pz_length(constants); at++)
+        if (PyModule_AddIntConstant(module, constants[at].name, constants[at].value) < 0)
+            return -1;
+    return 0;
 }
 
 static PyModuleDef_Slot slots[] = {

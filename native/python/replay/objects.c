@@ -1,3 +1,5 @@
+/* Converts what the reader and the sinks have found into dictionaries, tuples and buffers. */
+
 #include "python/replay/objects.h"
 
 typedef unsigned long long ulonglong; /* Py_BuildValue's K */
@@ -11,6 +13,7 @@ typedef struct {
 static int get_buffer(PyObject *self, Py_buffer *view, int flags)
 {
     buffer_object *buffer = (buffer_object *)self;
+    /* Even an empty buffer needs some address. */
     return PyBuffer_FillInfo(view, self, buffer->bytes ? buffer->bytes : buffer,
                              (Py_ssize_t)buffer->size, true, flags);
 }
@@ -30,6 +33,7 @@ PyTypeObject pz_buffer_type = {
     .tp_dealloc = free_buffer,
 };
 
+/* Moves a vector's memory into a new buffer, and leaves the vector empty. */
 static PyObject *take_buffer(struct pz_vector *vector, size_t item_bytes)
 {
     buffer_object *buffer = PyObject_New(buffer_object, &pz_buffer_type);
@@ -41,6 +45,7 @@ static PyObject *take_buffer(struct pz_vector *vector, size_t item_bytes)
     return (PyObject *)buffer;
 }
 
+/* Makes a list whose items are convert(from, 0), convert(from, 1) and so on. */
 static PyObject *list_of(size_t count, PyObject *(*convert)(const void *, size_t), const void *from)
 {
     PyObject *list = PyList_New((Py_ssize_t)count);
@@ -74,13 +79,16 @@ static PyObject *thread_at(const void *from, size_t at)
     const struct pz_replay *replay = from;
     const struct pz_replayed_thread *thread =
         pz_vector_at(&replay->threads, struct pz_replayed_thread *, at);
-    return Py_BuildValue("{sKsLsKsy#sy#sNsN}", "index", (ulonglong)thread->index, "error_ns",
-                         (long long)thread->lane.error_ns, "tid", (ulonglong)thread->tid, "name",
-                         thread->name.items ? thread->name.items : "",
-                         (Py_ssize_t)thread->name.count, "sources", thread->known_sources,
-                         (Py_ssize_t)replay->catalog->events, "exited",
-                         PyBool_FromLong(thread->exited), "open_calls",
-                         list_of(thread->open_at_end.count, open_at, thread->open_at_end.items));
+    /* clang-format off */
+    return Py_BuildValue("{sKsLsKsy#sy#sNsN}",
+        "index", (ulonglong)thread->index,
+        "error_ns", (long long)thread->lane.error_ns,
+        "tid", (ulonglong)thread->tid,
+        "name", thread->name.items ? thread->name.items : "", (Py_ssize_t)thread->name.count,
+        "sources", thread->known_sources, (Py_ssize_t)replay->catalog->events,
+        "exited", PyBool_FromLong(thread->exited),
+        "open_calls", list_of(thread->open_at_end.count, open_at, thread->open_at_end.items));
+    /* clang-format on */
 }
 
 static PyObject *snapshot_object(const struct pz_reader *reader,
@@ -143,10 +151,12 @@ static PyObject *event_at(const void *from, size_t event)
 {
     const struct node_in_summary *in = from;
     const struct pz_event_totals *totals = &in->node->events[event];
-    bool follows_time = in->summary->catalog->off_cpu_events >> event & 1;
-    return Py_BuildValue("KKK",
-                         (ulonglong)(totals->sum + (follows_time ? in->node->totals.plain_ns : 0)),
-                         (ulonglong)totals->missing_calls, (ulonglong)totals->nonzero_calls);
+    uint64_t sum = totals->sum;
+    /* A call that counted nothing never left the CPU. */
+    if (in->summary->catalog->off_cpu_events >> event & 1)
+        sum += in->node->totals.plain_ns;
+    return Py_BuildValue("KKK", (ulonglong)sum, (ulonglong)totals->missing_calls,
+                         (ulonglong)totals->nonzero_calls);
 }
 
 static PyObject *node_at(const void *from, size_t at)
@@ -221,12 +231,14 @@ PyObject *pz_pace_object(struct pz_pace *pace)
 
 PyObject *pz_table_object(struct pz_table *table)
 {
-    return Py_BuildValue("{sNsNsNsNsNsNsi}", "launches",
-                         take_buffer(&table->launches, sizeof(struct pz_table_launch)), "tasks",
-                         take_buffer(&table->tasks, sizeof(struct pz_table_task)), "rows",
-                         take_buffer(&table->rows, 1), "cells",
-                         take_buffer(&table->cells, sizeof(struct pz_cell)), "text",
-                         take_buffer(&table->text, 1), "text_ends",
-                         take_buffer(&table->text_ends, sizeof(uint64_t)), "attribute_sets",
-                         (int)table->attribute_sets);
+    /* clang-format off */
+    return Py_BuildValue("{sNsNsNsNsNsNsi}",
+        "launches", take_buffer(&table->launches, sizeof(struct pz_table_launch)),
+        "tasks", take_buffer(&table->tasks, sizeof(struct pz_table_task)),
+        "rows", take_buffer(&table->rows, 1),
+        "cells", take_buffer(&table->cells, sizeof(struct pz_cell)),
+        "text", take_buffer(&table->text, 1),
+        "text_ends", take_buffer(&table->text_ends, sizeof(uint64_t)),
+        "attribute_sets", (int)table->attribute_sets);
+    /* clang-format on */
 }

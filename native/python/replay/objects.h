@@ -10,16 +10,19 @@
 #include "replay/summary.h"
 #include "replay/table.h"
 
+/* A read-only buffer that owns a vector's memory, so that Python can use that without a copy. */
 extern PyTypeObject pz_buffer_type;
 
 PyObject *pz_process_object(const struct pz_reader *reader, const struct pz_replay *replay);
-PyObject *pz_pace_object(struct pz_pace *pace);
 PyObject *pz_summary_object(const struct pz_summary *summary);
 
-/* Takes the table's arrays over. */
+/* Returns the nodes, the frames, which are moved out of the sink, and the time in each frame. */
+PyObject *pz_pace_object(struct pz_pace *pace);
+
+/* Returns a RawTable, whose arrays are moved out of the sink. */
 PyObject *pz_table_object(struct pz_table *table);
 
-/* Its nodes, their items, and its overlaps, which are moved out of it. */
+/* Returns the nodes, their items, and the overlaps, which are moved out of the sink. */
 PyObject *pz_focus_object(struct pz_focus *focus);
 
 #endif

@@ -1,3 +1,5 @@
+/* Runs the two replays that write a trace, and passes its bytes to Python. */
+
 #include "python/replay/traces.h"
 
 #include "export/timeline.h"
@@ -8,15 +10,18 @@ struct output {
     PyObject *write, *list_name;
 };
 
-/* Replay runs without the GIL. An exception stays set until it has stopped. */
+/* Calls function(number, bytes). Returns its integer result, 0 for None, or -1 on failure. Replay
+ * runs without the GIL, so an exception stays set until it has stopped. */
 static int64_t call_back(PyObject *function, uint64_t number, const char *bytes, size_t size)
 {
     PyGILState_STATE state = PyGILState_Ensure();
-    PyObject *result = PyErr_Occurred()
-                           ? NULL
-                           : PyObject_CallFunction(function, "Ky#", (unsigned long long)number,
-                                                   bytes, (Py_ssize_t)size);
-    int64_t answer = !result ? -1 : result == Py_None ? 0 : PyLong_AsLongLong(result);
+    PyObject *result = NULL;
+    if (!PyErr_Occurred())
+        result = PyObject_CallFunction(function, "Ky#", (unsigned long long)number, bytes,
+                                       (Py_ssize_t)size);
+    int64_t answer = -1;
+    if (result)
+        answer = result == Py_None ? 0 : PyLong_AsLongLong(result);
     Py_XDECREF(result);
     PyGILState_Release(state);
     return answer;
@@ -45,24 +50,45 @@ static bool take_events(struct pz_args *args, PyObject *events)
     return true;
 }
 
+/* Writes the process's name and frames, and then its calls, in the second replay. */
+static bool write_slices(struct pz_job *job, struct pz_timeline *timeline, struct pz_trace *trace,
+                         struct pz_label name, const struct pz_vector *frames)
+{
+    /* The tracks take their names from the first replay, so it has to outlive the second. */
+    struct pz_replay first = job->replay;
+    job->replay = (struct pz_replay){0};
+    struct pz_window span = job->is_excerpt ? job->excerpt.span : job->window;
+    span.from_ns = pz_max(span.from_ns, job->window.from_ns);
+    span.to_ns = pz_min(span.to_ns, job->window.to_ns);
+    pz_timeline_start(timeline, &first, trace, name);
+    pz_timeline_add_frames(timeline, frames, span);
+    bool ok = !PyErr_Occurred();
+    if (ok)
+        ok = pz_job_play(job, &timeline->sink);
+    pz_replay_free(&first);
+    return ok;
+}
+
 static bool write_trace(struct pz_job *job, struct pz_timeline *timeline, struct pz_trace *trace,
                         struct pz_label name)
 {
+    if (!pz_job_play(job, &timeline->sink))
+        return false;
     struct pz_vector frames = {0};
-    bool ok = pz_job_play(job, &timeline->sink) && pz_job_read_frames(job, &frames);
-    struct pz_replay first = job->replay;
-    job->replay = (struct pz_replay){0};
-    if (ok) {
-        struct pz_window span = job->is_excerpt ? job->excerpt.span : job->window;
-        pz_timeline_start(timeline, &first, trace, name);
-        pz_timeline_add_frames(timeline, &frames,
-                               (struct pz_window){pz_max(span.from_ns, job->window.from_ns),
-                                                  pz_min(span.to_ns, job->window.to_ns)});
-        ok = !PyErr_Occurred() && pz_job_play(job, &timeline->sink);
-    }
+    bool ok = pz_job_read_frames(job, &frames);
+    if (ok)
+        ok = write_slices(job, timeline, trace, name, &frames);
     pz_vector_free(&frames);
-    pz_replay_free(&first);
     return ok;
+}
+
+static const struct pz_trace_format *format_named(const char *name)
+{
+    if (!strcmp(name, "perfetto"))
+        return &pz_perfetto;
+    if (!strcmp(name, "speedscope"))
+        return &pz_speedscope;
+    return &pz_chrome;
 }
 
 PyObject *pz_py_trace(PyObject *Py_UNUSED(module), PyObject *args)
@@ -76,18 +102,20 @@ PyObject *pz_py_trace(PyObject *Py_UNUSED(module), PyObject *args)
                           &trace->pid, &trace->shift_ns, &trace->next_number, &PyTuple_Type,
                           &events, &output.write, &output.list_name))
         return NULL;
-    trace->format = !strcmp(format, "perfetto")     ? &pz_perfetto
-                    : !strcmp(format, "speedscope") ? &pz_speedscope
-                                                    : &pz_chrome;
+    trace->format = format_named(format);
     struct pz_job job = {.plays = 2};
     struct pz_timeline timeline;
     pz_timeline_init(&timeline, &job.reader.catalog);
-    bool ok = pz_job_open(&job, reading) && take_events(&timeline.args, events) &&
-              write_trace(&job, &timeline, trace, name);
+    bool ok = pz_job_open(&job, reading);
+    if (ok)
+        ok = take_events(&timeline.args, events);
+    if (ok)
+        ok = write_trace(&job, &timeline, trace, name);
     pz_timeline_free(&timeline);
     if (trace->failed && !PyErr_Occurred())
         PyErr_NoMemory();
-    return pz_job_finish(&job, ok && !trace->failed
-                                   ? Py_BuildValue("KK", trace->next_number, timeline.slices)
-                                   : NULL);
+    PyObject *contents = NULL;
+    if (ok && !trace->failed)
+        contents = Py_BuildValue("KK", trace->next_number, timeline.slices);
+    return pz_job_finish(&job, contents);
 }
