@@ -8,7 +8,7 @@
 
 #include "replay/reader.h"
 
-/* One block of the file. The first four fields but `block` come from its pz_block_header. */
+/* One block of the file. `serial`, `ordinal` and `home` are as in its pz_block_header. */
 struct pz_block_entry {
     uint64_t serial;  /* 0 marks an entry that is to be dropped */
     uint64_t ordinal; /* 0 for a home block */

@@ -16,7 +16,7 @@ enum { PZ_SUMMARY_LEVELS = 48 };
 
 struct pz_node {
     uint32_t zone;
-    bool repeats; /* it is past PZ_SUMMARY_LEVELS, and so is an ancestor of its name */
+    bool repeats; /* it and an ancestor of the same name are both past PZ_SUMMARY_LEVELS */
     struct pz_node *parent;
     struct pz_node *latest_child;
     struct pz_node
