@@ -1,5 +1,9 @@
-/* What the library exports for the CPython extension. The two are built and shipped together, so
- * none of this is a stable interface; programs use perfzone.h. */
+/* The recorder's interface to the rest of perfzone: the CPython extension, and the C API and hooks.
+ * They are built and shipped together, so none of this is stable; programs use perfzone.h.
+ *
+ * A zone is a marked piece of code, and a call is one run of it. Unless it says otherwise, any
+ * thread may call any function here, and the function takes the recorder's lock if it needs to.
+ */
 #ifndef PZ_PRIVATE_H
 #define PZ_PRIVATE_H
 
@@ -22,13 +26,15 @@ enum {
     PZ_MAX_GPU_TAG_WORDS = 4096, /* of one zone, with the attributes */
 };
 
+/* Borrowed UTF-8, which need not end in a NUL. */
 struct pz_text {
     const char *bytes;
     size_t size;
 };
 
+/* A tag, a count or an attribute. */
 struct pz_value {
-    uint32_t key; /* a string */
+    uint32_t key; /* from pz_private_string */
     enum pz_value_type type;
     uint64_t bits;    /* the number, or the size of the text */
     const char *text; /* borrowed */
@@ -45,8 +51,8 @@ struct pz_option {
     const char *text;
 };
 
-/* The options of one recording. settings.h lists those that the recorder reads; it ignores others.
- */
+/* The options of one recording. base/settings.h lists those that the recorder reads, and it ignores
+ * the others. */
 struct pz_options {
     const struct pz_option *given;
     size_t count;
@@ -61,8 +67,8 @@ PZ_EXPORT void pz_private_stop(void);
 /* Moves the files that killed processes left on this node's disk into the recording. */
 PZ_EXPORT bool pz_private_gather(const struct pz_options *options, struct pz_error *error);
 
-/* Opens a recording that the environment or a fork left for the first zone to open. Returns false
- * if there is no recording; else the two texts describe it until the next start. */
+/* Returns whether a recording is running. If the environment or a fork left its file for the first
+ * zone to open, this opens it. The two texts describe the recording until the next start. */
 PZ_EXPORT bool pz_private_running(const char **directory, const char **run_id);
 
 /* A path by which this process can open the running recording's file. */
@@ -71,75 +77,88 @@ PZ_EXPORT const char *pz_private_file(void);
 /* Lets a reader see all that has been recorded, even where writes are buffered. */
 PZ_EXPORT void pz_private_flush(void);
 
+/* These switches outlive a recording. While one is off, new calls or GPU zones are left out. */
 PZ_EXPORT void pz_private_set_enabled(bool enabled);
 PZ_EXPORT bool pz_private_is_enabled(void);
 PZ_EXPORT void pz_private_set_gpu_enabled(bool enabled);
 PZ_EXPORT bool pz_private_is_gpu_enabled(void);
 
-/* Records what a zone of Python costs. `run` makes this many calls of one, and is called several
- * times unless it returns false. None of them is recorded. */
+/* Measures what a zone costs in Python, and notes that in the recording. `run` is to make this many
+ * empty calls, none of which is recorded. It is called several times, unless it returns false. */
 enum { PZ_CALIBRATION_CALLS = 32 };
 typedef bool pz_calibration_run(void *argument);
 PZ_EXPORT void pz_private_calibrate(uint64_t context, pz_calibration_run *run, void *argument);
 
 /* ---- Names ---- */
 
-/* 0 past the limit. */
+/* These return the number of a string or a zone, and add it if it is new. Past the limit they
+ * return 0, which as a zone is PZ_OVERFLOW_ZONE. */
 PZ_EXPORT uint32_t pz_private_string(struct pz_text text);
 PZ_EXPORT uint32_t pz_private_zone(struct pz_text name, const char *file, uint32_t line,
                                    uint32_t flags);
 
-/* Valid for the life of the process. Empty if there is no such string. */
+/* The text is valid for the life of the process. It is empty if there is no such string. */
 PZ_EXPORT struct pz_text pz_private_string_text(uint32_t string);
 
-/* Stops recording a zone, and has readers leave out its calls so far. False if it is too late. */
+/* Stops recording a zone, and has readers leave out its calls so far. Returns false if that is no
+ * longer possible, as when the size limit has made the recorder aggregate calls. */
 PZ_EXPORT bool pz_private_omit(uint32_t zone);
 
 /* Adds `key=value` to what the recording says of the process. */
 PZ_EXPORT void pz_private_note(const char *key, struct pz_text value);
 
+/* Gives the user a warning, unless it has been given before, and keeps it in the recording. */
 PZ_EXPORT void pz_private_warn(const char *message);
 
-/* Says, once in a recording, that `name` came past a limit. */
+/* Warns, once in a recording, that there was no room for `name`. */
 PZ_EXPORT void pz_private_too_many_names(struct pz_text name);
 
-/* Between these two, the time is shown as the recorder's and its counts are nobody's. */
+/* ---- Recorder overhead ---- */
+
+/* What pz_private_overhead_end needs to know of the beginning. */
 struct pz_overhead {
-    struct pz_reading pending; /* the user's counts that were still to be recorded */
-    int64_t start_ns;          /* moved back by the stalls that were */
+    struct pz_reading pending; /* the program's counts that were still to be recorded */
+    int64_t start_ns;          /* moved back by any earlier overhead that is not yet written */
     int64_t last_probe_ns;     /* 0 if the thread was not recording */
-    bool outermost;            /* and has read the named events */
+    bool read_events; /* The named events were read, which only the outermost of nested spans does.
+                       */
 };
+
+/* Between these two, the time is shown as the recorder's own, and the counts go to no call. */
 PZ_EXPORT struct pz_overhead pz_private_overhead_begin(void);
 PZ_EXPORT void pz_private_overhead_end(struct pz_overhead overhead);
 
 /* ---- Calls ---- */
 
-/* An end names its begin by zone and key. A key is an address, or a multiple of 8, with flags. */
+/* An end names its begin by zone and key. A key is an address, or another multiple of 8, with these
+ * flags in its low bits. */
 enum pz_key_flag {
-    PZ_KEY_RESUMABLE = 1, /* it can be suspended, so others may end before it */
-    PZ_KEY_PAIRED = 2,    /* the end is certain to bring the same key, and to come just once */
-    PZ_KEY_NATIVE = 4,
+    PZ_KEY_RESUMABLE = 1, /* The call can be suspended, so calls around it may end first. */
+    PZ_KEY_PAIRED = 2,    /* The end is certain to bring the same key, and to come just once. */
+    PZ_KEY_NATIVE = 4,    /* The recorder made the key, for a call from C. */
 };
 
-/* While no recording runs, a caller may skip the calls below: an end does nothing, and a begin only
- * sets its zone's flag. */
+/* While no recording runs, a caller may skip the functions below. An end would do nothing, and a
+ * begin would only set its zone's flag in `begun_unseen`, which the caller must then do itself. */
 struct pz_idling {
     const uint64_t *generation; /* odd during a recording */
-    bool *begun_unseen;
+    bool *begun_unseen;         /* by zone */
 };
 PZ_EXPORT struct pz_idling pz_private_idling(void);
 
-/* `context` changes whenever the interpreter may have switched to another task or stack. If it is
- * not the thread's, these three do nothing and return false: the caller is to bring the thread's
- * calls up to date, set the context, and try again. */
+/* `context` identifies the execution context, and changes whenever the interpreter may have
+ * switched to another task or stack. If it is not the thread's, these three do nothing and return
+ * false. The caller is then to bring the thread's calls up to date, set the context, and try
+ * again. */
 PZ_EXPORT bool pz_private_begin(uint32_t zone, uint64_t key, uint64_t context);
 PZ_EXPORT bool pz_private_end(uint32_t zone, uint64_t key, uint64_t context);
 PZ_EXPORT bool pz_private_has_context(uint64_t context);
 
-/* Returns whether the thread has been given a name. */
+/* Sets the thread's context. Returns false if the thread is recording and has not yet been
+ * named. */
 PZ_EXPORT bool pz_private_set_context(uint64_t context);
 
+/* Ends a call with a status other than PZ_OK. `exception` is the name of its type, or NULL. */
 PZ_EXPORT void pz_private_fail(uint32_t zone, uint64_t key, enum pz_status status,
                                const char *exception);
 
@@ -148,7 +167,8 @@ PZ_EXPORT int64_t pz_private_last_duration(uint64_t key);
 
 PZ_EXPORT bool pz_private_is_innermost(uint64_t key);
 
-/* Says that the call with this key, just begun, may stop and go on unseen. */
+/* Says that the call with this key, which has just begun, may be suspended and resumed without the
+ * recorder being told. */
 PZ_EXPORT void pz_private_unwatch(uint64_t key);
 
 /* ---- Steps and tasks ---- */
@@ -158,15 +178,15 @@ struct pz_suspended {
     struct pz_open_call *calls;
     uint32_t count;
     uint32_t capacity;
-    uint64_t recording;
-    uint64_t cross_thread_ends_seen;
+    uint64_t recording;              /* in which they were suspended */
+    uint64_t cross_thread_ends_seen; /* by their thread, at that time */
 };
 
 /* A place on the thread's stack; {0} is its bottom. */
 struct pz_mark {
     uint64_t recording;
     uint64_t depth;
-    uint64_t call; /* the innermost, or 0 */
+    uint64_t call; /* the id of the innermost recorded call, or 0 */
 };
 PZ_EXPORT struct pz_mark pz_private_mark(void);
 
@@ -175,13 +195,14 @@ PZ_EXPORT void pz_private_suspend(uint64_t key, enum pz_suspension how, struct p
 PZ_EXPORT void pz_private_suspend_above(struct pz_mark mark, enum pz_suspension how,
                                         struct pz_suspended *into);
 
-/* With a key, and no calls to resume, it opens an unrecorded call for pz_private_suspend to find.
- */
+/* Puts the calls back on the thread. If there are none and a key is given, it opens an unrecorded
+ * call for pz_private_suspend to find. */
 PZ_EXPORT void pz_private_resume(uint32_t zone, uint64_t key, struct pz_suspended *from);
 
 /* Frees calls that will never be resumed, though their ends may still come. */
 PZ_EXPORT void pz_private_abandon(struct pz_suspended *suspended);
 
+/* A task of an event loop. `name` must directly follow `record`, as they are written together. */
 struct pz_task {
     uint64_t id; /* 0 for none */
     struct pz_task_record record;
@@ -192,16 +213,17 @@ struct pz_task {
 /* Calls that begin from now on belong to this task, and are not inside those of another. */
 PZ_EXPORT void pz_private_set_task(const struct pz_task *task);
 
-/* `kind` is PZ_TAG or PZ_COUNT. */
+/* Adds a tag or a count to the thread's innermost call. `kind` is PZ_TAG or PZ_COUNT. */
 PZ_EXPORT void pz_private_annotate(enum pz_kind kind, const struct pz_value *value);
 
-/* A value of type PZ_NONE removes the attribute. */
+/* Sets an attribute of the process. A value of type PZ_NONE removes it. */
 PZ_EXPORT void pz_private_set_attr(const struct pz_value *value);
 
-/* An empty name settles for the kernel's. */
+/* Names the calling thread. With an empty name, it keeps the kernel's and counts as named. */
 PZ_EXPORT void pz_private_name_thread(struct pz_text name);
 
-/* Copies the name of the recording's thread of that number, and returns its size; or -1. */
+/* Copies the name of the recording's thread of that number, and returns its size, or -1 if the name
+ * is not known. */
 PZ_EXPORT int pz_private_thread_name(uint64_t thread, char name[PZ_MAX_THREAD_NAME_BYTES]);
 
 /* ---- Frames ---- */
@@ -209,13 +231,16 @@ PZ_EXPORT int pz_private_thread_name(uint64_t thread, char name[PZ_MAX_THREAD_NA
 /* Ends a frame, and returns the index of the next. */
 PZ_EXPORT int64_t pz_private_frame(void);
 
-/* -1 before the first. */
+/* The index of the present frame, or -1 before the first. */
 PZ_EXPORT int64_t pz_private_frame_index(void);
 
-/* Reports on the newest frames that began at `from_ns` or later. False without memory. */
+/* Reports on the newest `last` frames that began at `from_ns` or later. Returns false without
+ * memory. */
 struct pz_frame_report;
 PZ_EXPORT bool pz_private_read_history(uint64_t from_ns, size_t last,
                                        struct pz_frame_report *report);
+
+/* Sets how many frames the history keeps. */
 PZ_EXPORT void pz_private_set_history(size_t frames);
 PZ_EXPORT void pz_private_clear_history(void);
 
@@ -230,11 +255,12 @@ struct pz_gpu_zone {
     uint64_t tags[PZ_MAX_GPU_TAG_WORDS];
 };
 
-/* False if the zone is not to be recorded. */
+/* Fills in `launched`, with the attributes and tags. Returns false if the zone is not to be
+ * recorded. */
 PZ_EXPORT bool pz_private_gpu_launch(struct pz_gpu_zone *launched, uint32_t zone,
                                      const struct pz_value *tags, size_t tag_count);
 
-/* The first lane of the queue of that name. */
+/* Returns the number of the first lane of the queue with that name. */
 PZ_EXPORT uint64_t pz_private_gpu_queue(struct pz_text name);
 
 /* Records a zone that the program has timed itself. */
@@ -242,18 +268,24 @@ PZ_EXPORT void pz_private_gpu_add(const struct pz_gpu_zone *zone, uint64_t queue
                                   uint64_t start_ns, int64_t duration_ns, int64_t frame,
                                   bool on_cpu_clock);
 
-/* Fills in the id, and the bounds unless they are aligned. Returns the id, or 0. */
+/* Records an interval. It fills in the id, and also the bounds unless the interval has the flag
+ * PZ_INTERVAL_ALIGNED. Returns the id, or 0 if the interval was not recorded. */
 PZ_EXPORT uint64_t pz_private_gpu_begin(const struct pz_gpu_zone *zone,
                                         struct pz_interval_record interval);
+
+/* Gives the duration of an interval that was recorded without one. */
 PZ_EXPORT void pz_private_gpu_end(const struct pz_gpu_zone *zone,
                                   struct pz_interval_end_record ending);
 
+/* Why a GPU zone is missing. */
 enum pz_gpu_loss {
-    PZ_GPU_UNRESOLVED,
-    PZ_GPU_SKIPPED, /* its queue could not take a timestamp */
-    PZ_GPU_LATE,    /* for the history alone */
+    PZ_GPU_UNRESOLVED, /* The device never gave its times. */
+    PZ_GPU_SKIPPED,    /* Its queue could not take a timestamp. */
+    PZ_GPU_LATE,       /* It is in the file, but came after the history had dropped its frame. */
     PZ_GPU_LOSSES
 };
+
+/* The first counts a lost zone, and the second gives the recording's counts so far. */
 PZ_EXPORT void pz_private_gpu_lose(const struct pz_gpu_zone *zone, enum pz_gpu_loss why);
 PZ_EXPORT void pz_private_gpu_losses(uint64_t counts[PZ_GPU_LOSSES]);
 

@@ -9,9 +9,12 @@
 /* The lock is mostly held to write one block, which takes less time than waking a thread. */
 enum { SPIN_NS = 50000 };
 
-/* The last two fields belong to whichever thread holds the mutex. */
+enum { CACHE_LINE_BYTES = 64 };
+
+/* The last two fields belong to whichever thread holds the mutex. This has a cache line to itself,
+ * so that spinning does not slow the probes of other threads, which read the variables nearby. */
 static struct {
-    pthread_mutex_t mutex;
+    _Alignas(CACHE_LINE_BYTES) pthread_mutex_t mutex;
     int saved_errno;
     int saved_cancel_state;
 } lock = {.mutex = PTHREAD_MUTEX_INITIALIZER};

@@ -9,8 +9,8 @@
 void pz_lock(void);
 void pz_unlock(void);
 
-/* Whether this thread holds the lock or is taking it. It may be, if a signal handler calls exit().
- */
+/* Whether this thread holds the lock or is taking it. It may be, if a signal handler calls
+ * exit(). */
 bool pz_is_locking(void);
 
 #endif

@@ -69,7 +69,8 @@ struct decimal {
  * such number. strtod() is of no use here, because it depends on the program's locale. */
 static const char *read_decimal(const char *text, struct decimal *number)
 {
-    bool has_digit = false, has_point = false;
+    bool has_digit = false;
+    bool has_point = false;
     *number = (struct decimal){.digits = 0, .divisor = 1};
     for (; isdigit((unsigned char)*text) || (*text == '.' && !has_point); text++) {
         if (number->digits > UINT64_MAX / 100 || number->divisor > 100000)
@@ -250,8 +251,8 @@ static const char *text_given(const struct pz_options *options, const char *vari
     return inherited ? inherited : "";
 }
 
-/* PERFZONE_WRITE is a switch of the machine rather than an option of one recording. file.c reads
- * it. */
+/* PERFZONE_WRITE is a switch of the machine rather than an option of one recording. storage/file.c
+ * reads it. */
 static bool check_write_mode(struct pz_error *error)
 {
     const char *mode = getenv("PERFZONE_WRITE");

@@ -1,15 +1,13 @@
 /* Holds each thread's pointer to its state, and the list of all those states. */
 #include "record/base/thread.h"
 
-/* Every thread that has no state of its own points to this one, so nothing may write to it. Its
- * stack has no room and its generations are 0, which keeps those threads off the fast path. */
 static struct pz_open_call no_call;
-static struct pz_thread placeholder = {
+struct pz_thread pz_placeholder_thread = {
     .fast = {.top = &no_call, .stack_last = &no_call},
     .stack = {.bottom = &no_call},
 };
 
-_Thread_local struct pz_thread *pz_this_thread = &placeholder;
+_Thread_local struct pz_thread *pz_this_thread = &pz_placeholder_thread;
 
 /* Guarded by the lock. threads/lifetime.c adds and removes the threads, and buffer/shared.c fills
  * in `shared`. */
@@ -17,9 +15,6 @@ static struct {
     struct pz_thread *first;
     struct pz_thread shared;
 } threads;
-
-bool pz_this_thread_is_placeholder(void) { return pz_this_thread == &placeholder; }
-void pz_this_thread_use_placeholder(void) { pz_this_thread = &placeholder; }
 
 struct pz_thread *pz_shared_thread(void) { return &threads.shared; }
 struct pz_thread *pz_threads_first(void) { return threads.first; }

@@ -32,7 +32,8 @@ struct pz_fast_limits {
  *
  * There are three fast paths: for time and the default counters alone, for one group of named
  * events in registers, and for any other named events. Each has a generation here. It equals
- * pz_generation while that path is open to the thread, so one comparison checks everything. */
+ * pz_generation while that path is open to the thread, so one comparison checks everything.
+ */
 struct pz_thread_fast {
     uint64_t timed_generation;
     uint64_t context;                /* the interpreter's execution context; see private.h */
@@ -109,12 +110,12 @@ struct pz_thread {
     struct pz_thread *next, **link;
 };
 
-/* The calling thread's state. It is never NULL: a thread that has not used the recorder has a
- * placeholder, which records nothing. */
-extern PZ_HIDDEN _Thread_local struct pz_thread *pz_this_thread;
+/* Every thread that has no state of its own points to this one, so nothing may write to it. Its
+ * stack has no room and its generations are 0, which keeps those threads off the fast path. */
+extern PZ_HIDDEN struct pz_thread pz_placeholder_thread;
 
-bool pz_this_thread_is_placeholder(void);
-void pz_this_thread_use_placeholder(void);
+/* The calling thread's state, or the placeholder. It is never NULL. */
+extern PZ_HIDDEN _Thread_local struct pz_thread *pz_this_thread;
 
 /* Opens the fastest path that the thread's events allow, for as long as `generation` lasts. */
 static inline void pz_enable_fast_path(struct pz_thread *thread, uint64_t generation)
@@ -144,6 +145,24 @@ PZ_INLINE uint32_t pz_fault_ring_head(const struct pz_thread *thread)
 
 /* Whether the thread has a block in the running recording, as far as it knows. */
 static inline bool pz_is_writing(const struct pz_thread *thread) { return thread->fast.cursor; }
+
+/* One past the last word of the thread's block. */
+static inline uint64_t *pz_block_end(const struct pz_thread *thread)
+{
+    return thread->buffer.block.words + PZ_BLOCK_WORDS;
+}
+
+/* The id of a call whose record is at that address in the thread's block. */
+PZ_INLINE uint64_t pz_call_id_at(const struct pz_thread *thread, const uint64_t *record)
+{
+    return thread->fast.id_bias + (uintptr_t)record / sizeof *record;
+}
+
+/* How many calls are on the thread's stack. */
+static inline size_t pz_stack_depth(const struct pz_thread *thread)
+{
+    return (size_t)(thread->fast.top - thread->stack.bottom);
+}
 
 /* If the calling thread is running on a copy of its state, this goes back to the original. */
 static inline void pz_thread_end_calibration(void)

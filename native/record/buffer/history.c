@@ -1,3 +1,4 @@
+/* Replays the threads' blocks in place, into the totals of the last frames. See history.h. */
 #include "record/buffer/history.h"
 
 #include "record/base/thread.h"
@@ -5,14 +6,21 @@
 #include "record/storage/space.h"
 #include "replay/queues.h"
 
-static size_t length = 300;
+enum { DEFAULT_MAX_FRAMES = 300 };
 
+/* How many finished frames to keep. It is guarded by the lock, and outlives a recording. */
+static size_t max_frames = DEFAULT_MAX_FRAMES;
+
+/* Guarded by the lock, and cleared with each file. */
 static struct {
-    bool open;
-    uint64_t first_index;
+    bool open;            /* A frame has been marked. */
+    uint64_t first_index; /* of that frame */
     struct pz_frames frames;
     struct pz_replay replay;
 } history;
+
+/* One more is kept than was asked for, as the newest has not finished. */
+static void drop_old_frames(void) { pz_frames_keep(&history.frames, max_frames + 1); }
 
 void pz_history_add(struct pz_frame_record frame)
 {
@@ -23,35 +31,46 @@ void pz_history_add(struct pz_frame_record frame)
         pz_replay_init(&history.replay, pz_space_catalog(), &history.frames.sink,
                        (struct pz_window){0, UINT64_MAX});
     }
-    history.replay.out_of_memory |= !pz_frames_add(&history.frames, frame);
-    pz_frames_keep(&history.frames, length + 1);
+    if (!pz_frames_add(&history.frames, frame))
+        history.replay.out_of_memory = true;
+    drop_old_frames();
 }
 
-/* The thread may be writing meanwhile. */
-static void replay_news(struct pz_thread *thread)
+/* Returns the end of the whole records that follow `from`. The thread may be writing meanwhile. */
+static const uint64_t *end_of_whole_records(const struct pz_thread *thread, const uint64_t *from)
 {
-    const uint64_t *from = thread->buffer.unreplayed, *to = from, *whole = from;
-    for (uint64_t word;
-         to < thread->buffer.block.words + PZ_BLOCK_WORDS && (word = pz_acquire(to));) {
-        to += pz_words_of(word);
-        if (pz_kind_of(word) != PZ_RESUMED) /* which is nothing without the edge after it */
-            whole = to;
+    const uint64_t *end = from;
+    for (const uint64_t *at = from; at < pz_block_end(thread);) {
+        uint64_t word = pz_acquire(at);
+        if (!word)
+            break;
+        at += pz_words_of(word);
+        /* A PZ_RESUMED means nothing without the probe that follows it. */
+        if (pz_kind_of(word) != PZ_RESUMED)
+            end = at;
     }
-    thread->buffer.unreplayed = whole;
-    if (whole > from)
-        pz_replay_more(
-            &history.replay, thread->identity.index,
-            (struct pz_records){from, whole, thread->fast.id_bias + (uintptr_t)from / 8});
+    return end;
+}
+
+static void replay_new_records(struct pz_thread *thread)
+{
+    const uint64_t *from = thread->buffer.unreplayed;
+    const uint64_t *to = end_of_whole_records(thread, from);
+    thread->buffer.unreplayed = to;
+    if (to > from)
+        pz_replay_more(&history.replay, thread->identity.index,
+                       (struct pz_records){from, to, pz_call_id_at(thread, from)});
 }
 
 void pz_history_catch_up(void)
 {
     if (!history.open)
         return;
-    pz_threads_visit(replay_news);
+    pz_threads_visit(replay_new_records);
     if (history.replay.threads_waiting) {
-        /* What they wait for may have been written just after its thread was visited. */
-        pz_threads_visit(replay_news);
+        /* The replay of some threads waits for a record of another's, which may have been written
+         * just after that one was visited. */
+        pz_threads_visit(replay_new_records);
         pz_replay_catch_up(&history.replay);
     }
     pz_replay_forget_threads(&history.replay, &(struct pz_map){0});
@@ -77,6 +96,7 @@ void pz_history_close(void)
     memset(&history, 0, sizeof history);
 }
 
+/* Takes the lock, and replays all that has been written, GPU zones included. */
 static struct pz_overhead lock_up_to_date(void)
 {
     struct pz_overhead overhead = pz_lock_as_overhead();
@@ -85,14 +105,23 @@ static struct pz_overhead lock_up_to_date(void)
     return overhead;
 }
 
+static bool report_frames(uint64_t from_ns, size_t last, struct pz_frame_report *report)
+{
+    if (!history.open)
+        return true;
+    if (!pz_frames_choose(&history.frames, (struct pz_window){from_ns, UINT64_MAX}, last))
+        return false;
+    if (!pz_frames_report(&history.frames, report))
+        return false;
+    return !history.replay.out_of_memory;
+}
+
 bool pz_private_read_history(uint64_t from_ns, size_t last, struct pz_frame_report *report)
 {
     struct pz_overhead overhead = lock_up_to_date();
-    bool ok = !history.open ||
-              (pz_frames_choose(&history.frames, (struct pz_window){from_ns, UINT64_MAX}, last) &&
-               pz_frames_report(&history.frames, report) && !history.replay.out_of_memory);
+    bool reported = report_frames(from_ns, last, report);
     pz_unlock_as_overhead(overhead);
-    return ok;
+    return reported;
 }
 
 void pz_private_clear_history(void)
@@ -105,7 +134,7 @@ void pz_private_clear_history(void)
 void pz_private_set_history(size_t frames)
 {
     struct pz_overhead overhead = lock_up_to_date();
-    length = frames;
-    pz_frames_keep(&history.frames, length + 1);
+    max_frames = frames;
+    drop_old_frames();
     pz_unlock_as_overhead(overhead);
 }

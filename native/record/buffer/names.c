@@ -1,3 +1,4 @@
+/* Interns strings and zones. Finding a known one needs no lock, and adding one takes it. */
 #include "record/buffer/names.h"
 
 #include "record/base/generation.h"
@@ -12,7 +13,11 @@
 #include "support/set.h"
 #include "support/vector.h"
 
-enum { MAX_STRINGS = 4 * PZ_MAX_ZONES, MAX_STRING_BYTES = 32 << 20 };
+enum {
+    MAX_STRINGS = 4 * PZ_MAX_ZONES,
+    MAX_STRING_BYTES = 32 << 20, /* of all strings together */
+    QUOTED_NAME_BYTES = 80,      /* how much of a name a warning shows */
+};
 
 struct string {
     uint64_t hash;
@@ -30,6 +35,7 @@ struct zone {
     const struct string *file;
 };
 
+/* What identifies a zone: its name, and the place in the program that marks it. */
 struct site {
     struct pz_text name;
     const char *file;
@@ -40,15 +46,20 @@ struct site {
 bool pz_zone_left_out[PZ_MAX_ZONES];
 const char *pz_zone_of_interest[PZ_MAX_ZONES];
 
-static const char *only = "";
-static struct pz_set string_set, zone_set;
-static struct pz_vector strings, zones; /* pointers; the id is the index plus one */
-static size_t string_bytes;
-static bool full;
+/* Changed only under the lock. The two sets and `zones_are_full` may be read without it. Nothing is
+ * ever removed or freed. */
+static struct {
+    struct pz_set string_set, zone_set;
+    struct pz_vector strings, zones; /* of pointers; an id is the index plus one */
+    size_t string_bytes;
+    bool zones_are_full;
+    const char *only; /* the patterns of the zones to record; NULL before the first recording */
+} names;
 
+/* The 64-bit FNV-1a hash, with its high half mixed into the low. */
 static uint64_t hash_of(struct pz_text text, uint64_t seed)
 {
-    uint64_t hash = 0xcbf29ce484222325u + seed; /* FNV-1a */
+    uint64_t hash = 0xcbf29ce484222325u + seed;
     for (size_t at = 0; at < text.size; at++)
         hash = (hash ^ (unsigned char)text.bytes[at]) * 0x100000001b3u;
     return hash ^ hash >> 32;
@@ -72,12 +83,12 @@ static bool zone_matches(const void *item, const void *wanted)
 
 static const struct string *find_string(struct pz_text text)
 {
-    return pz_set_find(&string_set, hash_of(text, 0), string_matches, &text);
+    return pz_set_find(&names.string_set, hash_of(text, 0), string_matches, &text);
 }
 
 static const struct zone *find_zone(const struct site *site)
 {
-    return pz_set_find(&zone_set, hash_of(site->name, site->line), zone_matches, site);
+    return pz_set_find(&names.zone_set, hash_of(site->name, site->line), zone_matches, site);
 }
 
 static void define_string(const struct string *string)
@@ -85,8 +96,13 @@ static void define_string(const struct string *string)
     pz_define(PZ_DEFINE_STRING, string->id, NULL, (struct pz_text){string->bytes, string->size});
 }
 
-static bool is_chosen(const char *name) { return !*only || pz_name_matches(name, only); }
+static bool is_chosen(const char *name)
+{
+    bool chooses_all = !names.only || !*names.only;
+    return chooses_all || pz_name_matches(name, names.only);
+}
 
+/* Writes the zone's definition, and decides how this recording treats its calls. */
 static void define_zone(const struct zone *zone)
 {
     uint32_t fields[4] = {zone->name->id, zone->file->id, zone->line, zone->flags};
@@ -96,7 +112,8 @@ static void define_zone(const struct zone *zone)
     pz_define(PZ_DEFINE_ZONE, zone->id, fields, pz_text_of(""));
 }
 
-/* Enters a new item in its set and its list, or frees it. */
+/* Enters a new item in its set and its list. Without memory, it frees the item and returns
+ * false. */
 static bool keep(struct pz_set *set, struct pz_vector *list, void *item)
 {
     void **place = pz_vector_push(list, void *);
@@ -104,26 +121,31 @@ static bool keep(struct pz_set *set, struct pz_vector *list, void *item)
         *place = item;
         return true;
     }
-    list->count -= place != NULL;
+    if (place)
+        list->count--;
     free(item);
     return false;
 }
 
+/* This and add_zone return NULL past a limit. They look the item up again, as another thread may
+ * have added it before the lock was taken. */
 static const struct string *add_string(struct pz_text text)
 {
     const struct string *known = find_string(text);
-    if (known || strings.count == MAX_STRINGS || string_bytes + text.size > MAX_STRING_BYTES)
+    if (known)
         return known;
+    if (names.strings.count == MAX_STRINGS || names.string_bytes + text.size > MAX_STRING_BYTES)
+        return NULL;
     struct string *string = calloc(1, sizeof *string + text.size + 1);
     if (!string)
         return NULL;
     string->hash = hash_of(text, 0);
-    string->id = (uint32_t)strings.count + 1;
+    string->id = (uint32_t)names.strings.count + 1;
     string->size = (uint32_t)text.size;
     memcpy(string->bytes, text.bytes, text.size);
-    if (!keep(&string_set, &strings, string))
+    if (!keep(&names.string_set, &names.strings, string))
         return NULL;
-    string_bytes += text.size;
+    names.string_bytes += text.size;
     define_string(string);
     return string;
 }
@@ -131,20 +153,24 @@ static const struct string *add_string(struct pz_text text)
 static const struct zone *add_zone(const struct site *site)
 {
     const struct zone *known = find_zone(site);
-    if (known || zones.count + 1 == PZ_MAX_ZONES)
+    if (known)
         return known;
+    if (names.zones.count + 1 == PZ_MAX_ZONES)
+        return NULL;
     const struct string *name = add_string(site->name);
     const struct string *file = add_string(pz_text_cut(pz_text_of(site->file), PZ_MAX_NAME_BYTES));
     struct zone *zone = name && file ? malloc(sizeof *zone) : NULL;
     if (!zone)
         return NULL;
-    *zone = (struct zone){hash_of(site->name, site->line),
-                          (uint32_t)zones.count + 1,
-                          site->line,
-                          site->flags,
-                          name,
-                          file};
-    if (!keep(&zone_set, &zones, zone))
+    *zone = (struct zone){
+        .hash = hash_of(site->name, site->line),
+        .id = (uint32_t)names.zones.count + 1,
+        .line = site->line,
+        .flags = site->flags,
+        .name = name,
+        .file = file,
+    };
+    if (!keep(&names.zone_set, &names.zones, zone))
         return NULL;
     define_zone(zone);
     return zone;
@@ -158,13 +184,12 @@ void pz_private_too_many_names(struct pz_text name)
     pz_warn("too many different names, at '%.*s': new zones are recorded as '(other zones)', and "
             "new tag keys not at all. Keep the name fixed and put what varies in a tag: "
             "zone(\"request\", id=i)",
-            (int)pz_text_cut(name, 80).size, name.bytes);
+            (int)pz_text_cut(name, QUOTED_NAME_BYTES).size, name.bytes);
     pz_unlock();
 }
 
-static void begin_adding(struct pz_text name)
+static void warn_if_too_long(struct pz_text name)
 {
-    pz_lock();
     if (name.size > PZ_MAX_NAME_BYTES && pz_file_is_open())
         pz_warn("names longer than %d bytes are cut short", PZ_MAX_NAME_BYTES);
 }
@@ -174,8 +199,8 @@ uint32_t pz_private_string(struct pz_text text)
     struct pz_text kept = pz_text_cut(text, PZ_MAX_NAME_BYTES);
     const struct string *string = find_string(kept);
     if (!string) {
-        struct pz_overhead overhead = pz_private_overhead_begin();
-        begin_adding(text);
+        struct pz_overhead overhead = pz_lock_as_overhead();
+        warn_if_too_long(text);
         string = add_string(kept);
         pz_unlock_as_overhead(overhead);
     }
@@ -188,11 +213,11 @@ uint32_t pz_private_zone(struct pz_text name, const char *file, uint32_t line, u
 {
     struct site site = {pz_text_cut(name, PZ_MAX_NAME_BYTES), file, line, flags};
     const struct zone *zone = find_zone(&site);
-    if (pz_unlikely(!zone && !pz_load(&full))) {
-        struct pz_overhead overhead = pz_private_overhead_begin();
-        begin_adding(name);
+    if (pz_unlikely(!zone && !pz_load(&names.zones_are_full))) {
+        struct pz_overhead overhead = pz_lock_as_overhead();
+        warn_if_too_long(name);
         zone = add_zone(&site);
-        pz_store(&full, zones.count + 1 == PZ_MAX_ZONES);
+        pz_store(&names.zones_are_full, names.zones.count + 1 == PZ_MAX_ZONES);
         pz_unlock_as_overhead(overhead);
     }
     if (!zone)
@@ -202,9 +227,10 @@ uint32_t pz_private_zone(struct pz_text name, const char *file, uint32_t line, u
 
 struct pz_text pz_private_string_text(uint32_t id)
 {
+    const struct string *string = NULL;
     pz_lock();
-    const struct string *string =
-        id && id <= strings.count ? pz_vector_at(&strings, struct string *, id - 1) : NULL;
+    if (id && id <= names.strings.count)
+        string = pz_vector_at(&names.strings, struct string *, id - 1);
     pz_unlock();
     return string ? (struct pz_text){string->bytes, string->size} : pz_text_of("");
 }
@@ -217,16 +243,17 @@ bool pz_string_is(uint32_t id, const char *text)
 
 const char *pz_zone_name(uint32_t zone)
 {
-    if (zone == PZ_OVERFLOW_ZONE || zone > zones.count)
+    if (zone == PZ_OVERFLOW_ZONE || zone > names.zones.count)
         return PZ_OVERFLOW_ZONE_NAME;
-    return pz_vector_at(&zones, struct zone *, zone - 1)->name->bytes;
+    return pz_vector_at(&names.zones, struct zone *, zone - 1)->name->bytes;
 }
 
 bool pz_private_omit(uint32_t zone)
 {
     struct pz_overhead overhead = pz_lock_as_overhead();
-    bool omitted = zone != PZ_OVERFLOW_ZONE && !pz_space_has_aggregated() &&
-                   pz_define(PZ_DEFINE_OMITTED, zone, NULL, pz_text_of(""));
+    bool omitted = false;
+    if (zone != PZ_OVERFLOW_ZONE && !pz_space_has_aggregated())
+        omitted = pz_define(PZ_DEFINE_OMITTED, zone, NULL, pz_text_of(""));
     if (omitted)
         pz_store(&pz_zone_left_out[zone], true);
     pz_unlock_as_overhead(overhead);
@@ -235,10 +262,10 @@ bool pz_private_omit(uint32_t zone)
 
 void pz_define_all_names(const char *patterns)
 {
-    only = patterns;
+    names.only = patterns;
     pz_store(&pz_zone_left_out[PZ_OVERFLOW_ZONE], !is_chosen(PZ_OVERFLOW_ZONE_NAME));
-    for (size_t at = 0; at < strings.count; at++)
-        define_string(pz_vector_at(&strings, struct string *, at));
-    for (size_t at = 0; at < zones.count; at++)
-        define_zone(pz_vector_at(&zones, struct zone *, at));
+    for (size_t at = 0; at < names.strings.count; at++)
+        define_string(pz_vector_at(&names.strings, struct string *, at));
+    for (size_t at = 0; at < names.zones.count; at++)
+        define_zone(pz_vector_at(&names.zones, struct zone *, at));
 }

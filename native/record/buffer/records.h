@@ -30,7 +30,8 @@ PZ_INLINE void pz_put(struct pz_thread *thread, uint64_t word)
  * too large for its record, after a day or so with no probe, becomes a gap.
  *
  * An increase of 0 is left out. That is done without a branch, so that a probe runs the same number
- * of instructions whatever it has counted. */
+ * of instructions whatever it has counted.
+ */
 PZ_INLINE uint64_t *pz_put_count(uint64_t *cursor, uint32_t slot, uint64_t increase)
 {
     uint64_t word = pz_counter(pz_counter_head(slot), increase);

@@ -1,4 +1,9 @@
-/* The entry points that run for every call, from C and from Python. */
+/* Begins and ends calls, for C and for Python. This is the code that runs for every call.
+ *
+ * begin() and end() are inlined into each exported function, and hold the fast path. Everything
+ * else is reached from them by a tail call, and returns the final result. So the fast path keeps
+ * nothing across a call. That is why the functions here pass a whole pz_call along, or return true.
+ */
 
 #include <perfzone.h>
 
@@ -23,52 +28,62 @@
 #include "record/timing/probe.h"
 #include "record/timing/register_probe.h"
 
+/* perfzone.h makes this a macro, which adds the file and line. The function is defined here. */
 #undef pz_begin
 
-/* Python callers bring a context. C callers have none, and get a key made from the call's id. */
+/* Python callers bring an execution context and a key. C callers have neither, and get a key made
+ * from the call's id. */
 enum { NO_CONTEXT = 0 };
 
-/* What begin() returns, in place of a key, when the context is not the thread's. */
-#define UNSETTLED UINT64_MAX
+/* begin() returns this in place of a key when the caller's context is not the thread's. */
+#define WRONG_CONTEXT UINT64_MAX
 
-struct pz_idling pz_private_idling(void)
-{
-    return (struct pz_idling){&pz_generation, pz_begun_unseen};
-}
-
+/* The three low bits of a key are its flags. */
 PZ_INLINE uint64_t native_key(uint64_t id) { return id << 3 | PZ_KEY_NATIVE; }
 
-/* The functions below hand on to each other, and return a whole pz_call, so that the quick ways
- * need keep nothing across a call. */
+/* A zone's key as a simulator's region. The low bit is clear, unlike that of DynoGraph's
+ * regions. */
+PZ_INLINE uint64_t region_key(uint32_t zone) { return (uint64_t)zone << 1; }
 
-static PZ_NOINLINE pz_call after_fault(struct pz_thread *thread, pz_call call)
+/* ---- Beginning a call ---- */
+
+static PZ_NOINLINE pz_call begun_with_fault(struct pz_thread *thread, pz_call call)
 {
     pz_probe_faulted(thread);
     return call;
 }
 
+/* Puts the call on the stack, and writes its PZ_BEGIN. */
 PZ_INLINE pz_call push(struct pz_thread *thread, uint32_t zone, uint64_t key, struct pz_probe probe,
                        bool counted)
 {
-    uint64_t id = thread->fast.id_bias + (uintptr_t)probe.cursor / 8;
+    uint64_t id = pz_call_id_at(thread, probe.cursor);
     pz_call call = {key ? key : native_key(id), zone};
-    *++thread->fast.top = (struct pz_open_call){call.key_, id, probe.now_ns, zone, 0, counted};
-    return pz_store_probe(thread, probe, PZ_BEGIN, zone) ? call : after_fault(thread, call);
+    /* Giving every field, even the zero, spares the compiler a store. */
+    *++thread->fast.top = (struct pz_open_call){.key = call.key_,
+                                                .id = id,
+                                                .start_ns = probe.now_ns,
+                                                .zone = zone,
+                                                .steps = 0,
+                                                .counted = counted};
+    return pz_store_probe(thread, probe, PZ_BEGIN, zone) ? call : begun_with_fault(thread, call);
 }
 
-/* Its end has to find it all the same. */
+/* A call that is not recorded still goes on the stack, because its end has to find it. */
 static pz_call push_unrecorded(struct pz_thread *thread, uint32_t zone, uint64_t key)
 {
     *++thread->fast.top = (struct pz_open_call){.key = key ? key : native_key(0), .zone = zone};
     return (pz_call){thread->fast.top->key, zone};
 }
 
-static PZ_NOINLINE pz_call push_generally(struct pz_thread *thread, uint32_t zone, uint64_t key)
+/* Begins a call with whichever probe it needs, counted or timed, fast or slow. */
+static PZ_NOINLINE pz_call push_with_any_probe(struct pz_thread *thread, uint32_t zone,
+                                               uint64_t key)
 {
     bool counted = thread->fast.reader && pz_sample_next_call(thread->fast.reader);
-    int64_t now_ns = thread->status.dropping ? 0
-                     : counted               ? pz_counted_entry_probe(thread)
-                                             : pz_timed_entry_probe(thread);
+    int64_t now_ns = 0;
+    if (!thread->status.dropping)
+        now_ns = counted ? pz_counted_entry_probe(thread) : pz_timed_entry_probe(thread);
     if (!now_ns) {
         if (thread->status.dropping)
             pz_file_count_drop();
@@ -85,23 +100,24 @@ static PZ_NOINLINE pz_call push_generally(struct pz_thread *thread, uint32_t zon
 
 static pz_call push_by_register(struct pz_thread *thread, uint32_t zone, uint64_t key);
 
-/* By the same instructions as a first attempt, from the reading on, so that every call has the same
- * few of the recorder's. */
-static PZ_NOINLINE pz_call push_again(struct pz_thread *thread, uint32_t zone, uint64_t key,
-                                      struct pz_register_attempt attempt)
+/* The register probe has failed. Trying it again, rather than another probe, gives every call's
+ * counts the same few instructions of the recorder's. */
+static PZ_NOINLINE pz_call push_after_attempt(struct pz_thread *thread, uint32_t zone, uint64_t key,
+                                              struct pz_register_attempt attempt)
 {
-    bool hopeful = pz_registers_prepare(thread, attempt) &&
-                   pz_may_retry_probe(thread->fast.reader, thread->fast.last_probe_ns);
-    return hopeful ? push_by_register(thread, zone, key) : push_generally(thread, zone, key);
+    bool may_succeed = pz_recover_register_entry(thread, attempt);
+    if (may_succeed && pz_may_retry_probe(thread->fast.reader, thread->fast.last_probe_ns))
+        return push_by_register(thread, zone, key);
+    return push_with_any_probe(thread, zone, key);
 }
 
 static PZ_NOINLINE pz_call push_by_register(struct pz_thread *thread, uint32_t zone, uint64_t key)
 {
     struct pz_probe probe;
     struct pz_register_attempt attempt;
-    return pz_try_register_probe(thread, true, &probe, &attempt)
-               ? push(thread, zone, key, probe, true)
-               : push_again(thread, zone, key, attempt);
+    if (pz_try_register_probe(thread, true, &probe, &attempt))
+        return push(thread, zone, key, probe, true);
+    return push_after_attempt(thread, zone, key, attempt);
 }
 
 static void drop_for_depth(struct pz_thread *thread, uint32_t zone)
@@ -117,25 +133,26 @@ static void drop_for_depth(struct pz_thread *thread, uint32_t zone)
     }
 }
 
-static bool is_wanted(struct pz_thread *thread, uint32_t zone)
+/* Whether a call of this zone is to be recorded now. Those made for calibration always are. */
+static bool is_wanted(const struct pz_thread *thread, uint32_t zone)
 {
-    if (thread->status.warming_up && pz_recording_is_warm())
-        pz_update_fast_path(thread);
-    return thread->identity.original ||
-           (!thread->status.warming_up && !pz_load(&pz_zone_left_out[zone]) &&
-            !(thread->status.generation & PZ_GENERATION_DISABLED));
+    if (thread->identity.original)
+        return true;
+    return !thread->status.warming_up && !pz_load(&pz_zone_left_out[zone]) &&
+           !(thread->status.generation & PZ_GENERATION_DISABLED);
 }
 
 static pz_call push_for_simulator(struct pz_thread *thread, uint32_t zone, uint64_t key)
 {
     const char *name = pz_load(&pz_zone_of_interest[zone]);
     pz_call call = pz_simulator_is_counting() ? push_unrecorded(thread, zone, key)
-                                              : push_generally(thread, zone, key);
+                                              : push_with_any_probe(thread, zone, key);
     if (name && !thread->identity.original)
-        pz_simulator_enter(name, (uint64_t)zone << 1);
+        pz_simulator_enter(name, region_key(zone));
     return call;
 }
 
+/* Begins a call when no fast path is open to the thread, or the usual one has failed. */
 static PZ_NOINLINE pz_call begin_slowly(uint32_t zone, uint64_t key, uint64_t context)
 {
     struct pz_thread *thread = pz_attach_thread();
@@ -144,14 +161,17 @@ static PZ_NOINLINE pz_call begin_slowly(uint32_t zone, uint64_t key, uint64_t co
         return (pz_call){0, zone};
     }
     if (context != NO_CONTEXT && context != thread->fast.context)
-        return (pz_call){UNSETTLED, zone};
+        return (pz_call){WRONG_CONTEXT, zone};
     if (!pz_stack_make_room(thread)) {
         drop_for_depth(thread, zone);
         return (pz_call){native_key(0), zone};
     }
+    if (thread->status.warming_up && pz_recording_is_warm())
+        pz_update_fast_path(thread);
     if (!is_wanted(thread, zone))
         return push_unrecorded(thread, zone, key);
-    /* Not sooner, so that a call which sets the trial is still counted to its end. */
+    /* The event set changes only at a begin, so that a call which sets the trial is still counted
+     * to its end. */
     if (thread->fast.reader &&
         thread->fast.reader->event_set != thread->fast.reader->wanted_event_set) {
         pz_counting_switch_event_set(thread);
@@ -160,9 +180,10 @@ static PZ_NOINLINE pz_call begin_slowly(uint32_t zone, uint64_t key, uint64_t co
     if (pz_simulator)
         return push_for_simulator(thread, zone, key);
     return thread->fast.registers_generation ? push_by_register(thread, zone, key)
-                                             : push_generally(thread, zone, key);
+                                             : push_with_any_probe(thread, zone, key);
 }
 
+/* `has_context` is a constant in each caller, so that C's copies leave those checks out. */
 PZ_INLINE pz_call begin(uint32_t zone, uint64_t key, uint64_t context, bool has_context)
 {
     uint64_t generation = pz_load(&pz_generation);
@@ -182,10 +203,12 @@ PZ_INLINE pz_call begin(uint32_t zone, uint64_t key, uint64_t context, bool has_
         if (thread->fast.registers_generation == generation)
             return push_by_register(thread, zone, key);
         if (thread->fast.counted_generation == generation)
-            return push_generally(thread, zone, key);
+            return push_with_any_probe(thread, zone, key);
     }
     return begin_slowly(zone, key, context);
 }
+
+/* ---- Ending a call ---- */
 
 static PZ_NOINLINE bool ended_with_fault(struct pz_thread *thread)
 {
@@ -193,6 +216,7 @@ static PZ_NOINLINE bool ended_with_fault(struct pz_thread *thread)
     return true;
 }
 
+/* Takes the innermost call off the stack, and writes its PZ_END. */
 PZ_INLINE bool pop(struct pz_thread *thread, uint32_t zone, struct pz_probe probe)
 {
     thread->fast.top--;
@@ -201,6 +225,7 @@ PZ_INLINE bool pop(struct pz_thread *thread, uint32_t zone, struct pz_probe prob
     return true;
 }
 
+/* As pop, for a probe that has returned its time. If that is 0, nothing can be written. */
 static bool pop_at(struct pz_thread *thread, uint32_t zone, int64_t now_ns)
 {
     if (now_ns)
@@ -209,7 +234,7 @@ static bool pop_at(struct pz_thread *thread, uint32_t zone, int64_t now_ns)
     return true;
 }
 
-static PZ_NOINLINE bool pop_counting(struct pz_thread *thread, uint32_t zone)
+static PZ_NOINLINE bool pop_with_any_probe(struct pz_thread *thread, uint32_t zone)
 {
     return pop_at(thread, zone,
                   thread->fast.top->counted ? pz_counted_exit_probe(thread)
@@ -219,35 +244,40 @@ static PZ_NOINLINE bool pop_counting(struct pz_thread *thread, uint32_t zone)
 static PZ_NOINLINE bool pop_after_attempt(struct pz_thread *thread, uint32_t zone,
                                           struct pz_register_attempt attempt)
 {
-    return pop_at(thread, zone, pz_registers_finish(thread, attempt));
+    return pop_at(thread, zone, pz_recover_register_exit(thread, attempt));
 }
 
 static PZ_NOINLINE bool pop_by_register(struct pz_thread *thread, uint32_t zone)
 {
     struct pz_probe probe;
     struct pz_register_attempt attempt;
-    return pz_try_register_probe(thread, false, &probe, &attempt)
-               ? pop(thread, zone, probe)
-               : pop_after_attempt(thread, zone, attempt);
+    if (pz_try_register_probe(thread, false, &probe, &attempt))
+        return pop(thread, zone, probe);
+    return pop_after_attempt(thread, zone, attempt);
 }
 
-static void end_somehow(struct pz_ending ending)
+/* Ends a call wherever it is: on the stack, parked, or on another thread. */
+static void end_any_call(struct pz_ending ending)
 {
     if (pz_simulator)
-        pz_simulator_leave((uint64_t)ending.zone << 1, ending.key);
+        pz_simulator_leave(region_key(ending.zone), ending.key);
     struct pz_thread *thread = pz_attach_thread();
-    if (thread && !pz_stack_end(thread, &ending) && !(ending.key & PZ_KEY_PAIRED))
+    if (!thread)
+        return;
+    bool found = pz_stack_end(thread, &ending);
+    if (!found && !(ending.key & PZ_KEY_PAIRED))
         pz_cross_thread_ends_post(thread, ending);
 }
 
 static PZ_NOINLINE bool end_slowly(uint32_t zone, uint64_t key, uint64_t context)
 {
-    bool settled = context == NO_CONTEXT || pz_private_has_context(context);
-    if (settled)
-        end_somehow((struct pz_ending){.key = key, .zone = zone});
-    return settled;
+    bool context_matches = context == NO_CONTEXT || pz_private_has_context(context);
+    if (context_matches)
+        end_any_call((struct pz_ending){.key = key, .zone = zone});
+    return context_matches;
 }
 
+/* The fast paths end only the innermost call. Returns false if the context is not the thread's. */
 PZ_INLINE bool end(uint32_t zone, uint64_t key, uint64_t context, bool has_context)
 {
     uint64_t generation = pz_load(&pz_generation);
@@ -264,14 +294,21 @@ PZ_INLINE bool end(uint32_t zone, uint64_t key, uint64_t context, bool has_conte
         if (thread->fast.registers_generation == generation)
             return pop_by_register(thread, zone);
         if (thread->fast.counted_generation == generation)
-            return pop_counting(thread, zone);
+            return pop_with_any_probe(thread, zone);
     }
     return end_slowly(zone, key, context);
 }
 
+/* ---- For Python: private.h describes these ---- */
+
+struct pz_idling pz_private_idling(void)
+{
+    return (struct pz_idling){&pz_generation, pz_begun_unseen};
+}
+
 bool pz_private_begin(uint32_t zone, uint64_t key, uint64_t context)
 {
-    return begin(zone, key, context, true).key_ != UNSETTLED;
+    return begin(zone, key, context, true).key_ != WRONG_CONTEXT;
 }
 
 bool pz_private_end(uint32_t zone, uint64_t key, uint64_t context)
@@ -295,12 +332,16 @@ bool pz_private_set_context(uint64_t context)
 
 bool pz_private_is_innermost(uint64_t key) { return pz_this_thread->fast.top->key == key; }
 
+/* The call that has just been popped is still in the place above the top of the stack. */
 int64_t pz_private_last_duration(uint64_t key)
 {
     const struct pz_thread *thread = pz_attach_thread();
-    const struct pz_open_call *call =
-        thread && thread->fast.top < thread->fast.stack_last ? thread->fast.top + 1 : NULL;
-    return call && call->key == key && call->id ? thread->fast.last_probe_ns - call->start_ns : -1;
+    if (!thread || thread->fast.top >= thread->fast.stack_last)
+        return -1;
+    const struct pz_open_call *call = thread->fast.top + 1;
+    if (call->key != key || !call->id)
+        return -1;
+    return thread->fast.last_probe_ns - call->start_ns;
 }
 
 void pz_private_fail(uint32_t zone, uint64_t key, enum pz_status status, const char *exception)
@@ -308,10 +349,14 @@ void pz_private_fail(uint32_t zone, uint64_t key, enum pz_status status, const c
     if (!(pz_load(&pz_generation) & PZ_GENERATION_RECORDING))
         return;
     uint32_t string = exception ? pz_private_string(pz_text_of(exception)) : 0;
-    end_somehow((struct pz_ending){key, zone, status, string, 0});
+    end_any_call(
+        (struct pz_ending){.key = key, .zone = zone, .status = status, .exception = string});
 }
 
-static bool is_named(const char *name, const char *file, uint32_t line)
+/* ---- For C: perfzone.h describes these ---- */
+
+/* Returns whether the zone has a name, and warns if it has not. */
+static bool check_name(const char *name, const char *file, uint32_t line)
 {
     if (name && *name)
         return true;
@@ -325,7 +370,7 @@ static bool is_named(const char *name, const char *file, uint32_t line)
 
 pz_call pz_begin_at(const char *name, const char *file, uint32_t line)
 {
-    if (!(pz_load(&pz_generation) & PZ_GENERATION_RECORDING) || !is_named(name, file, line))
+    if (!(pz_load(&pz_generation) & PZ_GENERATION_RECORDING) || !check_name(name, file, line))
         return (pz_call){0, 0};
     uint32_t zone = pz_private_zone(pz_text_of(name), file, line, PZ_ZONE_NATIVE);
     return begin(zone, 0, NO_CONTEXT, false);
@@ -349,6 +394,7 @@ pz_call pz_begin_site(pz_site *site)
     return begin(zone, 0, NO_CONTEXT, false);
 }
 
+/* The remainder keeps a pz_call that the program has damaged from indexing past the tables. */
 void pz_end(pz_call call)
 {
     if (call.key_)

@@ -1,3 +1,4 @@
+/* Chooses the simulator, and sends it its markers as regions open and close. */
 #include "record/calls/simulator.h"
 
 #include <limits.h>
@@ -12,15 +13,18 @@
 #include "record/calls/callgrind.h"
 #include "record/storage/warnings.h"
 
-static bool is_open; /* some thread's region */
+/* Whether some thread has a region open. It is atomic, and whoever sets it owns the region. */
+static bool region_is_taken;
 
+/* The calling thread's region. */
 static _Thread_local struct {
-    const char *name; /* NULL unless it is this thread's */
+    const char *name; /* NULL unless the thread has one open */
     uint64_t key;
-    size_t depth; /* of recursion */
+    size_t depth; /* how many recursive calls of it are open */
 } region;
 
-/* Pin has no marker; its tools look routines up by name. */
+/* Pin has no marker; its tools look routines up by name. The bodies are long enough for a tool to
+ * patch, and differ so that the two are not merged into one. */
 PZ_EXPORT void pz_roi_begin(const char *name);
 PZ_EXPORT void pz_roi_end(const char *name);
 PZ_NOINLINE void pz_roi_begin(const char *name)
@@ -32,37 +36,40 @@ PZ_NOINLINE void pz_roi_end(const char *name)
     __asm__ volatile("nop; nop; nop; nop; nop; nop" ::"r"(name));
 }
 
-static sigjmp_buf after_probe;
+/* It is used only as the library is loaded. */
+static sigjmp_buf after_test;
 
 static void on_illegal_instruction(int number)
 {
     (void)number;
-    siglongjmp(after_probe, 1);
+    siglongjmp(after_test, 1);
 }
 
-/* Asks for the simulated time, which changes nothing. */
+/* Asks gem5 for the simulated time, which changes nothing. Anywhere else, that raises SIGILL. */
 static bool is_in_gem5(void)
 {
-    struct sigaction before;
-    sigset_t only, mask;
+    struct sigaction action_before;
+    sigset_t illegal_only, mask_before;
     volatile bool answered = false;
-    sigemptyset(&only);
-    sigaddset(&only, SIGILL);
-    sigaction(SIGILL, &(struct sigaction){.sa_handler = on_illegal_instruction}, &before);
-    pthread_sigmask(SIG_UNBLOCK, &only, &mask);
-    if (!sigsetjmp(after_probe, 0)) {
+    sigemptyset(&illegal_only);
+    sigaddset(&illegal_only, SIGILL);
+    sigaction(SIGILL, &(struct sigaction){.sa_handler = on_illegal_instruction}, &action_before);
+    pthread_sigmask(SIG_UNBLOCK, &illegal_only, &mask_before);
+    if (!sigsetjmp(after_test, 0)) {
         pz_m5(PZ_M5_TIME);
         answered = true;
     }
-    pthread_sigmask(SIG_SETMASK, &mask, NULL);
-    sigaction(SIGILL, &before, NULL);
+    pthread_sigmask(SIG_SETMASK, &mask_before, NULL);
+    sigaction(SIGILL, &action_before, NULL);
     return answered;
 }
 
 void pz_simulator_choose(void)
 {
+    /* These are in the order of enum pz_simulator. */
     static const char *const names[] = {"", "gem5", "sniper", "sde", "pin", "callgrind"};
-    const char *name = secure_getenv("PERFZONE_SIMULATOR"), *roi = secure_getenv("PERFZONE_ROI");
+    const char *name = secure_getenv("PERFZONE_SIMULATOR");
+    const char *roi = secure_getenv("PERFZONE_ROI");
     size_t found = 0;
     while (name && found < pz_length(names) && strcasecmp(name, names[found]))
         found++;
@@ -83,8 +90,13 @@ bool pz_simulator_is_counting(void) { return region.name && pz_simulator == PZ_C
 
 void pz_simulator_enter(const char *name, uint64_t key)
 {
-    region.depth += region.name && region.key == key;
-    if (region.name || __atomic_exchange_n(&is_open, true, __ATOMIC_ACQUIRE))
+    if (region.name) {
+        if (region.key == key)
+            region.depth++;
+        return;
+    }
+    bool was_taken = __atomic_exchange_n(&region_is_taken, true, __ATOMIC_ACQUIRE);
+    if (was_taken)
         return;
     region.name = name;
     region.key = key;
@@ -122,5 +134,5 @@ void pz_simulator_leave(uint64_t key, uint64_t call_key)
     }
     pz_roi_end(region.name);
     region.name = NULL;
-    pz_release(&is_open, false);
+    pz_release(&region_is_taken, false);
 }

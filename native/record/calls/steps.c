@@ -1,5 +1,5 @@
-/* Calls that run in steps, as generators and coroutines do. Between steps they are off the
- * thread's stack, so they are the parent of nothing and gather no counts. */
+/* Suspends and resumes calls that run in steps, as generators, coroutines and tasks do. Between its
+ * steps a call is off the thread's stack, so it gets no children and gathers no counts. */
 
 #include "record/base/thread.h"
 #include "record/buffer/chunk.h"
@@ -11,6 +11,7 @@
 #include "record/timing/counted_probe.h"
 #include "record/timing/probe.h"
 
+/* Makes room for so many calls in `suspended`, and loses those that it held. */
 static bool reserve(struct pz_thread *thread, struct pz_suspended *suspended, size_t count)
 {
     if (count <= suspended->capacity)
@@ -22,9 +23,11 @@ static bool reserve(struct pz_thread *thread, struct pz_suspended *suspended, si
         suspended->capacity = (uint32_t)count;
     }
     pz_discount_own_faults(thread, head);
-    return calls;
+    return calls != NULL;
 }
 
+/* Takes the innermost `count` calls off the stack. Without memory to keep them, they are
+ * forgotten. */
 static void suspend(struct pz_thread *thread, size_t count, enum pz_suspension how,
                     struct pz_suspended *into)
 {
@@ -58,8 +61,11 @@ struct pz_mark pz_private_mark(void)
     const struct pz_open_call *recorded = thread->fast.top;
     while (recorded > thread->stack.bottom && !recorded->id)
         recorded--;
-    return (struct pz_mark){thread->status.recording,
-                            (uint64_t)(thread->fast.top - thread->stack.bottom), recorded->id};
+    return (struct pz_mark){
+        .recording = thread->status.recording,
+        .depth = pz_stack_depth(thread),
+        .call = recorded->id,
+    };
 }
 
 void pz_private_suspend_above(struct pz_mark mark, enum pz_suspension how,
@@ -68,12 +74,13 @@ void pz_private_suspend_above(struct pz_mark mark, enum pz_suspension how,
     struct pz_thread *thread = pz_attach_thread();
     if (!thread)
         return;
-    size_t depth = (size_t)(thread->fast.top - thread->stack.bottom);
+    size_t depth = pz_stack_depth(thread);
     size_t base = mark.recording == thread->status.recording ? mark.depth : 0;
     if (depth > base)
         suspend(thread, depth - base, how, into);
 }
 
+/* Puts a call back on the stack. If that cannot be written, it is no longer a recorded call. */
 static void resume(struct pz_thread *thread, struct pz_open_call call)
 {
     if (!pz_stack_make_room(thread))
@@ -89,6 +96,8 @@ static void resume(struct pz_thread *thread, struct pz_open_call call)
     }
 }
 
+/* Empties `from` into `take`, outermost call first. `thread` is NULL if nothing is being recorded.
+ * Calls from an earlier recording are handed over as unrecorded ones. */
 static void take_back(struct pz_thread *thread, struct pz_suspended *from,
                       void (*take)(struct pz_thread *, struct pz_open_call))
 {
@@ -103,7 +112,8 @@ static void take_back(struct pz_thread *thread, struct pz_suspended *from,
         if (thread)
             take(thread, call);
     }
-    /* One of them may have been ended elsewhere meanwhile. */
+    /* One of them may have had a cross-thread end while it was off the stack, so the thread looks
+     * again at those posted since. */
     if (thread && count && from->cross_thread_ends_seen < thread->stack.cross_thread_ends_seen) {
         thread->stack.cross_thread_ends_seen = from->cross_thread_ends_seen;
         pz_cross_thread_ends_collect(thread);
@@ -127,16 +137,22 @@ void pz_private_abandon(struct pz_suspended *suspended)
     *suspended = (struct pz_suspended){0};
 }
 
-static bool has_room(struct pz_thread *thread, size_t words)
+/* Makes room for so many words, by renewing the block if need be. */
+static bool make_room(struct pz_thread *thread, size_t words)
 {
-    return !thread->status.dropping &&
-           (thread->fast.cursor + words <= thread->fast.exit.cursor || pz_chunk_renew(thread));
+    if (thread->status.dropping)
+        return false;
+    if (thread->fast.cursor + words <= thread->fast.exit.cursor)
+        return true;
+    return pz_chunk_renew(thread);
 }
 
 void pz_private_unwatch(uint64_t key)
 {
     struct pz_thread *thread = pz_attach_thread();
-    if (thread && thread->fast.top->key == key && thread->fast.top->id && has_room(thread, 1)) {
+    if (!thread || thread->fast.top->key != key || !thread->fast.top->id)
+        return;
+    if (make_room(thread, 1)) {
         uint32_t head = pz_fault_ring_head(thread);
         pz_put(thread, pz_short(PZ_UNWATCHED, 0, 0));
         pz_discount_own_faults(thread, head);
@@ -151,7 +167,7 @@ void pz_private_set_task(const struct pz_task *task)
     thread->identity.task = *task;
     if (task->recording != thread->status.recording)
         thread->identity.task.record.spawner = 0;
-    if (has_room(thread, PZ_TASK_WORDS)) {
+    if (make_room(thread, PZ_TASK_WORDS)) {
         uint32_t head = pz_fault_ring_head(thread);
         pz_put_task(thread);
         pz_discount_own_faults(thread, head);

@@ -41,8 +41,8 @@ static inline bool pz_may_retry_probe(struct pz_event_reader *reader, int64_t la
     return first;
 }
 
-/* Adds what has been counted since the last reading to `pending`. See pz_group_read for `entering`.
- */
+/* Adds what has been counted since the last reading to `pending`. See pz_group_read for
+ * `entering`. */
 void pz_read_events(struct pz_event_reader *reader, bool entering);
 
 /* Drops what this thread has counted since the last reading, as the recorder's own work. The other

@@ -1,3 +1,4 @@
+/* Plans the recording's events, and writes a definition for each slot. */
 #include "record/meters/events.h"
 
 #include "record/base/simulator_config.h"
@@ -6,59 +7,129 @@
 #include "record/storage/warnings.h"
 #include "support/text.h"
 
-struct pz_recorded_events pz_recorded;
+/* Guarded by the lock. A forked child inherits it. */
+static struct {
+    struct pz_value trial;    /* the value of the attribute of that name */
+    int64_t pass;             /* counted from 0, or -1 if the program is not run in passes */
+    uint64_t explained_slots; /* a bit for each slot whose failure has been recorded */
+    struct pz_recorded_events recorded;
+} events;
 
-static struct pz_value trial;
-static int64_t pass;
-static uint64_t explained; /* a bit for each slot */
+const struct pz_recorded_events *pz_recorded_events(void) { return &events.recorded; }
+
+static uint32_t count_slots(const struct pz_settings *settings, const struct pz_plan *plan)
+{
+    if (!settings->counters)
+        return 0;
+    uint32_t other_threads_slots = settings->whole_process ? (uint32_t)plan->events.count : 0;
+    uint32_t preempted_slots = 1;
+    return plan->slot_count + other_threads_slots + pz_simulated_event_count() + preempted_slots;
+}
 
 static void make_plan(const struct pz_settings *settings)
 {
-    struct pz_plan *plan = &pz_recorded.plan;
-    pz_recorded.with_defaults = settings->counters;
-    pz_recorded.with_other_threads = settings->whole_process;
-    pz_recorded.sample = settings->counter_sample.count;
-    pass = (int64_t)settings->pass.count - 1;
-    pz_plan_for_recording(plan, &settings->events, settings->whole_process,
+    struct pz_recorded_events *recorded = &events.recorded;
+    recorded->with_defaults = settings->counters;
+    recorded->with_other_threads = settings->whole_process;
+    recorded->sample_one_in = settings->counter_sample.count;
+    events.pass = (int64_t)settings->pass.count - 1;
+    pz_plan_for_recording(&recorded->plan, &settings->events, settings->whole_process,
                           settings->group_size.count);
-    pz_recorded.slot_count =
-        plan->slot_count + (settings->whole_process ? (uint32_t)plan->events.count : 0);
-    pz_recorded.slot_count =
-        settings->counters ? pz_recorded.slot_count + pz_simulated_event_count() + 1 : 0;
+    recorded->slot_count = count_slots(settings, &recorded->plan);
 }
 
-static void define(uint32_t slot, const uint32_t fields[4], const char *label, const char *name)
+/* The fields of a PZ_DEFINE_EVENT. */
+struct slot_fields {
+    enum pz_role role;
+    uint32_t group; /* the slot of its hardware group's running time, or 0 */
+    enum pz_scope scope;
+    uint32_t flags;
+};
+
+static void define_slot(uint32_t slot, struct slot_fields is, const char *label, const char *name)
 {
-    char text[2 * PZ_LABEL_BYTES];
-    char *end = stpcpy(stpcpy(text, label) + 1, name);
+    uint32_t fields[4] = {is.role, is.group, is.scope, is.flags};
+    char text[2 * PZ_LABEL_BYTES]; /* the label, a NUL, and the name */
+    char *name_start = stpcpy(text, label) + 1;
+    char *end = stpcpy(name_start, name);
     pz_define(PZ_DEFINE_EVENT, slot, fields, (struct pz_text){text, (size_t)(end - text)});
 }
 
 static void define_default(enum pz_default_event event, const char *label)
 {
-    uint32_t fields[4] = {event == PZ_TASK_CLOCK ? PZ_ROLE_OFF_CPU : PZ_ROLE_COUNT};
-    define(event, fields, label, pz_default_event_names[event]);
+    struct slot_fields fields = {.role = event == PZ_TASK_CLOCK ? PZ_ROLE_OFF_CPU : PZ_ROLE_COUNT};
+    define_slot(event, fields, label, pz_default_event_names[event]);
 }
 
-static void define_planned(const struct pz_plan *plan, size_t at, enum pz_scope scope,
-                           uint32_t flags)
+/* A default counter that the user has also named, under a label, is defined again with that. */
+static void define_defaults(const struct pz_settings *settings)
+{
+    if (settings->counters)
+        for (enum pz_default_event event = 0; event < PZ_DEFAULT_EVENTS; event++)
+            define_default(event, pz_default_event_names[event]);
+    for (size_t at = 0; at < settings->events.count; at++) {
+        const struct pz_event *event = &settings->events.items[at];
+        enum pz_default_event same = pz_default_event_of(event);
+        if (same < PZ_DEFAULT_EVENTS && strcmp(event->label, event->name))
+            define_default(same, event->label);
+    }
+}
+
+static void define_named_event(const struct pz_plan *plan, size_t at, enum pz_scope scope,
+                               uint32_t flags)
 {
     const struct pz_event *event = &plan->events.items[at];
-    uint32_t slot = (scope ? plan->slot_count : plan->options.first_slot) + (uint32_t)at;
-    uint32_t time_slot = pz_time_slot_of(plan, at);
+    uint32_t first_slot = scope == PZ_SCOPE_THREAD ? plan->options.first_slot : plan->slot_count;
+    uint32_t slot = first_slot + (uint32_t)at;
     if (slot < PZ_DEFAULT_EVENTS)
         return;
     if (plan->event_sets > 1 && pz_event_set_of(plan, at) != PZ_EVERY_EVENT_SET)
         flags |= PZ_EVENT_IN_ONE_SET;
     if (plan->of[at].way == PZ_WAY_DUMMY)
         flags = 0;
-    uint32_t fields[4] = {PZ_ROLE_COUNT, time_slot == PZ_NO_SLOT ? 0 : time_slot, scope, flags};
-    define(slot, fields, event->label, event->name);
+    uint32_t time_slot = pz_time_slot_of(plan, at);
+    struct slot_fields fields = {
+        .role = PZ_ROLE_COUNT,
+        .group = time_slot == PZ_NO_SLOT ? 0 : time_slot,
+        .scope = scope,
+        .flags = flags,
+    };
+    define_slot(slot, fields, event->label, event->name);
     if (*event->problem)
         pz_define(PZ_DEFINE_REASON, slot, NULL, pz_text_of(event->problem));
 }
 
-static void warn(const char *message, void *unused)
+static void define_named_events(const struct pz_plan *plan, enum pz_scope scope, uint32_t flags)
+{
+    for (size_t at = 0; at < plan->events.count; at++)
+        define_named_event(plan, at, scope, flags);
+}
+
+static void define_group_times(const struct pz_plan *plan, uint32_t flags)
+{
+    for (size_t at = 0; at < plan->group_count; at++) {
+        uint32_t slot = plan->groups[at].time_slot;
+        if (slot == PZ_NO_SLOT)
+            continue;
+        struct slot_fields fields = {.role = PZ_ROLE_TIME_RUNNING, .group = slot, .flags = flags};
+        define_slot(slot, fields, "", "");
+        fields.role = PZ_ROLE_TIME_LOST;
+        define_slot(slot + 1, fields, "", "");
+    }
+}
+
+static void define_simulated_and_preempted(void)
+{
+    uint32_t preempted_slot = events.recorded.slot_count - 1;
+    uint32_t count = pz_simulated_event_count();
+    struct slot_fields simulated = {.role = PZ_ROLE_COUNT, .flags = PZ_EVENT_SAMPLED};
+    for (uint32_t at = 0; at < count; at++)
+        define_slot(preempted_slot - count + at, simulated, pz_simulated_events[at],
+                    pz_simulated_events[at]);
+    define_slot(preempted_slot, (struct slot_fields){.role = PZ_ROLE_PREEMPTED}, "", "");
+}
+
+static void warn_of_problem(const char *message, void *unused)
 {
     (void)unused;
     pz_warn("%s", message);
@@ -66,61 +137,56 @@ static void warn(const char *message, void *unused)
 
 void pz_events_open(const struct pz_settings *settings, bool replan)
 {
-    const struct pz_plan *plan = &pz_recorded.plan;
+    const struct pz_plan *plan = &events.recorded.plan;
     if (replan)
         make_plan(settings);
-    explained = 0;
-    for (enum pz_default_event event = 0; settings->counters && event < PZ_DEFAULT_EVENTS; event++)
-        define_default(event, pz_default_event_names[event]);
-    for (size_t at = 0; at < settings->events.count; at++) {
-        const struct pz_event *event = &settings->events.items[at];
-        enum pz_default_event same = pz_default_event_of(event);
-        if (same < PZ_DEFAULT_EVENTS && strcmp(event->label, event->name))
-            define_default(same, event->label);
-    }
+    events.explained_slots = 0;
 
-    uint32_t flags = pz_recorded.sample > 1 ? PZ_EVENT_SAMPLED : 0;
-    for (enum pz_scope scope = 0; scope <= pz_recorded.with_other_threads; scope++)
-        for (size_t at = 0; at < plan->events.count; at++)
-            define_planned(plan, at, scope, flags);
-    for (const struct pz_planned_group *group = plan->groups;
-         group < plan->groups + plan->group_count; group++)
-        for (uint32_t at = 0; at < 2 && group->time_slot != PZ_NO_SLOT; at++)
-            define(group->time_slot + at,
-                   (uint32_t[4]){PZ_ROLE_TIME_RUNNING + at, group->time_slot, 0, flags}, "", "");
-    for (uint32_t at = 0, count = pz_simulated_event_count(); settings->counters && at < count;
-         at++)
-        define(pz_recorded.slot_count - 1 - count + at,
-               (uint32_t[4]){PZ_ROLE_COUNT, 0, 0, PZ_EVENT_SAMPLED}, pz_simulated_events[at],
-               pz_simulated_events[at]);
+    uint32_t flags = events.recorded.sample_one_in > 1 ? PZ_EVENT_SAMPLED : 0;
+    define_defaults(settings);
+    define_named_events(plan, PZ_SCOPE_THREAD, flags);
+    if (events.recorded.with_other_threads)
+        define_named_events(plan, PZ_SCOPE_OTHER_THREADS, flags);
+    define_group_times(plan, flags);
     if (settings->counters)
-        define(pz_recorded.slot_count - 1, (uint32_t[4]){PZ_ROLE_PREEMPTED}, "", "");
-    pz_plan_tell_problems(plan, warn, NULL);
+        define_simulated_and_preempted();
+    pz_plan_tell_problems(plan, warn_of_problem, NULL);
 }
 
-void pz_events_set_trial(const struct pz_value *value) { trial = *value; }
+void pz_events_set_trial(const struct pz_value *value) { events.trial = *value; }
 
 int pz_events_wanted_set(void)
 {
-    int event_sets = pz_recorded.plan.event_sets;
-    if (event_sets < 2 || (pass < 0 && trial.type != PZ_INT && trial.type != PZ_UINT))
+    int sets = events.recorded.plan.event_sets;
+    if (sets < 2)
         return PZ_EVERY_EVENT_SET;
-    if (pass >= 0 || trial.type == PZ_UINT)
-        return (int)((pass >= 0 ? (uint64_t)pass : trial.bits) % (uint64_t)event_sets);
-    return (int)(((int64_t)trial.bits % event_sets + event_sets) % event_sets);
+    if (events.pass >= 0)
+        return (int)(events.pass % sets);
+    if (events.trial.type == PZ_UINT)
+        return (int)(events.trial.bits % (uint64_t)sets);
+    if (events.trial.type == PZ_INT) {
+        int remainder = (int)((int64_t)events.trial.bits % sets);
+        return remainder < 0 ? remainder + sets : remainder;
+    }
+    return PZ_EVERY_EVENT_SET;
 }
 
 void pz_events_explain(const struct pz_meter *meter, bool of_other_threads)
 {
-    const struct pz_plan *plan = &pz_recorded.plan;
-    for (uint32_t at = 0; meter->error && at < plan->events.count; at++) {
-        uint32_t own = plan->options.first_slot + at,
-                 slot = of_other_threads ? plan->slot_count + at : own;
-        char problem[PZ_PROBLEM_BYTES];
-        if (!meter->errors[own] || slot < PZ_DEFAULT_EVENTS || explained >> slot & 1)
+    const struct pz_plan *plan = &events.recorded.plan;
+    if (!meter->error)
+        return;
+    for (uint32_t at = 0; at < plan->events.count; at++) {
+        uint32_t meter_slot = plan->options.first_slot + at;
+        uint32_t slot = of_other_threads ? plan->slot_count + at : meter_slot;
+        if (!meter->errors[meter_slot] || slot < PZ_DEFAULT_EVENTS)
             continue;
-        explained |= UINT64_C(1) << slot;
-        pz_meter_explain(meter, &plan->events.items[at], own, problem);
+        uint64_t slot_bit = UINT64_C(1) << slot;
+        if (events.explained_slots & slot_bit)
+            continue;
+        events.explained_slots |= slot_bit;
+        char problem[PZ_PROBLEM_BYTES];
+        pz_meter_explain(meter, &plan->events.items[at], meter_slot, problem);
         pz_define(PZ_DEFINE_REASON, slot, NULL, pz_text_of(problem));
         pz_warn("some calls lack counters: %s", problem);
     }

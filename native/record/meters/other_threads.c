@@ -1,24 +1,33 @@
+/* Keeps the meter that counts the whole process, and works out the other threads' share of it. */
 #include "record/meters/other_threads.h"
+
+#include <pthread.h>
 
 #include "record/meters/events.h"
 
 struct pz_shared_meter {
+    /* This mutex guards the four fields after it, so that a reading needs no other lock. */
     pthread_mutex_t reading;
     struct pz_meter meter;
     bool closed;
     uint64_t totals[PZ_MAX_NAMED_EVENTS];
-    uint64_t gaps[PZ_MAX_NAMED_EVENTS]; /* how many each has had */
+    uint64_t gaps[PZ_MAX_NAMED_EVENTS]; /* how many each event has had */
 
-    size_t users; /* under the recorder's lock; the rest is constant */
+    size_t references; /* guarded by the recorder's lock */
+
+    /* The rest never change. */
     int event_set;
-    size_t count;
-    uint32_t first_slot;
+    size_t event_count;
+    uint32_t first_slot; /* of the other threads' counts */
     uint32_t time_slots[PZ_MAX_NAMED_EVENTS];
 };
 
+/* The meter that threads now join, or NULL. It is guarded by the recorder's lock, and is one of the
+ * meter's references. An older meter stays allocated until its last thread has left it. */
 static struct pz_shared_meter *current;
 
-/* A difference of two estimates would be noise, so time lost counts as a gap. */
+/* Whether the event has a gap, or its group had to wait for the PMU. Its count could then only be
+ * estimated, and the difference of two estimates would be noise. */
 static bool is_incomplete(const struct pz_shared_meter *shared,
                           const struct pz_counts_so_far *counts, size_t event)
 {
@@ -26,46 +35,55 @@ static bool is_incomplete(const struct pz_shared_meter *shared,
     return counts->gaps >> event & 1 || (time_slot != PZ_NO_SLOT && counts->values[time_slot + 1]);
 }
 
-void pz_other_threads_read(struct pz_other_threads *other_threads, uint64_t *gaps)
+void pz_other_threads_read(struct pz_other_threads *view, uint64_t *gaps)
 {
-    struct pz_shared_meter *shared = other_threads->shared;
+    struct pz_shared_meter *shared = view->shared;
     struct pz_counts_so_far counts = {0};
     pthread_mutex_lock(&shared->reading);
     pz_meter_add(&shared->meter, false, &counts);
-    for (size_t event = 0; event < shared->count; event++) {
+    for (size_t event = 0; event < shared->event_count; event++) {
         shared->totals[event] += counts.values[event];
-        shared->gaps[event] += shared->closed || is_incomplete(shared, &counts, event);
-        other_threads->balance[event] +=
-            (int64_t)(shared->totals[event] - other_threads->seen[event]);
-        *gaps |= (uint64_t)(shared->gaps[event] != other_threads->gaps_seen[event]) << event;
-        other_threads->seen[event] = shared->totals[event];
-        other_threads->gaps_seen[event] = shared->gaps[event];
+        if (shared->closed || is_incomplete(shared, &counts, event))
+            shared->gaps[event]++;
+        view->balance[event] += (int64_t)(shared->totals[event] - view->seen[event]);
+        if (shared->gaps[event] != view->gaps_seen[event])
+            *gaps |= UINT64_C(1) << event;
+        view->seen[event] = shared->totals[event];
+        view->gaps_seen[event] = shared->gaps[event];
     }
     pthread_mutex_unlock(&shared->reading);
 }
 
 /* The thread runs on between the two readings, by an amount that varies. So the balance can dip
- * below 0, and is then carried over. */
-void pz_other_threads_subtract_own(struct pz_other_threads *other_threads,
+ * below 0, and is then carried over to the next reading. */
+void pz_other_threads_subtract_own(struct pz_other_threads *view,
                                    const struct pz_counts_so_far *own, uint64_t gaps,
                                    struct pz_counts_so_far *into)
 {
-    const struct pz_shared_meter *shared = other_threads->shared;
-    for (size_t event = 0; event < shared->count; event++) {
-        int64_t balance = other_threads->balance[event] - (int64_t)own->values[event];
-        bool incomplete = gaps >> event & 1 || is_incomplete(shared, own, event);
-        into->gaps |= (uint64_t)incomplete << (shared->first_slot + event);
-        into->values[shared->first_slot + event] += incomplete ? 0 : (uint64_t)pz_max(balance, 0);
-        other_threads->balance[event] = incomplete ? 0 : pz_min(balance, 0);
+    const struct pz_shared_meter *shared = view->shared;
+    for (size_t event = 0; event < shared->event_count; event++) {
+        size_t slot = shared->first_slot + event;
+        if (gaps >> event & 1 || is_incomplete(shared, own, event)) {
+            into->gaps |= UINT64_C(1) << slot;
+            view->balance[event] = 0;
+        } else {
+            int64_t balance = view->balance[event] - (int64_t)own->values[event];
+            into->values[slot] += (uint64_t)pz_max(balance, 0);
+            view->balance[event] = pz_min(balance, 0);
+        }
     }
 }
 
 static void release(struct pz_shared_meter *shared)
 {
-    if (shared && !--shared->users)
+    if (!shared)
+        return;
+    shared->references--;
+    if (!shared->references)
         free(shared);
 }
 
+/* A forked child does not take the mutex, as a thread that did not come along may hold it. */
 void pz_other_threads_close(bool forked)
 {
     if (!current)
@@ -82,42 +100,45 @@ void pz_other_threads_close(bool forked)
     current = NULL;
 }
 
-static void open_shared(const struct pz_plan *plan, int event_set)
+/* Without memory, this leaves no current meter. */
+static void replace_current(const struct pz_plan *plan, int event_set)
 {
     pz_other_threads_close(false);
-    if (!(current = calloc(1, sizeof *current)))
+    current = calloc(1, sizeof *current);
+    if (!current)
         return;
     pthread_mutex_init(&current->reading, NULL);
-    current->users = 1;
+    current->references = 1;
     current->event_set = event_set;
-    current->count = plan->events.count;
+    current->event_count = plan->events.count;
     current->first_slot = plan->slot_count;
-    for (size_t event = 0; event < current->count; event++)
+    for (size_t event = 0; event < current->event_count; event++)
         current->time_slots[event] = pz_time_slot_of(plan, event);
-    pz_meter_open(&current->meter, plan, &(struct pz_target){.cpu = -1, .threads = true},
-                  event_set);
+    struct pz_target whole_process = {.cpu = -1, .threads = true};
+    pz_meter_open(&current->meter, plan, &whole_process, event_set);
 }
 
-const struct pz_meter *pz_other_threads_join(struct pz_other_threads *other_threads,
+const struct pz_meter *pz_other_threads_join(struct pz_other_threads *view,
                                              const struct pz_plan *plan, int event_set)
 {
     if (!current || current->event_set != event_set)
-        open_shared(plan, event_set);
-    if (!(other_threads->shared = current))
+        replace_current(plan, event_set);
+    view->shared = current;
+    if (!current)
         return NULL;
-    current->users++;
+    current->references++;
     return &current->meter;
 }
 
-void pz_other_threads_explain(const struct pz_other_threads *other_threads)
+void pz_other_threads_explain(const struct pz_other_threads *view)
 {
-    pthread_mutex_lock(&other_threads->shared->reading);
-    pz_events_explain(&other_threads->shared->meter, true);
-    pthread_mutex_unlock(&other_threads->shared->reading);
+    pthread_mutex_lock(&view->shared->reading);
+    pz_events_explain(&view->shared->meter, true);
+    pthread_mutex_unlock(&view->shared->reading);
 }
 
-void pz_other_threads_leave(struct pz_other_threads *other_threads)
+void pz_other_threads_leave(struct pz_other_threads *view)
 {
-    release(other_threads->shared);
-    *other_threads = (struct pz_other_threads){0};
+    release(view->shared);
+    *view = (struct pz_other_threads){0};
 }

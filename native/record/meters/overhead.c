@@ -1,3 +1,4 @@
+/* Measures the recorder's own work, and sets aside what was counted during it. */
 #include "record/meters/overhead.h"
 
 #include "record/base/lock.h"
@@ -7,11 +8,13 @@ struct pz_overhead pz_overhead_begin(struct pz_thread *thread)
 {
     if (!pz_is_writing(thread))
         return (struct pz_overhead){0};
-    struct pz_overhead overhead = {pz_counters_pending(&thread->fast.counters),
-                                   pz_system_monotonic_ns() - thread->counting.overhead_ns,
-                                   thread->fast.last_probe_ns,
-                                   thread->fast.reader && !thread->fast.reader->in_overhead};
-    if (overhead.outermost) {
+    struct pz_overhead overhead = {
+        .pending = pz_counters_pending(&thread->fast.counters),
+        .start_ns = pz_system_monotonic_ns() - thread->counting.overhead_ns,
+        .last_probe_ns = thread->fast.last_probe_ns,
+        .read_events = thread->fast.reader && !thread->fast.reader->in_overhead,
+    };
+    if (overhead.read_events) {
         thread->fast.reader->in_overhead = true;
         pz_read_events(thread->fast.reader, false);
         pz_force_slow_path(thread);
@@ -21,19 +24,21 @@ struct pz_overhead pz_overhead_begin(struct pz_thread *thread)
 
 void pz_overhead_end(struct pz_thread *thread, struct pz_overhead overhead)
 {
-    struct pz_event_reader *reader = overhead.outermost ? thread->fast.reader : NULL;
+    struct pz_event_reader *reader = overhead.read_events ? thread->fast.reader : NULL;
     if (reader)
         reader->in_overhead = false;
-    /* An edge in between, from a finaliser say, has already recorded part of the counts. */
+    /* If a probe ran in between, as a finaliser's may, it has recorded part of the counts
+     * already. */
     if (!pz_is_writing(thread) || overhead.last_probe_ns != thread->fast.last_probe_ns)
         return;
-    struct pz_reading accounted = thread->fast.counters.accounted;
+    struct pz_counters *counters = &thread->fast.counters;
+    uint64_t switches_before = counters->accounted.totals[PZ_RING_SWITCHES];
     thread->counting.overhead_ns = pz_system_monotonic_ns() - overhead.start_ns;
     if (reader)
         pz_discard_own_events(reader);
-    pz_counters_disown(&thread->fast.counters, overhead.pending);
-    thread->counting.switched |= thread->fast.counters.accounted.totals[PZ_RING_SWITCHES] !=
-                                 accounted.totals[PZ_RING_SWITCHES];
+    pz_counters_disown(counters, overhead.pending);
+    if (counters->accounted.totals[PZ_RING_SWITCHES] != switches_before)
+        thread->counting.switched = true;
     pz_force_slow_path(thread);
 }
 
@@ -45,6 +50,7 @@ PZ_NOINLINE void pz_discount_faults(struct pz_thread *thread, uint32_t head)
 }
 
 struct pz_overhead pz_private_overhead_begin(void) { return pz_overhead_begin(pz_this_thread); }
+
 void pz_private_overhead_end(struct pz_overhead overhead)
 {
     pz_overhead_end(pz_this_thread, overhead);

@@ -1,3 +1,4 @@
+/* Appends definitions to the newest of their blocks, and adds a block when that is full. */
 #include "record/storage/definitions.h"
 
 #include <string.h>
@@ -6,28 +7,33 @@
 #include "record/storage/file.h"
 #include "record/storage/space.h"
 
-static struct pz_block_buffer first, current;
-static size_t used_words;
-static bool unflushed;
+/* Guarded by the lock. */
+static struct {
+    struct pz_block_buffer first;   /* block 0, which belongs to file.c */
+    struct pz_block_buffer current; /* It has no words while no file is open. */
+    size_t used_words;              /* of the current block */
+    bool needs_flush;
+} definitions;
 
-void pz_definitions_open(struct pz_block_buffer buffer)
+void pz_definitions_open(struct pz_block_buffer first_block)
 {
-    first = current = buffer;
-    used_words = PZ_HEADER_WORDS;
+    definitions.first = first_block;
+    definitions.current = first_block;
+    definitions.used_words = PZ_HEADER_WORDS;
 }
 
 void pz_definitions_flush(void)
 {
-    if (unflushed && current.words)
-        pz_file_flush(&current);
-    unflushed = false;
+    if (definitions.needs_flush && definitions.current.words)
+        pz_file_flush(&definitions.current);
+    definitions.needs_flush = false;
 }
 
 void pz_definitions_release(void)
 {
-    if (current.words != first.words)
-        pz_block_buffer_release(&current);
-    current.words = NULL;
+    if (definitions.current.words != definitions.first.words)
+        pz_block_buffer_release(&definitions.current);
+    definitions.current.words = NULL;
 }
 
 static bool add_block(void)
@@ -37,8 +43,8 @@ static bool add_block(void)
         return false;
     pz_definitions_flush();
     pz_definitions_release();
-    current = next;
-    used_words = PZ_HEADER_WORDS;
+    definitions.current = next;
+    definitions.used_words = PZ_HEADER_WORDS;
     *(struct pz_block_header *)next.words = (struct pz_block_header){
         .magic = PZ_BLOCK_MAGIC, .kind = PZ_BLOCK_DEFINITIONS, .home = next.number};
     return true;
@@ -47,20 +53,24 @@ static bool add_block(void)
 bool pz_define(enum pz_kind kind, uint32_t id, const uint32_t fields[4], struct pz_text text)
 {
     struct pz_definition_record record = {.text_bytes = text.size};
-    size_t payload_words = pz_words_for(sizeof record + text.size), words = payload_words + 2;
-    if (!current.words || (used_words + words > PZ_BLOCK_WORDS && !add_block()))
+    size_t payload_words = pz_words_for(sizeof record + text.size);
+    size_t words = 1 + payload_words + 1; /* the first word, the payload and a checksum */
+    if (!definitions.current.words)
+        return false;
+    if (definitions.used_words + words > PZ_BLOCK_WORDS && !add_block())
         return false;
 
-    uint64_t *at = current.words + used_words, head = pz_long(kind, words, id);
+    uint64_t *at = definitions.current.words + definitions.used_words;
+    uint64_t first_word = pz_long(kind, words, id);
     if (fields)
         memcpy(record.fields, fields, sizeof record.fields);
     memcpy(at + 1, &record, sizeof record);
     memcpy((char *)(at + 1) + sizeof record, text.bytes, text.size);
-    at[words - 1] = pz_checksum(at + 1, payload_words, head);
-    pz_release(at, head);
+    at[words - 1] = pz_checksum(at + 1, payload_words, first_word);
+    pz_release(at, first_word);
     pz_file_count_definition();
     pz_space_define(at);
-    used_words += words;
-    unflushed = true;
+    definitions.used_words += words;
+    definitions.needs_flush = true;
     return true;
 }

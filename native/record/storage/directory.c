@@ -1,3 +1,4 @@
+/* Creates a recording's directory, and the manifest in it that says which run it belongs to. */
 #include "record/storage/directory.h"
 
 #include <dirent.h>
@@ -15,6 +16,13 @@
 #include "support/system.h"
 #include "support/text.h"
 
+enum {
+    MANIFEST_LINE_BYTES = PZ_MAX_RUN_ID_BYTES + 16,
+    MANIFEST_TRIES = 100, /* how often to look at a manifest that is still empty */
+    MANIFEST_WAIT_NS = 5000000,
+};
+
+/* Does what `mkdir -p` does. Like the other static functions here, it returns 0 or an errno. */
 static int make_directories(const char *directory)
 {
     char path[PATH_MAX];
@@ -31,35 +39,44 @@ static int make_directories(const char *directory)
 
 static bool is_empty(DIR *listing)
 {
-    for (struct dirent *entry; (entry = readdir(listing));)
+    for (struct dirent *entry = readdir(listing); entry; entry = readdir(listing))
         if (strcmp(entry->d_name, ".") && strcmp(entry->d_name, ".."))
             return false;
     return true;
 }
 
+/* It is no error if another process has just written one. */
 static int write_manifest(int directory_fd, const char *line)
 {
     int fd = openat(directory_fd, PZ_MANIFEST_NAME, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (fd < 0)
         return errno == EEXIST ? 0 : errno;
     ssize_t written = pz_system_write(fd, line, strlen(line));
-    int error = written < 0 ? errno : (size_t)written < strlen(line) ? ENOSPC : 0;
+    int error = 0;
+    if (written < 0)
+        error = errno;
+    else if ((size_t)written < strlen(line))
+        error = ENOSPC;
     close(fd);
     if (error)
         unlinkat(directory_fd, PZ_MANIFEST_NAME, 0);
     return error;
 }
 
-/* 0 if the manifest starts with `line`; ENOTEMPTY if there is none; EEXIST if it is another's. */
+/* Returns 0 if the manifest starts with `line`, ENOTEMPTY if there is no manifest, and EEXIST if it
+ * is another run's. */
 static int compare_manifest(int directory_fd, const char *line)
 {
     int fd = openat(directory_fd, PZ_MANIFEST_NAME, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return errno == ENOENT ? ENOTEMPTY : errno;
-    char found[PZ_MAX_RUN_ID_BYTES + 16] = "";
+    char found[MANIFEST_LINE_BYTES] = "";
     /* Another process of this run may have created the file and not yet written it. */
-    for (int tries = 0; tries < 100 && !pread(fd, found, sizeof found - 1, 0); tries++)
-        nanosleep(&(struct timespec){.tv_nsec = 5000000}, NULL);
+    for (int tries = 0; tries < MANIFEST_TRIES; tries++) {
+        if (pread(fd, found, sizeof found - 1, 0) != 0)
+            break;
+        nanosleep(&(struct timespec){.tv_nsec = MANIFEST_WAIT_NS}, NULL);
+    }
     close(fd);
     return strncmp(found, line, strlen(line)) ? EEXIST : 0;
 }
@@ -72,7 +89,7 @@ static int claim(const char *directory, const char *run_id)
     DIR *listing = opendir(directory);
     if (!listing)
         return errno;
-    char line[PZ_MAX_RUN_ID_BYTES + 16];
+    char line[MANIFEST_LINE_BYTES];
     snprintf(line, sizeof line, "run=%s\n", run_id);
     if (is_empty(listing))
         error = write_manifest(dirfd(listing), line);
@@ -84,16 +101,18 @@ static int claim(const char *directory, const char *run_id)
 
 bool pz_directory_claim(const char *directory, const char *run_id, struct pz_error *error)
 {
-    int number = claim(directory, run_id);
-    if (!number)
+    int failure = claim(directory, run_id);
+    if (!failure)
         return true;
-    if (number == EEXIST || number == ENOTEMPTY)
-        return pz_refuse(error, number, "%s already holds %s; choose a new or empty directory",
-                         directory, number == EEXIST ? "another recording" : "other files");
-    return pz_refuse(error, number, "cannot record in %s: %s; choose a directory you can write to",
-                     directory, strerror(number));
+    if (failure == EEXIST || failure == ENOTEMPTY)
+        return pz_refuse(error, failure, "%s already holds %s; choose a new or empty directory",
+                         directory, failure == EEXIST ? "another recording" : "other files");
+    return pz_refuse(error, failure, "cannot record in %s: %s; choose a directory you can write to",
+                     directory, strerror(failure));
 }
 
+/* The process that began the recording names it in _PERFZONE_OWNED, and adds `over=1` to the
+ * manifest when it ends. A recording that has been removed is over too. */
 bool pz_directory_is_over(const char *directory)
 {
     const char *owned = getenv("_PERFZONE_OWNED");
@@ -102,5 +121,5 @@ bool pz_directory_is_over(const char *directory)
         return false;
     if (!pz_read_text(text, sizeof text, "%s/" PZ_MANIFEST_NAME, directory))
         return errno == ENOENT;
-    return strstr(text, "\nover=1");
+    return strstr(text, "\nover=1") != NULL;
 }

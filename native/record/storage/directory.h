@@ -5,10 +5,11 @@
 #include <stdbool.h>
 
 #include "support/error.h"
-/* Creates the directory and its manifest, or finds that this run already has. */
+
+/* Creates the directory and its manifest, or finds that another process of this run already has. */
 bool pz_directory_claim(const char *directory, const char *run_id, struct pz_error *error);
 
-/* Whether this process inherited a recording that the one who began it has since ended. */
+/* Whether this process inherited a recording that has since been ended by the one that began it. */
 bool pz_directory_is_over(const char *directory);
 
 #endif

@@ -1,3 +1,5 @@
+/* Creates the process's file, and writes and maps its blocks without ever harming the program: a
+ * full disk or a closed descriptor is an error to report, and not a signal. */
 #include "record/storage/file.h"
 
 #include <ctype.h>
@@ -20,41 +22,49 @@
 #include "record/base/simulator_markers.h"
 #include "support/system.h"
 
-/* Above the numbers that a program which closes or assigns descriptors is likely to reuse. */
+/* This is above the numbers that a program which closes or assigns descriptors is likely to
+ * reuse. */
 enum { PREFERRED_FD = 512 };
 
+/* Guarded by the lock. */
 static struct {
+    /* Block 0 of one recording after another. It is never unmapped, because a thread may count a
+     * dropped call in it without the lock. */
+    struct pz_file_header *header;
     bool open;
     bool buffered;
     bool in_memory;
     int fd;
-    dev_t device;
+    dev_t device; /* These two tell whether `fd` is still our file. */
     ino_t inode;
     char path[PATH_MAX];
+    char draft_path[PATH_MAX]; /* It is here because the thread may have a tiny stack. */
 } file;
-
-/* Block 0 of one recording after another. It is never unmapped, because a thread may count a drop
- * in it without the lock. */
-static struct pz_file_header *header;
 
 bool pz_file_is_open(void) { return file.open; }
 bool pz_file_is_buffered(void) { return file.buffered; }
-int pz_file_failure(void) { return (int)header->running.failure; }
-uint32_t pz_file_blocks(void) { return header->running.blocks; }
-void pz_file_set_copies(uint64_t copies) { pz_release(&header->running.copies, copies); }
+int pz_file_failure(void) { return (int)file.header->running.failure; }
+uint32_t pz_file_blocks(void) { return file.header->running.blocks; }
+void pz_file_set_copies(uint64_t copies) { pz_release(&file.header->running.copies, copies); }
+const char *pz_file_path(void) { return file.path; }
+
 void pz_file_count_definition(void)
 {
-    pz_release(&header->running.definitions, header->running.definitions + 1);
+    pz_release(&file.header->running.definitions, file.header->running.definitions + 1);
 }
-const char *pz_file_path(void) { return file.path; }
-void pz_file_count_drop(void) { __atomic_fetch_add(&header->running.dropped, 1, __ATOMIC_RELAXED); }
+
+void pz_file_count_drop(void)
+{
+    __atomic_fetch_add(&file.header->running.dropped, 1, __ATOMIC_RELAXED);
+}
 
 static bool is_our_file(int fd, struct stat *status)
 {
     return !fstat(fd, status) && status->st_dev == file.device && status->st_ino == file.inode;
 }
 
-/* Also takes the lock that tells a reader, until the process is gone, that it is still writing. */
+/* Makes `fd` the file's descriptor, under a high number if it can. It also takes the file lock that
+ * tells a reader, until the process is gone, that it is still writing. */
 static void adopt(int fd)
 {
     file.fd = fcntl(fd, F_DUPFD_CLOEXEC, (int)pz_min(pz_system_most_files() / 2, PREFERRED_FD));
@@ -65,7 +75,8 @@ static void adopt(int fd)
     fcntl(file.fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK, .l_len = 1});
 }
 
-/* The program may have closed our descriptor and opened a file of its own under that number. */
+/* The program may have closed our descriptor, and even opened a file of its own under that number.
+ * This opens ours again if so. Returns 0 or an errno, which is ENOENT if the file was removed. */
 static int check_descriptor(void)
 {
     struct stat status;
@@ -82,6 +93,7 @@ static int check_descriptor(void)
     return status.st_nlink || file.in_memory ? 0 : ENOENT;
 }
 
+/* Returns 0 or an errno. */
 static int write_block(const void *words, uint32_t block)
 {
     off_t offset = (off_t)block * PZ_BLOCK_BYTES;
@@ -90,52 +102,65 @@ static int write_block(const void *words, uint32_t block)
     if (!getrlimit(RLIMIT_FSIZE, &limit) && (rlim_t)offset + PZ_BLOCK_BYTES > limit.rlim_cur)
         return EFBIG;
     int error = check_descriptor();
-    for (ssize_t done = 0; !error && done < PZ_BLOCK_BYTES;) {
+    if (error)
+        return error;
+    for (ssize_t done = 0; done < PZ_BLOCK_BYTES;) {
         ssize_t written = pwrite(file.fd, (const char *)words + done,
                                  (size_t)(PZ_BLOCK_BYTES - done), offset + done);
         if (written > 0)
             done += written;
-        else if (!written || errno != EINTR)
-            error = written ? errno : ENOSPC;
+        else if (written == 0)
+            return ENOSPC;
+        else if (errno != EINTR)
+            return errno;
     }
-    return error;
+    return 0;
 }
 
-static bool succeeded(int error)
+/* Keeps the first errno that is not 0 in the header, which ends the writing of new blocks. */
+static void note_failure(int error)
 {
-    if (!header->running.failure)
-        header->running.failure = (uint32_t)error;
-    return !error;
+    if (!file.header->running.failure)
+        file.header->running.failure = (uint32_t)error;
 }
 
 bool pz_file_write(const uint64_t *words, uint32_t block)
 {
-    if (pz_file_failure() || !succeeded(write_block(words, block)))
+    if (pz_file_failure())
         return false;
-    header->running.blocks += block == header->running.blocks;
+    int error = write_block(words, block);
+    note_failure(error);
+    if (error)
+        return false;
+    if (block == file.header->running.blocks)
+        file.header->running.blocks++;
     return true;
 }
 
 bool pz_file_read(uint64_t *words, uint32_t block)
 {
-    return succeeded(check_descriptor()) &&
-           pread(file.fd, words, PZ_BLOCK_BYTES, (off_t)block * PZ_BLOCK_BYTES) == PZ_BLOCK_BYTES;
+    int error = check_descriptor();
+    note_failure(error);
+    if (error)
+        return false;
+    return pread(file.fd, words, PZ_BLOCK_BYTES, (off_t)block * PZ_BLOCK_BYTES) == PZ_BLOCK_BYTES;
 }
 
 void pz_file_flush(const struct pz_block_buffer *buffer)
 {
     if (file.buffered)
-        succeeded(write_block(buffer->words, buffer->number));
+        note_failure(write_block(buffer->words, buffer->number));
 }
 
-static void *map_buffer(void)
+static void *map_private_block(void)
 {
     void *words =
         mmap(NULL, PZ_BLOCK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     return words == MAP_FAILED ? NULL : words;
 }
 
-/* Replaces a buffer with the block that it has just been written to. */
+/* Replaces private memory with a mapping of the block that it has just been written to. If that
+ * fails, the address still holds private memory, now zeroed. */
 static bool map_over(void *words, uint32_t block)
 {
     if (mmap(words, PZ_BLOCK_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file.fd,
@@ -145,27 +170,39 @@ static bool map_over(void *words, uint32_t block)
     return false;
 }
 
+/* Takes a block's page faults now, so that they do not come inside somebody's zone. */
 static bool fault_in(uint64_t *words)
 {
-    enum { POPULATE_WRITE = 23 }; /* Linux 5.14; gives an error where a store would give SIGBUS */
+    /* MADV_POPULATE_WRITE, from Linux 5.14, gives an error where a store would give SIGBUS. */
+    enum { POPULATE_WRITE = 23, PAGE_WORDS = 4096 / sizeof *words };
     if (!madvise(words, PZ_BLOCK_BYTES, POPULATE_WRITE))
         return true;
     if (errno != EINVAL)
         return false;
-    for (volatile uint64_t *word = words; word < words + PZ_BLOCK_WORDS; word += 512)
+    for (volatile uint64_t *word = words; word < words + PZ_BLOCK_WORDS; word += PAGE_WORDS)
         *word = *word;
     return true;
 }
 
+/* Makes memory that has just been written to that block ready for stores. Sets errno on failure. */
+static bool prepare_for_stores(uint64_t *words, uint32_t block)
+{
+    if (!file.buffered && !map_over(words, block))
+        return false;
+    return fault_in(words);
+}
+
 bool pz_file_map(struct pz_block_buffer *buffer, uint32_t block)
 {
-    *buffer = (struct pz_block_buffer){map_buffer(), block};
-    if (!buffer->words)
-        return succeeded(ENOMEM);
+    *buffer = (struct pz_block_buffer){map_private_block(), block};
+    if (!buffer->words) {
+        note_failure(ENOMEM);
+        return false;
+    }
     if (pz_file_write(buffer->words, block)) {
-        if ((file.buffered || map_over(buffer->words, buffer->number)) && fault_in(buffer->words))
+        if (prepare_for_stores(buffer->words, block))
             return true;
-        succeeded(errno == EFAULT ? ENOSPC : errno);
+        note_failure(errno == EFAULT ? ENOSPC : errno);
     }
     pz_block_buffer_release(buffer);
     return false;
@@ -178,7 +215,8 @@ void pz_block_buffer_release(struct pz_block_buffer *buffer)
     buffer->words = NULL;
 }
 
-/* On these, a store to a mapped page can wait for a server, or raise SIGBUS if it fails. */
+/* Whether the file is on a network file system. There, a store to a mapped page can wait for a
+ * server, or raise SIGBUS if that fails. */
 static bool is_remote(int fd)
 {
     static const uint32_t nfs = 0x6969, lustre = 0x0bd00bd0, smb2 = 0xfe534d42, cifs = 0xff534d42,
@@ -189,7 +227,8 @@ static bool is_remote(int fd)
            type == ceph || type == beegfs;
 }
 
-/* Else Btrfs needs new space whenever a page that it has written back is stored to again. */
+/* Without this, Btrfs needs new space whenever a page that it has written back is stored to
+ * again. */
 static void forbid_copy_on_write(int fd)
 {
     long flags = 0;
@@ -201,6 +240,7 @@ static void forbid_copy_on_write(int fd)
 
 static void fill_header(void)
 {
+    struct pz_file_header *header = file.header;
     pz_system_blank(header, PZ_BLOCK_BYTES);
     memcpy(header->magic, PZ_FILE_MAGIC, sizeof header->magic);
     header->version = PZ_FORMAT_VERSION;
@@ -211,23 +251,38 @@ static void fill_header(void)
     header->checksum = pz_header_checksum(header);
 }
 
-static int write_first_block(void)
+static bool should_buffer(void)
 {
     const char *mode = getenv("PERFZONE_WRITE");
     /* Valgrind 3.19 fails an assertion when a mapping of the file is replaced by another. */
     bool cannot_map = is_remote(file.fd) || pz_valgrind(PZ_VALGRIND_IS_RUNNING, NULL);
-    file.buffered = mode && *mode && !file.in_memory ? !strcmp(mode, "buffered") : cannot_map;
-    for (;; file.buffered = true) {
-        fill_header();
-        if (!pz_file_write((uint64_t *)header, 0))
-            return pz_file_failure();
-        if (file.buffered || (map_over(header, 0) && fault_in((uint64_t *)header))) {
-            header->running.blocks = 1;
-            return 0;
-        }
-    }
+    if (mode && *mode && !file.in_memory)
+        return !strcmp(mode, "buffered");
+    return cannot_map;
 }
 
+static bool write_header(void)
+{
+    fill_header();
+    return pz_file_write((uint64_t *)file.header, 0);
+}
+
+/* Writes block 0, and falls back on buffering if it cannot be mapped. Returns 0 or an errno. */
+static int write_first_block(void)
+{
+    file.buffered = should_buffer();
+    if (!write_header())
+        return pz_file_failure();
+    if (!file.buffered && !prepare_for_stores((uint64_t *)file.header, 0)) {
+        file.buffered = true;
+        if (!write_header())
+            return pz_file_failure();
+    }
+    file.header->running.blocks = 1;
+    return 0;
+}
+
+/* Names the file after the host, the process and the time. Returns 0 or an errno. */
 static int choose_path(char *path, const char *directory)
 {
     char host[HOST_NAME_MAX + 1] = "";
@@ -240,6 +295,7 @@ static int choose_path(char *path, const char *directory)
     return size < PATH_MAX ? 0 : ENAMETOOLONG;
 }
 
+/* Takes the result of opening a new file, which may be a failure. Returns 0 or an errno. */
 static int begin_file(int fd)
 {
     if (fd < 0)
@@ -254,13 +310,14 @@ static int begin_file(int fd)
     return write_first_block();
 }
 
-/* Readers see the file only once it has a header, whenever the process dies. */
+/* The file starts under a name that readers ignore. So whenever the process dies, they never find
+ * one without a header. */
 static int create_in(const char *directory)
 {
     int error = choose_path(file.path, directory);
     if (error)
         return error;
-    static char draft[PATH_MAX];
+    char *draft = file.draft_path;
     strcpy(draft, file.path);
     draft[strlen(draft) - 1] = '~';
     error = begin_file(open(draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
@@ -271,28 +328,42 @@ static int create_in(const char *directory)
     return error;
 }
 
-int pz_file_create(const char *directory, struct pz_block_buffer *first)
+static int create_in_memory(void)
 {
-    if (!header && !(header = map_buffer()))
+    int error = begin_file(memfd_create("perfzone", MFD_CLOEXEC));
+    sprintf(file.path, "/proc/self/fd/%d", file.fd);
+    return error;
+}
+
+int pz_file_create(const char *directory, struct pz_block_buffer *first_block)
+{
+    if (!file.header)
+        file.header = map_private_block();
+    if (!file.header)
         return ENOMEM;
     file.in_memory = !directory;
-    int error =
-        directory ? create_in(directory) : begin_file(memfd_create("perfzone", MFD_CLOEXEC));
-    if (file.in_memory)
-        sprintf(file.path, "/proc/self/fd/%d", file.fd);
+    int error = directory ? create_in(directory) : create_in_memory();
     if (error)
         pz_file_abandon();
-    *first = (struct pz_block_buffer){(uint64_t *)header, 0};
+    *first_block = (struct pz_block_buffer){(uint64_t *)file.header, 0};
     return error;
 }
 
 void pz_file_close(void)
 {
+    struct pz_file_header *header = file.header;
     struct pz_file_header closed = {
         .stop_ns = pz_system_monotonic_ns(),
-        .final = {pz_load(&header->running.dropped), header->running.blocks,
-                  header->running.failure, header->running.copies, header->running.definitions},
+        .final =
+            {
+                .dropped = pz_load(&header->running.dropped),
+                .blocks = header->running.blocks,
+                .failure = header->running.failure,
+                .copies = header->running.copies,
+                .definitions = header->running.definitions,
+            },
     };
+    /* The stop time says that the file is complete, so it is stored last. */
     header->final = closed.final;
     header->final_checksum = pz_final_checksum(&closed);
     pz_release(&header->stop_ns, closed.stop_ns);
@@ -305,7 +376,7 @@ void pz_file_abandon(void)
     struct stat status;
     if (!file.open)
         return;
-    pz_system_blank(header, PZ_BLOCK_BYTES);
+    pz_system_blank(file.header, PZ_BLOCK_BYTES);
     if (is_our_file(file.fd, &status))
         close(file.fd);
     file.open = false;

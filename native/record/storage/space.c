@@ -1,34 +1,50 @@
+/* Allocates the file's blocks, and reuses the oldest once they are in a snapshot. See space.h. */
 #include "record/storage/space.h"
 
 #include "format/checksum.h"
 #include "record/storage/file.h"
 #include "replay/snapshot.h"
 
-enum { PART_WORDS = PZ_BLOCK_WORDS - PZ_HEADER_WORDS };
+enum {
+    PART_WORDS = PZ_BLOCK_WORDS - PZ_HEADER_WORDS, /* what one block holds of a snapshot */
+
+    /* Aggregating one copy for each new block keeps pace, and keeps the thread's wait short. A
+     * second makes up lost ground. */
+    MAX_AGGREGATED_AT_ONCE = 2,
+
+    /* Shares of the size limit, each as the number to divide it by. */
+    SLOWEST_CALLS_DIVISOR = 32, /* for the slowest calls, which a snapshot keeps whole */
+    FIRST_RESERVE_DIVISOR = 8,  /* kept free for the first snapshot, whose size is not known */
+    LEAST_RESERVE_DIVISOR = 32, /* kept free for each later one, at least */
+    BATCH_DIVISOR = 16,         /* freed by each snapshot, at least */
+};
 
 /* Block numbers, oldest first. */
 struct queue {
     struct pz_vector blocks;
-    size_t taken;
+    size_t taken; /* how many at the start have left the queue */
 };
 
+/* Guarded by the lock, and cleared with each file. A block goes from `copies` to `aggregated`, and
+ * to `free` once a snapshot has been written that covers it. */
 static struct {
     uint64_t max_blocks;
-    struct queue copies, folded, free, snapshot;
-    uint64_t copies_made, copies_folded, snapshots_made;
-    uint64_t reserve; /* blocks for the next snapshot */
-    bool broken;      /* folding failed, so nothing more may be reused */
+    struct queue copies, aggregated, free;
+    struct queue snapshot; /* the blocks of the newest snapshot */
+    uint64_t copies_made, copies_aggregated, snapshots_made;
+    uint64_t reserved_blocks; /* for the next snapshot */
+    bool broken;              /* Something failed, so no more blocks may be reused. */
 
     struct pz_catalog catalog;
     struct pz_slowest slowest;
     struct pz_replay replay;
-    struct pz_vector words;
-    uint64_t *buffer; /* NULL until the first fold */
+    struct pz_vector snapshot_words;
+    uint64_t *scratch_block; /* NULL until the first copy is aggregated */
 } space;
 
 static size_t length(const struct queue *queue) { return queue->blocks.count - queue->taken; }
 
-static void put(struct queue *queue, uint32_t block)
+static void enqueue(struct queue *queue, uint32_t block)
 {
     if (queue->taken > length(queue)) {
         uint32_t *blocks = queue->blocks.items;
@@ -39,91 +55,120 @@ static void put(struct queue *queue, uint32_t block)
     uint32_t *place = pz_vector_push(&queue->blocks, uint32_t);
     if (place)
         *place = block;
-    space.broken |= !place;
+    else
+        space.broken = true;
 }
 
-static uint32_t take(struct queue *queue)
+static uint32_t dequeue(struct queue *queue)
 {
     return pz_vector_at(&queue->blocks, uint32_t, queue->taken++);
 }
 
-static uint32_t take_free(void)
+/* Returns a freed block if there is one, and otherwise the one past the end of the file. */
+static uint32_t take_free_block(void)
 {
-    return length(&space.free) ? take(&space.free) : pz_file_blocks();
+    return length(&space.free) ? dequeue(&space.free) : pz_file_blocks();
 }
 
-static uint64_t available(void)
+/* How many more blocks can be written within the limit. */
+static uint64_t available_blocks(void)
 {
     return pz_less(space.max_blocks, pz_file_blocks()) + length(&space.free);
 }
 
-static bool begin_folding(void)
+/* Sets up the replay, unless that has been done. Returns false without memory. */
+static bool prepare_replay(void)
 {
-    pz_slowest_init(&space.slowest, &space.catalog, space.max_blocks * PZ_BLOCK_WORDS / 32);
+    if (space.scratch_block)
+        return true;
+    pz_slowest_init(&space.slowest, &space.catalog,
+                    space.max_blocks * PZ_BLOCK_WORDS / SLOWEST_CALLS_DIVISOR);
     pz_replay_init(&space.replay, &space.catalog, &space.slowest.summary.sink,
                    (struct pz_window){0, UINT64_MAX});
-    return (space.buffer = malloc(PZ_BLOCK_BYTES));
+    space.scratch_block = malloc(PZ_BLOCK_BYTES);
+    return space.scratch_block != NULL;
 }
 
-static void fold_oldest(void)
+static void aggregate_oldest_copy(void)
 {
-    uint32_t block = take(&space.copies);
-    space.broken = (!space.buffer && !begin_folding()) || !pz_file_read(space.buffer, block);
-    if (space.broken)
+    uint32_t block = dequeue(&space.copies);
+    if (!prepare_replay() || !pz_file_read(space.scratch_block, block)) {
+        space.broken = true;
         return;
-    const struct pz_block_header *header = (const void *)space.buffer;
-    size_t used_words = pz_verified_words(space.buffer);
+    }
+    const struct pz_block_header *header = (const void *)space.scratch_block;
+    size_t used_words = pz_verified_words(space.scratch_block);
     if (used_words)
         pz_replay_block(&space.replay,
-                        &(struct pz_block){header->serial, space.buffer, used_words});
-    space.copies_folded++;
-    put(&space.folded, block);
-    space.broken |= used_words != header->used || !used_words || space.replay.out_of_memory;
+                        &(struct pz_block){header->serial, space.scratch_block, used_words});
+    space.copies_aggregated++;
+    enqueue(&space.aggregated, block);
+    if (!used_words || used_words != header->used || space.replay.out_of_memory)
+        space.broken = true;
 }
 
-static bool write_part(size_t part, size_t parts)
+static bool write_snapshot_part(size_t part, size_t parts)
 {
-    size_t words = pz_min(space.words.count - part * PART_WORDS, PART_WORDS);
-    memset(space.buffer, 0, PZ_BLOCK_BYTES);
-    *(struct pz_block_header *)space.buffer = (struct pz_block_header){
-        PZ_BLOCK_MAGIC, PZ_BLOCK_SNAPSHOT, space.snapshots_made, (uint32_t)part, .used = 0};
-    memcpy(space.buffer + PZ_HEADER_WORDS, (uint64_t *)space.words.items + part * PART_WORDS,
-           words * 8);
-    pz_seal(space.buffer, PZ_HEADER_WORDS + words, parts);
-    uint32_t block = take_free();
-    put(&space.snapshot, block);
-    return pz_file_write(space.buffer, block);
+    const uint64_t *from = (uint64_t *)space.snapshot_words.items + part * PART_WORDS;
+    size_t words = pz_min(space.snapshot_words.count - part * PART_WORDS, PART_WORDS);
+    memset(space.scratch_block, 0, PZ_BLOCK_BYTES);
+    *(struct pz_block_header *)space.scratch_block = (struct pz_block_header){
+        .magic = PZ_BLOCK_MAGIC,
+        .kind = PZ_BLOCK_SNAPSHOT,
+        .serial = space.snapshots_made,
+        .home = (uint32_t)part,
+    };
+    memcpy(space.scratch_block + PZ_HEADER_WORDS, from, words * sizeof *from);
+    pz_seal(space.scratch_block, PZ_HEADER_WORDS + words, parts);
+    uint32_t block = take_free_block();
+    enqueue(&space.snapshot, block);
+    return pz_file_write(space.scratch_block, block);
 }
 
+/* Only when the whole snapshot is in the file does this free the blocks that it replaces. */
 static void write_snapshot(void)
 {
-    space.broken =
-        !pz_snapshot_save(&space.replay, &space.slowest, space.copies_folded, &space.words);
-    size_t parts = (space.words.count + PART_WORDS - 1) / PART_WORDS;
+    if (!pz_snapshot_save(&space.replay, &space.slowest, space.copies_aggregated,
+                          &space.snapshot_words))
+        space.broken = true;
+    size_t parts = (space.snapshot_words.count + PART_WORDS - 1) / PART_WORDS;
     size_t old_parts = length(&space.snapshot);
     space.snapshots_made++;
     for (size_t part = 0; part < parts && !space.broken; part++)
-        space.broken |= !write_part(part, parts);
+        if (!write_snapshot_part(part, parts))
+            space.broken = true;
     if (space.broken)
         return;
-    while (old_parts--)
-        put(&space.free, take(&space.snapshot));
-    while (length(&space.folded))
-        put(&space.free, take(&space.folded));
-    space.reserve = pz_max(space.max_blocks / 32, parts) + parts / 2 + 1;
+
+    for (size_t part = 0; part < old_parts; part++)
+        enqueue(&space.free, dequeue(&space.snapshot));
+    while (length(&space.aggregated))
+        enqueue(&space.free, dequeue(&space.aggregated));
+    /* The next snapshot may be half as large again. */
+    space.reserved_blocks = pz_max(space.max_blocks / LEAST_RESERVE_DIVISOR, parts) + parts / 2 + 1;
 }
 
-/* One fold for each new block keeps pace, and the stalls short; a second makes up lost ground. */
+/* Whether a snapshot written now would leave less than the reserve and a batch of blocks free. */
+static bool should_aggregate(void)
+{
+    uint64_t batch = pz_max(space.max_blocks / BATCH_DIVISOR, 2 * length(&space.snapshot));
+    return !space.broken && length(&space.copies) &&
+           available_blocks() + length(&space.aggregated) < space.reserved_blocks + batch + 1;
+}
+
+static bool should_write_snapshot(void)
+{
+    /* A snapshot that frees less than it takes would be written again and again. */
+    bool frees_enough = length(&space.aggregated) > length(&space.snapshot) / 2;
+    return !space.broken && available_blocks() <= space.reserved_blocks && frees_enough;
+}
+
+/* Does the share of the work that falls to one new block. */
 static void make_room(void)
 {
-    uint64_t batch = pz_max(space.max_blocks / 16, 2 * length(&space.snapshot));
-    for (int folds = 0; folds < 2 && !space.broken && length(&space.copies) &&
-                        available() + length(&space.folded) < space.reserve + batch + 1;
-         folds++)
-        fold_oldest();
-    /* A snapshot that frees less than it takes would be written again and again. */
-    if (!space.broken && available() <= space.reserve &&
-        length(&space.folded) > length(&space.snapshot) / 2)
+    for (int done = 0; done < MAX_AGGREGATED_AT_ONCE && should_aggregate(); done++)
+        aggregate_oldest_copy();
+    if (should_write_snapshot())
         write_snapshot();
 }
 
@@ -131,28 +176,30 @@ void pz_space_open(uint64_t max_bytes)
 {
     /* One block's worth is left for the manifest and the directory. */
     space.max_blocks = max_bytes / PZ_BLOCK_BYTES - 1;
-    space.reserve = space.max_blocks / 8 + 1;
+    space.reserved_blocks = space.max_blocks / FIRST_RESERVE_DIVISOR + 1;
 }
 
 void pz_space_close(void)
 {
     pz_vector_free(&space.copies.blocks);
-    pz_vector_free(&space.folded.blocks);
+    pz_vector_free(&space.aggregated.blocks);
     pz_vector_free(&space.free.blocks);
     pz_vector_free(&space.snapshot.blocks);
-    pz_vector_free(&space.words);
+    pz_vector_free(&space.snapshot_words);
     pz_replay_free(&space.replay);
     pz_slowest_free(&space.slowest);
     pz_catalog_free(&space.catalog);
-    free(space.buffer);
+    free(space.scratch_block);
     memset(&space, 0, sizeof space);
 }
 
 void pz_space_define(const uint64_t *record)
 {
     unsigned kind = pz_kind_of(*record);
-    if (kind == PZ_DEFINE_ZONE || kind == PZ_DEFINE_EVENT || kind == PZ_DEFINE_OMITTED)
-        space.broken |= !pz_catalog_add(&space.catalog, record);
+    if (kind != PZ_DEFINE_ZONE && kind != PZ_DEFINE_EVENT && kind != PZ_DEFINE_OMITTED)
+        return;
+    if (!pz_catalog_add(&space.catalog, record))
+        space.broken = true;
 }
 
 const struct pz_catalog *pz_space_catalog(void) { return &space.catalog; }
@@ -160,20 +207,21 @@ const struct pz_catalog *pz_space_catalog(void) { return &space.catalog; }
 bool pz_space_add_block(struct pz_block_buffer *buffer)
 {
     make_room();
-    return pz_file_map(buffer, take_free());
+    return pz_file_map(buffer, take_free_block());
 }
 
 bool pz_space_add_copy(uint64_t *words, size_t used_words)
 {
     make_room();
-    uint32_t block = take_free();
+    uint32_t block = take_free_block();
     pz_seal(words, used_words, space.copies_made + 1);
     if (!pz_file_write(words, block))
         return false;
-    put(&space.copies, block);
-    pz_file_set_copies(++space.copies_made);
+    enqueue(&space.copies, block);
+    space.copies_made++;
+    pz_file_set_copies(space.copies_made);
     return true;
 }
 
-bool pz_space_has_aggregated(void) { return space.copies_folded; }
+bool pz_space_has_aggregated(void) { return space.copies_aggregated > 0; }
 bool pz_space_overrun(void) { return pz_file_blocks() > space.max_blocks; }

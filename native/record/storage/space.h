@@ -1,9 +1,11 @@
-/* Chooses where in the file each new block goes. Every function needs the lock.
+/* Chooses where in the file each new block goes, and so keeps the file within its size limit. Every
+ * function needs the lock.
  *
- * The file grows until it nears its limit. From then on each new block is paid for by folding the
- * oldest copy into a replay kept in memory. When the free blocks run low, that replay is written
- * out as a snapshot, which frees the folded copies and the snapshot before it. So whenever the
- * process dies, every call is either in a block or in the newest whole snapshot.
+ * The file grows until it nears its limit. From then on, for each new block, the oldest copy of a
+ * thread's block is aggregated into a replay that is kept in memory. When the free blocks run low,
+ * that replay is written out as a snapshot, which frees the aggregated copies and the snapshot
+ * before it. So whenever the process dies, every call is in a block or in the newest whole
+ * snapshot.
  */
 #ifndef PZ_RECORD_SPACE_H
 #define PZ_RECORD_SPACE_H
@@ -16,18 +18,19 @@
 void pz_space_open(uint64_t max_bytes);
 void pz_space_close(void);
 
-/* Tells the replay of a definition. */
+/* Passes a definition that has just been written on to the replay. */
 void pz_space_define(const uint64_t *record);
 
-/* The zones and events so far. */
+/* The zones and events that have been defined so far. */
 const struct pz_catalog *pz_space_catalog(void);
 
 /* Adds a block of zeros, reserved on disk and faulted in. */
 bool pz_space_add_block(struct pz_block_buffer *buffer);
 
-/* Seals a full event block and adds a copy of it. */
+/* Seals a thread's full block, and adds a copy of it. */
 bool pz_space_add_copy(uint64_t *words, size_t used_words);
 
+/* Whether any calls have been aggregated into totals yet. */
 bool pz_space_has_aggregated(void);
 
 /* Whether the file has had to outgrow its limit. */

@@ -1,3 +1,4 @@
+/* Finds a run's directory on the local disk, and moves its finished files into the recording. */
 #include "record/storage/staging.h"
 
 #include <dirent.h>
@@ -12,6 +13,8 @@
 
 #include "format/checksum.h"
 
+enum { SENDFILE_BYTES = 1 << 30 };
+
 static uint64_t hash_setting(const struct pz_setting *setting, uint64_t seed)
 {
     uint64_t words[PZ_MAX_OPTION_BYTES / 8] = {0};
@@ -19,7 +22,8 @@ static uint64_t hash_setting(const struct pz_setting *setting, uint64_t seed)
     return pz_checksum(words, pz_length(words), seed);
 }
 
-/* Named after the recording and its run, which may be any text. */
+/* The directory is named after a hash of the recording's path and its run id, as those may be any
+ * text. Returns false if the path is too long. */
 static bool find_directory(const struct pz_settings *settings, char directory[PATH_MAX])
 {
     uint64_t hash = hash_setting(&settings->run_id, hash_setting(&settings->output, 0));
@@ -34,62 +38,100 @@ int pz_staging_open(const struct pz_settings *settings, char directory[PATH_MAX]
     return mkdir(directory, 0700) && errno != EEXIST ? errno : 0;
 }
 
-/* Readers see the copy only once it is whole. */
-static int copy(int from, int directory, const char *name)
+/* Returns 0 or an errno, as do the other functions below that return an int. */
+static int copy_bytes(int from, int to)
+{
+    for (;;) {
+        ssize_t sent = sendfile(to, from, NULL, SENDFILE_BYTES);
+        if (sent == 0)
+            return 0;
+        if (sent < 0 && errno != EINTR)
+            return errno;
+    }
+}
+
+/* The copy has a name that readers ignore until it is whole. */
+static int copy_file(int from, int directory_fd, const char *name)
 {
     char draft[NAME_MAX + 1];
     strcpy(draft, name);
     draft[strlen(draft) - 1] = '~';
-    int to = openat(directory, draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    int to = openat(directory_fd, draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
     if (to < 0)
         return errno;
-    ssize_t sent;
-    while ((sent = sendfile(to, from, NULL, 1 << 30)) > 0 || (sent < 0 && errno == EINTR))
-        continue;
-    int error = sent < 0 ? errno : 0;
-    if ((close(to) || (!error && renameat(directory, draft, directory, name))) && !error)
+    int error = copy_bytes(from, to);
+    if (close(to) && !error)
+        error = errno;
+    if (!error && renameat(directory_fd, draft, directory_fd, name))
         error = errno;
     if (error)
-        unlinkat(directory, draft, 0);
+        unlinkat(directory_fd, draft, 0);
     return error;
 }
 
-/* The writer's lock also keeps two processes from moving one file. */
-static int move(int local, int shared, const char *name)
+/* Takes the file lock that a writer holds, which also keeps two processes from moving one file.
+ * Returns false if somebody has it, or has already moved the file by copying it. */
+static bool lock_finished_file(int fd)
 {
-    int fd = openat(local, name, O_RDWR | O_CLOEXEC | O_NOFOLLOW), error = 0;
+    if (fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK, .l_len = 1}))
+        return false;
     struct stat status;
+    return !fstat(fd, &status) && status.st_nlink > 0;
+}
+
+/* Renames the file if it can, and otherwise copies and removes it. */
+static int move_locked_file(int fd, int local_fd, int output_fd, const char *name)
+{
+    if (!renameat(local_fd, name, output_fd, name) || errno == ENOENT)
+        return 0;
+    int error = copy_file(fd, output_fd, name);
+    if (!error)
+        unlinkat(local_fd, name, 0);
+    return error;
+}
+
+static int move_if_finished(int local_fd, int output_fd, const char *name)
+{
+    int fd = openat(local_fd, name, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
     if (fd < 0)
         return errno == ENOENT ? 0 : errno;
-    if (!fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK, .l_len = 1}) &&
-        !fstat(fd, &status) && status.st_nlink && renameat(local, name, shared, name) &&
-        errno != ENOENT && !(error = copy(fd, shared, name)))
-        unlinkat(local, name, 0);
+    int error = lock_finished_file(fd) ? move_locked_file(fd, local_fd, output_fd, name) : 0;
     close(fd);
+    return error;
+}
+
+/* It stops at the first failure. */
+static int move_finished_files(DIR *listing, const char *output)
+{
+    int output_fd = open(output, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (output_fd < 0)
+        return errno;
+    int error = 0;
+    for (struct dirent *entry = readdir(listing); entry; entry = readdir(listing)) {
+        const char *suffix = strrchr(entry->d_name, '.');
+        if (suffix && !strcmp(suffix, PZ_FILE_SUFFIX))
+            error = move_if_finished(dirfd(listing), output_fd, entry->d_name);
+        if (error)
+            break;
+    }
+    close(output_fd);
     return error;
 }
 
 bool pz_staging_gather(const struct pz_settings *settings, struct pz_error *error)
 {
     char directory[PATH_MAX];
-    DIR *listing = *settings->local_dir.text && find_directory(settings, directory)
-                       ? opendir(directory)
-                       : NULL;
+    if (!*settings->local_dir.text || !find_directory(settings, directory))
+        return true;
+    DIR *listing = opendir(directory);
     if (!listing)
         return true;
-    int shared = open(settings->output.text, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    int number = shared < 0 ? errno : 0;
-    for (struct dirent *entry; !number && (entry = readdir(listing));) {
-        const char *ending = strrchr(entry->d_name, '.');
-        if (ending && !strcmp(ending, PZ_FILE_SUFFIX))
-            number = move(dirfd(listing), shared, entry->d_name);
-    }
-    if (shared >= 0)
-        close(shared);
+    int failure = move_finished_files(listing, settings->output.text);
     closedir(listing);
-    rmdir(directory); /* unless it is still in use */
-    return !number ||
-           pz_refuse(error, number,
-                     "cannot move the files in %.400s to %.400s: %s; they are still there",
-                     directory, settings->output.text, strerror(number));
+    rmdir(directory); /* This fails, harmlessly, while the directory is still in use. */
+    if (failure)
+        return pz_refuse(error, failure,
+                         "cannot move the files in %.400s to %.400s: %s; they are still there",
+                         directory, settings->output.text, strerror(failure));
+    return true;
 }

@@ -1,14 +1,14 @@
-/* Files that are written on a node's own disk, and moved to the recording once they are finished.
- */
+/* With a local directory set, files are written on the node's own disk, and moved into the
+ * recording once they are finished. */
 #ifndef PZ_RECORD_STAGING_H
 #define PZ_RECORD_STAGING_H
 
 #include "record/base/settings.h"
 
-/* Makes this run's directory on that disk, and returns 0 or an errno. */
+/* Makes this run's directory on that disk, and gives its path. Returns 0 or an errno. */
 int pz_staging_open(const struct pz_settings *settings, char directory[PATH_MAX]);
 
-/* Moves every file there that no process is writing, those of killed ones included. */
+/* Moves every file there that no process is writing, including those of killed processes. */
 bool pz_staging_gather(const struct pz_settings *settings, struct pz_error *error);
 
 #endif

@@ -1,3 +1,4 @@
+/* Writes warnings to the file and to standard error, and leaves out those that are repeats. */
 #include "record/storage/warnings.h"
 
 #include <errno.h>
@@ -14,45 +15,53 @@
 #include "record/storage/file.h"
 #include "support/system.h"
 
-enum { MAX_WARNINGS = 100, MAX_BYTES = 1024 };
+enum { MAX_WARNINGS = 100, MAX_BYTES = 1024, ASCII_DELETE = 0x7f };
 
-static uint64_t given[MAX_WARNINGS];
-static size_t given_count;
-static bool passed[PZ_LIMITS];
+/* For the present recording. The flags are atomic, and the rest is guarded by the lock. */
+static struct {
+    bool limit_passed[PZ_LIMITS];
+    size_t count;
+    uint64_t hashes[MAX_WARNINGS]; /* of the messages given so far */
+} warnings;
 
 void pz_warnings_reset(void)
 {
-    given_count = 0;
+    warnings.count = 0;
     for (size_t limit = 0; limit < PZ_LIMITS; limit++)
-        pz_store(&passed[limit], false);
+        pz_store(&warnings.limit_passed[limit], false);
 }
 
 bool pz_first_time_past(enum pz_limit limit)
 {
-    return !pz_load(&passed[limit]) && !__atomic_exchange_n(&passed[limit], true, __ATOMIC_RELAXED);
+    if (pz_load(&warnings.limit_passed[limit]))
+        return false;
+    return !__atomic_exchange_n(&warnings.limit_passed[limit], true, __ATOMIC_RELAXED);
 }
 
-static bool is_new(const char message[MAX_BYTES])
+/* Remembers a message, which is padded with zeros. Returns false if it has been given before, or if
+ * there have been too many. */
+static bool remember(const char message[MAX_BYTES])
 {
-    uint64_t snapshot = pz_checksum(message, MAX_BYTES / 8, 0);
-    for (size_t at = 0; at < given_count; at++)
-        if (given[at] == snapshot)
+    uint64_t hash = pz_checksum(message, MAX_BYTES / sizeof(uint64_t), 0);
+    for (size_t at = 0; at < warnings.count; at++)
+        if (warnings.hashes[at] == hash)
             return false;
-    if (given_count == MAX_WARNINGS)
+    if (warnings.count == MAX_WARNINGS)
         return false;
-    given[given_count++] = snapshot;
+    warnings.hashes[warnings.count++] = hash;
     return true;
 }
 
 /* `perfzone run` prints the recording's warnings with its report, so they need not come twice. */
-static bool report_will_follow(void) { return getenv("_PERFZONE_REPORTED"); }
+static bool report_will_follow(void) { return getenv("_PERFZONE_REPORTED") != NULL; }
 
+/* Messages quote the program's names, so control characters are replaced. */
 static void print(const char *message)
 {
     char line[MAX_BYTES + 16];
     int size = snprintf(line, sizeof line, "perfzone: %s\n", message);
     for (int at = 0; at < size - 1; at++)
-        if ((unsigned char)line[at] < ' ' || line[at] == 0x7f)
+        if ((unsigned char)line[at] < ' ' || line[at] == ASCII_DELETE)
             line[at] = '?';
     pz_system_write(STDERR_FILENO, line, (size_t)size);
 }
@@ -64,8 +73,10 @@ void pz_warn(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    if (is_new(message) &&
-        !(pz_define(PZ_DEFINE_WARNING, 0, NULL, pz_text_of(message)) && report_will_follow()))
+    if (!remember(message))
+        return;
+    bool is_in_file = pz_define(PZ_DEFINE_WARNING, 0, NULL, pz_text_of(message));
+    if (!is_in_file || !report_will_follow())
         print(message);
 }
 
@@ -83,7 +94,11 @@ void pz_warn_of_failure(void)
     snprintf(message, sizeof message,
              "cannot write more to %.800s: %s. The program goes on; later calls are dropped",
              pz_file_path(), failure == ENOENT ? "it was removed" : strerror(failure));
-    bool in_header = failure != ENOENT && !pz_file_is_buffered();
-    if (is_new(message) && !(in_header && report_will_follow()))
+    if (!remember(message))
+        return;
+    /* A reader finds the failure in the header, provided that is mapped and the file still
+     * exists. */
+    bool is_in_file = failure != ENOENT && !pz_file_is_buffered();
+    if (!is_in_file || !report_will_follow())
         print(message);
 }

@@ -9,8 +9,8 @@
  * being recorded. It takes the lock if the thread has to catch up. */
 struct pz_thread *pz_attach_thread(void);
 
-/* Enables the thread's fast path for its generation, or disables it if anything stands in the way.
- */
+/* Enables the thread's fast path for its generation, or disables it if anything stands in the
+ * way. */
 void pz_update_fast_path(struct pz_thread *thread);
 
 /* Sets the function that measures the cost of a zone, which the first thread to attach then calls.

@@ -1,3 +1,4 @@
+/* Keeps the latest cross-thread ends in a ring, for the threads that have their calls to find. */
 #include "record/threads/cross_thread_ends.h"
 
 #include "record/base/generation.h"
@@ -5,18 +6,24 @@
 #include "record/buffer/names.h"
 #include "record/meters/overhead.h"
 #include "record/storage/warnings.h"
+#include "support/system.h"
 
-/* The newest only: a call whose thread sleeps through more than this stays unfinished. */
-static struct pz_ending strays[256];
-static uint64_t posted;
+/* A call stays unfinished if its thread sleeps through more ends than this. */
+enum { RING_SIZE = 256 };
+
+/* Guarded by the lock, except that `posted` may be read without it. */
+static struct {
+    uint64_t posted;                  /* how many there have ever been */
+    struct pz_ending ring[RING_SIZE]; /* One that a thread has taken has the key 0. */
+} ends;
 
 void pz_cross_thread_ends_post(struct pz_thread *thread, struct pz_ending ending)
 {
     ending.time_ns = pz_system_monotonic_ns();
     struct pz_overhead overhead = pz_overhead_begin(thread);
     pz_lock();
-    strays[posted % pz_length(strays)] = ending;
-    pz_store(&posted, posted + 1);
+    ends.ring[ends.posted % RING_SIZE] = ending;
+    pz_store(&ends.posted, ends.posted + 1);
     pz_bump_generation(0, 0);
     /* A generator may be finished by any thread or task, or by the garbage collector. */
     if (!pz_load(&pz_begun_unseen[ending.zone]) && !(ending.key & PZ_KEY_RESUMABLE))
@@ -27,22 +34,38 @@ void pz_cross_thread_ends_post(struct pz_thread *thread, struct pz_ending ending
     pz_overhead_end(thread, overhead);
 }
 
+/* Copies the oldest end in the ring that the thread has not seen, and returns its number. */
+static uint64_t read_next(struct pz_thread *thread, struct pz_ending *ending)
+{
+    uint64_t *seen = &thread->stack.cross_thread_ends_seen;
+    pz_lock();
+    if (ends.posted - *seen > RING_SIZE)
+        *seen = ends.posted - RING_SIZE;
+    uint64_t number = *seen;
+    *seen = number + 1;
+    *ending = ends.ring[number % RING_SIZE];
+    pz_unlock();
+    return number;
+}
+
+/* Keeps other threads from using that end too, unless the ring has already overwritten it. */
+static void mark_taken(uint64_t number)
+{
+    pz_lock();
+    if (ends.posted - number <= RING_SIZE)
+        ends.ring[number % RING_SIZE].key = 0;
+    pz_unlock();
+}
+
 void pz_cross_thread_ends_collect(struct pz_thread *thread)
 {
-    if (thread->fast.top == thread->stack.bottom && !thread->stack.parked.count)
-        thread->stack.cross_thread_ends_seen = pz_load(&posted);
-    while (thread->stack.cross_thread_ends_seen != pz_load(&posted)) {
-        pz_lock();
-        if (posted - thread->stack.cross_thread_ends_seen > pz_length(strays))
-            thread->stack.cross_thread_ends_seen = posted - pz_length(strays);
-        uint64_t number = thread->stack.cross_thread_ends_seen++;
-        struct pz_ending ending = strays[number % pz_length(strays)];
-        pz_unlock();
-        if (ending.key && pz_stack_end(thread, &ending)) {
-            pz_lock();
-            if (posted - number <= pz_length(strays))
-                strays[number % pz_length(strays)].key = 0;
-            pz_unlock();
-        }
+    bool has_open_calls = pz_stack_depth(thread) || thread->stack.parked.count;
+    if (!has_open_calls)
+        thread->stack.cross_thread_ends_seen = pz_load(&ends.posted);
+    while (thread->stack.cross_thread_ends_seen != pz_load(&ends.posted)) {
+        struct pz_ending ending;
+        uint64_t number = read_next(thread, &ending);
+        if (ending.key && pz_stack_end(thread, &ending))
+            mark_taken(number);
     }
 }

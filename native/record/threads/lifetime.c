@@ -1,7 +1,7 @@
+/* Makes and frees each thread's state, and takes it into and out of recordings. */
 #include "record/threads/lifetime.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <pthread.h>
 #include <sys/prctl.h>
 
@@ -17,76 +17,23 @@
 #include "record/meters/overhead.h"
 #include "record/storage/definitions.h"
 #include "record/storage/file.h"
+#include "record/threads/cpu_time.h"
 #include "record/threads/cross_thread_ends.h"
 #include "record/threads/stack.h"
+#include "record/threads/thread_names.h"
 #include "record/timing/counting.h"
-#include "replay/frames.h"
 #include "support/text.h"
 
-static uint64_t threads_joined;
-static int explained_error;
-static pthread_key_t exit_key;
+/* Guarded by the lock. The first two are for the present recording. */
+static struct {
+    uint64_t threads_joined;
+    int explained_error; /* why the default counters last had to do without perf events */
+    bool has_exit_key;
+    pthread_key_t exit_key; /* Its destructor runs as a thread exits. */
+} lifetime;
 
-struct name {
-    size_t size;
-    char bytes[PZ_MAX_THREAD_NAME_BYTES];
-};
-
-/* Of the recording's first threads, by number, even after they have exited. */
-static struct pz_vector names;
-
-static void remember_name(const struct pz_thread *thread)
-{
-    if (thread->identity.index == names.count && names.count < PZ_FRAME_THREADS)
-        pz_vector_extend(&names, sizeof(struct name), 1);
-    if (thread->identity.index < names.count) {
-        struct name *name = &pz_vector_at(&names, struct name, thread->identity.index);
-        memcpy(name->bytes, thread->identity.name, name->size = thread->identity.name_size);
-    }
-}
-
-int pz_private_thread_name(uint64_t thread, char name[PZ_MAX_THREAD_NAME_BYTES])
-{
-    pz_lock();
-    const struct name *known =
-        thread < names.count ? &pz_vector_at(&names, struct name, thread) : NULL;
-    int size = known ? (int)known->size : -1;
-    if (known)
-        memcpy(name, known->bytes, known->size);
-    pz_unlock();
-    return size;
-}
-
-/* For telling how much of the process's work was on threads that have no zones. */
-static int64_t started_at_ns, process_cpu_before_ns, joined_cpu_ns;
-
-static void add_cpu_time(const struct pz_thread *thread)
-{
-    joined_cpu_ns +=
-        pz_max(pz_system_clock_ns(thread->counting.cpu_clock) - thread->counting.cpu_before_ns, 0);
-}
-
-static void note_cpu_time(void)
-{
-    char note[80];
-    int64_t other_ns = pz_system_process_cpu_ns() - process_cpu_before_ns - joined_cpu_ns;
-    pz_set_text(note, "cpu=%" PRId64 " %" PRId64, joined_cpu_ns, pz_max(other_ns, 0));
-    if (threads_joined && pz_recorded.with_defaults && !pz_recorded.with_other_threads)
-        pz_define(PZ_DEFINE_PROPERTY, 0, NULL, pz_text_of(note));
-}
-
-static void watch_cpu_time(struct pz_thread *thread)
-{
-    if (!thread->identity.index) {
-        started_at_ns = pz_system_monotonic_ns();
-        process_cpu_before_ns = pz_system_process_cpu_ns();
-        joined_cpu_ns = 0;
-    }
-    pthread_getcpuclockid(pthread_self(), &thread->counting.cpu_clock);
-    int64_t before_ns = pz_system_thread_cpu_ns() - (pz_system_monotonic_ns() - started_at_ns);
-    thread->counting.cpu_before_ns = pz_max(before_ns, 0);
-}
-
+/* Closes all that the thread has open for a recording. In a forked child, those are the
+ * parent's. */
 static void leave_recording(struct pz_thread *thread, bool forked)
 {
     pz_stack_clear(thread);
@@ -94,9 +41,11 @@ static void leave_recording(struct pz_thread *thread, bool forked)
     pz_counters_close(&thread->fast.counters, forked);
     pz_block_buffer_release(&thread->buffer.block);
     thread->fast.cursor = thread->fast.entry.cursor = thread->fast.exit.cursor = NULL;
-    thread->status.recording = thread->status.generation = 0;
+    thread->status.recording = 0;
+    thread->status.generation = 0;
     pz_disable_fast_path(thread);
-    thread->status.retired = thread->status.dropping = false;
+    thread->status.retired = false;
+    thread->status.dropping = false;
 }
 
 static void destroy(struct pz_thread *thread, bool forked)
@@ -111,51 +60,66 @@ static void destroy(struct pz_thread *thread, bool forked)
 static void on_thread_exit(void *state)
 {
     struct pz_thread *thread = state;
-    pz_this_thread_use_placeholder();
+    pz_this_thread = &pz_placeholder_thread;
     if (pz_is_writing(thread))
         pz_cross_thread_ends_collect(thread);
     pz_lock();
     if (!thread->status.retired) {
         if (thread->status.recording)
-            add_cpu_time(thread);
+            pz_cpu_time_add(thread);
         if (pz_chunk_reserve(thread, 1))
             pz_put(thread, pz_short(PZ_THREAD_EXIT, 0, 0));
         pz_chunk_give_up_block(thread);
     }
-    thread->fast.top =
-        thread->stack.bottom; /* an end that comes later is a mistake worth a warning */
+    /* Emptying the stack first keeps its calls from being noted as begun unseen. So an end that
+     * comes for one of them later is a mistake, and gets a warning. */
+    thread->fast.top = thread->stack.bottom;
     destroy(thread, false);
     pz_unlock();
 }
 
-struct pz_thread *pz_thread_own(void)
+/* Makes a state for the calling thread, or returns NULL. Needs the lock. */
+static struct pz_thread *create_thread(void)
 {
-    static bool has_exit_key;
-    if (!pz_this_thread_is_placeholder())
-        return pz_this_thread;
-
-    pz_lock();
-    has_exit_key = has_exit_key || !pthread_key_create(&exit_key, on_thread_exit);
-    struct pz_thread *thread = has_exit_key ? calloc(1, sizeof *thread) : NULL;
-    if (thread && pz_stack_make_room(thread) && !pthread_setspecific(exit_key, thread)) {
-        pz_counters_close(&thread->fast.counters, false);
-        pz_threads_add(thread);
-        pz_this_thread = thread;
-    } else if (thread) {
+    if (!lifetime.has_exit_key && pthread_key_create(&lifetime.exit_key, on_thread_exit))
+        return NULL;
+    lifetime.has_exit_key = true;
+    struct pz_thread *thread = calloc(1, sizeof *thread);
+    if (!thread)
+        return NULL;
+    if (!pz_stack_make_room(thread) || pthread_setspecific(lifetime.exit_key, thread)) {
         free(thread->stack.bottom);
         free(thread);
-        thread = NULL;
+        return NULL;
     }
+    /* Closing the counters leaves them in a state that is safe for a probe to look at. */
+    pz_counters_close(&thread->fast.counters, false);
+    pz_threads_add(thread);
+    return thread;
+}
+
+static PZ_NOINLINE struct pz_thread *replace_placeholder(void)
+{
+    pz_lock();
+    struct pz_thread *thread = create_thread();
+    if (thread)
+        pz_this_thread = thread;
     pz_unlock();
     return thread;
 }
 
-/* Once for each cause, as a server can start threads without end. */
+struct pz_thread *pz_thread_own(void)
+{
+    return pz_this_thread != &pz_placeholder_thread ? pz_this_thread : replace_placeholder();
+}
+
+/* Records why the default counters could not use perf events. A cause is not repeated for thread
+ * after thread, as a server can start threads without end. */
 static void explain_sources(const struct pz_counters *counters, int error)
 {
-    if (error == explained_error)
+    if (error == lifetime.explained_error)
         return;
-    explained_error = error;
+    lifetime.explained_error = error;
     char reason[PZ_PROBLEM_BYTES + 40] = "perf events failed a self-test";
     if (error != EOPNOTSUPP)
         pz_advise(reason, error, NULL, &PZ_CALLING_THREAD);
@@ -170,21 +134,23 @@ void pz_thread_join(struct pz_thread *thread, uint64_t recording)
 {
     leave_recording(thread, false);
     thread->status.recording = recording;
-    thread->identity.index = threads_joined++;
-    thread->buffer.chunk_count = thread->counting.cpu_record = thread->fast.context = 0;
+    thread->identity.index = lifetime.threads_joined++;
+    thread->fast.context = 0;
+    thread->buffer.chunk_count = 0;
+    thread->counting.cpu_record = 0;
     thread->counting.overhead_ns = 0;
     thread->identity.task = (struct pz_task){0};
     pz_force_slow_path(thread);
     if (!thread->identity.named && !prctl(PR_GET_NAME, thread->identity.name))
         thread->identity.name_size = strlen(thread->identity.name);
-    remember_name(thread);
+    pz_thread_names_remember(thread);
 
-    int error = pz_counters_open(&thread->fast.counters, pz_recorded.with_defaults);
+    int error = pz_counters_open(&thread->fast.counters, pz_recorded_events()->with_defaults);
     if (error)
         explain_sources(&thread->fast.counters, error);
     pz_clock_init(&thread->fast.clock);
     pz_counting_open(thread);
-    watch_cpu_time(thread);
+    pz_cpu_time_watch(thread);
     thread->fast.last_probe_ns = thread->fast.clock.anchor.ns;
     thread->buffer.flushed_at_ns = pz_file_is_buffered() ? thread->fast.last_probe_ns : 0;
     pz_chunk_start(thread);
@@ -193,10 +159,11 @@ void pz_thread_join(struct pz_thread *thread, uint64_t recording)
 static void flush(struct pz_thread *thread) { pz_file_flush(&thread->buffer.block); }
 void pz_threads_flush(void) { pz_threads_visit(flush); }
 
-static void start_counting_afresh(void)
+static void reset_for_next_recording(void)
 {
-    threads_joined = names.count = 0;
-    explained_error = 0;
+    lifetime.threads_joined = 0;
+    lifetime.explained_error = 0;
+    pz_thread_names_clear();
 }
 
 void pz_threads_retire(void)
@@ -207,20 +174,22 @@ void pz_threads_retire(void)
             pz_chunk_retire(thread);
             pz_counters_disarm(&thread->fast.counters);
             pz_counting_disarm(thread);
-            add_cpu_time(thread);
+            pz_cpu_time_add(thread);
         }
     }
-    note_cpu_time();
+    const struct pz_recorded_events *recorded = pz_recorded_events();
+    if (lifetime.threads_joined && recorded->with_defaults && !recorded->with_other_threads)
+        pz_cpu_time_define();
     pz_other_threads_close(false);
     pz_shared_close(false);
     pz_chunk_release_spares(false);
     pz_thread_leave();
-    start_counting_afresh();
+    reset_for_next_recording();
 }
 
 void pz_thread_leave(void)
 {
-    if (!pz_this_thread_is_placeholder())
+    if (pz_this_thread != &pz_placeholder_thread)
         leave_recording(pz_this_thread, false);
 }
 
@@ -231,7 +200,8 @@ void pz_threads_forget_parent(void)
         if (thread == pz_this_thread) {
             leave_recording(thread, true);
         } else {
-            /* It was not holding the lock, so its stack may be half changed: leave that alone. */
+            /* That thread did not hold the lock, so it may have been half way through changing its
+             * stack. The stack is leaked rather than touched. */
             thread->fast.top = thread->stack.bottom = NULL;
             thread->stack.parked = (struct pz_vector){0};
             destroy(thread, true);
@@ -240,7 +210,7 @@ void pz_threads_forget_parent(void)
     pz_other_threads_close(true);
     pz_shared_close(true);
     pz_chunk_release_spares(true);
-    start_counting_afresh();
+    reset_for_next_recording();
 }
 
 void pz_private_name_thread(struct pz_text name)
@@ -259,7 +229,7 @@ void pz_private_name_thread(struct pz_text name)
     thread->identity.name_size = name.size;
     thread->identity.named = true;
     if (thread->status.recording && !thread->status.retired)
-        remember_name(thread);
+        pz_thread_names_remember(thread);
     if (pz_chunk_reserve(thread, 1 + pz_words_for(name.size)))
         pz_chunk_put_name(thread);
     pz_unlock();

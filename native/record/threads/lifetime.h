@@ -1,15 +1,17 @@
-/* The life of a thread's state: made at first use, joined to each recording, freed at exit. */
+/* The life of a thread's state. It is made at first use, joined to each recording, and freed when
+ * the thread exits. */
 #ifndef PZ_RECORD_LIFETIME_H
 #define PZ_RECORD_LIFETIME_H
 
 #include "record/base/thread.h"
 
-/* The calling thread's own state, never the placeholder. NULL without memory. Takes the lock. */
+/* Returns the calling thread's own state, which it first makes, under the lock, if the thread still
+ * has the placeholder. Returns NULL without memory. */
 struct pz_thread *pz_thread_own(void);
 
-/* The rest need the lock. */
+/* ---- The rest need the lock. ---- */
 
-/* Opens the thread's counters and gives it a block. */
+/* Opens the calling thread's counters, and gives it a block in the recording of that number. */
 void pz_thread_join(struct pz_thread *thread, uint64_t recording);
 
 /* Releases what the calling thread still holds of a recording that has stopped. */

@@ -1,3 +1,4 @@
+/* Grows a thread's stack of open calls, and handles the ends that the fast path cannot. */
 #include "record/threads/stack.h"
 
 #include "record/base/lock.h"
@@ -9,8 +10,12 @@
 #include "record/timing/counted_probe.h"
 #include "record/timing/probe.h"
 
-/* Calls that never end would otherwise pile up. The oldest are forgotten, and stay unfinished. */
-enum { MAX_PARKED = 4096 };
+enum {
+    FIRST_CAPACITY = 32,
+    /* Calls that never end would pile up without a limit. At this many, the older half of them is
+     * forgotten, and they stay unfinished. */
+    MAX_PARKED = 4096,
+};
 
 bool pz_begun_unseen[PZ_MAX_ZONES];
 
@@ -18,8 +23,8 @@ bool pz_stack_make_room(struct pz_thread *thread)
 {
     if (thread->fast.top < thread->fast.stack_last)
         return true;
-    size_t depth = (size_t)(thread->fast.top - thread->stack.bottom),
-           capacity = depth ? 2 * depth : 32;
+    size_t depth = pz_stack_depth(thread);
+    size_t capacity = depth ? 2 * depth : FIRST_CAPACITY;
     if (depth >= PZ_MAX_DEPTH)
         return false;
 
@@ -27,13 +32,14 @@ bool pz_stack_make_room(struct pz_thread *thread)
     struct pz_open_call *stack = realloc(thread->stack.bottom, (capacity + 1) * sizeof *stack);
     if (stack) {
         size_t kept = depth ? depth + 1 : 0;
-        memset(stack + kept, 0, (capacity + 1 - kept) * sizeof *stack); /* and so faulted in */
+        /* Clearing the new part also faults it in, while that still counts as overhead. */
+        memset(stack + kept, 0, (capacity + 1 - kept) * sizeof *stack);
         thread->stack.bottom = stack;
         thread->fast.top = stack + depth;
         thread->fast.stack_last = stack + capacity;
     }
     pz_overhead_end(thread, overhead);
-    return stack;
+    return stack != NULL;
 }
 
 void pz_stack_clear(struct pz_thread *thread)
@@ -45,9 +51,16 @@ void pz_stack_clear(struct pz_thread *thread)
     thread->stack.parked.count = thread->stack.too_deep = 0;
 }
 
+/* Runs the exit probe of the innermost call. Returns its time, or 0 if there is nothing to
+ * write. */
+static int64_t probe_innermost(struct pz_thread *thread)
+{
+    return thread->fast.top->id ? pz_exit_probe(thread, thread->fast.top->counted) : 0;
+}
+
 struct pz_open_call pz_stack_suspend(struct pz_thread *thread, enum pz_suspension how)
 {
-    int64_t now_ns = thread->fast.top->id ? pz_exit_probe(thread, thread->fast.top->counted) : 0;
+    int64_t now_ns = probe_innermost(thread);
     struct pz_open_call call = *thread->fast.top--;
     call.steps++;
     if (now_ns)
@@ -84,7 +97,7 @@ static void put_outcome(struct pz_thread *thread, const struct pz_ending *ending
 
 static void end_innermost(struct pz_thread *thread, const struct pz_ending *ending)
 {
-    int64_t now_ns = thread->fast.top->id ? pz_exit_probe(thread, thread->fast.top->counted) : 0;
+    int64_t now_ns = probe_innermost(thread);
     thread->fast.top--;
     if (now_ns) {
         put_outcome(thread, ending);
@@ -92,29 +105,48 @@ static void end_innermost(struct pz_thread *thread, const struct pz_ending *endi
     }
 }
 
+static bool is_cross_thread(const struct pz_ending *ending) { return ending->time_ns != 0; }
+
+static void remove_parked(struct pz_thread *thread, struct pz_open_call *call)
+{
+    struct pz_vector *parked = &thread->stack.parked;
+    parked->count--;
+    struct pz_open_call *last = &pz_vector_at(parked, struct pz_open_call, parked->count);
+    memmove(call, call + 1, (size_t)(last - call) * sizeof *call);
+}
+
 static void end_parked(struct pz_thread *thread, struct pz_open_call *call,
                        const struct pz_ending *ending)
 {
-    struct pz_parked_end_record record = {call->id, ending->time_ns ? ending->time_ns
-                                                                    : pz_system_monotonic_ns()};
-    struct pz_open_call *end =
-        (struct pz_open_call *)thread->stack.parked.items + --thread->stack.parked.count;
-    memmove(call, call + 1, (size_t)(end - call) * sizeof *call);
-    if (record.id && (thread->fast.cursor < thread->fast.exit.cursor || pz_chunk_renew(thread))) {
-        uint32_t head = pz_fault_ring_head(thread);
-        put_outcome(thread, ending);
-        pz_put_long(thread, PZ_END_PARKED, ending->zone, &record, sizeof record);
-        pz_discount_own_faults(thread, head);
-    }
+    struct pz_parked_end_record record = {
+        .id = call->id,
+        .end_ns = is_cross_thread(ending) ? ending->time_ns : pz_system_monotonic_ns(),
+    };
+    remove_parked(thread, call);
+    if (!record.id)
+        return;
+    if (thread->fast.cursor >= thread->fast.exit.cursor && !pz_chunk_renew(thread))
+        return;
+    uint32_t head = pz_fault_ring_head(thread);
+    put_outcome(thread, ending);
+    pz_put_long(thread, PZ_END_PARKED, ending->zone, &record, sizeof record);
+    pz_discount_own_faults(thread, head);
 }
 
-static struct pz_open_call *find(struct pz_open_call *calls, size_t count,
-                                 const struct pz_ending *ending)
+/* Keys are reused, so a cross-thread end must not close a call that began after it happened. */
+static bool is_end_of(const struct pz_ending *ending, const struct pz_open_call *call)
 {
-    while (count--)
-        if (calls[count].key == ending->key && calls[count].zone == ending->zone &&
-            (!ending->time_ns || calls[count].start_ns <= ending->time_ns))
-            return &calls[count];
+    return call->key == ending->key && call->zone == ending->zone &&
+           (!is_cross_thread(ending) || call->start_ns <= ending->time_ns);
+}
+
+/* Returns the newest of those calls that `ending` names, or NULL. */
+static struct pz_open_call *find_call(struct pz_open_call *calls, size_t count,
+                                      const struct pz_ending *ending)
+{
+    for (size_t at = count; at > 0; at--)
+        if (is_end_of(ending, &calls[at - 1]))
+            return &calls[at - 1];
     return NULL;
 }
 
@@ -129,37 +161,38 @@ static void warn_of_order(struct pz_thread *thread, uint32_t outer, uint32_t inn
     pz_overhead_end(thread, overhead);
 }
 
-static void end_on_stack(struct pz_thread *thread, size_t depth, const struct pz_ending *ending)
+/* Parks the calls inside the one at `depth`, which is about to end. That deserves a warning unless
+ * either call can be suspended, or the end came from another thread. */
+static void park_inner_calls(struct pz_thread *thread, size_t depth, const struct pz_ending *ending)
 {
-    bool elsewhere = ending->time_ns;
-    bool expected = elsewhere || ending->key & PZ_KEY_RESUMABLE;
-    while (thread->fast.top > thread->stack.bottom + depth) {
+    bool expected = is_cross_thread(ending) || ending->key & PZ_KEY_RESUMABLE;
+    while (pz_stack_depth(thread) > depth) {
         struct pz_open_call inner = *thread->fast.top;
         park_innermost(thread);
         if (!expected && inner.id && !(inner.key & PZ_KEY_RESUMABLE))
             warn_of_order(thread, ending->zone, inner.zone);
     }
-    if (elsewhere)
-        park_innermost(thread);
-    else
-        end_innermost(thread, ending);
 }
 
 bool pz_stack_end(struct pz_thread *thread, const struct pz_ending *ending)
 {
-    if (thread->stack.too_deep && !ending->time_ns) {
+    if (thread->stack.too_deep && !is_cross_thread(ending)) {
         thread->stack.too_deep--;
         return true;
     }
-    struct pz_open_call *call =
-        find(thread->stack.bottom + 1, (size_t)(thread->fast.top - thread->stack.bottom), ending);
+    struct pz_open_call *call = find_call(thread->stack.bottom + 1, pz_stack_depth(thread), ending);
     if (call) {
-        end_on_stack(thread, (size_t)(call - thread->stack.bottom), ending);
-        if (!ending->time_ns)
+        park_inner_calls(thread, (size_t)(call - thread->stack.bottom), ending);
+        if (!is_cross_thread(ending)) {
+            end_innermost(thread, ending);
             return true;
+        }
+        /* Only a parked call can be given an end in the past. */
+        park_innermost(thread);
     }
-    call = find(thread->stack.parked.items, thread->stack.parked.count, ending);
-    if (call)
-        end_parked(thread, call, ending);
-    return call;
+    call = find_call(thread->stack.parked.items, thread->stack.parked.count, ending);
+    if (!call)
+        return false;
+    end_parked(thread, call, ending);
+    return true;
 }

@@ -1,3 +1,4 @@
+/* Reads the named events at a probe, and writes their counts. counted_probe.h has the order. */
 #include "record/timing/counted_probe.h"
 
 #include "record/base/clock.h"
@@ -8,6 +9,7 @@
 #include "record/timing/counting.h"
 #include "record/timing/probe.h"
 
+/* A reading of the events that seems to take longer than this must have been disturbed. */
 enum { LONGEST_READING_NS = 10000000 };
 
 static bool has_new_gaps(const struct pz_thread *thread)
@@ -15,8 +17,8 @@ static bool has_new_gaps(const struct pz_thread *thread)
     return thread->fast.reader->meter.error != thread->fast.reader->explained_error;
 }
 
-/* Their cause is recorded on the slow path, as that takes the lock and may need room. */
-static void have_gaps_explained(struct pz_thread *thread)
+/* Recording the cause of a gap takes the lock and may need room, so it is left to the slow path. */
+static void explain_gaps_later(struct pz_thread *thread)
 {
     if (has_new_gaps(thread))
         pz_force_slow_path(thread);
@@ -24,15 +26,17 @@ static void have_gaps_explained(struct pz_thread *thread)
 
 static PZ_NOINLINE void put_gaps(struct pz_thread *thread, const struct pz_group *group)
 {
-    for (uint64_t gaps = pz_meter_gaps_of(&thread->fast.reader->meter, group); gaps;
-         gaps &= gaps - 1)
+    uint64_t gaps = pz_meter_gaps_of(&thread->fast.reader->meter, group);
+    /* Each pass takes the lowest bit that is set, which stands for a slot, and clears it. */
+    for (; gaps; gaps &= gaps - 1)
         pz_put(thread, pz_short(PZ_GAP, (uint32_t)__builtin_ctzll(gaps), 0));
-    have_gaps_explained(thread);
+    explain_gaps_later(thread);
 }
 
-PZ_INLINE void put_group(struct pz_thread *thread, struct pz_group *group, bool read)
+/* This and count_events are inlined into the probes here. Other files call their pz_ wrappers. */
+PZ_INLINE void put_group(struct pz_thread *thread, struct pz_group *group, bool was_read)
 {
-    if (pz_unlikely(!read)) {
+    if (pz_unlikely(!was_read)) {
         put_gaps(thread, group);
         return;
     }
@@ -46,14 +50,15 @@ PZ_INLINE void put_group(struct pz_thread *thread, struct pz_group *group, bool 
     thread->fast.cursor = cursor;
 }
 
-void pz_put_group(struct pz_thread *thread, struct pz_group *group, bool read)
+void pz_put_group(struct pz_thread *thread, struct pz_group *group, bool was_read)
 {
-    put_group(thread, group, read);
+    put_group(thread, group, was_read);
 }
 
 PZ_INLINE void count_events(struct pz_thread *thread, int64_t now_ns, bool entering)
 {
     struct pz_event_reader *reader = thread->fast.reader;
+    /* Events that follow the rings need no reading while both rings stand still. */
     if (reader->follows_rings) {
         const uint32_t *const *watched = thread->fast.counters.watched;
         uint64_t heads =
@@ -65,9 +70,11 @@ PZ_INLINE void count_events(struct pz_thread *thread, int64_t now_ns, bool enter
     if (pz_unlikely(!reader->direct)) {
         pz_read_events(reader, entering);
         pz_counting_put_pending(thread);
-        have_gaps_explained(thread);
+        explain_gaps_later(thread);
         return;
     }
+    /* An entry reads the groups backwards and an exit forwards. So the first, which has the CPU's
+     * own events, is read closest to the call, and does not count the reading of the others. */
     struct pz_group *first = reader->meter.groups, *end = reader->meter.groups_end;
     for (struct pz_group *next = entering ? end : first; next != (entering ? first : end);) {
         struct pz_group *group = entering ? --next : next++;
@@ -80,29 +87,31 @@ void pz_count_events(struct pz_thread *thread, int64_t now_ns, bool entering)
     count_events(thread, now_ns, entering);
 }
 
-/* Storing the counts faulted, which the named events may have counted too. */
-static PZ_NOINLINE void disown_faults(struct pz_thread *thread, uint32_t head)
+/* Storing the counts has caused a page fault, which the named events may have counted too. */
+static PZ_NOINLINE void discount_faults_and_events(struct pz_thread *thread, uint32_t head)
 {
     pz_discount_faults(thread, head);
     pz_discard_own_events(thread->fast.reader);
     pz_force_slow_path(thread);
 }
 
-static PZ_NOINLINE int64_t enter_slowly(struct pz_thread *thread)
+/* The events have been read, but something has happened since that needs the slow path. */
+static PZ_NOINLINE int64_t finish_entry_slowly(struct pz_thread *thread)
 {
     if (pz_counters_moved(&thread->fast.counters, PZ_RING_FAULTS))
-        disown_faults(thread, thread->fast.counters.seen[PZ_RING_FAULTS]);
+        discount_faults_and_events(thread, thread->fast.counters.seen[PZ_RING_FAULTS]);
     if (has_new_gaps(thread))
         pz_counting_explain(thread);
     bool switched = pz_counters_moved(&thread->fast.counters, PZ_RING_SWITCHES);
     int64_t now_ns = pz_slow_entry_probe(thread);
     if (!switched || !now_ns)
         return now_ns;
-    /* What was counted while the thread was away came before the call. */
+    /* What was counted around the switch came before the call, so the events are read again. */
     pz_count_events(thread, now_ns, true);
     struct pz_probe probe;
-    return pz_try_fast_probe(thread, &thread->fast.exit, &probe) ? probe.now_ns
-                                                                 : pz_slow_entry_probe(thread);
+    if (pz_try_fast_probe(thread, &thread->fast.exit, &probe))
+        return probe.now_ns;
+    return pz_slow_entry_probe(thread);
 }
 
 int64_t pz_counted_entry_probe(struct pz_thread *thread)
@@ -111,21 +120,23 @@ int64_t pz_counted_entry_probe(struct pz_thread *thread)
     if (pz_unlikely(!now_ns))
         return 0;
     count_events(thread, now_ns, true);
-    /* With the wider limits, which has room for the reading. */
+    /* The limits of an exit are used here. They are wider, and so leave room for the reading. */
     struct pz_probe probe;
-    return pz_try_fast_probe(thread, &thread->fast.exit, &probe) ? probe.now_ns
-                                                                 : enter_slowly(thread);
+    if (pz_try_fast_probe(thread, &thread->fast.exit, &probe))
+        return probe.now_ns;
+    return finish_entry_slowly(thread);
 }
 
-/* The checkpoint takes the time anew, so the reading's is taken off again. */
-static PZ_NOINLINE int64_t leave_slowly(struct pz_thread *thread, uint64_t ticks,
-                                        uint32_t switches_head)
+/* The slow path reads the clock again, after the events. So the time that has been spent on them
+ * since `ticks` is subtracted, unless the thread was disturbed meanwhile. */
+static PZ_NOINLINE int64_t finish_exit_slowly(struct pz_thread *thread, uint64_t ticks,
+                                              uint32_t switches_head)
 {
     const struct pz_clock *clock = &thread->fast.clock;
-    uint64_t spent = pz_ticks_since_anchor(thread) - ticks;
+    uint64_t spent_ticks = pz_ticks_since_anchor(thread) - ticks;
     bool undisturbed = pz_load(thread->fast.counters.watched[PZ_RING_SWITCHES]) == switches_head &&
-                       spent < pz_clock_ticks_in(clock, LONGEST_READING_NS);
-    int64_t spent_ns = undisturbed ? pz_clock_after(clock, spent) - clock->anchor.ns : 0;
+                       spent_ticks < pz_clock_ticks_in(clock, LONGEST_READING_NS);
+    int64_t spent_ns = undisturbed ? pz_clock_after(clock, spent_ticks) - clock->anchor.ns : 0;
     if (has_new_gaps(thread))
         pz_counting_explain(thread);
     int64_t now_ns = pz_slow_exit_probe(thread);
@@ -144,21 +155,23 @@ int64_t pz_counted_exit_probe(struct pz_thread *thread)
     count_events(thread, now_ns, false);
     pz_compiler_barrier();
     if (pz_unlikely(pz_load(counters->watched[PZ_RING_FAULTS]) != faults))
-        disown_faults(thread, faults);
+        discount_faults_and_events(thread, faults);
     struct pz_probe probe = {0};
-    return pz_probe_from_ticks(thread, &thread->fast.exit, ticks, &probe)
-               ? probe.now_ns
-               : leave_slowly(thread, ticks, switches);
+    if (pz_probe_from_ticks(thread, &thread->fast.exit, ticks, &probe))
+        return probe.now_ns;
+    return finish_exit_slowly(thread, ticks, switches);
 }
 
 int64_t pz_entry_probe(struct pz_thread *thread, bool counted)
 {
-    return counted && thread->fast.reader ? pz_counted_entry_probe(thread)
-                                          : pz_timed_entry_probe(thread);
+    if (counted && thread->fast.reader)
+        return pz_counted_entry_probe(thread);
+    return pz_timed_entry_probe(thread);
 }
 
 int64_t pz_exit_probe(struct pz_thread *thread, bool counted)
 {
-    return counted && thread->fast.reader ? pz_counted_exit_probe(thread)
-                                          : pz_timed_exit_probe(thread);
+    if (counted && thread->fast.reader)
+        return pz_counted_exit_probe(thread);
+    return pz_timed_exit_probe(thread);
 }

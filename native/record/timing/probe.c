@@ -1,3 +1,5 @@
+/* A probe's slow path. It reads the real clocks, records the faults, switches, time off the CPU and
+ * recorder overhead since the last time, and renews the limits of the fast path. */
 #include "record/timing/probe.h"
 
 #include <sched.h>
@@ -11,19 +13,27 @@
 
 enum {
     /* How long the thread's CPU time, and the time itself, may be derived rather than read. The
-     * difference makes the readings fall on edges that enter, unless the call is long. */
+     * difference makes the readings fall on entry probes, unless the call is long. */
     ENTRY_WINDOW_NS = 100000,
     EXIT_WINDOW_NS = 125000,
 
-    UNDISTURBED_NS = 5000, /* a checkpoint that takes longer was probably preempted */
-    STORE_NS = 500,        /* and a store that takes longer, faulted */
+    UNDISTURBED_NS = 5000, /* A slow path that takes longer was probably preempted. */
+    STORE_NS = 500,        /* A store that takes longer probably faulted. */
     TRIES = 3,
+
+    FINAL_WORDS = 16, /* room for the records that come after the time off the CPU */
 };
 
-static bool has_rings(const struct pz_thread *thread) { return thread->fast.counters.heads[0]; }
+/* This is the most that goes into one record. It is 39 hours, and a thread can sleep for longer. */
+#define MAX_OFF_CPU_RECORD_NS (INT64_C(1) << (PZ_INCREASE_BITS - 1))
 
-/* The time and the counts of one instant. */
-static int64_t sample(struct pz_thread *thread, struct pz_reading *reading)
+static bool has_rings(const struct pz_thread *thread)
+{
+    return thread->fast.counters.heads[0] != NULL;
+}
+
+/* Returns the time, and reads the default counters as they were at that same instant. */
+static int64_t read_time_and_counters(struct pz_thread *thread, struct pz_reading *reading)
 {
     for (int tries = 1;; tries++) {
         struct pz_reading before = {0};
@@ -36,66 +46,92 @@ static int64_t sample(struct pz_thread *thread, struct pz_reading *reading)
     }
 }
 
-/* With no ring to show a fault of our own, take it here, where its duration gives it away. */
+/* Without a ring, nothing shows that a store of the recorder's has faulted. So this provokes any
+ * such fault ahead of time, where its duration gives it away, and keeps it out of the counts. */
 static void touch_block(struct pz_thread *thread)
 {
+    struct pz_counters *counters = &thread->fast.counters;
     int64_t before_ns = pz_system_monotonic_ns();
     pz_store(thread->fast.cursor, 0);
-    pz_store(pz_min(thread->fast.cursor + PZ_ENTRY_WORDS,
-                    thread->buffer.block.words + PZ_BLOCK_WORDS - 1),
-             0);
+    pz_store(pz_min(thread->fast.cursor + PZ_ENTRY_WORDS, pz_block_end(thread) - 1), 0);
     if (pz_system_monotonic_ns() - before_ns > STORE_NS) {
-        struct pz_reading accounted = thread->fast.counters.accounted;
-        accounted.totals[PZ_RING_FAULTS] =
-            pz_counters_read(&thread->fast.counters).totals[PZ_RING_FAULTS];
-        pz_counters_account(&thread->fast.counters, accounted);
+        struct pz_reading accounted = counters->accounted;
+        accounted.totals[PZ_RING_FAULTS] = pz_counters_read(counters).totals[PZ_RING_FAULTS];
+        pz_counters_account(counters, accounted);
     }
 }
 
-static void put_counter(struct pz_thread *thread, enum pz_default_event event, uint64_t increase)
+static void put_count(struct pz_thread *thread, uint32_t slot, uint64_t increase)
 {
-    thread->fast.cursor = pz_put_count(thread->fast.cursor, event, increase);
+    thread->fast.cursor = pz_put_count(thread->fast.cursor, slot, increase);
 }
 
-static void put_cpu(struct pz_thread *thread)
+static void put_preempted_time(struct pz_thread *thread, int64_t off_cpu_ns)
+{
+    /* This is asked even if it is not written, as it also moves the counters on. */
+    int64_t preempted_ns = pz_counters_preempted_ns(&thread->fast.counters, off_cpu_ns);
+    if (thread->fast.counters.sources[PZ_TASK_CLOCK])
+        put_count(thread, thread->counting.slot_count - 1, (uint64_t)preempted_ns);
+}
+
+/* The slot of task-clock holds the time off the CPU, which a reader subtracts from the duration. */
+static void put_off_cpu_time(struct pz_thread *thread, int64_t off_cpu_ns)
+{
+    while (off_cpu_ns && thread->fast.cursor < pz_block_end(thread) - FINAL_WORDS) {
+        int64_t part_ns = pz_min(off_cpu_ns, MAX_OFF_CPU_RECORD_NS);
+        put_count(thread, PZ_TASK_CLOCK, (uint64_t)part_ns);
+        off_cpu_ns -= part_ns;
+    }
+}
+
+static void put_cpu_if_changed(struct pz_thread *thread)
 {
     unsigned cpu, node;
-    if (!getcpu(&cpu, &node) && thread->counting.cpu_record != pz_short(PZ_CPU, node, cpu))
-        pz_put(thread, thread->counting.cpu_record = pz_short(PZ_CPU, node, cpu));
+    if (getcpu(&cpu, &node))
+        return;
+    uint64_t record = pz_short(PZ_CPU, node, cpu);
+    if (record != thread->counting.cpu_record) {
+        thread->counting.cpu_record = record;
+        pz_put(thread, record);
+    }
 }
 
-static void allow(struct pz_thread *thread, int64_t now_ns)
+/* Lets probes take the fast path until the CPU clock is next due to be read. */
+static void renew_time_limits(struct pz_thread *thread, int64_t now_ns)
 {
-    int64_t spent_ns = now_ns - thread->fast.counters.cpu_read_at_ns;
-    bool watchable = thread->fast.counters.watchable;
-    thread->fast.entry.ticks =
-        watchable * pz_clock_ticks_in(&thread->fast.clock, ENTRY_WINDOW_NS - spent_ns);
-    thread->fast.exit.ticks =
-        watchable * pz_clock_ticks_in(&thread->fast.clock, EXIT_WINDOW_NS - spent_ns);
+    struct pz_thread_fast *fast = &thread->fast;
+    if (!fast->counters.watchable) {
+        pz_force_slow_path(thread);
+        return;
+    }
+    int64_t spent_ns = now_ns - fast->counters.cpu_read_at_ns;
+    fast->entry.ticks = pz_clock_ticks_in(&fast->clock, ENTRY_WINDOW_NS - spent_ns);
+    fast->exit.ticks = pz_clock_ticks_in(&fast->clock, EXIT_WINDOW_NS - spent_ns);
 }
 
-/* prctl(PR_TASK_PERF_EVENTS_DISABLE) stops every event that the thread has opened, and leaves no
- * sign but time lost with no switch in the ring. */
+/* prctl(PR_TASK_PERF_EVENTS_DISABLE) stops every event that the thread has opened. The only sign of
+ * it is time off the CPU with no switch in the ring. */
 static void put_gaps_if_disabled(struct pz_thread *thread)
 {
     if (!pz_counters_were_disabled(&thread->fast.counters) || pz_load(&thread->status.retired))
         return;
-    const uint64_t *limit = thread->buffer.block.words + PZ_BLOCK_WORDS - PZ_PROBE_WORDS;
-    for (uint32_t event = PZ_PAGE_FAULTS; event + 1 < thread->counting.slot_count; event++)
-        if (event < PZ_DEFAULT_EVENTS || thread->fast.cursor < limit)
-            pz_put(thread, pz_short(PZ_GAP, event, 0));
+    const uint64_t *limit = pz_block_end(thread) - PZ_PROBE_WORDS;
+    for (uint32_t slot = PZ_PAGE_FAULTS; slot + 1 < thread->counting.slot_count; slot++)
+        if (slot < PZ_DEFAULT_EVENTS || thread->fast.cursor < limit)
+            pz_put(thread, pz_short(PZ_GAP, slot, 0));
     if (pz_first_time_past(PZ_LIMIT_DISABLED))
         pz_private_warn("some calls lack counters: the program has switched off its perf events "
                         "with prctl(), and perfzone's with them. Meanwhile every count but "
                         "task-clock is null or too low; use ioctl() on its own events instead");
 }
 
-/* Records all that has changed since the last checkpoint, and returns the time it was true at. */
-static int64_t checkpoint(struct pz_thread *thread, int64_t window_ns)
+/* Records all that has changed since the last slow path, and returns the time at which that was
+ * true. The CPU clock is read after a switch, or once its last reading is `window_ns` old. */
+static int64_t record_changes(struct pz_thread *thread, int64_t window_ns)
 {
     struct pz_counters *counters = &thread->fast.counters;
     struct pz_reading reading;
-    int64_t now_ns = sample(thread, &reading);
+    int64_t now_ns = read_time_and_counters(thread, &reading);
 
     uint64_t counts[PZ_RING_KINDS];
     for (enum pz_ring_kind kind = 0; kind < PZ_RING_KINDS; kind++)
@@ -114,55 +150,56 @@ static int64_t checkpoint(struct pz_thread *thread, int64_t window_ns)
         pz_counting_put_pending(thread);
     if (off_cpu_ns && !switched)
         put_gaps_if_disabled(thread);
-    put_counter(thread, PZ_PAGE_FAULTS, counts[PZ_RING_FAULTS]);
-    put_counter(thread, PZ_CONTEXT_SWITCHES, counts[PZ_RING_SWITCHES]);
-    if (off_cpu_ns || switched) {
-        int64_t preempted_ns = pz_counters_preempted_ns(counters, off_cpu_ns);
-        if (counters->sources[PZ_TASK_CLOCK])
-            thread->fast.cursor = pz_put_count(thread->fast.cursor, thread->counting.slot_count - 1,
-                                               (uint64_t)preempted_ns);
-    }
-    /* A record holds 78 hours; a thread can sleep for longer. */
-    for (int64_t part_ns; (part_ns = pz_min(off_cpu_ns, INT64_C(1) << 47)); off_cpu_ns -= part_ns) {
-        if (thread->fast.cursor >= thread->buffer.block.words + PZ_BLOCK_WORDS - 16)
-            break;
-        put_counter(thread, PZ_TASK_CLOCK, (uint64_t)part_ns);
-    }
+    put_count(thread, PZ_PAGE_FAULTS, counts[PZ_RING_FAULTS]);
+    put_count(thread, PZ_CONTEXT_SWITCHES, counts[PZ_RING_SWITCHES]);
+    if (off_cpu_ns || switched)
+        put_preempted_time(thread, off_cpu_ns);
+    put_off_cpu_time(thread, off_cpu_ns);
     if (thread->counting.overhead_ns)
         pz_put(thread, pz_wide(PZ_OVERHEAD, (uint64_t)thread->counting.overhead_ns));
-    put_cpu(thread);
+    put_cpu_if_changed(thread);
     thread->counting.overhead_ns = 0;
     thread->counting.switched = false;
 
-    allow(thread, now_ns);
+    renew_time_limits(thread, now_ns);
     pz_discount_own_faults(thread, counters->seen[PZ_RING_FAULTS]);
     return now_ns;
 }
 
-/* Leaves a step to `now_ns` that an edge's 32 bits can hold. */
+/* A probe's record has 32 bits for the time since the last one. If `now_ns` is further off, this
+ * writes the step in a record of its own. It returns the probe's time, which never goes back. */
 static int64_t advance_to(struct pz_thread *thread, int64_t now_ns)
 {
-    if (now_ns - thread->fast.last_probe_ns > UINT32_MAX) {
-        pz_put(thread, pz_wide(PZ_ADVANCE, (uint64_t)(now_ns - thread->fast.last_probe_ns)));
+    int64_t step_ns = now_ns - thread->fast.last_probe_ns;
+    if (step_ns > UINT32_MAX) {
+        pz_put(thread, pz_wide(PZ_ADVANCE, (uint64_t)step_ns));
         thread->fast.last_probe_ns = now_ns;
     }
     return pz_max(now_ns, thread->fast.last_probe_ns);
 }
 
-int64_t pz_slow_entry_probe(struct pz_thread *thread)
+static void flush_if_due(struct pz_thread *thread)
 {
-    if (thread->buffer.flushed_at_ns &&
-        pz_system_monotonic_ns() - thread->buffer.flushed_at_ns > PZ_FLUSH_INTERVAL_NS) {
+    int64_t flushed_at_ns = thread->buffer.flushed_at_ns;
+    if (flushed_at_ns && pz_system_monotonic_ns() - flushed_at_ns > PZ_FLUSH_INTERVAL_NS) {
         pz_chunk_flush(thread);
         thread->buffer.flushed_at_ns = pz_system_monotonic_ns();
     }
+}
+
+/* If the thread is preempted during the work, the work is done again. Otherwise that switch and its
+ * time would go to the call that is about to begin. */
+int64_t pz_slow_entry_probe(struct pz_thread *thread)
+{
+    flush_if_due(thread);
     for (int tries = 1;; tries++) {
         if (thread->fast.cursor >= thread->fast.entry.cursor && !pz_chunk_renew(thread))
             return 0;
-        int64_t checked_ns = checkpoint(thread, ENTRY_WINDOW_NS);
+        int64_t recorded_at_ns = record_changes(thread, ENTRY_WINDOW_NS);
         int64_t now_ns = pz_clock_anchor(&thread->fast.clock);
-        if (tries == TRIES || (now_ns - checked_ns < UNDISTURBED_NS &&
-                               !pz_counters_moved(&thread->fast.counters, PZ_RING_SWITCHES)))
+        bool undisturbed = now_ns - recorded_at_ns < UNDISTURBED_NS &&
+                           !pz_counters_moved(&thread->fast.counters, PZ_RING_SWITCHES);
+        if (undisturbed || tries == TRIES)
             return advance_to(thread, now_ns);
     }
 }
@@ -171,16 +208,19 @@ int64_t pz_slow_exit_probe(struct pz_thread *thread)
 {
     if (thread->fast.cursor >= thread->fast.exit.cursor && !pz_chunk_renew(thread))
         return 0;
-    return advance_to(thread, checkpoint(thread, EXIT_WINDOW_NS));
+    return advance_to(thread, record_changes(thread, EXIT_WINDOW_NS));
 }
 
+/* This ends a span of overhead as if it had begun at the probe's time. The named events since then
+ * can be dropped only if the probe has read them. With sampling it may not have, and they then hold
+ * counts of the program's. */
 PZ_NOINLINE void pz_probe_faulted(struct pz_thread *thread)
 {
-    /* With sampling, the named events may hold counts from before this edge. */
-    bool just_read =
-        thread->fast.reader && !thread->fast.reader->sampling && !thread->fast.reader->in_overhead;
-    pz_overhead_end(thread, (struct pz_overhead){.start_ns = thread->fast.last_probe_ns -
-                                                             thread->counting.overhead_ns,
-                                                 .last_probe_ns = thread->fast.last_probe_ns,
-                                                 .outermost = just_read});
+    const struct pz_event_reader *reader = thread->fast.reader;
+    struct pz_overhead since_probe = {
+        .start_ns = thread->fast.last_probe_ns - thread->counting.overhead_ns,
+        .last_probe_ns = thread->fast.last_probe_ns,
+        .read_events = reader && !reader->sampling && !reader->in_overhead,
+    };
+    pz_overhead_end(thread, since_probe);
 }
