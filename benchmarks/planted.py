@@ -109,13 +109,15 @@ class Program:
         rounds = self.rounds * (
             tags["size"] / 1000 if "input" in self.causes else self.random.uniform(0.9, 1.1)
         )
+        route_extra = self.factor - 1 if "route" in struck else 0
+        grandchild_extra = self.factor - 1 if "grandchild" in struck else 0
         with pz.zone("step", **tags):
             with self.lock:
-                work(rounds * (0.6 + (self.factor - 1) * ("route" in struck)))
+                work(rounds * (0.6 + route_extra))
             with pz.zone("load"):
                 work(rounds * 0.2)
                 with pz.zone("decode"):
-                    work(rounds * (0.2 + (self.factor - 1) * ("grandchild" in struck)))
+                    work(rounds * (0.2 + grandchild_extra))
             if "pages" in struck:
                 touch(self.pages)
             if "sleep" in struck:

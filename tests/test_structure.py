@@ -27,6 +27,7 @@ PYTHON_LAYERS = [
     "analysis/ranks",
     "analysis/compare",
     "analysis/explain",
+    "analysis/page",
     "queries",
     "counting",
     "render",

@@ -19,7 +19,7 @@ static void complain(const char *message, void *unused)
 
 void pz_complain_of_problems(const struct pz_plan *plan)
 {
-    pz_plan_tell_problems(plan, complain, NULL);
+    pz_plan_report_problems(plan, complain, NULL);
 }
 
 pz_counter_group *pz_counter_group_open(const char *events)

@@ -164,7 +164,7 @@ struct pz_reading pz_counters_pending(const struct pz_counters *counters)
     return read_minus(counters, counters->accounted);
 }
 
-void pz_counters_disown(struct pz_counters *counters, struct pz_reading pending)
+void pz_counters_discard_except(struct pz_counters *counters, struct pz_reading pending)
 {
     pz_counters_account(counters, read_minus(counters, pending));
 }

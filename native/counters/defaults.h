@@ -63,7 +63,7 @@ void pz_counters_account(struct pz_counters *counters, struct pz_reading reading
 struct pz_reading pz_counters_pending(const struct pz_counters *counters);
 
 /* Discards all that is not yet accounted for, except `pending`, which is left to be recorded. */
-void pz_counters_disown(struct pz_counters *counters, struct pz_reading pending);
+void pz_counters_discard_except(struct pz_counters *counters, struct pz_reading pending);
 
 /* Reads the CPU clock and returns how long the thread was off the CPU since `previous_probe_ns`. */
 int64_t pz_counters_off_cpu_ns(struct pz_counters *counters, int64_t now_ns,

@@ -101,7 +101,7 @@ PZ_INLINE bool pz_group_read(struct pz_group *group, int64_t now_ns, bool enteri
     if (!group->by_register)
         return pz_group_read_by_call(group);
     uint32_t locks = 0;
-    pz_settle_pipeline();
+    pz_instruction_barrier();
     struct pz_member *member = group->members;
     do {
         if (pz_unlikely(!pz_member_read(member, &member->increase, &locks)))

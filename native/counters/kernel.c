@@ -40,7 +40,7 @@ static void close_descriptor(int fd) { syscall(SYS_close, fd); }
  * Returns 0 if no number is free below the top quarter of the program's limit. */
 static int move_up(int fd)
 {
-    int64_t limit = pz_system_most_files();
+    int64_t limit = pz_system_max_open_files();
     int lowest = (int)pz_min(limit / 4 + STANDARD_STREAMS, PREFERRED_FD);
     int moved = fcntl(fd, F_DUPFD_CLOEXEC, lowest);
     close_descriptor(fd);

@@ -93,7 +93,7 @@ static void add_ungrouped(struct pz_meter *meter, struct pz_counts_so_far *count
     uint64_t usage[PZ_USAGE_COUNTS];
     bool tried_usage = false;
     bool has_usage = false;
-    for (size_t at = 0; at < meter->loose_count; at++) {
+    for (size_t at = 0; at < meter->ungrouped_count; at++) {
         struct pz_ungrouped_event event = meter->ungrouped[at];
         if (!event.from_usage) {
             add_from_switches(meter, event, &switches, counts);
@@ -117,11 +117,11 @@ static void add_ungrouped(struct pz_meter *meter, struct pz_counts_so_far *count
 void pz_meter_add(struct pz_meter *meter, bool entering, struct pz_counts_so_far *counts)
 {
     size_t count = (size_t)(meter->groups_end - meter->groups);
-    if (meter->loose_count && entering)
+    if (meter->ungrouped_count && entering)
         add_ungrouped(meter, counts);
     for (size_t at = 0; at < count; at++)
         add_group(meter, meter->groups + (entering ? count - 1 - at : at), entering, counts);
-    if (meter->loose_count && !entering)
+    if (meter->ungrouped_count && !entering)
         add_ungrouped(meter, counts);
 }
 

@@ -28,7 +28,7 @@ struct pz_ungrouped_event {
 struct pz_meter {
     /* The groups of one thread follow those of another. Each thread's hardware groups are first. */
     struct pz_group *groups, *groups_end;
-    size_t loose_count;
+    size_t ungrouped_count;
     struct pz_ungrouped_event ungrouped[PZ_MAX_NAMED_EVENTS];
     struct pz_vector switches;       /* a struct pz_switches for each thread, if any are needed */
     uint64_t usage[PZ_USAGE_COUNTS]; /* as of the latest reading */

@@ -221,7 +221,7 @@ static void open_switch_records(const struct job *job)
     struct pz_meter *meter = job->meter;
     bool needed = false;
     bool with_migrations = false;
-    for (size_t at = 0; at < meter->loose_count; at++) {
+    for (size_t at = 0; at < meter->ungrouped_count; at++) {
         if (!meter->ungrouped[at].from_usage)
             needed = true;
         if (meter->ungrouped[at].config == PERF_COUNT_SW_CPU_MIGRATIONS)
@@ -230,7 +230,7 @@ static void open_switch_records(const struct job *job)
     if (!needed)
         return;
     int error = add_switch_ring(job, with_migrations);
-    for (size_t at = 0; at < meter->loose_count; at++)
+    for (size_t at = 0; at < meter->ungrouped_count; at++)
         if (!meter->ungrouped[at].from_usage)
             note_outcome(job, meter->ungrouped[at].slot, PZ_SOURCE_PERF_RING, error);
 }
@@ -250,7 +250,7 @@ static void list_ungrouped(const struct job *job)
             continue;
         /* Rings miss a process's new threads, which getrusage does not. */
         bool from_usage = way == PZ_WAY_USAGE || (own_process && pz_usage_can_count(event));
-        meter->ungrouped[meter->loose_count++] =
+        meter->ungrouped[meter->ungrouped_count++] =
             (struct pz_ungrouped_event){slot, (uint8_t)event->encodings[0].config[0], from_usage};
         if (from_usage)
             meter->sources[slot] = PZ_SOURCE_RUSAGE;

@@ -182,8 +182,8 @@ void pz_plan_for_recording(struct pz_plan *plan, const struct pz_events *events,
     pz_plan_make(plan);
 }
 
-void pz_plan_tell_problems(const struct pz_plan *plan, void (*tell)(const char *, void *),
-                           void *listener)
+void pz_plan_report_problems(const struct pz_plan *plan, void (*tell)(const char *, void *),
+                             void *listener)
 {
     const struct pz_event *events = plan->events.items;
     bool told[PZ_MAX_NAMED_EVENTS] = {0};

@@ -88,8 +88,8 @@ void pz_plan_for_recording(struct pz_plan *plan, const struct pz_events *events,
                            size_t group_size);
 
 /* Calls `tell` with one sentence for each problem, naming the events that have it. */
-void pz_plan_tell_problems(const struct pz_plan *plan, void (*tell)(const char *, void *),
-                           void *listener);
+void pz_plan_report_problems(const struct pz_plan *plan, void (*tell)(const char *, void *),
+                             void *listener);
 
 /* Checks PERFZONE_READ, which overrides the choice between registers and system calls. */
 bool pz_check_read_method(struct pz_error *error);

@@ -12,15 +12,15 @@
 /* Each architecture defines three things:
  *
  * - PZ_WANT_REGISTER is the bit of an event's config1 that asks for access from user space.
- * - pz_settle_pipeline waits for the instructions before it, as neither instruction set orders the
- *   read of a counter against those.
+ * - pz_instruction_barrier waits for the instructions before it, as neither instruction set orders
+ * the read of a counter against those.
  * - pz_read_register reads the counter of that number, or returns false if there is none.
  */
 #if defined(__x86_64__)
 
 enum { PZ_WANT_REGISTER = 0 };
 
-PZ_INLINE void pz_settle_pipeline(void) { __asm__ volatile("lfence" ::: "memory"); }
+PZ_INLINE void pz_instruction_barrier(void) { __asm__ volatile("lfence" ::: "memory"); }
 
 PZ_INLINE bool pz_read_register(uint32_t number, uint64_t *value)
 {
@@ -36,7 +36,7 @@ PZ_INLINE bool pz_read_register(uint32_t number, uint64_t *value)
 
 enum { PZ_WANT_REGISTER = 2 };
 
-PZ_INLINE void pz_settle_pipeline(void) { __asm__ volatile("isb" ::: "memory"); }
+PZ_INLINE void pz_instruction_barrier(void) { __asm__ volatile("isb" ::: "memory"); }
 
 /* The register is part of the instruction, so this jumps into a table of them. The jump takes the
  * same number of instructions for each. */

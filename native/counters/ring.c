@@ -92,7 +92,7 @@ struct pz_share pz_ring_preemption(const uint64_t *head, uint64_t from, uint64_t
 
 void pz_ring_disarm(const uint64_t *head)
 {
-    pz_system_blank(ring_of(head), (1 + RING_PAGES) * pz_page_bytes());
+    pz_system_replace_mapping(ring_of(head), (1 + RING_PAGES) * pz_page_bytes());
 }
 
 void pz_ring_close(const uint64_t *head) { pz_unmap_event(ring_of(head), RING_PAGES); }

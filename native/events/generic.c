@@ -138,8 +138,8 @@ static void fill_from_row(struct pz_event *event, const struct row *row)
 /* What follows PERF_COUNT_ or COUNT_, or NULL if the name starts with neither. */
 static const char *after_constant_prefix(const char *name)
 {
-    const char *rest = pz_after(name, "PERF_COUNT_");
-    return rest ? rest : pz_after(name, "COUNT_");
+    const char *rest = pz_skip_prefix(name, "PERF_COUNT_");
+    return rest ? rest : pz_skip_prefix(name, "COUNT_");
 }
 
 /* The row is passed by value, as strtok_r cuts its spellings up. */
@@ -149,7 +149,7 @@ static bool has_spelling(struct row row, const char *name)
     char *rest;
     for (char *word = strtok_r(row.spellings, " ", &rest); word;
          word = strtok_r(NULL, " ", &rest)) {
-        bool is_constant = pz_after(word, "HW_") || pz_after(word, "SW_");
+        bool is_constant = pz_skip_prefix(word, "HW_") || pz_skip_prefix(word, "SW_");
         const char *wanted = is_constant ? constant : name;
         if (wanted && !strcasecmp(word, wanted))
             return true;

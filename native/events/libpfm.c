@@ -65,8 +65,8 @@ static bool is_for_another_cpu(const char *name)
         struct pmu_info info = {.size = sizeof info};
         if (get_pmu_info(pmu, &info) != 0)
             continue;
-        const char *rest = pz_after(name, info.name);
-        if (rest && pz_after(rest, "::"))
+        const char *rest = pz_skip_prefix(name, info.name);
+        if (rest && pz_skip_prefix(rest, "::"))
             return !(info.flags & PMU_IS_PRESENT);
     }
     return false;

@@ -44,7 +44,8 @@ static char **environment_for_perf(void)
     if (!copy)
         return NULL;
     for (size_t at = 0; at < count; at++)
-        if (!pz_after(environ[at], "PERFZONE_") && !pz_after(environ[at], "LD_PRELOAD="))
+        if (!pz_skip_prefix(environ[at], "PERFZONE_") &&
+            !pz_skip_prefix(environ[at], "LD_PRELOAD="))
             copy[kept++] = environ[at];
     return copy;
 }

@@ -48,11 +48,11 @@ static void strip_modes(struct pz_event *event, char *name)
 /* A raw event is `r` and its config in hexadecimal. */
 static bool find_raw(struct pz_event *event, const char *name)
 {
-    if (!pz_after(name, "r") || strlen(name) > MAX_RAW_NAME_LENGTH)
+    if (!pz_skip_prefix(name, "r") || strlen(name) > MAX_RAW_NAME_LENGTH)
         return false;
-    const char *digits = pz_after(name, "r0x");
+    const char *digits = pz_skip_prefix(name, "r0x");
     if (!digits)
-        digits = pz_after(name, "r");
+        digits = pz_skip_prefix(name, "r");
     char number[32];
     uint64_t config;
     pz_set_text(number, "0x%s", digits);
@@ -112,7 +112,7 @@ static enum pz_lookup find_breakpoint(struct pz_event *event, const char *name,
                                       struct pz_error *error)
 {
     char text[PZ_LABEL_BYTES];
-    pz_set_text(text, "%s", pz_after(name, "mem:"));
+    pz_set_text(text, "%s", pz_skip_prefix(name, "mem:"));
     struct pz_encoding encoding;
     if (!parse_breakpoint(text, &encoding)) {
         pz_refuse(error, EINVAL,
@@ -179,7 +179,7 @@ static enum pz_lookup find(struct pz_event *event, const char *name, struct pz_e
 {
     if (pz_find_generic(event, name) || find_dummy(event, name) || find_raw(event, name))
         return PZ_NAME_FOUND;
-    if (pz_after(name, "mem:"))
+    if (pz_skip_prefix(name, "mem:"))
         return find_breakpoint(event, name, error);
     if (strchr(name, '/'))
         return pz_find_terms(event, name, error);

@@ -158,7 +158,7 @@ static bool find_pmu(struct builder *builder)
 static bool is_well_known_pmu(const char *pmu)
 {
     return !strcmp(pmu, "cpu") || !strcmp(pmu, "cpu_core") || !strcmp(pmu, "cpu_atom") ||
-           pz_after(pmu, "armv8_") || pz_after(pmu, "armv9_");
+           pz_skip_prefix(pmu, "armv8_") || pz_skip_prefix(pmu, "armv9_");
 }
 
 enum pz_lookup pz_find_terms(struct pz_event *event, const char *text, struct pz_error *error)

@@ -21,7 +21,7 @@ static char **environment_without_preload(void)
         return NULL;
     size_t kept = 0;
     for (size_t at = 0; at < count; at++)
-        if (!pz_after(environ[at], "LD_PRELOAD="))
+        if (!pz_skip_prefix(environ[at], "LD_PRELOAD="))
             environment[kept++] = environ[at];
     return environment;
 }

@@ -153,7 +153,7 @@ static int64_t count_exited_ranks(const char *directory)
         return 0;
     int64_t exited = 0;
     for (struct dirent *entry = readdir(listing); entry; entry = readdir(listing))
-        if (pz_after(entry->d_name, "exited-"))
+        if (pz_skip_prefix(entry->d_name, "exited-"))
             exited++;
     closedir(listing);
     return exited;
@@ -198,7 +198,7 @@ static void set_up(void)
     if (lines.job.ranks < 2)
         return;
 
-    if (*lines.path && !pz_after(lines.path, "/dev/"))
+    if (*lines.path && !pz_skip_prefix(lines.path, "/dev/"))
         pz_set_text(lines.parts, "%s.%s.parts", lines.path, lines.job.job);
     else
         pz_set_text(lines.parts, "%s/hooks.%s.parts", directory, lines.job.job);

@@ -210,7 +210,7 @@ static void drop_aggregated_copies(struct pz_reader *reader)
             entries[kept++] = entries[at];
     }
     reader->entries.count = kept;
-    if (found != pz_less(reader->progress.copies, aggregated))
+    if (found != pz_sub_or_zero(reader->progress.copies, aggregated))
         reader->damaged = true;
 }
 

@@ -40,7 +40,7 @@ static void detach(struct pz_replay *replay, struct pz_replayed_call *call, uint
     enclosing->open_children--;
     if (enclosing->open_children)
         return;
-    enclosing->state.covered_ns += pz_less(now_ns, enclosing->state.covered_since_ns);
+    enclosing->state.covered_ns += pz_sub_or_zero(now_ns, enclosing->state.covered_since_ns);
     if (enclosing->state.flags & PZ_CALL_ENDED)
         pz_pool_give(&replay->calls, enclosing);
 }
@@ -72,7 +72,7 @@ static struct pz_replayed_call *end_step(struct pz_replay *replay,
 
 static void end_pause(struct pz_replayed_call *call, uint64_t now_ns)
 {
-    uint64_t paused_ns = pz_less(now_ns, call->state.paused_since_ns);
+    uint64_t paused_ns = pz_sub_or_zero(now_ns, call->state.paused_since_ns);
     call->state.paused_ns += paused_ns;
     if (call->state.suspension == PZ_YIELDS)
         call->state.yielded_ns += paused_ns;
@@ -83,15 +83,16 @@ static void end_pause(struct pz_replayed_call *call, uint64_t now_ns)
 static void finish(struct pz_replay *replay, struct pz_replayed_thread *thread,
                    struct pz_replayed_call *call, uint64_t end_ns, bool in_place)
 {
-    uint64_t duration_ns = pz_less(end_ns, call->state.start_ns);
+    uint64_t duration_ns = pz_sub_or_zero(end_ns, call->state.start_ns);
     if (call->open_children)
-        call->state.covered_ns += pz_less(end_ns, call->state.covered_since_ns);
+        call->state.covered_ns += pz_sub_or_zero(end_ns, call->state.covered_since_ns);
     struct pz_call_result result = {
         .status = pz_min(pz_b_of(thread->outcome), PZ_UNFINISHED),
         .exception = pz_a_of(thread->outcome),
         .duration_ns = duration_ns,
-        .self_ns = pz_less(pz_less(duration_ns, call->state.yielded_ns), call->state.covered_ns),
-        .active_ns = pz_less(duration_ns, call->state.paused_ns),
+        .self_ns = pz_sub_or_zero(pz_sub_or_zero(duration_ns, call->state.yielded_ns),
+                                  call->state.covered_ns),
+        .active_ns = pz_sub_or_zero(duration_ns, call->state.paused_ns),
     };
     thread->outcome = 0;
     if (call->counts) {

@@ -150,7 +150,7 @@ PZ_INLINE void pz_call_end(struct pz_replay *replay, struct pz_replayed_thread *
     }
     uint64_t duration_ns = thread->now_ns - call->state.start_ns;
     struct pz_call_result result = {.duration_ns = duration_ns,
-                                    .self_ns = pz_less(duration_ns, call->state.covered_ns),
+                                    .self_ns = pz_sub_or_zero(duration_ns, call->state.covered_ns),
                                     .active_ns = duration_ns,
                                     .missing = thread->missing | replay->catalog->sampled_events};
     if (pz_unlikely(!replay->sink->end(replay->sink, thread, call, &result)))

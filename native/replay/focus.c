@@ -88,7 +88,7 @@ static bool end_stretch(struct pz_focus *focus, struct pz_replayed_thread *threa
     for (size_t at = first_watch_after(focus, from_ns);
          at < focus->watch_count && focus->watches[at].from_ns < to_ns; at++) {
         const struct pz_watch *watch = &focus->watches[at];
-        uint64_t ns = pz_less(pz_min(to_ns, watch->to_ns), pz_max(from_ns, watch->from_ns));
+        uint64_t ns = pz_sub_or_zero(pz_min(to_ns, watch->to_ns), pz_max(from_ns, watch->from_ns));
         if (!ns || !is_concurrent(thread, call, watch))
             continue;
         struct pz_overlap *overlap = overlap_of(focus, at, thread->index, call->state.zone);

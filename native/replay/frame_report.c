@@ -7,7 +7,7 @@ enum { MIN_FRAMES_TO_COMPARE = 4 };
 
 static uint64_t duration_of(const struct pz_frame *frame)
 {
-    return frame->end_ns - frame->is.start_ns;
+    return frame->end_ns - frame->record.start_ns;
 }
 
 static int by_duration(const void *left, const void *right)
@@ -35,7 +35,8 @@ bool pz_frames_choose(struct pz_frames *frames, struct pz_window window, size_t 
     bool ok = true;
     for (size_t at = frames->list.count; ok && at > frames->first && chosen.count < last; at--) {
         struct pz_frame *frame = pz_frame_at(frames, at - 1);
-        if (!frame->end_ns || frame->is.start_ns < window.from_ns || frame->end_ns > window.to_ns)
+        if (!frame->end_ns || frame->record.start_ns < window.from_ns ||
+            frame->end_ns > window.to_ns)
             continue;
         ok = pz_vector_push_pointer(&chosen, frame);
         if (ok)
@@ -86,7 +87,7 @@ static bool add_frame(struct pz_frames *frames, const struct pz_frame *frame,
     struct pz_frame_span *span = pz_vector_push(&report->spans, struct pz_frame_span);
     if (!span)
         return false;
-    *span = (struct pz_frame_span){frame->is.index, duration_of(frame), frame->is.thread,
+    *span = (struct pz_frame_span){frame->record.index, duration_of(frame), frame->record.thread,
                                    frame->role - PZ_SLOWEST};
     if (frame->has_gpu)
         report->gpu_frames++;

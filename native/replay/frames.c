@@ -133,7 +133,7 @@ static size_t search(const struct pz_frames *frames, uint64_t wanted, enum searc
     size_t low = frames->first, high = frames->list.count;
     while (high - low > 1) {
         size_t middle = (low + high) / 2;
-        const struct pz_frame_record *frame = &pz_frame_at(frames, middle)->is;
+        const struct pz_frame_record *frame = &pz_frame_at(frames, middle)->record;
         uint64_t key = by == BY_INDEX ? frame->index : frame->start_ns;
         if (key <= wanted)
             low = middle;
@@ -147,15 +147,15 @@ struct pz_frame *pz_frames_find(const struct pz_frames *frames, uint64_t index)
 {
     size_t at = search(frames, index, BY_INDEX);
     struct pz_frame *frame = at < frames->list.count ? pz_frame_at(frames, at) : NULL;
-    return frame && frame->is.index == index ? frame : NULL;
+    return frame && frame->record.index == index ? frame : NULL;
 }
 
 /* Whether there is a frame at this place in the list, and the time falls in it. */
 static bool holds(const struct pz_frames *frames, size_t at, uint64_t time_ns)
 {
     return at >= frames->first && at < frames->list.count &&
-           pz_frame_at(frames, at)->is.start_ns <= time_ns &&
-           (at + 1 == frames->list.count || time_ns < pz_frame_at(frames, at + 1)->is.start_ns);
+           pz_frame_at(frames, at)->record.start_ns <= time_ns &&
+           (at + 1 == frames->list.count || time_ns < pz_frame_at(frames, at + 1)->record.start_ns);
 }
 
 static struct pz_frame *frame_around(struct pz_frames *frames, uint64_t time_ns)
@@ -173,7 +173,7 @@ static struct pz_frame *frame_around(struct pz_frames *frames, uint64_t time_ns)
 static struct pz_frame_cell *cell_in(struct pz_frames *frames, struct pz_frame *frame,
                                      struct pz_frame_node *node, uint64_t start_ns)
 {
-    if (pz_likely(node->cell_frame == frame->is.index + 1))
+    if (pz_likely(node->cell_frame == frame->record.index + 1))
         return (void *)((char *)frame->cells.items + node->cell_offset);
     size_t bytes = pz_frame_cell_bytes(frames);
     struct pz_frame_cell *cell = pz_vector_extend(&frame->cells, 1, bytes);
@@ -181,7 +181,7 @@ static struct pz_frame_cell *cell_in(struct pz_frames *frames, struct pz_frame *
         memset(cell, 0, bytes);
         cell->node = node;
         cell->first_ns = start_ns;
-        node->cell_frame = frame->is.index + 1;
+        node->cell_frame = frame->record.index + 1;
         node->cell_offset = frame->cells.count - bytes;
     }
     return cell;
@@ -194,8 +194,8 @@ PZ_INLINE void add_call(const struct pz_catalog *catalog, struct pz_frame_cell *
                         uint64_t earlier_ns)
 {
     cell->calls++;
-    cell->total_ns += pz_less(result->duration_ns, call->state.yielded_ns);
-    cell->self_ns += pz_less(result->self_ns, earlier_ns);
+    cell->total_ns += pz_sub_or_zero(result->duration_ns, call->state.yielded_ns);
+    cell->self_ns += pz_sub_or_zero(result->self_ns, earlier_ns);
     if (pz_likely(!result->counts && !result->missing)) {
         cell->plain_ns += result->active_ns;
         return;
@@ -224,7 +224,7 @@ static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
     if (!node || node == &left_out)
         return node != NULL;
 
-    uint64_t earlier_ns = gpu ? 0 : pz_less(frame->is.start_ns, call->state.start_ns);
+    uint64_t earlier_ns = gpu ? 0 : pz_sub_or_zero(frame->record.start_ns, call->state.start_ns);
     frame->has_gpu |= gpu;
     if (frames->keeps_cells) {
         struct pz_frame_cell *cell = cell_in(frames, frame, node, call->state.start_ns);
@@ -256,9 +256,9 @@ bool pz_frames_add(struct pz_frames *frames, struct pz_frame_record record)
     struct pz_frame *frame = pz_vector_push(&frames->list, struct pz_frame);
     if (!frame)
         return false;
-    *frame = (struct pz_frame){.is = record};
+    *frame = (struct pz_frame){.record = record};
     bool has_previous = frames->list.count > frames->first + 1;
-    if (has_previous && frame[-1].is.index + 1 == record.index)
+    if (has_previous && frame[-1].record.index + 1 == record.index)
         frame[-1].end_ns = record.start_ns;
     return true;
 }

@@ -16,7 +16,7 @@ enum {
 };
 
 struct pz_frame {
-    struct pz_frame_record is;
+    struct pz_frame_record record;
     uint64_t end_ns; /* 0 unless the start of the next is known */
     uint8_t role;    /* a pz_frame_role */
     bool has_gpu;

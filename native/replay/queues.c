@@ -48,8 +48,8 @@ static int64_t error_of(const interval *zone, uint64_t start_ns)
 {
     if (!zone->earliest_ns || zone->earliest_ns > zone->latest_ns)
         return -1;
-    return (int64_t)pz_max(pz_less(start_ns, zone->earliest_ns),
-                           pz_less(zone->latest_ns, start_ns));
+    return (int64_t)pz_max(pz_sub_or_zero(start_ns, zone->earliest_ns),
+                           pz_sub_or_zero(zone->latest_ns, start_ns));
 }
 
 /* Gives the sink a zone's launch, with the error filled in, and then the zone's tags. */
@@ -127,7 +127,7 @@ static bool is_inside(const interval *zone, const interval *parent)
 static void cover(struct level *parent, const interval *zone)
 {
     uint64_t to_ns = pz_min(end_of(zone), end_of(parent->zone));
-    parent->covered_ns += pz_less(to_ns, pz_max(zone->start_ns, parent->covered_until_ns));
+    parent->covered_ns += pz_sub_or_zero(to_ns, pz_max(zone->start_ns, parent->covered_until_ns));
     parent->covered_until_ns = pz_max(parent->covered_until_ns, to_ns);
 }
 

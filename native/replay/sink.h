@@ -109,14 +109,14 @@ struct pz_sink {
 };
 
 /* Saturating subtraction: a - b, or 0 if that would be negative. */
-static inline uint64_t pz_less(uint64_t a, uint64_t b) { return a > b ? a - b : 0; }
+static inline uint64_t pz_sub_or_zero(uint64_t a, uint64_t b) { return a > b ? a - b : 0; }
 
 /* A call's value of an event. For one with PZ_ROLE_OFF_CPU, that is its time on the CPU. */
 static inline uint64_t pz_event_value(const struct pz_catalog *catalog,
                                       const struct pz_call_result *result, uint32_t event)
 {
     uint64_t count = result->counts ? result->counts[event] : 0;
-    return catalog->off_cpu_events >> event & 1 ? pz_less(result->active_ns, count) : count;
+    return catalog->off_cpu_events >> event & 1 ? pz_sub_or_zero(result->active_ns, count) : count;
 }
 
 #endif

@@ -41,7 +41,7 @@ int64_t pz_system_process_cpu_ns(void) { return pz_system_clock_ns(CLOCK_PROCESS
 
 bool pz_system_thread_usage(struct rusage *usage) { return !getrusage(RUSAGE_THREAD, usage); }
 
-int64_t pz_system_most_files(void)
+int64_t pz_system_max_open_files(void)
 {
     struct rlimit limit = {.rlim_cur = 1024};
     getrlimit(RLIMIT_NOFILE, &limit);
@@ -80,7 +80,7 @@ const uint32_t *pz_system_cpu_word(void)
     return &rseq[1]; /* struct rseq's cpu_id */
 }
 
-void pz_system_blank(void *address, uint64_t bytes)
+void pz_system_replace_mapping(void *address, uint64_t bytes)
 {
     /* This bypasses mmap(), which ThreadSanitizer takes for a write to every byte. */
     syscall(SYS_mmap, address, bytes, PROT_READ | PROT_WRITE,

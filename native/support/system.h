@@ -53,7 +53,7 @@ int64_t pz_system_clock_ns(clockid_t clock);
 bool pz_system_thread_usage(struct rusage *usage);
 
 /* How many files the process may have open, as `ulimit -n` shows. */
-int64_t pz_system_most_files(void);
+int64_t pz_system_max_open_files(void);
 
 /* As write(), but a closed pipe or `ulimit -f` gives only an error, and no fatal signal. */
 ssize_t pz_system_write(int fd, const void *bytes, size_t size);
@@ -66,6 +66,6 @@ const uint32_t *pz_system_cpu_word(void);
 
 /* Puts private zeroed memory in place of a mapping, in one step. The file or event behind it is
  * released, and a thread that is still using the addresses comes to no harm. */
-void pz_system_blank(void *address, uint64_t bytes);
+void pz_system_replace_mapping(void *address, uint64_t bytes);
 
 #endif

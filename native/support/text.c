@@ -46,11 +46,11 @@ bool pz_parse_number(const char *text, uint64_t *number)
 {
     char *end;
     errno = 0;
-    *number = strtoull(text, &end, pz_after(text, "0x") ? 16 : 10);
+    *number = strtoull(text, &end, pz_skip_prefix(text, "0x") ? 16 : 10);
     return isdigit((unsigned char)*text) && !*end && !errno;
 }
 
-const char *pz_after(const char *text, const char *prefix)
+const char *pz_skip_prefix(const char *text, const char *prefix)
 {
     size_t size = strlen(prefix);
     return strncasecmp(text, prefix, size) ? NULL : text + size;

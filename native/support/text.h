@@ -23,6 +23,6 @@ bool pz_read_text(char *text, size_t size, const char *path_format, ...) PZ_PRIN
 bool pz_parse_number(const char *text, uint64_t *number);
 
 /* Returns what follows `prefix`, ignoring letter case, or NULL if the text does not start so. */
-const char *pz_after(const char *text, const char *prefix);
+const char *pz_skip_prefix(const char *text, const char *prefix);
 
 #endif

@@ -12,7 +12,7 @@ from helpers import MS, error_line, perfzone, strict_json
 
 import perfzone as pz
 from perfzone._base.text import printable
-from perfzone.analysis.downsample import thin
+from perfzone.analysis.page.downsample import downsample
 
 
 def contents(*arguments):
@@ -34,7 +34,7 @@ def test_downsampling_keeps_the_slowest_the_local_peaks_and_each_series_extremes
     durations[[12, 777_777]] = 10**6, 900
     faults = np.zeros(len(durations))
     faults[[4321, 5]] = 70, np.nan
-    kept = thin(durations, 2000, [faults]).tolist()
+    kept = downsample(durations, 2000, [faults]).tolist()
     assert {12, 777_777, 4321} <= set(kept)
     assert kept == sorted(set(kept))
     assert len(kept) <= 2020

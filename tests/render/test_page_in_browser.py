@@ -12,7 +12,7 @@ from helpers import PACKAGE, ROOT, mpiexec, needs, perfzone
 from test_viewers import example
 
 import perfzone as pz
-from perfzone._base.text import about, duration, percent, printable, quantity
+from perfzone._base.text import approx_duration, duration, percent, printable, quantity
 
 pytestmark = pytest.mark.extras
 
@@ -133,10 +133,10 @@ def check_frames(page, *options):
     (thread,) = frames["cpu"]["zones"]
     assert rows_in(card(page, "The average frame"))[0][:2] == [
         thread["name"],
-        about(thread["ms"] * 1e6),
+        approx_duration(thread["ms"] * 1e6),
     ]
     slowest = card(page, "The slowest frames").locator("b").all_inner_texts()
-    assert slowest == [about(frame["ms"] * 1e6) for frame in frames["slowest"]]
+    assert slowest == [approx_duration(frame["ms"] * 1e6) for frame in frames["slowest"]]
     return frames, budget
 
 
@@ -172,7 +172,8 @@ def test_the_mpi_example(browser):
         found, ((_, *busy), by_frame) = as_json("ranks"), charts_in(page)
         assert f"Rank {found['straggler']['rank']} (on " in page.inner_text(".lead")
         assert [row[3:6] for row in rows_in(page)] == [
-            [about(zone[f"{key}_ns"]) for key in ("min", "mean", "max")] for zone in found["zones"]
+            [approx_duration(zone[f"{key}_ns"]) for key in ("min", "mean", "max")]
+            for zone in found["zones"]
         ]
         assert [a or b for a, b in zip(*busy, strict=True)] == [
             r["busy_ns"] for r in found["ranks"]

@@ -88,7 +88,7 @@ PyObject *pz_plan_object(const struct pz_plan *plan)
     PyObject *events = PyList_New(0), *warnings = PyList_New(0);
     for (size_t at = 0; events && at < plan->events.count; at++)
         pz_append_item(&events, event_object(plan, at));
-    pz_plan_tell_problems(plan, add_warning, &warnings);
+    pz_plan_report_problems(plan, add_warning, &warnings);
     return Py_BuildValue("{sNsNsisN}", "events", events, "warnings", warnings, "event_sets",
                          plan->event_sets, "by_register", PyBool_FromLong(plan->by_register));
 }

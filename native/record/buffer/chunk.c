@@ -265,7 +265,7 @@ static void finish_block(const struct pz_block_buffer *block)
 {
     pz_seal(block->words, count_used_words(block), 0);
     flush(block);
-    pz_system_blank(block->words, PZ_BLOCK_BYTES);
+    pz_system_replace_mapping(block->words, PZ_BLOCK_BYTES);
 }
 
 void pz_chunk_give_up_block(struct pz_thread *thread)

@@ -79,14 +79,14 @@ void pz_history_catch_up(void)
 uint64_t pz_history_start_of(uint64_t index)
 {
     const struct pz_frame *frame = pz_frames_find(&history.frames, index);
-    return frame ? frame->is.start_ns : 0;
+    return frame ? frame->record.start_ns : 0;
 }
 
 bool pz_history_has_dropped(uint64_t index)
 {
     const struct pz_frames *frames = &history.frames;
     return frames->list.count && index >= history.first_index &&
-           index < pz_vector_at(&frames->list, struct pz_frame, frames->first).is.index;
+           index < pz_vector_at(&frames->list, struct pz_frame, frames->first).record.index;
 }
 
 void pz_history_close(void)

@@ -43,9 +43,9 @@ static bool read_dump(const char *path, uint64_t counts[PZ_SIMULATED_EVENTS])
     size_t capacity = 0;
     bool found = false;
     while (!found && getline(&line, &capacity, file) > 0) {
-        if (pz_after(line, "events:")) {
-            pz_set_text(names, "%s", pz_after(line, "events:"));
-        } else if (*names && pz_after(line, "totals:")) {
+        if (pz_skip_prefix(line, "events:")) {
+            pz_set_text(names, "%s", pz_skip_prefix(line, "events:"));
+        } else if (*names && pz_skip_prefix(line, "totals:")) {
             add_up(names, line + strlen("totals:"), counts);
             found = true;
         }

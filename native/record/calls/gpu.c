@@ -124,7 +124,8 @@ static bool lock_for(const struct pz_gpu_zone *zone, struct pz_overhead *overhea
 static void bound_loosely(struct pz_interval_record *interval, int64_t now_ns)
 {
     interval->earliest_ns = pz_history_start_of((uint64_t)interval->launch.frame);
-    interval->latest_ns = pz_max(pz_less((uint64_t)now_ns, (uint64_t)interval->duration_ns), 1);
+    interval->latest_ns =
+        pz_max(pz_sub_or_zero((uint64_t)now_ns, (uint64_t)interval->duration_ns), 1);
 }
 
 /* Writes the interval and the zone's tags. Returns its id, or 0 if it is dropped. Needs the

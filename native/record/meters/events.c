@@ -150,7 +150,7 @@ void pz_events_open(const struct pz_settings *settings, bool replan)
     define_group_times(plan, flags);
     if (settings->counters)
         define_simulated_and_preempted();
-    pz_plan_tell_problems(plan, warn_of_problem, NULL);
+    pz_plan_report_problems(plan, warn_of_problem, NULL);
 }
 
 void pz_events_set_trial(const struct pz_value *value) { events.trial = *value; }

@@ -36,7 +36,7 @@ void pz_overhead_end(struct pz_thread *thread, struct pz_overhead overhead)
     thread->counting.overhead_ns = pz_system_monotonic_ns() - overhead.start_ns;
     if (reader)
         pz_discard_own_events(reader);
-    pz_counters_disown(counters, overhead.pending);
+    pz_counters_discard_except(counters, overhead.pending);
     if (counters->accounted.totals[PZ_RING_SWITCHES] != switches_before)
         thread->counting.switched = true;
     pz_force_slow_path(thread);

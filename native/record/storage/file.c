@@ -67,7 +67,7 @@ static bool is_our_file(int fd, struct stat *status)
  * tells a reader, until the process is gone, that it is still writing. */
 static void adopt(int fd)
 {
-    file.fd = fcntl(fd, F_DUPFD_CLOEXEC, (int)pz_min(pz_system_most_files() / 2, PREFERRED_FD));
+    file.fd = fcntl(fd, F_DUPFD_CLOEXEC, (int)pz_min(pz_system_max_open_files() / 2, PREFERRED_FD));
     if (file.fd < 0)
         file.fd = fd;
     else
@@ -166,7 +166,7 @@ static bool map_over(void *words, uint32_t block)
     if (mmap(words, PZ_BLOCK_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file.fd,
              (off_t)block * PZ_BLOCK_BYTES) != MAP_FAILED)
         return true;
-    pz_system_blank(words, PZ_BLOCK_BYTES);
+    pz_system_replace_mapping(words, PZ_BLOCK_BYTES);
     return false;
 }
 
@@ -241,7 +241,7 @@ static void forbid_copy_on_write(int fd)
 static void fill_header(void)
 {
     struct pz_file_header *header = file.header;
-    pz_system_blank(header, PZ_BLOCK_BYTES);
+    pz_system_replace_mapping(header, PZ_BLOCK_BYTES);
     memcpy(header->magic, PZ_FILE_MAGIC, sizeof header->magic);
     header->version = PZ_FORMAT_VERSION;
     header->flags = file.buffered ? PZ_FILE_BUFFERED : 0;
@@ -376,7 +376,7 @@ void pz_file_abandon(void)
     struct stat status;
     if (!file.open)
         return;
-    pz_system_blank(file.header, PZ_BLOCK_BYTES);
+    pz_system_replace_mapping(file.header, PZ_BLOCK_BYTES);
     if (is_our_file(file.fd, &status))
         close(file.fd);
     file.open = false;

@@ -73,7 +73,7 @@ static uint32_t take_free_block(void)
 /* How many more blocks can be written within the limit. */
 static uint64_t available_blocks(void)
 {
-    return pz_less(space.max_blocks, pz_file_blocks()) + length(&space.free);
+    return pz_sub_or_zero(space.max_blocks, pz_file_blocks()) + length(&space.free);
 }
 
 /* Sets up the replay, unless that has been done. Returns false without memory. */

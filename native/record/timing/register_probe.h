@@ -40,7 +40,7 @@ PZ_INLINE bool pz_put_registers(const struct pz_group *group, struct pz_probe *p
 {
     struct pz_member *member = group->members, *end = group->end;
     uint32_t locks = 0;
-    pz_settle_pipeline();
+    pz_instruction_barrier();
     do {
         uint64_t increase;
         if (pz_unlikely(!pz_member_read(member, &increase, &locks))) {

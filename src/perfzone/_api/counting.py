@@ -81,11 +81,11 @@ class Counters(_Counts):
         strict: bool = False,
     ) -> None:
         from perfzone.counting.events import as_text, or_default
-        from perfzone.counting.meter import Meter, Target, object_to
+        from perfzone.counting.meter import Meter, Target, warn_or_raise
 
         self._meter = Meter(as_text([or_default(events), validate]), Target.of(pid, cpu, scope))
         self._raw = self._meter.raw
-        object_to(self._meter.warnings, strict=strict)
+        warn_or_raise(self._meter.warnings, strict=strict)
 
     def start(self) -> None:
         """Count from zero."""

@@ -48,11 +48,11 @@ def recording(
 
 def _check_events(options: Options) -> None:
     from perfzone.counting.events import resolve
-    from perfzone.counting.meter import object_to
+    from perfzone.counting.meter import warn_or_raise
     from perfzone.session.event_plan import plan_events
 
     if options.strict:
-        object_to(plan_events(options)["warnings"], strict=True)
+        warn_or_raise(plan_events(options)["warnings"], strict=True)
     else:
         resolve(options.named_events)
 
@@ -111,7 +111,7 @@ def _view(running: tuple[bytes, bytes], path: str | None, options: Options) -> I
     whole = _running.get(directory)
     if whole and directory == Path(_marks.IN_MEMORY):
         directory = whole.path
-    source = Source(directory, _marks.now_ns(), keeps=whole)
+    source = Source(directory, _marks.now_ns(), keep_alive=whole)
     try:
         yield source
     finally:

@@ -38,14 +38,14 @@ def duration(ns: int | None) -> str:
     return _three_digits(ns / 3600e9) + "h"
 
 
-def about(ns: float | None) -> str:
+def approx_duration(ns: float | None) -> str:
     """As `duration`, for a time that may be fractional or negative: a mean or a difference."""
     if ns is None:
         return MISSING
     if 0 < abs(ns) < 1e-4:
         return "<0.0001ns"
     if ns < 0:
-        return f"-{about(-ns)}"
+        return f"-{approx_duration(-ns)}"
     if 0 < ns < 9.95:
         return f"{ns:.2g}ns"
     return duration(round(ns))
@@ -55,7 +55,8 @@ def throughput(ns_per_item: float | None, noun: str) -> str:
     """A phrase that gives the cost of one item, and the number of items in a second."""
     if not ns_per_item:
         return f"no cost for each of {noun} is defined"
-    return f"{about(ns_per_item)} for each of {noun}, or {amount(1e9 / ns_per_item)} a second"
+    per_second = amount(1e9 / ns_per_item)
+    return f"{approx_duration(ns_per_item)} for each of {noun}, or {per_second} a second"
 
 
 def amount(number: float | None) -> str:
@@ -122,10 +123,10 @@ def counted(number: int, noun: str) -> str:
 def ranks_in_words(ranks: list[int]) -> str:
     """A phrase such as "rank 3" or "ranks 1, 2"."""
     noun = "ranks" if len(ranks) > 1 else "rank"
-    return f"{noun} {some([str(rank) for rank in ranks], _MAX_RANKS_LISTED)}"
+    return f"{noun} {list_some([str(rank) for rank in ranks], _MAX_RANKS_LISTED)}"
 
 
-def some(items: list[str], most: int = 5) -> str:
+def list_some(items: list[str], most: int = 5) -> str:
     """List the first few items, and say how many are left: "a, b and 3 more"."""
     listed = ", ".join(items[:most])
     if len(items) > most:

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.naming import find_zone
-from perfzone.analysis.near import hint
+from perfzone.analysis.near_matches import suggest_names
 from perfzone.analysis.quantities import Estimate, Quantity, find_quantity, numeric_tags
 from perfzone.analysis.rules import CLOCKS, TIMES, Condition, Rule
 from perfzone.analysis.warnings import why_incomplete
@@ -48,7 +48,7 @@ class Offender:
 class Verdict:
     rule: Rule
     outcome: Outcome
-    trouble: str | None = None  # what kept it from being judged, or from being judged on all calls
+    caveat: str | None = None  # what kept it from being judged, or from being judged on all calls
     value: float | None = None  # for a rule on every call, the worst call's
     is_time: bool = False
     calls: int = 0
@@ -72,7 +72,7 @@ def _parse_subject(condition: Condition) -> _Subject:
     return _Subject(match[1], match[2] or "duration")
 
 
-def check_wording(rule: Rule) -> None:
+def validate_rule(rule: Rule) -> None:
     """Raise ValueError for the mistakes in a rule that can be seen without a recording."""
     name = _parse_subject(rule.condition).name
     if name in TIMES + _CALL_COUNTS:
@@ -95,7 +95,7 @@ def judge(rule: Rule, profile: Profile, calls_of: Callable[[str, bool], Calls]) 
     if not quantity:
         tags = numeric_tags(calls.table)
         known = [*TIMES, *_CALL_COUNTS, "p99", *profile.events, *profile.ratios, *tags]
-        return Verdict(rule, "unknown", f"{name!r} was not recorded; {hint(name, known)}")
+        return Verdict(rule, "unknown", f"{name!r} was not recorded; {suggest_names(name, known)}")
     rule.condition.check_unit(quantity.full_name)
     return _QuantityCheck(rule, statistic, quantity, profile, incomplete).verdict()
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Protocol, TypeVar
 
 from perfzone._base.text import printable
-from perfzone.analysis.near import hint
+from perfzone.analysis.near_matches import suggest_names
 from perfzone.recording.names import as_recorded
 
 
@@ -46,4 +46,4 @@ def find_zone(text: str, among: Sequence[_Zone]) -> _Zone:
     if len(in_some_module) == 1:
         return in_some_module[0]
     names = dict.fromkeys(zone.name for zone in among)
-    raise ValueError(f"no zone {text!r} was recorded; {hint(text, names)}")
+    raise ValueError(f"no zone {text!r} was recorded; {suggest_names(text, names)}")

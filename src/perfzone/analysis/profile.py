@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from perfzone.analysis.coverage import describe_coverage, describe_passes, describe_retention
 from perfzone.analysis.merging import Forest, Merger, PassTotals
 from perfzone.analysis.model import (
     GroupProfile,
@@ -18,8 +17,13 @@ from perfzone.analysis.model import (
     ThreadProfile,
 )
 from perfzone.analysis.naming import spelling
+from perfzone.analysis.notes import describe_coverage, describe_passes, describe_retention
 from perfzone.analysis.tally import Columns, ratio_slots
-from perfzone.analysis.warnings import describe_missing_ranks, describe_other_work, describe_trouble
+from perfzone.analysis.warnings import (
+    describe_missing_ranks,
+    describe_other_work,
+    recording_warnings,
+)
 from perfzone.recording.directory import WHOLE_RECORDING
 from perfzone.recording.process import GpuLosses, Process
 from perfzone.recording.summary import PERCENTILE_ERROR, Summary
@@ -163,14 +167,14 @@ def _warnings(summary: Summary) -> Iterator[str]:
     processes = [process for process, _ in summary.processes]
     yield from summary.warnings
     yield from describe_missing_ranks(processes)
-    yield from describe_trouble(processes, summary.window)
+    yield from recording_warnings(processes, summary.window)
     with_zones = [
         process for process, nodes in summary.processes if _has_marked_calls(process, nodes)
     ]
     yield from describe_other_work(with_zones, summary.window)
     for later in summary.later_passes:
         yield from later.warnings
-        yield from describe_trouble([process for process, _ in later.processes], later.window)
+        yield from recording_warnings([process for process, _ in later.processes], later.window)
 
 
 def _has_marked_calls(process: Process, nodes: list[RawNode]) -> bool:

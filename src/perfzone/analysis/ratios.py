@@ -30,7 +30,7 @@ _RATIOS_BY_NUMERATOR = {
 _FULL_NAME = re.compile(r"(\w+/)?(.*?)(/?(?::uk|:k)?)", re.DOTALL)
 
 
-class Counted(NamedTuple):
+class CountedEvent(NamedTuple):
     """An event, as far as it matters for finding ratios."""
 
     label: str
@@ -38,7 +38,7 @@ class Counted(NamedTuple):
     group: int  # 0 if it was not counted
 
 
-def pairs(events: Iterable[Counted]) -> dict[str, tuple[str, str]]:
+def find_ratios(events: Iterable[CountedEvent]) -> dict[str, tuple[str, str]]:
     """For each ratio that these events give, the labels of its numerator and its denominator."""
     labels = {(event.name, event.group): event.label for event in events if event.group}
     labels_by_ratio = {}

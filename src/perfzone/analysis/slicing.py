@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from perfzone.analysis.near import hint
+from perfzone.analysis.near_matches import suggest_names
 
 UNSET = "(not set)"
 OTHER_VALUES = "(other values)"
@@ -53,7 +53,7 @@ class Slicing:
         tags = list(known)
         for key in self.keys():
             if key not in tags:
-                raise ValueError(f"no call has the tag {key!r}; {hint(key, tags)}")
+                raise ValueError(f"no call has the tag {key!r}; {suggest_names(key, tags)}")
 
 
 def _parse_condition(condition: str) -> tuple[str, str]:
@@ -93,7 +93,7 @@ def matching(key: str, tag: pa.Array[Any], wanted: str) -> NDArray[np.bool_]:
     values = pc.unique(tag.drop_null()).to_pylist()
     if value not in values:
         known = map(str, values[:_MAX_VALUES_TO_SUGGEST_FROM])
-        raise ValueError(f"no call has {key}={wanted}; {hint(wanted, known)}")
+        raise ValueError(f"no call has {key}={wanted}; {suggest_names(wanted, known)}")
     # The column's own value is sure to fit its type, whereas the user may have written 1.0 for 1.
     stored_value = values[values.index(value)]
     equal = pc.equal(tag, pa.scalar(stored_value, tag.type))

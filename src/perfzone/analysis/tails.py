@@ -1,6 +1,6 @@
 """Defines a zone's tail: how many of its calls count as the slow ones."""
 
-FEWEST_CALLS = 20  # a zone with fewer calls has no tail
+MIN_CALLS_FOR_TAIL = 20  # a zone with fewer calls has no tail
 _MIN_SLOW_CALLS = 10
 
 

@@ -12,11 +12,11 @@ import itertools
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
-from perfzone.analysis.counts import EventTally
+from perfzone.analysis.event_tally import EventTally
 from perfzone.analysis.model import Counter, Location, Node, PerItem
 from perfzone.analysis.overhead import Overhead
-from perfzone.analysis.ratios import Counted, pairs, ratio
-from perfzone.analysis.tails import FEWEST_CALLS, slow_count
+from perfzone.analysis.ratios import CountedEvent, find_ratios, ratio
+from perfzone.analysis.tails import MIN_CALLS_FOR_TAIL, slow_count
 from perfzone.recording.events import Event
 from perfzone.recording.process import Process
 
@@ -52,7 +52,9 @@ class Columns:
 def ratio_slots(events: tuple[Event, ...]) -> dict[str, tuple[int, int]]:
     """The slots of each ratio's numerator and denominator. Other threads' counts give no ratio."""
     own = {event.name: event for event in events if not event.of_others}
-    labels = pairs(Counted(name, event.full_name, event.group) for name, event in own.items())
+    labels = find_ratios(
+        CountedEvent(name, event.full_name, event.group) for name, event in own.items()
+    )
     return {
         name: (own[numerator].slot, own[denominator].slot)
         for name, (numerator, denominator) in labels.items()
@@ -257,7 +259,7 @@ class Tally:
 
     def _tail_ns(self) -> int | None:
         """How much time the slowest calls took beyond the median, going by the histogram."""
-        if self.sums["calls"] < FEWEST_CALLS:
+        if self.sums["calls"] < MIN_CALLS_FOR_TAIL:
             return None
         median_ns = self._percentile_ns(50) or 0
         calls_left = slow_count(self.sums["calls"])

@@ -22,7 +22,7 @@ _MIN_OTHER_WORK_NS = 20_000_000
 _MIN_OTHER_WORK_RATIO = 0.25
 
 
-def describe_trouble(processes: Sequence[Process], window: tuple[int, int]) -> list[str]:
+def recording_warnings(processes: Sequence[Process], window: tuple[int, int]) -> list[str]:
     """The warnings about what those processes lost or left unfinished, each given once."""
     several_hosts = len({process.host for process in processes}) > 1
     warnings: list[str] = []

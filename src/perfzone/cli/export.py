@@ -10,7 +10,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from perfzone.analysis.warnings import describe_trouble
+from perfzone.analysis.warnings import recording_warnings
 from perfzone.cli.support.export_formats import (
     FORMATS,
     ExportFormat,
@@ -88,7 +88,7 @@ def export(
     _warn_of_aggregated_calls(chosen, source, written.processes)
     if source.excerpts and not written.calls:
         complain("no call is in that part of the recording")
-    for warning in (*warnings, *describe_trouble(written.processes, source.window)):
+    for warning in (*warnings, *recording_warnings(written.processes, source.window)):
         complain(warning)
 
 

@@ -10,7 +10,7 @@ from typing import TextIO, TypeVar
 from rich.text import Text
 
 from perfzone.analysis.explain.model import ThreadStatistics
-from perfzone.cli.support.preloading import IREE_EVENTS
+from perfzone.cli.support.iree_hook import IREE_EVENTS
 from perfzone.cli.support.terminal import (
     UsageError,
     complain,

@@ -16,7 +16,7 @@ from perfzone.analysis.model import Profile
 from perfzone.analysis.profile import build_profile
 from perfzone.analysis.selection import Selection
 from perfzone.analysis.warnings import is_about_counters
-from perfzone.cli.support import preloading, run_directory, simulators
+from perfzone.cli.support import iree_hook, run_directory, simulators
 from perfzone.cli.support.child import REPORT_FOLLOWS, run_to_end
 from perfzone.cli.support.option_flags import option_values, with_option_flags
 from perfzone.cli.support.program import require_program
@@ -63,14 +63,14 @@ def run(
         The zones that are regions of interest, with wildcards. Repeatable. Default: DynoGraph's.
     """
     require_program("run", program)
-    if iree and preloading.LIST_EVENTS in os.environ:
+    if iree and iree_hook.LIST_EVENTS in os.environ:
         from perfzone.cli.events import events as list_events
 
         list_events()
         return 0
     given = option_values(flags)
     if iree:
-        given["events"] = preloading.with_iree_events(given.get("events"))
+        given["events"] = iree_hook.with_iree_events(given.get("events"))
     job = Job.found()
     output = given.get("output")
     if job and output is None:
@@ -79,7 +79,7 @@ def run(
         options = _with_run_id(Options.choose(**given), job)
         variables = simulators.variables(simulator, roi, options)
         if iree:
-            variables |= preloading.iree_variables()
+            variables |= iree_hook.iree_variables()
         plan = plan_events(options)
         directory, is_new = run_directory.claim(output, program, options)
     except ValueError as error:

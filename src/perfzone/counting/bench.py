@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 
 from perfzone.analysis.rules import Condition, parse_condition
 from perfzone.counting.events import Events, labelled, or_default, resolve
-from perfzone.counting.meter import Count, Meter, Reading, Target, object_to
+from perfzone.counting.meter import Count, Meter, Reading, Target, warn_or_raise
 
 _AGGREGATES: dict[str, Callable[[Sequence[int]], float]] = {
     "min": min,
@@ -118,7 +118,7 @@ class Benchmark:
 
     def run(self, *, strict: bool) -> Outcome:
         all_events = self._meter(self._names)
-        object_to(all_events.warnings, strict=strict)
+        warn_or_raise(all_events.warnings, strict=strict)
         for _ in range(self._warmup):
             self._function()
         while len(self._counts) < len(self._names):

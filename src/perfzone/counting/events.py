@@ -49,7 +49,7 @@ def or_default(events: Events) -> str:
 
 
 @contextlib.contextmanager
-def suggesting() -> Iterator[None]:
+def suggest_for_unknown_event() -> Iterator[None]:
     """Turn the resolver's LookupError into a ValueError that offers near matches."""
     try:
         yield
@@ -64,5 +64,5 @@ def suggesting() -> Iterator[None]:
 
 def resolve(text: str) -> list[RawEvent]:
     """Look up a list of events without opening them. Raises ValueError for a bad one."""
-    with suggesting():
+    with suggest_for_unknown_event():
         return _meters.resolve(os.fsencode(text))["events"]

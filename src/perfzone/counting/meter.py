@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING
 
 from perfzone import _meters
 from perfzone.analysis.model import Status
-from perfzone.analysis.near import hint
-from perfzone.analysis.ratios import Counted, pairs, ratio
+from perfzone.analysis.near_matches import suggest_names
+from perfzone.analysis.ratios import CountedEvent, find_ratios, ratio
 from perfzone.analysis.scaling import DUMMY_REASON, describe_share, scaled
-from perfzone.counting.events import suggesting
+from perfzone.counting.events import suggest_for_unknown_event
 from perfzone.recording.events import DUMMY_VALUE, SOURCES
 
 if TYPE_CHECKING:
@@ -54,15 +54,17 @@ class Reading:
                 raise IndexError(f"there are {len(self.counts)} events, so none is number {key}")
             return list(self.counts.values())[key]
         if key not in self.counts:
-            raise KeyError(f"{key!r} was not counted; {hint(str(key), self.counts)}")
+            raise KeyError(f"{key!r} was not counted; {suggest_names(str(key), self.counts)}")
         return self.counts[key]
 
     def ratios(self) -> dict[str, float | None]:
         """Instructions per cycle and miss rates, of the events that were counted together."""
-        counted = [Counted(label, count.event, count.group) for label, count in self.counts.items()]
+        counted = [
+            CountedEvent(label, count.event, count.group) for label, count in self.counts.items()
+        ]
         return {
             name: ratio(self.counts[numerator].value, self.counts[denominator].value)
-            for name, (numerator, denominator) in pairs(counted).items()
+            for name, (numerator, denominator) in find_ratios(counted).items()
         }
 
 
@@ -105,7 +107,7 @@ class Meter:
     """A planned list of events on one target. Start and stop it through `raw`."""
 
     def __init__(self, events: str, target: Target) -> None:
-        with suggesting():
+        with suggest_for_unknown_event():
             self.raw = _meters.Meter(
                 os.fsencode(events), target.pid, target.cpu, target.threads, target.on_exec
             )
@@ -152,7 +154,7 @@ def _count(event: RawEvent, raw: RawCount) -> Count:
     )
 
 
-def object_to(problems: Sequence[str], *, strict: bool) -> None:
+def warn_or_raise(problems: Sequence[str], *, strict: bool) -> None:
     """Give one warning for any problems, which points at the user's line; or raise, if `strict`."""
     if not problems:
         return

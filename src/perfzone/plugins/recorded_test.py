@@ -32,7 +32,7 @@ class RecordedTest(Recording):
         if not all(verdict.lacks_counter for verdict in unmet):
             raise AssertionError(f"perfzone's rules were not met\n{text}")
         if unmet:
-            _give_up("; ".join(f"{each.rule.text}: {each.trouble}" for each in unmet), self._strict)
+            _give_up("; ".join(f"{each.rule.text}: {each.caveat}" for each in unmet), self._strict)
 
 
 def _give_up(reason: str, strict: bool) -> NoReturn:

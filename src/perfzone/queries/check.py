@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterable
 
-from perfzone.analysis.check import Verdict, check_wording, judge
+from perfzone.analysis.check import Verdict, judge, validate_rule
 from perfzone.analysis.profile import build_profile
 from perfzone.analysis.rules import Rule, parse_rule
 from perfzone.recording.calls import Calls, read_calls
@@ -15,7 +15,7 @@ def parse_rules(texts: Iterable[str]) -> list[Rule]:
     """Raises ValueError for a rule that is wrong whatever the recording holds."""
     rules = [parse_rule(text) for text in texts]
     for rule in rules:
-        check_wording(rule)
+        validate_rule(rule)
     return rules
 
 

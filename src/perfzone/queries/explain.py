@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perfzone.analysis.coverage import describe_coverage
 from perfzone.analysis.explain import verdict
 from perfzone.analysis.explain.accounts import Accounts
 from perfzone.analysis.explain.breakdown import Breakdown, break_down
@@ -26,6 +25,7 @@ from perfzone.analysis.explain.suggestions import Measured, suggest
 from perfzone.analysis.explain.tail import Split, is_negligible, split_calls
 from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.naming import find_zone
+from perfzone.analysis.notes import describe_coverage
 from perfzone.analysis.profile import build_profile
 from perfzone.analysis.slicing import Slicing, grouped
 from perfzone.analysis.stats.ranked import nearest_rank

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from perfzone.analysis.downsample import points_of, thin
 from perfzone.analysis.explain.calls import ZoneCalls
 from perfzone.analysis.frames.findings import build_findings
 from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.naming import spelling
-from perfzone.analysis.overview import FrameStudy, Overview, RankStudy, Study
+from perfzone.analysis.page.downsample import downsample, points_of
+from perfzone.analysis.page.model import FrameStudy, Overview, RankStudy, Study
 from perfzone.analysis.profile import build_profile, regroup
 from perfzone.analysis.slicing import Slicing
 from perfzone.queries.explain import Request, explain_zone
@@ -106,7 +106,7 @@ def _frame_study(source: Source, budget_ns: int | None) -> FrameStudy | None:
     if not spans:
         return None
     durations_ns = np.array([span.duration_ns for span in spans])
-    plotted = [spans[at] for at in thin(durations_ns, _MAX_PLOTTED_FRAMES)]
+    plotted = [spans[at] for at in downsample(durations_ns, _MAX_PLOTTED_FRAMES)]
     return FrameStudy(
         build_findings(totals, budget_ns),
         [span.number for span in plotted],
@@ -117,5 +117,5 @@ def _frame_study(source: Source, budget_ns: int | None) -> FrameStudy | None:
 def _rank_study(source: Source) -> RankStudy:
     imbalance = read_imbalance(source, None, ignore_progress)
     max_busy_ns = np.array([frame.max_busy_ns for frame in imbalance.frames])
-    plotted = [imbalance.frames[at] for at in thin(max_busy_ns, _MAX_PLOTTED_FRAMES)]
+    plotted = [imbalance.frames[at] for at in downsample(max_busy_ns, _MAX_PLOTTED_FRAMES)]
     return RankStudy(imbalance, plotted)

@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from perfzone.analysis.ranks.compare import RankComparison
 from perfzone.analysis.ranks.model import Imbalance
 from perfzone.recording.directory import Progress, Source
-from perfzone.recording.ranks import Paced, read_paces
+from perfzone.recording.ranks import RankTimings, read_rank_timings
 
 
 def read_imbalance(source: Source, waits: Sequence[str] | None, progress: Progress) -> Imbalance:
     """`waits` names the zones in which ranks wait for each other. Without it, they are inferred."""
-    recorded, warnings = read_paces(source, None, lambda done: progress(done / 2))
+    recorded, warnings = read_rank_timings(source, None, lambda done: progress(done / 2))
     comparison = RankComparison(recorded, waits)
 
     # Frames need a second reading, since the first decides which zones to add up in each frame.
-    with_frames: list[Paced] = []
+    with_frames: list[RankTimings] = []
     if any(each.process.frames for each in recorded):
         zones = comparison.waits or comparison.work
-        with_frames, _ = read_paces(source, zones, lambda done: progress((1 + done) / 2))
+        with_frames, _ = read_rank_timings(source, zones, lambda done: progress((1 + done) / 2))
     return comparison.result(with_frames, source.window, warnings)

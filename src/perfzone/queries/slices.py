@@ -11,8 +11,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from perfzone.analysis.coverage import describe_coverage
 from perfzone.analysis.model import Profile
+from perfzone.analysis.notes import describe_coverage
 from perfzone.analysis.profile import build_profile, regroup
 from perfzone.analysis.slicing import Slicing, grouped, items_of, matching
 from perfzone.recording.directory import Progress, Source, ignore_progress
@@ -39,7 +39,7 @@ def sliced_profile(
         notes.append(f"Calls with no {slicing.by}, and inside none that has it, are not shown.")
     if source.later_passes():
         notes.append("The events of later passes are not shown.")
-    is_recent = rows.is_among_all_calls()
+    is_recent = rows.is_after_snapshot()
     if is_recent is not None:
         trees[~is_recent] = NO_TREE
         notes.append("The size limit was reached, so this covers only the newest calls.")

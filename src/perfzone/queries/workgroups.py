@@ -50,7 +50,7 @@ class Workgroups:
         self._events = [name for name in dict.fromkeys(wanted) if name in rows.events]
 
         self._kept = rows.column("duration_ns") >= 0  # An unfinished call's is negative.
-        is_recent = rows.is_among_all_calls()
+        is_recent = rows.is_after_snapshot()
         self.reached_size_limit = is_recent is not None
         if is_recent is not None:
             self._kept &= is_recent

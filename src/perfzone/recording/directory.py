@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from perfzone import _marks, _replay
 from perfzone._base.errors import RecordingError
-from perfzone.recording.sharing import Team, read_in_parallel
+from perfzone.recording.parallel import Team, read_in_parallel
 
 if TYPE_CHECKING:
     from perfzone._replay import RawExcerpt, RawProcess, Reading
@@ -37,7 +37,7 @@ class Source:
     from_ns: int = 0
     to_ns: int = END_OF_TIME
     # An object to keep alive, because the files are removed when it is collected.
-    keeps: object = None
+    keep_alive: object = None
     # If given, only these files are read, and of each only the calls in its excerpt.
     excerpts: Mapping[Path, RawExcerpt] | None = None
     # MPI ranks that divide the files among them. Each of them gets every result.
@@ -181,7 +181,9 @@ def mark_over(directory: Path) -> None:
         manifest.write("over=1\n")
 
 
-def read_steadily(read: Callable[[], tuple[RawProcess, _Contents]]) -> tuple[RawProcess, _Contents]:
+def read_with_retries(
+    read: Callable[[], tuple[RawProcess, _Contents]],
+) -> tuple[RawProcess, _Contents]:
     """Call `read`, and retry a few times if the file is still being written and seems damaged.
 
     A live file at its size limit can reuse a block before the block has been read.
@@ -198,7 +200,7 @@ def read_again(
 ) -> tuple[RawProcess, _Contents]:
     """Read a file a second time. A failure is now an error, as it is too late to leave it out."""
     try:
-        return read_steadily(read)
+        return read_with_retries(read)
     except (OSError, ValueError) as error:
         raise RecordingError(f"cannot read {file} again: {error}") from None
 
@@ -214,4 +216,4 @@ def copy_into(source: Source, destination: Path) -> None:
     with (destination / MANIFEST).open("a") as manifest:
         manifest.write(f"window={source.from_ns} {source.to_ns}\n")
     source.path = destination
-    source.keeps = None
+    source.keep_alive = None

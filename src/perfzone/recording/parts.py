@@ -15,7 +15,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from perfzone import _replay
-from perfzone.recording.directory import Progress, Source, read_each, read_steadily
+from perfzone.recording.directory import Progress, Source, read_each, read_with_retries
 from perfzone.recording.names import zones_named
 from perfzone.recording.process import Process, describe
 from perfzone.recording.tags import TagColumns
@@ -53,7 +53,7 @@ def read_parts(
     wanted = None if names is None else zones_named(names, gpu)
 
     def read(file: Path, file_progress: Progress) -> Part:
-        raw_process, table = read_steadily(
+        raw_process, table = read_with_retries(
             lambda: _replay.tabulate(source.reading(file, file_progress), wanted)
         )
         slot_fields = [(f"event{slot}", "<i8") for slot in range(raw_process["events"])]

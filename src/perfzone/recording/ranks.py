@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perfzone import _replay
-from perfzone.recording.directory import Progress, Source, read_each, read_steadily
+from perfzone.recording.directory import Progress, Source, read_each, read_with_retries
 from perfzone.recording.names import zones_named
 from perfzone.recording.process import Process, describe
 
@@ -35,7 +35,7 @@ class ZoneTotals:
 
 
 @dataclass(frozen=True)
-class Paced:
+class RankTimings:
     """One process's timings."""
 
     process: Process
@@ -54,9 +54,9 @@ class _Node(NamedTuple):
     samples: bytes
 
 
-def read_paces(
+def read_rank_timings(
     source: Source, by_frame: Set[str] | None, progress: Progress
-) -> tuple[list[Paced], list[str]]:
+) -> tuple[list[RankTimings], list[str]]:
     """Read every process, in the order in which they started, and `read_each`'s warnings.
 
     Without `by_frame`, this reads the totals of each zone. With it, it reads how much of each frame
@@ -64,13 +64,13 @@ def read_paces(
     """
     wanted = None if by_frame is None else zones_named(by_frame, gpu=False)
 
-    def read(file: Path, file_progress: Progress) -> Paced:
-        raw, (nodes, starts, times) = read_steadily(
+    def read(file: Path, file_progress: Progress) -> RankTimings:
+        raw, (nodes, starts, times) = read_with_retries(
             lambda: _replay.pace(source.reading(file, file_progress), wanted)
         )
         process = describe(file, raw)
         zones = {} if wanted else _totals_by_name(process, nodes)
-        return Paced(process, zones, _finished_frames(process, source, starts, times))
+        return RankTimings(process, zones, _finished_frames(process, source, starts, times))
 
     paces, warnings = read_each(source, read, progress)
     return sorted(paces, key=lambda paced: paced.process.start_wall_ns), warnings
@@ -79,7 +79,7 @@ def read_paces(
 def _finished_frames(
     process: Process, source: Source, starts: bytes, times: bytes
 ) -> NDArray[np.int64]:
-    """The rows of `Paced.frames`, for the frames whose start, end and calls are all known."""
+    """The rows of `RankTimings.frames`, for the frames whose start, end and calls are all known."""
     indices, starts_ns, _threads = np.frombuffer(starts, np.int64).reshape(-1, 3).T
     zone_times_ns = np.frombuffer(times, np.int64)
     # A frame ends where the next one starts, so the last has not ended.

@@ -125,7 +125,7 @@ class Rows:
 
         return self._gather(column_of, None).astype(bool, copy=False)
 
-    def is_among_all_calls(self) -> NDArray[np.bool_] | None:
+    def is_after_snapshot(self) -> NDArray[np.bool_] | None:
         """Whether each call is from the recent time for which every call still has a row.
 
         It is false for the old calls that a size limit kept only because they were slow. The result

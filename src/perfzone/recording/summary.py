@@ -10,7 +10,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from perfzone import _replay
-from perfzone.recording.directory import Progress, Source, ignore_progress, read_each, read_steadily
+from perfzone.recording.directory import (
+    Progress,
+    Source,
+    ignore_progress,
+    read_each,
+    read_with_retries,
+)
 from perfzone.recording.process import Process, describe
 
 if TYPE_CHECKING:
@@ -36,7 +42,7 @@ def read_summary(source: Source, by_thread: bool, progress: Progress = ignore_pr
     """With `by_thread` each thread has its own tree. Otherwise a process's threads share one."""
 
     def read(file: Path, file_progress: Progress) -> tuple[Process, list[RawNode]]:
-        process, nodes = read_steadily(
+        process, nodes = read_with_retries(
             lambda: _replay.summarize(source.reading(file, file_progress), by_thread)
         )
         return describe(file, process), nodes

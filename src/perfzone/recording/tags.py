@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _CELL = np.dtype(
     [("owner", "<i8"), ("bits", "<u8"), ("key", "<u4"), ("kind", "<u2"), ("type", "<u2")]
 )
-# A cell's kinds and types, as native/format/format.h numbers them.
+# A cell's kinds and types, as format.h and value_type.h in native/ number them.
 _TAG, _COUNT, _ATTRIBUTE = 70, 71, 72
 _BOOL, _INT, _UINT, _FLOAT, _TEXT = range(1, 6)
 _NUMERIC_DTYPES = {_INT: np.int64, _UINT: np.uint64, _FLOAT: np.float64}

@@ -18,7 +18,7 @@ def verdict_lines(verdict: Verdict) -> Iterator[Text]:
     label, colour = _LABELS[verdict.outcome]
     yield Text.assemble((label.ljust(_INDENT), colour), printable(verdict.rule.text))
 
-    findings = [text for text in (_finding(verdict), verdict.trouble) if text]
+    findings = [text for text in (_finding(verdict), verdict.caveat) if text]
     if findings:
         yield from paragraph("; ".join(findings), indent=_INDENT)
 

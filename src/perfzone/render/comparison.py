@@ -5,7 +5,15 @@ from collections.abc import Callable, Iterator
 
 from rich.text import Text
 
-from perfzone._base.text import MISSING, about, amount, counted, printable, shorten, some
+from perfzone._base.text import (
+    MISSING,
+    amount,
+    approx_duration,
+    counted,
+    list_some,
+    printable,
+    shorten,
+)
 from perfzone.analysis.compare.model import Change, Compared, ZoneChange
 from perfzone.analysis.compare.runs import CALLS, TIME, TIMES
 from perfzone.render.table import WIDTH, lay_out
@@ -86,7 +94,7 @@ def _metric_name(metric: str, quote: _Quote) -> str:
 def _verdict(compared: Compared, quote: _Quote) -> str:
     def zones_where(is_wanted: Callable[[ZoneChange], bool]) -> str:
         names = [quote(zone.name) for zone in compared.zones if is_wanted(zone)]
-        return some(names, _MOST_ZONES_NAMED)
+        return list_some(names, _MOST_ZONES_NAMED)
 
     metric = _metric_name(compared.metric, quote)
     limit = f"{100 * (compared.fail_above or 0):g}%"
@@ -186,7 +194,7 @@ def _tables(compared: Compared, quote: _Quote) -> Iterator[list[_Row]]:
 def _table(compared: Compared, metric: str, zones: list[ZoneChange], quote: _Quote) -> list[_Row]:
     """The first row has the headings."""
     has_gate = metric == compared.metric and compared.outcome is not None
-    figure = about if metric in compared.clocks else amount
+    figure = approx_duration if metric in compared.clocks else amount
     interval = f"{compared.confidence:.0%} interval"
     headings = (_metric_name(metric, quote), "base", "head", "change", interval)
     rows: list[_Row] = [(*headings, "gate") if has_gate else headings]

@@ -4,7 +4,15 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from perfzone._base.text import about, counted, duration, percent, printable, shorten, throughput
+from perfzone._base.text import (
+    approx_duration,
+    counted,
+    duration,
+    percent,
+    printable,
+    shorten,
+    throughput,
+)
 from perfzone.analysis.explain.model import Explained, Findings, SlowCall, Statistics
 from perfzone.render.statistics import statistics_lines
 from perfzone.render.table import WIDTH, lay_out
@@ -71,12 +79,12 @@ def _groups(explained: Explained) -> Iterator[Text]:
         ("calls", *(f"{group.calls:,}" for group in groups)),
         ("of all", *(percent(group.calls / explained.calls) for group in groups)),
         ("of the slow", *map(percent, slow_shares)),
-        ("p50", *(about(group.p50_ns) for group in groups)),
-        ("p99", *(about(group.p99_ns) for group in groups)),
+        ("p50", *(approx_duration(group.p50_ns) for group in groups)),
+        ("p99", *(approx_duration(group.p99_ns) for group in groups)),
     ]
     if explained.per:
         means_ns = [group.per.ns_per_item if group.per else None for group in groups]
-        columns.append(("mean", *map(about, means_ns)))
+        columns.append(("mean", *map(approx_duration, means_ns)))
     tag = _label(explained.by)
     values = [_label(group.value) for group in groups]
     yield from lay_out([tag, *values], columns)
@@ -100,7 +108,13 @@ def part_rows(explained: Explained) -> list[tuple[str, ...]]:
 
     def row(label: str, slow_ns: float, typical_ns: float, extra_ns: float) -> tuple[str, ...]:
         share = f"{round(100 * extra_ns / tail.extra_ns)}%"
-        return label, about(slow_ns), about(typical_ns), about(extra_ns), share
+        return (
+            label,
+            approx_duration(slow_ns),
+            approx_duration(typical_ns),
+            approx_duration(extra_ns),
+            share,
+        )
 
     rows: list[tuple[str, ...]] = [
         ("where the extra time went", "slow", "typical", "extra", "share")
@@ -125,7 +139,7 @@ def _histogram(explained: Explained) -> Iterator[Text]:
         yield Text(f"Durations of {counted(explained.calls, 'call')}", "bold")
     count_width = len(f"{most:,}") + 1
     for each in explained.histogram:
-        span = f"{about(each.from_ns):>8} to {about(each.to_ns):>7}"
+        span = f"{approx_duration(each.from_ns):>8} to {approx_duration(each.to_ns):>7}"
         is_slow = explained.tail and each.to_ns > explained.tail.from_ns
         line = Text.assemble(
             f"{span} {each.calls:>{count_width},} ",

@@ -9,7 +9,16 @@ from collections.abc import Iterator, Sequence
 from rich.cells import cell_len
 from rich.text import Text
 
-from perfzone._base.text import MISSING, about, amount, counted, percent, printable, shorten, some
+from perfzone._base.text import (
+    MISSING,
+    amount,
+    approx_duration,
+    counted,
+    list_some,
+    percent,
+    printable,
+    shorten,
+)
 from perfzone.analysis.frames.findings import Budget, Findings, FrameNode, FrameTree, Growth
 from perfzone.analysis.frames.rows import FrameRow
 from perfzone.analysis.rules import CLOCKS
@@ -60,7 +69,7 @@ def where_it_grew(growth: Growth) -> str:
 
 def format_ms(ms: float | None) -> str:
     """A time in milliseconds, in whichever unit suits it."""
-    return about(None if ms is None else ms * 1e6)
+    return approx_duration(None if ms is None else ms * 1e6)
 
 
 def _label(row: FrameRow) -> str:
@@ -103,7 +112,7 @@ def _counter_tables(tree: FrameTree, rows: Sequence[FrameRow]) -> Iterator[Text]
     columns = [("calls", *calls)]
     for event in nodes[0].counters:
         is_time = event.rpartition(".")[2] in CLOCKS
-        format_count = about if is_time else amount
+        format_count = approx_duration if is_time else amount
         heading = shorten(printable(HEADINGS.get(event, event)), _NAME_WIDTH // 2)
         columns.append((heading, *(format_count(node.counters[event]) for node in nodes)))
     for part in side_by_side(columns, room_beside(labels)):
@@ -116,7 +125,7 @@ def _budget_in_words(budget: Budget, frames: int) -> str:
         f"Over the budget of {format_ms(budget.ms)}: {budget.over:,} of {counted(frames, 'frame')}"
     )
     if budget.frames:
-        indices = some([str(index) for index in budget.frames], _MAX_FRAMES_LISTED)
+        indices = list_some([str(index) for index in budget.frames], _MAX_FRAMES_LISTED)
         text += f" ({percent(budget.over / frames)}): {indices}"
     return f"{text}."
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from perfzone._base.text import MISSING, counted, duration, quantity, shorten, some
+from perfzone._base.text import MISSING, counted, duration, list_some, quantity, shorten
 from perfzone.analysis.model import Location, Node, Profile, QueueProfile, ThreadProfile
 from perfzone.analysis.warnings import is_about_counters
 from perfzone.render.table import WIDTH
@@ -158,7 +158,7 @@ def _outcome_notes(profile: Profile) -> Iterator[str]:
             if calls:
                 parts.append(f"{counted(calls, 'call')} of {_short(node.name)}")
         if parts:
-            yield f"{words}: {some(parts)}."
+            yield f"{words}: {list_some(parts)}."
 
 
 def _counter_notes(shown: list[Node], profile: Profile) -> Iterator[str]:
@@ -189,9 +189,9 @@ def _group_inexact_counters(shown: list[Node]) -> dict[tuple[str, str], list[_In
 def _counter_note(status: str, counters: list[_InexactCounter], profile: Profile) -> str:
     zones = dict.fromkeys(counter.zone for counter in counters)
     events = list(dict.fromkeys(counter.event for counter in counters))
-    where = some([_short(zone) for zone in zones])
+    where = list_some([_short(zone) for zone in zones])
     if len(events) < len(profile.events):
-        where += f" ({some(events)})"
+        where += f" ({list_some(events)})"
 
     first = counters[0]
     reason = first.reason
@@ -213,7 +213,7 @@ def _overhead_notes(shown: list[Node]) -> Iterator[str]:
             amount = f"{quantity(node.overhead[metric])} {metric}"
         parts.append(f"{amount} of {_short(node.name)} ({share:.0%})")
     if parts:
-        yield f"The marks' own overhead is about {some(parts)}."
+        yield f"The marks' own overhead is about {list_some(parts)}."
 
 
 def _most_affected_metric(node: Node) -> tuple[str, float]:

@@ -6,7 +6,15 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from perfzone._base.text import MISSING, about, counted, percent, printable, ranks_in_words, shorten
+from perfzone._base.text import (
+    MISSING,
+    approx_duration,
+    counted,
+    percent,
+    printable,
+    ranks_in_words,
+    shorten,
+)
 from perfzone.analysis.ranks.model import FrameSpread, Imbalance, ZoneSpread
 from perfzone.render.table import WIDTH, columns_of, lay_out
 from perfzone.render.text import paragraph
@@ -56,7 +64,7 @@ def verdict(imbalance: Imbalance) -> str:
         where = "in no one zone"
     text = (
         f"Rank {straggler.rank} (on {straggler.host}) is the straggler: it is busy for "
-        f"{about(straggler.late_ns)} longer than the others, {where}."
+        f"{approx_duration(straggler.late_ns)} longer than the others, {where}."
     )
     waits = [shorten(zone.name, WIDTH // 2) for zone in imbalance.zones if zone.waiting]
     if waits:
@@ -69,9 +77,9 @@ def zone_cells(zone: ZoneSpread) -> list[str]:
     return [
         f"{zone.ranks:,}",
         f"{zone.calls:,}",
-        about(zone.min_ns),
-        about(zone.mean_ns),
-        about(zone.max_ns),
+        approx_duration(zone.min_ns),
+        approx_duration(zone.mean_ns),
+        approx_duration(zone.max_ns),
         percent(zone.imbalance),
         MISSING if zone.straggler is None else str(zone.straggler),
         "a wait" if zone.waiting else "",
@@ -105,8 +113,8 @@ def _frame_lines(frames: Sequence[FrameSpread]) -> Iterator[Text]:
 
 def _frame_cells(frame: FrameSpread) -> list[str]:
     return [
-        about(frame.mean_busy_ns),
-        about(frame.max_busy_ns),
+        approx_duration(frame.mean_busy_ns),
+        approx_duration(frame.max_busy_ns),
         percent(frame.imbalance),
         str(frame.straggler),
     ]

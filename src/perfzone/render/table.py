@@ -12,8 +12,8 @@ from rich.text import Text
 
 from perfzone._base.text import (
     MISSING,
-    about,
     amount,
+    approx_duration,
     duration,
     percent,
     printable,
@@ -144,10 +144,10 @@ def per_item_columns(nodes: list[Node], profile: Profile) -> list[_Column]:
         per_item = node.per_item
         if not per_item:
             return [MISSING] * len(headings)
-        row = [amount(per_item.items), about(per_item.ns), amount(per_item.per_second)]
+        row = [amount(per_item.items), approx_duration(per_item.ns), amount(per_item.per_second)]
         for event in events:
             count = per_item.counters[event]
-            text = about(count) if profile.event_names[event] in CLOCKS else amount(count)
+            text = approx_duration(count) if profile.event_names[event] in CLOCKS else amount(count)
             row.append(_mark_if_estimated(text, node.counters[event]))
         return row
 

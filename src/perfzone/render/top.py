@@ -6,7 +6,16 @@ from dataclasses import dataclass
 from rich.cells import cell_len
 from rich.text import Text
 
-from perfzone._base.text import about, amount, counted, duration, percent, printable, rate, shorten
+from perfzone._base.text import (
+    amount,
+    approx_duration,
+    counted,
+    duration,
+    percent,
+    printable,
+    rate,
+    shorten,
+)
 from perfzone.analysis.delta import Delta, OpenCalls
 from perfzone.analysis.model import Node
 from perfzone.analysis.rules import CLOCKS
@@ -118,7 +127,7 @@ def _columns(nodes: Sequence[Node], delta: Delta) -> list[tuple[str, ...]]:
 def _event_cell(node: Node, event: str, delta: Delta) -> str:
     """The event's count for each call, with a tilde if that is an estimate."""
     value = delta.per_call(node, event)
-    text = about(value) if delta.profile.event_names[event] in CLOCKS else amount(value)
+    text = approx_duration(value) if delta.profile.event_names[event] in CLOCKS else amount(value)
     return f"~{text}" if node.counters[event].status == "estimated" else text
 
 

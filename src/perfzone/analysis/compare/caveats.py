@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from perfzone._base.text import some
+from perfzone._base.text import list_some
 from perfzone.analysis.compare.changes import Sides
 from perfzone.analysis.compare.runs import Run
 from perfzone.analysis.warnings import is_about_counters
@@ -34,7 +34,7 @@ def find_caveats(sides: Sides) -> Iterator[str]:
     yield from _differences(sides)
 
     if on_one_side := sorted(_zones_that_raised(sides.base) ^ _zones_that_raised(sides.head)):
-        yield f"on one side only, exceptions ended calls of {some(on_one_side)}"
+        yield f"on one side only, exceptions ended calls of {list_some(on_one_side)}"
 
     defects = [f"in {run.name}, {run.defect}" for run in sides.runs if run.defect]
     yield from defects[:_MOST_DEFECTS]
@@ -57,7 +57,10 @@ def _differences(sides: Sides) -> Iterator[str]:
         base = list(dict.fromkeys(facts[fact] or "none" for facts in base_facts))
         head = list(dict.fromkeys(facts[fact] or "none" for facts in head_facts))
         if len({*base, *head}) > 1:
-            yield f"the runs differ in their {fact}: {some(base)}, against {some(head)} in the head"
+            yield (
+                f"the runs differ in their {fact}: {list_some(base)}, "
+                f"against {list_some(head)} in the head"
+            )
 
 
 def _options_noted(runs: Sequence[Run]) -> list[str]:

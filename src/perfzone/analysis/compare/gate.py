@@ -11,12 +11,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from perfzone._base.text import some
+from perfzone._base.text import list_some
 from perfzone.analysis.compare.caveats import find_caveats
 from perfzone.analysis.compare.changes import Sides
 from perfzone.analysis.compare.model import Change, Compared, Outcome, ZoneChange
 from perfzone.analysis.compare.runs import CALLS, SIMULATED, TIME, TIMES, Run, key_of
-from perfzone.analysis.near import hint
+from perfzone.analysis.near_matches import suggest_names
 from perfzone.analysis.rules import CLOCKS
 from perfzone.analysis.stats.intervals import minimum_detectable_effect
 
@@ -41,11 +41,11 @@ def compare(sides: Sides, gate: Gate) -> Compared:
     metrics = [*TIMES, CALLS, *events]
     metric = gate.metric or (SIMULATED if SIMULATED in events else TIME)
     if metric not in metrics:
-        raise ValueError(f"no run has the metric {metric!r}; {hint(metric, metrics)}")
+        raise ValueError(f"no run has the metric {metric!r}; {suggest_names(metric, metrics)}")
     names = _zone_names(sides.runs)
     for pattern in gate.patterns:
         if not any(_matches(name, pattern) for name in names):
-            raise ValueError(f"--gate {pattern!r} matches no zone; {hint(pattern, names)}")
+            raise ValueError(f"--gate {pattern!r} matches no zone; {suggest_names(pattern, names)}")
 
     judge = _Judge(sides, metric, gate)
     zones = sorted((judge.zone(name, metrics) for name in names), key=_costliest_first)
@@ -138,7 +138,7 @@ class _Judge:
         if reason and name not in self._in_head:
             new_zones = sorted(self._in_head - self._in_base)
             if new_zones:
-                reason += f"; was it renamed to {some(new_zones, 3)}?"
+                reason += f"; was it renamed to {list_some(new_zones, 3)}?"
         return ZoneChange(name, changes, origin, outcome, reason, _detectable(change, limit or 0))
 
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from perfzone._base.text import about
+from perfzone._base.text import approx_duration
 from perfzone.analysis.explain.accounts import Accounts, Amounts
 from perfzone.analysis.explain.gap import Gap
 from perfzone.analysis.explain.model import LEAST_EFFECT, Cause, Part, PartKind, Tail
@@ -67,7 +67,7 @@ def _cause(suspect: Suspect, part: Part, gap: Gap, tail: Tail) -> Cause | None:
     share_of_gap = part.extra_ns / tail.extra_ns
     if part.extra_ns <= 0 or (effect < LEAST_EFFECT and share_of_gap < _LEAST_SHARE_OF_GAP):
         return None
-    evidence = f"{about(part.extra_ns)} of that {suspect.describe()}."
+    evidence = f"{approx_duration(part.extra_ns)} of that {suspect.describe()}."
     slowed = gap.share_of_calls_slowed(suspect.amounts_ns, _SLOWS_A_CALL)
     if 0 < slowed <= _NEARLY_ALL_CALLS:
         evidence += f" It slows {slowed:.0%} of the slow calls."

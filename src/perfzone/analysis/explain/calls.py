@@ -81,7 +81,7 @@ class ZoneCalls:
         if zone in enclosing:
             keep_only(~_is_inside_any(rows, keep), f"inside another of {zone}")
         keep_only(durations >= 0, "that did not finish")
-        is_recent = rows.is_among_all_calls()
+        is_recent = rows.is_after_snapshot()
         if is_recent is not None:
             keep &= is_recent
             notes.append("The size limit was reached, so this covers only the newest calls.")

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from perfzone._base.text import about, ordinal
+from perfzone._base.text import approx_duration, ordinal
 from perfzone.analysis.explain.model import Pattern, Tail
 from perfzone.analysis.stats.modes import counts_between, otsu_split
 from perfzone.analysis.stats.significance import FAMILY_ALPHA, fisher_exact
@@ -60,7 +60,9 @@ def _warm_up(sequence: NDArray[Any]) -> Pattern | None:
         if not (is_far_slower and empirical_p_value < _SHORT_WARM_UP_ALPHA):
             return None
     which = "the first call took" if calls == 1 else f"the first {calls:,} calls took about"
-    words = f"Warm-up: {which} {about(first_ns)}, against {about(later_ns)} later."
+    words = (
+        f"Warm-up: {which} {approx_duration(first_ns)}, against {approx_duration(later_ns)} later."
+    )
     return Pattern("warm-up", calls, words)
 
 
@@ -90,7 +92,10 @@ def _drift(sequence: NDArray[Any]) -> Pattern | None:
     if tau_in_that_direction < _LEAST_TAU:
         return None
     way = "slower" if factor > 1 else "faster"
-    words = f"Drift: calls get steadily {way}, from {about(first_ns)} to {about(last_ns)}."
+    words = (
+        f"Drift: calls get steadily {way}, "
+        f"from {approx_duration(first_ns)} to {approx_duration(last_ns)}."
+    )
     return Pattern("drift", factor, words)
 
 
@@ -126,8 +131,8 @@ def _period(sequence: NDArray[Any], tail: Tail) -> Pattern | None:
         is_slower = median_ns > _LEAST_PERIODIC_FACTOR * tail.typical_ns
         if hits >= _NEARLY_MOST_HITS * most_hits and is_slower:
             words = (
-                f"A period: every {ordinal(period)} call takes about {about(median_ns)}, and "
-                f"{hits / len(slow):.0%} of the slow calls are those."
+                f"A period: every {ordinal(period)} call takes about "
+                f"{approx_duration(median_ns)}, and {hits / len(slow):.0%} of the slow calls are those."
             )
             return Pattern("period", period, words)
     return None
@@ -185,7 +190,7 @@ def _two_modes(durations: NDArray[Any]) -> Pattern | None:
         return None
     slower_share = 1 - cut / count
     words = (
-        f"Two modes: {1 - slower_share:.0%} of calls take about {about(np.exp(low))}, and "
-        f"{slower_share:.0%} about {about(np.exp(high))}."
+        f"Two modes: {1 - slower_share:.0%} of calls take about {approx_duration(np.exp(low))}, "
+        f"and {slower_share:.0%} about {approx_duration(np.exp(high))}."
     )
     return Pattern("modes", slower_share, words)

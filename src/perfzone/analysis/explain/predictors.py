@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from perfzone._base.text import about, shorten
+from perfzone._base.text import approx_duration, shorten
 from perfzone.analysis.explain.features import Feature
 from perfzone.analysis.explain.model import LEAST_EFFECT, NAME_WIDTH, Cause
 from perfzone.analysis.explain.splits import Candidate, FeatureSplit, Mask, format_value
@@ -217,7 +217,7 @@ def _as_cause(fit: _Fit, sample: Sample) -> Cause:
         median_ns = float(np.median(sample.durations_ns[fit.split.marked]))
         sentences = [
             f"It goes with {name}={shorten(fit.split.words, NAME_WIDTH)}: {shares}.",
-            f"Its median is {about(median_ns)}.",
+            f"Its median is {approx_duration(median_ns)}.",
         ]
     else:
         sentences = [

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from perfzone.analysis.explain.model import Tail
 from perfzone.analysis.stats.ranked import Ranked
 from perfzone.analysis.stats.subsamples import Indices, stratified_sample, systematic_sample
-from perfzone.analysis.tails import FEWEST_CALLS, slow_count
+from perfzone.analysis.tails import MIN_CALLS_FOR_TAIL, slow_count
 
 _LEAST_EXTRA = 0.1  # as a share of a typical call
 _SAMPLE_FOR_TYPICAL = 20_000  # The typical calls are picked from a sample of this many.
@@ -55,7 +55,7 @@ def split_calls(durations: NDArray[Any], ranked: Ranked, slow_share: float | Non
     on whole calls, and it stops short of the slow calls if those are more than a quarter.
     """
     count = len(durations)
-    if count < FEWEST_CALLS:
+    if count < MIN_CALLS_FOR_TAIL:
         return None
     slow_calls = slow_count(count) if slow_share is None else max(math.ceil(count * slow_share), 1)
     first_slow_rank = count - slow_calls

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from perfzone._base.text import about, counted, shorten
+from perfzone._base.text import approx_duration, counted, shorten
 from perfzone.analysis.explain.breakdown import Breakdown
 from perfzone.analysis.explain.model import NAME_WIDTH, Cause, Findings, Pattern, Tail
 from perfzone.analysis.explain.predictors import Predictors
 from perfzone.analysis.explain.tail import is_negligible
-from perfzone.analysis.tails import FEWEST_CALLS
+from perfzone.analysis.tails import MIN_CALLS_FOR_TAIL
 
 # One or two calls are outliers if they have this share of the extra time of so many slow calls.
 _OUTLIER_SHARE = 2 / 3
@@ -23,7 +23,7 @@ _FEWEST_CALLS_FOR_OUTLIERS = 5
 def too_few(calls: int) -> str:
     return (
         f"With {counted(calls, 'call')} there are too few to tell slow from typical; that takes "
-        f"{FEWEST_CALLS}."
+        f"{MIN_CALLS_FOR_TAIL}."
     )
 
 
@@ -32,12 +32,12 @@ def headline(calls: int, tail: Tail, per: str | None) -> str:
     slowest = f"slowest {100 * tail.share:.2g}% ({tail.calls:,} of {calls:,} calls)"
     if is_negligible(tail):
         return (
-            f"There is no tail: the {slowest} take {about(tail.mean_ns)}{unit}, and a typical "
-            f"call {about(tail.typical_ns)}."
+            f"There is no tail: the {slowest} take {approx_duration(tail.mean_ns)}{unit}, "
+            f"and a typical call {approx_duration(tail.typical_ns)}."
         )
     return (
-        f"The {slowest} take {about(tail.extra_ns)} more{unit} than a typical call: "
-        f"{about(tail.mean_ns)} against {about(tail.typical_ns)}."
+        f"The {slowest} take {approx_duration(tail.extra_ns)} more{unit} than a typical call: "
+        f"{approx_duration(tail.mean_ns)} against {approx_duration(tail.typical_ns)}."
     )
 
 
@@ -60,7 +60,7 @@ def _no_cause(breakdown: Breakdown | None) -> str:
     if breakdown:
         largest = breakdown.parts[0]
         if largest.kind in ("own", "stall"):
-            words += f" {about(largest.extra_ns)} of it is {largest.name}."
+            words += f" {approx_duration(largest.extra_ns)} of it is {largest.name}."
     return words
 
 
@@ -96,5 +96,5 @@ def behind_preemption(causes: tuple[Cause, ...], without_preemption: Findings) -
         return
     leading = without_preemption.causes[0]
     if (leading.kind, leading.name) not in {(cause.kind, cause.name) for cause in causes}:
-        extra = about(without_preemption.tail.extra_ns)
+        extra = approx_duration(without_preemption.tail.extra_ns)
         yield f"With preemption taken out, the slowest calls take {extra} more. {leading.evidence}"

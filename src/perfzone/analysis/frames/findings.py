@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from perfzone._base.text import counted
 from perfzone.analysis.frames.rows import average_frame
-from perfzone.analysis.warnings import describe_gpu_losses, describe_trouble
+from perfzone.analysis.warnings import describe_gpu_losses, recording_warnings
 from perfzone.recording.directory import END_OF_TIME
 from perfzone.recording.frames import TYPICAL, FrameSpan, FrameTotals, RowDetail
 from perfzone.recording.process import GpuLosses
@@ -233,6 +233,6 @@ def _notes(totals: FrameTotals) -> Iterator[str]:
 def _warnings(totals: FrameTotals) -> Iterator[str]:
     yield from totals.warnings
     if totals.process:
-        yield from describe_trouble([totals.process], (0, END_OF_TIME))
+        yield from recording_warnings([totals.process], (0, END_OF_TIME))
     else:
         yield from describe_gpu_losses(totals.gpu_losses)

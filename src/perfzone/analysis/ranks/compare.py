@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perfzone._base.text import ranks_in_words
-from perfzone.analysis.near import hint
+from perfzone.analysis.near_matches import suggest_names
 from perfzone.analysis.ranks.model import FrameSpread, Imbalance, Rank, Straggler, ZoneSpread
 from perfzone.analysis.ranks.waiting import SampledCalls, is_waiting
-from perfzone.analysis.warnings import describe_missing_ranks, describe_trouble, missing_ranks
+from perfzone.analysis.warnings import describe_missing_ranks, missing_ranks, recording_warnings
 from perfzone.recording.clocks import shifts_to_one_clock
 from perfzone.recording.process import Process
-from perfzone.recording.ranks import Paced
+from perfzone.recording.ranks import RankTimings
 
 # A rank is a straggler if it is late by more than this fraction of the ranks' mean time in zones.
 _MIN_LATENESS = 0.05
@@ -48,7 +48,7 @@ class RankComparison:
     The constructor sorts the zones into `waits` and `work`. `result` then makes the comparison.
     """
 
-    def __init__(self, recorded: Sequence[Paced], waits: Sequence[str] | None) -> None:
+    def __init__(self, recorded: Sequence[RankTimings], waits: Sequence[str] | None) -> None:
         """`waits` names the zones in which ranks wait. Without it, they are inferred."""
         self._processes = [each.process for each in recorded]
         self._has_ranks = any(process.rank is not None for process in self._processes)
@@ -63,7 +63,9 @@ class RankComparison:
         )
         for name in waits or ():
             if name not in self._zone_names:
-                raise ValueError(f"no zone {name!r} was recorded; {hint(name, self._zone_names)}")
+                raise ValueError(
+                    f"no zone {name!r} was recorded; {suggest_names(name, self._zone_names)}"
+                )
         self._cpu_zones = {name for name in self._zone_names if not name.startswith("gpu:")}
 
         if waits:
@@ -77,7 +79,7 @@ class RankComparison:
             self.work = self._cpu_zones - _zones_with_children(recorded)
 
     def result(
-        self, with_frames: Sequence[Paced], window: tuple[int, int], warnings: Sequence[str]
+        self, with_frames: Sequence[RankTimings], window: tuple[int, int], warnings: Sequence[str]
     ) -> Imbalance:
         """`with_frames` has each frame's time in the waits or, if there are none, in the work."""
         zones = [self._zone_spread(name) for name in self._zone_names]
@@ -91,7 +93,7 @@ class RankComparison:
             warnings=(*warnings, *self._warnings(window)),
         )
 
-    def _totals_by_rank(self, recorded: Sequence[Paced]) -> dict[int, _RankTotals]:
+    def _totals_by_rank(self, recorded: Sequence[RankTimings]) -> dict[int, _RankTotals]:
         """In order of rank. If no process has a rank, those with zones are numbered from 0."""
         by_rank: dict[int, _RankTotals] = {}
         shifts_ns = shifts_to_one_clock(self._processes, 0)
@@ -182,7 +184,7 @@ class RankComparison:
             zone = None
         return Straggler(rank, self._compared[rank].process.host, late_ns, zone)
 
-    def _frame_spreads(self, with_frames: Sequence[Paced]) -> Iterator[FrameSpread]:
+    def _frame_spreads(self, with_frames: Sequence[RankTimings]) -> Iterator[FrameSpread]:
         """Matches the ranks' frames by index, and yields those that at least two ranks have."""
         rank_of_file = {totals.process.file: rank for rank, totals in self._compared.items()}
         frames_by_rank = {
@@ -235,10 +237,10 @@ class RankComparison:
             if len(self._compared) < len(self._all_ranks):
                 warning += ", and is in none of the figures"
             yield warning
-        yield from describe_trouble(self._processes, window)
+        yield from recording_warnings(self._processes, window)
 
 
-def _zones_with_children(recorded: Sequence[Paced]) -> set[str]:
+def _zones_with_children(recorded: Sequence[RankTimings]) -> set[str]:
     names: set[str] = set()
     for each in recorded:
         names.update(name for name, zone in each.zones.items() if not zone.is_leaf)

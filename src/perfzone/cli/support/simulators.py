@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Literal
 
 from perfzone.analysis.model import Profile
-from perfzone.analysis.near import hint
+from perfzone.analysis.near_matches import suggest_names
 from perfzone.session.options import Options
 
 Simulator = Literal["gem5", "sniper", "sde", "pin", "callgrind"]
@@ -79,7 +79,7 @@ def with_unmatched_roi(profile: Profile, variables: dict[str, str]) -> Profile:
         if pattern in names or fnmatch.filter(names, pattern):
             continue
         if pattern:
-            warnings.append(f"--roi '{pattern}' matched no zone; {hint(pattern, names)}")
+            warnings.append(f"--roi '{pattern}' matched no zone; {suggest_names(pattern, names)}")
         else:
             warnings.append("no region was marked for the simulator; add --roi ZONE")
     return replace(profile, warnings=tuple(warnings))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from perfzone._base.text import amount, percent
 from perfzone.analysis.frames.findings import FrameNode, SlowFrame
-from perfzone.analysis.overview import FrameStudy
+from perfzone.analysis.page.model import FrameStudy
 from perfzone.render.frames import format_ms, times_in_words, where_it_grew
 from perfzone.render.html import blocks
 from perfzone.render.html.blocks import Block, axis, card, chart, plain_table, present, words

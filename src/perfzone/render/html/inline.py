@@ -8,7 +8,7 @@ from html import escape
 from perfzone._base.text import duration
 from perfzone.analysis.explain.model import Explained
 from perfzone.analysis.model import Profile
-from perfzone.analysis.overview import Overview
+from perfzone.analysis.page.model import Overview
 from perfzone.render import outline
 from perfzone.render.explanation import part_rows
 from perfzone.render.html import views, zones

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from perfzone.analysis.model import Profile
 from perfzone.analysis.naming import spelling
-from perfzone.analysis.overview import Overview
+from perfzone.analysis.page.model import Overview
 from perfzone.render.html import views
 from perfzone.render.html.blocks import Block, label
 from perfzone.render.html.frames import frames_view

@@ -1,6 +1,6 @@
 """The page's Ranks tab: the straggler, each rank's busy time, and the imbalance in each frame."""
 
-from perfzone.analysis.overview import RankStudy
+from perfzone.analysis.page.model import RankStudy
 from perfzone.analysis.ranks.model import Imbalance
 from perfzone.render import ranks
 from perfzone.render.html.blocks import Block, axis, card, chart, present, row, table, words

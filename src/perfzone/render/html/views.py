@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from perfzone._base.text import counted
 from perfzone.analysis.model import Profile
-from perfzone.analysis.overview import Overview, Study
+from perfzone.analysis.page.model import Overview, Study
 from perfzone.render import outline
 from perfzone.render.frames import times_in_words
 from perfzone.render.html.blocks import Block, card, label, present, words

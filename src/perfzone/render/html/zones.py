@@ -2,10 +2,19 @@
 
 from collections.abc import Iterator
 
-from perfzone._base.text import MISSING, about, amount, counted, duration, shorten, some, throughput
+from perfzone._base.text import (
+    MISSING,
+    amount,
+    approx_duration,
+    counted,
+    duration,
+    list_some,
+    shorten,
+    throughput,
+)
 from perfzone.analysis.explain.model import Bin, Correlation, Explained, Findings, SlowCall
 from perfzone.analysis.model import Profile
-from perfzone.analysis.overview import Axis, Study
+from perfzone.analysis.page.model import Axis, Study
 from perfzone.analysis.rules import CLOCKS
 from perfzone.render.explanation import part_rows
 from perfzone.render.html import blocks
@@ -43,7 +52,7 @@ def findings(explained: Explained) -> list[Block]:
 def histogram_table(bins: tuple[Bin, ...]) -> Block | None:
     rows = (
         blocks.row(
-            f"{about(each.from_ns)} to {about(each.to_ns)}",
+            f"{approx_duration(each.from_ns)} to {approx_duration(each.to_ns)}",
             [blocks.Cell(f"{each.calls:,}", each.calls)],
         )
         for each in bins
@@ -57,7 +66,7 @@ def describe_call(call: SlowCall) -> str:
     for key, value in call.tags.items():
         facts.append(f"{shorten(key, _TAG_WIDTH)}={shorten(str(value), _TAG_WIDTH)}")
     facts.append(f"on {call.thread}")
-    return label(some(facts, _MOST_FACTS_OF_A_CALL))
+    return label(list_some(facts, _MOST_FACTS_OF_A_CALL))
 
 
 def zone_view(study: Study, profile: Profile, studies: Studies, most_rows: int) -> list[Block]:
@@ -164,11 +173,11 @@ def _heat_maps(explained: Explained, profile: Profile) -> Iterator[_Option]:
     pairs = [pair for pair in explained.correlations if pair.a == "duration_ns" and pair.table]
     pairs.sort(key=lambda pair: (pair.pearson is None, *_causes_then_tags(explained, pair.b)))
     for pair in pairs[:_MOST_HEAT_MAPS]:
-        figure = about if _is_time(pair.b, profile) else amount
+        figure = approx_duration if _is_time(pair.b, profile) else amount
         heat_map = {
             "kind": "heat",
             "name": label(pair.b),
-            "rows": list(map(about, means[pair.a])),
+            "rows": list(map(approx_duration, means[pair.a])),
             "columns": list(map(figure, means[pair.b])),
             "percents": [_percents(row) for row in pair.table or ()],
         }

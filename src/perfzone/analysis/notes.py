@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from perfzone._base.text import some
+from perfzone._base.text import list_some
 from perfzone.recording.process import Process, distinct_notes
 from perfzone.recording.summary import SLOWEST_CALLS
 
@@ -40,6 +40,6 @@ def describe_coverage(processes: Sequence[Process]) -> Iterator[str]:
         )
     omitted = list(dict.fromkeys(name for process in processes for name in process.omitted_zones))
     if omitted:
-        names = some(omitted, _MAX_ZONES_NAMED)
+        names = list_some(omitted, _MAX_ZONES_NAMED)
         where = ", in each process where they were," if len(processes) > 1 else ""
         yield f"Too short to measure, and so{where} counted as part of their callers: {names}."

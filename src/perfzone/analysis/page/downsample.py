@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perfzone.analysis.explain.calls import ZoneCalls
-from perfzone.analysis.overview import Axis, Points
+from perfzone.analysis.page.model import Axis, Points
 from perfzone.analysis.slicing import as_numbers, grouped, is_number
 from perfzone.recording.clocks import shifts_to_one_clock
 
@@ -21,7 +21,7 @@ _FIXED_VALUES_PER_POINT = 2  # its start and its duration
 _EXACT_INTEGER_LIMIT = 2**53  # below this, a float holds every integer
 
 
-def thin(
+def downsample(
     values: NDArray[Any], most: int, other_series: Sequence[NDArray[Any]] = ()
 ) -> NDArray[np.intp]:
     """Choose about `most` positions in `values`, and return them in order.
@@ -64,7 +64,7 @@ def points_of(calls: ZoneCalls, from_ns: int, most_values: int) -> Points:
 
     values_per_point = _FIXED_VALUES_PER_POINT + len(series) + len(tags)
     most_points = min(most_values // values_per_point, _MAX_POINTS)
-    kept = thin(calls.durations, most_points, list(series.values()))
+    kept = downsample(calls.durations, most_points, list(series.values()))
     positions = all_positions[kept]
     durations_ns = calls.durations[kept]
 
