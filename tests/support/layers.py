@@ -5,6 +5,7 @@ Each function gives a graph, which maps the path of a file to the paths of those
 
 import ast
 import collections
+import ctypes
 import graphlib
 import os
 import re
@@ -93,10 +94,13 @@ def c_symbols(native, scratch):
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         found = list(pool.map(lambda source: _symbols_of(source, native, scratch), sources))
     paths = [source.relative_to(native).as_posix() for source in sources]
+    c_library = ctypes.CDLL(None)
     definers = collections.defaultdict(set)
     for path, (defined, _) in zip(paths, found, strict=True):
         for symbol in defined:
-            definers[symbol].add(path)
+            # A preloaded library defines dlsym, but those who call that mean the C library's.
+            if not hasattr(c_library, symbol):
+                definers[symbol].add(path)
     graph = {path: set() for path in paths}
     for path, (_, needed) in zip(paths, found, strict=True):
         for symbol in needed:

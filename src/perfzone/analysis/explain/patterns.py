@@ -132,7 +132,8 @@ def _period(sequence: NDArray[Any], tail: Tail) -> Pattern | None:
         if hits >= _NEARLY_MOST_HITS * most_hits and is_slower:
             words = (
                 f"A period: every {ordinal(period)} call takes about "
-                f"{approx_duration(median_ns)}, and {hits / len(slow):.0%} of the slow calls are those."
+                f"{approx_duration(median_ns)}, and {hits / len(slow):.0%} of the slow calls "
+                "are those."
             )
             return Pattern("period", period, words)
     return None
