@@ -1,5 +1,4 @@
-# The types of the C extension that reads one process's file and replays its calls. Its source is in
-# native/python/replay. Bytes in a result are arrays of the structures in native/replay's headers.
+"""The types of the C extension that replays one process's file, from native/python/replay."""
 
 from collections.abc import Callable
 from typing import TypeAlias, TypedDict
