@@ -137,7 +137,7 @@ def test_the_library_exports_only_its_own_names():
     header = (PACKAGE / "include/perfzone.h").read_text()
     declared = set(re.findall(r"^PZ_API_ .*?(pz_\w+)\(", header, re.MULTILINE))
     declared |= set(re.findall(r"void (hooks_\w+)\(", (PACKAGE / "include/hooks_c.h").read_text()))
-    declared |= {f"iree_hal_executable_library_call_hook_{probe}" for probe in ("begin", "end")}
+    declared |= {f"iree_hal_executable_library_call_hook_{side}" for side in ("begin", "end")}
     public = {name for name in names if not name.startswith(("pz_private_", "_ZN5Hooks"))}
     assert public == declared | {"pz_roi_begin", "pz_roi_end"}
 
