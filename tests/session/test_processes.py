@@ -126,7 +126,7 @@ def test_the_report_names_each_process_that_ended_inside_zones():
 
 @pytest.mark.unsanitized
 def test_killing_at_any_moment_loses_no_finished_call():
-    """Each victim counts its finished calls in shared memory. Half are at the size limit."""
+    """Each victim counts its finished calls in shared memory. Half have a size limit."""
     result = python(
         """
         import mmap, random, shutil, perfzone._api.record_block, perfzone.render.json.report
@@ -140,7 +140,9 @@ def test_killing_at_any_moment_loses_no_finished_call():
                         with pz.zone("step", number=finished[0]):
                             pass
                         finished[0] += 1
-            while not finished[0]:
+            # The limit comes after some 20,000 calls, however long a machine takes over them.
+            least = 40_000 if attempt % 10 == 1 else 1
+            while finished[0] < least:
                 time.sleep(0.0005)
             time.sleep(generator.uniform(0, 0.03))
             os.kill(pid, 9)
@@ -155,7 +157,7 @@ def test_killing_at_any_moment_loses_no_finished_call():
     """,
         timeout=280,
     )
-    assert int(result.stdout) >= 5
+    assert int(result.stdout) >= 20
 
 
 @pytest.mark.parametrize("max_size", ["1G", "8M"])
