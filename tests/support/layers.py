@@ -10,9 +10,10 @@ import graphlib
 import os
 import re
 import subprocess
+import sys
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 PACKAGE = "perfzone"
 
@@ -75,13 +76,22 @@ def c_includes(native):
     return graph
 
 
-def _symbols_of(source, native, scratch):
-    """The global symbols that a C file defines, and those that it needs from other files."""
-    output = scratch / source.relative_to(native).as_posix().replace("/", "-")
-    includes = [f"-I{path}" for path in (native, native / "include", sysconfig.get_path("include"))]
+def _object_of(source, native, scratch, changed_at):
+    """The object that `make` built from this file, or a new one if the C has changed since."""
+    path = source.relative_to(native.parent).as_posix()
+    for built in Path(sys.prefix).glob(f"build*/CMakeFiles/*.dir/{path}.o"):
+        if built.stat().st_mtime > changed_at:
+            return built
+    output = scratch / path.replace("/", "-")
+    includes = [f"-I{each}" for each in (native, native / "include", sysconfig.get_path("include"))]
     defines = ["-D_GNU_SOURCE", '-DPZ_VERSION="0"']
     subprocess.run(["cc", "-c", "-w", *defines, *includes, source, "-o", output], check=True)
-    listing = subprocess.check_output(["nm", "--extern-only", "--portability", output], text=True)
+    return output
+
+
+def _symbols_of(file):
+    """The global symbols that an object defines, and those that it needs from other files."""
+    listing = subprocess.check_output(["nm", "--extern-only", "--portability", file], text=True)
     defined, needed = set(), set()
     for line in listing.splitlines():
         symbol, kind, *_ = line.split()
@@ -91,8 +101,10 @@ def _symbols_of(source, native, scratch):
 
 def c_symbols(native, scratch):
     sources = sorted(native.rglob("*.c"))
+    changed_at = max(file.stat().st_mtime for file in native.rglob("*.[ch]"))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        found = list(pool.map(lambda source: _symbols_of(source, native, scratch), sources))
+        objects = pool.map(lambda source: _object_of(source, native, scratch, changed_at), sources)
+        found = list(pool.map(_symbols_of, objects))
     paths = [source.relative_to(native).as_posix() for source in sources]
     c_library = ctypes.CDLL(None)
     definers = collections.defaultdict(set)

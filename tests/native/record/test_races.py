@@ -76,7 +76,7 @@ PROGRAM = """
 
 
 def test_starting_stopping_and_aggregating_race_with_no_thread():
-    program = with_recorder(PROGRAM, "-O1", "-g", "-fsanitize=thread", "-Wno-tsan")
+    program = with_recorder(PROGRAM, "-O1", "-g1", "-fsanitize=thread", "-Wno-tsan")
     # The sanitizer's run time needs the address space laid out as it expects.
     result = run(["setarch", platform.machine(), "--addr-no-randomize", program])
     assert "ThreadSanitizer" not in result.stderr
