@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "counters/plan.h"
+#include "record/base/text.h"
 #include "support/launcher.h"
 #include "support/system.h"
 #include "support/text.h"
@@ -295,7 +296,7 @@ void pz_settings_note_properties(const struct pz_settings *settings,
     for (size_t row = 0; row < pz_length(table); row++) {
         const struct pz_setting *setting = setting_of(settings, &table[row]);
         if (table[row].property && !setting->is_default)
-            note(table[row].property, (struct pz_text){setting->text, strlen(setting->text)});
+            note(table[row].property, pz_text_of(setting->text));
     }
 }
 
