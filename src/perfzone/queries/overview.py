@@ -84,7 +84,7 @@ def _study(source: Source, whole: Profile, node: Node, slicing: Slicing, max_val
     """Explains one zone. Its calls are freed on return, before the next zone's are read."""
     request = Request(node.name, slicing=slicing)
     explained, calls = explain_zone(source, whole, node, request, ignore_progress)
-    points = points_of(calls, source.from_ns, max_values)
+    points = points_of(calls, max_values)
     trees = _inside_slowest(source, whole, calls)
     return Study(node, explained, calls.histogram(_HISTOGRAM_BINS), points, trees)
 

@@ -1,4 +1,7 @@
-"""Puts the processes of a recording on one clock."""
+"""Puts the processes of a recording on one clock, which starts when the first of them did.
+
+Every time that is shown, and every time that a user gives, counts from that one origin.
+"""
 
 from collections.abc import Sequence
 
@@ -8,11 +11,13 @@ from perfzone.recording.process import Process
 def shifts_to_one_clock(processes: Sequence[Process], from_ns: int) -> list[int]:
     """What to add to each process's times, to count from the recording's start or from `from_ns`.
 
-    The processes of one host share its monotonic clock. Different hosts are aligned by their wall
-    clocks, so their times agree only as well as those do.
+    `processes` are all those of the recording, in any order. The processes of one host share its
+    monotonic clock. Different hosts are aligned by their wall clocks, so their times agree only as
+    well as those do.
     """
+    # A wall clock can be set during a run, so a host's is always taken from its first process.
     wall_offsets_ns: dict[str, int] = {}
-    for process in processes:
+    for process in sorted(processes, key=lambda each: (each.start_ns, each.start_wall_ns)):
         wall_offsets_ns.setdefault(process.host, process.start_wall_ns - process.start_ns)
     wall_starts_ns = (
         max(process.start_ns, from_ns) + wall_offsets_ns[process.host] for process in processes

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from perfzone import _replay
 from perfzone.recording.calls import read_calls
+from perfzone.recording.clocks import shifts_to_one_clock
 from perfzone.recording.directory import Progress, Source
 from perfzone.recording.parts import Part, read_parts, tag_columns_of
 
@@ -77,6 +78,19 @@ class Rows:
     def column(self, name: str, at: Positions | None = None) -> NDArray[Any]:
         """A field of the rows. Ids and threads are numbered within their process."""
         return self._gather(lambda part: part.rows[name], at)
+
+    def since_start_ns(self, at: Positions) -> NDArray[np.int64]:
+        """When each call began, counted from the start of the recording."""
+        starts_ns = self.column("start_ns", at) + self._shifts_ns[self.process_numbers(at)]
+        # A GPU zone's start is an estimate, which can fall before the recording's.
+        since_start_ns: NDArray[np.int64] = starts_ns.clip(0)
+        return since_start_ns
+
+    @functools.cached_property
+    def _shifts_ns(self) -> NDArray[np.int64]:
+        shifts_ns = shifts_to_one_clock(self.processes, self._source.from_ns)
+        # The clocks of a damaged file can be further apart than 63 bits hold.
+        return np.array([shift_ns % 2**64 for shift_ns in shifts_ns], np.uint64).view(np.int64)
 
     def counts(self, name: str, at: Positions | None = None) -> NDArray[np.int64]:
         """An event's exact counts, with -1 for a call that has only an estimate or no count."""

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from perfzone.analysis.explain.calls import ZoneCalls
 from perfzone.analysis.page.model import Axis, Points
 from perfzone.analysis.slicing import as_numbers, grouped, is_number
-from perfzone.recording.clocks import shifts_to_one_clock
 
 _MAX_POINTS = 6000
 _MAX_TAGS = 24
@@ -52,7 +51,7 @@ def _extremes(series: NDArray[Any]) -> NDArray[np.intp]:
     return known[np.append(order[:_EXTREMES_KEPT], order[-_EXTREMES_KEPT:])]
 
 
-def points_of(calls: ZoneCalls, from_ns: int, most_values: int) -> Points:
+def points_of(calls: ZoneCalls, most_values: int) -> Points:
     """The points of a zone's scatter plot, with about `most_values` numbers in all."""
     rows = calls.rows
     all_positions = calls.positions(np.arange(len(calls.durations)))
@@ -76,9 +75,7 @@ def points_of(calls: ZoneCalls, from_ns: int, most_values: int) -> Points:
             codes, levels = grouped(tag.take(kept), durations_ns)
             axes.append(Axis(f"tag.{key}", codes.tolist(), levels))
 
-    shifts_ns = np.array(shifts_to_one_clock(rows.processes, from_ns), np.int64)
-    starts_ns = rows.column("start_ns", positions) + shifts_ns[rows.process_numbers(positions)]
-    return Points(starts_ns.tolist(), durations_ns.tolist(), axes)
+    return Points(rows.since_start_ns(positions).tolist(), durations_ns.tolist(), axes)
 
 
 def _compact(value: float) -> float | None:
