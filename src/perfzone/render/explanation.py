@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
+from perfzone._base.instants import instant
 from perfzone._base.text import (
     approx_duration,
     counted,
@@ -159,12 +160,16 @@ def _bar(calls: int, most: int) -> str:
 def _slowest(calls: Sequence[SlowCall]) -> Iterator[Text]:
     if calls:
         yield Text("The slowest calls", "bold")
-    several_threads = len({(call.pid, call.thread) for call in calls}) > 1
-    for call in calls:
-        facts = [f"on {call.thread}"] if several_threads else []
+    several_threads = len({call.thread for call in calls}) > 1
+    starts = [instant(call.at_ns, call.duration_ns) for call in calls]
+    start_width = max(map(len, starts), default=0)
+    for call, start in zip(calls, starts, strict=True):
+        facts = [f"in {call.process}"] if call.process else []
+        if several_threads:
+            facts.append(f"on {call.thread}")
         for key, value in call.tags.items():
             facts.append(f"{key}={shorten(str(value), _TAG_VALUE_WIDTH)}")
-        times = f"{duration(call.duration_ns):>8} at {duration(call.at_ns):>6}"
+        times = f"{duration(call.duration_ns):>8} at {start:>{start_width}}"
         first, *rest = _hanging(times, ", ".join(facts), indent=len(times) + 2)
         first.rstrip()
         yield first

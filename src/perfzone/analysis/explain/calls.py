@@ -26,6 +26,7 @@ from perfzone.analysis.explain.model import (
 from perfzone.analysis.explain.series import Column, correlations
 from perfzone.analysis.slicing import Slicing, as_numbers, is_number, items_of, matching
 from perfzone.analysis.stats.subsamples import Indices
+from perfzone.recording.labels import label_among
 from perfzone.recording.process import Process
 from perfzone.recording.rows import Positions, Rows
 
@@ -268,8 +269,11 @@ class ZoneCalls:
         tags = {key: tag[index].as_py() for key, tag in self.tags.items()}
         return SlowCall(
             duration_ns=field("duration_ns"),
-            at_ns=max(field("start_ns") - process.start_ns, 0),
+            at_ns=int(self.rows.since_start_ns(at).item()),
+            process=label_among(process, self.rows.processes),
+            host=process.host,
             pid=process.pid,
+            rank=process.rank,
             thread=process.thread_name(field("thread")),
             cpu=_none_if_negative(field("cpu")),
             counters={name: _none_if_negative(count) for name, count in counts.items()},

@@ -110,8 +110,11 @@ class Bin:
 @dataclass(frozen=True)
 class SlowCall:
     duration_ns: int
-    at_ns: int  # from the start of its process's recording
+    at_ns: int  # from the start of the recording
+    process: str | None  # a label, unless the recording has only this process
+    host: str
     pid: int
+    rank: int | None
     thread: str
     cpu: int | None
     counters: dict[str, int | None]

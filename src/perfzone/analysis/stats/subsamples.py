@@ -21,12 +21,8 @@ def stratified_sample(count: int, size: int) -> Indices:
 
     Unlike a systematic sample, it cannot fall into step with a period in the data. The seed is
     fixed, so the result is always the same. Up to twice `size`, every index is taken.
-
-    Unlike the textbook's, these strata have a whole number of items each, so the last
-    `count % size` indices are in none and are never drawn.
     """
     if count <= 2 * size:
         return np.arange(count)
-    stratum_size = count // size
-    stratum_starts = np.arange(0, stratum_size * size, stratum_size)
-    return stratum_starts + np.random.default_rng(0).integers(0, stratum_size, size)
+    edges = np.arange(size + 1) * count // size
+    return np.random.default_rng(0).integers(edges[:-1], edges[1:])

@@ -157,7 +157,9 @@ def _slow_call(call: SlowCall) -> Json:
     return {
         "duration_ns": call.duration_ns,
         "at_ns": call.at_ns,
+        "host": call.host,
         "pid": call.pid,
+        "rank": call.rank,
         "thread": call.thread,
         "cpu": call.cpu,
         "counters": call.counters,
