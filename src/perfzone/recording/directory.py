@@ -181,6 +181,15 @@ def mark_over(directory: Path) -> None:
         manifest.write("over=1\n")
 
 
+def discard(directory: Path) -> None:
+    """Remove what the recorder keeps in a directory, once it is known to hold no process's file."""
+    for roster in directory.glob("perfzone.*.list"):
+        roster.unlink()
+    for dropbox in directory.glob(".dropbox-*"):
+        shutil.rmtree(dropbox)
+    (directory / MANIFEST).unlink()
+
+
 def read_with_retries(
     read: Callable[[], tuple[RawProcess, _Contents]],
 ) -> tuple[RawProcess, _Contents]:
