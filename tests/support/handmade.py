@@ -111,7 +111,8 @@ class Thread:
 
 
 class File:
-    def __init__(self, version=1):
+    def __init__(self, version=1, pid=42, start_ns=0, start_wall_ns=10**18):
+        self.identity = pid, start_ns, start_wall_ns
         self.version, self.zones, self.threads, self.properties = version, {}, [], []
 
     def zone(self, name, gpu=False):
@@ -123,7 +124,7 @@ class File:
         return self.threads[-1]
 
     def write(self, path):
-        header = words(b"PERFZONE" + struct.pack("<IIQqq", self.version, 0, 42, 0, 10**18))
+        header = words(b"PERFZONE" + struct.pack("<IIQqq", self.version, 0, *self.identity))
         first = [*header, checksum(header, 0), 0, 1 + len(self.threads), *[0] * 8]
         for event, name in enumerate(("task-clock", "page-faults", "context-switches")):
             first += definition(130, event, name, (int(event == 0), 0, 0, 0))

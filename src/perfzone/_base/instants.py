@@ -24,5 +24,5 @@ def instant(at_ns: int, duration_ns: int | None) -> str:
             step_ns //= 10
         steps = (at_ns + step_ns - 1) // step_ns
         whole, fraction = divmod(steps, 10**decimals)
-        return f"{whole}.{fraction:0{decimals}}{unit}" if decimals else f"{whole}{unit}"
+        return f"{whole}.{fraction:0{decimals}}{unit}" if fraction else f"{whole}{unit}"
     return f"{at_ns}ns"

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.profile import build_profile
+from perfzone.recording.labels import process_label
 from perfzone.recording.process import Process
 from perfzone.recording.summary import Summary
 
@@ -41,7 +42,7 @@ class Reading:
 class OpenCalls:
     """The calls that one thread is in, or those of one zone that are awaiting."""
 
-    pid: int
+    process: str  # as `process_label` words it
     thread: str | None  # None for the calls that are awaiting
     zones: tuple[str, ...]  # outermost first
     calls: int
@@ -88,7 +89,12 @@ def delta_since(now: Reading, before: Reading | None, host: str) -> Delta:
         profile = build_profile(_subtract_summary(now.summary, before.summary))
         span_ns = now.monotonic_ns - before.monotonic_ns
 
-    open_calls = [calls for process in running for calls in _open_calls(process, now, host)]
+    several_hosts = len({process.host for process in processes}) > 1
+    open_calls = [
+        calls
+        for process in running
+        for calls in _open_calls(process, process_label(process, several_hosts), now, host)
+    ]
     return Delta(
         profile=profile,
         span_ns=span_ns,
@@ -163,16 +169,16 @@ def _time_on_own_clock_ns(process: Process, now: Reading, host: str) -> int:
     return max(now_ns, process.end_ns)
 
 
-def _open_calls(process: Process, now: Reading, host: str) -> Iterator[OpenCalls]:
+def _open_calls(process: Process, label: str, now: Reading, host: str) -> Iterator[OpenCalls]:
     now_ns = _time_on_own_clock_ns(process, now, host)
     for thread in process.threads.values():
         if thread.open_calls and not thread.exited:
             zones = tuple(call.zone for call in thread.open_calls)
             innermost = thread.open_calls[-1]
-            yield OpenCalls(process.pid, thread.name, zones, 1, now_ns - innermost.start_ns)
+            yield OpenCalls(label, thread.name, zones, 1, now_ns - innermost.start_ns)
 
     starts_by_zone = collections.defaultdict(list)
     for call in process.waiting_calls:
         starts_by_zone[call.zone].append(call.start_ns)
     for zone, starts_ns in starts_by_zone.items():
-        yield OpenCalls(process.pid, None, (zone,), len(starts_ns), now_ns - min(starts_ns))
+        yield OpenCalls(label, None, (zone,), len(starts_ns), now_ns - min(starts_ns))

@@ -71,6 +71,7 @@ class ThreadProfile:
 
     host: str
     pid: int
+    rank: int | None
     tid: int | None  # None for the threads that a size limit has merged
     name: str
     zones: tuple[Node, ...]
@@ -104,7 +105,8 @@ class ProcessFacts:
     command: tuple[str, ...]
     state: str
     clock: str
-    start_ns: int
+    at_ns: int  # when it joined, from the start of the recording
+    start_ns: int  # the same moment on its host's monotonic clock
     start_wall_ns: int
     sources: dict[str, tuple[str, ...]]  # for each event, the ways in which it was read
     zone_cost_ns: dict[str, int]  # for "python" and "c"

@@ -24,6 +24,7 @@ from perfzone.analysis.warnings import (
     describe_other_work,
     recording_warnings,
 )
+from perfzone.recording.clocks import spans_on_one_clock
 from perfzone.recording.directory import WHOLE_RECORDING
 from perfzone.recording.process import GpuLosses, Process
 from perfzone.recording.summary import PERCENTILE_ERROR, Summary
@@ -47,12 +48,13 @@ def build_profile(summary: Summary) -> Profile:
     calls = sum(node.calls for node in flat)
     retained_calls = _retained_calls(calls, processes, summary.window)
     passes = 1 + len(summary.later_passes)
+    spans_ns = spans_on_one_clock(processes, summary.window)
     return Profile(
         calls=calls,
         retained_calls=retained_calls,
         zone_count=len(flat),
         thread_count=sum(_thread_count(process) for process in processes),
-        duration_ns=_duration_ns(processes, summary.window),
+        duration_ns=max((end for start, end in spans_ns if start <= end), default=0),
         stall_ns=totals.overall.stall_ns(),
         percentile_error=PERCENTILE_ERROR,
         events=columns.events,
@@ -68,7 +70,10 @@ def build_profile(summary: Summary) -> Profile:
         ),
         # A process's last frame began but never ended.
         frames=sum(max(process.frames - 1, 0) for process in processes),
-        processes=tuple(_process_facts(process) for process in processes),
+        processes=tuple(
+            _process_facts(process, at_ns)
+            for process, (at_ns, _) in zip(processes, spans_ns, strict=True)
+        ),
         dropped=sum(process.dropped for process in processes),
         gpu_lost=GpuLosses.total(process.gpu_losses for process in processes),
         notes=(
@@ -137,7 +142,7 @@ def _thread_count(process: Process) -> int:
 
 def _thread_profiles(totals: PassTotals, columns: Columns) -> tuple[ThreadProfile, ...]:
     return tuple(
-        ThreadProfile(process.host, process.pid, tid, name, *merger.tables(columns))
+        ThreadProfile(process.host, process.pid, process.rank, tid, name, *merger.tables(columns))
         for process, tid, name, merger in totals.threads
     )
 
@@ -181,22 +186,7 @@ def _has_marked_calls(process: Process, nodes: list[RawNode]) -> bool:
     return any(node["calls"] and not process.zone(node["zone"]).automatic for node in nodes)
 
 
-def _duration_ns(processes: list[Process], window: tuple[int, int]) -> int:
-    """The time from the first start to the last end, by the wall clock, which hosts share."""
-    from_ns, to_ns = window
-    wall_times_ns = []
-    for process in processes:
-        start_ns = max(process.start_ns, from_ns)
-        end_ns = min(process.end_ns, to_ns)
-        if start_ns <= end_ns:
-            wall_offset_ns = process.start_wall_ns - process.start_ns
-            wall_times_ns += [start_ns + wall_offset_ns, end_ns + wall_offset_ns]
-    if not wall_times_ns:
-        return 0
-    return max(wall_times_ns) - min(wall_times_ns)
-
-
-def _process_facts(process: Process) -> ProcessFacts:
+def _process_facts(process: Process, at_ns: int) -> ProcessFacts:
     return ProcessFacts(
         host=process.host,
         pid=process.pid,
@@ -204,6 +194,7 @@ def _process_facts(process: Process) -> ProcessFacts:
         command=process.command,
         state=process.state,
         clock=process.clock,
+        at_ns=at_ns,
         start_ns=process.start_ns,
         start_wall_ns=process.start_wall_ns,
         sources={event.name: tuple(sorted(event.sources)) for event in process.events},

@@ -24,3 +24,19 @@ def shifts_to_one_clock(processes: Sequence[Process], from_ns: int) -> list[int]
     )
     origin_ns = min(wall_starts_ns, default=0)
     return [wall_offsets_ns[process.host] - origin_ns for process in processes]
+
+
+def spans_on_one_clock(
+    processes: Sequence[Process], window: tuple[int, int]
+) -> list[tuple[int, int]]:
+    """When each process's part of the window began and ended, from the recording's start.
+
+    The end comes before the beginning if the process did not run within the window.
+    """
+    from_ns, to_ns = window
+    return [
+        (max(process.start_ns, from_ns) + shift_ns, min(process.end_ns, to_ns) + shift_ns)
+        for process, shift_ns in zip(
+            processes, shifts_to_one_clock(processes, from_ns), strict=True
+        )
+    ]

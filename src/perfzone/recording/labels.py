@@ -1,11 +1,29 @@
 """Names a process, in the same words wherever one is shown."""
 
 from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
-from perfzone.recording.process import Process
+
+class Identity(Protocol):
+    """What tells a process from the others. A process has it, and so does a report's row."""
+
+    @property
+    def host(self) -> str: ...
+    @property
+    def pid(self) -> int: ...
+    @property
+    def rank(self) -> int | None: ...
 
 
-def process_label(process: Process, with_host: bool) -> str:
+class ProcessId(NamedTuple):
+    """The identity alone, as a row of the table of calls gives it."""
+
+    host: str
+    pid: int
+    rank: int | None
+
+
+def process_label(process: Identity, with_host: bool) -> str:
     """A phrase such as "process 41" or "rank 3 (process 41 on node7)"."""
     label = f"process {process.pid}"
     if with_host:
@@ -13,7 +31,7 @@ def process_label(process: Process, with_host: bool) -> str:
     return label if process.rank is None else f"rank {process.rank} ({label})"
 
 
-def label_among(process: Process, processes: Sequence[Process]) -> str | None:
+def label_among(process: Identity, processes: Sequence[Identity]) -> str | None:
     """What tells a process from the rest of its recording, or None if it is the only one."""
     if len(processes) < 2 and process.rank is None:
         return None

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
+from perfzone._base.instants import instant
 from perfzone._base.text import counted, duration, printable, shorten
 from perfzone.analysis.check import Offender, Verdict
 from perfzone.render.table import WIDTH
@@ -56,7 +57,8 @@ def _finding(verdict: Verdict) -> str | None:
 
 def _describe_offender(verdict: Verdict, call: Offender) -> str:
     tags = "".join(f", {key}={value}" for key, value in call.tags.items())
+    at = instant(call.start_ns, call.duration_ns)
     return (
-        f"{_format_value(verdict, call.value):>9}  at {duration(call.start_ns)}, for "
-        f"{duration(call.duration_ns)}, on {call.thread} (pid {call.pid}){tags}"
+        f"{_format_value(verdict, call.value):>9}  at {at}, for "
+        f"{duration(call.duration_ns)}, on {call.thread}{tags}"
     )

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from perfzone._base.text import MISSING, counted, duration, list_some, quantity, shorten
 from perfzone.analysis.model import Location, Node, Profile, QueueProfile, ThreadProfile
 from perfzone.analysis.warnings import is_about_counters
+from perfzone.recording.labels import process_label
 from perfzone.render.table import WIDTH
 
 _MAX_COUNTER_NOTES = 5
@@ -102,9 +103,8 @@ def _split_by_device(title: str, nodes: Sequence[Node]) -> Iterator[Section]:
 
 
 def _thread_title(thread: ThreadProfile, with_host: bool) -> str:
-    tid = "" if thread.tid is None else f"tid {thread.tid}, "
-    host = f" on {thread.host}" if with_host else ""
-    return f"Thread {thread.name} ({tid}pid {thread.pid}{host})"
+    tid = "" if thread.tid is None else f" (tid {thread.tid})"
+    return f"Thread {thread.name}{tid} of {process_label(thread, with_host)}"
 
 
 def _queue_title(queue: QueueProfile) -> str:

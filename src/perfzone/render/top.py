@@ -154,7 +154,7 @@ def _footer(delta: Delta, width: int, height: int | None) -> list[Text]:
 def _open_calls_line(calls: OpenCalls, width: int) -> Text:
     who = f"{calls.calls:,} awaiting" if calls.thread is None else calls.thread
     who = shorten(printable(who), _MAX_THREAD_WIDTH)
-    start = f"{duration(calls.age_ns):>7}  {calls.pid} {who}  "
+    start = f"{duration(calls.age_ns):>7}  {printable(calls.process)} {who}  "
     path = printable(" > ".join(calls.zones[-_MAX_PATH_ZONES:]))
     path_width = max(width - cell_len(start), _MIN_PATH_WIDTH)
     return Text.assemble(start, (shorten(path, path_width), "cyan"))

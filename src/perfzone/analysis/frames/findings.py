@@ -14,6 +14,7 @@ from perfzone.analysis.frames.rows import average_frame
 from perfzone.analysis.warnings import describe_gpu_losses, recording_warnings
 from perfzone.recording.directory import END_OF_TIME
 from perfzone.recording.frames import TYPICAL, FrameSpan, FrameTotals, RowDetail
+from perfzone.recording.labels import process_label
 from perfzone.recording.process import GpuLosses
 
 _PERCENTILES = (50, 90, 95, 99)
@@ -220,8 +221,9 @@ def _notes(totals: FrameTotals) -> Iterator[str]:
         pids = ", ".join(map(str, totals.other_pids[:_MAX_PIDS_LISTED]))
         if len(totals.other_pids) > _MAX_PIDS_LISTED:
             pids += ", ..."
+        label = process_label(process, with_host=False)
         yield (
-            f"These are the frames of process {process.pid}. --pid chooses among the "
+            f"These are the frames of {label}. --pid chooses among the "
             f"{counted(len(totals.other_pids), 'other')}: {pids}."
         )
     if process and process.snapshot:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from perfzone._base.instants import instant
 from perfzone._base.text import (
     MISSING,
     amount,
@@ -62,7 +63,7 @@ def histogram_table(bins: tuple[Bin, ...]) -> Block | None:
 
 def describe_call(call: SlowCall) -> str:
     """One line that says when and where the call ran, and with which tags."""
-    facts = [f"at {duration(call.at_ns)}"]
+    facts = [f"at {instant(call.at_ns, call.duration_ns)}"]
     for key, value in call.tags.items():
         facts.append(f"{shorten(key, _TAG_WIDTH)}={shorten(str(value), _TAG_WIDTH)}")
     facts.append(f"on {call.thread}")

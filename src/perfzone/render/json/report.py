@@ -133,6 +133,7 @@ def _process(process: ProcessFacts) -> Json:
         "command": process.command,
         "state": process.state,
         "clock": process.clock,
+        "at_ns": process.at_ns,
         "start_ns": process.start_ns,
         "start_wall_ns": process.start_wall_ns,
         "sources": process.sources,
