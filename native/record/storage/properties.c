@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "record/base/clock.h"
@@ -12,6 +13,7 @@
 #include "record/storage/definitions.h"
 #include "support/launcher.h"
 #include "support/machine.h"
+#include "support/secrets.h"
 #include "support/text.h"
 
 /* Guarded by the lock. These are not local variables because the thread may have a tiny stack. */
@@ -44,8 +46,12 @@ static void define_command(void)
     if (fd < 0)
         return;
     ssize_t size = read(fd, scratch.value, sizeof scratch.value);
-    pz_define_property("command", (struct pz_text){scratch.value, (size_t)pz_max(size, 0)});
     close(fd);
+    size_t masked_size;
+    char *masked = pz_mask_command(scratch.value, (size_t)pz_max(size, 0), &masked_size);
+    if (masked)
+        pz_define_property("command", (struct pz_text){masked, masked_size});
+    free(masked);
 }
 
 void pz_define_process(const struct pz_settings *settings)
