@@ -4,6 +4,8 @@
 
 #include <ctype.h>
 #include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,17 +31,74 @@ static int64_t number_in(const char *name)
     return (int64_t)number;
 }
 
-/* The id of a process's parent, or 0 if it cannot be read. */
-static int parent_of(int pid)
+/* Some fields of /proc/PID/stat. They are 0 if it cannot be read. */
+struct process {
+    int pid, parent, group, terminal;
+    unsigned long long start_ticks;
+};
+
+static struct process read_process(int pid)
 {
+    struct process process = {.pid = pid};
     char status[512];
     if (!pz_read_text(status, sizeof status, "/proc/%d/stat", pid))
-        return 0;
-    int parent = 0;
+        return process;
     const char *end_of_name = strrchr(status, ')');
     if (end_of_name)
-        sscanf(end_of_name, ") %*c %d", &parent);
-    return parent;
+        sscanf(end_of_name,
+               ") %*c %d %d %*d %d %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %llu",
+               &process.parent, &process.group, &process.terminal, &process.start_ticks);
+    return process;
+}
+
+/* A launcher sets some of these for each process that it starts. */
+static const char *const task_variables[] = {
+    "RANK",     "TORCHELASTIC_RUN_ID", "OMPI_COMM_WORLD_RANK", "PMIX_NAMESPACE",
+    "PMI_RANK", "PMIX_RANK",           "SLURM_PROCID",         "SLURM_STEP_ID",
+};
+
+/* Whether that process was started with the values that this one has. */
+static bool has_our_task_variables(int pid)
+{
+    char path[32];
+    pz_set_text(path, "/proc/%d/environ", pid);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return false;
+    bool is_found[pz_length(task_variables)] = {0};
+    char *entry = NULL;
+    size_t capacity = 0;
+    while (getdelim(&entry, &capacity, '\0', file) > 0) {
+        const char *name = entry;
+        char *value = strchr(entry, '=');
+        if (!value)
+            continue;
+        *value++ = '\0';
+        for (size_t at = 0; at < pz_length(task_variables); at++)
+            if (!strcmp(name, task_variables[at]) && !strcmp(value, variable(name)))
+                is_found[at] = true;
+    }
+    free(entry);
+    fclose(file);
+    for (size_t at = 0; at < pz_length(task_variables); at++)
+        if (*variable(task_variables[at]) && !is_found[at])
+            return false;
+    return true;
+}
+
+/* The process that the launcher started for this rank, which may be a script that runs several
+ * programs. But each command of an interactive shell, as under `srun --pty`, counts by itself. Such
+ * a shell has a terminal, and gives each command a process group. */
+static struct process find_task(void)
+{
+    struct process task = read_process(getpid());
+    for (int steps = 0; steps < MAX_ANCESTORS && has_our_task_variables(task.parent); steps++) {
+        struct process parent = read_process(task.parent);
+        if (task.terminal && task.group != parent.group)
+            break;
+        task = parent;
+    }
+    return task;
 }
 
 /* MPICH's Hydra gives a job no name. But the proxy that starts the ranks on each host is told where
@@ -60,7 +119,7 @@ static void name_hydra_job(struct pz_launcher *found)
             pz_set_text(found->job, "hydra-%s", at + sizeof option);
             return;
         }
-        pid = parent_of(pid);
+        pid = read_process(pid).parent;
     }
 }
 
@@ -68,10 +127,11 @@ static void name_hydra_job(struct pz_launcher *found)
 static void name_torch_job(struct pz_launcher *found)
 {
     const char *id = variable("TORCHELASTIC_RUN_ID");
+    found->by_hand = !*id;
     if (*id && strcmp(id, "none"))
         pz_set_text(found->job, "torch-%s", id);
     else if (number_in("LOCAL_WORLD_SIZE") == found->ranks)
-        pz_set_text(found->job, "torch-%d", getppid());
+        pz_set_text(found->job, "torch-%d", find_task().parent);
     else
         pz_set_text(found->job, "torch-%s-%s-%s", variable("SLURM_JOB_ID"), variable("MASTER_ADDR"),
                     variable("MASTER_PORT"));
@@ -128,4 +188,48 @@ struct pz_launcher pz_find_launcher(void)
         if (!isalnum((unsigned char)*letter) && *letter != '.')
             *letter = '-';
     return found;
+}
+
+/* Each of torchrun's agents counts its own restarts, so the count may differ between nodes. The
+ * file for errors is in a directory that is new for each agent, even if the job's id is not. */
+static void describe_torch_attempt(struct pz_attempt *attempt)
+{
+    pz_add_text(attempt->of_job, " port %s", variable("MASTER_PORT"));
+    attempt->node = number_in("GROUP_RANK");
+    if (attempt->node < 0)
+        return;
+    const char *file = variable("TORCHELASTIC_ERROR_FILE");
+    const char *end = strstr(file, "/attempt_");
+    uint32_t agent = 0;
+    for (const char *letter = file; end && letter < end; letter++)
+        agent = agent * 31 + (unsigned char)*letter;
+    pz_set_text(attempt->of_node, "%" PRIx32 "-%s", agent, variable("TORCHELASTIC_RESTART_COUNT"));
+}
+
+static void name_task(struct pz_attempt *attempt, const struct pz_launcher *launcher)
+{
+    pz_set_text(attempt->task, "%s.%" PRId64 "/%s/%s ", launcher->job, launcher->rank,
+                attempt->requeues, attempt->of_node);
+    /* The inherited name is another task's if it starts differently, as a launcher's own does. */
+    const char *inherited = pz_skip_prefix(variable("_PERFZONE_TASK"), attempt->task);
+    if (inherited) {
+        pz_add_text(attempt->task, "%s", inherited);
+        return;
+    }
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, HOST_NAME_MAX);
+    struct process task = find_task();
+    pz_add_text(attempt->task, "%s %d %llu", host, task.pid, task.start_ticks);
+}
+
+struct pz_attempt pz_find_attempt(const struct pz_launcher *launcher)
+{
+    struct pz_attempt attempt = {0};
+    if (*variable("SLURM_JOB_ID"))
+        pz_set_text(attempt.requeues, "%" PRId64, pz_max(number_in("SLURM_RESTART_COUNT"), 0));
+    pz_set_text(attempt.of_job, "%" PRId64 " ranks", launcher->ranks);
+    if (find_rank(&(struct pz_launcher){0}) == TORCHRUN)
+        describe_torch_attempt(&attempt);
+    name_task(&attempt, launcher);
+    return attempt;
 }

@@ -10,6 +10,7 @@
 #include "record/buffer/names.h"
 #include "record/meters/events.h"
 #include "record/meters/zone_cost.h"
+#include "record/storage/attempts.h"
 #include "record/storage/definitions.h"
 #include "record/storage/directory.h"
 #include "record/storage/file.h"
@@ -86,6 +87,10 @@ static int create_file(struct pz_block_buffer *first_block)
 bool pz_recording_open_file(struct pz_error *error)
 {
     const struct pz_settings *settings = &recording.settings;
+    /* A forked child stays in its parent's attempt. */
+    bool chooses_attempt = recording.settings_are_new && !pz_is_in_memory(settings);
+    if (chooses_attempt && !pz_attempt_claim(&recording.settings, error))
+        return false;
     if (!pz_recording_claim_output(settings, error))
         return false;
     struct pz_block_buffer first_block;

@@ -62,6 +62,8 @@ def _in_directory(path: str | None, options: Options) -> Iterator[Source]:
     source = _temporary() if path is None else Source(Path(path).absolute())
     # The recorder gets the path as given, so that an error repeats it and an empty one is refused.
     options = lifecycle.start(options.replace(output=source.path if path is None else path))
+    if not os.path.samefile(options.output, source.path):  # It is a later attempt of a job.
+        source.path = Path(options.output)
     _running[source.path] = source
     owner = os.getpid()
     try:
