@@ -150,6 +150,8 @@ static void notify_step(struct pz_replay *replay, struct pz_replayed_thread *thr
 void pz_call_suspend(struct pz_replay *replay, struct pz_replayed_thread *thread,
                      enum pz_suspension how)
 {
+    if (how != PZ_YIELDS && how != PZ_AWAITS)
+        thread->top->state.flags |= PZ_CALL_UNSEEN;
     notify_step(replay, thread);
     struct pz_replayed_call *call = end_step(replay, thread);
     call->state.steps++;
@@ -157,8 +159,6 @@ void pz_call_suspend(struct pz_replay *replay, struct pz_replayed_thread *thread
     call->state.paused_since_ns = thread->now_ns;
     if (how == PZ_YIELDS)
         detach(replay, call, thread->now_ns);
-    else if (how != PZ_AWAITS)
-        call->state.flags |= PZ_CALL_UNSEEN;
 
     /* A faulty file can give two calls one id. A sink must still see each of them end. */
     struct pz_replayed_call *duplicate = pz_map_take(&replay->paused, call->state.id);

@@ -5,6 +5,19 @@
 
 #include <math.h>
 
+/* A thread's `item`. It has one only if there are watches. */
+struct thread_state {
+    struct pz_thread_time so_far;
+    uint64_t off_cpu_ns, preempted_ns; /* in the present stretch */
+    uint64_t last_unseen_ns;           /* when a call with unseen steps was last the innermost */
+};
+
+struct stretch {
+    const struct pz_replayed_call *call;
+    uint64_t from_ns, to_ns;
+    uint64_t off_cpu_ns, preempted_ns;
+};
+
 /* Returns the choice for a call, or NULL. This is a binary search, unless the answer is at the hint
  * or just after it. */
 static const struct pz_choice *choice_of(struct pz_focus *focus, uint64_t call)
@@ -74,30 +87,180 @@ static struct pz_overlap *overlap_of(struct pz_focus *focus, size_t watch, uint6
     return pz_map_put(&focus->overlap_numbers, key, (void *)focus->overlaps.count) ? overlap : NULL;
 }
 
-/* Ends the thread's stretch, in which `call` was innermost, and adds it to each watch that it
- * overlaps. */
-static bool end_stretch(struct pz_focus *focus, struct pz_replayed_thread *thread,
-                        const struct pz_replayed_call *call, uint64_t to_ns)
+static bool knows_cpu_time(const struct pz_focus *focus, const struct pz_replayed_thread *thread)
 {
-    uint64_t from_ns = thread->stretch_start_ns;
-    thread->stretch_start_ns = thread->now_ns;
-    while (call->state.flags & PZ_CALL_OMITTED)
-        call = call->below;
-    if (!focus->watch_count || call->state.flags & PZ_CALL_HIDDEN)
-        return true;
+    return !pz_is_queue(thread->index) && focus->summary.catalog->off_cpu_events & ~thread->missing;
+}
+
+/* The part of `ns` that was not blocked, if the stretch was blocked evenly throughout. */
+static uint64_t runnable_part(const struct stretch *stretch, uint64_t ns)
+{
+    uint64_t length_ns = stretch->to_ns - stretch->from_ns;
+    uint64_t blocked_ns = pz_sub_or_zero(stretch->off_cpu_ns, stretch->preempted_ns);
+    return (uint64_t)((__uint128_t)ns * pz_sub_or_zero(length_ns, blocked_ns) / length_ns);
+}
+
+/* Adds a stretch to each watch that it overlaps. */
+static bool add_overlaps(struct pz_focus *focus, const struct pz_replayed_thread *thread,
+                         const struct stretch *stretch)
+{
+    uint64_t from_ns = stretch->from_ns, to_ns = stretch->to_ns;
     for (size_t at = first_watch_after(focus, from_ns);
          at < focus->watch_count && focus->watches[at].from_ns < to_ns; at++) {
         const struct pz_watch *watch = &focus->watches[at];
         uint64_t ns = pz_sub_or_zero(pz_min(to_ns, watch->to_ns), pz_max(from_ns, watch->from_ns));
-        if (!ns || !is_concurrent(thread, call, watch))
+        if (thread->index == watch->thread)
+            ns = pz_sub_or_zero(ns, stretch->preempted_ns);
+        if (!ns || !is_concurrent(thread, stretch->call, watch))
             continue;
-        struct pz_overlap *overlap = overlap_of(focus, at, thread->index, call->state.zone);
+        struct pz_overlap *overlap =
+            overlap_of(focus, at, thread->index, stretch->call->state.zone);
         if (!overlap)
             return false;
         overlap->ns += ns;
         if (to_ns <= watch->to_ns)
             overlap->ended_ns += ns;
+        if (to_ns != UINT64_MAX && knows_cpu_time(focus, thread))
+            overlap->runnable_ns += runnable_part(stretch, ns);
+        overlap->last_end_ns = pz_max(overlap->last_end_ns, to_ns);
     }
+    return true;
+}
+
+/* Finds or makes a thread's state. Returns NULL if memory runs out. */
+static struct thread_state *state_of(struct pz_focus *focus, struct pz_replayed_thread *thread)
+{
+    if (thread->item)
+        return thread->item;
+    struct thread_state *state = calloc(1, sizeof *state);
+    if (!state || !pz_vector_push_pointer(&focus->threads, state)) {
+        free(state);
+        return NULL;
+    }
+    thread->item = state;
+    return state;
+}
+
+/* Finds a node's thread time, which starts at zero. Returns NULL if memory runs out. */
+static struct pz_thread_time *thread_time_of(struct pz_focus *focus, const struct pz_node *node)
+{
+    while (focus->thread_times.count <= node->index) {
+        struct pz_thread_time *added = pz_vector_push(&focus->thread_times, struct pz_thread_time);
+        if (!added)
+            return NULL;
+        *added = (struct pz_thread_time){0};
+    }
+    return &pz_vector_at(&focus->thread_times, struct pz_thread_time, node->index);
+}
+
+/* Adds a stretch to the thread's totals. Its CPU time is *seen* if its call was surely running. */
+static bool add_to_thread(struct pz_focus *focus, struct thread_state *state,
+                          const struct stretch *stretch)
+{
+    state->so_far.off_cpu_ns += stretch->off_cpu_ns;
+    state->so_far.preempted_ns += stretch->preempted_ns;
+    if (stretch->preempted_ns)
+        state->so_far.preemptions++;
+
+    const struct pz_replayed_call *call = stretch->call;
+    if (call->state.flags & PZ_CALL_UNSEEN)
+        state->last_unseen_ns = stretch->to_ns;
+    /* A call around an event loop is the innermost while a task with no open call runs. */
+    bool is_around_unseen = !call->state.steps && call->state.start_ns < state->last_unseen_ns;
+    if (call->state.flags & (PZ_CALL_HIDDEN | PZ_CALL_UNSEEN) || is_around_unseen)
+        return true;
+    uint64_t cpu_ns = pz_sub_or_zero(stretch->to_ns - stretch->from_ns, stretch->off_cpu_ns);
+    state->so_far.seen_cpu_ns += cpu_ns;
+    if (!call->item)
+        return true;
+    struct pz_thread_time *time = thread_time_of(focus, call->item);
+    if (time)
+        time->own_cpu_ns += cpu_ns;
+    return time != NULL;
+}
+
+/* Ends the thread's stretch, in which `call` was innermost. */
+static bool end_stretch(struct pz_focus *focus, struct pz_replayed_thread *thread,
+                        const struct pz_replayed_call *call, uint64_t to_ns)
+{
+    if (!focus->watch_count)
+        return true;
+    struct thread_state *state = state_of(focus, thread);
+    if (!state)
+        return false;
+    while (call->state.flags & PZ_CALL_OMITTED)
+        call = call->below;
+    struct stretch stretch = {.call = call,
+                              .from_ns = pz_min(thread->stretch_start_ns, to_ns),
+                              .to_ns = to_ns,
+                              .off_cpu_ns = state->off_cpu_ns,
+                              .preempted_ns = state->preempted_ns};
+    thread->stretch_start_ns = thread->now_ns;
+    state->off_cpu_ns = state->preempted_ns = 0;
+    if (!add_to_thread(focus, state, &stretch))
+        return false;
+    /* A call whose steps are unseen may have been suspended throughout. */
+    if (call->state.flags & (PZ_CALL_HIDDEN | PZ_CALL_UNSEEN))
+        return true;
+    return add_overlaps(focus, thread, &stretch);
+}
+
+static bool count(struct pz_sink *sink, struct pz_replayed_thread *thread, uint32_t event,
+                  uint64_t increase)
+{
+    struct pz_focus *focus = (struct pz_focus *)sink;
+    if (!focus->watch_count)
+        return true;
+    struct thread_state *state = state_of(focus, thread);
+    if (!state)
+        return false;
+    const struct pz_definition *definition =
+        pz_catalog_find(focus->summary.catalog, PZ_DEFINE_EVENT, event);
+    uint32_t role = definition ? definition->record.fields[PZ_EVENT_FIELD_ROLE] : PZ_ROLE_COUNT;
+    if (role == PZ_ROLE_OFF_CPU)
+        state->off_cpu_ns += increase;
+    else if (role == PZ_ROLE_PREEMPTED)
+        state->preempted_ns += increase;
+    return true;
+}
+
+/* A node's thread time is the thread's totals at each end, less those at each begin. So these are
+ * subtracted at the begin, where they wrap around, and no call needs to keep them. */
+static bool begin_thread_time(struct pz_focus *focus, struct pz_replayed_thread *thread,
+                              const struct pz_replayed_call *call)
+{
+    struct pz_thread_time *so_far = &((struct thread_state *)thread->item)->so_far;
+    so_far->calls++;
+    if (!call->item)
+        return true;
+    struct pz_thread_time *time = thread_time_of(focus, call->item);
+    if (!time)
+        return false;
+    time->off_cpu_ns -= so_far->off_cpu_ns;
+    time->preempted_ns -= so_far->preempted_ns;
+    time->preemptions -= so_far->preemptions;
+    time->seen_cpu_ns -= so_far->seen_cpu_ns;
+    time->calls -= so_far->calls;
+    time->unmeasured++;
+    return true;
+}
+
+static bool end_thread_time(struct pz_focus *focus, const struct pz_replayed_thread *thread,
+                            const struct pz_replayed_call *call)
+{
+    if (thread->index != call->state.thread || !knows_cpu_time(focus, thread))
+        return true;
+    const struct pz_thread_time *so_far = &((const struct thread_state *)thread->item)->so_far;
+    struct pz_thread_time *time = thread_time_of(focus, call->item);
+    if (!time)
+        return false;
+    time->off_cpu_ns += so_far->off_cpu_ns;
+    time->preempted_ns += so_far->preempted_ns;
+    time->preemptions += so_far->preemptions;
+    time->seen_cpu_ns += so_far->seen_cpu_ns;
+    time->calls += so_far->calls;
+    time->steps += call->state.steps;
+    time->unmeasured--;
     return true;
 }
 
@@ -128,7 +291,10 @@ static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
         if (!pz_summary_enter(&focus->summary, call, parent->item))
             return false;
     }
-    return end_stretch(focus, thread, call->below, thread->now_ns);
+    if (!focus->watch_count)
+        return true;
+    return end_stretch(focus, thread, call->below, thread->now_ns) &&
+           begin_thread_time(focus, thread, call);
 }
 
 static bool add_items(struct pz_focus *focus, const struct pz_replayed_call *call,
@@ -166,14 +332,19 @@ static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
         return true;
     if (!pz_summary_end(&focus->summary, call, result))
         return false;
-    return unfinished ? true : add_items(focus, call, result->duration_ns);
+    if (unfinished)
+        return true;
+    if (focus->watch_count && thread && !end_thread_time(focus, thread, call))
+        return false;
+    return add_items(focus, call, result->duration_ns);
 }
 
 void pz_focus_init(struct pz_focus *focus, const struct pz_catalog *catalog)
 {
     *focus = (struct pz_focus){0};
     pz_summary_init(&focus->summary, catalog, SIZE_MAX);
-    focus->summary.sink = (struct pz_sink){.begin = begin, .end = end, .step = step};
+    focus->summary.sink =
+        (struct pz_sink){.begin = begin, .end = end, .step = step, .count = count};
 }
 
 void pz_focus_free(struct pz_focus *focus)
@@ -181,6 +352,10 @@ void pz_focus_free(struct pz_focus *focus)
     for (size_t at = 0; at < focus->summary.nodes.count; at++)
         free(pz_vector_at(&focus->summary.nodes, struct pz_node *, at)->notes);
     pz_summary_free(&focus->summary);
+    for (size_t at = 0; at < focus->threads.count; at++)
+        free(pz_vector_at(&focus->threads, struct thread_state *, at));
+    pz_vector_free(&focus->threads);
+    pz_vector_free(&focus->thread_times);
     pz_vector_free(&focus->overlaps);
     pz_map_free(&focus->overlap_numbers);
 }

@@ -1,7 +1,8 @@
 /* A sink that adds up only some calls and what is inside them, in trees of the reader's choosing.
  *
  * It can also tell what else was running during each of those calls. For that, a thread's time is
- * cut into *stretches*, in each of which one call was the innermost.
+ * cut into *stretches*, in each of which one call was the innermost. And it can tell what a call's
+ * thread did from the call's begin to its end, which is known even if the call's steps are not.
  */
 #ifndef PZ_FOCUS_H
 #define PZ_FOCUS_H
@@ -10,7 +11,7 @@
 
 enum { PZ_NO_TREE = -1, PZ_SAME_TREE = -2 };
 
-/* The next three structures are also described to NumPy, in perfzone/recording/focus.py. */
+/* The next four structures are also described to NumPy, in perfzone/recording/focus.py. */
 
 /* What to do with one call. */
 struct pz_choice {
@@ -28,11 +29,28 @@ struct pz_watch {
     int64_t tree;
 };
 
-/* The time in one watch during which one zone was innermost on one thread. */
+/* The time in one watch during which one zone was innermost on one thread. On the watched call's
+ * own thread, the time for which that was preempted is left out. */
 struct pz_overlap {
     uint64_t watch, thread, zone;
     uint64_t ns;
-    uint64_t ended_ns; /* the part in stretches that were over before the watch was */
+    uint64_t ended_ns;    /* the part in stretches that were over before the watch was */
+    uint64_t runnable_ns; /* the part in which the thread is known to have had or wanted a CPU */
+    uint64_t last_end_ns; /* when the last of the stretches ended, which may be after the watch */
+};
+
+/* What the thread did from begin to end of each of a node's calls, be they running or not. */
+struct pz_thread_time {
+    uint64_t off_cpu_ns;
+    uint64_t preempted_ns; /* a part of that */
+    uint64_t preemptions;  /* how many stretches had some */
+    uint64_t seen_cpu_ns;  /* on a CPU, in stretches in which it is known which call was running */
+    uint64_t calls;        /* that began meanwhile */
+
+    /* These are about the node's own calls. */
+    uint64_t own_cpu_ns; /* the part of `seen_cpu_ns` in which one of them was the innermost */
+    uint64_t steps;      /* how many times they were suspended */
+    uint64_t unmeasured; /* If any lacked CPU time or ended elsewhere, nothing here is valid. */
 };
 
 /* A node's `notes`: the totals of those of its calls that had items. */
@@ -50,6 +68,8 @@ struct pz_focus {
     size_t watch_count, watch_hint;
     struct pz_vector overlaps;     /* pz_overlap */
     struct pz_map overlap_numbers; /* one more than the index of each */
+    struct pz_vector thread_times; /* a pz_thread_time for each node, if there are watches */
+    struct pz_vector threads;      /* pointers to the `item` of each thread */
 };
 
 /* The caller then fills in the choices and the watches. */

@@ -110,6 +110,17 @@ static void take_value(struct pz_replay *replay, struct pz_replayed_thread *thre
         replay->out_of_memory |= !sink->annotate(sink, call, record);
 }
 
+static void take_count(struct pz_replay *replay, struct pz_replayed_thread *thread, uint64_t word)
+{
+    uint32_t event = pz_wide_of(word) & 0xff;
+    uint64_t increase = pz_wide_of(word) >> 8;
+    if (event >= replay->catalog->events)
+        return;
+    pz_call_count(replay, thread, event, increase);
+    if (replay->sink->count)
+        replay->out_of_memory |= !replay->sink->count(replay->sink, thread, event, increase);
+}
+
 static void take_sources(struct pz_replay *replay, struct pz_replayed_thread *thread,
                          const uint8_t *sources, size_t count)
 {
@@ -184,13 +195,9 @@ static bool play_other(struct pz_replay *replay, struct pz_replayed_thread *thre
     case PZ_CPU:
         thread->cpu_record = word;
         break;
-    case PZ_COUNTER: {
-        uint64_t event = pz_wide_of(word) & 0xff;
-        uint64_t increase = pz_wide_of(word) >> 8;
-        if (event < replay->catalog->events)
-            pz_call_count(replay, thread, event, increase);
+    case PZ_COUNTER:
+        take_count(replay, thread, word);
         break;
-    }
     case PZ_GAP:
         if (pz_a_of(word) < PZ_MAX_EVENTS)
             pz_call_mark_missing(replay, thread, UINT64_C(1) << pz_a_of(word));

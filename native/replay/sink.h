@@ -106,6 +106,9 @@ struct pz_sink {
 
     /* Runs just before a call is suspended or resumed. */
     bool (*step)(struct pz_sink *, struct pz_replayed_thread *);
+
+    /* Takes an event's increase since the thread's last probe, whatever calls are open. */
+    bool (*count)(struct pz_sink *, struct pz_replayed_thread *, uint32_t event, uint64_t increase);
 };
 
 /* Saturating subtraction: a - b, or 0 if that would be negative. */

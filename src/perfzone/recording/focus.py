@@ -28,7 +28,8 @@ SAME_TREE = -2
 # These must match struct pz_choice, pz_watch and pz_overlap.
 _CHOICE = np.dtype([("call", "<u8"), ("tree", "<i8"), ("items", "<f8")])
 _WATCH = np.dtype([(name, "<i8") for name in ("from_ns", "to_ns", "reach_ns", "thread", "tree")])
-_OVERLAP = np.dtype([(name, "<i8") for name in ("watch", "thread", "zone", "ns", "ended_ns")])
+_OVERLAP_FIELDS = ("watch", "thread", "zone", "ns", "ended_ns", "runnable_ns", "last_end_ns")
+_OVERLAP = np.dtype([(name, "<u8") for name in _OVERLAP_FIELDS])
 
 
 @dataclass(frozen=True)
@@ -95,13 +96,13 @@ def _watches(rows: Rows, at: Positions, trees: NDArray[np.int64]) -> NDArray[Any
 
 def _read(source: Source, process: Process, choices: NDArray[Any], watches: NDArray[Any]) -> Focus:
     reading = source.reading(process.file, ignore_progress)
-    raw_process, (nodes, items, raw_overlaps) = read_again(
+    raw_process, (nodes, items, raw_overlaps, *_) = read_again(
         process.file, lambda: _replay.focus(reading, choices.data, watches.data)
     )
     trees = watches["tree"].tolist()
     threads = watches["thread"].tolist()
     overlaps = [
         Overlap(trees[watch], thread, thread == threads[watch], zone, ns, ended_ns)
-        for watch, thread, zone, ns, ended_ns in np.frombuffer(raw_overlaps, _OVERLAP).tolist()
+        for watch, thread, zone, ns, ended_ns, *_ in np.frombuffer(raw_overlaps, _OVERLAP).tolist()
     ]
     return Focus(describe(process.file, raw_process), nodes, items, overlaps)
