@@ -160,8 +160,9 @@ enum pz_zone_flag {
 };
 
 enum pz_event_flag {
-    PZ_EVENT_SAMPLED = 1,    /* it is read only for the calls marked PZ_SAMPLED */
-    PZ_EVENT_IN_ONE_SET = 2, /* it is counted only while its event set is the current one */
+    PZ_EVENT_SAMPLED = 1,       /* it is read only for the calls marked PZ_SAMPLED */
+    PZ_EVENT_IN_ONE_SET = 2,    /* it is counted only while its event set is the current one */
+    PZ_EVENT_ON_SOME_CORES = 4, /* some kinds of core cannot count it, and time on them is lost */
 };
 
 /* What an event's count means. */

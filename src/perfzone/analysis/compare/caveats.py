@@ -88,5 +88,5 @@ def _facts(run: Run, options: Sequence[str]) -> dict[str, str]:
 def _zones_that_raised(runs: Sequence[Run]) -> set[str]:
     names: set[str] = set()
     for run in runs:
-        names.update(name for name, node in run.zones.items() if node.errors)
+        names.update(node.name for node in run.profile.flat if node.errors)
     return names
