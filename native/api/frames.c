@@ -6,6 +6,7 @@
 #include "api/api.h"
 #include "record/base/text.h"
 #include "replay/frames.h"
+#include "support/zone_names.h"
 
 enum { NAME_BYTES = PZ_MAX_THREAD_NAME_BYTES + 1 };
 
@@ -27,6 +28,8 @@ void pz_set_frame_history(size_t frames)
 /* A thread's name is copied to `*room`, which is advanced. Any other name lasts for good. */
 static const char *name_of(const struct pz_frame_row *row, char **room)
 {
+    if (row->name == PZ_AUTOMATIC_NAME)
+        return PZ_COLLECTOR_ALIAS;
     if (row->level || row->gpu)
         return row->name ? pz_private_string_text(row->name).bytes : PZ_OVERFLOW_ZONE_NAME;
     char *name = *room;

@@ -78,6 +78,8 @@ uint32_t pz_catalog_name_of(const struct pz_catalog *catalog, uint32_t zone)
         return PZ_NO_NAME | zone;
     const uint32_t *fields = definition->record.fields;
     uint32_t string = fields[PZ_ZONE_FIELD_NAME] & PZ_MAX_ID;
+    if (fields[PZ_ZONE_FIELD_FLAGS] & PZ_ZONE_AUTOMATIC)
+        return string | PZ_AUTOMATIC_NAME;
     return fields[PZ_ZONE_FIELD_FLAGS] & PZ_ZONE_GPU ? string | PZ_GPU_NAME : string;
 }
 

@@ -33,9 +33,14 @@ bool pz_catalog_add_block(struct pz_catalog *catalog, const uint64_t *words);
 const struct pz_definition *pz_catalog_find(const struct pz_catalog *catalog, enum pz_kind kind,
                                             uint32_t id);
 
-/* Returns a number that the zones of one name share: the id of the name's string, with PZ_GPU_NAME
- * added for a GPU zone. A zone that is not defined gets its own id, with PZ_NO_NAME. */
-enum { PZ_NO_NAME = PZ_MAX_ID + 1, PZ_GPU_NAME = 2 * PZ_NO_NAME };
+/* Returns a number that the zones of one name and kind share: the id of the name's string, with
+ * PZ_GPU_NAME added for a GPU zone and PZ_AUTOMATIC_NAME for the garbage collector's. A zone that
+ * is not defined gets its own id, with PZ_NO_NAME. */
+enum {
+    PZ_NO_NAME = PZ_MAX_ID + 1,
+    PZ_GPU_NAME = 2 * PZ_NO_NAME,
+    PZ_AUTOMATIC_NAME = 4 * PZ_NO_NAME
+};
 uint32_t pz_catalog_name_of(const struct pz_catalog *catalog, uint32_t zone);
 
 /* The string of a name from pz_catalog_name_of(), or 0 if it has none. */

@@ -140,8 +140,23 @@ static struct pz_frame_node *link_counted(struct pz_frames *frames)
     return roots;
 }
 
+/* Whether the garbage collector's zone is among those counted, and so is another of its name. */
+static bool collector_needs_alias(const struct pz_frames *frames)
+{
+    struct pz_frame_node *const *nodes = frames->counted.items;
+    const struct pz_frame_node *collector = NULL;
+    for (size_t at = 0; at < frames->counted.count && !collector; at++)
+        if (nodes[at]->is_automatic)
+            collector = nodes[at];
+    for (size_t at = 0; collector && at < frames->counted.count; at++)
+        if (nodes[at]->parent && !nodes[at]->is_automatic &&
+            nodes[at]->row.name == collector->row.name)
+            return true;
+    return false;
+}
+
 /* Appends the rows of a node, its descendants and its later siblings, in pre-order. */
-static bool lay_out(const struct pz_frame_node *node, size_t detail_bytes,
+static bool lay_out(const struct pz_frame_node *node, size_t detail_bytes, bool with_alias,
                     struct pz_frame_report *report)
 {
     for (; node; node = node->next) {
@@ -150,8 +165,10 @@ static bool lay_out(const struct pz_frame_node *node, size_t detail_bytes,
         if (!detail)
             return false;
         *row = node->row;
+        if (with_alias && node->is_automatic)
+            row->name = PZ_AUTOMATIC_NAME;
         memcpy(detail, node->detail, detail_bytes);
-        if (!lay_out(node->first_child, detail_bytes, report))
+        if (!lay_out(node->first_child, detail_bytes, with_alias, report))
             return false;
     }
     return true;
@@ -167,8 +184,9 @@ bool pz_frames_report(struct pz_frames *frames, struct pz_frame_report *report)
         frame->role = PZ_UNCHOSEN;
     }
     size_t detail_bytes = sizeof(struct pz_frame_detail) + pz_frame_event_bytes(frames);
+    bool with_alias = collector_needs_alias(frames);
     if (ok)
-        ok = lay_out(link_counted(frames), detail_bytes, report);
+        ok = lay_out(link_counted(frames), detail_bytes, with_alias, report);
     report->has_left_out = frames->has_left_out;
 
     /* The live history makes more reports from the same nodes. */

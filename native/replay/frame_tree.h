@@ -13,6 +13,7 @@ struct pz_frame_node {
     struct pz_frame_node *parent;
     uint32_t number; /* counted from 1 */
     uint32_t zone;   /* the latest zone that had its name */
+    bool is_automatic;
     struct pz_frame_node *latest_child;
     struct pz_frame_node *predicted_next; /* the sibling that came next last time */
     uint64_t cell_frame; /* one more than the index of the frame that has its latest cell */

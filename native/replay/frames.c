@@ -35,6 +35,7 @@ static struct pz_frame_node *find_or_add(struct pz_frames *frames, struct pz_fra
     node->parent = parent;
     node->number = (uint32_t)frames->nodes.count;
     node->detail = (void *)(node + 1);
+    node->is_automatic = name & PZ_AUTOMATIC_NAME;
     node->row = (struct pz_frame_row){.level = parent ? (uint16_t)(parent->row.level + 1) : 0,
                                       .gpu = parent ? parent->row.gpu : kind == QUEUE_ROOT,
                                       .name = pz_string_of_name(name)};

@@ -27,7 +27,7 @@ struct pz_frame {
 struct pz_frame_row {
     uint16_t level; /* 0 is a thread or a queue */
     uint16_t gpu;
-    uint32_t name; /* a string, or a thread's number */
+    uint32_t name; /* a string, a thread's number, or PZ_AUTOMATIC_NAME for PZ_COLLECTOR_ALIAS */
     uint64_t calls;
     uint64_t total_ns; /* with no calls, that of its children */
 };

@@ -8,6 +8,7 @@ SLOWEST_CALLS: int  # how many of each zone's calls the size limit keeps
 SLOWEST_FRAMES: int  # how many frames a report singles out
 FRAME_THREADS: int  # later threads share one tree in a report on frames
 CALL_ID_BITS: int
+COLLECTOR_ALIAS_ID: int  # in a report on frames, stands for the id of the collector's other name
 HISTOGRAM_BITS: int  # each doubling of the duration has 2**HISTOGRAM_BITS buckets
 
 class RawThread(TypedDict):
@@ -83,10 +84,14 @@ RawExcerpt: TypeAlias = tuple[int, int, int, int, bytes]
 # The file, the span in which a call must begin, an excerpt, and a function to tell of progress.
 Reading: TypeAlias = tuple[bytes, tuple[int, int], RawExcerpt | None, Callable[[float], object]]
 
-_Wanted: TypeAlias = Callable[[bytes, bool], bool]  # by a zone's name, and whether it is a GPU's
+# Chooses a zone by its name, whether it is a GPU's, and whether it is automatic.
+_Wanted: TypeAlias = Callable[[bytes, bool, bool], bool]
 
-# Each function raises NotImplementedError for a newer format, and ValueError or OSError for a file
-# that it cannot read. The first two replay no calls, and so find no threads.
+# Returns the fields of a pz_quantity, or None. _base/units.py is the way to call this.
+def parse_quantity(text: bytes, dimensions: int, /) -> tuple[int, int, int, int] | None: ...
+
+# Each function below raises NotImplementedError for a newer format, and ValueError or OSError for
+# a file that it cannot read. The first two replay no calls, and so find no threads.
 
 # Reads only the header and the definitions.
 def describe(reading: Reading, /) -> tuple[RawProcess, None]: ...

@@ -126,10 +126,11 @@ bool pz_job_play(struct pz_job *job, struct pz_sink *sink)
 }
 
 static bool choose_zone(PyObject *wanted, struct pz_map *zones, uint32_t zone, const char *name,
-                        size_t size, bool gpu)
+                        size_t size, uint32_t flags)
 {
-    PyObject *answer =
-        PyObject_CallFunction(wanted, "y#N", name, (Py_ssize_t)size, PyBool_FromLong(gpu));
+    PyObject *answer = PyObject_CallFunction(wanted, "y#NN", name, (Py_ssize_t)size,
+                                             PyBool_FromLong(flags & PZ_ZONE_GPU),
+                                             PyBool_FromLong(flags & PZ_ZONE_AUTOMATIC));
     if (answer == Py_True && !pz_map_put(zones, zone, zones))
         PyErr_NoMemory();
     Py_XDECREF(answer);
@@ -140,7 +141,7 @@ bool pz_job_choose_zones(const struct pz_job *job, PyObject *wanted, struct pz_m
 {
     const struct pz_catalog *catalog = &job->reader.catalog;
     if (!choose_zone(wanted, zones, PZ_OVERFLOW_ZONE, PZ_OVERFLOW_ZONE_NAME,
-                     strlen(PZ_OVERFLOW_ZONE_NAME), false))
+                     strlen(PZ_OVERFLOW_ZONE_NAME), 0))
         return false;
     for (size_t at = 0; at < catalog->definitions.count; at++) {
         const struct pz_definition *zone =
@@ -150,8 +151,9 @@ bool pz_job_choose_zones(const struct pz_job *job, PyObject *wanted, struct pz_m
         const uint32_t *fields = zone->record.fields;
         const struct pz_definition *name =
             pz_catalog_find(catalog, PZ_DEFINE_STRING, fields[PZ_ZONE_FIELD_NAME]);
-        bool gpu = fields[PZ_ZONE_FIELD_FLAGS] & PZ_ZONE_GPU;
-        if (name && !choose_zone(wanted, zones, zone->id, name->text, name->record.text_bytes, gpu))
+        uint32_t flags = fields[PZ_ZONE_FIELD_FLAGS];
+        if (name &&
+            !choose_zone(wanted, zones, zone->id, name->text, name->record.text_bytes, flags))
             return false;
     }
     return true;

@@ -7,6 +7,7 @@
 #include "python/replay/traces.h"
 #include "replay/ranking.h"
 #include "replay/slowest.h"
+#include "support/quantity.h"
 
 /* A snapshot's totals cannot be split by time, so a reading with a window leaves them out. */
 static bool has_window(const struct pz_job *job)
@@ -192,12 +193,32 @@ static PyObject *add_up_frames(PyObject *Py_UNUSED(module), PyObject *args)
     return result;
 }
 
+/* Readers take their times and sizes as the recorder does. */
+static PyObject *parse_quantity(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    const char *text;
+    unsigned dimensions;
+    if (!PyArg_ParseTuple(args, "yI", &text, &dimensions))
+        return NULL;
+    struct pz_quantity quantity;
+    if (!pz_parse_quantity(text, dimensions, &quantity))
+        Py_RETURN_NONE;
+    return Py_BuildValue("KLKi", (unsigned long long)quantity.digits, (long long)quantity.exponent,
+                         (unsigned long long)quantity.unit_size, (int)quantity.dimension);
+}
+
 static PyMethodDef functions[] = {
-    {"describe", describe, METH_O, NULL},         {"frame_starts", frame_starts, METH_O, NULL},
-    {"summarize", summarize, METH_VARARGS, NULL}, {"focus", focus_on, METH_VARARGS, NULL},
-    {"tabulate", tabulate, METH_VARARGS, NULL},   {"pace", measure_pace, METH_VARARGS, NULL},
-    {"rank", rank, METH_VARARGS, NULL},           {"frames", add_up_frames, METH_VARARGS, NULL},
-    {"trace", pz_py_trace, METH_VARARGS, NULL},   {0},
+    {"describe", describe, METH_O, NULL},
+    {"frame_starts", frame_starts, METH_O, NULL},
+    {"summarize", summarize, METH_VARARGS, NULL},
+    {"focus", focus_on, METH_VARARGS, NULL},
+    {"tabulate", tabulate, METH_VARARGS, NULL},
+    {"pace", measure_pace, METH_VARARGS, NULL},
+    {"rank", rank, METH_VARARGS, NULL},
+    {"frames", add_up_frames, METH_VARARGS, NULL},
+    {"trace", pz_py_trace, METH_VARARGS, NULL},
+    {"parse_quantity", parse_quantity, METH_VARARGS, NULL},
+    {0},
 };
 
 static int set_up(PyObject *module)
@@ -206,9 +227,13 @@ static int set_up(PyObject *module)
         const char *name;
         long value;
     } constants[] = {
-        {"LEVELS", PZ_SUMMARY_LEVELS},         {"SLOWEST_CALLS", PZ_SLOWEST_CALLS},
-        {"SLOWEST_FRAMES", PZ_SLOWEST_FRAMES}, {"FRAME_THREADS", PZ_FRAME_THREADS},
-        {"CALL_ID_BITS", PZ_CALL_ID_BITS},     {"HISTOGRAM_BITS", PZ_HISTOGRAM_BITS},
+        {"LEVELS", PZ_SUMMARY_LEVELS},
+        {"SLOWEST_CALLS", PZ_SLOWEST_CALLS},
+        {"SLOWEST_FRAMES", PZ_SLOWEST_FRAMES},
+        {"FRAME_THREADS", PZ_FRAME_THREADS},
+        {"CALL_ID_BITS", PZ_CALL_ID_BITS},
+        {"HISTOGRAM_BITS", PZ_HISTOGRAM_BITS},
+        {"COLLECTOR_ALIAS_ID", PZ_AUTOMATIC_NAME},
     };
     if (PyType_Ready(&pz_buffer_type) < 0)
         return -1;

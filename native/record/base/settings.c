@@ -2,7 +2,6 @@
  * starts recording without Python. */
 #include "record/base/settings.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stddef.h>
@@ -14,6 +13,7 @@
 #include "counters/plan.h"
 #include "record/base/text.h"
 #include "support/launcher.h"
+#include "support/quantity.h"
 #include "support/system.h"
 #include "support/text.h"
 
@@ -47,11 +47,29 @@ static bool parse_absolute_path(const struct parsing *parsing, struct pz_error *
     return true;
 }
 
+/* Reads a quantity of one dimension, rounded down. A number with no unit counts in `bare_unit`. */
+static bool read_amount(const char *text, enum pz_dimension dimension, uint64_t bare_unit,
+                        uint64_t *amount)
+{
+    struct pz_quantity quantity;
+    if (!pz_parse_quantity(text, dimension | PZ_UNIT_NONE, &quantity))
+        return false;
+    if (quantity.dimension == PZ_UNIT_NONE)
+        quantity.unit_size = bare_unit;
+    bool is_exact;
+    if (!pz_quantity_as_integer(&quantity, amount, &is_exact))
+        return false;
+    return is_exact || dimension != PZ_UNIT_COUNT;
+}
+
 static bool parse_count(const struct parsing *parsing, struct pz_error *error)
 {
     uint64_t count = parsing->option->otherwise;
     if (*parsing->text) {
-        if (!pz_parse_number(parsing->text, &count) || count == 0 || count > UINT32_MAX)
+        /* The first of these also takes hexadecimal. */
+        bool is_number = pz_parse_number(parsing->text, &count) ||
+                         read_amount(parsing->text, PZ_UNIT_COUNT, 1, &count);
+        if (!is_number || count == 0 || count > UINT32_MAX)
             return pz_refuse(error, EINVAL, "%s is a whole number from 1, not '%.200s'",
                              parsing->option->noun, parsing->text);
     }
@@ -60,69 +78,12 @@ static bool parse_count(const struct parsing *parsing, struct pz_error *error)
     return true;
 }
 
-/* The number `digits / divisor`. */
-struct decimal {
-    uint64_t digits;
-    uint64_t divisor;
-};
-
-/* Reads a number with up to six decimals, and returns the text after it, or NULL if there is no
- * such number. strtod() is of no use here, because it depends on the program's locale. */
-static const char *read_decimal(const char *text, struct decimal *number)
-{
-    bool has_digit = false;
-    bool has_point = false;
-    *number = (struct decimal){.digits = 0, .divisor = 1};
-    for (; isdigit((unsigned char)*text) || (*text == '.' && !has_point); text++) {
-        if (number->digits > UINT64_MAX / 100 || number->divisor > 100000)
-            return NULL;
-        if (*text == '.') {
-            has_point = true;
-            continue;
-        }
-        has_digit = true;
-        number->digits = number->digits * 10 + (uint64_t)(*text - '0');
-        if (has_point)
-            number->divisor *= 10;
-    }
-    return has_digit ? text : NULL;
-}
-
-struct unit {
-    const char *name; /* Case is ignored. The empty name is that of a bare number. */
-    uint64_t size;
-};
-
-/* Reads a number and then one of `units`, a list that ends with a NULL name. */
-static bool read_amount(const char *text, const struct unit *units, uint64_t *amount)
-{
-    struct decimal number;
-    const char *name = read_decimal(text, &number);
-    if (!name)
-        return false;
-    if (*name == ' ')
-        name++;
-    const struct unit *unit = units;
-    while (unit->name && strcasecmp(unit->name, name))
-        unit++;
-    if (!unit->name)
-        return false;
-    __uint128_t product = (__uint128_t)number.digits * unit->size / number.divisor;
-    if (product > INT64_MAX / 2)
-        return false;
-    *amount = (uint64_t)product;
-    return true;
-}
-
 static bool parse_duration(const struct parsing *parsing, struct pz_error *error)
 {
-    static const struct unit units[] = {
-        {"us", 1000},       {"ms", 1000000},      {"", 1000000000},     {"s", 1000000000},
-        {"m", 60000000000}, {"min", 60000000000}, {"h", 3600000000000}, {NULL, 0},
-    };
+    const uint64_t second_ns = 1000000000;
     uint64_t ns = parsing->option->otherwise;
-    if (*parsing->text && !read_amount(parsing->text, units, &ns))
-        return pz_refuse(error, EINVAL, "'%.200s' is not %s; give one such as 2s, 500ms or 1m",
+    if (*parsing->text && !read_amount(parsing->text, PZ_UNIT_TIME, second_ns, &ns))
+        return pz_refuse(error, EINVAL, "'%.200s' is not %s; give one such as 2s, 500ms or 1min",
                          parsing->text, parsing->option->noun);
     parsing->setting->ns = (int64_t)ns;
     parsing->setting->is_default = ns == parsing->option->otherwise;
@@ -210,20 +171,13 @@ static bool parse_scope(const struct parsing *parsing, struct pz_error *error)
     return true;
 }
 
-#define KIB UINT64_C(1024)
-#define MIB (1024 * KIB)
-#define GIB (1024 * MIB)
-#define TIB (1024 * GIB)
+#define MIB (UINT64_C(1) << 20)
+#define GIB (UINT64_C(1) << 30)
 
 static bool parse_size_limit(const struct parsing *parsing, struct pz_error *error)
 {
-    static const struct unit units[] = {
-        {"", 1},      {"b", 1},    {"k", KIB},   {"kb", KIB},  {"kib", KIB},
-        {"m", MIB},   {"mb", MIB}, {"mib", MIB}, {"g", GIB},   {"gb", GIB},
-        {"gib", GIB}, {"t", TIB},  {"tb", TIB},  {"tib", TIB}, {NULL, 0},
-    };
     uint64_t bytes = pz_is_in_memory(parsing->settings) ? 32 * MIB : GIB;
-    if (*parsing->text && (!read_amount(parsing->text, units, &bytes) || bytes < MIB))
+    if (*parsing->text && (!read_amount(parsing->text, PZ_UNIT_SIZE, 1, &bytes) || bytes < MIB))
         return pz_refuse(error, EINVAL,
                          "'%.200s' is not a size limit; give 1M or more, such as 256M or 2G",
                          parsing->text);

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "record/base/patterns.h"
 #include "record/base/simulator_markers.h"
-#include "record/base/text.h"
 
 /* These two are written once, as the library is loaded, and then read without the lock. */
 enum pz_simulator pz_simulator;
@@ -26,7 +26,7 @@ bool pz_simulator_wants(const char *name, bool is_dynograph_region)
 {
     if (!pz_simulator)
         return false;
-    return *wanted_regions ? pz_name_matches(name, wanted_regions) : is_dynograph_region;
+    return *wanted_regions ? pz_name_matches(name, 0, wanted_regions) : is_dynograph_region;
 }
 
 uint32_t pz_simulated_event_count(void)

@@ -1,10 +1,7 @@
-/* Measures texts, cuts them short, and matches them against patterns. */
+/* Measures texts, and cuts them short. */
 #include "record/base/text.h"
 
-#include <fnmatch.h>
 #include <string.h>
-
-#include "record/base/settings.h"
 
 enum { MAX_CONTINUATION_BYTES = 3 }; /* in one UTF-8 character */
 
@@ -21,21 +18,4 @@ struct pz_text pz_text_cut(struct pz_text text, size_t limit)
            is_continuation_byte(text.bytes[text.size]))
         text.size--;
     return text;
-}
-
-bool pz_name_matches(const char *name, const char *patterns)
-{
-    char pattern[PZ_MAX_OPTION_BYTES];
-    const char *rest = patterns;
-    while (*rest) {
-        size_t size = strcspn(rest, ",");
-        memcpy(pattern, rest, size);
-        pattern[size] = '\0';
-        if (!strcmp(pattern, name) || !fnmatch(pattern, name, FNM_NOESCAPE))
-            return true;
-        rest += size;
-        if (*rest == ',')
-            rest++;
-    }
-    return false;
 }

@@ -9,8 +9,4 @@ struct pz_text pz_text_of(const char *string);
 /* Returns the longest start of `text` that fits in `limit` bytes and splits no UTF-8 character. */
 struct pz_text pz_text_cut(struct pz_text text, size_t limit);
 
-/* Whether `name` matches one of `patterns`, which have a shell's wildcards and are separated by
- * commas. The list must be shorter than PZ_MAX_OPTION_BYTES. */
-bool pz_name_matches(const char *name, const char *patterns);
-
 #endif

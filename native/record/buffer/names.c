@@ -3,6 +3,7 @@
 
 #include "record/base/generation.h"
 #include "record/base/lock.h"
+#include "record/base/patterns.h"
 #include "record/base/simulator_config.h"
 #include "record/base/text.h"
 #include "record/meters/overhead.h"
@@ -96,17 +97,17 @@ static void define_string(const struct string *string)
     pz_define(PZ_DEFINE_STRING, string->id, NULL, (struct pz_text){string->bytes, string->size});
 }
 
-static bool is_chosen(const char *name)
+static bool is_chosen(const char *name, uint32_t flags)
 {
     bool chooses_all = !names.only || !*names.only;
-    return chooses_all || pz_name_matches(name, names.only);
+    return chooses_all || pz_name_matches(name, flags, names.only);
 }
 
 /* Writes the zone's definition, and decides how this recording treats its calls. */
 static void define_zone(const struct zone *zone)
 {
     uint32_t fields[4] = {zone->name->id, zone->file->id, zone->line, zone->flags};
-    pz_store(&pz_zone_left_out[zone->id], !is_chosen(zone->name->bytes));
+    pz_store(&pz_zone_left_out[zone->id], !is_chosen(zone->name->bytes, zone->flags));
     if (!(zone->flags & PZ_ZONE_REGION) && pz_simulator_wants(zone->name->bytes, false))
         pz_store(&pz_zone_of_interest[zone->id], zone->name->bytes);
     pz_define(PZ_DEFINE_ZONE, zone->id, fields, pz_text_of(""));
@@ -263,7 +264,7 @@ bool pz_private_omit(uint32_t zone)
 void pz_define_all_names(const char *patterns)
 {
     names.only = patterns;
-    pz_store(&pz_zone_left_out[PZ_OVERFLOW_ZONE], !is_chosen(PZ_OVERFLOW_ZONE_NAME));
+    pz_store(&pz_zone_left_out[PZ_OVERFLOW_ZONE], !is_chosen(PZ_OVERFLOW_ZONE_NAME, 0));
     for (size_t at = 0; at < names.strings.count; at++)
         define_string(pz_vector_at(&names.strings, struct string *, at));
     for (size_t at = 0; at < names.zones.count; at++)

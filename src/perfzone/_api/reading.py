@@ -135,16 +135,19 @@ class Recording:
     def calls(self, name: "str | None" = None) -> "pyarrow.Table":
         """One row for each call of the named zone, or of all zones, in start order.
 
-        Gives a RuntimeWarning if the recording has lost any.
+        Gives a RuntimeWarning if the recording has lost any, or has no such zone. A short name that
+        fits several zones raises ValueError.
         """
         import warnings
 
         from perfzone.analysis.warnings import why_incomplete
-        from perfzone.recording.calls import read_calls
+        from perfzone.queries.calls import read_named_calls
 
         if name is not None and not isinstance(name, str):
             raise TypeError(f"a zone's name must be a str, not {type(name).__name__}")
-        calls = read_calls(self._source, name)
+        calls, why_unknown = read_named_calls(self._source, name)
+        if why_unknown:
+            warnings.warn(why_unknown, RuntimeWarning, stacklevel=2)
         reason = why_incomplete(calls.processes, calls.warnings)
         if reason:
             warnings.warn(f"{reason}; report() has the details", RuntimeWarning, stacklevel=2)
@@ -155,7 +158,7 @@ class Recording:
         *,
         flat: bool = False,
         depth: "int | None" = None,
-        min_ms: "float | None" = None,
+        min_ms: "float | str | None" = None,
         sort: str = "total",
         by_thread: bool = False,
         where: "_Where" = None,
@@ -200,7 +203,7 @@ class Recording:
         *,
         last: "int | None" = None,
         depth: int = 8,
-        min_ms: float = 0,
+        min_ms: "float | str" = 0,
         sort: str = "first",
         budget: "float | str | None" = None,
         pid: "int | None" = None,

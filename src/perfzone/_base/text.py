@@ -1,29 +1,10 @@
-"""Formats numbers and names for people to read, and parses the times that they type."""
-
-import re
+"""Formats numbers and names for people to read."""
 
 MISSING = "-"  # stands for a figure that was not measured
-TIME_UNITS = {"ns": 1, "us": 10**3, "µs": 10**3, "ms": 10**6, "s": 10**9, "min": 60 * 10**9}
 
 # From this value on, three significant digits round to 1000, and so the next unit is used.
 _NEXT_UNIT_AT = 999.5
 _MAX_RANKS_LISTED = 8
-
-
-def parse_time(text: str, bare_unit: str) -> int | None:
-    """Parse a time such as "1.5ms" into nanoseconds, or return None if the text is not one.
-
-    A number with no unit is taken to be in `bare_unit`.
-    """
-    match = re.fullmatch(r"\s*(\d{1,10}\.?\d*|\.\d+)\s*(\w*)\s*", text)
-    if not match:
-        return None
-    number, unit = match.groups()
-    # The Greek letter looks the same as the micro sign, which is what TIME_UNITS has.
-    unit = unit.lower().replace("\N{GREEK SMALL LETTER MU}", "µ") or bare_unit
-    if unit not in TIME_UNITS:
-        return None
-    return round(float(number) * TIME_UNITS[unit])
 
 
 def duration(ns: int | None) -> str:

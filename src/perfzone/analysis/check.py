@@ -15,11 +15,12 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from perfzone._base.units import Dimension
 from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.naming import find_zone
 from perfzone.analysis.near_matches import suggest_names
 from perfzone.analysis.quantities import Estimate, Quantity, find_quantity, numeric_tags
-from perfzone.analysis.rules import CLOCKS, TIMES, Condition, Rule
+from perfzone.analysis.rules import CLOCKS, OUTCOMES, TIMES, Condition, Rule
 from perfzone.analysis.warnings import why_incomplete
 from perfzone.recording.calls import Calls
 
@@ -27,7 +28,7 @@ Outcome = Literal["pass", "fail", "unknown"]
 
 # A statistic, and in brackets what it is of, as in "median" or "p99.9(cycles)".
 _STATISTIC = re.compile(r"(total|mean|median|min|max|p(?:100|\d{1,2}(?:\.\d+)?))(?:\((.+)\))?")
-_CALL_COUNTS = ("calls", "errors", "cancelled", "unfinished")  # these are fields of a Node
+_CALL_COUNTS = ("calls", *OUTCOMES)  # these are fields of a Node
 _NAMED_PERCENTILES = {"min": "p0", "median": "p50", "max": "p100"}
 _MAX_OFFENDERS = 10
 
@@ -51,6 +52,7 @@ class Verdict:
     caveat: str | None = None  # what kept it from being judged, or from being judged on all calls
     value: float | None = None  # for a rule on every call, the worst call's
     is_time: bool = False
+    is_share: bool = False
     calls: int = 0
     on_every_call: bool = False  # the rule is about each call, and not about a statistic
     offending: int = 0  # how many calls are past the bound, if it failed
@@ -74,8 +76,8 @@ def _parse_subject(condition: Condition) -> _Subject:
 
 def validate_rule(rule: Rule) -> None:
     """Raise ValueError for the mistakes in a rule that can be seen without a recording."""
-    name = _parse_subject(rule.condition).name
-    if name in TIMES + _CALL_COUNTS:
+    statistic, name = _parse_subject(rule.condition)
+    if name in TIMES or (name in _CALL_COUNTS and not statistic):
         rule.condition.check_unit(name)
 
 
@@ -96,18 +98,27 @@ def judge(rule: Rule, profile: Profile, calls_of: Callable[[str, bool], Calls]) 
         tags = numeric_tags(calls.table)
         known = [*TIMES, *_CALL_COUNTS, "p99", *profile.events, *profile.ratios, *tags]
         return Verdict(rule, "unknown", f"{name!r} was not recorded; {suggest_names(name, known)}")
-    rule.condition.check_unit(quantity.full_name)
+    rule.condition.check_unit(quantity.full_name, is_fractional=statistic == "mean")
     return _QuantityCheck(rule, statistic, quantity, profile, incomplete).verdict()
 
 
 def _judge_zone_figure(rule: Rule, node: Node, name: str, incomplete: str | None) -> Verdict:
     """Judge a figure that only the zone as a whole has: a number of calls, or a ratio."""
-    rule.condition.check_unit(name)
+    rule.condition.check_unit(name, is_fractional=name not in _CALL_COUNTS)
     value = getattr(node, name) if name in _CALL_COUNTS else node.ratios[name]
     if value is None or incomplete:
         return Verdict(rule, "unknown", incomplete or f"{name} was not measured")
+    calls = node.calls
+    is_share = rule.condition.dimension == Dimension.SHARE and name != "calls"
+    if is_share and name in OUTCOMES:
+        # Only a call that finished can have failed or been cancelled.
+        if name == "unfinished":
+            calls += node.unfinished
+        if not calls:
+            return Verdict(rule, "unknown", "no call finished")
+        value /= calls
     outcome = _outcome_in_range(rule.condition, value, value)
-    return Verdict(rule, outcome, value=value, calls=node.calls)
+    return Verdict(rule, outcome, value=value, is_share=is_share, calls=calls)
 
 
 def _outcome_in_range(condition: Condition, lower: float, upper: float) -> Outcome:

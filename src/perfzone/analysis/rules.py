@@ -4,10 +4,10 @@ import operator
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from decimal import Decimal
 from typing import Any
 
-from perfzone._base.text import TIME_UNITS
+from perfzone._base.units import TIME_UNITS, Dimension, parse_amount
+from perfzone.recording.names import as_typed
 
 _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "<=": operator.le,
@@ -16,22 +16,14 @@ _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "<": operator.lt,
     ">": operator.gt,
 }
-_NUMBER_UNITS = {"": 1, "%": 0.01, "k": 10**3, "M": 10**6, "G": 10**9}
-_UNITS = {**TIME_UNITS, **_NUMBER_UNITS}
-_CONDITION = re.compile(
-    r"""
-    \s* (.*[^\s<>=!])                           # the quantity
-    \s* (<=|>=|==|<|>)                          # the comparison
-    \s* (\d{1,3}(?:,\d{3})+|\d[\d_]*|(?=\.\d))  # the whole part: 1,000 or 1_000, or none in .5
-    (\.\d+)?                                    # the fraction
-    ([eE][-+]?\d{1,2})?                         # the exponent
-    \s* (\S*) \s*                               # the unit
-    """,
-    re.DOTALL | re.VERBOSE,
-)
+# The quantity, the comparison, and the bound with its unit.
+_CONDITION = re.compile(r"\s*(.*[^\s<>=!])\s*(<=|>=|==|<|>)\s*(\.?\d[^<>=]*)", re.DOTALL)
+_DIMENSIONS = Dimension.NONE | Dimension.COUNT | Dimension.TIME | Dimension.SIZE | Dimension.SHARE
+_UNITS_IN_WORDS = f"a time takes {TIME_UNITS}; a count k, M, G or T; a size KiB, MiB or GiB"
 
 TIMES = ("duration", "self", "active")  # the times that every call has
 CLOCKS = ("task-clock", "cpu-clock")  # the events that count nanoseconds
+OUTCOMES = ("errors", "cancelled", "unfinished")  # the counts that may be a share of the calls
 
 
 @dataclass(frozen=True)
@@ -42,21 +34,34 @@ class Condition:
     quantity: str
     comparison: str
     bound: int | float  # in nanoseconds if it is a time
-    is_time: bool  # whether the bound was written with a unit of time
+    dimension: Dimension  # of the unit with which the bound was written
 
     def holds(self, value: Any) -> Any:
         """Whether a number meets the condition, or for an array whether each element does."""
         return _COMPARISONS[self.comparison](value, self.bound)
 
-    def check_unit(self, measured: str) -> None:
+    def check_unit(self, measured: str, *, is_fractional: bool = False) -> None:
         """Raise ValueError if the bound's unit does not suit what is measured.
 
-        `measured` is one of TIMES, or the full name of an event or ratio. Zero needs no unit.
+        `measured` is one of TIMES, a count of calls, a tag, or the full name of an event or ratio.
+        A figure that `is_fractional`, as a ratio or a mean is, may be given in percent. Zero needs
+        no unit.
         """
-        if measured in TIMES and not self.is_time and self.bound:
-            raise ValueError(f"{self.text!r} compares a time, so it needs a unit: ns, us, ms or s")
-        if self.is_time and measured not in TIMES + CLOCKS:
-            raise ValueError(f"{self.text!r} gives a time, but {self.quantity} is not one")
+        is_clock = measured in TIMES + CLOCKS
+        if self.dimension == Dimension.TIME:
+            if not is_clock:
+                raise ValueError(f"{self.text!r} gives a time, but {self.quantity} is not one")
+        elif self.bound == 0 or measured.startswith("tag."):  # Only its user knows a tag's unit.
+            return
+        elif measured in TIMES or (is_clock and self.dimension == Dimension.SHARE):
+            raise ValueError(f"{self.text!r} compares a time, so it needs a unit: {TIME_UNITS}")
+        elif self.dimension == Dimension.SIZE:
+            raise ValueError(f"{self.text!r} gives a size, but {self.quantity} is not one")
+        elif self.dimension == Dimension.SHARE and not is_fractional and measured not in OUTCOMES:
+            raise ValueError(
+                f"{self.text!r} gives a share, but {self.quantity} is a count; % is for a ratio, "
+                f"a mean, or {', '.join(OUTCOMES)}"
+            )
 
 
 @dataclass(frozen=True)
@@ -72,16 +77,16 @@ def parse_condition(text: str) -> Condition:
         raise ValueError(
             f"{text!r} is not a rule; compare with <, <=, ==, >= or >, as in 'page-faults <= 0'"
         )
-    quantity, comparison, whole, fraction, exponent, unit = parts.groups("")
-    unit_size = _UNITS.get(unit.replace("\N{GREEK SMALL LETTER MU}", "µ"))
-    if unit_size is None:
-        units = ", ".join(name for name in _UNITS if name)
-        raise ValueError(f"{text!r} has the unknown unit {unit!r}; choose from {units}")
-    # Decimal arithmetic keeps a bound such as 1.1ms a whole number of nanoseconds.
-    exact = Decimal(re.sub("[,_]", "", whole) + fraction + exponent) * Decimal(str(unit_size))
-    fits_int64 = exact == int(exact) and exact < 2**63
-    bound = int(exact) if fits_int64 else float(exact)
-    return Condition(text.strip(), quantity, comparison, bound, is_time=unit not in _NUMBER_UNITS)
+    quantity, comparison, written = parts.groups()
+    amount = parse_amount(written, _DIMENSIONS)
+    if amount is None:
+        raise ValueError(
+            f"{text!r} has a bad number or an unknown unit in {written.strip()!r}; "
+            f"{_UNITS_IN_WORDS}"
+        )
+    fits_int64 = amount.value.denominator == 1 and amount.value < 2**63
+    bound = int(amount.value) if fits_int64 else float(amount.value)
+    return Condition(text.strip(), as_typed(quantity), comparison, bound, amount.dimension)
 
 
 def parse_rule(text: str) -> Rule:

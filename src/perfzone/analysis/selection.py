@@ -1,5 +1,6 @@
 """Chooses and orders the rows of a report."""
 
+import functools
 import heapq
 import itertools
 import math
@@ -7,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from perfzone._base.units import least_time_ms
 from perfzone.analysis.model import GroupProfile, Node, Profile, QueueProfile, ThreadProfile
 
 _Tables = TypeVar("_Tables", Profile, ThreadProfile, QueueProfile, GroupProfile)
@@ -27,14 +29,18 @@ class Selection:
     """How deep a report goes, the least total that it shows, and the order of its rows."""
 
     depth: int | None = None
-    min_ms: float | None = None
+    min_ms: float | str | None = None
     sort: str = "total"
 
     def __post_init__(self) -> None:
         if self.depth is not None and self.depth < 1:
             raise ValueError(f"depth is a number of levels, from 1; got {self.depth}")
-        if self.min_ms is not None and not self.min_ms >= 0:
-            raise ValueError(f"the least total to show cannot be {self.min_ms} ms; give 0 or more")
+        if self.min_ms is not None:
+            least_time_ms(self.min_ms)  # This refuses a bad one before anything is read.
+
+    @functools.cached_property
+    def _min_ns(self) -> float:
+        return least_time_ms(self.min_ms or 0) * 1e6
 
     @property
     def most_rows(self) -> int | None:
@@ -62,11 +68,10 @@ class Selection:
     def _rows(self, nodes: tuple[Node, ...], level: int = 1) -> tuple[Node, ...]:
         if self.depth is not None and level > self.depth:
             return ()
-        min_ns = (self.min_ms or 0) * 1e6
         rows = [
             replace(node, children=self._rows(node.children, level + 1))
             for node in nodes
-            if node.unfinished or (node.total_ns or 0) >= min_ns
+            if node.unfinished or (node.total_ns or 0) >= self._min_ns
         ]
         return tuple(sorted(rows, key=self._sort_key))
 

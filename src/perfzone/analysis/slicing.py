@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from perfzone.analysis.near_matches import suggest_names
+from perfzone.recording.names import as_typed
 
 UNSET = "(not set)"
 OTHER_VALUES = "(other values)"
@@ -35,9 +36,15 @@ class Slicing:
     ) -> Slicing:
         """Parse the options. `where` is a mapping, or one or more of 'TAG=VALUE'."""
         if isinstance(where, Mapping):
-            return Slicing(tuple((key, str(value)) for key, value in where.items()), by, per)
-        conditions = [where] if isinstance(where, str) else list(where or ())
-        return Slicing(tuple(_parse_condition(condition) for condition in conditions), by, per)
+            pairs = [(key, str(value)) for key, value in where.items()]
+        else:
+            conditions = [where] if isinstance(where, str) else list(where or ())
+            pairs = [_parse_condition(condition) for condition in conditions]
+        return Slicing(
+            tuple((as_typed(str(key)), as_typed(value)) for key, value in pairs),
+            None if by is None else as_typed(str(by)),
+            None if per is None else as_typed(str(per)),
+        )
 
     def keys(self) -> list[str]:
         """All the tags that the options name."""

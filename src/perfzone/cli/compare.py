@@ -1,30 +1,33 @@
 """`perfzone compare` says whether one version of a program is slower than another."""
 
-import contextlib
 import glob
-import math
 import tempfile
 import time
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 from rich.text import Text
 
+from perfzone._base.units import Dimension, parse_amount
 from perfzone.analysis.compare.changes import Sides
 from perfzone.analysis.compare.gate import Gate
 from perfzone.analysis.compare.gate import compare as compare_sides
 from perfzone.analysis.compare.model import Compared
 from perfzone.analysis.compare.runs import Run
-from perfzone.cli.support import simulators
+from perfzone.cli.support import iree_hook, simulators
+from perfzone.cli.support.option_flags import option_values
+from perfzone.cli.support.strict import lacks_counters
+from perfzone.cli.support.counts import Count
 from perfzone.cli.support.rounds import Rounds
 from perfzone.cli.support.terminal import (
     FAILED,
     NOT_MEASURABLE,
     UsageError,
     check_writable,
+    complain,
     progress_bar,
     write_result,
 )
@@ -47,7 +50,7 @@ def compare(
     *recordings: Annotated[str, Parameter(name="BASE HEAD")],
     base: str | None = None,
     head: str | None = None,
-    runs: int | None = None,
+    runs: Count | None = None,
     fail_above: str | None = None,
     metric: str | None = None,
     gate: list[str] | None = None,
@@ -78,7 +81,8 @@ def compare(
     metric
         time, mean, p50, p99, calls or an event. Default: simulated-instructions, or else time.
     gate
-        The zones that count, with wildcards. Repeatable. Default: those with 1% of the time.
+        The zones that count: a name, a short name or wildcards. Repeatable.
+        Default: those with 1% of the time.
     format
         Default: by the output file's ending, .json or .md; or else text.
     output
@@ -104,21 +108,50 @@ def compare(
         limits = Gate(metric, _parse_limit(fail_above), gate or ())
         if base is None or head is None:
             compared = compare_sides(_read_sides(*recordings), limits)
+            is_measured = True
         else:
-            options = Options.choose(events=events, zones=zone, auto=auto, local_dir="")
-            variables = simulators.variables(simulator, roi, options)
-            plan_events(options)  # This refuses an unknown event before anything runs.
+            given = option_values({"events": events, "zones": zone, "auto": auto})
+            commands = {"base": base, "head": head}
             with tempfile.TemporaryDirectory(prefix="perfzone-") as scratch:
-                commands = {"base": base, "head": head}
                 directory = Path(keep or scratch).absolute()
-                rounds = Rounds(commands, directory, options, variables, simulator)
+                rounds = _plan_rounds(commands, directory, given, simulator, roi)
+                if not rounds:
+                    return NOT_MEASURABLE
                 has_zones = rounds.warm_up(Path(scratch))
                 compared = _run(rounds, limits, runs if has_zones else 1)
+            profiles = (run.profile for run in rounds.sides.runs)
+            is_measured = not (rounds.options.strict and any(map(lacks_counters, profiles)))
     except ValueError as error:
         raise UsageError(error) from None
 
     _write(compared, format, output)
-    return _exit_status(compared)
+    status = _exit_status(compared)
+    return NOT_MEASURABLE if status == 0 and not is_measured else status
+
+
+def _plan_rounds(
+    commands: dict[str, str],
+    directory: Path,
+    given: dict[str, Any],
+    simulator: simulators.Simulator | None,
+    roi: list[str] | None,
+) -> Rounds | None:
+    """Take the options as `perfzone run` does. Returns None if they are strict and cannot be met."""
+    simulator = simulators.chosen(simulator)
+    iree = iree_hook.is_wanted(flag=False)
+    if iree:
+        given = given | {"events": iree_hook.with_iree_events(given.get("events"))}
+    options = Options.choose(**given)
+    variables = simulators.variables(simulator, roi, options)
+    if iree:
+        variables |= iree_hook.iree_variables()
+    plan = plan_events(options)  # This refuses an unknown event before anything runs.
+    if plan["warnings"] and options.strict:
+        for warning in plan["warnings"]:
+            complain(warning)
+        return None
+    passes = plan["event_sets"] if options.passes else 1
+    return Rounds(commands, directory, options, variables, simulator, passes)
 
 
 def _write(compared: Compared, format: str | None, output: Path | None) -> None:
@@ -143,12 +176,10 @@ def _exit_status(compared: Compared) -> int:
 def _parse_limit(text: str | None) -> float | None:
     if text is None:
         return None
-    if text.strip().endswith("%"):
-        with contextlib.suppress(ValueError):
-            percent = float(text.strip().removesuffix("%"))
-            if 0 <= percent < math.inf:
-                return percent / 100
-    raise ValueError(f"--fail-above takes a percentage, such as 5%, not {text!r}")
+    share = parse_amount(text, Dimension.SHARE)
+    if share is None:
+        raise ValueError(f"--fail-above takes a percentage, such as 5%, not {text!r}")
+    return float(share.value)
 
 
 def _run(rounds: Rounds, gate: Gate, runs: int | None) -> Compared:
@@ -157,8 +188,9 @@ def _run(rounds: Rounds, gate: Gate, runs: int | None) -> Compared:
     This is a group sequential test: it looks at the result each time that the runs have grown by
     half, and stops early only at a higher confidence than it reports.
     """
-    least = runs or (_SIMULATED_RUNS if rounds.simulator else _FIRST_RUNS)
-    most = least if runs or rounds.simulator else _MOST_RUNS
+    is_repeatable = rounds.simulator == "callgrind"
+    least = runs or (_SIMULATED_RUNS if is_repeatable else _FIRST_RUNS)
+    most = least if runs or is_repeatable else _MOST_RUNS
     deadline = time.monotonic() + _MOST_SECONDS
     next_look = least
     with progress_bar("Running") as progress:

@@ -11,6 +11,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from perfzone.analysis.warnings import recording_warnings
+from perfzone.cli.support.counts import Count
 from perfzone.cli.support.export_formats import (
     FORMATS,
     ExportFormat,
@@ -34,7 +35,7 @@ def export(
     output: Annotated[Path | None, Parameter(alias="-o", allow_leading_hyphen=True)] = None,
     time: str | None = None,
     frames: str | None = None,
-    slowest: int | None = None,
+    slowest: Count | None = None,
     zone: str | None = None,
     pretty: bool = False,
 ) -> None:

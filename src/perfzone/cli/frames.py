@@ -7,6 +7,7 @@ from cyclopts import Parameter
 
 from perfzone._api.reading import Frames
 from perfzone.analysis.frames.rows import RowSelection
+from perfzone.cli.support.counts import Count
 from perfzone.cli.support.terminal import UsageError, find_recording, progress_bar, write_result
 from perfzone.queries.frames import find_frames, parse_budget
 
@@ -17,9 +18,9 @@ def frames(
     *,
     format: Literal["text", "json"] | None = None,
     output: Annotated[Path | None, Parameter(alias="-o", allow_leading_hyphen=True)] = None,
-    last: int | None = None,
+    last: Count | None = None,
     depth: int = 8,
-    min_ms: float = 0,
+    min_ms: str = "0",
     sort: str = "first",
     budget: str | None = None,
     pid: int | None = None,
@@ -40,7 +41,7 @@ def frames(
     depth
         The deepest level to show. The threads are level 0.
     min_ms
-        Hide zones that take less in the average frame.
+        Hide zones that take less in the average frame: milliseconds, or a time such as 50us.
     sort
         first (as first seen), total, calls or name.
     budget

@@ -34,7 +34,7 @@ def report(
     output: Annotated[Path | None, Parameter(alias="-o", allow_leading_hyphen=True)] = None,
     flat: bool = False,
     depth: int | None = None,
-    min_ms: float | None = None,
+    min_ms: str | None = None,
     sort: str = "total",
     by_thread: bool = False,
     where: list[str] | None = None,
@@ -57,7 +57,8 @@ def report(
     depth
         Show this many levels of the tree.
     min_ms
-        Hide zones whose total is less. With neither this nor --depth, a table of text has 40 rows.
+        Hide zones whose total is less: milliseconds, or a time such as 50us. With neither this nor
+        --depth, a table of text has 40 rows.
     sort
         total, self, calls, p50, p99, max, name, or an event such as page-faults.
     by_thread

@@ -16,7 +16,7 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from perfzone._base.text import parse_time
+from perfzone._base.units import SECOND_NS, parse_time
 from perfzone.analysis.delta import Delta, Reading, delta_since
 from perfzone.analysis.selection import Selection
 from perfzone.cli.support.terminal import UsageError, find_recording, for_encoding, show
@@ -82,7 +82,7 @@ def top(
 
 
 def _parse_time_option(option: str, text: str) -> int:
-    ns = parse_time(text, "s")
+    ns = parse_time(text, SECOND_NS)
     if not ns:
         raise UsageError(f"{option} takes a time, such as 2s or 500ms, not {text!r}")
     return ns

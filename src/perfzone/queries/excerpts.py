@@ -13,13 +13,15 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from perfzone import _replay
-from perfzone._base.text import parse_time
+from perfzone._base.units import SECOND_NS, parse_time
 from perfzone.analysis.naming import find_zone
+from perfzone.analysis.profile import build_profile
 from perfzone.recording.clocks import shifts_to_one_clock
 from perfzone.recording.directory import END_OF_TIME, Source, ignore_progress, read_again
 from perfzone.recording.frames import read_frame_starts
-from perfzone.recording.names import zones_named
+from perfzone.recording.names import key_of, zones_with_keys
 from perfzone.recording.process import Process
+from perfzone.recording.summary import read_summary
 
 _MAX_SLOWEST_CALLS = 10**7
 # These stand for a range with no end. The time is small enough to survive a shift between clocks.
@@ -62,8 +64,8 @@ class _FrameStarts(NamedTuple):
 def by_time(source: Source, processes: Sequence[Process], text: str) -> Source:
     """Narrow to FROM:TO, counted from the start of the recording. Either may be left out."""
     from_text, colon, to_text = text.partition(":")
-    from_ns = parse_time(from_text.strip() or "0", "s")
-    to_ns = parse_time(to_text, "s") if to_text.strip() else _OPEN_END_NS
+    from_ns = parse_time(from_text.strip() or "0", SECOND_NS)
+    to_ns = parse_time(to_text, SECOND_NS) if to_text.strip() else _OPEN_END_NS
     if not colon or from_ns is None or to_ns is None or from_ns >= to_ns:
         raise ValueError(
             f"{text!r} is not a range of time; give one such as 1.5s:2s, 500ms: or :1min"
@@ -149,8 +151,8 @@ def by_slowest(source: Source, processes: Sequence[Process], name: str, count: i
         raise ValueError(
             f"--slowest takes a number of calls from 1 to {_MAX_SLOWEST_CALLS:,}, not {count}"
         )
-    zone = find_zone(name, [zone for process in processes for zone in process.zones.values()])
-    wanted = zones_named({zone.name}, zone.gpu)
+    zone = find_zone(name, build_profile(read_summary(source, by_thread=False)).flat)
+    wanted = zones_with_keys({key_of(zone)})
 
     def slowest_in(process: Process) -> Iterator[tuple[int, int]]:
         """The duration and the id of the process's `count` slowest calls, and of some others."""

@@ -3,13 +3,14 @@
 import os
 from dataclasses import replace
 
-from perfzone._base.text import parse_time
+from perfzone._base.units import MILLISECOND_NS, SECOND_NS, Dimension, parse_amount, parse_time
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.frames import FrameTotals, History, read_frame_starts, read_frames
 from perfzone.recording.process import Process, read_processes
 
 _ALL_FRAMES = 2**62  # more than any recording has, and still within a C integer
 _MAX_PIDS_LISTED = 8
+_MIN_FRAMES_A_SECOND = 1e-9
 
 
 def find_frames(
@@ -63,13 +64,13 @@ def parse_budget(budget: float | str | None) -> int | None:
     """The nanoseconds that a frame may take, from a time or a rate. A bare number is in ms."""
     if budget is None:
         return None
-    text = str(budget).lower().strip()
-    without_rate_unit = text.removesuffix("fps").removesuffix("hz")
-    is_rate = without_rate_unit != text
-    # A rate is parsed as if it were seconds, which gives the rate times 1e9.
-    parsed = parse_time(without_rate_unit, "s" if is_rate else "ms")
-    if not parsed:
+    rate = parse_amount(str(budget), Dimension.RATE)
+    if rate and rate.value >= _MIN_FRAMES_A_SECOND:
+        budget_ns: int | None = round(SECOND_NS / rate.value)
+    else:
+        budget_ns = parse_time(str(budget), MILLISECOND_NS)
+    if not budget_ns:
         raise ValueError(
             f"{budget!r} is not a budget; give a time or a rate, as in 16.6ms or 60fps"
         )
-    return round(1e18 / parsed) if is_rate else parsed
+    return budget_ns

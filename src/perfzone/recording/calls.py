@@ -14,7 +14,13 @@ from perfzone import _replay
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.events import DUMMY_VALUE, Event
 from perfzone.recording.frames import read_frame_starts
-from perfzone.recording.names import FIRST_COLUMNS, FIXED_COLUMNS, LAST_COLUMNS
+from perfzone.recording.names import (
+    COLLECTOR,
+    COLLECTOR_ALIAS,
+    FIRST_COLUMNS,
+    FIXED_COLUMNS,
+    LAST_COLUMNS,
+)
 from perfzone.recording.parts import TIMES, Part, read_parts, tag_columns_of
 from perfzone.recording.passes import merge_pass
 from perfzone.recording.process import Process
@@ -59,6 +65,8 @@ def read_calls(
     names = None if name is None else {name}
     parts, warnings = read_parts(source, names, progress, gpu)
     table = _build_table(source, parts)
+    if name in (COLLECTOR, COLLECTOR_ALIAS):  # Either name has read the calls of both.
+        table = table.filter(table["name"].to_numpy() == name)
     processes = [part.process for part in parts]
     for later_source in source.later_passes():
         later = read_calls(later_source, name, gpu=gpu)

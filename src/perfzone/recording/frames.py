@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from perfzone import _marks, _replay
 from perfzone.recording.directory import Progress, Source, ignore_progress, read_again
 from perfzone.recording.events import Event
+from perfzone.recording.names import COLLECTOR_ALIAS
 from perfzone.recording.process import GpuLosses, Process, describe
 
 if TYPE_CHECKING:
@@ -55,6 +56,7 @@ class NameCache(dict[int, str]):
 
     def __init__(self, look_up: Callable[[int], str | None]) -> None:
         self._look_up = look_up
+        self[_replay.COLLECTOR_ALIAS_ID] = COLLECTOR_ALIAS
 
     def __missing__(self, string_id: int) -> str:
         name = self._look_up(string_id)

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from perfzone import _replay
 from perfzone.recording.directory import Progress, Source, read_each, read_with_retries
-from perfzone.recording.names import zones_named
+from perfzone.recording.names import rename_collector, zones_named
 from perfzone.recording.process import Process, describe
 from perfzone.recording.tags import TagColumns
 
@@ -60,7 +60,9 @@ def read_parts(
         row_dtype = np.dtype(_ROW_FIELDS + slot_fields)
         return Part(describe(file, raw_process), np.frombuffer(table["rows"], row_dtype), table)
 
-    return read_each(source, read, progress)
+    parts, warnings = read_each(source, read, progress)
+    rename_collector([(part.process, part.rows["zone"]) for part in parts])
+    return parts, warnings
 
 
 def tag_columns_of(parts: list[Part]) -> dict[str, pa.Array[Any]]:

@@ -17,6 +17,7 @@ from perfzone.recording.directory import (
     read_each,
     read_with_retries,
 )
+from perfzone.recording.names import rename_collector
 from perfzone.recording.process import Process, describe
 
 if TYPE_CHECKING:
@@ -48,6 +49,11 @@ def read_summary(source: Source, by_thread: bool, progress: Progress = ignore_pr
         return describe(file, process), nodes
 
     processes, warnings = read_each(source, read, progress)
+    rename_collector([(process, _zones_called(nodes)) for process, nodes in processes])
     processes.sort(key=lambda pair: pair[0].start_wall_ns)
     later = [read_summary(later_source, by_thread) for later_source in source.later_passes()]
     return Summary(processes, by_thread, source.window, warnings, later)
+
+
+def _zones_called(nodes: list[RawNode]) -> set[int]:
+    return {node["zone"] for node in nodes if node["calls"] or node["unfinished"]}

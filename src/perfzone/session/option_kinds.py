@@ -17,6 +17,19 @@ if TYPE_CHECKING:
         texts: dict[str, str]
 
 
+_OFF = ("", "0", "false", "f", "no", "n", "off")
+
+
+def is_on(text: str) -> bool:
+    """Whether a variable that holds this text turns its switch on."""
+    return text.strip().lower() not in _OFF
+
+
+def as_utf8_variable(text: str) -> str:
+    """The value to put in the environment for a variable to hold that text in UTF-8."""
+    return os.fsdecode(text.encode("utf-8", "surrogateescape"))
+
+
 class Option:
     """One option. As an attribute of `Options`, it gives that option's value."""
 
@@ -102,7 +115,7 @@ class Quantity(Text):
 
 
 class Count(Quantity):
-    """A whole number."""
+    """A whole number, such as 100 or 10k."""
 
 
 class List(Text):
@@ -118,6 +131,13 @@ class List(Text):
         except TypeError:
             message = f"{self.name} takes a string or a list of strings, not {value!r}"
             raise TypeError(message) from None
+
+
+class NameList(List):
+    """Names of zones. The recorder holds those in UTF-8, whatever the locale's encoding is."""
+
+    def to_text(self, value: "Any") -> str:
+        return as_utf8_variable(super().to_text(value))
 
 
 class EventList(List):
@@ -137,7 +157,7 @@ class Switch(Option):
     takes_value = False
 
     def __get__(self, options: "_HasTexts", owner: type | None = None) -> bool:
-        return options.texts[self.name].lower() not in ("", "0", "false", "no", "off")
+        return is_on(options.texts[self.name])
 
     def to_text(self, value: "Any") -> str:
         return "1" if value else "0"

@@ -13,6 +13,7 @@ from perfzone.session.option_kinds import (
     EventList,
     File,
     List,
+    NameList,
     OffSwitch,
     Option,
     Quantity,
@@ -73,8 +74,8 @@ class Options:
         "Make zones of the program's own functions, but for those too short to measure.",
     )
     gc = OffSwitch("PERFZONE_NO_GC", "Leave out garbage collections.", flag="--no-gc")
-    only = List(
-        "PERFZONE_ONLY", "Record only the zones whose names match this pattern. Repeatable."
+    only = NameList(
+        "PERFZONE_ONLY", "Record only these zones: a name, a short name or wildcards. Repeatable."
     )
     skip_start = Quantity(
         "PERFZONE_SKIP_START",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from perfzone.analysis.stats.intervals import (
     hodges_lehmann,
     median_difference,
 )
+from perfzone.recording.names import ZoneKey, label_zones
 
 _LEAST_SHARE_OF_ORIGIN = 0.5  # A path is named if it has this much of a zone's change.
 
@@ -36,7 +38,12 @@ class Sides:
     def runs(self) -> list[Run]:
         return [*self.base, *self.head]
 
-    def change(self, zone: str, metric: str) -> Change:
+    @functools.cached_property
+    def labels(self) -> dict[ZoneKey, str]:
+        """What each zone of any run is called, in the order in which they first appear."""
+        return label_zones(zone for run in self.runs for zone in run.zones)
+
+    def change(self, zone: ZoneKey, metric: str) -> Change:
         base = _figures(self.base, "base", zone, metric)
         head = _figures(self.head, "head", zone, metric)
         medians = (base.median(), head.median())
@@ -67,7 +74,7 @@ class Sides:
             significant=low > 0 or high < 0,
         )
 
-    def origin(self, zone: str, metric: str) -> Origin | None:
+    def origin(self, zone: ZoneKey, metric: str) -> Origin | None:
         """The deepest path that has most of the zone's change. None if there is no telling."""
         if metric == CALLS:
             return None
@@ -100,7 +107,7 @@ class Sides:
             largest = max(shares, key=lambda path: shares[path])
             if shares[largest] < _LEAST_SHARE_OF_ORIGIN:
                 break
-            found = Origin(largest, shares[largest])
+            found = Origin(tuple(self.labels[inner] for inner in largest), shares[largest])
             shares = shares_of_children(largest)
         return found
 
@@ -119,7 +126,7 @@ class _Figures(NamedTuple):
         return median(self.values) if self.values else None
 
 
-def _figures(runs: Sequence[Run], side: str, zone: str, metric: str) -> _Figures:
+def _figures(runs: Sequence[Run], side: str, zone: ZoneKey, metric: str) -> _Figures:
     found = [run.value(zone, metric) for run in runs]
     values = [value for value in found if not isinstance(value, str)]
     reasons = [value for value in found if isinstance(value, str)]

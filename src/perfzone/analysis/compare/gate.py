@@ -6,7 +6,6 @@ unknown, as is a figure that was not measured.
 
 from __future__ import annotations
 
-import fnmatch
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
@@ -15,10 +14,12 @@ from perfzone._base.text import list_some
 from perfzone.analysis.compare.caveats import find_caveats
 from perfzone.analysis.compare.changes import Sides
 from perfzone.analysis.compare.model import Change, Compared, Outcome, ZoneChange
-from perfzone.analysis.compare.runs import CALLS, SIMULATED, TIME, TIMES, Run, key_of
+from perfzone.analysis.compare.runs import CALLS, SIMULATED, TIME, TIMES, Run
+from perfzone.analysis.naming import find_zones
 from perfzone.analysis.near_matches import suggest_names
 from perfzone.analysis.rules import CLOCKS
 from perfzone.analysis.stats.intervals import minimum_detectable_effect
+from perfzone.recording.names import ZoneKey, key_of
 
 _LEAST_SHARE = 0.01  # By default, a zone matters if it has this share of the time.
 _TOO_NOISY = "the interval includes the limit"
@@ -42,18 +43,15 @@ def compare(sides: Sides, gate: Gate) -> Compared:
     metric = gate.metric or (SIMULATED if SIMULATED in events else TIME)
     if metric not in metrics:
         raise ValueError(f"no run has the metric {metric!r}; {suggest_names(metric, metrics)}")
-    names = _zone_names(sides.runs)
-    for pattern in gate.patterns:
-        if not any(_matches(name, pattern) for name in names):
-            raise ValueError(f"--gate {pattern!r} matches no zone; {suggest_names(pattern, names)}")
 
     judge = _Judge(sides, metric, gate)
-    zones = sorted((judge.zone(name, metrics) for name in names), key=_costliest_first)
+    by_zone = {zone: judge.zone(zone, metrics) for zone in sides.labels}
+    zones = sorted(by_zone.values(), key=_costliest_first)
     outcome = None if gate.fail_above is None else _overall_outcome(zones)
     detectable = [
-        zone.detectable
-        for zone in zones
-        if zone.detectable is not None and judge.matters(zone.name)
+        found.detectable
+        for zone, found in by_zone.items()
+        if found.detectable is not None and judge.matters(zone)
     ]
     reasons = {zone.reason for zone in zones if zone.reason is not None}
     return Compared(
@@ -72,16 +70,8 @@ def compare(sides: Sides, gate: Gate) -> Compared:
     )
 
 
-def _zone_names(runs: Sequence[Run]) -> list[str]:
-    """The zones of any of the runs, in the order in which they first appear."""
-    names: list[str] = []
-    for run in runs:
-        names += run.zones
-    return list(dict.fromkeys(names))
-
-
-def _matches(name: str, pattern: str) -> bool:
-    return name == pattern or fnmatch.fnmatchcase(name, pattern)
+def _zones_of(runs: Sequence[Run]) -> set[ZoneKey]:
+    return {zone for run in runs for zone in run.zones}
 
 
 def _costliest_first(zone: ZoneChange) -> float:
@@ -103,50 +93,54 @@ class _Judge:
         self._sides = sides
         self._metric = metric
         self._gate = gate
-        self._in_base = set(_zone_names(sides.base))
-        self._in_head = set(_zone_names(sides.head))
-        self._outermost_in_head: set[str] = set()
+        self._named = set(find_zones("--gate", gate.patterns, sides.labels))
+        self._in_base = _zones_of(sides.base)
+        self._in_head = _zones_of(sides.head)
+        self._outermost_in_head: set[ZoneKey] = set()
         for run in sides.head:
             self._outermost_in_head.update(map(key_of, run.profile.zones))
 
-    def matters(self, name: str) -> bool:
+    def matters(self, zone: ZoneKey) -> bool:
         """Whether the zone is gated, if there is a limit."""
         if self._gate.patterns:
-            return any(_matches(name, pattern) for pattern in self._gate.patterns)
-        nodes = [run.zones[name] for run in self._sides.runs if name in run.zones]
-        if all(node.automatic for node in nodes):
+            return zone in self._named
+        if zone.automatic:
             return False
-        if name not in self._in_head:
+        if zone not in self._in_head:
             return True  # It may only have been renamed, and have got slower under that name.
-        if name not in self._in_base and name not in self._outermost_in_head:
+        if zone not in self._in_base and zone not in self._outermost_in_head:
             return False  # It is new, but its cost is part of the zone around it.
         if self._metric.startswith("simulated-"):
+            nodes = (run.zones[zone] for run in self._sides.runs if zone in run.zones)
             counters = (node.counters.get(self._metric) for node in nodes)
             return any(counter and counter.value is not None for counter in counters)
         sides = (self._sides.base, self._sides.head)
-        return any(_share_of_time(runs, name) >= _LEAST_SHARE for runs in sides)
+        return any(_share_of_time(runs, zone) >= _LEAST_SHARE for runs in sides)
 
-    def zone(self, name: str, metrics: Sequence[str]) -> ZoneChange:
-        changes = {metric: self._sides.change(name, metric) for metric in metrics}
+    def zone(self, zone: ZoneKey, metrics: Sequence[str]) -> ZoneChange:
+        changes = {metric: self._sides.change(zone, metric) for metric in metrics}
         change = changes[self._metric]
-        origin = self._sides.origin(name, self._metric) if change.significant else None
+        origin = self._sides.origin(zone, self._metric) if change.significant else None
 
+        labels = self._sides.labels
         limit = self._gate.fail_above
         outcome, reason = None, None
-        if limit is not None and self.matters(name):
+        if limit is not None and self.matters(zone):
             outcome, reason = _outcome(change, limit)
-        if reason and name not in self._in_head:
-            new_zones = sorted(self._in_head - self._in_base)
+        if reason and zone not in self._in_head:
+            new_zones = sorted(labels[new] for new in self._in_head - self._in_base)
             if new_zones:
                 reason += f"; was it renamed to {list_some(new_zones, 3)}?"
-        return ZoneChange(name, changes, origin, outcome, reason, _detectable(change, limit or 0))
+        return ZoneChange(
+            labels[zone], changes, origin, outcome, reason, _detectable(change, limit or 0)
+        )
 
 
-def _share_of_time(runs: Sequence[Run], name: str) -> float:
+def _share_of_time(runs: Sequence[Run], zone: ZoneKey) -> float:
     """The median over the runs. A call that never finished may have taken all of the time."""
     shares = []
     for run in runs:
-        if node := run.zones.get(name):
+        if node := run.zones.get(zone):
             shares.append(1 if node.unfinished else (node.share or 0))
     return median(shares) if shares else 0
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.profile import build_profile
 from perfzone.analysis.warnings import why_incomplete
+from perfzone.recording.names import ZoneKey, key_of
 from perfzone.recording.summary import Summary
 
 # Any metric but these is the name of an event.
@@ -17,21 +18,16 @@ CALLS = "calls"
 
 SIMULATED = "simulated-instructions"
 
-Path = tuple[str, ...]  # the names of nested zones, inside the one being compared
+Path = tuple[ZoneKey, ...]  # nested zones, inside the one being compared
 
 _SAME_SOURCE = {"register": "perf read"}  # These are two ways to read one counter.
-
-
-def key_of(node: Node) -> str:
-    """A name that tells a GPU zone from a CPU zone with the same name."""
-    return f"gpu:{node.name}" if node.gpu else node.name
 
 
 @dataclass(frozen=True)
 class Run:
     name: str
     profile: Profile
-    zones: dict[str, Node]  # by `key_of`
+    zones: dict[ZoneKey, Node]
     properties: frozenset[tuple[str, str]]  # the keys and values that any of its processes noted
     sources: dict[
         str, frozenset[str]
@@ -53,7 +49,7 @@ class Run:
             defect=_defect(summary),
         )
 
-    def value(self, zone: str, metric: str) -> float | str:
+    def value(self, zone: ZoneKey, metric: str) -> float | str:
         """The zone's figure, or else words that say why there is none."""
         node = self.zones.get(zone)
         if not node:
@@ -64,7 +60,7 @@ class Run:
             return "some calls did not finish"
         return _value_of(node, metric)
 
-    def inside(self, zone: str, metric: str) -> dict[Path, float]:
+    def inside(self, zone: ZoneKey, metric: str) -> dict[Path, float]:
         """The figure of each path of zones under that zone's outermost calls."""
         sums: dict[Path, float] = {}
 

@@ -11,6 +11,7 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from perfzone._base.units import least_time_ms
 from perfzone.recording.frames import FrameTotals
 
 
@@ -84,15 +85,13 @@ def average_frame(totals: FrameTotals, gpu: bool) -> AverageFrame:
 class RowSelection:
     """Which rows to show, and in what order."""
 
-    def __init__(self, depth: int, min_ms: float, sort: str) -> None:
+    def __init__(self, depth: int, min_ms: float | str, sort: str) -> None:
         if not isinstance(depth, int) or depth < 0:
             raise ValueError(f"depth is a level, from 0 for the threads; got {depth!r}")
-        if not min_ms >= 0:  # This form also rejects NaN.
-            raise ValueError(f"the least time to show cannot be {min_ms} ms; give 0 or more")
         if sort not in _SORT_KEYS:
             raise ValueError(f"cannot sort by {sort!r}; choose from {', '.join(_SORT_KEYS)}")
         self._max_depth = depth
-        self._min_ms = min_ms
+        self._min_ms = least_time_ms(min_ms)
         self._sort_key = _SORT_KEYS[sort]
 
     def rows(self, totals: FrameTotals, gpu: bool) -> list[FrameRow]:

@@ -1,12 +1,16 @@
-"""Gives a command one flag for each option that session/options.py declares."""
+"""Gives a command one flag for each option that session/options.py declares, and reads the
+variables that stand in for flags."""
 
 import inspect
+import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 from cyclopts import Parameter
 
+from perfzone.cli.support.counts import Count
+from perfzone.cli.support.terminal import UsageError
 from perfzone.session import option_kinds
 from perfzone.session.option_kinds import Option
 from perfzone.session.options import DECLARED
@@ -29,22 +33,34 @@ def with_option_flags(command: _Command) -> _Command:
 
 
 def option_values(flags: Mapping[str, Any]) -> dict[str, Any]:
-    """The keywords for `Options.choose` that the flags given stand for."""
-    return {
-        name: DECLARED[name].from_flag(parsed)
-        for name, parsed in flags.items()
-        if parsed is not None
-    }
+    """The keywords for `Options.choose` that the flags given stand for.
+
+    `Options.choose` reads the variables of the inherited options, and this reads the others.
+    """
+    values = {}
+    for name, option in DECLARED.items():
+        if flags.get(name) is not None:
+            values[name] = option.from_flag(flags[name])
+        elif not option.is_inherited and (text := read_variable(option.variable, option.choices)):
+            values[name] = text
+    return values
+
+
+def read_variable(variable: str, choices: tuple[str, ...] = ()) -> str:
+    """Its text, which is empty if it is unset. A choice may be in any case, or be switched off."""
+    text = os.environ.get(variable, "")
+    if not choices:
+        return text
+    if not option_kinds.is_on(text):
+        return ""
+    choice = text.strip().lower()
+    if choice not in choices:
+        raise UsageError(f"{variable} cannot be {text!r}; choose from {', '.join(choices)}")
+    return choice
 
 
 def _parameter(option: Option) -> inspect.Parameter:
-    details = Parameter(
-        name=option.flag,
-        alias=option.alias or None,
-        help=option.help,
-        # `Options.choose` reads the variable of an inherited option.
-        env_var=None if option.is_inherited else option.variable,
-    )
+    details = Parameter(name=option.flag, alias=option.alias or None, help=option.help)
     return inspect.Parameter(
         option.name,
         inspect.Parameter.KEYWORD_ONLY,
@@ -61,7 +77,7 @@ def _type_of(option: Option) -> Any:
     if option.is_repeatable:
         return list[str]
     if isinstance(option, option_kinds.Count):
-        return int
+        return Count
     if isinstance(option, option_kinds.File):
         return Path
     return str

@@ -5,7 +5,7 @@ import random
 import secrets
 import subprocess
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from perfzone import _marks
@@ -14,7 +14,7 @@ from perfzone.analysis.compare.runs import Run
 from perfzone.cli.support import simulators
 from perfzone.cli.support.child import REPORT_FOLLOWS
 from perfzone.cli.support.terminal import UsageError
-from perfzone.recording.directory import Source
+from perfzone.recording.directory import Source, pass_directory
 from perfzone.recording.summary import read_summary
 from perfzone.session.options import Options
 
@@ -34,6 +34,7 @@ class Rounds:
     options: Options
     variables: dict[str, str]  # more for the commands' environment
     simulator: simulators.Simulator | None
+    passes: int  # how often a command runs for one recording
     _runs: dict[str, list[Run]] = field(default_factory=lambda: {"base": [], "head": []})
 
     @property
@@ -57,6 +58,15 @@ class Rounds:
             _marks.claim(*options.for_recorder())
         except OSError as error:
             raise UsageError(error.strerror) from None
+        for number in range(1, self.passes + 1):
+            options = options.replace(output=pass_directory(recording, number))
+            if self.passes > 1:
+                options = options.replace(pass_number=number)
+            self._run_command(side, options)
+        run = Run.of(f"{side}/{recording.name}", read_summary(Source(recording), False))
+        return replace(run, profile=simulators.with_unmatched_roi(run.profile, self.variables))
+
+    def _run_command(self, side: str, options: Options) -> None:
         shell = "/bin/sh", "-c", self.commands[side]
         with simulators.launching(self.simulator, shell) as (command, simulator_variables):
             environment = {
@@ -73,9 +83,11 @@ class Rounds:
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
             )
+        try:
+            _marks.gather(*options.for_recorder())
+        except OSError as error:
+            raise UsageError(error.strerror) from None
         if ended.returncode:
             sys.stderr.buffer.write(ended.stderr[-_SHOWN_BYTES:])
             sys.stderr.flush()
             raise UsageError(f"the {side} command failed, with status {ended.returncode}")
-        name = f"{side}/{recording.name}"
-        return Run.of(name, read_summary(Source(recording), False))

@@ -1,7 +1,6 @@
 """What `perfzone run --simulator` adds to a run."""
 
 import contextlib
-import fnmatch
 import os
 import re
 import shutil
@@ -10,14 +9,17 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast, get_args
 
 from perfzone.analysis.model import Profile
-from perfzone.analysis.near_matches import suggest_names
+from perfzone.analysis.naming import describe_misfits
+from perfzone.cli.support.option_flags import read_variable
+from perfzone.session.option_kinds import as_utf8_variable
 from perfzone.session.options import Options
 
 Simulator = Literal["gem5", "sniper", "sde", "pin", "callgrind"]
 
+_SIMULATOR = "PERFZONE_SIMULATOR"
 _ROI = "PERFZONE_ROI"
 
 # The caches are fixed, or Valgrind would copy the host's.
@@ -28,6 +30,12 @@ _VALGRIND = (
 )
 _HOST_CACHE_WARNING = re.compile(r"warning: .*cache")
 _FOR_REPEATABLE_COUNTS = {"PYTHONHASHSEED": "0", "OPENBLAS_NUM_THREADS": "1"}
+
+
+def chosen(flag: Simulator | None) -> Simulator | None:
+    """The simulator of the flag, or else of its variable."""
+    named = flag or read_variable(_SIMULATOR, get_args(Simulator))
+    return cast(Simulator, named) if named else None
 
 
 def variables(
@@ -41,9 +49,10 @@ def variables(
     if simulator == "callgrind" and options.events:
         raise ValueError("under Callgrind, -e would count Valgrind itself; leave it out")
     if not simulator:
-        return {}
-    patterns = ",".join(roi) if roi else os.environ.get(_ROI, "")
-    return {"PERFZONE_SIMULATOR": simulator, _ROI: patterns}
+        # A variable that says "off" is no name that the recorder knows.
+        return {_SIMULATOR: ""} if _SIMULATOR in os.environ else {}
+    patterns = as_utf8_variable(",".join(roi)) if roi else os.environ.get(_ROI, "")
+    return {_SIMULATOR: simulator, _ROI: patterns}
 
 
 @contextlib.contextmanager
@@ -73,13 +82,8 @@ def with_unmatched_roi(profile: Profile, variables: dict[str, str]) -> Profile:
     # With no pattern, the regions are DynoGraph's, which are the zones that have no location.
     if not patterns and any(not node.locations for node in profile.flat if not node.automatic):
         return profile
-    names = [node.name for node in profile.flat]
-    warnings = list(profile.warnings)
-    for pattern in patterns.split(","):
-        if pattern in names or fnmatch.filter(names, pattern):
-            continue
-        if pattern:
-            warnings.append(f"--roi '{pattern}' matched no zone; {suggest_names(pattern, names)}")
-        else:
-            warnings.append("no region was marked for the simulator; add --roi ZONE")
-    return replace(profile, warnings=tuple(warnings))
+    if patterns:
+        warnings = tuple(describe_misfits("--roi", patterns, profile.flat))
+    else:
+        warnings = ("no region was marked for the simulator; add --roi ZONE",)
+    return replace(profile, warnings=(*profile.warnings, *warnings))
