@@ -23,6 +23,7 @@ from perfzone.analysis.quantities import Estimate, Quantity, find_quantity, nume
 from perfzone.analysis.rules import CLOCKS, OUTCOMES, TIMES, Condition, Rule
 from perfzone.analysis.warnings import why_incomplete
 from perfzone.recording.calls import Calls
+from perfzone.recording.labels import ProcessId, label_among
 
 Outcome = Literal["pass", "fail", "unknown"]
 
@@ -40,7 +41,7 @@ class Offender:
     value: float
     start_ns: int  # from the start of the recording
     duration_ns: int
-    pid: int
+    process: str | None  # None if the recording has only one
     thread: str
     tags: dict[str, Any]
 
@@ -236,20 +237,16 @@ class _QuantityCheck:
         worst = breaking[np.argsort(sort_keys, kind="stable")][:_MAX_OFFENDERS]
         values = self.quantity.values[worst].tolist()
         rows = self.quantity.rows.take(worst).to_pylist()
-        process_starts_ns = {
-            (process.host, process.pid): process.start_ns for process in self.profile.processes
-        }
         return tuple(
-            _offender(value, row, process_starts_ns.get((row["host"], row["pid"]), 0))
-            for value, row in zip(values, rows, strict=True)
+            _offender(value, row, self.profile) for value, row in zip(values, rows, strict=True)
         )
 
 
-def _offender(value: float, row: dict[str, Any], process_start_ns: int) -> Offender:
+def _offender(value: float, row: dict[str, Any], profile: Profile) -> Offender:
     tags = {
         column.removeprefix("tag."): tag
         for column, tag in row.items()
         if column.startswith("tag.") and tag is not None
     }
-    start_ns = max(row["start_ns"] - process_start_ns, 0)
-    return Offender(value, start_ns, row["duration_ns"], row["pid"], row["thread"], tags)
+    process = label_among(ProcessId(row["host"], row["pid"], row["rank"]), profile.processes)
+    return Offender(value, max(row["at_ns"], 0), row["duration_ns"], process, row["thread"], tags)

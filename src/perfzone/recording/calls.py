@@ -11,6 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from perfzone import _replay
+from perfzone.recording.clocks import shifts_to_one_clock
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.events import DUMMY_VALUE, Event
 from perfzone.recording.frames import read_frame_starts
@@ -89,13 +90,14 @@ def _build_table(source: Source, parts: list[Part]) -> pa.Table:
     if not any(len(part.rows) for part in parts):
         return schema.empty_table()
 
+    shifts_ns = shifts_to_one_clock([part.process for part in parts], source.from_ns)
     table = pa.concat_tables(
-        (_process_table(source, part, number) for number, part in enumerate(parts)),
+        (_process_table(source, part, at, shifts_ns[at]) for at, part in enumerate(parts)),
         promote_options="default",
     )
     for name, column in tag_columns.items():
         table = table.append_column(name, column)
-    starts = table["start_ns"].to_numpy()
+    starts = table["at_ns"].to_numpy()
     if np.any(starts[1:] < starts[:-1]):
         table = table.take(np.lexsort((table["depth"].to_numpy(), starts)))
     batches = [_cast_to_schema(batch, schema) for batch in table.to_batches(_BATCH_ROWS)]
@@ -154,11 +156,15 @@ def _lookup_column(
     return values.take(encoded.indices)
 
 
-def _process_table(source: Source, part: Part, process_number: int) -> pa.Table:
+def _process_table(source: Source, part: Part, process_number: int, shift_ns: int) -> pa.Table:
     """One process's calls, without their tags."""
     # A call's id is unique only in its process, so the process's number goes in the high bits.
     id_offset = process_number << _replay.CALL_ID_BITS
-    return pa.table(_call_columns(part, id_offset) | _origin_columns(source, part, id_offset))
+    columns = _call_columns(part, id_offset) | _origin_columns(source, part, id_offset)
+    # The clocks of a damaged file can be further apart than 63 bits hold.
+    shifted_ns = part.rows["start_ns"].view(np.uint64) + np.uint64(shift_ns % 2**64)
+    columns["at_ns"] = pa.array(shifted_ns.view(np.int64))
+    return pa.table(columns)
 
 
 def _call_columns(part: Part, id_offset: int) -> dict[str, pa.Array[Any]]:

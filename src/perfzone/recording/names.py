@@ -32,6 +32,7 @@ LAST_COLUMNS = (
     "automatic",
     "queue",
     "start_error_ns",
+    "at_ns",
 )
 FIXED_COLUMNS = FIRST_COLUMNS + LAST_COLUMNS
 
