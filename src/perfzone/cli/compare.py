@@ -18,10 +18,10 @@ from perfzone.analysis.compare.gate import compare as compare_sides
 from perfzone.analysis.compare.model import Compared
 from perfzone.analysis.compare.runs import Run
 from perfzone.cli.support import iree_hook, simulators
-from perfzone.cli.support.option_flags import option_values
-from perfzone.cli.support.strict import lacks_counters
 from perfzone.cli.support.counts import Count
+from perfzone.cli.support.option_flags import option_values
 from perfzone.cli.support.rounds import Rounds
+from perfzone.cli.support.strict import lacks_counters
 from perfzone.cli.support.terminal import (
     FAILED,
     NOT_MEASURABLE,
@@ -136,7 +136,7 @@ def _plan_rounds(
     simulator: simulators.Simulator | None,
     roi: list[str] | None,
 ) -> Rounds | None:
-    """Take the options as `perfzone run` does. Returns None if they are strict and cannot be met."""
+    """Take the options as `perfzone run` does. Returns None if --strict cannot be met."""
     simulator = simulators.chosen(simulator)
     iree = iree_hook.is_wanted(flag=False)
     if iree:
