@@ -1,13 +1,15 @@
 """GPU zones with known times: added by hand, and from scripted timers."""
 
 import asyncio
+import ctypes
 import random
 import sys
 import threading
 import types
+from pathlib import Path
 
 import pytest
-from helpers import MS, flat, outline, perfzone, python, row, rows, warnings_of
+from helpers import MS, compiled, flat, outline, perfzone, python, row, rows, warnings_of
 
 import perfzone as pz
 from perfzone.integrations.gpu import collector
@@ -463,6 +465,56 @@ def test_a_zone_during_a_scripted_graph_capture_is_skipped_and_counted(monkeypat
     assert (graph, cuda.is_spoiled, cuda.mode) == ([3], False, 0)
     assert sorted(call["duration_ns"] for call in rows(rec)) == [700 * MS, 800 * MS, 900 * MS]
     assert rec.report().as_dict()["gpu_lost"] == {"unresolved": 0, "skipped": 1, "late": 0}
+
+
+SCRIPTED_HIP = """
+int mode;
+int hipThreadExchangeStreamCaptureMode(int *wanted)
+{
+    int previous = mode;
+    mode = *wanted;
+    *wanted = previous;
+    return 0;
+}
+"""
+
+
+@pytest.mark.parametrize("capturing", ["the zone's stream", "a stream of another thread"])
+def test_results_are_collected_without_spoiling_a_scripted_capture_under_rocm(
+    monkeypatch, capturing
+):
+    """HIP has a mode of its own, in which a capturing stream's events are still out of bounds."""
+    shared = "-shared", "-fPIC"
+    runtime = Path(compiled(SCRIPTED_HIP, *shared, name="hip.c", link=False))
+    runtime = runtime.rename("libhip.so").absolute()
+    extension = compiled("int x;", *shared, "-Wl,--no-as-needed", runtime, name="ext.c", link=False)
+    mode = ctypes.c_int.in_dll(ctypes.CDLL(runtime), "mode")
+
+    cuda, captures, spoiled = ScriptedCuda(), [], []
+    stream, torch = cuda.as_module("torch")
+    torch.version = types.SimpleNamespace(hip="6.4")
+    torch._C = types.SimpleNamespace(__file__=str(Path(extension).absolute()))
+    torch.cuda.is_current_stream_capturing = lambda: "the zone's stream" in captures
+
+    def query(_):
+        if "the zone's stream" in captures or (captures and mode.value != 2):
+            spoiled.append(capturing)
+        return cuda.is_finished
+
+    torch.cuda.Event.query = query
+    monkeypatch.setitem(sys.modules, "torch", torch)
+    with pz.record() as rec:
+        cuda.is_finished = False
+        with pz.gpu_zone("eager", stream):
+            cuda.launch(700)
+        captures.append(capturing)
+        with pz.gpu_zone("during", stream):
+            pz.frame()
+        captures.clear()
+        cuda.is_finished = True
+    assert (spoiled, mode.value) == ([], 0)
+    assert row(rec, "eager")["duration_ns"] == 700 * MS
+    assert rec.report().as_dict()["gpu_lost"]["skipped"] == (capturing == "the zone's stream")
 
 
 @pytest.mark.parametrize(

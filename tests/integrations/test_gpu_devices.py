@@ -108,6 +108,67 @@ except ValueError as error:
     assert rec.report().as_dict()["gpu_lost"]["unresolved"] == 1
 
 
+@needs("pyopencl")
+def test_a_zone_on_an_out_of_order_queue_has_its_true_time_or_none():
+    """The gate keeps earlier work waiting until the zone's has run, so a barrier would hang."""
+    (start, end), rec = on_device(
+        OPENCL
+        + """
+unordered = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
+queue = cl.CommandQueue(context, properties=timed | unordered)
+gate, spare = cl.UserEvent(context), cl.Buffer(context, cl.mem_flags.WRITE_ONLY, 4)
+with pz.record("rec") as rec:
+    cl.enqueue_fill_buffer(queue, spare, bytes(4), 0, 4, [gate])
+    with pz.gpu_zone("overtaking", queue):
+        spin(queue, 20_000).wait()
+    gate.set_status(cl.command_execution_status.COMPLETE)
+    queue.finish()
+
+    # On a busy machine even an idle queue can be slow to reach a mark, so this has a few tries.
+    for attempt in range(20):
+        with pz.gpu_zone("alone", queue):
+            queue.finish()
+            event = spin(queue, 20_000 * (1 + attempt))
+        queue.finish()
+        if rec.calls("alone")["duration_ns"][-1].is_valid:
+            break
+print(json.dumps([event.profile.start, event.profile.end]))
+"""
+    )
+    assert row(rec, "overtaking")["duration_ns"] is None
+    assert row(rec, "overtaking")["status"] != "ok"
+    assert sum("out-of-order queue" in warning for warning in warnings_of(rec)) == 1
+    assert rec.report().as_dict()["gpu_lost"]["skipped"] == len(rows(rec, "alone"))
+    assert rows(rec, "alone")[-1]["duration_ns"] >= end - start
+
+
+@needs("pyopencl")
+def test_a_driver_whose_markers_come_early_is_timed_by_real_commands():
+    """The platform claims to be Intel's, and its markers do not wait for the queue's work."""
+    kernels, rec = on_device(
+        OPENCL
+        + """
+cl.Platform.vendor = "Intel(R) Corporation"
+enqueue_marker = cl.enqueue_marker
+cl.enqueue_marker = lambda _: enqueue_marker(other)
+with pz.record("rec"):
+    events = [spin(queue, 20_000)]
+    with pz.gpu_zone("kernel", queue):
+        events.append(spin(queue, 20_000))
+    events.append(spin(queue, 1))
+    queue.finish()
+    unordered = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
+    with pz.gpu_zone("unordered", cl.CommandQueue(context, properties=timed | unordered)):
+        pass
+print(json.dumps([(event.profile.start, event.profile.end) for event in events]))
+"""
+    )
+    (_, previous_end), (start, end), (next_start, _) = kernels
+    assert end - start <= row(rec, "kernel")["duration_ns"] <= next_start - previous_end
+    assert list(flat(rec)) == ["kernel"]
+    assert "Intel's driver cannot time an out-of-order queue" in " ".join(warnings_of(rec))
+
+
 WEBGPU = """
 import wgpu
 try:

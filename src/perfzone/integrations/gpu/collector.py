@@ -31,6 +31,7 @@ _LANES_PER_QUEUE = 4096  # as PZ_LANE_BITS in native/format/format.h allows
 _SKIPS_PER_COLLECTION = 256
 _DURATION_LIMIT_NS = 2**62
 _UNKNOWN_DURATION = -1
+_MAX_HEAD_START = 0.05  # as a fraction of a zone's duration; past it the duration is unknown
 _MAX_WARNING_CHARACTERS = 400
 
 # How long to wait for the last results as the recording stops, and how often to look for them.
@@ -51,6 +52,13 @@ class Timer(Protocol):
         time during the call of mark()."""
 
 
+class OutOfOrderTimer:
+    """A base for the timer of a queue that may begin work before an earlier mark is reached.
+
+    Its marks wait for all earlier work, and hold up no later work. Its read() returns a pair.
+    """
+
+
 @dataclass(eq=False, slots=True)
 class Zone:
     """One call of a GPU zone."""
@@ -58,6 +66,7 @@ class Zone:
     launch: bytes  # from _marks.gpu_launch
     id: int = 0  # set once its begin is recorded
     start_ns: int = 0  # on the device's clock
+    head_start_ns: int = 0  # how long before `start_ns` its work may have begun
     is_over: bool = False  # recorded whole, or counted as lost
 
 
@@ -170,6 +179,8 @@ class Queue:
         self._alignment.observe(device_ns, probe.asked_ns, probe.seen_ns)
         for each_ns in during_mark_ns:
             self._alignment.observe(each_ns, probe.asked_ns, probe.marked_ns)
+            if isinstance(self.timer, OutOfOrderTimer) and not probe.is_exit:
+                probe.zone.head_start_ns = device_ns - each_ns
 
     def _record(self, tree: Tree) -> None:
         """Record the tree's probes, up to the first that is still waiting."""
@@ -233,7 +244,7 @@ def _free_lane(first_lane: int) -> int:
 
 
 def _count_as_lost(zone: Zone, *, skipped: bool = False) -> None:
-    """Count a zone once: as skipped if its timer declined to mark it, and else as unresolved."""
+    """Count a zone once: as skipped if its queue could not time it, and else as unresolved."""
     if not zone.is_over:
         zone.is_over = True
         _marks.gpu_lose(zone.launch, skipped)
@@ -248,6 +259,13 @@ def _record_end(tree: Tree, zone: Zone, device_ns: int | None) -> None:
     duration_ns = _UNKNOWN_DURATION if device_ns is None else device_ns - zone.start_ns
     if not 0 <= duration_ns < _DURATION_LIMIT_NS:
         _count_as_lost(zone)
+        duration_ns = _UNKNOWN_DURATION
+    elif zone.head_start_ns > _MAX_HEAD_START * duration_ns:
+        _marks.warn(
+            b"a GPU zone has no duration, as its out-of-order queue may have begun its work before "
+            b"its first timestamp; use an in-order queue, or let the queue finish before the zone"
+        )
+        _count_as_lost(zone, skipped=True)
         duration_ns = _UNKNOWN_DURATION
     zone.is_over = True
     _marks.gpu_end(zone.launch, tree.lane, zone.id, duration_ns)

@@ -1,7 +1,7 @@
 """Times a CUDA stream with events, made through PyTorch or CuPy.
 
 CUDA tells only the time between two events, as 32-bit milliseconds. So each is measured from a
-recent one, whose time is already known.
+recent one, whose time is already known. PyTorch for ROCm has the same interface, over HIP.
 """
 
 from __future__ import annotations
@@ -10,13 +10,14 @@ import contextlib
 import ctypes
 import functools
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from perfzone.integrations.gpu.zones import Target
 
-_CUDA_SUCCESS = 0
-_CAPTURE_MODE_RELAXED = 2  # CU_STREAM_CAPTURE_MODE_RELAXED
+# CUDA and HIP agree on these numbers.
+_SUCCESS = 0
+_CAPTURE_MODE_RELAXED = 2  # CU_STREAM_CAPTURE_MODE_RELAXED and hipStreamCaptureModeRelaxed
 
 # How long one event serves as the base for later ones. Over this time, 32 bits resolve 60 ns.
 _NEW_BASE_NS = 10**9
@@ -67,6 +68,10 @@ def _torch_stream(on: Any) -> Any:
     return torch.cuda.current_stream(device)
 
 
+def _cuda_exchange() -> Any:
+    return getattr(_driver(), "cuThreadExchangeStreamCaptureMode", None)
+
+
 @functools.cache
 def _driver() -> Any:
     """The CUDA driver's library, or None if it cannot be loaded."""
@@ -75,13 +80,23 @@ def _driver() -> Any:
     return None
 
 
+def _hip_runtime(torch: Any) -> Any:
+    """A handle that has HIP's functions, or None if it cannot be had.
+
+    PyTorch may bring its own copy of HIP. A symbol that is looked up in PyTorch's extension is
+    found in the libraries that it is linked to, and so in the right copy.
+    """
+    with contextlib.suppress(OSError):
+        return ctypes.CDLL(torch._C.__file__)
+    return None
+
+
 @contextlib.contextmanager
-def _relaxed_capture_mode() -> Iterator[None]:
-    """Relax this thread's stream capture mode for a while, if the driver allows it.
+def _relaxed_capture_mode(exchange: Callable[[object], int] | None) -> Iterator[None]:
+    """Relax this thread's stream capture mode for a while, if there is a function for that.
 
     Asking about any event would otherwise spoil a graph that any thread is capturing.
     """
-    exchange = getattr(_driver(), "cuThreadExchangeStreamCaptureMode", None)
     if not exchange:
         yield
         return
@@ -90,14 +105,16 @@ def _relaxed_capture_mode() -> Iterator[None]:
     try:
         yield
     finally:
-        if status == _CUDA_SUCCESS:
+        if status == _SUCCESS:
             exchange(ctypes.byref(mode))
 
 
 class _Timer:
     """A collector.Timer whose marks are CUDA events. It has a subclass for each library."""
 
-    def __init__(self, device: int, address: int) -> None:
+    def __init__(self, device: int, address: int, exchange: Callable[[object], int] | None) -> None:
+        """`exchange` sets the thread's stream capture mode."""
+        self._exchange = exchange
         self.name = f"CUDA {device}"
         if address != 0:
             self.name += f" stream {address:#x}"
@@ -118,11 +135,11 @@ class _Timer:
         raise NotImplementedError
 
     def mark(self) -> Any:
-        with _relaxed_capture_mode():
+        with _relaxed_capture_mode(self._exchange):
             return None if self._is_capturing() else self._record()
 
     def read(self, event: Any) -> int | None:
-        with _relaxed_capture_mode():
+        with _relaxed_capture_mode(self._exchange):
             ms = self._ms_since(self._base or event, event)
         if ms is None:
             return None
@@ -135,8 +152,14 @@ class _Timer:
 
 class _TorchTimer(_Timer):
     def __init__(self, stream: Any) -> None:
-        super().__init__(stream.device.index, stream.cuda_stream)
-        self._cuda = sys.modules["torch"].cuda
+        torch = sys.modules["torch"]
+        self._is_hip = bool(getattr(getattr(torch, "version", None), "hip", None))
+        if self._is_hip:
+            exchange = getattr(_hip_runtime(torch), "hipThreadExchangeStreamCaptureMode", None)
+        else:
+            exchange = _cuda_exchange()
+        super().__init__(stream.device.index, stream.cuda_stream, exchange)
+        self._cuda = torch.cuda
         self._stream = stream
 
     def _is_capturing(self) -> bool:
@@ -155,12 +178,16 @@ class _TorchTimer(_Timer):
         return event
 
     def _ms_since(self, base: Any, event: Any) -> float | None:
+        # In any mode, HIP spoils a capture if it is asked about an event of the capturing stream,
+        # even one that was recorded before (ihipEventQuery in ROCm's hip_event.cpp).
+        if self._is_hip and self._is_capturing():
+            return None
         return base.elapsed_time(event) if event.query() else None
 
 
 class _CuPyTimer(_Timer):
     def __init__(self, stream: Any, device: int) -> None:
-        super().__init__(device, stream.ptr)
+        super().__init__(device, stream.ptr, _cuda_exchange())
         self._cuda = sys.modules["cupy"].cuda
         self._stream = stream
         self._device = device
