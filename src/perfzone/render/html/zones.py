@@ -64,6 +64,8 @@ def histogram_table(bins: tuple[Bin, ...]) -> Block | None:
 def describe_call(call: SlowCall) -> str:
     """One line that says when and where the call ran, and with which tags."""
     facts = [f"at {instant(call.at_ns, call.duration_ns)}"]
+    if call.process:
+        facts.append(f"in {call.process}")
     for key, value in call.tags.items():
         facts.append(f"{shorten(key, _TAG_WIDTH)}={shorten(str(value), _TAG_WIDTH)}")
     facts.append(f"on {call.thread}")
