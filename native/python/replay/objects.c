@@ -204,9 +204,10 @@ static PyObject *items_at(const void *from, size_t at)
 
 PyObject *pz_focus_object(struct pz_focus *focus)
 {
-    return Py_BuildValue("NNN", pz_summary_object(&focus->summary),
+    return Py_BuildValue("NNNN", pz_summary_object(&focus->summary),
                          list_of(focus->summary.nodes.count, items_at, &focus->summary),
-                         take_buffer(&focus->overlaps, sizeof(struct pz_overlap)));
+                         take_buffer(&focus->overlaps, sizeof(struct pz_overlap)),
+                         take_buffer(&focus->thread_times, sizeof(struct pz_thread_time)));
 }
 
 static PyObject *paced_node_at(const void *from, size_t at)
