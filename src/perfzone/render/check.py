@@ -33,6 +33,8 @@ def verdict_lines(verdict: Verdict) -> Iterator[Text]:
 
 
 def _format_value(verdict: Verdict, value: float) -> str:
+    if verdict.is_share:
+        return f"{100 * value:.4g}%"
     if verdict.is_time:
         return duration(round(value))
     if abs(value) >= 1000 or value % 1 == 0:
@@ -57,8 +59,9 @@ def _finding(verdict: Verdict) -> str | None:
 
 def _describe_offender(verdict: Verdict, call: Offender) -> str:
     tags = "".join(f", {key}={value}" for key, value in call.tags.items())
+    process = f" in {call.process}" if call.process else ""
     at = instant(call.start_ns, call.duration_ns)
     return (
         f"{_format_value(verdict, call.value):>9}  at {at}, for "
-        f"{duration(call.duration_ns)}, on {call.thread}{tags}"
+        f"{duration(call.duration_ns)}, on {call.thread}{process}{tags}"
     )

@@ -56,7 +56,7 @@ def _ranks_and_lines(calls: Calls) -> Iterator[tuple[int | None, _Line]]:
         table = table.filter(pc.and_(is_finished, pc.invert(table["automatic"])))
         names = (event.name for process in calls.processes for event in process.events)
         events = list(dict.fromkeys(names))
-    ends_ns = pc.add(table["start_ns"], table["duration_ns"])
+    ends_ns = pc.add(table["at_ns"], table["duration_ns"])
     for batch in table.take(pc.sort_indices(ends_ns)).to_batches(_BATCH_ROWS):
         for call in batch.to_pylist():
             yield call["rank"], _line(call, events)

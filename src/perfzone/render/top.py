@@ -20,6 +20,7 @@ from perfzone.analysis.delta import Delta, OpenCalls
 from perfzone.analysis.model import Node
 from perfzone.analysis.rules import CLOCKS
 from perfzone.analysis.selection import Selection
+from perfzone.recording.names import key_of, label_zones
 from perfzone.render.table import HEADINGS, lay_out, side_by_side, walk
 
 _KEY_HELP = "q quit  s sort ({})  f tree or flat  w whole run or lately  space pause"
@@ -88,7 +89,8 @@ def _state(delta: Delta, view: View) -> str:
 def _table(rows: Sequence[tuple[int, Node]], delta: Delta, width: int) -> Iterator[Text]:
     """Lay out as many columns as fit, from the left. The zones' names get the room that is left."""
     columns = _columns([node for _, node in rows], delta)
-    names = [_indented_name(node, level) for level, node in rows]
+    zone_labels = label_zones(map(key_of, [*delta.profile.flat, *(node for _, node in rows)]))
+    names = [_indented(zone_labels[key_of(node)], level) for level, node in rows]
     reserved_width = min(max(map(cell_len, names)), _RESERVED_NAME_WIDTH)
     fitting = next(side_by_side(columns, width - reserved_width))
 
@@ -98,10 +100,8 @@ def _table(rows: Sequence[tuple[int, Node]], delta: Delta, width: int) -> Iterat
     yield from lay_out(labels, fitting, width)
 
 
-def _indented_name(node: Node, level: int) -> str:
-    indent = "  " * min(level, _MAX_INDENT_LEVELS)
-    prefix = "gpu:" if node.gpu else ""
-    return indent + prefix + printable(node.name)
+def _indented(name: str, level: int) -> str:
+    return "  " * min(level, _MAX_INDENT_LEVELS) + printable(name)
 
 
 def _columns(nodes: Sequence[Node], delta: Delta) -> list[tuple[str, ...]]:
