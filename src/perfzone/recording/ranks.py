@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from perfzone import _replay
 from perfzone.recording.directory import Progress, Source, read_each, read_with_retries
-from perfzone.recording.names import zones_named
+from perfzone.recording.names import ZoneKey, key_of, label_zones, zones_with_keys
 from perfzone.recording.process import Process, describe
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ _MAX_INT64 = 2**63 - 1
 class ZoneTotals:
     """The calls of one zone in one process, over all the paths on which it appears."""
 
+    key: ZoneKey
     calls: int = 0
     total_ns: int = 0  # with recursion counted once
     self_ns: int = 0
@@ -39,7 +40,7 @@ class RankTimings:
     """One process's timings."""
 
     process: Process
-    zones: dict[str, ZoneTotals]
+    zones: dict[str, ZoneTotals]  # by labels that mean the same in every process
     frames: NDArray[np.int64]  # rows of index, duration, and the time in the zones asked for
 
 
@@ -55,25 +56,29 @@ class _Node(NamedTuple):
 
 
 def read_rank_timings(
-    source: Source, by_frame: Set[str] | None, progress: Progress
+    source: Source, by_frame: Set[ZoneKey] | None, progress: Progress
 ) -> tuple[list[RankTimings], list[str]]:
     """Read every process, in the order in which they started, and `read_each`'s warnings.
 
     Without `by_frame`, this reads the totals of each zone. With it, it reads how much of each frame
     was spent in the zones that `by_frame` names.
     """
-    wanted = None if by_frame is None else zones_named(by_frame, gpu=False)
+    wanted = None if by_frame is None else zones_with_keys(by_frame)
 
-    def read(file: Path, file_progress: Progress) -> RankTimings:
+    def read(file: Path, file_progress: Progress) -> tuple[RankTimings, list[ZoneTotals]]:
         raw, (nodes, starts, times) = read_with_retries(
             lambda: _replay.pace(source.reading(file, file_progress), wanted)
         )
         process = describe(file, raw)
-        zones = {} if wanted else _totals_by_name(process, nodes)
-        return RankTimings(process, zones, _finished_frames(process, source, starts, times))
+        frames = _finished_frames(process, source, starts, times)
+        return RankTimings(process, {}, frames), [] if wanted else _totals_by_zone(process, nodes)
 
     paces, warnings = read_each(source, read, progress)
-    return sorted(paces, key=lambda paced: paced.process.start_wall_ns), warnings
+    labels = label_zones(zone.key for _, zones in paces for zone in zones)
+    timings = [
+        replace(paced, zones={labels[zone.key]: zone for zone in zones}) for paced, zones in paces
+    ]
+    return sorted(timings, key=lambda paced: paced.process.start_wall_ns), warnings
 
 
 def _finished_frames(
@@ -92,36 +97,35 @@ def _finished_frames(
     return finished
 
 
-def _enclosing_names(nodes: list[_Node], names: list[str], index: int) -> Iterator[str]:
+def _enclosing_zones(nodes: list[_Node], keys: list[ZoneKey], index: int) -> Iterator[ZoneKey]:
     """The zones around a node, from the inside out, but for those in which no call finished."""
     index = nodes[index].parent
     while nodes[index].parent >= 0:
         if nodes[index].calls:
-            yield names[index]
+            yield keys[index]
         index = nodes[index].parent
 
 
-def _totals_by_name(process: Process, raw_nodes: list[RawPacedNode]) -> dict[str, ZoneTotals]:
+def _totals_by_zone(process: Process, raw_nodes: list[RawPacedNode]) -> list[ZoneTotals]:
     nodes = list(map(_Node._make, raw_nodes))
-    zones = [process.zone(node.zone) for node in nodes]
-    names = [f"gpu:{zone.name}" if zone.gpu else zone.name for zone in zones]
-    by_name: dict[str, ZoneTotals] = {}
+    keys = [key_of(process.zone(node.zone)) for node in nodes]
+    by_key: dict[ZoneKey, ZoneTotals] = {}
     for index, (parent, _, calls, total_ns, self_ns, samples) in enumerate(nodes):
         if parent < 0 or not calls:
             continue
-        name = names[index]
-        if name not in by_name:
-            by_name[name] = ZoneTotals()
-        totals = by_name[name]
+        key = keys[index]
+        if key not in by_key:
+            by_key[key] = ZoneTotals(key)
+        totals = by_key[key]
         totals.calls += calls
         totals.self_ns += self_ns
-        if name not in _enclosing_names(nodes, names, index):
+        if key not in _enclosing_zones(nodes, keys, index):
             totals.total_ns += total_ns
         if total_ns >= totals.sampled_ns:
             totals.sampled_ns = total_ns
             totals.samples = samples
 
-        is_inside_another_zone = nodes[parent].parent >= 0 and names[parent] != name
-        if is_inside_another_zone and not zones[index].automatic and names[parent] in by_name:
-            by_name[names[parent]].is_leaf = False
-    return by_name
+        is_inside_another_zone = nodes[parent].parent >= 0 and keys[parent] != key
+        if is_inside_another_zone and not key.automatic and keys[parent] in by_key:
+            by_key[keys[parent]].is_leaf = False
+    return list(by_key.values())
