@@ -1,0 +1,29 @@
+"""Finds the later attempts of a job, each of which is a recording inside the first one's."""
+
+import itertools
+import os
+from pathlib import Path
+
+SEATS = ".ranks"  # the subdirectory in which the ranks of one attempt find each other
+
+
+def attempt_directory(recording: Path, number: int) -> Path:
+    """Where an attempt is recorded. Attempts are numbered from 1."""
+    return recording if number == 1 else recording / f"attempt-{number}"
+
+
+def later_attempts(recording: Path) -> list[Path]:
+    candidates = (attempt_directory(recording, number) for number in itertools.count(2))
+    return list(itertools.takewhile(os.path.isdir, candidates))
+
+
+def describe_attempts(recording: Path) -> list[str]:
+    """The warning that a recording has only the first of its job's attempts, if that is so."""
+    later = later_attempts(recording)
+    if not later:
+        return []
+    last = Path(recording.name, later[-1].name)
+    return [
+        f"the job was started {len(later) + 1} times, and this is the first attempt alone; "
+        f"the last is in {last}"
+    ]
