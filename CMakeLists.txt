@@ -93,4 +93,5 @@ if(PERFZONE_PYTHON)
   target_link_libraries(_meters PRIVATE common)
 
   install(TARGETS _marks _meters _replay LIBRARY DESTINATION perfzone)
+  install(FILES src/perfzone/instrument/startup/perfzone.pth DESTINATION .)
 endif()

@@ -13,7 +13,17 @@ In a notebook, `%load_ext perfzone` gives the magic `%%perfzone`.
 
 # Every measured program pays for this import, so the rest of the package loads on first use. A
 # module __getattr__ would do that too, but would slow down each `pz.zone` in the user's code.
-from perfzone import _marks
+try:
+    from perfzone import _marks
+except ImportError as _error:
+    if "subinterpreter" not in str(_error):
+        raise
+    raise ImportError(
+        "perfzone cannot be imported in an isolated subinterpreter, because its recorder and its "
+        "types are shared by the whole process; put the zone in the main interpreter, around the "
+        "call into this one, or use threads or processes",
+        name="perfzone",
+    ) from None
 from perfzone._api.counting import Bench, Counters, bench
 from perfzone._api.gpu import add_gpu_zone, gpu_zone
 from perfzone._api.reading import Explanation, Frames, Recording, Report, load
@@ -82,6 +92,7 @@ def _load_decorators() -> object:
 
 _marks.set_decorator_loader(_load_decorators)
 _import_hook.integrate_when_loaded("torch._dynamo", "perfzone.integrations.torch_compile")
+_import_hook.integrate_when_loaded("numba.core.bytecode", "perfzone.integrations.numba_jit")
 if _marks.HAS_OUTPUT:
     from perfzone.session.lifecycle import join_inherited as _join_inherited
 

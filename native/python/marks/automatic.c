@@ -37,6 +37,8 @@ static int on_audit_event(const char *event, PyObject *args, void *Py_UNUSED(dat
 
 PyObject *pz_py_before_exec(PyObject *Py_UNUSED(module), PyObject *callback)
 {
+    if (PyInterpreterState_Get() != PyInterpreterState_Main())
+        Py_RETURN_NONE;
     if (callback == Py_None) {
         pz_release(&exec_hook.callback, NULL);
         Py_RETURN_NONE;
@@ -63,19 +65,23 @@ PyObject *pz_py_set_constants(PyObject *Py_UNUSED(module), PyObject *args)
     Py_RETURN_NONE;
 }
 
-/* Gives the running function the code that it had before it was made a zone. */
-static void restore_function(const pz_zone_object *zone, const PyThreadState *state)
+/* Gives the running function the code that it had before it was made a zone. A copy that the
+ * program has made of the marked code is left, since it may have changes. */
+static void restore_function(const pz_marker *marker, const PyThreadState *state)
 {
     PyObject *function = pz_frame_function(pz_frame(state));
-    if (PyObject_SetAttrString(function, "__code__", zone->trial->original_code) < 0)
+    if ((Py_ssize_t)PyFunction_GET_CODE(function) != marker->code_id)
+        return;
+    if (PyObject_SetAttrString(function, "__code__", marker->original) < 0)
         pz_discard_error();
 }
 
-void pz_update_trial(pz_zone_object *zone, uint64_t key, const PyThreadState *state)
+void pz_update_trial(const pz_marker *marker, uint64_t key, const PyThreadState *state)
 {
+    const pz_zone_object *zone = marker->zone;
     struct pz_trial *trial = zone->trial;
     if (pz_load(&trial->dropped))
-        restore_function(zone, state);
+        restore_function(marker, state);
     if (pz_load(&trial->calls) >= TRIAL_CALLS)
         return;
     int64_t duration_ns = pz_private_last_duration(key);

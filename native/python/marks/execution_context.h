@@ -2,7 +2,7 @@
  * switches between several execution contexts: tasks, coroutines or greenlets.
  *
  * The standard event loop's steps are seen as they happen (task_hooks.h), and so are those of
- * decorated generators and coroutines (steps.h). Any other switch is noticed at the next probe (a
+ * marked generators and coroutines (steps.h). Any other switch is noticed at the next probe (a
  * zone's entry or exit), because pz_context_version() has changed. The open calls of the context
  * that was running are then suspended, as having stopped at some unknown time, and those of the one
  * that is now running are resumed. This is called syncing.

@@ -32,15 +32,34 @@ PZ_INLINE PyThreadState *pz_thread_state(void)
 #endif
 }
 
-/* Returns the running frame, or NULL if no Python code is running on the thread. */
-PZ_INLINE const pz_py_frame *pz_frame(const PyThreadState *state)
+/* Subinterpreters that share the GIL, as mod_wsgi's do, each load the package. So a function of the
+ * package that C calls is kept in the interpreter that it belongs to, and for as long. */
+
+PZ_INLINE bool pz_keep_in_interpreter(const char *key, PyObject *function)
+{
+    PyObject *kept = PyInterpreterState_GetDict(PyInterpreterState_Get());
+    return kept && PyDict_SetItemString(kept, key, function) == 0;
+}
+
+/* Returns a borrowed reference, or NULL with no exception set. */
+PZ_INLINE PyObject *pz_kept_in_interpreter(const char *key)
+{
+    PyObject *kept = PyInterpreterState_GetDict(PyInterpreterState_Get());
+    return kept ? PyDict_GetItemString(kept, key) : NULL;
+}
+
+/* Returns the place in which the thread keeps its running frame. */
+PZ_INLINE pz_py_frame **pz_frame_link(const PyThreadState *state)
 {
 #if PY_VERSION_HEX >= 0x030d0000
-    return state->current_frame;
+    return (pz_py_frame **)&state->current_frame;
 #else
-    return state->cframe->current_frame;
+    return &state->cframe->current_frame;
 #endif
 }
+
+/* Returns the running frame, or NULL if no Python code is running on the thread. */
+PZ_INLINE const pz_py_frame *pz_frame(const PyThreadState *state) { return *pz_frame_link(state); }
 
 /* Returns the calling frame, or NULL. It passes over the frames that the interpreter adds where C
  * calls Python. */
@@ -74,8 +93,6 @@ PZ_INLINE bool pz_frame_is_resumable(const pz_py_frame *frame)
 #define pz_frame_function(frame) ((PyObject *)(frame)->f_func)
 #endif
 
-PZ_INLINE PyObject *pz_frame_globals(const pz_py_frame *frame) { return frame->f_globals; }
-
 /* Whether the frame can `await`: it is resumable, and is not a plain generator's. */
 PZ_INLINE bool pz_frame_is_async(const pz_py_frame *frame)
 {
@@ -83,6 +100,59 @@ PZ_INLINE bool pz_frame_is_async(const pz_py_frame *frame)
            pz_frame_code(frame)->co_flags &
                (CO_COROUTINE | CO_ASYNC_GENERATOR | CO_ITERABLE_COROUTINE);
 }
+
+/* Whether the generator or coroutine that owns the frame is in the middle of a step. */
+PZ_INLINE bool pz_generator_is_running(const pz_py_frame *frame)
+{
+    const PyGenObject *generator = (void *)((char *)frame - offsetof(PyGenObject, gi_iframe));
+    return generator->gi_frame_state == FRAME_EXECUTING;
+}
+
+/* An instruction is an opcode and its argument. Every YIELD_VALUE is followed by a RESUME, whose
+ * argument's low bits say what kind of yield it is. */
+enum { PZ_INSTRUCTION_BYTES = 2, PZ_YIELD_KIND_MASK = 3 };
+enum pz_yield_kind { PZ_AFTER_YIELD = 1, PZ_AFTER_YIELD_FROM, PZ_AFTER_AWAIT };
+
+/* Says how a call stops at such a yield. */
+PZ_INLINE enum pz_suspension pz_suspension_of(const PyCodeObject *code, enum pz_yield_kind kind)
+{
+    bool awaits = kind == PZ_AFTER_AWAIT || code->co_flags & CO_ITERABLE_COROUTINE;
+    return awaits ? PZ_AWAITS : PZ_YIELDS;
+}
+
+/* A place on a frame's stack of values. pz_slot_set() takes over the reference that it is given. */
+#if PY_VERSION_HEX >= 0x030e0000
+typedef _PyStackRef pz_stack_slot;
+
+PZ_INLINE PyObject *pz_slot_get(const pz_stack_slot *slot)
+{
+    return (PyObject *)(slot->bits & ~(uintptr_t)3);
+}
+
+PZ_INLINE void pz_slot_set(pz_stack_slot *slot, PyObject *value)
+{
+    PyObject *old = pz_slot_get(slot);
+    bool is_counted = slot->bits == (uintptr_t)old;
+    slot->bits = (uintptr_t)value;
+    if (is_counted)
+        Py_DECREF(old);
+}
+#else
+typedef PyObject *pz_stack_slot;
+
+PZ_INLINE PyObject *pz_slot_get(const pz_stack_slot *slot) { return *slot; }
+PZ_INLINE void pz_slot_set(pz_stack_slot *slot, PyObject *value) { Py_SETREF(*slot, value); }
+#endif
+
+/* In a callback of sys.monitoring, these give the place of the iterator that an `await` or a `yield
+ * from` is waiting for. It lies below the value in transit, if that is still on the stack. */
+#if PY_VERSION_HEX >= 0x030e0000
+#define pz_awaited_at_yield(frame) ((frame)->stackpointer - 2)
+#define pz_awaited_at_resume(frame) ((frame)->stackpointer - 2)
+#else
+#define pz_awaited_at_yield(frame) ((pz_stack_slot *)(frame)->localsplus + (frame)->stacktop - 1)
+#define pz_awaited_at_resume(frame) ((pz_stack_slot *)(frame)->localsplus + (frame)->stacktop - 2)
+#endif
 
 /* Returns the address of the running instruction, or NULL. It tells one place in the program from
  * every other, for as long as its code object lives. */

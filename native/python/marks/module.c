@@ -2,16 +2,18 @@
  * that only pass a request on are here too. src/perfzone/_marks.pyi has the signatures. */
 
 #include "python/marks/automatic.h"
+#include "python/marks/delegate.h"
+#include "python/marks/function.h"
 #include "python/marks/gc_zone.h"
 #include "python/marks/gpu.h"
 #include "python/marks/history.h"
+#include "python/marks/inline_marks.h"
 #include "python/marks/monitored.h"
+#include "python/marks/proxy.h"
 #include "python/marks/sites.h"
-#include "python/marks/steps.h"
 #include "python/marks/task_hooks.h"
 #include "python/marks/tasks.h"
 #include "python/marks/threads.h"
-#include "python/marks/wrappers.h"
 #include "python/marks/zone.h"
 #include "python/refusal.h"
 #include "support/launcher.h"
@@ -177,12 +179,8 @@ static PyMethodDef functions[] = {
      "now_ns($module, /)\n--\n\nThe time on the recording's clock, CLOCK_MONOTONIC."},
     {"set_decorator_loader", pz_py_set_decorator_loader, METH_O, NULL},
     {"zone_at", _PyCFunction_CAST(pz_py_zone_at), FASTCALL_WITH_KEYWORDS, NULL},
-    {"begin", _PyCFunction_CAST(pz_py_begin), METH_FASTCALL, NULL},
-    {"begin_body", _PyCFunction_CAST(pz_py_begin_body), METH_FASTCALL, NULL},
-    {"keep_body", _PyCFunction_CAST(pz_py_keep_body), METH_FASTCALL, NULL},
-    {"hold_bodies", pz_py_hold_bodies, METH_O, NULL},
-    {"end", _PyCFunction_CAST(pz_py_end), METH_FASTCALL, NULL},
-    {"steps", _PyCFunction_CAST(pz_py_steps), METH_FASTCALL, NULL},
+    {"marker", pz_py_marker, METH_VARARGS, NULL},
+    {"proxy", pz_py_proxy, METH_VARARGS, NULL},
     {"claim", claim, METH_VARARGS, NULL},
     {"start", start, METH_VARARGS, NULL},
     {"gather", gather, METH_VARARGS, NULL},
@@ -197,7 +195,6 @@ static PyMethodDef functions[] = {
     {"adopt_step", pz_py_adopt_step, METH_O, NULL},
     {"on_collection", _PyCFunction_CAST(pz_py_on_collection), METH_FASTCALL, NULL},
     {"before_exec", pz_py_before_exec, METH_O, NULL},
-    {"before_code", pz_py_before_code, METH_O, NULL},
     {"set_constants", pz_py_set_constants, METH_VARARGS, NULL},
     {"calibrate", calibrate, METH_O, NULL},
     {"flush", flush, METH_NOARGS, NULL},
@@ -210,7 +207,10 @@ static bool add_types(PyObject *module)
 {
     if (!pz_tasks_ready() || !pz_task_hooks_ready() || !pz_zone_type_ready())
         return false;
-    if (PyType_Ready(&pz_steps_type) < 0)
+    if (PyType_Ready(&pz_delegate_type) < 0 || !pz_add_inline_marks(module))
+        return false;
+    if (PyModule_AddType(module, &pz_marker_type) < 0 ||
+        PyModule_AddType(module, &pz_proxy_type) < 0)
         return false;
     return PyModule_AddType(module, &pz_zone_type) == 0;
 }

@@ -1,68 +1,36 @@
-/* Begins and ends calls at the events of sys.monitoring, and watches for new code with a zone. */
+/* Begins, suspends and ends calls at the events of sys.monitoring, and watches for new code that
+ * has a marker. */
 
 #include "python/marks/monitored.h"
 
+#include "python/marks/delegate.h"
 #include "python/marks/function.h"
 
-PZ_INLINE bool is_zone_constant(PyObject *constant)
-{
-    return PyTuple_CheckExact(constant) && PyTuple_GET_SIZE(constant) &&
-           Py_IS_TYPE(PyTuple_GET_ITEM(constant, 0), &pz_zone_type);
-}
+#if PY_VERSION_HEX >= 0x030c0000
 
-/* Returns the zone of code whose last constant is a zone constant, and NULL for any other code. */
-PZ_INLINE pz_zone_object *zone_of(const PyCodeObject *code)
-{
-    Py_ssize_t count = PyTuple_GET_SIZE(code->co_consts);
-    PyObject *last = count ? PyTuple_GET_ITEM(code->co_consts, count - 1) : Py_None;
-    return is_zone_constant(last) ? (pz_zone_object *)PyTuple_GET_ITEM(last, 0) : NULL;
-}
-
-#if PY_VERSION_HEX >= 0x030d0000
-
-static PyObject *code_callback; /* the one that before_code() was given */
-
-/* Returns the last zone constant, wherever among the code's constants it is, or NULL. */
-static PyObject *find_zone_constant(const PyCodeObject *code)
-{
-    for (Py_ssize_t at = PyTuple_GET_SIZE(code->co_consts) - 1; at >= 0; at--) {
-        PyObject *constant = PyTuple_GET_ITEM(code->co_consts, at);
-        if (is_zone_constant(constant))
-            return constant;
-    }
-    return NULL;
-}
+static const char CALLBACK_KEY[] = "perfzone.before_code";
 
 static int on_code_event(PyCodeEvent event, PyCodeObject *code)
 {
-    if (event != PY_CODE_EVENT_CREATE)
+    pz_marker *marker = event == PY_CODE_EVENT_CREATE ? pz_find_marker(code) : NULL;
+    PyObject *callback = marker ? pz_kept_in_interpreter(CALLBACK_KEY) : NULL;
+    if (!callback)
         return 0;
-    PyObject *constant = find_zone_constant(code);
-    if (!constant)
-        return 0;
-    PyObject *result = PyObject_CallFunctionObjArgs(code_callback, code, constant, NULL);
+    PyObject *result = PyObject_CallFunctionObjArgs(callback, code, marker, NULL);
     if (!result)
         return -1;
     Py_DECREF(result);
     return 0;
 }
 
-PyObject *pz_py_before_code(PyObject *Py_UNUSED(module), PyObject *callback)
+static PyObject *before_code(PyObject *Py_UNUSED(module), PyObject *callback)
 {
-    code_callback = Py_NewRef(callback);
+    if (!pz_keep_in_interpreter(CALLBACK_KEY, callback))
+        return NULL;
     bool is_added = PyCode_AddWatcher(on_code_event) >= 0;
     PyErr_Clear();
     return PyBool_FromLong(is_added);
 }
-
-#else
-
-PyObject *pz_py_before_code(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(callback))
-{
-    Py_RETURN_FALSE;
-}
-
-#endif
 
 /* The callbacks have a type of their own, because calls of built-in functions are slower and can
  * fail for the depth of recursion. */
@@ -80,60 +48,117 @@ static PyTypeObject callback_type = {
     .tp_call = PyVectorcall_Call,
 };
 
-/* Returns the zone of the code that an event is about, which is its first argument, or NULL. */
-PZ_INLINE pz_zone_object *zone_of_event(PyObject *const *args, size_t count, Py_ssize_t min_count)
+/* An event's arguments are the code, an instruction's offset, and for some a value or exception. */
+enum { CODE, OFFSET, VALUE };
+
+/* Returns the marker of the code that an event is about, or NULL. Extensions such as Cython's can
+ * raise events too, for code that is not the running frame's. */
+PZ_INLINE pz_marker *marker_of_event(PyObject *const *args, size_t count, Py_ssize_t last_argument,
+                                     const pz_py_frame *frame)
 {
-    bool is_valid = PyVectorcall_NARGS(count) >= min_count && PyCode_Check(args[0]);
-    return pz_likely(is_valid) ? zone_of((PyCodeObject *)args[0]) : NULL;
+    bool is_valid = PyVectorcall_NARGS(count) > last_argument && frame &&
+                    args[CODE] == (PyObject *)pz_frame_code(frame);
+    return pz_likely(is_valid) ? pz_last_marker(pz_frame_code(frame)) : NULL;
 }
 
 static PyObject *on_start(PyObject *Py_UNUSED(self), PyObject *const *args, size_t count,
                           PyObject *Py_UNUSED(keys))
 {
-    pz_zone_object *zone = zone_of_event(args, count, 1);
-    if (pz_likely(zone))
-        pz_function_begin(zone);
+    PyThreadState *state = pz_thread_state();
+    const pz_marker *marker = marker_of_event(args, count, CODE, pz_frame(state));
+    if (pz_likely(marker))
+        pz_function_begin(marker, pz_function_key(pz_frame(state)), state);
     Py_RETURN_NONE;
 }
 
 static PyObject *on_return(PyObject *Py_UNUSED(self), PyObject *const *args, size_t count,
                            PyObject *Py_UNUSED(keys))
 {
-    pz_zone_object *zone = zone_of_event(args, count, 1);
-    if (pz_likely(zone))
-        pz_function_end(zone);
+    PyThreadState *state = pz_thread_state();
+    pz_marker *marker = marker_of_event(args, count, VALUE, pz_frame(state));
+    if (pz_likely(marker))
+        pz_function_end(marker, pz_function_key(pz_frame(state)), args[VALUE], state);
     Py_RETURN_NONE;
 }
 
-/* Its arguments are the code, an offset and the exception. It is called for every function that an
- * exception leaves, as this event cannot be switched on for some functions alone. */
+/* This and on_throw are called for all code, as their events cannot be switched on for some. */
 static PyObject *on_unwind(PyObject *Py_UNUSED(self), PyObject *const *args, size_t count,
                            PyObject *Py_UNUSED(keys))
 {
-    pz_zone_object *zone = zone_of_event(args, count, 3);
-    if (zone)
-        pz_zone_fail(zone, pz_function_key(pz_thread_state()), (PyObject *)Py_TYPE(args[2]));
+    const pz_py_frame *frame = pz_frame(pz_thread_state());
+    const pz_marker *marker = marker_of_event(args, count, VALUE, frame);
+    if (marker)
+        pz_function_fail(marker, pz_function_key(frame), (PyObject *)Py_TYPE(args[VALUE]));
     Py_RETURN_NONE;
 }
 
-static bool add_callback(PyObject *module, const char *name, vectorcallfunc function)
+static PyObject *on_throw(PyObject *Py_UNUSED(self), PyObject *const *args, size_t count,
+                          PyObject *Py_UNUSED(keys))
+{
+    const pz_py_frame *frame = pz_frame(pz_thread_state());
+    const pz_marker *marker = marker_of_event(args, count, CODE, frame);
+    if (marker)
+        pz_step_resume(frame, marker);
+    Py_RETURN_NONE;
+}
+
+/* Says what kind of yield a RESUME comes after. It is `distance` instructions past `offset`. */
+static enum pz_yield_kind yield_kind(const pz_py_frame *frame, PyObject *offset, size_t distance)
+{
+    const char *instructions = pz_frame_code(frame)->co_code_adaptive;
+    size_t resume = PyLong_AsSize_t(offset) + distance * PZ_INSTRUCTION_BYTES;
+    return (enum pz_yield_kind)(instructions[resume + 1] & PZ_YIELD_KIND_MASK);
+}
+
+static PyObject *on_yield(PyObject *Py_UNUSED(self), PyObject *const *args, size_t count,
+                          PyObject *Py_UNUSED(keys))
+{
+    const pz_py_frame *frame = pz_frame(pz_thread_state());
+    if (marker_of_event(args, count, OFFSET, frame))
+        pz_before_yield(frame, yield_kind(frame, args[OFFSET], 1), pz_awaited_at_yield(frame));
+    Py_RETURN_NONE;
+}
+
+static PyObject *on_resume(PyObject *Py_UNUSED(self), PyObject *const *args, size_t count,
+                           PyObject *Py_UNUSED(keys))
+{
+    const pz_py_frame *frame = pz_frame(pz_thread_state());
+    const pz_marker *marker = marker_of_event(args, count, OFFSET, frame);
+    if (marker)
+        pz_after_yield(frame, marker, yield_kind(frame, args[OFFSET], 0),
+                       pz_awaited_at_resume(frame));
+    Py_RETURN_NONE;
+}
+
+static PyObject *new_callback(vectorcallfunc function)
 {
     callback_object *callback = PyObject_New(callback_object, &callback_type);
-    if (!callback)
-        return false;
-    callback->vectorcall = function;
-    int status = PyModule_AddObjectRef(module, name, (PyObject *)callback);
-    Py_DECREF(callback);
-    return status == 0;
+    if (callback)
+        callback->vectorcall = function;
+    return (PyObject *)callback;
 }
 
 bool pz_add_monitors(PyObject *module)
 {
-    if (PyType_Ready(&callback_type) < 0)
+    static PyMethodDef functions[] = {{"before_code", before_code, METH_O, NULL}, {0}};
+    if (PyType_Ready(&callback_type) < 0 || PyModule_AddFunctions(module, functions) < 0)
         return false;
-    if (!add_callback(module, "on_start", on_start))
-        return false;
-    if (!add_callback(module, "on_return", on_return))
-        return false;
-    return add_callback(module, "on_unwind", on_unwind);
+    /* clang-format off */
+    PyObject *callbacks = Py_BuildValue("{sNsNsNsNsNsN}",
+        "PY_START", new_callback(on_start),
+        "PY_RETURN", new_callback(on_return),
+        "PY_UNWIND", new_callback(on_unwind),
+        "PY_YIELD", new_callback(on_yield),
+        "PY_RESUME", new_callback(on_resume),
+        "PY_THROW", new_callback(on_throw));
+    /* clang-format on */
+    int status = PyModule_AddObjectRef(module, "CALLBACKS", callbacks);
+    Py_XDECREF(callbacks);
+    return status == 0;
 }
+
+#else
+
+bool pz_add_monitors(PyObject *Py_UNUSED(module)) { return true; }
+
+#endif

@@ -1,17 +1,17 @@
-/* Runs a decorated generator or coroutine as one call of its zone. The call is resumed for each
- * step (each send(), throw() or close()), and is suspended between them.
- *
- * A wrapper delegates to a Steps object with `yield from` or `await`. For an async generator, whose
- * steps each have their own awaitable, it awaits `steps.through(awaitable)` for each in turn.
- */
+/* Takes the call of a marked generator or coroutine off its thread between steps, together with all
+ * the calls inside it. It is kept under the address of the generator's frame. */
 #ifndef PZ_STEPS_H
 #define PZ_STEPS_H
 
-#include <Python.h>
+#include "python/marks/marker.h"
 
-extern PyTypeObject pz_steps_type;
+/* Call this as the frame yields. Returns whether it had any call on the thread. */
+bool pz_step_suspend(const pz_py_frame *frame, enum pz_suspension how);
 
-/* `body` is the generator, coroutine or async generator. The call begins at its first step. */
-PyObject *pz_steps_new(PyObject *zone, PyObject *body);
+/* Call this as the frame goes on. Returns false, having done nothing, if it was not suspended. */
+bool pz_step_resume(const pz_py_frame *frame, const pz_marker *marker);
+
+/* Call this if the frame is destroyed without going on. */
+void pz_step_abandon(const pz_py_frame *frame);
 
 #endif

@@ -6,16 +6,13 @@
 #include <opcode.h>
 
 #include "python/marks/loaded_modules.h"
+#include "python/marks/marker.h"
 #include "python/marks/tasks.h"
 #include "python/marks/text.h"
 
 enum suspension_flag { YIELDS = 1, AWAITS = 2 };
 
 enum { MAX_CACHED_BLOCKS = 65536, MAX_NESTED_HANDLERS = 256 };
-
-/* The low bits of the argument of RESUME, which follows each YIELD_VALUE, say what it comes after.
- */
-enum { RESUME_LOCATION_MASK = 3, RESUME_AFTER_AWAIT = 3 };
 
 /* Each byte of a number in the exception table has six bits of it, and a flag if more follow. */
 enum { VARINT_BITS = 6, VARINT_MASK = 0x3f, VARINT_CONTINUES = 0x40 };
@@ -35,8 +32,6 @@ struct block {
 };
 
 static struct pz_set known_blocks;
-
-_Thread_local const pz_py_frame *pz_stepping_frame;
 
 /* Reads one number of the exception table, and moves `*at` past it. */
 static int read_varint(const unsigned char **at, const unsigned char *end)
@@ -99,8 +94,8 @@ static unsigned find_suspensions(PyCodeObject *code, int entry)
     for (int at = 0; at + 1 < count; at++) {
         if (units[at].opcode != YIELD_VALUE || !is_in_block(code, at, handler))
             continue;
-        bool is_await = (units[at + 1].argument & RESUME_LOCATION_MASK) == RESUME_AFTER_AWAIT;
-        if (is_await || code->co_flags & CO_ITERABLE_COROUTINE)
+        enum pz_yield_kind kind = units[at + 1].argument & PZ_YIELD_KIND_MASK;
+        if (pz_suspension_of(code, kind) == PZ_AWAITS)
             found |= AWAITS;
         else
             found |= YIELDS;
@@ -144,32 +139,30 @@ static bool is_enter_method(const pz_py_frame *frame)
            PyUnicode_CompareWithASCIIString(name, "__aenter__") == 0;
 }
 
-/* Whether a `yield` to the frame `driver` is accounted for. A decorator's wrapper sees it. And a
- * generator that contextlib runs is meant to stay open around its caller's block. */
-static bool yield_is_watched(const pz_py_frame *driver)
-{
-    return driver && (driver == pz_stepping_frame || is_enter_method(driver));
-}
+/* Whether the frame is a marked function's, whose every step is seen (steps.h). */
+static bool is_marked(const pz_py_frame *frame) { return pz_last_marker(pz_frame_code(frame)); }
 
-/* Whether an `await` reaches a decorator's wrapper, as it suspends the chain of coroutines from
- * `driver` outwards. */
-static bool await_is_watched(const pz_py_frame *driver)
+/* Whether an `await` reaches a marked function, as it suspends the chain of coroutines from `frame`
+ * outwards. */
+static bool await_is_watched(const pz_py_frame *frame)
 {
-    while (driver && driver != pz_stepping_frame && pz_frame_is_resumable(driver))
-        driver = pz_caller(driver);
-    return driver && driver == pz_stepping_frame;
+    for (; frame && pz_frame_is_resumable(frame); frame = pz_caller(frame))
+        if (is_marked(frame))
+            return true;
+    return false;
 }
 
 bool pz_block_is_unwatched(const PyThreadState *state)
 {
     const pz_py_frame *frame = pz_frame(state);
-    const pz_py_frame *driver = pz_caller(frame);
     /* The task hooks see every `await` in a task's step, and a coroutine cannot `yield`. */
     bool in_task_step = pz_is_in_task_step();
-    if (in_task_step && pz_frame_code(frame)->co_flags & CO_COROUTINE)
+    if (is_marked(frame) || (in_task_step && pz_frame_code(frame)->co_flags & CO_COROUTINE))
         return false;
     unsigned found = suspensions_in_block(state);
-    if (found & YIELDS && !yield_is_watched(driver))
+    /* A generator that contextlib runs is meant to stay open around its caller's block. */
+    const pz_py_frame *driver = pz_caller(frame);
+    if (found & YIELDS && !(driver && is_enter_method(driver)))
         return true;
     return found & AWAITS && !in_task_step && !await_is_watched(driver);
 }

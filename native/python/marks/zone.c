@@ -22,8 +22,6 @@ static struct {
     struct pz_idling idling;
     /* A zone with tags lasts for one `with`, so the memory of the last is kept for the next. */
     pz_zone_object *spare;
-    /* Returns the Python module that decorates functions. The package sets it as it is imported. */
-    PyObject *load_decorators;
 } all_zones;
 
 /* The recorder's generation is odd during a recording. */
@@ -68,6 +66,8 @@ PZ_INLINE void end_or_fail(const pz_zone_object *zone, uint64_t key, PyObject *e
 
 /* ---- Decorating ---- */
 
+static const char LOADER_KEY[] = "perfzone.load_decorators";
+
 /* Returns a vectorcall's keywords as a dict. `keys` is NULL if there are none. */
 static PyObject *keywords_as_dict(PyObject *const *values, PyObject *keys)
 {
@@ -85,15 +85,15 @@ static PyObject *keywords_as_dict(PyObject *const *values, PyObject *keys)
 
 PyObject *pz_py_set_decorator_loader(PyObject *Py_UNUSED(module), PyObject *loader)
 {
-    Py_XSETREF(all_zones.load_decorators, Py_NewRef(loader));
-    Py_RETURN_NONE;
+    return pz_keep_in_interpreter(LOADER_KEY, loader) ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *decorators(void)
 {
-    if (!all_zones.load_decorators)
+    PyObject *loader = pz_kept_in_interpreter(LOADER_KEY);
+    if (!loader)
         return PyErr_Format(PyExc_ImportError, "perfzone has not finished loading");
-    return PyObject_CallNoArgs(all_zones.load_decorators);
+    return PyObject_CallNoArgs(loader);
 }
 
 PyObject *pz_decorate(PyObject *target, PyObject *zone, PyObject *const *values, PyObject *keys)
@@ -264,14 +264,20 @@ static PyObject *get_attribute(PyObject *self, PyObject *name)
 /* ---- The rest of the type ---- */
 
 /* Starts the trial of a zone of --auto. If memory has run out, the zone is simply kept. */
-static PyObject *put_on_trial(PyObject *self, PyObject *original_code)
+static PyObject *put_on_trial(PyObject *self, PyObject *Py_UNUSED(nothing))
 {
     pz_zone_object *zone = (pz_zone_object *)self;
+    if (!zone->trial)
+        zone->trial = calloc(1, sizeof *zone->trial);
+    Py_RETURN_NONE;
+}
+
+/* Ends the trial of a zone that has turned out not to be the program's own. */
+static PyObject *drop_as_runner(PyObject *self, PyObject *Py_UNUSED(nothing))
+{
+    const pz_zone_object *zone = (pz_zone_object *)self;
     if (zone->trial)
-        Py_RETURN_NONE;
-    zone->trial = calloc(1, sizeof *zone->trial);
-    if (zone->trial)
-        zone->trial->original_code = Py_NewRef(original_code);
+        pz_store(&zone->trial->dropped, pz_private_omit(zone->id));
     Py_RETURN_NONE;
 }
 
@@ -316,10 +322,8 @@ static void dealloc(PyObject *self)
     pz_zone_object *zone = (pz_zone_object *)self;
     for (Py_ssize_t at = 0; at < Py_SIZE(self); at++)
         Py_XDECREF(zone->tags[at].text_owner);
-    if (zone->trial) {
-        Py_DECREF(zone->trial->original_code);
+    if (zone->trial)
         free(zone->trial);
-    }
     Py_XDECREF(zone->tag_keys);
     Py_DECREF(zone->definition);
     if (CAN_REUSE && !all_zones.spare && Py_SIZE(self))
@@ -332,7 +336,8 @@ static PyMethodDef methods[] = {
     {"__enter__", enter_method, METH_NOARGS, NULL},
     {"__exit__", exit_method, METH_VARARGS, NULL},
     {"__reduce__", reduce, METH_NOARGS, NULL},
-    {"_put_on_trial", put_on_trial, METH_O, NULL},
+    {"_put_on_trial", put_on_trial, METH_NOARGS, NULL},
+    {"_drop_as_runner", drop_as_runner, METH_NOARGS, NULL},
     {0},
 };
 
@@ -398,7 +403,6 @@ PZ_INLINE pz_zone_object *allocate(uint32_t id, PyObject *definition, Py_ssize_t
         zone->definition = Py_NewRef(definition);
         zone->tag_keys = NULL;
         zone->trial = NULL;
-        zone->body = NULL;
     }
     return zone;
 }

@@ -9,20 +9,18 @@
 /* A zone that --auto has added is on trial: its first calls decide whether it is worth keeping (see
  * automatic.c). This is how they have gone so far. */
 struct pz_trial {
-    PyObject *original_code; /* the function's, from before it was made a zone */
     uint64_t calls, long_calls;
     int64_t total_ns;
     bool dropped;
 };
 
-typedef struct {
+typedef struct pz_zone_object {
     PyObject_VAR_HEAD /* Its size is the number of tags. */
     vectorcallfunc vectorcall;
     uint32_t id;            /* the recorder's */
     PyObject *definition;   /* (name, file, line) */
     PyObject *tag_keys;     /* a tuple, or NULL */
     struct pz_trial *trial; /* NULL unless --auto added the zone */
-    PyObject *body;         /* the function that its trampoline calls, or NULL */
     struct pz_held_value tags[];
 } pz_zone_object;
 

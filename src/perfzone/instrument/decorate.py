@@ -1,25 +1,31 @@
-"""Makes a zone of a function, leaving it a real function of the same kind and signature."""
+"""Makes a zone of what a decorator is given, and returns the same kind of thing.
 
+Wherever there is Python code to mark, the zone goes into a copy of that (markers.py), and whatever
+held the function is made anew around the copy. Any other callable gets a proxy.
+"""
+
+import copyreg
 import functools
-import types
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
+from types import FunctionType, MethodType
 from typing import Any
 
-from perfzone._marks import Zone, zone_at
-from perfzone.instrument import monitoring, wrappers
+from perfzone import _marks
+from perfzone._marks import Proxy, Zone
+from perfzone.instrument import markers
 
 _MAX_WRAPPED_DEPTH = 100  # There must be a limit, as __wrapped__ can form a loop.
 
-# A wrapper runs with the function's globals, so it reaches all else through its closure.
-_FACTORY = """
-def factory(_pz_target, _pz_zone, {helpers}):
-{wrapper}
-    return wrapper
-"""
+# The functions that contextlib's two decorators return, and the name of the decorator for each.
+_CONTEXT_MANAGER_HELPERS = {
+    "contextmanager.<locals>.helper": "contextmanager",
+    "asynccontextmanager.<locals>.helper": "asynccontextmanager",
+}
 
 
 def decorate(target: Any, zone: Zone | None, tags: dict[str, Any]) -> Any:
-    """Wrap `target` in `zone`, or in a zone named after it with these tags."""
+    """Put `target` in `zone`, or in a zone named after it with these tags."""
     if isinstance(target, classmethod | staticmethod):
         return type(target)(decorate(target.__func__, zone, tags))
     if isinstance(target, property) and target.fget:
@@ -33,87 +39,130 @@ def decorate(target: Any, zone: Zone | None, tags: dict[str, Any]) -> Any:
             f"a zone decorates a function, not a {type(target).__name__}; "
             "put it directly above the `def`"
         )
-    zone = zone or _zone_named_after(target, tags)
-    return _monitored_copy(target, zone) or _wrap(target, zone)
+    decorated = _in_zone(target, zone or _zone_named_after(target, tags))
+    _take_from_auto(target)
+    return decorated
 
 
 def rebuild_zone(definition: tuple[str, str, int], tags: dict[str, Any]) -> Zone:
     """Unpickle a zone from its name, file and line."""
-    # The zone may be a constant of code that is unpickled next, and must be monitored then.
-    monitoring.enable()
-    return zone_at(*definition, **tags)
+    return _marks.zone_at(*definition, **tags)
 
 
 def _underlying_function(target: Any) -> Any:
     """Look through any partials and bound methods."""
-    while isinstance(target, functools.partial | types.MethodType):
+    while isinstance(target, functools.partial | MethodType):
         target = target.func if isinstance(target, functools.partial) else target.__func__
     return target
+
+
+def _wrapped_chain(function: Any) -> Iterator[Any]:
+    """Yield the function, and each that it wraps in turn."""
+    for _ in range(_MAX_WRAPPED_DEPTH):
+        yield function
+        function = getattr(function, "__wrapped__", None)
+        if function is None:
+            return
 
 
 def _zone_named_after(target: Any, tags: dict[str, Any]) -> Zone:
     """A zone with the name of `target`, and the place of the innermost function that it wraps."""
     function = _underlying_function(target)
     name = getattr(function, "__qualname__", None) or type(function).__qualname__
-    for _ in range(_MAX_WRAPPED_DEPTH):
-        function = getattr(function, "__wrapped__", function)
-    if isinstance(function, types.FunctionType):
-        code = function.__code__
-        return zone_at(name, code.co_filename, code.co_firstlineno, **tags)
-    return zone_at(name, "", 0, **tags)
+    *_, innermost = _wrapped_chain(function)
+    if isinstance(innermost, FunctionType):
+        code = innermost.__code__
+        return _marks.zone_at(name, code.co_filename, code.co_firstlineno, **tags)
+    return _marks.zone_at(name, "", 0, **tags)
 
 
-def _monitored_copy(target: Any, zone: Zone) -> Callable[..., Any] | None:
-    """A copy of the function that sys.monitoring makes a zone, or None if it needs a wrapper."""
-    # Another zone's wrapper is not monitored, as the two zones would begin and end in one frame.
-    if not isinstance(target, types.FunctionType) or wrappers.is_wrapper(target.__code__):
-        return None
-    code = monitoring.wrap(target.__code__, zone, permanent=True)
-    if code is None:
-        return None
-    copy = types.FunctionType(
-        code, target.__globals__, None, target.__defaults__, target.__closure__
+def _without_auto(function: FunctionType) -> list[markers.Mark]:
+    marks = markers.marks_of(function.__code__)
+    return [(zone, origin) for zone, origin in marks if origin != markers.BY_AUTO]
+
+
+def _take_from_auto(target: Any) -> None:
+    """Remove the zones of --auto from the functions that the new zone is wrapped around."""
+    for function in _wrapped_chain(getattr(target, "__wrapped__", None)):
+        # The work of a coroutine comes after its wrapper's call, so it needs its own zone.
+        if type(function) is FunctionType and not function.__code__.co_flags & markers.RESUMABLE:
+            code = markers.with_marks(function.__code__, _without_auto(function))
+            if code is not function.__code__:
+                function.__code__ = code
+
+
+def _in_zone(target: Any, zone: Zone) -> Any:
+    if not markers.can_mark():
+        return _proxy(target, zone)
+    if type(target) is FunctionType:
+        return _context_manager_in_zone(target, zone) or _marked_copy(target, zone)
+    if type(target) is MethodType:
+        return MethodType(_in_zone(target.__func__, zone), target.__self__)
+    if type(target) is functools.partial:
+        partial = functools.partial(_in_zone(target.func, zone), *target.args, **target.keywords)
+        vars(partial).update(vars(target))
+        return partial
+    return _resumable_object_in_zone(target, zone) or _proxy(target, zone)
+
+
+def _marked_copy(function: FunctionType, zone: Zone) -> Callable[..., Any]:
+    marks = [(zone, markers.BY_DECORATOR), *_without_auto(function)]
+    code = markers.with_marks(function.__code__, marks)
+    copy = FunctionType(
+        code, function.__globals__, None, function.__defaults__, function.__closure__
     )
-    copy.__kwdefaults__ = target.__kwdefaults__
-    return functools.update_wrapper(copy, target)
+    copy.__kwdefaults__ = function.__kwdefaults__
+    return functools.update_wrapper(copy, function)
 
 
-def _wrap(target: Callable[..., Any], zone: Zone) -> Callable[..., Any]:
-    """Generate a function that calls `target` inside the zone.
-
-    If the target is a plain function, the wrapper has its signature, defaults and globals.
-    """
-    function = _underlying_function(target)
-    flags = function.__code__.co_flags if isinstance(function, types.FunctionType) else 0
-    is_plain = isinstance(target, types.FunctionType)
-    signature = wrappers.signature_of(target.__code__) if is_plain else wrappers.ANY_ARGUMENTS
-    factory = _factory(flags & wrappers.KIND_FLAGS, signature)
-    generic = factory(target, zone, **wrappers.HELPERS)
-
-    name = getattr(function, "__name__", type(function).__name__)
-    code = generic.__code__.replace(
-        co_name=name,
-        co_qualname=getattr(function, "__qualname__", name),
-        co_flags=generic.__code__.co_flags | (flags & wrappers.ITERABLE_COROUTINE),
-    )
-    namespace = target.__globals__ if is_plain else generic.__globals__
-    wrapper = types.FunctionType(code, namespace, closure=generic.__closure__)
-    if is_plain:
-        wrapper.__defaults__ = target.__defaults__
-        wrapper.__kwdefaults__ = target.__kwdefaults__
-    # update_wrapper() does not copy these methods of a functools.lru_cache.
-    for method in ("cache_info", "cache_clear"):
-        if hasattr(target, method):
-            setattr(wrapper, method, getattr(target, method))
-    return functools.update_wrapper(wrapper, target)
+def _context_manager_in_zone(helper: FunctionType, zone: Zone) -> Callable[..., Any] | None:
+    """For a function that contextlib has made of a generator, make one of the marked generator."""
+    decorator = _CONTEXT_MANAGER_HELPERS.get(helper.__code__.co_qualname)
+    if not decorator or helper.__globals__.get("__name__") != "contextlib":
+        return None
+    generator = _in_zone(vars(helper)["__wrapped__"], zone)
+    remade: Callable[..., Any] = helper.__globals__[decorator](generator)
+    functools.update_wrapper(remade, helper)
+    vars(remade)["__wrapped__"] = generator  # A second zone must find the first.
+    return remade
 
 
-@functools.lru_cache(maxsize=1024)
-def _factory(kind: int, signature: wrappers.Signature) -> Callable[..., types.FunctionType]:
-    """Compile the function that makes wrappers of this kind and signature."""
-    helpers = ", ".join(wrappers.HELPERS)
-    source = _FACTORY.format(helpers=helpers, wrapper=wrappers.source(kind, signature))
-    namespace: dict[str, Any] = {"__name__": __name__}
-    exec(compile(source, "<perfzone wrapper>", "exec"), namespace)
-    factory: Callable[..., types.FunctionType] = namespace["factory"]
-    return factory
+def _resumable_object_in_zone(target: Any, zone: Zone) -> Proxy | None:
+    """For an object whose __call__ is a coroutine or a generator, make a proxy that marks that."""
+    if type(target) is Proxy:
+        call = target._pz_callee if target._pz_marker is None else None
+    else:
+        call = None if hasattr(type(target), "__get__") else target.__call__
+    if type(call) is not MethodType or type(call.__func__) is not FunctionType:
+        return None
+    if not call.__func__.__code__.co_flags & markers.RESUMABLE:
+        return None
+    return _new_proxy(target, _in_zone(call, zone), None)
+
+
+def _proxy(target: Any, zone: Zone) -> Proxy:
+    return _new_proxy(target, target, markers.new_marker([(zone, markers.BY_DECORATOR)], None))
+
+
+def _new_proxy(target: Any, callee: Any, marker: _marks.Marker | None) -> Proxy:
+    proxy = _marks.proxy(target, callee, marker)
+    functools.update_wrapper(proxy, target, updated=())
+    if marker is None:
+        # Frameworks look at __call__ to learn whether an object must be awaited.
+        vars(proxy)["__call__"] = callee
+    return proxy
+
+
+def _reduce_proxy(proxy: Proxy) -> str | tuple[Any, ...]:
+    """Pickle a proxy by its name if it has taken that from a target that is pickled so."""
+    target = proxy._pz_target
+    name: str = getattr(proxy, "__qualname__", "")
+    found: object = sys.modules.get(getattr(proxy, "__module__", ""))
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    if found is proxy and (type(target) is FunctionType or type(target.__reduce_ex__(2)) is str):
+        return name
+    return _new_proxy, (target, proxy._pz_callee, proxy._pz_marker)
+
+
+copyreg.pickle(Proxy, _reduce_proxy)

@@ -1,7 +1,7 @@
 """--zone and --auto: makes zones of functions without editing their source.
 
-Each module's code is offered here just before it runs. The chosen functions in it are instrumented:
-they get code that is monitored (monitoring.py), or else a trampoline (trampolines.py). Nothing else
+Each module's code is offered here just before it runs. The chosen functions in it get marked
+code (markers.py), and so are zones under every name that they are later given. Nothing else
 changes, so other functions run at full speed.
 """
 
@@ -15,7 +15,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from perfzone import _marks
-from perfzone.instrument import monitoring, trampolines, wrappers
+from perfzone.instrument import markers
 from perfzone.instrument.patterns import Chooser
 
 _IS_FUNCTION = 0x1  # CO_OPTIMIZED, which modules and class bodies lack
@@ -27,13 +27,18 @@ _chooser: Chooser | None = None  # None unless installed
 _marked_code: weakref.WeakValueDictionary[int, CodeType] = weakref.WeakValueDictionary()
 
 
-def install(patterns: list[str], auto: bool, main_module: str | None) -> None:
+def install(patterns: list[str], auto: bool, started_package: str | None) -> None:
     """Instrument the chosen functions that exist now, and those of every module loaded later."""
     global _chooser
-    _chooser = Chooser(patterns, auto, main_module)
+    if not markers.can_mark():
+        _marks.warn(
+            b"--zone and --auto mark no function, as other tools have taken the ids 3 and 4 of "
+            b"sys.monitoring; run without one of those tools"
+        )
+        return
+    _chooser = Chooser(patterns, auto, started_package)
     _instrument_existing_functions(_chooser)
     _marks.before_exec(_before_exec)
-    _marks.hold_bodies(True)
 
 
 def _instrument_existing_functions(chooser: Chooser) -> None:
@@ -47,13 +52,13 @@ def _instrument_existing_functions(chooser: Chooser) -> None:
             if id(code) not in replacements:
                 replacements[id(code)] = code, _instrumented(code, chooser, names)
             _, replacement = replacements[id(code)]
-            function.__code__ = replacement
+            if replacement is not code:
+                function.__code__ = replacement
 
 
 @atexit.register
 def _finish() -> None:
-    """Release what the trampolines have cached, and suggest names for unmatched patterns."""
-    _marks.hold_bodies(False)
+    """Suggest names for unmatched patterns."""
     if _chooser:
         _chooser.note_near_matches(_function_names())
 
@@ -150,42 +155,22 @@ def _is_named_function(code: CodeType) -> bool:
 
 def _instrumented(code: CodeType, chooser: Chooser, module_names: tuple[str, ...]) -> CodeType:
     """The code with a zone for each chosen function in it, at any depth, itself included."""
-    if _unwrapped(code) or wrappers.is_wrapper(code):
+    marks = markers.marks_of(code)
+    if marks != _from_decorators(marks):
         return code
-    code = _map_inner_code(code, lambda inner: _instrumented(inner, chooser, module_names))
-    if not _is_named_function(code):
-        return code
-    zone = _zone_for(code, chooser, module_names)
-    if zone is None:
-        return code
-    return monitoring.wrap(code, zone, permanent=False) or trampolines.wrap(code, zone)
+    marked = _map_inner_code(code, lambda inner: _instrumented(inner, chooser, module_names))
+    mark = chooser.mark_for(module_names, code) if _is_named_function(code) else None
+    # --auto leaves a function alone if it is a zone already.
+    if mark is None or (marks and mark[1] == markers.BY_AUTO):
+        return marked
+    return markers.with_marks(marked, [*marks, mark])
 
 
-def _zone_for(
-    code: CodeType, chooser: Chooser, module_names: tuple[str, ...]
-) -> _marks.Zone | None:
-    """Make the function's zone, if --zone or --auto chooses it.
-
-    A zone of --auto is put on trial, which means that it is dropped if its first calls are short.
-    """
-    if name := chooser.name_by_pattern(module_names, code.co_qualname):
-        return _marks.zone_at(name, code.co_filename, code.co_firstlineno)
-    # A generator can have millions of tiny steps in one call, which its trial would not show.
-    if code.co_flags & (wrappers.GENERATOR | wrappers.ASYNC_GENERATOR):
-        return None
-    if not chooser.auto_wants_module(module_names, code.co_filename):
-        return None
-    name = f"{module_names[0]}:{code.co_qualname}"
-    zone = _marks.zone_at(name, code.co_filename, code.co_firstlineno)
-    zone._put_on_trial(code)
-    return zone
-
-
-def _unwrapped(code: CodeType) -> CodeType | None:
-    """The code that this has replaced, or None if it is not a replacement."""
-    return monitoring.unwrap(code) or trampolines.unwrap(code)
+def _from_decorators(marks: list[markers.Mark]) -> list[markers.Mark]:
+    return [(zone, origin) for zone, origin in marks if origin == markers.BY_DECORATOR]
 
 
 def _uninstrumented(code: CodeType) -> CodeType:
     """Undo _instrumented()."""
-    return _map_inner_code(_unwrapped(code) or code, _uninstrumented)
+    unmarked = markers.with_marks(code, _from_decorators(markers.marks_of(code)))
+    return _map_inner_code(unmarked, _uninstrumented)

@@ -1,71 +1,69 @@
-"""From Python 3.13, makes a zone of a function's own code, through sys.monitoring.
+"""From Python 3.12, has sys.monitoring report the calls and steps of code that has a marker.
 
-That is cheaper than a wrapper, and adds no frame. In 3.12 it is not used, for the interface's early
-bugs; nor for generators and coroutines, whose steps a wrapper follows.
-
-The callbacks (native/python/marks/monitored.c) find the zone in the code's last constant, its *zone
-constant*. That is `(zone,)`, or `(zone, original_code)` if the change is to be undone later.
+The callbacks are in native/python/marks/monitored.c. The events are switched on as each such code
+object is made, so a copy, such as types.coroutine or torch.compile makes, is still the zone.
 """
 
-import contextlib
 import functools
 import sys
+from opcode import opmap
 from types import CodeType
 from typing import Any
 
 from perfzone import _marks
-from perfzone.instrument import wrappers
 
 _FREE_TOOL_IDS = (4, 3)  # These are reserved for no kind of tool.
 _monitoring: Any = getattr(sys, "monitoring", None)
 
+# From 3.13, this bit of a RESUME's argument says that the yield before it is outside any `try`.
+_OUTSIDE_TRY = 0x4
+
 
 @functools.cache
 def enable() -> bool:
-    """Monitor all code that is made from now on with a zone constant. Returns whether it can."""
-    if sys.version_info[:2] < (3, 13):
+    """Monitor all code that is made from now on with a marker. Returns whether it can."""
+    tool = next((tool for tool in _FREE_TOOL_IDS if _monitoring.get_tool(tool) is None), None)
+    if tool is None:
         return False
-    events = _monitoring.events
-    for tool in _FREE_TOOL_IDS:
-        with contextlib.suppress(ValueError):  # Another tool has the id.
-            _monitoring.use_tool_id(tool, "perfzone")
-            _monitoring.register_callback(tool, events.PY_START, _marks.on_start)
-            _monitoring.register_callback(tool, events.PY_RETURN, _marks.on_return)
-            _monitoring.register_callback(tool, events.PY_UNWIND, _marks.on_unwind)
-            _monitoring.set_events(tool, events.PY_UNWIND)
-            return _marks.before_code(functools.partial(_on_new_code, tool))
-    return False
+    _monitoring.use_tool_id(tool, "perfzone")
+    for name, callback in _marks.CALLBACKS.items():
+        _monitoring.register_callback(tool, getattr(_monitoring.events, name), callback)
+    _monitoring.set_events(tool, _monitoring.events.PY_UNWIND | _monitoring.events.PY_THROW)
+    return _marks.before_code(functools.partial(_on_new_code, tool))
 
 
-def _on_new_code(tool: int, code: CodeType, zone_constant: object) -> None:
-    """Switch on the events of code that has a zone constant, and make sure that it comes last."""
-    if "resume_in_" in code.co_name:  # This is torch.compile's copy for the rest of a call.
+def add_marker(code: CodeType, marker: _marks.Marker) -> CodeType:
+    """A copy of the code that has the marker as its last constant."""
+    return code.replace(co_code=_always_closed(code.co_code), co_consts=(*code.co_consts, marker))
+
+
+def _always_closed(instructions: bytes) -> bytes:
+    """Have every yield claim to be inside a `try`.
+
+    Otherwise close() takes a short cut that does not run the frame, and so reports no event.
+    """
+    changed = bytearray(instructions)
+    for at in range(0, len(changed), 2):
+        if changed[at] != opmap["YIELD_VALUE"]:
+            continue
+        if sys.version_info >= (3, 13):
+            changed[at + 3] &= ~_OUTSIDE_TRY
+        elif changed[at + 1] == 1:  # The argument is the depth of handlers, and one is CPython's.
+            changed[at + 1] = 2
+    return bytes(changed)
+
+
+def is_continuation(code: CodeType) -> bool:
+    """Whether this is torch.compile's copy for the rest of a call, and so no call of its own."""
+    return code.co_name.startswith("torch_dynamo_resume_in_")
+
+
+def _on_new_code(tool: int, code: CodeType, marker: _marks.Marker) -> None:
+    """Switch on the events of code that has a marker, and make sure that the marker comes last."""
+    if is_continuation(code):
         return
-    if code.co_consts[-1] is not zone_constant:
-        _marks.set_constants(code, (*code.co_consts, zone_constant))
+    if code.co_consts[-1] is not marker:
+        _marks.set_constants(code, (*code.co_consts, marker))
     events = _monitoring.events
-    _monitoring.set_local_events(tool, code, events.PY_START | events.PY_RETURN)
-
-
-def _zone_constant(code: CodeType) -> tuple[Any, ...]:
-    """The code's zone constant, or () if it has none."""
-    last = code.co_consts[-1] if code.co_consts else None
-    if type(last) is tuple and last and type(last[0]) is _marks.Zone:
-        return last
-    return ()
-
-
-def wrap(code: CodeType, zone: _marks.Zone, *, permanent: bool) -> CodeType | None:
-    """A copy of the code whose calls are the zone's, or None if it needs a wrapper."""
-    if code.co_flags & wrappers.KIND_FLAGS or _zone_constant(code):
-        return None
-    if not enable():
-        return None
-    zone_constant = (zone,) if permanent else (zone, code)
-    return code.replace(co_consts=(*code.co_consts, zone_constant))
-
-
-def unwrap(code: CodeType) -> CodeType | None:
-    """The code that `wrap` was given, if this is its result and is not permanent."""
-    zone_constant = _zone_constant(code)
-    return zone_constant[1] if len(zone_constant) > 1 else None
+    wanted = events.PY_START | events.PY_RETURN | events.PY_YIELD | events.PY_RESUME
+    _monitoring.set_local_events(tool, code, wanted)

@@ -5,9 +5,13 @@ Its tracer, Dynamo, cannot follow a function written in C, so each gets a stand-
 
 import contextlib
 import importlib
+import sys
+from types import CodeType
 from typing import Any
 
 from perfzone import _marks
+from perfzone.instrument import markers
+from perfzone.instrument.monitoring import is_continuation
 
 
 def _no_zone(name: Any, /, **tags: Any) -> Any:
@@ -19,38 +23,43 @@ def _do_nothing(*args: Any, **kwargs: Any) -> None:
     """Stands in for a function that only records."""
 
 
-def _pass_through(zone: Any, result: Any = None, /) -> Any:
-    """Stands in for a function that gives back, or wraps, its second argument."""
-    return result
+def _call_without_zone(proxy: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Stands in for the call of a proxy."""
+    return proxy._pz_callee(*args, **kwargs)
 
 
 def install() -> None:
     substitute = importlib.import_module("torch._dynamo.decorators").substitute_in_graph
     stand_ins: dict[Any, Any] = {
         _marks.zone: _no_zone,
-        _marks.end: _pass_through,
-        _marks.steps: _pass_through,
-        _marks.begin: _do_nothing,
-        _marks.begin_body: _do_nothing,
-        _marks.keep_body: _do_nothing,
         _marks.tag: _do_nothing,
         _marks.count: _do_nothing,
         _marks.set_attrs: _do_nothing,
+        _marks.Proxy.__call__: _call_without_zone,
     }
     for function, stand_in in stand_ins.items():
         substitute(function, skip_signature_check=True)(stand_in)
-    _allow_trampoline_constants(stand_ins)
+    if sys.version_info < (3, 12):
+        _hide_inline_marks()
+        convert_frame = importlib.import_module("torch._dynamo.convert_frame")
+        convert_frame.register_bytecode_hook(_mark_compiled_code)
 
 
-def _allow_trampoline_constants(stand_ins: dict[Any, Any]) -> None:
-    """A trampoline has its zone and helpers as constants, where Dynamo allows only literals."""
+def _hide_inline_marks() -> None:
+    """Dynamo allows only literals as constants, so it is given ones on which marks do nothing."""
     variables = importlib.import_module("torch._dynamo.variables")
     create = variables.ConstantVariable.create
-    by_id = {id(function): stand_in for function, stand_in in stand_ins.items()}
 
     def create_or_stand_in(value: Any, **options: Any) -> Any:
-        if id(value) in by_id:
-            return variables.UserFunctionVariable(by_id[id(value)])
-        return create(None if type(value) is _marks.Zone else value, **options)
+        is_mark = type(value) in (_marks.Marker, _marks.StepMark)
+        return create(() if is_mark else value, **options)
 
     variables.ConstantVariable.create = staticmethod(create_or_stand_in)
+
+
+def _mark_compiled_code(code: CodeType, compiled: CodeType) -> CodeType | None:
+    """Keep the function that is compiled a zone, as it stays by itself from Python 3.12."""
+    marker = markers.marker_of(code)
+    if marker is None or is_continuation(code):
+        return None
+    return markers.add_marker(compiled, marker)

@@ -19,6 +19,9 @@ INSTALLED_WHILE_RECORDING = (
 # This variable names a recording that a running program began, and may end before its children do.
 _OWNED = "_PERFZONE_OWNED"
 
+# This variable names the package that the user started with `python -m`, or is "-" if none was.
+_STARTED = "_PERFZONE_STARTED"
+
 # The variables that the recording has changed, with their earlier values or None.
 _environment_before: dict[str, str | None] = {}
 
@@ -91,7 +94,7 @@ def _set_up(options: Options, *, is_owner: bool) -> None:
     if options.marks_functions:
         from perfzone.instrument import functions
 
-        functions.install(options.zone_patterns, options.auto, _module_being_run())
+        functions.install(options.zone_patterns, options.auto, _started_package())
     if options.gc:
         gc.callbacks.append(_marks.on_collection)
 
@@ -133,7 +136,27 @@ def _module_being_run() -> str | None:
     return sys.orig_argv[-len(sys.argv)].removeprefix("-m")
 
 
+def _started_package() -> str:
+    """The package that the user has started, or `__main__` for a script.
+
+    Libraries start Pythons of their own, with `-m` too, so those go by what the first one found.
+    """
+    if inherited := os.environ.get(_STARTED):
+        return inherited
+    package = (_module_being_run() or "").partition(".")[0]
+    _export({_STARTED: package or "-"})
+    return package or "__main__"
+
+
 def _is_command_line() -> bool:
     """Whether this process is the `perfzone` command, which is not itself recorded."""
-    script = os.path.basename(sys.argv[0]) if sys.argv else ""
-    return (_module_being_run() or script) == "perfzone"
+    if module := _module_being_run():
+        return module == "perfzone"
+    if not sys.argv or os.path.basename(sys.argv[0]) != "perfzone":
+        return False
+    # A script of the user's may have the same name as the one that pip installs.
+    try:
+        with open(sys.argv[0], "rb") as script:
+            return b"from perfzone.cli import main" in script.read()
+    except OSError:
+        return False
