@@ -7,8 +7,10 @@
 #ifndef PZ_FORMAT_H
 #define PZ_FORMAT_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #include "support/value_type.h"
 
@@ -17,6 +19,9 @@
 #define PZ_BLOCK_MAGIC 0x6b625a50u /* "PZbk" */
 #define PZ_FILE_SUFFIX ".pzr"
 #define PZ_MANIFEST_NAME "perfzone.run"
+#define PZ_ROSTER_SUFFIX ".list"
+#define PZ_INCOMPLETE_NAME "perfzone.incomplete"
+#define PZ_DROPBOX_PREFIX ".dropbox-"
 
 /* Zone 0 has no definition. It takes the calls of every zone past the limit on names. */
 #define PZ_OVERFLOW_ZONE 0
@@ -40,7 +45,7 @@ enum {
 #define PZ_SHARED_THREAD (UINT64_C(1) << 38)
 enum { PZ_LANE_BITS = 12 };
 
-enum pz_file_flag { PZ_FILE_BUFFERED = 1 };
+enum pz_file_flag { PZ_FILE_BUFFERED = 1, PZ_FILE_PACKED = 2 };
 
 struct pz_file_progress {
     uint64_t dropped; /* calls that could not be written */
@@ -64,6 +69,16 @@ struct pz_file_header {
     int64_t stop_ns; /* 0 until the recording is closed */
     struct pz_file_progress final;
     uint64_t final_checksum; /* of stop_ns and final */
+};
+
+enum { PZ_MAX_PACKED_BLOCKS = 64 };
+
+/* A packed file has this after its header. Every block follows, block 0 included, without the zero
+ * words at its end. */
+struct pz_packed_index {
+    uint64_t blocks;
+    uint16_t words[PZ_MAX_PACKED_BLOCKS]; /* that are stored of each block */
+    uint64_t checksum;                    /* of the fields above */
 };
 
 enum pz_block_kind { PZ_BLOCK_EVENTS = 1, PZ_BLOCK_DEFINITIONS = 2, PZ_BLOCK_SNAPSHOT = 3 };
@@ -359,10 +374,17 @@ _Static_assert(sizeof(struct pz_row_record) == 88, "row record");
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the format is little-endian");
 _Static_assert(sizeof(struct pz_file_header) == PZ_HEADER_WORDS * 8, "file header");
 _Static_assert(sizeof(struct pz_block_header) == PZ_HEADER_WORDS * 8, "block header");
+_Static_assert(sizeof(struct pz_packed_index) == 144, "packed index");
 _Static_assert(sizeof(struct pz_chunk_record) == 32, "chunk record");
 _Static_assert(sizeof(struct pz_call_record) == 24, "call record");
 _Static_assert(sizeof(struct pz_interval_record) == 96, "interval record");
 _Static_assert(sizeof(struct pz_definition_record) == 24, "definition record");
+
+static inline bool pz_is_process_file(const char *name)
+{
+    const char *suffix = strrchr(name, '.');
+    return suffix && !strcmp(suffix, PZ_FILE_SUFFIX);
+}
 
 /* How many 64-bit words it takes to hold so many bytes. */
 static inline size_t pz_words_for(size_t bytes) { return (bytes + 7) / 8; }

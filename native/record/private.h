@@ -64,7 +64,13 @@ PZ_EXPORT bool pz_private_claim(const struct pz_options *options, struct pz_erro
 PZ_EXPORT bool pz_private_start(const struct pz_options *options, struct pz_error *error);
 PZ_EXPORT void pz_private_stop(void);
 
-/* Moves the files that killed processes left on this node's disk into the recording. */
+/* The value of this variable tells a child process more of the recording that was last claimed or
+ * started than its options do. It is empty if there is none, and valid until the next call. */
+#define PZ_TICKET_VARIABLE "_PERFZONE_TICKET"
+PZ_EXPORT const char *pz_private_ticket(void);
+
+/* Tidies a claimed directory once the program has ended. That includes moving in the files that
+ * killed processes left on this node's disk. */
 PZ_EXPORT bool pz_private_gather(const struct pz_options *options, struct pz_error *error);
 
 /* Returns whether a recording is running. If the environment or a fork left its file for the first

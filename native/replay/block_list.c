@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "format/checksum.h"
+#include "format/packed.h"
 
 enum { LIVE_COPY_TRIES = 100 };
 
@@ -21,10 +22,15 @@ enum pass { HOMES = 1, THE_REST = 2 };
 
 bool pz_reader_read(const struct pz_reader *reader, uint32_t block, void *into, size_t bytes)
 {
+    uint64_t offset = (uint64_t)block * PZ_BLOCK_BYTES;
+    size_t stored = bytes;
+    if (reader->packed) {
+        offset = pz_packed_offset(&reader->index, block);
+        stored = pz_min(bytes, pz_packed_offset(&reader->index, block + UINT64_C(1)) - offset);
+    }
     size_t done = 0;
-    while (done < bytes) {
-        ssize_t got = pread(reader->fd, (char *)into + done, bytes - done,
-                            (off_t)block * PZ_BLOCK_BYTES + (off_t)done);
+    while (done < stored) {
+        ssize_t got = pread(reader->fd, (char *)into + done, stored - done, (off_t)(offset + done));
         if (got > 0)
             done += (size_t)got;
         else if (!got)
@@ -36,12 +42,18 @@ bool pz_reader_read(const struct pz_reader *reader, uint32_t block, void *into, 
     return true;
 }
 
-static bool file_bytes(const struct pz_reader *reader, uint64_t *bytes)
+/* The size that the file would have if it were not packed. */
+static bool file_bytes(struct pz_reader *reader, uint64_t *bytes)
 {
     struct stat status;
     if (fstat(reader->fd, &status))
         return false;
     *bytes = pz_min((uint64_t)status.st_size, (uint64_t)UINT32_MAX * PZ_BLOCK_BYTES);
+    if (reader->packed) {
+        if (*bytes != pz_packed_offset(&reader->index, reader->index.blocks))
+            reader->damaged = true;
+        *bytes = reader->index.blocks * PZ_BLOCK_BYTES;
+    }
     return true;
 }
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "format/checksum.h"
+#include "format/packed.h"
 #include "replay/block_list.h"
 
 /* The recorder holds a lock on the first byte for as long as its process lives. */
@@ -34,8 +35,18 @@ enum pz_read_status pz_reader_open(struct pz_reader *reader, const char *path)
     if (header->checksum != pz_header_checksum(header))
         return PZ_READ_BAD_HEADER;
 
+    if (header->flags & PZ_FILE_PACKED) {
+        struct pz_packed_prefix prefix;
+        if (!pz_reader_read(reader, 0, &prefix, sizeof prefix))
+            return PZ_READ_FAILED;
+        if (!pz_packed_index_is_valid(&prefix.index))
+            return PZ_READ_BAD_HEADER;
+        reader->index = prefix.index;
+        reader->packed = true;
+    }
+
     reader->closed = header->stop_ns && header->final_checksum == pz_final_checksum(header);
-    reader->live = locked && !reader->closed;
+    reader->live = locked && !reader->closed && !reader->packed;
     reader->damaged = header->stop_ns && !reader->closed && !reader->live;
     reader->progress = reader->closed ? header->final : header->running;
     return pz_reader_list_blocks(reader) ? PZ_READ_OK : PZ_READ_FAILED;

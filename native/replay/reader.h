@@ -26,8 +26,10 @@ struct pz_reader {
     struct pz_vector snapshot; /* the words of the newest whole one; empty if there is none */
 
     int fd;
-    struct pz_vector entries; /* a pz_block_entry for each event block, in order */
-    uint64_t *buffer;         /* room for one block */
+    bool packed;
+    struct pz_packed_index index; /* if it is packed */
+    struct pz_vector entries;     /* a pz_block_entry for each event block, in order */
+    uint64_t *buffer;             /* room for one block */
 };
 
 /* Call pz_reader_close whatever this returns. */

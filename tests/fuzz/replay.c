@@ -14,6 +14,7 @@
 
 #include "export/timeline.h"
 #include "format/checksum.h"
+#include "format/packed.h"
 #include "replay/excerpt.h"
 #include "replay/focus.h"
 #include "replay/frames.h"
@@ -29,7 +30,7 @@ enum { DEFINITIONS_END = 7000 };
 
 /* The bits of the input's first byte. BY_THREAD also switches between the modes of the other sinks,
  * and the bits from FORMAT up choose the format of the trace. */
-enum option { CLOSED = 1, BY_THREAD = 2, WINDOWED = 4, CUT = 8, FORMAT = 16 };
+enum option { CLOSED = 1, BY_THREAD = 2, WINDOWED = 4, CUT = 8, FORMAT = 16, PACKED = 128 };
 enum piece { DEFINITION, HOME, COPY, SNAPSHOT, PIECES };
 
 static uint64_t blocks[MAX_BLOCKS][PZ_BLOCK_WORDS];
@@ -83,6 +84,16 @@ static uint32_t add_pieces(struct input *input)
     return count;
 }
 
+/* Returns the size in bytes. No piece fills its block, so there is room for the prefix. */
+static size_t pack(uint32_t count)
+{
+    struct pz_packed_prefix prefix;
+    size_t bytes = pz_pack(blocks[0], count, &prefix);
+    memmove((char *)blocks + sizeof prefix, blocks, bytes);
+    memcpy(blocks, &prefix, sizeof prefix);
+    return sizeof prefix + bytes;
+}
+
 /* Makes the file in `blocks`, and returns its size in bytes. */
 static size_t build_file(struct input input, unsigned options)
 {
@@ -105,6 +116,8 @@ static size_t build_file(struct input input, unsigned options)
         uint8_t *byte = block + next_byte(&damage);
         *byte = (uint8_t)next_byte(&damage);
     }
+    if (options & PACKED)
+        return pack(count) - (options & CUT ? options : 0);
     if (options & CUT) /* Only the first few bytes of the last block are left. */
         return (count - 1) * sizeof *blocks + options;
     return count * sizeof *blocks;

@@ -14,10 +14,12 @@
 #include "record/calls/simulator.h"
 #include "record/meters/overhead.h"
 #include "record/storage/definitions.h"
+#include "record/storage/directory.h"
 #include "record/storage/file.h"
+#include "record/storage/membership.h"
 #include "record/storage/properties.h"
 #include "record/storage/space.h"
-#include "record/storage/staging.h"
+#include "record/storage/ticket.h"
 #include "record/storage/warnings.h"
 #include "record/threads/attach.h"
 #include "record/threads/cross_thread_ends.h"
@@ -34,32 +36,75 @@ static bool with_settings(const struct pz_options *options, struct pz_error *err
     if (!settings)
         return pz_refuse(error, ENOMEM, "out of memory");
     bool done = pz_settings_parse(settings, options, error);
-    if (done)
+    if (done) {
+        pz_lock();
         done = action(settings, error);
+        pz_unlock();
+    }
     free(settings);
     return done;
 }
 
+/* A process that is recording keeps its ticket, and only reserves the directory. */
+static bool claim(const struct pz_settings *settings, struct pz_error *error)
+{
+    if (!(pz_generation & PZ_GENERATION_RECORDING))
+        return pz_membership_claim(settings, error);
+    if (pz_is_in_memory(settings))
+        return true;
+    return pz_directory_claim(settings->output.text, settings->run_id.text, error);
+}
+
+/* A daemon may outlive the command that started it, and go on recording. */
+static bool gather(const struct pz_settings *settings, struct pz_error *error)
+{
+    return pz_membership_leave(settings, false, error);
+}
+
 bool pz_private_claim(const struct pz_options *options, struct pz_error *error)
 {
-    return with_settings(options, error, pz_recording_claim_output);
+    return with_settings(options, error, claim);
 }
 
 bool pz_private_gather(const struct pz_options *options, struct pz_error *error)
 {
-    return with_settings(options, error, pz_staging_gather);
+    return with_settings(options, error, gather);
+}
+
+const char *pz_private_ticket(void)
+{
+    pz_lock();
+    const char *text = pz_ticket_text();
+    pz_unlock();
+    return text;
 }
 
 /* ---- Starting and stopping ---- */
+
+/* Who started the recording that has yet to be left. Guarded by the lock. */
+static enum { NOBODY, ENVIRONMENT, PROGRAM } starter;
+
+/* A recording that the environment started has no end but the exit of its last process. */
+static void leave_directory(void)
+{
+    struct pz_error error;
+    if (starter && !pz_membership_leave(pz_recording_settings(), starter == PROGRAM, &error))
+        pz_warn("%s", error.message);
+    starter = NOBODY;
+}
 
 static bool start_locked(const struct pz_options *options, struct pz_error *error)
 {
     if (pz_generation & PZ_GENERATION_RECORDING)
         return pz_refuse(error, EBUSY, "a recording is already running");
+    leave_directory();
     if (!pz_recording_configure(options, error))
         return false;
-    if (!pz_recording_open_file(error))
+    starter = PROGRAM;
+    if (!pz_recording_open_file(error)) {
+        leave_directory();
         return false;
+    }
     pz_recording_begin();
     return true;
 }
@@ -91,9 +136,7 @@ static void finish_file(void)
     pz_definitions_flush();
     release_file_state();
     pz_file_close();
-    struct pz_error error;
-    if (!pz_staging_gather(pz_recording_settings(), &error))
-        pz_warn("%s", error.message);
+    pz_membership_finish_file(pz_recording_settings());
 }
 
 void pz_private_stop(void)
@@ -108,6 +151,7 @@ void pz_private_stop(void)
     pz_bump_generation(0, PZ_GENERATION_RECORDING);
     if (pz_file_is_open())
         finish_file();
+    leave_directory();
     pz_unlock();
 }
 
@@ -139,6 +183,7 @@ void pz_private_flush(void)
         pz_gpu_note_losses();
         pz_definitions_flush();
         pz_threads_flush();
+        pz_membership_take_note(pz_recording_settings());
     }
     pz_unlock_as_overhead(overhead);
 }
@@ -156,6 +201,13 @@ void pz_private_set_enabled(bool enabled)
 bool pz_private_is_enabled(void) { return !(pz_load(&pz_generation) & PZ_GENERATION_DISABLED); }
 
 /* ---- Fork, load and exit ---- */
+
+static void before_fork(void)
+{
+    pz_lock();
+    if (pz_generation & PZ_GENERATION_RECORDING)
+        pz_membership_before_fork(pz_recording_settings());
+}
 
 /* The parent took the lock before it forked. The child lets go of the parent's file, and opens its
  * own at its first zone. A recording in memory is not carried over. */
@@ -175,11 +227,17 @@ static void start_from_environment(void)
     struct pz_options options = {.rest_from_environment = true};
     struct pz_error error;
     pz_lock();
+    const struct pz_settings *settings = pz_recording_settings();
     if (pz_recording_configure(&options, &error)) {
-        pz_settings_export(pz_recording_settings());
+        starter = ENVIRONMENT;
+        pz_settings_export(settings);
+        pz_ticket_export(settings->output.text, settings->run_id.text);
         pz_recording_begin();
     } else {
         pz_warn("not recording: %s", error.message);
+        const char *run_id = secure_getenv("PERFZONE_RUN_ID");
+        if (run_id)
+            pz_membership_fail(secure_getenv("PERFZONE_OUTPUT"), run_id, error.number);
     }
     pz_unlock();
 }
@@ -187,7 +245,7 @@ static void start_from_environment(void)
 __attribute__((constructor)) static void on_load(void)
 {
     pz_attach_set_calibration(pz_calibrate_native);
-    pthread_atfork(pz_lock, pz_unlock, in_forked_child);
+    pthread_atfork(before_fork, pz_unlock, in_forked_child);
     pz_lock();
     pz_simulator_choose();
     pz_unlock();

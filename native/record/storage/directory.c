@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,16 +14,25 @@
 #include <unistd.h>
 
 #include "record/base/settings.h"
+#include "record/storage/ticket.h"
+#include "support/seats.h"
 #include "support/system.h"
 #include "support/text.h"
 
 enum {
-    MANIFEST_LINE_BYTES = PZ_MAX_RUN_ID_BYTES + 16,
-    MANIFEST_TRIES = 100, /* how often to look at a manifest that is still empty */
-    MANIFEST_WAIT_NS = 5000000,
+    MANIFEST_LINE_BYTES = PZ_MAX_RUN_ID_BYTES + 32,
+
+    /* While another process seems to be making the manifest, the waits between looks at it double
+     * from the first to the last. */
+    FIRST_WAIT_NS = 1000000,
+    LAST_WAIT_NS = 512000000,
 };
 
-/* Does what `mkdir -p` does. Like the other static functions here, it returns 0 or an errno. */
+/* Does what `mkdir -p` does. Like the other static functions here, it returns 0 or an errno.
+ *
+ * An NFS client remembers that a name was not found, even after another host has made it. A request
+ * to create the name goes to the server, and corrects that. So this file asks to create, where on a
+ * local disk it would be enough to look. */
 static int make_directories(const char *directory)
 {
     char path[PATH_MAX];
@@ -30,73 +40,130 @@ static int make_directories(const char *directory)
         return ENAMETOOLONG;
     for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
-        if (access(path, F_OK) && mkdir(path, 0777) && errno != EEXIST)
-            return errno;
+        int error = mkdir(path, 0777) ? errno : 0;
+        if (error && error != EEXIST && access(path, F_OK))
+            return error;
         *slash = '/';
     }
     return 0;
 }
 
-static bool is_empty(DIR *listing)
+/* In order of precedence. */
+enum contents { NOTHING, OTHER_FILES, RECORDERS_FILES, MANIFEST };
+
+static enum contents classify(const char *name)
 {
-    for (struct dirent *entry = readdir(listing); entry; entry = readdir(listing))
-        if (strcmp(entry->d_name, ".") && strcmp(entry->d_name, ".."))
-            return false;
-    return true;
+    if (!strcmp(name, ".") || !strcmp(name, ".."))
+        return NOTHING;
+    if (!strcmp(name, PZ_MANIFEST_NAME))
+        return MANIFEST;
+    static const char *const patterns[] = {"*" PZ_FILE_SUFFIX, "*.pz~",
+                                           "perfzone.*" PZ_ROSTER_SUFFIX, PZ_DROPBOX_PREFIX "*",
+                                           PZ_SEATS_NAME};
+    for (size_t at = 0; at < pz_length(patterns); at++)
+        if (!fnmatch(patterns[at], name, 0))
+            return RECORDERS_FILES;
+    return OTHER_FILES;
+}
+
+static enum contents list_contents(DIR *listing)
+{
+    enum contents most = NOTHING;
+    for (struct dirent *entry; most != MANIFEST && (entry = readdir(listing));) {
+        enum contents found = classify(entry->d_name);
+        most = pz_max(most, found);
+    }
+    return most;
 }
 
 /* It is no error if another process has just written one. */
-static int write_manifest(int directory_fd, const char *line)
+static int write_manifest(int directory_fd, const char *run_id, bool is_remade)
 {
     int fd = openat(directory_fd, PZ_MANIFEST_NAME, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (fd < 0)
         return errno == EEXIST ? 0 : errno;
-    ssize_t written = pz_system_write(fd, line, strlen(line));
+    char text[MANIFEST_LINE_BYTES];
+    pz_set_text(text, "run=%s\n%s", run_id, is_remade ? "remade=1\n" : "");
+    ssize_t written = pz_system_write(fd, text, strlen(text));
     int error = 0;
     if (written < 0)
         error = errno;
-    else if ((size_t)written < strlen(line))
+    else if ((size_t)written < strlen(text))
         error = ENOSPC;
-    close(fd);
+    if (close(fd) && !error)
+        error = errno;
     if (error)
         unlinkat(directory_fd, PZ_MANIFEST_NAME, 0);
     return error;
 }
 
-/* Returns 0 if the manifest starts with `line`, ENOTEMPTY if there is no manifest, and EEXIST if it
- * is another run's. */
-static int compare_manifest(int directory_fd, const char *line)
+/* Returns 0 if the manifest is that run's, EEXIST if it is another's, and ENODATA if it is empty,
+ * as it is until its maker has written it. */
+static int compare_manifest(int directory_fd, const char *run_id, int extra_flags)
 {
-    int fd = openat(directory_fd, PZ_MANIFEST_NAME, O_RDONLY | O_CLOEXEC);
+    int fd = openat(directory_fd, PZ_MANIFEST_NAME, O_RDONLY | O_CLOEXEC | extra_flags, 0666);
     if (fd < 0)
-        return errno == ENOENT ? ENOTEMPTY : errno;
-    char found[MANIFEST_LINE_BYTES] = "";
-    /* Another process of this run may have created the file and not yet written it. */
-    for (int tries = 0; tries < MANIFEST_TRIES; tries++) {
-        if (pread(fd, found, sizeof found - 1, 0) != 0)
-            break;
-        nanosleep(&(struct timespec){.tv_nsec = MANIFEST_WAIT_NS}, NULL);
-    }
+        return errno;
+    char found[MANIFEST_LINE_BYTES] = "", wanted[MANIFEST_LINE_BYTES];
+    ssize_t size = pread(fd, found, sizeof found - 1, 0);
+    int error = size < 0 ? errno : ENODATA;
     close(fd);
-    return strncmp(found, line, strlen(line)) ? EEXIST : 0;
+    if (size <= 0)
+        return error;
+    pz_set_text(wanted, "run=%s\n", run_id);
+    return strncmp(found, wanted, strlen(wanted)) ? EEXIST : 0;
 }
 
+/* Returns ENODATA, ENOENT or ESTALE if a later look may find the manifest. */
+static int claim_listed(DIR *listing, const char *run_id, bool was_claimed)
+{
+    enum contents contents = list_contents(listing);
+    if (contents == NOTHING) {
+        int error = write_manifest(dirfd(listing), run_id, was_claimed);
+        if (error)
+            return error;
+    }
+    int error = compare_manifest(dirfd(listing), run_id, 0);
+    if (error != ENOENT || contents == RECORDERS_FILES)
+        return error;
+    if (contents == OTHER_FILES)
+        return ENOTEMPTY;
+    return compare_manifest(dirfd(listing), run_id, O_CREAT);
+}
+
+/* The directory and the manifest are opened afresh for each look, because only that makes an NFS
+ * client ask the server whether they have changed. */
 static int claim(const char *directory, const char *run_id)
 {
-    int error = make_directories(directory);
-    if (error)
-        return error;
-    DIR *listing = opendir(directory);
-    if (!listing)
-        return errno;
-    char line[MANIFEST_LINE_BYTES];
-    snprintf(line, sizeof line, "run=%s\n", run_id);
-    if (is_empty(listing))
-        error = write_manifest(dirfd(listing), line);
-    if (!error)
-        error = compare_manifest(dirfd(listing), line);
-    closedir(listing);
-    return error;
+    const struct pz_ticket *ticket = pz_ticket_held(directory, run_id);
+    bool was_claimed = ticket && ticket->is_claimed;
+    for (long wait_ns = FIRST_WAIT_NS;; wait_ns *= 2) {
+        int error = make_directories(directory);
+        if (error)
+            return error;
+        DIR *listing = opendir(directory);
+        error = listing ? claim_listed(listing, run_id, was_claimed) : errno;
+        if (listing)
+            closedir(listing);
+        if (error != ENODATA && error != ENOENT && error != ESTALE)
+            return error;
+        if (wait_ns > LAST_WAIT_NS) {
+            if (error == ENODATA)
+                return EEXIST;
+            return listing && error == ENOENT ? ENOTEMPTY : error;
+        }
+        nanosleep(&(struct timespec){.tv_nsec = wait_ns}, NULL);
+    }
+}
+
+bool pz_directory_is_of_run(const char *directory, const char *run_id)
+{
+    int fd = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    int error = compare_manifest(fd, run_id, 0);
+    close(fd);
+    return !error;
 }
 
 bool pz_directory_claim(const char *directory, const char *run_id, struct pz_error *error)

@@ -15,16 +15,16 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "format/checksum.h"
 #include "record/base/simulator_markers.h"
+#include "record/storage/descriptor.h"
 #include "support/system.h"
 
-/* This is above the numbers that a program which closes or assigns descriptors is likely to
- * reuse. */
-enum { PREFERRED_FD = 512 };
+/* The file is read and written only at given offsets, which leaves its descriptor's own offset free
+ * to be a mark. No file of the program's is likely to be at this one. */
+enum { MARKED_OFFSET = 0x707a7231 };
 
 /* Guarded by the lock. */
 static struct {
@@ -34,9 +34,7 @@ static struct {
     bool open;
     bool buffered;
     bool in_memory;
-    int fd;
-    dev_t device; /* These two tell whether `fd` is still our file. */
-    ino_t inode;
+    struct pz_descriptor descriptor;
     char path[PATH_MAX];
     char draft_path[PATH_MAX]; /* It is here because the thread may have a tiny stack. */
 } file;
@@ -47,6 +45,7 @@ int pz_file_failure(void) { return (int)file.header->running.failure; }
 uint32_t pz_file_blocks(void) { return file.header->running.blocks; }
 void pz_file_set_copies(uint64_t copies) { pz_release(&file.header->running.copies, copies); }
 const char *pz_file_path(void) { return file.path; }
+const char *pz_file_name(void) { return strrchr(file.path, '/') + 1; }
 
 void pz_file_count_definition(void)
 {
@@ -58,33 +57,28 @@ void pz_file_count_drop(void)
     __atomic_fetch_add(&file.header->running.dropped, 1, __ATOMIC_RELAXED);
 }
 
-static bool is_our_file(int fd, struct stat *status)
-{
-    return !fstat(fd, status) && status->st_dev == file.device && status->st_ino == file.inode;
-}
-
-/* Makes `fd` the file's descriptor, under a high number if it can. It also takes the file lock that
- * tells a reader, until the process is gone, that it is still writing. */
+/* Makes `fd` the file's descriptor. It also takes the file lock that tells a reader, until the
+ * process is gone, that it is still writing. */
 static void adopt(int fd)
 {
-    file.fd = fcntl(fd, F_DUPFD_CLOEXEC, (int)pz_min(pz_system_max_open_files() / 2, PREFERRED_FD));
-    if (file.fd < 0)
-        file.fd = fd;
-    else
-        close(fd);
-    fcntl(file.fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK, .l_len = 1});
+    pz_descriptor_keep(&file.descriptor, fd);
+    lseek(file.descriptor.fd, MARKED_OFFSET, SEEK_SET);
+    fcntl(file.descriptor.fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK, .l_len = 1});
 }
 
 /* The program may have closed our descriptor, and even opened a file of its own under that number.
  * This opens ours again if so. Returns 0 or an errno, which is ENOENT if the file was removed. */
 static int check_descriptor(void)
 {
+    /* On NFS, fstat() first sends all of the file's dirty pages to the server, and waits. */
+    if (file.buffered && lseek(file.descriptor.fd, 0, SEEK_CUR) == MARKED_OFFSET)
+        return 0;
     struct stat status;
-    if (!is_our_file(file.fd, &status)) {
+    if (!pz_descriptor_matches(&file.descriptor, file.descriptor.fd, &status)) {
         int fd = open(file.path, O_RDWR | O_CLOEXEC);
         if (fd < 0)
             return errno;
-        if (!is_our_file(fd, &status)) {
+        if (!pz_descriptor_matches(&file.descriptor, fd, &status)) {
             close(fd);
             return ENOENT;
         }
@@ -105,7 +99,7 @@ static int write_block(const void *words, uint32_t block)
     if (error)
         return error;
     for (ssize_t done = 0; done < PZ_BLOCK_BYTES;) {
-        ssize_t written = pwrite(file.fd, (const char *)words + done,
+        ssize_t written = pwrite(file.descriptor.fd, (const char *)words + done,
                                  (size_t)(PZ_BLOCK_BYTES - done), offset + done);
         if (written > 0)
             done += written;
@@ -143,7 +137,8 @@ bool pz_file_read(uint64_t *words, uint32_t block)
     note_failure(error);
     if (error)
         return false;
-    return pread(file.fd, words, PZ_BLOCK_BYTES, (off_t)block * PZ_BLOCK_BYTES) == PZ_BLOCK_BYTES;
+    return pread(file.descriptor.fd, words, PZ_BLOCK_BYTES, (off_t)block * PZ_BLOCK_BYTES) ==
+           PZ_BLOCK_BYTES;
 }
 
 void pz_file_flush(const struct pz_block_buffer *buffer)
@@ -163,8 +158,8 @@ static void *map_private_block(void)
  * fails, the address still holds private memory, now zeroed. */
 static bool map_over(void *words, uint32_t block)
 {
-    if (mmap(words, PZ_BLOCK_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file.fd,
-             (off_t)block * PZ_BLOCK_BYTES) != MAP_FAILED)
+    if (mmap(words, PZ_BLOCK_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
+             file.descriptor.fd, (off_t)block * PZ_BLOCK_BYTES) != MAP_FAILED)
         return true;
     pz_system_replace_mapping(words, PZ_BLOCK_BYTES);
     return false;
@@ -215,18 +210,6 @@ void pz_block_buffer_release(struct pz_block_buffer *buffer)
     buffer->words = NULL;
 }
 
-/* Whether the file is on a network file system. There, a store to a mapped page can wait for a
- * server, or raise SIGBUS if that fails. */
-static bool is_remote(int fd)
-{
-    static const uint32_t nfs = 0x6969, lustre = 0x0bd00bd0, smb2 = 0xfe534d42, cifs = 0xff534d42,
-                          gpfs = 0x47504653, ceph = 0x00c36400, beegfs = 0x19830326;
-    struct statfs system;
-    uint32_t type = fstatfs(fd, &system) ? 0 : (uint32_t)system.f_type;
-    return type == nfs || type == lustre || type == smb2 || type == cifs || type == gpfs ||
-           type == ceph || type == beegfs;
-}
-
 /* Without this, Btrfs needs new space whenever a page that it has written back is stored to
  * again. */
 static void forbid_copy_on_write(int fd)
@@ -254,8 +237,9 @@ static void fill_header(void)
 static bool should_buffer(void)
 {
     const char *mode = getenv("PERFZONE_WRITE");
-    /* Valgrind 3.19 fails an assertion when a mapping of the file is replaced by another. */
-    bool cannot_map = is_remote(file.fd) || pz_valgrind(PZ_VALGRIND_IS_RUNNING, NULL);
+    /* On a network file system, a store to a mapped page can wait for a server, or raise SIGBUS if
+     * that fails. Valgrind 3.19 fails an assertion when a mapping of the file is replaced. */
+    bool cannot_map = pz_is_remote(file.descriptor.fd) || pz_valgrind(PZ_VALGRIND_IS_RUNNING, NULL);
     if (mode && *mode && !file.in_memory)
         return !strcmp(mode, "buffered");
     return cannot_map;
@@ -300,10 +284,6 @@ static int begin_file(int fd)
 {
     if (fd < 0)
         return errno;
-    struct stat status = {0};
-    fstat(fd, &status);
-    file.device = status.st_dev;
-    file.inode = status.st_ino;
     forbid_copy_on_write(fd);
     adopt(fd);
     file.open = true;
@@ -312,37 +292,41 @@ static int begin_file(int fd)
 
 /* The file starts under a name that readers ignore. So whenever the process dies, they never find
  * one without a header. */
-static int create_in(const char *directory)
+static int create_in(const char *directory, int dropbox_fd)
 {
     int error = choose_path(file.path, directory);
     if (error)
         return error;
+    bool is_in_dropbox = dropbox_fd != AT_FDCWD;
+    const char *path = is_in_dropbox ? pz_file_name() : file.path;
     char *draft = file.draft_path;
-    strcpy(draft, file.path);
+    strcpy(draft, path);
     draft[strlen(draft) - 1] = '~';
-    error = begin_file(open(draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-    if (!error && rename(draft, file.path))
+    /* A server may clear its workers' umask, which must not open root's recording to everybody. */
+    mode_t mode = is_in_dropbox ? 0644 : 0666;
+    error = begin_file(openat(dropbox_fd, draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode));
+    if (!error && renameat(dropbox_fd, draft, dropbox_fd, path))
         error = errno;
     if (error && file.open)
-        unlink(draft);
+        unlinkat(dropbox_fd, draft, 0);
     return error;
 }
 
 static int create_in_memory(void)
 {
     int error = begin_file(memfd_create("perfzone", MFD_CLOEXEC));
-    sprintf(file.path, "/proc/self/fd/%d", file.fd);
+    sprintf(file.path, "/proc/self/fd/%d", file.descriptor.fd);
     return error;
 }
 
-int pz_file_create(const char *directory, struct pz_block_buffer *first_block)
+int pz_file_create(const char *directory, int dropbox_fd, struct pz_block_buffer *first_block)
 {
     if (!file.header)
         file.header = map_private_block();
     if (!file.header)
         return ENOMEM;
     file.in_memory = !directory;
-    int error = directory ? create_in(directory) : create_in_memory();
+    int error = directory ? create_in(directory, dropbox_fd) : create_in_memory();
     if (error)
         pz_file_abandon();
     *first_block = (struct pz_block_buffer){(uint64_t *)file.header, 0};
@@ -373,11 +357,9 @@ void pz_file_close(void)
 
 void pz_file_abandon(void)
 {
-    struct stat status;
     if (!file.open)
         return;
     pz_system_replace_mapping(file.header, PZ_BLOCK_BYTES);
-    if (is_our_file(file.fd, &status))
-        close(file.fd);
+    pz_descriptor_close(&file.descriptor);
     file.open = false;
 }

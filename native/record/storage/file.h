@@ -14,8 +14,9 @@
 #include "record/base/block_buffer.h"
 
 /* Creates the file, in memory if `directory` is NULL, and returns 0 or an errno. `first_block`
- * becomes block 0, with the file's header written. It must never be released. */
-int pz_file_create(const char *directory, struct pz_block_buffer *first_block);
+ * becomes block 0, with the file's header written. It must never be released. `dropbox_fd` is
+ * AT_FDCWD, unless the directory is a drop box, which only that descriptor may reach. */
+int pz_file_create(const char *directory, int dropbox_fd, struct pz_block_buffer *first_block);
 
 /* Marks the file complete, and closes it. */
 void pz_file_close(void);
@@ -25,7 +26,10 @@ void pz_file_abandon(void);
 
 bool pz_file_is_open(void);
 bool pz_file_is_buffered(void);
+
+/* These two still describe the file once it is closed. */
 const char *pz_file_path(void);
+const char *pz_file_name(void);
 
 /* The errno that ended writing, or 0. */
 int pz_file_failure(void);

@@ -1,7 +1,6 @@
 /* Finds a run's directory on the local disk, and moves its finished files into the recording. */
 #include "record/storage/staging.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -12,6 +11,8 @@
 #include <unistd.h>
 
 #include "format/checksum.h"
+#include "record/storage/packing.h"
+#include "record/storage/roster.h"
 
 enum { SENDFILE_BYTES = 1 << 30 };
 
@@ -76,7 +77,7 @@ static bool lock_finished_file(int fd)
     if (fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK, .l_len = 1}))
         return false;
     struct stat status;
-    return !fstat(fd, &status) && status.st_nlink > 0;
+    return !fstat(fd, &status) && status.st_nlink > 0 && S_ISREG(status.st_mode);
 }
 
 /* Renames the file if it can, and otherwise copies and removes it. */
@@ -90,27 +91,32 @@ static int move_locked_file(int fd, int local_fd, int output_fd, const char *nam
     return error;
 }
 
-static int move_if_finished(int local_fd, int output_fd, const char *name)
+static int move_if_finished(int local_fd, int output_fd, const char *name, const char *list_in)
 {
+    pz_pack_file(local_fd, name);
     int fd = openat(local_fd, name, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
     if (fd < 0)
         return errno == ENOENT ? 0 : errno;
-    int error = lock_finished_file(fd) ? move_locked_file(fd, local_fd, output_fd, name) : 0;
+    int error = 0;
+    if (lock_finished_file(fd)) {
+        error = move_locked_file(fd, local_fd, output_fd, name);
+        if (list_in)
+            pz_roster_add_file(list_in, name, NULL);
+    }
     close(fd);
     return error;
 }
 
-/* It stops at the first failure. */
-static int move_finished_files(DIR *listing, const char *output)
+int pz_move_finished_files(DIR *listing, const char *output, bool should_list)
 {
     int output_fd = open(output, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (output_fd < 0)
         return errno;
+    const char *list_in = should_list ? output : NULL;
     int error = 0;
     for (struct dirent *entry = readdir(listing); entry; entry = readdir(listing)) {
-        const char *suffix = strrchr(entry->d_name, '.');
-        if (suffix && !strcmp(suffix, PZ_FILE_SUFFIX))
-            error = move_if_finished(dirfd(listing), output_fd, entry->d_name);
+        if (pz_is_process_file(entry->d_name))
+            error = move_if_finished(dirfd(listing), output_fd, entry->d_name, list_in);
         if (error)
             break;
     }
@@ -126,7 +132,7 @@ bool pz_staging_gather(const struct pz_settings *settings, struct pz_error *erro
     DIR *listing = opendir(directory);
     if (!listing)
         return true;
-    int failure = move_finished_files(listing, settings->output.text);
+    int failure = pz_move_finished_files(listing, settings->output.text, false);
     closedir(listing);
     rmdir(directory); /* This fails, harmlessly, while the directory is still in use. */
     if (failure)

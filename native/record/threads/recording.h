@@ -16,9 +16,6 @@ const struct pz_settings *pz_recording_settings(void);
 /* Whether the time to skip at the start is over. */
 bool pz_recording_is_warm(void);
 
-/* Reserves the directory that `settings` name, unless the recording is to be in memory. */
-bool pz_recording_claim_output(const struct pz_settings *settings, struct pz_error *error);
-
 /* ---- The rest need the lock. ---- */
 
 /* Parses and keeps the settings for the next recording. */

@@ -38,12 +38,14 @@ def recording_warnings(processes: Sequence[Process], window: tuple[int, int]) ->
     return list(dict.fromkeys(warnings))
 
 
-def why_incomplete(processes: Sequence[Process], unreadable: Sequence[str]) -> str | None:
-    """Why some finished calls are not among those read, or None if they all are.
+def why_incomplete(processes: Sequence[Process], faults: Sequence[str]) -> str | None:
+    """Why the calls that were read are not all those that one run finished, or None if they are.
 
-    `unreadable` has the warnings for the files that could not be read.
+    `faults` are the warnings of `read_each`, about the recording's set of files.
     """
-    if unreadable or any(each.damaged or each.dropped or each.failure for each in processes):
+    if faults:
+        return faults[0]
+    if any(each.damaged or each.dropped or each.failure for each in processes):
         return "some calls were dropped or are damaged"
     if any(process.state == "ended" and process.buffered for process in processes):
         return "a process ended before it had written all its calls"

@@ -8,19 +8,29 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from perfzone import _marks, _replay
 from perfzone._base.errors import RecordingError
+from perfzone.recording import inventory
+from perfzone.recording.inventory import Identity
 from perfzone.recording.parallel import Team, read_in_parallel
+from perfzone.recording.roster import (
+    DROPBOXES,
+    INCOMPLETE,
+    ROSTERS,
+    Roster,
+    read_manifest,
+    read_roster,
+)
+from perfzone.recording.roster import MANIFEST as MANIFEST
+from perfzone.recording.roster import SUFFIX as SUFFIX
 
 if TYPE_CHECKING:
     from perfzone._replay import RawExcerpt, RawProcess, Reading
 
-MANIFEST = "perfzone.run"  # a small text file that marks a directory as a recording
-SUFFIX = ".pzr"
 END_OF_TIME = 2**64 - 1
 WHOLE_RECORDING = (0, END_OF_TIME)  # the window that leaves no call out
 _LIVE_READ_ATTEMPTS = 10
@@ -42,6 +52,8 @@ class Source:
     excerpts: Mapping[Path, RawExcerpt] | None = None
     # MPI ranks that divide the files among them. Each of them gets every result.
     team: Team | None = None
+    # What each file was found to be, with the inode, size and time of change that it then had.
+    _identities: dict[Path, tuple[tuple[int, ...], Identity]] = field(default_factory=dict)
 
     @property
     def window(self) -> tuple[int, int]:
@@ -58,9 +70,25 @@ class Source:
         if self.path.is_file():
             return [self.path]
         try:
-            return sorted(path for path in self.path.iterdir() if path.suffix == SUFFIX)
+            paths = list(self.path.iterdir())
+            # Only root can look into a drop box. For others, the roster names what is in there.
+            for dropbox in [path for path in paths if path.match(DROPBOXES)]:
+                with contextlib.suppress(OSError):
+                    paths += dropbox.glob("*/*")
+            return sorted(path for path in paths if path.suffix == SUFFIX)
         except OSError as error:
             raise RecordingError(f"cannot read {self.path}: {error.strerror}") from None
+
+    def identify(self, file: Path) -> Identity:
+        """Raises what `_replay` does for a file that it cannot read."""
+        status = file.stat()
+        version = status.st_ino, status.st_size, status.st_ctime_ns
+        known_version, identity = self._identities.get(file, (None, None))
+        if identity is None or known_version != version:
+            raw, _ = _replay.describe((bytes(file), WHOLE_RECORDING, None, ignore_progress))
+            identity = Identity.of(raw)
+            self._identities[file] = version, identity
+        return identity
 
     def later_passes(self) -> list[Source]:
         """The recordings of the further runs that were made to count more events."""
@@ -101,20 +129,14 @@ def open_source(path: str | os.PathLike[str]) -> Source:
     except OSError as error:
         raise RecordingError(f"cannot read {path}: {error.strerror}") from None
 
-    def check_header(file: Path, progress: Progress) -> None:
-        _replay.describe(source.reading(file, progress))
-
-    read_each(source, check_header)
+    _read_files(source.files(), lambda file, _: source.identify(file), ignore_progress, None)
     return source
 
 
 def _saved_window(recording: Path) -> tuple[int, int]:
     """The window that `copy_into` wrote in the manifest, or else the whole recording."""
-    try:
-        manifest = (recording / MANIFEST).read_bytes()
-    except (FileNotFoundError, NotADirectoryError):
-        return WHOLE_RECORDING
-    window = re.search(rb"^window=(\d{1,19}) (\d{1,19})$", manifest, re.MULTILINE)
+    manifest = read_manifest(recording) or {}
+    window = re.fullmatch(r"(\d{1,19}) (\d{1,19})", manifest.get("window", ""))
     if not window:
         return WHOLE_RECORDING
     return int(window[1]), int(window[2])
@@ -145,12 +167,53 @@ def read_each(
     read: Callable[[Path, Progress], _Contents],
     progress: Progress = ignore_progress,
 ) -> tuple[list[_Contents], list[str]]:
-    """Call `read` on every file. Return the results, and a warning for each file left out.
+    """Call `read` on every file. Return the results, and a warning for each way in which they are
+    not those of one whole run: a file that is missing, foreign, repeated or unreadable.
 
     Raises RecordingError if a file is of a newer format, or if none of the files can be read.
     """
     _marks.flush()  # this very process may be recording into one of the files
+    files, faults = _take_inventory(source)
+    results, unreadable = _read_files(files, read, progress, source.team)
+    return results, unreadable + faults
 
+
+def _identify_all(source: Source) -> inventory.Found:
+    found: dict[Path, Identity | None] = {}
+    for file in source.files():
+        try:
+            found[file] = source.identify(file)
+        except (OSError, ValueError, NotImplementedError):
+            found[file] = None  # Reading it fails in the same way, and reports that.
+    return found
+
+
+def _take_inventory(source: Source) -> tuple[list[Path], list[str]]:
+    """The files to read, and warnings. Whoever asks for some of the files needs no others."""
+    if source.excerpts is not None or not source.path.is_dir():
+        return source.files(), []
+    roster = read_roster(source.path)
+    found = _identify_all(source)
+    try:
+        manifest = read_manifest(source.path)
+    except OSError as error:
+        raise RecordingError(f"cannot read {source.path / MANIFEST}: {error.strerror}") from None
+    copies = inventory.find_copies(found)
+    warnings = [
+        *inventory.describe_manifest(manifest, found),
+        *inventory.describe_missing(roster, found),
+        *inventory.describe_strangers(read_roster(source.path), manifest, found),
+        *inventory.describe_copies(copies),
+    ]
+    return [file for file in found if file not in copies], warnings
+
+
+def _read_files(
+    files: list[Path],
+    read: Callable[[Path, Progress], _Contents],
+    progress: Progress,
+    team: Team | None,
+) -> tuple[list[_Contents], list[str]]:
     def attempt(file: Path, file_progress: Progress) -> _Contents | _ReadFailure:
         try:
             return read(file, file_progress)
@@ -162,7 +225,7 @@ def read_each(
 
     results = []
     problems = []
-    for outcome in read_in_parallel(source.files(), attempt, progress, source.team):
+    for outcome in read_in_parallel(files, attempt, progress, team):
         if not isinstance(outcome, _ReadFailure):
             results.append(outcome)
         elif outcome.is_fatal:
@@ -183,9 +246,9 @@ def mark_over(directory: Path) -> None:
 
 def discard(directory: Path) -> None:
     """Remove what the recorder keeps in a directory, once it is known to hold no process's file."""
-    for roster in directory.glob("perfzone.*.list"):
-        roster.unlink()
-    for dropbox in directory.glob(".dropbox-*"):
+    for file in [*directory.glob(ROSTERS), *directory.glob(INCOMPLETE)]:
+        file.unlink()
+    for dropbox in directory.glob(DROPBOXES):
         shutil.rmtree(dropbox)
     (directory / MANIFEST).unlink()
 
@@ -215,14 +278,24 @@ def read_again(
 
 
 def copy_into(source: Source, destination: Path) -> None:
-    """Copy the source's files and its window to `destination`, and point the source at the copy.
+    """Copy the source's files, roster and window to `destination`, and point the source there.
 
     The caller must already have claimed the destination as a recording's directory.
     """
     _marks.flush()
-    for file in source.files():
+    is_directory = source.path.is_dir()
+    roster = read_roster(source.path) if is_directory else Roster()
+    files = source.files()
+    for file in files:
         shutil.copyfile(file, destination / f"{file.stem}{SUFFIX}")
+    if is_directory:
+        # A process may have listed itself since. The copy lists it only if it has its file.
+        listed_now = read_roster(source.path).files
+        roster.files |= {file.name: "" for file in files if file.name in listed_now}
+    roster.save(destination)
     with (destination / MANIFEST).open("a") as manifest:
         manifest.write(f"window={source.from_ns} {source.to_ns}\n")
+        if "remade" in (read_manifest(source.path) or {}):
+            manifest.write("remade=1\n")
     source.path = destination
     source.keep_alive = None

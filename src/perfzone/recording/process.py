@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from perfzone import _replay
 from perfzone.recording.directory import Progress, Source, read_each
 from perfzone.recording.events import Cost, Event, describe_costs, describe_events, preempted_slot
+from perfzone.recording.inventory import DEFINE_PROPERTY
 from perfzone.recording.names import decode
 
 if TYPE_CHECKING:
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
 # These numbers are those of native/format/format.h.
 _DEFINE_STRING = 128
 _DEFINE_ZONE = 129
-_DEFINE_PROPERTY = 131
 _DEFINE_WARNING = 132
 _DEFINE_OMITTED = 135
 _ZONE_AUTOMATIC = 1
@@ -215,7 +215,7 @@ def _defined_texts(raw: RawProcess, wanted_kind: int) -> list[tuple[int, str]]:
 
 def _notes(raw: RawProcess) -> tuple[tuple[str, str], ...]:
     notes = []
-    for _, text in _defined_texts(raw, _DEFINE_PROPERTY):
+    for _, text in _defined_texts(raw, DEFINE_PROPERTY):
         key, _separator, value = text.partition("=")
         notes.append((key, value))
     return tuple(notes)

@@ -1,0 +1,85 @@
+"""Reads what a recording says of itself: its manifest, and the rosters of its processes."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from perfzone.recording.names import decode
+
+# These names are those of native/format/format.h.
+MANIFEST = "perfzone.run"  # a small text file that marks a directory as a recording
+SUFFIX = ".pzr"
+ROSTERS = "perfzone.*.list"
+INCOMPLETE = "perfzone.incomplete"
+DROPBOXES = ".dropbox-*"
+
+_FILE = re.compile(r"file=([\w-]+\.pzr)(?: (.+))?")
+_FAILED = re.compile(r"failed=(\d{1,10}) (\d{1,4}) (.*)")
+_OF_A_LATER_RELEASE = re.compile(r"(?!file=|failed=)[a-z-]+=.*")
+
+
+class Failure(NamedTuple):
+    """A process that could not record."""
+
+    pid: int
+    errno: int
+    host: str
+
+
+@dataclass
+class Roster:
+    """All of a recording's rosters as one. The first release wrote none."""
+
+    # By the name of each file, the local directory in which it was written, or "".
+    files: dict[str, str] = field(default_factory=dict)
+    failures: set[Failure] = field(default_factory=set)
+    has_unnamed_failure: bool = False
+    unreadable: list[Path] = field(default_factory=list)
+
+    def add_line(self, line: str) -> bool:
+        """Returns False if the line is damaged."""
+        if file := _FILE.fullmatch(line):
+            self.files[file[1]] = file[2] or ""
+        elif failed := _FAILED.fullmatch(line):
+            self.failures.add(Failure(int(failed[1]), int(failed[2]), failed[3]))
+        else:
+            return bool(_OF_A_LATER_RELEASE.fullmatch(line))
+        return True
+
+    def save(self, directory: Path) -> None:
+        lines = [f"file={name} {local}".rstrip() for name, local in self.files.items()]
+        lines += [f"failed={pid} {errno} {host}" for pid, errno, host in sorted(self.failures)]
+        text = "".join(f"{line}\n" for line in lines)
+        with (directory / ROSTERS.replace("*", "copied")).open("a", encoding="utf-8") as roster:
+            roster.write(text)
+        if self.has_unnamed_failure or self.unreadable:
+            (directory / INCOMPLETE).touch()
+
+
+def read_roster(directory: Path) -> Roster:
+    roster = Roster(has_unnamed_failure=(directory / INCOMPLETE).exists())
+    for path in sorted(directory.glob(ROSTERS)):
+        try:
+            text = path.read_text("utf-8", "replace")
+        except OSError:
+            roster.unreadable.append(path)
+            continue
+        # What follows the last newline may be a line that is still being written.
+        *lines, _unfinished = text.split("\n")
+        are_intact = [roster.add_line(line) for line in lines]
+        if not all(are_intact):
+            roster.unreadable.append(path)
+    return roster
+
+
+def read_manifest(directory: Path) -> dict[str, str] | None:
+    """Its last value for each key, or None if there is no manifest. Raises OSError."""
+    try:
+        text = decode((directory / MANIFEST).read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    *lines, _unfinished = text.split("\n")
+    return dict(line.split("=", 1) for line in lines if "=" in line)
