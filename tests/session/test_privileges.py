@@ -178,7 +178,7 @@ def test_a_user_outside_the_run_can_neither_find_nor_write_anything(reachable):
         assert inner.stat().st_mode & stat.S_IWOTH
         outsider = {"user": NOBODY, "group": NOBODY, "extra_groups": [], "cwd": "/", "env": {}}
         found = subprocess.run(["sh", "-c", search], capture_output=True, text=True, **outsider)
-        assert found.stdout.startswith("run=")
+        assert found.stdout.startswith("file=")
         assert inner.name not in found.stdout + found.stderr
     assert_tidy(reachable)
 

@@ -1,20 +1,18 @@
 """Writes the warnings that a reader should see before trusting a recording's numbers."""
 
 import collections
-import difflib
-import fnmatch
 import re
 from collections.abc import Iterator, Sequence
 
 from perfzone._base.text import counted, ranks_in_words
-from perfzone.recording.directory import WHOLE_RECORDING
+from perfzone.analysis.naming import describe_misfits
+from perfzone.recording.directory import WHOLE_RECORDING, Remark
 from perfzone.recording.events import DEFAULT_EVENTS
-from perfzone.recording.process import OVERFLOW_ZONE, GpuLosses, Process, distinct_notes
+from perfzone.recording.process import GpuLosses, Process, distinct_notes
 
 _MAX_THREADS_NAMED = 3
 _MAX_ZONES_NAMED = 8
 _MAX_FUNCTIONS_SUGGESTED = 5
-_MIN_ZONE_SIMILARITY = 0.4
 
 # The CPU time of threads without zones earns a warning only above both of these. The second is
 # relative to the CPU time of the threads with zones.
@@ -38,12 +36,12 @@ def recording_warnings(processes: Sequence[Process], window: tuple[int, int]) ->
     return list(dict.fromkeys(warnings))
 
 
-def why_incomplete(processes: Sequence[Process], faults: Sequence[str]) -> str | None:
+def why_incomplete(processes: Sequence[Process], warnings: Sequence[str]) -> str | None:
     """Why the calls that were read are not all those that one run finished, or None if they are.
 
-    `faults` are the warnings of `read_each`, about the recording's set of files.
+    `warnings` are those of `read_each`, about the recording's set of files.
     """
-    if faults:
+    if faults := [warning for warning in warnings if not isinstance(warning, Remark)]:
         return faults[0]
     if any(each.damaged or each.dropped or each.failure for each in processes):
         return "some calls were dropped or are damaged"
@@ -179,8 +177,9 @@ def _unmatched_patterns(processes: Sequence[Process]) -> Iterator[str]:
     for key, pattern in notes:
         if key == "pattern" and ("matched", pattern) not in notes:
             yield _unmatched_zone_option(pattern, notes)
-        elif key == "only" and pattern and not _matches_some_zone(pattern, processes):
-            yield _unmatched_only_option(pattern, processes)
+        elif key == "only":
+            zones = (zone for process in processes for zone in process.zones.values())
+            yield from describe_misfits("--only", pattern, zones)
 
 
 def _unmatched_zone_option(pattern: str, notes: list[tuple[str, str]]) -> str:
@@ -195,29 +194,6 @@ def _unmatched_zone_option(pattern: str, notes: list[tuple[str, str]]) -> str:
     else:
         advice = "it names Python functions of modules that the program loads"
     return f"--zone '{pattern}' matched nothing; {advice}"
-
-
-def _unmatched_only_option(pattern: str, processes: Sequence[Process]) -> str:
-    names = dict.fromkeys(
-        zone.name
-        for process in processes
-        for zone in process.zones.values()
-        if zone.name != process.zone(OVERFLOW_ZONE).name
-    )
-    warning = f"--only '{pattern}' matched no zone"
-    if similar := difflib.get_close_matches(pattern, names, cutoff=_MIN_ZONE_SIMILARITY):
-        warning += f"; near it: {', '.join(similar)}"
-    return warning
-
-
-def _matches_some_zone(patterns: str, processes: Sequence[Process]) -> bool:
-    """`patterns` is a list of names or globs, with commas between them."""
-    names = (zone.name for process in processes for zone in process.zones.values())
-    return any(
-        name == pattern or fnmatch.fnmatchcase(name, pattern)
-        for name in names
-        for pattern in patterns.split(",")
-    )
 
 
 def _getrusage_fallbacks(processes: Sequence[Process]) -> Iterator[str]:

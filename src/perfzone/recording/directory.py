@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from perfzone import _marks, _replay
 from perfzone._base.errors import RecordingError
 from perfzone.recording import inventory
+from perfzone.recording.attempts import describe_attempts
 from perfzone.recording.inventory import Identity
 from perfzone.recording.parallel import Team, read_in_parallel
 from perfzone.recording.roster import (
@@ -37,6 +38,10 @@ _LIVE_READ_ATTEMPTS = 10
 
 Progress = Callable[[float], object]  # is told what fraction of the work is done
 _Contents = TypeVar("_Contents")
+
+
+class Remark(str):
+    """A warning about a recording that leaves it whole."""
 
 
 @dataclass(eq=False)
@@ -204,6 +209,7 @@ def _take_inventory(source: Source) -> tuple[list[Path], list[str]]:
         *inventory.describe_missing(roster, found),
         *inventory.describe_strangers(read_roster(source.path), manifest, found),
         *inventory.describe_copies(copies),
+        *map(Remark, describe_attempts(source.path)),
     ]
     return [file for file in found if file not in copies], warnings
 
