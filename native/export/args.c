@@ -2,8 +2,20 @@
 
 #include "export/args.h"
 
+#include "support/zone_names.h"
+
 /* A label's number is that of its string, or one of these. */
-enum { NO_NAME = PZ_MAX_ID + 1, STATUS, ERROR, ACTIVE, DURATION, FRAME, START_ERROR, FIRST_EVENT };
+enum {
+    NO_NAME = PZ_MAX_ID + 1,
+    COLLECTOR,
+    STATUS,
+    ERROR,
+    ACTIVE,
+    DURATION,
+    FRAME,
+    START_ERROR,
+    FIRST_EVENT
+};
 
 #define LABEL(text, number) ((struct pz_label){text, sizeof(text) - 1, number})
 
@@ -15,9 +27,12 @@ struct pz_label pz_string_label(const struct pz_catalog *catalog, uint32_t strin
     return (struct pz_label){found->text, found->record.text_bytes, string};
 }
 
-struct pz_label pz_zone_label(const struct pz_catalog *catalog, uint32_t zone)
+struct pz_label pz_zone_label(const struct pz_args *args, uint32_t zone)
 {
-    return pz_string_label(catalog, pz_string_of_name(pz_catalog_name_of(catalog, zone)));
+    uint32_t name = pz_catalog_name_of(args->catalog, zone);
+    if (args->collector_has_alias && (name & PZ_AUTOMATIC_NAME))
+        return LABEL(PZ_COLLECTOR_ALIAS, COLLECTOR);
+    return pz_string_label(args->catalog, pz_string_of_name(name));
 }
 
 static bool add(struct pz_args *args, struct pz_arg arg)

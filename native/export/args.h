@@ -16,13 +16,14 @@ struct pz_args {
     const struct pz_catalog *catalog;
     struct pz_shown_event events[2 * PZ_MAX_EVENTS];
     size_t event_count;
-    struct pz_vector list; /* pz_arg */
+    bool collector_has_alias; /* Some process has a zone of the user's with the collector's name. */
+    struct pz_vector list;    /* pz_arg */
 };
 
 /* The text of a string, or the name of a zone. One that is not defined gets the overflow zone's
  * name. */
 struct pz_label pz_string_label(const struct pz_catalog *catalog, uint32_t string);
-struct pz_label pz_zone_label(const struct pz_catalog *catalog, uint32_t zone);
+struct pz_label pz_zone_label(const struct pz_args *args, uint32_t zone);
 
 /* Fills `list` for one call, whose events follow its row. `is_cut_short` says that its slice is
  * shorter than the call. Returns false if memory runs out. */

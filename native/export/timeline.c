@@ -56,7 +56,7 @@ static struct shown_call *open_call(struct pz_timeline *timeline, struct pz_trac
     group->open_calls++;
     if (!tracks->trace)
         return pz_nesting_begin(tracks, group, &call->nesting, id, start_ns) ? call : NULL;
-    call->slice.name = pz_zone_label(timeline->args.catalog, zone);
+    call->slice.name = pz_zone_label(&timeline->args, zone);
     call->slice.start_ns = on_trace_clock(tracks->trace, start_ns);
     call->is_cut_short = call->slice.start_ns != start_ns + tracks->trace->shift_ns;
     call->slice.track = pz_ids_contain(&tracks->overlapping, id)

@@ -128,6 +128,7 @@ def trace(
     format: str,
     process: tuple[str, int, int, int],  # name, pid, shift of its clock, first free number
     events: tuple[tuple[str, int, int], ...],  # label, slot, slot of the time lost
+    collector_has_alias: bool,
     write: Callable[[int, bytes], None],
     list_name: Callable[[int, bytes], int],
     /,

@@ -1,5 +1,6 @@
 """perfzone check, on recordings whose every figure is known."""
 
+import contextlib
 from pathlib import Path
 
 import handmade
@@ -85,10 +86,32 @@ def test_a_missing_zone_or_counter_exits_3(hundred, rule, words):
         ("x: p99 < 2", "needs a unit"),
         ("x: p99 < 2 weeks", "unknown unit"),
         ("app:parse: page-faults < 2ms", "is not one"),
+        ("x: calls < 1%", "is a count"),
+        ("x: errors < 1ms", "is not one"),
+        ("x: max < 1%", "needs a unit"),
+        ("x: max < 1M", "needs a unit"),
+        ("app:parse: page-faults < 1%", "is a count"),
+        ("app:parse: page-faults < 1KiB", "gives a size"),
+        ("app:parse: mean(task-clock) < 50%", "needs a unit"),
     ],
 )
 def test_a_bad_rule_is_bad_usage(hundred, rule, words):
     assert words in error_line(perfzone("check", "handmade", rule, status=2))
+
+
+def test_a_percentage_of_errors_is_a_share_of_the_calls():
+    with pz.record("rec") as rec:
+        for number in range(200):
+            with contextlib.suppress(KeyError), pz.zone("z"):
+                if number < 3:
+                    raise KeyError
+        with pz.zone("z"):
+            rules = ["errors < 2%", "errors <= 1.5%", "errors < 1.5%", "cancelled == 0%"]
+            rules += ["unfinished < 0.5%", "unfinished < 0.4%", "errors == 3"]
+            found = outcomes(rec, *(f"z: {rule}" for rule in rules))
+    assert found == ["pass", "pass", "fail", "pass", "pass", "fail", "pass"]
+    printed = perfzone("check", "rec", "z: errors < 1%", status=1).stdout
+    assert "errors is 1.493%, over 201 calls" in printed
 
 
 def test_calls_that_were_not_counted_never_pass_unseen():

@@ -95,17 +95,19 @@ PyObject *pz_py_trace(PyObject *Py_UNUSED(module), PyObject *args)
 {
     PyObject *reading, *events;
     const char *format;
+    int collector_has_alias;
     struct pz_label name = {0};
     struct output output = {.trace = {.write = write_bytes, .list_name = list_name}};
     struct pz_trace *trace = &output.trace;
-    if (!PyArg_ParseTuple(args, "Os(s#KKK)O!OO", &reading, &format, &name.text, &name.size,
+    if (!PyArg_ParseTuple(args, "Os(s#KKK)O!pOO", &reading, &format, &name.text, &name.size,
                           &trace->pid, &trace->shift_ns, &trace->next_number, &PyTuple_Type,
-                          &events, &output.write, &output.list_name))
+                          &events, &collector_has_alias, &output.write, &output.list_name))
         return NULL;
     trace->format = format_named(format);
     struct pz_job job = {.plays = 2};
     struct pz_timeline timeline;
     pz_timeline_init(&timeline, &job.reader.catalog);
+    timeline.args.collector_has_alias = collector_has_alias;
     bool ok = pz_job_open(&job, reading);
     if (ok)
         ok = take_events(&timeline.args, events);

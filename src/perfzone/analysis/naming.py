@@ -8,8 +8,8 @@ A name is tried in these ways, and the first that fits any zone decides:
 3. As a short name, which is what follows a colon: `step` for `train:step`.
 
 --only and --roi choose zones while the program runs, before all of them are known, and so take
-every zone that fits in any of these ways. `fits_while_recording` says the same as `pz_name_matches`
-in native/record/base/patterns.c.
+every zone that fits in any of these ways. The recorder does that in native/record/base/patterns.c,
+and `describe_misfits` says afterwards what came of it.
 """
 
 import fnmatch
@@ -46,7 +46,7 @@ def find_zones(option: str, patterns: Iterable[str], among: Iterable[_Zone]) -> 
         found = [named] if named else _match_wildcards(as_typed(pattern), keys)
         if not found:
             raise UnknownZoneError(
-                f"{option} {pattern!r} matches no zone; {_suggest(pattern, keys)}"
+                f"no zone {pattern!r} was recorded for {option}; {_suggest(pattern, keys)}"
             )
         chosen.update(found)
     return [zone for key, zone in zones.items() if key in chosen]
@@ -114,7 +114,7 @@ def _fits_short_name(key: ZoneKey, pattern: str) -> bool:
     return any(_fits(name, pattern) for name in _short_names(key.name))
 
 
-def fits_while_recording(key: ZoneKey, pattern: str) -> bool:
+def _fits_while_recording(key: ZoneKey, pattern: str) -> bool:
     return _fits_in_full(key, pattern) or _fits_short_name(key, pattern)
 
 
@@ -126,7 +126,7 @@ def describe_misfits(option: str, patterns: str, among: Iterable[Named]) -> Iter
     keys = list(dict.fromkeys(map(key_of, among)))
     labels = label_zones(keys)
     for pattern in _split_patterns(as_typed(patterns), keys):
-        fitting = [key for key in keys if fits_while_recording(key, pattern)]
+        fitting = [key for key in keys if _fits_while_recording(key, pattern)]
         has_wildcard = any(wildcard in pattern for wildcard in "*?[")
         if not fitting:
             warning = f"{option} '{pattern}' matched no zone"

@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from perfzone.analysis.event_names import find_event
 from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.rules import TIMES
 
@@ -52,7 +53,7 @@ class Quantity:
         """The least and the most that a missing value can be."""
         if self.name == "duration":
             return 0, self.node.max_ns or 0
-        if self.name.startswith("tag."):
+        if self.full_name.startswith("tag."):
             return -math.inf, math.inf
         return 0, math.inf if self.known_total is None else self.known_total
 
@@ -131,35 +132,25 @@ def numeric_tags(table: pa.Table) -> list[str]:
 
 def find_quantity(name: str, node: Node, profile: Profile, table: pa.Table) -> Quantity | None:
     """Find a quantity in the table of a zone's calls. Returns None if it was not recorded."""
-    event = _find_event(name, profile)
+    event = find_event(name, profile.event_names)
     full_name = name
     missing_reason = None
     if name in TIMES:
         column = f"{name}_ns"
         total = node.total_ns if name == "duration" else getattr(node, column)
+    elif name in numeric_tags(table):
+        column = name
+        total = None
     elif event and event in table.column_names:
         column = event
         full_name = profile.event_names[event]
         counter = node.counters[event]
         total = counter.value if counter.status == "exact" else None
         missing_reason = counter.reason
-    elif name in numeric_tags(table):
-        column = name
-        total = None
     else:
         return None
     rows = _rows_with_exact_value(table, column)
     return Quantity(name, full_name, node, rows, rows[column].to_numpy(), total, missing_reason)
-
-
-def _find_event(name: str, profile: Profile) -> str | None:
-    """The event with that label or full name, in any case. If several match, the first."""
-    if name in profile.events:
-        return name
-    for event, full_name in profile.event_names.items():
-        if name.lower() in (event.lower(), full_name.lower()):
-            return event
-    return None
 
 
 def _rows_with_exact_value(table: pa.Table, column: str) -> pa.Table:

@@ -9,7 +9,9 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from perfzone._base.units import least_time_ms
+from perfzone.analysis.event_names import find_event, spell_event
 from perfzone.analysis.model import GroupProfile, Node, Profile, QueueProfile, ThreadProfile
+from perfzone.recording.names import EVENT_PREFIX
 
 _Tables = TypeVar("_Tables", Profile, ThreadProfile, QueueProfile, GroupProfile)
 
@@ -22,6 +24,7 @@ _SORT_FIGURES: dict[str, Callable[[Node], int | None]] = {
     "p99": lambda node: node.p99_ns,
     "max": lambda node: node.max_ns,
 }
+_OWN_ORDERS = (*_SORT_FIGURES, "name")
 
 
 @dataclass(frozen=True)
@@ -49,9 +52,20 @@ class Selection:
 
     def apply(self, profile: Profile) -> Profile:
         """A copy of the profile in which every table is filtered and sorted."""
-        keys = [*_SORT_FIGURES, "name", *profile.events]
-        if self.sort not in keys:
+        sort = self._sort_among(profile)
+        return replace(self, sort=sort)._apply_to_profile(profile)
+
+    def _sort_among(self, profile: Profile) -> str:
+        """One of `_OWN_ORDERS`, or else an event's label with its prefix."""
+        if self.sort in _OWN_ORDERS:
+            return self.sort
+        event = find_event(str(self.sort), profile.event_names)
+        if event is None:
+            keys = [*_OWN_ORDERS, *(spell_event(each, _OWN_ORDERS) for each in profile.events)]
             raise ValueError(f"cannot sort by {self.sort!r}; choose from {', '.join(keys)}")
+        return EVENT_PREFIX + event
+
+    def _apply_to_profile(self, profile: Profile) -> Profile:
         return replace(
             self._apply_to_tables(profile),
             threads=None if profile.threads is None else self._apply_to_each(profile.threads),
@@ -82,7 +96,7 @@ class Selection:
         if self.sort in _SORT_FIGURES:
             figure = _SORT_FIGURES[self.sort](node)
         else:
-            figure = node.counters[self.sort].value
+            figure = node.counters[self.sort.removeprefix(EVENT_PREFIX)].value
         if figure is not None:
             return -figure, node.name
         if node.unfinished:  # a call that never finished is likely to be the longest of all

@@ -19,6 +19,8 @@ AUTOMATIC_PREFIX = "automatic:"
 COLLECTOR = "gc"
 COLLECTOR_ALIAS = AUTOMATIC_PREFIX + COLLECTOR  # its name where a user's zone has the plain one
 
+EVENT_PREFIX = "event."  # goes before an event's label where that is the name of something else
+
 # The columns of events and of tags go between the first columns and the last.
 FIRST_COLUMNS = (
     *("name", "host", "pid", "rank", "tid", "thread", "task", "call_id", "parent_id", "depth"),
@@ -93,14 +95,20 @@ def label_zones(keys: Iterable[ZoneKey]) -> dict[ZoneKey, str]:
     """
     distinct = list(dict.fromkeys(keys))
     taken = {key.name for key in distinct if not key.automatic}
-    labels = {}
-    for key in distinct:
+    labels = dict.fromkeys(distinct, "")
+    for key in sorted(distinct):  # The labels must not depend on the order of the keys.
         label = key.name
         while key.prefix and label in taken:
             label = key.prefix + label
         labels[key] = label
         taken.add(label)
     return labels
+
+
+def collector_namesakes(process: Process) -> list[int]:
+    """The numbers of the user's zones that have the collector's name."""
+    zones = process.zones.items()
+    return [number for number, zone in zones if zone.name == COLLECTOR and not zone.automatic]
 
 
 def rename_collector(readings: Sequence[tuple[Process, Container[int]]]) -> None:
@@ -110,9 +118,7 @@ def rename_collector(readings: Sequence[tuple[Process, Container[int]]]) -> None
     zones can be merged by name.
     """
     if not any(
-        zone.name == COLLECTOR and not zone.automatic and number in called
-        for process, called in readings
-        for number, zone in process.zones.items()
+        number in called for process, called in readings for number in collector_namesakes(process)
     ):
         return
     for process, _ in readings:

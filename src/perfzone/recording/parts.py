@@ -69,5 +69,5 @@ def tag_columns_of(parts: list[Part]) -> dict[str, pa.Array[Any]]:
     """A `tag.KEY` column for each key, over the rows of all the parts in order."""
     tags = TagColumns()
     for part in parts:
-        tags.add(part.process, part.raw, part.rows["attributes"])
+        tags.add(part.process, part.raw, part.rows)
     return tags.columns()

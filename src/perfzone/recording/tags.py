@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from perfzone.recording.names import decode
+from perfzone.recording.names import COLLECTOR, decode
 from perfzone.recording.process import Process
 
 if TYPE_CHECKING:
@@ -28,6 +28,9 @@ _CELL = np.dtype(
 # A cell's kinds and types, as format.h and value_type.h in native/ number them.
 _TAG, _COUNT, _ATTRIBUTE = 70, 71, 72
 _BOOL, _INT, _UINT, _FLOAT, _TEXT = range(1, 6)
+# These are the garbage collector's tags. Where the program uses one of these keys too, the
+# collector's values go in a column of their own, `tag.gc.KEY`.
+_COLLECTOR_KEYS = ("generation", "collected")
 _NUMERIC_DTYPES = {_INT: np.int64, _UINT: np.uint64, _FLOAT: np.float64}
 
 
@@ -43,26 +46,42 @@ class TagColumns:
 
     def __init__(self) -> None:
         self._pieces: defaultdict[str, list[_Piece]] = defaultdict(list)
+        self._collector_pieces: defaultdict[str, list[_Piece]] = defaultdict(list)
         self._row_count = 0
 
-    def add(self, process: Process, raw: RawTable, attribute_sets: NDArray[np.int32]) -> None:
-        """Add a process. `attribute_sets` has the number of each row's set, or -1."""
+    def add(self, process: Process, raw: RawTable, rows: NDArray[np.void]) -> None:
+        """Add a process, with its rows as `Part` has them."""
         for key, cells in _group_by(np.frombuffer(raw["cells"], _CELL), "key"):
             name = process.strings.get(key, f"(lost name {key})")
             by_kind = defaultdict(lambda: np.empty(0, _CELL), _group_by(cells, "kind"))
+            tags = by_kind[_TAG]
+            if name in _COLLECTOR_KEYS:
+                automatic = [number for number, zone in process.zones.items() if zone.automatic]
+                is_collectors = np.isin(rows["zone"][tags["owner"]], automatic)
+                for piece in _tag_pieces(tags[is_collectors], raw):
+                    self._collector_pieces[name].append(self._renumbered(piece))
+                tags = tags[~is_collectors]
             # A later piece hides an earlier one: a tag overrides an attribute of the same name.
             for piece in (
-                *_attribute_pieces(by_kind[_ATTRIBUTE], attribute_sets, raw),
-                *_tag_pieces(by_kind[_TAG], raw),
+                *_attribute_pieces(by_kind[_ATTRIBUTE], rows["attributes"], raw),
+                *_tag_pieces(tags, raw),
                 *_count_pieces(by_kind[_COUNT]),
             ):
-                if self._row_count:  # the first process's rows need no copy
-                    piece = _Piece(piece.rows + self._row_count, piece.values)
-                self._pieces[f"tag.{name}"].append(piece)
-        self._row_count += len(attribute_sets)
+                self._pieces[name].append(self._renumbered(piece))
+        self._row_count += len(rows)
+
+    def _renumbered(self, piece: _Piece) -> _Piece:
+        if not self._row_count:  # The first process's rows need no copy.
+            return piece
+        return _Piece(piece.rows + self._row_count, piece.values)
 
     def columns(self) -> dict[str, pa.Array[Any]]:
-        return {name: self._column(pieces) for name, pieces in self._pieces.items()}
+        by_key = dict(self._pieces)
+        for key, pieces in self._collector_pieces.items():
+            while key in by_key:
+                key = f"{COLLECTOR}.{key}"
+            by_key[key] = pieces
+        return {f"tag.{key}": self._column(pieces) for key, pieces in by_key.items()}
 
     def _column(self, pieces: list[_Piece]) -> pa.Array[Any]:
         # For each row, this is where its value is among all the pieces' values laid end to end.

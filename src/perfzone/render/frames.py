@@ -22,7 +22,7 @@ from perfzone._base.text import (
 from perfzone.analysis.frames.findings import Budget, Findings, FrameNode, FrameTree, Growth
 from perfzone.analysis.frames.rows import FrameRow
 from perfzone.analysis.rules import CLOCKS
-from perfzone.render.table import HEADINGS, WIDTH, lay_out, room_beside, side_by_side
+from perfzone.render.table import WIDTH, heading_of, lay_out, room_beside, side_by_side
 from perfzone.render.text import paragraph
 
 _NAME_WIDTH = 56
@@ -113,7 +113,7 @@ def _counter_tables(tree: FrameTree, rows: Sequence[FrameRow]) -> Iterator[Text]
     for event in nodes[0].counters:
         is_time = event.rpartition(".")[2] in CLOCKS
         format_count = approx_duration if is_time else amount
-        heading = shorten(printable(HEADINGS.get(event, event)), _NAME_WIDTH // 2)
+        heading = shorten(printable(heading_of(event)), _NAME_WIDTH // 2)
         columns.append((heading, *(format_count(node.counters[event]) for node in nodes)))
     for part in side_by_side(columns, room_beside(labels)):
         yield from lay_out(labels, part)

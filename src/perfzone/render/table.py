@@ -21,6 +21,7 @@ from perfzone._base.text import (
     rate,
     shorten,
 )
+from perfzone.analysis.event_names import spell_event
 from perfzone.analysis.model import Counter, Node, Profile
 from perfzone.analysis.rules import CLOCKS
 from perfzone.recording.events import OTHERS
@@ -29,6 +30,12 @@ WIDTH = 100  # of all text output, in terminal cells
 
 # The short headings of the events that are counted by default.
 HEADINGS = {"task-clock": "cpu", "page-faults": "faults", "context-switches": "switches"}
+
+# No event is given a heading that any table uses for something else.
+_OWN_HEADINGS = {
+    *("zone", "calls", "total", "active", "self", "share", "p50", "p99", "max"),
+    *("items", "time", "a second", "calls/s", "errors/s", *HEADINGS.values()),
+}
 
 _MAX_INDENTED_LEVEL = 12  # Deeper rows give their level as a number.
 _HEADING_WIDTH = 44
@@ -79,6 +86,11 @@ def _label(level: int, name: str) -> str:
     return indent + shorten(printable(name), WIDTH - len(indent))
 
 
+def heading_of(event: str, ratios: Sequence[str] = ()) -> str:
+    """What an event's column is called, in a table that also has those ratios."""
+    return HEADINGS.get(event) or spell_event(event, {*_OWN_HEADINGS, *ratios})
+
+
 def _event_heading(name: str) -> str:
     return shorten(printable(name), _HEADING_WIDTH)
 
@@ -113,7 +125,7 @@ def _count_column(nodes: list[Node], profile: Profile, event: str, heading: str)
 def _named_event_columns(nodes: list[Node], profile: Profile) -> list[_Column]:
     """The events that the user asked for, and the ratios between them."""
     columns = [
-        _count_column(nodes, profile, event, event)
+        _count_column(nodes, profile, event, heading_of(event, profile.ratios))
         for event in profile.events
         if event not in HEADINGS and not event.startswith(OTHERS)
     ]
@@ -128,7 +140,7 @@ def _other_thread_columns(nodes: list[Node], profile: Profile) -> list[_Column]:
     for event in profile.events:
         if event.startswith(OTHERS):
             name = event.removeprefix(OTHERS)
-            columns.append(_count_column(nodes, profile, event, HEADINGS.get(name, name)))
+            columns.append(_count_column(nodes, profile, event, heading_of(name)))
     return columns
 
 
@@ -138,7 +150,7 @@ def per_item_columns(nodes: list[Node], profile: Profile) -> list[_Column]:
         return []
     events = [event for event in profile.events if not event.startswith(OTHERS)]
     headings = ["items", "time", "a second"]
-    headings += [_event_heading(HEADINGS.get(event, event)) for event in events]
+    headings += [_event_heading(heading_of(event)) for event in events]
 
     def cells(node: Node) -> list[str]:
         per_item = node.per_item

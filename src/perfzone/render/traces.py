@@ -21,7 +21,7 @@ from perfzone import _marks, _replay
 from perfzone._base.text import shorten
 from perfzone.recording.clocks import shifts_to_one_clock
 from perfzone.recording.directory import Progress, Source
-from perfzone.recording.names import decode
+from perfzone.recording.names import collector_namesakes, decode
 from perfzone.recording.process import Process, describe
 
 _FIRST_SPARE_PID = 1 << 30  # above any real pid
@@ -134,6 +134,7 @@ def write_trace(
     """
     shifts_ns = shifts_to_one_clock(processes, source.from_ns)
     several_hosts = len({process.host for process in processes}) > 1
+    collector_has_alias = any(map(collector_namesakes, processes))
     processes_read = []
     total_calls = 0
     next_id = 1  # Processes, tracks and arrows need ids that are unique in the whole file.
@@ -155,6 +156,7 @@ def write_trace(
                 format,
                 (title, pid, unsigned_shift_ns, next_id),
                 events,
+                collector_has_alias,
                 joiner.write,
                 joiner.list_name,
             )

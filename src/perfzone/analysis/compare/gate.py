@@ -14,7 +14,8 @@ from perfzone._base.text import list_some
 from perfzone.analysis.compare.caveats import find_caveats
 from perfzone.analysis.compare.changes import Sides
 from perfzone.analysis.compare.model import Change, Compared, Outcome, ZoneChange
-from perfzone.analysis.compare.runs import CALLS, SIMULATED, TIME, TIMES, Run
+from perfzone.analysis.compare.runs import OWN_METRICS, SIMULATED, TIME, TIMES, Run, metric_of
+from perfzone.analysis.event_names import find_event
 from perfzone.analysis.naming import find_zones
 from perfzone.analysis.near_matches import suggest_names
 from perfzone.analysis.rules import CLOCKS
@@ -39,10 +40,13 @@ def compare(sides: Sides, gate: Gate) -> Compared:
     events: dict[str, str] = {}  # the full name of each
     for run in sides.runs:
         events.update(run.profile.event_names)
-    metrics = [*TIMES, CALLS, *events]
+    metrics = [*OWN_METRICS, *map(metric_of, events)]
     metric = gate.metric or (SIMULATED if SIMULATED in events else TIME)
     if metric not in metrics:
-        raise ValueError(f"no run has the metric {metric!r}; {suggest_names(metric, metrics)}")
+        event = find_event(metric, events)
+        if event is None:
+            raise ValueError(f"no run has the metric {metric!r}; {suggest_names(metric, metrics)}")
+        metric = metric_of(event)
 
     judge = _Judge(sides, metric, gate)
     by_zone = {zone: judge.zone(zone, metrics) for zone in sides.labels}
@@ -60,7 +64,10 @@ def compare(sides: Sides, gate: Gate) -> Compared:
         paired=sides.paired,
         confidence=sides.confidence,
         metric=metric,
-        clocks=(*TIMES, *(name for name, full_name in events.items() if full_name in CLOCKS)),
+        clocks=(
+            *TIMES,
+            *(metric_of(name) for name, full_name in events.items() if full_name in CLOCKS),
+        ),
         fail_above=gate.fail_above,
         outcome=outcome,
         detectable=max(detectable, default=None),

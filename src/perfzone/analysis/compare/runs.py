@@ -5,16 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from perfzone.analysis.model import Node, Profile
+from perfzone.analysis.event_names import spell_event
+from perfzone.analysis.model import Counter, Node, Profile
 from perfzone.analysis.profile import build_profile
 from perfzone.analysis.warnings import why_incomplete
 from perfzone.recording.names import ZoneKey, key_of
 from perfzone.recording.summary import Summary
 
-# Any metric but these is the name of an event.
+# Any metric but these is an event, as `metric_of` spells it.
 TIME = "time"
 TIMES = (TIME, "mean", "p50", "p99")
 CALLS = "calls"
+OWN_METRICS = (*TIMES, CALLS)
 
 SIMULATED = "simulated-instructions"
 
@@ -23,15 +25,24 @@ Path = tuple[ZoneKey, ...]  # nested zones, inside the one being compared
 _SAME_SOURCE = {"register": "perf read"}  # These are two ways to read one counter.
 
 
+def metric_of(event: str) -> str:
+    return spell_event(event, OWN_METRICS)
+
+
+def _counter_of(node: Node, metric: str) -> Counter | None:
+    return next(
+        (count for event, count in node.counters.items() if metric_of(event) == metric), None
+    )
+
+
 @dataclass(frozen=True)
 class Run:
     name: str
     profile: Profile
     zones: dict[ZoneKey, Node]
     properties: frozenset[tuple[str, str]]  # the keys and values that any of its processes noted
-    sources: dict[
-        str, frozenset[str]
-    ]  # by event: what was counted and how, as "cycles by perf read"
+    # For each event's metric: what was counted and how, as in "cycles by perf read".
+    sources: dict[str, frozenset[str]]
     defect: str | None  # why all its totals are too small
 
     @staticmethod
@@ -45,7 +56,9 @@ class Run:
             profile=profile,
             zones={key_of(node): node for node in profile.flat},
             properties=frozenset(properties),
-            sources={event: _sources_of(event, profile) for event in profile.event_names},
+            sources={
+                metric_of(event): _sources_of(event, profile) for event in profile.event_names
+            },
             defect=_defect(summary),
         )
 
@@ -94,7 +107,7 @@ def _value_of(node: Node, metric: str) -> float | str:
         times = {TIME: node.total_ns, "mean": node.mean_ns, "p50": node.p50_ns, "p99": node.p99_ns}
         ns = times[metric]
         return "no call finished" if ns is None else ns
-    counter = node.counters.get(metric)
+    counter = _counter_of(node, metric)
     if not counter:
         return f"{metric} was not counted"
     if counter.status != "exact" or counter.value is None:

@@ -5,14 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from perfzone._base.text import counted, duration, percent, rate
 from perfzone.analysis.model import Node, Profile
 from perfzone.render.html.blocks import Block, Cell, label, row, table, words
-from perfzone.render.table import HEADINGS, count_text, has_active_column, per_item_columns, walk
+from perfzone.render.table import count_text, has_active_column, heading_of, per_item_columns, walk
 
 # For each zone that has a view of its own, by its name and whether it is on the GPU: the index of
 # that view, to which the zone's rows link.
 Studies = Mapping[tuple[str, bool], int]
-
-# A column's kind and its heading. The kind is needed because an event may have any label.
-_ColumnKey = tuple[str, str]
 
 
 class Tree:
@@ -30,12 +27,13 @@ class Tree:
     def table(self, *, percentiles: bool = True) -> Block | None:
         if not self._rows:
             return None
-        columns = dict(self._columns([node for _, node in self._rows], percentiles))
+        columns = list(self._columns([node for _, node in self._rows], percentiles))
+        cells_by_row = zip(*(cells for _, cells in columns), strict=True)
         rows = (
             row(node.name, cells, level, self._study_index(node))
-            for (level, node), *cells in zip(self._rows, *columns.values(), strict=True)
+            for (level, node), cells in zip(self._rows, cells_by_row, strict=True)
         )
-        return table(["zone", *(heading for _, heading in columns)], rows)
+        return table(["zone", *(heading for heading, _ in columns)], rows)
 
     def note(self) -> Block | None:
         """Says how many rows were cut, if any were."""
@@ -61,22 +59,20 @@ class Tree:
     def _study_index(self, node: Node) -> int | None:
         return self._studies.get((node.name, node.gpu))
 
-    def _columns(
-        self, nodes: list[Node], percentiles: bool
-    ) -> Iterator[tuple[_ColumnKey, list[Cell]]]:
+    def _columns(self, nodes: list[Node], percentiles: bool) -> Iterator[tuple[str, list[Cell]]]:
         profile = self._profile
-        yield ("time", "calls"), [Cell(f"{node.calls:,}", node.calls) for node in nodes]
+        yield "calls", [Cell(f"{node.calls:,}", node.calls) for node in nodes]
         for heading in _time_headings(nodes, percentiles):
-            yield ("time", heading), [_time_cell(node, heading) for node in nodes]
+            yield heading, [_time_cell(node, heading) for node in nodes]
         if nodes[0].gpu:  # A GPU zone has no counters.
             return
         for event, full_name in profile.event_names.items():
             cells = [_count_cell(node, event, full_name) for node in nodes]
-            yield ("event", HEADINGS.get(event, event)), cells
+            yield heading_of(event, profile.ratios), cells
         for ratio in profile.ratios:
-            yield ("ratio", ratio), [_ratio_cell(node, ratio) for node in nodes]
+            yield ratio, [_ratio_cell(node, ratio) for node in nodes]
         for heading, *texts in per_item_columns(nodes, profile):
-            yield ("per", f"{heading} ({profile.per})"), list(map(Cell, texts))
+            yield f"{heading} ({profile.per})", list(map(Cell, texts))
 
 
 def _heaviest_rows(rows: list[tuple[int, Node]], count: int) -> list[tuple[int, Node]]:
