@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 from helpers import (
     compiled,
+    error_line,
     flat,
     perfzone,
     python,
@@ -232,6 +233,14 @@ def test_a_directory_that_is_removed_and_made_again(removal, child):
             os._exit(0)
     """)
     assert_not_whole("was removed during the run")
+
+
+@pytest.mark.parametrize("mode", ["mapped", "buffered"])
+def test_a_process_says_at_its_end_that_its_file_was_removed(mode):
+    source = "import shutil\nwith pz.zone('work'): shutil.rmtree('rec')"
+    result = python(source, env={"PERFZONE_OUTPUT": "rec", "PERFZONE_WRITE": mode})
+    assert "it was removed during the run" in error_line(result)
+    assert not os.path.exists("rec")
 
 
 def test_a_wrapper_that_removes_the_directory_between_two_programs():

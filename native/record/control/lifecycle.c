@@ -135,7 +135,11 @@ static void finish_file(void)
     pz_threads_retire();
     pz_definitions_flush();
     release_file_state();
+    /* A write that failed has given its own warning. */
+    bool is_lost_unnoticed = !pz_file_failure() && pz_file_is_removed();
     pz_file_close();
+    if (is_lost_unnoticed)
+        pz_warn("the calls in %.800s are lost: it was removed during the run", pz_file_path());
     pz_membership_finish_file(pz_recording_settings());
 }
 

@@ -57,6 +57,13 @@ void pz_file_count_drop(void)
     __atomic_fetch_add(&file.header->running.dropped, 1, __ATOMIC_RELAXED);
 }
 
+bool pz_file_is_removed(void)
+{
+    struct stat status;
+    return !file.in_memory &&
+           pz_descriptor_matches(&file.descriptor, file.descriptor.fd, &status) && !status.st_nlink;
+}
+
 /* Makes `fd` the file's descriptor. It also takes the file lock that tells a reader, until the
  * process is gone, that it is still writing. */
 static void adopt(int fd)

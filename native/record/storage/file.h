@@ -34,6 +34,9 @@ const char *pz_file_name(void);
 /* The errno that ended writing, or 0. */
 int pz_file_failure(void);
 
+/* Whether the open file has lost its last name, and so all that is in it. */
+bool pz_file_is_removed(void);
+
 /* How many blocks the file has. */
 uint32_t pz_file_blocks(void);
 
