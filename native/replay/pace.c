@@ -25,6 +25,46 @@ static void downsample(struct pz_samples *samples)
     samples->count = kept;
 }
 
+static void offer(struct pz_extremes *extremes, uint64_t value, const struct pz_sample *call)
+{
+    size_t place = extremes->least;
+    if (extremes->count < PZ_PACE_EXTREMES)
+        place = extremes->count++;
+    else if (value <= extremes->values[place])
+        return;
+    extremes->values[place] = value;
+    extremes->calls[place] = *call;
+    for (size_t at = 0; at < extremes->count; at++)
+        if (extremes->values[at] < extremes->values[extremes->least])
+            extremes->least = at;
+}
+
+/* Appends the extremes that are not among the first `count` calls, and returns the new count. */
+static size_t list_extremes(const struct pz_extremes *extremes, struct pz_sample *calls,
+                            size_t count)
+{
+    for (size_t extreme = 0; extreme < extremes->count; extreme++) {
+        size_t at = 0;
+        while (at < count && calls[at].ordinal != extremes->calls[extreme].ordinal)
+            at++;
+        if (at == count)
+            calls[count++] = extremes->calls[extreme];
+    }
+    return count;
+}
+
+size_t pz_samples_list(const struct pz_samples *samples, struct pz_sample calls[PZ_PACE_SAMPLES])
+{
+    if (!samples)
+        return 0;
+    for (size_t at = 0; at < samples->count; at++) {
+        calls[at] = samples->calls[at];
+        calls[at].is_systematic = true;
+    }
+    size_t count = list_extremes(&samples->slowest, calls, samples->count);
+    return list_extremes(&samples->latest, calls, count);
+}
+
 static bool sample(struct pz_node *node, uint64_t start_ns, uint64_t duration_ns)
 {
     struct pz_samples *samples = node->notes;
@@ -33,16 +73,23 @@ static bool sample(struct pz_node *node, uint64_t start_ns, uint64_t duration_ns
         if (!samples)
             return false;
         samples->stride = 1;
+        samples->previous_start_ns = start_ns;
         node->notes = samples;
     }
-    if (samples->count == PZ_PACE_SAMPLES)
+    /* Several threads can share a node, and then its calls are not in the order of their starts. */
+    struct pz_sample call = {
+        .ordinal = node->totals.calls,
+        .start_ns = start_ns,
+        .duration_ns = duration_ns,
+        .previous_start_ns = pz_min(samples->previous_start_ns, start_ns),
+    };
+    samples->previous_start_ns = start_ns;
+    offer(&samples->slowest, duration_ns, &call);
+    offer(&samples->latest, start_ns + duration_ns - call.previous_start_ns, &call);
+    if (samples->count == PZ_PACE_SYSTEMATIC)
         downsample(samples);
-    if (is_due(samples, node->totals.calls) && samples->count < PZ_PACE_SAMPLES) {
-        samples->calls[samples->count].ordinal = node->totals.calls;
-        samples->calls[samples->count].start_ns = start_ns;
-        samples->calls[samples->count].duration_ns = duration_ns;
-        samples->count++;
-    }
+    if (is_due(samples, call.ordinal) && samples->count < PZ_PACE_SYSTEMATIC)
+        samples->calls[samples->count++] = call;
     return true;
 }
 

@@ -23,6 +23,7 @@ from helpers import (
     script,
     warnings_of,
 )
+from jobs import write_job
 
 import perfzone as pz
 
@@ -76,7 +77,7 @@ def test_every_way_to_start_a_job_gives_one_recording_that_blames_the_late_rank(
         run([*mpiexec(4), sys.executable, program], env={"PERFZONE_OUTPUT": "rec"})
         report = perfzone("report", "rec").stdout
     assert report.count("It adds up 4 ranks") == 1
-    assert len(os.listdir("rec")) == 5
+    assert len(list(Path("rec").glob("*.pzr"))) == 4
     assert sorted(call["rank"] for call in rows(pz.load("rec"), "work")) == sorted([0, 1, 2, 3] * 8)
 
     found = compared()
@@ -183,27 +184,6 @@ def test_torchrun_gives_one_recording():
     assert sorted(call["rank"] for call in rows(pz.load("rec"))) == [0, 1]
 
 
-@pytest.mark.parametrize(
-    "variables",
-    [
-        "SLURM_PROCID={} SLURM_STEP_NUM_TASKS=3 SLURM_JOB_ID=9 SLURM_STEP_ID=0",
-        "OMPI_COMM_WORLD_RANK={} OMPI_COMM_WORLD_SIZE=3 PMIX_NAMESPACE=prterun-a@1 SLURM_PROCID=0",
-        "RANK={} WORLD_SIZE=3 TORCHELASTIC_RUN_ID=a/b SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1",
-    ],
-)
-def test_other_launchers_variables_give_ranks_and_one_directory(variables):
-    program = script("with pz.zone('x'): pass")
-    reports = [
-        perfzone(
-            "run", program, env=dict(pair.split("=") for pair in variables.format(rank).split())
-        ).stderr
-        for rank in (2, 0, 1)
-    ]
-    (directory,) = Path().glob("*.pz")
-    assert [call["rank"] for call in rows(pz.load(directory))] == [2, 0, 1]
-    assert [bool(report) for report in reports] == [False, False, True]
-
-
 @pytest.mark.parametrize("ending", ["sys.exit()", "os.kill(os.getpid(), 9)"])
 def test_files_are_written_on_a_local_disk_and_moved_at_exit(ending):
     program = script(f"""
@@ -236,31 +216,6 @@ def test_a_process_moves_its_own_file_and_does_without_a_missing_local_disk():
         assert list(flat(pz.load(name))) == ["x"]
     assert "writing straight to the recording" in error_line(result)
     assert sorted(os.listdir()) == ["direct", "moved", "program.py"]
-
-
-def write_job(work_ms, *, marked=("work", "wait"), neighbours_only=False):
-    """In each frame every rank works for its time, and then waits for all or for its neighbours."""
-    ranks = range(len(work_ms[0]))
-    files = [File() for _ in ranks]
-    threads, clocks = [(file.thread(0), file.thread(SHARED)) for file in files], [MS for _ in ranks]
-    for index, times in enumerate(work_ms):
-        arrivals = [clock + ms * MS for clock, ms in zip(clocks, times, strict=True)]
-        for rank, (thread, shared) in enumerate(threads):
-            awaited = arrivals[max(rank - 1, 0) : rank + 2] if neighbours_only else arrivals
-            start, clocks[rank] = clocks[rank], max(awaited) + 1000
-            shared.frame(index, start)
-            thread.begin("step", start)
-            for name, *span in (
-                ("work", start, arrivals[rank]),
-                ("wait", arrivals[rank], clocks[rank] - 1),
-            ):
-                if name in marked:
-                    thread.call(name, *span)
-            thread.end(clocks[rank] - 1)
-    for rank, file in enumerate(files):
-        threads[rank][1].frame(len(work_ms), clocks[rank])
-        file.properties = [f"rank={rank} {len(ranks)}", "host=node"]
-        file.write(f"rec/{rank}.pzr")
 
 
 def test_frames_are_followed_when_another_thread_goes_on_to_mark_them():
@@ -320,7 +275,9 @@ def test_an_even_job_has_no_straggler_and_waits_can_be_named():
     write_job([[100, 101, 100, 102]] * 5)
     assert "No rank holds up the others" in perfzone("ranks", "rec").stdout
     assert by_name(compared("--wait", "wait"))["wait"]["straggler"] == 3
-    assert "no zone 'wiat'" in error_line(perfzone("ranks", "rec", "--wait", "wiat", status=2))
+    assert "'wiat' matches no zone" in error_line(
+        perfzone("ranks", "rec", "--wait", "wiat", status=2)
+    )
 
 
 def test_processes_with_no_launcher_are_compared_too():

@@ -113,6 +113,15 @@ class ProcessFacts:
 
 
 @dataclass(frozen=True)
+class WaitingTail:
+    """A zone whose slowest calls are waits for other ranks, and what made those ranks late."""
+
+    zone: str
+    late_rank: int | None  # the one that most of the waiting is for, if there is one
+    slow_zone: str | None  # likewise
+
+
+@dataclass(frozen=True)
 class Profile:
     """A whole report, over all threads and processes."""
 
@@ -138,6 +147,8 @@ class Profile:
     notes: tuple[str, ...]  # what the figures cover
     warnings: tuple[str, ...]
     costliest_tail: str | None = None  # a zone, spelled as `explain` takes it
+    # If the costliest tail was one of waits, this says so, and `costliest_tail` is their cause.
+    waiting_tail: WaitingTail | None = None
     # The rest is set only if --where, --by or --per was given.
     where: tuple[str, ...] = ()
     by: str | None = None

@@ -26,6 +26,7 @@ from perfzone.analysis.warnings import (
 )
 from perfzone.recording.clocks import spans_on_one_clock
 from perfzone.recording.directory import WHOLE_RECORDING
+from perfzone.recording.names import key_of
 from perfzone.recording.process import GpuLosses, Process
 from perfzone.recording.summary import PERCENTILE_ERROR, Summary
 
@@ -153,6 +154,18 @@ def _costliest_tail(flat: Sequence[Node]) -> str | None:
     if not candidates:
         return None
     return spelling(max(candidates, key=lambda node: node.tail_ns or 0), flat)
+
+
+def costliest_node(profile: Profile) -> Node | None:
+    """The row of `profile.costliest_tail`, if there is one and the profile still shows it."""
+    spelled = profile.costliest_tail
+    if spelled is None:
+        return None
+    for node in profile.flat:
+        # The first test is much the cheaper.
+        if spelled.endswith(key_of(node).name) and spelling(node, profile.flat) == spelled:
+            return node
+    return None
 
 
 def _start_error_ns(processes: Sequence[Process], queue_name: str) -> int | None:

@@ -29,7 +29,8 @@ def ranks(
     output
         Write to this file.
     wait
-        A zone in which ranks wait for each other. Repeatable. Default: found from the times.
+        A zone in which ranks wait for each other: a name, a short name or wildcards. Repeatable.
+        Default: found from the times.
     """
     from perfzone.queries.ranks import read_imbalance
     from perfzone.render.ranks import ranks_lines

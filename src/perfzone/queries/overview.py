@@ -9,10 +9,9 @@ import numpy as np
 from perfzone.analysis.explain.calls import ZoneCalls
 from perfzone.analysis.frames.findings import build_findings
 from perfzone.analysis.model import Node, Profile
-from perfzone.analysis.naming import spelling
 from perfzone.analysis.page.downsample import downsample, points_of
 from perfzone.analysis.page.model import FrameStudy, Overview, RankStudy, Study
-from perfzone.analysis.profile import build_profile, regroup
+from perfzone.analysis.profile import build_profile, costliest_node, regroup
 from perfzone.analysis.slicing import Slicing
 from perfzone.queries.explain import Request, explain_zone
 from perfzone.queries.frames import find_frames, parse_budget
@@ -57,10 +56,10 @@ def read_overview(
 
 def _zones_to_study(shown: Profile, recorded_calls: int) -> list[Node]:
     """The zone with the costliest tail, and then those with the most time."""
+    costliest = costliest_node(shown)
 
     def priority(node: Node) -> tuple[bool, int]:
-        has_costliest_tail = spelling(node, shown.flat) == shown.costliest_tail
-        return not has_costliest_tail, -(node.total_ns or 0)
+        return node is not costliest, -(node.total_ns or 0)
 
     affordable = _CALL_BUDGET // (recorded_calls + 1)
     count = min(max(affordable, _MIN_STUDIES), _MAX_STUDIES)

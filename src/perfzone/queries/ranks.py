@@ -16,6 +16,6 @@ def read_imbalance(source: Source, waits: Sequence[str] | None, progress: Progre
     # Frames need a second reading, since the first decides which zones to add up in each frame.
     with_frames: list[RankTimings] = []
     if any(each.process.frames for each in recorded):
-        zones = comparison.waits or comparison.work
+        zones = {comparison.keys[name] for name in comparison.waits or comparison.work}
         with_frames, _ = read_rank_timings(source, zones, lambda done: progress((1 + done) / 2))
     return comparison.result(with_frames, source.window, warnings)

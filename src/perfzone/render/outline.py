@@ -6,7 +6,14 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from perfzone._base.text import MISSING, counted, duration, list_some, quantity, shorten
-from perfzone.analysis.model import Location, Node, Profile, QueueProfile, ThreadProfile
+from perfzone.analysis.model import (
+    Location,
+    Node,
+    Profile,
+    QueueProfile,
+    ThreadProfile,
+    WaitingTail,
+)
 from perfzone.analysis.warnings import is_about_counters
 from perfzone.recording.labels import process_label
 from perfzone.render.table import WIDTH
@@ -26,6 +33,8 @@ _STATUS_WORDS = {
     "estimated": "~ Estimated",
     "dummy": "Not real",
 }
+
+_MAX_NAME_WIDTH = 50
 
 HOW_TO_BEGIN = """\
 No calls of your own zones were recorded. Mark the parts that you want to measure:
@@ -105,6 +114,15 @@ def _split_by_device(title: str, nodes: Sequence[Node]) -> Iterator[Section]:
 def _thread_title(thread: ThreadProfile, with_host: bool) -> str:
     tid = "" if thread.tid is None else f" (tid {thread.tid})"
     return f"Thread {thread.name}{tid} of {process_label(thread, with_host)}"
+
+
+def describe_waiting_tail(tail: WaitingTail) -> str:
+    """Says whom the slowest calls of a job wait for, as far as that is known."""
+    text = f"The slowest calls of {shorten(tail.zone, _MAX_NAME_WIDTH)} are waits for "
+    text += "other ranks" if tail.late_rank is None else f"rank {tail.late_rank}"
+    if tail.slow_zone is None:
+        return f"{text}, and no one zone was found to cause them. `perfzone ranks` has more."
+    return f"{text}, caused by slow calls of {shorten(tail.slow_zone, _MAX_NAME_WIDTH)}."
 
 
 def _queue_title(queue: QueueProfile) -> str:

@@ -99,12 +99,14 @@ def _frame_lines(frames: Sequence[FrameSpread]) -> Iterator[Text]:
     known = [frame for frame in frames if frame.imbalance is not None]
     if not known:
         return
-    rank, times = collections.Counter(frame.straggler for frame in known).most_common(1)[0]
     median = statistics.median(frame.imbalance or 0 for frame in known)
-    yield from paragraph(
-        f"The median imbalance of {counted(len(known), 'frame')} is {percent(median)}. "
-        f"Rank {rank} is the last in {times:,} of them. The costliest:"
-    )
+    text = f"The median imbalance of {counted(len(known), 'frame')} is {percent(median)}."
+    stragglers = [frame.straggler for frame in known if frame.straggler is not None]
+    if not stragglers:
+        yield from paragraph(text)
+        return
+    rank, times = collections.Counter(stragglers).most_common(1)[0]
+    yield from paragraph(f"{text} Rank {rank} is the last in {times:,} of them. The costliest:")
     by_cost = sorted(known, key=lambda frame: frame.max_busy_ns - frame.mean_busy_ns, reverse=True)
     costliest = by_cost[:_MAX_LISTED]
     labels = ["frame", *(str(frame.index) for frame in costliest)]
@@ -116,5 +118,5 @@ def _frame_cells(frame: FrameSpread) -> list[str]:
         approx_duration(frame.mean_busy_ns),
         approx_duration(frame.max_busy_ns),
         percent(frame.imbalance),
-        str(frame.straggler),
+        MISSING if frame.straggler is None else str(frame.straggler),
     ]

@@ -7,9 +7,17 @@ from rich.text import Text
 
 from perfzone._base.text import counted, duration, printable, shorten
 from perfzone.analysis.model import Location, Node, Profile
-from perfzone.analysis.naming import spelling
+from perfzone.analysis.profile import costliest_node
 from perfzone.analysis.selection import largest_rows
-from perfzone.render.outline import HOW_TO_BEGIN, has_own_zones, headline, notes, place, sections
+from perfzone.render.outline import (
+    HOW_TO_BEGIN,
+    describe_waiting_tail,
+    has_own_zones,
+    headline,
+    notes,
+    place,
+    sections,
+)
 from perfzone.render.table import WIDTH, table_lines, walk
 
 _MAX_LOCATIONS_OF_A_ZONE = 3
@@ -90,16 +98,20 @@ def _tables_and_notes(profile: Profile, flat: bool, most_rows: int | None) -> It
 
 def _suggest_explain(profile: Profile, explain: Callable[[str], str]) -> Iterator[Text]:
     """Names the zone whose slow calls cost most, and gives the command that explains it."""
-    for node in profile.flat:
-        argument = spelling(node, profile.flat)
-        if argument == profile.costliest_tail:
-            name = shorten(node.name, WIDTH // 2)
-            yield from paragraph(
-                f"The costliest tail is that of {name}, {duration(node.tail_ns)} over its median. "
-                "To see why:"
-            )
-            command = shorten(printable(explain(argument)), _MAX_PARAGRAPH_LENGTH)
-            yield Text(f"  {command}", "green")
+    node = costliest_node(profile)
+    if profile.waiting_tail:
+        finding = describe_waiting_tail(profile.waiting_tail)
+    elif node:
+        name = shorten(node.name, WIDTH // 2)
+        finding = f"The costliest tail is that of {name}, {duration(node.tail_ns)} over its median."
+    else:
+        return
+    if profile.costliest_tail is None:
+        yield from paragraph(finding)
+        return
+    yield from paragraph(f"{finding} To see why:")
+    command = shorten(printable(explain(profile.costliest_tail)), _MAX_PARAGRAPH_LENGTH)
+    yield Text(f"  {command}", "green")
 
 
 def _location_lines(shown: list[Node]) -> Iterator[Text]:

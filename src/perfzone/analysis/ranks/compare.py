@@ -10,16 +10,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perfzone._base.text import ranks_in_words
-from perfzone.analysis.near_matches import suggest_names
+from perfzone.analysis.naming import find_zones
 from perfzone.analysis.ranks.model import FrameSpread, Imbalance, Rank, Straggler, ZoneSpread
-from perfzone.analysis.ranks.waiting import SampledCalls, is_waiting
+from perfzone.analysis.ranks.noise import margin_ns, variance_of_total
+from perfzone.analysis.ranks.waiting import is_waiting
 from perfzone.analysis.warnings import describe_missing_ranks, missing_ranks, recording_warnings
-from perfzone.recording.clocks import shifts_to_one_clock
+from perfzone.recording.clocks import shifts_to_one_clock, spans_on_one_clock
 from perfzone.recording.process import Process
 from perfzone.recording.ranks import RankTimings
+from perfzone.recording.samples import SampledCalls
 
-# A rank is a straggler if it is late by more than this fraction of the ranks' mean time in zones.
-_MIN_LATENESS = 0.05
+# Lateness matters if it is more than all of these.
+_MIN_LATENESS = 0.05  # as a fraction of the ranks' mean time in zones
+_MIN_SHARE_OF_RUN = 0.01  # of the time for which the rank was recorded
+_MIN_LATENESS_NS = 1_000_000
+# In one frame, a rank is the last only if it is behind the mean by more than both of these.
+_MIN_IMBALANCE_OF_FRAME = 0.01
+_MIN_LATENESS_IN_FRAME_NS = 10_000
 # A zone is named as the cause if it accounts for this fraction of the straggler's lateness.
 _MIN_SHARE_OF_LATENESS = 0.25
 
@@ -61,15 +68,12 @@ class RankComparison:
         self._zone_names = list(
             dict.fromkeys(name for totals in self._compared.values() for name in totals.calls)
         )
-        for name in waits or ():
-            if name not in self._zone_names:
-                raise ValueError(
-                    f"no zone {name!r} was recorded; {suggest_names(name, self._zone_names)}"
-                )
-        self._cpu_zones = {name for name in self._zone_names if not name.startswith("gpu:")}
+        self.keys = {name: zone.key for each in recorded for name, zone in each.zones.items()}
+        self._cpu_zones = {name for name in self._zone_names if not self.keys[name].gpu}
 
         if waits:
-            self.waits = set(waits)
+            named = find_zones("--wait", waits, [self.keys[name] for name in self._zone_names])
+            self.waits = {name for name in self._zone_names if self.keys[name] in named}
         else:
             self.waits = {name for name in self._cpu_zones if self._is_waiting(name)}
         if self.waits:
@@ -86,7 +90,7 @@ class RankComparison:
         return Imbalance(
             ranks=tuple(self._describe_rank(rank) for rank in self._all_ranks),
             missing=tuple(missing_ranks(self._processes)),
-            straggler=self._straggler(),
+            straggler=self._straggler(window),
             zones=tuple(sorted(zones, key=lambda zone: -zone.mean_ns)),
             frames=tuple(self._frame_spreads(with_frames)),
             notes=tuple(self._notes()),
@@ -133,10 +137,12 @@ class RankComparison:
         if len(times_ns) > 1:
             if mean_ns:
                 imbalance = max_ns / mean_ns - 1
-            if is_wait:
-                straggler = min(times_ns, key=times_ns.__getitem__)
-            else:
-                straggler = max(times_ns, key=times_ns.__getitem__)
+            loads_ns = {rank: -ns if is_wait else ns for rank, ns in times_ns.items()}
+            last = max(loads_ns, key=loads_ns.__getitem__)
+            late_ns = _excess_over_others(loads_ns, last)
+            least_ns = max(_MIN_LATENESS * mean_ns, _MIN_LATENESS_NS)
+            if late_ns > least_ns and late_ns > self._noise_ns(last, loads_ns.keys(), {name}):
+                straggler = last
         return ZoneSpread(
             name=name,
             waiting=is_wait,
@@ -164,15 +170,36 @@ class RankComparison:
             if self.waits & totals.calls.keys()
         }
 
-    def _straggler(self) -> Straggler | None:
-        """The busiest rank, if it is far enough behind the others to matter."""
+    def _noise_ns(self, rank: int, among: Set[int], zones: Set[str]) -> float:
+        """How far behind the others chance alone could put a rank, over those zones."""
+        suspect = self._compared[rank]
+        others = [self._compared[each] for each in among if each != rank]
+        variance = 0.0
+        for name in zones & suspect.samples.keys():
+            peers = [totals.samples[name] for totals in others if name in totals.samples]
+            is_wait = name in self.waits
+            variance += variance_of_total(
+                suspect.samples[name], peers, suspect.calls[name], is_wait
+            )
+        return margin_ns(variance, len(among))
+
+    def _straggler(self, window: tuple[int, int]) -> Straggler | None:
+        """The busiest rank, if it is behind the others by enough to matter, and beyond noise."""
         loads_ns = self._loads_ns()
         if len(loads_ns) < 2:
             return None
         rank = max(loads_ns, key=loads_ns.__getitem__)
         late_ns = _excess_over_others(loads_ns, rank)
         in_zones_ns = [totals.self_ns_in(self._cpu_zones) for totals in self._compared.values()]
-        if late_ns <= _MIN_LATENESS * np.mean(in_zones_ns):
+        ((start_ns, end_ns),) = spans_on_one_clock([self._compared[rank].process], window)
+        least_ns = max(
+            _MIN_LATENESS * float(np.mean(in_zones_ns)),
+            _MIN_SHARE_OF_RUN * (end_ns - start_ns),
+            _MIN_LATENESS_NS,
+            self._noise_ns(rank, loads_ns.keys(), self.waits),
+            self._noise_ns(rank, loads_ns.keys(), self.work),
+        )
+        if late_ns <= least_ns:
             return None
 
         excess_ns: dict[str, float] = {}
@@ -215,7 +242,10 @@ class RankComparison:
         for index, count, sum_ns, max_ns, busiest in zip(*columns, strict=True):
             if count > 1:
                 imbalance = max_ns * count / sum_ns - 1 if sum_ns else None
-                yield FrameSpread(index, count, sum_ns / count, max_ns, imbalance, busiest)
+                mean_ns = sum_ns / count
+                least_ns = max(_MIN_IMBALANCE_OF_FRAME * mean_ns, _MIN_LATENESS_IN_FRAME_NS)
+                straggler = busiest if max_ns - mean_ns > least_ns else None
+                yield FrameSpread(index, count, mean_ns, max_ns, imbalance, straggler)
 
     def _busy_ns(
         self, durations_ns: NDArray[np.int64], in_zones_ns: NDArray[np.int64]

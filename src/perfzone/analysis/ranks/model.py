@@ -30,7 +30,8 @@ class ZoneSpread:
     mean_ns: float
     max_ns: int
     imbalance: float | None
-    straggler: int | None  # the rank that spent most time in it or, if it is a wait, least
+    # The rank that spent most time in it or, if it is a wait, least. None if none stands out.
+    straggler: int | None
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class FrameSpread:
     mean_busy_ns: float
     max_busy_ns: int
     imbalance: float | None
-    straggler: int  # the busiest rank
+    straggler: int | None  # the busiest rank, unless all are about as busy
 
 
 @dataclass(frozen=True)

@@ -8,21 +8,15 @@ and the others stay longer by just as much as they came earlier:
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from perfzone.recording.samples import SampledCalls
+
 # A zone is a wait if early arrival accounts for both of these fractions.
 _MIN_SHARE_OF_DURATION = 0.2  # of the calls' total duration
 _MIN_SHARE_OF_DIFFERENCES = 0.5  # of the differences in duration between ranks
-
-
-class SampledCalls(NamedTuple):
-    """A sample of one rank's calls of a zone. Calls with the same ordinal match across ranks."""
-
-    packed: bytes  # three int64 for each call: ordinal, start and duration
-    clock_shift_ns: int  # from this rank's clock to the common one
 
 
 def is_waiting(samples: Sequence[SampledCalls]) -> bool:
@@ -52,8 +46,9 @@ def is_waiting(samples: Sequence[SampledCalls]) -> bool:
 
 
 def _unpack(sample: SampledCalls) -> NDArray[np.int64]:
-    """A row for each call: ordinal, start, duration, and when the rank's last sample ended."""
-    ordinals, starts_ns, durations_ns = np.frombuffer(sample.packed, np.int64).reshape(-1, 3).T
-    starts_ns = starts_ns + sample.clock_shift_ns
+    """For each systematic call: ordinal, start, duration, and when the last of them ended."""
+    calls = sample.unpack()
+    calls = calls[calls["is_systematic"] != 0]
+    ordinals, starts_ns, durations_ns = calls["ordinal"], calls["start_ns"], calls["duration_ns"]
     rank_end_ns = (starts_ns + durations_ns).max(initial=0)
     return np.column_stack([ordinals, starts_ns, durations_ns, np.full(len(ordinals), rank_end_ns)])

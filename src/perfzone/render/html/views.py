@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from perfzone._base.text import counted
 from perfzone.analysis.model import Profile
 from perfzone.analysis.page.model import Overview, Study
+from perfzone.analysis.profile import costliest_node
 from perfzone.render import outline
 from perfzone.render.frames import times_in_words
 from perfzone.render.html.blocks import Block, card, label, present, words
@@ -23,7 +24,7 @@ def overview_view(overview: Overview, studies: Studies, max_rows: int, flat: boo
     return present(
         warnings(profile.warnings),
         _summary_card(overview),
-        _verdicts_card(overview.studies),
+        _verdicts_card(overview.studies, profile),
         *_tree_cards(profile, studies, max_rows, gpu=False, flat=flat),
         card("Notes", notes(profile), _unstudied_note(overview)),
     )
@@ -59,20 +60,29 @@ def _summary_card(overview: Overview) -> Block | None:
     sentences = []
     if overview.ranks:
         sentences.append(ranks_verdict(overview.ranks.imbalance))
+    if overview.profile.waiting_tail:
+        sentences.append(outline.describe_waiting_tail(overview.profile.waiting_tail))
     if overview.frames:
         sentences.extend(times_in_words(overview.frames.findings))
     return card("In short", words("point", *sentences))
 
 
-def _verdicts_card(studies: Sequence[Study]) -> Block | None:
-    """Explains the zones whose slow calls cost most, with the user's own zones first."""
+def _verdicts_card(studies: Sequence[Study], profile: Profile) -> Block | None:
+    """Explains the zones whose slow calls cost most, with the user's own zones first.
 
-    def priority(index: int) -> tuple[bool, int]:
+    A zone whose slow calls only wait for other ranks is left out, and their cause leads.
+    """
+    costliest = costliest_node(profile)
+    wait = profile.waiting_tail.zone if profile.waiting_tail else None
+
+    def priority(index: int) -> tuple[bool, bool, int]:
         node = studies[index].node
-        return node.automatic, -(node.tail_ns or 0)
+        return node is not costliest, node.automatic, -(node.tail_ns or 0)
 
     with_tails = [
-        index for index, study in enumerate(studies) if study.node.tail_ns and study.explained.tail
+        index
+        for index, study in enumerate(studies)
+        if study.node.tail_ns and study.explained.tail and study.node.name != wait
     ]
     if not with_tails:
         return None

@@ -12,6 +12,7 @@ from perfzone.analysis.model import (
     ThreadProfile,
 )
 from perfzone.render.json.document import Json, document, gpu_losses
+from perfzone.render.outline import describe_waiting_tail
 
 
 def report_as_dict(profile: Profile) -> Json:
@@ -35,7 +36,7 @@ def report_as_dict(profile: Profile) -> Json:
         "processes": [_process(process) for process in profile.processes],
         "dropped": profile.dropped,
         "gpu_lost": gpu_losses(profile.gpu_lost),
-        "notes": profile.notes,
+        "notes": _notes(profile),
         "warnings": profile.warnings,
         "costliest_tail": profile.costliest_tail,
         "where": profile.where,
@@ -115,6 +116,12 @@ def _queue(queue: QueueProfile) -> Json:
         "zones": [_node(node) for node in queue.zones],
         "flat": [_node(node) for node in queue.flat],
     }
+
+
+def _notes(profile: Profile) -> tuple[str, ...]:
+    if profile.waiting_tail:
+        return *profile.notes, describe_waiting_tail(profile.waiting_tail)
+    return profile.notes
 
 
 def _group(group: GroupProfile) -> Json:
