@@ -158,6 +158,7 @@ def test_a_rule_does_not_pass_without_one_of_the_processes(hundred):
     Path("handmade/other.pzr").write_bytes(b"PERFZONE\1")
     assert "damaged" in perfzone("check", "handmade", "app:parse: max < 1s", status=3).stdout
     perfzone("check", "handmade", "app:parse: duration < 1ms", status=1)
+    assert "damaged" in perfzone("check", "handmade", "lost: calls > 0", status=3).stdout
 
 
 def test_the_mean_of_a_recursive_zone_is_of_every_call_even_past_the_size_limit():

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from perfzone._base.units import Dimension
 from perfzone.analysis.model import Node, Profile
-from perfzone.analysis.naming import find_zone
+from perfzone.analysis.naming import UnknownZoneError, find_zone
 from perfzone.analysis.near_matches import suggest_names
 from perfzone.analysis.quantities import Estimate, Quantity, find_quantity, numeric_tags
 from perfzone.analysis.rules import CLOCKS, OUTCOMES, TIMES, Condition, Rule
@@ -82,12 +82,21 @@ def validate_rule(rule: Rule) -> None:
         rule.condition.check_unit(name)
 
 
-def judge(rule: Rule, profile: Profile, calls_of: Callable[[str, bool], Calls]) -> Verdict:
-    """Judge one rule. `calls_of` reads a zone, given its name and whether it is the GPU's."""
+def judge(
+    rule: Rule,
+    profile: Profile,
+    calls_of: Callable[[str, bool], Calls],
+    lost: str | None = None,
+) -> Verdict:
+    """Judge one rule. `calls_of` reads a zone, given its name and whether it is the GPU's.
+
+    `lost` says why the recording is not whole, which may be why it lacks the zone.
+    """
     try:
         node = find_zone(rule.zone, profile.flat)
     except ValueError as error:
-        return Verdict(rule, "unknown", str(error))
+        may_be_lost = lost and isinstance(error, UnknownZoneError)
+        return Verdict(rule, "unknown", f"{lost}; {error}" if may_be_lost else str(error))
     calls = calls_of(node.name, node.gpu)
     statistic, name = _parse_subject(rule.condition)
     incomplete = why_incomplete(calls.processes, calls.warnings)

@@ -71,6 +71,7 @@ def read_calls(
     processes = [part.process for part in parts]
     for later_source in source.later_passes():
         later = read_calls(later_source, name, gpu=gpu)
+        warnings = warnings + later.warnings
         # Calls are matched by their order, which is unknown once a size limit has removed some.
         if not any(process.snapshot for process in processes + later.processes):
             table = merge_pass(table, later.table)

@@ -127,4 +127,5 @@ def _defect(summary: Summary) -> str | None:
     processes = [process for process, _ in summary.processes]
     if any(process.state == "running" for process in processes):
         return "it is still being recorded"
-    return why_incomplete(processes, summary.warnings)
+    passes = (summary, *summary.later_passes)
+    return why_incomplete(processes, [warning for each in passes for warning in each.warnings])

@@ -54,10 +54,6 @@ class Rounds:
 
     def _record(self, side: str, recording: Path) -> Run:
         options = self.options.replace(output=recording, run_id=secrets.token_hex(8))
-        try:
-            _marks.claim(*options.for_recorder())
-        except OSError as error:
-            raise UsageError(error.strerror) from None
         for number in range(1, self.passes + 1):
             options = options.replace(output=pass_directory(recording, number))
             if self.passes > 1:
@@ -67,6 +63,10 @@ class Rounds:
         return replace(run, profile=simulators.with_unmatched_roi(run.profile, self.variables))
 
     def _run_command(self, side: str, options: Options) -> None:
+        try:
+            _marks.claim(*options.for_recorder())
+        except OSError as error:
+            raise UsageError(error.strerror) from None
         shell = "/bin/sh", "-c", self.commands[side]
         with simulators.launching(self.simulator, shell) as (command, simulator_variables):
             environment = {
