@@ -12,9 +12,11 @@ from typing import Any, BinaryIO
 
 import pyarrow.compute as pc
 
+from perfzone.analysis.event_names import spell_event
 from perfzone.recording.calls import Calls
 
 # DynoGraph's hooks record each field of a region's line as a tag with this prefix, in JSON.
+_OWN_KEYS = "region_name", "time_ms", "MUX"
 _REGION_TAG = "tag.region."
 _EDGES_KEY = "num_traversed_edges"
 _BATCH_ROWS = 4096
@@ -66,10 +68,11 @@ def _line(call: dict[str, Any], events: Sequence[str]) -> _Line:
     """Makes a line from a row of the table of calls. Per-thread values are lists of one."""
     line: _Line = {}
     region_fields: _Line = {}
+    is_of_hooks = call.get(f"{_REGION_TAG}time_ms") is not None
     for column, value in call.items():
         if value is None or not column.startswith("tag."):
             continue
-        if column.startswith(_REGION_TAG):
+        if is_of_hooks and column.startswith(_REGION_TAG):
             region_fields[column.removeprefix(_REGION_TAG)] = _parse_region_field(value)
         elif isinstance(value, float) and not math.isfinite(value):
             line[column.removeprefix("tag.")] = None
@@ -83,8 +86,12 @@ def _line(call: dict[str, Any], events: Sequence[str]) -> _Line:
         else:
             del line[_EDGES_KEY]
 
+    if not is_of_hooks:
+        # A tag that is named like one of the line's own keys stays, under the name of its column.
+        for key in {*_OWN_KEYS, *events} & line.keys():
+            line[f"tag.{key}"] = line.pop(key)
     for event in events:
-        line[event] = [call[event]]
+        line[spell_event(event, _OWN_KEYS)] = [call[event]]
     if events and not call["queue"]:
         # MUX says whether any counter was multiplexed.
         line["MUX"] = any(call.get(f"coverage.{event}") not in (None, 1) for event in events)

@@ -21,7 +21,7 @@ from perfzone.analysis.model import Node
 from perfzone.analysis.rules import CLOCKS
 from perfzone.analysis.selection import Selection
 from perfzone.recording.names import key_of, label_zones
-from perfzone.render.table import HEADINGS, lay_out, side_by_side, walk
+from perfzone.render.table import HEADINGS, heading_of, lay_out, side_by_side, walk
 
 _KEY_HELP = "q quit  s sort ({})  f tree or flat  w whole run or lately  space pause"
 
@@ -119,7 +119,7 @@ def _columns(nodes: Sequence[Node], delta: Delta) -> list[tuple[str, ...]]:
         columns.append((name, *(rate(name, node.ratios[name]) for node in nodes)))
     # The events that the user named go before the default ones, which are those in HEADINGS.
     for event in sorted(delta.profile.events, key=lambda event: event in HEADINGS):
-        heading = shorten(printable(HEADINGS.get(event, event)), _MAX_HEADING_WIDTH)
+        heading = shorten(printable(heading_of(event, delta.profile.ratios)), _MAX_HEADING_WIDTH)
         columns.append((heading, *(_event_cell(node, event, delta) for node in nodes)))
     return columns
 

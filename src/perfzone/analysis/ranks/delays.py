@@ -11,10 +11,12 @@ from __future__ import annotations
 
 import collections
 import heapq
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from perfzone.analysis.model import WaitingTail
 from perfzone.analysis.ranks.waiting import is_waiting
@@ -50,11 +52,13 @@ class Delays:
 
     def __init__(self, processes: Sequence[RankSamples]) -> None:
         self._processes = processes
+        self._by_ordinal: dict[ZonePath, dict[int, list[_Call]]] = {}
 
     def waiting_tail(self, zone: str, median_ns: int, slow_calls: int) -> WaitingTail | None:
         """Who is waited for in the zone's slowest calls, or None if those are not mainly waits."""
         paths = {path for each in self._processes for path in each.paths if path[-1] == zone}
-        calls = (call for path in sorted(paths) for call in self._calls_of_all(path))
+        groups = (group for path in sorted(paths) for group in self._matching_calls(path).values())
+        calls = itertools.chain.from_iterable(groups)
         count = min(slow_calls, _MAX_TRACED_CALLS)
         slowest = heapq.nlargest(count, calls, key=lambda call: call.duration_ns)
         usual_waits = {path for path in paths if is_waiting(self._samples(path))}
@@ -80,21 +84,18 @@ class Delays:
     def _samples(self, path: ZonePath) -> list[SampledCalls]:
         return [each.paths[path] for each in self._processes if path in each.paths]
 
-    def _calls(self, process: int, path: ZonePath, ordinal: int | None = None) -> Iterator[_Call]:
-        """A process's sampled calls on a path, or only the one with that ordinal."""
-        if sample := self._processes[process].paths.get(path):
-            calls = sample.unpack()
-            if ordinal is not None:
-                calls = calls[calls["ordinal"] == ordinal]
-            for *fields, _is_systematic in calls.tolist():
-                yield _Call(process, path, *fields)
-
-    def _calls_of_all(self, path: ZonePath, ordinal: int | None = None) -> Iterator[_Call]:
-        for process in range(len(self._processes)):
-            yield from self._calls(process, path, ordinal)
+    def _matching_calls(self, path: ZonePath) -> dict[int, list[_Call]]:
+        """All the sampled calls on a path, by their ordinal."""
+        if path not in self._by_ordinal:
+            groups = self._by_ordinal[path] = collections.defaultdict(list)
+            for process, each in enumerate(self._processes):
+                if path in each.paths:
+                    for call in _as_calls(process, path, each.paths[path].unpack()):
+                        groups[call.ordinal].append(call)
+        return self._by_ordinal[path]
 
     def _is_sampled_everywhere(self, call: _Call) -> bool:
-        counterparts = list(self._calls_of_all(call.path, call.ordinal))
+        counterparts = self._matching_calls(call.path)[call.ordinal]
         return len(counterparts) == len(self._samples(call.path))
 
     def _rank(self, call: _Call) -> int:
@@ -118,7 +119,7 @@ class Delays:
     def _awaited(self, call: _Call, excess_ns: float) -> _Call | None:
         """The same call on the rank that this one waited longest for, if it waited."""
         awaited = []
-        for other in self._calls_of_all(call.path, call.ordinal):
+        for other in self._matching_calls(call.path)[call.ordinal]:
             later_ns = other.start_ns - call.start_ns
             if self._rank(other) == self._rank(call) or later_ns <= _MIN_SHARE * excess_ns:
                 continue
@@ -134,11 +135,12 @@ class Delays:
         """The innermost call that made `late` late, by taking longer than it does in the waiter."""
         since_ns = min(late.previous_start_ns, late.start_ns - later_ns)
         slow_calls = []
-        for path in self._processes[late.process].paths:
-            for call in self._calls(late.process, path):
-                overlap_ns = call.end_ns - max(call.start_ns, since_ns)
-                if call.end_ns > late.start_ns or overlap_ns <= _MIN_SHARE * later_ns:
-                    continue
+        for path, sample in self._processes[late.process].paths.items():
+            calls = sample.unpack()
+            ends_ns = calls["start_ns"] + calls["duration_ns"]
+            overlaps_ns = ends_ns - calls["start_ns"].clip(since_ns)
+            fits = (ends_ns <= late.start_ns) & (overlaps_ns > _MIN_SHARE * later_ns)
+            for call in _as_calls(late.process, path, calls[fits]):
                 if call.duration_ns - self._usual_ns(waiter, path) > _MIN_SHARE * later_ns:
                     slow_calls.append(call)
         # Of those in the latest stretch of time, the innermost is the one that began last.
@@ -152,6 +154,11 @@ class Delays:
         calls = sample.unpack()
         durations_ns = calls["duration_ns"][calls["is_systematic"] != 0]
         return float(np.median(durations_ns)) if len(durations_ns) else 0
+
+
+def _as_calls(process: int, path: ZonePath, calls: NDArray[np.void]) -> Iterator[_Call]:
+    for *fields, _is_systematic in calls.tolist():
+        yield _Call(process, path, *fields)
 
 
 def _majority(times_ns: collections.Counter[_Key], total_ns: int) -> _Key | None:
