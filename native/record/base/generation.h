@@ -11,8 +11,13 @@
 
 #include "support/compiler.h"
 
-/* The two lowest bits are flags, and the others count the bumps. */
-enum { PZ_GENERATION_RECORDING = 1, PZ_GENERATION_DISABLED = 2, PZ_GENERATION_STEP = 4 };
+/* The three lowest bits are flags, and the others count the bumps. */
+enum {
+    PZ_GENERATION_RECORDING = 1,
+    PZ_GENERATION_DISABLED = 2,
+    PZ_GENERATION_SIMULATING = 4, /* A simulator wants its markers, with or without a recording. */
+    PZ_GENERATION_STEP = 8,
+};
 
 /* It is written under the lock, and read without it by the fast path. */
 extern PZ_HIDDEN uint64_t pz_generation;

@@ -45,6 +45,15 @@ PZ_INLINE uint64_t native_key(uint64_t id) { return id << 3 | PZ_KEY_NATIVE; }
  * regions. */
 PZ_INLINE uint64_t region_key(uint32_t zone) { return (uint64_t)zone << 1; }
 
+/* Whether a mark has nothing to do. C's marks serve a simulator even with no recording, as one that
+ * emulates system calls may lack those that recording needs. */
+PZ_INLINE bool is_idle(uint64_t generation, bool from_python)
+{
+    if (from_python)
+        return !(generation & PZ_GENERATION_RECORDING);
+    return !(generation & (PZ_GENERATION_RECORDING | PZ_GENERATION_SIMULATING));
+}
+
 /* ---- Beginning a call ---- */
 
 static PZ_NOINLINE pz_call begun_with_fault(struct pz_thread *thread, pz_call call)
@@ -152,14 +161,24 @@ static pz_call push_for_simulator(struct pz_thread *thread, uint32_t zone, uint6
     return call;
 }
 
+/* Begins a call on a thread that is not recording. If C's call is a simulator's region, it gets a
+ * key, so that pz_end does not ignore it. */
+static pz_call begin_unseen(uint32_t zone, bool from_python)
+{
+    pz_note_begun_unseen(zone);
+    const char *name = pz_load(&pz_zone_of_interest[zone]);
+    if (from_python || !name || pz_load(&pz_generation) & PZ_GENERATION_DISABLED)
+        return (pz_call){0, zone};
+    pz_simulator_enter(name, region_key(zone));
+    return (pz_call){native_key(0), zone};
+}
+
 /* Begins a call when no fast path is open to the thread, or the usual one has failed. */
 static PZ_NOINLINE pz_call begin_slowly(uint32_t zone, uint64_t key, uint64_t context)
 {
     struct pz_thread *thread = pz_attach_thread();
-    if (!thread) {
-        pz_note_begun_unseen(zone);
-        return (pz_call){0, zone};
-    }
+    if (!thread)
+        return begin_unseen(zone, key != 0);
     if (context != NO_CONTEXT && context != thread->fast.context)
         return (pz_call){WRONG_CONTEXT, zone};
     if (!pz_stack_make_room(thread)) {
@@ -187,7 +206,7 @@ static PZ_NOINLINE pz_call begin_slowly(uint32_t zone, uint64_t key, uint64_t co
 PZ_INLINE pz_call begin(uint32_t zone, uint64_t key, uint64_t context, bool has_context)
 {
     uint64_t generation = pz_load(&pz_generation);
-    if (!(generation & PZ_GENERATION_RECORDING)) {
+    if (is_idle(generation, has_context)) {
         if (has_context)
             pz_note_begun_unseen(zone);
         return (pz_call){0, zone};
@@ -281,7 +300,7 @@ static PZ_NOINLINE bool end_slowly(uint32_t zone, uint64_t key, uint64_t context
 PZ_INLINE bool end(uint32_t zone, uint64_t key, uint64_t context, bool has_context)
 {
     uint64_t generation = pz_load(&pz_generation);
-    if (!(generation & PZ_GENERATION_RECORDING))
+    if (is_idle(generation, has_context))
         return true;
     struct pz_thread *thread = pz_this_thread;
     struct pz_open_call *call = thread->fast.top;
@@ -370,7 +389,7 @@ static bool check_name(const char *name, const char *file, uint32_t line)
 
 pz_call pz_begin_at(const char *name, const char *file, uint32_t line)
 {
-    if (!(pz_load(&pz_generation) & PZ_GENERATION_RECORDING) || !check_name(name, file, line))
+    if (is_idle(pz_load(&pz_generation), false) || !check_name(name, file, line))
         return (pz_call){0, 0};
     uint32_t zone = pz_private_zone(pz_text_of(name), file, line, PZ_ZONE_NATIVE);
     return begin(zone, 0, NO_CONTEXT, false);

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "record/base/generation.h"
 #include "record/base/simulator_config.h"
 #include "record/base/simulator_markers.h"
 #include "record/calls/callgrind.h"
@@ -84,6 +85,8 @@ void pz_simulator_choose(void)
                 "program inside gem5, on a CPU model other than KVM");
     else if (found)
         pz_simulator_configure((enum pz_simulator)found, roi ? roi : "");
+    if (pz_simulator)
+        pz_bump_generation(PZ_GENERATION_SIMULATING, 0);
 }
 
 bool pz_simulator_is_counting(void) { return region.name && pz_simulator == PZ_CALLGRIND; }
