@@ -13,6 +13,8 @@
  * disagree, by less than this. */
 enum { CLOCK_NOISE_NS = 2000 };
 
+enum { MAX_TRIES = 8 };
+
 const char *const pz_default_event_names[] = {"task-clock", "page-faults", "context-switches"};
 
 /* A probe watches this word where there is nothing to watch, and so needs no test for NULL. */
@@ -77,12 +79,17 @@ static void watch_rings(struct pz_counters *counters)
     for (enum pz_ring_kind kind = 0; kind < PZ_RING_KINDS; kind++)
         counters->watched[kind] = (const uint32_t *)counters->heads[kind];
 
-    /* The starting difference must be exact, so take it again if a switch came in between. */
-    uint64_t head;
-    do {
-        head = pz_load(counters->heads[PZ_RING_SWITCHES]);
-        counters->switches_not_in_ring = count_switches_not_in_ring(counters);
-    } while (head != pz_load(counters->heads[PZ_RING_SWITCHES]));
+    /* The starting difference should be exact, so take it again if a switch came in between. Under
+     * a tracer, every system call brings a switch. The switches in between are then added, as a
+     * difference that is too small would later pass for a ring that has stopped. */
+    uint64_t switches_between = 1;
+    for (int tries = 0; switches_between && tries < MAX_TRIES; tries++) {
+        uint64_t head = pz_load(counters->heads[PZ_RING_SWITCHES]);
+        int64_t at_least = count_switches_not_in_ring(counters);
+        uint64_t moved = pz_load(counters->heads[PZ_RING_SWITCHES]) - head;
+        switches_between = moved / pz_ring_stride(PZ_RING_SWITCHES);
+        counters->switches_not_in_ring = at_least + (int64_t)switches_between;
+    }
 }
 
 int pz_counters_open(struct pz_counters *counters, bool wanted)
