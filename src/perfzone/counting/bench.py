@@ -22,6 +22,7 @@ _AGGREGATES: dict[str, Callable[[Sequence[int]], float]] = {
     "median": statistics.median,
 }
 _DURATION = "duration"
+_ELAPSED = ""  # the key of a run's time, which no label can be taken for
 _CALIBRATION_RUNS = 40
 # Each event set numbers its groups afresh. Moving the numbers this far apart keeps two groups from
 # being taken for one, which would give a ratio of events that were not counted together.
@@ -48,7 +49,9 @@ def _exact_values(reading: Reading) -> _Run:
     exact = {
         label: count.value for label, count in reading.counts.items() if count.status == "exact"
     }
-    values = {_DURATION: reading.elapsed_ns, **exact}
+    values = {_ELAPSED: reading.elapsed_ns, **exact}
+    if _DURATION not in reading.counts:  # In a rule, an event with that label comes first.
+        values[_DURATION] = reading.elapsed_ns
     return {label: value for label, value in values.items() if value is not None}
 
 
@@ -133,7 +136,7 @@ class Benchmark:
 
     def _next_event_set(self) -> Meter:
         """A meter for the rules' events, and as many of those still to count as fit beside them."""
-        checked = [rule.quantity for rule in self._rules if rule.quantity != _DURATION]
+        checked = [rule.quantity for rule in self._rules if rule.quantity in self._names]
         waiting = [label for label in self._names if label not in self._counts]
         events = self._meter([*checked, *waiting]).events
         # These are in the first event set (0), or in all of them (-1).
@@ -155,7 +158,7 @@ class Benchmark:
             meter.raw.close()
         runs = [_subtract_costs(_exact_values(reading), costs) for reading in readings]
         kept = [run for run in runs if self._check_rules(run)]
-        self._durations_ns += (run[_DURATION] for run in kept)
+        self._durations_ns += (run[_ELAPSED] for run in kept)
         for label, count in readings[-1].counts.items():
             self._counts.setdefault(label, self._result(count, label, kept))
         self._runs += len(runs)
