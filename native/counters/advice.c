@@ -17,6 +17,8 @@ enum { ALLOWS_WHOLE_CPUS = 0, ALLOWS_KERNEL_MODE = 1, ALLOWS_OWN_PROGRAMS = 2 };
 /* Writes into the enclosing function's `problem`. */
 #define say(...) snprintf(problem, PZ_PROBLEM_BYTES, __VA_ARGS__)
 
+#define NO_PERF_EVENTS "this kernel or sandbox has no perf events"
+
 static bool has_seccomp_filter(void)
 {
     char status[4096];
@@ -44,15 +46,21 @@ static void advise_on_permission(char *problem, int error, const struct pz_event
         [ALLOWS_OWN_PROGRAMS] = "their own programs",
     };
     char text[16];
-    bool has_perf = pz_read_text(text, sizeof text, "/proc/sys/kernel/perf_event_paranoid");
-    int level = atoi(text);
+    char *end_of_level;
+    pz_read_text(text, sizeof text, "/proc/sys/kernel/perf_event_paranoid");
+    int level = (int)strtol(text, &end_of_level, 10);
+    bool knows_level = end_of_level > text;
     int needed = paranoid_level_needed(event, target);
 
     if (error != EACCES && has_seccomp_filter())
         say("a seccomp filter refuses perf_event_open (%s); in Docker, add --cap-add PERFMON",
             strerror(error));
-    else if (!has_perf || error == ENOSYS)
-        say("this kernel or sandbox has no perf events");
+    else if (error == ENOSYS)
+        say(NO_PERF_EVENTS);
+    else if (!knows_level)
+        say("the kernel or a sandbox refuses (%s), and /proc does not show "
+            "kernel.perf_event_paranoid, which must be at most %d",
+            strerror(error), needed);
     else if (level > needed && error == EACCES)
         say("kernel.perf_event_paranoid is %d; `sysctl kernel.perf_event_paranoid=%d` lets users "
             "count %s",
@@ -64,11 +72,31 @@ static void advise_on_permission(char *problem, int error, const struct pz_event
             strerror(error));
 }
 
+/* Whether even the plainest event is refused in the same way, as gVisor refuses all with ENODEV. */
+static bool refuses_every_event(int error)
+{
+    struct pz_encoding clock = {PERF_TYPE_SOFTWARE, .config = {PERF_COUNT_SW_TASK_CLOCK}};
+    return pz_try_opening(&clock, PZ_MODE_USER, &PZ_CALLING_THREAD, NULL) == error;
+}
+
+/* Whether this is a raw event that the user did not write as one, where no PMU has the raw type. */
+static bool is_for_unknown_core(const struct pz_event *event, const struct pz_pmus *pmus)
+{
+    return event && !event->any_core && event->encodings[0].type == PERF_TYPE_RAW &&
+           pmus->count > 1 && pmus->items[0].type != PERF_TYPE_RAW;
+}
+
 /* Covers the errors that mean that this machine cannot count the event as it was asked to. */
 static void advise_on_event(char *problem, int error, const struct pz_event *event,
-                            const struct pz_target *target)
+                            const struct pz_target *target, const struct pz_pmus *pmus)
 {
-    if (event && event->encodings[0].type == PERF_TYPE_BREAKPOINT)
+    if (refuses_every_event(error))
+        say(NO_PERF_EVENTS);
+    else if (is_for_unknown_core(event, pmus))
+        say("its encoding does not say which kind of core it is for; name the PMU, as in "
+            "%s/event=%#llx/",
+            pmus->items[0].name, (unsigned long long)event->encodings[0].config[0]);
+    else if (event && event->encodings[0].type == PERF_TYPE_BREAKPOINT)
         say(error == ENOSPC ? "every breakpoint register is taken; name fewer, or use --passes auto"
                             : "this CPU cannot watch that: check the address's alignment, the "
                               "length and the access");
@@ -106,5 +134,5 @@ void pz_advise(char problem[PZ_PROBLEM_BYTES], int error, const struct pz_event 
     else if (error == ECHILD)
         say("a thread was starting or ending just as they were read");
     else
-        advise_on_event(problem, error, event, target);
+        advise_on_event(problem, error, event, target, &pmus);
 }

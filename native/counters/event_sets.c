@@ -7,9 +7,14 @@
 #include "support/text.h"
 
 /* A group's kind is 0 for software events, and for a device's events it has the PMU's type in its
- * top half. For core events it has a bit for each kind of core that can count them, and the bit
- * after those if the user named one PMU of several. */
-enum { SOFTWARE_KIND = 0, CHOSEN_PMU_BIT = 1 << PZ_MAX_CORE_PMUS };
+ * top half. For core events it has a bit for each kind of core that counts them, and the bit after
+ * those if the user named one PMU of several. Above that are the modes of top-down events, which
+ * all count in those of their leader. */
+enum {
+    SOFTWARE_KIND = 0,
+    CHOSEN_PMU_BIT = 1 << PZ_MAX_CORE_PMUS,
+    TOPDOWN_MODES_SHIFT = PZ_MAX_CORE_PMUS + 1,
+};
 
 /* Events that are to go into one event set together, by their indexes in the plan. */
 struct bundle {
@@ -17,18 +22,18 @@ struct bundle {
     size_t events[PZ_MAX_NAMED_EVENTS];
 };
 
-static uint64_t kind_of(const struct pz_plan *plan, const struct pz_event *event)
+static uint64_t kind_of(const struct pz_plan *plan, size_t at)
 {
+    const struct pz_event *event = &plan->events.items[at];
     if (event->family == PZ_FAMILY_DEVICE)
         return (uint64_t)event->encodings[0].type << 32;
     if (event->family != PZ_FAMILY_CORE)
         return SOFTWARE_KIND;
-    uint64_t kind = event->chosen_pmu && plan->pmus.count > 1 ? CHOSEN_PMU_BIT : 0;
-    for (size_t pmu = 0; pmu < pz_kinds_of_core(&plan->pmus); pmu++) {
-        struct pz_encoding unused;
-        if (pz_encoding_on(event, &plan->pmus, pmu, &unused))
-            kind |= UINT64_C(1) << pmu;
-    }
+    uint64_t kind = plan->of[at].cores.kinds;
+    if (event->chosen_pmu && plan->pmus.count > 1)
+        kind |= CHOSEN_PMU_BIT;
+    if (plan->of[at].cores.is_topdown)
+        kind |= event->modes << TOPDOWN_MODES_SHIFT;
     return kind;
 }
 
@@ -60,7 +65,7 @@ static bool add_group(struct pz_plan *plan, uint64_t kind, int event_set)
  * group for which there is no room. */
 static bool place(struct pz_plan *plan, size_t event, int event_set)
 {
-    uint64_t kind = kind_of(plan, &plan->events.items[event]);
+    uint64_t kind = kind_of(plan, event);
     size_t group = find_group(plan, kind, event_set);
     if (group == plan->group_count && !add_group(plan, kind, event_set))
         return false;

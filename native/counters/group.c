@@ -39,13 +39,21 @@ int pz_group_add(struct pz_group *group, struct perf_event_attr attr, uint32_t s
 {
     const struct pz_handle *leader = leads ? NULL : leader_of_last_part(group);
     struct pz_member *member = group->end;
-    *member = (struct pz_member){.slot = slot, .leads = leads};
+    *member = (struct pz_member){.slot = slot, .leads = leads, .multiplier = 1};
     int error = pz_handle_open(&member->handle, attr, tid, cpu, leader);
     if (leads && member > group->members)
         group->has_parts = true;
     if (!error)
         group->end++;
     return error;
+}
+
+bool pz_group_is_plain(const struct pz_group *group)
+{
+    for (const struct pz_member *member = group->members; member < group->end; member++)
+        if (member->slot == PZ_NO_SLOT || member->multiplier != 1)
+            return false;
+    return !group->has_parts;
 }
 
 void pz_group_map(struct pz_group *group)

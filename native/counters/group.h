@@ -23,6 +23,7 @@ struct pz_member {
     uint32_t slot;     /* where its count goes (see plan.h), or PZ_NO_SLOT */
     bool leads;        /* It is the leader, and so the first member, of a part. */
     struct pz_handle handle;
+    uint64_t multiplier; /* what each count stands for, which is usually 1 */
 };
 
 struct pz_group {
@@ -53,6 +54,9 @@ bool pz_group_init(struct pz_group *group, size_t capacity);
 /* Opens an event as the next member. One that leads begins a new part. Returns 0 or an errno. */
 int pz_group_add(struct pz_group *group, struct perf_event_attr attr, uint32_t slot, bool leads,
                  pid_t tid, int cpu);
+
+/* Whether each member's increase is, as it stands, the count of a slot of its own. */
+bool pz_group_is_plain(const struct pz_group *group);
 
 /* Maps the members' control pages, and sets `by_register` if all of them allow register reads. */
 void pz_group_map(struct pz_group *group);

@@ -90,6 +90,16 @@ void pz_handle_close(struct pz_handle *handle)
     handle->fd = 0;
 }
 
+int pz_try_opening(const struct pz_encoding *encoding, enum pz_mode modes,
+                   const struct pz_target *target, const struct pz_handle *leader)
+{
+    struct pz_handle handle = {0};
+    int error = pz_handle_open(&handle, pz_attributes(encoding, modes, target), target->pid,
+                               target->cpu, leader);
+    pz_handle_close(&handle);
+    return error;
+}
+
 size_t pz_page_bytes(void) { return (size_t)sysconf(_SC_PAGESIZE); }
 
 struct perf_event_mmap_page *pz_map_descriptor(int fd, size_t pages)

@@ -40,6 +40,10 @@ struct perf_event_attr pz_attributes(const struct pz_encoding *encoding, enum pz
 int pz_handle_open(struct pz_handle *handle, struct perf_event_attr attr, pid_t tid, int cpu,
                    const struct pz_handle *leader);
 
+/* Opens an event and closes it again. Returns 0 or an errno. `leader` is as for pz_handle_open. */
+int pz_try_opening(const struct pz_encoding *encoding, enum pz_mode modes,
+                   const struct pz_target *target, const struct pz_handle *leader);
+
 /* Enables or disables a leader, and so its whole group. Returns false if it cannot. */
 bool pz_handle_enable(const struct pz_handle *handle, bool enabled);
 

@@ -55,7 +55,7 @@ static void add_group(struct pz_meter *meter, struct pz_group *group, bool enter
     }
     for (struct pz_member *member = group->members; member < group->end; member++)
         if (member->slot != PZ_NO_SLOT)
-            counts->values[member->slot] += pz_member_take(member);
+            counts->values[member->slot] += pz_member_take(member) * member->multiplier;
     if (group->time_slot != PZ_NO_SLOT) {
         counts->values[group->time_slot] += group->ran_ns;
         counts->values[group->time_slot + 1] += group->lost_ns;
@@ -134,7 +134,9 @@ void pz_meter_explain(const struct pz_meter *meter, const struct pz_event *event
         [-PZ_OTHER_THREAD] = "it was stopped on another thread",
     };
     int error = meter->errors[slot];
-    if (error < 0)
+    if (error == PZ_THREADS_UNLISTED)
+        snprintf(problem, PZ_PROBLEM_BYTES, "/proc does not list the process's threads");
+    else if (error < 0)
         snprintf(problem, PZ_PROBLEM_BYTES,
                  "%s, which only perf's kernel events can follow; "
                  "`sysctl kernel.perf_event_paranoid=1` allows those",

@@ -43,11 +43,21 @@ struct pz_meter {
 };
 
 /* Causes of a gap, besides an errno. */
-enum { PZ_TOO_MANY_SWITCHES = -1, PZ_NEW_THREADS = -2, PZ_OTHER_THREAD = -3 };
+enum {
+    PZ_TOO_MANY_SWITCHES = -1,
+    PZ_NEW_THREADS = -2,
+    PZ_OTHER_THREAD = -3,
+    PZ_THREADS_UNLISTED = -4,
+};
 
 /* Opens what it can of one event set, or of PZ_EVERY_EVENT_SET, and starts counting from 0. */
 void pz_meter_open(struct pz_meter *meter, const struct pz_plan *plan,
                    const struct pz_target *target, int event_set);
+
+/* Opens all the core events of an event set as one group, and closes that again. The kernel thereby
+ * says whether they fit each kind of core, which a trial can show only for the kind that it runs
+ * on. Returns 0 or an errno. */
+int pz_try_as_one_group(const struct pz_plan *plan, const struct pz_target *target, int event_set);
 
 /* Gives up the PMU, or takes it again. Any thread may stop a meter that reads no registers. */
 void pz_meter_enable(struct pz_meter *meter, bool enabled);

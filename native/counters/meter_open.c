@@ -2,12 +2,13 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "counters/meter.h"
 
-enum { MAX_ATTEMPTS = 8 };
+enum { MAX_ATTEMPTS = 8, NO_EVENT = PZ_MAX_NAMED_EVENTS };
 
 /* What is being opened, and on which of the target's threads. */
 struct job {
@@ -57,41 +58,74 @@ static int add_member(const struct job *job, struct pz_group *group, struct pz_e
                       enum pz_mode modes, uint32_t slot, bool leads)
 {
     const struct pz_target *target = &job->meter->target;
-    return pz_group_add(group, pz_attributes(&encoding, modes, target), slot, leads, job->tid,
-                        target->cpu);
+    int error = pz_group_add(group, pz_attributes(&encoding, modes, target), slot, leads, job->tid,
+                             target->cpu);
+    if (!error && encoding.multiplier)
+        group->end[-1].multiplier = encoding.multiplier;
+    return error;
 }
 
 /* Adds a part whose count goes nowhere, for the sake of its running time. */
-static int add_part_for_time(const struct job *job, struct pz_group *group, uint32_t type,
-                             uint64_t config)
+static int add_part_for_time(const struct job *job, struct pz_group *group,
+                             struct pz_encoding encoding)
 {
-    struct pz_encoding encoding = {type, .config = {config}};
     return add_member(job, group, encoding, PZ_MODE_USER, PZ_NO_SLOT, true);
 }
 
-/* Adds the part that counts on one kind of core. */
+/* Returns the first of the events that has this top-down role on that PMU, or NO_EVENT. */
+static size_t find_topdown(const struct job *job, const struct group_events *wanted, size_t pmu,
+                           enum pz_topdown role)
+{
+    for (size_t at = 0; at < wanted->count; at++) {
+        const struct pz_on_cores *cores = &job->plan->of[wanted->events[at]].cores;
+        if (pz_counts_on(cores, pmu) &&
+            pz_topdown_role(&cores->encodings[pmu], &job->plan->pmus.items[pmu]) == role)
+            return wanted->events[at];
+    }
+    return NO_EVENT;
+}
+
+static int add_core_event(const struct job *job, struct pz_group *group, size_t event, size_t pmu,
+                          bool leads, bool by_register)
+{
+    struct pz_encoding encoding = job->plan->of[event].cores.encodings[pmu];
+    if (by_register)
+        encoding.config[1] |= PZ_WANT_REGISTER;
+    return add_member(job, group, encoding, event_at(job, event)->modes, slot_of(job, event),
+                      leads);
+}
+
+/* Adds the part that counts on one kind of core. `slots` leads it if the user has named that, or a
+ * metric that needs it. */
 static int add_core_part(const struct job *job, struct pz_group *group,
                          const struct group_events *wanted, size_t pmu, bool by_register)
 {
-    const struct pz_pmus *pmus = &job->plan->pmus;
+    const struct pz_plan *plan = job->plan;
+    const struct pz_member *start_of_part = group->end;
+    size_t slots = find_topdown(job, wanted, pmu, PZ_TOPDOWN_SLOTS);
+    size_t metric = find_topdown(job, wanted, pmu, PZ_TOPDOWN_METRIC);
     int error = 0;
+    if (slots != NO_EVENT)
+        error = add_core_event(job, group, slots, pmu, true, by_register);
+    else if (metric != NO_EVENT)
+        error = add_member(job, group, pz_slots_on(&plan->pmus.items[pmu]),
+                           event_at(job, metric)->modes, PZ_NO_SLOT, true);
+
     for (size_t at = 0; at < wanted->count && !error; at++) {
-        const struct pz_event *event = event_at(job, wanted->events[at]);
-        bool leads = at == 0;
-        struct pz_encoding encoding;
-        if (pz_encoding_on(event, pmus, pmu, &encoding)) {
-            if (by_register)
-                encoding.config[1] |= PZ_WANT_REGISTER;
-            uint32_t slot = slot_of(job, wanted->events[at]);
-            error = add_member(job, group, encoding, event->modes, slot, leads);
-        } else if (event->chosen_pmu && leads) {
-            /* The user wants no counts from these cores, so the time on them is not lost. */
-            uint64_t cycles_here =
-                pz_config_on_pmu(PERF_COUNT_HW_CPU_CYCLES, pmus->items[pmu].type);
-            error = add_part_for_time(job, group, PERF_TYPE_HARDWARE, cycles_here);
-        }
+        size_t event = wanted->events[at];
+        if (event != slots && pz_counts_on(&plan->of[event].cores, pmu))
+            error =
+                add_core_event(job, group, event, pmu, group->end == start_of_part, by_register);
     }
-    return error;
+    if (error || group->end != start_of_part)
+        return error;
+
+    /* If the user wants no counts from these cores, the time on them is not lost. On one CPU, there
+     * is no such time. */
+    bool is_unwanted = event_at(job, wanted->events[0])->chosen_pmu && job->meter->target.cpu < 0;
+    if (is_unwanted && pz_counts_on(&plan->cycles, pmu))
+        return add_part_for_time(job, group, plan->cycles.encodings[pmu]);
+    return 0;
 }
 
 /* Adds the one part of a group of software or device events. */
@@ -116,6 +150,9 @@ static int add_non_core_part(const struct job *job, struct pz_group *group,
 static int add_all_parts(const struct job *job, struct pz_group *group,
                          const struct group_events *wanted, bool by_register)
 {
+    /* There is room for each event and a leader on each kind of core, and for the timer part. */
+    if (!pz_group_init(group, (wanted->count + 1) * PZ_MAX_CORE_PMUS + 1))
+        return ENOMEM;
     const struct pz_target *target = &job->meter->target;
     group->time_slot = wanted->time_slot;
     group->reads_quickly = job->plan->reads_quickly;
@@ -124,7 +161,8 @@ static int add_all_parts(const struct job *job, struct pz_group *group,
      * software event never waits, so its running time is the thread's time on that CPU. */
     group->has_timer_part = wanted->time_slot != PZ_NO_SLOT && target->cpu >= 0 && target->pid >= 0;
     if (group->has_timer_part) {
-        int error = add_part_for_time(job, group, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
+        struct pz_encoding dummy = {PERF_TYPE_SOFTWARE, .config = {PERF_COUNT_SW_DUMMY}};
+        int error = add_part_for_time(job, group, dummy);
         if (error)
             return error;
     }
@@ -148,13 +186,13 @@ static void open_group(const struct job *job, const struct group_events *wanted)
     struct pz_group *group = job->meter->groups_end;
     /* A multiplexed group waits for its counters, and so needs a system call anyway. */
     bool multiplexed = job->event_set == PZ_EVERY_EVENT_SET && plan->event_sets != 1;
+    /* The register of a top-down metric holds fractions, which only the kernel turns into counts.
+     */
     bool by_register = plan->by_register && !job->meter->target.threads && !multiplexed &&
-                       are_core_events(job, wanted);
+                       are_core_events(job, wanted) &&
+                       !plan->of[wanted->events[0]].cores.is_topdown;
 
-    /* There is room for each event on each kind of core, and for the timer part. */
-    int error = ENOMEM;
-    if (pz_group_init(group, wanted->count * PZ_MAX_CORE_PMUS + 1))
-        error = add_all_parts(job, group, wanted, by_register);
+    int error = add_all_parts(job, group, wanted, by_register);
     if (!error && by_register)
         pz_group_map(group);
 
@@ -190,6 +228,22 @@ static void open_hardware_groups(const struct job *job, enum pz_family family)
                 wanted.events[wanted.count++] = at;
         open_group(job, &wanted);
     }
+}
+
+int pz_try_as_one_group(const struct pz_plan *plan, const struct pz_target *target, int event_set)
+{
+    struct pz_meter meter = {.target = *target};
+    struct job job = {.meter = &meter, .plan = plan, .event_set = event_set, .tid = target->pid};
+    struct group_events wanted = {.time_slot = PZ_NO_SLOT};
+    for (size_t at = 0; at < plan->events.count; at++)
+        if (is_wanted(&job, at, PZ_FAMILY_CORE))
+            wanted.events[wanted.count++] = at;
+    if (!wanted.count)
+        return 0;
+    struct pz_group group;
+    int error = add_all_parts(&job, &group, &wanted, false);
+    pz_group_close(&group, false);
+    return error;
 }
 
 /* Software events never wait, so those of all event sets can share a group and a system call. */
@@ -277,15 +331,18 @@ static void add_threads_of_process(struct pz_vector *tids, pid_t pid)
     closedir(directory);
 }
 
-/* Makes `tids` the threads to open events on. If another process's threads cannot be listed, that
- * is its main thread. If this process's cannot, there are none. */
+/* Makes `tids` the threads to open events on. It is left empty if /proc does not list them, as the
+ * main thread's counts must not pass for those of the process. But a process that has yet to call
+ * exec has one thread, and one that is gone is left for the kernel to refuse. */
 static void list_threads(struct pz_vector *tids, const struct pz_target *target)
 {
     tids->count = 0;
     if (target->threads)
         add_threads_of_process(tids, target->pid);
-    bool own_process = target->threads && !target->pid;
-    if (!tids->count && !own_process)
+    if (tids->count)
+        return;
+    if (!target->threads || target->on_exec ||
+        (target->pid && kill(target->pid, 0) && errno == ESRCH))
         add_tid(tids, target->pid);
 }
 
@@ -320,7 +377,7 @@ static void open_on_threads(struct job *job, const struct pz_target *target,
     meter->groups = calloc(tids->count * job->plan->group_count + 1, sizeof *meter->groups);
     meter->groups_end = meter->groups;
     if (!meter->groups || !tids->count) {
-        fail_all(job, tids->count ? ENOMEM : ENOENT);
+        fail_all(job, tids->count ? ENOMEM : PZ_THREADS_UNLISTED);
         return;
     }
     for (size_t at = 0; at < tids->count; at++) {

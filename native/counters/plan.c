@@ -15,42 +15,19 @@
 #include "counters/usage.h"
 #include "support/text.h"
 
-/* Opens an event by itself and closes it again. Returns 0 or an errno, as do the next three. */
-static int try_opening(const struct pz_encoding *encoding, enum pz_mode modes,
-                       const struct pz_target *target)
+/* Opens an event by itself and closes it again. Returns 0 or an errno, as does the next function.
+ */
+static int try_event(struct pz_plan *plan, size_t at)
 {
-    struct pz_handle handle = {0};
-    int error = pz_handle_open(&handle, pz_attributes(encoding, modes, target), target->pid,
-                               target->cpu, NULL);
-    pz_handle_close(&handle);
-    return error;
-}
-
-/* The event must open on every kind of core for which it has an encoding. */
-static int try_core_event(const struct pz_plan *plan, const struct pz_event *event)
-{
-    int error = ENOENT;
-    for (size_t pmu = 0; pmu < pz_kinds_of_core(&plan->pmus); pmu++) {
-        struct pz_encoding encoding;
-        if (!pz_encoding_on(event, &plan->pmus, pmu, &encoding))
-            continue;
-        error = try_opening(&encoding, event->modes, &plan->options.target);
-        if (error)
-            break;
-    }
-    return error;
-}
-
-static int try_event(const struct pz_plan *plan, struct pz_event *event)
-{
-    if (event->family == PZ_FAMILY_CORE)
-        return try_core_event(plan, event);
+    struct pz_event *event = &plan->events.items[at];
     const struct pz_target *target = &plan->options.target;
-    int error = try_opening(event->encodings, event->modes, target);
+    if (event->family == PZ_FAMILY_CORE)
+        return pz_find_cores(&plan->of[at].cores, event, &plan->pmus, target);
+    int error = pz_try_opening(event->encodings, event->modes, target, NULL);
     /* Most devices cannot tell the modes apart, and refuse to be asked. */
     if (error == EINVAL && event->family == PZ_FAMILY_DEVICE && !event->modes_given) {
         event->modes = PZ_MODE_BOTH;
-        error = try_opening(event->encodings, event->modes, target);
+        error = pz_try_opening(event->encodings, event->modes, target, NULL);
     }
     return error;
 }
@@ -72,14 +49,16 @@ static bool switch_records_can_count(const struct pz_event *event, const struct 
 
 /* Tries perf's own event, then switch records, then getrusage. If none of them works, it sets the
  * event's problem. */
-static enum pz_way find_way(const struct pz_plan *plan, struct pz_event *event)
+static enum pz_way find_way(struct pz_plan *plan, size_t at)
 {
+    struct pz_event *event = &plan->events.items[at];
     const struct pz_target *target = &plan->options.target;
+    plan->of[at].cores = (struct pz_on_cores){0};
     if (*event->problem)
         return PZ_WAY_NONE;
     if (event->family == PZ_FAMILY_DUMMY)
         return PZ_WAY_DUMMY;
-    int error = try_event(plan, event);
+    int error = try_event(plan, at);
     if (!error)
         return PZ_WAY_GROUP;
 
@@ -101,7 +80,42 @@ void pz_plan_find_ways(struct pz_plan *plan)
     if (plan->events.count)
         pz_core_pmus(&plan->pmus);
     for (size_t at = 0; at < plan->events.count; at++)
-        plan->of[at].way = find_way(plan, &plan->events.items[at]);
+        plan->of[at].way = find_way(plan, at);
+}
+
+bool pz_is_on_some_cores(const struct pz_plan *plan, size_t at)
+{
+    const struct pz_event *event = &plan->events.items[at];
+    unsigned every_kind = (1U << pz_kinds_of_core(&plan->pmus)) - 1;
+    return plan->of[at].way == PZ_WAY_GROUP && event->family == PZ_FAMILY_CORE &&
+           plan->of[at].cores.kinds != every_kind && !event->chosen_pmu &&
+           plan->options.target.cpu < 0;
+}
+
+static bool is_topdown_on_any_pmu(const struct pz_plan *plan, size_t at)
+{
+    return plan->of[at].cores.is_topdown && !plan->events.items[at].chosen_pmu;
+}
+
+/* A core has one counter for `slots`, so two groups of top-down events would take turns. To make
+ * one group, they are counted only on the kinds of core that have all of them. */
+static void keep_topdown_events_together(struct pz_plan *plan)
+{
+    unsigned shared_kinds = ~0U;
+    for (size_t at = 0; at < plan->events.count; at++)
+        if (is_topdown_on_any_pmu(plan, at))
+            shared_kinds &= plan->of[at].cores.kinds;
+    for (size_t at = 0; at < plan->events.count; at++)
+        if (is_topdown_on_any_pmu(plan, at) && shared_kinds)
+            plan->of[at].cores.kinds = shared_kinds;
+}
+
+static void find_cycles(struct pz_plan *plan)
+{
+    struct pz_event cycles;
+    struct pz_error ignored;
+    pz_event_resolve(&cycles, "cycles", &ignored);
+    pz_find_cores(&plan->cycles, &cycles, &plan->pmus, &PZ_CALLING_THREAD);
 }
 
 static const char *read_method(void)
@@ -138,6 +152,10 @@ void pz_plan_make(struct pz_plan *plan)
 
     pz_plan_find_ways(plan);
     bool can_use_pmu = some_core_event_opens(plan) && pz_pmu_counts();
+    if (can_use_pmu && plan->pmus.count > 1) {
+        keep_topdown_events_together(plan);
+        find_cycles(plan);
+    }
     pz_assign_event_sets(plan, can_use_pmu);
 
     pz_try_quick_reads(plan);
@@ -198,6 +216,20 @@ void pz_plan_report_problems(const struct pz_plan *plan, void (*tell)(const char
             }
         }
         pz_set_text(sentence, "cannot count %s: %s", labels, events[at].problem);
+        tell(sentence, listener);
+    }
+}
+
+void pz_plan_report_raw_counts(const struct pz_plan *plan, void (*tell)(const char *, void *),
+                               void *listener)
+{
+    for (size_t at = 0; at < plan->events.count; at++) {
+        const struct pz_event *event = &plan->events.items[at];
+        if (!event->fractional_scale || *event->problem)
+            continue;
+        char sentence[400];
+        pz_set_text(sentence, "%s is a raw count, in units of %g%s%s", event->label,
+                    event->fractional_scale, *event->unit ? " " : "", event->unit);
         tell(sentence, listener);
     }
 }

@@ -13,8 +13,7 @@
 #ifndef PZ_PLAN_H
 #define PZ_PLAN_H
 
-#include "counters/kernel.h"
-#include "events/pmus.h"
+#include "counters/cores.h"
 
 enum { PZ_EVERY_EVENT_SET = -1, PZ_NO_SLOT = 0xff, PZ_TIME_SLOTS_PER_GROUP = 2 };
 
@@ -50,8 +49,11 @@ struct pz_plan {
     struct pz_pmus pmus;
     struct {
         enum pz_way way;
-        size_t group;          /* its index in `groups`, for PZ_WAY_GROUP */
-    } of[PZ_MAX_NAMED_EVENTS]; /* indexed like `events` */
+        size_t group;             /* its index in `groups`, for PZ_WAY_GROUP */
+        struct pz_on_cores cores; /* for a core event */
+    } of[PZ_MAX_NAMED_EVENTS];    /* indexed like `events` */
+    /* Where an event names one PMU of several, cycles time the thread on the others. */
+    struct pz_on_cores cycles;
     struct pz_planned_group groups[PZ_MAX_NAMED_EVENTS + 1];
     size_t group_count;
     uint32_t slot_count; /* one past the last slot in use */
@@ -79,6 +81,10 @@ static inline uint32_t pz_time_slot_of(const struct pz_plan *plan, size_t event)
                                                : PZ_NO_SLOT;
 }
 
+/* Whether a thread may run on a kind of core that cannot count this event, and so lose time. If the
+ * user named the PMU or the CPU, time elsewhere is not lost. */
+bool pz_is_on_some_cores(const struct pz_plan *plan, size_t event);
+
 /* The most events that a recording of the whole process can name, as each takes two slots. */
 enum { PZ_MAX_EVENTS_OF_PROCESS = 24 };
 
@@ -90,6 +96,10 @@ void pz_plan_for_recording(struct pz_plan *plan, const struct pz_events *events,
 /* Calls `tell` with one sentence for each problem, naming the events that have it. */
 void pz_plan_report_problems(const struct pz_plan *plan, void (*tell)(const char *, void *),
                              void *listener);
+
+/* Calls `tell` with one sentence for each event whose counts leave out a fractional scale. */
+void pz_plan_report_raw_counts(const struct pz_plan *plan, void (*tell)(const char *, void *),
+                               void *listener);
 
 /* Checks PERFZONE_READ, which overrides the choice between registers and system calls. */
 bool pz_check_read_method(struct pz_error *error);

@@ -45,13 +45,16 @@ static struct pz_verdict judge_counts(const struct pz_plan *plan, int event_set,
         const struct pz_event *event = &plan->events.items[at];
         if (pz_event_set_of(plan, at) != event_set || event->family == PZ_FAMILY_SOFTWARE)
             continue;
-        /* An event of one kind of core loses time whenever this thread is on another. */
-        if (event->family == PZ_FAMILY_CORE && plan->pmus.count > 1 && !event->any_core &&
-            !event->chosen_pmu)
-            continue;
         uint32_t time_slot = pz_time_slot_of(plan, at);
         uint64_t ran_ns = counts->values[time_slot];
         uint64_t lost_ns = counts->values[time_slot + 1];
+        /* This thread may be on a kind of core that the event is not counted on. So it may if the
+         * event is planned for one CPU. */
+        bool may_be_elsewhere = pz_is_on_some_cores(plan, at) ||
+                                (plan->pmus.count > 1 && plan->options.target.cpu >= 0 &&
+                                 plan->options.target.pid >= 0);
+        if (lost_ns && may_be_elsewhere)
+            continue;
         if (!ran_ns || (lost_ns && !last_chance))
             return (struct pz_verdict){PZ_TRIAL_WAITED, 0};
         if (must_count(event) && !counts->values[plan->options.first_slot + at])
@@ -83,6 +86,9 @@ struct pz_verdict pz_try_event_set(const struct pz_plan *plan, int event_set, bo
     /* The calling thread stands in for any process, as that might be idle. */
     struct pz_target target =
         plan->options.target.pid < 0 ? plan->options.target : PZ_CALLING_THREAD;
+    int error = plan->pmus.count > 1 ? pz_try_as_one_group(plan, &target, event_set) : 0;
+    if (error)
+        return (struct pz_verdict){PZ_TRIAL_REFUSED, error};
     struct pz_meter meters[2];
     size_t count = plan->options.must_fit_twice ? 2 : 1;
     struct pz_verdict verdict = {PZ_TRIAL_PASSED, 0};
@@ -177,8 +183,9 @@ void pz_try_registers(struct pz_plan *plan, bool even_if_slower)
     for (int event_set = 0; plan->by_register && event_set < plan->event_sets; event_set++) {
         struct pz_meter meter;
         pz_meter_open(&meter, plan, target, event_set);
-        struct pz_group *group = meter.groups;
-        if (group < meter.groups_end && group->by_register) {
+        for (struct pz_group *group = meter.groups; group < meter.groups_end; group++) {
+            if (!group->by_register || !plan->by_register)
+                continue;
             plan->by_register = registers_agree(group);
             saving_ns += time_reading_ns(group, false);
             if (plan->by_register)

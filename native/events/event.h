@@ -14,6 +14,7 @@ enum {
     PZ_MAX_CORE_PMUS = 4,
     PZ_LABEL_BYTES = 256,
     PZ_PROBLEM_BYTES = 320,
+    PZ_UNIT_BYTES = 32,
 };
 
 /* What does the counting. */
@@ -32,6 +33,9 @@ struct pz_encoding {
     uint32_t type;
     uint32_t bp_type;
     uint64_t config[3]; /* config, config1 and config2 */
+    /* Not one of those fields. A scale in sysfs that is a whole number, or else 0. Counts are
+     * multiplied by it as they are read, since each kind of core may have its own. */
+    uint64_t multiplier;
 };
 
 struct pz_event {
@@ -44,6 +48,10 @@ struct pz_event {
     bool chosen_pmu;  /* The user named the PMU, and so wants nothing from other kinds of core. */
     size_t encoding_count;
     struct pz_encoding encodings[PZ_MAX_CORE_PMUS];
+    /* A scale in sysfs that is not a whole number, or else 0. Counts stay whole, so whoever shows
+     * them must apply it. */
+    double fractional_scale;
+    char unit[PZ_UNIT_BYTES];       /* of the scaled count, as sysfs has it, or empty */
     char problem[PZ_PROBLEM_BYTES]; /* why this machine cannot count it, or empty */
 };
 

@@ -18,6 +18,7 @@ enum {
     FOR_PERF_EVENTS = 1, /* PFM_OS_PERF_EVENT */
     KERNEL_LEVEL = 1,    /* PFM_PLM0 */
     USER_LEVEL = 8,      /* PFM_PLM3 */
+    NOT_SUPPORTED = -1,  /* PFM_ERR_NOTSUPP */
     NOT_FOUND = -4,      /* PFM_ERR_NOTFOUND */
     PMU_IS_PRESENT = 1,  /* is_present, among a PMU's flags */
     MAX_PMUS = 4096,     /* above any version's PFM_PMU_MAX */
@@ -41,6 +42,7 @@ struct pmu_info {
 
 /* The library's functions. `encode` stays NULL unless all of them can be used. */
 static int (*encode)(const char *name, int levels, int system, struct encoding_request *);
+static int (*find_event)(const char *name);
 static int (*get_pmu_info)(int pmu, struct pmu_info *);
 static const char *(*error_text)(int code);
 
@@ -50,9 +52,10 @@ static void load(void)
     if (!library)
         return;
     int (*initialise)(void) = dlsym(library, "pfm_initialize");
+    find_event = dlsym(library, "pfm_find_event");
     get_pmu_info = dlsym(library, "pfm_get_pmu_info");
     error_text = dlsym(library, "pfm_strerror");
-    if (!initialise || !get_pmu_info || !error_text)
+    if (!initialise || !find_event || !get_pmu_info || !error_text)
         return;
     if (initialise() == 0)
         encode = dlsym(library, "pfm_get_os_event_encoding");
@@ -98,6 +101,16 @@ enum pz_lookup pz_find_in_libpfm(struct pz_event *event, const char *name, struc
     free(full_name);
 
     bool foreign = is_for_another_cpu(event->name);
+    /* Where it sees no sign of perf events in /proc, libpfm4 gives this answer for any name. It can
+     * still say whether it knows the name. */
+    if (code == NOT_SUPPORTED && !foreign) {
+        int index = find_event(name);
+        if (index >= 0) {
+            pz_set_text(event->problem, "libpfm4 finds no perf events in this kernel or sandbox");
+            return PZ_NAME_FOUND;
+        }
+        code = index;
+    }
     if (code == NOT_FOUND && !foreign)
         return PZ_NAME_UNKNOWN;
     if (!encoded && !foreign) {

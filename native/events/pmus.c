@@ -36,7 +36,7 @@ static int by_type(const void *one, const void *other)
 
 void pz_core_pmus(struct pz_pmus *pmus)
 {
-    pmus->count = 0;
+    *pmus = (struct pz_pmus){0};
     DIR *directory = opendir(PZ_PMU_DIRECTORY);
     if (!directory)
         return;
@@ -47,6 +47,9 @@ void pz_core_pmus(struct pz_pmus *pmus)
         struct pz_pmu *pmu = &pmus->items[pmus->count];
         if (pz_pmu_is_core(entry->d_name) && pz_pmu_type(entry->d_name, &pmu->type)) {
             pz_set_text(pmu->name, "%s", entry->d_name);
+            char terms[8];
+            pmu->has_slots =
+                pz_read_text(terms, sizeof terms, PZ_PMU_DIRECTORY "/%s/events/slots", pmu->name);
             pmus->count++;
         }
     }
@@ -61,6 +64,16 @@ static uint64_t pmu_type_of(const struct pz_encoding *encoding)
                                               : encoding->type;
 }
 
+/* Whether this is a raw event of Arm's that names no PMU, as libpfm4 gives them, and is one of the
+ * common events, which have the same numbers on every kind of core. On x86, the raw type is that of
+ * the first PMU. */
+static bool is_common_arm_event(const struct pz_encoding *encoding, const struct pz_pmus *pmus)
+{
+    enum { COMMON_EVENTS = 0x40 };
+    return encoding->type == PERF_TYPE_RAW && pmus->items[0].type != PERF_TYPE_RAW &&
+           encoding->config[0] < COMMON_EVENTS;
+}
+
 bool pz_encoding_on(const struct pz_event *event, const struct pz_pmus *pmus, size_t at,
                     struct pz_encoding *encoding)
 {
@@ -72,7 +85,7 @@ bool pz_encoding_on(const struct pz_event *event, const struct pz_pmus *pmus, si
         return true;
     }
     uint32_t type = pmus->items[at].type;
-    if (event->any_core) {
+    if (event->any_core || is_common_arm_event(encoding, pmus)) {
         if (pz_is_generic_type(encoding->type))
             encoding->config[0] = pz_config_on_pmu(encoding->config[0], type);
         else
@@ -85,6 +98,20 @@ bool pz_encoding_on(const struct pz_event *event, const struct pz_pmus *pmus, si
             return true;
     }
     return false;
+}
+
+/* These are the tests of is_slots_event and is_metric_event in the kernel's
+ * arch/x86/events/perf_event.h. The low byte of a config is the event, and the next is its mask. */
+enum pz_topdown pz_topdown_role(const struct pz_encoding *encoding, const struct pz_pmu *pmu)
+{
+    enum { FIRST_METRIC = 0x80, LAST_METRIC = 0x87 };
+    uint8_t event = (uint8_t)encoding->config[0];
+    uint8_t mask = (uint8_t)(encoding->config[0] >> 8);
+    if (!pmu->has_slots || pz_is_generic_type(encoding->type) || event)
+        return PZ_NOT_TOPDOWN;
+    if (mask == PZ_SLOTS_CONFIG >> 8)
+        return PZ_TOPDOWN_SLOTS;
+    return mask >= FIRST_METRIC && mask <= LAST_METRIC ? PZ_TOPDOWN_METRIC : PZ_NOT_TOPDOWN;
 }
 
 static enum pz_family family_of(uint32_t type)

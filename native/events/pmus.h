@@ -12,6 +12,7 @@
 struct pz_pmu {
     uint32_t type; /* what a perf_event_attr's `type` is for its events */
     char name[64];
+    bool has_slots; /* It lists `slots`, and so has Intel's top-down metrics. */
 };
 
 struct pz_pmus {
@@ -34,6 +35,12 @@ static inline size_t pz_kinds_of_core(const struct pz_pmus *pmus) { return pz_ma
  * does not have the event. */
 bool pz_encoding_on(const struct pz_event *event, const struct pz_pmus *pmus, size_t at,
                     struct pz_encoding *encoding);
+
+/* Intel's top-down metrics, such as topdown-retiring, are shares of the event `slots`. The kernel
+ * opens them only in a group that `slots` leads, and counts them in the leader's modes. */
+enum { PZ_SLOTS_CONFIG = 0x0400 };
+enum pz_topdown { PZ_NOT_TOPDOWN, PZ_TOPDOWN_SLOTS, PZ_TOPDOWN_METRIC };
+enum pz_topdown pz_topdown_role(const struct pz_encoding *encoding, const struct pz_pmu *pmu);
 
 /* Adds an encoding to an event, unless it has it already, and decides the family from it. */
 void pz_event_add_encoding(struct pz_event *event, struct pz_encoding encoding);

@@ -104,7 +104,7 @@ static bool parse_breakpoint(char *text, struct pz_encoding *encoding)
     if (!pz_parse_number(address, &start))
         return false;
     /* The kernel's bp_addr and bp_len are other names for config1 and config2. */
-    *encoding = (struct pz_encoding){PERF_TYPE_BREAKPOINT, bp_type, {0, start, bytes}};
+    *encoding = (struct pz_encoding){PERF_TYPE_BREAKPOINT, bp_type, .config = {0, start, bytes}};
     return true;
 }
 

@@ -20,6 +20,9 @@ enum pz_lookup pz_find_terms(struct pz_event *event, const char *text, struct pz
 /* Finds a name that some PMU lists in sysfs. */
 bool pz_find_listed(struct pz_event *event, const char *name);
 
+/* Adds the encoding of a name that this PMU lists, and leaves the event's own name as it is. */
+bool pz_find_listed_by(struct pz_event *event, const char *pmu, const char *name);
+
 /* Finds `subsystem:name`. If tracefs cannot be read, any name of that shape is found, but with a
  * problem and no encoding. */
 bool pz_find_tracepoint(struct pz_event *event, const char *name);

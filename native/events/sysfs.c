@@ -4,6 +4,8 @@
 #include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
+#include <locale.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -21,6 +23,8 @@ struct builder {
     /* A generic event's name is allowed only on a core PMU, and only alone, since its config has no
      * bits for other terms. */
     bool may_be_generic;
+    double fractional_scale; /* These two are as in struct pz_event. */
+    char unit[PZ_UNIT_BYTES];
     struct pz_error *error;
 };
 
@@ -62,9 +66,10 @@ static bool deposit_bits(struct pz_encoding *encoding, char *format, uint64_t va
     return value == 0;
 }
 
-/* Reads the terms that an event in a PMU's list stands for. The name is also tried in lower case.
- */
-static bool read_listed_terms(char *terms, size_t size, const char *pmu, const char *name)
+/* Reads a file of an event in a PMU's list: the one with that `ending` after the event's name. The
+ * name is also tried in lower case. */
+static bool read_listed(char *text, size_t size, const char *pmu, const char *name,
+                        const char *ending)
 {
     if (!pz_is_file_name(name))
         return false;
@@ -72,11 +77,55 @@ static bool read_listed_terms(char *terms, size_t size, const char *pmu, const c
     pz_set_text(lower, "%s", name);
     for (char *at = lower; *at; at++)
         *at = (char)tolower((unsigned char)*at);
-    bool found = pz_read_text(terms, size, PZ_PMU_DIRECTORY "/%s/events/%s", pmu, name);
-    if (!found)
-        found = pz_read_text(terms, size, PZ_PMU_DIRECTORY "/%s/events/%s", pmu, lower);
-    /* The directory also has files for events' scales and units, which hold no terms. */
-    return found && strchr(terms, '=');
+    return pz_read_text(text, size, PZ_PMU_DIRECTORY "/%s/events/%s%s", pmu, name, ending) ||
+           pz_read_text(text, size, PZ_PMU_DIRECTORY "/%s/events/%s%s", pmu, lower, ending);
+}
+
+/* Reads the terms that a listed event stands for. */
+static bool read_listed_terms(char *terms, size_t size, const char *pmu, const char *name)
+{
+    /* The name might be that of a scale's or a unit's file, which holds no terms. */
+    return read_listed(terms, size, pmu, name, "") && strchr(terms, '=');
+}
+
+/* Like perf, this takes a scale that makes no sense for 1. The program's locale may have a decimal
+ * comma, which sysfs has not. */
+static double parse_scale(const char *text)
+{
+    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
+    if (!plain)
+        return 1;
+    double scale = strtod_l(text, NULL, plain);
+    freelocale(plain);
+    return isfinite(scale) && scale > 0 ? scale : 1;
+}
+
+static void read_scale_and_unit(struct builder *builder, const char *name)
+{
+    read_listed(builder->unit, sizeof builder->unit, builder->pmu, name, ".unit");
+    char text[128];
+    if (!read_listed(text, sizeof text, builder->pmu, name, ".scale"))
+        return;
+    double scale = parse_scale(text);
+    bool is_whole = scale <= UINT32_MAX && scale == (uint32_t)scale;
+    if (is_whole)
+        builder->encoding.multiplier = (uint32_t)scale;
+    else
+        builder->fractional_scale = scale;
+}
+
+/* Gives the event what has been built. The counts of several PMUs can be added only if they are in
+ * one unit. */
+static void add_built_encoding(struct pz_event *event, const struct builder *builder)
+{
+    bool same_unit =
+        event->fractional_scale == builder->fractional_scale && !strcmp(event->unit, builder->unit);
+    if (event->encoding_count && !same_unit)
+        pz_set_text(event->problem, "its PMUs count in different units; name one, as in %s/%.80s/",
+                    builder->pmu, event->name);
+    event->fractional_scale = builder->fractional_scale;
+    strcpy(event->unit, builder->unit);
+    pz_event_add_encoding(event, builder->encoding);
 }
 
 /* Reads which bits a term takes. Returns false if the PMU has no such term. */
@@ -103,6 +152,7 @@ static bool apply_event_name(struct builder *builder, const char *name)
     char terms[TERMS_BYTES];
     if (!read_listed_terms(terms, sizeof terms, builder->pmu, name))
         return false;
+    read_scale_and_unit(builder, name);
     return apply_terms(builder, terms, true);
 }
 
@@ -188,19 +238,18 @@ enum pz_lookup pz_find_terms(struct pz_event *event, const char *text, struct pz
     if (*builder.generic_name)
         pz_set_text(event->name, "%s/%s/", pmu, builder.generic_name);
     event->chosen_pmu = true;
-    pz_event_add_encoding(event, builder.encoding);
+    add_built_encoding(event, &builder);
     return PZ_NAME_FOUND;
 }
 
-static void add_encoding_if_listed(struct pz_event *event, const char *pmu, const char *name)
+bool pz_find_listed_by(struct pz_event *event, const char *pmu, const char *name)
 {
-    char terms[TERMS_BYTES];
     struct pz_error ignored;
     struct builder builder = {.pmu = pmu, .error = &ignored};
-    if (!read_listed_terms(terms, sizeof terms, pmu, name) || !find_pmu(&builder))
-        return;
-    if (apply_terms(&builder, terms, true))
-        pz_event_add_encoding(event, builder.encoding);
+    if (!find_pmu(&builder) || !apply_event_name(&builder, name))
+        return false;
+    add_built_encoding(event, &builder);
+    return true;
 }
 
 bool pz_find_listed(struct pz_event *event, const char *name)
@@ -209,7 +258,7 @@ bool pz_find_listed(struct pz_event *event, const char *name)
     DIR *directory = opendir(PZ_PMU_DIRECTORY);
     if (directory) {
         for (struct dirent *entry = readdir(directory); entry; entry = readdir(directory))
-            add_encoding_if_listed(event, entry->d_name, name);
+            pz_find_listed_by(event, entry->d_name, name);
         closedir(directory);
     }
     return event->encoding_count > 0;

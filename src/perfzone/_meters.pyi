@@ -13,6 +13,10 @@ class RawEvent(TypedDict):
     name: str
     problem: str  # why this machine cannot count it, or empty
     encodings: list[tuple[int, int, int, int, int]]  # type, config, config1, config2, bp_type
+    only_on: list[str]  # the PMUs that count it, if a thread may run on cores that do not
+    # The scale from sysfs, or 0 if there is none left to apply. Counts include a whole one already.
+    fractional_scale: float
+    unit: str  # of the scaled count, or empty
     user: bool
     kernel: bool
     event_set: int  # -1 if it is in every event set
@@ -61,5 +65,8 @@ def named_sets() -> dict[str, str]:
     """The list of events that each name such as `ipc` is short for."""
 
 def core_pmus() -> list[str]: ...
+def processor() -> str:
+    """The processor's name, as a recording would have it."""
+
 def spin(rounds: int, /) -> None:
     """Run a busy loop of exactly two instructions a round."""

@@ -36,6 +36,7 @@ if os.geteuid() == 0:
 
 ONE_PMU = {"cpu": 4}
 HYBRID = {"cpu_core": 4, "cpu_atom": 10}
+BIG_LITTLE = {"armv8_cortex_a55": 8, "armv8_cortex_a76": 9}
 _FORMATS = {"event": "config:0-7,32-35", "umask": "config:8-15", "edge": "config:18"}
 _FORMATS |= {"inv": "config:23", "cmask": "config:24-31", "ldlat": "config1:0-15"}
 
@@ -55,13 +56,22 @@ def describe_pmus(root, pmus):
             path.write_text(f"{text}\n")
 
 
-def scripted(pmus=ONE_PMU, **script):
-    """The environment of a program that is to run on tests/support/scripted_pmu.c."""
+def scripted(pmus=ONE_PMU, sysfs=None, **script):
+    """The environment of a program that is to run on tests/support/scripted_pmu.c.
+
+    `sysfs` has the texts of further files, by their paths in the directory of PMUs.
+    """
     if platform.machine() != "x86_64":
         pytest.skip("the scripted PMU stands in for x86's rdpmc")
     root = Path("machine").absolute()
     library = support_program("scripted_pmu.c", "-D_GNU_SOURCE", "-shared", "-fPIC")
     describe_pmus(root, pmus)
+    for file, text in (sysfs or {}).items():
+        path = root / "sys/bus/event_source/devices" / file
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"{text}\n")
+    if len(pmus) > 1:
+        script |= {"hybrid": 1, "first_pmu": min(pmus.values())}
     (root / "proc/sys/kernel").mkdir(parents=True, exist_ok=True)
     (root / "proc/sys/kernel/perf_event_paranoid").write_text(f"{script.get('paranoid', 2)}\n")
     return {
@@ -78,3 +88,12 @@ pmu = ctypes.CDLL(None)
 work = pmu.pmu_work
 work.argtypes = [ctypes.c_uint64]
 """
+
+
+def sandboxed(*hidden):
+    """The environment of a program that is to run on tests/support/sandbox.c."""
+    library = support_program("sandbox.c", "-D_GNU_SOURCE", "-shared", "-fPIC")
+    return {
+        "LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} {library}".strip(),
+        "SANDBOX_HIDES": ":".join(hidden),
+    }

@@ -4,6 +4,10 @@
  * `rdpmc` really is executed: it faults, and the handler supplies the register. Time passes only
  * in pmu_work(), and by a nanosecond at each read(). Each nanosecond is a cycle, two instructions,
  * and config % 7 + 1 of any other event. SCRIPT_* variables describe the machine.
+ *
+ * It opens and schedules events by the rules of Linux 6.12: perf_init_event in
+ * kernel/events/core.c, validate_group and intel_pmu_hw_config in arch/x86/events, and
+ * drivers/perf/arm_pmu.c.
  */
 #include <dirent.h>
 #include <dlfcn.h>
@@ -25,6 +29,8 @@
 #include <unistd.h>
 
 enum { MOST_EVENTS = 4096, REGISTERS = 32, WIDTH = 48, ROTATION_NS = 100000 };
+enum { SLOTS = 0x400, FIRST_METRIC = 0x8000, LAST_METRIC = 0x8700, ARM_CYCLES = 0x11 };
+enum { FIRST_DEVICE = 20 }; /* PMUs of this type and above are not a core's. */
 #define MASK ((UINT64_C(1) << WIDTH) - 1)
 
 static struct event {
@@ -40,7 +46,7 @@ static struct event {
 } events[MOST_EVENTS], *end = events;
 
 static uint64_t registers[REGISTERS], until_rotation_ns = ROTATION_NS;
-static unsigned core = PERF_TYPE_RAW, rotation;
+static unsigned core, rotation;
 static int taken, flickers;
 static bool hidden;
 long pmu_register_reads;
@@ -55,12 +61,49 @@ static bool is_in(const struct event *member, const struct event *leader)
     return member->leader == leader && member->closes < 2;
 }
 
+/* This PMU takes the events that name none, and has CPU 0, on which the thread starts. */
+static unsigned first_pmu(void) { return (unsigned)setting("SCRIPT_FIRST_PMU", PERF_TYPE_RAW); }
+
+static int counters_of(unsigned pmu)
+{
+    long counters = setting("SCRIPT_COUNTERS", 6);
+    return (int)(pmu == first_pmu() ? counters : setting("SCRIPT_SECOND_COUNTERS", counters));
+}
+
+static bool is_topdown(const struct perf_event_attr *attr, unsigned first, unsigned last)
+{
+    return getenv("SCRIPT_TOPDOWN") && attr->type == PERF_TYPE_RAW && !(attr->config & 0xff) &&
+           attr->config >= first && attr->config <= last;
+}
+
+static bool is_slots(const struct perf_event_attr *attr) { return is_topdown(attr, SLOTS, SLOTS); }
+
+static bool is_metric(const struct perf_event_attr *attr)
+{
+    return is_topdown(attr, FIRST_METRIC, LAST_METRIC);
+}
+
+/* `slots` has one counter of its own, from which the metrics come too. */
+static bool takes_counter(const struct perf_event_attr *attr)
+{
+    return !is_slots(attr) && !is_metric(attr) && attr->type < FIRST_DEVICE;
+}
+
 static int size_of(const struct event *leader)
 {
     int size = 0;
     for (const struct event *member = events; member < end; member++)
-        size += is_in(member, leader);
+        size += is_in(member, leader) && takes_counter(&member->attr);
     return size;
+}
+
+static bool has_member(const struct event *leader, const struct perf_event_attr *attr)
+{
+    for (const struct event *member = events; member < end; member++)
+        if (is_in(member, leader) && member->attr.type == attr->type &&
+            member->attr.config == attr->config)
+            return true;
+    return false;
 }
 
 /* Each register starts just short of wrapping, as the kernel's do. */
@@ -83,20 +126,36 @@ static bool schedule(void)
     for (struct event *event = events; event < end; event++) {
         if (event->place >= 0)
             put(event, -1);
-        if (is_in(event, event) && event->enabled && event->pmu == core)
+        if (is_in(event, event) && event->enabled &&
+            (event->pmu == core || event->pmu >= FIRST_DEVICE))
             leaders[count++] = event;
     }
-    int used = 0,
-        room = (int)(setting("SCRIPT_COUNTERS", 6) - setting("SCRIPT_WATCHDOG", 0)) - taken;
+    int room = counters_of(core) - (int)setting("SCRIPT_WATCHDOG", 0) - taken;
+    int place = 0;
+    bool slots_is_free = true;
     for (size_t at = 0; at < count; at++) {
         struct event *leader = leaders[(at + rotation) % count];
-        if (used + size_of(leader) > room)
+        bool needs_slots =
+            getenv("SCRIPT_TOPDOWN") &&
+            has_member(leader, &(struct perf_event_attr){PERF_TYPE_RAW, .config = SLOTS});
+        if (size_of(leader) > room || (needs_slots && !slots_is_free))
             return true;
+        room -= size_of(leader);
+        slots_is_free &= !needs_slots;
         for (struct event *member = events; member < end; member++)
             if (is_in(member, leader))
-                put(member, used++);
+                put(member, place++);
     }
     return false;
+}
+
+/* A cycle has ten slots, of which the metrics have one, two, three and so on. They count in their
+ * leader's modes, and all the work is in user mode. */
+static uint64_t topdown_rate_of(const struct event *event)
+{
+    if (event->leader->attr.exclude_user)
+        return 0;
+    return is_slots(&event->attr) ? 10 : (event->attr.config - FIRST_METRIC) / 0x100 + 1;
 }
 
 static uint64_t rate_of(const struct event *event)
@@ -106,6 +165,10 @@ static uint64_t rate_of(const struct event *event)
     long silent = setting("SCRIPT_SILENT", -1);
     if (silent == 99 || (generic && silent == config))
         return 0;
+    if (is_slots(&event->attr) || is_metric(&event->attr))
+        return topdown_rate_of(event);
+    if (first_pmu() != PERF_TYPE_RAW && !generic && config == ARM_CYCLES)
+        return 1;
     return generic && config < 2 ? config + 1 : config % 7 + 1;
 }
 
@@ -121,7 +184,9 @@ void pmu_work(uint64_t ns)
                 continue;
             event->running_ns += part;
             event->count += part * rate_of(event);
-            registers[event->place] = (registers[event->place] + part * rate_of(event)) & MASK;
+            /* A metric's register holds fractions, and no count. */
+            if (!is_metric(&event->attr))
+                registers[event->place] = (registers[event->place] + part * rate_of(event)) & MASK;
         }
         if (contended && !(until_rotation_ns -= part)) {
             until_rotation_ns = ROTATION_NS;
@@ -176,8 +241,9 @@ static void on_fault(int number, siginfo_t *info, void *context)
 /* A sanitizer replaces the usual name, and is not ready this early. */
 int __sigaction(int number, const struct sigaction *action, struct sigaction *before);
 
-__attribute__((constructor)) static void catch_faults(void)
+__attribute__((constructor)) static void start(void)
 {
+    core = first_pmu();
     __sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO},
                 NULL);
 }
@@ -199,14 +265,54 @@ static long refuse(int error)
     return -1;
 }
 
-static long open_event(const struct perf_event_attr *attr, struct event *leader)
+static bool is_generic(const struct perf_event_attr *attr)
 {
-    bool generic = attr->type == PERF_TYPE_HARDWARE || attr->type == PERF_TYPE_HW_CACHE;
-    uint32_t pmu = !generic ? attr->type : attr->config >> 32 ? attr->config >> 32 : PERF_TYPE_RAW;
-    if (generic && (uint32_t)attr->config == setting("SCRIPT_LACKS", -1))
-        return refuse(ENOENT);
-    if (leader && (leader->pmu != pmu || size_of(leader) >= setting("SCRIPT_COUNTERS", 6)))
-        return refuse(EINVAL);
+    return attr->type == PERF_TYPE_HARDWARE || attr->type == PERF_TYPE_HW_CACHE;
+}
+
+static uint32_t pmu_of(const struct perf_event_attr *attr)
+{
+    uint32_t named = is_generic(attr) ? (uint32_t)(attr->config >> 32) : attr->type;
+    return !named || named == PERF_TYPE_RAW ? first_pmu() : named;
+}
+
+/* A device counts whole CPUs, and cannot tell the modes apart. */
+static int check_device_event(const struct perf_event_attr *attr, int cpu)
+{
+    return cpu < 0 || attr->exclude_user || attr->exclude_kernel || attr->exclude_hv ? EINVAL : 0;
+}
+
+/* Returns 0, or the errno with which the kernel refuses the event. */
+static int check_event(const struct perf_event_attr *attr, int cpu, const struct event *leader)
+{
+    uint32_t pmu = pmu_of(attr);
+    if (leader && leader->pmu != pmu)
+        return EINVAL;
+    if (pmu >= FIRST_DEVICE)
+        return check_device_event(attr, cpu);
+    if (cpu >= 0 && (cpu == 0) != (pmu == first_pmu()) && getenv("SCRIPT_HYBRID"))
+        return ENOENT;
+    if (is_generic(attr)) {
+        uint32_t config = (uint32_t)attr->config;
+        if (attr->config >> 32 && getenv("SCRIPT_NO_EXTENDED_TYPE"))
+            return ENOENT;
+        const char *lacks_here = pmu == first_pmu() ? "SCRIPT_FIRST_LACKS" : "SCRIPT_SECOND_LACKS";
+        if (config == setting("SCRIPT_LACKS", -1) || config == setting(lacks_here, -1))
+            return (int)setting("SCRIPT_LACKS_ERRNO", ENOENT);
+    }
+    if (is_metric(attr) && !(leader && is_slots(&leader->attr)))
+        return EINVAL;
+    if (leader && (is_slots(attr) || is_metric(attr)) && has_member(leader, attr))
+        return EINVAL;
+    return leader && size_of(leader) + takes_counter(attr) > counters_of(pmu) ? EINVAL : 0;
+}
+
+static long open_event(const struct perf_event_attr *attr, int cpu, struct event *leader)
+{
+    uint32_t pmu = pmu_of(attr);
+    int error = check_event(attr, cpu, leader);
+    if (error)
+        return refuse(error);
 
     struct event *event = end++;
     struct stat status;
@@ -271,7 +377,7 @@ long syscall(long number, ...)
         if (setting("SCRIPT_PARANOID", 2) > 2)
             return refuse(EACCES);
         if (attr->type != PERF_TYPE_SOFTWARE && attr->type != PERF_TYPE_BREAKPOINT)
-            return open_event(attr, event_of((int)a[3]));
+            return open_event(attr, (int)a[2], event_of((int)a[3]));
     }
     struct event *event = number == SYS_read || number == SYS_ioctl || number == SYS_close
                               ? event_of((int)a[0])
@@ -307,6 +413,14 @@ int open(const char *path, int flags, ...)
     int mode = va_arg(arguments, int);
     va_end(arguments);
     return openat(AT_FDCWD, moved(path, (char[PATH_MAX]){0}), flags, mode);
+}
+
+/* Python uses these two. */
+int open64(const char *path, int flags, ...) __attribute__((alias("open")));
+
+int stat64(const char *path, struct stat64 *status)
+{
+    return fstatat64(AT_FDCWD, moved(path, (char[PATH_MAX]){0}), status, 0);
 }
 
 DIR *opendir(const char *path)

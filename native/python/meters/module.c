@@ -8,6 +8,7 @@
 #include "counters/registers.h"
 #include "events/sources.h"
 #include "python/meters/plans.h"
+#include "support/machine.h"
 
 static PyObject *describe_and_free(struct pz_plan *plan)
 {
@@ -97,6 +98,12 @@ static PyObject *core_pmus(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(noth
     return names;
 }
 
+static PyObject *processor(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+    struct pz_machine machine = pz_find_machine();
+    return PyUnicode_DecodeFSDefault(machine.processor);
+}
+
 static PyObject *spin(PyObject *Py_UNUSED(module), PyObject *argument)
 {
     uint64_t rounds = PyLong_AsUnsignedLongLong(argument);
@@ -114,6 +121,7 @@ static PyMethodDef functions[] = {
     {"generic_names", generic_names, METH_NOARGS, NULL},
     {"named_sets", named_sets, METH_NOARGS, NULL},
     {"core_pmus", core_pmus, METH_NOARGS, NULL},
+    {"processor", processor, METH_NOARGS, NULL},
     {"spin", spin, METH_O, NULL},
     {0},
 };

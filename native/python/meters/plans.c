@@ -54,6 +54,18 @@ static PyObject *encoding_object(const struct pz_encoding *encoding)
                          (unsigned long long)encoding->config[2], encoding->bp_type);
 }
 
+/* Lists the PMUs that count the event, if the thread loses time on the other kinds of core. */
+static PyObject *only_on_object(const struct pz_plan *plan, size_t number)
+{
+    PyObject *names = PyList_New(0);
+    if (!pz_is_on_some_cores(plan, number))
+        return names;
+    for (size_t pmu = 0; names && pmu < plan->pmus.count; pmu++)
+        if (pz_counts_on(&plan->of[number].cores, pmu))
+            pz_append_item(&names, PyUnicode_DecodeFSDefault(plan->pmus.items[pmu].name));
+    return names;
+}
+
 /* Returns the RawEvent for the plan's event of that index. */
 static PyObject *event_object(const struct pz_plan *plan, size_t number)
 {
@@ -64,11 +76,14 @@ static PyObject *event_object(const struct pz_plan *plan, size_t number)
     /* A hardware group's time slot serves as its number. */
     uint32_t time_slot = pz_time_slot_of(plan, number);
     /* clang-format off */
-    return Py_BuildValue("{sNsNsNsNsNsNsisi}",
+    return Py_BuildValue("{sNsNsNsNsNsdsNsNsNsisi}",
         "label", PyUnicode_DecodeUTF8(event->label, (Py_ssize_t)strlen(event->label), "surrogateescape"),
         "name", PyUnicode_DecodeFSDefault(event->name),
         "problem", PyUnicode_DecodeFSDefault(event->problem),
         "encodings", encodings,
+        "only_on", only_on_object(plan, number),
+        "fractional_scale", event->fractional_scale,
+        "unit", PyUnicode_DecodeFSDefault(event->unit),
         "user", PyBool_FromLong(event->modes & PZ_MODE_USER),
         "kernel", PyBool_FromLong(event->modes & PZ_MODE_KERNEL),
         "event_set", pz_event_set_of(plan, number),

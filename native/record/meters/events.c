@@ -85,6 +85,8 @@ static void define_named_event(const struct pz_plan *plan, size_t at, enum pz_sc
         return;
     if (plan->event_sets > 1 && pz_event_set_of(plan, at) != PZ_EVERY_EVENT_SET)
         flags |= PZ_EVENT_IN_ONE_SET;
+    if (pz_is_on_some_cores(plan, at))
+        flags |= PZ_EVENT_ON_SOME_CORES;
     if (plan->of[at].way == PZ_WAY_DUMMY)
         flags = 0;
     uint32_t time_slot = pz_time_slot_of(plan, at);
@@ -151,6 +153,8 @@ void pz_events_open(const struct pz_settings *settings, bool replan)
     if (settings->counters)
         define_simulated_and_preempted();
     pz_plan_report_problems(plan, warn_of_problem, NULL);
+    /* A recording holds whole numbers, and rounding each call's scaled count could make all 0. */
+    pz_plan_report_raw_counts(plan, warn_of_problem, NULL);
 }
 
 void pz_events_set_trial(const struct pz_value *value) { events.trial = *value; }

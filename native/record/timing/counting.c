@@ -78,7 +78,7 @@ static void choose_shortcuts(struct pz_thread *thread, const struct pz_plan *pla
     for (const struct pz_group *group = meter->groups; group < meter->groups_end; group++) {
         if (group->by_register)
             reader->uses_registers = true;
-        if (group->has_parts)
+        if (!pz_group_is_plain(group))
             reader->direct = false;
     }
     bool one_group = reader->direct && meter->groups + 1 == meter->groups_end;

@@ -21,8 +21,8 @@ class _Counts:
     def _count(self, key: str | int) -> "Count":
         return self._reading().count(key)
 
-    def __getitem__(self, key: str | int) -> int | None:
-        return self._count(key).value
+    def __getitem__(self, key: str | int) -> int | float | None:
+        return self._count(key).amount
 
     def __iter__(self) -> "Iterator[str]":
         return iter(self._reading().counts)
@@ -30,9 +30,9 @@ class _Counts:
     def __len__(self) -> int:
         return len(self._reading().counts)
 
-    def as_dict(self) -> "dict[str, int | None]":
+    def as_dict(self) -> "dict[str, int | float | None]":
         """Each label's value, in the order that the events were named."""
-        return {label: count.value for label, count in self._reading().counts.items()}
+        return {label: count.amount for label, count in self._reading().counts.items()}
 
     def status(self, key: str | int) -> "Literal['exact', 'estimated', 'missing', 'dummy']":
         """How far that value can be trusted."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from perfzone.analysis.model import Counter, Status
-from perfzone.analysis.scaling import DUMMY_REASON, describe_share, scaled
+from perfzone.analysis.scaling import DUMMY_REASON, SOME_CORES_ADVICE, describe_share, scaled
 from perfzone.recording.events import DUMMY_VALUE, Event
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ class EventTally:
     lost_ns: int = 0  # the time for which its group was waiting
     overhead: int = 0  # the estimated part of the total that came from measuring zones
     is_dummy: bool = False
+    on_some_cores: bool = False
     cause: str | None = None  # why some calls have no count, if that is down to the event
 
     def add(self, event: Event, node: RawNode) -> None:
@@ -32,6 +33,8 @@ class EventTally:
         self.calls += node["calls"] - missing_calls
         if event.is_dummy:
             self.is_dummy = True
+        if event.on_some_cores:
+            self.on_some_cores = True
         if event.group:
             running_ns, _, _ = node["events"][event.group]
             lost_ns, _, calls_that_waited = node["events"][event.group + 1]
@@ -59,9 +62,10 @@ class EventTally:
         total = self.total
         reasons = []
         if self.lost_ns:
-            share = describe_share(self.running_ns, self.lost_ns)
+            share = describe_share(self.running_ns, self.lost_ns, on_some_cores=self.on_some_cores)
             if not self.running_ns:
-                return Counter(None, "missing", f"{share}; --passes auto is exact")
+                advice = SOME_CORES_ADVICE if self.on_some_cores else "--passes auto is exact"
+                return Counter(None, "missing", f"{share}; {advice}")
             total = scaled(total, self.running_ns, self.lost_ns)
             reasons.append(
                 f"{share}, with {self.partial_calls:,} of {self.calls:,} calls not wholly covered"
@@ -83,6 +87,8 @@ def _why_calls_lack(event: Event) -> str | None:
         return "only an outermost call of --roi is simulated"
     if event.sampled:
         return "--counter-sample did not pick them"
+    if event.of_others and event.on_some_cores:
+        return "only some kinds of core count it, and other threads' counts must be exact"
     if event.of_others and event.group:
         return "its group was multiplexed or out of turn, and other threads' counts must be exact"
     if event.in_one_set:

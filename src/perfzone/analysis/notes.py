@@ -1,8 +1,9 @@
-"""Writes the notes that say which calls a report's figures cover."""
+"""Writes the notes that say which calls a report's figures cover, and what some of them mean."""
 
 from collections.abc import Iterator, Sequence
 
 from perfzone._base.text import list_some
+from perfzone.analysis.ratios import CountedEvent, describe_tlb_rates, find_ratios
 from perfzone.recording.process import Process, distinct_notes
 from perfzone.recording.summary import SLOWEST_CALLS
 
@@ -38,8 +39,16 @@ def describe_coverage(processes: Sequence[Process]) -> Iterator[str]:
             "The simulated events are Callgrind's, each region starting with empty caches. Times "
             "are those under Valgrind, and zones inside a region were not recorded."
         )
+    yield from dict.fromkeys(note for process in processes for note in _tlb_notes(process))
     omitted = list(dict.fromkeys(name for process in processes for name in process.omitted_zones))
     if omitted:
         names = list_some(omitted, _MAX_ZONES_NAMED)
         where = ", in each process where they were," if len(processes) > 1 else ""
         yield f"Too short to measure, and so{where} counted as part of their callers: {names}."
+
+
+def _tlb_notes(process: Process) -> Iterator[str]:
+    ratios = find_ratios(
+        CountedEvent(event.name, event.full_name, event.group) for event in process.events
+    )
+    return describe_tlb_rates(ratios, dict(process.notes).get("processor", ""))

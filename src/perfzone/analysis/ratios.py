@@ -5,7 +5,7 @@ instants.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 
@@ -16,6 +16,10 @@ class _Ratio(NamedTuple):
 
 _CACHES = ("L1-dcache", "L1-icache", "LLC", "dTLB", "iTLB", "branch", "node")
 _ACCESSES = (("load", "loads"), ("store", "stores"), ("prefetch", "prefetches"))
+_TOPDOWN_METRICS = (
+    *("retiring", "bad-spec", "fe-bound", "be-bound"),
+    *("heavy-ops", "br-mispredict", "fetch-lat", "mem-bound"),
+)
 _RATIOS_BY_NUMERATOR = {
     "instructions": _Ratio("cycles", "ipc"),
     "cache-misses": _Ratio("cache-references", "cache-miss-rate"),
@@ -25,6 +29,24 @@ _RATIOS_BY_NUMERATOR = {
         for cache in _CACHES
         for access, accesses in _ACCESSES
     },
+    **{f"topdown-{name}": _Ratio("slots", f"topdown-{name}-rate") for name in _TOPDOWN_METRICS},
+}
+# As in perf, a TLB's miss rate is its misses over its loads. But the event that the kernel takes
+# for the loads is not always every access. These are the exceptions in the tables of its
+# arch/x86/events, by a word of the processor's name and by the ratio.
+_TLB_MEANINGS = {
+    ("AMD", "dTLB-load-miss-rate"): (
+        "On AMD's Zen cores, dTLB-loads counts only misses of the first-level TLB, so "
+        "dTLB-load-miss-rate is that of the second level."
+    ),
+    ("AMD", "iTLB-load-miss-rate"): (
+        "On AMD's Zen cores, iTLB-loads counts only hits in the second-level TLB, so "
+        "iTLB-load-miss-rate is misses for each such hit, and can pass 100%."
+    ),
+    ("Intel", "iTLB-load-miss-rate"): (
+        "On Intel's cores from Sandy Bridge to Skylake, iTLB-loads counts only hits in the "
+        "second-level TLB, so iTLB-load-miss-rate can pass 100%. On Atoms it counts instructions."
+    ),
 }
 # Splits a name such as cpu_core/cycles/:k into its PMU, its event and its modifiers.
 _FULL_NAME = re.compile(r"(\w+/)?(.*?)(/?(?::uk|:k)?)", re.DOTALL)
@@ -54,6 +76,14 @@ def find_ratios(events: Iterable[CountedEvent]) -> dict[str, tuple[str, str]]:
         if denominator_label := labels.get((f"{pmu}{known.denominator}{modifiers}", group)):
             labels_by_ratio[f"{pmu}{known.name}{modifiers}"] = numerator_label, denominator_label
     return labels_by_ratio
+
+
+def describe_tlb_rates(ratios: Iterable[str], processor: str) -> Iterator[str]:
+    """A note for each of these ratios that is not, on this processor, a share of all accesses."""
+    names = list(ratios)
+    for (vendor, rate), meaning in _TLB_MEANINGS.items():
+        if vendor in processor and any(rate in name for name in names):
+            yield meaning
 
 
 def ratio(numerator: int | None, denominator: int | None) -> float | None:

@@ -30,7 +30,7 @@ def doctor(*, format: Literal["text", "json"] = "text") -> int:
     try:
         findings = list(examine())
     except (OSError, ValueError) as error:
-        raise UsageError(f"cannot make a test recording: {error}") from None
+        raise UsageError(f"cannot examine this machine: {error}") from None
     if format == "json":
         print(json.dumps(document({"findings": [_as_dict(each) for each in findings]}), indent=2))
     else:

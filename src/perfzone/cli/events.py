@@ -84,6 +84,9 @@ def _resolved_lines(resolved: list[ResolvedEvent]) -> Iterator[Text]:
         yield from paragraph(f"{title}: {encodings}; {_modes_text(event)} mode", "bold")
         if event.problem:
             yield from paragraph(f"It cannot be counted here: {event.problem}.", "yellow")
+        if event.only_on:
+            pmus = " and ".join(event.only_on)
+            yield from paragraph(f"Only the cores of {pmus} count it.", "yellow")
     if resolved:
         yield Text()
 

@@ -87,6 +87,7 @@ class ResolvedEvent:
     kernel: bool
     encodings: list[Encoding]  # A hybrid CPU can have one for each kind of core.
     problem: str | None  # why this machine cannot count it
+    only_on: list[str]  # the PMUs that count it, if some kinds of core cannot
 
 
 def _named_sets() -> Iterator[Entry]:
@@ -105,14 +106,28 @@ def _generic_entry(name: str) -> Entry:
     return Entry(name, kind, _MEANINGS[name])
 
 
+def _read(file: Path) -> str:
+    """A file of sysfs, or nothing if it cannot be read."""
+    try:
+        return file.read_text(errors="replace").strip()
+    except OSError:
+        return ""
+
+
 def _listed_by_pmus() -> Iterator[Entry]:
-    for file in sorted(_PMUS.glob("*/events/*")):
-        with contextlib.suppress(OSError):
-            terms = file.read_text().strip()
-            # The files for events' scales and units hold no terms.
-            if "=" in terms:
-                pmu = file.parents[1].name
-                yield Entry(f"{pmu}/{file.name}/", "pmu", terms)
+    files: list[Path] = []
+    with contextlib.suppress(OSError):
+        files = sorted(_PMUS.glob("*/events/*"))
+    for file in files:
+        description = _read(file)
+        # The files for events' scales and units hold no terms.
+        if "=" not in description:
+            continue
+        if scale := _read(Path(f"{file}.scale")):
+            description += f"; times {scale}"
+        if unit := _read(Path(f"{file}.unit")):
+            description += f"; in {unit}"
+        yield Entry(f"{file.parents[1].name}/{file.name}/", "pmu", description)
 
 
 def _known_to_perf() -> Iterator[Entry]:
@@ -130,7 +145,7 @@ def _known_to_perf() -> Iterator[Entry]:
 def _tracepoints() -> Iterator[Entry]:
     for root in _TRACEFS:
         with contextlib.suppress(OSError):
-            names = (root / "available_events").read_text().split()
+            names = (root / "available_events").read_text(errors="replace").split()
             yield from (Entry(name, "tracepoint", "") for name in sorted(names))
             return
 
@@ -145,14 +160,20 @@ def entries() -> Iterator[Entry]:
     yield from _tracepoints()
 
 
+def _try_opening(events: str) -> tuple[str | None, list[str]]:
+    """Why none of these can be counted here, if so; and the first one's `only_on`."""
+    try:
+        tried = _meters.try_opening(os.fsencode(events))["events"]
+    except (LookupError, ValueError) as error:
+        return f"it is listed, but does not resolve ({error})", []
+    problems = [event["problem"] for event in tried]
+    return problems[0] if all(problems) else None, tried[0]["only_on"]
+
+
 def problem_of(events: str) -> str | None:
     """Why none of these can be counted here, or None if any of them can."""
-    try:
-        plan = _meters.try_opening(os.fsencode(events))
-    except (LookupError, ValueError) as error:
-        return f"it is listed, but does not resolve ({error})"
-    problems = [event["problem"] for event in plan["events"]]
-    return problems[0] if all(problems) else None
+    problem, _ = _try_opening(events)
+    return problem
 
 
 def with_problems(listed: list[Entry]) -> list[Entry]:
@@ -176,13 +197,15 @@ def with_problems(listed: list[Entry]) -> list[Entry]:
 
 def describe_resolved(event: RawEvent) -> ResolvedEvent:
     """Take what the resolver found, and open the event to see whether it has a problem."""
+    problem, only_on = _try_opening(event["name"])
     return ResolvedEvent(
         label=event["label"],
         name=event["name"],
         user=event["user"],
         kernel=event["kernel"],
         encodings=[Encoding(*fields) for fields in event["encodings"]],
-        problem=event["problem"] or problem_of(event["name"]),
+        problem=event["problem"] or problem,
+        only_on=only_on,
     )
 
 

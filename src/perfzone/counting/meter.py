@@ -7,15 +7,16 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from perfzone import _meters
 from perfzone.analysis.model import Status
 from perfzone.analysis.near_matches import suggest_names
 from perfzone.analysis.ratios import CountedEvent, find_ratios, ratio
-from perfzone.analysis.scaling import DUMMY_REASON, describe_share, scaled
+from perfzone.analysis.scaling import DUMMY_REASON, SOME_CORES_ADVICE, describe_share, scaled
 from perfzone.counting.events import suggest_for_unknown_event
+from perfzone.counting.processes import is_running
 from perfzone.recording.events import DUMMY_VALUE, SOURCES
 
 if TYPE_CHECKING:
@@ -38,6 +39,15 @@ class Count:
     coverage: float | None = None  # the share of the time in which it had a counter
     source: str | None = None
     group: int = 0  # its hardware group, as only events of one group make a ratio
+    fractional_scale: float = 0  # from sysfs, or 0 if `value` needs no more scaling
+    unit: str | None = None
+
+    @property
+    def amount(self) -> int | float | None:
+        """The value that users see, which is in `unit` if there is one."""
+        if self.value is None or not self.fractional_scale:
+            return self.value
+        return self.value * self.fractional_scale
 
 
 @dataclass(frozen=True)
@@ -46,6 +56,11 @@ class Reading:
 
     counts: dict[str, Count]  # by label
     elapsed_ns: int | None
+
+    @property
+    def processor(self) -> str:
+        """The name of the processor that counted, on which the meaning of some events depends."""
+        return _meters.processor()
 
     def count(self, key: str | int) -> Count:
         """Find a count by its label or its position."""
@@ -87,13 +102,13 @@ class Target:
         pid = pid or _CALLER
         if cpu is None:
             cpu = _ANY_CPU
-        if cpu != _ANY_CPU and not os.path.exists(f"/sys/devices/system/cpu/cpu{cpu}"):
+        if cpu != _ANY_CPU and not _has_cpu(cpu):
             raise ValueError(f"there is no CPU {cpu}; give 0 to {(os.cpu_count() or 1) - 1}")
         if pid == _EVERY_PROCESS:
             if cpu == _ANY_CPU:
                 raise ValueError("all processes can be counted only on one CPU; name it")
             return Target(pid, cpu)
-        if pid != _CALLER and not os.path.exists(f"/proc/{pid}"):
+        if pid != _CALLER and not is_running(pid):
             raise ProcessLookupError(errno.ESRCH, f"there is no process {pid}")
 
         # A pid means its whole process, unless the scope says otherwise.
@@ -101,6 +116,15 @@ class Target:
         if threads and pid == os.getpid():
             pid = _CALLER
         return Target(pid, cpu, threads)
+
+
+def _has_cpu(cpu: int) -> bool:
+    """A sandbox may hide sysfs, so there are two more ways to know of a CPU."""
+    return (
+        os.path.exists(f"/sys/devices/system/cpu/cpu{cpu}")
+        or cpu in range(os.cpu_count() or 1)
+        or cpu in os.sched_getaffinity(0)
+    )
 
 
 class Meter:
@@ -122,7 +146,11 @@ class Meter:
             return Reading({event["label"]: _not_started(event) for event in self.events}, None)
         elapsed_ns, raw_counts = raw
         counts = {
-            event["label"]: _count(event, raw_count)
+            event["label"]: replace(
+                _count(event, raw_count),
+                fractional_scale=event["fractional_scale"],
+                unit=event["unit"] or None,
+            )
             for event, raw_count in zip(self.events, raw_counts, strict=True)
         }
         return Reading(counts, elapsed_ns)
@@ -145,9 +173,10 @@ def _count(event: RawEvent, raw: RawCount) -> Count:
         return Count(name, DUMMY_VALUE, "dummy", DUMMY_REASON, source=source)
     if not lost_ns:
         return Count(name, value, "exact", None, 1.0, source, group)
-    reason = describe_share(running_ns, lost_ns)
+    reason = describe_share(running_ns, lost_ns, on_some_cores=bool(event["only_on"]))
     if not running_ns:
-        return Count(name, None, "missing", f"{reason}; name fewer events", 0.0, source, group)
+        advice = SOME_CORES_ADVICE if event["only_on"] else "name fewer events"
+        return Count(name, None, "missing", f"{reason}; {advice}", 0.0, source, group)
     coverage = running_ns / (running_ns + lost_ns)
     return Count(
         name, scaled(value, running_ns, lost_ns), "estimated", reason, coverage, source, group

@@ -23,6 +23,7 @@ _ROLE_OFF_CPU = 1
 _ROLE_PREEMPTED = 4
 _FLAG_SAMPLED = 1
 _FLAG_IN_ONE_SET = 2
+_FLAG_ON_SOME_CORES = 4
 SOURCES = {
     1: "thread clock",
     2: "perf ring",
@@ -49,6 +50,7 @@ class Event:
     of_others: bool  # whether it counts the process's other threads, and not the calling one
     sampled: bool  # whether it is read only for the calls that --counter-sample picks
     in_one_set: bool  # whether it is counted only while its event set is the active one
+    on_some_cores: bool  # whether some kinds of core cannot count it, so that time there is lost
     sources: frozenset[str]  # the ways in which threads read it, out of SOURCES
     fallback_reason: str | None  # why some thread could not use the best source
 
@@ -88,6 +90,7 @@ def describe_events(raw: RawProcess) -> Iterator[Event]:
             of_others=bool(of_others),
             sampled=bool(flags & _FLAG_SAMPLED),
             in_one_set=bool(flags & _FLAG_IN_ONE_SET),
+            on_some_cores=bool(flags & _FLAG_ON_SOME_CORES),
             sources=_source_names(raw, slot),
             fallback_reason=reasons.get(slot),
         )

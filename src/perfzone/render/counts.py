@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from perfzone._base.text import MISSING, counted, duration, printable, rate
+from perfzone.analysis.ratios import describe_tlb_rates
 from perfzone.analysis.rules import CLOCKS
 
 if TYPE_CHECKING:
@@ -26,12 +27,20 @@ def reading_lines(reading: Reading) -> Iterator[str]:
             labels_by_reason.setdefault(count.reason, []).append(label)
     for reason, labels in labels_by_reason.items():
         yield printable(f"{', '.join(labels)}: {reason}.")
+    yield from describe_tlb_rates(reading.ratios(), reading.processor)
 
 
 def _value_text(count: Count) -> str:
     if count.value is None:
         return MISSING
-    text = duration(count.value) if count.event in CLOCKS else f"{count.value:,}"
+    if count.event in CLOCKS:
+        text = duration(count.value)
+    elif count.fractional_scale:
+        text = f"{count.amount:,.6g}"
+    else:
+        text = f"{count.value:,}"
+    if count.unit:
+        text += f" {printable(count.unit)}"
     return f"~{text}" if count.status == "estimated" else text
 
 

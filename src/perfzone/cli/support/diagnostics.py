@@ -9,10 +9,10 @@ import platform
 import resource
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import perfzone
 from perfzone import _meters
@@ -20,6 +20,9 @@ from perfzone._base.text import duration
 from perfzone.analysis.model import Profile
 from perfzone.counting import libpfm
 from perfzone.counting.catalogue import problem_of
+
+if TYPE_CHECKING:
+    from perfzone._meters import RawPlan
 
 # The amounts of work in the self-tests.
 _PAGES = 200
@@ -33,6 +36,8 @@ _MORE_THAN_ANY_PMU_FITS = 20
 
 _CONTAINER_FILES = ("/.dockerenv", "/run/.containerenv")
 _CONTAINER_VARIABLES = ("container", "KUBERNETES_SERVICE_HOST", "APPTAINER_NAME")
+# gVisor gives this as the version of its kernel, whatever the host's is.
+_GVISOR_VERSION = "#1 SMP Sun Jan 10 15:06:54 PST 2016"
 # The files in which 0 forbids reading registers, on arm64 and on x86, and how to allow it.
 _REGISTER_SETTINGS = {
     "/proc/sys/kernel/perf_user_access": "sysctl kernel.perf_user_access=1",
@@ -70,7 +75,7 @@ class _SelfTest:
 
 def _read_setting(path: str) -> str | None:
     with contextlib.suppress(OSError):
-        return Path(path).read_text().strip()
+        return Path(path).read_text(errors="replace").strip() or None
     return None
 
 
@@ -85,39 +90,46 @@ def examine() -> Iterator[Finding]:
     """Run every check, in the order of the report."""
     yield Finding("system", "ok", f"Linux {platform.release()}, {platform.machine()}")
     yield _container()
-    yield from _permissions()
-    yield _descriptors()
+    # Nothing but perf can count this event, so no fallback can hide a refusal.
+    perf_refusal = problem_of("alignment-faults")
+    pmu_plan = _meters.plan_recording(b"instructions", False, 0)
+    has_pmu = not pmu_plan["events"][0]["problem"]
+    yield from _permissions(perf_refusal)
+    yield from _checked("descriptors", lambda: [_descriptors()])
+    yield from _checked("PMU", lambda: _pmu(pmu_plan))
+    yield from _checked("vendor names", lambda: [_vendor_names()])
+    yield from _checked("tracepoints", lambda: [_tracepoints(perf_refusal)])
+    yield from _checked("recording", lambda: _test_recordings(has_pmu))
 
-    plan = _meters.plan_recording(b"instructions", False, 0)
-    pmu_problem = plan["events"][0]["problem"]
-    has_pmu = not pmu_problem
-    if has_pmu:
-        yield Finding("PMU", "ok", _describe_pmu())
-        yield _read_method(plan["by_register"])
-    else:
-        yield Finding("PMU", "limited", pmu_problem)
-    yield _vendor_names()
-    yield _tracepoints()
 
-    yield from _clock_and_zone_cost(has_pmu)
-    for test in _self_tests(has_pmu):
-        yield _run_self_test(test)
+def _checked(topic: str, check: Callable[[], Iterable[Finding]]) -> Iterator[Finding]:
+    """A check that the machine refuses is a finding too, and the other checks go on."""
+    try:
+        yield from check()
+    except (OSError, ValueError) as error:
+        yield Finding(topic, "limited", f"could not be tested: {error}")
 
 
 def _container() -> Finding:
     has_file = any(os.path.exists(path) for path in _CONTAINER_FILES)
     has_variable = any(name in os.environ for name in _CONTAINER_VARIABLES)
+    status = _read_setting("/proc/self/status")
+    if platform.version() == _GVISOR_VERSION:
+        text = "in gVisor, which has no perf events and no counts of faults; calls are still timed"
+        return Finding("container", "limited", text)
     text = "in a container" if has_file or has_variable else "none found"
-    if "\nSeccomp:\t2" in (_read_setting("/proc/self/status") or ""):
+    if status is None:
+        text += "; without /proc, there is no --scope process and no recording in memory"
+        return Finding("container", "limited", text)
+    if "\nSeccomp:\t2" in status:
         text += ", with a seccomp filter"
     return Finding("container", "ok", text)
 
 
-def _permissions() -> Iterator[Finding]:
-    level = _read_setting("/proc/sys/kernel/perf_event_paranoid")
-    who = f"uid {os.geteuid()} at perf_event_paranoid {level}"
-    # Nothing but perf can count this event, so no fallback can hide a refusal.
-    refusal = problem_of("alignment-faults")
+def _permissions(refusal: str | None) -> Iterator[Finding]:
+    who = f"uid {os.geteuid()}"
+    if level := _read_setting("/proc/sys/kernel/perf_event_paranoid"):
+        who += f" at perf_event_paranoid {level}"
     yield _ok_unless("permissions", f"{who} may count its own programs", refusal)
     if refusal:
         return
@@ -137,12 +149,21 @@ def _descriptors() -> Finding:
     return Finding("descriptors", "ok", f"a limit of {limit:,}")
 
 
+def _pmu(plan: RawPlan) -> Iterator[Finding]:
+    """`plan` is that for counting instructions."""
+    if problem := plan["events"][0]["problem"]:
+        yield Finding("PMU", "limited", problem)
+        return
+    yield Finding("PMU", "ok", _describe_pmu())
+    yield _read_method(plan["by_register"])
+
+
 def _describe_pmu() -> str:
     # The counters are counted by seeing how many copies of one event fit in the first event set.
     copies = ",".join(f"{number}=instructions" for number in range(_MORE_THAN_ANY_PMU_FITS))
     events = _meters.plan_recording(copies.encode(), False, 0)["events"]
     counters = sum(event["event_set"] == 0 for event in events)
-    pmus = " and ".join(_meters.core_pmus())
+    pmus = " and ".join(_meters.core_pmus()) or "sysfs does not name it"
     text = f"{pmus}; {counters} counters can count instructions at once"
     if _read_setting("/proc/sys/kernel/nmi_watchdog") == "1":
         text += ". The NMI watchdog holds another, which `sysctl kernel.nmi_watchdog=0` frees"
@@ -154,9 +175,9 @@ def _read_method(by_register: bool) -> Finding:
         return Finding("read method", "ok", "registers, with no system call")
     for path, fix in _REGISTER_SETTINGS.items():
         if _read_setting(path) == "0":
-            text = f"one read() an edge; `{fix}` allows registers, which are faster"
+            text = f"one read() for each probe; `{fix}` allows registers, which are faster"
             return Finding("read method", "limited", text)
-    return Finding("read method", "ok", "one read() an edge; registers are no better here")
+    return Finding("read method", "ok", "one read() for each probe; registers are no better here")
 
 
 def _vendor_names() -> Finding:
@@ -169,7 +190,9 @@ def _vendor_names() -> Finding:
     return _ok_unless("vendor names", f"from {' and '.join(sources)}", problem)
 
 
-def _tracepoints() -> Finding:
+def _tracepoints(perf_refusal: str | None) -> Finding:
+    if perf_refusal:
+        return Finding("tracepoints", "limited", "they need perf events; see permissions")
     try:
         problem = _meters.resolve(b"sched:sched_switch")["events"][0]["problem"]
     except LookupError:
@@ -183,11 +206,19 @@ def _record(events: str, work: Callable[[], None]) -> Profile:
     return recording.report()._profile
 
 
+def _test_recordings(has_pmu: bool) -> Iterator[Finding]:
+    yield from _clock_and_zone_cost(has_pmu)
+    for test in _self_tests(has_pmu):
+        yield _run_self_test(test)
+
+
 def _clock_and_zone_cost(has_pmu: bool) -> Iterator[Finding]:
     """Report what the recorder finds out about the machine as it makes an empty recording."""
     process = _record("", lambda: None).processes[0]
     source = _read_setting("/sys/devices/system/clocksource/clocksource0/current_clocksource")
     slow = f"clock_gettime, as the kernel keeps time by {source} and not by the CPU's own counter"
+    if not source:
+        slow = "clock_gettime, as sysfs does not say whether the CPU's own counter can be trusted"
     yield _ok_unless("clock", process.clock, slow if process.clock == "clock_gettime" else None)
 
     costs = process.zone_cost_ns
@@ -197,11 +228,11 @@ def _clock_and_zone_cost(has_pmu: bool) -> Iterator[Finding]:
         text += (
             f"; with instructions, {duration(costs.get('python'))} and {duration(costs.get('c'))}"
         )
-    if process.sources["page-faults"] == ("perf ring",):
-        yield Finding("cost of a zone", "ok", text)
-    else:
+    if "getrusage" in process.sources["page-faults"]:
         text += ", as the default counters need a system call without perf"
         yield Finding("cost of a zone", "limited", text)
+    else:
+        yield Finding("cost of a zone", "ok", text)
 
 
 def _touch_pages() -> None:

@@ -17,7 +17,8 @@ def reading_as_dict(reading: Reading) -> Json:
 def _count(count: Count) -> Json:
     return {
         "event": count.event,
-        "value": count.value,
+        "value": count.amount,
+        "unit": count.unit,
         "status": count.status,
         "reason": count.reason,
         "coverage": count.coverage,
