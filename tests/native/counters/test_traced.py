@@ -10,7 +10,7 @@ PROGRAM = """
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* This takes the place of the C library's, and stops before and after the call, as a tracer does. */
+/* This replaces the C library's. Like a tracer, it stops before and after the call. */
 int getrusage(int who, struct rusage *usage)
 {
     usleep(200);
