@@ -61,6 +61,16 @@ if(HAS_TLS_DESCRIPTORS AND NOT PERFZONE_SANITIZE)
                               COMPILE_OPTIONS "-mtls-dialect=gnu2;-mgeneral-regs-only")
 endif()
 
+# A program linked with -static takes libperfzone.a. That holds a single object, as the linker would
+# otherwise leave out the constructor, which nothing refers to.
+add_custom_command(OUTPUT whole_library.o
+                   COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -o whole_library.o
+                           $<TARGET_OBJECTS:perfzone> $<TARGET_FILE:common>
+                   DEPENDS perfzone common COMMAND_EXPAND_LISTS VERBATIM)
+add_library(perfzone_static STATIC whole_library.o)
+set_target_properties(perfzone_static PROPERTIES OUTPUT_NAME perfzone LINKER_LANGUAGE C)
+install(TARGETS perfzone_static ARCHIVE DESTINATION perfzone/lib)
+
 add_library(perfzone_iree SHARED native/iree/preload.c)
 target_link_libraries(perfzone_iree PRIVATE perfzone ${CMAKE_DL_LIBS})
 set_target_properties(perfzone_iree PROPERTIES INSTALL_RPATH "$ORIGIN")

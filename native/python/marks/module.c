@@ -8,6 +8,7 @@
 #include "python/marks/gpu.h"
 #include "python/marks/history.h"
 #include "python/marks/inline_marks.h"
+#include "python/marks/launch.h"
 #include "python/marks/monitored.h"
 #include "python/marks/proxy.h"
 #include "python/marks/sites.h"
@@ -16,7 +17,6 @@
 #include "python/marks/threads.h"
 #include "python/marks/zone.h"
 #include "python/refusal.h"
-#include "support/launcher.h"
 #include "support/system.h"
 
 /* Calls `act` with the options in a tuple of pairs of bytes: a variable's name and its text. */
@@ -56,10 +56,11 @@ static PyObject *gather(PyObject *Py_UNUSED(module), PyObject *args)
     return with_options(args, pz_private_gather);
 }
 
-static PyObject *launcher(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+/* Returns the environment variable that brings a child into the recording last claimed or started.
+ */
+static PyObject *ticket(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
 {
-    struct pz_launcher found = pz_find_launcher();
-    return Py_BuildValue("LLs", (long long)found.rank, (long long)found.ranks, found.job);
+    return Py_BuildValue("{ss}", PZ_TICKET_VARIABLE, pz_private_ticket());
 }
 
 static PyObject *stop(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
@@ -184,10 +185,10 @@ static PyMethodDef functions[] = {
     {"claim", claim, METH_VARARGS, NULL},
     {"start", start, METH_VARARGS, NULL},
     {"gather", gather, METH_VARARGS, NULL},
-    {"launcher", launcher, METH_NOARGS, NULL},
     {"stop", stop, METH_NOARGS, NULL},
     {"running", running, METH_NOARGS, NULL},
     {"own_file", own_file, METH_NOARGS, NULL},
+    {"ticket", ticket, METH_NOARGS, NULL},
     {"warn", warn, METH_VARARGS, NULL},
     {"note", note, METH_VARARGS, NULL},
     {"step_hook", pz_py_step_hook, METH_VARARGS, NULL},
@@ -218,6 +219,8 @@ static bool add_types(PyObject *module)
 static bool add_functions_of_other_files(PyObject *module)
 {
     if (!pz_add_monitors(module))
+        return false;
+    if (PyModule_AddFunctions(module, pz_launch_functions) < 0)
         return false;
     if (PyModule_AddFunctions(module, pz_history_functions) < 0)
         return false;

@@ -86,7 +86,8 @@ def joining(running: tuple[bytes, bytes], options: Options) -> Options:
 
 def _set_up(options: Options, *, is_owner: bool) -> None:
     if options.output != _marks.IN_MEMORY:
-        _export(options.for_children())
+        _export(options.for_children() | _marks.ticket())
+        _export(_marks.task_variables())
         if is_owner:
             _export({_OWNED: options.output})
     _marks.calibrate(_make_empty_calls)
