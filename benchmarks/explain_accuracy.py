@@ -1,71 +1,197 @@
-"""How often `explain` ranks a planted cause first, and how often it blames the innocent.
+"""How often `explain` ranks a planted cause first, and how often it names one that is false.
 
-    python explain_accuracy.py [FIRST_SEED [RUNS]]
-
-Seeds below 2000 were used in tuning it.
+Every case is run on the machine as it is, and again with a busy neighbour on every core. Seeds
+below 2000 were used in tuning. The cases are in explain_cases.py, and the program is planted.py.
 """
 
+import argparse
+import collections
+import concurrent.futures
+import contextlib
+import fnmatch
+import json
 import os
 import subprocess
 import sys
-import tempfile
+import zlib
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
-from planted import ANSWERS
+from explain_cases import CAUSES, FALSE_TRAILS, NOTHING, PREEMPTED, SLOWED_PROCESS, Answer, Case
+from measuring import judge, scratch
 
 import perfzone as pz
 
 PROGRAM = Path(__file__).with_name("planted.py")
-CASES = [
-    *(((cause,), factor) for cause in ANSWERS for factor in (8, 2)),
-    *(((cause, "decoy"), 4) for cause in ("input", "pages", "sleep", "route")),
-    *((pair, 8) for pair in (("sleep", "collection"), ("route", "input"), ("pages", "grandchild"))),
-]
+CASES = {case.name: case for case in (*CAUSES, *FALSE_TRAILS, *NOTHING)}
+TRIALS = {"quiet": 4, "busy": 3}
+TRIALS_OF_NOTHING = 4  # times as many
+MOST_MISSED_PERCENT = MOST_FALSE_PERCENT = 5
+
+# The neighbour ends with its parent, however that ends.
+NEIGHBOUR = """
+import os, sys
+os.sched_setaffinity(0, [int(sys.argv[1])])
+while os.getppid() == int(sys.argv[2]):
+    sum(range(100_000))
+"""
 
 
-def explained(
-    seed: int, factor: float, causes: tuple[str, ...], tail: str | None = None
-) -> pz.Explanation:
-    with tempfile.TemporaryDirectory() as directory:
-        command = [sys.executable, PROGRAM, str(seed), str(factor), *causes]
-        subprocess.run(
-            command,
-            env={**os.environ, "PERFZONE_OUTPUT": directory, "PERFZONE_NO_GC": ""},
-            check=True,
+class Trial(NamedTuple):
+    case: str
+    seed: int
+    directory: Path
+
+
+class Outcome(NamedTuple):
+    is_right: bool
+    false_causes: list[Answer]
+    verdict: str
+
+
+@contextlib.contextmanager
+def busy_neighbours() -> Iterator[None]:
+    neighbours = [
+        subprocess.Popen([sys.executable, "-c", NEIGHBOUR, str(cpu), str(os.getpid())])
+        for cpu in os.sched_getaffinity(0)
+    ]
+    try:
+        yield
+    finally:
+        for neighbour in neighbours:
+            neighbour.kill()
+            neighbour.wait()
+
+
+def record(trial: Trial) -> None:
+    """Keeps what the program printed beside its recording. A trial that has both is not rerun."""
+    case, truth = CASES[trial.case], trial.directory.with_suffix(".json")
+    if truth.exists():
+        return
+    seed = zlib.crc32(f"{trial.case} {trial.seed}".encode())
+    command = [sys.executable, PROGRAM, str(seed), str(case.factor), *case.planted]
+    variables = {"PERFZONE_OUTPUT": str(trial.directory), "PERFZONE_NO_GC": ""}
+    if case.auto:
+        command[1:1] = ["-m", "perfzone", "run", "--auto", "-o", trial.directory]
+        del variables["PERFZONE_OUTPUT"]
+    done = subprocess.run(command, env=os.environ | variables, capture_output=True, check=False)
+    if done.returncode:
+        sys.exit(f"{trial.case} failed:\n{done.stderr.decode()}")
+    truth.write_bytes(done.stdout)
+
+
+def answers_in(findings: dict, slowed_pid: int | None) -> list[Answer]:
+    answers = [(cause["kind"], cause["name"]) for cause in findings["causes"]]
+    slowed = ("process", f"process {slowed_pid}")
+    return [SLOWED_PROCESS if answer == slowed else answer for answer in answers]
+
+
+def was_off_cpu_enough(findings: dict, off_cpu_s: list[float]) -> bool:
+    """Preemption is real on any machine. It is false if the program's own clocks rule it out."""
+    (cause,) = (cause for cause in findings["causes"] if cause["kind"] == "preempted")
+    calls = findings["tail"]["calls"]
+    longest_s = sorted(off_cpu_s)[-calls:]
+    return cause["extra_ns"] <= 1.1e9 * sum(longest_s) / calls
+
+
+def judge_trial(trial: Trial) -> Outcome:
+    """Where real preemption is a cause, the planted one may lead once that is taken out."""
+    case = CASES[trial.case]
+    lines = trial.directory.with_suffix(".json").read_text().splitlines()
+    processes = [json.loads(line) for line in lines]
+    slowed_pid = next((each["slowed_pid"] for each in processes if each["slowed_pid"]), None)
+    off_cpu_s = [seconds for each in processes for seconds in each["off_cpu_s"]]
+
+    explanation = pz.load(trial.directory).explain("step", tail=case.tail, brief=True)
+    whole = explanation.as_dict()
+    is_right, false_causes = False, []
+    for findings in filter(None, (whole, whole["without_preemption"])):
+        answers = answers_in(findings, slowed_pid)
+        if set(answers[: len(case.first)]) == set(case.first) and case.holds(findings):
+            is_right = True
+        for answer in answers:
+            if answer == PREEMPTED:
+                is_true = was_off_cpu_enough(findings, off_cpu_s)
+            else:
+                is_true = case.is_true(answer)
+            if not is_true and answer not in false_causes:
+                false_causes.append(answer)
+    if not case.first and false_causes:
+        is_right = False
+    return Outcome(is_right, false_causes, str(explanation))
+
+
+def measure(load: str, directory: Path, arguments: argparse.Namespace) -> bool:
+    """Returns whether a target was missed. No trial is explained while another is recorded."""
+    trials = []
+    for name, case in CASES.items():
+        if any(fnmatch.fnmatch(name, pattern) for pattern in arguments.cases):
+            count = (arguments.trials or TRIALS[load]) * (
+                TRIALS_OF_NOTHING if case in NOTHING else 1
+            )
+            for seed in range(arguments.seed, arguments.seed + count):
+                trials.append(Trial(name, seed, directory / f"{load}-{name}-{seed}.pz"))
+    if not trials:
+        sys.exit(f"no case matches; they are {', '.join(CASES)}")
+    with busy_neighbours() if load == "busy" else contextlib.nullcontext():
+        for trial in trials:
+            record(trial)
+    with concurrent.futures.ProcessPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        outcomes = list(pool.map(judge_trial, trials))
+
+    by_case = collections.defaultdict(list)
+    for trial, outcome in zip(trials, outcomes, strict=True):
+        by_case[trial.case].append(outcome)
+        if arguments.verbose and (outcome.false_causes or not outcome.is_right):
+            print(f"{trial.directory.name}: {outcome.false_causes}\n{outcome.verdict}\n")
+    return report(load, by_case)
+
+
+def report(load: str, by_case: dict[str, list[Outcome]]) -> bool:
+    print(f"{load:32}{'right':>10}   with a false cause")
+    for name, outcomes in by_case.items():
+        right = f"{sum(each.is_right for each in outcomes)} of {len(outcomes)}"
+        kinds = sorted({kind for each in outcomes for kind, _ in each.false_causes})
+        blamed = sum(bool(each.false_causes) for each in outcomes)
+        print(f"{name:32}{right:>10}   {blamed} {' '.join(kinds)}".rstrip())
+
+    def among(cases: list[Case]) -> list[Outcome]:
+        return [outcome for case in cases for outcome in by_case.get(case.name, ())]
+
+    planted, nothing = among(CAUSES + FALSE_TRAILS), among(NOTHING)
+    faults = [
+        ("the answer is wrong", [not each.is_right for each in planted], MOST_MISSED_PERCENT),
+        ("a cause is false", [bool(each.false_causes) for each in planted], MOST_FALSE_PERCENT),
+        (
+            "nothing is planted, but a cause is named",
+            [bool(each.false_causes) for each in nothing],
+            MOST_FALSE_PERCENT,
+        ),
+    ]
+    return judge(
+        *(
+            (f"{load}: {words} in {sum(runs)} of {len(runs)}, %", 100 * sum(runs) / len(runs), most)
+            for words, runs, most in faults
+            if runs
         )
-        return pz.load(directory).explain("step", tail=tail, brief=True)
-
-
-def is_right(seed: int, factor: float, causes: tuple[str, ...]) -> bool:
-    """Two causes must be the first two. Between them they slow 6% of calls, so that is the tail."""
-    wanted = {ANSWERS[cause] for cause in causes if cause in ANSWERS}
-    explanation = explained(seed, factor, causes, "5%" if len(wanted) > 1 else None)
-    found = [(cause["kind"], cause["name"]) for cause in explanation.as_dict()["causes"]]
-    right = (
-        set(found[: len(wanted)]) == wanted
-        if wanted
-        else not {"tag", "counter"} & dict(found).keys()
     )
-    if not right and os.environ.get("VERBOSE"):
-        print(f"seed {seed}, {causes} at {factor}x\n{explanation}", file=sys.stderr)
-    return right
 
 
 def main() -> int:
-    first_seed, runs = (*map(int, sys.argv[1:]), *(2000, 10)[len(sys.argv) - 1 :])
-    seeds, right = iter(range(first_seed, sys.maxsize)), 0
-    for causes, factor in CASES:
-        passed = sum(is_right(next(seeds), factor, causes) for _ in range(runs))
-        print(f"{' and '.join(causes):24}{factor}x{passed:6} of {runs}", flush=True)
-        right += passed
-    blamed = sum(not is_right(next(seeds), 1, ()) for _ in range(5 * runs))
-    accuracy, false_rate = right / (runs * len(CASES)), blamed / (5 * runs)
-    print(f"ranked first in {accuracy:.1%}, target 95% {'met' if accuracy >= 0.95 else 'MISSED'}")
-    verdict = "met" if false_rate <= 0.05 else "MISSED"
-    print(
-        f"nothing planted: a tag or counter blamed in {blamed} of {5 * runs}, target 5% {verdict}"
-    )
-    return accuracy < 0.95 or false_rate > 0.05
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", default=["*"], help="patterns, such as 'sleep*'")
+    parser.add_argument("--trials", type=int, help=f"of each case; default: {TRIALS}")
+    parser.add_argument("--seed", type=int, default=2000, help="of each case's first trial")
+    parser.add_argument("--load", choices=TRIALS, help="default: both")
+    parser.add_argument("--keep", type=Path, help="a directory to keep and reuse the recordings in")
+    parser.add_argument("--verbose", action="store_true", help="print each wrong verdict")
+    arguments = parser.parse_args()
+    with contextlib.nullcontext(arguments.keep) if arguments.keep else scratch() as directory:
+        directory.mkdir(exist_ok=True)
+        loads = [arguments.load] if arguments.load else TRIALS
+        missed = [measure(load, directory.resolve(), arguments) for load in loads]
+    return any(missed)
 
 
 if __name__ == "__main__":

@@ -2,11 +2,15 @@
 
     PERFZONE_OUTPUT=rec python planted.py SEED FACTOR [CAUSE...]
 
-About one call in thirty takes FACTOR times as long. Every call has tags that mean nothing.
+About one call in thirty takes FACTOR times as long. Every call has tags that mean nothing. The
+program prints, as JSON, what it knows without perfzone's help: the process that was slowed, and how
+long each call was off the CPU.
 """
 
 import asyncio
 import gc
+import hashlib
+import json
 import mmap
 import os
 import random
@@ -14,10 +18,13 @@ import signal
 import sys
 import threading
 import time
+from typing import NamedTuple
 
 import perfzone as pz
 
 CALLS, RATE, USUAL_S = 1000, 0.03, 300e-6
+WORKERS = 4
+HEARTBEAT_S = 0.002
 
 # What explain should name for each: a kind, and a name.
 ANSWERS = {
@@ -31,6 +38,25 @@ ANSWERS = {
     "route": ("tag", "route"),
     "neighbour": ("task", "neighbour"),
     "gil": ("thread", "hog"),
+}
+
+# These are planted too. Some only change the setting of a cause above, or lay a false trail.
+OTHERS = {
+    "decoy": "Two tags tend to come with the cause, but are not one.",
+    "sleeper": "A slow call starts a thread that sleeps, and that nobody waits for.",
+    "worker": "The same, but the thread computes.",
+    "uvloop": "The calls run under uvloop, beside another task, and a sleep is an await.",
+    "gevent": "The same under gevent.",
+    "uncounted": "Nine calls in ten let another greenlet run, and so have no counters.",
+    "work": "A slow call does more work, and nothing that is recorded says why.",
+    "two-faults": "A slow call also touches two fresh pages.",
+    "quick-cpu": "The slow calls run on the CPU whose other calls are the quickest.",
+    "pair": "A call is slow if it has both a flag and one route.",
+    "sizes": "A call's work is the product of two tags.",
+    "slow-process": "Of several processes, one has only slow calls.",
+    "flaky-process": "Of several processes, one has all the slow calls among its others.",
+    "processes": "There are several processes, all alike.",
+    "burst": "The slow calls come one after another.",
 }
 
 
@@ -54,17 +80,38 @@ def each_costs(function, amount: int) -> float:
     return sorted(times)[4] / amount
 
 
+class Call(NamedTuple):
+    struck: set[str]  # the causes that strike it
+    tags: dict[str, object]
+    rounds: float  # of its usual work
+    own_extra: float  # how many times that much it does besides
+    pause_s: float | None  # for which it lets other tasks run
+
+
+def off_cpu_clock_s() -> float:
+    return time.perf_counter() - time.thread_time()
+
+
 class Program:
     def __init__(self, seed: int, factor: float, causes: list[str]) -> None:
+        if unknown := set(causes) - ANSWERS.keys() - OTHERS.keys():
+            sys.exit(f"there is no cause named {unknown.pop()!r}")
         self.random, self.factor, self.causes = random.Random(seed), factor, causes
         self.extra_s, self.lock = (factor - 1) * USUAL_S, threading.Lock()
         self.rounds = USUAL_S / each_costs(work, 20_000)
         self.pages = self.extra_s / each_costs(touch, 200)
+        self.cpus = sorted(os.sched_getaffinity(0))
+        self.burst_start = self.random.randrange(CALLS // 4, CALLS * 9 // 10)
+        self.has_unseen_steps = bool({"uvloop", "gevent"} & set(causes))
+        self.is_slowed_process = False
+        self.off_cpu_s: list[float] = []
         gc.freeze()
         if "collection" in causes:
             self.heap = [[] for _ in range(20_000)]
             objects = self.extra_s / each_costs(lambda _: gc.collect(), 20_000)
             self.heap = [[] for _ in range(int(objects))]
+
+    # ---- What goes on beside the calls ----
 
     def now_and_then(self, seed: float, action) -> None:
         timer = random.Random(seed)
@@ -80,16 +127,36 @@ class Program:
         with pz.zone("hog"):
             work(self.rounds * (self.factor - 1))
 
+    def stand_by(self, share_of_extra: float) -> None:
+        with pz.zone("bystander"):
+            time.sleep(USUAL_S)  # This lets the call begin.
+            if "sleeper" in self.causes:
+                time.sleep(self.extra_s * share_of_extra)
+            else:
+                deadline_s = time.perf_counter() + self.extra_s * share_of_extra
+                while time.perf_counter() < deadline_s:
+                    hashlib.sha256(bytes(100_000))  # This lets go of the GIL.
+
     def start_rival(self) -> int:
-        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        os.sched_setaffinity(0, self.cpus[:1])
         if not (pid := os.fork()):
             self.now_and_then(self.random.random(), lambda: work(self.rounds * (self.factor - 1)))
         os.nice(10)
         return pid
 
+    def poll(self) -> None:
+        with pz.zone("poll"):
+            pass
+        if self.random.random() < RATE:
+            with pz.zone("neighbour"):
+                time.sleep(self.extra_s)
+
+    # ---- The calls ----
+
     def draw(self, index: int) -> tuple[set[str], dict[str, object]]:
+        """Chooses the causes that strike one call, and its tags."""
         chance = self.random
-        struck = {cause for cause in self.causes if chance.random() < RATE}
+        struck = {cause for cause in self.causes if chance.random() < RATE} - {"decoy"}
         tags = {
             "index": index,
             "batch": index // 100,
@@ -100,61 +167,150 @@ class Program:
             "route": "/export" if "route" in struck else chance.choice(["/", "/search", "/item"]),
             "size": round(chance.uniform(900, 1100) * (self.factor if "input" in struck else 1)),
         }
-        if "decoy" in self.causes:  # these tend to come with a cause, but are not one
-            tags["retried"] = chance.random() < (0.6 if struck - {"decoy"} else 0.05)
+        if "decoy" in self.causes:
+            tags["retried"] = chance.random() < (0.6 if struck else 0.05)
             tags["lines"] = round(tags["size"] / 40 * chance.lognormvariate(0, 0.3))
+        if "pair" in self.causes:
+            tags["flag"] = chance.random() < 3 * RATE
+        if "sizes" in self.causes:
+            tags["rows"], tags["columns"] = (round(chance.lognormvariate(4, 0.5)) for _ in "rc")
         return struck, tags
 
-    async def step(self, struck: set[str], tags: dict[str, object]) -> None:
-        rounds = self.rounds * (
-            tags["size"] / 1000 if "input" in self.causes else self.random.uniform(0.9, 1.1)
-        )
-        route_extra = self.factor - 1 if "route" in struck else 0
-        grandchild_extra = self.factor - 1 if "grandchild" in struck else 0
-        with pz.zone("step", **tags):
-            with self.lock:
-                work(rounds * (0.6 + route_extra))
-            with pz.zone("load"):
-                work(rounds * 0.2)
-                with pz.zone("decode"):
-                    work(rounds * (0.2 + grandchild_extra))
-            if "pages" in struck:
-                touch(self.pages)
-            if "sleep" in struck:
-                time.sleep(self.extra_s)
-            if "collection" in struck:
-                gc.collect()
-            if "neighbour" in self.causes:
+    def usual_work(self, struck: set[str], tags: dict[str, object]) -> float:
+        """How many times the usual work a call does, in itself and its children alike."""
+        if "input" in self.causes:
+            return tags["size"] / 1000
+        if "sizes" in self.causes:
+            return tags["rows"] * tags["columns"] / 3000
+        share = self.random.uniform(0.9, 1.1)
+        if "quick-cpu" in self.causes:
+            is_quick = "work" in struck or self.random.random() < 0.25
+            os.sched_setaffinity(0, [self.cpus[0 if is_quick else -1]])
+            return share * 0.6 if is_quick else share
+        return share
+
+    def does_more_work(self, struck: set[str], tags: dict[str, object]) -> bool:
+        if "pair" in self.causes:
+            return tags["flag"] and tags["route"] == "/search"
+        if "burst" in self.causes:
+            return 0 <= tags["index"] - self.burst_start < RATE * CALLS
+        if self.is_slowed_process:
+            return "slow-process" in self.causes or self.random.random() < WORKERS * RATE
+        return bool(struck & {"route", "work"})
+
+    def prepare(self, index: int) -> Call:
+        struck, tags = self.draw(index)
+        if "sleep" in struck and {"sleeper", "worker"} & set(self.causes):
+            threading.Thread(target=self.stand_by, args=[self.random.uniform(0.4, 0.7)]).start()
+        pause_s = None
+        if "sleep" in struck and self.has_unseen_steps:
+            pause_s = self.extra_s
+        elif "neighbour" in self.causes or (
+            "uncounted" in self.causes and self.random.random() < 0.9
+        ):
+            pause_s = 0
+        own_extra = self.factor - 1 if self.does_more_work(struck, tags) else 0
+        return Call(struck, tags, self.rounds * self.usual_work(struck, tags), own_extra, pause_s)
+
+    def step(self, call: Call) -> None:
+        grandchild_extra = self.factor - 1 if "grandchild" in call.struck else 0
+        with self.lock:
+            work(call.rounds * (0.6 + call.own_extra))
+        with pz.zone("load"):
+            work(call.rounds * 0.2)
+            with pz.zone("decode"):
+                work(call.rounds * (0.2 + grandchild_extra))
+        if "pages" in call.struck:
+            touch(self.pages)
+        if "two-faults" in self.causes and call.own_extra:
+            touch(2)
+        if "sleep" in call.struck and not self.has_unseen_steps:
+            time.sleep(self.extra_s)
+        if "collection" in call.struck:
+            gc.collect()
+
+    # ---- The ways to run them ----
+
+    async def in_tasks(self, calls: int) -> None:
+        async def companion() -> None:
+            while "neighbour" in self.causes:
+                self.poll()
                 await asyncio.sleep(0)
+            while self.has_unseen_steps:
+                with pz.zone("heartbeat"):
+                    await asyncio.sleep(HEARTBEAT_S)
 
-    async def neighbour(self) -> None:
-        while True:
-            with pz.zone("poll"):
-                pass
-            if self.random.random() < RATE:
-                with pz.zone("neighbour"):
-                    time.sleep(self.extra_s)
-            await asyncio.sleep(0)
+        task = asyncio.create_task(companion())
+        for call in map(self.prepare, range(calls)):
+            start_s = off_cpu_clock_s()
+            with pz.zone("step", **call.tags):
+                self.step(call)
+                if call.pause_s is not None:
+                    await asyncio.sleep(call.pause_s)
+            self.off_cpu_s.append(off_cpu_clock_s() - start_s)
+        task.cancel()
 
-    async def run(self) -> None:
+    def in_greenlets(self, calls: int) -> None:
+        import gevent
+
+        def companion() -> None:
+            while "neighbour" in self.causes:
+                self.poll()
+                gevent.sleep(0)
+            while True:
+                with pz.zone("heartbeat"):
+                    gevent.sleep(HEARTBEAT_S)
+
+        greenlet = gevent.spawn(companion)
+        for call in map(self.prepare, range(calls)):
+            start_s = off_cpu_clock_s()
+            with pz.zone("step", **call.tags):
+                self.step(call)
+                if call.pause_s is not None:
+                    gevent.sleep(call.pause_s)
+            self.off_cpu_s.append(off_cpu_clock_s() - start_s)
+        greenlet.kill()
+
+    def run(self, calls: int) -> None:
         for cause, action in ("lock", self.write), ("gil", self.hog):
             if cause in self.causes:
                 arguments = self.random.random(), action
                 threading.Thread(
                     target=self.now_and_then, args=arguments, name=cause, daemon=True
                 ).start()
-        neighbour = "neighbour" in self.causes and asyncio.create_task(self.neighbour())
-        for index in range(CALLS):
-            await self.step(*self.draw(index))
-        if neighbour:
-            neighbour.cancel()
+        if "gevent" in self.causes:
+            self.in_greenlets(calls)
+        elif "uvloop" in self.causes:
+            import uvloop
+
+            uvloop.run(self.in_tasks(calls))
+        else:
+            asyncio.run(self.in_tasks(calls))
+        slowed_pid = os.getpid() if self.is_slowed_process else None
+        print(json.dumps({"slowed_pid": slowed_pid, "off_cpu_s": self.off_cpu_s}), flush=True)
+
+    def run_in_processes(self) -> None:
+        """They run in turn, so that they do not preempt each other."""
+        slowed = None if "processes" in self.causes else self.random.randrange(WORKERS)
+        for worker in range(WORKERS):
+            seed = self.random.random()
+            if not os.fork():
+                self.random.seed(seed)
+                self.is_slowed_process = worker == slowed
+                self.run(CALLS // WORKERS)
+                os._exit(0)
+            if os.wait()[1]:
+                sys.exit("a worker failed")
 
 
 def main() -> None:
     program = Program(int(sys.argv[1]), float(sys.argv[2]), sys.argv[3:])
     rival = "rival" in program.causes and program.start_rival()
     try:
-        asyncio.run(program.run())
+        if {"slow-process", "flaky-process", "processes"} & set(program.causes):
+            program.run_in_processes()
+        else:
+            program.run(CALLS)
     finally:
         if rival:
             os.kill(rival, signal.SIGKILL)

@@ -7,72 +7,21 @@ import time
 
 import handmade
 import pytest
+from explaining import (
+    FAULTS,
+    PREEMPTED,
+    SWITCHES,
+    US,
+    causes,
+    found,
+    is_slow,
+    kinds_and_names,
+    steps,
+)
 from helpers import ROOT, error_line, perfzone, python, rows, run, spin
 from planted import ANSWERS
 
 import perfzone as pz
-
-OFF_CPU, FAULTS, SWITCHES, PREEMPTED = range(4)  # the slots of the events in a handmade file
-US = 1000
-
-
-class Step:
-    """One call of `step`, written as it is told. Times are microseconds."""
-
-    def __init__(self, thread, now_ns):
-        self.thread = thread
-        self.now = now_ns
-
-    def work(self, us):
-        self.now += round(us * US)
-
-    def wait(self, us, *events):
-        """Leaves the CPU once. The time is also added to these events."""
-        self.work(us)
-        for event in (OFF_CPU, *events):
-            self.thread.count(event, us * US)
-        self.thread.count(SWITCHES, 1)
-
-    def call(self, *names, us):
-        """Works inside these zones, each nested in the one before."""
-        for name in names:
-            self.thread.begin(name, self.now)
-        self.work(us)
-        for _ in names:
-            self.thread.end(self.now)
-
-
-def steps(body, calls=300, file=None):
-    """`body(step, index, rng)` fills in each call, which also does about 100 µs of work."""
-    file = file or handmade.File()
-    thread = file.thread()
-    rng = random.Random(1)
-    now = 0
-    for index in range(calls):
-        thread.begin("step", now)
-        step = Step(thread, now)
-        step.work(rng.uniform(98, 102))
-        body(step, index, rng)
-        thread.end(step.now)
-        now = step.now + US
-    return file.load()
-
-
-def found(recording, **options):
-    return recording.explain("step", **options).as_dict()
-
-
-def kinds_and_names(findings):
-    return [(cause["kind"], cause["name"]) for cause in findings["causes"]]
-
-
-def causes(recording, **options):
-    return kinds_and_names(found(recording, **options))
-
-
-def is_slow(index):
-    """True of about 5% of the calls, which are well scattered."""
-    return index * 37 % 101 < 5
 
 
 def test_the_parts_add_up_to_the_gap():
@@ -206,29 +155,69 @@ def test_patterns(kind, value, extra_us):
     assert [(each["kind"], each["value"]) for each in patterns] == expected
 
 
+def patterns_of(findings, kind):
+    return [each for each in findings["patterns"] if each["kind"] == kind]
+
+
 @pytest.mark.parametrize(
-    ("other", "expected"),
+    ("spans", "calls", "words"),
     [
-        ("holds the lock", ("thread", "other")),
-        ("waits for us", ("blocked", "blocked")),
-        ("is always there", ("blocked", "blocked")),
+        ([(400, 430)], 30, "A burst: from 40.4ms to 69.5ms, 30 calls took 1.00ms on average."),
+        ([(300, 500)], 200, "200 calls took"),
+        ([(980, 1000)], 20, "It has 100% of the slow calls."),
+        ([(300, 310), (500, 525), (800, 810)], 25, "3 bursts have 100% of the slow calls."),
     ],
 )
-def test_another_thread_is_blamed_only_if_it_can_be_the_cause(other, expected):
+def test_a_burst_is_named_with_its_time(spans, calls, words):
+    def body(step, index, _):
+        step.work(900 if any(start <= index < end for start, end in spans) else 0)
+
+    (burst,) = patterns_of(found(steps(body, 1000)), "burst")
+    assert burst["value"] == calls
+    assert words in burst["evidence"]
+
+
+def test_a_burst_on_one_thread_is_not_hidden_by_the_calls_of_another():
     file = handmade.File()
-    second = file.thread()
-    if other == "is always there":
-        second.call("other", 0, 10**9)
+    other = file.thread()
+    for index in range(3000):
+        other.call("step", index * 101 * US, (index * 101 + 100) * US)
 
     def body(step, index, _):
-        if is_slow(index):
-            if other != "is always there":
-                second.begin("other", step.now)
-                second.count(OFF_CPU, 900 * US)
-                second.end(step.now + (890 if other == "holds the lock" else 910) * US)
-            step.wait(900)
+        step.work(10_000 if 300 <= index < 320 else 0)
 
-    assert causes(steps(body, file=file))[0] == expected
+    (burst,) = patterns_of(found(steps(body, 700, file)), "burst")
+    assert burst["value"] == 20
+
+
+def test_a_burst_that_preemption_hides_is_named_behind_it():
+    def body(step, index, _):
+        if 500 <= index < 520:
+            step.work(300)
+        elif is_slow(index):
+            step.wait(20_000, PREEMPTED)
+
+    assert "A burst" in found(steps(body, 1000))["verdict"][-1]
+
+
+@pytest.mark.parametrize(("note", "advises_auto"), [("", True), ("auto=1", False)])
+def test_auto_is_advised_only_where_it_was_not_used(note, advises_auto):
+    file = handmade.File()
+    file.properties.append(note)
+    result = found(steps(lambda step, index, _: step.work(900 * is_slow(index)), file=file))
+    assert "zones inside it" in result["suggestions"][0]
+    assert ("--auto" in " ".join(result["suggestions"])) == advises_auto
+
+
+def test_a_child_that_only_keeps_pace_with_its_caller_is_no_cause():
+    def body(step, index, _):
+        pace = 1.5 if is_slow(index) else 1
+        step.work(200 * pace - 100)
+        step.call("child", us=100 * pace)
+
+    result = found(steps(body))
+    assert result["causes"] == []
+    assert [part["name"] for part in result["parts"]] == ["own work", "child", "the rest"]
 
 
 def record_planted(cause, seed):
@@ -239,26 +228,12 @@ def record_planted(cause, seed):
     return pz.load(directory)
 
 
-def cpu_share(recording, name):
-    (zone,) = (zone for zone in recording.report().as_dict()["flat"] if zone["name"] == name)
-    return zone["counters"]["task-clock"]["value"] / zone["total_ns"]
-
-
 def comes_first(cause, recording):
     """Whether the planted cause leads, once the preemption of a busy machine is set aside."""
     findings = found(recording)
     if cause != "rival":  # The rival's preemption is itself the answer.
         findings = findings["without_preemption"] or findings
-    if not findings["causes"]:
-        return False
-    first = findings["causes"][0]
-    if (first["kind"], first["name"]) == ANSWERS[cause]:
-        return True
-    # Only the explained thread's preemption can be set aside. If the thread that hogs the GIL gets
-    # under a fifth of a CPU, it looks as if it were waiting too, and the wait gets no name.
-    if cause == "gil" and cpu_share(recording, "hog") < 0.2:
-        return first["kind"] == "blocked" or "mostly waiting" in first["evidence"]
-    return False
+    return kinds_and_names(findings)[:1] == [ANSWERS[cause]]
 
 
 @pytest.mark.unsanitized

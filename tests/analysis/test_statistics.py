@@ -13,7 +13,8 @@ from perfzone.analysis.stats.correlation import correlate
 from perfzone.analysis.stats.modes import otsu_split
 from perfzone.analysis.stats.ranked import Ranked
 from perfzone.analysis.stats.significance import fisher_exact, fisher_exact_by_runs
-from perfzone.analysis.stats.trends import kendall_tau
+from perfzone.analysis.stats.subsamples import stratified_sample
+from perfzone.analysis.stats.trends import densest_run, kendall_tau
 from perfzone.render.statistics import table_lines
 
 
@@ -121,3 +122,19 @@ def test_otsus_threshold_leaves_the_least_variance_within_the_classes():
         return sum(len(part) * part.var() for part in np.split(values, [cut]))
 
     assert otsu_split(values) == min(range(1, len(values)), key=squares_within)
+
+
+@pytest.mark.parametrize("count", [201, 299, 1000, 12_345])
+def test_a_stratified_sample_has_one_index_in_each_hundredth_to_the_very_end(count):
+    edges = np.arange(101) * count // 100
+    counts, _ = np.histogram(stratified_sample(count, 100), edges)
+    assert counts.tolist() == [1] * 100
+
+
+@given(st.lists(st.booleans(), max_size=30))
+def test_no_run_is_denser_than_the_densest(values):
+    def score(start, end):
+        return sum(values[start:end]) - (end - start) / 4
+
+    runs = itertools.combinations_with_replacement(range(len(values) + 1), 2)
+    assert score(*densest_run(np.array(values, bool), 1 / 4)) == max(score(*run) for run in runs)

@@ -11,15 +11,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from perfzone._base.units import parse_share
 from perfzone.analysis.explain import verdict
 from perfzone.analysis.explain.accounts import Accounts
 from perfzone.analysis.explain.breakdown import Breakdown, break_down
+from perfzone.analysis.explain.bursts import Timeline
 from perfzone.analysis.explain.calls import ZoneCalls
 from perfzone.analysis.explain.features import list_features
+from perfzone.analysis.explain.fit import Sample
 from perfzone.analysis.explain.gap import Gap
 from perfzone.analysis.explain.model import Explained, Findings, Group
 from perfzone.analysis.explain.patterns import find_patterns
-from perfzone.analysis.explain.predictors import Sample, find_predictors
+from perfzone.analysis.explain.predictors import find_predictors
 from perfzone.analysis.explain.ranking import rank_causes
 from perfzone.analysis.explain.suggestions import Measured, suggest
 from perfzone.analysis.explain.tail import Split, is_negligible, split_calls
@@ -29,9 +32,10 @@ from perfzone.analysis.notes import describe_coverage
 from perfzone.analysis.profile import build_profile
 from perfzone.analysis.slicing import Slicing, grouped
 from perfzone.analysis.stats.ranked import nearest_rank
-from perfzone.analysis.stats.subsamples import stratified_sample
+from perfzone.analysis.stats.subsamples import Indices, stratified_sample
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.focus import read_focus
+from perfzone.recording.process import Process
 from perfzone.recording.rows import Rows
 from perfzone.recording.summary import read_summary
 
@@ -42,6 +46,7 @@ MOST_BUCKETS = 256
 _MOST_CLOSE_LOOKS = 400
 _FEWEST_CLOSE_LOOKS = 20
 _MOST_NODES = 100_000
+_CLOSE_LOOKS_AT_PREEMPTION = 5  # times as many, since they must outnumber the preempted calls
 
 # The features are tested on a sample that is big enough to have so many calls, and slow calls.
 _SAMPLED_CALLS = 50_000
@@ -72,11 +77,7 @@ def parse_tail(tail: str | float | None) -> float | None:
     """Reads a share of the calls, given as 0.05 or "5%"."""
     if tail is None:
         return None
-    try:
-        text = str(tail).strip()
-        share = float(text.removesuffix("%")) / 100 if text.endswith("%") else float(text)
-    except ValueError:
-        share = 0
+    share = parse_share(str(tail)) or 0
     if not 0 < share <= 0.5:
         raise ValueError(
             f"the tail is a share of the calls up to half, such as 5% or 0.05, not {tail!r}"
@@ -176,15 +177,18 @@ class _Explainer:
         sample_size = max(_SAMPLED_CALLS, int(_SAMPLED_SLOW_CALLS / tail.share))
         sampled = stratified_sample(count, sample_size)
         sample = Sample(
-            calls.durations[sampled].astype(float), np.isin(sampled, split.slow), tail.typical_ns
+            calls.durations[sampled].astype(float),
+            calls.unpreempted_durations(sampled),
+            np.isin(sampled, split.slow),
+            tail.typical_ns,
         )
         is_cpu_bound = not breakdown or breakdown.work_effect >= _CPU_BOUND_EFFECT
         predictors = find_predictors(
             list_features(calls, sampled, is_cpu_bound=is_cpu_bound), sample
         )
-        patterns = find_patterns(
-            calls.durations_on_busiest_thread(sampled), sample.durations_ns, tail
-        )
+        starts_ns = calls.rows.since_start_ns(calls.positions(sampled))
+        timeline = Timeline(starts_ns, sample.durations_ns, calls.thread_keys(sampled), count)
+        patterns = find_patterns(calls.durations_on_busiest_thread(sampled), timeline, tail)
 
         causes = rank_causes(breakdown, predictors)
 
@@ -193,9 +197,9 @@ class _Explainer:
         lines += verdict.outliers(calls.durations[split.slow[:2]], tail)
         without_preemption = None
         if any(cause.kind == "preempted" for cause in causes):
-            unpreempted = calls.without_preemption()
+            unpreempted = self._without_preemption(calls, split)
             without_preemption = self.findings(unpreempted, self.split(unpreempted))
-            lines += verdict.behind_preemption(causes, without_preemption)
+            lines += verdict.behind_preemption(causes, patterns, without_preemption)
         return Findings(
             count,
             p50_ns,
@@ -225,23 +229,38 @@ class _Explainer:
                 per=group.throughput(),
             )
 
-    def _break_down(self, calls: ZoneCalls, split: Split) -> Breakdown | None:
-        """Reads the recording again, for what ran inside and beside some of the calls."""
-        indices, slow_weights = split.close_look(self._close_looks)
+    def _accounts(self, calls: ZoneCalls, indices: Indices) -> Accounts:
+        """Reads the recording again, for what ran inside and beside these calls."""
         at = calls.positions(indices)
         focuses = read_focus(self._source, calls.rows, at, np.arange(len(at)), with_overlaps=True)
-        accounts = Accounts(len(at), focuses, _cpu_shares(self._profile))
+        return Accounts(len(at), focuses)
+
+    def _break_down(self, calls: ZoneCalls, split: Split) -> Breakdown | None:
+        indices, slow_weights = split.close_look(self._close_looks)
+        accounts = self._accounts(calls, indices)
+        durations_ns = calls.rows.column("duration_ns", calls.positions(indices)).astype(float)
         if not calls.includes_preemption:
+            durations_ns = (durations_ns - accounts.preempted_ns).clip(0)
             accounts.preempted_ns.fill(0)
-        durations_ns = calls.whole_durations_ns(at).astype(float)
         gap = Gap(durations_ns, calls.scales(indices), slow_weights, accounts.found)
         return break_down(accounts, gap, split.tail)
+
+    def _without_preemption(self, calls: ZoneCalls, split: Split) -> ZoneCalls:
+        """If the slow calls were ever suspended, the slowest calls are read again for this."""
+        rows, at = calls.rows, calls.positions(split.slow)
+        if np.array_equal(rows.column("active_ns", at), rows.column("duration_ns", at)):
+            return calls.without_preemption(np.empty(0, np.intp), np.empty(0))
+        count = min(_CLOSE_LOOKS_AT_PREEMPTION * self._close_looks, len(calls.durations) // 2)
+        slowest = np.argpartition(calls.durations, -count)[-count:]
+        return calls.without_preemption(slowest, self._accounts(calls, slowest).preempted_ns)
 
     def _measured(self, calls: ZoneCalls) -> Measured:
         events = calls.rows.events.values()
         return Measured(
             is_gpu=self._zone.gpu,
             is_automatic=self._zone.automatic,
+            is_native=_is_native(self._zone.name, calls.rows.processes),
+            used_auto=any(map(_used_auto, calls.rows.processes)),
             has_children=self._has_children,
             has_tags=bool(calls.tags),
             has_counters=bool(events),
@@ -257,11 +276,12 @@ def _percentile_ns(calls: ZoneCalls, percent: int) -> float | None:
     return calls.duration_column.ranked.at_rank(nearest_rank(count, percent)) if count else None
 
 
-def _cpu_shares(profile: Profile) -> dict[str, float]:
-    """The share of its time that each zone was on a CPU, where that was measured."""
-    shares = {}
-    for node in profile.flat:
-        if "task-clock" in node.counters and not node.gpu:
-            cpu_ns = node.counters["task-clock"].value or 0
-            shares[node.name] = cpu_ns / node.total_ns if node.total_ns else 1
-    return shares
+def _is_native(name: str, processes: Sequence[Process]) -> bool:
+    """Whether every zone of that name was marked in C or C++."""
+    zones = (zone for process in processes for zone in process.zones.values())
+    return all(zone.native for zone in zones if zone.name == name)
+
+
+def _used_auto(process: Process) -> bool:
+    """An older recording has no such note, but only --auto omits zones."""
+    return "auto" in dict(process.notes) or bool(process.omitted_zones)

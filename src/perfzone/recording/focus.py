@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,6 +42,22 @@ class Overlap:
     zone: int
     ns: int
     ended_ns: int  # the part that was over before the chosen call was
+    runnable_ns: int  # the part in which its thread is known to have had or wanted a CPU
+    # This is how far into the chosen call the zone was last the innermost, or None if it still was
+    # at the call's end.
+    ended_after_ns: int | None
+
+
+class ThreadTime(NamedTuple):
+    """What the thread did from begin to end of a node's calls. See struct pz_thread_time."""
+
+    off_cpu_ns: int
+    preempted_ns: int
+    preemptions: int
+    seen_cpu_ns: int
+    calls: int
+    own_cpu_ns: int
+    steps: int
 
 
 @dataclass(frozen=True)
@@ -51,7 +67,9 @@ class Focus:
     process: Process
     nodes: list[RawNode]  # A root's "thread" is the number of its tree.
     items: list[RawItems | None]  # for each node
+    # These two are empty unless overlaps were asked for.
     overlaps: list[Overlap]
+    thread_times: dict[int, ThreadTime]  # by node, where they were measured
 
 
 def read_focus(
@@ -96,13 +114,41 @@ def _watches(rows: Rows, at: Positions, trees: NDArray[np.int64]) -> NDArray[Any
 
 def _read(source: Source, process: Process, choices: NDArray[Any], watches: NDArray[Any]) -> Focus:
     reading = source.reading(process.file, ignore_progress)
-    raw_process, (nodes, items, raw_overlaps, *_) = read_again(
+    raw_process, (nodes, items, raw_overlaps, raw_thread_times) = read_again(
         process.file, lambda: _replay.focus(reading, choices.data, watches.data)
     )
-    trees = watches["tree"].tolist()
-    threads = watches["thread"].tolist()
-    overlaps = [
-        Overlap(trees[watch], thread, thread == threads[watch], zone, ns, ended_ns)
-        for watch, thread, zone, ns, ended_ns, *_ in np.frombuffer(raw_overlaps, _OVERLAP).tolist()
-    ]
-    return Focus(describe(process.file, raw_process), nodes, items, overlaps)
+    described = describe(process.file, raw_process)
+    described.zones.update(process.zones)  # Those have any alias that `rename_collector` gave.
+    return Focus(
+        described,
+        nodes,
+        items,
+        list(_overlaps(np.frombuffer(raw_overlaps, _OVERLAP), watches)),
+        _thread_times(raw_thread_times),
+    )
+
+
+def _overlaps(raw_overlaps: NDArray[Any], watches: NDArray[Any]) -> Iterator[Overlap]:
+    watch_list = watches.tolist()
+    for watch, thread, zone, ns, ended_ns, runnable_ns, last_end_ns in raw_overlaps.tolist():
+        from_ns, to_ns, _, watched_thread, tree = watch_list[watch]
+        yield Overlap(
+            tree=tree,
+            thread=thread,
+            is_same_thread=thread == watched_thread,
+            zone=zone,
+            ns=ns,
+            ended_ns=ended_ns,
+            runnable_ns=runnable_ns,
+            ended_after_ns=last_end_ns - from_ns if last_end_ns <= to_ns else None,
+        )
+
+
+def _thread_times(raw_thread_times: bytes) -> dict[int, ThreadTime]:
+    """Each struct has the fields of a ThreadTime, and then the number of unmeasured calls."""
+    structs = np.frombuffer(raw_thread_times, "<i8").reshape(-1, len(ThreadTime._fields) + 1)
+    return {
+        node: ThreadTime(*fields)
+        for node, (*fields, unmeasured) in enumerate(structs.tolist())
+        if not unmeasured
+    }

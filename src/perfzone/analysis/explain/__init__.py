@@ -4,12 +4,15 @@ queries/explain.py reads the recording, and takes its calls through these module
 
     calls        chooses the calls, and describes them with the help of `series`
     tail         divides them into the slow and the typical
-    accounts     says where each of a sample of those spent its time
+    accounts     says where each of a sample of those spent its time, as `times` divides it
     suspects     finds and words each way of spending time that may be a cause
+    concurrency  does so for waits, if another thread or task can account for them
     breakdown    keeps the suspects that fill enough of the `gap` between slow and typical
-    features     lists what else is known of each call: its tags, its counters and its CPU
-    predictors   finds and words the features that go with the slow calls
-    patterns     finds and words warm-up, drift, a period and two modes
+    features     lists what else is known of each call: its tags, process, CPU and counters
+    predictors   chooses the features that go with the slow calls, by their `splits` and their `fit`
+    partners     finds the tags that act together with a chosen one
+    associations words those features as causes
+    patterns     finds and words warm-up, `bursts`, drift, a period and two modes
     ranking      puts all the causes in order
     verdict      joins their sentences into the verdict
     suggestions  says what to try next
@@ -17,5 +20,6 @@ queries/explain.py reads the recording, and takes its calls through these module
 So there are two sorts of cause. A new *part of the time* needs an account in `accounts`, taken out
 of the others so that they still add up, and a suspect in `suspects.find_suspects`. A new
 *association* needs a feature in `features.list_features`, and a place in `predictors._PREFERENCE`.
-Either needs a `model.Kind`. The tests and estimators themselves are in analysis/stats.
+If it can cost only so much time, the feature says how much. Either sort needs a `model.Kind`. The
+tests and estimators themselves are in analysis/stats.
 """

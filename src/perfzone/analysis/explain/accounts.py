@@ -3,13 +3,23 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+import statistics
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from perfzone.analysis.explain.times import (
+    Shares,
+    Times,
+    divide_seen,
+    divide_unseen,
+    event_total,
+    has_seen_steps,
+    times_of,
+)
 from perfzone.recording.focus import Focus
 from perfzone.recording.process import Process
 
@@ -18,10 +28,6 @@ if TYPE_CHECKING:
 
 Path = tuple[str, ...]  # the names of nested zones inside the one being explained, which is ()
 Amounts = NDArray[np.float64]  # one for each call
-
-# A zone on a CPU for this share of its time is computing rather than waiting. The share is low
-# because a zone that competes for the GIL has the CPU for only some of the time.
-_COMPUTING_CPU_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -33,45 +39,51 @@ class ConcurrentZone:
     is_gpu: bool
 
 
+class Meanwhile:
+    """What one concurrent zone did during each call."""
+
+    def __init__(self, calls: int) -> None:
+        self.ns = np.zeros(calls)
+        self.ended_ns = np.zeros(calls)  # the part that was over before the call was
+        self.runnable_ns = np.zeros(calls)  # the part in which it had or wanted a CPU
+        self.ns_by_thread: dict[str, Amounts] = collections.defaultdict(lambda: np.zeros(calls))
+        # This is how far into the call one of its threads last finished with a zone, or else -inf.
+        self.ended_after_ns = np.full(calls, -np.inf)
+        self.is_native = True
+
+
 class Accounts:
     """Each account has an amount for each call.
 
-    These add up to a call's duration: `work_ns` and `wait_ns` over all paths, `gc_ns`,
-    `preempted_ns` and `overhead_ns`. The other accounts are evidence about those.
+    These add up to a call's duration: `work_ns`, `wait_ns` and `unknown_ns` over all paths,
+    `gc_ns`, `preempted_ns` and `overhead_ns`. The other accounts are evidence about those.
     """
 
-    def __init__(
-        self, calls: int, focuses: Iterable[Focus], cpu_shares: Mapping[str, float]
-    ) -> None:
-        """`cpu_shares` has the share of its time that each zone of the recording was on a CPU."""
-
+    def __init__(self, calls: int, focuses: Iterable[Focus]) -> None:
         def zeros() -> Amounts:
             return np.zeros(calls)
 
+        self.zone = ""  # the name of the one being explained
         self.found = np.zeros(calls, bool)  # A live recording may have lost a call since.
 
         self.work_ns: dict[Path, Amounts] = collections.defaultdict(zeros)
         self.wait_ns: dict[Path, Amounts] = collections.defaultdict(zeros)
+        self.unknown_ns: dict[Path, Amounts] = collections.defaultdict(zeros)
         self.gc_ns = zeros()
         self.preempted_ns = zeros()
         self.overhead_ns = zeros()  # the recorder's own slow work
 
         self.suspended_ns = zeros()  # the part of the waits that was at an await or a yield
+        self.idle_ns = zeros()  # the part that may have been so, or blocked
         self.calls: dict[Path, Amounts] = collections.defaultdict(zeros)
         self.collections = zeros()
         self.switches = zeros()
+        self.steps = zeros()
         self.knows_cpu_time = True
         self.knows_switches = True
-
-        # These hold the time in which a concurrent zone may have held a call up, in all and by the
-        # name of the zone's thread.
-        self.overlap_ns: dict[ConcurrentZone, Amounts] = collections.defaultdict(zeros)
-        self.overlap_ns_by_thread: dict[ConcurrentZone, dict[str, Amounts]] = (
-            collections.defaultdict(lambda: collections.defaultdict(zeros))
+        self.meanwhile: dict[ConcurrentZone, Meanwhile] = collections.defaultdict(
+            lambda: Meanwhile(calls)
         )
-        self.computing_zones = {
-            zone for zone, share in cpu_shares.items() if share >= _COMPUTING_CPU_SHARE
-        }
 
         for focus in focuses:
             self._add_trees(focus)
@@ -80,11 +92,12 @@ class Accounts:
     def _add_trees(self, focus: Focus) -> None:
         """A tree's root only holds the call's number. The root's child is the call itself."""
         process, nodes = focus.process, focus.nodes
-        self_times: dict[int, _Times] = {}  # by node, for all but the roots
+        self_times: dict[int, Times] = {}  # by node, for all but the roots
         places: dict[int, _Place] = {}  # by node, for those outside any garbage collection
         for index, node in enumerate(nodes):
             if node["parent"] >= 0:
-                self_times[index] = _times_of(process, node)
+                self_times[index] = times_of(process, node, focus.thread_times.get(index))
+        usual_cpu_of_a_call_ns = _usual_cpu_of_a_call_ns(focus, self_times)
 
         # Parents come first, so a node's times still include its children's when it is reached.
         for index, node in enumerate(nodes):
@@ -94,7 +107,8 @@ class Accounts:
             if parent not in self_times:
                 call = nodes[parent]["thread"]
                 places[index] = _Place(call, ())
-                self._add_call(call, process, node)
+                self._add_call(call, process, node, index in focus.thread_times)
+                self.steps[call] = times.steps
                 self_times[index] = times.with_yields_as_waits(node["yielded_ns"])
             elif parent in places:
                 call, path = places[parent]
@@ -108,40 +122,59 @@ class Accounts:
                     places[index] = _Place(call, (*path, zone.name))
 
         for index, place in places.items():
-            self._add_self_time(place, self_times[index], nodes[index]["calls"])
+            node, times = nodes[index], self_times[index]
+            if has_seen_steps(node):
+                shares = divide_seen(times)
+            else:
+                thread_time = focus.thread_times.get(index)
+                shares = divide_unseen(times, node["calls"], thread_time, usual_cpu_of_a_call_ns)
+            self._add_self_time(place, shares, node["calls"])
 
-    def _add_call(self, call: int, process: Process, node: RawNode) -> None:
-        switches = _event_total(process, node, "context-switches")
+    def _add_call(self, call: int, process: Process, node: RawNode, has_thread_time: bool) -> None:
+        switches = event_total(process, node, "context-switches")
+        self.zone = process.zone(node["zone"]).name
         self.found[call] = True
-        self.knows_cpu_time &= _event_total(process, node, "task-clock") is not None
+        if has_seen_steps(node):
+            self.knows_cpu_time &= event_total(process, node, "task-clock") is not None
+        else:
+            self.knows_cpu_time &= has_thread_time
         self.knows_switches &= switches is not None
         self.switches[call] = switches or 0
 
-    def _add_self_time(self, place: _Place, times: _Times, calls: int) -> None:
-        """The times come from several clocks, so each is clamped to what the others leave."""
+    def _add_self_time(self, place: _Place, shares: Shares, calls: int) -> None:
         call, path = place
-        elapsed_ns = max(times.elapsed_ns, 0)
-        suspended_ns = _clamp(times.suspended_ns, elapsed_ns)
-        off_cpu_ns = _clamp(times.off_cpu_ns, elapsed_ns - suspended_ns)
-        preempted_ns = _clamp(times.preempted_ns, off_cpu_ns)
-        overhead_ns = _clamp(times.overhead_ns, elapsed_ns - suspended_ns - off_cpu_ns)
         self.calls[path][call] += calls
-        self.work_ns[path][call] += elapsed_ns - suspended_ns - off_cpu_ns - overhead_ns
-        self.wait_ns[path][call] += suspended_ns + off_cpu_ns - preempted_ns
-        self.suspended_ns[call] += suspended_ns
-        self.preempted_ns[call] += preempted_ns
-        self.overhead_ns[call] += overhead_ns
+        self.work_ns[path][call] += shares.work_ns
+        self.wait_ns[path][call] += shares.blocked_ns + shares.suspended_ns + shares.idle_ns
+        self.suspended_ns[call] += shares.suspended_ns
+        self.idle_ns[call] += shares.idle_ns
+        self.preempted_ns[call] += shares.preempted_ns
+        self.overhead_ns[call] += shares.overhead_ns
+        if shares.unknown_ns:
+            self.unknown_ns[path][call] += shares.unknown_ns
 
     def _add_overlaps(self, focus: Focus) -> None:
-        """A thread that is itself waiting can have held a call up only if it finished first."""
+        # A thread's zones share their last end, since a lock may be held across several of them.
+        last_ends_ns: dict[tuple[int, int], float] = collections.defaultdict(lambda: -np.inf)
         for overlap in focus.overlaps:
-            zone = focus.process.zone(overlap.zone)
-            is_computing = zone.name in self.computing_zones and not zone.gpu
-            ns = overlap.ns if overlap.is_same_thread or is_computing else overlap.ended_ns
-            concurrent = ConcurrentZone(zone.name, is_task=overlap.is_same_thread, is_gpu=zone.gpu)
-            thread = focus.process.thread_name(overlap.thread)
-            self.overlap_ns[concurrent][overlap.tree] += ns
-            self.overlap_ns_by_thread[concurrent][thread][overlap.tree] += ns
+            if overlap.ended_after_ns is not None and not overlap.is_same_thread:
+                key = overlap.tree, overlap.thread
+                last_ends_ns[key] = max(last_ends_ns[key], overlap.ended_after_ns)
+
+        for overlap in focus.overlaps:
+            call, zone = overlap.tree, focus.process.zone(overlap.zone)
+            meanwhile = self.meanwhile[ConcurrentZone(zone.name, overlap.is_same_thread, zone.gpu)]
+            meanwhile.ns[call] += overlap.ns
+            meanwhile.ended_ns[call] += overlap.ended_ns
+            meanwhile.runnable_ns[call] += overlap.runnable_ns
+            meanwhile.ns_by_thread[focus.process.thread_name(overlap.thread)][call] += overlap.ns
+            meanwhile.is_native &= zone.native
+            if overlap.ended_after_ns is not None:
+                meanwhile.ended_after_ns[call] = max(
+                    meanwhile.ended_after_ns[call],
+                    overlap.ended_after_ns,
+                    last_ends_ns[call, overlap.thread],
+                )
 
 
 class _Place(NamedTuple):
@@ -151,57 +184,16 @@ class _Place(NamedTuple):
     path: Path
 
 
-@dataclass
-class _Times:
-    """The times of a node. They become its self times once its children's are subtracted."""
+def _usual_cpu_of_a_call_ns(focus: Focus, times: dict[int, Times]) -> float:
+    """The unseen CPU time that a thread uses for each call that begins on it.
 
-    elapsed_ns: int  # less the time for which a generator had yielded
-    suspended_ns: int
-    off_cpu_ns: int  # while not suspended
-    preempted_ns: int  # a part of `off_cpu_ns`
-    overhead_ns: int
-
-    def subtract(self, child: _Times) -> None:
-        self.elapsed_ns -= child.elapsed_ns
-        self.suspended_ns -= child.suspended_ns
-        self.off_cpu_ns -= child.off_cpu_ns
-        self.preempted_ns -= child.preempted_ns
-        self.overhead_ns -= child.overhead_ns
-
-    def with_yields_as_waits(self, yielded_ns: int) -> _Times:
-        """For the call being explained, whose duration includes the time for which it had yielded.
-
-        This is not done for a generator inside that call. While such a generator has yielded its
-        caller is running, so the time is already the caller's.
-        """
-        return replace(
-            self,
-            elapsed_ns=self.elapsed_ns + yielded_ns,
-            suspended_ns=self.suspended_ns + yielded_ns,
-        )
-
-
-def _times_of(process: Process, node: RawNode) -> _Times:
-    elapsed_ns = node["total_ns"] - node["yielded_ns"]
-    knows_active_time = not node["unseen"] and not node["broken"]
-    cpu_ns = _event_total(process, node, "task-clock")
-    return _Times(
-        elapsed_ns=elapsed_ns,
-        suspended_ns=elapsed_ns - node["active_ns"] if knows_active_time else 0,
-        off_cpu_ns=0 if cpu_ns is None else node["active_ns"] - cpu_ns,
-        preempted_ns=node["events"][process.preempted_slot][0] if process.preempted_slot else 0,
-        overhead_ns=node["stall_ns"],
-    )
-
-
-def _event_total(process: Process, node: RawNode, name: str) -> int | None:
-    """Returns None unless the event was counted in every call of the node."""
-    for event in process.events:
-        if event.name == name:
-            total, calls_left_out, _ = node["events"][event.slot]
-            return None if calls_left_out else total
-    return None
-
-
-def _clamp(ns: int, most_ns: int) -> int:
-    return min(max(ns, 0), most_ns)
+    It is a median over the sampled calls, of which at most about half are slow.
+    """
+    ratios_ns = [
+        times[index].unseen_cpu_ns() / times[index].thread_calls
+        for index in focus.thread_times
+        if index in times
+        and focus.nodes[index]["parent"] not in times
+        and times[index].thread_calls > 0
+    ]
+    return statistics.median_low(ratios_ns) if ratios_ns else 0

@@ -5,16 +5,22 @@ A suspect whose part is large enough becomes a cause.
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 from perfzone._base.text import approx_duration
 from perfzone.analysis.explain.accounts import Accounts, Amounts
-from perfzone.analysis.explain.gap import Gap
+from perfzone.analysis.explain.gap import Gap, Suspect
 from perfzone.analysis.explain.model import LEAST_EFFECT, Cause, Part, PartKind, Tail
-from perfzone.analysis.explain.suspects import LEAST_SHARE_LISTED, Suspect, find_suspects
+from perfzone.analysis.explain.suspects import LEAST_SHARE_LISTED, find_suspects
 
 # A part with this share of the gap is a cause, even if it is in too few calls to have much effect.
 _LEAST_SHARE_OF_GAP = 0.3
+
+# A child that holds this much of the gap is where to look, whatever its share of a typical call.
+_MOST_OF_THE_GAP = 0.5
+_STANDARD_ERRORS = 2.5
+_TIMES_ITS_USUAL_SHARE = 1.5
 
 _SLOWS_A_CALL = 0.1  # A cause slows a call if it has this share of the call's extra time.
 _NEARLY_ALL_CALLS = 0.9
@@ -26,6 +32,7 @@ class Breakdown:
     causes: tuple[Cause, ...]  # not yet ranked
     work_effect: float  # the effect of time on the CPU, apart from garbage collection
     wait_effect: float  # the effect of the waits that no concurrent zone is blamed for
+    unknown_effect: float  # the effect of the time of calls whose steps were not seen
 
 
 def break_down(accounts: Accounts, gap: Gap, tail: Tail) -> Breakdown | None:
@@ -39,9 +46,12 @@ def break_down(accounts: Accounts, gap: Gap, tail: Tail) -> Breakdown | None:
         if cause := _cause(suspect, part, gap, tail):
             causes.append(cause)
 
-    # These two complete the sum, but are never causes.
+    # These three complete the sum, but are never causes.
     own_name = "own work" if accounts.knows_cpu_time else "own time"
     parts.append(_part("own", own_name, accounts.work_ns.get((), gap.zeros()), gap, tail))
+    unknown_name = "its own or another task's work" if accounts.knows_cpu_time else "work or waits"
+    unknown_ns = accounts.unknown_ns.get((), gap.zeros())
+    parts.append(_part("unknown", unknown_name, unknown_ns, gap, tail))
     parts.append(_part("stall", "perfzone's stalls", accounts.overhead_ns, gap, tail))
 
     return Breakdown(
@@ -49,6 +59,7 @@ def break_down(accounts: Accounts, gap: Gap, tail: Tail) -> Breakdown | None:
         causes=tuple(causes),
         work_effect=gap.effect(sum(accounts.work_ns.values(), gap.zeros())),
         wait_effect=gap.effect(sum(accounts.wait_ns.values(), gap.zeros())),
+        unknown_effect=gap.effect(sum(accounts.unknown_ns.values(), gap.zeros())),
     )
 
 
@@ -67,11 +78,27 @@ def _cause(suspect: Suspect, part: Part, gap: Gap, tail: Tail) -> Cause | None:
     share_of_gap = part.extra_ns / tail.extra_ns
     if part.extra_ns <= 0 or (effect < LEAST_EFFECT and share_of_gap < _LEAST_SHARE_OF_GAP):
         return None
+    if suspect.kind == "child" and _only_keeps_pace(part, effect, tail):
+        return None
     evidence = f"{approx_duration(part.extra_ns)} of that {suspect.describe()}."
     slowed = gap.share_of_calls_slowed(suspect.amounts_ns, _SLOWS_A_CALL)
     if 0 < slowed <= _NEARLY_ALL_CALLS:
         evidence += f" It slows {slowed:.0%} of the slow calls."
     return Cause(suspect.kind, suspect.name, evidence, effect, part.extra_ns)
+
+
+def _only_keeps_pace(child: Part, effect: float, tail: Tail) -> bool:
+    """Whether a child has no more of the gap than its length would give it anyway.
+
+    A slow moment of the machine, or an interrupt, falls on each zone in proportion to its time.
+    """
+    if effect >= _MOST_OF_THE_GAP or not tail.typical_ns:
+        return False
+    usual_share = min(child.typical_ns / tail.typical_ns, 1)
+    standard_error = math.sqrt(usual_share * (1 - usual_share) / tail.calls)
+    is_significant = effect > usual_share + _STANDARD_ERRORS * standard_error
+    least_extra_ns = max(tail.typical_ns, _TIMES_ITS_USUAL_SHARE * usual_share * tail.extra_ns)
+    return not is_significant and child.extra_ns < least_extra_ns
 
 
 def _largest_and_rest(parts: list[Part], tail: Tail) -> tuple[Part, ...]:

@@ -111,12 +111,19 @@ class ZoneCalls:
             self.rows, self.positions(indices), self.tags_of(indices), self._per, self._buckets
         )
 
-    def without_preemption(self) -> ZoneCalls:
-        """The same calls, as if each had always had a CPU."""
+    def without_preemption(self, indices: Indices, preempted_ns: NDArray[np.float64]) -> ZoneCalls:
+        """The same calls, as if each had always had a CPU.
+
+        A call's own counters miss the preemption that kept it from resuming, so the calls at
+        `indices` are given theirs.
+        """
         calls = copy.copy(self)
         calls.includes_preemption = False
         vars(calls).pop("duration_column", None)  # This was cached from the old durations.
-        calls.durations = self._per_item(calls.whole_durations_ns(self._at))
+        all_preempted_ns = self.rows.preempted_ns(self._at)
+        all_preempted_ns[indices] = np.maximum(all_preempted_ns[indices], preempted_ns)
+        durations_ns = self.rows.column("duration_ns", self._at) - all_preempted_ns
+        calls.durations = self._per_item(durations_ns.clip(0))
         return calls
 
     def by_thread(self) -> Iterator[tuple[Process, int, ZoneCalls]]:
@@ -138,19 +145,18 @@ class ZoneCalls:
     def duration_column(self) -> Column:
         return Column(self.durations, self._buckets)
 
-    def whole_durations_ns(self, at: Positions | None) -> NDArray[np.int64]:
-        """The durations at these positions, never divided among items."""
-        durations = self.rows.column("duration_ns", at)
-        if not self.includes_preemption:
-            durations = (durations - self.rows.preempted_ns(at)).clip(0)
-        return durations
+    def unpreempted_durations(self, indices: Indices) -> NDArray[np.float64]:
+        durations: NDArray[np.float64] = self.durations[indices].astype(float)
+        if self.includes_preemption:
+            durations -= self.rows.preempted_ns(self.positions(indices)) * self.scales(indices)
+        return durations.clip(0)
 
     def durations_on_busiest_thread(self, sampled: Indices) -> NDArray[Any]:
         """All the durations, in order, of the thread that made most of the sampled calls.
 
         If no thread made even 1% of them, as with a thread for each call, all threads are taken.
         """
-        keys, calls = np.unique(self._thread_keys(self.positions(sampled)), return_counts=True)
+        keys, calls = np.unique(self.thread_keys(sampled), return_counts=True)
         if len(keys) == 1 or calls.max() < len(sampled) / 100:
             return self.durations
         durations: NDArray[Any] = self.durations[self._all_thread_keys() == keys[calls.argmax()]]
@@ -174,14 +180,15 @@ class ZoneCalls:
             return counts
         return np.where(counts < 0, np.nan, counts / self._items)
 
-    def _thread_keys(self, at: Positions) -> NDArray[np.int64]:
+    def thread_keys(self, indices: Indices) -> NDArray[np.int64]:
         """For each call, a number that tells its thread from all others in the recording."""
+        at = self.positions(indices)
         process_bits = self.rows.process_numbers(at) << _THREAD_BITS
         keys: NDArray[np.int64] = process_bits | self.rows.column("thread", at)
         return keys
 
     def _all_thread_keys(self) -> NDArray[np.int64]:
-        return self._thread_keys(self.positions(np.arange(len(self.durations))))
+        return self.thread_keys(np.arange(len(self.durations)))
 
     # ---- Descriptions ----
 

@@ -1,4 +1,8 @@
-"""Lists what is known of each call that might predict its duration: tags, its CPU and counters."""
+"""Lists what is known of each call that might predict its duration.
+
+That is its tags, its process, its CPU and its counters. A tag or a process may stand for any amount
+of work. A CPU or an event can cost only so much, and those features say how much.
+"""
 
 from __future__ import annotations
 
@@ -14,8 +18,10 @@ from numpy.typing import NDArray
 from perfzone.analysis.explain.calls import ZoneCalls
 from perfzone.analysis.explain.model import Kind
 from perfzone.analysis.slicing import as_levels, as_numbers, is_number
+from perfzone.analysis.stats.regression import Floats, median_by_category
 from perfzone.analysis.stats.subsamples import Indices
 from perfzone.recording.events import Event
+from perfzone.recording.labels import label_among
 
 # A numeric tag with few distinct values is categorical. An integer with more may be a quantity or
 # a code, such as a status, so up to a higher limit it is tried both ways.
@@ -25,6 +31,21 @@ _MOST_INTEGER_CATEGORIES = 200
 # Events with one of these in their names measure time in other units, or count the waits that the
 # breakdown has already timed. They would go with the slow calls whatever the cause.
 _FOLLOW_TIME = ("clock", "cycles", "tsc", "context-switches", "cgroup-switches", "clk_unhalted")
+
+# This is the most CPU time that one event can cost. Each is several times the usual cost. Any other
+# event, such as a major fault or a system call, may wait for as long as it likes.
+_MOST_COST_NS = {
+    "page-faults": 10_000,
+    "minor-faults": 10_000,
+    "cpu-migrations": 200_000,
+    "instructions": 20,
+    "branches": 100,
+    "branch-misses": 100,
+}
+_MOST_COST_OF_HARDWARE_EVENT_NS = 1000  # as of a load from another socket's memory
+_MOST_CPU_FACTOR = 4  # The slowest core of a machine takes at most so many times as long.
+
+_RUNS_OF_A_PROCESS = 20  # Its calls are cut into so many runs, as no busy moment lasts throughout.
 
 
 @dataclass(frozen=True)
@@ -39,6 +60,16 @@ class Feature:
     name: str
     values: NDArray[Any]
     levels: Sequence[str] = ()
+    # The calls for which it was measured, or None for all. A tag that is not set says something of
+    # the call, so it counts as measured.
+    known: NDArray[np.bool_] | None = None
+    is_sampled: bool = False  # Those calls were picked at random, and so stand for all.
+    most_ns: Floats | None = None  # the most extra time that it can have cost each call
+    runs: Indices | None = None  # for `fisher_exact_by_runs`
+
+    @property
+    def identity(self) -> tuple[Kind, str]:
+        return self.kind, self.name
 
     @property
     def is_categorical(self) -> bool:
@@ -47,11 +78,27 @@ class Feature:
 
 def list_features(calls: ZoneCalls, sampled: Indices, *, is_cpu_bound: bool) -> list[Feature]:
     """`is_cpu_bound` says that the slow calls' extra time is mostly work, rather than waiting."""
+    cpu_ns = _counts(calls, sampled, "task-clock")
+    extra_cpu_ns = np.nan_to_num(_beyond_median(cpu_ns), nan=np.inf)
     return [
         *_tags(calls, sampled),
-        *_cpu_and_numa_node(calls, sampled),
-        *_counters(calls, sampled, is_cpu_bound),
+        *_process(calls, sampled),
+        *_cpu_and_numa_node(calls, sampled, extra_cpu_ns),
+        *_counters(calls, sampled, extra_cpu_ns, is_cpu_bound),
     ]
+
+
+def _counts(calls: ZoneCalls, sampled: Indices, event: str) -> Floats:
+    """An event's count for each call or item, with NaN where there is none."""
+    if event not in calls.rows.events:
+        return np.full(len(sampled), np.nan)
+    counts = calls.rows.counts(event, calls.positions(sampled))
+    return np.where(counts < 0, np.nan, counts * calls.scales(sampled))
+
+
+def _beyond_median(values: Floats) -> Floats:
+    known = values[~np.isnan(values)]
+    return values - np.median(known) if len(known) else values
 
 
 def _tags(calls: ZoneCalls, sampled: Indices) -> Iterator[Feature]:
@@ -67,21 +114,74 @@ def _tags(calls: ZoneCalls, sampled: Indices) -> Iterator[Feature]:
             yield Feature("tag", key, *as_levels(tag))
 
 
-def _cpu_and_numa_node(calls: ZoneCalls, sampled: Indices) -> Iterator[Feature]:
+def _process(calls: ZoneCalls, sampled: Indices) -> Iterator[Feature]:
+    """The sampled calls come one process after another."""
+    processes = calls.rows.processes
+    numbers, starts, codes, counts = np.unique(
+        calls.rows.process_numbers(calls.positions(sampled)),
+        return_index=True,
+        return_inverse=True,
+        return_counts=True,
+    )
+    if len(numbers) < 2:
+        return
+    labels = [label_among(processes[number], processes) or "" for number in numbers]
+    places = np.arange(len(codes)) - starts[codes]
+    runs = codes * _RUNS_OF_A_PROCESS + places * _RUNS_OF_A_PROCESS // counts[codes]
+    yield Feature("process", "the process", codes, labels, runs=runs.astype(np.intp))
+
+
+def _cpu_and_numa_node(
+    calls: ZoneCalls, sampled: Indices, extra_cpu_ns: Floats
+) -> Iterator[Feature]:
+    """A CPU costs only what the same thread's calls usually take longer there.
+
+    Otherwise it would be blamed for the work of a thread that happens to stay on it.
+    """
+    durations_ns = calls.durations[sampled].astype(float)
+    _, threads = np.unique(calls.thread_keys(sampled), return_inverse=True)
+    of_thread_ns = median_by_category(threads, durations_ns, np.nan)
     for name in ("cpu", "node"):
         numbers = calls.rows.column(name, calls.positions(sampled))
-        yield Feature("cpu", name, *as_levels(pa.array(numbers, mask=numbers < 0)))
+        codes, levels = as_levels(pa.array(numbers, mask=numbers < 0))
+        if len(levels) < 2:
+            continue
+        _, pairs = np.unique(threads * len(levels) + codes, return_inverse=True)
+        there_ns = median_by_category(pairs, durations_ns, np.nan)
+        longer_ns = np.minimum(there_ns, _MOST_CPU_FACTOR * of_thread_ns) - of_thread_ns
+        most_ns = np.minimum(np.nan_to_num(longer_ns), extra_cpu_ns)
+        yield Feature("cpu", name, codes, levels, known=numbers >= 0, most_ns=most_ns)
 
 
-def _counters(calls: ZoneCalls, sampled: Indices, is_cpu_bound: bool) -> Iterator[Feature]:
+def _counters(
+    calls: ZoneCalls, sampled: Indices, extra_cpu_ns: Floats, is_cpu_bound: bool
+) -> Iterator[Feature]:
     events = calls.rows.events
     # One event may have several labels. Going backwards keeps only the first of them.
     labels = {events[label].full_name: label for label in reversed(calls.events())}
     for label in reversed(labels.values()):
-        if _may_predict(events[label], is_cpu_bound):
-            counts = calls.rows.counts(label, calls.positions(sampled))
-            values = np.where(counts < 0, np.nan, counts * calls.scales(sampled))
-            yield Feature("counter", label, values)
+        event = events[label]
+        if _may_predict(event, is_cpu_bound):
+            values = _counts(calls, sampled, label)
+            yield Feature(
+                "counter",
+                label,
+                values,
+                known=~np.isnan(values),
+                is_sampled=event.sampled or event.in_one_set or bool(event.lost_slot),
+                most_ns=_most_cost_ns(event, _beyond_median(values), extra_cpu_ns),
+            )
+
+
+def _most_cost_ns(event: Event, extra_counts: Floats, extra_cpu_ns: Floats) -> Floats:
+    """Only more events than usual can cost more time."""
+    each_ns = _MOST_COST_NS.get(event.full_name.partition(":")[0])
+    if each_ns is None and event.group:
+        each_ns = _MOST_COST_OF_HARDWARE_EVENT_NS
+    if each_ns is None:
+        return np.where(extra_counts > 0, np.inf, 0)
+    most_ns: Floats = np.minimum(np.nan_to_num(extra_counts) * each_ns, extra_cpu_ns)
+    return most_ns
 
 
 def _may_predict(event: Event, is_cpu_bound: bool) -> bool:

@@ -2,10 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import NDArray
 
 from perfzone.analysis.explain.accounts import Amounts
+from perfzone.analysis.explain.model import Kind
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """A way of spending time that may be why the slow calls were slow."""
+
+    kind: Kind
+    name: str
+    amounts_ns: Amounts
+    # This returns what follows "So much of that" in the verdict. It is called only for a cause.
+    describe: Callable[[], str]
 
 
 class Gap:

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Kind = Literal["child", "blocked", "preempted", "gc", "counter", "tag", "cpu", "task", "thread"]
-PartKind = Kind | Literal["own", "stall", "rest"]
+Kind = Literal[
+    "child", "blocked", "preempted", "gc", "task", "thread", "tag", "process", "cpu", "counter"
+]
+PartKind = Kind | Literal["own", "unknown", "stall", "rest"]
 TagValue = int | float | str | bool
 
 LEAST_EFFECT = 0.15  # A smaller `Cause.effect` is not worth reporting by itself.
@@ -37,11 +39,11 @@ class Part:
 class Pattern:
     """A shape in the durations.
 
-    `value` is the length in calls of a warm-up or a period, the factor of a drift, or the slower
-    mode's share of the calls.
+    `value` is the length in calls of a warm-up, a burst or a period, the factor of a drift, or the
+    slower mode's share of the calls.
     """
 
-    kind: Literal["warm-up", "drift", "period", "modes"]
+    kind: Literal["warm-up", "burst", "drift", "period", "modes"]
     value: float
     evidence: str  # its line in the verdict
 

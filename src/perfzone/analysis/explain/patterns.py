@@ -1,4 +1,7 @@
-"""Finds and words patterns in a zone's durations: warm-up, drift, a period, and two modes."""
+"""Finds and words patterns in a zone's durations: warm-up, drift, a period, and two modes.
+
+Bursts are in bursts.py.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perfzone._base.text import approx_duration, ordinal
+from perfzone.analysis.explain.bursts import Timeline, find_burst
 from perfzone.analysis.explain.model import Pattern, Tail
 from perfzone.analysis.stats.modes import counts_between, otsu_split
 from perfzone.analysis.stats.significance import FAMILY_ALPHA, fisher_exact
@@ -19,11 +23,17 @@ from perfzone.analysis.stats.trends import cusum_change_point, kendall_tau
 _SAMPLE_SIZE = 100_000  # A median or a quantile is taken from about this many calls at most.
 
 
-def find_patterns(sequence: NDArray[Any], sampled: NDArray[Any], tail: Tail) -> tuple[Pattern, ...]:
-    """`sequence` has one thread's durations in order, and `sampled` a sample of all threads'."""
+def find_patterns(sequence: NDArray[Any], timeline: Timeline, tail: Tail) -> tuple[Pattern, ...]:
+    """`sequence` has one thread's durations in order, and `timeline` a sample of all threads'."""
     warm_up = _warm_up(sequence)
     settled = sequence[int(warm_up.value) :] if warm_up else sequence
-    patterns = (warm_up, _drift(settled), _period(settled, tail), _two_modes(sampled))
+    patterns = (
+        warm_up,
+        find_burst(timeline, tail, has_warm_up=warm_up is not None),
+        _drift(settled),
+        _period(settled, tail),
+        _two_modes(timeline.durations_ns),
+    )
     return tuple(pattern for pattern in patterns if pattern)
 
 

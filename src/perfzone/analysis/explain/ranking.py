@@ -10,9 +10,10 @@ from perfzone.analysis.explain.predictors import Predictors
 
 _LEAST_ROOM_FOR_COUNTER = 2 * LEAST_EFFECT
 
-# A tag with this share of another cause's effect ranks level with it. A tag describes the input,
-# which is the deeper answer if it predicts nearly as much.
-_TAG_DISCOUNT = 0.8
+# These describe the input or who was given it, which is the deeper answer if it predicts nearly as
+# much. So with this share of another cause's effect they rank level with it.
+_DESCRIBE_THE_WORK = ("tag", "process")
+_DISCOUNT = 0.8
 
 
 def rank_causes(breakdown: Breakdown | None, predictors: Predictors) -> tuple[Cause, ...]:
@@ -22,7 +23,7 @@ def rank_causes(breakdown: Breakdown | None, predictors: Predictors) -> tuple[Ca
     # already. So they may claim only the room that is left: the call's own work and waits.
     room = min(breakdown.work_effect + breakdown.wait_effect, 1) if breakdown else 1
     for cause in predictors.causes:
-        if cause.kind == "tag":
+        if cause.kind in _DESCRIBE_THE_WORK:
             causes.append(cause)
         elif cause.kind != "counter" or room >= _LEAST_ROOM_FOR_COUNTER:
             causes.append(replace(cause, effect=min(cause.effect, room)))
@@ -30,4 +31,4 @@ def rank_causes(breakdown: Breakdown | None, predictors: Predictors) -> tuple[Ca
 
 
 def _strength(cause: Cause) -> float:
-    return cause.effect / _TAG_DISCOUNT if cause.kind == "tag" else cause.effect
+    return cause.effect / _DISCOUNT if cause.kind in _DESCRIBE_THE_WORK else cause.effect

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from perfzone.analysis.explain.features import Feature
 from perfzone.analysis.stats.regression import SMALLEST_GROUP
-from perfzone.analysis.stats.significance import fisher_exact_by_runs
+from perfzone.analysis.stats.significance import fisher_exact_by_runs, number_runs
 
 Mask = NDArray[np.bool_]
 
@@ -32,13 +32,9 @@ class Candidate:
 
     def __init__(self, feature: Feature, slow: Mask) -> None:
         self.feature = feature
-        # A tag that is not set says something of the call. A counter that was not read does not.
-        if feature.kind == "counter":
-            self.known = ~np.isnan(feature.values)
-        else:
-            self.known = np.ones(len(feature.values), bool)
+        self.known = np.ones(len(feature.values), bool) if feature.known is None else feature.known
         if feature.is_categorical:
-            self.splits = list(_splits_by_level(feature, slow))
+            self.splits = list(_splits_by_level(feature, slow, self.known))
         else:
             self.splits = list(_splits_by_threshold(feature, int((slow & self.known).sum())))
 
@@ -48,22 +44,46 @@ class Candidate:
         The adjusted value is not capped at 1.
         """
         among = among & self.known
-        p_values = [fisher_exact_by_runs(split.marked[among], slow[among]) for split in self.splits]
+        p_values = [self._p_value(split.marked, among, slow) for split in self.splits]
         least = min(p_values)
         # The levels to test were chosen by looking at the slow calls, so every level counts.
         tests = len(self.feature.levels) if self.feature.is_categorical else len(self.splits)
         return least * tests, self.splits[p_values.index(least)]
+
+    def fisher_test_of_several_levels(
+        self, among: Mask, slow: Mask
+    ) -> Iterator[tuple[float, FeatureSplit]]:
+        """As `fisher_test`, for all the levels that are slow more often than the average, if few.
+
+        The p-value is adjusted for every set of levels.
+        """
+        codes, levels = self.feature.values, self.feature.levels
+        if len(levels) > _MOST_LEVELS_TESTED:
+            return
+        counts = np.bincount(codes[among], minlength=len(levels))
+        slow_counts = np.bincount(codes[among & slow], minlength=len(levels))
+        chosen = np.flatnonzero(slow_counts * counts.sum() > counts * slow_counts.sum())
+        if len(chosen) > 1:
+            words = " or ".join(sorted(levels[code] for code in chosen.tolist()))
+            split = FeatureSplit(np.isin(codes, chosen), words)
+            yield self._p_value(split.marked, among, slow) * 2 ** len(levels), split
+
+    def _p_value(self, marked: Mask, among: Mask, slow: Mask) -> float:
+        runs = number_runs(marked) if self.feature.runs is None else self.feature.runs
+        return fisher_exact_by_runs(marked[among], slow[among], runs[among])
 
     def most_enriched_split(self, slow: Mask) -> FeatureSplit:
         """The split whose share of the slow calls most exceeds its share of all calls."""
         return max(self.splits, key=lambda split: split.marked[slow].mean() - split.marked.mean())
 
 
-def _splits_by_level(feature: Feature, slow: Mask) -> Iterator[FeatureSplit]:
+def _splits_by_level(feature: Feature, slow: Mask, known: Mask) -> Iterator[FeatureSplit]:
     """One level against the rest, for the levels that are most over-represented in slow calls."""
     codes, levels = feature.values, feature.levels
-    slow_counts = np.bincount(codes[slow], minlength=len(levels))
-    counts = np.bincount(codes, minlength=len(levels))
+    if not (slow & known).any():
+        return
+    slow_counts = np.bincount(codes[slow & known], minlength=len(levels))
+    counts = np.bincount(codes[known], minlength=len(levels))
     excess = slow_counts / slow_counts.sum() - counts / counts.sum()
     for code in np.argsort(-excess, kind="stable")[:_MOST_LEVELS_TESTED]:
         if excess[code] > 0 and counts[code] >= SMALLEST_GROUP:

@@ -18,6 +18,8 @@ class Measured:
 
     is_gpu: bool
     is_automatic: bool  # The zone is perfzone's own, so the user cannot add to it.
+    is_native: bool
+    used_auto: bool  # The recording was made with --auto.
     has_children: bool
     has_tags: bool
     has_counters: bool
@@ -59,9 +61,23 @@ def _measure_more(breakdown: Breakdown | None, measured: Measured) -> Iterator[s
         return
     if not measured.has_counters:
         yield "Record with the default counters, which tell waiting from working."
+    if breakdown and breakdown.unknown_effect >= LEAST_EFFECT:
+        yield (
+            "Add zones around the code between its waits, and in other tasks. Under uvloop, Trio "
+            "or gevent, a `with` block that waits cannot tell its own work from theirs."
+        )
     if not breakdown or breakdown.work_effect >= LEAST_EFFECT:
-        yield f"{add} zones inside it, or run with --auto."
+        yield f"{add} zones inside it{_without_editing(measured)}."
         what = "more of what varies" if measured.has_tags else "what varies"
         yield f"Tag each call with {what}, such as its input's size."
         if not measured.has_hardware_counters:
             yield "Record with -e ipc,cache,branch to tell more work from slower work."
+
+
+def _without_editing(measured: Measured) -> str:
+    """The option that would add zones, of those that the recording has not used up."""
+    if measured.is_native:
+        return ""
+    if measured.used_auto:
+        return ", or name the library functions that it calls with --zone"
+    return ", or run with --auto"

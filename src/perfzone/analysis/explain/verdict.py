@@ -59,24 +59,21 @@ def _no_cause(breakdown: Breakdown | None) -> str:
     words = "Nothing that was measured explains that."
     if breakdown:
         largest = breakdown.parts[0]
-        if largest.kind in ("own", "stall"):
+        if largest.kind in ("own", "unknown", "stall"):
             words += f" {approx_duration(largest.extra_ns)} of it is {largest.name}."
     return words
 
 
 def _redundant_features(causes: tuple[Cause, ...], predictors: Predictors) -> Iterator[str]:
     """Names the features that go with the slow calls only because they go with a cause."""
-    cause_names = {cause.name for cause in causes}
-    names_by_cause: dict[str, list[str]] = {}
-    for name, better in predictors.redundant.items():
-        if better in cause_names:
-            names_by_cause.setdefault(better, []).append(shorten(name, NAME_WIDTH))
-    for better, names in names_by_cause.items():
-        verb = "goes" if len(names) == 1 else "go"
-        yield (
-            f"{', '.join(names)} also {verb} with it, but no further than "
-            f"{shorten(better, NAME_WIDTH)} does."
-        )
+    for cause in causes:
+        if names := predictors.redundant.get((cause.kind, cause.name)):
+            listed = ", ".join(shorten(name, NAME_WIDTH) for name in names)
+            verb = "goes" if len(names) == 1 else "go"
+            yield (
+                f"{listed} also {verb} with it, but no further than "
+                f"{shorten(cause.name, NAME_WIDTH)} does."
+            )
 
 
 def outliers(two_slowest_ns: NDArray[Any], tail: Tail) -> Iterator[str]:
@@ -90,11 +87,21 @@ def outliers(two_slowest_ns: NDArray[Any], tail: Tail) -> Iterator[str]:
             return
 
 
-def behind_preemption(causes: tuple[Cause, ...], without_preemption: Findings) -> Iterator[str]:
-    """Says which cause would lead on an idle machine, unless it has been named already."""
-    if not without_preemption.tail or not without_preemption.causes:
-        return
-    leading = without_preemption.causes[0]
-    if (leading.kind, leading.name) not in {(cause.kind, cause.name) for cause in causes}:
+def behind_preemption(
+    causes: tuple[Cause, ...], patterns: tuple[Pattern, ...], without_preemption: Findings
+) -> Iterator[str]:
+    """Says what would lead on an idle machine, unless it has been named already."""
+    named = {(cause.kind, cause.name) for cause in causes}
+    hidden = without_preemption.causes
+    # Tags that act together have the same effect, and so lead together.
+    sentences = [
+        cause.evidence
+        for cause in hidden
+        if cause.effect == hidden[0].effect and (cause.kind, cause.name) not in named
+    ]
+    if not any(pattern.kind == "burst" for pattern in patterns):
+        sentences += [each.evidence for each in without_preemption.patterns if each.kind == "burst"]
+    if sentences and without_preemption.tail:
         extra = approx_duration(without_preemption.tail.extra_ns)
-        yield f"With preemption taken out, the slowest calls take {extra} more. {leading.evidence}"
+        opening = f"With preemption taken out, the slowest calls take {extra} more."
+        yield " ".join([opening, *sentences])

@@ -41,19 +41,28 @@ def fisher_exact(hits: int, slow: int, marked: int, calls: int) -> float:
     return min(total, 1.0)
 
 
-def fisher_exact_by_runs(marked: NDArray[np.bool_], slow: NDArray[np.bool_]) -> float:
+def fisher_exact_by_runs(
+    marked: NDArray[np.bool_], slow: NDArray[np.bool_], runs: NDArray[np.intp] | None = None
+) -> float:
     """The p-value of `fisher_exact` for calls in time order, with runs collapsed.
 
     The textbook test assumes independent calls. But a busy moment slows many calls in a row, and
     would incriminate whatever they have in common. So all the slow calls in one run of consecutive
     marked calls count as a single hit. The numbers of marked calls and of all calls are not
     reduced, which errs towards a larger p-value.
+
+    `runs` may give each call the number of its run, if the runs are to be other than those.
     """
-    starts_run = marked & ~np.append(False, marked[:-1])
-    run_numbers = np.cumsum(starts_run)
-    hits = len(np.unique(run_numbers[marked & slow]))
+    if runs is None:
+        runs = number_runs(marked)
+    hits = len(np.unique(runs[marked & slow]))
     misses = int(np.count_nonzero(slow & ~marked))
     return fisher_exact(hits, hits + misses, int(np.count_nonzero(marked)), len(marked))
+
+
+def number_runs(marked: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """Gives each marked call a number that it shares with the marked calls next to it."""
+    return np.cumsum(marked & ~np.append(False, marked[:-1]))
 
 
 def _log_choose(n: int, k: int) -> float:

@@ -1,4 +1,4 @@
-"""Change over time in a sequence of numbers: a change point, and a monotonic trend."""
+"""Change over time in a sequence of numbers: a change point, a dense run, and a trend."""
 
 from typing import Any
 
@@ -21,6 +21,17 @@ def cusum_change_point(is_high: NDArray[np.bool_]) -> int:
     if sums[length - 1] <= 0 or length == len(sums):
         return 0
     return length
+
+
+def densest_run(is_high: NDArray[np.bool_], least_density: float) -> tuple[int, int]:
+    """The start and end of the run whose high values most exceed `least_density` of its length.
+
+    This is the maximum subarray problem, solved with cumulative sums. The run is empty if no value
+    is high.
+    """
+    sums = np.append(0, np.cumsum(is_high - least_density))
+    end = int((sums - np.minimum.accumulate(sums)).argmax())
+    return int(sums[: end + 1].argmin()), end
 
 
 def kendall_tau(values: NDArray[Any]) -> float:

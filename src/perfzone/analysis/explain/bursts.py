@@ -1,0 +1,114 @@
+"""Finds and words bursts: stretches of time in which most calls were slow."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from perfzone._base.instants import instant
+from perfzone._base.text import approx_duration
+from perfzone.analysis.explain.model import Pattern, Tail
+from perfzone.analysis.stats.significance import FAMILY_ALPHA, fisher_exact
+from perfzone.analysis.stats.subsamples import Indices
+from perfzone.analysis.stats.trends import densest_run
+
+_MOST_BURSTS = 20
+_FEWEST_CALLS = 5
+_MOST_SHARE_OF_CALLS = 1 / 3  # Anything longer is a phase of the program.
+_LEAST_FACTOR = 1.5  # between a burst's calls and those on either side of it
+_LEAST_SHARE_OF_TAIL = 0.2  # of the slow calls' extra time, for all the bursts together
+_ALPHA = FAMILY_ALPHA / 100
+
+
+class Timeline(NamedTuple):
+    """A sample of the calls, in any order."""
+
+    starts_ns: NDArray[np.int64]  # from the start of the recording
+    durations_ns: NDArray[Any]
+    threads: NDArray[np.int64]
+    calls: int  # that it is a sample of
+
+
+def find_burst(timeline: Timeline, tail: Tail, *, has_warm_up: bool) -> Pattern | None:
+    """Looks among all the calls, and then among those of the thread with the most slow ones.
+
+    While one thread is slow the others make more calls, and those would hide its burst.
+    """
+    order = np.argsort(timeline.starts_ns, kind="stable")
+    sequences = [order]
+    threads, slow_calls = np.unique(
+        timeline.threads[timeline.durations_ns >= tail.from_ns], return_counts=True
+    )
+    if len(threads) and timeline.threads.min() != timeline.threads.max():
+        sequences.append(order[timeline.threads[order] == threads[slow_calls.argmax()]])
+
+    weight = timeline.calls / len(order)
+    # The cap keeps one freak call from making a burst matter.
+    extras_ns = np.minimum(timeline.durations_ns, tail.mean_ns) - tail.typical_ns
+    for sequence in sequences:
+        bursts = [
+            sequence[start:end]
+            for start, end in _bursts(timeline.durations_ns[sequence], tail)
+            if not (has_warm_up and start < _FEWEST_CALLS)
+        ]
+        extra_ns = weight * sum(extras_ns[burst].sum() for burst in bursts)
+        if bursts and extra_ns >= _LEAST_SHARE_OF_TAIL * tail.extra_ns * tail.calls:
+            worst = max(bursts, key=lambda burst: extras_ns[burst].sum())
+            calls = round(len(worst) * weight)
+            return Pattern("burst", calls, _describe(bursts, worst, calls, timeline, tail))
+    return None
+
+
+def _bursts(durations_ns: NDArray[Any], tail: Tail) -> Iterator[tuple[int, int]]:
+    """The start and end of each, from a scan for the densest run of high calls that is left.
+
+    Its p-value, by Fisher's exact test, is adjusted for every run that could have been chosen.
+    """
+    count = len(durations_ns)
+    is_high = durations_ns > min((tail.from_ns + tail.typical_ns) / 2, 2 * tail.typical_ns)
+    high_calls = int(np.count_nonzero(is_high))
+    if high_calls < _FEWEST_CALLS:
+        return
+    # This lies between the density of high calls overall and that of an unbroken burst.
+    least_density = math.sqrt(high_calls / count)
+    is_left = is_high.copy()
+    for _ in range(_MOST_BURSTS):
+        start, end = densest_run(is_left, least_density)
+        hits = int(np.count_nonzero(is_left[start:end]))
+        p_value = fisher_exact(hits, high_calls, end - start, count)
+        if hits < _FEWEST_CALLS or p_value * count * high_calls >= _ALPHA * hits:
+            return
+        is_left[start:end] = False
+        if end - start <= _MOST_SHARE_OF_CALLS * count and _stands_out(durations_ns, start, end):
+            yield start, end
+
+
+def _stands_out(durations_ns: NDArray[Any], start: int, end: int) -> bool:
+    """Whether the run is slower than the calls on both sides, unlike the end of a slow rise."""
+    length = end - start
+    sides = (durations_ns[max(start - length, 0) : start], durations_ns[end : end + length])
+    inside_ns = np.quantile(durations_ns[start:end], 0.75)
+    return all(inside_ns >= _LEAST_FACTOR * np.quantile(side, 0.75) for side in sides if len(side))
+
+
+def _describe(
+    bursts: list[Indices], worst: Indices, calls: int, timeline: Timeline, tail: Tail
+) -> str:
+    starts_ns, durations_ns = timeline.starts_ns, timeline.durations_ns
+    first_ns, last_ns = (
+        instant(int(starts_ns[call]), int(durations_ns[call])) for call in worst[[0, -1]]
+    )
+    words = (
+        f"from {first_ns} to {last_ns}, {calls:,} calls took "
+        f"{approx_duration(durations_ns[worst].mean())} on average"
+    )
+    is_slow = durations_ns >= tail.from_ns
+    share = sum(is_slow[burst].sum() for burst in bursts) / max(is_slow.sum(), 1)
+    if len(bursts) == 1:
+        return f"A burst: {words}. It has {share:.0%} of the slow calls."
+    how_many = f"At least {len(bursts)}" if len(bursts) == _MOST_BURSTS else len(bursts)
+    return f"{how_many} bursts have {share:.0%} of the slow calls. In the worst, {words}."

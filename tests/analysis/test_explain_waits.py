@@ -1,0 +1,197 @@
+"""explain on calls that wait: who is blamed, and what is known where steps are not seen."""
+
+import handmade
+import pytest
+from explaining import OFF_CPU, PREEMPTED, SWITCHES, US, causes, found, is_slow, steps
+from helpers import recorded
+
+BLOCKED, OTHER_THREAD = ("blocked", "blocked"), ("thread", "other")
+UNWATCHED = 15  # the kind of record that says that a call's steps will not be seen
+
+
+def beside_a_thread(
+    other_us, off_cpu=(), *, wait_us=9000, usual_wait_us=0, switches=1, name="other"
+):
+    """Each slow call waits, while another thread is in a zone that begins with that wait.
+
+    All the time of that zone is counted in the events of `off_cpu`.
+    """
+    file = handmade.File()
+    second = file.thread()
+
+    def body(step, index, _):
+        if is_slow(index):
+            second.begin(name, step.now)
+            for event in off_cpu:
+                second.count(event, other_us * US)
+            second.end(step.now + other_us * US)
+            step.wait(wait_us)
+            step.thread.count(SWITCHES, switches - 1)
+        elif usual_wait_us:
+            step.wait(usual_wait_us)
+
+    return steps(body, file=file)
+
+
+@pytest.mark.parametrize("off_cpu", [[OFF_CPU], []], ids=["sleeps", "computes"])
+@pytest.mark.parametrize(
+    ("other_us", "expected"),
+    [(8950, OTHER_THREAD), (8000, BLOCKED), (4000, BLOCKED), (9050, BLOCKED)],
+)
+def test_a_thread_is_blamed_only_if_the_wait_ends_with_its_zone(off_cpu, other_us, expected):
+    assert causes(beside_a_thread(other_us, off_cpu)) == [expected]
+
+
+def test_a_thread_that_is_always_there_is_not_blamed():
+    file = handmade.File()
+    file.thread().call("other", 0, 10**9)
+    recording = steps(lambda step, index, _: is_slow(index) and step.wait(900), file=file)
+    assert causes(recording) == [BLOCKED]
+
+
+@pytest.mark.parametrize(("switches", "expected"), [(2, OTHER_THREAD), (1, BLOCKED)])
+def test_the_calls_usual_wait_may_follow_but_only_as_a_second_wait(switches, expected):
+    recording = beside_a_thread(7000, [OFF_CPU], usual_wait_us=2000, switches=switches)
+    assert causes(recording) == [expected]
+
+
+def test_a_thread_that_waits_in_the_same_zone_is_not_blamed():
+    assert causes(beside_a_thread(8950, [OFF_CPU], name="step")) == [BLOCKED]
+
+
+@pytest.mark.parametrize(
+    ("off_cpu", "expected"),
+    [([], OTHER_THREAD), ([OFF_CPU, PREEMPTED], OTHER_THREAD), ([OFF_CPU], BLOCKED)],
+    ids=["computes", "is preempted", "sleeps"],
+)
+def test_a_thread_that_goes_on_can_hold_the_gil_if_it_wants_a_cpu(off_cpu, expected):
+    recording = beside_a_thread(10_600, off_cpu, wait_us=10_100, switches=3)
+    assert causes(recording) == [expected]
+
+
+def test_a_lock_that_is_held_across_several_zones_is_blamed_on_them_all():
+    file = handmade.File()
+    second = file.thread()
+
+    def body(step, index, _):
+        if is_slow(index):
+            for name, start_us, end_us in ("read", 0, 6000), ("write", 6000, 8950):
+                second.begin(name, step.now + start_us * US)
+                second.count(OFF_CPU, (end_us - start_us) * US)
+                second.end(step.now + end_us * US)
+            step.wait(9000)
+
+    assert causes(steps(body, file=file)) == [("thread", "read"), ("thread", "write")]
+
+
+@pytest.mark.parametrize(("idle_us", "expected"), [(0, ("task", "other")), (2000, BLOCKED)])
+def test_a_task_is_blamed_only_if_the_call_was_ready_to_go_on(idle_us, expected):
+    def body(step, index, _):
+        call = step.thread.suspend(handmade.AWAITS, step.now)
+        step.work(10)
+        if is_slow(index):
+            step.call("other", us=7000)
+            step.wait(idle_us)
+        step.thread.resume(call, step.now)
+
+    assert causes(steps(body)) == [expected]
+
+
+@pytest.mark.parametrize(("preemptions", "expected"), [(1, "preempted"), (20, "blocked")])
+def test_a_suspended_call_loses_at_most_one_preemption_of_its_thread(preemptions, expected):
+    def body(step, index, _):
+        call = step.thread.suspend(handmade.AWAITS, step.now)
+        for _ in range(preemptions if is_slow(index) else 0):
+            step.thread.begin("other", step.now)
+            step.wait(3000, PREEMPTED)
+            step.thread.end(step.now)
+        step.thread.resume(call, step.now)
+
+    assert [kind for kind, _ in causes(steps(body))] == [expected]
+
+
+# ---- Calls whose steps are not seen ----
+
+
+def unseen_steps(body):
+    def unseen_body(step, index, rng):
+        step.thread.words.append(UNWATCHED)
+        body(step, index, rng)
+
+    return steps(unseen_body)
+
+
+def serve_others(step, calls):
+    """Other tasks, whose steps are not seen either, begin and end calls of 100 µs."""
+    call = step.thread.suspend(handmade.UNSEEN, step.now)
+    for _ in range(calls):
+        step.thread.begin("other", step.now)
+        step.thread.words.append(UNWATCHED)
+        step.work(100)
+        step.thread.end(step.now)
+    step.thread.resume(call, step.now)
+
+
+def extra_us_by_kind(findings):
+    return {part["kind"]: round(part["extra_ns"] / US, -2) for part in findings["parts"][:-1]}
+
+
+def test_an_unseen_call_was_waiting_while_its_thread_was_idle():
+    result = found(unseen_steps(lambda step, index, _: step.wait(9000 if is_slow(index) else 500)))
+    assert extra_us_by_kind(result) == {"blocked": 8500}
+    assert "is spent waiting" in result["causes"][0]["evidence"]
+
+
+def test_an_unseen_call_was_waiting_while_a_busy_thread_served_others():
+    recording = unseen_steps(lambda step, index, _: serve_others(step, 52 if is_slow(index) else 2))
+    assert extra_us_by_kind(found(recording)) == {"blocked": 5000}
+
+
+def test_work_during_an_unseen_call_is_called_neither_its_own_nor_a_wait():
+    def body(step, index, _):
+        serve_others(step, 2)
+        step.work(5000 * is_slow(index))
+
+    result = found(unseen_steps(body))
+    assert extra_us_by_kind(result) == {"unknown": 5000}
+    assert result["causes"] == []
+    assert "its own or another task's work" in result["verdict"][1]
+
+
+def test_the_steady_wait_of_an_unseen_child_is_not_its_parents():
+    def body(step, index, _):
+        step.thread.begin("query", step.now)
+        step.thread.words.append(UNWATCHED)
+        step.wait(20_000)
+        step.thread.end(step.now)
+        step.work(9000 * is_slow(index))
+
+    assert extra_us_by_kind(found(unseen_steps(body))) == {"unknown": 9000}
+
+
+LOOPS = {
+    "uvloop": """
+        import asyncio, uvloop
+        async def client(number):
+            for index in range(25):
+                with pz.zone("step"):
+                    await asyncio.sleep(0.2 if index == 6 * number else 0.001)
+        async def main():
+            await asyncio.gather(*map(client, range(4)))
+        uvloop.run(main())
+    """,
+    "gevent": """
+        import gevent
+        def client(number):
+            for index in range(25):
+                with pz.zone("step"):
+                    gevent.sleep(0.2 if index == 6 * number else 0.001)
+        gevent.joinall([gevent.spawn(client, number) for number in range(4)])
+    """,
+}
+
+
+@pytest.mark.parametrize("loop", LOOPS)
+def test_a_wait_under_a_real_event_loop_is_a_wait(loop):
+    result = found(recorded(LOOPS[loop]), tail="4%")
+    assert result["causes"][0]["kind"] == "blocked"
