@@ -74,6 +74,7 @@ class Rounds:
                 **options.for_children(),
                 **self.variables,
                 **simulator_variables,
+                **_marks.ticket(),
                 **REPORT_FOLLOWS,
             }
             ended = subprocess.run(
