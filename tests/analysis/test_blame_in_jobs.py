@@ -106,8 +106,8 @@ def test_a_rank_that_is_always_slow_is_the_cause_of_the_waits():
     assert tail()[0] == "work"
 
 
-def test_a_zone_that_is_slow_on_each_rank_in_turn_is_named_without_a_rank():
-    write_job(jittered(500, 4, [(step, at % 4) for at, step in enumerate(RARE_STEPS)]))
+def test_a_zone_that_is_slow_on_several_ranks_is_named_without_a_rank():
+    write_job(jittered(500, 4, zip(RARE_STEPS, (0, 1, 0, 2, 0, 0), strict=True)))
     assert tail() == ("work", CAUSED_BY_RANK_1.replace("rank 1", "other ranks"))
 
 

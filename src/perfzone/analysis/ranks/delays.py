@@ -27,6 +27,7 @@ _Key = TypeVar("_Key")
 _MAX_TRACED_CALLS = 40
 _MAX_LINKS = 16  # in a chain of ranks that each wait for the next
 _MIN_SHARE = 0.5  # One time accounts for another if it is more than this fraction of it.
+_MIN_SHARE_OF_RANK = 0.8  # Of a few equal ranks, one often causes half of the waits by chance.
 
 
 class _Call(NamedTuple):
@@ -79,7 +80,8 @@ class Delays:
                 waits_ns += excess_ns  # The rank that was late did not sample this call.
         if waits_ns <= _MIN_SHARE * tail_ns:
             return None
-        return WaitingTail(zone, _majority(by_rank, waits_ns), _majority(by_zone, waits_ns))
+        late_rank = _key_above(by_rank, _MIN_SHARE_OF_RANK * waits_ns)
+        return WaitingTail(zone, late_rank, _key_above(by_zone, _MIN_SHARE * waits_ns))
 
     def _samples(self, path: ZonePath) -> list[SampledCalls]:
         return [each.paths[path] for each in self._processes if path in each.paths]
@@ -161,5 +163,5 @@ def _as_calls(process: int, path: ZonePath, calls: NDArray[np.void]) -> Iterator
         yield _Call(process, path, *fields)
 
 
-def _majority(times_ns: collections.Counter[_Key], total_ns: int) -> _Key | None:
-    return next((key for key, ns in times_ns.items() if ns > _MIN_SHARE * total_ns), None)
+def _key_above(times_ns: collections.Counter[_Key], least_ns: float) -> _Key | None:
+    return next((key for key, ns in times_ns.items() if ns > least_ns), None)
