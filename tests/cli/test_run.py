@@ -1,15 +1,17 @@
 """`perfzone run` leaves the program as it is under plain Python."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from helpers import PERFZONE, ROOT, error_line, flat, outline, perfzone, row, run, script
+from helpers import PERFZONE, ROOT, compiled, error_line, flat, outline, perfzone, row, run, script
 
 import perfzone as pz
+from perfzone import cli
 
 INTROSPECTIVE = """
     import pickle, signal
@@ -98,6 +100,53 @@ def test_any_command_can_be_run():
     assert outline(pz.load("rec")) == ["a", "b"]
 
 
+@pytest.mark.parametrize("program", [["tool.py"], ["./tool.py"], ["-m", "tool"]])
+def test_a_script_may_follow_the_dashes(program):
+    os.chmod(script("print(sys.argv[1:])", "tool.py"), 0o755)
+    assert perfzone("run", "--", *program, "--version").stdout == "['--version']\n"
+
+
+def test_a_script_that_names_its_interpreter_is_run_by_that_after_the_dashes():
+    Path("tool.py").write_text("#!/bin/sh\necho by the shell")
+    os.chmod("tool.py", 0o755)
+    assert perfzone("run", "--", "./tool.py").stdout == "by the shell\n"
+
+
+@pytest.mark.parametrize("option", [["--auto"], ["--zone", "app:work"]])
+def test_there_is_a_warning_if_no_python_took_the_option_up(option):
+    Path("app.py").write_text("import time\ndef work(): time.sleep(0.001)\nwork()")
+    ignored = " ".join(
+        perfzone("run", *option, "--", sys.executable, "-S", "app.py").stderr.split()
+    )
+    assert f"no Python process took up {option[0]}" in ignored
+    assert "PYTHONPATH" in ignored
+    assert "found no function" not in ignored
+    taken = perfzone("run", *option, "app.py").stderr
+    assert "app:work" in taken
+    assert "took up" not in taken
+
+
+def test_that_warning_also_comes_when_a_program_in_c_has_recorded():
+    program = compiled('#include <perfzone.h>\nint main(void) { PZ_ZONE("x"); }')
+    report = perfzone("run", "--zone", "app:work", "--", program).stderr
+    assert "1 call of 1 zone" in report
+    assert "no Python process took up" in report
+
+
+def test_help_describes_every_command_without_loading_it():
+    result = run(
+        [sys.executable, "-X", "importtime", "-m", "perfzone", "--help"], env={"COLUMNS": "200"}
+    )
+    for name, summary in cli._COMMANDS.items():
+        assert re.search(rf" {name} +{re.escape(summary)}", result.stdout)
+    assert "perfzone.analysis" not in result.stderr
+
+
+def test_the_help_of_a_command_is_its_whole_docstring():
+    text = " ".join(perfzone("check", "--help").stdout.split())
+    assert "Test rules on a recording. Exit 1 if" in text
+
+
 def test_each_run_gets_a_directory_and_report_reads_the_newest():
     program = script("with pz.zone(sys.argv[1]):\n    pass")
     for name in ("first", "second"):
@@ -136,6 +185,7 @@ def test_options_have_variables():
         (["missing.py"], "there is no script missing.py"),
         (["true"], "perfzone run -- true"),
         (["--", "no-such-command"], "cannot run no-such-command"),
+        (["--", "notes"], "it is not on the PATH, so write ./notes"),
         (["-m"], "needs the name of a module"),
         ([], "needs a program"),
     ],
@@ -145,6 +195,7 @@ def test_bad_usage_is_refused_before_the_program_starts(arguments, words):
     with pz.record("used"):
         pass
     os.makedirs("full/of")
+    Path("notes").touch()
     before = sorted(Path().rglob("*"))
     assert words in error_line(perfzone("run", *arguments, status=2))
     assert sorted(Path().rglob("*")) == before

@@ -1,6 +1,7 @@
 """The `with` block of `pz.record`: starts and stops a recording from inside the program."""
 
 import contextlib
+import itertools
 import os
 import shutil
 import tempfile
@@ -10,6 +11,7 @@ from pathlib import Path
 
 from perfzone import _marks
 from perfzone._api.reading import Recording
+from perfzone.recording.attempts import attempt_directory
 from perfzone.recording.directory import Source, copy_into, mark_over
 from perfzone.recording.frames import History
 from perfzone.session import lifecycle, workers
@@ -108,8 +110,7 @@ def _view(running: tuple[bytes, bytes], path: str | None, options: Options) -> I
         _marks.claim(*lifecycle.joining(running, options).for_recorder())
         destination = None
     else:
-        _marks.claim(*options.replace(output=path).for_recorder())
-        destination = Path(path).absolute()
+        destination = _claim_for_copy(path, options)
     whole = _running.get(directory)
     if whole and directory == Path(_marks.IN_MEMORY):
         directory = whole.path
@@ -120,3 +121,13 @@ def _view(running: tuple[bytes, bytes], path: str | None, options: Options) -> I
         source.to_ns = _marks.now_ns()
         if destination:
             copy_into(source, destination)
+
+
+def _claim_for_copy(path: str, options: Options) -> Path:
+    """The ranks of a job share the directory, but its attempts must not."""
+    for attempt in itertools.count(1):
+        directory = path if attempt == 1 else attempt_directory(Path(path), attempt)
+        _marks.claim(*options.replace(output=directory).for_recorder())
+        if _marks.take_seat(os.fsencode(directory)):
+            break
+    return Path(directory).absolute()

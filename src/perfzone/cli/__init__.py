@@ -8,27 +8,30 @@ from cyclopts import App, CycloptsError, Parameter
 
 import perfzone
 from perfzone.cli.support.program import separate_program
+from perfzone.cli.support.streams import abandon_stdout, guard_streams
 from perfzone.cli.support.terminal import BAD_USAGE, UsageError, complain, die_of
 
-_COMMANDS = (
-    "run",
-    "report",
-    "explain",
-    "frames",
-    "ranks",
-    "top",
-    "export",
-    "check",
-    "compare",
-    "iree",
-    "stat",
-    "events",
-    "doctor",
-    "config",
-)
+# These summaries let --help list the commands without loading them.
+_COMMANDS = {
+    "run": "Record a program, print the report on stderr, and exit as the program did.",
+    "report": "Show where the time went.",
+    "explain": "Say why a zone's slow calls were slow.",
+    "frames": "Show the average frame, and what grew in the slowest.",
+    "ranks": "Show the imbalance between processes, and which one the others wait for.",
+    "top": "Watch a running recording: rates, percentiles, counters, and the calls now open.",
+    "export": "Write the calls for other tools: as a table, a timeline or a tree.",
+    "check": "Test rules on a recording.",
+    "compare": "Compare two versions of a program.",
+    "iree": "Print the statistics of IREE's workgroups, as its call hook does.",
+    "stat": "Count the events of a whole program, or of one that is running.",
+    "events": "List the events that this machine can count.",
+    "doctor": "Say what this machine can count, test it, and give the fix for each limit.",
+    "config": "Print how to build C and C++ against perfzone.",
+}
 
 
-def _app() -> App:
+def _app(chosen: str | None = None) -> App:
+    """The `chosen` command has no summary, which would replace its docstring in its own help."""
     app = App(
         name="perfzone",
         help="Record every call of the zones you name, and see where the time went.",
@@ -36,17 +39,20 @@ def _app() -> App:
         default_parameter=Parameter(negative=()),
         result_action="return_value",
     )
-    for order, name in enumerate(_COMMANDS):
-        app.command(f"perfzone.cli.{name}:{name}", name=name, sort_key=order)
+    for order, (name, summary) in enumerate(_COMMANDS.items()):
+        description = None if name == chosen else summary
+        app.command(f"perfzone.cli.{name}:{name}", name=name, sort_key=order, help=description)
     return app
 
 
 def main() -> NoReturn:
+    guard_streams()
     try:
         arguments = sys.argv[1:]
-        if arguments and arguments[0] in ("run", "stat"):
-            arguments[1:] = separate_program(arguments[0], arguments[1:])
-        status = _app()(arguments, print_error=False, exit_on_error=False)
+        command = arguments[0] if arguments else None
+        if command in ("run", "stat"):
+            arguments[1:] = separate_program(command, arguments[1:])
+        status = _app(command)(arguments, print_error=False, exit_on_error=False)
         sys.stdout.flush()
     except (CycloptsError, UsageError, perfzone.RecordingError) as error:
         complain(str(error).strip())
@@ -58,4 +64,8 @@ def main() -> NoReturn:
         status = BAD_USAGE
     except KeyboardInterrupt:
         die_of(signal.SIGINT)
+    try:
+        sys.stdout.flush()
+    except OSError:  # It has been reported above.
+        abandon_stdout()
     sys.exit(status)

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import secrets
-import shlex
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,29 +12,18 @@ from cyclopts import Parameter
 from perfzone import _marks
 from perfzone._base.errors import RecordingError
 from perfzone.analysis.model import Profile
-from perfzone.analysis.profile import build_profile
-from perfzone.analysis.selection import Selection
-from perfzone.analysis.warnings import is_about_counters
-from perfzone.cli.support import iree_hook, run_directory, simulators
+from perfzone.cli.support import iree_hook, run_directory, run_report, simulators
 from perfzone.cli.support.child import REPORT_FOLLOWS, run_to_end
+from perfzone.cli.support.job import Attendance, Job, start_task
 from perfzone.cli.support.option_flags import option_values, with_option_flags
-from perfzone.cli.support.program import require_program
+from perfzone.cli.support.program import cannot_run, require_program
+from perfzone.cli.support.run_directory import RunDirectory
 from perfzone.cli.support.simulators import Simulator
-from perfzone.cli.support.team import Job
-from perfzone.cli.support.terminal import (
-    NOT_MEASURABLE,
-    UsageError,
-    complain,
-    die_of,
-    explain_command,
-    progress_bar,
-    show,
-)
-from perfzone.recording.directory import open_source, pass_directory
-from perfzone.recording.events import DEFAULT_EVENTS
-from perfzone.recording.summary import read_summary
-from perfzone.render.outline import has_own_zones
-from perfzone.render.text import paragraph, report_lines
+from perfzone.cli.support.streams import abandon_stdout
+from perfzone.cli.support.strict import lacks_counters
+from perfzone.cli.support.terminal import NOT_MEASURABLE, UsageError, complain, die_of
+from perfzone.recording.attempts import later_attempts
+from perfzone.recording.directory import pass_directory
 from perfzone.session.event_plan import plan_events
 from perfzone.session.options import Options
 
@@ -43,8 +31,8 @@ from perfzone.session.options import Options
 @with_option_flags
 def run(
     *program: Annotated[str, Parameter(allow_leading_hyphen=True)],
-    iree: Annotated[bool, Parameter(env_var="PERFZONE_IREE")] = False,
-    simulator: Annotated[Simulator | None, Parameter(env_var="PERFZONE_SIMULATOR")] = None,
+    iree: bool = False,
+    simulator: Simulator | None = None,
     roi: list[str] | None = None,
     **flags: Any,
 ) -> int:
@@ -60,9 +48,12 @@ def run(
         Tell this simulator where the regions of interest are. callgrind also runs the program
         under Valgrind, and records each region's simulated counts.
     roi
-        The zones that are regions of interest, with wildcards. Repeatable. Default: DynoGraph's.
+        The zones that are regions of interest: a name, a short name or wildcards. Repeatable.
+        Default: DynoGraph's.
     """
     require_program("run", program)
+    iree = iree_hook.is_wanted(iree)
+    simulator = simulators.chosen(simulator)
     if iree and iree_hook.LIST_EVENTS in os.environ:
         from perfzone.cli.events import events as list_events
 
@@ -73,49 +64,55 @@ def run(
         given["events"] = iree_hook.with_iree_events(given.get("events"))
     job = Job.found()
     output = given.get("output")
-    if job and output is None:
-        output = run_directory.name_for_job(program, job.name)
     try:
-        options = _with_run_id(Options.choose(**given), job)
+        options = Options.choose(**given)
+        start_task(is_new=not options.run_id)
+        options = _with_run_id(options, job)
         variables = simulators.variables(simulator, roi, options)
         if iree:
             variables |= iree_hook.iree_variables()
         plan = plan_events(options)
-        directory, is_new = run_directory.claim(output, program, options)
+        # These come before the program starts, while the user can still stop it and mend them.
+        if not job or job.rank == 0:
+            for warning in plan["warnings"]:
+                complain(warning)
+        if plan["warnings"] and options.strict:
+            return NOT_MEASURABLE
+        directory = run_directory.claim(output, program, options, job)
     except ValueError as error:
         raise UsageError(error) from None
 
-    # These come before the program starts, while the user can still stop it and mend the options.
-    if not job or job.rank == 0:
-        for warning in plan["warnings"]:
-            complain(warning)
-    if plan["warnings"] and options.strict:
-        run_directory.release(directory, remove=is_new)
-        return NOT_MEASURABLE
+    attendance = Attendance(job, directory.path) if job else None
+    if attendance:
+        attendance.arrive()
     try:
         with simulators.launching(simulator, program) as (command, simulator_variables):
             passes = plan["event_sets"] if options.passes else 1
             status = _run_passes(
-                command, directory, options, variables | simulator_variables, passes
+                command, directory.path, options, variables | simulator_variables, passes
             )
     except OSError as error:
-        run_directory.release(directory, remove=is_new)
-        raise UsageError(f"cannot run {program[0]}: {error.strerror}") from None
+        if not attendance or (attendance.leave() and attendance.is_over()):
+            directory.release()
+        raise cannot_run(program, error) from None
 
     profile = None
-    with contextlib.suppress(OSError):  # A closed stderr must not change the exit status.
-        if not job or job.is_last_out(directory):
-            profile = _read_profile(directory)
-        if profile:
-            if iree:
-                _print_iree_statistics(directory)
-            profile = simulators.with_unmatched_roi(profile, variables)
-            _print_report(
-                profile, directory, options, plan["warnings"], keep_if_empty=output is not None
+    try:
+        if not attendance or attendance.leave():
+            profile = _report(
+                directory,
+                options,
+                attendance,
+                variables=variables,
+                already_said=plan["warnings"],
+                iree=iree,
+                keep_if_empty=output is not None,
             )
+    except OSError as error:  # The program has run, and its exit status must not be lost.
+        complain(f"cannot report on {directory.path}: {error.strerror}")
     if status < 0:
         die_of(-status)
-    if status == 0 and options.strict and profile and _lacks_counters(profile):
+    if status == 0 and options.strict and profile and lacks_counters(profile):
         return NOT_MEASURABLE
     return status
 
@@ -148,34 +145,68 @@ def _run_passes(
             options = options.replace(pass_number=number)
         if number > 1 and input_offset is not None:
             os.lseek(0, input_offset, os.SEEK_SET)
-        environment = {**os.environ, **options.for_children(), **variables, **REPORT_FOLLOWS}
-        status, _ = run_to_end(program, environment)
+        if number > 1:
+            try:
+                _marks.claim(*options.for_recorder())
+            except OSError as error:
+                complain(f"{error.strerror}; the other passes are left out")
+                break
+        environment = {**os.environ, **options.for_children(), **_marks.ticket(), **variables}
         try:
-            _marks.gather(*options.for_recorder())
-        except OSError as error:
-            complain(error.strerror or "")
+            status, _ = run_to_end(program, environment | REPORT_FOLLOWS)
+        finally:
+            _gather(options)
+        for attempt in later_attempts(Path(options.output)):
+            _gather(options.replace(output=attempt))
         if status:
             break
     return status
 
 
-def _lacks_counters(profile: Profile) -> bool:
-    if any(is_about_counters(warning) for warning in profile.warnings):
-        return True
-    for process in profile.processes:
-        for event, sources in process.sources.items():
-            if event in DEFAULT_EVENTS and not sources:
-                return True
-    return False
-
-
-def _read_profile(directory: Path) -> Profile | None:
+def _gather(options: Options) -> None:
     try:
-        with progress_bar("Reading") as progress:
-            return build_profile(read_summary(open_source(directory), False, progress))
-    except RecordingError as error:
-        complain(str(error))
-        return None
+        _marks.gather(*options.for_recorder())
+    except OSError as error:
+        complain(error.strerror or "")
+
+
+def _report(
+    directory: RunDirectory,
+    options: Options,
+    attendance: Attendance | None,
+    *,
+    variables: dict[str, str],
+    already_said: list[str],
+    iree: bool,
+    keep_if_empty: bool,
+) -> Profile | None:
+    """Print the report, and return its profile.
+
+    If the program was a launcher that started its job again, the last attempt gets one too.
+    """
+    attempts = {directory.attempt: directory.path}
+    if not attendance and (later := later_attempts(directory.path)):
+        attempts[directory.attempt + len(later)] = later[-1]
+    profile = None
+    for attempt, path in attempts.items():
+        found = run_report.read_run(path, options)
+        if not found:
+            continue
+        profile, warnings = found
+        if attendance:
+            profile = run_report.with_absent_ranks(profile, attendance.absent())
+        if iree:
+            _print_iree_statistics(path)
+        is_empty = not profile.processes and not profile.warnings
+        profile = simulators.with_unmatched_roi(profile, variables)
+        is_removed = is_empty and not keep_if_empty and (not attendance or attendance.is_over())
+        if is_removed:
+            directory.release()
+        place = None if is_removed else run_report.describe_place(path, attempt)
+        run_report.print_report(
+            profile, path, warnings=warnings, already_said=already_said, last_line=place
+        )
+    return profile
 
 
 def _print_iree_statistics(directory: Path) -> None:
@@ -183,42 +214,8 @@ def _print_iree_statistics(directory: Path) -> None:
 
     try:
         print_statistics(directory, sys.stdout)
-    except UsageError as error:
+    except (UsageError, RecordingError) as error:
         complain(str(error))
-
-
-def _print_report(
-    profile: Profile,
-    directory: Path,
-    options: Options,
-    already_said: list[str],
-    *,
-    keep_if_empty: bool,
-) -> None:
-    usual = Selection()
-    command = explain_command(directory)
-    lines = [
-        *paragraph(""),
-        *report_lines(
-            usual.apply(profile), most_rows=usual.most_rows, said=already_said, explain=command
-        ),
-    ]
-    if options.zones and not profile.processes:
-        lines += paragraph(
-            f"Warning: --zone '{options.zones}' matched nothing: the program must be a Python "
-            "that has perfzone installed, run without -E, -I or -S",
-            "yellow",
-        )
-    elif options.zones and not has_own_zones(profile):
-        lines += paragraph("Warning: no function that --zone chose was called", "yellow")
-    if options.auto and not has_own_zones(profile):
-        lines += paragraph(
-            "Warning: --auto found no function of the program's own, and leaves installed packages "
-            "out; name one, as in --zone 'package:Class.method' or --zone 'package.*:*'",
-            "yellow",
-        )
-    if profile.processes or keep_if_empty:
-        lines += paragraph(f"Recorded in {shlex.quote(str(directory))}", "dim")
-    else:
-        run_directory.release(directory, remove=True)
-    show(lines, sys.stderr)
+    except OSError as error:
+        complain(f"cannot write IREE's statistics to standard output: {error.strerror}")
+        abandon_stdout()

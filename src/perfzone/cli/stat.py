@@ -1,10 +1,8 @@
 """`perfzone stat` counts the events of a whole program or process, with no recording."""
 
 import contextlib
-import ctypes
 import os
 import resource
-import select
 import signal
 import sys
 from dataclasses import replace
@@ -15,7 +13,8 @@ from cyclopts import Parameter
 from rich.text import Text
 
 from perfzone.cli.support.child import run_to_end
-from perfzone.cli.support.program import require_program
+from perfzone.cli.support.program import cannot_run, require_program
+from perfzone.cli.support.streams import abandon_stdout
 from perfzone.cli.support.terminal import (
     NOT_MEASURABLE,
     UsageError,
@@ -26,12 +25,10 @@ from perfzone.cli.support.terminal import (
 )
 from perfzone.counting.events import or_default, resolve
 from perfzone.counting.meter import Count, Meter, Reading, Target
+from perfzone.counting.processes import wait_for_end
 from perfzone.render.counts import reading_lines
 from perfzone.render.json.counts import reading_as_dict
 from perfzone.session.options import Options
-
-# Conda's Pythons lack os.pidfd_open. The system call has this number on every architecture.
-_PIDFD_OPEN = 434
 
 
 class _Unmeasurable(Exception):
@@ -94,13 +91,19 @@ def stat(
         raise UsageError(getattr(error, "strerror", error)) from None
     except _Unmeasurable:
         return NOT_MEASURABLE
-    write_result(
-        format,
-        output,
-        lambda: reading_as_dict(reading),
-        lambda: map(Text, reading_lines(reading)),
-        sys.stderr if program else sys.stdout,
-    )
+    try:
+        write_result(
+            format,
+            output,
+            lambda: reading_as_dict(reading),
+            lambda: map(Text, reading_lines(reading)),
+            sys.stderr if program else sys.stdout,
+        )
+    except (UsageError, OSError) as error:
+        if status == 0:
+            raise
+        complain(str(error))  # The program's own failure matters more, so its status is kept.
+        abandon_stdout()
     if status < 0:
         die_of(-status)
     is_any_missing = any(count.value is None for count in reading.counts.values())
@@ -133,7 +136,7 @@ def _count_program(
     try:
         status, usage = run_to_end(program, os.environ, attach)
     except OSError as error:
-        raise UsageError(f"cannot run {program[0]}: {error.strerror}") from None
+        raise cannot_run(program, error) from None
     meters[0].raw.stop()
     reading = meters[0].read()
     if target.cpu < 0:
@@ -154,6 +157,11 @@ def _with_rusage_fallback(usage: resource.struct_rusage, count: Count) -> Count:
     }
     if count.value is not None or count.event not in values:
         return count
+    # No program runs without a page fault. A sandbox that reports none, as gVisor does, does not
+    # count switches either, and its CPU time is 0 until the first tick.
+    is_kept = usage.ru_minflt or (count.event != "context-switches" and cpu_ns)
+    if not is_kept:
+        return count
     reason = "from getrusage, which also counts the starting of the program"
     return Count(count.event, values[count.event], "estimated", reason, source="getrusage")
 
@@ -166,11 +174,6 @@ def _count_process(
     with contextlib.suppress(KeyboardInterrupt, ProcessLookupError):
         if seconds is None and sys.stderr.isatty():
             complain("counting; Ctrl-C stops")
-        ending = select.poll()
-        process = ctypes.CDLL(None).syscall(_PIDFD_OPEN, pid, 0)
-        if process >= 0:  # The call fails for a thread's id, and for -1.
-            ending.register(process)
-        if pid == -1 or os.path.exists(f"/proc/{pid}"):
-            ending.poll(None if seconds is None else min(seconds * 1000, 2**31 - 1))
+        wait_for_end(pid, seconds)
     meter.raw.stop()
     return meter.read()

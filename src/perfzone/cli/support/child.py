@@ -47,8 +47,8 @@ class _GroupSignalDetector:
         except OSError:
             return number in (signal.SIGINT, signal.SIGQUIT)
         pending = re.search(r"^ShdPnd:\s*(\w+)", status, re.MULTILINE)
-        if not pending:
-            return False
+        if not pending:  # gVisor does not say.
+            return number in (signal.SIGINT, signal.SIGQUIT)
         return bool(int(pending[1], 16) & (1 << (number - 1)))
 
     def close(self) -> None:

@@ -1,11 +1,14 @@
 """Tells the options of `perfzone run` and `stat` from the program that follows them."""
 
+import errno
 import os
 import shutil
 import sys
 
 from perfzone.cli.support.terminal import UsageError
 from perfzone.session.options import DECLARED
+
+_ELF = b"\x7fELF"
 
 
 def _flags_that_take_a_value() -> set[str]:
@@ -37,6 +40,8 @@ def separate_program(command: str, arguments: list[str]) -> list[str]:
     while at < len(arguments):
         word = arguments[at]
         rest = arguments[at + 1 :]
+        if word == "--" and rest and _needs_python(rest[0]):
+            return [*arguments[:at], "--", sys.executable, *rest]
         if word in ("--", "-h", "--help"):
             break
         if word == "-m" and not rest:
@@ -48,19 +53,41 @@ def separate_program(command: str, arguments: list[str]) -> list[str]:
     return arguments
 
 
+def _needs_python(word: str) -> bool:
+    """Whether the word after `--` is -m, or a script that cannot be run as a command."""
+    if word == "-m":
+        return True
+    if not word.endswith(".py") or not os.path.isfile(word):
+        return False
+    command = shutil.which(word)
+    return command is None or not _starts_with(command, (b"#!", _ELF))
+
+
+def cannot_run(program: tuple[str, ...], error: OSError) -> UsageError:
+    """The error for a program that did not start."""
+    name = program[0]
+    advice = ""
+    if error.errno == errno.ENOENT and os.path.isfile(name):
+        if os.sep in name:
+            advice = "; it is there, but the interpreter or loader that it names is not"
+        else:
+            advice = f"; it is not on the PATH, so write ./{name}"
+    return UsageError(f"cannot run {name}: {error.strerror}{advice}")
+
+
 def _check_script(command: str, word: str) -> None:
     if word.startswith("-"):
         return
     if not os.path.exists(word) and not shutil.which(word):
         raise UsageError(f"there is no script {word}")
-    if not os.path.exists(word) or _is_binary(word):
+    if not os.path.exists(word) or _starts_with(word, (_ELF,)):
         raise UsageError(
             f"{word} is not a Python script; run it as `perfzone {command} -- {word} ...`"
         )
 
 
-def _is_binary(path: str) -> bool:
+def _starts_with(path: str, signatures: tuple[bytes, ...]) -> bool:
     if not os.path.isfile(path) or not os.access(path, os.R_OK):
         return False
     with open(path, "rb") as file:
-        return file.read(4) == b"\x7fELF"
+        return file.read(len(_ELF)).startswith(signatures)

@@ -1,0 +1,102 @@
+"""Prints the report with which `perfzone run` ends, and what only the command can know of a run."""
+
+import shlex
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from perfzone._base.errors import RecordingError
+from perfzone._base.text import ranks_in_words
+from perfzone.analysis.model import Profile
+from perfzone.analysis.selection import Selection
+from perfzone.cli.support.terminal import complain, explain_command, progress_bar, show
+from perfzone.queries.reports import read_profile
+from perfzone.recording.directory import open_source
+from perfzone.recording.process import distinct_notes, read_processes
+from perfzone.render.outline import has_own_zones
+from perfzone.render.text import paragraph, report_lines
+from perfzone.session.options import Options
+
+# A Python process notes one of these when it sets about marking functions.
+_MARKING_NOTES = ("pattern", "auto")
+
+
+def read_run(directory: Path, options: Options) -> tuple[Profile, list[str]] | None:
+    """The profile, and the warnings about --zone and --auto. None if it cannot be read."""
+    try:
+        with progress_bar("Reading") as progress:
+            source = open_source(directory)
+            profile = read_profile(source, False, None, None, None, progress)
+        if not options.marks_functions:
+            return profile, []
+        processes, _ = read_processes(source)
+    except RecordingError as error:
+        complain(str(error))
+        return None
+    was_taken_up = any(key in _MARKING_NOTES for key, _ in distinct_notes(processes))
+    return profile, list(_describe_marking(profile, options, was_taken_up))
+
+
+def _describe_marking(profile: Profile, options: Options, was_taken_up: bool) -> Iterator[str]:
+    if not was_taken_up:
+        if profile.warnings and not profile.processes:
+            return  # A process could not record, and the warnings say why.
+        flags = [f"--zone '{options.zones}'"] if options.zones else []
+        flags += ["--auto"] if options.auto else []
+        yield (
+            f"no Python process took up {' and '.join(flags)}, so no function was marked. Likely "
+            "causes: the program's Python is in another environment, which lacks perfzone; it was "
+            "started with -S, -I or -E; or a wrapper replaced PYTHONPATH or cleared the environment"
+        )
+    elif not has_own_zones(profile):
+        if options.zones:
+            yield "no function that --zone chose was called"
+        if options.auto:
+            yield (
+                "--auto found no function of the program's own, and leaves installed packages "
+                "out; name one, as in --zone 'package:Class.method' or --zone 'package.*:*'"
+            )
+
+
+def with_absent_ranks(profile: Profile, absent: list[int]) -> Profile:
+    """The profile, with a warning that those ranks never came in place of a guess at the cause."""
+    if not absent:
+        return profile
+    ranks = ranks_in_words(absent)
+    guess = f"there is no file from {ranks}:"
+    others = [warning for warning in profile.warnings if not warning.startswith(guess)]
+    cause = (
+        f"`perfzone run` has not been started for {ranks}, so this covers the ranks that came. "
+        "That happens in the shell of `srun --pty`, if RANK and WORLD_SIZE are left from an "
+        "earlier job, or if the hosts do not share the directory"
+    )
+    return replace(profile, warnings=(*others, cause))
+
+
+def print_report(
+    profile: Profile,
+    directory: Path,
+    *,
+    warnings: Sequence[str],
+    already_said: Sequence[str],
+    last_line: str | None,
+) -> None:
+    usual = Selection()
+    command = explain_command(directory)
+    lines = [
+        *paragraph(""),
+        *report_lines(
+            usual.apply(profile), most_rows=usual.most_rows, said=already_said, explain=command
+        ),
+    ]
+    for warning in warnings:
+        lines += paragraph(f"Warning: {warning}", "yellow")
+    if last_line:
+        lines += paragraph(last_line, "dim")
+    show(lines, sys.stderr)
+
+
+def describe_place(directory: Path, attempt: int) -> str:
+    place = shlex.quote(str(directory))
+    return f"Recorded in {place}" if attempt == 1 else f"Attempt {attempt} is recorded in {place}"
