@@ -4,7 +4,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -57,12 +56,12 @@ static enum contents classify(const char *name)
         return NOTHING;
     if (!strcmp(name, PZ_MANIFEST_NAME))
         return MANIFEST;
-    static const char *const patterns[] = {"*" PZ_FILE_SUFFIX, "*.pz~",
-                                           "perfzone.*" PZ_ROSTER_SUFFIX, PZ_DROPBOX_PREFIX "*",
-                                           PZ_SEATS_NAME};
-    for (size_t at = 0; at < pz_length(patterns); at++)
-        if (!fnmatch(patterns[at], name, 0))
+    static const char *const prefixes[] = {"perfzone.", PZ_DROPBOX_PREFIX, PZ_SEATS_NAME};
+    for (size_t at = 0; at < pz_length(prefixes); at++)
+        if (pz_skip_prefix(name, prefixes[at]))
             return RECORDERS_FILES;
+    if (pz_is_process_file(name) || strstr(name, ".pz~"))
+        return RECORDERS_FILES;
     return OTHER_FILES;
 }
 
