@@ -179,7 +179,7 @@ static bool fault_in(uint64_t *words)
     enum { POPULATE_WRITE = 23, PAGE_WORDS = 4096 / sizeof *words };
     if (!madvise(words, PZ_BLOCK_BYTES, POPULATE_WRITE))
         return true;
-    if (errno != EINVAL)
+    if (errno != EINVAL && errno != ENOSYS && errno != EPERM)
         return false;
     for (volatile uint64_t *word = words; word < words + PZ_BLOCK_WORDS; word += PAGE_WORDS)
         *word = *word;

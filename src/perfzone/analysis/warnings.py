@@ -203,7 +203,7 @@ def _getrusage_fallbacks(processes: Sequence[Process]) -> Iterator[str]:
             reason = event.fallback_reason
             if reason and "getrusage" in event.sources and event.name in DEFAULT_EVENTS:
                 yield (
-                    f"{reason}. Until then the default counters come from getrusage: each zone "
+                    f"{reason}. Without perf, the default counters come from getrusage: each zone "
                     "costs microseconds, and page-faults includes those inside system calls and, "
                     "rarely, one of the recorder's"
                 )

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from perfzone import _replay
+from perfzone import _marks, _replay
 from perfzone.recording.directory import Progress, Source, read_each
 from perfzone.recording.events import Cost, Event, describe_costs, describe_events, preempted_slot
 from perfzone.recording.inventory import DEFINE_PROPERTY
@@ -215,9 +215,12 @@ def _defined_texts(raw: RawProcess, wanted_kind: int) -> list[tuple[int, str]]:
 
 def _notes(raw: RawProcess) -> tuple[tuple[str, str], ...]:
     notes = []
-    for _, text in _defined_texts(raw, DEFINE_PROPERTY):
-        key, _separator, value = text.partition("=")
-        notes.append((key, value))
+    for kind, _, _, text in raw["definitions"]:
+        if kind == DEFINE_PROPERTY:
+            key, _separator, value = text.partition(b"=")
+            if key == b"command":  # An older recorder wrote the secrets too.
+                value = _marks.mask_command(value)
+            notes.append((decode(key), decode(value)))
     return tuple(notes)
 
 
