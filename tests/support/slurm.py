@@ -28,7 +28,7 @@ CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
 SlurmUser={user}
 SlurmdUser={user}
 # A requeued job may not start until its old credential has expired.
-AuthInfo=socket={home}/munge.socket,cred_expire=5
+AuthInfo=socket={home}/munge.socket,cred_expire=20
 StateSaveLocation={home}/state
 SlurmdSpoolDir={home}/spool
 SlurmctldPidFile={home}/slurmctld.pid
