@@ -18,7 +18,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from explain_cases import CAUSES, FALSE_TRAILS, NOTHING, PREEMPTED, SLOWED_PROCESS, Answer, Case
+from explain_cases import (
+    CAUSES,
+    CHILDREN,
+    FALSE_TRAILS,
+    NOTHING,
+    PREEMPTED,
+    SLOWED_PROCESS,
+    Answer,
+    Case,
+)
 from measuring import judge, scratch
 
 import perfzone as pz
@@ -110,9 +119,11 @@ def judge_trial(trial: Trial) -> Outcome:
         answers = answers_in(findings, slowed_pid)
         if set(answers[: len(case.first)]) == set(case.first) and case.holds(findings):
             is_right = True
-        for answer in answers:
+        for answer, cause in zip(answers, findings["causes"], strict=True):
             if answer == PREEMPTED:
                 is_true = was_off_cpu_enough(findings, off_cpu_s)
+            elif answer in CHILDREN and "mostly waiting" in cause["evidence"]:
+                is_true = case.has_threads  # A call may lose the GIL anywhere.
             else:
                 is_true = case.is_true(answer)
             if not is_true and answer not in false_causes:

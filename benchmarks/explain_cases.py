@@ -16,7 +16,7 @@ SLOWED_PROCESS = ("process", "the slowed one")  # Its real name has its pid.
 ALSO_TRUE = {
     "lock": (BLOCKED,),
     "neighbour": (BLOCKED,),
-    "gil": (BLOCKED, *CHILDREN),  # A call may lose the GIL inside a child.
+    "gil": (BLOCKED,),
     "input": CHILDREN,
     "sizes": CHILDREN,
     "decoy": (("tag", "retried"),),  # It does go with the slow calls, and is said only to do so.
@@ -37,6 +37,10 @@ class Case:
     def name(self) -> str:
         words = [*self.planted, *(["auto"] if self.auto else [])]
         return f"{'+'.join(words) or 'nothing'}@{self.factor:g}"
+
+    @property
+    def has_threads(self) -> bool:
+        return bool({"lock", "gil", "sleeper", "worker"} & set(self.planted))
 
     def is_true(self, answer: Answer) -> bool:
         if self.auto and answer[0] == "child":
@@ -70,7 +74,8 @@ CAUSES = [
     plain("sleep", "collection", factor=8),
     plain("route", "input", factor=8),
     plain("pages", "grandchild", factor=8),
-    *(plain("sleep", beside, factor=16) for beside in ("sleeper", "worker", "uvloop", "gevent")),
+    *(plain("sleep", beside, factor=64) for beside in ("sleeper", "worker")),
+    *(plain("sleep", loop, factor=16) for loop in ("uvloop", "gevent")),
     *(plain("neighbour", loop, factor=8) for loop in ("uvloop", "gevent")),
     Case(("pair",), 8, (("tag", "flag"), ("tag", "route"))),
     Case(("sizes",), 1, (("tag", "rows"), ("tag", "columns"))),

@@ -21,7 +21,7 @@ from perfzone.analysis.slicing import as_levels, as_numbers, is_number
 from perfzone.analysis.stats.regression import Floats, median_by_category
 from perfzone.analysis.stats.subsamples import Indices
 from perfzone.recording.events import Event
-from perfzone.recording.labels import label_among
+from perfzone.recording.labels import process_label
 
 # A numeric tag with few distinct values is categorical. An integer with more may be a quantity or
 # a code, such as a status, so up to a higher limit it is tried both ways.
@@ -125,7 +125,8 @@ def _process(calls: ZoneCalls, sampled: Indices) -> Iterator[Feature]:
     )
     if len(numbers) < 2:
         return
-    labels = [label_among(processes[number], processes) or "" for number in numbers]
+    with_host = len({process.host for process in processes}) > 1
+    labels = [process_label(processes[number], with_host) for number in numbers]
     places = np.arange(len(codes)) - starts[codes]
     runs = codes * _RUNS_OF_A_PROCESS + places * _RUNS_OF_A_PROCESS // counts[codes]
     yield Feature("process", "the process", codes, labels, runs=runs.astype(np.intp))
