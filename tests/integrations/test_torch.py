@@ -37,8 +37,8 @@ MODEL = """
 
 def test_zones_compile_into_one_graph_and_record_nothing_there():
     rec = recorded(MODEL)
-    compiled_whole = ["step/decorated"] if sys.version_info >= (3, 13) else []
-    assert outline(rec) == ["step", "step", *compiled_whole, "decorated", "decorated/inner"]
+    # A function that is itself compiled is still a zone.
+    assert outline(rec) == ["step", "step", "step/decorated", "decorated", "decorated/inner"]
     assert not warnings_of(rec)
 
 
@@ -71,9 +71,23 @@ def test_a_break_in_the_graph_does_not_count_a_call_twice():
     with pz.zone("compiled"):
         assert step(torch.ones(1)) == 4 and pz.frame_index() == 1
     """)
-    # Before Python 3.13, the break makes the zone's wrapper run outside the graph. From then on,
-    # the compiled function is itself the zone.
     assert outline(rec) == ["compiling", "compiling/step", "compiled", "compiled/step"]
+
+
+def test_generators_and_proxies_compile_too():
+    rec = recorded("""
+    import torch
+    @pz.zone
+    def parts(x):
+        yield x
+        yield from (x + 1, x + 2)
+    sine = pz.zone("sine")(torch.sin)
+    def model(x):
+        return sum(parts(x)) + sine(x)
+    assert torch.compile(model, fullgraph=True, backend="eager")(torch.zeros(1)) == 3
+    model(torch.zeros(1))
+    """)
+    assert outline(rec) == ["parts", "sine"]
 
 
 def test_any_stream_of_the_cpu_gives_an_ordinary_zone():

@@ -92,7 +92,9 @@ class Chooser:
 
     def wants_module(self, names: tuple[str, ...], file: str) -> bool:
         """Whether any function of the module could be chosen."""
-        if not names or _package(names[0]) in _EXCLUDED_PACKAGES:
+        if not names:
+            return False
+        if "__main__" not in names and _package(names[0]) in _EXCLUDED_PACKAGES:
             return False
         if self._auto and (own_code.is_own(names, file) or self._is_started(names)):
             return True
