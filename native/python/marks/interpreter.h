@@ -11,6 +11,7 @@
 #pragma GCC diagnostic ignored "-Wsign-conversion"
 #define Py_BUILD_CORE 1
 #if PY_VERSION_HEX >= 0x030e0000
+#include <internal/pycore_frame.h>
 #include <internal/pycore_interpframe_structs.h>
 #else
 #undef _PyGC_FINALIZED
