@@ -1,5 +1,6 @@
 """Writes the notes that say which calls a report's figures cover, and what some of them mean."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from perfzone._base.text import list_some
@@ -40,7 +41,10 @@ def describe_coverage(processes: Sequence[Process]) -> Iterator[str]:
             "are those under Valgrind, and zones inside a region were not recorded."
         )
     yield from dict.fromkeys(note for process in processes for note in _tlb_notes(process))
-    omitted = list(dict.fromkeys(name for process in processes for name in process.omitted_zones))
+    runners = {text for key, text in distinct_notes(processes) if key == "runner"}
+    all_omitted = dict.fromkeys(name for process in processes for name in process.omitted_zones)
+    # The zones of a library that only ran the program, such as pytest, are omitted for that reason.
+    omitted = [name for name in all_omitted if re.split("[.:]", name)[0] not in runners]
     if omitted:
         names = list_some(omitted, _MAX_ZONES_NAMED)
         where = ", in each process where they were," if len(processes) > 1 else ""
