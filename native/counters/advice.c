@@ -123,6 +123,8 @@ void pz_advise(char problem[PZ_PROBLEM_BYTES], int error, const struct pz_event 
         say("counters would take too many of the program's descriptors; raise `ulimit -n`");
     else if (error == ENOMEM)
         say("there is no locked memory left for counters; raise `ulimit -l`");
+    else if (error == ENOTTY)
+        say("a sandbox refuses ioctl, which perf events need");
     else if (error == EBUSY)
         say("another program has the PMU to itself");
     else if (error == ESRCH)

@@ -63,8 +63,12 @@ int pz_handle_open(struct pz_handle *handle, struct perf_event_attr attr, pid_t 
     handle->fd = move_up(fd);
     if (!handle->fd)
         return EMFILE;
-    syscall(SYS_ioctl, handle->fd, PERF_EVENT_IOC_ID, &handle->id);
-    return 0;
+    if (!syscall(SYS_ioctl, handle->fd, PERF_EVENT_IOC_ID, &handle->id))
+        return 0;
+    /* Without ioctl, the event could be neither enabled nor recognised again. */
+    close_descriptor(handle->fd);
+    handle->fd = 0;
+    return ENOTTY;
 }
 
 /* Whether the descriptor is open, and is still the event that was opened under its number. */

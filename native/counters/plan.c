@@ -83,15 +83,6 @@ void pz_plan_find_ways(struct pz_plan *plan)
         plan->of[at].way = find_way(plan, at);
 }
 
-bool pz_is_on_some_cores(const struct pz_plan *plan, size_t at)
-{
-    const struct pz_event *event = &plan->events.items[at];
-    unsigned every_kind = (1U << pz_kinds_of_core(&plan->pmus)) - 1;
-    return plan->of[at].way == PZ_WAY_GROUP && event->family == PZ_FAMILY_CORE &&
-           plan->of[at].cores.kinds != every_kind && !event->chosen_pmu &&
-           plan->options.target.cpu < 0;
-}
-
 static bool is_topdown_on_any_pmu(const struct pz_plan *plan, size_t at)
 {
     return plan->of[at].cores.is_topdown && !plan->events.items[at].chosen_pmu;

@@ -83,7 +83,14 @@ static inline uint32_t pz_time_slot_of(const struct pz_plan *plan, size_t event)
 
 /* Whether a thread may run on a kind of core that cannot count this event, and so lose time. If the
  * user named the PMU or the CPU, time elsewhere is not lost. */
-bool pz_is_on_some_cores(const struct pz_plan *plan, size_t event);
+static inline bool pz_is_on_some_cores(const struct pz_plan *plan, size_t at)
+{
+    const struct pz_event *event = &plan->events.items[at];
+    unsigned every_kind = (1U << pz_kinds_of_core(&plan->pmus)) - 1;
+    return plan->of[at].way == PZ_WAY_GROUP && event->family == PZ_FAMILY_CORE &&
+           plan->of[at].cores.kinds != every_kind && !event->chosen_pmu &&
+           plan->options.target.cpu < 0;
+}
 
 /* The most events that a recording of the whole process can name, as each takes two slots. */
 enum { PZ_MAX_EVENTS_OF_PROCESS = 24 };

@@ -8,14 +8,15 @@ import pytest
 from helpers import support_program
 
 PERF_EVENT_OPEN = {"x86_64": 298, "aarch64": 241}[platform.machine()]
+IOCTL = {"x86_64": 16, "aarch64": 29}[platform.machine()]
 
 
-def refusing_perf(error):
-    """Source that has seccomp answer perf_event_open with this errno from then on."""
+def refusing_perf(error, call=PERF_EVENT_OPEN):
+    """Source that has seccomp answer perf_event_open, or `call`, with this errno from then on."""
     return f"""
         import ctypes, struct
         refuse, allow = (6, 0, 0, 0x50000 + {error}), (6, 0, 0, 0x7FFF0000)
-        rules = [(0x20, 0, 0, 0), (0x15, 0, 1, {PERF_EVENT_OPEN}), refuse, allow]
+        rules = [(0x20, 0, 0, 0), (0x15, 0, 1, {call}), refuse, allow]
         code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *rule) for rule in rules))
         libc = ctypes.CDLL(None)
         assert libc.prctl(38, 1, 0, 0, 0) == 0  # no new privileges

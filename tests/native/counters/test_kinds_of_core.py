@@ -2,7 +2,9 @@
 
 import errno
 import json
+import os
 import textwrap
+from pathlib import Path
 
 import pytest
 from helpers import MS, flat, perfzone, python, row, rows, script, warnings_of
@@ -137,6 +139,19 @@ def test_both_pmus_of_big_little_count(kernel):
     assert counts == [near(n * MS) for n in (10, 20, 20, 20, 7)]
     assert statuses(rec, "moves", events) == {"exact"}
     assert flat(rec)["moves"]["ratios"] == {"ipc": pytest.approx(2, rel=1e-4)}
+
+
+@pytest.mark.unsanitized
+def test_a_vendors_raw_event_counts_on_big_little_only_if_all_cores_number_it_alike(monkeypatch):
+    """A stand-in for perf gives `event_N` the raw type and the config N, and names no PMU."""
+    answer = "perf_event_attr:\\n  type 4\\n  config %s\\n  read_format ID\\n---"
+    Path("perf").write_text(f'#!/bin/sh\nprintf "{answer}" "${{4#event_}}"\n')
+    Path("perf").chmod(0o755)
+    monkeypatch.setenv("PATH", os.getcwd(), prepend=":")
+    rec = record(moving_to(9), "event_8,event_192", pmus=BIG_LITTLE)
+    assert [row(rec, "moves")[event] for event in ("event_8", "event_192")] == [near(20 * MS), None]
+    (warning,) = warnings_of(rec)
+    assert "name the PMU, as in armv8_cortex_a55/event=0xc0/" in warning
 
 
 @pytest.mark.parametrize(
