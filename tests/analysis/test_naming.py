@@ -92,6 +92,7 @@ def test_calls_takes_a_short_name_and_is_never_empty_in_silence(job):
         assert job.calls("stpe").schema == job.calls().schema
 
 
+@pytest.mark.unsanitized
 def test_names_beyond_ascii_work_in_an_ascii_locale():
     program = script(r"""
         for name in "app:caf\xe9", "app:na\xefve", "other":

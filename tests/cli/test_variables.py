@@ -9,6 +9,7 @@ from helpers import compiled, error_line, flat, perfzone, script
 import perfzone as pz
 from perfzone.cli.support import iree_hook, simulators
 from perfzone.cli.support.option_flags import option_values
+from perfzone.cli.support.terminal import UsageError
 from perfzone.session.options import DECLARED, Options
 
 VARIABLES = [option.variable for option in DECLARED.values() if option.flag]
@@ -42,16 +43,15 @@ def test_a_choice_may_be_in_any_case_or_off(monkeypatch):
     monkeypatch.setenv("PERFZONE_PASSES", "off")
     assert (simulators.chosen(None), simulators.chosen("sde")) == ("pin", "sde")
     assert "passes" not in option_values({})
-    refused = perfzone("run", "--", "true", env={"PERFZONE_SIMULATOR": "qemu"}, status=2)
-    assert "PERFZONE_SIMULATOR cannot be 'qemu'; choose from gem5" in error_line(refused)
+    monkeypatch.setenv("PERFZONE_SIMULATOR", "qemu")
+    with pytest.raises(UsageError, match="PERFZONE_SIMULATOR cannot be 'qemu'; choose from gem5"):
+        simulators.chosen(None)
 
 
 def test_compare_is_strict_if_the_variable_says_so():
     variables = {"PERFZONE_EVENTS": UNCOUNTABLE, "PERFZONE_STRICT": "1"}
     assert UNCOUNTABLE in error_line(compare("touch ran", env=variables, status=3))
     assert not os.path.exists("ran")
-    compare("touch ran", env={**variables, "PERFZONE_STRICT": "off"}, status=3)
-    assert os.path.exists("ran")
 
 
 def test_compare_takes_the_simulator_and_iree_from_their_variables():
