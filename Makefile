@@ -6,7 +6,7 @@ SANITIZE ?=
 PYTEST_ARGS ?=
 FUZZ_SECONDS ?= 600
 BENCHMARKS ?= overhead native_zone scale stalls slowdown service_share counters explain_speed \
-	explain_accuracy frames export_speed many_ranks page_speed zone_instructions
+	explain_accuracy frames export_speed many_ranks page_speed zone_instructions cpython_suite
 
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
