@@ -42,6 +42,7 @@ def start_rank(rank, launcher=TORCHRUN):
 
 
 @pytest.mark.parametrize("launcher", LAUNCHERS)
+@pytest.mark.extras
 def test_the_last_rank_out_reports_on_all(launcher):
     last = start_rank(1, launcher)
     assert not perfzone("run", "waiting.py", env=of_rank(0, launcher)).stderr
@@ -50,6 +51,7 @@ def test_the_last_rank_out_reports_on_all(launcher):
     assert calls_in(directory) == [("x", 0), ("x", 1)]
 
 
+@pytest.mark.extras
 def test_a_rank_that_was_killed_does_not_keep_the_report_back():
     with start_rank(1) as killed:
         killed.kill()
@@ -89,6 +91,7 @@ def test_a_job_that_is_started_again_with_the_same_id_is_a_second_attempt():
         (TORCHRUN, {"WORLD_SIZE": "3"}),
     ],
 )
+@pytest.mark.extras
 def test_a_rank_that_missed_the_first_attempt_does_not_join_it_later(launcher, change):
     source = "with pz.record('rec') as rec, pz.zone('x'): print(os.path.relpath(rec.path))"
     assert python(source, env=of_rank(0, launcher)).stdout == "rec\n"
@@ -97,6 +100,7 @@ def test_a_rank_that_missed_the_first_attempt_does_not_join_it_later(launcher, c
     assert calls_in("rec/attempt-2") == [("x", 1)]
 
 
+@pytest.mark.extras
 def test_the_copies_of_a_block_are_kept_apart_too():
     for name in ("first", "second"):
         python(f"with pz.record(), pz.record('part'), pz.zone({name!r}): pass", env=of_rank(0))
@@ -104,6 +108,7 @@ def test_the_copies_of_a_block_are_kept_apart_too():
     assert calls_in("part/attempt-2") == [("second", 0)]
 
 
+@pytest.mark.extras
 def test_nodes_that_count_their_restarts_differently_are_in_one_attempt():
     for node in (0, 1):
         variables = {"GROUP_RANK": str(node), "TORCHELASTIC_RESTART_COUNT": str(node)}

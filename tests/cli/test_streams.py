@@ -44,6 +44,7 @@ def test_the_program_keeps_its_streams_and_its_status(command, redirections, is_
 
 
 @pytest.mark.parametrize("command", ["run", "stat"])
+@pytest.mark.extras
 def test_a_pipe_that_nobody_reads_keeps_the_status(command):
     reading, writing = os.pipe()
     os.close(reading)
