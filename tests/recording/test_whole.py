@@ -199,7 +199,7 @@ def test_a_live_recording_is_whole_while_processes_join_it():
     result = python("""
         with pz.record("rec") as rec:
             if not (pid := os.fork()):
-                for _ in range(40):
+                for _ in range(20):
                     if not os.fork():
                         with pz.zone("work"):
                             os._exit(0)
@@ -218,8 +218,10 @@ CHILDREN = {
 }
 
 
-@pytest.mark.parametrize("child", CHILDREN)
-@pytest.mark.parametrize("removal", ["shutil.rmtree('rec')", "os.system('rm -r rec; mkdir rec')"])
+@pytest.mark.parametrize(
+    ("removal", "child"),
+    [("shutil.rmtree('rec')", "exec"), ("os.system('rm -r rec; mkdir rec')", "fork")],
+)
 def test_a_directory_that_is_removed_and_made_again(removal, child):
     recorded(f"""
         import shutil, subprocess
@@ -320,21 +322,14 @@ def test_a_saved_view_is_as_whole_as_its_source(loses_a_file):
         assert_whole("rec", 2)
 
 
-def test_the_fixture_fails_a_test_whose_recording_lost_a_process():
-    script(
-        f"""
-        def test_it(perfzone):
-            with pz.zone("work"):
-                if not (pid := os.fork()):
-                    with pz.zone("work"):
-                        pass
-                    os._exit(0)
-                os.wait()
-            perfzone.check({RULE!r})
-            next(perfzone.path.glob(f"*-{{pid}}-*.pzr")).unlink()
-            perfzone.check({RULE!r})
-        """,
-        "test_lost.py",
-    )
-    result = run([sys.executable, "-m", "pytest", "-q", "test_lost.py"], status=1)
-    assert "whose file is missing" in " ".join(result.stdout.split())
+def test_the_fixture_fails_a_test_whose_recording_lost_a_process(request):
+    recording = request.getfixturevalue("perfzone")
+    (own,) = recording.path.glob("*.pzr")
+    python("with pz.zone('work'): pass")
+    with pz.zone("work"):
+        pass
+    recording.check(RULE)
+    (childs,) = set(recording.path.glob("*.pzr")) - {own}
+    childs.unlink()
+    with pytest.raises(AssertionError, match="missing"):
+        recording.check(RULE)

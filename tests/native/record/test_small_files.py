@@ -9,7 +9,7 @@ from helpers import flat, perfzone, python, recorded, rows, script, wait_for, wa
 
 import perfzone as pz
 
-FEW_KIB = 4096
+FEW_KIB = 8192
 
 
 def sizes():
