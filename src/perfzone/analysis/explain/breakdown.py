@@ -20,7 +20,6 @@ _LEAST_SHARE_OF_GAP = 0.3
 # A child that holds this much of the gap is where to look, whatever its share of a typical call.
 _MOST_OF_THE_GAP = 0.5
 _STANDARD_ERRORS = 2.5
-_TIMES_ITS_USUAL_SHARE = 1.5
 
 _SLOWS_A_CALL = 0.1  # A cause slows a call if it has this share of the call's extra time.
 _NEARLY_ALL_CALLS = 0.9
@@ -90,15 +89,14 @@ def _cause(suspect: Suspect, part: Part, gap: Gap, tail: Tail) -> Cause | None:
 def _only_keeps_pace(child: Part, effect: float, tail: Tail) -> bool:
     """Whether a child has no more of the gap than its length would give it anyway.
 
-    A slow moment of the machine, or an interrupt, falls on each zone in proportion to its time.
+    A slow moment of the machine, or an interrupt, falls on each zone in proportion to its time. It
+    does not add as much as a whole typical call to one of them.
     """
-    if effect >= _MOST_OF_THE_GAP or not tail.typical_ns:
+    if effect >= _MOST_OF_THE_GAP or child.extra_ns >= tail.typical_ns:
         return False
     usual_share = min(child.typical_ns / tail.typical_ns, 1)
     standard_error = math.sqrt(usual_share * (1 - usual_share) / tail.calls)
-    is_significant = effect > usual_share + _STANDARD_ERRORS * standard_error
-    least_extra_ns = max(tail.typical_ns, _TIMES_ITS_USUAL_SHARE * usual_share * tail.extra_ns)
-    return not is_significant and child.extra_ns < least_extra_ns
+    return effect <= usual_share + _STANDARD_ERRORS * standard_error
 
 
 def _largest_and_rest(parts: list[Part], tail: Tail) -> tuple[Part, ...]:
