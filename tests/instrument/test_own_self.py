@@ -23,6 +23,7 @@ from helpers import (
     perfzone,
     recorded,
     row,
+    rows,
     run,
     script,
     warnings_of,
@@ -46,6 +47,31 @@ def test_recursion_goes_as_deep_as_it_did():
         depth = deepest(pz.zone("descend"))
     assert depth == deepest(lambda function: function)
     assert flat(rec)["descend"]["calls"] == depth
+
+
+@pytest.mark.parametrize("ending", ["throw", "close"])
+def test_a_deep_chain_of_generators_can_be_ended_from_outside(ending):
+    @pz.zone("link")
+    def link(depth):
+        if depth:
+            yield from link(depth - 1)
+        else:
+            yield
+
+    with pz.record() as rec:
+        chain = link(700)
+        next(chain)
+        if ending == "close":
+            chain.close()
+        else:
+            with pytest.raises(GeneratorExit):
+                chain.throw(GeneratorExit)
+            chain = link(700)
+            next(chain)
+            with pytest.raises(KeyError):
+                chain.throw(KeyError)
+    expected = ["cancelled"] * 701 + ([] if ending == "close" else ["error"] * 701)
+    assert [call["status"] for call in rows(rec)] == expected
 
 
 def look():

@@ -42,6 +42,10 @@ void pz_after_yield(const pz_py_frame *frame, const pz_marker *marker, enum pz_y
 
 /* ---- throw() and close() ---- */
 
+/* CPython passes the two down a chain of generators without counting towards the recursion limit.
+ * A delegate adds its own method's call and the iterator's, which must not count either. */
+enum { ADDED_CALLS = 2 };
+
 /* Calls one of the iterator's two methods, with the waiting frame's call on the thread. */
 static PyObject *call_inside_frame(delegate_object *delegate, PyObject *method, PyObject *args,
                                    bool is_throw)
@@ -60,7 +64,9 @@ static PyObject *call_inside_frame(delegate_object *delegate, PyObject *method, 
     }
     const pz_marker *marker = pz_find_marker(pz_frame_code(frame));
     pz_step_resume(frame, marker);
+    pz_add_recursion_room(pz_thread_state(), ADDED_CALLS);
     PyObject *result = PyObject_Call(method, args, NULL);
+    pz_add_recursion_room(pz_thread_state(), -ADDED_CALLS);
     /* Unless the iterator has yielded again, the frame itself goes on next. */
     if (result && is_throw)
         pz_step_suspend(frame, delegate->how);

@@ -109,6 +109,20 @@ PZ_INLINE bool pz_generator_is_running(const pz_py_frame *frame)
     return generator->gi_frame_state == FRAME_EXECUTING;
 }
 
+/* Changes how many more levels calls through C may nest before a RecursionError. From 3.14 Python
+ * goes by the room on the stack instead. */
+PZ_INLINE void pz_add_recursion_room(PyThreadState *state, int levels)
+{
+#if PY_VERSION_HEX < 0x030c0000
+    state->recursion_remaining += levels;
+#elif PY_VERSION_HEX < 0x030e0000
+    state->c_recursion_remaining += levels;
+#else
+    (void)state;
+    (void)levels;
+#endif
+}
+
 /* An instruction is an opcode and its argument. Every YIELD_VALUE is followed by a RESUME, whose
  * argument's low bits say what kind of yield it is. */
 enum { PZ_INSTRUCTION_BYTES = 2, PZ_YIELD_KIND_MASK = 3 };
