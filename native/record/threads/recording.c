@@ -11,7 +11,6 @@
 #include "record/storage/directory.h"
 #include "record/storage/file.h"
 #include "record/storage/membership.h"
-#include "record/storage/origin.h"
 #include "record/storage/properties.h"
 #include "record/storage/space.h"
 #include "record/storage/warnings.h"
@@ -74,24 +73,10 @@ bool pz_recording_open_file(struct pz_error *error)
     return true;
 }
 
-/* The time to skip counts from the start of the recording, so a process that joins late has less of
- * it left, or none. */
-static void shorten_warm_up(void)
-{
-    const struct pz_settings *settings = &recording.settings;
-    if (!settings->skip_start.ns || pz_is_in_memory(settings) || !pz_file_is_open())
-        return;
-    int64_t left_ns = settings->skip_start.ns - pz_recording_age_ns(settings->output.text);
-    int64_t warm_at_ns = pz_system_monotonic_ns() + pz_max(left_ns, 0);
-    if (warm_at_ns < pz_load(&recording.warm_at_ns))
-        pz_store(&recording.warm_at_ns, warm_at_ns);
-}
-
 void pz_recording_begin(void)
 {
     int64_t skip_ns = recording.settings.skip_start.ns;
     pz_store(&recording.warm_at_ns, skip_ns ? pz_system_monotonic_ns() + skip_ns : 0);
-    shorten_warm_up();
     pz_bump_generation(PZ_GENERATION_RECORDING, 0);
 }
 
@@ -105,7 +90,6 @@ bool pz_recording_ensure_file(void)
             pz_warn("not recording: %s", error.message);
             pz_bump_generation(0, PZ_GENERATION_RECORDING);
         }
-        shorten_warm_up();
     }
     return pz_file_is_open();
 }
