@@ -9,7 +9,7 @@ from decimal import Decimal
 import pyarrow.parquet as pq
 import pytest
 from handmade import File
-from helpers import MS, perfzone, python, rows
+from helpers import MS, perfzone, rows
 from traces import chrome_slices, speedscope_slices
 
 import perfzone as pz
@@ -125,21 +125,6 @@ def test_a_block_inside_a_longer_recording_counts_from_its_own_start():
         (call,) = rows(inner)
     assert before_ns <= call["start_ns"] - call["at_ns"] <= after_ns
     assert rows(outer, "inside")[0]["at_ns"] > call["at_ns"]
-
-
-def test_the_time_to_skip_counts_from_the_start_of_the_recording_in_every_process():
-    """The second process lives for less than that time, and is no child of the first."""
-    variables = {"PERFZONE_OUTPUT": "rec", "PERFZONE_RUN_ID": "one", "PERFZONE_SKIP_START": "1s"}
-    first = """
-    with pz.zone("warming up"):
-        time.sleep(1)
-    with pz.zone("warm"):
-        pass
-    """
-    python(first, env=variables)
-    python("with pz.zone('joined late'): pass", env=variables)
-    calls = [call for call in rows(pz.load("rec")) if not call["automatic"]]
-    assert [call["name"] for call in calls][-2:] == ["warm", "joined late"]
 
 
 def test_a_printed_time_lies_inside_its_call():

@@ -32,7 +32,7 @@ def describe_coverage(processes: Sequence[Process]) -> Iterator[str]:
         if key == "only" and value:
             yield f"Only zones that match '{value}' were recorded."
         elif key == "skip-start" and value:
-            yield f"Calls that began in the first {value} were not recorded."
+            yield f"Calls that began in the first {value} of a process were not recorded."
         elif key == "counter-sample":
             yield f"Named events were read on a random 1 in {value} calls."
     if any("simulated" in event.sources for process in processes for event in process.events):

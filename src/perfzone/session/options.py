@@ -79,7 +79,7 @@ class Options:
     )
     skip_start = Quantity(
         "PERFZONE_SKIP_START",
-        "Leave out the calls that begin in the first part of the recording, such as 2s.",
+        "Leave out the calls that begin in the first part of each process, such as 2s.",
     )
     max_size = Quantity(
         "PERFZONE_MAX_SIZE",
