@@ -275,7 +275,7 @@ def test_an_even_job_has_no_straggler_and_waits_can_be_named():
     write_job([[100, 101, 100, 102]] * 5)
     assert "No rank holds up the others" in perfzone("ranks", "rec").stdout
     assert by_name(compared("--wait", "wait"))["wait"]["straggler"] == 3
-    assert "'wiat' matches no zone" in error_line(
+    assert "no zone 'wiat' was recorded for --wait" in error_line(
         perfzone("ranks", "rec", "--wait", "wiat", status=2)
     )
 

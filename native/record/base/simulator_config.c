@@ -11,6 +11,11 @@
 enum pz_simulator pz_simulator;
 static const char *wanted_regions;
 
+static _Thread_local bool thread_is_counted;
+
+bool pz_simulator_is_counting(void) { return pz_simulator == PZ_CALLGRIND && thread_is_counted; }
+void pz_simulator_set_counting(bool is_counting) { thread_is_counted = is_counting; }
+
 const char *const pz_simulated_events[PZ_SIMULATED_EVENTS] = {
     "simulated-instructions", "simulated-l1-misses", "simulated-cache-misses",
     "simulated-branch-misses"};

@@ -20,6 +20,13 @@ void pz_simulator_configure(enum pz_simulator simulator, const char *region_patt
 /* Whether that zone is a region of interest. With no PERFZONE_ROI, DynoGraph's regions are. */
 bool pz_simulator_wants(const char *name, bool is_dynograph_region);
 
+/* Whether this thread is in a region that Callgrind is counting. The recorder then reads no clock
+ * or counter, since what it does with those depends on the scheduler and would make the counts
+ * vary. So zones inside the region are left out, and the recorder's own work there is not measured.
+ */
+bool pz_simulator_is_counting(void);
+void pz_simulator_set_counting(bool is_counting);
+
 /* The events that Callgrind's dumps provide. They have the slots before the last. */
 enum { PZ_SIMULATED_EVENTS = 4 };
 extern PZ_HIDDEN const char *const pz_simulated_events[PZ_SIMULATED_EVENTS];

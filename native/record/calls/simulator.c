@@ -89,8 +89,6 @@ void pz_simulator_choose(void)
         pz_bump_generation(PZ_GENERATION_SIMULATING, 0);
 }
 
-bool pz_simulator_is_counting(void) { return region.name && pz_simulator == PZ_CALLGRIND; }
-
 void pz_simulator_enter(const char *name, uint64_t key)
 {
     if (region.name) {
@@ -111,6 +109,7 @@ void pz_simulator_enter(const char *name, uint64_t key)
     } else if (pz_simulator == PZ_SDE) {
         pz_ssc_mark(PZ_SSC_START);
     } else if (pz_simulator == PZ_CALLGRIND) {
+        pz_simulator_set_counting(true);
         pz_valgrind(PZ_CALLGRIND_START, NULL);
         pz_valgrind(PZ_CALLGRIND_ZERO, NULL);
     }
@@ -133,6 +132,7 @@ void pz_simulator_leave(uint64_t key, uint64_t call_key)
     } else if (pz_simulator == PZ_CALLGRIND) {
         pz_valgrind(PZ_CALLGRIND_DUMP_AS, region.name);
         pz_valgrind(PZ_CALLGRIND_STOP, NULL);
+        pz_simulator_set_counting(false);
         pz_callgrind_record(call_key);
     }
     pz_roi_end(region.name);

@@ -15,8 +15,4 @@ void pz_simulator_choose(void);
 void pz_simulator_enter(const char *name, uint64_t key);
 void pz_simulator_leave(uint64_t key, uint64_t call_key);
 
-/* Whether this thread is in a region that Callgrind is counting. Zones are then left out, as their
- * probes would make the region's counts vary. */
-bool pz_simulator_is_counting(void);
-
 #endif

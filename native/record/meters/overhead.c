@@ -2,11 +2,12 @@
 #include "record/meters/overhead.h"
 
 #include "record/base/lock.h"
+#include "record/base/simulator_config.h"
 #include "record/meters/event_reader.h"
 
 struct pz_overhead pz_overhead_begin(struct pz_thread *thread)
 {
-    if (!pz_is_writing(thread))
+    if (!pz_is_writing(thread) || pz_simulator_is_counting())
         return (struct pz_overhead){0};
     struct pz_overhead overhead = {
         .pending = pz_counters_pending(&thread->fast.counters),

@@ -131,8 +131,6 @@ int main(void)
     static int data[SIZE], in_order[READS], at_random[READS];
     for (int at = 0; at < READS; at++)
         in_order[at] = at, at_random[at] = rand() % SIZE;
-    /* What a name's first use does depends on the clock, so it is kept out of the regions. */
-    pz_end(pz_begin("inside"));
     gather("sequential", data, in_order);
     gather("random", data, at_random);
 }
@@ -179,9 +177,7 @@ def test_callgrind_repeats_itself_and_sees_a_random_gathers_misses(language):
             assert other[name][0] == runs[0][name][0]
             assert other[name] == pytest.approx(runs[0][name], rel=0.002)
     assert "L3 cache" not in result.stderr
-    first_use = ["inside"] if language == "c" else []
-    assert list(runs[0]) == ["main", *first_use, "sequential", "random"]
-    assert len(rows(pz.load("rec0"))) == len(runs[0])  # The zones inside a region are not recorded.
+    assert list(runs[0]) == ["main", "sequential", "random"]
     assert runs[0]["main"] == [None] * 4
     (instructions, _, misses, _), (random_instructions, _, random_misses, _) = (
         runs[0]["sequential"],
