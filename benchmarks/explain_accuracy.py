@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from explain_cases import (
+    BLOCKED,
     CAUSES,
     CHILDREN,
     FALSE_TRAILS,
@@ -96,12 +97,10 @@ def answers_in(findings: dict, slowed_pid: int | None) -> list[Answer]:
     return [SLOWED_PROCESS if answer == slowed else answer for answer in answers]
 
 
-def was_off_cpu_enough(findings: dict, off_cpu_s: list[float]) -> bool:
-    """Preemption is real on any machine. It is false if the program's own clocks rule it out."""
-    (cause,) = (cause for cause in findings["causes"] if cause["kind"] == "preempted")
-    calls = findings["tail"]["calls"]
-    longest_s = sorted(off_cpu_s)[-calls:]
-    return cause["extra_ns"] <= 1.1e9 * sum(longest_s) / calls
+def is_borne_out(cause: dict, slow_calls: int, witnessed: list[tuple[float, bool]]) -> bool:
+    """A real machine preempts and blocks any program, so the program's own clocks judge those."""
+    off_cpu_s = [seconds for seconds, blocked in witnessed if blocked or cause["kind"] != "blocked"]
+    return cause["extra_ns"] <= 1.1e9 * sum(sorted(off_cpu_s)[-slow_calls:]) / slow_calls
 
 
 def judge_trial(trial: Trial) -> Outcome:
@@ -110,7 +109,7 @@ def judge_trial(trial: Trial) -> Outcome:
     lines = trial.directory.with_suffix(".json").read_text().splitlines()
     processes = [json.loads(line) for line in lines]
     slowed_pid = next((each["slowed_pid"] for each in processes if each["slowed_pid"]), None)
-    off_cpu_s = [seconds for each in processes for seconds in each["off_cpu_s"]]
+    witnessed = [call for each in processes for call in each["calls"]]
 
     explanation = pz.load(trial.directory).explain("step", tail=case.tail, brief=True)
     whole = explanation.as_dict()
@@ -120,8 +119,8 @@ def judge_trial(trial: Trial) -> Outcome:
         if set(answers[: len(case.first)]) == set(case.first) and case.holds(findings):
             is_right = True
         for answer, cause in zip(answers, findings["causes"], strict=True):
-            if answer == PREEMPTED:
-                is_true = was_off_cpu_enough(findings, off_cpu_s)
+            if answer == PREEMPTED or (answer == BLOCKED and not case.is_true(answer)):
+                is_true = is_borne_out(cause, findings["tail"]["calls"], witnessed)
             elif answer in CHILDREN and "mostly waiting" in cause["evidence"]:
                 is_true = case.has_threads  # A call may lose the GIL anywhere.
             else:

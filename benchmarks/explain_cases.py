@@ -17,7 +17,7 @@ ALSO_TRUE = {
     "lock": (BLOCKED,),
     "neighbour": (BLOCKED,),
     "gil": (BLOCKED,),
-    "input": CHILDREN,
+    "input": CHILDREN,  # They do grow with it.
     "sizes": CHILDREN,
     "decoy": (("tag", "retried"),),  # It does go with the slow calls, and is said only to do so.
     "uncounted": (ANSWERS["pages"],),

@@ -4,7 +4,7 @@
 
 About one call in thirty takes FACTOR times as long. Every call has tags that mean nothing. The
 program prints, as JSON, what it knows without perfzone's help: the process that was slowed, and how
-long each call was off the CPU.
+long each call was off the CPU and whether it left of its own accord.
 """
 
 import asyncio
@@ -14,6 +14,7 @@ import json
 import mmap
 import os
 import random
+import resource
 import signal
 import sys
 import threading
@@ -23,7 +24,7 @@ from typing import NamedTuple
 import perfzone as pz
 
 CALLS, RATE, USUAL_S = 1000, 0.03, 300e-6
-WORKERS = 4
+WORKERS, CALLS_IN_TURN = 4, 5
 HEARTBEAT_S = 0.002
 
 # What explain should name for each: a kind, and a name.
@@ -88,8 +89,23 @@ class Call(NamedTuple):
     pause_s: float | None  # for which it lets other tasks run
 
 
-def off_cpu_clock_s() -> float:
-    return time.perf_counter() - time.thread_time()
+class Witness:
+    """Notes how long each call was off the CPU, and whether it blocked."""
+
+    def __init__(self) -> None:
+        self.calls: list[tuple[float, bool]] = []
+
+    @staticmethod
+    def read() -> tuple[float, int]:
+        switches = resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
+        return time.perf_counter() - time.thread_time(), switches
+
+    def __enter__(self) -> None:
+        self.before = self.read()
+
+    def __exit__(self, *_: object) -> None:
+        off_cpu_s, switches = self.read()
+        self.calls.append((off_cpu_s - self.before[0], switches > self.before[1]))
 
 
 class Program:
@@ -104,7 +120,8 @@ class Program:
         self.burst_start = self.random.randrange(CALLS // 4, CALLS * 9 // 10)
         self.has_unseen_steps = bool({"uvloop", "gevent"} & set(causes))
         self.is_slowed_process = False
-        self.off_cpu_s: list[float] = []
+        self.turn: tuple[int, int] | None = None  # the pipes from one process and to the next
+        self.witness = Witness()
         gc.freeze()
         if "collection" in causes:
             self.heap = [[] for _ in range(20_000)]
@@ -199,6 +216,10 @@ class Program:
         return bool(struck & {"route", "work"})
 
     def prepare(self, index: int) -> Call:
+        if self.turn and index % CALLS_IN_TURN == 0:
+            if index:
+                os.write(self.turn[1], b".")
+            os.read(self.turn[0], 1)
         struck, tags = self.draw(index)
         if "sleep" in struck and {"sleeper", "worker"} & set(self.causes):
             threading.Thread(target=self.stand_by, args=[self.random.uniform(0.4, 0.7)]).start()
@@ -242,12 +263,10 @@ class Program:
 
         task = asyncio.create_task(companion())
         for call in map(self.prepare, range(calls)):
-            start_s = off_cpu_clock_s()
-            with pz.zone("step", **call.tags):
+            with self.witness, pz.zone("step", **call.tags):
                 self.step(call)
                 if call.pause_s is not None:
                     await asyncio.sleep(call.pause_s)
-            self.off_cpu_s.append(off_cpu_clock_s() - start_s)
         task.cancel()
 
     def in_greenlets(self, calls: int) -> None:
@@ -263,12 +282,10 @@ class Program:
 
         greenlet = gevent.spawn(companion)
         for call in map(self.prepare, range(calls)):
-            start_s = off_cpu_clock_s()
-            with pz.zone("step", **call.tags):
+            with self.witness, pz.zone("step", **call.tags):
                 self.step(call)
                 if call.pause_s is not None:
                     gevent.sleep(call.pause_s)
-            self.off_cpu_s.append(off_cpu_clock_s() - start_s)
         greenlet.kill()
 
     def run(self, calls: int) -> None:
@@ -287,20 +304,29 @@ class Program:
         else:
             asyncio.run(self.in_tasks(calls))
         slowed_pid = os.getpid() if self.is_slowed_process else None
-        print(json.dumps({"slowed_pid": slowed_pid, "off_cpu_s": self.off_cpu_s}), flush=True)
+        print(json.dumps({"slowed_pid": slowed_pid, "calls": self.witness.calls}), flush=True)
 
     def run_in_processes(self) -> None:
-        """They run in turn, so that they do not preempt each other."""
+        """They take short turns, so that none preempts another and all meet the same machine."""
         slowed = None if "processes" in self.causes else self.random.randrange(WORKERS)
+        pipes = [os.pipe() for _ in range(WORKERS)]
         for worker in range(WORKERS):
             seed = self.random.random()
             if not os.fork():
                 self.random.seed(seed)
+                with pz.zone("warm-up"):  # A forked process's first call copies many pages.
+                    self.step(self.prepare(0))
                 self.is_slowed_process = worker == slowed
-                self.run(CALLS // WORKERS)
+                self.turn = pipes[worker][0], pipes[(worker + 1) % WORKERS][1]
+                try:
+                    self.run(CALLS // WORKERS)
+                finally:
+                    os.write(self.turn[1], b"." * CALLS)  # The next need never wait again.
                 os._exit(0)
-            if os.wait()[1]:
-                sys.exit("a worker failed")
+        os.write(pipes[0][1], b".")
+        statuses = [os.wait()[1] for _ in range(WORKERS)]
+        if any(statuses):
+            sys.exit("a worker failed")
 
 
 def main() -> None:

@@ -209,9 +209,18 @@ def test_auto_is_advised_only_where_it_was_not_used(note, advises_auto):
     assert ("--auto" in " ".join(result["suggestions"])) == advises_auto
 
 
-def test_a_child_that_only_keeps_pace_with_its_caller_is_no_cause():
+def test_a_child_that_stands_out_in_some_slow_calls_is_a_cause():
     def body(step, index, _):
-        pace = 1.5 if is_slow(index) else 1
+        step.call("child", us=2100 if index in (40, 130, 270) else 100)
+        step.work(2000 if index % 43 == 5 else 0)
+
+    assert causes(steps(body)) == [("child", "child")]
+
+
+@pytest.mark.parametrize("slow_pace", [1.5, 8])
+def test_a_child_that_only_keeps_pace_with_its_caller_is_no_cause(slow_pace):
+    def body(step, index, _):
+        pace = slow_pace if is_slow(index) else 1
         step.work(200 * pace - 100)
         step.call("child", us=100 * pace)
 

@@ -20,6 +20,7 @@ _LEAST_SHARE_OF_GAP = 0.3
 # A child that holds this much of the gap is where to look, whatever its share of a typical call.
 _MOST_OF_THE_GAP = 0.5
 _STANDARD_ERRORS = 2.5
+_LEAST_SHARE_STANDING_OUT = 0.25  # of the slow calls
 
 _SLOWS_A_CALL = 0.1  # A cause slows a call if it has this share of the call's extra time.
 _NEARLY_ALL_CALLS = 0.9
@@ -77,7 +78,7 @@ def _cause(suspect: Suspect, part: Part, gap: Gap, tail: Tail) -> Cause | None:
     share_of_gap = part.extra_ns / tail.extra_ns
     if part.extra_ns <= 0 or (effect < LEAST_EFFECT and share_of_gap < _LEAST_SHARE_OF_GAP):
         return None
-    if suspect.kind == "child" and _only_keeps_pace(part, effect, tail):
+    if suspect.kind == "child" and _only_keeps_pace(suspect, part, gap, tail):
         return None
     evidence = f"{approx_duration(part.extra_ns)} of that {suspect.describe()}."
     slowed = gap.share_of_calls_slowed(suspect.amounts_ns, _SLOWS_A_CALL)
@@ -86,17 +87,23 @@ def _cause(suspect: Suspect, part: Part, gap: Gap, tail: Tail) -> Cause | None:
     return Cause(suspect.kind, suspect.name, evidence, effect, part.extra_ns)
 
 
-def _only_keeps_pace(child: Part, effect: float, tail: Tail) -> bool:
+def _only_keeps_pace(child: Suspect, part: Part, gap: Gap, tail: Tail) -> bool:
     """Whether a child has no more of the gap than its length would give it anyway.
 
-    A slow moment of the machine, or an interrupt, falls on each zone in proportion to its time. It
-    does not add as much as a whole typical call to one of them.
+    A slow moment of the machine, or an interrupt, falls on each zone in proportion to its time. A
+    child stands out in a call if it takes far more than its share, and as long as a typical call.
     """
-    if effect >= _MOST_OF_THE_GAP or child.extra_ns >= tail.typical_ns:
+    effect = gap.effect(child.amounts_ns)
+    if effect >= _MOST_OF_THE_GAP or not tail.typical_ns:
         return False
-    usual_share = min(child.typical_ns / tail.typical_ns, 1)
+    usual_share = min(part.typical_ns / tail.typical_ns, 1)
     standard_error = math.sqrt(usual_share * (1 - usual_share) / tail.calls)
-    return effect <= usual_share + _STANDARD_ERRORS * standard_error
+    if effect > usual_share + _STANDARD_ERRORS * standard_error:
+        return False
+    standing_out = gap.share_of_calls_slowed(
+        child.amounts_ns, (1 + usual_share) / 2, least_ns=tail.typical_ns
+    )
+    return standing_out < _LEAST_SHARE_STANDING_OUT
 
 
 def _largest_and_rest(parts: list[Part], tail: Tail) -> tuple[Part, ...]:

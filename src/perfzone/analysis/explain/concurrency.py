@@ -35,6 +35,7 @@ _LEAST_SHARE_ENDING_TOGETHER = 1 / 3
 _FEWEST_ENDING_TOGETHER = 3  # One or two may be luck, unless that is all of them.
 
 _SWITCH_INTERVAL_NS = 5e6  # A thread that waits for the GIL wakes this often, by default.
+_LEAST_SHARE_FOR_GIL = 0.75
 _MOST_HANDOVER_NS = 1e6
 
 
@@ -131,11 +132,14 @@ def _take_waits(
 def _longest_wait_for_gil_ns(accounts: Accounts, gap: Gap) -> Amounts:
     """A thread asks for the GIL after each switch interval, and that is a context switch.
 
-    So one long wait is not for the GIL. The call's last switch only waits for the hand-over.
+    So one long wait is not for the GIL. The call's last switch only waits for the hand-over. If the
+    switches could not cover most of its wait, they are taken to be incidental to one of its own.
     """
     intervals = accounts.switches - np.median(accounts.switches[gap.typical]) - 1
-    longest_ns: Amounts = intervals.clip(0) * _SWITCH_INTERVAL_NS
-    return longest_ns
+    longest_ns = intervals * _SWITCH_INTERVAL_NS
+    waits_ns = sum(accounts.wait_ns.values(), gap.zeros())
+    extra_wait_ns = (waits_ns - np.median(waits_ns[gap.typical])).clip(0)
+    return np.where(longest_ns >= _LEAST_SHARE_FOR_GIL * extra_wait_ns, longest_ns, 0)
 
 
 def _take(sources: list[Amounts], most_ns: Amounts) -> Amounts:

@@ -75,9 +75,12 @@ class Gap:
         """
         return self._mean_of_slow(self._shares_of_extra(amounts))
 
-    def share_of_calls_slowed(self, amounts: Amounts, least_share: float) -> float:
-        """The share of the slow calls with at least that share of their extra time in this."""
-        return self._mean_of_slow(self._shares_of_extra(amounts) >= least_share)
+    def share_of_calls_slowed(
+        self, amounts: Amounts, least_share: float, least_ns: float = 0
+    ) -> float:
+        """The share of the slow calls with at least so much of their extra time in this."""
+        has_share = self._shares_of_extra(amounts) >= least_share
+        return self._mean_of_slow(has_share & (self._extra_of_each_slow(amounts) >= least_ns))
 
     def _mean_of_slow(self, values: Amounts | NDArray[np.bool_]) -> float:
         return float(np.average(values, weights=self._weights))

@@ -157,7 +157,16 @@ def _select_forward(
 def _best_addition(fits: list[Fit], explained: Floats) -> Fit:
     most = max(fit.effect(beyond=explained) for fit in fits)
     near_equals = [fit for fit in fits if fit.effect(beyond=explained) >= _NEARLY_AS_GOOD * most]
-    return min(near_equals, key=lambda fit: (_PREFERENCE[fit.feature.kind], fit.error))
+    best = min(near_equals, key=lambda fit: (_PREFERENCE[fit.feature.kind], fit.error))
+    # Noise in a few slow calls can favour a feature that only goes with the true one. So between
+    # those that explain much the same slow calls, the fit over all the calls decides.
+    alike = [
+        fit
+        for fit in fits
+        if fit.feature.kind == best.feature.kind
+        and np.minimum(fit.credit, best.credit).sum() >= best.credit.sum() / 2
+    ]
+    return min(alike, key=lambda fit: fit.error)
 
 
 def _redundant(
