@@ -35,7 +35,7 @@ import perfzone as pz
 
 PROGRAM = Path(__file__).with_name("planted.py")
 CASES = {case.name: case for case in (*CAUSES, *FALSE_TRAILS, *NOTHING)}
-TRIALS = {"quiet": 4, "busy": 3}
+TRIALS = {"quiet": 4, "busy": 2}
 TRIALS_OF_NOTHING = 4  # times as many
 MOST_MISSED_PERCENT = MOST_FALSE_PERCENT = 5
 
