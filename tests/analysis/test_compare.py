@@ -45,7 +45,8 @@ def write_runs(side, times_ms, *, runs=8, noise=0.01, properties=(), inside=None
                 inside(thread, path)
             now += round(ms * MS * (1 + rng.uniform(-noise, noise)))
         file.write(f"{side}/{number}.pz/process.pzr")
-        Path(f"{side}/{number}.pz/perfzone.run").write_text("run=1\n")
+        run_id = next((each for each in properties if each.startswith("run=")), "run=1")
+        Path(f"{side}/{number}.pz/perfzone.run").write_text(f"{run_id}\n")
 
 
 def compared(*options, status=0, sides=("base", "head")):
@@ -150,7 +151,9 @@ def test_a_damaged_run_never_passes_and_other_machines_get_a_warning():
 def test_runs_with_different_options_get_a_warning_for_each():
     options = ["counter-sample=9", "an-option-of-the-future=on", "pattern=a:b", "matched=a:b"]
     write_runs("base", USUAL, properties=["skip-start=1s", "run=1", "command=old", "rank=0 1"])
-    write_runs("head", USUAL, properties=[*options, "only=main", "run=2", "gpu-lost=0 0 0"])
+    write_runs(
+        "head", USUAL, properties=[*options, "only=main", "run=2", "gpu-lost=0 0 0", "auto=1"]
+    )
     assert compared()["warnings"] == [
         "the runs differ in their --only: none, against main in the head",
         "the runs differ in their --skip-start: 1s, against none in the head",

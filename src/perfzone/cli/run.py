@@ -72,12 +72,6 @@ def run(
         if iree:
             variables |= iree_hook.iree_variables()
         plan = plan_events(options)
-        # These come before the program starts, while the user can still stop it and mend them.
-        if not job or job.rank == 0:
-            for warning in plan["warnings"]:
-                complain(warning)
-        if plan["warnings"] and options.strict:
-            return NOT_MEASURABLE
         directory = run_directory.claim(output, program, options, job)
     except ValueError as error:
         raise UsageError(error) from None
@@ -85,6 +79,13 @@ def run(
     attendance = Attendance(job, directory.path) if job else None
     if attendance:
         attendance.arrive()
+    # These come before the program starts, while the user can still stop it and mend the options.
+    if not job or job.rank == 0:
+        for warning in plan["warnings"]:
+            complain(warning)
+    if plan["warnings"] and options.strict:
+        _give_up(directory, attendance)
+        return NOT_MEASURABLE
     try:
         with simulators.launching(simulator, program) as (command, simulator_variables):
             passes = plan["event_sets"] if options.passes else 1
@@ -92,8 +93,7 @@ def run(
                 command, directory.path, options, variables | simulator_variables, passes
             )
     except OSError as error:
-        if not attendance or (attendance.leave() and attendance.is_over()):
-            directory.release()
+        _give_up(directory, attendance)
         raise cannot_run(program, error) from None
 
     profile = None
@@ -115,6 +115,12 @@ def run(
     if status == 0 and options.strict and profile and lacks_counters(profile):
         return NOT_MEASURABLE
     return status
+
+
+def _give_up(directory: run_directory.RunDirectory, attendance: Attendance | None) -> None:
+    """Release the directory of a program that has not started, unless other ranks still use it."""
+    if not attendance or (attendance.leave() and attendance.is_over()):
+        directory.release()
 
 
 def _with_run_id(options: Options, job: Job | None) -> Options:

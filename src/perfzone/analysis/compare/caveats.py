@@ -21,7 +21,11 @@ _ENVIRONMENT = {
 _ZONE_PATTERN = "pattern"  # This property holds a value of --zone.
 
 # These properties identify a run, or hold what it found, and so are expected to differ.
-_NOT_COMPARED = {"run", "listed", "rank", "command", "cpu", "cost", "gpu-lost", "matched", "near"}
+# A release that did not note `auto` may have made the other run, so that cannot be compared either.
+_NOT_COMPARED = {
+    *("run", "listed", "rank", "command", "cpu", "cost", "gpu-lost"),
+    *("matched", "near", "runner", "auto"),
+}
 
 # Every other property is taken to be an option of the recorder's, named as its flag without the
 # dashes. So a new option needs nothing here, but a new property that is no option must be above.

@@ -47,7 +47,8 @@ def _describe_marking(profile: Profile, options: Options, was_taken_up: bool) ->
         yield (
             f"no Python process took up {' and '.join(flags)}, so no function was marked. Likely "
             "causes: the program's Python is in another environment, which lacks perfzone; it was "
-            "started with -S, -I or -E; or a wrapper replaced PYTHONPATH or cleared the environment"
+            "started with -S; or a wrapper cleared the environment, or replaced the PYTHONPATH on "
+            "which perfzone is installed"
         )
     elif not has_own_zones(profile):
         if options.zones:
