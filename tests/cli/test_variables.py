@@ -54,6 +54,7 @@ def test_compare_is_strict_if_the_variable_says_so():
     assert not os.path.exists("ran")
 
 
+@pytest.mark.unsanitized
 def test_compare_takes_the_simulator_and_iree_from_their_variables():
     variables = {"PERFZONE_SIMULATOR": "callgrind", "PERFZONE_EVENTS": "minor-faults"}
     assert "allgrind" in error_line(compare("true", env=variables, status=2))
