@@ -2,6 +2,8 @@
 
 #include "python/marks/steps.h"
 
+#include <pthread.h>
+
 #include "python/marks/function.h"
 #include "support/map.h"
 
@@ -9,26 +11,16 @@
 static struct {
     struct pz_map by_frame;     /* of struct pz_suspended */
     struct pz_suspended *spare; /* an empty one, whose memory the next step can use */
-#ifdef Py_GIL_DISABLED
-    PyMutex mutex;
-#endif
 } table;
 
 #ifdef Py_GIL_DISABLED
-static void lock(void) { PyMutex_Lock(&table.mutex); }
-static void unlock(void) { PyMutex_Unlock(&table.mutex); }
+/* It is never held across a call into Python or into the recorder. */
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
-/* The thread that held the mutex is not in the child, and may have left the table half changed. */
-static void after_fork(void)
-{
-    if (table.mutex._bits)
-        memset(&table, 0, sizeof table);
-}
+static void lock(void) { pthread_mutex_lock(&mutex); }
+static void unlock(void) { pthread_mutex_unlock(&mutex); }
 
-__attribute__((constructor)) static void watch_forks(void)
-{
-    pthread_atfork(NULL, NULL, after_fork);
-}
+__attribute__((constructor)) static void watch_forks(void) { pthread_atfork(lock, unlock, unlock); }
 #else
 static void lock(void) {}
 static void unlock(void) {}
