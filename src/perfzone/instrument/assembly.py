@@ -4,7 +4,9 @@ This runs inside the measured program as its modules load, so it imports next to
 describes the two tables in Objects/locations.md and Objects/exception_handling_notes.txt.
 """
 
+import functools
 import itertools
+import operator
 from collections.abc import Iterator
 from opcode import EXTENDED_ARG, hasjrel, opmap, opname
 from types import CodeType
@@ -13,6 +15,7 @@ from types import CodeType
 Position = tuple[int | None, int | None, int | None, int | None]
 
 _CACHE = opmap["CACHE"]
+_EMPTY_CACHE = bytes((_CACHE, 0))
 _JUMPS = frozenset(hasjrel)
 _BACKWARD_JUMPS = frozenset(jump for jump in _JUMPS if "BACKWARD" in opname[jump])
 
@@ -94,11 +97,11 @@ def assemble(code: CodeType, instructions: list[Instruction]) -> CodeType:
     _lay_out(instructions)
     encoded = bytearray()
     for instruction in instructions:
-        *high_bytes, low_byte = instruction.argument.to_bytes(instruction.prefixes + 1)
-        for high_byte in high_bytes:
-            encoded += bytes((EXTENDED_ARG, high_byte))
-        encoded += bytes((instruction.opcode, low_byte))
-        encoded += bytes((_CACHE, 0)) * instruction.caches
+        for prefix in range(instruction.prefixes, 0, -1):
+            encoded += bytes((EXTENDED_ARG, instruction.argument >> 8 * prefix & 0xFF))
+        encoded.append(instruction.opcode)
+        encoded.append(instruction.argument & 0xFF)
+        encoded += _EMPTY_CACHE * instruction.caches
     return code.replace(
         co_code=bytes(encoded),
         co_linetable=_encode_locations(instructions, code.co_firstlineno),
@@ -150,7 +153,7 @@ def _lay_out(instructions: list[Instruction]) -> None:
             if instruction.target:
                 after = instruction.offset + instruction.size()
                 instruction.argument = abs(instruction.target.offset - after)
-            if instruction.argument >= 256 ** (instruction.prefixes + 1):
+            if instruction.argument >> 8 * (instruction.prefixes + 1):
                 instruction.prefixes += 1
                 has_grown = True
 
@@ -164,9 +167,13 @@ def _encode_number(number: int, *, highest_first: bool) -> bytes:
     return bytes([*(digit | _MORE_DIGITS for digit in digits[:-1]), digits[-1]])
 
 
+# Nearly every number in a location is small, and encoding them is much of the cost of marking.
+_encode_location_number = functools.cache(functools.partial(_encode_number, highest_first=False))
+
+
 def _encode_handlers(instructions: list[Instruction]) -> bytes:
     table = bytearray()
-    for handler, group in itertools.groupby(instructions, lambda instruction: instruction.handler):
+    for handler, group in itertools.groupby(instructions, operator.attrgetter("handler")):
         if handler is None:
             continue
         covered = list(group)
@@ -182,27 +189,23 @@ def _encode_handlers(instructions: list[Instruction]) -> bytes:
 def _encode_locations(instructions: list[Instruction], first_line: int) -> bytes:
     table = bytearray()
     previous_line = first_line
-    for position, group in itertools.groupby(instructions, lambda each: each.position):
-        line = position[0]
-        units = sum(instruction.size() for instruction in group)
-        for done in range(0, units, _MAX_LOCATION_UNITS):
-            length = min(units - done, _MAX_LOCATION_UNITS)
+    for instruction in instructions:
+        line, last_line, column, last_column = instruction.position
+        units = instruction.size()
+        while units:
+            length = units if units < _MAX_LOCATION_UNITS else _MAX_LOCATION_UNITS
+            units -= length
             if line is None:
                 table.append(_ENTRY_START | _NO_LOCATION << 3 | length - 1)
                 continue
             table.append(_ENTRY_START | _LONG_LOCATION << 3 | length - 1)
-            for number in _location_numbers(position, line, previous_line):
-                table += _encode_number(number, highest_first=False)
+            # The change of line has its sign in the lowest bit.
+            if line < previous_line:
+                table += _encode_location_number((previous_line - line) << 1 | 1)
+            else:
+                table += _encode_location_number((line - previous_line) << 1)
+            table += _encode_location_number(0 if last_line is None else abs(last_line - line))
+            table += _encode_location_number(0 if column is None else column + 1)
+            table += _encode_location_number(0 if last_column is None else last_column + 1)
             previous_line = line
     return bytes(table)
-
-
-def _location_numbers(position: Position, line: int, previous_line: int) -> list[int]:
-    """The four numbers of a location's long form."""
-    _, last_line, *columns = position
-    # The change of line has its sign in the lowest bit.
-    change = abs(line - previous_line) << 1
-    if line < previous_line:
-        change |= 1
-    more_lines = 0 if last_line is None else max(last_line - line, 0)
-    return [change, more_lines, *(0 if column is None else column + 1 for column in columns)]
