@@ -7,10 +7,14 @@
 #include "python/marks/function.h"
 #include "support/map.h"
 
+/* A chain of coroutines is suspended all at once, so there are enough spares for a deep one. */
+enum { MAX_SPARES = 64 };
+
 /* The GIL guards this, or else the mutex. */
 static struct {
-    struct pz_map by_frame;     /* of struct pz_suspended */
-    struct pz_suspended *spare; /* an empty one, whose memory the next step can use */
+    struct pz_map by_frame;                  /* of struct pz_suspended */
+    struct pz_suspended *spares[MAX_SPARES]; /* empty ones, whose memory later steps can use */
+    size_t spare_count;
 } table;
 
 #ifdef Py_GIL_DISABLED
@@ -34,21 +38,32 @@ static struct pz_suspended *take(const pz_py_frame *frame)
     return calls;
 }
 
-static struct pz_suspended *exchange_spare(struct pz_suspended *calls)
-{
-    lock();
-    struct pz_suspended *spare = table.spare;
-    table.spare = calls;
-    unlock();
-    return spare;
-}
-
 static void discard(struct pz_suspended *calls)
 {
     if (calls) {
         pz_private_abandon(calls);
         free(calls);
     }
+}
+
+/* Returns an empty one, or NULL if memory has run out. */
+static struct pz_suspended *take_spare(void)
+{
+    lock();
+    struct pz_suspended *calls = table.spare_count ? table.spares[--table.spare_count] : NULL;
+    unlock();
+    return calls ? calls : calloc(1, sizeof *calls);
+}
+
+static void keep_as_spare(struct pz_suspended *calls)
+{
+    lock();
+    bool has_room = table.spare_count < MAX_SPARES;
+    if (has_room)
+        table.spares[table.spare_count++] = calls;
+    unlock();
+    if (!has_room)
+        discard(calls);
 }
 
 void pz_step_abandon(const pz_py_frame *frame) { discard(take(frame)); }
@@ -58,9 +73,7 @@ bool pz_step_suspend(const pz_py_frame *frame, enum pz_suspension how)
     pz_ensure_context_synced(pz_thread_state());
     /* An earlier generator at this address may have been destroyed unseen. */
     pz_step_abandon(frame);
-    struct pz_suspended *calls = exchange_spare(NULL);
-    if (!calls)
-        calls = calloc(1, sizeof *calls);
+    struct pz_suspended *calls = take_spare();
     if (!calls)
         return false;
     pz_private_suspend(pz_function_key(frame), how, calls);
@@ -82,6 +95,6 @@ bool pz_step_resume(const pz_py_frame *frame, const pz_marker *marker)
         return false;
     pz_ensure_context_synced(pz_thread_state());
     pz_private_resume(marker->zone->id, pz_function_key(frame), calls);
-    discard(exchange_spare(calls));
+    keep_as_spare(calls);
     return true;
 }
