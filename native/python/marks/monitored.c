@@ -61,12 +61,20 @@ PZ_INLINE pz_marker *marker_of_event(PyObject *const *args, size_t count, Py_ssi
     return pz_likely(is_valid) ? pz_last_marker(pz_frame_code(frame)) : NULL;
 }
 
+/* The two callbacks of a plain call look for the marker first and at the frame second. The loads
+ * for the one then overlap with the call that finds the other. */
+PZ_INLINE pz_marker *marker_of_code(PyObject *const *args, size_t count, Py_ssize_t last_argument)
+{
+    bool is_valid = PyVectorcall_NARGS(count) > last_argument && PyCode_Check(args[CODE]);
+    return pz_likely(is_valid) ? pz_last_marker((PyCodeObject *)args[CODE]) : NULL;
+}
+
 static PyObject *on_start(PyObject *Py_UNUSED(self), PyObject *const *args, size_t count,
                           PyObject *Py_UNUSED(keys))
 {
+    const pz_marker *marker = marker_of_code(args, count, CODE);
     PyThreadState *state = pz_thread_state();
-    const pz_marker *marker = marker_of_event(args, count, CODE, pz_frame(state));
-    if (pz_likely(marker))
+    if (pz_likely(marker && pz_frame(state)))
         pz_function_begin(marker, pz_function_key(pz_frame(state)), state);
     Py_RETURN_NONE;
 }
@@ -74,9 +82,9 @@ static PyObject *on_start(PyObject *Py_UNUSED(self), PyObject *const *args, size
 static PyObject *on_return(PyObject *Py_UNUSED(self), PyObject *const *args, size_t count,
                            PyObject *Py_UNUSED(keys))
 {
+    pz_marker *marker = marker_of_code(args, count, VALUE);
     PyThreadState *state = pz_thread_state();
-    pz_marker *marker = marker_of_event(args, count, VALUE, pz_frame(state));
-    if (pz_likely(marker))
+    if (pz_likely(marker && pz_frame(state)))
         pz_function_end(marker, pz_function_key(pz_frame(state)), args[VALUE], state);
     Py_RETURN_NONE;
 }
