@@ -88,13 +88,12 @@ bool pz_step_suspend(const pz_py_frame *frame, enum pz_suspension how)
     return is_kept && had_calls;
 }
 
-bool pz_step_resume(const pz_py_frame *frame, const pz_marker *marker)
+void pz_step_resume(const pz_py_frame *frame, const pz_marker *marker)
 {
     struct pz_suspended *calls = take(frame);
     if (!calls)
-        return false;
+        return;
     pz_ensure_context_synced(pz_thread_state());
     pz_private_resume(marker->zone->id, pz_function_key(frame), calls);
     keep_as_spare(calls);
-    return true;
 }

@@ -8,8 +8,8 @@
 /* Call this as the frame yields. Returns whether it had any call on the thread. */
 bool pz_step_suspend(const pz_py_frame *frame, enum pz_suspension how);
 
-/* Call this as the frame goes on. Returns false, having done nothing, if it was not suspended. */
-bool pz_step_resume(const pz_py_frame *frame, const pz_marker *marker);
+/* Call this as the frame goes on. It does nothing if the frame was not suspended. */
+void pz_step_resume(const pz_py_frame *frame, const pz_marker *marker);
 
 /* Call this if the frame is destroyed without going on. */
 void pz_step_abandon(const pz_py_frame *frame);
