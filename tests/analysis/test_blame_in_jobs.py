@@ -4,11 +4,12 @@ import json
 import random
 import re
 import sys
+import textwrap
 
 import pytest
 from handmade import File
 from helpers import MS, mpiexec, needs, perfzone, script
-from jobs import write_independent_ranks, write_job
+from jobs import MPI_PREAMBLE, write_independent_ranks, write_job
 
 import perfzone as pz
 from perfzone.queries.ranks import read_imbalance
@@ -149,22 +150,14 @@ def test_work_that_only_one_rank_does_is_found_across_hosts():
 
 @needs("mpi4py")
 def test_under_real_mpi_the_report_points_past_the_barrier():
-    program = script("""
-    from mpi4py import MPI
-    world = MPI.COMM_WORLD
-
-    def wait_for_all():
-        request = world.Ibarrier()
-        while not request.Test():
-            time.sleep(0.0005)
-
-    wait_for_all()
+    steps = """
     for step in range(100):
         with pz.zone("work"):
             time.sleep(0.5 if world.rank == 2 and step in (13, 41, 77) else 0.001)
         with pz.zone("barrier"):
             wait_for_all()
-    """)
+    """
+    program = script(MPI_PREAMBLE + textwrap.dedent(steps))
     perfzone("run", "-o", "rec", "--", *mpiexec(4), sys.executable, program)
     assert tail() == (
         "work",

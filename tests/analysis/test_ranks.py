@@ -23,21 +23,12 @@ from helpers import (
     script,
     warnings_of,
 )
-from jobs import write_job
+from jobs import MPI_PREAMBLE, write_job
 
 import perfzone as pz
 
 # Sleeping stands for work, so that the answer does not depend on how many cores there are.
-JOB = """
-from mpi4py import MPI
-world = MPI.COMM_WORLD
-
-def wait_for_all():
-    request = world.Ibarrier()
-    while not request.Test():
-        time.sleep(0.0005)
-
-wait_for_all()
+JOB = f"""{MPI_PREAMBLE}
 for step in range(8):
     pz.frame()
     with pz.zone("step"):

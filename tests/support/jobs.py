@@ -3,6 +3,19 @@
 from handmade import SHARED, File
 from helpers import MS
 
+# This begins a real MPI program. Its barrier sleeps, so the ranks need not have a core each.
+MPI_PREAMBLE = """
+from mpi4py import MPI
+world = MPI.COMM_WORLD
+
+def wait_for_all():
+    request = world.Ibarrier()
+    while not request.Test():
+        time.sleep(0.0005)
+
+wait_for_all()
+"""
+
 
 def write_job(work_ms, *, marked=("work", "wait"), neighbours_only=False, wait_ms=None, idle_ms=0):
     """In each frame every rank works for its time, and then waits for all or for its neighbours.
