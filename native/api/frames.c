@@ -81,7 +81,7 @@ static pz_frame_tree *tree_of(const struct pz_frame_report *report, bool gpu)
             continue;
         double ms = (double)row->total_ns / 1e6 / (double)frames;
         double calls = row->level ? (double)row->calls / (double)frames : 1;
-        double percent = whole_ns ? 100 * (double)row->total_ns / whole_ns : (double)NAN;
+        double percent = whole_ns != 0 ? 100 * (double)row->total_ns / whole_ns : (double)NAN;
         *shown++ = (pz_row){name_of(row, &room), row->level, ms, calls, percent, {0}};
     }
     return tree;

@@ -6,6 +6,7 @@
 
 #include "python/marks/loaded_modules.h"
 #include "python/marks/text.h"
+#include "support/portability.h"
 
 /* Returns false with an exception. */
 static bool set_name(PyObject *name)
@@ -40,7 +41,7 @@ void pz_name_this_thread(void)
 {
     struct pz_overhead overhead = pz_private_overhead_begin();
     PyObject *name = threading_name();
-    if (!name && gettid() == getpid())
+    if (!name && pz_gettid() == getpid())
         name = PyUnicode_FromString("MainThread");
     if (name && PyUnicode_Check(name))
         set_name(name);
