@@ -20,6 +20,7 @@ PYTHON_LAYERS = [
     "_meters.pyi",
     "_marks.pyi",
     "_base",
+    "_pure",
     "recording",
     "analysis/stats",
     "analysis",

@@ -14,7 +14,12 @@ In a notebook, `%load_ext perfzone` gives the magic `%%perfzone`.
 # Every measured program pays for this import, so the rest of the package loads on first use. A
 # module __getattr__ would do that too, but would slow down each `pz.zone` in the user's code.
 try:
-    from perfzone import _marks
+    from perfzone._marks import VERSION as _VERSION
+except ModuleNotFoundError:  # This is the pure build, as on macOS, Windows and PyPy.
+    from perfzone._pure.marks import install as _install_pure_marks
+
+    _install_pure_marks()
+    from perfzone._marks import VERSION as _VERSION
 except ImportError as _error:
     if "subinterpreter" not in str(_error):
         raise
@@ -24,11 +29,13 @@ except ImportError as _error:
         "call into this one, or use threads or processes",
         name="perfzone",
     ) from None
+from perfzone import _marks
 from perfzone._api.counting import Bench, Counters, bench
 from perfzone._api.gpu import add_gpu_zone, gpu_zone
 from perfzone._api.reading import Explanation, Frames, Recording, Report, load
 from perfzone._api.record import record
 from perfzone._base import import_hook as _import_hook
+from perfzone._base.errors import NamingMissingPackages as _NamingMissingPackages
 from perfzone._base.errors import RecordingError
 from perfzone._marks import (
     clear_frame_history,
@@ -73,12 +80,13 @@ __all__ = [
     "thread_names",
     "zone",
 ]
-__version__ = _marks.VERSION
+__version__ = _VERSION
 
 
 def load_ipython_extension(shell: object) -> None:
     """What `%load_ext perfzone` calls."""
-    from perfzone.plugins.notebook import register
+    with _NamingMissingPackages():
+        from perfzone.plugins.notebook import register
 
     register(shell)
 
@@ -90,10 +98,15 @@ def _load_decorators() -> object:
     return decorate
 
 
-_marks.set_decorator_loader(_load_decorators)
-_import_hook.integrate_when_loaded("torch._dynamo", "perfzone.integrations.torch_compile")
-_import_hook.integrate_when_loaded("numba.core.bytecode", "perfzone.integrations.numba_jit")
-if _marks.HAS_OUTPUT:
-    from perfzone.session.lifecycle import join_inherited as _join_inherited
+if hasattr(_marks, "IS_PURE"):
+    from perfzone._pure.api import take_over as _take_over
 
-    _join_inherited()
+    _take_over(globals())
+else:
+    _marks.set_decorator_loader(_load_decorators)
+    _import_hook.integrate_when_loaded("torch._dynamo", "perfzone.integrations.torch_compile")
+    _import_hook.integrate_when_loaded("numba.core.bytecode", "perfzone.integrations.numba_jit")
+    if _marks.HAS_OUTPUT:
+        from perfzone.session.lifecycle import join_inherited as _join_inherited
+
+        _join_inherited()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import pytest
 
@@ -28,6 +28,15 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.fixture
 def perfzone(request: pytest.FixtureRequest) -> Iterator[RecordedTest]:
     """Records the test. It is a perfzone Recording, with check(RULE, ...) as well."""
-    from perfzone.plugins.recorded_test import recording_of
+    from perfzone._base.errors import NamingMissingPackages
+    from perfzone._base.installation import why_no_recorder
+
+    if reason := why_no_recorder():
+        from perfzone.plugins.unrecorded_test import UnrecordedTest
+
+        yield cast("RecordedTest", UnrecordedTest(request, reason))
+        return
+    with NamingMissingPackages():
+        from perfzone.plugins.recorded_test import recording_of
 
     yield from recording_of(request)

@@ -18,10 +18,10 @@ class _Counts:
     def _reading(self) -> "Reading":
         raise NotImplementedError
 
-    def _count(self, key: str | int) -> "Count":
+    def _count(self, key: "str | int") -> "Count":
         return self._reading().count(key)
 
-    def __getitem__(self, key: str | int) -> int | float | None:
+    def __getitem__(self, key: "str | int") -> "int | float | None":
         return self._count(key).amount
 
     def __iter__(self) -> "Iterator[str]":
@@ -34,11 +34,11 @@ class _Counts:
         """Each label's value, in the order that the events were named."""
         return {label: count.amount for label, count in self._reading().counts.items()}
 
-    def status(self, key: str | int) -> "Literal['exact', 'estimated', 'missing', 'dummy']":
+    def status(self, key: "str | int") -> "Literal['exact', 'estimated', 'missing', 'dummy']":
         """How far that value can be trusted."""
         return self._count(key).status
 
-    def reason(self, key: str | int) -> str | None:
+    def reason(self, key: "str | int") -> "str | None":
         """Why it is not exact, or None."""
         return self._count(key).reason
 
@@ -47,7 +47,7 @@ class _Counts:
         return self._reading().ratios()
 
     @property
-    def elapsed_ns(self) -> int | None:
+    def elapsed_ns(self) -> "int | None":
         """The time on the clock, CLOCK_MONOTONIC."""
         return self._reading().elapsed_ns
 
@@ -75,8 +75,8 @@ class Counters(_Counts):
         self,
         *events: "Events",
         validate: "Events" = (),
-        pid: int | None = None,
-        cpu: int | None = None,
+        pid: "int | None" = None,
+        cpu: "int | None" = None,
         scope: "Literal['thread', 'process'] | None" = None,
         strict: bool = False,
     ) -> None:

@@ -4,6 +4,8 @@
 annotations are strings.
 """
 
+from perfzone._base.errors import NamingMissingPackages
+
 TYPE_CHECKING = False  # Type checkers take this as true, and it saves importing `typing`.
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
@@ -40,15 +42,17 @@ class Report:
         return report_as_dict(self._profile)
 
     def __repr__(self) -> str:
-        from perfzone.render.text import report_lines
+        with NamingMissingPackages():
+            from perfzone.render.text import report_lines
 
-        lines = report_lines(self._profile, flat=self._flat, most_rows=self._most_rows)
-        return "\n".join(line.plain for line in lines)
+            lines = report_lines(self._profile, flat=self._flat, most_rows=self._most_rows)
+            return "\n".join(line.plain for line in lines)
 
     def _repr_html_(self) -> str:
-        from perfzone.render.html.inline import inline_report
+        with NamingMissingPackages():
+            from perfzone.render.html.inline import inline_report
 
-        return inline_report(self._profile, self._flat)
+            return inline_report(self._profile, self._flat)
 
 
 class Explanation:
@@ -67,15 +71,17 @@ class Explanation:
         return explanation_as_dict(self._explained)
 
     def __repr__(self) -> str:
-        from perfzone.render.explanation import explanation_lines
+        with NamingMissingPackages():
+            from perfzone.render.explanation import explanation_lines
 
-        lines = explanation_lines(self._explained, brief=self._brief)
-        return "\n".join(line.plain for line in lines)
+            lines = explanation_lines(self._explained, brief=self._brief)
+            return "\n".join(line.plain for line in lines)
 
     def _repr_html_(self) -> str:
-        from perfzone.render.html.inline import inline_explanation
+        with NamingMissingPackages():
+            from perfzone.render.html.inline import inline_explanation
 
-        return inline_explanation(self._explained, self._brief)
+            return inline_explanation(self._explained, self._brief)
 
 
 class Frames:
@@ -108,11 +114,12 @@ class Frames:
 
     def _lines(self) -> "Iterable[Text]":
         """The text with its styles, which `perfzone frames` prints in colour."""
-        from perfzone.analysis.frames.findings import build_findings
-        from perfzone.render.frames import frames_lines
+        with NamingMissingPackages():
+            from perfzone.analysis.frames.findings import build_findings
+            from perfzone.render.frames import frames_lines
 
-        findings = build_findings(self._totals, self._budget_ns)
-        return frames_lines(findings, self.rows(), self.rows(gpu=True), self._brief)
+            findings = build_findings(self._totals, self._budget_ns)
+            return frames_lines(findings, self.rows(), self.rows(gpu=True), self._brief)
 
     def __repr__(self) -> str:
         return "\n".join(line.plain for line in self._lines())
@@ -138,20 +145,21 @@ class Recording:
         Gives a RuntimeWarning if the recording has lost any, or has no such zone. A short name that
         fits several zones raises ValueError.
         """
-        import warnings
+        with NamingMissingPackages():
+            import warnings
 
-        from perfzone.analysis.warnings import why_incomplete
-        from perfzone.queries.calls import read_named_calls
+            from perfzone.analysis.warnings import why_incomplete
+            from perfzone.queries.calls import read_named_calls
 
-        if name is not None and not isinstance(name, str):
-            raise TypeError(f"a zone's name must be a str, not {type(name).__name__}")
-        calls, why_unknown = read_named_calls(self._source, name)
-        if why_unknown:
-            warnings.warn(why_unknown, RuntimeWarning, stacklevel=2)
-        reason = why_incomplete(calls.processes, calls.warnings)
-        if reason:
-            warnings.warn(f"{reason}; report() has the details", RuntimeWarning, stacklevel=2)
-        return calls.table
+            if name is not None and not isinstance(name, str):
+                raise TypeError(f"a zone's name must be a str, not {type(name).__name__}")
+            calls, why_unknown = read_named_calls(self._source, name)
+            if why_unknown:
+                warnings.warn(why_unknown, RuntimeWarning, stacklevel=2)
+            reason = why_incomplete(calls.processes, calls.warnings)
+            if reason:
+                warnings.warn(f"{reason}; report() has the details", RuntimeWarning, stacklevel=2)
+            return calls.table
 
     def report(
         self,
@@ -166,12 +174,13 @@ class Recording:
         per: "str | None" = None,
     ) -> Report:
         """Where the time went. The options are those of `perfzone report`."""
-        from perfzone.analysis.selection import Selection
-        from perfzone.queries.reports import read_profile
+        with NamingMissingPackages():
+            from perfzone.analysis.selection import Selection
+            from perfzone.queries.reports import read_profile
 
-        selection = Selection(depth, min_ms, sort)
-        profile = selection.apply(read_profile(self._source, by_thread, where, by, per))
-        return Report(profile, flat, selection.most_rows)
+            selection = Selection(depth, min_ms, sort)
+            profile = selection.apply(read_profile(self._source, by_thread, where, by, per))
+            return Report(profile, flat, selection.most_rows)
 
     def explain(
         self,
@@ -190,13 +199,14 @@ class Recording:
 
         An unknown zone or tag raises ValueError.
         """
-        from perfzone.analysis.slicing import Slicing
-        from perfzone.queries.explain import Request, explain, parse_tail
+        with NamingMissingPackages():
+            from perfzone.analysis.slicing import Slicing
+            from perfzone.queries.explain import Request, explain, parse_tail
 
-        request = Request(
-            zone, parse_tail(tail), buckets, tables, by_thread, Slicing.of(where, by, per)
-        )
-        return Explanation(explain(self._source, request), brief)
+            request = Request(
+                zone, parse_tail(tail), buckets, tables, by_thread, Slicing.of(where, by, per)
+            )
+            return Explanation(explain(self._source, request), brief)
 
     def frames(
         self,
@@ -225,10 +235,11 @@ class Recording:
         return f"<perfzone.Recording {str(self.path)!r}>"
 
     def _repr_html_(self) -> str:
-        from perfzone.queries.overview import read_overview
-        from perfzone.render.html.inline import inline_page
+        with NamingMissingPackages():
+            from perfzone.queries.overview import read_overview
+            from perfzone.render.html.inline import inline_page
 
-        return inline_page(read_overview(self._source, self.report()._profile))
+            return inline_page(read_overview(self._source, self.report()._profile))
 
 
 def load(path: "str | PathLike[str]") -> Recording:

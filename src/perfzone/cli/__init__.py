@@ -1,15 +1,20 @@
-"""The `perfzone` command. Each subcommand has a module, which loads only when it is used."""
+"""The `perfzone` command. Each subcommand has a module, which loads only when it is used.
+
+This module must load in the pure build and without the dependencies, to say what is lacking. So
+its functions import what they need.
+"""
 
 import signal
 import sys
-from typing import NoReturn
-
-from cyclopts import App, CycloptsError, Parameter
+from typing import TYPE_CHECKING, NoReturn
 
 import perfzone
-from perfzone.cli.support.program import separate_program
-from perfzone.cli.support.streams import abandon_stdout, guard_streams
-from perfzone.cli.support.terminal import BAD_USAGE, UsageError, complain, die_of
+from perfzone._base.installation import describe_missing_packages, say_once, why_no_recorder
+
+if TYPE_CHECKING:
+    from cyclopts import App
+
+_NOT_INSTALLED = 2  # the exit status, which is that of bad usage
 
 # These summaries let --help list the commands without loading them.
 _COMMANDS = {
@@ -30,8 +35,10 @@ _COMMANDS = {
 }
 
 
-def _app(chosen: str | None = None) -> App:
+def _app(chosen: "str | None" = None) -> "App":
     """The `chosen` command has no summary, which would replace its docstring in its own help."""
+    from cyclopts import App, Parameter
+
     app = App(
         name="perfzone",
         help="Record every call of the zones you name, and see where the time went.",
@@ -46,6 +53,25 @@ def _app(chosen: str | None = None) -> App:
 
 
 def main() -> NoReturn:
+    problem = why_no_recorder()
+    if not problem:
+        try:
+            _run_command()
+        except ModuleNotFoundError as error:
+            problem = describe_missing_packages(error, for_command=True)
+            if not problem:
+                raise
+    say_once(problem)
+    sys.exit(_NOT_INSTALLED)
+
+
+def _run_command() -> NoReturn:
+    from cyclopts import CycloptsError
+
+    from perfzone.cli.support.program import separate_program
+    from perfzone.cli.support.streams import abandon_stdout, guard_streams
+    from perfzone.cli.support.terminal import BAD_USAGE, UsageError, complain, die_of
+
     guard_streams()
     try:
         arguments = sys.argv[1:]

@@ -11,6 +11,7 @@ from cyclopts import Parameter
 
 from perfzone import _marks
 from perfzone._base.errors import RecordingError
+from perfzone._base.installation import describe_missing_packages
 from perfzone.analysis.model import Profile
 from perfzone.cli.support import iree_hook, run_directory, run_report, simulators
 from perfzone.cli.support.child import REPORT_FOLLOWS, run_to_end
@@ -110,6 +111,9 @@ def run(
             )
     except OSError as error:  # The program has run, and its exit status must not be lost.
         complain(f"cannot report on {directory.path}: {error.strerror}")
+    except ModuleNotFoundError as error:
+        problem = describe_missing_packages(error, for_command=True) or error
+        complain(f"cannot report on {directory.path}: {problem}")
     if status < 0:
         die_of(-status)
     if status == 0 and options.strict and profile and lacks_counters(profile):

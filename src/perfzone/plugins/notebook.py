@@ -1,9 +1,12 @@
 """IPython's `%%perfzone` magic, which records a cell and shows its report below it."""
 
+from __future__ import annotations
+
 import argparse
 import ast
 import contextlib
 import shlex
+import sys
 from collections.abc import Iterator
 from tempfile import TemporaryDirectory
 from types import CodeType
@@ -16,11 +19,15 @@ from IPython.display import display
 from perfzone import _marks
 from perfzone._api.reading import Recording
 from perfzone._api.record import record
-from perfzone.instrument import functions
-from perfzone.queries.overview import read_overview
-from perfzone.render.html.inline import inline_page
+from perfzone._base.installation import why_no_recorder
 from perfzone.session.option_kinds import Option
 from perfzone.session.options import DECLARED
+
+# The pure build cannot load these.
+if not why_no_recorder():
+    from perfzone.instrument import functions
+    from perfzone.queries.overview import read_overview
+    from perfzone.render.html.inline import inline_page
 
 _USAGE = "%%perfzone [NAME] [-o DIR] [-e EVENTS] [--zone MODULE:FUNCTION] [--auto] [--table]"
 
@@ -80,11 +87,15 @@ class Magic(Magics):  # type: ignore[misc]
         """
         name, as_table, options = _parse(line)
         body, last = self._compile(cell)
+        namespaces = self.shell.user_global_ns, self.shell.user_ns
+        if reason := why_no_recorder():
+            print(f"perfzone: {reason}", file=sys.stderr)
+            exec(body, *namespaces)
+            return eval(last, *namespaces)
         with _recording_shown(options, as_table, is_kept=bool(name)) as recording:
             if name:
                 self.shell.user_ns[name] = recording
             functions.mark(body, ("__main__",))
-            namespaces = self.shell.user_global_ns, self.shell.user_ns
             with _marks.zone_at("cell", "", 0):
                 exec(body, *namespaces)
                 return eval(last, *namespaces)

@@ -1,12 +1,13 @@
 """What pytest's `perfzone` fixture gives a test."""
 
 from collections.abc import Iterator
-from typing import Any, NoReturn
 
 import pytest
 
 from perfzone._api.reading import Recording
 from perfzone._api.record import record
+from perfzone._base.errors import NamingMissingPackages
+from perfzone.plugins.unrecorded_test import give_up, marker_options
 from perfzone.queries.check import judge_all, parse_rules
 from perfzone.render.check import verdict_lines
 from perfzone.session.event_plan import plan_events
@@ -26,34 +27,23 @@ class RecordedTest(Recording):
         __tracebackhide__ = True
         if not rules:
             raise TypeError("check needs a rule, such as 'parse: page-faults <= 0'")
-        verdicts = judge_all(self._source, parse_rules(rules))
+        with NamingMissingPackages():
+            verdicts = judge_all(self._source, parse_rules(rules))
         unmet = [verdict for verdict in verdicts if verdict.outcome != "pass"]
         text = "\n".join(line.plain for verdict in unmet for line in verdict_lines(verdict))
         if not all(verdict.lacks_counter for verdict in unmet):
             raise AssertionError(f"perfzone's rules were not met\n{text}")
         if unmet:
-            _give_up("; ".join(f"{each.rule.text}: {each.caveat}" for each in unmet), self._strict)
-
-
-def _give_up(reason: str, strict: bool) -> NoReturn:
-    """Skip a test that needs a counter which this machine lacks or, if strict, fail it."""
-    __tracebackhide__ = True
-    if strict:
-        pytest.fail(f"perfzone: {reason}", pytrace=False)
-    raise pytest.skip.Exception(f"perfzone: {reason}", _use_item_location=True)
+            give_up("; ".join(f"{each.rule.text}: {each.caveat}" for each in unmet), self._strict)
 
 
 def recording_of(request: pytest.FixtureRequest) -> Iterator[RecordedTest]:
     __tracebackhide__ = True
-    options: dict[str, Any] = {}
-    for marker in reversed(list(request.node.iter_markers("perfzone"))):
-        if marker.args:
-            raise TypeError("the perfzone marker takes keywords, as in events='instructions'")
-        options |= marker.kwargs
+    options = marker_options(request)
     planned = Options.choose(**{name: options[name] for name in _OF_THE_PLAN if name in options})
     strict = planned.strict or request.config.getoption("--perfzone-strict")
     if problems := plan_events(planned)["warnings"]:
-        _give_up("; ".join(problems), strict)
+        give_up("; ".join(problems), strict)
 
     failures = request.session.testsfailed
     with record(**options) as recording:

@@ -7,6 +7,7 @@ import sys
 
 from perfzone import _marks
 from perfzone._base import import_hook
+from perfzone.session.option_kinds import is_on
 from perfzone.session.options import DECLARED, Options
 
 # Each of these has an `uninstall`, which is called at the end if the module has been loaded.
@@ -22,6 +23,8 @@ _OWNED = "_PERFZONE_OWNED"
 # This variable names the package that the user started with `python -m`, or is "-" if none was.
 _STARTED = "_PERFZONE_STARTED"
 
+_IREE_HOOK = "libperfzone_iree.so"
+
 # The variables that the recording has changed, with their earlier values or None.
 _environment_before: dict[str, str | None] = {}
 
@@ -30,7 +33,9 @@ def join_inherited() -> None:
     """Take part in the recording that PERFZONE_OUTPUT asks for, which the library has begun."""
     if _is_command_line():
         _marks.stop()
-    elif _inherited("events_file"):
+        return
+    _warn_of_variables_that_need_the_command()
+    if _inherited("events_file"):
         _restart_with_events_file()
     elif running := _marks.running():
         try:
@@ -39,6 +44,25 @@ def join_inherited() -> None:
             print(f"perfzone: {error}", file=sys.stderr)
             options = Options.choose(zones="")
         _set_up(joining(running, options), is_owner=False)
+
+
+def _warn_of_variables_that_need_the_command() -> None:
+    """These two options decide how the program is started, and it has already started."""
+    if "_PERFZONE_REPORTED" in os.environ:  # The command has started it.
+        return
+    if is_on(_inherited("passes")):
+        print(
+            "perfzone: PERFZONE_PASSES needs `perfzone run`; in this one run, events that do not "
+            "fit the PMU together are estimated",
+            file=sys.stderr,
+        )
+    is_preloaded = _IREE_HOOK in os.environ.get("LD_PRELOAD", "")
+    if is_on(os.environ.get("PERFZONE_IREE", "")) and not is_preloaded:
+        hook = os.path.join(os.path.dirname(_marks.__file__), "lib", _IREE_HOOK)
+        print(
+            f"perfzone: PERFZONE_IREE needs `perfzone run`; without that, set LD_PRELOAD={hook}",
+            file=sys.stderr,
+        )
 
 
 def _inherited(option: str) -> str:

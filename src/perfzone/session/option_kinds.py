@@ -85,7 +85,7 @@ class Option:
 class Text(Option):
     """A string. It is empty if the option has its default."""
 
-    def __get__(self, options: "_HasTexts", owner: type | None = None) -> str:
+    def __get__(self, options: "_HasTexts", owner: "type | None" = None) -> str:
         return options.texts[self.name]
 
 
@@ -156,7 +156,7 @@ class Switch(Option):
 
     takes_value = False
 
-    def __get__(self, options: "_HasTexts", owner: type | None = None) -> bool:
+    def __get__(self, options: "_HasTexts", owner: "type | None" = None) -> bool:
         return is_on(options.texts[self.name])
 
     def to_text(self, value: "Any") -> str:
@@ -166,7 +166,7 @@ class Switch(Option):
 class OffSwitch(Switch):
     """A boolean that is on by default. Its flag and its variable turn it off."""
 
-    def __get__(self, options: "_HasTexts", owner: type | None = None) -> bool:
+    def __get__(self, options: "_HasTexts", owner: "type | None" = None) -> bool:
         return not super().__get__(options, owner)
 
     def to_text(self, value: "Any") -> str:
