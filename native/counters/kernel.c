@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "support/portability.h"
 #include "support/system.h"
 
 enum { PREFERRED_FD = 256, STANDARD_STREAMS = 3 };
@@ -15,7 +16,7 @@ enum { PREFERRED_FD = 256, STANDARD_STREAMS = 3 };
 struct perf_event_attr pz_attributes(const struct pz_encoding *encoding, enum pz_mode modes,
                                      const struct pz_target *target)
 {
-    return (struct perf_event_attr){
+    struct perf_event_attr attr = {
         .size = sizeof(struct perf_event_attr),
         .type = encoding->type,
         .config = encoding->config[0],
@@ -28,9 +29,11 @@ struct perf_event_attr pz_attributes(const struct pz_encoding *encoding, enum pz
         .exclude_kernel = !(modes & PZ_MODE_KERNEL),
         .exclude_hv = modes != PZ_MODE_BOTH,
         .inherit = target->threads,
-        .inherit_thread = target->threads && !target->pid,
         .enable_on_exec = target->on_exec,
     };
+    if (target->threads && !target->pid)
+        pz_set_inherit_thread(&attr);
+    return attr;
 }
 
 /* This goes through syscall(), as close() is a point at which the thread can be cancelled. */

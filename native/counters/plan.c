@@ -216,7 +216,7 @@ void pz_plan_report_raw_counts(const struct pz_plan *plan, void (*tell)(const ch
 {
     for (size_t at = 0; at < plan->events.count; at++) {
         const struct pz_event *event = &plan->events.items[at];
-        if (!event->fractional_scale || *event->problem)
+        if (event->fractional_scale == 0 || *event->problem)
             continue;
         char sentence[400];
         pz_set_text(sentence, "%s is a raw count, in units of %g%s%s", event->label,

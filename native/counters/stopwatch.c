@@ -2,8 +2,7 @@
 
 #include "counters/stopwatch.h"
 
-#include <unistd.h>
-
+#include "support/portability.h"
 #include "support/system.h"
 #include "support/text.h"
 
@@ -30,7 +29,7 @@ void pz_stopwatch_start(struct pz_stopwatch *self)
     const struct pz_target *target = &self->plan->options.target;
     /* A meter is reused only by the thread that opened it, and only if it has had no error. One
      * for all of a process's threads is always opened afresh. */
-    if (self->fork_count != fork_count || self->tid != gettid() || target->threads ||
+    if (self->fork_count != fork_count || self->tid != pz_gettid() || target->threads ||
         self->meter.error)
         pz_stopwatch_close(self);
     if (self->open)
@@ -38,7 +37,7 @@ void pz_stopwatch_start(struct pz_stopwatch *self)
     else
         pz_meter_open(&self->meter, self->plan, target, PZ_EVERY_EVENT_SET);
     self->open = self->running = self->started = true;
-    self->tid = gettid();
+    self->tid = pz_gettid();
     self->fork_count = fork_count;
     self->counts = (struct pz_counts_so_far){0};
     /* Discard what has been counted up to here. */

@@ -55,7 +55,10 @@ ssize_t pz_system_write(int fd, const void *bytes, size_t size)
     sigaddset(&fatal, SIGPIPE);
     sigaddset(&fatal, SIGXFSZ);
     pthread_sigmask(SIG_BLOCK, &fatal, &before);
-    ssize_t written = TEMP_FAILURE_RETRY(write(fd, bytes, size));
+    ssize_t written;
+    do
+        written = write(fd, bytes, size);
+    while (written < 0 && errno == EINTR);
     int error = errno;
     if (written < 0 && (error == EPIPE || error == EFBIG)) {
         /* Consume the signal that the write raised, so that it is not delivered once unblocked. */

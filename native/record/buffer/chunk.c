@@ -1,8 +1,6 @@
 /* Gives threads their blocks, and copies each full one to the file. See chunk.h. */
 #include "record/buffer/chunk.h"
 
-#include <unistd.h>
-
 #include "format/checksum.h"
 #include "record/base/block_buffer.h"
 #include "record/base/lock.h"
@@ -14,6 +12,7 @@
 #include "record/storage/file.h"
 #include "record/storage/space.h"
 #include "record/storage/warnings.h"
+#include "support/portability.h"
 
 enum {
     /* A chunk lists no more open calls than this, so that deep recursion leaves room for
@@ -129,7 +128,7 @@ static void put_open_calls(struct pz_thread *thread)
 static void put_preamble(struct pz_thread *thread)
 {
     struct pz_chunk_record chunk = {
-        .tid = (uint64_t)gettid(),
+        .tid = (uint64_t)pz_gettid(),
         .sequence = thread->buffer.chunk_count,
         .time_ns = thread->fast.last_probe_ns,
         .depth = count_recorded_open_calls(thread),

@@ -53,7 +53,7 @@ static bool prepare(int outer_fd, const char *key)
         return false;
     /* Some file systems accept a mode and ignore it. */
     struct stat status;
-    if (fstat(outer_fd, &status) || (status.st_mode & ACCESSPERMS) != OUTER_MODE)
+    if (fstat(outer_fd, &status) || (status.st_mode & 0777) != OUTER_MODE)
         return true;
     return !fchmodat(outer_fd, key, INNER_MODE, 0);
 }

@@ -11,7 +11,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -20,6 +19,7 @@
 #include "format/checksum.h"
 #include "record/base/simulator_markers.h"
 #include "record/storage/descriptor.h"
+#include "support/portability.h"
 #include "support/system.h"
 
 /* The file is read and written only at given offsets, which leaves its descriptor's own offset free
@@ -222,9 +222,9 @@ void pz_block_buffer_release(struct pz_block_buffer *buffer)
 static void forbid_copy_on_write(int fd)
 {
     long flags = 0;
-    if (!ioctl(fd, FS_IOC_GETFLAGS, &flags)) {
+    if (!pz_ioctl(fd, FS_IOC_GETFLAGS, &flags)) {
         flags |= FS_NOCOW_FL;
-        ioctl(fd, FS_IOC_SETFLAGS, &flags);
+        pz_ioctl(fd, FS_IOC_SETFLAGS, &flags);
     }
 }
 

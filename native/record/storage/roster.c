@@ -9,6 +9,7 @@
 
 #include "format/format.h"
 #include "record/storage/descriptor.h"
+#include "support/portability.h"
 #include "support/system.h"
 #include "support/text.h"
 
@@ -78,7 +79,7 @@ static bool append_failure(const char *directory)
     if (append_line(directory))
         return true;
     pz_set_text(roster.path, "%s/" PZ_INCOMPLETE_NAME, directory);
-    return !mknod(roster.path, S_IFREG | 0666, 0) || !access(roster.path, F_OK);
+    return !pz_mknod(roster.path, S_IFREG | 0666) || !access(roster.path, F_OK);
 }
 
 /* The note is a symbolic link whose target is the line, for the same reason. */

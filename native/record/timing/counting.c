@@ -1,8 +1,6 @@
 /* Sets a thread up to read the recording's named events, in the cheapest way that they allow. */
 #include "record/timing/counting.h"
 
-#include <unistd.h>
-
 #include "record/base/lock.h"
 #include "record/base/simulator_config.h"
 #include "record/buffer/chunk.h"
@@ -11,6 +9,7 @@
 #include "record/meters/events.h"
 #include "record/meters/other_threads.h"
 #include "record/meters/overhead.h"
+#include "support/portability.h"
 
 void pz_counting_put_pending(struct pz_thread *thread)
 {
@@ -134,7 +133,7 @@ void pz_counting_open(struct pz_thread *thread)
         return;
     reader->sampling = recorded->sample_one_in > 1;
     reader->sample_threshold = UINT64_MAX / recorded->sample_one_in;
-    reader->random = pz_system_ticks() ^ (uint64_t)gettid() << 40;
+    reader->random = pz_system_ticks() ^ (uint64_t)pz_gettid() << 40;
     open_event_set(thread);
 
     /* A reader that opened nothing is still needed if another event set may follow. */

@@ -10,6 +10,7 @@
 #include "record/meters/overhead.h"
 #include "record/storage/warnings.h"
 #include "record/timing/counting.h"
+#include "support/portability.h"
 
 enum {
     /* How long the thread's CPU time, and the time itself, may be derived rather than read. The
@@ -86,11 +87,14 @@ static void put_off_cpu_time(struct pz_thread *thread, int64_t off_cpu_ns)
 
 static void put_cpu_if_changed(struct pz_thread *thread)
 {
+    uint64_t last = thread->counting.cpu_record;
+    if (last && sched_getcpu() == (int)pz_b_of(last))
+        return;
     unsigned cpu, node;
-    if (getcpu(&cpu, &node))
+    if (pz_getcpu(&cpu, &node))
         return;
     uint64_t record = pz_short(PZ_CPU, node, cpu);
-    if (record != thread->counting.cpu_record) {
+    if (record != last) {
         thread->counting.cpu_record = record;
         pz_put(thread, record);
     }
