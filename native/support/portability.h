@@ -1,4 +1,4 @@
-/* What glibc 2.28, musl or the headers of Linux 4.18 lack.
+/* What GCC 10, glibc 2.28, musl or the headers of Linux 4.18 lack.
  *
  * Nothing here depends on the headers or the C library of the build, so a library that is built on
  * an old system can do on a new one all that a library built there can. */
@@ -25,5 +25,17 @@ int pz_mknod(const char *path, mode_t mode);
 
 /* Sets the bit `inherit_thread`, which came with Linux 5.13. An older kernel refuses the event. */
 void pz_set_inherit_thread(struct perf_event_attr *attr);
+
+/* As __builtin_thread_pointer(), which came to x86-64 with GCC 11. */
+static inline char *pz_thread_pointer(void)
+{
+#if defined(__x86_64__)
+    char *pointer;
+    __asm__("mov %%fs:0, %0" : "=r"(pointer));
+    return pointer;
+#else
+    return __builtin_thread_pointer();
+#endif
+}
 
 #endif
