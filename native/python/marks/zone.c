@@ -237,12 +237,29 @@ static PyObject *get_self(PyObject *descriptor, PyObject *instance, PyObject *Py
     return Py_NewRef(instance ? instance : ((self_descriptor *)descriptor)->method);
 }
 
+/* The descriptor's __get__, which a `with` does not use. From Python 3.15 ExitStack does, and it
+ * must get an ordinary method. */
+static PyObject *get_method(PyObject *descriptor, PyObject *args)
+{
+    PyObject *instance, *owner;
+    if (!PyArg_UnpackTuple(args, "__get__", 1, 2, &instance, &owner))
+        return NULL;
+    PyObject *method = ((self_descriptor *)descriptor)->method;
+    return instance == Py_None ? Py_NewRef(method) : PyMethod_New(method, instance);
+}
+
+static PyMethodDef self_descriptor_methods[] = {
+    {"__get__", get_method, METH_VARARGS | METH_COEXIST, NULL},
+    {0},
+};
+
 static PyTypeObject self_descriptor_type = {
     .ob_base = {PyObject_HEAD_INIT(NULL) 0},
     .tp_name = "perfzone._marks.SelfDescriptor",
     .tp_basicsize = sizeof(self_descriptor),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
     .tp_descr_get = get_self,
+    .tp_methods = self_descriptor_methods,
 };
 
 /* Makes `zone.__enter__` and `zone.__exit__` ordinary bound methods, where the descriptor would
