@@ -180,6 +180,36 @@ def test_closing_a_generator_with_no_try_ends_its_call():
     assert row(rec, "generator")["status"] == "cancelled"
 
 
+@pytest.mark.parametrize("items", [[1, 2], (1, 2), "ab", range(2), {1: 0, 2: 0}, [b"", None]])
+def test_a_yield_from_a_container_is_driven_as_before(items):
+    def each():
+        yield from items
+
+    def drive(function):
+        seen = [list(function()) for _ in range(50)]  # The interpreter specialises the loop.
+        for end in ("close", "throw", "send", "tracer"):
+            started = function()
+            seen += [next(started), isinstance(started.gi_yieldfrom, list | tuple | str)]
+            try:
+                if end == "close":
+                    started.close()
+                elif end == "tracer":  # Inside a tracer the generator goes on with no events.
+                    sys.settrace(lambda *_, started=started: seen.extend(started))
+                    look()
+                else:
+                    getattr(started, end)(KeyError())
+            except (KeyError, AttributeError) as error:
+                seen.append(repr(error))
+            finally:
+                sys.settrace(None)
+        return seen
+
+    with pz.record() as rec:
+        assert drive(pz.zone("each")(each)) == drive(each)
+    statuses = [call["status"] for call in rows(rec)]
+    assert statuses[:53] == ["ok"] * 50 + ["cancelled", "error", "error"]
+
+
 def test_types_coroutine_can_come_after_the_zone():
     @types.coroutine
     @pz.zone("bridge")

@@ -15,7 +15,9 @@ void pz_before_yield(const pz_py_frame *frame, enum pz_yield_kind kind, pz_stack
 {
     enum pz_suspension how = pz_suspension_of(pz_frame_code(frame), kind);
     bool had_calls = pz_step_suspend(frame, how);
-    if (!had_calls || kind == PZ_AFTER_YIELD || Py_IS_TYPE(pz_slot_get(awaited), &pz_delegate_type))
+    if (!had_calls || kind == PZ_AFTER_YIELD || pz_awaited_is_sequence(awaited))
+        return;
+    if (Py_IS_TYPE(pz_slot_get(awaited), &pz_delegate_type))
         return;
     delegate_object *delegate = PyObject_GC_New(delegate_object, &pz_delegate_type);
     if (!delegate) {
@@ -72,10 +74,8 @@ static PyObject *call_inside_frame(delegate_object *delegate, PyObject *method, 
         pz_step_suspend(frame, delegate->how);
     else
         delegate->frame = NULL;
-    if (caller != frame) {
-        *current = caller;
-        frame->previous = NULL;
-    }
+    if (caller != frame)
+        pz_unlink_frame(pz_thread_state(), frame);
     return result;
 }
 

@@ -59,7 +59,22 @@ PZ_INLINE pz_py_frame **pz_frame_link(const PyThreadState *state)
 #endif
 }
 
-/* Returns the running frame, or NULL if no Python code is running on the thread. */
+/* Takes the running frame off the thread, and leaves its caller running. */
+PZ_INLINE void pz_unlink_frame(PyThreadState *state, pz_py_frame *frame)
+{
+#if PY_VERSION_HEX >= 0x030f0000
+    /* Python's sampling profiler reuses what it has read of the stack below this frame. */
+    if (state->last_profiled_frame == frame) {
+        state->last_profiled_frame = frame->previous;
+        state->last_profiled_frame_seq++;
+    }
+#endif
+    *pz_frame_link(state) = frame->previous;
+    frame->previous = NULL;
+}
+
+/* Returns the running frame. If no Python code is running on the thread, that is NULL, or from 3.15
+ * a frame of the interpreter's own, whose code is None. */
 PZ_INLINE const pz_py_frame *pz_frame(const PyThreadState *state) { return *pz_frame_link(state); }
 
 /* Returns the calling frame, or NULL. It passes over the frames that the interpreter adds where C
@@ -160,14 +175,31 @@ PZ_INLINE void pz_slot_set(pz_stack_slot *slot, PyObject *value) { Py_SETREF(*sl
 #endif
 
 /* In a callback of sys.monitoring, these give the place of the iterator that an `await` or a `yield
- * from` is waiting for. It lies below the value in transit, if that is still on the stack. */
-#if PY_VERSION_HEX >= 0x030e0000
+ * from` is waiting for. It lies below the value in transit, if that is still on the stack. From
+ * 3.15 there is an index between the two (see pz_awaited_is_sequence()). */
+#if PY_VERSION_HEX >= 0x030f0000
+#define pz_awaited_at_yield(frame) ((frame)->stackpointer - 3)
+#define pz_awaited_at_resume(frame) ((frame)->stackpointer - 3)
+#elif PY_VERSION_HEX >= 0x030e0000
 #define pz_awaited_at_yield(frame) ((frame)->stackpointer - 2)
 #define pz_awaited_at_resume(frame) ((frame)->stackpointer - 2)
 #else
 #define pz_awaited_at_yield(frame) ((pz_stack_slot *)(frame)->localsplus + (frame)->stacktop - 1)
 #define pz_awaited_at_resume(frame) ((pz_stack_slot *)(frame)->localsplus + (frame)->stacktop - 2)
 #endif
+
+/* From 3.15 a `yield from` makes no iterator for a list or the like. The sequence is then in the
+ * iterator's place, and the slot above has an index where it otherwise has NULL. */
+PZ_INLINE bool pz_awaited_is_sequence(const pz_stack_slot *awaited)
+{
+#if PY_VERSION_HEX >= 0x030f0000
+    enum { INTEGER_FLAGS = 3 };
+    return (awaited[1].bits & INTEGER_FLAGS) == INTEGER_FLAGS;
+#else
+    (void)awaited;
+    return false;
+#endif
+}
 
 /* Returns the address of the running instruction, or NULL. It tells one place in the program from
  * every other, for as long as its code object lives. */

@@ -6,6 +6,7 @@ object is made, so a copy, such as types.coroutine or torch.compile makes, is st
 
 import functools
 import sys
+from collections.abc import Iterable
 from opcode import opmap
 from types import CodeType
 from typing import Any
@@ -15,8 +16,11 @@ from perfzone import _marks
 _FREE_TOOL_IDS = (4, 3)  # These are reserved for no kind of tool.
 _monitoring: Any = getattr(sys, "monitoring", None)
 
-# From 3.13, this bit of a RESUME's argument says that the yield before it is outside any `try`.
+# In 3.13 and 3.14, this bit of a RESUME's argument says that the yield before it is outside any `try`.
 _OUTSIDE_TRY = 0x4
+
+# From 3.15 the events of exceptions can be switched on for marked code alone, as the others can.
+_EVENTS_OF_ALL_CODE = ("PY_UNWIND", "PY_THROW") if sys.version_info < (3, 15) else ()
 
 
 @functools.cache
@@ -28,19 +32,27 @@ def enable() -> bool:
     _monitoring.use_tool_id(tool, "perfzone")
     for name, callback in _marks.CALLBACKS.items():
         _monitoring.register_callback(tool, getattr(_monitoring.events, name), callback)
-    _monitoring.set_events(tool, _monitoring.events.PY_UNWIND | _monitoring.events.PY_THROW)
-    return _marks.before_code(functools.partial(_on_new_code, tool))
+    _monitoring.set_events(tool, _event_set(_EVENTS_OF_ALL_CODE))
+    local_events = _event_set(_marks.CALLBACKS.keys() - _EVENTS_OF_ALL_CODE)
+    return _marks.before_code(functools.partial(_on_new_code, tool, local_events))
+
+
+def _event_set(names: Iterable[str]) -> int:
+    return sum(getattr(_monitoring.events, name) for name in names)
 
 
 def add_marker(code: CodeType, marker: _marks.Marker) -> CodeType:
     """A copy of the code that has the marker as its last constant."""
-    return code.replace(co_code=_always_closed(code.co_code), co_consts=(*code.co_consts, marker))
+    if sys.version_info < (3, 15):
+        code = code.replace(co_code=_always_closed(code.co_code))
+    return code.replace(co_consts=(*code.co_consts, marker))
 
 
 def _always_closed(instructions: bytes) -> bytes:
     """Have every yield claim to be inside a `try`.
 
-    Otherwise close() takes a short cut that does not run the frame, and so reports no event.
+    Otherwise close() takes a short cut that does not run the frame, and so reports no event. From
+    3.15 it never does that to code whose PY_UNWIND is monitored.
     """
     changed = bytearray(instructions)
     for at in range(0, len(changed), 2):
@@ -58,12 +70,10 @@ def is_continuation(code: CodeType) -> bool:
     return code.co_name.startswith("torch_dynamo_resume_in_")
 
 
-def _on_new_code(tool: int, code: CodeType, marker: _marks.Marker) -> None:
+def _on_new_code(tool: int, events: int, code: CodeType, marker: _marks.Marker) -> None:
     """Switch on the events of code that has a marker, and make sure that the marker comes last."""
     if is_continuation(code):
         return
     if code.co_consts[-1] is not marker:
         _marks.set_constants(code, (*code.co_consts, marker))
-    events = _monitoring.events
-    wanted = events.PY_START | events.PY_RETURN | events.PY_YIELD | events.PY_RESUME
-    _monitoring.set_local_events(tool, code, wanted)
+    _monitoring.set_local_events(tool, code, events)
