@@ -5,15 +5,17 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <time.h>
 
 #include "counters/usage.h"
+#include "support/rseq.h"
 #include "support/system.h"
 
 /* The monotonic clock and the CPU clock cannot be read at the same instant, so they seem to
  * disagree, by less than this. */
 enum { CLOCK_NOISE_NS = 2000 };
 
-enum { MAX_TRIES = 8 };
+enum { MAX_TRIES = 8, TEST_SLEEPS = 3, TEST_SLEEP_NS = 10000 };
 
 const char *const pz_default_event_names[] = {"task-clock", "page-faults", "context-switches"};
 
@@ -43,13 +45,46 @@ static int open_rings(struct pz_counters *counters)
     return 0;
 }
 
-/* With no counters wanted, a change of CPU is all that a probe has to notice. */
+/* With nothing to count, a change of CPU is all that a probe has to notice. */
 static void watch_cpu_number(struct pz_counters *counters)
 {
-    const uint32_t *cpu = pz_system_cpu_word();
-    counters->watchable = cpu != NULL;
-    if (cpu)
-        counters->watched[PZ_RING_SWITCHES] = cpu;
+    counters->cpu_word = pz_rseq_cpu_word();
+    counters->watchable = counters->cpu_word != NULL;
+    if (counters->cpu_word)
+        counters->watched[PZ_RING_SWITCHES] = counters->cpu_word;
+}
+
+void pz_counters_arm(struct pz_counters *counters)
+{
+    if (counters->preemption_word)
+        counters->seen[PZ_RING_SWITCHES] = pz_rseq_arm(counters->preemption_word);
+}
+
+/* Any one sleep could be followed by a preemption, so it takes several in a row to be sure. */
+static bool sleeps_change(uint32_t *preemption_word)
+{
+    for (int sleeps = 0; sleeps < TEST_SLEEPS; sleeps++) {
+        uint32_t armed = pz_rseq_arm(preemption_word);
+        nanosleep(&(struct timespec){.tv_nsec = TEST_SLEEP_NS}, NULL);
+        if (pz_load(preemption_word) == armed)
+            return false;
+    }
+    return true;
+}
+
+/* The self-test runs for the first thread only. */
+static void watch_preemption(struct pz_counters *counters)
+{
+    static enum { UNTESTED, SHOWS_SLEEPS, HIDES_SLEEPS } kernel;
+    counters->cpu_word = pz_rseq_cpu_word();
+    counters->preemption_word = pz_rseq_preemption_word();
+    if (!counters->preemption_word)
+        return;
+    if (pz_load(&kernel) == UNTESTED)
+        pz_store(&kernel, sleeps_change(counters->preemption_word) ? SHOWS_SLEEPS : HIDES_SLEEPS);
+    counters->shows_sleeps = pz_load(&kernel) == SHOWS_SLEEPS;
+    counters->watched[PZ_RING_SWITCHES] = counters->preemption_word;
+    pz_counters_arm(counters);
 }
 
 /* How many more switches getrusage has counted than the ring has. This is a lower bound, as a
@@ -105,9 +140,13 @@ int pz_counters_open(struct pz_counters *counters, bool wanted)
     if (error) {
         pz_counters_close(counters, false);
         source = pz_usage_works() ? PZ_SOURCE_RUSAGE : PZ_SOURCE_MISSING;
-    } else {
-        watch_rings(counters);
     }
+    if (source == PZ_SOURCE_PERF_RING)
+        watch_rings(counters);
+    else if (source == PZ_SOURCE_RUSAGE)
+        watch_preemption(counters);
+    else
+        watch_cpu_number(counters);
     counters->sources[PZ_PAGE_FAULTS] = counters->sources[PZ_CONTEXT_SWITCHES] = (uint8_t)source;
 
     counters->cpu_read_at_ns = pz_system_monotonic_ns();
@@ -153,27 +192,35 @@ struct pz_reading pz_counters_read(const struct pz_counters *counters)
 void pz_counters_account(struct pz_counters *counters, struct pz_reading reading)
 {
     counters->accounted = reading;
+    if (counters->preemption_word)
+        return;
     for (enum pz_ring_kind kind = 0; kind < PZ_RING_KINDS; kind++)
         counters->seen[kind] = counters->heads[kind] ? (uint32_t)reading.totals[kind]
                                                      : pz_load(counters->watched[kind]);
 }
 
-static struct pz_reading read_minus(const struct pz_counters *counters, struct pz_reading amount)
+static struct pz_reading subtract(struct pz_reading reading, struct pz_reading amount)
 {
-    struct pz_reading reading = pz_counters_read(counters);
     for (enum pz_ring_kind kind = 0; kind < PZ_RING_KINDS; kind++)
         reading.totals[kind] -= amount.totals[kind];
     return reading;
 }
 
-struct pz_reading pz_counters_pending(const struct pz_counters *counters)
+struct pz_reading pz_counters_pending(const struct pz_counters *counters, struct pz_reading reading)
 {
-    return read_minus(counters, counters->accounted);
+    return subtract(reading, counters->accounted);
 }
 
 void pz_counters_discard_except(struct pz_counters *counters, struct pz_reading pending)
 {
-    pz_counters_account(counters, read_minus(counters, pending));
+    pz_counters_account(counters, subtract(pz_counters_read(counters), pending));
+}
+
+bool pz_counters_lost_more_than(const struct pz_counters *counters, int64_t now_ns, int64_t ns)
+{
+    int64_t cpu_ns = pz_system_thread_cpu_ns();
+    int64_t lost_ns = (now_ns - counters->cpu_read_at_ns) - (cpu_ns - counters->cpu_ns);
+    return counters->sources[PZ_TASK_CLOCK] && lost_ns > ns + CLOCK_NOISE_NS;
 }
 
 /* Between readings a thread is taken to be on the CPU. A reading shows how much time was lost

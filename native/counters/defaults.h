@@ -29,7 +29,12 @@ struct pz_counters {
      * no fault, no switch, and therefore no change of CPU. */
     const uint32_t *watched[PZ_RING_KINDS];
     uint32_t seen[PZ_RING_KINDS];
-    bool watchable; /* If this is false, the words say nothing and every probe takes a reading. */
+    bool watchable; /* If this is false, the words miss some of that, or all. */
+
+    /* Without rings, these two are from the thread's rseq area, or NULL if it has none. */
+    const uint32_t *cpu_word;
+    uint32_t *preemption_word; /* This is then watched for switches. */
+    bool shows_sleeps;         /* Before Linux 6.19, every switch changes that word. */
 
     uint8_t sources[PZ_DEFAULT_EVENTS];   /* each an enum pz_source */
     const uint64_t *heads[PZ_RING_KINDS]; /* NULL without rings */
@@ -56,11 +61,22 @@ void pz_counters_close(struct pz_counters *counters, bool forked);
 
 struct pz_reading pz_counters_read(const struct pz_counters *counters);
 
+/* Has the preemption word, if there is one, show the next switch. Call it before reading. */
+void pz_counters_arm(struct pz_counters *counters);
+
+/* How many faults or switches `reading` has that are not yet accounted for. */
+static inline uint64_t pz_counters_increase(const struct pz_counters *counters,
+                                            struct pz_reading reading, enum pz_ring_kind kind)
+{
+    return (reading.totals[kind] - counters->accounted.totals[kind]) / pz_ring_stride(kind);
+}
+
 /* Marks everything up to `reading` as accounted for. */
 void pz_counters_account(struct pz_counters *counters, struct pz_reading reading);
 
-/* Returns what has happened but is not yet accounted for. */
-struct pz_reading pz_counters_pending(const struct pz_counters *counters);
+/* Returns the part of `reading` that is not yet accounted for. */
+struct pz_reading pz_counters_pending(const struct pz_counters *counters,
+                                      struct pz_reading reading);
 
 /* Discards all that is not yet accounted for, except `pending`, which is left to be recorded. */
 void pz_counters_discard_except(struct pz_counters *counters, struct pz_reading pending);
@@ -68,6 +84,10 @@ void pz_counters_discard_except(struct pz_counters *counters, struct pz_reading 
 /* Reads the CPU clock and returns how long the thread was off the CPU since `previous_probe_ns`. */
 int64_t pz_counters_off_cpu_ns(struct pz_counters *counters, int64_t now_ns,
                                int64_t previous_probe_ns, bool switched);
+
+/* Whether the thread has surely been off the CPU for longer than `ns` since pz_counters_off_cpu_ns
+ * last read the CPU clock. It makes a system call. */
+bool pz_counters_lost_more_than(const struct pz_counters *counters, int64_t now_ns, int64_t ns);
 
 /* Given what pz_counters_off_cpu_ns has just returned, returns the part of it that the thread spent
  * waiting for a CPU rather than asleep. */

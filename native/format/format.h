@@ -119,6 +119,11 @@ enum pz_kind {
     PZ_UNWATCHED = 15, /* the innermost call may stop and go on with no record of it */
     PZ_SAMPLED = 16,   /* the sampled events are read for the innermost call */
 
+    /* The thread did not read its default counters at the probes between these two. a has a bit for
+     * each event: in the first, those that might move unseen, and in the second those that did. */
+    PZ_UNPOLLED = 17,
+    PZ_POLLED = 18,
+
     PZ_FIRST_LONG = 64,
     PZ_CHUNK = 64,       /* arg: thread; pz_chunk_record */
     PZ_SOURCES = 65,     /* arg: events; one pz_source byte for each */

@@ -25,6 +25,8 @@ static void note_event(struct pz_catalog *catalog, uint32_t event, const uint32_
     catalog->events = pz_max(catalog->events, event + 1);
     if (fields[PZ_EVENT_FIELD_ROLE] == PZ_ROLE_OFF_CPU)
         catalog->off_cpu_events |= bit;
+    if (fields[PZ_EVENT_FIELD_ROLE] == PZ_ROLE_PREEMPTED)
+        catalog->preempted_events |= bit;
     if (fields[PZ_EVENT_FIELD_FLAGS] & PZ_EVENT_SAMPLED)
         catalog->sampled_events |= bit;
 }

@@ -17,10 +17,11 @@ struct pz_definition {
 struct pz_catalog {
     struct pz_vector definitions; /* pointers, in the file's order */
     struct pz_map by_id;
-    uint32_t events;         /* one more than the highest number of an event */
-    uint64_t off_cpu_events; /* a bit for each event with PZ_ROLE_OFF_CPU */
-    uint64_t sampled_events; /* a bit for each event with PZ_EVENT_SAMPLED */
-    bool omits;              /* some zone has a PZ_DEFINE_OMITTED */
+    uint32_t events;           /* one more than the highest number of an event */
+    uint64_t off_cpu_events;   /* a bit for each event with PZ_ROLE_OFF_CPU */
+    uint64_t preempted_events; /* the same for PZ_ROLE_PREEMPTED */
+    uint64_t sampled_events;   /* a bit for each event with PZ_EVENT_SAMPLED */
+    bool omits;                /* some zone has a PZ_DEFINE_OMITTED */
 };
 
 /* Adds one definition without checking it. Returns false if memory runs out. */

@@ -5,6 +5,7 @@
 
 #include "replay/calls.h"
 #include "replay/queues.h"
+#include "replay/unpolled.h"
 
 /* Gives up on the thread's records until its next chunk. */
 static void lose_track(struct pz_replay *replay, struct pz_replayed_thread *thread)
@@ -124,6 +125,8 @@ static void take_count(struct pz_replay *replay, struct pz_replayed_thread *thre
 static void take_sources(struct pz_replay *replay, struct pz_replayed_thread *thread,
                          const uint8_t *sources, size_t count)
 {
+    /* Every chunk states its sources, so this also ends a span whose PZ_POLLED has been lost. */
+    pz_unpolled_end(replay, thread);
     uint64_t was_missing = thread->missing;
     thread->missing = 0;
     for (uint32_t event = 0; event < replay->catalog->events; event++) {
@@ -201,6 +204,12 @@ static bool play_other(struct pz_replay *replay, struct pz_replayed_thread *thre
     case PZ_GAP:
         if (pz_a_of(word) < PZ_MAX_EVENTS)
             pz_call_mark_missing(replay, thread, UINT64_C(1) << pz_a_of(word));
+        break;
+    case PZ_UNPOLLED:
+        pz_unpolled_begin(replay, thread, *records);
+        break;
+    case PZ_POLLED:
+        pz_unpolled_end(replay, thread);
         break;
     case PZ_SAMPLED:
         thread->top->state.flags |= PZ_CALL_SAMPLED;

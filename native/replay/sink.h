@@ -36,13 +36,21 @@ struct pz_lane {
     uint64_t error_ns;  /* the largest in any zone's start; UINT64_MAX once one is unknown */
 };
 
+/* The records from a PZ_UNPOLLED to its PZ_POLLED. See unpolled.h. */
+struct pz_unpolled_span {
+    bool is_open;
+    uint64_t events;    /* a bit for each that is missing only until the span ends */
+    uint64_t new_calls; /* how many of the calls that are open at its end were entered in it */
+};
+
 struct pz_replayed_thread {
     uint64_t index; /* as the file numbers it */
     uint64_t tid;
     struct pz_vector name;
     uint8_t sources[PZ_MAX_EVENTS];       /* each event's pz_source now */
     uint8_t known_sources[PZ_MAX_EVENTS]; /* the latest that each has had, other than missing */
-    uint64_t missing;                     /* a bit for each event that has no source */
+    uint64_t missing;                     /* a bit for each event that is not being read */
+    struct pz_unpolled_span unpolled;
     uint64_t now_ns;
     uint64_t cpu_record; /* the latest PZ_CPU, or 0 */
     bool exited;

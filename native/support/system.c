@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <linux/perf_event.h>
 #include <signal.h>
-#include <stddef.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -14,10 +13,6 @@
 #include <unistd.h>
 
 #include "support/text.h"
-
-/* glibc 2.35 and later register an rseq area for every thread, and say where it is. */
-extern const ptrdiff_t __rseq_offset __attribute__((weak));
-extern const unsigned __rseq_size __attribute__((weak));
 
 bool pz_system_trusts_ticks(void)
 {
@@ -73,14 +68,6 @@ ssize_t pz_system_write(int fd, const void *bytes, size_t size)
 int pz_system_perf_open(struct perf_event_attr *attr, int tid, int cpu, int leader)
 {
     return (int)syscall(SYS_perf_event_open, attr, tid, cpu, leader, PERF_FLAG_FD_CLOEXEC);
-}
-
-const uint32_t *pz_system_cpu_word(void)
-{
-    if (!&__rseq_size || !__rseq_size)
-        return NULL;
-    const uint32_t *rseq = (void *)((char *)__builtin_thread_pointer() + __rseq_offset);
-    return &rseq[1]; /* struct rseq's cpu_id */
 }
 
 void pz_system_replace_mapping(void *address, uint64_t bytes)

@@ -61,9 +61,6 @@ ssize_t pz_system_write(int fd, const void *bytes, size_t size);
 /* Calls perf_event_open(). Returns a descriptor, or -1 with errno set. */
 int pz_system_perf_open(struct perf_event_attr *attr, int tid, int cpu, int leader);
 
-/* A word that always holds the calling thread's CPU number, or NULL. */
-const uint32_t *pz_system_cpu_word(void);
-
 /* Puts private zeroed memory in place of a mapping, in one step. The file or event behind it is
  * released, and a thread that is still using the addresses comes to no harm. */
 void pz_system_replace_mapping(void *address, uint64_t bytes);

@@ -31,8 +31,8 @@ struct pz_fast_limits {
  * ones in the fewest cache lines, and within reach of the shortest instructions.
  *
  * There are three fast paths: for time and the default counters alone, for one group of named
- * events in registers, and for any other named events. Each has a generation here. It equals
- * pz_generation while that path is open to the thread, so one comparison checks everything.
+ * events in registers, and for any other probe. Each has a generation here. It equals pz_generation
+ * while that path is open to the thread, so one comparison checks everything.
  */
 struct pz_thread_fast {
     uint64_t timed_generation;
@@ -42,13 +42,14 @@ struct pz_thread_fast {
     struct pz_open_call *stack_last; /* the last place on the stack */
     uint64_t id_bias;                /* a call's id, less the word address of its record */
     int64_t last_probe_ns;
+    uint64_t quiet_ns; /* The fast path is only for a probe that comes this soon after the last. */
     struct pz_fast_limits entry, exit;
     struct pz_clock clock;
     struct pz_counters counters;    /* the default counters */
     struct pz_event_reader *reader; /* NULL if there are no named events to read */
     struct pz_group *registers;     /* the reader's only group, if register_probe.h can read it */
     uint64_t registers_generation;
-    uint64_t counted_generation;
+    uint64_t any_probe_generation;
 };
 
 /* How the thread stands towards the recording. threads/attach.c keeps this up to date. */
@@ -88,6 +89,19 @@ struct pz_thread_counting {
     int64_t cpu_before_ns; /* a lower bound on its CPU time before the recording started */
 };
 
+/* When a thread without perf rings reads its counters, which meters/polling.c decides. */
+struct pz_thread_polling {
+    bool at_every_probe;
+    bool has_unplaced_switches;  /* The last span had some, whose time is not yet written. */
+    int64_t due_ns;              /* when an entry probe must take the slow path, whatever else */
+    int64_t longest_unpolled_ns; /* the longest interval in the open span, or 0 if none is open */
+    uint64_t long_zones;         /* a pz_zone_bit for each zone whose next call may be long */
+    int64_t budget_ns;
+    int64_t grant_ns; /* what the budget is raised to after a switch that could have hidden */
+    int64_t polled_at_ns;
+    size_t checked_word; /* where the cursor was when meters/write_back.c last looked */
+};
+
 /* Who the records are from. */
 struct pz_thread_identity {
     uint64_t index;             /* the thread's number in the recording */
@@ -104,6 +118,7 @@ struct pz_thread {
     struct pz_thread_stack stack;
     struct pz_thread_buffer buffer;
     struct pz_thread_counting counting;
+    struct pz_thread_polling polling;
     struct pz_thread_identity identity;
 
     /* The list of all threads, under the lock. `link` is the pointer that points to this one. */
@@ -122,7 +137,7 @@ static inline void pz_enable_fast_path(struct pz_thread *thread, uint64_t genera
 {
     thread->fast.timed_generation = thread->fast.reader ? 0 : generation;
     thread->fast.registers_generation = thread->fast.registers ? generation : 0;
-    thread->fast.counted_generation = thread->fast.reader ? generation : 0;
+    thread->fast.any_probe_generation = generation;
 }
 
 /* Sends all of the thread's probes down the slow path. No recording has the generation 0. */
@@ -135,6 +150,7 @@ static inline void pz_disable_fast_path(struct pz_thread *thread)
 PZ_INLINE void pz_force_slow_path(struct pz_thread *thread)
 {
     thread->fast.entry.ticks = thread->fast.exit.ticks = 0;
+    thread->polling.due_ns = 0;
 }
 
 /* A number that changes whenever the thread takes a page fault. */

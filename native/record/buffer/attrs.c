@@ -6,8 +6,8 @@
 
 #include "record/base/generation.h"
 #include "record/base/lock.h"
+#include "record/base/records.h"
 #include "record/buffer/names.h"
-#include "record/buffer/records.h"
 #include "record/meters/events.h"
 #include "record/storage/warnings.h"
 

@@ -1,9 +1,9 @@
 /* Manages the block of the shared chunks as if it were a thread's. */
 #include "record/buffer/shared.h"
 
+#include "record/base/records.h"
 #include "record/base/thread.h"
 #include "record/buffer/chunk.h"
-#include "record/buffer/records.h"
 #include "record/storage/definitions.h"
 #include "record/storage/file.h"
 

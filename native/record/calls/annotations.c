@@ -2,10 +2,10 @@
 
 #include "record/base/generation.h"
 #include "record/base/lock.h"
+#include "record/base/records.h"
 #include "record/base/text.h"
 #include "record/base/thread.h"
 #include "record/buffer/chunk.h"
-#include "record/buffer/records.h"
 #include "record/meters/overhead.h"
 #include "record/storage/warnings.h"
 #include "record/threads/attach.h"

@@ -6,10 +6,10 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "record/base/records.h"
 #include "record/base/simulator_config.h"
 #include "record/base/thread.h"
 #include "record/buffer/chunk.h"
-#include "record/buffer/records.h"
 #include "record/threads/attach.h"
 #include "support/text.h"
 

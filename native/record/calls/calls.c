@@ -9,14 +9,15 @@
 
 #include "record/base/generation.h"
 #include "record/base/lock.h"
+#include "record/base/records.h"
 #include "record/base/simulator_config.h"
 #include "record/base/text.h"
 #include "record/base/thread.h"
 #include "record/buffer/names.h"
-#include "record/buffer/records.h"
 #include "record/calls/simulator.h"
 #include "record/meters/event_reader.h"
 #include "record/meters/overhead.h"
+#include "record/meters/polling.h"
 #include "record/storage/file.h"
 #include "record/storage/warnings.h"
 #include "record/threads/attach.h"
@@ -91,6 +92,7 @@ static PZ_NOINLINE pz_call push_with_any_probe(struct pz_thread *thread, uint32_
 {
     bool counted = thread->fast.reader && pz_sample_next_call(thread->fast.reader);
     int64_t now_ns = 0;
+    pz_polling_note_begin(thread, zone);
     if (!thread->status.dropping)
         now_ns = counted ? pz_counted_entry_probe(thread) : pz_timed_entry_probe(thread);
     if (!now_ns) {
@@ -221,7 +223,7 @@ PZ_INLINE pz_call begin(uint32_t zone, uint64_t key, uint64_t context, bool has_
             return push(thread, zone, key, probe, false);
         if (thread->fast.registers_generation == generation)
             return push_by_register(thread, zone, key);
-        if (thread->fast.counted_generation == generation)
+        if (thread->fast.any_probe_generation == generation)
             return push_with_any_probe(thread, zone, key);
     }
     return begin_slowly(zone, key, context);
@@ -312,7 +314,7 @@ PZ_INLINE bool end(uint32_t zone, uint64_t key, uint64_t context, bool has_conte
             return pop(thread, zone, probe);
         if (thread->fast.registers_generation == generation)
             return pop_by_register(thread, zone);
-        if (thread->fast.counted_generation == generation)
+        if (thread->fast.any_probe_generation == generation)
             return pop_with_any_probe(thread, zone);
     }
     return end_slowly(zone, key, context);

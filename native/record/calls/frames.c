@@ -1,7 +1,7 @@
 /* Marks frames. They are numbered for the life of the process, whether or not it is recording. */
+#include "record/base/records.h"
 #include "record/base/thread.h"
 #include "record/buffer/history.h"
-#include "record/buffer/records.h"
 #include "record/buffer/shared.h"
 #include "record/meters/overhead.h"
 #include "record/threads/attach.h"

@@ -5,12 +5,12 @@
 #include <inttypes.h>
 
 #include "record/base/lock.h"
+#include "record/base/records.h"
 #include "record/base/text.h"
 #include "record/base/thread.h"
 #include "record/buffer/attrs.h"
 #include "record/buffer/history.h"
 #include "record/buffer/names.h"
-#include "record/buffer/records.h"
 #include "record/buffer/shared.h"
 #include "record/meters/overhead.h"
 #include "record/storage/definitions.h"

@@ -1,9 +1,9 @@
 /* Suspends and resumes calls that run in steps, as generators, coroutines and tasks do. Between its
  * steps a call is off the thread's stack, so it gets no children and gathers no counts. */
 
+#include "record/base/records.h"
 #include "record/base/thread.h"
 #include "record/buffer/chunk.h"
-#include "record/buffer/records.h"
 #include "record/meters/overhead.h"
 #include "record/threads/attach.h"
 #include "record/threads/cross_thread_ends.h"

@@ -13,6 +13,7 @@
 #include "record/calls/gpu.h"
 #include "record/calls/simulator.h"
 #include "record/meters/overhead.h"
+#include "record/meters/polling.h"
 #include "record/storage/definitions.h"
 #include "record/storage/directory.h"
 #include "record/storage/file.h"
@@ -151,6 +152,7 @@ void pz_private_stop(void)
     pz_thread_end_calibration();
     if (pz_is_writing(pz_this_thread))
         pz_cross_thread_ends_collect(pz_this_thread);
+    pz_polling_finish(pz_this_thread);
     pz_lock();
     pz_bump_generation(0, PZ_GENERATION_RECORDING);
     if (pz_file_is_open())

@@ -26,10 +26,19 @@ static uint32_t count_slots(const struct pz_settings *settings, const struct pz_
     return plan->slot_count + other_threads_slots + pz_simulated_event_count() + preempted_slots;
 }
 
+static bool names_a_default(const struct pz_settings *settings)
+{
+    for (size_t at = 0; at < settings->events.count; at++)
+        if (pz_default_event_of(&settings->events.items[at]) < PZ_DEFAULT_EVENTS)
+            return true;
+    return false;
+}
+
 static void make_plan(const struct pz_settings *settings)
 {
     struct pz_recorded_events *recorded = &events.recorded;
     recorded->with_defaults = settings->counters;
+    recorded->names_defaults = names_a_default(settings);
     recorded->with_other_threads = settings->whole_process;
     recorded->sample_one_in = settings->counter_sample.count;
     events.pass = (int64_t)settings->pass.count - 1;

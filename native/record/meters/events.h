@@ -18,6 +18,7 @@
 struct pz_recorded_events {
     struct pz_plan plan; /* for the events that the default counters do not cover */
     bool with_defaults;
+    bool names_defaults; /* The user has named one, and so wants it for every call. */
     bool with_other_threads;
     uint64_t sample_one_in; /* The plan's events are read for one call in this many. */
     uint32_t slot_count;    /* 0 if only time is recorded */

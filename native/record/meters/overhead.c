@@ -4,13 +4,24 @@
 #include "record/base/lock.h"
 #include "record/base/simulator_config.h"
 #include "record/meters/event_reader.h"
+#include "record/meters/polling.h"
+
+/* What the program has counted since the last slow path, which the next one is to record. */
+static struct pz_reading read_pending(struct pz_thread *thread)
+{
+    const struct pz_counters *counters = &thread->fast.counters;
+    if (!pz_is_polling(thread))
+        return pz_counters_pending(counters, pz_counters_read(counters));
+    pz_force_slow_path(thread);
+    return pz_counters_pending(counters, pz_poll(thread, pz_system_monotonic_ns()));
+}
 
 struct pz_overhead pz_overhead_begin(struct pz_thread *thread)
 {
     if (!pz_is_writing(thread) || pz_simulator_is_counting())
         return (struct pz_overhead){0};
     struct pz_overhead overhead = {
-        .pending = pz_counters_pending(&thread->fast.counters),
+        .pending = read_pending(thread),
         .start_ns = pz_system_monotonic_ns() - thread->counting.overhead_ns,
         .last_probe_ns = thread->fast.last_probe_ns,
         .read_events = thread->fast.reader && !thread->fast.reader->in_overhead,
@@ -34,6 +45,7 @@ void pz_overhead_end(struct pz_thread *thread, struct pz_overhead overhead)
         return;
     struct pz_counters *counters = &thread->fast.counters;
     uint64_t switches_before = counters->accounted.totals[PZ_RING_SWITCHES];
+    pz_polling_after_overhead(thread);
     thread->counting.overhead_ns = pz_system_monotonic_ns() - overhead.start_ns;
     if (reader)
         pz_discard_own_events(reader);

@@ -8,13 +8,14 @@
 #include "counters/advice.h"
 #include "record/base/clock.h"
 #include "record/base/lock.h"
+#include "record/base/records.h"
 #include "record/base/text.h"
 #include "record/buffer/chunk.h"
-#include "record/buffer/records.h"
 #include "record/buffer/shared.h"
 #include "record/meters/events.h"
 #include "record/meters/other_threads.h"
 #include "record/meters/overhead.h"
+#include "record/meters/polling.h"
 #include "record/storage/definitions.h"
 #include "record/storage/file.h"
 #include "record/threads/cpu_time.h"
@@ -63,6 +64,7 @@ static void on_thread_exit(void *state)
     pz_this_thread = &pz_placeholder_thread;
     if (pz_is_writing(thread))
         pz_cross_thread_ends_collect(thread);
+    pz_polling_finish(thread);
     pz_lock();
     if (!thread->status.retired) {
         if (thread->status.recording)
@@ -150,6 +152,7 @@ void pz_thread_join(struct pz_thread *thread, uint64_t recording)
         explain_sources(&thread->fast.counters, error);
     pz_clock_init(&thread->fast.clock);
     pz_counting_open(thread);
+    pz_polling_open(thread);
     pz_cpu_time_watch(thread);
     thread->fast.last_probe_ns = thread->fast.clock.anchor.ns;
     thread->buffer.flushed_at_ns = pz_file_is_buffered() ? thread->fast.last_probe_ns : 0;

@@ -2,9 +2,9 @@
 #include "record/threads/stack.h"
 
 #include "record/base/lock.h"
+#include "record/base/records.h"
 #include "record/buffer/chunk.h"
 #include "record/buffer/names.h"
-#include "record/buffer/records.h"
 #include "record/meters/overhead.h"
 #include "record/storage/warnings.h"
 #include "record/timing/counted_probe.h"

@@ -2,8 +2,8 @@
 #include "record/timing/counted_probe.h"
 
 #include "record/base/clock.h"
+#include "record/base/records.h"
 #include "record/buffer/chunk.h"
-#include "record/buffer/records.h"
 #include "record/meters/event_reader.h"
 #include "record/meters/overhead.h"
 #include "record/timing/counting.h"

@@ -2,9 +2,9 @@
 #include "record/timing/counting.h"
 
 #include "record/base/lock.h"
+#include "record/base/records.h"
 #include "record/base/simulator_config.h"
 #include "record/buffer/chunk.h"
-#include "record/buffer/records.h"
 #include "record/meters/event_reader.h"
 #include "record/meters/events.h"
 #include "record/meters/other_threads.h"

@@ -4,10 +4,11 @@
 
 #include <sched.h>
 
+#include "record/base/records.h"
 #include "record/buffer/chunk.h"
-#include "record/buffer/records.h"
 #include "record/meters/event_reader.h"
 #include "record/meters/overhead.h"
+#include "record/meters/polling.h"
 #include "record/storage/warnings.h"
 #include "record/timing/counting.h"
 #include "support/portability.h"
@@ -19,7 +20,6 @@ enum {
     EXIT_WINDOW_NS = 125000,
 
     UNDISTURBED_NS = 5000, /* A slow path that takes longer was probably preempted. */
-    STORE_NS = 500,        /* A store that takes longer probably faulted. */
     TRIES = 3,
 
     FINAL_WORDS = 16, /* room for the records that come after the time off the CPU */
@@ -28,37 +28,20 @@ enum {
 /* This is the most that goes into one record. It is 39 hours, and a thread can sleep for longer. */
 #define MAX_OFF_CPU_RECORD_NS (INT64_C(1) << (PZ_INCREASE_BITS - 1))
 
-static bool has_rings(const struct pz_thread *thread)
-{
-    return thread->fast.counters.heads[0] != NULL;
-}
-
 /* Returns the time, and reads the default counters as they were at that same instant. */
 static int64_t read_time_and_counters(struct pz_thread *thread, struct pz_reading *reading)
 {
+    if (pz_is_polling(thread)) {
+        int64_t now_ns = pz_clock_anchor(&thread->fast.clock);
+        *reading = pz_poll(thread, now_ns);
+        return pz_max(now_ns, thread->fast.last_probe_ns);
+    }
     for (int tries = 1;; tries++) {
-        struct pz_reading before = {0};
-        if (has_rings(thread))
-            before = pz_counters_read(&thread->fast.counters);
+        struct pz_reading before = pz_counters_read(&thread->fast.counters);
         int64_t now_ns = pz_clock_anchor(&thread->fast.clock);
         *reading = pz_counters_read(&thread->fast.counters);
-        if (!has_rings(thread) || tries == TRIES || !memcmp(&before, reading, sizeof before))
+        if (tries == TRIES || !memcmp(&before, reading, sizeof before))
             return pz_max(now_ns, thread->fast.last_probe_ns);
-    }
-}
-
-/* Without a ring, nothing shows that a store of the recorder's has faulted. So this provokes any
- * such fault ahead of time, where its duration gives it away, and keeps it out of the counts. */
-static void touch_block(struct pz_thread *thread)
-{
-    struct pz_counters *counters = &thread->fast.counters;
-    int64_t before_ns = pz_system_monotonic_ns();
-    pz_store(thread->fast.cursor, 0);
-    pz_store(pz_min(thread->fast.cursor + PZ_ENTRY_WORDS, pz_block_end(thread) - 1), 0);
-    if (pz_system_monotonic_ns() - before_ns > STORE_NS) {
-        struct pz_reading accounted = counters->accounted;
-        accounted.totals[PZ_RING_FAULTS] = pz_counters_read(counters).totals[PZ_RING_FAULTS];
-        pz_counters_account(counters, accounted);
     }
 }
 
@@ -105,8 +88,11 @@ static void renew_time_limits(struct pz_thread *thread, int64_t now_ns)
 {
     struct pz_thread_fast *fast = &thread->fast;
     if (!fast->counters.watchable) {
-        pz_force_slow_path(thread);
-        return;
+        if (thread->polling.at_every_probe) {
+            pz_force_slow_path(thread);
+            return;
+        }
+        thread->polling.due_ns = fast->counters.cpu_read_at_ns + ENTRY_WINDOW_NS;
     }
     int64_t spent_ns = now_ns - fast->counters.cpu_read_at_ns;
     fast->entry.ticks = pz_clock_ticks_in(&fast->clock, ENTRY_WINDOW_NS - spent_ns);
@@ -139,16 +125,15 @@ static int64_t record_changes(struct pz_thread *thread, int64_t window_ns)
 
     uint64_t counts[PZ_RING_KINDS];
     for (enum pz_ring_kind kind = 0; kind < PZ_RING_KINDS; kind++)
-        counts[kind] =
-            (reading.totals[kind] - counters->accounted.totals[kind]) / pz_ring_stride(kind);
+        counts[kind] = pz_counters_increase(counters, reading, kind);
     pz_counters_account(counters, reading);
 
     bool switched = thread->counting.switched || counts[PZ_RING_SWITCHES];
     int64_t off_cpu_ns = 0;
+    int64_t on_cpu_until_ns =
+        thread->polling.has_unplaced_switches ? 0 : thread->fast.last_probe_ns;
     if (switched || now_ns - counters->cpu_read_at_ns >= window_ns)
-        off_cpu_ns = pz_counters_off_cpu_ns(counters, now_ns, thread->fast.last_probe_ns, switched);
-    if (counters->sources[PZ_PAGE_FAULTS] == PZ_SOURCE_RUSAGE)
-        touch_block(thread);
+        off_cpu_ns = pz_counters_off_cpu_ns(counters, now_ns, on_cpu_until_ns, switched);
 
     if (thread->fast.reader && thread->fast.reader->has_pending)
         pz_counting_put_pending(thread);
@@ -164,6 +149,7 @@ static int64_t record_changes(struct pz_thread *thread, int64_t window_ns)
     put_cpu_if_changed(thread);
     thread->counting.overhead_ns = 0;
     thread->counting.switched = false;
+    thread->polling.has_unplaced_switches = false;
 
     renew_time_limits(thread, now_ns);
     pz_discount_own_faults(thread, counters->seen[PZ_RING_FAULTS]);
@@ -191,9 +177,24 @@ static void flush_if_due(struct pz_thread *thread)
     }
 }
 
+/* Returns the time if a thread without rings need read nothing at this probe, and otherwise 0.
+ * `ending` is the call that an exit probe leaves, or NULL for an entry probe. */
+static int64_t try_without_reading(struct pz_thread *thread, const struct pz_open_call *ending)
+{
+    const struct pz_fast_limits *limits = ending ? &thread->fast.exit : &thread->fast.entry;
+    int64_t due_ns = thread->polling.due_ns;
+    if (!due_ns || thread->fast.cursor >= limits->cursor)
+        return 0;
+    if (ending)
+        due_ns += EXIT_WINDOW_NS - ENTRY_WINDOW_NS;
+    int64_t now_ns = pz_clock_long_after(&thread->fast.clock, pz_ticks_since_anchor(thread));
+    bool is_in_window = now_ns >= thread->fast.last_probe_ns && now_ns < due_ns;
+    return is_in_window && pz_polling_skips(thread, now_ns, ending) ? now_ns : 0;
+}
+
 /* If the thread is preempted during the work, the work is done again. Otherwise that switch and its
  * time would go to the call that is about to begin. */
-int64_t pz_slow_entry_probe(struct pz_thread *thread)
+static PZ_NOINLINE int64_t read_at_entry(struct pz_thread *thread)
 {
     flush_if_due(thread);
     for (int tries = 1;; tries++) {
@@ -208,11 +209,25 @@ int64_t pz_slow_entry_probe(struct pz_thread *thread)
     }
 }
 
-int64_t pz_slow_exit_probe(struct pz_thread *thread)
+static PZ_NOINLINE int64_t read_at_exit(struct pz_thread *thread)
 {
     if (thread->fast.cursor >= thread->fast.exit.cursor && !pz_chunk_renew(thread))
         return 0;
-    return advance_to(thread, record_changes(thread, EXIT_WINDOW_NS));
+    int64_t now_ns = record_changes(thread, EXIT_WINDOW_NS);
+    pz_polling_note_end(thread, now_ns);
+    return advance_to(thread, now_ns);
+}
+
+int64_t pz_slow_entry_probe(struct pz_thread *thread)
+{
+    int64_t now_ns = try_without_reading(thread, NULL);
+    return now_ns ? now_ns : read_at_entry(thread);
+}
+
+int64_t pz_slow_exit_probe(struct pz_thread *thread)
+{
+    int64_t now_ns = try_without_reading(thread, thread->fast.top);
+    return now_ns ? now_ns : read_at_exit(thread);
 }
 
 /* This ends a span of overhead as if it had begun at the probe's time. The named events since then

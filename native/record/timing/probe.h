@@ -5,7 +5,8 @@
  * The fast path is one read of the CPU's counter and one store. If a default counter has moved, the
  * block is nearly full or the clocks are due to be checked, the slow path first records what has
  * changed. An entry probe takes its time last, and an exit probe takes it first, so that the cost
- * of the slow path falls outside the call.
+ * of the slow path falls outside the call. Where no ring shows the counters, the fast path is only
+ * for intervals too short to hold a fault; meters/polling.h has the rest.
  */
 #ifndef PZ_RECORD_PROBE_H
 #define PZ_RECORD_PROBE_H
@@ -61,9 +62,12 @@ PZ_INLINE bool pz_probe_from_ticks(const struct pz_thread *thread,
         return false;
     int64_t time_ns = pz_clock_after(&thread->fast.clock, ticks);
     int64_t last_probe_ns = thread->fast.last_probe_ns;
+    /* As the comparison is unsigned, it also catches a time that has gone back. */
+    if (pz_unlikely((uint64_t)(time_ns - last_probe_ns) >= thread->fast.quiet_ns))
+        return false;
     *probe = (struct pz_probe){
         .cursor = probe->cursor,
-        .now_ns = pz_max(time_ns, last_probe_ns),
+        .now_ns = time_ns,
         .last_probe_ns = last_probe_ns,
         .faults = faults,
         .faults_seen = faults_seen,
@@ -85,7 +89,7 @@ PZ_INLINE bool pz_try_fast_probe(const struct pz_thread *thread,
 static inline int64_t pz_timed_entry_probe(struct pz_thread *thread)
 {
     struct pz_probe probe;
-    if (pz_try_fast_probe(thread, &thread->fast.entry, &probe))
+    if (thread->fast.quiet_ns && pz_try_fast_probe(thread, &thread->fast.entry, &probe))
         return probe.now_ns;
     return pz_slow_entry_probe(thread);
 }
@@ -93,7 +97,7 @@ static inline int64_t pz_timed_entry_probe(struct pz_thread *thread)
 static inline int64_t pz_timed_exit_probe(struct pz_thread *thread)
 {
     struct pz_probe probe;
-    if (pz_try_fast_probe(thread, &thread->fast.exit, &probe))
+    if (thread->fast.quiet_ns && pz_try_fast_probe(thread, &thread->fast.exit, &probe))
         return probe.now_ns;
     return pz_slow_exit_probe(thread);
 }

@@ -1,7 +1,7 @@
 /* Puts things right after a register probe has found something out of the ordinary. */
 #include "record/timing/register_probe.h"
 
-#include "record/buffer/records.h"
+#include "record/base/records.h"
 #include "record/meters/overhead.h"
 #include "record/timing/counted_probe.h"
 

@@ -1,0 +1,191 @@
+/* Decides when a thread without perf rings calls getrusage, and what it then knows. See
+ * polling.h. */
+#include "record/meters/polling.h"
+
+#include <sched.h>
+
+#include "record/base/records.h"
+#include "record/base/simulator_config.h"
+#include "record/meters/events.h"
+#include "record/meters/write_back.h"
+
+enum {
+    /* No page fault or switch is over this soon. The quickest fault takes about 1,000 cycles. */
+    QUIET_NS = 200,
+
+    /* An interval or a call that takes this long is worth a poll. So this is also the price of a
+     * poll that is made from the budget. */
+    LONG_NS = 20000,
+    FULL_BUDGET_NS = 256 * LONG_NS,
+
+    /* A fault takes as long as a few polls, so each pays for the two around the next one. */
+    EARNED_BY_FAULT_NS = 2 * LONG_NS,
+
+    FIRST_GRANT_NS = 4096 * LONG_NS,
+};
+
+#define LARGEST_GRANT_NS (INT64_C(1) << 60)
+
+#define FAULT_EVENTS (1u << PZ_PAGE_FAULTS)
+#define SWITCH_EVENTS (1u << PZ_CONTEXT_SWITCHES | 1u << PZ_TASK_CLOCK)
+
+/* The longest interval between two probes of which the fast path can be sure. */
+static uint64_t longest_quiet_ns(const struct pz_thread *thread)
+{
+    return thread->fast.counters.watchable ? UINT32_MAX : QUIET_NS;
+}
+
+void pz_polling_open(struct pz_thread *thread)
+{
+    bool wants_every_count = pz_is_polling(thread) && pz_recorded_events()->names_defaults;
+    thread->polling = (struct pz_thread_polling){
+        .at_every_probe = wants_every_count || thread->fast.reader || pz_simulator,
+        .long_zones = UINT64_MAX,
+        .budget_ns = FULL_BUDGET_NS,
+        .grant_ns = FIRST_GRANT_NS,
+        .polled_at_ns = thread->fast.clock.anchor.ns,
+    };
+    thread->fast.quiet_ns = longest_quiet_ns(thread);
+}
+
+static bool is_long_call(const struct pz_open_call *call, int64_t now_ns)
+{
+    return call->id && !call->steps && now_ns - call->start_ns >= LONG_NS;
+}
+
+void pz_polling_note_end(struct pz_thread *thread, int64_t now_ns)
+{
+    if (is_long_call(thread->fast.top, now_ns))
+        thread->polling.long_zones |= pz_zone_bit(thread->fast.top->zone);
+}
+
+/* Whether there is a sign, which needs no system call, of a switch since the last probe. */
+static bool shows_switch(const struct pz_thread *thread)
+{
+    const struct pz_counters *counters = &thread->fast.counters;
+    if (pz_counters_moved(counters, PZ_RING_SWITCHES))
+        return true;
+    if (counters->shows_sleeps)
+        return false;
+    int cpu = counters->cpu_word ? (int)pz_load(counters->cpu_word) : sched_getcpu();
+    return cpu >= 0 && cpu != (int)pz_b_of(thread->counting.cpu_record);
+}
+
+static bool is_in_span(const struct pz_thread *thread)
+{
+    return thread->polling.longest_unpolled_ns != 0;
+}
+
+/* Every probe of a span has to come to pz_polling_skips, so the fast path is closed. */
+static void begin_span(struct pz_thread *thread)
+{
+    bool knows_switches = thread->fast.counters.shows_sleeps;
+    uint32_t at_risk = knows_switches ? FAULT_EVENTS : FAULT_EVENTS | SWITCH_EVENTS;
+    pz_put(thread, pz_short(PZ_UNPOLLED, at_risk, 0));
+    thread->fast.quiet_ns = 0;
+}
+
+bool pz_polling_skips(struct pz_thread *thread, int64_t now_ns, const struct pz_open_call *ending)
+{
+    struct pz_thread_polling *polling = &thread->polling;
+    int64_t interval_ns = now_ns - thread->fast.last_probe_ns;
+    if (shows_switch(thread))
+        return false;
+    if (!pz_is_polling(thread) || (interval_ns < QUIET_NS && !is_in_span(thread)))
+        return true;
+    if (interval_ns >= LONG_NS || (ending && is_long_call(ending, now_ns)))
+        return false;
+    if (!is_in_span(thread)) {
+        if (polling->budget_ns >= LONG_NS) {
+            polling->budget_ns -= LONG_NS;
+            return false;
+        }
+        begin_span(thread);
+    }
+    polling->longest_unpolled_ns = pz_max(polling->longest_unpolled_ns, interval_ns);
+    return true;
+}
+
+/* Whether the switches that a poll has found must all have come after the span's last probe. */
+static bool came_after_span(const struct pz_thread *thread, uint64_t switches, bool shown,
+                            int64_t now_ns)
+{
+    const struct pz_counters *counters = &thread->fast.counters;
+    if (!switches || counters->shows_sleeps)
+        return true;
+    if (switches > 1)
+        return false;
+    return shown ||
+           pz_counters_lost_more_than(counters, now_ns, thread->polling.longest_unpolled_ns);
+}
+
+static void end_span(struct pz_thread *thread, uint32_t unplaced_events)
+{
+    pz_put(thread, pz_short(PZ_POLLED, unplaced_events, 0));
+    thread->polling.longest_unpolled_ns = 0;
+    thread->fast.quiet_ns = longest_quiet_ns(thread);
+}
+
+/* Time in a span earns nothing, so a thread that never pauses soon makes no polls by choice. */
+static void earn_budget(struct pz_thread *thread, uint64_t faults, int64_t now_ns)
+{
+    struct pz_thread_polling *polling = &thread->polling;
+    int64_t since_ns = is_in_span(thread) ? thread->fast.last_probe_ns : polling->polled_at_ns;
+    int64_t earned_ns = pz_max(now_ns - since_ns, 0) + (int64_t)faults * EARNED_BY_FAULT_NS;
+    if (polling->budget_ns < FULL_BUDGET_NS)
+        polling->budget_ns = pz_min(polling->budget_ns + earned_ns, FULL_BUDGET_NS);
+    polling->polled_at_ns = now_ns;
+}
+
+/* CPU time and switches matter more than the cost. So a thread whose switches can hide in a span
+ * is granted many polls, and twice as many each time that some have hidden. */
+static void grant_budget(struct pz_thread_polling *polling, bool have_hidden)
+{
+    polling->budget_ns = pz_max(polling->budget_ns, polling->grant_ns);
+    if (have_hidden && polling->grant_ns < LARGEST_GRANT_NS)
+        polling->grant_ns *= 2;
+}
+
+struct pz_reading pz_poll(struct pz_thread *thread, int64_t now_ns)
+{
+    struct pz_counters *counters = &thread->fast.counters;
+    struct pz_thread_polling *polling = &thread->polling;
+    int64_t interval_ns = now_ns - thread->fast.last_probe_ns;
+    bool shown = shows_switch(thread);
+    pz_counters_arm(counters);
+    struct pz_reading reading = pz_read_without_write_back(thread);
+
+    /* Faults for which the program has had no time are from the end of the last slow path. */
+    bool had_time = interval_ns >= QUIET_NS || is_in_span(thread) || thread->counting.overhead_ns;
+    if (!had_time)
+        counters->accounted.totals[PZ_RING_FAULTS] = reading.totals[PZ_RING_FAULTS];
+    uint64_t faults = pz_counters_increase(counters, reading, PZ_RING_FAULTS);
+    uint64_t switches = pz_counters_increase(counters, reading, PZ_RING_SWITCHES);
+
+    earn_budget(thread, faults, now_ns);
+    bool could_have_hidden = switches && !shown && interval_ns < LONG_NS;
+    if (could_have_hidden && !counters->shows_sleeps)
+        grant_budget(polling, false);
+    if (is_in_span(thread)) {
+        uint32_t unplaced_events = faults ? FAULT_EVENTS : 0;
+        if (!came_after_span(thread, switches, shown, now_ns)) {
+            unplaced_events |= SWITCH_EVENTS;
+            polling->has_unplaced_switches = true;
+            grant_budget(polling, true);
+        }
+        end_span(thread, unplaced_events);
+    }
+    return reading;
+}
+
+void pz_polling_finish(struct pz_thread *thread)
+{
+    if (pz_is_writing(thread) && is_in_span(thread))
+        pz_poll(thread, pz_system_monotonic_ns());
+}
+
+void pz_polling_after_overhead(struct pz_thread *thread)
+{
+    if (pz_is_polling(thread))
+        pz_read_without_write_back(thread);
+}
