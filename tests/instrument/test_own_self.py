@@ -194,7 +194,7 @@ def test_a_yield_from_a_container_is_driven_as_before(items):
                 if end == "close":
                     started.close()
                 elif end == "tracer":  # Inside a tracer the generator goes on with no events.
-                    sys.settrace(lambda *_, started=started: seen.extend(started))
+                    sys.settrace(lambda *_, extend=seen.extend, rest=started: extend(rest))
                     look()
                 else:
                     getattr(started, end)(KeyError())

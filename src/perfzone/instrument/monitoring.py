@@ -16,7 +16,7 @@ from perfzone import _marks
 _FREE_TOOL_IDS = (4, 3)  # These are reserved for no kind of tool.
 _monitoring: Any = getattr(sys, "monitoring", None)
 
-# In 3.13 and 3.14, this bit of a RESUME's argument says that the yield before it is outside any `try`.
+# In 3.13 and 3.14, this bit of a RESUME's argument says that the yield before it is in no `try`.
 _OUTSIDE_TRY = 0x4
 
 # From 3.15 the events of exceptions can be switched on for marked code alone, as the others can.
