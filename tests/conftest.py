@@ -20,10 +20,18 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 pytest.register_assert_rewrite("helpers", "machines", "traces")
-# Frequent collections would take a third of the time of the tests that build large reports.
-gc.set_threshold(20_000)
+
+# A collection inside a test would add its time to some zone, and could close an earlier test's
+# files. So the collector runs only between tests, once this many objects are new.
+NEW_OBJECTS_PER_COLLECTION = 20_000
+gc.disable()
 
 GOLDEN = Path(__file__).parents[2] / "shared" / "golden"
+
+
+def pytest_runtest_logfinish():
+    if gc.get_count()[0] > NEW_OBJECTS_PER_COLLECTION:
+        gc.collect(0)
 
 
 @pytest.fixture(autouse=True)
