@@ -44,7 +44,9 @@ def kernel(tmp_path):
     from jupyter_client.manager import KernelManager
 
     (tmp_path / "tmp").mkdir()
-    manager = KernelManager(ip="127.0.0.1", connection_file=str(tmp_path / "kernel.json"))
+    # It uses Unix sockets, as a TCP port could be taken between being chosen and being bound.
+    connection_file = str(tmp_path / "kernel.json")
+    manager = KernelManager(transport="ipc", ip="socket", connection_file=connection_file)
     manager.kernel_spec.argv[0] = sys.executable
     places = {"TMPDIR": str(tmp_path / "tmp"), "IPYTHONDIR": str(tmp_path / "ipython")}
     manager.start_kernel(env={**os.environ, **places})
@@ -67,7 +69,9 @@ def test_a_cell_run_twice_and_interrupted_once_keeps_its_runs_apart_and_leaks_no
     assert before.startswith("[] ")
     first = kernel.run(cell)
     stopped = kernel.run(
-        "%%perfzone\nwith pz.zone('long'):\n    print('now', flush=True); time.sleep(100)",
+        # It sleeps in short spells, as Python can miss a signal that comes just before one begins.
+        "%%perfzone\nwith pz.zone('long'):\n  print('now', flush=True)\n"
+        "  while True: time.sleep(0.01)",
         interrupt_at="now",
     )
     second = kernel.run(cell)

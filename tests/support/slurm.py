@@ -6,6 +6,7 @@ It has its own ports, key and state, uses no cgroups, and reads no configuration
 import contextlib
 import getpass
 import os
+import random
 import shutil
 import socket
 import subprocess
@@ -49,11 +50,14 @@ PartitionName=all Nodes=node Default=YES State=UP
 
 
 def free_ports(count):
-    with contextlib.ExitStack() as stack:
-        listeners = [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
-        ]
-        return [listener.getsockname()[1] for listener in listeners]
+    """They are below the kernel's own range, from which any connection could take one meanwhile."""
+    first_ephemeral = int(Path("/proc/sys/net/ipv4/ip_local_port_range").read_text().split()[0])
+    ports = set()
+    while len(ports) < count:
+        port = random.randrange(first_ephemeral // 2, first_ephemeral)
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            ports.add(port)
+    return ports
 
 
 @contextlib.contextmanager
