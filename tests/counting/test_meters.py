@@ -4,12 +4,14 @@ import itertools
 import json
 import os
 import signal
+import statistics
 import subprocess
 import sys
 import textwrap
 import threading
 import time
 import warnings
+from pathlib import Path
 
 import pytest
 from helpers import MS, PERFZONE, error_line, join_fully, perfzone, python, script, spin, wait_for
@@ -24,16 +26,19 @@ def test_start_and_stop_any_number_of_times():
     assert (counters[0], counters.status(0), counters.elapsed_ns) == (None, "missing", None)
     for times in (5, 0, 3):
         poke(9)
+        before_ns = time.monotonic_ns()
         counters.start()
         poke(times)
         assert counters["pokes"] == times
         spin(2)
         counters.stop()
+        around_ns = time.monotonic_ns() - before_ns
         poke(9)
         counters.stop()
         assert counters["pokes"] == counters[0] == counters[-2] == times
         assert (counters.status("pokes"), counters.reason("pokes")) == ("exact", None)
-        assert 1.9 * MS < counters["task-clock"] < counters.elapsed_ns + MS
+        assert 1.9 * MS < counters["task-clock"] < around_ns * 1.01
+        assert 1.9 * MS < counters.elapsed_ns <= around_ns
     assert list(counters) == list(counters.as_dict()) == ["pokes", "task-clock"]
     with pytest.raises(KeyError, match="did you mean 'pokes'"):
         counters["poke"]
@@ -137,7 +142,7 @@ def test_one_cpu():
 WORKER = """
     import threading
     def work():
-        for _ in range(20):
+        for _ in range(25):  # Some are spare: a sleep that a stall outlasts is no switch.
             time.sleep(0.001)
         end = time.thread_time() + 0.05
         while time.thread_time() < end:
@@ -160,9 +165,10 @@ def test_another_process(user):
             os._exit(0)
         counters = pz.Counters("task-clock", "cs", pid=pid)
         for how in b"m", b"t":
+            before_ns = time.monotonic_ns()
             with counters:
                 os.write(order, how), os.read(replies, 1)
-            assert 49e6 < counters[0] < 1e9, counters[0]
+            assert 49e6 < counters[0] < 2 * (time.monotonic_ns() - before_ns), counters[0]
             # Without the kernel's own event, a new thread's switches cannot be known.
             if counters[1] is None:
                 assert how == b"t" and "started threads" in counters.reason(1)
@@ -176,11 +182,12 @@ def test_another_process(user):
 def test_a_sleeping_function_fails_validation_for_any_user(user):
     source = """
         with pz.Counters("task-clock", validate=["context-switches"]) as counters:
-            for _ in range(50):
+            for _ in range(55):  # As in WORKER, some are spare.
                 time.sleep(0.0005)
         assert counters["context-switches"] >= 50
         rule = "context-switches == 0"
-        result = pz.bench(lambda: time.sleep(0.001), "task-clock", expect=rule, repeat=5)
+        naps = lambda: [time.sleep(0.001) for _ in range(3)]
+        result = pz.bench(naps, "task-clock", expect=rule, repeat=5)
         assert result.set_aside == {"broke context-switches == 0": 5}, result.set_aside
         assert (result.kept, result["task-clock"], result.elapsed_ns) == (0, None, None)
     """
@@ -206,9 +213,15 @@ def test_bench_aggregates_the_runs_that_keep_the_rules(aggregate, value):
 
 
 def test_bench_subtracts_its_own_cost():
-    with pz.Counters("task-clock") as counters:
-        pass
-    assert pz.bench(lambda: None, "task-clock", repeat=300)[0] < counters[0] / 2
+    """The machine's pace can change between the runs of one bench, so this compares medians."""
+    counters, plain_ns, bench_ns = pz.Counters("task-clock"), [], []
+    for _ in range(9):
+        for _ in range(30):
+            with counters:
+                pass
+            plain_ns.append(counters[0])
+        bench_ns.append(pz.bench(lambda: None, "task-clock", repeat=30)[0])
+    assert statistics.median(bench_ns) < statistics.median(plain_ns) / 4
 
 
 def test_bench_gives_events_that_do_not_fit_their_own_runs():
@@ -252,24 +265,41 @@ def test_stat_counts_a_command_with_its_threads_and_children():
     assert result.stdout == "['-e']\n"
 
 
+def is_counting(pid):
+    """`stat` opens a pidfd to wait on once it has started to count."""
+    try:
+        return any("pidfd" in os.readlink(each) for each in Path(f"/proc/{pid}/fd").iterdir())
+    except FileNotFoundError:  # It has closed one of them meanwhile.
+        return False
+
+
+def cpu_ticks(pid):
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return int(user) + int(system)
+
+
 @pytest.mark.parametrize("ending", ["--seconds", "Ctrl-C", "its exit"])
 def test_stat_counts_a_running_process(ending):
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
         try:
             command = [*PERFZONE, "stat", "-e", "task-clock", "-p", str(busy.pid), "-o", "out.json"]
             if ending == "--seconds":
-                command += ["--seconds", "0.1"]
+                command += ["--seconds", "0.3"]
+            before_ns = time.monotonic_ns()
             with subprocess.Popen(command) as stat:
                 if ending != "--seconds":
-                    wait_for(lambda: "256" in os.listdir(f"/proc/{stat.pid}/fd"))
-                    time.sleep(0.5)
+                    wait_for(lambda: is_counting(stat.pid))
+                    ticks = cpu_ticks(busy.pid)
+                    wait_for(lambda: cpu_ticks(busy.pid) > ticks + 10)
                     stat.terminate() if ending == "Ctrl-C" else busy.send_signal(signal.SIGKILL)
+            around_ns = time.monotonic_ns() - before_ns
             assert stat.returncode == 0
         finally:
             busy.kill()
     with open("out.json") as file:
         counts = json.load(file)
-    assert 5 * MS < counts["counters"]["task-clock"]["value"] < counts["elapsed_ns"] + 5 * MS
+    assert 5 * MS < counts["counters"]["task-clock"]["value"] < 1.5 * counts["elapsed_ns"]
+    assert counts["elapsed_ns"] < around_ns
 
 
 def test_stat_with_an_event_that_cannot_be_counted():

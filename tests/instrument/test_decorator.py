@@ -180,9 +180,10 @@ def test_a_generator_is_timed_by_its_steps():
     def producer():
         with pz.zone("held"):
             for _ in range(2):
-                spin(5)
+                spun_ns.append(spin(5))
                 yield
 
+    spun_ns = []
     with pz.record() as rec:
         generator = producer()
         time.sleep(0.02)
@@ -197,7 +198,8 @@ def test_a_generator_is_timed_by_its_steps():
     consumer, call, held, *uses = rows(rec)
     used_ns = sum(use["duration_ns"] for use in uses)
     assert call["duration_ns"] - call["active_ns"] >= used_ns
-    assert 10 * MS <= held["task-clock"] + MS <= call["task-clock"] + 2 * MS < 20 * MS
+    assert 9 * MS <= held["task-clock"] <= call["task-clock"] + MS
+    assert call["task-clock"] < sum(spun_ns) + 15 * MS
     assert consumer["self_ns"] == consumer["duration_ns"] - used_ns - call["active_ns"]
     assert not warnings_of(rec)
 

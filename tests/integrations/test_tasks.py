@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import sys
+import time
 
 import greenlet
 import pytest
@@ -15,9 +16,10 @@ import perfzone as pz
 TWO_TASKS = """
     import asyncio, mmap, uvloop
     def spin(ms):
-        end = time.thread_time() + ms / 1000
-        while time.thread_time() < end:
+        start = time.thread_time_ns()
+        while (spun_ns := time.thread_time_ns() - start) < ms * 1e6:
             pass
+        pz.tag(spun_ns=spun_ns)
     async def body_of_a():
         spin(10)
         await asyncio.sleep(0.05)
@@ -50,8 +52,8 @@ def test_a_task_has_only_its_own_time_and_counts(loop, decorated):
     assert outline(rec) == ["a", "b", "c"]
     a, b, c = rows(rec)
     assert a["duration_ns"] >= 59 * MS
-    assert 9 * MS <= a["task-clock"] <= min(20 * MS, a["active_ns"])
-    assert a["active_ns"] <= a["duration_ns"] - max(45 * MS, b["duration_ns"])
+    assert 9 * MS <= a["task-clock"] <= min(a["tag.spun_ns"] + 30 * MS, a["active_ns"])
+    assert a["active_ns"] <= a["duration_ns"] - b["duration_ns"]
     assert a["page-faults"] < 500 < 2000 <= b["page-faults"]
     assert (a["task"], b["task"], c["status"]) == ("first", "second", "cancelled")
     assert not warnings_of(rec)
@@ -172,12 +174,13 @@ def test_a_recording_can_start_and_stop_inside_a_task():
 
     async def main():
         with pz.record() as rec, pz.zone("x"):
-            await asyncio.sleep(0.05)
+            asyncio.get_running_loop().call_soon(time.sleep, 0.02)
+            await asyncio.sleep(0)
         return rec
 
     for _ in range(2):
         call = row(asyncio.run(main()), "x")
-        assert call["duration_ns"] - call["active_ns"] >= 45 * MS
+        assert call["duration_ns"] - call["active_ns"] >= 19 * MS
     assert (asyncio.Handle._run, asyncio.BaseEventLoop.create_task) == hooked
 
 

@@ -147,10 +147,14 @@ def warnings_of(recording, *, other_threads=False):
 
 
 def spin(ms):
-    """Use this much CPU time, however busy the machine is."""
-    end = time.thread_time_ns() + ms * MS
-    while time.thread_time_ns() < end:
+    """Use at least this much CPU time, however busy the machine is, and return the ns used.
+
+    A virtual machine may charge a thread for a pause of its host's, so it can be far more.
+    """
+    start = time.thread_time_ns()
+    while (used_ns := time.thread_time_ns() - start) < ms * MS:
         pass
+    return used_ns
 
 
 def wait_for(condition, seconds=60):

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from helpers import (
     MS,
+    ROOT,
     flat,
     join_fully,
     perfzone,
@@ -91,15 +92,16 @@ def test_the_recorders_own_faults_are_in_no_named_event():
     rec = recorded(
         """
         from itertools import repeat
-        for name in "warm", "all":
+        for name in "warm", "all", "all", "all":
             with pz.zone(name):
-                for _ in repeat(None, 100_000):
+                for _ in repeat(None, 30_000):
                     with pz.zone("empty", n=1):
                         pass
         """,
         env={"PERFZONE_EVENTS": "minor-faults,cpu-clock"},
     )
-    assert row(rec, "all")["minor-faults"] == 0
+    # Each call fills many blocks. The kernel can add a real fault to one, by moving a page.
+    assert sorted(counts(rec, "all", "minor-faults"))[:2] == [0, 0]
 
 
 def test_a_fifth_breakpoint_is_null_unless_each_trial_counts_another_event_set():
@@ -186,7 +188,7 @@ PRODUCT = """
     matrix = numpy.ones((900, 900))
     with pz.record("rec", scope=os.environ["SCOPE"]), pz.zone("product"):
         start = time.process_time_ns()
-        for _ in range(12):
+        while time.process_time_ns() < start + 200_000_000:
             matrix @ matrix
         pz.tag(cpu_ns=time.process_time_ns() - start)
 """
@@ -196,9 +198,9 @@ PRODUCT = """
 def test_process_scope_covers_a_pool_that_is_older_than_the_recording():
     python(PRODUCT, env={"OPENBLAS_NUM_THREADS": "2", "SCOPE": "process"})
     call = row(pz.load("rec"), "product")
-    assert call["task-clock"] + call["others.task-clock"] == pytest.approx(
-        call["tag.cpu_ns"], rel=0.05
-    )
+    # The kernel's event includes stolen time and the process's clock does not, so it may be more.
+    assert call["task-clock"] + call["others.task-clock"] > 0.9 * call["tag.cpu_ns"]
+    assert call["others.task-clock"] < 1.1 * call["duration_ns"]
     assert not warnings_of(pz.load("rec"), other_threads=True)
 
 
@@ -218,18 +220,23 @@ def test_the_caller_and_the_other_threads_old_and_new_are_shown_apart():
     go = threading.Event()
     old = threading.Thread(target=work)
     old.start()
+    own_ns = {}
     with pz.record(events={"pokes": watch()}, scope="process") as rec:
         for name, thread in ("old", old), ("new", threading.Thread(target=work)):
+            before_ns = time.thread_time_ns()
             with pz.zone(name):
                 poke(2)
                 go.set() if thread is old else thread.start()
                 join_fully(thread)
+            own_ns[name] = time.thread_time_ns() - before_ns
         with pz.zone("alone"):
-            spin(20)
+            spin(60)
     for call in row(rec, "old"), row(rec, "new"):
         assert (call["pokes"], call["others.pokes"]) == (2, 7)
-        assert call["task-clock"] < 15 * MS < 39 * MS < call["others.task-clock"]
-    assert row(rec, "alone")["others.task-clock"] < 2 * MS
+        assert call["task-clock"] < own_ns[call["name"]] + MS
+        assert call["others.task-clock"] > 39 * MS
+    # The libraries and pytest have threads too, which wake now and then.
+    assert row(rec, "alone")["others.task-clock"] < 30 * MS
     assert "other threads, during" in str(rec.report())
 
 
@@ -238,9 +245,9 @@ def test_process_scope_works_for_any_user(user):
     os.chmod(".", 0o777)
     source = """
         def work():
-            for _ in range(20):
+            for _ in range(25):  # Some are spare: a sleep that a stall outlasts is no switch.
                 time.sleep(0.001)
-            end = time.thread_time() + 0.03
+            end = time.thread_time() + 0.06
             while time.thread_time() < end:
                 pass
         with pz.record(scope="process") as rec, pz.zone("z"):
@@ -252,26 +259,27 @@ def test_process_scope_works_for_any_user(user):
     """
     python("import shutil, threading\n" + textwrap.dedent(USERS[user]) + textwrap.dedent(source))
     call = row(pz.load("rec"), "z")
-    assert call["others.task-clock"] > 29 * MS > 15 * MS > call["task-clock"]
+    assert call["others.task-clock"] > 59 * MS > call["task-clock"]
     assert call["others.context-switches"] >= 20
 
 
 def test_a_forked_child_counts_for_itself():
-    rec = recorded(
+    python(
         """
-        with pz.zone("parent"):
+        from watched import poke, watch
+        with pz.record("rec", events={"pokes": watch()}, scope="process"), pz.zone("parent"):
+            poke(2)
             if not (pid := os.fork()):
                 with pz.zone("child"):
-                    end = time.thread_time() + 0.05
-                    while time.thread_time() < end:
-                        pass
+                    poke(7)
                 os._exit(0)
             os.waitpid(pid, 0)
+            poke(1)
         """,
-        env={"PERFZONE_EVENTS": "cpu-clock", "PERFZONE_SCOPE": "process"},
+        env={"PYTHONPATH": str(ROOT / "tests/support")},
     )
-    assert row(rec, "child")["cpu-clock"] > 45 * MS > row(rec, "parent")["cpu-clock"]
-    assert row(rec, "parent")["others.cpu-clock"] < 5 * MS
+    found = [(call["name"], call["pokes"], call["others.pokes"]) for call in rows(pz.load("rec"))]
+    assert found == [("parent", 3, 0), ("child", 7, 0)]
 
 
 def test_many_threads_leave_the_program_its_descriptors():

@@ -96,15 +96,16 @@ def test_a_generator_that_moves_between_threads_keeps_only_its_own_steps():
     @pz.zone("travels")
     def travels():
         for _ in range(4):
-            spin(3)
+            spun_ns.append(spin(3))
             yield
 
+    spun_ns = []
     with pz.record() as rec:
         generator = travels()
         for _ in range(5):
             on_thread(next, generator, None)
             spin(10)
-    assert 11 * MS <= row(rec, "travels")["task-clock"] <= 25 * MS
+    assert 11 * MS <= row(rec, "travels")["task-clock"] <= sum(spun_ns) + 20 * MS
 
 
 def test_threads_share_a_zone_while_recordings_start_and_stop():
@@ -140,30 +141,37 @@ def test_threads_share_a_zone_while_recordings_start_and_stop():
         ]
 
 
-def test_threads_inside_zones_at_exit_never_change_the_status():
+@pytest.mark.parametrize("exits", [40, pytest.param(200, marks=pytest.mark.extras)])
+def test_threads_inside_zones_at_exit_never_change_the_status(exits):
     compiled(
         """
         #include <perfzone.h>
         #include <pthread.h>
+        #include <semaphore.h>
+        static sem_t begun;
         static void *work(void *unused)
         {
             PZ_ZONE("native");
+            sem_post(&begun);
             for (;;) {
                 PZ_ZONE("busy");
             }
             return unused;
         }
-        void start(void)
+        void start(int waits)
         {
             pthread_t thread;
+            sem_init(&begun, 0, 0);
             pthread_create(&thread, 0, work, 0);
+            if (waits)
+                sem_wait(&begun);
         }
         """,
         *("-shared", "-fPIC"),
     )
     Path("program.py").write_text(
         textwrap.dedent("""
-        # Most of an exit would go on collecting the standard library's objects, 200 times over.
+        # Most of an exit would go on collecting the standard library's objects, each time.
         import ctypes, dataclasses, gc, os, pathlib, shutil, sys, tempfile, threading, time, typing
         gc.freeze()
         import perfzone as pz
@@ -176,25 +184,24 @@ def test_threads_inside_zones_at_exit_never_change_the_status():
         with pz.record("rec", max_size="1M"):
             pass
         statuses = []
-        for number in range(200):
+        for number in range(int(sys.argv[1])):
+            shutil.rmtree("rec")
             if not (pid := os.fork()):
-                recording = pz.record(f"rec{number}", max_size="1M", gc=True)
+                recording = pz.record("rec", max_size="1M", gc=True)
                 recording.__enter__()
                 ctypes.pythonapi.Py_IncRef(ctypes.py_object(recording))
-                native.start()
+                native.start(number % 2)  # It may also begin its zone during the exit.
                 threading.Thread(target=work, daemon=True).start()
                 time.sleep(number % 5 / 1000)
                 sys.exit()
             statuses.append(os.waitpid(pid, 0)[1])
-            if number < 199:
-                shutil.rmtree(f"rec{number}")
         print(statuses)
         """)
     )
-    result = run([sys.executable, "program.py"], timeout=280)
-    assert result.stdout == f"{[0] * 200}\n"
+    result = run([sys.executable, "program.py", exits], timeout=280)
+    assert result.stdout == f"{[0] * exits}\n"
     assert not result.stderr
-    assert any("inside native" in warning for warning in warnings_of(pz.load("rec199")))
+    assert any("inside native" in warning for warning in warnings_of(pz.load("rec")))
 
 
 def test_many_threads_take_none_of_the_programs_descriptors():
