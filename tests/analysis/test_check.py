@@ -171,8 +171,9 @@ def test_the_mean_of_a_recursive_zone_is_of_every_call_even_past_the_size_limit(
             descend(19)
     node = flat(rec)["f"]
     outermost = node["total_ns"] / 4000
-    assert outermost / 5 < node["mean_ns"] < outermost
-    rules = f"f: mean < {outermost / 10:.0f}ns", "f: mean(pokes) < 0.5"
+    # The total, which has only the outermost calls, would give a twentieth of that for each call.
+    assert outermost / 19 < node["mean_ns"] < outermost
+    rules = f"f: mean < {outermost / 19:.0f}ns", "f: mean(pokes) < 0.5"
     assert outcomes(rec, *rules) == ["fail", "unknown"]
 
 

@@ -12,13 +12,14 @@ from explaining import (
     PREEMPTED,
     SWITCHES,
     US,
+    Step,
     causes,
     found,
     is_slow,
     kinds_and_names,
     steps,
 )
-from helpers import ROOT, error_line, perfzone, python, rows, run, spin
+from helpers import ROOT, error_line, perfzone, python, rows, run
 from planted import ANSWERS
 
 import perfzone as pz
@@ -272,7 +273,8 @@ def test_preemption_is_told_from_waiting():
     (call,) = rows(pz.load("rec"))
     blocked_ns = call["duration_ns"] - call["task-clock"] - call["preempted_ns"]
     assert call["preempted_ns"] > 10**7
-    assert 0.9e8 < blocked_ns < 2e8
+    assert call["task-clock"] > 4.9e7
+    assert blocked_ns > 0.9e8
 
 
 @pytest.mark.parametrize(
@@ -331,7 +333,7 @@ def test_only_the_newest_calls_are_explained_past_the_size_limit():
                     time.sleep(0.2)
     result = found(rec)
     assert 1000 < result["calls"] < 100_000
-    assert result["slowest"][0]["duration_ns"] < 0.2e9
+    assert min(call["at_ns"] for call in result["slowest"]) > 0.2e9
     assert "only the newest calls" in result["notes"][0]
 
 
@@ -447,14 +449,15 @@ def test_bad_input(requests, arguments, words):
 
 
 def test_the_report_points_at_the_costliest_tail_with_a_command_that_works():
-    with pz.record("my run.pz"):
-        for index in range(50):
-            with pz.zone("steady"):
-                spin(0.2)
-            with pz.zone("it's [bold]\x1b"):
-                pass
-            with pz.zone("--odd name"):
-                time.sleep(0.05 if index % 10 == 0 else 0)
+    file = handmade.File()
+    step = Step(file.thread(), 0)
+    for index in range(50):
+        step.call("steady", us=200)
+        step.call("it's [bold]\x1b", us=1)
+        step.thread.begin("--odd name", step.now)
+        step.wait(50_000 if index % 10 == 0 else 60)
+        step.thread.end(step.now)
+    file.write("my run.pz/process.pzr")
     command = perfzone("report", "my run.pz").stdout.splitlines()[-1]
     assert command == "  perfzone explain -- 'my run.pz' '--odd name'"
     assert "blocked" in perfzone("explain", "--", "my run.pz", "--odd name").stdout

@@ -33,7 +33,7 @@ for step in range(8):
     pz.frame()
     with pz.zone("step"):
         with pz.zone("work"):
-            time.sleep(0.08 if world.rank == 2 else 0.01)
+            time.sleep(0.2 if world.rank == 2 else 0.001)
         with pz.zone("barrier"):
             wait_for_all()
 pz.frame()
@@ -274,10 +274,11 @@ def test_an_even_job_has_no_straggler_and_waits_can_be_named():
 def test_processes_with_no_launcher_are_compared_too():
     python(
         """
-        for seconds in (0.01, 0.3, 0.01):
+        for is_slow in (False, True, False):
             if not os.fork():
                 with pz.zone("work"):
-                    time.sleep(seconds)
+                    if is_slow:
+                        time.sleep(0.3)
                 os._exit(0)
             os.wait()
         """,

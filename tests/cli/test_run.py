@@ -8,7 +8,20 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import PERFZONE, ROOT, compiled, error_line, flat, outline, perfzone, row, run, script
+from helpers import (
+    PERFZONE,
+    ROOT,
+    TIMEOUT_SECONDS,
+    compiled,
+    error_line,
+    flat,
+    outline,
+    perfzone,
+    row,
+    run,
+    script,
+    wait_for,
+)
 
 import perfzone as pz
 from perfzone import cli
@@ -65,7 +78,7 @@ def test_ctrl_c_interrupts_the_program_and_then_there_is_a_report(send):
     waiting = "  while True: time.sleep(0.01)"
     process = start(script(f"with pz.zone('wait'):\n  print('ready', flush=True)\n{waiting}"))
     send(process.pid, signal.SIGINT)
-    _, errors = process.communicate(timeout=30)
+    _, errors = process.communicate(timeout=TIMEOUT_SECONDS)
     assert process.returncode == -signal.SIGINT
     assert errors.count("Traceback") == 1
     assert errors.index("KeyboardInterrupt") < errors.index("1 call of 1 zone")
@@ -84,12 +97,15 @@ def test_each_signal_reaches_the_program_once():
                 print("again" if signal.sigtimedwait(wanted, 0.4) else "once", flush=True)
         """)
     )
+    status = Path(f"/proc/{process.pid}/status")
     for number in (signal.SIGINT, signal.SIGTERM):
         for send in (os.killpg, os.kill):
             print(file=process.stdin, flush=True)
             send(process.pid, number)
             assert process.stdout.readline() == "once\n"
-    process.communicate(timeout=30)
+            # The next signal would be merged with one that perfzone has yet to take.
+            wait_for(lambda: re.search(r"^ShdPnd:\s*0+$", status.read_text(), re.MULTILINE))
+    process.communicate(timeout=TIMEOUT_SECONDS)
     assert process.returncode == 0
 
 

@@ -75,18 +75,24 @@ def test_in_a_pipe_it_prints_one_interval_of_a_running_program_at_its_size_limit
         with pz.zone("tick"):
             time.sleep(0.001)
     """)
+
+    def interval_with_ticks():
+        text = perfzone("top", "rec", "--interval", "300ms").stdout
+        assert "1 process recording" in text
+        assert "early" not in text
+        rate = re.search(r"^tick +([\d,.]+) ", text, re.M)
+        return text if rate and 0 < float(rate[1].replace(",", "")) <= 1100 else None
+
     variables = {**os.environ, "PERFZONE_OUTPUT": "rec", "PERFZONE_MAX_SIZE": "1M"}
     with subprocess.Popen(
         [sys.executable, program], env=variables, stdout=subprocess.PIPE
     ) as child:
         try:
             child.stdout.readline()
-            text = perfzone("top", "rec", "--interval", "300ms").stdout
+            # A stall can leave an interval with no tick, or come between a reading and its time.
+            text = wait_for(interval_with_ticks, seconds=30)
         finally:
             child.kill()
-    assert "1 process recording" in text
-    assert 0 < float(re.search(r"^tick +([\d,.]+)", text, re.M)[1].replace(",", "")) <= 1100
-    assert "early" not in text
     assert re.search(rf"{child.pid} sleeper  asleep\\x1b\[2J", text)
     after = perfzone("top", "rec").stdout
     assert all(

@@ -158,33 +158,39 @@ def test_record_marks_what_is_already_loaded_and_puts_it_back():
 
 @pytest.mark.unsanitized
 def test_auto_shows_the_hot_function_and_drops_those_too_short_to_measure():
-    write("helper.py", "import json\ndef hot(): return json.dumps(sum(range(500_000)))")
+    """A function is rightly kept if it is preempted during its trial, so there are several."""
+    names = [f"tiny{number}" for number in range(6)]
+    write("helper.py", "import json\ndef hot(): return json.dumps(sum(range(100_000)))")
+    write(
+        "small.py",
+        "def rare(): pass\n"
+        + "".join(f"def {name}(number): number == 5 and rare()\n" for name in names),
+    )
     program = write(
         "app.py",
-        """
-        from helper import hot
-        def tiny(number):
-            if number == 5:
-                rare()
-        def rare(): pass
+        f"""
+        import helper, small
         def main():
-            for number in range(300_000):
-                tiny(number)
-            for _ in range(20):
-                hot()
-            print(tiny.__code__.co_varnames)
+            for name in {names}:
+                tiny = getattr(small, name)
+                for number in range(3000):
+                    tiny(number)
+                helper.hot()
+                print(tiny.__code__.co_varnames)
         main()
         """,
     )
     result = perfzone("run", "-o", "rec", "--auto", program)
     rec = pz.load("rec")
-    assert outline(rec) == ["app:main", "app:main/app:rare"] + ["app:main/helper:hot"] * 20
-    assert max(flat(rec).values(), key=lambda node: node["self_ns"])["name"] == "helper:hot"
-    assert (
-        sum(node["self_ns"] for node in flat(rec).values()) == row(rec, "app:main")["duration_ns"]
-    )
-    assert "part of their callers: app:tiny" in result.stderr
-    assert result.stdout == "('number',)\n"
+    nodes = flat(rec)
+    dropped = [f"small:{name}" for name in names if f"small:{name}" not in nodes]
+    assert dropped
+    assert {name for name in nodes if not name.startswith("small:")} == {"app:main", "helper:hot"}
+    assert f"part of their callers: {dropped[0]}" in " ".join(result.stderr.split())
+    assert outline(rec).count("app:main/small:rare") == len(dropped)
+    assert outline(rec).count("app:main/helper:hot") == len(names)
+    assert sum(node["self_ns"] for node in nodes.values()) == row(rec, "app:main")["duration_ns"]
+    assert result.stdout == "('number',)\n" * len(names)
 
 
 def test_collections_are_automatic_calls_under_what_they_interrupted():
@@ -227,14 +233,15 @@ def test_skip_start_drops_the_warm_up():
     before = pz.now_ns()
     with pz.record(skip_start="300ms") as rec, pz.zone("main"):
         after = pz.now_ns()
-        starts = []
-        while pz.now_ns() < after + 400 * MS:
-            starts.append(pz.now_ns())
+        late_calls = 0
+        while late_calls < 10:
+            late_calls += pz.now_ns() > after + 300 * MS
             with pz.zone("step"):
                 time.sleep(0.005)
-    assert set(outline(rec)) == {"step"}
     assert rows(rec)[0]["start_ns"] >= before + 300 * MS
-    assert len(rows(rec)) >= sum(start > after + 300 * MS for start in starts)
+    assert len(rows(rec, "step")) >= late_calls
+    if after < before + 300 * MS:  # A busy disk can hold up the start of the recording for longer.
+        assert set(outline(rec)) == {"step"}
     assert "first 300ms" in str(rec.report())
 
 

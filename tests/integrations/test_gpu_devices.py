@@ -255,6 +255,7 @@ def test_webgpu_results_come_while_the_program_runs_and_nothing_waits_for_them()
         + """
 with pz.record("rec") as rec:
     pz.frame()
+    rec.frames().rows(gpu=True)  # Its imports could take longer than the device's work.
     encoder = device.create_command_encoder()
     with pz.gpu_zone("long", encoder):
         spin(encoder, 1500, 0)

@@ -141,10 +141,10 @@ def test_killing_at_any_moment_loses_no_finished_call():
                             pass
                         finished[0] += 1
             # The limit comes after some 20,000 calls, however long a machine takes over them.
-            least = 40_000 if attempt % 10 == 1 else 1
+            least = 40_000 if attempt % 4 == 1 else 1
             while finished[0] < least:
                 time.sleep(0.0005)
-            time.sleep(generator.uniform(0, 0.03))
+            time.sleep(generator.uniform(0, 0.005))
             os.kill(pid, 9)
             os.waitpid(pid, 0)
             report = pz.load("rec").report().as_dict()
@@ -157,25 +157,31 @@ def test_killing_at_any_moment_loses_no_finished_call():
     """,
         timeout=280,
     )
-    assert int(result.stdout) >= 20
+    assert int(result.stdout) >= 50
 
 
 @pytest.mark.parametrize("max_size", ["1G", "8M"])
 def test_a_recording_can_be_read_while_it_is_written(max_size):
     program = script("""
         import itertools
+        allowed = 0
         with pz.zone("main"):
             for number in itertools.count():
+                while number >= allowed:
+                    allowed = int(input())
                 with pz.zone("step", number=number, padding="x" * 200):
                     if number % 100 == 0:
                         time.sleep(0.0005)
     """)
     options = {"PERFZONE_OUTPUT": "rec", "PERFZONE_MAX_SIZE": max_size}
-    with subprocess.Popen([sys.executable, program], env={**os.environ, **options}) as writer:
+    how = {"env": {**os.environ, **options}, "stdin": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, program], **how) as writer:
         try:
             wait_for(lambda: list(Path().glob("rec/*.pzr")))
             rec, seen = pz.load("rec"), 0
-            while seen < 100_000:
+            while seen < 70_000:
+                # The writer is kept from going right round its file while the reader is stalled.
+                print(seen + 8000, file=writer.stdin, flush=True)
                 report = rec.report().as_dict()
                 assert report["processes"][0]["state"] == "running"
                 assert not warnings_of(rec)

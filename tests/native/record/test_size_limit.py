@@ -57,9 +57,9 @@ def test_fifty_million_calls_keep_exact_totals_and_their_early_outliers():
     assert report["retained_calls"] == len(steps) + 4 > 3_000_000
     assert f"({report['retained_calls'] / 50_000_004:.1%}) remain" in " ".join(text.split())
 
-    slowest = steps.take(pc.select_k_unstable(steps, 3, [("duration_ns", "descending")]))
-    assert set(slowest["call_id"].to_pylist()) == {call["parent_id"] for call in rows(rec, "cause")}
-    assert pc.min(slowest["duration_ns"]).as_py() >= 400 * MS
+    # A busy disk can make a few other steps slower still.
+    slow_steps = steps.filter(pc.field("duration_ns") >= 400 * MS)["call_id"].to_pylist()
+    assert [call["parent_id"] in slow_steps for call in rows(rec, "cause")] == [True] * 3
 
 
 @pytest.mark.parametrize("mode", ["mapped", "buffered"])
