@@ -1,14 +1,17 @@
 """What the benchmarks share: a place on disk, timing a command, and judging the targets."""
 
+import importlib.util
 import os
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
+from types import ModuleType
 
 import perfzone as pz
 
@@ -30,6 +33,20 @@ def scratch() -> Iterator[Path]:
     BUILD.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=BUILD) as directory:
         yield Path(directory)
+
+
+def load_extension(name: str) -> ModuleType:
+    """Builds benchmarks/NAME.c for this Python, unless that has been done, and imports it."""
+    source = Path(__file__).with_name(f"{name}.c")
+    library = BUILD / f"{name}{sysconfig.get_config_var('EXT_SUFFIX')}"
+    if not library.exists() or library.stat().st_mtime < source.stat().st_mtime:
+        BUILD.mkdir(exist_ok=True)
+        flags = ["-O2", "-shared", "-fPIC", f"-I{sysconfig.get_path('include')}"]
+        subprocess.run(["cc", *flags, source, "-o", library], check=True)
+    spec = importlib.util.spec_from_file_location(name, library)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 def cost_of(*command: object, **variables: object) -> Cost:

@@ -1,186 +1,127 @@
-"""What one empty zone costs, as a ratio to timing it by hand, with peers beside it.
+"""What a zone costs in Python, as a ratio to timing it by hand, with a column for each Python.
 
-Every case runs in short batches, in turn, so that all meet the same noise. A figure is the best
-batch less the best empty loop. A batch of zones fills more than two blocks of the file,
-so even the best one includes the file's growth.
+    python benchmarks/overhead.py [--only zones|refused|peers] [PYTHON ...]
+
+Each PYTHON must have perfzone installed; the default is this one. The other profilers are measured
+on the first alone, so only that needs them.
+
+The cases are in overhead_cases.py, and each group of them runs in processes of its own. The Pythons
+and the groups take turns, so that a slow spell of the machine falls on all. A figure is the best
+batch less the best batch of the same loop with no zone. A ratio is between figures of one group.
 """
 
-import asyncio
-import contextlib
+import argparse
 import itertools
+import json
 import platform
+import re
 import sys
-from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterator
+import textwrap
 from dataclasses import dataclass
-from time import perf_counter_ns
+from errno import EPERM
+from pathlib import Path
 
-import peers
-from measuring import judge, scratch
+from measuring import ROOT, cost_of, judge
 
-import perfzone as pz
-
-BATCH = 10_000
-ROUNDS = 40
-BATCHES_A_ROUND = 8
-FILLING_BATCHES = 60
-
-Loop = Iterator[None]
-calls: list[tuple[str, int, int]] = []
-
-
-def empty(loop: Loop) -> None:
-    for _ in loop:
-        pass
-
-
-def pair(loop: Loop) -> None:
-    for _ in loop:
-        t = perf_counter_ns()
-        calls.append(("x", t, perf_counter_ns()))
-
-
-def with_zone(loop: Loop) -> None:
-    for _ in loop:
-        with pz.zone("x"):
-            pass
-
-
-def with_tag(loop: Loop) -> None:
-    for _ in loop:
-        with pz.zone("x", size=1000):
-            pass
-
-
-def plain_function(argument: int) -> None:
-    pass
-
-
-decorated_function = pz.zone(plain_function)
-
-
-def plain_call(loop: Loop) -> None:
-    for _ in loop:
-        plain_function(1)
-
-
-def decorated_call(loop: Loop) -> None:
-    for _ in loop:
-        decorated_function(1)
-
-
-def chosen_function(argument: int) -> None:
-    pass
-
-
-def chosen_call(loop: Loop) -> None:
-    for _ in loop:
-        chosen_function(1)
-
-
-async def plain_coroutine() -> None:
-    pass
-
-
-decorated_coroutine = pz.zone(plain_coroutine)
-event_loop = asyncio.new_event_loop()
-
-
-async def await_each(loop: Loop, function: Callable[[], Awaitable[None]]) -> None:
-    for _ in loop:
-        await function()
-
-
-def plain_await(loop: Loop) -> None:
-    event_loop.run_until_complete(await_each(loop, plain_coroutine))
-
-
-def decorated_await(loop: Loop) -> None:
-    event_loop.run_until_complete(await_each(loop, decorated_coroutine))
+TURNS = 4
+GROUPS = {
+    "zones": "Perf allowed",
+    "refused": "Perf refused by a seccomp filter",
+    "peers": "Other profilers",
+}
+PAIR = "the pair"
 
 
 @dataclass(frozen=True)
-class Case:
-    label: str
-    run: Callable[[Loop], None]
-    baseline: Callable[[Loop], None] = empty
-    max_size: str | None = None  # of the recording, if one is running
-    around: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
+class Target:
+    group: str
+    case: str
+    yardstick: str
+    most: float
+    oldest: int = 11  # These are the minor versions of Python to which it applies.
+    newest: int = sys.maxsize
 
 
-PAIR = Case("the hand-written pair", pair)
-WITH = Case('with pz.zone("x")', with_zone, max_size="1G")
-DECORATOR = Case("@pz.zone", decorated_call, plain_call, "1G")
-CHOSEN = Case("a function chosen by --zone", chosen_call, plain_call, "1G")
-AT_LIMIT = Case("a zone at the size limit", with_zone, max_size="8M")
-TAGGED = Case("a zone with one integer tag", with_tag, max_size="1G")
-OFF = Case("a zone with recording off", with_zone)
-LOG_EVENT = Case("VizTracer log_event", peers.log_events, around=peers.viztracer_cleared)
-TRACERS = [
-    Case(f"{name}, a call", run, plain_call, around=around)
-    for (name, around), run in zip(peers.TRACERS.items(), peers.copies_of(plain_call), strict=False)
-]
-CASES = (
-    *(PAIR, WITH, DECORATOR, Case("a decorated coroutine", decorated_await, plain_await, "1G")),
-    *(CHOSEN, AT_LIMIT, TAGGED, OFF, LOG_EVENT, *TRACERS),
-    Case("scope-profiler, time only", peers.profile_regions),
+TARGETS = (
+    Target("zones", "with", PAIR, 0.42, newest=13),
+    Target("zones", "with", "empty C manager", 1.3, oldest=14),
+    Target("zones", "decorator", PAIR, 0.4, newest=13),
+    Target("zones", "decorator", PAIR, 0.75, oldest=14),
+    Target("zones", "with, one integer tag", PAIR, 0.75, newest=13),
+    Target("zones", "with, recording off", PAIR, 0.3, newest=13),
+    Target("zones", "with, at the size limit", "with", 1.25),
+    Target("refused", "with", PAIR, 0.75),
+    Target("refused", "added to 5 µs of work", PAIR, 1.5),
+    Target("peers", "with", "VizTracer log_event", 1 / 15, newest=13),
+    Target("peers", "--zone", "VizTracer, a call", 1),
+    Target("peers", "--zone", "cProfile, a call", 1),
+    Target("peers", "--zone", "tracypy, a call", 1, oldest=13, newest=14),
 )
 
-
-def time_batch(run: Callable[[Loop], None]) -> float:
-    calls.clear()
-    loop = itertools.repeat(None, BATCH)
-    start = perf_counter_ns()
-    run(loop)
-    return (perf_counter_ns() - start) / BATCH
+# The nanoseconds of each case, by the version of Python.
+Figures = dict[str, dict[str, float]]
 
 
-def run_round(max_size: str | None, times: dict[object, list[float]]) -> None:
-    cases = [case for case in CASES if case.max_size == max_size or case is PAIR]
-    with contextlib.ExitStack() as stack:
-        if max_size:
-            # Recording the collections that the pair causes would make it look slower.
-            options = {"max_size": max_size, "zones": "__main__:chosen_function", "gc": False}
-            recorded = stack.enter_context(pz.record(stack.enter_context(scratch()), **options))
-        filling = FILLING_BATCHES if max_size == AT_LIMIT.max_size else 0
-        for _ in range(filling):
-            time_batch(with_zone)
-        for _ in range(BATCHES_A_ROUND):
-            for baseline in (empty, plain_call, plain_await):
-                times[baseline].append(time_batch(baseline))
-            for case in cases:
-                with case.around():
-                    times[case].append(time_batch(case.run))
-        if max_size:
-            check(recorded, expected=(filling + BATCHES_A_ROUND * (len(cases) - 1)) * BATCH)
+def without_perf() -> list[str]:
+    """The start of a command that runs the rest under the tests' filter, as a container would."""
+    sys.path.append(str(ROOT / "tests/support"))
+    from machines import refusing_perf
+
+    execute = "import os, sys; os.execvp(sys.argv[1], sys.argv[1:])"
+    return [sys.executable, "-c", f"{textwrap.dedent(refusing_perf(EPERM))}\n{execute}"]
 
 
-def check(recorded: pz.Recording, expected: int) -> None:
-    report = recorded.report().as_dict()
-    counters = [counter for zone in report["flat"] for counter in zone["counters"].values()]
-    if report["calls"] != expected or {counter["status"] for counter in counters} != {"exact"}:
-        sys.exit(f"the zones were not all recorded with their counters:\n{recorded.report()}")
+def measure(pythons: list[str], groups: list[str]) -> dict[str, Figures]:
+    script = Path(__file__).with_name("overhead_cases.py")
+    best: dict[tuple[str, str, str], tuple[float, float]] = {}
+    for _, group, python in itertools.product(range(TURNS), groups, pythons):
+        if group == "peers" and python != pythons[0]:
+            continue
+        launcher = without_perf() if group == "refused" else []
+        result = json.loads(cost_of(*launcher, python, script, group).printed)
+        for case, times in result["best_ns"].items():
+            key = (group, result["python"], case)
+            best[key] = tuple(map(min, times, best.get(key, times)))
+
+    figures: dict[str, Figures] = {group: {} for group in groups}
+    for (group, version, case), (ns, baseline_ns) in best.items():
+        figures[group].setdefault(version, {})[case] = ns - baseline_ns
+    return figures
+
+
+def print_table(title: str, figures: Figures) -> None:
+    print(f"\n{title:32}", *(f"{version:>12}" for version in figures))
+    for case in dict.fromkeys(itertools.chain(*figures.values())):
+        cells = (
+            f"{ns[case]:6.0f}{ns[case] / ns[PAIR]:6.2f}" if case in ns else f"{'-':>12}"
+            for ns in figures.values()
+        )
+        print(f"  {case:30}", *cells)
+
+
+def checks(figures: dict[str, Figures]) -> list[tuple[str, float, float]]:
+    found = []
+    for target in TARGETS:
+        for version, ns in figures.get(target.group, {}).items():
+            minor = int(re.findall(r"\d+", version)[1])
+            if target.oldest <= minor <= target.newest:
+                label = f"{version}, {target.group}: {target.case} / {target.yardstick}"
+                found.append((label, ns[target.case] / ns[target.yardstick], target.most))
+    return found
 
 
 def main() -> int:
-    times: dict[object, list[float]] = defaultdict(list)
-    with peers.ready(BATCH):
-        for _ in range(ROUNDS):
-            for max_size in (WITH.max_size, AT_LIMIT.max_size, None):
-                run_round(max_size, times)
+    parser = argparse.ArgumentParser(description="What a zone costs in Python.")
+    parser.add_argument("pythons", nargs="*", default=[sys.executable], metavar="PYTHON")
+    parser.add_argument("--only", action="append", choices=GROUPS, help="may be repeated")
+    arguments = parser.parse_args()
 
-    ns = {case: min(times[case]) - min(times[case.baseline]) for case in CASES}
-    print(f"Python {platform.python_version()}, {platform.machine()}, Linux {platform.release()}")
-    print(f"{'':30}{'ns':>9}{'x pair':>8}")
-    for case in CASES:
-        print(f"{case.label:30}{ns[case]:9.0f}{ns[case] / ns[PAIR]:8.2f}")
-    targets = [
-        *((WITH, PAIR, 0.5), (WITH, LOG_EVENT, 1 / 15)),
-        (DECORATOR, PAIR, 0.4 if sys.version_info[:2] == (3, 13) else 0.75),
-        *((CHOSEN, tracer, 1) for tracer in TRACERS),
-        *((TAGGED, PAIR, 0.75), (OFF, PAIR, 0.3), (AT_LIMIT, WITH, 1.25)),
-    ]
-    return judge(*((f"{a.label} / {b.label}", ns[a] / ns[b], most) for a, b, most in targets))
+    figures = measure(arguments.pythons, arguments.only or list(GROUPS))
+    print(f"{platform.machine()}, Linux {platform.release()}: nanoseconds, and times the pair")
+    for group, of_group in figures.items():
+        print_table(GROUPS[group], of_group)
+    print()
+    return judge(*checks(figures))
 
 
 if __name__ == "__main__":

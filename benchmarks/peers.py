@@ -10,8 +10,14 @@ import time
 import types
 from collections.abc import Callable, Iterator
 
-from scope_profiler import ProfileManager
 from viztracer import VizTracer
+
+# Neither of these can yet be installed from wheels on Python 3.15.
+HAS_SCOPE_PROFILER = sys.version_info < (3, 15)
+HAS_TRACYPY = (3, 13) <= sys.version_info < (3, 15)
+
+if HAS_SCOPE_PROFILER:
+    from scope_profiler import ProfileManager
 
 Loop = Iterator[None]
 
@@ -76,7 +82,7 @@ def tracypy_tracing() -> Iterator[None]:
 
 
 TRACERS = {"VizTracer": viztracer_tracing, "cProfile": cProfile.Profile}
-if sys.version_info >= (3, 13):
+if HAS_TRACYPY:
     TRACERS["tracypy"] = tracypy_tracing
 
 
@@ -101,9 +107,10 @@ def tracy_viewer() -> Iterator[None]:
 
 @contextlib.contextmanager
 def ready(batch: int) -> Iterator[None]:
-    ProfileManager.setup(deactivate_file_output=True)
+    if HAS_SCOPE_PROFILER:
+        ProfileManager.setup(deactivate_file_output=True)
     log_events(iter([None] * batch))
     if tracer.parse() != batch:
         sys.exit("VizTracer did not record its events")
-    with tracy_viewer() if "tracypy" in TRACERS else contextlib.nullcontext():
+    with tracy_viewer() if HAS_TRACYPY else contextlib.nullcontext():
         yield
