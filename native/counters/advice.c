@@ -19,7 +19,8 @@ enum { ALLOWS_WHOLE_CPUS = 0, ALLOWS_KERNEL_MODE = 1, ALLOWS_OWN_PROGRAMS = 2 };
 
 #define NO_PERF_EVENTS "this kernel or sandbox has no perf events"
 
-static bool has_seccomp_filter(void)
+/* This is not inlined, so that its buffer is on the stack only while it is needed. */
+static PZ_NOINLINE bool has_seccomp_filter(void)
 {
     char status[4096];
     return pz_read_text(status, sizeof status, "/proc/self/status") &&

@@ -51,7 +51,10 @@ def events():
     first.words += long(THREAD_NAME, 4, text(b"main"))
     first.words += long(ATTR, 1 | INT, 5)
     first.words += long(TASK, 1, 0, 1, text(b"A"))
+    first.unpolled(0, 1, 2)
     first.begin("a", 10)
+    first.call("c", 11, 12)
+    first.polled(0, 1)
     first.words += long(TAG, 2 | TEXT, 2, text(b"hi"))
     first.words += long(COUNT, 3 | INT, 1) * 2
     for at, how in enumerate((AWAITS, YIELDS, UNSEEN)):
@@ -61,6 +64,7 @@ def events():
         second.resume(first.suspend(how, 2000 * at + 50), 2000 * at + 60)
     second.words += [short(UNWATCHED), short(SAMPLED), short(GAP, a=1)]
     second.words += [short(OUTCOME, b=1), short(CPU, b=1), short(OVERHEAD, a=9)]
+    second.unpolled(1)
     second.end(10**10)
     second.words += long(END_PARKED, 2, second.suspend(UNSEEN, 10**10 + 1)["id"], 10**10 + 2)
     later = long(CHUNK, 1, 101, 5, 7000, 3) + long(OPEN, 1, first.stack[0]["id"], 10, 0)

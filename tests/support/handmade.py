@@ -11,6 +11,9 @@ AWAITS, YIELDS, UNSEEN = range(3)
 SHARED = 1 << 38
 GPU_ZONE = 4  # A flag in a zone's definition.
 
+# The thread's clock for task-clock and the preempted time, and this for the faults and switches.
+SOURCES = {"perf ring": 0x01020201, "getrusage": 0x01030301}
+
 
 def words(data):
     data += bytes(-len(data) % 8)
@@ -53,9 +56,9 @@ def definition(kind, number, text="", fields=(0, 0, 0, 0)):
 class Thread:
     """One chunk, in a block of its own. Times are absolute."""
 
-    def __init__(self, file, serial, number, name):
+    def __init__(self, file, serial, number, name, sources):
         self.file, self.serial, self.now = file, serial, 0
-        self.words = long(64, number, 100 + serial, 0, 0, 0) + long(65, 4, 0x01020201)
+        self.words = long(64, number, 100 + serial, 0, 0, 0) + long(65, 4, SOURCES[sources])
         self.words += long(66, len(name), *words(name.encode())) if name else []
         self.stack = []
 
@@ -100,6 +103,12 @@ class Thread:
     def gap(self, event):
         self.words.append(11 | event << 8)
 
+    def unpolled(self, *events):
+        self.words.append(17 | sum(1 << event for event in events) << 8)
+
+    def polled(self, *events):
+        self.words.append(18 | sum(1 << event for event in events) << 8)
+
     def frame(self, index, start_ns, thread=0):
         self.words += long(75, 0, index, start_ns, thread)
 
@@ -118,9 +127,10 @@ class File:
     def zone(self, name, gpu=False):
         return self.zones.setdefault((name, gpu), len(self.zones) + 1)
 
-    def thread(self, number=None, name=""):
+    def thread(self, number=None, name="", sources="perf ring"):
         serial = len(self.threads) + 1
-        self.threads.append(Thread(self, serial, serial if number is None else number, name))
+        number = serial if number is None else number
+        self.threads.append(Thread(self, serial, number, name, sources))
         return self.threads[-1]
 
     def write(self, path):

@@ -1,11 +1,14 @@
 """Users and machines other than the one that runs the tests."""
 
+import errno
 import os
 import platform
+import sys
+import textwrap
 from pathlib import Path
 
 import pytest
-from helpers import support_program
+from helpers import run, support_program
 
 PERF_EVENT_OPEN = {"x86_64": 298, "aarch64": 241}[platform.machine()]
 IOCTL = {"x86_64": 16, "aarch64": 29}[platform.machine()]
@@ -22,6 +25,13 @@ def refusing_perf(error, call=PERF_EVENT_OPEN):
         assert libc.prctl(38, 1, 0, 0, 0) == 0  # no new privileges
         assert libc.prctl(22, 2, struct.pack("HP", len(rules), ctypes.addressof(code)), 0, 0) == 0
     """
+
+
+def without_perf(command, variables):
+    """Run any command as in a container that refuses perf. Only it gets the variables."""
+    words = list(map(str, command))
+    start = f"import os; os.execve({words[0]!r}, {words}, os.environ | {variables})"
+    return run([sys.executable, "-S", "-c", textwrap.dedent(refusing_perf(errno.EPERM)) + start])
 
 
 # Source that makes the program that user.

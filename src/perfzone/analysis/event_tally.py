@@ -25,6 +25,7 @@ class EventTally:
     overhead: int = 0  # the estimated part of the total that came from measuring zones
     is_dummy: bool = False
     on_some_cores: bool = False
+    lacks_the_busiest: bool = False  # The calls with no count are those near where it moved.
     cause: str | None = None  # why some calls have no count, if that is down to the event
 
     def add(self, event: Event, node: RawNode) -> None:
@@ -44,6 +45,8 @@ class EventTally:
         # Unseen and broken calls lack every event, so only further ones are down to this event.
         if missing_calls > node["unseen"] + node["broken"]:
             self.cause = _why_calls_lack(event) or self.cause
+            if event.is_polled:
+                self.lacks_the_busiest = True
 
     def counter(self, calls: int, default_cause: str) -> Counter:
         """The event's value for a row of that many calls.
@@ -56,7 +59,7 @@ class EventTally:
             return Counter(None, "missing", "no call finished")
         if self.is_dummy:
             return Counter(DUMMY_VALUE * calls, "dummy", DUMMY_REASON)
-        if not self.calls:
+        if not self.calls or (self.lacks_the_busiest and not self.total):
             return Counter(None, "missing", cause)
 
         total = self.total
@@ -81,6 +84,11 @@ class EventTally:
 
 
 def _why_calls_lack(event: Event) -> str | None:
+    if event.is_polled:
+        return (
+            "perf is refused, and a fault or switch came among calls too quick for a getrusage "
+            "each, so a total may be too low; -e page-faults counts every call"
+        )
     if event.fallback_reason:
         return event.fallback_reason
     if "simulated" in event.sources:

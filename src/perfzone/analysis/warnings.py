@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from perfzone._base.text import counted, ranks_in_words
 from perfzone.analysis.naming import describe_misfits
 from perfzone.recording.directory import WHOLE_RECORDING, Remark
-from perfzone.recording.events import DEFAULT_EVENTS
 from perfzone.recording.process import GpuLosses, Process, distinct_notes
 
 _MAX_THREADS_NAMED = 3
@@ -197,13 +196,11 @@ def _unmatched_zone_option(pattern: str, notes: list[tuple[str, str]]) -> str:
 
 
 def _getrusage_fallbacks(processes: Sequence[Process]) -> Iterator[str]:
-    """Warn if the default counters had to be read in the slower and less exact way."""
+    """Warn if the default counters had to be read without perf events."""
     for process in processes:
         for event in process.events:
-            reason = event.fallback_reason
-            if reason and "getrusage" in event.sources and event.name in DEFAULT_EVENTS:
+            if event.is_polled and event.fallback_reason:
                 yield (
-                    f"{reason}. Without perf, the default counters come from getrusage: each zone "
-                    "costs microseconds, and page-faults includes those inside system calls and, "
-                    "rarely, one of the recorder's"
+                    f"{event.fallback_reason}. Without perf, the default counters come from "
+                    "getrusage, whose page-faults include those inside system calls"
                 )

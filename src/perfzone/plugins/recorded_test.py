@@ -44,6 +44,9 @@ def recording_of(request: pytest.FixtureRequest) -> Iterator[RecordedTest]:
     strict = planned.strict or request.config.getoption("--perfzone-strict")
     if problems := plan_events(planned)["warnings"]:
         give_up("; ".join(problems), strict)
+    if not planned.events:
+        # Without perf, only naming a default counter ensures that every call has a count to check.
+        options["events"] = "page-faults"
 
     failures = request.session.testsfailed
     with record(**options) as recording:

@@ -35,6 +35,7 @@ SOURCES = {
 }
 
 DEFAULT_EVENTS = ("task-clock", "page-faults", "context-switches")  # in the first slots
+_PAGE_FAULTS_SLOT = DEFAULT_EVENTS.index("page-faults")
 DUMMY_VALUE = 42  # what the dummy event reads for every call
 OTHERS = "others."  # begins the name of a column that holds other threads' counts
 
@@ -53,6 +54,7 @@ class Event:
     on_some_cores: bool  # whether some kinds of core cannot count it, so that time there is lost
     sources: frozenset[str]  # the ways in which threads read it, out of SOURCES
     fallback_reason: str | None  # why some thread could not use the best source
+    is_polled: bool  # whether it is a default counter, and some thread had no perf rings for those
 
     @property
     def is_dummy(self) -> bool:
@@ -78,6 +80,7 @@ def describe_events(raw: RawProcess) -> Iterator[Event]:
         slot: decode(text) for kind, slot, _, text in raw["definitions"] if kind == _DEFINE_REASON
     }
     slot_count = raw["events"]
+    polls = slot_count > _PAGE_FAULTS_SLOT and "getrusage" in _source_names(raw, _PAGE_FAULTS_SLOT)
     for kind, slot, (role, group, of_others, flags), text in raw["definitions"]:
         if kind != _DEFINE_EVENT or role not in (_ROLE_COUNT, _ROLE_OFF_CPU) or slot >= slot_count:
             continue
@@ -93,6 +96,7 @@ def describe_events(raw: RawProcess) -> Iterator[Event]:
             on_some_cores=bool(flags & _FLAG_ON_SOME_CORES),
             sources=_source_names(raw, slot),
             fallback_reason=reasons.get(slot),
+            is_polled=polls and slot < len(DEFAULT_EVENTS),
         )
 
 

@@ -21,7 +21,8 @@ def measure(request):
     """Run `work()` twice, so that the interpreter has made its own allocations, and record once."""
 
     def measure(source):
-        with TemporaryDirectory() as directory:
+        # Other tests call sync(). Without perf, a write-back can race with a reading of the faults.
+        with TemporaryDirectory(dir="/dev/shm") as directory:
             os.chmod(directory, 0o777)
             python(
                 "import mmap\n"
@@ -108,9 +109,8 @@ def test_a_million_empty_zones_have_no_faults(measure):
     """)
     calls = rec.calls()
     assert pc.sum(pc.equal(calls["name"], "empty")).as_py() == 1_000_000
-    # Without the rings, a write-back in the middle of a probe leaks one. Other tests cause those.
-    has_rings = rec.report().as_dict()["processes"][0]["sources"]["page-faults"] != ["getrusage"]
-    assert pc.max(calls["page-faults"]).as_py() <= (0 if has_rings else 3)
+    assert pc.max(calls["page-faults"]).as_py() == 0
+    assert calls["page-faults"].null_count < 10_000
 
 
 def test_writing_the_file_back_to_disk_adds_no_faults():
