@@ -15,6 +15,12 @@ _Value: TypeAlias = str | SupportsFloat
 HAS_OUTPUT: bool  # whether PERFZONE_OUTPUT was set when this was imported
 IN_MEMORY: str  # the output that asks for a recording in no directory
 VERSION: str
+PUBLIC_API_ONLY: bool  # whether this uses none of CPython's internals: see versions.h
+
+# Only if it does not: see marker.h and step_events.h.
+PLACED: dict[tuple[str, str, int], Marker]
+
+def set_async_yield_type(wrapper: type | None, /) -> None: ...
 
 # From Python 3.12: see monitored.h.
 CALLBACKS: dict[str, object]

@@ -52,6 +52,18 @@ PyObject *pz_py_before_exec(PyObject *Py_UNUSED(module), PyObject *callback)
     Py_RETURN_NONE;
 }
 
+#if PZ_PUBLIC_API_ONLY
+
+/* A frame does not give its function. Nor can the code's events be switched off, as a call that is
+ * still open would then never end. */
+static void restore_function(const pz_marker *Py_UNUSED(marker),
+                             const PyThreadState *Py_UNUSED(state))
+{
+    pz_warn_of_shortfall(PZ_CANNOT_UNMARK);
+}
+
+#else
+
 PyObject *pz_py_set_constants(PyObject *Py_UNUSED(module), PyObject *args)
 {
     PyCodeObject *code;
@@ -75,6 +87,8 @@ static void restore_function(const pz_marker *marker, const PyThreadState *state
     if (PyObject_SetAttrString(function, "__code__", marker->original) < 0)
         pz_discard_error();
 }
+
+#endif
 
 void pz_update_trial(const pz_marker *marker, uint64_t key, const PyThreadState *state)
 {

@@ -10,7 +10,8 @@
  * as a module or a script is. before_exec(None) stops that. Only the main interpreter is heeded. */
 PyObject *pz_py_before_exec(PyObject *module, PyObject *callback);
 
-/* set_constants(code, constants) replaces co_consts in place, in code that has not begun to run. */
+/* set_constants(code, constants) replaces co_consts in place, in code that has not begun to run.
+ * The public API has no way to do that. */
 PyObject *pz_py_set_constants(PyObject *module, PyObject *args);
 
 /* Call this as each call of a zone on trial ends. A zone whose first calls are too short to measure

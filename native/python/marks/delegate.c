@@ -4,6 +4,8 @@
 
 #include "python/marks/loaded_modules.h"
 
+#if !PZ_PUBLIC_API_ONLY
+
 typedef struct {
     PyObject_HEAD
     PyObject *iterator;
@@ -189,3 +191,5 @@ PyTypeObject pz_delegate_type = {
     .tp_traverse = traverse,
     .tp_dealloc = dealloc,
 };
+
+#endif

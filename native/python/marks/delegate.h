@@ -10,6 +10,8 @@
 
 #include "python/marks/steps.h"
 
+#if !PZ_PUBLIC_API_ONLY
+
 extern PyTypeObject pz_delegate_type;
 
 /* Suspends the running frame's call at a yield of this kind. `awaited` is the place on the frame's
@@ -19,5 +21,7 @@ void pz_before_yield(const pz_py_frame *frame, enum pz_yield_kind kind, pz_stack
 /* Resumes the call as the frame is sent a value, and gives the iterator its place back. */
 void pz_after_yield(const pz_py_frame *frame, const pz_marker *marker, enum pz_yield_kind kind,
                     pz_stack_slot *awaited);
+
+#endif
 
 #endif

@@ -1,4 +1,4 @@
-/* The Marker type, which only holds its fields. */
+/* The Marker type, which only holds its fields, and finding one through the public API. */
 
 #include "python/marks/marker.h"
 
@@ -44,3 +44,40 @@ PyTypeObject pz_marker_type = {
     .tp_repr = repr,
     .tp_members = members,
 };
+
+#if PZ_PUBLIC_API_ONLY
+
+/* markers.py fills this, and keeps every marker that has been in it alive. */
+static PyObject *placed;
+
+bool pz_add_placed_markers(PyObject *module)
+{
+    if (!placed)
+        placed = PyDict_New();
+    return PyModule_AddObjectRef(module, "PLACED", placed) == 0;
+}
+
+static pz_marker *marker_among_constants(const PyCodeObject *code)
+{
+    PyObject *constants = pz_code_constants(code);
+    Py_ssize_t count = constants && PyTuple_Check(constants) ? PyTuple_GET_SIZE(constants) : 0;
+    pz_marker *found = NULL;
+    for (Py_ssize_t at = count - 1; at >= 0 && !found; at--)
+        if (Py_IS_TYPE(PyTuple_GET_ITEM(constants, at), &pz_marker_type))
+            found = (pz_marker *)PyTuple_GET_ITEM(constants, at);
+    Py_XDECREF(constants);
+    return found;
+}
+
+pz_marker *pz_find_marker(const PyCodeObject *code)
+{
+    pz_marker *marker = marker_among_constants(code);
+    if (marker || !PyDict_Size(placed))
+        return marker;
+    PyObject *place = pz_code_place(code);
+    PyObject *found = place ? PyDict_GetItem(placed, place) : NULL;
+    Py_XDECREF(place);
+    return found && Py_IS_TYPE(found, &pz_marker_type) ? (pz_marker *)found : NULL;
+}
+
+#endif

@@ -26,6 +26,20 @@ extern PyTypeObject pz_marker_type;
  * back as b"", and leaves the code valid but unmarked. */
 extern PyBufferProcs pz_empty_buffer;
 
+#if PZ_PUBLIC_API_ONLY
+
+/* The public API cannot add a constant to code that is about to run. So --zone and --auto leave the
+ * code as it is, and put its marker in the module's dict PLACED, under pz_code_place(). This adds
+ * that dict, and returns false with an exception. */
+bool pz_add_placed_markers(PyObject *module);
+
+/* Returns the marker among the code's constants, or else that of its place, or else NULL. */
+pz_marker *pz_find_marker(const PyCodeObject *code);
+
+PZ_INLINE pz_marker *pz_last_marker(const PyCodeObject *code) { return pz_find_marker(code); }
+
+#else
+
 /* Returns the code's marker if that is its last constant, as it nearly always is, or else NULL. */
 PZ_INLINE pz_marker *pz_last_marker(const PyCodeObject *code)
 {
@@ -44,5 +58,7 @@ PZ_INLINE pz_marker *pz_find_marker(const PyCodeObject *code)
     }
     return NULL;
 }
+
+#endif
 
 #endif

@@ -2,7 +2,6 @@
  * that only pass a request on are here too. src/perfzone/_marks.pyi has the signatures. */
 
 #include "python/marks/automatic.h"
-#include "python/marks/delegate.h"
 #include "python/marks/function.h"
 #include "python/marks/gc_zone.h"
 #include "python/marks/gpu.h"
@@ -12,6 +11,7 @@
 #include "python/marks/monitored.h"
 #include "python/marks/proxy.h"
 #include "python/marks/sites.h"
+#include "python/marks/step_events.h"
 #include "python/marks/task_hooks.h"
 #include "python/marks/tasks.h"
 #include "python/marks/threads.h"
@@ -156,22 +156,25 @@ static PyObject *now_ns(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing
 
 enum { FASTCALL_WITH_KEYWORDS = METH_FASTCALL | METH_KEYWORDS };
 
+/* The table has one type for functions of every signature. */
+#define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
+
 static PyMethodDef functions[] = {
-    {"zone", _PyCFunction_CAST(pz_py_zone), FASTCALL_WITH_KEYWORDS,
+    {"zone", AS_METHOD(pz_py_zone), FASTCALL_WITH_KEYWORDS,
      "zone($module, name, /, **tags)\n--\n\n"
      "Name a part of the program, so that every call of it is recorded.\n\n"
      "Use it as `with zone(\"name\"):`, `@zone(\"name\")` or `@zone`.\n"
      "Tags are ints, floats, strs or bools."},
-    {"tag", _PyCFunction_CAST(pz_py_tag), FASTCALL_WITH_KEYWORDS,
+    {"tag", AS_METHOD(pz_py_tag), FASTCALL_WITH_KEYWORDS,
      "tag($module, /, **tags)\n--\n\nSet tags on the innermost open call."},
-    {"count", _PyCFunction_CAST(pz_py_count), METH_FASTCALL,
+    {"count", AS_METHOD(pz_py_count), METH_FASTCALL,
      "count($module, name, amount=1, /)\n--\n\nAdd to a count on the innermost open call."},
-    {"set_attrs", _PyCFunction_CAST(pz_py_set_attrs), FASTCALL_WITH_KEYWORDS,
+    {"set_attrs", AS_METHOD(pz_py_set_attrs), FASTCALL_WITH_KEYWORDS,
      "set_attrs($module, /, **attrs)\n--\n\n"
      "Tag every later call of this process. None removes an attribute."},
     {"set_thread_name", pz_py_set_thread_name, METH_O,
      "set_thread_name($module, name, /)\n--\n\nName the calling thread in the recording."},
-    {"set_enabled", _PyCFunction_CAST(set_enabled), METH_VARARGS | METH_KEYWORDS,
+    {"set_enabled", AS_METHOD(set_enabled), METH_VARARGS | METH_KEYWORDS,
      "set_enabled($module, /, cpu=None, gpu=None)\n--\n\n"
      "Switch the recording of new calls or GPU zones off or on. Open ones still end as usual."},
     {"get_enabled", get_enabled, METH_NOARGS,
@@ -179,7 +182,7 @@ static PyMethodDef functions[] = {
     {"now_ns", now_ns, METH_NOARGS,
      "now_ns($module, /)\n--\n\nThe time on the recording's clock, CLOCK_MONOTONIC."},
     {"set_decorator_loader", pz_py_set_decorator_loader, METH_O, NULL},
-    {"zone_at", _PyCFunction_CAST(pz_py_zone_at), FASTCALL_WITH_KEYWORDS, NULL},
+    {"zone_at", AS_METHOD(pz_py_zone_at), FASTCALL_WITH_KEYWORDS, NULL},
     {"marker", pz_py_marker, METH_VARARGS, NULL},
     {"proxy", pz_py_proxy, METH_VARARGS, NULL},
     {"claim", claim, METH_VARARGS, NULL},
@@ -194,21 +197,37 @@ static PyMethodDef functions[] = {
     {"step_hook", pz_py_step_hook, METH_VARARGS, NULL},
     {"spawn_hook", pz_py_spawn_hook, METH_O, NULL},
     {"adopt_step", pz_py_adopt_step, METH_O, NULL},
-    {"on_collection", _PyCFunction_CAST(pz_py_on_collection), METH_FASTCALL, NULL},
+    {"on_collection", AS_METHOD(pz_py_on_collection), METH_FASTCALL, NULL},
     {"before_exec", pz_py_before_exec, METH_O, NULL},
+#if PZ_PUBLIC_API_ONLY
+    {"set_async_yield_type", pz_py_set_async_yield_type, METH_O, NULL},
+#else
     {"set_constants", pz_py_set_constants, METH_VARARGS, NULL},
+#endif
     {"calibrate", calibrate, METH_O, NULL},
     {"flush", flush, METH_NOARGS, NULL},
     {0},
 };
 
-/* Each of these three returns false with an exception. */
+/* Each of these four returns false with an exception. */
+
+static bool prepare_for_this_python(PyObject *module)
+{
+    if (PyModule_AddObjectRef(module, "PUBLIC_API_ONLY", PZ_PUBLIC_API_ONLY ? Py_True : Py_False) <
+        0)
+        return false;
+#if PZ_PUBLIC_API_ONLY
+    return pz_public_api_ready() && pz_add_placed_markers(module);
+#else
+    return PyType_Ready(&pz_delegate_type) == 0;
+#endif
+}
 
 static bool add_types(PyObject *module)
 {
     if (!pz_tasks_ready() || !pz_task_hooks_ready() || !pz_zone_type_ready())
         return false;
-    if (PyType_Ready(&pz_delegate_type) < 0 || !pz_add_inline_marks(module))
+    if (!pz_add_inline_marks(module))
         return false;
     if (PyModule_AddType(module, &pz_marker_type) < 0 ||
         PyModule_AddType(module, &pz_proxy_type) < 0)
@@ -240,6 +259,8 @@ static bool add_constants(PyObject *module)
 
 static int set_up(PyObject *module)
 {
+    if (!prepare_for_this_python(module))
+        return -1;
     if (!add_types(module) || !add_functions_of_other_files(module) || !add_constants(module))
         return -1;
     return 0;

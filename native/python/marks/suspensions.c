@@ -3,14 +3,27 @@
 
 #include "python/marks/suspensions.h"
 
-#include <opcode.h>
-
 #include "python/marks/loaded_modules.h"
 #include "python/marks/marker.h"
 #include "python/marks/tasks.h"
 #include "python/marks/text.h"
 
 enum suspension_flag { YIELDS = 1, AWAITS = 2 };
+
+#if PZ_PUBLIC_API_ONLY
+
+/* With no reading of bytecode, a block may hold whatever its kind of function can. */
+static unsigned suspensions_in_block(const PyThreadState *state)
+{
+    const pz_py_frame *frame = pz_frame(state);
+    if (pz_code_flags(pz_frame_code(frame)) & CO_ASYNC_GENERATOR)
+        return YIELDS | AWAITS;
+    return pz_frame_is_async(frame) ? AWAITS : YIELDS;
+}
+
+#else
+
+#include <opcode.h>
 
 enum { MAX_CACHED_BLOCKS = 65536, MAX_NESTED_HANDLERS = 256 };
 
@@ -132,11 +145,15 @@ static unsigned suspensions_in_block(const PyThreadState *state)
     return found;
 }
 
+#endif
+
 static bool is_enter_method(const pz_py_frame *frame)
 {
-    PyObject *name = pz_frame_code(frame)->co_name;
-    return PyUnicode_CompareWithASCIIString(name, "__enter__") == 0 ||
-           PyUnicode_CompareWithASCIIString(name, "__aenter__") == 0;
+    PyObject *name = pz_code_name(pz_frame_code(frame));
+    bool is_enter = PyUnicode_CompareWithASCIIString(name, "__enter__") == 0 ||
+                    PyUnicode_CompareWithASCIIString(name, "__aenter__") == 0;
+    Py_DECREF(name);
+    return is_enter;
 }
 
 /* Whether the frame is a marked function's, whose every step is seen (steps.h). */
@@ -152,12 +169,12 @@ static bool await_is_watched(const pz_py_frame *frame)
     return false;
 }
 
-bool pz_block_is_unwatched(const PyThreadState *state)
+static bool is_unwatched(const PyThreadState *state)
 {
     const pz_py_frame *frame = pz_frame(state);
     /* The task hooks see every `await` in a task's step, and a coroutine cannot `yield`. */
     bool in_task_step = pz_is_in_task_step();
-    if (is_marked(frame) || (in_task_step && pz_frame_code(frame)->co_flags & CO_COROUTINE))
+    if (is_marked(frame) || (in_task_step && pz_code_flags(pz_frame_code(frame)) & CO_COROUTINE))
         return false;
     unsigned found = suspensions_in_block(state);
     /* A generator that contextlib runs is meant to stay open around its caller's block. */
@@ -165,4 +182,14 @@ bool pz_block_is_unwatched(const PyThreadState *state)
     if (found & YIELDS && !(driver && is_enter_method(driver)))
         return true;
     return found & AWAITS && !in_task_step && !await_is_watched(driver);
+}
+
+bool pz_block_is_unwatched(const PyThreadState *state)
+{
+    bool unwatched = is_unwatched(state);
+#if PZ_PUBLIC_API_ONLY
+    if (unwatched)
+        pz_warn_of_shortfall(PZ_CANNOT_SEE_BLOCK);
+#endif
+    return unwatched;
 }

@@ -114,7 +114,9 @@ static void learn_name(pz_task_state *state, PyObject *task)
 
 void pz_describe_current_task(struct pz_task *into)
 {
-    PyObject *loop = pz_call_loaded("asyncio", "_get_running_loop");
+    /* The private function returns None where the public one would raise, which is slower. */
+    const char *get_loop = PZ_PUBLIC_API_ONLY ? "get_running_loop" : "_get_running_loop";
+    PyObject *loop = pz_call_loaded("asyncio", get_loop);
     PyObject *task = loop && loop != Py_None ? current_task() : NULL;
     pz_task_state *state = task && task != Py_None ? find_or_make_state(task) : NULL;
     if (state) {

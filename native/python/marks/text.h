@@ -2,8 +2,7 @@
 #ifndef PZ_MARKS_TEXT_H
 #define PZ_MARKS_TEXT_H
 
-#include <Python.h>
-
+#include "python/marks/versions.h"
 #include "record/private.h"
 #include "support/set.h"
 
@@ -18,7 +17,11 @@ PyObject *pz_checked_name(PyObject *name, const char *what);
 /* Returns the hash that CPython keeps inside an exact str, which is -1 until it is first needed. */
 PZ_INLINE Py_hash_t pz_stored_hash(PyObject *string)
 {
+#if PZ_PUBLIC_API_ONLY
+    return PyObject_Hash(string);
+#else
     return pz_load(&((PyASCIIObject *)string)->hash);
+#endif
 }
 
 /* Returns the hash of an exact str. */

@@ -36,11 +36,16 @@ PZ_INLINE bool pz_hold_small_int(struct pz_held_value *held, PyObject *key, PyOb
 {
     if (!PyLong_CheckExact(object) || !PyUnicode_CheckExact(key))
         return false;
+#if PZ_PUBLIC_API_ONLY
+    int overflow;
+    int64_t value = PyLong_AsLongLongAndOverflow(object, &overflow);
+    bool is_small = !overflow;
+#elif PY_VERSION_HEX >= 0x030c0000
     PyLongObject *number = (PyLongObject *)object;
-#if PY_VERSION_HEX >= 0x030c0000
     bool is_small = PyUnstable_Long_IsCompact(number);
     int64_t value = is_small ? PyUnstable_Long_CompactValue(number) : 0;
 #else
+    PyLongObject *number = (PyLongObject *)object;
     bool is_small = Py_SIZE(number) == 0 || Py_SIZE(number) == 1;
     int64_t value = Py_SIZE(number) == 1 ? number->ob_digit[0] : 0;
 #endif

@@ -15,7 +15,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from perfzone import _marks
-from perfzone.instrument import markers
+from perfzone.instrument import markers, places
 from perfzone.instrument.patterns import Chooser
 
 _IS_FUNCTION = 0x1  # CO_OPTIMIZED, which modules and class bodies lack
@@ -58,8 +58,9 @@ def _instrument_existing_functions(chooser: Chooser) -> None:
 
 @atexit.register
 def _finish() -> None:
-    """Suggest names for unmatched patterns."""
+    """Suggest names for unmatched patterns, and say what may have been missed."""
     if _chooser:
+        places.warn_of_picklers()
         _chooser.note_near_matches(_function_names())
 
 
@@ -72,6 +73,7 @@ def uninstall() -> None:
     _finish()
     _chooser = None
     _marked_code.clear()
+    places.clear()
     for function in _all_functions():
         original = _uninstrumented(function.__code__)
         if original is not function.__code__:
@@ -101,7 +103,20 @@ def mark(code: CodeType, names: tuple[str, ...]) -> None:
         return
     if chooser.wants_module(names, code.co_filename):
         _marked_code[id(code)] = code
-        _marks.set_constants(code, _instrumented(code, chooser, names).co_consts)
+        if _marks.PUBLIC_API_ONLY:
+            _mark_by_place(code, chooser, names)
+        else:
+            _marks.set_constants(code, _instrumented(code, chooser, names).co_consts)
+
+
+def _mark_by_place(code: CodeType, chooser: Chooser, module_names: tuple[str, ...]) -> None:
+    """Make a zone of each chosen function that is defined in the code, at any depth."""
+    for inner in code.co_consts:
+        if not isinstance(inner, CodeType):
+            continue
+        _mark_by_place(inner, chooser, module_names)
+        if _is_named_function(inner) and (chosen := chooser.mark_for(module_names, inner)):
+            places.add(inner, markers.new_marker([chosen], inner))
 
 
 def _module_names_for_file(file: str) -> tuple[str, ...]:

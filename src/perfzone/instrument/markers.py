@@ -11,6 +11,7 @@ from typing import Any
 
 from perfzone import _marks
 from perfzone._marks import Marker, Zone
+from perfzone.instrument import places
 
 if sys.version_info >= (3, 12):
     from perfzone.instrument.monitoring import add_marker
@@ -38,6 +39,10 @@ RESUMABLE = GENERATOR | COROUTINE | ASYNC_GENERATOR
 
 
 def marker_of(code: CodeType) -> Marker | None:
+    return _marker_among_constants(code) or places.marker_of(code)
+
+
+def _marker_among_constants(code: CodeType) -> Marker | None:
     for constant in reversed(code.co_consts):
         if type(constant) is Marker:
             return constant
@@ -65,8 +70,11 @@ def new_marker(marks: list[Mark], original: CodeType | None) -> Marker:
 
 def with_marks(code: CodeType, marks: list[Mark]) -> CodeType:
     """The code with exactly these zones. Ask can_mark() before giving any to code that has none."""
-    old = marker_of(code)
-    if marks == marks_in(old):
+    if marks == marks_of(code):
+        return code
+    old = _marker_among_constants(code)
+    if old is None and not marks:
+        places.remove(code)
         return code
     # The program may have made a changed copy of marked code. The original lacks its changes.
     original = code if old is None else old.original

@@ -6,7 +6,8 @@ object is made, so a copy, such as types.coroutine or torch.compile makes, is st
 
 import functools
 import sys
-from collections.abc import Iterable
+import types
+from collections.abc import AsyncGenerator, Generator, Iterable
 from opcode import opmap
 from types import CodeType
 from typing import Any
@@ -19,26 +20,82 @@ _monitoring: Any = getattr(sys, "monitoring", None)
 # In 3.13 and 3.14, this bit of a RESUME's argument says that the yield before it is in no `try`.
 _OUTSIDE_TRY = 0x4
 
-# From 3.15 the events of exceptions can be switched on for marked code alone, as the others can.
-_EVENTS_OF_ALL_CODE = ("PY_UNWIND", "PY_THROW") if sys.version_info < (3, 15) else ()
+# The events that are switched on for all code. The others are so for marked code alone.
+_GLOBAL_EVENTS: tuple[str, ...]
+if _marks.PUBLIC_API_ONLY:
+    _GLOBAL_EVENTS = ("PY_THROW",)  # See pz_on_throw in step_events.c.
+elif sys.version_info >= (3, 15):
+    _GLOBAL_EVENTS = ()
+else:
+    _GLOBAL_EVENTS = ("PY_THROW", "PY_UNWIND")  # These cannot be local.
+
+
+@functools.cache
+def _tool() -> int | None:
+    """Take an id of sys.monitoring's, if one is free."""
+    for tool in _FREE_TOOL_IDS:
+        if _monitoring.get_tool(tool) is None:
+            _monitoring.use_tool_id(tool, "perfzone")
+            return tool
+    return None
 
 
 @functools.cache
 def enable() -> bool:
     """Monitor all code that is made from now on with a marker. Returns whether it can."""
-    tool = next((tool for tool in _FREE_TOOL_IDS if _monitoring.get_tool(tool) is None), None)
+    tool = _tool()
     if tool is None:
         return False
-    _monitoring.use_tool_id(tool, "perfzone")
+    if _marks.PUBLIC_API_ONLY:
+        _marks.set_async_yield_type(_async_yield_type(tool))
     for name, callback in _marks.CALLBACKS.items():
         _monitoring.register_callback(tool, getattr(_monitoring.events, name), callback)
-    _monitoring.set_events(tool, _event_set(_EVENTS_OF_ALL_CODE))
-    local_events = _event_set(_marks.CALLBACKS.keys() - _EVENTS_OF_ALL_CODE)
-    return _marks.before_code(functools.partial(_on_new_code, tool, local_events))
+    _monitoring.set_events(tool, _event_set(_GLOBAL_EVENTS))
+    return _marks.before_code(_on_new_code)
 
 
 def _event_set(names: Iterable[str]) -> int:
     return sum(getattr(_monitoring.events, name) for name in names)
+
+
+@functools.cache
+def _local_events() -> int:
+    return _event_set(_marks.CALLBACKS.keys() - _GLOBAL_EVENTS)
+
+
+def watch(code: CodeType) -> None:
+    _monitoring.set_local_events(_tool(), code, _local_events())
+
+
+def unwatch(code: CodeType) -> None:
+    _monitoring.set_local_events(_tool(), code, 0)
+
+
+def _async_yield_type(tool: int) -> type | None:
+    """Find the type in which PY_YIELD gives what an async generator yields, but not what it awaits.
+
+    No document promises that there is one, so this tries it out.
+    """
+
+    @types.coroutine
+    def pause() -> Generator[None, None, None]:
+        yield
+
+    async def sample() -> AsyncGenerator[None, None]:
+        await pause()
+        yield
+
+    async def drive() -> None:
+        async for _ in sample():
+            pass
+
+    seen: list[type] = []
+    event = _monitoring.events.PY_YIELD
+    _monitoring.register_callback(tool, event, lambda code, offset, value: seen.append(type(value)))
+    _monitoring.set_local_events(tool, sample.__code__, event)
+    list(drive().__await__())
+    _monitoring.set_local_events(tool, sample.__code__, 0)
+    return seen[1] if len(seen) == 2 and seen[0] is not seen[1] else None
 
 
 def add_marker(code: CodeType, marker: _marks.Marker) -> CodeType:
@@ -70,10 +127,10 @@ def is_continuation(code: CodeType) -> bool:
     return code.co_name.startswith("torch_dynamo_resume_in_")
 
 
-def _on_new_code(tool: int, events: int, code: CodeType, marker: _marks.Marker) -> None:
+def _on_new_code(code: CodeType, marker: _marks.Marker) -> None:
     """Switch on the events of code that has a marker, and make sure that the marker comes last."""
     if is_continuation(code):
         return
-    if code.co_consts[-1] is not marker:
+    if not _marks.PUBLIC_API_ONLY and code.co_consts[-1] is not marker:
         _marks.set_constants(code, (*code.co_consts, marker))
-    _monitoring.set_local_events(tool, code, events)
+    watch(code)

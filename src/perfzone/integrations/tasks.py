@@ -11,6 +11,9 @@ _hooks: list[tuple[type, str, Any]] = []
 
 def install() -> None:
     """Put the hooks (native/python/marks/task_hooks.c) in place, even in a running loop."""
+    # They rest on private parts of asyncio. Without them its loop is treated as any other is.
+    if _marks.PUBLIC_API_ONLY:
+        return
     task_types = (asyncio.Task, vars(asyncio.tasks)["_PyTask"])
     step_hook = _marks.step_hook(asyncio.Handle._run, task_types)
     spawn_hook = _marks.spawn_hook(asyncio.BaseEventLoop.create_task)

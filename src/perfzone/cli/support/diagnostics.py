@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import perfzone
-from perfzone import _meters
+from perfzone import _marks, _meters
 from perfzone._base.text import duration
 from perfzone.analysis.model import Profile
 from perfzone.counting import libpfm
@@ -89,6 +89,7 @@ def _ok_unless(topic: str, good: str, problem: str | None) -> Finding:
 def examine() -> Iterator[Finding]:
     """Run every check, in the order of the report."""
     yield Finding("system", "ok", f"Linux {platform.release()}, {platform.machine()}")
+    yield _python()
     yield _container()
     # Nothing but perf can count this event, so no fallback can hide a refusal.
     perf_refusal = problem_of("alignment-faults")
@@ -108,6 +109,18 @@ def _checked(topic: str, check: Callable[[], Iterable[Finding]]) -> Iterator[Fin
         yield from check()
     except (OSError, ValueError) as error:
         yield Finding(topic, "limited", f"could not be tested: {error}")
+
+
+def _python() -> Finding:
+    version = f"CPython {platform.python_version()}"
+    if not _marks.PUBLIC_API_ONLY:
+        return Finding("python", "ok", f"{version}, whose internals perfzone knows")
+    text = (
+        f"{version}, through its public API alone. Zones cost more, and no task names its spawner. "
+        "A `with` in a generator or coroutine has no counters, nor has a call that is cancelled. "
+        "A perfzone that knows this Python has none of these limits"
+    )
+    return Finding("python", "limited", text)
 
 
 def _container() -> Finding:
@@ -229,7 +242,7 @@ def _clock_and_zone_cost(has_pmu: bool) -> Iterator[Finding]:
             f"; with instructions, {duration(costs.get('python'))} and {duration(costs.get('c'))}"
         )
     if "getrusage" in process.sources["page-faults"]:
-        text += ", as the default counters need a system call without perf"
+        text += "; without perf, a call of over 20 µs adds system calls, as does -e page-faults"
         yield Finding("cost of a zone", "limited", text)
     else:
         yield Finding("cost of a zone", "ok", text)

@@ -97,7 +97,10 @@ def _library_named(name: str) -> str:
 def _execution_context() -> Hashable:
     """The running asyncio task, or else the thread. Zones nest only within one of these."""
     asyncio = sys.modules.get("asyncio")
-    task = asyncio.current_task() if asyncio and asyncio._get_running_loop() else None
+    try:
+        task = asyncio.current_task() if asyncio else None
+    except RuntimeError:  # No event loop is running.
+        task = None
     return task or threading.get_ident()
 
 

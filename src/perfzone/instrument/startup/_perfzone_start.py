@@ -1,0 +1,13 @@
+"""What perfzone.start calls. It is installed beside the package, as every Python imports it."""
+
+import os
+
+
+def load() -> None:
+    """Load perfzone under --zone or --auto, even if PYTHONPATH has been replaced."""
+    marks_functions = os.environ.get("PERFZONE_ZONE") or os.environ.get("PERFZONE_AUTO")
+    if marks_functions and os.environ.get("PERFZONE_OUTPUT"):
+        try:
+            __import__("perfzone")
+        except ImportError:
+            return  # This is an isolated subinterpreter, or the installation is not whole.
