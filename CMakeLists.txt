@@ -10,9 +10,19 @@ endif()
 
 option(PERFZONE_WERROR "Treat warnings as errors" OFF)
 option(PERFZONE_PYTHON "Build the CPython extensions as well as the library" ON)
+option(PERFZONE_PUBLIC_API_ONLY "Use none of CPython's internals, as on an unknown version" OFF)
 set(PERFZONE_SANITIZE "" CACHE STRING "A value for -fsanitize, such as address,undefined")
 
 include(CheckCCompilerFlag)
+include(CheckIncludeFile)
+include(CheckSymbolExists)
+
+check_include_file(linux/perf_event.h HAS_KERNEL_HEADERS)
+if(NOT HAS_KERNEL_HEADERS)
+  unset(HAS_KERNEL_HEADERS CACHE) # The next attempt must look again.
+  message(FATAL_ERROR "perfzone needs the kernel's headers. Install linux-headers on Alpine, "
+                      "linux-libc-dev on Debian, or kernel-headers on Red Hat.")
+endif()
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
@@ -30,8 +40,14 @@ if(PERFZONE_SANITIZE)
 endif()
 
 # Intel's Skylake cores decode a jump that touches a 32-byte boundary afresh every time.
-check_c_compiler_flag(-Wa,-mbranches-within-32B-boundaries HAS_BRANCH_PADDING)
-add_compile_options($<$<BOOL:${HAS_BRANCH_PADDING}>:-Wa$<COMMA>-mbranches-within-32B-boundaries>)
+set(branch_padding -mbranches-within-32B-boundaries)
+if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
+  set(branch_padding -Wa,${branch_padding})
+endif()
+check_c_compiler_flag("-Werror ${branch_padding}" HAS_BRANCH_PADDING)
+if(HAS_BRANCH_PADDING)
+  add_compile_options(${branch_padding})
+endif()
 
 function(sources_in variable)
   list(TRANSFORM ARGN REPLACE ".+" "native/\\0/*.c")
@@ -57,8 +73,10 @@ target_link_options(perfzone PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functi
 # 2.40 their slow path clobbers vector registers on x86-64, so the callers keep nothing in those.
 check_c_compiler_flag("-mtls-dialect=gnu2 -mgeneral-regs-only" HAS_TLS_DESCRIPTORS)
 if(HAS_TLS_DESCRIPTORS AND NOT PERFZONE_SANITIZE)
+  # Without those registers, GCC 10 refuses glibc's inline atof(), which __NO_INLINE__ leaves out.
   set_source_files_properties(${record_sources} PROPERTIES
-                              COMPILE_OPTIONS "-mtls-dialect=gnu2;-mgeneral-regs-only")
+                              COMPILE_OPTIONS "-mtls-dialect=gnu2;-mgeneral-regs-only"
+                              COMPILE_DEFINITIONS __NO_INLINE__)
 endif()
 
 # A program linked with -static takes libperfzone.a. That holds a single object, as the linker would
@@ -71,15 +89,20 @@ add_library(perfzone_static STATIC whole_library.o)
 set_target_properties(perfzone_static PROPERTIES OUTPUT_NAME perfzone LINKER_LANGUAGE C)
 install(TARGETS perfzone_static ARCHIVE DESTINATION perfzone/lib)
 
-add_library(perfzone_iree SHARED native/iree/preload.c)
-target_link_libraries(perfzone_iree PRIVATE perfzone ${CMAKE_DL_LIBS})
-set_target_properties(perfzone_iree PROPERTIES INSTALL_RPATH "$ORIGIN")
+# This library takes the place of dlsym(), and finds the real one with dlvsym(), which musl lacks.
+check_symbol_exists(__GLIBC__ features.h HAS_GLIBC)
+if(HAS_GLIBC)
+  add_library(perfzone_iree SHARED native/iree/preload.c)
+  target_link_libraries(perfzone_iree PRIVATE perfzone ${CMAKE_DL_LIBS})
+  set_target_properties(perfzone_iree PROPERTIES INSTALL_RPATH "$ORIGIN")
+  install(TARGETS perfzone_iree LIBRARY DESTINATION perfzone/lib)
+endif()
 
 include(CMakePackageConfigHelpers)
 configure_file(native/package/perfzone.pc.in perfzone.pc @ONLY)
 write_basic_package_version_file(perfzoneConfigVersion.cmake VERSION ${SKBUILD_PROJECT_VERSION}
                                  COMPATIBILITY AnyNewerVersion)
-install(TARGETS perfzone perfzone_iree LIBRARY DESTINATION perfzone/lib)
+install(TARGETS perfzone LIBRARY DESTINATION perfzone/lib)
 install(DIRECTORY native/include DESTINATION perfzone)
 install(FILES ${PROJECT_BINARY_DIR}/perfzone.pc DESTINATION perfzone/lib/pkgconfig)
 install(FILES native/package/perfzoneConfig.cmake ${PROJECT_BINARY_DIR}/perfzoneConfigVersion.cmake
@@ -88,6 +111,9 @@ install(FILES native/package/perfzoneConfig.cmake ${PROJECT_BINARY_DIR}/perfzone
 if(PERFZONE_PYTHON)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
   add_compile_definitions(PY_SSIZE_T_CLEAN)
+  if(PERFZONE_PUBLIC_API_ONLY)
+    add_compile_definitions(PZ_PUBLIC_API_ONLY=1)
+  endif()
 
   sources_in(marks_sources python/marks)
   python_add_library(_marks MODULE WITH_SOABI ${marks_sources})
@@ -104,4 +130,9 @@ if(PERFZONE_PYTHON)
 
   install(TARGETS _marks _meters _replay LIBRARY DESTINATION perfzone)
   install(FILES src/perfzone/instrument/startup/perfzone.pth DESTINATION .)
+  # Python 3.18 runs no code in a .pth file. Its successor makes every start of Python slower.
+  if(Python_VERSION VERSION_GREATER_EQUAL 3.18 OR PERFZONE_PUBLIC_API_ONLY)
+    install(FILES src/perfzone/instrument/startup/perfzone.start
+                  src/perfzone/instrument/startup/_perfzone_start.py DESTINATION .)
+  endif()
 endif()

@@ -1,8 +1,15 @@
 # Each target sets up what it needs in $(VENV). Only Python, make and a C compiler are assumed.
 
 PYTHON ?= python3
+# `make wheel PYTHON=...` must not take a .venv that another Python has made.
+ifeq ($(MAKECMDGOALS),wheel)
+ifneq ($(origin PYTHON),file)
+VENV ?= .venv-$(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_config_var("SOABI"))')
+endif
+endif
 VENV ?= .venv
 SANITIZE ?=
+PUBLIC_API_ONLY ?= OFF
 PYTEST_ARGS ?=
 FUZZ_SECONDS ?= 600
 BENCHMARKS ?= overhead native_zone scale stalls slowdown service_share counters explain_speed \
@@ -22,7 +29,8 @@ unexport PYTHONDONTWRITEBYTECODE
 # $(call install_from,BUILD_DIRECTORY,WARNINGS_ARE_ERRORS) builds the package and installs it.
 install_from = PATH="$(abspath $(BIN)):$$PATH" $(PIP) install --constraint constraints.txt \
 	--no-build-isolation . -C build-dir=$(1) -C cmake.define.PERFZONE_WERROR=$(2) \
-	-C cmake.define.PERFZONE_SANITIZE=$(SANITIZE) -C install.strip=false
+	-C cmake.define.PERFZONE_SANITIZE=$(SANITIZE) -C install.strip=false \
+	-C cmake.define.PERFZONE_PUBLIC_API_ONLY=$(PUBLIC_API_ONLY)
 
 # Python is not built with the sanitizer, so its run time is preloaded. Tests crash on purpose.
 preload = LD_PRELOAD="$(foreach library,$(1) libstdc++.so.6,$(shell $(CC) -print-file-name=$(library)))"
@@ -35,7 +43,8 @@ TEST_ENV := setarch --addr-no-randomize env $(call preload,libtsan.so) \
 endif
 PYTEST := $(TEST_ENV) $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test test-extras test-pmu check format bench fuzz wheel install install-extras clean
+.PHONY: demo test test-extras test-pmu test-builds check format bench fuzz wheel install \
+	install-extras clean
 
 demo: install
 	rm -rf build/demo.pz
@@ -54,6 +63,10 @@ test-extras: install $(VENV)/has-test install-extras
 test-pmu: install $(VENV)/has-test build/arm64/ready
 	$(BIN)/python -m pytest tests/emulated $(PYTEST_ARGS)
 
+# The wheel, and builds with musl and with Clang. Needs micromamba, clang and Debian's musl-tools.
+test-builds: install $(VENV)/has-test build/wheel/ready build/musl/ready build/clang/ready
+	$(PYTEST) tests/builds $(PYTEST_ARGS)
+
 check: $(VENV)/installed-strictly $(VENV)/has-check
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -71,11 +84,9 @@ bench: install $(VENV)/has-bench $(if $(filter slowdown,$(BENCHMARKS)),$(VENV)/h
 	@missed=0; for part in $(BENCHMARKS); do \
 		echo "== $$part"; $(BIN)/python benchmarks/$$part.py || missed=1; echo; done; exit $$missed
 
-# A manylinux wheel in dist/, for this Python and for this C library or a later one.
-wheel: $(VENV)/has-wheel
-	rm -rf build/wheel
-	$(BIN)/python -m build --outdir build/wheel
-	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --wheel-dir dist build/wheel/*.whl
+# The sdist and this Python's manylinux_2_28 wheel, in dist/. Needs micromamba.
+wheel: $(VENV)/has-build $(VENV)/has-wheel
+	PATH="$(abspath $(BIN)):$$PATH" tools/build-wheel dist
 
 # Needs clang, with libFuzzer.
 fuzz: install
@@ -110,6 +121,23 @@ $(VENV)/installed-strictly: $(VENV)/has-build $(SOURCES)
 
 build/arm64/ready: $(VENV)/has-build $(SOURCES) tools/build-arm64
 	PATH="$(abspath $(BIN)):$$PATH" tools/build-arm64 $(@D)
+	@touch $@
+
+build/wheel/ready: $(VENV)/has-build $(VENV)/has-wheel $(SOURCES) tools/build-wheel
+	rm -rf $(@D)
+	PATH="$(abspath $(BIN)):$$PATH" tools/build-wheel $(@D)
+	@touch $@
+
+# All the C, with warnings as errors. It is installed as build/musl/perfzone, for example.
+build/musl/ready: COMPILER = $$(tools/musl-compiler)
+build/clang/ready: COMPILER = clang
+build/musl/ready build/clang/ready: $(VENV)/has-build $(SOURCES)
+	@echo "Building perfzone in $(@D)"
+	@compiler=$(COMPILER) && PATH="$(abspath $(BIN)):$$PATH" cmake -S . -B $(@D)/objects -G Ninja \
+		--log-level=WARNING -DCMAKE_BUILD_TYPE=Release -DCMAKE_C_COMPILER="$$compiler" \
+		-DPython_EXECUTABLE="$(abspath $(BIN))/python" -DPERFZONE_WERROR=ON >/dev/null
+	@$(BIN)/ninja -C $(@D)/objects --quiet
+	@$(BIN)/cmake --install $(@D)/objects --prefix $(@D) >/dev/null
 	@touch $@
 
 $(VENV)/has-%: $(VENV)/ready pyproject.toml constraints.txt

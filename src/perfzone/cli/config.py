@@ -2,7 +2,7 @@
 
 import shlex
 
-from perfzone.cli.support.installed import IREE_HOOK, PACKAGE_DIR
+from perfzone.cli.support.installed import PACKAGE_DIR, iree_library
 from perfzone.cli.support.terminal import UsageError
 
 _INCLUDE_DIR = PACKAGE_DIR / "include"
@@ -37,6 +37,8 @@ def config(
         flags.append(f"-I{_INCLUDE_DIR}")
     if libs:
         flags += [f"-L{_LIB_DIR}", f"-Wl,-rpath,{_LIB_DIR}", "-lperfzone"]
+        # Before glibc 2.34 these are separate libraries, which a link with -static must name.
+        flags += ["-lpthread", "-ldl"]
 
     lines = []
     if flags:
@@ -46,7 +48,7 @@ def config(
     if pkg_config_dir:
         lines.append(str(_LIB_DIR / "pkgconfig"))
     if iree_hook:
-        lines.append(str(IREE_HOOK))
+        lines.append(str(iree_library()))
     if not lines:
         raise UsageError("say what to print, as in `perfzone config --cflags --libs`")
     print(*lines, sep="\n")

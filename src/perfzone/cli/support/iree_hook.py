@@ -2,7 +2,7 @@
 
 import os
 
-from perfzone.cli.support.installed import IREE_HOOK
+from perfzone.cli.support.installed import iree_library
 from perfzone.session.option_kinds import is_on
 from perfzone.session.options import DECLARED
 
@@ -22,12 +22,13 @@ def with_iree_events(events: list[str] | None) -> str:
 
 
 def iree_variables() -> dict[str, str]:
-    if " " not in str(IREE_HOOK):
-        return {"LD_PRELOAD": _appended("LD_PRELOAD", str(IREE_HOOK))}
+    library = iree_library()
+    if " " not in str(library):
+        return {"LD_PRELOAD": _appended("LD_PRELOAD", str(library))}
     # LD_PRELOAD is split at spaces, so the loader must find this library by its name alone.
     return {
-        "LD_PRELOAD": _appended("LD_PRELOAD", IREE_HOOK.name),
-        "LD_LIBRARY_PATH": _appended("LD_LIBRARY_PATH", str(IREE_HOOK.parent)),
+        "LD_PRELOAD": _appended("LD_PRELOAD", library.name),
+        "LD_LIBRARY_PATH": _appended("LD_LIBRARY_PATH", str(library.parent)),
     }
 
 
