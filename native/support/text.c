@@ -23,8 +23,12 @@ void pz_append(char *text, size_t size, const char *format, ...)
 
 bool pz_read_text(char *text, size_t size, const char *path_format, ...)
 {
-    char path[PATH_MAX];
+    /* The path takes only the room that it needs, because the thread may have a tiny stack. */
     va_list arguments;
+    va_start(arguments, path_format);
+    int path_length = vsnprintf(NULL, 0, path_format, arguments);
+    va_end(arguments);
+    char path[path_length >= 0 && path_length < PATH_MAX ? path_length + 1 : PATH_MAX];
     va_start(arguments, path_format);
     vsnprintf(path, sizeof path, path_format, arguments);
     va_end(arguments);
