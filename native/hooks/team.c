@@ -41,6 +41,10 @@ static void look_in(void *library)
 static void look_for_run_time(void)
 {
     static const char *const names[] = {"libgomp.so.1", "libomp.so.5", "libomp.so", "libiomp5.so"};
+    /* A static program has no symbols to find, and there RTLD_NOLOAD crashes glibc 2.28. */
+    bool is_static = !dlsym(RTLD_DEFAULT, "dlsym");
+    if (is_static)
+        return;
     look_in(RTLD_DEFAULT);
     for (size_t at = 0; !omp.get_thread_num && at < pz_length(names); at++) {
         void *library = dlopen(names[at], RTLD_LAZY | RTLD_NOLOAD);
