@@ -37,7 +37,8 @@ class Report:
 
     def as_dict(self) -> "dict[str, Any]":
         """What `perfzone report --format json` prints."""
-        from perfzone.render.json.report import report_as_dict
+        with NamingMissingPackages():
+            from perfzone.render.json.report import report_as_dict
 
         return report_as_dict(self._profile)
 
@@ -66,7 +67,8 @@ class Explanation:
 
     def as_dict(self) -> "dict[str, Any]":
         """What `perfzone explain --format json` prints."""
-        from perfzone.render.json.explanation import explanation_as_dict
+        with NamingMissingPackages():
+            from perfzone.render.json.explanation import explanation_as_dict
 
         return explanation_as_dict(self._explained)
 

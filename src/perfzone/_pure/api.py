@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
-from typing import NoReturn
+from collections.abc import Callable
+from typing import Any, NoReturn
 
 from perfzone._base.errors import RecordingError
 from perfzone._base.installation import say_once, why_no_recorder
@@ -17,22 +19,25 @@ _GPU_NAMES = ("opencl", "webgpu", *_GPU_LIBRARIES)
 _DEVICE_TYPES = ("cuda", "cpu", "mps")
 
 
-def take_over(namespace: dict[str, object]) -> None:
+def take_over(namespace: dict[str, Any]) -> None:
     """Put the stand-ins in the package. Editors see no assignment, so they show the real ones."""
-    namespace.update(record=record, load=load, gpu_zone=gpu_zone)
-    namespace.update(Counters=Counters, Bench=Bench, bench=bench)
+    namespace.update(record=_refusing(namespace["record"]), load=_refusing(namespace["load"]))
+    namespace.update(gpu_zone=gpu_zone, Counters=Counters, Bench=Bench, bench=bench)
     if os.environ.get("PERFZONE_OUTPUT") and (reason := why_no_recorder()):
         say_once(reason)
 
 
-def record(path: object = None, **options: object) -> NoReturn:
-    """Raises RecordingError, which says why nothing can be recorded here."""
-    raise RecordingError(why_no_recorder())
+def _refusing(function: Callable[..., object]) -> Callable[..., NoReturn]:
+    """A function with the same parameters, which raises RecordingError with the reason."""
 
+    @functools.wraps(function)
+    def refuse(*arguments: object, **keywords: object) -> NoReturn:
+        import inspect
 
-def load(path: object) -> NoReturn:
-    """Raises RecordingError, which says why no recording can be read here."""
-    raise RecordingError(why_no_recorder())
+        inspect.signature(function).bind(*arguments, **keywords)
+        raise RecordingError(why_no_recorder())
+
+    return refuse
 
 
 def gpu_zone(

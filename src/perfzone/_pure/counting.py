@@ -7,6 +7,7 @@ refused, and a count that is asked for by any label is missing.
 from __future__ import annotations
 
 import errno
+import re
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -16,10 +17,25 @@ from perfzone._base.installation import why_no_recorder
 _DEFAULT_LABELS = ["cpuCycle", "instructions", "cacheRefs", "cacheMiss", "cpuClock", "taskClock"]
 
 
+def _split(events: str) -> list[str]:
+    """Between a PMU's slashes, a comma is part of the event."""
+    return re.findall(r"(?:/[^/]*/|[^,\s])+", events)
+
+
+def _label_of(event: str) -> str:
+    label = event.partition("=")[0]
+    return event if "/" in label else label
+
+
 def _labels(events: object) -> list[str]:
     if isinstance(events, str):
-        return [event.partition("=")[0] for event in events.replace(",", " ").split()]
+        return [_label_of(event) for event in _split(events)]
     if isinstance(events, Mapping):
+        for label, event in events.items():
+            if not isinstance(label, str) or not isinstance(event, str):
+                raise TypeError(f"a label and its event are strings, not {label!r} and {event!r}")
+            if len(_split(event)) > 1:
+                raise ValueError(f"the label {label!r} takes one event, not {event!r}")
         return list(events)
     if isinstance(events, bytes) or not isinstance(events, Iterable):
         raise TypeError(f"events are strings, or a mapping of labels to them, not {events!r}")
@@ -27,7 +43,7 @@ def _labels(events: object) -> list[str]:
 
 
 def _reason() -> str:
-    return f"no event can be counted, as {why_no_recorder()}"
+    return f"no event can be counted: {why_no_recorder()}"
 
 
 def _warn_or_raise(strict: bool) -> None:
@@ -88,6 +104,8 @@ class Counters(_Counts):
             raise TypeError(f"pid and cpu are integers, not {pid!r} and {cpu!r}")
         if scope not in (None, "thread", "process"):
             raise ValueError(f"the scope is 'thread' or 'process', not {scope!r}")
+        if pid == -1 and cpu in (None, -1):
+            raise ValueError("all processes can be counted only on one CPU; name it")
         _warn_or_raise(strict)
         self._start_ns: int | None = None
         self._stop_ns: int | None = None
