@@ -3,8 +3,8 @@
 
 #include "python/marks/monitored.h"
 
-#include "python/marks/delegate.h"
 #include "python/marks/function.h"
+#include "python/marks/step_events.h"
 
 #if PY_VERSION_HEX >= 0x030c0000
 
@@ -89,7 +89,7 @@ static PyObject *on_return(PyObject *Py_UNUSED(self), PyObject *const *args, siz
     Py_RETURN_NONE;
 }
 
-/* This and on_throw are called for all code, as their events cannot be switched on for some. */
+/* This and on_throw may be called for all code (see instrument/monitoring.py). */
 static PyObject *on_unwind(PyObject *Py_UNUSED(self), PyObject *const *args, size_t count,
                            PyObject *Py_UNUSED(keys))
 {
@@ -104,26 +104,16 @@ static PyObject *on_throw(PyObject *Py_UNUSED(self), PyObject *const *args, size
                           PyObject *Py_UNUSED(keys))
 {
     const pz_py_frame *frame = pz_frame(pz_thread_state());
-    const pz_marker *marker = marker_of_event(args, count, CODE, frame);
-    if (marker)
-        pz_step_resume(frame, marker);
+    pz_on_throw(frame, marker_of_event(args, count, CODE, frame));
     Py_RETURN_NONE;
-}
-
-/* Says what kind of yield a RESUME comes after. It is `distance` instructions past `offset`. */
-static enum pz_yield_kind yield_kind(const pz_py_frame *frame, PyObject *offset, size_t distance)
-{
-    const char *instructions = pz_frame_code(frame)->co_code_adaptive;
-    size_t resume = PyLong_AsSize_t(offset) + distance * PZ_INSTRUCTION_BYTES;
-    return (enum pz_yield_kind)(instructions[resume + 1] & PZ_YIELD_KIND_MASK);
 }
 
 static PyObject *on_yield(PyObject *Py_UNUSED(self), PyObject *const *args, size_t count,
                           PyObject *Py_UNUSED(keys))
 {
     const pz_py_frame *frame = pz_frame(pz_thread_state());
-    if (marker_of_event(args, count, OFFSET, frame))
-        pz_before_yield(frame, yield_kind(frame, args[OFFSET], 1), pz_awaited_at_yield(frame));
+    if (marker_of_event(args, count, VALUE, frame))
+        pz_on_yield(frame, args[OFFSET], args[VALUE]);
     Py_RETURN_NONE;
 }
 
@@ -133,8 +123,7 @@ static PyObject *on_resume(PyObject *Py_UNUSED(self), PyObject *const *args, siz
     const pz_py_frame *frame = pz_frame(pz_thread_state());
     const pz_marker *marker = marker_of_event(args, count, OFFSET, frame);
     if (marker)
-        pz_after_yield(frame, marker, yield_kind(frame, args[OFFSET], 0),
-                       pz_awaited_at_resume(frame));
+        pz_on_resume(frame, marker, args[OFFSET]);
     Py_RETURN_NONE;
 }
 

@@ -62,7 +62,7 @@ static struct call_site *find_or_add_site(const void *instruction, struct call_s
         .hash = pz_hash_address(instruction),
         .instruction = instruction,
         .code = (PyObject *)code,
-        .file = code ? Py_NewRef(code->co_filename) : PyUnicode_New(0, 0),
+        .file = code ? pz_code_file(code) : PyUnicode_New(0, 0),
         .line = frame ? PyFrame_GetLineNumber(frame) : 0,
     };
     site = pz_cache_add_copy(&cache.call_sites, uncached, sizeof *uncached, MAX_CACHED);

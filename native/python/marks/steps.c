@@ -66,6 +66,14 @@ static void keep_as_spare(struct pz_suspended *calls)
         discard(calls);
 }
 
+bool pz_step_is_suspended(const pz_py_frame *frame)
+{
+    lock();
+    bool is_found = pz_map_get(&table.by_frame, (uintptr_t)frame) != NULL;
+    unlock();
+    return is_found;
+}
+
 void pz_step_abandon(const pz_py_frame *frame) { discard(take(frame)); }
 
 bool pz_step_suspend(const pz_py_frame *frame, enum pz_suspension how)
