@@ -15,13 +15,15 @@ import itertools
 import json
 import platform
 import re
+import subprocess
 import sys
 import textwrap
 from dataclasses import dataclass
 from errno import EPERM
 from pathlib import Path
+from typing import Any
 
-from measuring import ROOT, cost_of, judge
+from measuring import ROOT, judge
 
 TURNS = 4
 GROUPS = {
@@ -71,14 +73,25 @@ def without_perf() -> list[str]:
     return [sys.executable, "-c", f"{textwrap.dedent(refusing_perf(EPERM))}\n{execute}"]
 
 
-def measure(pythons: list[str], groups: list[str]) -> dict[str, Figures]:
+def run_cases(python: str, group: str) -> dict[str, Any]:
+    launcher = without_perf() if group == "refused" else []
     script = Path(__file__).with_name("overhead_cases.py")
+    child = subprocess.run([*launcher, python, script, group], stdout=subprocess.PIPE)
+    if child.returncode:
+        sys.exit(f"the group {group!r} failed on {python}")
+    return json.loads(child.stdout)
+
+
+def measure(pythons: list[str], groups: list[str]) -> tuple[dict[str, Figures], dict[str, float]]:
+    """The figures of each group, and the largest share of calls that lacked each counter."""
+    lacking: dict[str, float] = {}
     best: dict[tuple[str, str, str], tuple[float, float]] = {}
     for _, group, python in itertools.product(range(TURNS), groups, pythons):
         if group == "peers" and python != pythons[0]:
             continue
-        launcher = without_perf() if group == "refused" else []
-        result = json.loads(cost_of(*launcher, python, script, group).printed)
+        result = run_cases(python, group)
+        for counter, share in result["lacking"].items():
+            lacking[counter] = max(share, lacking.get(counter, 0))
         for case, times in result["best_ns"].items():
             key = (group, result["python"], case)
             best[key] = tuple(map(min, times, best.get(key, times)))
@@ -86,7 +99,7 @@ def measure(pythons: list[str], groups: list[str]) -> dict[str, Figures]:
     figures: dict[str, Figures] = {group: {} for group in groups}
     for (group, version, case), (ns, baseline_ns) in best.items():
         figures[group].setdefault(version, {})[case] = ns - baseline_ns
-    return figures
+    return figures, lacking
 
 
 def print_table(title: str, figures: Figures) -> None:
@@ -116,11 +129,13 @@ def main() -> int:
     parser.add_argument("--only", action="append", choices=GROUPS, help="may be repeated")
     arguments = parser.parse_args()
 
-    figures = measure(arguments.pythons, arguments.only or list(GROUPS))
+    figures, lacking = measure(arguments.pythons, arguments.only or list(GROUPS))
     print(f"{platform.machine()}, Linux {platform.release()}: nanoseconds, and times the pair")
     for group, of_group in figures.items():
         print_table(GROUPS[group], of_group)
     print()
+    for counter, share in sorted(lacking.items()):
+        print(f"With perf refused, at most {share:.2%} of a recording's calls lacked {counter}")
     return judge(*checks(figures))
 
 

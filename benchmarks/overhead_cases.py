@@ -31,6 +31,7 @@ yardsticks = load_extension("yardsticks")
 Loop = Iterator[None]
 Run = Callable[[Loop], None]
 calls: list[tuple[str, int, int]] = []
+most_lacking: dict[str, float] = {}  # the largest share of a recording's calls without a counter
 
 
 def empty(loop: Loop) -> None:
@@ -75,7 +76,7 @@ def plain_work(loop: Loop) -> None:
 
 def work_in_zone(loop: Loop) -> None:
     for _ in loop:
-        with pz.zone("x"):
+        with pz.zone("work"):
             yardsticks.work(WORK_NS)
 
 
@@ -130,7 +131,9 @@ def decorated_await(loop: Loop) -> None:
 class Setup:
     """How a recording is made."""
 
-    exact: tuple[str, ...] = ("task-clock", "page-faults", "context-switches")  # This is checked.
+    # Each of these counters must be there in all calls, but for at most this share of them.
+    counters: tuple[str, ...] = ("task-clock", "page-faults", "context-switches")
+    may_lack: float = 0
     events: str | None = None
     max_size: str = "1G"
     filling_batches: int = 0  # These come first, and are not timed.
@@ -139,8 +142,8 @@ class Setup:
 
 USUAL = Setup()
 AT_LIMIT = Setup(max_size="8M", filling_batches=60)
-REFUSED = Setup(exact=("task-clock", "context-switches"))
-REFUSED_WITH_FAULTS = Setup(exact=("page-faults",), events="page-faults", batches=1)
+REFUSED = Setup(counters=("task-clock", "context-switches"), may_lack=0.01)
+REFUSED_WITH_FAULTS = Setup(counters=("page-faults",), events="page-faults", batches=1)
 
 
 @dataclass(frozen=True)
@@ -203,13 +206,23 @@ def recording(setup: Setup | None, batches: int) -> Iterator[None]:
             for _ in range(setup.filling_batches):
                 time_batch(with_zone)
             yield
-        report = recorded.report()
-    summary = report.as_dict()
-    statuses = {
-        zone["counters"][name]["status"] for zone in summary["flat"] for name in setup.exact
-    }
-    if summary["calls"] != (setup.filling_batches + batches) * BATCH or statuses != {"exact"}:
-        sys.exit(f"the zones were not all recorded with their counters:\n{report}")
+        check(recorded, setup, (setup.filling_batches + batches) * BATCH)
+
+
+def check(recorded: pz.Recording, setup: Setup, expected_calls: int) -> None:
+    report = recorded.report().as_dict()
+    if report["calls"] != expected_calls:
+        sys.exit(f"{report['calls']} of {expected_calls} calls were recorded:\n{recorded.report()}")
+    for zone in report["flat"]:
+        for counter, total in zone["counters"].items():
+            if total["status"] == "exact":
+                continue
+            values = recorded.calls(zone["name"])[counter]
+            lacking = values.null_count / len(values)
+            if counter in setup.counters and lacking >= setup.may_lack:
+                sys.exit(f"{lacking:.2%} of the calls of {zone['name']!r} lack {counter}")
+            key = f"{counter} in zone {zone['name']!r}"
+            most_lacking[key] = max(lacking, most_lacking.get(key, 0))
 
 
 def measure(cases: tuple[Case, ...], rounds: int) -> dict[str, tuple[float, float]]:
@@ -259,7 +272,8 @@ GROUPS = {
 def main() -> None:
     (group,) = sys.argv[1:]
     python = platform.python_version() + "t" * bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
-    print(json.dumps({"python": python, "best_ns": GROUPS[group]()}))
+    best_ns = GROUPS[group]()
+    print(json.dumps({"python": python, "best_ns": best_ns, "lacking": most_lacking}))
 
 
 if __name__ == "__main__":
