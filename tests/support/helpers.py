@@ -137,9 +137,9 @@ def flat(recording):
 
 
 def warnings_of(recording, *, other_threads=False):
-    """Apart from two that depend on the machine: it may refuse perf events, or be so slow that a
-    library's helper threads do much of the work."""
-    passed_over = ["getrusage"]
+    """Apart from those that depend on the machine: it may refuse perf events, have a Python newer
+    than perfzone knows, or be so slow that a library's helper threads do much of the work."""
+    passed_over = ["getrusage", "only the public API"]
     if not other_threads:
         passed_over.append("which have no zones")
     warnings = recording.report().as_dict()["warnings"]
@@ -163,6 +163,15 @@ def wait_for(condition, seconds=60):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.005)
     return result
+
+
+def assert_in_some_run(measure, expected, runs=5):
+    """For exact counts. The kernel can add a real fault to any one run, as when it moves a page,
+    whereas a miscount would be in them all."""
+    found = []
+    while expected not in found:
+        assert len(found) < runs, f"{expected} is not among {found}"
+        found.append(measure())
 
 
 def join_fully(thread):

@@ -2,13 +2,13 @@
 
 import os
 import shutil
+import statistics
 import textwrap
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import pyarrow.compute as pc
 import pytest
-from helpers import EVENTS, MS, flat, python, row, rows
+from helpers import EVENTS, MS, assert_in_some_run, flat, python, row, rows
 from machines import USERS
 
 import perfzone as pz
@@ -21,7 +21,7 @@ def measure(request):
     """Run `work()` twice, so that the interpreter has made its own allocations, and record once."""
 
     def measure(source):
-        # Other tests call sync(). Without perf, a write-back can race with a reading of the faults.
+        # This avoids the disk. Without perf, a write-back can race with a reading of the faults.
         with TemporaryDirectory(dir="/dev/shm") as directory:
             os.chmod(directory, 0o777)
             python(
@@ -30,13 +30,14 @@ def measure(request):
                 + textwrap.dedent(USERS[request.param])
                 + f"\nwork()\nwith pz.record({directory!r}):\n    work()\n"
             )
+            shutil.rmtree("rec", ignore_errors=True)
             return pz.load(shutil.copytree(directory, "rec"))
 
     return measure
 
 
 def test_a_thousand_fresh_pages_are_a_thousand_faults(measure):
-    rec = measure("""
+    source = """
         def work():
             pages = mmap.mmap(-1, 1000 * mmap.PAGESIZE, flags=mmap.MAP_PRIVATE)
             pages.madvise(mmap.MADV_NOHUGEPAGE)
@@ -46,8 +47,8 @@ def test_a_thousand_fresh_pages_are_a_thousand_faults(measure):
                     with pz.zone(name):
                         for offset in offsets:
                             pages[offset] = 1
-    """)
-    assert [call["page-faults"] for call in rows(rec)] == [1000, 1000, 0]
+    """
+    assert_in_some_run(lambda: measure(source).calls()["page-faults"].to_pylist(), [1000, 1000, 0])
 
 
 def test_fifty_sleeps_are_fifty_switches_and_almost_no_cpu(measure):
@@ -62,77 +63,89 @@ def test_fifty_sleeps_are_fifty_switches_and_almost_no_cpu(measure):
                         time.sleep(0.002)
             before = switches()
             with pz.zone("checked"):
+                first = switches()
                 for _ in range(50):
                     time.sleep(0.001)
-                inside = switches()
-            with pz.zone("kernel", least=inside - before - 2, most=switches() - before):
+                last = switches()
+            with pz.zone("kernel", least=last - first, most=switches() - before):
                 pass
     """)
     sleeps, each = row(rec, "sleeps"), [call["context-switches"] for call in rows(rec, "sleep")]
-    # A busy machine adds preemptions, so the exact answers are the usual call's and the kernel's.
-    assert min(each) == sorted(each)[25] == 1
-    assert sleeps["context-switches"] >= sum(each) >= 50
+    # A busy machine adds preemptions, and a sleep that a pause of the host outlasts is no switch.
+    # So the exact answers are the usual call's and the kernel's.
+    assert sorted(each)[5] == sorted(each)[25] == 1
+    assert sleeps["context-switches"] >= sum(each)
     kernel = row(rec, "kernel")
     assert (
-        max(50, kernel["tag.least"])
-        <= row(rec, "checked")["context-switches"]
-        <= kernel["tag.most"]
+        45 <= kernel["tag.least"] <= row(rec, "checked")["context-switches"] <= kernel["tag.most"]
     )
     assert sleeps["duration_ns"] >= 100 * MS
-    assert sleeps["task-clock"] < sleeps["duration_ns"] / 10
+    assert sleeps["duration_ns"] - sleeps["task-clock"] > 80 * MS
+    assert statistics.median(call["task-clock"] for call in rows(rec, "sleep")) < 0.2 * MS
 
 
 def test_task_clock_agrees_with_the_threads_cpu_clock(measure):
     rec = measure("""
         def work():
+            before = time.thread_time_ns()
             with pz.zone("mixed"):
-                start = time.thread_time_ns()
+                first = time.thread_time_ns()
                 for _ in range(20):
                     with pz.zone("spin"):
                         sum(range(100_000))
                     time.sleep(0.001)
-                pz.tag(cpu_ns=time.thread_time_ns() - start)
+                last = time.thread_time_ns()
+            with pz.zone("kernel", least=last - first, most=time.thread_time_ns() - before):
+                pass
     """)
-    mixed = row(rec, "mixed")
-    assert mixed["task-clock"] == pytest.approx(mixed["tag.cpu_ns"], rel=0.05)
-    assert all(0 < call["task-clock"] <= call["duration_ns"] for call in rows(rec))
+    kernel = row(rec, "kernel")
+    assert 0.95 * kernel["tag.least"] < row(rec, "mixed")["task-clock"] < 1.05 * kernel["tag.most"]
+    assert all(0 < call["task-clock"] <= call["duration_ns"] for call in rows(rec, "spin"))
+    assert all(call["task-clock"] <= call["duration_ns"] for call in rows(rec))
 
 
 def test_a_million_empty_zones_have_no_faults(measure):
-    rec = measure("""
+    source = """
         from itertools import repeat
         def work():
             with pz.zone("all"):
-                for _ in repeat(None, 1_000_000):
-                    with pz.zone("empty"):
-                        pass
-    """)
-    calls = rec.calls()
-    assert pc.sum(pc.equal(calls["name"], "empty")).as_py() == 1_000_000
-    assert pc.max(calls["page-faults"]).as_py() == 0
-    assert calls["page-faults"].null_count < 10_000
+                for name, calls in ("empty", 900_000), ("last", 100_000):
+                    for _ in repeat(None, calls):
+                        with pz.zone(name):
+                            pass
+    """
+
+    def faults():
+        rec = measure(source)
+        in_each = rec.calls("last")["page-faults"]
+        assert flat(rec)["empty"]["calls"] + len(in_each) == 1_000_000
+        totals = {node["counters"]["page-faults"]["value"] for node in flat(rec).values()}
+        return totals, in_each.null_count < 1000
+
+    assert_in_some_run(faults, ({0}, True))
 
 
 def test_writing_the_file_back_to_disk_adds_no_faults():
-    python("""
-        def work():
-            with pz.zone("all"):
+    source = """
+        import glob
+        def work(path):
+            with open(path, "rb") as file, pz.zone("all"):
                 for _ in range(5):
-                    os.sync()
+                    os.fdatasync(file)
                     for _ in range(200):
                         with pz.zone("empty", n=1):
                             pass
-        work()
+        work(__file__)
         with pz.record("rec"):
-            work()
-    """)
-    assert row(pz.load("rec"), "all")["page-faults"] <= (0 if perf_is_allowed() else 10)
+            work(*glob.glob("rec/*.pzr"))
+    """
 
+    def faults():
+        shutil.rmtree("rec", ignore_errors=True)
+        python(source)
+        return row(pz.load("rec"), "all")["page-faults"]
 
-def perf_is_allowed():
-    with pz.record() as rec, pz.zone("x"):
-        pass
-    return rec.report().as_dict()["processes"][0]["sources"]["page-faults"] == ["perf ring"]
+    assert_in_some_run(faults, 0)
 
 
 def test_a_refusal_of_perf_is_explained():

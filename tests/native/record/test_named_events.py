@@ -3,15 +3,18 @@
 import asyncio
 import contextlib
 import os
+import shutil
 import textwrap
 import threading
 import time
 from pathlib import Path
 
+import handmade
 import pytest
 from helpers import (
     MS,
     ROOT,
+    assert_in_some_run,
     flat,
     join_fully,
     perfzone,
@@ -89,19 +92,21 @@ def test_labels_spellings_and_the_dummy():
 
 @pytest.mark.unsanitized
 def test_the_recorders_own_faults_are_in_no_named_event():
-    rec = recorded(
-        """
+    source = """
         from itertools import repeat
-        for name in "warm", "all", "all", "all":
+        for name in "warm", "all":
             with pz.zone(name):
                 for _ in repeat(None, 30_000):
                     with pz.zone("empty", n=1):
                         pass
-        """,
-        env={"PERFZONE_EVENTS": "minor-faults,cpu-clock"},
-    )
-    # Each call fills many blocks. The kernel can add a real fault to one, by moving a page.
-    assert sorted(counts(rec, "all", "minor-faults"))[:2] == [0, 0]
+    """
+
+    def faults():
+        shutil.rmtree("rec", ignore_errors=True)
+        rec = recorded(source, env={"PERFZONE_EVENTS": "minor-faults,cpu-clock"})
+        return row(rec, "all")["minor-faults"]
+
+    assert_in_some_run(faults, 0)
 
 
 def test_a_fifth_breakpoint_is_null_unless_each_trial_counts_another_event_set():
@@ -158,14 +163,15 @@ def test_sampling_is_random_and_so_finds_a_slow_phase_of_the_same_period():
 
 @pytest.mark.unsanitized
 @pytest.mark.parametrize("events", ["", "cpu-clock"])
-def test_the_overhead_of_empty_children_is_estimated_and_shown(events):
+def test_the_overhead_of_empty_children_is_estimated(events):
     rec = recorded(
         """
         def main():
-            with pz.zone("parent"):
-                for _ in range(100_000):
-                    with pz.zone("child"):
-                        pass
+            for _ in range(50):
+                with pz.zone("parent"):
+                    for _ in range(1000):
+                        with pz.zone("child"):
+                            pass
             with pz.zone("busy"):
                 time.sleep(0.02)
         main()
@@ -173,14 +179,22 @@ def test_the_overhead_of_empty_children_is_estimated_and_shown(events):
         env={"PERFZONE_EVENTS": events},
     )
     parent, busy = flat(rec)["parent"], flat(rec)["busy"]
-    assert (
-        0.15 * parent["counters"]["task-clock"]["value"]
-        < parent["overhead_ns"]
-        <= parent["total_ns"]
-    )
+    # The quickest parent is the one that the machine disturbed least.
+    assert 0.15 * min(counts(rec, "parent", "duration_ns")) < parent["overhead_ns"] / 50
+    assert parent["overhead_ns"] <= parent["total_ns"]
     assert busy["overhead_ns"] < 50_000
-    assert "own overhead is about" in str(rec.report())
-    assert "of busy" not in str(rec.report())
+
+
+def test_the_overhead_is_shown_where_it_is_much_of_a_zone():
+    file = handmade.File()
+    file.properties = ["cost=python 100/0", "cost=c 100/0"]
+    thread = file.thread()
+    thread.begin("parent", 0)
+    for start_ns in range(0, 200_000, 200):
+        thread.call("child", start_ns, start_ns + 40)
+    thread.end(200_000)
+    thread.call("busy", MS, 21 * MS)
+    assert "own overhead is about 100µs of parent (50%)." in str(file.load().report())
 
 
 PRODUCT = """

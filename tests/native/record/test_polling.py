@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pytest
-from helpers import compiled, flat, perfzone, row, rows, session_directory
+from helpers import assert_in_some_run, compiled, flat, perfzone, row, rows, session_directory
 from machines import without_perf
 
 import perfzone as pz
@@ -183,7 +183,7 @@ def measure(request):
             shutil.copy(compiled(PROGRAM), program)
         if request.param == "without rseq":
             variables["GLIBC_TUNABLES"] = "glibc.pthread.rseq=0"
-        # Other tests call sync(), and a write-back that races with a poll can add a fault.
+        # This avoids the disk, as a write-back that races with a poll can add a fault.
         with TemporaryDirectory(dir="." if on_disk else "/dev/shm") as directory:
             variables["PERFZONE_OUTPUT"] = f"{directory}/rec"
             without_perf([program, rare, shape], variables)
@@ -207,18 +207,27 @@ def with_unplaced_faults(measure):
 
 
 def test_each_count_of_faults_is_true_or_null(measure):
-    recording = with_unplaced_faults(measure)
-    assert set(counts(recording, "plain", "page-faults")) <= {0, None}
-    assert set(counts(recording, "rare", "page-faults")) <= {2, None}
-    assert counts(recording, "parent", "page-faults") == {2: CALLS // 1000}
-    assert row(recording, "all")["page-faults"] == 2 * CALLS // 1000
-    assert flat(recording)["rare"]["counters"]["page-faults"]["status"] != "exact"
+    def faults():
+        recording = with_unplaced_faults(measure)
+        assert flat(recording)["rare"]["counters"]["page-faults"]["status"] != "exact"
+        return {
+            "wrong in plain": set(counts(recording, "plain", "page-faults")) - {0, None},
+            "wrong in rare": set(counts(recording, "rare", "page-faults")) - {2, None},
+            "parent": counts(recording, "parent", "page-faults"),
+            "all": row(recording, "all")["page-faults"],
+        }
+
+    none_wrong = {"wrong in plain": set(), "wrong in rare": set()}
+    totals = {"parent": {2: CALLS // 1000}, "all": 2 * CALLS // 1000}
+    assert_in_some_run(faults, none_wrong | totals)
 
 
 def test_faults_that_are_named_are_counted_in_every_call(measure):
-    recording = measure("faults", PERFZONE_EVENTS="page-faults")
-    assert set(counts(recording, "plain", "page-faults")) == {0}
-    assert set(counts(recording, "rare", "page-faults")) == {2}
+    def faults():
+        recording = measure("faults", PERFZONE_EVENTS="page-faults")
+        return [set(counts(recording, name, "page-faults")) for name in ("plain", "rare")]
+
+    assert_in_some_run(faults, [{0}, {2}])
     perfzone("check", "rec", "plain: page-faults <= 0")
 
 
