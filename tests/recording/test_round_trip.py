@@ -20,22 +20,27 @@ values = st.one_of(
     ),
 )
 
+# These numbers of empty calls put a change of block, or the size limit, at any point.
+FEW, ABOUT_A_BLOCK, HALF_THE_LIMIT = st.integers(0, 3), st.integers(3000, 4200), st.just(30_000)
 
-def calls(children):
+
+def calls(children, paddings):
     return st.fixed_dictionaries(
         {
             "name": st.text(CHARACTERS, min_size=1, max_size=3),
             "style": st.sampled_from(["with", "decorator", "generator", "raises"]),
             "tags": values,
             "counts": st.lists(st.integers(-1000, 1000), max_size=3),
-            # Enough to put a change of block, or the size limit, at any point.
-            "padding": st.one_of(st.integers(0, 3), st.integers(3000, 4200), st.just(30_000)),
+            "padding": st.one_of(paddings),
             "children": children,
         }
     )
 
 
-programs = st.recursive(st.just([]), lambda inner: st.lists(calls(inner), max_size=3), max_leaves=6)
+def programs(*paddings):
+    return st.recursive(
+        st.just([]), lambda inner: st.lists(calls(inner, paddings), max_size=3), max_leaves=6
+    )
 
 
 def perform(call):
@@ -68,7 +73,7 @@ def in_order(program, depth=0):
         yield from in_order(call["children"], depth + 1)
 
 
-@given(programs)
+@given(programs(FEW, ABOUT_A_BLOCK))
 def test_every_call_comes_back_as_it_was_made(program):
     with pz.record() as rec:
         for call in program:
@@ -87,7 +92,7 @@ def test_every_call_comes_back_as_it_was_made(program):
     assert not warnings_of(rec)
 
 
-@given(programs)
+@given(programs(FEW, ABOUT_A_BLOCK, HALF_THE_LIMIT))
 def test_the_size_limit_changes_no_count_and_loses_no_time(program):
     with pz.record(max_size="1M") as rec, pz.zone("everything"):
         for call in program * 2:

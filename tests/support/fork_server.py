@@ -2,7 +2,8 @@
 
 Importing is most of the cost of a short command, and the tests run hundreds of commands. Each
 still gets a process of its own, in which no command has run before, with the caller's directory
-and environment and with pipes for its output. It ends through the interpreter's usual shutdown.
+and environment and with pipes for its output. It runs its exit handlers, but does not take
+the interpreter apart, which would cost as much as a short command does.
 
 `run` is the client. The server is this file, run as a script.
 """
@@ -118,9 +119,6 @@ def read_to_end(pipes, timeout):
 
 
 def import_for_good():
-    """Keep the children from collecting or freeing the libraries, which would copy their pages."""
-    modules = {}
-    atexit.register(hide_from_shutdown, modules)  # The first to be registered runs last.
     for library in LIBRARIES:
         importlib.import_module(library)
     for name in PACKAGES:
@@ -129,10 +127,7 @@ def import_for_good():
             importlib.import_module(module.name)
     with contextlib.suppress(ImportError):
         importlib.import_module("pandas")  # PyArrow loads it, wherever it is installed.
-    modules.update({name: each for name, each in sys.modules.items() if is_third_party(name)})
-    cycle = [modules]
-    cycle.append(cycle)  # Only a collection could free this, and none sees frozen objects.
-    gc.freeze()
+    gc.freeze()  # A child that collected the libraries would copy their pages.
 
 
 def serve(client):
@@ -155,17 +150,6 @@ def serve(client):
         client.send(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
 
 
-def is_third_party(module):
-    package = module.partition(".")[0]
-    return package not in ("__main__", "perfzone") and package not in sys.stdlib_module_names
-
-
-def hide_from_shutdown(modules):
-    """The interpreter takes apart only the modules that it finds in sys.modules."""
-    for name in modules:
-        sys.modules.pop(name, None)
-
-
 def become_command(arguments, environment, directory, streams):
     for number, descriptor in enumerate(streams, start=1):
         os.dup2(descriptor, number)
@@ -179,6 +163,18 @@ def become_command(arguments, environment, directory, streams):
     sys.orig_argv = [sys.executable, "-m", "perfzone", *arguments]
 
 
+def run_command():
+    status = 0
+    try:
+        runpy.run_module("perfzone", run_name="__main__", alter_sys=True)
+    except SystemExit as leaving:
+        status = leaving.code or 0
+    atexit._run_exitfuncs()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)
+
+
 if __name__ == "__main__":
     serve(Connection(int(sys.argv[1])))
-    runpy.run_module("perfzone", run_name="__main__", alter_sys=True)
+    run_command()

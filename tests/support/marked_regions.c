@@ -22,9 +22,14 @@ static void solve(int depth)
         say("solving\n");
 }
 
-int main(void)
+int main(int count, char **arguments)
 {
     signal(SIGUSR1, SIG_IGN);
+    /* The first region sets the hooks up, which is slow to step through. */
+    if (count > 1) {
+        hooks_region_begin(arguments[1]);
+        hooks_region_end();
+    }
     {
         PZ_ZONE("main");
         raise(SIGUSR1);

@@ -7,7 +7,8 @@ from helpers import flat, run, with_recorder
 
 import perfzone as pz
 
-pytestmark = pytest.mark.unsanitized
+# It builds the whole recorder afresh, and no Python runs in it.
+pytestmark = [pytest.mark.extras, pytest.mark.unsanitized]
 
 PROGRAM = """
     #include <perfzone.h>

@@ -37,7 +37,7 @@ def marked_program():
 
 
 def traced():
-    return support_program("marker_tracer.c"), marked_program()
+    return support_program("marker_tracer.c"), marked_program(), "warm-up"
 
 
 @pytest.mark.parametrize("simulator", MARKERS)

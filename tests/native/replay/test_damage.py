@@ -44,11 +44,11 @@ def true_part(file, truth):
         # Losing the newest snapshot costs nothing until the blocks that it sums up are reused.
         assert table.filter(pc.is_in(table["call_id"], truth["call_id"])).equals(truth), warnings
         return len(truth)
-    joined = table.join(truth, "call_id", right_suffix=" true")
+    true_rows = truth.take(pc.index_in(table["call_id"], truth["call_id"]))
     for key in set(table.column_names) - {"call_id"}:
-        same = pc.equal(joined[key], joined[f"{key} true"])
+        same = pc.equal(table[key], true_rows[key])
         if key == "name":
-            same = pc.or_(same, pc.starts_with(joined[key], "(lost name"))
+            same = pc.or_(same, pc.starts_with(table[key], "(lost name"))
         assert pc.all(same, min_count=0).as_py(), key
     return len(table)
 
