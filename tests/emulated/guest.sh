@@ -27,6 +27,9 @@ record multiplexed-python "$twelve" python3 loops.py 100000000
 python3 -m perfzone run -o out/passes -e "$twelve" --passes auto -- \
     sh -c './loops 1000 1000000; python3 loops.py 77777' 2>out/passes.txt
 
+sysctl -q kernel.perf_event_paranoid=3
+record short-calls "" as_nobody ./short_calls
+
 for level in 3 2; do
     sysctl -q kernel.perf_event_paranoid=$level
     record paranoid-$level-c ipc as_nobody ./loops 1000 1000000

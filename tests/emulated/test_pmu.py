@@ -40,6 +40,7 @@ def out(tmp_path_factory):
     library = [f"-L{task}/perfzone/lib", "-Wl,-rpath,$ORIGIN/perfzone/lib", "-lperfzone"]
     compiler = ["aarch64-linux-gnu-gcc", "-O2", f"-I{task}/perfzone/include"]
     run([*compiler, HERE / "loops.c", *library, "-o", task / "loops"])
+    run([*compiler, HERE / "short_calls.c", *library, "-o", task / "short_calls"])
     run([*compiler, ROOT / "tests/support/marked_regions.c", *library, "-o", task / "marked"])
     run([*compiler, ROOT / "tests/support/marker_tracer.c", "-o", task / "tracer"])
     task.chmod(0o755)
@@ -127,6 +128,17 @@ def test_an_unprivileged_user_gets_advice_at_level_3_and_counts_at_2(out, langua
     assert constants(pz.load(out / f"paranoid-2-{language}")) == constants(
         pz.load(out / f"{language}-register")
     )
+
+
+def test_without_perf_this_kernel_shows_every_switch_among_short_calls(out):
+    """It is older than Linux 6.19, so a sleep clears the rseq area's pointer too."""
+    rec = pz.load(out / "short-calls")
+    assert rec.report().as_dict()["processes"][0]["sources"]["page-faults"] == ["getrusage"]
+    calls = rec.calls()
+    assert calls["context-switches"].null_count == calls["task-clock"].null_count == 0
+    assert [bool(call["context-switches"]) for call in rows(rec, "switch")] == [True] * 5
+    assert [call["page-faults"] for call in rows(rec, "faults")][1:] == [None] * 4
+    assert {call["page-faults"] for call in rows(rec, "plain")[1:]} == {0, None}
 
 
 def test_a_new_threads_counts_and_tracepoints_are_shown_apart(out):
