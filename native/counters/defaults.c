@@ -223,6 +223,13 @@ bool pz_counters_lost_more_than(const struct pz_counters *counters, int64_t now_
     return counters->sources[PZ_TASK_CLOCK] && lost_ns > ns + CLOCK_NOISE_NS;
 }
 
+bool pz_counters_have_slept(const struct pz_counters *counters)
+{
+    struct rusage usage;
+    uint64_t sleeps_before = counters->switches.whole - counters->switches.part;
+    return !pz_system_thread_usage(&usage) || (uint64_t)usage.ru_nvcsw != sleeps_before;
+}
+
 /* Between readings a thread is taken to be on the CPU. A reading shows how much time was lost
  * since the one before, but not when:
  *

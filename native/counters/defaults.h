@@ -89,6 +89,10 @@ int64_t pz_counters_off_cpu_ns(struct pz_counters *counters, int64_t now_ns,
  * last read the CPU clock. It makes a system call. */
 bool pz_counters_lost_more_than(const struct pz_counters *counters, int64_t now_ns, int64_t ns);
 
+/* Whether the thread has left the CPU willingly since pz_counters_preempted_ns was last called. It
+ * is only for counters without rings, and makes a system call. */
+bool pz_counters_have_slept(const struct pz_counters *counters);
+
 /* Given what pz_counters_off_cpu_ns has just returned, returns the part of it that the thread spent
  * waiting for a CPU rather than asleep. */
 int64_t pz_counters_preempted_ns(struct pz_counters *counters, int64_t off_cpu_ns);

@@ -106,17 +106,22 @@ bool pz_polling_skips(struct pz_thread *thread, int64_t now_ns, const struct pz_
     return true;
 }
 
-/* Whether the switches that a poll has found must all have come after the span's last probe. */
-static bool came_after_span(const struct pz_thread *thread, uint64_t switches, bool shown,
-                            int64_t now_ns)
+/* The events that a span's calls must lack, because the poll at its end has found these switches.
+ * `shown` says that there was a sign of one in the last interval, which is outside the span. */
+static uint32_t unplaced_by_switches(const struct pz_thread *thread, uint64_t switches, bool shown,
+                                     int64_t now_ns)
 {
     const struct pz_counters *counters = &thread->fast.counters;
     if (!switches || counters->shows_sleeps)
-        return true;
-    if (switches > 1)
-        return false;
-    return shown ||
-           pz_counters_lost_more_than(counters, now_ns, thread->polling.longest_unpolled_ns);
+        return 0;
+    int64_t most_in_span_ns = (int64_t)switches * thread->polling.longest_unpolled_ns;
+    if (!shown && !pz_counters_lost_more_than(counters, now_ns, most_in_span_ns))
+        return SWITCH_EVENTS;
+    if (switches == 1)
+        return 0;
+    /* On a busy machine a thread is often preempted twice running. One of the two could have been
+     * in the span, but for no longer than an interrupt takes, which task-clock misses too. */
+    return pz_counters_have_slept(counters) ? SWITCH_EVENTS : 1u << PZ_CONTEXT_SWITCHES;
 }
 
 static void end_span(struct pz_thread *thread, uint32_t unplaced_events)
@@ -167,12 +172,13 @@ struct pz_reading pz_poll(struct pz_thread *thread, int64_t now_ns)
     if (could_have_hidden && !counters->shows_sleeps)
         grant_budget(polling, false);
     if (is_in_span(thread)) {
-        uint32_t unplaced_events = faults ? FAULT_EVENTS : 0;
-        if (!came_after_span(thread, switches, shown, now_ns)) {
-            unplaced_events |= SWITCH_EVENTS;
+        uint32_t unplaced_events = unplaced_by_switches(thread, switches, shown, now_ns);
+        if (unplaced_events == SWITCH_EVENTS) {
             polling->has_unplaced_switches = true;
             grant_budget(polling, true);
         }
+        if (faults)
+            unplaced_events |= FAULT_EVENTS;
         end_span(thread, unplaced_events);
     }
     return reading;
