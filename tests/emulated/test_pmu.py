@@ -137,7 +137,7 @@ def test_without_perf_this_kernel_shows_every_switch_among_short_calls(out):
     calls = rec.calls()
     assert calls["context-switches"].null_count == calls["task-clock"].null_count == 0
     assert [bool(call["context-switches"]) for call in rows(rec, "switch")] == [True] * 5
-    assert [call["page-faults"] for call in rows(rec, "faults")][1:] == [None] * 4
+    assert {call["page-faults"] for call in rows(rec, "faults")} - {2} == {None}
     assert {call["page-faults"] for call in rows(rec, "plain")[1:]} == {0, None}
 
 

@@ -86,8 +86,8 @@ class EventTally:
 def _why_calls_lack(event: Event) -> str | None:
     if event.is_polled:
         return (
-            "perf is refused, and a fault or switch came among calls too quick for a getrusage "
-            "each, so a total may be too low; -e page-faults counts every call"
+            "without perf, short calls share a reading, and lose their counts if it finds "
+            "something; -e page-faults counts every call"
         )
     if event.fallback_reason:
         return event.fallback_reason
