@@ -1,10 +1,12 @@
 # Each target sets up what it needs in $(VENV). Only Python, make and a C compiler are assumed.
 
 PYTHON ?= python3
+# $(call venv_for,PYTHON) names an environment that no other version of Python shares.
+venv_for = .venv-$(shell $(1) -c 'import sysconfig; print(sysconfig.get_config_var("SOABI"))')
 # `make wheel PYTHON=...` must not take a .venv that another Python has made.
-ifeq ($(MAKECMDGOALS),wheel)
+ifneq ($(filter wheel,$(MAKECMDGOALS)),)
 ifneq ($(origin PYTHON),file)
-VENV ?= .venv-$(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_config_var("SOABI"))')
+VENV ?= $(call venv_for,$(PYTHON))
 endif
 endif
 VENV ?= .venv
@@ -14,6 +16,8 @@ PYTEST_ARGS ?=
 FUZZ_SECONDS ?= 600
 BENCHMARKS ?= overhead native_zone scale stalls slowdown service_share counters explain_speed \
 	explain_accuracy frames export_speed many_ranks page_speed zone_instructions cpython_suite
+# Further Pythons for the columns of overhead.py's table, such as "python3.12 python3.15".
+OTHER_PYTHONS ?=
 
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
@@ -79,10 +83,16 @@ format: $(VENV)/has-check
 	@$(BIN)/clang-format -i $(C_FILES)
 
 # page_speed and slowdown need what test-extras does, and zone_instructions what test-pmu does.
-bench: install $(VENV)/has-bench $(if $(filter slowdown,$(BENCHMARKS)),$(VENV)/has-extras) \
+bench: install $(VENV)/has-bench $(VENV)/has-test \
+		$(if $(filter slowdown,$(BENCHMARKS)),$(VENV)/has-extras) \
 		$(if $(filter zone_instructions,$(BENCHMARKS)),build/arm64/ready)
-	@missed=0; for part in $(BENCHMARKS); do \
-		echo "== $$part"; $(BIN)/python benchmarks/$$part.py || missed=1; echo; done; exit $$missed
+	@$(foreach python,$(OTHER_PYTHONS),$(MAKE) --no-print-directory install PYTHON=$(python) \
+		VENV=$(call venv_for,$(python)) || exit;)
+	@missed=0; $(foreach part,$(BENCHMARKS),echo "== $(part)"; \
+		$(BIN)/python benchmarks/$(part).py $($(part)_arguments) || missed=1; echo;) exit $$missed
+
+overhead_arguments = $(BIN)/python \
+	$(foreach python,$(OTHER_PYTHONS),$(call venv_for,$(python))/bin/python)
 
 # The sdist and this Python's manylinux_2_28 wheel, in dist/. Needs micromamba.
 wheel: $(VENV)/has-build $(VENV)/has-wheel
