@@ -1,0 +1,136 @@
+"""The wheel, built from the sdist: its tag, its contents, and its use from Python, C and C++."""
+
+import os
+import platform
+import shlex
+import shutil
+import sys
+import sysconfig
+import tomllib
+from pathlib import Path
+
+import pytest
+from helpers import PACKAGE, ROOT, outline, run, script
+from toolchains import package_of, wheel
+
+import perfzone as pz
+
+WITH_TOOLS = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+WITHOUT_TOOLS = {"PATH": ""}
+
+LIBRARY = """
+#include <perfzone.h>
+#ifdef __cplusplus
+#include <hooks.h>
+extern "C"
+#endif
+void work(void) { PZ_ZONE("native"); }
+"""
+PROJECT = """
+cmake_minimum_required(VERSION 3.20)
+project(user C CXX)
+find_package(perfzone 0.1 REQUIRED)
+foreach(ending c cpp)
+  add_library(by_cmake_${ending} SHARED work.${ending})
+  target_compile_options(by_cmake_${ending} PRIVATE -Wall -Wextra -pedantic -Werror)
+  target_link_libraries(by_cmake_${ending} PRIVATE perfzone::perfzone)
+endforeach()
+"""
+
+
+@pytest.fixture(scope="module")
+def environment(tmp_path_factory):
+    """A new virtual environment with the wheel. It borrows only the dependencies from this one."""
+    root = tmp_path_factory.mktemp("environment")
+    run([sys.executable, "-m", "venv", "--without-pip", root])
+    pip = sys.executable, "-m", "pip", "--python", root / "bin/python"
+    run([*pip, "install", "--no-deps", "--no-index", wheel()], env=WITHOUT_TOOLS)
+    (packages,) = root.glob("lib/python*/site-packages")
+    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    return root
+
+
+@pytest.fixture
+def installed(environment):
+    """Runs the installed command, with no compiler or anything else on the PATH."""
+    return lambda *arguments: run([environment / "bin/perfzone", *arguments], env=WITHOUT_TOOLS)
+
+
+def test_auditwheel_finds_that_it_needs_no_more_than_glibc_2_28():
+    assert wheel().name.endswith(f"-manylinux_2_28_{platform.machine()}.whl")
+    words = run(["auditwheel", "show", wheel()], env=WITH_TOOLS).stdout.split()
+    assert int(words[words.index("tag:") + 1].split("_")[2]) <= 28
+    assert not list(package_of("wheel").parent.glob("*.libs"))  # It had no library to bundle.
+
+
+def test_it_ships_its_types_headers_and_licence():
+    package = package_of("wheel")
+    for shipped in ("py.typed", "_marks.pyi", "include/perfzone.h", "lib/libperfzone_iree.so"):
+        assert (package / shipped).is_file()
+    assert list(package.parent.glob("*.dist-info/licenses/LICENSE"))
+
+
+def test_it_finds_its_thread_local_variables_as_quickly_as_a_native_build():
+    """CMake leaves out, without a word, the flags that a compiler refuses."""
+    for package in PACKAGE, package_of("wheel"):
+        assert "TLSDESC" in run(["readelf", "-rW", package / "lib/libperfzone.so"]).stdout
+
+
+def test_the_demo_runs_outside_the_checkout(installed, environment):
+    sources = Path(sysconfig.get_path("stdlib"), "encodings")
+    files = len(list(sources.glob("*.py")))
+    demo = shutil.copy(ROOT / "examples/stdlib.py", ".")
+    assert installed("run", "-o", "demo.pz", demo, sources).stdout == f"Compiled {files} files\n"
+    assert len(pz.load("demo.pz").calls("compile")) == files
+    assert "compile" in installed("explain", "--brief", "demo.pz", "compile").stdout
+
+    program = script("with pz.zone('x'):\n    print(open('/proc/self/maps').read())")
+    (library,) = environment.glob("lib/python*/site-packages/perfzone/lib/libperfzone.so")
+    assert str(library) in installed("run", program).stdout
+
+
+def test_libraries_build_against_it_by_its_flags_pkg_config_and_cmake(installed):
+    def config(*options):
+        return installed("config", *options).stdout.strip()
+
+    where = {"PKG_CONFIG_PATH": config("--pkg-config-dir")}
+    ways = {
+        "config": config("--cflags", "--libs"),
+        "pkg": run(["pkg-config", "--cflags", "--libs", "perfzone"], env=where).stdout,
+    }
+    strict = "-Wall", "-Wextra", "-pedantic", "-Werror", "-shared", "-fPIC"
+    for ending, compiler in (("c", "cc"), ("cpp", "c++")):
+        Path(f"work.{ending}").write_text(LIBRARY)
+        for way, flags in ways.items():
+            output = f"libby_{way}_{ending}.so"
+            run([compiler, *strict, f"work.{ending}", *shlex.split(flags), "-o", output])
+    Path("CMakeLists.txt").write_text(PROJECT)
+    run(["cmake", "-G", "Ninja", f"-Dperfzone_DIR={config('--cmake-dir')}", "."], env=WITH_TOOLS)
+    run(["cmake", "--build", "."], env=WITH_TOOLS)
+
+    program = script("""
+    import ctypes, glob
+    for library in glob.glob("./libby_*.so"):
+        with pz.zone("python"):
+            ctypes.CDLL(library).work()
+    """)
+    installed("run", "-o", "rec", program)
+    assert outline(pz.load("rec")) == ["python", "python/native"] * 6
+
+
+def test_cibuildwheel_would_build_for_the_pythons_that_record():
+    options = "--print-build-identifiers", "--platform", "linux", "--archs", "all"
+    result = run(["cibuildwheel", *options], env=WITH_TOOLS, cwd=ROOT)
+    assert set(result.stdout.split()) == {
+        f"cp{python}-{system}_{machine}"
+        for python in ("311", "312", "313", "314", "314t", "315", "315t")
+        for system in ("manylinux", "musllinux")
+        for machine in ("x86_64", "aarch64")
+    }
+
+
+def test_the_wheel_passes_the_test_that_cibuildwheel_would_run(environment):
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["cibuildwheel"]
+    command = settings["test-command"].format(project=shlex.quote(str(ROOT)))
+    result = run(["/bin/sh", "-c", command], env={"PATH": str(environment / "bin")})
+    assert "tokenize" in result.stderr
