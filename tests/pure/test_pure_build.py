@@ -266,7 +266,7 @@ def test_the_sdist_installs_on_pypy_with_no_compiler():
     (sdist,) = Path("dist").iterdir()
     run(["pypy3", "-m", "venv", "pypy"])
     python = Path("pypy/bin/python").absolute()
-    install = [python, "-m", "pip", "install", "--no-compile", sdist, "pytest"]
+    install = [python, "-m", "pip", "install", "--no-compile", "--no-cache-dir", sdist, "pytest"]
     run(install, env={"PATH": ""}, timeout=280)
     (site,) = Path("pypy/lib").glob("*/site-packages")
     (description,) = site.glob("perfzone-*.dist-info/WHEEL")

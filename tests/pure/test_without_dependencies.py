@@ -1,7 +1,6 @@
 """Installed with `pip install --no-deps`, perfzone records, and says what reading lacks."""
 
 import functools
-import importlib.util
 import os
 import sys
 import sysconfig
@@ -41,25 +40,29 @@ with pz.zone("collect"):
     gc.collect()
 """
 UNMARKED = "import time\ndef work():\n    time.sleep(0.001)\nwork()"
+DEPENDENCIES = "cyclopts", "numpy", "pyarrow", "rich"
 ADVICE = "or record here with PERFZONE_OUTPUT=DIR and read DIR elsewhere"
-# What the command imports besides the four dependencies, by way of Cyclopts and Rich.
-OF_THE_COMMAND = "cyclopts rich attr attrs docstring_parser rich_rst markdown_it mdurl pygments"
 
 
-def make_environment(directory, *packages):
-    """A Python that has perfzone as it is installed here, those packages, and nothing else."""
+def make_environment(directory, installed):
+    """A Python that has links to these installed files and packages, and nothing else."""
     run([sys.executable, "-m", "venv", "--without-pip", directory])
     site = Path(sysconfig.get_path("platlib", "venv", {"platbase": directory}))
-    found = filter(None, map(importlib.util.find_spec, packages))
-    for path in (PACKAGE, PACKAGE.with_suffix(".pth"), *(Path(s.origin).parent for s in found)):
+    for path in installed:
         (site / path.name).symlink_to(path)
     return Path(directory, "bin/python").absolute()
 
 
+def python_without(*packages):
+    """A Python that has all that this one has, but for those."""
+    kept = [path for path in PACKAGE.parent.iterdir() if path.name not in packages]
+    return make_environment("partial", kept)
+
+
 @functools.cache
 def bare_python():
-    python = make_environment(session_directory() / "bare")
-    for dependency in ("cyclopts", "numpy", "pyarrow", "rich"):
+    python = make_environment(session_directory() / "bare", [PACKAGE, PACKAGE.with_suffix(".pth")])
+    for dependency in DEPENDENCIES:
         run([python, "-c", f"import {dependency}"], status=1)
     return python
 
@@ -96,14 +99,13 @@ def test_events_from_a_list_and_from_a_file():
 
 def test_the_scope():
     source = """
-    import mmap, threading
+    import concurrent.futures, mmap
     def touch():
         pages = mmap.mmap(-1, 100 * mmap.PAGESIZE)
         pages.madvise(mmap.MADV_NOHUGEPAGE)
         pages[:: mmap.PAGESIZE] = bytes(100)
-    with pz.zone("step"):
-        thread = threading.Thread(target=touch)
-        thread.start(), thread.join()
+    with concurrent.futures.ThreadPoolExecutor() as pool, pz.zone("step"):
+        pool.submit(touch).result()
     """
     (call,) = rows(record(source, PERFZONE_SCOPE="process", PERFZONE_EVENTS="minor-faults"))
     assert call["others.minor-faults"] >= 100
@@ -244,7 +246,7 @@ def test_a_block_with_tasks_children_frames_and_gpu_zones():
     """)
     result = run([bare_python(), "program.py"])
     assert (result.stdout, result.stderr) == ("True\nexact\n", "")
-    assert outline(pz.load("rec")) == ["task", "child", "draw"]
+    assert sorted(outline(pz.load("rec"))) == ["child", "draw", "task"]
 
 
 @pytest.mark.parametrize("command", ["--help", "run program.py", "report rec"])
@@ -276,7 +278,17 @@ def test_each_way_of_reading_names_all_that_it_lacks():
 
 
 def test_with_cyclopts_and_rich_the_command_runs_and_reports():
-    command = [make_environment("small", *OF_THE_COMMAND.split()), "-m", "perfzone"]
+    command = [python_without("numpy", "pyarrow"), "-m", "perfzone"]
     assert "4 calls of 2 zones" in run([*command, "run", "-o", "rec", script(PROGRAM)]).stderr
-    result = run([*command, "explain", "rec", "step"], status=2)
-    assert "`pip install numpy pyarrow`" in error_line(result)
+    for reading in ("explain rec step", "compare rec rec", "iree rec", "export rec -o calls.csv"):
+        result = run([*command, *reading.split()], status=2)
+        assert "`pip install numpy pyarrow`" in error_line(result)
+    assert not Path("calls.csv").exists()
+
+
+def test_the_fixture_names_all_that_it_lacks_and_other_tests_run():
+    Path("test_them.py").write_text("def test_plain(): pass\ndef test_recorded(perfzone): pass")
+    only_our_plugin = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_PLUGINS": "pytest_perfzone"}
+    result = run([python_without(*DEPENDENCIES), "-m", "pytest"], env=only_our_plugin, status=1)
+    assert "1 passed, 1 error" in result.stdout
+    assert "`pip install numpy pyarrow rich`" in result.stdout

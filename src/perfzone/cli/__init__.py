@@ -57,8 +57,10 @@ def main() -> NoReturn:
     if not problem:
         try:
             _run_command()
-        except ModuleNotFoundError as error:
-            problem = describe_missing_packages(error, for_command=True)
+        except ImportError as error:
+            # Cyclopts wraps the error of a command's module that cannot be loaded.
+            cause = error if isinstance(error, ModuleNotFoundError) else error.__cause__
+            problem = describe_missing_packages(cause, for_command=True)
             if not problem:
                 raise
     say_once(problem)
