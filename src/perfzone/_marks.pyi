@@ -1,7 +1,7 @@
 """The extension through which Python drives the recorder. Its source is in native/python/marks."""
 
 from collections.abc import Callable
-from types import CodeType, TracebackType
+from types import CodeType, FrameType, TracebackType
 from typing import Any, Protocol, SupportsFloat, TypeAlias, TypeVar, final, overload
 
 from perfzone._replay import RawFrames
@@ -17,10 +17,11 @@ IN_MEMORY: str  # the output that asks for a recording in no directory
 VERSION: str
 PUBLIC_API_ONLY: bool  # whether this uses none of CPython's internals: see versions.h
 
-# Only if it does not: see marker.h and step_events.h.
+# Only if that is so: see marker.h, step_events.h and automatic.h.
 PLACED: dict[tuple[str, str, int], Marker]
 
 def set_async_yield_type(wrapper: type | None, /) -> None: ...
+def set_restorer(restorer: Callable[[FrameType, Marker], None], /) -> None: ...
 
 # From Python 3.12: see monitored.h.
 CALLBACKS: dict[str, object]

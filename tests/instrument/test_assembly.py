@@ -11,6 +11,8 @@ import pytest
 
 from perfzone.instrument.assembly import assemble, disassemble
 
+__test__ = sys.version_info < (3, 12)  # Only Python 3.11 uses the assembler.
+
 
 def all_code(code):
     yield code
@@ -27,7 +29,6 @@ def handler_at_each_offset(code):
     }
 
 
-@pytest.mark.skipif(sys.version_info >= (3, 12), reason="only Python 3.11 uses the assembler")
 @pytest.mark.parametrize("module", [argparse, asyncio.base_events])
 def test_a_round_trip_keeps_instructions_positions_and_handlers(module):
     for code in all_code(compile(inspect.getsource(module), "module", "exec")):

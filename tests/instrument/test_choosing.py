@@ -156,6 +156,24 @@ def test_record_marks_what_is_already_loaded_and_puts_it_back():
     assert json.dumps.__code__ is code
 
 
+@pytest.mark.parametrize("frozen", ["before", "during"])
+def test_functions_that_the_collector_has_frozen_are_marked_and_restored(frozen):
+    write("library.py", LIBRARY)
+    program = f"""
+        import gc, library
+        library.adder = library.closure(1)
+        code = library.Model.size.fget.__code__
+        {frozen == "before"} and gc.freeze()
+        with pz.record("rec", zones=["library:*"]):
+            library.Model().size, library.Model.static(), library.adder(1)
+            gc.freeze()
+        assert library.Model.size.fget.__code__ is code
+    """
+    run([sys.executable, script(program)])
+    names = ["Model.size", "Model.static", "closure.<locals>.inner"]
+    assert outline(pz.load("rec")) == [f"library:{name}" for name in names]
+
+
 @pytest.mark.unsanitized
 def test_auto_shows_the_hot_function_and_drops_those_too_short_to_measure():
     """A function is rightly kept if it is preempted during its trial, so there are several."""

@@ -30,6 +30,7 @@ from helpers import (
 )
 
 import perfzone as pz
+from perfzone._marks import PUBLIC_API_ONLY
 
 
 def test_recursion_goes_as_deep_as_it_did():
@@ -259,7 +260,8 @@ def test_work_after_a_cancellation_belongs_to_the_coroutines_that_it_passed_thro
         assert cancel_by_hand() == ["outer", "unmarked", "look"]
     assert outline(rec) == ["outer", "outer/cleanup"]
     assert row(rec, "outer")["status"] == "ok"
-    assert row(rec, "outer")["active_ns"] >= 10 * MS
+    active_ns = row(rec, "outer")["active_ns"]
+    assert active_ns is None if PUBLIC_API_ONLY else active_ns >= 10 * MS
 
 
 def test_a_suspended_coroutine_in_a_cycle_is_collected():

@@ -12,6 +12,10 @@ import uvloop
 from helpers import EVENTS, MS, flat, outline, recorded, row, rows, spin, warnings_of
 
 import perfzone as pz
+from perfzone._marks import PUBLIC_API_ONLY
+
+# Without CPython's internals, the standard event loop is as any other.
+HAS_HOOKS = not PUBLIC_API_ONLY
 
 TWO_TASKS = """
     import asyncio, mmap, uvloop
@@ -46,7 +50,9 @@ def assert_unseen(call):
     assert [call[key] for key in ("active_ns", *EVENTS)] == [None] * 4
 
 
-@pytest.mark.parametrize(("loop", "decorated"), [("asyncio", 0), ("asyncio", 1), ("uvloop", 1)])
+@pytest.mark.parametrize(
+    ("loop", "decorated"), [("asyncio", 1), ("uvloop", 1)] + ([("asyncio", 0)] if HAS_HOOKS else [])
+)
 def test_a_task_has_only_its_own_time_and_counts(loop, decorated):
     rec = recorded(TWO_TASKS.format(loop=loop, decorated=decorated))
     assert outline(rec) == ["a", "b", "c"]
@@ -59,8 +65,9 @@ def test_a_task_has_only_its_own_time_and_counts(loop, decorated):
     assert not warnings_of(rec)
 
 
-def test_where_steps_cannot_be_seen_durations_stay_right_and_the_rest_is_null():
-    rec = recorded(TWO_TASKS.format(loop="uvloop", decorated=0))
+@pytest.mark.parametrize("loop", ["uvloop"] if HAS_HOOKS else ["uvloop", "asyncio"])
+def test_where_steps_cannot_be_seen_durations_stay_right_and_the_rest_is_null(loop):
+    rec = recorded(TWO_TASKS.format(loop=loop, decorated=0))
     assert outline(rec) == ["a", "b", "c"]
     a, b, c = rows(rec)
     assert a["duration_ns"] >= 59 * MS
@@ -142,7 +149,8 @@ def test_nesting_belongs_to_the_task(runner, mark, count):
         else:
             parent = calls[call["parent_id"]]
             assert (parent["name"], parent["tag.number"]) == ("request", call["tag.number"])
-        assert (call["active_ns"] is not None) == (runner == "asyncio" or call["name"] == "parse")
+        is_seen = not PUBLIC_API_ONLY and (runner == "asyncio" or call["name"] == "parse")
+        assert (call["active_ns"] is not None) == is_seen
     assert not warnings_of(rec)
 
 
@@ -164,9 +172,12 @@ def test_a_task_is_linked_to_the_call_that_spawned_it():
     program, spawner, *leaves = rows(rec)
     assert outline(rec) == ["program", "spawner", "leaf", "leaf"]
     assert (program["task"], program["spawned_by"], program["tag.task"]) == (None, None, None)
-    assert program["self_ns"] == program["duration_ns"] == program["active_ns"]
-    assert spawner["spawned_by"] == program["call_id"]
-    assert [leaf["spawned_by"] for leaf in leaves] == [spawner["call_id"]] * 2
+    links = [call["spawned_by"] for call in (spawner, *leaves)]
+    if HAS_HOOKS:
+        assert program["self_ns"] == program["duration_ns"] == program["active_ns"]
+        assert links == [program["call_id"], spawner["call_id"], spawner["call_id"]]
+    else:
+        assert links == [None] * 3
 
 
 def test_a_recording_can_start_and_stop_inside_a_task():
@@ -180,7 +191,10 @@ def test_a_recording_can_start_and_stop_inside_a_task():
 
     for _ in range(2):
         call = row(asyncio.run(main()), "x")
-        assert call["duration_ns"] - call["active_ns"] >= 19 * MS
+        if HAS_HOOKS:
+            assert call["duration_ns"] - call["active_ns"] >= 19 * MS
+        else:
+            assert_unseen(call)
     assert (asyncio.Handle._run, asyncio.BaseEventLoop.create_task) == hooked
 
 
@@ -206,7 +220,10 @@ def test_tasks_made_by_a_factory_are_followed_even_if_they_start_eagerly():
         "request/parse",
         "request/query",
     }
-    assert row(rec, "request")["task-clock"] < 10 * MS
+    if HAS_HOOKS:
+        assert row(rec, "request")["task-clock"] < 10 * MS
+    else:
+        assert_unseen(row(rec, "request"))
     assert not warnings_of(rec)
 
 
@@ -244,7 +261,7 @@ def test_a_block_around_a_yield_is_null_unless_it_is_a_context_manager():
             spin(2)
     assert_unseen(row(rec, "spans"))
     assert row(rec, "spans")["duration_ns"] >= 2 * MS
-    assert row(rec, "between")["active_ns"] is not None
+    assert (row(rec, "between")["active_ns"] is None) == PUBLIC_API_ONLY
     assert row(rec, "managed")["task-clock"] >= MS
 
 
@@ -269,6 +286,25 @@ def test_greenlets_keep_their_own_nesting():
         assert call["status"] == "ok"
         assert (call["active_ns"] is None) == (call["name"] != "runs")
     assert not warnings_of(rec)
+
+
+def test_a_greenlet_is_noticed_whenever_it_is_imported_and_whoever_traces_it():
+    rec = recorded("""
+        with pz.zone("imports"):
+            import greenlet
+            greenlet.greenlet(int).switch()
+        heard = []
+        with pz.zone("traces"):
+            greenlet.settrace(lambda event, greenlets: heard.append(event))
+            greenlet.greenlet(int).switch()
+        with pz.zone("switches"):
+            greenlet.greenlet(int).switch()
+        with pz.zone("stays"):
+            pass
+        assert heard == ["switch"] * 4, heard
+    """)
+    seen = {call["name"]: call["active_ns"] is not None for call in rows(rec)}
+    assert seen == {"imports": False, "traces": False, "switches": False, "stays": True}
 
 
 @pytest.mark.unsanitized  # greenlet copies the C stack, red zones and all
@@ -302,7 +338,8 @@ def test_a_crash_names_the_calls_that_were_waiting():
             os._exit(0)
         asyncio.run(main())
     """)
-    assert "ended while tasks waited inside request (3)" in warnings_of(rec)[0]
+    words = "ended while tasks waited inside request (3)" if HAS_HOOKS else "ended inside request"
+    assert words in warnings_of(rec)[0]
 
 
 def test_finding_the_task_runs_no_python_in_which_a_signal_could_be_lost():

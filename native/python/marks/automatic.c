@@ -54,12 +54,25 @@ PyObject *pz_py_before_exec(PyObject *Py_UNUSED(module), PyObject *callback)
 
 #if PZ_PUBLIC_API_ONLY
 
-/* A frame does not give its function. Nor can the code's events be switched off, as a call that is
- * still open would then never end. */
-static void restore_function(const pz_marker *Py_UNUSED(marker),
-                             const PyThreadState *Py_UNUSED(state))
+static const char RESTORER_KEY[] = "perfzone.restore_function";
+
+PyObject *pz_py_set_restorer(PyObject *Py_UNUSED(module), PyObject *restorer)
 {
-    pz_warn_of_shortfall(PZ_CANNOT_UNMARK);
+    return pz_keep_in_interpreter(RESTORER_KEY, restorer) ? Py_NewRef(Py_None) : NULL;
+}
+
+/* A frame does not give its function, so Python is left to look for it. */
+static void restore_function(const pz_marker *marker, const PyThreadState *state)
+{
+    const pz_py_frame *frame = pz_frame(state);
+    if ((Py_ssize_t)pz_frame_code(frame) != pz_load(&marker->code_id))
+        return;
+    struct pz_overhead overhead = pz_private_overhead_begin();
+    PyObject *restorer = pz_kept_in_interpreter(RESTORER_KEY);
+    if (restorer)
+        Py_XDECREF(PyObject_CallFunctionObjArgs(restorer, frame, marker, NULL));
+    pz_discard_error();
+    pz_private_overhead_end(overhead);
 }
 
 #else

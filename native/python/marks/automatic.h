@@ -10,9 +10,14 @@
  * as a module or a script is. before_exec(None) stops that. Only the main interpreter is heeded. */
 PyObject *pz_py_before_exec(PyObject *module, PyObject *callback);
 
-/* set_constants(code, constants) replaces co_consts in place, in code that has not begun to run.
- * The public API has no way to do that. */
+#if PZ_PUBLIC_API_ONLY
+/* set_restorer(callback) has callback(frame, marker) called in place of giving a dropped function
+ * its original code back, until the callback clears the marker's code_id. */
+PyObject *pz_py_set_restorer(PyObject *module, PyObject *restorer);
+#else
+/* set_constants(code, constants) replaces co_consts in place, in code that has not begun to run. */
 PyObject *pz_py_set_constants(PyObject *module, PyObject *args);
+#endif
 
 /* Call this as each call of a zone on trial ends. A zone whose first calls are too short to measure
  * is dropped, and the function that is running gets its original code back. */

@@ -201,6 +201,7 @@ static PyMethodDef functions[] = {
     {"before_exec", pz_py_before_exec, METH_O, NULL},
 #if PZ_PUBLIC_API_ONLY
     {"set_async_yield_type", pz_py_set_async_yield_type, METH_O, NULL},
+    {"set_restorer", pz_py_set_restorer, METH_O, NULL},
 #else
     {"set_constants", pz_py_set_constants, METH_VARARGS, NULL},
 #endif

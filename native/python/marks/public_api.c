@@ -6,7 +6,7 @@
 
 #include "python/marks/loaded_modules.h"
 
-enum name { FLAGS, NAME, FILENAME, QUALNAME, FIRST_LINE, CONSTANTS, MODULES, GREENLET, GETTRACE };
+enum name { FLAGS, NAME, FILENAME, QUALNAME, FIRST_LINE, CONSTANTS, GREENLET, GETTRACE };
 
 static const char *const spellings[] = {
     [FLAGS] = "co_flags",
@@ -15,7 +15,6 @@ static const char *const spellings[] = {
     [QUALNAME] = "co_qualname",
     [FIRST_LINE] = "co_firstlineno",
     [CONSTANTS] = "co_consts",
-    [MODULES] = "modules",
     [GREENLET] = "greenlet",
     [GETTRACE] = "gettrace",
 };
@@ -39,8 +38,6 @@ static const char *const shortfalls[PZ_SHORTFALLS] = {
     [PZ_CANNOT_SEE_ASYNC_YIELD] = "an async generator has no active time or counters",
     [PZ_CANNOT_SEE_SWITCH] = "with all context watchers taken by other tools, calls in coroutines "
                              "and greenlets have no active time or counters",
-    [PZ_CANNOT_UNMARK] = "a function that --auto drops still costs as much as a zone, which counts "
-                         "as its caller's time; choose functions with --zone",
 };
 
 void pz_warn_of_shortfall(enum pz_shortfall shortfall)
@@ -156,12 +153,12 @@ static bool is_our_tracer(PyObject *tracer)
  * Returns NULL if that module is not loaded. */
 static PyObject *current_tracer(void)
 {
-    PyObject *modules, *module = NULL;
-    if (PySys_GetOptionalAttr(shared.names[MODULES], &modules) == 1 && PyDict_Check(modules))
+    PyObject *modules = PySys_GetObject("modules"); /* It is gone late in shutdown. */
+    PyObject *module = NULL;
+    if (modules && PyDict_Check(modules))
         PyDict_GetItemRef(modules, shared.names[GREENLET], &module);
     PyObject *tracer = module ? PyObject_CallMethodNoArgs(module, shared.names[GETTRACE]) : NULL;
     Py_XDECREF(module);
-    Py_XDECREF(modules);
     pz_discard_error();
     return tracer;
 }

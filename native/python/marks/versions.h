@@ -13,8 +13,8 @@
 #define PZ_PUBLIC_API_ONLY (PY_VERSION_HEX >= PZ_FIRST_UNKNOWN_PYTHON)
 #endif
 
-#if PZ_PUBLIC_API_ONLY && PY_VERSION_HEX < 0x030f0000
-#error "PERFZONE_PUBLIC_API_ONLY needs Python 3.15 or later"
+#if PZ_PUBLIC_API_ONLY && PY_VERSION_HEX < 0x030e0000
+#error "PERFZONE_PUBLIC_API_ONLY needs Python 3.14 or later"
 #endif
 
 #endif

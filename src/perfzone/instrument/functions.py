@@ -6,12 +6,13 @@ changes, so other functions run at full speed.
 """
 
 import atexit
+import functools
 import gc
 import os
 import sys
 import weakref
 from collections.abc import Callable, Iterator
-from types import CodeType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from perfzone import _marks
@@ -20,6 +21,9 @@ from perfzone.instrument.patterns import Chooser
 
 _IS_FUNCTION = 0x1  # CO_OPTIMIZED, which modules and class bodies lack
 _MAIN_MODULES = ("__main__", "__mp_main__")
+
+# These hold functions, though they cannot be called themselves.
+_HOLDERS = (ModuleType, CellType, classmethod, property, functools.cached_property)
 
 _chooser: Chooser | None = None  # None unless installed
 
@@ -36,6 +40,8 @@ def install(patterns: list[str], auto: bool, started_package: str | None) -> Non
             b"sys.monitoring; run without one of those tools"
         )
         return
+    if _marks.PUBLIC_API_ONLY:
+        _marks.set_restorer(places.restore_function)
     _chooser = Chooser(patterns, auto, started_package)
     _instrument_existing_functions(_chooser)
     _marks.before_exec(_before_exec)
@@ -81,7 +87,32 @@ def uninstall() -> None:
 
 
 def _all_functions() -> list[FunctionType]:
-    return [thing for thing in gc.get_objects() if type(thing) is FunctionType]
+    things = gc.get_objects()
+    if gc.get_freeze_count():
+        things += _definitions_in_modules()
+    return list({thing: None for thing in things if type(thing) is FunctionType})
+
+
+def _definitions_in_modules() -> list[object]:
+    """The functions, classes and the like that modules lead to.
+
+    The collector does not list what gc.freeze() has set aside, as a server does before it forks.
+    This keeps out of the program's data, which may be large, and whose pages would be copied.
+    """
+    found: dict[int, object] = {}
+    pending: list[object] = list(sys.modules.values())
+    while pending:
+        thing = pending.pop()
+        if id(thing) in found or not (callable(thing) or issubclass(type(thing), _HOLDERS)):
+            continue
+        found[id(thing)] = thing
+        for held in gc.get_referents(thing):
+            if type(held) is not dict and type(held) is not tuple:
+                pending.append(held)
+            elif id(held) not in found:  # This is a namespace, a closure or a list of defaults.
+                found[id(held)] = held
+                pending += gc.get_referents(held)
+    return list(found.values())
 
 
 def _function_names() -> Iterator[tuple[str, str]]:

@@ -22,12 +22,12 @@ _OUTSIDE_TRY = 0x4
 
 # The events that are switched on for all code. The others are so for marked code alone.
 _GLOBAL_EVENTS: tuple[str, ...]
-if _marks.PUBLIC_API_ONLY:
-    _GLOBAL_EVENTS = ("PY_THROW",)  # See pz_on_throw in step_events.c.
-elif sys.version_info >= (3, 15):
-    _GLOBAL_EVENTS = ()
-else:
+if sys.version_info < (3, 15):
     _GLOBAL_EVENTS = ("PY_THROW", "PY_UNWIND")  # These cannot be local.
+elif _marks.PUBLIC_API_ONLY:
+    _GLOBAL_EVENTS = ("PY_THROW",)  # See pz_on_throw in step_events.c.
+else:
+    _GLOBAL_EVENTS = ()
 
 
 @functools.cache

@@ -5,7 +5,9 @@ and keep its marker in a table. A copy of the code has the same place, and so is
 """
 
 import sys
-from types import CodeType
+from collections.abc import Iterator
+from types import CodeType, FrameType, FunctionType
+from typing import Any
 
 from perfzone import _marks
 from perfzone._marks import Marker
@@ -33,6 +35,7 @@ def add(code: CodeType, marker: Marker) -> None:
     """Mark code that has not begun to run. If its module has run before, the first marker stays."""
     if _marks.PLACED.setdefault(_place_of(code), marker) is marker:
         _all_markers.append(marker)
+        marker.code_id = id(code)
     _watched.append(code)
     monitoring.watch(code)
 
@@ -48,13 +51,60 @@ def clear() -> None:
         remove(code)
 
 
+def restore_function(frame: FrameType, marker: Marker) -> None:
+    """Give the frame's function, which --auto has dropped, a copy of its code that has no events.
+
+    Those of the running code must stay on, for the calls that are still open to end.
+    """
+    marker.code_id = 0  # One attempt is enough.
+    code = frame.f_code
+    functions = [each for each in _functions_near(frame) if each.__code__ is code]
+    unwatched = (marker.original or code).replace()
+    monitoring.unwatch(unwatched)
+    for function in functions:
+        function.__code__ = unwatched
+    # An inner function may be made again, from the same code.
+    if not functions or "<locals>" in code.co_qualname:
+        _warn(
+            f"--auto cannot unmark every {code.co_qualname}, which it has dropped. A call may cost "
+            "as much as a zone, in its caller's time; choose functions with --zone"
+        )
+
+
+def _functions_near(frame: FrameType) -> Iterator[FunctionType]:
+    """Yield the functions that the frame's qualified name leads to, and its caller's variables."""
+    *classes, name = frame.f_code.co_qualname.split(".")
+    found: list[Any] = [frame.f_globals.get(classes[0] if classes else name)]
+    for _ in classes:  # Every member is taken, as a private one goes by another name.
+        owners = [each for each in found if issubclass(type(each), type)]
+        found = [member for owner in owners for member in list(vars(owner).values())]
+    if frame.f_back:
+        found += frame.f_back.f_locals.values()
+    seen = set()
+    while found:
+        thing = found.pop()
+        if type(thing) is FunctionType and thing not in seen:
+            seen.add(thing)
+            yield thing
+            found.append(vars(thing).get("__wrapped__"))
+        elif type(thing) in (classmethod, staticmethod):
+            found.append(thing.__func__)
+        elif type(thing) is property:
+            found += (thing.fget, thing.fset, thing.fdel)
+
+
 def warn_of_picklers() -> None:
     """Say what is lost if the program has loaded one, even as a part of another library."""
     loaded = {name.rpartition(".")[2] for name in list(sys.modules)} if _watched else set()
     for pickler in sorted(loaded.intersection(_PICKLERS)):
-        message = (
-            f"perfzone uses only the public API of Python {sys.version_info.major}."
-            f"{sys.version_info.minor}, so --zone and --auto do not follow a function whose code "
-            f"{pickler} sends to another process; decorate it, or define it in a module"
+        _warn(
+            f"--zone and --auto do not follow a function whose code {pickler} sends to another "
+            "process; decorate it, or define it in a module"
         )
-        _marks.warn(message.encode())
+
+
+def _warn(shortfall: str) -> None:
+    """This words it as pz_warn_of_shortfall() does."""
+    major, minor, *_ = sys.version_info
+    message = f"perfzone uses only the public API of Python {major}.{minor}, so {shortfall}"
+    _marks.warn(message.encode(errors="backslashreplace"))

@@ -1,4 +1,7 @@
-"""What perfzone.start calls. It is installed beside the package, as every Python imports it."""
+"""What perfzone.start calls. It is installed beside the package, as every Python imports it.
+
+(PYTEST_DONT_REWRITE: pytest would otherwise warn that this was imported before it.)
+"""
 
 import os
 
