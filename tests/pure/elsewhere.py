@@ -3,7 +3,7 @@
 What only Unix or Linux has is taken away first, and so are perfzone's dependencies.
 """
 
-import asyncio  # noqa: F401 - The standard library must choose its own parts for the real platform.
+import importlib
 import os
 import platform
 import runpy
@@ -11,6 +11,8 @@ import signal
 import sys
 import sysconfig
 
+# These modules of the standard library must choose their own parts for the real platform.
+LOADED_FIRST = "asyncio shutil"
 MODULES = "fcntl resource pwd grp termios cyclopts pyarrow rich"
 OS_FUNCTIONS = "fork register_at_fork getuid geteuid sched_getaffinity posix_spawn killpg"
 SIGNALS = "SIGPIPE SIGHUP SIGKILL SIGQUIT SIGUSR1 SIGUSR2 SIGALRM SIGXFSZ SIGWINCH"
@@ -23,6 +25,8 @@ def refuse_linux_files(event, arguments):
         os._exit(70)
 
 
+for name in LOADED_FIRST.split():
+    importlib.import_module(name)
 sysconfig.get_config_vars()  # It finds its data by the name of the real platform.
 _, sys.platform, machine, *sys.argv = sys.argv
 platform.machine = lambda: machine
