@@ -246,6 +246,22 @@ def test_the_magic_runs_its_cell():
     assert (result.stdout, result.stderr) == ("42 2\n", f"perfzone: {ON_A_MAC}\n")
 
 
+@needs("torch")
+def test_the_marks_compile_into_one_graph():
+    program = script("""
+    import torch
+    assert pz._marks.IS_PURE
+    @torch.compile(fullgraph=True, dynamic=True, backend="eager")
+    @pz.zone
+    def layer(x):
+        with pz.zone("inner", rows=x.shape[0]):
+            pz.tag(a=1), pz.count("b", x.numel()), pz.set_attrs(c=None)
+            return x * 2
+    print(int(layer(torch.ones(3)).sum()))
+    """)
+    assert run([sys.executable, program], env={"PYTHONPATH": str(pure_site())}).stdout == "6\n"
+
+
 @needs("mypy")
 def test_a_type_checker_sees_the_same_names_in_both_builds():
     revealed = "".join(f"reveal_type(pz.{name})\n" for name in pz.__all__)
