@@ -53,6 +53,9 @@ def _app(chosen: "str | None" = None) -> "App":
 
 
 def main() -> NoReturn:
+    # PYTHON_LAZY_IMPORTS is meant for the program, which still inherits it. PyArrow fails under it.
+    if sys.version_info >= (3, 15):
+        sys.set_lazy_imports("normal")
     problem = why_no_recorder()
     if not problem:
         try:
