@@ -101,7 +101,7 @@ def _load_decorators() -> object:
 if hasattr(_marks, "IS_PURE"):
     from perfzone._pure.api import take_over as _take_over
 
-    _take_over(globals())
+    _take_over()
 else:
     _marks.set_decorator_loader(_load_decorators)
     _import_hook.integrate_when_loaded("torch._dynamo", "perfzone.integrations.torch_compile")

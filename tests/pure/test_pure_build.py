@@ -148,7 +148,9 @@ def test_the_cases_cover_every_public_name():
     assert {name for name in functions if f"pz.{name}(" not in cases} == set()
 
 
-def test_asking_for_a_recording_gives_one_line():
+@pytest.mark.parametrize("lazy_imports", ["normal", "all"])  # Python 3.15 has this choice.
+def test_asking_for_a_recording_gives_one_line(monkeypatch, lazy_imports):
+    monkeypatch.setenv("PYTHON_LAZY_IMPORTS", lazy_imports)
     check_asking_for_a_recording(pretending("win32"), ON_WINDOWS)
 
 

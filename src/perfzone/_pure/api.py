@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import sys
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from perfzone._base.errors import RecordingError
 from perfzone._base.installation import say_once, why_no_recorder
@@ -19,10 +20,11 @@ _GPU_NAMES = ("opencl", "webgpu", *_GPU_LIBRARIES)
 _DEVICE_TYPES = ("cuda", "cpu", "mps")
 
 
-def take_over(namespace: dict[str, Any]) -> None:
+def take_over() -> None:
     """Put the stand-ins in the package. Editors see no assignment, so they show the real ones."""
-    namespace.update(record=_refusing(namespace["record"]), load=_refusing(namespace["load"]))
-    namespace.update(gpu_zone=gpu_zone, Counters=Counters, Bench=Bench, bench=bench)
+    package = sys.modules["perfzone"]
+    vars(package).update(record=_refusing(package.record), load=_refusing(package.load))
+    vars(package).update(gpu_zone=gpu_zone, Counters=Counters, Bench=Bench, bench=bench)
     if os.environ.get("PERFZONE_OUTPUT") and (reason := why_no_recorder()):
         say_once(reason)
 
