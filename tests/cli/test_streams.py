@@ -1,7 +1,10 @@
 """Whatever is wrong with the disk or the standard streams, a command ends, and as it should."""
 
+import json
 import os
 import resource
+import select
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -60,6 +63,23 @@ def test_a_report_that_cannot_be_written_is_an_error(redirections):
     file.write("rec/1.pzr")
     result = redirected(redirections, "report", "rec", status=2)
     assert "cannot write standard output" in error_line(result)
+
+
+def test_unbuffered_output_is_whole_after_a_stop_in_the_middle_of_a_write():
+    file = File()
+    thread = file.thread(0)
+    for number in range(300):
+        thread.call(f"zone {number}", number * MS, number * MS + 1)
+    file.write("rec/1.pzr")
+    command = [*PERFZONE, "report", "rec", "--format", "json"]
+    variables = {**os.environ, "PYTHONUNBUFFERED": "1"}
+    with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, pipesize=4096) as process:
+        select.select([process.stdout], [], [])  # The write has begun, and is too large to end.
+        process.send_signal(signal.SIGSTOP)
+        os.waitpid(process.pid, os.WUNTRACED)
+        process.send_signal(signal.SIGCONT)
+        printed = process.stdout.read()
+    assert json.loads(printed)["calls"] == 300
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,14 @@ def guard_streams() -> None:
         sys.stdin = _stand_in(0, "r")
     if sys.stdout is None:
         sys.stdout = _stand_in(1, "w")
+    elif isinstance(getattr(sys.stdout, "buffer", None), io.FileIO):
+        # With PYTHONUNBUFFERED, Python drops the rest of a write that Ctrl-Z has cut short.
+        sys.stdout = io.TextIOWrapper(
+            io.BufferedWriter(io.FileIO(1, "w", closefd=False)),
+            encoding=sys.stdout.encoding,
+            errors=sys.stdout.errors,
+            line_buffering=True,
+        )
     if sys.stderr is None:
         sys.stderr = _stand_in(2, "w")
     sys.stderr = io.TextIOWrapper(
