@@ -94,7 +94,8 @@ def test_each_signal_reaches_the_program_once():
             print("ready", flush=True)
             while sys.stdin.readline():
                 signal.sigwait(wanted)
-                print("again" if signal.sigtimedwait(wanted, 0.4) else "once", flush=True)
+                time.sleep(0.4)
+                print("again" if signal.sigpending() else "once", flush=True)
         """)
     )
     status = Path(f"/proc/{process.pid}/status")
