@@ -31,6 +31,7 @@ struct cached_zone {
 static struct {
     struct pz_set call_sites;
     struct pz_set zones;
+    size_t zones_offered; /* how many have been made for that set, whether or not it had room */
 } cache;
 
 static bool site_matches(const void *item, const void *instruction)
@@ -69,6 +70,16 @@ static struct call_site *find_or_add_site(const void *instruction, struct call_s
     return site ? site : uncached;
 }
 
+/* Keeps the zone for good, if there is room. */
+static void cache_zone(const struct cached_zone *entry)
+{
+    if (__atomic_fetch_add(&cache.zones_offered, 1, __ATOMIC_RELAXED) >= MAX_CACHED)
+        return;
+    Py_INCREF(entry->zone);
+    pz_make_immortal((PyObject *)entry->zone);
+    pz_cache_add_copy(&cache.zones, entry, sizeof *entry, MAX_CACHED);
+}
+
 /* Makes the zone that `wanted` lacks, and caches it if there is room. Returns a new reference. */
 static PZ_NOINLINE pz_zone_object *add_zone(struct cached_zone wanted)
 {
@@ -85,8 +96,7 @@ static PZ_NOINLINE pz_zone_object *add_zone(struct cached_zone wanted)
         Py_XDECREF(uncached.code);
         Py_DECREF(uncached.file);
     } else if (wanted.zone) {
-        if (pz_cache_add_copy(&cache.zones, &wanted, sizeof wanted, MAX_CACHED))
-            Py_INCREF(wanted.zone);
+        cache_zone(&wanted);
     }
     pz_private_overhead_end(overhead);
     return wanted.zone;
@@ -150,7 +160,8 @@ PyObject *pz_py_zone(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssiz
     const struct cached_zone *first =
         pz_set_first(&cache.zones, name_hash ^ pz_hash_address(instruction));
     if (pz_likely(first && first->instruction == instruction && first->name == args[0]))
-        return keys ? pz_zone_tagged(first->zone, args + 1, keys) : Py_NewRef(first->zone);
+        return pz_unlikely(keys) ? pz_zone_tagged(first->zone, args + 1, keys)
+                                 : Py_NewRef(first->zone);
     return PyUnicode_GET_LENGTH(args[0]) ? find_or_add_zone(args[0], args + 1, keys)
                                          : zone_from_unusual_arguments(args, 1, keys);
 }

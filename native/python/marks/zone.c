@@ -153,6 +153,14 @@ static PZ_NOINLINE PyObject *call_slow_path(PyObject *self, PyObject *const *arg
     Py_RETURN_NONE;
 }
 
+/* This is apart so that the fast path keeps nothing across its call of the recorder but the zone.
+ */
+static PZ_NOINLINE PyObject *record_tags(const pz_zone_object *zone)
+{
+    pz_zone_record_tags(zone);
+    Py_RETURN_NONE;
+}
+
 /* The two fast paths handle a block in an ordinary function, with no exception and no switch of
  * execution context. They leave all else to the slow path, and test for it in a single condition so
  * that the usual case runs straight through. */
@@ -165,7 +173,8 @@ static PZ_NOINLINE PyObject *enter_fast_path(PyObject *self)
     if (pz_unlikely(!frame || pz_frame_is_resumable(frame) ||
                     !pz_private_begin(zone->id, (uintptr_t)frame, pz_context_version(state))))
         return call_slow_path(self, NULL, ENTER_ARGUMENTS, NULL);
-    pz_zone_record_tags(zone);
+    if (pz_unlikely(zone->ob_base.ob_size))
+        return record_tags(zone);
     Py_RETURN_NONE;
 }
 
@@ -183,24 +192,33 @@ static PZ_NOINLINE PyObject *exit_fast_path(PyObject *self)
     Py_RETURN_NONE;
 }
 
-/* A zone's vectorcall. Binding two methods would be most of the cost of a `with`, so the statement
- * gets the zone itself for both __enter__ and __exit__ (see self_descriptor), and calls this. */
+PZ_INLINE PyObject *enter_block(PyObject *self)
+{
+    /* With no recording, a begin would only set this flag. */
+    if (pz_unlikely(!is_recording()) &&
+        pz_load(&all_zones.idling.begun_unseen[((pz_zone_object *)self)->id]))
+        Py_RETURN_NONE;
+    return enter_fast_path(self);
+}
+
+PZ_INLINE PyObject *exit_block(PyObject *self, PyObject *const *args)
+{
+    if (pz_unlikely(!is_recording()))
+        Py_RETURN_NONE;
+    if (pz_likely(args[0] == Py_None))
+        return exit_fast_path(self);
+    return call_slow_path(self, args, EXIT_ARGUMENTS, NULL);
+}
+
+/* A zone's vectorcall. Up to Python 3.13 a `with` calls this too (see special_method). */
 static PyObject *call_zone(PyObject *self, PyObject *const *args, size_t flagged_count,
                            PyObject *keys)
 {
     Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
-    bool recording = is_recording();
-    if (pz_likely(!keys && count == EXIT_ARGUMENTS)) {
-        if (!recording)
-            Py_RETURN_NONE;
-        if (pz_likely(args[0] == Py_None))
-            return exit_fast_path(self);
-    } else if (pz_likely(!keys && count == ENTER_ARGUMENTS)) {
-        /* With no recording, a begin would only set this flag. */
-        if (!recording && pz_load(&all_zones.idling.begun_unseen[((pz_zone_object *)self)->id]))
-            Py_RETURN_NONE;
-        return enter_fast_path(self);
-    }
+    if (pz_likely(!keys && count == EXIT_ARGUMENTS))
+        return exit_block(self, args);
+    if (pz_likely(!keys && count == ENTER_ARGUMENTS))
+        return enter_block(self);
     return call_slow_path(self, args, count, keys);
 }
 
@@ -225,45 +243,93 @@ static PyObject *exit_method(PyObject *self, PyObject *args)
     Py_RETURN_NONE;
 }
 
-/* A descriptor that takes the place of each of those methods in the type. On an instance it gives
- * the instance itself, and on the type it gives the method. */
+/* A descriptor that takes the place of each of those methods in the type. It gives the method to
+ * all code but a `with`, which it leads to enter_block() and exit_block() by the quickest way:
+ *
+ * - Up to Python 3.13 the statement binds both methods, which would be most of its cost. So the
+ *   descriptor gives the zone itself in place of a bound method.
+ * - From 3.14 it binds nothing if the descriptor's type has Py_TPFLAGS_METHOD_DESCRIPTOR, and calls
+ *   the descriptor with the zone as the first argument. */
 typedef struct {
     PyObject_HEAD
+    vectorcallfunc vectorcall;
     PyObject *method;
-} self_descriptor;
+} special_method;
 
-static PyObject *get_self(PyObject *descriptor, PyObject *instance, PyObject *Py_UNUSED(owner))
+enum { WITH_BINDS_METHODS = PY_VERSION_HEX < 0x030e0000 };
+
+PZ_INLINE bool is_call_on_zone(PyObject *const *args, size_t flagged_count, PyObject *keys,
+                               Py_ssize_t further_count)
 {
-    return Py_NewRef(instance ? instance : ((self_descriptor *)descriptor)->method);
+    return pz_likely(!keys && PyVectorcall_NARGS(flagged_count) == 1 + further_count &&
+                     Py_IS_TYPE(args[0], &pz_zone_type));
 }
 
-/* The descriptor's __get__, which a `with` does not use. From Python 3.15 ExitStack does, and it
- * must get an ordinary method. */
-static PyObject *get_method(PyObject *descriptor, PyObject *args)
+/* These two are the descriptors' vectorcalls. They leave it to the method to report a mistake. */
+
+static PyObject *call_enter(PyObject *self, PyObject *const *args, size_t count, PyObject *keys)
+{
+    if (is_call_on_zone(args, count, keys, ENTER_ARGUMENTS))
+        return enter_block(args[0]);
+    return PyObject_Vectorcall(((special_method *)self)->method, args, count, keys);
+}
+
+static PyObject *call_exit(PyObject *self, PyObject *const *args, size_t count, PyObject *keys)
+{
+    if (is_call_on_zone(args, count, keys, EXIT_ARGUMENTS))
+        return exit_block(args[0], args + 1);
+    return PyObject_Vectorcall(((special_method *)self)->method, args, count, keys);
+}
+
+static PyObject *get_special(PyObject *self, PyObject *instance, PyObject *Py_UNUSED(owner))
+{
+    PyObject *method = ((special_method *)self)->method;
+    if (!instance)
+        return Py_NewRef(method);
+    return WITH_BINDS_METHODS ? Py_NewRef(instance) : PyMethod_New(method, instance);
+}
+
+/* Having this keeps the interpreter from specialising `type(zone).__enter__` so that it gives the
+ * descriptor, as it does for other method descriptors. */
+static int refuse_assignment(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(instance),
+                             PyObject *Py_UNUSED(value))
+{
+    PyErr_SetString(PyExc_AttributeError, "the methods of a zone are read-only");
+    return -1;
+}
+
+/* The descriptor's __get__ as Python code sees it, which never gives the zone itself. */
+static PyObject *get_method(PyObject *self, PyObject *args)
 {
     PyObject *instance, *owner;
     if (!PyArg_UnpackTuple(args, "__get__", 1, 2, &instance, &owner))
         return NULL;
-    PyObject *method = ((self_descriptor *)descriptor)->method;
+    PyObject *method = ((special_method *)self)->method;
     return instance == Py_None ? Py_NewRef(method) : PyMethod_New(method, instance);
 }
 
-static PyMethodDef self_descriptor_methods[] = {
+static PyMethodDef special_method_methods[] = {
     {"__get__", get_method, METH_VARARGS | METH_COEXIST, NULL},
     {0},
 };
 
-static PyTypeObject self_descriptor_type = {
+static PyTypeObject special_method_type = {
     .ob_base = {PyObject_HEAD_INIT(NULL) 0},
-    .tp_name = "perfzone._marks.SelfDescriptor",
-    .tp_basicsize = sizeof(self_descriptor),
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
-    .tp_descr_get = get_self,
-    .tp_methods = self_descriptor_methods,
+    .tp_name = "perfzone._marks.SpecialMethod",
+    .tp_basicsize = sizeof(special_method),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION |
+                Py_TPFLAGS_HAVE_VECTORCALL |
+                (WITH_BINDS_METHODS ? 0 : Py_TPFLAGS_METHOD_DESCRIPTOR),
+    .tp_vectorcall_offset = offsetof(special_method, vectorcall),
+    .tp_call = PyVectorcall_Call,
+    .tp_descr_get = get_special,
+    .tp_descr_set = refuse_assignment,
+    .tp_methods = special_method_methods,
 };
 
-/* Makes `zone.__enter__` and `zone.__exit__` ordinary bound methods, where the descriptor would
- * give the zone itself. A `with` looks in the type, and does not come here. */
+/* Makes `zone.__enter__` and `zone.__exit__` ordinary bound methods. Were this the generic
+ * function, the interpreter would take the short cuts of a `with`, which looks in the type and not
+ * here. */
 static PyObject *get_attribute(PyObject *self, PyObject *name)
 {
     PyObject *found = PyObject_GenericGetAttr(self, name);
@@ -373,17 +439,18 @@ PyTypeObject pz_zone_type = {
     .tp_methods = methods,
 };
 
-/* Replaces the type's method of that name with a self_descriptor. Returns false with an exception.
- */
-static bool install_self_descriptor(const char *name)
+/* Replaces the type's method of that name with a descriptor. Returns false with an exception. */
+static bool install_special_method(const char *name, vectorcallfunc vectorcall)
 {
     PyObject *method = PyObject_GetAttrString((PyObject *)&pz_zone_type, name);
     if (!method)
         return false;
-    self_descriptor *descriptor = PyObject_New(self_descriptor, &self_descriptor_type);
+    special_method *descriptor = PyObject_New(special_method, &special_method_type);
     if (!descriptor)
         return false;
+    descriptor->vectorcall = vectorcall;
     descriptor->method = method;
+    pz_make_immortal((PyObject *)descriptor);
     int status = PyDict_SetItemString(pz_zone_type.tp_dict, name, (PyObject *)descriptor);
     Py_DECREF(descriptor);
     PyType_Modified(&pz_zone_type);
@@ -393,11 +460,11 @@ static bool install_self_descriptor(const char *name)
 bool pz_zone_type_ready(void)
 {
     all_zones.idling = pz_private_idling();
-    if (PyType_Ready(&self_descriptor_type) < 0 || PyType_Ready(&pz_zone_type) < 0)
+    if (PyType_Ready(&special_method_type) < 0 || PyType_Ready(&pz_zone_type) < 0)
         return false;
-    if (!install_self_descriptor("__enter__"))
+    if (!install_special_method("__enter__", call_enter))
         return false;
-    return install_self_descriptor("__exit__");
+    return install_special_method("__exit__", call_exit);
 }
 
 /* ---- Making zones ---- */

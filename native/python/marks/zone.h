@@ -26,6 +26,19 @@ typedef struct pz_zone_object {
 
 extern PyTypeObject pz_zone_type;
 
+/* Spares the interpreter from counting references to an object that is never freed. From Python
+ * 3.12 counting is a tenth of the cost of a `with`. No other thread may have the object yet. */
+PZ_INLINE void pz_make_immortal(PyObject *object)
+{
+#if PZ_PUBLIC_API_ONLY || PY_VERSION_HEX < 0x030c0000
+    (void)object;
+#elif defined(Py_GIL_DISABLED)
+    Py_SET_REFCNT(object, (Py_ssize_t)UINT32_MAX + 1);
+#else
+    Py_SET_REFCNT(object, Py_REFCNT(Py_None));
+#endif
+}
+
 /* Call this once, as the module loads. Returns false with an exception. */
 bool pz_zone_type_ready(void);
 

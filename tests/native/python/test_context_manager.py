@@ -5,7 +5,7 @@ import contextlib
 import inspect
 
 import pytest
-from helpers import flat, outline, warnings_of
+from helpers import flat, outline, rows, warnings_of
 
 import perfzone as pz
 
@@ -85,3 +85,44 @@ def test_an_async_exit_stack_keeps_a_zone_open_across_an_await():
         asyncio.run(main())
     assert outline(rec) == ["stacked", "stacked/inside", "after"]
     assert not warnings_of(rec)
+
+
+def test_a_with_pairs_its_end_with_its_own_begin():
+    """Two generators are inside one zone, and the first to enter it is the first to leave."""
+    zone = pz.zone("shared")
+
+    def block(number):
+        with zone:
+            pz.tag(number=number)
+            yield
+
+    with pz.record() as rec:
+        for _ in range(REPEATS):
+            first, second = block(1), block(2)
+            next(first), next(second)
+            with pytest.raises(KeyError):
+                first.throw(KeyError)
+            next(second, None)
+    ends = [(call["tag.number"], call["status"]) for call in rows(rec)]
+    assert ends == [(1, "error"), (2, "ok")] * REPEATS
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("__enter__", ()),
+        ("__enter__", ("no zone",)),
+        ("__enter__", (pz.zone("x"), None)),
+        ("__exit__", (pz.zone("x"),)),
+        ("__exit__", ("no zone", None, None, None)),
+    ],
+)
+def test_the_descriptors_check_their_arguments(name, arguments):
+    descriptor = inspect.getattr_static(type(pz.zone("x")), name)
+    with pytest.raises(TypeError, match=name):
+        descriptor(*arguments)
+
+
+def test_the_methods_cannot_be_replaced():
+    with pytest.raises(AttributeError, match="read-only"):
+        pz.zone("x").__enter__ = None
