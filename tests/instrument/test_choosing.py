@@ -10,7 +10,19 @@ import time
 from pathlib import Path
 
 import pytest
-from helpers import MS, error_line, flat, outline, perfzone, row, rows, run, script, warnings_of
+from helpers import (
+    MS,
+    PERFZONE,
+    error_line,
+    flat,
+    outline,
+    perfzone,
+    row,
+    rows,
+    run,
+    script,
+    warnings_of,
+)
 
 import perfzone as pz
 
@@ -232,6 +244,17 @@ def test_collections_are_recorded_unless_turned_off(monkeypatch):
     assert "with pz.zone" in perfzone("run", "-o", "on", program).stderr
     perfzone("run", "-o", "off", "--no-gc", program)
     assert (list(flat(pz.load("on"))), list(flat(pz.load("off")))) == (["gc"], [])
+
+
+def test_lazy_imports_hide_no_function_and_stop_no_command():
+    write("helper.py", "import perfzone\ndef work(): perfzone.tag(size=1)")
+    program = write("app.py", "import helper\nhelper.work()")
+    lazy = {"PYTHON_LAZY_IMPORTS": "all"}  # From Python 3.15 an import waits for its first use.
+    zones = ["--zone", "h*:w*", "--auto"]
+    run([*PERFZONE, "run", "-o", "rec", *zones, program], env=lazy)
+    assert calls_by_name() == {"helper:work": 1}
+    run([*PERFZONE, "export", "rec", "-o", "calls.csv"], env=lazy)
+    assert "helper:work" in Path("calls.csv").read_text()
 
 
 def test_only_keeps_the_zones_that_match():
