@@ -265,6 +265,40 @@ def test_a_block_around_a_yield_is_null_unless_it_is_a_context_manager():
     assert row(rec, "managed")["task-clock"] >= MS
 
 
+@contextlib.asynccontextmanager
+async def async_span(name):
+    with span(name):
+        yield
+
+
+def test_a_context_managers_block_is_null_if_its_user_yields_inside_it():
+    def items():
+        with span("spans"):
+            yield
+        with span("between"):
+            pass
+        yield
+
+    async def stream():
+        async with async_span("spans"):
+            yield
+        async with async_span("between"):
+            pass
+        yield
+
+    async def main():
+        async with async_span("managed"):
+            return [item async for item in stream()]
+
+    with pz.record() as rec:
+        list(items())
+        with contextlib.suppress(StopIteration):
+            main().send(None)
+    seen = [(call["name"], call["active_ns"] is not None) for call in rows(rec)]
+    in_generator = [("spans", False), ("between", not PUBLIC_API_ONLY)]
+    assert seen == [*in_generator, ("managed", True), *in_generator]
+
+
 def test_greenlets_keep_their_own_nesting():
     hub = greenlet.getcurrent()
 

@@ -174,15 +174,31 @@ PZ_INLINE bool pz_awaited_is_sequence(const pz_stack_slot *awaited)
 #endif
 }
 
-/* Returns the address of the running instruction, or NULL. It tells one place in the program from
- * every other, for as long as its code object lives. */
+/* Returns the address of the frame's instruction. It tells one place in the program from every
+ * other, for as long as its code object lives. */
+PZ_INLINE const void *pz_frame_instruction(const pz_py_frame *frame)
+{
+#if PY_VERSION_HEX >= 0x030d0000
+    return frame->instr_ptr;
+#else
+    return frame->prev_instr;
+#endif
+}
+
+/* Returns that of the running frame, or NULL. */
 PZ_INLINE const void *pz_instruction(const PyThreadState *state)
 {
     const pz_py_frame *frame = pz_frame(state);
-#if PY_VERSION_HEX >= 0x030d0000
-    return frame ? frame->instr_ptr : NULL;
+    return frame ? pz_frame_instruction(frame) : NULL;
+}
+
+/* Returns how many instructions come before the frame's own in its code. */
+PZ_INLINE int pz_instruction_index(const pz_py_frame *frame)
+{
+#if PY_VERSION_HEX >= 0x030c0000
+    return PyUnstable_InterpreterFrame_GetLasti((pz_py_frame *)frame) / PZ_INSTRUCTION_BYTES;
 #else
-    return frame ? frame->prev_instr : NULL;
+    return _PyInterpreterFrame_LASTI(frame);
 #endif
 }
 

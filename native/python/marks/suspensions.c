@@ -13,9 +13,8 @@ enum suspension_flag { YIELDS = 1, AWAITS = 2 };
 #if PZ_PUBLIC_API_ONLY
 
 /* With no reading of bytecode, a block may hold whatever its kind of function can. */
-static unsigned suspensions_in_block(const PyThreadState *state)
+static unsigned suspensions_in_block(const pz_py_frame *frame)
 {
-    const pz_py_frame *frame = pz_frame(state);
     if (pz_code_flags(pz_frame_code(frame)) & CO_ASYNC_GENERATOR)
         return YIELDS | AWAITS;
     return pz_frame_is_async(frame) ? AWAITS : YIELDS;
@@ -98,9 +97,15 @@ static unsigned find_suspensions(PyCodeObject *code, int entry)
     const struct code_unit *units = (const void *)PyBytes_AS_STRING(bytecode);
     int count = (int)((size_t)PyBytes_GET_SIZE(bytecode) / sizeof *units);
 
+    /* In 3.12 a frame that has called another is at the last cache of its instruction. */
+    while (entry > 0 && units[entry].opcode == CACHE)
+        entry--;
     int body = entry + 1;
     while (body < count && units[body].opcode == CACHE)
         body++;
+    /* An `async with` enters by an await, which jumps to the body or to an END_SEND before it. */
+    if (units[entry].opcode == SEND)
+        body += units[entry].argument + (PY_VERSION_HEX >= 0x030c0000 ? 1 : 0);
     int handler = handler_of(code, body);
 
     unsigned found = 0;
@@ -122,21 +127,18 @@ static bool block_matches(const void *item, const void *instruction)
     return ((const struct block *)item)->instruction == instruction;
 }
 
-/* Returns the suspension flags of the block that the running frame is entering. */
-static unsigned suspensions_in_block(const PyThreadState *state)
+/* Returns the suspension flags of the block that the frame is entering. */
+static unsigned suspensions_in_block(const pz_py_frame *frame)
 {
-    const void *instruction = pz_instruction(state);
+    const void *instruction = pz_frame_instruction(frame);
     uint64_t hash = pz_hash_address(instruction);
     const struct block *known = pz_set_find(&known_blocks, hash, block_matches, instruction);
     if (known)
         return known->suspensions;
 
     struct pz_overhead overhead = pz_private_overhead_begin();
-    PyFrameObject *frame = PyEval_GetFrame();
-    PyCodeObject *code = pz_frame_code(pz_frame(state));
-    unsigned found = YIELDS | AWAITS;
-    if (frame)
-        found = find_suspensions(code, PyFrame_GetLasti(frame) / (int)sizeof(struct code_unit));
+    PyCodeObject *code = pz_frame_code(frame);
+    unsigned found = find_suspensions(code, pz_instruction_index(frame));
     struct block block = {hash, instruction, code, found};
     if (pz_cache_add_copy(&known_blocks, &block, sizeof block, MAX_CACHED_BLOCKS))
         Py_INCREF(code);
@@ -169,24 +171,30 @@ static bool await_is_watched(const pz_py_frame *frame)
     return false;
 }
 
-static bool is_unwatched(const PyThreadState *state)
+/* Whether the frame, which is entering a block, may `yield` unseen before it leaves that. */
+static bool yields_unseen(const pz_py_frame *frame)
 {
-    const pz_py_frame *frame = pz_frame(state);
-    /* The task hooks see every `await` in a task's step, and a coroutine cannot `yield`. */
-    bool in_task_step = pz_is_in_task_step();
-    if (is_marked(frame) || (in_task_step && pz_code_flags(pz_frame_code(frame)) & CO_COROUTINE))
+    if (!frame || !pz_frame_is_resumable(frame) || is_marked(frame))
         return false;
-    unsigned found = suspensions_in_block(state);
+    if (pz_code_flags(pz_frame_code(frame)) & CO_COROUTINE ||
+        !(suspensions_in_block(frame) & YIELDS))
+        return false;
     /* A generator that contextlib runs is meant to stay open around its caller's block. */
     const pz_py_frame *driver = pz_caller(frame);
-    if (found & YIELDS && !(driver && is_enter_method(driver)))
-        return true;
-    return found & AWAITS && !in_task_step && !await_is_watched(driver);
+    return !driver || !is_enter_method(driver) || yields_unseen(pz_caller(driver));
+}
+
+/* The task hooks see every `await` in a task's step. */
+static bool awaits_unseen(const pz_py_frame *frame)
+{
+    return !pz_is_in_task_step() && !is_marked(frame) && suspensions_in_block(frame) & AWAITS &&
+           !await_is_watched(pz_caller(frame));
 }
 
 bool pz_block_is_unwatched(const PyThreadState *state)
 {
-    bool unwatched = is_unwatched(state);
+    const pz_py_frame *frame = pz_frame(state);
+    bool unwatched = yields_unseen(frame) || awaits_unseen(frame);
 #if PZ_PUBLIC_API_ONLY
     if (unwatched)
         pz_warn_of_shortfall(PZ_CANNOT_SEE_BLOCK);
