@@ -46,6 +46,8 @@ static struct pz_verdict judge_counts(const struct pz_plan *plan, int event_set,
         if (pz_event_set_of(plan, at) != event_set || event->family == PZ_FAMILY_SOFTWARE)
             continue;
         uint32_t time_slot = pz_time_slot_of(plan, at);
+        if (time_slot == PZ_NO_SLOT)
+            continue;
         uint64_t ran_ns = counts->values[time_slot];
         uint64_t lost_ns = counts->values[time_slot + 1];
         /* This thread may be on a kind of core that the event is not counted on. So it may if the

@@ -31,8 +31,8 @@ struct pz_fast_limits {
  * ones in the fewest cache lines, and within reach of the shortest instructions.
  *
  * There are three fast paths: for time and the default counters alone, for one group of named
- * events in registers, and for any other probe. Each has a generation here. It equals pz_generation
- * while that path is open to the thread, so one comparison checks everything.
+ * events in registers, and for any other named events. Each has a generation here. It equals
+ * pz_generation while that path is open to the thread, so one comparison checks everything.
  */
 struct pz_thread_fast {
     uint64_t timed_generation;
@@ -49,7 +49,7 @@ struct pz_thread_fast {
     struct pz_event_reader *reader; /* NULL if there are no named events to read */
     struct pz_group *registers;     /* the reader's only group, if register_probe.h can read it */
     uint64_t registers_generation;
-    uint64_t any_probe_generation;
+    uint64_t counted_generation;
 };
 
 /* How the thread stands towards the recording. threads/attach.c keeps this up to date. */
@@ -137,7 +137,7 @@ static inline void pz_enable_fast_path(struct pz_thread *thread, uint64_t genera
 {
     thread->fast.timed_generation = thread->fast.reader ? 0 : generation;
     thread->fast.registers_generation = thread->fast.registers ? generation : 0;
-    thread->fast.any_probe_generation = generation;
+    thread->fast.counted_generation = thread->fast.reader ? generation : 0;
 }
 
 /* Sends all of the thread's probes down the slow path. No recording has the generation 0. */

@@ -218,12 +218,14 @@ PZ_INLINE pz_call begin(uint32_t zone, uint64_t key, uint64_t context, bool has_
     if (pz_likely((!has_context || thread->fast.context == context) &&
                   thread->fast.top != thread->fast.stack_last &&
                   !pz_load(&pz_zone_left_out[zone]))) {
-        if (pz_likely(thread->fast.timed_generation == generation &&
-                      pz_try_fast_probe(thread, &thread->fast.entry, &probe)))
-            return push(thread, zone, key, probe, false);
+        if (pz_likely(thread->fast.timed_generation == generation)) {
+            if (pz_likely(pz_try_fast_probe(thread, &thread->fast.entry, &probe)))
+                return push(thread, zone, key, probe, false);
+            return push_with_any_probe(thread, zone, key);
+        }
         if (thread->fast.registers_generation == generation)
             return push_by_register(thread, zone, key);
-        if (thread->fast.any_probe_generation == generation)
+        if (thread->fast.counted_generation == generation)
             return push_with_any_probe(thread, zone, key);
     }
     return begin_slowly(zone, key, context);
@@ -309,12 +311,14 @@ PZ_INLINE bool end(uint32_t zone, uint64_t key, uint64_t context, bool has_conte
     struct pz_probe probe;
     if (pz_likely((!has_context || thread->fast.context == context) && call->key == key &&
                   call->zone == zone && call->id)) {
-        if (pz_likely(thread->fast.timed_generation == generation &&
-                      pz_try_fast_probe(thread, &thread->fast.exit, &probe)))
-            return pop(thread, zone, probe);
+        if (pz_likely(thread->fast.timed_generation == generation)) {
+            if (pz_likely(pz_try_fast_probe(thread, &thread->fast.exit, &probe)))
+                return pop(thread, zone, probe);
+            return pop_with_any_probe(thread, zone);
+        }
         if (thread->fast.registers_generation == generation)
             return pop_by_register(thread, zone);
-        if (thread->fast.any_probe_generation == generation)
+        if (thread->fast.counted_generation == generation)
             return pop_with_any_probe(thread, zone);
     }
     return end_slowly(zone, key, context);
@@ -329,6 +333,9 @@ struct pz_idling pz_private_idling(void)
 
 bool pz_private_begin(uint32_t zone, uint64_t key, uint64_t context)
 {
+    /* No caller has either of these keys. Saying so takes two tests off the fast path. */
+    if (key == 0 || key == WRONG_CONTEXT)
+        __builtin_unreachable();
     return begin(zone, key, context, true).key_ != WRONG_CONTEXT;
 }
 
