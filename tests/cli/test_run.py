@@ -25,6 +25,7 @@ from helpers import (
 
 import perfzone as pz
 from perfzone import cli
+from perfzone._marks import PUBLIC_API_ONLY
 
 INTROSPECTIVE = """
     import pickle, signal
@@ -233,4 +234,7 @@ def test_the_example_service_records_every_request():
     request = roots["request"]
     children = {child["name"]: child["calls"] for child in request["children"]}
     assert (request["calls"], children) == (400, {"fetch_names": 400, "rank": 400})
-    assert request["active_ns"] <= request["total_ns"] - 400 * 900_000
+    if PUBLIC_API_ONLY:
+        assert request["active_ns"] is None
+    else:
+        assert request["active_ns"] <= request["total_ns"] - 400 * 900_000

@@ -149,7 +149,10 @@ def test_nesting_belongs_to_the_task(runner, mark, count):
         else:
             parent = calls[call["parent_id"]]
             assert (parent["name"], parent["tag.number"]) == ("request", call["tag.number"])
-        is_seen = not PUBLIC_API_ONLY and (runner == "asyncio" or call["name"] == "parse")
+        if HAS_HOOKS:
+            is_seen = runner == "asyncio" or call["name"] == "parse"
+        else:
+            is_seen = runner in ("asyncio", "uvloop") and call["name"] == "parse"
         assert (call["active_ns"] is not None) == is_seen
     assert not warnings_of(rec)
 

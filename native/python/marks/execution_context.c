@@ -82,6 +82,10 @@ static void suspend_calls(struct pz_mark base)
 {
     struct pz_suspended calls = {0};
     pz_private_suspend_above(base, PZ_UNSEEN, &calls);
+#if PZ_PUBLIC_API_ONLY
+    if (calls.count && current.task.id)
+        pz_warn_of_shortfall(PZ_CANNOT_SEE_BLOCK);
+#endif
     uintptr_t id = current.id == NO_CONTEXT ? MAIN_CONTEXT : current.id;
     struct pz_suspended *kept = calls.count ? malloc(sizeof *kept) : NULL;
     if (kept && pz_map_put(&current.suspended, id, kept)) {

@@ -31,8 +31,8 @@ static bool is_recording(void) { return pz_load(shared.generation) & 1; }
 /* ---- Warnings ---- */
 
 static const char *const shortfalls[PZ_SHORTFALLS] = {
-    [PZ_CANNOT_SEE_BLOCK] = "a `with pz.zone` in a generator or coroutine has no active time or "
-                            "counters; decorate the function",
+    [PZ_CANNOT_SEE_BLOCK] = "a `with pz.zone` in a generator, or one that may await, has no active "
+                            "time or counters; decorate the function",
     [PZ_CANNOT_SEE_THROW] = "a generator or coroutine that is cancelled, closed or thrown into has "
                             "no active time or counters",
     [PZ_CANNOT_SEE_ASYNC_YIELD] = "an async generator has no active time or counters",

@@ -3,6 +3,7 @@
 
 #include "python/marks/suspensions.h"
 
+#include "python/marks/execution_context.h"
 #include "python/marks/loaded_modules.h"
 #include "python/marks/marker.h"
 #include "python/marks/tasks.h"
@@ -12,12 +13,17 @@ enum suspension_flag { YIELDS = 1, AWAITS = 2 };
 
 #if PZ_PUBLIC_API_ONLY
 
-/* With no reading of bytecode, a block may hold whatever its kind of function can. */
+/* With no reading of bytecode, a block may hold whatever its kind of function can. An asyncio task
+ * leaves its context whenever it waits, so its awaits are left for the next probe to notice. */
 static unsigned suspensions_in_block(const pz_py_frame *frame)
 {
+    if (!pz_frame_is_async(frame))
+        return YIELDS;
+    pz_ensure_context_synced(pz_thread_state());
+    unsigned found = pz_context_task()->id ? 0 : AWAITS;
     if (pz_code_flags(pz_frame_code(frame)) & CO_ASYNC_GENERATOR)
-        return YIELDS | AWAITS;
-    return pz_frame_is_async(frame) ? AWAITS : YIELDS;
+        found |= YIELDS;
+    return found;
 }
 
 #else

@@ -4,6 +4,7 @@ These tests are for a build with PUBLIC_API_ONLY=ON. The rest of the suite passe
 """
 
 import asyncio
+import contextvars
 import json
 import re
 import sys
@@ -98,7 +99,7 @@ def test_ordinary_zones_lose_nothing_and_get_no_warning():
     assert not shortfalls(rec)
 
 
-def test_a_block_in_a_coroutine_has_counts_only_if_that_is_decorated():
+def test_a_block_around_an_await_has_counts_only_if_its_coroutine_is_decorated():
     async def wait():
         with pz.zone("block"):
             await asyncio.sleep(0)
@@ -115,6 +116,27 @@ def test_a_block_in_a_coroutine_has_counts_only_if_that_is_decorated():
     assert warning.endswith("has no active time or counters; decorate the function")
     assert row(decorated, "block")["task-clock"] is not None
     assert not shortfalls(decorated)
+
+
+@pytest.mark.parametrize("factory", [None, getattr(asyncio, "eager_task_factory", None)])
+def test_in_a_task_only_the_blocks_that_have_waited_lack_counts(factory):
+    async def request(waits):
+        with pz.zone("request", waits=waits):
+            with pz.zone("before"):
+                pass
+            if waits:
+                await asyncio.sleep(0)
+
+    async def main():
+        asyncio.get_running_loop().set_task_factory(factory)
+        for waits in (True, False):
+            await asyncio.create_task(request(waits), context=contextvars.Context())
+            await request(waits)
+
+    with pz.record() as rec:
+        asyncio.run(main())
+    assert outline(rec) == ["request", "request/before"] * 4
+    assert [has_no_counts(call) for call in rows(rec)] == [True, False] * 2 + [False] * 4
 
 
 def test_a_timeout_that_is_handled_further_in_is_not_left_out_of_the_counts():
@@ -203,8 +225,7 @@ def test_if_other_tools_have_all_the_context_watchers_no_switch_is_missed():
     rec = pz.load("rec")
     assert outline(rec) == ["request", "switches"]
     assert all(map(has_no_counts, rows(rec)))
-    (warning,) = shortfalls(rec)
-    assert warning.startswith("with all context watchers taken")
+    assert any(warning.startswith("with all context watchers taken") for warning in shortfalls(rec))
 
 
 def test_greenlets_get_their_tracer_back_after_the_recording():

@@ -23,6 +23,7 @@ from helpers import (
 )
 
 import perfzone as pz
+from perfzone._marks import PUBLIC_API_ONLY
 
 
 def size_of(directory):
@@ -86,7 +87,8 @@ def test_slow_and_open_calls_keep_their_tags_tasks_and_children(mode):
     )
     assert size_of("rec") <= 1 << 20
     assert [flat(rec)[name]["calls"] for name in ("main", "request", "part")] == [1, 8000, 24000]
-    assert flat(rec)["part"]["counters"]["task-clock"]["status"] == "exact"
+    status = flat(rec)["part"]["counters"]["task-clock"]["status"]
+    assert status == ("missing" if PUBLIC_API_ONLY else "exact")
     assert not warnings_of(rec)
     calls = rows(rec)
     assert len(calls) == len({call["call_id"] for call in calls}) < 20_000
@@ -95,7 +97,8 @@ def test_slow_and_open_calls_keep_their_tags_tasks_and_children(mode):
     main = row(rec, "main")
     assert (main["tag.state"], main["tag.batches"], main["tag.latest"]) == ("begun", 2000, 7996)
     slow, *parts = (call for call in calls if call["tag.number"] == 7)
-    assert (slow["tag.parts"], slow["tag.batch"], slow["spawned_by"]) == (3, 4, main["call_id"])
+    spawner = None if PUBLIC_API_ONLY else main["call_id"]
+    assert (slow["tag.parts"], slow["tag.batch"], slow["spawned_by"]) == (3, 4, spawner)
     assert [(part["parent_id"], part["tag.text"]) for part in parts] == [
         (slow["call_id"], "é" * length) for length in range(3)
     ]

@@ -117,7 +117,7 @@ def _python() -> Finding:
         return Finding("python", "ok", f"{version}, whose internals perfzone knows")
     text = (
         f"{version}, through its public API alone. Zones cost more, and no task names its spawner. "
-        "A `with` in a generator or coroutine has no counters, nor has a call that is cancelled. "
+        "A `with` in a generator or around an await has no counters, nor has a cancelled call. "
         "A perfzone that knows this Python has none of these limits"
     )
     return Finding("python", "limited", text)
