@@ -26,7 +26,9 @@ def set_restorer(restorer: Callable[[FrameType, Marker], None], /) -> None: ...
 # From Python 3.12: see monitored.h.
 CALLBACKS: dict[str, object]
 
-# In Python 3.11: see inline_marks.h.
+# See inline_marks.h. All but the first are only in Python 3.11.
+HAS_INLINE_MARKS: bool
+
 @final
 class StepMark: ...
 
@@ -56,6 +58,7 @@ class Marker:
     original: CodeType | None
     origin: int
     code_id: int
+    is_inline: bool
 
 @final
 class Proxy:

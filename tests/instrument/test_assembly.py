@@ -4,14 +4,14 @@ import argparse
 import asyncio.base_events
 import dis
 import inspect
-import sys
 from types import CodeType
 
 import pytest
 
+from perfzone import _marks
 from perfzone.instrument.assembly import assemble, disassemble
 
-__test__ = sys.version_info < (3, 12)  # Only Python 3.11 uses the assembler.
+__test__ = _marks.HAS_INLINE_MARKS  # Nothing else uses the assembler.
 
 
 def all_code(code):

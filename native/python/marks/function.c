@@ -19,6 +19,7 @@ PyObject *pz_py_marker(PyObject *Py_UNUSED(module), PyObject *args)
         marker->original = Py_NewRef(original);
         marker->code_id = 0;
         marker->origin = origin;
+        marker->is_inline = false;
         marker->warned_in_generation = 0;
     }
     return (PyObject *)marker;
@@ -76,6 +77,12 @@ static void check_result(pz_marker *marker, PyObject *result)
         pz_store(&marker->warned_in_generation, generation);
         warn_of_lazy_result(marker->zone, kind);
     }
+}
+
+void pz_function_begin_all(const pz_marker *marker, uint64_t key, PyThreadState *state)
+{
+    for (; marker; marker = marker->inner, key += PZ_NEXT_KEY)
+        pz_zone_begin(marker->zone, key, state);
 }
 
 void pz_function_end_all(pz_marker *marker, uint64_t key, PyObject *result, PyThreadState *state)

@@ -19,29 +19,31 @@ enum { PZ_NEXT_KEY = 8 };
 /* This quick test passes every coroutine, generator and the like, and few other results. */
 PZ_INLINE bool pz_result_may_be_lazy(PyObject *result)
 {
-    return Py_TYPE(result)->tp_finalize || Py_TYPE(result)->tp_name[0] == '_';
+    return pz_unlikely(Py_TYPE(result)->tp_finalize) ||
+           pz_unlikely(Py_TYPE(result)->tp_name[0] == '_');
 }
+
+/* These two handle every function and every state of the thread. */
+void pz_function_begin_all(const pz_marker *marker, uint64_t key, PyThreadState *state);
+void pz_function_end_all(pz_marker *marker, uint64_t key, PyObject *result, PyThreadState *state);
+
+/* These two do the same, and are quicker for one plain zone and no switch of execution context. */
 
 PZ_INLINE void pz_function_begin(const pz_marker *marker, uint64_t key, PyThreadState *state)
 {
-    pz_zone_begin(marker->zone, key, state);
-    while (pz_unlikely(marker->inner)) {
-        marker = marker->inner;
-        key += PZ_NEXT_KEY;
-        pz_zone_begin(marker->zone, key, state);
-    }
+    const pz_zone_object *zone = marker->zone;
+    if (pz_unlikely(marker->inner) || pz_unlikely(zone->ob_base.ob_size) ||
+        pz_unlikely(!pz_private_begin(zone->id, key, pz_context_version(state))))
+        pz_function_begin_all(marker, key, state);
 }
-
-/* Does what pz_function_end() does, for a function with any number of zones. */
-void pz_function_end_all(pz_marker *marker, uint64_t key, PyObject *result, PyThreadState *state);
 
 PZ_INLINE void pz_function_end(pz_marker *marker, uint64_t key, PyObject *result,
                                PyThreadState *state)
 {
-    if (pz_unlikely(marker->inner || marker->zone->trial || pz_result_may_be_lazy(result)))
+    const pz_zone_object *zone = marker->zone;
+    if (pz_unlikely(marker->inner) || pz_unlikely(zone->trial) || pz_result_may_be_lazy(result) ||
+        pz_unlikely(!pz_private_end(zone->id, key, pz_context_version(state))))
         pz_function_end_all(marker, key, result, state);
-    else
-        pz_sync_and_end(marker->zone->id, key, state);
 }
 
 /* Ends the calls that an exception of this type is leaving. It keeps any exception that is set. */

@@ -1,13 +1,30 @@
-/* The objects that the inserted instructions of Python 3.11 act on. The GIL guards all of this. */
+/* The objects that the inserted instructions act on. The GIL guards all of this. */
 
 #include "python/marks/inline_marks.h"
 
 #include "python/marks/delegate.h"
 #include "python/marks/function.h"
 
-#if PY_VERSION_HEX < 0x030c0000
+#if PY_VERSION_HEX < 0x030e0000 && !defined(Py_GIL_DISABLED)
+
+/* From 3.12 generators and coroutines are left to sys.monitoring. */
+#define HAS_STEP_MARKS (PY_VERSION_HEX < 0x030c0000)
 
 #include <opcode.h>
+
+PZ_INLINE bool is_raising(const PyThreadState *state)
+{
+#if PY_VERSION_HEX < 0x030c0000
+    return state->curexc_type;
+#else
+    return state->current_exception;
+#endif
+}
+
+PZ_INLINE PyObject *bottom_of_stack(const pz_py_frame *frame)
+{
+    return frame->localsplus[pz_frame_code(frame)->co_nlocalsplus];
+}
 
 /* ---- Calls ---- */
 
@@ -17,6 +34,8 @@
  * between the begin and the certainty of an end. */
 typedef struct call_object {
     PyObject_HEAD
+    /* The frame's code keeps this alive. But the stack of a generator can be got at, and so may
+     * outlive its frame. Where those are marked, this is therefore a reference. */
     pz_marker *marker;
     const pz_py_frame *frame;
     uint64_t key;
@@ -34,7 +53,7 @@ static PZ_NOINLINE void end_by_exception(const call_object *call, const PyThread
 {
     bool is_running = pz_frame(state) == call->frame;
     if (is_running)
-        pz_function_fail(call->marker, call->key, state->curexc_type);
+        pz_function_fail(call->marker, call->key, PyErr_Occurred());
     else
         pz_step_abandon(call->frame);
 }
@@ -45,17 +64,18 @@ static void end_call(PyObject *self)
     PyThreadState *state = pz_thread_state();
     const pz_py_frame *frame = pz_frame(state);
     /* After throw(), a generator may come to its end without having passed a step mark. */
-    if (pz_unlikely(call->key & PZ_KEY_RESUMABLE) && frame == call->frame)
+    if (HAS_STEP_MARKS && pz_unlikely(call->key & PZ_KEY_RESUMABLE) && frame == call->frame)
         pz_step_resume(frame, call->marker);
-    if (pz_likely(frame == call->frame && !state->curexc_type)) {
-        /* The value that is to be returned has just been swapped into this object's place. */
-        PyObject *result = frame->localsplus[frame->f_code->co_nlocalsplus];
-        pz_function_end(call->marker, call->key, result, state);
+    if (pz_likely(frame == call->frame) && pz_likely(!is_raising(state))) {
+        /* The value that is to be returned has just been swapped into this object's place. If it is
+         * a constant, this object is still there, and stands in for it. */
+        pz_function_end(call->marker, call->key, bottom_of_stack(frame), state);
     } else {
         end_by_exception(call, state);
     }
-    Py_DECREF(call->marker);
-    if (spare_calls.count == MAX_SPARE_CALLS) {
+    if (HAS_STEP_MARKS)
+        Py_DECREF(call->marker);
+    if (pz_unlikely(spare_calls.count == MAX_SPARE_CALLS)) {
         PyObject_Free(self);
         return;
     }
@@ -76,19 +96,25 @@ static PyTypeObject call_type = {
     .tp_dealloc = end_call,
 };
 
-/* Whether the frame is running `opcode` as a mark. If not, some code that looks through the
- * constants of a function has come upon ours, and is to find them as empty as b"". */
-PZ_INLINE bool is_running_mark(const pz_py_frame *frame, int opcode)
+/* Whether the frame is at the marks that begin its call, which is the only time that the bottom of
+ * its stack has its own marker. If not, some code that looks through the constants of a function
+ * has come upon ours, and is to find it as empty as b"". */
+PZ_INLINE bool is_beginning(const pz_py_frame *frame, const pz_marker *marker)
 {
-    return frame && _Py_OPCODE(*frame->prev_instr) == opcode && pz_find_marker(frame->f_code);
+    if (pz_unlikely(!frame) || pz_unlikely(frame->owner > FRAME_OWNED_BY_GENERATOR))
+        return false;
+    if (pz_unlikely(!marker->is_inline) ||
+        pz_unlikely(bottom_of_stack(frame) != (PyObject *)marker))
+        return false;
+    const PyCodeObject *code = pz_frame_code(frame);
+    return pz_likely(pz_last_marker(code) == marker) || pz_find_marker(code) == marker;
 }
 
 static PyObject *begin_call(PyObject *marker)
 {
     PyThreadState *state = pz_thread_state();
     const pz_py_frame *frame = pz_frame(state);
-    if (pz_unlikely(!is_running_mark(frame, GET_ITER) ||
-                    frame->localsplus[frame->f_code->co_nlocalsplus] != marker))
+    if (pz_unlikely(!is_beginning(frame, (pz_marker *)marker)))
         return PyObject_CallFunction((PyObject *)&PyReversed_Type, "(())");
     call_object *call = spare_calls.first;
     if (pz_likely(call)) {
@@ -100,7 +126,7 @@ static PyObject *begin_call(PyObject *marker)
         if (!call)
             return NULL;
     }
-    call->marker = (pz_marker *)Py_NewRef(marker);
+    call->marker = (pz_marker *)(HAS_STEP_MARKS ? Py_NewRef(marker) : marker);
     call->frame = frame;
     call->key = pz_function_key(frame);
     pz_function_begin(call->marker, call->key, state);
@@ -108,6 +134,8 @@ static PyObject *begin_call(PyObject *marker)
 }
 
 /* ---- Steps ---- */
+
+#if HAS_STEP_MARKS
 
 enum step_event { BEFORE_YIELD, AFTER_YIELD, IN_HANDLER };
 
@@ -136,11 +164,18 @@ static pz_stack_slot *awaited_below(const pz_py_frame *frame, const step_mark *m
     return top - 2;
 }
 
+/* As for a marker, other code may come upon the constant and test it. */
+static bool is_running_step_mark(const pz_py_frame *frame)
+{
+    return frame && pz_frame_is_resumable(frame) && _Py_OPCODE(*frame->prev_instr) == UNARY_NOT &&
+           pz_find_marker(frame->f_code);
+}
+
 static int report_step(PyObject *self)
 {
     const step_mark *mark = (step_mark *)self;
     const pz_py_frame *frame = pz_frame(pz_thread_state());
-    if (!is_running_mark(frame, UNARY_NOT) || !pz_frame_is_resumable(frame))
+    if (!is_running_step_mark(frame))
         return false;
     const pz_marker *marker = pz_find_marker(frame->f_code);
     if (mark->event == BEFORE_YIELD)
@@ -172,10 +207,9 @@ static bool add_step_mark(PyObject *module, const char *name, enum step_event ev
     return status == 0;
 }
 
-bool pz_add_inline_marks(PyObject *module)
+static bool add_step_marks(PyObject *module)
 {
-    pz_marker_type.tp_iter = begin_call;
-    if (PyType_Ready(&call_type) < 0 || PyModule_AddType(module, &step_mark_type) < 0)
+    if (PyModule_AddType(module, &step_mark_type) < 0)
         return false;
     if (!add_step_mark(module, "BEFORE_YIELD", BEFORE_YIELD))
         return false;
@@ -186,6 +220,23 @@ bool pz_add_inline_marks(PyObject *module)
 
 #else
 
-bool pz_add_inline_marks(PyObject *Py_UNUSED(module)) { return true; }
+static bool add_step_marks(PyObject *Py_UNUSED(module)) { return true; }
+
+#endif
+
+bool pz_add_inline_marks(PyObject *module)
+{
+    pz_marker_type.tp_iter = begin_call;
+    if (PyType_Ready(&call_type) < 0 || !add_step_marks(module))
+        return false;
+    return PyModule_AddObjectRef(module, "HAS_INLINE_MARKS", Py_True) == 0;
+}
+
+#else
+
+bool pz_add_inline_marks(PyObject *module)
+{
+    return PyModule_AddObjectRef(module, "HAS_INLINE_MARKS", Py_False) == 0;
+}
 
 #endif

@@ -31,6 +31,7 @@ static PyMemberDef members[] = {
     {"original", T_OBJECT, offsetof(pz_marker, original), READONLY, NULL},
     {"origin", T_INT, offsetof(pz_marker, origin), READONLY, NULL},
     {"code_id", T_PYSSIZET, offsetof(pz_marker, code_id), 0, NULL},
+    {"is_inline", T_BOOL, offsetof(pz_marker, is_inline), 0, NULL},
     {0},
 };
 

@@ -1,7 +1,7 @@
 /* A marker is the constant that makes a function a zone. perfzone/instrument/markers.py adds it to
- * the function's code, so that it goes wherever a copy of that code does. From Python 3.12,
- * sys.monitoring reports the calls of such code (monitored.h). In 3.11 the code has instructions of
- * its own for that (inline_marks.h). */
+ * the function's code, so that it goes wherever a copy of that code does. Either the code has
+ * instructions of its own that report its calls (inline_marks.h), or sys.monitoring reports them
+ * (monitored.h). */
 #ifndef PZ_MARKER_H
 #define PZ_MARKER_H
 
@@ -14,6 +14,7 @@ typedef struct pz_marker {
     PyObject *original;            /* the code without any marker, or None in a proxy */
     Py_ssize_t code_id;            /* the id() of the marked copy of that code, or 0 */
     int origin;                    /* of enum pz_origin */
+    bool is_inline;                /* The code has instructions that report its calls. */
     uint64_t warned_in_generation; /* of the recorder, that a result's work was still to come */
 } pz_marker;
 

@@ -13,7 +13,7 @@ static const char CALLBACK_KEY[] = "perfzone.before_code";
 static int on_code_event(PyCodeEvent event, PyCodeObject *code)
 {
     pz_marker *marker = event == PY_CODE_EVENT_CREATE ? pz_find_marker(code) : NULL;
-    PyObject *callback = marker ? pz_kept_in_interpreter(CALLBACK_KEY) : NULL;
+    PyObject *callback = marker && !marker->is_inline ? pz_kept_in_interpreter(CALLBACK_KEY) : NULL;
     if (!callback)
         return 0;
     PyObject *result = PyObject_CallFunctionObjArgs(callback, code, marker, NULL);
@@ -95,7 +95,7 @@ static PyObject *on_unwind(PyObject *Py_UNUSED(self), PyObject *const *args, siz
 {
     const pz_py_frame *frame = pz_frame(pz_thread_state());
     const pz_marker *marker = marker_of_event(args, count, VALUE, frame);
-    if (marker)
+    if (marker && !marker->is_inline)
         pz_function_fail(marker, pz_function_key(frame), (PyObject *)Py_TYPE(args[VALUE]));
     Py_RETURN_NONE;
 }

@@ -1,4 +1,4 @@
-"""Takes apart the bytecode of Python 3.11, and puts it together again.
+"""Takes apart the bytecode of Python 3.11 to 3.13, and puts it together again.
 
 This runs inside the measured program as its modules load, so it imports next to nothing. CPython
 describes the two tables in Objects/locations.md and Objects/exception_handling_notes.txt.

@@ -11,19 +11,12 @@ from typing import Any
 
 from perfzone import _marks
 from perfzone._marks import Marker, Zone
-from perfzone.instrument import places
+from perfzone.instrument import monitoring, places
 
-if sys.version_info >= (3, 12):
-    from perfzone.instrument.monitoring import add_marker
-    from perfzone.instrument.monitoring import enable as can_mark
-else:
-    from perfzone.instrument.inline_marks import add_marker
+if _marks.HAS_INLINE_MARKS:
+    from perfzone.instrument import inline_marks
 
-    def can_mark() -> bool:
-        return True
-
-
-__all__ = ["add_marker", "can_mark"]
+_HAS_MONITORING = sys.version_info >= (3, 12)
 
 # What asked for a zone, as in `enum pz_origin`.
 BY_DECORATOR, BY_NAME, BY_WILDCARD, BY_AUTO = range(4)
@@ -36,6 +29,28 @@ GENERATOR = 0x20
 COROUTINE = 0x80
 ASYNC_GENERATOR = 0x200
 RESUMABLE = GENERATOR | COROUTINE | ASYNC_GENERATOR
+
+
+def can_mark() -> bool:
+    return not _HAS_MONITORING or monitoring.enable()
+
+
+def add_marker(code: CodeType, marker: Marker) -> CodeType:
+    """A copy of the code that has the marker, and whatever else it needs to report its calls."""
+    if marker.is_inline:
+        return inline_marks.add_marker(code, marker)
+    return monitoring.add_marker(code, marker)
+
+
+def _suits_inline_marks(code: CodeType, origin: int) -> bool:
+    """Inline marks make a call cheaper, but take far longer to add than monitoring does.
+
+    So where there is a choice, they are only for a plain function that was picked out by itself.
+    """
+    if not _HAS_MONITORING:
+        return True
+    is_plain = not code.co_flags & RESUMABLE
+    return _marks.HAS_INLINE_MARKS and is_plain and origin in (BY_DECORATOR, BY_NAME)
 
 
 def marker_of(code: CodeType) -> Marker | None:
@@ -82,6 +97,7 @@ def with_marks(code: CodeType, marks: list[Mark]) -> CodeType:
     if not marks:
         return original if original and not is_changed_copy else _replace_marker(code, b"")
     marker = new_marker(marks, original)
+    marker.is_inline = old.is_inline if old else _suits_inline_marks(code, marker.origin)
     marked = _replace_marker(code, marker) if old else add_marker(code, marker)
     if not is_changed_copy:
         marker.code_id = id(marked)
@@ -108,13 +124,15 @@ def _reduce_to_call(module: str, function: str, *arguments: object) -> tuple[Any
 def _reduce_marker(marker: Marker) -> tuple[Any, ...]:
     # A Zone would need perfzone to be unpickled, so each is sent as its definition and tags.
     marks = [(*zone.__reduce__()[1], origin) for zone, origin in marks_in(marker)]
-    return _reduce_to_call(__name__, "_rebuild_marker", marks, marker.original)
+    return _reduce_to_call(__name__, "_rebuild_marker", marks, marker.original, marker.is_inline)
 
 
-def _rebuild_marker(marks: list[Any], original: CodeType | None) -> Marker:
+def _rebuild_marker(marks: list[Any], original: CodeType | None, is_inline: bool) -> Marker:
     can_mark()  # The code that is unpickled next must be monitored.
     zones = [(_marks.zone_at(*place, **tags), origin) for place, tags, origin in marks]
-    return new_marker(zones, original)
+    marker = new_marker(zones, original)
+    marker.is_inline = is_inline
+    return marker
 
 
 def _reduce_step_mark(mark: object) -> tuple[Any, ...]:

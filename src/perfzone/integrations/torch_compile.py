@@ -5,7 +5,6 @@ Its tracer, Dynamo, cannot follow a function written in C, so each gets a stand-
 
 import contextlib
 import importlib
-import sys
 from types import CodeType
 from typing import Any
 
@@ -39,7 +38,7 @@ def install() -> None:
     }
     for function, stand_in in stand_ins.items():
         substitute(function, skip_signature_check=True)(stand_in)
-    if sys.version_info < (3, 12):
+    if _marks.HAS_INLINE_MARKS:
         _hide_inline_marks()
         convert_frame = importlib.import_module("torch._dynamo.convert_frame")
         convert_frame.register_bytecode_hook(_mark_compiled_code)
@@ -49,17 +48,18 @@ def _hide_inline_marks() -> None:
     """Dynamo allows only literals as constants, so it is given ones on which marks do nothing."""
     variables = importlib.import_module("torch._dynamo.variables")
     create = variables.ConstantVariable.create
+    mark_types = (_marks.Marker, getattr(_marks, "StepMark", None))
 
     def create_or_stand_in(value: Any, **options: Any) -> Any:
-        is_mark = type(value) in (_marks.Marker, _marks.StepMark)
+        is_mark = type(value) in mark_types
         return create(() if is_mark else value, **options)
 
     variables.ConstantVariable.create = staticmethod(create_or_stand_in)
 
 
 def _mark_compiled_code(code: CodeType, compiled: CodeType) -> CodeType | None:
-    """Keep the function that is compiled a zone, as it stays by itself from Python 3.12."""
+    """Keep the function that is compiled a zone, as a monitored one stays by itself."""
     marker = markers.marker_of(code)
-    if marker is None or is_continuation(code):
+    if marker is None or not marker.is_inline or is_continuation(code):
         return None
     return markers.add_marker(compiled, marker)
