@@ -1,5 +1,9 @@
 """Times one group of overhead.py's cases in this process, and prints their best times as JSON.
 
+    python overhead_cases.py GROUP [CASE]
+
+With a CASE, it only repeats that one for overhead_profile.py, and prints when it did.
+
 Every case runs in short batches, in turn, so that all meet the same noise. A batch of zones fills
 more than two blocks of the file, so even the best one includes the file's growth.
 
@@ -17,7 +21,7 @@ import sys
 import sysconfig
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
-from time import perf_counter_ns
+from time import monotonic, perf_counter_ns, process_time
 
 from measuring import load_extension, scratch
 
@@ -26,6 +30,7 @@ import perfzone as pz
 BATCH = 10_000
 BATCHES_A_ROUND = 8
 WORK_NS = 5000
+PROFILED_SECONDS = 1.5  # of CPU time
 
 yardsticks = load_extension("yardsticks")
 Loop = Iterator[None]
@@ -193,8 +198,8 @@ def time_batch(run: Run) -> float:
 
 
 @contextlib.contextmanager
-def recording(setup: Setup | None, batches: int) -> Iterator[None]:
-    """Records as the setup says, and then checks that it has the zones of so many batches."""
+def recording(setup: Setup | None, batches: int | None = None) -> Iterator[None]:
+    """Records as the setup says. Given `batches`, it then checks that it has all their zones."""
     if setup is None:
         yield
         return
@@ -206,7 +211,8 @@ def recording(setup: Setup | None, batches: int) -> Iterator[None]:
             for _ in range(setup.filling_batches):
                 time_batch(with_zone)
             yield
-        check(recorded, setup, (setup.filling_batches + batches) * BATCH)
+        if batches is not None:
+            check(recorded, setup, (setup.filling_batches + batches) * BATCH)
 
 
 def check(recorded: pz.Recording, setup: Setup, expected_calls: int) -> None:
@@ -269,8 +275,23 @@ GROUPS = {
 }
 
 
+def repeat(group: str, label: str) -> None:
+    cases = {case.label: case for case in (WITHOUT_PERF if group == "refused" else ZONES)}
+    if label not in cases:
+        sys.exit(f"there is no case {label!r}; choose from {list(cases)}")
+    case = cases[label]
+    with recording(case.setup):
+        start, cpu_end = monotonic(), process_time() + PROFILED_SECONDS
+        while process_time() < cpu_end:
+            time_batch(case.run)
+        print(start, monotonic())
+
+
 def main() -> None:
-    (group,) = sys.argv[1:]
+    group, *case = sys.argv[1:]
+    if case:
+        repeat(group, *case)
+        return
     python = platform.python_version() + "t" * bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
     best_ns = GROUPS[group]()
     print(json.dumps({"python": python, "best_ns": best_ns, "lacking": most_lacking}))
