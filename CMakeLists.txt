@@ -1,7 +1,10 @@
 cmake_minimum_required(VERSION 3.26)
+# pip passes the version and the type of build. CMake can also be run by itself, for the C library.
 if(NOT DEFINED SKBUILD_PROJECT_VERSION)
-  set(SKBUILD_PROJECT_VERSION 0)
+  file(STRINGS pyproject.toml version_line REGEX "^version = ")
+  string(REGEX MATCH "[0-9][^\"]*" SKBUILD_PROJECT_VERSION "${version_line}")
 endif()
+set(CMAKE_BUILD_TYPE Release CACHE STRING "The type of build, such as Release or Debug")
 project(perfzone LANGUAGES C)
 
 if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")

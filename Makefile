@@ -23,6 +23,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 C_FILES := $(shell find native tests benchmarks -name '*.[ch]')
 FROM_NPM := build/npm/speedscope@1.25.0/package.json build/npm/uplot@1.6.32/package.json
+OTHER_BUILDS := build/gcc-10/ready build/musl/ready build/clang/ready
 # Directories are listed too, so that removing a file causes a rebuild.
 SOURCES := CMakeLists.txt pyproject.toml $(shell find native src -name __pycache__ -prune -o -print)
 
@@ -67,8 +68,8 @@ test-extras: install $(VENV)/has-test install-extras
 test-pmu: install $(VENV)/has-test build/arm64/ready
 	$(BIN)/python -m pytest tests/emulated $(PYTEST_ARGS)
 
-# The wheel, and builds with musl and with Clang. Needs micromamba, clang and Debian's musl-tools.
-test-builds: install $(VENV)/has-test build/wheel/ready build/musl/ready build/clang/ready
+# The wheel, and the other compilers. Needs micromamba, clang and Debian's musl-tools.
+test-builds: install $(VENV)/has-test build/wheel/ready $(OTHER_BUILDS)
 	$(PYTEST) tests/builds $(PYTEST_ARGS)
 
 check: $(VENV)/installed-strictly $(VENV)/has-check
@@ -139,12 +140,13 @@ build/wheel/ready: $(VENV)/has-build $(VENV)/has-wheel $(SOURCES) tools/build-wh
 	@touch $@
 
 # All the C, with warnings as errors. It is installed as build/musl/perfzone, for example.
+build/gcc-10/ready: COMPILER = $$(tools/manylinux-compiler 10)
 build/musl/ready: COMPILER = $$(tools/musl-compiler)
 build/clang/ready: COMPILER = clang
-build/musl/ready build/clang/ready: $(VENV)/has-build $(SOURCES)
+$(OTHER_BUILDS): $(VENV)/has-build $(SOURCES)
 	@echo "Building perfzone in $(@D)"
 	@compiler=$(COMPILER) && PATH="$(abspath $(BIN)):$$PATH" cmake -S . -B $(@D)/objects -G Ninja \
-		--log-level=WARNING -DCMAKE_BUILD_TYPE=Release -DCMAKE_C_COMPILER="$$compiler" \
+		--log-level=WARNING -DCMAKE_C_COMPILER="$$compiler" \
 		-DPython_EXECUTABLE="$(abspath $(BIN))/python" -DPERFZONE_WERROR=ON >/dev/null
 	@$(BIN)/ninja -C $(@D)/objects --quiet
 	@$(BIN)/cmake --install $(@D)/objects --prefix $(@D) >/dev/null

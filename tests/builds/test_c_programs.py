@@ -1,6 +1,7 @@
 """Known answers from C programs, with every build of the library and on every C library."""
 
 import errno
+import importlib.metadata
 import json
 import platform
 import sys
@@ -11,7 +12,7 @@ from pathlib import Path
 import pytest
 from helpers import MS, outline, row, rows, run
 from machines import refusing_perf
-from toolchains import DYNAMIC, HERE, STATIC, Toolchain, workload
+from toolchains import BUILD, DYNAMIC, HERE, STATIC, Toolchain, package_of, workload
 
 import perfzone as pz
 
@@ -49,6 +50,12 @@ def test_each_program_runs_on_the_c_library_that_it_is_meant_to(toolchain):
     assert f"{toolchain.build}/perfzone/lib/libperfzone.so" in maps
     assert ("linux-musl/libc.so" in maps) == (toolchain.system == "musl")
     assert ("libc-2.28.so" in maps) == (toolchain.system == "glibc 2.28")
+
+
+def test_a_build_by_cmake_alone_is_optimised_and_knows_its_version():
+    assert "CMAKE_BUILD_TYPE:STRING=Release" in (BUILD / "musl/objects/CMakeCache.txt").read_text()
+    description = (package_of("musl") / "lib/pkgconfig/perfzone.pc").read_text()
+    assert f"Version: {importlib.metadata.version('perfzone')}\n" in description
 
 
 @on_each_toolchain

@@ -18,12 +18,15 @@ def path_with(*programs):
 
 
 @pytest.mark.parametrize(
-    ("tool", "advice"),
-    [("manylinux-compiler", "Install micromamba"), ("musl-compiler", "musl-tools")],
+    ("command", "advice"),
+    [
+        (["tools/manylinux-compiler", 14], "Install micromamba"),
+        (["tools/musl-compiler"], "musl-tools"),
+    ],
 )
-def test_a_missing_compiler_is_named(tool, advice):
+def test_a_missing_compiler_is_named(command, advice):
     shutil.copytree(ROOT / "tools", "tools")  # This copy has no compiler beside it yet.
-    result = run([f"tools/{tool}"], env=path_with("bash", "dirname", "realpath", "uname"), status=1)
+    result = run(command, env=path_with("bash", "dirname", "realpath", "uname"), status=1)
     (line,) = result.stderr.splitlines()
     assert advice in line
 

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import shlex
 import shutil
 import sys
@@ -61,6 +62,12 @@ def test_auditwheel_finds_that_it_needs_no_more_than_glibc_2_28():
     words = run(["auditwheel", "show", wheel()], env=WITH_TOOLS).stdout.split()
     assert int(words[words.index("tag:") + 1].split("_")[2]) <= 28
     assert not list(package_of("wheel").parent.glob("*.libs"))  # It had no library to bundle.
+
+
+def test_it_looks_for_libraries_only_inside_itself():
+    libraries = package_of("wheel").rglob("*.so")
+    paths = re.findall(r"R(?:UN)?PATH.*\[(.*)\]", run(["readelf", "-d", *libraries]).stdout)
+    assert sorted(paths) == ["$ORIGIN", "$ORIGIN/lib"]
 
 
 def test_it_ships_its_types_headers_and_licence():

@@ -31,7 +31,7 @@ def compiler_for(system):
     if system == "musl":
         return [run([ROOT / "tools/musl-compiler"]).stdout.strip()]
     if system == "glibc 2.28":
-        compiler = run([ROOT / "tools/manylinux-compiler"]).stdout.strip()
+        compiler = run([ROOT / "tools/manylinux-compiler", 10]).stdout.strip()
         libraries = Path(run([compiler, "-print-sysroot"]).stdout.strip(), "lib64").resolve()
         (loader,) = libraries.glob("ld-linux-*")
         return [compiler, f"-Wl,--dynamic-linker={loader},-rpath,{libraries},--disable-new-dtags"]
@@ -60,6 +60,7 @@ class Toolchain(NamedTuple):
 
 DYNAMIC = [
     Toolchain("musl", "musl"),
+    Toolchain("gcc-10", "glibc 2.28"),
     Toolchain("clang", "this system"),
     Toolchain("wheel", "this system"),
     Toolchain("wheel", "glibc 2.28"),
