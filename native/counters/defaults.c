@@ -15,6 +15,9 @@
  * disagree, by less than this. */
 enum { CLOCK_NOISE_NS = 2000 };
 
+/* Reading the run delay is worth its cost after these amounts of time off the CPU. */
+enum { LONG_WAIT_NS = 100000, RUN_DELAY_INTERVAL_NS = 1000000 };
+
 enum { MAX_TRIES = 8, TEST_SLEEPS = 3, TEST_SLEEP_NS = 10000 };
 
 const char *const pz_default_event_names[] = {"task-clock", "page-faults", "context-switches"};
@@ -149,6 +152,7 @@ int pz_counters_open(struct pz_counters *counters, bool wanted)
         watch_cpu_number(counters);
     counters->sources[PZ_PAGE_FAULTS] = counters->sources[PZ_CONTEXT_SWITCHES] = (uint8_t)source;
 
+    counters->run_delay_ns = source == PZ_SOURCE_RUSAGE ? pz_system_run_delay_ns() : -1;
     counters->cpu_read_at_ns = pz_system_monotonic_ns();
     counters->cpu_ns = pz_system_thread_cpu_ns();
     if (counters->cpu_ns > 0 && source != PZ_SOURCE_MISSING)
@@ -256,23 +260,50 @@ int64_t pz_counters_off_cpu_ns(struct pz_counters *counters, int64_t now_ns,
     return lost_ns > CLOCK_NOISE_NS && lost_ns <= gap_ns ? lost_ns : 0;
 }
 
-/* The switch records say how long each switch lasted. getrusage gives no times, so without a ring
- * the time is shared out by the numbers of involuntary and voluntary switches. */
+/* With no switch, a hypervisor or an interrupt took the time. */
+static int64_t share_of(int64_t off_cpu_ns, struct pz_share share)
+{
+    return share.whole ? (int64_t)((__uint128_t)off_cpu_ns * share.part / share.whole) : off_cpu_ns;
+}
+
+/* getrusage gives only the numbers of switches, which is enough if they are all of one kind. If a
+ * long time is of both kinds, the kernel's run delay tells them apart. Waits after wake-ups add to
+ * that too, so it is also read now and then to keep earlier ones out. */
+static int64_t preempted_by_usage(struct pz_counters *counters, int64_t off_cpu_ns,
+                                  struct pz_share switches)
+{
+    int64_t preempted_ns = share_of(off_cpu_ns, switches);
+    if (counters->run_delay_ns < 0 || !switches.whole)
+        return preempted_ns;
+    bool is_mixed = switches.part && switches.part < switches.whole && off_cpu_ns >= LONG_WAIT_NS;
+    counters->off_cpu_since_run_delay_ns += off_cpu_ns;
+    bool is_due = counters->off_cpu_since_run_delay_ns >= RUN_DELAY_INTERVAL_NS;
+    int64_t run_delay_ns = is_mixed || is_due ? pz_system_run_delay_ns() : -1;
+    if (run_delay_ns < 0) {
+        counters->run_delay_ns += preempted_ns;
+        return preempted_ns;
+    }
+    if (is_mixed)
+        preempted_ns = pz_max(0, pz_min(run_delay_ns - counters->run_delay_ns, off_cpu_ns));
+    counters->run_delay_ns = run_delay_ns;
+    counters->off_cpu_since_run_delay_ns = 0;
+    return preempted_ns;
+}
+
 int64_t pz_counters_preempted_ns(struct pz_counters *counters, int64_t off_cpu_ns)
 {
     struct pz_share before = counters->switches;
-    struct pz_share share = {0, 0};
-    struct rusage usage;
     if (counters->heads[PZ_RING_SWITCHES]) {
         counters->switches.whole = counters->accounted.totals[PZ_RING_SWITCHES];
-        share = pz_ring_preemption(counters->heads[PZ_RING_SWITCHES], before.whole,
-                                   counters->switches.whole);
-    } else if (pz_system_thread_usage(&usage)) {
-        counters->switches = (struct pz_share){(uint64_t)usage.ru_nivcsw,
-                                               (uint64_t)(usage.ru_nivcsw + usage.ru_nvcsw)};
-        share = (struct pz_share){counters->switches.part - before.part,
-                                  counters->switches.whole - before.whole};
+        return share_of(off_cpu_ns, pz_ring_preemption(counters->heads[PZ_RING_SWITCHES],
+                                                       before.whole, counters->switches.whole));
     }
-    /* With no switch, a hypervisor or an interrupt took the time. */
-    return share.whole ? (int64_t)((__uint128_t)off_cpu_ns * share.part / share.whole) : off_cpu_ns;
+    struct rusage usage;
+    if (!pz_system_thread_usage(&usage))
+        return off_cpu_ns;
+    counters->switches =
+        (struct pz_share){(uint64_t)usage.ru_nivcsw, (uint64_t)(usage.ru_nivcsw + usage.ru_nvcsw)};
+    struct pz_share switches = {counters->switches.part - before.part,
+                                counters->switches.whole - before.whole};
+    return preempted_by_usage(counters, off_cpu_ns, switches);
 }

@@ -46,6 +46,10 @@ struct pz_counters {
     /* Where pz_counters_preempted_ns left off. With rings, `whole` is the switch ring's head.
      * Without them, these are the involuntary switches out of all switches. */
     struct pz_share switches;
+    /* Without rings, this is the kernel's run delay when last read, plus the preempted time since
+     * then. It is negative if the kernel does not give one. */
+    int64_t run_delay_ns;
+    int64_t off_cpu_since_run_delay_ns;
 };
 
 /* Opens the cheapest source that works. With `wanted` false it watches only the CPU number.

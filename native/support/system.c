@@ -3,8 +3,10 @@
 #include "support/system.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/perf_event.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -35,6 +37,24 @@ int64_t pz_system_thread_cpu_ns(void) { return pz_system_clock_ns(CLOCK_THREAD_C
 int64_t pz_system_process_cpu_ns(void) { return pz_system_clock_ns(CLOCK_PROCESS_CPUTIME_ID); }
 
 bool pz_system_thread_usage(struct rusage *usage) { return !getrusage(RUSAGE_THREAD, usage); }
+
+/* A probe calls this, so it keeps errno, and goes through syscall(), at which a thread cannot be
+ * cancelled. The file holds the time on a CPU, the time waiting for one, and the turns on one. */
+int64_t pz_system_run_delay_ns(void)
+{
+    int saved_errno = errno;
+    char text[72] = {0};
+    long fd = syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC);
+    if (fd >= 0) {
+        syscall(SYS_read, fd, text, sizeof text - 1);
+        syscall(SYS_close, fd);
+    }
+    char *after_first = strchr(text, ' ');
+    int64_t delay_ns = after_first ? strtoll(after_first, NULL, 10) : -1;
+    errno = saved_errno;
+    /* A kernel that keeps no such figures gives zeros. */
+    return strcmp(text, "0 0 0\n") ? delay_ns : -1;
+}
 
 int64_t pz_system_max_open_files(void)
 {
