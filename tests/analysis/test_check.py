@@ -5,7 +5,7 @@ from pathlib import Path
 
 import handmade
 import pytest
-from helpers import MS, error_line, flat, perfzone
+from helpers import MS, error_line, flat, needs_perf, perfzone
 from watched import poke, watch
 
 import perfzone as pz
@@ -114,6 +114,7 @@ def test_a_percentage_of_errors_is_a_share_of_the_calls():
     assert "errors is 1.493%, over 201 calls" in printed
 
 
+@needs_perf
 def test_calls_that_were_not_counted_never_pass_unseen():
     with pz.record(events={"pokes": watch()}, counter_sample=2) as rec:
         for size in range(400):
@@ -129,6 +130,7 @@ def test_calls_that_were_not_counted_never_pass_unseen():
     assert outcomes(rec, *rules) == ["unknown", "fail", "pass", "unknown", "pass"]
 
 
+@needs_perf
 def test_totals_settle_what_they_can_past_the_size_limit():
     with pz.record(events={"once": watch(), "never": watch(1)}, max_size="1M") as rec:
         for step in range(150_000):

@@ -3,6 +3,7 @@
 import json
 import random
 import sys
+import textwrap
 import time
 
 import handmade
@@ -20,6 +21,7 @@ from explaining import (
     steps,
 )
 from helpers import ROOT, error_line, perfzone, python, rows, run
+from machines import USERS
 from planted import ANSWERS
 
 import perfzone as pz
@@ -264,8 +266,9 @@ def test_a_planted_cause_is_found_in_a_real_program(cause):
     assert right > len(wrong), wrong
 
 
-def test_preemption_is_told_from_waiting():
-    python("""
+@pytest.mark.parametrize("user", ["this user", "perf refused"])
+def test_preemption_is_told_from_waiting(user):
+    source = """
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
         rival = os.fork()
         if rival == 0:
@@ -277,7 +280,8 @@ def test_preemption_is_told_from_waiting():
                 pass
             os.kill(rival, 9)
             time.sleep(0.1)
-    """)
+    """
+    python(textwrap.dedent(USERS[user]) + textwrap.dedent(source))
     (call,) = rows(pz.load("rec"))
     blocked_ns = call["duration_ns"] - call["task-clock"] - call["preempted_ns"]
     assert call["preempted_ns"] > 10**7

@@ -8,7 +8,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from helpers import flat, perfzone, python, rows, session_directory
+from helpers import flat, needs_perf, perfzone, python, rows, session_directory
 from watched import poke, watch
 
 import perfzone as pz
@@ -103,6 +103,7 @@ def test_a_tag_of_the_collectors_name_is_the_users_alone(rec):
         assert calls == {"outer": 1, "gc": 1, "automatic:gc": 2}
 
 
+@needs_perf
 def test_an_event_may_have_the_name_of_any_other_figure():
     events = {"calls": watch(0), "faults": watch(1)}
     for path in ("rec", "again"):

@@ -14,13 +14,25 @@ import warnings
 from pathlib import Path
 
 import pytest
-from helpers import MS, PERFZONE, error_line, join_fully, perfzone, python, script, spin, wait_for
+from helpers import (
+    MS,
+    PERFZONE,
+    error_line,
+    join_fully,
+    needs_perf,
+    perfzone,
+    python,
+    script,
+    spin,
+    wait_for,
+)
 from machines import UNPRIVILEGED, USERS, scripted
 from watched import poke, watch
 
 import perfzone as pz
 
 
+@needs_perf
 def test_start_and_stop_any_number_of_times():
     counters = pz.Counters({"pokes": watch()}, "task-clock")
     assert (counters[0], counters.status(0), counters.elapsed_ns) == (None, "missing", None)
@@ -59,6 +71,7 @@ def test_the_default_is_thread_perfs_six_with_one_warning_for_those_missing():
     assert all(label in str(given[0].message) and counters.reason(label) for label in missing)
 
 
+@needs_perf
 def test_the_dummy_reads_42_and_leads_no_group():
     with pz.Counters("not-really-an-event", validate={"pokes": watch()}) as counters:
         poke(2)
@@ -90,6 +103,7 @@ def in_thread(function):
     join_fully(thread)
 
 
+@needs_perf
 def test_the_scope_is_the_thread_that_starts_it_or_the_process():
     own, whole = pz.Counters(watch()), pz.Counters(watch(), scope="process")
     with own, whole:
@@ -127,6 +141,7 @@ def test_descriptors_are_released():
     assert kept[0] is not None
 
 
+@needs_perf
 def test_one_cpu():
     cpus = sorted(allowed := os.sched_getaffinity(0))
     try:
@@ -151,6 +166,7 @@ WORKER = """
 
 
 @pytest.mark.parametrize("user", ["", UNPRIVILEGED], ids=["this user", "unprivileged"])
+@needs_perf
 def test_another_process(user):
     source = """
         (orders, order), (replies, reply) = os.pipe(), os.pipe()
@@ -197,6 +213,7 @@ def test_a_sleeping_function_fails_validation_for_any_user(user):
 @pytest.mark.parametrize(
     ("aggregate", "value"), {"min": 1, "max": 9, "mean": 4, "median": 2}.items()
 )
+@needs_perf
 def test_bench_aggregates_the_runs_that_keep_the_rules(aggregate, value):
     runs = iter([(50, 0), (1, 0), (70, 1), (2, 0), (9, 0), (0, 2)])
 
@@ -224,6 +241,7 @@ def test_bench_subtracts_its_own_cost():
     assert statistics.median(bench_ns) < statistics.median(plain_ns) / 4
 
 
+@needs_perf
 def test_bench_gives_events_that_do_not_fit_their_own_runs():
     calls = itertools.count()
     events = {str(number): watch(number) for number in range(9)}
@@ -279,6 +297,7 @@ def cpu_ticks(pid):
 
 
 @pytest.mark.parametrize("ending", ["--seconds", "Ctrl-C", "its exit"])
+@needs_perf
 def test_stat_counts_a_running_process(ending):
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
         try:

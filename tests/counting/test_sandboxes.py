@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from helpers import MS, PERFZONE, python, run, script
+from helpers import MS, PERFZONE, needs_perf, python, run, script
 from machines import IOCTL, refusing_perf, sandboxed, scripted
 
 from perfzone.counting import libpfm
@@ -117,6 +117,7 @@ def test_without_perf_a_vendors_event_is_a_warning_and_a_misspelling_an_error():
     assert "did you mean cycles" in result.stderr
 
 
+@needs_perf
 def test_a_processs_threads_that_proc_does_not_list_are_not_taken_for_one():
     source = """
         for target in {"scope": "process"}, {"pid": os.getppid()}:
@@ -139,6 +140,7 @@ def test_a_refusal_is_not_blamed_on_a_setting_that_cannot_be_read(setting):
     assert "/proc does not show kernel.perf_event_paranoid, which must be at most 2" in reason
 
 
+@needs_perf
 def test_a_refused_ioctl_is_named_and_leaks_no_descriptor():
     source = """
         before = os.listdir("/proc/self/fd")

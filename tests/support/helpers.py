@@ -17,6 +17,7 @@ import fork_server
 import pytest
 
 import perfzone as pz
+from perfzone.counting.catalogue import problem_of
 
 ROOT = Path(__file__).parents[2]
 PACKAGE = Path(pz.__file__).parent
@@ -25,6 +26,10 @@ MS = 1_000_000
 EVENTS = ("task-clock", "page-faults", "context-switches")
 TIMEOUT_SECONDS = 120
 WITHOUT_SANITIZER = {"LD_PRELOAD": ""}  # Its run time only slows a compiler down.
+
+# Nothing but perf can count this event, so no fallback can hide a refusal.
+PERF_REFUSAL = problem_of("alignment-faults")
+needs_perf = pytest.mark.skipif(bool(PERF_REFUSAL), reason=f"it needs perf events: {PERF_REFUSAL}")
 
 
 def needs(library):

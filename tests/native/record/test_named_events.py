@@ -17,6 +17,7 @@ from helpers import (
     assert_in_some_run,
     flat,
     join_fully,
+    needs_perf,
     perfzone,
     python,
     recorded,
@@ -37,6 +38,7 @@ def counts(rec, zone, event="pokes"):
     return [call[event] for call in rows(rec, zone)]
 
 
+@needs_perf
 def test_each_call_has_its_own_count_and_its_childrens():
     with pz.record(events={"pokes": watch()}) as rec:
         poke(100)
@@ -58,6 +60,7 @@ def test_each_call_has_its_own_count_and_its_childrens():
 
 
 @pytest.mark.parametrize("sample", [1, 2])
+@needs_perf
 def test_a_task_has_only_its_own_counts(sample):
     @pz.zone
     async def task(times):
@@ -109,6 +112,7 @@ def test_the_recorders_own_faults_are_in_no_named_event():
     assert_in_some_run(faults, 0)
 
 
+@needs_perf
 def test_a_fifth_breakpoint_is_null_unless_each_trial_counts_another_event_set():
     events = {f"b{number}": watch(number) for number in range(7)}
     with pz.record(events=events) as rec:
@@ -127,6 +131,7 @@ def test_a_fifth_breakpoint_is_null_unless_each_trial_counts_another_event_set()
 
 
 @pytest.mark.parametrize("user", ["", UNPRIVILEGED], ids=["this user", "unprivileged"])
+@needs_perf
 def test_migrations_are_counted_for_any_user(user):
     os.chmod(".", 0o777)
     source = """
@@ -145,6 +150,7 @@ def test_migrations_are_counted_for_any_user(user):
     assert [call["cpu-migrations"] for call in rows(pz.load("rec"))] == [moves, 0]
 
 
+@needs_perf
 def test_sampling_is_random_and_so_finds_a_slow_phase_of_the_same_period():
     with pz.record(events={"pokes": watch()}, counter_sample=10) as rec, pz.zone("parent"):
         for step in range(20_000):
@@ -225,6 +231,7 @@ def test_thread_scope_warns_that_other_threads_did_work():
     assert "--scope process" in warning
 
 
+@needs_perf
 def test_the_caller_and_the_other_threads_old_and_new_are_shown_apart():
     def work():
         go.wait()
@@ -277,6 +284,7 @@ def test_process_scope_works_for_any_user(user):
     assert call["others.context-switches"] >= 20
 
 
+@needs_perf
 def test_a_forked_child_counts_for_itself():
     python(
         """
@@ -296,6 +304,7 @@ def test_a_forked_child_counts_for_itself():
     assert found == [("parent", 3, 0), ("child", 7, 0)]
 
 
+@needs_perf
 def test_many_threads_leave_the_program_its_descriptors():
     rec = recorded(
         """
@@ -322,6 +331,7 @@ def test_many_threads_leave_the_program_its_descriptors():
     assert "ulimit -n" in flat(rec)["z"]["counters"]["cpu-clock"]["reason"]
 
 
+@needs_perf
 def test_a_program_that_closes_every_descriptor_keeps_its_own_files():
     rec = recorded(
         """
@@ -341,6 +351,7 @@ def test_a_program_that_closes_every_descriptor_keeps_its_own_files():
     assert "closed the counters' descriptors" in warnings_of(rec)[0]
 
 
+@needs_perf
 def test_counts_stay_exact_past_the_size_limit():
     with pz.record(events={"pokes": watch()}, max_size="1M") as rec, pz.zone("all"):
         for step in range(150_000):
@@ -370,6 +381,7 @@ PASSES = """
 
 
 @pytest.mark.unsanitized
+@needs_perf
 def test_passes_are_matched_only_where_the_calls_correspond():
     Path("input").write_text("100 300 200")
     Path("events.csv").write_text("first,cpu-clock\nsecond,minor-faults\n")
@@ -384,6 +396,7 @@ def test_passes_are_matched_only_where_the_calls_correspond():
     assert statuses == {"touch": "exact", "varies": "estimated"}
 
 
+@needs_perf
 def test_a_failing_pass_is_the_last():
     options = ["-e", "cpu-clock,minor-faults", "--passes", "auto", "--group-size", "1"]
     result = perfzone(
