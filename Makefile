@@ -158,6 +158,8 @@ $(VENV)/has-%: $(VENV)/ready pyproject.toml constraints.txt
 
 # Dependency groups need pip 25.1.
 $(VENV)/ready:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) or sys.implementation.name != "cpython")' \
+		|| { echo "This needs CPython 3.11 or later. Choose one, as in PYTHON=python3.13" >&2; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 	$(PIP) install 'pip>=25.1'
 	@touch $@

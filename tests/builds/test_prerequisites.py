@@ -31,6 +31,13 @@ def test_a_missing_compiler_is_named(command, advice):
     assert advice in line
 
 
+def test_a_python_that_cannot_record_is_refused_before_anything_is_installed():
+    venv = Path("venv").absolute()
+    result = run(["make", "-C", ROOT, "wheel", "PYTHON=pypy3", f"VENV={venv}"], status=2)
+    assert "This needs CPython 3.11 or later" in result.stderr
+    assert not venv.exists()
+
+
 def test_missing_kernel_headers_are_named():
     """Debian's musl-gcc sees none, like the compiler of a new Alpine system."""
     tools = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "CC": "musl-gcc"}
