@@ -7,7 +7,8 @@ on the first alone, so only that needs them.
 
 The cases are in overhead_cases.py, and each group of them runs in processes of its own. The Pythons
 and the groups take turns, so that a slow spell of the machine falls on all. A figure is the best
-batch less the best batch of the same loop with no zone. A ratio is between figures of one group.
+batch less the best batch of the same loop with no zone. The pair's figure is its best in any
+group, as the groups with fewer batches would otherwise have an easier yardstick.
 """
 
 import argparse
@@ -99,6 +100,11 @@ def measure(pythons: list[str], groups: list[str]) -> tuple[dict[str, Figures], 
     figures: dict[str, Figures] = {group: {} for group in groups}
     for (group, version, case), (ns, baseline_ns) in best.items():
         figures[group].setdefault(version, {})[case] = ns - baseline_ns
+    for version in figures[groups[0]]:
+        of_version = [of_group[version] for of_group in figures.values() if version in of_group]
+        best_pair_ns = min(ns[PAIR] for ns in of_version)
+        for ns in of_version:
+            ns[PAIR] = best_pair_ns
     return figures, lacking
 
 

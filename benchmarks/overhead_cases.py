@@ -270,7 +270,7 @@ def measure_peers() -> dict[str, tuple[float, float]]:
 
 GROUPS = {
     "zones": lambda: measure(ZONES, rounds=8),
-    "refused": lambda: measure(WITHOUT_PERF, rounds=1),
+    "refused": lambda: measure(WITHOUT_PERF, rounds=2),
     "peers": measure_peers,
 }
 

@@ -4,13 +4,14 @@ import errno
 import importlib.metadata
 import json
 import platform
+import shutil
 import sys
 import textwrap
 from collections import Counter
 from pathlib import Path
 
 import pytest
-from helpers import MS, outline, row, rows, run
+from helpers import MS, assert_in_some_run, outline, row, rows, run
 from machines import refusing_perf
 from toolchains import BUILD, DYNAMIC, HERE, STATIC, Toolchain, package_of, workload
 
@@ -61,16 +62,20 @@ def test_a_build_by_cmake_alone_is_optimised_and_knows_its_version():
 @on_each_toolchain
 @with_and_without_perf
 def test_faults_switches_and_times_are_right(toolchain, perf):
-    recording, result = record(workload(toolchain), "counts", perf=perf, events="page-faults")
-    last = {call["name"]: call for call in rows(recording)}
-    sleep, spin, tags = last["sleep"], last["spin"], last["tags"]
-    assert (last["fresh"]["page-faults"], last["again"]["page-faults"]) == (PAGES, 0)
-    assert 20 * MS <= sleep["duration_ns"] <= tags["tag.around_sleep_ns"] * 1.001
-    assert sleep["context-switches"] >= 1
-    assert sleep["task-clock"] <= tags["tag.cpu_around_sleep_ns"] + MS
-    assert 19 * MS <= spin["task-clock"] <= spin["duration_ns"]
-    assert (tags["tag.half"], tags["tag.word"]) == (0.5, "naïve")
-    assert not result.stderr
+    def check_all_but_faults():
+        shutil.rmtree("rec", ignore_errors=True)
+        recording, result = record(workload(toolchain), "counts", perf=perf, events="page-faults")
+        last = {call["name"]: call for call in rows(recording)}
+        sleep, spin, tags = last["sleep"], last["spin"], last["tags"]
+        assert 20 * MS <= sleep["duration_ns"] <= tags["tag.around_sleep_ns"] * 1.001
+        assert sleep["context-switches"] >= 1
+        assert sleep["task-clock"] <= tags["tag.cpu_around_sleep_ns"] + MS
+        assert 19 * MS <= spin["task-clock"] <= spin["duration_ns"]
+        assert (tags["tag.half"], tags["tag.word"]) == (0.5, "naïve")
+        assert not result.stderr
+        return last["fresh"]["page-faults"], last["again"]["page-faults"]
+
+    assert_in_some_run(check_all_but_faults, (PAGES, 0))
 
 
 @on_each_toolchain

@@ -99,6 +99,7 @@ struct pz_thread_polling {
     int64_t budget_ns;
     int64_t grant_ns; /* what the budget is raised to after a switch that could have hidden */
     int64_t polled_at_ns;
+    int64_t found_at_ns; /* when a poll last found a fault, or a switch that it could not place */
     size_t checked_word; /* where the cursor was when meters/write_back.c last looked */
 };
 

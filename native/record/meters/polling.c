@@ -22,6 +22,12 @@ enum {
     EARNED_BY_FAULT_NS = 2 * LONG_NS,
 
     FIRST_GRANT_NS = 4096 * LONG_NS,
+
+    /* A span may outlast the slow path's usual window, up to this share of the time since a poll
+     * last found a fault or a hidden switch. So the share of calls that lack a count stays small.
+     */
+    SPAN_DIVISOR = 16,
+    LONGEST_SPAN_NS = 1000000,
 };
 
 #define LARGEST_GRANT_NS (INT64_C(1) << 60)
@@ -44,6 +50,7 @@ void pz_polling_open(struct pz_thread *thread)
         .budget_ns = FULL_BUDGET_NS,
         .grant_ns = FIRST_GRANT_NS,
         .polled_at_ns = thread->fast.clock.anchor.ns,
+        .found_at_ns = thread->fast.clock.anchor.ns,
     };
     thread->fast.quiet_ns = longest_quiet_ns(thread);
 }
@@ -76,13 +83,20 @@ static bool is_in_span(const struct pz_thread *thread)
     return thread->polling.longest_unpolled_ns != 0;
 }
 
-/* Every probe of a span has to come to pz_polling_skips, so the fast path is closed. */
-static void begin_span(struct pz_thread *thread)
+/* Every probe of a span has to come to pz_polling_skips, so the timed fast path is closed. The one
+ * for named events leads there too, and spares a reading of the clock. */
+static void begin_span(struct pz_thread *thread, int64_t now_ns)
 {
+    struct pz_thread_polling *polling = &thread->polling;
+    int64_t span_ns = pz_min((now_ns - polling->found_at_ns) / SPAN_DIVISOR, LONGEST_SPAN_NS);
+    polling->due_ns = pz_max(polling->due_ns, now_ns + span_ns);
+
     bool knows_switches = thread->fast.counters.shows_sleeps;
     uint32_t at_risk = knows_switches ? FAULT_EVENTS : FAULT_EVENTS | SWITCH_EVENTS;
     pz_put(thread, pz_short(PZ_UNPOLLED, at_risk, 0));
     thread->fast.quiet_ns = 0;
+    thread->fast.counted_generation = thread->fast.timed_generation;
+    thread->fast.timed_generation = 0;
 }
 
 bool pz_polling_skips(struct pz_thread *thread, int64_t now_ns, const struct pz_open_call *ending)
@@ -100,7 +114,7 @@ bool pz_polling_skips(struct pz_thread *thread, int64_t now_ns, const struct pz_
             polling->budget_ns -= LONG_NS;
             return false;
         }
-        begin_span(thread);
+        begin_span(thread, now_ns);
     }
     polling->longest_unpolled_ns = pz_max(polling->longest_unpolled_ns, interval_ns);
     return true;
@@ -128,6 +142,8 @@ static void end_span(struct pz_thread *thread, uint32_t unplaced_events)
 {
     pz_put(thread, pz_short(PZ_POLLED, unplaced_events, 0));
     thread->polling.longest_unpolled_ns = 0;
+    if (thread->fast.counted_generation)
+        pz_enable_fast_path(thread, thread->fast.counted_generation);
     thread->fast.quiet_ns = longest_quiet_ns(thread);
 }
 
@@ -168,6 +184,8 @@ struct pz_reading pz_poll(struct pz_thread *thread, int64_t now_ns)
     uint64_t switches = pz_counters_increase(counters, reading, PZ_RING_SWITCHES);
 
     earn_budget(thread, faults, now_ns);
+    if (faults)
+        polling->found_at_ns = now_ns;
     bool could_have_hidden = switches && !shown && interval_ns < LONG_NS;
     if (could_have_hidden && !counters->shows_sleeps)
         grant_budget(polling, false);
@@ -175,6 +193,7 @@ struct pz_reading pz_poll(struct pz_thread *thread, int64_t now_ns)
         uint32_t unplaced_events = unplaced_by_switches(thread, switches, shown, now_ns);
         if (unplaced_events == SWITCH_EVENTS) {
             polling->has_unplaced_switches = true;
+            polling->found_at_ns = now_ns;
             grant_budget(polling, true);
         }
         if (faults)

@@ -11,7 +11,7 @@
  *   time, so only a thread that makes short calls without a pause runs out.
  *
  * Without budget, the thread goes through an *unpolled span*, from a PZ_UNPOLLED to a PZ_POLLED.
- * That ends with the next poll, after 125 µs at most:
+ * That ends with the next poll, after 0.1 to 1 ms:
  *
  *     poll   UNPOLLED                            POLLED
  *      |---------|-----|-----|-----|-----|-----|-----|
