@@ -157,7 +157,7 @@ int64_t pz_counted_exit_probe(struct pz_thread *thread)
     if (pz_unlikely(pz_load(counters->watched[PZ_RING_FAULTS]) != faults))
         discount_faults_and_events(thread, faults);
     struct pz_probe probe = {0};
-    if (pz_probe_from_ticks(thread, &thread->fast.exit, ticks, &probe))
+    if (pz_probe_from_ticks(thread, &thread->fast.exit, ticks, thread->fast.quiet_ns, &probe))
         return probe.now_ns;
     return finish_exit_slowly(thread, ticks, switches);
 }

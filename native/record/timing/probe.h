@@ -44,6 +44,9 @@ PZ_INLINE uint64_t pz_ticks_since_anchor(const struct pz_thread *thread)
     return pz_system_ticks() - thread->fast.clock.anchor.ticks;
 }
 
+/* A `quiet_ns` for a caller that knows the thread has rings. As a constant it saves a load. */
+#define PZ_ANY_INTERVAL_NS (UINT64_C(1) << 63)
+
 /* Fills in all of `probe` but its cursor, or returns false if the slow path is needed.
  *
  * The counters are checked after the clock has been read. The other order would put a switch that
@@ -51,7 +54,7 @@ PZ_INLINE uint64_t pz_ticks_since_anchor(const struct pz_thread *thread)
  */
 PZ_INLINE bool pz_probe_from_ticks(const struct pz_thread *thread,
                                    const struct pz_fast_limits *limits, uint64_t ticks,
-                                   struct pz_probe *probe)
+                                   uint64_t quiet_ns, struct pz_probe *probe)
 {
     const struct pz_counters *counters = &thread->fast.counters;
     const uint32_t *faults = counters->watched[PZ_RING_FAULTS];
@@ -63,7 +66,7 @@ PZ_INLINE bool pz_probe_from_ticks(const struct pz_thread *thread,
     int64_t time_ns = pz_clock_after(&thread->fast.clock, ticks);
     int64_t last_probe_ns = thread->fast.last_probe_ns;
     /* As the comparison is unsigned, it also catches a time that has gone back. */
-    if (pz_unlikely((uint64_t)(time_ns - last_probe_ns) >= thread->fast.quiet_ns))
+    if (pz_unlikely((uint64_t)(time_ns - last_probe_ns) >= quiet_ns))
         return false;
     *probe = (struct pz_probe){
         .cursor = probe->cursor,
@@ -82,7 +85,7 @@ PZ_INLINE bool pz_try_fast_probe(const struct pz_thread *thread,
     uint64_t ticks = pz_ticks_since_anchor(thread);
     probe->cursor = thread->fast.cursor;
     return pz_likely(probe->cursor < limits->cursor) &&
-           pz_probe_from_ticks(thread, limits, ticks, probe);
+           pz_probe_from_ticks(thread, limits, ticks, thread->fast.quiet_ns, probe);
 }
 
 /* These two take whichever path they must, and return the time as the slow path does. */

@@ -75,7 +75,7 @@ PZ_INLINE bool pz_try_register_probe(struct pz_thread *thread, bool entering,
     uint64_t exit_ticks = entering ? 0 : pz_ticks_since_anchor(thread);
     if (!pz_put_registers(group, probe, attempt) ||
         !pz_probe_from_ticks(thread, limits, entering ? pz_ticks_since_anchor(thread) : exit_ticks,
-                             probe)) {
+                             PZ_ANY_INTERVAL_NS, probe)) {
         thread->fast.cursor = probe->cursor;
         return false;
     }
