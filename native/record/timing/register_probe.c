@@ -7,7 +7,7 @@
 
 bool pz_recover_register_entry(struct pz_thread *thread, struct pz_register_attempt attempt)
 {
-    pz_discount_own_faults(thread, attempt.faults_head);
+    pz_discount_own_faults(thread, (uint32_t)attempt.faults_head);
     int64_t now_ns = pz_slow_entry_probe(thread);
     if (!now_ns)
         return false;
@@ -18,7 +18,7 @@ bool pz_recover_register_entry(struct pz_thread *thread, struct pz_register_atte
 int64_t pz_recover_register_exit(struct pz_thread *thread, struct pz_register_attempt attempt)
 {
     struct pz_group *group = thread->fast.registers;
-    pz_discount_own_faults(thread, attempt.faults_head);
+    pz_discount_own_faults(thread, (uint32_t)attempt.faults_head);
     if (attempt.outcome == PZ_REGISTERS_UNREAD)
         return pz_counted_exit_probe(thread);
     int64_t now_ns = pz_slow_exit_probe(thread);

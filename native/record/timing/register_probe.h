@@ -19,11 +19,11 @@ enum pz_register_outcome {
     PZ_REGISTERS_UNREAD,      /* An event was in no register, or the block had no room. */
 };
 
-/* How far a register probe got, for the function that has to put things right. The alignment gives
- * each field a CPU register of its own when this is passed by value. */
+/* How far a register probe got, for the function that has to put things right. Each field fills a
+ * CPU register of its own when this is passed by value. */
 struct pz_register_attempt {
-    _Alignas(8) uint32_t faults_head; /* before anything was stored */
-    _Alignas(8) enum pz_register_outcome outcome;
+    uint64_t faults_head; /* before anything was stored */
+    uint64_t outcome;     /* a pz_register_outcome */
 };
 
 /* After an entry probe has failed, this takes the slow path and brings the counts up to date. It
