@@ -18,10 +18,16 @@ static void touch(const struct pz_thread *thread, size_t page)
     __atomic_compare_exchange_n(word, &value, value, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
 }
 
-static bool is_slow_to_touch(const struct pz_thread *thread, size_t page)
+/* A write-back takes in the whole block, so the pages outside those from `first` up to `end` tell
+ * whether there has been one. It goes from the first page to the last, and may be under way. */
+static bool are_ends_slow_to_touch(const struct pz_thread *thread, size_t first, size_t end)
 {
+    size_t pages = PZ_BLOCK_WORDS / page_words();
     int64_t before_ns = pz_system_monotonic_ns();
-    touch(thread, page);
+    if (first > 0)
+        touch(thread, 0);
+    if (end < pages)
+        touch(thread, pages - 1);
     return pz_system_monotonic_ns() - before_ns > FAULTING_STORE_NS;
 }
 
@@ -52,16 +58,14 @@ struct pz_reading pz_read_without_write_back(struct pz_thread *thread)
     size_t end = cursor_word > first_word ? (cursor_word - 1) / page_words() + 1 : first;
     thread->polling.checked_word = cursor_word;
 
-    /* A write-back takes in the whole block, so any other page tells whether there has been one. */
-    size_t pages = PZ_BLOCK_WORDS / page_words();
-    if (!is_slow_to_touch(thread, end < pages ? pages - 1 : 0))
+    if (!are_ends_slow_to_touch(thread, first, end))
         return reading;
     if (faults_in(pz_counters_read(counters)) == faults_in(reading))
         return reading;
 
     /* Each page that is writable all the same has cost one of the thread's stores a fault. */
     uint64_t own_faults = count_writable(thread, first, end);
-    count_writable(thread, 0, pages);
+    count_writable(thread, 0, PZ_BLOCK_WORDS / page_words());
     uint64_t found = pz_counters_increase(counters, reading, PZ_RING_FAULTS);
     uint64_t programs = (found - pz_min(own_faults, found)) * pz_ring_stride(PZ_RING_FAULTS);
     reading.totals[PZ_RING_FAULTS] = pz_counters_read(counters).totals[PZ_RING_FAULTS];
