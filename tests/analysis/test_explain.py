@@ -3,6 +3,7 @@
 import json
 import random
 import sys
+import sysconfig
 import textwrap
 import time
 
@@ -247,8 +248,11 @@ def leading_causes(recording):
     return {cause for view in views for cause in kinds_and_names(view)[:1]}
 
 
+HAS_GIL = not sysconfig.get_config_var("Py_GIL_DISABLED")
+
+
 @pytest.mark.unsanitized
-@pytest.mark.parametrize("cause", ANSWERS)
+@pytest.mark.parametrize("cause", [cause for cause in ANSWERS if cause != "gil" or HAS_GIL])
 def test_a_planted_cause_is_found_in_a_real_program(cause):
     """It must lead in more runs than wrong causes do. benchmarks/ has the rates.
 

@@ -38,7 +38,7 @@ def measure(request):
 
 def test_a_thousand_fresh_pages_are_a_thousand_faults(measure):
     source = """
-        def work():
+        def touch():
             pages = mmap.mmap(-1, 1000 * mmap.PAGESIZE, flags=mmap.MAP_PRIVATE)
             pages.madvise(mmap.MADV_NOHUGEPAGE)
             offsets = list(range(0, len(pages), mmap.PAGESIZE))
@@ -47,8 +47,15 @@ def test_a_thousand_fresh_pages_are_a_thousand_faults(measure):
                     with pz.zone(name):
                         for offset in offsets:
                             pages[offset] = 1
+        def work():
+            touch()  # Starting the recording has changed what memory the interpreter has free.
+            touch()
     """
-    assert_in_some_run(lambda: measure(source).calls()["page-faults"].to_pylist(), [1000, 1000, 0])
+
+    def faults():
+        return measure(source).calls()["page-faults"].to_pylist()[3:]
+
+    assert_in_some_run(faults, [1000, 1000, 0])
 
 
 def test_fifty_sleeps_are_fifty_switches_and_almost_no_cpu(measure):
@@ -107,20 +114,24 @@ def test_task_clock_agrees_with_the_threads_cpu_clock(measure):
 def test_a_million_empty_zones_have_no_faults(measure):
     source = """
         from itertools import repeat
-        def work():
-            with pz.zone("all"):
-                for name, calls in ("empty", 900_000), ("last", 100_000):
+        def make_calls(outer, inner):
+            with pz.zone(outer):
+                for name, calls in inner:
                     for _ in repeat(None, calls):
                         with pz.zone(name):
                             pass
+        def work():
+            make_calls("warm-up", (("warm-up", 1000),))
+            make_calls("all", (("empty", 900_000), ("last", 100_000)))
     """
 
     def faults():
         rec = measure(source)
         in_each = rec.calls("last")["page-faults"]
         assert flat(rec)["empty"]["calls"] + len(in_each) == 1_000_000
-        totals = {node["counters"]["page-faults"]["value"] for node in flat(rec).values()}
-        return totals, in_each.null_count < 1000
+        zones = flat(rec)
+        totals = {zones[name]["counters"]["page-faults"]["value"] for name in ("all", "empty")}
+        return totals | set(in_each.drop_null().to_pylist()), in_each.null_count < 1000
 
     assert_in_some_run(faults, ({0}, True))
 
@@ -129,12 +140,13 @@ def test_writing_the_file_back_to_disk_adds_no_faults():
     source = """
         import glob
         def work(path):
-            with open(path, "rb") as file, pz.zone("all"):
+            with open(path, "rb") as file:
                 for _ in range(5):
-                    os.fdatasync(file)
-                    for _ in range(200):
-                        with pz.zone("empty", n=1):
-                            pass
+                    with pz.zone("written back"):
+                        os.fdatasync(file)
+                        for _ in range(200):
+                            with pz.zone("empty", n=1):
+                                pass
         work(__file__)
         with pz.record("rec"):
             work(*glob.glob("rec/*.pzr"))
@@ -143,9 +155,10 @@ def test_writing_the_file_back_to_disk_adds_no_faults():
     def faults():
         shutil.rmtree("rec", ignore_errors=True)
         python(source)
-        return row(pz.load("rec"), "all")["page-faults"]
+        # In the first call, the interpreter may still take new memory.
+        return [call["page-faults"] for call in rows(pz.load("rec"), "written back")[1:]]
 
-    assert_in_some_run(faults, 0)
+    assert_in_some_run(faults, [0] * 4)
 
 
 def test_a_refusal_of_perf_is_explained():
