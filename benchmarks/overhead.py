@@ -18,9 +18,7 @@ import platform
 import re
 import subprocess
 import sys
-import textwrap
 from dataclasses import dataclass
-from errno import EPERM
 from pathlib import Path
 from typing import Any
 
@@ -68,10 +66,9 @@ Figures = dict[str, dict[str, float]]
 def without_perf() -> list[str]:
     """The start of a command that runs the rest under the tests' filter, as a container would."""
     sys.path.append(str(ROOT / "tests/support"))
-    from machines import refusing_perf
+    from machines import WITHOUT_PERF
 
-    execute = "import os, sys; os.execvp(sys.argv[1], sys.argv[1:])"
-    return [sys.executable, "-c", f"{textwrap.dedent(refusing_perf(EPERM))}\n{execute}"]
+    return list(WITHOUT_PERF)
 
 
 def run_cases(python: str, group: str) -> dict[str, Any]:

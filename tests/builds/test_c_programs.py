@@ -1,18 +1,15 @@
 """Known answers from C programs, with every build of the library and on every C library."""
 
-import errno
 import importlib.metadata
 import json
 import platform
 import shutil
-import sys
-import textwrap
 from collections import Counter
 from pathlib import Path
 
 import pytest
 from helpers import MS, assert_in_some_run, outline, row, rows, run
-from machines import refusing_perf
+from machines import WITHOUT_PERF
 from toolchains import BUILD, DYNAMIC, HERE, STATIC, Toolchain, package_of, workload
 
 import perfzone as pz
@@ -27,9 +24,7 @@ with_and_without_perf = pytest.mark.parametrize("perf", ["perf allowed", "perf r
 
 def record(*command, perf="perf allowed", events="", **variables):
     if perf == "perf refused":
-        source = textwrap.dedent(refusing_perf(errno.EPERM))
-        source += "import os, sys; os.execv(sys.argv[1], sys.argv[1:])"
-        command = sys.executable, "-c", source, *command
+        command = *WITHOUT_PERF, *command
     result = run(command, env={"PERFZONE_OUTPUT": "rec", "PERFZONE_EVENTS": events, **variables})
     return pz.load("rec"), result
 

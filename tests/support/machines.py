@@ -8,7 +8,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from helpers import run, support_program
+from helpers import support_program
 
 PERF_EVENT_OPEN = {"x86_64": 298, "aarch64": 241}[platform.machine()]
 IOCTL = {"x86_64": 16, "aarch64": 29}[platform.machine()]
@@ -27,12 +27,10 @@ def refusing_perf(error, call=PERF_EVENT_OPEN):
     """
 
 
-def without_perf(command, variables):
-    """Run any command as in a container that refuses perf. Only it gets the variables."""
-    words = list(map(str, command))
-    start = f"import os; os.execve({words[0]!r}, {words}, os.environ | {variables})"
-    return run([sys.executable, "-S", "-c", textwrap.dedent(refusing_perf(errno.EPERM)) + start])
-
+# The start of a command that runs the rest as in a container that refuses perf. With -S, this
+# Python does not load perfzone, whatever variables the command is given.
+_EXECUTE = "import os, sys; os.execvp(sys.argv[1], sys.argv[1:])"
+WITHOUT_PERF = (sys.executable, "-S", "-c", textwrap.dedent(refusing_perf(errno.EPERM)) + _EXECUTE)
 
 # Source that makes the program that user.
 USERS = {"this user": "", "perf refused": refusing_perf(1)}

@@ -8,8 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pytest
-from helpers import assert_in_some_run, compiled, flat, perfzone, row, rows, session_directory
-from machines import without_perf
+from helpers import assert_in_some_run, compiled, flat, perfzone, row, rows, run, session_directory
+from machines import WITHOUT_PERF
 
 import perfzone as pz
 
@@ -186,7 +186,7 @@ def measure(request):
         # This avoids the disk, as a write-back that races with a poll can add a fault.
         with TemporaryDirectory(dir="." if on_disk else "/dev/shm") as directory:
             variables["PERFZONE_OUTPUT"] = f"{directory}/rec"
-            without_perf([program, rare, shape], variables)
+            run([*WITHOUT_PERF, program, rare, shape], env=variables)
             shutil.rmtree("rec", ignore_errors=True)
             return pz.load(shutil.copytree(f"{directory}/rec", "rec"))
 
@@ -302,4 +302,4 @@ def test_the_pytest_fixture_gets_a_count_for_every_call():
     Path("test_it.py").write_text(A_TEST)
     command = [sys.executable, "-m", "pytest", "-p", "pytest_perfzone", "test_it.py"]
     only_ours = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    assert "1 passed" in without_perf(command, only_ours).stdout
+    assert "1 passed" in run([*WITHOUT_PERF, *command], env=only_ours).stdout
