@@ -24,6 +24,7 @@ PYTHON_LAYERS = [
     "recording",
     "analysis/stats",
     "analysis",
+    "analysis/lines",
     "analysis/frames",
     "analysis/ranks",
     "analysis/compare",
@@ -54,6 +55,7 @@ C_LAYERS = [
     "counters",
     "replay",
     "export",
+    "sampler",
     "record/private.h",
     "record/base",
     "record/storage",
@@ -70,6 +72,7 @@ C_LAYERS = [
     "python/marks",
     "python/meters",
     "python/replay",
+    "python/stacks",
 ]
 
 

@@ -1,0 +1,1 @@
+"""Which lines hold the time, going by stack samples."""
