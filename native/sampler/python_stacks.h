@@ -1,0 +1,67 @@
+/* Reads the Python stacks of another process while it runs. */
+#ifndef PZ_SAMPLER_PYTHON_STACKS_H
+#define PZ_SAMPLER_PYTHON_STACKS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "format/samples.h"
+
+struct pz_python;
+struct pz_samples_file;
+
+/* Of a deeper stack, the innermost frames are kept, under one that stands for all the others. */
+enum { PZ_PYTHON_MAX_DEPTH = 1024 };
+
+struct pz_python_frame {
+    uint64_t address;     /* of the _PyInterpreterFrame */
+    uint64_t code;        /* the address of its code object */
+    uint32_t instruction; /* how many code units come before the one that it is at */
+    pz_stack_id stack;    /* the stack from the outermost frame down to this one */
+    bool is_resumable;    /* It belongs to a generator or a coroutine. */
+};
+
+struct pz_python_stack {
+    pz_stack_id stack; /* 0 if the thread is running no Python code */
+    int64_t at_ns;     /* when it was read, on the sampler's CLOCK_MONOTONIC */
+    uint64_t context;  /* the address of the thread's contextvars.Context, or 0 */
+
+    /* These are outermost first, and are valid until the thread is read again or has ended. */
+    const struct pz_python_frame *frames;
+    size_t depth;
+
+    bool is_unmoved;   /* Every frame is at the instruction at which the last read found it. */
+    bool is_cut_short; /* Inner frames came or went during the read, and are left out. */
+};
+
+/* `layout` is the address that the process gave as it enrolled. If its stacks cannot be read, this
+ * returns NULL and points `reason` at a sentence, which is valid until the next call. */
+struct pz_python *pz_python_open(pid_t pid, uint64_t layout, struct pz_samples_file *file,
+                                 const char **reason);
+void pz_python_close(struct pz_python *python);
+
+/* Call this at the start of each tick. It costs one system call unless threads have changed. */
+void pz_python_refresh_threads(struct pz_python *python);
+bool pz_python_has_thread(const struct pz_python *python, pid_t tid);
+
+/* Returns false if the stack was torn, so that no part of it can be trusted. */
+bool pz_python_read_stack(struct pz_python *python, pid_t tid, struct pz_python_stack *out);
+
+/* The rest is for stacks that are on no thread. Each function adds frames below `caller`, which may
+ * be 0, and returns the longer stack. It returns 0 if it does not find what it expects. */
+
+/* Adds the frame of a suspended coroutine or generator, and those of all that it awaits. */
+pz_stack_id pz_python_add_awaits(struct pz_python *python, pz_stack_id caller, uint64_t frame);
+
+/* Adds a frame that is not running and its callers, as of a greenlet that has switched away.
+ * `outermost` is the last frame to add, or 0 for all. */
+pz_stack_id pz_python_add_frames(struct pz_python *python, pz_stack_id caller, uint64_t innermost,
+                                 uint64_t outermost);
+
+/* Adds one frame, given its code object and its instruction as in struct pz_python_frame. */
+pz_stack_id pz_python_add_code(struct pz_python *python, pz_stack_id caller, uint64_t code,
+                               uint32_t instruction);
+
+#endif
