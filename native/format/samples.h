@@ -4,6 +4,15 @@
 
 #include <stdint.h>
 
+/* The keys of notes. A reader skips those that it does not know. */
+#define PZ_NOTE_HOST "host"
+#define PZ_NOTE_RUN "run"
+#define PZ_NOTE_COMMAND "command"
+#define PZ_NOTE_RATE "rate"       /* the samples a second that were asked for */
+#define PZ_NOTE_THREAD "thread-"  /* and a tid: that thread's name */
+#define PZ_NOTE_REFUSAL "refusal" /* a sentence on why there are no samples, with the fix */
+#define PZ_NOTE_WARNING "warning" /* and any suffix: a sentence for the report */
+
 /* What a thread or a task was doing when it was sampled. */
 enum pz_waiting {
     PZ_RUNNING,
