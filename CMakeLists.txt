@@ -101,6 +101,11 @@ if(HAS_GLIBC)
   install(TARGETS perfzone_iree LIBRARY DESTINATION perfzone/lib)
 endif()
 
+sources_in(sampler_sources sampler)
+add_executable(perfzone-sampler ${sampler_sources})
+target_link_libraries(perfzone-sampler PRIVATE common)
+install(TARGETS perfzone-sampler RUNTIME DESTINATION perfzone/lib)
+
 include(CMakePackageConfigHelpers)
 configure_file(native/package/perfzone.pc.in perfzone.pc @ONLY)
 write_basic_package_version_file(perfzoneConfigVersion.cmake VERSION ${SKBUILD_PROJECT_VERSION}
@@ -131,7 +136,12 @@ if(PERFZONE_PYTHON)
   python_add_library(_meters MODULE WITH_SOABI ${meter_sources})
   target_link_libraries(_meters PRIVATE common)
 
+  sources_in(stacks_sources python/stacks)
+  python_add_library(_perfzone_stacks MODULE WITH_SOABI ${stacks_sources})
+  target_link_libraries(_perfzone_stacks PRIVATE common)
+
   install(TARGETS _marks _meters _replay LIBRARY DESTINATION perfzone)
+  install(TARGETS _perfzone_stacks LIBRARY DESTINATION .)
   install(FILES src/perfzone/instrument/startup/perfzone.pth DESTINATION .)
   # Python 3.18 runs no code in a .pth file. Its successor makes every start of Python slower.
   if(Python_VERSION VERSION_GREATER_EQUAL 3.18 OR PERFZONE_PUBLIC_API_ONLY)
