@@ -1,0 +1,210 @@
+"""Joins stack samples to spans of time: to calls, or to stretches of a thread.
+
+A sample belongs to a span if it was taken inside it, and then brings its whole weight. So a call
+that is shorter than the sampler's period mostly has no sample and sometimes one that outweighs it,
+and the mean over many calls is right.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from perfzone.recording.directory import Source
+from perfzone.recording.legs import Legs, read_legs
+from perfzone.recording.process import Process
+from perfzone.recording.rows import Positions, Rows
+from perfzone.recording.sample_runs import Pieces, Samples, find_pieces
+from perfzone.recording.stacks import WAITS, Frame, Stacks, State, stacks_of
+
+_AWAIT = WAITS.index("await")
+
+_Integers = NDArray[np.int64]
+
+
+def _no_integers() -> _Integers:
+    return np.empty(0, np.int64)
+
+
+@dataclass(frozen=True)
+class SampledSpans:
+    """The samples of some spans. A span that is not watched has none."""
+
+    # These have an entry for each span that was asked for.
+    durations_ns: _Integers
+    is_watched: NDArray[np.bool_]  # The sampler covered it, and its samples have been kept.
+    displaced_ns: _Integers  # for how long the sampler kept it from its CPU
+
+    # These have an entry for each piece: the part of one run of like samples that is in one span.
+    # The pieces are in order of span, and then of time.
+    span: _Integers
+    state: _Integers  # an index into `states`
+    weight_ns: _Integers
+    count: _Integers
+
+    states: list[State]
+
+    # These say where each piece came from. The times are those of its first and last sample.
+    process: _Integers = field(default_factory=_no_integers)  # an index into `stacks`
+    tid: _Integers = field(default_factory=_no_integers)
+    from_ns: _Integers = field(default_factory=_no_integers)
+    to_ns: _Integers = field(default_factory=_no_integers)
+
+    stacks: Sequence[Stacks] = ()
+
+    def source_line(self, frame: Frame) -> str | None:
+        """The text of a frame's line, or None if its file is gone or has changed."""
+        lines = (each.source_line(frame) for each in self.stacks)
+        return next((line for line in lines if line is not None), None)
+
+
+def samples_of_calls(
+    stacks: Sequence[Stacks], source: Source, rows: Rows, at: Positions
+) -> SampledSpans:
+    """The samples of the calls at those positions, each with all the calls inside it.
+
+    A call gets only its own task's samples, and none from while it had yielded.
+    """
+    starts_ns = rows.column("start_ns", at)
+    durations_ns = rows.column("duration_ns", at)
+    joined = _Joined(stacks, durations_ns.clip(0))
+    process_numbers = rows.process_numbers(at)
+    for number in np.unique(process_numbers):
+        of_process = stacks_of(stacks, rows.processes[number])
+        if of_process is None:
+            continue
+        calls = np.flatnonzero((process_numbers == number) & (durations_ns >= 0))
+        legs = read_legs(source, rows, at[calls], rows.processes[number])
+        is_watched = legs.is_known & of_process.is_watched(
+            legs.first_tid, starts_ns[calls], starts_ns[calls] + durations_ns[calls]
+        )
+        pieces = _pieces_of_legs(of_process.samples, legs)
+        joined.add(of_process, calls, is_watched, pieces)
+    return joined.result()
+
+
+def samples_of_threads(
+    stacks: Sequence[Stacks], spans: Iterable[tuple[Process | Stacks, int, int, int]]
+) -> SampledSpans:
+    """The samples of each process, tid, start and end, whatever tasks the thread was running."""
+    listed = list(spans)
+    tids, from_ns, to_ns = np.array([span[1:] for span in listed], np.int64).reshape(-1, 3).T
+    joined = _Joined(stacks, (to_ns - from_ns).clip(0))
+    spans_by_process: dict[int, list[int]] = {}
+    for index, (process, *_) in enumerate(listed):
+        spans_by_process.setdefault(id(process), []).append(index)
+    for indices in spans_by_process.values():
+        process = listed[indices[0]][0]
+        of_process = process if isinstance(process, Stacks) else stacks_of(stacks, process)
+        if of_process is None:
+            continue
+        at = np.array(indices)
+        samples = _on_threads(of_process.samples)
+        pieces = find_pieces(samples, samples["tid"], tids[at], from_ns[at], to_ns[at])
+        is_watched = of_process.is_watched(tids[at], from_ns[at], to_ns[at])
+        joined.add(of_process, at, is_watched, pieces)
+    return joined.result()
+
+
+def sampled_threads(stacks: Sequence[Stacks]) -> list[tuple[Stacks, int]]:
+    """The process and the tid of each span of `all_samples`."""
+    return [(each, tid) for each in stacks for tid in _tids_in(each.samples).tolist()]
+
+
+def all_samples(stacks: Sequence[Stacks]) -> SampledSpans:
+    """One span for each thread, which lasts for as long as its samples stand for.
+
+    The samples of suspended tasks are left out, since they are no thread's time.
+    """
+    joined = _Joined(stacks, np.zeros(len(sampled_threads(stacks)), np.int64))
+    first_span = 0
+    for of_process in stacks:
+        samples, tids = _on_threads(of_process.samples), _tids_in(of_process.samples)
+        spans = first_span + np.arange(len(tids))
+        pieces = Pieces(np.searchsorted(tids, samples["tid"]), samples)
+        joined.durations_ns[spans] = np.bincount(pieces.span, samples["weight_ns"], len(tids))
+        joined.add(of_process, spans, np.ones(len(tids), bool), pieces)
+        first_span += len(tids)
+    return joined.result()
+
+
+def _on_threads(samples: Samples) -> Samples:
+    return samples[samples["waiting"] != _AWAIT]
+
+
+def _tids_in(samples: Samples) -> NDArray[Any]:
+    return np.unique(samples["tid"][samples["waiting"] != _AWAIT])
+
+
+def _pieces_of_legs(samples: Samples, legs: Legs) -> Pieces:
+    samples = _on_threads(samples)
+    pieces = find_pieces(samples, samples["tid"], legs.tid, legs.from_ns, legs.to_ns)
+    return Pieces(legs.call[pieces.span], pieces.samples)
+
+
+class _Part(NamedTuple):
+    """The columns of SampledSpans that have an entry for each piece, for one process."""
+
+    span: _Integers
+    state: _Integers
+    weight_ns: _Integers
+    count: _Integers
+    process: _Integers
+    tid: _Integers
+    from_ns: _Integers
+    to_ns: _Integers
+
+
+class _Joined:
+    """Gathers the pieces of each process, and numbers their states alike."""
+
+    def __init__(self, stacks: Sequence[Stacks], durations_ns: _Integers) -> None:
+        self.durations_ns = durations_ns.astype(np.int64)
+        self._stacks = stacks
+        self._process_numbers = {id(each): number for number, each in enumerate(stacks)}
+        self._is_watched = np.zeros(len(durations_ns), bool)
+        self._displaced_ns = np.zeros(len(durations_ns), np.int64)
+        self._state_numbers: dict[State, int] = {}
+        self._parts = [_Part(*(_no_integers() for _ in _Part._fields))]
+
+    def add(
+        self, stacks: Stacks, spans: Positions, is_watched: NDArray[np.bool_], pieces: Pieces
+    ) -> None:
+        """`pieces.span` indexes `spans` and `is_watched`."""
+        self._is_watched[spans] = is_watched
+        within, samples = pieces.select(is_watched[pieces.span])
+        self._displaced_ns[spans] = np.bincount(within, samples["displaced_ns"], len(spans))
+        from_ns = samples["from_ns"].astype(np.int64)
+        part = _Part(
+            span=spans[within],
+            state=self._number_states(stacks, samples),
+            weight_ns=samples["weight_ns"].astype(np.int64),
+            count=samples["count"].astype(np.int64),
+            process=np.full(len(samples), self._process_numbers[id(stacks)]),
+            tid=samples["tid"].astype(np.int64),
+            from_ns=from_ns,
+            to_ns=from_ns + samples["span_ns"],
+        )
+        self._parts.append(part)
+
+    def _number_states(self, stacks: Stacks, samples: Samples) -> _Integers:
+        states, indices = stacks.states(samples)
+        known = self._state_numbers
+        numbers = [known.setdefault(state, len(known)) for state in states]
+        return np.array(numbers, np.int64)[indices]
+
+    def result(self) -> SampledSpans:
+        whole = _Part(*map(np.concatenate, zip(*self._parts, strict=True)))
+        order = np.lexsort((whole.from_ns, whole.span))
+        return SampledSpans(
+            durations_ns=self.durations_ns,
+            is_watched=self._is_watched,
+            displaced_ns=self._displaced_ns,
+            states=list(self._state_numbers),
+            stacks=self._stacks,
+            **{name: column[order] for name, column in whole._asdict().items()},
+        )
