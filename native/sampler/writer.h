@@ -1,7 +1,7 @@
 /* Writes one process's file of stack samples. All calls come from one thread.
  *
  * Nothing here fails in a way that the caller must handle. If memory or the disk runs out, the
- * functions return the id 0 and drop the samples, and the file tells its readers what it lacks.
+ * samples that depend on it are dropped, and the file tells its readers what it lacks.
  * Times are on the sampled process's CLOCK_MONOTONIC.
  */
 #ifndef PZ_SAMPLER_WRITER_H
@@ -19,10 +19,10 @@ struct pz_samples_file;
 struct pz_sampled_process {
     const char *directory; /* of the recording, which must have its manifest by the first flush */
     const char *run_id;
-    pid_t pid;        /* as the sampler sees it, for /proc */
-    pid_t own_pid;    /* as getpid() gives it in the process; the samples' tids are its own too */
-    const char *host; /* as gethostname() gives it in the process, or NULL for the sampler's */
-    int64_t start_ns; /* now */
+    pid_t pid;          /* as the sampler sees it, for /proc */
+    pid_t own_pid;      /* as getpid() gives it in the process; the samples' tids are its own too */
+    const char *host;   /* as gethostname() gives it in the process, or NULL for the sampler's */
+    int64_t start_ns;   /* now */
     uint64_t max_bytes; /* the whole of --max-size, of which samples get a share; 0 is no limit */
 };
 
@@ -48,6 +48,9 @@ pz_stack_id pz_samples_stack(struct pz_samples_file *file, const struct pz_stack
 /* Gives what an id stands for, or NULL. The pointer lasts until the next call that interns. */
 const struct pz_stack_record *pz_samples_frame(const struct pz_samples_file *file, pz_stack_id id);
 
+/* Gives a string up to its first NUL, or "". The pointer lasts until the next call of this. */
+const char *pz_samples_text(const struct pz_samples_file *file, pz_string_id id);
+
 /* Adds one sample, whose `span_ns` and `count` are ignored. `is_unchanged` says that its thread, or
  * its task if it is PZ_WAITING_AWAIT, has not run since its previous sample. The two are then
  * merged if they are alike, into a run of at most a second. */
@@ -55,7 +58,7 @@ void pz_samples_add(struct pz_samples_file *file, const struct pz_sample_record 
                     bool is_unchanged);
 
 /* Sets a note, of which the last value for each key counts. Setting the same value again is cheap.
- * format/samples.h lists the keys. */
+ * format/samples.h lists the keys. All but the threads' names share about 3 KiB. */
 void pz_samples_note(struct pz_samples_file *file, const char *key, const char *value);
 
 /* Counts a stack that was dropped because it changed as it was read. */

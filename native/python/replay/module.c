@@ -1,6 +1,7 @@
 /* The extension perfzone._replay, which reads one process's file. Each function sets up a sink,
  * replays the file into it, and converts the result. src/perfzone/_replay.pyi says what they do. */
 
+#include "format/checksum.h"
 #include "python/frame_report.h"
 #include "python/replay/job.h"
 #include "python/replay/objects.h"
@@ -207,6 +208,16 @@ static PyObject *parse_quantity(PyObject *Py_UNUSED(module), PyObject *args)
                          (unsigned long long)quantity.unit_size, (int)quantity.dimension);
 }
 
+static PyObject *checksum(PyObject *Py_UNUSED(module), PyObject *argument)
+{
+    Py_buffer words;
+    if (PyObject_GetBuffer(argument, &words, PyBUF_SIMPLE) < 0)
+        return NULL;
+    uint64_t sum = pz_checksum(words.buf, (size_t)words.len / 8, 0);
+    PyBuffer_Release(&words);
+    return PyLong_FromUnsignedLongLong(sum);
+}
+
 static PyMethodDef functions[] = {
     {"describe", describe, METH_O, NULL},
     {"frame_starts", frame_starts, METH_O, NULL},
@@ -218,6 +229,7 @@ static PyMethodDef functions[] = {
     {"frames", add_up_frames, METH_VARARGS, NULL},
     {"trace", pz_py_trace, METH_VARARGS, NULL},
     {"parse_quantity", parse_quantity, METH_VARARGS, NULL},
+    {"checksum", checksum, METH_O, NULL},
     {0},
 };
 
