@@ -43,6 +43,8 @@ def in_empty_directory(tmp_path, monkeypatch):
         monkeypatch.delenv(variable)
     # Collections come when they will, so only the tests that are about them record them.
     monkeypatch.setenv("PERFZONE_NO_GC", "1")
+    # On a busy machine the sampler adds switches, which many tests count. See helpers.STACKS.
+    monkeypatch.setenv("PERFZONE_STACKS", "0")
 
 
 @pytest.fixture

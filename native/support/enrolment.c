@@ -54,22 +54,24 @@ static bool send_request(int fd, const char *sampler, enum pz_request_kind kind)
     struct pz_request request = {
         .kind = kind,
         .pid = (uint32_t)getpid(),
-        .monotonic_ns = pz_system_monotonic_ns(),
         .mark_address = (uintptr_t)&said.mark,
         .mark = pz_load(&said.mark),
         .python_layout = pz_load(&said.python_layout),
         .task_table = pz_load(&said.task_table),
         .attempt = pz_load(&said.attempt),
     };
+    gethostname(request.host, sizeof request.host - 1);
     memcpy(request.version, PZ_VERSION, pz_min(sizeof PZ_VERSION, sizeof request.version));
     memcpy(request.token, sampler + PZ_SAMPLER_NAME_BYTES, sizeof request.token);
     return send(fd, &request, sizeof request, MSG_NOSIGNAL) == sizeof request;
 }
 
+bool pz_has_yama(void) { return access("/proc/sys/kernel/yama", F_OK) == 0; }
+
 /* A sandbox may kill a process for a prctl() that it does not expect, so this is only for Yama. */
 static void permit_peer(int fd)
 {
-    if (access("/proc/sys/kernel/yama", F_OK) != 0)
+    if (!pz_has_yama())
         return;
     struct ucred peer;
     socklen_t length = sizeof peer;
@@ -155,6 +157,8 @@ static int await_answer(int fd, int timeout_ms)
 
 int pz_ask_sampler(const char *sampler, enum pz_request_kind kind, int timeout_ms)
 {
+    if (kind == PZ_REQUEST_CHECK)
+        prepare_once();
     int fd = connect_to(sampler);
     if (fd < 0)
         return -1;

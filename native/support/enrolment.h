@@ -30,8 +30,10 @@ struct pz_request {
     char version[16]; /* of perfzone, as a run may start a Python that has another */
     char token[PZ_SAMPLER_NAME_BYTES];
     uint32_t kind;
-    uint32_t pid;         /* as the process sees it, which may be in a namespace of its own */
-    int64_t monotonic_ns; /* its clock, likewise */
+
+    /* These are as the process sees them, and it may be in namespaces of its own. */
+    uint32_t pid;
+    char host[72];
 
     /* A word of its memory, and the value that this keeps until the process ends or calls exec. */
     uint64_t mark_address;
@@ -52,7 +54,9 @@ void pz_enrol_python(const void *layout);
 void pz_enrol_tasks(const void *table);
 void pz_enrol_attempt(uint32_t attempt);
 
-/* Makes later enrolments tell Yama that the sampler may read this process. That replaces whatever
+bool pz_has_yama(void);
+
+/* Makes the next enrolment tell Yama that the sampler may read this process. That replaces whatever
  * the program has told it, as MPI does, so call this only if the program cannot have done so. */
 void pz_enrol_permit(void);
 

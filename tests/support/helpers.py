@@ -26,6 +26,7 @@ MS = 1_000_000
 EVENTS = ("task-clock", "page-faults", "context-switches")
 TIMEOUT_SECONDS = 120
 WITHOUT_SANITIZER = {"LD_PRELOAD": ""}  # Its run time only slows a compiler down.
+STACKS = {"PERFZONE_STACKS": "1000"}  # The tests have no sampler unless they give this as `env`.
 
 # Nothing but perf can count this event, so no fallback can hide a refusal.
 PERF_REFUSAL = problem_of("alignment-faults")

@@ -1,7 +1,9 @@
-/* Gives Python the functions of support/launcher.h, seats.h and secrets.h. */
+/* Gives Python the functions of support/launcher.h, seats.h and secrets.h, and one of
+ * record/control/sampling.h. */
 
 #include "python/marks/launch.h"
 
+#include "record/control/sampling.h"
 #include "support/launcher.h"
 #include "support/seats.h"
 #include "support/secrets.h"
@@ -44,10 +46,17 @@ static PyObject *mask_command(PyObject *Py_UNUSED(module), PyObject *args)
     return result;
 }
 
+static PyObject *refresh_sampler(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+    pz_private_refresh_sampler();
+    Py_RETURN_NONE;
+}
+
 PyMethodDef pz_launch_functions[] = {
     {"launcher", launcher, METH_NOARGS, NULL},
     {"task_variables", task_variables, METH_NOARGS, NULL},
     {"take_seat", take_seat, METH_VARARGS, NULL},
     {"mask_command", mask_command, METH_VARARGS, NULL},
+    {"refresh_sampler", refresh_sampler, METH_NOARGS, NULL},
     {0},
 };

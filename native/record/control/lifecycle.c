@@ -12,6 +12,7 @@
 #include "record/calls/calibration.h"
 #include "record/calls/gpu.h"
 #include "record/calls/simulator.h"
+#include "record/control/sampling.h"
 #include "record/meters/overhead.h"
 #include "record/meters/polling.h"
 #include "record/storage/definitions.h"
@@ -257,6 +258,7 @@ __attribute__((constructor)) static void on_load(void)
     pz_unlock();
     if (pz_environment_asks_for_recording())
         start_from_environment();
+    pz_sampling_load();
 }
 
 __attribute__((destructor)) static void on_exit_of_process(void) { pz_private_stop(); }

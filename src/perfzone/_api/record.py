@@ -28,6 +28,7 @@ def record(
     zones: "str | Iterable[str] | None" = None,
     auto: "bool | None" = None,
     gc: "bool | None" = None,
+    stacks: "bool | float | None" = None,
     only: "str | Iterable[str] | None" = None,
     skip_start: "float | str | None" = None,
 ) -> "AbstractContextManager[Recording]":
@@ -35,6 +36,8 @@ def record(
 
     `path` is a new or empty directory. Without one, the files last as long as the Recording that
     the block gives. `in_memory` makes no file at all, and leaves child processes out.
+
+    `stacks` samples the stacks, so that `explain` can name lines: True, or a number a second.
 
     The other options are those of `perfzone run`; a plain number is in bytes or
     seconds, and `strict` raises OSError. Inside a recording that is already running, the block
@@ -47,4 +50,6 @@ def record(
     from perfzone._api.record_block import recording
     from perfzone.session.options import Options
 
+    if in_memory and stacks:
+        raise ValueError("stack samples need a directory; leave out in_memory or stacks")
     return recording(path, in_memory, Options.choose(**keywords))

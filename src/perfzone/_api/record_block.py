@@ -9,12 +9,13 @@ import weakref
 from collections.abc import Iterator
 from pathlib import Path
 
+import _perfzone_stacks
 from perfzone import _marks
 from perfzone._api.reading import Recording
 from perfzone.recording.attempts import attempt_directory
 from perfzone.recording.directory import Source, copy_into, mark_over
 from perfzone.recording.frames import History
-from perfzone.session import lifecycle, workers
+from perfzone.session import lifecycle, sampler, workers
 from perfzone.session.options import Options
 
 # The sources being recorded, so that a view can keep a temporary directory from being removed.
@@ -33,6 +34,7 @@ def recording(
     options = options.replace(local_dir="")
     if options.named_events:
         _check_events(options)
+    sampler.chosen_rate(options)
     if running:
         block = _view(running, given, options)
     elif in_memory:
@@ -63,13 +65,14 @@ def _check_events(options: Options) -> None:
 def _in_directory(path: str | None, options: Options) -> Iterator[Source]:
     source = _temporary() if path is None else Source(Path(path).absolute())
     # The recorder gets the path as given, so that an error repeats it and an empty one is refused.
-    options = lifecycle.start(options.replace(output=source.path if path is None else path))
+    output = source.path if path is None else path
+    options = lifecycle.start(options.replace(output=output, sampler=""))
     if not os.path.samefile(options.output, source.path):  # It is a later attempt of a job.
         source.path = Path(options.output)
     _running[source.path] = source
     owner = os.getpid()
     try:
-        with workers.following(options):
+        with _sampling(options) as options, workers.following(options):
             yield source
     finally:
         lifecycle.stop()
@@ -78,8 +81,26 @@ def _in_directory(path: str | None, options: Options) -> Iterator[Source]:
 
 
 @contextlib.contextmanager
+def _sampling(options: Options) -> Iterator[Options]:
+    """Runs a sampler, if one is wanted and there is none. Gives the options that have its name."""
+    is_wanted = options.stacks.is_asked_for and options.output != _marks.IN_MEMORY
+    started = is_wanted and not options.sampler and sampler.try_to_start(options, is_child=False)
+    if not started:
+        yield options
+        return
+    owner = os.getpid()
+    try:
+        lifecycle.use_sampler(started.name)
+        yield options.replace(sampler=started.name)
+    finally:
+        lifecycle.use_sampler("")
+        if os.getpid() == owner:
+            started.stop()
+
+
+@contextlib.contextmanager
 def _in_memory(options: Options) -> Iterator[Source]:
-    lifecycle.start(options.replace(output=_marks.IN_MEMORY))
+    lifecycle.start(options.replace(output=_marks.IN_MEMORY, sampler=""))
     try:
         descriptor = os.open(_marks.own_file(), os.O_RDONLY)
         source = _running[Path(_marks.IN_MEMORY)] = Source(Path(f"/proc/self/fd/{descriptor}"))
@@ -116,10 +137,12 @@ def _view(running: tuple[bytes, bytes], path: str | None, options: Options) -> I
         directory = whole.path
     source = Source(directory, _marks.now_ns(), keep_alive=whole)
     try:
-        yield source
+        with _sampling(lifecycle.joining(running, options)):
+            yield source
     finally:
         source.to_ns = _marks.now_ns()
         if destination:
+            _perfzone_stacks.flush()
             copy_into(source, destination)
 
 

@@ -141,7 +141,7 @@ def _plan_rounds(
     iree = iree_hook.is_wanted(flag=False)
     if iree:
         given = given | {"events": iree_hook.with_iree_events(given.get("events"))}
-    options = Options.choose(**given)
+    options = Options.choose(**given, stacks=False, sampler="")
     variables = simulators.variables(simulator, roi, options)
     if iree:
         variables |= iree_hook.iree_variables()

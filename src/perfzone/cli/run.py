@@ -4,6 +4,7 @@ import contextlib
 import os
 import secrets
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -25,6 +26,7 @@ from perfzone.cli.support.strict import lacks_counters
 from perfzone.cli.support.terminal import NOT_MEASURABLE, UsageError, complain, die_of
 from perfzone.recording.attempts import later_attempts
 from perfzone.recording.directory import pass_directory
+from perfzone.session import sampler
 from perfzone.session.event_plan import plan_events
 from perfzone.session.options import Options
 
@@ -32,6 +34,7 @@ from perfzone.session.options import Options
 @with_option_flags
 def run(
     *program: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    no_stacks: bool = False,
     iree: bool = False,
     simulator: Simulator | None = None,
     roi: list[str] | None = None,
@@ -43,6 +46,8 @@ def run(
     ----------
     program
         SCRIPT, -m MODULE or -- COMMAND, and then its own arguments.
+    no_stacks
+        Do not sample the stacks.
     iree
         Record the workgroups of IREE's CPU back end, and print its hook's statistics.
     simulator
@@ -63,10 +68,12 @@ def run(
     given = option_values(flags)
     if iree:
         given["events"] = iree_hook.with_iree_events(given.get("events"))
+    given |= _choice_of_stacks(given, no_stacks, simulator)
     job = Job.found()
     output = given.get("output")
     try:
         options = Options.choose(**given)
+        sampler.chosen_rate(options)
         start_task(is_new=not options.run_id)
         options = _with_run_id(options, job)
         variables = simulators.variables(simulator, roi, options)
@@ -121,6 +128,16 @@ def run(
     return status
 
 
+def _choice_of_stacks(
+    given: dict[str, Any], no_stacks: bool, simulator: Simulator | None
+) -> dict[str, Any]:
+    if "stacks" in given and no_stacks:
+        raise UsageError("--stacks and --no-stacks cannot go together; give just one")
+    if "stacks" in given and simulator:
+        raise UsageError("under a simulator, samples would be of the simulator; leave out --stacks")
+    return {"stacks": False} if no_stacks or simulator else {}
+
+
 def _give_up(directory: run_directory.RunDirectory, attendance: Attendance | None) -> None:
     """Release the directory of a program that has not started, unless other ranks still use it."""
     if not attendance or (attendance.leave() and attendance.is_over()):
@@ -161,9 +178,10 @@ def _run_passes(
             except OSError as error:
                 complain(f"{error.strerror}; the other passes are left out")
                 break
-        environment = {**os.environ, **options.for_children(), **_marks.ticket(), **variables}
         try:
-            status, _ = run_to_end(program, environment | REPORT_FOLLOWS)
+            with _sampling(options) as sampled:
+                environment = {**os.environ, **sampled.for_children(), **_marks.ticket()}
+                status, _ = run_to_end(program, environment | variables | REPORT_FOLLOWS)
         finally:
             _gather(options)
         for attempt in later_attempts(Path(options.output)):
@@ -171,6 +189,17 @@ def _run_passes(
         if status:
             break
     return status
+
+
+@contextlib.contextmanager
+def _sampling(options: Options) -> Iterator[Options]:
+    """Runs a sampler unless that is turned off, and gives the options that have its name."""
+    started = None if options.stacks.is_refused else sampler.try_to_start(options, is_child=True)
+    try:
+        yield options.replace(sampler=started.name if started else "")
+    finally:
+        if started and (status := started.finish()):
+            complain(sampler.describe_death(-status))
 
 
 def _gather(options: Options) -> None:

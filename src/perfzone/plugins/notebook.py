@@ -83,7 +83,7 @@ class Magic(Magics):  # type: ignore[misc]
 
         NAME is a variable for the Recording. --table shows the plain table in place of the whole
         page. The other options, and --only, --no-gc, --scope, --counter-sample, --max-size,
-        --skip-start and --strict, are those of `perfzone run`.
+        --skip-start, --stacks and --strict, are those of `perfzone run`.
         """
         name, as_table, options = _parse(line)
         body, last = self._compile(cell)

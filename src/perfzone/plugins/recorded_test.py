@@ -48,6 +48,8 @@ def recording_of(request: pytest.FixtureRequest) -> Iterator[RecordedTest]:
         # Without perf, only naming a default counter ensures that every call has a count to check.
         options["events"] = "page-faults"
 
+    options.setdefault("stacks", False)  # A sampler could add switches to the test's counts.
+
     failures = request.session.testsfailed
     with record(**options) as recording:
         yield RecordedTest(recording, strict)

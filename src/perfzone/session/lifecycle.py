@@ -43,7 +43,38 @@ def join_inherited() -> None:
         except ValueError as error:
             print(f"perfzone: {error}", file=sys.stderr)
             options = Options.choose(zones="")
-        _set_up(joining(running, options), is_owner=False)
+        options = joining(running, options)
+        _set_up(options, is_owner=False)
+        _start_sampler_if_asked(options)
+
+
+def _start_sampler_if_asked(options: Options) -> None:
+    """With PERFZONE_STACKS and no command, the first Python to import perfzone starts one."""
+    if options.sampler or not options.stacks.is_asked_for or "_PERFZONE_REPORTED" in os.environ:
+        return
+    import _perfzone_stacks
+    from perfzone.session import sampler
+
+    try:
+        # The recorder would not make the directory until the first zone.
+        _marks.claim(*options.for_recorder())
+        started = sampler.try_to_start(options, is_child=False)
+    except (OSError, ValueError) as error:
+        print(f"perfzone: stacks are not sampled: {error}", file=sys.stderr)
+        return
+    if started:
+        use_sampler(started.name)
+        atexit.register(_perfzone_stacks.flush)
+
+
+def use_sampler(name: str) -> None:
+    """Enrol this process, and those that it starts, with that sampler. "" names none."""
+    _export({DECLARED["sampler"].variable: name})
+    if name:
+        import _perfzone_stacks
+
+        _perfzone_stacks.enrol()
+    _marks.refresh_sampler()
 
 
 def _warn_of_variables_that_need_the_command() -> None:
@@ -73,7 +104,8 @@ def _restart_with_events_file() -> None:
     """The library cannot read an events file. It has written nothing yet, so it can start again."""
     _marks.stop()
     try:
-        start(Options.choose(output=_inherited("output"), run_id=_inherited("run_id")))
+        options = Options.choose(output=_inherited("output"), run_id=_inherited("run_id"))
+        _start_sampler_if_asked(start(options))
     except (OSError, ValueError) as error:
         print(f"perfzone: not recording: {error}", file=sys.stderr)
 
@@ -100,6 +132,7 @@ def stop() -> None:
     finally:
         _marks.stop()
     _restore_environment()
+    _marks.refresh_sampler()
 
 
 def joining(running: tuple[bytes, bytes], options: Options) -> Options:
@@ -114,6 +147,7 @@ def _set_up(options: Options, *, is_owner: bool) -> None:
         _export(_marks.task_variables())
         if is_owner:
             _export({_OWNED: options.output})
+    use_sampler(options.sampler)
     _marks.calibrate(_make_empty_calls)
     import_hook.integrate_when_loaded("asyncio", "perfzone.integrations.tasks")
     if options.marks_functions:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 
 _OFF = ("", "0", "false", "f", "no", "n", "off")
+_ON = ("1", "true", "t", "yes", "y", "on")
 
 
 def is_on(text: str) -> bool:
@@ -116,6 +117,31 @@ class Quantity(Text):
 
 class Count(Quantity):
     """A whole number, such as 100 or 10k."""
+
+
+class Sampling:
+    """What has been asked of the stack sampler."""
+
+    def __init__(self, text: str) -> None:
+        self.is_asked_for = is_on(text)
+        self.is_refused = bool(text.strip()) and not self.is_asked_for
+        is_rate = self.is_asked_for and text.strip().lower() not in _ON
+        self.rate = text.strip() if is_rate else ""  # If it is empty, the rate adapts.
+
+
+class SwitchOrRate(Option):
+    """A boolean, or a number of times a second. In the variable, a plain 1 is the boolean."""
+
+    def __get__(self, options: "_HasTexts", owner: "type | None" = None) -> Sampling:
+        return Sampling(options.texts[self.name])
+
+    def to_text(self, value: "Any") -> str:
+        if isinstance(value, bool):
+            return "1" if value else "0"
+        if not isinstance(value, int | float | str):
+            raise TypeError(f"{self.name} takes True, False or a number a second, not {value!r}")
+        text = value.strip() if isinstance(value, str) else f"{value:g}"
+        return "1Hz" if text == "1" else text
 
 
 class List(Text):

@@ -18,6 +18,7 @@ from perfzone.session.option_kinds import (
     Option,
     Quantity,
     Switch,
+    SwitchOrRate,
     Text,
 )
 
@@ -74,6 +75,14 @@ class Options:
         "Make zones of the program's own functions, but for those too short to measure.",
     )
     gc = OffSwitch("PERFZONE_NO_GC", "Leave out garbage collections.", flag="--no-gc")
+    stacks = SwitchOrRate(
+        "PERFZONE_STACKS",
+        "Sample the stacks this many times a second. Default: about 1000, or fewer if no core is "
+        "idle.",
+        is_passed_on=False,
+    )
+    # The name of the sampler with which the run's processes enrol. Whoever starts one sets it.
+    sampler = Text("_PERFZONE_SAMPLER", is_keyword=False)
     only = NameList(
         "PERFZONE_ONLY", "Record only these zones: a name, a short name or wildcards. Repeatable."
     )

@@ -7,7 +7,9 @@ import os
 
 
 def load() -> None:
-    """Load perfzone under --zone or --auto, even if PYTHONPATH has been replaced."""
+    """Enrol with the stack sampler, and load perfzone under --zone or --auto."""
+    if os.environ.get("_PERFZONE_SAMPLER"):
+        __import__("_perfzone_stacks").enrol_at_start()
     marks_functions = os.environ.get("PERFZONE_ZONE") or os.environ.get("PERFZONE_AUTO")
     if marks_functions and os.environ.get("PERFZONE_OUTPUT"):
         try:

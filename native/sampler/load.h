@@ -1,0 +1,14 @@
+/* Whether the CPU time that the sampler takes is time that something else wants. */
+#ifndef PZ_SAMPLER_LOAD_H
+#define PZ_SAMPLER_LOAD_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+void pz_load_start(void);
+
+/* True if every CPU has other work, or if a cgroup's quota has lately run out. The answer may be a
+ * few milliseconds old. */
+bool pz_load_is_short_of_cpus(int64_t now_ns);
+
+#endif

@@ -1,0 +1,17 @@
+/* What the sampler was started with. */
+#ifndef PZ_SAMPLER_RUN_H
+#define PZ_SAMPLER_RUN_H
+
+#include <stdint.h>
+#include <sys/types.h>
+
+struct pz_run {
+    const char *directory;
+    const char *run_id;
+    uint64_t max_bytes;
+    uint64_t rate; /* ticks a second, or 0 to adapt */
+    uint64_t flush_ms;
+    pid_t owner; /* the process that started the sampler */
+};
+
+#endif

@@ -1,0 +1,12 @@
+"""How a Python deals with the stack sampler. It is in native/python/stacks/module.c."""
+
+FINISH: int
+STOP: int
+
+# These three go by _PERFZONE_SAMPLER, and do nothing without it.
+def enrol_at_start() -> None: ...  # before any of the program has run
+def enrol() -> None: ...  # later; it may wait for the sampler, for a second at most
+def flush() -> None: ...  # It waits for two seconds at most.
+
+# The answer is 0 or an errno, or None if there is none in time.
+def ask(sampler: str, request: int, timeout_ms: int, /) -> int | None: ...
