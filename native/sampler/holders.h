@@ -20,4 +20,8 @@ struct pz_futex_wait {
 struct pz_futex_wait pz_examine_futex(pid_t pid, struct pz_python *python, pid_t waiter_tid,
                                       uint64_t futex_address);
 
+/* Says what a wait that is not on a futex is really for. Popen.wait() with a timeout, for one,
+ * sleeps in a loop until its child ends. */
+enum pz_waiting pz_refine_wait(struct pz_python *python, pid_t tid, enum pz_waiting waiting);
+
 #endif

@@ -1,0 +1,206 @@
+/* Turns the frames of a Python process into the stacks of its file of samples. */
+#include "sampler/python_stacks.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "sampler/memory.h"
+#include "sampler/python_frames.h"
+#include "sampler/writer.h"
+#include "support/system.h"
+
+enum { ATTEMPTS = 4, MAX_CODES = 1 << 15 };
+
+/* The program could have overwritten its layout, which must not lead a read out of its buffer. */
+static bool is_sound(const struct pz_python_layout *layout)
+{
+    const struct pz_python_offsets *at = &layout->offsets;
+    uint16_t offsets[sizeof *at / sizeof(uint16_t)];
+    memcpy(offsets, at, sizeof offsets);
+    for (size_t i = 0; i < pz_length(offsets); i++) {
+        if (offsets[i] >= PZ_PYTHON_MAX_OFFSET)
+            return false;
+    }
+    uint16_t words[] = {at->frame.code,          at->frame.previous,    at->frame.instruction,
+                        at->frame.stack_pointer, at->frame.stack_count, at->frame.bytecode_index};
+    for (size_t i = 0; i < pz_length(words); i++) {
+        if (words[i] + sizeof(uint64_t) > at->frame.locals)
+            return false;
+    }
+    return layout->kind_unit && at->frame.owner < at->frame.locals &&
+           at->generator.state < at->generator.frame &&
+           at->generator.frame - at->generator.state <= PZ_SLOT_BYTES &&
+           at->generator.frame + at->frame.locals < PZ_PYTHON_MAX_OFFSET;
+}
+
+/* Returns why the layout cannot be used, or NULL. */
+static const char *read_layout(pid_t pid, uint64_t address, struct pz_python_layout *layout)
+{
+    static char reason[sizeof layout->refusal];
+    bool has_magic = pz_read_memory(pid, address, &layout->magic, sizeof layout->magic);
+    if (has_magic && layout->magic != PZ_PYTHON_LAYOUT_MAGIC)
+        return "the program has another version of perfzone than the sampler; install the same one";
+    if (!has_magic || !pz_read_memory(pid, address, layout, sizeof *layout)) {
+        snprintf(reason, sizeof reason, "the program's memory cannot be read: %s", strerror(errno));
+        return reason;
+    }
+    layout->directory[sizeof layout->directory - 1] = '\0';
+    if (layout->refusal[0]) {
+        memcpy(reason, layout->refusal, sizeof reason - 1);
+        return reason;
+    }
+    return is_sound(layout) ? NULL : "the program has overwritten its description of Python";
+}
+
+struct pz_python *pz_python_open(pid_t pid, uint64_t layout, struct pz_samples_file *file,
+                                 const char **reason)
+{
+    struct pz_python *python = calloc(1, sizeof *python);
+    *reason = python ? read_layout(pid, layout, &python->layout) : "the sampler is out of memory";
+    if (!python || *reason) {
+        free(python);
+        return NULL;
+    }
+    python->pid = pid;
+    python->file = file;
+    return python;
+}
+
+void pz_python_close(struct pz_python *python)
+{
+    if (!python)
+        return;
+    pz_forget_python_threads(python);
+    pz_forget_codes(python);
+    pz_map_free(&python->kinds);
+    free(python);
+}
+
+void pz_python_refresh_threads(struct pz_python *python)
+{
+    python->tick++;
+    if (python->codes.count > MAX_CODES)
+        pz_forget_codes(python);
+    pz_list_python_threads(python);
+}
+
+bool pz_python_has_thread(const struct pz_python *python, pid_t tid)
+{
+    return pz_python_thread(python, tid) != NULL;
+}
+
+static uint32_t instruction_of(const struct pz_frame_view *view)
+{
+    return (uint32_t)pz_max(view->instruction, 0);
+}
+
+/* As in a traceback, a frame is not shown while the interpreter is still setting it up. */
+static bool is_shown(const struct pz_frame_view *view)
+{
+    return view->code &&
+           (view->is_resumable || view->instruction >= (int64_t)view->code->first_traceable);
+}
+
+/* Adds a chain below `stack`. Lists its frames too, if `frames` is not NULL and memory allows. */
+static pz_stack_id add_chain(struct pz_python *python, pz_stack_id stack,
+                             const struct pz_chain *chain, struct pz_vector *frames)
+{
+    if (chain->lacks_outer) {
+        static const char name[] = "<outer frames>";
+        pz_string_id text = pz_samples_string(python->file, name, strlen(name));
+        struct pz_stack_record frame = {.caller = stack, .function = text, .file = text};
+        stack = pz_samples_stack(python->file, &frame);
+    }
+    /* Time that is spent in perfzone's own code must not be given to the program's line. */
+    size_t innermost = 0;
+    while (innermost < chain->count && !is_shown(&chain->frames[innermost]))
+        innermost++;
+    for (size_t i = chain->count; i-- > innermost;) {
+        const struct pz_frame_view *view = &chain->frames[i];
+        if (!is_shown(view) || (view->code->role == PZ_PASSES_CALL_ON && i != innermost))
+            continue;
+        stack = pz_code_add_frame(python, stack, view->code, instruction_of(view));
+        struct pz_python_frame *frame =
+            frames ? pz_vector_push(frames, struct pz_python_frame) : NULL;
+        if (frame)
+            *frame = (struct pz_python_frame){view->address, view->code->address,
+                                              instruction_of(view), stack, view->is_resumable};
+    }
+    return stack;
+}
+
+static bool are_same(const struct pz_vector *frames, const struct pz_vector *others)
+{
+    const struct pz_python_frame *frame = frames->items, *other = others->items;
+    if (frames->count != others->count)
+        return false;
+    for (size_t i = 0; i < frames->count; i++) {
+        if (frame[i].address != other[i].address || frame[i].code != other[i].code ||
+            frame[i].instruction != other[i].instruction)
+            return false;
+    }
+    return true;
+}
+
+bool pz_python_read_stack(struct pz_python *python, pid_t tid, struct pz_python_stack *out)
+{
+    *out = (struct pz_python_stack){.at_ns = pz_system_monotonic_ns()};
+    struct pz_python_thread *thread = pz_python_thread(python, tid);
+    if (!thread)
+        return true;
+    thread->awaited.futex = 0;
+    thread->knows_held = false;
+
+    const struct pz_chain *chain = pz_read_running_chain(python, thread);
+    for (int attempt = 1; !chain && attempt < ATTEMPTS; attempt++) {
+        out->at_ns = pz_system_monotonic_ns();
+        chain = pz_read_running_chain(python, thread);
+    }
+    if (!chain) {
+        thread->frames.count = 0;
+        return false;
+    }
+
+    static struct pz_vector before;
+    struct pz_vector frames = before;
+    frames.count = 0;
+    out->stack = add_chain(python, 0, chain, &frames);
+    before = thread->frames;
+    thread->frames = frames;
+
+    out->context = chain->context;
+    out->frames = frames.items;
+    out->depth = frames.count;
+    out->is_cut_short = chain->lacks_inner;
+    out->is_unmoved = !chain->lacks_inner && are_same(&frames, &before);
+    return true;
+}
+
+pz_stack_id pz_python_add_frames(struct pz_python *python, pz_stack_id caller, uint64_t innermost,
+                                 uint64_t outermost)
+{
+    const struct pz_chain *chain = pz_read_parked_chain(python, innermost, outermost);
+    if (!chain) /* A code object may have been replaced, and has now been forgotten. */
+        chain = pz_read_parked_chain(python, innermost, outermost);
+    return chain && chain->count ? add_chain(python, caller, chain, NULL) : 0;
+}
+
+pz_stack_id pz_python_add_code(struct pz_python *python, pz_stack_id caller, uint64_t address,
+                               uint32_t instruction)
+{
+    bool is_new = false;
+    struct pz_code *code = pz_code_at(python, address, &is_new);
+    if (code && !is_new && !pz_check_codes(python, &code, 1))
+        code = pz_code_at(python, address, &is_new);
+    if (!code || instruction >= code->length)
+        return 0;
+    return pz_code_add_frame(python, caller, code, instruction);
+}
+
+pz_stack_id pz_python_add_awaits(struct pz_python *python, pz_stack_id caller, uint64_t frame)
+{
+    const struct pz_chain *chain = pz_read_awaiting_chain(python, frame);
+    if (!chain)
+        chain = pz_read_awaiting_chain(python, frame);
+    return chain ? add_chain(python, caller, chain, NULL) : 0;
+}
