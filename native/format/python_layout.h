@@ -19,7 +19,7 @@ struct pz_python_offsets {
         uint16_t type, length, body; /* `body` is the first field after PyObject_HEAD. */
     } object;
     struct {
-        uint16_t next, id, ident, tid, context, chunk, top;
+        uint16_t next, id, ident, tid, context, context_version, chunk, top;
         uint16_t frame; /* of the running frame, or of the _PyCFrame that points to it */
         uint16_t size;
     } thread;
@@ -36,7 +36,8 @@ struct pz_python_offsets {
         uint16_t locals;
     } frame;
     struct {
-        uint16_t file, name, first_line, lines, handlers, local_count, stack_size, first_traceable;
+        uint16_t flags, file, name, first_line, lines, handlers, local_count, stack_size,
+            first_traceable;
         uint16_t version, bytecode_copies; /* optional */
         uint16_t bytecode;
     } code;
@@ -75,6 +76,7 @@ struct pz_python_layout {
     } gil;
     uint64_t code_type, string_type;
     uint64_t reference_flags; /* the bits of a frame's reference that are not part of the address */
+    uint32_t async_flags;     /* the flags of code that can await */
 
     /* Masks for a string's state. `kind_unit` is the lowest bit of the size of a character. */
     uint32_t is_ascii, is_compact, kind_unit;

@@ -155,6 +155,7 @@ struct pz_code *pz_code_at(struct pz_python *python, uint64_t address, bool *is_
     code->first_traceable = pz_int_at(head, at->code.first_traceable);
     code->local_count = pz_int_at(head, at->code.local_count);
     code->stack_size = pz_int_at(head, at->code.stack_size);
+    code->can_await = pz_int_at(head, at->code.flags) & python->layout.async_flags;
     identify(python, head, code->identity);
     if (!read_parts(python, head, code) || !pz_map_put(&python->codes, address, code)) {
         free_code(code);

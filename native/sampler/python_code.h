@@ -23,6 +23,7 @@ struct pz_code {
     uint64_t address;
     char *name, *path;
     enum pz_code_role role;
+    bool can_await;
     uint32_t length; /* in code units */
     uint32_t first_traceable, local_count, stack_size;
     uint8_t *bytecode;

@@ -58,9 +58,30 @@ bool pz_view_frame(struct pz_python *python, uint64_t address, const uint8_t *by
     return view->code && pz_code_instruction(python, view->code, frame, &view->instruction);
 }
 
+/* An instruction that is outside its code is a sign that the code has been replaced. After a
+ * failure here the chain may point to forgotten code, so it must be given up. */
+static bool view_or_forget(struct pz_python *python, uint64_t address, const uint8_t *bytes,
+                           struct pz_frame_view *view, bool *is_new)
+{
+    if (pz_view_frame(python, address, bytes, view, is_new))
+        return true;
+    if (view->code)
+        pz_check_codes(python, &view->code, 1);
+    return false;
+}
+
+static bool read_frame(struct pz_python *python, uint64_t address, pz_object_bytes bytes,
+                       struct pz_frame_view *view)
+{
+    struct pz_span span = pz_frame_span(python, address);
+    bool is_new = false;
+    return pz_read_memory(python->pid, span.address, bytes, span.size) &&
+           view_or_forget(python, address, bytes, view, &is_new);
+}
+
 /* Follows the chain through the first copy, adding to that what it lacks. Sets `is_late` if
  * anything had to be read, since the second copy is then no longer the later one. */
-static bool follow(struct pz_python *python, uint64_t address, uint64_t outermost, bool *is_late)
+static bool follow(struct pz_python *python, uint64_t address, bool *is_late)
 {
     size_t depth = 0;
     chain.count = 0;
@@ -84,18 +105,16 @@ static bool follow(struct pz_python *python, uint64_t address, uint64_t outermos
             *is_late = true;
         }
         struct pz_frame_view *view = &chain.frames[chain.count];
-        if (!bytes || !pz_view_frame(python, address, bytes, view, is_late))
+        if (!bytes || !view_or_forget(python, address, bytes, view, is_late))
             return false;
         if (view->code && depth++ == PZ_PYTHON_MAX_DEPTH) {
             chain.lacks_outer = true;
             break;
         }
         chain.count++;
-        if (address == outermost)
-            return true;
         address = view->previous;
     }
-    return !outermost || chain.lacks_outer;
+    return true;
 }
 
 /* Plans the reading of the chain's frames. If they are too scattered, the outermost are let go. */
@@ -274,28 +293,31 @@ struct pz_chain *pz_read_running_chain(struct pz_python *python, struct pz_pytho
         return NULL;
     if (pz_word_at(state, at->thread.id) != thread->id) {
         /* The state has been freed, so the thread has left Python. */
-        chain.count = chain.context = 0;
+        chain.count = chain.context = chain.context_version = 0;
         chain.lacks_outer = chain.lacks_inner = false;
         return &chain;
     }
-    if (!follow(python, running, 0, &is_late) || (is_late && !retake_second(python)))
+    if (!follow(python, running, &is_late) || (is_late && !retake_second(python)))
         return NULL;
     remember_spans(python, thread);
     chain.context = pz_word_at(state, at->thread.context);
+    chain.context_version = pz_word_at(state, at->thread.context_version);
+    if (!check_codes(python))
+        return NULL;
 
     drop_inner(count_unconfirmed(python));
     drop_inner(count_returned(python));
     bool is_whole = chain.lacks_outer ? chain.count > 0 : reaches_root(python, thread, state);
-    return is_whole && check_codes(python) ? &chain : NULL;
+    return is_whole ? &chain : NULL;
 }
 
-struct pz_chain *pz_read_parked_chain(struct pz_python *python, uint64_t innermost,
-                                      uint64_t outermost)
+struct pz_chain *pz_read_parked_frame(struct pz_python *python, uint64_t address)
 {
-    bool is_late = true;
-    pz_clear_copy(&first);
-    if (!follow(python, innermost, outermost, &is_late) || !retake_second(python) ||
-        count_unconfirmed(python) || count_returned(python) || !check_codes(python))
+    pz_object_bytes bytes;
+    chain.count = 1;
+    chain.lacks_outer = false;
+    if (!read_frame(python, address, bytes, chain.frames) || !chain.frames->code ||
+        !check_codes(python) || count_returned(python))
         return NULL;
     return &chain;
 }
@@ -356,11 +378,8 @@ struct pz_chain *pz_read_awaiting_chain(struct pz_python *python, uint64_t outer
     uint64_t address = outermost;
     while (address && room) {
         struct pz_frame_view *view = &chain.frames[--room];
-        struct pz_span span = pz_frame_span(python, address);
         pz_object_bytes bytes;
-        bool is_new = false;
-        if (!pz_read_memory(python->pid, span.address, bytes, span.size) ||
-            !pz_view_frame(python, address, bytes, view, &is_new) || !is_suspended(python, view))
+        if (!read_frame(python, address, bytes, view) || !is_suspended(python, view))
             return NULL;
         if (is_awaiting(python, view))
             address = awaited_frame(python, address, bytes + BYTES_BEFORE_FRAME);

@@ -23,7 +23,7 @@ struct pz_chain {
     struct pz_frame_view frames[PZ_MAX_CHAIN]; /* innermost first */
     size_t count;
     bool lacks_outer, lacks_inner;
-    uint64_t context;
+    uint64_t context, context_version;
 };
 
 /* The memory that pz_view_frame() needs, which begins a little before the frame. */
@@ -37,8 +37,7 @@ bool pz_view_frame(struct pz_python *python, uint64_t address, const uint8_t *by
 /* These make one attempt, for a thread, a greenlet that has switched away, or a suspended
  * coroutine. They return NULL if the chain was torn. It lasts until the next call. */
 struct pz_chain *pz_read_running_chain(struct pz_python *python, struct pz_python_thread *thread);
-struct pz_chain *pz_read_parked_chain(struct pz_python *python, uint64_t innermost,
-                                      uint64_t outermost);
+struct pz_chain *pz_read_parked_frame(struct pz_python *python, uint64_t address);
 struct pz_chain *pz_read_awaiting_chain(struct pz_python *python, uint64_t outermost);
 
 #endif

@@ -9,6 +9,7 @@
 
 #include "format/python_layout.h"
 #include "support/map.h"
+#include "support/vector.h"
 
 struct pz_samples_file;
 
@@ -28,6 +29,9 @@ struct pz_python {
     /* python_threads.c */
     struct pz_map threads; /* by tid */
     uint64_t settled_id;   /* Every thread's state up to this one has been seen to start. */
+
+    /* python_stacks.c */
+    struct pz_vector added_frames, spare_frames; /* of struct pz_python_frame */
 
     /* holders.c */
     struct {

@@ -73,6 +73,8 @@ void pz_python_close(struct pz_python *python)
     pz_forget_python_threads(python);
     pz_forget_codes(python);
     pz_map_free(&python->kinds);
+    pz_vector_free(&python->added_frames);
+    pz_vector_free(&python->spare_frames);
     free(python);
 }
 
@@ -101,7 +103,7 @@ static bool is_shown(const struct pz_frame_view *view)
            (view->is_resumable || view->instruction >= (int64_t)view->code->first_traceable);
 }
 
-/* Adds a chain below `stack`. Lists its frames too, if `frames` is not NULL and memory allows. */
+/* Adds a chain below `stack`. It lists the frames too. */
 static pz_stack_id add_chain(struct pz_python *python, pz_stack_id stack,
                              const struct pz_chain *chain, struct pz_vector *frames)
 {
@@ -120,11 +122,17 @@ static pz_stack_id add_chain(struct pz_python *python, pz_stack_id stack,
         if (!is_shown(view) || (view->code->role == PZ_PASSES_CALL_ON && i != innermost))
             continue;
         stack = pz_code_add_frame(python, stack, view->code, instruction_of(view));
-        struct pz_python_frame *frame =
-            frames ? pz_vector_push(frames, struct pz_python_frame) : NULL;
-        if (frame)
-            *frame = (struct pz_python_frame){view->address, view->code->address,
-                                              instruction_of(view), stack, view->is_resumable};
+        struct pz_python_frame *frame = pz_vector_push(frames, struct pz_python_frame);
+        if (!frame)
+            return 0;
+        *frame = (struct pz_python_frame){
+            .address = view->address,
+            .code = view->code->address,
+            .instruction = instruction_of(view),
+            .stack = stack,
+            .is_resumable = view->is_resumable,
+            .is_async = view->is_resumable && view->code->can_await,
+        };
     }
     return stack;
 }
@@ -161,46 +169,45 @@ bool pz_python_read_stack(struct pz_python *python, pid_t tid, struct pz_python_
         return false;
     }
 
-    static struct pz_vector before;
-    struct pz_vector frames = before;
+    struct pz_vector frames = python->spare_frames;
     frames.count = 0;
     out->stack = add_chain(python, 0, chain, &frames);
-    before = thread->frames;
+    python->spare_frames = thread->frames;
     thread->frames = frames;
 
     out->context = chain->context;
+    out->context_version = chain->context_version;
     out->frames = frames.items;
     out->depth = frames.count;
     out->is_cut_short = chain->lacks_inner;
-    out->is_unmoved = !chain->lacks_inner && are_same(&frames, &before);
+    out->is_unmoved = !chain->lacks_inner && are_same(&frames, &python->spare_frames);
     return true;
 }
 
-pz_stack_id pz_python_add_frames(struct pz_python *python, pz_stack_id caller, uint64_t innermost,
-                                 uint64_t outermost)
-{
-    const struct pz_chain *chain = pz_read_parked_chain(python, innermost, outermost);
-    if (!chain) /* A code object may have been replaced, and has now been forgotten. */
-        chain = pz_read_parked_chain(python, innermost, outermost);
-    return chain && chain->count ? add_chain(python, caller, chain, NULL) : 0;
-}
+typedef struct pz_chain *chain_reader(struct pz_python *python, uint64_t frame);
 
-pz_stack_id pz_python_add_code(struct pz_python *python, pz_stack_id caller, uint64_t address,
-                               uint32_t instruction)
+static pz_stack_id add_suspended(struct pz_python *python, pz_stack_id caller, uint64_t frame,
+                                 chain_reader *read_chain)
 {
-    bool is_new = false;
-    struct pz_code *code = pz_code_at(python, address, &is_new);
-    if (code && !is_new && !pz_check_codes(python, &code, 1))
-        code = pz_code_at(python, address, &is_new);
-    if (!code || instruction >= code->length)
-        return 0;
-    return pz_code_add_frame(python, caller, code, instruction);
+    python->added_frames.count = 0;
+    const struct pz_chain *chain = read_chain(python, frame);
+    if (!chain) /* A code object may have been replaced, and has now been forgotten. */
+        chain = read_chain(python, frame);
+    return chain ? add_chain(python, caller, chain, &python->added_frames) : 0;
 }
 
 pz_stack_id pz_python_add_awaits(struct pz_python *python, pz_stack_id caller, uint64_t frame)
 {
-    const struct pz_chain *chain = pz_read_awaiting_chain(python, frame);
-    if (!chain)
-        chain = pz_read_awaiting_chain(python, frame);
-    return chain ? add_chain(python, caller, chain, NULL) : 0;
+    return add_suspended(python, caller, frame, pz_read_awaiting_chain);
+}
+
+pz_stack_id pz_python_add_frame(struct pz_python *python, pz_stack_id caller, uint64_t frame)
+{
+    return add_suspended(python, caller, frame, pz_read_parked_frame);
+}
+
+const struct pz_python_frame *pz_python_added_frames(const struct pz_python *python, size_t *count)
+{
+    *count = python->added_frames.count;
+    return python->added_frames.items;
 }

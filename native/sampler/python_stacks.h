@@ -21,12 +21,15 @@ struct pz_python_frame {
     uint32_t instruction; /* how many code units come before the one that it is at */
     pz_stack_id stack;    /* the stack from the outermost frame down to this one */
     bool is_resumable;    /* It belongs to a generator or a coroutine. */
+    bool is_async;        /* It is resumable, and can await. */
 };
 
 struct pz_python_stack {
     pz_stack_id stack; /* 0 if the thread is running no Python code */
     int64_t at_ns;     /* when it was read, on the sampler's CLOCK_MONOTONIC */
     uint64_t context;  /* the address of the thread's contextvars.Context, or 0 */
+    uint64_t
+        context_version; /* It changes at each step of an event loop and each greenlet switch. */
 
     /* These are outermost first, and are valid until the thread is read again or has ended. */
     const struct pz_python_frame *frames;
@@ -55,13 +58,10 @@ bool pz_python_read_stack(struct pz_python *python, pid_t tid, struct pz_python_
 /* Adds the frame of a suspended coroutine or generator, and those of all that it awaits. */
 pz_stack_id pz_python_add_awaits(struct pz_python *python, pz_stack_id caller, uint64_t frame);
 
-/* Adds a frame that is not running and its callers, as of a greenlet that has switched away.
- * `outermost` is the last frame to add, or 0 for all. */
-pz_stack_id pz_python_add_frames(struct pz_python *python, pz_stack_id caller, uint64_t innermost,
-                                 uint64_t outermost);
+/* Adds one frame that is not running, as of a greenlet that has switched away. */
+pz_stack_id pz_python_add_frame(struct pz_python *python, pz_stack_id caller, uint64_t frame);
 
-/* Adds one frame, given its code object and its instruction as in struct pz_python_frame. */
-pz_stack_id pz_python_add_code(struct pz_python *python, pz_stack_id caller, uint64_t code,
-                               uint32_t instruction);
+/* Gives the frames that the last of those calls added, outermost first. */
+const struct pz_python_frame *pz_python_added_frames(const struct pz_python *python, size_t *count);
 
 #endif

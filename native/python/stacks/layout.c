@@ -46,6 +46,7 @@ enum { MAX_DRIFT = 4096 };
 
 static struct pz_python_layout layout = {
     .magic = PZ_PYTHON_LAYOUT_MAGIC,
+    .async_flags = CO_COROUTINE | CO_ASYNC_GENERATOR | CO_ITERABLE_COROUTINE,
     .owned_by_thread = FRAME_OWNED_BY_THREAD,
     .owned_by_generator = FRAME_OWNED_BY_GENERATOR,
     .first_shim_owner = FRAME_OWNED_BY_FRAME_OBJECT + 1,
@@ -71,6 +72,7 @@ static struct pz_python_layout layout = {
     .offsets.thread.ident = offsetof(PyThreadState, thread_id),
     .offsets.thread.tid = offsetof(PyThreadState, native_thread_id),
     .offsets.thread.context = offsetof(PyThreadState, context),
+    .offsets.thread.context_version = offsetof(PyThreadState, context_ver),
     .offsets.thread.chunk = offsetof(PyThreadState, datastack_chunk),
     .offsets.thread.top = offsetof(PyThreadState, datastack_top),
     .offsets.thread.size = offsetof(PyThreadState, datastack_limit),
@@ -95,6 +97,7 @@ static struct pz_python_layout layout = {
 #else
     .offsets.frame.stack_count = offsetof(_PyInterpreterFrame, stacktop),
 #endif
+    .offsets.code.flags = offsetof(PyCodeObject, co_flags),
     .offsets.code.file = offsetof(PyCodeObject, co_filename),
     .offsets.code.name = offsetof(PyCodeObject, co_qualname),
     .offsets.code.first_line = offsetof(PyCodeObject, co_firstlineno),
