@@ -14,11 +14,12 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from perfzone import _marks, _replay
 from perfzone._base.errors import RecordingError
-from perfzone.recording import inventory
+from perfzone.recording import inventory, stack_files
 from perfzone.recording.attempts import describe_attempts
 from perfzone.recording.inventory import Identity
 from perfzone.recording.parallel import Team, read_in_parallel
 from perfzone.recording.roster import (
+    DRAFTS,
     DROPBOXES,
     INCOMPLETE,
     ROSTERS,
@@ -27,6 +28,7 @@ from perfzone.recording.roster import (
     read_roster,
 )
 from perfzone.recording.roster import MANIFEST as MANIFEST
+from perfzone.recording.roster import SAMPLES_SUFFIX as SAMPLES_SUFFIX
 from perfzone.recording.roster import SUFFIX as SUFFIX
 
 if TYPE_CHECKING:
@@ -70,17 +72,44 @@ class Source:
         return bytes(file), self.window, excerpt, progress
 
     def files(self) -> list[Path]:
+        """The files of calls."""
         if self.excerpts is not None:
             return list(self.excerpts)
         if self.path.is_file():
+            return [] if self.path.suffix == SAMPLES_SUFFIX else [self.path]
+        return self._listed(SUFFIX)
+
+    def sample_files(self) -> list[Path]:
+        """The files of stack samples. A single file of calls brings the one that is beside it."""
+        if not self.path.is_file():
+            return self._listed(SAMPLES_SUFFIX)
+        if self.path.suffix == SAMPLES_SUFFIX:
             return [self.path]
+        try:
+            process = self.identify(self.path).recorded
+        except (OSError, ValueError, NotImplementedError):
+            return []
+        beside = sorted(self.path.parent.glob(f"*-{process.pid}-*{SAMPLES_SUFFIX}"))
+        headers = stack_files.survey(beside, self.identify(self.path).run).headers
+        match = stack_files.find_match(headers, lambda header: header, process)
+        return [match.path] if match else []
+
+    def survey_samples(self) -> stack_files.Survey:
+        """The headers of the files of samples that belong to the recording, and their warnings."""
+        try:
+            manifest = read_manifest(self.path)
+        except OSError:
+            manifest = None
+        return stack_files.survey(self.sample_files(), inventory.run_of(manifest))
+
+    def _listed(self, suffix: str) -> list[Path]:
         try:
             paths = list(self.path.iterdir())
             # Only root can look into a drop box. For others, the roster names what is in there.
             for dropbox in [path for path in paths if path.match(DROPBOXES)]:
                 with contextlib.suppress(OSError):
                     paths += dropbox.glob("*/*")
-            return sorted(path for path in paths if path.suffix == SUFFIX)
+            return sorted(path for path in paths if path.suffix == suffix)
         except OSError as error:
             raise RecordingError(f"cannot read {self.path}: {error.strerror}") from None
 
@@ -122,7 +151,8 @@ def open_source(path: str | os.PathLike[str]) -> Source:
     source = Source(Path(path).absolute())
     try:
         os.stat(path)
-        if not source.files() and not (source.path / MANIFEST).exists():
+        has_files = source.files() or source.sample_files()
+        if not has_files and not (source.path / MANIFEST).exists():
             raise RecordingError(
                 f"{path} is not a perfzone recording; give the directory that `perfzone run` made"
             )
@@ -135,7 +165,20 @@ def open_source(path: str | os.PathLike[str]) -> Source:
         raise RecordingError(f"cannot read {path}: {error.strerror}") from None
 
     _read_files(source.files(), lambda file, _: source.identify(file), ignore_progress, None)
+    if not source.files():
+        _read_files(source.sample_files(), _check_samples, ignore_progress, None)
     return source
+
+
+def _check_samples(file: Path, _: Progress) -> None:
+    # A full disk leaves an empty file, which earns only a warning.
+    if file.stat().st_size:
+        stack_files.read_header(file)
+
+
+def has_process_files(directory: Path) -> bool:
+    """Whether a directory has any file of calls or of stack samples."""
+    return any(any(directory.glob(f"*{suffix}")) for suffix in (SUFFIX, SAMPLES_SUFFIX))
 
 
 def _saved_window(recording: Path) -> tuple[int, int]:
@@ -173,14 +216,16 @@ def read_each(
     progress: Progress = ignore_progress,
 ) -> tuple[list[_Contents], list[str]]:
     """Call `read` on every file. Return the results, and a warning for each way in which they are
-    not those of one whole run: a file that is missing, foreign, repeated or unreadable.
+    not those of one whole run: a file that is missing, foreign, repeated or unreadable. Trouble
+    with the stack samples leaves the calls whole, so each warning of that is a Remark.
 
     Raises RecordingError if a file is of a newer format, or if none of the files can be read.
     """
     _marks.flush()  # this very process may be recording into one of the files
     files, faults = _take_inventory(source)
     results, unreadable = _read_files(files, read, progress, source.team)
-    return results, unreadable + faults
+    remarks = source.survey_samples().warnings if source.excerpts is None else []
+    return results, [*unreadable, *faults, *map(Remark, remarks)]
 
 
 def _identify_all(source: Source) -> inventory.Found:
@@ -251,9 +296,10 @@ def mark_over(directory: Path) -> None:
 
 
 def discard(directory: Path) -> None:
-    """Remove what the recorder keeps in a directory, once it is known to hold no process's file."""
-    for file in [*directory.glob(ROSTERS), *directory.glob(INCOMPLETE)]:
-        file.unlink()
+    """Remove what perfzone keeps in a directory, once it is known to hold no file of calls."""
+    for pattern in (ROSTERS, INCOMPLETE, DRAFTS, f"*{SAMPLES_SUFFIX}"):
+        for file in list(directory.glob(pattern)):
+            file.unlink()
     for dropbox in directory.glob(DROPBOXES):
         shutil.rmtree(dropbox)
     (directory / MANIFEST).unlink()
@@ -294,6 +340,9 @@ def copy_into(source: Source, destination: Path) -> None:
     files = source.files()
     for file in files:
         shutil.copyfile(file, destination / f"{file.stem}{SUFFIX}")
+    stack_files.flush_own_samples()
+    for file in source.sample_files():
+        stack_files.copy_samples(file, destination / file.name)
     if is_directory:
         # A process may have listed itself since. The copy lists it only if it has its file.
         listed_now = read_roster(source.path).files

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from perfzone._base.text import counted, list_some
 from perfzone.recording.names import decode
 from perfzone.recording.roster import MANIFEST, Roster
+from perfzone.recording.stack_files import Recorded
 
 if TYPE_CHECKING:
     from perfzone._replay import RawProcess
@@ -26,6 +27,7 @@ class Identity(NamedTuple):
     listed_as: str | None  # its name in the roster, if it added itself to that
     is_intact: bool
     is_closed: bool
+    recorded: Recorded
 
     @staticmethod
     def of(raw: RawProcess) -> Identity:
@@ -41,6 +43,12 @@ class Identity(NamedTuple):
             listed_as=properties.get("listed"),
             is_intact=not raw["damaged"],
             is_closed=raw["closed"],
+            recorded=Recorded(
+                properties.get("host", ""),
+                raw["pid"],
+                properties.get("pid-namespace"),
+                raw["start_ns"],
+            ),
         )
 
 
@@ -118,15 +126,21 @@ def describe_missing(roster: Roster, found: Found) -> Iterator[str]:
         yield f"{path} is damaged or unreadable, so a missing process might not be noticed"
 
 
+def run_of(manifest: Mapping[str, str] | None) -> str | None:
+    """The run that the files should be of. A copy of a window has an id of its own instead."""
+    if not manifest or "window" in manifest:
+        return None
+    return manifest.get("run")
+
+
 def describe_strangers(
     roster: Roster, manifest: Mapping[str, str] | None, found: Found
 ) -> Iterator[str]:
     """`roster` must have been read after the files were, for the same reason."""
     known = {file: each for file, each in found.items() if each}
     runs = {each.run for each in known.values() if each.run is not None}
-    # A copy of a window has a run id of its own, which is not that of its files.
-    if manifest and "run" in manifest and "window" not in manifest:
-        runs.add(manifest["run"])
+    if (run := run_of(manifest)) is not None:
+        runs.add(run)
     if len(runs) > 1:
         yield (
             f"the directory mixes the files of {len(runs)} runs ({_some(sorted(runs))}); give each "

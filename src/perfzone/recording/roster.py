@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 from perfzone.recording.names import decode
 
-# These names are those of native/format/format.h.
+# These names are those of native/format.
 MANIFEST = "perfzone.run"  # a small text file that marks a directory as a recording
 SUFFIX = ".pzr"
+SAMPLES_SUFFIX = ".pzs"
+DRAFTS = "*.pz~"  # of either kind of file, before it is whole
 ROSTERS = "perfzone.*.list"
 INCOMPLETE = "perfzone.incomplete"
 DROPBOXES = ".dropbox-*"

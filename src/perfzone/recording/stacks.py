@@ -2,7 +2,34 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import math
+from collections.abc import Container, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from perfzone.recording.directory import WHOLE_RECORDING, Remark, Source
+from perfzone.recording.names import decode
+from perfzone.recording.process import Process
+from perfzone.recording.sample_runs import find_pieces
+from perfzone.recording.source_files import read_source
+from perfzone.recording.stack_files import (
+    Header,
+    Recorded,
+    describe_damage,
+    describe_unreadable,
+    find_match,
+    flush_own_samples,
+    open_samples,
+)
+from perfzone.recording.stack_sections import (
+    EVERY_THREAD,
+    SPAN,
+    Contents,
+    Records,
+    read_sections,
+)
 
 # What a sample was waiting for, by `enum pz_waiting`. None is running.
 WAITS = (
@@ -19,6 +46,10 @@ WAITS = (
     "await",
     "blocked",
 )
+
+_MAX_DEPTH = 4096  # A deeper stack loses its outermost frames.
+_LAST_NS = 2**62  # later than any sample
+_STATE_FIELDS = "stack", "waiting", "on", "holder_tid", "holder_stack"
 
 
 class Frame(NamedTuple):
@@ -44,3 +75,196 @@ class State(NamedTuple):
     waiting: str | None = None
     on: str | None = None
     holder: Holder | None = None
+
+
+class Stacks:
+    """The samples of one process. Times are on that process's own clock."""
+
+    def __init__(self, header: Header, contents: Contents, window: tuple[int, int]) -> None:
+        self.header = header
+        self.path = header.path
+        self.host = header.host
+        self.pid = header.pid
+        self.start_ns = header.start_ns
+        self.start_wall_ns = header.start_wall_ns
+        self.is_live = header.is_live
+        self.torn = header.status.torn if header.status else None
+        self.refusal = header.note("refusal")
+        self.rate = _parse_rate(header.note("rate"))  # as it was asked for, in samples a second
+        self.command = _command_in(header)
+
+        # Each is a pz_sample_record, whose ids are for `string` and `stack`. They are sorted.
+        self.samples = _within(_in_order(contents.samples), window)
+        self._watched = _watched_within(contents.watched, window)
+        ends_ns = [header.status.end_ns] if header.status else self._watched["to_ns"].tolist()
+        self.end_ns: int = max([self.start_ns, *ends_ns])
+
+        self._strings = contents.strings
+        self._frames = contents.stacks
+        self._thread_names = contents.thread_names
+        self._files = {decode(text.data): text for text in contents.strings if text.stamp}
+        self._known_frames: dict[int, tuple[int, Frame]] = {}
+        self._known_stacks: dict[int, tuple[Frame, ...]] = {}
+        self._known_sources: dict[str, list[str] | None] = {}
+
+    def string(self, number: int) -> str:
+        return decode(self._strings[number].data)
+
+    def thread_name(self, tid: int) -> str:
+        return self.string(self._thread_names.get(int(tid), 0)) or f"Thread {tid}"
+
+    def stack(self, number: int) -> tuple[Frame, ...]:
+        """The frames, outermost first."""
+        number = int(number)
+        if number not in self._known_stacks:
+            frames: list[Frame] = []
+            inner = number
+            while inner and len(frames) < _MAX_DEPTH:
+                inner, frame = self._caller_and_frame(inner)
+                frames.append(frame)
+            self._known_stacks[number] = tuple(reversed(frames))
+        return self._known_stacks[number]
+
+    def state(self, sample: np.void) -> State:
+        return self._state(*(int(sample[name]) for name in _STATE_FIELDS))
+
+    def states(self, samples: Records) -> tuple[list[State], NDArray[np.intp]]:
+        """The distinct states of those samples, and each sample's index among them."""
+        # Sorting one column of integers after another is much quicker than sorting records.
+        kinds = np.zeros(len(samples), np.int64)
+        for name in _STATE_FIELDS:
+            _, examples, kinds = np.unique(
+                kinds << 32 | samples[name], return_index=True, return_inverse=True
+            )
+        numbers: dict[State, int] = {}
+        fields = zip(*(samples[name][examples].tolist() for name in _STATE_FIELDS), strict=True)
+        indices = [numbers.setdefault(self._state(*each), len(numbers)) for each in fields]
+        return list(numbers), np.array(indices, np.intp)[kinds]
+
+    def is_watched(self, tid: ArrayLike, from_ns: ArrayLike, to_ns: ArrayLike) -> NDArray[np.bool_]:
+        """For each span of a thread, whether the sampler covered it and its samples are kept."""
+        columns = (np.asarray(column, np.int64) for column in (tid, from_ns, to_ns))
+        tids, starts_ns, ends_ns = np.broadcast_arrays(*columns)
+        owners = self._watched["tid"]
+        is_shared = owners == EVERY_THREAD
+        is_watched = np.asarray(_contains(self._watched[is_shared], starts_ns, ends_ns))
+        for owner in np.intersect1d(owners[~is_shared], tids):
+            is_own = tids == owner
+            spans = self._watched[is_shared | (owners == owner)]
+            is_watched[is_own] = _contains(spans, starts_ns[is_own], ends_ns[is_own])
+        return is_watched
+
+    def source_lines(self, file: str) -> list[str] | None:
+        """A source file's lines, or None if it is gone or has changed since it was sampled."""
+        if file not in self._known_sources:
+            text = self._files.get(file)
+            lines = read_source(text.data, text.stamp) if text and text.stamp else None
+            self._known_sources[file] = lines
+        return self._known_sources[file]
+
+    def source_line(self, frame: Frame) -> str | None:
+        """The text of a frame's line, with its indentation, or None as for `source_lines`."""
+        if frame.is_native or frame.line is None:
+            return None
+        lines = self.source_lines(frame.file) or []
+        return lines[frame.line - 1] if 0 < frame.line <= len(lines) else None
+
+    def _state(self, stack: int, waiting: int, on: int, tid: int, holder_stack: int) -> State:
+        return State(
+            stack=self.stack(stack),
+            waiting=WAITS[min(waiting, len(WAITS) - 1)],  # A newer kind of wait is "blocked".
+            on=self.string(on) or None,
+            holder=Holder(self.thread_name(tid), self.stack(holder_stack)) if tid else None,
+        )
+
+    def _caller_and_frame(self, number: int) -> tuple[int, Frame]:
+        if number not in self._known_frames:
+            caller, function, file, line, offset = self._frames[number].item()
+            name = self.string(function)
+            is_native = not function or bool(offset)
+            frame = Frame(self.string(file), line or None, name, is_native)
+            self._known_frames[number] = caller, frame
+        return self._known_frames[number]
+
+
+def _parse_rate(text: str | None) -> float | None:
+    try:
+        rate = float(text or "")
+    except ValueError:
+        return None
+    return rate if 0 < rate < math.inf else None
+
+
+def _command_in(header: Header) -> tuple[str, ...]:
+    return tuple(text for key, text in header.notes if key == "argument")
+
+
+def _in_order(samples: Records) -> Records:
+    return samples.take(np.argsort(samples["from_ns"], kind="stable"))
+
+
+def _within(samples: Records, window: tuple[int, int]) -> Records:
+    if window == WHOLE_RECORDING:
+        return samples
+    from_ns, to_ns = (np.int64(min(time_ns, _LAST_NS)) for time_ns in window)
+    starts_ns = samples["from_ns"]
+    samples = samples[(starts_ns <= to_ns) & (starts_ns + samples["span_ns"] >= from_ns)]
+    # Each run has a key of its own, and a span with that key which is the window.
+    keys = np.arange(len(samples))
+    spans = np.full(len(samples), from_ns), np.full(len(samples), to_ns + 1)
+    return _in_order(find_pieces(samples, keys, keys, *spans).samples)
+
+
+def _watched_within(spans: Sequence[tuple[int, int, int]], window: tuple[int, int]) -> Records:
+    """The spans, cut to the window and sorted."""
+    watched = np.array(spans, SPAN)
+    watched["from_ns"] = np.maximum(watched["from_ns"], min(window[0], _LAST_NS))
+    watched["to_ns"] = np.minimum(watched["to_ns"], min(window[1], _LAST_NS))
+    return _in_order(watched[watched["from_ns"] < watched["to_ns"]])
+
+
+def _contains(spans: Records, from_ns: NDArray[Any], to_ns: NDArray[Any]) -> NDArray[np.bool_]:
+    """Whether the union of the sorted spans contains each other span."""
+    if not len(spans):
+        return np.zeros(from_ns.shape, bool)
+    reach_ns = np.maximum.accumulate(spans["to_ns"])
+    has_gap_after = np.append(spans["from_ns"][1:] > reach_ns[:-1], True)
+    starts_ns = spans["from_ns"][np.append(True, has_gap_after[:-1])]
+    at = np.searchsorted(starts_ns, from_ns, "right") - 1
+    is_inside: NDArray[np.bool_] = (at >= 0) & (to_ns <= reach_ns[has_gap_after][at])
+    return is_inside
+
+
+def read_stacks(
+    source: Source, only: Container[tuple[str, int]] | None = None, last_ns: int | None = None
+) -> tuple[list[Stacks], list[str]]:
+    """Each process's samples, in the order in which they began, and warnings of damage.
+
+    `only` has the host and pid of each process to read. With `last_ns`, each file is read only from
+    about that long before its end. What the files' headers show, such as a refusal or a sampler
+    that died, is among the warnings of `read_each`, and is not repeated here.
+    """
+    flush_own_samples()
+    stacks, warnings = [], []
+    for surveyed in source.survey_samples().headers:
+        if only is not None and (surveyed.host, surveyed.pid) not in only:
+            continue
+        try:
+            header, file = open_samples(surveyed.path)
+            with file:
+                is_finished = bool(header.status and header.status.is_closed)
+                contents = read_sections(file, is_finished, last_ns)
+        except (OSError, ValueError, NotImplementedError) as error:
+            warnings.append(describe_unreadable(surveyed.path, error))
+            continue
+        stacks.append(Stacks(header, contents, source.window))
+        if contents.is_damaged and not header.is_damaged:
+            warnings.append(describe_damage(header.path))
+    return stacks, [Remark(warning) for warning in warnings]
+
+
+def stacks_of(stacks: Sequence[Stacks], process: Process) -> Stacks | None:
+    """The samples of the process that recorded a file of calls, if it has any."""
+    namespace = dict(process.notes).get("pid-namespace")
+    recorded = Recorded(process.host, process.pid, namespace, process.start_ns)
+    return find_match(stacks, lambda each: each.header, recorded)
