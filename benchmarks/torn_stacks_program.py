@@ -1,0 +1,147 @@
+"""Programs whose call graphs are known, and whose stacks change as fast as Python can change them.
+
+Run as `torn_stacks_program.py CASE`. Each line that calls names its callees in a comment, from which
+torn_stacks.py learns which stacks are possible.
+"""
+
+import sys
+from collections.abc import Callable, Coroutine, Generator, Iterator
+from typing import Any
+
+
+def leaf_a() -> int:
+    return 1
+
+
+def leaf_b(_: object = None) -> int:
+    return 2
+
+
+def leaf_c() -> int:
+    total = 0
+    for number in range(4):
+        total += number
+    return total
+
+
+def middle_a() -> None:
+    leaf_a()  # calls leaf_a
+    leaf_c()  # calls leaf_c
+
+
+def middle_b() -> None:
+    leaf_b()  # calls leaf_b
+    middle_c()  # calls middle_c
+
+
+def middle_c() -> None:
+    leaf_a()  # calls leaf_a
+
+
+def tiny_calls() -> None:
+    while True:
+        middle_a()  # calls middle_a
+        middle_b()  # calls middle_b
+        leaf_c()  # calls leaf_c
+
+
+class Item:
+    def __init__(self) -> None:
+        leaf_a()  # calls leaf_a
+
+    def __len__(self) -> int:
+        return leaf_c()  # calls leaf_c
+
+
+def through_c() -> None:
+    while True:
+        item = Item()  # calls Item.__init__
+        len(item)  # calls Item.__len__
+        sorted((1, 2, 3), key=leaf_b)  # calls leaf_b
+
+
+def numbers() -> Iterator[int]:
+    for _ in range(20):
+        yield leaf_a()  # calls leaf_a
+
+
+def relay() -> Iterator[int]:
+    yield from numbers()  # calls numbers
+    middle_b()  # calls middle_b
+
+
+def generators() -> None:
+    while True:
+        sum(numbers())  # calls numbers
+        for _ in relay():  # calls relay
+            leaf_b()  # calls leaf_b
+
+
+class Pause:
+    def __await__(self) -> Generator[None, None, None]:
+        yield
+
+
+async def fetch() -> None:
+    middle_a()  # calls middle_a
+    await Pause()  # calls Pause.__await__
+
+
+async def handle() -> None:
+    while True:
+        await fetch()  # calls fetch
+        middle_b()  # calls middle_b
+
+
+def coroutines() -> None:
+    tasks: list[Coroutine[Any, Any, None]] = [handle() for _ in range(50)]
+    while True:
+        for task in tasks:
+            task.send(None)  # calls handle
+
+
+def fail() -> None:
+    raise ValueError
+
+
+def pass_failure_on() -> None:
+    fail()  # calls fail
+
+
+def exceptions() -> None:
+    while True:
+        try:
+            pass_failure_on()  # calls pass_failure_on
+        except ValueError:
+            leaf_c()  # calls leaf_c
+        middle_a()  # calls middle_a
+
+
+def descend(depth: int) -> None:
+    if depth:
+        descend(depth - 1)  # calls descend
+    else:
+        leaf_c()  # calls leaf_c
+
+
+def recursion() -> None:
+    while True:
+        descend(400)  # calls descend
+        middle_b()  # calls middle_b
+
+
+def hot_loop() -> None:
+    total = 0
+    while True:
+        total += 1
+        total %= 1000
+
+
+CASES: dict[str, Callable[[], None]] = {
+    case.__name__: case
+    for case in (tiny_calls, through_c, generators, coroutines, exceptions, recursion, hot_loop)
+}
+
+if __name__ == "__main__":
+    print(__import__("_perfzone_stacks").enrol(False), flush=True)
+    CASES[sys.argv[1]]()  # calls any
