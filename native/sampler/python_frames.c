@@ -46,6 +46,7 @@ bool pz_view_frame(struct pz_python *python, uint64_t address, const uint8_t *by
     *view = (struct pz_frame_view){
         .address = address,
         .previous = pz_word_at(frame, at->frame.previous),
+        .instruction_address = pz_word_at(frame, at->frame.instruction),
         .is_resumable = owner == layout->owned_by_generator,
     };
     if (view->is_resumable)

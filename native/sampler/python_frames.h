@@ -12,6 +12,7 @@ struct pz_frame_view {
     uint64_t address, previous;
     struct pz_code *code; /* NULL in a frame that the interpreter adds where C calls Python */
     int32_t instruction;
+    uint64_t instruction_address;
     bool is_resumable;
     int8_t state; /* of its generator */
 };

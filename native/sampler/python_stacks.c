@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <sys/uio.h>
 
 #include "sampler/memory.h"
 #include "sampler/python_frames.h"
@@ -150,6 +151,26 @@ static bool are_same(const struct pz_vector *frames, const struct pz_vector *oth
     return true;
 }
 
+static void note_running_frame(const struct pz_python *python,
+                               const struct pz_python_thread *thread, const struct pz_chain *chain,
+                               struct pz_python_stack *out)
+{
+    if (chain->count == 0 || chain->lacks_inner)
+        return;
+    out->c_stack = thread->cframe;
+    for (size_t i = 0; i < chain->count && !python->layout.has_cframes && !out->c_stack; i++) {
+        if (!chain->frames[i].code)
+            out->c_stack = chain->frames[i].address;
+    }
+    const struct pz_frame_view *running = &chain->frames[0];
+    if (running->code) {
+        out->running.thread = thread->state;
+        out->running.frame = running->address;
+        out->running.code = running->code->address;
+        out->running.instruction = running->instruction_address;
+    }
+}
+
 bool pz_python_read_stack(struct pz_python *python, pid_t tid, struct pz_python_stack *out)
 {
     *out = (struct pz_python_stack){.at_ns = pz_system_monotonic_ns()};
@@ -181,7 +202,33 @@ bool pz_python_read_stack(struct pz_python *python, pid_t tid, struct pz_python_
     out->depth = frames.count;
     out->is_cut_short = chain->lacks_inner;
     out->is_unmoved = !chain->lacks_inner && are_same(&frames, &python->spare_frames);
+    note_running_frame(python, thread, chain, out);
     return true;
+}
+
+bool pz_python_is_unmoved(const struct pz_python *python, const struct pz_python_stack *stack)
+{
+    const struct pz_python_offsets *at = &python->layout.offsets;
+    uint64_t addresses[] = {
+        stack->running.frame + at->frame.instruction,
+        stack->running.frame + at->frame.code,
+        stack->running.thread + at->thread.frame,
+        stack->c_stack + at->cframe.frame,
+    };
+    uint64_t words[pz_length(addresses)];
+    struct iovec remote[pz_length(addresses)];
+    size_t count = python->layout.has_cframes ? 4 : 3;
+    for (size_t i = 0; i < count; i++)
+        remote[i] = (struct iovec){(void *)(uintptr_t)addresses[i], sizeof *words};
+    struct iovec local = {words, count * sizeof *words};
+    if (!stack->running.frame ||
+        process_vm_readv(python->pid, &local, 1, remote, count, 0) != (ssize_t)local.iov_len)
+        return false;
+    if (python->layout.has_cframes && words[2] != stack->c_stack)
+        return false;
+    return words[0] == stack->running.instruction &&
+           (words[1] & ~python->layout.reference_flags) == stack->running.code &&
+           words[count - 1] == stack->running.frame;
 }
 
 typedef struct pz_chain *chain_reader(struct pz_python *python, uint64_t frame);

@@ -37,6 +37,14 @@ struct pz_python_stack {
 
     bool is_unmoved;   /* Every frame is at the instruction at which the last read found it. */
     bool is_cut_short; /* Inner frames came or went during the read, and are left out. */
+
+    /* An address in the C frame of the innermost evaluation loop, or 0. */
+    uint64_t c_stack;
+
+    /* This is for pz_python_is_unmoved(). `frame` is 0 if the running frame is not known. */
+    struct {
+        uint64_t thread, frame, code, instruction;
+    } running;
 };
 
 /* `layout` is the address that the process gave as it enrolled. If its stacks cannot be read, this
@@ -51,6 +59,10 @@ bool pz_python_has_thread(const struct pz_python *python, pid_t tid);
 
 /* Returns false if the stack was torn, so that no part of it can be trusted. */
 bool pz_python_read_stack(struct pz_python *python, pid_t tid, struct pz_python_stack *out);
+
+/* Whether the thread is now in the same frame, and at the same instruction, as when the stack was
+ * read. This makes one system call and changes nothing. */
+bool pz_python_is_unmoved(const struct pz_python *python, const struct pz_python_stack *stack);
 
 /* The rest is for stacks that are on no thread. Each function adds frames below `caller`, which may
  * be 0, and returns the longer stack. It returns 0 if it does not find what it expects. */
