@@ -337,12 +337,16 @@ static void write_thread(struct pz_process *process, const struct pz_sampled_thr
         .weight_ns = tick->weight_ns,
         .tid = (uint32_t)thread->own_tid,
         .stack = thread->stack,
-        .on = pz_samples_string(process->file, thread->wait.on, strlen(thread->wait.on)),
         .displaced_ns = thread->is_displaced ? pz_schedule_tick_cost_ns() : 0,
         .waiting = (uint8_t)thread->wait.waiting,
     };
     if (thread->wait.waiting == PZ_WAITING_LOCK && thread->wait.futex_address)
         add_holder(process, thread, &sample);
+    else
+        sample.waiting =
+            (uint8_t)pz_refine_wait(process->readers.python, thread->own_tid, thread->wait.waiting);
+    if (sample.waiting == thread->wait.waiting)
+        sample.on = pz_samples_string(process->file, thread->wait.on, strlen(thread->wait.on));
     bool is_unchanged = thread->sighting == PZ_UNCHANGED;
     if (process->tasks)
         pz_tasks_running(process->tasks, &sample, is_unchanged ? NULL : &thread->python);

@@ -6,24 +6,6 @@
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 #define WEAK __attribute__((weak))
 
-WEAK struct pz_python *pz_python_open(pid_t pid, uint64_t layout, struct pz_samples_file *file,
-                                      const char **reason)
-{
-    *reason = "this build cannot read Python's stacks";
-    return NULL;
-}
-WEAK void pz_python_close(struct pz_python *python) {}
-WEAK void pz_python_refresh_threads(struct pz_python *python) {}
-WEAK bool pz_python_has_thread(const struct pz_python *python, pid_t tid) { return false; }
-WEAK bool pz_python_read_stack(struct pz_python *python, pid_t tid, struct pz_python_stack *out)
-{
-    return false;
-}
-WEAK struct pz_futex_wait pz_examine_futex(pid_t pid, struct pz_python *python, pid_t waiter_tid,
-                                           uint64_t futex_address)
-{
-    return (struct pz_futex_wait){.waiting = PZ_WAITING_LOCK};
-}
 WEAK struct pz_native *pz_native_open(pid_t pid, struct pz_samples_file *file) { return NULL; }
 WEAK pz_stack_id pz_native_stack(struct pz_native *native, const struct pz_native_request *request)
 {

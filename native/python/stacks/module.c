@@ -2,13 +2,9 @@
  * outside the package, so that a program with no zones need not load perfzone. */
 #include <Python.h>
 
+#include "python/stacks/layout.h"
 #include "support/enrolment.h"
 #include "support/text.h"
-#if __has_include("python/stacks/layout.h")
-#include "python/stacks/layout.h"
-#else
-#define pz_describe_python() NULL
-#endif
 
 enum { CHECK_TIMEOUT_MS = 1000, FLUSH_TIMEOUT_MS = 2000 };
 
@@ -55,7 +51,7 @@ static PyObject *enrol(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)
             pz_enrol_permit();
         pz_enrol_python(pz_describe_python());
     }
-    Py_RETURN_NONE;
+    return PyLong_FromVoidPtr((void *)pz_describe_python());
 }
 
 static PyObject *flush(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
