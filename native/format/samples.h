@@ -18,7 +18,8 @@ static inline uint64_t pz_samples_share(uint64_t max_bytes) { return max_bytes /
 #define PZ_NOTE_RATE "rate"         /* the samples a second that were asked for */
 #define PZ_NOTE_THREAD "thread-"    /* and a tid: that thread's name */
 #define PZ_NOTE_REFUSAL "refusal"   /* a sentence on why there are no samples, with the fix */
-#define PZ_NOTE_WARNING "warning"   /* and any suffix: a sentence for the report */
+#define PZ_NOTE_NATIVE "native"   /* a sentence on why native frames are missing, or only leaves */
+#define PZ_NOTE_WARNING "warning" /* and any suffix: a sentence for the report */
 
 /* Each of the next three structures ends with the checksum of its other words. */
 struct pz_samples_identity {
@@ -34,7 +35,7 @@ struct pz_samples_identity {
 };
 
 struct pz_samples_status {
-    int64_t end_ns;
+    int64_t end_ns;   /* when the process was last seen */
     uint64_t bytes;   /* that the file should have */
     uint64_t taken;   /* how many samples were taken, whether or not they are still in the file */
     uint64_t torn;    /* how many more were not, as the stack changed while it was read */

@@ -29,6 +29,7 @@ struct pz_samples_file {
     struct pz_store store;
     struct pz_encoder encoder;
     struct pz_runs runs;
+    bool must_end_runs;
     struct pz_bytes section;
 
     struct pz_vector notes; /* pointers to KEY=VALUE */
@@ -86,6 +87,7 @@ struct pz_samples_file *pz_samples_open(const struct pz_sampled_process *process
         return NULL;
     struct pz_store *store = &file->store;
     store->header.identity = identify(process);
+    store->header.status.end_ns = process->start_ns;
     store->pid = process->pid;
     store->max_bytes = pz_samples_share(process->max_bytes);
     pz_set_text(store->directory, "%s", process->directory);
@@ -165,7 +167,9 @@ const char *pz_samples_text(const struct pz_samples_file *file, pz_string_id id)
 void pz_samples_add(struct pz_samples_file *file, const struct pz_sample_record *sample,
                     bool is_unchanged)
 {
-    file->store.header.status.taken++;
+    struct pz_samples_status *status = &file->store.header.status;
+    status->taken++;
+    status->end_ns = pz_max(status->end_ns, (int64_t)sample->from_ns);
     pz_runs_add(&file->runs, &file->encoder, sample, is_unchanged);
 }
 
@@ -291,7 +295,7 @@ static void write_out(struct pz_samples_file *file, int64_t now_ns, bool is_whol
         pz_runs_end_all(&file->runs, &file->encoder);
     else
         complete_ns = pz_runs_end_due(&file->runs, &file->encoder, now_ns);
-    file->flushed_ns = file->store.header.status.end_ns = now_ns;
+    file->flushed_ns = now_ns;
     if (file->has_new_notes)
         lay_out_notes(file);
 
@@ -309,20 +313,25 @@ static void write_out(struct pz_samples_file *file, int64_t now_ns, bool is_whol
 
 void pz_samples_flush(struct pz_samples_file *file, int64_t now_ns)
 {
+    now_ns = pz_max(now_ns, file->flushed_ns);
     struct pz_store *store = &file->store;
     if (pz_store_notice_removal(store))
         drop_generation(file, now_ns);
     pz_store_poll(store);
+    store->header.status.end_ns = pz_max(store->header.status.end_ns, now_ns);
 
     uint32_t generation = file->encoder.generation;
     bool must_shrink = pz_store_is_nearly_full(store);
     bool ends_generation = must_shrink || pz_encoder_bytes(&file->encoder) > MAX_GENERATION_BYTES;
-    write_out(file, now_ns, ends_generation);
+    write_out(file, now_ns, ends_generation || file->must_end_runs);
+    file->must_end_runs = false;
     if (ends_generation)
         drop_generation(file, now_ns);
     if (must_shrink)
         pz_store_begin_shrinking(store, generation);
 }
+
+void pz_samples_end_runs(struct pz_samples_file *file) { file->must_end_runs = true; }
 
 void pz_samples_skip(struct pz_samples_file *file, int64_t now_ns)
 {
@@ -336,7 +345,7 @@ void pz_samples_close(struct pz_samples_file *file, int64_t now_ns)
     if (pz_store_notice_removal(&file->store))
         drop_generation(file, now_ns);
     pz_store_stop_shrinking(&file->store);
-    write_out(file, now_ns, true);
+    write_out(file, pz_max(now_ns, file->flushed_ns), true);
     file->store.header.status.is_closed = true;
     pz_store_update(&file->store);
     pz_store_close(&file->store);

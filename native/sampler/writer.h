@@ -68,11 +68,15 @@ void pz_samples_count_torn(struct pz_samples_file *file);
  * about every 100 ms, between ticks. The size limit is kept by another thread. */
 void pz_samples_flush(struct pz_samples_file *file, int64_t now_ns);
 
+/* Makes the next flush write every sample, which it otherwise does not for a run that goes on. */
+void pz_samples_end_runs(struct pz_samples_file *file);
+
 /* Says that the process was not watched between the last flush and `now_ns`, as when its recording
  * was switched off. */
 void pz_samples_skip(struct pz_samples_file *file, int64_t now_ns);
 
-/* Flushes, marks the file as complete and frees it. */
+/* Flushes, marks the file as complete and frees it. No tick has been missed up to `now_ns`, though
+ * the process may have ended or called exec before then. */
 void pz_samples_close(struct pz_samples_file *file, int64_t now_ns);
 
 #endif

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "record/storage/directory.h"
+#include "support/enrolment.h"
 #include "support/launcher.h"
 #include "support/seats.h"
 #include "support/text.h"
@@ -38,10 +39,13 @@ bool pz_attempt_claim(struct pz_settings *settings, struct pz_error *error)
                 return pz_refuse(error, ENAMETOOLONG, "the recording's path is too long");
         }
         if (pz_directory_claim(directory, settings->run_id.text, error)) {
-            if (!needs_seat(settings) || pz_take_seat(directory))
-                return true;
-        } else if (error->number != EEXIST || (attempt == 1 && !is_requeued())) {
-            return false;
+            if (needs_seat(settings) && !pz_take_seat(directory))
+                continue;
+            if (attempt > 1)
+                pz_enrol_attempt(attempt);
+            return true;
         }
+        if (error->number != EEXIST || (attempt == 1 && !is_requeued()))
+            return false;
     }
 }

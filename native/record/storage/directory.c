@@ -12,6 +12,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "format/samples.h"
 #include "record/base/settings.h"
 #include "record/storage/ticket.h"
 #include "support/seats.h"
@@ -60,7 +61,7 @@ static enum contents classify(const char *name)
     for (size_t at = 0; at < pz_length(prefixes); at++)
         if (pz_skip_prefix(name, prefixes[at]))
             return RECORDERS_FILES;
-    if (pz_is_process_file(name) || strstr(name, ".pz~"))
+    if (pz_is_process_file(name) || strstr(name, PZ_SAMPLES_SUFFIX) || strstr(name, ".pz~"))
         return RECORDERS_FILES;
     return OTHER_FILES;
 }

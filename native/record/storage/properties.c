@@ -6,11 +6,13 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "record/base/clock.h"
 #include "record/base/text.h"
 #include "record/storage/definitions.h"
+#include "support/enrolment.h"
 #include "support/launcher.h"
 #include "support/machine.h"
 #include "support/secrets.h"
@@ -38,6 +40,18 @@ static void define_rank(void)
         return;
     pz_set_text(scratch.value, "%" PRId64 " %" PRId64, launcher.rank, launcher.ranks);
     pz_define_property("rank", pz_text_of(scratch.value));
+}
+
+/* Processes in different containers may have the same host and pid. This tells which file of stack
+ * samples is whose. */
+static void define_pid_namespace(void)
+{
+    const char *sampler = secure_getenv(PZ_SAMPLER_VARIABLE);
+    struct stat status;
+    if (!sampler || !*sampler || stat("/proc/self/ns/pid", &status))
+        return;
+    pz_set_text(scratch.value, "%" PRIu64, (uint64_t)status.st_ino);
+    pz_define_property("pid-namespace", pz_text_of(scratch.value));
 }
 
 static void define_command(void)
@@ -68,6 +82,7 @@ void pz_define_process(const struct pz_settings *settings)
     pz_define_property("python", pz_text_of(machine.python));
 
     define_rank();
+    define_pid_namespace();
     pz_settings_note_properties(settings, pz_define_property);
     define_command();
 }

@@ -2,8 +2,10 @@
 #include "record/storage/space.h"
 
 #include "format/checksum.h"
+#include "format/samples.h"
 #include "record/storage/file.h"
 #include "replay/snapshot.h"
+#include "support/enrolment.h"
 
 enum {
     PART_WORDS = PZ_BLOCK_WORDS - PZ_HEADER_WORDS, /* what one block holds of a snapshot */
@@ -28,7 +30,7 @@ struct queue {
 /* Guarded by the lock, and cleared with each file. A block goes from `copies` to `aggregated`, and
  * to `free` once a snapshot has been written that covers it. */
 static struct {
-    uint64_t max_blocks;
+    uint64_t max_bytes, max_blocks;
     struct queue copies, aggregated, free;
     struct queue snapshot; /* the blocks of the newest snapshot */
     uint64_t copies_made, copies_aggregated, snapshots_made;
@@ -172,11 +174,26 @@ static void make_room(void)
         write_snapshot();
 }
 
+/* One block's worth is left for the manifest and the directory. */
+static uint64_t blocks_within(uint64_t bytes) { return bytes / PZ_BLOCK_BYTES - 1; }
+
 void pz_space_open(uint64_t max_bytes)
 {
-    /* One block's worth is left for the manifest and the directory. */
-    space.max_blocks = max_bytes / PZ_BLOCK_BYTES - 1;
+    space.max_bytes = max_bytes;
+    space.max_blocks = blocks_within(max_bytes);
     space.reserved_blocks = space.max_blocks / FIRST_RESERVE_DIVISOR + 1;
+    const char *sampler = secure_getenv(PZ_SAMPLER_VARIABLE);
+    if (sampler && *sampler)
+        pz_space_leave_room_for_samples();
+}
+
+void pz_space_leave_room_for_samples(void)
+{
+    if (!pz_file_is_open())
+        return;
+    uint64_t wanted = blocks_within(space.max_bytes - pz_samples_share(space.max_bytes));
+    uint64_t needed = pz_file_blocks() + space.reserved_blocks;
+    space.max_blocks = pz_min(space.max_blocks, pz_max(wanted, needed));
 }
 
 void pz_space_close(void)

@@ -18,6 +18,9 @@
 void pz_space_open(uint64_t max_bytes);
 void pz_space_close(void);
 
+/* Gives the stack samples their share of the limit, as far as the file has not already taken it. */
+void pz_space_leave_room_for_samples(void);
+
 /* Passes a definition that has just been written on to the replay. */
 void pz_space_define(const uint64_t *record);
 

@@ -90,6 +90,7 @@ class Stacks:
         self.is_live = header.is_live
         self.torn = header.status.torn if header.status else None
         self.refusal = header.note("refusal")
+        self.native_note = header.note("native")  # why native frames are missing, or only leaves
         self.rate = _parse_rate(header.note("rate"))  # as it was asked for, in samples a second
         self.command = _command_in(header)
 
