@@ -1,7 +1,6 @@
 """Each kind of wait is named rightly, for a real thread that is held in it."""
 
 import contextlib
-
 import os
 import signal
 import subprocess
@@ -96,7 +95,7 @@ CASES = {
     "pipe": [
         "expect(); os.read(os.pipe()[0], 1)",
         "expect(); os.write(os.pipe()[1], bytes(1 << 24))",
-        "os.mkfifo('f'); fd = os.open('f', os.O_RDWR); expect(os.path.abspath('f')); os.read(fd, 1)",
+        "os.mkfifo('f'); expect(os.path.abspath('f')); os.read(os.open('f', os.O_RDWR), 1)",
     ],
     "file": [
         LOCKED + "fcntl.flock(first, fcntl.LOCK_EX); expect(os.path.abspath('f')); "
