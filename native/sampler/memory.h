@@ -10,4 +10,7 @@
 /* Returns false, with errno set, unless it has read all the bytes. */
 bool pz_read_memory(pid_t pid, uint64_t address, void *into, size_t bytes);
 
+/* Reads as far as the memory is mapped, and returns how many bytes that was. */
+size_t pz_read_mapped_memory(pid_t pid, uint64_t address, void *into, size_t bytes);
+
 #endif
