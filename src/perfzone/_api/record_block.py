@@ -9,12 +9,12 @@ import weakref
 from collections.abc import Iterator
 from pathlib import Path
 
-import _perfzone_stacks
 from perfzone import _marks
 from perfzone._api.reading import Recording
 from perfzone.recording.attempts import attempt_directory
 from perfzone.recording.directory import Source, copy_into, mark_over
 from perfzone.recording.frames import History
+from perfzone.recording.stack_files import flush_own_samples
 from perfzone.session import lifecycle, sampler, workers
 from perfzone.session.options import Options
 
@@ -142,7 +142,7 @@ def _view(running: tuple[bytes, bytes], path: str | None, options: Options) -> I
     finally:
         source.to_ns = _marks.now_ns()
         if destination:
-            _perfzone_stacks.flush()
+            flush_own_samples()
             copy_into(source, destination)
 
 

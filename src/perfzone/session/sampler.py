@@ -7,7 +7,6 @@ import signal
 import sys
 import time
 
-import _perfzone_stacks
 from perfzone import _marks, _replay
 from perfzone.session.options import Options
 
@@ -53,6 +52,12 @@ class Sampler:
 
         Unless `is_child`, it is left to init, so that the caller's wait() never sees it.
         """
+        # A recording without samples must not need this, as it is outside the package.
+        try:
+            import _perfzone_stacks
+        except ImportError as error:
+            raise OSError(errno.ENOENT, f"{error}; install perfzone again") from None
+        self._extension = _perfzone_stacks
         arguments = [
             os.path.abspath(options.output),
             options.run_id,
@@ -76,17 +81,20 @@ class Sampler:
         Returns minus the signal that has killed it, or else 0.
         """
         os.kill(self._pid, signal.SIGCONT)
-        if self._ask(_perfzone_stacks.FINISH) == errno.EBUSY:
+        if self._ask(self._extension.FINISH) == errno.EBUSY:
             return 0
         return min(_reap(self._pid, patience_seconds=1), 0)
 
     def stop(self) -> None:
         """Have it write out its samples and end."""
-        if self._ask(_perfzone_stacks.STOP) is not None:
+        if self._ask(self._extension.STOP) is not None:
             _reap(self._pid)  # It is our child after all, if we are init or a subreaper.
 
+    def flush(self) -> None:
+        self._extension.flush()
+
     def _ask(self, request: int) -> int | None:
-        return _perfzone_stacks.ask(self.name, request, _PATIENCE_SECONDS * 1000)
+        return self._extension.ask(self.name, request, _PATIENCE_SECONDS * 1000)
 
 
 def _spawn(command: list[str]) -> tuple[int, str]:
