@@ -5,9 +5,8 @@ STOP: int
 
 # These three go by _PERFZONE_SAMPLER, and do nothing without it.
 def enrol_at_start() -> None: ...  # before any of the program has run
-def enrol() -> None: ...  # later; it may wait for the sampler, for a second at most
+def enrol() -> int: ...  # later, perhaps waiting a second; it gives the layout's address
 def flush() -> None: ...  # It waits for two seconds at most.
-def describe() -> int: ...  # the address of the layout that enrolling sends
 
 # The answer is 0 or an errno, or None if there is none in time.
 def ask(sampler: str, request: int, timeout_ms: int, /) -> int | None: ...

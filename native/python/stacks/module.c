@@ -51,11 +51,6 @@ static PyObject *enrol(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)
             pz_enrol_permit();
         pz_enrol_python(pz_describe_python());
     }
-    Py_RETURN_NONE;
-}
-
-static PyObject *describe(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
-{
     return PyLong_FromVoidPtr((void *)pz_describe_python());
 }
 
@@ -80,7 +75,6 @@ static PyObject *ask(PyObject *Py_UNUSED(module), PyObject *arguments)
 static PyMethodDef functions[] = {
     {"enrol_at_start", enrol_at_start, METH_NOARGS, NULL},
     {"enrol", enrol, METH_NOARGS, NULL},
-    {"describe", describe, METH_NOARGS, NULL},
     {"flush", flush, METH_NOARGS, NULL},
     {"ask", ask, METH_VARARGS, NULL},
     {0},

@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#include "record/base/lock.h"
+#include "record/storage/space.h"
 #include "support/enrolment.h"
 
 /* The address of each of these weak symbols is NULL in a process that lacks it. */
@@ -41,8 +43,13 @@ void pz_sampling_load(void)
 void pz_private_refresh_sampler(void)
 {
     read_variable();
+    if (!pz_private_is_sampled())
+        return;
     if (pz_load(&task_table))
         pz_enrol();
+    pz_lock();
+    pz_space_leave_room_for_samples();
+    pz_unlock();
 }
 
 bool pz_private_is_sampled(void) { return pz_load(&is_sampled); }

@@ -52,7 +52,6 @@ def _start_sampler_if_asked(options: Options) -> None:
     """With PERFZONE_STACKS and no command, the first Python to import perfzone starts one."""
     if options.sampler or not options.stacks.is_asked_for or "_PERFZONE_REPORTED" in os.environ:
         return
-    import _perfzone_stacks
     from perfzone.session import sampler
 
     try:
@@ -64,15 +63,17 @@ def _start_sampler_if_asked(options: Options) -> None:
         return
     if started:
         use_sampler(started.name)
-        atexit.register(_perfzone_stacks.flush)
+        atexit.register(started.flush)
 
 
 def use_sampler(name: str) -> None:
     """Enrol this process, and those that it starts, with that sampler. "" names none."""
     _export({DECLARED["sampler"].variable: name})
     if name:
-        import _perfzone_stacks
-
+        try:
+            import _perfzone_stacks
+        except ImportError:
+            return  # This Python has the package alone, and its zones must go on.
         _perfzone_stacks.enrol()
     _marks.refresh_sampler()
 

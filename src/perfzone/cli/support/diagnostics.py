@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import mmap
 import os
 import platform
@@ -20,6 +21,7 @@ from perfzone._base.text import duration
 from perfzone.analysis.model import Profile
 from perfzone.counting import libpfm
 from perfzone.counting.catalogue import problem_of
+from perfzone.recording.stack_files import has_stacks
 
 if TYPE_CHECKING:
     from perfzone._meters import RawPlan
@@ -30,6 +32,7 @@ _SLEEPS = 20
 _COMPUTE_NS = 20_000_000
 _SPIN_ROUNDS = 1_000_000
 _SELF_TEST_TRIES = 5
+_SAMPLE_SECONDS = 10
 
 _ENOUGH_DESCRIPTORS = 1024
 _MORE_THAN_ANY_PMU_FITS = 20
@@ -100,6 +103,7 @@ def examine() -> Iterator[Finding]:
     yield from _checked("PMU", lambda: _pmu(pmu_plan))
     yield from _checked("vendor names", lambda: [_vendor_names()])
     yield from _checked("tracepoints", lambda: [_tracepoints(perf_refusal)])
+    yield from _checked("stacks", lambda: [_stacks()])
     yield from _checked("recording", lambda: _test_recordings(has_pmu))
 
 
@@ -211,6 +215,22 @@ def _tracepoints(perf_refusal: str | None) -> Finding:
     except LookupError:
         problem = "this kernel has none"
     return _ok_unless("tracepoints", "listed in tracefs", problem)
+
+
+def _stacks() -> Finding:
+    """Have a real sampler read this process, until it has a sample or says why it cannot."""
+    complaint = io.StringIO()
+    deadline = time.monotonic() + _SAMPLE_SECONDS
+    with contextlib.redirect_stderr(complaint), perfzone.record(stacks=True) as recording:
+        while not complaint.getvalue() and time.monotonic() < deadline:
+            time.sleep(0.01)
+            if has_stacks(recording._source):
+                return Finding("stacks", "ok", "the sampler has read this process's stack")
+            for header in recording._source.survey_samples().headers:
+                complaint.write(header.note("refusal") or "")
+    problem = complaint.getvalue().strip().removeprefix("perfzone: ")
+    silence = f"no sample came in {_SAMPLE_SECONDS} s; a seccomp filter may have killed the sampler"
+    return Finding("stacks", "limited", problem or silence)
 
 
 def _record(events: str, work: Callable[[], None]) -> Profile:
