@@ -21,6 +21,7 @@ for way in syscall register; do
     unset PERFZONE_READ
 done
 record chosen ipc ./loops 1000
+record interrupted ipc env PERFZONE_READ=syscall ./interrupted
 
 record multiplexed-c "$twelve" ./loops 100000000
 record multiplexed-python "$twelve" python3 loops.py 100000000

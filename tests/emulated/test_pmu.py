@@ -1,5 +1,6 @@
 """The real arm64 driver on QEMU's PMU, whose instruction counts are exact. Run `make test-pmu`."""
 
+import collections
 import importlib.metadata
 import json
 import shutil
@@ -39,8 +40,8 @@ def out(tmp_path_factory):
         copy_distribution(name, task)
     library = [f"-L{task}/perfzone/lib", "-Wl,-rpath,$ORIGIN/perfzone/lib", "-lperfzone"]
     compiler = ["aarch64-linux-gnu-gcc", "-O2", f"-I{task}/perfzone/include"]
-    run([*compiler, HERE / "loops.c", *library, "-o", task / "loops"])
-    run([*compiler, HERE / "short_calls.c", *library, "-o", task / "short_calls"])
+    for program in "loops", "short_calls", "interrupted":
+        run([*compiler, HERE / f"{program}.c", *library, "-o", task / program])
     run([*compiler, ROOT / "tests/support/marked_regions.c", *library, "-o", task / "marked"])
     run([*compiler, ROOT / "tests/support/marker_tracer.c", "-o", task / "tracer"])
     task.chmod(0o755)
@@ -85,6 +86,16 @@ def test_counters_and_bench_do_too(out, way):
     assert found["bench"][1] - found["bench"][0] == pytest.approx(2 * (10**5 - 10), abs=200)
     assert found["bench"][0] < 1000 < min(excess)
     assert found["on_cpu"] == [pytest.approx(2 * 10**6, rel=0.01), "exact"]
+
+
+def test_a_switch_just_before_a_call_adds_nothing_to_its_count(out):
+    """A probe is made again only once, so two switches in a row may still show."""
+    rec = pz.load(out / "interrupted")
+    assert rec.report().as_dict()["processes"][0]["sources"]["instructions"] == ["perf read"]
+    calls = rows(rec, "call")
+    assert sum(call["context-switches"] for call in calls) > 20
+    counts = collections.Counter(call["instructions"] for call in calls)
+    assert max(counts.values()) >= len(calls) - 10
 
 
 def test_the_trial_prefers_registers(out):

@@ -95,7 +95,8 @@ static PZ_NOINLINE void discount_faults_and_events(struct pz_thread *thread, uin
     pz_force_slow_path(thread);
 }
 
-/* The events have been read, but something has happened since that needs the slow path. */
+/* The events have been read, but something has happened since that needs the slow path. The whole
+ * probe is then made again, or the call's counts would include that path's instructions. */
 static PZ_NOINLINE int64_t finish_entry_slowly(struct pz_thread *thread)
 {
     if (pz_counters_moved(&thread->fast.counters, PZ_RING_FAULTS))
@@ -104,7 +105,11 @@ static PZ_NOINLINE int64_t finish_entry_slowly(struct pz_thread *thread)
         pz_counting_explain(thread);
     bool switched = pz_counters_moved(&thread->fast.counters, PZ_RING_SWITCHES);
     int64_t now_ns = pz_slow_entry_probe(thread);
-    if (!switched || !now_ns)
+    if (!now_ns)
+        return 0;
+    if (pz_may_retry_probe(thread->fast.reader, thread->fast.last_probe_ns))
+        return pz_counted_entry_probe(thread);
+    if (!switched)
         return now_ns;
     /* What was counted around the switch came before the call, so the events are read again. */
     pz_count_events(thread, now_ns, true);
