@@ -92,14 +92,6 @@ static bool knows_cpu_time(const struct pz_focus *focus, const struct pz_replaye
     return !pz_is_queue(thread->index) && focus->summary.catalog->off_cpu_events & ~thread->missing;
 }
 
-/* The part of `ns` that was not blocked, if the stretch was blocked evenly throughout. */
-static uint64_t runnable_part(const struct stretch *stretch, uint64_t ns)
-{
-    uint64_t length_ns = stretch->to_ns - stretch->from_ns;
-    uint64_t blocked_ns = pz_sub_or_zero(stretch->off_cpu_ns, stretch->preempted_ns);
-    return (uint64_t)((__uint128_t)ns * pz_sub_or_zero(length_ns, blocked_ns) / length_ns);
-}
-
 /* Adds a stretch to each watch that it overlaps. */
 static bool add_overlaps(struct pz_focus *focus, const struct pz_replayed_thread *thread,
                          const struct stretch *stretch)
@@ -118,11 +110,6 @@ static bool add_overlaps(struct pz_focus *focus, const struct pz_replayed_thread
         if (!overlap)
             return false;
         overlap->ns += ns;
-        if (to_ns <= watch->to_ns)
-            overlap->ended_ns += ns;
-        if (to_ns != UINT64_MAX && knows_cpu_time(focus, thread))
-            overlap->runnable_ns += runnable_part(stretch, ns);
-        overlap->last_end_ns = pz_max(overlap->last_end_ns, to_ns);
     }
     return true;
 }

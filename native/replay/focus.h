@@ -34,9 +34,6 @@ struct pz_watch {
 struct pz_overlap {
     uint64_t watch, thread, zone;
     uint64_t ns;
-    uint64_t ended_ns;    /* the part in stretches that were over before the watch was */
-    uint64_t runnable_ns; /* the part in which the thread is known to have had or wanted a CPU */
-    uint64_t last_end_ns; /* when the last of the stretches ended, which may be after the watch */
 };
 
 /* What the thread did from begin to end of each of a node's calls, be they running or not. */

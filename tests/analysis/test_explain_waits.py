@@ -2,16 +2,14 @@
 
 import handmade
 import pytest
-from explaining import OFF_CPU, PREEMPTED, SWITCHES, US, causes, found, is_slow, steps
+from explaining import OFF_CPU, PREEMPTED, US, causes, found, is_slow, steps
 from helpers import recorded
 
-BLOCKED, OTHER_THREAD = ("blocked", "blocked"), ("thread", "other")
+BLOCKED = ("blocked", "blocked")
 UNWATCHED = 15  # the kind of record that says that a call's steps will not be seen
 
 
-def beside_a_thread(
-    other_us, off_cpu=(), *, wait_us=9000, usual_wait_us=0, switches=1, name="other"
-):
+def beside_a_thread(other_us, off_cpu):
     """Each slow call waits, while another thread is in a zone that begins with that wait.
 
     All the time of that zone is counted in the events of `off_cpu`.
@@ -21,80 +19,46 @@ def beside_a_thread(
 
     def body(step, index, _):
         if is_slow(index):
-            second.begin(name, step.now)
+            second.begin("other", step.now)
             for event in off_cpu:
                 second.count(event, other_us * US)
             second.end(step.now + other_us * US)
-            step.wait(wait_us)
-            step.thread.count(SWITCHES, switches - 1)
-        elif usual_wait_us:
-            step.wait(usual_wait_us)
+            step.wait(9000)
 
     return steps(body, file=file)
 
 
+def meanwhile(recording):
+    return [sentence for sentence in found(recording)["verdict"] if "Meanwhile" in sentence]
+
+
 @pytest.mark.parametrize("off_cpu", [[OFF_CPU], []], ids=["sleeps", "computes"])
-@pytest.mark.parametrize(
-    ("other_us", "expected"),
-    [(8950, OTHER_THREAD), (8000, BLOCKED), (4000, BLOCKED), (9050, BLOCKED)],
-)
-def test_a_thread_is_blamed_only_if_the_wait_ends_with_its_zone(off_cpu, other_us, expected):
-    assert causes(beside_a_thread(other_us, off_cpu)) == [expected]
+@pytest.mark.parametrize("other_us", [4000, 8950, 9050])
+def test_without_samples_another_threads_zone_is_only_said_to_run_meanwhile(off_cpu, other_us):
+    recording = beside_a_thread(other_us, off_cpu)
+    assert causes(recording) == [BLOCKED]
+    (sentence,) = meanwhile(recording)
+    assert f"was in other, for {min(other_us, 9000) / 9100:.0%} of a slow call" in sentence
 
 
-def test_a_thread_that_is_always_there_is_not_blamed():
+def test_a_thread_that_is_always_there_is_not_mentioned():
     file = handmade.File()
     file.thread().call("other", 0, 10**9)
     recording = steps(lambda step, index, _: is_slow(index) and step.wait(900), file=file)
-    assert causes(recording) == [BLOCKED]
+    assert (causes(recording), meanwhile(recording)) == ([BLOCKED], [])
 
 
-@pytest.mark.parametrize(("switches", "expected"), [(2, OTHER_THREAD), (1, BLOCKED)])
-def test_the_calls_usual_wait_may_follow_but_only_as_a_second_wait(switches, expected):
-    recording = beside_a_thread(7000, [OFF_CPU], usual_wait_us=2000, switches=switches)
-    assert causes(recording) == [expected]
-
-
-def test_a_thread_that_waits_in_the_same_zone_is_not_blamed():
-    assert causes(beside_a_thread(8950, [OFF_CPU], name="step")) == [BLOCKED]
-
-
-@pytest.mark.parametrize(
-    ("off_cpu", "expected"),
-    [([], OTHER_THREAD), ([OFF_CPU, PREEMPTED], OTHER_THREAD), ([OFF_CPU], BLOCKED)],
-    ids=["computes", "is preempted", "sleeps"],
-)
-def test_a_thread_that_goes_on_can_hold_the_gil_if_it_wants_a_cpu(off_cpu, expected):
-    recording = beside_a_thread(10_600, off_cpu, wait_us=10_100, switches=3)
-    assert causes(recording) == [expected]
-
-
-def test_a_lock_that_is_held_across_several_zones_is_blamed_on_them_all():
-    file = handmade.File()
-    second = file.thread()
-
-    def body(step, index, _):
-        if is_slow(index):
-            for name, start_us, end_us in ("read", 0, 6000), ("write", 6000, 8950):
-                second.begin(name, step.now + start_us * US)
-                second.count(OFF_CPU, (end_us - start_us) * US)
-                second.end(step.now + end_us * US)
-            step.wait(9000)
-
-    assert causes(steps(body, file=file)) == [("thread", "read"), ("thread", "write")]
-
-
-@pytest.mark.parametrize(("idle_us", "expected"), [(0, ("task", "other")), (2000, BLOCKED)])
-def test_a_task_is_blamed_only_if_the_call_was_ready_to_go_on(idle_us, expected):
+def test_without_samples_another_tasks_zone_is_only_said_to_run_meanwhile():
     def body(step, index, _):
         call = step.thread.suspend(handmade.AWAITS, step.now)
         step.work(10)
         if is_slow(index):
             step.call("other", us=7000)
-            step.wait(idle_us)
         step.thread.resume(call, step.now)
 
-    assert causes(steps(body)) == [expected]
+    recording = steps(body)
+    assert causes(recording) == [BLOCKED]
+    assert "another task ran other" in meanwhile(recording)[0]
 
 
 @pytest.mark.parametrize(("preemptions", "expected"), [(1, "preempted"), (20, "blocked")])

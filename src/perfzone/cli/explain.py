@@ -1,13 +1,12 @@
 """The command `perfzone explain`, which says why a zone's slow calls were slow."""
 
-import glob
 from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
 from perfzone.cli.support.terminal import UsageError, find_recording, progress_bar, write_result
-from perfzone.recording.directory import SUFFIX
+from perfzone.recording.directory import has_process_files
 from perfzone.render.json.explanation import explanation_as_dict
 
 
@@ -84,6 +83,6 @@ def _recording_and_zone(arguments: tuple[str, ...]) -> tuple[Path | None, str]:
     """A lone argument is the zone, unless it names a recording and so the zone was forgotten."""
     if len(arguments) == 2:
         return Path(arguments[0]), arguments[1]
-    if len(arguments) == 1 and not glob.glob(f"{glob.escape(arguments[0])}/*{SUFFIX}"):
+    if len(arguments) == 1 and not has_process_files(Path(arguments[0])):
         return None, arguments[0]
     raise UsageError("explain takes a recording and one zone; `perfzone report` lists the zones")

@@ -5,6 +5,7 @@ The steps themselves are in analysis/explain, whose __init__.py lists them.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -24,8 +25,11 @@ from perfzone.analysis.explain.model import Explained, Findings, Group
 from perfzone.analysis.explain.patterns import find_patterns
 from perfzone.analysis.explain.predictors import find_predictors
 from perfzone.analysis.explain.ranking import rank_causes
+from perfzone.analysis.explain.sampled import choose_calls, hidden_lines, without_bystanders
 from perfzone.analysis.explain.suggestions import Measured, suggest
 from perfzone.analysis.explain.tail import Split, is_negligible, split_calls
+from perfzone.analysis.lines.contrast import Means, contrast
+from perfzone.analysis.lines.model import Line, Lines
 from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.naming import find_zone
 from perfzone.analysis.notes import describe_coverage
@@ -37,6 +41,8 @@ from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.focus import read_focus
 from perfzone.recording.process import Process
 from perfzone.recording.rows import Rows
+from perfzone.recording.sampled_spans import samples_of_calls
+from perfzone.recording.stacks import Stacks, read_stacks
 from perfzone.recording.summary import read_summary
 
 MOST_BUCKETS = 256
@@ -172,7 +178,8 @@ class _Explainer:
         if is_negligible(tail):
             return Findings(count, p50_ns, p99_ns, verdict=(headline,), tail=tail)
 
-        breakdown = self._break_down(calls, split)
+        found = self._find_lines(calls, split)
+        breakdown = self._break_down(calls, split, found.lines)
 
         sample_size = max(_SAMPLED_CALLS, int(_SAMPLED_SLOW_CALLS / tail.share))
         sampled = stratified_sample(count, sample_size)
@@ -191,25 +198,32 @@ class _Explainer:
         patterns = find_patterns(calls.durations_on_busiest_thread(sampled), timeline, tail)
 
         causes = rank_causes(breakdown, predictors)
+        parts = breakdown.parts if breakdown else ()
+        found = without_bystanders(found, causes, parts, tail)
+        lines = list(found.lines)
 
-        lines = [headline]
-        lines += verdict.reasons(causes, breakdown, predictors, patterns)
-        lines += verdict.outliers(calls.durations[split.slow[:2]], tail)
+        sentences = [headline]
+        sentences += verdict.reasons(causes, found, breakdown, predictors, patterns)
+        sentences += verdict.outliers(calls.durations[split.slow[:2]], tail)
         without_preemption = None
         if any(cause.kind == "preempted" for cause in causes):
             unpreempted = self._without_preemption(calls, split)
             without_preemption = self.findings(unpreempted, self.split(unpreempted))
-            lines += verdict.behind_preemption(causes, patterns, without_preemption)
+            hidden = hidden_lines(lines, without_preemption.lines)
+            sentences += verdict.behind_preemption(causes, patterns, hidden, without_preemption)
+            lines = sorted(lines + hidden, key=lambda line: -line.effect)
         return Findings(
             count,
             p50_ns,
             p99_ns,
-            verdict=tuple(lines),
+            verdict=tuple(sentences),
             tail=tail,
             causes=causes,
-            parts=breakdown.parts if breakdown else (),
+            lines=tuple(lines),
+            stacks=found.stacks,
+            parts=parts,
             patterns=patterns,
-            suggestions=tuple(suggest(causes, breakdown, self._measured(calls))),
+            suggestions=tuple(suggest(causes, lines, breakdown, self._measured(calls))),
             without_preemption=without_preemption,
         )
 
@@ -229,21 +243,50 @@ class _Explainer:
                 per=group.throughput(),
             )
 
+    @functools.cached_property
+    def _stacks(self) -> list[Stacks]:
+        """No stack says anything of a GPU's zone, or of a garbage collection."""
+        if self._zone.gpu or self._zone.automatic:
+            return []
+        stacks, _ = read_stacks(self._source)  # The profile has the warnings already.
+        return stacks
+
+    def _find_lines(self, calls: ZoneCalls, split: Split) -> Lines:
+        if not self._stacks or not len(split.typical):
+            return Lines()
+        typical_call_ns = calls.rows.column("duration_ns", calls.positions(split.typical)).mean()
+        compared = choose_calls(calls.durations, split, typical_call_ns)
+        at = calls.positions(compared.indices)
+        return contrast(
+            samples_of_calls(self._stacks, self._source, calls.rows, at),
+            compared.is_slow,
+            is_nearly_slow=compared.is_nearly_slow,
+            durations_ns=calls.durations[compared.indices].astype(float),
+            means=Means(split.tail.mean_ns, split.tail.typical_ns),
+            with_preemption=calls.includes_preemption,
+        )
+
     def _accounts(self, calls: ZoneCalls, indices: Indices) -> Accounts:
         """Reads the recording again, for what ran inside and beside these calls."""
         at = calls.positions(indices)
         focuses = read_focus(self._source, calls.rows, at, np.arange(len(at)), with_overlaps=True)
         return Accounts(len(at), focuses)
 
-    def _break_down(self, calls: ZoneCalls, split: Split) -> Breakdown | None:
+    def _break_down(
+        self, calls: ZoneCalls, split: Split, lines: Sequence[Line]
+    ) -> Breakdown | None:
         indices, slow_weights = split.close_look(self._close_looks)
         accounts = self._accounts(calls, indices)
-        durations_ns = calls.rows.column("duration_ns", calls.positions(indices)).astype(float)
+        at = calls.positions(indices)
+        durations_ns = calls.rows.column("duration_ns", at).astype(float)
         if not calls.includes_preemption:
             durations_ns = (durations_ns - accounts.preempted_ns).clip(0)
             accounts.preempted_ns.fill(0)
+        elif self._stacks:
+            sampled = samples_of_calls(self._stacks, self._source, calls.rows, at)
+            accounts.put_down_to_sampler(sampled.displaced_ns.astype(float))
         gap = Gap(durations_ns, calls.scales(indices), slow_weights, accounts.found)
-        return break_down(accounts, gap, split.tail)
+        return break_down(accounts, gap, split.tail, lines)
 
     def _without_preemption(self, calls: ZoneCalls, split: Split) -> ZoneCalls:
         """If the slow calls were ever suspended, the slowest calls are read again for this."""
@@ -268,6 +311,7 @@ class _Explainer:
                 event.group or event.full_name == "instructions" for event in events
             ),
             has_other_threads=self._profile.thread_count > len(self._profile.processes),
+            has_samples=bool(self._stacks),
         )
 
 

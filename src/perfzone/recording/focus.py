@@ -28,8 +28,7 @@ SAME_TREE = -2
 # These must match struct pz_choice, pz_watch and pz_overlap.
 _CHOICE = np.dtype([("call", "<u8"), ("tree", "<i8"), ("items", "<f8")])
 _WATCH = np.dtype([(name, "<i8") for name in ("from_ns", "to_ns", "reach_ns", "thread", "tree")])
-_OVERLAP_FIELDS = ("watch", "thread", "zone", "ns", "ended_ns", "runnable_ns", "last_end_ns")
-_OVERLAP = np.dtype([(name, "<u8") for name in _OVERLAP_FIELDS])
+_OVERLAP = np.dtype([(name, "<u8") for name in ("watch", "thread", "zone", "ns")])
 
 
 @dataclass(frozen=True)
@@ -41,11 +40,6 @@ class Overlap:
     is_same_thread: bool  # If so, the zone was in another task.
     zone: int
     ns: int
-    ended_ns: int  # the part that was over before the chosen call was
-    runnable_ns: int  # the part in which its thread is known to have had or wanted a CPU
-    # This is how far into the chosen call the zone was last the innermost, or None if it still was
-    # at the call's end.
-    ended_after_ns: int | None
 
 
 class ThreadTime(NamedTuple):
@@ -130,17 +124,14 @@ def _read(source: Source, process: Process, choices: NDArray[Any], watches: NDAr
 
 def _overlaps(raw_overlaps: NDArray[Any], watches: NDArray[Any]) -> Iterator[Overlap]:
     watch_list = watches.tolist()
-    for watch, thread, zone, ns, ended_ns, runnable_ns, last_end_ns in raw_overlaps.tolist():
-        from_ns, to_ns, _, watched_thread, tree = watch_list[watch]
+    for watch, thread, zone, ns in raw_overlaps.tolist():
+        *_, watched_thread, tree = watch_list[watch]
         yield Overlap(
             tree=tree,
             thread=thread,
             is_same_thread=thread == watched_thread,
             zone=zone,
             ns=ns,
-            ended_ns=ended_ns,
-            runnable_ns=runnable_ns,
-            ended_after_ns=last_end_ns - from_ns if last_end_ns <= to_ns else None,
         )
 
 

@@ -1,7 +1,9 @@
 """The text that `perfzone explain` prints."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
+from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from perfzone._base.instants import instant
@@ -15,6 +17,7 @@ from perfzone._base.text import (
     throughput,
 )
 from perfzone.analysis.explain.model import Explained, Findings, SlowCall, Statistics
+from perfzone.analysis.lines.model import Line
 from perfzone.render.statistics import statistics_lines
 from perfzone.render.table import WIDTH, lay_out
 from perfzone.render.text import paragraph
@@ -22,6 +25,7 @@ from perfzone.render.text import paragraph
 _BAR_WIDTH = 60
 _EIGHTHS = " ▏▎▍▌▋▊▉"  # Each fills as many eighths of a cell as its index.
 _TAG_VALUE_WIDTH = 40
+_PLACE_WIDTH = 30
 
 # A part of any other kind is labelled with its name alone.
 _PART_LABELS = {"child": "in {}", "task": "waiting: task in {}", "thread": "waiting: thread in {}"}
@@ -60,6 +64,20 @@ def _verdict(findings: Findings) -> Iterator[Text]:
     yield from paragraph(headline, "bold")
     for reason in reasons:
         yield from _hanging("- ", reason, indent=2)
+        for line in findings.lines:
+            if line.evidence in reason:
+                yield from source_lines(line)
+
+
+def source_lines(line: Line) -> Iterator[Text]:
+    """The source of the frames that a line's sentence names, to go under that sentence."""
+    places = [printable(f"{Path(frame.file).name}:{frame.line}") for frame, _ in line.source]
+    places = [shorten(place, _PLACE_WIDTH) for place in places]
+    width = max(map(cell_len, places), default=0)
+    for place, (_, text) in zip(places, line.source, strict=True):
+        label = f"    {set_cell_size(place, width)}  "
+        code = shorten(printable(text.strip()), WIDTH - cell_len(label))
+        yield Text.assemble((label, "dim"), (code, "cyan"))
 
 
 def _hanging(prefix: str, text: str, indent: int) -> Iterator[Text]:

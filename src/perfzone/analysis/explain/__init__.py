@@ -4,9 +4,10 @@ queries/explain.py reads the recording, and takes its calls through these module
 
     calls        chooses the calls, and describes them with the help of `series`
     tail         divides them into the slow and the typical
+    sampled      chooses those whose stack samples analysis/lines is to compare
     accounts     says where each of a sample of those spent its time, as `times` divides it
     suspects     finds and words each way of spending time that may be a cause
-    concurrency  does so for waits, if another thread or task can account for them
+    concurrency  does so for waits, if samples saw another thread or task hold the call up
     breakdown    keeps the suspects that fill enough of the `gap` between slow and typical
     features     lists what else is known of each call: its tags, process, CPU and counters
     predictors   chooses the features that go with the slow calls, by their `splits` and their `fit`

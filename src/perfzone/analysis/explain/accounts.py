@@ -44,12 +44,7 @@ class Meanwhile:
 
     def __init__(self, calls: int) -> None:
         self.ns = np.zeros(calls)
-        self.ended_ns = np.zeros(calls)  # the part that was over before the call was
-        self.runnable_ns = np.zeros(calls)  # the part in which it had or wanted a CPU
         self.ns_by_thread: dict[str, Amounts] = collections.defaultdict(lambda: np.zeros(calls))
-        # This is how far into the call one of its threads last finished with a zone, or else -inf.
-        self.ended_after_ns = np.full(calls, -np.inf)
-        self.is_native = True
 
 
 class Accounts:
@@ -63,7 +58,6 @@ class Accounts:
         def zeros() -> Amounts:
             return np.zeros(calls)
 
-        self.zone = ""  # the name of the one being explained
         self.found = np.zeros(calls, bool)  # A live recording may have lost a call since.
 
         self.work_ns: dict[Path, Amounts] = collections.defaultdict(zeros)
@@ -78,7 +72,6 @@ class Accounts:
         self.calls: dict[Path, Amounts] = collections.defaultdict(zeros)
         self.collections = zeros()
         self.switches = zeros()
-        self.steps = zeros()
         self.knows_cpu_time = True
         self.knows_switches = True
         self.meanwhile: dict[ConcurrentZone, Meanwhile] = collections.defaultdict(
@@ -88,6 +81,12 @@ class Accounts:
         for focus in focuses:
             self._add_trees(focus)
             self._add_overlaps(focus)
+
+    def put_down_to_sampler(self, displaced_ns: Amounts) -> None:
+        """The time for which the stack sampler had a call's CPU is perfzone's, not preemption."""
+        ours_ns = np.minimum(self.preempted_ns, displaced_ns)
+        self.preempted_ns -= ours_ns
+        self.overhead_ns += ours_ns
 
     def _add_trees(self, focus: Focus) -> None:
         """A tree's root only holds the call's number. The root's child is the call itself."""
@@ -108,7 +107,6 @@ class Accounts:
                 call = nodes[parent]["thread"]
                 places[index] = _Place(call, ())
                 self._add_call(call, process, node, index in focus.thread_times)
-                self.steps[call] = times.steps
                 self_times[index] = times.with_yields_as_waits(node["yielded_ns"])
             elif parent in places:
                 call, path = places[parent]
@@ -132,7 +130,6 @@ class Accounts:
 
     def _add_call(self, call: int, process: Process, node: RawNode, has_thread_time: bool) -> None:
         switches = event_total(process, node, "context-switches")
-        self.zone = process.zone(node["zone"]).name
         self.found[call] = True
         if has_seen_steps(node):
             self.knows_cpu_time &= event_total(process, node, "task-clock") is not None
@@ -154,27 +151,11 @@ class Accounts:
             self.unknown_ns[path][call] += shares.unknown_ns
 
     def _add_overlaps(self, focus: Focus) -> None:
-        # A thread's zones share their last end, since a lock may be held across several of them.
-        last_ends_ns: dict[tuple[int, int], float] = collections.defaultdict(lambda: -np.inf)
-        for overlap in focus.overlaps:
-            if overlap.ended_after_ns is not None and not overlap.is_same_thread:
-                key = overlap.tree, overlap.thread
-                last_ends_ns[key] = max(last_ends_ns[key], overlap.ended_after_ns)
-
         for overlap in focus.overlaps:
             call, zone = overlap.tree, focus.process.zone(overlap.zone)
             meanwhile = self.meanwhile[ConcurrentZone(zone.name, overlap.is_same_thread, zone.gpu)]
             meanwhile.ns[call] += overlap.ns
-            meanwhile.ended_ns[call] += overlap.ended_ns
-            meanwhile.runnable_ns[call] += overlap.runnable_ns
             meanwhile.ns_by_thread[focus.process.thread_name(overlap.thread)][call] += overlap.ns
-            meanwhile.is_native &= zone.native
-            if overlap.ended_after_ns is not None:
-                meanwhile.ended_after_ns[call] = max(
-                    meanwhile.ended_after_ns[call],
-                    overlap.ended_after_ns,
-                    last_ends_ns[call, overlap.thread],
-                )
 
 
 class _Place(NamedTuple):

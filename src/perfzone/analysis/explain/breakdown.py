@@ -6,13 +6,16 @@ A suspect whose part is large enough becomes a cause.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from perfzone._base.text import approx_duration
 from perfzone.analysis.explain.accounts import Accounts, Amounts
+from perfzone.analysis.explain.concurrency import describe_meanwhile
 from perfzone.analysis.explain.gap import Gap, Suspect
 from perfzone.analysis.explain.model import LEAST_EFFECT, Cause, Part, PartKind, Tail
 from perfzone.analysis.explain.suspects import LEAST_SHARE_LISTED, find_suspects
+from perfzone.analysis.lines.model import Line
 
 # A part with this share of the gap is a cause, even if it is in too few calls to have much effect.
 _LEAST_SHARE_OF_GAP = 0.3
@@ -31,16 +34,17 @@ class Breakdown:
     parts: tuple[Part, ...]  # the largest first, and then "the rest"
     causes: tuple[Cause, ...]  # not yet ranked
     work_effect: float  # the effect of time on the CPU, apart from garbage collection
-    wait_effect: float  # the effect of the waits that no concurrent zone is blamed for
+    wait_effect: float  # the effect of the waits that no other thread or task is blamed for
     unknown_effect: float  # the effect of the time of calls whose steps were not seen
+    meanwhile: str | None  # a sentence on what else ran, if the slow calls waited
 
 
-def break_down(accounts: Accounts, gap: Gap, tail: Tail) -> Breakdown | None:
+def break_down(accounts: Accounts, gap: Gap, tail: Tail, lines: Sequence[Line]) -> Breakdown | None:
     """Returns None if the calls could not be read again. It alters the accounts."""
     if not gap.exists():
         return None
     parts, causes = [], []
-    for suspect in find_suspects(accounts, gap):
+    for suspect in find_suspects(accounts, gap, tail, lines):
         part = _part(suspect.kind, suspect.name, suspect.amounts_ns, gap, tail)
         parts.append(part)
         if cause := _cause(suspect, part, gap, tail):
@@ -54,12 +58,14 @@ def break_down(accounts: Accounts, gap: Gap, tail: Tail) -> Breakdown | None:
     parts.append(_part("unknown", unknown_name, unknown_ns, gap, tail))
     parts.append(_part("stall", "perfzone's stalls", accounts.overhead_ns, gap, tail))
 
+    wait_effect = gap.effect(sum(accounts.wait_ns.values(), gap.zeros()))
     return Breakdown(
         parts=_largest_and_rest(parts, tail),
         causes=tuple(causes),
         work_effect=gap.effect(sum(accounts.work_ns.values(), gap.zeros())),
-        wait_effect=gap.effect(sum(accounts.wait_ns.values(), gap.zeros())),
+        wait_effect=wait_effect,
         unknown_effect=gap.effect(sum(accounts.unknown_ns.values(), gap.zeros())),
+        meanwhile=describe_meanwhile(accounts, gap) if wait_effect >= LEAST_EFFECT else None,
     )
 
 

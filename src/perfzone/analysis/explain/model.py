@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from perfzone.analysis.lines.model import Line, StateTime
+
 Kind = Literal[
     "child", "blocked", "preempted", "gc", "task", "thread", "tag", "process", "cpu", "counter"
 ]
@@ -133,6 +135,8 @@ class Findings:
     verdict: tuple[str, ...]  # the headline, and then the reasons
     tail: Tail | None = None  # None with too few calls
     causes: tuple[Cause, ...] = ()  # the strongest first
+    lines: tuple[Line, ...] = ()  # the strongest first
+    stacks: tuple[StateTime, ...] = ()  # all that the samples saw, for a flame graph
     parts: tuple[Part, ...] = ()
     patterns: tuple[Pattern, ...] = ()
     suggestions: tuple[str, ...] = ()

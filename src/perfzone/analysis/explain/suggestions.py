@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from perfzone._base.text import shorten
 from perfzone.analysis.explain.breakdown import Breakdown
 from perfzone.analysis.explain.model import LEAST_EFFECT, NAME_WIDTH, Cause
+from perfzone.analysis.lines.model import Line
 
 _ENOUGH_EFFECT = 0.5  # With this much explained, there is no need to measure more.
 
@@ -25,16 +26,25 @@ class Measured:
     has_counters: bool
     has_hardware_counters: bool
     has_other_threads: bool
+    has_samples: bool
 
 
 def suggest(
-    causes: tuple[Cause, ...], breakdown: Breakdown | None, measured: Measured
+    causes: tuple[Cause, ...],
+    lines: Sequence[Line],
+    breakdown: Breakdown | None,
+    measured: Measured,
 ) -> Iterator[str]:
     """The causes are already ranked."""
+    if sum(line.effect for line in lines) >= _ENOUGH_EFFECT:
+        return
     if causes:
         yield from _follow_up(causes[0], measured)
     if not measured.is_automatic and not _explain_enough(causes):
         yield from _measure_more(breakdown, measured)
+    could_be_sampled = not (measured.has_samples or measured.is_gpu or measured.is_automatic)
+    if could_be_sampled and (not _explain_enough(causes) or causes[0].kind == "blocked"):
+        yield "Record with stack samples, as `perfzone run` does, to have the line named."
 
 
 def _follow_up(leading: Cause, measured: Measured) -> Iterator[str]:

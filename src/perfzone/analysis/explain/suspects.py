@@ -6,13 +6,14 @@ No time is given to two suspects. breakdown.py decides which of them are causes.
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from perfzone._base.text import counted, shorten
 from perfzone.analysis.explain.accounts import Accounts, Amounts, Path
-from perfzone.analysis.explain.concurrency import concurrent_suspects
+from perfzone.analysis.explain.concurrency import holder_suspects
 from perfzone.analysis.explain.gap import Gap, Suspect
-from perfzone.analysis.explain.model import LEAST_EFFECT, NAME_WIDTH
+from perfzone.analysis.explain.model import LEAST_EFFECT, NAME_WIDTH, Tail
+from perfzone.analysis.lines.model import Line
 
 LEAST_SHARE_LISTED = 0.02  # A part with less of the gap gets no row of its own.
 _LEAST_SHARE_IF_NESTED = 0.1  # A deeper zone with less of the gap counts as part of its parent.
@@ -21,13 +22,13 @@ _TIMES_AS_OFTEN = 1.3  # A smaller rise in a child's number of calls is not ment
 _LONGEST_PATH_SHOWN = 4
 
 
-def find_suspects(accounts: Accounts, gap: Gap) -> list[Suspect]:
-    """Time that a concurrent zone is blamed for is *removed* from the accounts.
+def find_suspects(accounts: Accounts, gap: Gap, tail: Tail, lines: Sequence[Line]) -> list[Suspect]:
+    """Time that another thread or task is blamed for is *removed* from the accounts.
 
-    So those zones come first, and the other suspects get what is left.
+    So those come first, and the other suspects get what is left.
     """
     return [
-        *concurrent_suspects(accounts, gap),
+        *holder_suspects(accounts, gap, tail, lines),
         _garbage_collection(accounts, gap),
         _preemption(accounts),
         _blocking(accounts, gap),

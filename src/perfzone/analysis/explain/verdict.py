@@ -1,8 +1,8 @@
-"""The lines of the verdict. Each cause and pattern brings its own, and these are the rest."""
+"""The sentences of the verdict, apart from those that each cause, line and pattern brings."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,14 @@ from perfzone.analysis.explain.breakdown import Breakdown
 from perfzone.analysis.explain.model import NAME_WIDTH, Cause, Findings, Pattern, Tail
 from perfzone.analysis.explain.predictors import Predictors
 from perfzone.analysis.explain.tail import is_negligible
+from perfzone.analysis.lines.model import Line, Lines
 from perfzone.analysis.tails import MIN_CALLS_FOR_TAIL
 
 # One or two calls are outliers if they have this share of the extra time of so many slow calls.
 _OUTLIER_SHARE = 2 / 3
 _FEWEST_CALLS_FOR_OUTLIERS = 5
+
+_NEARLY = 0.6  # With this share of a cause's effect, lines say as much as the cause does.
 
 
 def too_few(calls: int) -> str:
@@ -43,16 +46,38 @@ def headline(calls: int, tail: Tail, per: str | None) -> str:
 
 def reasons(
     causes: tuple[Cause, ...],
+    found: Lines,
     breakdown: Breakdown | None,
     predictors: Predictors,
     patterns: tuple[Pattern, ...],
 ) -> Iterator[str]:
-    """The lines that follow the headline. The causes are already ranked."""
-    yield from (cause.evidence for cause in causes)
-    if not causes:
+    """The sentences that follow the headline. The causes and the lines are already ranked."""
+    yield from _causes_and_lines(causes, found.lines)
+    if not causes and not found.lines:
         yield _no_cause(breakdown)
+    if breakdown and breakdown.meanwhile and not any(map(_is_blocked, found.lines)):
+        yield breakdown.meanwhile
     yield from _redundant_features(causes, predictors)
     yield from (pattern.evidence for pattern in patterns)
+    if found.shortage:
+        yield found.shortage
+
+
+def _is_blocked(line: Line) -> bool:
+    return line.waiting not in (None, "cpu")
+
+
+def _causes_and_lines(causes: Sequence[Cause], lines: Sequence[Line]) -> Iterator[str]:
+    """A line goes before the first cause that is not much stronger, as it says more."""
+    waiting_effect = sum(line.effect for line in lines if _is_blocked(line))
+    unsaid = list(lines)
+    for cause in causes:
+        while unsaid and unsaid[0].effect >= _NEARLY * cause.effect:
+            yield unsaid.pop(0).evidence
+        is_a_wait = cause.kind in ("blocked", "thread", "task")
+        if not (is_a_wait and waiting_effect >= _NEARLY * cause.effect):
+            yield cause.evidence
+    yield from (line.evidence for line in unsaid)
 
 
 def _no_cause(breakdown: Breakdown | None) -> str:
@@ -88,7 +113,10 @@ def outliers(two_slowest_ns: NDArray[Any], tail: Tail) -> Iterator[str]:
 
 
 def behind_preemption(
-    causes: tuple[Cause, ...], patterns: tuple[Pattern, ...], without_preemption: Findings
+    causes: tuple[Cause, ...],
+    patterns: tuple[Pattern, ...],
+    hidden_lines: Sequence[Line],
+    without_preemption: Findings,
 ) -> Iterator[str]:
     """Says what would lead on an idle machine, unless it has been named already."""
     named = {(cause.kind, cause.name) for cause in causes}
@@ -99,6 +127,7 @@ def behind_preemption(
         for cause in hidden
         if cause.effect == hidden[0].effect and (cause.kind, cause.name) not in named
     ]
+    sentences = [*(line.evidence for line in hidden_lines), *sentences]
     if not any(pattern.kind == "burst" for pattern in patterns):
         sentences += [each.evidence for each in without_preemption.patterns if each.kind == "burst"]
     if sentences and without_preemption.tail:

@@ -1,6 +1,7 @@
-"""Fisher's exact test of whether the slow calls gather in a marked set of calls."""
+"""Tests of whether the slow calls gather in a marked set of calls, or at one place."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -68,3 +69,30 @@ def number_runs(marked: NDArray[np.bool_]) -> NDArray[np.intp]:
 def _log_choose(n: int, k: int) -> float:
     """The logarithm of the binomial coefficient."""
     return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
+
+
+class MeanShare(NamedTuple):
+    """The mean of so many independent observations, each of which lies between 0 and 1."""
+
+    share: float
+    observations: float
+
+
+def g_test(first: MeanShare, second: MeanShare) -> float:
+    """The p-value of the G-test, one-sided, that the first share is the greater.
+
+    The textbook test is for observations that are 0 or 1. Others with the same mean vary less, so
+    for those it errs towards a larger p-value.
+    """
+    if first.share <= second.share:
+        return 1.0
+    hits = first.share * first.observations + second.share * second.observations
+    pooled = hits / (first.observations + second.observations)
+    half_g = sum(each.observations * _divergence(each.share, pooled) for each in (first, second))
+    return math.erfc(math.sqrt(max(half_g, 0))) / 2
+
+
+def _divergence(share: float, expected: float) -> float:
+    """The Kullback-Leibler divergence between two Bernoulli distributions."""
+    outcomes = (share, expected), (1 - share, 1 - expected)
+    return sum(seen * math.log(seen / due) for seen, due in outcomes if seen > 0 and due > 0)

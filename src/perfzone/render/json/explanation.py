@@ -17,6 +17,7 @@ from perfzone.analysis.explain.model import (
     Throughput,
 )
 from perfzone.render.json.document import Json, document
+from perfzone.render.json.lines import line_as_dict
 
 
 def explanation_as_dict(explained: Explained) -> Json:
@@ -55,6 +56,7 @@ def _findings(findings: Findings) -> Json:
         "verdict": findings.verdict,
         "tail": _tail(findings.tail) if findings.tail else None,
         "causes": [_cause(cause) for cause in findings.causes],
+        "lines": [line_as_dict(line) for line in findings.lines],
         "parts": [_part(part) for part in findings.parts],
         "patterns": [_pattern(pattern) for pattern in findings.patterns],
         "suggestions": findings.suggestions,

@@ -1,0 +1,67 @@
+"""Chooses the calls whose stack samples are compared, and weighs the lines against the causes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from perfzone.analysis.explain.model import LEAST_EFFECT, Cause, Part, Tail
+from perfzone.analysis.explain.tail import Split
+from perfzone.analysis.lines.model import Line, Lines
+from perfzone.analysis.stats.subsamples import Indices, systematic_sample
+
+# Each group has enough calls to last about this long in all, within the bounds that follow. At the
+# default rate that gives some thousands of samples.
+_WANTED_NS = 5e9
+_FEWEST_CALLS = 400
+_MOST_CALLS = 20_000
+
+
+class Compared(NamedTuple):
+    """Indices of calls, with two flags for each. Those that have neither are typical."""
+
+    indices: Indices
+    is_slow: NDArray[np.bool_]
+    is_nearly_slow: NDArray[np.bool_]
+
+
+def choose_calls(durations: NDArray[Any], split: Split, typical_call_ns: float) -> Compared:
+    """A call is *nearly slow* if it has half the extra time of the quickest slow one.
+
+    `typical_call_ns` is a measured duration, whereas `durations` may be for each item.
+    """
+    tail = split.tail
+    most = int(np.clip(_WANTED_NS / max(typical_call_ns, 1), _FEWEST_CALLS, _MOST_CALLS))
+    least_ns = max((tail.typical_ns + tail.from_ns) / 2, durations[split.typical].max(initial=0))
+    nearly_slow = np.setdiff1d(np.flatnonzero(durations > least_ns), split.slow)
+    groups = [systematic_sample(each, most) for each in (split.slow, nearly_slow, split.typical)]
+    group_numbers = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
+    return Compared(np.concatenate(groups), group_numbers == 0, group_numbers == 1)
+
+
+def without_bystanders(
+    found: Lines, causes: Sequence[Cause], parts: Sequence[Part], tail: Tail
+) -> Lines:
+    """Leaves out the lines that only happened to be running during a collection or a stall.
+
+    The samples cannot tell those from a line's own work, but the recording has timed them.
+    """
+    effect = sum(cause.effect for cause in causes if cause.kind == "gc")
+    effect += sum(part.extra_ns for part in parts if part.kind == "stall") / tail.extra_ns
+    if effect < LEAST_EFFECT:
+        return found
+
+    def is_own_time(line: Line) -> bool:
+        return line.waiting is not None or line.effect - effect >= LEAST_EFFECT
+
+    return replace(found, lines=tuple(filter(is_own_time, found.lines)))
+
+
+def hidden_lines(lines: Sequence[Line], without_preemption: Sequence[Line]) -> list[Line]:
+    """The lines that stand out only once preemption is taken out."""
+    named = {(line.file, line.line) for line in lines if line.waiting != "cpu"}
+    return [line for line in without_preemption if (line.file, line.line) not in named]

@@ -1,0 +1,268 @@
+"""Finds the lines that hold the gap between slow calls and typical ones.
+
+Every function and line in a sampled stack is a *place*, whatever called it, so recursion and many
+callers do not scatter the evidence. The search takes the place that holds most of the gap, goes
+down to the deepest one that still holds half as much and stands out, and names that. It then sets
+those samples aside, and searches the rest.
+"""
+
+from __future__ import annotations
+
+import collections
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from perfzone._base.text import counted
+from perfzone.analysis.lines.evidence import Evidence
+from perfzone.analysis.lines.frames import (
+    Stack,
+    cut_at,
+    heaviest,
+    places_in,
+    python_part,
+)
+from perfzone.analysis.lines.model import Line, Lines, SourceLine, StateTime
+from perfzone.analysis.lines.shares import Amounts, Mask, Shares
+from perfzone.analysis.lines.usual import main_holder, main_object, with_usual_native
+from perfzone.analysis.lines.wording import line_evidence, named_frames
+from perfzone.recording.sampled_spans import SampledSpans
+from perfzone.recording.stacks import Frame, State
+
+_MOST_LINES = 5
+_LEAST_EFFECT = 0.15
+_LEAST_SHARE_OF_GAP = 0.3  # A place with this much counts, even if it is in too few calls.
+_LEAST_EXTRA = 0.1  # as a share of a typical call
+_MOST_PLACES_TESTED = 20  # The rarer places add little to the chance of a false alarm.
+_NEARLY_ALL_THE_TIME = 0.9
+
+_ENOUGH_SAMPLED_CALLS = 10  # With fewer in the tail, a wider group of slow calls stands in for it.
+_FEWEST_EXTRA_SAMPLES = 8
+_WANTED_EXTRA_SAMPLES = 20
+_HIGHEST_RATE_SUGGESTED = 10_000
+
+# The GIL or the event loop can be lost at any line. All such waits are therefore one place each,
+# which is deeper than any frame.
+_DEEPEST = 1e6
+_IMPOSED = {"gil": Frame("", None, "the GIL"), "await": Frame("", None, "the event loop")}
+
+
+class Means(NamedTuple):
+    """The mean durations of all the slow calls and of all the typical ones."""
+
+    slow_ns: float
+    typical_ns: float
+
+
+def contrast(
+    sampled: SampledSpans,
+    is_slow: Mask,
+    *,
+    is_nearly_slow: Mask | None = None,
+    durations_ns: Amounts | None = None,
+    means: Means | None = None,
+    with_preemption: bool = True,
+) -> Lines:
+    """Sets the slow spans against the typical ones, which are those neither slow nor nearly slow.
+
+    `durations_ns` takes the place of the spans' own, if time is explained for each item or without
+    preemption. `means` is needed if the spans are only a sample of the calls.
+    """
+    if durations_ns is None:
+        durations_ns = sampled.durations_ns.astype(float)
+    is_wide = is_slow if is_nearly_slow is None else is_slow | is_nearly_slow
+    if not (is_slow & sampled.is_watched).any() or is_wide.all():
+        return Lines()
+    if means is None:
+        means = Means(durations_ns[is_slow].mean(), durations_ns[~is_wide].mean())
+    if means.slow_ns <= means.typical_ns:
+        return Lines()
+
+    usable = np.array([with_preemption or each.waiting != "cpu" for each in sampled.states], bool)
+    typical = Shares(sampled, durations_ns, ~is_wide, usable)
+    slow = [Shares(sampled, durations_ns, is_slow, usable)]
+    if (is_wide & ~is_slow).any():
+        slow.append(Shares(sampled, durations_ns, is_wide, usable))
+    lines: list[Line] = []
+    stacks: tuple[StateTime, ...] = ()
+    if typical.calls and slow[-1].calls:
+        search = _Search(sampled, slow, typical, means)
+        lines = sorted(search.lines(), key=lambda line: -line.effect)
+        stacks = tuple(search.state_times())
+    shortage = None if lines else _describe_shortage(sampled, slow[-1], typical, means)
+    return Lines(tuple(lines), shortage, stacks)
+
+
+def _describe_shortage(
+    sampled: SampledSpans, slow: Shares, typical: Shares, means: Means
+) -> str | None:
+    """Returns None if there were enough samples, so that no line does stand out."""
+    extra_samples = slow.samples * (1 - means.typical_ns / means.slow_ns)
+    fewest = min(extra_samples, typical.samples)
+    if fewest >= _FEWEST_EXTRA_SAMPLES:
+        return None
+    which, samples = ("slow", slow.samples)
+    if typical.samples < extra_samples:
+        which, samples = ("typical", typical.samples)
+    factor = math.ceil(_WANTED_EXTRA_SAMPLES / max(fewest, 1))
+    advice = f"Run {factor} times as long"
+    if sampled.weight_ns.sum():
+        rate = float(f"{factor * 1e9 * sampled.count.sum() / sampled.weight_ns.sum():.1g}")
+        if rate <= _HIGHEST_RATE_SUGGESTED:
+            advice += f", or with --stacks {rate:.0f}"
+    found = f"The {which} calls have {counted(samples, 'stack sample')}"
+    return f"{found}, which is too few to name a line. {advice}."
+
+
+class _Place(NamedTuple):
+    frame: Frame  # With no line, it is the whole function.
+    states: Mask  # those whose stacks are in it
+    effect: float
+    depth: float
+
+
+class _Search:
+    """The arrays have an entry for each state."""
+
+    def __init__(
+        self, sampled: SampledSpans, slow_groups: list[Shares], typical: Shares, means: Means
+    ) -> None:
+        self._sampled = sampled
+        self._states = sampled.states
+        self._means = means
+        self._typical = typical
+        has_enough = slow_groups[0].calls >= min(_ENOUGH_SAMPLED_CALLS, slow_groups[-1].calls / 2)
+        self._slow = slow_groups[0] if has_enough else slow_groups[-1]
+
+        slow = self._slow
+        self._typical_ns = typical.time_by_state(means.typical_ns)
+        self._slow_ns = slow.time_by_state(means.slow_ns)
+        self._extra_ns = self._slow_ns - self._typical_ns
+        extras_ns = (slow.durations_ns - means.typical_ns).clip(_LEAST_EXTRA * means.typical_ns)
+        self._effects = slow.by_state(slow.durations_ns / extras_ns)
+        self._effects -= self._typical_ns * np.mean(1 / extras_ns)
+
+        self._members: dict[Frame, list[tuple[int, float]]] = collections.defaultdict(list)
+        widest_ns = slow_groups[-1].time_by_state(means.slow_ns)
+        for number in np.flatnonzero(widest_ns + self._typical_ns).tolist():
+            for place, depth in _places_of(self._states[number]).items():
+                self._members[place].append((number, depth))
+        leaves = {python_part(self._states[at].stack)[-1:] for at in np.flatnonzero(self._slow_ns)}
+        tested = min(len(leaves), _MOST_PLACES_TESTED)
+        self._evidence = Evidence(self._states, slow_groups, typical, tested)
+
+    def state_times(self) -> Iterator[StateTime]:
+        for at in np.flatnonzero(self._slow_ns + self._typical_ns):
+            yield StateTime(self._states[at], float(self._slow_ns[at]), float(self._typical_ns[at]))
+
+    def lines(self) -> Iterator[Line]:
+        remaining = np.ones(len(self._states), bool)
+        for _ in range(_MOST_LINES):
+            place = self._next_place(remaining)
+            if not place:
+                return
+            remaining &= ~place.states
+            yield self._line_at(place)
+
+    # ---- Choosing a place ----
+
+    def _next_place(self, remaining: Mask) -> _Place | None:
+        places = [place for place in self._large_places(remaining) if not self._is_vague(place)]
+        places = [place for place in places if self._evidence.stands_out(place.states)]
+        if not places:
+            return None
+        strongest = max(places, key=lambda place: place.effect)
+        least_extra_ns = self._extra_ns[strongest.states].sum() / 2
+        inside = [
+            place
+            for place in places
+            if self._effects[place.states & strongest.states].sum() >= strongest.effect / 2
+            and self._extra_ns[place.states].sum() >= least_extra_ns / 2
+        ]
+        return max(inside or [strongest], key=lambda place: place.depth)
+
+    def _large_places(self, remaining: Mask) -> Iterator[_Place]:
+        """The places that hold enough of the gap in the remaining states."""
+        gap_ns = self._means.slow_ns - self._means.typical_ns
+        for frame, members in self._members.items():
+            numbers = [number for number, _ in members if remaining[number]]
+            effect, extra_ns = self._effects[numbers].sum(), self._extra_ns[numbers].sum()
+            if effect < _LEAST_EFFECT and extra_ns < _LEAST_SHARE_OF_GAP * gap_ns:
+                continue
+            if extra_ns <= _LEAST_EXTRA * self._means.typical_ns:
+                continue
+            states = np.zeros(len(self._states), bool)
+            states[numbers] = True
+            depths = [depth for number, depth in members if remaining[number]]
+            depth = np.average(depths, weights=self._slow_ns[numbers])
+            yield _Place(frame, states, float(effect), float(depth))
+
+    def _is_vague(self, place: _Place) -> bool:
+        """Whether it is only the zone itself or something around it, which says nothing new.
+
+        Such a place is in nearly every sample, and most of those go further down.
+        """
+        if self._typical_ns[place.states].sum() < _NEARLY_ALL_THE_TIME * self._means.typical_ns:
+            return False
+        ends_here = [
+            at
+            for at in np.flatnonzero(place.states)
+            if python_part(self._states[at].stack)[-1:] == (place.frame,)
+            or place.frame in _IMPOSED.values()
+        ]
+        return bool(self._slow_ns[ends_here].sum() < self._slow_ns[place.states].sum() / 2)
+
+    # ---- Describing it ----
+
+    def _line_at(self, place: _Place) -> Line:
+        numbers = np.flatnonzero(place.states & (self._slow_ns > 0)).tolist()
+        waiting = self._main_wait(place)
+        weights = {
+            self._states[at]: float(self._slow_ns[at])
+            for at in numbers
+            if self._states[at].waiting == waiting
+        }
+        stack = self._stack_at(place, weights)
+        frame = python_part(stack)[-1] if stack else Frame("", None, "")
+        gap_ns = self._means.slow_ns - self._means.typical_ns
+        line = Line(
+            file=frame.file,
+            line=frame.line,
+            function=frame.function,
+            waiting=waiting,
+            on=main_object(weights),
+            extra_ns=float(min(self._extra_ns[place.states].sum(), gap_ns)),
+            effect=min(max(place.effect, 0), 1),
+            samples=self._slow.samples_in(place.states),
+            stack=stack,
+            holder=main_holder(weights),
+        )
+        frames = [*named_frames(stack), *named_frames(line.holder.stack if line.holder else ())]
+        texts = {frame: self._sampled.source_line(frame) for frame in frames}
+        source = tuple(SourceLine(frame, text) for frame, text in texts.items() if text)
+        return replace(line, source=source, evidence=line_evidence(line))
+
+    def _main_wait(self, place: _Place) -> str | None:
+        """The kind of wait that has most of the place's extra time, or None if running has."""
+        effects: dict[str | None, float] = collections.defaultdict(float)
+        for at in np.flatnonzero(place.states):
+            effects[self._states[at].waiting] += self._effects[at]
+        in_slow_calls = np.flatnonzero(place.states & (self._slow_ns > 0))
+        return max((self._states[at].waiting for at in in_slow_calls), key=effects.__getitem__)
+
+    def _stack_at(self, place: _Place, weights: dict[State, float]) -> Stack:
+        """The usual way to the place, and then any native code that was usual there."""
+        cut_stacks = {state: python_part(state.stack) for state in weights}
+        if place.frame not in _IMPOSED.values():
+            cut_stacks = {state: cut_at(cut_stacks[state], place.frame) for state in weights}
+        stack = heaviest((cut_stacks[state], weight) for state, weight in weights.items())
+        return with_usual_native(stack, weights)
+
+
+def _places_of(state: State) -> dict[Frame, float]:
+    if state.waiting == "gil" or (state.waiting == "await" and state.holder):
+        return {_IMPOSED[state.waiting]: _DEEPEST}
+    return places_in(python_part(state.stack))

@@ -1,0 +1,66 @@
+"""Decides whether the slow calls' extra time at a place is more than chance would put there.
+
+A machine's noise also makes calls slow. A pause falls on whichever line is running, and a busy core
+stretches every line alike. Either way each line keeps, on average, its usual share of a call. So a
+place stands out if its share has grown, or if its time has grown by more than noise could stretch
+it, in nearly every slow call.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from perfzone.analysis.lines.shares import Mask, Shares
+from perfzone.analysis.stats.significance import FAMILY_ALPHA, bonferroni, g_test
+from perfzone.recording.stacks import State
+
+FEWEST_SAMPLES = 3
+
+# A busy machine can stretch work by up to this factor, but hardly stretches a wait.
+_MOST_STRETCH_OF_WORK = 4
+_MOST_STRETCH_OF_A_WAIT = 1.5
+_LEAST_GROWTH_NS = 1e6  # An interrupt or a late timer can add nearly this much to any line.
+_NEARLY_ALL_CALLS = 0.8
+_FEWEST_OBSERVATIONS = 2
+
+
+class Evidence:
+    """The samples of the slow calls and the typical ones. The first of `slow` is the tail itself.
+
+    Any others are wider groups of slow calls, which have more samples between them.
+    """
+
+    def __init__(
+        self, states: list[State], slow: list[Shares], typical: Shares, places: int
+    ) -> None:
+        """`places` is how many distinct places could have been blamed."""
+        self._slow = [group for group in slow if group.calls]
+        self._typical = typical
+        self._alpha = bonferroni(FAMILY_ALPHA, places * len(self._slow))
+        self._is_preempted = np.array([state.waiting == "cpu" for state in states], bool)
+        self._is_running = np.array([state.waiting is None for state in states], bool)
+
+    def stands_out(self, states: Mask) -> bool:
+        groups = [group for group in self._slow if group.samples_in(states) >= FEWEST_SAMPLES]
+        return any(
+            self._share_has_grown(group, states) or self._time_has_grown(group, states)
+            for group in groups
+        )
+
+    def _share_has_grown(self, slow: Shares, states: Mask) -> bool:
+        return g_test(slow.mean_share(states), self._typical.mean_share(states)) < self._alpha
+
+    def _time_has_grown(self, slow: Shares, states: Mask) -> bool:
+        """This finds a line that fills most of any call, so that its share has no room to grow."""
+        states = states & ~self._is_preempted
+        is_wait = slow.samples_in(states & self._is_running) < slow.samples_in(states) / 2
+        if not is_wait and slow.observations.sum() < _FEWEST_OBSERVATIONS:
+            return False
+        typical = self._typical
+        # One more sample allows for a place at which the typical calls were not seen, by chance.
+        usual_share = typical.of_each_call(states).mean() + 1 / max(typical.samples, 1)
+        usual_ns = min(usual_share, 1) * typical.durations_ns.mean()
+        stretch = _MOST_STRETCH_OF_A_WAIT if is_wait else _MOST_STRETCH_OF_WORK
+        least_ns = max(stretch * usual_ns, usual_ns + _LEAST_GROWTH_NS * slow.scale)
+        has_grown = slow.of_each_call(states) * slow.durations_ns >= least_ns
+        return bool(has_grown.mean() >= _NEARLY_ALL_CALLS)

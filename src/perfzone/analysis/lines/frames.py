@@ -1,0 +1,99 @@
+"""Tells the user's own frames from a library's, and finds the place on which stacks agree."""
+
+from __future__ import annotations
+
+import collections
+import re
+from collections.abc import Iterable, Mapping
+
+from perfzone.recording.stacks import Frame
+
+Stack = tuple[Frame, ...]
+
+# A recording may be read on another machine, so a library is known by the shape of its path.
+_LIBRARY_ROOT = re.compile(
+    r".*/(?:site-packages|dist-packages|[^/]*\.egg|lib(?:64)?/python3\.\w+)/"
+)
+_TYPED_CODE = ("<string>", "<stdin>", "<python-input-", "<ipython-input-")
+
+
+def is_own(frame: Frame) -> bool:
+    """Whether the frame is in the user's own Python code."""
+    if frame.is_native:
+        return False
+    if frame.file.startswith("<"):
+        return frame.file.startswith(_TYPED_CODE)
+    return not _LIBRARY_ROOT.match(frame.file)
+
+
+def path_in_library(file: str) -> str | None:
+    """A library's file as it would be imported, such as `json/decoder.py`."""
+    root = _LIBRARY_ROOT.match(file)
+    return file[root.end() :] if root else None
+
+
+def nearest_own(stack: Stack) -> Frame | None:
+    """The innermost of the user's own frames."""
+    return next((frame for frame in reversed(stack) if is_own(frame)), None)
+
+
+def python_part(stack: Stack) -> Stack:
+    """The stack down to its last Python frame. That of a C program is returned whole."""
+    for depth in range(len(stack), 0, -1):
+        if not stack[depth - 1].is_native:
+            return stack[:depth]
+    return stack
+
+
+def function_of(frame: Frame) -> Frame:
+    """A frame with no line stands for the whole function."""
+    return frame._replace(line=None)
+
+
+def places_in(stack: Stack) -> dict[Frame, float]:
+    """Each function and each line that a stack is in, with its depth.
+
+    A line lies half a level below its function. With recursion, the innermost frame counts.
+    """
+    depths: dict[Frame, float] = {}
+    for depth, frame in enumerate(stack):
+        depths[function_of(frame)] = depth
+        if frame.line is not None:
+            depths[frame] = depth + 0.5
+    return depths
+
+
+def cut_at(stack: Stack, place: Frame) -> Stack:
+    """The stack down to its innermost frame in that function or at that line."""
+    return stack[: int(places_in(stack)[place]) + 1]
+
+
+def heaviest(weighted: Iterable[tuple[Stack, float]]) -> Stack:
+    """The stack whose weights add up to most, among those that end at the heaviest line."""
+    by_stack: dict[Stack, float] = collections.defaultdict(float)
+    by_end: dict[Stack, float] = collections.defaultdict(float)
+    for stack, weight in weighted:
+        by_stack[stack] += weight
+        by_end[stack[-1:]] += weight
+    end = max(by_end, key=by_end.__getitem__)
+    return max((stack for stack in by_stack if stack[-1:] == end), key=by_stack.__getitem__)
+
+
+def common_stack(weights: Mapping[Stack, float]) -> Stack:
+    """A stack that ends at the deepest place which has more than half of the weight, or ()."""
+    totals: dict[Frame, float] = collections.defaultdict(float)
+    weighted_depths: dict[Frame, float] = collections.defaultdict(float)
+    for stack, weight in weights.items():
+        for place, depth in places_in(stack).items():
+            totals[place] += weight
+            weighted_depths[place] += weight * depth
+    half = sum(weights.values()) / 2
+    common = [place for place, total in totals.items() if total > half]
+    if not common:
+        return ()
+    deepest = max(common, key=lambda place: weighted_depths[place] / totals[place])
+    return heaviest(
+        (cut_at(stack, deepest), weight)
+        for stack, weight in weights.items()
+        if deepest in places_in(stack)
+    )

@@ -1,0 +1,105 @@
+"""Puts a place, a wait and a line into words."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+
+from perfzone._base.text import approx_duration, counted, shorten
+from perfzone.analysis.lines.frames import Stack, nearest_own, path_in_library, python_part
+from perfzone.analysis.lines.model import Line
+from perfzone.recording.stacks import Frame, Holder
+
+_NAME_WIDTH = 60
+
+# For each wait, its words, and the words that lead to what it was on.
+_WAITS = {
+    "gil": ("waiting for the GIL", ""),
+    "lock": ("waiting for a lock", ""),
+    "sleep": ("asleep", ""),
+    "socket": ("waiting on a socket", "waiting on a socket to"),
+    "pipe": ("waiting on a pipe", "waiting on the pipe"),
+    "file": ("waiting on a file", "waiting on the file"),
+    "child": ("waiting for a child process", "waiting for the child process"),
+    "poll": ("waiting in a poll", ""),
+    "cpu": ("waiting for a CPU", ""),
+    "await": ("suspended", ""),
+    "blocked": ("blocked", ""),
+}
+
+
+def short_path(file: str) -> str:
+    """A library's file as it is imported, and any other from the working directory if under it."""
+    if in_library := path_in_library(file):
+        return in_library
+    try:
+        return file.removeprefix(os.path.join(os.getcwd(), ""))
+    except FileNotFoundError:  # The working directory has been removed.
+        return file
+
+
+def describe_location(frame: Frame) -> str:
+    """For example, "app/views.py:88". For native code it is the library's name."""
+    if frame.is_native:
+        return shorten(os.path.basename(frame.file), _NAME_WIDTH)
+    path = shorten(short_path(frame.file), _NAME_WIDTH)
+    return path if frame.line is None else f"{path}:{frame.line}"
+
+
+def describe_frame(frame: Frame) -> str:
+    """For example, "app/views.py:88 in export", or "deflate (libz.so.1)"."""
+    location, function = describe_location(frame), shorten(frame.function, _NAME_WIDTH)
+    if not function:
+        return location
+    return f"{function} ({location})" if frame.is_native else f"{location} in {function}"
+
+
+def named_frames(stack: Stack) -> Iterator[Frame]:
+    """The user's nearest line, the innermost Python line and the native leaf, each just once."""
+    ends = [nearest_own(stack), *python_part(stack)[-1:], *stack[-1:]]
+    return iter(dict.fromkeys(frame for frame in ends if frame))
+
+
+def describe_place(stack: Stack) -> str:
+    """For example, "at app/views.py:88 in export, inside json/decoder.py:353 in raw_decode"."""
+    phrases: list[str] = []
+    for frame in named_frames(stack):
+        if frame.is_native:
+            preposition = "in"
+        elif phrases:
+            preposition = "inside"
+        else:
+            preposition = "at"
+        phrases.append(f"{preposition} {describe_frame(frame)}")
+    return ", ".join(phrases) or "at an unknown place"
+
+
+def describe_wait(waiting: str | None, on: str | None, holder: Holder | None = None) -> str:
+    """For example, "waiting on a socket to 127.0.0.1:5432". It is "running" with no wait."""
+    if waiting is None:
+        return "running"
+    words, words_before_object = _WAITS[waiting]
+    if on and words_before_object:
+        words = f"{words_before_object} {shorten(on, 2 * _NAME_WIDTH)}"
+    if not holder:
+        return words
+    place = f" {describe_place(holder.stack)}" if holder.stack else ""
+    if waiting == "await":
+        return f"waiting for the event loop, which was held up{place}"
+    return f"{words}, which thread {shorten(holder.thread, _NAME_WIDTH)} held{place}"
+
+
+def describe_line(line: Line) -> str:
+    """Where it is, and what it waited for."""
+    place = describe_place(line.stack)
+    if line.waiting is None:
+        return place
+    return f"{place}, {describe_wait(line.waiting, line.on, line.holder)}"
+
+
+def line_evidence(line: Line) -> str:
+    """The line's sentence in a verdict, which has just given the slow calls' extra time."""
+    return (
+        f"About {approx_duration(line.extra_ns)} of that is {describe_line(line)} "
+        f"({counted(line.samples, 'sample')})."
+    )

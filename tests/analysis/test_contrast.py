@@ -1,0 +1,180 @@
+"""The search for the lines that hold the gap, on simulated samples of known calls."""
+
+import random
+
+import numpy as np
+import pytest
+
+from perfzone.analysis.lines.contrast import contrast
+from perfzone.recording.sampled_spans import SampledSpans
+from perfzone.recording.stacks import Frame, Holder, State
+
+MS = 1e6
+LIBRARY = "/venv/lib/python3.11/site-packages/lib/core.py"
+
+
+def at(*places, waiting=None, on=None, holder=None):
+    """A state under `main`. A place is a Frame, or "function:line" in the user's file."""
+    frames = [Frame("/app.py", 1, "main")]
+    for place in places:
+        if isinstance(place, str):
+            function, line = place.split(":")
+            place = Frame("/app.py", int(line), function)
+        frames.append(place)
+    return State(tuple(frames), waiting, on, holder)
+
+
+USUAL = [(at("handle:10"), 0.3), (at("handle:11", "parse:30"), 0.5), (at("handle:12"), 0.2)]
+
+
+def sample(calls, rng, period_ms):
+    """Each call is a list of states with their milliseconds. The calls follow one another."""
+    numbers, pieces = {}, []
+    until_tick_ms = rng.uniform(0, period_ms)
+    for span, call in enumerate(calls):
+        for state, ms in call:
+            until_tick_ms -= ms
+            while until_tick_ms < 0:
+                pieces.append((span, numbers.setdefault(state, len(numbers))))
+                until_tick_ms += rng.uniform(0.5, 1.5) * period_ms
+    spans, states = np.array(pieces, np.int64).reshape(-1, 2).T
+    return SampledSpans(
+        durations_ns=np.array([sum(ms for _, ms in call) * MS for call in calls], np.int64),
+        is_watched=np.ones(len(calls), bool),
+        displaced_ns=np.zeros(len(calls), np.int64),
+        span=spans,
+        state=states,
+        weight_ns=np.full(len(spans), int(period_ms * MS)),
+        count=np.ones(len(spans), np.int64),
+        states=list(numbers),
+    )
+
+
+def compare(slow_call, usual=USUAL, slow=20, typical=400, seed=1, period_ms=1):
+    rng = random.Random(seed)
+    calls = [slow_call(rng) for _ in range(slow)] + [usual] * typical
+    return contrast(sample(calls, rng, period_ms), np.arange(len(calls)) < slow)
+
+
+def places(found):
+    return [(line.function, line.line, line.waiting) for line in found.lines]
+
+
+@pytest.mark.parametrize("extra_ms", [1, 7])
+def test_a_new_line_is_named_with_its_time(extra_ms):
+    found = compare(lambda _: [*USUAL, (at("handle:13", "export:88"), extra_ms)], slow=100)
+    (line,) = found.lines
+    assert [frame.function for frame in line.stack] == ["main", "handle", "export"]
+    assert (line.file, line.line, line.waiting) == ("/app.py", 88, None)
+    assert line.extra_ns == pytest.approx(extra_ms * MS, rel=0.15)
+    assert line.effect == pytest.approx(1, abs=0.15)
+    assert line.samples == pytest.approx(100 * extra_ms, rel=0.15)
+
+
+def test_a_line_that_every_call_runs_is_named_if_it_alone_grows():
+    found = compare(lambda _: [*USUAL, (at("handle:10"), 2)])
+    assert places(found) == [("handle", 10, None)]
+
+
+def paused(rng):
+    (state,) = rng.choices(*zip(*USUAL, strict=True))
+    return [*USUAL, (state, rng.uniform(1, 20))]
+
+
+def stretched(rng):
+    factor = rng.uniform(1.3, 3)
+    return [(state, ms * factor) for state, ms in USUAL]
+
+
+def preempted(rng):
+    *usual, (state, ms) = paused(rng)
+    return [*usual, (state._replace(waiting="cpu"), ms)]
+
+
+@pytest.mark.parametrize("noise", [paused, stretched, preempted])
+def test_the_machines_noise_is_seldom_blamed_on_a_line(noise):
+    blamed = [seed for seed in range(100) if compare(noise, typical=200, seed=seed).lines]
+    assert len(blamed) <= 2
+
+
+def test_the_only_line_of_a_call_is_named_if_it_grows_beyond_noise():
+    only = at("handle:10")
+    assert places(compare(lambda _: [(only, 9)], [(only, 1)])) == [("handle", 10, None)]
+    assert places(compare(lambda _: [(only, 2.5)], [(only, 1)])) == []
+
+
+def test_a_wait_that_only_doubles_is_named_with_what_it_was_on():
+    query = at("handle:10", Frame(LIBRARY, 7, "recv"), waiting="socket", on="127.0.0.1:5432")
+    (line,) = compare(lambda _: [(query, 20)], [(query, 10)]).lines
+    assert (line.function, line.waiting, line.on) == ("recv", "socket", "127.0.0.1:5432")
+    assert line.evidence.startswith(
+        "About 10.0ms of that is at /app.py:10 in handle, inside lib/core.py:7 in recv, "
+        "waiting on a socket to 127.0.0.1:5432 ("
+    )
+
+
+def test_a_function_is_found_under_recursion_and_many_callers():
+    def slow_call(rng):
+        paths = ([f"walk:{rng.randrange(40, 44)}" for _ in range(depth)] for depth in range(1, 9))
+        return [*USUAL, *((at("handle:11", *path, "lookup:70"), 1) for path in paths)]
+
+    assert places(compare(slow_call)) == [("lookup", 70, None)]
+
+
+def test_the_search_stops_where_the_time_scatters():
+    def slow_call(_):
+        return [*USUAL, *((at("handle:13", f"module_{n}:{n + 1}"), 0.5) for n in range(20))]
+
+    assert places(compare(slow_call)) == [("handle", 13, None)]
+
+
+def test_two_causes_are_both_named_with_the_stronger_first():
+    sleep = at("handle:14", waiting="sleep")
+    found = compare(lambda _: [*USUAL, (sleep, 3), (at("handle:13"), 7)])
+    assert places(found) == [("handle", 13, None), ("handle", 14, "sleep")]
+
+
+def test_one_freak_call_does_not_decide_the_order():
+    freaks = iter([[(at("handle:20", f"load:{n}"), 100) for n in (1, 2, 3)]])
+    found = compare(lambda _: [*USUAL, *next(freaks, [(at("handle:13"), 5)])])
+    assert places(found)[0] == ("handle", 13, None)
+
+
+def test_a_wait_for_the_gil_is_one_finding_wherever_it_falls():
+    hog = Holder("hog", at("crunch:50").stack)
+
+    def slow_call(rng):
+        *usual, (state, ms) = paused(rng)
+        return [*usual, (state._replace(waiting="gil", holder=hog), ms)]
+
+    (line,) = compare(slow_call).lines
+    assert (line.waiting, line.holder) == ("gil", hog)
+    assert "waiting for the GIL, which thread hog held at /app.py:50 in crunch" in line.evidence
+
+
+@pytest.mark.parametrize(("held_ms", "is_named"), [(7, True), (2, False)])
+def test_a_holder_is_named_only_if_it_held_the_lock_for_most_of_the_wait(held_ms, is_named):
+    wait, writer = at("handle:13", waiting="lock"), Holder("writer", at("save:60").stack)
+    held = wait._replace(holder=writer)
+    (line,) = compare(lambda _: [*USUAL, (held, held_ms), (wait, 9 - held_ms)]).lines
+    assert line.holder == (writer if is_named else None)
+
+
+def test_native_frames_follow_the_python_line():
+    deflate = Frame("/usr/lib/libz.so.1", None, "deflate", is_native=True)
+    found = compare(lambda _: [*USUAL, (at("handle:13"), 2), (at("handle:13", deflate), 5)])
+    (line,) = found.lines
+    assert (line.line, line.stack[-1]) == (13, deflate)
+    assert "at /app.py:13 in handle, in deflate (libz.so.1)" in line.evidence
+
+
+def test_a_single_slow_call_is_enough_if_it_waits():
+    found = compare(lambda _: [*USUAL, (at("handle:14", waiting="file"), 40)], slow=1, typical=3)
+    assert places(found) == [("handle", 14, "file")]
+
+
+def test_too_few_samples_are_admitted_with_the_rate_that_would_do():
+    found = compare(lambda _: [*USUAL, (at("handle:13"), 1)], slow=10, period_ms=10)
+    assert not found.lines
+    assert "too few to name a line. Run 20 times as long, or with --stacks 2000." in found.shortage
+    assert compare(lambda _: [*USUAL, (at("handle:13"), 1)], slow=10, period_ms=0.5).lines
