@@ -350,7 +350,17 @@ static void write_thread(struct pz_process *process, const struct pz_sampled_thr
     bool is_unchanged = thread->sighting == PZ_UNCHANGED;
     if (process->tasks)
         pz_tasks_running(process->tasks, &sample, is_unchanged ? NULL : &thread->python);
-    pz_samples_add(process->file, &sample, is_unchanged);
+    bool is_runnable = sample.waiting == PZ_RUNNING || sample.waiting == PZ_WAITING_CPU;
+    if (!is_runnable || !process->readers.native) {
+        pz_samples_add(process->file, &sample, is_unchanged);
+        return;
+    }
+    struct pz_runnable runnable = {.tid = thread->files.tid,
+                                   .python = process->readers.python,
+                                   .stack = &thread->python,
+                                   .is_on_a_cpu = !thread->is_displaced,
+                                   .clock_offset_ns = process->clock_offset_ns};
+    pz_native_add_runnable(process->readers.native, &runnable, &sample);
 }
 
 static void note_name(struct pz_process *process, const struct pz_sampled_thread *thread)
@@ -375,6 +385,8 @@ void pz_process_write(struct pz_process *process, const struct pz_tick *tick)
     }
     if (process->tasks)
         pz_tasks_sample(process->tasks);
+    if (process->readers.native)
+        pz_native_end_tick(process->readers.native);
     for (size_t i = process->threads.count; i-- > 0;) {
         if (thread_at(process, i)->sighting == PZ_ENDED)
             remove_thread(process, i);

@@ -72,21 +72,13 @@ static bool read_python_stack(struct pz_sampled_thread *thread, struct pz_python
     return pz_python_read_stack(python, thread->own_tid, &thread->python);
 }
 
-static void add_native_frames(struct pz_sampled_thread *thread, struct pz_native *native)
-{
-    struct pz_native_request request = {.tid = thread->files.tid,
-                                        .wait = &thread->wait,
-                                        .python_stack = thread->python.stack,
-                                        .is_same_instruction = thread->python.is_unmoved};
-    thread->stack = native ? pz_native_stack(native, &request) : thread->python.stack;
-}
-
 /* A blocked thread has left a CPU as often as it has been given one. The kernel misses an arrival
  * if it has preempted a thread that was about to block, and this finds how many it has missed. */
 static enum pz_sighting finish_blocked(struct pz_sampled_thread *thread, struct pz_native *native,
                                        const struct pz_progress *before)
 {
-    add_native_frames(thread, native);
+    thread->stack = native ? pz_native_blocked_stack(native, &thread->wait, &thread->python)
+                           : thread->python.stack;
     if (thread->should_recount && !pz_read_status(&thread->files, &thread->status))
         return PZ_ENDED;
     if (!pz_read_progress(&thread->files, &thread->progress))
@@ -156,7 +148,7 @@ static enum pz_sighting finish_queued(struct pz_sampled_thread *thread,
     return PZ_SEEN;
 }
 
-static enum pz_sighting finish_runnable(struct pz_sampled_thread *thread, struct pz_native *native,
+static enum pz_sighting finish_runnable(struct pz_sampled_thread *thread,
                                         const struct pz_progress *before,
                                         const struct earlier *earlier, struct pz_tick *tick)
 {
@@ -173,7 +165,7 @@ static enum pz_sighting finish_runnable(struct pz_sampled_thread *thread, struct
         sighting = finish_queued(thread, earlier, tick);
     }
     thread->runnable_at_ns = tick->at_ns;
-    add_native_frames(thread, native);
+    thread->stack = thread->python.stack;
     return sighting;
 }
 
@@ -190,7 +182,7 @@ static enum pz_sighting read_afresh(struct pz_sampled_thread *thread,
         if (!read_python_stack(thread, readers->python))
             sighting = PZ_TORN;
         else if (thread->wait.waiting == PZ_RUNNING)
-            sighting = finish_runnable(thread, readers->native, &before, &earlier, tick);
+            sighting = finish_runnable(thread, &before, &earlier, tick);
         else
             sighting = finish_blocked(thread, readers->native, &before);
         thread->at_ns = thread->python.at_ns;

@@ -1,18 +1,10 @@
 /* Stands in for the readers that have no body yet, so that the sampler links. */
 #include "sampler/holders.h"
-#include "sampler/native_stacks.h"
 #include "sampler/tasks.h"
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 #define WEAK __attribute__((weak))
 
-WEAK struct pz_native *pz_native_open(pid_t pid, struct pz_samples_file *file) { return NULL; }
-WEAK pz_stack_id pz_native_stack(struct pz_native *native, const struct pz_native_request *request)
-{
-    return request->python_stack;
-}
-WEAK void pz_native_forget_thread(struct pz_native *native, pid_t tid) {}
-WEAK void pz_native_close(struct pz_native *native) {}
 WEAK struct pz_tasks *pz_tasks_open(pid_t pid, uint64_t table, struct pz_python *python,
                                     struct pz_samples_file *file)
 {
