@@ -80,11 +80,10 @@ def record(trial: Trial) -> None:
     if truth.exists():
         return
     seed = zlib.crc32(f"{trial.case} {trial.seed}".encode())
-    command = [sys.executable, PROGRAM, str(seed), str(case.factor), *case.planted]
-    variables = {"PERFZONE_OUTPUT": str(trial.directory), "PERFZONE_NO_GC": ""}
-    if case.auto:
-        command[1:1] = ["-m", "perfzone", "run", "--auto", "-o", trial.directory]
-        del variables["PERFZONE_OUTPUT"]
+    options = ["--auto"] if case.auto else []
+    command = [sys.executable, "-m", "perfzone", "run", *options, "-o", trial.directory]
+    command += [PROGRAM, str(seed), str(case.factor), *case.planted]
+    variables = {"PERFZONE_NO_GC": ""}
     done = subprocess.run(command, env=os.environ | variables, capture_output=True, check=False)
     if done.returncode:
         sys.exit(f"{trial.case} failed:\n{done.stderr.decode()}")

@@ -128,6 +128,22 @@ def test_the_search_stops_where_the_time_scatters():
     assert places(compare(slow_call)) == [("handle", 13, None)]
 
 
+def test_a_function_whose_lines_share_the_time_is_said_to():
+    lines = [(at("handle:13", f"export:{80 + n}"), 3 if n == 2 else 1) for n in range(10)]
+    (line,) = compare(lambda _: [*USUAL, *lines]).lines
+    assert (line.line, line.is_spread) == (82, True)
+    assert "at /app.py:82 in export and elsewhere in that function" in line.evidence
+
+
+def test_the_time_for_which_a_line_is_preempted_is_not_its_own():
+    export = at("handle:13")
+    found = compare(lambda _: [*USUAL, (export, 6), (export._replace(waiting="cpu"), 4)])
+    assert [(line.waiting, round(line.extra_ns / MS)) for line in found.lines] == [
+        (None, 6),
+        ("cpu", 4),
+    ]
+
+
 def test_two_causes_are_both_named_with_the_stronger_first():
     sleep = at("handle:14", waiting="sleep")
     found = compare(lambda _: [*USUAL, (sleep, 3), (at("handle:13"), 7)])

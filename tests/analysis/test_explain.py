@@ -237,7 +237,10 @@ def record_planted(cause, seed):
     """Runs a real program in which that cause makes some calls take 30 times as long."""
     directory = f"{cause}-{seed}.pz"
     command = [sys.executable, ROOT / "benchmarks/planted.py", seed, 30, cause]
-    run(command, env={"PERFZONE_OUTPUT": directory, "PERFZONE_NO_GC": ""})
+    variables = {"PERFZONE_OUTPUT": directory, "PERFZONE_NO_GC": ""}
+    if ANSWERS[cause][0] in ("thread", "task"):  # Only samples can show who held a call up.
+        variables["PERFZONE_STACKS"] = "1000"
+    run(command, env=variables)
     return pz.load(directory)
 
 

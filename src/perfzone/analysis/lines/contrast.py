@@ -29,6 +29,7 @@ from perfzone.analysis.lines.model import Line, Lines, SourceLine, StateTime
 from perfzone.analysis.lines.shares import Amounts, Mask, Shares
 from perfzone.analysis.lines.usual import main_holder, main_object, with_usual_native
 from perfzone.analysis.lines.wording import line_evidence, named_frames
+from perfzone.analysis.stats.subsamples import Indices
 from perfzone.recording.sampled_spans import SampledSpans
 from perfzone.recording.stacks import Frame, State
 
@@ -38,6 +39,7 @@ _LEAST_SHARE_OF_GAP = 0.3  # A place with this much counts, even if it is in too
 _LEAST_EXTRA = 0.1  # as a share of a typical call
 _MOST_PLACES_TESTED = 20  # The rarer places add little to the chance of a false alarm.
 _NEARLY_ALL_THE_TIME = 0.9
+_LEAST_SPREAD = 0.2
 
 _ENOUGH_SAMPLED_CALLS = 10  # With fewer in the tail, a wider group of slow calls stands in for it.
 _FEWEST_EXTRA_SAMPLES = 8
@@ -119,7 +121,8 @@ def _describe_shortage(
 
 class _Place(NamedTuple):
     frame: Frame  # With no line, it is the whole function.
-    states: Mask  # those whose stacks are in it
+    states: Mask  # those that are counted at this place
+    usual_states: Mask  # those that are counted in a typical call, to give its usual share
     effect: float
     depth: float
 
@@ -145,6 +148,7 @@ class _Search:
         self._effects = slow.by_state(slow.durations_ns / extras_ns)
         self._effects -= self._typical_ns * np.mean(1 / extras_ns)
 
+        self._is_preempted = np.array([state.waiting == "cpu" for state in self._states], bool)
         self._members: dict[Frame, list[tuple[int, float]]] = collections.defaultdict(list)
         widest_ns = slow_groups[-1].time_by_state(means.slow_ns)
         for number in np.flatnonzero(widest_ns + self._typical_ns).tolist():
@@ -171,7 +175,7 @@ class _Search:
 
     def _next_place(self, remaining: Mask) -> _Place | None:
         places = [place for place in self._large_places(remaining) if not self._is_vague(place)]
-        places = [place for place in places if self._evidence.stands_out(place.states)]
+        places = [place for place in places if self._stands_out(place)]
         if not places:
             return None
         strongest = max(places, key=lambda place: place.effect)
@@ -185,27 +189,48 @@ class _Search:
         return max(inside or [strongest], key=lambda place: place.depth)
 
     def _large_places(self, remaining: Mask) -> Iterator[_Place]:
-        """The places that hold enough of the gap in the remaining states."""
-        gap_ns = self._means.slow_ns - self._means.typical_ns
+        """The places that hold enough of the gap in the remaining states.
+
+        The time for which a line was preempted is not its own, and so is a place apart.
+        """
         for frame, members in self._members.items():
-            numbers = [number for number, _ in members if remaining[number]]
-            effect, extra_ns = self._effects[numbers].sum(), self._extra_ns[numbers].sum()
-            if effect < _LEAST_EFFECT and extra_ns < _LEAST_SHARE_OF_GAP * gap_ns:
-                continue
-            if extra_ns <= _LEAST_EXTRA * self._means.typical_ns:
-                continue
-            states = np.zeros(len(self._states), bool)
-            states[numbers] = True
-            depths = [depth for number, depth in members if remaining[number]]
-            depth = np.average(depths, weights=self._slow_ns[numbers])
-            yield _Place(frame, states, float(effect), float(depth))
+            numbers, depths = map(np.array, zip(*members, strict=True))
+            for is_preempted in False, True:
+                is_taken = remaining[numbers] & (self._is_preempted[numbers] == is_preempted)
+                taken = numbers[is_taken]
+                if not self._is_large(taken):
+                    continue
+                yield _Place(
+                    frame,
+                    states=self._mask_of(taken),
+                    usual_states=self._mask_of(numbers if is_preempted else taken),
+                    effect=float(self._effects[taken].sum()),
+                    depth=float(np.average(depths[is_taken], weights=self._slow_ns[taken])),
+                )
+
+    def _is_large(self, numbers: Indices) -> bool:
+        extra_ns = self._extra_ns[numbers].sum()
+        if extra_ns <= _LEAST_EXTRA * self._means.typical_ns:
+            return False
+        gap_ns = self._means.slow_ns - self._means.typical_ns
+        effect = self._effects[numbers].sum()
+        return bool(effect >= _LEAST_EFFECT or extra_ns >= _LEAST_SHARE_OF_GAP * gap_ns)
+
+    def _mask_of(self, numbers: Indices) -> Mask:
+        mask = np.zeros(len(self._states), bool)
+        mask[numbers] = True
+        return mask
+
+    def _stands_out(self, place: _Place) -> bool:
+        return self._evidence.stands_out(place.states, place.usual_states)
 
     def _is_vague(self, place: _Place) -> bool:
         """Whether it is only the zone itself or something around it, which says nothing new.
 
         Such a place is in nearly every sample, and most of those go further down.
         """
-        if self._typical_ns[place.states].sum() < _NEARLY_ALL_THE_TIME * self._means.typical_ns:
+        usual_ns = self._typical_ns[place.usual_states].sum()
+        if usual_ns < _NEARLY_ALL_THE_TIME * self._means.typical_ns:
             return False
         ends_here = [
             at
@@ -227,6 +252,9 @@ class _Search:
         }
         stack = self._stack_at(place, weights)
         frame = python_part(stack)[-1] if stack else Frame("", None, "")
+        is_spread = self._is_spread(place, frame)
+        if not is_spread:
+            stack = with_usual_native(stack, weights)
         gap_ns = self._means.slow_ns - self._means.typical_ns
         line = Line(
             file=frame.file,
@@ -239,11 +267,18 @@ class _Search:
             samples=self._slow.samples_in(place.states),
             stack=stack,
             holder=main_holder(weights),
+            is_spread=is_spread,
         )
         frames = [*named_frames(stack), *named_frames(line.holder.stack if line.holder else ())]
         texts = {frame: self._sampled.source_line(frame) for frame in frames}
         source = tuple(SourceLine(frame, text) for frame, text in texts.items() if text)
         return replace(line, source=source, evidence=line_evidence(line))
+
+    def _is_spread(self, place: _Place, frame: Frame) -> bool:
+        """Whether a fair part of the place's time is at other lines than the one to be named."""
+        numbers = np.flatnonzero(place.states)
+        elsewhere = [at for at in numbers if frame not in self._states[at].stack]
+        return bool(self._slow_ns[elsewhere].sum() > _LEAST_SPREAD * self._slow_ns[numbers].sum())
 
     def _main_wait(self, place: _Place) -> str | None:
         """The kind of wait that has most of the place's extra time, or None if running has."""
@@ -254,12 +289,11 @@ class _Search:
         return max((self._states[at].waiting for at in in_slow_calls), key=effects.__getitem__)
 
     def _stack_at(self, place: _Place, weights: dict[State, float]) -> Stack:
-        """The usual way to the place, and then any native code that was usual there."""
+        """The usual way to the place. It ends at the busiest line there."""
         cut_stacks = {state: python_part(state.stack) for state in weights}
         if place.frame not in _IMPOSED.values():
             cut_stacks = {state: cut_at(cut_stacks[state], place.frame) for state in weights}
-        stack = heaviest((cut_stacks[state], weight) for state, weight in weights.items())
-        return with_usual_native(stack, weights)
+        return heaviest((cut_stacks[state], weight) for state, weight in weights.items())
 
 
 def _places_of(state: State) -> dict[Frame, float]:

@@ -40,19 +40,25 @@ class Evidence:
         self._is_preempted = np.array([state.waiting == "cpu" for state in states], bool)
         self._is_running = np.array([state.waiting is None for state in states], bool)
 
-    def stands_out(self, states: Mask) -> bool:
+    def stands_out(self, states: Mask, usual_states: Mask) -> bool:
+        """The slow calls' share in `states` is set against the typical calls' in `usual_states`.
+
+        The two differ for preemption, which by chance falls on each line as often as that runs.
+        """
         groups = [group for group in self._slow if group.samples_in(states) >= FEWEST_SAMPLES]
         return any(
-            self._share_has_grown(group, states) or self._time_has_grown(group, states)
+            self._share_has_grown(group, states, usual_states)
+            or self._time_has_grown(group, states)
             for group in groups
         )
 
-    def _share_has_grown(self, slow: Shares, states: Mask) -> bool:
-        return g_test(slow.mean_share(states), self._typical.mean_share(states)) < self._alpha
+    def _share_has_grown(self, slow: Shares, states: Mask, usual_states: Mask) -> bool:
+        return g_test(slow.mean_share(states), self._typical.mean_share(usual_states)) < self._alpha
 
     def _time_has_grown(self, slow: Shares, states: Mask) -> bool:
         """This finds a line that fills most of any call, so that its share has no room to grow."""
-        states = states & ~self._is_preempted
+        if (states & self._is_preempted).any():
+            return False
         is_wait = slow.samples_in(states & self._is_running) < slow.samples_in(states) / 2
         if not is_wait and slow.observations.sum() < _FEWEST_OBSERVATIONS:
             return False

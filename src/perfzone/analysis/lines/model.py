@@ -25,6 +25,7 @@ class Line:
     samples: int  # of slow calls
     stack: tuple[Frame, ...]  # outermost first; it ends at this line, or in native code under it
     holder: Holder | None  # of the GIL, the lock or the event loop
+    is_spread: bool = False  # Other lines share the time, and this is only the busiest of them.
     source: tuple[SourceLine, ...] = ()  # of the frames that `evidence` names, where it is known
     evidence: str = ""  # its sentence in the verdict
 

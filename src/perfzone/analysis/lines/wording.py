@@ -92,6 +92,9 @@ def describe_wait(waiting: str | None, on: str | None, holder: Holder | None = N
 def describe_line(line: Line) -> str:
     """Where it is, and what it waited for."""
     place = describe_place(line.stack)
+    if line.is_spread:
+        is_anywhere = line.waiting == "gil" or (line.waiting == "await" and line.holder)
+        place += " and other lines" if is_anywhere else " and elsewhere in that function"
     if line.waiting is None:
         return place
     return f"{place}, {describe_wait(line.waiting, line.on, line.holder)}"

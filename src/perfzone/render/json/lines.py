@@ -24,6 +24,7 @@ def line_as_dict(line: Line) -> Json:
         "file": line.file,
         "line": line.line,
         "function": line.function,
+        "is_spread": line.is_spread,
         "waiting": line.waiting,
         "on": line.on,
         "extra_ns": line.extra_ns,

@@ -1,0 +1,162 @@
+"""explain on handmade calls with handmade samples: the lines, the blame, and the wording."""
+
+import json
+from pathlib import Path
+
+import handmade
+import pytest
+from explaining import OFF_CPU, PREEMPTED, US, Step, causes, found, is_slow
+from handmade_stacks import MS, Samples
+from helpers import perfzone
+
+import perfzone as pz
+
+SOURCE = "def handle():\n    work()\n    rows = db.fetch('\x1b[31m')\n"
+MAIN, WORK, FETCH = "app.py:9 main", "app.py:2 handle", "app.py:3 handle"
+RECV = "/venv/lib/python3.11/site-packages/db/wire.py:70 recv"
+
+
+class Program:
+    """300 calls of `step` that work for 2 ms. `slow_part(program)` adds to about 5% of them."""
+
+    def __init__(self, slow_part):
+        Path("app.py").write_text(SOURCE)
+        self.file = handmade.File()
+        self.thread, self.other = self.file.thread(), self.file.thread(name="saver")
+        self.samples = Samples(self.file)
+        self.step = Step(self.thread, 0)
+        for index in range(300):
+            self.thread.begin("step", self.step.now)
+            self.work(2 + index % 7 / 100, [WORK])
+            if is_slow(index):
+                slow_part(self)
+            self.thread.end(self.step.now)
+            self.step.work(130)
+        self.samples.write()
+        self.recording = pz.load("handmade")
+
+    def sample(self, ms, stack, *wait, **more):
+        now = self.step.now
+        self.samples.fill(self.thread, now, now + round(ms * MS), [MAIN, *stack], *wait, **more)
+
+    def work(self, ms, stack):
+        self.sample(ms, stack)
+        self.step.work(1000 * ms)
+
+    def wait(self, ms, stack, *wait, events=(), **more):
+        self.sample(ms, stack, *wait, **more)
+        self.step.wait(1000 * ms, *events)
+
+    def other_thread_waits_in(self, zone, ms):
+        self.other.begin(zone, self.step.now)
+        self.other.count(OFF_CPU, ms * MS)
+        self.other.end(self.step.now + ms * MS)
+
+
+def slow_query(program):
+    program.wait(27, [FETCH, RECV], "socket", "127.0.0.1:5432")
+
+
+def test_the_verdict_names_the_line_its_wait_and_its_source():
+    Program(slow_query)
+    text = perfzone("explain", "--brief", "handmade", "step").stdout
+    assert (
+        "- About 27.0ms of that is at app.py:3 in handle, inside db/wire.py:70 in recv, waiting on "
+        "a socket to 127.0.0.1:5432 (270 samples). app.py:3 rows = db.fetch('\\x1b[31m')"
+    ) in " ".join(text.split())
+    assert "blocked" not in text
+    assert "Next:" not in text
+
+
+def test_the_json_has_the_line_with_its_stack():
+    Program(slow_query)
+    result = json.loads(perfzone("explain", "--format=json", "handmade", "step").stdout)
+    (line,) = result["lines"]
+    assert [(frame["line"], frame["function"]) for frame in line.pop("stack")] == [
+        (9, "main"),
+        (3, "handle"),
+        (70, "recv"),
+    ]
+    assert line == {
+        "file": RECV.partition(":")[0],
+        "line": 70,
+        "function": "recv",
+        "waiting": "socket",
+        "on": "127.0.0.1:5432",
+        "extra_ns": pytest.approx(27 * MS, rel=0.02),
+        "effect": pytest.approx(1, abs=0.02),
+        "samples": 270,
+        "holder": None,
+        "is_spread": False,
+    }
+    assert [cause["kind"] for cause in result["causes"]] == ["blocked"]
+
+
+def test_source_that_has_changed_since_is_not_shown():
+    recording = Program(slow_query).recording
+    Path("app.py").write_text(SOURCE.replace("rows", "other_rows"))
+    assert "app.py:3 in handle" in str(recording.explain("step"))
+    assert "rows =" not in str(recording.explain("step"))
+
+
+@pytest.mark.parametrize(("zone", "name"), [("writer", "writer"), (None, "save")])
+def test_the_holder_of_a_lock_is_blamed_with_or_without_a_zone(zone, name):
+    def slow_part(program):
+        if zone:
+            program.other_thread_waits_in(zone, 9)
+        program.wait(9, [FETCH], "lock", holder=(program.other, ["jobs.py:5 save"]))
+
+    result = found(Program(slow_part).recording)
+    (cause,) = result["causes"]
+    assert (cause["kind"], cause["name"]) == ("thread", name)
+    assert cause["extra_ns"] == pytest.approx(9 * MS, rel=0.05)
+    holder = result["lines"][0]["holder"]
+    assert (holder["thread"], holder["file"], holder["line"]) == ("saver", "jobs.py", 5)
+    (sentence,) = [each for each in result["verdict"] if "lock" in each]
+    assert "waiting for a lock, which thread saver held at jobs.py:5 in save" in sentence
+
+
+def test_a_sleep_is_not_blamed_on_a_thread_that_ends_with_it():
+    def slow_part(program):
+        program.other_thread_waits_in("notify", 9)
+        program.wait(9, [FETCH], "sleep")
+
+    recording = Program(slow_part).recording
+    assert causes(recording) == [("blocked", "blocked")]
+    assert "notify" not in " ".join(found(recording)["verdict"])
+
+
+def test_the_line_that_a_collection_interrupts_is_not_blamed():
+    def slow_part(program):
+        program.sample(9, [FETCH])
+        program.step.call("gc", us=9000)
+        program.file.automatic.add("gc")
+
+    result = found(Program(slow_part).recording)
+    assert ([cause["kind"] for cause in result["causes"]], result["lines"]) == (["gc"], [])
+
+
+def test_the_samplers_own_preemptions_are_perfzones():
+    def slow_part(program):
+        program.samples.add(program.thread, program.step.now + US, [MAIN, WORK], displaced_ns=MS)
+        program.step.wait(1000, PREEMPTED)
+
+    result = found(Program(slow_part).recording)
+    assert (result["causes"], result["lines"]) == ([], [])
+    assert result["parts"][0]["kind"] == "stall"
+
+
+def test_a_line_behind_preemption_is_found():
+    turns = iter(range(100))
+
+    def slow_part(program):
+        if next(turns) % 3:
+            program.wait(30, [WORK], "cpu", events=[PREEMPTED])
+        else:
+            program.work(6, [FETCH])
+
+    result = found(Program(slow_part).recording)
+    assert result["causes"][0]["kind"] == "preempted"
+    assert [(line["line"], line["waiting"]) for line in result["lines"]] == [(3, None)]
+    assert "With preemption taken out" in result["verdict"][-1]
+    assert "app.py:3 in handle" in result["verdict"][-1]
