@@ -11,7 +11,7 @@ enum {
     PZ_PACE_SAMPLES = PZ_PACE_SYSTEMATIC + 2 * PZ_PACE_EXTREMES,
 };
 
-/* One call. perfzone/recording/samples.py describes it to Python. */
+/* One call. perfzone/recording/paces.py describes it to Python. */
 struct pz_sample {
     uint64_t ordinal, start_ns, duration_ns;
     uint64_t previous_start_ns; /* that of the node's call before it, or its own if there is none */

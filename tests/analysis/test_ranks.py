@@ -241,6 +241,7 @@ def test_the_figures_of_a_known_job():
         "host": "node",
         "late_ns": pytest.approx(200 / 3 * MS),
         "zone": "work",
+        "lines": [],
     }
     assert [(frame["straggler"], round(frame["imbalance"], 3)) for frame in found["frames"]] == [
         (2, 1),

@@ -8,7 +8,7 @@ from perfzone._base.errors import NamingMissingPackages
 
 TYPE_CHECKING = False  # Type checkers take this as true, and it saves importing `typing`.
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping
+    from collections.abc import Callable, Iterable, Mapping
     from os import PathLike
     from pathlib import Path
     from typing import Any
@@ -17,8 +17,11 @@ if TYPE_CHECKING:
     from rich.text import Text
 
     from perfzone.analysis.explain.model import Explained
+    from perfzone.analysis.frames.findings import Findings
     from perfzone.analysis.frames.rows import FrameRow, RowSelection
+    from perfzone.analysis.lines.profile import LineProfile
     from perfzone.analysis.model import Profile
+    from perfzone.analysis.selection import Selection
     from perfzone.recording.directory import Source
     from perfzone.recording.frames import FrameTotals, History
 
@@ -30,26 +33,47 @@ class Report:
 
     __module__ = "perfzone"
 
-    def __init__(self, profile: "Profile", flat: bool, most_rows: "int | None") -> None:
-        self._profile = profile
+    def __init__(
+        self, profile: "Profile", lines: "LineProfile | None", flat: bool, selection: "Selection"
+    ) -> None:
+        self._profile = selection.apply(profile)
+        self._costliest_lines = lines
         self._flat = flat
-        self._most_rows = most_rows
+        self._selection = selection
 
     def as_dict(self) -> "dict[str, Any]":
         """What `perfzone report --format json` prints."""
         with NamingMissingPackages():
             from perfzone.render.json.report import report_as_dict
 
-        return report_as_dict(self._profile)
+        if not self._costliest_lines:
+            return report_as_dict(self._profile)
+        from perfzone.render.json.line_profile import line_report_as_dict
+
+        return line_report_as_dict(self._profile, self._costliest_lines, self._selection.min_ns)
+
+    def _lines(self, explain: "Callable[[str], str] | None" = None) -> "Iterable[Text]":
+        """The text with its styles. `explain` words the command that explains a zone."""
+        with NamingMissingPackages():
+            from perfzone.render.text import explain_call, report_lines
+
+        if not self._costliest_lines:
+            return report_lines(
+                self._profile,
+                flat=self._flat,
+                most_rows=self._selection.most_rows,
+                explain=explain or explain_call,
+            )
+        from perfzone.render.lines import line_report
+
+        return line_report(self._profile, self._costliest_lines, self._selection.min_ns)
 
     def __repr__(self) -> str:
-        with NamingMissingPackages():
-            from perfzone.render.text import report_lines
+        return "\n".join(line.plain for line in self._lines())
 
-            lines = report_lines(self._profile, flat=self._flat, most_rows=self._most_rows)
-            return "\n".join(line.plain for line in lines)
-
-    def _repr_html_(self) -> str:
+    def _repr_html_(self) -> "str | None":
+        if self._costliest_lines:
+            return None  # A notebook then shows the text.
         with NamingMissingPackages():
             from perfzone.render.html.inline import inline_report
 
@@ -92,8 +116,14 @@ class Frames:
     __module__ = "perfzone"
 
     def __init__(
-        self, totals: "FrameTotals", selection: "RowSelection", budget_ns: "int | None", brief: bool
+        self,
+        source: "Source",
+        totals: "FrameTotals",
+        selection: "RowSelection",
+        budget_ns: "int | None",
+        brief: bool,
     ) -> None:
+        self._source = source
         self._totals = totals
         self._selection = selection
         self._budget_ns = budget_ns
@@ -109,19 +139,22 @@ class Frames:
 
     def as_dict(self) -> "dict[str, Any]":
         """What `perfzone frames --format json` prints."""
-        from perfzone.analysis.frames.findings import build_findings
         from perfzone.render.json.frames import frames_as_dict
 
-        return frames_as_dict(build_findings(self._totals, self._budget_ns), self._brief)
+        return frames_as_dict(self._findings(), self._brief)
+
+    def _findings(self) -> "Findings":
+        with NamingMissingPackages():
+            from perfzone.queries.frames import study_frames
+
+            return study_frames(self._source, self._totals, self._budget_ns)
 
     def _lines(self) -> "Iterable[Text]":
         """The text with its styles, which `perfzone frames` prints in colour."""
         with NamingMissingPackages():
-            from perfzone.analysis.frames.findings import build_findings
             from perfzone.render.frames import frames_lines
 
-            findings = build_findings(self._totals, self._budget_ns)
-            return frames_lines(findings, self.rows(), self.rows(gpu=True), self._brief)
+            return frames_lines(self._findings(), self.rows(), self.rows(gpu=True), self._brief)
 
     def __repr__(self) -> str:
         return "\n".join(line.plain for line in self._lines())
@@ -174,15 +207,18 @@ class Recording:
         where: "_Where" = None,
         by: "str | None" = None,
         per: "str | None" = None,
+        lines: "bool | str" = False,
     ) -> Report:
         """Where the time went. The options are those of `perfzone report`."""
         with NamingMissingPackages():
             from perfzone.analysis.selection import Selection
-            from perfzone.queries.reports import read_profile
+            from perfzone.queries.reports import read_report
 
             selection = Selection(depth, min_ms, sort)
-            profile = selection.apply(read_profile(self._source, by_thread, where, by, per))
-            return Report(profile, flat, selection.most_rows)
+            found = read_report(
+                self._source, lines=lines, by_thread=by_thread, where=where, by=by, per=per
+            )
+            return Report(*found, flat, selection)
 
     def explain(
         self,
@@ -231,7 +267,7 @@ class Recording:
         selection = RowSelection(depth, min_ms, sort)
         budget_ns = parse_budget(budget)
         totals = find_frames(self._source, self._history, last, pid)
-        return Frames(totals, selection, budget_ns, brief)
+        return Frames(self._source, totals, selection, budget_ns, brief)
 
     def __repr__(self) -> str:
         return f"<perfzone.Recording {str(self.path)!r}>"

@@ -9,7 +9,7 @@ from __future__ import annotations
 import collections
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.profile import build_profile
@@ -19,6 +19,7 @@ from perfzone.recording.summary import Summary
 
 if TYPE_CHECKING:
     from perfzone._replay import RawNode
+    from perfzone.recording.stacks import State
 
 # The fields of a RawNode that only grow, and so can be subtracted.
 _CUMULATIVE_FIELDS = (
@@ -38,6 +39,15 @@ class Reading:
     wall_ns: int
 
 
+class Owner(NamedTuple):
+    """Whose stack samples tell where an open call is."""
+
+    process: Process
+    now_ns: int  # the time of the reading, on that process's clock
+    tid: int | None  # None if the call is awaiting
+    task: int
+
+
 @dataclass(frozen=True)
 class OpenCalls:
     """The calls that one thread is in, or those of one zone that are awaiting."""
@@ -47,6 +57,8 @@ class OpenCalls:
     zones: tuple[str, ...]  # outermost first
     calls: int
     age_ns: int  # of the innermost, or of the oldest that awaits
+    owner: Owner  # of that same call
+    state: State | None = None  # what its newest stack sample saw
 
 
 @dataclass(frozen=True)
@@ -175,10 +187,13 @@ def _open_calls(process: Process, label: str, now: Reading, host: str) -> Iterat
         if thread.open_calls and not thread.exited:
             zones = tuple(call.zone for call in thread.open_calls)
             innermost = thread.open_calls[-1]
-            yield OpenCalls(label, thread.name, zones, 1, now_ns - innermost.start_ns)
+            owner = Owner(process, now_ns, thread.tid, 0)
+            yield OpenCalls(label, thread.name, zones, 1, now_ns - innermost.start_ns, owner)
 
-    starts_by_zone = collections.defaultdict(list)
+    calls_by_zone = collections.defaultdict(list)
     for call in process.waiting_calls:
-        starts_by_zone[call.zone].append(call.start_ns)
-    for zone, starts_ns in starts_by_zone.items():
-        yield OpenCalls(label, None, (zone,), len(starts_ns), now_ns - min(starts_ns))
+        calls_by_zone[call.zone].append(call)
+    for zone, calls in calls_by_zone.items():
+        oldest = min(calls, key=lambda call: call.start_ns)
+        owner = Owner(process, now_ns, None, 0)
+        yield OpenCalls(label, None, (zone,), len(calls), now_ns - oldest.start_ns, owner)

@@ -154,3 +154,8 @@ class Profile:
     by: str | None = None
     per: str | None = None
     groups: tuple[GroupProfile, ...] | None = None
+
+    @property
+    def has_own_zones(self) -> bool:
+        """Whether there is any zone besides those that perfzone adds by itself."""
+        return self.zone_count > sum(node.automatic for node in self.flat)

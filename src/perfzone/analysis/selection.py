@@ -42,8 +42,8 @@ class Selection:
             least_time_ms(self.min_ms)  # This refuses a bad one before anything is read.
 
     @functools.cached_property
-    def _min_ns(self) -> float:
-        return least_time_ms(self.min_ms or 0) * 1e6
+    def min_ns(self) -> float | None:
+        return None if self.min_ms is None else least_time_ms(self.min_ms) * 1e6
 
     @property
     def most_rows(self) -> int | None:
@@ -85,7 +85,7 @@ class Selection:
         rows = [
             replace(node, children=self._rows(node.children, level + 1))
             for node in nodes
-            if node.unfinished or (node.total_ns or 0) >= self._min_ns
+            if node.unfinished or (node.total_ns or 0) >= (self.min_ns or 0)
         ]
         return tuple(sorted(rows, key=self._sort_key))
 

@@ -59,5 +59,5 @@ def frames(
             totals = find_frames(source, None, last, pid, progress)
     except ValueError as error:
         raise UsageError(error) from None
-    result = Frames(totals, selection, budget_ns, brief)
+    result = Frames(source, totals, selection, budget_ns, brief)
     write_result(format, output, result.as_dict, result._lines)

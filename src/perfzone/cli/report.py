@@ -1,11 +1,13 @@
 """`perfzone report` shows where the time went in a recording, as text, JSON or an HTML page."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from perfzone._api.reading import Report
 from perfzone.analysis.model import Profile
 from perfzone.analysis.selection import Selection
 from perfzone.cli.support.team import is_leader, is_needed
@@ -18,10 +20,8 @@ from perfzone.cli.support.terminal import (
     progress_bar,
     write_result,
 )
-from perfzone.queries.reports import read_profile
-from perfzone.recording.directory import Source
-from perfzone.render.json.report import report_as_dict
-from perfzone.render.text import report_lines
+from perfzone.queries.reports import read_profile, read_report
+from perfzone.recording.directory import MANIFEST, SUFFIX, Source, has_process_files
 
 _HTML_SUFFIXES = (".html", ".htm")
 
@@ -40,6 +40,7 @@ def report(
     where: list[str] | None = None,
     by: str | None = None,
     per: str | None = None,
+    lines: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
     budget: str | None = None,
 ) -> None:
     """Show where the time went.
@@ -69,6 +70,9 @@ def report(
         One table for each value of this tag.
     per
         Add the cost and throughput for each item of this tag, such as bytes.
+    lines
+        The costliest lines, from stack samples: of the whole program, or with --lines ZONE,
+        inside that zone's calls.
     budget
         For html: the time that a frame may take, such as 16.6ms or 60fps.
     """
@@ -77,31 +81,64 @@ def report(
         raise UsageError("--budget is for --format html; as text, `perfzone frames` takes it")
     if is_html and not output and sys.stdout.isatty():
         raise UsageError("the page needs a file; add -o report.html")
+    zone = None
+    if lines is not None:
+        if is_html or flat or depth is not None or sort != "total":
+            raise UsageError(
+                "--lines is a list by time, as text or JSON; "
+                "it takes no --flat, --depth, --sort or --format html"
+            )
+        recording, zone = _recording_and_zone(recording, lines)
     check_writable(output)
     try:
         selection = Selection(depth, min_ms, sort)
         source = find_recording(recording)
         # Under an MPI launcher, the ranks can share the reading only if it is of totals alone.
         reads_single_calls = is_html or bool(where) or by is not None or per is not None
-        if not is_needed(source, can_share=not reads_single_calls):
+        if not is_needed(source, can_share=not reads_single_calls and lines is None):
+            return
+        if is_html:
+            with progress_bar("Reading") as progress:
+                profile = read_profile(source, by_thread, where, by, per, progress)
+            _write_page(source, selection.apply(profile), output, where, budget, flat)
             return
         with progress_bar("Reading") as progress:
-            profile = selection.apply(read_profile(source, by_thread, where, by, per, progress))
-        if is_html:
-            _write_page(source, profile, output, where, budget, flat)
-            return
+            found = read_report(
+                source,
+                lines=lines is not None if zone is None else zone,
+                by_thread=by_thread,
+                where=where,
+                by=by,
+                per=per,
+                progress=progress,
+            )
+        result = Report(*found, flat, selection)
     except ValueError as error:
         raise UsageError(error) from None
 
     if not is_leader():
         return
     command = explain_command(recording or Path(source.path.name))
-    write_result(
-        format,
-        output,
-        lambda: report_as_dict(profile),
-        lambda: report_lines(profile, flat=flat, most_rows=selection.most_rows, explain=command),
-    )
+    write_result(format, output, result.as_dict, lambda: result._lines(command))
+
+
+def _recording_and_zone(recording: Path | None, words: list[str]) -> tuple[Path | None, str | None]:
+    """Sorts out the words after --lines, which may be a zone, the recording, or both."""
+    if recording is None and words and (len(words) > 1 or _is_recording(words[0])):
+        at = 0 if _is_recording(words[0]) else len(words) - 1
+        recording, words = Path(words[at]), words[:at] + words[at + 1 :]
+    if len(words) > 1:
+        raise UsageError("--lines takes one zone at most; `perfzone report` lists the zones")
+    return recording, words[0] if words else None
+
+
+def _is_recording(word: str) -> bool:
+    """A mistyped recording counts, for the sake of the error. Any other directory does not."""
+    if word.rstrip(os.sep).endswith((".pz", SUFFIX)):
+        return True
+    if not os.path.isdir(word):
+        return False
+    return os.path.exists(os.path.join(word, MANIFEST)) or has_process_files(Path(word))
 
 
 def _wants_html(format: str | None, output: Path | None) -> bool:

@@ -21,6 +21,7 @@ from perfzone.analysis.delta import Delta, Reading, delta_since
 from perfzone.analysis.selection import Selection
 from perfzone.cli.support.terminal import UsageError, find_recording, for_encoding, show
 from perfzone.recording.directory import Source
+from perfzone.recording.stack_files import has_stacks
 from perfzone.recording.summary import read_summary
 from perfzone.render.table import WIDTH
 from perfzone.render.top import View, screen
@@ -119,6 +120,11 @@ class _Watcher:
     def update_delta(self, *, whole_run: bool) -> None:
         before = None if whole_run or len(self._readings) < 2 else self._readings[0]
         self.delta = delta_since(self._readings[-1], before, os.uname().nodename)
+        if self.delta.open_calls and has_stacks(self._source):
+            # This is imported late because it loads NumPy, which is needed only for samples.
+            from perfzone.queries.open_calls import with_places
+
+            self.delta = with_places(self.delta, self._source)
 
 
 def _interact(watcher: _Watcher, view: View) -> None:

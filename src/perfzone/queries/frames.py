@@ -4,9 +4,11 @@ import os
 from dataclasses import replace
 
 from perfzone._base.units import MILLISECOND_NS, SECOND_NS, Dimension, parse_amount, parse_time
+from perfzone.analysis.frames.findings import Findings, build_findings
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.frames import FrameTotals, History, read_frame_starts, read_frames
 from perfzone.recording.process import Process, read_processes
+from perfzone.recording.stack_files import has_stacks
 
 _ALL_FRAMES = 2**62  # more than any recording has, and still within a C integer
 _MAX_PIDS_LISTED = 8
@@ -37,6 +39,17 @@ def find_frames(
     else:
         totals = FrameTotals.empty()
     return replace(totals, other_pids=other_pids, warnings=tuple(warnings))
+
+
+def study_frames(source: Source, totals: FrameTotals, budget_ns: int | None) -> Findings:
+    """The findings, with the lines behind the slowest frames unless these are the live history."""
+    findings = build_findings(totals, budget_ns)
+    if not findings.slowest or not totals.process or not has_stacks(source):
+        return findings
+    # This is imported late because it loads NumPy, which a program's own overlay does not need.
+    from perfzone.queries.frame_lines import with_frame_lines
+
+    return with_frame_lines(findings, source, totals.process, totals.spans())
 
 
 def choose_process(

@@ -9,7 +9,7 @@ from perfzone.analysis.profile import costliest_node
 from perfzone.analysis.ranks.delays import Delays
 from perfzone.analysis.tails import slow_count
 from perfzone.recording.directory import Progress, Source
-from perfzone.recording.samples import read_rank_samples
+from perfzone.recording.paces import read_rank_samples
 
 # A zone's tail may be that of a wait inside it, if the wait's is at least this fraction of it.
 _MIN_SHARE_OF_TAIL = 0.25

@@ -6,6 +6,7 @@ from perfzone.analysis.ranks.compare import RankComparison
 from perfzone.analysis.ranks.model import Imbalance
 from perfzone.recording.directory import Progress, Source
 from perfzone.recording.ranks import RankTimings, read_rank_timings
+from perfzone.recording.stack_files import has_stacks
 
 
 def read_imbalance(source: Source, waits: Sequence[str] | None, progress: Progress) -> Imbalance:
@@ -18,4 +19,20 @@ def read_imbalance(source: Source, waits: Sequence[str] | None, progress: Progre
     if any(each.process.frames for each in recorded):
         zones = {comparison.keys[name] for name in comparison.waits or comparison.work}
         with_frames, _ = read_rank_timings(source, zones, lambda done: progress((1 + done) / 2))
-    return comparison.result(with_frames, source.window, warnings)
+    imbalance = comparison.result(with_frames, source.window, warnings)
+
+    # Of a team that shares the reading, only the first member shows the result.
+    is_shown = not source.team or source.team.rank == 0
+    if not imbalance.straggler or not is_shown or not has_stacks(source):
+        return imbalance
+    # This is imported late because it loads PyArrow, which ranks with no samples do not need.
+    from perfzone.queries.straggler_lines import with_straggler_lines
+
+    zone = imbalance.straggler.zone
+    return with_straggler_lines(
+        imbalance,
+        source,
+        [each.process for each in recorded],
+        zone=None if zone is None else comparison.keys[zone].name,
+        waits={comparison.keys[name].name for name in comparison.waits},
+    )

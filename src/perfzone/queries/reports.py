@@ -1,11 +1,50 @@
 """Reads what a report needs, which is much more if tags are to choose or group its calls."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
 
 from perfzone.analysis.model import Profile
 from perfzone.analysis.profile import build_profile
 from perfzone.recording.directory import Progress, Source, ignore_progress
+from perfzone.recording.stack_files import has_stacks
 from perfzone.recording.summary import read_summary
+
+if TYPE_CHECKING:
+    from perfzone.analysis.lines.profile import LineProfile
+
+
+def read_report(
+    source: Source,
+    *,
+    lines: bool | str,
+    by_thread: bool,
+    where: str | Iterable[str] | Mapping[str, object] | None,
+    by: str | None,
+    per: str | None,
+    progress: Progress = ignore_progress,
+) -> tuple[Profile, LineProfile | None]:
+    """`lines` is True for those of the whole program, or else a zone's name.
+
+    There are lines without it too, if the program has no zones.
+    """
+    if lines is False:
+        profile = read_profile(source, by_thread, where, by, per, progress)
+        return profile, lines_in_place_of_zones(source, profile)
+    if not isinstance(lines, bool | str):
+        raise TypeError(f"lines is True or a zone's name, not {type(lines).__name__}")
+    if by_thread or by is not None or per is not None:
+        raise ValueError(
+            "lines make one table, so they take no --by, --per or --by-thread; "
+            "--where chooses among a zone's calls"
+        )
+    # This is imported late because it loads NumPy, which a plain report must not.
+    from perfzone.queries.lines import read_lines
+
+    profile = build_profile(read_summary(source, False, lambda done: progress(done / 2)))
+    zone = None if lines is True else lines
+    return profile, read_lines(source, profile, zone, where, lambda done: progress((1 + done) / 2))
 
 
 def read_profile(
@@ -25,6 +64,15 @@ def read_profile(
     from perfzone.queries.job_tails import with_waits_traced
 
     return with_waits_traced(source, profile, progress)
+
+
+def lines_in_place_of_zones(source: Source, profile: Profile) -> LineProfile | None:
+    """The costliest lines of a program that has no zones, if it has enough samples."""
+    if profile.has_own_zones or profile.where or profile.by or not has_stacks(source):
+        return None
+    from perfzone.queries.lines import read_lines_if_enough
+
+    return read_lines_if_enough(source)
 
 
 def _read_tables(

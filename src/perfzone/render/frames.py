@@ -142,6 +142,11 @@ def _slowest_lines(findings: Findings) -> Iterator[Text]:
             extra = f"+{format_ms(growth.extra_ms)}"
             where = shorten(printable(where_it_grew(growth)), WIDTH - 13)
             yield Text(f"  {extra:>9}  {where}")
+        if frame.lines:
+            # This is imported late because it loads NumPy, which is needed only for samples.
+            from perfzone.render.lines import extra_time_rows
+
+            yield from extra_time_rows(frame.lines)
 
 
 def _all_nodes(findings: Findings) -> list[FrameNode]:

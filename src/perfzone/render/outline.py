@@ -36,8 +36,9 @@ _STATUS_WORDS = {
 
 _MAX_NAME_WIDTH = 50
 
-HOW_TO_BEGIN = """\
-No calls of your own zones were recorded. Mark the parts that you want to measure:
+NO_ZONES = "No calls of your own zones were recorded."
+HOW_TO_BEGIN = f"""\
+{NO_ZONES} Mark the parts that you want to measure:
 
     import perfzone as pz
 
@@ -65,7 +66,7 @@ class _InexactCounter(NamedTuple):
 
 def has_own_zones(profile: Profile) -> bool:
     """Whether there is any zone besides those that perfzone adds by itself."""
-    return profile.zone_count > sum(node.automatic for node in profile.flat)
+    return profile.has_own_zones
 
 
 def headline(profile: Profile) -> str:

@@ -15,7 +15,8 @@ from perfzone._base.text import (
     ranks_in_words,
     shorten,
 )
-from perfzone.analysis.ranks.model import FrameSpread, Imbalance, ZoneSpread
+from perfzone.analysis.ranks.model import FrameSpread, Imbalance, Straggler, ZoneSpread
+from perfzone.render.lines import extra_time_rows
 from perfzone.render.table import WIDTH, columns_of, lay_out
 from perfzone.render.text import paragraph
 
@@ -29,6 +30,10 @@ def ranks_lines(imbalance: Imbalance) -> Iterator[Text]:
     hosts = len({rank.host for rank in imbalance.ranks})
     yield Text(f"{counted(len(imbalance.ranks), 'rank')} on {counted(hosts, 'host')}", "bold")
     yield from paragraph(verdict(imbalance))
+    if imbalance.straggler and imbalance.straggler.lines:
+        yield Text()
+        yield from paragraph(lines_heading(imbalance.straggler), "bold")
+        yield from extra_time_rows(imbalance.straggler.lines)
     if imbalance.zones:
         yield Text()
         labels = ["zone", *(shorten(printable(zone.name), WIDTH) for zone in imbalance.zones)]
@@ -70,6 +75,13 @@ def verdict(imbalance: Imbalance) -> str:
     if waits:
         text += f" They wait for it in {', '.join(waits[:_MAX_LISTED])}."
     return text
+
+
+def lines_heading(straggler: Straggler) -> str:
+    when = "from one wait to the next"
+    if straggler.lines_in is not None:
+        when = f"in each call of {shorten(straggler.lines_in, WIDTH // 2)}"
+    return f"Where rank {straggler.rank} spends more than the others, {when}"
 
 
 def zone_cells(zone: ZoneSpread) -> list[str]:

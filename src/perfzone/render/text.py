@@ -12,7 +12,6 @@ from perfzone.analysis.selection import largest_rows
 from perfzone.render.outline import (
     HOW_TO_BEGIN,
     describe_waiting_tail,
-    has_own_zones,
     headline,
     notes,
     place,
@@ -25,20 +24,24 @@ _MAX_PARAGRAPH_LENGTH = 20 * WIDTH
 _HANGING_INDENT = 2
 
 
+def explain_call(zone: str) -> str:
+    return f"rec.explain({zone!r})"
+
+
 def report_lines(
     profile: Profile,
     *,
     flat: bool = False,
     most_rows: int | None = None,
     said: Sequence[str] = (),
-    explain: Callable[[str], str] = lambda zone: f"rec.explain({zone!r})",
+    explain: Callable[[str], str] = explain_call,
 ) -> Iterator[Text]:
     """The whole report, with at most `most_rows` rows in each table.
 
     `said` has the warnings that the user has already been given, which are not repeated. `explain`
     takes a zone's name, and returns what the user should type to have that zone explained.
     """
-    if has_own_zones(profile):
+    if profile.has_own_zones:
         yield from _tables_and_notes(profile, flat, most_rows)
         yield from _suggest_explain(profile, explain)
     elif profile.where or profile.by is not None or profile.per is not None:
@@ -47,7 +50,10 @@ def report_lines(
         yield from map(Text, HOW_TO_BEGIN.splitlines())
         for note in profile.notes:
             yield from paragraph(note, "dim")
-    warnings = [warning for warning in profile.warnings if warning not in said]
+    yield from warning_lines([warning for warning in profile.warnings if warning not in said])
+
+
+def warning_lines(warnings: Sequence[str]) -> Iterator[Text]:
     if warnings:
         yield Text()
     for warning in warnings:
@@ -72,6 +78,13 @@ def paragraph(text: str, style: str = "", indent: int = 0) -> Iterator[Text]:
                 line = continuation
             line += f" {piece}" if line else piece
     yield Text(margin + line, style)
+
+
+def hanging(start: Text, text: str, style: str = "") -> Iterator[Text]:
+    """An indented paragraph, with `start` written into the indent of its first line."""
+    first, *rest = paragraph(text, style, len(start))
+    yield Text.assemble(start, first[len(start) :])
+    yield from rest
 
 
 def _tables_and_notes(profile: Profile, flat: bool, most_rows: int | None) -> Iterator[Text]:

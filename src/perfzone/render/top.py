@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
 from rich.text import Text
@@ -22,6 +23,10 @@ from perfzone.analysis.rules import CLOCKS
 from perfzone.analysis.selection import Selection
 from perfzone.recording.names import key_of, label_zones
 from perfzone.render.table import HEADINGS, heading_of, lay_out, side_by_side, walk
+from perfzone.render.text import paragraph
+
+if TYPE_CHECKING:
+    from perfzone.recording.stacks import State
 
 _KEY_HELP = "q quit  s sort ({})  f tree or flat  w whole run or lately  space pause"
 
@@ -37,6 +42,7 @@ _MAX_OPEN_CALLS = 8
 _MAX_THREAD_WIDTH = 16
 _MAX_PATH_ZONES = 20
 _MIN_PATH_WIDTH = 8
+_PLACE_INDENT = 9
 _MAX_WARNINGS = 2
 
 # Every screen has two lines of title, a blank one, the headings, "and N more", and the keys.
@@ -136,7 +142,8 @@ def _footer(delta: Delta, width: int, height: int | None) -> list[Text]:
     open_calls = delta.open_calls
     warnings = delta.profile.warnings
     if height:
-        open_calls = open_calls[: min(height // 4, _MAX_OPEN_CALLS)]
+        has_places = any(calls.state for calls in open_calls)
+        open_calls = open_calls[: min(height // (6 if has_places else 4), _MAX_OPEN_CALLS)]
         warnings = warnings[:_MAX_WARNINGS]
 
     lines = []
@@ -145,7 +152,10 @@ def _footer(delta: Delta, width: int, height: int | None) -> list[Text]:
         if len(open_calls) < len(delta.open_calls):
             title += f", the oldest {len(open_calls)} of {len(delta.open_calls):,}"
         lines.append(Text(title, "bold"))
-        lines += [_open_calls_line(calls, width) for calls in open_calls]
+        for calls in open_calls:
+            lines.append(_open_calls_line(calls, width))
+            if calls.state:
+                lines += _place_lines(calls.state, width, is_cut=bool(height))
         lines.append(Text())
     lines += [Text(printable(f"Warning: {warning}"), "yellow") for warning in warnings]
     return lines
@@ -158,3 +168,18 @@ def _open_calls_line(calls: OpenCalls, width: int) -> Text:
     path = printable(" > ".join(calls.zones[-_MAX_PATH_ZONES:]))
     path_width = max(width - cell_len(start), _MIN_PATH_WIDTH)
     return Text.assemble(start, (shorten(path, path_width), "cyan"))
+
+
+def _place_lines(state: "State", width: int, *, is_cut: bool) -> list[Text]:
+    """Where a call is now. If that must be cut to fit one line, the library's frames go first."""
+    # These are imported late because they load NumPy, which is needed only for samples.
+    from perfzone.analysis.lines.wording import describe_place, describe_wait, named_frames
+
+    wait = describe_wait(state.waiting, state.on, state.holder)
+    words = f"{describe_place(state.stack)}, {wait}"
+    if not is_cut:
+        return list(paragraph(words, indent=_PLACE_INDENT))
+    room = max(width - _PLACE_INDENT, _MIN_PATH_WIDTH)
+    if cell_len(words) > room:
+        words = f"{describe_place(tuple(named_frames(state.stack))[:1])}, {wait}"
+    return [Text(" " * _PLACE_INDENT + shorten(printable(words), room))]

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from perfzone._base.text import counted
 from perfzone.analysis.frames.rows import average_frame
@@ -16,6 +17,9 @@ from perfzone.recording.directory import END_OF_TIME
 from perfzone.recording.frames import TYPICAL, FrameSpan, FrameTotals, RowDetail
 from perfzone.recording.labels import process_label
 from perfzone.recording.process import GpuLosses
+
+if TYPE_CHECKING:
+    from perfzone.analysis.lines.model import Line
 
 _PERCENTILES = (50, 90, 95, 99)
 # A frame is reported as slow if it exceeds the typical frame by more than this fraction.
@@ -82,6 +86,7 @@ class SlowFrame:
     ms: float
     typical_ms: float
     grew: list[Growth]
+    lines: tuple[Line, ...] = ()  # at which the thread that marked it spent the extra time
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,9 @@ from perfzone.analysis.ranks.noise import margin_ns, variance_of_total
 from perfzone.analysis.ranks.waiting import is_waiting
 from perfzone.analysis.warnings import describe_missing_ranks, missing_ranks, recording_warnings
 from perfzone.recording.clocks import shifts_to_one_clock, spans_on_one_clock
+from perfzone.recording.paces import SampledCalls
 from perfzone.recording.process import Process
 from perfzone.recording.ranks import RankTimings
-from perfzone.recording.samples import SampledCalls
 
 # Lateness matters if it is more than all of these.
 _MIN_LATENESS = 0.05  # as a fraction of the ranks' mean time in zones

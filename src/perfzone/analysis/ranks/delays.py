@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from perfzone.analysis.model import WaitingTail
 from perfzone.analysis.ranks.waiting import is_waiting
-from perfzone.recording.samples import RankSamples, SampledCalls, ZonePath
+from perfzone.recording.paces import RankSamples, SampledCalls, ZonePath
 
 _Key = TypeVar("_Key")
 

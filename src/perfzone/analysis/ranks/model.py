@@ -5,6 +5,8 @@ Imbalance is the usual measure of load imbalance: the maximum over the mean, min
 
 from dataclasses import dataclass
 
+from perfzone.analysis.lines.model import Line
+
 
 @dataclass(frozen=True)
 class Rank:
@@ -42,6 +44,9 @@ class Straggler:
     host: str
     late_ns: float  # how much longer it is busy than the mean of the others
     zone: str | None  # the zone that accounts for most of that, if one stands out
+    # Where it spends more than the others: in each call of a zone, or else between two waits.
+    lines: tuple[Line, ...] = ()
+    lines_in: str | None = None  # that zone
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from perfzone.recording.samples import SampledCalls
+from perfzone.recording.paces import SampledCalls
 
 _FALSE_ALARM_RATE = 0.01
 # Durations are skewed, and an estimate from few calls is often too low. So a deviation is

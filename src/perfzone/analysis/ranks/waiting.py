@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from perfzone.recording.samples import SampledCalls
+from perfzone.recording.paces import SampledCalls
 
 # A zone is a wait if early arrival accounts for both of these fractions.
 _MIN_SHARE_OF_DURATION = 0.2  # of the calls' total duration

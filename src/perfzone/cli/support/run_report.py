@@ -5,18 +5,21 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from perfzone._base.errors import RecordingError
 from perfzone._base.text import ranks_in_words
 from perfzone.analysis.model import Profile
 from perfzone.analysis.selection import Selection
 from perfzone.cli.support.terminal import complain, explain_command, progress_bar, show
-from perfzone.queries.reports import read_profile
+from perfzone.queries.reports import lines_in_place_of_zones, read_profile
 from perfzone.recording.directory import open_source
 from perfzone.recording.process import distinct_notes, read_processes
-from perfzone.render.outline import has_own_zones
 from perfzone.render.text import paragraph, report_lines
 from perfzone.session.options import Options
+
+if TYPE_CHECKING:
+    from perfzone.analysis.lines.profile import LineProfile
 
 # A Python process notes one of these when it sets about marking functions.
 _MARKING_NOTES = ("pattern", "auto")
@@ -38,6 +41,15 @@ def read_run(directory: Path, options: Options) -> tuple[Profile, list[str]] | N
     return profile, list(_describe_marking(profile, options, was_taken_up))
 
 
+def read_lines(profile: Profile, directory: Path) -> "LineProfile | None":
+    """The costliest lines, if the program has no zones and ran for long enough."""
+    try:
+        return lines_in_place_of_zones(open_source(directory), profile)
+    except RecordingError as error:
+        complain(str(error))
+        return None
+
+
 def _describe_marking(profile: Profile, options: Options, was_taken_up: bool) -> Iterator[str]:
     if not was_taken_up:
         if profile.warnings and not profile.processes:
@@ -50,7 +62,7 @@ def _describe_marking(profile: Profile, options: Options, was_taken_up: bool) ->
             "started with -S; or a wrapper cleared the environment, or replaced the PYTHONPATH on "
             "which perfzone is installed"
         )
-    elif not has_own_zones(profile):
+    elif not profile.has_own_zones:
         if options.zones:
             yield "no function that --zone chose was called"
         if options.auto:
@@ -82,15 +94,19 @@ def print_report(
     warnings: Sequence[str],
     already_said: Sequence[str],
     last_line: str | None,
+    costliest: "LineProfile | None" = None,
 ) -> None:
-    usual = Selection()
-    command = explain_command(directory)
-    lines = [
-        *paragraph(""),
-        *report_lines(
+    lines = [*paragraph("")]
+    if costliest:
+        from perfzone.render.lines import line_report
+
+        lines += line_report(profile, costliest, said=already_said)
+    else:
+        usual = Selection()
+        command = explain_command(directory)
+        lines += report_lines(
             usual.apply(profile), most_rows=usual.most_rows, said=already_said, explain=command
-        ),
-    ]
+        )
     for warning in warnings:
         lines += paragraph(f"Warning: {warning}", "yellow")
     if last_line:

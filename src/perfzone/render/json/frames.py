@@ -57,7 +57,17 @@ def _slow_frame(frame: SlowFrame) -> Json:
         "ms": frame.ms,
         "typical_ms": frame.typical_ms,
         "grew": [_growth(growth) for growth in frame.grew],
+        "lines": _lines(frame),
     }
+
+
+def _lines(frame: SlowFrame) -> list[Json]:
+    if not frame.lines:
+        return []
+    # This is imported late because it loads NumPy, which frames with no samples do not need.
+    from perfzone.render.json.lines import line_as_dict
+
+    return [line_as_dict(line) for line in frame.lines]
 
 
 def _growth(growth: Growth) -> Json:

@@ -2,6 +2,7 @@
 
 from perfzone.analysis.ranks.model import FrameSpread, Imbalance, Rank, Straggler, ZoneSpread
 from perfzone.render.json.document import Json, document
+from perfzone.render.json.lines import line_as_dict
 
 
 def ranks_as_dict(imbalance: Imbalance) -> Json:
@@ -34,6 +35,7 @@ def _straggler(straggler: Straggler) -> Json:
         "host": straggler.host,
         "late_ns": straggler.late_ns,
         "zone": straggler.zone,
+        "lines": [line_as_dict(line) for line in straggler.lines],
     }
 
 

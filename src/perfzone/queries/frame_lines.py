@@ -1,0 +1,57 @@
+"""Names the lines behind the slowest frames, from the samples of the thread that marks frames."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from perfzone.analysis.frames.findings import Findings
+from perfzone.analysis.lines.contrast import contrast
+from perfzone.analysis.stats.subsamples import stratified_sample
+from perfzone.recording.directory import Source
+from perfzone.recording.frames import TYPICAL, FrameSpan, read_frame_starts
+from perfzone.recording.process import Process
+from perfzone.recording.sampled_spans import samples_of_threads
+from perfzone.recording.stacks import read_stacks
+
+_MOST_TYPICAL_FRAMES = 2000
+
+
+def with_frame_lines(
+    findings: Findings, source: Source, process: Process, frames: list[FrameSpan]
+) -> Findings:
+    """Each slow frame is set against the typical ones by itself, as each may have its own cause."""
+    stacks, warnings = read_stacks(source, only={(process.host, process.pid)})
+    starts = read_frame_starts(source, process.file)
+    starts_ns = dict(zip(starts[::3], starts[1::3], strict=True))
+    known = [each for each in frames if each.number in starts_ns and each.thread in process.threads]
+
+    def span_of(frame: FrameSpan) -> tuple[Process, int, int, int]:
+        start_ns = starts_ns[frame.number]
+        return process, process.threads[frame.thread].tid, start_ns, start_ns + frame.duration_ns
+
+    typical = [frame for frame in known if frame.slow_rank == TYPICAL]
+    typical_spans = [
+        span_of(typical[at]) for at in stratified_sample(len(typical), _MOST_TYPICAL_FRAMES)
+    ]
+    slow_spans = {frame.number: span_of(frame) for frame in known if frame.slow_rank >= 0}
+    is_slow = np.arange(1 + len(typical_spans)) == 0
+
+    slowest, notes = [], []
+    for frame in findings.slowest:
+        if frame.index not in slow_spans:
+            slowest.append(frame)
+            continue
+        sampled = samples_of_threads(stacks, [slow_spans[frame.index], *typical_spans])
+        found = contrast(sampled, is_slow)
+        slowest.append(replace(frame, lines=found.lines))
+        if found.shortage and frame is findings.slowest[0]:
+            notes.append(
+                f"Frame {frame.index} has too few stack samples to name a line. "
+                "A higher rate, with --stacks HZ, gives more."
+            )
+    return replace(
+        findings,
+        slowest=slowest,
+        notes=[*findings.notes, *notes],
+        warnings=[*findings.warnings, *warnings],
+    )

@@ -1,0 +1,133 @@
+"""Reads the costliest lines: of the whole program, or inside the calls of one zone."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from perfzone._base.text import counted
+from perfzone.analysis.lines.idle import find_idle, total_by_state
+from perfzone.analysis.lines.profile import LineProfile, group_by_line, source_of
+from perfzone.analysis.lines.suggestion import suggest_zone
+from perfzone.analysis.model import Node, Profile
+from perfzone.analysis.naming import find_zone
+from perfzone.recording.directory import Progress, Source
+from perfzone.recording.sampled_spans import all_samples, samples_of_calls
+from perfzone.recording.stacks import Stacks, read_stacks
+
+_Where = str | Iterable[str] | Mapping[str, object] | None
+
+# A run with less than either of these is little more than Python's own start.
+_FEWEST_SAMPLES = 20
+_SHORTEST_RUN_NS = 50_000_000
+
+
+def read_lines(
+    source: Source, profile: Profile, zone: str | None, where: _Where, progress: Progress
+) -> LineProfile:
+    """`profile` is that of the whole recording. Raises ValueError if there are no samples."""
+    if where and zone is None:
+        raise ValueError("--where chooses among a zone's calls, so name one: --lines ZONE")
+    node = None if zone is None else find_zone(zone, profile.flat)
+    stacks, warnings = read_stacks(source)
+    if not any(len(each.samples) for each in stacks):
+        raise ValueError(_why_no_samples(stacks, warnings))
+    if node is None:
+        lines = _lines_of_program(stacks, with_suggestion=not profile.has_own_zones)
+    else:
+        lines = _lines_of_zone(stacks, source, profile, node, where, progress)
+    return replace(lines, warnings=tuple(warnings))
+
+
+def read_lines_if_enough(source: Source) -> LineProfile | None:
+    """The whole program's lines, or None if the run was too short to say anything."""
+    stacks, warnings = read_stacks(source)
+    lines = _lines_of_program(stacks, with_suggestion=True)
+    if lines.samples < _FEWEST_SAMPLES or lines.total_ns < _SHORTEST_RUN_NS:
+        return None
+    return replace(lines, warnings=tuple(warnings))
+
+
+def advise_on_zone(source: Source, profile: Profile) -> str | None:
+    """For a program with no zones, words that say how to get one. They have no full stop."""
+    lines = None if profile.has_own_zones else read_lines_if_enough(source)
+    if not lines:
+        return None
+    advice = "`perfzone report` shows the costliest lines"
+    if lines.suggested_zone:
+        advice += (
+            f", and `perfzone run --zone {shlex.quote(lines.suggested_zone)} ...` makes a zone"
+        )
+    return advice
+
+
+def _why_no_samples(stacks: Sequence[Stacks], warnings: Sequence[str]) -> str:
+    problem = "the recording has no stack samples"
+    causes = [*(each.refusal for each in stacks if each.refusal), *warnings]
+    if causes:
+        return f"{problem}: {causes[0]}"
+    if stacks:
+        return f"{problem}, as the run was too short; run it for longer, or raise --stacks HZ"
+    return f"{problem}; record with `perfzone run` and no --no-stacks, or pz.record(stacks=True)"
+
+
+def _lines_of_program(stacks: Sequence[Stacks], *, with_suggestion: bool) -> LineProfile:
+    threads = all_samples(stacks)
+    if not len(threads.span):
+        return LineProfile((), {}, {})
+    is_idle = find_idle(threads)
+    states = total_by_state(threads, ~is_idle)
+    groups = group_by_line(states)
+    return LineProfile(
+        groups,
+        states,
+        source_of(groups, threads.source_line),
+        idle=group_by_line(total_by_state(threads, is_idle)),
+        suggested_zone=suggest_zone(threads, states) if with_suggestion else None,
+    )
+
+
+def _lines_of_zone(
+    stacks: Sequence[Stacks],
+    source: Source,
+    profile: Profile,
+    zone: Node,
+    where: _Where,
+    progress: Progress,
+) -> LineProfile:
+    # These load PyArrow, which the lines of a whole program do not need.
+    from perfzone.analysis.explain.calls import ZoneCalls
+    from perfzone.analysis.slicing import Slicing
+    from perfzone.recording.rows import Rows
+
+    if zone.gpu:
+        raise ValueError(f"{zone.name!r} is a GPU zone, and stack samples are of the CPU's threads")
+    roots = [node for node in profile.zones if not node.gpu]
+    enclosing = set(_zones_around(zone.name, roots, ()))
+    rows = Rows(source, {zone.name, *enclosing}, progress, gpu=False)
+    calls, notes = ZoneCalls.choose(rows, zone.name, enclosing, Slicing.of(where, None, None), 1)
+    sampled = samples_of_calls(
+        stacks, source, rows, calls.positions(np.arange(len(calls.durations)))
+    )
+    if unwatched := int(np.count_nonzero(~sampled.is_watched)):
+        notes.append(f"Left out: {counted(unwatched, 'call')} that the samples do not cover.")
+    states = total_by_state(sampled)
+    groups = group_by_line(states)
+    return LineProfile(
+        groups,
+        states,
+        source_of(groups, sampled.source_line),
+        zone=zone.name,
+        calls=int(np.count_nonzero(sampled.is_watched)),
+        notes=tuple(notes),
+    )
+
+
+def _zones_around(zone: str, nodes: Sequence[Node], path: tuple[str, ...]) -> Iterator[str]:
+    for node in nodes:
+        if node.name == zone:
+            yield from path
+        yield from _zones_around(zone, node.children, (*path, node.name))

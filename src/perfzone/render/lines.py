@@ -1,0 +1,174 @@
+"""Shows the costliest lines as text. The HTML page uses the same sentences."""
+
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+
+from rich.text import Text
+
+from perfzone._base.text import (
+    approx_duration,
+    counted,
+    duration,
+    percent,
+    printable,
+    quantity,
+    shorten,
+)
+from perfzone.analysis.lines.frames import is_own, nearest_own
+from perfzone.analysis.lines.model import Line
+from perfzone.analysis.lines.profile import LineCost, LineGroup, LineProfile
+from perfzone.analysis.lines.wording import (
+    describe_frame,
+    describe_line,
+    describe_place,
+    describe_wait,
+)
+from perfzone.analysis.model import Profile
+from perfzone.recording.stacks import Frame
+from perfzone.render.outline import HOW_TO_BEGIN, NO_ZONES
+from perfzone.render.table import WIDTH
+from perfzone.render.text import hanging, paragraph, warning_lines
+
+_MOST_GROUPS = 15
+_FEWEST_COSTS = 5
+_LEAST_SHARE = 0.01
+_LEAST_SHARE_PREEMPTED = 0.05
+_NEARLY_ALL = 0.95  # A group with so much of its time in one cost takes a single row.
+_FIGURES = "{:>7} {:>6} {:>8}  "
+_FIGURES_WIDTH = len(_FIGURES.format("", "", ""))
+_EXTRA_WIDTH = 13
+
+WHY_A_ZONE = "To time each call of a costly function, and see why the slow ones are slow:"
+
+
+def line_report(
+    profile: Profile, lines: LineProfile, min_ns: float | None = None, said: Sequence[str] = ()
+) -> Iterator[Text]:
+    """Lines with less time than `min_ns` are hidden; without it, the table is kept short.
+
+    `said` has the warnings that the user has already been given.
+    """
+    if not profile.has_own_zones:
+        yield Text(NO_ZONES)
+    yield from paragraph(headline(lines), "bold")
+    if lines.groups:
+        yield Text()
+        yield from _table(lines, min_ns)
+    yield Text()
+    for note in (*notes(lines), *profile.notes):
+        yield from paragraph(note, "dim")
+    if lines.suggested_zone:
+        yield from paragraph(WHY_A_ZONE)
+        yield Text(f"  {printable(command_with_zone(lines.suggested_zone))}", "green")
+    elif not profile.has_own_zones:
+        yield from map(Text, HOW_TO_BEGIN.removeprefix(NO_ZONES).lstrip().splitlines())
+    warnings = dict.fromkeys((*profile.warnings, *lines.warnings))
+    yield from warning_lines([warning for warning in warnings if warning not in said])
+
+
+def command_with_zone(pattern: str) -> str:
+    return f"perfzone run --zone {shlex.quote(pattern)} ..."
+
+
+def headline(lines: LineProfile) -> str:
+    what = "the program"
+    if lines.zone is not None:
+        what = f"{counted(lines.calls or 0, 'call')} of {shorten(lines.zone, WIDTH // 2)}"
+    if not lines.groups:
+        return f"No stack sample fell in {what}. Run for longer, or raise --stacks HZ."
+    return f"The costliest lines of {what}, in about {duration(lines.total_ns)}"
+
+
+def notes(lines: LineProfile) -> Iterator[str]:
+    if lines.groups:
+        yield f"~ Estimated from {counted(lines.samples, 'stack sample')}, over all threads."
+    if lines.preempted_ns > _LEAST_SHARE_PREEMPTED * lines.total_ns:
+        yield f"Lines that were running spent ~{duration(lines.preempted_ns)} waiting for a CPU."
+    if lines.idle:
+        cost = lines.idle[0].costs[0]
+        yield (
+            f"Left out: ~{duration(lines.idle_ns)} in which threads were idle. The most was "
+            f"{describe_place(cost.stack)}, {describe_wait(cost.waiting, cost.on)}."
+        )
+    yield from lines.notes
+
+
+def extra_time_rows(lines: Sequence[Line]) -> Iterator[Text]:
+    """The lines behind a slow frame or a straggler, each after its extra time."""
+    for line in lines:
+        extra = f"~+{approx_duration(line.extra_ns)}"
+        words = f"{describe_line(line)} ({counted(line.samples, 'sample')})"
+        yield from hanging(Text(f"{extra}  ".rjust(_EXTRA_WIDTH)), words)
+        frame = nearest_own(line.stack) or Frame(line.file, line.line, line.function)
+        yield from _source_row(dict(line.source), frame, _EXTRA_WIDTH)
+
+
+def _source_row(source: Mapping[Frame, str], frame: Frame, indent: int) -> Iterator[Text]:
+    """The frame's line of source, if it is known."""
+    if text := source.get(frame):
+        shown = shorten(printable(text.strip()), WIDTH - indent - 2)
+        yield Text(f"{'':{indent}}| {shown}", "dim")
+
+
+def _table(lines: LineProfile, min_ns: float | None) -> Iterator[Text]:
+    total_ns = lines.total_ns
+    groups = lines.groups
+    if min_ns is None:
+        groups = groups[:_MOST_GROUPS]
+        min_ns = _least_time_shown(lines)
+    shown = [group for group in groups if group.total_ns >= min_ns]
+
+    yield Text(_FIGURES.format("time", "share", "samples") + "line", "bold")
+    for group in shown:
+        yield from _group_rows(group, lines.source, total_ns, min_ns)
+    if hidden := len(lines.groups) - len(shown):
+        hidden_ns = total_ns - sum(group.total_ns for group in shown)
+        yield Text(
+            f"and {counted(hidden, 'more line')} with ~{duration(hidden_ns)}, "
+            "which `report --lines --min-ms 0` shows",
+            "dim",
+        )
+
+
+def _least_time_shown(lines: LineProfile) -> float:
+    """A hundredth of the total, but less if the time is spread so thin that little would show."""
+    costs_ns = [cost.total_ns for group in lines.groups for cost in group.costs]
+    largest_ns = sorted(costs_ns, reverse=True)[:_FEWEST_COSTS]
+    return min(_LEAST_SHARE * lines.total_ns, largest_ns[-1])
+
+
+def _group_rows(
+    group: LineGroup, source: Mapping[Frame, str], total_ns: int, min_cost_ns: float
+) -> Iterator[Text]:
+    """The group's line, and under it how its time divides, unless it is nearly all of a kind."""
+    place = describe_frame(group.frame) or "an unknown place"
+    largest = group.costs[0]
+    is_uniform = largest.total_ns >= _NEARLY_ALL * group.total_ns
+    if is_uniform:
+        place = ", ".join([place, *_details(group, largest)])
+    yield from _row(group, total_ns, place, "cyan" if is_own(group.frame) else "", 0)
+    yield from _source_row(source, group.frame, _FIGURES_WIDTH)
+    if is_uniform:
+        return
+    for cost in group.costs:
+        if cost.total_ns >= min_cost_ns:
+            yield from _row(cost, total_ns, ", ".join(_details(group, cost)) or "running", "", 2)
+
+
+def _details(group: LineGroup, cost: LineCost) -> Iterator[str]:
+    """What there is to say of a cost, beyond its group's line."""
+    if cost.frame != group.frame:
+        yield f"inside {describe_frame(cost.frame)}"
+    if cost.stack and cost.stack[-1] != cost.frame:
+        yield f"in {describe_frame(cost.stack[-1])}"
+    if cost.waiting:
+        yield describe_wait(cost.waiting, cost.on, cost.holder)
+
+
+def _row(
+    time: LineGroup | LineCost, total_ns: int, words: str, style: str, indent: int
+) -> Iterator[Text]:
+    figures = _FIGURES.format(
+        f"~{duration(time.total_ns)}", percent(time.total_ns / total_ns), quantity(time.samples)
+    )
+    return hanging(Text(figures + " " * indent, "dim" if indent else ""), words, style)
