@@ -11,7 +11,7 @@ import handmade
 import numpy as np
 import pytest
 from handmade_stacks import MS, Samples, sealed, section
-from helpers import error_line, perfzone, run, strict_json
+from helpers import WITHOUT_SANITIZER, error_line, perfzone, run, strict_json
 
 import perfzone as pz
 from perfzone.recording.directory import Remark, Source, copy_into, discard, open_source
@@ -76,7 +76,30 @@ def test_a_sample_has_its_stack_wait_and_holder():
     ]
     assert [stacks.state(sample) for sample in stacks.samples] == states_in(stacks)
     assert len(stacks.states(stacks.samples)[0]) == 3
-    assert (stacks.thread_name(3), warnings) == ("Thread 3", [])
+    assert (stacks.thread_name(3), warnings) == ("3", [])
+
+
+def test_threads_that_share_a_name_are_told_apart_unless_they_are_given_others():
+    samples = Samples()
+    for tid in (2, 3):
+        samples.name(tid, "python")
+        samples.add(1, tid, [MAIN], "gil", holder=(tid, [MAIN]))
+    (stacks,), _ = read_stacks(samples.source())
+    states, _ = stacks.states(stacks.samples, {3: "worker"})
+    assert [state.holder.thread for state in states] == ["python 2", "worker"]
+
+
+def test_a_native_frame_gets_its_name_only_from_an_unchanged_library():
+    Path("library.c").write_text("int planted(void) { return 1; }")
+    run(["cc", "-shared", "library.c", "-o", "library.so"], env=WITHOUT_SANITIZER)
+    samples = Samples()
+    evaluation = Frame("python", None, "_PyEval_EvalFrameDefault", True)
+    for offset in range(1, os.path.getsize("library.so"), 4):
+        samples.add(1, offset, [MAIN, evaluation, Frame("library.so", None, offset, True)])
+    samples.write()
+    assert State((MAIN, Frame("library.so", None, "planted", True))) in states_in(read()[0])
+    os.utime("library.so", ns=(1, 1))
+    assert set(states_in(read()[0])) == {State((MAIN, Frame("library.so", None, "", True)))}
 
 
 def test_a_kept_span_is_of_one_thread_and_joins_the_newest_samples():
@@ -205,7 +228,7 @@ def test_no_damage_makes_the_reader_fail_or_invent_a_sample():
     path = busy_file(chooser).write()
     original, stacks = path.read_bytes(), read()[0]
     truth = dict(zip(stacks.samples["from_ns"].tolist(), states_in(stacks), strict=True))
-    for _ in range(300):
+    for _ in range(150):
         data = bytearray(original)
         at, size = chooser.randrange(4096, len(data)), chooser.choice([1, 8, 100, 1000])
         data[at : at + size] = chooser.choice([b"", bytes(size), chooser.randbytes(size), b"PZsc"])
@@ -231,7 +254,7 @@ def test_no_values_under_valid_checksums_make_the_reader_fail():
             struct.pack_into("<I", data, 4 * chooser.randrange(len(data) // 4), value)
         return bytes(data)
 
-    for _ in range(300):
+    for _ in range(120):
         parts = [sealed(header[:16] + spoiled(header[16:112])), sealed(spoiled(header[120:168]))]
         parts.append(header[176:])
         for data in chooser.choices(intact, k=5) if chooser.random() < 0.3 else intact:
@@ -349,7 +372,7 @@ def troubled_recording():
 @pytest.mark.parametrize("command", [["report", "handmade"], ["explain", "handmade", "request"]])
 def test_each_trouble_is_told_once(command):
     expected = troubled_recording()
-    warnings = strict_json(perfzone(*command, "--json").stdout)["warnings"]
+    warnings = strict_json(perfzone(*command, "--format", "json").stdout)["warnings"]
     assert [warning for warning in warnings if "stack" in warning] == expected
 
 

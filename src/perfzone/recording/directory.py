@@ -55,8 +55,8 @@ class Source:
     to_ns: int = END_OF_TIME
     # An object to keep alive, because the files are removed when it is collected.
     keep_alive: object = None
-    # If given, only these files are read, and of each only the calls in its excerpt.
-    excerpts: Mapping[Path, RawExcerpt] | None = None
+    # If given, only these files are read, and of each only the calls in its excerpt, if any.
+    excerpts: Mapping[Path, RawExcerpt | None] | None = None
     # MPI ranks that divide the files among them. Each of them gets every result.
     team: Team | None = None
     # What each file was found to be, with the inode, size and time of change that it then had.
@@ -250,7 +250,7 @@ def _take_inventory(source: Source) -> tuple[list[Path], list[str]]:
         raise RecordingError(f"cannot read {source.path / MANIFEST}: {error.strerror}") from None
     copies = inventory.find_copies(found)
     warnings = [
-        *inventory.describe_manifest(manifest, found),
+        *inventory.describe_manifest(manifest, found, has_process_files(source.path)),
         *inventory.describe_missing(roster, found),
         *inventory.describe_strangers(read_roster(source.path), manifest, found),
         *inventory.describe_copies(copies),

@@ -82,10 +82,12 @@ def describe_copies(copies: Mapping[Path, Path]) -> Iterator[str]:
         )
 
 
-def describe_manifest(manifest: Mapping[str, str] | None, found: Found) -> Iterator[str]:
+def describe_manifest(
+    manifest: Mapping[str, str] | None, found: Found, has_files: bool
+) -> Iterator[str]:
     if not manifest:
         # A recording of the first release needs no manifest, and a new one's is empty at first.
-        is_bare = manifest is None and not found
+        is_bare = manifest is None and not has_files
         if is_bare or any(each and each.listed_as for each in found.values()):
             yield f"the recording's {MANIFEST} is missing or empty; copy the whole directory"
     elif "remade" in manifest:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import collections
 import math
-from collections.abc import Container, Sequence
+import os
+from collections.abc import Container, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +15,7 @@ from perfzone.recording.directory import WHOLE_RECORDING, Remark, Source
 from perfzone.recording.names import decode
 from perfzone.recording.process import Process
 from perfzone.recording.sample_runs import find_pieces
-from perfzone.recording.source_files import read_source
+from perfzone.recording.source_files import is_unchanged, read_source
 from perfzone.recording.stack_files import (
     Header,
     Recorded,
@@ -28,8 +30,10 @@ from perfzone.recording.stack_sections import (
     SPAN,
     Contents,
     Records,
+    Text,
     read_sections,
 )
+from perfzone.recording.symbols import function_names, is_evaluation_loop
 
 # What a sample was waiting for, by `enum pz_waiting`. None is running.
 WAITS = (
@@ -102,17 +106,20 @@ class Stacks:
 
         self._strings = contents.strings
         self._frames = contents.stacks
-        self._thread_names = contents.thread_names
+        self._thread_names = _distinct_names(
+            {tid: self.string(name) for tid, name in contents.thread_names.items()}
+        )
         self._files = {decode(text.data): text for text in contents.strings if text.stamp}
         self._known_frames: dict[int, tuple[int, Frame]] = {}
         self._known_stacks: dict[int, tuple[Frame, ...]] = {}
+        self._known_symbols: dict[Text, dict[int, str]] = {}
         self._known_sources: dict[str, list[str] | None] = {}
 
     def string(self, number: int) -> str:
         return decode(self._strings[number].data)
 
     def thread_name(self, tid: int) -> str:
-        return self.string(self._thread_names.get(int(tid), 0)) or f"Thread {tid}"
+        return self._thread_names.get(int(tid)) or str(tid)
 
     def stack(self, number: int) -> tuple[Frame, ...]:
         """The frames, outermost first."""
@@ -123,14 +130,19 @@ class Stacks:
             while inner and len(frames) < _MAX_DEPTH:
                 inner, frame = self._caller_and_frame(inner)
                 frames.append(frame)
-            self._known_stacks[number] = tuple(reversed(frames))
+            self._known_stacks[number] = tuple(filter(_is_shown, reversed(frames)))
         return self._known_stacks[number]
 
     def state(self, sample: np.void) -> State:
-        return self._state(*(int(sample[name]) for name in _STATE_FIELDS))
+        return self._state([int(sample[name]) for name in _STATE_FIELDS], {})
 
-    def states(self, samples: Records) -> tuple[list[State], NDArray[np.intp]]:
-        """The distinct states of those samples, and each sample's index among them."""
+    def states(
+        self, samples: Records, thread_names: Mapping[int, str] | None = None
+    ) -> tuple[list[State], NDArray[np.intp]]:
+        """The distinct states of those samples, and each sample's index among them.
+
+        A holder goes by its name in `thread_names`, if it has one there.
+        """
         # Sorting one column of integers after another is much quicker than sorting records.
         kinds = np.zeros(len(samples), np.int64)
         for name in _STATE_FIELDS:
@@ -139,7 +151,8 @@ class Stacks:
             )
         numbers: dict[State, int] = {}
         fields = zip(*(samples[name][examples].tolist() for name in _STATE_FIELDS), strict=True)
-        indices = [numbers.setdefault(self._state(*each), len(numbers)) for each in fields]
+        states = (self._state(each, thread_names or {}) for each in fields)
+        indices = [numbers.setdefault(state, len(numbers)) for state in states]
         return list(numbers), np.array(indices, np.intp)[kinds]
 
     def is_watched(self, tid: ArrayLike, from_ns: ArrayLike, to_ns: ArrayLike) -> NDArray[np.bool_]:
@@ -170,22 +183,51 @@ class Stacks:
         lines = self.source_lines(frame.file) or []
         return lines[frame.line - 1] if 0 < frame.line <= len(lines) else None
 
-    def _state(self, stack: int, waiting: int, on: int, tid: int, holder_stack: int) -> State:
+    def _state(self, fields: Sequence[int], thread_names: Mapping[int, str]) -> State:
+        stack, waiting, on, tid, holder_stack = fields
+        holder_name = thread_names.get(tid) or self.thread_name(tid)
         return State(
             stack=self.stack(stack),
             waiting=WAITS[min(waiting, len(WAITS) - 1)],  # A newer kind of wait is "blocked".
             on=self.string(on) or None,
-            holder=Holder(self.thread_name(tid), self.stack(holder_stack)) if tid else None,
+            holder=Holder(holder_name, self.stack(holder_stack)) if tid else None,
         )
 
     def _caller_and_frame(self, number: int) -> tuple[int, Frame]:
         if number not in self._known_frames:
             caller, function, file, line, offset = self._frames[number].item()
-            name = self.string(function)
+            name = self.string(function) if function else self._symbol(file, offset)
             is_native = not function or bool(offset)
             frame = Frame(self.string(file), line or None, name, is_native)
             self._known_frames[number] = caller, frame
         return self._known_frames[number]
+
+    def _symbol(self, library: int, offset: int) -> str:
+        """A library's symbols are all looked up at once, and only if it has not changed."""
+        text = self._strings[library]
+        if not text.stamp:
+            return ""
+        names = self._known_symbols.setdefault(text, {})
+        if offset not in names:
+            is_in_library = (self._frames["file"] == library) & (self._frames["function"] == 0)
+            offsets = np.unique(self._frames["offset"][is_in_library]).tolist()
+            names.update(dict.fromkeys(offsets, ""))
+            if is_unchanged(text.data, text.stamp):
+                names.update(
+                    zip(offsets, function_names(os.fsdecode(text.data), offsets), strict=True)
+                )
+        return names[offset]
+
+
+def _is_shown(frame: Frame) -> bool:
+    """The interpreter's own loop says nothing that the Python frame above it does not."""
+    return not (frame.is_native and is_evaluation_loop(frame.function))
+
+
+def _distinct_names(names: Mapping[int, str]) -> dict[int, str]:
+    """Threads that have not been named all have their process's name, so those get their tids."""
+    uses = collections.Counter(names.values())
+    return {tid: name if uses[name] == 1 else f"{name} {tid}" for tid, name in names.items()}
 
 
 def _parse_rate(text: str | None) -> float | None:
