@@ -62,11 +62,11 @@ static void enrol(const struct pz_request *request, pid_t pid)
         pz_process_close(process);
 }
 
-static void flush_all(void)
+static void flush_all(bool is_for_reader)
 {
     for (size_t i = processes.count; i-- > 0;) {
         if (pz_process_is_readable(process_at(i)))
-            pz_process_flush(process_at(i));
+            pz_process_flush(process_at(i), is_for_reader);
         else
             remove_process(i);
     }
@@ -81,11 +81,11 @@ static int handle(const struct pz_request *request, pid_t pid)
     case PZ_REQUEST_CHECK:
         return pz_check_sender(request, pid);
     case PZ_REQUEST_FLUSH:
-        flush_all();
+        flush_all(true);
         return 0;
     case PZ_REQUEST_FINISH:
         has_owner_finished = true;
-        flush_all();
+        flush_all(true);
         return processes.count ? EBUSY : 0;
     case PZ_REQUEST_STOP:
         should_stop = true;
@@ -122,15 +122,18 @@ static void sample_until_end(void)
     int64_t flush_ns = 0;
     while (!should_stop && (processes.count || !has_owner_finished)) {
         int64_t now_ns = pz_system_monotonic_ns();
-        if (processes.count && now_ns >= pz_schedule_next_ns())
+        bool has_ticks = processes.count && now_ns >= run.warm_at_ns;
+        if (has_ticks && now_ns >= pz_schedule_next_ns())
             take_tick(now_ns);
         if (now_ns >= flush_ns) {
-            flush_all();
+            flush_all(false);
             check_that_run_goes_on();
             flush_ns = now_ns + (int64_t)run.flush_ms * 1000000;
         }
         /* While there are ticks, a flush waits for the next one, which saves a waking. */
-        int64_t wake_ns = processes.count ? pz_schedule_next_ns() : flush_ns;
+        int64_t wake_ns = has_ticks ? pz_schedule_next_ns() : flush_ns;
+        if (now_ns < run.warm_at_ns)
+            wake_ns = pz_min(wake_ns, run.warm_at_ns);
         pz_requests_serve(wake_ns - pz_system_monotonic_ns(), handle);
     }
     remove_all();
@@ -138,17 +141,21 @@ static void sample_until_end(void)
 
 /* ---- Starting ---- */
 
+/* They are DIRECTORY RUN_ID MAX_BYTES RATE FLUSH_MS SKIP_NS OWNER, and "child" or "detached". */
 static bool parse_arguments(int count, char **arguments, bool *detaches)
 {
-    uint64_t owner;
-    if (count != 8 || !pz_parse_number(arguments[3], &run.max_bytes) ||
+    uint64_t skip_ns, owner;
+    if (count != 9 || !pz_parse_number(arguments[3], &run.max_bytes) ||
         !pz_parse_number(arguments[4], &run.rate) ||
-        !pz_parse_number(arguments[5], &run.flush_ms) || !pz_parse_number(arguments[6], &owner))
+        !pz_parse_number(arguments[5], &run.flush_ms) || !pz_parse_number(arguments[6], &skip_ns) ||
+        !pz_parse_number(arguments[7], &owner))
         return false;
     run.directory = arguments[1];
     run.run_id = arguments[2];
+    run.start_ns = pz_system_monotonic_ns();
+    run.warm_at_ns = run.start_ns + (int64_t)skip_ns;
     run.owner = (pid_t)owner;
-    *detaches = !strcmp(arguments[7], "detached");
+    *detaches = !strcmp(arguments[8], "detached");
     return true;
 }
 

@@ -28,12 +28,17 @@ enum { WAKING_CHECKS = 4 };
 /* If one thread ends as another begins, their number does not show it. */
 static const int64_t LISTING_INTERVAL_NS = 100000000;
 
+/* A process's first and last calls go beyond its first and last ticks. It counts as watched during
+ * them, unless the sampler was later than this to notice its beginning or its end. */
+static const int64_t MAX_LATENESS_NS = 100000000;
+
 struct pz_process {
     const struct pz_run *run;
     pid_t pid;
     struct pz_request enrolment; /* the first, with what later ones have added */
     int64_t clock_offset_ns;     /* its CLOCK_MONOTONIC minus the sampler's */
     int64_t seen_ns;             /* the end of the last tick that could read it */
+    int64_t replaced_ns;         /* when another program that has its id first enrolled */
 
     struct pz_samples_file *file; /* NULL if its Python cannot be read */
     uint32_t generation;
@@ -42,6 +47,7 @@ struct pz_process {
 
     struct pz_vector threads;     /* of pointers */
     struct pz_map threads_by_tid; /* as the sampler sees that */
+    int task_directory;
     int64_t listed_ns;
     size_t next_waking_check;
 };
@@ -76,8 +82,10 @@ static void remove_thread(struct pz_process *process, size_t index)
     pz_thread_close(thread);
 }
 
-static void list_threads(struct pz_process *process, const char *path)
+static void list_threads(struct pz_process *process)
 {
+    char path[32];
+    pz_set_text(path, "/proc/%d/task", process->pid);
     DIR *listing = opendir(path);
     if (!listing)
         return;
@@ -89,6 +97,8 @@ static void list_threads(struct pz_process *process, const char *path)
         else if (tid > 0)
             add_thread(process, tid);
     }
+    if (process->task_directory < 0 && !pz_is_descriptor_scarce(dirfd(listing)))
+        process->task_directory = dup(dirfd(listing));
     closedir(listing);
     for (size_t i = process->threads.count; i-- > 0;) {
         if (thread_at(process, i)->is_listed)
@@ -101,14 +111,13 @@ static void list_threads(struct pz_process *process, const char *path)
 /* The directory has a link for each thread, and two more. */
 static void refresh_threads(struct pz_process *process, int64_t now_ns)
 {
-    char path[32];
     struct stat status;
-    snprintf(path, sizeof path, "/proc/%d/task", process->pid);
-    if (now_ns - process->listed_ns < LISTING_INTERVAL_NS && stat(path, &status) == 0 &&
+    if (now_ns - process->listed_ns < LISTING_INTERVAL_NS &&
+        fstat(process->task_directory, &status) == 0 &&
         status.st_nlink == process->threads.count + 2)
         return;
     process->listed_ns = now_ns;
-    list_threads(process, path);
+    list_threads(process);
 }
 
 /* ---- Its beginning and its end ---- */
@@ -147,13 +156,15 @@ static bool open_file(struct pz_process *process)
     char directory[PATH_MAX], rate[24];
     find_directory(process, directory);
     process->seen_ns = pz_system_monotonic_ns();
+    int64_t earliest_ns = pz_max(process->seen_ns - MAX_LATENESS_NS, process->run->start_ns);
     process->file = pz_samples_open(&(struct pz_sampled_process){
         .directory = directory,
         .run_id = process->run->run_id,
         .pid = process->pid,
         .own_pid = (pid_t)process->enrolment.pid,
         .host = process->enrolment.host,
-        .start_ns = process->seen_ns + process->clock_offset_ns,
+        .start_ns =
+            pz_max((int64_t)process->enrolment.mark, earliest_ns + process->clock_offset_ns),
         .max_bytes = process->run->max_bytes,
     });
     if (!process->file)
@@ -163,6 +174,13 @@ static bool open_file(struct pz_process *process)
     if (process->run->rate)
         pz_samples_note(process->file, PZ_NOTE_RATE, rate);
     return true;
+}
+
+/* The time, on the process's clock, up to which it counts as watched if it has just ended. */
+static int64_t watched_until_ns(const struct pz_process *process)
+{
+    int64_t latest_ns = pz_min(process->seen_ns + MAX_LATENESS_NS, process->replaced_ns);
+    return pz_min(pz_system_monotonic_ns(), latest_ns) + process->clock_offset_ns;
 }
 
 static void stop_sampling(struct pz_process *process)
@@ -177,7 +195,7 @@ static void stop_sampling(struct pz_process *process)
     if (process->readers.python)
         pz_python_close(process->readers.python);
     if (process->file)
-        pz_samples_close(process->file, process->seen_ns + process->clock_offset_ns);
+        pz_samples_close(process->file, watched_until_ns(process));
     process->readers = (struct pz_stack_readers){0};
     process->file = NULL;
 }
@@ -224,6 +242,8 @@ struct pz_process *pz_process_open(const struct pz_run *run, const struct pz_req
         .run = run,
         .pid = pid,
         .enrolment = *request,
+        .task_directory = -1,
+        .replaced_ns = INT64_MAX,
         .clock_offset_ns = clock_offset_of(pid) - clock_offset_of(getpid()),
     };
     if (!open_file(process) || !pz_process_is_readable(process)) {
@@ -236,8 +256,11 @@ struct pz_process *pz_process_open(const struct pz_run *run, const struct pz_req
 
 bool pz_process_update(struct pz_process *process, const struct pz_request *request)
 {
-    if (!pz_process_is_readable(process))
+    if (!pz_process_is_readable(process)) {
+        int64_t marked_ns = (int64_t)request->mark - process->clock_offset_ns;
+        process->replaced_ns = pz_max(marked_ns, process->seen_ns);
         return false;
+    }
     if (request->python_layout)
         process->enrolment.python_layout = request->python_layout;
     if (request->task_table)
@@ -255,6 +278,8 @@ bool pz_process_update(struct pz_process *process, const struct pz_request *requ
 void pz_process_close(struct pz_process *process)
 {
     stop_sampling(process);
+    if (process->task_directory >= 0)
+        close(process->task_directory);
     free(process);
 }
 
@@ -274,7 +299,7 @@ bool pz_process_observe(struct pz_process *process, struct pz_tick *tick)
     if (!process->file)
         return true;
     if (tick->follows_gap) {
-        pz_process_flush(process);
+        pz_process_flush(process, false);
         pz_samples_skip(process->file, tick->at_ns + process->clock_offset_ns);
     }
     refresh_threads(process, tick->at_ns);
@@ -348,8 +373,11 @@ static void write_thread(struct pz_process *process, const struct pz_sampled_thr
     if (sample.waiting == thread->wait.waiting)
         sample.on = pz_samples_string(process->file, thread->wait.on, strlen(thread->wait.on));
     bool is_unchanged = thread->sighting == PZ_UNCHANGED;
-    if (process->tasks)
-        pz_tasks_running(process->tasks, &sample, is_unchanged ? NULL : &thread->python);
+    if (process->tasks) {
+        struct pz_python_stack stack = thread->python;
+        stack.at_ns = thread->at_ns;
+        pz_tasks_running(process->tasks, &sample, &stack);
+    }
     bool is_runnable = sample.waiting == PZ_RUNNING || sample.waiting == PZ_WAITING_CPU;
     if (!is_runnable || !process->readers.native) {
         pz_samples_add(process->file, &sample, is_unchanged);
@@ -393,11 +421,16 @@ void pz_process_write(struct pz_process *process, const struct pz_tick *tick)
     }
 }
 
-void pz_process_flush(struct pz_process *process)
+void pz_process_flush(struct pz_process *process, bool is_for_reader)
 {
     if (!process->file)
         return;
-    pz_samples_flush(process->file, process->seen_ns + process->clock_offset_ns);
+    if (is_for_reader) {
+        pz_samples_end_runs(process->file);
+        pz_samples_flush(process->file, watched_until_ns(process));
+    } else {
+        pz_samples_flush(process->file, process->seen_ns + process->clock_offset_ns);
+    }
     if (pz_samples_generation(process->file) == process->generation)
         return;
     process->generation = pz_samples_generation(process->file);

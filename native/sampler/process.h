@@ -34,6 +34,7 @@ void pz_process_write(struct pz_process *process, const struct pz_tick *tick);
 /* Whether it can still be sampled. */
 bool pz_process_is_readable(struct pz_process *process);
 
-void pz_process_flush(struct pz_process *process);
+/* For a reader that is waiting, this also writes the runs of samples that are still growing. */
+void pz_process_flush(struct pz_process *process, bool is_for_reader);
 
 #endif

@@ -11,7 +11,9 @@ struct pz_run {
     uint64_t max_bytes;
     uint64_t rate; /* ticks a second, or 0 to adapt */
     uint64_t flush_ms;
-    pid_t owner; /* the process that started the sampler */
+    int64_t start_ns;
+    int64_t warm_at_ns; /* --skip-start leaves the time before this unsampled. */
+    pid_t owner;        /* the process that started the sampler */
 };
 
 #endif

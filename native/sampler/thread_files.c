@@ -111,12 +111,17 @@ bool pz_read_placement(struct pz_thread_files *files, struct pz_placement *place
 }
 
 /* The kernel gives out the lowest number that is free, so a high one means that many are open. */
-bool pz_thread_files_are_too_many(const struct pz_thread_files *files)
+bool pz_is_descriptor_scarce(int fd)
 {
     static int64_t limit;
     if (!limit)
         limit = pz_system_max_open_files();
-    return pz_max(files->schedstat, pz_max(files->status, files->stat)) >= limit / 2;
+    return fd >= limit / 2;
+}
+
+bool pz_thread_files_are_too_many(const struct pz_thread_files *files)
+{
+    return pz_is_descriptor_scarce(pz_max(files->schedstat, pz_max(files->status, files->stat)));
 }
 
 static void close_file(int *fd)

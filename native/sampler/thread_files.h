@@ -40,7 +40,8 @@ bool pz_read_progress(struct pz_thread_files *files, struct pz_progress *progres
 bool pz_read_status(struct pz_thread_files *files, struct pz_thread_status *status);
 bool pz_read_placement(struct pz_thread_files *files, struct pz_placement *placement);
 
-/* Whether so many descriptors are open that these should be closed after each use. */
+/* Whether so many descriptors are open that this one, or these, should be closed after each use. */
+bool pz_is_descriptor_scarce(int fd);
 bool pz_thread_files_are_too_many(const struct pz_thread_files *files);
 
 /* The files can still be read afterwards. */

@@ -35,7 +35,8 @@ struct pz_request {
     uint32_t pid;
     char host[72];
 
-    /* A word of its memory, and the value that this keeps until the process ends or calls exec. */
+    /* A word of its memory, and the value that this keeps until the process ends or calls exec.
+     * The value is the time at which the process first enrolled. */
     uint64_t mark_address;
     uint64_t mark;
 

@@ -88,7 +88,8 @@ def test_samples_after_an_exec_go_in_a_file_of_their_own():
     source = """
         def before(): os.read(0, 1)
         before()
-        os.execv(sys.executable, [sys.executable, "-c", "import os\\ndef after(): os.read(0, 1)\\nafter()"])
+        source = "import os\\ndef after(): os.read(0, 1)\\nafter()"
+        os.execv(sys.executable, [sys.executable, "-c", source])
     """
     with sampled(source) as program:
         wait_until_seen("before")
@@ -96,7 +97,7 @@ def test_samples_after_an_exec_go_in_a_file_of_their_own():
         first, second = wait_until_seen("after")
         finish(program)
     assert first.pid == second.pid == program.pid
-    assert first.end_ns <= second.start_ns
+    assert not any("after" in functions_of(each.stack) for each in first.states(first.samples)[0])
     assert not first.is_live
 
 
@@ -118,8 +119,11 @@ def test_a_flag_overrides_the_variable_and_an_outer_runs_sampler(flags, variable
 
 
 def test_compare_and_the_fixture_start_no_sampler():
-    command = f"{sys.executable} {script('''with pz.zone('a'): assert not os.getenv('_PERFZONE_SAMPLER')''')}"
-    perfzone("compare", "--base", command, "--head", command, "--runs", "2", env=STACKS)
+    command = f"{sys.executable} " + script("with pz.zone('a'): time.sleep(0.02)")
+    sides = "--base", command, "--head", command
+    perfzone("compare", *sides, "--runs", "2", "--keep", "kept", env=STACKS, status=None)
+    assert list(Path("kept").rglob("*.pzr"))
+    assert not list(Path("kept").rglob("*.pzs"))
     source = "def test(perfzone): assert not os.getenv('_PERFZONE_SAMPLER')"
     plugins = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_PLUGINS": "pytest_perfzone"}
     run([sys.executable, "-m", "pytest", script(source, "test_it.py")], env=STACKS | plugins)
@@ -292,9 +296,10 @@ def test_a_process_without_the_token_is_not_sampled():
         import subprocess
         name = os.environ["_PERFZONE_SAMPLER"]
         def start(function, token):
-            source = f"import os\\ndef {function}(): os.read(0, 1)\\nprint(flush=True)\\n{function}()"
+            source = f"import os\\ndef {function}(): os.read(0, 1)\\nprint()\\n{function}()"
+            command = [sys.executable, "-uc", source]
             env = {**os.environ, "_PERFZONE_SAMPLER": name[:16] + token}
-            child = subprocess.Popen([sys.executable, "-c", source], env=env, stdout=subprocess.PIPE)
+            child = subprocess.Popen(command, env=env, stdout=subprocess.PIPE)
             child.stdout.readline()
             return child
         children = start("stranger", "0" * 16), start("member", name[16:])
@@ -302,7 +307,8 @@ def test_a_process_without_the_token_is_not_sampled():
             child.wait()
     """
     with sampled(source) as program:
-        assert len(wait_until_seen("member")) == 2
+        wait_until_seen("member")
+        assert not any("stranger" in functions_of(state.stack) for state in states_in())
         finish(program)
 
 

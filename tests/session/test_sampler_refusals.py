@@ -31,7 +31,7 @@ WITH_SECCOMP = after(refusing_perf(errno.EPERM, PROCESS_VM_READV))
 WITHOUT_CAPABILITY = after(
     f"import ctypes; ctypes.CDLL(None).prctl({PR_CAPBSET_DROP}, {CAP_SYS_PTRACE}, 0, 0, 0)"
 )
-CHANGES = {"it is not dumpable": f"ctypes.CDLL(None).prctl({PR_SET_DUMPABLE}, 0, 0, 0, 0)"}
+CHANGES = {"not dumpable": f"ctypes.CDLL(None).prctl({PR_SET_DUMPABLE}, 0, 0, 0, 0)"}
 if os.geteuid() == 0:
     CHANGES["it has changed its user"] = "os.setuid(65534)"
 

@@ -1,4 +1,4 @@
-"""Runs programs under a real sampler. A test holds its program in a state until that has been seen."""
+"""Runs programs under a real sampler. A test holds its program in a state until that is seen."""
 
 import contextlib
 import os

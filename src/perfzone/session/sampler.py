@@ -20,7 +20,7 @@ _PATIENCE_SECONDS = 10  # for a sampler that does not answer
 _FLUSH_MS, _SHARED_DISK_FLUSH_MS = 100, 5000
 
 # These are of `enum pz_dimension`. _base/units.py has them too, but it imports typing.
-_PLAIN, _COUNT, _SIZE, _RATE = 1, 2, 8, 32
+_PLAIN, _COUNT, _TIME, _SIZE, _RATE = 1, 2, 4, 8, 32
 
 
 def _parse(text: str, dimensions: int) -> float | None:
@@ -44,6 +44,11 @@ def chosen_rate(options: Options) -> int:
     return round(rate)
 
 
+def _skipped_ns(options: Options) -> int:
+    seconds = _parse(options.skip_start, _PLAIN)
+    return int(seconds * 1e9 if seconds else _parse(options.skip_start, _TIME) or 0)
+
+
 class Sampler:
     """A running sampler. The processes that are given its `name` enrol with it."""
 
@@ -64,6 +69,7 @@ class Sampler:
             int(_parse(options.max_size, _PLAIN | _SIZE) or _DEFAULT_MAX_BYTES),
             chosen_rate(options),
             _SHARED_DISK_FLUSH_MS if options.local_dir else _FLUSH_MS,
+            _skipped_ns(options),
             os.getpid(),
             "child" if is_child else "detached",
         ]
