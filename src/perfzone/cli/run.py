@@ -236,14 +236,20 @@ def _report(
             profile = run_report.with_absent_ranks(profile, attendance.absent())
         if iree:
             _print_iree_statistics(path)
-        is_empty = not profile.processes and not profile.warnings
+        costliest = run_report.read_lines(profile, path)
+        is_empty = not profile.processes and not profile.warnings and not costliest
         profile = simulators.with_unmatched_roi(profile, variables)
         is_removed = is_empty and not keep_if_empty and (not attendance or attendance.is_over())
         if is_removed:
             directory.release()
         place = None if is_removed else run_report.describe_place(path, attempt)
         run_report.print_report(
-            profile, path, warnings=warnings, already_said=already_said, last_line=place
+            profile,
+            path,
+            warnings=warnings,
+            already_said=already_said,
+            last_line=place,
+            costliest=costliest,
         )
     return profile
 
