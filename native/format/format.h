@@ -116,13 +116,17 @@ enum pz_kind {
     PZ_OVERHEAD = 12, /* 56 bits: nanoseconds that the recorder spent on itself */
     PZ_OUTCOME = 13,  /* a: string naming the exception, b: pz_status of the next call to end */
     PZ_THREAD_EXIT = 14,
-    PZ_UNWATCHED = 15, /* the innermost call may stop and go on with no record of it */
+    PZ_UNWATCHED = 15, /* the innermost call may stop and go on unseen; a: 1 if at a yield */
     PZ_SAMPLED = 16,   /* the sampled events are read for the innermost call */
 
     /* The thread did not read its default counters at the probes between these two. a has a bit for
      * each event: in the first, those that might move unseen, and in the second those that did. */
     PZ_UNPOLLED = 17,
     PZ_POLLED = 18,
+
+    /* b: the number that stack samples give to the task which runs from now on, or 0. a: 1 if that
+     * is the thread's main greenlet. */
+    PZ_SAMPLED_TASK = 19,
 
     PZ_FIRST_LONG = 64,
     PZ_CHUNK = 64,       /* arg: thread; pz_chunk_record */
@@ -156,8 +160,10 @@ enum pz_kind {
     PZ_SNAPSHOT = 160,        /* pz_snapshot_record */
     PZ_SNAPSHOT_NODE = 161,   /* arg: zone or thread; pz_node_record, events, buckets */
     PZ_SNAPSHOT_THREAD = 162, /* arg: thread; pz_thread_record. Its name and sources follow. */
-    PZ_SNAPSHOT_OPEN = 163,   /* arg: zone; pz_open_record, counts. Its task and values follow. */
-    PZ_SNAPSHOT_ROW = 164,    /* pz_row_record, events. Its task and values follow. */
+
+    /* The arg of these is the call's sampled task, or 0. Its task and values follow each. */
+    PZ_SNAPSHOT_OPEN = 163, /* pz_open_record, counts */
+    PZ_SNAPSHOT_ROW = 164,  /* pz_row_record, events */
 };
 
 enum pz_status { PZ_OK, PZ_ERROR, PZ_CANCELLED, PZ_UNFINISHED };
@@ -346,6 +352,7 @@ enum pz_call_flag {
     PZ_CALL_OMITTED = 8, /* hidden, and what is in it belongs to the call below */
     PZ_CALL_ENDED = 16,
     PZ_CALL_SAMPLED = 32,
+    PZ_CALL_MAY_YIELD = 64, /* unseen, so that its caller may have run at any time in it */
 };
 
 struct pz_open_record {
@@ -430,6 +437,19 @@ static inline uint32_t pz_a_of(uint64_t word) { return word >> 8 & PZ_MAX_ID; }
 static inline uint32_t pz_b_of(uint64_t word) { return (uint32_t)(word >> 32); }
 static inline uint64_t pz_wide_of(uint64_t word) { return word >> 8; }
 static inline uint64_t pz_arg_of(uint64_t word) { return word >> 24; }
+
+/* A *sampled task* is both fields of a PZ_SAMPLED_TASK as one number, with `a` above `b`. */
+#define PZ_MAIN_GREENLET (UINT64_C(1) << 32)
+
+static inline uint64_t pz_sampled_task_record(uint64_t task)
+{
+    return pz_short(PZ_SAMPLED_TASK, task & PZ_MAIN_GREENLET ? 1 : 0, (uint32_t)task);
+}
+
+static inline uint64_t pz_sampled_task_of(uint64_t word)
+{
+    return pz_b_of(word) | (pz_a_of(word) & 1 ? PZ_MAIN_GREENLET : 0);
+}
 
 /* The size of the record that starts with this word. In a damaged file it can be 0. */
 static inline size_t pz_words_of(uint64_t word)

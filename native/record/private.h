@@ -174,8 +174,8 @@ PZ_EXPORT int64_t pz_private_last_duration(uint64_t key);
 PZ_EXPORT bool pz_private_is_innermost(uint64_t key);
 
 /* Says that the call with this key, which has just begun, may be suspended and resumed without the
- * recorder being told. */
-PZ_EXPORT void pz_private_unwatch(uint64_t key);
+ * recorder being told: at an `await`, or if `may_yield` also at a `yield`. */
+PZ_EXPORT void pz_private_unwatch(uint64_t key, bool may_yield);
 
 /* ---- Steps and tasks ---- */
 
@@ -214,6 +214,7 @@ struct pz_task {
     struct pz_task_record record;
     char name[PZ_MAX_TASK_NAME_BYTES];
     uint64_t recording; /* that the spawner's id belongs to */
+    uint64_t sampled;   /* what stack samples know it as, or 0; it may have this and no id */
 };
 
 /* Calls that begin from now on belong to this task, and are not inside those of another. */

@@ -147,6 +147,15 @@ static void notify_step(struct pz_replay *replay, struct pz_replayed_thread *thr
         replay->out_of_memory = true;
 }
 
+static void notify_stepped(struct pz_replay *replay, struct pz_replayed_thread *thread,
+                           const struct pz_replayed_call *call)
+{
+    struct pz_sink *sink = replay->sink;
+    if (sink->stepped && !(call->state.flags & PZ_CALL_HIDDEN) &&
+        !sink->stepped(sink, thread, call))
+        replay->out_of_memory = true;
+}
+
 void pz_call_suspend(struct pz_replay *replay, struct pz_replayed_thread *thread,
                      enum pz_suspension how)
 {
@@ -157,6 +166,8 @@ void pz_call_suspend(struct pz_replay *replay, struct pz_replayed_thread *thread
     call->state.steps++;
     call->state.suspension = how;
     call->state.paused_since_ns = thread->now_ns;
+    call->sampled_task = thread->sampled_task;
+    notify_stepped(replay, thread, call);
     if (how == PZ_YIELDS)
         detach(replay, call, thread->now_ns);
 
@@ -181,4 +192,5 @@ void pz_call_resume(struct pz_replay *replay, struct pz_replayed_thread *thread,
         pz_call_attach(call, enclosing, thread->now_ns);
     }
     thread->top = call;
+    notify_stepped(replay, thread, call);
 }

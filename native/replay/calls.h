@@ -65,6 +65,18 @@ void pz_call_end_paused(struct pz_replay *replay, struct pz_replayed_thread *thr
 void pz_call_abandon_paused(struct pz_replay *replay, struct pz_replayed_thread *thread,
                             struct pz_replayed_call *call, uint64_t end_ns);
 
+/* The sampled task that a snapshot keeps for a call. That is 0 if the call has yielded, since the
+ * task's samples from those times are not its own. `thread` is NULL if the call is suspended. */
+static inline uint64_t pz_call_task_to_keep(const struct pz_replayed_thread *thread,
+                                            const struct pz_replayed_call *call)
+{
+    if (call->state.yielded_ns || call->state.flags & (PZ_CALL_MAY_YIELD | PZ_CALL_BROKEN))
+        return 0;
+    if (thread)
+        return thread->sampled_task;
+    return call->state.suspension == PZ_YIELDS ? 0 : call->sampled_task;
+}
+
 PZ_INLINE void pz_call_attach(struct pz_replayed_call *call, struct pz_replayed_call *enclosing,
                               uint64_t now_ns)
 {

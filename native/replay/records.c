@@ -250,6 +250,11 @@ static bool play_other(struct pz_replay *replay, struct pz_replayed_thread *thre
         break;
     case PZ_UNWATCHED:
         thread->top->state.flags |= PZ_CALL_UNSEEN;
+        if (pz_a_of(word) & 1)
+            thread->top->state.flags |= PZ_CALL_MAY_YIELD;
+        break;
+    case PZ_SAMPLED_TASK:
+        thread->sampled_task = pz_sampled_task_of(word);
         break;
     }
     return true;

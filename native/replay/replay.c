@@ -150,7 +150,7 @@ static void clear_task_and_attributes(struct pz_replayed_thread *thread)
         thread->task_changes++;
     thread->attributes.count = 0;
     thread->task_record.count = 0;
-    thread->task = 0;
+    thread->task = thread->sampled_task = 0;
 }
 
 static void play_chunk(struct pz_replay *replay, struct pz_records *records, size_t words)
@@ -223,13 +223,13 @@ void pz_replay_more(struct pz_replay *replay, uint64_t index, struct pz_records 
 }
 
 static void note_open(struct pz_replay *replay, struct pz_vector *list,
-                      const struct pz_replayed_call *call)
+                      const struct pz_replayed_call *call, uint64_t sampled_task)
 {
     if (call->state.flags & PZ_CALL_HIDDEN)
         return;
     struct pz_left_open *open = pz_vector_push(list, struct pz_left_open);
     if (open)
-        *open = (struct pz_left_open){call->state.zone, call->state.start_ns};
+        *open = (struct pz_left_open){call->state.zone, call->state.start_ns, sampled_task};
     else
         replay->out_of_memory = true;
 }
@@ -237,7 +237,7 @@ static void note_open(struct pz_replay *replay, struct pz_vector *list,
 static void abandon_stack(struct pz_replay *replay, struct pz_replayed_thread *thread)
 {
     while (thread->top != &thread->base) {
-        note_open(replay, &thread->open_at_end, thread->top);
+        note_open(replay, &thread->open_at_end, thread->top, thread->sampled_task);
         pz_call_abandon(replay, thread);
     }
 }
@@ -264,7 +264,7 @@ void pz_replay_finish(struct pz_replay *replay)
         struct pz_replayed_call *call = replay->paused.entries[at].value;
         if (call) {
             if (call->state.suspension != PZ_YIELDS)
-                note_open(replay, &replay->waiting_at_end, call);
+                note_open(replay, &replay->waiting_at_end, call, call->sampled_task);
             pz_call_abandon_paused(replay, pz_replay_thread_at(replay, 0), call, replay->last_ns);
         }
     }

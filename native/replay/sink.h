@@ -17,11 +17,12 @@ struct pz_replayed_call {
     void *item, *notes;                 /* for the sink to use as it likes */
     uint32_t open_children;             /* how many calls have this one as their `enclosing` */
     struct pz_call_state state;
+    uint64_t sampled_task; /* in which it was last suspended; not set until it has been */
 };
 
 /* A call that had not ended when the records did. */
 struct pz_left_open {
-    uint64_t zone, start_ns;
+    uint64_t zone, start_ns, sampled_task;
 };
 
 /* The state that a lane of a GPU queue has beyond that of a thread. See queues.h. */
@@ -59,7 +60,7 @@ struct pz_replayed_thread {
 
     /* A call that begins now inherits this task and these attributes. The two counts of changes let
      * a sink tell that they are the same as before. */
-    uint64_t task;
+    uint64_t task, sampled_task;
     struct pz_vector task_record, attributes;
     uint64_t task_changes, attribute_changes;
 
@@ -114,6 +115,9 @@ struct pz_sink {
 
     /* Runs just before a call is suspended or resumed. */
     bool (*step)(struct pz_sink *, struct pz_replayed_thread *);
+
+    /* Runs just after that. The call is at the top of the thread if it has been resumed. */
+    bool (*stepped)(struct pz_sink *, struct pz_replayed_thread *, const struct pz_replayed_call *);
 
     /* Takes an event's increase since the thread's last probe, whatever calls are open. */
     bool (*count)(struct pz_sink *, struct pz_replayed_thread *, uint32_t event, uint64_t increase);

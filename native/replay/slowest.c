@@ -2,6 +2,7 @@
 
 #include "replay/slowest.h"
 
+#include "replay/calls.h"
 #include "replay/row.h"
 #include "replay/values.h"
 
@@ -95,7 +96,8 @@ static bool add_rows(const struct pz_slowest *slowest, struct pz_vector *words,
 {
     const struct pz_catalog *catalog = slowest->summary.catalog;
     const struct pz_call_notes *notes = ending.call->notes;
-    struct pz_row_record *row = pz_words_begin(words, PZ_SNAPSHOT_ROW, 0, pz_row_bytes(catalog));
+    uint64_t task = pz_call_task_to_keep(ending.thread, ending.call);
+    struct pz_row_record *row = pz_words_begin(words, PZ_SNAPSHOT_ROW, task, pz_row_bytes(catalog));
     if (!row)
         return false;
     pz_row_begin(row, catalog, &ending.call->state);

@@ -73,12 +73,14 @@ static bool forget_threads(struct pz_replay *replay, const struct pz_summary *su
     return ok;
 }
 
+/* `thread` is NULL if the call is suspended. */
 static bool save_call(const struct pz_replay *replay, const struct pz_replayed_call *call,
-                      bool running, struct pz_vector *words)
+                      const struct pz_replayed_thread *thread, struct pz_vector *words)
 {
+    bool running = thread != NULL;
     size_t count_bytes = call->counts ? replay->counts.item_bytes : 0;
-    struct pz_open_record *record =
-        pz_words_begin(words, PZ_SNAPSHOT_OPEN, 0, sizeof *record + count_bytes);
+    struct pz_open_record *record = pz_words_begin(
+        words, PZ_SNAPSHOT_OPEN, pz_call_task_to_keep(thread, call), sizeof *record + count_bytes);
     if (!record)
         return false;
     const struct pz_replayed_call *enclosing = call->enclosing;
@@ -131,7 +133,7 @@ static bool save_thread(const struct pz_replay *replay, const struct pz_replayed
         !pz_words_add(words, thread->lane.held.items, thread->lane.held.count))
         return false;
     for (const struct pz_replayed_call *call = thread->top; call->below; call = call->below)
-        if (!save_call(replay, call, true, words))
+        if (!save_call(replay, call, thread, words))
             return false;
     return true;
 }
@@ -150,7 +152,7 @@ static bool save_records(struct pz_replay *replay, const struct pz_slowest *slow
             return false;
     for (size_t at = 0; at < replay->paused.capacity; at++) {
         const struct pz_replayed_call *call = replay->paused.entries[at].value;
-        if (call && !save_call(replay, call, false, words))
+        if (call && !save_call(replay, call, NULL, words))
             return false;
     }
     return true;
@@ -223,7 +225,7 @@ static bool load_call(struct loading *loading, const uint64_t *at, struct pz_rec
     if (!attachment)
         return false;
     *attachment = (struct attachment){call, record->enclosing};
-    *call = (struct pz_replayed_call){.state = record->state};
+    *call = (struct pz_replayed_call){.state = record->state, .sampled_task = pz_arg_of(*at)};
     call->state.flags &= ~(uint32_t)PZ_CALL_ENDED;
     if (!pz_is_selected(replay, call->state.id, call->state.start_ns))
         call->state.flags |= PZ_CALL_HIDDEN;

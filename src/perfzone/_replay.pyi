@@ -18,7 +18,7 @@ class RawThread(TypedDict):
     name: bytes
     sources: bytes  # a pz_source for each event
     exited: bool
-    open_calls: list[tuple[int, int]]  # zone and start, the innermost first
+    open_calls: list[tuple[int, int, int]]  # zone, start and sampled task, the innermost first
 
 class RawProcess(TypedDict):
     pid: int
@@ -34,7 +34,7 @@ class RawProcess(TypedDict):
     buffered: bool
     damaged: bool
     snapshot: tuple[int, int, int, int] | None  # until_ns, calls, rows kept, threads forgotten
-    waiting_calls: list[tuple[int, int]]  # zone and start of those that never left an await
+    waiting_calls: list[tuple[int, int, int]]  # the same of those that never left an await
     definitions: list[tuple[int, int, tuple[int, int, int, int], bytes]]  # kind, id, fields, text
     threads: list[RawThread]
 
@@ -113,6 +113,9 @@ def tabulate(reading: Reading, wanted: _Wanted | None, /) -> tuple[RawProcess, R
 
 # Lists the duration and id of the `count` slowest calls, mixed with some others.
 def rank(reading: Reading, wanted: _Wanted, count: int, /) -> tuple[RawProcess, bytes]: ...
+
+# Lists the legs of the calls with those ids, as in native/replay/legs.h.
+def legs(reading: Reading, ids: bytes, /) -> tuple[RawProcess, bytes]: ...
 
 # Returns nodes with samples of their calls, the frames, and the `by_frame` zones' time in each.
 def pace(

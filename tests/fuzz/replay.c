@@ -18,6 +18,7 @@
 #include "replay/excerpt.h"
 #include "replay/focus.h"
 #include "replay/frames.h"
+#include "replay/legs.h"
 #include "replay/ranking.h"
 #include "replay/reader.h"
 #include "replay/snapshot.h"
@@ -232,6 +233,13 @@ static void read_every_way(struct pz_reader *reader, unsigned options,
     focus.watch_count = pz_length(watches);
     read_into(reader, &focus.summary.sink, options, snapshot, from);
     pz_focus_free(&focus);
+
+    struct pz_legs legs;
+    pz_legs_init(&legs);
+    for (size_t at = 0; at < pz_length(choices); at++)
+        pz_ids_add(&legs.calls, choices[at].call);
+    read_into(reader, &legs.sink, options, snapshot, from);
+    pz_legs_free(&legs);
     read_frames_and_excerpts(reader, options, snapshot, from);
 }
 

@@ -51,6 +51,8 @@ def events():
     first.words += long(THREAD_NAME, 4, text(b"main"))
     first.words += long(ATTR, 1 | INT, 5)
     first.words += long(TASK, 1, 0, 1, text(b"A"))
+    first.sampled_task(7)
+    second.sampled_task(8, is_main_greenlet=True)
     first.unpolled(0, 1, 2)
     first.begin("a", 10)
     first.call("c", 11, 12)
@@ -62,7 +64,7 @@ def events():
         first.count(at, 3)
         first.call("c", 2000 * at + 30, 2000 * at + 40)
         second.resume(first.suspend(how, 2000 * at + 50), 2000 * at + 60)
-    second.words += [short(UNWATCHED), short(SAMPLED), short(GAP, a=1)]
+    second.words += [short(UNWATCHED, a=1), short(SAMPLED), short(GAP, a=1)]
     second.words += [short(OUTCOME, b=1), short(CPU, b=1), short(OVERHEAD, a=9)]
     second.unpolled(1)
     second.end(10**10)

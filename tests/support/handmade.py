@@ -91,6 +91,12 @@ class Thread:
         self.probe(4, call["zone"], ns)
         self.stack.append(call)
 
+    def unwatched(self, may_yield=False):
+        self.words.append(15 | may_yield << 8)
+
+    def sampled_task(self, number, is_main_greenlet=False):
+        self.words.append(19 | is_main_greenlet << 8 | number << 32)
+
     def tag(self, key, value):
         """An integer or text, on the innermost call."""
         is_text = isinstance(value, str)

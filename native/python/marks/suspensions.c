@@ -197,13 +197,17 @@ static bool awaits_unseen(const pz_py_frame *frame)
            !await_is_watched(pz_caller(frame));
 }
 
-bool pz_block_is_unwatched(const PyThreadState *state)
+enum pz_watching pz_watching_of_block(const PyThreadState *state)
 {
     const pz_py_frame *frame = pz_frame(state);
-    bool unwatched = yields_unseen(frame) || awaits_unseen(frame);
+    enum pz_watching watching = PZ_WATCHED;
+    if (yields_unseen(frame))
+        watching = PZ_MAY_YIELD_UNSEEN;
+    else if (awaits_unseen(frame))
+        watching = PZ_MAY_AWAIT_UNSEEN;
 #if PZ_PUBLIC_API_ONLY
-    if (unwatched)
+    if (watching != PZ_WATCHED)
         pz_warn_of_shortfall(PZ_CANNOT_SEE_BLOCK);
 #endif
-    return unwatched;
+    return watching;
 }

@@ -6,7 +6,9 @@
 
 #include "python/marks/interpreter.h"
 
+enum pz_watching { PZ_WATCHED, PZ_MAY_AWAIT_UNSEEN, PZ_MAY_YIELD_UNSEEN };
+
 /* The running frame must be entering the block. */
-bool pz_block_is_unwatched(const PyThreadState *state);
+enum pz_watching pz_watching_of_block(const PyThreadState *state);
 
 #endif

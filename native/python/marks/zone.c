@@ -122,11 +122,11 @@ static void force_sync_in_coroutine(PyThreadState *state)
 static PZ_NOINLINE void begin_resumable(const pz_zone_object *zone, uint64_t key,
                                         PyThreadState *state)
 {
-    bool unwatched = is_recording() && pz_block_is_unwatched(state);
+    enum pz_watching watching = is_recording() ? pz_watching_of_block(state) : PZ_WATCHED;
     force_sync_in_coroutine(state);
     pz_zone_begin(zone, key, state);
-    if (unwatched)
-        pz_private_unwatch(key);
+    if (watching != PZ_WATCHED)
+        pz_private_unwatch(key, watching == PZ_MAY_YIELD_UNSEEN);
 }
 
 /* Handles every way of calling a zone. */

@@ -147,14 +147,14 @@ static bool make_room(struct pz_thread *thread, size_t words)
     return pz_chunk_renew(thread);
 }
 
-void pz_private_unwatch(uint64_t key)
+void pz_private_unwatch(uint64_t key, bool may_yield)
 {
     struct pz_thread *thread = pz_attach_thread();
     if (!thread || thread->fast.top->key != key || !thread->fast.top->id)
         return;
     if (make_room(thread, 1)) {
         uint32_t head = pz_fault_ring_head(thread);
-        pz_put(thread, pz_short(PZ_UNWATCHED, 0, 0));
+        pz_put(thread, pz_short(PZ_UNWATCHED, may_yield, 0));
         pz_discount_own_faults(thread, head);
     }
 }
@@ -162,14 +162,21 @@ void pz_private_unwatch(uint64_t key)
 void pz_private_set_task(const struct pz_task *task)
 {
     struct pz_thread *thread = pz_attach_thread();
-    if (!thread || thread->identity.task.id == task->id)
+    if (!thread)
+        return;
+    bool is_new = thread->identity.task.id != task->id;
+    bool is_newly_sampled = thread->identity.task.sampled != task->sampled;
+    if (!is_new && !is_newly_sampled)
         return;
     thread->identity.task = *task;
     if (task->recording != thread->status.recording)
         thread->identity.task.record.spawner = 0;
     if (make_room(thread, PZ_TASK_WORDS)) {
         uint32_t head = pz_fault_ring_head(thread);
-        pz_put_task(thread);
+        if (is_new)
+            pz_put_task(thread);
+        if (is_newly_sampled)
+            pz_put(thread, pz_sampled_task_record(task->sampled));
         pz_discount_own_faults(thread, head);
     }
 }

@@ -51,6 +51,7 @@ class Zone:
 class OpenCall(NamedTuple):
     zone: str
     start_ns: int
+    task: int = 0  # the number that stack samples give to its task, if it has one
 
 
 @dataclass(frozen=True)
@@ -240,8 +241,8 @@ def _zones(raw: RawProcess, strings: dict[int, str]) -> dict[int, Zone]:
     return zones
 
 
-def _open_calls(calls: list[tuple[int, int]], zones: dict[int, Zone]) -> tuple[OpenCall, ...]:
-    return tuple(OpenCall(_zone(zones, number).name, start_ns) for number, start_ns in calls)
+def _open_calls(calls: list[tuple[int, int, int]], zones: dict[int, Zone]) -> tuple[OpenCall, ...]:
+    return tuple(OpenCall(_zone(zones, number).name, *rest) for number, *rest in calls)
 
 
 def _threads(raw: RawProcess, zones: dict[int, Zone]) -> dict[int, Thread]:

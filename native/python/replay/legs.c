@@ -1,0 +1,38 @@
+/* Replays a file into the sink of replay/legs.h. */
+
+#include "python/replay/legs.h"
+
+#include "python/replay/job.h"
+#include "replay/legs.h"
+
+static bool choose_calls(struct pz_legs *legs, const char *ids, size_t bytes)
+{
+    uint64_t id;
+    for (size_t at = 0; at < bytes / sizeof id; at++) {
+        memcpy(&id, ids + at * sizeof id, sizeof id);
+        if (!pz_ids_add(&legs->calls, id))
+            return pz_job_out_of_memory();
+    }
+    return true;
+}
+
+PyObject *pz_py_legs(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyObject *reading;
+    const char *ids;
+    Py_ssize_t bytes;
+    if (!PyArg_ParseTuple(args, "Oy#", &reading, &ids, &bytes))
+        return NULL;
+    struct pz_job job = {0};
+    struct pz_legs legs;
+    pz_legs_init(&legs);
+    bool ok = pz_job_open(&job, reading);
+    if (ok)
+        ok = choose_calls(&legs, ids, (size_t)bytes);
+    if (ok)
+        ok = pz_job_play(&job, &legs.sink);
+    PyObject *result =
+        pz_job_finish(&job, ok ? pz_bytes_of(&legs.legs, sizeof(struct pz_leg)) : NULL);
+    pz_legs_free(&legs);
+    return result;
+}
