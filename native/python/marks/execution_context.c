@@ -14,8 +14,6 @@ enum {
     MAIN_CONTEXT = 1, /* code that is in no coroutine, and in no greenlet but the main one */
 };
 
-enum { MAX_FRAMES_SEARCHED = 1024 };
-
 /* The interpreter never has this context version, so the recorder sends every probe back here. */
 #define SYNC_AT_EVERY_PROBE UINT64_MAX
 
@@ -24,8 +22,9 @@ static _Thread_local struct {
     uintptr_t id;            /* NO_CONTEXT before the first sync */
     struct pz_mark base;     /* where this context's calls start on the recorder's stack */
     uint64_t version;        /* as pz_context_version() gave it */
-    struct pz_task task;     /* all zero outside an asyncio task */
-    struct pz_map suspended; /* a struct pz_suspended for each context with open calls, by id */
+    struct pz_task task;     /* with no id outside an asyncio task */
+    struct pz_task_place place; /* all zero unless stacks are sampled */
+    struct pz_map suspended; /* pz_waiting_calls for each context with open calls, by id */
     bool is_syncing;
 } current;
 
@@ -41,26 +40,18 @@ void pz_accept_context_version(const PyThreadState *state)
 
 const struct pz_task *pz_context_task(void) { return &current.task; }
 
-/* Finds the nearest coroutine at or above `frame`, and returns the id of the outermost coroutine in
- * the chain that awaits it. Returns NO_CONTEXT if there is none. */
-static uintptr_t outermost_coroutine(const pz_py_frame *frame)
+struct pz_task_place pz_running_task_place(void)
 {
-    for (int searched = 0; frame && !pz_frame_is_async(frame); searched++) {
-        if (searched == MAX_FRAMES_SEARCHED)
-            return NO_CONTEXT;
-        frame = pz_caller(frame);
-    }
-    const pz_py_frame *outermost = frame;
-    for (; frame && pz_frame_is_resumable(frame); frame = pz_caller(frame))
-        if (pz_frame_is_async(frame))
-            outermost = frame;
-    return (uintptr_t)outermost;
+    const struct pz_task_step *step = pz_entered_task_step();
+    return step ? step->state->place : current.place;
 }
 
-/* Returns the id of the running greenlet, or NO_CONTEXT if greenlets are not in use. */
-static uintptr_t current_greenlet(void)
+/* Returns the id of the running greenlet, or NO_CONTEXT if greenlets are not in use. It also gives
+ * the greenlet's address. */
+static uintptr_t current_greenlet(uintptr_t *address)
 {
     PyObject *greenlet = pz_call_loaded("greenlet", "getcurrent");
+    *address = (uintptr_t)greenlet;
     if (!greenlet)
         return NO_CONTEXT;
     uintptr_t id = NO_CONTEXT;
@@ -80,39 +71,54 @@ static uintptr_t current_greenlet(void)
  */
 static void suspend_calls(struct pz_mark base)
 {
-    struct pz_suspended calls = {0};
-    pz_private_suspend_above(base, PZ_UNSEEN, &calls);
+    struct pz_waiting_calls left = {0};
+    pz_private_suspend_above(base, PZ_UNSEEN, &left.calls);
 #if PZ_PUBLIC_API_ONLY
-    if (calls.count && current.task.id)
+    if (left.calls.count && current.task.id)
         pz_warn_of_shortfall(PZ_CANNOT_SEE_BLOCK);
 #endif
     uintptr_t id = current.id == NO_CONTEXT ? MAIN_CONTEXT : current.id;
-    struct pz_suspended *kept = calls.count ? malloc(sizeof *kept) : NULL;
+    struct pz_waiting_calls *kept = left.calls.count ? malloc(sizeof *kept) : NULL;
     if (kept && pz_map_put(&current.suspended, id, kept)) {
-        *kept = calls;
+        *kept = left;
+        kept->hold = pz_task_table_hold(current.place, false);
     } else {
         free(kept);
-        pz_private_abandon(&calls);
+        pz_waiting_calls_abandon(&left);
     }
 }
 
 /* Puts back on the thread any calls that were kept for the context that has just been entered. */
 static void resume_calls(void)
 {
-    struct pz_suspended *calls = pz_map_take(&current.suspended, current.id);
-    if (calls) {
-        pz_private_resume(0, 0, calls);
-        pz_private_abandon(calls);
-        free(calls);
+    struct pz_waiting_calls *kept = pz_map_take(&current.suspended, current.id);
+    if (kept) {
+        pz_private_resume(0, 0, &kept->calls);
+        pz_waiting_calls_abandon(kept);
+        free(kept);
     }
     if (!current.suspended.count)
         pz_map_free(&current.suspended);
 }
 
-/* Makes the running context the current one. `coroutine` is what outermost_coroutine() found. */
+/* Says where the running context is, once it has become the current one. */
+static struct pz_task_place find_place(uintptr_t coroutine, uintptr_t greenlet)
+{
+    if (!pz_tasks_are_sampled())
+        return (struct pz_task_place){0};
+    if (coroutine || !greenlet)
+        return (struct pz_task_place){.root = coroutine};
+    const pz_py_frame *root = NULL;
+    for (const pz_py_frame *frame = pz_frame(pz_thread_state()); frame; frame = pz_caller(frame))
+        root = frame;
+    return (struct pz_task_place){(uintptr_t)root, greenlet, current.id == MAIN_CONTEXT};
+}
+
+/* Makes the running context the current one. `coroutine` is what pz_outermost_coroutine() found. */
 static void switch_context(uintptr_t coroutine, bool same_version)
 {
-    uintptr_t greenlet = current_greenlet();
+    uintptr_t greenlet_address;
+    uintptr_t greenlet = current_greenlet(&greenlet_address);
     uintptr_t id = MAIN_CONTEXT;
     if (coroutine)
         id = coroutine;
@@ -132,6 +138,9 @@ static void switch_context(uintptr_t coroutine, bool same_version)
     current.task = (struct pz_task){0};
     if (coroutine)
         pz_describe_current_task(&current.task);
+    current.place = find_place(coroutine, greenlet_address);
+    current.task.sampled = pz_sampled_task_at(current.place);
+    pz_task_table_hold_running(current.place);
     pz_private_set_task(&current.task);
     current.base = pz_private_mark();
     resume_calls();
@@ -142,8 +151,9 @@ static void switch_context(uintptr_t coroutine, bool same_version)
 static bool follow_switch(PyThreadState *state)
 {
     bool same_version = pz_context_is_unchanged(state);
-    uintptr_t coroutine = outermost_coroutine(pz_frame(state));
-    if (!same_version || coroutine != current.id)
+    uintptr_t coroutine = pz_outermost_coroutine(pz_frame(state));
+    bool lacks_place = !current.place.root && pz_tasks_are_sampled();
+    if (!same_version || coroutine != current.id || lacks_place)
         switch_context(coroutine, same_version);
     pz_private_set_task(&current.task);
     pz_accept_context_version(state);

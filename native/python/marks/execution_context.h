@@ -10,7 +10,7 @@
 #ifndef PZ_EXECUTION_CONTEXT_H
 #define PZ_EXECUTION_CONTEXT_H
 
-#include "python/marks/interpreter.h"
+#include "python/marks/task_table.h"
 
 /* Brings the thread's open calls up to date, and returns the context version to give the recorder.
  * It keeps any exception that is set. */
@@ -30,5 +30,8 @@ void pz_accept_context_version(const PyThreadState *state);
 
 /* The task that the thread's calls belong to outside the standard event loop's steps. */
 const struct pz_task *pz_context_task(void);
+
+/* Where the sampler can find the task that was running at the last sync. */
+struct pz_task_place pz_running_task_place(void);
 
 #endif

@@ -97,6 +97,12 @@ PZ_INLINE bool pz_generator_is_running(const pz_py_frame *frame)
     return generator->gi_frame_state == FRAME_EXECUTING;
 }
 
+/* Returns the address of the frame that a coroutine owns. */
+PZ_INLINE uintptr_t pz_frame_of_coroutine(const PyObject *coroutine)
+{
+    return (uintptr_t)coroutine + offsetof(PyGenObject, gi_iframe);
+}
+
 /* Changes how many more levels calls through C may nest before a RecursionError. From 3.14 Python
  * goes by the room on the stack instead. */
 PZ_INLINE void pz_add_recursion_room(PyThreadState *state, int levels)

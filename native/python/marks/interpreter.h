@@ -44,6 +44,24 @@ PZ_INLINE bool pz_frame_is_async(const pz_py_frame *frame)
                (CO_COROUTINE | CO_ASYNC_GENERATOR | CO_ITERABLE_COROUTINE);
 }
 
+/* Finds the nearest coroutine at or above `frame`, and returns the address of the frame of the
+ * outermost coroutine in the chain that awaits it, or 0 if there is none. The sampler follows the
+ * same rule, in sampler/tasks.c. */
+static inline uintptr_t pz_outermost_coroutine(const pz_py_frame *frame)
+{
+    enum { MAX_FRAMES_SEARCHED = 1024 };
+    for (int searched = 0; frame && !pz_frame_is_async(frame); searched++) {
+        if (searched == MAX_FRAMES_SEARCHED)
+            return 0;
+        frame = pz_caller(frame);
+    }
+    const pz_py_frame *outermost = frame;
+    for (; frame && pz_frame_is_resumable(frame); frame = pz_caller(frame))
+        if (pz_frame_is_async(frame))
+            outermost = frame;
+    return (uintptr_t)outermost;
+}
+
 /* The recorder pairs an end with its begin by their key (see enum pz_key_flag). This is the key of
  * a call whose begin and end have no frame in common. */
 enum { PZ_NO_FRAME_KEY = 8 };

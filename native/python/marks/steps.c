@@ -12,8 +12,8 @@ enum { MAX_SPARES = 64 };
 
 /* The GIL guards this, or else the mutex. */
 static struct {
-    struct pz_map by_frame;                  /* of struct pz_suspended */
-    struct pz_suspended *spares[MAX_SPARES]; /* empty ones, whose memory later steps can use */
+    struct pz_map by_frame;                  /* of struct pz_waiting_calls */
+    struct pz_waiting_calls *spares[MAX_SPARES]; /* empty ones, whose memory later steps can use */
     size_t spare_count;
 } table;
 
@@ -30,40 +30,40 @@ static void lock(void) {}
 static void unlock(void) {}
 #endif
 
-static struct pz_suspended *take(const pz_py_frame *frame)
+static struct pz_waiting_calls *take(const pz_py_frame *frame)
 {
     lock();
-    struct pz_suspended *calls = pz_map_take(&table.by_frame, (uintptr_t)frame);
+    struct pz_waiting_calls *waiting = pz_map_take(&table.by_frame, (uintptr_t)frame);
     unlock();
-    return calls;
+    return waiting;
 }
 
-static void discard(struct pz_suspended *calls)
+static void discard(struct pz_waiting_calls *waiting)
 {
-    if (calls) {
-        pz_private_abandon(calls);
-        free(calls);
+    if (waiting) {
+        pz_waiting_calls_abandon(waiting);
+        free(waiting);
     }
 }
 
 /* Returns an empty one, or NULL if memory has run out. */
-static struct pz_suspended *take_spare(void)
+static struct pz_waiting_calls *take_spare(void)
 {
     lock();
-    struct pz_suspended *calls = table.spare_count ? table.spares[--table.spare_count] : NULL;
+    struct pz_waiting_calls *waiting = table.spare_count ? table.spares[--table.spare_count] : NULL;
     unlock();
-    return calls ? calls : calloc(1, sizeof *calls);
+    return waiting ? waiting : calloc(1, sizeof *waiting);
 }
 
-static void keep_as_spare(struct pz_suspended *calls)
+static void keep_as_spare(struct pz_waiting_calls *waiting)
 {
     lock();
     bool has_room = table.spare_count < MAX_SPARES;
     if (has_room)
-        table.spares[table.spare_count++] = calls;
+        table.spares[table.spare_count++] = waiting;
     unlock();
     if (!has_room)
-        discard(calls);
+        discard(waiting);
 }
 
 bool pz_step_is_suspended(const pz_py_frame *frame)
@@ -81,27 +81,30 @@ bool pz_step_suspend(const pz_py_frame *frame, enum pz_suspension how)
     pz_ensure_context_synced(pz_thread_state());
     /* An earlier generator at this address may have been destroyed unseen. */
     pz_step_abandon(frame);
-    struct pz_suspended *calls = take_spare();
-    if (!calls)
+    struct pz_waiting_calls *waiting = take_spare();
+    if (!waiting)
         return false;
-    pz_private_suspend(pz_function_key(frame), how, calls);
-    bool had_calls = calls->count > 0;
+    pz_private_suspend(pz_function_key(frame), how, &waiting->calls);
+    bool had_calls = waiting->calls.count > 0;
+    if (had_calls && how == PZ_AWAITS)
+        waiting->hold = pz_task_table_hold(pz_running_task_place(), true);
 
     /* It is kept even if it is empty, since a recording may begin before the next step. */
     lock();
-    bool is_kept = pz_map_put(&table.by_frame, (uintptr_t)frame, calls);
+    bool is_kept = pz_map_put(&table.by_frame, (uintptr_t)frame, waiting);
     unlock();
     if (!is_kept)
-        discard(calls);
+        discard(waiting);
     return is_kept && had_calls;
 }
 
 void pz_step_resume(const pz_py_frame *frame, const pz_marker *marker)
 {
-    struct pz_suspended *calls = take(frame);
-    if (!calls)
+    struct pz_waiting_calls *waiting = take(frame);
+    if (!waiting)
         return;
     pz_ensure_context_synced(pz_thread_state());
-    pz_private_resume(marker->zone->id, pz_function_key(frame), calls);
-    keep_as_spare(calls);
+    pz_private_resume(marker->zone->id, pz_function_key(frame), &waiting->calls);
+    pz_task_table_release(&waiting->hold);
+    keep_as_spare(waiting);
 }

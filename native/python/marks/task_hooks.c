@@ -26,9 +26,10 @@ static struct pz_task_step *begin_step(PyObject *task, pz_task_state *state)
     }
     *step = (struct pz_task_step){.outer = pz_current_task_step, .task = task, .state = state};
     pz_current_task_step = step;
-    if (state && state->suspended.count) {
+    if (state && state->waiting.calls.count) {
+        pz_task_table_release(&state->waiting.hold);
         pz_enter_task_step();
-        pz_private_resume(0, 0, &state->suspended);
+        pz_private_resume(0, 0, &state->waiting.calls);
     }
     return step;
 }
@@ -44,10 +45,11 @@ static void end_step(struct pz_task_step *step)
         link = &(*link)->outer;
     *link = step->outer;
     if (step->entered) {
-        pz_private_suspend_above(step->base, PZ_AWAITS, &step->state->suspended);
-        const struct pz_task_step *outer = pz_current_task_step;
-        while (outer && !outer->entered)
-            outer = outer->outer;
+        struct pz_waiting_calls *waiting = &step->state->waiting;
+        pz_private_suspend_above(step->base, PZ_AWAITS, &waiting->calls);
+        if (waiting->calls.count && !waiting->hold)
+            waiting->hold = pz_task_table_hold(step->state->place, true);
+        const struct pz_task_step *outer = pz_entered_task_step();
         pz_private_set_task(outer ? &outer->state->task : pz_context_task());
     }
     Py_XDECREF(step->task);

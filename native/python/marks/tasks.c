@@ -15,7 +15,7 @@ static struct {
 
 static void free_state(PyObject *self)
 {
-    pz_private_abandon(&((pz_task_state *)self)->suspended);
+    pz_waiting_calls_abandon(&((pz_task_state *)self)->waiting);
     PyObject_Free(self);
 }
 
@@ -112,6 +112,22 @@ static void learn_name(pz_task_state *state, PyObject *task)
     pz_discard_error();
 }
 
+/* Finds the task's outermost coroutine, for the sampler. If the task was given something that only
+ * acts as one, the running frames have to show it. `task` is as for learn_name(). */
+static PZ_NOINLINE void learn_place(pz_task_state *state, PyObject *task)
+{
+    task = task ? Py_NewRef(task) : current_task();
+    PyObject *coroutine = task ? PyObject_CallMethod(task, "get_coro", NULL) : NULL;
+    if (coroutine && PyCoro_CheckExact(coroutine))
+        state->place.root = pz_frame_of_coroutine(coroutine);
+    else
+        state->place.root = pz_outermost_coroutine(pz_frame(pz_thread_state()));
+    state->task.sampled = pz_sampled_task_at(state->place);
+    Py_XDECREF(coroutine);
+    Py_XDECREF(task);
+    pz_discard_error();
+}
+
 void pz_describe_current_task(struct pz_task *into)
 {
     /* The private function returns None where the public one would raise, which is slower. */
@@ -139,6 +155,8 @@ bool pz_enter_task_step(void)
         step->state = find_or_make_state(step->task);
     if (step->state) {
         learn_name(step->state, step->task);
+        if (!step->state->place.root && pz_tasks_are_sampled())
+            learn_place(step->state, step->task);
         if (!step->entered)
             step->base = pz_private_mark();
         step->entered = true;

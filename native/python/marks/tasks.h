@@ -9,14 +9,15 @@
 
 #include <Python.h>
 
-#include "record/private.h"
+#include "python/marks/task_table.h"
 
 /* What is kept for a task, as an attribute of it. */
 typedef struct {
     PyObject_HEAD
     struct pz_task task;
     bool named;                    /* the task has been asked for its name */
-    struct pz_suspended suspended; /* its open calls, between steps */
+    struct pz_waiting_calls waiting; /* its open calls, between steps */
+    struct pz_task_place place;    /* all zero until stacks are sampled */
 } pz_task_state;
 
 /* A step in progress. It is never on the C stack, which greenlets move. */
@@ -49,6 +50,15 @@ bool pz_is_in_task_step(void);
 /* Tells the recorder which task the current step belongs to, as must be done before the step's
  * first probe. Returns false if the thread is in no step. */
 bool pz_enter_task_step(void);
+
+/* The innermost step of a task that the recorder has been told of, or NULL. */
+PZ_INLINE const struct pz_task_step *pz_entered_task_step(void)
+{
+    const struct pz_task_step *step = pz_current_task_step;
+    while (step && !step->entered)
+        step = step->outer;
+    return step;
+}
 
 /* Asks asyncio which task is running, for an event loop whose steps the hooks do not see. It leaves
  * `task` alone if there is none. */

@@ -2,6 +2,7 @@
 
 #include "python/replay/legs.h"
 
+#include "python/frame_report.h"
 #include "python/replay/job.h"
 #include "replay/legs.h"
 
