@@ -19,12 +19,12 @@ enum {
 
 /* The execution context that this thread was in when it last synced, and those that it has left. */
 static _Thread_local struct {
-    uintptr_t id;            /* NO_CONTEXT before the first sync */
-    struct pz_mark base;     /* where this context's calls start on the recorder's stack */
-    uint64_t version;        /* as pz_context_version() gave it */
-    struct pz_task task;     /* with no id outside an asyncio task */
+    uintptr_t id;               /* NO_CONTEXT before the first sync */
+    struct pz_mark base;        /* where this context's calls start on the recorder's stack */
+    uint64_t version;           /* as pz_context_version() gave it */
+    struct pz_task task;        /* with no id outside an asyncio task */
     struct pz_task_place place; /* all zero unless stacks are sampled */
-    struct pz_map suspended; /* pz_waiting_calls for each context with open calls, by id */
+    struct pz_map suspended;    /* pz_waiting_calls for each context with open calls, by id */
     bool is_syncing;
 } current;
 
@@ -81,7 +81,7 @@ static void suspend_calls(struct pz_mark base)
     struct pz_waiting_calls *kept = left.calls.count ? malloc(sizeof *kept) : NULL;
     if (kept && pz_map_put(&current.suspended, id, kept)) {
         *kept = left;
-        kept->hold = pz_task_table_hold(current.place, false);
+        kept->hold = pz_task_table_keep_running();
     } else {
         free(kept);
         pz_waiting_calls_abandon(&left);
@@ -140,7 +140,7 @@ static void switch_context(uintptr_t coroutine, bool same_version)
         pz_describe_current_task(&current.task);
     current.place = find_place(coroutine, greenlet_address);
     current.task.sampled = pz_sampled_task_at(current.place);
-    pz_task_table_hold_running(current.place);
+    pz_task_table_set_running(current.place);
     pz_private_set_task(&current.task);
     current.base = pz_private_mark();
     resume_calls();

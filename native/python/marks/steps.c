@@ -12,7 +12,7 @@ enum { MAX_SPARES = 64 };
 
 /* The GIL guards this, or else the mutex. */
 static struct {
-    struct pz_map by_frame;                  /* of struct pz_waiting_calls */
+    struct pz_map by_frame;                      /* of struct pz_waiting_calls */
     struct pz_waiting_calls *spares[MAX_SPARES]; /* empty ones, whose memory later steps can use */
     size_t spare_count;
 } table;

@@ -35,6 +35,11 @@ static void unlock_in_child(void)
     unlock();
 }
 
+static pz_task_hold running_hold(void)
+{
+    return pz_acquire(&has_running_key) ? (pz_task_hold)pthread_getspecific(running_key) : 0;
+}
+
 static void let_go(void *hold) { pz_task_table_drop((pz_task_hold)hold); }
 
 #if PZ_PUBLIC_API_ONLY
@@ -71,7 +76,7 @@ static struct pz_task_layout describe_layout(void)
 static void publish(void)
 {
     pthread_atfork(lock, unlock, unlock_in_child);
-    pz_store(&has_running_key, pthread_key_create(&running_key, let_go) == 0);
+    pz_release(&has_running_key, pthread_key_create(&running_key, let_go) == 0);
     table.published.layout = describe_layout();
     struct pz_overhead overhead = pz_private_overhead_begin();
     pz_private_enrol_tasks(&table.published);
@@ -110,7 +115,8 @@ static void remove_entry(struct pz_task_entry *entry)
 {
     void *place = pz_map_take(&table.places_by_root, entry->root);
     table.entries.count--;
-    struct pz_task_entry last = pz_vector_at(&table.entries, struct pz_task_entry, table.entries.count);
+    struct pz_task_entry last =
+        pz_vector_at(&table.entries, struct pz_task_entry, table.entries.count);
     if (last.root != entry->root) {
         *entry = last;
         pz_map_entry_for(&table.places_by_root, last.root)->value = place;
@@ -152,8 +158,6 @@ void pz_task_table_drop(pz_task_hold hold)
 {
     lock();
     struct pz_task_entry *entry = find_entry(hold);
-    entry->flags &= ~(uint32_t)PZ_TASK_STEPS_ARE_SEEN;
-    entry->serial = ++table.last_serial;
     entry->holds--;
     if (!entry->holds)
         remove_entry(entry);
@@ -161,14 +165,23 @@ void pz_task_table_drop(pz_task_hold hold)
     unlock();
 }
 
-void pz_task_table_hold_running(struct pz_task_place place)
+pz_task_hold pz_task_table_keep_running(void)
+{
+    pz_task_hold hold = running_hold();
+    if (hold) {
+        lock();
+        find_entry(hold)->holds++;
+        unlock();
+    }
+    return hold;
+}
+
+void pz_task_table_set_running(struct pz_task_place place)
 {
     pz_task_hold hold = pz_task_table_hold(place, false);
-    if (pz_load(&has_running_key)) {
-        pz_task_hold previous = (pz_task_hold)pthread_getspecific(running_key);
-        if (previous != hold && pthread_setspecific(running_key, (void *)hold) != 0)
-            previous = hold;
-        hold = previous;
-    }
-    pz_task_table_release(&hold);
+    pz_task_hold previous = running_hold();
+    if (!hold && !previous)
+        return;
+    bool is_set = has_running_key && pthread_setspecific(running_key, (void *)hold) == 0;
+    pz_task_table_release(is_set ? &previous : &hold);
 }

@@ -1,10 +1,11 @@
 /* Tells the stack sampler which tasks have an open call, so that it can sample them while they are
- * suspended. format/task_table.h describes the table. Nothing is added to it unless stacks are being
- * sampled. Only a release may come without the GIL. */
+ * suspended. format/task_table.h describes the table. Nothing is added to it unless stacks are
+ * being sampled. Only a release may come without the GIL. */
 #ifndef PZ_TASK_TABLE_H
 #define PZ_TASK_TABLE_H
 
 #include "python/marks/interpreter.h"
+#include "record/control/sampling.h"
 
 /* Where the sampler can find a task. It holds no reference. All zero is no task. */
 struct pz_task_place {
@@ -22,8 +23,8 @@ uint64_t pz_sampled_task_at(struct pz_task_place place);
 /* A task stays in the table for as long as there is a hold on it. 0 is no hold. */
 typedef uintptr_t pz_task_hold;
 
-/* Also notes that the task has run. `steps_are_seen` promises another hold or a release before it
- * is next suspended anywhere else. */
+/* Also notes that the task has run. `steps_are_seen` promises that it will be held again if it
+ * runs and is then suspended with a call open. */
 pz_task_hold pz_task_table_hold(struct pz_task_place place, bool steps_are_seen);
 void pz_task_table_drop(pz_task_hold hold);
 
@@ -36,7 +37,10 @@ PZ_INLINE void pz_task_table_release(pz_task_hold *hold)
 
 /* Holds the task that the calling thread is running, in place of the one that it held before. A
  * thread lets go as it ends. */
-void pz_task_table_hold_running(struct pz_task_place place);
+void pz_task_table_set_running(struct pz_task_place place);
+
+/* Returns a further hold on that task. */
+pz_task_hold pz_task_table_keep_running(void);
 
 /* Calls that are off their thread, with a hold on their task if that is suspended with them. */
 struct pz_waiting_calls {

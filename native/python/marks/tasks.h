@@ -15,9 +15,9 @@
 typedef struct {
     PyObject_HEAD
     struct pz_task task;
-    bool named;                    /* the task has been asked for its name */
+    bool named;                      /* the task has been asked for its name */
     struct pz_waiting_calls waiting; /* its open calls, between steps */
-    struct pz_task_place place;    /* all zero until stacks are sampled */
+    struct pz_task_place place;      /* all zero until stacks are sampled */
 } pz_task_state;
 
 /* A step in progress. It is never on the C stack, which greenlets move. */
