@@ -1,4 +1,8 @@
-"""Says where each of some calls was, from its start to its end."""
+"""Reads a recording again, for where each of some calls was from its start to its end.
+
+A *leg* is a stretch of a call in which it ran on one thread, awaited, or had yielded. This is the
+Python side of native/replay/legs.h.
+"""
 
 from __future__ import annotations
 
@@ -7,34 +11,85 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from perfzone.recording.directory import Source
+from perfzone import _replay
+from perfzone.recording.directory import Source, ignore_progress, read_again
 from perfzone.recording.process import Process
 from perfzone.recording.rows import Positions, Rows
+from perfzone.recording.sample_runs import expand_ranges
+
+# enum pz_leg_kind. A call that is IN_TASK ran whenever its task did, at times that are not known.
+RUNS, AWAITS, YIELDED, IN_TASK, UNKNOWN = range(5)
+
+# struct pz_leg
+_LEG = np.dtype(
+    [
+        *((field, "<i8") for field in ("call", "from_ns", "thread")),
+        *((field, "<u4") for field in ("task", "is_main_greenlet")),
+        ("kind", "<i8"),
+    ]
+)
+
+_Integers = NDArray[np.int64]
 
 
 class Legs(NamedTuple):
-    """A leg is a stretch of time in which a call was on one thread."""
+    """The legs of some calls, in order of call and then of time. Every call has at least one."""
 
-    # These two have an entry for each call.
-    is_known: NDArray[np.bool_]
-    first_tid: NDArray[np.int64]
-
-    call: Positions
-    tid: NDArray[np.int64]
-    from_ns: NDArray[np.int64]
-    to_ns: NDArray[np.int64]
+    call: Positions  # an index into the calls that were asked for
+    kind: _Integers
+    from_ns: _Integers
+    to_ns: _Integers
+    tid: _Integers  # 0 for a GPU queue, or a thread that is not known
+    task: _Integers  # the number that stack samples give to it, or 0
+    is_main_greenlet: NDArray[np.bool_]
 
 
 def read_legs(source: Source, rows: Rows, at: Positions, process: Process) -> Legs:
     """The calls must all be finished, and of that process."""
-    starts_ns, durations_ns = rows.column("start_ns", at), rows.column("duration_ns", at)
-    tids = _tids_of(process, rows.column("thread", at))
-    is_known = (rows.column("active_ns", at) == durations_ns) & (tids > 0)
-    return Legs(is_known, tids, np.arange(len(at)), tids, starts_ns, starts_ns + durations_ns)
+    ids = rows.column("call_id", at)
+    reading = source.reading(process.file, ignore_progress)
+    _, raw = read_again(process.file, lambda: _replay.legs(reading, ids.astype("<u8").tobytes()))
+    call, found = _match(ids, np.frombuffer(raw, _LEG))
+
+    ends_ns = (rows.column("start_ns", at) + rows.column("duration_ns", at))[call]
+    is_last = np.append(call[1:] != call[:-1], True)[: len(call)]
+    to_ns = np.where(is_last, ends_ns, np.roll(found["from_ns"], -1))
+    is_unseen = rows.column("active_ns", at)[call] < 0
+    kind = np.where(is_unseen & (found["kind"] <= AWAITS), IN_TASK, found["kind"])
+    tid = _tids_of(process, found["thread"])
+    task = found["task"].astype(np.int64)
+    return Legs(call, kind, found["from_ns"], to_ns, tid, task, found["is_main_greenlet"] != 0)
 
 
-def _tids_of(process: Process, threads: NDArray[np.int64]) -> NDArray[np.int64]:
-    """The kernel's id of each thread, or 0 for a GPU queue or a thread that is not known."""
+def unbroken_legs(rows: Rows, at: Positions, process: Process) -> Legs:
+    """What `read_legs` gives for calls that were never suspended and are in no task."""
+    starts_ns = rows.column("start_ns", at)
+    return Legs(
+        call=np.arange(len(at)),
+        kind=np.full(len(at), RUNS),
+        from_ns=starts_ns,
+        to_ns=starts_ns + rows.column("duration_ns", at),
+        tid=_tids_of(process, rows.column("thread", at)),
+        task=np.zeros(len(at), np.int64),
+        is_main_greenlet=np.zeros(len(at), bool),
+    )
+
+
+def _match(ids: _Integers, found: NDArray[np.void]) -> tuple[Positions, NDArray[np.void]]:
+    """Lists the legs of each id. One that a running program has since overwritten is UNKNOWN."""
+    lacking_ids = np.setdiff1d(ids, found["call"])
+    lacking = np.zeros(len(lacking_ids), _LEG)
+    lacking["call"] = lacking_ids
+    lacking["kind"] = UNKNOWN
+    found = np.concatenate([found, lacking])
+    found = found[np.argsort(found["call"], kind="stable")]
+    first = np.searchsorted(found["call"], ids)
+    call, places = expand_ranges(first, np.searchsorted(found["call"], ids, "right"))
+    return call, found[places]
+
+
+def _tids_of(process: Process, threads: _Integers) -> _Integers:
     distinct, indices = np.unique(threads, return_inverse=True)
     known = [process.threads.get(thread) for thread in distinct.tolist()]
-    return np.array([each.tid % 2**32 if each else 0 for each in known], np.int64)[indices]
+    # The remainder keeps the value from a damaged file within what the kernel could have given.
+    return np.array([each.tid % 2**31 if each else 0 for each in known], np.int64)[indices]

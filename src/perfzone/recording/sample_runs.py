@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 Samples = NDArray[np.void]  # each a struct pz_sample_record, which is a run of like samples
+_Indices = NDArray[np.intp]
 
 
 class Pieces(NamedTuple):
     """Runs of samples, each of which lies within one span."""
 
-    span: NDArray[np.intp]
+    span: _Indices
     samples: Samples
 
     def select(self, which: NDArray[Any]) -> Pieces:
@@ -44,12 +45,18 @@ def find_pieces(
     # The run before the first may reach into the span.
     first = np.maximum(first - 1, np.searchsorted(places, span_groups))
 
-    lengths = (last - first).clip(0)
-    span = np.repeat(np.arange(len(keys)), lengths)
-    offsets = np.arange(len(span)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
-    runs = samples[places[first[span] + offsets] % (len(samples) + 1)]
+    span, found = expand_ranges(first, last)
+    runs = samples[places[found] % (len(samples) + 1)]
     _clip(runs, from_ns[span], to_ns[span])
     return Pieces(span, runs).select(runs["count"] > 0)
+
+
+def expand_ranges(starts: _Indices, ends: _Indices) -> tuple[_Indices, _Indices]:
+    """Lists every index in each range. Returns which range each is in, and the index itself."""
+    lengths = (ends - starts).clip(0)
+    ranges = np.repeat(np.arange(len(starts)), lengths)
+    offsets = np.arange(len(ranges)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+    return ranges, starts[ranges] + offsets
 
 
 def _clip(runs: Samples, from_ns: NDArray[np.int64], to_ns: NDArray[np.int64]) -> None:

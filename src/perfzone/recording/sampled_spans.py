@@ -15,13 +15,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perfzone.recording.directory import Source
-from perfzone.recording.legs import Legs, read_legs
+from perfzone.recording.legs import Legs, read_legs, unbroken_legs
 from perfzone.recording.process import Process
 from perfzone.recording.rows import Positions, Rows
 from perfzone.recording.sample_runs import Pieces, Samples, find_pieces
-from perfzone.recording.stacks import WAITS, Frame, Stacks, State, stacks_of
+from perfzone.recording.stacks import Frame, Stacks, State, stacks_of
+from perfzone.recording.task_samples import can_be_joined, is_await, is_in_coroutine, pieces_of_legs
 
-_AWAIT = WAITS.index("await")
+_LOOP_DEPTHS = 256  # how many values that field can have
 
 _Integers = NDArray[np.int64]
 
@@ -67,9 +68,9 @@ def samples_of_calls(
 ) -> SampledSpans:
     """The samples of the calls at those positions, each with all the calls inside it.
 
-    A call gets only its own task's samples, and none from while it had yielded.
+    A call gets only its own task's samples, and none from while it had yielded. If it is in a
+    coroutine, its stacks start at the task, whether that was running or suspended.
     """
-    starts_ns = rows.column("start_ns", at)
     durations_ns = rows.column("duration_ns", at)
     joined = _Joined(stacks, durations_ns.clip(0))
     process_numbers = rows.process_numbers(at)
@@ -78,12 +79,10 @@ def samples_of_calls(
         if of_process is None:
             continue
         calls = np.flatnonzero((process_numbers == number) & (durations_ns >= 0))
-        legs = read_legs(source, rows, at[calls], rows.processes[number])
-        is_watched = legs.is_known & of_process.is_watched(
-            legs.first_tid, starts_ns[calls], starts_ns[calls] + durations_ns[calls]
-        )
-        pieces = _pieces_of_legs(of_process.samples, legs)
-        joined.add(of_process, calls, is_watched, pieces)
+        legs = _legs_of(source, rows, at[calls], rows.processes[number], of_process)
+        is_good = can_be_joined(legs) & of_process.is_watched(legs.tid, legs.from_ns, legs.to_ns)
+        is_watched = np.bincount(legs.call[~is_good], minlength=len(calls)) == 0
+        joined.add(of_process, calls, is_watched, pieces_of_legs(of_process, legs))
     return joined.result()
 
 
@@ -132,18 +131,23 @@ def all_samples(stacks: Sequence[Stacks]) -> SampledSpans:
     return joined.result()
 
 
+def _legs_of(source: Source, rows: Rows, at: Positions, process: Process, stacks: Stacks) -> Legs:
+    """Spares the second reading of a program that has no tasks or generators."""
+    is_unbroken = np.array_equal(rows.column("active_ns", at), rows.column("duration_ns", at))
+    if is_unbroken and not is_in_coroutine(stacks.samples).any():
+        return unbroken_legs(rows, at, process)
+    return read_legs(source, rows, at, process)
+
+
 def _on_threads(samples: Samples) -> Samples:
-    return samples[samples["waiting"] != _AWAIT]
+    """The threads' own samples, with whole stacks."""
+    own = samples[~is_await(samples)]
+    own["loop_depth"] = 0
+    return own
 
 
 def _tids_in(samples: Samples) -> NDArray[Any]:
-    return np.unique(samples["tid"][samples["waiting"] != _AWAIT])
-
-
-def _pieces_of_legs(samples: Samples, legs: Legs) -> Pieces:
-    samples = _on_threads(samples)
-    pieces = find_pieces(samples, samples["tid"], legs.tid, legs.from_ns, legs.to_ns)
-    return Pieces(legs.call[pieces.span], pieces.samples)
+    return np.unique(samples["tid"][~is_await(samples)])
 
 
 class _Part(NamedTuple):
@@ -192,9 +196,15 @@ class _Joined:
         self._parts.append(part)
 
     def _number_states(self, stacks: Stacks, samples: Samples) -> _Integers:
+        """Also takes the event loop's frames off each stack."""
         states, indices = stacks.states(samples)
-        known = self._state_numbers
-        numbers = [known.setdefault(state, len(known)) for state in states]
+        pairs = indices.astype(np.int64) * _LOOP_DEPTHS + samples["loop_depth"]
+        distinct, indices = np.unique(pairs, return_inverse=True)
+        numbers = []
+        for pair in distinct.tolist():
+            index, loop_depth = divmod(pair, _LOOP_DEPTHS)
+            state = states[index]._replace(stack=states[index].stack[loop_depth:])
+            numbers.append(self._state_numbers.setdefault(state, len(self._state_numbers)))
         return np.array(numbers, np.int64)[indices]
 
     def result(self) -> SampledSpans:

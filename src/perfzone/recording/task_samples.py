@@ -1,0 +1,141 @@
+"""Picks the samples that belong to each leg of a call, and decides who held up its event loop."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from perfzone.recording.legs import AWAITS, IN_TASK, RUNS, UNKNOWN, Legs
+from perfzone.recording.sample_runs import Pieces, Samples, find_pieces
+from perfzone.recording.stacks import WAITS, Frame, Stacks
+
+_AWAIT = WAITS.index("await")
+
+# A wait for input is put down to one step of the loop only if that step took at least this share of
+# the wait, and if what followed the step took at most that share of the step.
+_LEAST_SHARE_HELD = 0.75
+_MOST_SHARE_AFTER = 0.25
+# The sample that first sees a step cannot show that it is long, and the loop has to wake the task.
+_SAMPLES_OF_SLACK = 2
+
+# The library functions that wait for a descriptor, by the end of their file's path. A task that
+# waits for anything else may be waiting for what the step itself does, as a parent does for a child.
+_INPUT_WAITS = {
+    "/asyncio/streams.py": ("StreamReader._wait_for_data",),
+    "/asyncio/selector_events.py": ("BaseSelectorEventLoop.sock_",),
+    "/aiohttp/streams.py": ("StreamReader._wait", "DataQueue.read"),
+    "/anyio/_backends/_asyncio.py": ("SocketStream.receive",),
+    "/trio/_core/_io_epoll.py": ("EpollIOManager._epoll_wait",),
+    "/gevent/_socketcommon.py": ("SocketMixin.recv",),
+    "/gevent/ssl.py": ("SSLSocket.read",),
+}
+
+
+def is_await(samples: Samples) -> NDArray[np.bool_]:
+    """Whether each is of a suspended task, and so is not its thread's."""
+    is_of_task: NDArray[np.bool_] = samples["waiting"] == _AWAIT
+    return is_of_task
+
+
+def is_in_coroutine(samples: Samples) -> NDArray[np.bool_]:
+    """See pz_task_number() in native/format/task_table.h."""
+    is_odd: NDArray[np.bool_] = samples["task"] % 2 == 1
+    return is_odd
+
+
+def can_be_joined(legs: Legs) -> NDArray[np.bool_]:
+    """Whether enough is known of each leg to tell which samples are its own."""
+    needs_task = (legs.kind == AWAITS) | (legs.kind == IN_TASK)
+    is_known: NDArray[np.bool_] = (legs.kind != UNKNOWN) & (legs.tid > 0)
+    return is_known & ~(needs_task & (legs.task == 0))
+
+
+def pieces_of_legs(stacks: Stacks, legs: Legs) -> Pieces:
+    """The samples of each leg's call. Their `loop_depth` is 0 unless it applies to that call."""
+    awaits = stacks.samples[is_await(stacks.samples)]
+    running = stacks.samples[~is_await(stacks.samples)]
+    is_in_task = legs.kind == IN_TASK
+    parts = [
+        _find(running, legs, legs.kind == RUNS, by_task=False),
+        _find(running, legs, is_in_task, by_task=True),
+        # An event loop that a thread's main greenlet runs is inside that greenlet's calls.
+        _find(
+            running[is_in_coroutine(running)],
+            legs,
+            is_in_task & legs.is_main_greenlet,
+            by_task=False,
+        ),
+        _settle_holders(
+            stacks, legs, _find(awaits, legs, is_in_task | (legs.kind == AWAITS), by_task=True)
+        ),
+    ]
+    leg, samples = map(np.concatenate, zip(*parts, strict=True))
+    samples["loop_depth"][samples["task"] != legs.task[leg]] = 0
+    return Pieces(legs.call[leg], samples)
+
+
+def _find(samples: Samples, legs: Legs, wanted: NDArray[np.bool_], *, by_task: bool) -> Pieces:
+    """The samples of each wanted leg's thread, or only those of its task on that thread."""
+    at = np.flatnonzero(wanted)
+    if not len(at):
+        return Pieces(at, samples[:0])
+    sample_keys, keys = samples["tid"].astype(np.int64), legs.tid[at]
+    if by_task:
+        sample_keys = sample_keys << 32 | samples["task"]
+        keys = keys << 32 | legs.task[at]
+    pieces = find_pieces(samples, sample_keys, keys, legs.from_ns[at], legs.to_ns[at])
+    return Pieces(at[pieces.span], pieces.samples)
+
+
+def _settle_holders(stacks: Stacks, legs: Legs, pieces: Pieces) -> Pieces:
+    """Decides on each await at which the sampler saw the loop held, but not that the task was ready.
+
+    The holder is kept if the task was waiting for input, and went on right after one step that took
+    nearly all of that wait. The input then came during the step, and could not have been read before
+    its end however early it came.
+    """
+    samples = pieces.samples
+    is_undecided = (samples["holder_stack"] != 0) & (samples["holder_tid"] == 0)
+    if not is_undecided.any():
+        return pieces
+    # The legs of a call whose steps are unseen say nothing of when it resumed.
+    leg = pieces.span
+    owner = np.where(legs.kind[leg] == AWAITS, leg, -1 - legs.call[leg])
+    begins_wait = _differs(owner) | _differs(samples["stack"])
+    wait = np.cumsum(begins_wait) - 1
+    stretch = np.cumsum(begins_wait | _differs(is_undecided))
+
+    last_stretch = np.zeros(wait[-1] + 1, np.int64)
+    np.maximum.at(last_stretch, wait[is_undecided], stretch[is_undecided])
+    is_last_step = stretch == last_stretch[wait]
+
+    def count_by_wait(which: NDArray[np.bool_]) -> NDArray[np.float64]:
+        return np.bincount(wait, samples["count"] * which).astype(float)
+
+    held = count_by_wait(is_last_step)
+    after = count_by_wait(stretch > last_stretch[wait])
+    whole = count_by_wait(np.ones(len(wait), bool))
+    was_held = (held + _SAMPLES_OF_SLACK >= _LEAST_SHARE_HELD * whole) & (held > _SAMPLES_OF_SLACK)
+    went_on = after <= np.maximum(_MOST_SHARE_AFTER * held, _SAMPLES_OF_SLACK)
+
+    is_kept = is_last_step & (was_held & went_on)[wait]
+    ids = np.unique(samples["stack"][is_kept]).tolist()
+    is_kept &= np.isin(samples["stack"], [id_ for id_ in ids if _is_input(stacks.stack(id_))])
+    samples["holder_tid"][is_kept] = samples["tid"][is_kept]
+    samples["holder_stack"][is_undecided & ~is_kept] = 0
+    return pieces
+
+
+def _differs(values: NDArray[np.generic]) -> NDArray[np.bool_]:
+    """Whether each value is the first, or is not the one before it."""
+    return np.append(True, values[1:] != values[:-1])
+
+
+def _is_input(stack: Sequence[Frame]) -> bool:
+    return any(
+        frame.file.endswith(path) and frame.function.startswith(functions)
+        for frame in stack
+        for path, functions in _INPUT_WAITS.items()
+    )
