@@ -90,6 +90,9 @@ _Wanted: TypeAlias = Callable[[bytes, bool, bool], bool]
 # Returns the fields of a pz_quantity, or None. _base/units.py is the way to call this.
 def parse_quantity(text: bytes, dimensions: int, /) -> tuple[int, int, int, int] | None: ...
 
+# The checksum of docs/format.md, with the seed 0, of the buffer's whole words.
+def checksum(words: bytes | memoryview, /) -> int: ...
+
 # Each function below raises NotImplementedError for a newer format, and ValueError or OSError for
 # a file that it cannot read. The first two replay no calls, and so find no threads.
 

@@ -9,7 +9,7 @@ BLOCK = 65536
 MASK = 2**64 - 1
 AWAITS, YIELDS, UNSEEN = range(3)
 SHARED = 1 << 38
-GPU_ZONE = 4  # A flag in a zone's definition.
+AUTOMATIC_ZONE, GPU_ZONE = 1, 4  # Flags in a zone's definition.
 
 # The thread's clock for task-clock and the preempted time, and this for the faults and switches.
 SOURCES = {"perf ring": 0x01020201, "getrusage": 0x01030301}
@@ -129,6 +129,7 @@ class File:
     def __init__(self, version=1, pid=42, start_ns=0, start_wall_ns=10**18):
         self.identity = pid, start_ns, start_wall_ns
         self.version, self.zones, self.threads, self.properties = version, {}, [], []
+        self.automatic = set()  # the names of zones that perfzone would have added itself
 
     def zone(self, name, gpu=False):
         return self.zones.setdefault((name, gpu), len(self.zones) + 1)
@@ -149,7 +150,8 @@ class File:
             first += definition(131, 0, text)
         for (name, gpu), number in self.zones.items():
             first += definition(128, number, name)
-            first += definition(129, number, "", (number, 0, 0, GPU_ZONE if gpu else 0))
+            flags = GPU_ZONE * gpu | AUTOMATIC_ZONE * (name in self.automatic)
+            first += definition(129, number, "", (number, 0, 0, flags))
         blocks = [first] + [
             [0x6B625A50 | 1 << 32, thread.serial, thread.serial, *[0] * 13, *thread.words]
             for thread in self.threads

@@ -4,6 +4,7 @@
 #include "format/checksum.h"
 #include "python/frame_report.h"
 #include "python/replay/job.h"
+#include "python/replay/legs.h"
 #include "python/replay/objects.h"
 #include "python/replay/traces.h"
 #include "replay/ranking.h"
@@ -225,6 +226,7 @@ static PyMethodDef functions[] = {
     {"focus", focus_on, METH_VARARGS, NULL},
     {"tabulate", tabulate, METH_VARARGS, NULL},
     {"pace", measure_pace, METH_VARARGS, NULL},
+    {"legs", pz_py_legs, METH_VARARGS, NULL},
     {"rank", rank, METH_VARARGS, NULL},
     {"frames", add_up_frames, METH_VARARGS, NULL},
     {"trace", pz_py_trace, METH_VARARGS, NULL},

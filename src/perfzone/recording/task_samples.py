@@ -122,7 +122,7 @@ def _settle_holders(stacks: Stacks, legs: Legs, pieces: Pieces) -> Pieces:
 
     is_kept = is_last_step & (was_held & went_on)[wait]
     ids = np.unique(samples["stack"][is_kept]).tolist()
-    is_kept &= np.isin(samples["stack"], [id_ for id_ in ids if _is_input(stacks.stack(id_))])
+    is_kept &= np.isin(samples["stack"], [id_ for id_ in ids if is_input_wait(stacks.stack(id_))])
     samples["holder_tid"][is_kept] = samples["tid"][is_kept]
     samples["holder_stack"][is_undecided & ~is_kept] = 0
     return pieces
@@ -133,7 +133,7 @@ def _differs(values: NDArray[np.generic]) -> NDArray[np.bool_]:
     return np.append(True, values[1:] != values[:-1])
 
 
-def _is_input(stack: Sequence[Frame]) -> bool:
+def is_input_wait(stack: Sequence[Frame]) -> bool:
     return any(
         frame.file.endswith(path) and frame.function.startswith(functions)
         for frame in stack
