@@ -2,9 +2,9 @@
  * It is in the process's memory and in no file, so it may change from one release to the next.
  *
  * A task is a chain of coroutines or a greenlet, and its *root* is its outermost frame. The sampler
- * reads the table with no lock, and the table holds no references. So an entry may be torn, or point
- * at what has been freed. That does no harm: a task's samples count only within its calls, and for
- * as long as one of those is open, the task is alive and its entry is whole.
+ * reads the table with no lock, and the table holds no references. So an entry may be torn, or
+ * point at what has been freed. That does no harm: a task's samples count only within its calls,
+ * and for as long as one of those is open, the task is alive and its entry is whole.
  */
 #ifndef PZ_FORMAT_TASK_TABLE_H
 #define PZ_FORMAT_TASK_TABLE_H

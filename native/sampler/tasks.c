@@ -288,7 +288,8 @@ static bool sample_task(struct pz_tasks *tasks, struct task_state *task,
             return false;
         sample.from_ns = (uint64_t)(read_at_ns + thread->clock_offset_ns);
         /* A task that is new to the table has not been there for more than a round or so. */
-        uint64_t new_since_ns = sample.from_ns - pz_min(sample.from_ns, 2 * (uint64_t)sample.weight_ns);
+        uint64_t new_since_ns =
+            sample.from_ns - pz_min(sample.from_ns, 2 * (uint64_t)sample.weight_ns);
         task->earliest_ns = pz_max(task->visited_ns, new_since_ns);
         task->latest_ns = sample.from_ns;
     }

@@ -126,7 +126,11 @@ def test_a_coroutine_has_its_own_tasks_samples_without_the_loop(thread, samples,
     thread.end(7 * MS)
     thread.sampled_task(0)
     thread.end(7 * MS)
-    for from_ms, to_ms, function, task in [(0, 2, "a", TASK), (2, 6, "b", OTHER_TASK), (6, 7, "a", TASK)]:
+    for from_ms, to_ms, function, task in [
+        (0, 2, "a", TASK),
+        (2, 6, "b", OTHER_TASK),
+        (6, 7, "a", TASK),
+    ]:
         samples.fill(thread, from_ms * MS, to_ms * MS, LOOP + at(function), task=task, loop_depth=2)
     samples.fill(thread, 2 * MS, 6 * MS, at("a") + at("sleep"), "await", task=TASK)
     samples.fill(thread, 0, 2 * MS, at("b") + at("sleep"), "await", task=OTHER_TASK)
@@ -180,7 +184,9 @@ def test_a_call_is_not_watched_if_its_own_samples_cannot_be_told_from_others(thr
         pytest.param(at("await_child"), [2, -30, 1], 0, id="what the step itself may bring"),
     ],
 )
-def test_a_step_that_may_have_held_the_loop(thread, samples, stack, stretches, held_ms, are_steps_seen):
+def test_a_step_that_may_have_held_the_loop(
+    thread, samples, stack, stretches, held_ms, are_steps_seen
+):
     """A stretch is so many milliseconds of one wait. It is negative if one step took all of it."""
     now_ns = 0
     for length_ms in stretches:
