@@ -164,21 +164,12 @@ static bool is_polling(const struct thread_state *thread)
 void pz_tasks_running(struct pz_tasks *tasks, struct pz_sample_record *sample,
                       const struct pz_python_stack *stack)
 {
-    if (stack)
-        name_task(stack, sample);
+    name_task(stack, sample);
     struct thread_state *thread = state_in(&tasks->threads, sample->tid, sizeof *thread);
     if (!thread)
         return;
-    if (stack) {
-        thread->clock_offset_ns = (int64_t)sample->from_ns - stack->at_ns;
-        follow_steps(tasks, thread, sample, stack);
-    } else if (thread->tick) {
-        sample->task = thread->sample.task;
-        sample->loop_depth = thread->sample.loop_depth;
-    } else {
-        /* Nothing is known of this thread's steps until its stack is read. */
-        return;
-    }
+    follow_steps(tasks, thread, sample, stack);
+    thread->clock_offset_ns = (int64_t)sample->from_ns - stack->at_ns;
     thread->tick = tasks->tick;
     thread->sample = *sample;
     if (is_polling(thread)) {

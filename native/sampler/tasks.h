@@ -15,8 +15,7 @@ struct pz_tasks *pz_tasks_open(pid_t pid, uint64_t table, struct pz_python *pyth
 void pz_tasks_close(struct pz_tasks *tasks);
 
 /* Call this for each sample of a Python thread, when all else in it is filled in and before it is
- * written. It sets `task` and `loop_depth`. `stack` is NULL if the thread has not run since its
- * previous sample. */
+ * written. It sets `task` and `loop_depth`. The stack's `at_ns` must be the sample's time. */
 void pz_tasks_running(struct pz_tasks *tasks, struct pz_sample_record *sample,
                       const struct pz_python_stack *stack);
 

@@ -75,14 +75,15 @@ def samples_of_calls(
     joined = _Joined(stacks, durations_ns.clip(0))
     process_numbers = rows.process_numbers(at)
     for number in np.unique(process_numbers):
-        of_process = stacks_of(stacks, rows.processes[number])
+        process = rows.processes[number]
+        of_process = stacks_of(stacks, process)
         if of_process is None:
             continue
         calls = np.flatnonzero((process_numbers == number) & (durations_ns >= 0))
-        legs = _legs_of(source, rows, at[calls], rows.processes[number], of_process)
+        legs = _legs_of(source, rows, at[calls], process, of_process)
         is_good = can_be_joined(legs) & of_process.is_watched(legs.tid, legs.from_ns, legs.to_ns)
         is_watched = np.bincount(legs.call[~is_good], minlength=len(calls)) == 0
-        joined.add(of_process, calls, is_watched, pieces_of_legs(of_process, legs))
+        joined.add(of_process, calls, is_watched, pieces_of_legs(of_process, legs), process)
     return joined.result()
 
 
@@ -97,15 +98,17 @@ def samples_of_threads(
     for index, (process, *_) in enumerate(listed):
         spans_by_process.setdefault(id(process), []).append(index)
     for indices in spans_by_process.values():
-        process = listed[indices[0]][0]
-        of_process = process if isinstance(process, Stacks) else stacks_of(stacks, process)
+        given = listed[indices[0]][0]
+        of_process = given if isinstance(given, Stacks) else stacks_of(stacks, given)
         if of_process is None:
             continue
         at = np.array(indices)
         samples = _on_threads(of_process.samples)
         pieces = find_pieces(samples, samples["tid"], tids[at], from_ns[at], to_ns[at])
         is_watched = of_process.is_watched(tids[at], from_ns[at], to_ns[at])
-        joined.add(of_process, at, is_watched, pieces)
+        joined.add(
+            of_process, at, is_watched, pieces, given if isinstance(given, Process) else None
+        )
     return joined.result()
 
 
@@ -176,16 +179,23 @@ class _Joined:
         self._parts = [_Part(*(_no_integers() for _ in _Part._fields))]
 
     def add(
-        self, stacks: Stacks, spans: Positions, is_watched: NDArray[np.bool_], pieces: Pieces
+        self,
+        stacks: Stacks,
+        spans: Positions,
+        is_watched: NDArray[np.bool_],
+        pieces: Pieces,
+        process: Process | None = None,
     ) -> None:
-        """`pieces.span` indexes `spans` and `is_watched`."""
+        """`pieces.span` indexes `spans` and `is_watched`. `process` has the names of threads."""
+        threads = process.threads.values() if process else ()
+        names = {thread.tid: thread.name for thread in threads if thread.name}
         self._is_watched[spans] = is_watched
         within, samples = pieces.select(is_watched[pieces.span])
         self._displaced_ns[spans] = np.bincount(within, samples["displaced_ns"], len(spans))
         from_ns = samples["from_ns"].astype(np.int64)
         part = _Part(
             span=spans[within],
-            state=self._number_states(stacks, samples),
+            state=self._number_states(stacks, samples, names),
             weight_ns=samples["weight_ns"].astype(np.int64),
             count=samples["count"].astype(np.int64),
             process=np.full(len(samples), self._process_numbers[id(stacks)]),
@@ -195,9 +205,11 @@ class _Joined:
         )
         self._parts.append(part)
 
-    def _number_states(self, stacks: Stacks, samples: Samples) -> _Integers:
+    def _number_states(
+        self, stacks: Stacks, samples: Samples, thread_names: dict[int, str]
+    ) -> _Integers:
         """Also takes the event loop's frames off each stack."""
-        states, indices = stacks.states(samples)
+        states, indices = stacks.states(samples, thread_names)
         pairs = indices.astype(np.int64) * _LOOP_DEPTHS + samples["loop_depth"]
         distinct, indices = np.unique(pairs, return_inverse=True)
         numbers = []

@@ -21,7 +21,7 @@ _MOST_SHARE_AFTER = 0.25
 _SAMPLES_OF_SLACK = 2
 
 # The library functions that wait for a descriptor, by the end of their file's path. A task that
-# waits for anything else may be waiting for what the step itself does, as a parent does for a child.
+# waits for anything else may be waiting for the step's own result, as a parent does for a child.
 _INPUT_WAITS = {
     "/asyncio/streams.py": ("StreamReader._wait_for_data",),
     "/asyncio/selector_events.py": ("BaseSelectorEventLoop.sock_",),
@@ -90,11 +90,11 @@ def _find(samples: Samples, legs: Legs, wanted: NDArray[np.bool_], *, by_task: b
 
 
 def _settle_holders(stacks: Stacks, legs: Legs, pieces: Pieces) -> Pieces:
-    """Decides on each await at which the sampler saw the loop held, but not that the task was ready.
+    """Decides on each await at which the sampler saw the loop held, but not the task ready.
 
     The holder is kept if the task was waiting for input, and went on right after one step that took
-    nearly all of that wait. The input then came during the step, and could not have been read before
-    its end however early it came.
+    nearly all of that wait. The input then came during the step, and could not have been read
+    before its end however early it came.
     """
     samples = pieces.samples
     is_undecided = (samples["holder_stack"] != 0) & (samples["holder_tid"] == 0)

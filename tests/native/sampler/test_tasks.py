@@ -1,6 +1,6 @@
 """Stack samples of real tasks and greenlets, and the calls that they belong to.
 
-Each program stands still until the test has seen its samples, so none depends on the machine's speed.
+Each program stands still until the test has seen its samples, however slow the machine is.
 """
 
 import contextlib
@@ -228,7 +228,7 @@ def has_seen_every_task():
 def test_each_call_has_the_samples_of_its_own_task(loop):
     with running(GREENLETS if loop == "gevent" else COROUTINES, loop, flags=["--zone", "*:named"]):
         if not PUBLIC_API_ONLY:
-            wait_for(has_seen_every_task, 6)
+            wait_for(has_seen_every_task)
     found = states_by_zone()
     if PUBLIC_API_ONLY:  # The sampler cannot read such a Python.
         assert not any(found.values())
