@@ -18,6 +18,9 @@
 
 enum { FULL_EIGHTHS = 4, DRAFT_EIGHTHS = 2, MOST_EIGHTHS = 5, COPY_BYTES = 65536 };
 
+/* A try reads all of the process's calls, which is too dear to repeat at once on a full disk. */
+enum { POLLS_AFTER_FAILURE = 100 };
+
 static uint64_t eighths(const struct pz_store *store, uint64_t count)
 {
     return store->max_bytes / 8 * count;
@@ -188,7 +191,7 @@ void pz_store_update(struct pz_store *store)
 
 bool pz_store_is_nearly_full(const struct pz_store *store)
 {
-    if (!store->max_bytes || store->fd < 0 || store->draft_fd >= 0)
+    if (!store->max_bytes || store->fd < 0 || store->draft_fd >= 0 || store->polls_to_wait)
         return false;
     uint64_t full_bytes = eighths(store, store->is_crowded ? DRAFT_EIGHTHS : FULL_EIGHTHS);
     return store->header.status.bytes > full_bytes;
@@ -212,6 +215,8 @@ void pz_store_begin_shrinking(struct pz_store *store, uint32_t generation)
             discard_draft(store);
     }
     note_failure(store, error);
+    if (error)
+        store->polls_to_wait = POLLS_AFTER_FAILURE;
 }
 
 /* Gives the draft the sections that have come since it was begun. Returns 0 or an errno. */
@@ -236,12 +241,16 @@ static int complete_draft(struct pz_store *store)
 
 void pz_store_poll(struct pz_store *store)
 {
+    if (store->polls_to_wait)
+        store->polls_to_wait--;
     if (store->draft_fd < 0 || !pz_retention_poll(&store->retention))
         return;
     int error = store->retention.error ? store->retention.error : complete_draft(store);
     note_failure(store, error);
-    if (error)
+    if (error) {
         discard_draft(store);
+        store->polls_to_wait = POLLS_AFTER_FAILURE;
+    }
 }
 
 void pz_store_stop_shrinking(struct pz_store *store)

@@ -16,9 +16,10 @@ struct pz_store {
     pid_t pid;
     uint64_t max_bytes;
 
-    int fd;          /* -1 while there is no file */
-    int draft_fd;    /* -1 unless the smaller file is being made */
-    bool is_crowded; /* a section was refused for want of room */
+    int fd;            /* -1 while there is no file */
+    int draft_fd;      /* -1 unless the smaller file is being made */
+    bool is_crowded;   /* a section was refused for want of room */
+    int polls_to_wait; /* before the smaller file is tried again, after a failure */
     char path[PATH_MAX], draft_path[PATH_MAX];
     struct pz_retention retention;
 };

@@ -310,4 +310,5 @@ def stacks_of(stacks: Sequence[Stacks], process: Process) -> Stacks | None:
     """The samples of the process that recorded a file of calls, if it has any."""
     namespace = dict(process.notes).get("pid-namespace")
     recorded = Recorded(process.host, process.pid, namespace, process.start_ns)
-    return find_match(stacks, lambda each: each.header, recorded)
+    with_its_pid = [each for each in stacks if each.pid == process.pid]
+    return find_match(with_its_pid, lambda each: each.header, recorded)
