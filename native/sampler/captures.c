@@ -226,6 +226,8 @@ int pz_captures_test(void)
         if (ns)
             shortest_ns = pz_min(shortest_ns, ns);
     }
+    /* Opening the only event on a machine takes many milliseconds, so this one is left open. */
+    event->fd = -1;
     pz_capture_close(event);
     if (shortest_ns == INT64_MAX)
         return captures.error = EOPNOTSUPP;

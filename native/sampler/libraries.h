@@ -22,12 +22,12 @@ struct pz_mapping {
 struct pz_libraries {
     pid_t pid;
     struct pz_vector mappings; /* of struct pz_mapping, by address */
-    bool is_stale;
+    bool is_stale;             /* A search has found that the mappings may have changed. */
     int64_t next_reading_ns;
 };
 
 /* Reads the mappings anew if a search has found them wanting. That ends the life of every pointer
- * to one. Returns false if they have not changed. */
+ * to one. Returns false if there is no need, or it is too soon after the last time. */
 bool pz_libraries_refresh(struct pz_libraries *libraries);
 
 /* Returns NULL for an address in no library, such as that of code made at run time. */

@@ -5,7 +5,8 @@
  *
  * A capture comes a little after the Python stack was read, and the thread may have moved on. If it
  * is running beside the sampler, its Python instruction is read over and over until the capture has
- * come. Otherwise it must stay at one instruction for many ticks, before and after the capture.
+ * come. Otherwise it must stay at one instruction for many ticks, before and after the capture,
+ * and two captures must agree.
  */
 #include "sampler/native_stacks.h"
 
@@ -24,8 +25,9 @@ enum {
     BUDGET_DIVISOR = 100,   /* Captures may take one part in so many of a thread's time. */
     MAX_CREDIT_NS = 300000, /* A thread may save up this much. */
     WATCH_NS = 3 * PZ_CAPTURE_DELAY_NS,
-    MAX_UNWATCHED_NS = 20000,  /* the longest gap between two readings of the instruction */
-    LONG_STAY_TICKS = 8,       /* This many at one instruction take the place of watching it. */
+    MAX_UNWATCHED_NS = 20000, /* the longest gap between two readings of the instruction */
+    LONG_STAY_TICKS = 6,   /* After this many at one instruction, a capture need not be watched, */
+    SURE_STAY_TICKS = 100, /* and after this many, no second one need confirm it. */
     EVENT_IDLE_NS = 100000000, /* An event is closed if it has not been armed for this long. */
     BLOCKED_STACK_BYTES = 32768,
     KNOWN_SITES = 256,
@@ -42,7 +44,8 @@ struct native_thread {
     uint64_t seen_tick;
     unsigned stay_ticks;
     pz_stack_id python_stack;
-    pz_stack_id captured_stack; /* the latest of this stay, or 0 */
+    pz_stack_id captured_stack;  /* the latest of this stay that is certain, or 0 */
+    pz_stack_id unwatched_stack; /* the latest that was not watched, or 0 */
 
     /* For a thread without Python: the sample that waits for its capture, if it has a weight, and
      * the ticks since then, for which the next sample will stand. */
@@ -124,7 +127,7 @@ static bool has_other_library(const struct pz_native_frames *found)
     return false;
 }
 
-pz_stack_id pz_native_blocked_stack(struct pz_native *native, const struct pz_wait *wait,
+pz_stack_id pz_native_blocked_stack(struct pz_native *native, struct pz_wait *wait,
                                     const struct pz_python_stack *stack)
 {
     if (!wait->pc)
@@ -138,6 +141,8 @@ pz_stack_id pz_native_blocked_stack(struct pz_native *native, const struct pz_wa
 
     struct pz_native_frames found;
     unwind_below(native, &snapshot, stack, &found);
+    if (found.is_too_soon)
+        wait->is_pending = true;
     if (stack->stack && !has_other_library(&found))
         return stack->stack;
     return add_frames(native, stack->stack, &found);
@@ -260,14 +265,32 @@ static void add_without_python(struct pz_native *native, struct native_thread *t
 
 /* ---- Running Python threads ---- */
 
-static void keep_capture(struct pz_native *native, struct native_thread *thread,
-                         const struct pz_python_stack *python, const struct pz_capture *capture)
+static pz_stack_id stack_of(struct pz_native *native, const struct pz_python_stack *python,
+                            const struct pz_capture *capture)
 {
     struct pz_native_frames found;
     unwind_below(native, &capture->snapshot, python, &found);
-    thread->captured_stack = add_frames(native, python->stack, &found);
     if (found.count)
         native->sites[python->stack % KNOWN_SITES] = python->stack;
+    return add_frames(native, python->stack, &found);
+}
+
+static bool differ_only_in_offset(const struct pz_samples_file *file, pz_stack_id a, pz_stack_id b)
+{
+    const struct pz_stack_record *first = pz_samples_frame(file, a);
+    const struct pz_stack_record *second = pz_samples_frame(file, b);
+    return first && second && first->caller == second->caller && first->file == second->file;
+}
+
+/* A loop that spends most of its time on one line can be found there at every tick, and be captured
+ * on another. That is unlikely to happen twice in a row, or after very many ticks. */
+static void keep_unwatched(struct pz_native *native, struct native_thread *thread,
+                           pz_stack_id stack)
+{
+    if (thread->stay_ticks >= SURE_STAY_TICKS ||
+        differ_only_in_offset(native->file, stack, thread->unwatched_stack))
+        thread->captured_stack = stack;
+    thread->unwatched_stack = stack;
 }
 
 /* Returns true if the thread was at its instruction whenever it was read, from before the event was
@@ -325,7 +348,7 @@ static int64_t try_capture(struct pz_native *native, struct native_thread *threa
         return pz_capture_cost_ns();
     struct pz_capture capture = collect(thread);
     if (is_certain && capture.has_snapshot)
-        keep_capture(native, thread, python, &capture);
+        thread->captured_stack = stack_of(native, python, &capture);
     else
         thread->stay_ticks = 0;
     return capture.cost_ns;
@@ -339,16 +362,16 @@ static void add_with_python(struct pz_native *native, struct native_thread *thre
                       thread->python_stack == python->stack && !python->is_cut_short;
     thread->seen_tick = native->tick;
     thread->python_stack = python->stack;
-    if (has_stayed) {
-        thread->stay_ticks++;
-    } else {
+    if (!has_stayed) {
         thread->stay_ticks = 0;
-        thread->captured_stack = 0;
+        thread->captured_stack = thread->unwatched_stack = 0;
+    } else if (sample.waiting == PZ_RUNNING) {
+        thread->stay_ticks++; /* A thread that has no CPU stays where it is, in any code. */
     }
     if (thread->armed_tick && has_stayed) {
         struct pz_capture capture = collect(thread);
         if (capture.has_snapshot)
-            keep_capture(native, thread, python, &capture);
+            keep_unwatched(native, thread, stack_of(native, python, &capture));
     }
     settle(native, thread);
 

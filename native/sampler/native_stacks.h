@@ -28,8 +28,9 @@ struct pz_runnable {
 struct pz_native *pz_native_open(pid_t pid, struct pz_samples_file *file);
 
 /* Returns the Python stack with a blocked thread's native frames below it. The caller must then
- * check that the thread has not run since its wait was read. */
-pz_stack_id pz_native_blocked_stack(struct pz_native *native, const struct pz_wait *wait,
+ * check that the thread has not run since its wait was read. This sets the wait's `is_pending` if a
+ * later call may find more. */
+pz_stack_id pz_native_blocked_stack(struct pz_native *native, struct pz_wait *wait,
                                     const struct pz_python_stack *stack);
 
 /* Takes the place of pz_samples_add() for a runnable thread, and adds its native frames. This may

@@ -66,6 +66,8 @@ static void unwind_once(struct pz_libraries *libraries, const struct pz_snapshot
     struct registers registers = {snapshot->pc, snapshot->sp, snapshot->fp, snapshot->link};
     found->count = 0;
     found->boundary_library = NULL;
+    found->is_too_soon = false;
+    libraries->is_stale = false;
     enum step outcome = STEPPED;
     while (outcome == STEPPED && found->count < PZ_MAX_NATIVE_FRAMES) {
         const struct pz_mapping *library = pz_library_at(libraries, registers.pc);
@@ -89,4 +91,6 @@ void pz_unwind(struct pz_libraries *libraries, const struct pz_snapshot *snapsho
     unwind_once(libraries, snapshot, boundary, found);
     if (pz_libraries_refresh(libraries))
         unwind_once(libraries, snapshot, boundary, found);
+    else
+        found->is_too_soon = libraries->is_stale;
 }

@@ -26,6 +26,7 @@ struct pz_native_frames {
     struct pz_native_frame frames[PZ_MAX_NATIVE_FRAMES]; /* innermost first */
     size_t count;
     const struct pz_mapping *boundary_library; /* that of the frame at the boundary, if reached */
+    bool is_too_soon; /* It met a library that is new, and the mappings may not be read yet. */
 };
 
 /* Unwinds up to the frame that holds the address `boundary`, which is left out, or to the outermost

@@ -17,7 +17,7 @@ struct pz_wait {
     uint64_t sp, pc;           /* where a blocked thread entered the kernel */
     char on[PZ_WAIT_ON_BYTES]; /* the peer, path or child, or "" if that is not known */
 
-    /* `on` is not known yet. Ask again at a later tick, even if the thread has not run. */
+    /* Something is not known yet. Ask again at a later tick, even if the thread has not run. */
     bool is_pending;
 };
 
