@@ -25,7 +25,7 @@ from perfzone.cli.support.streams import abandon_stdout
 from perfzone.cli.support.strict import lacks_counters
 from perfzone.cli.support.terminal import NOT_MEASURABLE, UsageError, complain, die_of
 from perfzone.recording.attempts import later_attempts
-from perfzone.recording.directory import pass_directory
+from perfzone.recording.directory import Source, pass_directory
 from perfzone.session import sampler
 from perfzone.session.event_plan import plan_events
 from perfzone.session.options import Options
@@ -237,7 +237,7 @@ def _report(
         if iree:
             _print_iree_statistics(path)
         costliest = run_report.read_lines(profile, path)
-        is_empty = not profile.processes and not profile.warnings and not costliest
+        is_empty = not costliest and _has_no_trace_of_calls(profile, path)
         profile = simulators.with_unmatched_roi(profile, variables)
         is_removed = is_empty and not keep_if_empty and (not attendance or attendance.is_over())
         if is_removed:
@@ -252,6 +252,13 @@ def _report(
             costliest=costliest,
         )
     return profile
+
+
+def _has_no_trace_of_calls(profile: Profile, directory: Path) -> bool:
+    """A warning may be of a process that could not record. One about samples is not."""
+    if profile.processes:
+        return False
+    return set(profile.warnings) <= set(Source(directory).survey_samples().warnings)
 
 
 def _print_iree_statistics(directory: Path) -> None:

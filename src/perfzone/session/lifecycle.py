@@ -126,6 +126,7 @@ def start(options: Options) -> Options:
 def stop() -> None:
     _unwatch_collections()
     import_hook.stop_waiting("asyncio")
+    import_hook.stop_waiting("greenlet")
     try:
         for name in INSTALLED_WHILE_RECORDING:
             if integration := sys.modules.get(name):
@@ -151,6 +152,7 @@ def _set_up(options: Options, *, is_owner: bool) -> None:
     use_sampler(options.sampler)
     _marks.calibrate(_make_empty_calls)
     import_hook.integrate_when_loaded("asyncio", "perfzone.integrations.tasks")
+    import_hook.integrate_when_loaded("greenlet", "perfzone.integrations.greenlets")
     if options.marks_functions:
         from perfzone.instrument import functions
 
