@@ -12,12 +12,16 @@ from pathlib import Path
 
 import pytest
 from handmade import File
-from helpers import MS, PERFZONE, ROOT, error_line, perfzone, run, script, wait_for
+from handmade_stacks import Samples
+from helpers import MS, PERFZONE, ROOT, STACKS, error_line, perfzone, run, script, wait_for
 from released import unpacked
 
 import perfzone as pz
+from perfzone._marks import PUBLIC_API_ONLY
 from perfzone.analysis.delta import Reading, delta_since
+from perfzone.queries.open_calls import with_places
 from perfzone.recording.summary import read_summary
+from perfzone.render.top import View, screen
 
 
 def test_the_figures_are_those_of_the_calls_between_two_readings():
@@ -58,6 +62,69 @@ def test_an_idle_interval_at_the_size_limit_has_no_calls():
         vars(process)["state"] = "running"
     idle = delta_since(Reading(summary, 2000 * MS, 0), Reading(summary, 1000 * MS, 0), "")
     assert (idle.profile.calls, idle.profile.retained_calls) == (0, 0)
+
+
+def test_an_open_call_is_placed_only_by_a_recent_sample_from_within_it():
+    file = File()
+    samples = Samples(file)
+    samples.end_ns = 10_000 * MS
+    library = "/lib/python3.11/" + "long/" * 9 + "wire.py:7 read"
+    for name, start_ms, last_sample_ms in (
+        ("stuck", 1000, 9990),
+        ("stale", 2000, 5000),
+        ("new", 9995, 9990),
+    ):
+        thread = file.thread(name=name)
+        thread.begin("request", start_ms * MS)
+        samples.fill(thread, 0, 500 * MS, ["app.py:1 early"])
+        stack = ["app.py:8 query\x1b", library]
+        samples.fill(thread, 500 * MS, last_sample_ms * MS, stack, "socket", "10.0.0.1:5432")
+    source = samples.source()
+    summary = read_summary(source, False)
+    vars(summary.processes[0][0])["state"] = "running"
+    found = with_places(delta_since(Reading(summary, 10_000 * MS, 0), None, ""), source)
+
+    assert [calls.thread for calls in found.open_calls if calls.state] == ["stuck"]
+    lines = [line.plain for line in screen("rec", found, View("total", False), 80, 24)]
+    assert r"         at app.py:8 in query\x1b, waiting on a socket to 10.0.0.1:5432" in lines
+
+
+def test_it_shows_where_a_stuck_thread_and_a_suspended_task_are():
+    program = script("""
+    import asyncio, threading
+    def stuck():
+        with pz.zone("in a thread"):
+            time.sleep(600)
+    async def suspended():
+        with pz.zone("in a task"):
+            await asyncio.Event().wait()
+    threading.Thread(target=stuck, daemon=True).start()
+    print(flush=True)
+    asyncio.run(suspended())
+    """)
+    wanted = ["in a thread", "in a task"]
+    if not PUBLIC_API_ONLY:  # Such a build reads no Python stacks.
+        wanted = [
+            r"in a thread at program.py:7 in stuck, [^>]*asleep",
+            r"in a task at program.py:10 in suspended, inside asyncio/locks.py:\d+ in Event.wait",
+        ]
+
+    def has_all():
+        text = " ".join(perfzone("top", "rec", "--interval", "10ms").stdout.split())
+        return all(re.search(pattern, text) for pattern in wanted)
+
+    with subprocess.Popen(
+        [*PERFZONE, "run", "-o", "rec", program],
+        env={**os.environ, **STACKS},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    ) as child:
+        try:
+            child.stdout.readline()
+            wait_for(has_all)
+        finally:
+            os.killpg(child.pid, signal.SIGKILL)
 
 
 def test_in_a_pipe_it_prints_one_interval_of_a_running_program_at_its_size_limit():

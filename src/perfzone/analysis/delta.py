@@ -45,7 +45,7 @@ class Owner(NamedTuple):
     process: Process
     now_ns: int  # the time of the reading, on that process's clock
     tid: int | None  # None if the call is awaiting
-    task: int
+    task: int = 0  # that of a call that is awaiting
 
 
 @dataclass(frozen=True)
@@ -187,7 +187,7 @@ def _open_calls(process: Process, label: str, now: Reading, host: str) -> Iterat
         if thread.open_calls and not thread.exited:
             zones = tuple(call.zone for call in thread.open_calls)
             innermost = thread.open_calls[-1]
-            owner = Owner(process, now_ns, thread.tid, 0)
+            owner = Owner(process, now_ns, thread.tid)
             yield OpenCalls(label, thread.name, zones, 1, now_ns - innermost.start_ns, owner)
 
     calls_by_zone = collections.defaultdict(list)
@@ -195,5 +195,5 @@ def _open_calls(process: Process, label: str, now: Reading, host: str) -> Iterat
         calls_by_zone[call.zone].append(call)
     for zone, calls in calls_by_zone.items():
         oldest = min(calls, key=lambda call: call.start_ns)
-        owner = Owner(process, now_ns, None, 0)
+        owner = Owner(process, now_ns, None, oldest.task)
         yield OpenCalls(label, None, (zone,), len(calls), now_ns - oldest.start_ns, owner)

@@ -11,6 +11,7 @@ import numpy as np
 from perfzone._base.text import counted
 from perfzone.analysis.lines.idle import find_idle, total_by_state
 from perfzone.analysis.lines.profile import LineProfile, group_by_line, source_of
+from perfzone.analysis.lines.program import Program
 from perfzone.analysis.lines.suggestion import suggest_zone
 from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.naming import find_zone
@@ -80,13 +81,14 @@ def _lines_of_program(stacks: Sequence[Stacks], *, with_suggestion: bool) -> Lin
         return LineProfile((), {}, {})
     is_idle = find_idle(threads)
     states = total_by_state(threads, ~is_idle)
-    groups = group_by_line(states)
+    program = Program(state.stack for state in threads.states)
+    groups = group_by_line(states, program)
     return LineProfile(
         groups,
         states,
         source_of(groups, threads.source_line),
-        idle=group_by_line(total_by_state(threads, is_idle)),
-        suggested_zone=suggest_zone(threads, states) if with_suggestion else None,
+        idle=group_by_line(total_by_state(threads, is_idle), program),
+        suggested_zone=suggest_zone(threads, states, program) if with_suggestion else None,
     )
 
 
@@ -115,7 +117,7 @@ def _lines_of_zone(
     if unwatched := int(np.count_nonzero(~sampled.is_watched)):
         notes.append(f"Left out: {counted(unwatched, 'call')} that the samples do not cover.")
     states = total_by_state(sampled)
-    groups = group_by_line(states)
+    groups = group_by_line(states, Program(state.stack for state in states))
     return LineProfile(
         groups,
         states,

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from perfzone.analysis.lines.frames import Stack, heaviest, nearest_own, python_part
+from perfzone.analysis.lines.frames import Stack, heaviest, python_part
+from perfzone.analysis.lines.program import Program
 from perfzone.analysis.lines.usual import main_holder, main_object, with_usual_native
 from perfzone.recording.stacks import Frame, Holder, State
 
@@ -23,7 +24,7 @@ class Sampled(NamedTuple):
 
 @dataclass(frozen=True)
 class LineCost:
-    """The time at one line with one kind of wait, under one of the user's own lines."""
+    """The time at one line with one kind of wait, under one of the program's lines."""
 
     stack: Stack  # the usual way to the line, and any native code that was usual there
     waiting: str | None
@@ -39,7 +40,7 @@ class LineCost:
 
 @dataclass(frozen=True)
 class LineGroup:
-    """One of the user's lines with the libraries under it, or a library's line that has none."""
+    """One of the program's lines with the libraries under it, or a library's line that has none."""
 
     frame: Frame
     costs: tuple[LineCost, ...]  # the largest first
@@ -84,13 +85,13 @@ class LineProfile:
         return sum(group.total_ns for group in self.idle)
 
 
-def group_by_line(states: Mapping[State, Sampled]) -> tuple[LineGroup, ...]:
+def group_by_line(states: Mapping[State, Sampled], program: Program) -> tuple[LineGroup, ...]:
     """A wait for a CPU counts as running, since a busy machine imposes it on every line alike."""
     alike: dict[tuple[Frame, Frame, str | None], dict[State, Sampled]] = {}
     for state, sampled in states.items():
         innermost = _innermost(state.stack)
         waiting = None if state.waiting == "cpu" else state.waiting
-        key = nearest_own(state.stack) or innermost, innermost, waiting
+        key = program.nearest(state.stack) or innermost, innermost, waiting
         alike.setdefault(key, {})[state] = sampled
 
     costs = collections.defaultdict(list)

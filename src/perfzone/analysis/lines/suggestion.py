@@ -1,7 +1,7 @@
 """Chooses the function of which to make a first zone: one that is costly and is called often.
 
 Samples do not count calls. A function is taken to be called often if the samples saw it entered
-many times, or if the user's code calls it from a loop.
+many times, or if the program's code calls it from a loop.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ import numpy as np
 
 from perfzone.analysis.lines.frames import Stack, function_of, is_own
 from perfzone.analysis.lines.profile import Sampled
+from perfzone.analysis.lines.program import Program
 from perfzone.recording.module_names import module_pattern
 from perfzone.recording.sampled_spans import SampledSpans
 from perfzone.recording.stacks import Frame, State
@@ -37,24 +38,25 @@ _LOOPS = (
 )
 
 
-def suggest_zone(threads: SampledSpans, states: Mapping[State, Sampled]) -> str | None:
+def suggest_zone(
+    threads: SampledSpans, states: Mapping[State, Sampled], program: Program
+) -> str | None:
     """A pattern for --zone, if a function suits. `states` has the samples that are not idle."""
     source = _Source(threads)
     total_ns: collections.Counter[Frame] = collections.Counter()
     in_loop_ns: collections.Counter[Frame] = collections.Counter()
     depths: dict[Frame, int] = {}
     for state, sampled in states.items():
-        for function, (depth, is_in_loop) in _calls_in(state.stack, source).items():
+        for function, (depth, is_in_loop) in _calls_in(state.stack, program, source).items():
             total_ns[function] += sampled.ns
             in_loop_ns[function] += sampled.ns if is_in_loop else 0
             depths[function] = min(depth, depths.get(function, depth))
 
     least_ns = _LEAST_SHARE * sum(sampled.ns for sampled in states.values())
-    scripts = {state.stack[0].file for state in threads.states if _starts_in_script(state.stack)}
     patterns = {
         function: pattern
         for function, ns in total_ns.items()
-        if ns >= least_ns and (pattern := _pattern_of(function, scripts, source))
+        if ns >= least_ns and (pattern := _pattern_of(function, program.scripts, source))
     }
     repeated = [
         function
@@ -63,20 +65,21 @@ def suggest_zone(threads: SampledSpans, states: Mapping[State, Sampled]) -> str 
         or _entries(threads, function) >= _MANY_ENTRIES
     ]
     if repeated:
-        best = max(repeated, key=lambda each: (is_own(each), total_ns[each], -depths[each]))
+        best = max(
+            repeated,
+            key=lambda each: (is_own(each), program.has(each), total_ns[each], -depths[each]),
+        )
         return patterns[best]
-    # Nothing is seen to repeat, so the innermost costly function of the user's tells most.
-    own = [function for function in patterns if is_own(function) and function.function != "main"]
+    # Nothing is seen to repeat, so the program's innermost costly function tells most.
+    own = [
+        function for function in patterns if program.has(function) and function.function != "main"
+    ]
     if not own:
         return None
     half_ns = max(total_ns[function] for function in own) / 2
     return patterns[
         max((each for each in own if total_ns[each] >= half_ns), key=depths.__getitem__)
     ]
-
-
-def _starts_in_script(stack: Stack) -> bool:
-    return bool(stack) and stack[0].function == "<module>"
 
 
 def _pattern_of(function: Frame, scripts: set[str], source: _Source) -> str | None:
@@ -92,8 +95,8 @@ def _pattern_of(function: Frame, scripts: set[str], source: _Source) -> str | No
     return f"{module}:{name}"
 
 
-def _calls_in(stack: Stack, source: _Source) -> dict[Frame, tuple[int, bool]]:
-    """The depth of each Python function, and whether a loop of the user's is around its call."""
+def _calls_in(stack: Stack, program: Program, source: _Source) -> dict[Frame, tuple[int, bool]]:
+    """The depth of each Python function, and whether a loop of the program's is around its call."""
     calls: dict[Frame, tuple[int, bool]] = {}
     is_in_loop = False
     for depth, frame in enumerate(stack):
@@ -101,7 +104,7 @@ def _calls_in(stack: Stack, source: _Source) -> dict[Frame, tuple[int, bool]]:
             continue
         if frame.function == "<module>":  # A module runs once, wherever it is imported.
             is_in_loop = False
-        outline = source.outline(frame.file) if is_own(frame) else None
+        outline = source.outline(frame.file) if program.has(frame) else None
         # A coroutine or a generator is entered at each step, though it may have a single call.
         if is_in_loop or not (outline and frame.line in outline.resumable_loop_lines):
             calls.setdefault(function_of(frame), (depth, is_in_loop))
