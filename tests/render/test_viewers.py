@@ -1,10 +1,12 @@
-"""Exports in the tools that they are for: Perfetto and speedscope in Chromium, and Hatchet."""
+"""Exports in the tools that they are for: Perfetto and speedscope in Chromium, pprof, Hatchet."""
 
 import collections
 import contextlib
 import functools
 import http.server
 import importlib.util
+import json
+import re
 import shutil
 import sys
 import threading
@@ -13,6 +15,7 @@ from pathlib import Path
 import pytest
 from awkward import record_awkward_names
 from helpers import ROOT, flat, needs, perfzone, rows, run, session_directory, strict_json
+from sampled_service import record_awkward_frames, record_two_processes
 from traces import exported
 
 import perfzone as pz
@@ -169,6 +172,95 @@ def test_speedscope_loads_every_track(browser, name):
     with opened(browser, SPEEDSCOPE, data, "/index.html#profileURL={data}") as page:
         page.wait_for_function("/went wrong|\\(1\\/\\d+\\)/.test(document.body.innerText)")
         assert f"{profiles[0]['name']} (1/{len(profiles)})" in page.inner_text("body")
+
+
+SAMPLES_BY_LEAF = """
+    select pid, process.name, thread.name, frame.name, depth, count(*), min(ts), max(ts)
+    from cpu_profile_stack_sample sample
+    join thread using (utid) join process using (upid)
+    join stack_profile_callsite site on site.id = sample.callsite_id
+    join stack_profile_frame frame on frame.id = site.frame_id
+    group by utid, callsite_id order by min(ts), count(*)"""
+
+
+def test_perfetto_has_the_samples_on_their_threads_and_inside_their_calls(browser):
+    app, child = [42, "python app.py (42)"], [43, "python child.py (43)"]
+    with in_perfetto(browser, exported(record_two_processes(), "perfetto")) as query:
+        assert query(SAMPLES_BY_LEAF) == [
+            [*app, "main", "parse (app.py:5)", 1, 4, 0.5e6, 3.5e6],
+            [*app, "worker", "[waiting: lock]", 1, 10, 1e6, 19e6],
+            [*app, "main", "[waiting: sleep]", 1, 6, 4.5e6, 9.5e6],
+            [*child, "child", "<module> (child.py:2)", 0, 10, 5.5e6, 14.5e6],
+            [*app, "main", "deflate (/lib/libz.so.1)", 2, 3, 10.5e6, 12.5e6],
+            [*app, "main", "[waiting: socket 10.0.0.1:5432]", 2, 7, 13.5e6, 19.5e6],
+        ]
+        assert query(
+            "select slice.name, count(*) from slice "
+            "join thread_track on thread_track.id = track_id "
+            "join cpu_profile_stack_sample sample using (utid) "
+            "where sample.ts between slice.ts and slice.ts + dur group by 1 order by 1"
+        ) == [["query", 7], ["request", 14]]
+
+
+def test_perfetto_loads_awkward_samples_without_any_call(browser):
+    with in_perfetto(browser, exported(record_awkward_frames(), "perfetto")) as query:
+        assert [row[2:6] for row in query(SAMPLES_BY_LEAF)] == [
+            ["loop;\n", r"[waiting: file /tmp/a;b\n]", 3, 3],
+            ["loop;\n (suspended tasks)", "[waiting: await]", 1, 4],
+            ["loop;\n (suspended tasks)", "[waiting: await]", 1, 2],
+            ["loop;\n", "[no stack]", 0, 1],
+        ]
+        assert [r"</script><b>é (bad\xff.py:3)"] in query("select name from stack_profile_frame")
+
+
+@pytest.mark.parametrize(("format", "total"), [("speedscope", "7.00ms"), ("folded", "7,000")])
+def test_speedscope_adds_up_the_samples(browser, format, total):
+    if not SPEEDSCOPE.exists():
+        pytest.skip("`make test-extras` fetches speedscope")
+    data = exported(record_two_processes(), format, "--zone", "request")
+    if format == "speedscope":  # It is told to open at the last profile, which has the samples.
+        file = strict_json(data)
+        data = json.dumps({**file, "activeProfileIndex": len(file["profiles"]) - 1}).encode()
+    with opened(browser, SPEEDSCOPE, data, "/index.html#profileURL={data}") as page:
+        page.get_by_text("Sandwich").click()
+        wait = page.locator("tr", has_text="[waiting: socket 10.0.0.1:5432]")
+        assert wait.inner_text().count(f"{total} (50%)") == 2
+
+
+def pprof(rec, *options):
+    if not shutil.which("go"):
+        pytest.skip("pprof comes with Go, which Debian's golang-go installs")
+    perfzone("export", rec.path, "-o", "profile.pb.gz")
+    result = run(["go", "tool", "pprof", *options, "profile.pb.gz"])
+    assert not result.stderr
+    return result.stdout
+
+
+def flat_in_pprof(rec, *options):
+    rows = re.findall(
+        r"(?m)^ *([1-9]\w*) +\S+% +\S+% +\S+ +\S+% +(.*)", pprof(rec, "-top", *options)
+    )
+    return {name: flat for flat, name in rows}
+
+
+def test_pprof_has_the_lines_times_counts_and_labels():
+    rec = record_two_processes()
+    assert flat_in_pprof(rec, "-lines", "-tagfocus=thread=main") == {
+        "<module> app.py:1": "2ms",
+        "parse app.py:5": "4ms",
+        "<module> app.py:21": "6ms",
+        "deflate /lib/libz.so.1": "3ms",
+        "query app.py:9": "7ms",
+    }
+    assert flat_in_pprof(rec, "-tagfocus=wait=lock") == {"work": "20ms"}
+    assert flat_in_pprof(rec, "-tagfocus=wait=lock", "-sample_index=samples") == {"work": "10"}
+    assert flat_in_pprof(rec, "-tagfocus=on=10.0.0.1:5432") == {"query": "7ms"}
+    assert re.search(r"deflate\s+parse\s+<module>", pprof(rec, "-traces"))
+
+
+def test_pprof_reads_awkward_names():
+    flat = flat_in_pprof(record_awkward_frames(), "-lines", "-tagfocus=wait=file")
+    assert flat == {r"</script><b>é bad\xff.py:3": "3ms"}
 
 
 @needs("hatchet")

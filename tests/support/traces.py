@@ -46,6 +46,8 @@ def chrome_slices(rec, *options, **how):
 def speedscope_slices(rec, *options, **how):
     file, slices = strict_json(exported(rec, "speedscope", *options, **how)), []
     for profile in file["profiles"]:
+        if profile["type"] == "sampled":
+            continue
         times, stack = [event["at"] for event in profile["events"]], []
         assert times == sorted(times)
         assert (profile["startValue"], profile["endValue"]) == (times[0], times[-1])

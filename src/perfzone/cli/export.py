@@ -6,7 +6,7 @@ The formats are declared in cli/support/export_formats.py.
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
@@ -23,6 +23,10 @@ from perfzone.cli.support.terminal import UsageError, complain, find_recording, 
 from perfzone.queries import excerpts
 from perfzone.recording.directory import Source
 from perfzone.recording.process import Process, read_processes
+from perfzone.recording.stack_files import has_stacks
+
+if TYPE_CHECKING:
+    from perfzone.queries.thread_samples import ThreadSamples
 
 _DEFAULT_SLOWEST = 10
 
@@ -39,7 +43,7 @@ def export(
     zone: str | None = None,
     pretty: bool = False,
 ) -> None:
-    """Write the calls for other tools: as a table, a timeline or a tree.
+    """Write the calls and stack samples for other tools: as a table, a timeline or a tree.
 
     Parameters
     ----------
@@ -47,7 +51,8 @@ def export(
         The recording's directory. Default: the newest one here.
     format
         trace is Chrome's JSON, and regions are DynoGraph's lines. Default: by the output file's
-        ending: .csv, .parquet, .json, .pftrace, .speedscope.json, .hatchet.json or .jsonl.
+        ending: .csv, .parquet, .json, .pftrace, .speedscope.json, .hatchet.json, .jsonl, .pprof
+        or .folded. pprof and folded have only the samples; perfetto and speedscope have both.
     output
         Write to this file. Default: standard output.
     time
@@ -71,25 +76,43 @@ def export(
         raise UsageError("give just one of --time, --frames and --zone")
 
     source = find_recording(recording)
+    is_sampled = has_stacks(source)
+    if not chosen.has_calls and not is_sampled:
+        raise UsageError(
+            f"{format_name} is made of stack samples, and this recording has none; record with "
+            "`perfzone run` without --no-stacks, or with pz.record(stacks=True)"
+        )
     processes, warnings = read_processes(source)
+    extract = excerpts.Extract(source)
     try:
         if time is not None:
-            source = excerpts.by_time(source, processes, time)
+            extract = excerpts.by_time(source, processes, time)
         elif frames is not None:
-            source = excerpts.by_frames(source, processes, frames)
+            extract = excerpts.by_frames(source, processes, frames)
         elif zone is not None:
             count = _DEFAULT_SLOWEST if slowest is None else slowest
-            source = excerpts.by_slowest(source, processes, zone, count)
+            extract = excerpts.by_slowest(source, processes, zone, count)
     except ValueError as error:
         raise UsageError(error) from None
+    source = extract.source
 
+    threads: list[ThreadSamples] = []
+    if chosen.has_samples and is_sampled:
+        from perfzone.queries.thread_samples import read_thread_samples  # This loads NumPy.
+
+        threads, sample_warnings = read_thread_samples(extract, processes)
+        warnings += sample_warnings
     with output_file(output) as file:
-        written = chosen.write(ExportRequest(source, processes, pretty), file)
+        written = chosen.write(ExportRequest(source, processes, threads, pretty), file)
 
     _warn_of_aggregated_calls(chosen, source, written.processes)
-    if source.excerpts and not written.calls:
+    if not chosen.has_calls and not threads:
+        complain("no stack sample is in that part of the recording")
+    elif chosen.has_calls and source.excerpts and not written.calls:
         complain("no call is in that part of the recording")
-    for warning in (*warnings, *recording_warnings(written.processes, source.window)):
+    for warning in dict.fromkeys(
+        [*warnings, *recording_warnings(written.processes, source.window)]
+    ):
         complain(warning)
 
 

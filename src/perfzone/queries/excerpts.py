@@ -1,7 +1,7 @@
 """Narrows a recording to a range of time or of frames, or to a zone's slowest calls.
 
-Each public function returns a copy of the source that has an excerpt for each file. Whatever reads
-that source then sees only the calls in the excerpts.
+Each `by_...` function returns an Extract, with a copy of the source that has an excerpt for each
+file. Whatever reads that source then sees only the calls in the excerpts.
 """
 
 import array
@@ -45,6 +45,15 @@ class _Span(NamedTuple):
     to_ns: int
 
 
+class Extract(NamedTuple):
+    """A part of a recording. By default it is the whole."""
+
+    source: Source
+    # The time that it covers, counted from the start of the recording, or None if it is made of
+    # chosen calls. This is all that a process without zones has to go by.
+    span: _Span | None = _Span(-_OPEN_END_NS, _OPEN_END_NS)
+
+
 class _FrameStarts(NamedTuple):
     """The frames of one process, in order."""
 
@@ -61,7 +70,7 @@ class _FrameStarts(NamedTuple):
         return _Span(self.starts_ns[begin], to_ns)
 
 
-def by_time(source: Source, processes: Sequence[Process], text: str) -> Source:
+def by_time(source: Source, processes: Sequence[Process], text: str) -> Extract:
     """Narrow to FROM:TO, counted from the start of the recording. Either may be left out."""
     from_text, colon, to_text = text.partition(":")
     from_ns = parse_time(from_text.strip() or "0", SECOND_NS)
@@ -75,7 +84,7 @@ def by_time(source: Source, processes: Sequence[Process], text: str) -> Source:
         process.file: _excerpt_of_span(_Span(from_ns, to_ns), shift_ns)
         for process, shift_ns in zip(processes, shifts_ns, strict=True)
     }
-    return replace(source, excerpts=excerpts)
+    return Extract(replace(source, excerpts=excerpts), _Span(from_ns, to_ns))
 
 
 def _excerpt_of_span(span: _Span, shift_ns: int) -> _Excerpt:
@@ -83,7 +92,7 @@ def _excerpt_of_span(span: _Span, shift_ns: int) -> _Excerpt:
     return _Excerpt(max(span.from_ns - shift_ns, 0), max(span.to_ns - shift_ns, 0))
 
 
-def by_frames(source: Source, processes: Sequence[Process], text: str) -> Source:
+def by_frames(source: Source, processes: Sequence[Process], text: str) -> Extract:
     """Narrow to the frames FIRST:LAST, both included.
 
     A process that has no frames at all gives what it did during those frames of the others.
@@ -114,7 +123,7 @@ def by_frames(source: Source, processes: Sequence[Process], text: str) -> Source
             excerpts[process.file] = _Excerpt()
         else:
             excerpts[process.file] = _excerpt_of_span(overall, shift_ns)
-    return replace(source, excerpts=excerpts)
+    return Extract(replace(source, excerpts=excerpts), overall)
 
 
 def _parse_frame_range(text: str) -> tuple[int, int]:
@@ -145,7 +154,7 @@ def _describe_frames(all_frames: list[_FrameStarts]) -> str:
     return f"frames {min(ends)} to {max(ends)}"
 
 
-def by_slowest(source: Source, processes: Sequence[Process], name: str, count: int) -> Source:
+def by_slowest(source: Source, processes: Sequence[Process], name: str, count: int) -> Extract:
     """Narrow to a zone's slowest calls, the calls inside them, and the GPU work they launched."""
     if not 1 <= count <= _MAX_SLOWEST_CALLS:
         raise ValueError(
@@ -173,4 +182,4 @@ def by_slowest(source: Source, processes: Sequence[Process], name: str, count: i
         process.file: _Excerpt(call_ids=ids.tobytes())
         for process, ids in zip(processes, ids_by_process, strict=True)
     }
-    return replace(source, excerpts=excerpts)
+    return Extract(replace(source, excerpts=excerpts), None)

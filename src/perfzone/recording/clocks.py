@@ -4,11 +4,23 @@ Every time that is shown, and every time that a user gives, counts from that one
 """
 
 from collections.abc import Sequence
+from typing import Protocol
 
 from perfzone.recording.process import Process
 
 
-def shifts_to_one_clock(processes: Sequence[Process], from_ns: int) -> list[int]:
+class Started(Protocol):
+    """When a process began, by both of its host's clocks. Its stack samples say so too."""
+
+    @property
+    def host(self) -> str: ...
+    @property
+    def start_ns(self) -> int: ...
+    @property
+    def start_wall_ns(self) -> int: ...
+
+
+def shifts_to_one_clock(processes: Sequence[Started], from_ns: int) -> list[int]:
     """What to add to each process's times, to count from the recording's start or from `from_ns`.
 
     `processes` are all those of the recording, in any order. The processes of one host share its
@@ -24,6 +36,20 @@ def shifts_to_one_clock(processes: Sequence[Process], from_ns: int) -> list[int]
     )
     origin_ns = min(wall_starts_ns, default=0)
     return [wall_offsets_ns[process.host] - origin_ns for process in processes]
+
+
+def shifts_onto_clock_of(
+    processes: Sequence[Started], others: Sequence[Started], from_ns: int
+) -> list[int]:
+    """As `shifts_to_one_clock`, for `others`, which do not move the origin of `processes`."""
+    if not processes:
+        return shifts_to_one_clock(others, from_ns)
+    shifts_ns = shifts_to_one_clock(processes, from_ns)
+    by_host = {each.host: shift_ns for each, shift_ns in zip(processes, shifts_ns, strict=True)}
+    origin_wall_ns = processes[0].start_wall_ns - processes[0].start_ns - shifts_ns[0]
+    for other in others:
+        by_host.setdefault(other.host, other.start_wall_ns - other.start_ns - origin_wall_ns)
+    return [by_host[other.host] for other in others]
 
 
 def spans_on_one_clock(

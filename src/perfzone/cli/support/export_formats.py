@@ -20,10 +20,13 @@ from perfzone.recording.directory import Source
 from perfzone.recording.process import Process
 
 if TYPE_CHECKING:
+    from perfzone.queries.thread_samples import ThreadSamples
     from perfzone.recording.calls import Calls
 
 # The command's parser takes the choices for --format from this type.
-FormatName = Literal["csv", "parquet", "trace", "perfetto", "speedscope", "hatchet", "regions"]
+FormatName = Literal[
+    "csv", "parquet", "trace", "perfetto", "speedscope", "hatchet", "regions", "pprof", "folded"
+]
 
 
 class ExportRequest(NamedTuple):
@@ -31,6 +34,7 @@ class ExportRequest(NamedTuple):
 
     source: Source  # already narrowed by --time, --frames or --zone
     processes: Sequence[Process]
+    threads: Sequence["ThreadSamples"]  # the stack samples in that part, if the format has any
     pretty: bool
 
 
@@ -46,6 +50,8 @@ class ExportFormat(NamedTuple):
     endings: tuple[str, ...]  # of the output files that get this format by default
     is_binary: bool = False  # If so, it is not written to a terminal.
     writes_totals: bool = False  # rather than single calls
+    has_calls: bool = True
+    has_samples: bool = False
 
 
 def _read_calls(source: Source) -> "Calls":
@@ -85,8 +91,22 @@ def _write_timeline(name: FormatName, request: ExportRequest, file: BinaryIO) ->
     from perfzone.render.traces import write_trace
 
     with progress_bar("Writing") as progress:
-        processes, calls = write_trace(name, request.source, request.processes, file, progress)
-    return Written(processes, calls)
+        source, processes, threads, _ = request
+        return Written(*write_trace(name, source, processes, threads, file, progress))
+
+
+def _write_pprof(request: ExportRequest, file: BinaryIO) -> Written:
+    from perfzone.render.samples.pprof import write_pprof
+
+    write_pprof(request.threads, file)
+    return Written([], 0)
+
+
+def _write_folded(request: ExportRequest, file: BinaryIO) -> Written:
+    from perfzone.render.samples.folded import write_folded
+
+    write_folded(request.threads, file)
+    return Written([], 0)
 
 
 def _write_hatchet(request: ExportRequest, file: BinaryIO) -> Written:
@@ -106,11 +126,22 @@ FORMATS: dict[FormatName, ExportFormat] = {
     "parquet": ExportFormat(_write_parquet, (".parquet",), is_binary=True),
     "trace": ExportFormat(partial(_write_timeline, "trace"), (".json",)),
     "perfetto": ExportFormat(
-        partial(_write_timeline, "perfetto"), (".pftrace", ".perfetto-trace"), is_binary=True
+        partial(_write_timeline, "perfetto"),
+        (".pftrace", ".perfetto-trace"),
+        is_binary=True,
+        has_samples=True,
     ),
-    "speedscope": ExportFormat(partial(_write_timeline, "speedscope"), (".speedscope.json",)),
+    "speedscope": ExportFormat(
+        partial(_write_timeline, "speedscope"), (".speedscope.json",), has_samples=True
+    ),
     "hatchet": ExportFormat(_write_hatchet, (".hatchet.json",), writes_totals=True),
     "regions": ExportFormat(_write_regions, (".jsonl",)),
+    "pprof": ExportFormat(
+        _write_pprof, (".pprof", ".pb.gz"), is_binary=True, has_calls=False, has_samples=True
+    ),
+    "folded": ExportFormat(
+        _write_folded, (".folded", ".collapsed"), has_calls=False, has_samples=True
+    ),
 }
 
 

@@ -1,0 +1,1 @@
+"""Writes stack samples for other tools, with a module for each format."""
