@@ -32,6 +32,7 @@ PYTHON_LAYERS = [
     "analysis/page",
     "queries",
     "counting",
+    "render/samples",
     "render",
     "render/json",
     "render/html",

@@ -8,6 +8,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
+import sampled_steps
 from helpers import PACKAGE, ROOT, compiled, perfzone, python, run
 from released import unpacked
 
@@ -102,6 +103,8 @@ def json_keys():
         "report released --by cached --per pages",
         "explain released step --by cached --by-thread",
         "explain released step --per pages",
+        "explain handmade step",
+        "report handmade --lines",
         "frames released --budget 1ms",
         "ranks released",
         "compare released again",
@@ -109,6 +112,7 @@ def json_keys():
         "events task-clock --all",
         "doctor",
     ]
+    sampled_steps.Program(lambda slow: slow.wait(9, ["a.py:1 f"], "lock", holder=(7, ["b.py:1 g"])))
     Path("again").mkdir()
     for file in rec.path.iterdir():
         Path("again", file.name).write_bytes(file.read_bytes())

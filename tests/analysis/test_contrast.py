@@ -138,10 +138,12 @@ def test_a_function_whose_lines_share_the_time_is_said_to():
 def test_the_time_for_which_a_line_is_preempted_is_not_its_own():
     export = at("handle:13")
     found = compare(lambda _: [*USUAL, (export, 6), (export._replace(waiting="cpu"), 4)])
-    assert [(line.waiting, round(line.extra_ns / MS)) for line in found.lines] == [
-        (None, 6),
-        ("cpu", 4),
-    ]
+    assert [(line.waiting, round(line.extra_ns / MS)) for line in found.lines] == [(None, 6)]
+
+
+def test_a_line_that_gives_up_its_cpu_is_named():
+    found = compare(lambda _: [*USUAL, (at("handle:13", waiting="cpu"), 4)])
+    assert places(found) == [("handle", 13, "cpu")]
 
 
 def test_two_causes_are_both_named_with_the_stronger_first():
@@ -169,7 +171,7 @@ def test_a_wait_for_the_gil_is_one_finding_wherever_it_falls():
 
 
 @pytest.mark.parametrize(("held_ms", "is_named"), [(7, True), (2, False)])
-def test_a_holder_is_named_only_if_it_held_the_lock_for_most_of_the_wait(held_ms, is_named):
+def test_a_holder_is_named_only_if_it_was_seen_for_much_of_the_wait(held_ms, is_named):
     wait, writer = at("handle:13", waiting="lock"), Holder("writer", at("save:60").stack)
     held = wait._replace(holder=writer)
     (line,) = compare(lambda _: [*USUAL, (held, held_ms), (wait, 9 - held_ms)]).lines

@@ -1,5 +1,6 @@
 """The command `perfzone explain`, which says why a zone's slow calls were slow."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -83,6 +84,10 @@ def _recording_and_zone(arguments: tuple[str, ...]) -> tuple[Path | None, str]:
     """A lone argument is the zone, unless it names a recording and so the zone was forgotten."""
     if len(arguments) == 2:
         return Path(arguments[0]), arguments[1]
-    if len(arguments) == 1 and not has_process_files(Path(arguments[0])):
+    if len(arguments) == 1 and not _is_recording(arguments[0]):
         return None, arguments[0]
     raise UsageError("explain takes a recording and one zone; `perfzone report` lists the zones")
+
+
+def _is_recording(word: str) -> bool:
+    return os.path.isdir(word) and has_process_files(Path(word))

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -28,15 +28,16 @@ from perfzone.analysis.explain.ranking import rank_causes
 from perfzone.analysis.explain.sampled import choose_calls, hidden_lines, without_bystanders
 from perfzone.analysis.explain.suggestions import Measured, suggest
 from perfzone.analysis.explain.tail import Split, is_negligible, split_calls
-from perfzone.analysis.lines.contrast import Means, contrast
+from perfzone.analysis.lines.contrast import Means, contrast, rank_lines
 from perfzone.analysis.lines.model import Line, Lines
 from perfzone.analysis.model import Node, Profile
-from perfzone.analysis.naming import find_zone
+from perfzone.analysis.naming import UnknownZoneError, find_zone
 from perfzone.analysis.notes import describe_coverage
 from perfzone.analysis.profile import build_profile
 from perfzone.analysis.slicing import Slicing, grouped
 from perfzone.analysis.stats.ranked import nearest_rank
 from perfzone.analysis.stats.subsamples import Indices, stratified_sample
+from perfzone.queries.lines import advise_on_zone
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.focus import read_focus
 from perfzone.recording.process import Process
@@ -95,7 +96,12 @@ def explain(source: Source, request: Request, progress: Progress = ignore_progre
     """Raises ValueError if the recording has no such zone or tag."""
     # Reading the totals is the first quarter of the progress.
     profile = build_profile(read_summary(source, False, lambda done: progress(done / 4)))
-    zone = find_zone(request.zone, profile.flat)
+    try:
+        zone = find_zone(request.zone, profile.flat)
+    except UnknownZoneError as error:
+        if advice := advise_on_zone(source, profile):
+            raise UnknownZoneError(f"{error}; {advice}") from None
+        raise
     explained, _ = explain_zone(
         source, profile, zone, request, lambda done: progress((1 + 3 * done) / 4)
     )
@@ -200,18 +206,19 @@ class _Explainer:
         causes = rank_causes(breakdown, predictors)
         parts = breakdown.parts if breakdown else ()
         found = without_bystanders(found, causes, parts, tail)
-        lines = list(found.lines)
+        without_preemption, hidden = None, []
+        if any(cause.kind == "preempted" for cause in causes):
+            unpreempted = self._without_preemption(calls, split)
+            without_preemption = self.findings(unpreempted, self.split(unpreempted))
+            hidden = hidden_lines(found.lines, without_preemption.lines)
+        lines = rank_lines([*found.lines, *hidden])
+        found = replace(found, lines=tuple(line for line in lines if line not in hidden))
 
         sentences = [headline]
         sentences += verdict.reasons(causes, found, breakdown, predictors, patterns)
         sentences += verdict.outliers(calls.durations[split.slow[:2]], tail)
-        without_preemption = None
-        if any(cause.kind == "preempted" for cause in causes):
-            unpreempted = self._without_preemption(calls, split)
-            without_preemption = self.findings(unpreempted, self.split(unpreempted))
-            hidden = hidden_lines(lines, without_preemption.lines)
+        if without_preemption:
             sentences += verdict.behind_preemption(causes, patterns, hidden, without_preemption)
-            lines = sorted(lines + hidden, key=lambda line: -line.effect)
         return Findings(
             count,
             p50_ns,

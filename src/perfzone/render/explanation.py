@@ -20,7 +20,7 @@ from perfzone.analysis.explain.model import Explained, Findings, SlowCall, Stati
 from perfzone.analysis.lines.model import Line
 from perfzone.render.statistics import statistics_lines
 from perfzone.render.table import WIDTH, lay_out
-from perfzone.render.text import paragraph
+from perfzone.render.text import hanging, paragraph
 
 _BAR_WIDTH = 60
 _EIGHTHS = " ▏▎▍▌▋▊▉"  # Each fills as many eighths of a cell as its index.
@@ -63,7 +63,7 @@ def _verdict(findings: Findings) -> Iterator[Text]:
     headline, *reasons = findings.verdict
     yield from paragraph(headline, "bold")
     for reason in reasons:
-        yield from _hanging("- ", reason, indent=2)
+        yield from hanging(Text("- "), reason)
         for line in findings.lines:
             if line.evidence in reason:
                 yield from source_lines(line)
@@ -78,13 +78,6 @@ def source_lines(line: Line) -> Iterator[Text]:
         label = f"    {set_cell_size(place, width)}  "
         code = shorten(printable(text.strip()), WIDTH - cell_len(label))
         yield Text.assemble((label, "dim"), (code, "cyan"))
-
-
-def _hanging(prefix: str, text: str, indent: int) -> Iterator[Text]:
-    """An indented paragraph, with `prefix` written into the indent of its first line."""
-    first, *rest = paragraph(text, indent=indent)
-    yield Text(prefix + first.plain[len(prefix) :])
-    yield from rest
 
 
 def _groups(explained: Explained) -> Iterator[Text]:
@@ -188,7 +181,7 @@ def _slowest(calls: Sequence[SlowCall]) -> Iterator[Text]:
         for key, value in call.tags.items():
             facts.append(f"{key}={shorten(str(value), _TAG_VALUE_WIDTH)}")
         times = f"{duration(call.duration_ns):>8} at {start:>{start_width}}"
-        first, *rest = _hanging(times, ", ".join(facts), indent=len(times) + 2)
+        first, *rest = hanging(Text(f"{times}  "), ", ".join(facts))
         first.rstrip()
         yield first
         yield from rest

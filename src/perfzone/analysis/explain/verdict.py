@@ -67,15 +67,20 @@ def _is_blocked(line: Line) -> bool:
     return line.waiting not in (None, "cpu")
 
 
+def _is_told(cause: Cause, lines: Sequence[Line]) -> bool:
+    """Whether the cause is a wait of which the lines already say more."""
+    waiting_effect = sum(line.effect for line in lines if _is_blocked(line))
+    is_a_wait = cause.kind in ("blocked", "thread", "task")
+    return is_a_wait and waiting_effect >= _NEARLY * cause.effect
+
+
 def _causes_and_lines(causes: Sequence[Cause], lines: Sequence[Line]) -> Iterator[str]:
     """A line goes before the first cause that is not much stronger, as it says more."""
-    waiting_effect = sum(line.effect for line in lines if _is_blocked(line))
     unsaid = list(lines)
     for cause in causes:
         while unsaid and unsaid[0].effect >= _NEARLY * cause.effect:
             yield unsaid.pop(0).evidence
-        is_a_wait = cause.kind in ("blocked", "thread", "task")
-        if not (is_a_wait and waiting_effect >= _NEARLY * cause.effect):
+        if not _is_told(cause, lines):
             yield cause.evidence
     yield from (line.evidence for line in unsaid)
 
@@ -122,15 +127,16 @@ def behind_preemption(
     named = {(cause.kind, cause.name) for cause in causes}
     hidden = without_preemption.causes
     # Tags that act together have the same effect, and so lead together.
+    leading = [cause for cause in hidden if cause.effect == hidden[0].effect]
     sentences = [
         cause.evidence
-        for cause in hidden
-        if cause.effect == hidden[0].effect and (cause.kind, cause.name) not in named
+        for cause in leading
+        if (cause.kind, cause.name) not in named and not _is_told(cause, without_preemption.lines)
     ]
-    sentences = [*(line.evidence for line in hidden_lines), *sentences]
     if not any(pattern.kind == "burst" for pattern in patterns):
         sentences += [each.evidence for each in without_preemption.patterns if each.kind == "burst"]
-    if sentences and without_preemption.tail:
+    if (sentences or hidden_lines) and without_preemption.tail:
         extra = approx_duration(without_preemption.tail.extra_ns)
         opening = f"With preemption taken out, the slowest calls take {extra} more."
         yield " ".join([opening, *sentences])
+        yield from (line.evidence for line in hidden_lines)

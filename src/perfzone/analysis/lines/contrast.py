@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import collections
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -92,10 +92,24 @@ def contrast(
     stacks: tuple[StateTime, ...] = ()
     if typical.calls and slow[-1].calls:
         search = _Search(sampled, slow, typical, means)
-        lines = sorted(search.lines(), key=lambda line: -line.effect)
+        lines = rank_lines(search.lines())
         stacks = tuple(search.state_times())
     shortage = None if lines else _describe_shortage(sampled, slow[-1], typical, means)
     return Lines(tuple(lines), shortage, stacks)
+
+
+def rank_lines(lines: Iterable[Line]) -> list[Line]:
+    """Puts the strongest first, but waits for a CPU last, as those are mostly the machine's doing.
+
+    A line that runs for longer is also preempted for longer. That is no finding, and is left out.
+    """
+    ranked = sorted(lines, key=lambda line: (line.waiting == "cpu", -line.effect))
+    named = {frame for line in ranked if line.waiting != "cpu" for frame in line.stack}
+    return [
+        line
+        for line in ranked
+        if line.waiting != "cpu" or named.isdisjoint(python_part(line.stack)[-1:])
+    ]
 
 
 def _describe_shortage(
@@ -270,6 +284,8 @@ class _Search:
             is_spread=is_spread,
         )
         frames = [*named_frames(stack), *named_frames(line.holder.stack if line.holder else ())]
+        # A comprehension is a frame of its own, on the same line as its caller.
+        frames = [each._replace(function="") for each in frames if not each.is_native]
         texts = {frame: self._sampled.source_line(frame) for frame in frames}
         source = tuple(SourceLine(frame, text) for frame, text in texts.items() if text)
         return replace(line, source=source, evidence=line_evidence(line))

@@ -33,8 +33,13 @@ def path_in_library(file: str) -> str | None:
 
 
 def nearest_own(stack: Stack) -> Frame | None:
-    """The innermost of the user's own frames."""
-    return next((frame for frame in reversed(stack) if is_own(frame)), None)
+    """The innermost of the user's own frames.
+
+    Generated code, such as a dataclass's, has the file name of `python -c`. So that comes last.
+    """
+    own = [frame for frame in stack if is_own(frame)]
+    in_files = [frame for frame in own if frame.file != "<string>"]
+    return next(reversed(in_files or own), None)
 
 
 def python_part(stack: Stack) -> Stack:

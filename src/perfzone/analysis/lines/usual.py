@@ -11,6 +11,7 @@ from perfzone.analysis.lines.frames import Stack, common_stack, function_of, pyt
 from perfzone.recording.stacks import Holder, State
 
 _LEAST_SHARE_NATIVE = 0.25  # Only some of the samples in native code have its frames.
+_LEAST_SHARE_HELD = 1 / 3  # A holder that moves while it is being read is not seen.
 
 
 def with_usual_native(stack: Stack, weights: dict[State, float]) -> Stack:
@@ -46,13 +47,14 @@ def main_object(weights: dict[State, float]) -> str | None:
 
 
 def main_holder(weights: dict[State, float]) -> Holder | None:
-    """Where the holder was for most of the waiting. Threads of a pool count as one."""
+    """Where the holder was for most of the time that it was seen. It may be many threads."""
     stacks: dict[Stack, float] = collections.defaultdict(float)
     threads: dict[str, float] = collections.defaultdict(float)
     for state, weight in weights.items():
-        stacks[python_part(state.holder.stack) if state.holder else ()] += weight
+        if state.holder:
+            stacks[python_part(state.holder.stack)] += weight
     stack = common_stack(stacks)
-    if not stack:
+    if not stack or sum(stacks.values()) < _LEAST_SHARE_HELD * sum(weights.values()):
         return None
     for state, weight in weights.items():
         if state.holder and stack[-1] in state.holder.stack:

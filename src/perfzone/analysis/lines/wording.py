@@ -85,7 +85,7 @@ def describe_wait(waiting: str | None, on: str | None, holder: Holder | None = N
         return words
     place = f" {describe_place(holder.stack)}" if holder.stack else ""
     if waiting == "await":
-        return f"waiting for the event loop, which was held up{place}"
+        return f"waiting for the event loop, which another task held up{place}"
     return f"{words}, which thread {shorten(holder.thread, _NAME_WIDTH)} held{place}"
 
 
