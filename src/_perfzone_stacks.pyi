@@ -1,5 +1,6 @@
 """How a Python deals with the stack sampler. It is in native/python/stacks/module.c."""
 
+CHECK: int
 FINISH: int
 STOP: int
 

@@ -1,5 +1,5 @@
 /* The stack sampler, a program that session/sampler.py starts. It writes one line, which is either
- * the value for PZ_SAMPLER_VARIABLE or a sentence on why it cannot work. Then it samples the
+ * its address and its id, or a sentence on why it cannot work. Then it samples the
  * processes that enrol, until it is stopped, or its owner has finished and they have all ended. */
 #include <dirent.h>
 #include <errno.h>

@@ -210,7 +210,8 @@ bool pz_process_is_readable(struct pz_process *process)
     return !error;
 }
 
-/* Opens the readers that the enrolments so far call for. */
+/* Opens the readers that the enrolments so far call for. This is left to a tick, as many processes
+ * end or call exec before their first. */
 static void open_readers(struct pz_process *process)
 {
     struct pz_stack_readers *readers = &process->readers;
@@ -250,7 +251,6 @@ struct pz_process *pz_process_open(const struct pz_run *run, const struct pz_req
         pz_process_close(process);
         return NULL;
     }
-    open_readers(process);
     return process;
 }
 
@@ -270,8 +270,6 @@ bool pz_process_update(struct pz_process *process, const struct pz_request *requ
         stop_sampling(process);
         open_file(process);
     }
-    if (process->file)
-        open_readers(process);
     return true;
 }
 
@@ -296,6 +294,8 @@ static bool is_wanted(const struct pz_process *process, const struct pz_sampled_
 
 bool pz_process_observe(struct pz_process *process, struct pz_tick *tick)
 {
+    if (process->file)
+        open_readers(process);
     if (!process->file)
         return true;
     if (tick->follows_gap) {

@@ -2,6 +2,7 @@
  * sentences name no process, so that a report can say each once. */
 #include "sampler/refusals.h"
 
+#include <errno.h>
 #include <linux/capability.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -59,8 +60,12 @@ static int yama_scope(void)
 
 const char *pz_describe_refusal(pid_t pid)
 {
-    if (!can_read_self())
-        return NO_SAMPLES "a seccomp filter or a sandbox forbids process_vm_readv; allow that one "
+    bool can_read = can_read_self();
+    if (!can_read && errno == ENOSYS)
+        return NO_SAMPLES
+            "this kernel or sandbox lacks process_vm_readv, as gVisor may; use --no-stacks";
+    if (!can_read)
+        return NO_SAMPLES "a seccomp filter forbids process_vm_readv; allow that one "
                           "system call, or use --no-stacks";
     int scope = yama_scope();
     if (scope >= 3)

@@ -11,7 +11,7 @@
 /* Acts on a request from the process `pid`, and returns the answer. */
 typedef int pz_request_handler(const struct pz_request *request, pid_t pid);
 
-/* Returns the value for PZ_SAMPLER_VARIABLE, or NULL with errno set. */
+/* Returns the name and the token for PZ_SAMPLER_VARIABLE, or NULL with errno set. */
 const char *pz_requests_listen(void);
 
 /* Waits until a request comes, a signal comes or the time is up, and handles what has come. */

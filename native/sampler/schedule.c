@@ -17,7 +17,7 @@ static const double SHORTEST_DEFAULT_INTERVAL_NS = 1e6;
 /* The sampler's budgets, as shares of one CPU: for time that the program could have used, for time
  * that nothing wanted, and for any time if the user has chosen the rate. */
 static const double WANTED_SHARE = 0.01;
-static const double IDLE_SHARE = 0.15;
+static const double IDLE_SHARE = 0.2;
 static const double CHOSEN_RATE_SHARE = 0.5;
 
 /* The averages follow about this many ticks. If they followed each call, then the rate would depend

@@ -26,7 +26,7 @@ socklen_t pz_sampler_address(const char *sampler, struct sockaddr_un *address)
 {
     static const char prefix[] = "\0perfzone-";
     size_t prefix_bytes = sizeof prefix - 1;
-    if (!sampler || strlen(sampler) != 2 * PZ_SAMPLER_NAME_BYTES)
+    if (!sampler || strlen(sampler) < 2 * PZ_SAMPLER_NAME_BYTES)
         return 0;
     *address = (struct sockaddr_un){.sun_family = AF_UNIX};
     memcpy(address->sun_path, prefix, prefix_bytes);

@@ -13,8 +13,8 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-/* Its value is the name of an abstract socket, and then a secret token of the same length. Anyone
- * can list such sockets, so it is the token that shows a process to be one of the run's. */
+/* Its value is the name of an abstract socket, a secret token of the same length, and "@HOST".
+ * Anyone can list such sockets, so it is the token that shows a process to be one of the run's. */
 #define PZ_SAMPLER_VARIABLE "_PERFZONE_SAMPLER"
 #define PZ_SAMPLER_NAME_BYTES 16
 

@@ -355,6 +355,13 @@ def test_each_attempt_of_a_job_has_its_own_samples():
     assert process.command[-1] == "second.py"
 
 
+def test_a_rank_on_another_host_starts_a_sampler_of_its_own():
+    env = {"PERFZONE_OUTPUT": "rec", "_PERFZONE_SAMPLER": "0" * 32 + "@another host"}
+    with started([sys.executable, script(HELD)], env | {"PERFZONE_STACKS": ""}) as program:
+        wait_until_seen("held")
+        finish(program)
+
+
 def test_skip_start_leaves_the_warm_up_unsampled():
     env = {"PERFZONE_OUTPUT": "rec", "PERFZONE_SKIP_START": "1h", **STACKS}
     python("time.sleep(0.05)", env=env)

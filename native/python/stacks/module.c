@@ -14,7 +14,7 @@ static char joined[2 * PZ_SAMPLER_NAME_BYTES + 1];
 /* Another thread may change the environment during the wait, so the name is copied. */
 static int ask_without_gil(const char *sampler, enum pz_request_kind kind, int timeout_ms)
 {
-    char name[sizeof joined + 1];
+    char name[sizeof joined];
     pz_set_text(name, "%s", sampler ? sampler : "");
     PyThreadState *state = PyEval_SaveThread();
     int answer = pz_ask_sampler(name, kind, timeout_ms);
@@ -27,7 +27,7 @@ static bool join_new_sampler(void)
 {
     const char *sampler = secure_getenv(PZ_SAMPLER_VARIABLE);
     if (PyInterpreterState_Get() != PyInterpreterState_Main() || !sampler || !*sampler ||
-        !strcmp(sampler, joined))
+        !strncmp(sampler, joined, sizeof joined - 1))
         return false;
     pz_set_text(joined, "%s", sampler);
     return true;
@@ -82,7 +82,8 @@ static PyMethodDef functions[] = {
 
 static int set_up(PyObject *module)
 {
-    if (PyModule_AddIntConstant(module, "FINISH", PZ_REQUEST_FINISH) < 0)
+    if (PyModule_AddIntConstant(module, "CHECK", PZ_REQUEST_CHECK) < 0 ||
+        PyModule_AddIntConstant(module, "FINISH", PZ_REQUEST_FINISH) < 0)
         return -1;
     return PyModule_AddIntConstant(module, "STOP", PZ_REQUEST_STOP);
 }

@@ -23,6 +23,9 @@ _OWNED = "_PERFZONE_OWNED"
 # This variable names the package that the user started with `python -m`, or is "-" if none was.
 _STARTED = "_PERFZONE_STARTED"
 
+# This variable is set by the commands that start a program.
+_REPORTED = "_PERFZONE_REPORTED"
+
 _IREE_HOOK = "libperfzone_iree.so"
 
 # The variables that the recording has changed, with their earlier values or None.
@@ -49,8 +52,12 @@ def join_inherited() -> None:
 
 
 def _start_sampler_if_asked(options: Options) -> None:
-    """With PERFZONE_STACKS and no command, the first Python to import perfzone starts one."""
-    if options.sampler or not options.stacks.is_asked_for or "_PERFZONE_REPORTED" in os.environ:
+    """The first Python to import perfzone starts one, if nothing on its host has done so."""
+    if options.sampler:
+        is_needed = _is_out_of_reach(options.sampler)
+    else:
+        is_needed = options.stacks.is_asked_for and _REPORTED not in os.environ
+    if not is_needed:
         return
     from perfzone.session import sampler
 
@@ -64,6 +71,15 @@ def _start_sampler_if_asked(options: Options) -> None:
     if started:
         use_sampler(started.name)
         atexit.register(started.flush)
+
+
+def _is_out_of_reach(sampler: str) -> bool:
+    """Whether that sampler is on another host, as it is for most ranks of a job."""
+    if sampler.partition("@")[2] == os.uname().nodename:
+        return False
+    # A container may have a name of its own, and still share the host's sockets.
+    extension = sys.modules.get("_perfzone_stacks")
+    return extension is not None and extension.ask(sampler, extension.CHECK, 1000) is None
 
 
 def use_sampler(name: str) -> None:
@@ -80,7 +96,7 @@ def use_sampler(name: str) -> None:
 
 def _warn_of_variables_that_need_the_command() -> None:
     """These two options decide how the program is started, and it has already started."""
-    if "_PERFZONE_REPORTED" in os.environ:  # The command has started it.
+    if _REPORTED in os.environ:
         return
     if is_on(_inherited("passes")):
         print(

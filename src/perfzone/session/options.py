@@ -79,7 +79,6 @@ class Options:
         "PERFZONE_STACKS",
         "Sample the stacks this many times a second. Default: about 1000, or fewer if no core is "
         "idle.",
-        is_passed_on=False,
     )
     # The name of the sampler with which the run's processes enrol. Whoever starts one sets it.
     sampler = Text("_PERFZONE_SAMPLER", is_keyword=False)

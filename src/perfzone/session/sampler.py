@@ -1,5 +1,6 @@
 """Starts and ends the stack sampler, which is the program in native/sampler."""
 
+import contextlib
 import errno
 import os
 import select
@@ -74,7 +75,8 @@ class Sampler:
             "child" if is_child else "detached",
         ]
         first_pid, line = _spawn([PROGRAM, *map(str, arguments)])
-        self.name, _, pid = line.partition(" ")
+        address, _, pid = line.partition(" ")
+        self.name = f"{address}@{os.uname().nodename}"
         if not is_child or not pid.isdigit():
             _reap(first_pid)
         if not pid.isdigit():
@@ -86,7 +88,8 @@ class Sampler:
 
         Returns minus the signal that has killed it, or else 0.
         """
-        os.kill(self._pid, signal.SIGCONT)
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(self._pid, signal.SIGCONT)
         if self._ask(self._extension.FINISH) == errno.EBUSY:
             return 0
         return min(_reap(self._pid, patience_seconds=1), 0)
