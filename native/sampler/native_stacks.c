@@ -293,27 +293,28 @@ static void keep_unwatched(struct pz_native *native, struct native_thread *threa
     thread->unwatched_stack = stack;
 }
 
-/* Returns true if the thread was at its instruction whenever it was read, from before the event was
- * armed until after it had fired. */
-static bool watch_until_fired(const struct native_thread *thread,
-                              const struct pz_runnable *runnable)
+enum watch { STAYED, MOVED, UNCERTAIN };
+
+/* Reads the thread's instruction again and again, until the event has fired. */
+static enum watch watch_until_fired(const struct native_thread *thread,
+                                    const struct pz_runnable *runnable)
 {
     int64_t last_ns = pz_system_monotonic_ns();
     int64_t until_ns = last_ns + WATCH_NS;
     if (pz_capture_has_fired(thread->event))
-        return false;
+        return UNCERTAIN;
     while (last_ns < until_ns) {
         bool has_fired = pz_capture_has_fired(thread->event);
         if (!pz_python_is_unmoved(runnable->python, runnable->stack))
-            return false;
+            return MOVED;
         int64_t now_ns = pz_system_monotonic_ns();
         if (now_ns - last_ns > MAX_UNWATCHED_NS)
-            return false;
+            return UNCERTAIN;
         if (has_fired)
-            return true;
+            return STAYED;
         last_ns = now_ns;
     }
-    return false;
+    return UNCERTAIN;
 }
 
 /* A few readings cost the thread far less than a capture, and rule out most loops of bytecode. */
@@ -340,17 +341,21 @@ static int64_t try_capture(struct pz_native *native, struct native_thread *threa
         return 0;
     if (*site == python->stack)
         *site = 0;
-    if (!seems_to_stay(runnable) || !arm(native, thread))
+    if (!seems_to_stay(runnable)) {
+        thread->stay_ticks = 0;
+        return 0;
+    }
+    if (!arm(native, thread))
         return 0;
 
-    bool is_certain = watch_until_fired(thread, runnable);
-    if (!is_certain && is_long_stay && pz_python_is_unmoved(runnable->python, python))
-        return pz_capture_cost_ns();
+    enum watch watch = watch_until_fired(thread, runnable);
+    if (watch == UNCERTAIN && is_long_stay)
+        return pz_capture_cost_ns(); /* The next tick will collect it. */
     struct pz_capture capture = collect(thread);
-    if (is_certain && capture.has_snapshot)
-        thread->captured_stack = stack_of(native, python, &capture);
-    else
+    if (watch == MOVED)
         thread->stay_ticks = 0;
+    if (watch == STAYED && capture.has_snapshot)
+        thread->captured_stack = stack_of(native, python, &capture);
     return capture.cost_ns;
 }
 

@@ -22,6 +22,11 @@ import ctypes, fcntl, os, select, signal, socket, sys, threading, time
 libc = ctypes.CDLL(None)
 libc.prctl(0x59616D61, ctypes.c_ulong(-1), 0, 0, 0)  # Under Yama, let any process read this one.
 
+# A Python that was built on an old system lacks these.
+P_PIDFD, F_OFD_SETLK = 3, 37
+def pidfd_open(pid):
+    return libc.syscall(434, pid, 0)
+
 def expect(on=""):
     print(on, flush=True)
 
@@ -100,7 +105,7 @@ CASES = {
     "file": [
         LOCKED + "fcntl.flock(first, fcntl.LOCK_EX); expect(os.path.abspath('f')); "
         "fcntl.flock(second, fcntl.LOCK_EX)",
-        LOCKED + "fcntl.fcntl(first, fcntl.F_OFD_SETLK, bytes([fcntl.F_WRLCK]) + bytes(31)); "
+        LOCKED + "fcntl.fcntl(first, F_OFD_SETLK, bytes([fcntl.F_WRLCK]) + bytes(31)); "
         "expect(os.path.abspath('f')); fcntl.lockf(second, fcntl.LOCK_EX)",
         "os.mkfifo('f'); expect(os.path.abspath('f')); open('f')",
         "os.mkdir('d'); os.mkfifo('d/f'); expect(os.path.abspath('d/f')); "
@@ -110,8 +115,8 @@ CASES = {
     "child": [
         "pid = child(); expect('cat'); os.waitpid(pid, 0)",
         "pid = child(); expect('cat'); os.waitid(os.P_PID, pid, os.WEXITED)",
-        "fd = os.pidfd_open(child()); expect('cat'); os.waitid(os.P_PIDFD, fd, os.WEXITED)",
-        "fd = os.pidfd_open(child()); expect('cat'); select.select([fd], [], [])",
+        "fd = pidfd_open(child()); expect('cat'); os.waitid(P_PIDFD, fd, os.WEXITED)",
+        "fd = pidfd_open(child()); expect('cat'); select.select([fd], [], [])",
         "child(); expect(); os.wait()",
         # The child is held before its exec, and so the parent is held in vfork.
         "os.mkfifo('f'); expect(); os.posix_spawnp('true', ['true'], {}, "
@@ -122,9 +127,9 @@ CASES = {
         "poll = select.poll(); poll.register(os.pipe()[0]); poll.register(os.pipe()[0]); "
         "expect(); poll.poll()",
         "expect(); select.epoll().poll()",
-        "expect(); select.select([os.eventfd(0)], [], [])",
+        "expect(); select.select([libc.eventfd(0, 0)], [], [])",
     ],
-    "blocked": ["expect(); signal.pause()", "expect(); os.read(os.eventfd(0), 8)"],
+    "blocked": ["expect(); signal.pause()", "expect(); os.read(libc.eventfd(0, 0), 8)"],
     None: ["expect()\nwhile True: pass"],
 }
 
