@@ -9,6 +9,7 @@
 #include <elf.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/auxv.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -40,6 +41,7 @@ struct operation {
 static struct {
     unsigned (*elf_version)(unsigned version);
     void *(*elf_begin)(int fd, int command, void *parent);
+    void *(*elf_memory)(char *image, size_t bytes);
     int (*elf_cntl)(void *elf, int command);
     Elf64_Phdr *(*gelf_getphdr)(void *elf, int index, Elf64_Phdr *header);
     void *(*dwarf_getcfi_elf)(void *elf);
@@ -69,7 +71,7 @@ static bool load(void)
 {
     void *library = dlopen("libdw.so.1", RTLD_NOW);
 #define FIND(name) (libdw.name = dlsym(library, #name))
-    return library && FIND(elf_version) && FIND(elf_begin) && FIND(elf_cntl) &&
+    return library && FIND(elf_version) && FIND(elf_begin) && FIND(elf_memory) && FIND(elf_cntl) &&
            FIND(gelf_getphdr) && FIND(dwarf_getcfi_elf) && FIND(dwarf_cfi_addrframe) &&
            FIND(dwarf_frame_info) && FIND(dwarf_frame_cfa) && FIND(dwarf_frame_register) &&
            libdw.elf_version(EV_CURRENT) == EV_CURRENT;
@@ -121,6 +123,19 @@ struct pz_frame_rules *pz_frame_rules_of(const char *path)
     struct pz_frame_rules *file = find_or_add(fd);
     close(fd);
     return file && file->cfi ? file : NULL;
+}
+
+struct pz_frame_rules *pz_frame_rules_of_vdso(void)
+{
+    static struct pz_frame_rules vdso;
+    Elf64_Ehdr *image = (void *)getauxval(AT_SYSINFO_EHDR);
+    if (!vdso.elf && image && pz_can_read_frame_rules()) {
+        /* The headers of its sections come last. */
+        size_t bytes = image->e_shoff + (size_t)image->e_shnum * image->e_shentsize;
+        vdso.elf = libdw.elf_memory((char *)image, bytes);
+        vdso.cfi = libdw.dwarf_getcfi_elf(vdso.elf);
+    }
+    return vdso.cfi ? &vdso : NULL;
 }
 
 static bool find_address(void *elf, uint64_t offset, uint64_t *address)

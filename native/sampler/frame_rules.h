@@ -33,6 +33,9 @@ bool pz_can_read_frame_rules(void);
 /* Returns NULL if the file has none. */
 struct pz_frame_rules *pz_frame_rules_of(const char *path);
 
+/* The same for the vDSO, of which the sampler has the same as every process. */
+struct pz_frame_rules *pz_frame_rules_of_vdso(void);
+
 /* `offset` is the instruction's in the file. Returns NULL if it has no rule of this simple kind.
  * The rule lasts until the next call. */
 const struct pz_frame_rule *pz_frame_rule_at(struct pz_frame_rules *rules, uint64_t offset);

@@ -117,8 +117,12 @@ const struct pz_mapping *pz_library_at(struct pz_libraries *libraries, uint64_t 
         libraries->is_stale = true;
         return NULL;
     }
+    if (!strcmp(mapping->path, "[vdso]")) {
+        mapping->rules = pz_frame_rules_of_vdso();
+        return mapping;
+    }
     if (mapping->path[0] != '/')
-        return strcmp(mapping->path, "[vdso]") ? NULL : mapping;
+        return NULL;
 
     int64_t now_ns = pz_system_monotonic_ns();
     if (mapping->checked_ns && now_ns - mapping->checked_ns < CHECK_INTERVAL_NS)

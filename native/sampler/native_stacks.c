@@ -240,7 +240,7 @@ static void settle(struct pz_native *native, struct native_thread *thread)
 }
 
 /* A sample without a stack would say little, so a tick that has no capture gives its weight to the
- * next one that has. */
+ * next one that has. It is kept only to say that the sampler displaced the thread. */
 static void add_without_python(struct pz_native *native, struct native_thread *thread,
                                const struct pz_runnable *runnable, struct pz_sample_record sample)
 {
@@ -248,8 +248,11 @@ static void add_without_python(struct pz_native *native, struct native_thread *t
     if (sample.waiting == PZ_RUNNING) {
         uint64_t weight_ns = thread->skipped_weight_ns + sample.weight_ns;
         bool is_affordable = can_afford_capture(thread);
-        if (!is_affordable && !sample.displaced_ns && weight_ns < INT32_MAX) {
+        if (!is_affordable && weight_ns < INT32_MAX) {
             thread->skipped_weight_ns = weight_ns;
+            sample.weight_ns = 0;
+            if (sample.displaced_ns)
+                pz_samples_add(native->file, &sample, false);
             return;
         }
         thread->skipped_weight_ns = 0;

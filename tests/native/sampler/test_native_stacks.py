@@ -93,6 +93,14 @@ class TestCPrograms:
         assert state.waiting is None
         assert all(frame.is_native and frame.line is None for frame in state.stack)
 
+    @needs_perf
+    def test_the_kernels_own_library_is_unwound(self):
+        def is_below_main(state):
+            return "main" in functions_in(state, "program") and state.stack[-1].file == "[vdso]"
+
+        with running_c("for (;;) time(NULL);", "-include", "time.h"):
+            wait_for(lambda: any(map(is_below_main, states_in())))
+
     def test_a_blocked_thread_has_its_whole_stack(self):
         with running_c("return left(-1);"):
             state = seen(("_start", "main", *LEFT), "program")
