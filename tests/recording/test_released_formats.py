@@ -1,10 +1,15 @@
 """A recording of each released format opens whole, for ever. Never edit one, or its figures."""
 
+import collections
 from pathlib import Path
 
 import pytest
 from helpers import flat, perfzone, row, rows
 from released import SENTENCES, expected_figures, figures, unpacked
+
+from perfzone.recording.directory import open_source
+from perfzone.recording.process import read_processes
+from perfzone.recording.stacks import read_stacks, stacks_of
 
 KINDS = {*range(1, 5), *range(8, 17), *range(64, 74), *range(75, 79), *range(128, 134), 135}
 KINDS |= {*range(160, 165)}
@@ -61,3 +66,35 @@ def test_format_1_says_what_its_program_did():
 def test_format_1_exports(ending):
     perfzone("export", unpacked(1).path, "-o", f"out.{ending}")
     assert b"device filler" in Path(f"out.{ending}").read_bytes()
+
+
+def line_in_program(stack):
+    return [frame.line for frame in stack if frame.file == "<stdin>"][-1] if stack else None
+
+
+def test_samples_1_say_what_their_program_did():
+    source = open_source(unpacked("samples-1").path)
+    all_stacks, warnings = read_stacks(source)
+    (process,), _ = read_processes(source)
+    stacks = stacks_of(all_stacks, process)
+    assert (stacks.command, stacks.rate, warnings) == (("python", "-"), 1000, [])
+    assert (len(stacks.samples), stacks.samples["weight_ns"].sum()) == (1954, 3185997137)
+
+    counts = collections.Counter()
+    for sample in stacks.samples:
+        state = stacks.state(sample)
+        holders_line = state.holder and line_in_program(state.holder.stack)
+        counts[state.waiting, line_in_program(state.stack), holders_line] += int(sample["count"])
+    assert dict(counts.most_common(6)) == {
+        ("sleep", 46, None): 180,
+        ("lock", 29, 22): 190,
+        ("await", 35, None): 186,
+        ("poll", 48, None): 186,
+        (None, 42, None): 1073,
+        ("cpu", 42, None): 866,
+    }
+
+    # The size limit has kept the first call and the newest samples, but not all in between.
+    spans_ns = [(12807827518202, 12808028329589), (12810061578987, stacks.end_ns)]
+    spans_ns.append((12808028329589, 12810061578987))
+    assert [stacks.is_watched(stacks.pid, *span) for span in spans_ns] == [True, True, False]

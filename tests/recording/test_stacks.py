@@ -102,6 +102,15 @@ def test_a_native_frame_gets_its_name_only_from_an_unchanged_library():
     assert set(states_in(read()[0])) == {State((MAIN, Frame("library.so", None, "", True)))}
 
 
+def test_a_very_deep_stack_keeps_its_innermost_frames():
+    frames = tuple(Frame("app.py", line, "f") for line in range(1, 5001))
+    samples = Samples()
+    numbers = {depth: samples.stack(frames[:depth]) for depth in (5000, 910, 3, 300, 4500)}
+    (stacks,), _ = read_stacks(samples.source())
+    for depth, number in numbers.items():
+        assert stacks.stack(number) == frames[:depth][-4096:]
+
+
 def test_a_kept_span_is_of_one_thread_and_joins_the_newest_samples():
     samples = Samples()
     samples.skip(50 * MS)

@@ -1,8 +1,8 @@
 """The program of which `samples-1.tar.xz` is a recording. Its samples reach their size limit.
 
 A released recording is never made again. For a new format of samples, add one beside it:
-
-    perfzone run -o rec --stacks 1000 --max-size 1M -- python - < tests/recordings/sampled_program.py
+    perfzone run -o rec --stacks 1000 --max-size 1M \\
+        -- python - < tests/recordings/sampled_program.py
 """
 
 import asyncio

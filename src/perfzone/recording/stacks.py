@@ -52,6 +52,7 @@ WAITS = (
 )
 
 _MAX_DEPTH = 4096  # A deeper stack loses its outermost frames.
+_MAX_REMEMBERED_DEPTH = 256  # of a caller's stack, as the memory grows with the square of this
 _LAST_NS = 2**62  # later than any sample
 _STATE_FIELDS = "stack", "waiting", "on", "holder_tid", "holder_stack"
 
@@ -111,7 +112,7 @@ class Stacks:
         )
         self._files = {decode(text.data): text for text in contents.strings if text.stamp}
         self._known_frames: dict[int, tuple[int, Frame]] = {}
-        self._known_stacks: dict[int, tuple[Frame, ...]] = {}
+        self._known_stacks: dict[int, tuple[Frame, ...]] = {0: ()}
         self._known_symbols: dict[Text, dict[int, str]] = {}
         self._known_sources: dict[str, list[str] | None] = {}
 
@@ -123,14 +124,20 @@ class Stacks:
 
     def stack(self, number: int) -> tuple[Frame, ...]:
         """The frames, outermost first."""
-        number = int(number)
-        if number not in self._known_stacks:
-            frames: list[Frame] = []
-            inner = number
-            while inner and len(frames) < _MAX_DEPTH:
-                inner, frame = self._caller_and_frame(inner)
-                frames.append(frame)
-            self._known_stacks[number] = tuple(filter(_is_shown, reversed(frames)))
+        number = outer = int(number)
+        unknown: list[tuple[int, Frame]] = []
+        while outer not in self._known_stacks and len(unknown) < _MAX_DEPTH:
+            caller, frame = self._caller_and_frame(outer)
+            unknown.append((outer, frame))
+            outer = caller
+        if unknown:
+            frames = list(self._known_stacks.get(outer, ()))
+            for inner, frame in reversed(unknown):
+                if _is_shown(frame):
+                    frames.append(frame)
+                if outer in self._known_stacks and len(frames) <= _MAX_REMEMBERED_DEPTH:
+                    self._known_stacks[inner] = tuple(frames)
+            self._known_stacks[number] = tuple(frames[-_MAX_DEPTH:])
         return self._known_stacks[number]
 
     def state(self, sample: np.void) -> State:

@@ -87,13 +87,18 @@ def wholly_after(stacks, time_ns):
     return stacks.samples[stacks.samples["from_ns"] - stacks.samples["weight_ns"] > time_ns]
 
 
-def try_slow_call(process):
-    """Returns its span and its samples, or None if the sampler was too starved to cover it."""
+def try_slow_call(process, durations_ns):
+    """Returns its span and its samples, or None if the sampler was too starved to cover it.
+
+    Each try lasts longer than those before it, so that the last is the slowest.
+    """
     process.stdin.write(b"s")
     before_ns, from_ns = (int(process.stdout.readline()) for _ in range(2))
     samples_when(lambda stacks: between(stacks, from_ns)["waiting"].any())
+    wait_for(lambda: time.monotonic_ns() - from_ns > max(durations_ns))
     process.stdin.write(b".")
     to_ns, after_ns = (int(process.stdout.readline()) for _ in range(2))
+    durations_ns.append(after_ns - before_ns)
     stacks = samples_when(lambda stacks: len(between(stacks, after_ns)))
     is_small = len(between(stacks, before_ns, after_ns)) < 50
     if is_small and stacks.is_watched(stacks.pid, before_ns, after_ns):
@@ -108,7 +113,8 @@ def states_between(stacks, from_ns, to_ns):
 def test_both_files_stay_within_the_limit_and_an_early_slow_call_keeps_its_samples():
     with running("--max-size", "1M", "--stacks", "4000") as process:
         samples_when(lambda stacks: True)
-        span, states = wait_for(lambda: try_slow_call(process))
+        durations_ns = [0]
+        span, states = wait_for(lambda: try_slow_call(process, durations_ns))
         process.stdin.write(b"fb")
         wait_for(has_all_fillers)
         # No call is open now, so the limit has no reason to keep the next sample.

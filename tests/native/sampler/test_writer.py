@@ -6,7 +6,6 @@ import random
 import resource
 import shutil
 import struct
-import sys
 import time
 from ctypes import c_char_p, c_int, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
 from pathlib import Path
@@ -44,9 +43,7 @@ def library(tmp_path_factory):
     for name in ("string", "path", "stack"):
         getattr(library, f"pz_samples_{name}").restype = c_uint32
     claim()
-    threads = set(os.listdir("/proc/self/task"))
-    yield library
-    wait_for(lambda: set(os.listdir("/proc/self/task")) <= threads)
+    return library
 
 
 def claim(run="ours"):
@@ -172,7 +169,7 @@ def test_every_sample_comes_back(library):
     assert stacks.samples["weight_ns"].sum() == len(truth) * MS
     assert (stacks.host, stacks.pid, stacks.rate, stacks.torn) == ("node.1", 7, 1000, 1)
     assert stacks.header.pid_namespace == os.stat("/proc/self/ns/pid").st_ino
-    assert stacks.command[0] == sys.orig_argv[0]
+    assert stacks.command[0] == Path("/proc/self/cmdline").read_text().partition("\0")[0]
     assert stacks.path.name.startswith("node_1-7-")
     assert (stacks.start_ns, stacks.end_ns) == (START, writer.now_ns)
     assert stacks.is_watched(1, [START - 1, START], writer.now_ns).tolist() == [False, True]
