@@ -1,6 +1,7 @@
 """The HTML report's contents, without a browser. test_page_in_browser.py has one."""
 
 import html
+import itertools
 import re
 from pathlib import Path
 
@@ -8,11 +9,15 @@ import numpy as np
 import pytest
 from awkward import AWKWARD, record_awkward_names
 from handmade import File
+from handmade_stacks import Samples
 from helpers import MS, error_line, perfzone, strict_json
+from sampled_service import SOURCE, record_slow_fetches
 
 import perfzone as pz
 from perfzone._base.text import printable
 from perfzone.analysis.page.downsample import downsample
+from perfzone.analysis.page.stacks import TimedState, flame_boxes, listings
+from perfzone.recording.stacks import Frame, State
 
 
 def contents(*arguments):
@@ -124,3 +129,74 @@ def test_a_recording_with_no_zone_says_how_to_add_one():
         pass
     assert "with pz.zone" in str(contents("rec"))
     assert "with pz.zone" in rec.report()._repr_html_()
+
+
+def test_a_zones_flame_graph_contrasts_slow_calls_with_typical_ones():
+    record_slow_fetches()
+    (flame,) = blocks(contents("rec")["zones"], "flame")
+    assert [
+        (box["level"], box["name"], box["ns"] / MS, box["shade"]) for box in flame["boxes"]
+    ] == [
+        (0, "views.py:28 in <module>", 22, 91),
+        (1, "views.py:4 in handle", 20, 100),
+        (2, "socket.py:700 in readinto", 20, 100),
+        (3, "waiting on a socket to 10.0.0.1:5432", 20, 100),
+        (1, "views.py:2 in handle", 2, 0),
+    ]
+    assert flame["boxes"][0]["facts"] == (
+        "~22.0ms in a slow call, and ~2.00ms in a typical one, so ~20.0ms is extra"
+    )
+
+
+def test_the_source_around_the_line_is_shown_until_its_file_changes():
+    record_slow_fetches()
+    (source,) = blocks(contents("rec"), "source")
+    assert [line["text"] for line in source["lines"]] == SOURCE.expandtabs().splitlines()[:8]
+    figures = {line["number"]: line["figures"] for line in source["lines"] if any(line["figures"])}
+    assert figures == {2: ["~2.00ms", "~2.00ms"], 4: ["~20.0ms", ""]}
+    assert [line["number"] for line in source["lines"] if line["marked"]] == [4]
+
+    Path("views.py").write_text(f"# a new line\n{SOURCE}")
+    changed = contents("rec")
+    assert not list(blocks(changed, "source"))
+    assert "views.py is not shown" in str(changed)
+    assert "fetch(" not in str(changed)
+
+
+def test_a_recording_with_no_zone_shows_its_lines():
+    Path("views.py").write_text(SOURCE)
+    samples = Samples()
+    samples.command = ["python", "views.py"]
+    samples.fill(42, 0, 300 * MS, ["views.py:28 <module>", "views.py:2 handle"])
+    samples.fill(42, 300 * MS, 400 * MS, ["views.py:28 <module>", "views.py:20 other"])
+    samples.write("rec")
+    page = contents("rec")
+    assert (page["command"], page["zones"]) == ("python views.py", [])
+    assert "400 stack samples" in page["headline"]
+    (table,) = blocks(page, "table")
+    assert [(row["name"], row["cells"]) for row in table["rows"]] == [
+        ("views.py:2 in handle", [["~300ms"], ["75.0%"], ["300"]]),
+        ("views.py:20 in other", [["~100ms"], ["25.0%"], ["100"]]),
+    ]
+    (flame,) = blocks(page, "flame")
+    assert [box["ns"] / MS for box in flame["boxes"]] == [400, 300, 100]
+    (source,) = blocks(page, "source")
+    assert [line["number"] for line in source["lines"]] == [*range(1, 7), *range(16, 25)]
+    assert [line["number"] for line in source["lines"] if line["follows_gap"]] == [16]
+
+
+def test_a_flame_graph_of_deep_and_many_stacks_is_bounded_and_keeps_its_totals():
+    def timed(ns, *lines):
+        return TimedState(State(tuple(Frame("a.py", line, "f") for line in lines), "sleep"), ns)
+
+    deep = timed(5000, 1, *[2, 3] * 2000, 4)
+    states = [deep, *(timed(1, 1, line) for line in range(10, 2010))]
+    boxes = flame_boxes(states, 100)
+    assert len(boxes) == 100
+    assert boxes[0].ns == 7000
+    assert max(box.level for box in boxes) < 60
+    assert Frame("a.py", 4, "f") in [box.step for box in boxes]
+    assert all(inner.level <= outer.level + 1 for outer, inner in itertools.pairwise(boxes))
+
+    (listing,) = listings(states, [Frame("a.py", 2, "f")], lambda _: ["text"] * 3)
+    assert [line.ns for line in listing.lines] == [7000, 5000, 5000]  # A recursion counts once.

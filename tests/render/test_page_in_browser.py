@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from awkward import record_awkward_names
 from helpers import PACKAGE, ROOT, mpiexec, needs, perfzone
+from sampled_service import record_slow_fetches
 from test_viewers import example
 
 import perfzone as pz
@@ -253,6 +254,26 @@ def test_awkward_names_show_as_text_and_fit_a_phone(browser):
             charts_in(page)
             assert page.evaluate("document.documentElement.scrollWidth") <= 375
         assert page.locator("script").count() == 2
+
+
+def test_a_slow_calls_lines_show_as_a_flame_graph_and_as_source_on_a_phone(browser):
+    record_slow_fetches()
+    with opened(browser, width=375) as page:
+        page.get_by_role("tab", name="Zone").click()
+        flame = card(page, "Where a slow call spends its time")
+        extra, usual = (flame.get_by_role("button", name=f"views.py:{n} in") for n in (4, 2))
+        widths = [box.bounding_box()["width"] for box in (extra, usual)]
+        assert widths[0] / widths[1] == pytest.approx(10, rel=0.01)
+        colour = "box => getComputedStyle(box).backgroundColor"
+        assert extra.evaluate(colour) != usual.evaluate(colour)
+        flame.locator(".wait").click()
+        assert "10.0.0.1:5432: ~20.0ms in a slow call" in flame.locator(".flame-facts").inner_text()
+        assert page.locator(".source .marked > *").all_text_contents() == [
+            *("~20.0ms", "", "4"),
+            '            rows += fetch("</script><b>")',
+        ]
+        assert page.locator("script").count() == 2
+        assert page.evaluate("document.documentElement.scrollWidth") <= 375
 
 
 def test_a_notebooks_frame_works_in_its_sandbox(browser):

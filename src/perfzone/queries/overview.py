@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from perfzone.analysis.explain.calls import ZoneCalls
-from perfzone.analysis.frames.findings import build_findings
+from perfzone.analysis.lines.wording import named_frames
 from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.page.downsample import downsample, points_of
-from perfzone.analysis.page.model import FrameStudy, Overview, RankStudy, Study
+from perfzone.analysis.page.model import FrameStudy, LineStudy, Overview, RankStudy, Study
+from perfzone.analysis.page.stacks import TimedState, flame_boxes, listings
 from perfzone.analysis.profile import build_profile, costliest_node, regroup
 from perfzone.analysis.slicing import Slicing
 from perfzone.queries.explain import Request, explain_zone
-from perfzone.queries.frames import find_frames, parse_budget
+from perfzone.queries.frames import find_frames, parse_budget, study_frames
 from perfzone.queries.ranks import read_imbalance
+from perfzone.queries.reports import lines_in_place_of_zones
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.focus import read_focus
+from perfzone.recording.stacks import Stacks, read_stacks
 from perfzone.recording.summary import read_summary
 
 # Each zone that is studied takes three more readings of the whole recording. So the number of zones
@@ -29,6 +33,27 @@ _MAX_STUDIES = 40
 _MAX_PLOTTED_VALUES = 200_000  # in the scatter plots of all zones together
 _MAX_PLOTTED_FRAMES = 6000
 _HISTOGRAM_BINS = 48
+_MAX_BOXES = 4000  # in the flame graphs of stack samples of all zones together
+_MAX_BOXES_IN_A_GRAPH = 500
+_MIN_LISTED_SHARE = 0.02  # of a line profile, for a line to have its source shown
+
+
+class _SampledProgram:
+    """What the samples know of the program itself. They are read only if it is asked for."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+
+    @functools.cached_property
+    def _stacks(self) -> list[Stacks]:
+        stacks, _ = read_stacks(self._source)  # The profile has the warnings already.
+        return stacks
+
+    def command(self) -> tuple[str, ...]:
+        return self._stacks[0].command if self._stacks else ()
+
+    def source_lines(self, file: str) -> list[str] | None:
+        return next(filter(None, (each.source_lines(file) for each in self._stacks)), None)
 
 
 def read_overview(
@@ -51,6 +76,7 @@ def read_overview(
         studies=studies,
         frames=_frame_study(source, budget_ns) if whole.frames else None,
         ranks=_rank_study(source) if len(ranks) > 1 else None,
+        lines=_line_study(source, shown),
     )
 
 
@@ -69,23 +95,56 @@ def _zones_to_study(shown: Profile, recorded_calls: int) -> list[Node]:
 def _studies(
     source: Source, whole: Profile, nodes: Sequence[Node], slicing: Slicing, progress: Progress
 ) -> Iterator[Study]:
+    program = _SampledProgram(source)
     for done, node in enumerate(nodes):
         progress(done / len(nodes))
         try:
-            yield _study(source, whole, node, slicing, _MAX_PLOTTED_VALUES // len(nodes))
+            yield _study(source, whole, node, slicing, program, len(nodes))
         except ValueError:
             # If the size limit has left a zone few rows, it may have none with the wanted tag.
             if not slicing.where:
                 raise
 
 
-def _study(source: Source, whole: Profile, node: Node, slicing: Slicing, max_values: int) -> Study:
-    """Explains one zone. Its calls are freed on return, before the next zone's are read."""
+def _study(
+    source: Source,
+    whole: Profile,
+    node: Node,
+    slicing: Slicing,
+    program: _SampledProgram,
+    zones: int,
+) -> Study:
+    """Explains one of so many zones. Its calls are freed on return, before the next's are read."""
     request = Request(node.name, slicing=slicing)
     explained, calls = explain_zone(source, whole, node, request, ignore_progress)
-    points = points_of(calls, max_values)
-    trees = _inside_slowest(source, whole, calls)
-    return Study(node, explained, calls.histogram(_HISTOGRAM_BINS), points, trees)
+    states = [TimedState(*each) for each in explained.stacks]
+    places = [frame for line in explained.lines for frame in named_frames(line.stack)]
+    return Study(
+        node=node,
+        explained=explained,
+        histogram=calls.histogram(_HISTOGRAM_BINS),
+        points=points_of(calls, _MAX_PLOTTED_VALUES // zones),
+        inside_slowest=_inside_slowest(source, whole, calls),
+        boxes=flame_boxes(states, min(_MAX_BOXES // zones, _MAX_BOXES_IN_A_GRAPH)),
+        listings=listings(states, places, program.source_lines),
+    )
+
+
+def _line_study(source: Source, profile: Profile) -> LineStudy | None:
+    lines = lines_in_place_of_zones(source, profile)
+    if not lines:
+        return None
+    states = [TimedState(state, sampled.ns) for state, sampled in lines.states.items()]
+    places = [
+        group.frame
+        for group in lines.groups
+        if group.total_ns >= _MIN_LISTED_SHARE * lines.total_ns
+    ]
+    boxes = flame_boxes(states, _MAX_BOXES_IN_A_GRAPH)
+    program = _SampledProgram(source)
+    return LineStudy(
+        lines, program.command(), boxes, listings(states, places, program.source_lines)
+    )
 
 
 def _inside_slowest(source: Source, whole: Profile, calls: ZoneCalls) -> list[tuple[Node, ...]]:
@@ -107,7 +166,7 @@ def _frame_study(source: Source, budget_ns: int | None) -> FrameStudy | None:
     durations_ns = np.array([span.duration_ns for span in spans])
     plotted = [spans[at] for at in downsample(durations_ns, _MAX_PLOTTED_FRAMES)]
     return FrameStudy(
-        build_findings(totals, budget_ns),
+        study_frames(source, totals, budget_ns),
         [span.number for span in plotted],
         [span.duration_ns for span in plotted],
     )

@@ -64,11 +64,6 @@ class _InexactCounter(NamedTuple):
     reason: str
 
 
-def has_own_zones(profile: Profile) -> bool:
-    """Whether there is any zone besides those that perfzone adds by itself."""
-    return profile.has_own_zones
-
-
 def headline(profile: Profile) -> str:
     text = (
         f"{counted(profile.calls, 'call')} of {counted(profile.zone_count, 'zone')} "

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 from perfzone.analysis.explain.model import Bin, Explained
 from perfzone.analysis.frames.findings import Findings
+from perfzone.analysis.lines.profile import LineProfile
 from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.ranks.model import FrameSpread, Imbalance
+from perfzone.recording.stacks import Frame
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,46 @@ class Points:
 
 
 @dataclass(frozen=True)
+class Wait:
+    """The leaf of a stack that was waiting."""
+
+    waiting: str
+    on: str | None
+
+
+@dataclass(frozen=True)
+class Omitted:
+    """Stands for the middle of a very deep stack."""
+
+
+@dataclass(frozen=True)
+class Box:
+    """One box of a flame graph of stack samples. Its times include those of the boxes under it."""
+
+    level: int
+    step: Frame | Wait | Omitted
+    ns: float  # the mean in a slow call or, in a line profile, the total
+    typical_ns: float
+
+
+@dataclass(frozen=True)
+class ListedLine:
+    """A line of source. Its times are as a box's, but are None if no sample fell there."""
+
+    number: int
+    text: str
+    is_marked: bool  # The other lines are only its surroundings.
+    ns: float | None
+    typical_ns: float | None
+
+
+@dataclass(frozen=True)
+class Listing:
+    file: str
+    lines: list[ListedLine]  # empty if the file is gone or has changed
+
+
+@dataclass(frozen=True)
 class Study:
     """All that the page shows about one zone."""
 
@@ -35,6 +77,18 @@ class Study:
     histogram: tuple[Bin, ...]  # finer than the explanation's
     points: Points
     inside_slowest: list[tuple[Node, ...]]  # the tree of each of the explanation's slowest calls
+    boxes: list[Box]
+    listings: list[Listing]
+
+
+@dataclass(frozen=True)
+class LineStudy:
+    """All that the page shows about the lines of a program that has no zones."""
+
+    lines: LineProfile
+    command: tuple[str, ...]  # of the first process that was sampled
+    boxes: list[Box]
+    listings: list[Listing]
 
 
 @dataclass(frozen=True)
@@ -61,3 +115,4 @@ class Overview:
     studies: list[Study]
     frames: FrameStudy | None
     ranks: RankStudy | None
+    lines: LineStudy | None

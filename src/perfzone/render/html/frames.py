@@ -8,6 +8,7 @@ from perfzone.analysis.page.model import FrameStudy
 from perfzone.render.frames import format_ms, times_in_words, where_it_grew
 from perfzone.render.html import blocks
 from perfzone.render.html.blocks import Block, axis, card, chart, plain_table, present, words
+from perfzone.render.html.lines import extra_time_points
 from perfzone.render.html.views import downsampling_notes
 
 _MAX_ROWS = 400
@@ -56,6 +57,7 @@ def _slow_frame(frame: SlowFrame) -> Block:
     return blocks.folded(
         format_ms(frame.ms),
         plain_table([("what grew", "in this frame", "typically"), *rows]),
+        extra_time_points(frame.lines),
         detail=blocks.label(detail),
     )
 

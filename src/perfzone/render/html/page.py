@@ -12,7 +12,7 @@ import shlex
 import string
 from pathlib import Path
 
-from perfzone.analysis.model import Profile
+from perfzone._base.text import counted
 from perfzone.analysis.naming import spelling
 from perfzone.analysis.page.model import Overview
 from perfzone.render.html import views
@@ -59,8 +59,8 @@ def _contents(overview: Overview, flat: bool) -> Block:
     tabs = _tabs(overview, studies, max_rows, flat)
     return {
         "name": label(overview.name),
-        "headline": headline(profile),
-        "command": _command(profile),
+        "headline": _headline(overview),
+        "command": _command(overview),
         "tabs": [{"name": name, "blocks": blocks} for name, blocks in tabs.items() if blocks],
         "zones": _zone_views(overview, studies, max_rows),
     }
@@ -92,9 +92,18 @@ def _zone_views(overview: Overview, studies: Studies, max_rows: int) -> list[Blo
     ]
 
 
-def _command(profile: Profile) -> str:
+def _headline(overview: Overview) -> str:
+    if overview.lines:
+        return f"No zones of your own, and {counted(overview.lines.lines.samples, 'stack sample')}"
+    return headline(overview.profile)
+
+
+def _command(overview: Overview) -> str:
     """The first process's command line, without the program's directory."""
-    if not profile.processes:
+    if overview.profile.processes:
+        program, *arguments = overview.profile.processes[0].command
+    elif overview.lines and overview.lines.command:
+        program, *arguments = overview.lines.command
+    else:
         return ""
-    program, *arguments = profile.processes[0].command
     return label(shlex.join([os.path.basename(program), *arguments])) if program else ""

@@ -4,6 +4,7 @@ from perfzone.analysis.page.model import RankStudy
 from perfzone.analysis.ranks.model import Imbalance
 from perfzone.render import ranks
 from perfzone.render.html.blocks import Block, axis, card, chart, present, row, table, words
+from perfzone.render.html.lines import extra_time_points
 from perfzone.render.html.trees import Studies
 from perfzone.render.html.views import downsampling_notes, warnings
 
@@ -12,6 +13,7 @@ def ranks_view(study: RankStudy, studies: Studies, max_rows: int) -> list[Block]
     return present(
         warnings(study.imbalance.warnings),
         _zones_card(study.imbalance, studies, max_rows),
+        _lines_card(study.imbalance),
         _busy_time_card(study.imbalance),
         _frames_card(study),
     )
@@ -28,6 +30,13 @@ def _zones_card(imbalance: Imbalance, studies: Studies, max_rows: int) -> Block 
         table(["zone", *ranks.ZONE_HEADINGS], rows),
         words("note", *ranks.absence_notes(imbalance.zones), *imbalance.notes),
     )
+
+
+def _lines_card(imbalance: Imbalance) -> Block | None:
+    straggler = imbalance.straggler
+    if not straggler:
+        return None
+    return card(ranks.lines_heading(straggler), extra_time_points(straggler.lines))
 
 
 def _busy_time_card(imbalance: Imbalance) -> Block | None:

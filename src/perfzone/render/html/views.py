@@ -9,6 +9,7 @@ from perfzone.analysis.profile import costliest_node
 from perfzone.render import outline
 from perfzone.render.frames import times_in_words
 from perfzone.render.html.blocks import Block, card, label, present, words
+from perfzone.render.html.lines import profile_cards
 from perfzone.render.html.trees import Studies, Tree
 from perfzone.render.html.zones import verdict
 from perfzone.render.ranks import verdict as ranks_verdict
@@ -24,6 +25,7 @@ def overview_view(overview: Overview, studies: Studies, max_rows: int, flat: boo
     return present(
         warnings(profile.warnings),
         _summary_card(overview),
+        *(profile_cards(overview.lines) if overview.lines else ()),
         _verdicts_card(overview.studies, profile),
         *_tree_cards(profile, studies, max_rows, gpu=False, flat=flat),
         card("Notes", notes(profile), _unstudied_note(overview)),
@@ -43,7 +45,7 @@ def warnings(texts: Sequence[str]) -> Block | None:
 
 def notes(profile: Profile) -> Block | None:
     """The report's notes or, if the user has marked no zone, how to begin."""
-    if not outline.has_own_zones(profile):
+    if not profile.has_own_zones:
         return words("code", *outline.HOW_TO_BEGIN.splitlines())
     return words("note", *outline.notes(profile, [node for _, node in walk(profile.zones)]))
 

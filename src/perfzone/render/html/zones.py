@@ -20,6 +20,7 @@ from perfzone.analysis.rules import CLOCKS
 from perfzone.render.explanation import part_rows
 from perfzone.render.html import blocks
 from perfzone.render.html.blocks import Block, card, chart, folded, label, plain_table, words
+from perfzone.render.html.lines import contrast_cards
 from perfzone.render.html.trees import Studies, Tree
 from perfzone.render.outline import place
 
@@ -87,6 +88,7 @@ def zone_view(study: Study, profile: Profile, studies: Studies, most_rows: int) 
             Tree([node], profile, {}, 1).table(),
             words("note", *inexact_counters, *map(place, node.locations[:_MOST_LOCATIONS])),
         ),
+        *contrast_cards(study),
         card("Durations", *_histogram(study), half=True),
         card("Over time", *_over_time(study), half=True),
         card("Against a counter or tag", _menu(_scatter_plots(study, profile)), half=True),

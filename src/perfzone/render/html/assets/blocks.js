@@ -29,6 +29,7 @@ const DRAWERS = {
   table: drawTable,
   tree: (block) => new ZoneTree(block).element,
   flame: drawFlame,
+  source: drawSource,
 };
 
 function drawBlocks(blocks, view) {

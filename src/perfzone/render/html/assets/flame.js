@@ -1,4 +1,4 @@
-// The tree as a flame graph, with the outermost zones on top. Choosing a box widens it.
+// A tree of zones or of stacks as a flame graph, with the outermost on top. Choosing a box widens it.
 
 const BOX_HEIGHT = 26, NARROWEST = 0.003;
 
@@ -10,10 +10,17 @@ function hueOf(name) {
   return hues.get(name);
 }
 
-function drawFlame({ boxes }) {
-  const whole = { name: "all", facts: "", ns: 0, children: nest(boxes) };
+// A box with a `shade` is coloured by that percentage, and any other by its name.
+function colourOf({ name, shade }) {
+  return shade == null ? `--hue: ${hueOf(name)}` : `--shade: ${shade}%`;
+}
+
+function drawFlame({ boxes, root = "all", hint = "Width is total time." }) {
+  const whole = { name: root, facts: "", ns: 0, children: nest(boxes) };
   const area = make("div", { class: "flame", role: "group", "aria-label": "Flame graph" });
   const facts = make("p", { class: "note flame-facts", "aria-live": "polite" });
+  // Among shaded boxes, grey has a meaning that the outermost box must not seem to share.
+  const isShaded = boxes.some(({ shade }) => shade != null);
   const settle = rove(area, "button");
 
   // Tasks overlap and calls may not finish, so the zones inside can outlast the one around them.
@@ -25,7 +32,7 @@ function drawFlame({ boxes }) {
 
   function describe(node) {
     const told = [zoneLink(node.name, node.study), `: ${node.facts}.`];
-    facts.replaceChildren(...(node === whole ? ["Width is total time. Choose a box to widen it."] : told));
+    facts.replaceChildren(...(node === whole ? [`${hint} Choose a box to widen it.`] : told));
   }
 
   function widen(path, withFocus) {
@@ -33,10 +40,11 @@ function drawFlame({ boxes }) {
     const place = (way, left, width) => {
       const node = way.at(-1), level = way.length - 1;
       const style = `left: ${100 * left}%; width: ${100 * width}%; top: ${level * BOX_HEIGHT}px`;
-      const hue = node === whole ? "background: var(--line)" : `--hue: ${hueOf(node.name)}`;
+      const colour = node === whole ? `background: ${isShaded ? "none" : "var(--line)"}` : colourOf(node);
+      const kinds = [isShaded && "shaded", node.wait && "wait"].filter(Boolean).join(" ");
       const tell = () => describe(node);
       const events = { onclick: () => widen(way, true), onfocus: tell, onmouseenter: tell };
-      placed.push({ level, box: make("button", { style: `${style}; ${hue}`, ...events }, node.name) });
+      placed.push({ level, box: make("button", { class: kinds || null, style: `${style}; ${colour}`, ...events }, node.name) });
       if (level + 1 < path.length) return place(path.slice(0, level + 2), 0, 1);
       const scale = width / (Math.max(node.size, inside(node)) || 1);
       for (const child of node.children) {

@@ -6,7 +6,7 @@ function drawCell([text, , reason]) {
 
 function drawRow(row, twist = null) {
   const indent = `padding-left: ${16 * Math.min(row.level, 12)}px`;
-  const name = make("div", { class: "name", style: indent }, twist, zoneLink(row.name, row.study));
+  const name = make("div", { class: row.wide ? "name wide" : "name", style: indent }, twist, zoneLink(row.name, row.study));
   return make("tr", {}, make("th", { scope: "row" }, name), row.cells.map(drawCell));
 }
 
@@ -22,6 +22,18 @@ function frameTable(headings, body) {
 function drawTable({ headings, rows }) {
   const body = make("tbody", {}, rows.map((row) => drawRow(row)));
   return frameTable(headings.map((heading) => make("th", { scope: "col" }, heading)), body);
+}
+
+// Lines of source with their figures. A line that `follows_gap` is not the next in its file.
+function drawSource({ file, headings, lines }) {
+  const drawLine = ({ figures, number, text, marked, follows_gap }) =>
+    make("tr", { class: [marked && "marked", follows_gap && "after-gap"].filter(Boolean).join(" ") || null },
+      figures.map((figure) => make("td", {}, figure)),
+      make("th", { scope: "row" }, number),
+      make("td", { class: "text" }, text));
+  const head = make("tr", {}, headings.map((heading) => make("th", { scope: "col" }, heading)));
+  const table = make("table", { class: "source" }, make("thead", {}, head), make("tbody", {}, lines.map(drawLine)));
+  return make("div", {}, make("h3", {}, file), make("div", { class: "scroller" }, table));
 }
 
 class ZoneTree {
