@@ -160,10 +160,10 @@ def test_waits_count_if_nothing_else_explains_the_run():
 
 
 def test_a_run_that_is_too_short_is_told_how_to_mark_zones():
-    write_threads([(15, "app.py:5 work", None)])
+    write_threads([(45, "app.py:5 work", None)])
     assert 'with pz.zone("load")' in perfzone("report", "rec").stdout
     assert "lines" not in report("rec")
-    assert costs(report("rec", "--lines")) == [(5, None, 15)]
+    assert costs(report("rec", "--lines")) == [(5, None, 45)]
 
 
 def test_an_installed_programs_own_package_stands_in_for_the_users_code():
@@ -177,6 +177,25 @@ def test_an_installed_programs_own_package_stands_in_for_the_users_code():
     assert re.search(
         r"~200ms +100% +200  tool/cli.py:7 in load\n", perfzone("report", "rec").stdout
     )
+
+
+def test_native_code_is_named_although_preempted_samples_do_not_show_it():
+    samples = Samples()
+    samples.fill(MAIN, 0, 20 * MS, ["app.py:3 pack", Frame("/lib/libz.so", None, "deflate", True)])
+    samples.fill(MAIN, 20 * MS, 200 * MS, ["app.py:3 pack"], "cpu")
+    samples.fill(MAIN, 200 * MS, 300 * MS, [], "cpu")
+    samples.write("rec")
+    text = perfzone("report", "rec").stdout
+    assert "200  app.py:3 in pack, in deflate (libz.so)" in text
+    assert "100  an unknown place, waiting for a CPU" in text
+
+
+def test_a_comprehension_is_part_of_its_line():
+    samples = Samples()
+    samples.fill(MAIN, 0, 40 * MS, ["app.py:3 total"])
+    samples.fill(MAIN, 40 * MS, 100 * MS, ["app.py:3 total", "app.py:3 total.<locals>.<genexpr>"])
+    samples.write("rec")
+    assert costs(report("rec")) == [(3, None, 100)]
 
 
 def test_the_users_text_stays_text():

@@ -22,7 +22,7 @@ from perfzone.recording.stacks import Stacks, read_stacks
 _Where = str | Iterable[str] | Mapping[str, object] | None
 
 # A run with less than either of these is little more than Python's own start.
-_FEWEST_SAMPLES = 20
+_FEWEST_SAMPLES = 10
 _SHORTEST_RUN_NS = 50_000_000
 
 

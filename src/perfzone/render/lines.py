@@ -131,10 +131,13 @@ def _table(lines: LineProfile, min_ns: float | None) -> Iterator[Text]:
 
 
 def _least_time_shown(lines: LineProfile) -> float:
-    """A hundredth of the total, but less if the time is spread so thin that little would show."""
+    """A hundredth of the total and two samples, but less if hardly anything would then show."""
     costs_ns = [cost.total_ns for group in lines.groups for cost in group.costs]
     largest_ns = sorted(costs_ns, reverse=True)[:_FEWEST_COSTS]
-    return min(_LEAST_SHARE * lines.total_ns, largest_ns[-1])
+    if len(largest_ns) < _FEWEST_COSTS:
+        return 0
+    one_sample_ns = lines.total_ns / max(lines.samples, 1)
+    return min(max(_LEAST_SHARE * lines.total_ns, 2 * one_sample_ns), largest_ns[-1])
 
 
 def _group_rows(
@@ -159,7 +162,7 @@ def _details(group: LineGroup, cost: LineCost) -> Iterator[str]:
     """What there is to say of a cost, beyond its group's line."""
     if cost.frame != group.frame:
         yield f"inside {describe_frame(cost.frame)}"
-    if cost.stack and cost.stack[-1] != cost.frame:
+    if not cost.waiting and cost.stack and cost.stack[-1] != cost.frame:
         yield f"in {describe_frame(cost.stack[-1])}"
     if cost.waiting:
         yield describe_wait(cost.waiting, cost.on, cost.holder)

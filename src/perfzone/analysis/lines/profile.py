@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import itertools
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from perfzone.analysis.lines.usual import main_holder, main_object, with_usual_n
 from perfzone.recording.stacks import Frame, Holder, State
 
 _UNKNOWN = Frame("", None, "")
+_INLINE = ("<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>", "<lambda>")
 
 
 class Sampled(NamedTuple):
@@ -88,9 +90,9 @@ class LineProfile:
 def group_by_line(states: Mapping[State, Sampled], program: Program) -> tuple[LineGroup, ...]:
     """A wait for a CPU counts as running, since a busy machine imposes it on every line alike."""
     alike: dict[tuple[Frame, Frame, str | None], dict[State, Sampled]] = {}
-    for state, sampled in states.items():
+    for state, sampled in _without_inline_functions(states).items():
         innermost = _innermost(state.stack)
-        waiting = None if state.waiting == "cpu" else state.waiting
+        waiting = None if state.waiting == "cpu" and state.stack else state.waiting
         key = program.nearest(state.stack) or innermost, innermost, waiting
         alike.setdefault(key, {})[state] = sampled
 
@@ -113,6 +115,26 @@ def source_of(
     return {frame: text for frame in frames if (text := source_line(frame))}
 
 
+def _without_inline_functions(states: Mapping[State, Sampled]) -> dict[State, Sampled]:
+    """A comprehension or a lambda that runs on its caller's line is part of that line."""
+    merged: dict[State, Sampled] = {}
+    for state, sampled in states.items():
+        stack = state.stack
+        inner = (
+            frame for caller, frame in itertools.pairwise(stack) if not _is_inline(frame, caller)
+        )
+        shorter = state._replace(stack=(*stack[:1], *inner))
+        before = merged.get(shorter, Sampled(0, 0))
+        merged[shorter] = Sampled(before.ns + sampled.ns, before.samples + sampled.samples)
+    return merged
+
+
+def _is_inline(frame: Frame, caller: Frame) -> bool:
+    return (
+        frame.line == caller.line and frame.file == caller.file and frame.function.endswith(_INLINE)
+    )
+
+
 def _innermost(stack: Stack) -> Frame:
     return python_part(stack)[-1] if stack else _UNKNOWN
 
@@ -120,8 +142,10 @@ def _innermost(stack: Stack) -> Frame:
 def _cost_of(members: Mapping[State, Sampled], waiting: str | None) -> LineCost:
     weights = {state: float(sampled.ns) for state, sampled in members.items()}
     stack = heaviest((python_part(state.stack), weight) for state, weight in weights.items())
+    # A thread that has no CPU is not seen in native code.
+    on_cpu = {state: weight for state, weight in weights.items() if state.waiting != "cpu"}
     return LineCost(
-        stack=with_usual_native(stack, weights),
+        stack=with_usual_native(stack, on_cpu) if on_cpu else stack,
         waiting=waiting,
         on=main_object(weights),
         holder=main_holder(weights),

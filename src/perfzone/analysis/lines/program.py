@@ -6,6 +6,7 @@ started then stands in for the user's code.
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Iterable
 
@@ -13,6 +14,7 @@ from perfzone.analysis.lines.frames import Stack, is_own, nearest_own, path_in_l
 from perfzone.recording.stacks import Frame
 
 _RUNPY = ("<frozen runpy>", "runpy.py")
+_STARTING_FRAMES = 8  # Any frame that tells how a process was started is among so many.
 
 
 class Program:
@@ -23,7 +25,7 @@ class Program:
         self._launchers: set[str] = set()
         self._packages: set[str] = set()
         for stack in stacks:
-            self._note_start([frame for frame in stack if not frame.is_native])
+            self._note_start([frame for frame in stack[:_STARTING_FRAMES] if not frame.is_native])
 
     def has(self, frame: Frame) -> bool:
         """Whether the frame is the user's own, or in a package that was started."""
@@ -43,7 +45,9 @@ class Program:
             return
         first = frames[0]
         started = None
-        if first.function == "<module>":
+        if first.file == "<string>" and any(each.function == "spawn_main" for each in frames):
+            self._launchers.add(first.file)  # This is how multiprocessing starts a worker.
+        elif first.function == "<module>":
             self.scripts.add(first.file)
             if _is_launcher(first.file):
                 self._launchers.add(first.file)
@@ -56,6 +60,7 @@ class Program:
             self._packages.add(package)
 
 
+@functools.cache
 def _is_launcher(file: str) -> bool:
     """An installer writes these beside Python, to call a package's entry point."""
     directory, name = os.path.split(file)

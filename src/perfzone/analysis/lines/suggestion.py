@@ -6,18 +6,16 @@ many times, or if the program's code calls it from a loop.
 
 from __future__ import annotations
 
-import ast
 import collections
-import functools
-import warnings
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from perfzone.analysis.lines.frames import Stack, function_of, is_own
+from perfzone.analysis.lines.frames import Stack, is_own
 from perfzone.analysis.lines.profile import Sampled
 from perfzone.analysis.lines.program import Program
+from perfzone.analysis.lines.syntax import Syntax
 from perfzone.recording.module_names import module_pattern
 from perfzone.recording.sampled_spans import SampledSpans
 from perfzone.recording.stacks import Frame, State
@@ -25,153 +23,125 @@ from perfzone.recording.stacks import Frame, State
 _MANY_ENTRIES = 10
 _LEAST_SHARE = 0.1  # of the time, for a function to be worth a zone
 _SHORT_LIFE = 0.1  # as a share of the longest thread's; such a thread was started for one job
+_STACKS_WEIGHED = 500  # So many tell the shares well enough, however long the run was.
 _UNMARKABLE = ("perfzone", "importlib", "runpy", "threading")
 
-_LOOPS = (
-    ast.For,
-    ast.AsyncFor,
-    ast.While,
-    ast.ListComp,
-    ast.SetComp,
-    ast.DictComp,
-    ast.GeneratorExp,
-)
+_Name = tuple[str, str]  # a function's file and qualified name
+
+
+@dataclass
+class _Candidate:
+    """Its time is a number of the weighed stacks."""
+
+    frame: Frame
+    pattern: str
+    depth: int
+    time: int = 0
+    time_in_loop: int = 0  # in calls from a loop
+    states: list[int] = field(default_factory=list)  # of all those that are in it
 
 
 def suggest_zone(
     threads: SampledSpans, states: Mapping[State, Sampled], program: Program
 ) -> str | None:
     """A pattern for --zone, if a function suits. `states` has the samples that are not idle."""
-    source = _Source(threads)
-    total_ns: collections.Counter[Frame] = collections.Counter()
-    in_loop_ns: collections.Counter[Frame] = collections.Counter()
-    depths: dict[Frame, int] = {}
-    for state, sampled in states.items():
-        for function, (depth, is_in_loop) in _calls_in(state.stack, program, source).items():
-            total_ns[function] += sampled.ns
-            in_loop_ns[function] += sampled.ns if is_in_loop else 0
-            depths[function] = min(depth, depths.get(function, depth))
+    stacks = _stacks_by_weight(states)
+    syntax = Syntax(threads.stacks)
+    candidates = _find_candidates(stacks, program, syntax)
+    for stack in stacks:
+        for name, is_in_loop in _calls_in(stack, candidates, program, syntax).items():
+            candidates[name].time += 1
+            candidates[name].time_in_loop += is_in_loop
+    for number, state in enumerate(threads.states):
+        for name in candidates.keys() & set(_names_in(state.stack)):
+            candidates[name].states.append(number)
 
-    least_ns = _LEAST_SHARE * sum(sampled.ns for sampled in states.values())
-    patterns = {
-        function: pattern
-        for function, ns in total_ns.items()
-        if ns >= least_ns and (pattern := _pattern_of(function, program.scripts, source))
-    }
-    repeated = [
-        function
-        for function in patterns
-        if in_loop_ns[function] > total_ns[function] / 2
-        or _entries(threads, function) >= _MANY_ENTRIES
-    ]
-    if repeated:
-        best = max(
+    costly = [each for each in candidates.values() if each.time >= _LEAST_SHARE * len(stacks)]
+    if repeated := [each for each in costly if _is_repeated(each, threads)]:
+        return max(
             repeated,
-            key=lambda each: (is_own(each), program.has(each), total_ns[each], -depths[each]),
-        )
-        return patterns[best]
+            key=lambda each: (is_own(each.frame), program.has(each.frame), each.time, -each.depth),
+        ).pattern
     # Nothing is seen to repeat, so the program's innermost costly function tells most.
-    own = [
-        function for function in patterns if program.has(function) and function.function != "main"
-    ]
+    own = [each for each in costly if program.has(each.frame) and each.frame.function != "main"]
     if not own:
         return None
-    half_ns = max(total_ns[function] for function in own) / 2
-    return patterns[
-        max((each for each in own if total_ns[each] >= half_ns), key=depths.__getitem__)
-    ]
+    half = max(each.time for each in own) / 2
+    return max((each for each in own if each.time >= half), key=lambda each: each.depth).pattern
 
 
-def _pattern_of(function: Frame, scripts: set[str], source: _Source) -> str | None:
-    name = function.function.replace(".<locals>", "")
-    if not all(part.isidentifier() for part in name.split(".")):
+def _stacks_by_weight(states: Mapping[State, Sampled]) -> list[Stack]:
+    """A systematic sample of the stacks, in which each comes as often as its time deserves."""
+    if not states:
+        return []
+    ends_ns = np.cumsum([sampled.ns for sampled in states.values()])
+    points_ns = (np.arange(_STACKS_WEIGHED) + 0.5) / _STACKS_WEIGHED * ends_ns[-1]
+    stacks = [state.stack for state in states]
+    return [stacks[at] for at in np.searchsorted(ends_ns, points_ns)]
+
+
+def _names_in(stack: Stack) -> Iterator[_Name]:
+    return ((frame.file, frame.function) for frame in stack)
+
+
+def _find_candidates(
+    stacks: list[Stack], program: Program, syntax: Syntax
+) -> dict[_Name, _Candidate]:
+    """The functions that are in enough of the stacks, and that --zone can mark."""
+    counts = collections.Counter(name for stack in stacks for name in set(_names_in(stack)))
+    unseen = {name for name, count in counts.items() if count >= _LEAST_SHARE * len(stacks)}
+    candidates = {}
+    for stack in stacks:
+        for depth, frame in enumerate(stack):
+            name = frame.file, frame.function
+            if name in unseen:
+                unseen.remove(name)
+                if pattern := _pattern_of(frame, program, syntax):
+                    candidates[name] = _Candidate(frame, pattern, depth)
+    return candidates
+
+
+def _pattern_of(frame: Frame, program: Program, syntax: Syntax) -> str | None:
+    name = frame.function.replace(".<locals>", "")
+    if frame.is_native or not all(part.isidentifier() for part in name.split(".")):
         return None
-    outline = source.outline(function.file)
-    if outline and name.rpartition(".")[2] not in outline.functions:
-        return None  # It is the body of a class.
-    module = module_pattern(function.file, scripts)
-    if not module or (module.partition(".")[0] in _UNMARKABLE and not is_own(function)):
+    module = module_pattern(frame.file, program.scripts)
+    if not module or (module.partition(".")[0] in _UNMARKABLE and not is_own(frame)):
+        return None
+    # A class's name is capitalised by custom, and this saves parsing most files.
+    may_be_class = name.rpartition(".")[2].lstrip("_")[:1].isupper() or program.has(frame)
+    if may_be_class and syntax.context(frame).is_class_body:
         return None
     return f"{module}:{name}"
 
 
-def _calls_in(stack: Stack, program: Program, source: _Source) -> dict[Frame, tuple[int, bool]]:
-    """The depth of each Python function, and whether a loop of the program's is around its call."""
-    calls: dict[Frame, tuple[int, bool]] = {}
+def _calls_in(
+    stack: Stack, candidates: Mapping[_Name, _Candidate], program: Program, syntax: Syntax
+) -> dict[_Name, bool]:
+    """The candidates in a stack, and whether a loop of the program's is around the call of each."""
+    names = list(_names_in(stack))
+    depth = max((at + 1 for at, name in enumerate(names) if name in candidates), default=0)
+    calls: dict[_Name, bool] = {}
     is_in_loop = False
-    for depth, frame in enumerate(stack):
-        if frame.is_native:
-            continue
+    for frame, name in zip(stack[:depth], names, strict=False):
         if frame.function == "<module>":  # A module runs once, wherever it is imported.
             is_in_loop = False
-        outline = source.outline(frame.file) if program.has(frame) else None
-        # A coroutine or a generator is entered at each step, though it may have a single call.
-        if is_in_loop or not (outline and frame.line in outline.resumable_loop_lines):
-            calls.setdefault(function_of(frame), (depth, is_in_loop))
-        if outline and frame.line in outline.loop_lines:
-            is_in_loop = True
+        context = syntax.context(frame) if program.has(frame) and not is_in_loop else None
+        loops = bool(context and context.is_in_loop)
+        # A coroutine or a generator that loops is entered at each step of what may be one call.
+        only_resumes = bool(context and context.is_resumable and loops)
+        if name in candidates and not only_resumes:
+            calls.setdefault(name, is_in_loop)
+        is_in_loop = is_in_loop or loops
     return calls
 
 
-def _entries(threads: SampledSpans, function: Frame) -> int:
-    """How often a thread was in the function, having been outside it at the sample before."""
-    is_inside = np.array(
-        [
-            any(
-                frame.function == function.function and frame.file == function.file
-                for frame in state.stack
-            )
-            for state in threads.states
-        ]
-    )[threads.state]
+def _is_repeated(candidate: _Candidate, threads: SampledSpans) -> bool:
+    """An entry is a sample inside the function, after one of the same thread that was outside."""
+    if candidate.time_in_loop > candidate.time / 2:
+        return True
+    is_inside = np.isin(threads.state, candidate.states)
     is_first = np.diff(threads.span, prepend=-1) != 0
     is_short_lived = threads.durations_ns[threads.span] < _SHORT_LIFE * threads.durations_ns.max()
     was_outside = np.where(is_first, is_short_lived, ~np.roll(is_inside, 1))
-    return int(np.count_nonzero(is_inside & was_outside))
-
-
-class _Outline(NamedTuple):
-    """What a source file's syntax tells."""
-
-    functions: set[str]
-    loop_lines: set[int]
-    resumable_loop_lines: set[int]  # those in coroutines and generators
-
-
-class _Source:
-    """Parses each file once. One that is gone, has changed or cannot be parsed has no outline."""
-
-    def __init__(self, threads: SampledSpans) -> None:
-        self._stacks = threads.stacks
-        self.outline = functools.cache(self._read_outline)
-
-    def _read_outline(self, file: str) -> _Outline | None:
-        lines = next(filter(None, (each.source_lines(file) for each in self._stacks)), None)
-        if not lines:
-            return None
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                tree = ast.parse("\n".join(lines))
-        except (SyntaxError, ValueError, RecursionError):
-            return None
-        outline = _Outline(set(), set(_loop_lines(tree)), set())
-        for node in ast.walk(tree):
-            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-                outline.functions.add(node.name)
-                if _is_resumable(node):
-                    outline.resumable_loop_lines.update(_loop_lines(node))
-        return outline
-
-
-def _is_resumable(function: ast.AST) -> bool:
-    if isinstance(function, ast.AsyncFunctionDef):
-        return True
-    return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in ast.walk(function))
-
-
-def _loop_lines(tree: ast.AST) -> Iterator[int]:
-    """The lines that a loop repeats. What a `for` statement goes over is worked out only once."""
-    for node in ast.walk(tree):
-        if isinstance(node, _LOOPS):
-            first = node.body[0] if isinstance(node, ast.For | ast.AsyncFor) else node
-            yield from range(first.lineno, (node.end_lineno or first.lineno) + 1)
+    return bool(np.count_nonzero(is_inside & was_outside) >= _MANY_ENTRIES)
