@@ -295,3 +295,9 @@ async def job(): pass
 """
     loop = [f"{LIBRARY}/asyncio/base_events.py:1 run_forever"]
     assert suggestion(source, loop, [*loop, (4, "worker"), (5, "job")]) == "app:job"
+
+
+def test_explain_points_the_same_way():
+    source = "for _ in range(9): step()\ndef step(): pass"
+    assert suggestion(source, [(2, "step")]) == "app:step"
+    assert "--zone app:step" in error_line(perfzone("explain", "rec", "step", status=2))

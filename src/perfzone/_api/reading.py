@@ -145,8 +145,11 @@ class Frames:
 
     def _findings(self) -> "Findings":
         with NamingMissingPackages():
+            from perfzone.analysis.frames.findings import build_findings
             from perfzone.queries.frames import study_frames
 
+            if self._brief:  # The trees alone need no samples.
+                return build_findings(self._totals, self._budget_ns)
             return study_frames(self._source, self._totals, self._budget_ns)
 
     def _lines(self) -> "Iterable[Text]":
