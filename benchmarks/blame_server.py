@@ -5,7 +5,8 @@ The server is blame_server_program.py. Seeds below 1000 were used in tuning.
 Where the slow requests sleep, nobody may be blamed: no cause is a thread or a task, and no line has
 a holder. So that silence cannot pass, the sleep must also be the first line. Where they wait for a
 lock, the first line must be that wait, and its holder must be at the line that kept the lock. There
-is a scene for each way to take each kind of lock.
+is a scene for each way to take each kind of lock. A plain `Lock` that was taken by `acquire()` keeps
+no trace of its holder, so that scene is shown, and only false blame in it misses a target.
 """
 
 import argparse
@@ -28,6 +29,7 @@ SCENES = {
     "acquire-lock": "Wait for a `Lock`, taken by `acquire()`",
     "acquire-rlock": "Wait for an `RLock`, taken by `acquire()`",
 }
+SCENE_WITHOUT_HOLDER = "acquire-lock"
 MOST_MISSED_PERCENT = 5
 
 
@@ -83,7 +85,8 @@ def main() -> int:
         right = sum(outcome.is_right for outcome in each)
         false = sum(outcome.blames_falsely for outcome in each)
         print(f"| {SCENES[scene]} | {right}/{runs} | {false}/{runs} |")
-        checks.append((f"{scene}: missed, %", 100 * (runs - right) / runs, MOST_MISSED_PERCENT))
+        if scene != SCENE_WITHOUT_HOLDER:
+            checks.append((f"{scene}: missed, %", 100 * (runs - right) / runs, MOST_MISSED_PERCENT))
         false_runs += false
     return judge(*checks, ("runs with false blame", false_runs, 0))
 
