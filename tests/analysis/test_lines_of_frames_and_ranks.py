@@ -1,5 +1,6 @@
 """The lines behind a slow frame and a straggler, from samples with known answers."""
 
+import pytest
 from handmade import SHARED, File
 from handmade_stacks import Samples
 from helpers import MS, perfzone, strict_json
@@ -49,8 +50,9 @@ def test_each_slow_frame_has_its_own_line():
     assert expected in perfzone("frames", "rec").stdout
 
 
-def test_a_frame_with_too_few_samples_says_so():
-    found = write_frames({10: [(16, USUAL), (20, PLANTED)]}, period_ns=20 * MS).as_dict()
+@pytest.mark.parametrize("period_ms", [4, 20])
+def test_a_frame_with_too_few_samples_says_so(period_ms):
+    found = write_frames({10: [(16, USUAL), (20, PLANTED)]}, period_ms * MS).as_dict()
     assert found["slowest"][0]["lines"] == []
     assert "Frame 10 has too few stack samples" in found["notes"][0]
 

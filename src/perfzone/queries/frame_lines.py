@@ -14,6 +14,9 @@ from perfzone.recording.sampled_spans import samples_of_threads
 from perfzone.recording.stacks import read_stacks
 
 _MOST_TYPICAL_FRAMES = 2000
+# These frames are chosen for being the slowest, so they are the ones that a hiccup of the machine
+# has hit. A line needs more samples here than it would in many calls.
+_FEWEST_SAMPLES = 8
 
 
 def with_frame_lines(
@@ -43,8 +46,9 @@ def with_frame_lines(
             continue
         sampled = samples_of_threads(stacks, [slow_spans[frame.index], *typical_spans])
         found = contrast(sampled, is_slow)
-        slowest.append(replace(frame, lines=found.lines))
-        if found.shortage and frame is findings.slowest[0]:
+        lines = tuple(line for line in found.lines if line.samples >= _FEWEST_SAMPLES)
+        slowest.append(replace(frame, lines=lines))
+        if not lines and (found.shortage or found.lines) and frame is findings.slowest[0]:
             notes.append(
                 f"Frame {frame.index} has too few stack samples to name a line. "
                 "A higher rate, with --stacks HZ, gives more."
