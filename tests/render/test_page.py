@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from awkward import AWKWARD, record_awkward_names
-from handmade import File
+from handmade import SHARED, File
 from handmade_stacks import Samples
 from helpers import MS, error_line, perfzone, strict_json
 from sampled_service import SOURCE, record_slow_fetches
@@ -200,3 +200,28 @@ def test_a_flame_graph_of_deep_and_many_stacks_is_bounded_and_keeps_its_totals()
 
     (listing,) = listings(states, [Frame("a.py", 2, "f")], lambda _: ["text"] * 3)
     assert [line.ns for line in listing.lines] == [7000, 5000, 5000]  # A recursion counts once.
+
+
+def test_a_slow_frame_and_a_straggler_have_their_lines():
+    for rank in range(4):
+        file = File(pid=100 + rank)
+        file.properties = [f"rank={rank} 4", "host=node"]
+        thread, shared, samples = file.thread(0), file.thread(SHARED), Samples(file)
+        now_ns = MS
+        for step in range(40):
+            longest_ms = 90 if step == 30 else 30
+            worked_ns = now_ns + (longest_ms if rank == 2 or step == 30 else 10) * MS
+            end_ns = now_ns + (longest_ms + 1) * MS
+            shared.frame(step, now_ns)
+            thread.call("work", now_ns, worked_ns)
+            thread.call("wait", worked_ns, end_ns)
+            samples.fill(thread, now_ns, now_ns + 10 * MS, ["app.py:1 step"])
+            extra = "app.py:3 save" if step == 30 else "app.py:2 refine"
+            samples.fill(thread, now_ns + 10 * MS, worked_ns, [extra])
+            samples.fill(thread, worked_ns, end_ns, ["app.py:9 barrier"])
+            now_ns = end_ns
+        shared.frame(40, now_ns)
+        samples.write("rec")
+    tabs = {tab["name"]: str(tab["blocks"]) for tab in contents("rec")["tabs"]}
+    assert "more at app.py:3 in save" in tabs["Frames"]
+    assert "more at app.py:2 in refine" in tabs["Ranks"]

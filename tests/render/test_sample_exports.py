@@ -3,11 +3,16 @@
 import gzip
 from pathlib import Path
 
+import numpy as np
 import pytest
 from handmade import File
+from handmade_stacks import Samples
 from helpers import MS, error_line, perfzone, strict_json
 from sampled_service import record_awkward_frames, record_two_processes
 from traces import exported, speedscope_slices
+
+from perfzone.queries.thread_samples import Runs
+from perfzone.render.samples.perfetto import _single_samples
 
 IMPORT = "<module> (app.py:1)"
 PARSE = "<module> (app.py:20);parse (app.py:5)"
@@ -121,6 +126,24 @@ def test_a_recording_without_samples_is_refused_with_the_fix(name):
     file.write("rec/process.pzr")
     assert "pz.record(stacks=True)" in error_line(perfzone("export", "rec", "-o", name, status=2))
     assert not Path(name).exists()
+
+
+def test_a_recording_whose_sampler_was_refused_gives_that_cause():
+    Samples(refusal="seccomp forbids it; allow process_vm_readv").write("rec")
+    result = perfzone("export", "rec", "-o", "a.pprof", status=2)
+    assert error_line(result).endswith("none; seccomp forbids it; allow process_vm_readv")
+
+
+def test_overlapping_runs_become_single_samples_in_order_of_time():
+    starts = np.arange(-100, 30_000, 10)
+    state, ones = np.arange(len(starts)), np.ones_like(starts)
+    runs = Runs(ones, state, starts, starts + 999, 4 * ones, ones)
+    batches = list(_single_samples(runs))
+    times, states = (np.concatenate(column).tolist() for column in zip(*batches, strict=True))
+    assert len(batches) > 1
+    assert times == sorted(times)
+    expected = [(start + 333 * n, at) for at, start in enumerate(starts.tolist()) for n in range(4)]
+    assert sorted(zip(times, states, strict=True)) == sorted(s for s in expected if s[0] >= 0)
 
 
 def test_a_part_without_samples_says_so():

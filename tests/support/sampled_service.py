@@ -33,7 +33,7 @@ def record_two_processes():
     samples = Samples(file)
     samples.start_ns -= 2 * MS  # Python is sampled before it imports perfzone.
     samples.start_wall_ns -= 2 * MS
-    samples.name(thread, "main")
+    samples.name(thread, "python")  # The name that its calls have is preferred.
     samples.name(7, "worker")
     module = "app.py:20 <module>"
     samples.fill(thread, 98 * MS, 100 * MS, ["app.py:1 <module>"])

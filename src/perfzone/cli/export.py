@@ -78,10 +78,8 @@ def export(
     source = find_recording(recording)
     is_sampled = has_stacks(source)
     if not chosen.has_calls and not is_sampled:
-        raise UsageError(
-            f"{format_name} is made of stack samples, and this recording has none; record with "
-            "`perfzone run` without --no-stacks, or with pz.record(stacks=True)"
-        )
+        problem = f"{format_name} is made of stack samples, and this recording has none"
+        raise UsageError(f"{problem}; {_how_to_get_samples(source)}")
     processes, warnings = read_processes(source)
     extract = excerpts.Extract(source)
     try:
@@ -114,6 +112,14 @@ def export(
         [*warnings, *recording_warnings(written.processes, source.window)]
     ):
         complain(warning)
+
+
+def _how_to_get_samples(source: Source) -> str:
+    headers = source.survey_samples().headers
+    if not headers:
+        return "record with `perfzone run` and no --no-stacks, or with pz.record(stacks=True)"
+    refusals = filter(None, (header.note("refusal") for header in headers))
+    return next(refusals, "run for longer, or raise --stacks HZ")
 
 
 def _warn_of_aggregated_calls(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from perfzone.recording.rows import Rows
 from perfzone.recording.sample_runs import find_pieces
 from perfzone.recording.sampled_spans import samples_of_calls
 from perfzone.recording.stacks import Stacks, State, read_stacks, stacks_of
+from perfzone.recording.summary import read_summary
 
 _Column = NDArray[np.int64]
 LATEST_NS = 2**62  # later than any sample, and safe in a signed column
@@ -46,14 +48,10 @@ class ThreadSamples:
     stacks: Stacks
     process: Process | None  # None if the process recorded no zones
     tid: int
+    name: str
     is_suspended: bool
     states: Sequence[State]
     runs: Runs  # in order of their starts, which count from the start of the recording
-
-    @property
-    def name(self) -> str:
-        name = self.stacks.thread_name(self.tid)
-        return f"{name} (suspended tasks)" if self.is_suspended else name
 
     def totals(self) -> Iterator[tuple[State, int, int]]:
         """Each state that was seen, with its number of samples and their weight in nanoseconds."""
@@ -69,24 +67,42 @@ def read_thread_samples(
 ) -> tuple[list[ThreadSamples], list[str]]:
     """The threads that have samples in the extract, by process, and the reader's warnings."""
     source = extract.source
-    all_stacks, warnings = read_stacks(replace(source, excerpts=None))
+    whole = replace(source, excerpts=None)
+    all_stacks, warnings = read_stacks(whole)
+    names = _thread_names(whole)
     owners = {id(stacks_of(all_stacks, process)): process for process in processes}
     shifts_ns = shifts_onto_clock_of(processes, all_stacks, source.from_ns)
 
     threads: list[ThreadSamples] = []
     for stacks, shift_ns in zip(all_stacks, shifts_ns, strict=True):
         process = owners.get(id(stacks))
+        excerpt = source.excerpts[process.file] if process and source.excerpts else None
         if extract.span is None:
             if not process:
                 continue
             states, runs = _runs_in_calls(stacks, process, source)
-        elif process and source.excerpts:  # Each process has its own times for a range of frames.
-            states, runs = _runs_between(stacks, *source.excerpts[process.file][:2])
+        elif excerpt:  # Each process has its own times for a range of frames.
+            states, runs = _runs_between(stacks, *excerpt[:2])
         else:
             states, runs = _runs_between(stacks, *(ns - shift_ns for ns in extract.span))
         runs = runs._replace(from_ns=runs.from_ns + shift_ns, to_ns=runs.to_ns + shift_ns)
-        threads += _split_by_thread(stacks, process, states, runs)
+        known_names = names.get(process.file, {}) if process else {}
+        for tid, is_suspended, own_runs in _split_by_thread(states, runs):
+            name = known_names.get(tid) or stacks.thread_name(tid)
+            if is_suspended:
+                name += " (suspended tasks)"
+            threads.append(
+                ThreadSamples(stacks, process, tid, name, is_suspended, states, own_runs)
+            )
     return threads, warnings
+
+
+def _thread_names(source: Source) -> dict[Path, dict[int, str]]:
+    """By file and tid, the names that threads have in their calls. The sampler has the kernel's."""
+    return {
+        process.file: {thread.tid: thread.name for thread in process.threads.values()}
+        for process, _ in read_summary(source, False).processes
+    }
 
 
 def _runs_between(stacks: Stacks, from_ns: int, to_ns: int) -> tuple[list[State], Runs]:
@@ -113,14 +129,14 @@ def _runs_in_calls(stacks: Stacks, process: Process, source: Source) -> tuple[li
     return found.states, Runs(*columns)
 
 
-def _split_by_thread(
-    stacks: Stacks, process: Process | None, states: list[State], runs: Runs
-) -> Iterator[ThreadSamples]:
-    """Suspended tasks are kept apart, because their time overlaps their thread's own."""
+def _split_by_thread(states: list[State], runs: Runs) -> Iterator[tuple[int, bool, Runs]]:
+    """Each tid, whether these are its suspended tasks, and the runs.
+
+    Suspended tasks are kept apart, because their time overlaps their thread's own.
+    """
     is_suspended = np.array([state.waiting == "await" for state in states], bool)[runs.state]
     keys = 2 * runs.tid + is_suspended
     order = np.lexsort((runs.from_ns, keys))
     for at in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
         if len(at):
-            tid, suspended = int(runs.tid[at[0]]), bool(is_suspended[at[0]])
-            yield ThreadSamples(stacks, process, tid, suspended, states, runs.take(at))
+            yield int(runs.tid[at[0]]), bool(is_suspended[at[0]]), runs.take(at)
