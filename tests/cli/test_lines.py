@@ -292,9 +292,17 @@ async def worker():
     while True:
         await job()
 async def job(): pass
+async def serve(): await worker()
 """
     loop = [f"{LIBRARY}/asyncio/base_events.py:1 run_forever"]
-    assert suggestion(source, loop, [*loop, (4, "worker"), (5, "job")]) == "app:job"
+    assert suggestion(source, loop, [*loop, (6, "serve"), (4, "worker"), (5, "job")]) == "app:job"
+
+
+def test_a_generators_steps_are_not_taken_for_calls():
+    source = "main()\ndef main(): list(rows())\ndef rows(): yield parse()\ndef parse(): pass"
+    assert (
+        suggestion(source, [(2, "main")], [(2, "main"), (3, "rows"), (4, "parse")]) == "app:parse"
+    )
 
 
 def test_explain_points_the_same_way():

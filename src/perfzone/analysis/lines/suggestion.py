@@ -108,9 +108,9 @@ def _pattern_of(frame: Frame, program: Program, syntax: Syntax) -> str | None:
     module = module_pattern(frame.file, program.scripts)
     if not module or (module.partition(".")[0] in _UNMARKABLE and not is_own(frame)):
         return None
-    # A class's name is capitalised by custom, and this saves parsing most files.
-    may_be_class = name.rpartition(".")[2].lstrip("_")[:1].isupper() or program.has(frame)
-    if may_be_class and syntax.context(frame).is_class_body:
+    context = syntax.context(frame)
+    # A generator's steps look like calls, and it may have only one.
+    if context.is_class_body or context.is_generator:
         return None
     return f"{module}:{name}"
 
@@ -126,13 +126,15 @@ def _calls_in(
     for frame, name in zip(stack[:depth], names, strict=False):
         if frame.function == "<module>":  # A module runs once, wherever it is imported.
             is_in_loop = False
-        context = syntax.context(frame) if program.has(frame) and not is_in_loop else None
-        loops = bool(context and context.is_in_loop)
-        # A coroutine or a generator that loops is entered at each step of what may be one call.
-        only_resumes = bool(context and context.is_resumable and loops)
-        if name in candidates and not only_resumes:
+        if name in candidates:
             calls.setdefault(name, is_in_loop)
-        is_in_loop = is_in_loop or loops
+        if is_in_loop or not program.has(frame):
+            continue
+        context = syntax.context(frame)
+        is_in_loop = context.is_in_loop
+        if is_in_loop and context.is_coroutine:
+            # This coroutine, and those that await it, are entered at each step of a single call.
+            calls.clear()
     return calls
 
 

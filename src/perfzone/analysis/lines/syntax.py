@@ -18,7 +18,8 @@ class Context(NamedTuple):
     """Nothing is known of a line whose file is gone, has changed or cannot be parsed."""
 
     is_in_loop: bool = False
-    is_resumable: bool = False  # Its function is a coroutine or a generator.
+    is_coroutine: bool = False
+    is_generator: bool = False
     is_class_body: bool = False
 
 
@@ -50,7 +51,9 @@ class Syntax:
             if isinstance(node, ast.ClassDef) and node.name == name:
                 context = Context(is_class_body=True)
             elif isinstance(node, _FUNCTIONS) and node.name == name:
-                context = Context(is_resumable=_is_resumable(node))
+                context = Context(
+                    is_coroutine=isinstance(node, ast.AsyncFunctionDef), is_generator=_yields(node)
+                )
             elif _repeats(node, frame.line):
                 context = context._replace(is_in_loop=True)
         return context
@@ -69,9 +72,7 @@ def _nodes_at(tree: ast.AST, line: int) -> Iterator[ast.AST]:
         ]
 
 
-def _is_resumable(function: ast.AST) -> bool:
-    if isinstance(function, ast.AsyncFunctionDef):
-        return True
+def _yields(function: ast.AST) -> bool:
     return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in ast.walk(function))
 
 
