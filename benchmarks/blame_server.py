@@ -5,8 +5,8 @@ The server is blame_server_program.py. Seeds below 1000 were used in tuning.
 Where the slow requests sleep, nobody may be blamed: no cause is a thread or a task, and no line has
 a holder. So that silence cannot pass, the sleep must also be the first line. Where they wait for a
 lock, the first line must be that wait, and its holder must be at the line that kept the lock. There
-is a scene for each way to take each kind of lock. A plain `Lock` that was taken by `acquire()` keeps
-no trace of its holder, so that scene is shown, and only false blame in it misses a target.
+is a scene for each way to take each kind of lock. A plain `Lock` that was taken by `acquire()`
+keeps no trace of its holder, so that scene is shown, and only false blame in it misses a target.
 """
 
 import argparse
