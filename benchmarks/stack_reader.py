@@ -10,9 +10,6 @@ from typing import NamedTuple
 NATIVE = Path(__file__).parents[1] / "native"
 WAITS = (None, "gil", "lock", "sleep", "socket", "pipe", "file", "child", "poll")
 
-# A program that is to be read prints the value of this.
-LAYOUT = "__import__('_perfzone_stacks').enrol(False)"
-
 
 class Frame(NamedTuple):
     function: str
@@ -44,6 +41,8 @@ class _Stack(ctypes.Structure):
         ("depth", c_size_t),
         ("is_unmoved", c_bool),
         ("is_cut_short", c_bool),
+        ("c_stack", c_uint64),
+        ("running", c_uint64 * 4),
     )
 
 

@@ -45,8 +45,8 @@ def measure(library: CDLL, case: str, cpu: int) -> Counter[str]:
                 reader.tick()
                 stack = reader.read(program.pid)
                 # A thread that has lost its CPU cannot be torn, and would flatter every figure.
-                again = reader.read(program.pid)
-                if again and again.is_unmoved and case != "hot_loop":
+                later = [reader.read(program.pid) for _ in range(4)]
+                if all(again and again.is_unmoved for again in later):
                     continue
                 counts["reads"] += 1
                 if stack is None:

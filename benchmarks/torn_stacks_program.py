@@ -143,5 +143,5 @@ CASES: dict[str, Callable[[], None]] = {
 }
 
 if __name__ == "__main__":
-    print(__import__("_perfzone_stacks").enrol(False), flush=True)
+    print(__import__("_perfzone_stacks").enrol(), flush=True)
     CASES[sys.argv[1]]()  # calls any
