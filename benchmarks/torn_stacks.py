@@ -55,11 +55,9 @@ def measure(library: CDLL, case: str, cpu: int) -> Counter[str]:
                 counts["cut short"] += stack.is_cut_short
                 counts["in callees"] += len(stack.frames) > 2
                 counts["impossible"] += not is_possible(stack.frames, case)
-                if os.environ.get("SHOW") and not is_possible(stack.frames, case): counts[str([f[:2] for f in stack.frames[-4:]])] += 1
             reader.close()
         finally:
             program.kill()
-    if os.environ.get("SHOW"): print([x for x in counts.most_common(9) if x[0][0]=="["])
     return counts
 
 

@@ -22,7 +22,7 @@ enum {
     /* The next read may find a few more frames than this one did. */
     BYTES_AHEAD = 512,
     MAX_AWAITS = 256,
-    MAX_WRAPPERS = 3,
+    MAX_WRAPPERS = 4,
     /* The low bits of a RESUME's argument are at least this after a `yield from` or an `await`. */
     AFTER_YIELD_FROM = 2,
 };
@@ -160,17 +160,25 @@ static bool is_returning(const struct pz_python *python, const struct pz_frame_v
 /* Returns how many of the inner frames the second copy does not confirm. */
 static size_t count_unconfirmed(struct pz_python *python)
 {
+    uint64_t caller_start = 0, caller_end = 0;
     for (size_t i = chain.count; i-- > 0;) {
         struct pz_frame_view *view = &chain.frames[i], again;
         const uint8_t *bytes = pz_find_span(&second, pz_frame_span(python, view->address));
         bool is_new = false;
         if (!bytes || !pz_view_frame(python, view->address, bytes, &again, &is_new) ||
-            again.code != view->code || has_left(python, view))
+            again.code != view->code || again.previous != view->previous ||
+            has_left(python, view) || has_left(python, &again))
             return i + 1;
-        if (has_left(python, &again))
-            return i; /* Its caller has not moved, so the first copy shows its last step. */
-        if (again.previous != view->previous)
+
+        /* A frame that an exception has ended may remain among a later frame's unused slots. */
+        if (view->address > caller_start && view->address < caller_end)
             return i + 1;
+        if (view->code) {
+            uint64_t slots = (uint64_t)view->code->local_count + view->code->stack_size;
+            caller_start = view->address;
+            caller_end = caller_start + python->layout.offsets.frame.locals + slots * PZ_SLOT_BYTES;
+        }
+
         if (again.instruction != view->instruction) {
             if (is_returning(python, view))
                 *view = again;
@@ -284,7 +292,28 @@ static bool take_copies(struct pz_python *python, struct pz_python_thread *threa
     return true;
 }
 
-struct pz_chain *pz_read_running_chain(struct pz_python *python, struct pz_python_thread *thread)
+/* Returns the innermost frame of the last stack that was outside every generator and has not been
+ * popped, or 0. Such a frame stays put while generators and coroutines come and go below it. */
+static uint64_t steady_frame(const struct pz_python *python, const struct pz_python_thread *thread,
+                             const uint8_t *state)
+{
+    const struct pz_python_frame *frames = thread->frames.items;
+    uint64_t chunk = pz_word_at(state, python->layout.offsets.thread.chunk);
+    uint64_t top = pz_word_at(state, python->layout.offsets.thread.top);
+    uint64_t steady = 0;
+    bool has_reached_chunk = false;
+    for (size_t i = 0; i < thread->frames.count && !frames[i].is_resumable; i++) {
+        bool is_in_chunk = frames[i].address >= chunk && frames[i].address < top;
+        if (has_reached_chunk && !is_in_chunk)
+            break;
+        has_reached_chunk = is_in_chunk;
+        steady = frames[i].address;
+    }
+    return has_reached_chunk ? steady : 0;
+}
+
+struct pz_chain *pz_read_running_chain(struct pz_python *python, struct pz_python_thread *thread,
+                                       enum pz_attempt attempt)
 {
     const struct pz_python_offsets *at = &python->layout.offsets;
     pz_object_bytes state = {0};
@@ -298,9 +327,17 @@ struct pz_chain *pz_read_running_chain(struct pz_python *python, struct pz_pytho
         chain.lacks_outer = chain.lacks_inner = false;
         return &chain;
     }
-    if (!follow(python, running, &is_late) || (is_late && !retake_second(python)))
+    if (attempt == PZ_OUTER_PART) {
+        running = steady_frame(python, thread, state);
+        if (!running)
+            return NULL;
+    }
+    if (!follow(python, running, &is_late))
         return NULL;
     remember_spans(python, thread);
+    if (is_late && (attempt == PZ_CLOSE_COPIES || !retake_second(python)))
+        return NULL;
+    chain.lacks_inner = attempt == PZ_OUTER_PART;
     chain.context = pz_word_at(state, at->thread.context);
     chain.context_version = pz_word_at(state, at->thread.context_version);
     if (!check_codes(python))
@@ -316,6 +353,7 @@ struct pz_chain *pz_read_parked_frame(struct pz_python *python, uint64_t address
 {
     pz_object_bytes bytes;
     chain.count = 1;
+    chain.future = 0;
     chain.lacks_outer = false;
     if (!read_frame(python, address, bytes, chain.frames) || !chain.frames->code ||
         !check_codes(python) || count_returned(python))
@@ -341,7 +379,7 @@ static bool is_awaiting(const struct pz_python *python, const struct pz_frame_vi
 }
 
 /* Returns the frame of the generator or coroutine that this one awaits. Returns 0 if it awaits
- * something else, such as a future. */
+ * something else, and notes that in the chain if it is a future. */
 static uint64_t awaited_frame(struct pz_python *python, uint64_t address, const uint8_t *frame)
 {
     const struct pz_python_offsets *at = &python->layout.offsets;
@@ -355,6 +393,8 @@ static uint64_t awaited_frame(struct pz_python *python, uint64_t address, const 
         enum pz_object_kind kind = pz_python_kind_of(python, object);
         if (kind == PZ_GENERATOR)
             return object + at->generator.frame;
+        if (kind == PZ_FUTURE_ITERATOR)
+            chain.future = pz_python_word(python, object + at->object.body);
         if (kind != PZ_GENERATOR_WRAPPER)
             break;
         object = pz_python_word(python, object + at->object.body);
@@ -376,6 +416,7 @@ struct pz_chain *pz_read_awaiting_chain(struct pz_python *python, uint64_t outer
 {
     /* The frames are met outermost first, so they are stored from the far end. */
     size_t room = MAX_AWAITS;
+    chain.future = 0;
     uint64_t address = outermost;
     while (address && room) {
         struct pz_frame_view *view = &chain.frames[--room];

@@ -24,7 +24,8 @@ struct pz_chain {
     struct pz_frame_view frames[PZ_MAX_CHAIN]; /* innermost first */
     size_t count;
     bool lacks_outer, lacks_inner;
-    uint64_t context, context_version;
+    uint64_t context, context_version; /* of a thread */
+    uint64_t future;                   /* that a coroutine awaits, or 0 */
 };
 
 /* The memory that pz_view_frame() needs, which begins a little before the frame. */
@@ -35,9 +36,16 @@ struct pz_span pz_frame_span(const struct pz_python *python, uint64_t frame);
 bool pz_view_frame(struct pz_python *python, uint64_t address, const uint8_t *bytes,
                    struct pz_frame_view *view, bool *is_new);
 
+enum pz_attempt {
+    PZ_CLOSE_COPIES, /* Fail unless the stack is where the last attempt left off. */
+    PZ_ANY_COPIES,   /* Follow it anywhere, though the two copies are then further apart. */
+    PZ_OUTER_PART,   /* Leave out its generators and coroutines, and all that they have called. */
+};
+
 /* These make one attempt, for a thread, a greenlet that has switched away, or a suspended
  * coroutine. They return NULL if the chain was torn. It lasts until the next call. */
-struct pz_chain *pz_read_running_chain(struct pz_python *python, struct pz_python_thread *thread);
+struct pz_chain *pz_read_running_chain(struct pz_python *python, struct pz_python_thread *thread,
+                                       enum pz_attempt attempt);
 struct pz_chain *pz_read_parked_frame(struct pz_python *python, uint64_t address);
 struct pz_chain *pz_read_awaiting_chain(struct pz_python *python, uint64_t outermost);
 

@@ -105,6 +105,8 @@ static enum pz_object_kind kind_named(const char *name)
         {"async_generator_asend", PZ_GENERATOR_WRAPPER},
         {"async_generator_athrow", PZ_GENERATOR_WRAPPER},
         {"anext_awaitable", PZ_GENERATOR_WRAPPER},
+        {"perfzone._marks.Delegate", PZ_GENERATOR_WRAPPER},
+        {"_asyncio.FutureIter", PZ_FUTURE_ITERATOR},
         {"builtin_function_or_method", PZ_BUILTIN_METHOD},
         {"builtin_method", PZ_BUILTIN_METHOD},
         {"method_descriptor", PZ_METHOD_DESCRIPTOR},

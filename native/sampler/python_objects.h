@@ -32,6 +32,7 @@ struct pz_python {
 
     /* python_stacks.c */
     struct pz_vector added_frames, spare_frames; /* of struct pz_python_frame */
+    uint64_t awaited_future;
 
     /* holders.c */
     struct {
@@ -71,6 +72,7 @@ enum pz_object_kind {
     PZ_OTHER_OBJECT = 1,
     PZ_GENERATOR,         /* or a coroutine, or an async generator */
     PZ_GENERATOR_WRAPPER, /* Its first field is what it awaits. */
+    PZ_FUTURE_ITERATOR,   /* Its first field is its future. */
     PZ_BUILTIN_METHOD,
     PZ_METHOD_DESCRIPTOR,
     PZ_BOUND_METHOD,

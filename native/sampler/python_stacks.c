@@ -10,7 +10,7 @@
 #include "sampler/writer.h"
 #include "support/system.h"
 
-enum { ATTEMPTS = 4, MAX_CODES = 1 << 15 };
+enum { MAX_CODES = 1 << 15 };
 
 /* The program could have overwritten its layout, which must not lead a read out of its buffer. */
 static bool is_sound(const struct pz_python_layout *layout)
@@ -173,17 +173,20 @@ static void note_running_frame(const struct pz_python *python,
 
 bool pz_python_read_stack(struct pz_python *python, pid_t tid, struct pz_python_stack *out)
 {
-    *out = (struct pz_python_stack){.at_ns = pz_system_monotonic_ns()};
+    *out = (struct pz_python_stack){0};
     struct pz_python_thread *thread = pz_python_thread(python, tid);
     if (!thread)
         return true;
     thread->awaited.futex = 0;
     thread->knows_held = false;
 
-    const struct pz_chain *chain = pz_read_running_chain(python, thread);
-    for (int attempt = 1; !chain && attempt < ATTEMPTS; attempt++) {
+    /* A stack that is merely cut short is not read again: that would favour code that stays put. */
+    static const enum pz_attempt attempts[] = {PZ_CLOSE_COPIES, PZ_CLOSE_COPIES, PZ_ANY_COPIES,
+                                               PZ_ANY_COPIES, PZ_OUTER_PART};
+    const struct pz_chain *chain = NULL;
+    for (size_t i = 0; !chain && i < pz_length(attempts); i++) {
         out->at_ns = pz_system_monotonic_ns();
-        chain = pz_read_running_chain(python, thread);
+        chain = pz_read_running_chain(python, thread, attempts[i]);
     }
     if (!chain) {
         thread->frames.count = 0;
@@ -236,11 +239,14 @@ typedef struct pz_chain *chain_reader(struct pz_python *python, uint64_t frame);
 static pz_stack_id add_suspended(struct pz_python *python, pz_stack_id caller, uint64_t frame,
                                  chain_reader *read_chain)
 {
-    python->added_frames.count = 0;
+    python->added_frames.count = python->awaited_future = 0;
     const struct pz_chain *chain = read_chain(python, frame);
     if (!chain) /* A code object may have been replaced, and has now been forgotten. */
         chain = read_chain(python, frame);
-    return chain ? add_chain(python, caller, chain, &python->added_frames) : 0;
+    if (!chain)
+        return 0;
+    python->awaited_future = chain->future;
+    return add_chain(python, caller, chain, &python->added_frames);
 }
 
 pz_stack_id pz_python_add_awaits(struct pz_python *python, pz_stack_id caller, uint64_t frame)
@@ -258,3 +264,5 @@ const struct pz_python_frame *pz_python_added_frames(const struct pz_python *pyt
     *count = python->added_frames.count;
     return python->added_frames.items;
 }
+
+uint64_t pz_python_awaited_future(const struct pz_python *python) { return python->awaited_future; }

@@ -76,4 +76,7 @@ pz_stack_id pz_python_add_frame(struct pz_python *python, pz_stack_id caller, ui
 /* Gives the frames that the last of those calls added, outermost first. */
 const struct pz_python_frame *pz_python_added_frames(const struct pz_python *python, size_t *count);
 
+/* Gives the address of the asyncio.Future that the innermost of them awaits, or 0. */
+uint64_t pz_python_awaited_future(const struct pz_python *python);
+
 #endif

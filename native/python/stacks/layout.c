@@ -173,51 +173,73 @@ static void describe_values(void)
         layout.directory[0] = '\0';
 }
 
-/* The list of threads has moved between patch releases, so it is found by what it holds. */
-static bool find_threads(PyInterpreterState *interpreter)
-{
-    size_t end = offsetof(PyInterpreterState, threads) + MAX_DRIFT;
-    /* Another thread may start during the search, which then finds nothing. */
-    for (int attempt = 0; attempt < 100; attempt++) {
-        uint64_t newest = address_of(PyInterpreterState_ThreadHead(interpreter));
-        for (size_t at = 0; at < end; at += sizeof(uint64_t)) {
-            uint64_t next_id = word_at(interpreter, at);
-            bool could_be_id =
-                next_id >= PyThreadState_GetID(PyThreadState_Get()) && next_id <= UINT32_MAX;
-            if (could_be_id && word_at(interpreter, at + sizeof(uint64_t)) == newest) {
-                layout.threads = address_of(interpreter) + at;
-                return true;
-            }
-        }
-    }
-    return false;
-}
+typedef bool field_test(const char *place, const PyThreadState *thread);
 
-/* So has the GIL, which is known by this thread's holding it. */
-static const struct _gil_runtime_state *find_gil(const PyThreadState *thread)
+/* Fields of the interpreter's state have moved between patch releases. So they are known by what
+ * they hold, and are looked for on either side of where the headers have them, the nearest first.
+ */
+static const void *find_field(const void *state, size_t expected, field_test *is_field,
+                              const PyThreadState *thread)
 {
-#ifdef Py_GIL_DISABLED
-    /* Nobody holds it here, unless an extension turns it on. */
-    const struct _gil_runtime_state *gil = thread->interp->ceval.gil;
-    uint64_t offset = address_of(gil) - address_of(thread->interp);
-    return offset < offsetof(PyInterpreterState, _gil) + MAX_DRIFT ? gil : NULL;
-#else
-#if PY_VERSION_HEX >= 0x030c0000
-    const char *start = (const char *)thread->interp;
-    size_t end = offsetof(PyInterpreterState, _gil) + MAX_DRIFT;
-#else
-    const char *start = (const char *)&_PyRuntime;
-    size_t end = offsetof(_PyRuntimeState, ceval.gil) + MAX_DRIFT;
-#endif
-    for (size_t at = 0; at < end; at += sizeof(uint64_t)) {
-        const char *gil = start + at;
-        if (word_at(gil, offsetof(struct _gil_runtime_state, last_holder)) == address_of(thread) &&
-            (uint32_t)word_at(gil, offsetof(struct _gil_runtime_state, locked)) == 1 &&
-            word_at(gil, offsetof(struct _gil_runtime_state, interval)) <= UINT32_MAX &&
-            address_of(gil) != layout.threads)
-            return (const void *)gil;
+    const char *place = (const char *)state + expected;
+    for (size_t drift = 0; drift < MAX_DRIFT; drift += sizeof(uint64_t)) {
+        if (is_field(place + drift, thread))
+            return place + drift;
+        if (drift <= expected && is_field(place - drift, thread))
+            return place - drift;
     }
     return NULL;
+}
+
+static bool is_thread_list(const char *place, const PyThreadState *thread)
+{
+    uint64_t last_id = word_at(place, 0);
+    uint64_t newest = address_of(PyInterpreterState_ThreadHead(thread->interp));
+    return last_id >= thread->id && last_id <= UINT32_MAX &&
+           word_at(place, sizeof last_id) == newest;
+}
+
+static bool find_threads(const PyThreadState *thread)
+{
+    /* Another thread may start during the search, which then finds nothing. */
+    size_t expected = offsetof(PyInterpreterState, threads);
+    for (int attempt = 0; attempt < 10 && !layout.threads; attempt++)
+        layout.threads = address_of(find_field(thread->interp, expected, is_thread_list, thread));
+    return layout.threads != 0;
+}
+
+#ifndef Py_GIL_DISABLED
+static bool is_held_gil(const char *place, const PyThreadState *thread)
+{
+    return word_at(place, offsetof(struct _gil_runtime_state, last_holder)) == address_of(thread) &&
+           (uint32_t)word_at(place, offsetof(struct _gil_runtime_state, locked)) == 1;
+}
+#endif
+
+#if PY_VERSION_HEX >= 0x030c0000
+/* The GIL is further on in the same state. In a free-threaded build nobody holds it. */
+static bool points_to_gil(const char *place, const PyThreadState *thread)
+{
+    uint64_t offset = word_at(place, 0) - address_of(thread->interp);
+    uint64_t expected = offsetof(PyInterpreterState, _gil);
+    if (offset + MAX_DRIFT < expected || offset > expected + MAX_DRIFT)
+        return false;
+#ifdef Py_GIL_DISABLED
+    return true;
+#else
+    return is_held_gil((const char *)thread->interp + offset, thread);
+#endif
+}
+#endif
+
+static const struct _gil_runtime_state *find_gil(const PyThreadState *thread)
+{
+#if PY_VERSION_HEX >= 0x030c0000
+    const struct _gil_runtime_state *const *pointer =
+        find_field(thread->interp, offsetof(PyInterpreterState, ceval.gil), points_to_gil, thread);
+    return pointer ? *pointer : NULL;
+#else
+    return find_field(&_PyRuntime, offsetof(_PyRuntimeState, ceval.gil), is_held_gil, thread);
 #endif
 }
 
@@ -320,7 +342,7 @@ static const char *find_mismatch(PyThreadState *thread)
     PyFrameObject *frame = PyEval_GetFrame();
     if (!frame || !frame_matches(thread, frame) || !generators_match())
         return "frames";
-    if (!find_threads(thread->interp))
+    if (!find_threads(thread))
         return "list of threads";
     return describe_gil(thread) ? NULL : "GIL";
 }
@@ -337,6 +359,9 @@ static void correct_thread_id(void)
 
 static void describe(void)
 {
+    /* After a subinterpreter has run, the GIL may name that as its holder until it is taken anew.
+     */
+    PyEval_RestoreThread(PyEval_SaveThread());
     describe_values();
     const char *mismatch = find_mismatch(PyThreadState_Get());
     PyErr_Clear();

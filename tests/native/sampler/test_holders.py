@@ -88,7 +88,10 @@ HELD = {
     "in a handler": ("with lock:\n try: 1 / 0\n except Exception: rest()", WITH_LOCK),
     "in a generator": ("def steps():\n with lock: yield rest()\nnext(steps())", WITH_LOCK),
     "while it waits for an event": ("with lock: ready(); threading.Event().wait()", WITH_LOCK),
-    "while it waits for a lock": ("other.acquire()\nwith lock: ready(); other.acquire()", WITH_LOCK),
+    "while it waits for a lock": (
+        "other.acquire()\nwith lock: ready(); other.acquire()",
+        WITH_LOCK,
+    ),
     "a condition": ("with condition: rest()", "with condition: pass"),
     "a condition's lock": ("with lock: rest()", "with condition: pass"),
     "an RLock": ("with rlock, rlock: rest()", "with rlock: pass"),
@@ -115,7 +118,10 @@ def test_the_owner_of_a_pthread_mutex_is_named():
 NOT_HELD = {
     "a bare acquire()": ("lock.acquire(); rest()", WITH_LOCK),
     "another lock": ("lock.acquire()\nwith other: rest()", WITH_LOCK),
-    "a block that has ended": ("with lock: pass\nlock.acquire()\nready()\ntime.sleep(1000)", WITH_LOCK),
+    "a block that has ended": (
+        "with lock: pass\nlock.acquire()\nready()\ntime.sleep(1000)",
+        WITH_LOCK,
+    ),
     "an event": ("with lock: rest()", "threading.Event().wait()"),
     "a queue": ("with lock: rest()", "queue.Queue().get()"),
     "a join": ("with lock: rest()", "threading.main_thread().join()"),
