@@ -225,8 +225,7 @@ def test_a_descriptor_with_a_new_peer_never_has_its_old_one(wait_of, again):
         program.send_signal(signal.SIGUSR1)
         new = Wait("socket", expected_on(program))
         assert new != old
-        while (found := wait_of(program.pid)) != new:
-            assert found != old
+        assert wait_for(lambda: {wait_of(program.pid)} & {old, new}) == {new}
 
 
 def test_a_wait_keeps_its_peer_when_another_thread_reuses_the_descriptor(wait_of):
