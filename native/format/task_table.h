@@ -20,20 +20,27 @@ enum pz_task_flag {
 struct pz_task_entry {
     uint64_t root;
     uint64_t greenlet; /* 0 for a chain of coroutines */
+    uint64_t context;  /* its contextvars.Context, or 0 */
     uint32_t tid;
     uint32_t serial; /* changes whenever the task is seen to have run */
     uint32_t flags;  /* pz_task_flag */
     uint32_t holds;  /* The entry goes when this falls to 0. */
 };
 
-/* What the sampler needs to know of this Python, to follow a greenlet and to read a number. */
+/* What the sampler needs to know of this Python, beyond what it does to read stacks. */
 struct pz_task_layout {
     uint64_t frame_type, float_type;
     uint64_t zero, one; /* The small integers lie in an array. */
 
+    uint32_t object_bytes; /* of the header that every object has */
+
     /* Each of these is the offset of a field. */
-    uint32_t object_type, float_value, frame_of_object, greenlet_state;
+    uint32_t object_type, float_value, frame_of_object;
     uint32_t frame_previous, frame_owner, frame_locals;
+
+    /* A coroutine's state lies so many bytes before its frame, and has this value in a step. */
+    uint32_t state_before_frame;
+    int32_t executing;
 
     uint32_t last_real_owner; /* A frame with a higher owner is the interpreter's own. */
 };

@@ -79,10 +79,36 @@ static bool read_coroutines(struct pz_task_reader *reader, uint64_t root, struct
     size_t count;
     const struct pz_python_frame *frames = pz_python_added_frames(reader->python, &count);
     reader->frames_read += count;
-    for (size_t at = 0; at < count; at++)
+    out->future = pz_python_awaited_future(reader->python);
+    for (size_t at = 0; at < count; at++) {
         if (is_sleep(reader, frames[at].stack))
             out->sleep_ns = read_duration_ns(reader, frames[at].address);
+        else if (pz_stack_is_in(reader->file, frames[at].stack, "/trio/_core/_run.py",
+                                "checkpoint"))
+            out->sleep_ns = 0;
+    }
     return true;
+}
+
+bool pz_coroutine_is_executing(const struct pz_task_reader *reader, uint64_t frame)
+{
+    int8_t state;
+    return pz_read_memory(reader->pid, frame - reader->layout.state_before_frame, &state,
+                          sizeof state) &&
+           state == reader->layout.executing;
+}
+
+/* A future keeps the callback that wakes the task, and hands it to the loop as soon as it is done.
+ */
+bool pz_future_is_done(const struct pz_task_reader *reader, uint64_t future)
+{
+    /* These are the first fields of FutureObj, in CPython's _asynciomodule.c. */
+    struct {
+        uint64_t loop, first_callback, first_context, other_callbacks;
+    } fields;
+    return pz_read_memory(reader->pid, future + reader->layout.object_bytes, &fields,
+                          sizeof fields) &&
+           fields.loop && !fields.first_callback && !fields.other_callbacks;
 }
 
 /* ---- Greenlets ---- */
@@ -187,7 +213,8 @@ static bool read_greenlet(struct pz_task_reader *reader, const struct pz_task_en
 {
     uint64_t state;
     reader->frames_read++;
-    if (!read_word(reader, task->greenlet + reader->layout.greenlet_state, &state))
+    /* In greenlet.h, this pointer follows the list of weak references and the dict. */
+    if (!read_word(reader, task->greenlet + reader->layout.object_bytes + 2 * sizeof state, &state))
         return false;
     if (reader->top_frame_word)
         return read_parked(reader, state, reader->top_frame_word, task->root, out);

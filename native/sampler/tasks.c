@@ -2,7 +2,8 @@
  *
  * A *step* is one run of a task or a callback, during which no other on that loop can run. A task
  * that is ready all the while is waiting for the loop, and its sample then names the step's stack
- * as the holder. The evidence that it is ready is that it asked to sleep, and the time has passed.
+ * as the holder. The evidence that it is ready is that the future which it awaits is done, or that
+ * the time for which it asked to sleep has passed.
  */
 
 #include "sampler/tasks.h"
@@ -69,8 +70,9 @@ struct pz_tasks {
     struct pz_task_reader reader;
     uint64_t table;
     uint64_t tick;
-    struct pz_map threads; /* a thread_state by tid */
-    struct pz_map states;  /* a task_state by root */
+    struct pz_map threads;          /* a thread_state by tid */
+    struct pz_map states;           /* a task_state by root */
+    struct pz_map roots_by_context; /* of the coroutines that have lately been visited */
     size_t next_entry;
     double frames_per_visit; /* a moving average */
     uint64_t ticks_per_round;
@@ -104,6 +106,7 @@ void pz_tasks_close(struct pz_tasks *tasks)
         return;
     sweep(&tasks->threads, UINT64_MAX);
     sweep(&tasks->states, UINT64_MAX);
+    pz_map_free(&tasks->roots_by_context);
     free(tasks);
 }
 
@@ -142,6 +145,21 @@ static void name_task(const struct pz_python_stack *stack, struct pz_sample_reco
         sample->loop_depth = (uint8_t)root;
 }
 
+/* A coroutine may switch to a greenlet that works for it, as SQLAlchemy's do. The stack then shows
+ * no coroutine, but the two share a context. The greenlet is a task itself only if it has calls. */
+static void name_task_behind_greenlet(const struct pz_tasks *tasks,
+                                      const struct pz_python_stack *stack,
+                                      struct pz_sample_record *sample)
+{
+    uint64_t root = (uintptr_t)pz_map_get(&tasks->roots_by_context, stack->context);
+    if (!root)
+        return;
+    const struct task_state *own = pz_map_get(&tasks->states, stack->frames[0].address);
+    bool has_calls = own && tasks->tick - own->tick <= tasks->ticks_per_round + 1;
+    if (!has_calls && pz_coroutine_is_executing(&tasks->reader, root))
+        sample->task = pz_task_number(root, true);
+}
+
 static void follow_steps(const struct pz_tasks *tasks, struct thread_state *thread,
                          const struct pz_sample_record *sample, const struct pz_python_stack *stack)
 {
@@ -165,6 +183,8 @@ void pz_tasks_running(struct pz_tasks *tasks, struct pz_sample_record *sample,
                       const struct pz_python_stack *stack)
 {
     name_task(stack, sample);
+    if (sample->task && !pz_task_is_coroutine(sample->task))
+        name_task_behind_greenlet(tasks, stack, sample);
     struct thread_state *thread = state_in(&tasks->threads, sample->tid, sizeof *thread);
     if (!thread)
         return;
@@ -202,33 +222,45 @@ static bool is_running(const struct thread_state *thread, const struct pz_task_e
     return thread->step.task == pz_task_number(entry->root, !entry->greenlet);
 }
 
-/* The task has been suspended since before the thread's present step was first seen. */
-static void note_new_wait(struct task_state *task, const struct thread_state *thread)
+/* Whether the task may have run since its last visit, with no sign of that in its entry. */
+static bool may_have_run(const struct task_state *task, const struct pz_task_entry *entry,
+                         const struct thread_state *thread)
 {
-    task->earliest_ns = task->visited_ns;
-    task->latest_ns = thread->step_seen_ns;
+    return !(entry->flags & PZ_TASK_STEPS_ARE_SEEN) && task->step_count != thread->step_count;
 }
 
-/* Names the step's stack if the task may be waiting for it, and its thread if the task surely is.
- * The task must have been at the same place at its last visit. */
-static void name_holder(struct task_state *task, const struct pz_task_entry *entry,
-                        const struct thread_state *thread, struct pz_sample_record *sample)
+/* Whether the task has asked to sleep, and the time has surely passed. */
+static bool is_due(struct task_state *task, const struct pz_task_entry *entry,
+                   const struct thread_state *thread)
 {
-    bool is_same_step = task->step_count == thread->step_count;
-    if (task->seen.sleep_ns < 0) {
-        if (is_same_step && is_loop_held(thread, entry))
-            sample->holder_stack = thread->sample.stack;
+    if (task->seen.sleep_ns < 0)
+        return false;
+    uint64_t sleep_ns = (uint64_t)task->seen.sleep_ns, now_ns = thread->sample.from_ns;
+    /* It may have woken and gone to sleep again at the same line, though not since this step began.
+     */
+    if (may_have_run(task, entry, thread) && now_ns >= task->earliest_ns + sleep_ns) {
+        task->earliest_ns = task->visited_ns;
+        task->latest_ns = thread->step_seen_ns;
+    }
+    return now_ns >= task->latest_ns + sleep_ns;
+}
+
+/* Names the step's stack if the task may be waiting for it, and its thread too if the task surely
+ * is. The task must have been at the same place at its last visit. */
+static void name_holder(const struct pz_tasks *tasks, struct task_state *task,
+                        const struct pz_task_entry *entry, const struct thread_state *thread,
+                        struct pz_sample_record *sample)
+{
+    bool is_ready = is_due(task, entry, thread);
+    if (!is_loop_held(thread, entry))
         return;
-    }
-    /* If its steps are unseen, it may have woken and gone to sleep again at the same line. */
-    uint64_t sleep_ns = (uint64_t)task->seen.sleep_ns;
-    bool may_have_run = !is_same_step && !(entry->flags & PZ_TASK_STEPS_ARE_SEEN);
-    if (may_have_run && sample->from_ns >= task->earliest_ns + sleep_ns)
-        note_new_wait(task, thread);
-    if (sample->from_ns >= task->latest_ns + sleep_ns && is_loop_held(thread, entry)) {
+    if (!is_ready && task->seen.future)
+        is_ready = pz_future_is_done(&tasks->reader, task->seen.future);
+    if (is_ready)
         sample->holder_tid = sample->tid;
+    bool may_be_ready = task->seen.sleep_ns < 0 && task->step_count == thread->step_count;
+    if (is_ready || may_be_ready)
         sample->holder_stack = thread->sample.stack;
-    }
 }
 
 /* Reads the task's stack, and gives the time at which that was true. */
@@ -252,10 +284,8 @@ static bool sample_task(struct pz_tasks *tasks, struct task_state *task,
         return false;
     struct pz_task_stack before = task->seen;
     bool is_unchanged = before.stack && task->serial == entry->serial;
-    bool may_have_run =
-        !(entry->flags & PZ_TASK_STEPS_ARE_SEEN) && task->step_count != thread->step_count;
     int64_t read_at_ns = 0;
-    if (!is_unchanged || may_have_run) {
+    if (!is_unchanged || may_have_run(task, entry, thread)) {
         if (!read_stack(tasks, entry, &task->seen, &read_at_ns))
             return false;
         if (task->seen.stack != before.stack || task->seen.sleep_ns != before.sleep_ns)
@@ -272,7 +302,7 @@ static bool sample_task(struct pz_tasks *tasks, struct task_state *task,
         .waiting = PZ_WAITING_AWAIT,
     };
     if (is_unchanged) {
-        name_holder(task, entry, thread, &sample);
+        name_holder(tasks, task, entry, thread, &sample);
     } else {
         /* It may have got here only since its thread was sampled. */
         if (!read_at_ns)
@@ -296,6 +326,8 @@ static void visit(struct pz_tasks *tasks, const struct pz_task_entry *entry, dou
     struct task_state *task = state_in(&tasks->states, entry->root, sizeof *task);
     if (!task)
         return;
+    if (entry->context && entry->root)
+        pz_map_put(&tasks->roots_by_context, entry->context, (void *)(uintptr_t)entry->root);
     uint32_t generation = pz_samples_generation(tasks->reader.file);
     if (task->generation != generation)
         task->seen = (struct pz_task_stack){0};
@@ -356,6 +388,7 @@ void pz_tasks_sample(struct pz_tasks *tasks)
         uint64_t age = pz_min(tasks->tick, 2 * tasks->ticks_per_round + TICKS_BETWEEN_SWEEPS);
         sweep(&tasks->states, tasks->tick - age);
         sweep(&tasks->threads, tasks->tick - age);
+        pz_map_free(&tasks->roots_by_context);
     }
     tasks->tick++;
 }

@@ -204,17 +204,24 @@ def test_a_step_that_may_have_held_the_loop(
     assert found == {None: now_ns / MS - held_ms}
 
 
-def test_a_task_that_was_seen_to_be_ready_keeps_its_holder(file, samples):
+@pytest.mark.parametrize(
+    ("asleep_ms", "ready_ms", "expected"),
+    [(10, 5, {None: 10, "Loop": 5}), (900, 30, {None: 900, "Loop": 30}), (45, 5, {None: 50})],
+)
+def test_a_ready_task_has_a_holder_unless_it_was_barely_late(
+    file, samples, asleep_ms, ready_ms, expected
+):
+    due_ns, end_ns = asleep_ms * MS, (asleep_ms + ready_ms) * MS
     thread = file.thread(name="Loop")
     thread.sampled_task(TASK)
     thread.begin("request", 0)
-    thread.resume(thread.suspend(AWAITS, 0), 50 * MS)
-    thread.end(50 * MS)
+    thread.resume(thread.suspend(AWAITS, 0), end_ns)
+    thread.end(end_ns)
     samples.name(thread, "python")
-    samples.fill(thread, 0, 45 * MS, at("sleep"), "await", task=TASK)
-    samples.fill(thread, 45 * MS, 50 * MS, at("sleep"), "await", task=TASK, holder=(thread, HOG))
+    samples.fill(thread, 0, due_ns, at("sleep"), "await", task=TASK)
+    samples.fill(thread, due_ns, end_ns, at("sleep"), "await", task=TASK, holder=(thread, HOG))
     found = milliseconds(join(samples), lambda state: state.holder and state.holder.thread)
-    assert found == [{None: 45, "Loop": 5}]
+    assert found == [expected]
 
 
 def test_a_threads_samples_are_of_all_its_tasks_but_not_of_those_suspended(file, thread, samples):

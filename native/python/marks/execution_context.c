@@ -104,14 +104,17 @@ static void resume_calls(void)
 /* Says where the running context is, once it has become the current one. */
 static struct pz_task_place find_place(uintptr_t coroutine, uintptr_t greenlet)
 {
-    if (!pz_tasks_are_sampled())
+    if (!pz_tasks_are_sampled() || (!coroutine && !greenlet))
         return (struct pz_task_place){0};
-    if (coroutine || !greenlet)
-        return (struct pz_task_place){.root = coroutine};
+    const PyThreadState *state = pz_thread_state();
+    if (coroutine)
+        return (struct pz_task_place){.root = coroutine, .context = pz_context_address(state)};
     const pz_py_frame *root = NULL;
-    for (const pz_py_frame *frame = pz_frame(pz_thread_state()); frame; frame = pz_caller(frame))
+    for (const pz_py_frame *frame = pz_frame(state); frame; frame = pz_caller(frame))
         root = frame;
-    return (struct pz_task_place){(uintptr_t)root, greenlet, current.id == MAIN_CONTEXT};
+    return (struct pz_task_place){.root = (uintptr_t)root,
+                                  .greenlet = greenlet,
+                                  .is_main_greenlet = current.id == MAIN_CONTEXT};
 }
 
 /* Makes the running context the current one. `coroutine` is what pz_outermost_coroutine() found. */

@@ -208,6 +208,12 @@ PZ_INLINE int pz_instruction_index(const pz_py_frame *frame)
 #endif
 }
 
+/* Returns the address of the thread's contextvars.Context, or 0. */
+PZ_INLINE uintptr_t pz_context_address(const PyThreadState *state)
+{
+    return (uintptr_t)state->context;
+}
+
 /* Returns a number that changes when a contextvars.Context is entered or left, as every event loop
  * does for each step, and when greenlets switch. */
 PZ_INLINE uint64_t pz_context_version(const PyThreadState *state) { return state->context_ver + 1; }

@@ -60,14 +60,16 @@ static struct pz_task_layout describe_layout(void)
         .float_type = (uintptr_t)&PyFloat_Type,
         .zero = address_of_integer(0),
         .one = address_of_integer(1),
+        .object_bytes = sizeof(PyObject),
         .object_type = offsetof(PyObject, ob_type),
         .float_value = offsetof(PyFloatObject, ob_fval),
         .frame_of_object = offsetof(PyFrameObject, f_frame),
-        /* In greenlet.h, this pointer follows the list of weak references and the dict. */
-        .greenlet_state = sizeof(PyObject) + 2 * sizeof(PyObject *),
         .frame_previous = offsetof(pz_py_frame, previous),
         .frame_owner = offsetof(pz_py_frame, owner),
         .frame_locals = offsetof(pz_py_frame, localsplus),
+        .state_before_frame =
+            offsetof(PyGenObject, gi_iframe) - offsetof(PyGenObject, gi_frame_state),
+        .executing = FRAME_EXECUTING,
         .last_real_owner = FRAME_OWNED_BY_FRAME_OBJECT,
     };
 }
@@ -142,6 +144,7 @@ pz_task_hold pz_task_table_hold(struct pz_task_place place, bool steps_are_seen)
         entry = add_entry(place.root);
     if (entry) {
         entry->greenlet = place.greenlet;
+        entry->context = place.context;
         entry->tid = own_tid;
         entry->serial = ++table.last_serial;
         entry->flags = steps_are_seen ? PZ_TASK_STEPS_ARE_SEEN : 0;

@@ -13,12 +13,19 @@ from perfzone.recording.stacks import WAITS, Frame, Stacks
 
 _AWAIT = WAITS.index("await")
 
-# A wait for input is put down to one step of the loop only if that step took at least this share of
-# the wait, and if what followed the step took at most that share of the step.
+_Waits = NDArray[np.int64]  # for each sample, the number of the one await that it is of
+
+# On a busy loop every task resumes a little late. That is put down to others only from this share
+# of the wait, or from this time.
+_NOTICEABLE_SHARE = 0.2
+_NOTICEABLE_NS = 20_000_000
+
+# A wait for input is put down to one step only if that took this much of the wait, and if what
+# followed took no more than this beside the step.
 _LEAST_SHARE_HELD = 0.75
+_FEWEST_SAMPLES_HELD = 3
 _MOST_SHARE_AFTER = 0.25
-# The sample that first sees a step cannot show that it is long, and the loop has to wake the task.
-_SAMPLES_OF_SLACK = 2
+_SAMPLES_TO_WAKE = 2
 
 # The library functions that wait for a descriptor, by the end of their file's path. A task that
 # waits for anything else may be waiting for the step's own result, as a parent does for a child.
@@ -90,42 +97,55 @@ def _find(samples: Samples, legs: Legs, wanted: NDArray[np.bool_], *, by_task: b
 
 
 def _settle_holders(stacks: Stacks, legs: Legs, pieces: Pieces) -> Pieces:
-    """Decides on each await at which the sampler saw the loop held, but not the task ready.
-
-    The holder is kept if the task was waiting for input, and went on right after one step that took
-    nearly all of that wait. The input then came during the step, and could not have been read
-    before its end however early it came.
-    """
+    """Keeps the holder of an await only where the evidence and the time lost are both enough."""
     samples = pieces.samples
-    is_undecided = (samples["holder_stack"] != 0) & (samples["holder_tid"] == 0)
-    if not is_undecided.any():
+    if not samples["holder_stack"].any():
         return pieces
     # The legs of a call whose steps are unseen say nothing of when it resumed.
     leg = pieces.span
     owner = np.where(legs.kind[leg] == AWAITS, leg, -1 - legs.call[leg])
-    begins_wait = _differs(owner) | _differs(samples["stack"])
-    wait = np.cumsum(begins_wait) - 1
-    stretch = np.cumsum(begins_wait | _differs(is_undecided))
+    wait = np.cumsum(_differs(owner) | _differs(samples["stack"])) - 1
 
-    last_stretch = np.zeros(wait[-1] + 1, np.int64)
-    np.maximum.at(last_stretch, wait[is_undecided], stretch[is_undecided])
-    is_last_step = stretch == last_stretch[wait]
-
-    def count_by_wait(which: NDArray[np.bool_]) -> NDArray[np.float64]:
-        return np.bincount(wait, samples["count"] * which).astype(float)
-
-    held = count_by_wait(is_last_step)
-    after = count_by_wait(stretch > last_stretch[wait])
-    whole = count_by_wait(np.ones(len(wait), bool))
-    was_held = (held + _SAMPLES_OF_SLACK >= _LEAST_SHARE_HELD * whole) & (held > _SAMPLES_OF_SLACK)
-    went_on = after <= np.maximum(_MOST_SHARE_AFTER * held, _SAMPLES_OF_SLACK)
-
-    is_kept = is_last_step & (was_held & went_on)[wait]
-    ids = np.unique(samples["stack"][is_kept]).tolist()
-    is_kept &= np.isin(samples["stack"], [id_ for id_ in ids if is_input_wait(stacks.stack(id_))])
-    samples["holder_tid"][is_kept] = samples["tid"][is_kept]
-    samples["holder_stack"][is_undecided & ~is_kept] = 0
+    is_kept = _was_ready(samples, wait) | _had_input_meanwhile(stacks, samples, wait)
+    samples["holder_tid"] = np.where(is_kept, samples["tid"], 0)
+    samples["holder_stack"][~is_kept] = 0
     return pieces
+
+
+def _was_ready(samples: Samples, wait: _Waits) -> NDArray[np.bool_]:
+    """Where the sampler saw the task ready, in each wait that this made noticeably longer."""
+    is_ready: NDArray[np.bool_] = samples["holder_tid"] != 0
+    held_ns = np.bincount(wait, samples["weight_ns"] * is_ready)
+    whole_ns = np.bincount(wait, samples["weight_ns"])
+    is_noticeable: NDArray[np.bool_] = held_ns >= np.minimum(
+        _NOTICEABLE_SHARE * whole_ns, _NOTICEABLE_NS
+    )
+    return is_ready & is_noticeable[wait]
+
+
+def _had_input_meanwhile(stacks: Stacks, samples: Samples, wait: _Waits) -> NDArray[np.bool_]:
+    """Where a task waited for input, and went on right after one step that took most of the wait.
+
+    The input then came during the step, and could not have been read before its end however early
+    it came. The sampler sees that the step goes on, but cannot see the input.
+    """
+    is_in_step = (samples["holder_stack"] != 0) & (samples["holder_tid"] == 0)
+    stretch = np.cumsum(_differs(wait) | _differs(is_in_step))
+    last_step = np.zeros(wait[-1] + 1, np.int64)
+    np.maximum.at(last_step, wait[is_in_step], stretch[is_in_step])
+    is_in_last_step = stretch == last_step[wait]
+
+    held = np.bincount(wait, samples["count"] * is_in_last_step)
+    after = np.bincount(wait, samples["count"] * (stretch > last_step[wait]))
+    whole = np.bincount(wait, samples["count"])
+    # A step's first sample has no holder, since it cannot show that the step is long.
+    took_most = (held >= _FEWEST_SAMPLES_HELD) & (held + 1 >= _LEAST_SHARE_HELD * whole)
+    went_on = after <= np.maximum(_MOST_SHARE_AFTER * held, _SAMPLES_TO_WAKE)
+
+    is_kept: NDArray[np.bool_] = is_in_last_step & (took_most & went_on)[wait]
+    ids = np.unique(samples["stack"][is_kept]).tolist()
+    input_ids = [id_ for id_ in ids if is_input_wait(stacks.stack(id_))]
+    return is_kept & np.isin(samples["stack"], input_ids)
 
 
 def _differs(values: NDArray[np.generic]) -> NDArray[np.bool_]:
@@ -134,6 +154,7 @@ def _differs(values: NDArray[np.generic]) -> NDArray[np.bool_]:
 
 
 def is_input_wait(stack: Sequence[Frame]) -> bool:
+    """Whether a task that is suspended there is known to be waiting for a descriptor."""
     return any(
         frame.file.endswith(path) and frame.function.startswith(functions)
         for frame in stack
