@@ -245,6 +245,13 @@ static bool is_due(struct task_state *task, const struct pz_task_entry *entry,
     return now_ns >= task->latest_ns + sleep_ns;
 }
 
+/* Whether what has just been read can be taken to be of the same moment as the thread's sample. */
+static bool is_fresh(const struct thread_state *thread)
+{
+    int64_t now_ns = pz_system_monotonic_ns() + thread->clock_offset_ns;
+    return now_ns - (int64_t)thread->sample.from_ns <= MAX_READ_NS;
+}
+
 /* Names the step's stack if the task may be waiting for it, and its thread too if the task surely
  * is. The task must have been at the same place at its last visit. */
 static void name_holder(const struct pz_tasks *tasks, struct task_state *task,
@@ -255,7 +262,7 @@ static void name_holder(const struct pz_tasks *tasks, struct task_state *task,
     if (!is_loop_held(thread, entry))
         return;
     if (!is_ready && task->seen.future)
-        is_ready = pz_future_is_done(&tasks->reader, task->seen.future);
+        is_ready = pz_future_is_done(&tasks->reader, task->seen.future) && is_fresh(thread);
     if (is_ready)
         sample->holder_tid = sample->tid;
     bool may_be_ready = task->seen.sleep_ns < 0 && task->step_count == thread->step_count;

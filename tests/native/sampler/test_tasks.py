@@ -3,6 +3,7 @@
 Each program stands still until the test has seen its samples, however slow the machine is.
 """
 
+import collections
 import contextlib
 import subprocess
 import sys
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import PERFZONE, STACKS, TIMEOUT_SECONDS, script, wait_for
+from helpers import MS, PERFZONE, STACKS, TIMEOUT_SECONDS, script, wait_for
 
 import perfzone as pz
 from perfzone._marks import PUBLIC_API_ONLY
@@ -67,6 +68,10 @@ COROUTINES = """
             started.add("napper")
             while not done.is_set():
                 await library.sleep(0.001)
+    async def woken():
+        with pz.zone("woken"):
+            started.add("woken")
+            await early.wait()
     async def sleeper():
         with pz.zone("sleeper"):
             started.add("sleeper")
@@ -75,12 +80,14 @@ COROUTINES = """
         while not os.path.exists("seen"):
             time.sleep(0.05)
     async def hog():
-        while len(started) < 8:
+        while len(started) < 9:
             await library.sleep(0)
         for _ in range(10):
             await library.sleep(0)
         with pz.zone("hog"):
+            early.set()
             hold()
+        time.sleep(0.01)  # No sample of `hold` is of the same moment as what follows.
         done.set()
         far.send(b"x")
 
@@ -91,9 +98,9 @@ COROUTINES = """
             for function in functions:
                 nursery.start_soon(function)
     async def main():
-        global done
-        done = library.Event()
-        others = block, decorated, named, consumer, parent, reader, napper, hog
+        global early, done
+        early, done = library.Event(), library.Event()
+        others = block, decorated, named, consumer, parent, reader, napper, woken, hog
         if library is asyncio:
             cancelled_at_exit = asyncio.create_task(sleeper())
             return await run_all(*others)
@@ -155,6 +162,7 @@ GREENLETS = """
             gevent.sleep(0)
         with pz.zone("hog"):
             hold()
+        time.sleep(0.01)  # No sample of `hold` is of the same moment as what follows.
         done.set()
         far.send(b"x")
 
@@ -184,75 +192,152 @@ def own_functions(stack):
     return tuple(function for function in own if function != "run_all")
 
 
-def states_so_far():
+def sampled_so_far():
+    """The time in each state, in every process."""
+    times_ns = collections.Counter()
     with contextlib.suppress(pz.RecordingError):
         for stacks in read_stacks(open_source("rec"))[0]:
-            yield from stacks.states(stacks.samples)[0]
+            states, indices = stacks.states(stacks.samples)
+            weights_ns = np.bincount(indices, stacks.samples["weight_ns"])
+            times_ns.update(dict(zip(states, weights_ns, strict=True)))
+    return times_ns
 
 
-@contextlib.contextmanager
-def running(source, *arguments, flags=()):
-    """The program ends once the file `seen` exists, which it does after the block."""
+def run_until(is_enough, source, *arguments, flags=()):
+    """Runs a program that ends once the file `seen` exists. `is_enough` is given its samples."""
     command = [*PERFZONE, "run", "-o", "rec", "--stacks", STACKS["PERFZONE_STACKS"], *flags]
     command += ["--", sys.executable, script(source), *arguments]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as program:
         try:
-            yield
+            if not PUBLIC_API_ONLY:
+                wait_for(lambda: is_enough(sampled_so_far()), TIMEOUT_SECONDS)
         finally:
             Path("seen").touch()
         assert program.wait(TIMEOUT_SECONDS) == 0
 
 
 def states_by_zone():
-    """For each zone with one call, the states of its samples, or None if it was not watched."""
+    """The states of the samples of each zone's calls. A call that was not watched has none."""
     source = open_source("rec")
     rows = Rows(source, None, ignore_progress)
     sampled = samples_of_calls(read_stacks(source)[0], source, rows, np.arange(len(rows)))
-    (process,) = rows.processes
-    found = {}
-    for call, zone in enumerate(rows.column("zone").tolist()):
-        states = {sampled.states[state] for state in sampled.state[sampled.span == call]}
-        found[process.zone(zone).name] = states if sampled.is_watched[call] else None
+    at = np.arange(len(rows))
+    zones = zip(rows.process_numbers(at), rows.column("zone").tolist(), strict=True)
+    names = [rows.processes[process].zone(zone).name for process, zone in zones]
+    found = {name: set() for name in names}
+    for call, state in zip(sampled.span, sampled.state, strict=True):
+        found[names[call]].add(sampled.states[state])
     return found
 
 
-def has_seen_every_task():
-    states = list(states_so_far())
-    suspended = {own_functions(state.stack) for state in states if state.waiting == "await"}
-    holders = [state.holder.stack for state in states if state.waiting == "await" and state.holder]
-    is_held = any("hold" in own_functions(stack) for stack in holders)
-    return is_held and suspended >= set(SUSPENDED_IN.values())
+def cannot_be_sampled(found):
+    """The sampler cannot read a Python that perfzone does not know."""
+    assert any(found.values()) != PUBLIC_API_ONLY
+    return PUBLIC_API_ONLY
+
+
+def suspended_in(states):
+    return {own_functions(state.stack) for state in states if state.waiting == "await"}
+
+
+def is_held(state):
+    is_await = state.waiting == "await"
+    return is_await and state.holder and "hold" in own_functions(state.holder.stack)
 
 
 @pytest.mark.parametrize("loop", ["asyncio", "uvloop", "trio", "gevent"])
 def test_each_call_has_the_samples_of_its_own_task(loop):
-    with running(GREENLETS if loop == "gevent" else COROUTINES, loop, flags=["--zone", "*:named"]):
-        if not PUBLIC_API_ONLY:
-            wait_for(has_seen_every_task)
+    # Only asyncio shows that a task which waits for an event is ready.
+    held_up = {"napper", "woken"} if loop in ("asyncio", "uvloop") else {"napper"}
+
+    def is_enough(times_ns):
+        held_ns = collections.Counter()
+        for state in filter(is_held, times_ns):
+            held_ns[own_functions(state.stack)[0]] += times_ns[state]
+        has_every_task = suspended_in(times_ns) >= set(SUSPENDED_IN.values())
+        return has_every_task and all(held_ns[task] > 100 * MS for task in held_up)
+
+    source = GREENLETS if loop == "gevent" else COROUTINES
+    run_until(is_enough, source, loop, flags=["--zone", "program:named"])
     found = states_by_zone()
-    if PUBLIC_API_ONLY:  # The sampler cannot read such a Python.
-        assert not any(found.values())
+    if cannot_be_sampled(found):
         return
 
     for zone, functions in SUSPENDED_IN.items():
-        stacks = {own_functions(state.stack) for state in found[zone] if state.waiting == "await"}
-        assert functions in stacks
-        assert {stack[0] for stack in stacks} == {functions[0]}
+        assert functions in suspended_in(found[zone])
+        assert {stack[0] for stack in suspended_in(found[zone])} == {functions[0]}
         assert not any("hold" in own_functions(state.stack) for state in found[zone])
     assert any(is_input_wait(state.stack) for state in found["reader"])
+    # Whether the reader has a holder depends on how soon its input comes.
+    assert {zone for zone in found if any(map(is_held, found[zone]))} - {"reader"} == held_up
 
     # A running task's stack starts where a suspended one's does.
-    held = [state for state in found["hog"] if "hold" in own_functions(state.stack)]
-    assert {state.stack[0].function for state in held} == {"hog"}
+    holding = [state for state in found["hog"] if "hold" in own_functions(state.stack)]
+    assert {state.stack[0].function for state in holding} == {"hog"}
 
     # A call around the loop has all that the thread did, unless it is one greenlet among others.
     whole = {own_functions(state.stack) for state in found["whole"]}
-    assert {stack[0] for stack in whole} == {"<module>"}
-    assert any("hold" in stack for stack in whole) == (loop != "gevent")
+    assert ("<module>", "hog", "hold") in whole or loop == "gevent"
+    assert whole == {("<module>",)} or loop != "gevent"
 
-    def holders(zone):
-        states = [state for state in found[zone] if state.waiting == "await" and state.holder]
-        return {own_functions(state.holder.stack)[-2:] for state in states}
 
-    assert ("hog", "hold") in holders("napper")
-    assert not any(holders(zone) for zone in SUSPENDED_IN if zone not in ("napper", "reader"))
+@pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
+def test_a_plain_callback_can_hold_the_loop(loop):
+    source = """
+        import asyncio, uvloop
+        def hold():
+            while not os.path.exists("seen"):
+                time.sleep(0.05)
+        async def main():
+            loop = asyncio.get_running_loop()
+            with pz.zone("napper"):
+                while not os.path.exists("polled"):
+                    await asyncio.sleep(0.05)
+                loop.call_soon(hold)
+                await asyncio.sleep(0.001)
+        (uvloop if sys.argv[1] == "uvloop" else asyncio).run(main())
+    """
+
+    def is_enough(times_ns):
+        # The sampler knows the loop's own code by having seen it wait, while it had a task.
+        if (
+            suspended_in(times_ns)
+            and sum(ns for state, ns in times_ns.items() if state.waiting == "poll") > 200 * MS
+        ):
+            Path("polled").touch()
+        return sum(times_ns[state] for state in filter(is_held, times_ns)) > 100 * MS
+
+    if PUBLIC_API_ONLY:
+        Path("polled").touch()
+    run_until(is_enough, source, loop)
+    found = states_by_zone()
+    assert cannot_be_sampled(found) or any(map(is_held, found["napper"]))
+
+
+@pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
+def test_a_greenlet_that_works_for_a_coroutine_is_part_of_its_task(loop):
+    source = """
+        import asyncio, greenlet, uvloop
+        def work():
+            while not os.path.exists("seen"):
+                time.sleep(0.05)
+        async def main():
+            with pz.zone("request"):
+                await asyncio.sleep(0)
+                worker = greenlet.greenlet(work)
+                worker.gr_context = greenlet.getcurrent().gr_context
+                worker.switch()
+        (uvloop if sys.argv[1] == "uvloop" else asyncio).run(main())
+    """
+
+    def is_enough(times_ns):
+        return (
+            sum(own_functions(state.stack) == ("work",) and ns for state, ns in times_ns.items())
+            > 200 * MS
+        )
+
+    run_until(is_enough, source, loop)
+    found = states_by_zone()
+    assert cannot_be_sampled(found) or ("work",) in {
+        own_functions(state.stack) for state in found["request"]
+    }
