@@ -16,10 +16,11 @@ from helpers import MS, PERFZONE, STACKS, TIMEOUT_SECONDS, script, wait_for
 import perfzone as pz
 from perfzone._marks import PUBLIC_API_ONLY
 from perfzone.recording.directory import ignore_progress, open_source
+from perfzone.recording.legs import IN_TASK, read_legs
 from perfzone.recording.rows import Rows
-from perfzone.recording.sampled_spans import samples_of_calls
+from perfzone.recording.sampled_spans import samples_of_calls, samples_of_threads
 from perfzone.recording.stacks import read_stacks
-from perfzone.recording.task_samples import is_input_wait
+from perfzone.recording.task_samples import is_await, is_input_wait
 
 # The others are all suspended by the time that `hog` takes the loop, and it keeps that until told.
 COROUTINES = """
@@ -241,8 +242,8 @@ def suspended_in(states):
 
 
 def is_held(state):
-    is_await = state.waiting == "await"
-    return is_await and state.holder and "hold" in own_functions(state.holder.stack)
+    is_suspended = state.waiting == "await"
+    return is_suspended and state.holder and "hold" in own_functions(state.holder.stack)
 
 
 @pytest.mark.parametrize("loop", ["asyncio", "uvloop", "trio", "gevent"])
@@ -340,4 +341,118 @@ def test_a_greenlet_that_works_for_a_coroutine_is_part_of_its_task(loop):
     found = states_by_zone()
     assert cannot_be_sampled(found) or ("work",) in {
         own_functions(state.stack) for state in found["request"]
+    }
+
+
+MANY_TASKS = """
+    import gc, weakref
+    TASKS = 500
+    alive = weakref.WeakSet()
+    if sys.argv[1] == "gevent":
+        import gevent, gevent.event
+        def request(done):
+            with pz.zone("request"):
+                done.wait()
+        def serve():
+            done = gevent.event.Event()
+            tasks = [gevent.spawn(request, done) for _ in range(TASKS)]
+            alive.update(tasks)
+            while not os.path.exists("all seen"):
+                gevent.sleep(0.05)
+            gevent.killall(tasks[::2])
+            done.set()
+            gevent.joinall(tasks)
+        def last():
+            with pz.zone("last"):
+                while not os.path.exists("seen"):
+                    gevent.sleep(0.5)
+        run = lambda function: function()
+    else:
+        import asyncio, uvloop
+        async def request(done):
+            with pz.zone("request"):
+                await done.wait()
+        async def serve():
+            done = asyncio.Event()
+            coroutines = [request(done) for _ in range(TASKS)]
+            tasks = list(map(asyncio.create_task, coroutines))
+            alive.update(coroutines + tasks)
+            while not os.path.exists("all seen"):
+                await asyncio.sleep(0.05)
+            for task in tasks[1::2]:
+                task.cancel()
+            done.set()
+            await asyncio.wait(tasks)
+        async def last():
+            with pz.zone("last"):
+                while not os.path.exists("seen"):
+                    await asyncio.sleep(0.5)
+        library = uvloop if sys.argv[1] == "uvloop" else asyncio
+        run = lambda function: library.run(function())
+    run(serve)
+    gc.collect()
+    assert not alive
+    run(last)
+"""
+
+
+@pytest.mark.parametrize("loop", ["asyncio", "uvloop", "gevent"])
+def test_many_tasks_are_sampled_in_turn_and_then_forgotten(loop):
+    def is_enough(times_ns):
+        if not suspended_in(times_ns):
+            return False
+        (stacks,), _ = read_stacks(open_source("rec"))
+        if len(np.unique(stacks.samples["task"][is_await(stacks.samples)])) >= 500:
+            Path("all seen").touch()
+        return any("last" in functions for functions in suspended_in(times_ns))
+
+    if PUBLIC_API_ONLY:
+        Path("all seen").touch()
+    run_until(is_enough, MANY_TASKS, loop)
+    if cannot_be_sampled(states_by_zone()):
+        return
+
+    source = open_source("rec")
+    rows, (stacks, _) = Rows(source, None, ignore_progress), read_stacks(source)
+    requests = samples_of_calls(stacks, source, rows, np.flatnonzero(rows.is_of("request")))
+    assert len(np.unique(requests.span)) == 500
+
+    # If the table still had the others, most ticks would pass the last task over.
+    last = samples_of_calls(stacks, source, rows, np.flatnonzero(rows.is_of("last")))
+    is_suspended = np.array([state.waiting == "await" for state in last.states])[last.state]
+    span = last.from_ns[is_suspended].min(), last.to_ns[is_suspended].max() + 1
+    thread = samples_of_threads(stacks, [(stacks[0], last.tid[0], *span)])
+    assert 2 * last.count.sum() >= thread.count.sum()
+
+
+def test_the_size_limit_keeps_the_task_of_a_slow_call_unless_it_has_yielded():
+    source = """
+        import asyncio
+        @pz.zone("generator")
+        async def generator():
+            yield
+        async def main():
+            with pz.zone("slow"):
+                async for _ in generator():
+                    await asyncio.sleep(0)
+            with pz.zone("open"):
+                await asyncio.sleep(0)
+                for _ in range(500_000):
+                    with pz.zone("filler"):
+                        pass
+        asyncio.run(main())
+    """
+    run_until(lambda _: True, source, flags=["--max-size", "2M"])
+    source = open_source("rec")
+    rows = Rows(source, {"slow", "generator", "open"}, ignore_progress)
+    assert not rows.is_after_snapshot().any()
+    legs = read_legs(source, rows, np.arange(3), rows.processes[0])
+    assert legs.kind.tolist() == [IN_TASK] * 3 or PUBLIC_API_ONLY
+    has_task = {
+        name: legs.task[rows.is_of(name)[legs.call]].all() for name in ("slow", "generator", "open")
+    }
+    assert has_task == {
+        "slow": not PUBLIC_API_ONLY,
+        "generator": False,
+        "open": not PUBLIC_API_ONLY,
     }
