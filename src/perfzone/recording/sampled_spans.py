@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,7 @@ from perfzone.recording.stacks import Frame, Stacks, State, stacks_of
 from perfzone.recording.task_samples import can_be_joined, is_await, is_in_coroutine, pieces_of_legs
 
 _LOOP_DEPTHS = 256  # how many values that field can have
+_PIECE_COLUMNS = "span", "state", "weight_ns", "count", "process", "tid", "from_ns", "to_ns"
 
 _Integers = NDArray[np.int64]
 
@@ -153,19 +154,6 @@ def _tids_in(samples: Samples) -> NDArray[Any]:
     return np.unique(samples["tid"][~is_await(samples)])
 
 
-class _Part(NamedTuple):
-    """The columns of SampledSpans that have an entry for each piece, for one process."""
-
-    span: _Integers
-    state: _Integers
-    weight_ns: _Integers
-    count: _Integers
-    process: _Integers
-    tid: _Integers
-    from_ns: _Integers
-    to_ns: _Integers
-
-
 class _Joined:
     """Gathers the pieces of each process, and numbers their states alike."""
 
@@ -176,7 +164,7 @@ class _Joined:
         self._is_watched = np.zeros(len(durations_ns), bool)
         self._displaced_ns = np.zeros(len(durations_ns), np.int64)
         self._state_numbers: dict[State, int] = {}
-        self._parts = [_Part(*(_no_integers() for _ in _Part._fields))]
+        self._columns = {name: [_no_integers()] for name in _PIECE_COLUMNS}
 
     def add(
         self,
@@ -193,17 +181,18 @@ class _Joined:
         within, samples = pieces.select(is_watched[pieces.span])
         self._displaced_ns[spans] = np.bincount(within, samples["displaced_ns"], len(spans))
         from_ns = samples["from_ns"].astype(np.int64)
-        part = _Part(
-            span=spans[within],
-            state=self._number_states(stacks, samples, names),
-            weight_ns=samples["weight_ns"].astype(np.int64),
-            count=samples["count"].astype(np.int64),
-            process=np.full(len(samples), self._process_numbers[id(stacks)]),
-            tid=samples["tid"].astype(np.int64),
-            from_ns=from_ns,
-            to_ns=from_ns + samples["span_ns"],
-        )
-        self._parts.append(part)
+        part = {
+            "span": spans[within],
+            "state": self._number_states(stacks, samples, names),
+            "weight_ns": samples["weight_ns"],
+            "count": samples["count"],
+            "process": np.full(len(samples), self._process_numbers[id(stacks)]),
+            "tid": samples["tid"],
+            "from_ns": from_ns,
+            "to_ns": from_ns + samples["span_ns"],
+        }
+        for name, column in part.items():
+            self._columns[name].append(column.astype(np.int64))
 
     def _number_states(
         self, stacks: Stacks, samples: Samples, thread_names: dict[int, str]
@@ -220,13 +209,13 @@ class _Joined:
         return np.array(numbers, np.int64)[indices]
 
     def result(self) -> SampledSpans:
-        whole = _Part(*map(np.concatenate, zip(*self._parts, strict=True)))
-        order = np.lexsort((whole.from_ns, whole.span))
+        columns = {name: np.concatenate(parts) for name, parts in self._columns.items()}
+        order = np.lexsort((columns["from_ns"], columns["span"]))
         return SampledSpans(
             durations_ns=self.durations_ns,
             is_watched=self._is_watched,
             displaced_ns=self._displaced_ns,
             states=list(self._state_numbers),
             stacks=self._stacks,
-            **{name: column[order] for name, column in whole._asdict().items()},
+            **{name: column[order] for name, column in columns.items()},
         )

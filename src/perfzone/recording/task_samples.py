@@ -55,8 +55,9 @@ def is_in_coroutine(samples: Samples) -> NDArray[np.bool_]:
 def can_be_joined(legs: Legs) -> NDArray[np.bool_]:
     """Whether enough is known of each leg to tell which samples are its own."""
     needs_task = (legs.kind == AWAITS) | (legs.kind == IN_TASK)
-    is_known: NDArray[np.bool_] = (legs.kind != UNKNOWN) & (legs.tid > 0)
-    return is_known & ~(needs_task & (legs.task == 0))
+    lacks_task = needs_task & (legs.task == 0)
+    is_known: NDArray[np.bool_] = (legs.kind != UNKNOWN) & (legs.tid > 0) & ~lacks_task
+    return is_known
 
 
 def pieces_of_legs(stacks: Stacks, legs: Legs) -> Pieces:
