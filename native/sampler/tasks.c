@@ -9,6 +9,7 @@
 #include "sampler/tasks.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "sampler/memory.h"
 #include "sampler/task_stacks.h"
@@ -179,6 +180,11 @@ static bool is_polling(const struct thread_state *thread)
     return thread->sample.waiting == PZ_WAITING_POLL && !pz_task_is_coroutine(thread->step.task);
 }
 
+static bool is_starved(const struct thread_state *thread)
+{
+    return thread->sample.waiting == PZ_WAITING_CPU || thread->sample.waiting == PZ_WAITING_GIL;
+}
+
 void pz_tasks_running(struct pz_tasks *tasks, struct pz_sample_record *sample,
                       const struct pz_python_stack *stack)
 {
@@ -195,7 +201,7 @@ void pz_tasks_running(struct pz_tasks *tasks, struct pz_sample_record *sample,
     if (is_polling(thread)) {
         thread->has_polled = true;
         thread->polling = thread->step;
-    } else if (sample->waiting != PZ_WAITING_CPU && sample->waiting != PZ_WAITING_GIL) {
+    } else if (!is_starved(thread)) {
         thread->step_samples++;
     }
 }
@@ -252,22 +258,31 @@ static bool is_fresh(const struct thread_state *thread)
     return now_ns - (int64_t)thread->sample.from_ns <= MAX_READ_NS;
 }
 
-/* Names the step's stack if the task may be waiting for it, and its thread too if the task surely
- * is. The task must have been at the same place at its last visit. */
+/* Says what keeps the loop from the task, if anything does. The holder has a thread only if the
+ * task is surely ready, and `on` is set if the loop's own thread is waiting for a CPU or the GIL.
+ */
 static void name_holder(const struct pz_tasks *tasks, struct task_state *task,
                         const struct pz_task_entry *entry, const struct thread_state *thread,
                         struct pz_sample_record *sample)
 {
     bool is_ready = is_due(task, entry, thread);
-    if (!is_loop_held(thread, entry))
+    if (!is_starved(thread) && !is_loop_held(thread, entry))
         return;
     if (!is_ready && task->seen.future)
         is_ready = pz_future_is_done(&tasks->reader, task->seen.future) && is_fresh(thread);
-    if (is_ready)
-        sample->holder_tid = sample->tid;
     bool may_be_ready = task->seen.sleep_ns < 0 && task->step_count == thread->step_count;
-    if (is_ready || may_be_ready)
-        sample->holder_stack = thread->sample.stack;
+    if (!is_ready && !may_be_ready)
+        return;
+    sample->holder_tid = is_ready ? sample->tid : 0;
+    sample->holder_stack = thread->sample.stack;
+    if (!is_starved(thread))
+        return;
+    const char *wait = thread->sample.waiting == PZ_WAITING_CPU ? "cpu" : "gil";
+    sample->on = pz_samples_string(tasks->reader.file, wait, strlen(wait));
+    if (is_ready && thread->sample.holder_tid) {
+        sample->holder_tid = thread->sample.holder_tid;
+        sample->holder_stack = thread->sample.holder_stack;
+    }
 }
 
 /* Reads the task's stack, and gives the time at which that was true. */
@@ -308,9 +323,7 @@ static bool sample_task(struct pz_tasks *tasks, struct task_state *task,
         .count = 1,
         .waiting = PZ_WAITING_AWAIT,
     };
-    if (is_unchanged) {
-        name_holder(tasks, task, entry, thread, &sample);
-    } else {
+    if (!is_unchanged) {
         /* It may have got here only since its thread was sampled. */
         if (!read_at_ns)
             return false;
@@ -319,8 +332,10 @@ static bool sample_task(struct pz_tasks *tasks, struct task_state *task,
         uint64_t new_since_ns =
             sample.from_ns - pz_min(sample.from_ns, 2 * (uint64_t)sample.weight_ns);
         task->earliest_ns = pz_max(task->visited_ns, new_since_ns);
-        task->latest_ns = sample.from_ns;
+        task->latest_ns = is_starved(thread) ? thread->sample.from_ns : sample.from_ns;
     }
+    if (is_unchanged || is_starved(thread))
+        name_holder(tasks, task, entry, thread, &sample);
     pz_samples_add(tasks->reader.file, &sample, is_unchanged);
     return true;
 }

@@ -27,6 +27,7 @@ GREENLET, OTHER_GREENLET = 10, 20
 
 LOOP = ["app.py:1 main", "loop.py:2 run"]
 READING = ["app.py:5 handle", "/lib/asyncio/streams.py:9 StreamReader._wait_for_data"]
+EVENT = ["app.py:5 handle", "/lib/asyncio/locks.py:9 Event.wait"]
 HOG = [*LOOP, "app.py:30 hog"]
 
 
@@ -179,9 +180,10 @@ def test_a_call_is_not_watched_if_its_own_samples_cannot_be_told_from_others(thr
         pytest.param(READING, [2, -30, 1], 30, id="input that came during one long step"),
         pytest.param(READING, [50, -10, 1], 0, id="slow input"),
         pytest.param(READING, [1, -9, 1, -9, 1, -9, 1, -9], 0, id="slow input on a busy loop"),
-        pytest.param(READING, [1, -40, 12], 0, id="input that came after the step"),
+        pytest.param(READING, [1, -40, 16], 0, id="input that came after the step"),
+        pytest.param(EVENT, [1, -80, 1, -3, 1], 80, id="a signal, and then short steps"),
         pytest.param(READING, [1, -2], 0, id="a short step"),
-        pytest.param(at("await_child"), [2, -30, 1], 0, id="what the step itself may bring"),
+        pytest.param(at("await_child"), [2, -30, 1], 0, id="a child, whose step it may be"),
     ],
 )
 def test_a_step_that_may_have_held_the_loop(
@@ -222,6 +224,29 @@ def test_a_ready_task_has_a_holder_unless_it_was_barely_late(
     samples.fill(thread, due_ns, end_ns, at("sleep"), "await", task=TASK, holder=(thread, HOG))
     found = milliseconds(join(samples), lambda state: state.holder and state.holder.thread)
     assert found == [expected]
+
+
+@pytest.mark.parametrize("wait", ["cpu", "gil"])
+def test_a_ready_task_waits_for_what_its_loop_does(file, thread, samples, wait):
+    other = file.thread()
+    thread.sampled_task(TASK)
+    for start_ns in (0, 20 * MS, 40 * MS):
+        thread.begin("request", start_ns)
+        thread.resume(thread.suspend(AWAITS, start_ns), start_ns + 20 * MS)
+        thread.end(start_ns + 20 * MS)
+    ready = (other, HOG) if wait == "gil" else (thread, LOOP)
+    samples.fill(thread, 0, 20 * MS, at("sleep"), "await", wait, task=TASK, holder=ready)
+    samples.fill(thread, 20 * MS, 45 * MS, READING, "await", wait, task=TASK, holder=(0, LOOP))
+    samples.fill(thread, 45 * MS, 60 * MS, READING, "await", task=TASK)
+
+    def describe(state):
+        return state.waiting, state.on, state.holder and innermost(state.holder)
+
+    assert milliseconds(join(samples), describe) == [
+        {(wait, None, "hog" if wait == "gil" else None): 20},
+        {(wait, None, None): 20},
+        {("await", None, None): 20},
+    ]
 
 
 def test_a_threads_samples_are_of_all_its_tasks_but_not_of_those_suspended(file, thread, samples):

@@ -20,23 +20,24 @@ _Waits = NDArray[np.int64]  # for each sample, the number of the one await that 
 _NOTICEABLE_SHARE = 0.2
 _NOTICEABLE_NS = 20_000_000
 
-# A wait for input is put down to one step only if that took this much of the wait, and if what
-# followed took no more than this beside the step.
+# Where the task was not seen to be ready, one step must have taken this much of its wait.
 _LEAST_SHARE_HELD = 0.75
 _FEWEST_SAMPLES_HELD = 3
-_MOST_SHARE_AFTER = 0.25
-_SAMPLES_TO_WAKE = 2
 
-# The library functions that wait for a descriptor, by the end of their file's path. A task that
-# waits for anything else may be waiting for the step's own result, as a parent does for a child.
-_INPUT_WAITS = {
-    "/asyncio/streams.py": ("StreamReader._wait_for_data",),
+# The library functions that wait for input or for a signal, by the end of their file's path and the
+# start of their name. A task that waits anywhere else may be waiting for its own child.
+_EXTERNAL_WAITS = {
+    "/asyncio/streams.py": ("StreamReader.",),
     "/asyncio/selector_events.py": ("BaseSelectorEventLoop.sock_",),
-    "/aiohttp/streams.py": ("StreamReader._wait", "DataQueue.read"),
-    "/anyio/_backends/_asyncio.py": ("SocketStream.receive",),
-    "/trio/_core/_io_epoll.py": ("EpollIOManager._epoll_wait",),
-    "/gevent/_socketcommon.py": ("SocketMixin.recv",),
-    "/gevent/ssl.py": ("SSLSocket.read",),
+    "/asyncio/locks.py": ("Event.", "Lock.", "Semaphore.", "Condition."),
+    "/asyncio/queues.py": ("Queue.get", "Queue.put"),
+    "/aiohttp/streams.py": ("StreamReader.", "DataQueue."),
+    "/asyncpg/connection.py": ("Connection.",),
+    "/trio/_core/_io_epoll.py": ("EpollIOManager.",),
+    "/trio/_sync.py": ("Event.", "_LockImpl.", "Semaphore.", "Condition."),
+    "/trio/_channel.py": ("MemoryReceiveChannel.", "MemorySendChannel."),
+    "/gevent/_socketcommon.py": ("SocketMixin.",),
+    "/gevent/ssl.py": ("SSLSocket.",),
 }
 
 
@@ -100,16 +101,17 @@ def _find(samples: Samples, legs: Legs, wanted: NDArray[np.bool_], *, by_task: b
 def _settle_holders(stacks: Stacks, legs: Legs, pieces: Pieces) -> Pieces:
     """Keeps the holder of an await only where the evidence and the time lost are both enough."""
     samples = pieces.samples
-    if not samples["holder_stack"].any():
+    if not (samples["holder_stack"] | samples["holder_tid"]).any():
         return pieces
     # The legs of a call whose steps are unseen say nothing of when it resumed.
     leg = pieces.span
     owner = np.where(legs.kind[leg] == AWAITS, leg, -1 - legs.call[leg])
     wait = np.cumsum(_differs(owner) | _differs(samples["stack"])) - 1
 
-    is_kept = _was_ready(samples, wait) | _had_input_meanwhile(stacks, samples, wait)
-    samples["holder_tid"] = np.where(is_kept, samples["tid"], 0)
-    samples["holder_stack"][~is_kept] = 0
+    was_ready, went_on = _was_ready(samples, wait), _went_on_after_step(stacks, samples, wait)
+    samples["holder_tid"][went_on] = samples["tid"][went_on]
+    _drop_holders(samples, ~(was_ready | went_on))
+    _pass_on_loops_waits(stacks, samples)
     return pieces
 
 
@@ -124,29 +126,44 @@ def _was_ready(samples: Samples, wait: _Waits) -> NDArray[np.bool_]:
     return is_ready & is_noticeable[wait]
 
 
-def _had_input_meanwhile(stacks: Stacks, samples: Samples, wait: _Waits) -> NDArray[np.bool_]:
-    """Where a task waited for input, and went on right after one step that took most of the wait.
+def _went_on_after_step(stacks: Stacks, samples: Samples, wait: _Waits) -> NDArray[np.bool_]:
+    """Where one step took most of a wait for input or a signal, and the task went on soon after.
 
-    The input then came during the step, and could not have been read before its end however early
-    it came. The sampler sees that the step goes on, but cannot see the input.
+    It could not have gone on before the step's end, however early that came. The sampler sees that
+    the step lasts, but cannot see when the task became ready.
     """
     is_in_step = (samples["holder_stack"] != 0) & (samples["holder_tid"] == 0)
     stretch = np.cumsum(_differs(wait) | _differs(is_in_step))
-    last_step = np.zeros(wait[-1] + 1, np.int64)
-    np.maximum.at(last_step, wait[is_in_step], stretch[is_in_step])
-    is_in_last_step = stretch == last_step[wait]
+    lengths = np.bincount(stretch, samples["count"] * is_in_step)[stretch]
+    # Each wait's longest step sorts last among its samples.
+    order = np.lexsort((lengths, wait))
+    longest = stretch[order[np.roll(_differs(wait), -1)]]
+    is_in_longest = is_in_step & (stretch == longest[wait])
 
-    held = np.bincount(wait, samples["count"] * is_in_last_step)
-    after = np.bincount(wait, samples["count"] * (stretch > last_step[wait]))
+    held = np.bincount(wait, samples["count"] * is_in_longest)
     whole = np.bincount(wait, samples["count"])
     # A step's first sample has no holder, since it cannot show that the step is long.
     took_most = (held >= _FEWEST_SAMPLES_HELD) & (held + 1 >= _LEAST_SHARE_HELD * whole)
-    went_on = after <= np.maximum(_MOST_SHARE_AFTER * held, _SAMPLES_TO_WAKE)
 
-    is_kept: NDArray[np.bool_] = is_in_last_step & (took_most & went_on)[wait]
+    is_kept: NDArray[np.bool_] = is_in_longest & took_most[wait]
     ids = np.unique(samples["stack"][is_kept]).tolist()
-    input_ids = [id_ for id_ in ids if is_input_wait(stacks.stack(id_))]
-    return is_kept & np.isin(samples["stack"], input_ids)
+    external_ids = [id_ for id_ in ids if is_external_wait(stacks.stack(id_))]
+    return is_kept & np.isin(samples["stack"], external_ids)
+
+
+def _pass_on_loops_waits(stacks: Stacks, samples: Samples) -> None:
+    """A task that waits for its loop, while that waits for a CPU or the GIL, is waiting for those."""
+    for on in np.unique(samples["on"]).tolist():
+        if stacks.string(on) in ("cpu", "gil"):
+            is_starved = samples["on"] == on
+            samples["waiting"][is_starved] = WAITS.index(stacks.string(on))
+            samples["on"][is_starved] = 0
+            _drop_holders(samples, is_starved & (samples["holder_tid"] == samples["tid"]))
+
+
+def _drop_holders(samples: Samples, which: NDArray[np.bool_]) -> None:
+    for name in ("holder_tid", "holder_stack", "on"):
+        samples[name][which] = 0
 
 
 def _differs(values: NDArray[np.generic]) -> NDArray[np.bool_]:
@@ -154,10 +171,10 @@ def _differs(values: NDArray[np.generic]) -> NDArray[np.bool_]:
     return np.append(True, values[1:] != values[:-1])
 
 
-def is_input_wait(stack: Sequence[Frame]) -> bool:
-    """Whether a task that is suspended there is known to be waiting for a descriptor."""
+def is_external_wait(stack: Sequence[Frame]) -> bool:
+    """Whether a task that is suspended there is known to be waiting for input or a signal."""
     return any(
         frame.file.endswith(path) and frame.function.startswith(functions)
         for frame in stack
-        for path, functions in _INPUT_WAITS.items()
+        for path, functions in _EXTERNAL_WAITS.items()
     )

@@ -20,7 +20,7 @@ from perfzone.recording.legs import IN_TASK, read_legs
 from perfzone.recording.rows import Rows
 from perfzone.recording.sampled_spans import samples_of_calls, samples_of_threads
 from perfzone.recording.stacks import read_stacks
-from perfzone.recording.task_samples import is_await, is_input_wait
+from perfzone.recording.task_samples import is_await, is_external_wait
 
 # The others are all suspended by the time that `hog` takes the loop, and it keeps that until told.
 COROUTINES = """
@@ -268,7 +268,7 @@ def test_each_call_has_the_samples_of_its_own_task(loop):
         assert functions in suspended_in(found[zone])
         assert {stack[0] for stack in suspended_in(found[zone])} == {functions[0]}
         assert not any("hold" in own_functions(state.stack) for state in found[zone])
-    assert any(is_input_wait(state.stack) for state in found["reader"])
+    assert any(is_external_wait(state.stack) for state in found["reader"])
     # Whether the reader has a holder depends on how soon its input comes.
     assert {zone for zone in found if any(map(is_held, found[zone]))} - {"reader"} == held_up
 
