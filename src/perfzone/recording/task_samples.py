@@ -152,7 +152,7 @@ def _went_on_after_step(stacks: Stacks, samples: Samples, wait: _Waits) -> NDArr
 
 
 def _pass_on_loops_waits(stacks: Stacks, samples: Samples) -> None:
-    """A task that waits for its loop, while that waits for a CPU or the GIL, is waiting for those."""
+    """A task whose loop waits for a CPU or the GIL, and keeps it waiting, waits for the same."""
     for on in np.unique(samples["on"]).tolist():
         if stacks.string(on) in ("cpu", "gil"):
             is_starved = samples["on"] == on

@@ -5,14 +5,17 @@ Each program stands still until the test has seen its samples, however slow the 
 
 import collections
 import contextlib
+import os
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import numpy as np
 import pytest
 from helpers import MS, PERFZONE, STACKS, TIMEOUT_SECONDS, script, wait_for
 
+import _perfzone_stacks
 import perfzone as pz
 from perfzone._marks import PUBLIC_API_ONLY
 from perfzone.recording.directory import ignore_progress, open_source
@@ -21,6 +24,8 @@ from perfzone.recording.rows import Rows
 from perfzone.recording.sampled_spans import samples_of_calls, samples_of_threads
 from perfzone.recording.stacks import read_stacks
 from perfzone.recording.task_samples import is_await, is_external_wait
+
+FLUSH_REQUEST = 3  # in enum pz_request_kind; without it a long wait is written once a second
 
 # The others are all suspended by the time that `hog` takes the loop, and it keeps that until told.
 COROUTINES = """
@@ -196,6 +201,8 @@ def own_functions(stack):
 def sampled_so_far():
     """The time in each state, in every process."""
     times_ns = collections.Counter()
+    with contextlib.suppress(FileNotFoundError):
+        _perfzone_stacks.ask(os.readlink("sampler"), FLUSH_REQUEST, 1000)
     with contextlib.suppress(pz.RecordingError):
         for stacks in read_stacks(open_source("rec"))[0]:
             states, indices = stacks.states(stacks.samples)
@@ -207,7 +214,8 @@ def sampled_so_far():
 def run_until(is_enough, source, *arguments, flags=()):
     """Runs a program that ends once the file `seen` exists. `is_enough` is given its samples."""
     command = [*PERFZONE, "run", "-o", "rec", "--stacks", STACKS["PERFZONE_STACKS"], *flags]
-    command += ["--", sys.executable, script(source), *arguments]
+    prologue = 'os.symlink(os.environ["_PERFZONE_SAMPLER"], "sampler")\n'
+    command += ["--", sys.executable, script(prologue + textwrap.dedent(source)), *arguments]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as program:
         try:
             if not PUBLIC_API_ONLY:
@@ -269,8 +277,11 @@ def test_each_call_has_the_samples_of_its_own_task(loop):
         assert {stack[0] for stack in suspended_in(found[zone])} == {functions[0]}
         assert not any("hold" in own_functions(state.stack) for state in found[zone])
     assert any(is_external_wait(state.stack) for state in found["reader"])
-    # Whether the reader has a holder depends on how soon its input comes.
-    assert {zone for zone in found if any(map(is_held, found[zone]))} - {"reader"} == held_up
+    assert {own_functions(state.stack)[0] for state in filter(is_held, sampled_so_far())} == held_up
+    # Whether the others have a holder depends on how soon after its step they went on.
+    held_zones = {zone for zone in found if any(map(is_held, found[zone]))}
+    assert held_zones >= held_up
+    assert not held_zones & {"sleeper", "parent"}
 
     # A running task's stack starts where a suspended one's does.
     holding = [state for state in found["hog"] if "hold" in own_functions(state.stack)]
@@ -391,7 +402,7 @@ MANY_TASKS = """
         run = lambda function: library.run(function())
     run(serve)
     gc.collect()
-    assert not alive
+    assert len(alive) < 5  # gevent itself keeps the last few.
     run(last)
 """
 
