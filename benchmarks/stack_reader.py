@@ -56,6 +56,7 @@ def build(directory: Path, *flags: str) -> ctypes.CDLL:
     sources = [*NATIVE.glob("sampler/python_*.c"), *(NATIVE / name for name in others)]
     output = directory / "stack_reader.so"
     command = ["cc", "-shared", "-fPIC", "-D_GNU_SOURCE", f"-I{NATIVE}", *flags, "-o", str(output)]
+    command.append("-Wl,--wrap=process_vm_readv")
     subprocess.run(
         [*command, Path(__file__).with_suffix(".c"), *sources],
         check=True,

@@ -18,7 +18,7 @@ import torn_stacks_program
 from measuring import judge, scratch
 from stack_reader import Frame, Reader, build
 
-READS = 3000
+READS, MAX_SECONDS = 3000, 10
 PROGRAM = Path(torn_stacks_program.__file__)
 SOURCE = PROGRAM.read_text().splitlines()
 
@@ -40,7 +40,8 @@ def measure(library: CDLL, case: str, cpu: int) -> Counter[str]:
             os.sched_setaffinity(program.pid, {cpu})
             reader = Reader(library, program.pid, int(program.stdout.readline()))
             time.sleep(0.1)
-            while counts["reads"] < READS:
+            deadline = time.monotonic() + MAX_SECONDS
+            while counts["reads"] < READS and time.monotonic() < deadline:
                 time.sleep(random.uniform(0, 0.0005))
                 reader.tick()
                 stack = reader.read(program.pid)
@@ -53,7 +54,7 @@ def measure(library: CDLL, case: str, cpu: int) -> Counter[str]:
                     counts["dropped"] += 1
                     continue
                 counts["cut short"] += stack.is_cut_short
-                counts["in callees"] += len(stack.frames) > 2
+                counts[stack.frames[-1].function if stack.frames else ""] += 1
                 counts["impossible"] += not is_possible(stack.frames, case)
             reader.close()
         finally:
@@ -66,17 +67,26 @@ def main() -> None:
     if len(cpus) < 2:
         sys.exit("This benchmark needs two CPUs.")
     os.sched_setaffinity(0, {cpus[0]})
-    columns = ("impossible", "dropped", "cut short", "in callees")
-    print(f"{f'% of {READS:,} reads':20}" + "".join(f"{column:>12}" for column in columns))
+    print(f"{'':16}{'reads':>8}{'impossible':>12}{'dropped':>12}{'cut short':>12}")
     worst = 0.0
     with scratch() as directory:
         library = build(directory, "-O2")
         for case in sys.argv[1:] or torn_stacks_program.CASES:
             counts = measure(library, case, cpus[-1])
-            kept = READS - counts["dropped"]
-            shares = [counts[name] / (READS if name == "dropped" else kept) for name in columns]
-            print(f"{case:20}" + "".join(f"{100 * share:12.2f}" for share in shares), flush=True)
+            reads = counts["reads"]
+            if reads < READS / 10:
+                sys.exit(f"The program ran during only {reads} reads. Use an idle machine.")
+            kept = reads - counts["dropped"]
+            shares = (
+                counts["impossible"] / kept,
+                counts["dropped"] / reads,
+                counts["cut short"] / kept,
+            )
+            print(f"{case:16}{reads:8}" + "".join(f"{share:12.2%}" for share in shares), flush=True)
             worst = max(worst, shares[0])
+            if case == "lengths":
+                for name in ("lasts_1_us", "lasts_10_us", "lasts_100_us"):
+                    print(f"  {name}: a third of the time, {counts[name] / kept:.0%} of the stacks")
     sys.exit(judge(("% of kept stacks that are impossible, at worst", 100 * worst, 1)))
 
 

@@ -1,11 +1,13 @@
 """Programs whose call graphs are known, and whose stacks change as fast as Python can change them.
 
-Run as `torn_stacks_program.py CASE`. Each line that calls names its callees in a comment, from which
-torn_stacks.py learns which stacks are possible.
+Run as `torn_stacks_program.py CASE`. Each line that calls names its callee in a comment, from
+which torn_stacks.py learns which stacks are possible.
 """
 
 import sys
+import time
 from collections.abc import Callable, Coroutine, Generator, Iterator
+from itertools import repeat
 from typing import Any
 
 
@@ -130,6 +132,40 @@ def recursion() -> None:
         middle_b()  # calls middle_b
 
 
+def lasts_1_us(turns: int) -> None:
+    for _ in repeat(None, turns):
+        pass
+
+
+def lasts_10_us(turns: int) -> None:
+    for _ in repeat(None, turns):
+        pass
+
+
+def lasts_100_us(turns: int) -> None:
+    for _ in repeat(None, turns):
+        pass
+
+
+def turns_in_1_us() -> int:
+    start = time.thread_time_ns()
+    lasts_100_us(10**6)
+    return max(1, 10**9 // (time.thread_time_ns() - start))
+
+
+TURNS = turns_in_1_us()
+
+
+def lengths() -> None:
+    """Shows how short a function can be and still get its share of the samples."""
+    while True:
+        for _ in range(100):
+            lasts_1_us(TURNS)  # calls lasts_1_us
+        for _ in range(10):
+            lasts_10_us(10 * TURNS)  # calls lasts_10_us
+        lasts_100_us(100 * TURNS)  # calls lasts_100_us
+
+
 def hot_loop() -> None:
     total = 0
     while True:
@@ -139,7 +175,16 @@ def hot_loop() -> None:
 
 CASES: dict[str, Callable[[], None]] = {
     case.__name__: case
-    for case in (tiny_calls, through_c, generators, coroutines, exceptions, recursion, hot_loop)
+    for case in (
+        tiny_calls,
+        through_c,
+        generators,
+        coroutines,
+        exceptions,
+        recursion,
+        lengths,
+        hot_loop,
+    )
 }
 
 if __name__ == "__main__":

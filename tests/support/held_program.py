@@ -42,7 +42,8 @@ def hold(**facts):
 
 @functools.cache
 def library():
-    return stack_reader.build(session_directory())
+    flags = ["-fsanitize=address"] if "libasan" in os.environ.get("LD_PRELOAD", "") else []
+    return stack_reader.build(session_directory(), *flags)
 
 
 class Program:

@@ -81,8 +81,8 @@ HELD = {
     "with": ("with lock: rest()", WITH_LOCK),
     "acquire() by the waiter": ("with lock: rest()", "lock.acquire(timeout=1000)"),
     "among other blocks": (
-        "for _ in [1]:\n with other, open(__file__), lock:\n  try: sorted([1], key=lambda _: rest())"
-        "\n  finally: pass",
+        "for _ in [1]:\n with other, open(__file__), lock:\n"
+        "  try: sorted([1], key=lambda _: rest())\n  finally: pass",
         WITH_LOCK,
     ),
     "in a handler": ("with lock:\n try: 1 / 0\n except Exception: rest()", WITH_LOCK),

@@ -1,5 +1,6 @@
 """A stack that is read from outside is the one that Python itself sees."""
 
+import ctypes
 import os
 import random
 import subprocess
@@ -28,8 +29,7 @@ def test_every_kind_of_frame():
 
         class Shape:
             def __init__(self): hold()
-            def __del__(self): self.is_last and hold()
-            is_last = False
+            def __del__(self): hold()
             @property
             def area(self): return hold()
 
@@ -57,10 +57,6 @@ def test_every_kind_of_frame():
                 return [hold() for _ in range(cell)]
             sorted([1], key=functools.partial(inner))
 
-        def finalise():
-            shape = Shape.__new__(Shape)
-            shape.is_last = True
-
         Shape().area
         steps = relay()
         next(steps), next(steps)
@@ -73,7 +69,7 @@ def test_every_kind_of_frame():
         __import__("importlib").invalidate_caches()
         import imported
     """
-    assert_read_rightly(source, holds=9)
+    assert_read_rightly(source, holds=10)
 
 
 def test_the_specialised_forms_of_calls():
@@ -174,6 +170,7 @@ def test_a_child_that_a_thread_has_forked_and_the_end_of_the_program():
         hold()
         thread = threading.Thread(target=fork)
         thread.start()
+        thread.join()
         atexit.register(hold)
     """
     assert_read_rightly(source, holds=3)
@@ -245,7 +242,7 @@ def test_a_relative_path_is_found_after_the_program_has_changed_directory():
 
 
 AWAITING = """
-    import ctypes, sys, types
+    import ctypes, threading, types
 
     def address_of(frame):
         '''A frame object points to its interpreter frame just after its f_back.'''
@@ -283,7 +280,8 @@ AWAITING = """
 
     task = outer()
     task.send(None)
-    hold(frame=address_of(task.cr_frame))
+    with threading.Lock():
+        hold(frame=address_of(task.cr_frame))
     task.send(None)
 """
 
@@ -341,6 +339,82 @@ def test_a_thread_that_is_held_is_known_not_to_have_moved():
         assert stack is None or not stack.is_unmoved
 
 
+def wait_until_asleep(pid):
+    wait_for(lambda: Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "S")
+
+
+def test_a_stack_that_changes_during_the_read_keeps_only_its_outer_part():
+    source = """
+        def first(): hold()
+        def second(): hold()
+        def main():
+            first()
+            second()
+        main()
+    """
+    with running(source) as program:
+        tid = program.next_hold()["tid"]
+        program.held_stack(tid)
+        wait_until_asleep(tid)
+        before = program.held_stack(tid)
+
+        @ctypes.CFUNCTYPE(None)
+        def move_on():
+            program.next_hold()
+            wait_until_asleep(tid)
+
+        program.reader.tick()
+        ctypes.c_void_p.in_dll(library(), "interrupt").value = ctypes.cast(
+            move_on, ctypes.c_void_p
+        ).value
+        stack = program.reader.read(tid)
+        assert (stack.frames, stack.is_cut_short) == (before[:2], True)
+
+
+def test_a_stack_that_has_been_seen_before_takes_three_system_calls_with_its_tick():
+    source = """
+        def steps(depth): yield from steps(depth - 1) if depth else [hold()]
+        def descend(depth): return sorted([depth - 1], key=descend) if depth else next(steps(10))
+        descend(10)
+    """
+    with running(source) as program:
+        tid = program.next_hold()["tid"]
+        program.held_stack(tid)
+        wait_until_asleep(tid)
+        for _ in range(2):
+            stack = program.held_stack(tid)
+        count = ctypes.c_long.in_dll(library(), "read_count")
+        costs = []
+        for _ in range(5):
+            count.value = 0
+            assert program.held_stack(tid) == stack
+            costs.append(count.value)
+        assert min(costs) == 3  # Now and then a tick walks the list of threads too.
+
+
+def test_the_reader_survives_any_bytes():
+    with running(AWAITING) as program:
+        facts = program.next_hold()
+        tid = facts["tid"]
+        program.held_stack(tid)
+        bytes_per_error = ctypes.c_int.in_dll(library(), "bytes_per_error")
+        choose = random.Random(1)
+        outcomes = set()
+        for _ in range(100):
+            reader = Reader(library(), facts["pid"], facts["layout"])
+            try:
+                for _ in range(30):
+                    bytes_per_error.value = choose.choice([0, 10, 100, 1000])
+                    reader.tick()
+                    outcomes.add(reader.read(tid) is None)
+                    reader.awaits(facts["frame"])
+                    reader.examine(tid, facts["frame"])
+            finally:
+                bytes_per_error.value = 0
+                reader.close()
+        assert outcomes == {True, False}
+
+
 def test_any_address_may_be_given_as_a_frame():
     with running(AWAITING) as program:
         frame = program.next_hold()["frame"]
@@ -381,7 +455,8 @@ def test_the_extension_loads_nothing_else_and_leaves_the_gil_as_it_was():
 def test_a_subinterpreter_that_loads_the_extension_first_does_no_harm():
     source = """
         import sys
-        interpreters = __import__("_interpreters" if sys.version_info >= (3, 13) else "_xxsubinterpreters")
+        name = "_interpreters" if sys.version_info >= (3, 13) else "_xxsubinterpreters"
+        interpreters = __import__(name)
         other = interpreters.create()
         assert not interpreters.run_string(other, "import _perfzone_stacks as s; s.enrol()")
         interpreters.destroy(other)
