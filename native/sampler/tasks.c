@@ -88,6 +88,8 @@ struct pz_tasks *pz_tasks_open(pid_t pid, uint64_t table, struct pz_python *pyth
     return tasks;
 }
 
+void pz_tasks_set_table(struct pz_tasks *tasks, uint64_t table) { tasks->table = table; }
+
 /* Frees the states that have been of no use since that tick. */
 static void sweep(struct pz_map *states, uint64_t tick)
 {
@@ -405,7 +407,8 @@ static void visit_some(struct pz_tasks *tasks)
 
 void pz_tasks_sample(struct pz_tasks *tasks)
 {
-    visit_some(tasks);
+    if (tasks->table)
+        visit_some(tasks);
     if (tasks->tick % TICKS_BETWEEN_SWEEPS == 0) {
         uint64_t age = pz_min(tasks->tick, 2 * tasks->ticks_per_round + TICKS_BETWEEN_SWEEPS);
         sweep(&tasks->states, tasks->tick - age);

@@ -7,9 +7,12 @@
 
 struct pz_tasks;
 
-/* `table` is the address that the process gave as it enrolled. Returns NULL if memory runs out. */
+/* `table` is the address that the process gave as it enrolled, or 0 if it has given none yet.
+ * Returns NULL if memory runs out. */
 struct pz_tasks *pz_tasks_open(pid_t pid, uint64_t table, struct pz_python *python,
                                struct pz_samples_file *file);
+
+void pz_tasks_set_table(struct pz_tasks *tasks, uint64_t table);
 
 /* Accepts NULL. */
 void pz_tasks_close(struct pz_tasks *tasks);

@@ -23,7 +23,7 @@ from perfzone.recording.legs import IN_TASK, read_legs
 from perfzone.recording.rows import Rows
 from perfzone.recording.sampled_spans import samples_of_calls, samples_of_threads
 from perfzone.recording.stacks import read_stacks
-from perfzone.recording.task_samples import is_await, is_external_wait
+from perfzone.recording.task_samples import is_await, is_external_wait, is_in_coroutine
 
 FLUSH_REQUEST = 3  # in enum pz_request_kind; without it a long wait is written once a second
 
@@ -311,11 +311,8 @@ def test_a_plain_callback_can_hold_the_loop(loop):
     """
 
     def is_enough(times_ns):
-        # The sampler knows the loop's own code by having seen it wait, while it had a task.
-        if (
-            suspended_in(times_ns)
-            and sum(ns for state, ns in times_ns.items() if state.waiting == "poll") > 200 * MS
-        ):
+        # The sampler knows the loop's own context by having seen it wait.
+        if suspended_in(times_ns) and any(state.waiting == "poll" for state in times_ns):
             Path("polled").touch()
         return sum(times_ns[state] for state in filter(is_held, times_ns)) > 100 * MS
 
@@ -343,10 +340,12 @@ def test_a_greenlet_that_works_for_a_coroutine_is_part_of_its_task(loop):
     """
 
     def is_enough(times_ns):
-        return (
-            sum(own_functions(state.stack) == ("work",) and ns for state, ns in times_ns.items())
-            > 200 * MS
-        )
+        if not any(own_functions(state.stack) == ("work",) for state in times_ns):
+            return False
+        # Where the steps are unseen, the sampler has first to come upon the task in its table.
+        (stacks,), _ = read_stacks(open_source("rec"))
+        states, _ = stacks.states(stacks.samples[is_in_coroutine(stacks.samples)])
+        return loop == "asyncio" or any(own_functions(state.stack) == ("work",) for state in states)
 
     run_until(is_enough, source, loop)
     found = states_by_zone()
