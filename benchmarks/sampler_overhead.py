@@ -25,7 +25,7 @@ from perfzone.recording.stacks import read_stacks
 
 TARGET = 1.02
 WARM_UP_BATCHES = 8  # The default rate takes this long to adapt.
-PAIRS = 24
+PAIRS = 20
 
 # Each batch takes about 30 ms. It answers a line of input with its time.
 PROGRAM = """
@@ -45,7 +45,7 @@ for _ in range(int(sys.argv[1]) - 1):
     threading.Thread(target=never.wait, daemon=True).start()
 for _ in sys.stdin:
     start = time.perf_counter_ns()
-    for _ in range(400):
+    for _ in range(300):
         request()
     print("took", time.perf_counter_ns() - start, flush=True)
 """
@@ -65,7 +65,7 @@ SETTINGS = (
 )
 
 # How many fresh pairs of processes each gets. A process's layout in memory affects its speed.
-LAUNCHES = {"perfzone": 7, "--no-stacks": 3, "py-spy": 1, "pyinstrument": 1}
+LAUNCHES = {"perfzone": 7, "--no-stacks": 2, "py-spy": 1, "pyinstrument": 1}
 
 
 def command_for(profiler: str, output: Path) -> list[object]:

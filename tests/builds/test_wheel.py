@@ -96,6 +96,10 @@ def test_the_demo_runs_outside_the_checkout(installed, environment):
     assert str(library) in installed("run", program).stdout
 
 
+def test_its_sampler_runs(installed):
+    assert "ok stacks the sampler has read" in " ".join(installed("doctor").stdout.split())
+
+
 def test_libraries_build_against_it_by_its_flags_pkg_config_and_cmake(installed):
     def config(*options):
         return installed("config", *options).stdout.strip()

@@ -20,6 +20,7 @@ from helpers import (
     session_directory,
     support_program,
 )
+from live_sampling import processes_in
 from machines import scripted
 from simulator_markers import MARKERS
 
@@ -61,7 +62,8 @@ def python_without(*packages):
 
 @functools.cache
 def bare_python():
-    python = make_environment(session_directory() / "bare", [PACKAGE, PACKAGE.with_suffix(".pth")])
+    installed = [PACKAGE, PACKAGE.with_suffix(".pth"), *PACKAGE.parent.glob("_perfzone_stacks.*")]
+    python = make_environment(session_directory() / "bare", installed)
     for dependency in DEPENDENCIES:
         run([python, "-c", f"import {dependency}"], status=1)
     return python
@@ -89,6 +91,18 @@ def test_every_variable_is_tested_here():
 
 def test_the_output_alone():
     assert outline(record(PERFZONE_OUTPUT="rec")) == ["step", "step", "step", "collect"]
+
+
+def test_stacks():
+    source = """
+        import glob
+        while not glob.glob("rec/*.pzs"):
+            with pz.zone("wait"):
+                time.sleep(0.01)
+        assert not {"dataclasses", "typing"} & set(sys.modules)
+    """
+    record(source, PERFZONE_STACKS="500")
+    assert [process.rate for process in processes_in()] == [500]
 
 
 def test_events_from_a_list_and_from_a_file():
