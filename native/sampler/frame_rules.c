@@ -169,7 +169,8 @@ static struct pz_register_rule decode_register(void *frame, int number)
 static bool decode_frame(void *frame, struct pz_frame_rule *rule)
 {
     bool is_signal;
-    int return_number = libdw.dwarf_frame_info(frame, NULL, NULL, &is_signal);
+    uint64_t start;
+    int return_number = libdw.dwarf_frame_info(frame, &start, NULL, &is_signal);
     struct operation *cfa;
     size_t count;
     if (return_number < 0 || is_signal || libdw.dwarf_frame_cfa(frame, &cfa, &count) != 0)
@@ -177,7 +178,8 @@ static bool decode_frame(void *frame, struct pz_frame_rule *rule)
     if (count != 1 || cfa->atom != OP_REGISTER_PLUS ||
         (cfa->number != SP_NUMBER && cfa->number != FP_NUMBER))
         return false;
-    *rule = (struct pz_frame_rule){.is_from_fp = cfa->number == FP_NUMBER,
+    *rule = (struct pz_frame_rule){.start = start,
+                                   .is_from_fp = cfa->number == FP_NUMBER,
                                    .cfa_offset = (int64_t)cfa->number2,
                                    .fp = decode_register(frame, FP_NUMBER),
                                    .return_address = decode_register(frame, return_number)};

@@ -19,6 +19,7 @@ struct pz_register_rule {
 
 /* The CFA, or canonical frame address, is the stack pointer that the caller had. */
 struct pz_frame_rule {
+    uint64_t start;  /* of the instructions that it covers, which are all in one function */
     bool is_from_fp; /* The CFA is at an offset from the frame pointer, not the stack pointer. */
     int64_t cfa_offset;
     struct pz_register_rule fp, return_address;

@@ -6,7 +6,7 @@
  * A capture comes a little after the Python stack was read, and the thread may have moved on. If it
  * is running beside the sampler, its Python instruction is read over and over until the capture has
  * come. Otherwise it must stay at one instruction for many ticks, before and after the capture,
- * and two captures must agree.
+ * and several captures must agree.
  */
 #include "sampler/native_stacks.h"
 
@@ -27,10 +27,16 @@ enum {
     WATCH_NS = 3 * PZ_CAPTURE_DELAY_NS,
     MAX_UNWATCHED_NS = 20000, /* the longest gap between two readings of the instruction */
     LONG_STAY_TICKS = 6,   /* After this many at one instruction, a capture need not be watched, */
-    SURE_STAY_TICKS = 100, /* and after this many, no second one need confirm it. */
+    SURE_STAY_TICKS = 100, /* and after this many, no others need confirm it. */
+    AGREEING_CAPTURES = 3,
     EVENT_IDLE_NS = 100000000, /* An event is closed if it has not been armed for this long. */
     BLOCKED_STACK_BYTES = 32768,
     KNOWN_SITES = 256,
+};
+
+struct captured {
+    pz_stack_id stack;
+    uint64_t rule_start; /* of its innermost frame */
 };
 
 struct native_thread {
@@ -44,8 +50,9 @@ struct native_thread {
     uint64_t seen_tick;
     unsigned stay_ticks;
     pz_stack_id python_stack;
-    pz_stack_id captured_stack;  /* the latest of this stay that is certain, or 0 */
-    pz_stack_id unwatched_stack; /* the latest that was not watched, or 0 */
+    pz_stack_id captured_stack; /* the latest of this stay that is certain, or 0 */
+    struct captured unwatched;  /* the latest that was not watched */
+    unsigned agreeing_captures; /* how many in a row were like that one */
 
     /* For a thread without Python: the sample that waits for its capture, if it has a weight, and
      * the ticks since then, for which the next sample will stand. */
@@ -268,32 +275,38 @@ static void add_without_python(struct pz_native *native, struct native_thread *t
 
 /* ---- Running Python threads ---- */
 
-static pz_stack_id stack_of(struct pz_native *native, const struct pz_python_stack *python,
-                            const struct pz_capture *capture)
+static struct captured unwind_capture(struct pz_native *native,
+                                      const struct pz_python_stack *python,
+                                      const struct pz_capture *capture)
 {
     struct pz_native_frames found;
     unwind_below(native, &capture->snapshot, python, &found);
-    if (found.count)
-        native->sites[python->stack % KNOWN_SITES] = python->stack;
-    return add_frames(native, python->stack, &found);
+    if (!found.count)
+        return (struct captured){.stack = python->stack};
+    native->sites[python->stack % KNOWN_SITES] = python->stack;
+    return (struct captured){add_frames(native, python->stack, &found), found.frames[0].rule_start};
 }
 
-static bool differ_only_in_offset(const struct pz_samples_file *file, pz_stack_id a, pz_stack_id b)
+/* Whether they have the same callers, and as far as can be told the same innermost function. */
+static bool agree(const struct pz_samples_file *file, struct captured a, struct captured b)
 {
-    const struct pz_stack_record *first = pz_samples_frame(file, a);
-    const struct pz_stack_record *second = pz_samples_frame(file, b);
-    return first && second && first->caller == second->caller && first->file == second->file;
+    const struct pz_stack_record *first = pz_samples_frame(file, a.stack);
+    const struct pz_stack_record *second = pz_samples_frame(file, b.stack);
+    return first && second && first->caller == second->caller && first->file == second->file &&
+           a.rule_start == b.rule_start;
 }
 
 /* A loop that spends most of its time on one line can be found there at every tick, and be captured
- * on another. That is unlikely to happen twice in a row, or after very many ticks. */
+ * on another. That is unlikely to happen several times in a row, or after very many ticks. */
 static void keep_unwatched(struct pz_native *native, struct native_thread *thread,
-                           pz_stack_id stack)
+                           struct captured captured)
 {
-    if (thread->stay_ticks >= SURE_STAY_TICKS ||
-        differ_only_in_offset(native->file, stack, thread->unwatched_stack))
-        thread->captured_stack = stack;
-    thread->unwatched_stack = stack;
+    if (!agree(native->file, captured, thread->unwatched))
+        thread->agreeing_captures = 0;
+    thread->agreeing_captures++;
+    thread->unwatched = captured;
+    if (thread->agreeing_captures >= AGREEING_CAPTURES || thread->stay_ticks >= SURE_STAY_TICKS)
+        thread->captured_stack = captured.stack;
 }
 
 enum watch { STAYED, MOVED, UNCERTAIN };
@@ -358,7 +371,7 @@ static int64_t try_capture(struct pz_native *native, struct native_thread *threa
     if (watch == MOVED)
         thread->stay_ticks = 0;
     if (watch == STAYED && capture.has_snapshot)
-        thread->captured_stack = stack_of(native, python, &capture);
+        thread->captured_stack = unwind_capture(native, python, &capture).stack;
     return capture.cost_ns;
 }
 
@@ -372,14 +385,14 @@ static void add_with_python(struct pz_native *native, struct native_thread *thre
     thread->python_stack = python->stack;
     if (!has_stayed) {
         thread->stay_ticks = 0;
-        thread->captured_stack = thread->unwatched_stack = 0;
+        thread->captured_stack = thread->unwatched.stack = 0;
     } else if (sample.waiting == PZ_RUNNING) {
         thread->stay_ticks++; /* A thread that has no CPU stays where it is, in any code. */
     }
     if (thread->armed_tick && has_stayed) {
         struct pz_capture capture = collect(thread);
         if (capture.has_snapshot)
-            keep_unwatched(native, thread, stack_of(native, python, &capture));
+            keep_unwatched(native, thread, unwind_capture(native, python, &capture));
     }
     settle(native, thread);
 

@@ -34,13 +34,14 @@ static uint64_t restore(const struct pz_snapshot *snapshot, struct pz_register_r
     return value;
 }
 
-static enum step step(const struct pz_snapshot *snapshot, const struct pz_native_frame *frame,
+static enum step step(const struct pz_snapshot *snapshot, struct pz_native_frame *frame,
                       uint64_t boundary, struct registers *registers)
 {
     struct pz_frame_rules *rules = frame->library->rules;
     const struct pz_frame_rule *rule = rules ? pz_frame_rule_at(rules, frame->offset) : NULL;
     if (!rule)
         return FAILED;
+    frame->rule_start = rule->start;
     if (rule->return_address.place == PZ_REGISTER_UNDEFINED)
         return boundary ? FAILED : REACHED_OUTERMOST;
     uint64_t cfa = (rule->is_from_fp ? registers->fp : registers->sp) + (uint64_t)rule->cfa_offset;
@@ -76,7 +77,8 @@ static void unwind_once(struct pz_libraries *libraries, const struct pz_snapshot
             break;
         }
         struct pz_native_frame *frame = &found->frames[found->count++];
-        *frame = (struct pz_native_frame){library, registers.pc - library->start + library->offset};
+        *frame = (struct pz_native_frame){
+            .library = library, .offset = registers.pc - library->start + library->offset};
         outcome = step(snapshot, frame, boundary, &registers);
     }
     if (outcome == REACHED_BOUNDARY)

@@ -20,6 +20,8 @@ struct pz_snapshot {
 struct pz_native_frame {
     const struct pz_mapping *library;
     uint64_t offset; /* in its file */
+    uint64_t
+        rule_start; /* Frames of a library that share this are in one function, unless it is 0. */
 };
 
 struct pz_native_frames {
