@@ -226,7 +226,7 @@ static bool reaches_root(const struct pz_python *python, struct pz_python_thread
             root = chain.frames[i].address;
     }
     if (!root)
-        return !chunk || pz_word_at(state, at->thread.top) == chunk + at->chunk.root_frame;
+        return pz_word_at(state, at->thread.top) == chunk + at->chunk.root_frame;
     if (root == chunk + at->chunk.root_frame || root == thread->root_frame)
         return true;
 
@@ -321,8 +321,12 @@ struct pz_chain *pz_read_running_chain(struct pz_python *python, struct pz_pytho
     bool is_late = false;
     if (!take_copies(python, thread, state, &running, &is_late))
         return NULL;
-    if (pz_word_at(state, at->thread.id) != thread->id) {
-        /* The state has been freed, so the thread has left Python. */
+    if (pz_word_at(state, at->thread.id) != thread->id || !pz_word_at(state, at->thread.chunk)) {
+        /* The thread has left Python. C code that calls back into it makes a new state each time.
+         */
+        uint64_t id = thread->id;
+        if (!pz_find_new_python_threads(python) || thread->id != id)
+            return NULL;
         chain.count = chain.context = chain.context_version = 0;
         chain.lacks_outer = chain.lacks_inner = false;
         return &chain;

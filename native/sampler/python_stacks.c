@@ -174,9 +174,13 @@ static void note_running_frame(const struct pz_python *python,
 bool pz_python_read_stack(struct pz_python *python, pid_t tid, struct pz_python_stack *out)
 {
     *out = (struct pz_python_stack){0};
+    /* A thread may have started and blocked since the tick began, and would not be read again. */
+    bool is_listed = pz_python_thread(python, tid) || pz_find_new_python_threads(python);
     struct pz_python_thread *thread = pz_python_thread(python, tid);
-    if (!thread)
-        return true;
+    if (!thread) {
+        out->at_ns = pz_system_monotonic_ns();
+        return is_listed;
+    }
     thread->awaited.futex = 0;
     thread->knows_held = false;
 

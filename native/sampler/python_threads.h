@@ -10,7 +10,7 @@ struct pz_python_thread {
     uint64_t state; /* the address of its PyThreadState */
     uint64_t id;    /* which no other state has had */
     uint64_t ident; /* as threading.get_ident() gives it */
-    uint64_t listed_tick;
+    unsigned missed_walks;
 
     /* python_stacks.c keeps these, from the last read. */
     struct pz_vector frames; /* of struct pz_python_frame */
@@ -30,7 +30,12 @@ struct pz_python_thread {
     struct pz_vector held; /* of uint64_t: the context manager of each open `with` */
 };
 
+/* This is for the start of a tick, as it may free threads that have ended. */
 void pz_list_python_threads(struct pz_python *python);
+
+/* Returns false if the list changed as it was read. */
+bool pz_find_new_python_threads(struct pz_python *python);
+
 void pz_forget_python_threads(struct pz_python *python);
 
 static inline struct pz_python_thread *pz_python_thread(const struct pz_python *python, pid_t tid)

@@ -158,6 +158,23 @@ def test_each_thread_is_found_as_it_comes_and_forgotten_once_it_has_gone():
         assert program.reader.has_thread(tids[0])
 
 
+def test_a_thread_of_c_that_calls_back_after_the_tick_began():
+    source = """
+        import ctypes
+        libc = ctypes.CDLL(None)
+        callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: hold())
+        hold()
+        thread = ctypes.c_ulong()
+        libc.pthread_create(ctypes.byref(thread), None, callback, None)
+        libc.pthread_join(thread, None)
+    """
+    with running(source) as program:
+        program.held_stack(program.next_hold()["tid"])
+        facts = program.next_hold()
+        wait_until_asleep(facts["tid"])
+        assert program.reader.read(facts["tid"]).frames[:2] == facts["stack"]
+
+
 def test_a_child_that_a_thread_has_forked_and_the_end_of_the_program():
     source = """
         import atexit, os, threading, warnings
