@@ -1,6 +1,7 @@
 """How a Python deals with the stack sampler. It is in native/python/stacks/module.c."""
 
 CHECK: int
+FLUSH: int
 FINISH: int
 STOP: int
 

@@ -226,9 +226,10 @@ static void open_readers(struct pz_process *process)
             return;
         }
     }
-    if (!process->tasks && readers->python && process->enrolment.task_table)
-        process->tasks = pz_tasks_open(process->pid, process->enrolment.task_table, readers->python,
-                                       process->file);
+    if (!process->tasks && readers->python)
+        process->tasks = pz_tasks_open(process->pid, 0, readers->python, process->file);
+    if (process->tasks)
+        pz_tasks_set_table(process->tasks, process->enrolment.task_table);
     if (!readers->native)
         readers->native = pz_native_open(process->pid, process->file);
 }

@@ -83,6 +83,7 @@ static PyMethodDef functions[] = {
 static int set_up(PyObject *module)
 {
     if (PyModule_AddIntConstant(module, "CHECK", PZ_REQUEST_CHECK) < 0 ||
+        PyModule_AddIntConstant(module, "FLUSH", PZ_REQUEST_FLUSH) < 0 ||
         PyModule_AddIntConstant(module, "FINISH", PZ_REQUEST_FINISH) < 0)
         return -1;
     return PyModule_AddIntConstant(module, "STOP", PZ_REQUEST_STOP);
