@@ -71,6 +71,7 @@ struct pz_tasks {
     struct pz_task_reader reader;
     uint64_t table;
     uint64_t tick;
+    uint32_t tick_weight_ns;
     struct pz_map threads;          /* a thread_state by tid */
     struct pz_map states;           /* a task_state by root */
     struct pz_map roots_by_context; /* of the coroutines that have lately been visited */
@@ -198,6 +199,7 @@ void pz_tasks_running(struct pz_tasks *tasks, struct pz_sample_record *sample,
         return;
     follow_steps(tasks, thread, sample, stack);
     thread->clock_offset_ns = (int64_t)sample->from_ns - stack->at_ns;
+    tasks->tick_weight_ns = sample->weight_ns;
     thread->tick = tasks->tick;
     thread->sample = *sample;
     if (is_polling(thread)) {
@@ -244,8 +246,7 @@ static bool is_due(struct task_state *task, const struct pz_task_entry *entry,
     if (task->seen.sleep_ns < 0)
         return false;
     uint64_t sleep_ns = (uint64_t)task->seen.sleep_ns, now_ns = thread->sample.from_ns;
-    /* It may have woken and gone to sleep again at the same line, though not since this step began.
-     */
+    /* It may have woken and gone to sleep again at the same line, but only before this step. */
     if (may_have_run(task, entry, thread) && now_ns >= task->earliest_ns + sleep_ns) {
         task->earliest_ns = task->visited_ns;
         task->latest_ns = thread->step_seen_ns;
@@ -261,8 +262,7 @@ static bool is_fresh(const struct thread_state *thread)
 }
 
 /* Says what keeps the loop from the task, if anything does. The holder has a thread only if the
- * task is surely ready, and `on` is set if the loop's own thread is waiting for a CPU or the GIL.
- */
+ * task is surely ready. `on` is set if the loop's thread is waiting for a CPU or the GIL. */
 static void name_holder(const struct pz_tasks *tasks, struct task_state *task,
                         const struct pz_task_entry *entry, const struct thread_state *thread,
                         struct pz_sample_record *sample)
@@ -379,11 +379,14 @@ static bool read_entries(struct pz_tasks *tasks, const struct pz_task_table *tab
                           (count - up_to_end) * sizeof *entries);
 }
 
-static size_t affordable_visits(const struct pz_tasks *tasks)
+/* With very many tasks it takes more visits than the tick can afford, to keep each sample's weight
+ * within what its record holds. */
+static size_t visits_to_make(const struct pz_tasks *tasks, uint64_t task_count)
 {
-    if (tasks->frames_per_visit * MAX_VISITS <= FRAMES_PER_TICK)
-        return MAX_VISITS;
-    return pz_max((size_t)(FRAMES_PER_TICK / tasks->frames_per_visit), (size_t)MIN_VISITS);
+    double affordable = FRAMES_PER_TICK / pz_max(tasks->frames_per_visit, 1.0);
+    double needed = (double)task_count * tasks->tick_weight_ns / UINT32_MAX + 1;
+    double visits = pz_max(pz_max(affordable, needed), (double)MIN_VISITS);
+    return pz_min((size_t)pz_min(visits, (double)MAX_VISITS), task_count);
 }
 
 static void visit_some(struct pz_tasks *tasks)
@@ -393,7 +396,7 @@ static void visit_some(struct pz_tasks *tasks)
     struct pz_task_entry entries[MAX_VISITS];
     if (!pz_read_memory(tasks->reader.pid, tasks->table, &table, sizeof table) || !table.count)
         return;
-    size_t count = pz_min(affordable_visits(tasks), table.count);
+    size_t count = visits_to_make(tasks, table.count);
     if (!read_entries(tasks, &table, entries, count))
         return;
     tasks->reader.layout = table.layout;
