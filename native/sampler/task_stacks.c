@@ -72,7 +72,8 @@ static int64_t read_duration_ns(const struct pz_task_reader *reader, uint64_t fr
 
 static bool read_coroutines(struct pz_task_reader *reader, uint64_t root, struct pz_task_stack *out)
 {
-    *out = (struct pz_task_stack){pz_python_add_awaits(reader->python, 0, root), .sleep_ns = -1};
+    *out = (struct pz_task_stack){.stack = pz_python_add_awaits(reader->python, 0, root),
+                                  .sleep_ns = -1};
     reader->frames_read++;
     if (!out->stack)
         return false;

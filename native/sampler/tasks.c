@@ -85,7 +85,8 @@ struct pz_tasks *pz_tasks_open(pid_t pid, uint64_t table, struct pz_python *pyth
 {
     struct pz_tasks *tasks = malloc(sizeof *tasks);
     if (tasks)
-        *tasks = (struct pz_tasks){.reader = {pid, python, file}, .table = table, .tick = 1};
+        *tasks = (struct pz_tasks){
+            .reader = {.pid = pid, .python = python, .file = file}, .table = table, .tick = 1};
     return tasks;
 }
 

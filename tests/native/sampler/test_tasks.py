@@ -25,8 +25,6 @@ from perfzone.recording.sampled_spans import samples_of_calls, samples_of_thread
 from perfzone.recording.stacks import read_stacks
 from perfzone.recording.task_samples import is_await, is_external_wait, is_in_coroutine
 
-FLUSH_REQUEST = 3  # in enum pz_request_kind; without it a long wait is written once a second
-
 # The others are all suspended by the time that `hog` takes the loop, and it keeps that until told.
 COROUTINES = """
     import asyncio, socket, trio, uvloop
@@ -201,8 +199,9 @@ def own_functions(stack):
 def sampled_so_far():
     """The time in each state, in every process."""
     times_ns = collections.Counter()
+    # Unless it is asked, the sampler writes a long wait only once a second.
     with contextlib.suppress(FileNotFoundError):
-        _perfzone_stacks.ask(os.readlink("sampler"), FLUSH_REQUEST, 1000)
+        _perfzone_stacks.ask(os.readlink("sampler"), _perfzone_stacks.FLUSH, 1000)
     with contextlib.suppress(pz.RecordingError):
         for stacks in read_stacks(open_source("rec"))[0]:
             states, indices = stacks.states(stacks.samples)
