@@ -326,7 +326,9 @@ bool pz_process_observe(struct pz_process *process, struct pz_tick *tick)
     /* Coming last, this also shows that all that was read is of the program that enrolled. */
     if (!pz_process_is_readable(process))
         return false;
-    process->seen_ns = pz_system_monotonic_ns();
+    /* The sampler may have been stopped or starved in the middle of this tick. */
+    int64_t now_ns = pz_system_monotonic_ns();
+    process->seen_ns = now_ns - tick->at_ns < MAX_LATENESS_NS ? now_ns : tick->at_ns;
     return true;
 }
 
@@ -342,17 +344,28 @@ static struct pz_sampled_thread *find_thread(const struct pz_process *process, p
     return NULL;
 }
 
+/* A thread whose wait could not be told may still have had its Python stack read in this tick. */
+static pz_stack_id stack_in_tick(const struct pz_sampled_thread *thread, const struct pz_tick *tick)
+{
+    if (pz_thread_has_sample(thread))
+        return thread->stack;
+    return thread->python.at_ns >= tick->at_ns ? thread->python.stack : 0;
+}
+
 static void add_holder(struct pz_process *process, const struct pz_sampled_thread *waiter,
-                       struct pz_sample_record *sample)
+                       const struct pz_tick *tick, struct pz_sample_record *sample)
 {
     struct pz_futex_wait futex = pz_examine_futex(process->pid, process->readers.python,
                                                   waiter->own_tid, waiter->wait.futex_address);
     sample->waiting = (uint8_t)futex.waiting;
-    sample->holder_tid = (uint32_t)futex.holder_tid;
     const struct pz_sampled_thread *holder =
         futex.holder_tid ? find_thread(process, futex.holder_tid) : NULL;
-    if (holder && pz_thread_has_sample(holder))
-        sample->holder_stack = holder->stack;
+    if (!holder)
+        return;
+    sample->holder_stack = stack_in_tick(holder, tick);
+    bool is_in_python = process->readers.python && is_wanted(process, holder);
+    if (sample->holder_stack || !is_in_python)
+        sample->holder_tid = (uint32_t)futex.holder_tid;
 }
 
 static void write_thread(struct pz_process *process, const struct pz_sampled_thread *thread,
@@ -367,7 +380,7 @@ static void write_thread(struct pz_process *process, const struct pz_sampled_thr
         .waiting = (uint8_t)thread->wait.waiting,
     };
     if (thread->wait.waiting == PZ_WAITING_LOCK && thread->wait.futex_address)
-        add_holder(process, thread, &sample);
+        add_holder(process, thread, tick, &sample);
     else
         sample.waiting =
             (uint8_t)pz_refine_wait(process->readers.python, thread->own_tid, thread->wait.waiting);

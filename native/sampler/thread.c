@@ -69,7 +69,10 @@ static bool read_python_stack(struct pz_sampled_thread *thread, struct pz_python
         thread->python = (struct pz_python_stack){.at_ns = pz_system_monotonic_ns()};
         return true;
     }
-    return pz_python_read_stack(python, thread->own_tid, &thread->python);
+    if (pz_python_read_stack(python, thread->own_tid, &thread->python))
+        return true;
+    thread->python = (struct pz_python_stack){0};
+    return false;
 }
 
 /* A blocked thread has left a CPU as often as it has been given one. The kernel misses an arrival

@@ -74,7 +74,7 @@ def test_run_samples_each_process_and_thread_by_default_and_leaves_nothing_behin
         processes = wait_until_seen(*names)
         assert len(samplers()) == 1
         assert finish(launcher)[0] == "False\n"
-    assert not samplers()
+    wait_for(lambda: not samplers())
     assert not list(Path("rec").glob("*.pzr"))
     found = [
         sorted(names & {frame.function for state in states for frame in state.stack})

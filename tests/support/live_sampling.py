@@ -19,7 +19,8 @@ def started(command, env=None):
     """The program is to end when its input does. It has a process group of its own."""
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     environment = {**os.environ, **(env or {})}
-    arguments = list(map(str, command))
+    # A shell makes its background jobs ignore SIGINT.
+    arguments = ["env", "--default-signal=INT", *map(str, command)]
     with subprocess.Popen(arguments, env=environment, text=True, process_group=0, **pipes) as child:
         try:
             yield child

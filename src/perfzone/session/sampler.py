@@ -92,7 +92,7 @@ class Sampler:
             os.kill(self._pid, signal.SIGCONT)
         if self._ask(self._extension.FINISH) == errno.EBUSY:
             return 0
-        return min(_reap(self._pid, patience_seconds=1), 0)
+        return min(_reap(self._pid), 0)
 
     def stop(self) -> None:
         """Have it write out its samples and end."""
@@ -133,9 +133,9 @@ def _spawn(command: list[str]) -> tuple[int, str]:
         os.close(reading)
 
 
-def _reap(pid: int, patience_seconds: float = _PATIENCE_SECONDS) -> int:
+def _reap(pid: int) -> int:
     """Wait for a child that is about to end, and kill it if it does not. Returns its status."""
-    deadline = time.monotonic() + patience_seconds
+    deadline = time.monotonic() + _PATIENCE_SECONDS
     try:
         while time.monotonic() < deadline:
             ended, status = os.waitpid(pid, os.WNOHANG)
