@@ -2,6 +2,7 @@
 
 import os
 import sys
+import sysconfig
 
 import pytest
 from helpers import run, wait_for
@@ -68,8 +69,11 @@ def test_a_waiter_names_the_holder_of_a_lock_and_of_the_gil_with_its_stack():
             if state.holder and state.holder.stack
         }
 
+    expected = {("wait", "lock", "hold")}
+    if not sysconfig.get_config_var("Py_GIL_DISABLED"):
+        expected.add(("hold", "gil", "spin"))
     with sampled(source) as program:
-        wait_for(lambda: {("wait", "lock", "hold"), ("hold", "gil", "spin")} <= waits())
+        wait_for(lambda: expected <= waits())
         finish(program)
 
 
