@@ -132,11 +132,13 @@ void pz_schedule_end_tick(const struct pz_tick *tick)
         leave_cpu(tick->cpu);
 
     /* The first ticks are dear, as all that they see is new. They must not slow the next ones, or a
-     * short run would have few samples. So no tick counts for more than twice the average. */
+     * short run would have few samples. So none of them counts for much more than the average. */
     double cost_ns = pz_schedule_tick_cost_ns();
     schedule.cpu_ns += (int64_t)cost_ns;
     schedule.ticks++;
-    add_to_average(&schedule.cost_ns, pz_min(cost_ns, 2 * schedule.cost_ns + 50000));
+    if (schedule.ticks <= AVERAGED_TICKS)
+        cost_ns = pz_min(cost_ns, 2 * schedule.cost_ns + 50000);
+    add_to_average(&schedule.cost_ns, cost_ns);
     add_to_average(&schedule.wanted_part, tick->has_displaced || is_short_of_cpus);
     choose_next(tick->at_ns);
 }
