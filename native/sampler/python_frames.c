@@ -21,6 +21,7 @@ enum {
     BYTES_BEFORE_FRAME = 8,
     /* The next read may find a few more frames than this one did. */
     BYTES_AHEAD = 512,
+    MIN_CHUNK_BYTES = 16 * 1024,
     MAX_AWAITS = 256,
     MAX_WRAPPERS = 4,
     /* The low bits of a RESUME's argument are at least this after a `yield from` or an `await`. */
@@ -276,9 +277,12 @@ static bool take_copies(struct pz_python *python, struct pz_python_thread *threa
         {{thread->cframe + at->cframe.frame, sizeof *running}, running},
     };
     if (!pz_take_copies(python->pid, &first, between, thread->cframe ? 2 : 1, &second)) {
-        thread->spans.count = 0; /* Some of that memory has been unmapped. */
-        thread->cframe = 0;
-        return false;
+        /* Some of that memory has been unmapped, so the stack must be found afresh. */
+        thread->spans.count = thread->cframe = 0;
+        pz_clear_copy(&first);
+        pz_clear_copy(&second);
+        if (!pz_read_memory(python->pid, thread->state, state, at->thread.size))
+            return false;
     }
 
     uint64_t link = pz_word_at(state, at->thread.frame);
@@ -292,24 +296,21 @@ static bool take_copies(struct pz_python *python, struct pz_python_thread *threa
     return true;
 }
 
-/* Returns the innermost frame of the last stack that was outside every generator and has not been
- * popped, or 0. Such a frame stays put while generators and coroutines come and go below it. */
+/* Returns the innermost frame of the last stack that is outside every generator, is in the first
+ * chunk and has not been popped, or 0. It stays put while generators and chunks come and go. */
 static uint64_t steady_frame(const struct pz_python *python, const struct pz_python_thread *thread,
                              const uint8_t *state)
 {
     const struct pz_python_frame *frames = thread->frames.items;
-    uint64_t chunk = pz_word_at(state, python->layout.offsets.thread.chunk);
     uint64_t top = pz_word_at(state, python->layout.offsets.thread.top);
     uint64_t steady = 0;
-    bool has_reached_chunk = false;
     for (size_t i = 0; i < thread->frames.count && !frames[i].is_resumable; i++) {
-        bool is_in_chunk = frames[i].address >= chunk && frames[i].address < top;
-        if (has_reached_chunk && !is_in_chunk)
+        uint64_t offset = frames[i].address - frames[0].address;
+        if (offset >= MIN_CHUNK_BYTES || offset >= top - frames[0].address)
             break;
-        has_reached_chunk = is_in_chunk;
         steady = frames[i].address;
     }
-    return has_reached_chunk ? steady : 0;
+    return steady;
 }
 
 struct pz_chain *pz_read_running_chain(struct pz_python *python, struct pz_python_thread *thread,
