@@ -47,8 +47,8 @@ bool pz_plan_span(struct pz_copy *copy, struct pz_span span)
 }
 
 struct transfer {
-    struct iovec local[2 * PZ_MAX_SPANS + PZ_MAX_BETWEEN];
-    struct iovec remote[2 * PZ_MAX_SPANS + PZ_MAX_BETWEEN];
+    struct iovec local[PZ_COPIES * PZ_MAX_SPANS + PZ_MAX_BETWEEN];
+    struct iovec remote[PZ_COPIES * PZ_MAX_SPANS + PZ_MAX_BETWEEN];
     size_t count, bytes;
 };
 
@@ -69,21 +69,22 @@ static void place_spans(struct pz_copy *copy)
     }
 }
 
-bool pz_take_copies(pid_t pid, struct pz_copy *first, const struct pz_between *between,
-                    size_t between_count, struct pz_copy *second)
+bool pz_take_copies(pid_t pid, struct pz_copy *copies, size_t count,
+                    const struct pz_between *between, size_t between_count)
 {
     static struct transfer transfer;
     transfer.count = transfer.bytes = 0;
-    if (first) {
-        place_spans(first);
-        for (size_t i = 0; i < first->count; i++)
-            add_part(&transfer, first->spans[i], first->bytes + first->offsets[i]);
+    struct pz_copy *last = &copies[count - 1];
+    for (struct pz_copy *copy = copies; copy < last; copy++) {
+        place_spans(copy);
+        for (size_t i = 0; i < copy->count; i++)
+            add_part(&transfer, copy->spans[i], copy->bytes + copy->offsets[i]);
     }
     for (size_t i = 0; i < between_count; i++)
         add_part(&transfer, between[i].span, between[i].into);
-    place_spans(second);
-    for (size_t i = second->count; i-- > 0;)
-        add_part(&transfer, second->spans[i], second->bytes + second->offsets[i]);
+    place_spans(last);
+    for (size_t i = last->count; i-- > 0;)
+        add_part(&transfer, last->spans[i], last->bytes + last->offsets[i]);
     return process_vm_readv(pid, transfer.local, transfer.count, transfer.remote, transfer.count,
                             0) == (ssize_t)transfer.bytes;
 }

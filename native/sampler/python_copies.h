@@ -1,5 +1,5 @@
-/* Two copies of the memory that holds a stack, taken as close together as the kernel allows. What
- * is the same in both is taken to have been so in between. */
+/* Copies of the memory that holds a stack, taken as close together as the kernel allows. What is
+ * the same in all is taken to have been so in between. */
 #ifndef PZ_SAMPLER_PYTHON_COPIES_H
 #define PZ_SAMPLER_PYTHON_COPIES_H
 
@@ -8,8 +8,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-/* One system call takes 1,024 spans, and each of these is read twice. */
-enum { PZ_MAX_SPANS = 500, PZ_COPY_BYTES = 1 << 21 };
+/* One system call takes 1,024 spans, and each of these is read for each copy. */
+enum { PZ_COPIES = 3, PZ_MAX_SPANS = 340, PZ_COPY_BYTES = 1 << 21 };
 
 struct pz_span {
     uint64_t address;
@@ -23,7 +23,7 @@ struct pz_copy {
     uint8_t bytes[PZ_COPY_BYTES];
 };
 
-/* Something small that is read between the two copies. */
+/* Something small that is read just before the last copy. */
 struct pz_between {
     struct pz_span span;
     void *into;
@@ -35,11 +35,11 @@ void pz_clear_copy(struct pz_copy *copy);
 /* Adds a span to be read, joining it to one that is near. Returns false if there is no room. */
 bool pz_plan_span(struct pz_copy *copy, struct pz_span span);
 
-/* Reads the spans of `first`, then `between`, and then the spans of `second` in reverse. So if the
- * outermost frames were planned first, the two copies of each frame enclose those of its callees.
- * `first` may be NULL. Returns false unless all could be read. */
-bool pz_take_copies(pid_t pid, struct pz_copy *first, const struct pz_between *between,
-                    size_t between_count, struct pz_copy *second);
+/* Reads the copies in order, with `between` before the last, and the spans of the last in reverse.
+ * So if the outermost frames were planned first, the copies of each frame enclose those of its
+ * callees. Returns false unless all could be read. */
+bool pz_take_copies(pid_t pid, struct pz_copy *copies, size_t count,
+                    const struct pz_between *between, size_t between_count);
 
 /* Returns NULL unless the copy has the whole span. */
 const uint8_t *pz_find_span(const struct pz_copy *copy, struct pz_span span);

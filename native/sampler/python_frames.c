@@ -1,16 +1,17 @@
 /* Reads a stack without stopping its thread.
  *
- * One system call copies the memory that held the stack last time, then the pointer to the running
- * frame, and then the same memory again. The chain is followed outwards in the first copy, and then
- * checked inwards against the second:
+ * One system call takes three copies of the memory that held the stack last time, and among them
+ * the pointer to the running frame. The chain is followed outwards in the first copy, and then
+ * checked inwards against each later one:
  *
- *     first     second
+ *     first     later
  *     main:9    main:9     is the same, so it was in that call all the while
  *     work:4    work:5     has moved, so it is kept as the innermost frame, at a true line
  *     leaf:2    leaf:2     is left out, since either line may have called it
  *
  * A frame that has returned stays in memory unchanged, and so agrees with itself. It is known by
- * its instruction, which is a return, or by its generator's state.
+ * its instruction, which is a return, or by its generator's state. Two copies are too few: a quick
+ * loop can leave a line and be back on it for the second.
  */
 #include "sampler/python_frames.h"
 
@@ -28,7 +29,8 @@ enum {
     AFTER_YIELD_FROM = 2,
 };
 
-static struct pz_copy first, second;
+static struct pz_copy copies[PZ_COPIES];
+static struct pz_copy *const first = &copies[0], *const last = &copies[PZ_COPIES - 1];
 static struct pz_chain chain;
 
 struct pz_span pz_frame_span(const struct pz_python *python, uint64_t frame)
@@ -82,7 +84,7 @@ static bool read_frame(struct pz_python *python, uint64_t address, pz_object_byt
 }
 
 /* Follows the chain through the first copy, adding to that what it lacks. Sets `is_late` if
- * anything had to be read, since the second copy is then no longer the later one. */
+ * anything had to be read, since the other copies are then no longer later. */
 static bool follow(struct pz_python *python, uint64_t address, bool *is_late)
 {
     size_t depth = 0;
@@ -97,13 +99,13 @@ static bool follow(struct pz_python *python, uint64_t address, bool *is_late)
             landmark = address;
 
         struct pz_span span = pz_frame_span(python, address);
-        const uint8_t *bytes = pz_find_span(&first, span);
-        if (!bytes && first.count == PZ_MAX_SPANS) {
+        const uint8_t *bytes = pz_find_span(first, span);
+        if (!bytes && first->count == PZ_MAX_SPANS) {
             chain.lacks_outer = true;
             break;
         }
         if (!bytes) {
-            bytes = pz_fetch_span(python->pid, &first, span);
+            bytes = pz_fetch_span(python->pid, first, span);
             *is_late = true;
         }
         struct pz_frame_view *view = &chain.frames[chain.count];
@@ -134,10 +136,11 @@ static void plan_chain(const struct pz_python *python, struct pz_copy *copy)
     }
 }
 
-static bool retake_second(const struct pz_python *python)
+static bool retake_later_copies(const struct pz_python *python)
 {
-    plan_chain(python, &second);
-    return pz_take_copies(python->pid, NULL, NULL, 0, &second);
+    for (size_t i = 1; i < PZ_COPIES; i++)
+        plan_chain(python, &copies[i]);
+    return pz_take_copies(python->pid, copies + 1, PZ_COPIES - 1, NULL, 0);
 }
 
 static void drop_inner(size_t count)
@@ -158,13 +161,13 @@ static bool is_returning(const struct pz_python *python, const struct pz_frame_v
     return pz_code_returns_at(python, view->code, view->instruction);
 }
 
-/* Returns how many of the inner frames the second copy does not confirm. */
-static size_t count_unconfirmed(struct pz_python *python)
+/* Returns how many of the inner frames a later copy does not confirm. */
+static size_t count_unconfirmed(struct pz_python *python, const struct pz_copy *later)
 {
     uint64_t caller_start = 0, caller_end = 0;
     for (size_t i = chain.count; i-- > 0;) {
         struct pz_frame_view *view = &chain.frames[i], again;
-        const uint8_t *bytes = pz_find_span(&second, pz_frame_span(python, view->address));
+        const uint8_t *bytes = pz_find_span(later, pz_frame_span(python, view->address));
         bool is_new = false;
         if (!bytes || !pz_view_frame(python, view->address, bytes, &again, &is_new) ||
             again.code != view->code || again.previous != view->previous ||
@@ -261,26 +264,29 @@ static void remember_spans(const struct pz_python *python, struct pz_python_thre
         memcpy(spans, plan.spans, plan.count * sizeof *plan.spans);
 }
 
-/* Takes both copies, with the thread's state between them, and gives the running frame. */
+static void plan_copies(const struct pz_python_thread *thread)
+{
+    for (struct pz_copy *copy = first; copy <= last; copy++) {
+        pz_clear_copy(copy);
+        for (size_t i = 0; i < thread->spans.count; i++)
+            pz_plan_span(copy, pz_vector_at(&thread->spans, struct pz_span, i));
+    }
+}
+
+/* Takes the copies, with the thread's state among them, and gives the running frame. */
 static bool take_copies(struct pz_python *python, struct pz_python_thread *thread, uint8_t *state,
                         uint64_t *running, bool *is_late)
 {
     const struct pz_python_offsets *at = &python->layout.offsets;
-    pz_clear_copy(&first);
-    pz_clear_copy(&second);
-    for (size_t i = 0; i < thread->spans.count; i++) {
-        pz_plan_span(&first, pz_vector_at(&thread->spans, struct pz_span, i));
-        pz_plan_span(&second, pz_vector_at(&thread->spans, struct pz_span, i));
-    }
+    plan_copies(thread);
     struct pz_between between[] = {
         {{thread->state, at->thread.size}, state},
         {{thread->cframe + at->cframe.frame, sizeof *running}, running},
     };
-    if (!pz_take_copies(python->pid, &first, between, thread->cframe ? 2 : 1, &second)) {
+    if (!pz_take_copies(python->pid, copies, PZ_COPIES, between, thread->cframe ? 2 : 1)) {
         /* Some of that memory has been unmapped, so the stack must be found afresh. */
         thread->spans.count = thread->cframe = 0;
-        pz_clear_copy(&first);
-        pz_clear_copy(&second);
+        plan_copies(thread);
         if (!pz_read_memory(python->pid, thread->state, state, at->thread.size))
             return false;
     }
@@ -340,7 +346,7 @@ struct pz_chain *pz_read_running_chain(struct pz_python *python, struct pz_pytho
     if (!follow(python, running, &is_late))
         return NULL;
     remember_spans(python, thread);
-    if (is_late && (attempt == PZ_CLOSE_COPIES || !retake_second(python)))
+    if (is_late && (attempt == PZ_CLOSE_COPIES || !retake_later_copies(python)))
         return NULL;
     chain.lacks_inner = attempt == PZ_OUTER_PART;
     chain.context = pz_word_at(state, at->thread.context);
@@ -348,7 +354,8 @@ struct pz_chain *pz_read_running_chain(struct pz_python *python, struct pz_pytho
     if (!check_codes(python))
         return NULL;
 
-    drop_inner(count_unconfirmed(python));
+    for (size_t i = 1; i < PZ_COPIES; i++)
+        drop_inner(count_unconfirmed(python, &copies[i]));
     drop_inner(count_returned(python));
     bool is_whole = chain.lacks_outer ? chain.count > 0 : reaches_root(python, thread, state);
     return is_whole ? &chain : NULL;
@@ -409,7 +416,7 @@ static uint64_t awaited_frame(struct pz_python *python, uint64_t address, const 
 
 static bool is_still_so(struct pz_python *python, const struct pz_frame_view *view)
 {
-    const uint8_t *bytes = pz_find_span(&second, pz_frame_span(python, view->address));
+    const uint8_t *bytes = pz_find_span(last, pz_frame_span(python, view->address));
     struct pz_frame_view again;
     bool is_new = false;
     return bytes && pz_view_frame(python, view->address, bytes, &again, &is_new) &&
@@ -436,7 +443,7 @@ struct pz_chain *pz_read_awaiting_chain(struct pz_python *python, uint64_t outer
     chain.count = MAX_AWAITS;
     drop_inner(room);
     chain.lacks_outer = false;
-    if (chain.count == 0 || !retake_second(python))
+    if (chain.count == 0 || !retake_later_copies(python))
         return NULL;
     for (size_t i = 0; i < chain.count; i++) {
         if (!is_still_so(python, &chain.frames[i]))

@@ -38,7 +38,7 @@ bool pz_view_frame(struct pz_python *python, uint64_t address, const uint8_t *by
 
 enum pz_attempt {
     PZ_CLOSE_COPIES, /* Fail unless the stack is where the last attempt left off. */
-    PZ_ANY_COPIES,   /* Follow it anywhere, though the two copies are then further apart. */
+    PZ_ANY_COPIES,   /* Follow it anywhere, though the copies are then further apart. */
     PZ_OUTER_PART,   /* Leave out its generators and coroutines, and all that they have called. */
 };
 
