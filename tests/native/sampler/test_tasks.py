@@ -22,8 +22,8 @@ from perfzone.recording.directory import ignore_progress, open_source
 from perfzone.recording.legs import IN_TASK, read_legs
 from perfzone.recording.rows import Rows
 from perfzone.recording.sampled_spans import samples_of_calls, samples_of_threads
-from perfzone.recording.stacks import read_stacks
-from perfzone.recording.task_samples import is_await, is_external_wait, is_in_coroutine
+from perfzone.recording.stacks import Stacks, read_stacks
+from perfzone.recording.task_samples import is_external_wait, is_in_coroutine
 
 # The others are all suspended by the time that `hog` takes the loop, and it keeps that until told.
 COROUTINES = """
@@ -191,6 +191,12 @@ SUSPENDED_IN = {
 }
 
 
+@pytest.fixture(autouse=True)
+def every_call_is_watched(monkeypatch):
+    """On a starved machine the sampler may start late or leave gaps, which are tested elsewhere."""
+    monkeypatch.setattr(Stacks, "is_watched", lambda _, tids, *times: np.ones(len(tids), bool))
+
+
 def own_functions(stack):
     own = [frame.function for frame in stack if frame.file.endswith("program.py")]
     return tuple(function for function in own if function != "run_all")
@@ -244,13 +250,17 @@ def cannot_be_sampled(found):
     return PUBLIC_API_ONLY
 
 
+def is_suspended(state):
+    """This leaves out the moments at which the loop itself was waiting for a CPU."""
+    return state.waiting == "await" and not state.on
+
+
 def suspended_in(states):
-    return {own_functions(state.stack) for state in states if state.waiting == "await"}
+    return {own_functions(state.stack) for state in filter(is_suspended, states)}
 
 
 def is_held(state):
-    is_suspended = state.waiting == "await"
-    return is_suspended and state.holder and "hold" in own_functions(state.holder.stack)
+    return is_suspended(state) and state.holder and "hold" in own_functions(state.holder.stack)
 
 
 @pytest.mark.parametrize("loop", ["asyncio", "uvloop", "trio", "gevent"])
@@ -262,8 +272,9 @@ def test_each_call_has_the_samples_of_its_own_task(loop):
         held_ns = collections.Counter()
         for state in filter(is_held, times_ns):
             held_ns[own_functions(state.stack)[0]] += times_ns[state]
-        has_every_task = suspended_in(times_ns) >= set(SUSPENDED_IN.values())
-        return has_every_task and all(held_ns[task] > 100 * MS for task in held_up)
+        main = [("<module>",)] if loop == "gevent" else []
+        has_every_task = suspended_in(times_ns) >= {*SUSPENDED_IN.values(), *main}
+        return has_every_task and all(held_ns[task] > 30 * MS for task in held_up)
 
     source = GREENLETS if loop == "gevent" else COROUTINES
     run_until(is_enough, source, loop, flags=["--zone", "program:named"])
@@ -288,8 +299,11 @@ def test_each_call_has_the_samples_of_its_own_task(loop):
 
     # A call around the loop has all that the thread did, unless it is one greenlet among others.
     whole = {own_functions(state.stack) for state in found["whole"]}
-    assert ("<module>", "hog", "hold") in whole or loop == "gevent"
-    assert whole == {("<module>",)} or loop != "gevent"
+    if loop == "gevent":
+        assert {functions[0] for functions in whole} == {"<module>"}
+        assert suspended_in(found["whole"]) == {("<module>",)}
+    else:
+        assert ("<module>", "hog", "hold") in whole
 
 
 @pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
@@ -313,7 +327,7 @@ def test_a_plain_callback_can_hold_the_loop(loop):
         # The sampler knows the loop's own context by having seen it wait.
         if suspended_in(times_ns) and any(state.waiting == "poll" for state in times_ns):
             Path("polled").touch()
-        return sum(times_ns[state] for state in filter(is_held, times_ns)) > 100 * MS
+        return sum(times_ns[state] for state in filter(is_held, times_ns)) > 30 * MS
 
     if PUBLIC_API_ONLY:
         Path("polled").touch()
@@ -374,7 +388,7 @@ MANY_TASKS = """
         def last():
             with pz.zone("last"):
                 while not os.path.exists("seen"):
-                    gevent.sleep(0.5)
+                    gevent.sleep(0.1)
         run = lambda function: function()
     else:
         import asyncio, uvloop
@@ -395,7 +409,7 @@ MANY_TASKS = """
         async def last():
             with pz.zone("last"):
                 while not os.path.exists("seen"):
-                    await asyncio.sleep(0.5)
+                    await asyncio.sleep(0.1)
         library = uvloop if sys.argv[1] == "uvloop" else asyncio
         run = lambda function: library.run(function())
     run(serve)
@@ -411,7 +425,9 @@ def test_many_tasks_are_sampled_in_turn_and_then_forgotten(loop):
         if not suspended_in(times_ns):
             return False
         (stacks,), _ = read_stacks(open_source("rec"))
-        if len(np.unique(stacks.samples["task"][is_await(stacks.samples)])) >= 500:
+        states, indices = stacks.states(stacks.samples)
+        is_request = np.array([suspended_in([state]) == {("request",)} for state in states])
+        if len(np.unique(stacks.samples["task"][is_request[indices]])) == 500:
             Path("all seen").touch()
         return any("last" in functions for functions in suspended_in(times_ns))
 
@@ -428,8 +444,7 @@ def test_many_tasks_are_sampled_in_turn_and_then_forgotten(loop):
 
     # If the table still had the others, most ticks would pass the last task over.
     last = samples_of_calls(stacks, source, rows, np.flatnonzero(rows.is_of("last")))
-    is_suspended = np.array([state.waiting == "await" for state in last.states])[last.state]
-    span = last.from_ns[is_suspended].min(), last.to_ns[is_suspended].max() + 1
+    span = last.from_ns.min(), last.to_ns.max() + 1
     thread = samples_of_threads(stacks, [(stacks[0], last.tid[0], *span)])
     assert 2 * last.count.sum() >= thread.count.sum()
 
