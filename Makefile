@@ -16,7 +16,7 @@ PYTEST_ARGS ?=
 FUZZ_SECONDS ?= 600
 BENCHMARKS ?= overhead native_zone scale stalls slowdown service_share counters explain_speed \
 	explain_accuracy line_accuracy blame_server real_slowdowns sampler_overhead torn_stacks \
-	frames export_speed many_ranks page_speed zone_instructions cpython_suite
+	native_frames frames export_speed many_ranks page_speed zone_instructions cpython_suite
 # Further Pythons for the columns of overhead.py's table, such as "python3.12 python3.15".
 OTHER_PYTHONS ?=
 
@@ -104,7 +104,7 @@ wheel: $(VENV)/has-build $(VENV)/has-wheel
 fuzz: install
 	$(BIN)/python tests/fuzz/seeds.py build/fuzz/corpus
 	clang -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -fno-strict-aliasing \
-		-D_GNU_SOURCE -Inative tests/fuzz/replay.c native/format/*.c native/support/*.c \
+		-D_GNU_SOURCE -DPZ_VERSION='"0"' -Inative tests/fuzz/replay.c native/format/*.c native/support/*.c \
 		native/replay/*.c native/export/*.c -o build/fuzz/replay
 	cd build/fuzz && ./replay corpus -max_total_time=$(FUZZ_SECONDS) -timeout=10 -max_len=4096 \
 		-verbosity=0 -print_funcs=0 -print_final_stats=1

@@ -191,6 +191,28 @@ def test_a_single_slow_call_is_enough_if_it_waits():
     assert places(found) == [("handle", 14, "file")]
 
 
+@pytest.mark.parametrize("waiting", [None, "sleep"])
+def test_one_very_slow_call_among_ordinary_ones_has_its_line(waiting):
+    freaks = iter([[(at("handle:10", waiting=waiting), 300)]])
+    (line,) = compare(lambda _: [*USUAL, *next(freaks, [(at("handle:12"), 0.1)])], slow=10).lines
+    assert (line.line, line.waiting) == (10, waiting)
+    assert line.evidence.endswith("samples, in only 1 call).")
+
+
+def test_a_wait_in_a_library_names_the_function_that_the_user_called():
+    library = "/usr/lib/python3.11"
+    frames = [
+        Frame(f"{library}/subprocess.py", 550, "run"),
+        Frame(f"{library}/selectors.py", 415, "select"),
+        Frame("/lib/libc.so.6", None, "poll", is_native=True),
+    ]
+    (line,) = compare(lambda _: [*USUAL, (at("handle:13", *frames, waiting="poll"), 9)]).lines
+    assert (
+        "at /app.py:13 in handle, through subprocess.run, inside selectors.py:415 in select, "
+        "waiting in a poll ("
+    ) in line.evidence
+
+
 def test_too_few_samples_are_admitted_with_the_rate_that_would_do():
     found = compare(lambda _: [*USUAL, (at("handle:13"), 1)], slow=10, period_ms=10)
     assert not found.lines

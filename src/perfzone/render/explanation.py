@@ -76,8 +76,9 @@ def source_lines(line: Line) -> Iterator[Text]:
     width = max(map(cell_len, places), default=0)
     for place, (_, text) in zip(places, line.source, strict=True):
         label = f"    {set_cell_size(place, width)}  "
-        code = shorten(printable(text.strip()), WIDTH - cell_len(label))
-        yield Text.assemble((label, "dim"), (code, "cyan"))
+        shown = Text.assemble((label, "dim"), (printable(text.strip()), "cyan"))
+        shown.truncate(WIDTH, overflow="ellipsis")
+        yield shown
 
 
 def _groups(explained: Explained) -> Iterator[Text]:

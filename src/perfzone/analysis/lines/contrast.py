@@ -40,6 +40,7 @@ _LEAST_EXTRA = 0.1  # as a share of a typical call
 _MOST_PLACES_TESTED = 20  # The rarer places add little to the chance of a false alarm.
 _NEARLY_ALL_THE_TIME = 0.9
 _LEAST_SPREAD = 0.2
+_MANY_SAMPLES = 5
 
 _ENOUGH_SAMPLED_CALLS = 10  # With fewer in the tail, a wider group of slow calls stands in for it.
 _FEWEST_EXTRA_SAMPLES = 8
@@ -183,7 +184,10 @@ class _Search:
             if not place:
                 return
             remaining &= ~place.states
-            yield self._line_at(place)
+            line = self._line_at(place)
+            # A wait that can fall anywhere is about its holder, and without one names no line.
+            if line.holder or not (line.is_spread and place.frame in _IMPOSED.values()):
+                yield line
 
     # ---- Choosing a place ----
 
@@ -282,6 +286,7 @@ class _Search:
             stack=stack,
             holder=main_holder(weights),
             is_spread=is_spread,
+            only_in_calls=self._only_in_calls(place),
         )
         frames = [*named_frames(stack), *named_frames(line.holder.stack if line.holder else ())]
         # A comprehension is a frame of its own, on the same line as its caller.
@@ -295,6 +300,13 @@ class _Search:
         numbers = np.flatnonzero(place.states)
         elsewhere = [at for at in numbers if frame not in self._states[at].stack]
         return bool(self._slow_ns[elsewhere].sum() > _LEAST_SPREAD * self._slow_ns[numbers].sum())
+
+    def _only_in_calls(self, place: _Place) -> int | None:
+        """A call with no sample here counts as absent only if the others have many each."""
+        times_ns = self._slow.of_each_call(place.states) * self._slow.durations_ns
+        calls = int(np.count_nonzero(times_ns >= times_ns.mean() / 2))
+        has_many = self._slow.samples_in(place.states) >= _MANY_SAMPLES * calls
+        return calls if has_many and calls <= self._slow.calls / 2 else None
 
     def _main_wait(self, place: _Place) -> str | None:
         """The kind of wait that has most of the place's extra time, or None if running has."""

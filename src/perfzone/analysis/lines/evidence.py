@@ -3,7 +3,7 @@
 A machine's noise also makes calls slow. A pause falls on whichever line is running, and a busy core
 stretches every line alike. Either way each line keeps, on average, its usual share of a call. So a
 place stands out if its share has grown, or if its time has grown by more than noise could stretch
-it, in nearly every slow call.
+it: in nearly every slow call, or by a great deal in one.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from __future__ import annotations
 import numpy as np
 
 from perfzone.analysis.lines.shares import Mask, Shares
-from perfzone.analysis.stats.significance import FAMILY_ALPHA, bonferroni, g_test
+from perfzone.analysis.stats.significance import FAMILY_ALPHA, MeanShare, bonferroni, g_test
 from perfzone.recording.stacks import State
 
 FEWEST_SAMPLES = 3
@@ -21,7 +21,12 @@ _MOST_STRETCH_OF_WORK = 4
 _MOST_STRETCH_OF_A_WAIT = 1.5
 _LEAST_GROWTH_NS = 1e6  # An interrupt or a late timer can add nearly this much to any line.
 _NEARLY_ALL_CALLS = 0.8
-_FEWEST_OBSERVATIONS = 2
+_MOST_OF_A_CALL = 0.7
+_FEWEST_CALLS_UNTESTED = 5
+
+# A line that grows by more than this in a single call has not merely met a pause of the machine.
+_LONGEST_PAUSE_NS = 30e6
+_FEWEST_SAMPLES_OF_ONE_CALL = 8
 
 
 class Evidence:
@@ -56,17 +61,28 @@ class Evidence:
         return g_test(slow.mean_share(states), self._typical.mean_share(usual_states)) < self._alpha
 
     def _time_has_grown(self, slow: Shares, states: Mask) -> bool:
-        """This finds a line that fills most of any call, so that its share has no room to grow."""
+        """This finds a line whose share has no room to grow, or that is slow in very few calls."""
         if (states & self._is_preempted).any():
             return False
-        is_wait = slow.samples_in(states & self._is_running) < slow.samples_in(states) / 2
-        if not is_wait and slow.observations.sum() < _FEWEST_OBSERVATIONS:
-            return False
+        samples = slow.samples_in(states)
+        is_wait = slow.samples_in(states & self._is_running) < samples / 2
         typical = self._typical
         # One more sample allows for a place at which the typical calls were not seen, by chance.
-        usual_share = typical.of_each_call(states).mean() + 1 / max(typical.samples, 1)
-        usual_ns = min(usual_share, 1) * typical.durations_ns.mean()
+        usual_share = min(typical.of_each_call(states).mean() + 1 / max(typical.samples, 1), 1)
+        usual_ns = usual_share * typical.durations_ns.mean()
+
+        times_ns = slow.of_each_call(states) * slow.durations_ns
         stretch = _MOST_STRETCH_OF_A_WAIT if is_wait else _MOST_STRETCH_OF_WORK
-        least_ns = max(stretch * usual_ns, usual_ns + _LEAST_GROWTH_NS * slow.scale)
-        has_grown = slow.of_each_call(states) * slow.durations_ns >= least_ns
-        return bool(has_grown.mean() >= _NEARLY_ALL_CALLS)
+        growths_ns = np.where(times_ns >= stretch * usual_ns, times_ns - usual_ns, 0) / slow.scale
+        if growths_ns.max() >= _LONGEST_PAUSE_NS and samples >= _FEWEST_SAMPLES_OF_ONE_CALL:
+            return True
+
+        share_grown = float(np.mean(growths_ns >= _LEAST_GROWTH_NS))
+        if share_grown < _NEARLY_ALL_CALLS:
+            return False
+        if is_wait:
+            return True
+        if usual_share >= _MOST_OF_A_CALL:  # Pauses would fall here too, so no test could tell.
+            return slow.calls >= _FEWEST_CALLS_UNTESTED
+        grown = MeanShare(share_grown, slow.observations.sum())
+        return g_test(grown, MeanShare(usual_share, typical.samples)) < FAMILY_ALPHA

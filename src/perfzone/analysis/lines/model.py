@@ -26,6 +26,7 @@ class Line:
     stack: tuple[Frame, ...]  # outermost first; it ends at this line, or in native code under it
     holder: Holder | None  # of the GIL, the lock or the event loop
     is_spread: bool = False  # Other lines share the time, and this is only the busiest of them.
+    only_in_calls: int | None = None  # how many slow calls were here, if that is few of them
     source: tuple[SourceLine, ...] = ()  # of the frames that `evidence` names, where it is known
     evidence: str = ""  # its sentence in the verdict
 

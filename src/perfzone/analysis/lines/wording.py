@@ -6,11 +6,12 @@ import os
 from collections.abc import Iterator
 
 from perfzone._base.text import approx_duration, counted, shorten
-from perfzone.analysis.lines.frames import Stack, nearest_own, path_in_library, python_part
+from perfzone.analysis.lines.frames import Stack, cut_at, nearest_own, path_in_library, python_part
 from perfzone.analysis.lines.model import Line
 from perfzone.recording.stacks import Frame, Holder
 
 _NAME_WIDTH = 60
+_LIBC = ("libc.so", "libc-2.", "libpthread", "ld-musl")
 
 # For each wait, its words, and the words that lead to what it was on.
 _WAITS = {
@@ -60,10 +61,29 @@ def named_frames(stack: Stack) -> Iterator[Frame]:
     return iter(dict.fromkeys(frame for frame in ends if frame))
 
 
+def _library_entry(stack: Stack) -> str | None:
+    """The function that the user's line called, such as "subprocess.run", if it called others."""
+    own, python = nearest_own(stack), python_part(stack)
+    below = python[len(cut_at(python, own)) :] if own else ()
+    if not below or below[0].function == below[-1].function or below[0].file.startswith("<"):
+        return None
+    module = os.path.splitext(short_path(below[0].file))[0].removesuffix("/__init__")
+    return shorten(f"{module.replace('/', '.')}.{below[0].function}", _NAME_WIDTH)
+
+
+def _without_system_call(stack: Stack) -> Stack:
+    """The C library's frames at the end of a wait say no more than the name of the wait does."""
+    while stack and stack[-1].is_native and os.path.basename(stack[-1].file).startswith(_LIBC):
+        stack = stack[:-1]
+    return stack
+
+
 def describe_place(stack: Stack) -> str:
     """For example, "at app/views.py:88 in export, inside json/decoder.py:353 in raw_decode"."""
     phrases: list[str] = []
     for frame in named_frames(stack):
+        if len(phrases) == 1 and (entry := _library_entry(stack)):
+            phrases.append(f"through {entry}")
         if frame.is_native:
             preposition = "in"
         elif phrases:
@@ -91,7 +111,7 @@ def describe_wait(waiting: str | None, on: str | None, holder: Holder | None = N
 
 def describe_line(line: Line) -> str:
     """Where it is, and what it waited for."""
-    place = describe_place(line.stack)
+    place = describe_place(_without_system_call(line.stack) if line.waiting else line.stack)
     if line.is_spread:
         is_anywhere = line.waiting == "gil" or (line.waiting == "await" and line.holder)
         place += " and other lines" if is_anywhere else " and elsewhere in that function"
@@ -102,7 +122,7 @@ def describe_line(line: Line) -> str:
 
 def line_evidence(line: Line) -> str:
     """The line's sentence in a verdict, which has just given the slow calls' extra time."""
-    return (
-        f"About {approx_duration(line.extra_ns)} of that is {describe_line(line)} "
-        f"({counted(line.samples, 'sample')})."
-    )
+    support = counted(line.samples, "sample")
+    if line.only_in_calls:
+        support += f", in only {counted(line.only_in_calls, 'call')}"
+    return f"About {approx_duration(line.extra_ns)} of that is {describe_line(line)} ({support})."
