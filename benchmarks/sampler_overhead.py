@@ -45,7 +45,7 @@ for _ in range(int(sys.argv[1]) - 1):
     threading.Thread(target=never.wait, daemon=True).start()
 for _ in sys.stdin:
     start = time.perf_counter_ns()
-    for _ in range(300):
+    for _ in range(250):
         request()
     print("took", time.perf_counter_ns() - start, flush=True)
 """
@@ -99,12 +99,12 @@ class Copy:
         raise ChildProcessError(f"{self.process.args} has ended")
 
     def take_turn(self) -> int:
-        if not self.sampler:
-            return self.run_batch()
-        os.kill(self.sampler, signal.SIGCONT)
+        if self.sampler:
+            os.kill(self.sampler, signal.SIGCONT)
         time.sleep(0.002)  # The tick that is overdue is not one of this batch's.
         took_ns = self.run_batch()
-        os.kill(self.sampler, signal.SIGSTOP)
+        if self.sampler:
+            os.kill(self.sampler, signal.SIGSTOP)
         return took_ns
 
 

@@ -1,8 +1,10 @@
-/* Reads the number of runnable threads, and how often the sampler's cgroups have been throttled. */
+/* Reads how idle the sampler's CPUs are, and how often its cgroups have been throttled. */
 #include "sampler/load.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,14 +12,16 @@
 
 #include "support/text.h"
 
-static const int64_t RUNNABLE_INTERVAL_NS = 4000000;
+static const double MIN_IDLE_CPUS = 0.25;
+static const int64_t IDLE_INTERVAL_NS = 200000000;  /* The kernel counts in steps of 10 ms. */
 static const int64_t QUOTA_INTERVAL_NS = 100000000; /* the usual period of a quota */
 static const int64_t THROTTLING_REMEMBERED_NS = 2000000000;
 
 static struct {
-    int loadavg;
-    long cpus;
-    int64_t runnable_read_ns;
+    int stat;
+    cpu_set_t allowed;
+    int64_t idle_read_ns;
+    double idle_seconds;
     bool is_crowded;
 
     int quotas[8]; /* the `cpu.stat` of each cgroup that holds the sampler and has a quota */
@@ -86,27 +90,47 @@ static uint64_t count_throttles(void)
 
 void pz_load_start(void)
 {
-    load.loadavg = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
-    load.cpus = sysconf(_SC_NPROCESSORS_ONLN);
+    load.stat = open("/proc/stat", O_RDONLY | O_CLOEXEC);
+    sched_getaffinity(0, sizeof load.allowed, &load.allowed);
     find_quotas();
     load.throttles = count_throttles();
 }
 
-/* The count has the sampler in it. */
-static bool is_crowded(void)
+/* Returns false if /proc does not say. The lines of the CPUs follow the one of their sum. */
+static bool read_idle_time(double *seconds)
 {
-    char text[128];
-    long runnable;
-    return read_text(load.loadavg, text, sizeof text) &&
-           sscanf(text, "%*s %*s %*s %ld", &runnable) == 1 && runnable > load.cpus;
+    static char text[131072];
+    if (!read_text(load.stat, text, sizeof text))
+        return false;
+    uint64_t ticks = 0, idle, io_wait;
+    size_t cpu;
+    for (char *line = strstr(text, "\ncpu"); line; line = strstr(line + 1, "\ncpu")) {
+        if (sscanf(line, " cpu%zu %*s %*s %*s %" SCNu64 " %" SCNu64, &cpu, &idle, &io_wait) == 3 &&
+            cpu < CPU_SETSIZE && CPU_ISSET(cpu, &load.allowed))
+            ticks += idle + io_wait;
+    }
+    *seconds = (double)ticks / (double)sysconf(_SC_CLK_TCK);
+    return true;
+}
+
+/* A count of runnable threads would not do, as it is high whenever one thread wakes another. */
+static void measure_idleness(int64_t now_ns)
+{
+    double idle_seconds;
+    if (!read_idle_time(&idle_seconds))
+        return;
+    if (load.idle_read_ns) {
+        double elapsed_seconds = (double)(now_ns - load.idle_read_ns) / 1e9;
+        load.is_crowded = (idle_seconds - load.idle_seconds) / elapsed_seconds < MIN_IDLE_CPUS;
+    }
+    load.idle_seconds = idle_seconds;
+    load.idle_read_ns = now_ns;
 }
 
 bool pz_load_is_short_of_cpus(int64_t now_ns)
 {
-    if (now_ns - load.runnable_read_ns >= RUNNABLE_INTERVAL_NS) {
-        load.runnable_read_ns = now_ns;
-        load.is_crowded = is_crowded();
-    }
+    if (now_ns - load.idle_read_ns >= IDLE_INTERVAL_NS)
+        measure_idleness(now_ns);
     if (now_ns - load.quotas_read_ns >= QUOTA_INTERVAL_NS) {
         load.quotas_read_ns = now_ns;
         uint64_t throttles = count_throttles();

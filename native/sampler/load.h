@@ -7,8 +7,8 @@
 
 void pz_load_start(void);
 
-/* True if every CPU has other work, or if a cgroup's quota has lately run out. The answer may be a
- * few milliseconds old. */
+/* True if the CPUs that the sampler may use are hardly idle, or if a cgroup's quota has lately run
+ * out. The answer may be a fifth of a second old. */
 bool pz_load_is_short_of_cpus(int64_t now_ns);
 
 #endif

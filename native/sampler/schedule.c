@@ -17,7 +17,7 @@ static const double SHORTEST_DEFAULT_INTERVAL_NS = 1e6;
 /* The sampler's budgets, as shares of one CPU: for time that the program could have used, for time
  * that nothing wanted, and for any time if the user has chosen the rate. */
 static const double WANTED_SHARE = 0.01;
-static const double IDLE_SHARE = 0.2;
+static const double IDLE_SHARE = 0.3;
 static const double CHOSEN_RATE_SHARE = 0.5;
 
 /* The averages follow about this many ticks. If they followed each call, then the rate would depend
@@ -109,15 +109,16 @@ uint32_t pz_schedule_tick_cost_ns(void)
     return (uint32_t)pz_min(pz_system_thread_cpu_ns() - schedule.cpu_ns, INT32_MAX);
 }
 
-/* The kernel tends to wake a thread where it last ran, even if another CPU is idle. */
+/* The kernel tends to wake a thread where it last ran, even if another CPU is idle. The
+ * sampler only moves, and is not bound there, as the program's threads may move too. */
 static void leave_cpu(int cpu)
 {
     cpu_set_t others = schedule.allowed;
     if (cpu < 0 || cpu >= CPU_SETSIZE)
         return;
     CPU_CLR((size_t)cpu, &others);
-    if (CPU_COUNT(&others))
-        sched_setaffinity(0, sizeof others, &others);
+    if (CPU_COUNT(&others) && sched_setaffinity(0, sizeof others, &others) == 0)
+        sched_setaffinity(0, sizeof schedule.allowed, &schedule.allowed);
 }
 
 static void add_to_average(double *average, double value)

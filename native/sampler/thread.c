@@ -143,11 +143,10 @@ static enum pz_sighting finish_queued(struct pz_sampled_thread *thread,
         thread->should_recount = true;
         return PZ_SEEN;
     }
-    tick->has_displaced = true;
     /* It has been woken, and nothing shows whether that was before the sampler came. */
     if (thread->status.preemptions == earlier->status.preemptions)
         return PZ_UNSEEN;
-    thread->is_displaced = true;
+    thread->is_displaced = tick->has_displaced = true;
     return PZ_SEEN;
 }
 

@@ -1,6 +1,7 @@
 """The rate that the sampler chooses, with scripted clocks and on scripted machines."""
 
 import functools
+import os
 import shutil
 from pathlib import Path
 
@@ -78,22 +79,23 @@ def write(path, text):
     Path(path).write_text(f"{text}\n")
 
 
-def rate(*, chosen=0, cost_us=100, displaces=False, runnable=1, throttled=""):
-    write("proc/loadavg", f"0.00 0.00 0.00 {runnable}/100 1")
+def rate(*, chosen=0, cost_us=100, displaces=False, is_crowded=False, throttled=""):
+    if is_crowded:  # The idle time never grows.
+        write("proc/stat", f"cpu  9 0 9 500 0\ncpu{min(os.sched_getaffinity(0))} 9 0 9 500 0")
     printed = run([driver(), chosen, cost_us * 1000, int(displaces), throttled]).stdout
     found, jitter = map(float, printed.split())
     assert 2.5 < jitter < 3.1
     return pytest.approx(found, rel=0.05)
 
 
-def test_with_an_idle_core_it_is_a_thousand_a_second_or_a_fifth_of_that_core():
+def test_with_an_idle_core_it_is_a_thousand_a_second_or_three_tenths_of_that_core():
     assert rate() == 1000
-    assert rate(cost_us=1000) == 200
+    assert rate(cost_us=1000) == 300
 
 
 def test_time_that_something_else_wants_is_kept_to_a_hundredth_of_a_core():
     assert rate(displaces=True) == 100
-    assert rate(runnable=100_000) == 100
+    assert rate(is_crowded=True) == 100
 
 
 def test_a_chosen_rate_holds_up_to_half_a_core():
