@@ -86,12 +86,18 @@ def stretched(rng):
     return [(state, ms * factor) for state, ms in USUAL]
 
 
+def unevenly_stretched(rng):
+    return [
+        (state, ms * 1.3 * factor) for (state, ms), factor in zip(USUAL, (1, 1.7, 1), strict=True)
+    ]
+
+
 def preempted(rng):
     *usual, (state, ms) = paused(rng)
     return [*usual, (state._replace(waiting="cpu"), ms)]
 
 
-@pytest.mark.parametrize("noise", [paused, stretched, preempted])
+@pytest.mark.parametrize("noise", [paused, stretched, unevenly_stretched, preempted])
 def test_the_machines_noise_is_seldom_blamed_on_a_line(noise):
     blamed = [seed for seed in range(100) if compare(noise, typical=200, seed=seed).lines]
     assert len(blamed) <= 2
@@ -216,5 +222,5 @@ def test_a_wait_in_a_library_names_the_function_that_the_user_called():
 def test_too_few_samples_are_admitted_with_the_rate_that_would_do():
     found = compare(lambda _: [*USUAL, (at("handle:13"), 1)], slow=10, period_ms=10)
     assert not found.lines
-    assert "too few to name a line. Run 20 times as long, or with --stacks 2000." in found.shortage
+    assert "too few to name a line. Run 30 times as long, or with --stacks 3000." in found.shortage
     assert compare(lambda _: [*USUAL, (at("handle:13"), 1)], slow=10, period_ms=0.5).lines

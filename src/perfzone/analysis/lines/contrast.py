@@ -43,8 +43,8 @@ _LEAST_SPREAD = 0.2
 _MANY_SAMPLES = 5
 
 _ENOUGH_SAMPLED_CALLS = 10  # With fewer in the tail, a wider group of slow calls stands in for it.
-_FEWEST_EXTRA_SAMPLES = 8
-_WANTED_EXTRA_SAMPLES = 20
+_FEWEST_EXTRA_SAMPLES = 15
+_WANTED_EXTRA_SAMPLES = 30
 _HIGHEST_RATE_SUGGESTED = 10_000
 
 # The GIL or the event loop can be lost at any line. All such waits are therefore one place each,
@@ -125,13 +125,19 @@ def _describe_shortage(
     if typical.samples < extra_samples:
         which, samples = ("typical", typical.samples)
     factor = math.ceil(_WANTED_EXTRA_SAMPLES / max(fewest, 1))
+    found = f"The {which} calls have {counted(samples, 'stack sample')}"
     advice = f"Run {factor} times as long"
     if sampled.weight_ns.sum():
-        rate = float(f"{factor * 1e9 * sampled.count.sum() / sampled.weight_ns.sum():.1g}")
-        if rate <= _HIGHEST_RATE_SUGGESTED:
-            advice += f", or with --stacks {rate:.0f}"
-    found = f"The {which} calls have {counted(samples, 'stack sample')}"
+        rate = 1e9 * sampled.count.sum() / sampled.weight_ns.sum()
+        found += f", at {_rounded(rate):,} a second"
+        if factor * rate <= _HIGHEST_RATE_SUGGESTED:
+            advice += f", or with --stacks {_rounded(factor * rate)}"
     return f"{found}, which is too few to name a line. {advice}."
+
+
+def _rounded(rate: float) -> int:
+    """To one significant digit."""
+    return int(float(f"{rate:.1g}"))
 
 
 class _Place(NamedTuple):

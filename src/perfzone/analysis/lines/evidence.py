@@ -14,11 +14,12 @@ from perfzone.analysis.lines.shares import Mask, Shares
 from perfzone.analysis.stats.significance import FAMILY_ALPHA, MeanShare, bonferroni, g_test
 from perfzone.recording.stacks import State
 
-FEWEST_SAMPLES = 3
+FEWEST_SAMPLES = 5
 
 # A busy machine can stretch work by up to this factor, but hardly stretches a wait.
 _MOST_STRETCH_OF_WORK = 4
 _MOST_STRETCH_OF_A_WAIT = 1.5
+_UNEVEN_STRETCH = 2  # It often stretches one line this much more than the others.
 _LEAST_GROWTH_NS = 1e6  # An interrupt or a late timer can add nearly this much to any line.
 _NEARLY_ALL_CALLS = 0.8
 _MOST_OF_A_CALL = 0.7
@@ -58,21 +59,30 @@ class Evidence:
         )
 
     def _share_has_grown(self, slow: Shares, states: Mask, usual_states: Mask) -> bool:
-        return g_test(slow.mean_share(states), self._typical.mean_share(usual_states)) < self._alpha
+        """A busy machine stretches lines unevenly, so a small growth needs more proof."""
+        found, usual = slow.mean_share(states), self._typical.mean_share(usual_states)
+        if found.share < _stretched(usual.share, self._most_stretch(slow, states)):
+            usual = usual._replace(share=_stretched(usual.share, _UNEVEN_STRETCH))
+        return g_test(found, usual) < self._alpha
+
+    def _is_wait(self, slow: Shares, states: Mask) -> bool:
+        return slow.samples_in(states & self._is_running) < slow.samples_in(states) / 2
+
+    def _most_stretch(self, slow: Shares, states: Mask) -> float:
+        return _MOST_STRETCH_OF_A_WAIT if self._is_wait(slow, states) else _MOST_STRETCH_OF_WORK
 
     def _time_has_grown(self, slow: Shares, states: Mask) -> bool:
         """This finds a line whose share has no room to grow, or that is slow in very few calls."""
         if (states & self._is_preempted).any():
             return False
         samples = slow.samples_in(states)
-        is_wait = slow.samples_in(states & self._is_running) < samples / 2
         typical = self._typical
         # One more sample allows for a place at which the typical calls were not seen, by chance.
         usual_share = min(typical.of_each_call(states).mean() + 1 / max(typical.samples, 1), 1)
         usual_ns = usual_share * typical.durations_ns.mean()
 
         times_ns = slow.of_each_call(states) * slow.durations_ns
-        stretch = _MOST_STRETCH_OF_A_WAIT if is_wait else _MOST_STRETCH_OF_WORK
+        stretch = self._most_stretch(slow, states)
         growths_ns = np.where(times_ns >= stretch * usual_ns, times_ns - usual_ns, 0) / slow.scale
         if growths_ns.max() >= _LONGEST_PAUSE_NS and samples >= _FEWEST_SAMPLES_OF_ONE_CALL:
             return True
@@ -80,9 +90,14 @@ class Evidence:
         share_grown = float(np.mean(growths_ns >= _LEAST_GROWTH_NS))
         if share_grown < _NEARLY_ALL_CALLS:
             return False
-        if is_wait:
+        if self._is_wait(slow, states):
             return True
         if usual_share >= _MOST_OF_A_CALL:  # Pauses would fall here too, so no test could tell.
             return slow.calls >= _FEWEST_CALLS_UNTESTED
         grown = MeanShare(share_grown, slow.observations.sum())
         return g_test(grown, MeanShare(usual_share, typical.samples)) < FAMILY_ALPHA
+
+
+def _stretched(share: float, factor: float) -> float:
+    """The share that a part of a call has once it alone takes so many times as long."""
+    return factor * share / (factor * share + 1 - share)
