@@ -189,7 +189,7 @@ def test_native_frames_follow_the_python_line():
     found = compare(lambda _: [*USUAL, (at("handle:13"), 2), (at("handle:13", deflate), 5)])
     (line,) = found.lines
     assert (line.line, line.stack[-1]) == (13, deflate)
-    assert "at /app.py:13 in handle, in deflate (libz.so.1)" in line.evidence
+    assert "at /app.py:13 in handle, mostly in deflate (libz.so.1)" in line.evidence
 
 
 def test_a_single_slow_call_is_enough_if_it_waits():
@@ -210,6 +210,7 @@ def test_a_wait_in_a_library_names_the_function_that_the_user_called():
     frames = [
         Frame(f"{library}/subprocess.py", 550, "run"),
         Frame(f"{library}/selectors.py", 415, "select"),
+        Frame(f"{library}/lib-dynload/select.cpython-311.so", None, "poll_poll", is_native=True),
         Frame("/lib/libc.so.6", None, "poll", is_native=True),
     ]
     (line,) = compare(lambda _: [*USUAL, (at("handle:13", *frames, waiting="poll"), 9)]).lines
@@ -217,6 +218,17 @@ def test_a_wait_in_a_library_names_the_function_that_the_user_called():
         "at /app.py:13 in handle, through subprocess.run, inside selectors.py:415 in select, "
         "waiting in a poll ("
     ) in line.evidence
+
+
+@pytest.mark.parametrize("waiting", [None, "sleep"])
+def test_a_line_is_named_though_the_typical_calls_are_too_short_for_any_sample(waiting):
+    found = compare(lambda _: [(at("handle:14", waiting=waiting), 5)], [(at("handle:10"), 1e-6)])
+    assert places(found) == [("handle", 14, waiting)]
+
+
+def test_the_zones_own_function_is_not_named_for_what_its_first_line_leaves():
+    found = compare(lambda _: [(state, 20 * ms) for state, ms in USUAL])
+    assert places(found) == [("parse", 30, None), ("handle", 10, None), ("handle", 12, None)]
 
 
 def test_too_few_samples_are_admitted_with_the_rate_that_would_do():

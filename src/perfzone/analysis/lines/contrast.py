@@ -77,7 +77,7 @@ def contrast(
     if durations_ns is None:
         durations_ns = sampled.durations_ns.astype(float)
     is_wide = is_slow if is_nearly_slow is None else is_slow | is_nearly_slow
-    if not (is_slow & sampled.is_watched).any() or is_wide.all():
+    if not (is_slow & sampled.is_watched).any() or not (~is_wide & sampled.is_watched).any():
         return Lines()
     if means is None:
         means = Means(durations_ns[is_slow].mean(), durations_ns[~is_wide].mean())
@@ -91,7 +91,7 @@ def contrast(
         slow.append(Shares(sampled, durations_ns, is_wide, usable))
     lines: list[Line] = []
     stacks: tuple[StateTime, ...] = ()
-    if typical.calls and slow[-1].calls:
+    if slow[-1].calls:
         search = _Search(sampled, slow, typical, means)
         lines = rank_lines(search.lines())
         stacks = tuple(search.state_times())
@@ -177,7 +177,7 @@ class _Search:
                 self._members[place].append((number, depth))
         leaves = {python_part(self._states[at].stack)[-1:] for at in np.flatnonzero(self._slow_ns)}
         tested = min(len(leaves), _MOST_PLACES_TESTED)
-        self._evidence = Evidence(self._states, slow_groups, typical, tested)
+        self._evidence = Evidence(self._states, slow_groups, typical, means.typical_ns, tested)
 
     def state_times(self) -> Iterator[StateTime]:
         for at in np.flatnonzero(self._slow_ns + self._typical_ns):
@@ -253,7 +253,7 @@ class _Search:
 
         Such a place is in nearly every sample, and most of those go further down.
         """
-        usual_ns = self._typical_ns[place.usual_states].sum()
+        usual_ns = sum(self._typical_ns[number] for number, _ in self._members[place.frame])
         if usual_ns < _NEARLY_ALL_THE_TIME * self._means.typical_ns:
             return False
         ends_here = [

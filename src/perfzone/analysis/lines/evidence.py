@@ -37,11 +37,17 @@ class Evidence:
     """
 
     def __init__(
-        self, states: list[State], slow: list[Shares], typical: Shares, places: int
+        self,
+        states: list[State],
+        slow: list[Shares],
+        typical: Shares,
+        typical_ns: float,
+        places: int,
     ) -> None:
         """`places` is how many distinct places could have been blamed."""
         self._slow = [group for group in slow if group.calls]
         self._typical = typical
+        self._typical_ns = typical_ns
         self._alpha = bonferroni(FAMILY_ALPHA, places * len(self._slow))
         self._is_preempted = np.array([state.waiting == "cpu" for state in states], bool)
         self._is_running = np.array([state.waiting is None for state in states], bool)
@@ -60,6 +66,8 @@ class Evidence:
 
     def _share_has_grown(self, slow: Shares, states: Mask, usual_states: Mask) -> bool:
         """A busy machine stretches lines unevenly, so a small growth needs more proof."""
+        if not self._typical.calls:
+            return False
         found, usual = slow.mean_share(states), self._typical.mean_share(usual_states)
         if found.share < _stretched(usual.share, self._most_stretch(slow, states)):
             usual = usual._replace(share=_stretched(usual.share, _UNEVEN_STRETCH))
@@ -76,10 +84,8 @@ class Evidence:
         if (states & self._is_preempted).any():
             return False
         samples = slow.samples_in(states)
-        typical = self._typical
-        # One more sample allows for a place at which the typical calls were not seen, by chance.
-        usual_share = min(typical.of_each_call(states).mean() + 1 / max(typical.samples, 1), 1)
-        usual_ns = usual_share * typical.durations_ns.mean()
+        usual_share = self._most_usual_share(states)
+        usual_ns = usual_share * self._typical_ns
 
         times_ns = slow.of_each_call(states) * slow.durations_ns
         stretch = self._most_stretch(slow, states)
@@ -95,7 +101,16 @@ class Evidence:
         if usual_share >= _MOST_OF_A_CALL:  # Pauses would fall here too, so no test could tell.
             return slow.calls >= _FEWEST_CALLS_UNTESTED
         grown = MeanShare(share_grown, slow.observations.sum())
-        return g_test(grown, MeanShare(usual_share, typical.samples)) < FAMILY_ALPHA
+        return g_test(grown, MeanShare(usual_share, self._typical.samples)) < FAMILY_ALPHA
+
+    def _most_usual_share(self, states: Mask) -> float:
+        """One more sample allows for a place at which the typical calls were not seen, by chance.
+
+        Calls that are too short to have any sample may have spent all their time there.
+        """
+        if not self._typical.samples:
+            return 1
+        return min(float(self._typical.of_each_call(states).mean()) + 1 / self._typical.samples, 1)
 
 
 def _stretched(share: float, factor: float) -> float:

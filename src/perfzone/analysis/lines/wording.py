@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 
 from perfzone._base.text import approx_duration, counted, shorten
@@ -11,7 +12,8 @@ from perfzone.analysis.lines.model import Line
 from perfzone.recording.stacks import Frame, Holder
 
 _NAME_WIDTH = 60
-_LIBC = ("libc.so", "libc-2.", "libpthread", "ld-musl")
+# The C library, the interpreter, and the standard library's extensions.
+_SYSTEM_CODE = re.compile(r"/(libc[.-]|libpthread|ld-musl|(lib)?python[\d.]|lib-dynload/)[^/]*$")
 
 # For each wait, its words, and the words that lead to what it was on.
 _WAITS = {
@@ -72,20 +74,20 @@ def _library_entry(stack: Stack) -> str | None:
 
 
 def _without_system_call(stack: Stack) -> Stack:
-    """The C library's frames at the end of a wait say no more than the name of the wait does."""
-    while stack and stack[-1].is_native and os.path.basename(stack[-1].file).startswith(_LIBC):
+    """The system's frames at the end of a wait say no more than the name of the wait does."""
+    while stack and stack[-1].is_native and _SYSTEM_CODE.search(stack[-1].file):
         stack = stack[:-1]
     return stack
 
 
-def describe_place(stack: Stack) -> str:
+def describe_place(stack: Stack, before_native: str = "in") -> str:
     """For example, "at app/views.py:88 in export, inside json/decoder.py:353 in raw_decode"."""
     phrases: list[str] = []
     for frame in named_frames(stack):
         if len(phrases) == 1 and (entry := _library_entry(stack)):
             phrases.append(f"through {entry}")
         if frame.is_native:
-            preposition = "in"
+            preposition = before_native if phrases else "in"
         elif phrases:
             preposition = "inside"
         else:
@@ -111,7 +113,8 @@ def describe_wait(waiting: str | None, on: str | None, holder: Holder | None = N
 
 def describe_line(line: Line) -> str:
     """Where it is, and what it waited for."""
-    place = describe_place(_without_system_call(line.stack) if line.waiting else line.stack)
+    stack = _without_system_call(line.stack) if line.waiting else line.stack
+    place = describe_place(stack, before_native="mostly in")
     if line.is_spread:
         is_anywhere = line.waiting == "gil" or (line.waiting == "await" and line.holder)
         place += " and other lines" if is_anywhere else " and elsewhere in that function"
