@@ -2,12 +2,17 @@
 
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from explaining import PREEMPTED, US, causes, found
 from handmade_stacks import MS
 from helpers import perfzone
 from sampled_steps import FETCH, MAIN, RECV, SOURCE, WORK, Program
+
+from perfzone.analysis.explain.sampled import without_marks
+from perfzone.analysis.lines.model import Line, Lines
+from perfzone.analysis.model import Location
 
 
 def slow_query(program):
@@ -117,3 +122,10 @@ def test_a_line_behind_preemption_is_found():
     assert [(line["line"], line["waiting"]) for line in result["lines"]] == [(3, None)]
     assert "With preemption taken out" in result["verdict"][-2]
     assert "app.py:3 in handle" in result["verdict"][-1]
+
+
+@pytest.mark.parametrize(("marked_line", "named"), [(3, []), (2, [3])])
+def test_preemption_at_a_zones_own_mark_is_not_that_lines(marked_line, named):
+    line = Line("app.py", 3, "handle", "cpu", None, MS, 1, 10, (), None)
+    zone = SimpleNamespace(locations=[Location("app.py", marked_line)])
+    assert [each.line for each in without_marks(Lines((line,)), [zone]).lines] == named

@@ -181,7 +181,7 @@ def test_a_call_is_not_watched_if_its_own_samples_cannot_be_told_from_others(thr
         pytest.param(READING, [50, -10, 1], 0, id="slow input"),
         pytest.param(READING, [1, -9, 1, -9, 1, -9, 1, -9], 0, id="slow input on a busy loop"),
         pytest.param(READING, [1, -40, 16], 0, id="input that came after the step"),
-        pytest.param(EVENT, [1, -80, 1, -3, 1], 80, id="a signal, and then short steps"),
+        pytest.param(EVENT, [1, -80, 1, -3, 1], 81, id="a signal, and then short steps"),
         pytest.param(READING, [1, -2], 0, id="a short step"),
         pytest.param(at("await_child"), [2, -30, 1], 0, id="a child, whose step it may be"),
     ],

@@ -25,7 +25,12 @@ from perfzone.analysis.explain.model import Explained, Findings, Group
 from perfzone.analysis.explain.patterns import find_patterns
 from perfzone.analysis.explain.predictors import find_predictors
 from perfzone.analysis.explain.ranking import rank_causes
-from perfzone.analysis.explain.sampled import choose_calls, hidden_lines, without_bystanders
+from perfzone.analysis.explain.sampled import (
+    choose_calls,
+    hidden_lines,
+    without_bystanders,
+    without_marks,
+)
 from perfzone.analysis.explain.suggestions import Measured, suggest
 from perfzone.analysis.explain.tail import Split, is_negligible, split_calls
 from perfzone.analysis.lines.contrast import Means, contrast, rank_lines
@@ -184,7 +189,7 @@ class _Explainer:
         if is_negligible(tail):
             return Findings(count, p50_ns, p99_ns, verdict=(headline,), tail=tail)
 
-        found = self._find_lines(calls, split)
+        found = without_marks(self._find_lines(calls, split), self._profile.flat)
         breakdown = self._break_down(calls, split, found.lines)
 
         sample_size = max(_SAMPLED_CALLS, int(_SAMPLED_SLOW_CALLS / tail.share))

@@ -111,8 +111,18 @@ def _settle_holders(stacks: Stacks, legs: Legs, pieces: Pieces) -> Pieces:
     was_ready, went_on = _was_ready(samples, wait), _went_on_after_step(stacks, samples, wait)
     samples["holder_tid"][went_on] = samples["tid"][went_on]
     _drop_holders(samples, ~(was_ready | went_on))
+    _hold_first_samples(samples, wait)
     _pass_on_loops_waits(stacks, samples)
     return pieces
+
+
+def _hold_first_samples(samples: Samples, wait: _Waits) -> None:
+    """Gives a wait's first sample the holder of its second, which shows that the step was long."""
+    is_held = (samples["holder_tid"] != 0) & (samples["on"] == 0)
+    is_lone_first = _differs(wait) & (samples["count"] == 1) & (samples["holder_tid"] == 0)
+    firsts = np.flatnonzero(is_lone_first[:-1] & is_held[1:] & ~_differs(wait)[1:])
+    for name in ("holder_tid", "holder_stack"):
+        samples[name][firsts] = samples[name][firsts + 1]
 
 
 def _was_ready(samples: Samples, wait: _Waits) -> NDArray[np.bool_]:

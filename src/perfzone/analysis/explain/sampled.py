@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from perfzone.analysis.explain.model import LEAST_EFFECT, Cause, Part, Tail
 from perfzone.analysis.explain.tail import Split
 from perfzone.analysis.lines.model import Line, Lines
+from perfzone.analysis.model import Node
 from perfzone.analysis.stats.subsamples import Indices, systematic_sample
 
 # Each group has enough calls to last about this long in all, within the bounds that follow. At the
@@ -59,6 +60,18 @@ def without_bystanders(
         return line.waiting is not None or line.effect - effect >= LEAST_EFFECT
 
     return replace(found, lines=tuple(filter(is_own_time, found.lines)))
+
+
+def without_marks(found: Lines, zones: Iterable[Node]) -> Lines:
+    """Leaves out a wait for a CPU at a line that marks a zone.
+
+    A probe reads the thread's CPU clock, and the kernel then notices that its turn is over.
+    """
+    marks = {(location.file, location.line) for zone in zones for location in zone.locations}
+    kept = [
+        line for line in found.lines if line.waiting != "cpu" or (line.file, line.line) not in marks
+    ]
+    return replace(found, lines=tuple(kept))
 
 
 def hidden_lines(lines: Sequence[Line], without_preemption: Sequence[Line]) -> list[Line]:
