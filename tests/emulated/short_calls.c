@@ -24,6 +24,9 @@ int main(void)
     size_t page_bytes = (size_t)getpagesize();
     volatile char *fresh =
         mmap(NULL, PAGES * page_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    /* A huge page that began in the thread's stack beside this could leave nothing to fault. */
+    if (madvise((void *)fresh, PAGES * page_bytes, MADV_NOHUGEPAGE))
+        return 1;
     if (pipe(there) || pipe(back) || pthread_create(&thread, NULL, answer, NULL))
         return 1;
     for (int call = 0; call < CALLS; call++) {
