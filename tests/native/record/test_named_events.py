@@ -368,6 +368,7 @@ PASSES = """
     number = os.path.getsize("passes")
     def touch(count):
         pages = mmap.mmap(-1, count * mmap.PAGESIZE, flags=mmap.MAP_PRIVATE)
+        pages.madvise(mmap.MADV_NOHUGEPAGE)
         with pz.zone("touch", pages=count):
             for offset in range(0, len(pages), mmap.PAGESIZE):
                 pages[offset] = 1
