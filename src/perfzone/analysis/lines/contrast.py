@@ -25,7 +25,7 @@ from perfzone.analysis.lines.frames import (
     places_in,
     python_part,
 )
-from perfzone.analysis.lines.model import Line, Lines, SourceLine, StateTime
+from perfzone.analysis.lines.model import Line, Lines, SourceLine, StateTime, is_imposed
 from perfzone.analysis.lines.shares import Amounts, Mask, Shares
 from perfzone.analysis.lines.usual import main_holder, main_object, with_usual_native
 from perfzone.analysis.lines.wording import line_evidence, named_frames
@@ -331,6 +331,6 @@ class _Search:
 
 
 def _places_of(state: State) -> dict[Frame, float]:
-    if state.waiting == "gil" or (state.waiting == "await" and state.holder):
+    if state.waiting and is_imposed(state.waiting, state.holder):
         return {_IMPOSED[state.waiting]: _DEEPEST}
     return places_in(python_part(state.stack))

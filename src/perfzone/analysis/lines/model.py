@@ -6,6 +6,11 @@ from typing import NamedTuple
 from perfzone.recording.stacks import Frame, Holder, State
 
 
+def is_imposed(waiting: str | None, holder: Holder | None) -> bool:
+    """Whether it is a wait for the GIL or the event loop, which can fall on any line."""
+    return waiting == "gil" or (waiting == "await" and holder is not None)
+
+
 class SourceLine(NamedTuple):
     frame: Frame
     text: str

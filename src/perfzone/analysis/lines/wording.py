@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from perfzone._base.text import approx_duration, counted, shorten
 from perfzone.analysis.lines.frames import Stack, cut_at, nearest_own, path_in_library, python_part
-from perfzone.analysis.lines.model import Line
+from perfzone.analysis.lines.model import Line, is_imposed
 from perfzone.recording.stacks import Frame, Holder
 
 _NAME_WIDTH = 60
@@ -116,7 +116,7 @@ def describe_line(line: Line) -> str:
     stack = _without_system_call(line.stack) if line.waiting else line.stack
     place = describe_place(stack, before_native="mostly in")
     if line.is_spread:
-        is_anywhere = line.waiting == "gil" or (line.waiting == "await" and line.holder)
+        is_anywhere = is_imposed(line.waiting, line.holder)
         place += " and other lines" if is_anywhere else " and elsewhere in that function"
     if line.waiting is None:
         return place
