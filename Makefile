@@ -115,7 +115,7 @@ build/npm/%/package.json:
 
 install: $(VENV)/installed
 
-install-extras: $(VENV)/has-extras $(FROM_NPM)
+install-extras: $(VENV)/has-extras $(VENV)/has-services $(FROM_NPM)
 
 clean:
 	rm -rf $(VENV) build dist
@@ -155,6 +155,12 @@ $(OTHER_BUILDS): $(VENV)/has-build $(SOURCES)
 
 $(VENV)/has-%: $(VENV)/ready pyproject.toml constraints.txt
 	$(PIP) install --no-compile --constraint constraints.txt --group $*
+	@touch $@
+
+# The `otel` extra is listed by itself, so that the package need not be built again for it.
+$(VENV)/has-services: $(VENV)/ready pyproject.toml constraints.txt
+	$(PIP) install --no-compile --constraint constraints.txt --group services $$($(BIN)/python -c \
+		'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"]["otel"])')
 	@touch $@
 
 # Dependency groups need pip 25.1.

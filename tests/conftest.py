@@ -8,6 +8,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+import servers
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -62,6 +63,22 @@ def browser():
         pytest.skip("chromium is not on the PATH")
     with api.sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture(scope="session")
+def postgres_port():
+    if not servers.postgres_directory():
+        pytest.skip("PostgreSQL is not installed")
+    with servers.postgres() as port:
+        yield port
+
+
+@pytest.fixture(scope="session")
+def redis_port():
+    if not shutil.which("redis-server"):
+        pytest.skip("redis-server is not on the PATH")
+    with servers.redis() as port:
+        yield port
 
 
 @pytest.hookimpl(wrapper=True)

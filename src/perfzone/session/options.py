@@ -74,6 +74,19 @@ class Options:
         "PERFZONE_AUTO",
         "Make zones of the program's own functions, but for those too short to measure.",
     )
+    requests = Switch(
+        "PERFZONE_REQUESTS",
+        "Make each request of Django, Flask, Starlette or FastAPI a call of the zone `request`.",
+    )
+    otel = Switch(
+        "PERFZONE_OTEL",
+        "Make zones of OpenTelemetry's spans, such as SQL queries, HTTP calls and Celery's tasks.",
+    )
+    capture = List(
+        "PERFZONE_CAPTURE",
+        "Also record what may be private: url (with its query string), sql (with its literals) or "
+        "header:NAME. Repeatable.",
+    )
     gc = OffSwitch("PERFZONE_NO_GC", "Leave out garbage collections.", flag="--no-gc")
     stacks = SwitchOrRate(
         "PERFZONE_STACKS",
@@ -142,6 +155,11 @@ class Options:
         return self.auto or bool(self.zone_patterns)
 
     @property
+    def needs_early_import(self) -> bool:
+        """Whether each Python must load perfzone as it starts, because the program may not."""
+        return self.marks_functions or self.requests or self.otel
+
+    @property
     def named_events(self) -> str:
         """The events to count besides the default ones."""
         return "" if self.events.lower() == "none" else self.events
@@ -154,8 +172,7 @@ class Options:
         """The environment variables that bring another process into the recording."""
         variables = self._variables()
         path = os.environ.get("PYTHONPATH", "")
-        if self.marks_functions and _STARTUP not in path.split(os.pathsep):
-            # To mark functions, each Python must load perfzone as it starts.
+        if self.needs_early_import and _STARTUP not in path.split(os.pathsep):
             variables["PYTHONPATH"] = _STARTUP + os.pathsep + path if path else _STARTUP
         return variables
 

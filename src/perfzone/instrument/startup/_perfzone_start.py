@@ -5,13 +5,14 @@
 
 import os
 
+_NEED_NO_EDIT = ("PERFZONE_ZONE", "PERFZONE_AUTO", "PERFZONE_REQUESTS", "PERFZONE_OTEL")
+
 
 def load() -> None:
-    """Enrol with the stack sampler, and load perfzone under --zone or --auto."""
+    """Enrol with the stack sampler, and load perfzone for the options that need no edit."""
     if os.environ.get("_PERFZONE_SAMPLER"):
         __import__("_perfzone_stacks").enrol_at_start()
-    marks_functions = os.environ.get("PERFZONE_ZONE") or os.environ.get("PERFZONE_AUTO")
-    if marks_functions and os.environ.get("PERFZONE_OUTPUT"):
+    if any(map(os.environ.get, _NEED_NO_EDIT)) and os.environ.get("PERFZONE_OUTPUT"):
         try:
             __import__("perfzone")
         except ImportError:

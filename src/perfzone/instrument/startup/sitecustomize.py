@@ -1,4 +1,4 @@
-"""Loads perfzone as Python starts. --zone and --auto put this directory on PYTHONPATH."""
+"""Loads perfzone as Python starts. Options such as --zone put this directory on PYTHONPATH."""
 
 import os
 import sys
