@@ -16,7 +16,19 @@ from perfzone.session.lifecycle import INSTALLED_WHILE_RECORDING
 from perfzone.session.options import DECLARED, Options
 
 # The recorder has no row for these, because Python alone acts on them.
-OF_PYTHON_ALONE = {"stacks", "sampler", "events_file", "passes", "strict", "zones", "auto", "gc"}
+OF_PYTHON_ALONE = {
+    "requests",
+    "otel",
+    "capture",
+    "stacks",
+    "sampler",
+    "events_file",
+    "passes",
+    "strict",
+    "zones",
+    "auto",
+    "gc",
+}
 
 
 def test_record_has_a_keyword_for_each_option_that_asks_for_one():

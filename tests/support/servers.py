@@ -1,4 +1,4 @@
-"""Starts PostgreSQL and Redis for the tests and benchmarks, from Debian's or conda-forge's packages.
+"""Starts PostgreSQL and Redis for tests and benchmarks, from Debian's or conda-forge's packages.
 
 Each listens on a free port of the loopback interface, and keeps its files in a directory that goes
 with it.
@@ -26,7 +26,7 @@ def free_port():
 def postgres_directory():
     """Where PostgreSQL's programs are, or None. Debian keeps them off the PATH."""
     found = shutil.which("initdb") or max(glob.glob("/usr/lib/postgresql/*/bin/initdb"), default="")
-    return os.path.dirname(found) or None
+    return os.path.dirname(os.path.realpath(found)) if found else None
 
 
 def wait_until(is_ready, process):
