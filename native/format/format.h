@@ -183,6 +183,7 @@ enum pz_zone_flag {
     PZ_ZONE_GPU = 4,
     PZ_ZONE_REGION = 8, /* DynoGraph's */
     PZ_ZONE_IREE = 16,
+    PZ_ZONE_TASK = 32, /* Each call is a whole spawned task. Replay hides them unless asked. */
 };
 
 enum pz_event_flag {
@@ -232,10 +233,17 @@ struct pz_parked_end_record {
     int64_t end_ns;
 };
 
+/* The task's name follows, padded to a word, and then the spawner's path: a 32-bit entry for each
+ * call from the outermost to the spawner itself. An entry is a zone, which has PZ_PATH_SPAWNED if
+ * its call was an outermost one of a spawned task. */
 struct pz_task_record {
     uint64_t spawner; /* a call, or 0 */
-    uint64_t name_bytes;
+    uint32_t name_bytes;
+    uint32_t path_length;
 };
+
+enum { PZ_MAX_PATH_LENGTH = 48 };
+#define PZ_PATH_SPAWNED (UINT32_C(1) << 31)
 
 struct pz_frame_record {
     uint64_t index;

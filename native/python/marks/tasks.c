@@ -103,7 +103,7 @@ static void learn_name(pz_task_state *state, PyObject *task)
     struct pz_text text;
     PyObject *owner = name && PyUnicode_Check(name) ? pz_encode(name, &text) : NULL;
     if (owner) {
-        state->task.record.name_bytes = pz_min(text.size, sizeof state->task.name);
+        state->task.record.name_bytes = (uint32_t)pz_min(text.size, sizeof state->task.name);
         memcpy(state->task.name, text.bytes, state->task.record.name_bytes);
     }
     Py_XDECREF(owner);
