@@ -205,6 +205,9 @@ PZ_EXPORT void pz_private_suspend_above(struct pz_mark mark, enum pz_suspension 
  * call for pz_private_suspend to find. */
 PZ_EXPORT void pz_private_resume(uint32_t zone, uint64_t key, struct pz_suspended *from);
 
+/* Puts just the call with this key back on the thread, if it is among those, or else parked. */
+PZ_EXPORT void pz_private_resume_one(uint64_t key, struct pz_suspended *from);
+
 /* Frees calls that will never be resumed, though their ends may still come. */
 PZ_EXPORT void pz_private_abandon(struct pz_suspended *suspended);
 

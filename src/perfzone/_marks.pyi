@@ -52,6 +52,17 @@ class Zone:
     def _drop_as_runner(self) -> None: ...
 
 @final
+class CallHandle:
+    """See call_handle.h. A tag whose value is None is left out."""
+
+    def tag(self, /, **tags: _Value | None) -> None: ...
+    def end(
+        self, exception_type: type[BaseException] | None = None, /, **tags: _Value | None
+    ) -> None: ...
+
+def begin(zone: Zone, /, **tags: _Value | None) -> CallHandle: ...
+
+@final
 class Marker:
     zone: Zone
     inner: Marker | None

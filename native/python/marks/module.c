@@ -1,7 +1,9 @@
 /* Defines perfzone._marks, the extension through which Python drives the recorder. The functions
  * that only pass a request on are here too. src/perfzone/_marks.pyi has the signatures. */
 
+#include "python/compatibility.h"
 #include "python/marks/automatic.h"
+#include "python/marks/call_handle.h"
 #include "python/marks/function.h"
 #include "python/marks/gc_zone.h"
 #include "python/marks/gpu.h"
@@ -156,25 +158,22 @@ static PyObject *now_ns(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing
 
 enum { FASTCALL_WITH_KEYWORDS = METH_FASTCALL | METH_KEYWORDS };
 
-/* The table has one type for functions of every signature. */
-#define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
-
 static PyMethodDef functions[] = {
-    {"zone", AS_METHOD(pz_py_zone), FASTCALL_WITH_KEYWORDS,
+    {"zone", PZ_AS_METHOD(pz_py_zone), FASTCALL_WITH_KEYWORDS,
      "zone($module, name, /, **tags)\n--\n\n"
      "Name a part of the program, so that every call of it is recorded.\n\n"
      "Use it as `with zone(\"name\"):`, `@zone(\"name\")` or `@zone`.\n"
      "Tags are ints, floats, strs or bools."},
-    {"tag", AS_METHOD(pz_py_tag), FASTCALL_WITH_KEYWORDS,
+    {"tag", PZ_AS_METHOD(pz_py_tag), FASTCALL_WITH_KEYWORDS,
      "tag($module, /, **tags)\n--\n\nSet tags on the innermost open call."},
-    {"count", AS_METHOD(pz_py_count), METH_FASTCALL,
+    {"count", PZ_AS_METHOD(pz_py_count), METH_FASTCALL,
      "count($module, name, amount=1, /)\n--\n\nAdd to a count on the innermost open call."},
-    {"set_attrs", AS_METHOD(pz_py_set_attrs), FASTCALL_WITH_KEYWORDS,
+    {"set_attrs", PZ_AS_METHOD(pz_py_set_attrs), FASTCALL_WITH_KEYWORDS,
      "set_attrs($module, /, **attrs)\n--\n\n"
      "Tag every later call of this process. None removes an attribute."},
     {"set_thread_name", pz_py_set_thread_name, METH_O,
      "set_thread_name($module, name, /)\n--\n\nName the calling thread in the recording."},
-    {"set_enabled", AS_METHOD(set_enabled), METH_VARARGS | METH_KEYWORDS,
+    {"set_enabled", PZ_AS_METHOD(set_enabled), METH_VARARGS | METH_KEYWORDS,
      "set_enabled($module, /, cpu=None, gpu=None)\n--\n\n"
      "Switch the recording of new calls or GPU zones off or on. Open ones still end as usual."},
     {"get_enabled", get_enabled, METH_NOARGS,
@@ -182,7 +181,7 @@ static PyMethodDef functions[] = {
     {"now_ns", now_ns, METH_NOARGS,
      "now_ns($module, /)\n--\n\nThe time on the recording's clock, CLOCK_MONOTONIC."},
     {"set_decorator_loader", pz_py_set_decorator_loader, METH_O, NULL},
-    {"zone_at", AS_METHOD(pz_py_zone_at), FASTCALL_WITH_KEYWORDS, NULL},
+    {"zone_at", PZ_AS_METHOD(pz_py_zone_at), FASTCALL_WITH_KEYWORDS, NULL},
     {"marker", pz_py_marker, METH_VARARGS, NULL},
     {"proxy", pz_py_proxy, METH_VARARGS, NULL},
     {"claim", claim, METH_VARARGS, NULL},
@@ -197,7 +196,7 @@ static PyMethodDef functions[] = {
     {"step_hook", pz_py_step_hook, METH_VARARGS, NULL},
     {"spawn_hook", pz_py_spawn_hook, METH_O, NULL},
     {"adopt_step", pz_py_adopt_step, METH_O, NULL},
-    {"on_collection", AS_METHOD(pz_py_on_collection), METH_FASTCALL, NULL},
+    {"on_collection", PZ_AS_METHOD(pz_py_on_collection), METH_FASTCALL, NULL},
     {"before_exec", pz_py_before_exec, METH_O, NULL},
 #if PZ_PUBLIC_API_ONLY
     {"set_async_yield_type", pz_py_set_async_yield_type, METH_O, NULL},
@@ -228,7 +227,7 @@ static bool add_types(PyObject *module)
 {
     if (!pz_tasks_ready() || !pz_task_hooks_ready() || !pz_zone_type_ready())
         return false;
-    if (!pz_add_inline_marks(module))
+    if (!pz_add_inline_marks(module) || !pz_add_call_handles(module))
         return false;
     if (PyModule_AddType(module, &pz_marker_type) < 0 ||
         PyModule_AddType(module, &pz_proxy_type) < 0)

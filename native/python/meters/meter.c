@@ -3,12 +3,8 @@
 #include "python/meters/meter.h"
 
 #include "counters/stopwatch.h"
+#include "python/compatibility.h"
 #include "python/meters/plans.h"
-
-#ifndef Py_BEGIN_CRITICAL_SECTION /* Before 3.13, there is always a GIL. */
-#define Py_BEGIN_CRITICAL_SECTION(object) {
-#define Py_END_CRITICAL_SECTION() }
-#endif
 
 typedef struct {
     PyObject_HEAD

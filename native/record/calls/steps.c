@@ -129,6 +129,31 @@ void pz_private_resume(uint32_t zone, uint64_t key, struct pz_suspended *from)
     take_back(thread, from, resume);
 }
 
+/* Takes the call with this key out of `from`. Returns false if there is none. */
+static bool take_out(struct pz_suspended *from, uint64_t key, struct pz_open_call *call)
+{
+    for (size_t at = 0; at < from->count; at++) {
+        if (from->calls[at].key == key) {
+            *call = from->calls[at];
+            from->count--;
+            memmove(&from->calls[at], &from->calls[at + 1], (from->count - at) * sizeof *call);
+            return true;
+        }
+    }
+    return false;
+}
+
+void pz_private_resume_one(uint64_t key, struct pz_suspended *from)
+{
+    struct pz_thread *thread = pz_attach_thread();
+    if (!thread)
+        return;
+    struct pz_open_call call;
+    bool is_of_this_recording = from->recording == thread->status.recording;
+    if ((is_of_this_recording && take_out(from, key, &call)) || pz_stack_unpark(thread, key, &call))
+        resume(thread, call);
+}
+
 void pz_private_abandon(struct pz_suspended *suspended)
 {
     if (suspended->count)

@@ -115,6 +115,20 @@ static void remove_parked(struct pz_thread *thread, struct pz_open_call *call)
     memmove(call, call + 1, (size_t)(last - call) * sizeof *call);
 }
 
+bool pz_stack_unpark(struct pz_thread *thread, uint64_t key, struct pz_open_call *call)
+{
+    for (size_t at = thread->stack.parked.count; at > 0; at--) {
+        struct pz_open_call *parked =
+            &pz_vector_at(&thread->stack.parked, struct pz_open_call, at - 1);
+        if (parked->key == key) {
+            *call = *parked;
+            remove_parked(thread, parked);
+            return true;
+        }
+    }
+    return false;
+}
+
 static void end_parked(struct pz_thread *thread, struct pz_open_call *call,
                        const struct pz_ending *ending)
 {

@@ -32,6 +32,9 @@ struct pz_open_call pz_stack_suspend(struct pz_thread *thread, enum pz_suspensio
 /* Keeps a suspended call for its end to find. */
 void pz_stack_park(struct pz_thread *thread, struct pz_open_call call);
 
+/* Takes the parked call with this key out of the list. Returns false if there is none. */
+bool pz_stack_unpark(struct pz_thread *thread, uint64_t key, struct pz_open_call *call);
+
 /* For each zone, whether a call of it may end in a recording that did not see it begin. An end that
  * finds no begin is then no mistake of the program's. Any thread may set a flag, without the lock,
  * and none is ever cleared. */

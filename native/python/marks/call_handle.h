@@ -1,0 +1,29 @@
+/* A handle on an open call that is not a `with` block, such as a request or a span. Its end may
+ * come from other code than its begin, and from another task or thread.
+ *
+ * The call is on its thread's stack like any other, so calls that begin meanwhile are inside it.
+ * One that is freed without having ended counts as cancelled, as an abandoned generator does.
+ */
+#ifndef PZ_CALL_HANDLE_H
+#define PZ_CALL_HANDLE_H
+
+#include "python/marks/zone.h"
+
+typedef struct pz_call_handle pz_call_handle; /* It is a Python object. */
+
+/* Returns a new reference, or NULL with an exception. */
+pz_call_handle *pz_call_handle_begin(pz_zone_object *zone);
+
+/* Tags the call, at once if it is this thread's innermost and otherwise as it ends. This takes over
+ * the reference that `tag` holds. */
+void pz_call_handle_tag(pz_call_handle *handle, struct pz_held_value tag);
+
+/* `exception_type` is None if the call succeeded, and otherwise as for pz_zone_fail(). Only the
+ * first end counts. A call that is ended from another thread than its own has no counters, and
+ * lacks any tags that were still to be written. */
+void pz_call_handle_end(pz_call_handle *handle, PyObject *exception_type);
+
+/* Adds the type CallHandle, and begin(zone, /, **tags). Returns false with an exception. */
+bool pz_add_call_handles(PyObject *module);
+
+#endif
