@@ -59,6 +59,22 @@ class RawNode(TypedDict):
     histogram: dict[int, int]  # calls, by the middle of their bucket
     events: list[tuple[int, int, int]]  # by slot: sum, calls left out of it, calls that added to it
 
+# The total, the least and the most, and a histogram as in a RawNode.
+RawDurations: TypeAlias = tuple[int, int, int, dict[int, int]]
+
+class RawRoute(TypedDict):
+    # native/replay/routes.h describes these.
+    name: bytes
+    method: bytes
+    is_overflow: bool
+    errors: int
+    cancelled: int
+    client_errors: int
+    with_status: int
+    queries: int
+    durations: RawDurations
+    waits: RawDurations
+
 class RawTable(TypedDict):
     # These six are read-only buffers.
     launches: bytes
@@ -113,6 +129,17 @@ def focus(
 
 # Makes a row for each call of the wanted zones, or of all zones.
 def tabulate(reading: Reading, wanted: _Wanted | None, /) -> tuple[RawProcess, RawTable]: ...
+
+# Adds up the wanted zones' calls, or only those with the `ids`, by two of their tags. `keys` names
+# those, and then the tags of the status and of the wait in a queue.
+def routes(
+    reading: Reading,
+    wanted: _Wanted,
+    is_query: _Wanted,
+    keys: tuple[str, str, str, str],
+    ids: bytes | None,
+    /,
+) -> tuple[RawProcess, list[RawRoute]]: ...
 
 # Lists the duration and id of the `count` slowest calls, mixed with some others.
 def rank(reading: Reading, wanted: _Wanted, count: int, /) -> tuple[RawProcess, bytes]: ...

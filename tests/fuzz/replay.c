@@ -21,6 +21,7 @@
 #include "replay/legs.h"
 #include "replay/ranking.h"
 #include "replay/reader.h"
+#include "replay/routes.h"
 #include "replay/snapshot.h"
 #include "replay/table.h"
 
@@ -240,6 +241,17 @@ static void read_every_way(struct pz_reader *reader, unsigned options,
         pz_ids_add(&legs.calls, choices[at].call);
     read_into(reader, &legs.sink, options, snapshot, from);
     pz_legs_free(&legs);
+
+    struct pz_routes routes;
+    pz_routes_init(&routes);
+    pz_map_put(&routes.zones, 1, &routes);
+    pz_map_put(&routes.query_zones, 2, &routes);
+    for (uint32_t tag = 0; tag < PZ_ROUTE_TAGS; tag++)
+        routes.keys[tag] = tag;
+    do
+        read_into(reader, &routes.sink, options, snapshot, from);
+    while (pz_routes_need_replay(&routes));
+    pz_routes_free(&routes);
     read_frames_and_excerpts(reader, options, snapshot, from);
 }
 

@@ -27,6 +27,17 @@ static bool open_file(struct pz_job *job)
     return status == PZ_READ_OK;
 }
 
+bool pz_job_choose_calls(struct pz_ids *calls, const char *ids, size_t bytes)
+{
+    uint64_t id;
+    for (size_t at = 0; at < bytes / sizeof id; at++) {
+        memcpy(&id, ids + at * sizeof id, sizeof id);
+        if (!pz_ids_add(calls, id))
+            return pz_job_out_of_memory();
+    }
+    return true;
+}
+
 /* Reads a RawExcerpt of _replay.pyi. */
 static bool parse_excerpt(struct pz_excerpt *excerpt, PyObject *given)
 {
@@ -36,13 +47,7 @@ static bool parse_excerpt(struct pz_excerpt *excerpt, PyObject *given)
     if (!PyArg_ParseTuple(given, "KKLLy#", &excerpt->span.from_ns, &excerpt->span.to_ns,
                           &excerpt->first_frame, &excerpt->last_frame, &ids, &bytes))
         return false;
-    uint64_t id;
-    for (size_t at = 0; at < (size_t)bytes / sizeof id; at++) {
-        memcpy(&id, ids + at * sizeof id, sizeof id);
-        if (!pz_ids_add(&excerpt->ids, id))
-            return pz_job_out_of_memory();
-    }
-    return true;
+    return pz_job_choose_calls(&excerpt->ids, ids, (size_t)bytes);
 }
 
 /* How many replays it takes to find an excerpt's calls. excerpt.h says why it can be two. */

@@ -30,6 +30,9 @@ bool pz_job_play(struct pz_job *job, struct pz_sink *sink);
 /* Adds to `zones` each zone for which the Python function `wanted` returns True. */
 bool pz_job_choose_zones(const struct pz_job *job, PyObject *wanted, struct pz_map *zones);
 
+/* Adds to `calls` the 64-bit ids in a buffer of Python's. */
+bool pz_job_choose_calls(struct pz_ids *calls, const char *ids, size_t bytes);
+
 /* Appends a pz_frame_record for the start of each frame. */
 bool pz_job_read_frames(struct pz_job *job, struct pz_vector *frames);
 

@@ -6,17 +6,6 @@
 #include "python/replay/job.h"
 #include "replay/legs.h"
 
-static bool choose_calls(struct pz_legs *legs, const char *ids, size_t bytes)
-{
-    uint64_t id;
-    for (size_t at = 0; at < bytes / sizeof id; at++) {
-        memcpy(&id, ids + at * sizeof id, sizeof id);
-        if (!pz_ids_add(&legs->calls, id))
-            return pz_job_out_of_memory();
-    }
-    return true;
-}
-
 PyObject *pz_py_legs(PyObject *Py_UNUSED(module), PyObject *args)
 {
     PyObject *reading;
@@ -29,7 +18,7 @@ PyObject *pz_py_legs(PyObject *Py_UNUSED(module), PyObject *args)
     pz_legs_init(&legs);
     bool ok = pz_job_open(&job, reading);
     if (ok)
-        ok = choose_calls(&legs, ids, (size_t)bytes);
+        ok = pz_job_choose_calls(&legs.calls, ids, (size_t)bytes);
     if (ok)
         ok = pz_job_play(&job, &legs.sink);
     PyObject *result =

@@ -6,6 +6,7 @@
 #include "python/replay/job.h"
 #include "python/replay/legs.h"
 #include "python/replay/objects.h"
+#include "python/replay/routes.h"
 #include "python/replay/traces.h"
 #include "replay/ranking.h"
 #include "replay/slowest.h"
@@ -227,6 +228,7 @@ static PyMethodDef functions[] = {
     {"tabulate", tabulate, METH_VARARGS, NULL},
     {"pace", measure_pace, METH_VARARGS, NULL},
     {"legs", pz_py_legs, METH_VARARGS, NULL},
+    {"routes", pz_py_routes, METH_VARARGS, NULL},
     {"rank", rank, METH_VARARGS, NULL},
     {"frames", add_up_frames, METH_VARARGS, NULL},
     {"trace", pz_py_trace, METH_VARARGS, NULL},

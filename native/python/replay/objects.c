@@ -194,6 +194,38 @@ PyObject *pz_summary_object(const struct pz_summary *summary)
     return list_of(summary->nodes.count, node_at, summary);
 }
 
+static PyObject *durations_object(const struct pz_durations *durations)
+{
+    return Py_BuildValue("KKKN", (ulonglong)durations->total_ns, (ulonglong)durations->min_ns,
+                         (ulonglong)durations->max_ns, histogram_object(&durations->histogram));
+}
+
+static PyObject *route_at(const void *from, size_t at)
+{
+    const struct pz_routes *routes = from;
+    const struct pz_route *route = pz_vector_at(&routes->routes, struct pz_route *, at);
+    const struct pz_label *name = &route->labels[PZ_ROUTE_NAME];
+    const struct pz_label *method = &route->labels[PZ_ROUTE_METHOD];
+    /* clang-format off */
+    return Py_BuildValue("{sy#sy#sNsKsKsKsKsKsNsN}",
+        "name", name->text, (Py_ssize_t)name->size,
+        "method", method->text, (Py_ssize_t)method->size,
+        "is_overflow", PyBool_FromLong(route == routes->overflow),
+        "errors", (ulonglong)route->errors,
+        "cancelled", (ulonglong)route->cancelled,
+        "client_errors", (ulonglong)route->client_errors,
+        "with_status", (ulonglong)route->with_status,
+        "queries", (ulonglong)route->queries,
+        "durations", durations_object(&route->durations),
+        "waits", durations_object(&route->waits));
+    /* clang-format on */
+}
+
+PyObject *pz_routes_object(const struct pz_routes *routes)
+{
+    return list_of(routes->routes.count, route_at, routes);
+}
+
 static PyObject *items_at(const void *from, size_t at)
 {
     const struct pz_summary *summary = from;

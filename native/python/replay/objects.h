@@ -7,6 +7,7 @@
 #include "replay/focus.h"
 #include "replay/pace.h"
 #include "replay/reader.h"
+#include "replay/routes.h"
 #include "replay/summary.h"
 #include "replay/table.h"
 
@@ -15,6 +16,7 @@ extern PyTypeObject pz_buffer_type;
 
 PyObject *pz_process_object(const struct pz_reader *reader, const struct pz_replay *replay);
 PyObject *pz_summary_object(const struct pz_summary *summary);
+PyObject *pz_routes_object(const struct pz_routes *routes);
 
 /* Returns the nodes, the frames, which are moved out of the sink, and the time in each frame. */
 PyObject *pz_pace_object(struct pz_pace *pace);

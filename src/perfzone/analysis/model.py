@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from perfzone.analysis.routes import RouteTable
 from perfzone.recording.process import GpuLosses
 
 Status = Literal["exact", "estimated", "missing", "dummy"]
@@ -149,6 +150,7 @@ class Profile:
     costliest_tail: str | None = None  # a zone, spelled as `explain` takes it
     # If the costliest tail was one of waits, this says so, and `costliest_tail` is their cause.
     waiting_tail: WaitingTail | None = None
+    route_tables: tuple[RouteTable, ...] = ()  # of a service's requests, and of its tasks
     # The rest is set only if --where, --by or --per was given.
     where: tuple[str, ...] = ()
     by: str | None = None

@@ -11,6 +11,7 @@ from typing import TypeVar
 from perfzone._base.units import least_time_ms
 from perfzone.analysis.event_names import find_event, spell_event
 from perfzone.analysis.model import GroupProfile, Node, Profile, QueueProfile, ThreadProfile
+from perfzone.analysis.routes import Route, RouteTable
 from perfzone.recording.names import EVENT_PREFIX
 
 _Tables = TypeVar("_Tables", Profile, ThreadProfile, QueueProfile, GroupProfile)
@@ -23,6 +24,12 @@ _SORT_FIGURES: dict[str, Callable[[Node], int | None]] = {
     "p50": lambda node: node.p50_ns,
     "p99": lambda node: node.p99_ns,
     "max": lambda node: node.max_ns,
+}
+_ROUTE_FIGURES: dict[str, Callable[[Route], int | None]] = {
+    "calls": lambda route: route.durations.calls,
+    "p50": lambda route: route.durations.percentile_ns(50),
+    "p99": lambda route: route.durations.percentile_ns(99),
+    "max": lambda route: route.durations.max_ns,
 }
 _OWN_ORDERS = (*_SORT_FIGURES, "name")
 
@@ -71,7 +78,17 @@ class Selection:
             threads=None if profile.threads is None else self._apply_to_each(profile.threads),
             queues=self._apply_to_each(profile.queues),
             groups=None if profile.groups is None else self._apply_to_each(profile.groups),
+            route_tables=tuple(self._sort_routes(table) for table in profile.route_tables),
         )
+
+    def _sort_routes(self, table: RouteTable) -> RouteTable:
+        """They stay in order of their totals if the sort is by a figure that they lack."""
+        routes = list(table.routes)
+        if self.sort == "name":
+            routes.sort(key=lambda route: (route.name, route.label))
+        elif self.sort in _ROUTE_FIGURES:
+            routes.sort(key=lambda route: -(_ROUTE_FIGURES[self.sort](route) or 0))
+        return replace(table, routes=tuple(routes))
 
     def _apply_to_each(self, parts: tuple[_Tables, ...]) -> tuple[_Tables, ...]:
         return tuple(self._apply_to_tables(tables) for tables in parts)

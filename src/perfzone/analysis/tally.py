@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import collections
 import functools
-import itertools
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
+from perfzone.analysis.durations import Durations
 from perfzone.analysis.event_tally import EventTally
 from perfzone.analysis.model import Counter, Location, Node, PerItem
 from perfzone.analysis.overhead import Overhead
@@ -272,18 +272,5 @@ class Tally:
         return min(excess_ns, self.sums["total_ns"])
 
     def _percentile_ns(self, percent: int) -> int | None:
-        """The nearest-rank percentile of the durations, as the midpoint of its bucket."""
-        calls = self.sums["calls"]
-        if not calls:
-            return None
-        rank = (calls * percent + 99) // 100
-        # The longest and the shortest duration are known exactly.
-        if rank == calls:
-            return self.max_ns
-        if rank == 1:
-            return self.min_ns
-        midpoints_ns = sorted(self.histogram)
-        last_ranks = itertools.accumulate(self.histogram[ns] for ns in midpoints_ns)
-        buckets = zip(midpoints_ns, last_ranks, strict=True)
-        midpoint_ns = next(ns for ns, last_rank in buckets if last_rank >= rank)
-        return min(max(midpoint_ns, self.min_ns), self.max_ns)
+        durations = Durations(self.durations_ns, self.min_ns, self.max_ns, self.histogram)
+        return durations.percentile_ns(percent)

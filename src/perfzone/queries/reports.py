@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from perfzone.analysis.model import Profile
 from perfzone.analysis.profile import build_profile
+from perfzone.queries.routes import with_routes
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.stack_files import has_stacks
 from perfzone.recording.summary import read_summary
@@ -84,7 +85,8 @@ def _read_tables(
     progress: Progress,
 ) -> Profile:
     if not where and by is None and per is None:
-        return build_profile(read_summary(source, by_thread, progress))
+        profile = build_profile(read_summary(source, by_thread, progress))
+        return with_routes(source, profile, progress=progress)
     if by_thread:
         raise ValueError("a report is either by thread, or chosen and grouped by tags")
     # These are imported late because they load NumPy and PyArrow, which a plain report must not.

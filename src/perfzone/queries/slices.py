@@ -7,6 +7,7 @@ replayed once more, adding up the calls of each group in a tree of its own.
 from __future__ import annotations
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,7 @@ from perfzone.analysis.model import Profile
 from perfzone.analysis.notes import describe_coverage
 from perfzone.analysis.profile import build_profile, regroup
 from perfzone.analysis.slicing import Slicing, grouped, items_of, matching
+from perfzone.queries.routes import with_routes
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.focus import NO_TREE, SAME_TREE, Focus, read_focus
 from perfzone.recording.rows import Rows
@@ -46,7 +48,19 @@ def sliced_profile(
 
     focuses = _read_trees(source, rows, trees, slicing.per)
     profile = regroup(whole, focuses, group_names, slicing.per)
-    return replace(profile, where=where, by=slicing.by, notes=tuple(notes))
+    profile = replace(profile, where=where, by=slicing.by, notes=tuple(notes))
+    return with_routes(source, profile, lambda zone: _ids_by_file(rows, zone, trees))
+
+
+def _ids_by_file(rows: Rows, zone: str, trees: NDArray[np.int64]) -> dict[Path, bytes]:
+    """The ids of the zone's calls that are in some tree."""
+    kept = np.flatnonzero(rows.is_of(zone) & (trees != NO_TREE))
+    ids = rows.column("call_id", kept).astype("<u8")
+    numbers = rows.process_numbers(kept)
+    return {
+        process.file: ids[numbers == number].tobytes()
+        for number, process in enumerate(rows.processes)
+    }
 
 
 def _assign_trees(rows: Rows, slicing: Slicing) -> tuple[NDArray[np.int64], list[str] | None]:

@@ -27,6 +27,7 @@ from perfzone.analysis.rules import CLOCKS
 from perfzone.recording.events import OTHERS
 
 WIDTH = 100  # of all text output, in terminal cells
+NARROW_WIDTH = 80  # of what is about a service, which is often read in a log or a plain terminal
 
 # The short headings of the events that are counted by default.
 HEADINGS = {"task-clock": "cpu", "page-faults": "faults", "context-switches": "switches"}

@@ -8,6 +8,7 @@ from rich.text import Text
 from perfzone._base.text import counted, duration, printable, shorten
 from perfzone.analysis.model import Location, Node, Profile
 from perfzone.analysis.profile import costliest_node
+from perfzone.analysis.routes import RouteTable
 from perfzone.analysis.selection import largest_rows
 from perfzone.render.outline import (
     HOW_TO_BEGIN,
@@ -17,8 +18,10 @@ from perfzone.render.outline import (
     place,
     sections,
 )
-from perfzone.render.table import WIDTH, table_lines, walk
+from perfzone.render.routes import word_routes
+from perfzone.render.table import NARROW_WIDTH, WIDTH, lay_out, table_lines, walk
 
+_MAX_ROUTES = 16
 _MAX_LOCATIONS_OF_A_ZONE = 3
 _MAX_PARAGRAPH_LENGTH = 20 * WIDTH
 _HANGING_INDENT = 2
@@ -60,13 +63,13 @@ def warning_lines(warnings: Sequence[str]) -> Iterator[Text]:
         yield from paragraph(f"Warning: {warning}", "yellow")
 
 
-def paragraph(text: str, style: str = "", indent: int = 0) -> Iterator[Text]:
+def paragraph(text: str, style: str = "", indent: int = 0, width: int = WIDTH) -> Iterator[Text]:
     """Wraps text by the width that its characters take in a terminal.
 
     Every line is indented by `indent`. If that is 0, the lines after the first hang instead.
     """
     margin = " " * indent
-    width = WIDTH - indent
+    width -= indent
     # The space that goes before the next word completes the hanging indent.
     continuation = "" if indent else " " * (_HANGING_INDENT - 1)
     line = ""
@@ -80,15 +83,18 @@ def paragraph(text: str, style: str = "", indent: int = 0) -> Iterator[Text]:
     yield Text(margin + line, style)
 
 
-def hanging(start: Text, text: str, style: str = "") -> Iterator[Text]:
+def hanging(start: Text, text: str, style: str = "", width: int = WIDTH) -> Iterator[Text]:
     """An indented paragraph, with `start` written into the indent of its first line."""
-    first, *rest = paragraph(text, style, len(start))
+    first, *rest = paragraph(text, style, len(start), width)
     yield Text.assemble(start, first[len(start) :])
     yield from rest
 
 
 def _tables_and_notes(profile: Profile, flat: bool, most_rows: int | None) -> Iterator[Text]:
     yield Text(headline(profile), "bold")
+    for table in profile.route_tables:
+        yield Text()
+        yield from _route_lines(table, _MAX_ROUTES if most_rows else None)
     shown: list[Node] = []
     for title, roots in sections(profile, flat):
         yield Text()
@@ -107,6 +113,16 @@ def _tables_and_notes(profile: Profile, flat: bool, most_rows: int | None) -> It
     yield from _location_lines(shown)
     for note in notes(profile, shown):
         yield from paragraph(note, "dim")
+
+
+def _route_lines(table: RouteTable, most_rows: int | None) -> Iterator[Text]:
+    labels, columns, sentences = word_routes(table, most_rows)
+    labels = [shorten(printable(label), NARROW_WIDTH) for label in labels]
+    yield from lay_out(labels, columns, NARROW_WIDTH)
+    if most_rows and len(table.routes) > most_rows:
+        sentences.append("`report --min-ms 0` shows every row.")
+    if sentences:
+        yield from paragraph(" ".join(sentences), "dim", width=NARROW_WIDTH)
 
 
 def _suggest_explain(profile: Profile, explain: Callable[[str], str]) -> Iterator[Text]:

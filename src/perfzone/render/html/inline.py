@@ -38,6 +38,8 @@ def inline_page(overview: Overview) -> str:
 
 def inline_report(profile: Profile, flat: bool) -> str:
     blocks = [words("lead", outline.headline(profile))]
+    for table in profile.route_tables:
+        blocks += views.route_blocks(table)
     for title, roots in outline.sections(profile, flat):
         if title:
             blocks.append(words("lead", title))

@@ -6,24 +6,28 @@ from perfzone._base.text import counted
 from perfzone.analysis.model import Profile
 from perfzone.analysis.page.model import Overview, Study
 from perfzone.analysis.profile import costliest_node
+from perfzone.analysis.routes import RouteTable
 from perfzone.render import outline
 from perfzone.render.frames import times_in_words
-from perfzone.render.html.blocks import Block, card, label, present, words
+from perfzone.render.html.blocks import Block, card, label, plain_table, present, words
 from perfzone.render.html.lines import profile_cards
 from perfzone.render.html.trees import Studies, Tree
 from perfzone.render.html.zones import verdict
 from perfzone.render.ranks import verdict as ranks_verdict
+from perfzone.render.routes import word_routes
 from perfzone.render.table import walk
 
 _MAX_VERDICTS = 4
 _MAX_WARNINGS = 20
 _MAX_SECTIONS = 40
+_MAX_ROUTES = 50
 
 
 def overview_view(overview: Overview, studies: Studies, max_rows: int, flat: bool) -> list[Block]:
     profile = overview.profile
     return present(
         warnings(profile.warnings),
+        *(card(f"{table.zone.title()}s", *route_blocks(table)) for table in profile.route_tables),
         _summary_card(overview),
         *(profile_cards(overview.lines) if overview.lines else ()),
         _verdicts_card(overview.studies, profile),
@@ -34,6 +38,11 @@ def overview_view(overview: Overview, studies: Studies, max_rows: int, flat: boo
 
 def gpu_view(profile: Profile, studies: Studies, max_rows: int, flat: bool) -> list[Block]:
     return present(*_tree_cards(profile, studies, max_rows, gpu=True, flat=flat))
+
+
+def route_blocks(table: RouteTable) -> list[Block]:
+    labels, columns, legend = word_routes(table, _MAX_ROUTES)
+    return present(plain_table(list(zip(labels, *columns, strict=True))), words("note", *legend))
 
 
 def warnings(texts: Sequence[str]) -> Block | None:

@@ -1,5 +1,6 @@
 """The JSON of `perfzone report`. docs/reading.md describes its keys."""
 
+from perfzone._base.service_names import REQUEST, TASK
 from perfzone.analysis.model import (
     Counter,
     GroupProfile,
@@ -11,11 +12,13 @@ from perfzone.analysis.model import (
     QueueProfile,
     ThreadProfile,
 )
+from perfzone.analysis.routes import Route
 from perfzone.render.json.document import Json, document, gpu_losses
 from perfzone.render.outline import describe_waiting_tail
 
 
 def report_as_dict(profile: Profile) -> Json:
+    routes = {table.zone: table.routes for table in profile.route_tables}
     fields: Json = {
         "calls": profile.calls,
         "retained_calls": profile.retained_calls,
@@ -28,6 +31,8 @@ def report_as_dict(profile: Profile) -> Json:
         "event_names": profile.event_names,
         "ratios": profile.ratios,
         "passes": profile.passes,
+        "routes": [_route(route) for route in routes.get(REQUEST, ())],
+        "tasks": [_task(route) for route in routes.get(TASK, ())],
         "zones": [_node(node) for node in profile.zones],
         "flat": [_node(node) for node in profile.flat],
         "threads": [_thread(thread) for thread in profile.threads or ()],
@@ -50,6 +55,37 @@ def report_as_dict(profile: Profile) -> Json:
     if profile.groups is None:
         del fields["groups"]
     return document(fields)
+
+
+def _route(route: Route) -> Json:
+    return {
+        "route": route.name,
+        "method": route.method,
+        **_figures(route),
+        "client_errors": route.client_errors,
+    }
+
+
+def _task(route: Route) -> Json:
+    return {
+        "task": route.name,
+        **_figures(route),
+        "wait_p50_ns": route.waits.percentile_ns(50),
+        "wait_p99_ns": route.waits.percentile_ns(99),
+    }
+
+
+def _figures(route: Route) -> Json:
+    return {
+        "calls": route.durations.calls,
+        "errors": route.errors,
+        "cancelled": route.cancelled,
+        "total_ns": route.durations.total_ns,
+        "p50_ns": route.durations.percentile_ns(50),
+        "p99_ns": route.durations.percentile_ns(99),
+        "max_ns": route.durations.max_ns,
+        "queries": route.queries,
+    }
 
 
 def _node(node: Node) -> Json:
