@@ -8,7 +8,7 @@ from perfzone._base.errors import NamingMissingPackages
 
 TYPE_CHECKING = False  # Type checkers take this as true, and it saves importing `typing`.
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Mapping
+    from collections.abc import Callable, Iterable
     from os import PathLike
     from pathlib import Path
     from typing import Any
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import pyarrow
     from rich.text import Text
 
+    from perfzone.analysis.choice import When, Where
     from perfzone.analysis.explain.model import Explained
     from perfzone.analysis.frames.findings import Findings
     from perfzone.analysis.frames.rows import FrameRow, RowSelection
@@ -24,8 +25,6 @@ if TYPE_CHECKING:
     from perfzone.analysis.selection import Selection
     from perfzone.recording.directory import Source
     from perfzone.recording.frames import FrameTotals, History
-
-    _Where = str | Iterable[str] | Mapping[str, object] | None
 
 
 class Report:
@@ -207,19 +206,23 @@ class Recording:
         min_ms: "float | str | None" = None,
         sort: str = "total",
         by_thread: bool = False,
-        where: "_Where" = None,
+        where: "Where" = None,
+        since: "When" = None,
+        until: "When" = None,
         by: "str | None" = None,
         per: "str | None" = None,
         lines: "bool | str" = False,
     ) -> Report:
         """Where the time went. The options are those of `perfzone report`."""
         with NamingMissingPackages():
+            from perfzone.analysis.choice import Choice
             from perfzone.analysis.selection import Selection
             from perfzone.queries.reports import read_report
 
             selection = Selection(depth, min_ms, sort)
+            choice = Choice.of(where, since, until)
             found = read_report(
-                self._source, lines=lines, by_thread=by_thread, where=where, by=by, per=per
+                self._source, lines=lines, by_thread=by_thread, choice=choice, by=by, per=per
             )
             return Report(*found, flat, selection)
 
@@ -228,7 +231,9 @@ class Recording:
         zone: str,
         *,
         tail: "float | str | None" = None,
-        where: "_Where" = None,
+        where: "Where" = None,
+        since: "When" = None,
+        until: "When" = None,
         by: "str | None" = None,
         per: "str | None" = None,
         brief: bool = False,
@@ -241,12 +246,12 @@ class Recording:
         An unknown zone or tag raises ValueError.
         """
         with NamingMissingPackages():
+            from perfzone.analysis.choice import Choice
             from perfzone.analysis.slicing import Slicing
             from perfzone.queries.explain import Request, explain, parse_tail
 
-            request = Request(
-                zone, parse_tail(tail), buckets, tables, by_thread, Slicing.of(where, by, per)
-            )
+            slicing = Slicing.of(Choice.of(where, since, until), by, per)
+            request = Request(zone, parse_tail(tail), buckets, tables, by_thread, slicing)
             return Explanation(explain(self._source, request), brief)
 
     def frames(

@@ -1,10 +1,9 @@
-"""Filters, groups and weighs calls by their tags, for the options --where, --by and --per."""
+"""Groups and weighs calls by their tags, for the options --by and --per."""
 
 from __future__ import annotations
 
-import contextlib
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from perfzone.analysis.choice import EVERY_CALL, Choice
 from perfzone.analysis.near_matches import suggest_names
 from perfzone.recording.names import as_typed
 
@@ -20,54 +20,28 @@ UNSET = "(not set)"
 OTHER_VALUES = "(other values)"
 _MAX_GROUPS = 12
 _RANGE_COUNT = 5  # a numeric tag with too many values for groups is split into quintiles
-_MAX_VALUES_TO_SUGGEST_FROM = 10_000
-_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
 
 @dataclass(frozen=True)
 class Slicing:
-    where: tuple[tuple[str, str], ...] = ()  # the tags and the values that a call must have
+    choice: Choice = EVERY_CALL
     by: str | None = None  # the tag by which calls are grouped
     per: str | None = None  # the tag that says how many items a call worked on
 
     @staticmethod
-    def of(
-        where: str | Iterable[str] | Mapping[str, object] | None, by: str | None, per: str | None
-    ) -> Slicing:
-        """Parse the options. `where` is a mapping, or one or more of 'TAG=VALUE'."""
-        if isinstance(where, Mapping):
-            pairs = [(key, str(value)) for key, value in where.items()]
-        else:
-            conditions = [where] if isinstance(where, str) else list(where or ())
-            pairs = [_parse_condition(condition) for condition in conditions]
+    def of(choice: Choice, by: str | None, per: str | None) -> Slicing:
         return Slicing(
-            tuple((as_typed(str(key)), as_typed(value)) for key, value in pairs),
+            choice,
             None if by is None else as_typed(str(by)),
             None if per is None else as_typed(str(per)),
         )
 
-    def keys(self) -> list[str]:
-        """All the tags that the options name."""
-        keys = [key for key, _ in self.where]
-        if self.by is not None:
-            keys.append(self.by)
-        if self.per is not None:
-            keys.append(self.per)
-        return keys
-
     def check(self, known: Iterable[str]) -> None:
-        """Raise ValueError if the options name a tag that is not among those known."""
+        """Raise ValueError if --by or --per names a tag that is not among those known."""
         tags = list(known)
-        for key in self.keys():
-            if key not in tags:
+        for key in (self.by, self.per):
+            if key is not None and key not in tags:
                 raise ValueError(f"no call has the tag {key!r}; {suggest_names(key, tags)}")
-
-
-def _parse_condition(condition: str) -> tuple[str, str]:
-    if "=" not in condition[1:]:
-        raise ValueError(f"{condition!r} is not a condition; write TAG=VALUE")
-    key, _, value = condition.partition("=")
-    return key, value
 
 
 def is_number(tag: pa.Array[Any]) -> bool:
@@ -92,33 +66,6 @@ def as_levels(tag: pa.Array[Any]) -> tuple[NDArray[np.intp], list[str]]:
     encoded = tag.dictionary_encode(null_encoding="encode")
     levels = [UNSET if value is None else str(value) for value in encoded.dictionary.to_pylist()]
     return encoded.indices.to_numpy().astype(np.intp), levels
-
-
-def matching(key: str, tag: pa.Array[Any], wanted: str) -> NDArray[np.bool_]:
-    """Whether each call's tag has the value that the user wrote. Raises ValueError if none has."""
-    value = _parse_value(wanted, tag)
-    values = pc.unique(tag.drop_null()).to_pylist()
-    if value not in values:
-        known = map(str, values[:_MAX_VALUES_TO_SUGGEST_FROM])
-        raise ValueError(f"no call has {key}={wanted}; {suggest_names(wanted, known)}")
-    # The column's own value is sure to fit its type, whereas the user may have written 1.0 for 1.
-    stored_value = values[values.index(value)]
-    equal = pc.equal(tag, pa.scalar(stored_value, tag.type))
-    return equal.fill_null(False).to_numpy(zero_copy_only=False)
-
-
-def _parse_value(text: str, tag: pa.Array[Any]) -> object:
-    """Read text as a value of the tag's type. Returns None if it cannot be one."""
-    if pa.types.is_boolean(tag.type):
-        return _BOOLEANS.get(text.lower())
-    if not is_number(tag):
-        return text
-    # An integer is tried first, as a float would round a large one.
-    with contextlib.suppress(ValueError):
-        return int(text)
-    with contextlib.suppress(ValueError):
-        return float(text)
-    return None
 
 
 def grouped(tag: pa.Array[Any], durations: NDArray[Any]) -> tuple[NDArray[np.intp], list[str]]:

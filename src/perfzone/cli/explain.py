@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from perfzone.cli.support.choice_flags import NO_FLAGS, ChoiceFlags
 from perfzone.cli.support.terminal import UsageError, find_recording, progress_bar, write_result
 from perfzone.recording.directory import has_process_files
 from perfzone.render.json.explanation import explanation_as_dict
@@ -14,7 +15,7 @@ from perfzone.render.json.explanation import explanation_as_dict
 def explain(
     *arguments: Annotated[str, Parameter(name="[REC] ZONE")],
     tail: str | None = None,
-    where: list[str] | None = None,
+    choosing: ChoiceFlags = NO_FLAGS,
     by: str | None = None,
     per: str | None = None,
     brief: bool = False,
@@ -32,8 +33,6 @@ def explain(
         The recording's directory (default: the newest one here), and then the zone.
     tail
         The share of calls that count as slow, such as 5%. Default: 1%, but at least ten calls.
-    where
-        Only the calls with TAG=VALUE. Repeatable.
     by
         Also explain the calls of each value of this tag.
     per
@@ -58,7 +57,7 @@ def explain(
 
     recording, zone = _recording_and_zone(arguments)
     try:
-        slicing = Slicing.of(where, by, per)
+        slicing = Slicing.of(choosing.choice(), by, per)
         request = explain.Request(
             zone,
             tail=explain.parse_tail(tail),

@@ -8,8 +8,10 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from perfzone._api.reading import Report
+from perfzone.analysis.choice import Choice
 from perfzone.analysis.model import Profile
 from perfzone.analysis.selection import Selection
+from perfzone.cli.support.choice_flags import NO_FLAGS, ChoiceFlags
 from perfzone.cli.support.team import is_leader, is_needed
 from perfzone.cli.support.terminal import (
     UsageError,
@@ -37,7 +39,7 @@ def report(
     min_ms: str | None = None,
     sort: str = "total",
     by_thread: bool = False,
-    where: list[str] | None = None,
+    choosing: ChoiceFlags = NO_FLAGS,
     by: str | None = None,
     per: str | None = None,
     lines: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
@@ -64,8 +66,6 @@ def report(
         total, self, calls, p50, p99, max, name, or an event such as page-faults.
     by_thread
         One table for each thread.
-    where
-        Only the calls with TAG=VALUE, and those inside them. Repeatable.
     by
         One table for each value of this tag.
     per
@@ -89,25 +89,26 @@ def report(
                 "it takes no --flat, --depth, --sort or --format html"
             )
         recording, zone = _recording_and_zone(recording, lines)
+    choice = choosing.choice()
     check_writable(output)
     try:
         selection = Selection(depth, min_ms, sort)
         source = find_recording(recording)
         # Under an MPI launcher, the ranks can share the reading only if it is of totals alone.
-        reads_single_calls = is_html or bool(where) or by is not None or per is not None
+        reads_single_calls = is_html or bool(choice) or by is not None or per is not None
         if not is_needed(source, can_share=not reads_single_calls and lines is None):
             return
         if is_html:
             with progress_bar("Reading") as progress:
-                profile = read_profile(source, by_thread, where, by, per, progress)
-            _write_page(source, selection.apply(profile), output, where, budget, flat)
+                profile = read_profile(source, by_thread, choice, by, per, progress)
+            _write_page(source, selection.apply(profile), output, choice, budget, flat)
             return
         with progress_bar("Reading") as progress:
             found = read_report(
                 source,
                 lines=lines is not None if zone is None else zone,
                 by_thread=by_thread,
-                where=where,
+                choice=choice,
                 by=by,
                 per=per,
                 progress=progress,
@@ -151,7 +152,7 @@ def _write_page(
     source: Source,
     profile: Profile,
     output: Path | None,
-    where: list[str] | None,
+    choice: Choice,
     budget: str | None,
     flat: bool,
 ) -> None:
@@ -160,6 +161,6 @@ def _write_page(
     from perfzone.render.html.page import page
 
     with progress_bar("Explaining") as progress:
-        overview = read_overview(source, profile, where, budget, progress)
+        overview = read_overview(source, profile, choice, budget, progress)
     with output_file(output) as file:
         file.write(page(overview, flat=flat).encode())

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from perfzone._base.text import counted
+from perfzone.analysis.choice import Choice
 from perfzone.analysis.lines.idle import find_idle, total_by_state
 from perfzone.analysis.lines.profile import LineProfile, group_by_line, source_of
 from perfzone.analysis.lines.program import Program
@@ -19,18 +20,16 @@ from perfzone.recording.directory import Progress, Source
 from perfzone.recording.sampled_spans import all_samples, samples_of_calls
 from perfzone.recording.stacks import Stacks, read_stacks
 
-_Where = str | Iterable[str] | Mapping[str, object] | None
-
 # A run with less than either of these is little more than Python's own start.
 _FEWEST_SAMPLES = 10
 _SHORTEST_RUN_NS = 50_000_000
 
 
 def read_lines(
-    source: Source, profile: Profile, zone: str | None, where: _Where, progress: Progress
+    source: Source, profile: Profile, zone: str | None, choice: Choice, progress: Progress
 ) -> LineProfile:
     """`profile` is that of the whole recording. Raises ValueError if there are no samples."""
-    if where and zone is None:
+    if choice and zone is None:
         raise ValueError("--where chooses among a zone's calls, so name one: --lines ZONE")
     node = None if zone is None else find_zone(zone, profile.flat)
     stacks, warnings = read_stacks(source)
@@ -39,7 +38,7 @@ def read_lines(
     if node is None:
         lines = _lines_of_program(stacks, with_suggestion=not profile.has_own_zones)
     else:
-        lines = _lines_of_zone(stacks, source, profile, node, where, progress)
+        lines = _lines_of_zone(stacks, source, profile, node, choice, progress)
     return replace(lines, warnings=tuple(warnings))
 
 
@@ -97,7 +96,7 @@ def _lines_of_zone(
     source: Source,
     profile: Profile,
     zone: Node,
-    where: _Where,
+    choice: Choice,
     progress: Progress,
 ) -> LineProfile:
     # These load PyArrow, which the lines of a whole program do not need.
@@ -110,7 +109,7 @@ def _lines_of_zone(
     roots = [node for node in profile.zones if not node.gpu]
     enclosing = set(_zones_around(zone.name, roots, ()))
     rows = Rows(source, {zone.name, *enclosing}, progress, gpu=False)
-    calls, notes = ZoneCalls.choose(rows, zone.name, enclosing, Slicing.of(where, None, None), 1)
+    calls, notes = ZoneCalls.choose(rows, zone.name, enclosing, Slicing(choice), 1)
     sampled = samples_of_calls(
         stacks, source, rows, calls.positions(np.arange(len(calls.durations)))
     )

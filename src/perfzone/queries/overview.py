@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from perfzone.analysis.choice import EVERY_CALL, Choice
 from perfzone.analysis.explain.calls import ZoneCalls
 from perfzone.analysis.lines.wording import named_frames
 from perfzone.analysis.model import Node, Profile
@@ -59,16 +60,16 @@ class _SampledProgram:
 def read_overview(
     source: Source,
     shown: Profile,
-    where: Sequence[str] | None = None,
+    choice: Choice = EVERY_CALL,
     budget: str | None = None,
     progress: Progress = ignore_progress,
     name: str | None = None,
 ) -> Overview:
-    """`shown` is the report to display, which `where` and other options may have narrowed."""
+    """`shown` is the report to display, which `choice` and other options may have narrowed."""
     budget_ns = parse_budget(budget)
     whole = build_profile(read_summary(source, False))
     nodes = _zones_to_study(shown, whole.calls)
-    studies = list(_studies(source, whole, nodes, Slicing.of(where, None, None), progress))
+    studies = list(_studies(source, whole, nodes, Slicing(choice), progress))
     ranks = {process.rank for process in whole.processes if process.rank is not None}
     return Overview(
         name=name or source.path.name,
@@ -102,7 +103,7 @@ def _studies(
             yield _study(source, whole, node, slicing, program, len(nodes))
         except ValueError:
             # If the size limit has left a zone few rows, it may have none with the wanted tag.
-            if not slicing.where:
+            if not slicing.choice:
                 raise
 
 

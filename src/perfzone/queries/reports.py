@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
+from perfzone.analysis.choice import Choice
 from perfzone.analysis.model import Profile
 from perfzone.analysis.profile import build_profile
 from perfzone.queries.routes import with_routes
@@ -21,7 +21,7 @@ def read_report(
     *,
     lines: bool | str,
     by_thread: bool,
-    where: str | Iterable[str] | Mapping[str, object] | None,
+    choice: Choice,
     by: str | None,
     per: str | None,
     progress: Progress = ignore_progress,
@@ -31,7 +31,7 @@ def read_report(
     There are lines without it too, if the program has no zones.
     """
     if lines is False:
-        profile = read_profile(source, by_thread, where, by, per, progress)
+        profile = read_profile(source, by_thread, choice, by, per, progress)
         return profile, lines_in_place_of_zones(source, profile)
     if not isinstance(lines, bool | str):
         raise TypeError(f"lines is True or a zone's name, not {type(lines).__name__}")
@@ -45,19 +45,19 @@ def read_report(
 
     profile = build_profile(read_summary(source, False, lambda done: progress(done / 2)))
     zone = None if lines is True else lines
-    return profile, read_lines(source, profile, zone, where, lambda done: progress((1 + done) / 2))
+    return profile, read_lines(source, profile, zone, choice, lambda done: progress((1 + done) / 2))
 
 
 def read_profile(
     source: Source,
     by_thread: bool,
-    where: str | Iterable[str] | Mapping[str, object] | None,
+    choice: Choice,
     by: str | None,
     per: str | None,
     progress: Progress = ignore_progress,
 ) -> Profile:
     """Raises ValueError if the options conflict, or name a tag or a value that no call has."""
-    profile = _read_tables(source, by_thread, where, by, per, progress)
+    profile = _read_tables(source, by_thread, choice, by, per, progress)
     ranks = {process.rank for process in profile.processes} - {None}
     if len(ranks) < 2 or profile.costliest_tail is None:
         return profile
@@ -79,12 +79,12 @@ def lines_in_place_of_zones(source: Source, profile: Profile) -> LineProfile | N
 def _read_tables(
     source: Source,
     by_thread: bool,
-    where: str | Iterable[str] | Mapping[str, object] | None,
+    choice: Choice,
     by: str | None,
     per: str | None,
     progress: Progress,
 ) -> Profile:
-    if not where and by is None and per is None:
+    if not choice and by is None and per is None:
         profile = build_profile(read_summary(source, by_thread, progress))
         return with_routes(source, profile, progress=progress)
     if by_thread:
@@ -93,4 +93,4 @@ def _read_tables(
     from perfzone.analysis.slicing import Slicing
     from perfzone.queries.slices import sliced_profile
 
-    return sliced_profile(source, Slicing.of(where, by, per), progress)
+    return sliced_profile(source, Slicing.of(choice, by, per), progress)

@@ -12,10 +12,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from perfzone.analysis.choosing import chosen_rows
 from perfzone.analysis.model import Profile
 from perfzone.analysis.notes import describe_coverage
 from perfzone.analysis.profile import build_profile, regroup
-from perfzone.analysis.slicing import Slicing, grouped, items_of, matching
+from perfzone.analysis.slicing import Slicing, grouped, items_of
 from perfzone.queries.routes import with_routes
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.focus import NO_TREE, SAME_TREE, Focus, read_focus
@@ -33,7 +34,7 @@ def sliced_profile(
     slicing.check(rows.own_tags)
     trees, group_names = _assign_trees(rows, slicing)
 
-    where = tuple(f"{key}={value}" for key, value in slicing.where)
+    where = tuple(condition.text for condition in slicing.choice.where)
     notes = list(describe_coverage(rows.processes))
     for condition in where:
         notes.append(f"Only calls with {condition} are shown, and those inside them.")
@@ -65,9 +66,7 @@ def _ids_by_file(rows: Rows, zone: str, trees: NDArray[np.int64]) -> dict[Path, 
 
 def _assign_trees(rows: Rows, slicing: Slicing) -> tuple[NDArray[np.int64], list[str] | None]:
     """Each call's tree, or NO_TREE to leave it out. With --by, also the trees' names."""
-    is_kept = np.ones(len(rows), bool)
-    for key, value in slicing.where:
-        is_kept &= matching(key, rows.tag(key), value)
+    is_kept = chosen_rows(rows, slicing.choice)
     if slicing.by is None:
         return np.where(is_kept, 0, NO_TREE), None
 

@@ -1,6 +1,7 @@
 """Puts the processes of a recording on one clock, which starts when the first of them did.
 
-Every time that is shown, and every time that a user gives, counts from that one origin.
+Every time that is shown, and every time that a user gives, counts from that one origin or is a time
+of the wall clock.
 """
 
 from collections.abc import Sequence
@@ -20,6 +21,25 @@ class Started(Protocol):
     def start_wall_ns(self) -> int: ...
 
 
+def shifts_to_wall_clock(processes: Sequence[Started]) -> dict[str, int]:
+    """By host, what to add to a time in a file to get nanoseconds since the Unix epoch.
+
+    A wall clock can be set during a run, so a host's is always taken from its first process.
+    """
+    shifts_ns: dict[str, int] = {}
+    for process in sorted(processes, key=lambda each: (each.start_ns, each.start_wall_ns)):
+        shifts_ns.setdefault(process.host, process.start_wall_ns - process.start_ns)
+    return shifts_ns
+
+
+def wall_origin_ns(processes: Sequence[Started], from_ns: int) -> int:
+    """When the recording began by the wall clock. `from_ns` is where its window does."""
+    shifts_ns = shifts_to_wall_clock(processes)
+    return min(
+        (max(each.start_ns, from_ns) + shifts_ns[each.host] for each in processes), default=0
+    )
+
+
 def shifts_to_one_clock(processes: Sequence[Started], from_ns: int) -> list[int]:
     """What to add to each process's times, to count from the recording's start or from `from_ns`.
 
@@ -27,15 +47,9 @@ def shifts_to_one_clock(processes: Sequence[Started], from_ns: int) -> list[int]
     monotonic clock. Different hosts are aligned by their wall clocks, so their times agree only as
     well as those do.
     """
-    # A wall clock can be set during a run, so a host's is always taken from its first process.
-    wall_offsets_ns: dict[str, int] = {}
-    for process in sorted(processes, key=lambda each: (each.start_ns, each.start_wall_ns)):
-        wall_offsets_ns.setdefault(process.host, process.start_wall_ns - process.start_ns)
-    wall_starts_ns = (
-        max(process.start_ns, from_ns) + wall_offsets_ns[process.host] for process in processes
-    )
-    origin_ns = min(wall_starts_ns, default=0)
-    return [wall_offsets_ns[process.host] - origin_ns for process in processes]
+    shifts_ns = shifts_to_wall_clock(processes)
+    origin_ns = wall_origin_ns(processes, from_ns)
+    return [shifts_ns[process.host] - origin_ns for process in processes]
 
 
 def shifts_onto_clock_of(

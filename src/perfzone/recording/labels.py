@@ -35,4 +35,9 @@ def label_among(process: Identity, processes: Sequence[Identity]) -> str | None:
     """What tells a process from the rest of its recording, or None if it is the only one."""
     if len(processes) < 2 and process.rank is None:
         return None
+    return full_label(process, processes)
+
+
+def full_label(process: Identity, processes: Sequence[Identity]) -> str:
+    """For a call that is listed. It has the host if the recording has several."""
     return process_label(process, any(other.host != process.host for other in processes))

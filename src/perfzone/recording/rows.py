@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from perfzone import _replay
 from perfzone.recording.calls import read_calls
-from perfzone.recording.clocks import shifts_to_one_clock
+from perfzone.recording.clocks import shifts_to_one_clock, wall_origin_ns
 from perfzone.recording.directory import Progress, Source
 from perfzone.recording.parts import Part, read_parts, tag_columns_of
 
@@ -85,6 +85,11 @@ class Rows:
         # A GPU zone's start is an estimate, which can fall before the recording's.
         since_start_ns: NDArray[np.int64] = starts_ns.clip(0)
         return since_start_ns
+
+    def timestamps_ns(self, at: Positions) -> NDArray[np.int64]:
+        """When each call began by the wall clock, counted from the Unix epoch."""
+        origin_ns = wall_origin_ns(self.processes, self._source.from_ns)
+        return self.since_start_ns(at) + origin_ns % 2**63
 
     @functools.cached_property
     def _shifts_ns(self) -> NDArray[np.int64]:

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from perfzone._base.text import counted
+from perfzone.analysis.choosing import tests_of
 from perfzone.analysis.explain.model import (
     Bin,
     SlowCall,
@@ -24,7 +25,7 @@ from perfzone.analysis.explain.model import (
     Throughput,
 )
 from perfzone.analysis.explain.series import Column, correlations
-from perfzone.analysis.slicing import Slicing, as_numbers, is_number, items_of, matching
+from perfzone.analysis.slicing import Slicing, as_numbers, is_number, items_of
 from perfzone.analysis.stats.subsamples import Indices
 from perfzone.recording.labels import label_among
 from perfzone.recording.process import Process
@@ -92,8 +93,8 @@ class ZoneCalls:
             key: tag for key, tag in tags.items() if pc.any(tag.is_valid().filter(keep)).as_py()
         }
         slicing.check(tags)
-        for key, value in slicing.where:
-            keep_only(matching(key, tags[key], value), f"without {key}={value}")
+        for test in tests_of(rows, slicing.choice, zone):
+            keep_only(*test)
         if slicing.per is not None:
             keep_only(items_of(slicing.per, tags[slicing.per]) > 0, f"with no {slicing.per}")
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from perfzone._base.errors import RecordingError
 from perfzone._base.text import ranks_in_words
+from perfzone.analysis.choice import EVERY_CALL
 from perfzone.analysis.model import Profile
 from perfzone.analysis.selection import Selection
 from perfzone.cli.support.terminal import complain, explain_command, progress_bar, show
@@ -30,7 +31,7 @@ def read_run(directory: Path, options: Options) -> tuple[Profile, list[str]] | N
     try:
         with progress_bar("Reading") as progress:
             source = open_source(directory)
-            profile = read_profile(source, False, None, None, None, progress)
+            profile = read_profile(source, False, EVERY_CALL, None, None, progress)
         if not options.marks_functions:
             return profile, []
         processes, _ = read_processes(source)
