@@ -101,12 +101,20 @@ PZ_INLINE bool pz_is_selected(const struct pz_replay *replay, uint64_t id, uint6
            (pz_likely(!replay->chosen) || pz_ids_contain(replay->chosen, id));
 }
 
+/* Whether a zone's calls are hidden, and what is in them belongs to the call below. */
+PZ_INLINE bool pz_is_omitted(const struct pz_replay *replay, uint32_t zone)
+{
+    const struct pz_catalog *catalog = replay->catalog;
+    if (pz_is_task_zone(catalog, zone))
+        return !replay->shows_task_calls;
+    return catalog->omits && pz_catalog_find(catalog, PZ_DEFINE_OMITTED, zone);
+}
+
 /* The flags that hide a call from the sink, or 0. */
 PZ_INLINE uint32_t pz_call_visibility(const struct pz_replay *replay, uint32_t zone, uint64_t id,
                                       uint64_t start_ns)
 {
-    if (pz_unlikely(replay->catalog->omits) &&
-        pz_catalog_find(replay->catalog, PZ_DEFINE_OMITTED, zone))
+    if (pz_unlikely(replay->catalog->hides) && pz_is_omitted(replay, zone))
         return PZ_CALL_HIDDEN | PZ_CALL_OMITTED;
     return pz_is_selected(replay, id, start_ns) ? 0 : PZ_CALL_HIDDEN;
 }

@@ -48,6 +48,9 @@ bool pz_catalog_add(struct pz_catalog *catalog, const uint64_t *at)
         note_event(catalog, definition->id, record->fields);
     if (definition->kind == PZ_DEFINE_OMITTED)
         catalog->omits = true;
+    if (definition->kind == PZ_DEFINE_ZONE && record->fields[PZ_ZONE_FIELD_FLAGS] & PZ_ZONE_TASK)
+        catalog->task_zone = definition->id;
+    catalog->hides = catalog->omits || catalog->task_zone;
     return pz_map_put(&catalog->by_id, key_of(definition->kind, definition->id), definition);
 }
 

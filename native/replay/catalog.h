@@ -21,7 +21,9 @@ struct pz_catalog {
     uint64_t off_cpu_events;   /* a bit for each event with PZ_ROLE_OFF_CPU */
     uint64_t preempted_events; /* the same for PZ_ROLE_PREEMPTED */
     uint64_t sampled_events;   /* a bit for each event with PZ_EVENT_SAMPLED */
+    uint32_t task_zone;        /* the one with PZ_ZONE_TASK, or 0 */
     bool omits;                /* some zone has a PZ_DEFINE_OMITTED */
+    bool hides;                /* either of those is set */
 };
 
 /* Adds one definition without checking it. Returns false if memory runs out. */
@@ -33,6 +35,12 @@ bool pz_catalog_add_block(struct pz_catalog *catalog, const uint64_t *words);
 /* Returns the latest definition of that kind and id, or NULL if there is none. */
 const struct pz_definition *pz_catalog_find(const struct pz_catalog *catalog, enum pz_kind kind,
                                             uint32_t id);
+
+/* Whether a call of this zone is a *task call*, which stands for a whole spawned task. */
+static inline bool pz_is_task_zone(const struct pz_catalog *catalog, uint32_t zone)
+{
+    return catalog->task_zone && zone == catalog->task_zone;
+}
 
 /* Returns a number that the zones of one name and kind share: the id of the name's string, with
  * PZ_GPU_NAME added for a GPU zone and PZ_AUTOMATIC_NAME for the garbage collector's. A zone that

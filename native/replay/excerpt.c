@@ -10,7 +10,10 @@ static bool has_span(const struct pz_excerpt *excerpt)
 
 static bool take_if(struct pz_excerpt *excerpt, uint64_t id, bool wanted)
 {
-    return wanted ? pz_ids_add(&excerpt->ids, id) : true;
+    if (!wanted || pz_ids_contain(&excerpt->ids, id))
+        return true;
+    excerpt->has_grown = true;
+    return pz_ids_add(&excerpt->ids, id);
 }
 
 static bool take_child(struct pz_excerpt *excerpt, uint64_t id, uint64_t parent_id)
@@ -42,6 +45,8 @@ static bool take_launched(struct pz_excerpt *excerpt, uint64_t id, const uint64_
 
 static bool take_by_values(struct pz_excerpt *excerpt, uint64_t id, struct pz_records values)
 {
+    if (!take_child(excerpt, id, pz_spawner_in(values)))
+        return false;
     const uint64_t *record;
     while (pz_records_next(&values, &record))
         if (!take_launched(excerpt, id, record))
@@ -52,8 +57,8 @@ static bool take_by_values(struct pz_excerpt *excerpt, uint64_t id, struct pz_re
 static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
                   struct pz_replayed_call *call, const struct pz_replayed_call *parent)
 {
-    (void)thread, (void)parent;
-    return take_child((struct pz_excerpt *)sink, call->state.id, call->state.parent_id);
+    uint64_t above = parent ? parent->state.id : pz_spawner_of(thread);
+    return take_child((struct pz_excerpt *)sink, call->state.id, above);
 }
 
 static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,

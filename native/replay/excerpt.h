@@ -6,8 +6,8 @@
 #include "replay/replay.h"
 
 /* An excerpt is either the calls that overlap a span of time, or some given calls with all that
- * they contain and launch. A GPU zone can come before the call that launched it in the file, so the
- * second kind takes two replays. */
+ * they contain, spawn and launch. A call on another thread or on a GPU can come first in the file,
+ * so the second kind is replayed until it stops growing. */
 struct pz_excerpt {
     struct pz_sink sink;
     struct pz_window span; /* empty if the calls are given */
@@ -17,6 +17,7 @@ struct pz_excerpt {
 
     struct pz_ids ids;      /* the given calls at first, and the whole excerpt in the end */
     struct pz_vector links; /* from a snapshot's calls to their parents, while it loads */
+    bool has_grown;         /* some call was added to `ids` since this was last cleared */
 };
 
 void pz_excerpt_init(struct pz_excerpt *excerpt);

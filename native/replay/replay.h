@@ -33,6 +33,7 @@ struct pz_replay {
     struct pz_sink *sink;
     struct pz_window window;
     const struct pz_ids *chosen; /* if set, only these calls are seen */
+    bool shows_task_calls;       /* otherwise they are read as those of an omitted zone */
 
     struct pz_vector threads;           /* pointers, in the order first seen */
     struct pz_vector waiting_at_end;    /* pz_left_open: never came back from an await */

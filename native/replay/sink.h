@@ -76,6 +76,20 @@ struct pz_replayed_thread {
     struct pz_lane lane;
 };
 
+/* The task that the thread is in, or NULL. */
+static inline const struct pz_task_record *pz_task_of(const struct pz_replayed_thread *thread)
+{
+    const uint64_t *record = thread->task_record.items;
+    return thread->task_record.count ? (const void *)(record + 1) : NULL;
+}
+
+/* The call that spawned that task, or 0. */
+static inline uint64_t pz_spawner_of(const struct pz_replayed_thread *thread)
+{
+    const struct pz_task_record *task = pz_task_of(thread);
+    return task ? task->spawner : 0;
+}
+
 /* What is known of a call once it has ended. */
 struct pz_call_result {
     enum pz_status status;

@@ -69,11 +69,30 @@ static inline bool pz_is_valid_value(const uint64_t *record)
            (type != PZ_TEXT || record[1] <= (pz_words_of(*record) - 2) * 8);
 }
 
-/* Whether a PZ_TASK's name lies inside the record. */
+/* Whether a PZ_TASK's name and path lie inside the record. */
 static inline bool pz_is_valid_task(const uint64_t *record)
 {
     const struct pz_task_record *task = pz_payload(record, sizeof *task);
-    return task && task->name_bytes <= (pz_words_of(*record) - 1) * 8 - sizeof *task;
+    if (!task || task->path_length > PZ_MAX_PATH_LENGTH)
+        return false;
+    size_t name_bytes = pz_words_for(task->name_bytes) * 8;
+    return pz_payload(record, sizeof *task + name_bytes + task->path_length * sizeof(uint32_t));
+}
+
+/* One entry of a valid task's path, without the bits that mean nothing. */
+static inline uint32_t pz_path_entry(const struct pz_task_record *task, size_t at)
+{
+    const char *path = (const char *)(task + 1) + pz_words_for(task->name_bytes) * 8;
+    uint32_t entry;
+    memcpy(&entry, path + at * sizeof entry, sizeof entry);
+    return entry & (PZ_MAX_ID | PZ_PATH_SPAWNED);
+}
+
+/* The call that spawned the task that these records start with, or 0 if there is none. */
+static inline uint64_t pz_spawner_in(struct pz_records records)
+{
+    bool is_task = pz_records_peek(&records) && pz_kind_of(*records.at) == PZ_TASK;
+    return is_task && pz_is_valid_task(records.at) ? records.at[1] : 0;
 }
 
 /* The payload of a PZ_LAUNCH, or NULL if the record is too short or of another kind. */

@@ -9,7 +9,9 @@ BLOCK = 65536
 MASK = 2**64 - 1
 AWAITS, YIELDS, UNSEEN = range(3)
 SHARED = 1 << 38
-AUTOMATIC_ZONE, GPU_ZONE = 1, 4  # Flags in a zone's definition.
+AUTOMATIC_ZONE, GPU_ZONE, TASK_ZONE = 1, 4, 32  # Flags in a zone's definition.
+TASK_CALL = "(task)"
+SPAWNED = 1 << 31  # A flag in an entry of a task's path.
 
 # The thread's clock for task-clock and the preempted time, and this for the faults and switches.
 SOURCES = {"perf ring": 0x01020201, "getrusage": 0x01030301}
@@ -61,6 +63,7 @@ class Thread:
         self.words = long(64, number, 100 + serial, 0, 0, 0) + long(65, 4, SOURCES[sources])
         self.words += long(66, len(name), *words(name.encode())) if name else []
         self.stack = []
+        self.in_task = None
 
     def probe(self, kind, a, ns):
         if ns - self.now >= 2**32:
@@ -70,16 +73,43 @@ class Thread:
         self.now = ns
 
     def begin(self, name, ns):
-        self.probe(1, self.file.zone(name), ns)
+        """Returns the call, which `File.task` takes as a spawner."""
+        zone = self.file.zone(name)
+        self.probe(1, zone, ns)
         call = {"id": self.serial * 8192 + 15 + len(self.words), "start": ns, "steps": 0}
-        self.stack.append({**call, "zone": self.file.zone(name)})
+        path = self._path_to(name)
+        self.stack.append({**call, "zone": zone, "task": self.in_task, "path": path})
+        return self.stack[-1]
+
+    def _path_to(self, name):
+        zone = self.file.zone(name)
+        parent = self.stack[-1] if self.stack else None
+        if parent and parent["task"] is self.in_task and parent["path"]:
+            return [*parent["path"], zone]
+        if name == TASK_CALL:
+            return None
+        spawner = self.in_task and self.in_task["spawner"]
+        return [*spawner["path"], zone | SPAWNED] if spawner else [zone]
+
+    def task(self, task):
+        """What follows is in a task from `File.task`, or in none if that is None."""
+        self.in_task = task
+        if not task:
+            self.words += long(73, 0, 0, 0)
+            return
+        spawner, name = task["spawner"] or {"id": 0, "path": []}, task["name"].encode()
+        path = spawner["path"][:48]
+        payload = [spawner["id"], len(name) | len(path) << 32, *words(name)]
+        payload += words(struct.pack(f"<{len(path)}I", *path))
+        self.words += long(73, task["number"], *payload)
 
     def end(self, ns):
         self.probe(2, self.stack.pop()["zone"], ns)
 
     def call(self, name, start_ns, end_ns):
-        self.begin(name, start_ns)
+        call = self.begin(name, start_ns)
         self.end(end_ns)
+        return call
 
     def suspend(self, how, ns):
         self.probe(3, how, ns)
@@ -129,10 +159,16 @@ class File:
     def __init__(self, version=1, pid=42, start_ns=0, start_wall_ns=10**18):
         self.identity = pid, start_ns, start_wall_ns
         self.version, self.zones, self.threads, self.properties = version, {}, [], []
+        self.tasks = 0
         self.automatic = set()  # the names of zones that perfzone would have added itself
 
     def zone(self, name, gpu=False):
         return self.zones.setdefault((name, gpu), len(self.zones) + 1)
+
+    def task(self, spawner=None, name=""):
+        """A task or job, for `Thread.task`. Its task call is a call of the zone TASK_CALL."""
+        self.tasks += 1
+        return {"number": self.tasks, "spawner": spawner, "name": name}
 
     def thread(self, number=None, name="", sources="perf ring"):
         serial = len(self.threads) + 1
@@ -151,6 +187,7 @@ class File:
         for (name, gpu), number in self.zones.items():
             first += definition(128, number, name)
             flags = GPU_ZONE * gpu | AUTOMATIC_ZONE * (name in self.automatic)
+            flags |= TASK_ZONE * (name == TASK_CALL)
             first += definition(129, number, "", (number, 0, 0, flags))
         blocks = [first] + [
             [0x6B625A50 | 1 << 32, thread.serial, thread.serial, *[0] * 13, *thread.words]

@@ -12,6 +12,7 @@ REDIS = "redis"
 HTTP = "http"  # a call of an upstream service
 RPC = "rpc"
 PUBLISH = "publish"  # of a task or a message to a queue
+TASK_CALL = "(task)"  # a whole spawned task or job, which only `Source.with_task_calls` shows
 
 # ---- Tags ----
 
@@ -23,6 +24,7 @@ TRACE_ID = "trace_id"
 TASK_NAME = "task"
 PUBLISHED = "published"  # the name of the task, or else of the queue
 QUEUE_WAIT_NS = "queue_wait_ns"
+QUEUED_NS = "queued_ns"  # of a job's task call: from its submission to its start
 STATEMENT = "statement"  # without its literals
 
 # A call inherits its request's tags, so those of an upstream call must have other keys.

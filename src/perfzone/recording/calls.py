@@ -34,9 +34,8 @@ _BATCH_ROWS = 65536  # keeps a batch's text within what a plain string column ca
 _ID_MASK = 0x7FFFFFFF
 _MAX_ESTIMATE = 2**62
 
-# struct pz_table_launch and struct pz_table_task in native/replay/table.h.
+# struct pz_table_launch in native/replay/table.h.
 _LAUNCH = np.dtype([(field, "<i8") for field in ("row", "frame", "call", "error_ns")])
-_TASK = np.dtype([("spawner", "<i8"), ("name", "<u8")])
 
 _TEXT = pa.string()
 _INT32 = pa.int32()
@@ -171,7 +170,6 @@ def _process_table(source: Source, part: Part, process_number: int, shift_ns: in
 def _call_columns(part: Part, id_offset: int) -> dict[str, pa.Array[Any]]:
     process = part.process
     rows = part.rows
-    tasks = np.frombuffer(part.raw["tasks"], _TASK)
     tids = {index: thread.tid & _ID_MASK for index, thread in process.threads.items()}
     queue_names = {index: queue.name for index, queue in process.queues.items()}
     thread_names = {index: thread.name for index, thread in process.threads.items()} | queue_names
@@ -195,7 +193,7 @@ def _call_columns(part: Part, id_offset: int) -> dict[str, pa.Array[Any]]:
         "rank": constant(process.rank, _INT32),
         "tid": _lookup_column(rows["thread"], tids.get, _INT64),
         "thread": _lookup_column(rows["thread"], thread_names.get, _TEXT),
-        "task": text_column(tasks["name"], part.raw).take(_nullable(rows["task"])),
+        "task": text_column(part.tasks["name"], part.raw).take(_nullable(rows["task"])),
         "queue": _lookup_column(rows["thread"], queue_names.get, _TEXT),
         "status": _lookup_column(rows["status"], _STATUSES.get, _TEXT),
         "error": _lookup_column(rows["exception"], process.strings.get, _TEXT),
@@ -215,9 +213,7 @@ def _origin_columns(source: Source, part: Part, id_offset: int) -> dict[str, pa.
     A call on the CPU has the frame that it ended in, and the call that spawned its task. A GPU zone
     has the frame and the call in which it was launched.
     """
-    tasks = np.frombuffer(part.raw["tasks"], _TASK)
-    # A call outside any task has the task -1, which picks the -1 that is appended here.
-    spawners = np.append(tasks["spawner"], -1)[part.rows["task"]]
+    spawners = part.spawner_ids()
     frames = _frames_ended_in(source, part)
     start_errors_ns = np.full(len(part.rows), -1)
 

@@ -8,7 +8,7 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -59,6 +59,7 @@ class Source:
     excerpts: Mapping[Path, RawExcerpt | None] | None = None
     # MPI ranks that divide the files among them. Each of them gets every result.
     team: Team | None = None
+    shows_task_calls: bool = False
     # What each file was found to be, with the inode, size and time of change that it then had.
     _identities: dict[Path, tuple[tuple[int, ...], Identity]] = field(default_factory=dict)
 
@@ -69,7 +70,11 @@ class Source:
     def reading(self, file: Path, progress: Progress) -> Reading:
         """The first argument of `_replay`'s functions, which says what to read."""
         excerpt = self.excerpts[file] if self.excerpts else None
-        return bytes(file), self.window, excerpt, progress
+        return bytes(file), self.window, excerpt, progress, self.shows_task_calls
+
+    def with_task_calls(self) -> Source:
+        """The same, but each spawned task is also a call of the zone `(task)`, around its calls."""
+        return replace(self, shows_task_calls=True)
 
     def files(self) -> list[Path]:
         """The files of calls."""
@@ -119,7 +124,7 @@ class Source:
         version = status.st_ino, status.st_size, status.st_ctime_ns
         known_version, identity = self._identities.get(file, (None, None))
         if identity is None or known_version != version:
-            raw, _ = _replay.describe((bytes(file), WHOLE_RECORDING, None, ignore_progress))
+            raw, _ = _replay.describe(Source(file).reading(file, ignore_progress))
             identity = Identity.of(raw)
             self._identities[file] = version, identity
         return identity

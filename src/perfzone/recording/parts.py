@@ -31,6 +31,8 @@ _ROW_FIELDS = [
     *((field, "<i8") for field in ("call_id", "parent_id", "thread", "start_ns", *TIMES)),
     *((field, "<i4") for field in ("zone", "depth", "cpu", "node", "status", "exception")),
 ]
+# struct pz_table_task.
+_TASK = np.dtype([("spawner", "<i8"), ("name", "<u8")])
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,16 @@ class Part:
     def slot_values(self, slot: int) -> NDArray[np.int64]:
         """Each call's value in one slot, which is usually an event's count."""
         return self.rows[f"event{slot}"]
+
+    @property
+    def tasks(self) -> NDArray[np.void]:
+        """What the rows' `task` is an index into."""
+        return np.frombuffer(self.raw["tasks"], _TASK)
+
+    def spawner_ids(self) -> NDArray[np.int64]:
+        """For each call, the id of the call that spawned its task, or -1."""
+        # A call outside any task has the task -1, which picks the -1 that is appended here.
+        return np.append(self.tasks["spawner"], -1)[self.rows["task"]]
 
 
 def read_parts(
