@@ -16,11 +16,7 @@ static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
                   struct pz_replayed_call *call, const struct pz_replayed_call *parent)
 {
     struct pz_routes *routes = (struct pz_routes *)sink;
-    uint64_t above = call->state.parent_id;
-    if (!parent && thread->task_record.count) {
-        const uint64_t *task = thread->task_record.items;
-        above = ((const struct pz_task_record *)(task + 1))->spawner;
-    }
+    uint64_t above = parent ? parent->state.id : pz_spawner_of(thread);
     call->item = (void *)(uintptr_t)above;
     if (!pz_map_get(&routes->zones, call->state.zone))
         return true;

@@ -97,8 +97,11 @@ RawPacedNode: TypeAlias = tuple[int, int, int, int, int, bytes]
 # A span of time, or (0, 0); the first and last frame, or -1; and the ids of some calls.
 RawExcerpt: TypeAlias = tuple[int, int, int, int, bytes]
 
-# The file, the span in which a call must begin, an excerpt, and a function to tell of progress.
-Reading: TypeAlias = tuple[bytes, tuple[int, int], RawExcerpt | None, Callable[[float], object]]
+# The file, the span in which a call must begin, an excerpt, a function to tell of progress, and
+# whether task calls are shown.
+Reading: TypeAlias = tuple[
+    bytes, tuple[int, int], RawExcerpt | None, Callable[[float], object], bool
+]
 
 # Chooses a zone by its name, whether it is a GPU's, and whether it is automatic.
 _Wanted: TypeAlias = Callable[[bytes, bool, bool], bool]

@@ -50,26 +50,37 @@ static bool parse_excerpt(struct pz_excerpt *excerpt, PyObject *given)
     return pz_job_choose_calls(&excerpt->ids, ids, (size_t)bytes);
 }
 
-/* How many replays it takes to find an excerpt's calls. excerpt.h says why it can be two. */
-static int plays_to_find(const struct pz_excerpt *excerpt)
+/* Replays until the excerpt stops growing, as excerpt.h explains. That usually takes two replays,
+ * which is all that the progress allows for. The limit is for work that two threads hand back and
+ * forth without end. */
+static bool find_descendants(struct pz_job *job)
 {
-    bool has_given_calls = excerpt->ids.bits_by_serial.count > 0;
-    if (has_given_calls)
-        return 2;
-    return excerpt->span.to_ns > 0 ? 1 : 0;
+    job->plays += 2;
+    job->excerpt.has_grown = true;
+    for (int play = 0; job->excerpt.has_grown && play < PZ_MAX_PATH_LENGTH; play++) {
+        job->excerpt.has_grown = false;
+        if (!pz_job_play(job, &job->excerpt.sink))
+            return false;
+        job->plays_done = 1;
+    }
+    job->plays_done = 2;
+    return true;
 }
 
 static bool find_excerpt(struct pz_job *job, PyObject *given)
 {
     if (!parse_excerpt(&job->excerpt, given))
         return false;
-    int plays = plays_to_find(&job->excerpt);
-    job->plays += plays;
-    for (int play = 0; play < plays; play++)
-        if (!pz_job_play(job, &job->excerpt.sink))
-            return false;
+    bool has_given_calls = job->excerpt.ids.bits_by_serial.count > 0;
+    bool ok = true;
+    if (has_given_calls) {
+        ok = find_descendants(job);
+    } else if (job->excerpt.span.to_ns) {
+        job->plays++;
+        ok = pz_job_play(job, &job->excerpt.sink);
+    }
     job->is_excerpt = true;
-    return true;
+    return ok;
 }
 
 bool pz_job_open(struct pz_job *job, PyObject *reading)
@@ -78,8 +89,8 @@ bool pz_job_open(struct pz_job *job, PyObject *reading)
     job->reader.fd = -1;
     if (!job->plays)
         job->plays = 1;
-    if (!PyArg_ParseTuple(reading, "y(KK)OO", &job->path, &job->window.from_ns, &job->window.to_ns,
-                          &excerpt, &job->progress))
+    if (!PyArg_ParseTuple(reading, "y(KK)OOp", &job->path, &job->window.from_ns, &job->window.to_ns,
+                          &excerpt, &job->progress, &job->shows_task_calls))
         return false;
     if (!open_file(job))
         return false;
@@ -99,10 +110,13 @@ static bool play_blocks(struct pz_job *job, size_t from, size_t to)
     return !PyErr_Occurred();
 }
 
-static bool show_progress(const struct pz_job *job, double fraction)
+static bool show_progress(struct pz_job *job, double fraction)
 {
-    PyObject *result =
-        PyObject_CallFunction(job->progress, "d", (job->plays_done + fraction) / job->plays);
+    /* Further replays can turn out to be needed, but the progress never goes back. */
+    double done = (job->plays_done + fraction) / job->plays;
+    if (done > job->shown)
+        job->shown = done;
+    PyObject *result = PyObject_CallFunction(job->progress, "d", job->shown);
     if (!result)
         return false;
     Py_DECREF(result);
@@ -115,6 +129,7 @@ bool pz_job_play(struct pz_job *job, struct pz_sink *sink)
     pz_replay_free(replay);
     pz_replay_init(replay, &job->reader.catalog, sink, job->window);
     replay->chosen = job->is_excerpt ? &job->excerpt.ids : NULL;
+    replay->shows_task_calls = job->shows_task_calls;
     pz_snapshot_load(replay, &job->reader.snapshot);
     size_t count = job->reader.entries.count;
     for (size_t from = 0; from < count && !replay->out_of_memory; from += BLOCKS_AT_A_TIME) {

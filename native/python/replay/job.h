@@ -13,12 +13,14 @@ struct pz_job {
     const char *path;
     struct pz_window window;
     PyObject *progress; /* a function that takes the fraction done */
-    bool is_excerpt;    /* `excerpt` has been found, and later replays see only its calls */
+    int shows_task_calls;
+    bool is_excerpt; /* `excerpt` has been found, and later replays see only its calls */
     struct pz_excerpt excerpt;
 
     struct pz_reader reader;
     struct pz_replay replay; /* the latest */
     int plays, plays_done;   /* replays, for the progress; 0 `plays` at the start means one */
+    double shown;            /* the fraction that `progress` was last given */
 };
 
 /* Takes a Reading of _replay.pyi, and opens the file. Call pz_job_finish whatever this returns. */

@@ -182,7 +182,7 @@ class History:
 
 def read_frame_starts(source: Source, file: Path) -> memoryview:
     """Three numbers for each frame: its index, its start and the thread that marked it."""
-    reading = bytes(file), source.window, None, ignore_progress  # None ignores any excerpt.
+    reading = Source(file, *source.window).reading(file, ignore_progress)  # without any excerpt
     _, starts = read_again(file, lambda: _replay.frame_starts(reading))
     return memoryview(starts).cast("q")
 

@@ -1,7 +1,8 @@
 """Gives single calls as NumPy columns, each built only when it is asked for.
 
 This costs less than the whole table of `calls`, for an analysis that needs only some columns. It
-also links each call to its parent, so that a call can inherit the tags of the calls around it.
+also links each call to its parent or spawner, so that a call can inherit the tags of the calls
+around it, in its own task and in those that led to it.
 """
 
 from __future__ import annotations
@@ -128,7 +129,7 @@ class Rows:
 
     def _global_ids(self, name: str) -> NDArray[np.int64]:
         """A column of call ids, made unique across processes in the way that `read_calls` does."""
-        ids = self.column(name)
+        ids = self._gather(Part.spawner_ids, None) if name == "spawned_by" else self.column(name)
         if len(self.parts) < 2:
             return ids
         numbers = np.repeat(np.arange(len(self.parts)), np.diff(self._offsets))
@@ -162,19 +163,39 @@ class Rows:
     @functools.cached_property
     def parents(self) -> Positions:
         """The position of each call's parent, or its own position if the parent has no row."""
-        ids = self._global_ids("call_id")
-        parent_ids = self._global_ids("parent_id")
-        order = np.argsort(ids) if np.any(ids[1:] < ids[:-1]) else np.arange(len(ids))
-        candidates = order[np.searchsorted(ids[order], parent_ids).clip(max=len(ids) - 1)]
-        return np.where(ids[candidates] == parent_ids, candidates, np.arange(len(ids)))
+        return self._follow("parent_id")
 
-    def nearest(self, wanted: NDArray[np.bool_]) -> Positions:
+    @functools.cached_property
+    def spawners(self) -> Positions:
+        """The same for the call that spawned each call's task, whatever its depth in that task."""
+        return self._follow("spawned_by") if self._has_tasks else np.arange(len(self))
+
+    @functools.cached_property
+    def ancestors(self) -> Positions:
+        """The position of each call's parent, or else of its spawner, or else its own."""
+        if not self._has_tasks:
+            return self.parents
+        return np.where(self.parents == np.arange(len(self)), self.spawners, self.parents)
+
+    @property
+    def _has_tasks(self) -> bool:
+        return any(len(part.tasks) for part in self.parts)
+
+    def _follow(self, link: str) -> Positions:
+        ids = self._global_ids("call_id")
+        linked_ids = self._global_ids(link)
+        order = np.argsort(ids) if np.any(ids[1:] < ids[:-1]) else np.arange(len(ids))
+        candidates = order[np.searchsorted(ids[order], linked_ids).clip(max=len(ids) - 1)]
+        return np.where(ids[candidates] == linked_ids, candidates, np.arange(len(ids)))
+
+    def nearest(self, wanted: NDArray[np.bool_], *, across_spawns: bool = True) -> Positions:
         """For each call, the position of the nearest wanted call among itself and its ancestors.
 
         If none is wanted, the result is the outermost of them. This uses pointer jumping: each
         round doubles the number of levels that have been climbed.
         """
-        targets = np.where(wanted, np.arange(len(self)), self.parents)
+        above = self.ancestors if across_spawns else self.parents
+        targets = np.where(wanted, np.arange(len(self)), above)
         for _ in range(_MAX_JUMP_ROUNDS):
             further = targets[targets]
             if np.array_equal(further, targets):
@@ -189,11 +210,11 @@ class Rows:
         return {name.removeprefix("tag."): column for name, column in columns.items()}
 
     def tag(self, key: str) -> pa.Array[Any]:
-        """Each call's own value, or else that of the nearest call around it."""
+        """Each call's own value, or else that of its nearest ancestor that has one."""
         own = self.own_tags[key]
         is_set = own.is_valid().to_numpy(zero_copy_only=False)
-        some_may_inherit = np.any(self.column("parent_id", np.flatnonzero(~is_set)) >= 0)
-        if not some_may_inherit:
+        unset = np.flatnonzero(~is_set)
+        if not any(np.any(self.column(link, unset) >= 0) for link in ("parent_id", "task")):
             return own
         return own.take(self.nearest(is_set))
 

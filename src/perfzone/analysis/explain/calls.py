@@ -290,8 +290,8 @@ class ZoneCalls:
 
 
 def _is_inside_any(rows: Rows, outer: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """For each row, whether it is inside one of the `outer` calls, at any depth."""
-    is_inside: NDArray[np.bool_] = outer[rows.nearest(outer)[rows.parents]]
+    """For each row, whether it is inside one of the `outer` calls of its own task."""
+    is_inside: NDArray[np.bool_] = outer[rows.nearest(outer, across_spawns=False)[rows.parents]]
     # A call with no parent among the rows is given as its own parent, which does not count.
     is_inside &= rows.parents != np.arange(len(rows))
     return is_inside
