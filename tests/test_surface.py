@@ -105,6 +105,7 @@ def json_keys():
         "explain released step --per pages",
         "explain handmade step",
         "report handmade --lines",
+        "report service",
         "frames released --budget 1ms",
         "ranks released",
         "compare released again",
@@ -113,6 +114,8 @@ def json_keys():
         "doctor",
     ]
     sampled_steps.Program(lambda slow: slow.wait(9, ["a.py:1 f"], "lock", holder=(7, ["b.py:1 g"])))
+    with pz.record("service"), pz.zone("request", route="/"), pz.zone("task", task="mail"):
+        pass
     Path("again").mkdir()
     for file in rec.path.iterdir():
         Path("again", file.name).write_bytes(file.read_bytes())
