@@ -6,6 +6,7 @@ The steps themselves are in analysis/explain, whose __init__.py lists them.
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -16,14 +17,13 @@ from perfzone._base.units import parse_share
 from perfzone.analysis.explain import verdict
 from perfzone.analysis.explain.accounts import Accounts
 from perfzone.analysis.explain.breakdown import Breakdown, break_down
-from perfzone.analysis.explain.bursts import Timeline
 from perfzone.analysis.explain.calls import ZoneCalls
+from perfzone.analysis.explain.cold_starts import without_marks_of_cold_calls
 from perfzone.analysis.explain.features import list_features
 from perfzone.analysis.explain.fit import Sample
 from perfzone.analysis.explain.gap import Gap
-from perfzone.analysis.explain.model import Explained, Findings, Group
-from perfzone.analysis.explain.patterns import find_patterns
-from perfzone.analysis.explain.predictors import find_predictors
+from perfzone.analysis.explain.model import Explained, Findings, Group, Tail
+from perfzone.analysis.explain.predictors import Predictors, find_predictors
 from perfzone.analysis.explain.ranking import rank_causes
 from perfzone.analysis.explain.sampled import (
     choose_calls,
@@ -43,6 +43,7 @@ from perfzone.analysis.slicing import Slicing, grouped
 from perfzone.analysis.stats.ranked import nearest_rank
 from perfzone.analysis.stats.subsamples import Indices, stratified_sample
 from perfzone.queries.lines import advise_on_zone
+from perfzone.queries.patterns import Patterns
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.focus import read_focus
 from perfzone.recording.process import Process
@@ -123,7 +124,8 @@ def explain_zone(
     rows = Rows(source, {zone.name, *enclosing}, lambda done: progress(done * 2 / 3), zone.gpu)
     calls, notes = ZoneCalls.choose(rows, zone.name, enclosing, request.slicing, request.buckets)
 
-    explainer = _Explainer(source, profile, request, zone, places)
+    patterns = Patterns(source, profile, rows, zone.name)
+    explainer = _Explainer(source, profile, request, zone, places, patterns)
     split = explainer.split(calls)
     findings = explainer.findings(calls, split)
     statistics = calls.statistics(request.tables)
@@ -165,12 +167,19 @@ class _Explainer:
     """Works out the findings for any set of one zone's calls."""
 
     def __init__(
-        self, source: Source, profile: Profile, request: Request, zone: Node, places: list[_Place]
+        self,
+        source: Source,
+        profile: Profile,
+        request: Request,
+        zone: Node,
+        places: list[_Place],
+        patterns: Patterns,
     ) -> None:
         self._source = source
         self._profile = profile
         self._request = request
         self._zone = zone
+        self._patterns = patterns
         nodes = sum(_tree_size(place.node) for place in places)
         self._has_children = nodes > len(places)
         self._close_looks = max(min(_MOST_CLOSE_LOOKS, _MOST_NODES // nodes), _FEWEST_CLOSE_LOOKS)
@@ -194,19 +203,14 @@ class _Explainer:
 
         sample_size = max(_SAMPLED_CALLS, int(_SAMPLED_SLOW_CALLS / tail.share))
         sampled = stratified_sample(count, sample_size)
-        sample = Sample(
-            calls.durations[sampled].astype(float),
-            calls.unpreempted_durations(sampled),
-            np.isin(sampled, split.slow),
-            tail.typical_ns,
-        )
         is_cpu_bound = not breakdown or breakdown.work_effect >= _CPU_BOUND_EFFECT
-        predictors = find_predictors(
-            list_features(calls, sampled, is_cpu_bound=is_cpu_bound), sample
-        )
-        starts_ns = calls.rows.since_start_ns(calls.positions(sampled))
-        timeline = Timeline(starts_ns, sample.durations_ns, calls.thread_keys(sampled), count)
-        patterns = find_patterns(calls.durations_on_busiest_thread(sampled), timeline, tail)
+        predictors = _find_predictors(calls, sampled, split.slow, tail, is_cpu_bound)
+        patterns, cold = self._patterns.find(calls, split, sampled)
+        if len(cold) and predictors.causes:
+            warm = np.setdiff1d(sampled, cold)
+            slowest = warm[np.argsort(calls.durations[warm])[-math.ceil(tail.share * len(warm)) :]]
+            of_warm = _find_predictors(calls, warm, slowest, tail, is_cpu_bound)
+            predictors = without_marks_of_cold_calls(predictors, of_warm)
 
         causes = rank_causes(breakdown, predictors)
         parts = breakdown.parts if breakdown else ()
@@ -325,6 +329,18 @@ class _Explainer:
             has_other_threads=self._profile.thread_count > len(self._profile.processes),
             has_samples=bool(self._stacks),
         )
+
+
+def _find_predictors(
+    calls: ZoneCalls, sampled: Indices, slow: Indices, tail: Tail, is_cpu_bound: bool
+) -> Predictors:
+    sample = Sample(
+        calls.durations[sampled].astype(float),
+        calls.unpreempted_durations(sampled),
+        np.isin(sampled, slow),
+        tail.typical_ns,
+    )
+    return find_predictors(list_features(calls, sampled, is_cpu_bound=is_cpu_bound), sample)
 
 
 def _percentile_ns(calls: ZoneCalls, percent: int) -> float | None:

@@ -14,6 +14,8 @@ queries/explain.py reads the recording, and takes its calls through these module
     partners     finds the tags that act together with a chosen one
     associations words those features as causes
     patterns     finds and words warm-up, `bursts`, drift, a period and two modes
+    cold_starts  does so for the first calls of each worker
+    coincidences says what else happened during a burst
     ranking      puts all the causes in order
     verdict      joins their sentences into the verdict
     suggestions  says what to try next

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +12,13 @@ from numpy.typing import NDArray
 
 from perfzone._base.instants import instant
 from perfzone._base.text import approx_duration
+from perfzone._base.wall_times import wall_span, wall_time
+from perfzone.analysis.explain.coincidences import name_processes
 from perfzone.analysis.explain.model import Pattern, Tail
 from perfzone.analysis.stats.significance import FAMILY_ALPHA, fisher_exact
 from perfzone.analysis.stats.subsamples import Indices
 from perfzone.analysis.stats.trends import densest_run
+from perfzone.recording.labels import Identity
 
 _MOST_BURSTS = 20
 _FEWEST_CALLS = 5
@@ -22,6 +26,7 @@ _MOST_SHARE_OF_CALLS = 1 / 3  # Anything longer is a phase of the program.
 _LEAST_FACTOR = 1.5  # between a burst's calls and those on either side of it
 _LEAST_SHARE_OF_TAIL = 0.2  # of the slow calls' extra time, for all the bursts together
 _ALPHA = FAMILY_ALPHA / 100
+_MILLISECOND_NS = 10**6
 
 
 class Timeline(NamedTuple):
@@ -33,10 +38,13 @@ class Timeline(NamedTuple):
     calls: int  # that it is a sample of
 
 
-def find_burst(timeline: Timeline, tail: Tail, *, has_warm_up: bool) -> Pattern | None:
+def find_burst(
+    timeline: Timeline, tail: Tail, *, has_warm_up: bool
+) -> tuple[Pattern | None, Indices]:
     """Looks among all the calls, and then among those of the thread with the most slow ones.
 
-    While one thread is slow the others make more calls, and those would hide its burst.
+    While one thread is slow the others make more calls, and those would hide its burst. This also
+    returns the worst burst's high calls.
     """
     order = np.argsort(timeline.starts_ns, kind="stable")
     sequences = [order]
@@ -59,8 +67,13 @@ def find_burst(timeline: Timeline, tail: Tail, *, has_warm_up: bool) -> Pattern 
         if bursts and extra_ns >= _LEAST_SHARE_OF_TAIL * tail.extra_ns * tail.calls:
             worst = max(bursts, key=lambda burst: extras_ns[burst].sum())
             calls = round(len(worst) * weight)
-            return Pattern("burst", calls, _describe(bursts, worst, calls, timeline, tail))
-    return None
+            pattern = Pattern("burst", calls, _describe(bursts, worst, calls, timeline, tail))
+            return pattern, worst[_is_high(timeline.durations_ns[worst], tail)]
+    return None, order[:0]
+
+
+def _is_high(durations_ns: NDArray[Any], tail: Tail) -> NDArray[np.bool_]:
+    return durations_ns > min((tail.from_ns + tail.typical_ns) / 2, 2 * tail.typical_ns)
 
 
 def _bursts(durations_ns: NDArray[Any], tail: Tail) -> Iterator[tuple[int, int]]:
@@ -69,7 +82,7 @@ def _bursts(durations_ns: NDArray[Any], tail: Tail) -> Iterator[tuple[int, int]]
     Its p-value, by Fisher's exact test, is adjusted for every run that could have been chosen.
     """
     count = len(durations_ns)
-    is_high = durations_ns > min((tail.from_ns + tail.typical_ns) / 2, 2 * tail.typical_ns)
+    is_high = _is_high(durations_ns, tail)
     high_calls = int(np.count_nonzero(is_high))
     if high_calls < _FEWEST_CALLS:
         return
@@ -112,3 +125,18 @@ def _describe(
         return f"A burst: {words}. It has {share:.0%} of the slow calls."
     how_many = f"At least {len(bursts)}" if len(bursts) == _MOST_BURSTS else len(bursts)
     return f"{how_many} bursts have {share:.0%} of the slow calls. In the worst, {words}."
+
+
+def with_circumstances(burst: Pattern, processes: Sequence[Identity]) -> Pattern:
+    """Adds to its evidence when and where it was, and what else happened then."""
+    assert burst.span
+    # The times are cut off at a millisecond, so the last must be rounded up to keep its call.
+    since_ns, until_ns = burst.span.from_ns, burst.span.to_ns + _MILLISECOND_NS - 1
+    where = f", in {name_processes(burst.processes, processes)}" if len(processes) > 1 else ""
+    sentences = [burst.evidence, f"That was {wall_span(since_ns, until_ns)}{where}."]
+    if burst.meanwhile:
+        phrases = "; ".join(each.evidence for each in burst.meanwhile)
+        sentences.append(f"At the same time, which may be a coincidence: {phrases}.")
+    since, until = (wall_time(ns).replace(" ", "T") for ns in (since_ns, until_ns))
+    sentences.append(f"To look at it, add --since {since} --until {until}")
+    return replace(burst, evidence=" ".join(sentences))

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from perfzone.analysis.lines.model import Line, StateTime
+from perfzone.analysis.moments import Span
+from perfzone.recording.labels import Identity
 
 Kind = Literal[
     "child", "blocked", "preempted", "gc", "task", "thread", "tag", "process", "cpu", "counter"
@@ -38,6 +40,15 @@ class Part:
 
 
 @dataclass(frozen=True)
+class Coincidence:
+    """Something else that happened during a burst. It is not said to be the cause."""
+
+    kind: Literal["worker", "rate", "in-flight", "tag", "zone", "gc", "errors"]
+    name: str
+    evidence: str  # a phrase
+
+
+@dataclass(frozen=True)
 class Pattern:
     """A shape in the durations.
 
@@ -48,6 +59,10 @@ class Pattern:
     kind: Literal["warm-up", "burst", "drift", "period", "modes"]
     value: float
     evidence: str  # its line in the verdict
+    effect: float | None = None  # the share of the slow calls' extra time that cold workers have
+    processes: tuple[Identity, ...] = ()  # that were cold, or had the worst burst's slow calls
+    span: Span | None = None  # of the worst burst, by the wall clock
+    meanwhile: tuple[Coincidence, ...] = ()
 
 
 @dataclass(frozen=True)

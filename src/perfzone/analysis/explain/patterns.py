@@ -1,6 +1,6 @@
 """Finds and words patterns in a zone's durations: warm-up, drift, a period, and two modes.
 
-Bursts are in bursts.py.
+Bursts are in bursts.py, and the warm-up of several workers is in cold_starts.py.
 """
 
 from __future__ import annotations
@@ -23,18 +23,24 @@ from perfzone.analysis.stats.trends import cusum_change_point, kendall_tau
 _SAMPLE_SIZE = 100_000  # A median or a quantile is taken from about this many calls at most.
 
 
-def find_patterns(sequence: NDArray[Any], timeline: Timeline, tail: Tail) -> tuple[Pattern, ...]:
-    """`sequence` has one thread's durations in order, and `timeline` a sample of all threads'."""
-    warm_up = _warm_up(sequence)
+def find_patterns(
+    sequence: NDArray[Any], timeline: Timeline, tail: Tail, cold_starts: Pattern | None
+) -> tuple[tuple[Pattern, ...], Indices]:
+    """Also returns the high calls of the worst burst, as indices into `timeline`.
+
+    `sequence` has one thread's durations in order, and `timeline` a sample of all threads'.
+    """
+    warm_up = cold_starts or _warm_up(sequence)
     settled = sequence[int(warm_up.value) :] if warm_up else sequence
+    burst, in_burst = find_burst(timeline, tail, has_warm_up=warm_up is not None)
     patterns = (
         warm_up,
-        find_burst(timeline, tail, has_warm_up=warm_up is not None),
+        burst,
         _drift(settled),
         _period(settled, tail),
         _two_modes(timeline.durations_ns),
     )
-    return tuple(pattern for pattern in patterns if pattern)
+    return tuple(pattern for pattern in patterns if pattern), in_burst
 
 
 # ---- Warm-up ----

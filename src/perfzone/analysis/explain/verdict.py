@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from perfzone._base.text import approx_duration, counted, shorten
 from perfzone.analysis.explain.breakdown import Breakdown
-from perfzone.analysis.explain.model import NAME_WIDTH, Cause, Findings, Pattern, Tail
+from perfzone.analysis.explain.model import LEAST_EFFECT, NAME_WIDTH, Cause, Findings, Pattern, Tail
 from perfzone.analysis.explain.predictors import Predictors
 from perfzone.analysis.explain.tail import is_negligible
 from perfzone.analysis.lines.model import Line, Lines
@@ -20,6 +20,7 @@ from perfzone.analysis.tails import MIN_CALLS_FOR_TAIL
 _OUTLIER_SHARE = 2 / 3
 _FEWEST_CALLS_FOR_OUTLIERS = 5
 
+_MOST = 0.5
 _NEARLY = 0.6  # With this share of a cause's effect, lines say as much as the cause does.
 
 
@@ -52,15 +53,23 @@ def reasons(
     patterns: tuple[Pattern, ...],
 ) -> Iterator[str]:
     """The sentences that follow the headline. The causes and the lines are already ranked."""
+    leading = [each for each in patterns if _leads(each, causes)]
+    yield from (pattern.evidence for pattern in leading)
     yield from _causes_and_lines(causes, found.lines)
-    if not causes and not found.lines:
+    if not causes and not found.lines and not leading:
         yield _no_cause(breakdown)
     if breakdown and breakdown.meanwhile and not any(map(_is_blocked, found.lines)):
         yield breakdown.meanwhile
     yield from _redundant_features(causes, predictors)
-    yield from (pattern.evidence for pattern in patterns)
+    yield from (pattern.evidence for pattern in patterns if pattern not in leading)
     if found.shortage:
         yield found.shortage
+
+
+def _leads(pattern: Pattern, causes: Sequence[Cause]) -> bool:
+    """Cold workers come first if they have most of the extra time, or more than any cause has."""
+    strongest = max((cause.effect for cause in causes), default=LEAST_EFFECT)
+    return (pattern.effect or 0) >= min(strongest, _MOST)
 
 
 def _is_blocked(line: Line) -> bool:

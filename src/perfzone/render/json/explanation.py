@@ -1,5 +1,6 @@
 """The JSON of `perfzone explain`. docs/explaining.md describes its keys."""
 
+from perfzone._base.wall_times import iso_time
 from perfzone.analysis.explain.model import (
     Bin,
     Cause,
@@ -115,7 +116,22 @@ def _part(part: Part) -> Json:
 
 
 def _pattern(pattern: Pattern) -> Json:
-    return {"kind": pattern.kind, "value": pattern.value, "evidence": pattern.evidence}
+    span = pattern.span
+    return {
+        "kind": pattern.kind,
+        "value": pattern.value,
+        "evidence": pattern.evidence,
+        "effect": pattern.effect,
+        "processes": [
+            {"host": each.host, "pid": each.pid, "rank": each.rank} for each in pattern.processes
+        ],
+        "since": iso_time(span.from_ns) if span else None,
+        "until": iso_time(span.to_ns) if span else None,
+        "meanwhile": [
+            {"kind": each.kind, "name": each.name, "evidence": each.evidence}
+            for each in pattern.meanwhile
+        ],
+    }
 
 
 def _series(series: Series) -> Json:

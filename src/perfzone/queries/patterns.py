@@ -1,0 +1,111 @@
+"""Finds the patterns in a zone's durations, and reads what else happened during a burst."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from perfzone.analysis.explain.bursts import Timeline, with_circumstances
+from perfzone.analysis.explain.calls import ZoneCalls
+from perfzone.analysis.explain.coincidences import Surroundings
+from perfzone.analysis.explain.cold_starts import ColdStarts, describe_cold_starts, find_cold_starts
+from perfzone.analysis.explain.model import Coincidence, Pattern
+from perfzone.analysis.explain.patterns import find_patterns
+from perfzone.analysis.explain.tail import Split
+from perfzone.analysis.model import Node, Profile
+from perfzone.analysis.moments import Span
+from perfzone.analysis.profile import build_profile
+from perfzone.analysis.stats.subsamples import Indices
+from perfzone.queries.excerpts import by_time
+from perfzone.recording.clocks import spans_on_one_clock, wall_origin_ns
+from perfzone.recording.directory import Source
+from perfzone.recording.rows import Rows
+from perfzone.recording.summary import read_summary
+
+
+class Patterns:
+    """Works out the patterns for any set of one zone's calls."""
+
+    def __init__(self, source: Source, profile: Profile, rows: Rows, zone: str) -> None:
+        self._source = source
+        self._profile = profile
+        self._rows = rows
+        self._zone = zone
+
+    def find(
+        self, calls: ZoneCalls, split: Split, sampled: Indices
+    ) -> tuple[tuple[Pattern, ...], Indices]:
+        """Also returns the indices of the calls that were slow because their worker was cold."""
+        warm_up, cold = None, sampled[:0]
+        # A first call may be slow and yet not slow for its size.
+        if not calls.throughput() and self._cold_starts:
+            warm_up, cold = describe_cold_starts(self._cold_starts, calls, split)
+        timeline = Timeline(
+            self._rows.since_start_ns(calls.positions(sampled)),
+            calls.durations[sampled].astype(float),
+            calls.thread_keys(sampled),
+            len(calls.durations),
+        )
+        sequence = calls.durations_on_busiest_thread(sampled)
+        patterns, burst = find_patterns(sequence, timeline, split.tail, warm_up)
+        found = (
+            self._place_burst(each, calls.positions(sampled[burst]))
+            if each.kind == "burst"
+            else each
+            for each in patterns
+        )
+        return tuple(found), cold
+
+    @functools.cached_property
+    def _cold_starts(self) -> ColdStarts | None:
+        if self._source.excerpts is not None:
+            return None
+        return find_cold_starts(self._rows, self._zone, self._source.from_ns)
+
+    def _place_burst(self, pattern: Pattern, at: Indices) -> Pattern:
+        """`at` has the positions of its high calls."""
+        rows = self._rows
+        starts_ns = rows.since_start_ns(at)
+        ends_ns = starts_ns + rows.column("duration_ns", at)
+        span = Span(int(starts_ns.min()), max(int(ends_ns.max()), int(starts_ns.max()) + 1))
+        origin_ns = wall_origin_ns(rows.processes, self._source.from_ns)
+        placed = replace(
+            pattern,
+            span=Span(origin_ns + span.from_ns, origin_ns + span.to_ns),
+            processes=tuple(rows.processes[each] for each in np.unique(rows.process_numbers(at))),
+            meanwhile=tuple(self._coincidences(span)),
+        )
+        return with_circumstances(placed, rows.processes)
+
+    def _coincidences(self, burst: Span) -> Iterator[Coincidence]:
+        processes = self._rows.processes
+        around = Surroundings(self._rows, self._zone, burst)
+        yield from around.workers(spans_on_one_clock(processes, self._source.window))
+        yield from around.load()
+        yield from around.sorts()
+        beside = set(_zones_beside(self._zone, self._profile.zones))
+        others = [
+            zone
+            for zone in self._profile.flat
+            if (zone.name in beside or zone.automatic) and zone.name != self._zone
+        ]
+        if self._source.excerpts is None and any(map(around.could_matter, others)):
+            then = by_time(self._source, processes, f"{burst.from_ns}ns:{burst.to_ns}ns").source
+            yield from around.zones(others, build_profile(read_summary(then, False)).flat)
+        yield from around.errors()
+
+
+def _zones_beside(zone: str, nodes: Sequence[Node]) -> Iterator[str]:
+    """The outermost zones that are neither around that one nor inside it."""
+    for node in nodes:
+        if not _has_zone(node, zone):
+            yield node.name
+        elif node.name != zone:
+            yield from _zones_beside(zone, node.children)
+
+
+def _has_zone(node: Node, zone: str) -> bool:
+    return node.name == zone or any(_has_zone(child, zone) for child in node.children)
