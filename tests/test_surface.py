@@ -51,7 +51,8 @@ def python_names():
         for method in set(members) - found[name]:
             found[f"{name}.{method}"] = parameters(getattr(thing, method))
     found["Bench"] |= {name for name in vars(pz.Bench(None, 0, 0, {})) if name[0] != "_"}
-    return found | {"Counters()": parameters(pz.Counters)}
+    constructed = "Counters", "WSGIMiddleware", "ASGIMiddleware"
+    return found | {f"{name}()": parameters(getattr(pz, name)) for name in constructed}
 
 
 def flags():

@@ -32,6 +32,7 @@ except ImportError as _error:
 from perfzone import _marks
 from perfzone._api.counting import Bench, Counters, bench
 from perfzone._api.gpu import add_gpu_zone, gpu_zone
+from perfzone._api.middleware import ASGIMiddleware, WSGIMiddleware
 from perfzone._api.reading import Explanation, Frames, Recording, Report, load
 from perfzone._api.record import record
 from perfzone._base import import_hook as _import_hook
@@ -54,6 +55,7 @@ from perfzone._marks import (
 )
 
 __all__ = [
+    "ASGIMiddleware",
     "Bench",
     "Counters",
     "Explanation",
@@ -61,6 +63,7 @@ __all__ = [
     "Recording",
     "RecordingError",
     "Report",
+    "WSGIMiddleware",
     "add_gpu_zone",
     "bench",
     "clear_frame_history",

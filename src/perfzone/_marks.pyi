@@ -113,6 +113,34 @@ def step_hook(original: _Target, task_types: tuple[type, ...], /) -> _Target: ..
 def spawn_hook(original: _Target, /) -> _Target: ...
 def adopt_step(task: object, /) -> None: ...
 
+# For a web service's requests: see request.h, wsgi.c and asgi.c.
+@final
+class Request: ...
+
+_Describe: TypeAlias = Callable[[CallHandle, Any], None] | None
+_FindRoute: TypeAlias = Callable[[Any], str | None] | None
+
+def name_requests(
+    zone: Zone, unmatched: str, route: str, method: str, status: str, id: str, trace_id: str, /
+) -> None: ...
+def serve_wsgi(
+    app: Callable[..., Any], environ: Any, start: Any, describe: _Describe, find: _FindRoute, /
+) -> Any: ...
+
+# This gives the request, or None in an inner layer, and the receive() and send() to pass on.
+def begin_asgi(
+    scope: Any, receive: Any, send: Any, describe: _Describe, find: _FindRoute, /
+) -> tuple[Request | None, Any, Any]: ...
+def end_asgi(request: Request | None, raised: type[BaseException] | None, /) -> None: ...
+
+# These are about the request that is open in the current context, if there is one.
+def current_request() -> CallHandle | None: ...
+def request_has_id() -> bool: ...  # from its headers
+def adopt_request(call: CallHandle, /) -> None: ...  # Layers inside that call then make none.
+def set_route(template: str | None, /) -> None: ...  # None says that no route matched.
+def enter_mount(path: str, template: str | None, /) -> None: ...  # A later route replaces this.
+def fail_request() -> None: ...  # The exception that is being handled becomes the response.
+
 # For gc.callbacks.
 def on_collection(phase: str, info: dict[str, int], /) -> None: ...
 

@@ -128,6 +128,10 @@ void pz_call_handle_end(pz_call_handle *handle, PyObject *exception_type)
     Py_CLEAR(handle->task);
 }
 
+bool pz_call_handle_has_ended(const pz_call_handle *handle) { return pz_load(&handle->has_ended); }
+
+bool pz_is_call_handle(PyObject *object) { return Py_IS_TYPE(object, &handle_type); }
+
 /* ---- The Python interface ---- */
 
 /* Sets a vectorcall's keywords as tags, but for those that are None. Returns false with an

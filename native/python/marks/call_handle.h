@@ -23,6 +23,10 @@ void pz_call_handle_tag(pz_call_handle *handle, struct pz_held_value tag);
  * lacks any tags that were still to be written. */
 void pz_call_handle_end(pz_call_handle *handle, PyObject *exception_type);
 
+bool pz_call_handle_has_ended(const pz_call_handle *handle);
+
+bool pz_is_call_handle(PyObject *object);
+
 /* Adds the type CallHandle, and begin(zone, /, **tags). Returns false with an exception. */
 bool pz_add_call_handles(PyObject *module);
 

@@ -2,6 +2,7 @@
  * that only pass a request on are here too. src/perfzone/_marks.pyi has the signatures. */
 
 #include "python/compatibility.h"
+#include "python/marks/asgi.h"
 #include "python/marks/automatic.h"
 #include "python/marks/call_handle.h"
 #include "python/marks/function.h"
@@ -17,6 +18,7 @@
 #include "python/marks/task_hooks.h"
 #include "python/marks/tasks.h"
 #include "python/marks/threads.h"
+#include "python/marks/wsgi.h"
 #include "python/marks/zone.h"
 #include "python/refusal.h"
 #include "support/system.h"
@@ -238,6 +240,8 @@ static bool add_types(PyObject *module)
 static bool add_functions_of_other_files(PyObject *module)
 {
     if (!pz_add_monitors(module))
+        return false;
+    if (!pz_add_requests(module) || !pz_add_wsgi(module) || !pz_add_asgi(module))
         return false;
     if (PyModule_AddFunctions(module, pz_launch_functions) < 0)
         return false;

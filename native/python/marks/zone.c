@@ -29,9 +29,8 @@ PZ_INLINE bool is_recording(void) { return pz_load(all_zones.idling.generation) 
 
 /* ---- Exceptions ---- */
 
-/* Recognises GeneratorExit, and the exceptions with which asyncio, Trio and greenlet cancel work.
- * It goes by their names, so as to import none of those libraries. */
-static bool is_cancellation(PyTypeObject *type)
+/* This goes by the exceptions' names, so as to import none of their libraries. */
+bool pz_is_cancellation(PyTypeObject *type)
 {
     if (PyType_IsSubtype(type, (PyTypeObject *)PyExc_Exception))
         return false;
@@ -48,7 +47,7 @@ void pz_zone_fail(const pz_zone_object *zone, uint64_t key, PyObject *type)
     pz_ensure_context_synced(pz_thread_state());
     if (!type || !PyType_Check(type))
         pz_private_fail(zone->id, key, PZ_ERROR, NULL);
-    else if (is_cancellation((PyTypeObject *)type))
+    else if (pz_is_cancellation((PyTypeObject *)type))
         pz_private_fail(zone->id, key, PZ_CANCELLED, NULL);
     else
         pz_private_fail(zone->id, key, PZ_ERROR, ((PyTypeObject *)type)->tp_name);

@@ -86,6 +86,10 @@ PZ_INLINE void pz_zone_begin(const pz_zone_object *zone, uint64_t key, PyThreadS
     pz_zone_record_tags(zone);
 }
 
+/* Recognises GeneratorExit, and the exceptions with which asyncio, Trio and greenlet cancel work.
+ */
+bool pz_is_cancellation(PyTypeObject *type);
+
 /* Ends a call that an exception of this type is leaving. `type` is NULL if it is not known. */
 void pz_zone_fail(const pz_zone_object *zone, uint64_t key, PyObject *type);
 

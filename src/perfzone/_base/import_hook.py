@@ -4,32 +4,37 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
     from importlib.machinery import ModuleSpec
     from types import ModuleType
 
-# The name of the integration's module, for each library that has not been loaded yet.
-_waiting: dict[str, str] = {}
+# The functions to call for each library that has not been loaded yet.
+_waiting: "dict[str, list[Callable[[ModuleType], object]]]" = {}
 
 
 def integrate_when_loaded(library: str, integration: str) -> None:
     """Call `install()` of the module `integration`, now or once `library` has been imported."""
+    call_when_loaded(library, lambda _: __import__(integration, fromlist=["install"]).install())
+
+
+def call_when_loaded(library: str, function: "Callable[[ModuleType], object]") -> None:
+    """Call the function with the module `library`, now or once that has been imported."""
     if library in sys.modules:
-        _install(library, integration)
+        _install(library, function)
         return
-    _waiting[library] = integration
+    _waiting.setdefault(library, []).append(function)
     if _Finder not in sys.meta_path:
         sys.meta_path.insert(0, _Finder)
 
 
 def stop_waiting(library: str) -> None:
-    """Cancel integrate_when_loaded(), if the library has still not been imported."""
+    """Cancel all that waits for the library, if it has still not been imported."""
     _waiting.pop(library, None)
 
 
-def _install(library: str, integration: str) -> None:
+def _install(library: str, function: "Callable[[ModuleType], object]") -> None:
     try:
-        __import__(integration, fromlist=["install"]).install()
+        function(sys.modules[library])
     except Exception as error:  # Another version of the library is no reason to stop the program.
         print(f"perfzone: cannot work with this {library}: {error!r}", file=sys.stderr)
 
@@ -67,7 +72,7 @@ def _install_after_loading(library: str, spec: "ModuleSpec") -> None:
         execute(module)
         if module.__name__ != library:
             return
-        if integration := _waiting.pop(library, None):
-            _install(library, integration)
+        for function in _waiting.pop(library, ()):
+            _install(library, function)
 
     attributes.setdefault("exec_module", execute_and_integrate)

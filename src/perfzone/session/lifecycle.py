@@ -15,6 +15,8 @@ INSTALLED_WHILE_RECORDING = (
     "perfzone.integrations.tasks",
     "perfzone.instrument.functions",
     "perfzone.integrations.gpu.collector",
+    "perfzone.integrations.web.serving",
+    "perfzone.integrations.capture",
 )
 
 # This variable names a recording that a running program began, and may end before its children do.
@@ -45,7 +47,7 @@ def join_inherited() -> None:
             options = Options.choose()
         except ValueError as error:
             print(f"perfzone: {error}", file=sys.stderr)
-            options = Options.choose(zones="")
+            options = Options.choose(zones="", capture="")
         options = joining(running, options)
         _set_up(options, is_owner=False)
         _start_sampler_if_asked(options)
@@ -169,6 +171,14 @@ def _set_up(options: Options, *, is_owner: bool) -> None:
     _marks.calibrate(_make_empty_calls)
     import_hook.integrate_when_loaded("asyncio", "perfzone.integrations.tasks")
     import_hook.integrate_when_loaded("greenlet", "perfzone.integrations.greenlets")
+    if options.capture:
+        from perfzone.integrations import capture
+
+        capture.install(options.capture)
+    if options.requests:
+        from perfzone.integrations.web import serving
+
+        serving.install()
     if options.marks_functions:
         from perfzone.instrument import functions
 

@@ -125,7 +125,7 @@ class Options:
     def choose(**given: object) -> "Options":
         """The options given, with those that are missing or None taken from the environment.
 
-        Raises ValueError for a bad events file or pattern. The recorder checks the other options.
+        Raises ValueError for a bad events file, pattern or capture. The recorder checks the rest.
         """
         inherited = {
             name: os.environ.get(option.variable, "") if option.is_inherited else ""
@@ -136,6 +136,10 @@ class Options:
             options = _with_events_from_file(options)
         for pattern in options.zone_patterns:
             _check_pattern(pattern)
+        if options.capture:
+            from perfzone.integrations import capture
+
+            capture.parse(options.capture)
         return options
 
     def replace(self, **changes: object) -> "Options":

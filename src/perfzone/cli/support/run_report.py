@@ -22,23 +22,23 @@ from perfzone.session.options import Options
 if TYPE_CHECKING:
     from perfzone.analysis.lines.profile import LineProfile
 
-# A Python process notes one of these when it sets about marking functions.
-_MARKING_NOTES = ("pattern", "auto")
+# A Python process notes one of these as it takes up an option that needs no edit.
+_TAKEN_UP_NOTES = ("pattern", "auto", "requests", "otel")
 
 
 def read_run(directory: Path, options: Options) -> tuple[Profile, list[str]] | None:
-    """The profile, and the warnings about --zone and --auto. None if it cannot be read."""
+    """The profile, and the warnings about options that need no edit. None if unreadable."""
     try:
         with progress_bar("Reading") as progress:
             source = open_source(directory)
             profile = read_profile(source, False, EVERY_CALL, None, None, progress)
-        if not options.marks_functions:
+        if not options.needs_early_import:
             return profile, []
         processes, _ = read_processes(source)
     except RecordingError as error:
         complain(str(error))
         return None
-    was_taken_up = any(key in _MARKING_NOTES for key, _ in distinct_notes(processes))
+    was_taken_up = any(key in _TAKEN_UP_NOTES for key, _ in distinct_notes(processes))
     return profile, list(_describe_marking(profile, options, was_taken_up))
 
 
@@ -56,9 +56,10 @@ def _describe_marking(profile: Profile, options: Options, was_taken_up: bool) ->
         if profile.warnings and not profile.processes:
             return  # A process could not record, and the warnings say why.
         flags = [f"--zone '{options.zones}'"] if options.zones else []
-        flags += ["--auto"] if options.auto else []
+        flags += [f"--{name}" for name in ("auto", "requests", "otel") if getattr(options, name)]
+        loss = "no function was marked" if options.marks_functions else "nothing was hooked"
         yield (
-            f"no Python process took up {' and '.join(flags)}, so no function was marked. Likely "
+            f"no Python process took up {' and '.join(flags)}, so {loss}. Likely "
             "causes: the program's Python is in another environment, which lacks perfzone; it was "
             "started with -S; or a wrapper cleared the environment, or replaced the PYTHONPATH on "
             "which perfzone is installed"

@@ -1,0 +1,31 @@
+"""Says when --requests or --otel has hooked nothing.
+
+Each Python process notes, under the option's name, the stages that it has reached: "started" as it
+takes the option up, "hooked" once it has loaded a library that the option works on, and "used" at
+the first call.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from perfzone.recording.process import Process, distinct_notes
+
+# For each option, what to say if nothing was hooked, and if the hooks were never used.
+_IDLE_OPTIONS = {
+    "requests": (
+        "no process loaded Django, Flask, Starlette or FastAPI; for another framework, wrap the "
+        "application in pz.WSGIMiddleware or pz.ASGIMiddleware",
+        "no request reached Django, Flask, Starlette or FastAPI during the recording",
+    ),
+    "otel": (
+        "no process loaded OpenTelemetry or a library that it instruments",
+        "no span began during the recording",
+    ),
+}
+
+
+def describe_idle_options(processes: Sequence[Process]) -> Iterator[str]:
+    notes = distinct_notes(processes)
+    for option, (unhooked, unused) in _IDLE_OPTIONS.items():
+        if (option, "started") in notes and (option, "used") not in notes:
+            cause = unused if (option, "hooked") in notes else unhooked
+            yield f"--{option} recorded nothing: {cause}"
