@@ -13,6 +13,7 @@ Stack = tuple[Frame, ...]
 # A recording may be read on another machine, so a library is known by the shape of its path.
 _LIBRARY_ROOT = re.compile(
     r".*/(?:site-packages|dist-packages|[^/]*\.egg|lib(?:64)?/python3\.\w+)/"
+    r"|.*/(?=perfzone/(?:_api|integrations)/)"  # Our wrappers are no user's, wherever they are.
 )
 _TYPED_CODE = ("<string>", "<stdin>", "<python-input-", "<ipython-input-")
 
