@@ -2,22 +2,88 @@
 
 #include "replay/legs.h"
 
-/* Adds the leg if its call is a chosen one. Returns false if memory runs out. */
-static bool add(struct pz_sink *sink, struct pz_leg leg)
+/* A thread that was off its CPU for less than this may only have been interrupted. */
+enum { SHORTEST_WAIT_NS = 30000 };
+
+/* A thread's `item`. Counts come just before the probe that ends the interval in which they fell. */
+struct thread_state {
+    struct pz_thread_clocks clocks; /* as of the start of the interval */
+    uint64_t from_ns, off_cpu_ns, preempted_ns;
+};
+
+static void end_interval(struct thread_state *state, uint64_t now_ns)
+{
+    uint64_t waited_ns = pz_sub_or_zero(state->off_cpu_ns, state->preempted_ns);
+    if (waited_ns >= SHORTEST_WAIT_NS)
+        state->clocks.woke_ns = pz_min(state->from_ns + waited_ns, now_ns);
+    state->clocks.off_cpu_ns += state->off_cpu_ns;
+    state->clocks.preempted_ns += state->preempted_ns;
+    if (state->preempted_ns)
+        state->clocks.preemptions++;
+    *state = (struct thread_state){.clocks = state->clocks, .from_ns = now_ns};
+}
+
+static bool count(struct pz_sink *sink, struct pz_replayed_thread *thread, uint32_t event,
+                  uint64_t increase)
+{
+    struct pz_legs *legs = (struct pz_legs *)sink;
+    if (!thread->item) {
+        thread->item = pz_pool_take(&legs->threads);
+        if (!thread->item)
+            return false;
+        memset(thread->item, 0, sizeof(struct thread_state));
+    }
+    struct thread_state *state = thread->item;
+    if (state->from_ns != thread->now_ns)
+        end_interval(state, thread->now_ns);
+    const struct pz_definition *definition = pz_catalog_find(legs->catalog, PZ_DEFINE_EVENT, event);
+    uint32_t role = definition ? definition->record.fields[PZ_EVENT_FIELD_ROLE] : PZ_ROLE_COUNT;
+    if (role == PZ_ROLE_OFF_CPU)
+        state->off_cpu_ns += increase;
+    else if (role == PZ_ROLE_PREEMPTED)
+        state->preempted_ns += increase;
+    return true;
+}
+
+static struct pz_thread_clocks clocks_of(const struct pz_legs *legs,
+                                         const struct pz_replayed_thread *thread)
+{
+    struct pz_thread_clocks clocks = {0};
+    if (!thread || pz_is_queue(thread->index) ||
+        !(legs->catalog->off_cpu_events & ~thread->missing))
+        return clocks;
+    struct thread_state *state = thread->item;
+    if (state) {
+        end_interval(state, thread->now_ns);
+        clocks = state->clocks;
+    }
+    clocks.is_known = true;
+    return clocks;
+}
+
+/* Adds the leg if its call is a chosen one. `thread` is NULL unless the leg begins now on that
+ * thread. Returns false if memory runs out. */
+static bool add(struct pz_sink *sink, const struct pz_replayed_thread *thread, struct pz_leg leg)
 {
     struct pz_legs *legs = (struct pz_legs *)sink;
     if (!pz_ids_contain(&legs->calls, leg.call))
         return true;
     struct pz_leg *place = pz_vector_push(&legs->legs, struct pz_leg);
-    if (place)
-        *place = leg;
-    return place != NULL;
+    if (!place)
+        return false;
+    *place = leg;
+    if (!legs->has_clocks)
+        return true;
+    struct pz_thread_clocks *clocks = pz_vector_push(&legs->clocks, struct pz_thread_clocks);
+    if (clocks)
+        *clocks = clocks_of(legs, thread);
+    return clocks != NULL;
 }
 
 static bool add_now(struct pz_sink *sink, const struct pz_replayed_thread *thread,
                     const struct pz_replayed_call *call, enum pz_leg_kind kind)
 {
-    return add(sink, (struct pz_leg){call->state.id, thread->now_ns, thread->index,
+    return add(sink, thread, (struct pz_leg){call->state.id, thread->now_ns, thread->index,
                                      thread->sampled_task, kind});
 }
 
@@ -45,10 +111,15 @@ static bool stepped(struct pz_sink *sink, struct pz_replayed_thread *thread,
 static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
                 const struct pz_replayed_call *call, const struct pz_call_result *result)
 {
-    (void)thread, (void)result;
-    if (!(call->state.flags & (PZ_CALL_BROKEN | PZ_CALL_MAY_YIELD)))
+    struct pz_leg leg = {.call = call->state.id, .kind = PZ_LEG_UNKNOWN};
+    if (call->state.flags & (PZ_CALL_BROKEN | PZ_CALL_MAY_YIELD))
+        return add(sink, NULL, leg);
+    if (!((struct pz_legs *)sink)->has_clocks || result->status == PZ_UNFINISHED)
         return true;
-    return add(sink, (struct pz_leg){.call = call->state.id, .kind = PZ_LEG_UNKNOWN});
+    leg.kind = PZ_LEG_ENDED;
+    leg.from_ns = call->state.start_ns + result->duration_ns;
+    leg.thread = thread ? thread->index : call->state.thread;
+    return add(sink, thread, leg);
 }
 
 /* A snapshot keeps a call's task, but not its steps. */
@@ -58,7 +129,7 @@ static bool restore(struct pz_sink *sink, const uint64_t *record, struct pz_reco
     const struct pz_row_record *row = pz_row_in(record);
     if (!row)
         return true;
-    return add(sink, (struct pz_leg){
+    return add(sink, NULL, (struct pz_leg){
                          .call = (uint64_t)row->call_id,
                          .from_ns = (uint64_t)row->start_ns,
                          .thread = (uint64_t)row->thread,
@@ -71,7 +142,7 @@ static bool restore_open_call(struct pz_sink *sink, struct pz_replayed_call *cal
                               struct pz_records values)
 {
     (void)node, (void)values;
-    return add(sink, (struct pz_leg){
+    return add(sink, NULL, (struct pz_leg){
                          .call = call->state.id,
                          .from_ns = call->state.start_ns,
                          .thread = call->state.thread,
@@ -80,17 +151,22 @@ static bool restore_open_call(struct pz_sink *sink, struct pz_replayed_call *cal
                      });
 }
 
-void pz_legs_init(struct pz_legs *legs)
+void pz_legs_init(struct pz_legs *legs, const struct pz_catalog *catalog, bool with_clocks)
 {
     *legs = (struct pz_legs){.sink = {.begin = begin,
                                       .end = end,
                                       .restore = restore,
                                       .restore_open_call = restore_open_call,
-                                      .stepped = stepped}};
+                                      .stepped = stepped,
+.count = with_clocks ? count : NULL},
+.catalog = catalog, .has_clocks = with_clocks,
+.threads = {.item_bytes = sizeof(struct thread_state)}};
 }
 
 void pz_legs_free(struct pz_legs *legs)
 {
     pz_ids_free(&legs->calls);
     pz_vector_free(&legs->legs);
+    pz_vector_free(&legs->clocks);
+    pz_pool_free(&legs->threads);
 }

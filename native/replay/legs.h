@@ -5,6 +5,7 @@
 
 #include "replay/ids.h"
 #include "replay/sink.h"
+#include "support/pool.h"
 
 enum pz_leg_kind {
     PZ_LEG_RUNS,
@@ -12,6 +13,7 @@ enum pz_leg_kind {
     PZ_LEG_YIELDED,
     PZ_LEG_IN_TASK, /* It ran whenever its task did, at times that are not known. */
     PZ_LEG_UNKNOWN,
+    PZ_LEG_ENDED,
 };
 
 /* A leg lasts until its call's next leg or end. perfzone/recording/legs.py describes this too. */
@@ -23,13 +25,26 @@ struct pz_leg {
     uint64_t kind;
 };
 
-struct pz_legs {
-    struct pz_sink sink;
-    struct pz_ids calls;   /* for the caller to fill in */
-    struct pz_vector legs; /* pz_leg; those of any one call are in order of time */
+/* What a leg's thread had done by the time that the leg began, whichever calls were running. */
+struct pz_thread_clocks {
+    uint64_t is_known; /* If it is 0, so is the rest. */
+    uint64_t off_cpu_ns;
+    uint64_t preempted_ns; /* a part of that */
+    uint64_t preemptions;
+    uint64_t woke_ns; /* the earliest that its latest wait can have ended */
 };
 
-void pz_legs_init(struct pz_legs *legs);
+struct pz_legs {
+    struct pz_sink sink;
+    const struct pz_catalog *catalog;
+    struct pz_ids calls;     /* for the caller to fill in */
+    struct pz_vector legs;   /* pz_leg; those of any one call are in order of time */
+    bool has_clocks;         /* If so, each call that finished also has a PZ_LEG_ENDED. */
+    struct pz_vector clocks; /* a pz_thread_clocks for each leg */
+    struct pz_pool threads;  /* the `item` of each thread */
+};
+
+void pz_legs_init(struct pz_legs *legs, const struct pz_catalog *catalog, bool with_clocks);
 void pz_legs_free(struct pz_legs *legs);
 
 #endif

@@ -11,18 +11,22 @@ PyObject *pz_py_legs(PyObject *Py_UNUSED(module), PyObject *args)
     PyObject *reading;
     const char *ids;
     Py_ssize_t bytes;
-    if (!PyArg_ParseTuple(args, "Oy#", &reading, &ids, &bytes))
+    int with_clocks;
+    if (!PyArg_ParseTuple(args, "Oy#p", &reading, &ids, &bytes, &with_clocks))
         return NULL;
     struct pz_job job = {0};
     struct pz_legs legs;
-    pz_legs_init(&legs);
+    pz_legs_init(&legs, &job.reader.catalog, with_clocks);
     bool ok = pz_job_open(&job, reading);
     if (ok)
         ok = pz_job_choose_calls(&legs.calls, ids, (size_t)bytes);
     if (ok)
         ok = pz_job_play(&job, &legs.sink);
-    PyObject *result =
-        pz_job_finish(&job, ok ? pz_bytes_of(&legs.legs, sizeof(struct pz_leg)) : NULL);
+    PyObject *contents = NULL;
+    if (ok)
+        contents = Py_BuildValue("NN", pz_bytes_of(&legs.legs, sizeof(struct pz_leg)),
+                                 pz_bytes_of(&legs.clocks, sizeof(struct pz_thread_clocks)));
+    PyObject *result = pz_job_finish(&job, contents);
     pz_legs_free(&legs);
     return result;
 }
