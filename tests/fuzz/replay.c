@@ -236,7 +236,7 @@ static void read_every_way(struct pz_reader *reader, unsigned options,
     pz_focus_free(&focus);
 
     struct pz_legs legs;
-    pz_legs_init(&legs);
+    pz_legs_init(&legs, &reader->catalog, true);
     for (size_t at = 0; at < pz_length(choices); at++)
         pz_ids_add(&legs.calls, choices[at].call);
     read_into(reader, &legs.sink, options, snapshot, from);

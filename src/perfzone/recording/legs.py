@@ -18,7 +18,7 @@ from perfzone.recording.rows import Positions, Rows
 from perfzone.recording.sample_runs import expand_ranges
 
 # enum pz_leg_kind. A call that is IN_TASK ran whenever its task did, at times that are not known.
-RUNS, AWAITS, YIELDED, IN_TASK, UNKNOWN = range(5)
+RUNS, AWAITS, YIELDED, IN_TASK, UNKNOWN, ENDED = range(6)
 
 # struct pz_leg
 _LEG = np.dtype(
@@ -28,6 +28,7 @@ _LEG = np.dtype(
         ("kind", "<i8"),
     ]
 )
+_CLOCK_FIELDS = 5  # of struct pz_thread_clocks
 
 _Integers = NDArray[np.int64]
 
@@ -44,12 +45,54 @@ class Legs(NamedTuple):
     is_main_greenlet: NDArray[np.bool_]
 
 
+class TimedLeg(NamedTuple):
+    """The start of a leg, or a call's end, with struct pz_thread_clocks for that moment."""
+
+    call_id: int
+    kind: int
+    from_ns: int
+    tid: int = 0
+    task: int = 0
+    is_main_greenlet: bool = False
+    has_clocks: bool = False
+    off_cpu_ns: int = 0
+    preempted_ns: int = 0
+    preemptions: int = 0
+    woke_ns: int = 0
+
+
+def read_timed_legs(
+    source: Source, process: Process, outer_ids: _Integers, inner_ids: _Integers
+) -> list[TimedLeg]:
+    """The legs and the ends of those calls, in order of time.
+
+    An inner call awaits whenever the outermost call of its task does, so its awaits are left out.
+    """
+    found, clocks = _read(source, process, np.append(outer_ids, inner_ids), with_clocks=True)
+    by_call = np.argsort(found["call"], kind="stable")
+    calls, kinds = found["call"][by_call], found["kind"][by_call]
+    is_resumed = (calls == np.roll(calls, 1)) & (np.roll(kinds, 1) == AWAITS) & (kinds == RUNS)
+    is_repeated = np.isin(calls, inner_ids) & (is_resumed | (kinds == AWAITS))
+    kept = np.sort(by_call[~is_repeated])
+    kept = kept[np.argsort(found["from_ns"][kept], kind="stable")]
+    found = found[kept]
+    columns = [found["call"], found["kind"], found["from_ns"], _tids_of(process, found["thread"])]
+    columns += [found["task"], found["is_main_greenlet"] != 0, *clocks[kept].T]
+    return list(map(TimedLeg, *(column.tolist() for column in columns)))
+
+
+def _read(
+    source: Source, process: Process, ids: _Integers, *, with_clocks: bool
+) -> tuple[NDArray[np.void], _Integers]:
+    reading, packed = source.reading(process.file, ignore_progress), ids.astype("<u8").tobytes()
+    _, (legs, clocks) = read_again(process.file, lambda: _replay.legs(reading, packed, with_clocks))
+    return np.frombuffer(legs, _LEG), np.frombuffer(clocks, "<i8").reshape(-1, _CLOCK_FIELDS)
+
+
 def read_legs(source: Source, rows: Rows, at: Positions, process: Process) -> Legs:
     """The calls must all be finished, and of that process."""
     ids = rows.column("call_id", at)
-    reading = source.reading(process.file, ignore_progress)
-    _, raw = read_again(process.file, lambda: _replay.legs(reading, ids.astype("<u8").tobytes()))
-    call, found = _match(ids, np.frombuffer(raw, _LEG))
+    call, found = _match(ids, _read(source, process, ids, with_clocks=False)[0])
 
     ends_ns = (rows.column("start_ns", at) + rows.column("duration_ns", at))[call]
     is_last = np.append(call[1:] != call[:-1], True)[: len(call)]

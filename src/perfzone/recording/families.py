@@ -1,0 +1,176 @@
+"""Reads some calls again, each with all that it contained and spawned.
+
+A call's *family* is itself, the calls inside it, the tasks that any of those spawned, and so on.
+Only those calls become rows, so the cost in memory does not grow with the recording.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from perfzone._base.service_names import CREATED_BY, DETAIL_TAGS, QUEUED_NS
+from perfzone.recording.directory import Source, ignore_progress
+from perfzone.recording.legs import TimedLeg, read_timed_legs
+from perfzone.recording.process import Process
+from perfzone.recording.rows import Positions, Rows
+
+_CANCELLED = 2  # enum pz_status
+
+
+@dataclass(eq=False, slots=True)
+class Member:
+    """One call of a family. A spawned task is itself a call, from its first step to its end."""
+
+    position: int  # in the rows of the Families
+    id: int
+    name: str
+    detail: str | None  # the tag that says which sort of call it is, such as a query's statement
+    is_task: bool
+    is_automatic: bool
+    is_cancelled: bool
+    has_seen_steps: bool
+    start_ns: int
+    end_ns: int | None  # None if it did not finish
+    stall_ns: int
+    queued_ns: int  # how long a pool's job waited for a thread before its start
+
+    # The call around it, or else the task that created it, or else its spawner. The root has none.
+    parent: Member | None = field(default=None, repr=False)
+    is_outermost: bool = True  # of the family's calls in its own task or thread
+    children: list[Member] = field(default_factory=list, repr=False)
+
+
+@dataclass(frozen=True)
+class Family:
+    process: Process
+    members: list[Member]  # the root, and then the others in order of start
+    legs: list[TimedLeg]  # of all the members, in order of time
+
+    @property
+    def root(self) -> Member:
+        return self.members[0]
+
+
+@dataclass(frozen=True)
+class Families:
+    source: Source  # in which task calls are seen
+    rows: Rows  # of all the members
+    _families: list[Family | None]
+
+    def family(self, index: int) -> Family | None:
+        """That of one of the calls asked for, or None if a running program has overwritten it."""
+        return self._families[index]
+
+    def __iter__(self) -> Iterator[Family | None]:
+        return iter(self._families)
+
+
+def read_families(source: Source, rows: Rows, at: Positions) -> Families:
+    """The families of the finished calls at those positions, none of which is inside another."""
+    files = [rows.processes[number].file for number in rows.process_numbers(at).tolist()]
+    ids = rows.column("call_id", at)
+    source = source.with_task_calls()
+    members_rows = Rows(_only_families(source, rows, at), None, ignore_progress, gpu=False)
+    process_numbers = members_rows.process_numbers(np.arange(len(members_rows)))
+    found = {}
+    for number, process in enumerate(members_rows.processes):
+        root_ids = ids[[file == process.file for file in files]].tolist()
+        members = _members(members_rows, np.flatnonzero(process_numbers == number), process)
+        for family in _families(source, process, members, set(root_ids)):
+            found[process.file, family.root.id] = family
+    return Families(source, members_rows, list(map(found.get, zip(files, ids.tolist(), strict=True))))
+
+
+def _only_families(source: Source, rows: Rows, at: Positions) -> Source:
+    numbers, ids = rows.process_numbers(at), rows.column("call_id", at).astype("<u8")
+    excerpts = {
+        rows.processes[number].file: (0, 0, -1, -1, ids[numbers == number].tobytes())
+        for number in np.unique(numbers)
+    }
+    return replace(source, excerpts=excerpts, team=None)
+
+
+def _members(rows: Rows, at: Positions, process: Process) -> list[Member]:
+    """The calls at those positions, which are all of one process's, linked to their parents."""
+
+    def own_tag(key: str) -> list[Any]:
+        return rows.own_tags[key].take(at).to_pylist() if key in rows.own_tags else [None] * len(at)
+
+    zones = {number: process.zone(number) for number in np.unique(rows.column("zone", at)).tolist()}
+    keys = {DETAIL_TAGS[zone.name] for zone in zones.values() if zone.name in DETAIL_TAGS}
+    details = {key: own_tag(key) for key in keys}
+    queued_ns, creators = own_tag(QUEUED_NS), own_tag(CREATED_BY)
+    fields = "call_id", "zone", "status", "start_ns", "duration_ns", "active_ns", "stall_ns"
+    columns = zip(*(rows.column(name, at).tolist() for name in fields), strict=True)
+
+    members = []
+    for index, (id_, number, status, start_ns, duration_ns, active_ns, stall_ns) in enumerate(columns):
+        zone = zones[number]
+        detail = details[DETAIL_TAGS[zone.name]][index] if zone.name in DETAIL_TAGS else None
+        members.append(
+            Member(
+                position=int(at[index]),
+                id=id_,
+                name=zone.name,
+                detail=None if detail is None else str(detail),
+                is_task=zone.is_task,
+                is_automatic=zone.automatic,
+                is_cancelled=status == _CANCELLED,
+                has_seen_steps=active_ns >= 0 or duration_ns < 0,
+                start_ns=start_ns,
+                end_ns=start_ns + duration_ns if duration_ns >= 0 else None,
+                stall_ns=max(stall_ns, 0),
+                queued_ns=_as_count(queued_ns[index]) if zone.is_task else 0,
+            )
+        )
+
+    by_position = {member.position: member for member in members}
+    by_id = {member.id: member for member in members}
+    links = zip(rows.parents[at].tolist(), rows.ancestors[at].tolist(), creators, strict=True)
+    for member, (parent, ancestor, creator) in zip(members, links, strict=True):
+        member.is_outermost = parent == member.position
+        if member.is_task and _as_count(creator) in by_id:
+            member.parent = by_id[_as_count(creator)]
+        elif ancestor != member.position:
+            member.parent = by_position[ancestor]
+    return members
+
+
+def _as_count(value: object) -> int:
+    """A tag's column is of another type if the program uses the same key for something else."""
+    try:
+        return max(int(float(str(value))), 0)
+    except (ValueError, OverflowError):
+        return 0
+
+
+def _families(
+    source: Source, process: Process, members: list[Member], root_ids: set[int]
+) -> list[Family]:
+    roots = [member for member in members if member.id in root_ids and member.end_ns is not None]
+    for root in roots:
+        root.parent, root.is_outermost = None, True
+    for member in members:
+        if member.parent:
+            member.parent.children.append(member)
+
+    families = []
+    legs_by_id: dict[int, list[TimedLeg]] = {}
+    for root in roots:
+        found = [root]
+        for member in found:  # The list grows as it is read.
+            found += member.children
+        found[1:] = sorted(found[1:], key=lambda member: member.start_ns)
+        families.append(Family(process, found, []))
+        legs_by_id |= {member.id: families[-1].legs for member in found}
+
+    ids = np.array([member.id for member in members], np.int64)
+    is_outermost = np.array([member.is_outermost for member in members], bool)
+    for leg in read_timed_legs(source, process, ids[is_outermost], ids[~is_outermost]):
+        if leg.call_id in legs_by_id:
+            legs_by_id[leg.call_id].append(leg)
+    return families
