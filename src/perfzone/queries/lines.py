@@ -102,6 +102,7 @@ def _lines_of_zone(
     # These load PyArrow, which the lines of a whole program do not need.
     from perfzone.analysis.explain.calls import ZoneCalls
     from perfzone.analysis.slicing import Slicing
+    from perfzone.recording.paths import read_paths
     from perfzone.recording.rows import Rows
 
     if zone.gpu:
@@ -110,9 +111,8 @@ def _lines_of_zone(
     enclosing = set(_zones_around(zone.name, roots, ()))
     rows = Rows(source, {zone.name, *enclosing}, progress, gpu=False)
     calls, notes = ZoneCalls.choose(rows, zone.name, enclosing, Slicing(choice), 1)
-    sampled = samples_of_calls(
-        stacks, source, rows, calls.positions(np.arange(len(calls.durations)))
-    )
+    at = calls.positions(np.arange(len(calls.durations)))
+    sampled = samples_of_calls(stacks, source, rows, at, read_paths(source, rows, at))
     if unwatched := int(np.count_nonzero(~sampled.is_watched)):
         notes.append(f"Left out: {counted(unwatched, 'call')} that the samples do not cover.")
     states = total_by_state(sampled)

@@ -148,12 +148,10 @@ class _Search:
         if window := self._toward_closing_step(waiter, wait):
             return window, window.from_ns
         for step in self._steps_ending_in(wait.from_ns, wait.to_ns):
-            if step.task is waiter or not _may_wait_for(wait.member, step.task):
-                continue
             window = _since_creation(step.task, wait, step.to_ns)
-            if window.from_ns >= window.to_ns:
+            if step.task is waiter or window.from_ns >= window.to_ns:
                 continue
-            if step.task.is_under(waiter) and (
+            if _may_wait_for(step.task, waiter, wait.member) and (
                 _ended_wait(step, wait, window) or self._handed_over(step, waiter, wait)
             ):
                 return window, _woke_before(step.task.stretches[0], wait, window)
@@ -213,9 +211,10 @@ def _stretches_in(window: _Window) -> Iterator[Stretch]:
         at += 1
 
 
-def _may_wait_for(waiting: Member, task: Task) -> bool:
-    if waiting.name not in _CLIENT_ZONES or waiting.parent is None:
-        return True
+def _may_wait_for(task: Task, waiter: Task, waiting: Member) -> bool:
+    """`waiting` is the waiter's innermost call."""
+    if waiting.name not in _CLIENT_ZONES:
+        return task.is_under(waiter)
     member: Member | None = task.outermost
     while member and member is not waiting:
         member = member.parent

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from perfzone._base.service_names import CREATED_BY, DETAIL_TAGS, QUEUED_NS
+from perfzone._base.service_names import CREATED_BY, DETAIL_TAGS, QUEUED_NS, TASK_CALL
 from perfzone.recording.directory import Source, ignore_progress
 from perfzone.recording.legs import TimedLeg, read_timed_legs
 from perfzone.recording.process import Process
@@ -117,24 +117,26 @@ def _members(rows: Rows, at: Positions, process: Process) -> list[Member]:
                 id=id_,
                 name=zone.name,
                 detail=None if detail is None else str(detail),
-                is_task=zone.is_task,
+                is_task=zone.name == TASK_CALL,
                 is_automatic=zone.automatic,
                 is_cancelled=status == _CANCELLED,
                 has_seen_steps=active_ns >= 0 or duration_ns < 0,
                 start_ns=start_ns,
                 end_ns=start_ns + duration_ns if duration_ns >= 0 else None,
                 stall_ns=max(stall_ns, 0),
-                queued_ns=_as_count(queued_ns[index]) if zone.is_task else 0,
+                queued_ns=_as_count(queued_ns[index]) if zone.name == TASK_CALL else 0,
             )
         )
 
     by_position = {member.position: member for member in members}
     by_id = {member.id: member for member in members}
     links = zip(rows.parents[at].tolist(), rows.ancestors[at].tolist(), creators, strict=True)
-    for member, (parent, ancestor, creator) in zip(members, links, strict=True):
+    for member, (parent, ancestor, creator_id) in zip(members, links, strict=True):
         member.is_outermost = parent == member.position
-        if member.is_task and _as_count(creator) in by_id:
-            member.parent = by_id[_as_count(creator)]
+        creator = by_id.get(_as_count(creator_id)) if member.is_task else None
+        # A task that has the same spawner as its creator was made outside any of that one's calls.
+        if creator and rows.ancestors[creator.position] == ancestor:
+            member.parent = creator
         elif ancestor != member.position:
             member.parent = by_position[ancestor]
     return members

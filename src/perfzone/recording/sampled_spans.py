@@ -16,11 +16,12 @@ from numpy.typing import NDArray
 
 from perfzone.recording.directory import Source
 from perfzone.recording.legs import Legs, read_legs, unbroken_legs
+from perfzone.recording.paths import Paths
 from perfzone.recording.process import Process
 from perfzone.recording.rows import Positions, Rows
 from perfzone.recording.sample_runs import Pieces, Samples, find_pieces
 from perfzone.recording.stacks import Frame, Stacks, State, stacks_of
-from perfzone.recording.task_samples import can_be_joined, is_await, is_in_coroutine, pieces_of_legs
+from perfzone.recording.task_samples import can_be_joined, drop_own_holders, is_await, is_in_coroutine, pieces_of_legs
 
 _LOOP_DEPTHS = 256  # how many values that field can have
 _PIECE_COLUMNS = "span", "state", "weight_ns", "count", "process", "tid", "from_ns", "to_ns"
@@ -65,27 +66,43 @@ class SampledSpans:
 
 
 def samples_of_calls(
-    stacks: Sequence[Stacks], source: Source, rows: Rows, at: Positions
+    stacks: Sequence[Stacks], source: Source, rows: Rows, at: Positions, paths: Paths | None = None
 ) -> SampledSpans:
     """The samples of the calls at those positions, each with all the calls inside it.
 
     A call gets only its own task's samples, and none from while it had yielded. If it is in a
-    coroutine, its stacks start at the task, whether that was running or suspended.
+    coroutine, its stacks start at the task, whether that was running or suspended. With its entry
+    in `paths`, it gets those of each task that it waited for, in place of its own from that time.
     """
     durations_ns = rows.column("duration_ns", at)
     joined = _Joined(stacks, durations_ns.clip(0))
     process_numbers = rows.process_numbers(at)
+    has_path = np.isin(np.arange(len(at)), list(paths.legs) if paths else [])
     for number in np.unique(process_numbers):
         process = rows.processes[number]
         of_process = stacks_of(stacks, process)
         if of_process is None:
             continue
-        calls = np.flatnonzero((process_numbers == number) & (durations_ns >= 0))
-        legs = _legs_of(source, rows, at[calls], process, of_process)
-        is_good = can_be_joined(legs) & of_process.is_watched(legs.tid, legs.from_ns, legs.to_ns)
-        is_watched = np.bincount(legs.call[~is_good], minlength=len(calls)) == 0
-        joined.add(of_process, calls, is_watched, pieces_of_legs(of_process, legs), process)
+        is_wanted = (process_numbers == number) & (durations_ns >= 0)
+        calls = np.flatnonzero(is_wanted & ~has_path)
+        if len(calls):
+            legs = _legs_of(source, rows, at[calls], process, of_process)
+            pieces = pieces_of_legs(of_process, legs)
+            joined.add(of_process, calls, _is_watched(of_process, legs), pieces, process)
+        calls = np.flatnonzero(is_wanted & has_path)
+        if paths and len(calls):
+            legs = paths.legs_of(calls)
+            pieces = pieces_of_legs(of_process, legs)
+            drop_own_holders(pieces, [paths.spawned[call] for call in calls.tolist()])
+            joined.add(of_process, calls, _is_watched(of_process, legs), pieces, process)
     return joined.result()
+
+
+def _is_watched(stacks: Stacks, legs: Legs) -> NDArray[np.bool_]:
+    """For each call, whether its samples are known in all of its legs."""
+    is_good = can_be_joined(legs) & stacks.is_watched(legs.tid, legs.from_ns, legs.to_ns)
+    is_watched: NDArray[np.bool_] = np.bincount(legs.call, ~is_good) == 0
+    return is_watched
 
 
 def samples_of_threads(

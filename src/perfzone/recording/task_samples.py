@@ -171,6 +171,19 @@ def _pass_on_loops_waits(stacks: Stacks, samples: Samples) -> None:
             _drop_holders(samples, is_starved & (samples["holder_tid"] == samples["tid"]))
 
 
+def drop_own_holders(pieces: Pieces, spawned: Sequence[NDArray[np.int64]]) -> None:
+    """A call is not held up by its own work. `spawned` is as in Paths, for each span."""
+    samples = pieces.samples
+    is_own = np.zeros(len(samples), bool)
+    for at in np.flatnonzero(samples["holder_tid"]).tolist():
+        tids, from_ns, to_ns = spawned[pieces.span[at]].T
+        sample = samples[at]
+        middle_ns = int(sample["from_ns"]) + int(sample["span_ns"]) // 2
+        is_running = (from_ns <= middle_ns) & (middle_ns < to_ns)
+        is_own[at] = (is_running & (tids == sample["holder_tid"])).any()
+    _drop_holders(samples, is_own)
+
+
 def _drop_holders(samples: Samples, which: NDArray[np.bool_]) -> None:
     for name in ("holder_tid", "holder_stack", "on"):
         samples[name][which] = 0

@@ -1,0 +1,79 @@
+"""Turns critical paths into legs, so that a call gets the stack samples of what it waited for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from perfzone._base.service_names import TASK_CALL
+from perfzone.recording.critical_path import Path, find_path
+from perfzone.recording.directory import Source
+from perfzone.recording.families import read_families
+from perfzone.recording.legs import Legs
+from perfzone.recording.rows import Positions, Rows
+from perfzone.recording.stretches import Stretch
+
+# Families are read in batches of about this many calls, which bounds the memory.
+MOST_MEMBERS = 300_000
+_FIRST_BATCH = 100
+
+_Integers = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Paths:
+    """Both have an entry for each call that spawned a task, by its index among those asked for."""
+
+    legs: dict[int, _Integers]  # a row for each leg, with the fields of Legs after `call`
+    spawned: dict[int, _Integers]  # a row for each time that one of its tasks ran: tid, from, to
+
+    @staticmethod
+    def of(paths: Iterable[Path | None]) -> Paths:
+        found = Paths({}, {})
+        for index, path in enumerate(paths):
+            if path and path.spawned:
+                found.legs[index] = np.array(_as_legs(path.stretches), np.int64)
+                runs = [(each.leg.tid, each.from_ns, each.to_ns) for each in path.spawned]
+                found.spawned[index] = np.array(runs, np.int64)
+        return found
+
+    def legs_of(self, indices: Positions) -> Legs:
+        """Those must all have an entry, and there must be at least one."""
+        tables = [self.legs[index] for index in indices.tolist()]
+        call = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
+        kind, from_ns, to_ns, tid, task, is_main_greenlet = np.concatenate(tables).T
+        return Legs(call, kind, from_ns, to_ns, tid, task, is_main_greenlet != 0)
+
+
+def has_task_calls(rows: Rows) -> bool:
+    """Whether any call of the recording spawned a task."""
+    return any(zone.name == TASK_CALL for each in rows.processes for zone in each.zones.values())
+
+
+def read_paths(source: Source, rows: Rows, at: Positions) -> Paths:
+    """The paths of the finished calls at those positions."""
+    return Paths.of(_read_in_batches(source, rows, at) if has_task_calls(rows) else ())
+
+
+def _read_in_batches(source: Source, rows: Rows, at: Positions) -> Iterator[Path | None]:
+    size = _FIRST_BATCH
+    while len(at):
+        batch, at = at[:size], at[size:]
+        families = read_families(source, rows, batch)
+        yield from (find_path(family) if family else None for family in families)
+        size = max(MOST_MEMBERS * len(batch) // max(len(families.rows), len(batch)), 1)
+
+
+def _as_legs(stretches: list[Stretch]) -> list[list[int]]:
+    legs: list[list[int]] = []
+    for previous, stretch in zip([None, *stretches], stretches, strict=False):
+        leg = stretch.leg
+        if previous and previous.leg is leg:
+            legs[-1][2] = stretch.to_ns
+        else:
+            times = stretch.from_ns, stretch.to_ns
+            legs.append([leg.kind, *times, leg.tid, leg.task, leg.is_main_greenlet])
+    return legs
