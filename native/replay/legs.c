@@ -5,7 +5,8 @@
 /* A thread that was off its CPU for less than this may only have been interrupted. */
 enum { SHORTEST_WAIT_NS = 30000 };
 
-/* A thread's `item`. Counts come just before the probe that ends the interval in which they fell. */
+/* A thread's `item`. Counts come just before the probe that ends the interval in which they fell.
+ */
 struct thread_state {
     struct pz_thread_clocks clocks; /* as of the start of the interval */
     uint64_t from_ns, off_cpu_ns, preempted_ns;
@@ -83,8 +84,9 @@ static bool add(struct pz_sink *sink, const struct pz_replayed_thread *thread, s
 static bool add_now(struct pz_sink *sink, const struct pz_replayed_thread *thread,
                     const struct pz_replayed_call *call, enum pz_leg_kind kind)
 {
-    return add(sink, thread, (struct pz_leg){call->state.id, thread->now_ns, thread->index,
-                                     thread->sampled_task, kind});
+    return add(
+        sink, thread,
+        (struct pz_leg){call->state.id, thread->now_ns, thread->index, thread->sampled_task, kind});
 }
 
 static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
@@ -129,26 +131,28 @@ static bool restore(struct pz_sink *sink, const uint64_t *record, struct pz_reco
     const struct pz_row_record *row = pz_row_in(record);
     if (!row)
         return true;
-    return add(sink, NULL, (struct pz_leg){
-                         .call = (uint64_t)row->call_id,
-                         .from_ns = (uint64_t)row->start_ns,
-                         .thread = (uint64_t)row->thread,
-                         .sampled_task = pz_arg_of(*record),
-                         .kind = row->active_ns == row->duration_ns ? PZ_LEG_RUNS : PZ_LEG_IN_TASK,
-                     });
+    return add(sink, NULL,
+               (struct pz_leg){
+                   .call = (uint64_t)row->call_id,
+                   .from_ns = (uint64_t)row->start_ns,
+                   .thread = (uint64_t)row->thread,
+                   .sampled_task = pz_arg_of(*record),
+                   .kind = row->active_ns == row->duration_ns ? PZ_LEG_RUNS : PZ_LEG_IN_TASK,
+               });
 }
 
 static bool restore_open_call(struct pz_sink *sink, struct pz_replayed_call *call, uint64_t node,
                               struct pz_records values)
 {
     (void)node, (void)values;
-    return add(sink, NULL, (struct pz_leg){
-                         .call = call->state.id,
-                         .from_ns = call->state.start_ns,
-                         .thread = call->state.thread,
-                         .sampled_task = call->sampled_task,
-                         .kind = call->state.steps ? PZ_LEG_IN_TASK : PZ_LEG_RUNS,
-                     });
+    return add(sink, NULL,
+               (struct pz_leg){
+                   .call = call->state.id,
+                   .from_ns = call->state.start_ns,
+                   .thread = call->state.thread,
+                   .sampled_task = call->sampled_task,
+                   .kind = call->state.steps ? PZ_LEG_IN_TASK : PZ_LEG_RUNS,
+               });
 }
 
 void pz_legs_init(struct pz_legs *legs, const struct pz_catalog *catalog, bool with_clocks)
@@ -158,9 +162,10 @@ void pz_legs_init(struct pz_legs *legs, const struct pz_catalog *catalog, bool w
                                       .restore = restore,
                                       .restore_open_call = restore_open_call,
                                       .stepped = stepped,
-.count = with_clocks ? count : NULL},
-.catalog = catalog, .has_clocks = with_clocks,
-.threads = {.item_bytes = sizeof(struct thread_state)}};
+                                      .count = with_clocks ? count : NULL},
+                             .catalog = catalog,
+                             .has_clocks = with_clocks,
+                             .threads = {.item_bytes = sizeof(struct thread_state)}};
 }
 
 void pz_legs_free(struct pz_legs *legs)

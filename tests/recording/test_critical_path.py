@@ -55,7 +55,7 @@ def test_of_parallel_tasks_only_the_last_to_end_is_on_the_path():
     request = service.request(0).waits(0.1, 50.2).ends(50.3)
     request.spawns(0.2, end=48).awaits_in("quick", 0.25, 47.9)
     request.spawns(0.4, end=50.1).awaits_in("slow", 0.45, 50)
-    assert time_on_path(service) == {("slow", AWAITS): 49}
+    assert time_on_path(service) == {("slow", AWAITS): 50}
 
 
 @pytest.mark.parametrize("end", [5, 25, 30.5, 80])

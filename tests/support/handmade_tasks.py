@@ -28,7 +28,7 @@ class Task:
         self.suspended, self.depth, self.blocked_ms = [], 0, 0
 
     def at(self, ms, action, *arguments):
-        """Of the things that happen at one time, a thread leaves a task before it enters another."""
+        """At any one time, a thread leaves a task before it enters another."""
         order = {self._suspend: 0, self._finish: 1}.get(action, 0.5)
         if action in (self._resume, self._start):
             order = 2 if action == self._resume else 0.25

@@ -51,6 +51,7 @@ _CLIENT_ZONES = DETAIL_TAGS.keys() - {REQUEST, TASK}
 class Path(NamedTuple):
     stretches: list[Stretch]  # in order of time, from the root's start to its end
     spawned: list[Stretch]  # all in which a spawned task ran, on the path or not
+    is_finished: bool
 
 
 def critical_path(family: Family) -> list[Stretch]:
@@ -59,10 +60,9 @@ def critical_path(family: Family) -> list[Stretch]:
 
 def find_path(family: Family) -> Path:
     own, *spawned = tasks_of(family)
-    if not spawned or not own.stretches:
-        return Path(own.stretches, [])
+    stretches = _Search(own, spawned).path() if spawned and own.stretches else own.stretches
     running = [each for task in spawned for each in task.stretches if each.kind == RUNS]
-    return Path(_Search(own, spawned).path(), running)
+    return Path(stretches, running, family.root.end_ns is not None)
 
 
 class _Window(NamedTuple):
@@ -140,7 +140,9 @@ class _Search:
         job = window.task.outermost
         if window.from_ns < job.start_ns:
             queued = wait.cut(window.from_ns, job.start_ns)
-            self._path.append(queued._replace(member=job, kind=QUEUED, blocked_ns=0, preempted_ns=0))
+            self._path.append(
+                queued._replace(member=job, kind=QUEUED, blocked_ns=0, preempted_ns=0)
+            )
         self._windows.append(window)
 
     def _awaited(self, waiter: Task, wait: Stretch) -> tuple[_Window, int] | None:
@@ -163,7 +165,7 @@ class _Search:
     # ---- A task that wakes its creator without ending ----
 
     def _handed_over(self, step: Step, waiter: Task, wait: Stretch) -> bool:
-        """One step may come just before the waiter's by chance, but not most of those that could."""
+        """One step may come just before the waiter's by chance, but not time after time."""
         if not _came_just_before(step, wait):
             return False
         if (step.task, waiter) not in self._hands_over:

@@ -12,13 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from perfzone._base.service_names import CREATED_BY, DETAIL_TAGS, QUEUED_NS, TASK_CALL
+from perfzone._base.service_names import DETAIL_TAGS, QUEUED_NS, TASK_CALL
 from perfzone.recording.directory import Source, ignore_progress
 from perfzone.recording.legs import TimedLeg, read_timed_legs
 from perfzone.recording.process import Process
 from perfzone.recording.rows import Positions, Rows
 
 _CANCELLED = 2  # enum pz_status
+CREATED_BY = "created_by"  # the tag of a task call that has the id of its creator's
 
 
 @dataclass(eq=False, slots=True)
@@ -49,6 +50,7 @@ class Family:
     process: Process
     members: list[Member]  # the root, and then the others in order of start
     legs: list[TimedLeg]  # of all the members, in order of time
+    end_ns: int  # the root's, or else the time to which it is followed
 
     @property
     def root(self) -> Member:
@@ -69,8 +71,11 @@ class Families:
         return iter(self._families)
 
 
-def read_families(source: Source, rows: Rows, at: Positions) -> Families:
-    """The families of the finished calls at those positions, none of which is inside another."""
+def read_families(source: Source, rows: Rows, at: Positions, until_ns: int = 0) -> Families:
+    """The families of the calls at those positions, none of which is inside another.
+
+    One that did not finish is followed until that time of its own process's clock.
+    """
     files = [rows.processes[number].file for number in rows.process_numbers(at).tolist()]
     ids = rows.column("call_id", at)
     source = source.with_task_calls()
@@ -80,9 +85,11 @@ def read_families(source: Source, rows: Rows, at: Positions) -> Families:
     for number, process in enumerate(members_rows.processes):
         root_ids = ids[[file == process.file for file in files]].tolist()
         members = _members(members_rows, np.flatnonzero(process_numbers == number), process)
-        for family in _families(source, process, members, set(root_ids)):
+        for family in _families(source, process, members, set(root_ids), until_ns):
             found[process.file, family.root.id] = family
-    return Families(source, members_rows, list(map(found.get, zip(files, ids.tolist(), strict=True))))
+    return Families(
+        source, members_rows, list(map(found.get, zip(files, ids.tolist(), strict=True)))
+    )
 
 
 def _only_families(source: Source, rows: Rows, at: Positions) -> Source:
@@ -108,7 +115,9 @@ def _members(rows: Rows, at: Positions, process: Process) -> list[Member]:
     columns = zip(*(rows.column(name, at).tolist() for name in fields), strict=True)
 
     members = []
-    for index, (id_, number, status, start_ns, duration_ns, active_ns, stall_ns) in enumerate(columns):
+    for index, (id_, number, status, start_ns, duration_ns, active_ns, stall_ns) in enumerate(
+        columns
+    ):
         zone = zones[number]
         detail = details[DETAIL_TAGS[zone.name]][index] if zone.name in DETAIL_TAGS else None
         members.append(
@@ -151,9 +160,9 @@ def _as_count(value: object) -> int:
 
 
 def _families(
-    source: Source, process: Process, members: list[Member], root_ids: set[int]
+    source: Source, process: Process, members: list[Member], root_ids: set[int], until_ns: int
 ) -> list[Family]:
-    roots = [member for member in members if member.id in root_ids and member.end_ns is not None]
+    roots = [member for member in members if member.id in root_ids]
     for root in roots:
         root.parent, root.is_outermost = None, True
     for member in members:
@@ -167,7 +176,7 @@ def _families(
         for member in found:  # The list grows as it is read.
             found += member.children
         found[1:] = sorted(found[1:], key=lambda member: member.start_ns)
-        families.append(Family(process, found, []))
+        families.append(Family(process, found, [], root.end_ns or max(until_ns, root.start_ns)))
         legs_by_id |= {member.id: families[-1].legs for member in found}
 
     ids = np.array([member.id for member in members], np.int64)

@@ -25,7 +25,7 @@ _Integers = NDArray[np.int64]
 
 @dataclass(frozen=True)
 class Paths:
-    """Both have an entry for each call that spawned a task, by its index among those asked for."""
+    """Both have an entry for each call that spawned a task or did not finish, by its index."""
 
     legs: dict[int, _Integers]  # a row for each leg, with the fields of Legs after `call`
     spawned: dict[int, _Integers]  # a row for each time that one of its tasks ran: tid, from, to
@@ -34,10 +34,10 @@ class Paths:
     def of(paths: Iterable[Path | None]) -> Paths:
         found = Paths({}, {})
         for index, path in enumerate(paths):
-            if path and path.spawned:
+            if path and path.stretches and (path.spawned or not path.is_finished):
                 found.legs[index] = np.array(_as_legs(path.stretches), np.int64)
                 runs = [(each.leg.tid, each.from_ns, each.to_ns) for each in path.spawned]
-                found.spawned[index] = np.array(runs, np.int64)
+                found.spawned[index] = np.array(runs, np.int64).reshape(-1, 3)
         return found
 
     def legs_of(self, indices: Positions) -> Legs:

@@ -21,7 +21,13 @@ from perfzone.recording.process import Process
 from perfzone.recording.rows import Positions, Rows
 from perfzone.recording.sample_runs import Pieces, Samples, find_pieces
 from perfzone.recording.stacks import Frame, Stacks, State, stacks_of
-from perfzone.recording.task_samples import can_be_joined, drop_own_holders, is_await, is_in_coroutine, pieces_of_legs
+from perfzone.recording.task_samples import (
+    can_be_joined,
+    drop_own_holders,
+    is_await,
+    is_in_coroutine,
+    pieces_of_legs,
+)
 
 _LOOP_DEPTHS = 256  # how many values that field can have
 _PIECE_COLUMNS = "span", "state", "weight_ns", "count", "process", "tid", "from_ns", "to_ns"
@@ -83,13 +89,12 @@ def samples_of_calls(
         of_process = stacks_of(stacks, process)
         if of_process is None:
             continue
-        is_wanted = (process_numbers == number) & (durations_ns >= 0)
-        calls = np.flatnonzero(is_wanted & ~has_path)
+        calls = np.flatnonzero((process_numbers == number) & ~has_path & (durations_ns >= 0))
         if len(calls):
             legs = _legs_of(source, rows, at[calls], process, of_process)
             pieces = pieces_of_legs(of_process, legs)
             joined.add(of_process, calls, _is_watched(of_process, legs), pieces, process)
-        calls = np.flatnonzero(is_wanted & has_path)
+        calls = np.flatnonzero((process_numbers == number) & has_path)
         if paths and len(calls):
             legs = paths.legs_of(calls)
             pieces = pieces_of_legs(of_process, legs)

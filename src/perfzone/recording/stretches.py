@@ -24,6 +24,7 @@ class Stretch(NamedTuple):
     to_ns: int
     blocked_ns: float  # the part of one that RUNS in which its thread was waiting
     preempted_ns: float  # For one that AWAITS, this is what may have delayed its resumption.
+    has_clocks: bool  # Without its thread's CPU time, those two are unknown and given as 0.
     woke_ns: int  # the earliest that its thread can last have waited, as of its end
     leg: TimedLeg  # of the task's outermost call, which says whose stack samples are its own
 
@@ -101,11 +102,10 @@ def steps_of(task: Task) -> list[Step]:
 
 
 def _with_ends(family: Family) -> list[TimedLeg]:
-    """Adds an end for each call that has none, as it is unfinished or was kept by the size limit."""
+    """Adds an end for each call that has none, being unfinished or kept by the size limit."""
     ended = {leg.call_id for leg in family.legs if leg.kind == ENDED}
-    last_ns = family.root.end_ns or 0
     lacking = [
-        TimedLeg(member.id, ENDED, member.end_ns or max(last_ns, member.start_ns))
+        TimedLeg(member.id, ENDED, member.end_ns or max(family.end_ns, member.start_ns))
         for member in family.members
         if member.id not in ended
     ]
@@ -145,7 +145,8 @@ def _stretches(outermost: Member, found: list[TimedLeg], by_id: dict[int, Member
 def _stretch(member: Member, own_leg: TimedLeg, start: TimedLeg, end: TimedLeg) -> Stretch:
     length_ns = end.from_ns - start.from_ns
     off_cpu_ns, preempted_ns, woke_ns = 0, 0, end.from_ns
-    if start.has_clocks and end.has_clocks and start.tid == end.tid == own_leg.tid:
+    has_clocks = start.has_clocks and end.has_clocks and start.tid == end.tid == own_leg.tid
+    if has_clocks:
         off_cpu_ns = min(max(end.off_cpu_ns - start.off_cpu_ns, 0), length_ns)
         preempted_ns = min(max(end.preempted_ns - start.preempted_ns, 0), off_cpu_ns)
         woke_ns = end.woke_ns
@@ -156,7 +157,15 @@ def _stretch(member: Member, own_leg: TimedLeg, start: TimedLeg, end: TimedLeg) 
         kind, blocked_ns = AWAITS, 0
         preempted_ns //= max(end.preemptions - start.preemptions, 1)
     else:
-        kind, blocked_ns, preempted_ns = UNSEEN, 0, 0
+        kind, blocked_ns, preempted_ns, has_clocks = UNSEEN, 0, 0, False
     return Stretch(
-        member, kind, start.from_ns, end.from_ns, blocked_ns, preempted_ns, woke_ns, own_leg
+        member,
+        kind,
+        start.from_ns,
+        end.from_ns,
+        blocked_ns,
+        preempted_ns,
+        has_clocks,
+        woke_ns,
+        own_leg,
     )
