@@ -127,7 +127,7 @@ def test_a_task_that_ends_the_call_is_followed_through_its_creator():
     request = service.request(0).waits(0.1, 40).ends(40.01)
     view = request.spawns(0.2, end=41).awaits_in("fetch", 0.3, 10).waits(10.1, 40.9)
     view.spawns(10.2, end=40.5).awaits_in("stream", 10.3, 39.9)
-    assert time_on_path(service) == {("fetch", AWAITS): 10, ("stream", AWAITS): 29}
+    assert time_on_path(service) == {("fetch", AWAITS): 10, ("stream", AWAITS): 30}
 
 
 def test_a_sibling_that_blocks_the_loop_is_on_the_path_and_not_the_task_that_it_delayed():

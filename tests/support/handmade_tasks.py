@@ -29,10 +29,8 @@ class Task:
 
     def at(self, ms, action, *arguments):
         """At any one time, a thread leaves a task before it enters another."""
-        order = {self._suspend: 0, self._finish: 1}.get(action, 0.5)
-        if action in (self._resume, self._start):
-            order = 2 if action == self._resume else 0.25
-        self.service.events.append((round(ms * MS), order, self, action, arguments))
+        order = [self._suspend, self._end, self._finish, self._start, self._resume, self._begin]
+        self.service.events.append((round(ms * MS), order.index(action), action, arguments))
         return self
 
     def waits(self, from_ms, to_ms):
@@ -128,7 +126,7 @@ class Service:
 
     def play(self):
         """Writes the records of all that has been noted."""
-        for ns, _, _, action, arguments in sorted(self.events, key=lambda event: event[:2]):
+        for ns, _, action, arguments in sorted(self.events, key=lambda event: event[:2]):
             action(ns, *arguments)
         self.events = []
 

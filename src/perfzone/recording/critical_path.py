@@ -71,6 +71,7 @@ class _Window(NamedTuple):
     task: Task
     from_ns: int
     to_ns: int
+    waiter: Stretch | None = None
 
 
 class _Search:
@@ -158,7 +159,8 @@ class _Search:
             ):
                 return window, _woke_before(step.task.stretches[0], wait, window)
             if _held_loop(step, wait):
-                window = _Window(step.task, max(step.from_ns, wait.from_ns), step.to_ns)
+                from_ns = max(step.from_ns, wait.from_ns)
+                window = _Window(step.task, from_ns, step.to_ns, wait.waiter)
                 return window, _woke_before(step.first, wait, window)
         return None
 
@@ -209,7 +211,8 @@ def _stretches_in(window: _Window) -> Iterator[Stretch]:
     stretches = window.task.stretches
     at = bisect.bisect_right(stretches, window.from_ns, key=lambda stretch: stretch.to_ns)
     while at < len(stretches) and stretches[at].from_ns < window.to_ns:
-        yield stretches[at].cut(window.from_ns, window.to_ns)
+        stretch = stretches[at].cut(window.from_ns, window.to_ns)
+        yield stretch._replace(waiter=window.waiter) if window.waiter else stretch
         at += 1
 
 
@@ -228,7 +231,7 @@ def _since_creation(task: Task, wait: Stretch, to_ns: int) -> _Window:
     from_ns = max(task.outermost.start_ns - task.outermost.queued_ns, wait.from_ns)
     if wait.kind == RUNS:
         from_ns = max(from_ns, to_ns - int(wait.blocked_ns))
-    return _Window(task, from_ns, to_ns)
+    return _Window(task, from_ns, to_ns, wait)
 
 
 def _woke_before(first: Stretch, wait: Stretch, window: _Window) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,11 +24,19 @@ _FIRST_BATCH = 100
 _Integers = NDArray[np.int64]
 
 
+class PathLegs(NamedTuple):
+    """The legs on some paths, and those of the tasks that were waiting for them."""
+
+    legs: Legs
+    is_on_path: NDArray[np.bool_]
+    waiter: Positions  # the index of the leg that was waiting for each, or else its own
+
+
 @dataclass(frozen=True)
 class Paths:
     """Both have an entry for each call that spawned a task or did not finish, by its index."""
 
-    legs: dict[int, _Integers]  # a row for each leg, with the fields of Legs after `call`
+    legs: dict[int, _Integers]  # a row for each leg, as `legs_of` reads it
     spawned: dict[int, _Integers]  # a row for each time that one of its tasks ran: tid, from, to
 
     @staticmethod
@@ -40,12 +49,13 @@ class Paths:
                 found.spawned[index] = np.array(runs, np.int64).reshape(-1, 3)
         return found
 
-    def legs_of(self, indices: Positions) -> Legs:
+    def legs_of(self, indices: Positions) -> PathLegs:
         """Those must all have an entry, and there must be at least one."""
         tables = [self.legs[index] for index in indices.tolist()]
         call = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
-        kind, from_ns, to_ns, tid, task, is_main_greenlet = np.concatenate(tables).T
-        return Legs(call, kind, from_ns, to_ns, tid, task, is_main_greenlet != 0)
+        kind, from_ns, to_ns, tid, task, is_main, is_on_path, back = np.concatenate(tables).T
+        legs = Legs(call, kind, from_ns, to_ns, tid, task, is_main != 0)
+        return PathLegs(legs, is_on_path != 0, np.arange(len(call)) - back)
 
 
 def has_task_calls(rows: Rows) -> bool:
@@ -68,12 +78,26 @@ def _read_in_batches(source: Source, rows: Rows, at: Positions) -> Iterator[Path
 
 
 def _as_legs(stretches: list[Stretch]) -> list[list[int]]:
-    legs: list[list[int]] = []
+    """A waiter's row comes before those of the legs that it waited for."""
+    rows: list[list[int]] = []
+    rows_of_waiters: dict[int, int] = {}  # by the id of the stretch
+
+    def add(stretch: Stretch, *, is_on_path: bool) -> None:
+        leg, times = stretch.leg, (stretch.from_ns, stretch.to_ns)
+        back = len(rows) - rows_of_waiters[id(stretch.waiter)] if stretch.waiter else 0
+        rows.append([leg.kind, *times, leg.tid, leg.task, leg.is_main_greenlet, is_on_path, back])
+
     for previous, stretch in zip([None, *stretches], stretches, strict=False):
-        leg = stretch.leg
-        if previous and previous.leg is leg:
-            legs[-1][2] = stretch.to_ns
-        else:
-            times = stretch.from_ns, stretch.to_ns
-            legs.append([leg.kind, *times, leg.tid, leg.task, leg.is_main_greenlet])
-    return legs
+        if previous and previous.leg is stretch.leg and previous.waiter is stretch.waiter:
+            rows[-1][2] = stretch.to_ns
+            continue
+        unlisted = []
+        waiter = stretch.waiter
+        while waiter and id(waiter) not in rows_of_waiters:
+            unlisted.append(waiter)
+            waiter = waiter.waiter
+        for waiter in reversed(unlisted):
+            rows_of_waiters[id(waiter)] = len(rows)
+            add(waiter, is_on_path=False)
+        add(stretch, is_on_path=True)
+    return rows

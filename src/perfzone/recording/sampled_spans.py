@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from perfzone.recording.directory import Source
 from perfzone.recording.legs import Legs, read_legs, unbroken_legs
 from perfzone.recording.paths import Paths
+from perfzone.recording.pools import with_pool
 from perfzone.recording.process import Process
 from perfzone.recording.rows import Positions, Rows
 from perfzone.recording.sample_runs import Pieces, Samples, find_pieces
@@ -30,6 +31,7 @@ from perfzone.recording.task_samples import (
 )
 
 _LOOP_DEPTHS = 256  # how many values that field can have
+_MOST_CALLERS = 200  # frames, however long a chain of tasks is
 _PIECE_COLUMNS = "span", "state", "weight_ns", "count", "process", "tid", "from_ns", "to_ns"
 
 _Integers = NDArray[np.int64]
@@ -96,11 +98,56 @@ def samples_of_calls(
             joined.add(of_process, calls, _is_watched(of_process, legs), pieces, process)
         calls = np.flatnonzero((process_numbers == number) & has_path)
         if paths and len(calls):
-            legs = paths.legs_of(calls)
-            pieces = pieces_of_legs(of_process, legs)
-            drop_own_holders(pieces, [paths.spawned[call] for call in calls.tolist()])
-            joined.add(of_process, calls, _is_watched(of_process, legs), pieces, process)
+            _add_paths(joined, of_process, process, paths, calls)
     return joined.result()
+
+
+def _add_paths(
+    joined: _Joined, stacks: Stacks, process: Process, paths: Paths, calls: Positions
+) -> None:
+    """A task's stacks go on from that of its waiter, which may have the only line of the user's."""
+    legs, is_on_path, waiters = paths.legs_of(calls)
+    by_leg = pieces_of_legs(stacks, legs._replace(call=np.arange(len(is_on_path))))
+    callers = _Callers.of_waiters(stacks, by_leg.select(~is_on_path[by_leg.span]), waiters)
+    leg, samples = by_leg.select(is_on_path[by_leg.span])
+    pieces = Pieces(legs.call[leg], samples)
+    drop_own_holders(pieces, [paths.spawned[call] for call in calls.tolist()])
+    callers = callers._replace(numbers=callers.numbers[leg])
+    joined.add(stacks, calls, _is_watched(stacks, legs), pieces, process, callers)
+
+
+class _Callers(NamedTuple):
+    """Frames to put before some stacks. `numbers` has an index into `stacks` for each of those."""
+
+    stacks: list[tuple[Frame, ...]]
+    numbers: _Integers
+
+    @staticmethod
+    def of_waiters(stacks: Stacks, pieces: Pieces, waiters: Positions) -> _Callers:
+        """For each leg, the stacks at which its waiter and theirs were mostly seen."""
+        leg, samples = pieces.select(np.argsort(pieces.samples["weight_ns"]))
+        states, indices = stacks.states(samples, {})
+        seen = zip(indices.tolist(), samples["loop_depth"].tolist(), strict=True)
+        heaviest = dict(zip(leg.tolist(), seen, strict=True))
+
+        numbers_by_stack: dict[tuple[Frame, ...], int] = {(): 0}
+        inside: dict[
+            int, tuple[tuple[Frame, ...], int]
+        ] = {}  # by waiter: its stack, and its number
+        numbers = np.zeros(len(waiters), np.int64)
+        for waiter in np.unique(waiters[waiters != np.arange(len(waiters))]).tolist():
+            stack, _ = inside.get(int(waiters[waiter]), ((), 0))
+            if waiter in heaviest:
+                index, loop_depth = heaviest[waiter]
+                stack += tuple(
+                    each for each in states[index].stack[loop_depth:] if not each.is_native
+                )
+            stack = stack[-_MOST_CALLERS:]
+            inside[waiter] = stack, numbers_by_stack.setdefault(stack, len(numbers_by_stack))
+        for index, waiter in enumerate(waiters.tolist()):
+            if waiter != index:
+                numbers[index] = inside[waiter][1]
+        return _Callers(list(numbers_by_stack), numbers)
 
 
 def _is_watched(stacks: Stacks, legs: Legs) -> NDArray[np.bool_]:
@@ -195,17 +242,20 @@ class _Joined:
         is_watched: NDArray[np.bool_],
         pieces: Pieces,
         process: Process | None = None,
+        callers: _Callers | None = None,
     ) -> None:
         """`pieces.span` indexes `spans` and `is_watched`. `process` has the names of threads."""
         threads = process.threads.values() if process else ()
         names = {thread.tid: thread.name for thread in threads if thread.name}
         self._is_watched[spans] = is_watched
-        within, samples = pieces.select(is_watched[pieces.span])
+        is_kept = is_watched[pieces.span]
+        within, samples = pieces.select(is_kept)
+        callers = callers and callers._replace(numbers=callers.numbers[is_kept])
         self._displaced_ns[spans] = np.bincount(within, samples["displaced_ns"], len(spans))
         from_ns = samples["from_ns"].astype(np.int64)
         part = {
             "span": spans[within],
-            "state": self._number_states(stacks, samples, names),
+            "state": self._number_states(stacks, samples, names, callers),
             "weight_ns": samples["weight_ns"],
             "count": samples["count"],
             "process": np.full(len(samples), self._process_numbers[id(stacks)]),
@@ -217,16 +267,23 @@ class _Joined:
             self._columns[name].append(column.astype(np.int64))
 
     def _number_states(
-        self, stacks: Stacks, samples: Samples, thread_names: dict[int, str]
+        self,
+        stacks: Stacks,
+        samples: Samples,
+        thread_names: dict[int, str],
+        callers: _Callers | None,
     ) -> _Integers:
         """Also takes the event loop's frames off each stack."""
         states, indices = stacks.states(samples, thread_names)
-        pairs = indices.astype(np.int64) * _LOOP_DEPTHS + samples["loop_depth"]
-        distinct, indices = np.unique(pairs, return_inverse=True)
+        outer_stacks, outer = callers or ([()], 0)
+        keys = (indices.astype(np.int64) + outer * len(states)) * _LOOP_DEPTHS
+        distinct, indices = np.unique(keys + samples["loop_depth"], return_inverse=True)
         numbers = []
-        for pair in distinct.tolist():
-            index, loop_depth = divmod(pair, _LOOP_DEPTHS)
-            state = states[index]._replace(stack=states[index].stack[loop_depth:])
+        for key in distinct.tolist():
+            pair, loop_depth = divmod(key, _LOOP_DEPTHS)
+            number, index = divmod(pair, len(states))
+            stack = outer_stacks[number] + states[index].stack[loop_depth:]
+            state = with_pool(states[index]._replace(stack=stack))
             numbers.append(self._state_numbers.setdefault(state, len(self._state_numbers)))
         return np.array(numbers, np.int64)[indices]
 

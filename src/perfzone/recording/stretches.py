@@ -27,6 +27,7 @@ class Stretch(NamedTuple):
     has_clocks: bool  # Without its thread's CPU time, those two are unknown and given as 0.
     woke_ns: int  # the earliest that its thread can last have waited, as of its end
     leg: TimedLeg  # of the task's outermost call, which says whose stack samples are its own
+    waiter: Stretch | None = None  # on a critical path, the wait that led to its task
 
     def cut(self, from_ns: int, to_ns: int) -> Stretch:
         """The part between those times, which must overlap it."""
