@@ -147,8 +147,10 @@ def routes(
 # Lists the duration and id of the `count` slowest calls, mixed with some others.
 def rank(reading: Reading, wanted: _Wanted, count: int, /) -> tuple[RawProcess, bytes]: ...
 
-# Lists the legs of the calls with those ids, as in native/replay/legs.h.
-def legs(reading: Reading, ids: bytes, /) -> tuple[RawProcess, bytes]: ...
+# Lists the legs of the calls with those ids, and their clocks, as in native/replay/legs.h.
+def legs(
+    reading: Reading, ids: bytes, with_clocks: bool, /
+) -> tuple[RawProcess, tuple[bytes, bytes]]: ...
 
 # Returns nodes with samples of their calls, the frames, and the `by_frame` zones' time in each.
 def pace(

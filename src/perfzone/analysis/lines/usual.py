@@ -8,6 +8,7 @@ from __future__ import annotations
 import collections
 
 from perfzone.analysis.lines.frames import Stack, common_stack, function_of, python_part
+from perfzone.recording.pools import CONNECTION_POOL
 from perfzone.recording.stacks import Holder, State
 
 _LEAST_SHARE_NATIVE = 0.25  # Only some of the samples in native code have its frames.
@@ -43,7 +44,8 @@ def main_object(weights: dict[State, float]) -> str | None:
     if not totals:
         return None
     main = max(totals, key=totals.__getitem__)
-    return main if totals[main] > sum(totals.values()) / 2 else None
+    known = weights if main == CONNECTION_POOL else totals  # A pool is known from the stack alone.
+    return main if totals[main] > sum(known.values()) / 2 else None
 
 
 def main_holder(weights: dict[State, float]) -> Holder | None:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from perfzone._base.text import approx_duration, counted, shorten
 from perfzone.analysis.lines.frames import Stack, cut_at, nearest_own, path_in_library, python_part
 from perfzone.analysis.lines.model import Line, is_imposed
+from perfzone.recording.pools import CONNECTION_POOL
 from perfzone.recording.stacks import Frame, Holder
 
 _NAME_WIDTH = 60
@@ -100,6 +101,8 @@ def describe_wait(waiting: str | None, on: str | None, holder: Holder | None = N
     """For example, "waiting on a socket to 127.0.0.1:5432". It is "running" with no wait."""
     if waiting is None:
         return "running"
+    if on == CONNECTION_POOL:
+        return "waiting for a connection from the pool, which had none free"
     words, words_before_object = _WAITS[waiting]
     if on and words_before_object:
         words = f"{words_before_object} {shorten(on, 2 * _NAME_WIDTH)}"
