@@ -87,8 +87,8 @@ static bool add_frame(struct pz_frames *frames, const struct pz_frame *frame,
     struct pz_frame_span *span = pz_vector_push(&report->spans, struct pz_frame_span);
     if (!span)
         return false;
-    *span = (struct pz_frame_span){frame->record.index, duration_of(frame), frame->record.thread,
-                                   frame->role - PZ_SLOWEST};
+    *span = (struct pz_frame_span){frame->record.index, frame->record.start_ns, duration_of(frame),
+                                   frame->record.thread, frame->role - PZ_SLOWEST};
     if (frame->has_gpu)
         report->gpu_frames++;
     size_t bytes = pz_frame_cell_bytes(frames);

@@ -39,7 +39,7 @@ struct pz_frame_detail {
 };
 
 struct pz_frame_span {
-    uint64_t index, duration_ns, thread;
+    uint64_t index, start_ns, duration_ns, thread;
     int64_t rank; /* among the slowest, from 0; -1 is a typical frame, and -2 any other */
 };
 

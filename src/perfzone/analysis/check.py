@@ -23,7 +23,7 @@ from perfzone.analysis.quantities import Estimate, Quantity, find_quantity, nume
 from perfzone.analysis.rules import CLOCKS, OUTCOMES, TIMES, Condition, Rule
 from perfzone.analysis.warnings import why_incomplete
 from perfzone.recording.calls import Calls
-from perfzone.recording.labels import ProcessId, label_among
+from perfzone.recording.labels import ProcessId, full_label
 
 Outcome = Literal["pass", "fail", "unknown"]
 
@@ -41,7 +41,8 @@ class Offender:
     value: float
     start_ns: int  # from the start of the recording
     duration_ns: int
-    process: str | None  # None if the recording has only one
+    timestamp_ns: int  # by the wall clock
+    process: str
     thread: str
     tags: dict[str, Any]
 
@@ -245,7 +246,10 @@ class _QuantityCheck:
             sort_keys = -sort_keys
         worst = breaking[np.argsort(sort_keys, kind="stable")][:_MAX_OFFENDERS]
         values = self.quantity.values[worst].tolist()
-        rows = self.quantity.rows.take(worst).to_pylist()
+        table = self.quantity.rows.take(worst)
+        # Python's datetime has no nanoseconds.
+        times_ns = table["timestamp"].cast("int64")
+        rows = table.drop_columns("timestamp").append_column("timestamp_ns", times_ns).to_pylist()
         return tuple(
             _offender(value, row, self.profile) for value, row in zip(values, rows, strict=True)
         )
@@ -257,5 +261,13 @@ def _offender(value: float, row: dict[str, Any], profile: Profile) -> Offender:
         for column, tag in row.items()
         if column.startswith("tag.") and tag is not None
     }
-    process = label_among(ProcessId(row["host"], row["pid"], row["rank"]), profile.processes)
-    return Offender(value, max(row["at_ns"], 0), row["duration_ns"], process, row["thread"], tags)
+    process = full_label(ProcessId(row["host"], row["pid"], row["rank"]), profile.processes)
+    return Offender(
+        value,
+        max(row["at_ns"], 0),
+        row["duration_ns"],
+        row["timestamp_ns"],
+        process,
+        row["thread"],
+        tags,
+    )

@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.profile import build_profile
+from perfzone.recording.clocks import shifts_to_wall_clock
 from perfzone.recording.labels import process_label
-from perfzone.recording.process import Process
+from perfzone.recording.process import OpenCall, Process
 from perfzone.recording.summary import Summary
 
 if TYPE_CHECKING:
@@ -57,6 +58,7 @@ class OpenCalls:
     zones: tuple[str, ...]  # outermost first
     calls: int
     age_ns: int  # of the innermost, or of the oldest that awaits
+    timestamp_ns: int  # when that same call began, by the wall clock
     owner: Owner  # of that same call
     state: State | None = None  # what its newest stack sample saw
 
@@ -101,12 +103,12 @@ def delta_since(now: Reading, before: Reading | None, host: str) -> Delta:
         profile = build_profile(_subtract_summary(now.summary, before.summary))
         span_ns = now.monotonic_ns - before.monotonic_ns
 
-    several_hosts = len({process.host for process in processes}) > 1
-    open_calls = [
-        calls
-        for process in running
-        for calls in _open_calls(process, process_label(process, several_hosts), now, host)
-    ]
+    wall_shifts_ns = shifts_to_wall_clock(processes)
+    open_calls: list[OpenCalls] = []
+    for process in running:
+        label = process_label(process, with_host=len(wall_shifts_ns) > 1)
+        now_ns = _time_on_own_clock_ns(process, now, host)
+        open_calls += _open_calls(process, label, now_ns, wall_shifts_ns[process.host])
     return Delta(
         profile=profile,
         span_ns=span_ns,
@@ -181,14 +183,18 @@ def _time_on_own_clock_ns(process: Process, now: Reading, host: str) -> int:
     return max(now_ns, process.end_ns)
 
 
-def _open_calls(process: Process, label: str, now: Reading, host: str) -> Iterator[OpenCalls]:
-    now_ns = _time_on_own_clock_ns(process, now, host)
+def _open_calls(
+    process: Process, label: str, now_ns: int, wall_shift_ns: int
+) -> Iterator[OpenCalls]:
+    def times_of(call: OpenCall) -> tuple[int, int]:
+        return now_ns - call.start_ns, call.start_ns + wall_shift_ns
+
     for thread in process.threads.values():
         if thread.open_calls and not thread.exited:
             zones = tuple(call.zone for call in thread.open_calls)
             innermost = thread.open_calls[-1]
             owner = Owner(process, now_ns, thread.tid)
-            yield OpenCalls(label, thread.name, zones, 1, now_ns - innermost.start_ns, owner)
+            yield OpenCalls(label, thread.name, zones, 1, *times_of(innermost), owner)
 
     calls_by_zone = collections.defaultdict(list)
     for call in process.waiting_calls:
@@ -196,4 +202,4 @@ def _open_calls(process: Process, label: str, now: Reading, host: str) -> Iterat
     for zone, calls in calls_by_zone.items():
         oldest = min(calls, key=lambda call: call.start_ns)
         owner = Owner(process, now_ns, None, oldest.task)
-        yield OpenCalls(label, None, (zone,), len(calls), now_ns - oldest.start_ns, owner)
+        yield OpenCalls(label, None, (zone,), len(calls), *times_of(oldest), owner)

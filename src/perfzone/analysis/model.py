@@ -99,6 +99,13 @@ class GroupProfile:
 
 
 @dataclass(frozen=True)
+class UnfinishedCall:
+    zone: str
+    thread: str | None  # None if it is awaiting
+    timestamp_ns: int  # when it began, by the wall clock
+
+
+@dataclass(frozen=True)
 class ProcessFacts:
     host: str
     pid: int
@@ -111,6 +118,7 @@ class ProcessFacts:
     start_wall_ns: int
     sources: dict[str, tuple[str, ...]]  # for each event, the ways in which it was read
     zone_cost_ns: dict[str, int]  # for "python" and "c"
+    open_calls: tuple[UnfinishedCall, ...]  # when its records end, the oldest first
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from perfzone.analysis.model import (
     Profile,
     QueueProfile,
     ThreadProfile,
+    UnfinishedCall,
 )
 from perfzone.analysis.naming import spelling
 from perfzone.analysis.notes import describe_coverage, describe_passes, describe_retention
@@ -24,7 +25,7 @@ from perfzone.analysis.warnings import (
     describe_other_work,
     recording_warnings,
 )
-from perfzone.recording.clocks import spans_on_one_clock
+from perfzone.recording.clocks import shifts_to_wall_clock, spans_on_one_clock
 from perfzone.recording.directory import WHOLE_RECORDING
 from perfzone.recording.names import key_of
 from perfzone.recording.process import GpuLosses, Process
@@ -50,6 +51,7 @@ def build_profile(summary: Summary) -> Profile:
     retained_calls = _retained_calls(calls, processes, summary.window)
     passes = 1 + len(summary.later_passes)
     spans_ns = spans_on_one_clock(processes, summary.window)
+    wall_shifts_ns = shifts_to_wall_clock(processes)
     return Profile(
         calls=calls,
         retained_calls=retained_calls,
@@ -72,7 +74,7 @@ def build_profile(summary: Summary) -> Profile:
         # A process's last frame began but never ended.
         frames=sum(max(process.frames - 1, 0) for process in processes),
         processes=tuple(
-            _process_facts(process, at_ns)
+            _process_facts(process, at_ns, wall_shifts_ns[process.host])
             for process, (at_ns, _) in zip(processes, spans_ns, strict=True)
         ),
         dropped=sum(process.dropped for process in processes),
@@ -199,7 +201,16 @@ def _has_marked_calls(process: Process, nodes: list[RawNode]) -> bool:
     return any(node["calls"] and not process.zone(node["zone"]).automatic for node in nodes)
 
 
-def _process_facts(process: Process, at_ns: int) -> ProcessFacts:
+def _unfinished_calls(process: Process, wall_shift_ns: int) -> Iterator[UnfinishedCall]:
+    for thread in process.threads.values():
+        for call in thread.open_calls:
+            yield UnfinishedCall(call.zone, thread.name, call.start_ns + wall_shift_ns)
+    for call in process.waiting_calls:
+        yield UnfinishedCall(call.zone, None, call.start_ns + wall_shift_ns)
+
+
+def _process_facts(process: Process, at_ns: int, wall_shift_ns: int) -> ProcessFacts:
+    open_calls = _unfinished_calls(process, wall_shift_ns)
     return ProcessFacts(
         host=process.host,
         pid=process.pid,
@@ -216,4 +227,5 @@ def _process_facts(process: Process, at_ns: int) -> ProcessFacts:
             for language, costs in process.costs.items()
             if None in costs
         },
+        open_calls=tuple(sorted(open_calls, key=lambda call: call.timestamp_ns)),
     )

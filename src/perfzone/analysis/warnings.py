@@ -5,8 +5,11 @@ import re
 from collections.abc import Iterator, Sequence
 
 from perfzone._base.text import counted, ranks_in_words
+from perfzone._base.wall_times import wall_time
 from perfzone.analysis.naming import describe_misfits
+from perfzone.recording.clocks import shifts_to_wall_clock
 from perfzone.recording.directory import WHOLE_RECORDING, Remark
+from perfzone.recording.labels import process_label
 from perfzone.recording.process import GpuLosses, Process, distinct_notes
 
 _MAX_THREADS_NAMED = 3
@@ -21,12 +24,12 @@ _MIN_OTHER_WORK_RATIO = 0.25
 
 def recording_warnings(processes: Sequence[Process], window: tuple[int, int]) -> list[str]:
     """The warnings about what those processes lost or left unfinished, each given once."""
-    several_hosts = len({process.host for process in processes}) > 1
+    wall_shifts_ns = shifts_to_wall_clock(processes)
     warnings: list[str] = []
     for process in processes:
-        who = _process_label(process, several_hosts)
+        who = process_label(process, with_host=len(wall_shifts_ns) > 1)
         warnings += _losses(process, who)
-        warnings += _open_calls(process, who)
+        warnings += _open_calls(process, who, wall_shifts_ns[process.host])
         warnings += process.warnings
         warnings += _window_cut_by_size_limit(process, who, window)
     warnings += describe_gpu_losses(GpuLosses.total(process.gpu_losses for process in processes))
@@ -107,13 +110,6 @@ def describe_other_work(processes: Sequence[Process], window: tuple[int, int]) -
         )
 
 
-def _process_label(process: Process, with_host: bool) -> str:
-    label = f"process {process.pid}"
-    if with_host:
-        label += f" on {process.host}"
-    return label if process.rank is None else f"rank {process.rank} ({label})"
-
-
 def _window_cut_by_size_limit(process: Process, who: str, window: tuple[int, int]) -> Iterator[str]:
     from_ns, _ = window
     if process.snapshot and window != WHOLE_RECORDING and from_ns <= process.snapshot.until_ns:
@@ -140,27 +136,29 @@ def _losses(process: Process, who: str) -> Iterator[str]:
         yield f"{who} ended without closing its buffered file; its last calls may be missing"
 
 
-def _open_calls(process: Process, who: str) -> Iterator[str]:
+def _open_calls(process: Process, who: str, wall_shift_ns: int) -> Iterator[str]:
     """Warn of the zones that a process was still inside when its records end."""
     if process.state == "running":
         return
     threads = [thread for thread in process.threads.values() if thread.open_calls]
     for thread in threads[:_MAX_THREADS_NAMED]:
         where = f"inside {_abbreviated_path([call.zone for call in thread.open_calls])}"
+        since = f"entered at {wall_time(thread.open_calls[-1].start_ns + wall_shift_ns)}"
         if process.failure or process.damaged:
-            yield f"the records of {who} stop {where} (thread {thread.name})"
+            yield f"the records of {who} stop {where} (thread {thread.name}), {since}"
         elif thread.exited:
-            yield f"thread {thread.name} of {who} exited {where}"
+            yield f"thread {thread.name} of {who} exited {where}, {since}"
         elif process.state == "closed":
-            yield f"{who} stopped recording {where} (thread {thread.name})"
+            yield f"{who} stopped recording {where} (thread {thread.name}), {since}"
         else:
-            yield f"{who} ended {where} (thread {thread.name})"
+            yield f"{who} ended {where} (thread {thread.name}), {since}"
     if len(threads) > _MAX_THREADS_NAMED:
         yield f"{who} had {len(threads) - _MAX_THREADS_NAMED:,} more threads inside zones"
     if process.state == "ended" and process.waiting_calls:
         waiting = collections.Counter(call.zone for call in process.waiting_calls)
         zones = [f"{zone} ({calls:,})" for zone, calls in waiting.most_common(_MAX_ZONES_NAMED)]
-        yield f"{who} ended while tasks waited inside {', '.join(zones)}"
+        oldest = wall_time(min(call.start_ns for call in process.waiting_calls) + wall_shift_ns)
+        yield f"{who} ended while tasks waited inside {', '.join(zones)}, the oldest since {oldest}"
 
 
 def _abbreviated_path(zones: Sequence[str]) -> str:

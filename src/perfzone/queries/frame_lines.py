@@ -8,7 +8,7 @@ from perfzone.analysis.frames.findings import Findings
 from perfzone.analysis.lines.contrast import contrast
 from perfzone.analysis.stats.subsamples import stratified_sample
 from perfzone.recording.directory import Source
-from perfzone.recording.frames import TYPICAL, FrameSpan, read_frame_starts
+from perfzone.recording.frames import TYPICAL, FrameSpan
 from perfzone.recording.process import Process
 from perfzone.recording.sampled_spans import samples_of_threads
 from perfzone.recording.stacks import read_stacks
@@ -24,13 +24,11 @@ def with_frame_lines(
 ) -> Findings:
     """Each slow frame is set against the typical ones by itself, as each may have its own cause."""
     stacks, warnings = read_stacks(source, only={(process.host, process.pid)})
-    starts = read_frame_starts(source, process.file)
-    starts_ns = dict(zip(starts[::3], starts[1::3], strict=True))
-    known = [each for each in frames if each.number in starts_ns and each.thread in process.threads]
+    known = [each for each in frames if each.thread in process.threads]
 
     def span_of(frame: FrameSpan) -> tuple[Process, int, int, int]:
-        start_ns = starts_ns[frame.number]
-        return process, process.threads[frame.thread].tid, start_ns, start_ns + frame.duration_ns
+        tid = process.threads[frame.thread].tid
+        return process, tid, frame.start_ns, frame.start_ns + frame.duration_ns
 
     typical = [frame for frame in known if frame.slow_rank == TYPICAL]
     typical_spans = [

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from perfzone._base.units import MILLISECOND_NS, SECOND_NS, Dimension, parse_amount, parse_time
 from perfzone.analysis.frames.findings import Findings, build_findings
+from perfzone.recording.clocks import shifts_to_wall_clock
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.frames import FrameTotals, History, read_frame_starts, read_frames
 from perfzone.recording.process import Process, read_processes
@@ -35,7 +36,8 @@ def find_frames(
     processes, warnings = read_processes(source)
     process, other_pids = choose_process(source, processes, pid)
     if process:
-        totals = read_frames(source, process.file, max_frames, progress)
+        wall_shift_ns = shifts_to_wall_clock(processes)[process.host]
+        totals = read_frames(source, process.file, wall_shift_ns, max_frames, progress)
     else:
         totals = FrameTotals.empty()
     return replace(totals, other_pids=other_pids, warnings=tuple(warnings))

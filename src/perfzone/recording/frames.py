@@ -10,14 +10,17 @@ import bisect
 import functools
 import os
 import struct
+import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from perfzone import _marks, _replay
+from perfzone.recording.clocks import shifts_to_wall_clock
 from perfzone.recording.directory import Progress, Source, ignore_progress, read_again
 from perfzone.recording.events import Event
+from perfzone.recording.labels import ProcessId
 from perfzone.recording.names import COLLECTOR_ALIAS
 from perfzone.recording.process import GpuLosses, Process, describe
 
@@ -26,18 +29,20 @@ if TYPE_CHECKING:
 
 # These are struct pz_frame_row and struct pz_frame_span in native/replay/frames.h.
 _ROW = struct.Struct("<HHIQQ")  # level, gpu, name, calls, total_ns
-_SPAN = struct.Struct("<QQQq")  # index, duration_ns, thread, rank
+_SPAN = struct.Struct("<QQQQq")  # index, start_ns, duration_ns, thread, rank
 
 # The `slow_rank` of a frame in the middle half by duration.
 TYPICAL = -1
 
 _UNKNOWN_NAME = "(other zones)"
+_NOBODY = ProcessId("", 0, None)
 
 
 class FrameSpan(NamedTuple):
     """One finished frame."""
 
     number: int
+    start_ns: int
     duration_ns: int
     thread: int  # the number of the thread that marked it
     slow_rank: int  # its place among the slowest, from 0; or TYPICAL; or less for any other frame
@@ -78,13 +83,15 @@ class FrameTotals:
     threads: Mapping[int, str]
     events: tuple[Event, ...]
     gpu_losses: GpuLosses
+    owner: ProcessId
+    wall_shift_ns: int  # from the frames' times to the wall clock
     process: Process | None = None  # None for the live history
     other_pids: tuple[int, ...] = ()  # of the other processes that have frames
     warnings: tuple[str, ...] = ()
 
     @staticmethod
     def empty() -> FrameTotals:
-        return FrameTotals((b"", b"", b"", 0, False), {}, {}, (), GpuLosses())
+        return FrameTotals((b"", b"", b"", 0, False), {}, {}, (), GpuLosses(), _NOBODY, 0)
 
     @property
     def gpu_frames(self) -> int:
@@ -139,7 +146,7 @@ class FrameTotals:
     def durations_ns(self) -> memoryview:
         """The frames' durations alone, which is much quicker than `spans`."""
         _, _, spans, _, _ = self.raw
-        return memoryview(spans).cast("Q")[1 :: _SPAN.size // 8]
+        return memoryview(spans).cast("Q")[2 :: _SPAN.size // 8]
 
     def names_of(self, name_ids: list[int], thread_rows: list[int]) -> list[str]:
         """Looks up a column of names. At the positions in `thread_rows` they are threads'."""
@@ -167,17 +174,20 @@ class History:
         raw = _marks.read_history(self._from_ns, last)
         threads = dict(enumerate(_marks.thread_names()))
         gpu_losses = GpuLosses(*_marks.gpu_losses())
-        return FrameTotals(raw, self._names, threads, self._events, gpu_losses)
+        events, owner, wall_shift_ns = self._facts
+        return FrameTotals(raw, self._names, threads, events, gpu_losses, owner, wall_shift_ns)
 
     @functools.cached_property
-    def _events(self) -> tuple[Event, ...]:
-        """The events that are being counted, as this process's file describes them."""
+    def _facts(self) -> tuple[tuple[Event, ...], ProcessId, int]:
+        """The events, the process and the shift to the wall clock, as its own file has them."""
         source = Source(Path(os.fsdecode(_marks.own_file())))
         try:
             raw, _ = _replay.describe(source.reading(source.path, ignore_progress))
-        except (OSError, ValueError):
-            return ()  # The file was removed, but the frames are still in memory.
-        return describe(source.path, raw).events
+        except (OSError, ValueError):  # The file was removed, but the frames are still in memory.
+            owner = ProcessId(os.uname().nodename, self.pid, None)
+            return (), owner, time.time_ns() - _marks.now_ns()
+        process = describe(source.path, raw)
+        return process.events, ProcessId.of(process), shifts_to_wall_clock([process])[process.host]
 
 
 def read_frame_starts(source: Source, file: Path) -> memoryview:
@@ -187,7 +197,9 @@ def read_frame_starts(source: Source, file: Path) -> memoryview:
     return memoryview(starts).cast("q")
 
 
-def read_frames(source: Source, file: Path, last: int, progress: Progress) -> FrameTotals:
+def read_frames(
+    source: Source, file: Path, wall_shift_ns: int, last: int, progress: Progress
+) -> FrameTotals:
     """The totals of the newest `last` finished frames in one process's file.
 
     The file may still be growing, and its threads are read one after another. So only the frames
@@ -199,4 +211,13 @@ def read_frames(source: Source, file: Path, last: int, progress: Progress) -> Fr
     process = describe(file, raw_process)
     threads = {number: thread.name for number, thread in process.threads.items()}
     names = NameCache(process.strings.get)
-    return FrameTotals(raw_frames, names, threads, process.events, process.gpu_losses, process)
+    return FrameTotals(
+        raw_frames,
+        names,
+        threads,
+        process.events,
+        process.gpu_losses,
+        ProcessId.of(process),
+        wall_shift_ns,
+        process,
+    )

@@ -22,6 +22,10 @@ class ProcessId(NamedTuple):
     pid: int
     rank: int | None
 
+    @staticmethod
+    def of(process: Identity) -> "ProcessId":
+        return ProcessId(process.host, process.pid, process.rank)
+
 
 def process_label(process: Identity, with_host: bool) -> str:
     """A phrase such as "process 41" or "rank 3 (process 41 on node7)"."""

@@ -6,6 +6,7 @@ from rich.text import Text
 
 from perfzone._base.instants import instant
 from perfzone._base.text import counted, duration, printable, shorten
+from perfzone._base.wall_times import wall_time
 from perfzone.analysis.check import Offender, Verdict
 from perfzone.render.table import WIDTH
 from perfzone.render.text import paragraph
@@ -25,8 +26,8 @@ def verdict_lines(verdict: Verdict) -> Iterator[Text]:
 
     margin = " " * _INDENT
     for offender in verdict.offenders:
-        line = printable(_describe_offender(verdict, offender))
-        yield Text(margin + shorten(line, WIDTH - _INDENT), "dim")
+        for line in _offender_lines(verdict, offender):
+            yield Text(margin + shorten(printable(line), WIDTH - _INDENT), "dim")
     unlisted = verdict.offending - len(verdict.offenders)
     if unlisted > 0:
         yield Text(f"{margin}and {unlisted:,} more", "dim")
@@ -57,11 +58,11 @@ def _finding(verdict: Verdict) -> str | None:
     return f"{verdict.rule.condition.quantity} is {value}{scope}{past_bound}"
 
 
-def _describe_offender(verdict: Verdict, call: Offender) -> str:
+def _offender_lines(verdict: Verdict, call: Offender) -> Iterator[str]:
     tags = "".join(f", {key}={value}" for key, value in call.tags.items())
-    process = f" in {call.process}" if call.process else ""
     at = instant(call.start_ns, call.duration_ns)
-    return (
+    yield (
         f"{_format_value(verdict, call.value):>9}  at {at}, for "
-        f"{duration(call.duration_ns)}, on {call.thread}{process}{tags}"
+        f"{duration(call.duration_ns)}, on {call.thread} in {call.process}"
     )
+    yield f"{'':9}  {wall_time(call.timestamp_ns)}{tags}"

@@ -19,9 +19,18 @@ from perfzone._base.text import (
     printable,
     shorten,
 )
-from perfzone.analysis.frames.findings import Budget, Findings, FrameNode, FrameTree, Growth
+from perfzone._base.wall_times import wall_time
+from perfzone.analysis.frames.findings import (
+    Budget,
+    Findings,
+    FrameNode,
+    FrameTree,
+    Growth,
+    SlowFrame,
+)
 from perfzone.analysis.frames.rows import FrameRow
 from perfzone.analysis.rules import CLOCKS
+from perfzone.recording.labels import process_label
 from perfzone.render.table import WIDTH, heading_of, lay_out, room_beside, side_by_side
 from perfzone.render.text import paragraph
 
@@ -130,6 +139,10 @@ def _budget_in_words(budget: Budget, frames: int) -> str:
     return f"{text}."
 
 
+def when_and_where(frame: SlowFrame) -> str:
+    return f"at {wall_time(frame.timestamp_ns)} in {process_label(frame.process, with_host=False)}"
+
+
 def _slowest_lines(findings: Findings) -> Iterator[Text]:
     if not findings.slowest:
         return
@@ -137,7 +150,7 @@ def _slowest_lines(findings: Findings) -> Iterator[Text]:
     yield Text()
     yield Text(f"The slowest frames, against a typical {typical}, and what grew in them", "bold")
     for frame in findings.slowest:
-        yield Text(f"  Frame {frame.index}: {format_ms(frame.ms)}")
+        yield Text(f"  Frame {frame.index}: {format_ms(frame.ms)}, {when_and_where(frame)}")
         for growth in frame.grew:
             extra = f"+{format_ms(growth.extra_ms)}"
             where = shorten(printable(where_it_grew(growth)), WIDTH - 13)

@@ -17,6 +17,8 @@ from perfzone._base.text import (
     rate,
     shorten,
 )
+from perfzone._base.units import SECOND_NS
+from perfzone._base.wall_times import wall_time
 from perfzone.analysis.delta import Delta, OpenCalls
 from perfzone.analysis.model import Node
 from perfzone.analysis.rules import CLOCKS
@@ -44,6 +46,7 @@ _MAX_PATH_ZONES = 20
 _MIN_PATH_WIDTH = 8
 _PLACE_INDENT = 9
 _MAX_WARNINGS = 2
+_DAY_NS = 24 * 3600 * SECOND_NS
 
 # Every screen has two lines of title, a blank one, the headings, "and N more", and the keys.
 _FIXED_LINES = 6
@@ -164,7 +167,10 @@ def _footer(delta: Delta, width: int, height: int | None) -> list[Text]:
 def _open_calls_line(calls: OpenCalls, width: int) -> Text:
     who = f"{calls.calls:,} awaiting" if calls.thread is None else calls.thread
     who = shorten(printable(who), _MAX_THREAD_WIDTH)
-    start = f"{duration(calls.age_ns):>7}  {printable(calls.process)} {who}  "
+    since = wall_time(calls.timestamp_ns)
+    if calls.age_ns < _DAY_NS:  # The date then goes without saying.
+        _, since = since.split()
+    start = f"{duration(calls.age_ns):>7}  {since}  {printable(calls.process)} {who}  "
     path = printable(" > ".join(calls.zones[-_MAX_PATH_ZONES:]))
     path_width = max(width - cell_len(start), _MIN_PATH_WIDTH)
     return Text.assemble(start, (shorten(path, path_width), "cyan"))

@@ -15,7 +15,7 @@ from perfzone.analysis.frames.rows import average_frame
 from perfzone.analysis.warnings import describe_gpu_losses, recording_warnings
 from perfzone.recording.directory import END_OF_TIME
 from perfzone.recording.frames import TYPICAL, FrameSpan, FrameTotals, RowDetail
-from perfzone.recording.labels import process_label
+from perfzone.recording.labels import ProcessId, process_label
 from perfzone.recording.process import GpuLosses
 
 if TYPE_CHECKING:
@@ -86,6 +86,8 @@ class SlowFrame:
     ms: float
     typical_ms: float
     grew: list[Growth]
+    timestamp_ns: int
+    process: ProcessId
     lines: tuple[Line, ...] = ()  # at which the thread that marked it spent the extra time
 
 
@@ -189,7 +191,10 @@ def _slowest(totals: FrameTotals, spans: Sequence[FrameSpan]) -> Iterator[SlowFr
             growths = _growths(totals, span, len(typical_ns), typical_ms)
             grew = [growth for growth in growths if growth.extra_ms >= min_extra_ms]
             grew.sort(key=lambda growth: -growth.extra_ms)
-            yield SlowFrame(span.number, ms, typical_ms, grew[:_MAX_GROWN_ZONES])
+            timestamp_ns = span.start_ns + totals.wall_shift_ns
+            yield SlowFrame(
+                span.number, ms, typical_ms, grew[:_MAX_GROWN_ZONES], timestamp_ns, totals.owner
+            )
 
 
 def _growths(

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from perfzone._base.text import amount, percent
 from perfzone.analysis.frames.findings import FrameNode, SlowFrame
 from perfzone.analysis.page.model import FrameStudy
-from perfzone.render.frames import format_ms, times_in_words, where_it_grew
+from perfzone.render.frames import format_ms, times_in_words, when_and_where, where_it_grew
 from perfzone.render.html import blocks
 from perfzone.render.html.blocks import Block, axis, card, chart, plain_table, present, words
 from perfzone.render.html.lines import extra_time_points
@@ -57,6 +57,7 @@ def _slow_frame(frame: SlowFrame) -> Block:
     return blocks.folded(
         format_ms(frame.ms),
         plain_table([("what grew", "in this frame", "typically"), *rows]),
+        blocks.words("note", f"It began {when_and_where(frame)}."),
         extra_time_points(frame.lines),
         detail=blocks.label(detail),
     )

@@ -1,5 +1,6 @@
 """The JSON of `perfzone frames`. docs/frames.md describes its keys."""
 
+from perfzone._base.wall_times import iso_time
 from perfzone.analysis.frames.findings import (
     Budget,
     Findings,
@@ -54,6 +55,8 @@ def _budget(budget: Budget) -> Json:
 def _slow_frame(frame: SlowFrame) -> Json:
     return {
         "index": frame.index,
+        "timestamp": iso_time(frame.timestamp_ns),
+        **frame.process._asdict(),
         "ms": frame.ms,
         "typical_ms": frame.typical_ms,
         "grew": [_growth(growth) for growth in frame.grew],

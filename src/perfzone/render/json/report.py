@@ -1,6 +1,7 @@
 """The JSON of `perfzone report`. docs/reading.md describes its keys."""
 
 from perfzone._base.service_names import REQUEST, TASK
+from perfzone._base.wall_times import iso_time
 from perfzone.analysis.model import (
     Counter,
     GroupProfile,
@@ -181,4 +182,8 @@ def _process(process: ProcessFacts) -> Json:
         "start_wall_ns": process.start_wall_ns,
         "sources": process.sources,
         "zone_cost_ns": process.zone_cost_ns,
+        "open_calls": [
+            {"zone": call.zone, "thread": call.thread, "timestamp": iso_time(call.timestamp_ns)}
+            for call in process.open_calls
+        ],
     }
