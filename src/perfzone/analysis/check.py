@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perfzone._base.units import Dimension
+from perfzone._base.wall_times import as_ns
 from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.naming import UnknownZoneError, find_zone
 from perfzone.analysis.near_matches import suggest_names
@@ -246,10 +247,7 @@ class _QuantityCheck:
             sort_keys = -sort_keys
         worst = breaking[np.argsort(sort_keys, kind="stable")][:_MAX_OFFENDERS]
         values = self.quantity.values[worst].tolist()
-        table = self.quantity.rows.take(worst)
-        # Python's datetime has no nanoseconds.
-        times_ns = table["timestamp"].cast("int64")
-        rows = table.drop_columns("timestamp").append_column("timestamp_ns", times_ns).to_pylist()
+        rows = self.quantity.rows.take(worst).to_pylist()
         return tuple(
             _offender(value, row, self.profile) for value, row in zip(values, rows, strict=True)
         )
@@ -266,7 +264,7 @@ def _offender(value: float, row: dict[str, Any], profile: Profile) -> Offender:
         value,
         max(row["at_ns"], 0),
         row["duration_ns"],
-        row["timestamp_ns"],
+        as_ns(row["timestamp"]),
         process,
         row["thread"],
         tags,

@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from perfzone import _replay
-from perfzone.recording.clocks import shifts_to_one_clock
+from perfzone.recording.clocks import shifts_to_one_clock, wall_origin_ns
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.events import DUMMY_VALUE, Event
 from perfzone.recording.frames import read_frame_starts
@@ -45,6 +45,7 @@ _FIXED_COLUMN_TYPES: dict[str, pa.DataType] = {
     **dict.fromkeys(("name", "host", "thread", "task", "status", "error", "queue"), _TEXT),
     **dict.fromkeys(("rank", "depth", "cpu", "node"), _INT32),
     "automatic": pa.bool_(),
+    "timestamp": pa.timestamp("ns", "UTC"),
 }
 
 
@@ -90,7 +91,8 @@ def _build_table(source: Source, parts: list[Part]) -> pa.Table:
     if not any(len(part.rows) for part in parts):
         return schema.empty_table()
 
-    shifts_ns = shifts_to_one_clock([part.process for part in parts], source.from_ns)
+    processes = [part.process for part in parts]
+    shifts_ns = shifts_to_one_clock(processes, source.from_ns)
     table = pa.concat_tables(
         (_process_table(source, part, at, shifts_ns[at]) for at, part in enumerate(parts)),
         promote_options="default",
@@ -98,6 +100,9 @@ def _build_table(source: Source, parts: list[Part]) -> pa.Table:
     for name, column in tag_columns.items():
         table = table.append_column(name, column)
     starts = table["at_ns"].to_numpy()
+    wall_ns = starts + wall_origin_ns(processes, source.from_ns) % 2**63
+    # Without pandas, `to_pylist` refuses a time that is not a whole number of microseconds.
+    table = table.append_column("timestamp", pa.array(wall_ns // 1000 * 1000))
     if np.any(starts[1:] < starts[:-1]):
         table = table.take(np.lexsort((table["depth"].to_numpy(), starts)))
     batches = [_cast_to_schema(batch, schema) for batch in table.to_batches(_BATCH_ROWS)]

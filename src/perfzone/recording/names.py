@@ -35,6 +35,7 @@ LAST_COLUMNS = (
     "queue",
     "start_error_ns",
     "at_ns",
+    "timestamp",
 )
 FIXED_COLUMNS = FIRST_COLUMNS + LAST_COLUMNS
 

@@ -58,11 +58,14 @@ def _finding(verdict: Verdict) -> str | None:
     return f"{verdict.rule.condition.quantity} is {value}{scope}{past_bound}"
 
 
-def _offender_lines(verdict: Verdict, call: Offender) -> Iterator[str]:
+def _offender_lines(verdict: Verdict, call: Offender) -> list[str]:
     tags = "".join(f", {key}={value}" for key, value in call.tags.items())
     at = instant(call.start_ns, call.duration_ns)
-    yield (
+    first = (
         f"{_format_value(verdict, call.value):>9}  at {at}, for "
         f"{duration(call.duration_ns)}, on {call.thread} in {call.process}"
     )
-    yield f"{'':9}  {wall_time(call.timestamp_ns)}{tags}"
+    rest = f"{wall_time(call.timestamp_ns)}{tags}"
+    if len(f"{first}, {rest}") <= WIDTH - _INDENT:
+        return [f"{first}, {rest}"]
+    return [first, f"{'':9}  {rest}"]

@@ -16,6 +16,7 @@ from perfzone._base.text import (
     shorten,
     throughput,
 )
+from perfzone._base.wall_times import wall_time
 from perfzone.analysis.explain.model import Explained, Findings, SlowCall, Statistics
 from perfzone.analysis.lines.model import Line
 from perfzone.render.statistics import statistics_lines
@@ -176,7 +177,7 @@ def _slowest(calls: Sequence[SlowCall]) -> Iterator[Text]:
     starts = [instant(call.at_ns, call.duration_ns) for call in calls]
     start_width = max(map(len, starts), default=0)
     for call, start in zip(calls, starts, strict=True):
-        facts = [f"in {call.process}"] if call.process else []
+        facts = [f"in {call.process}", wall_time(call.timestamp_ns)]
         if several_threads:
             facts.append(f"on {call.thread}")
         for key, value in call.tags.items():

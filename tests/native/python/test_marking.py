@@ -43,7 +43,7 @@ def test_the_table_has_the_documented_columns():
         *("name", "host", "pid", "rank", "tid", "thread", "task", "call_id", "parent_id", "depth"),
         *("start_ns", "duration_ns", "self_ns", "active_ns", "cpu", "node", "frame", "status"),
         *(*EVENTS, "tag.size", "error", "stall_ns", "preempted_ns", "spawned_by", "automatic"),
-        *("queue", "start_error_ns", "at_ns"),
+        *("queue", "start_error_ns", "at_ns", "timestamp"),
     ]
     call = row(rec, "x")
     assert (call["host"], call["pid"]) == (socket.gethostname(), os.getpid())

@@ -27,7 +27,7 @@ from perfzone.analysis.explain.model import (
 from perfzone.analysis.explain.series import Column, correlations
 from perfzone.analysis.slicing import Slicing, as_numbers, is_number, items_of
 from perfzone.analysis.stats.subsamples import Indices
-from perfzone.recording.labels import label_among
+from perfzone.recording.labels import full_label
 from perfzone.recording.process import Process
 from perfzone.recording.rows import Positions, Rows
 
@@ -278,7 +278,8 @@ class ZoneCalls:
         return SlowCall(
             duration_ns=field("duration_ns"),
             at_ns=int(self.rows.since_start_ns(at).item()),
-            process=label_among(process, self.rows.processes),
+            timestamp_ns=int(self.rows.timestamps_ns(at).item()),
+            process=full_label(process, self.rows.processes),
             host=process.host,
             pid=process.pid,
             rank=process.rank,

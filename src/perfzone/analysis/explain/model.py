@@ -130,7 +130,8 @@ class Bin:
 class SlowCall:
     duration_ns: int
     at_ns: int  # from the start of the recording
-    process: str | None  # a label, unless the recording has only this process
+    timestamp_ns: int  # the same by the wall clock
+    process: str  # a label
     host: str
     pid: int
     rank: int | None

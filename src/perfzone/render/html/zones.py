@@ -13,6 +13,7 @@ from perfzone._base.text import (
     shorten,
     throughput,
 )
+from perfzone._base.wall_times import wall_time
 from perfzone.analysis.explain.model import Bin, Correlation, Explained, Findings, SlowCall
 from perfzone.analysis.model import Profile
 from perfzone.analysis.page.model import Axis, Study
@@ -64,9 +65,11 @@ def histogram_table(bins: tuple[Bin, ...]) -> Block | None:
 
 def describe_call(call: SlowCall) -> str:
     """One line that says when and where the call ran, and with which tags."""
-    facts = [f"at {instant(call.at_ns, call.duration_ns)}"]
-    if call.process:
-        facts.append(f"in {call.process}")
+    facts = [
+        f"at {instant(call.at_ns, call.duration_ns)}",
+        f"in {call.process}",
+        wall_time(call.timestamp_ns),
+    ]
     for key, value in call.tags.items():
         facts.append(f"{shorten(key, _TAG_WIDTH)}={shorten(str(value), _TAG_WIDTH)}")
     facts.append(f"on {call.thread}")

@@ -175,6 +175,7 @@ def _slow_call(call: SlowCall) -> Json:
     return {
         "duration_ns": call.duration_ns,
         "at_ns": call.at_ns,
+        "timestamp": iso_time(call.timestamp_ns),
         "host": call.host,
         "pid": call.pid,
         "rank": call.rank,
