@@ -40,6 +40,7 @@ PYTHON_LAYERS = [
     "instrument/startup",
     "integrations",
     "integrations/gpu",
+    "integrations/otel",
     "integrations/web",
     "session",
     "_api",

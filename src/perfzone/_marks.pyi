@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from types import CodeType, FrameType, TracebackType
-from typing import Any, Protocol, SupportsFloat, TypeAlias, TypeVar, final, overload
+from typing import Any, Protocol, Self, SupportsFloat, TypeAlias, TypeVar, final, overload
 
 from perfzone._replay import RawFrames
 
@@ -61,6 +61,55 @@ class CallHandle:
     ) -> None: ...
 
 def begin(zone: Zone, /, **tags: _Value | None) -> CallHandle: ...
+
+class Tracer:
+    """See span.h. A subclass that is given `api_globals` must have `_real_tracer()`."""
+
+    def __new__(
+        cls,
+        span_type: type[Span],
+        current_context: object,
+        span_key: str,
+        plain_zones: dict[str, Zone],
+        plain_rules: object,
+        api_globals: dict[str, Any] | None,
+        /,
+    ) -> Self: ...
+    def prepare_span(self, *args: Any, **keywords: Any) -> Any: ...  # It awaits `_start`.
+    def start_span(self, *args: Any, **keywords: Any) -> Any: ...
+    def start_as_current_span(self, *args: Any, **keywords: Any) -> Any: ...
+
+class Span:
+    """See span.h. A subclass has `_begin`, `_tag_masked` and `_set_attribute_by_keyword`."""
+
+    # The arguments that it was made with.
+    _name: Any
+    _context: Any
+    _kind: Any
+    _links: Any
+    _start_time: int | None
+    _records_exception: bool
+    _fails_on_exception: bool
+    _ends_on_exit: bool
+
+    _attributes: dict[str, object] | None
+    _parent: Any  # until it ends
+    _origin: object  # the nearest span around it that is not one of ours
+    _handle: CallHandle  # None until `_open`
+    _rules: object  # a mapping with a rule for every key
+    _failure: object  # an exception's type, any other object for an error, or None
+    _has_ended: bool
+
+    def set_attribute(self, key: str, value: Any) -> None: ...
+    def end(self, end_time: int | None = None) -> None: ...
+    def __enter__(self) -> Self: ...
+    def __exit__(self, kind: object, exception: object, traceback: object) -> None: ...
+    def _add_attributes(self, attributes: object, /) -> None: ...
+    def _start(self) -> None: ...
+    def _open(self, zone: Zone, /) -> CallHandle: ...  # It begins the span's call.
+    def _is_innermost(self) -> bool: ...
+    def _set_aside(self) -> Self | None: ...  # If it could, it gives the next span on the stack.
+    def _bring_back(self) -> None: ...
 
 @final
 class Marker:

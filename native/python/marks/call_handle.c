@@ -15,7 +15,8 @@ struct pz_call_handle {
     pthread_t thread;           /* on which it began */
     pz_task_state *task;        /* in which it began, or NULL */
     struct pz_vector late_tags; /* pz_held_value; the object's critical section guards it */
-    bool has_ended;
+    struct pz_suspended aside;  /* It belongs to whoever clears `is_aside`. */
+    bool is_aside, has_ended;
 };
 
 static PyTypeObject handle_type;
@@ -42,7 +43,8 @@ pz_call_handle *pz_call_handle_begin(pz_zone_object *zone)
     handle->zone = (pz_zone_object *)Py_NewRef(zone);
     handle->thread = pthread_self();
     handle->late_tags = (struct pz_vector){0};
-    handle->has_ended = false;
+    handle->aside = (struct pz_suspended){0};
+    handle->is_aside = handle->has_ended = false;
 
     PyThreadState *state = pz_thread_state();
     bool may_await_unseen = !pz_is_in_task_step() && pz_outermost_coroutine(pz_frame(state));
@@ -70,6 +72,16 @@ void pz_call_handle_tag(pz_call_handle *handle, struct pz_held_value tag)
     Py_END_CRITICAL_SECTION();
     if (!kept)
         Py_XDECREF(tag.text_owner);
+}
+
+/* Puts the call on this thread's stack if it has been set aside, and returns whether it had. */
+static bool take_from_aside(pz_call_handle *handle)
+{
+    if (!pz_load(&handle->is_aside) ||
+        !__atomic_exchange_n(&handle->is_aside, false, __ATOMIC_ACQ_REL))
+        return false;
+    pz_private_resume(0, 0, &handle->aside);
+    return true;
 }
 
 /* Makes the call the innermost, if it is this thread's. Any calls that were open inside it are then
@@ -115,7 +127,8 @@ void pz_call_handle_end(pz_call_handle *handle, PyObject *exception_type)
     PyThreadState *state = pz_thread_state();
     pz_ensure_context_synced(state);
     struct pz_suspended inner = {0};
-    bring_to_top(handle, &inner);
+    if (!take_from_aside(handle))
+        bring_to_top(handle, &inner);
     write_late_tags(handle);
     if (exception_type == Py_None)
         pz_sync_and_end(handle->zone->id, key_of(handle), state);
@@ -127,6 +140,31 @@ void pz_call_handle_end(pz_call_handle *handle, PyObject *exception_type)
     }
     Py_CLEAR(handle->task);
 }
+
+bool pz_call_handle_is_innermost(const pz_call_handle *handle)
+{
+    pz_ensure_context_synced(pz_thread_state());
+    return pz_private_is_innermost(key_of(handle));
+}
+
+bool pz_call_handle_set_aside(pz_call_handle *handle)
+{
+    if (!pz_call_handle_is_innermost(handle))
+        return false;
+    pz_private_suspend(key_of(handle), PZ_YIELDS, &handle->aside);
+    __atomic_store_n(&handle->is_aside, true, __ATOMIC_RELEASE);
+    return true;
+}
+
+bool pz_call_handle_bring_back(pz_call_handle *handle)
+{
+    pz_ensure_context_synced(pz_thread_state());
+    bool is_at_home =
+        pthread_equal(handle->thread, pthread_self()) && handle->task == running_task();
+    return is_at_home && take_from_aside(handle);
+}
+
+bool pz_call_handle_is_aside(const pz_call_handle *handle) { return pz_load(&handle->is_aside); }
 
 bool pz_call_handle_has_ended(const pz_call_handle *handle) { return pz_load(&handle->has_ended); }
 
@@ -181,6 +219,8 @@ static void dealloc(PyObject *self)
 {
     pz_call_handle *handle = (pz_call_handle *)self;
     pz_call_handle_end(handle, PyExc_GeneratorExit);
+    if (handle->aside.calls)
+        pz_private_abandon(&handle->aside);
     Py_DECREF(handle->zone);
     PyObject_Free(self);
 }

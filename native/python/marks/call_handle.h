@@ -23,6 +23,15 @@ void pz_call_handle_tag(pz_call_handle *handle, struct pz_held_value tag);
  * lacks any tags that were still to be written. */
 void pz_call_handle_end(pz_call_handle *handle, PyObject *exception_type);
 
+bool pz_call_handle_is_innermost(const pz_call_handle *handle);
+
+/* A call that is set aside stays open, but is off the stack, so later calls are not inside it. Any
+ * thread may then end it with its tags. Only the innermost call can be set aside, and only its own
+ * task can bring it back; these two return whether they did so. */
+bool pz_call_handle_set_aside(pz_call_handle *handle);
+bool pz_call_handle_bring_back(pz_call_handle *handle);
+bool pz_call_handle_is_aside(const pz_call_handle *handle);
+
 bool pz_call_handle_has_ended(const pz_call_handle *handle);
 
 bool pz_is_call_handle(PyObject *object);

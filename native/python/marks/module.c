@@ -18,6 +18,7 @@
 #include "python/marks/task_hooks.h"
 #include "python/marks/tasks.h"
 #include "python/marks/threads.h"
+#include "python/marks/tracer.h"
 #include "python/marks/wsgi.h"
 #include "python/marks/zone.h"
 #include "python/refusal.h"
@@ -228,6 +229,8 @@ static bool prepare_for_this_python(PyObject *module)
 static bool add_types(PyObject *module)
 {
     if (!pz_tasks_ready() || !pz_task_hooks_ready() || !pz_zone_type_ready())
+        return false;
+    if (!pz_add_tracer_types(module))
         return false;
     if (!pz_add_inline_marks(module) || !pz_add_call_handles(module))
         return false;

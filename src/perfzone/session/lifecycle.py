@@ -16,6 +16,7 @@ INSTALLED_WHILE_RECORDING = (
     "perfzone.instrument.functions",
     "perfzone.integrations.gpu.collector",
     "perfzone.integrations.web.serving",
+    "perfzone.integrations.otel",
     "perfzone.integrations.capture",
 )
 
@@ -179,6 +180,10 @@ def _set_up(options: Options, *, is_owner: bool) -> None:
         from perfzone.integrations.web import serving
 
         serving.install()
+    if options.otel:
+        from perfzone.integrations import otel
+
+        otel.install()
     if options.marks_functions:
         from perfzone.instrument import functions
 

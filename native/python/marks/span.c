@@ -1,0 +1,485 @@
+/* Starts and ends spans, and makes tags of their attributes. */
+
+#include "python/marks/span.h"
+
+#include <structmember.h>
+
+#include "python/compatibility.h"
+#include "support/secret_names.h"
+
+/* A span that lives long must not gather attributes without end. The SDK has the same limit. */
+enum { MAX_ATTRIBUTES = 128 };
+
+/* The fields that hold objects are NULL, or else None, where they have no value. */
+typedef struct {
+    PyObject_HEAD
+    pz_tracer *tracer;
+    PyObject *name, *context, *kind, *links, *start_time;
+    PyObject *attributes; /* as given until the span starts, and then a dict of its own */
+    PyObject *parent;     /* until the span ends */
+    PyObject *origin;     /* the nearest span around it that is not one of ours */
+    PyObject *beneath;    /* the span that was the latest when this one became so */
+    PyObject *handle;
+    PyObject *rules;
+    PyObject *failure; /* what its call is to end with */
+    PyObject *token;   /* with which it stops being the current span */
+    bool records_exception, fails_on_exception, becomes_current, ends_on_exit, has_started,
+        has_ended;
+} span_object;
+
+/* A ContextVar for the span whose call was last put on the stack. The `beneath` fields lead from
+ * that to the others there. It differs from the current span, which only the program chooses. */
+static PyObject *latest_span;
+
+static bool is_given(const PyObject *field) { return field && field != Py_None; }
+
+static bool is_span(PyObject *object)
+{
+    return object && PyObject_TypeCheck(object, &pz_span_type);
+}
+
+/* Any thread may end a span, so these two guard the fields that change. Both take or give a new
+ * reference, or NULL. */
+
+static PyObject *get_field(span_object *span, PyObject **field)
+{
+    PyObject *value;
+    (void)span;
+    Py_BEGIN_CRITICAL_SECTION(span);
+    value = Py_XNewRef(*field);
+    Py_END_CRITICAL_SECTION();
+    return value;
+}
+
+static void set_field(span_object *span, PyObject **field, PyObject *value)
+{
+    PyObject *old;
+    (void)span;
+    Py_BEGIN_CRITICAL_SECTION(span);
+    old = *field;
+    __atomic_store_n(field, value, __ATOMIC_RELEASE);
+    Py_END_CRITICAL_SECTION();
+    Py_XDECREF(old);
+}
+
+/* ---- The spans on the stack ---- */
+
+/* Follows `beneath` past the spans that have left the stack. It takes and gives a new reference, or
+ * NULL. */
+static PyObject *first_on_stack(PyObject *link)
+{
+    while (link) {
+        span_object *span = (span_object *)link;
+        if (!pz_load(&span->has_ended) && !pz_call_handle_is_aside((pz_call_handle *)span->handle))
+            break;
+        Py_SETREF(link, get_field(span, &span->beneath));
+    }
+    return link;
+}
+
+static PyObject *find_latest(void)
+{
+    PyObject *link = NULL;
+    PyContextVar_Get(latest_span, NULL, &link);
+    return first_on_stack(link);
+}
+
+/* Begins the span's call, and takes over the reference to `beneath`. */
+static bool begin_call(span_object *span, PyObject *zone, PyObject *beneath)
+{
+    set_field(span, &span->beneath, beneath);
+    span->handle = (PyObject *)pz_call_handle_begin((pz_zone_object *)zone);
+    PyObject *token = span->handle ? PyContextVar_Set(latest_span, (PyObject *)span) : NULL;
+    Py_XDECREF(token);
+    return token != NULL;
+}
+
+/* ---- Attributes ---- */
+
+/* Whether the text could be a URL with a query or a password, or a token. */
+static bool may_be_private(const struct pz_value *value)
+{
+    if (value->type != PZ_TEXT)
+        return false;
+    return memchr(value->text, '?', value->bits) || memchr(value->text, '@', value->bits) ||
+           pz_is_known_token((struct pz_span){value->text, value->text + value->bits});
+}
+
+static bool succeeded(PyObject *result)
+{
+    Py_XDECREF(result);
+    return result != NULL;
+}
+
+static bool tag_as_it_is(span_object *span, PyObject *key, PyObject *value)
+{
+    if (!PyUnicode_Check(value) && !PyLong_Check(value) && !PyFloat_Check(value))
+        return true;
+    struct pz_held_value held;
+    if (!pz_hold_value(&held, key, value, "tag"))
+        return false;
+    if (!may_be_private(&held.value)) {
+        pz_call_handle_tag((pz_call_handle *)span->handle, held);
+        return true;
+    }
+    Py_DECREF(held.text_owner);
+    return succeeded(PyObject_CallMethod((PyObject *)span, "_tag_masked", "OO", key, value));
+}
+
+static bool apply_rule(span_object *span, PyObject *key, PyObject *value)
+{
+    if (!span->handle || !span->rules || !PyUnicode_Check(key))
+        return true;
+    PyObject *rule = PyObject_GetItem(span->rules, key);
+    if (!rule)
+        return false;
+    bool is_applied = true;
+    if (rule == Py_True)
+        is_applied = tag_as_it_is(span, key, value);
+    else if (rule != Py_None)
+        is_applied = succeeded(PyObject_CallFunctionObjArgs(rule, span, value, NULL));
+    Py_DECREF(rule);
+    return is_applied;
+}
+
+/* `attributes` is a dict that no other code has. */
+static bool apply_rules(span_object *span, PyObject *attributes)
+{
+    PyObject *key, *value;
+    for (Py_ssize_t at = 0; PyDict_Next(attributes, &at, &key, &value);)
+        if (!apply_rule(span, key, value))
+            return false;
+    return true;
+}
+
+/* Returns the span's own dict, borrowed, or NULL with an exception. */
+static PyObject *kept_attributes(span_object *span)
+{
+    if (!span->has_started)
+        return PyErr_Format(PyExc_RuntimeError, "use start_as_current_span() in a `with`");
+    Py_BEGIN_CRITICAL_SECTION(span);
+    if (!span->attributes)
+        span->attributes = PyDict_New();
+    Py_END_CRITICAL_SECTION();
+    return span->attributes;
+}
+
+static PyObject *as_new_dict(PyObject *mapping)
+{
+    if (PyDict_CheckExact(mapping))
+        return PyDict_Copy(mapping);
+    return PyObject_CallOneArg((PyObject *)&PyDict_Type, mapping);
+}
+
+static PyObject *set_attribute(PyObject *self, PyObject *const *args, Py_ssize_t count,
+                               PyObject *keys)
+{
+    if (count != 2 || keys) {
+        PyObject *method = PyObject_GetAttrString(self, "_set_attribute_by_keyword");
+        PyObject *result = method ? PyObject_Vectorcall(method, args, (size_t)count, keys) : NULL;
+        Py_XDECREF(method);
+        return result;
+    }
+    span_object *span = (span_object *)self;
+    PyObject *kept = kept_attributes(span);
+    if (!kept)
+        return NULL;
+    bool has_room = PyUnicode_Check(args[0]) && PyDict_GET_SIZE(kept) < MAX_ATTRIBUTES;
+    if (has_room && PyDict_SetItem(kept, args[0], args[1]) < 0)
+        return NULL;
+    return apply_rule(span, args[0], args[1]) ? Py_NewRef(Py_None) : NULL;
+}
+
+/* A rule may look at other attributes, so all are kept before any is applied. */
+static PyObject *add_attributes(PyObject *self, PyObject *mapping)
+{
+    span_object *span = (span_object *)self;
+    PyObject *kept = kept_attributes(span);
+    PyObject *added = kept ? as_new_dict(mapping) : NULL;
+    bool is_kept =
+        added && (PyDict_GET_SIZE(kept) >= MAX_ATTRIBUTES || PyDict_Update(kept, added) == 0);
+    bool is_applied = is_kept && apply_rules(span, added);
+    Py_XDECREF(added);
+    return is_applied ? Py_NewRef(Py_None) : NULL;
+}
+
+/* ---- Starting and ending ---- */
+
+PyObject *pz_span_new(pz_tracer *tracer, const struct pz_span_arguments *arguments)
+{
+    span_object *span = (span_object *)tracer->span_type->tp_alloc(tracer->span_type, 0);
+    if (!span)
+        return NULL;
+    span->tracer = (pz_tracer *)Py_NewRef(tracer);
+    span->name = Py_NewRef(arguments->name);
+    span->context = Py_NewRef(arguments->context);
+    span->kind = Py_NewRef(arguments->kind);
+    span->links = Py_NewRef(arguments->links);
+    span->records_exception = arguments->records_exception;
+    span->start_time = Py_NewRef(arguments->start_time);
+    span->fails_on_exception = arguments->fails_on_exception;
+    span->becomes_current = arguments->becomes_current;
+    span->ends_on_exit = arguments->ends_on_exit;
+    if (is_given(arguments->attributes)) {
+        span->attributes = as_new_dict(arguments->attributes);
+        if (!span->attributes)
+            Py_CLEAR(span);
+    }
+    return (PyObject *)span;
+}
+
+static PyObject *current_context(const span_object *span)
+{
+    PyObject *context = NULL;
+    PyContextVar_Get(span->tracer->current_context, NULL, &context);
+    return context ? context : PyDict_New();
+}
+
+static bool find_parent(span_object *span)
+{
+    PyObject *context = is_given(span->context) ? Py_NewRef(span->context) : current_context(span);
+    if (!context)
+        return false;
+    if (PyDict_Check(context))
+        span->parent = Py_XNewRef(PyDict_GetItem(context, span->tracer->span_key));
+    Py_DECREF(context);
+    Py_CLEAR(span->context);
+    if (!span->origin)
+        span->origin = Py_XNewRef(is_span(span->parent) ? ((span_object *)span->parent)->origin
+                                                        : span->parent);
+    return true;
+}
+
+/* The zone of a span that needs no thought, borrowed, or NULL. */
+static PyObject *plain_zone(const span_object *span, const PyObject *latest)
+{
+    bool is_plain = latest == span->parent && !is_given(span->kind) &&
+                    !is_given(span->start_time) && PyUnicode_CheckExact(span->name);
+    PyObject *zone = is_plain ? PyDict_GetItem(span->tracer->plain_zones, span->name) : NULL;
+    return zone && Py_IS_TYPE(zone, &pz_zone_type) ? zone : NULL;
+}
+
+bool pz_span_start(PyObject *self)
+{
+    span_object *span = (span_object *)self;
+    if (span->has_started)
+        return true;
+    span->has_started = true;
+    if (!find_parent(span))
+        return false;
+    PyObject *latest = find_latest();
+    PyObject *zone = plain_zone(span, latest);
+    bool has_begun;
+    if (zone) {
+        span->rules = Py_NewRef(span->tracer->plain_rules);
+        has_begun = begin_call(span, zone, latest);
+    } else {
+        has_begun = succeeded(PyObject_CallMethod(self, "_begin", "O", latest ? latest : Py_None));
+        Py_XDECREF(latest);
+    }
+    return has_begun && (!span->attributes || apply_rules(span, span->attributes));
+}
+
+static void finish(span_object *span)
+{
+    if (__atomic_exchange_n(&span->has_ended, true, __ATOMIC_ACQ_REL))
+        return;
+    if (span->handle) {
+        PyObject *failure = get_field(span, &span->failure);
+        pz_call_handle_end((pz_call_handle *)span->handle, failure ? failure : Py_None);
+        Py_XDECREF(failure);
+    }
+    /* Spans that outlive each other in turn would otherwise keep all their forebears alive. */
+    set_field(span, &span->parent, NULL);
+    set_field(span, &span->beneath, first_on_stack(get_field(span, &span->beneath)));
+}
+
+static PyObject *end(PyObject *self, PyObject *const *Py_UNUSED(args), Py_ssize_t Py_UNUSED(count),
+                     PyObject *Py_UNUSED(keys))
+{
+    finish((span_object *)self);
+    Py_RETURN_NONE;
+}
+
+static bool become_current(span_object *span)
+{
+    PyObject *outer = current_context(span);
+    PyObject *inner = outer ? PyObject_CallOneArg((PyObject *)Py_TYPE(outer), outer) : NULL;
+    if (inner && PyDict_SetItem(inner, span->tracer->span_key, (PyObject *)span) == 0)
+        set_field(span, &span->token, PyContextVar_Set(span->tracer->current_context, inner));
+    Py_XDECREF(inner);
+    Py_XDECREF(outer);
+    return span->token != NULL;
+}
+
+static PyObject *enter(PyObject *self, PyObject *Py_UNUSED(nothing))
+{
+    span_object *span = (span_object *)self;
+    if (!pz_span_start(self) || (span->becomes_current && !become_current(span)))
+        return NULL;
+    return Py_NewRef(self);
+}
+
+static PyObject *leave(PyObject *self, PyObject *const *args, Py_ssize_t count)
+{
+    span_object *span = (span_object *)self;
+    if (count != 3)
+        return PyErr_Format(PyExc_TypeError, "__exit__() takes three arguments");
+    /* This fails if another task closes the generator that the block is in, and that task's context
+     * then has nothing to undo. */
+    if (span->token && PyContextVar_Reset(span->tracer->current_context, span->token) < 0)
+        PyErr_Clear();
+    set_field(span, &span->token, NULL);
+    PyObject *type = args[0];
+    bool is_error = type != Py_None && PyErr_GivenExceptionMatches(type, PyExc_Exception);
+    if (type != Py_None && (span->fails_on_exception || !is_error))
+        set_field(span, &span->failure, Py_NewRef(type));
+    if (span->ends_on_exit)
+        finish(span);
+    else if (span->handle)
+        pz_call_handle_set_aside((pz_call_handle *)span->handle);
+    Py_RETURN_NONE;
+}
+
+/* ---- For the subclass ---- */
+
+static PyObject *start(PyObject *self, PyObject *Py_UNUSED(nothing))
+{
+    return pz_span_start(self) ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *open_call(PyObject *self, PyObject *zone)
+{
+    span_object *span = (span_object *)self;
+    if (!Py_IS_TYPE(zone, &pz_zone_type) || span->handle)
+        return PyErr_Format(PyExc_TypeError, "_open() takes a zone, once");
+    return begin_call(span, zone, find_latest()) ? Py_NewRef(span->handle) : NULL;
+}
+
+static PyObject *is_innermost(PyObject *self, PyObject *Py_UNUSED(nothing))
+{
+    pz_call_handle *handle = (pz_call_handle *)((span_object *)self)->handle;
+    return PyBool_FromLong(handle && pz_call_handle_is_innermost(handle));
+}
+
+static PyObject *set_aside(PyObject *self, PyObject *Py_UNUSED(nothing))
+{
+    pz_call_handle *handle = (pz_call_handle *)((span_object *)self)->handle;
+    bool is_aside = handle && pz_call_handle_set_aside(handle);
+    PyObject *latest = is_aside ? find_latest() : NULL;
+    return latest ? latest : Py_NewRef(Py_None);
+}
+
+static PyObject *bring_back(PyObject *self, PyObject *Py_UNUSED(nothing))
+{
+    span_object *span = (span_object *)self;
+    if (!span->handle || !pz_call_handle_is_aside((pz_call_handle *)span->handle))
+        Py_RETURN_NONE;
+    PyObject *latest = find_latest();
+    if (!pz_call_handle_bring_back((pz_call_handle *)span->handle)) {
+        Py_XDECREF(latest);
+        Py_RETURN_NONE;
+    }
+    set_field(span, &span->beneath, latest);
+    return succeeded(PyContextVar_Set(latest_span, self)) ? Py_NewRef(Py_None) : NULL;
+}
+
+/* ---- The type ---- */
+
+static int traverse(PyObject *self, visitproc visit, void *arg)
+{
+    span_object *span = (span_object *)self;
+    PyObject *fields[] = {(PyObject *)span->tracer,
+                          span->name,
+                          span->context,
+                          span->kind,
+                          span->links,
+                          span->start_time,
+                          span->attributes,
+                          span->parent,
+                          span->origin,
+                          span->beneath,
+                          span->rules,
+                          span->failure,
+                          span->token};
+    for (size_t at = 0; at < pz_length(fields); at++)
+        Py_VISIT(fields[at]);
+    return 0;
+}
+
+static int clear(PyObject *self)
+{
+    span_object *span = (span_object *)self;
+    PyObject **fields[] = {&span->name,       &span->context,    &span->kind,    &span->links,
+                           &span->start_time, &span->attributes, &span->parent,  &span->origin,
+                           &span->beneath,    &span->rules,      &span->failure, &span->token};
+    for (size_t at = 0; at < pz_length(fields); at++)
+        Py_XSETREF(*fields[at], NULL);
+    return 0;
+}
+
+static void dealloc(PyObject *self)
+{
+    span_object *span = (span_object *)self;
+    PyObject_GC_UnTrack(self);
+    Py_CLEAR(span->handle);
+    clear(self);
+    Py_CLEAR(span->tracer);
+    Py_TYPE(self)->tp_free(self);
+}
+
+static PyMethodDef methods[] = {
+    {"set_attribute", PZ_AS_METHOD(set_attribute), METH_FASTCALL | METH_KEYWORDS, NULL},
+    {"end", PZ_AS_METHOD(end), METH_FASTCALL | METH_KEYWORDS, NULL},
+    {"__enter__", enter, METH_NOARGS, NULL},
+    {"__exit__", PZ_AS_METHOD(leave), METH_FASTCALL, NULL},
+    {"_add_attributes", add_attributes, METH_O, NULL},
+    {"_start", start, METH_NOARGS, NULL},
+    {"_open", open_call, METH_O, NULL},
+    {"_is_innermost", is_innermost, METH_NOARGS, NULL},
+    {"_set_aside", set_aside, METH_NOARGS, NULL},
+    {"_bring_back", bring_back, METH_NOARGS, NULL},
+    {0},
+};
+
+#define MEMBER(field, type, flags) {"_" #field, type, offsetof(span_object, field), flags, NULL}
+
+static PyMemberDef members[] = {
+    MEMBER(tracer, T_OBJECT, READONLY),
+    MEMBER(name, T_OBJECT, 0),
+    MEMBER(context, T_OBJECT, READONLY),
+    MEMBER(kind, T_OBJECT, READONLY),
+    MEMBER(links, T_OBJECT, READONLY),
+    MEMBER(start_time, T_OBJECT, READONLY),
+    MEMBER(attributes, T_OBJECT, READONLY),
+    MEMBER(parent, T_OBJECT, 0),
+    MEMBER(origin, T_OBJECT, 0),
+    MEMBER(handle, T_OBJECT, READONLY),
+    MEMBER(rules, T_OBJECT, 0),
+    MEMBER(failure, T_OBJECT, 0),
+    MEMBER(fails_on_exception, T_BOOL, READONLY),
+    MEMBER(records_exception, T_BOOL, READONLY),
+    MEMBER(ends_on_exit, T_BOOL, READONLY),
+    MEMBER(has_ended, T_BOOL, READONLY),
+    {0},
+};
+
+PyTypeObject pz_span_type = {
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
+    .tp_name = "perfzone._marks.Span",
+    .tp_basicsize = sizeof(span_object),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC |
+                Py_TPFLAGS_DISALLOW_INSTANTIATION,
+    .tp_traverse = traverse,
+    .tp_clear = clear,
+    .tp_dealloc = dealloc,
+    .tp_methods = methods,
+    .tp_members = members,
+};
+
+bool pz_add_span_type(PyObject *module)
+{
+    if (!latest_span)
+        latest_span = PyContextVar_New("perfzone.latest_span", NULL);
+    return latest_span && PyModule_AddType(module, &pz_span_type) == 0;
+}

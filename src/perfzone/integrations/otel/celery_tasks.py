@@ -1,0 +1,64 @@
+"""Adds what Celery's instrumentation lacks: a task's id from its start, and its wait in the queue.
+
+Celery's messages do not say when they were sent, so a recorded publisher adds a header.
+"""
+
+import sys
+import time
+
+from perfzone import _marks
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_HEADER = "perfzone_sent"
+
+
+def install() -> None:
+    signals = __import__("celery.signals").signals
+    signals.before_task_publish.connect(_stamp, weak=False)
+
+
+def uninstall() -> None:
+    if signals := sys.modules.get("celery.signals"):
+        signals.before_task_publish.disconnect(_stamp)
+
+
+def _stamp(headers: "dict[str, object] | None" = None, **others: object) -> None:
+    """A retry copies the headers, so the stamp says which attempt of which task it is for."""
+    if headers and "id" in headers:
+        headers[_HEADER] = f"{headers['id']} {headers.get('retries', 0)} {time.time_ns()}"
+
+
+def describe_running_task(handle: _marks.CallHandle) -> None:
+    if task := sys.modules["celery._state"].get_current_task():
+        request = task.request
+        handle.tag(task=task.name, id=str(request.id), queue_wait_ns=queue_wait_ns(request))
+
+
+def queue_wait_ns(request: "Any") -> int | None:
+    """From when the task was sent, or from when it was due if that is later."""
+    attempt, _, sent = str(getattr(request, _HEADER, "")).rpartition(" ")
+    if attempt != f"{request.id} {request.retries}" or not sent.isdecimal():
+        return None
+    if (request.delivery_info or {}).get("redelivered"):
+        return None  # The time since it was sent includes another worker's.
+    ready_ns = int(sent)
+    if request.eta:
+        due_ns = _nanoseconds_of(str(request.eta))
+        if due_ns is None:
+            return None
+        ready_ns = max(ready_ns, due_ns)
+    wait_ns = time.time_ns() - ready_ns
+    return wait_ns if wait_ns >= 0 else None  # If it is not, the two hosts' clocks differ.
+
+
+def _nanoseconds_of(date: str) -> int | None:
+    from datetime import datetime
+
+    try:
+        parsed = datetime.fromisoformat(date)
+    except ValueError:
+        return None
+    return round(parsed.timestamp() * 1e9) if parsed.tzinfo else None

@@ -1,0 +1,237 @@
+"""Switches on OpenTelemetry's installed instrumentations, each once the program loads its library.
+
+Each is applied through an instance of our own, apart from the singleton that the program would use.
+If the program applies one itself, ours is withdrawn first, so that its options take effect.
+"""
+
+import _thread
+import functools
+import os
+import sys
+
+from perfzone import _marks
+from perfzone._base import import_hook
+from perfzone.integrations.otel import celery_tasks, patches
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+_BASE = "opentelemetry.instrumentation.instrumentor"
+
+# The module that each instrumentation is for, where that is not the name of its entry point.
+_LIBRARIES = {
+    "aiohttp-client": "aiohttp",
+    "celery": "celery.app.base",
+    "grpc_aio_client": "grpc",
+    "grpc_aio_server": "grpc",
+    "grpc_client": "grpc",
+    "grpc_server": "grpc",
+    "mysql": "mysql.connector",
+    "mysqlclient": "MySQLdb",
+    "tortoiseorm": "tortoise",
+    "urllib": "urllib.request",
+}
+
+# If one of these is missing and its library is loaded, the user is told.
+_IN_THE_EXTRA = [
+    "aiohttp-client",
+    "asyncpg",
+    "celery",
+    "grpc_client",
+    "httpx",
+    "mysqlclient",
+    "psycopg",
+    "psycopg2",
+    "pymongo",
+    "pymysql",
+    "redis",
+    "requests",
+]
+
+# Web frameworks are for --requests. The rest change the program's logs, metrics or own traces.
+_LEFT_TO_THE_PROGRAM = [
+    "aiohttp-server",
+    "django",
+    "falcon",
+    "fastapi",
+    "flask",
+    "pyramid",
+    "starlette",
+    "tornado",
+    "asyncclick",
+    "asyncio",
+    "click",
+    "exceptions",
+    "logging",
+    "loguru",
+    "structlog",
+    "system_metrics",
+    "threading",
+]
+
+# These suppress the spans of urllib3, and so must give way if the program asks for those.
+_OVER_URLLIB3 = ("requests", "botocore")
+
+# These drivers do not load ssl, but their instrumentations do, and gevent must patch it first.
+_WITHOUT_SSL = ("sqlite3", "psycopg2", "MySQLdb")
+
+_lock = _thread.RLock()
+_installed: dict[str, tuple[str, str]] = {}  # the module and the class, by the entry point's name
+_applied: "dict[str, Any]" = {}  # our instances
+_postponed: set[str] = set()  # until their modules have loaded
+_taken: set[str] = set()  # by the program
+_watched: set[str] = set()  # the modules that the import hook has been given
+
+
+def install() -> None:
+    _installed.update(find_installed())
+    disabled = os.environ.get("OTEL_PYTHON_DISABLED_INSTRUMENTATIONS", "").replace(",", " ").split()
+    _when_loaded(_BASE, _give_way_to_the_program)
+    if "*" in disabled:
+        return
+    for module_name, _ in _installed.values():
+        _when_loaded(module_name, _apply_postponed)
+    for name in sorted({*_installed, *_IN_THE_EXTRA} - {*_LEFT_TO_THE_PROGRAM, *disabled}):
+        library = _LIBRARIES.get(name, name.replace("-", "_"))
+        _when_loaded(library, functools.partial(_on_library, name, library))
+
+
+def uninstall() -> None:
+    while _watched:
+        import_hook.stop_waiting(_watched.pop())
+    for name in list(_applied):
+        _withdraw(name)
+    celery_tasks.uninstall()
+    _postponed.clear()
+    _taken.clear()
+
+
+def find_installed() -> dict[str, tuple[str, str]]:
+    """importlib.metadata would load much of the standard library before gevent could patch it."""
+    found: dict[str, tuple[str, str]] = {}
+    for directory in reversed(sys.path):
+        try:
+            distributions = [each for each in os.listdir(directory) if each.endswith(".dist-info")]
+        except (OSError, TypeError):
+            continue
+        for distribution in distributions:
+            if "opentelemetry" in distribution or "instrument" in distribution:
+                found |= _instrumentors_in(os.path.join(directory, distribution))
+    return found
+
+
+def _instrumentors_in(distribution: str) -> dict[str, tuple[str, str]]:
+    try:
+        with open(os.path.join(distribution, "entry_points.txt"), "rb") as file:
+            text = file.read().decode(errors="replace")
+    except OSError:
+        return {}
+    section = text.partition("[opentelemetry_instrumentor]")[2].partition("\n[")[0]
+    found = {}
+    for line in section.splitlines():
+        name, _, target = line.partition("=")
+        module, _, class_name = target.partition(":")
+        if class_name:
+            found[name.strip()] = module.strip(), class_name.split()[0]
+    return found
+
+
+def _when_loaded(module: str, action: "Callable[[], None]") -> None:
+    _watched.add(module)
+    import_hook.call_when_loaded(module, lambda _: action())
+
+
+def _on_library(name: str, library: str) -> None:
+    if name not in _installed:
+        _installed.update(find_installed())  # The program may have added to sys.path.
+    if name not in _installed:
+        _warn(name, "its instrumentation is not installed; run pip install 'perfzone[otel]'")
+        return
+    module = sys.modules[library]
+    if name == "celery":
+        # The instrumentation imports much of Celery, which cannot be done while Celery is loading.
+        patches.before_first_call(module.Celery, "__init__", _on_celery_app)
+    elif library in _WITHOUT_SSL and "ssl" not in sys.modules:
+        patches.before_first_call(module, "connect", lambda: _want(name))
+    else:
+        _want(name)
+
+
+def _on_celery_app() -> None:
+    celery_tasks.install()
+    _want("celery")
+
+
+def _want(name: str) -> None:
+    module_name, class_name = _installed[name]
+    module = sys.modules.get(module_name)
+    if module and not hasattr(module, class_name):
+        # The program is importing the instrumentation, which has in turn imported the library.
+        _postponed.add(name)
+    else:
+        _apply(name)
+
+
+def _apply_postponed() -> None:
+    for name in list(_postponed):
+        _postponed.discard(name)
+        _want(name)
+
+
+def _apply(name: str) -> None:
+    module_name, class_name = _installed[name]
+    try:
+        instrumentor = getattr(__import__(module_name, fromlist=[class_name]), class_name)
+        from perfzone.integrations.otel import added
+
+        with _lock:
+            if name not in _applied and not _is_the_program_s(name):
+                _applied[name] = added.apply(name, instrumentor)
+    except Exception as error:
+        _warn(name, f"its instrumentation failed ({error}); upgrade the library and {module_name}")
+
+
+def _is_the_program_s(name: str) -> bool:
+    if name in _OVER_URLLIB3 and _is_the_program_s("urllib3"):
+        return True
+    module_name, class_name = _installed.get(name, ("", ""))
+    singleton = getattr(getattr(sys.modules.get(module_name), class_name, None), "_instance", None)
+    return name in _taken or getattr(singleton, "is_instrumented_by_opentelemetry", False)
+
+
+def _give_way_to_the_program() -> None:
+    base = sys.modules[_BASE].BaseInstrumentor
+    instrument = base.instrument
+
+    @functools.wraps(instrument)
+    def instrument_in_place_of_ours(self: object, **options: object) -> object:
+        if not hasattr(self, "is_perfzone_s"):
+            classes = {(each.__module__, each.__name__) for each in type(self).__mro__}
+            for name in [name for name, target in _installed.items() if target in classes]:
+                _hand_over(name)
+        return instrument(self, **options)
+
+    patches.replace(base, "instrument", instrument_in_place_of_ours)
+
+
+def _hand_over(name: str) -> None:
+    with _lock:
+        _taken.add(name)
+        for withdrawn in (name, *(_OVER_URLLIB3 if name == "urllib3" else ())):
+            _withdraw(withdrawn)
+
+
+def _withdraw(name: str) -> None:
+    if instance := _applied.pop(name, None):
+        try:
+            instance.uninstrument()
+        except Exception as error:
+            _marks.warn(f"--otel cannot undo its {name}: {error!r}".encode(errors="replace"))
+
+
+def _warn(name: str, cause: str) -> None:
+    library = _LIBRARIES.get(name, name).partition(".")[0]
+    message = f"--otel does not record the calls of {library}, as {cause}"
+    _marks.warn(message.replace("\0", "").encode(errors="replace"))
