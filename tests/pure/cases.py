@@ -29,6 +29,8 @@ members(pz), pz.__all__
 [getattr(pz, name).__module__ for name in pz.__all__ if name[0].isupper()]
 [members(getattr(pz, name)) for name in ("Recording", "Report", "Explanation", "Frames")]
 members(pz.Counters()), members(pz.bench(int, repeat=1))
+pz.WSGIMiddleware(max)(1, 2), pz.WSGIMiddleware(max, route=str).__name__
+asyncio.run(pz.ASGIMiddleware(lambda scope, receive, send: asyncio.sleep(0))({}, None, None))
 entered(pz.zone("x"))
 entered(pz.zone("x", a=1, b=2.5, c="text", d=True, e=10**30, f=float("nan"), g=Size.BIG))
 entered(pz.zone("x", self=1, name=2, names=3, tags=4, **{"": 5, "a b": 6}))

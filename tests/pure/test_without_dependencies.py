@@ -156,6 +156,20 @@ def test_zones_in_a_program_that_does_not_import_perfzone(variable, text, zone):
     assert outline(pz.load("rec")) == [zone]
 
 
+def test_requests_of_a_framework_that_is_not_loaded():
+    assert "--requests recorded nothing" in str(record(PERFZONE_REQUESTS="1").report())
+
+
+def test_capturing_the_url_in_the_middleware():
+    source = """
+    application = pz.WSGIMiddleware(lambda environ, start: start("200 OK", []) or [])
+    environ = {"REQUEST_METHOD": "GET", "PATH_INFO": "/items", "QUERY_STRING": "page=2"}
+    application(environ, lambda status, headers: None).close()
+    """
+    (call,) = rows(record(source, PERFZONE_CAPTURE="url"))
+    assert call["tag.url"] == "/items?page=2"
+
+
 @pytest.mark.parametrize(("text", "has_collection"), [("", True), ("1", False)])
 def test_collections(text, has_collection):
     assert ("collect/gc" in outline(record(PERFZONE_NO_GC=text))) == has_collection

@@ -14,6 +14,8 @@ import servers
 from helpers import PERFZONE, ROOT, TIMEOUT_SECONDS
 
 APPS = ROOT / "tests/services/apps"
+# By default, every gunicorn of a user's takes over one socket in the home directory.
+_GUNICORN_OPTIONS = {"GUNICORN_CMD_ARGS": f"--no-control-socket --timeout {TIMEOUT_SECONDS}"}
 
 
 class Answer(NamedTuple):
@@ -57,7 +59,7 @@ def serving(command, *flags, env=None, stop_signal=signal.SIGTERM):
     program = [sys.executable, "-m", *command.format(port=port).split()]
     run = [*PERFZONE, "run", "-o", "rec", *flags, "--", *program]
     path = os.pathsep.join(filter(None, [str(APPS), os.environ.get("PYTHONPATH")]))
-    environment = {**os.environ, "PYTHONPATH": path, **(env or {})}
+    environment = {**os.environ, **_GUNICORN_OPTIONS, "PYTHONPATH": path, **(env or {})}
     with open("server.log", "w") as log:
         streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
         process = subprocess.Popen(run, env=environment, start_new_session=True, **streams)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from perfzone._base.text import counted, ranks_in_words
 from perfzone._base.wall_times import wall_time
+from perfzone.analysis.idle_options import describe_idle_options
 from perfzone.analysis.naming import describe_misfits
 from perfzone.recording.clocks import shifts_to_wall_clock
 from perfzone.recording.directory import WHOLE_RECORDING, Remark
@@ -35,6 +36,7 @@ def recording_warnings(processes: Sequence[Process], window: tuple[int, int]) ->
     warnings += describe_gpu_losses(GpuLosses.total(process.gpu_losses for process in processes))
     warnings += _getrusage_fallbacks(processes)
     warnings += _unmatched_patterns(processes)
+    warnings += describe_idle_options(processes)
     return list(dict.fromkeys(warnings))
 
 

@@ -80,7 +80,7 @@ def guarded(find_route: "RouteFinder") -> "RouteFinder":
         else:
             if route is None or isinstance(route, str):
                 return route
-            problem = f"returned a {type(route).__name__}"
+            problem = f"returned {type(route).__name__}"
         advice = "it must return a str, or None for a request that matched no route"
         _marks.warn(f"the middleware's route function {problem}; {advice}".encode())
         return None
