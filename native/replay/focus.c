@@ -256,24 +256,30 @@ static bool step(struct pz_sink *sink, struct pz_replayed_thread *thread)
     return end_stretch((struct pz_focus *)sink, thread, thread->top, thread->now_ns);
 }
 
+/* Gives a call its node in the tree that its choice names, whatever tree its parent is in. */
+static bool enter_tree(struct pz_focus *focus, const struct pz_replayed_thread *thread,
+                       struct pz_replayed_call *call, const struct pz_choice *choice)
+{
+    struct pz_node *root = pz_summary_root(&focus->summary, (uint64_t)choice->tree);
+    if (!root)
+        return false;
+    call->notes = (void *)(uintptr_t)choice;
+    const struct pz_task_record *task = pz_task_of(thread);
+    if (!task || choice->levels_above < 0)
+        return pz_summary_enter(&focus->summary, call, root);
+    return pz_summary_enter_task(&focus->summary, call, root, task, (size_t)choice->levels_above);
+}
+
 static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
                   struct pz_replayed_call *call, const struct pz_replayed_call *parent)
 {
     struct pz_focus *focus = (struct pz_focus *)sink;
     const struct pz_choice *choice = choice_of(focus, call->state.id);
-    struct pz_replayed_call root = {0};
     call->item = NULL;
     if (choice && choice->tree != PZ_SAME_TREE) {
-        /* The call leaves its parent's tree, so a stand-in takes the parent's place. */
-        root.notes = (void *)(uintptr_t)choice;
-        if (choice->tree >= 0) {
-            root.item = pz_summary_root(&focus->summary, (uint64_t)choice->tree);
-            if (!root.item)
-                return false;
-        }
-        parent = &root;
-    }
-    if (parent && parent->item) {
+        if (choice->tree >= 0 && !enter_tree(focus, thread, call, choice))
+            return false;
+    } else if (parent && parent->item) {
         call->notes = parent->notes;
         if (!pz_summary_enter(&focus->summary, call, parent->item))
             return false;

@@ -18,6 +18,10 @@ struct pz_choice {
     uint64_t call; /* its id; the choices are sorted by this */
     int64_t tree;  /* that it is a top call of; or PZ_NO_TREE, or PZ_SAME_TREE as its parent */
     double items;  /* how many items of work it handled, or NaN */
+
+    /* If the call's spawner is in that tree too, how many entries of the spawner's path are above
+     * the tree's top. The call then goes under the rest of the path. Otherwise this is -1. */
+    int64_t levels_above;
 };
 
 /* The span of one call, in which to look for concurrent calls. */

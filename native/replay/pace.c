@@ -126,6 +126,7 @@ void pz_pace_init(struct pz_pace *pace, const struct pz_catalog *catalog)
 {
     *pace = (struct pz_pace){0};
     pz_summary_init(&pace->summary, catalog, 0);
+    pace->summary.without_spawns = true;
     pace->summary.sink.begin = begin;
     pace->summary.sink.end = end;
 }

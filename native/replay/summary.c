@@ -38,19 +38,20 @@ struct pz_node *pz_summary_root(struct pz_summary *summary, uint64_t thread)
     return root;
 }
 
-struct pz_node *pz_summary_child(struct pz_summary *summary, struct pz_node *parent, uint32_t zone)
+struct pz_node *pz_summary_child(struct pz_summary *summary, struct pz_node *parent, uint32_t entry)
 {
-    uint64_t key = (uint64_t)parent->index << 32 | zone;
+    uint64_t key = (uint64_t)parent->index << 32 | entry;
     struct pz_node *node = pz_map_get(&summary->children, key);
     if (node)
         return node;
     node = add_node(summary, &summary->children, key);
     if (!node)
         return NULL;
-    node->zone = zone;
+    node->zone = entry & PZ_MAX_ID;
+    node->spawned = entry & PZ_PATH_SPAWNED;
     node->parent = parent;
     node->level = parent->level + 1;
-    node->name = pz_catalog_name_of(summary->catalog, zone);
+    node->name = pz_catalog_name_of(summary->catalog, node->zone);
     if (node->level <= PZ_SUMMARY_LEVELS)
         return node;
     /* A name that no deep node has had cannot repeat, which saves the walk up the path. */
@@ -59,6 +60,18 @@ struct pz_node *pz_summary_child(struct pz_summary *summary, struct pz_node *par
     for (; parent->level > PZ_SUMMARY_LEVELS && !node->repeats; parent = parent->parent)
         node->repeats = parent->name == node->name;
     return node;
+}
+
+bool pz_summary_enter_task(struct pz_summary *summary, struct pz_replayed_call *call,
+                           struct pz_node *root, const struct pz_task_record *task, size_t skipped)
+{
+    if (skipped >= task->path_length || summary->without_spawns)
+        return pz_summary_enter(summary, call, root);
+    struct pz_node *node = root;
+    for (size_t at = skipped; node && at < task->path_length; at++)
+        node = pz_summary_child(summary, node, pz_path_entry(task, at));
+    call->item = node ? pz_summary_child(summary, node, call->state.zone | PZ_PATH_SPAWNED) : NULL;
+    return call->item != NULL;
 }
 
 void pz_summary_add_details(const struct pz_summary *summary, const struct pz_replayed_call *call,
@@ -94,8 +107,9 @@ static bool save_node(const struct pz_summary *summary, const struct pz_node *no
     size_t buckets = 0;
     for (uint32_t at = 0; at < histogram->size; at++)
         buckets += histogram->counts[at] != 0;
+    uint32_t entry = node->spawned ? node->zone | PZ_PATH_SPAWNED : node->zone;
     struct pz_node_record *record =
-        pz_words_begin(words, PZ_SNAPSHOT_NODE, node->parent ? node->zone : node->thread,
+        pz_words_begin(words, PZ_SNAPSHOT_NODE, node->parent ? entry : node->thread,
                        sizeof *record + event_bytes(summary) + buckets * 8);
     if (!record)
         return false;
@@ -130,6 +144,21 @@ static void add_words(void *sums, const void *terms, size_t bytes)
         ((uint64_t *)sums)[at] += ((const uint64_t *)terms)[at];
 }
 
+/* Finds or adds the node for a snapshot's record. Returns NULL if memory runs out. */
+static struct pz_node *node_to_restore(struct pz_summary *summary, struct pz_node *parent,
+                                       uint64_t arg)
+{
+    if (!parent)
+        return pz_summary_root(summary, arg);
+    uint32_t entry = arg & (PZ_MAX_ID | PZ_PATH_SPAWNED);
+    if (entry & PZ_PATH_SPAWNED && summary->without_spawns) {
+        entry &= PZ_MAX_ID;
+        while (parent->parent)
+            parent = parent->parent;
+    }
+    return pz_summary_child(summary, parent, entry);
+}
+
 static bool restore(struct pz_sink *sink, const uint64_t *at, struct pz_records values)
 {
     (void)values;
@@ -138,8 +167,7 @@ static bool restore(struct pz_sink *sink, const uint64_t *at, struct pz_records 
     if (pz_kind_of(*at) != PZ_SNAPSHOT_NODE || !record)
         return true;
     struct pz_node *parent = restored_node(summary, record->parent);
-    struct pz_node *node = parent ? pz_summary_child(summary, parent, pz_id_in(at))
-                                  : pz_summary_root(summary, pz_arg_of(*at));
+    struct pz_node *node = node_to_restore(summary, parent, pz_arg_of(*at));
     if (!node || !pz_vector_push_pointer(&summary->restored, node))
         return false;
     if (summary->without_aggregated_totals)

@@ -1,6 +1,9 @@
 /* A sink that adds calls up by their path of zones, in a calling-context tree. Its memory does
  * not grow with the number of calls. The `item` of a call is its node, and that of a thread its
- * root. */
+ * root.
+ *
+ * The outermost calls of a spawned task go under the path that the task's record gives for its
+ * spawner. The nodes of that path are made if need be, so some of them may never have a call. */
 #ifndef PZ_SUMMARY_H
 #define PZ_SUMMARY_H
 
@@ -16,6 +19,7 @@ enum { PZ_SUMMARY_LEVELS = 48 };
 
 struct pz_node {
     uint32_t zone;
+    bool spawned; /* its calls are the outermost of tasks that its parent's calls spawned */
     bool repeats; /* it and an ancestor of the same name are both past PZ_SUMMARY_LEVELS */
     struct pz_node *parent;
     struct pz_node *latest_child;
@@ -39,6 +43,7 @@ struct pz_summary {
     size_t
         max_thread_roots; /* how many threads may have a tree to themselves, as every queue has */
     bool without_aggregated_totals; /* a snapshot's nodes are restored empty */
+    bool without_spawns;            /* a task's outermost calls go under the root */
     struct pz_vector nodes;         /* pointers; a parent comes before its children */
     struct pz_map roots;            /* by thread */
     struct pz_map children;         /* by parent and zone */
@@ -54,9 +59,15 @@ void pz_summary_free(struct pz_summary *summary);
 bool pz_summary_save(const struct pz_summary *summary, struct pz_vector *words);
 
 /* Other sinks build on the functions from here on. These two find or add a node, and return NULL if
- * memory runs out. */
+ * memory runs out. An `entry` is a zone, which may have PZ_PATH_SPAWNED. */
 struct pz_node *pz_summary_root(struct pz_summary *summary, uint64_t thread);
-struct pz_node *pz_summary_child(struct pz_summary *summary, struct pz_node *parent, uint32_t zone);
+struct pz_node *pz_summary_child(struct pz_summary *summary, struct pz_node *parent,
+                                 uint32_t entry);
+
+/* Gives the outermost call of a task its node, under the path of the task's spawner. The first
+ * `skipped` entries of that path are left out. */
+bool pz_summary_enter_task(struct pz_summary *summary, struct pz_replayed_call *call,
+                           struct pz_node *root, const struct pz_task_record *task, size_t skipped);
 
 /* The slow path of pz_summary_end(), for a call that counted something, lacks an event, failed, or
  * ran in several steps. */
@@ -90,6 +101,8 @@ PZ_INLINE bool pz_summary_begin(struct pz_summary *summary, struct pz_replayed_t
         if (!thread->item)
             return false;
     }
+    if (!parent && pz_unlikely(thread->task_record.count))
+        return pz_summary_enter_task(summary, call, thread->item, pz_task_of(thread), 0);
     return pz_summary_enter(summary, call, parent ? parent->item : thread->item);
 }
 

@@ -73,6 +73,7 @@ static bool add_task(struct pz_table *table, const uint64_t *at, int32_t *number
     if (!task)
         return false;
     task->spawner = record->spawner ? (int64_t)record->spawner : -1;
+    task->level = record->path_length;
     return add_text(table, record + 1, record->name_bytes, &task->name);
 }
 

@@ -24,6 +24,7 @@ struct pz_cell {
 struct pz_table_task {
     int64_t spawner; /* the call that created it, or -1 */
     uint64_t name;   /* the index of the text */
+    int64_t level;   /* how many calls are above its outermost ones in the report's tree */
 };
 
 /* Where a GPU zone was launched. -1 is unknown. */

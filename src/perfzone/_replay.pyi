@@ -42,6 +42,7 @@ class RawNode(TypedDict):
     parent: int  # -1 in a root, which has a thread instead of a zone
     thread: int
     zone: int
+    spawned: bool  # its calls are the outermost of tasks that its parent's calls spawned
     repeats: bool
     calls: int
     errors: int

@@ -1,13 +1,17 @@
 """A request's tags and its place in the tree follow it into the tasks and jobs that it spawns."""
 
+import json
 from dataclasses import replace
 from pathlib import Path
 
 import handmade
 from handmade import AWAITS, TASK_CALL
+from helpers import MS, perfzone
 
+from perfzone.analysis.profile import build_profile
 from perfzone.recording.directory import Source, ignore_progress
 from perfzone.recording.rows import Rows
+from perfzone.recording.summary import read_summary
 
 RECORDING = Path("handmade")
 
@@ -104,3 +108,129 @@ def test_an_excerpt_follows_work_that_two_threads_hand_back_and_forth():
     excerpt = 0, 0, -1, -1, handmade.pack([first["id"]])
     source = replace(Source(RECORDING), excerpts={RECORDING / "process.pzr": excerpt})
     assert set(names_in(rows_of(source))) == {"request", *(f"hop {hop}" for hop in range(9))}
+
+
+def paths(nodes, above=""):
+    """The number of calls on each path of a JSON tree. A spawned zone has a + before its name."""
+    found = {}
+    for node in nodes:
+        path = f"{above}/{'+' * node['spawned']}{node['name']}"
+        found |= {path: node["calls"]} | paths(node["children"], path)
+    return found
+
+
+def report(*options):
+    return json.loads(perfzone("report", RECORDING, "--json", *options).stdout)
+
+
+def tree_of_requests(count):
+    return {
+        "/request": count,
+        "/request/+fetch": 2 * count,
+        "/request/+render": count,
+        "/request/+render/query": count,
+    }
+
+
+def test_the_tree_has_spawned_calls_under_their_spawner_with_their_time_beside_its_own():
+    write_requests()
+    whole = report()
+    assert paths(whole["zones"]) == tree_of_requests(2)
+    figures = {
+        node["name"]: (node["total_ns"], node["self_ns"], node["share"], node["spawned"])
+        for node in whole["flat"]
+    }
+    assert figures == {
+        "request": (200, 200, 1, False),
+        "fetch": (320, 320, 1.6, False),
+        "render": (60, 50, 0.3, False),
+        "query": (10, 10, 0.05, False),
+    }
+    assert paths(report("--depth", "1")["zones"]) == {"/request": 2}
+
+
+def test_the_text_marks_spawned_zones_and_says_once_what_that_means():
+    write_requests()
+    text = perfzone("report", RECORDING).stdout
+    assert "\n  + fetch " in text and "\n  + render " in text and "\n    query " in text
+    assert text.count("spawned") == 1
+    assert "+" not in perfzone("report", RECORDING, "--flat").stdout
+
+
+def test_a_thread_with_only_spawned_calls_has_them_at_its_top():
+    write_requests()
+    by_thread = report("--by-thread")
+    assert paths(by_thread["zones"]) == tree_of_requests(2)
+    assert {thread["name"]: paths(thread["zones"]) for thread in by_thread["threads"]} == {
+        "pool": {"/render": 2, "/render/query": 2},
+        "loop": {"/request": 2, "/request/+fetch": 4},
+    }
+
+
+def test_calls_chosen_by_tags_nest_as_in_the_whole_tree():
+    write_requests(3)
+    assert paths(report("--where", "route=/1")["zones"]) == tree_of_requests(1)
+    grouped = report("--by", "route")
+    assert paths(grouped["zones"]) == tree_of_requests(3)
+    assert [paths(group["zones"]) for group in grouped["groups"]] == [tree_of_requests(1)] * 3
+
+
+def test_a_chosen_call_takes_its_spawned_calls_along_when_it_becomes_outermost():
+    file = handmade.File()
+    pool, main = file.thread(), file.thread()
+    main.begin("outer", 0)
+    main.tag("kind", "a")
+    main.call("inner", 1, 2)
+    main.end(3)
+    main.begin("outer", 10)
+    inner = main.begin("inner", 11)
+    main.tag("kind", "a")
+    main.end(12)
+    main.end(13)
+    pool.task(file.task(inner))
+    pool.call("job", 20, 30)
+    file.load()
+    chosen = paths(report("--where", "kind=a")["zones"])
+    assert chosen == {"/outer": 1, "/outer/inner": 1, "/inner": 1, "/inner/+job": 1}
+
+
+def test_a_zone_that_spawns_itself_is_not_recursive():
+    file = handmade.File()
+    pool, main = file.thread(), file.thread()
+    for at in range(0, 3000, 100):
+        pool.task(file.task(main.call("work", at, at + 10)))
+        pool.call("work", at + 20, at + 50)
+    recording = file.load()
+    whole = report()
+    assert paths(whole["zones"]) == {"/work": 30, "/work/+work": 30}
+    assert [(node["calls"], node["total_ns"]) for node in whole["flat"]] == [(60, 1200)]
+    assert recording.explain("work").as_dict()["calls"] == 60
+
+
+def test_a_short_spawner_is_not_cut_from_above_the_long_work_that_it_spawned():
+    file = handmade.File()
+    main = file.thread()
+    main.task(file.task(main.call("submit", 0, 10)))
+    main.call("work", 20, 5 * MS)
+    file.load()
+    assert paths(report("--min-ms", "1")["zones"]) == {"/submit": 1, "/submit/+work": 1}
+
+
+def test_work_whose_spawner_began_before_the_window_is_outermost():
+    write_requests(1)
+    (summary,) = build_profile(read_summary(Source(RECORDING, 25), False)).zones
+    assert (summary.name, summary.spawned, summary.share) == ("render", False, 1)
+
+
+def test_explain_of_a_spawned_zone_has_the_tags_of_the_request():
+    write_requests(3)
+    explained = perfzone("explain", RECORDING, "query", "--where", "route=/1", "--json")
+    assert json.loads(explained.stdout)["calls"] == 1
+
+
+def test_hatchet_does_not_take_a_spawned_zones_counts_from_its_parent():
+    write_requests(1)
+    perfzone("export", RECORDING, "-o", "out.hatchet.json")
+    (request,) = json.loads(Path("out.hatchet.json").read_text())
+    assert {child["frame"]["type"] for child in request["children"]} == {"spawned zone"}
+    assert request["metrics"]["task-clock"] == request["metrics"]["task-clock (inc)"] == 10

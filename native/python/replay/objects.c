@@ -165,10 +165,11 @@ static PyObject *node_at(const void *from, size_t at)
     const struct pz_summary *summary = from;
     const struct pz_node *node = pz_vector_at(&summary->nodes, struct pz_node *, at);
     /* clang-format off */
-    return Py_BuildValue("{sLsKsIsNsKsKsKsKsKsKsKsKsKsKsKsKsKsNsN}",
+    return Py_BuildValue("{sLsKsIsNsNsKsKsKsKsKsKsKsKsKsKsKsKsKsNsN}",
         "parent", node->parent ? (long long)node->parent->index : -1LL,
         "thread", (ulonglong)node->thread,
         "zone", node->zone,
+        "spawned", PyBool_FromLong(node->spawned),
         "repeats", PyBool_FromLong(node->repeats),
         "calls", (ulonglong)node->totals.calls,
         "errors", (ulonglong)node->totals.statuses[PZ_ERROR],

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterator, Sequence
+import heapq
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from perfzone.analysis.model import Node
@@ -31,14 +32,42 @@ class Forest:
         self.overheads = estimate_overheads(process, nodes)
         self.roots: list[int] = []
         self.children: list[list[int]] = [[] for _ in nodes]
+        self.levels = [0] * len(nodes)
+        # Whether a spawn lies between the node and the nearest one above it that is not empty.
+        self.is_spawned = [False] * len(nodes)
         for index, node in enumerate(nodes):
-            if node["parent"] < 0:
+            parent = node["parent"]
+            if parent < 0:
                 self.roots.append(index)
-            else:
-                self.children[node["parent"]].append(index)
+                continue
+            self.children[parent].append(index)
+            self.levels[index] = self.levels[parent] + 1
+            is_below_empty_spawn = self.is_spawned[parent] and self.is_empty(parent)
+            self.is_spawned[index] = node["spawned"] or is_below_empty_spawn
 
     def thread_of(self, root: int) -> int:
         return self.nodes[root]["thread"]
+
+    def is_empty(self, index: int) -> bool:
+        """Whether all the node's calls are outside the part being read, or in another tree."""
+        return not self.nodes[index]["calls"] and not self.nodes[index]["unfinished"]
+
+    def empty_above(self, index: int) -> list[int]:
+        """The empty nodes that are directly above that one, the outermost first."""
+        path = []
+        index = self.nodes[index]["parent"]
+        while self.levels[index] and self.is_empty(index):
+            path.append(index)
+            index = self.nodes[index]["parent"]
+        return path[::-1]
+
+
+class _Spawn(NamedTuple):
+    """A spawned node that is yet to be added."""
+
+    level: int
+    node: int
+    row: Tally  # that of the nearest node above it that is not empty
 
 
 class Merger:
@@ -47,17 +76,55 @@ class Merger:
     def __init__(self) -> None:
         self._tree = Tally()
         self._flat = Tally()
+        self._spawned_stall_ns = 0
 
-    def add(self, forest: Forest, root: int) -> None:
-        """Walk one of replay's trees depth first, without recursion: a path can be any length."""
+    def add(self, forest: Forest, roots: Iterable[int]) -> None:
+        """Add some of replay's trees.
+
+        A task may run on another thread than its spawner, and so be in another of the trees. Spawned
+        nodes are therefore added last, the outermost first, when their spawners all have rows.
+        """
+        spawns: list[_Spawn] = []
+        for root in roots:
+            self._add_task(forest, forest.children[root], self._tree, spawns)
+        while spawns:
+            spawn = heapq.heappop(spawns)
+            row = self._row_of_spawner(forest, spawn)
+            if row is not self._tree:
+                self._spawned_stall_ns += forest.nodes[spawn.node]["stall_ns"]
+            self._add_task(forest, [spawn.node], row, spawns, spawned=spawn.node)
+
+    def _row_of_spawner(self, forest: Forest, spawn: _Spawn) -> Tally:
+        """Follow the path to a spawned node, leaving out each step for which there is no row."""
+        row = spawn.row
+        has_spawn = False  # since `row`
+        for index in forest.empty_above(spawn.node):
+            node = forest.nodes[index]
+            zone = forest.process.zone(node["zone"])
+            has_spawn = (has_spawn or node["spawned"]) and row is not self._tree
+            if child := row.children.get((zone.name, zone.gpu, has_spawn)):
+                row, has_spawn = child, False
+        return row
+
+    def _add_task(
+        self,
+        forest: Forest,
+        tops: list[int],
+        top_row: Tally,
+        spawns: list[_Spawn],
+        spawned: int | None = None,
+    ) -> None:
+        """Add nodes and all that is inside them, but leave in `spawns` what they spawned.
+
+        `spawned` is the one spawned node whose turn has come. The walk is depth first, without
+        recursion: a path can be any length.
+        """
         process = forest.process
         # How often each zone appears on the path to the current node, which reveals recursion.
         open_names: collections.Counter[str] = collections.Counter()
         # For each level: the nodes still to visit, the row that they go under, and the name that
         # this level added to open_names.
-        stack: list[tuple[Iterator[int], Tally, str | None]] = [
-            (iter(forest.children[root]), self._tree, None)
-        ]
+        stack: list[tuple[Iterator[int], Tally, str | None]] = [(iter(tops), top_row, None)]
         while stack:
             siblings, parent_row, opened_name = stack[-1]
             index = next(siblings, None)
@@ -69,9 +136,11 @@ class Merger:
 
             node = forest.nodes[index]
             children = iter(forest.children[index])
-            if not node["calls"] and not node["unfinished"]:
-                # All its calls are outside the part being read, so its children take its place.
+            if forest.is_empty(index):  # Its children take its place.
                 stack.append((children, parent_row, None))
+                continue
+            if forest.is_spawned[index] and index != spawned:
+                heapq.heappush(spawns, _Spawn(forest.levels[index], index, parent_row))
                 continue
 
             zone = process.zone(node["zone"])
@@ -79,7 +148,8 @@ class Merger:
             is_recursive = open_names[zone.name] > 0
             flat_row = self._flat.child(zone.name, zone.gpu)
             flat_row.add(process, node, overhead, recursive=is_recursive)
-            tree_row = parent_row.child(zone.name, zone.gpu)
+            has_spawner = index == spawned and parent_row is not self._tree
+            tree_row = parent_row.child(zone.name, zone.gpu, has_spawner)
             tree_row.add(process, node, overhead, recursive=node["repeats"])
             if items := forest.items.get(index):
                 if not is_recursive:
@@ -92,7 +162,7 @@ class Merger:
             if opened_name:
                 open_names[opened_name] += 1
             # Past the last level, everything stays a child of the row at that level.
-            row_for_children = tree_row if len(stack) <= TREE_LEVELS else parent_row
+            row_for_children = tree_row if forest.levels[index] <= TREE_LEVELS else parent_row
             stack.append((children, row_for_children, opened_name))
 
     def merge_pass(self, later: Merger) -> None:
@@ -100,8 +170,9 @@ class Merger:
         self._flat.merge_pass(later._flat)
 
     def stall_ns(self) -> int:
-        """The recorder's overhead inside the outermost zones."""
-        return sum(row.sums["stall_ns"] for row in self._tree.children.values())
+        """The recorder's overhead inside the outermost zones of every thread and task."""
+        roots = self._tree.children.values()
+        return self._spawned_stall_ns + sum(row.sums["stall_ns"] for row in roots)
 
     def tables(self, columns: Columns) -> tuple[tuple[Node, ...], tuple[Node, ...]]:
         """The finished rows of the tree, and those of the flat list."""
@@ -131,10 +202,10 @@ class PassTotals:
         self.queues: dict[str, Merger] = collections.defaultdict(Merger)
         for process, nodes in summary.processes:
             forest = Forest(process, nodes)
+            self.overall.add(forest, forest.roots)
             for root in forest.roots:
-                self.overall.add(forest, root)
                 if queue := process.queue_name(forest.thread_of(root)):
-                    self.queues[queue].add(forest, root)
+                    self.queues[queue].add(forest, [root])
                 elif summary.by_thread:
                     self.threads.append(_thread_totals(forest, root))
 
@@ -151,7 +222,7 @@ class PassTotals:
 
 def _thread_totals(forest: Forest, root: int) -> ThreadTotals:
     merger = Merger()
-    merger.add(forest, root)
+    merger.add(forest, [root])
     thread = forest.process.threads.get(forest.thread_of(root))
     if not thread:
         return ThreadTotals(forest.process, None, "(other threads)", merger)

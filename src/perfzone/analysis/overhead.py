@@ -18,8 +18,8 @@ Overhead = dict[int | None, int]
 def estimate_overheads(process: Process, nodes: list[RawNode]) -> list[Overhead]:
     """The overhead of each node.
 
-    A node pays the whole cost of a zone for each call nested in it. For each of its own calls, it
-    pays the part of that cost which falls inside the call.
+    A node pays the whole cost of a zone for each call nested in it, in its own task. For each of
+    its own calls, it pays the part of that cost which falls inside the call.
     """
     nested: list[collections.Counter[int | None]] = [collections.Counter() for _ in nodes]
     overheads: list[Overhead] = [{} for _ in nodes]
@@ -34,5 +34,6 @@ def estimate_overheads(process: Process, nodes: list[RawNode]) -> list[Overhead]
         language = "c" if zone.native else "python"
         for slot, cost in process.costs.get(language, {}).items():
             overheads[index][slot] = nested[index][slot] + node["calls"] * cost.inside
-            nested[node["parent"]][slot] += nested[index][slot] + node["calls"] * cost.whole
+            if not node["spawned"]:
+                nested[node["parent"]][slot] += nested[index][slot] + node["calls"] * cost.whole
     return overheads

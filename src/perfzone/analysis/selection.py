@@ -102,7 +102,7 @@ class Selection:
         rows = [
             replace(node, children=self._rows(node.children, level + 1))
             for node in nodes
-            if node.unfinished or (node.total_ns or 0) >= (self.min_ns or 0)
+            if node.unfinished or node.largest_ns >= (self.min_ns or 0)
         ]
         return tuple(sorted(rows, key=self._sort_key))
 
@@ -132,7 +132,7 @@ def largest_rows(roots: Sequence[Node], most: int) -> tuple[Node, ...]:
 
     def add_candidates(nodes: Sequence[Node]) -> None:
         for node in nodes:
-            entry = not node.unfinished, -(node.total_ns or 0), next(tie_breakers), node
+            entry = not node.unfinished, -node.largest_ns, next(tie_breakers), node
             heapq.heappush(candidates, entry)
 
     kept_ids: set[int] = set()

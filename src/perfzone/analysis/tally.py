@@ -66,6 +66,7 @@ class Tally:
     """The running sums of one row. An outermost call is one that is not inside its own zone."""
 
     gpu: bool = False
+    spawned: bool = False
     sums: collections.Counter[str] = field(default_factory=collections.Counter)
     automatic: bool = True
     outermost_calls: int = 0
@@ -82,13 +83,14 @@ class Tally:
     item_calls: int = 0
     item_ns: int = 0
     locations: set[Location] = field(default_factory=set)
-    children: dict[tuple[str, bool], Tally] = field(default_factory=dict)  # by name and `gpu`
+    # By name, `gpu` and `spawned`.
+    children: dict[tuple[str, bool, bool], Tally] = field(default_factory=dict)
 
-    def child(self, name: str, gpu: bool) -> Tally:
+    def child(self, name: str, gpu: bool, spawned: bool = False) -> Tally:
         """The row of that zone below this one, which is created if it is new."""
-        if (name, gpu) not in self.children:
-            self.children[name, gpu] = Tally(gpu)
-        return self.children[name, gpu]
+        if (name, gpu, spawned) not in self.children:
+            self.children[name, gpu, spawned] = Tally(gpu, spawned)
+        return self.children[name, gpu, spawned]
 
     def add(self, process: Process, node: RawNode, overhead: Overhead, *, recursive: bool) -> None:
         """Add a node. If it is `recursive`, an outer call already holds its time and counts."""
@@ -145,10 +147,16 @@ class Tally:
         return self.sums["total_ns"] - self.sums["yielded_ns"]
 
     def covered_ns(self) -> int:
-        """As held_ns, but the children of a call that never finished stand in for it."""
+        """As held_ns, but the children of a call that never finished stand in for it.
+
+        Spawned children can be many at a time, so they are the last resort.
+        """
         if not self.sums["unfinished"]:
             return self.held_ns
-        return max(self.held_ns, sum(child.covered_ns() for child in self.children.values()))
+        children = self.children.values()
+        own_ns = sum(child.covered_ns() for child in children if not child.spawned)
+        spawned_ns = sum(child.covered_ns() for child in children if child.spawned)
+        return max(self.held_ns, own_ns) or spawned_ns
 
     def child_nodes(
         self, columns: Columns, root_times: RootTimes, inherited_items: float | None = None
@@ -156,7 +164,7 @@ class Tally:
         """The finished rows below this one."""
         return tuple(
             child._to_node(name, columns, root_times, inherited_items)
-            for (name, _), child in self.children.items()
+            for (name, _, _), child in self.children.items()
         )
 
     def _to_node(
@@ -177,6 +185,7 @@ class Tally:
             name=name,
             automatic=self.automatic,
             gpu=self.gpu,
+            spawned=self.spawned,
             calls=calls,
             errors=sums["errors"],
             cancelled=sums["cancelled"],

@@ -42,7 +42,7 @@ def with_waits_traced(source: Source, profile: Profile, progress: Progress) -> P
 def _names_within(nodes: Sequence[Node], name: str, is_inside: bool = False) -> Iterator[str]:
     """That name, and those of the zones that run inside the zone."""
     for node in nodes:
-        is_within = is_inside or node.name == name
+        is_within = (is_inside and not node.spawned) or node.name == name
         if is_within:
             yield node.name
         yield from _names_within(node.children, name, is_within)

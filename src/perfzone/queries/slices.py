@@ -20,7 +20,7 @@ from perfzone.analysis.slicing import Slicing, grouped, items_of
 from perfzone.queries.routes import with_routes
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.focus import NO_TREE, SAME_TREE, Focus, read_focus
-from perfzone.recording.rows import Rows
+from perfzone.recording.rows import Positions, Rows
 from perfzone.recording.summary import read_summary
 
 
@@ -88,4 +88,15 @@ def _read_trees(
     items = np.full(len(rows), np.nan) if per is None else items_of(per, rows.own_tags[per])
     # Replay keeps a call in its parent's tree, so it is told only of those that move or have items.
     listed = np.flatnonzero((choices != SAME_TREE) | ~np.isnan(items))
-    return list(read_focus(source, rows, listed, choices[listed], items[listed]))
+    levels_above = _levels_above(rows, trees, listed)
+    return list(
+        read_focus(source, rows, listed, choices[listed], items[listed], levels_above=levels_above)
+    )
+
+
+def _levels_above(rows: Rows, trees: NDArray[np.int64], at: Positions) -> NDArray[np.int64] | None:
+    """For each call in its ancestor's tree, the level of that tree's top call, and otherwise -1."""
+    if np.array_equal(rows.ancestors, rows.parents):
+        return None
+    tops = rows.nearest(trees != trees[rows.ancestors])[at]
+    return np.where(tops == at, -1, rows.levels(tops))

@@ -26,7 +26,7 @@ NO_TREE = -1
 SAME_TREE = -2
 
 # These must match struct pz_choice, pz_watch and pz_overlap.
-_CHOICE = np.dtype([("call", "<u8"), ("tree", "<i8"), ("items", "<f8")])
+_CHOICE = np.dtype([("call", "<u8"), ("tree", "<i8"), ("items", "<f8"), ("levels_above", "<i8")])
 _WATCH = np.dtype([(name, "<i8") for name in ("from_ns", "to_ns", "reach_ns", "thread", "tree")])
 _OVERLAP = np.dtype([(name, "<u8") for name in ("watch", "thread", "zone", "ns")])
 
@@ -74,11 +74,13 @@ def read_focus(
     items: NDArray[np.float64] | None = None,
     *,
     with_overlaps: bool = False,
+    levels_above: NDArray[np.int64] | None = None,
 ) -> Iterator[Focus]:
     """Reads each process that has one of the calls at the positions `at`.
 
     For each of those calls, `trees` has the tree that it starts, and `items` the number of items
-    that it handled.
+    that it handled. A spawned call whose `levels_above` is not -1 goes under its spawner, which is
+    in the same tree; the number is the level of that tree's top call.
     """
     process_numbers = rows.process_numbers(at)
     ids = rows.column("call_id", at)
@@ -89,6 +91,7 @@ def read_focus(
         choices["call"] = ids[within]
         choices["tree"] = trees[within]
         choices["items"] = np.nan if items is None else items[within]
+        choices["levels_above"] = -1 if levels_above is None else levels_above[within]
         watched = within if with_overlaps else within[:0]
         watches = _watches(rows, at[watched], trees[watched])
         yield _read(source, rows.processes[number], choices, watches)

@@ -32,7 +32,7 @@ _ROW_FIELDS = [
     *((field, "<i4") for field in ("zone", "depth", "cpu", "node", "status", "exception")),
 ]
 # struct pz_table_task.
-_TASK = np.dtype([("spawner", "<i8"), ("name", "<u8")])
+_TASK = np.dtype([("spawner", "<i8"), ("name", "<u8"), ("level", "<i8")])
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,12 @@ class Part:
         """For each call, the id of the call that spawned its task, or -1."""
         # A call outside any task has the task -1, which picks the -1 that is appended here.
         return np.append(self.tasks["spawner"], -1)[self.rows["task"]]
+
+    def levels(self) -> NDArray[np.int64]:
+        """For each call, how many are above it: in its own task, and on its spawner's path."""
+        of_tasks = np.append(self.tasks["level"], 0)[self.rows["task"]]
+        levels: NDArray[np.int64] = of_tasks + self.rows["depth"]
+        return levels
 
 
 def read_parts(

@@ -27,10 +27,16 @@ def _node(node: Node) -> dict[str, Any]:
         metrics[label] = _exclusive_count(node, event)
         metrics[f"{label} (inc)"] = _exact_count(node, event)
     return {
-        "frame": {"name": node.name, "type": "gpu zone" if node.gpu else "zone"},
+        "frame": {"name": node.name, "type": _type_of(node)},
         "metrics": metrics,
         "children": list(map(_node, node.children)),
     }
+
+
+def _type_of(node: Node) -> str:
+    if node.gpu:
+        return "gpu zone"
+    return "spawned zone" if node.spawned else "zone"
 
 
 def _seconds(ns: int | None) -> float | None:
@@ -48,6 +54,8 @@ def _exclusive_count(node: Node, event: str) -> int | None:
     if remaining is None:
         return None
     for child in node.children:
+        if child.spawned:  # Its counts are not in the node's.
+            continue
         count = _exact_count(child, event)
         if count is None:
             return None

@@ -16,7 +16,7 @@ from perfzone.analysis.model import (
 )
 from perfzone.analysis.warnings import is_about_counters
 from perfzone.recording.labels import process_label
-from perfzone.render.table import WIDTH
+from perfzone.render.table import SPAWNED_MARK, WIDTH
 
 _MAX_COUNTER_NOTES = 5
 _MIN_OVERHEAD_SHARE = 0.1  # A smaller share of a zone's time or count gets no note.
@@ -143,6 +143,11 @@ def notes(profile: Profile, shown: list[Node]) -> Iterator[str]:
     hidden = profile.zone_count - len({(node.name, node.gpu) for node in shown})
     if hidden:
         yield f"{counted(hidden, 'zone')} not shown, for depth or a small total."
+    if any(node.spawned for node in shown):
+        yield (
+            f"{SPAWNED_MARK} In a task or job that the zone above it spawned. Its time is not taken "
+            "from that zone's self, and its share can be the larger."
+        )
     yield from _outcome_notes(profile)
     yield from _counter_notes(shown, profile)
     yield from _overhead_notes(shown)

@@ -22,12 +22,13 @@ from perfzone._base.text import (
     shorten,
 )
 from perfzone.analysis.event_names import spell_event
-from perfzone.analysis.model import Counter, Node, Profile
+from perfzone.analysis.model import Counter, Node, Profile, walk
 from perfzone.analysis.rules import CLOCKS
 from perfzone.recording.events import OTHERS
 
 WIDTH = 100  # of all text output, in terminal cells
 NARROW_WIDTH = 80  # of what is about a service, which is often read in a log or a plain terminal
+SPAWNED_MARK = "+"
 
 # The short headings of the events that are counted by default.
 HEADINGS = {"task-clock": "cpu", "page-faults": "faults", "context-switches": "switches"}
@@ -45,18 +46,16 @@ _GAP = 2  # between columns, if there is room
 _Column = tuple[str, ...]  # its heading, and then its cells
 
 
-def walk(nodes: Sequence[Node], level: int = 0) -> Iterator[tuple[int, Node]]:
-    """Every node of the trees with its level, each before its children."""
-    for node in nodes:
-        yield level, node
-        yield from walk(node.children, level + 1)
+def marked(node: Node, name: str) -> str:
+    """A row's name, after the mark of a spawned zone if it is one."""
+    return f"{SPAWNED_MARK} {name}" if node.spawned else name
 
 
 def table_lines(roots: Sequence[Node], profile: Profile) -> Iterator[Text]:
     """A table of times and default counters, and then as many more as the other figures need."""
     rows = list(walk(roots))
     nodes = [node for _, node in rows]
-    labels = [_label(level, node.name) for level, node in rows]
+    labels = [_label(level, marked(node, node.name)) for level, node in rows]
     if nodes and nodes[0].gpu:  # A GPU zone has no counters.
         profile = replace(profile, events=(), ratios=())
 

@@ -16,6 +16,7 @@ from perfzone.analysis.compare.changes import Sides
 from perfzone.analysis.compare.model import Change, Compared, Outcome, ZoneChange
 from perfzone.analysis.compare.runs import OWN_METRICS, SIMULATED, TIME, TIMES, Run, metric_of
 from perfzone.analysis.event_names import find_event
+from perfzone.analysis.model import walk
 from perfzone.analysis.naming import find_zones
 from perfzone.analysis.near_matches import suggest_names
 from perfzone.analysis.rules import CLOCKS
@@ -105,7 +106,9 @@ class _Judge:
         self._in_head = _zones_of(sides.head)
         self._outermost_in_head: set[ZoneKey] = set()
         for run in sides.head:
-            self._outermost_in_head.update(map(key_of, run.profile.zones))
+            for level, node in walk(run.profile.zones):
+                if level == 0 or node.spawned:
+                    self._outermost_in_head.add(key_of(node))
 
     def matters(self, zone: ZoneKey) -> bool:
         """Whether the zone is gated, if there is a limit."""

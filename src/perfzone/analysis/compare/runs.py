@@ -74,7 +74,7 @@ class Run:
         return _value_of(node, metric)
 
     def inside(self, zone: ZoneKey, metric: str) -> dict[Path, float]:
-        """The figure of each path of zones under that zone's outermost calls."""
+        """The figure of each path of zones under that zone's outermost calls, in their own tasks."""
         sums: dict[Path, float] = {}
 
         def find_zone(nodes: Sequence[Node]) -> None:
@@ -86,6 +86,9 @@ class Run:
 
         def add(nodes: Sequence[Node], parent: Path) -> None:
             for node in nodes:
+                if node.spawned:
+                    find_zone([node])
+                    continue
                 if key_of(node) == zone:  # A recursive call adds nothing to the path.
                     add(node.children, parent)
                     continue

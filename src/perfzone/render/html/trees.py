@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from perfzone._base.text import counted, duration, percent, rate
-from perfzone.analysis.model import Node, Profile
+from perfzone.analysis.model import Node, Profile, walk
 from perfzone.render.html.blocks import Block, Cell, label, row, table, words
-from perfzone.render.table import count_text, has_active_column, heading_of, per_item_columns, walk
+from perfzone.render.table import count_text, has_active_column, heading_of, marked, per_item_columns
 
 # For each zone that has a view of its own, by its name and whether it is on the GPU: the index of
 # that view, to which the zone's rows link.
@@ -30,7 +30,7 @@ class Tree:
         columns = list(self._columns([node for _, node in self._rows], percentiles))
         cells_by_row = zip(*(cells for _, cells in columns), strict=True)
         rows = (
-            row(node.name, cells, level, self._study_index(node))
+            row(marked(node, node.name), cells, level, self._study_index(node))
             for (level, node), cells in zip(self._rows, cells_by_row, strict=True)
         )
         return table(["zone", *(heading for heading, _ in columns)], rows)
@@ -45,7 +45,8 @@ class Tree:
     def flame(self) -> Block:
         boxes = [
             {
-                "name": label(node.name),
+                "name": label(marked(node, node.name)),
+                "spawned": node.spawned,
                 "level": level,
                 "study": self._study_index(node),
                 "ns": node.total_ns or 0,
@@ -54,7 +55,10 @@ class Tree:
             }
             for level, node in self._rows
         ]
-        return {"kind": "flame", "boxes": boxes}
+        flame: Block = {"kind": "flame", "boxes": boxes}
+        if any(node.spawned for _, node in self._rows):
+            flame["hint"] = "Width is total time, plus that of the work which the zone spawned."
+        return flame
 
     def _study_index(self, node: Node) -> int | None:
         return self._studies.get((node.name, node.gpu))
@@ -78,16 +82,12 @@ class Tree:
 def _heaviest_rows(rows: list[tuple[int, Node]], count: int) -> list[tuple[int, Node]]:
     """Keeps `count` of a tree's rows, in their order, and never a child without its parent.
 
-    A node weighs its total time, but at least as much as any child. Ties go to the outer node.
+    Ties go to the outer node.
     """
-    weights: dict[int, int] = {}  # by id(node)
-    for _, node in reversed(rows):  # Children come before their parents.
-        child_weights = [weights[id(child)] for child in node.children]
-        weights[id(node)] = max([node.total_ns or 0, *child_weights])
 
     def priority(level_and_node: tuple[int, Node]) -> tuple[int, int]:
         level, node = level_and_node
-        return -weights[id(node)], level
+        return -node.largest_ns, level
 
     kept = {id(node) for _, node in sorted(rows, key=priority)[:count]}
     return [(level, node) for level, node in rows if id(node) in kept]

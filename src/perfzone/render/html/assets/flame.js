@@ -24,10 +24,15 @@ function drawFlame({ boxes, root = "all", hint = "Width is total time." }) {
   const settle = rove(area, "button");
 
   // Tasks overlap and calls may not finish, so the zones inside can outlast the one around them.
-  const inside = (node) => node.children.reduce((sum, child) => sum + child.size, 0);
+  const sum = (nodes, field) => nodes.reduce((total, node) => total + node[field], 0);
+  const inside = (node) => sum(node.children, "size");
+  // Spawned work is no part of a zone's time. It widens the zone's box, and comes last under it.
   const measure = (node) => {
     node.children.forEach(measure);
-    node.size = node.ns || inside(node);
+    node.own = node.children.filter((child) => !child.spawned);
+    node.beside = node.children.filter((child) => child.spawned);
+    node.added = sum(node.own, "added") + sum(node.beside, "size");
+    node.size = node.ns ? node.ns + node.added : inside(node);
   };
 
   function describe(node) {
@@ -41,16 +46,20 @@ function drawFlame({ boxes, root = "all", hint = "Width is total time." }) {
       const node = way.at(-1), level = way.length - 1;
       const style = `left: ${100 * left}%; width: ${100 * width}%; top: ${level * BOX_HEIGHT}px`;
       const colour = node === whole ? `background: ${isShaded ? "none" : "var(--line)"}` : colourOf(node);
-      const kinds = [isShaded && "shaded", node.wait && "wait"].filter(Boolean).join(" ");
+      const kinds = [isShaded && "shaded", node.wait && "wait", node.spawned && "spawned"].filter(Boolean).join(" ");
       const tell = () => describe(node);
       const events = { onclick: () => widen(way, true), onfocus: tell, onmouseenter: tell };
       placed.push({ level, box: make("button", { class: kinds || null, style: `${style}; ${colour}`, ...events }, node.name) });
       if (level + 1 < path.length) return place(path.slice(0, level + 2), 0, 1);
       const scale = width / (Math.max(node.size, inside(node)) || 1);
-      for (const child of node.children) {
-        if (child.size * scale >= NARROWEST) place([...way, child], left, child.size * scale);
-        left += child.size * scale;
-      }
+      const placeRow = (children, from) => {
+        for (const child of children) {
+          if (child.size * scale >= NARROWEST) place([...way, child], from, child.size * scale);
+          from += child.size * scale;
+        }
+      };
+      placeRow(node.own, left);
+      placeRow(node.beside, left + width - sum(node.beside, "size") * scale);
     };
     place([whole], 0, 1);
     area.replaceChildren(...placed.map(({ box }) => box));
