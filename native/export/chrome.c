@@ -40,7 +40,7 @@ static void name_track(struct pz_trace *trace, struct pz_track *track)
     pz_add_literal(&trace->bytes, "\"}}");
 }
 
-static void start_slice(struct pz_trace *trace, const struct pz_slice *slice)
+static void start_slice(struct pz_trace *trace, const struct pz_slice *slice, uint64_t flow_id)
 {
     struct pz_bytes *out = &trace->bytes;
     start_event(trace, slice->track);
@@ -48,9 +48,9 @@ static void start_slice(struct pz_trace *trace, const struct pz_slice *slice)
     add_microseconds(out, slice->start_ns);
     pz_add_literal(out, ",\"dur\":");
     add_microseconds(out, slice->end_ns - slice->start_ns);
-    if (slice->flow_id) {
+    if (flow_id) {
         pz_add_literal(out, ",\"bind_id\":\"");
-        pz_add_decimal(out, slice->flow_id);
+        pz_add_decimal(out, flow_id);
         pz_add_literal(out, "\"");
     }
     pz_add_literal(out, ",\"name\":\"");
@@ -58,14 +58,34 @@ static void start_slice(struct pz_trace *trace, const struct pz_slice *slice)
     pz_add_literal(out, "\"");
 }
 
+static void launch(struct pz_trace *trace, const struct pz_slice *slice)
+{
+    start_slice(trace, slice, slice->flow_id);
+    pz_add_literal(&trace->bytes, ",\"flow_out\":true}");
+}
+
+/* A slice has one id for its flows. So if an arrow ends at it, its own start from a mark in it. */
+static void mark_spawns(struct pz_trace *trace, const struct pz_slice *slice)
+{
+    static const char name[] = "spawns";
+    launch(trace, &(struct pz_slice){.track = slice->track,
+                                     .name = {name, sizeof name - 1, 0},
+                                     .start_ns = slice->start_ns,
+                                     .end_ns = pz_min(slice->start_ns + 1, slice->end_ns),
+                                     .flow_id = slice->arrows_out});
+}
+
 /* Writes the whole slice as one "complete" event, which is why this format needs no `begin`. */
 static void end(struct pz_trace *trace, const struct pz_slice *slice, const struct pz_arg *args,
                 size_t count)
 {
     struct pz_bytes *out = &trace->bytes;
-    start_slice(trace, slice);
-    if (slice->flow_id)
+    uint64_t flow_in = slice->flow_id ? slice->flow_id : slice->arrow_in;
+    start_slice(trace, slice, flow_in ? flow_in : slice->arrows_out);
+    if (flow_in)
         pz_add_literal(out, ",\"flow_in\":true");
+    else if (slice->arrows_out)
+        pz_add_literal(out, ",\"flow_out\":true");
     pz_add_literal(out, ",\"args\":{");
     for (size_t at = 0; at < count; at++) {
         const struct pz_arg *arg = &args[at];
@@ -79,12 +99,8 @@ static void end(struct pz_trace *trace, const struct pz_slice *slice, const stru
         pz_add_json_value(out, arg->type, arg->bits, arg->text);
     }
     pz_add_literal(out, "}}");
-}
-
-static void launch(struct pz_trace *trace, const struct pz_slice *slice)
-{
-    start_slice(trace, slice);
-    pz_add_literal(&trace->bytes, ",\"flow_out\":true}");
+    if (flow_in && slice->arrows_out)
+        mark_spawns(trace, slice);
 }
 
 const struct pz_trace_format pz_chrome = {

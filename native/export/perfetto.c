@@ -23,6 +23,7 @@ enum { PID = 1, TID = 2, THREAD_NAME = 5, PROCESS_NAME = 6 };
 /* TrackEvent, and the values of its TYPE */
 enum {
     ANNOTATION = 4,
+    LEGACY_EVENT = 6,
     TYPE = 9,
     NAME_IID = 10,
     TRACK_UUID = 11,
@@ -31,6 +32,10 @@ enum {
     FLOW_END = 48
 };
 enum event_type { SLICE_BEGIN = 1, SLICE_END, INSTANT };
+
+/* TrackEvent.LegacyEvent, and a value of its FLOW_DIRECTION */
+enum { BIND_ID = 8, FLOW_DIRECTION = 13 };
+enum { FLOW_IN = 1 };
 
 /* DebugAnnotation */
 enum { KEY_IID = 1, BOOL_VALUE, UINT_VALUE, INT_VALUE, DOUBLE_VALUE, STRING_VALUE };
@@ -173,6 +178,15 @@ static void add_annotation(struct pz_bytes *out, const struct pz_arg *arg)
     close_nested(out, annotation);
 }
 
+/* Unlike FLOW_END, this leaves the flow open for the spawner's other tasks. */
+static void add_arrow_in(struct pz_bytes *out, uint64_t id)
+{
+    size_t legacy = open_nested(out, LEGACY_EVENT);
+    add_field(out, BIND_ID, VARINT, id);
+    add_field(out, FLOW_DIRECTION, VARINT, FLOW_IN);
+    close_nested(out, legacy);
+}
+
 static void add_event(struct pz_trace *trace, const struct pz_slice *slice, enum event_type type,
                       const struct pz_arg *args, size_t count)
 {
@@ -189,6 +203,10 @@ static void add_event(struct pz_trace *trace, const struct pz_slice *slice, enum
             add_string(out, NAME, false, slice->name.text, slice->name.size);
         if (slice->flow_id)
             add_field(out, type == INSTANT ? FLOW : FLOW_END, FIXED64, slice->flow_id);
+        if (slice->arrows_out)
+            add_field(out, FLOW, FIXED64, slice->arrows_out);
+        if (slice->arrow_in)
+            add_arrow_in(out, slice->arrow_in);
     }
     for (size_t at = 0; at < count; at++)
         add_annotation(out, &args[at]);

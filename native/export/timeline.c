@@ -65,6 +65,32 @@ static struct shown_call *open_call(struct pz_timeline *timeline, struct pz_trac
     return call->slice.track ? call : NULL;
 }
 
+/* In the first replay, notes the call for the arrows. In the second, gives it those that it has. */
+static bool link_call(struct pz_timeline *timeline, struct shown_call *call, uint64_t id,
+                      const uint64_t *task)
+{
+    const struct pz_trace *trace = timeline->tracks.trace;
+    if (!timeline->args.catalog->task_zone)
+        return true;
+    if (!trace)
+        return pz_spawns_note_begin(&timeline->spawns, id, task);
+    call->slice.arrows_out = pz_spawns_arrows_from(&timeline->spawns, trace, id);
+    if (task && call->group->latest_task != pz_arg_of(*task)) {
+        call->group->latest_task = pz_arg_of(*task);
+        call->slice.arrow_in =
+            pz_spawns_arrows_from(&timeline->spawns, trace, pz_task_in(task)->spawner);
+    }
+    return true;
+}
+
+/* The group of a call's task, or of its thread if it is in no task or in a job. */
+static struct pz_track_group *group_of(struct pz_timeline *timeline, uint64_t thread,
+                                       const uint64_t *task, bool kept)
+{
+    bool is_job = task && timeline->tracks.trace && pz_spawns_is_job(&timeline->spawns, task);
+    return pz_track_group_of(&timeline->tracks, thread, is_job ? NULL : task, kept);
+}
+
 static void write_begin(struct pz_trace *trace, struct shown_call *call)
 {
     if (trace && !call->is_begun && trace->format->begin)
@@ -153,11 +179,11 @@ static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
     (void)parent;
     struct pz_timeline *timeline = (struct pz_timeline *)sink;
     const uint64_t *task = thread->task_record.count ? thread->task_record.items : NULL;
-    struct pz_track_group *group = pz_track_group_of(&timeline->tracks, thread->index, task, false);
+    struct pz_track_group *group = group_of(timeline, thread->index, task, false);
     struct shown_call *shown =
         open_call(timeline, group, call->state.id, call->state.zone, call->state.start_ns);
     call->item = shown;
-    if (!shown)
+    if (!shown || !link_call(timeline, shown, call->state.id, task))
         return false;
     /* A GPU zone's begin is written by annotate(), once its launch has come, which is next. */
     if (!pz_is_queue(thread->index))
@@ -191,7 +217,11 @@ static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
         return false;
     uint64_t end_ns = call->state.start_ns + result->duration_ns;
     bool in_order = thread && thread->index == call->state.thread;
-    return close_call(timeline, call->item, row, end_ns, in_order, call->state.yielded_ns != 0);
+    bool ok = true;
+    if (call->state.task && !timeline->tracks.trace)
+        ok = pz_spawns_note_end(&timeline->spawns, call, in_order);
+    ok &= close_call(timeline, call->item, row, end_ns, in_order, call->state.yielded_ns != 0);
+    return ok;
 }
 
 static bool set_aside(struct pz_timeline *timeline, struct snapshot_call call)
@@ -253,14 +283,14 @@ static const uint64_t *task_among(struct pz_records values)
 static bool open_from_snapshot(struct pz_timeline *timeline, struct snapshot_call *saved)
 {
     const struct pz_row_record *row = saved->row;
-    struct pz_track_group *group =
-        pz_track_group_of(&timeline->tracks, saved->thread, task_among(saved->values), row != NULL);
+    const uint64_t *task = task_among(saved->values);
+    struct pz_track_group *group = group_of(timeline, saved->thread, task, row != NULL);
     uint64_t id = row ? (uint64_t)row->call_id : saved->call->state.id;
     uint32_t zone = row ? (uint32_t)row->zone : saved->call->state.zone;
     saved->shown = open_call(timeline, group, id, zone, saved->start_ns);
     if (!row)
         saved->call->item = saved->shown;
-    if (!saved->shown)
+    if (!saved->shown || !link_call(timeline, saved->shown, id, task))
         return false;
     const uint64_t *record;
     while (pz_records_next(&saved->values, &record)) {
@@ -383,6 +413,7 @@ void pz_timeline_free(struct pz_timeline *timeline)
         pz_map_free(&trace->labels);
     }
     pz_ids_free(&timeline->tracks.overlapping);
+    pz_spawns_free(&timeline->spawns);
     pz_vector_free(&timeline->args.list);
     pz_vector_free(&timeline->from_snapshot);
     pz_pool_free(&timeline->calls);

@@ -1,14 +1,16 @@
 /* A sink that writes calls as the slices of a trace. The file is replayed into it twice, for the
- * reason given in tracks.h. Its memory does not grow with the number of calls. */
+ * reason given in tracks.h. Its memory grows by no more than a few bits for each call. */
 #ifndef PZ_TIMELINE_H
 #define PZ_TIMELINE_H
 
 #include "export/args.h"
+#include "export/spawns.h"
 #include "export/tracks.h"
 
 struct pz_timeline {
     struct pz_sink sink;
     struct pz_tracks tracks;
+    struct pz_spawns spawns;
     struct pz_args args;
     uint64_t slices; /* how many calls have been written */
 

@@ -31,6 +31,8 @@ struct pz_slice {
     struct pz_label name;
     uint64_t start_ns, end_ns; /* on the trace's clock */
     uint64_t flow_id;          /* of the arrow from a launch to its GPU zone, or 0 */
+    uint64_t arrows_out;       /* the id of all the arrows to the tasks that it spawned, or 0 */
+    uint64_t arrow_in;         /* in a task's first slice, its spawner's `arrows_out` */
 };
 
 struct pz_arg {

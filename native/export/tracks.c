@@ -81,7 +81,7 @@ static bool name_thread(struct pz_tracks *tracks, struct pz_track *track, uint64
 
 static void name_task(struct pz_track *track, const uint64_t *task)
 {
-    const struct pz_task_record *record = (const void *)(task + 1);
+    const struct pz_task_record *record = pz_task_in(task);
     pz_add_bytes(&track->name, record + 1, record->name_bytes);
     if (!record->name_bytes)
         pz_add_literal(&track->name, "Task");

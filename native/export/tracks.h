@@ -27,6 +27,7 @@ struct pz_track_group {
     uint64_t key;
     struct pz_track track; /* the main one */
     size_t open_calls;
+    uint64_t latest_task; /* the last to be given its arrow */
     struct pz_nesting base, *innermost;
     struct pz_vector lanes; /* pointers to those not in use */
 };

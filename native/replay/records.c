@@ -105,10 +105,16 @@ static void take_value(struct pz_replay *replay, struct pz_replayed_thread *thre
 {
     struct pz_replayed_call *call = pz_enclosing_call(thread);
     struct pz_sink *sink = replay->sink;
-    if (pz_kind_of(*record) == PZ_ATTR)
+    if (pz_kind_of(*record) == PZ_ATTR) {
         take_attribute(replay, thread, record);
-    else if (sink->annotate && !(call->state.flags & PZ_CALL_HIDDEN))
+        return;
+    }
+    if (sink->annotate && !(call->state.flags & PZ_CALL_HIDDEN))
         replay->out_of_memory |= !sink->annotate(sink, call, record);
+    if (!sink->annotate_spawner || !pz_spawner_of(thread))
+        return;
+    if (call == &thread->base || pz_is_task_zone(replay->catalog, call->state.zone))
+        replay->out_of_memory |= !sink->annotate_spawner(sink, pz_spawner_of(thread), record);
 }
 
 static void take_count(struct pz_replay *replay, struct pz_replayed_thread *thread, uint64_t word)

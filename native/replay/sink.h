@@ -79,8 +79,7 @@ struct pz_replayed_thread {
 /* The task that the thread is in, or NULL. */
 static inline const struct pz_task_record *pz_task_of(const struct pz_replayed_thread *thread)
 {
-    const uint64_t *record = thread->task_record.items;
-    return thread->task_record.count ? (const void *)(record + 1) : NULL;
+    return thread->task_record.count ? pz_task_in(thread->task_record.items) : NULL;
 }
 
 /* The call that spawned that task, or 0. */
@@ -115,6 +114,9 @@ struct pz_sink {
 
     /* Takes a valid tag or count, or a GPU zone's PZ_LAUNCH. */
     bool (*annotate)(struct pz_sink *, struct pz_replayed_call *, const uint64_t *record);
+
+    /* Takes a valid tag or count that a spawned task set while it had no zone open. */
+    bool (*annotate_spawner)(struct pz_sink *, uint64_t spawner, const uint64_t *record);
 
     /* Takes a snapshot's node or row, with the records that follow it. */
     bool (*restore)(struct pz_sink *, const uint64_t *record, struct pz_records values);

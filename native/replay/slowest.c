@@ -8,6 +8,9 @@
 
 enum { MAX_THREAD_ROOTS = 64, MAX_WORDS_PER_CALL = 1 << 17 };
 
+/* A snapshot follows a chain of at least so many spawns whose calls came after their spawners. */
+enum { LATE_SPAWNS = 4 };
+
 /* The slowest calls of one name. It is the `notes` of each node that has the name. */
 struct ranking {
     uint64_t threshold_ns;                   /* a call must take this long to get in */
@@ -157,6 +160,40 @@ static bool pass_to_parent(struct pz_slowest *slowest, struct pz_replayed_call *
     return add_rows(slowest, &notes->rows, ending, with_children);
 }
 
+/* Holds the rows of a task's outermost call for its spawner, as far as there is room. */
+static bool pass_to_spawner(struct pz_slowest *slowest, struct ending ending)
+{
+    const struct pz_call_notes *notes = ending.call->notes;
+    uint64_t spawner = notes ? pz_spawner_in(pz_records_in(&notes->values)) : 0;
+    if (!spawner)
+        return true;
+    const struct pz_spawned *earlier = pz_map_get(&slowest->spawned.by_spawner, spawner);
+    size_t room = slowest->words_per_call - (earlier ? earlier->rows.count : 0);
+    if (words_for(slowest, notes, false) > room)
+        return true;
+    slowest->scratch.count = 0;
+    if (!add_rows(slowest, &slowest->scratch, ending, words_for(slowest, notes, true) <= room))
+        return false;
+    return pz_spawned_rows_add(&slowest->spawned, spawner, ending.result->duration_ns,
+                               &slowest->scratch);
+}
+
+/* Adds the rows that are held for a call to those that it has gathered, if there is room. */
+static PZ_NOINLINE bool gather_spawned(struct pz_slowest *slowest, struct pz_replayed_call *call)
+{
+    struct pz_spawned *spawned = pz_map_get(&slowest->spawned.by_spawner, call->state.id);
+    if (!spawned)
+        return true;
+    struct pz_call_notes *notes = notes_of(slowest, call);
+    if (!notes)
+        return false;
+    if (notes->rows.count + spawned->rows.count > slowest->words_per_call)
+        return true;
+    bool ok = pz_words_add(&notes->rows, spawned->rows.items, spawned->rows.count);
+    pz_spawned_rows_forget(&slowest->spawned, spawned);
+    return ok;
+}
+
 /* The slow path of end(): ranks the call, passes its rows on, and releases its notes. */
 static PZ_NOINLINE bool keep(struct pz_slowest *slowest, struct ending ending,
                              struct pz_replayed_call *parent)
@@ -169,6 +206,8 @@ static PZ_NOINLINE bool keep(struct pz_slowest *slowest, struct ending ending,
             ok = rank(slowest, ranking, ending);
         if (ok && parent)
             ok = pass_to_parent(slowest, parent, ending);
+        else if (ok && !ending.call->state.parent_id)
+            ok = pass_to_spawner(slowest, ending);
     }
     if (ending.call->notes)
         release_notes(slowest, ending.call->notes);
@@ -191,6 +230,9 @@ static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
                 const struct pz_replayed_call *call, const struct pz_call_result *result)
 {
     struct pz_slowest *slowest = (struct pz_slowest *)sink;
+    if (pz_unlikely(slowest->spawned.words) &&
+        !gather_spawned(slowest, (struct pz_replayed_call *)(uintptr_t)call))
+        return false;
     const struct ranking *ranking = ((const struct pz_node *)call->item)->notes;
     struct pz_replayed_call *parent = gathering_parent(call);
     if (parent || call->notes || !ranking || result->duration_ns >= ranking->threshold_ns) {
@@ -203,7 +245,8 @@ static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
 void pz_slowest_init(struct pz_slowest *slowest, const struct pz_catalog *catalog, size_t words)
 {
     *slowest = (struct pz_slowest){.words_left = words,
-                                   .words_per_call = pz_min(words / 8, MAX_WORDS_PER_CALL)};
+                                   .words_per_call = pz_min(words / 8, MAX_WORDS_PER_CALL),
+.spawned.max_words = words / 2};
     pz_summary_init(&slowest->summary, catalog, MAX_THREAD_ROOTS);
     slowest->summary.sink = (struct pz_sink){.begin = begin, .end = end, .annotate = annotate};
 }
@@ -228,7 +271,26 @@ static bool save_rows(const struct pz_vector *kept, struct pz_map *saved, struct
     return true;
 }
 
-bool pz_slowest_save(const struct pz_slowest *slowest, struct pz_vector *words, uint64_t *rows)
+/* Appends the held rows of the calls that are in `saved`, as far as the budget goes. */
+static bool save_spawned(struct pz_slowest *slowest, struct pz_map *saved, struct pz_vector *words)
+{
+    const struct pz_map *held = &slowest->spawned.by_spawner;
+    size_t limit = words->count + slowest->words_left;
+    for (int round = 0; round < LATE_SPAWNS; round++) {
+        for (size_t at = 0; at < held->capacity; at++) {
+            struct pz_spawned *spawned = held->entries[at].value;
+            if (!spawned || (round && spawned->is_saved))
+                continue;
+            spawned->is_saved =
+                pz_map_get(saved, spawned->spawner) && words->count + spawned->rows.count <= limit;
+            if (spawned->is_saved && !save_rows(&spawned->rows, saved, words))
+                return false;
+        }
+    }
+    return true;
+}
+
+bool pz_slowest_save(struct pz_slowest *slowest, struct pz_vector *words, uint64_t *rows)
 {
     struct pz_map saved = {0};
     bool ok = true;
@@ -237,6 +299,8 @@ bool pz_slowest_save(const struct pz_slowest *slowest, struct pz_vector *words, 
         for (size_t place = 0; ok && ranking && place < PZ_SLOWEST_CALLS; place++)
             ok = save_rows(&ranking->rows[place], &saved, words);
     }
+    if (ok)
+        ok = save_spawned(slowest, &saved, words);
     *rows = saved.count;
     pz_map_free(&saved);
     return ok;
@@ -259,6 +323,8 @@ void pz_slowest_free(struct pz_slowest *slowest)
         free(notes);
     }
     pz_vector_free(&slowest->all_notes);
+    pz_vector_free(&slowest->scratch);
+    pz_spawned_rows_free(&slowest->spawned);
     pz_map_free(&slowest->by_name);
     pz_summary_free(&slowest->summary);
 }

@@ -139,7 +139,7 @@ static bool save_thread(const struct pz_replay *replay, const struct pz_replayed
 }
 
 /* Appends every record. The first is left for the caller to fill in, as it counts the others. */
-static bool save_records(struct pz_replay *replay, const struct pz_slowest *slowest,
+static bool save_records(struct pz_replay *replay, struct pz_slowest *slowest,
                          struct pz_vector *words)
 {
     if (!pz_words_begin(words, PZ_SNAPSHOT, 0, sizeof replay->snapshot) ||
@@ -158,7 +158,7 @@ static bool save_records(struct pz_replay *replay, const struct pz_slowest *slow
     return true;
 }
 
-bool pz_snapshot_save(struct pz_replay *replay, const struct pz_slowest *slowest, uint64_t copies,
+bool pz_snapshot_save(struct pz_replay *replay, struct pz_slowest *slowest, uint64_t copies,
                       struct pz_vector *words)
 {
     const struct pz_summary *summary = &slowest->summary;

@@ -9,7 +9,7 @@
 
 /* Replaces the contents of `words` with a snapshot. `slowest` is the replay's sink, and `copies` is
  * how many blocks it has been given. Returns false if memory runs out. */
-bool pz_snapshot_save(struct pz_replay *replay, const struct pz_slowest *slowest, uint64_t copies,
+bool pz_snapshot_save(struct pz_replay *replay, struct pz_slowest *slowest, uint64_t copies,
                       struct pz_vector *words);
 
 /* Puts a new replay in the state of a snapshot, which may be empty or damaged. Call this before the

@@ -51,12 +51,12 @@ static bool add_text(struct pz_table *table, const void *bytes, size_t size, uin
     return true;
 }
 
-static bool add_cell(struct pz_table *table, uint64_t owner, unsigned kind, const uint64_t *record)
+static bool add_cell(struct pz_table *table, struct pz_vector *cells, uint64_t owner, unsigned kind, const uint64_t *record)
 {
     uint16_t type = pz_value_type_in(record);
     if (type == PZ_NONE)
         return true;
-    struct pz_cell *cell = pz_vector_push(&table->cells, struct pz_cell);
+    struct pz_cell *cell = pz_vector_push(cells, struct pz_cell);
     if (!cell)
         return false;
     *cell = (struct pz_cell){owner, record[1], pz_id_in(record), (uint16_t)kind, type};
@@ -67,7 +67,7 @@ static bool add_cell(struct pz_table *table, uint64_t owner, unsigned kind, cons
 
 static bool add_task(struct pz_table *table, const uint64_t *at, int32_t *number)
 {
-    const struct pz_task_record *record = (const void *)(at + 1);
+    const struct pz_task_record *record = pz_task_in(at);
     *number = (int32_t)table->tasks.count;
     struct pz_table_task *task = pz_vector_push(&table->tasks, struct pz_table_task);
     if (!task)
@@ -93,7 +93,7 @@ static bool inherit(struct pz_table *table, const struct pz_replayed_thread *thr
         struct pz_records attributes = pz_records_in(&thread->attributes);
         const uint64_t *record;
         while (pz_records_next(&attributes, &record))
-            if (!add_cell(table, (uint64_t)latest->attributes, PZ_ATTR, record))
+            if (!add_cell(table, &table->cells, (uint64_t)latest->attributes, PZ_ATTR, record))
                 return false;
     }
     return true;
@@ -167,7 +167,13 @@ static bool annotate(struct pz_sink *sink, struct pz_replayed_call *call, const 
     const struct pz_launch_record *launch = pz_launch_in(record);
     if (launch)
         return add_launch(table, row, launch);
-    return add_cell(table, row, pz_kind_of(*record), record);
+    return add_cell(table, &table->cells, row, pz_kind_of(*record), record);
+}
+
+static bool annotate_spawner(struct pz_sink *sink, uint64_t spawner, const uint64_t *record)
+{
+    struct pz_table *table = (struct pz_table *)sink;
+    return add_cell(table, &table->spawner_cells, spawner, pz_kind_of(*record), record);
 }
 
 /* Adds the values of a call from a snapshot. Each such call lists its own attributes, before the
@@ -185,7 +191,7 @@ static bool add_values(struct pz_table *table, uintptr_t number, struct pz_recor
         else if (pz_launch_in(record))
             ok = add_launch(table, number - 1, pz_launch_in(record));
         else if (pz_is_value_kind(kind) && pz_is_valid_value(record))
-            ok = add_cell(table, number - 1, kind == PZ_ATTR ? PZ_TAG : kind, record);
+            ok = add_cell(table, &table->cells, number - 1, kind == PZ_ATTR ? PZ_TAG : kind, record);
     }
     return ok;
 }
@@ -218,6 +224,7 @@ void pz_table_init(struct pz_table *table, const struct pz_catalog *catalog)
     *table = (struct pz_table){.sink = {.begin = begin,
                                         .end = end,
                                         .annotate = annotate,
+.annotate_spawner = annotate_spawner,
                                         .restore = restore,
                                         .restore_open_call = restore_open_call},
                                .catalog = catalog,
@@ -250,6 +257,7 @@ void pz_table_free(struct pz_table *table)
     pz_pool_free(&table->threads);
     pz_vector_free(&table->rows);
     pz_vector_free(&table->cells);
+    pz_vector_free(&table->spawner_cells);
     pz_vector_free(&table->tasks);
     pz_vector_free(&table->launches);
     pz_vector_free(&table->text);

@@ -14,7 +14,7 @@ struct pz_table_row {
 
 /* One value of a tag, count or attribute. */
 struct pz_cell {
-    uint64_t owner; /* a row, or for PZ_ATTR a set */
+    uint64_t owner; /* a row; for PZ_ATTR a set; in `spawner_cells` the id of a call */
     uint64_t bits;  /* the number, or the index of the text */
     uint32_t key;   /* a string */
     uint16_t kind;  /* PZ_TAG, PZ_COUNT or PZ_ATTR */
@@ -41,6 +41,7 @@ struct pz_table {
 
     struct pz_vector rows; /* pz_table_row; the vector counts bytes */
     struct pz_vector cells;
+    struct pz_vector spawner_cells; /* what spawned tasks set with no zone open */
     struct pz_vector tasks;
     struct pz_vector launches;
     struct pz_vector text;      /* of all cells and tasks, end to end */

@@ -79,6 +79,12 @@ static inline bool pz_is_valid_task(const uint64_t *record)
     return pz_payload(record, sizeof *task + name_bytes + task->path_length * sizeof(uint32_t));
 }
 
+/* The payload of a valid PZ_TASK. */
+static inline const struct pz_task_record *pz_task_in(const uint64_t *record)
+{
+    return (const void *)(record + 1);
+}
+
 /* One entry of a valid task's path, without the bits that mean nothing. */
 static inline uint32_t pz_path_entry(const struct pz_task_record *task, size_t at)
 {
@@ -92,7 +98,7 @@ static inline uint32_t pz_path_entry(const struct pz_task_record *task, size_t a
 static inline uint64_t pz_spawner_in(struct pz_records records)
 {
     bool is_task = pz_records_peek(&records) && pz_kind_of(*records.at) == PZ_TASK;
-    return is_task && pz_is_valid_task(records.at) ? records.at[1] : 0;
+    return is_task && pz_is_valid_task(records.at) ? pz_task_in(records.at)->spawner : 0;
 }
 
 /* The payload of a PZ_LAUNCH, or NULL if the record is too short or of another kind. */

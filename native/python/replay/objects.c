@@ -267,11 +267,12 @@ PyObject *pz_pace_object(struct pz_pace *pace)
 PyObject *pz_table_object(struct pz_table *table)
 {
     /* clang-format off */
-    return Py_BuildValue("{sNsNsNsNsNsNsi}",
+    return Py_BuildValue("{sNsNsNsNsNsNsNsi}",
         "launches", take_buffer(&table->launches, sizeof(struct pz_table_launch)),
         "tasks", take_buffer(&table->tasks, sizeof(struct pz_table_task)),
         "rows", take_buffer(&table->rows, 1),
         "cells", take_buffer(&table->cells, sizeof(struct pz_cell)),
+        "spawner_cells", take_buffer(&table->spawner_cells, sizeof(struct pz_cell)),
         "text", take_buffer(&table->text, 1),
         "text_ends", take_buffer(&table->text_ends, sizeof(uint64_t)),
         "attribute_sets", (int)table->attribute_sets);

@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from perfzone._base.service_names import QUEUED_NS, REQUEST, TASK
 from perfzone.recording.names import COLLECTOR, decode
 from perfzone.recording.process import Process
 
@@ -51,7 +52,7 @@ class TagColumns:
 
     def add(self, process: Process, raw: RawTable, rows: NDArray[np.void]) -> None:
         """Add a process, with its rows as `Part` has them."""
-        for key, cells in _group_by(np.frombuffer(raw["cells"], _CELL), "key"):
+        for key, cells in _group_by(_all_cells(process, raw, rows), "key"):
             name = process.strings.get(key, f"(lost name {key})")
             by_kind = defaultdict(lambda: np.empty(0, _CELL), _group_by(cells, "kind"))
             tags = by_kind[_TAG]
@@ -92,6 +93,30 @@ class TagColumns:
             offset += len(piece.rows)
         values = pa.concat_arrays(_cast_to_common_type([piece.values for piece in pieces]))
         return values.take(pa.array(value_indices, mask=value_indices < 0))
+
+
+def _all_cells(process: Process, raw: RawTable, rows: NDArray[np.void]) -> NDArray[np.void]:
+    """The rows' own cells, and what their spawned tasks set while they had no zone open.
+
+    Only a request or a task takes the latter, since the code that serves it often runs in a job
+    without knowing. They come first, so that a tag of the call's own wins.
+    """
+    cells = np.frombuffer(raw["cells"], _CELL)
+    given = np.frombuffer(raw["spawner_cells"], _CELL)
+    zones = [number for number, zone in process.zones.items() if zone.name in (REQUEST, TASK)]
+    if not len(given) or not zones:
+        return cells
+    takers = np.flatnonzero(np.isin(rows["zone"], zones))
+    if not len(takers):
+        return cells
+    takers = takers[np.argsort(rows["call_id"][takers])]
+    ids = rows["call_id"][takers]
+    places = np.searchsorted(ids, given["owner"]).clip(max=len(ids) - 1)
+    jobs_own_keys = [key for key, name in process.strings.items() if name == QUEUED_NS]
+    is_taken = (ids[places] == given["owner"]) & ~np.isin(given["key"], jobs_own_keys)
+    taken = given[is_taken]
+    taken["owner"] = takers[places[is_taken]]
+    return np.concatenate([taken, cells]) if len(taken) else cells
 
 
 def _group_by(cells: NDArray[np.void], field: str) -> list[tuple[int, NDArray[np.void]]]:
