@@ -246,7 +246,7 @@ void pz_slowest_init(struct pz_slowest *slowest, const struct pz_catalog *catalo
 {
     *slowest = (struct pz_slowest){.words_left = words,
                                    .words_per_call = pz_min(words / 8, MAX_WORDS_PER_CALL),
-.spawned.max_words = words / 2};
+                                   .spawned.max_words = words / 2};
     pz_summary_init(&slowest->summary, catalog, MAX_THREAD_ROOTS);
     slowest->summary.sink = (struct pz_sink){.begin = begin, .end = end, .annotate = annotate};
 }

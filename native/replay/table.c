@@ -51,7 +51,8 @@ static bool add_text(struct pz_table *table, const void *bytes, size_t size, uin
     return true;
 }
 
-static bool add_cell(struct pz_table *table, struct pz_vector *cells, uint64_t owner, unsigned kind, const uint64_t *record)
+static bool add_cell(struct pz_table *table, struct pz_vector *cells, uint64_t owner, unsigned kind,
+                     const uint64_t *record)
 {
     uint16_t type = pz_value_type_in(record);
     if (type == PZ_NONE)
@@ -191,7 +192,8 @@ static bool add_values(struct pz_table *table, uintptr_t number, struct pz_recor
         else if (pz_launch_in(record))
             ok = add_launch(table, number - 1, pz_launch_in(record));
         else if (pz_is_value_kind(kind) && pz_is_valid_value(record))
-            ok = add_cell(table, &table->cells, number - 1, kind == PZ_ATTR ? PZ_TAG : kind, record);
+            ok =
+                add_cell(table, &table->cells, number - 1, kind == PZ_ATTR ? PZ_TAG : kind, record);
     }
     return ok;
 }
@@ -224,7 +226,7 @@ void pz_table_init(struct pz_table *table, const struct pz_catalog *catalog)
     *table = (struct pz_table){.sink = {.begin = begin,
                                         .end = end,
                                         .annotate = annotate,
-.annotate_spawner = annotate_spawner,
+                                        .annotate_spawner = annotate_spawner,
                                         .restore = restore,
                                         .restore_open_call = restore_open_call},
                                .catalog = catalog,

@@ -31,7 +31,7 @@ enum { MAX_BLOCKS = 6 };
 enum { DEFINITIONS_END = 7000 };
 
 /* The bits of the input's first byte. BY_THREAD also switches between the modes of the other sinks,
- * and the bits from FORMAT up choose the format of the trace. */
+ * CLOSED also shows task calls, and the bits from FORMAT up choose the format of the trace. */
 enum option { CLOSED = 1, BY_THREAD = 2, WINDOWED = 4, CUT = 8, FORMAT = 16, PACKED = 128 };
 enum piece { DEFINITION, HOME, COPY, SNAPSHOT, PIECES };
 
@@ -138,6 +138,7 @@ static void replay_into(struct pz_replay *replay, struct pz_reader *reader, stru
 {
     struct pz_window window = {options & WINDOWED ? 1000 : 0, UINT64_MAX};
     pz_replay_init(replay, &reader->catalog, sink, window);
+    replay->shows_task_calls = options & CLOSED;
     pz_snapshot_load(replay, snapshot);
     play(reader, replay, from);
     pz_replay_finish(replay);
@@ -197,6 +198,8 @@ static void read_frames_and_excerpts(struct pz_reader *reader, unsigned options,
     struct pz_excerpt excerpt;
     pz_excerpt_init(&excerpt);
     excerpt.span.to_ns = options & BY_THREAD ? 100 : 0;
+    if (!excerpt.span.to_ns)
+        pz_ids_add(&excerpt.ids, pz_call_id(2, PZ_HEADER_WORDS + 7)); /* the block's first call */
     read_into(reader, &excerpt.sink, options, snapshot, from);
     pz_ids_free(&excerpt.ids);
 
@@ -225,7 +228,7 @@ static void read_every_way(struct pz_reader *reader, unsigned options,
     static const struct pz_watch watches[] = {{15, 2100, 2100, 1, 0}, {30, 40, 2100, 2, 1}};
     for (size_t at = 0; at < pz_length(choices); at++)
         choices[at] = (struct pz_choice){pz_call_id(1 + at / 64, PZ_HEADER_WORDS + at % 64),
-                                         (int64_t)at % 5 - 2, 1};
+                                         (int64_t)at % 5 - 2, 1, (int64_t)at % 3 - 1};
     struct pz_focus focus;
     pz_focus_init(&focus, &reader->catalog);
     focus.choices = choices;

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
-from handmade import AWAITS, SHARED, UNSEEN, YIELDS, File, long, pack
+from handmade import AWAITS, SHARED, SPAWNED, TASK_CALL, TASK_ZONE, UNSEEN, YIELDS, File, long, pack
 
 # The kinds of piece, and the option that chooses a trace's format, as in replay.c.
 DEFINITION, HOME, COPY, SNAPSHOT_BLOCK = range(4)
@@ -29,9 +29,9 @@ def piece(what, serial, words):
     return bytes([what, serial, len(words)]) + pack(words)
 
 
-def definition(kind, number, first_field=0):
+def definition(kind, number, first_field=0, flags=0):
     """In a definition's piece, the serial byte chooses the kind and the number."""
-    return piece(DEFINITION, kind - DEFINE_STRING + 8 * number, [first_field, 0, 0])
+    return piece(DEFINITION, kind - DEFINE_STRING + 8 * number, [first_field, flags << 32, 0])
 
 
 def short(kind, a=0, b=0):
@@ -74,6 +74,31 @@ def events():
     return piece(COPY, 1, first.words) + piece(HOME, 2, second.words) + piece(HOME, 3, later)
 
 
+def spawns():
+    """Jobs that come before their spawner, and a task that is spawned by one of them."""
+    file = File()
+    for name in ("request", "query", TASK_CALL):
+        file.zone(name)
+    pool = file.thread()
+    loop = file.thread()
+    request = loop.begin("request", 10)
+    for at in (20, 1020):
+        pool.task(file.task(request))
+        pool.begin(TASK_CALL, at)
+        pool.tag("query", "text")
+        query = pool.call("query", at + 1, at + 5)
+        pool.end(at + 6)
+    loop.suspend(AWAITS, 15)
+    loop.task(file.task(query, "Task-2"))
+    loop.begin(TASK_CALL, 1030)
+    loop.call("request", 1031, 1040)
+    loop.suspend(AWAITS, 1041)
+    loop.task(None)
+    loop.resume(request, 2000)
+    loop.end(2001)
+    return piece(COPY, 1, pool.words) + piece(COPY, 2, loop.words)
+
+
 def frames():
     """Frames, whole GPU intervals out of order, and two nested zones of a GPU timer."""
     file = File()
@@ -94,12 +119,13 @@ def frames():
 
 
 def snapshot():
-    """Two nodes, a row, a thread, a running call, and a suspended call inside that one."""
+    """Three nodes, a row, a thread, a running call, and a suspended call inside that one."""
     state = [5, 0, 1, 0, 10, 0, 0, 0, 0, 1, 0, 0, 0]
     words = long(SNAPSHOT, 0, 0, 50, 1, 1, 0)
     words += long(SNAPSHOT_NODE, 1, *[0] * 25)
     words += long(SNAPSHOT_NODE, 1, 1, *[1] * 24, 70 | 1 << 16)
-    words += long(SNAPSHOT_ROW, 0, *[1] * 14) + long(TAG, 2 | INT, 7)
+    words += long(SNAPSHOT_NODE, 2 | SPAWNED, 2, *[1] * 24)
+    words += long(SNAPSHOT_ROW, 0, *[1] * 14) + long(TASK, 1, 5, 1 << 32, 1) + long(TAG, 2 | INT, 7)
     words += long(SNAPSHOT_THREAD, 1, 101, 0, 0, 0) + long(THREAD_NAME, 1, text(b"A"))
     words += long(SNAPSHOT_OPEN, 0, 1, 0, 2, *state, *[1] * 10)
     words += long(SNAPSHOT_OPEN, 0, 0, 5, 2, 6, *state[1:])
@@ -116,6 +142,9 @@ def main():
         options_and_no_damage = bytes([FORMAT * number, 0])
         seed = options_and_no_damage + names + extra + events() + frames()
         (directory / f"seed{number}").write_bytes(seed)
+        task_zone = definition(DEFINE_ZONE, 3, flags=TASK_ZONE)
+        seed = options_and_no_damage + names + task_zone + extra + spawns()
+        (directory / f"spawns{number}").write_bytes(seed)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from perfzone._base.text import counted, duration, percent, rate
 from perfzone.analysis.model import Node, Profile, walk
 from perfzone.render.html.blocks import Block, Cell, label, row, table, words
-from perfzone.render.table import count_text, has_active_column, heading_of, marked, per_item_columns
+from perfzone.render.table import (
+    count_text,
+    has_active_column,
+    heading_of,
+    marked,
+    per_item_columns,
+)
 
 # For each zone that has a view of its own, by its name and whether it is on the GPU: the index of
 # that view, to which the zone's rows link.
