@@ -8,7 +8,7 @@
 enum { MAX_ROUTES = 4096, FIRST_CLIENT_ERROR = 400, FIRST_SERVER_ERROR = 500 };
 
 struct request {
-    struct pz_label labels[PZ_ROUTE_LABELS];
+    struct pz_route_label labels[PZ_ROUTE_LABELS];
     int64_t status, wait_ns; /* negative if they are not set */
 };
 
@@ -39,7 +39,7 @@ static bool restore_open_call(struct pz_sink *sink, struct pz_replayed_call *cal
     return true;
 }
 
-static void set_label(struct pz_label *label, const uint64_t *record)
+static void set_label(struct pz_route_label *label, const uint64_t *record)
 {
     bool is_text = pz_value_type_in(record) == PZ_TEXT;
     label->size = is_text ? pz_min(record[1], PZ_LABEL_BYTES) : 0;
@@ -74,7 +74,7 @@ static bool annotate(struct pz_sink *sink, struct pz_replayed_call *call, const 
 static bool is_route_of(const struct pz_route *route, const struct request *request)
 {
     for (size_t at = 0; at < PZ_ROUTE_LABELS; at++) {
-        const struct pz_label *a = &route->labels[at], *b = &request->labels[at];
+        const struct pz_route_label *a = &route->labels[at], *b = &request->labels[at];
         if (a->size != b->size || memcmp(a->text, b->text, a->size))
             return false;
     }

@@ -18,7 +18,7 @@ enum { PZ_ROUTE_LABELS = PZ_ROUTE_STATUS };
 /* A longer name or method is cut to this size. */
 enum { PZ_LABEL_BYTES = 504 };
 
-struct pz_label {
+struct pz_route_label {
     uint64_t size; /* 0 if the tag is not set */
     char text[PZ_LABEL_BYTES];
 };
@@ -29,7 +29,7 @@ struct pz_durations {
 };
 
 struct pz_route {
-    struct pz_label labels[PZ_ROUTE_LABELS];
+    struct pz_route_label labels[PZ_ROUTE_LABELS];
     uint64_t errors; /* an exception, or a status of 500 or more */
     uint64_t cancelled;
     uint64_t client_errors; /* a status from 400 to 499, in a call that is neither of those */

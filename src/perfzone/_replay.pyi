@@ -77,11 +77,12 @@ class RawRoute(TypedDict):
     waits: RawDurations
 
 class RawTable(TypedDict):
-    # These six are read-only buffers.
+    # These seven are read-only buffers.
     launches: bytes
     tasks: bytes
     rows: bytes
     cells: bytes
+    spawner_cells: bytes
     text: bytes
     text_ends: bytes
     attribute_sets: int

@@ -7,6 +7,7 @@ from pathlib import Path
 import handmade
 from handmade import AWAITS, TASK_CALL
 from helpers import MS, perfzone
+from traces import chrome_slices, exported
 
 from perfzone.analysis.profile import build_profile
 from perfzone.recording.directory import Source, ignore_progress
@@ -120,7 +121,7 @@ def paths(nodes, above=""):
 
 
 def report(*options):
-    return json.loads(perfzone("report", RECORDING, "--json", *options).stdout)
+    return json.loads(perfzone("report", RECORDING, "--format", "json", *options).stdout)
 
 
 def tree_of_requests(count):
@@ -152,7 +153,8 @@ def test_the_tree_has_spawned_calls_under_their_spawner_with_their_time_beside_i
 def test_the_text_marks_spawned_zones_and_says_once_what_that_means():
     write_requests()
     text = perfzone("report", RECORDING).stdout
-    assert "\n  + fetch " in text and "\n  + render " in text and "\n    query " in text
+    for label in ("  + fetch", "  + render", "    query"):
+        assert f"\n{label} " in text
     assert text.count("spawned") == 1
     assert "+" not in perfzone("report", RECORDING, "--flat").stdout
 
@@ -224,7 +226,7 @@ def test_work_whose_spawner_began_before_the_window_is_outermost():
 
 def test_explain_of_a_spawned_zone_has_the_tags_of_the_request():
     write_requests(3)
-    explained = perfzone("explain", RECORDING, "query", "--where", "route=/1", "--json")
+    explained = perfzone("explain", RECORDING, "query", "--where", "route=/1", "--format", "json")
     assert json.loads(explained.stdout)["calls"] == 1
 
 
@@ -234,3 +236,58 @@ def test_hatchet_does_not_take_a_spawned_zones_counts_from_its_parent():
     (request,) = json.loads(Path("out.hatchet.json").read_text())
     assert {child["frame"]["type"] for child in request["children"]} == {"spawned zone"}
     assert request["metrics"]["task-clock"] == request["metrics"]["task-clock (inc)"] == 10
+
+
+def test_a_job_with_no_zone_open_tags_the_request_that_spawned_it_and_no_other_zone():
+    file = handmade.File()
+    pool, main = file.thread(), file.thread()
+    for at, name in enumerate(("request", "task", "other")):
+        spawner = main.begin(name, 100 * at)
+        main.tag("status", 200)
+        main.end(100 * at + 50)
+        pool.task(file.task(spawner))
+        pool.begin(TASK_CALL, 100 * at + 10)
+        for key, value in {"queued_ns": 5, "user": name, "status": 1}.items():
+            pool.tag(key, value)
+        pool.begin("inner", 100 * at + 20)
+        pool.tag("rows", 3)
+        pool.end(100 * at + 30)
+        pool.end(100 * at + 40)
+    calls = file.load().calls().to_pylist()
+    tags = {
+        call["name"]: {key: value for key, value in call.items() if "." in key and value}
+        for call in calls
+    }
+    assert tags == {
+        "request": {"tag.status": 200, "tag.user": "request"},
+        "task": {"tag.status": 200, "tag.user": "task"},
+        "other": {"tag.status": 200},
+        "inner": {"tag.rows": 3},
+    }
+    rows = rows_of(Source(RECORDING).with_task_calls())
+    assert rows.own_tags["user"].filter(rows.is_of("request")).to_pylist() == ["request"]
+
+
+def arrows(recording, *options):
+    """The name and start of each slice that an arrow leaves, with the name of the one it enters."""
+    events = json.loads(exported(recording, "trace", *options))["traceEvents"]
+    starts = {event["bind_id"]: event for event in events if event.get("flow_out")}
+    pairs = [(starts[event["bind_id"]], event) for event in events if event.get("flow_in")]
+    assert {start["bind_id"] for start, _ in pairs} == starts.keys()
+    return sorted((start["name"], start["ts"], end["name"]) for start, end in pairs)
+
+
+def test_a_timeline_has_an_arrow_from_a_spawner_to_the_first_call_of_each_task():
+    recording = write_requests()
+    assert arrows(recording) == [
+        ("request", ts, name) for ts in (0, 1) for name in ("fetch", "fetch", "render")
+    ]
+    tracks = {each.name: each.track for each in chrome_slices(recording)}
+    assert (tracks["render"], tracks["query"], tracks["fetch"]) == ("pool", "pool", "Task")
+
+
+def test_an_excerpt_has_spawned_work_and_no_arrow_from_a_call_that_it_lacks():
+    recording = write_requests()
+    slices = chrome_slices(recording, "--zone", "request", "--slowest", "1")
+    assert sorted(each.name for each in slices) == ["fetch", "fetch", "query", "render", "request"]
+    assert arrows(recording, "--zone", "render") == []

@@ -205,8 +205,8 @@ static PyObject *route_at(const void *from, size_t at)
 {
     const struct pz_routes *routes = from;
     const struct pz_route *route = pz_vector_at(&routes->routes, struct pz_route *, at);
-    const struct pz_label *name = &route->labels[PZ_ROUTE_NAME];
-    const struct pz_label *method = &route->labels[PZ_ROUTE_METHOD];
+    const struct pz_route_label *name = &route->labels[PZ_ROUTE_NAME];
+    const struct pz_route_label *method = &route->labels[PZ_ROUTE_METHOD];
     /* clang-format off */
     return Py_BuildValue("{sy#sy#sNsKsKsKsKsKsNsN}",
         "name", name->text, (Py_ssize_t)name->size,

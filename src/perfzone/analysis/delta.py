@@ -141,10 +141,10 @@ def _subtract_tree(nodes: list[RawNode], earlier: list[RawNode]) -> list[RawNode
     return differences
 
 
-def _path_key(node: RawNode, parent: int | None) -> tuple[int | None, int]:
-    """A node is identified by its parent and its zone, and a root by its thread."""
+def _path_key(node: RawNode, parent: int | None) -> tuple[int | None, int, bool]:
+    """A node is identified by its parent, its zone and `spawned`, and a root by its thread."""
     is_root = node["parent"] < 0
-    return parent, (node["thread"] if is_root else node["zone"])
+    return parent, (node["thread"] if is_root else node["zone"]), node["spawned"]
 
 
 def _subtract_node(node: RawNode, earlier: RawNode) -> RawNode:

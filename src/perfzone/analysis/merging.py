@@ -81,8 +81,8 @@ class Merger:
     def add(self, forest: Forest, roots: Iterable[int]) -> None:
         """Add some of replay's trees.
 
-        A task may run on another thread than its spawner, and so be in another of the trees. Spawned
-        nodes are therefore added last, the outermost first, when their spawners all have rows.
+        A task may run on another thread than its spawner, and so be in another of the trees. So
+        spawned nodes are added last, the outermost first, when their spawners all have rows.
         """
         spawns: list[_Spawn] = []
         for root in roots:

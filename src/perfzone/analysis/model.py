@@ -1,5 +1,7 @@
 """The data of a report, which every renderer shows. A figure that was not measured is None."""
 
+import functools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -43,6 +45,7 @@ class Node:
     name: str
     automatic: bool  # recorded with no mark in the program, as the garbage collector is
     gpu: bool
+    spawned: bool  # in tasks that the parent's calls spawned, so that its time is beside theirs
     calls: int  # that finished; the figures below cover those alone
     errors: int
     cancelled: int
@@ -51,7 +54,7 @@ class Node:
     self_ns: int | None  # not spent in a zone inside it
     active_ns: int | None  # not spent suspended
     stall_ns: int | None  # the recorder's slow work, as it timed that itself
-    share: float | None  # of the time spent in any zone of the CPU, or of the GPU
+    share: float | None  # of the time spent in the outermost zones of the CPU, or of the GPU
     mean_ns: float | None  # of every call, recursive ones too
     p50_ns: int | None
     p99_ns: int | None
@@ -64,6 +67,18 @@ class Node:
     overhead: dict[str, int]  # the same estimate for each named event
     locations: tuple[Location, ...]
     children: tuple["Node", ...] = ()
+
+    @functools.cached_property
+    def largest_ns(self) -> int:
+        """The largest total of this row and those below it. Spawned work can outlast its parent."""
+        return max([self.total_ns or 0, *(child.largest_ns for child in self.children)])
+
+
+def walk(nodes: Sequence[Node], level: int = 0) -> Iterator[tuple[int, Node]]:
+    """Every node of the trees with its level, each before its children."""
+    for node in nodes:
+        yield level, node
+        yield from walk(node.children, level + 1)
 
 
 @dataclass(frozen=True)

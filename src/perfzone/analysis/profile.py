@@ -101,10 +101,10 @@ def regroup(
     by_tree: dict[int, Merger] = collections.defaultdict(Merger)
     for focus in focuses:
         forest = Forest(focus.process, focus.nodes, focus.items)
+        overall.add(forest, forest.roots)
         for root in forest.roots:
-            overall.add(forest, root)
             # In a focus, a root has the number of its tree in place of a thread.
-            by_tree[forest.thread_of(root)].add(forest, root)
+            by_tree[forest.thread_of(root)].add(forest, [root])
 
     zones, flat = overall.tables(columns)
     calls = sum(node.calls for node in flat)

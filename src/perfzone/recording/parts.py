@@ -55,7 +55,8 @@ class Part:
     def spawner_ids(self) -> NDArray[np.int64]:
         """For each call, the id of the call that spawned its task, or -1."""
         # A call outside any task has the task -1, which picks the -1 that is appended here.
-        return np.append(self.tasks["spawner"], -1)[self.rows["task"]]
+        ids: NDArray[np.int64] = np.append(self.tasks["spawner"], -1)[self.rows["task"]]
+        return ids
 
     def levels(self) -> NDArray[np.int64]:
         """For each call, how many are above it: in its own task, and on its spawner's path."""

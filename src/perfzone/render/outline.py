@@ -145,8 +145,8 @@ def notes(profile: Profile, shown: list[Node]) -> Iterator[str]:
         yield f"{counted(hidden, 'zone')} not shown, for depth or a small total."
     if any(node.spawned for node in shown):
         yield (
-            f"{SPAWNED_MARK} In a task or job that the zone above it spawned. Its time is not taken "
-            "from that zone's self, and its share can be the larger."
+            f"{SPAWNED_MARK} In a task or job that the zone above it spawned. Its time is beside "
+            "that zone's, not taken from its self, and can be the greater."
         )
     yield from _outcome_notes(profile)
     yield from _counter_notes(shown, profile)

@@ -6,7 +6,7 @@ from rich.cells import cell_len, chop_cells
 from rich.text import Text
 
 from perfzone._base.text import counted, duration, printable, shorten
-from perfzone.analysis.model import Location, Node, Profile
+from perfzone.analysis.model import Location, Node, Profile, walk
 from perfzone.analysis.profile import costliest_node
 from perfzone.analysis.routes import RouteTable
 from perfzone.analysis.selection import largest_rows
@@ -19,7 +19,7 @@ from perfzone.render.outline import (
     sections,
 )
 from perfzone.render.routes import word_routes
-from perfzone.render.table import NARROW_WIDTH, WIDTH, lay_out, table_lines, walk
+from perfzone.render.table import NARROW_WIDTH, WIDTH, lay_out, table_lines
 
 _MAX_ROUTES = 16
 _MAX_LOCATIONS_OF_A_ZONE = 3

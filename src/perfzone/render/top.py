@@ -20,11 +20,11 @@ from perfzone._base.text import (
 from perfzone._base.units import SECOND_NS
 from perfzone._base.wall_times import wall_time
 from perfzone.analysis.delta import Delta, OpenCalls
-from perfzone.analysis.model import Node
+from perfzone.analysis.model import Node, walk
 from perfzone.analysis.rules import CLOCKS
 from perfzone.analysis.selection import Selection
 from perfzone.recording.names import key_of, label_zones
-from perfzone.render.table import HEADINGS, heading_of, lay_out, side_by_side, walk
+from perfzone.render.table import HEADINGS, heading_of, lay_out, marked, side_by_side
 from perfzone.render.text import paragraph
 
 if TYPE_CHECKING:
@@ -99,7 +99,7 @@ def _table(rows: Sequence[tuple[int, Node]], delta: Delta, width: int) -> Iterat
     """Lay out as many columns as fit, from the left. The zones' names get the room that is left."""
     columns = _columns([node for _, node in rows], delta)
     zone_labels = label_zones(map(key_of, [*delta.profile.flat, *(node for _, node in rows)]))
-    names = [_indented(zone_labels[key_of(node)], level) for level, node in rows]
+    names = [_indented(marked(node, zone_labels[key_of(node)]), level) for level, node in rows]
     reserved_width = min(max(map(cell_len, names)), _RESERVED_NAME_WIDTH)
     fitting = next(side_by_side(columns, width - reserved_width))
 

@@ -74,7 +74,7 @@ class Run:
         return _value_of(node, metric)
 
     def inside(self, zone: ZoneKey, metric: str) -> dict[Path, float]:
-        """The figure of each path of zones under that zone's outermost calls, in their own tasks."""
+        """The figure of each path under that zone's outermost calls, in their own tasks."""
         sums: dict[Path, float] = {}
 
         def find_zone(nodes: Sequence[Node]) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from perfzone._base.text import counted
-from perfzone.analysis.model import Profile
+from perfzone.analysis.model import Profile, walk
 from perfzone.analysis.page.model import Overview, Study
 from perfzone.analysis.profile import costliest_node
 from perfzone.analysis.routes import RouteTable
@@ -15,7 +15,6 @@ from perfzone.render.html.trees import Studies, Tree
 from perfzone.render.html.zones import verdict
 from perfzone.render.ranks import verdict as ranks_verdict
 from perfzone.render.routes import word_routes
-from perfzone.render.table import walk
 
 _MAX_VERDICTS = 4
 _MAX_WARNINGS = 20

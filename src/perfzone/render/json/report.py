@@ -94,6 +94,7 @@ def _node(node: Node) -> Json:
         "name": node.name,
         "automatic": node.automatic,
         "gpu": node.gpu,
+        "spawned": node.spawned,
         "calls": node.calls,
         "errors": node.errors,
         "cancelled": node.cancelled,
