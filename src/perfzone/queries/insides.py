@@ -1,0 +1,114 @@
+"""Reads a recording again, for where some of one zone's calls spent their time.
+
+Most calls need only a tree of totals each. Those that spawn tasks, or contain calls with a detail,
+are followed along their critical path. That takes a row for each call inside them, so there is a
+limit to how many are read.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from perfzone._base.service_names import DETAIL_TAGS
+from perfzone.analysis.explain.accounts import Accounts
+from perfzone.analysis.model import Node
+from perfzone.recording.critical_path import Path, find_path
+from perfzone.recording.directory import Source
+from perfzone.recording.families import count_tasks, read_families
+from perfzone.recording.focus import read_focus
+from perfzone.recording.paths import Paths, has_task_calls
+from perfzone.recording.rows import Positions, Rows
+from perfzone.recording.sampled_spans import SampledSpans, samples_of_calls
+from perfzone.recording.stacks import Stacks, read_stacks
+
+# A tree is made for each of so many slow calls, and as many typical ones. A zone with a large tree
+# gets fewer, to keep the nodes of each set near the limit. So does one whose calls are followed.
+_MOST_CLOSE_LOOKS = 400
+_FEWEST_CALLS = 20
+_MOST_NODES = 100_000
+_MOST_MEMBERS = 50_000
+
+# Where a call contains more calls than this, it is worth finding out first if it spawns any task.
+_LARGE_FAMILY = 100
+
+
+class Look(NamedTuple):
+    accounts: Accounts
+    sampled: SampledSpans | None  # if there are samples
+
+
+class Insides:
+    def __init__(self, source: Source, rows: Rows, zone: Node, places: Sequence[Node]) -> None:
+        """`places` are the zone's nodes in the call tree."""
+        self._source = source
+        self._rows = rows
+        self._zone = zone
+        inside = [node for place in places for node in _nodes_under(place)]
+        self.zones_inside = {node.name for node in inside}
+        self._nodes = len(places) + len(inside)
+        self._family_size = 1 + sum(node.calls for node in inside) / max(zone.calls, 1)
+        self._has_details = not zone.gpu and not self.zones_inside.isdisjoint(DETAIL_TAGS)
+
+    @functools.cached_property
+    def stacks(self) -> list[Stacks]:
+        """No stack says anything of a GPU's zone, or of a garbage collection."""
+        if self._zone.gpu or self._zone.automatic:
+            return []
+        stacks, _ = read_stacks(self._source)  # The profile has the warnings already.
+        return stacks
+
+    @functools.cached_property
+    def may_spawn(self) -> bool:
+        if self._zone.gpu or not has_task_calls(self._rows):
+            return False
+        if self._family_size < _LARGE_FAMILY:
+            return True
+        at = np.flatnonzero(self._rows.is_of(self._zone.name))
+        return count_tasks(self._source, self._rows, at) > 0
+
+    def most_close_looks(self, slow_ns: float) -> int:
+        """How many slow calls of that duration can be given accounts."""
+        most = min(_MOST_CLOSE_LOOKS, _MOST_NODES // self._nodes)
+        if self.may_spawn or self._has_details:
+            most = min(most, self.most_followed(slow_ns))
+        return max(most, _FEWEST_CALLS)
+
+    def most_followed(self, duration_ns: float) -> int:
+        """A call that is longer than the mean is taken to contain that many more calls."""
+        mean_ns = max(self._zone.total_ns / max(self._zone.calls, 1), 1)
+        members = 1 + (self._family_size - 1) * max(duration_ns / mean_ns, 1)
+        return max(int(_MOST_MEMBERS / members), _FEWEST_CALLS)
+
+    def accounts(self, at: Positions) -> Accounts:
+        return self._accounts(at, self._paths(at))
+
+    def look(self, at: Positions, close_looks: int) -> Look:
+        """Gives the samples of all those calls, and the accounts of the first `close_looks`."""
+        paths = self._paths(at if self.may_spawn and self.stacks else at[:close_looks])
+        accounts = self._accounts(at[:close_looks], paths[:close_looks])
+        if not self.stacks:
+            return Look(accounts, None)
+        sampled = samples_of_calls(self.stacks, self._source, self._rows, at, Paths.of(paths))
+        return Look(accounts, sampled)
+
+    def _paths(self, at: Positions) -> list[Path | None]:
+        if not self.may_spawn and not self._has_details:
+            return []
+        families = read_families(self._source, self._rows, at)
+        return [find_path(family) if family else None for family in families]
+
+    def _accounts(self, at: Positions, paths: Sequence[Path | None]) -> Accounts:
+        focuses = read_focus(self._source, self._rows, at, np.arange(len(at)), with_overlaps=True)
+        return Accounts(len(at), focuses, paths)
+
+
+def _nodes_under(node: Node) -> Iterator[Node]:
+    """Leaves out the zones that perfzone adds itself."""
+    for child in node.children:
+        if not child.automatic:
+            yield child
+            yield from _nodes_under(child)
