@@ -5,7 +5,6 @@ The steps themselves are in analysis/explain, whose __init__.py lists them.
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,10 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from perfzone._base.service_names import REQUEST, ROUTE, STATUS, TASK, TASK_NAME
 from perfzone._base.units import parse_share
 from perfzone.analysis.explain import verdict
-from perfzone.analysis.explain.accounts import Accounts
 from perfzone.analysis.explain.breakdown import Breakdown, break_down
+from perfzone.analysis.explain.callers import join_lines
 from perfzone.analysis.explain.calls import ZoneCalls
 from perfzone.analysis.explain.cold_starts import without_marks_of_cold_calls
 from perfzone.analysis.explain.features import list_features
@@ -26,6 +26,7 @@ from perfzone.analysis.explain.model import Explained, Findings, Group, Tail
 from perfzone.analysis.explain.predictors import Predictors, find_predictors
 from perfzone.analysis.explain.ranking import rank_causes
 from perfzone.analysis.explain.sampled import (
+    Compared,
     choose_calls,
     hidden_lines,
     without_bystanders,
@@ -33,8 +34,8 @@ from perfzone.analysis.explain.sampled import (
 )
 from perfzone.analysis.explain.suggestions import Measured, suggest
 from perfzone.analysis.explain.tail import Split, is_negligible, split_calls
-from perfzone.analysis.lines.contrast import Means, contrast, rank_lines
-from perfzone.analysis.lines.model import Line, Lines
+from perfzone.analysis.lines.contrast import rank_lines
+from perfzone.analysis.lines.model import Lines
 from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.naming import UnknownZoneError, find_zone
 from perfzone.analysis.notes import describe_coverage
@@ -42,24 +43,18 @@ from perfzone.analysis.profile import build_profile
 from perfzone.analysis.slicing import Slicing, grouped
 from perfzone.analysis.stats.ranked import nearest_rank
 from perfzone.analysis.stats.subsamples import Indices, stratified_sample
+from perfzone.queries.insides import Insides
 from perfzone.queries.lines import advise_on_zone
 from perfzone.queries.patterns import Patterns
+from perfzone.recording.critical_path import CLIENT_ZONES
 from perfzone.recording.directory import Progress, Source, ignore_progress
-from perfzone.recording.focus import read_focus
 from perfzone.recording.process import Process
 from perfzone.recording.rows import Rows
-from perfzone.recording.sampled_spans import samples_of_calls
-from perfzone.recording.stacks import Stacks, read_stacks
 from perfzone.recording.summary import read_summary
 
 MOST_BUCKETS = 256
 
-# The second reading makes a tree for each of so many slow calls, and as many typical ones. A zone
-# with a large tree gets fewer, to keep the nodes of each set near the limit.
-_MOST_CLOSE_LOOKS = 400
-_FEWEST_CLOSE_LOOKS = 20
-_MOST_NODES = 100_000
-_CLOSE_LOOKS_AT_PREEMPTION = 5  # times as many, since they must outnumber the preempted calls
+_CLOSE_LOOKS_AT_PREEMPTION = 5  # times the usual, as they must outnumber the preempted calls
 
 # The features are tested on a sample that is big enough to have so many calls, and slow calls.
 _SAMPLED_CALLS = 50_000
@@ -125,7 +120,8 @@ def explain_zone(
     calls, notes = ZoneCalls.choose(rows, zone.name, enclosing, request.slicing, request.buckets)
 
     patterns = Patterns(source, profile, rows, zone.name)
-    explainer = _Explainer(source, profile, request, zone, places, patterns)
+    insides = Insides(source, rows, zone, [place.node for place in places])
+    explainer = _Explainer(profile, request, zone, insides, patterns)
     split = explainer.split(calls)
     findings = explainer.findings(calls, split)
     statistics = calls.statistics(request.tables)
@@ -158,31 +154,22 @@ def _places_of(zone: str, nodes: Sequence[Node], enclosing: tuple[str, ...]) -> 
         yield from _places_of(zone, node.children, (*enclosing, node.name))
 
 
-def _tree_size(node: Node) -> int:
-    """Counts the node and those under it, apart from the zones that perfzone adds itself."""
-    return 1 + sum(_tree_size(child) for child in node.children if not child.automatic)
-
-
 class _Explainer:
     """Works out the findings for any set of one zone's calls."""
 
     def __init__(
         self,
-        source: Source,
         profile: Profile,
         request: Request,
         zone: Node,
-        places: list[_Place],
+        insides: Insides,
         patterns: Patterns,
     ) -> None:
-        self._source = source
+        self._insides = insides
         self._profile = profile
         self._request = request
         self._zone = zone
         self._patterns = patterns
-        nodes = sum(_tree_size(place.node) for place in places)
-        self._has_children = nodes > len(places)
-        self._close_looks = max(min(_MOST_CLOSE_LOOKS, _MOST_NODES // nodes), _FEWEST_CLOSE_LOOKS)
 
     def split(self, calls: ZoneCalls) -> Split | None:
         return split_calls(calls.durations, calls.duration_column.ranked, self._request.tail)
@@ -198,8 +185,7 @@ class _Explainer:
         if is_negligible(tail):
             return Findings(count, p50_ns, p99_ns, verdict=(headline,), tail=tail)
 
-        found = without_marks(self._find_lines(calls, split), self._profile.flat)
-        breakdown = self._break_down(calls, split, found.lines)
+        breakdown, found = self._look_inside(calls, split)
 
         sample_size = max(_SAMPLED_CALLS, int(_SAMPLED_SLOW_CALLS / tail.share))
         sampled = stratified_sample(count, sample_size)
@@ -259,59 +245,53 @@ class _Explainer:
                 per=group.throughput(),
             )
 
-    @functools.cached_property
-    def _stacks(self) -> list[Stacks]:
-        """No stack says anything of a GPU's zone, or of a garbage collection."""
-        if self._zone.gpu or self._zone.automatic:
-            return []
-        stacks, _ = read_stacks(self._source)  # The profile has the warnings already.
-        return stacks
+    def _close_looks(self, calls: ZoneCalls, split: Split) -> int:
+        slow_ns = calls.rows.column("duration_ns", calls.positions(split.slow)).mean()
+        return self._insides.most_close_looks(slow_ns)
 
-    def _find_lines(self, calls: ZoneCalls, split: Split) -> Lines:
-        if not self._stacks or not len(split.typical):
-            return Lines()
+    def _calls_to_compare(self, calls: ZoneCalls, split: Split) -> Compared | None:
+        insides = self._insides
+        if not insides.stacks or not len(split.typical):
+            return None
         typical_call_ns = calls.rows.column("duration_ns", calls.positions(split.typical)).mean()
-        compared = choose_calls(calls.durations, split, typical_call_ns)
-        at = calls.positions(compared.indices)
-        return contrast(
-            samples_of_calls(self._stacks, self._source, calls.rows, at),
-            compared.is_slow,
-            is_nearly_slow=compared.is_nearly_slow,
-            durations_ns=calls.durations[compared.indices].astype(float),
-            means=Means(split.tail.mean_ns, split.tail.typical_ns),
-            with_preemption=calls.includes_preemption,
-        )
+        limit = insides.most_followed if insides.may_spawn else None
+        return choose_calls(calls.durations, split, typical_call_ns, limit)
 
-    def _accounts(self, calls: ZoneCalls, indices: Indices) -> Accounts:
-        """Reads the recording again, for what ran inside and beside these calls."""
-        at = calls.positions(indices)
-        focuses = read_focus(self._source, calls.rows, at, np.arange(len(at)), with_overlaps=True)
-        return Accounts(len(at), focuses)
+    def _look_inside(self, calls: ZoneCalls, split: Split) -> tuple[Breakdown | None, Lines]:
+        """Reads the recording again, for what ran inside and beside some of the calls."""
+        close, slow_weights = split.close_look(self._close_looks(calls, split))
+        compared = self._calls_to_compare(calls, split)
+        indices = np.append(close, np.setdiff1d(compared.indices, close)) if compared else close
+        accounts, sampled = self._insides.look(calls.positions(indices), len(close))
+        found = Lines()
+        if compared and sampled:
+            found = compared.contrast(sampled, indices, calls, split.tail)
+            found = without_marks(found, self._profile.flat)
 
-    def _break_down(
-        self, calls: ZoneCalls, split: Split, lines: Sequence[Line]
-    ) -> Breakdown | None:
-        indices, slow_weights = split.close_look(self._close_looks)
-        accounts = self._accounts(calls, indices)
-        at = calls.positions(indices)
-        durations_ns = calls.rows.column("duration_ns", at).astype(float)
+        durations_ns = calls.rows.column("duration_ns", calls.positions(close)).astype(float)
         if not calls.includes_preemption:
             durations_ns = (durations_ns - accounts.preempted_ns).clip(0)
             accounts.preempted_ns.fill(0)
-        elif self._stacks:
-            sampled = samples_of_calls(self._stacks, self._source, calls.rows, at)
-            accounts.put_down_to_sampler(sampled.displaced_ns.astype(float))
-        gap = Gap(durations_ns, calls.scales(indices), slow_weights, accounts.found)
-        return break_down(accounts, gap, split.tail, lines)
+        elif sampled:
+            accounts.put_down_to_sampler(sampled.displaced_ns[: len(close)].astype(float))
+        gap = Gap(durations_ns, calls.scales(close), slow_weights, accounts.found)
+        noun = self._zone.name if self._zone.name in (REQUEST, TASK) else "call"
+        breakdown = break_down(accounts, gap, split.tail, found.lines, noun)
+        if breakdown and sampled:
+            return join_lines(breakdown, found, sampled)
+        return breakdown, found
 
     def _without_preemption(self, calls: ZoneCalls, split: Split) -> ZoneCalls:
-        """If the slow calls were ever suspended, the slowest calls are read again for this."""
+        """If the slow calls can have awaited anything, the slowest are read again for this."""
         rows, at = calls.rows, calls.positions(split.slow)
-        if np.array_equal(rows.column("active_ns", at), rows.column("duration_ns", at)):
+        is_unbroken = np.array_equal(rows.column("active_ns", at), rows.column("duration_ns", at))
+        if is_unbroken and not self._insides.may_spawn:
             return calls.without_preemption(np.empty(0, np.intp), np.empty(0))
-        count = min(_CLOSE_LOOKS_AT_PREEMPTION * self._close_looks, len(calls.durations) // 2)
+        count = _CLOSE_LOOKS_AT_PREEMPTION * self._close_looks(calls, split)
+        count = min(count, len(calls.durations) // 2)
         slowest = np.argpartition(calls.durations, -count)[-count:]
-        return calls.without_preemption(slowest, self._accounts(calls, slowest).preempted_ns)
+        accounts = self._insides.accounts(calls.positions(slowest))
+        return calls.without_preemption(slowest, accounts.preempted_ns)
 
     def _measured(self, calls: ZoneCalls) -> Measured:
         events = calls.rows.events.values()
@@ -320,14 +300,16 @@ class _Explainer:
             is_automatic=self._zone.automatic,
             is_native=_is_native(self._zone.name, calls.rows.processes),
             used_auto=any(map(_used_auto, calls.rows.processes)),
-            has_children=self._has_children,
+            has_children=bool(self._insides.zones_inside),
             has_tags=bool(calls.tags),
             has_counters=bool(events),
             has_hardware_counters=any(
                 event.group or event.full_name == "instructions" for event in events
             ),
             has_other_threads=self._profile.thread_count > len(self._profile.processes),
-            has_samples=bool(self._stacks),
+            has_samples=bool(self._insides.stacks),
+            served=self._zone.name if _is_served(self._zone.name, calls) else None,
+            has_otel_zones=any(zone.name in CLIENT_ZONES for zone in self._profile.flat),
         )
 
 
@@ -346,6 +328,13 @@ def _find_predictors(
 def _percentile_ns(calls: ZoneCalls, percent: int) -> float | None:
     count = len(calls.durations)
     return calls.duration_column.ranked.at_rank(nearest_rank(count, percent)) if count else None
+
+
+def _is_served(zone: str, calls: ZoneCalls) -> bool:
+    """Whether it is a service's requests or a worker's tasks, and not just a zone of that name."""
+    if zone == REQUEST:
+        return ROUTE in calls.tags and STATUS in calls.tags
+    return zone == TASK and TASK_NAME in calls.tags
 
 
 def _is_native(name: str, processes: Sequence[Process]) -> bool:

@@ -79,7 +79,7 @@ class Insides:
 
     def most_followed(self, duration_ns: float) -> int:
         """A call that is longer than the mean is taken to contain that many more calls."""
-        mean_ns = max(self._zone.total_ns / max(self._zone.calls, 1), 1)
+        mean_ns = self._zone.mean_ns or 1
         members = 1 + (self._family_size - 1) * max(duration_ns / mean_ns, 1)
         return max(int(_MOST_MEMBERS / members), _FEWEST_CALLS)
 

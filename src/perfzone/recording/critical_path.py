@@ -45,13 +45,13 @@ _LONG_STEP_NS = 1_000_000
 _FEWEST_HAND_OVERS = 2
 
 # A call of one of these waits for another process, whatever the tasks around it do.
-_CLIENT_ZONES = DETAIL_TAGS.keys() - {REQUEST, TASK}
+CLIENT_ZONES = DETAIL_TAGS.keys() - {REQUEST, TASK}
 
 
 class Path(NamedTuple):
+    family: Family
     stretches: list[Stretch]  # in order of time, from the root's start to its end
     spawned: list[Stretch]  # all in which a spawned task ran, on the path or not
-    is_finished: bool
 
 
 def critical_path(family: Family) -> list[Stretch]:
@@ -62,7 +62,7 @@ def find_path(family: Family) -> Path:
     own, *spawned = tasks_of(family)
     stretches = _Search(own, spawned).path() if spawned and own.stretches else own.stretches
     running = [each for task in spawned for each in task.stretches if each.kind == RUNS]
-    return Path(stretches, running, family.root.end_ns is not None)
+    return Path(family, stretches, running)
 
 
 class _Window(NamedTuple):
@@ -218,7 +218,7 @@ def _stretches_in(window: _Window) -> Iterator[Stretch]:
 
 def _may_wait_for(task: Task, waiter: Task, waiting: Member) -> bool:
     """`waiting` is the waiter's innermost call."""
-    if waiting.name not in _CLIENT_ZONES:
+    if waiting.name not in CLIENT_ZONES:
         return task.is_under(waiter)
     member: Member | None = task.outermost
     while member and member is not waiting:

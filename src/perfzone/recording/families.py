@@ -92,6 +92,12 @@ def read_families(source: Source, rows: Rows, at: Positions, until_ns: int = 0) 
     )
 
 
+def count_tasks(source: Source, rows: Rows, at: Positions) -> int:
+    """How many tasks those calls led to. This holds no row of any other call."""
+    only = _only_families(source.with_task_calls(), rows, at)
+    return len(Rows(only, {TASK_CALL}, ignore_progress, gpu=False))
+
+
 def _only_families(source: Source, rows: Rows, at: Positions) -> Source:
     numbers, ids = rows.process_numbers(at), rows.column("call_id", at).astype("<u8")
     excerpts = {

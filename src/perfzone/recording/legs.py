@@ -51,6 +51,7 @@ class TimedLeg(NamedTuple):
     call_id: int
     kind: int
     from_ns: int
+    thread: int = 0  # as the file numbers it
     tid: int = 0
     task: int = 0
     is_main_greenlet: bool = False
@@ -76,8 +77,13 @@ def read_timed_legs(
     kept = np.sort(by_call[~is_repeated])
     kept = kept[np.argsort(found["from_ns"][kept], kind="stable")]
     found = found[kept]
-    columns = [found["call"], found["kind"], found["from_ns"], _tids_of(process, found["thread"])]
-    columns += [found["task"], found["is_main_greenlet"] != 0, *clocks[kept].T]
+    columns = [found["call"], found["kind"], found["from_ns"], found["thread"]]
+    columns += [
+        _tids_of(process, found["thread"]),
+        found["task"],
+        found["is_main_greenlet"] != 0,
+        *clocks[kept].T,
+    ]
     return list(map(TimedLeg, *(column.tolist() for column in columns)))
 
 

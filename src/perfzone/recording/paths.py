@@ -18,7 +18,7 @@ from perfzone.recording.rows import Positions, Rows
 from perfzone.recording.stretches import Stretch
 
 # Families are read in batches of about this many calls, which bounds the memory.
-MOST_MEMBERS = 300_000
+_MOST_MEMBERS = 100_000
 _FIRST_BATCH = 100
 
 _Integers = NDArray[np.int64]
@@ -43,7 +43,7 @@ class Paths:
     def of(paths: Iterable[Path | None]) -> Paths:
         found = Paths({}, {})
         for index, path in enumerate(paths):
-            if path and path.stretches and (path.spawned or not path.is_finished):
+            if path and path.stretches and (path.spawned or path.family.root.end_ns is None):
                 found.legs[index] = np.array(_as_legs(path.stretches), np.int64)
                 runs = [(each.leg.tid, each.from_ns, each.to_ns) for each in path.spawned]
                 found.spawned[index] = np.array(runs, np.int64).reshape(-1, 3)
@@ -74,7 +74,7 @@ def _read_in_batches(source: Source, rows: Rows, at: Positions) -> Iterator[Path
         batch, at = at[:size], at[size:]
         families = read_families(source, rows, batch)
         yield from (find_path(family) if family else None for family in families)
-        size = max(MOST_MEMBERS * len(batch) // max(len(families.rows), len(batch)), 1)
+        size = max(_MOST_MEMBERS * len(batch) // max(len(families.rows), len(batch)), 1)
 
 
 def _as_legs(stretches: list[Stretch]) -> list[list[int]]:

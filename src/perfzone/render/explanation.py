@@ -17,6 +17,7 @@ from perfzone._base.text import (
     throughput,
 )
 from perfzone._base.wall_times import wall_time
+from perfzone.analysis.explain.details import short_detail
 from perfzone.analysis.explain.model import Explained, Findings, SlowCall, Statistics
 from perfzone.analysis.lines.model import Line
 from perfzone.render.statistics import statistics_lines
@@ -136,6 +137,8 @@ def part_rows(explained: Explained) -> list[tuple[str, ...]]:
     for part in explained.parts:
         if abs(part.extra_ns) >= tail.extra_ns / 1000:  # "The rest" may be only a rounding error.
             label = _PART_LABELS.get(part.kind, "{}").format(_label(part.name))
+            if part.detail is not None:
+                label += f": {short_detail(printable(part.detail), WIDTH // 2)}"
             rows.append(row(label, part.slow_ns, part.typical_ns, part.extra_ns))
     rows.append(row("in all", tail.mean_ns, tail.typical_ns, tail.extra_ns))
     return rows

@@ -1,10 +1,14 @@
-"""Where each of a sample of calls spent its time, from a tree of totals for each call."""
+"""Where each of a sample of calls spent its time.
+
+That comes from a tree of totals for each call, or else from the stretches of its critical path. A
+task that the call waited for is no level of its own: what it did counts as done by its spawner.
+"""
 
 from __future__ import annotations
 
 import collections
 import statistics
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -20,14 +24,34 @@ from perfzone.analysis.explain.times import (
     has_seen_steps,
     times_of,
 )
+from perfzone.recording import critical_path
+from perfzone.recording.critical_path import AWAITS, QUEUED, RUNS, Stretch
+from perfzone.recording.families import Family, Member
 from perfzone.recording.focus import Focus
 from perfzone.recording.process import Process
 
 if TYPE_CHECKING:
     from perfzone._replay import RawNode
 
-Path = tuple[str, ...]  # the names of nested zones inside the one being explained, which is ()
+
+class Detail(NamedTuple):
+    """In a path it follows a zone, and stands for those of its calls that have this detail."""
+
+    text: str
+
+
+class Span(NamedTuple):
+    call: int
+    from_ns: int
+    to_ns: int
+
+
+Path = tuple[str | Detail, ...]  # nested zones inside the one being explained, which is ()
 Amounts = NDArray[np.float64]  # one for each call
+
+
+def detail_of(path: Path) -> str | None:
+    return path[-1].text if path and isinstance(path[-1], Detail) else None
 
 
 @dataclass(frozen=True)
@@ -51,10 +75,12 @@ class Accounts:
     """Each account has an amount for each call.
 
     These add up to a call's duration: `work_ns`, `wait_ns` and `unknown_ns` over all paths,
-    `gc_ns`, `preempted_ns` and `overhead_ns`. The other accounts are evidence about those.
+    `gc_ns`, `queued_ns`, `preempted_ns` and `overhead_ns`. The others are evidence about those.
     """
 
-    def __init__(self, calls: int, focuses: Iterable[Focus]) -> None:
+    def __init__(
+        self, calls: int, focuses: Iterable[Focus], paths: Sequence[critical_path.Path | None] = ()
+    ) -> None:
         def zeros() -> Amounts:
             return np.zeros(calls)
 
@@ -64,12 +90,16 @@ class Accounts:
         self.wait_ns: dict[Path, Amounts] = collections.defaultdict(zeros)
         self.unknown_ns: dict[Path, Amounts] = collections.defaultdict(zeros)
         self.gc_ns = zeros()
+        self.queued_ns = zeros()  # waiting for a pool to have a free thread
         self.preempted_ns = zeros()
         self.overhead_ns = zeros()  # the recorder's own slow work
 
         self.suspended_ns = zeros()  # the part of the waits that was at an await or a yield
         self.idle_ns = zeros()  # the part that may have been so, or blocked
         self.calls: dict[Path, Amounts] = collections.defaultdict(zeros)
+        # These two are kept for the paths that end in a Detail.
+        self.durations_ns: dict[Path, Amounts] = collections.defaultdict(zeros)
+        self.spans: dict[Path, list[Span]] = collections.defaultdict(list)
         self.collections = zeros()
         self.switches = zeros()
         self.knows_cpu_time = True
@@ -78,9 +108,15 @@ class Accounts:
             lambda: Meanwhile(calls)
         )
 
+        self._followed = {
+            call: path for call, path in enumerate(paths) if path and _says_more(path)
+        }
         for focus in focuses:
             self._add_trees(focus)
             self._add_overlaps(focus)
+        for call, path in self._followed.items():
+            self._add_path(call, path)
+            self._forget_own_overlaps(call, path)
 
     def put_down_to_sampler(self, displaced_ns: Amounts) -> None:
         """The time for which the stack sampler had a call's CPU is perfzone's, not preemption."""
@@ -105,7 +141,8 @@ class Accounts:
             times, parent = self_times[index], node["parent"]
             if parent not in self_times:
                 call = nodes[parent]["thread"]
-                places[index] = _Place(call, ())
+                if call not in self._followed:
+                    places[index] = _Place(call, ())
                 self._add_call(call, process, node, index in focus.thread_times)
                 self_times[index] = times.with_yields_as_waits(node["yielded_ns"])
             elif parent in places:
@@ -150,6 +187,51 @@ class Accounts:
         if shares.unknown_ns:
             self.unknown_ns[path][call] += shares.unknown_ns
 
+    def _add_path(self, call: int, found: critical_path.Path) -> None:
+        family = found.family
+        paths = _paths_of(family)
+        for member, path in paths.items():
+            if not member.is_task and member.end_ns and member.end_ns <= family.end_ns:
+                self._count(call, member, path)
+        stalls_ns = {member: _own_stall_ns(member) for member in paths if member.stall_ns}
+        collectors = set()
+        for stretch in found.stretches:
+            member, length_ns = stretch.member, stretch.to_ns - stretch.from_ns
+            if stretch.kind == QUEUED:
+                self.queued_ns[call] += length_ns
+            elif member in paths:
+                shares = _divide_stretch(stretch, stalls_ns.get(member, 0))
+                if shares.overhead_ns:
+                    stalls_ns[member] -= shares.overhead_ns
+                self._add_self_time(_Place(call, paths[member]), shares, 0)
+            else:
+                self.gc_ns[call] += length_ns - stretch.preempted_ns
+                self.preempted_ns[call] += stretch.preempted_ns
+                collectors.add(member)
+        self.collections[call] += sum(member.is_automatic for member in collectors)
+        self.knows_switches &= not any(stretch.waiter for stretch in found.stretches)
+
+    def _count(self, call: int, member: Member, path: Path) -> None:
+        self.calls[path][call] += 1
+        if path and member.detail is not None and member.end_ns:
+            self.calls[path[:-1]][call] += 1
+            self.durations_ns[path][call] += member.end_ns - member.start_ns
+            self.spans[path].append(Span(call, member.start_ns, member.end_ns))
+
+    def _forget_own_overlaps(self, call: int, found: critical_path.Path) -> None:
+        """What a call's own tasks did is not something else that ran meanwhile."""
+        family, own_tid = found.family, found.stretches[0].leg.tid
+        for whole in found.spawned:
+            is_same_thread = whole.leg.tid == own_tid
+            zone = ConcurrentZone(whole.member.name, is_same_thread, is_gpu=False)
+            if whole.from_ns >= family.end_ns or zone not in self.meanwhile:
+                continue
+            stretch, meanwhile = whole.cut(whole.from_ns, family.end_ns), self.meanwhile[zone]
+            ns = stretch.to_ns - stretch.from_ns - (stretch.preempted_ns if is_same_thread else 0)
+            thread = family.process.thread_name(stretch.leg.thread)
+            for amounts in meanwhile.ns, meanwhile.ns_by_thread[thread]:
+                amounts[call] = max(amounts[call] - ns, 0)
+
     def _add_overlaps(self, focus: Focus) -> None:
         for overlap in focus.overlaps:
             call, zone = overlap.tree, focus.process.zone(overlap.zone)
@@ -163,6 +245,52 @@ class _Place(NamedTuple):
 
     call: int
     path: Path
+
+
+def _says_more(path: critical_path.Path) -> bool:
+    """Whether it has what a tree of totals lacks. Only the tree can divide unseen steps."""
+    family = path.family
+    has_details = any(member.detail is not None for member in family.members[1:])
+    return bool(path.stretches and family.root.has_seen_steps and (path.spawned or has_details))
+
+
+def _paths_of(family: Family) -> dict[Member, Path]:
+    """For all the members but garbage collections, and what is inside those."""
+    paths: dict[Member, Path] = {family.root: ()}
+    members = [family.root]
+    for member in members:  # The list grows as it is read.
+        for child in member.children:
+            if child.is_task:
+                paths[child] = paths[member]
+            elif child.is_automatic:
+                continue
+            elif child.detail is None:
+                paths[child] = (*paths[member], child.name)
+            else:
+                paths[child] = (*paths[member], child.name, Detail(child.detail))
+            members.append(child)
+    return paths
+
+
+def _own_stall_ns(member: Member) -> float:
+    inside_ns = sum(child.stall_ns for child in member.children if not child.is_outermost)
+    return max(member.stall_ns - inside_ns, 0)
+
+
+def _divide_stretch(stretch: Stretch, stall_ns: float) -> Shares:
+    """`stall_ns` is what is left of its call's stalls, whose times are not known."""
+    rest_ns = stretch.to_ns - stretch.from_ns - stretch.blocked_ns - stretch.preempted_ns
+    if stretch.kind == AWAITS:
+        return Shares(suspended_ns=rest_ns, preempted_ns=stretch.preempted_ns)
+    if stretch.kind != RUNS:
+        return Shares(unknown_ns=rest_ns)
+    overhead_ns = min(stall_ns, rest_ns)
+    return Shares(
+        work_ns=rest_ns - overhead_ns,
+        blocked_ns=stretch.blocked_ns,
+        preempted_ns=stretch.preempted_ns,
+        overhead_ns=overhead_ns,
+    )
 
 
 def _usual_cpu_of_a_call_ns(focus: Focus, times: dict[int, Times]) -> float:

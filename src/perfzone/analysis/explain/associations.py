@@ -27,7 +27,7 @@ def as_causes(fit: Fit, partners: Sequence[Partner], sample: Sample) -> Iterator
     else:
         sentences += _contrast_values(feature, split.marked, sample.slow)
     sentences.append(_prediction("It predicts", fit.mean_predicted_share))
-    yield Cause(feature.kind, cause_name(feature, split), " ".join(sentences), effect, None)
+    yield _cause(feature, split, sentences, effect)
 
     conditions = [_condition(feature, partner.first_split) for partner in partners[:1]]
     for partner in partners:
@@ -40,8 +40,13 @@ def as_causes(fit: Fit, partners: Sequence[Partner], sample: Sample) -> Iterator
             _contrast_durations(partner.together, sample),
             _prediction("Together they predict", float(partner.predicted_shares.mean())),
         ]
-        yield Cause(feature.kind, cause_name(feature, split), " ".join(sentences), effect, None)
+        yield _cause(feature, split, sentences, effect)
         conditions.append(condition)
+
+
+def _cause(feature: Feature, split: FeatureSplit, sentences: list[str], effect: float) -> Cause:
+    value = split.words if feature.kind == "tag" and feature.is_categorical else None
+    return Cause(feature.kind, cause_name(feature, split), " ".join(sentences), effect, None, value)
 
 
 def cause_name(feature: Feature, split: FeatureSplit) -> str:

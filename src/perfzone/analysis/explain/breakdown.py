@@ -7,12 +7,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from perfzone._base.text import approx_duration
-from perfzone.analysis.explain.accounts import Accounts, Amounts
+from perfzone.analysis.explain.accounts import Accounts, Amounts, Span, detail_of
 from perfzone.analysis.explain.concurrency import describe_meanwhile
-from perfzone.analysis.explain.gap import Gap, Suspect
+from perfzone.analysis.explain.gap import SLOWS_A_CALL, TIMES_AS_OFTEN, Gap, Suspect
 from perfzone.analysis.explain.model import LEAST_EFFECT, Cause, Part, PartKind, Tail
 from perfzone.analysis.explain.suspects import LEAST_SHARE_LISTED, find_suspects
 from perfzone.analysis.lines.model import Line
@@ -25,7 +25,6 @@ _MOST_OF_THE_GAP = 0.5
 _STANDARD_ERRORS = 2.5
 _LEAST_SHARE_STANDING_OUT = 0.25  # of the slow calls
 
-_SLOWS_A_CALL = 0.1  # A cause slows a call if it has this share of the call's extra time.
 _NEARLY_ALL_CALLS = 0.9
 
 
@@ -37,18 +36,29 @@ class Breakdown:
     wait_effect: float  # the effect of the waits that no other thread or task is blamed for
     unknown_effect: float  # the effect of the time of calls whose steps were not seen
     meanwhile: str | None  # a sentence on what else ran, if the slow calls waited
+    spans: dict[Cause, list[Span]]  # for a cause with a detail, its calls inside the slow ones
 
 
-def break_down(accounts: Accounts, gap: Gap, tail: Tail, lines: Sequence[Line]) -> Breakdown | None:
-    """Returns None if the calls could not be read again. It alters the accounts."""
+def break_down(
+    accounts: Accounts, gap: Gap, tail: Tail, lines: Sequence[Line], noun: str
+) -> Breakdown | None:
+    """Returns None if the calls could not be read again. It alters the accounts.
+
+    `noun` is the word for one of the calls.
+    """
     if not gap.exists():
         return None
-    parts, causes = [], []
-    for suspect in find_suspects(accounts, gap, tail, lines):
+    parts, causes, spans = [], [], {}
+    for suspect in find_suspects(accounts, gap, tail, lines, noun):
         part = _part(suspect.kind, suspect.name, suspect.amounts_ns, gap, tail)
+        part = replace(part, detail=detail_of(suspect.path))
         parts.append(part)
-        if cause := _cause(suspect, part, gap, tail):
+        if cause := _cause(suspect, part, accounts, gap, tail):
             causes.append(cause)
+            if part.detail is not None:
+                spans[cause] = [
+                    span for span in accounts.spans[suspect.path] if gap.slow[span.call]
+                ]
 
     # These three complete the sum, but are never causes.
     own_name = "own work" if accounts.knows_cpu_time else "own time"
@@ -66,6 +76,7 @@ def break_down(accounts: Accounts, gap: Gap, tail: Tail, lines: Sequence[Line]) 
         wait_effect=wait_effect,
         unknown_effect=gap.effect(sum(accounts.unknown_ns.values(), gap.zeros())),
         meanwhile=describe_meanwhile(accounts, gap) if wait_effect >= LEAST_EFFECT else None,
+        spans=spans,
     )
 
 
@@ -78,19 +89,26 @@ def _part(kind: PartKind, name: str, amounts_ns: Amounts, gap: Gap, tail: Tail) 
     return Part(kind, name, slow_ns, typical_ns, slow_ns - typical_ns)
 
 
-def _cause(suspect: Suspect, part: Part, gap: Gap, tail: Tail) -> Cause | None:
+def _cause(suspect: Suspect, part: Part, accounts: Accounts, gap: Gap, tail: Tail) -> Cause | None:
     """Returns None if the suspect's part is too small to be a cause."""
     effect = gap.effect(suspect.amounts_ns)
     share_of_gap = part.extra_ns / tail.extra_ns
     if part.extra_ns <= 0 or (effect < LEAST_EFFECT and share_of_gap < _LEAST_SHARE_OF_GAP):
         return None
-    if suspect.kind == "child" and _only_keeps_pace(suspect, part, gap, tail):
-        return None
+    counts: tuple[float, float] | tuple[None, None] = None, None
+    if suspect.kind == "child":
+        counts = slow, typical = gap.means_where_slowed(
+            accounts.calls[suspect.path], suspect.amounts_ns
+        )
+        # Noise can stretch a service's queries, but it does not make more of them.
+        is_more_often = part.detail is not None and slow >= TIMES_AS_OFTEN * typical
+        if not is_more_often and _only_keeps_pace(suspect, part, gap, tail):
+            return None
     evidence = f"{approx_duration(part.extra_ns)} of that {suspect.describe()}."
-    slowed = gap.share_of_calls_slowed(suspect.amounts_ns, _SLOWS_A_CALL)
+    slowed = gap.share_of_calls_slowed(suspect.amounts_ns, SLOWS_A_CALL)
     if 0 < slowed <= _NEARLY_ALL_CALLS:
         evidence += f" It slows {slowed:.0%} of the slow calls."
-    return Cause(suspect.kind, suspect.name, evidence, effect, part.extra_ns)
+    return Cause(suspect.kind, suspect.name, evidence, effect, part.extra_ns, part.detail, *counts)
 
 
 def _only_keeps_pace(child: Suspect, part: Part, gap: Gap, tail: Tail) -> bool:

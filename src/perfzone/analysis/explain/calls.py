@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from perfzone._base.service_names import REQUEST, STATUS
 from perfzone._base.text import counted
 from perfzone.analysis.choosing import tests_of
 from perfzone.analysis.explain.model import (
@@ -32,6 +33,7 @@ from perfzone.recording.process import Process
 from perfzone.recording.rows import Positions, Rows
 
 _SLOWEST_SHOWN = 10
+_SWITCHING_PROTOCOLS = "101"  # the status of a websocket's request
 _HIGHEST_CPU = 1 << 16  # This bounds the memory that a damaged CPU number can take.
 
 # A thread's key has its process's number above these bits, and its own number in them.
@@ -95,6 +97,10 @@ class ZoneCalls:
         slicing.check(tags)
         for test in tests_of(rows, slicing.choice, zone):
             keep_only(*test)
+        if zone == REQUEST and STATUS in tags:
+            is_websocket = _is_websocket(tags[STATUS])
+            if np.any(keep & ~is_websocket):
+                keep_only(~is_websocket, "of a websocket, which --where status=101 chooses")
         if slicing.per is not None:
             keep_only(items_of(slicing.per, tags[slicing.per]) > 0, f"with no {slicing.per}")
 
@@ -296,6 +302,13 @@ def _is_inside_any(rows: Rows, outer: NDArray[np.bool_]) -> NDArray[np.bool_]:
     # A call with no parent among the rows is given as its own parent, which does not count.
     is_inside &= rows.parents != np.arange(len(rows))
     return is_inside
+
+
+def _is_websocket(status: pa.Array[Any]) -> NDArray[np.bool_]:
+    """Such a request lasts for as long as its client stays."""
+    is_websocket = pc.equal(status.cast(pa.large_string()), pa.scalar(_SWITCHING_PROTOCOLS))
+    found: NDArray[np.bool_] = is_websocket.fill_null(False).to_numpy(zero_copy_only=False)
+    return found
 
 
 def _take(tags: dict[str, pa.Array[Any]], indices: Indices) -> dict[str, pa.Array[Any]]:

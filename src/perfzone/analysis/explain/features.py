@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from perfzone._base.service_names import ID, STATUS, TRACE_ID, UPSTREAM_STATUS
 from perfzone.analysis.explain.calls import ZoneCalls
 from perfzone.analysis.explain.model import Kind
 from perfzone.analysis.slicing import as_levels, as_numbers, is_number
@@ -27,6 +28,10 @@ from perfzone.recording.labels import process_label
 # a code, such as a status, so up to a higher limit it is tried both ways.
 _MOST_NUMERIC_CATEGORIES = 12
 _MOST_INTEGER_CATEGORIES = 200
+
+# Each call has its own value of the first of these. The second are numbers, but not quantities.
+_IDENTIFIERS = (ID, TRACE_ID)
+_CODES = (STATUS, UPSTREAM_STATUS)
 
 # Events with one of these in their names measure time in other units, or count the waits that the
 # breakdown has already timed. They would go with the slow calls whatever the cause.
@@ -103,7 +108,9 @@ def _beyond_median(values: Floats) -> Floats:
 
 def _tags(calls: ZoneCalls, sampled: Indices) -> Iterator[Feature]:
     for key, tag in calls.tags_of(sampled).items():
-        if not is_number(tag):
+        if key in _IDENTIFIERS:
+            continue
+        if not is_number(tag) or key in _CODES:
             yield Feature("tag", key, *as_levels(tag))
             continue
         distinct = len(pc.unique(tag))

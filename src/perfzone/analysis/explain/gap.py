@@ -8,8 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from perfzone.analysis.explain.accounts import Amounts
+from perfzone.analysis.explain.accounts import Amounts, Path
 from perfzone.analysis.explain.model import Kind
+
+TIMES_AS_OFTEN = 1.3  # A smaller rise in a child's number of calls is not mentioned.
+SLOWS_A_CALL = 0.1  # A suspect slows a call if it has this share of the call's extra time.
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,7 @@ class Suspect:
     amounts_ns: Amounts
     # This returns what follows "So much of that" in the verdict. It is called only for a cause.
     describe: Callable[[], str]
+    path: Path = ()  # of a child
 
 
 class Gap:
@@ -82,6 +86,14 @@ class Gap:
         has_share = self._shares_of_extra(amounts) >= least_share
         return self._mean_of_slow(has_share & (self._extra_of_each_slow(amounts) >= least_ns))
 
+    def means_where_slowed(self, values: Amounts, amounts: Amounts) -> tuple[float, float]:
+        """As `means`, but of only the slow calls that this account slowed, if there are any."""
+        weights = self._weights * (self._shares_of_extra(amounts) >= SLOWS_A_CALL)
+        slow, typical = self.means(values)
+        if weights.any():
+            slow = float(np.average(values[self.slow], weights=weights))
+        return slow, typical
+
     def _mean_of_slow(self, values: Amounts | NDArray[np.bool_]) -> float:
         return float(np.average(values, weights=self._weights))
 
@@ -95,3 +107,11 @@ class Gap:
         scaled = amounts * self._scales
         extras: Amounts = scaled[self.slow] - scaled[self.typical].mean()
         return extras
+
+
+def rounded_count(mean_count: float) -> str:
+    if mean_count >= 10:
+        return f"{mean_count:,.0f}"
+    if mean_count >= 0.005:
+        return f"{mean_count:.2g}"
+    return "0"

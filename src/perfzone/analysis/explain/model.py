@@ -8,7 +8,17 @@ from perfzone.analysis.moments import Span
 from perfzone.recording.labels import Identity
 
 Kind = Literal[
-    "child", "blocked", "preempted", "gc", "task", "thread", "tag", "process", "cpu", "counter"
+    "child",
+    "blocked",
+    "queued",
+    "preempted",
+    "gc",
+    "task",
+    "thread",
+    "tag",
+    "process",
+    "cpu",
+    "counter",
 ]
 PartKind = Kind | Literal["own", "unknown", "stall", "rest"]
 TagValue = int | float | str | bool
@@ -26,6 +36,10 @@ class Cause:
     evidence: str  # its line in the verdict
     effect: float  # the mean share of a slow call's extra time that it accounts for, or predicts
     extra_ns: float | None  # None for an association
+    detail: str | None = None  # a child's statement, upstream or the like; a category of a tag
+    # For a child: how many calls of it are in a slow call that it slowed, and in a typical one.
+    slow_count: float | None = None
+    typical_count: float | None = None
 
 
 @dataclass(frozen=True)
@@ -37,6 +51,7 @@ class Part:
     slow_ns: float
     typical_ns: float
     extra_ns: float
+    detail: str | None = None
 
 
 @dataclass(frozen=True)

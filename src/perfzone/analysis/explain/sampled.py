@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from perfzone.analysis.explain.calls import ZoneCalls
 from perfzone.analysis.explain.model import LEAST_EFFECT, Cause, Part, Tail
 from perfzone.analysis.explain.tail import Split
+from perfzone.analysis.lines.contrast import Means, contrast
 from perfzone.analysis.lines.model import Line, Lines
 from perfzone.analysis.model import Node
 from perfzone.analysis.stats.subsamples import Indices, systematic_sample
+from perfzone.recording.sampled_spans import SampledSpans
 
 # Each group has enough calls to last about this long in all, within the bounds that follow. At the
 # default rate that gives some thousands of samples.
@@ -29,17 +32,41 @@ class Compared(NamedTuple):
     is_slow: NDArray[np.bool_]
     is_nearly_slow: NDArray[np.bool_]
 
+    def contrast(
+        self, sampled: SampledSpans, indices: Indices, calls: ZoneCalls, tail: Tail
+    ) -> Lines:
+        """`sampled` is of the calls with those `indices`, which may be more than are compared."""
+        return contrast(
+            replace(sampled, is_watched=sampled.is_watched & np.isin(indices, self.indices)),
+            np.isin(indices, self.indices[self.is_slow]),
+            is_nearly_slow=np.isin(indices, self.indices[self.is_nearly_slow]),
+            durations_ns=calls.durations[indices].astype(float),
+            means=Means(tail.mean_ns, tail.typical_ns),
+            with_preemption=calls.includes_preemption,
+        )
 
-def choose_calls(durations: NDArray[Any], split: Split, typical_call_ns: float) -> Compared:
+
+def choose_calls(
+    durations: NDArray[Any],
+    split: Split,
+    typical_call_ns: float,
+    limit: Callable[[float], int] | None,
+) -> Compared:
     """A call is *nearly slow* if it has half the extra time of the quickest slow one.
 
-    `typical_call_ns` is a measured duration, whereas `durations` may be for each item.
+    `typical_call_ns` is a measured duration, whereas `durations` may be for each item. `limit`
+    says how many calls of some measured duration can be afforded, if not all can.
     """
     tail = split.tail
     most = int(np.clip(_WANTED_NS / max(typical_call_ns, 1), _FEWEST_CALLS, _MOST_CALLS))
     least_ns = max((tail.typical_ns + tail.from_ns) / 2, durations[split.typical].max(initial=0))
     nearly_slow = np.setdiff1d(np.flatnonzero(durations > least_ns), split.slow)
-    groups = [systematic_sample(each, most) for each in (split.slow, nearly_slow, split.typical)]
+    most_slow = most_typical = most
+    if limit:
+        most_slow = min(most, limit(typical_call_ns * tail.mean_ns / max(tail.typical_ns, 1)))
+        most_typical = min(most, limit(typical_call_ns))
+    groups = [systematic_sample(each, most_slow) for each in (split.slow, nearly_slow)]
+    groups.append(systematic_sample(split.typical, most_typical))
     group_numbers = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
     return Compared(np.concatenate(groups), group_numbers == 0, group_numbers == 1)
 

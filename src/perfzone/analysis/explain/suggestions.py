@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from perfzone._base.service_names import DETAIL_TAGS, ROUTE, TASK_NAME
 from perfzone._base.text import shorten
 from perfzone.analysis.explain.breakdown import Breakdown
 from perfzone.analysis.explain.model import LEAST_EFFECT, NAME_WIDTH, Cause
@@ -27,6 +29,8 @@ class Measured:
     has_hardware_counters: bool
     has_other_threads: bool
     has_samples: bool
+    served: str | None  # the zone's name, if it is a service's requests or a worker's tasks
+    has_otel_zones: bool  # for queries and upstream calls, anywhere in the recording
 
 
 def suggest(
@@ -36,6 +40,8 @@ def suggest(
     measured: Measured,
 ) -> Iterator[str]:
     """The causes are already ranked."""
+    if measured.served:
+        yield from _for_service(measured.served, causes, breakdown, measured)
     if sum(line.effect for line in lines) >= _ENOUGH_EFFECT:
         return
     if causes:
@@ -47,7 +53,28 @@ def suggest(
         yield "Record with stack samples, as `perfzone run` does, to have the line named."
 
 
+def is_slower_route(cause: Cause) -> bool:
+    """Whether the slow calls are of a route, or a kind of task, whose calls are usually slow."""
+    is_route = cause.kind == "tag" and cause.name in (ROUTE, TASK_NAME) and cause.detail is not None
+    return is_route and cause.effect > _ENOUGH_EFFECT
+
+
+def _for_service(
+    zone: str, causes: tuple[Cause, ...], breakdown: Breakdown | None, measured: Measured
+) -> Iterator[str]:
+    key = DETAIL_TAGS[zone]
+    route = next((cause for cause in causes if cause.kind == "tag" and cause.name == key), None)
+    if route and route.detail is not None:
+        where = shlex.quote(f"{key}={route.detail}")
+        yield f"Compare like with like: add --by {key}, or --where {where}."
+    if not measured.has_otel_zones and (not breakdown or breakdown.wait_effect >= LEAST_EFFECT):
+        yield "Record with --otel, to have its queries and upstream calls named."
+    yield f"See one slow {zone} close up with `perfzone show --slowest {zone}`."
+
+
 def _follow_up(leading: Cause, measured: Measured) -> Iterator[str]:
+    if leading.detail is not None:
+        return
     if leading.kind == "child":
         yield f"Explain {shorten(leading.name, NAME_WIDTH)}."
     elif leading.kind == "blocked" and measured.has_other_threads:

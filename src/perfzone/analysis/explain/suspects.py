@@ -9,30 +9,33 @@ import functools
 from collections.abc import Mapping, Sequence
 
 from perfzone._base.text import counted, shorten
-from perfzone.analysis.explain.accounts import Accounts, Amounts, Path
+from perfzone.analysis.explain.accounts import Accounts, Amounts, Path, detail_of
 from perfzone.analysis.explain.concurrency import holder_suspects
-from perfzone.analysis.explain.gap import Gap, Suspect
+from perfzone.analysis.explain.details import Figures, describe_detail
+from perfzone.analysis.explain.gap import TIMES_AS_OFTEN, Gap, Suspect, rounded_count
 from perfzone.analysis.explain.model import LEAST_EFFECT, NAME_WIDTH, Tail
 from perfzone.analysis.lines.model import Line
 
 LEAST_SHARE_LISTED = 0.02  # A part with less of the gap gets no row of its own.
 _LEAST_SHARE_IF_NESTED = 0.1  # A deeper zone with less of the gap counts as part of its parent.
 
-_TIMES_AS_OFTEN = 1.3  # A smaller rise in a child's number of calls is not mentioned.
 _LONGEST_PATH_SHOWN = 4
 
 
-def find_suspects(accounts: Accounts, gap: Gap, tail: Tail, lines: Sequence[Line]) -> list[Suspect]:
+def find_suspects(
+    accounts: Accounts, gap: Gap, tail: Tail, lines: Sequence[Line], noun: str
+) -> list[Suspect]:
     """Time that another thread or task is blamed for is *removed* from the accounts.
 
-    So those come first, and the other suspects get what is left.
+    So those come first, and the other suspects get what is left. `noun` is the word for a call.
     """
     return [
         *holder_suspects(accounts, gap, tail, lines),
         _garbage_collection(accounts, gap),
         _preemption(accounts),
         _blocking(accounts, gap),
-        *_children(accounts, gap, ()),
+        _queueing(accounts),
+        *_children(accounts, gap, (), noun),
     ]
 
 
@@ -51,6 +54,13 @@ def _preemption(accounts: Accounts) -> Suspect:
         return "is spent preempted, waiting for a CPU"
 
     return Suspect("preempted", "preempted", accounts.preempted_ns, describe)
+
+
+def _queueing(accounts: Accounts) -> Suspect:
+    def describe() -> str:
+        return "is spent queued, waiting for a free thread of a pool"
+
+    return Suspect("queued", "queued", accounts.queued_ns, describe)
 
 
 def _blocking(accounts: Accounts, gap: Gap) -> Suspect:
@@ -73,17 +83,19 @@ def _blocking(accounts: Accounts, gap: Gap) -> Suspect:
 # ---- The zones inside ----
 
 
-def _children(accounts: Accounts, gap: Gap, parent: Path) -> list[Suspect]:
+def _children(accounts: Accounts, gap: Gap, parent: Path, noun: str) -> list[Suspect]:
     """The deepest zones under `parent` that hold much of the gap, and the rest of those above."""
     least_share = _LEAST_SHARE_IF_NESTED if parent else LEAST_SHARE_LISTED
     least_extra_ns = least_share * gap.extra(gap.durations_ns)
     suspects = []
     for path, total_ns in _totals_of_children(accounts, parent).items():
         if abs(gap.extra(total_ns)) >= least_extra_ns or gap.effect(total_ns) >= LEAST_EFFECT:
-            deeper = _children(accounts, gap, path)
+            deeper = _children(accounts, gap, path, noun)
             rest_ns = total_ns - sum(suspect.amounts_ns for suspect in deeper)
             describe = functools.partial(_describe_child, accounts, gap, path)
-            suspects += [*deeper, Suspect("child", path[-1], rest_ns, describe)]
+            if detail_of(path) is not None:
+                describe = functools.partial(_describe_sort, accounts, gap, path, rest_ns, noun)
+            suspects += [*deeper, Suspect("child", _zones_of(path)[-1], rest_ns, describe, path)]
     return suspects
 
 
@@ -99,16 +111,36 @@ def _totals_of_children(accounts: Accounts, parent: Path) -> dict[Path, Amounts]
     return totals
 
 
+def _zones_of(path: Path) -> list[str]:
+    return [name for name in path if isinstance(name, str)]
+
+
+def _describe_zones(zones: Sequence[str]) -> str:
+    shown = zones if len(zones) <= _LONGEST_PATH_SHOWN else (zones[0], "…", *zones[-2:])
+    return " > ".join(shorten(name, NAME_WIDTH) for name in shown)
+
+
+def _describe_sort(accounts: Accounts, gap: Gap, path: Path, amounts_ns: Amounts, noun: str) -> str:
+    """For a path that ends in a Detail."""
+    *outer, zone = _zones_of(path)
+    counts = gap.means_where_slowed(accounts.calls[path], amounts_ns)
+    totals_ns = gap.means_where_slowed(accounts.durations_ns[path], amounts_ns)
+    slow, typical = map(Figures, counts, totals_ns)
+    words = describe_detail(zone, detail_of(path) or "", slow, typical, noun)
+    return f"is in {_describe_zones(outer)}, in {words}" if outer else f"is in {words}"
+
+
 def _describe_child(accounts: Accounts, gap: Gap, path: Path) -> str:
     def extra_inside(by_path: Mapping[Path, Amounts]) -> float:
         inside = (amounts for inner, amounts in by_path.items() if inner[: len(path)] == path)
         return gap.extra(sum(inside, gap.zeros()))
 
-    shown = path if len(path) <= _LONGEST_PATH_SHOWN else (path[0], "…", *path[-2:])
-    words = "is in " + " > ".join(shorten(name, NAME_WIDTH) for name in shown)
+    words = f"is in {_describe_zones(_zones_of(path))}"
     slow_calls, typical_calls = gap.means(accounts.calls[path])
-    if slow_calls > _TIMES_AS_OFTEN * typical_calls:
-        words += f", called {_rounded(slow_calls)} times against {_rounded(typical_calls)}"
+    if slow_calls > TIMES_AS_OFTEN * typical_calls:
+        words += (
+            f", called {rounded_count(slow_calls)} times against {rounded_count(typical_calls)}"
+        )
     not_waiting_ns = extra_inside(accounts.work_ns) + extra_inside(accounts.unknown_ns)
     if extra_inside(accounts.wait_ns) > not_waiting_ns:
         words += ", mostly waiting"
@@ -121,14 +153,6 @@ def _describe_child(accounts: Accounts, gap: Gap, path: Path) -> str:
 def _contrast_counts(gap: Gap, counts: Amounts, noun: str) -> str:
     """For example, "2.5 collections a call, against 0"."""
     slow, typical = gap.means(counts)
-    if _rounded(slow) != "1":
+    if rounded_count(slow) != "1":
         noun = counted(2, noun).removeprefix("2 ")  # This makes it plural.
-    return f"{_rounded(slow)} {noun} a call, against {_rounded(typical)}"
-
-
-def _rounded(mean_count: float) -> str:
-    if mean_count >= 10:
-        return f"{mean_count:,.0f}"
-    if mean_count >= 0.005:
-        return f"{mean_count:.2g}"
-    return "0"
+    return f"{rounded_count(slow)} {noun} a call, against {rounded_count(typical)}"

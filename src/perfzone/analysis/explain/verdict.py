@@ -12,6 +12,7 @@ from perfzone._base.text import approx_duration, counted, shorten
 from perfzone.analysis.explain.breakdown import Breakdown
 from perfzone.analysis.explain.model import LEAST_EFFECT, NAME_WIDTH, Cause, Findings, Pattern, Tail
 from perfzone.analysis.explain.predictors import Predictors
+from perfzone.analysis.explain.suggestions import is_slower_route
 from perfzone.analysis.explain.tail import is_negligible
 from perfzone.analysis.lines.model import Line, Lines
 from perfzone.analysis.tails import MIN_CALLS_FOR_TAIL
@@ -83,13 +84,20 @@ def _is_told(cause: Cause, lines: Sequence[Line]) -> bool:
     return is_a_wait and waiting_effect >= _NEARLY * cause.effect
 
 
+def _cause_telling(line: Line, causes: Sequence[Cause]) -> Cause | None:
+    """The cause whose sentence has the line's own in it."""
+    return next((cause for cause in causes if line.evidence in cause.evidence), None)
+
+
 def _causes_and_lines(causes: Sequence[Cause], lines: Sequence[Line]) -> Iterator[str]:
     """A line goes before the first cause that is not much stronger, as it says more."""
-    unsaid = list(lines)
+    unsaid = [line for line in lines if not _cause_telling(line, causes)]
     for cause in causes:
         while unsaid and unsaid[0].effect >= _NEARLY * cause.effect:
             yield unsaid.pop(0).evidence
-        if not _is_told(cause, lines):
+        if is_slower_route(cause):
+            yield f"{cause.evidence} So this mostly sets a slow {cause.name} against quicker ones."
+        elif not _is_told(cause, lines):
             yield cause.evidence
     yield from (line.evidence for line in unsaid)
 
@@ -148,4 +156,5 @@ def behind_preemption(
         extra = approx_duration(without_preemption.tail.extra_ns)
         opening = f"With preemption taken out, the slowest calls take {extra} more."
         yield " ".join([opening, *sentences])
-        yield from (line.evidence for line in hidden_lines)
+        told = ((_cause_telling(line, hidden) or line).evidence for line in hidden_lines)
+        yield from (sentence for sentence in told if sentence not in sentences)

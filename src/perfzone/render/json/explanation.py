@@ -102,6 +102,9 @@ def _cause(cause: Cause) -> Json:
         "evidence": cause.evidence,
         "effect": cause.effect,
         "extra_ns": cause.extra_ns,
+        "detail": cause.detail,
+        "slow_count": cause.slow_count,
+        "typical_count": cause.typical_count,
     }
 
 
@@ -112,6 +115,7 @@ def _part(part: Part) -> Json:
         "slow_ns": part.slow_ns,
         "typical_ns": part.typical_ns,
         "extra_ns": part.extra_ns,
+        "detail": part.detail,
     }
 
 
