@@ -87,6 +87,7 @@ format: $(VENV)/has-check
 # page_speed and slowdown need what test-extras does, and zone_instructions what test-pmu does.
 bench: install $(VENV)/has-bench $(VENV)/has-test \
 		$(if $(filter slowdown,$(BENCHMARKS)),$(VENV)/has-extras) \
+		$(if $(filter request_share,$(BENCHMARKS)),$(VENV)/has-services) \
 		$(if $(filter zone_instructions,$(BENCHMARKS)),build/arm64/ready)
 	@$(foreach python,$(OTHER_PYTHONS),$(MAKE) --no-print-directory install PYTHON=$(python) \
 		VENV=$(call venv_for,$(python)) || exit;)

@@ -5,6 +5,7 @@ import contextlib
 import inspect
 
 import pytest
+import trio
 import uvicorn
 from gateways import call_asgi, call_wsgi, outcome, scope_for, serve_asgi
 from helpers import error_line, outline, perfzone, row, rows, script
@@ -133,6 +134,17 @@ def test_send_and_receive_work_as_the_servers_own_do():
 
     with pz.record() as recording:
         assert call_asgi(pz.ASGIMiddleware(application)) == [START, LAST]
+    assert outcome(row(recording, "request")) == OK
+
+
+def test_a_response_that_another_task_sends_under_trio():
+    async def application(scope, receive, send):
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(scripted(START, LAST), scope, receive, send)
+        raise KeyError
+
+    with pz.record() as recording, pytest.raises(KeyError):
+        trio.run(serve_asgi, pz.ASGIMiddleware(application), scope_for())
     assert outcome(row(recording, "request")) == OK
 
 

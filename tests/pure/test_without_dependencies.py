@@ -160,6 +160,13 @@ def test_requests_of_a_framework_that_is_not_loaded():
     assert "--requests recorded nothing" in str(record(PERFZONE_REQUESTS="1").report())
 
 
+def test_spans_without_opentelemetry():
+    run([bare_python(), script(PROGRAM)], env={"PERFZONE_OUTPUT": "rec", "PERFZONE_OTEL": "1"})
+    report = str(pz.load("rec").report())
+    assert "4 calls of 2 zones" in report
+    assert "--otel" in report
+
+
 def test_capturing_the_url_in_the_middleware():
     source = """
     application = pz.WSGIMiddleware(lambda environ, start: start("200 OK", []) or [])

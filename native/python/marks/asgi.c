@@ -80,7 +80,11 @@ static void after_sending(const server_call *call)
     if ((call->body_bytes || call->is_last) && has_server_lost_client(call->send))
         notice_disconnection(request);
     request->body_bytes += call->body_bytes;
-    if (call->is_last)
+    if (!call->is_last)
+        return;
+    request->has_sent_all = true;
+    /* Otherwise the request's own task ends it, as the application returns. */
+    if (pz_call_handle_is_within_reach(request->call))
         pz_request_end(request, NULL);
 }
 
@@ -323,7 +327,7 @@ static PyObject *end_asgi(PyObject *Py_UNUSED(module), PyObject *const *args, Py
     if (args[0] == Py_None)
         Py_RETURN_NONE;
     pz_request *request = (pz_request *)args[0];
-    PyObject *raised = PyType_Check(args[1]) ? args[1] : NULL;
+    PyObject *raised = PyType_Check(args[1]) && !request->has_sent_all ? args[1] : NULL;
     /* To return before the last message is an error, unless the client has all that it needs. */
     if (!raised && request->is_in_application && request->status != PZ_HTTP_SWITCHING_PROTOCOLS &&
         !pz_request_is_answered(request))

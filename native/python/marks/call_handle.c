@@ -147,6 +147,13 @@ bool pz_call_handle_is_innermost(const pz_call_handle *handle)
     return pz_private_is_innermost(key_of(handle));
 }
 
+bool pz_call_handle_is_within_reach(const pz_call_handle *handle)
+{
+    if (!pthread_equal(handle->thread, pthread_self()))
+        return false;
+    return handle->task || pz_call_handle_is_innermost(handle);
+}
+
 bool pz_call_handle_set_aside(pz_call_handle *handle)
 {
     if (!pz_call_handle_is_innermost(handle))

@@ -25,6 +25,10 @@ void pz_call_handle_end(pz_call_handle *handle, PyObject *exception_type);
 
 bool pz_call_handle_is_innermost(const pz_call_handle *handle);
 
+/* Whether the running code is sure to end the call with all its tags. Where the steps of tasks are
+ * not seen, as under Trio, one task cannot reach another's calls. */
+bool pz_call_handle_is_within_reach(const pz_call_handle *handle);
+
 /* A call that is set aside stays open, but is off the stack, so later calls are not inside it. Any
  * thread may then end it with its tags. Only the innermost call can be set aside, and only its own
  * task can bring it back; these two return whether they did so. */

@@ -21,6 +21,7 @@ static struct {
 
 static void replace(pz_request *request, PyObject **field, PyObject *value)
 {
+    (void)request; /* With a GIL, a critical section is empty. */
     PyObject *old;
     Py_BEGIN_CRITICAL_SECTION(request);
     old = *field;
@@ -32,6 +33,7 @@ static void replace(pz_request *request, PyObject **field, PyObject *value)
 /* Returns a new reference, or NULL. */
 static PyObject *read_field(pz_request *request, PyObject *const *field)
 {
+    (void)request;
     PyObject *value;
     Py_BEGIN_CRITICAL_SECTION(request);
     value = Py_XNewRef(*field);
