@@ -29,6 +29,7 @@ PYTHON_LAYERS = [
     "analysis/ranks",
     "analysis/compare",
     "analysis/explain",
+    "analysis/show",
     "analysis/page",
     "queries",
     "counting",

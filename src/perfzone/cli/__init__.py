@@ -21,6 +21,7 @@ _COMMANDS = {
     "run": "Record a program, print the report on stderr, and exit as the program did.",
     "report": "Show where the time went.",
     "explain": "Say why a zone's slow calls were slow.",
+    "show": "Show one request, or any other call, close up.",
     "frames": "Show the average frame, and what grew in the slowest.",
     "ranks": "Show the imbalance between processes, and which one the others wait for.",
     "top": "Watch a running recording: rates, percentiles, counters, and the calls now open.",

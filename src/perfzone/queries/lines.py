@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +16,7 @@ from perfzone.analysis.lines.program import Program
 from perfzone.analysis.lines.suggestion import suggest_zone
 from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.naming import find_zone
+from perfzone.analysis.nesting import zones_around
 from perfzone.recording.directory import Progress, Source
 from perfzone.recording.sampled_spans import all_samples, samples_of_calls
 from perfzone.recording.stacks import Stacks, read_stacks
@@ -107,8 +108,7 @@ def _lines_of_zone(
 
     if zone.gpu:
         raise ValueError(f"{zone.name!r} is a GPU zone, and stack samples are of the CPU's threads")
-    roots = [node for node in profile.zones if not node.gpu]
-    enclosing = set(_zones_around(zone.name, roots, ()))
+    enclosing = zones_around(zone.name, profile)
     rows = Rows(source, {zone.name, *enclosing}, progress, gpu=False)
     calls, notes = ZoneCalls.choose(rows, zone.name, enclosing, Slicing(choice), 1)
     at = calls.positions(np.arange(len(calls.durations)))
@@ -125,10 +125,3 @@ def _lines_of_zone(
         calls=int(np.count_nonzero(sampled.is_watched)),
         notes=tuple(notes),
     )
-
-
-def _zones_around(zone: str, nodes: Sequence[Node], path: tuple[str, ...]) -> Iterator[str]:
-    for node in nodes:
-        if node.name == zone:
-            yield from path
-        yield from _zones_around(zone, node.children, (*path, node.name))

@@ -27,7 +27,7 @@ from perfzone.recording.passes import merge_pass
 from perfzone.recording.process import Process
 from perfzone.recording.tags import text_column
 
-_STATUSES = dict(enumerate(("ok", "error", "cancelled", "unfinished")))
+STATUSES = dict(enumerate(("ok", "error", "cancelled", "unfinished")))
 _BATCH_ROWS = 65536  # keeps a batch's text within what a plain string column can hold
 
 # These keep the values from a damaged file, and scaled counts, within their columns' types.
@@ -200,7 +200,7 @@ def _call_columns(part: Part, id_offset: int) -> dict[str, pa.Array[Any]]:
         "thread": _lookup_column(rows["thread"], thread_names.get, _TEXT),
         "task": text_column(part.tasks["name"], part.raw).take(_nullable(rows["task"])),
         "queue": _lookup_column(rows["thread"], queue_names.get, _TEXT),
-        "status": _lookup_column(rows["status"], _STATUSES.get, _TEXT),
+        "status": _lookup_column(rows["status"], STATUSES.get, _TEXT),
         "error": _lookup_column(rows["exception"], process.strings.get, _TEXT),
         "start_ns": pa.array(rows["start_ns"]),
         **{name: _nullable(rows[name], id_offset) for name in ("call_id", "parent_id")},

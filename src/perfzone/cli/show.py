@@ -1,0 +1,62 @@
+"""The command `perfzone show`, which prints the waterfall of one call."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from perfzone.cli.support.choice_flags import NO_FLAGS, ChoiceFlags
+from perfzone.cli.support.terminal import (
+    UsageError,
+    check_writable,
+    find_recording,
+    progress_bar,
+    write_result,
+)
+
+
+def show(
+    recording: Path | None = None,
+    /,
+    *,
+    slowest: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    choosing: ChoiceFlags = NO_FLAGS,
+    nth: int = 1,
+    all: bool = False,
+    format: Literal["text", "json"] | None = None,
+    output: Annotated[Path | None, Parameter(alias="-o", allow_leading_hyphen=True)] = None,
+) -> None:
+    """Show one call close up: what it did and waited for, and what else ran meanwhile.
+
+    Give `--where id=ID` for one request, or a trace's id. Of several calls, the slowest is shown.
+
+    Parameters
+    ----------
+    recording
+        The recording's directory. Default: the newest one here.
+    slowest
+        The zone whose slowest call to show. Default: request or task, or else the zone whose slow
+        calls cost most.
+    nth
+        2 shows the second slowest, and so on.
+    all
+        Give every call a row of its own, however many there are.
+    format
+        Default: json if the output file ends in .json, or else text.
+    output
+        Write to this file.
+    """
+    # These load NumPy and PyArrow, so they are imported only when the command is run.
+    from perfzone.queries.show import read_close_up
+    from perfzone.render.json.show import close_up_as_dict
+    from perfzone.render.show import close_up_lines
+
+    choice = choosing.choice()
+    check_writable(output)
+    source = find_recording(recording)
+    try:
+        with progress_bar("Reading") as progress:
+            found = read_close_up(source, slowest, choice, nth=nth, in_full=all, progress=progress)
+    except ValueError as error:
+        raise UsageError(error) from None
+    write_result(format, output, lambda: close_up_as_dict(found), lambda: close_up_lines(found))

@@ -1,0 +1,154 @@
+"""Shows one call close up, as text that needs no colour and fits in 80 columns."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.text import Text
+
+from perfzone._base.service_names import ID, QUEUE_WAIT_NS, REQUEST
+from perfzone._base.text import counted, duration, list_some, ordinal, printable, shorten
+from perfzone._base.wall_times import wall_time
+from perfzone.analysis.show.calls import detail_keys
+from perfzone.analysis.show.model import Call, CloseUp, Listing
+from perfzone.render.table import NARROW_WIDTH
+from perfzone.render.text import paragraph
+from perfzone.render.waterfall import (
+    Axis,
+    describe_outcome,
+    describe_split,
+    describe_tags,
+    title_of,
+    waterfall_lines,
+)
+
+_NAME_WIDTH = 50
+_TAG_VALUE_WIDTH = 400
+_MOST_CALLS_AROUND = 3
+
+
+def close_up_lines(close_up: CloseUp) -> Iterator[Text]:
+    axis = Axis(close_up.call.elapsed_ns)
+    yield from _heading(close_up)
+    yield Text()
+    yield from waterfall_lines(close_up.steps, axis)
+    yield from _listing("In the same trace", close_up.same_trace, close_up, axis)
+    yield from _listing("Meanwhile in this process", close_up.meanwhile, close_up, axis)
+    yield Text()
+    for note in (*_legend(close_up), *close_up.notes):
+        yield from _wrapped(note, "dim")
+    if close_up.matches > 1:
+        yield from _wrapped(_describe_matches(close_up))
+    for warning in close_up.warnings:
+        yield from _wrapped(f"Warning: {warning}", "yellow")
+
+
+def _wrapped(text: str, style: str = "") -> Iterator[Text]:
+    return paragraph(text, style, width=NARROW_WIDTH)
+
+
+def _heading(close_up: CloseUp) -> Iterator[Text]:
+    call = close_up.call
+    if call.duration_ns is None:
+        result = f"is unfinished after at least {duration(call.elapsed_ns)}"
+    else:
+        result = " and ".join([f"took {duration(call.duration_ns)}", *_how_it_ended(call)])
+    yield from _wrapped(f"{title_of(call)} {result}", "bold")
+    if tags := describe_tags(call, set(detail_keys(call.zone)), _TAG_VALUE_WIDTH):
+        yield from _wrapped(", ".join(tags))
+
+    place = f"{close_up.process_labels[call.process]}, thread {shorten(call.thread, _NAME_WIDTH)}"
+    if call.task:
+        place += f", task {shorten(call.task, _NAME_WIDTH)}"
+    yield from _wrapped(f"Began {wall_time(call.timestamp_ns)} in {place}.")
+    for outer in _calls_around(close_up.inside):
+        length = duration(outer.duration_ns) if outer.duration_ns is not None else "unfinished"
+        yield from _wrapped(f"Inside {', '.join([title_of(outer), length, *_id_of(outer)])}.")
+    if sum(close_up.split) > close_up.split.unknown_ns:
+        yield from _wrapped(f"Its time: {describe_split(close_up.split)}.")
+    if comparison := _compare(close_up):
+        yield from _wrapped(comparison)
+
+
+def _how_it_ended(call: Call) -> list[str]:
+    if call.status == "cancelled":
+        return ["was cancelled" + (", as when a client hangs up" if call.zone == REQUEST else "")]
+    return describe_outcome(call)
+
+
+def _calls_around(inside: Sequence[Call]) -> Sequence[Call]:
+    """The outermost, which has the id, and the nearest."""
+    return [*inside[:1], *inside[1:][1 - _MOST_CALLS_AROUND :]]
+
+
+def _id_of(call: Call) -> list[str]:
+    return describe_tags(call, call.tags.keys() - {ID}, _TAG_VALUE_WIDTH)
+
+
+def _compare(close_up: CloseUp) -> str | None:
+    call, typical = close_up.call, close_up.typical
+    if not typical:
+        return None
+    kind = detail_keys(call.zone)[-1] if call.detail else "zone"
+    text = (
+        f"Of {typical.calls:,} calls of this {kind}, the median took {duration(typical.p50_ns)} "
+        f"and the p99 {duration(typical.p99_ns)}"
+    )
+    if call.duration_ns is None:
+        return f"{text}."
+    return f"{text}. This is {_in_order_of_slowness(typical.slower_calls + 1)}."
+
+
+def _in_order_of_slowness(place: int) -> str:
+    return "the slowest" if place == 1 else f"the {ordinal(place)} slowest"
+
+
+def _listing(title: str, listing: Listing, close_up: CloseUp, axis: Axis) -> Iterator[Text]:
+    if not listing.calls:
+        return
+    yield Text()
+    yield Text(title, "bold")
+    for call in listing.calls:
+        offset_ns = call.timestamp_ns - close_up.call.timestamp_ns
+        label = ", ".join([title_of(call), *_facts_beside(call, close_up), *_id_of(call)])
+        yield from axis.row([(offset_ns, offset_ns + call.elapsed_ns)], "=", label)
+    if listing.more:
+        parts = [
+            f"{count:,} more of {shorten(printable(zone), _NAME_WIDTH)}"
+            for zone, count in listing.more.items()
+        ]
+        yield from _wrapped(f"and {list_some(parts)}", "dim")
+
+
+def _facts_beside(call: Call, close_up: CloseUp) -> Iterator[str]:
+    yield from describe_outcome(call)
+    if call.active_ns is not None and call.active_ns != call.duration_ns:
+        yield f"active for {duration(call.active_ns)}"
+    yield from describe_tags(call, call.tags.keys() - {QUEUE_WAIT_NS}, _NAME_WIDTH)
+    if call.process != close_up.call.process:
+        yield f"in {close_up.process_labels[call.process]}"
+    elif call.tid != close_up.call.tid and (not call.detail or _is_holder(call, close_up)):
+        yield f"on thread {shorten(call.thread, _NAME_WIDTH)}"
+
+
+def _is_holder(call: Call, close_up: CloseUp) -> bool:
+    """Whether its thread is one that the waterfall names as having held something."""
+    holders = (line.cost.holder for step in close_up.steps for line in step.lines)
+    return any(holder and holder.thread == call.thread for holder in holders)
+
+
+def _legend(close_up: CloseUp) -> Iterator[str]:
+    text = "In a bar, # is mostly running and . mostly waiting."
+    if any(step.lines for step in close_up.steps):
+        text += " ~ is estimated from samples."
+    yield text
+    if any(step.kind == "others" or step.calls > 1 for step in close_up.steps):
+        yield "A row of several calls has their total time. --all gives each call a row."
+    if close_up.meanwhile.calls:
+        yield "What ran meanwhile need not have held this call up."
+
+
+def _describe_matches(close_up: CloseUp) -> str:
+    place = _in_order_of_slowness(close_up.nth)
+    text = f"This is {place} of {counted(close_up.matches, 'call')} that match."
+    if close_up.nth < close_up.matches:
+        text += f" --nth {close_up.nth + 1} shows the next."
+    return text
