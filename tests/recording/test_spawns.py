@@ -5,7 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import handmade
-from handmade import AWAITS, TASK_CALL
+import pytest
+from handmade import TASK_CALL
+from handmade_spawns import write_requests
 from helpers import MS, perfzone
 from traces import chrome_slices, exported
 
@@ -15,46 +17,6 @@ from perfzone.recording.rows import Rows
 from perfzone.recording.summary import read_summary
 
 RECORDING = Path("handmade")
-
-
-def write_requests(count=2):
-    """Each request spawns two overlapping fetches, and a job in which `render` calls `query`.
-
-    The pool's block comes first in the file, so each job is replayed before its spawner.
-    """
-    file = handmade.File()
-    pool, loop = file.thread(name="pool"), file.thread(name="loop")
-    for number in range(count):
-        at = 1000 * number
-        own_task = file.task()
-        loop.task(own_task)
-        request = loop.begin("request", at)
-        loop.tag("route", f"/{number}")
-        loop.suspend(AWAITS, at + 10)
-        fetches = []
-        for _ in range(2):
-            loop.task(file.task(request))
-            loop.begin(TASK_CALL, at + 10)
-            loop.begin("fetch", at + 10)
-            fetches.append([loop.suspend(AWAITS, at + 10) for _ in range(2)])
-        for fetch, task_call in fetches:
-            loop.task(fetch["task"])
-            loop.resume(task_call, at + 90)
-            loop.resume(fetch, at + 90)
-            loop.end(at + 90)
-            loop.end(at + 90)
-        loop.task(own_task)
-        loop.resume(request, at + 100)
-        loop.end(at + 100)
-
-        pool.task(file.task(request))
-        pool.begin(TASK_CALL, at + 20)
-        pool.tag("queued_ns", 15)
-        pool.begin("render", at + 30)
-        pool.call("query", at + 40, at + 45)
-        pool.end(at + 60)
-        pool.end(at + 70)
-    return file.load()
 
 
 def rows_of(source):
@@ -291,3 +253,29 @@ def test_an_excerpt_has_spawned_work_and_no_arrow_from_a_call_that_it_lacks():
     slices = chrome_slices(recording, "--zone", "request", "--slowest", "1")
     assert sorted(each.name for each in slices) == ["fetch", "fetch", "query", "render", "request"]
     assert arrows(recording, "--zone", "render") == []
+
+
+@pytest.mark.parametrize("length", [3, 49, 2**32 - 1])
+def test_a_task_whose_path_does_not_fit_its_record_is_skipped(length):
+    file = handmade.File()
+    main = file.thread()
+    main.task(file.task(main.call("request", 0, 10)))
+    main.words[-2] = length << 32
+    main.call("work", 20, 30)
+    file.load()
+    assert paths(report()["zones"]) == {"/request": 1, "/work": 1}
+
+
+def test_spawners_that_form_a_cycle_and_a_path_of_unknown_zones_are_read():
+    file = handmade.File()
+    main = file.thread()
+    main.task(file.task({"id": 0, "path": [2**32 - 1, 999]}))
+    spawner_at = len(main.words) - 3
+    first = main.call("first", 0, 10)
+    main.task(file.task(first))
+    main.words[spawner_at] = main.begin("second", 20)["id"]
+    main.tag("id", 1)
+    main.end(30)
+    file.load()
+    assert paths(report()["zones"]) == {"/first": 1, "/first/+second": 1}
+    assert sum(paths(report("--where", "id=1")["zones"]).values()) == 2

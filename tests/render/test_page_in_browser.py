@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from awkward import record_awkward_names
+from handmade_spawns import write_requests
 from helpers import PACKAGE, ROOT, mpiexec, needs, perfzone
 from sampled_service import record_slow_fetches
 from test_viewers import example
@@ -200,6 +201,18 @@ def record_small_tree():
                     for _ in range(calls):
                         with pz.zone(name):
                             sum(range(1000))
+
+
+def test_the_flame_graph_has_spawned_zones_to_scale_after_their_spawners_own_time(browser):
+    with opened(browser, rec=write_requests().path) as page:
+        request, fetch, render = (
+            page.locator(".flame").get_by_text(name, exact=True).bounding_box()
+            for name in ("request", "+ fetch", "+ render")
+        )
+        # A request takes 100 ns, its two fetches 160 and its job 30.
+        per_ns = request["width"] / 290
+        found = fetch["x"] - request["x"], fetch["width"], render["width"]
+        assert found == pytest.approx((100 * per_ns, 160 * per_ns, 30 * per_ns), abs=1)
 
 
 def test_the_tree_sorts_searches_and_collapses_and_the_flame_graph_widens(browser):

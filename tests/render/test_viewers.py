@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 from awkward import record_awkward_names
+from handmade import TASK_CALL, File
 from helpers import ROOT, flat, needs, perfzone, rows, run, session_directory, strict_json
 from sampled_service import record_awkward_frames, record_two_processes
 from traces import exported
@@ -23,6 +24,10 @@ import perfzone as pz
 pytestmark = pytest.mark.extras
 
 SPEEDSCOPE = ROOT / "build/npm/speedscope@1.25.0/dist/release"
+ARROWS = (
+    "select a.name, b.name from flow "
+    "join slice a on a.id = slice_out join slice b on b.id = slice_in"
+)
 QUERY = """async sql => {
     const result = await app.trace.engine.query(sql), rows = [];
     for (const row = result.iter({}); row.valid(); row.next())
@@ -126,15 +131,31 @@ def test_perfetto_loads_every_slice_of_an_example(browser, name, format):
                 sum(call[key] for call in ranks) for key in ("tag.names", "task-clock")
             ]
         else:
-            arrows = query(
-                "select a.name, b.name from flow "
-                "join slice a on a.id = slice_out join slice b on b.id = slice_in"
-            )
+            arrows = query(ARROWS)
             zones = ("diffuse", "snapshot", "step")
             assert collections.Counter(map(tuple, arrows)) == {
                 (f"launch {zone}", zone): 20 for zone in zones
             }
             assert query("select count(*) from slice where name glob 'Frame *'") == [[20]]
+
+
+@pytest.mark.parametrize("format", ["trace", "perfetto"])
+def test_perfetto_has_an_arrow_to_each_spawned_task(browser, format):
+    file = File()
+    file.zone(TASK_CALL)
+    pool, main = file.thread(), file.thread()
+    request = main.call("request", 1000, 9000)
+    for name, start_ns in (("first", 2000), ("second", 4000)):
+        pool.task(file.task(request))
+        job = pool.call(name, start_ns, start_ns + 1000)
+    main.task(file.task(job, "Task-1"))
+    main.call("later", 10_000, 11_000)
+    with in_perfetto(browser, exported(file.load(), format)) as query:
+        assert sorted(query(ARROWS)) == [
+            ["request", "first"],
+            ["request", "second"],
+            ["spawns" if format == "trace" else "second", "later"],
+        ]
 
 
 @pytest.mark.parametrize("format", ["trace", "perfetto"])
