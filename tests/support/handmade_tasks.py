@@ -21,9 +21,9 @@ _CANCELLED = 13 | 2 << 32  # the record
 class Task:
     """Each method notes something that it does, and returns the task unless it makes a new one."""
 
-    def __init__(self, service, thread, creator=None):
+    def __init__(self, service, thread, creator=None, is_job=False):
         self.service, self.thread, self.creator = service, thread, creator
-        self.number = 2 * next(service.numbers) + 1 if thread is service.loop else 0
+        self.number = 0 if is_job else 2 * next(service.numbers) + 1
         self.record = self.outermost = None
         self.suspended, self.depth, self.blocked_ms = [], 0, 0
 
@@ -51,11 +51,11 @@ class Task:
         return self.at(ms, self._finish, is_cancelled)
 
     def spawns(self, start, end, is_cancelled=False):
-        task = Task(self.service, self.service.loop, self)
+        task = Task(self.service, self.thread, self)
         return task.at(start, task._start, handmade.TASK_CALL, {}).ends(end, is_cancelled)
 
     def submits(self, submitted, start, end):
-        job = Task(self.service, self.service.free_thread(start, end), self)
+        job = Task(self.service, self.service.free_thread(start, end), self, is_job=True)
         tags = {"queued_ns": round((start - submitted) * MS)}
         return job.at(start, job._start, handmade.TASK_CALL, tags).ends(end)
 
@@ -109,10 +109,14 @@ class Task:
 class Service:
     def __init__(self):
         self.file = handmade.File()
-        self.loop = self.file.thread(name="MainThread")
+        self.change_loop()
         self.numbers = itertools.count(1)
         self.events = []
         self._busy_until = {}
+
+    def change_loop(self):
+        """Later requests are on a new thread, as a thread's records must fit in one block."""
+        self.loop = self.file.thread(name="loop")
 
     def request(self, start, **tags):
         task = Task(self, self.loop)
@@ -129,6 +133,7 @@ class Service:
         for ns, _, action, arguments in sorted(self.events, key=lambda event: event[:2]):
             action(ns, *arguments)
         self.events = []
+        assert all(8 * (16 + len(each.words)) <= handmade.BLOCK for each in self.file.threads)
 
     def load(self):
         self.play()

@@ -14,7 +14,7 @@ from perfzone.analysis.explain.accounts import Accounts, Amounts, Span, detail_o
 from perfzone.analysis.explain.concurrency import describe_meanwhile
 from perfzone.analysis.explain.gap import SLOWS_A_CALL, TIMES_AS_OFTEN, Gap, Suspect
 from perfzone.analysis.explain.model import LEAST_EFFECT, Cause, Part, PartKind, Tail
-from perfzone.analysis.explain.suspects import LEAST_SHARE_LISTED, find_suspects
+from perfzone.analysis.explain.suspects import LEAST_SHARE_LISTED, find_suspects, is_repeated
 from perfzone.analysis.lines.model import Line
 
 # A part with this share of the gap is a cause, even if it is in too few calls to have much effect.
@@ -93,7 +93,10 @@ def _cause(suspect: Suspect, part: Part, accounts: Accounts, gap: Gap, tail: Tai
     """Returns None if the suspect's part is too small to be a cause."""
     effect = gap.effect(suspect.amounts_ns)
     share_of_gap = part.extra_ns / tail.extra_ns
-    if part.extra_ns <= 0 or (effect < LEAST_EFFECT and share_of_gap < _LEAST_SHARE_OF_GAP):
+    least_share = _LEAST_SHARE_OF_GAP
+    if is_repeated(accounts, gap, suspect.path):
+        least_share = LEAST_SHARE_LISTED
+    if part.extra_ns <= 0 or (effect < LEAST_EFFECT and share_of_gap < least_share):
         return None
     counts: tuple[float, float] | tuple[None, None] = None, None
     if suspect.kind == "child":

@@ -8,17 +8,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from perfzone._base.text import counted
+from perfzone._base.text import approx_duration, counted
 from perfzone.analysis.explain.accounts import Span
 from perfzone.analysis.explain.breakdown import Breakdown
 from perfzone.analysis.explain.model import Cause
 from perfzone.analysis.lines.frames import nearest_own
 from perfzone.analysis.lines.model import Line, Lines
-from perfzone.analysis.lines.wording import describe_frame, describe_line
+from perfzone.analysis.lines.wording import describe_frame
+from perfzone.recording.pools import CONNECTION_POOL
 from perfzone.recording.sampled_spans import SampledSpans
 from perfzone.recording.stacks import Frame
 
 _FEWEST_SAMPLES = 3
+_MUCH_MORE = 1.3  # A line may have this much more than its queries, which is an ORM's work.
 
 
 def join_lines(
@@ -51,12 +53,16 @@ def _usual_place(sampled: SampledSpans, spans: Sequence[Span]) -> Frame | None:
 
 
 def _join_line(cause: Cause, place: Frame, lines: Sequence[Line]) -> tuple[Cause, list[Line]]:
-    """Says in the cause's sentence where it was. A line that stood out there is told with it."""
+    """A line that stood out there is told with the cause, and without the driver's frames."""
+    words = f"That is at {describe_frame(place)}"
     for at, line in enumerate(lines):
-        if nearest_own(line.stack) == place and line.waiting != "cpu" and not line.holder:
-            words = f"That is {describe_line(line)} ({counted(line.samples, 'sample')})."
-            lines = [*lines[:at], replace(line, evidence=words), *lines[at + 1 :]]
-            break
-    else:
-        words = f"That is at {describe_frame(place)}."
-    return replace(cause, evidence=f"{cause.evidence} {words}"), list(lines)
+        says_more = line.waiting == "cpu" or line.holder or line.on == CONNECTION_POOL
+        if says_more or nearest_own(line.stack) != place:
+            continue
+        if line.extra_ns > _MUCH_MORE * (cause.extra_ns or 0):
+            words += f", where the extra time is about {approx_duration(line.extra_ns)} in all"
+        words += f" ({counted(line.samples, 'sample')})"
+        source = tuple(each for each in line.source if each.frame[:2] == place[:2])
+        lines = [*lines[:at], replace(line, evidence=f"{words}.", source=source), *lines[at + 1 :]]
+        break
+    return replace(cause, evidence=f"{cause.evidence} {words}."), list(lines)

@@ -14,7 +14,7 @@ from perfzone.analysis.explain.gap import TIMES_AS_OFTEN, rounded_count
 from perfzone.analysis.explain.model import NAME_WIDTH
 
 _DETAIL_WIDTH = 120
-_COLUMNS = re.compile(r"^(SELECT\s+)(?:.{30,}?)(\s+FROM\s)", re.IGNORECASE | re.DOTALL)
+_COLUMNS = re.compile(r"^(SELECT\s+)[^()]{20,}?(\s+FROM\s)", re.IGNORECASE)
 _RARE = 0.1  # A typical call that makes fewer of them than this makes none.
 
 # For each zone, what one and several of its calls are, and what follows the comparison.
@@ -34,8 +34,8 @@ class Figures(NamedTuple):
 
 
 def short_detail(detail: str, width: int = _DETAIL_WIDTH) -> str:
-    """A long statement loses its list of columns first."""
-    if len(detail) > width:
+    """A long statement loses its list of plain columns first."""
+    if len(detail) > NAME_WIDTH:
         detail = _COLUMNS.sub(r"\1…\2", detail)
     return shorten(" ".join(detail.split()), width)
 

@@ -87,12 +87,10 @@ class Gap:
         return self._mean_of_slow(has_share & (self._extra_of_each_slow(amounts) >= least_ns))
 
     def means_where_slowed(self, values: Amounts, amounts: Amounts) -> tuple[float, float]:
-        """As `means`, but of only the slow calls that this account slowed, if there are any."""
-        weights = self._weights * (self._shares_of_extra(amounts) >= SLOWS_A_CALL)
-        slow, typical = self.means(values)
-        if weights.any():
-            slow = float(np.average(values[self.slow], weights=weights))
-        return slow, typical
+        """As `means`, but of only the slow calls that this account slowed."""
+        shares = self._shares_of_extra(amounts)
+        weights = self._weights * (shares >= min(SLOWS_A_CALL, shares.max() / 4))
+        return float(np.average(values[self.slow], weights=weights)), self.means(values)[1]
 
     def _mean_of_slow(self, values: Amounts | NDArray[np.bool_]) -> float:
         return float(np.average(values, weights=self._weights))

@@ -21,6 +21,10 @@ _LEAST_SHARE_IF_NESTED = 0.1  # A deeper zone with less of the gap counts as par
 
 _LONGEST_PATH_SHOWN = 4
 
+_TIMES_AS_MANY = 3
+_FEWEST_REPEATS = 10
+_LEAST_SHARE_REPEATING = 0.3  # of the slow calls
+
 
 def find_suspects(
     accounts: Accounts, gap: Gap, tail: Tail, lines: Sequence[Line], noun: str
@@ -89,7 +93,10 @@ def _children(accounts: Accounts, gap: Gap, parent: Path, noun: str) -> list[Sus
     least_extra_ns = least_share * gap.extra(gap.durations_ns)
     suspects = []
     for path, total_ns in _totals_of_children(accounts, parent).items():
-        if abs(gap.extra(total_ns)) >= least_extra_ns or gap.effect(total_ns) >= LEAST_EFFECT:
+        is_large = (
+            abs(gap.extra(total_ns)) >= least_extra_ns or gap.effect(total_ns) >= LEAST_EFFECT
+        )
+        if is_large or is_repeated(accounts, gap, path):
             deeper = _children(accounts, gap, path, noun)
             rest_ns = total_ns - sum(suspect.amounts_ns for suspect in deeper)
             describe = functools.partial(_describe_child, accounts, gap, path)
@@ -97,6 +104,19 @@ def _children(accounts: Accounts, gap: Gap, parent: Path, noun: str) -> list[Sus
                 describe = functools.partial(_describe_sort, accounts, gap, path, rest_ns, noun)
             suspects += [*deeper, Suspect("child", _zones_of(path)[-1], rest_ns, describe, path)]
     return suspects
+
+
+def is_repeated(accounts: Accounts, gap: Gap, path: Path) -> bool:
+    """Whether it is one sort of call that many of the slow calls make again and again.
+
+    That is worth saying even if the calls are quick, as the work between them grows with them.
+    """
+    if detail_of(path) is None:
+        return False
+    counts = accounts.calls[path]
+    usual = counts[gap.typical].mean()
+    is_many = counts >= max(_TIMES_AS_MANY * usual, usual + _FEWEST_REPEATS)
+    return gap.means(is_many.astype(float))[0] >= _LEAST_SHARE_REPEATING
 
 
 def _totals_of_children(accounts: Accounts, parent: Path) -> dict[Path, Amounts]:

@@ -134,6 +134,10 @@ def outliers(two_slowest_ns: NDArray[Any], tail: Tail) -> Iterator[str]:
             return
 
 
+def _identity(cause: Cause) -> tuple[str, str, str | None]:
+    return cause.kind, cause.name, cause.detail if cause.kind == "child" else None
+
+
 def behind_preemption(
     causes: tuple[Cause, ...],
     patterns: tuple[Pattern, ...],
@@ -141,20 +145,26 @@ def behind_preemption(
     without_preemption: Findings,
 ) -> Iterator[str]:
     """Says what would lead on an idle machine, unless it has been named already."""
-    named = {(cause.kind, cause.name) for cause in causes}
+    named = {_identity(cause) for cause in causes}
     hidden = without_preemption.causes
     # Tags that act together have the same effect, and so lead together.
     leading = [cause for cause in hidden if cause.effect == hidden[0].effect]
     sentences = [
         cause.evidence
         for cause in leading
-        if (cause.kind, cause.name) not in named and not _is_told(cause, without_preemption.lines)
+        if _identity(cause) not in named and not _is_told(cause, without_preemption.lines)
     ]
     if not any(pattern.kind == "burst" for pattern in patterns):
         sentences += [each.evidence for each in without_preemption.patterns if each.kind == "burst"]
-    if (sentences or hidden_lines) and without_preemption.tail:
+    of_lines = []
+    for line in hidden_lines:
+        cause = _cause_telling(line, hidden)
+        if not cause:
+            of_lines.append(line.evidence)
+        elif _identity(cause) not in named and cause not in leading:
+            of_lines.append(cause.evidence)
+    if (sentences or of_lines) and without_preemption.tail:
         extra = approx_duration(without_preemption.tail.extra_ns)
         opening = f"With preemption taken out, the slowest calls take {extra} more."
         yield " ".join([opening, *sentences])
-        told = ((_cause_telling(line, hidden) or line).evidence for line in hidden_lines)
-        yield from (sentence for sentence in told if sentence not in sentences)
+        yield from of_lines
