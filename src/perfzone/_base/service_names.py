@@ -27,6 +27,7 @@ TASK_NAME = "task"
 PUBLISHED = "published"  # the name of the task, or else of the queue
 QUEUE_WAIT_NS = "queue_wait_ns"
 QUEUED_NS = "queued_ns"  # of a job's task call: from its submission to its start
+CREATED_BY = "created_by"  # of a task call: the id of the task call in which it was created
 STATEMENT = "statement"  # without its literals
 
 # A call inherits its request's tags, so those of an upstream call must have other keys.

@@ -12,14 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from perfzone._base.service_names import DETAIL_TAGS, QUEUED_NS, TASK_CALL
+from perfzone._base.service_names import CREATED_BY, DETAIL_TAGS, QUEUED_NS, TASK_CALL
 from perfzone.recording.directory import Source, ignore_progress
 from perfzone.recording.legs import TimedLeg, read_timed_legs
 from perfzone.recording.process import Process
 from perfzone.recording.rows import Positions, Rows
 
 _CANCELLED = 2  # enum pz_status
-CREATED_BY = "created_by"  # the tag of a task call that has the id of its creator's
 
 
 @dataclass(eq=False, slots=True)

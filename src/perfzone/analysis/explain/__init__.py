@@ -7,6 +7,7 @@ queries/explain.py reads the recording, and takes its calls through these module
     sampled      chooses those whose stack samples analysis/lines is to compare
     accounts     says where each of a sample of those spent its time, as `times` divides it
     suspects     finds and words each way of spending time that may be a cause
+    details      words those that are one statement or upstream, whose line `callers` adds
     concurrency  does so for waits, if samples saw another thread or task hold the call up
     breakdown    keeps the suspects that fill enough of the `gap` between slow and typical
     features     lists what else is known of each call: its tags, process, CPU and counters
