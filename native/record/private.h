@@ -192,7 +192,7 @@ struct pz_suspended {
 struct pz_mark {
     uint64_t recording;
     uint64_t depth;
-    uint64_t call; /* the id of the innermost recorded call, or 0 */
+    uint64_t call; /* the id of the innermost recorded call that is not a task call, or 0 */
 };
 PZ_EXPORT struct pz_mark pz_private_mark(void);
 
@@ -211,17 +211,31 @@ PZ_EXPORT void pz_private_resume_one(uint64_t key, struct pz_suspended *from);
 /* Frees calls that will never be resumed, though their ends may still come. */
 PZ_EXPORT void pz_private_abandon(struct pz_suspended *suspended);
 
-/* A task of an event loop. `name` must directly follow `record`, as they are written together. */
+/* An asyncio task, a greenlet, or a job of a thread pool. */
 struct pz_task {
     uint64_t id; /* 0 for none */
     struct pz_task_record record;
+    uint64_t recording;  /* that the link to its spawner belongs to */
+    uint64_t created_by; /* the task call of the task whose spawner it has inherited, or 0 */
     char name[PZ_MAX_TASK_NAME_BYTES];
-    uint64_t recording; /* that the spawner's id belongs to */
-    uint64_t sampled;   /* what stack samples know it as, or 0; it may have this and no id */
+    uint32_t path[PZ_MAX_PATH_LENGTH];
 };
 
-/* Calls that begin from now on belong to this task, and are not inside those of another. */
-PZ_EXPORT void pz_private_set_task(const struct pz_task *task);
+/* Calls that begin from now on belong to this task, and are not inside those of another. It is NULL
+ * for none. `sampled` is what stack samples know the running code as, or 0. */
+PZ_EXPORT void pz_private_set_task(const struct pz_task *task, uint64_t sampled);
+
+/* Whether any call is on the thread's stack. This never makes the thread join a recording. */
+PZ_EXPORT bool pz_private_has_open_calls(void);
+
+/* Gives a new task its spawner and that one's path. The spawner is the innermost visible call above
+ * `base`, or else the spawner of the thread's task. Returns whether there is one. */
+PZ_EXPORT bool pz_private_link_task(struct pz_task *task, struct pz_mark base);
+
+/* A task that has a spawner is a call of the zone with PZ_ZONE_TASK. The first of these returns
+ * false if that call is not recorded, and it then needs no end. */
+PZ_EXPORT bool pz_private_begin_task_call(const struct pz_task *task, uint64_t key);
+PZ_EXPORT void pz_private_end_task_call(uint64_t key, enum pz_status status);
 
 /* Adds a tag or a count to the thread's innermost call. `kind` is PZ_TAG or PZ_COUNT. */
 PZ_EXPORT void pz_private_annotate(enum pz_kind kind, const struct pz_value *value);

@@ -1,11 +1,12 @@
 /* Keeps the recorder's stack of open calls in line with the code that is running, when one thread
  * switches between several execution contexts: tasks, coroutines or greenlets.
  *
- * The standard event loop's steps are seen as they happen (task_hooks.h), and so are those of
- * marked generators and coroutines (steps.h). Any other switch is noticed at the next probe (a
- * zone's entry or exit), because pz_context_version() has changed. The open calls of the context
- * that was running are then suspended, as having stopped at some unknown time, and those of the one
- * that is now running are resumed. This is called syncing.
+ * The steps of asyncio tasks and of jobs are seen as they happen (task_hooks.h), and so are switches
+ * between greenlets (greenlets.h) and the steps of marked generators and coroutines (steps.h). Any
+ * other switch is noticed at the next probe (a zone's entry or exit), because pz_context_version()
+ * has changed. The open calls of the context that was running are then suspended, as having stopped
+ * at some unknown time, and those of the one that is now running are resumed. This is called
+ * syncing.
  */
 #ifndef PZ_EXECUTION_CONTEXT_H
 #define PZ_EXECUTION_CONTEXT_H
@@ -27,9 +28,6 @@ PZ_INLINE void pz_ensure_context_synced(PyThreadState *state)
  * new version for an unseen switch. */
 bool pz_context_is_unchanged(const PyThreadState *state);
 void pz_accept_context_version(const PyThreadState *state);
-
-/* The task that the thread's calls belong to outside the standard event loop's steps. */
-const struct pz_task *pz_context_task(void);
 
 /* Where the sampler can find the task that was running at the last sync. */
 struct pz_task_place pz_running_task_place(void);

@@ -103,6 +103,12 @@ PZ_INLINE uintptr_t pz_frame_of_coroutine(const PyObject *coroutine)
     return (uintptr_t)coroutine + offsetof(PyGenObject, gi_iframe);
 }
 
+/* Returns the address of the frame that a frame object stands for. */
+PZ_INLINE uintptr_t pz_frame_of_object(const PyFrameObject *object)
+{
+    return (uintptr_t)object->f_frame;
+}
+
 /* Changes how many more levels calls through C may nest before a RecursionError. From 3.14 Python
  * goes by the room on the stack instead. */
 PZ_INLINE void pz_add_recursion_room(PyThreadState *state, int levels)

@@ -11,6 +11,16 @@ void pz_discard_error(void)
     PyErr_Clear();
 }
 
+bool pz_intern_all(PyObject **names, const char *const *spellings, size_t count)
+{
+    for (size_t at = 0; at < count; at++) {
+        names[at] = PyUnicode_InternFromString(spellings[at]);
+        if (!names[at])
+            return false;
+    }
+    return true;
+}
+
 PyObject *pz_loaded_attribute(const char *module, const char *attribute)
 {
     PyObject *modules = PySys_GetObject("modules"); /* It is gone late in shutdown. */

@@ -4,9 +4,13 @@
 #define PZ_LOADED_MODULES_H
 
 #include <Python.h>
+#include <stdbool.h>
 
 /* Clears any exception. Ctrl-C is raised again later, where the program will see it. */
 void pz_discard_error(void);
+
+/* Fills `names` with a string for each spelling. Returns false with an exception. */
+bool pz_intern_all(PyObject **names, const char *const *spellings, size_t count);
 
 /* Each of these returns a new reference, or NULL with no exception set. */
 

@@ -4,9 +4,10 @@
 
 #if PZ_PUBLIC_API_ONLY
 
+#include "python/marks/greenlet_tracer.h"
 #include "python/marks/loaded_modules.h"
 
-enum name { FLAGS, NAME, FILENAME, QUALNAME, FIRST_LINE, CONSTANTS, GREENLET, GETTRACE };
+enum name { FLAGS, NAME, FILENAME, QUALNAME, FIRST_LINE, CONSTANTS };
 
 static const char *const spellings[] = {
     [FLAGS] = "co_flags",
@@ -15,8 +16,6 @@ static const char *const spellings[] = {
     [QUALNAME] = "co_qualname",
     [FIRST_LINE] = "co_firstlineno",
     [CONSTANTS] = "co_consts",
-    [GREENLET] = "greenlet",
-    [GETTRACE] = "gettrace",
 };
 
 /* These are set as the module loads, and only read after that. */
@@ -138,68 +137,18 @@ static int on_context_event(PyContextEvent Py_UNUSED(event), PyObject *Py_UNUSED
     return 0;
 }
 
-/* Python's watchers do not hear of greenlets, so those get a tracer in each thread that records. */
+static void on_switch(PyObject *Py_UNUSED(origin), PyObject *Py_UNUSED(target)) { switches++; }
 
-static PyObject *on_greenlet_event(PyObject *previous, PyObject *args);
-
-static PyMethodDef greenlet_tracer = {"perfzone_tracer", on_greenlet_event, METH_VARARGS, NULL};
-
-static bool is_our_tracer(PyObject *tracer)
-{
-    return PyCFunction_Check(tracer) && PyCFunction_GetFunction(tracer) == on_greenlet_event;
-}
-
-/* Returns a new reference to the greenlet module's tracer for this thread, which may be None.
- * Returns NULL if that module is not loaded. */
-static PyObject *current_tracer(void)
-{
-    PyObject *modules = PySys_GetObject("modules"); /* It is gone late in shutdown. */
-    PyObject *module = NULL;
-    if (modules && PyDict_Check(modules))
-        PyDict_GetItemRef(modules, shared.names[GREENLET], &module);
-    PyObject *tracer = module ? PyObject_CallMethodNoArgs(module, shared.names[GETTRACE]) : NULL;
-    Py_XDECREF(module);
-    pz_discard_error();
-    return tracer;
-}
-
-static void set_tracer(PyObject *tracer)
-{
-    PyObject *settrace = tracer ? pz_loaded_attribute("greenlet", "settrace") : NULL;
-    if (settrace)
-        Py_XDECREF(PyObject_CallOneArg(settrace, tracer));
-    Py_XDECREF(settrace);
-    pz_discard_error();
-}
-
-/* Its `self` is the tracer that it has replaced, or None. That one still hears of every event, and
- * gets its place back once the recording is over. */
-static PyObject *on_greenlet_event(PyObject *previous, PyObject *args)
-{
-    switches++;
-    Py_INCREF(previous);
-    PyObject *tracer = is_recording() ? NULL : current_tracer();
-    if (tracer && is_our_tracer(tracer))
-        set_tracer(PyCFunction_GetSelf(tracer));
-    PyObject *result =
-        previous == Py_None ? Py_NewRef(Py_None) : PyObject_Call(previous, args, NULL);
-    Py_XDECREF(tracer);
-    Py_DECREF(previous);
-    return result;
-}
-
-/* Any number of switches may have gone unseen while the thread had no tracer of ours. */
+/* Python's watchers do not hear of greenlets, so those get a tracer in each thread that records.
+ * Any number of switches may have gone unseen while the thread had none of ours. */
 static void trace_greenlets(void)
 {
     PyObject *raised = PyErr_GetRaisedException();
-    PyObject *tracer = current_tracer();
-    if (tracer && !is_our_tracer(tracer)) {
+    enum pz_tracer tracer = pz_greenlet_tracer();
+    if (tracer == PZ_NO_TRACER || tracer == PZ_OTHER_TRACER) {
         switches++;
-        PyObject *ours = PyCFunction_New(&greenlet_tracer, tracer);
-        set_tracer(ours);
-        Py_XDECREF(ours);
+        pz_add_greenlet_tracer(on_switch);
     }
-    Py_XDECREF(tracer);
     PyErr_SetRaisedException(raised);
 }
 
@@ -216,11 +165,8 @@ uint64_t pz_context_version(const PyThreadState *Py_UNUSED(state))
 
 bool pz_public_api_ready(void)
 {
-    for (size_t at = 0; at < pz_length(spellings); at++) {
-        shared.names[at] = PyUnicode_InternFromString(spellings[at]);
-        if (!shared.names[at])
-            return false;
-    }
+    if (!pz_intern_all(shared.names, spellings, pz_length(spellings)))
+        return false;
     shared.generation = pz_private_idling().generation;
     if (PyContext_AddWatcher(on_context_event) < 0) {
         shared.lacks_watcher = true;

@@ -20,8 +20,9 @@ PZ_INLINE const pz_py_frame *pz_frame(const PyThreadState *Py_UNUSED(state))
     return PyEval_GetFrame();
 }
 
-/* Only the sampler needs these two, and it cannot read such a Python. */
+/* Only the sampler needs these three, and it cannot read such a Python. */
 PZ_INLINE uintptr_t pz_frame_of_coroutine(const PyObject *Py_UNUSED(coroutine)) { return 0; }
+PZ_INLINE uintptr_t pz_frame_of_object(const PyFrameObject *Py_UNUSED(object)) { return 0; }
 PZ_INLINE uintptr_t pz_context_address(const PyThreadState *Py_UNUSED(state)) { return 0; }
 
 /* All of these keep any exception that is set, and raise none. */

@@ -13,17 +13,12 @@ enum suspension_flag { YIELDS = 1, AWAITS = 2 };
 
 #if PZ_PUBLIC_API_ONLY
 
-/* With no reading of bytecode, a block may hold whatever its kind of function can. An asyncio task
- * leaves its context whenever it waits, so its awaits are left for the next probe to notice. */
+/* With no reading of bytecode, a block may hold whatever its kind of function can. */
 static unsigned suspensions_in_block(const pz_py_frame *frame)
 {
     if (!pz_frame_is_async(frame))
         return YIELDS;
-    pz_ensure_context_synced(pz_thread_state());
-    unsigned found = pz_context_task()->id ? 0 : AWAITS;
-    if (pz_code_flags(pz_frame_code(frame)) & CO_ASYNC_GENERATOR)
-        found |= YIELDS;
-    return found;
+    return pz_code_flags(pz_frame_code(frame)) & CO_ASYNC_GENERATOR ? AWAITS | YIELDS : AWAITS;
 }
 
 #else
@@ -190,9 +185,10 @@ static bool yields_unseen(const pz_py_frame *frame)
     return !driver || !is_enter_method(driver) || yields_unseen(pz_caller(driver));
 }
 
-/* The task hooks see every `await` in a task's step. */
+/* An asyncio task leaves its context whenever it waits, so a hook or the next probe will know. */
 static bool awaits_unseen(const pz_py_frame *frame)
 {
+    pz_ensure_context_synced(pz_thread_state());
     return !pz_is_in_task_step() && !is_marked(frame) && suspensions_in_block(frame) & AWAITS &&
            !await_is_watched(pz_caller(frame));
 }

@@ -1,228 +1,345 @@
-/* Begins and ends the steps of asyncio tasks, from hooks around Handle._run and create_task. */
+/* Begins and ends the steps of asyncio tasks and of jobs, and links new tasks to their spawners. */
 
 #include "python/marks/task_hooks.h"
 
+#include "python/marks/asyncio_tasks.h"
 #include "python/marks/execution_context.h"
+#include "python/marks/greenlet_tracer.h"
+#include "python/marks/greenlets.h"
+#include "python/marks/hook.h"
 #include "python/marks/loaded_modules.h"
 #include "python/marks/tasks.h"
+#include "python/marks/unseen_coroutines.h"
+#include "support/system.h"
 
-/* The names of the attributes that lead from an asyncio.Handle to its task. */
-static struct {
-    PyObject *callback;
-    PyObject *self;
-} attribute_names;
+/* These attributes lead from an asyncio.Handle to its task. */
+enum name { CALLBACK, SELF };
+static const char *const spellings[] = {[CALLBACK] = "_callback", [SELF] = "__self__"};
+static PyObject *names[pz_length(spellings)];
 
-/* ---- Steps ---- */
+/* ---- Links ---- */
 
-/* Makes a new step the thread's current one, and resumes the task's open calls. It takes over both
- * references, either of which may be NULL. Returns NULL if memory has run out. */
-static struct pz_task_step *begin_step(PyObject *task, pz_task_state *state)
+/* A quick test that writes nothing, and is false only if a new task would have no spawner. */
+static bool may_have_spawner(void)
 {
-    struct pz_task_step *step = PyMem_Malloc(sizeof *step);
-    if (!step) {
-        Py_XDECREF(task);
-        Py_XDECREF(state);
+    const struct pz_task_step *step = pz_current_task_step;
+    if (pz_private_has_open_calls() || (step && step->state && step->state->task.record.spawner))
+        return true;
+    /* The calls of a coroutine whose steps are unseen come back only when it is found running. */
+    bool steps_are_seen = pz_is_in_task_step() && step->kind != PZ_NOTICED_STEP;
+    return !steps_are_seen && pz_outermost_coroutine(pz_frame(pz_thread_state()));
+}
+
+/* Returns the state for a task that is being spawned, or NULL if it has no spawner. */
+static pz_task_state *new_linked_state(void)
+{
+    if (!may_have_spawner())
         return NULL;
-    }
-    *step = (struct pz_task_step){.outer = pz_current_task_step, .task = task, .state = state};
-    pz_current_task_step = step;
-    if (state && state->waiting.calls.count) {
-        pz_task_table_release(&state->waiting.hold);
-        pz_enter_task_step();
-        pz_private_resume(0, 0, &state->waiting.calls);
-    }
-    return step;
+    pz_ensure_context_synced(pz_thread_state());
+    pz_task_state *state = pz_task_state_new();
+    if (state && !pz_link_task(state))
+        Py_CLEAR(state);
+    return state;
 }
 
-/* Suspends the calls that the task leaves open, and frees the step, which may be NULL. */
-static void end_step(struct pz_task_step *step)
+static PyObject *link_greenlet(PyObject *Py_UNUSED(module), PyObject *greenlet)
 {
-    if (!step)
+    pz_task_state *state = new_linked_state();
+    if (state) {
+        pz_give_greenlet_state(greenlet, state);
+        Py_DECREF(state);
+    }
+    Py_RETURN_NONE;
+}
+
+/* ---- Steps that were running before the hooks ---- */
+
+/* Ends any step that no hook will end. With `sees_callbacks`, nothing can have run since it did. */
+static void end_unhooked_step(bool sees_callbacks)
+{
+    pz_end_noticed_step();
+    struct pz_task_step *step = pz_current_task_step;
+    if (pz_likely(!step || step->kind != PZ_ADOPTED_STEP))
         return;
-    /* With greenlets, the step that ends need not be the innermost. */
-    struct pz_task_step **link = &pz_current_task_step;
-    while (*link != step)
-        link = &(*link)->outer;
-    *link = step->outer;
-    if (step->entered) {
-        struct pz_waiting_calls *waiting = &step->state->waiting;
-        pz_private_suspend_above(step->base, PZ_AWAITS, &waiting->calls);
-        if (waiting->calls.count && !waiting->hold)
-            waiting->hold = pz_task_table_hold(step->state->place, true);
-        const struct pz_task_step *outer = pz_entered_task_step();
-        pz_private_set_task(outer ? &outer->state->task : pz_context_task());
-    }
-    Py_XDECREF(step->task);
-    Py_XDECREF(step->state);
-    PyMem_Free(step);
+    /* Leaving that step's context and entering the present one has changed the version twice. Any
+     * callback that ran in between has changed it further. */
+    bool is_prompt = sees_callbacks || pz_context_version(pz_thread_state()) - step->version <= 2;
+    pz_end_task_step(step, is_prompt ? PZ_AWAITS : PZ_UNSEEN);
 }
 
-static void end_adopted_step(void)
+static PyObject *adopt_step(PyObject *Py_UNUSED(module), PyObject *task)
 {
-    if (pz_unlikely(pz_current_task_step && pz_current_task_step->adopted))
-        end_step(pz_current_task_step);
-}
-
-PyObject *pz_py_adopt_step(PyObject *Py_UNUSED(module), PyObject *task)
-{
-    end_adopted_step();
-    if (task == Py_None || pz_current_task_step)
+    end_unhooked_step(false);
+    if (task == Py_None || pz_is_in_task_step())
         Py_RETURN_NONE;
-    struct pz_task_step *step = begin_step(Py_NewRef(task), NULL);
+    struct pz_task_step *step =
+        pz_begin_task_step(PZ_ADOPTED_STEP, Py_NewRef(task), pz_task_state_find(task));
     if (step) {
-        step->adopted = true;
+        step->version = pz_context_version(pz_thread_state());
         pz_private_set_context(PZ_NO_CONTEXT_VERSION);
     }
     Py_RETURN_NONE;
 }
 
-/* ---- The two hooks ---- */
+/* ---- Event loops ---- */
 
-/* A method that wraps another, and adds no Python frame. */
-typedef struct {
-    PyObject_HEAD
-    vectorcallfunc vectorcall;
-    PyObject *original;
-    PyObject *task_types; /* a tuple in the step hook, and NULL in the spawn hook */
-} hook_object;
-
-/* Returns a new reference to the task whose step `handle` runs, or NULL for any other callback.
- * asyncio schedules a task's steps as bound methods of the task. */
-static PyObject *task_of(const hook_object *hook, PyObject *handle)
+/* Returns a new reference to the task whose step `callback` runs, or NULL for any other callback.
+ * asyncio schedules a task's steps as bound methods of the task. The hook has the types of tasks. */
+static PyObject *task_of(PyObject *hook, PyObject *callback)
 {
-    PyObject *callback = pz_optional_attribute(handle, attribute_names.callback);
-    if (!callback)
-        return NULL;
-    PyObject *owner = pz_optional_attribute(callback, attribute_names.self);
-    Py_DECREF(callback);
+    PyObject *owner = pz_optional_attribute(callback, names[SELF]);
     if (!owner)
         return NULL;
-    for (Py_ssize_t at = 0; at < PyTuple_GET_SIZE(hook->task_types); at++)
-        if (PyObject_TypeCheck(owner, (PyTypeObject *)PyTuple_GET_ITEM(hook->task_types, at)))
+    PyObject *types = ((pz_hook *)hook)->data;
+    for (Py_ssize_t at = 0; at < PyTuple_GET_SIZE(types); at++)
+        if (PyObject_TypeCheck(owner, (PyTypeObject *)PyTuple_GET_ITEM(types, at)))
             return owner;
     Py_DECREF(owner);
     return NULL;
 }
 
-/* Replaces Handle._run. */
-static PyObject *run_step(PyObject *self, PyObject *const *args, size_t count, PyObject *keys)
+/* Calls the original as a step of `task`, which is NULL for a plain callback. `version` is the
+ * context version at which the callback will start. */
+static PyObject *run_as_step(PyObject *hook, PyObject *const *args, size_t count, PyObject *keys,
+                             PyObject *task, uint64_t version)
 {
-    hook_object *hook = (hook_object *)self;
-    end_adopted_step();
-    PyObject *task = PyVectorcall_NARGS(count) ? task_of(hook, args[0]) : NULL;
-    PyThreadState *thread = pz_thread_state();
-    bool was_unchanged = pz_context_is_unchanged(thread);
-
-    struct pz_task_step *step = begin_step(task, task ? pz_task_state_find(task) : NULL);
-    PyObject *result = PyObject_Vectorcall(hook->original, args, count, keys);
-    end_step(step);
-    if (was_unchanged)
-        pz_accept_context_version(thread);
+    /* If another library has kept an earlier recording's hook in place, each step is seen twice. */
+    if (task && pz_current_task_step && pz_current_task_step->task == task)
+        return pz_call_original(hook, args, count, keys);
+    struct pz_task_step *step =
+        pz_begin_task_step(PZ_LOOP_STEP, Py_XNewRef(task), task ? pz_task_state_find(task) : NULL);
+    if (step)
+        step->version = version;
+    PyObject *result = pz_call_original(hook, args, count, keys);
+    pz_end_task_step(step, PZ_AWAITS);
     return result;
 }
 
-/* Notes which call is spawning `task`. If the running task has no call open, the new one is linked
- * to the call that spawned the running one. */
-static void link_to_spawner(struct pz_task *task)
+/* Replaces Handle._run, which enters the callback's context. */
+static PyObject *run_handle(PyObject *hook, PyObject *const *args, size_t count, PyObject *keys)
 {
-    pz_ensure_context_synced(pz_thread_state());
-    struct pz_mark here = pz_private_mark();
-    const struct pz_task_step *step = pz_current_task_step;
-    if (step && step->entered && here.call == step->base.call) {
-        task->record.spawner = step->state->task.record.spawner;
-        task->recording = step->state->task.recording;
-    } else {
-        task->record.spawner = here.call;
-        task->recording = here.recording;
-    }
+    end_unhooked_step(true);
+    PyObject *callback =
+        PyVectorcall_NARGS(count) ? pz_optional_attribute(args[0], names[CALLBACK]) : NULL;
+    PyObject *task = callback ? task_of(hook, callback) : NULL;
+    Py_XDECREF(callback);
+
+    PyThreadState *thread = pz_thread_state();
+    bool was_unchanged = pz_context_is_unchanged(thread);
+    PyObject *result = run_as_step(hook, args, count, keys, task, pz_context_version(thread) + 1);
+    if (was_unchanged)
+        pz_accept_context_version(thread);
+    Py_XDECREF(task);
+    return result;
 }
 
-/* Replaces create_task. Making a task counts as a step of it, since an eager one runs up to its
- * first await. */
-static PyObject *spawn(PyObject *self, PyObject *const *args, size_t count, PyObject *keys)
+/* Stands in for the callback that runs a step, in a loop whose handles cannot be hooked. */
+static PyObject *run_callback(PyObject *hook, PyObject *const *args, size_t count, PyObject *keys)
+{
+    end_unhooked_step(false);
+    return run_as_step(hook, args, count, keys, ((pz_hook *)hook)->data,
+                       pz_context_version(pz_thread_state()));
+}
+
+/* Whether call_soon() has been given what may be a task's first step, outside create_task(). Only a
+ * step takes no argument and is not one of the task's public methods. */
+static bool may_start_task(PyObject *const *args, size_t count)
+{
+    if (PyVectorcall_NARGS(count) != 2 || PyCFunction_Check(args[1]))
+        return false;
+    return !pz_current_task_step || pz_current_task_step->kind != PZ_SPAWN_STEP;
+}
+
+/* A task that is made by asyncio.Task() is first seen as it schedules its first step. */
+static void link_if_new(PyObject *task)
+{
+    pz_task_state *state = pz_task_state_find(task);
+    if (!state && may_have_spawner() && pz_asyncio_task_is_new(task)) {
+        state = new_linked_state();
+        if (state)
+            pz_task_state_attach(task, state);
+    }
+    Py_XDECREF(state);
+}
+
+/* Replaces call_soon in the standard loop. */
+static PyObject *schedule(PyObject *hook, PyObject *const *args, size_t count, PyObject *keys)
+{
+    PyObject *task = may_start_task(args, count) ? task_of(hook, args[1]) : NULL;
+    if (task) {
+        link_if_new(task);
+        Py_DECREF(task);
+    }
+    return pz_call_original(hook, args, count, keys);
+}
+
+/* Replaces call_soon in a loop whose handles cannot be hooked. */
+static PyObject *schedule_step(PyObject *hook, PyObject *const *args, size_t count, PyObject *keys)
+{
+    PyObject *task = PyVectorcall_NARGS(count) >= 2 ? task_of(hook, args[1]) : NULL;
+    if (!task)
+        return pz_call_original(hook, args, count, keys);
+    if (may_start_task(args, count))
+        link_if_new(task);
+    PyObject *result = pz_call_with_hooked_argument(hook, args, count, keys, run_callback, task);
+    Py_DECREF(task);
+    return result;
+}
+
+/* Replaces create_task. */
+static PyObject *spawn(PyObject *hook, PyObject *const *args, size_t count, PyObject *keys)
 {
     pz_task_state *state = pz_task_state_new();
     if (!state)
-        return NULL;
-    link_to_spawner(&state->task);
-    struct pz_task_step *step = begin_step(NULL, (pz_task_state *)Py_NewRef(state));
-    PyObject *task = PyObject_Vectorcall(((hook_object *)self)->original, args, count, keys);
+        return pz_call_original(hook, args, count, keys);
+    /* Without this, a collection's zone would sync inside the new step, as if the task had run. */
+    pz_ensure_context_synced(pz_thread_state());
+    pz_link_task(state);
+    struct pz_task_step *step =
+        pz_begin_task_step(PZ_SPAWN_STEP, NULL, (pz_task_state *)Py_NewRef(state));
+    PyObject *task = pz_call_original(hook, args, count, keys);
     if (task)
         pz_task_state_attach(task, state);
+    if (step)
+        step->task = Py_XNewRef(task);
     /* An eager task may get its name only after its first step, so ask again at the next. */
     state->named = false;
-    end_step(step);
+    pz_end_task_step(step, PZ_AWAITS);
     Py_DECREF(state);
     return task;
 }
 
-/* ---- The hooks' type ---- */
+/* ---- Jobs ---- */
 
-static PyObject *bind(PyObject *self, PyObject *instance, PyObject *Py_UNUSED(owner))
+/* Stands in for a callable that has been handed to another thread. */
+static PyObject *run_job(PyObject *hook, PyObject *const *args, size_t count, PyObject *keys)
 {
-    return instance && instance != Py_None ? PyMethod_New(self, instance) : Py_NewRef(self);
+    /* A state can be in only one step, so any further call is an ordinary one. */
+    PyObject *state = __atomic_exchange_n(&((pz_hook *)hook)->data, NULL, __ATOMIC_ACQ_REL);
+    if (!state)
+        return pz_call_original(hook, args, count, keys);
+    pz_ensure_context_synced(pz_thread_state());
+    pz_leave_coroutine();
+    struct pz_task_step *step = pz_begin_task_step(PZ_JOB_STEP, NULL, (pz_task_state *)state);
+    pz_private_set_context(PZ_NO_CONTEXT_VERSION);
+    PyObject *result = pz_call_original(hook, args, count, keys);
+
+    /* This notices any switch of greenlets that has gone unseen. */
+    pz_ensure_context_synced(pz_thread_state());
+    pz_leave_coroutine();
+    pz_finish_task(step, PZ_OK);
+    pz_end_task_step(step, PZ_AWAITS);
+    pz_private_set_context(PZ_NO_CONTEXT_VERSION);
+    return result;
 }
 
-/* A hook has the attributes of the method that it wraps, and that method as __wrapped__. */
-static PyObject *get_attribute(PyObject *self, PyObject *name)
+/* Calls the original, and has its callable run as a job with this state, if there is one. It takes
+ * over the reference. */
+static PyObject *hand_over(PyObject *hook, PyObject *const *args, size_t count, PyObject *keys,
+                           pz_task_state *state)
 {
-    PyObject *original = ((hook_object *)self)->original;
-    if (PyUnicode_CompareWithASCIIString(name, "__wrapped__") == 0)
-        return Py_NewRef(original);
-    return PyObject_GetAttr(original, name);
+    if (!state)
+        return pz_call_original(hook, args, count, keys);
+    PyObject *result =
+        pz_call_with_hooked_argument(hook, args, count, keys, run_job, (PyObject *)state);
+    Py_DECREF(state);
+    return result;
 }
 
-static void free_hook(PyObject *self)
+static bool is_given_callable(PyObject *const *args, size_t count)
 {
-    Py_DECREF(((hook_object *)self)->original);
-    Py_XDECREF(((hook_object *)self)->task_types);
-    PyObject_Free(self);
+    return PyVectorcall_NARGS(count) >= 2 && PyCallable_Check(args[1]);
 }
 
-static PyTypeObject hook_type = {
-    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
-    .tp_name = "perfzone._marks.Hook",
-    .tp_basicsize = sizeof(hook_object),
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_METHOD_DESCRIPTOR |
-                Py_TPFLAGS_DISALLOW_INSTANTIATION,
-    .tp_vectorcall_offset = offsetof(hook_object, vectorcall),
-    .tp_call = PyVectorcall_Call,
-    .tp_descr_get = bind,
-    .tp_getattro = get_attribute,
-    .tp_dealloc = free_hook,
-};
-
-static PyObject *new_hook(vectorcallfunc call, PyObject *original, PyObject *task_types)
+/* This subclass of ThreadPoolExecutor sends its callables to other interpreters. */
+static bool is_interpreter_pool(PyObject *pool)
 {
-    hook_object *hook = PyObject_New(hook_object, &hook_type);
-    if (hook) {
-        hook->vectorcall = call;
-        hook->original = Py_NewRef(original);
-        hook->task_types = Py_XNewRef(task_types);
-    }
-    return (PyObject *)hook;
+    for (const PyTypeObject *type = Py_TYPE(pool); type; type = type->tp_base)
+        if (strcmp(type->tp_name, "InterpreterPoolExecutor") == 0)
+            return true;
+    return false;
 }
 
-PyObject *pz_py_step_hook(PyObject *Py_UNUSED(module), PyObject *args)
+/* Replaces the method by which a thread pool takes a job. */
+static PyObject *submit(PyObject *hook, PyObject *const *args, size_t count, PyObject *keys)
+{
+    pz_task_state *state = is_given_callable(args, count) ? new_linked_state() : NULL;
+    if (state && is_interpreter_pool(args[0]))
+        Py_CLEAR(state);
+    if (state)
+        state->submitted_ns = pz_system_monotonic_ns();
+    return hand_over(hook, args, count, keys, state);
+}
+
+/* Replaces call_soon_threadsafe, by which a thread starts tasks in another's loop. The callback is
+ * linked, so that those tasks are, but it is too slight a thing to have a task call. */
+static PyObject *post(PyObject *hook, PyObject *const *args, size_t count, PyObject *keys)
+{
+    pz_task_state *state = is_given_callable(args, count) ? new_linked_state() : NULL;
+    if (state)
+        state->task_call = PZ_NO_TASK_CALL;
+    return hand_over(hook, args, count, keys, state);
+}
+
+/* ---- Making the hooks ---- */
+
+static PyObject *hook_with_task_types(vectorcallfunc call, PyObject *args)
 {
     PyObject *original, *task_types;
     if (!PyArg_ParseTuple(args, "OO!", &original, &PyTuple_Type, &task_types))
         return NULL;
-    return new_hook(run_step, original, task_types);
+    return pz_hook_new(call, original, task_types);
 }
 
-PyObject *pz_py_spawn_hook(PyObject *Py_UNUSED(module), PyObject *original)
+static PyObject *handle_hook(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    return new_hook(spawn, original, NULL);
+    return hook_with_task_types(run_handle, args);
 }
 
-bool pz_task_hooks_ready(void)
+static PyObject *schedule_hook(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    attribute_names.callback = PyUnicode_InternFromString("_callback");
-    if (!attribute_names.callback)
+    return hook_with_task_types(schedule, args);
+}
+
+static PyObject *step_hook(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    return hook_with_task_types(schedule_step, args);
+}
+
+static PyObject *spawn_hook(PyObject *Py_UNUSED(module), PyObject *original)
+{
+    return pz_hook_new(spawn, original, NULL);
+}
+
+static PyObject *submit_hook(PyObject *Py_UNUSED(module), PyObject *original)
+{
+    return pz_hook_new(submit, original, NULL);
+}
+
+static PyObject *post_hook(PyObject *Py_UNUSED(module), PyObject *original)
+{
+    return pz_hook_new(post, original, NULL);
+}
+
+bool pz_add_task_hooks(PyObject *module)
+{
+    static PyMethodDef functions[] = {
+        {"handle_hook", handle_hook, METH_VARARGS, NULL},
+        {"schedule_hook", schedule_hook, METH_VARARGS, NULL},
+        {"step_hook", step_hook, METH_VARARGS, NULL},
+        {"spawn_hook", spawn_hook, METH_O, NULL},
+        {"submit_hook", submit_hook, METH_O, NULL},
+        {"post_hook", post_hook, METH_O, NULL},
+        {"adopt_step", adopt_step, METH_O, NULL},
+        {"link_greenlet", link_greenlet, METH_O, NULL},
+        {"trace_greenlets", pz_py_trace_greenlets, METH_O, NULL},
+        {0},
+    };
+    if (!pz_intern_all(names, spellings, pz_length(spellings)) || !pz_hook_type_ready())
         return false;
-    attribute_names.self = PyUnicode_InternFromString("__self__");
-    if (!attribute_names.self)
+    if (!pz_task_states_ready() || !pz_asyncio_tasks_ready())
         return false;
-    return PyType_Ready(&hook_type) == 0;
+    if (!pz_greenlet_tracer_ready() || !pz_greenlets_ready())
+        return false;
+    return PyModule_AddFunctions(module, functions) == 0;
 }

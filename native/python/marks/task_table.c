@@ -168,17 +168,6 @@ void pz_task_table_drop(pz_task_hold hold)
     unlock();
 }
 
-pz_task_hold pz_task_table_keep_running(void)
-{
-    pz_task_hold hold = running_hold();
-    if (hold) {
-        lock();
-        find_entry(hold)->holds++;
-        unlock();
-    }
-    return hold;
-}
-
 void pz_task_table_set_running(struct pz_task_place place)
 {
     pz_task_hold hold = pz_task_table_hold(place, false);

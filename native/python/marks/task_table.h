@@ -18,7 +18,7 @@ struct pz_task_place {
 /* Whether the sampler wants to know of tasks. It cannot read those of a Python that we do not. */
 PZ_INLINE bool pz_tasks_are_sampled(void) { return !PZ_PUBLIC_API_ONLY && pz_private_is_sampled(); }
 
-/* The value for `sampled` in struct pz_task. */
+/* The number by which stack samples know the task, or 0. */
 uint64_t pz_sampled_task_at(struct pz_task_place place);
 
 /* A task stays in the table for as long as there is a hold on it. 0 is no hold. */
@@ -39,9 +39,6 @@ PZ_INLINE void pz_task_table_release(pz_task_hold *hold)
 /* Holds the task that the calling thread is running, in place of the one that it held before. A
  * thread lets go as it ends. */
 void pz_task_table_set_running(struct pz_task_place place);
-
-/* Returns a further hold on that task. */
-pz_task_hold pz_task_table_keep_running(void);
 
 /* Calls that are off their thread, with a hold on their task if that is suspended with them. */
 struct pz_waiting_calls {

@@ -1,166 +1,305 @@
-/* Gives each asyncio task an id and a name, and tells the recorder which task is running. */
+/* Begins and ends steps, and moves each task's open calls on and off the thread to match. */
 
 #include "python/marks/tasks.h"
 
-#include "python/marks/loaded_modules.h"
-#include "python/marks/text.h"
+#include <pthread.h>
+
+#include "python/marks/asyncio_tasks.h"
 
 _Thread_local struct pz_task_step *pz_current_task_step;
 
-/* What the tasks of all threads share. */
-static struct {
-    PyObject *state_attribute; /* the name under which a task holds its pz_task_state */
-    uint64_t last_id;
-} all_tasks;
-
-static void free_state(PyObject *self)
+static void free_step(struct pz_task_step *step)
 {
-    pz_waiting_calls_abandon(&((pz_task_state *)self)->waiting);
-    PyObject_Free(self);
+    Py_XDECREF(step->task);
+    Py_XDECREF(step->state);
+    Py_XDECREF(step->parked_in);
+    PyMem_Free(step);
 }
 
-static PyTypeObject state_type = {
-    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
-    .tp_name = "perfzone._marks.TaskState",
-    .tp_basicsize = sizeof(pz_task_state),
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
-    .tp_dealloc = free_state,
-};
+/* ---- Steps that outlive their thread ---- */
 
-bool pz_tasks_ready(void)
+/* Nothing ends a thread's greenlet step, or its last noticed one. It has no GIL as it exits, so it
+ * leaves those in this list for another thread to free. */
+static struct pz_task_step *orphans;
+
+static pthread_once_t once = PTHREAD_ONCE_INIT;
+static pthread_key_t exit_key;
+static bool has_exit_key;
+
+static void leave_orphans(void *Py_UNUSED(value))
 {
-    all_tasks.state_attribute = PyUnicode_InternFromString("_perfzone");
-    if (!all_tasks.state_attribute)
+    while (pz_current_task_step) {
+        struct pz_task_step *step = pz_current_task_step;
+        pz_current_task_step = step->outer;
+        step->outer = pz_load(&orphans);
+        while (!__atomic_compare_exchange_n(&orphans, &step->outer, step, true, __ATOMIC_RELEASE,
+                                            __ATOMIC_RELAXED))
+            continue;
+    }
+}
+
+static void make_exit_key(void) { has_exit_key = pthread_key_create(&exit_key, leave_orphans) == 0; }
+
+/* Sees to it that this thread's steps will be freed, and frees those of threads that have exited. */
+static void watch_thread_exit(void)
+{
+    pthread_once(&once, make_exit_key);
+    if (has_exit_key)
+        pthread_setspecific(exit_key, &orphans);
+    if (!pz_load(&orphans))
+        return;
+    struct pz_task_step *step = __atomic_exchange_n(&orphans, NULL, __ATOMIC_ACQUIRE);
+    while (step) {
+        struct pz_task_step *next = step->outer;
+        free_step(step);
+        step = next;
+    }
+}
+
+/* ---- Telling the recorder ---- */
+
+/* A job has no place of its own. It is sampled as its thread, or as the greenlet that runs it. */
+static const struct pz_task_step *sampled_step(const struct pz_task_step *step)
+{
+    if (step && step->kind == PZ_JOB_STEP)
+        while (step && step->kind != PZ_GREENLET_STEP)
+            step = step->outer;
+    return step;
+}
+
+struct pz_task_place pz_place_of_step(const struct pz_task_step *step)
+{
+    step = sampled_step(step);
+    return step ? step->state->place : (struct pz_task_place){0};
+}
+
+/* `step` is NULL for code that is in no task. */
+static void set_task(const struct pz_task_step *step)
+{
+    pz_private_set_task(step ? &step->state->task : NULL,
+                        pz_sampled_task_at(pz_place_of_step(step)));
+}
+
+void pz_sample_task_at(struct pz_task_place place)
+{
+    const struct pz_task_step *step = pz_entered_task_step();
+    pz_private_set_task(step ? &step->state->task : NULL, pz_sampled_task_at(place));
+}
+
+/* Finds what the step's state still lacks, from the task or from the running frames. */
+static void describe(const struct pz_task_step *step)
+{
+    if (step->kind >= PZ_LOOP_STEP) {
+        pz_describe_asyncio_task(step->state, step->task);
+        return;
+    }
+    const struct pz_task_step *greenlet = sampled_step(step);
+    if (!greenlet || greenlet->state->place.root || !pz_tasks_are_sampled())
+        return;
+    for (const pz_py_frame *frame = pz_frame(pz_thread_state()); frame; frame = pz_caller(frame))
+        greenlet->state->place.root = (uintptr_t)frame;
+}
+
+static void enter(struct pz_task_step *step)
+{
+    describe(step);
+    set_task(step);
+    if (step->entered)
+        return;
+    step->entered = true;
+    step->base = pz_private_mark();
+    /* The end of a task whose steps are only noticed would be known too late. */
+    if (step->state->task_call == PZ_TASK_CALL_IS_DUE && step->kind != PZ_NOTICED_STEP)
+        pz_task_call_begin(step->state);
+}
+
+void pz_enter_task_step(void)
+{
+    struct pz_task_step *step = pz_current_task_step;
+    if (step && step->task && !step->state)
+        step->state = pz_task_state_find_or_make(step->task);
+    if (step && step->state)
+        enter(step);
+    else
+        set_task(pz_entered_task_step());
+}
+
+bool pz_link_task(pz_task_state *state)
+{
+    const struct pz_task_step *step = pz_entered_task_step();
+    if (!pz_private_link_task(&state->task, step ? step->base : (struct pz_mark){0}))
         return false;
-    return PyType_Ready(&state_type) == 0;
+    state->task_call = PZ_TASK_CALL_IS_DUE;
+    return true;
 }
 
-pz_task_state *pz_task_state_new(void)
+/* ---- Beginning and ending ---- */
+
+static void resume_waiting_calls(pz_task_state *state)
 {
-    pz_task_state *state = (pz_task_state *)PyType_GenericAlloc(&state_type, 0);
-    if (state)
-        state->task.id = __atomic_add_fetch(&all_tasks.last_id, 1, __ATOMIC_RELAXED);
-    return state;
+    pz_task_table_release(&state->waiting.hold);
+    pz_private_resume(0, 0, &state->waiting.calls);
 }
 
-pz_task_state *pz_task_state_find(PyObject *task)
+/* Enters the step at once if its task has a call that must run from the step's start. A task that
+ * is being made has not started, unless a probe shows that it has. */
+static void resume_calls(struct pz_task_step *step)
 {
-    PyObject *state = pz_optional_attribute(task, all_tasks.state_attribute);
-    if (state && !Py_IS_TYPE(state, &state_type))
-        Py_CLEAR(state);
-    return (pz_task_state *)state;
+    pz_task_state *state = step->state;
+    if (!state || step->kind == PZ_SPAWN_STEP)
+        return;
+    if (state->waiting.calls.count || state->task_call == PZ_TASK_CALL_IS_DUE) {
+        enter(step);
+        resume_waiting_calls(state);
+    }
 }
 
-bool pz_task_state_attach(PyObject *task, pz_task_state *state)
+/* Takes the calls above `base` off the thread, and keeps them for the step's task. */
+static void suspend_calls(const struct pz_task_step *step, struct pz_mark base,
+                          enum pz_suspension how)
 {
-    if (PyObject_SetAttr(task, all_tasks.state_attribute, (PyObject *)state) == 0)
-        return true;
-    pz_discard_error();
-    return false;
-}
-
-/* Returns a new reference, or NULL with no exception. It is rarely needed, and inlining it would
- * slow down every step. */
-static PZ_NOINLINE pz_task_state *find_or_make_state(PyObject *task)
-{
-    pz_task_state *state = pz_task_state_find(task);
-    if (state)
-        return state;
-    state = pz_task_state_new();
-    if (!state)
-        pz_discard_error();
-    else if (!pz_task_state_attach(task, state))
-        Py_CLEAR(state);
-    return state;
-}
-
-/* Does what asyncio.current_task() does, but never raises. In 3.11 that function is written in
- * Python, where a signal's handler could run and raise, so its table is read directly. */
-static PyObject *current_task(void)
-{
-#if PY_VERSION_HEX >= 0x030c0000
-    return pz_call_loaded("asyncio", "current_task");
-#else
-    PyObject *loop = pz_call_loaded("asyncio", "_get_running_loop");
-    PyObject *tasks = loop ? pz_loaded_attribute("asyncio.tasks", "_current_tasks") : NULL;
-    PyObject *task = tasks ? PyObject_GetItem(tasks, loop) : NULL;
-    Py_XDECREF(tasks);
-    Py_XDECREF(loop);
-    pz_discard_error();
-    return task;
+    struct pz_waiting_calls *waiting = &step->state->waiting;
+    pz_private_suspend_above(base, how, &waiting->calls);
+    if (waiting->calls.count && !waiting->hold)
+        waiting->hold = pz_task_table_hold(pz_place_of_step(step), how == PZ_AWAITS);
+#if PZ_PUBLIC_API_ONLY
+    if (waiting->calls.count && step->kind == PZ_NOTICED_STEP)
+        pz_warn_of_shortfall(PZ_CANNOT_SEE_BLOCK);
 #endif
 }
 
-/* Copies the task's name into its state, once. `task` is NULL for one that starts eagerly: it is
- * running before create_task() has returned it, but asyncio knows it by then. */
-static void learn_name(pz_task_state *state, PyObject *task)
+struct pz_task_step *pz_begin_task_step(enum pz_step_kind kind, PyObject *task, pz_task_state *state)
 {
-    if (state->named)
+    struct pz_task_step *step = PyMem_Malloc(sizeof *step);
+    if (!step) {
+        Py_XDECREF(task);
+        Py_XDECREF(state);
+        return NULL;
+    }
+    if (kind == PZ_NOTICED_STEP)
+        watch_thread_exit();
+    *step = (struct pz_task_step){
+        .outer = pz_current_task_step, .kind = kind, .task = task, .state = state};
+    pz_current_task_step = step;
+    resume_calls(step);
+    return step;
+}
+
+void pz_finish_task(struct pz_task_step *step, enum pz_status status)
+{
+    if (!step || !step->entered || step->state->task_call != PZ_TASK_CALL_IS_OPEN)
         return;
-    state->named = true;
-    task = task ? Py_NewRef(task) : current_task();
-    PyObject *name = task ? PyObject_CallMethod(task, "get_name", NULL) : NULL;
-    struct pz_text text;
-    PyObject *owner = name && PyUnicode_Check(name) ? pz_encode(name, &text) : NULL;
-    if (owner) {
-        state->task.record.name_bytes = (uint32_t)pz_min(text.size, sizeof state->task.name);
-        memcpy(state->task.name, text.bytes, state->task.record.name_bytes);
-    }
-    Py_XDECREF(owner);
-    Py_XDECREF(name);
-    Py_XDECREF(task);
-    pz_discard_error();
+    /* Calls that the task leaves open, as a generator's may be, wait as they would without it. */
+    struct pz_mark above_task_call = pz_private_mark();
+    above_task_call.depth = step->base.depth + 1;
+    suspend_calls(step, above_task_call, PZ_AWAITS);
+    pz_task_call_end(step->state, status);
 }
 
-/* Finds the task's outermost coroutine, for the sampler. If the task was given something that only
- * acts as one, the running frames have to show it. `task` is as for learn_name(). */
-static PZ_NOINLINE void learn_place(pz_task_state *state, PyObject *task)
+static void finish_if_done(struct pz_task_step *step)
 {
-    task = task ? Py_NewRef(task) : current_task();
-    PyObject *coroutine = task ? PyObject_CallMethod(task, "get_coro", NULL) : NULL;
-    if (coroutine && PyCoro_CheckExact(coroutine))
-        state->place.root = pz_frame_of_coroutine(coroutine);
-    else
-        state->place.root = pz_outermost_coroutine(pz_frame(pz_thread_state()));
-    state->task.sampled = pz_sampled_task_at(state->place);
-    Py_XDECREF(coroutine);
-    Py_XDECREF(task);
-    pz_discard_error();
+    if (!step->task || !step->entered || step->state->task_call != PZ_TASK_CALL_IS_OPEN)
+        return;
+    enum pz_status status = pz_asyncio_task_status(step->task);
+    if (status != PZ_UNFINISHED)
+        pz_finish_task(step, status);
 }
 
-void pz_describe_current_task(struct pz_task *into)
+void pz_end_task_step(struct pz_task_step *step, enum pz_suspension how)
 {
-    /* The private function returns None where the public one would raise, which is slower. */
-    const char *get_loop = PZ_PUBLIC_API_ONLY ? "get_running_loop" : "_get_running_loop";
-    PyObject *loop = pz_call_loaded("asyncio", get_loop);
-    PyObject *task = loop && loop != Py_None ? current_task() : NULL;
-    pz_task_state *state = task && task != Py_None ? find_or_make_state(task) : NULL;
-    if (state) {
-        learn_name(state, task);
-        *into = state->task;
-    }
-    Py_XDECREF(state);
-    Py_XDECREF(task);
-    Py_XDECREF(loop);
-}
-
-bool pz_is_in_task_step(void) { return pz_current_task_step != NULL; }
-
-bool pz_enter_task_step(void)
-{
-    struct pz_task_step *step = pz_current_task_step;
     if (!step)
-        return false;
-    if (step->task && !step->state)
-        step->state = find_or_make_state(step->task);
-    if (step->state) {
-        learn_name(step->state, step->task);
-        if (!step->state->place.root && pz_tasks_are_sampled())
-            learn_place(step->state, step->task);
-        if (!step->entered)
-            step->base = pz_private_mark();
-        step->entered = true;
-        pz_private_set_task(&step->state->task);
+        return;
+    if (step != pz_current_task_step)
+        pz_end_noticed_step();
+    if (how == PZ_AWAITS)
+        finish_if_done(step);
+    if (step->entered)
+        suspend_calls(step, step->base, how);
+
+    /* Where switches between greenlets are unseen, the step that ends need not be the innermost. */
+    struct pz_task_step **link = step->parked_in ? &step->parked_in->parked : &pz_current_task_step;
+    while (*link != step)
+        link = &(*link)->outer;
+    *link = step->outer;
+    if (step->entered)
+        set_task(pz_entered_task_step());
+    free_step(step);
+}
+
+void pz_end_noticed_step(void)
+{
+    if (pz_unlikely(pz_current_task_step && pz_current_task_step->kind == PZ_NOTICED_STEP))
+        pz_end_task_step(pz_current_task_step, PZ_UNSEEN);
+}
+
+/* ---- Greenlets ---- */
+
+struct pz_task_step *pz_add_greenlet_step(pz_task_state *state)
+{
+    watch_thread_exit();
+    struct pz_task_step *step = PyMem_Malloc(sizeof *step);
+    if (!step) {
+        Py_DECREF(state);
+        return NULL;
     }
-    return true;
+    *step = (struct pz_task_step){.kind = PZ_GREENLET_STEP, .state = state, .entered = true};
+    struct pz_task_step **link = &pz_current_task_step;
+    while (*link)
+        link = &(*link)->outer;
+    *link = step;
+    return step;
+}
+
+/* Suspends the calls of every step, and leaves the steps inside `greenlet` with its state. */
+static void park_steps(struct pz_task_step *greenlet, enum pz_suspension how)
+{
+    for (struct pz_task_step *step = pz_current_task_step; step; step = step->outer) {
+        if (step->entered && pz_private_has_open_calls()) {
+            set_task(step);
+            suspend_calls(step, step->base, how);
+        }
+        if (step != greenlet) {
+            step->entered = false;
+            step->parked_in = (pz_task_state *)Py_NewRef(greenlet->state);
+        }
+    }
+    greenlet->state->parked = pz_current_task_step;
+    pz_current_task_step = greenlet;
+}
+
+/* Resumes the steps from just inside the greenlet step up to this one. */
+static void unpark_steps(struct pz_task_step *step)
+{
+    if (step->kind == PZ_GREENLET_STEP)
+        return;
+    unpark_steps(step->outer);
+    Py_CLEAR(step->parked_in);
+    pz_current_task_step = step;
+    resume_calls(step);
+}
+
+void pz_switch_greenlet_step(struct pz_task_step *step, pz_task_state *next, enum pz_suspension how)
+{
+    pz_end_noticed_step();
+    pz_task_state *previous = step->state;
+    bool had_task = previous->task.id || pz_entered_task_step() != step;
+    park_steps(step, how);
+    step->state = next;
+
+    /* As for a noticed step, there is no task call if its end would be known too late. */
+    bool begins_call = next->task_call == PZ_TASK_CALL_IS_DUE && how == PZ_AWAITS;
+    if (had_task || begins_call || next->waiting.calls.count)
+        enter(step);
+    if (begins_call)
+        pz_task_call_begin(next);
+    else if (next->task_call == PZ_TASK_CALL_IS_DUE)
+        next->task_call = PZ_NO_TASK_CALL;
+    if (next->waiting.calls.count)
+        resume_waiting_calls(next);
+
+    struct pz_task_step *innermost = next->parked;
+    next->parked = NULL;
+    if (innermost)
+        unpark_steps(innermost);
+    Py_DECREF(previous);
 }

@@ -16,7 +16,7 @@
 enum { PZ_PROBE_WORDS = PZ_MAX_EVENTS + 24, PZ_ENTRY_WORDS = 3 * PZ_PROBE_WORDS };
 
 /* The longest record that pz_put_task writes, and a PZ_SAMPLED_TASK. */
-enum { PZ_TASK_WORDS = 2 + (sizeof(struct pz_task_record) + PZ_MAX_TASK_NAME_BYTES) / 8 };
+enum { PZ_TASK_WORDS = 2 + (sizeof(struct pz_task_record) + PZ_MAX_TASK_NAME_BYTES) / 8 + PZ_MAX_PATH_LENGTH / 2 };
 
 /* Writes a record of one word. */
 PZ_INLINE void pz_put(struct pz_thread *thread, uint64_t word)
@@ -53,12 +53,20 @@ PZ_INLINE void pz_put_long(struct pz_thread *thread, enum pz_kind kind, uint64_t
     thread->fast.cursor = cursor + words;
 }
 
-/* Writes the thread's present task. In struct pz_task, the name directly follows the record. */
+/* Writes the thread's present task. */
 static inline void pz_put_task(struct pz_thread *thread)
 {
     const struct pz_task *task = &thread->identity.task;
-    pz_put_long(thread, PZ_TASK, task->id, &task->record,
-                sizeof task->record + task->record.name_bytes);
+    size_t path_bytes = task->record.path_length * sizeof *task->path;
+    uint64_t *cursor = thread->fast.cursor;
+    uint64_t *name = cursor + 1 + pz_words_for(sizeof task->record);
+    uint64_t *path = name + pz_words_for(task->record.name_bytes);
+    uint64_t *end = path + pz_words_for(path_bytes);
+    memcpy(cursor + 1, &task->record, sizeof task->record);
+    memcpy(name, task->name, task->record.name_bytes);
+    memcpy(path, task->path, path_bytes);
+    pz_release(cursor, pz_long(PZ_TASK, (size_t)(end - cursor), task->id));
+    thread->fast.cursor = end;
 }
 
 /* The size of the record that holds a tag, a count or an attribute. */

@@ -108,6 +108,7 @@ struct pz_thread_identity {
     uint64_t index;             /* the thread's number in the recording */
     struct pz_thread *original; /* If set, this state is a copy of that one, for calibration. */
     struct pz_task task;        /* that its new calls belong to */
+    uint64_t sampled_task;      /* what stack samples know the running code as, or 0 */
     bool named;                 /* The program has named it, or settled for the kernel's name. */
     size_t name_size;
     char name[PZ_MAX_THREAD_NAME_BYTES];

@@ -142,8 +142,8 @@ static void put_preamble(struct pz_thread *thread)
     pz_chunk_put_name(thread);
     if (thread->identity.task.id)
         pz_put_task(thread);
-    if (thread->identity.task.sampled)
-        pz_put(thread, pz_sampled_task_record(thread->identity.task.sampled));
+    if (thread->identity.sampled_task)
+        pz_put(thread, pz_sampled_task_record(thread->identity.sampled_task));
     pz_attrs_put_all(thread);
 }
 

@@ -22,6 +22,14 @@ void pz_chunk_set_cursor(struct pz_thread *thread, uint64_t *cursor);
 bool pz_chunk_renew(struct pz_thread *thread);
 void pz_chunk_flush(struct pz_thread *thread);
 
+/* Makes room for so many words, by renewing the block if need be. */
+static inline bool pz_chunk_make_room(struct pz_thread *thread, size_t words)
+{
+    if (thread->status.dropping)
+        return false;
+    return thread->fast.cursor + words <= thread->fast.exit.cursor || pz_chunk_renew(thread);
+}
+
 /* ---- The rest need the lock. ---- */
 
 /* Gives the thread a block, and begins its first chunk. If that fails, it has no cursor. */

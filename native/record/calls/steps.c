@@ -53,21 +53,6 @@ void pz_private_suspend(uint64_t key, enum pz_suspension how, struct pz_suspende
         suspend(thread, (size_t)(thread->fast.top - outermost) + 1, how, into);
 }
 
-struct pz_mark pz_private_mark(void)
-{
-    const struct pz_thread *thread = pz_attach_thread();
-    if (!thread)
-        return (struct pz_mark){0};
-    const struct pz_open_call *recorded = thread->fast.top;
-    while (recorded > thread->stack.bottom && !recorded->id)
-        recorded--;
-    return (struct pz_mark){
-        .recording = thread->status.recording,
-        .depth = pz_stack_depth(thread),
-        .call = recorded->id,
-    };
-}
-
 void pz_private_suspend_above(struct pz_mark mark, enum pz_suspension how,
                               struct pz_suspended *into)
 {
@@ -162,46 +147,14 @@ void pz_private_abandon(struct pz_suspended *suspended)
     *suspended = (struct pz_suspended){0};
 }
 
-/* Makes room for so many words, by renewing the block if need be. */
-static bool make_room(struct pz_thread *thread, size_t words)
-{
-    if (thread->status.dropping)
-        return false;
-    if (thread->fast.cursor + words <= thread->fast.exit.cursor)
-        return true;
-    return pz_chunk_renew(thread);
-}
-
 void pz_private_unwatch(uint64_t key, bool may_yield)
 {
     struct pz_thread *thread = pz_attach_thread();
     if (!thread || thread->fast.top->key != key || !thread->fast.top->id)
         return;
-    if (make_room(thread, 1)) {
+    if (pz_chunk_make_room(thread, 1)) {
         uint32_t head = pz_fault_ring_head(thread);
         pz_put(thread, pz_short(PZ_UNWATCHED, may_yield, 0));
-        pz_discount_own_faults(thread, head);
-    }
-}
-
-void pz_private_set_task(const struct pz_task *task)
-{
-    struct pz_thread *thread = pz_attach_thread();
-    if (!thread)
-        return;
-    bool is_new = thread->identity.task.id != task->id;
-    bool is_newly_sampled = thread->identity.task.sampled != task->sampled;
-    if (!is_new && !is_newly_sampled)
-        return;
-    thread->identity.task = *task;
-    if (task->recording != thread->status.recording)
-        thread->identity.task.record.spawner = 0;
-    if (make_room(thread, PZ_TASK_WORDS)) {
-        uint32_t head = pz_fault_ring_head(thread);
-        if (is_new)
-            pz_put_task(thread);
-        if (is_newly_sampled)
-            pz_put(thread, pz_sampled_task_record(task->sampled));
         pz_discount_own_faults(thread, head);
     }
 }

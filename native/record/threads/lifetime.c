@@ -142,6 +142,7 @@ void pz_thread_join(struct pz_thread *thread, uint64_t recording)
     thread->counting.cpu_record = 0;
     thread->counting.overhead_ns = 0;
     thread->identity.task = (struct pz_task){0};
+    thread->identity.sampled_task = 0;
     pz_force_slow_path(thread);
     if (!thread->identity.named && !prctl(PR_GET_NAME, thread->identity.name))
         thread->identity.name_size = strlen(thread->identity.name);

@@ -1,41 +1,37 @@
-"""Hooks the standard event loop, so that the recorder sees each step of each task."""
+"""Hooks asyncio's event loop and uvloop's, so that the recorder sees each step of each task."""
 
 import asyncio
-from typing import Any
 
 from perfzone import _marks
+from perfzone.integrations.method_hooks import MethodHooks, loaded_class
 
-# The class, the name of its method, and the hook that has replaced that method.
-_hooks: list[tuple[type, str, Any]] = []
+_hooks = MethodHooks()
 
 
 def install() -> None:
-    """Put the hooks (native/python/marks/task_hooks.c) in place, even in a running loop."""
+    """Put the hooks in place, even in a running loop. This is called again as uvloop loads."""
     # They rest on private parts of asyncio. Without them its loop is treated as any other is.
     if _marks.PUBLIC_API_ONLY:
         return
     task_types = (asyncio.Task, vars(asyncio.tasks)["_PyTask"])
-    step_hook = _marks.step_hook(asyncio.Handle._run, task_types)
-    spawn_hook = _marks.spawn_hook(asyncio.BaseEventLoop.create_task)
-    _hooks[:] = [
-        (asyncio.Handle, "_run", step_hook),
-        (asyncio.BaseEventLoop, "create_task", spawn_hook),
-    ]
-    for owner, name, hook in _hooks:
-        setattr(owner, name, hook)
+    loop_types: list[type] = [asyncio.BaseEventLoop]
+    _hooks.add(asyncio.Handle, "_run", _marks.handle_hook, task_types)
+    _hooks.add(asyncio.BaseEventLoop, "call_soon", _marks.schedule_hook, task_types)
+    # Its handles are written in Cython, so each step is hooked as it is scheduled.
+    if uvloop_type := loaded_class("uvloop", "Loop"):
+        loop_types.append(uvloop_type)
+        _hooks.add(uvloop_type, "call_soon", _marks.step_hook, task_types)
+    for loop_type in loop_types:
+        _hooks.add(loop_type, "create_task", _marks.spawn_hook)
+        _hooks.add(loop_type, "call_soon_threadsafe", _marks.post_hook)
 
     loop = asyncio._get_running_loop()
-    if isinstance(loop, asyncio.BaseEventLoop):
+    if isinstance(loop, tuple(loop_types)):
         _marks.adopt_step(asyncio.current_task())
-        # The adopted step ends when the next begins, so the loop must not go to sleep first. Any
-        # callback will keep it awake, and int() does nothing else.
-        loop.call_soon(int)
+        # The adopted step ends when the next begins, so the loop must not go to sleep first.
+        loop.call_soon(_marks.adopt_step, None)
 
 
 def uninstall() -> None:
     _marks.adopt_step(None)
-    while _hooks:
-        owner, name, hook = _hooks.pop()
-        # If another library has wrapped the hook since, it needs the hook to stay.
-        if vars(owner)[name] is hook:
-            setattr(owner, name, hook.__wrapped__)
+    _hooks.remove()

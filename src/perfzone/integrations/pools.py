@@ -1,0 +1,29 @@
+"""Hooks thread pools, so that each job is linked to the call that submitted it."""
+
+from perfzone import _marks
+from perfzone.integrations.method_hooks import MethodHooks, loaded_class
+
+# For each module, its pool and the method whose first argument is the job's function.
+_POOLS = {
+    "concurrent.futures.thread": ("ThreadPoolExecutor", "submit"),
+    "anyio._backends._asyncio": ("AsyncIOBackend", "run_sync_in_worker_thread"),
+    "asgiref.current_thread_executor": ("CurrentThreadExecutor", "submit"),
+    "gevent.threadpool": ("ThreadPool", "spawn"),
+}
+
+_hooks = MethodHooks()
+
+
+def install() -> None:
+    """Hook the pools that have been loaded. This is called again as each of the others is."""
+    # A link is only right if the steps of the submitting task are seen.
+    if _marks.PUBLIC_API_ONLY:
+        return
+    for module, (name, method) in _POOLS.items():
+        pool = loaded_class(module, name)
+        if pool is not None and hasattr(pool, method):
+            _hooks.add(pool, method, _marks.submit_hook)
+
+
+def uninstall() -> None:
+    _hooks.remove()
