@@ -50,9 +50,8 @@ def assert_unseen(call):
     assert [call[key] for key in ("active_ns", *EVENTS)] == [None] * 4
 
 
-@pytest.mark.parametrize(
-    ("loop", "decorated"), [("asyncio", 1), ("uvloop", 1)] + ([("asyncio", 0)] if HAS_HOOKS else [])
-)
+@pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
+@pytest.mark.parametrize("decorated", [1, 0] if HAS_HOOKS else [1])
 def test_a_task_has_only_its_own_time_and_counts(loop, decorated):
     rec = recorded(TWO_TASKS.format(loop=loop, decorated=decorated))
     assert outline(rec) == ["a", "b", "c"]
@@ -65,7 +64,11 @@ def test_a_task_has_only_its_own_time_and_counts(loop, decorated):
     assert not warnings_of(rec)
 
 
-@pytest.mark.parametrize("loop", ["uvloop"] if HAS_HOOKS else ["uvloop", "asyncio"])
+# The hooks are on a subclass of uvloop's own loop.
+UNHOOKED_LOOP = "asyncio.Runner(loop_factory=type('Loop', uvloop.Loop.__bases__, {}))"
+
+
+@pytest.mark.parametrize("loop", [UNHOOKED_LOOP] if HAS_HOOKS else ["uvloop", "asyncio"])
 def test_where_steps_cannot_be_seen_durations_stay_right_and_the_rest_is_null(loop):
     rec = recorded(TWO_TASKS.format(loop=loop, decorated=0))
     assert outline(rec) == ["a", "b", "c"]
@@ -150,14 +153,15 @@ def test_nesting_belongs_to_the_task(runner, mark, count):
             parent = calls[call["parent_id"]]
             assert (parent["name"], parent["tag.number"]) == ("request", call["tag.number"])
         if HAS_HOOKS:
-            is_seen = runner == "asyncio" or call["name"] == "parse"
+            is_seen = runner in ("asyncio", "uvloop") or call["name"] == "parse"
         else:
             is_seen = runner in ("asyncio", "uvloop") and call["name"] == "parse"
         assert (call["active_ns"] is not None) == is_seen
     assert not warnings_of(rec)
 
 
-def test_a_task_is_linked_to_the_call_that_spawned_it():
+@pytest.mark.parametrize("loop", [asyncio, uvloop])
+def test_a_task_is_linked_to_the_call_that_spawned_it(loop):
     async def leaf():
         with pz.zone("leaf"):
             pz.tag(task="mine")
@@ -171,7 +175,7 @@ def test_a_task_is_linked_to_the_call_that_spawned_it():
             await asyncio.gather(leaf(), unmarked())
 
     with pz.record() as rec, pz.zone("program"):
-        asyncio.run(main())
+        loop.run(main())
     program, spawner, *leaves = rows(rec)
     assert outline(rec) == ["program", "spawner", "leaf", "leaf"]
     assert (program["task"], program["spawned_by"], program["tag.task"]) == (None, None, None)
@@ -183,7 +187,8 @@ def test_a_task_is_linked_to_the_call_that_spawned_it():
         assert links == [None] * 3
 
 
-def test_a_recording_can_start_and_stop_inside_a_task():
+@pytest.mark.parametrize("loop", [asyncio, uvloop])
+def test_a_recording_can_start_and_stop_inside_a_task(loop):
     hooked = asyncio.Handle._run, asyncio.BaseEventLoop.create_task
 
     async def main():
@@ -193,15 +198,32 @@ def test_a_recording_can_start_and_stop_inside_a_task():
         return rec
 
     for _ in range(2):
-        call = row(asyncio.run(main()), "x")
+        call = row(loop.run(main()), "x")
         if HAS_HOOKS:
             assert call["duration_ns"] - call["active_ns"] >= 19 * MS
         else:
             assert_unseen(call)
     assert (asyncio.Handle._run, asyncio.BaseEventLoop.create_task) == hooked
+    assert "call_soon" not in vars(uvloop.Loop)
 
 
-def test_tasks_made_by_a_factory_are_followed_even_if_they_start_eagerly():
+def test_steps_that_uvloop_had_scheduled_before_the_recording_are_null_but_nest_rightly():
+    async def main():
+        earlier = asyncio.create_task(request(1, pz.zone, asyncio.sleep))
+        with pz.record() as rec, pz.zone("x"):
+            await earlier
+        return rec
+
+    rec = uvloop.run(main())
+    assert outline(rec) == ["x", "request"] + ["request/parse", "request/query"] * 3
+    assert_unseen(row(rec, "x"))
+    assert_unseen(row(rec, "request"))
+    assert all((call["active_ns"] is not None) == HAS_HOOKS for call in rows(rec, "query"))
+    assert {(call["status"], call["spawned_by"]) for call in rows(rec)} == {("ok", None)}
+
+
+@pytest.mark.parametrize("runner", [asyncio, uvloop])
+def test_tasks_made_by_a_factory_are_followed_even_if_they_start_eagerly(runner):
     async def main():
         loop = asyncio.get_running_loop()
         if sys.version_info >= (3, 12):
@@ -215,7 +237,7 @@ def test_tasks_made_by_a_factory_are_followed_even_if_they_start_eagerly():
         await task
 
     with pz.record() as rec:
-        asyncio.run(main())
+        runner.run(main())
     assert set(outline(rec)) == {
         "spawner",
         "spawner/next",
@@ -225,6 +247,7 @@ def test_tasks_made_by_a_factory_are_followed_even_if_they_start_eagerly():
     }
     if HAS_HOOKS:
         assert row(rec, "request")["task-clock"] < 10 * MS
+        assert row(rec, "request")["spawned_by"] == row(rec, "spawner")["call_id"]
     else:
         assert_unseen(row(rec, "request"))
     assert not warnings_of(rec)
@@ -317,11 +340,16 @@ def test_greenlets_keep_their_own_nesting():
         for each in workers * 2:
             each.switch()
         with pz.zone("hub"):
-            greenlet.greenlet(spin).switch(5)
-    assert outline(rec) == ["worker", "worker/waits"] * 3 + ["worker/runs"] * 3 + ["hub"]
+            greenlet.greenlet(pz.zone("child")(lambda: spin(5))).switch()
+    assert outline(rec) == ["worker", "worker/waits"] * 3 + ["worker/runs"] * 3 + ["hub", "child"]
     for call in rows(rec):
         assert call["status"] == "ok"
-        assert (call["active_ns"] is None) == (call["name"] != "runs")
+        assert (call["active_ns"] is not None) == (HAS_HOOKS or call["name"] in ("runs", "child"))
+    if HAS_HOOKS:
+        starter, child = row(rec, "hub"), row(rec, "child")
+        assert starter["active_ns"] <= starter["duration_ns"] - child["duration_ns"]
+        assert child["task-clock"] >= 4 * MS
+        assert child["spawned_by"] == starter["call_id"]
     assert not warnings_of(rec)
 
 
@@ -341,7 +369,23 @@ def test_a_greenlet_is_noticed_whenever_it_is_imported_and_whoever_traces_it():
         assert heard == ["switch"] * 4, heard
     """)
     seen = {call["name"]: call["active_ns"] is not None for call in rows(rec)}
-    assert seen == {"imports": False, "traces": False, "switches": False, "stays": True}
+    assert seen == {"imports": HAS_HOOKS, "traces": False, "switches": False, "stays": True}
+
+
+def test_the_programs_own_tracer_of_greenlets_hears_every_switch_and_keeps_its_place():
+    heard = []
+
+    def tracer(event, greenlets):
+        heard.append(event)
+
+    previous = greenlet.settrace(tracer)
+    try:
+        with pz.record() as rec, pz.zone("switches"):
+            greenlet.greenlet(int).switch()
+        assert (heard, greenlet.gettrace()) == (["switch"] * 2, tracer)
+    finally:
+        greenlet.settrace(previous)
+    assert (row(rec, "switches")["active_ns"] is not None) == HAS_HOOKS
 
 
 @pytest.mark.unsanitized  # greenlet copies the C stack, red zones and all
@@ -361,6 +405,7 @@ def test_an_event_loop_can_run_in_a_greenlet_that_is_left_in_the_middle_of_a_ste
                 repr([[[[[]]]]])
     """)
     assert (flat(rec)["serve"]["calls"], flat(rec)["user"]["calls"]) == (3, 4)
+    assert set(outline(rec)) == {"serve", "user"}
 
 
 def test_a_crash_names_the_calls_that_were_waiting():
