@@ -236,6 +236,8 @@ def test_tasks_and_jobs_leave_nothing_behind(loop):
         for _ in range(rounds):
             loop.run(main())
         gc.collect()
+        # The cache of types' attributes keeps the names that were looked up.
+        (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
         return sys.getallocatedblocks()
 
     with pz.record():
@@ -350,7 +352,7 @@ def test_gevents_greenlets_and_pools_are_linked_but_not_its_threads_or_hub(start
     linked = ["greenlet", "grandchild", "pool", "threadpool", "executor"]
     assert spawners(rec) == [(name, "request") for name in linked]
     assert {call["name"] for call in rows(rec)} == {*linked, "request", "worker", "thread", "hub"}
-    assert all(call["parent_id"] is None and call["task"] is None for call in rows(rec))
+    assert {(call["parent_id"], call["task"]) for call in rows(rec)} == {(None, None)}
     for name in ("request", "greenlet", "executor", "thread"):
         assert row(rec, name)["task-clock"] is not None
         assert row(rec, name)["active_ns"] < row(rec, name)["duration_ns"]

@@ -229,7 +229,7 @@ def test_tasks_made_by_a_factory_are_followed_even_if_they_start_eagerly(runner)
         if sys.version_info >= (3, 12):
             loop.set_task_factory(asyncio.eager_task_factory)
         else:
-            loop.set_task_factory(lambda loop, coro: asyncio.tasks._PyTask(coro, loop=loop))
+            loop.set_task_factory(lambda loop, coro, **_: asyncio.tasks._PyTask(coro, loop=loop))
         with pz.zone("spawner"):
             task = asyncio.create_task(request(1, pz.zone, asyncio.sleep))
             with pz.zone("next"):

@@ -2,6 +2,8 @@
 
 #include "python/marks/hook.h"
 
+#include <stddef.h>
+
 #include "python/marks/loaded_modules.h"
 
 static PyObject *bind(PyObject *self, PyObject *instance, PyObject *Py_UNUSED(owner))

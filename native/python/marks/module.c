@@ -16,7 +16,6 @@
 #include "python/marks/sites.h"
 #include "python/marks/step_events.h"
 #include "python/marks/task_hooks.h"
-#include "python/marks/tasks.h"
 #include "python/marks/threads.h"
 #include "python/marks/tracer.h"
 #include "python/marks/wsgi.h"
@@ -196,9 +195,6 @@ static PyMethodDef functions[] = {
     {"ticket", ticket, METH_NOARGS, NULL},
     {"warn", warn, METH_VARARGS, NULL},
     {"note", note, METH_VARARGS, NULL},
-    {"step_hook", pz_py_step_hook, METH_VARARGS, NULL},
-    {"spawn_hook", pz_py_spawn_hook, METH_O, NULL},
-    {"adopt_step", pz_py_adopt_step, METH_O, NULL},
     {"on_collection", PZ_AS_METHOD(pz_py_on_collection), METH_FASTCALL, NULL},
     {"before_exec", pz_py_before_exec, METH_O, NULL},
 #if PZ_PUBLIC_API_ONLY
@@ -228,7 +224,7 @@ static bool prepare_for_this_python(PyObject *module)
 
 static bool add_types(PyObject *module)
 {
-    if (!pz_tasks_ready() || !pz_task_hooks_ready() || !pz_zone_type_ready())
+    if (!pz_add_task_hooks(module) || !pz_zone_type_ready())
         return false;
     if (!pz_add_tracer_types(module))
         return false;

@@ -61,9 +61,11 @@ static void end_unhooked_step(bool sees_callbacks)
     struct pz_task_step *step = pz_current_task_step;
     if (pz_likely(!step || step->kind != PZ_ADOPTED_STEP))
         return;
-    /* Leaving that step's context and entering the present one has changed the version twice. Any
-     * callback that ran in between has changed it further. */
-    bool is_prompt = sees_callbacks || pz_context_version(pz_thread_state()) - step->version <= 2;
+    /* uvloop leaves the contexts of that step and of its round of callbacks, and enters those of the
+     * next. Any callback that has run in between has changed the version further. */
+    enum { CHANGES_BETWEEN_ROUNDS = 4 };
+    uint64_t changes = pz_context_version(pz_thread_state()) - step->version;
+    bool is_prompt = sees_callbacks || changes <= CHANGES_BETWEEN_ROUNDS;
     pz_end_task_step(step, is_prompt ? PZ_AWAITS : PZ_UNSEEN);
 }
 

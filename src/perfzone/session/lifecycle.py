@@ -10,9 +10,23 @@ from perfzone._base import import_hook
 from perfzone.session.option_kinds import is_on
 from perfzone.session.options import DECLARED, Options
 
+# The libraries that have tasks, and the module of perfzone.integrations that follows each one's.
+_TASK_LIBRARIES = {
+    "asyncio": "tasks",
+    "uvloop": "tasks",
+    "greenlet": "greenlets",
+    "gevent": "greenlets",
+    "gevent.threadpool": "pools",
+    "concurrent.futures.thread": "pools",
+    "anyio._backends._asyncio": "pools",
+    "asgiref.current_thread_executor": "pools",
+}
+
 # Each of these has an `uninstall`, which is called at the end if the module has been loaded.
 INSTALLED_WHILE_RECORDING = (
     "perfzone.integrations.tasks",
+    "perfzone.integrations.greenlets",
+    "perfzone.integrations.pools",
     "perfzone.instrument.functions",
     "perfzone.integrations.gpu.collector",
     "perfzone.integrations.web.serving",
@@ -144,8 +158,8 @@ def start(options: Options) -> Options:
 
 def stop() -> None:
     _unwatch_collections()
-    import_hook.stop_waiting("asyncio")
-    import_hook.stop_waiting("greenlet")
+    for library in _TASK_LIBRARIES:
+        import_hook.stop_waiting(library)
     try:
         for name in INSTALLED_WHILE_RECORDING:
             if integration := sys.modules.get(name):
@@ -170,8 +184,8 @@ def _set_up(options: Options, *, is_owner: bool) -> None:
             _export({_OWNED: options.output})
     use_sampler(options.sampler)
     _marks.calibrate(_make_empty_calls)
-    import_hook.integrate_when_loaded("asyncio", "perfzone.integrations.tasks")
-    import_hook.integrate_when_loaded("greenlet", "perfzone.integrations.greenlets")
+    for library, integration in _TASK_LIBRARIES.items():
+        import_hook.integrate_when_loaded(library, f"perfzone.integrations.{integration}")
     if options.capture:
         from perfzone.integrations import capture
 
