@@ -40,7 +40,7 @@ def tree(rec):
             yield path, node["calls"]
             yield from walk(node["children"], path + "/")
 
-    return dict(walk(rec.report().as_dict()["tree"], ""))
+    return dict(walk(rec.report().as_dict()["zones"], ""))
 
 
 def work(name="work"):
@@ -128,7 +128,9 @@ def test_a_job_knows_how_long_it_was_queued_and_ends_before_its_future_is_done()
 
 def test_threads_and_unspawned_jobs_are_not_linked():
     with pz.record() as rec:
-        with concurrent.futures.ThreadPoolExecutor(1, initializer=work, initargs=["worker"]) as pool:
+        with concurrent.futures.ThreadPoolExecutor(
+            1, initializer=work, initargs=["worker"]
+        ) as pool:
             with pz.zone("request"):
                 pool.submit(work, "linked").result()
                 thread = threading.Thread(target=work, args=["thread"])

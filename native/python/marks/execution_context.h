@@ -1,12 +1,12 @@
 /* Keeps the recorder's stack of open calls in line with the code that is running, when one thread
  * switches between several execution contexts: tasks, coroutines or greenlets.
  *
- * The steps of asyncio tasks and of jobs are seen as they happen (task_hooks.h), and so are switches
- * between greenlets (greenlets.h) and the steps of marked generators and coroutines (steps.h). Any
- * other switch is noticed at the next probe (a zone's entry or exit), because pz_context_version()
- * has changed. The open calls of the context that was running are then suspended, as having stopped
- * at some unknown time, and those of the one that is now running are resumed. This is called
- * syncing.
+ * The steps of asyncio tasks and of jobs are seen as they happen (task_hooks.h), and so are
+ * switches between greenlets (greenlets.h) and the steps of marked generators and coroutines
+ * (steps.h). Any other switch is noticed at the next probe (a zone's entry or exit), because
+ * pz_context_version() has changed. The open calls of the context that was running are then
+ * suspended, as having stopped at some unknown time, and those of the one that is now running are
+ * resumed. This is called syncing.
  */
 #ifndef PZ_EXECUTION_CONTEXT_H
 #define PZ_EXECUTION_CONTEXT_H

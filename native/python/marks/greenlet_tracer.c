@@ -37,7 +37,8 @@ static PyObject *call_greenlet(enum name function, PyObject *argument)
     PyObject *args[] = {PyDict_GetItem(modules, shared.names[GREENLET]), argument};
     if (!args[0])
         return NULL;
-    PyObject *result = PyObject_VectorcallMethod(shared.names[function], args, argument ? 2 : 1, NULL);
+    PyObject *result =
+        PyObject_VectorcallMethod(shared.names[function], args, argument ? 2 : 1, NULL);
     pz_discard_error();
     return result;
 }
@@ -52,9 +53,10 @@ static PyObject *on_event(PyObject *previous, PyObject *const *args, Py_ssize_t 
     if (!(pz_load(shared.generation) & 1))
         pz_remove_greenlet_tracer();
     else if (count == 2 && PyTuple_Check(args[1]) && PyTuple_GET_SIZE(args[1]) == 2)
-        pz_load(&shared.listener)(PyTuple_GET_ITEM(args[1], 0), PyTuple_GET_ITEM(args[1], 1));
-    PyObject *result = previous == Py_None ? Py_NewRef(Py_None)
-                                           : PyObject_Vectorcall(previous, args, (size_t)count, NULL);
+        pz_load (&shared.listener)(PyTuple_GET_ITEM(args[1], 0), PyTuple_GET_ITEM(args[1], 1));
+    PyObject *result = previous == Py_None
+                           ? Py_NewRef(Py_None)
+                           : PyObject_Vectorcall(previous, args, (size_t)count, NULL);
     Py_DECREF(previous);
     return result;
 }

@@ -78,15 +78,16 @@ static bool may_be_hub(PyObject *greenlet)
     return is_hub || get_hub;
 }
 
-/* A greenlet that has no state as it starts was not spawned by gevent. It belongs to the call or the
- * asyncio task that first switches to it. */
+/* A greenlet that has no state as it starts was not spawned by gevent. It belongs to the call or
+ * the asyncio task that first switches to it. */
 static pz_task_state *state_of_target(PyObject *target)
 {
     pz_task_state *state = pz_task_state_find(target);
     if (state)
         return state;
     const struct pz_task_step *step = pz_current_task_step;
-    bool is_in_task = pz_is_in_task_step() && step->kind != PZ_NOTICED_STEP && (step->task || step->state);
+    bool is_in_task =
+        pz_is_in_task_step() && step->kind != PZ_NOTICED_STEP && (step->task || step->state);
     bool is_starting = !pz_frame(pz_thread_state());
     if (!is_starting || !(is_in_task || pz_private_has_open_calls()) || may_be_hub(target))
         return state_of(target);
@@ -124,7 +125,7 @@ static void finish_if_dead(PyObject *greenlet)
     PyObject *dead = pz_optional_attribute(greenlet, names[DEAD]);
     /* A greenlet of gevent's that was killed has the exception as its value. */
     PyObject *value = dead == Py_True ? pz_optional_attribute(greenlet, names[VALUE]) : NULL;
-    bool was_killed = value && strcmp(Py_TYPE(value)->tp_name, "greenlet.GreenletExit") == 0;
+    bool was_killed = value && strcmp(Py_TYPE(value)->tp_name, "GreenletExit") == 0;
     if (dead == Py_True)
         pz_finish_task(running.step, was_killed ? PZ_CANCELLED : PZ_OK);
     Py_XDECREF(value);

@@ -61,11 +61,11 @@ static void end_unhooked_step(bool sees_callbacks)
     struct pz_task_step *step = pz_current_task_step;
     if (pz_likely(!step || step->kind != PZ_ADOPTED_STEP))
         return;
-    /* uvloop leaves the contexts of that step and of its round of callbacks, and enters those of the
-     * next. Any callback that has run in between has changed the version further. */
-    enum { CHANGES_BETWEEN_ROUNDS = 4 };
+    /* uvloop leaves the contexts of that step and of its round of callbacks, and enters that of the
+     * reader which ends the step. Any callback in between has changed the version further. */
+    enum { CHANGES_UNTIL_READER = 3 };
     uint64_t changes = pz_context_version(pz_thread_state()) - step->version;
-    bool is_prompt = sees_callbacks || changes <= CHANGES_BETWEEN_ROUNDS;
+    bool is_prompt = sees_callbacks || changes <= CHANGES_UNTIL_READER;
     pz_end_task_step(step, is_prompt ? PZ_AWAITS : PZ_UNSEEN);
 }
 
@@ -86,7 +86,8 @@ static PyObject *adopt_step(PyObject *Py_UNUSED(module), PyObject *task)
 /* ---- Event loops ---- */
 
 /* Returns a new reference to the task whose step `callback` runs, or NULL for any other callback.
- * asyncio schedules a task's steps as bound methods of the task. The hook has the types of tasks. */
+ * asyncio schedules a task's steps as bound methods of the task. The hook has the types of tasks.
+ */
 static PyObject *task_of(PyObject *hook, PyObject *callback)
 {
     PyObject *owner = pz_optional_attribute(callback, names[SELF]);

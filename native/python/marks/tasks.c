@@ -38,9 +38,13 @@ static void leave_orphans(void *Py_UNUSED(value))
     }
 }
 
-static void make_exit_key(void) { has_exit_key = pthread_key_create(&exit_key, leave_orphans) == 0; }
+static void make_exit_key(void)
+{
+    has_exit_key = pthread_key_create(&exit_key, leave_orphans) == 0;
+}
 
-/* Sees to it that this thread's steps will be freed, and frees those of threads that have exited. */
+/* Sees to it that this thread's steps will be freed, and frees those of threads that have exited.
+ */
 static void watch_thread_exit(void)
 {
     pthread_once(&once, make_exit_key);
@@ -168,7 +172,8 @@ static void suspend_calls(const struct pz_task_step *step, struct pz_mark base,
 #endif
 }
 
-struct pz_task_step *pz_begin_task_step(enum pz_step_kind kind, PyObject *task, pz_task_state *state)
+struct pz_task_step *pz_begin_task_step(enum pz_step_kind kind, PyObject *task,
+                                        pz_task_state *state)
 {
     struct pz_task_step *step = PyMem_Malloc(sizeof *step);
     if (!step) {

@@ -92,6 +92,7 @@ struct pz_task_step *pz_add_greenlet_step(pz_task_state *state);
 
 /* Suspends the greenlet that has the step, with all the steps inside it, and resumes `next`, whose
  * reference it takes over. */
-void pz_switch_greenlet_step(struct pz_task_step *step, pz_task_state *next, enum pz_suspension how);
+void pz_switch_greenlet_step(struct pz_task_step *step, pz_task_state *next,
+                             enum pz_suspension how);
 
 #endif

@@ -37,7 +37,7 @@ bool pz_is_cancellation(PyTypeObject *type)
     for (; type; type = type->tp_base)
         if ((PyObject *)type == PyExc_GeneratorExit ||
             strncmp(type->tp_name, "Cancelled", strlen("Cancelled")) == 0 ||
-            strcmp(type->tp_name, "greenlet.GreenletExit") == 0)
+            strcmp(type->tp_name, "GreenletExit") == 0)
             return true;
     return false;
 }

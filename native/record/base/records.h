@@ -16,7 +16,10 @@
 enum { PZ_PROBE_WORDS = PZ_MAX_EVENTS + 24, PZ_ENTRY_WORDS = 3 * PZ_PROBE_WORDS };
 
 /* The longest record that pz_put_task writes, and a PZ_SAMPLED_TASK. */
-enum { PZ_TASK_WORDS = 2 + (sizeof(struct pz_task_record) + PZ_MAX_TASK_NAME_BYTES) / 8 + PZ_MAX_PATH_LENGTH / 2 };
+enum {
+    PZ_TASK_WORDS = 2 + (sizeof(struct pz_task_record) + PZ_MAX_TASK_NAME_BYTES) / 8 +
+    PZ_MAX_PATH_LENGTH / 2
+};
 
 /* Writes a record of one word. */
 PZ_INLINE void pz_put(struct pz_thread *thread, uint64_t word)

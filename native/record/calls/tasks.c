@@ -60,7 +60,8 @@ void pz_private_set_task(const struct pz_task *task, uint64_t sampled)
     thread->identity.task = *task;
     thread->identity.sampled_task = sampled;
     if (task->recording != thread->status.recording)
-        thread->identity.task.record = (struct pz_task_record){.name_bytes = task->record.name_bytes};
+        thread->identity.task.record =
+            (struct pz_task_record){.name_bytes = task->record.name_bytes};
     if (pz_chunk_make_room(thread, PZ_TASK_WORDS)) {
         uint32_t head = pz_fault_ring_head(thread);
         if (is_new)
@@ -155,6 +156,6 @@ void pz_private_end_task_call(uint64_t key, enum pz_status status)
 {
     struct pz_thread *thread = pz_attach_thread();
     if (thread)
-        pz_stack_end(thread,
-                     &(struct pz_ending){.key = key, .zone = pz_load(&task_zone), .status = status});
+        pz_stack_end(
+            thread, &(struct pz_ending){.key = key, .zone = pz_load(&task_zone), .status = status});
 }

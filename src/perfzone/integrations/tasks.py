@@ -1,6 +1,7 @@
 """Hooks asyncio's event loop and uvloop's, so that the recorder sees each step of each task."""
 
 import asyncio
+import os
 
 from perfzone import _marks
 from perfzone.integrations.method_hooks import MethodHooks, loaded_class
@@ -28,8 +29,23 @@ def install() -> None:
     loop = asyncio._get_running_loop()
     if isinstance(loop, tuple(loop_types)):
         _marks.adopt_step(asyncio.current_task())
-        # The adopted step ends when the next begins, so the loop must not go to sleep first.
-        loop.call_soon(_marks.adopt_step, None)
+        _end_adopted_step_soon(loop)
+
+
+def _end_adopted_step_soon(loop: asyncio.AbstractEventLoop) -> None:
+    """That step ends when the next begins, so the loop must not go to sleep first."""
+    if isinstance(loop, asyncio.BaseEventLoop):
+        loop.call_soon(int)  # Any callback will do, and int() does nothing else.
+        return
+    # In uvloop a reader comes before call_soon() does, and before the loop's own work.
+    ready = os.eventfd(1)
+
+    def end_step() -> None:
+        _marks.adopt_step(None)
+        loop.remove_reader(ready)
+        os.close(ready)
+
+    loop.add_reader(ready, end_step)
 
 
 def uninstall() -> None:
