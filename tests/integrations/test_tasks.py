@@ -208,11 +208,15 @@ def test_a_recording_can_start_and_stop_inside_a_task(loop):
 
 
 def test_steps_that_uvloop_had_scheduled_before_the_recording_are_null_but_nest_rightly():
-    async def main():
-        earlier = asyncio.create_task(request(1, pz.zone, asyncio.sleep))
+    async def record(tasks):
         with pz.record() as rec, pz.zone("x"):
-            await earlier
+            await tasks[1]
         return rec
+
+    async def main():
+        tasks = []
+        tasks += map(asyncio.create_task, [record(tasks), request(1, pz.zone, asyncio.sleep)])
+        return await tasks[0]
 
     rec = uvloop.run(main())
     assert outline(rec) == ["x", "request"] + ["request/parse", "request/query"] * 3

@@ -78,6 +78,18 @@ static bool may_be_hub(PyObject *greenlet)
     return is_hub || get_hub;
 }
 
+/* The greenlet's stack shows no coroutine, so the sampler needs the task's context to know it by.
+ */
+static pz_task_state *work_for_task(PyObject *greenlet, const struct pz_task_step *step)
+{
+    if (step->state && step->state->place.root) {
+        step->state->place.context = pz_context_address(pz_thread_state());
+        pz_task_table_set_running(step->state->place);
+    }
+    pz_task_state_attach(greenlet, running.step->state);
+    return (pz_task_state *)Py_NewRef(running.step->state);
+}
+
 /* A greenlet that has no state as it starts was not spawned by gevent. It belongs to the call or
  * the asyncio task that first switches to it. */
 static pz_task_state *state_of_target(PyObject *target)
@@ -91,10 +103,8 @@ static pz_task_state *state_of_target(PyObject *target)
     bool is_starting = !pz_frame(pz_thread_state());
     if (!is_starting || !(is_in_task || pz_private_has_open_calls()) || may_be_hub(target))
         return state_of(target);
-    if (is_in_task) {
-        pz_task_state_attach(target, running.step->state);
-        return (pz_task_state *)Py_NewRef(running.step->state);
-    }
+    if (is_in_task)
+        return work_for_task(target, step);
 
     state = pz_task_state_new();
     if (!state)

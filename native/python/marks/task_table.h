@@ -11,7 +11,7 @@
 struct pz_task_place {
     uintptr_t root;
     uintptr_t greenlet; /* 0 for a chain of coroutines */
-    uintptr_t context;  /* its contextvars.Context, where its steps are unseen */
+    uintptr_t context;  /* its contextvars.Context, if greenlets may work for it */
     bool is_main_greenlet;
 };
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from perfzone import _replay
@@ -198,7 +199,7 @@ def _call_columns(part: Part, id_offset: int) -> dict[str, pa.Array[Any]]:
         "rank": constant(process.rank, _INT32),
         "tid": _lookup_column(rows["thread"], tids.get, _INT64),
         "thread": _lookup_column(rows["thread"], thread_names.get, _TEXT),
-        "task": text_column(part.tasks["name"], part.raw).take(_nullable(rows["task"])),
+        "task": _task_names(part).take(_nullable(rows["task"])),
         "queue": _lookup_column(rows["thread"], queue_names.get, _TEXT),
         "status": _lookup_column(rows["status"], STATUSES.get, _TEXT),
         "error": _lookup_column(rows["exception"], process.strings.get, _TEXT),
@@ -210,6 +211,14 @@ def _call_columns(part: Part, id_offset: int) -> dict[str, pa.Array[Any]]:
     for event in process.events:
         columns.update(_event_columns(part, event))
     return columns
+
+
+def _task_names(part: Part) -> pa.Array[Any]:
+    """The name of each task, which is null for a job or a greenlet."""
+    names = text_column(part.tasks["name"], part.raw)
+    has_no_name = pc.equal(names, pa.scalar("", names.type))
+    named: pa.Array[Any] = pc.if_else(has_no_name, pa.scalar(None, names.type), names)
+    return named
 
 
 def _origin_columns(source: Source, part: Part, id_offset: int) -> dict[str, pa.Array[Any]]:
