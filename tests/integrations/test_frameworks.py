@@ -149,10 +149,11 @@ def test_the_hooks_last_only_as_long_as_the_recording():
     source = """
     import django.core.signals, fastapi, flask, starlette.routing
     from django.core.handlers import base, wsgi
+    from starlette.applications import Starlette
 
     def hooked():
-        classes = fastapi.FastAPI, flask.Flask, wsgi.WSGIHandler, base.BaseHandler
-        classes += starlette.routing.Route, starlette.routing.Mount
+        classes = fastapi.routing.APIRoute, flask.Flask, wsgi.WSGIHandler, base.BaseHandler
+        classes += Starlette, starlette.routing.Route, starlette.routing.Mount
         signals = django.core.signals.got_request_exception, flask.got_request_exception
         return [dict(vars(each)) for each in classes] + [len(each.receivers) for each in signals]
 
@@ -178,6 +179,12 @@ def test_an_option_that_hooked_nothing_says_so_in_every_report(source, cause):
 def test_an_option_that_no_python_took_up_says_so():
     report = perfzone("run", "--requests", "--", sys.executable, "-S", "-c", "").stderr
     assert "no Python process took up --requests" in report
+
+
+def test_a_capture_that_nothing_uses_says_so():
+    report = perfzone("run", "--capture", "url", "--capture", "sql", script("")).stderr
+    assert "--capture url does nothing without --requests" in report
+    assert "--capture sql does nothing without --otel" in report
 
 
 def test_the_option_loads_nothing_that_gevent_would_patch():

@@ -193,7 +193,7 @@ def _set_up(options: Options, *, is_owner: bool) -> None:
     if options.requests:
         from perfzone.integrations.web import serving
 
-        serving.install()
+        serving.install(with_spans=options.otel)
     if options.otel:
         from perfzone.integrations import otel
 

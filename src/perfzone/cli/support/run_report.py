@@ -13,6 +13,7 @@ from perfzone.analysis.choice import EVERY_CALL
 from perfzone.analysis.model import Profile
 from perfzone.analysis.selection import Selection
 from perfzone.cli.support.terminal import complain, explain_command, progress_bar, show
+from perfzone.integrations import capture
 from perfzone.queries.reports import lines_in_place_of_zones, read_profile
 from perfzone.recording.directory import open_source
 from perfzone.recording.process import distinct_notes, read_processes
@@ -32,14 +33,17 @@ def read_run(directory: Path, options: Options) -> tuple[Profile, list[str]] | N
         with progress_bar("Reading") as progress:
             source = open_source(directory)
             profile = read_profile(source, False, EVERY_CALL, None, None, progress)
-        if not options.needs_early_import:
+        if not (options.needs_early_import or options.capture):
             return profile, []
         processes, _ = read_processes(source)
     except RecordingError as error:
         complain(str(error))
         return None
-    was_taken_up = any(key in _TAKEN_UP_NOTES for key, _ in distinct_notes(processes))
-    return profile, list(_describe_marking(profile, options, was_taken_up))
+    noted = {key for key, _ in distinct_notes(processes)}
+    warnings = list(_describe_capture(options, has_requests="requests" in noted))
+    if options.needs_early_import:
+        warnings += _describe_marking(profile, options, not noted.isdisjoint(_TAKEN_UP_NOTES))
+    return profile, warnings
 
 
 def read_lines(profile: Profile, directory: Path) -> "LineProfile | None":
@@ -49,6 +53,14 @@ def read_lines(profile: Profile, directory: Path) -> "LineProfile | None":
     except RecordingError as error:
         complain(str(error))
         return None
+
+
+def _describe_capture(options: Options, has_requests: bool) -> Iterator[str]:
+    for item in capture.parse(options.capture):
+        if item == "sql" and not options.otel:
+            yield "--capture sql does nothing without --otel"
+        elif not (has_requests or options.requests or options.otel):
+            yield f"--capture {item} does nothing without --requests or the middleware"
 
 
 def _describe_marking(profile: Profile, options: Options, was_taken_up: bool) -> Iterator[str]:

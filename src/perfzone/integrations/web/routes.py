@@ -149,11 +149,11 @@ def _handling_with_prefix(original: "Method") -> "Method":
     """Newer versions of FastAPI share a route among the routers that include it."""
 
     def handle(self: "Any", scope: "dict[str, Any]", receive: object, send: object) -> object:
-        included = scope["fastapi"].get("effective_route_context") if "fastapi" in scope else None
-        if getattr(included, "original_route", None) is self:
-            _marks.set_route(getattr(included, "path_format", None))
-        else:
-            _marks.set_route(self.path_format)
+        # A route that is not included goes on to Starlette's method, and so to that hook.
+        if "fastapi" in scope:
+            included = scope["fastapi"].get("effective_route_context")
+            if getattr(included, "original_route", None) is self:
+                _marks.set_route(getattr(included, "path_format", None))
         return original(self, scope, receive, send)
 
     return handle

@@ -123,12 +123,15 @@ _APPLICATIONS = {
 }
 
 
-def install() -> None:
+def install(*, with_spans: bool) -> None:
     """Record the requests of every application of the frameworks, loaded now or later."""
     _marks.note("requests", "started")
     _hook_routers()
     for module in _APPLICATIONS:
-        import_hook.call_when_loaded(module, _hook_applications)
+        # FastAPI begins a span and then calls Starlette's layer. A layer of its own puts that span
+        # inside the request's call, and would otherwise only cost time.
+        if with_spans or module != "fastapi.applications":
+            import_hook.call_when_loaded(module, _hook_applications)
 
 
 def _hook_routers() -> None:
