@@ -7,7 +7,7 @@ from pathlib import Path
 import handmade
 import pytest
 from handmade import TASK_CALL
-from handmade_spawns import write_requests
+from handmade_spawns import paths, write_requests
 from helpers import MS, perfzone
 from traces import chrome_slices, exported
 
@@ -71,15 +71,6 @@ def test_an_excerpt_follows_work_that_two_threads_hand_back_and_forth():
     excerpt = 0, 0, -1, -1, handmade.pack([first["id"]])
     source = replace(Source(RECORDING), excerpts={RECORDING / "process.pzr": excerpt})
     assert set(names_in(rows_of(source))) == {"request", *(f"hop {hop}" for hop in range(9))}
-
-
-def paths(nodes, above=""):
-    """The number of calls on each path of a JSON tree. A spawned zone has a + before its name."""
-    found = {}
-    for node in nodes:
-        path = f"{above}/{'+' * node['spawned']}{node['name']}"
-        found |= {path: node["calls"]} | paths(node["children"], path)
-    return found
 
 
 def report(*options):

@@ -1,4 +1,4 @@
-"""A handmade recording of requests that spawn tasks and jobs."""
+"""A handmade recording of requests that spawn tasks and jobs, and a way to check trees."""
 
 from handmade import AWAITS, TASK_CALL, File
 
@@ -41,3 +41,12 @@ def write_requests(count=2):
         pool.end(at + 60)
         pool.end(at + 70)
     return file.load()
+
+
+def paths(nodes, above=""):
+    """The number of calls on each path of a JSON tree. A spawned zone has a + before its name."""
+    found = {}
+    for node in nodes:
+        path = f"{above}/{'+' * node['spawned']}{node['name']}"
+        found |= {path: node["calls"]} | paths(node["children"], path)
+    return found
