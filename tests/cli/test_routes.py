@@ -147,3 +147,22 @@ def test_the_table_needs_no_numpy():
     serve(handmade.File(), [(1, {"route": "/a"})]).load()
     source = "print('/a' in str(pz.load('handmade').report()), 'numpy' in sys.modules)"
     assert python(source).stdout == "True False\n"
+
+
+def test_a_query_counts_however_far_from_its_request_it_was_spawned():
+    """Each task's records come after those of its spawner, which has ended by then."""
+    file = handmade.File()
+    first, second, third = file.thread(), file.thread(), file.thread()
+    first.begin("request", 0)
+    first.tag("route", "/a")
+    view = first.call("view", 1, 2)
+    first.end(3)
+    second.task(file.task(spawner=view))
+    second.call("query", 4, 5)
+    helper = second.call("helper", 5, 6)
+    third.task(file.task(spawner=helper))
+    third.call("query", 7, 8)
+    third.call("query", 8, 9)
+    third.task(None)
+    third.call("query", 9, 10)
+    assert routes_of(file.load(), "calls", "queries") == [(1, 3)]

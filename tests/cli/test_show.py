@@ -1,5 +1,6 @@
 """`perfzone show` finds one call, and prints what it did and what went on around it."""
 
+import shlex
 import signal
 import subprocess
 import sys
@@ -81,7 +82,7 @@ def test_a_request_is_found_by_its_id_and_laid_out_in_time():
     assert lines[:3] == [
         "request GET /orders/{id} took 200ms",
         "id=slow, status=502, trace_id=t1",
-        "Began 2001-09-09 01:46:41.000 in process 42, thread MainThread.",
+        "Began 2001-09-09 01:46:41.000 in process 42, thread loop.",
     ]
     assert "      0 10.0ms |#               |   (own work)" in lines
     assert " 10.0ms 41.0ms |........        |   41 x query SELECT ?, max 1.00ms" in lines
@@ -282,3 +283,15 @@ def test_a_call_that_hung_is_followed_as_far_as_its_samples_go():
     (line,) = shown["steps"][-1]["lines"]
     assert (line["line"], line["on"]) == (7, "db:5432")
     assert shown["time"]["running_ns"] == 0
+
+
+@pytest.mark.parametrize("tags", [{"id": "it's *$1* " + "x" * 60}])
+def test_explain_gives_the_command_that_shows_its_slowest_call(tags):
+    service = Service()
+    for number in range(30):
+        own = {key: f"{value}{number}" for key, value in tags.items()}
+        service.request(100 * number, size=number, **own).ends(101 * number + 1)
+    service.load()
+    lines = perfzone("explain", "handmade", "request", "--where", "size<25").stdout.splitlines()
+    (command,) = [line for line in lines if line.startswith("  perfzone show")]
+    assert "size=24" in perfzone(*shlex.split(command)[1:]).stdout

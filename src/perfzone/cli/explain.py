@@ -75,7 +75,9 @@ def explain(
         format,
         output,
         lambda: explanation_as_dict(explained),
-        lambda: explanation_lines(explained, brief=brief),
+        lambda: explanation_lines(
+            explained, brief=brief, recording=recording or Path(source.path.name)
+        ),
     )
 
 

@@ -72,9 +72,10 @@ def _find_matches(
         rows = Rows(source, _zones_to_read(profile, zones), progress, gpu=False)
         try:
             return rows, _first_matches(rows, zones, choice)
-        except ValueError as error:
-            # Any other error may be for a tag of some zone that has not been read.
-            if zone is not None or isinstance(error, AbsentValueError):
+        except ValueError:
+            # A tag that these calls lack may be that of a zone which has not been read.
+            keys = {condition.comparison(rows.own_tags).key for condition in choice.where}
+            if zone is not None or keys <= rows.own_tags.keys():
                 raise
     rows = Rows(source, None, progress, gpu=False)
     is_chosen = chosen_rows(rows, choice)

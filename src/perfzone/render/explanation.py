@@ -1,5 +1,6 @@
 """The text that `perfzone explain` prints."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from perfzone._base.instants import instant
+from perfzone._base.service_names import ID
 from perfzone._base.text import (
     approx_duration,
     counted,
@@ -20,6 +22,7 @@ from perfzone._base.wall_times import wall_time
 from perfzone.analysis.explain.details import short_detail
 from perfzone.analysis.explain.model import Explained, Findings, SlowCall, Statistics
 from perfzone.analysis.lines.model import Line
+from perfzone.render.commands import show_command
 from perfzone.render.statistics import statistics_lines
 from perfzone.render.table import WIDTH, lay_out
 from perfzone.render.text import hanging, paragraph
@@ -27,17 +30,22 @@ from perfzone.render.text import hanging, paragraph
 _BAR_WIDTH = 60
 _EIGHTHS = " ▏▎▍▌▋▊▉"  # Each fills as many eighths of a cell as its index.
 _TAG_VALUE_WIDTH = 40
+_ID_WIDTH = 200  # An id is of use only whole.
 _PLACE_WIDTH = 30
 
 # A part of any other kind is labelled with its name alone.
 _PART_LABELS = {"child": "in {}", "task": "waiting: task in {}", "thread": "waiting: thread in {}"}
 
 
-def explanation_lines(explained: Explained, *, brief: bool = False) -> Iterator[Text]:
+def explanation_lines(
+    explained: Explained, *, brief: bool = False, recording: Path | None = None
+) -> Iterator[Text]:
+    """With the `recording`'s path, the slowest calls come with a command that shows one."""
     yield from _summary(explained)
     sections = [_groups(explained)]
     if not brief:
-        sections += [_parts(explained), _histogram(explained), _slowest(explained.slowest)]
+        slowest = itertools.chain(_slowest(explained.slowest), _suggest_show(explained, recording))
+        sections += [_parts(explained), _histogram(explained), slowest]
         if explained.threads:
             sections += [_statistics(f"thread {each.name}", each) for each in explained.threads]
         else:
@@ -184,12 +192,28 @@ def _slowest(calls: Sequence[SlowCall]) -> Iterator[Text]:
         if several_threads:
             facts.append(f"on {call.thread}")
         for key, value in call.tags.items():
-            facts.append(f"{key}={shorten(str(value), _TAG_VALUE_WIDTH)}")
+            width = _ID_WIDTH if key == ID else _TAG_VALUE_WIDTH
+            facts.append(f"{key}={shorten(str(value), width)}")
         times = f"{duration(call.duration_ns):>8} at {start:>{start_width}}"
         first, *rest = hanging(Text(f"{times}  "), ", ".join(facts))
         first.rstrip()
         yield first
         yield from rest
+
+
+def _suggest_show(explained: Explained, recording: Path | None) -> Iterator[Text]:
+    """A call with no id is found as the slowest of those that took no longer than it."""
+    if recording is None or not explained.slowest:
+        return
+    call = explained.slowest[0]
+    id_ = str(call.tags.get(ID, ""))
+    if id_ and id_.isprintable() and len(id_) <= _ID_WIDTH:
+        yield Text("To see the first close up, or another by its id:")
+        condition = f"{ID}={id_}"
+    else:
+        yield Text("To see the first close up, or the second with --nth 2:")
+        condition = f"duration<={call.duration_ns}ns"
+    yield Text(f"  {show_command(recording, explained.zone, condition)}", "green")
 
 
 def _statistics(subject: str, statistics: Statistics) -> Iterator[Text]:

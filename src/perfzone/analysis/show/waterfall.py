@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -160,20 +160,17 @@ def _costs_by_wait(
 
     The time for which something else held the line up is apart from its other time.
     """
-    by_wait: defaultdict[Hashable, dict[State, Sampled]] = defaultdict(dict)
+    by_wait: defaultdict[tuple[str | None, bool, bool], dict[State, Sampled]] = defaultdict(dict)
     for state, sampled in states.items():
-        waiting = None if state.waiting == "cpu" else state.waiting
-        by_wait[waiting, state.holder is None, state.on == CONNECTION_POOL][state] = sampled
-    for alike in by_wait.values():
+        by_wait[state.waiting, state.holder is None, state.on == CONNECTION_POOL][state] = sampled
+    for (waiting, _, _), alike in by_wait.items():
         for group in group_by_line(alike, program):
-            largest = group.costs[0]
-            stack = largest.stack
-            if largest.total_ns <= group.total_ns / 2 and group.frame in stack:
-                stack = cut_at(stack, group.frame)
-            yield (
-                group.frame,
-                replace(largest, stack=stack, total_ns=group.total_ns, samples=group.samples),
+            cost = replace(
+                group.costs[0], waiting=waiting, total_ns=group.total_ns, samples=group.samples
             )
+            if group.costs[0].total_ns <= group.total_ns / 2 and group.frame in cost.stack:
+                cost = replace(cost, stack=cut_at(cost.stack, group.frame))
+            yield group.frame, cost
 
 
 def split_of(stretches: Iterable[Stretch]) -> TimeSplit:
