@@ -38,6 +38,8 @@ bool pz_frames_choose(struct pz_frames *frames, struct pz_window window, size_t 
         if (!frame->end_ns || frame->record.start_ns < window.from_ns ||
             frame->end_ns > window.to_ns)
             continue;
+        if (frames->wanted && !pz_ids_contain(frames->wanted, frame->record.index))
+            continue;
         ok = pz_vector_push_pointer(&chosen, frame);
         if (ok)
             frame->role = PZ_ORDINARY;

@@ -54,11 +54,12 @@ struct pz_frame_report {
 struct pz_frames {
     struct pz_sink sink;
     const struct pz_catalog *catalog;
-    bool keeps_cells;      /* true in the live history */
-    struct pz_vector list; /* pz_frame, in order */
-    size_t first;          /* those before it have been dropped */
-    size_t hint;           /* the frame in which the last call ended */
-    bool has_left_out;     /* some zone was left out, as there were too many paths */
+    bool keeps_cells;            /* true in the live history */
+    struct pz_vector list;       /* pz_frame, in order */
+    size_t first;                /* those before it have been dropped */
+    size_t hint;                 /* the frame in which the last call ended */
+    bool has_left_out;           /* some zone was left out, as there were too many paths */
+    const struct pz_ids *wanted; /* if set, the indices of the only frames that can be chosen */
 
     struct pz_vector nodes;   /* pointers to all of them */
     struct pz_vector counted; /* pointers to those with calls in or under them in a chosen frame */

@@ -1,22 +1,66 @@
-/* Adds to a set of call ids, and frees it. */
+/* Changes, saves, loads and frees a set of call ids. */
 
 #include "replay/ids.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-bool pz_ids_add(struct pz_ids *ids, uint64_t id)
+/* Finds or adds a block's bitmap. Returns NULL if memory runs out. */
+static uint8_t *bits_of(struct pz_ids *ids, uint64_t serial)
 {
-    uint64_t serial = id / PZ_BLOCK_WORDS;
-    size_t word = id % PZ_BLOCK_WORDS;
     uint8_t *bits = pz_map_get(&ids->bits_by_serial, serial);
     if (!bits) {
         bits = calloc(PZ_BLOCK_WORDS / 8, 1);
         if (!bits || !pz_map_put(&ids->bits_by_serial, serial, bits)) {
             free(bits);
-            return false;
+            return NULL;
         }
     }
-    bits[word / 8] |= (uint8_t)(1 << (word % 8));
+    return bits;
+}
+
+bool pz_ids_add(struct pz_ids *ids, uint64_t id)
+{
+    uint8_t *bits = bits_of(ids, id / PZ_BLOCK_WORDS);
+    size_t word = id % PZ_BLOCK_WORDS;
+    if (bits)
+        bits[word / 8] |= (uint8_t)(1 << (word % 8));
+    return bits != NULL;
+}
+
+void pz_ids_remove(struct pz_ids *ids, uint64_t id)
+{
+    uint8_t *bits = pz_map_get(&ids->bits_by_serial, id / PZ_BLOCK_WORDS);
+    size_t word = id % PZ_BLOCK_WORDS;
+    if (bits)
+        bits[word / 8] &= (uint8_t)~(1 << (word % 8));
+}
+
+bool pz_ids_save(const struct pz_ids *ids, struct pz_vector *blocks)
+{
+    for (size_t at = 0; at < ids->bits_by_serial.capacity; at++) {
+        const struct pz_map_entry *entry = &ids->bits_by_serial.entries[at];
+        if (!entry->value)
+            continue;
+        struct pz_ids_of_block *block = pz_vector_push(blocks, struct pz_ids_of_block);
+        if (!block)
+            return false;
+        block->serial = entry->key;
+        memcpy(block->bits, entry->value, sizeof block->bits);
+    }
+    return true;
+}
+
+bool pz_ids_load(struct pz_ids *ids, const char *blocks, size_t bytes)
+{
+    struct pz_ids_of_block block;
+    for (size_t at = 0; at < bytes / sizeof block; at++) {
+        memcpy(&block, blocks + at * sizeof block, sizeof block);
+        uint8_t *bits = bits_of(ids, block.serial);
+        if (!bits)
+            return false;
+        memcpy(bits, block.bits, sizeof block.bits);
+    }
     return true;
 }
 

@@ -5,6 +5,7 @@
 
 #include "format/format.h"
 #include "support/map.h"
+#include "support/vector.h"
 
 struct pz_ids {
     struct pz_map bits_by_serial;
@@ -19,6 +20,19 @@ static inline bool pz_ids_contain(const struct pz_ids *ids, uint64_t id)
 
 /* Returns false if memory runs out. */
 bool pz_ids_add(struct pz_ids *ids, uint64_t id);
+
+void pz_ids_remove(struct pz_ids *ids, uint64_t id);
+
+/* A set is passed to and from Python as an array of these. perfzone/recording/call_sets.py
+ * describes it. */
+struct pz_ids_of_block {
+    uint64_t serial;
+    uint8_t bits[PZ_BLOCK_WORDS / 8];
+};
+
+/* These return false if memory runs out. */
+bool pz_ids_save(const struct pz_ids *ids, struct pz_vector *blocks);
+bool pz_ids_load(struct pz_ids *ids, const char *blocks, size_t bytes);
 
 void pz_ids_free(struct pz_ids *ids);
 

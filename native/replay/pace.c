@@ -78,7 +78,7 @@ static bool sample(struct pz_node *node, uint64_t start_ns, uint64_t duration_ns
     }
     /* Several threads can share a node, and then its calls are not in the order of their starts. */
     struct pz_sample call = {
-        .ordinal = node->totals.calls,
+        .ordinal = node->totals.calls + node->skipped_calls,
         .start_ns = start_ns,
         .duration_ns = duration_ns,
         .previous_start_ns = pz_min(samples->previous_start_ns, start_ns),
@@ -113,6 +113,12 @@ static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
 {
     (void)thread;
     struct pz_pace *pace = (struct pz_pace *)sink;
+    if (!pz_sink_takes(sink, call->state.id)) {
+        /* It still takes an ordinal, so that those of the others agree between processes. */
+        if (result->status != PZ_UNFINISHED)
+            ((struct pz_node *)call->item)->skipped_calls++;
+        return true;
+    }
     if (result->status != PZ_UNFINISHED) {
         if (pace->frame_ns && pz_map_get(&pace->zones, call->state.zone))
             add_to_frame(pace, call, result);
@@ -129,6 +135,7 @@ void pz_pace_init(struct pz_pace *pace, const struct pz_catalog *catalog)
     pace->summary.without_spawns = true;
     pace->summary.sink.begin = begin;
     pace->summary.sink.end = end;
+    pace->summary.sink.can_sift = true;
 }
 
 void pz_pace_free(struct pz_pace *pace)

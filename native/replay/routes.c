@@ -143,7 +143,7 @@ static bool add_request(struct pz_route *route, const struct request *request,
 static bool end_request(struct pz_routes *routes, const struct pz_replayed_call *call,
                         const struct pz_call_result *result, uintptr_t queries)
 {
-    bool is_chosen = !routes->chosen || pz_ids_contain(routes->chosen, call->state.id);
+    bool is_chosen = pz_sink_takes(&routes->sink, call->state.id);
     if (!is_chosen || result->status == PZ_UNFINISHED || (routes->replays && !queries))
         return true;
     struct pz_route *route = route_of(routes, call->notes);
@@ -180,7 +180,8 @@ void pz_routes_init(struct pz_routes *routes)
     *routes = (struct pz_routes){.sink = {.begin = begin,
                                           .end = end,
                                           .annotate = annotate,
-                                          .restore_open_call = restore_open_call},
+                                          .restore_open_call = restore_open_call,
+                                          .can_sift = true},
                                  .open_calls = {.item_bytes = sizeof(struct request)}};
 }
 

@@ -44,7 +44,6 @@ struct pz_routes {
     /* These are for the caller to fill in. */
     struct pz_map zones, query_zones;
     uint32_t keys[PZ_ROUTE_TAGS]; /* each tag's string, or PZ_NO_NAME */
-    const struct pz_ids *chosen;  /* if set, only these calls of the zones count */
 
     struct pz_vector routes; /* pointers */
     struct pz_map by_hash;

@@ -7,6 +7,7 @@
 #define PZ_SINK_H
 
 #include "replay/catalog.h"
+#include "replay/ids.h"
 #include "replay/words.h"
 
 /* A call that has begun. calls.h explains `enclosing` and `open_children`. */
@@ -137,7 +138,17 @@ struct pz_sink {
 
     /* Takes an event's increase since the thread's last probe, whatever calls are open. */
     bool (*count)(struct pz_sink *, struct pz_replayed_thread *, uint32_t event, uint64_t increase);
+
+    /* Replay hides from most sinks the calls that a user has not chosen. A sink that needs the
+     * true parents and order of the chosen ones sees them all, and takes those in `only`. */
+    bool can_sift;
+    const struct pz_ids *only; /* NULL for all */
 };
+
+static inline bool pz_sink_takes(const struct pz_sink *sink, uint64_t id)
+{
+    return pz_likely(!sink->only) || pz_ids_contain(sink->only, id);
+}
 
 /* Saturating subtraction: a - b, or 0 if that would be negative. */
 static inline uint64_t pz_sub_or_zero(uint64_t a, uint64_t b) { return a > b ? a - b : 0; }

@@ -170,8 +170,10 @@ static bool restore(struct pz_sink *sink, const uint64_t *at, struct pz_records 
     struct pz_node *node = node_to_restore(summary, parent, pz_arg_of(*at));
     if (!node || !pz_vector_push_pointer(&summary->restored, node))
         return false;
-    if (summary->without_aggregated_totals)
+    if (summary->without_aggregated_totals) {
+        node->skipped_calls += record->totals.calls;
         return true;
+    }
 
     node->min_ns = pz_min(node->min_ns, record->min_ns);
     node->max_ns = pz_max(node->max_ns, record->max_ns);

@@ -30,6 +30,8 @@ struct pz_node {
     uint64_t min_ns, max_ns;
     struct pz_totals totals;
 
+    uint64_t skipped_calls; /* that finished on this path, but are not in the totals */
+
     uint64_t thread; /* of a root */
     uint32_t name;   /* from pz_catalog_name_of() */
     uint32_t index;  /* in the summary's `nodes` */

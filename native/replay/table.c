@@ -32,8 +32,10 @@ static uintptr_t add_row(struct pz_table *table)
     return table->rows.count / row_bytes(table);
 }
 
-static bool is_wanted(const struct pz_table *table, uint32_t zone)
+static bool is_wanted(const struct pz_table *table, uint32_t zone, uint64_t id)
 {
+    if (!pz_sink_takes(&table->sink, id))
+        return false;
     return !table->filtered || pz_map_get(&table->wanted_zones, zone);
 }
 
@@ -103,7 +105,7 @@ static bool inherit(struct pz_table *table, const struct pz_replayed_thread *thr
 static bool begin_row(struct pz_table *table, struct pz_replayed_call *call)
 {
     call->item = NULL;
-    if (!is_wanted(table, call->state.zone))
+    if (!is_wanted(table, call->state.zone, call->state.id))
         return true;
     uintptr_t number = add_row(table);
     if (number)
@@ -202,7 +204,8 @@ static bool restore(struct pz_sink *sink, const uint64_t *at, struct pz_records 
 {
     struct pz_table *table = (struct pz_table *)sink;
     const struct pz_row_record *record = pz_payload(at, pz_row_bytes(table->catalog));
-    if (pz_kind_of(*at) != PZ_SNAPSHOT_ROW || !record || !is_wanted(table, (uint32_t)record->zone))
+    if (pz_kind_of(*at) != PZ_SNAPSHOT_ROW || !record ||
+        !is_wanted(table, (uint32_t)record->zone, (uint64_t)record->call_id))
         return true;
     uintptr_t number = add_row(table);
     if (!number)
@@ -228,7 +231,8 @@ void pz_table_init(struct pz_table *table, const struct pz_catalog *catalog)
                                         .annotate = annotate,
                                         .annotate_spawner = annotate_spawner,
                                         .restore = restore,
-                                        .restore_open_call = restore_open_call},
+                                        .restore_open_call = restore_open_call,
+                                        .can_sift = true},
                                .catalog = catalog,
                                .threads = {.item_bytes = sizeof(struct inherited)}};
 }

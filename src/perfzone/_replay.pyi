@@ -99,10 +99,10 @@ RawPacedNode: TypeAlias = tuple[int, int, int, int, int, bytes]
 # A span of time, or (0, 0); the first and last frame, or -1; and the ids of some calls.
 RawExcerpt: TypeAlias = tuple[int, int, int, int, bytes]
 
-# The file, the span in which a call must begin, an excerpt, a function to tell of progress, and
-# whether task calls are shown.
+# The file, the span in which a call must begin, an excerpt, a function to tell of progress,
+# whether task calls are shown, and the only calls to read, as recording/call_sets.py packs them.
 Reading: TypeAlias = tuple[
-    bytes, tuple[int, int], RawExcerpt | None, Callable[[float], object], bool
+    bytes, tuple[int, int], RawExcerpt | None, Callable[[float], object], bool, bytes | None
 ]
 
 # Chooses a zone by its name, whether it is a GPU's, and whether it is automatic.
@@ -135,19 +135,23 @@ def focus(
 # Makes a row for each call of the wanted zones, or of all zones.
 def tabulate(reading: Reading, wanted: _Wanted | None, /) -> tuple[RawProcess, RawTable]: ...
 
-# Adds up the wanted zones' calls, or only those with the `ids`, by two of their tags. `keys` names
-# those, and then the tags of the status and of the wait in a queue.
+# Adds up the wanted zones' calls by two of their tags. `keys` names those, and then the tags of the
+# status and of the wait in a queue.
 def routes(
     reading: Reading,
     wanted: _Wanted,
     is_query: _Wanted,
     keys: tuple[str, str, str, str],
-    ids: bytes | None,
     /,
 ) -> tuple[RawProcess, list[RawRoute]]: ...
 
 # Lists the duration and id of the `count` slowest calls, mixed with some others.
 def rank(reading: Reading, wanted: _Wanted, count: int, /) -> tuple[RawProcess, bytes]: ...
+
+# Finds the calls of a span of time, as native/replay/period.h describes, and packs them.
+def period(
+    reading: Reading, span: tuple[int, int], is_whole: _Wanted, with_kept_rows: bool, /
+) -> tuple[RawProcess, bytes]: ...
 
 # Lists the legs of the calls with those ids, and their clocks, as in native/replay/legs.h.
 def legs(
@@ -160,7 +164,10 @@ def pace(
 ) -> tuple[RawProcess, tuple[list[RawPacedNode], bytes, bytes]]: ...
 
 # Adds up the newest `last` frames. In a live file, only those that had ended by `now_ns` count.
-def frames(reading: Reading, last: int, now_ns: int, /) -> tuple[RawProcess, RawFrames]: ...
+# `indices` has the only frames to choose from.
+def frames(
+    reading: Reading, last: int, now_ns: int, indices: bytes | None, /
+) -> tuple[RawProcess, RawFrames]: ...
 
 # Writes the process's part of a trace. Returns the next free number, and how many calls it wrote.
 def trace(

@@ -26,7 +26,7 @@ def figures(rec):
         "report": rec.report(by_thread=True).as_dict(),
         "frames": rec.frames().as_dict(),
         "calls": {
-            name: hashlib.sha256(json.dumps(values).encode()).hexdigest()[:16]
+            name: hashlib.sha256(json.dumps(values, default=str).encode()).hexdigest()[:16]
             for name, values in rec.calls().sort_by("call_id").to_pydict().items()
         },
     }

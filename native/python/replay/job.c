@@ -86,12 +86,18 @@ static bool find_excerpt(struct pz_job *job, PyObject *given)
 bool pz_job_open(struct pz_job *job, PyObject *reading)
 {
     PyObject *excerpt;
+    const char *chosen;
+    Py_ssize_t chosen_bytes;
     job->reader.fd = -1;
     if (!job->plays)
         job->plays = 1;
-    if (!PyArg_ParseTuple(reading, "y(KK)OOp", &job->path, &job->window.from_ns, &job->window.to_ns,
-                          &excerpt, &job->progress, &job->shows_task_calls))
+    if (!PyArg_ParseTuple(reading, "y(KK)OOpz#", &job->path, &job->window.from_ns,
+                          &job->window.to_ns, &excerpt, &job->progress, &job->shows_task_calls,
+                          &chosen, &chosen_bytes))
         return false;
+    job->is_narrowed = chosen != NULL;
+    if (chosen && !pz_ids_load(&job->chosen, chosen, (size_t)chosen_bytes))
+        return pz_job_out_of_memory();
     if (!open_file(job))
         return false;
     return excerpt == Py_None ? true : find_excerpt(job, excerpt);
@@ -128,7 +134,12 @@ bool pz_job_play(struct pz_job *job, struct pz_sink *sink)
     struct pz_replay *replay = &job->replay;
     pz_replay_free(replay);
     pz_replay_init(replay, &job->reader.catalog, sink, job->window);
-    replay->chosen = job->is_excerpt ? &job->excerpt.ids : NULL;
+    if (job->is_excerpt) /* It was found among the chosen calls. */
+        replay->chosen = &job->excerpt.ids;
+    else if (job->is_narrowed && sink->can_sift)
+        sink->only = &job->chosen;
+    else if (job->is_narrowed)
+        replay->chosen = &job->chosen;
     replay->shows_task_calls = job->shows_task_calls;
     pz_snapshot_load(replay, &job->reader.snapshot);
     size_t count = job->reader.entries.count;
@@ -193,6 +204,7 @@ PyObject *pz_job_finish(struct pz_job *job, PyObject *contents)
     if (contents)
         result = Py_BuildValue("NN", pz_process_object(&job->reader, &job->replay), contents);
     pz_ids_free(&job->excerpt.ids);
+    pz_ids_free(&job->chosen);
     pz_replay_free(&job->replay);
     pz_reader_close(&job->reader);
     return result;

@@ -14,6 +14,8 @@ struct pz_job {
     struct pz_window window;
     PyObject *progress; /* a function that takes the fraction done */
     int shows_task_calls;
+    bool is_narrowed; /* only the calls in `chosen` count */
+    struct pz_ids chosen;
     bool is_excerpt; /* `excerpt` has been found, and later replays see only its calls */
     struct pz_excerpt excerpt;
 

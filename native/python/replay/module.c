@@ -6,16 +6,19 @@
 #include "python/replay/job.h"
 #include "python/replay/legs.h"
 #include "python/replay/objects.h"
+#include "python/replay/period.h"
 #include "python/replay/routes.h"
 #include "python/replay/traces.h"
+#include "replay/kept_rows.h"
 #include "replay/ranking.h"
 #include "replay/slowest.h"
 #include "support/quantity.h"
 
-/* A snapshot's totals cannot be split by time, so a reading with a window leaves them out. */
-static bool has_window(const struct pz_job *job)
+/* A snapshot's totals cannot be split, so a reading of only some calls leaves them out. */
+static bool is_partial(const struct pz_job *job)
 {
-    return job->window.from_ns || job->window.to_ns != UINT64_MAX;
+    return job->is_excerpt || job->is_narrowed || job->window.from_ns ||
+           job->window.to_ns != UINT64_MAX;
 }
 
 static PyObject *describe(PyObject *Py_UNUSED(module), PyObject *reading)
@@ -45,14 +48,17 @@ static PyObject *summarize(PyObject *Py_UNUSED(module), PyObject *args)
     if (!PyArg_ParseTuple(args, "Op", &reading, &by_thread))
         return NULL;
     struct pz_job job = {0};
-    struct pz_summary summary;
+    struct pz_kept_rows kept = {0};
+    struct pz_summary *summary = &kept.summary;
     bool ok = pz_job_open(&job, reading);
-    pz_summary_init(&summary, &job.reader.catalog, by_thread ? SIZE_MAX : 0);
-    summary.without_aggregated_totals = job.is_excerpt || has_window(&job);
+    pz_summary_init(summary, &job.reader.catalog, by_thread ? SIZE_MAX : 0);
+    if (job.is_narrowed)
+        pz_kept_rows_enable(&kept);
+    summary->without_aggregated_totals = is_partial(&job);
     if (ok)
-        ok = pz_job_play(&job, &summary.sink);
-    PyObject *result = pz_job_finish(&job, ok ? pz_summary_object(&summary) : NULL);
-    pz_summary_free(&summary);
+        ok = pz_job_play(&job, &summary->sink);
+    PyObject *result = pz_job_finish(&job, ok ? pz_summary_object(summary) : NULL);
+    pz_kept_rows_free(&kept);
     return result;
 }
 
@@ -91,10 +97,10 @@ static PyObject *tabulate(PyObject *Py_UNUSED(module), PyObject *args)
     bool ok = pz_job_open(&job, reading);
     if (ok && table.filtered)
         ok = pz_job_choose_zones(&job, wanted, &table.wanted_zones);
-    if (ok) {
+    if (ok && !job.is_narrowed)
         pz_table_reserve(&table, job.reader.entries.count);
+    if (ok)
         ok = pz_job_play(&job, &table.sink);
-    }
     PyObject *result = pz_job_finish(&job, ok ? pz_table_object(&table) : NULL);
     pz_table_free(&table);
     return result;
@@ -142,7 +148,7 @@ static PyObject *measure_pace(PyObject *Py_UNUSED(module), PyObject *args)
     struct pz_pace pace;
     bool ok = pz_job_open(&job, reading);
     pz_pace_init(&pace, &job.reader.catalog);
-    pace.summary.without_aggregated_totals = has_window(&job);
+    pace.summary.without_aggregated_totals = is_partial(&job);
     if (ok && wanted != Py_None)
         ok = prepare_frames(&job, &pace, wanted);
     if (ok)
@@ -175,12 +181,19 @@ static PyObject *add_up_frames(PyObject *Py_UNUSED(module), PyObject *args)
 {
     PyObject *reading;
     unsigned long long last, now_ns;
-    if (!PyArg_ParseTuple(args, "OKK", &reading, &last, &now_ns))
+    const char *indices;
+    Py_ssize_t bytes;
+    if (!PyArg_ParseTuple(args, "OKKz#", &reading, &last, &now_ns, &indices, &bytes))
         return NULL;
+    struct pz_ids wanted = {0};
     struct pz_job job = {0};
     struct pz_frames frames;
     pz_frames_init(&frames, &job.reader.catalog, false);
     bool ok = pz_job_open(&job, reading);
+    if (ok && indices) {
+        frames.wanted = &wanted;
+        ok = pz_job_choose_calls(&wanted, indices, (size_t)bytes);
+    }
     if (ok)
         ok = choose_frames(&job, &frames, last, now_ns);
     if (ok)
@@ -193,6 +206,7 @@ static PyObject *add_up_frames(PyObject *Py_UNUSED(module), PyObject *args)
     }
     PyObject *result = pz_job_finish(&job, contents);
     pz_frames_free(&frames);
+    pz_ids_free(&wanted);
     return result;
 }
 
@@ -229,6 +243,7 @@ static PyMethodDef functions[] = {
     {"pace", measure_pace, METH_VARARGS, NULL},
     {"legs", pz_py_legs, METH_VARARGS, NULL},
     {"routes", pz_py_routes, METH_VARARGS, NULL},
+    {"period", pz_py_period, METH_VARARGS, NULL},
     {"rank", rank, METH_VARARGS, NULL},
     {"frames", add_up_frames, METH_VARARGS, NULL},
     {"trace", pz_py_trace, METH_VARARGS, NULL},

@@ -34,22 +34,15 @@ static bool play(struct pz_job *job, struct pz_routes *routes)
 PyObject *pz_py_routes(PyObject *Py_UNUSED(module), PyObject *args)
 {
     PyObject *reading, *wanted, *is_query;
-    const char *keys[PZ_ROUTE_TAGS], *ids;
-    Py_ssize_t bytes;
-    if (!PyArg_ParseTuple(args, "OOO(ssss)z#", &reading, &wanted, &is_query, &keys[PZ_ROUTE_NAME],
-                          &keys[PZ_ROUTE_METHOD], &keys[PZ_ROUTE_STATUS], &keys[PZ_ROUTE_WAIT],
-                          &ids, &bytes))
+    const char *keys[PZ_ROUTE_TAGS];
+    if (!PyArg_ParseTuple(args, "OOO(ssss)", &reading, &wanted, &is_query, &keys[PZ_ROUTE_NAME],
+                          &keys[PZ_ROUTE_METHOD], &keys[PZ_ROUTE_STATUS], &keys[PZ_ROUTE_WAIT]))
         return NULL;
     struct pz_job job = {0};
-    struct pz_ids chosen = {0};
     struct pz_routes routes;
     pz_routes_init(&routes);
     bool ok = pz_job_open(&job, reading) && pz_job_choose_zones(&job, wanted, &routes.zones) &&
               pz_job_choose_zones(&job, is_query, &routes.query_zones);
-    if (ok && ids) {
-        routes.chosen = &chosen;
-        ok = pz_job_choose_calls(&chosen, ids, (size_t)bytes);
-    }
     if (ok) {
         for (size_t at = 0; at < PZ_ROUTE_TAGS; at++)
             routes.keys[at] = find_string(&job.reader.catalog, keys[at]);
@@ -57,6 +50,5 @@ PyObject *pz_py_routes(PyObject *Py_UNUSED(module), PyObject *args)
     }
     PyObject *result = pz_job_finish(&job, ok ? pz_routes_object(&routes) : NULL);
     pz_routes_free(&routes);
-    pz_ids_free(&chosen);
     return result;
 }

@@ -176,8 +176,17 @@ class Recording:
         """The directory that holds it."""
         return self._source.path
 
-    def calls(self, name: "str | None" = None) -> "pyarrow.Table":
+    def calls(
+        self,
+        name: "str | None" = None,
+        *,
+        where: "Where" = None,
+        since: "When" = None,
+        until: "When" = None,
+    ) -> "pyarrow.Table":
         """One row for each call of the named zone, or of all zones, in start order.
+
+        `where`, `since` and `until` choose among them, as they do for `report`.
 
         Gives a RuntimeWarning if the recording has lost any, or has no such zone. A short name that
         fits several zones raises ValueError.
@@ -185,12 +194,15 @@ class Recording:
         with NamingMissingPackages():
             import warnings
 
+            from perfzone.analysis.choice import Choice
             from perfzone.analysis.warnings import why_incomplete
             from perfzone.queries.calls import read_named_calls
 
             if name is not None and not isinstance(name, str):
                 raise TypeError(f"a zone's name must be a str, not {type(name).__name__}")
-            calls, why_unknown = read_named_calls(self._source, name)
+            calls, why_unknown = read_named_calls(
+                self._source, name, Choice.of(where, since, until)
+            )
             if why_unknown:
                 warnings.warn(why_unknown, RuntimeWarning, stacklevel=2)
             reason = why_incomplete(calls.processes, calls.warnings)
@@ -258,6 +270,9 @@ class Recording:
         self,
         *,
         last: "int | None" = None,
+        where: "Where" = None,
+        since: "When" = None,
+        until: "When" = None,
         depth: int = 8,
         min_ms: "float | str" = 0,
         sort: str = "first",
@@ -269,12 +284,15 @@ class Recording:
 
         Inside the `with` block of `record()` it reads the live history, which takes microseconds.
         """
+        from perfzone.analysis.choice import Choice
         from perfzone.analysis.frames.rows import RowSelection
         from perfzone.queries.frames import find_frames, parse_budget
 
         selection = RowSelection(depth, min_ms, sort)
         budget_ns = parse_budget(budget)
-        totals = find_frames(self._source, self._history, last, pid)
+        choice = Choice.of(where, since, until)
+        with NamingMissingPackages():
+            totals = find_frames(self._source, self._history, last, pid, choice=choice)
         return Frames(self._source, totals, selection, budget_ns, brief)
 
     def __repr__(self) -> str:

@@ -4,10 +4,20 @@ The digits that do not fit are cut off, not rounded, so that `--since` with a ca
 """
 
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _LATEST_NS = 2**63 - 1  # A damaged file can have any time, and datetime cannot.
+
+
+class Span(NamedTuple):
+    from_ns: int
+    to_ns: int  # It is not part of the span.
+
+    @property
+    def length_ns(self) -> int:
+        return self.to_ns - self.from_ns
 
 
 def as_datetime(wall_ns: int) -> datetime:

@@ -25,6 +25,7 @@ from perfzone.analysis.rules import CLOCKS, OUTCOMES, TIMES, Condition, Rule
 from perfzone.analysis.warnings import why_incomplete
 from perfzone.recording.calls import Calls
 from perfzone.recording.labels import ProcessId, full_label
+from perfzone.recording.names import key_of
 
 Outcome = Literal["pass", "fail", "unknown"]
 
@@ -89,16 +90,21 @@ def judge(
     profile: Profile,
     calls_of: Callable[[str, bool], Calls],
     lost: str | None = None,
+    whole: Profile | None = None,
 ) -> Verdict:
     """Judge one rule. `calls_of` reads a zone, given its name and whether it is the GPU's.
 
-    `lost` says why the recording is not whole, which may be why it lacks the zone.
+    `lost` says why the recording is not whole, which may be why it lacks the zone. If `profile`
+    is of only some chosen calls, `whole` is that of them all.
     """
     try:
-        node = find_zone(rule.zone, profile.flat)
+        key = key_of(find_zone(rule.zone, (whole or profile).flat))
     except ValueError as error:
         may_be_lost = lost and isinstance(error, UnknownZoneError)
         return Verdict(rule, "unknown", f"{lost}; {error}" if may_be_lost else str(error))
+    node = next((each for each in profile.flat if key_of(each) == key), None)
+    if node is None:
+        return _judge_no_calls(rule, lost)
     calls = calls_of(node.name, node.gpu)
     statistic, name = _parse_subject(rule.condition)
     incomplete = why_incomplete(calls.processes, calls.warnings)
@@ -112,6 +118,16 @@ def judge(
         return Verdict(rule, "unknown", f"{name!r} was not recorded; {suggest_names(name, known)}")
     rule.condition.check_unit(quantity.full_name, is_fractional=statistic == "mean")
     return _QuantityCheck(rule, statistic, quantity, profile, incomplete).verdict()
+
+
+def _judge_no_calls(rule: Rule, lost: str | None) -> Verdict:
+    """For a zone that was recorded, but none of whose calls was chosen."""
+    is_count = (
+        rule.condition.quantity in _CALL_COUNTS and rule.condition.dimension != Dimension.SHARE
+    )
+    if lost or not is_count:
+        return Verdict(rule, "unknown", lost or "none of the zone's calls was chosen")
+    return Verdict(rule, _outcome_in_range(rule.condition, 0, 0), value=0)
 
 
 def _judge_zone_figure(rule: Rule, node: Node, name: str, incomplete: str | None) -> Verdict:

@@ -1,23 +1,27 @@
 """Which calls a user asks for: the options --where, --since and --until.
 
-This module only holds and checks them, so it loads no NumPy. `choosing.py` applies them to rows,
-and `queries/narrowing.py` to a whole recording.
+This module holds and checks them, and loads no NumPy. `choosing.py` applies them to rows, and
+`queries/narrowing.py` to a whole recording.
 """
 
 from __future__ import annotations
 
 import re
 from collections.abc import Container, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from perfzone.analysis.moments import Moment, parse_moment
+from perfzone._base.service_names import ID, TRACE_ID
+from perfzone.analysis.moments import Moment, find_span, parse_moment
+from perfzone.recording.directory import Source
 from perfzone.recording.names import as_typed
+from perfzone.recording.periods import Period, read_period
 
 Where = str | Iterable[str] | Mapping[str, object] | None
 When = str | datetime | timedelta | None
 
+_IDS = (ID, TRACE_ID)
 _OPERATOR = re.compile(r"[=!<>]=|[=<>]")
 
 
@@ -59,6 +63,7 @@ class Choice:
     where: tuple[Condition, ...] = ()
     since: Moment | None = None
     until: Moment | None = None
+    period: Period | None = None  # those two in one recording, once `with_period` has found them
 
     @staticmethod
     def of(where: Where = None, since: When = None, until: When = None) -> Choice:
@@ -78,11 +83,33 @@ class Choice:
     def has_times(self) -> bool:
         return self.since is not None or self.until is not None
 
+    @property
+    def is_by_id(self) -> bool:
+        """Whether it asks for one request, task or trace."""
+        comparisons = (condition.comparison(_IDS) for condition in self.where)
+        return any(
+            key in _IDS and operator == "=" and "*" not in value
+            for key, operator, value in comparisons
+        )
+
     def __bool__(self) -> bool:
         return bool(self.where) or self.has_times
 
 
 EVERY_CALL = Choice()
+
+
+def with_period(choice: Choice, source: Source, *, with_kept_rows: bool = True) -> Choice:
+    """Finds the times in a recording. A command that chooses more than once does this first, so
+    that "10m" of a running program is the same span each time."""
+    if choice.period or not choice.has_times:
+        return choice
+    period = read_period(
+        source,
+        lambda recorded: find_span(choice.since, choice.until, recorded),
+        with_kept_rows=with_kept_rows,
+    )
+    return replace(choice, period=period)
 
 
 def _exact_condition(key: object, value: object) -> Condition:

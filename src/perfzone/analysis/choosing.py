@@ -9,17 +9,27 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from perfzone.analysis.choice import Choice, Condition
-from perfzone.analysis.conditions import meets
-from perfzone.analysis.moments import Span, find_span
+from perfzone._base.service_names import REQUEST, TASK
+from perfzone.analysis.choice import Choice, Condition, with_period
+from perfzone.analysis.conditions import AbsentValueError, meets
 from perfzone.analysis.near_matches import suggest_names
+from perfzone.analysis.notes import describe_dropped
+from perfzone.recording import call_sets
 from perfzone.recording.rows import Rows
 
+_DURATION = "duration"
+_PROCESS_FIELDS: dict[str, pa.DataType] = {
+    "pid": pa.int64(),
+    "rank": pa.int64(),
+    "host": pa.string(),
+}
+_FIELDS = (_DURATION, *_PROCESS_FIELDS)  # A tag of the same name takes a field's place.
 
-class Test(NamedTuple):
+
+class Criterion(NamedTuple):
     """One part of a choice."""
 
-    is_passed: NDArray[np.bool_]  # for each row
+    is_met: NDArray[np.bool_]  # by each row
     description_of_rest: str  # as in "without route=/a"
 
 
@@ -30,28 +40,66 @@ def chosen_rows(rows: Rows, choice: Choice, zone: str | None = None) -> NDArray[
     ValueError for a tag or an exact value that no call has, or a time outside the recording.
     """
     is_chosen = np.ones(len(rows), bool)
-    for test in tests_of(rows, choice, zone):
-        is_chosen &= test.is_passed
+    for criterion in criteria(rows, choice, zone):
+        is_chosen &= criterion.is_met
     return is_chosen
 
 
-def tests_of(rows: Rows, choice: Choice, zone: str | None) -> Iterator[Test]:
+def criteria(rows: Rows, choice: Choice, zone: str | None) -> Iterator[Criterion]:
     """As `chosen_rows`, one part at a time."""
+    if period := with_period(choice, rows.source).period:
+        is_inside = [
+            call_sets.contains(period.ids.get(part.process.file, b""), part.rows["call_id"])
+            for part in rows.parts
+        ]
+        yield Criterion(np.concatenate([np.empty(0, bool), *is_inside]), "at other times")
     for condition in choice.where:
-        yield Test(_meeting(rows, condition), f"without {condition.text}")
-    if choice.has_times and len(rows):
-        times_ns = rows.timestamps_ns(np.arange(len(rows)))
-        recorded = Span(int(times_ns.min()), int(times_ns.max()) + 1)
-        span = find_span(choice.since, choice.until, recorded)
-        yield Test((times_ns >= span.from_ns) & (times_ns < span.to_ns), "at other times")
+        yield Criterion(_meeting(rows, condition, zone), f"without {condition.text}")
 
 
-def _meeting(rows: Rows, condition: Condition) -> NDArray[np.bool_]:
-    comparison = condition.comparison(rows.own_tags)
-    return meets(_column(rows, comparison.key), comparison, condition.exact is not None)
+def without_old_calls(
+    rows: Rows, choice: Choice, is_chosen: NDArray[np.bool_]
+) -> NDArray[np.bool_]:
+    """For statistics, which the old calls that a size limit kept for being slow would skew.
+
+    Those stay if they are asked for by their id, or if --where has chosen no others.
+    """
+    is_recent = rows.is_after_snapshot()
+    if is_recent is None or choice.is_by_id or (choice.where and not np.any(is_chosen & is_recent)):
+        return is_chosen
+    return is_chosen & is_recent
 
 
-def _column(rows: Rows, key: str) -> pa.Array[Any]:
-    if key not in rows.own_tags:
-        raise ValueError(f"no call has the tag {key!r}; {suggest_names(key, rows.own_tags)}")
-    return rows.tag(key)
+def _meeting(rows: Rows, condition: Condition, zone: str | None) -> NDArray[np.bool_]:
+    comparison = condition.comparison({*rows.own_tags, *_FIELDS})
+    try:
+        return meets(_column(rows, comparison.key, zone), comparison, condition.exact is not None)
+    except AbsentValueError as error:
+        dropped = describe_dropped(rows.processes)
+        if not dropped or comparison.key in _FIELDS:
+            raise
+        raise AbsentValueError(
+            f"the calls with {condition.text} may have been dropped: {dropped}. "
+            f"Of those that remain, {error}"
+        ) from None
+
+
+def _column(rows: Rows, key: str, zone: str | None) -> pa.Array[Any]:
+    if key in rows.own_tags:
+        return rows.tag(key)
+    if key == _DURATION:
+        return _durations(rows, zone)
+    if key in _PROCESS_FIELDS:
+        values = pa.array([getattr(each, key) for each in rows.processes], _PROCESS_FIELDS[key])
+        return values.take(rows.process_numbers(np.arange(len(rows))))
+    raise AbsentValueError(f"no call has the tag {key!r}; {suggest_names(key, rows.own_tags)}")
+
+
+def _durations(rows: Rows, zone: str | None) -> pa.Array[Any]:
+    """A call inside one of `zone`, or else inside a request or a task, has the duration of that."""
+    is_unit = rows.is_of(zone) if zone else rows.is_of(REQUEST) | rows.is_of(TASK)
+    nearest = rows.nearest(is_unit)
+    at = np.where(is_unit[nearest], nearest, np.arange(len(rows)))
+    durations_ns = rows.column("duration_ns", at)
+    column: pa.Array[Any] = pa.array(durations_ns, pa.duration("ns"), mask=durations_ns < 0)
+    return column

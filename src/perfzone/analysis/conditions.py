@@ -17,14 +17,10 @@ from perfzone._base.units import TIME_UNITS, Dimension, parse_amount
 from perfzone.analysis.choice import Comparison
 from perfzone.analysis.near_matches import suggest_names
 
-DURATION = "duration"
-
 _MAX_VALUES_TO_SUGGEST_FROM = 10_000
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _TIME_SUFFIXES_NS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9}
-
-_Test = Callable[[Any], bool]
 
 
 class AbsentValueError(ValueError):
@@ -33,36 +29,42 @@ class AbsentValueError(ValueError):
 
 def meets(column: pa.Array[Any], comparison: Comparison, is_exact: bool) -> NDArray[np.bool_]:
     """Whether each value meets the condition. A missing value meets none, not even one with !=."""
-    encoded = column.dictionary_encode()
-    values = encoded.dictionary.to_pylist()
     if comparison.operator in _ORDERS:
-        test = _order_test(comparison, values)
+        is_met = _in_order(column, comparison)
+    elif pa.types.is_duration(column.type):
+        raise ValueError(f"{comparison.key} takes <, <=, > or >=, as in '{comparison.key}>100ms'")
     else:
-        test = _equality_test(comparison, column.type, values, is_exact)
-    is_met = np.fromiter(map(test, values), bool, len(values))
-    if comparison.operator == "!=":
-        is_met = ~is_met
+        is_met = _is_equal(column, comparison, is_exact)
+        if comparison.operator == "!=":
+            is_met = ~is_met
+    is_met &= column.is_valid().to_numpy(zero_copy_only=False)
+    return is_met
+
+
+def _for_each_distinct(column: pa.Array[Any], test: Callable[[Any], bool]) -> NDArray[np.bool_]:
+    encoded = column.dictionary_encode()
+    # A missing value picks the last result.
+    results = np.array([*map(test, encoded.dictionary.to_pylist()), False])
     indices: NDArray[np.int32] = encoded.indices.fill_null(-1).to_numpy()
-    return np.append(is_met, False)[indices]
+    return results[indices]
 
 
-def _equality_test(
-    comparison: Comparison, value_type: pa.DataType, values: list[Any], is_exact: bool
-) -> _Test:
+def _is_equal(column: pa.Array[Any], comparison: Comparison, is_exact: bool) -> NDArray[np.bool_]:
     """Wildcards count only if no call has the text itself."""
     key, _, text = comparison
-    wanted = _as_value(text, value_type)
-    if wanted in values:
-        return lambda value: value == wanted
+    wanted = _as_value(text, column.type)
+    is_equal = _for_each_distinct(column, lambda value: value == wanted)
+    if is_equal.any():
+        return is_equal
     if not is_exact and text.startswith("="):  # The user wrote ==.
-        return _equality_test(comparison._replace(value=text[1:]), value_type, values, False)
+        return _is_equal(column, comparison._replace(value=text[1:]), is_exact)
     if not is_exact and ("*" in text or "?" in text):
         # Brackets are common in routes, so they stand for themselves.
         pattern = re.compile(fnmatch.translate(text.replace("[", "[[]")))
-        return lambda value: pattern.match(str(value)) is not None
+        return _for_each_distinct(column, lambda value: pattern.match(str(value)) is not None)
     if comparison.operator == "!=":
-        return lambda _: False
-    known = map(str, values[:_MAX_VALUES_TO_SUGGEST_FROM])
+        return is_equal
+    known = map(str, column.drop_null().unique()[:_MAX_VALUES_TO_SUGGEST_FROM].to_pylist())
     raise AbsentValueError(f"no call has {key}={text}; {suggest_names(text, known)}")
 
 
@@ -84,26 +86,36 @@ def _as_number(text: str) -> float | None:
     return None
 
 
-def _order_test(comparison: Comparison, values: list[Any]) -> _Test:
+def _in_order(column: pa.Array[Any], comparison: Comparison) -> NDArray[np.bool_]:
     """Text counts where it spells a number, as a tag whose values are of several types is text."""
-    compare, limit = _ORDERS[comparison.operator], _limit(comparison)
-    if not values or not isinstance(values[0], str):
-        return lambda value: compare(value, limit)
-    numbers = {text: number for text in values if (number := _as_number(text)) is not None}
-    if not numbers:
+    key, operator_, _ = comparison
+    compare = _ORDERS[operator_]
+    is_duration = pa.types.is_duration(column.type)
+    is_text = pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
+    if not is_text:
+        numbers = column.cast(pa.int64()) if is_duration or column.type == pa.bool_() else column
+        limit = _limit(comparison, is_duration)
+        is_met: NDArray[np.bool_] = compare(numbers.fill_null(0).to_numpy(), limit)
+        return is_met
+
+    texts = map(str, column.drop_null().unique().to_pylist())
+    spelled = {text: number for text in texts if (number := _as_number(text)) is not None}
+    if not spelled:
         raise ValueError(
-            f"{comparison.key!r} is not a number, so it takes =, != and wildcards, "
-            f"not {comparison.operator}"
+            f"{key!r} is not a number, so it takes =, != and wildcards, not {operator_}"
         )
-    return lambda text: text in numbers and compare(numbers[text], limit)
+    limit = _limit(comparison, is_duration)
+    return _for_each_distinct(
+        column, lambda text: text in spelled and compare(spelled[text], limit)
+    )
 
 
-def _limit(comparison: Comparison) -> float:
+def _limit(comparison: Comparison, is_duration: bool) -> float:
     """The number to compare with. It may be a time if the key names a unit, as `wait_ns` does."""
     key, _, text = comparison
-    if key != DURATION and (number := _as_number(text)) is not None:
+    if not is_duration and (number := _as_number(text)) is not None:
         return number
-    unit_ns = 1 if key == DURATION else _TIME_SUFFIXES_NS.get(key.rpartition("_")[2])
+    unit_ns = 1 if is_duration else _TIME_SUFFIXES_NS.get(key.rpartition("_")[2])
     amount = parse_amount(text, Dimension.TIME if unit_ns else Dimension.COUNT | Dimension.SIZE)
     if amount is None:
         wanted = f"a time in {TIME_UNITS}" if unit_ns else "a number"

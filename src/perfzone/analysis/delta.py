@@ -89,11 +89,12 @@ def delta_since(now: Reading, before: Reading | None, host: str) -> Delta:
     """What happened between two readings that were taken on `host`.
 
     If there is no earlier reading, or no process is still running, this covers the whole run.
+    With --since or --until, it covers their span.
     """
     processes = [process for process, _ in now.summary.processes]
     running = [process for process in processes if process.state == "running"]
     whole_run = build_profile(now.summary)
-    if not running:
+    if not running or whole_run.span:
         profile = whole_run
         span_ns = whole_run.duration_ns
     elif not before:

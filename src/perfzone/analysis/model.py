@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from perfzone._base.wall_times import Span
 from perfzone.analysis.routes import RouteTable
 from perfzone.recording.process import GpuLosses
 
@@ -174,11 +175,16 @@ class Profile:
     # If the costliest tail was one of waits, this says so, and `costliest_tail` is their cause.
     waiting_tail: WaitingTail | None = None
     route_tables: tuple[RouteTable, ...] = ()  # of a service's requests, and of its tasks
-    # The rest is set only if --where, --by or --per was given.
+    # The rest is set only if --where, --since, --until, --by or --per was given.
     where: tuple[str, ...] = ()
+    span: Span | None = None  # by the wall clock
     by: str | None = None
     per: str | None = None
     groups: tuple[GroupProfile, ...] | None = None
+
+    @property
+    def is_of_chosen_calls(self) -> bool:
+        return bool(self.where or self.span) or self.by is not None or self.per is not None
 
     @property
     def has_own_zones(self) -> bool:

@@ -11,10 +11,9 @@ import re
 from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
 from fractions import Fraction
-from typing import NamedTuple
 
 from perfzone._base.units import SECOND_NS, Dimension, parse_amount
-from perfzone._base.wall_times import as_datetime, as_ns, wall_span, wall_time
+from perfzone._base.wall_times import Span, as_datetime, as_ns, wall_span, wall_time
 
 Moment = datetime | time | timedelta  # the last counts back from the recording's end
 
@@ -31,13 +30,11 @@ _LONG_UNITS = {  # those that `parse_amount` lacks, in seconds
 }
 # Seconds, milliseconds, microseconds or nanoseconds, in a year from 2001 on.
 _UNIX_TIME = re.compile(r"@?([1-9]\d{9})(?:\.(\d+)|((?:\d{3}){0,3}))")
-_OTHER_FORMATS = ("%d/%b/%Y:%H:%M:%S%z", "%Y/%m/%d %H:%M:%S", "%Y/%m/%d %H:%M")  # of servers' logs
+_LOG_FORMATS = (
+    *("%d/%b/%Y:%H:%M:%S%z", "%d/%b/%Y %H:%M:%S"),  # of access logs, and of Django and Flask
+    *("%Y/%m/%d %H:%M:%S", "%Y/%m/%d %H:%M"),
+)
 _TWELVE_HOUR_FORMATS = ("%I:%M:%S%p", "%I:%M%p", "%I%p")
-
-
-class Span(NamedTuple):
-    from_ns: int
-    to_ns: int  # It is not part of the span.
 
 
 def parse_moment(given: object) -> Moment:
@@ -118,7 +115,7 @@ def _twelve_hour_time(text: str) -> time:
 
 
 def _log_time(text: str) -> datetime:
-    return _in_any_format(_with_numeric_zone(text), _OTHER_FORMATS)
+    return _in_any_format(_with_numeric_zone(text), _LOG_FORMATS)
 
 
 def _mail_time(text: str) -> datetime:
@@ -134,7 +131,13 @@ def _mail_time(text: str) -> datetime:
 
 def find_span(since: Moment | None, until: Moment | None, recorded: Span) -> Span:
     """The part of the recording between two times. Raises ValueError if there is none."""
-    from_ns = None if since is None else _find(since, recorded, None)
+    searched = recorded
+    if isinstance(until, datetime | timedelta):  # A time of day must come before it.
+        until_ns = _find(until, recorded, None)
+        searched = Span(recorded.from_ns, min(max(until_ns, recorded.from_ns), recorded.to_ns))
+    from_ns = None
+    if since is not None:
+        from_ns = _find(since, searched if isinstance(since, time) else recorded, None)
     to_ns = None if until is None else _find(until, recorded, from_ns)
     if from_ns is not None and to_ns is not None and from_ns >= to_ns:
         raise ValueError(

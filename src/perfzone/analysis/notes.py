@@ -4,7 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 
 from perfzone._base.text import list_some
+from perfzone._base.units import MILLISECOND_NS
+from perfzone._base.wall_times import Span, wall_span, wall_time
 from perfzone.analysis.ratios import CountedEvent, describe_tlb_rates, find_ratios
+from perfzone.recording.clocks import shifts_to_wall_clock
+from perfzone.recording.directory import Chosen
 from perfzone.recording.process import Process, distinct_notes
 from perfzone.recording.summary import SLOWEST_CALLS
 
@@ -19,6 +23,45 @@ def describe_retention(calls: int, retained: int) -> Iterator[str]:
             f"calls. {retained:,} of them ({retained / calls:.1%}) remain as rows: the newest, "
             f"and each zone's {SLOWEST_CALLS} slowest with their children."
         )
+
+
+def describe_dropped(processes: Sequence[Process], span: Span | None = None) -> str | None:
+    """A clause that says from when every call is kept, unless all those of the span are."""
+    shifts_ns = shifts_to_wall_clock(processes)
+    ends_ns = [each.snapshot.until_ns + shifts_ns[each.host] for each in processes if each.snapshot]
+    if not ends_ns or (span and span.from_ns > max(ends_ns)):
+        return None
+    kept_from = wall_time(max(ends_ns) + MILLISECOND_NS)  # Its last digit must not be rounded down.
+    return (
+        f"the size limit has dropped older calls, apart from each zone's {SLOWEST_CALLS} slowest; "
+        f"every call is kept from {kept_from} on"
+    )
+
+
+def describe_span(span: Span) -> str:
+    return f"This covers {wall_span(*span)}."
+
+
+def describe_choice(chosen: Chosen | None) -> Iterator[str]:
+    if not chosen:
+        return
+    for condition in chosen.where:
+        yield f"Only calls with {condition} are shown, and those inside them."
+    if chosen.span:
+        yield describe_span(chosen.span)
+    if chosen.has_later_passes:
+        yield "The events of later passes are not shown."
+    if chosen.dropped:
+        yield from describe_size_limit(chosen.dropped, chosen.has_old_calls)
+
+
+def describe_size_limit(dropped: str, has_old_calls: bool) -> Iterator[str]:
+    """The notes for statistics that are made of single calls. `dropped` is `describe_dropped`'s."""
+    if has_old_calls:
+        yield "Old calls that were kept for being slow are shown. Some inside them may be missing."
+    else:
+        yield "The size limit was reached, so this covers only the newest calls."
+    yield f"{dropped[0].upper()}{dropped[1:]}."
 
 
 def describe_passes(passes: int) -> Iterator[str]:

@@ -18,7 +18,12 @@ from perfzone.analysis.model import (
     UnfinishedCall,
 )
 from perfzone.analysis.naming import spelling
-from perfzone.analysis.notes import describe_coverage, describe_passes, describe_retention
+from perfzone.analysis.notes import (
+    describe_choice,
+    describe_coverage,
+    describe_passes,
+    describe_retention,
+)
 from perfzone.analysis.tally import Columns, ratio_slots
 from perfzone.analysis.warnings import (
     describe_missing_ranks,
@@ -26,7 +31,7 @@ from perfzone.analysis.warnings import (
     recording_warnings,
 )
 from perfzone.recording.clocks import shifts_to_wall_clock, spans_on_one_clock
-from perfzone.recording.directory import WHOLE_RECORDING
+from perfzone.recording.directory import WHOLE_RECORDING, Chosen
 from perfzone.recording.names import key_of
 from perfzone.recording.process import GpuLosses, Process
 from perfzone.recording.summary import PERCENTILE_ERROR, Summary
@@ -48,11 +53,11 @@ def build_profile(summary: Summary) -> Profile:
 
     zones, flat = totals.overall.tables(columns)
     calls = sum(node.calls for node in flat)
-    retained_calls = _retained_calls(calls, processes, summary.window)
+    retained_calls = calls if summary.chosen else _retained_calls(calls, processes, summary.window)
     passes = 1 + len(summary.later_passes)
     spans_ns = spans_on_one_clock(processes, summary.window)
     wall_shifts_ns = shifts_to_wall_clock(processes)
-    return Profile(
+    profile = Profile(
         calls=calls,
         retained_calls=retained_calls,
         zone_count=len(flat),
@@ -83,10 +88,20 @@ def build_profile(summary: Summary) -> Profile:
             *describe_retention(calls, retained_calls),
             *describe_coverage(processes),
             *describe_passes(passes),
+            *describe_choice(summary.chosen),
         ),
         warnings=tuple(dict.fromkeys(_warnings(summary))),
         costliest_tail=_costliest_tail(flat),
     )
+    return with_choice(profile, summary.chosen)
+
+
+def with_choice(profile: Profile, chosen: Chosen | None) -> Profile:
+    """A copy that says how its calls were chosen, and lasts as long as their span."""
+    if not chosen:
+        return profile
+    duration_ns = chosen.span.length_ns if chosen.span else profile.duration_ns
+    return replace(profile, where=chosen.where, span=chosen.span, duration_ns=duration_ns)
 
 
 def regroup(

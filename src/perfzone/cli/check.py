@@ -8,6 +8,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from perfzone.cli.support.choice_flags import NO_FLAGS, ChoiceFlags
 from perfzone.cli.support.terminal import (
     FAILED,
     NOT_MEASURABLE,
@@ -18,7 +19,9 @@ from perfzone.cli.support.terminal import (
 )
 
 
-def check(*arguments: Annotated[str, Parameter(name="[REC] RULE")]) -> int:
+def check(
+    *arguments: Annotated[str, Parameter(name="[REC] RULE")], choosing: ChoiceFlags = NO_FLAGS
+) -> int:
     """Test rules on a recording. Exit 1 if one fails, or 3 if one cannot be judged.
 
     Parameters
@@ -44,7 +47,7 @@ def check(*arguments: Annotated[str, Parameter(name="[REC] RULE")]) -> int:
         rules = parse_rules(rule_texts)
         source = find_recording(recording)
         with progress_bar("Reading") as progress:
-            verdicts = judge_all(source, rules, progress)
+            verdicts = judge_all(source, rules, progress, choosing.choice())
     except ValueError as error:
         raise UsageError(error) from None
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from perfzone.analysis.warnings import recording_warnings
+from perfzone.cli.support.choice_flags import NO_FLAGS, ChoiceFlags
 from perfzone.cli.support.counts import Count
 from perfzone.cli.support.export_formats import (
     FORMATS,
@@ -21,6 +22,7 @@ from perfzone.cli.support.export_formats import (
 )
 from perfzone.cli.support.terminal import UsageError, complain, find_recording, output_file
 from perfzone.queries import excerpts
+from perfzone.queries.narrowing import narrow
 from perfzone.recording.directory import Source
 from perfzone.recording.process import Process, read_processes
 from perfzone.recording.stack_files import has_stacks
@@ -37,6 +39,7 @@ def export(
     *,
     format: FormatName | None = None,
     output: Annotated[Path | None, Parameter(alias="-o", allow_leading_hyphen=True)] = None,
+    choosing: ChoiceFlags = NO_FLAGS,
     time: str | None = None,
     frames: str | None = None,
     slowest: Count | None = None,
@@ -75,14 +78,16 @@ def export(
     if sum(option is not None for option in (time, frames, zone)) > 1:
         raise UsageError("give just one of --time, --frames and --zone")
 
+    choice = choosing.choice()
     source = find_recording(recording)
     is_sampled = has_stacks(source)
     if not chosen.has_calls and not is_sampled:
         problem = f"{format_name} is made of stack samples, and this recording has none"
         raise UsageError(f"{problem}; {_how_to_get_samples(source)}")
     processes, warnings = read_processes(source)
-    extract = excerpts.Extract(source)
     try:
+        source = narrow(source, choice, is_for_listing=not chosen.writes_totals)
+        extract = excerpts.Extract(source)
         if time is not None:
             extract = excerpts.by_time(source, processes, time)
         elif frames is not None:
@@ -106,7 +111,7 @@ def export(
     _warn_of_aggregated_calls(chosen, source, written.processes)
     if not chosen.has_calls and not threads:
         complain("no stack sample is in that part of the recording")
-    elif chosen.has_calls and source.excerpts and not written.calls:
+    elif chosen.has_calls and (source.excerpts or source.chosen) and not written.calls:
         complain("no call is in that part of the recording")
     for warning in dict.fromkeys(
         [*warnings, *recording_warnings(written.processes, source.window)]
@@ -126,6 +131,10 @@ def _warn_of_aggregated_calls(
     format: ExportFormat, source: Source, processes: Sequence[Process]
 ) -> None:
     """Says how many calls the export lacks because the size limit reduced them to totals."""
+    if source.chosen:
+        if source.chosen.dropped:
+            complain(f"calls may be missing: {source.chosen.dropped}")
+        return
     snapshots = [process.snapshot for process in processes if process.snapshot]
     if not snapshots:
         return

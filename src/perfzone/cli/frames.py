@@ -7,6 +7,7 @@ from cyclopts import Parameter
 
 from perfzone._api.reading import Frames
 from perfzone.analysis.frames.rows import RowSelection
+from perfzone.cli.support.choice_flags import NO_FLAGS, ChoiceFlags
 from perfzone.cli.support.counts import Count
 from perfzone.cli.support.terminal import UsageError, find_recording, progress_bar, write_result
 from perfzone.queries.frames import find_frames, parse_budget
@@ -19,6 +20,7 @@ def frames(
     format: Literal["text", "json"] | None = None,
     output: Annotated[Path | None, Parameter(alias="-o", allow_leading_hyphen=True)] = None,
     last: Count | None = None,
+    choosing: ChoiceFlags = NO_FLAGS,
     depth: int = 8,
     min_ms: str = "0",
     sort: str = "first",
@@ -56,7 +58,7 @@ def frames(
         selection = RowSelection(depth, min_ms, sort)
         budget_ns = parse_budget(budget)
         with progress_bar("Reading") as progress:
-            totals = find_frames(source, None, last, pid, progress)
+            totals = find_frames(source, None, last, pid, progress, choosing.choice())
     except ValueError as error:
         raise UsageError(error) from None
     result = Frames(source, totals, selection, budget_ns, brief)

@@ -9,7 +9,9 @@ from typing import TextIO, TypeVar
 
 from rich.text import Text
 
+from perfzone.analysis.choice import EVERY_CALL, Choice
 from perfzone.analysis.explain.model import ThreadStatistics
+from perfzone.cli.support.choice_flags import NO_FLAGS, ChoiceFlags
 from perfzone.cli.support.iree_hook import IREE_EVENTS
 from perfzone.cli.support.terminal import (
     UsageError,
@@ -20,6 +22,7 @@ from perfzone.cli.support.terminal import (
     show,
 )
 from perfzone.queries.explain import MOST_BUCKETS
+from perfzone.queries.narrowing import narrow
 from perfzone.queries.workgroups import Workgroups
 from perfzone.render.export import write_csv
 from perfzone.render.statistics import DEFAULT_GAMMA
@@ -28,7 +31,7 @@ from perfzone.render.workgroups import file_names, workgroup_lines
 _Number = TypeVar("_Number", int, float)
 
 
-def iree(recording: Path | None = None, /) -> None:
+def iree(recording: Path | None = None, /, *, choosing: ChoiceFlags = NO_FLAGS) -> None:
     """Print the statistics of IREE's workgroups, as its call hook does.
 
     It follows IREE_HOOK_OUTPUT_CSV, IREE_HOOK_BUCKET_COUNT, IREE_HOOK_NO_PROBABILITY_TABLE,
@@ -39,12 +42,15 @@ def iree(recording: Path | None = None, /) -> None:
     recording
         The recording's directory. Default: the newest one here.
     """
-    print_statistics(recording, sys.stdout)
+    print_statistics(recording, sys.stdout, choosing.choice())
 
 
-def print_statistics(recording: Path | None, stream: TextIO) -> None:
+def print_statistics(recording: Path | None, stream: TextIO, choice: Choice = EVERY_CALL) -> None:
     """Also writes the CSV files, if the environment asks for them."""
-    source = find_recording(recording)
+    try:
+        source = narrow(find_recording(recording), choice)
+    except ValueError as error:
+        raise UsageError(error) from None
     only = os.environ.get("IREE_HOOK_FILTER_NAME") or None
     buckets = _number_setting("IREE_HOOK_BUCKET_COUNT", int, default=16, most=MOST_BUCKETS)
     gamma = _number_setting("IREE_HOOK_GAMMA", float, default=DEFAULT_GAMMA, most=100)
@@ -55,7 +61,7 @@ def print_statistics(recording: Path | None, stream: TextIO) -> None:
         workgroups = Workgroups(source, only, labels, buckets, progress)
     threads = list(workgroups.statistics(with_tables))
     if not threads:
-        complain(_why_no_workgroups(only))
+        complain("no workgroup is among the chosen calls" if choice else _why_no_workgroups(only))
         return
     show(map(Text, workgroup_lines(workgroups.dispatches(), threads, gamma)), stream)
     if workgroups.why_incomplete:

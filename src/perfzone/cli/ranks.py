@@ -5,8 +5,10 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from perfzone.cli.support.choice_flags import NO_FLAGS, ChoiceFlags
 from perfzone.cli.support.team import is_leader, is_needed
 from perfzone.cli.support.terminal import UsageError, find_recording, progress_bar, write_result
+from perfzone.queries.narrowing import narrow
 from perfzone.render.json.ranks import ranks_as_dict
 
 
@@ -17,6 +19,7 @@ def ranks(
     format: Literal["text", "json"] | None = None,
     output: Annotated[Path | None, Parameter(alias="-o", allow_leading_hyphen=True)] = None,
     wait: list[str] | None = None,
+    choosing: ChoiceFlags = NO_FLAGS,
 ) -> None:
     """Show the imbalance between processes, and which one the others wait for.
 
@@ -35,13 +38,14 @@ def ranks(
     from perfzone.queries.ranks import read_imbalance
     from perfzone.render.ranks import ranks_lines
 
+    choice = choosing.choice()
     source = find_recording(recording)
     # Under an MPI launcher, every rank may help to read, but only the leader prints.
-    if not is_needed(source):
+    if not is_needed(source, can_share=not choice):
         return
     try:
         with progress_bar("Reading") as progress:
-            imbalance = read_imbalance(source, wait, progress)
+            imbalance = read_imbalance(narrow(source, choice), wait, progress)
     except ValueError as error:
         raise UsageError(error) from None
     if is_leader():

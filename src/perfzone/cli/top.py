@@ -10,6 +10,7 @@ import termios
 import time
 import tty
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from rich.console import Console
@@ -17,12 +18,15 @@ from rich.live import Live
 from rich.text import Text
 
 from perfzone._base.units import SECOND_NS, parse_time
+from perfzone.analysis.choice import Choice
 from perfzone.analysis.delta import Delta, Reading, delta_since
 from perfzone.analysis.selection import Selection
+from perfzone.cli.support.choice_flags import NO_FLAGS, ChoiceFlags
 from perfzone.cli.support.terminal import UsageError, find_recording, for_encoding, show
+from perfzone.queries.narrowing import narrow
 from perfzone.recording.directory import Source
 from perfzone.recording.stack_files import has_stacks
-from perfzone.recording.summary import read_summary
+from perfzone.recording.summary import Summary, read_summary
 from perfzone.render.table import WIDTH
 from perfzone.render.top import View, screen
 
@@ -45,6 +49,7 @@ def top(
     flat: bool = False,
     sort: str = "total",
     once: bool = False,
+    choosing: ChoiceFlags = NO_FLAGS,
 ) -> None:
     """Watch a running recording: rates, percentiles, counters, and the calls now open.
 
@@ -65,10 +70,10 @@ def top(
     """
     interval_seconds = _parse_time_option("--interval", interval) / 1e9
     window_ns = _parse_time_option("--window", window)
-    watcher = _Watcher(find_recording(recording), interval_seconds, window_ns)
+    watcher = _Watcher(find_recording(recording), choosing.choice(), interval_seconds, window_ns)
     view = View(sort, flat)
-    watcher.read()
     try:
+        watcher.read()
         # A bad --sort is reported now, before the screen is taken over.
         Selection(sort=sort).apply(watcher.delta.profile)
     except ValueError as error:
@@ -94,8 +99,11 @@ class _Watcher:
 
     delta: Delta  # set by the first call of read()
 
-    def __init__(self, source: Source, interval_seconds: float, window_ns: int) -> None:
+    def __init__(
+        self, source: Source, choice: Choice, interval_seconds: float, window_ns: int
+    ) -> None:
         self._source = source
+        self._choice = choice
         self._interval_seconds = interval_seconds
         self._window_ns = window_ns
         self._readings: collections.deque[Reading] = collections.deque()
@@ -107,15 +115,30 @@ class _Watcher:
         readings = self._readings
         start_ns = time.monotonic_ns()
         wall_ns = time.time_ns()
-        readings.append(Reading(read_summary(self._source, by_thread=False), start_ns, wall_ns))
         # The oldest reading goes once the one after it is old enough to span the window.
-        while len(readings) > 2 and start_ns - readings[1].monotonic_ns >= self._window_ns:
+        while len(readings) > 1 and start_ns - readings[1].monotonic_ns >= self._window_ns:
             readings.popleft()
+        try:
+            readings.append(Reading(self._read_totals(), start_ns, wall_ns))
+        except ValueError:
+            # The size limit has dropped the last call with the wanted value. Another may come.
+            if not readings or not self._choice:
+                raise
         self.update_delta(whole_run=whole_run)
 
         now = time.monotonic()
         seconds_taken = now - start_ns / 1e9
         self.next_read_time = now + max(self._interval_seconds, _REST_FACTOR * seconds_taken)
+
+    def _read_totals(self) -> Summary:
+        readings, choice = self._readings, self._choice
+        if not readings or not choice.where or choice.has_times:
+            return read_summary(narrow(self._source, choice), by_thread=False)
+        from perfzone.queries.recent import read_now_and_before  # This loads NumPy and PyArrow.
+
+        now, before = read_now_and_before(self._source, choice, readings[0].wall_ns)
+        readings[0] = replace(readings[0], summary=before)
+        return now
 
     def update_delta(self, *, whole_run: bool) -> None:
         before = None if whole_run or len(self._readings) < 2 else self._readings[0]

@@ -2,11 +2,14 @@
 
 import functools
 from collections.abc import Iterable
+from dataclasses import replace
 
 from perfzone.analysis.check import Verdict, judge, validate_rule
+from perfzone.analysis.choice import EVERY_CALL, Choice
 from perfzone.analysis.profile import build_profile
 from perfzone.analysis.rules import Rule, parse_rule
 from perfzone.analysis.warnings import why_incomplete
+from perfzone.queries.narrowing import narrow
 from perfzone.recording.calls import Calls, read_calls
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.summary import read_summary
@@ -21,15 +24,23 @@ def parse_rules(texts: Iterable[str]) -> list[Rule]:
 
 
 def judge_all(
-    source: Source, rules: Iterable[Rule], progress: Progress = ignore_progress
+    source: Source,
+    rules: Iterable[Rule],
+    progress: Progress = ignore_progress,
+    choice: Choice = EVERY_CALL,
 ) -> list[Verdict]:
     summary = read_summary(source, by_thread=False, progress=progress)
-    profile = build_profile(summary)
-    lost = why_incomplete([process for process, _ in summary.processes], summary.warnings)
+    whole = profile = build_profile(summary)
+    if choice:
+        source = narrow(source, choice, progress)
+        profile = build_profile(read_summary(source, by_thread=False, progress=progress))
+    dropped = [source.chosen.dropped] if source.chosen and source.chosen.dropped else []
+    lost = why_incomplete([process for process, _ in summary.processes], summary.warnings + dropped)
 
     # Consecutive rules on one zone share a reading, and only one zone's calls stay in memory.
     @functools.lru_cache(maxsize=1)
     def calls_of(zone: str, gpu: bool) -> Calls:
-        return read_calls(source, zone, progress, gpu)
+        calls = read_calls(source, zone, progress, gpu)
+        return replace(calls, warnings=calls.warnings + dropped)
 
-    return [judge(rule, profile, calls_of, lost) for rule in rules]
+    return [judge(rule, profile, calls_of, lost, whole) for rule in rules]

@@ -160,7 +160,9 @@ def by_slowest(source: Source, processes: Sequence[Process], name: str, count: i
         raise ValueError(
             f"--slowest takes a number of calls from 1 to {_MAX_SLOWEST_CALLS:,}, not {count}"
         )
-    zone = find_zone(name, build_profile(read_summary(source, by_thread=False)).flat)
+    zone = find_zone(
+        name, build_profile(read_summary(replace(source, chosen=None), by_thread=False)).flat
+    )
     wanted = zones_with_keys({key_of(zone)})
 
     def slowest_in(process: Process) -> Iterator[tuple[int, int]]:

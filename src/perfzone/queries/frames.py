@@ -1,10 +1,13 @@
 """Finds the frames that were asked for: in the live history, or in one process's file."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import replace
 
 from perfzone._base.units import MILLISECOND_NS, SECOND_NS, Dimension, parse_amount, parse_time
+from perfzone.analysis.choice import EVERY_CALL, Choice, with_period
 from perfzone.analysis.frames.findings import Findings, build_findings
+from perfzone.analysis.notes import describe_dropped, describe_span
 from perfzone.recording.clocks import shifts_to_wall_clock
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.frames import FrameTotals, History, read_frame_starts, read_frames
@@ -22,25 +25,49 @@ def find_frames(
     last: int | None = None,
     pid: int | None = None,
     progress: Progress = ignore_progress,
+    choice: Choice = EVERY_CALL,
 ) -> FrameTotals:
     """The totals of one process's newest `last` frames, or of all its frames.
 
-    `history` is used if this process owns it (a forked child does not) and no other pid is wanted.
+    `history` is used if this process owns it (a forked child does not) and no other pid is wanted,
+    and if there is no choice.
     """
     if last is not None and (not isinstance(last, int) or last < 1):
         raise ValueError(f"last is a number of frames, from 1; got {last!r}")
     max_frames = _ALL_FRAMES if last is None else min(last, _ALL_FRAMES)
-    if history and history.pid == os.getpid() and pid in (None, history.pid):
+    if history and history.pid == os.getpid() and pid in (None, history.pid) and not choice:
         return history.read(max_frames)
 
     processes, warnings = read_processes(source)
-    process, other_pids = choose_process(source, processes, pid)
+    indices = None
+    if choice:
+        # This is imported late because it loads NumPy and PyArrow.
+        from perfzone.queries.chosen_frames import chosen_frames
+
+        choice = with_period(choice, source)
+        indices = chosen_frames(source, processes, choice)
+        frame_counts = [len(indices[each.file]) for each in processes]
+    else:
+        frame_counts = [len(read_frame_starts(source, each.file)) for each in processes]
+    process, other_pids = _choose_process(processes, frame_counts, pid)
     if process:
         wall_shift_ns = shifts_to_wall_clock(processes)[process.host]
-        totals = read_frames(source, process.file, wall_shift_ns, max_frames, progress)
+        totals = read_frames(
+            source,
+            process.file,
+            wall_shift_ns,
+            max_frames,
+            indices[process.file] if indices else None,
+            progress,
+        )
     else:
         totals = FrameTotals.empty()
-    return replace(totals, other_pids=other_pids, warnings=tuple(warnings))
+    return replace(
+        totals,
+        other_pids=other_pids,
+        notes=tuple(_describe(choice, processes)),
+        warnings=tuple(warnings),
+    )
 
 
 def study_frames(source: Source, totals: FrameTotals, budget_ns: int | None) -> Findings:
@@ -54,14 +81,22 @@ def study_frames(source: Source, totals: FrameTotals, budget_ns: int | None) -> 
     return with_frame_lines(findings, source, totals.process, totals.spans())
 
 
-def choose_process(
-    source: Source, processes: list[Process], pid: int | None
+def _describe(choice: Choice, processes: list[Process]) -> Iterator[str]:
+    for condition in choice.where:
+        yield f"Only the frames that have a call with {condition.text} are shown."
+    if choice.period:
+        yield describe_span(choice.period.span)
+        if dropped := describe_dropped(processes, choice.period.span):
+            yield f"Frames are missing, as {dropped}."
+
+
+def _choose_process(
+    processes: list[Process], frame_counts: list[int], pid: int | None
 ) -> tuple[Process | None, tuple[int, ...]]:
     """Chooses the process with that pid, or else the one with most frames.
 
     Also returns the pids of the other processes that have frames.
     """
-    frame_counts = [len(read_frame_starts(source, process.file)) for process in processes]
     eligible = [at for at, process in enumerate(processes) if pid in (None, process.pid)]
     if not eligible:
         if pid is None:

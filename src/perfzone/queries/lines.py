@@ -17,8 +17,11 @@ from perfzone.analysis.lines.suggestion import suggest_zone
 from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.naming import find_zone
 from perfzone.analysis.nesting import zones_around
+from perfzone.analysis.notes import describe_span
+from perfzone.queries.narrowing import narrow
 from perfzone.recording.directory import Progress, Source
 from perfzone.recording.sampled_spans import all_samples, samples_of_calls
+from perfzone.recording.stack_files import has_stacks
 from perfzone.recording.stacks import Stacks, read_stacks
 
 # A run with less than either of these is little more than Python's own start.
@@ -30,14 +33,20 @@ def read_lines(
     source: Source, profile: Profile, zone: str | None, choice: Choice, progress: Progress
 ) -> LineProfile:
     """`profile` is that of the whole recording. Raises ValueError if there are no samples."""
-    if choice and zone is None:
+    if choice.where and zone is None:
         raise ValueError("--where chooses among a zone's calls, so name one: --lines ZONE")
     node = None if zone is None else find_zone(zone, profile.flat)
+    if node is None:
+        source = narrow(source, choice)
     stacks, warnings = read_stacks(source)
     if not any(len(each.samples) for each in stacks):
+        if source.chosen and has_stacks(source):
+            raise ValueError("no stack sample is in that part of the recording")
         raise ValueError(_why_no_samples(stacks, warnings))
     if node is None:
         lines = _lines_of_program(stacks, with_suggestion=not profile.has_own_zones)
+        if source.chosen and source.chosen.span:
+            lines = replace(lines, notes=(describe_span(source.chosen.span),))
     else:
         lines = _lines_of_zone(stacks, source, profile, node, choice, progress)
     return replace(lines, warnings=tuple(warnings))

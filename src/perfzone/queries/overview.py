@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from perfzone.analysis.choice import EVERY_CALL, Choice
+from perfzone.analysis.choice import EVERY_CALL, Choice, with_period
 from perfzone.analysis.explain.calls import ZoneCalls
 from perfzone.analysis.lines.wording import named_frames
 from perfzone.analysis.model import Node, Profile
@@ -18,6 +18,7 @@ from perfzone.analysis.profile import build_profile, costliest_node, regroup
 from perfzone.analysis.slicing import Slicing
 from perfzone.queries.explain import Request, explain_zone
 from perfzone.queries.frames import find_frames, parse_budget, study_frames
+from perfzone.queries.narrowing import narrow
 from perfzone.queries.ranks import read_imbalance
 from perfzone.queries.reports import lines_in_place_of_zones
 from perfzone.recording.directory import Progress, Source, ignore_progress
@@ -69,15 +70,15 @@ def read_overview(
     budget_ns = parse_budget(budget)
     whole = build_profile(read_summary(source, False))
     nodes = _zones_to_study(shown, whole.calls)
-    studies = list(_studies(source, whole, nodes, Slicing(choice), progress))
+    studies = list(_studies(source, whole, nodes, Slicing(with_period(choice, source)), progress))
     ranks = {process.rank for process in whole.processes if process.rank is not None}
     return Overview(
         name=name or source.path.name,
         profile=shown,
         studies=studies,
-        frames=_frame_study(source, budget_ns) if whole.frames else None,
-        ranks=_rank_study(source) if len(ranks) > 1 else None,
-        lines=_line_study(source, shown),
+        frames=_frame_study(source, choice, budget_ns) if whole.frames else None,
+        ranks=_rank_study(narrow(source, choice)) if len(ranks) > 1 else None,
+        lines=_line_study(source, shown, choice),
     )
 
 
@@ -103,7 +104,7 @@ def _studies(
             yield _study(source, whole, node, slicing, program, len(nodes))
         except ValueError:
             # If the size limit has left a zone few rows, it may have none with the wanted tag.
-            if not slicing.choice:
+            if not slicing.choice.where:
                 raise
 
 
@@ -131,8 +132,8 @@ def _study(
     )
 
 
-def _line_study(source: Source, profile: Profile) -> LineStudy | None:
-    lines = lines_in_place_of_zones(source, profile)
+def _line_study(source: Source, profile: Profile, choice: Choice) -> LineStudy | None:
+    lines = lines_in_place_of_zones(source, profile, choice)
     if not lines:
         return None
     states = [TimedState(state, sampled.ns) for state, sampled in lines.states.items()]
@@ -159,8 +160,8 @@ def _inside_slowest(source: Source, whole: Profile, calls: ZoneCalls) -> list[tu
     return [trees.get(name, ()) for name in names]
 
 
-def _frame_study(source: Source, budget_ns: int | None) -> FrameStudy | None:
-    totals = find_frames(source)
+def _frame_study(source: Source, choice: Choice, budget_ns: int | None) -> FrameStudy | None:
+    totals = find_frames(source, choice=choice)
     spans = totals.spans()
     if not spans:
         return None

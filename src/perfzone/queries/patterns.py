@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from perfzone._base.wall_times import Span
 from perfzone.analysis.explain.bursts import Timeline, with_circumstances
 from perfzone.analysis.explain.calls import ZoneCalls
 from perfzone.analysis.explain.coincidences import Surroundings
@@ -16,7 +17,6 @@ from perfzone.analysis.explain.model import Coincidence, Pattern
 from perfzone.analysis.explain.patterns import find_patterns
 from perfzone.analysis.explain.tail import Split
 from perfzone.analysis.model import Node, Profile
-from perfzone.analysis.moments import Span
 from perfzone.analysis.profile import build_profile
 from perfzone.analysis.stats.subsamples import Indices
 from perfzone.queries.excerpts import by_time

@@ -1,7 +1,9 @@
 """Compares a job's ranks: reads their zones, and then their frames if they have any."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from perfzone.analysis.notes import describe_choice
 from perfzone.analysis.ranks.compare import RankComparison
 from perfzone.analysis.ranks.model import Imbalance
 from perfzone.recording.directory import Progress, Source
@@ -16,10 +18,13 @@ def read_imbalance(source: Source, waits: Sequence[str] | None, progress: Progre
 
     # Frames need a second reading, since the first decides which zones to add up in each frame.
     with_frames: list[RankTimings] = []
-    if any(each.process.frames for each in recorded):
+    # A frame that lacks some of its calls would seem to have been busy for another time.
+    has_whole_frames = not (source.chosen and source.chosen.where)
+    if has_whole_frames and any(each.process.frames for each in recorded):
         zones = {comparison.keys[name] for name in comparison.waits or comparison.work}
         with_frames, _ = read_rank_timings(source, zones, lambda done: progress((1 + done) / 2))
     imbalance = comparison.result(with_frames, source.window, warnings)
+    imbalance = replace(imbalance, notes=(*describe_choice(source.chosen), *imbalance.notes))
 
     # Of a team that shares the reading, only the first member shows the result.
     is_shown = not source.team or source.team.rank == 0

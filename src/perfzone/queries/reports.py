@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from perfzone.analysis.choice import Choice
+from perfzone.analysis.choice import EVERY_CALL, Choice
 from perfzone.analysis.model import Profile
 from perfzone.analysis.profile import build_profile
+from perfzone.queries.narrowing import narrow
 from perfzone.queries.routes import with_routes
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.stack_files import has_stacks
@@ -32,7 +33,7 @@ def read_report(
     """
     if lines is False:
         profile = read_profile(source, by_thread, choice, by, per, progress)
-        return profile, lines_in_place_of_zones(source, profile)
+        return profile, lines_in_place_of_zones(source, profile, choice)
     if not isinstance(lines, bool | str):
         raise TypeError(f"lines is True or a zone's name, not {type(lines).__name__}")
     if by_thread or by is not None or per is not None:
@@ -57,7 +58,19 @@ def read_profile(
     progress: Progress = ignore_progress,
 ) -> Profile:
     """Raises ValueError if the options conflict, or name a tag or a value that no call has."""
-    profile = _read_tables(source, by_thread, choice, by, per, progress)
+    is_sliced = bool(choice.where) or by is not None or per is not None
+    if by_thread and is_sliced:
+        raise ValueError("a report is either by thread, or chosen and grouped by tags")
+    if is_sliced:
+        # These load NumPy and PyArrow, which a plain report must not.
+        from perfzone.analysis.slicing import Slicing
+        from perfzone.queries.slices import sliced_profile
+
+        profile, source = sliced_profile(source, Slicing.of(choice, by, per), progress)
+    else:
+        source = narrow(source, choice, progress)
+        profile = build_profile(read_summary(source, by_thread, progress))
+    profile = with_routes(source, profile, progress)
     ranks = {process.rank for process in profile.processes} - {None}
     if len(ranks) < 2 or profile.costliest_tail is None:
         return profile
@@ -67,30 +80,14 @@ def read_profile(
     return with_waits_traced(source, profile, progress)
 
 
-def lines_in_place_of_zones(source: Source, profile: Profile) -> LineProfile | None:
+def lines_in_place_of_zones(
+    source: Source, profile: Profile, choice: Choice = EVERY_CALL
+) -> LineProfile | None:
     """The costliest lines of a program that has no zones, if it has enough samples."""
     if profile.has_own_zones or profile.where or profile.by or not has_stacks(source):
         return None
+    if choice and build_profile(read_summary(source, by_thread=False)).has_own_zones:
+        return None
     from perfzone.queries.lines import read_lines_if_enough
 
-    return read_lines_if_enough(source)
-
-
-def _read_tables(
-    source: Source,
-    by_thread: bool,
-    choice: Choice,
-    by: str | None,
-    per: str | None,
-    progress: Progress,
-) -> Profile:
-    if not choice and by is None and per is None:
-        profile = build_profile(read_summary(source, by_thread, progress))
-        return with_routes(source, profile, progress=progress)
-    if by_thread:
-        raise ValueError("a report is either by thread, or chosen and grouped by tags")
-    # These are imported late because they load NumPy and PyArrow, which a plain report must not.
-    from perfzone.analysis.slicing import Slicing
-    from perfzone.queries.slices import sliced_profile
-
-    return sliced_profile(source, Slicing.of(choice, by, per), progress)
+    return read_lines_if_enough(narrow(source, choice))

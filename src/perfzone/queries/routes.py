@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
 from dataclasses import replace
-from pathlib import Path
 
 from perfzone._base.service_names import DETAIL_TAGS, QUERY, REQUEST, TASK
 from perfzone._base.text import counted
@@ -17,21 +15,16 @@ from perfzone.recording.routes import read_routes
 def with_routes(
     source: Source,
     profile: Profile,
-    choose: Callable[[str], Mapping[Path, bytes]] | None = None,
     progress: Progress = ignore_progress,
 ) -> Profile:
-    """If the profile covers only some of a zone's calls, `choose` gives their ids in each file.
-
-    Nothing is read for a program that has neither requests nor tasks.
-    """
+    """Nothing is read for a program that has neither requests nor tasks."""
     calls = {node.name: node.calls for node in profile.flat if not node.gpu}
     tables = []
     notes = []
     for zone in (REQUEST, TASK):
         if not calls.get(zone):
             continue
-        chosen = choose(zone) if choose else None
-        table = build_route_table(zone, read_routes(source, zone, chosen, progress), QUERY in calls)
+        table = build_route_table(zone, read_routes(source, zone, progress), QUERY in calls)
         if not table:
             continue
         tables.append(table)

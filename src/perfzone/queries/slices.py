@@ -7,17 +7,17 @@ replayed once more, adding up the calls of each group in a tree of its own.
 from __future__ import annotations
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from perfzone.analysis.choosing import chosen_rows
+from perfzone.analysis.choice import with_period
+from perfzone.analysis.choosing import chosen_rows, without_old_calls
 from perfzone.analysis.model import Profile
-from perfzone.analysis.notes import describe_coverage
-from perfzone.analysis.profile import build_profile, regroup
+from perfzone.analysis.notes import describe_choice, describe_coverage
+from perfzone.analysis.profile import build_profile, regroup, with_choice
 from perfzone.analysis.slicing import Slicing, grouped, items_of
-from perfzone.queries.routes import with_routes
+from perfzone.queries.narrowing import narrow_to_rows
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.focus import NO_TREE, SAME_TREE, Focus, read_focus
 from perfzone.recording.rows import Positions, Rows
@@ -26,51 +26,44 @@ from perfzone.recording.summary import read_summary
 
 def sliced_profile(
     source: Source, slicing: Slicing, progress: Progress = ignore_progress
-) -> Profile:
-    """A call has the tags of the calls around it, unless it sets its own."""
+) -> tuple[Profile, Source]:
+    """Also returns the source, narrowed to the calls that are shown.
+
+    A call has the tags of the calls around it, unless it sets its own.
+    """
     # The progress bar gives its first quarter to the totals, and the next half to the rows.
     whole = build_profile(read_summary(source, False, lambda done: progress(done / 4)))
+    choice = with_period(slicing.choice, source)
     rows = Rows(source, None, lambda done: progress((1 + 2 * done) / 4))
     slicing.check(rows.own_tags)
-    trees, group_names = _assign_trees(rows, slicing)
+    is_kept = without_old_calls(rows, choice, chosen_rows(rows, choice))
+    is_recent = rows.is_after_snapshot()
+    if is_recent is not None and np.any(is_kept & ~is_recent):
+        # Only a summary can add up the old calls that a size limit kept, and it has no groups.
+        if slicing.by is None and slicing.per is None:
+            narrowed = narrow_to_rows(source, choice, rows, is_kept)
+            return build_profile(read_summary(narrowed, by_thread=False)), narrowed
+        is_kept &= is_recent
+    trees, group_names = _assign_trees(rows, is_kept, slicing.by)
+    narrowed = narrow_to_rows(source, choice, rows, trees != NO_TREE)
 
-    where = tuple(condition.text for condition in slicing.choice.where)
-    notes = list(describe_coverage(rows.processes))
-    for condition in where:
-        notes.append(f"Only calls with {condition} are shown, and those inside them.")
+    notes = [*describe_coverage(rows.processes), *describe_choice(narrowed.chosen)]
     if slicing.by is not None:
         notes.append(f"Calls with no {slicing.by}, and inside none that has it, are not shown.")
-    if source.later_passes():
-        notes.append("The events of later passes are not shown.")
-    is_recent = rows.is_after_snapshot()
-    if is_recent is not None:
-        trees[~is_recent] = NO_TREE
-        notes.append("The size limit was reached, so this covers only the newest calls.")
-
     focuses = _read_trees(source, rows, trees, slicing.per)
     profile = regroup(whole, focuses, group_names, slicing.per)
-    profile = replace(profile, where=where, by=slicing.by, notes=tuple(notes))
-    return with_routes(source, profile, lambda zone: _ids_by_file(rows, zone, trees))
+    profile = replace(profile, by=slicing.by, notes=tuple(notes))
+    return with_choice(profile, narrowed.chosen), narrowed
 
 
-def _ids_by_file(rows: Rows, zone: str, trees: NDArray[np.int64]) -> dict[Path, bytes]:
-    """The ids of the zone's calls that are in some tree."""
-    kept = np.flatnonzero(rows.is_of(zone) & (trees != NO_TREE))
-    ids = rows.column("call_id", kept).astype("<u8")
-    numbers = rows.process_numbers(kept)
-    return {
-        process.file: ids[numbers == number].tobytes()
-        for number, process in enumerate(rows.processes)
-    }
-
-
-def _assign_trees(rows: Rows, slicing: Slicing) -> tuple[NDArray[np.int64], list[str] | None]:
+def _assign_trees(
+    rows: Rows, is_kept: NDArray[np.bool_], by: str | None
+) -> tuple[NDArray[np.int64], list[str] | None]:
     """Each call's tree, or NO_TREE to leave it out. With --by, also the trees' names."""
-    is_kept = chosen_rows(rows, slicing.choice)
-    if slicing.by is None:
+    if by is None:
         return np.where(is_kept, 0, NO_TREE), None
 
-    tag = rows.tag(slicing.by)
+    tag = rows.tag(by)
     positions = np.flatnonzero(is_kept & tag.is_valid().to_numpy(zero_copy_only=False))
     groups, names = grouped(tag.take(positions), rows.column("self_ns", positions))
     trees = np.full(len(rows), NO_TREE)

@@ -77,7 +77,7 @@ def read_thread_samples(
     for stacks, shift_ns in zip(all_stacks, shifts_ns, strict=True):
         process = owners.get(id(stacks))
         excerpt = source.excerpts[process.file] if process and source.excerpts else None
-        if extract.span is None:
+        if extract.span is None or (source.chosen and source.chosen.where):
             if not process:
                 continue
             states, runs = _runs_in_calls(stacks, process, source)
@@ -118,9 +118,9 @@ def _runs_between(stacks: Stacks, from_ns: int, to_ns: int) -> tuple[list[State]
 
 
 def _runs_in_calls(stacks: Stacks, process: Process, source: Source) -> tuple[list[State], Runs]:
-    """The samples of the calls in one process's excerpt."""
-    assert source.excerpts is not None
-    source = replace(source, excerpts={process.file: source.excerpts[process.file]})
+    """The samples of the calls in one process's excerpt, or of its chosen calls."""
+    excerpt = source.excerpts[process.file] if source.excerpts else None
+    source = replace(source, excerpts={process.file: excerpt}).with_task_calls()
     rows = Rows(source, None, ignore_progress)
     # A call's samples include those of the calls inside it, so only the outermost are asked for.
     outermost = np.flatnonzero(rows.parents == np.arange(len(rows)))

@@ -32,6 +32,7 @@ from perfzone.recording.roster import SAMPLES_SUFFIX as SAMPLES_SUFFIX
 from perfzone.recording.roster import SUFFIX as SUFFIX
 
 if TYPE_CHECKING:
+    from perfzone._base.wall_times import Span
     from perfzone._replay import RawExcerpt, RawProcess, Reading
 
 END_OF_TIME = 2**64 - 1
@@ -44,6 +45,19 @@ _Contents = TypeVar("_Contents")
 
 class Remark(str):
     """A warning about a recording that leaves it whole."""
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """The calls that a user has narrowed a recording to, and how."""
+
+    ids: Mapping[Path, bytes]  # by file, as `call_sets` packs them
+    where: tuple[str, ...]
+    span: Span | None  # by the wall clock, if times were given
+    windows: Mapping[str, tuple[int, int]]  # the same by host, on its own clock
+    dropped: str | None  # words, if the size limit may have dropped some that were asked for
+    has_later_passes: bool  # Those are not read.
+    has_old_calls: bool = False  # that --where found among the few that the size limit kept
 
 
 @dataclass(eq=False)
@@ -60,6 +74,7 @@ class Source:
     # MPI ranks that divide the files among them. Each of them gets every result.
     team: Team | None = None
     shows_task_calls: bool = False
+    chosen: Chosen | None = None
     # What each file was found to be, with the inode, size and time of change that it then had.
     _identities: dict[Path, tuple[tuple[int, ...], Identity]] = field(default_factory=dict)
 
@@ -67,10 +82,17 @@ class Source:
     def window(self) -> tuple[int, int]:
         return self.from_ns, self.to_ns
 
+    def window_on(self, host: str) -> tuple[int, int]:
+        """The window, cut to the span that was chosen, on one host's clock."""
+        windows = self.chosen.windows if self.chosen else {}
+        from_ns, to_ns = windows.get(host, WHOLE_RECORDING)
+        return max(from_ns, self.from_ns), min(to_ns, self.to_ns)
+
     def reading(self, file: Path, progress: Progress) -> Reading:
         """The first argument of `_replay`'s functions, which says what to read."""
         excerpt = self.excerpts[file] if self.excerpts else None
-        return bytes(file), self.window, excerpt, progress, self.shows_task_calls
+        ids = self.chosen.ids.get(file, b"") if self.chosen else None
+        return bytes(file), self.window, excerpt, progress, self.shows_task_calls, ids
 
     def with_task_calls(self) -> Source:
         """The same, but each spawned task is also a call of the zone `(task)`, around its calls."""
@@ -131,7 +153,9 @@ class Source:
 
     def later_passes(self) -> list[Source]:
         """The recordings of the further runs that were made to count more events."""
-        if self.excerpts is not None:  # its times and ids mean nothing in another run
+        if (
+            self.excerpts is not None or self.chosen
+        ):  # its times and ids mean nothing in another run
             return []
         passes = []
         for number in itertools.count(2):

@@ -87,6 +87,7 @@ class FrameTotals:
     wall_shift_ns: int  # from the frames' times to the wall clock
     process: Process | None = None  # None for the live history
     other_pids: tuple[int, ...] = ()  # of the other processes that have frames
+    notes: tuple[str, ...] = ()  # on how the frames were chosen
     warnings: tuple[str, ...] = ()
 
     @staticmethod
@@ -198,15 +199,23 @@ def read_frame_starts(source: Source, file: Path) -> memoryview:
 
 
 def read_frames(
-    source: Source, file: Path, wall_shift_ns: int, last: int, progress: Progress
+    source: Source,
+    file: Path,
+    wall_shift_ns: int,
+    last: int,
+    indices: list[int] | None,
+    progress: Progress,
 ) -> FrameTotals:
     """The totals of the newest `last` finished frames in one process's file.
+
+    If `indices` is given, only those frames count.
 
     The file may still be growing, and its threads are read one after another. So only the frames
     that had ended when the reading began are counted.
     """
+    wanted = None if indices is None else struct.pack(f"{len(indices)}Q", *indices)
     raw_process, raw_frames = read_again(
-        file, lambda: _replay.frames(source.reading(file, progress), last, _marks.now_ns())
+        file, lambda: _replay.frames(source.reading(file, progress), last, _marks.now_ns(), wanted)
     )
     process = describe(file, raw_process)
     threads = {number: thread.name for number, thread in process.threads.items()}

@@ -90,8 +90,9 @@ def _finished_frames(
     # A frame ends where the next one starts, so the last has not ended.
     rows = np.column_stack([indices[:-1], np.diff(starts_ns), zone_times_ns[:-1]])
 
-    from_ns = max(process.snapshot.until_ns if process.snapshot else 0, source.from_ns)
-    in_window = (starts_ns[:-1] > from_ns) & (starts_ns[1:] <= min(source.to_ns, _MAX_INT64))
+    from_ns, to_ns = source.window_on(process.host)
+    from_ns = max(process.snapshot.until_ns if process.snapshot else 0, from_ns)
+    in_window = (starts_ns[:-1] > from_ns) & (starts_ns[1:] <= min(to_ns, _MAX_INT64))
     end_is_known = np.diff(indices) == 1
     finished: NDArray[np.int64] = rows[end_is_known & in_window]
     return finished

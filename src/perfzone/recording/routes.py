@@ -5,7 +5,6 @@ A plain report has this table, so it must load neither NumPy nor PyArrow.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,18 +17,15 @@ if TYPE_CHECKING:
     from perfzone._replay import RawRoute
 
 
-def read_routes(
-    source: Source, zone: str, chosen: Mapping[Path, bytes] | None, progress: Progress
-) -> list[RawRoute]:
-    """The routes of every process. `chosen` has, for each file, the ids of the calls to count."""
+def read_routes(source: Source, zone: str, progress: Progress) -> list[RawRoute]:
+    """The routes of every process."""
     wanted = zones_named({zone}, gpu=False)
     queries = zones_named({QUERY}, gpu=False)
     keys = DETAIL_TAGS[zone], METHOD, STATUS, QUEUE_WAIT_NS
 
     def read(file: Path, file_progress: Progress) -> list[RawRoute]:
-        ids = None if chosen is None else chosen.get(file, b"")
         reading = source.reading(file, file_progress)
-        _, routes = read_with_retries(lambda: _replay.routes(reading, wanted, queries, keys, ids))
+        _, routes = read_with_retries(lambda: _replay.routes(reading, wanted, queries, keys))
         return routes
 
     by_file, _ = read_each(source, read, progress)  # The report has the warnings already.

@@ -39,7 +39,7 @@ class Rows:
     def __init__(
         self, source: Source, names: Set[str] | None, progress: Progress, gpu: bool | None = None
     ) -> None:
-        self._source = source
+        self.source = source
         self.parts, self.warnings = read_parts(source, names, progress, gpu)
         self.processes = [part.process for part in self.parts]
         self.events = {event.name: event for process in self.processes for event in process.events}
@@ -89,19 +89,19 @@ class Rows:
 
     def timestamps_ns(self, at: Positions) -> NDArray[np.int64]:
         """When each call began by the wall clock, counted from the Unix epoch."""
-        origin_ns = wall_origin_ns(self.processes, self._source.from_ns)
+        origin_ns = wall_origin_ns(self.processes, self.source.from_ns)
         return self.since_start_ns(at) + origin_ns % 2**63
 
     @functools.cached_property
     def _shifts_ns(self) -> NDArray[np.int64]:
-        shifts_ns = shifts_to_one_clock(self.processes, self._source.from_ns)
+        shifts_ns = shifts_to_one_clock(self.processes, self.source.from_ns)
         # The clocks of a damaged file can be further apart than 63 bits hold.
         return np.array([shift_ns % 2**64 for shift_ns in shifts_ns], np.uint64).view(np.int64)
 
     def counts(self, name: str, at: Positions | None = None) -> NDArray[np.int64]:
         """An event's exact counts, with -1 for a call that has only an estimate or no count."""
         counts = self._gather(lambda part: _exact_counts(part, name), at)
-        if self._source.later_passes() and not np.any(counts >= 0):
+        if self.source.later_passes() and not np.any(counts >= 0):
             return self._counts_from_later_pass(name, at)
         return counts
 
@@ -129,7 +129,7 @@ class Rows:
 
     @functools.cached_property
     def _table_of_all_passes(self) -> pa.Table:
-        return read_calls(self._source, None).table
+        return read_calls(self.source, None).table
 
     def _global_ids(self, name: str) -> NDArray[np.int64]:
         """A column of call ids, made unique across processes in the way that `read_calls` does."""

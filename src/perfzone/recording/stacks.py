@@ -307,10 +307,17 @@ def read_stacks(
         except (OSError, ValueError, NotImplementedError) as error:
             warnings.append(describe_unreadable(surveyed.path, error))
             continue
-        stacks.append(Stacks(header, contents, source.window))
+        stacks.append(Stacks(header, contents, _window_of(source, header.host)))
         if contents.is_damaged and not header.is_damaged:
             warnings.append(describe_damage(header.path))
     return stacks, [Remark(warning) for warning in warnings]
+
+
+def _window_of(source: Source, host: str) -> tuple[int, int]:
+    """Times alone cut the samples. With --where, a reader takes the chosen calls' own."""
+    if source.chosen and source.chosen.where:
+        return source.window
+    return source.window_on(host)
 
 
 def stacks_of(stacks: Sequence[Stacks], process: Process) -> Stacks | None:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from perfzone import _replay
 from perfzone.recording.directory import (
+    Chosen,
     Progress,
     Source,
     ignore_progress,
@@ -37,6 +38,7 @@ class Summary:
     window: tuple[int, int]
     warnings: list[str]  # one for each file that could not be read
     later_passes: list[Summary]
+    chosen: Chosen | None  # if it is of only some calls
 
 
 def read_summary(source: Source, by_thread: bool, progress: Progress = ignore_progress) -> Summary:
@@ -52,7 +54,7 @@ def read_summary(source: Source, by_thread: bool, progress: Progress = ignore_pr
     rename_collector([(process, _zones_called(nodes)) for process, nodes in processes])
     processes.sort(key=lambda pair: pair[0].start_wall_ns)
     later = [read_summary(later_source, by_thread) for later_source in source.later_passes()]
-    return Summary(processes, by_thread, source.window, warnings, later)
+    return Summary(processes, by_thread, source.window, warnings, later, source.chosen)
 
 
 def _zones_called(nodes: list[RawNode]) -> set[int]:

@@ -64,6 +64,15 @@ class _InexactCounter(NamedTuple):
     reason: str
 
 
+def why_no_zones(profile: Profile) -> str:
+    """What a report says in place of its table."""
+    if not profile.is_of_chosen_calls:
+        return HOW_TO_BEGIN
+    if profile.where or not profile.span:
+        return "No call of your own zones has all of that."
+    return "The recording has no call of your own zones from that time."
+
+
 def headline(profile: Profile) -> str:
     text = (
         f"{counted(profile.calls, 'call')} of {counted(profile.zone_count, 'zone')} "

@@ -11,12 +11,12 @@ from perfzone.analysis.profile import costliest_node
 from perfzone.analysis.routes import RouteTable
 from perfzone.analysis.selection import largest_rows
 from perfzone.render.outline import (
-    HOW_TO_BEGIN,
     describe_waiting_tail,
     headline,
     notes,
     place,
     sections,
+    why_no_zones,
 )
 from perfzone.render.routes import word_routes
 from perfzone.render.table import NARROW_WIDTH, WIDTH, lay_out, table_lines
@@ -47,10 +47,8 @@ def report_lines(
     if profile.has_own_zones:
         yield from _tables_and_notes(profile, flat, most_rows)
         yield from _suggest_explain(profile, explain)
-    elif profile.where or profile.by is not None or profile.per is not None:
-        yield Text("No call of your own zones has all of that.")
     else:
-        yield from map(Text, HOW_TO_BEGIN.splitlines())
+        yield from map(Text, why_no_zones(profile).splitlines())
         for note in profile.notes:
             yield from paragraph(note, "dim")
     yield from warning_lines([warning for warning in profile.warnings if warning not in said])

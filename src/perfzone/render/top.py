@@ -18,7 +18,7 @@ from perfzone._base.text import (
     shorten,
 )
 from perfzone._base.units import SECOND_NS
-from perfzone._base.wall_times import wall_time
+from perfzone._base.wall_times import wall_span, wall_time
 from perfzone.analysis.delta import Delta, OpenCalls
 from perfzone.analysis.model import Node, walk
 from perfzone.analysis.rules import CLOCKS
@@ -71,7 +71,9 @@ def screen(name: str, delta: Delta, view: View, width: int, height: int | None) 
 
     yield Text(f"{shorten(printable(name), width // 3)}: {_state(delta, view)}", "bold")
     span = "the whole run" if delta.is_whole_run else f"the last {duration(delta.span_ns)}"
-    yield Text(f"Calls that ended in {span}, with counters for each call", "dim")
+    when = f"from {wall_span(*profile.span)}" if profile.span else f"that ended in {span}"
+    which = printable(f" with {' and '.join(profile.where)}") if profile.where else ""
+    yield Text(f"Calls{which} {when}, with counters for each call", "dim")
     yield Text()
     if rows:
         yield from _table(rows[:max_rows], delta, width)

@@ -16,7 +16,8 @@ from numpy.typing import NDArray
 
 from perfzone._base.service_names import REQUEST, STATUS
 from perfzone._base.text import counted
-from perfzone.analysis.choosing import tests_of
+from perfzone.analysis.choice import with_period
+from perfzone.analysis.choosing import criteria, without_old_calls
 from perfzone.analysis.explain.model import (
     Bin,
     SlowCall,
@@ -26,8 +27,10 @@ from perfzone.analysis.explain.model import (
     Throughput,
 )
 from perfzone.analysis.explain.series import Column, correlations
+from perfzone.analysis.notes import describe_dropped, describe_size_limit, describe_span
 from perfzone.analysis.slicing import Slicing, as_numbers, is_number, items_of
 from perfzone.analysis.stats.subsamples import Indices
+from perfzone.analysis.tails import MIN_CALLS_FOR_TAIL
 from perfzone.recording.labels import full_label
 from perfzone.recording.process import Process
 from perfzone.recording.rows import Positions, Rows
@@ -85,18 +88,28 @@ class ZoneCalls:
         if zone in enclosing:
             keep_only(~_is_inside_any(rows, keep), f"inside another of {zone}")
         keep_only(durations >= 0, "that did not finish")
+        choice = with_period(slicing.choice, rows.source)
+        span = choice.period.span if choice.period else None
+        if span:
+            notes.append(describe_span(span))
+        to_meet = list(criteria(rows, choice, zone))
         is_recent = rows.is_after_snapshot()
         if is_recent is not None:
-            keep &= is_recent
-            notes.append("The size limit was reached, so this covers only the newest calls.")
+            is_chosen = np.logical_and.reduce([keep, *(each.is_met for each in to_meet)])
+            old = without_old_calls(rows, choice, is_chosen) & ~is_recent
+            # Old calls are listed, but never judged: those that were kept are all slow.
+            is_listed = 0 < np.count_nonzero(old) < MIN_CALLS_FOR_TAIL
+            keep &= is_recent | (old & is_listed)
+            if dropped := describe_dropped(rows.processes, span):
+                notes += describe_size_limit(dropped, bool(is_listed))
 
         tags = {key: rows.tag(key) if enclosing else own for key, own in rows.own_tags.items()}
         tags = {
             key: tag for key, tag in tags.items() if pc.any(tag.is_valid().filter(keep)).as_py()
         }
         slicing.check(tags)
-        for test in tests_of(rows, slicing.choice, zone):
-            keep_only(*test)
+        for criterion in to_meet:
+            keep_only(*criterion)
         if zone == REQUEST and STATUS in tags:
             is_websocket = _is_websocket(tags[STATUS])
             if np.any(keep & ~is_websocket):

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from perfzone._base.service_names import DETAIL_TAGS
 from perfzone._base.text import amount, approx_duration, counted, shorten
+from perfzone._base.wall_times import Span
 from perfzone.analysis.explain.model import NAME_WIDTH, Coincidence
 from perfzone.analysis.failures import has_failed
 from perfzone.analysis.model import Node
-from perfzone.analysis.moments import Span
 from perfzone.analysis.slicing import as_levels
 from perfzone.analysis.stats.significance import FAMILY_ALPHA, bonferroni, fisher_exact
 from perfzone.recording.labels import Identity, label_among

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from perfzone._base.wall_times import Span
 from perfzone.analysis.lines.model import Line, StateTime
-from perfzone.analysis.moments import Span
 from perfzone.recording.labels import Identity
 
 Kind = Literal[

@@ -226,6 +226,7 @@ def _growths(
 
 
 def _notes(totals: FrameTotals) -> Iterator[str]:
+    yield from totals.notes
     process = totals.process
     if process and totals.other_pids:
         pids = ", ".join(map(str, totals.other_pids[:_MAX_PIDS_LISTED]))

@@ -55,10 +55,10 @@ class ExportFormat(NamedTuple):
 
 
 def _read_calls(source: Source) -> "Calls":
-    from perfzone.recording.calls import read_calls
+    from perfzone.queries.calls import read_chosen_calls
 
     with progress_bar("Reading") as progress:
-        return read_calls(source, None, progress)
+        return read_chosen_calls(source, None, progress)
 
 
 def _write_csv(request: ExportRequest, file: BinaryIO) -> Written:

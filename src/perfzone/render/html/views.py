@@ -54,7 +54,8 @@ def warnings(texts: Sequence[str]) -> Block | None:
 def notes(profile: Profile) -> Block | None:
     """The report's notes or, if the user has marked no zone, how to begin."""
     if not profile.has_own_zones:
-        return words("code", *outline.HOW_TO_BEGIN.splitlines())
+        notes = profile.notes if profile.is_of_chosen_calls else ()
+        return words("code", *outline.why_no_zones(profile).splitlines(), *notes)
     return words("note", *outline.notes(profile, [node for _, node in walk(profile.zones)]))
 
 

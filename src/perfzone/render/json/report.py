@@ -46,6 +46,8 @@ def report_as_dict(profile: Profile) -> Json:
         "warnings": profile.warnings,
         "costliest_tail": profile.costliest_tail,
         "where": profile.where,
+        "since": iso_time(profile.span.from_ns) if profile.span else None,
+        "until": iso_time(profile.span.to_ns) if profile.span else None,
         "by": profile.by,
         "per": profile.per,
         "groups": [_group(group) for group in profile.groups or ()],
