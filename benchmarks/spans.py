@@ -1,7 +1,7 @@
 """What a span costs under --otel, beside the OpenTelemetry SDK's in the same run.
 
-The SDK has no span processor, so this is the least that it can cost. Each figure is the thread's CPU
-time in the quickest of many batches.
+The SDK has no span processor, so this is the least that it can cost. Each figure is the thread's
+CPU time in the quickest of many batches.
 """
 
 import sys

@@ -195,6 +195,7 @@ def end_asgi(request: Request | None, raised: type[BaseException] | None, /) -> 
 # These are about the request that is open in the current context, if there is one.
 def current_request() -> CallHandle | None: ...
 def request_has_id() -> bool: ...  # from its headers
+def request_trace_id() -> str | None: ...  # that of its traceparent header
 def adopt_request(call: CallHandle, /) -> None: ...  # Layers inside that call then make none.
 def set_route(template: str | None, /) -> None: ...  # None says that no route matched.
 def enter_mount(path: str, template: str | None, /) -> None: ...  # A later route replaces this.

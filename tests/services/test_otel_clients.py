@@ -187,7 +187,7 @@ def test_sqlite_keeps_real_connections_and_is_not_instrumented_before_gevent_has
         assert Cursor(second).execute("SELECT count(*) FROM t").fetchone() == (2,)
         """
     )
-    assert statements(recording()) == ["CREATE TABLE t (a)", "INSERT INTO t VALUES (?)", "(empty)"]
+    assert statements(recording()) == ["CREATE TABLE t (a)", "INSERT INTO t VALUES (?)", "(blank)"]
 
 
 @needs_otel

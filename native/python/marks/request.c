@@ -5,7 +5,7 @@
 #include "python/compatibility.h"
 #include "python/marks/loaded_modules.h"
 
-enum { MAX_ID_BYTES = 128, TRACE_ID_BYTES = 32 };
+enum { MAX_ID_BYTES = 128, TRACE_ID_BYTES = sizeof((pz_request *)0)->trace_id };
 
 static PyTypeObject request_type;
 
@@ -130,11 +130,40 @@ static pz_request *new_request(void)
     return request;
 }
 
+/* Returns a new reference, or NULL if no request is open in this context. */
+static pz_request *open_request(void)
+{
+    PyObject *found = NULL;
+    if (PyContextVar_Get(current_variable, NULL, &found) < 0)
+        pz_discard_error();
+    if (found && pz_call_handle_has_ended(((pz_request *)found)->call))
+        Py_CLEAR(found);
+    return (pz_request *)found;
+}
+
+/* Whether the request is a span's, and a layer may still take over its call. */
+static bool is_free_to_take(const pz_request *request)
+{
+    return request->is_adopted && pz_call_handle_is_innermost(request->call);
+}
+
+/* A layer knows more of a request than a span around it does, so it goes on with the span's call.
+ */
+static pz_call_handle *take_or_begin_call(void)
+{
+    pz_request *outer = open_request();
+    bool takes = outer && is_free_to_take(outer);
+    pz_call_handle *call =
+        takes ? (pz_call_handle *)Py_NewRef(outer->call) : pz_call_handle_begin(names.zone);
+    Py_XDECREF(outer);
+    return call;
+}
+
 pz_request *pz_request_begin(const struct pz_arrival *arrival)
 {
     pz_request *request = new_request();
     if (request)
-        request->call = pz_call_handle_begin(names.zone);
+        request->call = take_or_begin_call();
     if (!request || !request->call) {
         pz_discard_error();
         Py_XDECREF(request);
@@ -148,6 +177,7 @@ pz_request *pz_request_begin(const struct pz_arrival *arrival)
     tag_new_call(names.method, known_method(arrival->method));
     tag_new_call(names.id, id.size ? id : trace_id);
     tag_new_call(names.trace_id, trace_id);
+    memcpy(request->trace_id, trace_id.bytes, trace_id.size);
     request->has_id = id.size || trace_id.size;
     request->is_head = pz_is_header(arrival->method, "HEAD");
     request->earlier_exception = PyErr_GetHandledException();
@@ -173,21 +203,10 @@ void pz_request_make_current(pz_request *request)
     Py_XDECREF(token);
 }
 
-/* Returns a new reference, or NULL if no request is open in this context. */
-static pz_request *open_request(void)
-{
-    PyObject *found = NULL;
-    if (PyContextVar_Get(current_variable, NULL, &found) < 0)
-        pz_discard_error();
-    if (found && pz_call_handle_has_ended(((pz_request *)found)->call))
-        Py_CLEAR(found);
-    return (pz_request *)found;
-}
-
 pz_request *pz_request_of_outer_layer(void)
 {
     pz_request *request = open_request();
-    if (request && !request->is_in_application)
+    if (request && (!request->is_in_application || is_free_to_take(request)))
         Py_CLEAR(request);
     return request;
 }
@@ -409,6 +428,16 @@ static PyObject *request_has_id(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED
     return PyBool_FromLong(has_id);
 }
 
+static PyObject *request_trace_id(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+    pz_request *request = open_request();
+    bool has_one = request && request->trace_id[0];
+    PyObject *trace_id = has_one ? PyUnicode_FromStringAndSize(request->trace_id, TRACE_ID_BYTES)
+                                 : Py_NewRef(Py_None);
+    Py_XDECREF(request);
+    return trace_id;
+}
+
 static PyObject *adopt_request(PyObject *Py_UNUSED(module), PyObject *call)
 {
     if (!pz_is_call_handle(call))
@@ -417,6 +446,7 @@ static PyObject *adopt_request(PyObject *Py_UNUSED(module), PyObject *call)
     if (!request)
         return NULL;
     request->call = (pz_call_handle *)Py_NewRef(call);
+    request->is_adopted = true;
     pz_request_make_current(request);
     Py_DECREF(request);
     Py_RETURN_NONE;
@@ -467,6 +497,7 @@ bool pz_add_requests(PyObject *module)
         {"name_requests", name_requests, METH_VARARGS, NULL},
         {"current_request", current_request, METH_NOARGS, NULL},
         {"request_has_id", request_has_id, METH_NOARGS, NULL},
+        {"request_trace_id", request_trace_id, METH_NOARGS, NULL},
         {"adopt_request", adopt_request, METH_O, NULL},
         {"set_route", set_route, METH_O, NULL},
         {"enter_mount", enter_mount, METH_VARARGS, NULL},

@@ -30,6 +30,8 @@ typedef struct {
     int64_t body_bytes;          /* that the server has taken */
     bool is_in_application;      /* A layer that is entered now is an inner one. */
     bool is_head, has_id, has_route, has_trailers, has_sent_all, has_hung_up;
+    bool is_adopted;   /* Its call is that of a span. */
+    char trace_id[32]; /* from its traceparent, or else zeros */
 } pz_request;
 
 /* What is known as a request arrives. A text is empty if it is missing. */

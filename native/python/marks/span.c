@@ -31,6 +31,8 @@ typedef struct {
  * that to the others there. It differs from the current span, which only the program chooses. */
 static PyObject *latest_span;
 
+static PyObject *begin_name;
+
 static bool is_given(const PyObject *field) { return field && field != Py_None; }
 
 static bool is_span(PyObject *object)
@@ -274,7 +276,8 @@ bool pz_span_start(PyObject *self)
         span->rules = Py_NewRef(span->tracer->plain_rules);
         has_begun = begin_call(span, zone, latest);
     } else {
-        has_begun = succeeded(PyObject_CallMethod(self, "_begin", "O", latest ? latest : Py_None));
+        has_begun =
+            succeeded(PyObject_CallMethodOneArg(self, begin_name, latest ? latest : Py_None));
         Py_XDECREF(latest);
     }
     return has_begun && (!span->attributes || apply_rules(span, span->attributes));
@@ -304,8 +307,13 @@ static PyObject *end(PyObject *self, PyObject *const *Py_UNUSED(args), Py_ssize_
 static bool become_current(span_object *span)
 {
     PyObject *outer = current_context(span);
-    PyObject *inner = outer ? PyObject_CallOneArg((PyObject *)Py_TYPE(outer), outer) : NULL;
-    if (inner && PyDict_SetItem(inner, span->tracer->span_key, (PyObject *)span) == 0)
+    /* Its class is a subclass of dict, and calling that would take twice as long. */
+    bool is_dict = outer && PyDict_Check(outer);
+    PyObject *inner = is_dict ? PyDict_Type.tp_new(Py_TYPE(outer), NULL, NULL) : NULL;
+    if (outer && !is_dict)
+        PyErr_Format(PyExc_TypeError, "the current context is not a Context");
+    if (inner && PyDict_Update(inner, outer) == 0 &&
+        PyDict_SetItem(inner, span->tracer->span_key, (PyObject *)span) == 0)
         set_field(span, &span->token, PyContextVar_Set(span->tracer->current_context, inner));
     Py_XDECREF(inner);
     Py_XDECREF(outer);
@@ -481,5 +489,6 @@ bool pz_add_span_type(PyObject *module)
 {
     if (!latest_span)
         latest_span = PyContextVar_New("perfzone.latest_span", NULL);
-    return latest_span && PyModule_AddType(module, &pz_span_type) == 0;
+    begin_name = PyUnicode_InternFromString("_begin");
+    return latest_span && begin_name && PyModule_AddType(module, &pz_span_type) == 0;
 }

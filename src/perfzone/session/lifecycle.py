@@ -31,6 +31,7 @@ INSTALLED_WHILE_RECORDING = (
     "perfzone.integrations.gpu.collector",
     "perfzone.integrations.web.serving",
     "perfzone.integrations.otel",
+    "perfzone.integrations.patches",
     "perfzone.integrations.capture",
 )
 

@@ -2,7 +2,7 @@
 
 from perfzone import _marks
 from perfzone._base import import_hook
-from perfzone.integrations.otel import instrumentations, patches
+from perfzone.integrations.otel import instrumentations
 
 _API = "opentelemetry.trace"
 _SDK = "opentelemetry.sdk.trace"
@@ -19,4 +19,3 @@ def uninstall() -> None:
     import_hook.stop_waiting(_API)
     import_hook.stop_waiting(_SDK)
     instrumentations.uninstall()
-    patches.undo_all()

@@ -60,9 +60,10 @@ class _OwnRules(Rules):
 
 
 def first_text(attributes: dict[str, object] | None, keys: tuple[str, ...]) -> str:
-    for key in keys if attributes else ():
-        if isinstance(value := attributes and attributes.get(key), str):
-            return value
+    if attributes:
+        for key in keys:
+            if isinstance(value := attributes.get(key), str):
+                return value
     return ""
 
 
@@ -90,13 +91,13 @@ def _as_number(tag: str) -> Rule:
 def _tag_statement(span: Any, statement: object, system: str = "") -> None:
     if isinstance(statement, bytes):
         statement = statement.decode(errors="replace")
-    if not isinstance(statement, str):
+    if not statement or not isinstance(statement, str):
         return
     system = system or first_text(span._attributes, SYSTEM_KEYS)
     shape = shape_of(statement, system)
     if system == "mongodb" and (collection := first_text(span._attributes, _COLLECTION_KEYS)):
         shape = f"{shape.removesuffix(' ?')} {collection}"
-    span._handle.tag(statement=shape or "(empty)")
+    span._handle.tag(statement=shape or "(blank)")
     if capture.sql:
         span._handle.tag(sql=cut_short(statement, _MAX_CAPTURED))
 

@@ -1,40 +1,59 @@
 """Adds what Celery's instrumentation lacks: a task's id from its start, and its wait in the queue.
 
-Celery's messages do not say when they were sent, so a recorded publisher adds a header.
+Celery's messages do not say when they were sent, so a recorded publisher adds headers.
 """
 
 import sys
 import time
 
 from perfzone import _marks
+from perfzone.integrations import patches
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
 _HEADER = "perfzone_sent"
+_TRACE_HEADER = "perfzone_trace_id"
 
 
 def install() -> None:
     signals = __import__("celery.signals").signals
-    signals.before_task_publish.connect(_stamp, weak=False)
-
-
-def uninstall() -> None:
-    if signals := sys.modules.get("celery.signals"):
-        signals.before_task_publish.disconnect(_stamp)
+    patches.connect(signals.before_task_publish, _stamp)
 
 
 def _stamp(headers: "dict[str, object] | None" = None, **others: object) -> None:
     """A retry copies the headers, so the stamp says which attempt of which task it is for."""
     if headers and "id" in headers:
         headers[_HEADER] = f"{headers['id']} {headers.get('retries', 0)} {time.time_ns()}"
+        if trace_id := _current_trace_id():
+            headers[_TRACE_HEADER] = trace_id
+
+
+def _current_trace_id() -> str | None:
+    """This is not sent as a traceparent, which would change what the worker's own SDK samples."""
+    if trace := sys.modules.get("opentelemetry.trace"):
+        ids = trace.get_current_span().get_span_context()
+        if ids.is_valid:
+            return f"{ids.trace_id:032x}"
+    task = _running_task()
+    return _marks.request_trace_id() or (_trace_id_of(task.request) if task else None)
+
+
+def _trace_id_of(request: object) -> str | None:
+    trace_id = getattr(request, _TRACE_HEADER, None)
+    return trace_id if isinstance(trace_id, str) else None
+
+
+def _running_task() -> "Any":
+    return sys.modules["celery._state"].get_current_task()
 
 
 def describe_running_task(handle: _marks.CallHandle) -> None:
-    if task := sys.modules["celery._state"].get_current_task():
+    if task := _running_task():
         request = task.request
         handle.tag(task=task.name, id=str(request.id), queue_wait_ns=queue_wait_ns(request))
+        handle.tag(trace_id=_trace_id_of(request))
 
 
 def queue_wait_ns(request: "Any") -> int | None:

@@ -5,13 +5,13 @@ If the program applies one itself, ours is withdrawn first, so that its options 
 """
 
 import _thread
-import functools
 import os
 import sys
 
 from perfzone import _marks
 from perfzone._base import import_hook
-from perfzone.integrations.otel import celery_tasks, patches
+from perfzone.integrations import patches
+from perfzone.integrations.otel import celery_tasks
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -94,8 +94,7 @@ def install() -> None:
     for module_name, _ in _installed.values():
         _when_loaded(module_name, _apply_postponed)
     for name in sorted({*_installed, *_IN_THE_EXTRA} - {*_LEFT_TO_THE_PROGRAM, *disabled}):
-        library = _LIBRARIES.get(name, name.replace("-", "_"))
-        _when_loaded(library, functools.partial(_on_library, name, library))
+        _wait_for_library(name)
 
 
 def uninstall() -> None:
@@ -103,7 +102,6 @@ def uninstall() -> None:
         import_hook.stop_waiting(_watched.pop())
     for name in list(_applied):
         _withdraw(name)
-    celery_tasks.uninstall()
     _postponed.clear()
     _taken.clear()
 
@@ -141,6 +139,11 @@ def _instrumentors_in(distribution: str) -> dict[str, tuple[str, str]]:
 def _when_loaded(module: str, action: "Callable[[], None]") -> None:
     _watched.add(module)
     import_hook.call_when_loaded(module, lambda _: action())
+
+
+def _wait_for_library(name: str) -> None:
+    library = _LIBRARIES.get(name, name.replace("-", "_"))
+    _when_loaded(library, lambda: _on_library(name, library))
 
 
 def _on_library(name: str, library: str) -> None:
@@ -202,18 +205,18 @@ def _is_the_program_s(name: str) -> bool:
 
 
 def _give_way_to_the_program() -> None:
-    base = sys.modules[_BASE].BaseInstrumentor
-    instrument = base.instrument
+    patches.wrap(sys.modules[_BASE].BaseInstrumentor, "instrument", _withdrawing_ours)
 
-    @functools.wraps(instrument)
+
+def _withdrawing_ours(instrument: "patches.Method") -> "patches.Method":
     def instrument_in_place_of_ours(self: object, **options: object) -> object:
-        if not hasattr(self, "is_perfzone_s"):
+        if not hasattr(self, "applied_by_perfzone"):
             classes = {(each.__module__, each.__name__) for each in type(self).__mro__}
             for name in [name for name, target in _installed.items() if target in classes]:
                 _hand_over(name)
         return instrument(self, **options)
 
-    patches.replace(base, "instrument", instrument_in_place_of_ours)
+    return instrument_in_place_of_ours
 
 
 def _hand_over(name: str) -> None:

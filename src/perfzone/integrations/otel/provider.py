@@ -9,7 +9,8 @@ from typing import Any
 from opentelemetry import trace
 
 from perfzone import _marks
-from perfzone.integrations.otel import patches, zones
+from perfzone.integrations import patches
+from perfzone.integrations.otel import zones
 from perfzone.integrations.otel.spans import Tracer
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from opentelemetry import trace
 from opentelemetry.sdk import trace as sdk
 
-from perfzone.integrations.otel import patches
+from perfzone.integrations import patches
 from perfzone.integrations.otel.spans import SHADOW, AddedSpan, Span, Tracer
 
 

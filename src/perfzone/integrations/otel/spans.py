@@ -45,9 +45,9 @@ class Span(_marks.Span, trace.Span):
     def _begin(self, latest: "Span | None") -> None:
         zones.note_use()
         library = self._tracer.library
-        self._parent = parent = _our_span(self._parent)
-        if zones.is_noise(library, self._kind):
-            return
+        self._parent = parent = self._parent and _our_span(self._parent)
+        if library in zones.SERVERS and self._kind is not SpanKind.SERVER:
+            return  # It repeats the request, or times one of its messages.
         zone_name = zones.service_zone(library, self._name, self._kind, self._attributes)
         if zone_name == names.REQUEST and (request := _marks.current_request()):
             self._tag_trace(request, is_id=not _marks.request_has_id())
@@ -62,8 +62,8 @@ class Span(_marks.Span, trace.Span):
         self._zone_name = zone_name
         self._rules = conventions.RULES[zone_name]
         handle = self._open(zones.SERVICE_ZONES[zone_name])
-        if describe := _DESCRIBERS.get(zone_name):
-            describe(self, handle)
+        if zone_name in _DESCRIBERS:
+            _DESCRIBERS[zone_name](self, handle)
 
     def _repeats(self, latest: "Span") -> bool:
         """SQLAlchemy's span is not the parent of its driver's, but is open around it."""
@@ -106,7 +106,7 @@ class Span(_marks.Span, trace.Span):
     def _describe_request(self, handle: _marks.CallHandle) -> None:
         # The name of an HTTP span may hold the path. Its route comes as an attribute, if at all.
         is_http = conventions.first_text(self._attributes, conventions.METHOD_KEYS)
-        if is_http or zones.is_noise(self._tracer.library, None):
+        if is_http or self._tracer.library in zones.SERVERS:
             handle.tag(route=names.UNMATCHED_ROUTE)
         else:
             handle.tag(route=zones.shown_name(self._name))
@@ -114,11 +114,12 @@ class Span(_marks.Span, trace.Span):
         _marks.adopt_request(handle)
 
     def _describe_task(self, handle: _marks.CallHandle) -> None:
-        self._tag_trace(handle, is_id=True)
-        if self._tracer.library == "celery":
+        is_celery = self._tracer.library == "celery"
+        if is_celery:
             celery_tasks.describe_running_task(handle)
         else:
             handle.tag(task=zones.shown_name(self._name))
+        self._tag_trace(handle, is_id=not is_celery)
 
     def _describe_publish(self, handle: _marks.CallHandle) -> None:
         handle.tag(published=zones.shown_name(self._name).removeprefix("apply_async/"))

@@ -36,8 +36,9 @@ _CLIENTS = dict.fromkeys(
     names.QUERY,
 ) | {"redis": names.REDIS, "valkey": names.REDIS}
 
-# Their other spans repeat the request, or time each of its messages.
-_SERVERS = ("asgi", "django", "falcon", "fastapi", "flask", "pyramid", "starlette", "wsgi")
+SERVERS = ("asgi", "django", "falcon", "fastapi", "flask", "pyramid", "starlette", "wsgi")
+
+_CLIENT = SpanKind.CLIENT  # Finding a member of an enum is slow.
 
 _BY_KIND = {
     SpanKind.SERVER: names.REQUEST,
@@ -70,15 +71,11 @@ def library_of(scope: object) -> str:
     return ""
 
 
-def is_noise(library: str, kind: SpanKind | None) -> bool:
-    return library in _SERVERS and kind is not SpanKind.SERVER
-
-
 def service_zone(
     library: str, name: object, kind: SpanKind | None, attributes: dict[str, object] | None
 ) -> str | None:
     """The name of the zone, or None if the span is to keep its own."""
-    if kind is not SpanKind.CLIENT:
+    if kind is not _CLIENT:
         return _BY_KIND.get(kind) if isinstance(kind, SpanKind) else None
     if library in _CLIENTS:
         # SQLAlchemy's span for taking a connection from its pool is not a statement.

@@ -7,13 +7,14 @@ takes the module that it hooks, and does so as soon as that is loaded.
 import sys
 
 from perfzone import _marks
-from perfzone.integrations.web import django_patterns, patches
+from perfzone.integrations import patches
+from perfzone.integrations.web import django_patterns
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from perfzone.integrations.web.patches import Method
+    from perfzone.integrations.patches import Method
 
 # This follows a mount's own path, if what is mounted has no router that we know.
 _REST_OF_PATH = "/{path}"

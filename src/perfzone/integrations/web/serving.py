@@ -8,15 +8,15 @@ from types import MethodType
 
 from perfzone import _marks
 from perfzone._base import import_hook, service_names
-from perfzone.integrations import capture
-from perfzone.integrations.web import captured, patches, routes
+from perfzone.integrations import capture, patches
+from perfzone.integrations.web import captured, routes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    from perfzone.integrations.web.patches import Method
+    from perfzone.integrations.patches import Method
 
     Connection = dict[str, Any]  # a WSGI environ or an ASGI scope
     RouteFinder = Callable[[Connection], str | None]
@@ -153,5 +153,4 @@ def uninstall() -> None:
     with _lock:
         for module in (*_ROUTERS, *_APPLICATIONS):
             import_hook.stop_waiting(module)
-        patches.undo_all()
         _is_prepared = _has_hooked_routers = False

@@ -1,0 +1,70 @@
+"""Changes to other libraries, which last until the recording stops."""
+
+import _thread
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    Method = Callable[..., Any]
+
+_undoings: "list[Callable[[], object]]" = []
+
+
+def replace(owner: object, name: str, replacement: object) -> "Callable[[], bool]":
+    """Returns a function that undoes this early, and says whether it could."""
+    original = vars(owner)[name]
+    setattr(owner, name, replacement)
+
+    def undo() -> bool:
+        # If another library has wrapped ours since, it needs ours to stay.
+        is_outermost = vars(owner).get(name) is replacement
+        if is_outermost:
+            setattr(owner, name, original)
+        return is_outermost
+
+    _undoings.append(undo)
+    return undo
+
+
+def wrap(
+    owner: object, name: str, make_wrapper: "Callable[[Method], Method]"
+) -> "Callable[[], bool]":
+    """Replace a function of the class or module with what `make_wrapper` makes of it."""
+    from functools import update_wrapper
+
+    original = vars(owner)[name]
+    return replace(owner, name, update_wrapper(make_wrapper(original), original))
+
+
+def before_first_call(owner: object, name: str, prepare: "Callable[[], None]") -> None:
+    """Call `prepare` as that function is first called. It may replace the function."""
+    original = getattr(owner, name)
+    target = None
+    lock = _thread.RLock()
+
+    def first_call(*args: object, **keywords: object) -> object:
+        nonlocal target
+        with lock:
+            if target is None:
+                target = original
+                is_outermost = undo()
+                prepare()
+                # Otherwise another library's wrapper has called this, and must not run again.
+                if is_outermost:
+                    target = getattr(owner, name)
+        return target(*args, **keywords)
+
+    undo = wrap(owner, name, lambda _: first_call)
+
+
+def connect(signal: "Any", receiver: "Method") -> None:
+    """The signal is Django's, Flask's or Celery's."""
+    signal.connect(receiver)
+    _undoings.append(lambda: signal.disconnect(receiver))
+
+
+def uninstall() -> None:
+    while _undoings:
+        _undoings.pop()()
