@@ -100,7 +100,7 @@ def database(postgres_port):
 def test_each_statement_of_each_postgresql_driver_is_one_call(database, conventions):
     unedited(
         """
-        import asyncio, asyncpg, psycopg, psycopg2, psycopg_pool, sqlalchemy
+        import asyncio, asyncpg, psycopg, psycopg2.sql, psycopg_pool, sqlalchemy
         def sql(name):
             return f"SELECT pg_sleep(0.002), '{SECRET}' AS {name}"
         with psycopg.connect(URL) as connection:
@@ -109,7 +109,15 @@ def test_each_statement_of_each_postgresql_driver_is_one_call(database, conventi
                 connection.execute("SELECT nothing")
             except psycopg.Error:
                 pass
+        psycopg.connect(URL).execute("/* a health check */")
         psycopg2.connect(URL).cursor().execute(sql("psycopg2"))
+        from psycopg2.extras import RealDictConnection, RealDictCursor
+        for name, cursor in {
+            "dict_connection": psycopg2.connect(URL, RealDictConnection).cursor(),
+            "dict_cursor": psycopg2.connect(URL).cursor(cursor_factory=RealDictCursor),
+        }.items():
+            cursor.execute(psycopg2.sql.SQL(sql(name)))
+            assert cursor.fetchone()[name] == SECRET
         with psycopg_pool.ConnectionPool(URL, min_size=1) as pool, pool.connection() as connection:
             connection.execute(sql("pool"))
         with sqlalchemy.create_engine(URL.replace(":", "+psycopg:", 1)).connect() as connection:
@@ -119,7 +127,7 @@ def test_each_statement_of_each_postgresql_driver_is_one_call(database, conventi
                 async with pool.connection() as connection:
                     await connection.execute(sql("async_pool"))
             connection = await asyncpg.connect(URL)
-            await connection.fetch(sql("asyncpg"))
+            await connection.fetch(query=sql("asyncpg"))
             await connection.close()
         asyncio.run(main())
         """,
@@ -129,7 +137,8 @@ def test_each_statement_of_each_postgresql_driver_is_one_call(database, conventi
     )
     rec = recording()
     sleeps = [call for call in rows(rec, "query") if "pg_sleep" in call["tag.statement"]]
-    drivers = ["psycopg", "psycopg2", "pool", "sqlalchemy", "async_pool", "asyncpg"]
+    drivers = ["psycopg", "psycopg2", "dict_connection", "dict_cursor", "pool", "sqlalchemy"]
+    drivers += ["async_pool", "asyncpg"]
     expected = [f"SELECT pg_sleep(?), ? AS {driver}" for driver in drivers]
     assert [call["tag.statement"] for call in sleeps] == expected
     assert all(call["duration_ns"] >= 2 * MS and call["depth"] == 0 for call in sleeps)
@@ -212,6 +221,7 @@ def test_redis_commands_lose_their_keys_and_arguments(redis_port):
 
 HTTP_CLIENTS = """
 import asyncio, urllib.request, aiohttp, httpx, requests, urllib3
+session_options = {}
 def call_each(url):
     requests.get(url)
     urllib3.request("GET", url)
@@ -219,7 +229,7 @@ def call_each(url):
     async def main():
         async with httpx.AsyncClient() as client:
             await client.get(url)
-        async with aiohttp.ClientSession() as session:
+        async with aiohttp.ClientSession(**session_options) as session:
             await session.get(url)
     asyncio.run(main())
 """
@@ -254,15 +264,18 @@ def test_each_http_call_is_one_call_and_only_an_incoming_trace_is_sent_on(conven
     assert not holds_secret()
 
 
+WITH_OPTIONS = """
+RequestsInstrumentor().instrument(request_hook=lambda span, _: span.set_attribute("hooked", 1))
+"""
+UNDER_OURS = """
+from opentelemetry.instrumentation.aiohttp_client import create_trace_config
+URLLib3Instrumentor().instrument()
+session_options["trace_configs"] = [create_trace_config()]
+"""
+
+
 @needs_otel
-@pytest.mark.parametrize(
-    "set_up",
-    [
-        "",
-        "RequestsInstrumentor().instrument(request_hook=lambda s, _: s.set_attribute('a', 1))",
-        "URLLib3Instrumentor().instrument()",
-    ],
-)
+@pytest.mark.parametrize("set_up", [WITH_OPTIONS, UNDER_OURS], ids=["with options", "under ours"])
 def test_a_program_exports_and_sends_what_it_would_have(set_up):
     program = [
         UPSTREAM,
@@ -273,10 +286,10 @@ def test_a_program_exports_and_sends_what_it_would_have(set_up):
         assert not RequestsInstrumentor().is_instrumented_by_opentelemetry
         """,
         HTTP_CLIENTS,
-        f"""
-        {set_up}
+        set_up,
+        """
         with tracer.start_as_current_span("work"):
-            call_each(f"http://{{host}}/200")
+            call_each(f"http://{host}/200")
         data = reader.get_metrics_data()
         meters = data and [each.scope.name for each in data.resource_metrics[0].scope_metrics]
         print(json.dumps([exported(), meters, list(map(bool, received))]))
@@ -298,6 +311,60 @@ def test_a_program_under_opentelemetry_instrument_is_joined():
     assert row(pz.load("rec"), "http")["tag.upstream_status"] == 200
 
 
+SERVERS = {
+    "wsgi": """
+        import flask
+        from opentelemetry.instrumentation.wsgi import OpenTelemetryMiddleware
+        app = flask.Flask("shop")
+        app.get("/items/<id>")(lambda id: id)
+        if WHERE == "inside":
+            app.wsgi_app = OpenTelemetryMiddleware(app.wsgi_app)
+        from werkzeug.test import Client
+        client = Client(app if WHERE == "inside" else OpenTelemetryMiddleware(app))
+        for headers in ({}, {"X-Request-ID": "mine"}):
+            client.get("/items/7", headers=headers, buffered=True)
+        """,
+    "asgi": """
+        import asyncio, httpx
+        from opentelemetry.instrumentation.asgi import OpenTelemetryMiddleware
+        from starlette.applications import Starlette
+        from starlette.responses import Response
+        async def item(request):
+            return Response()
+        app = Starlette()
+        app.add_route("/items/{id}", item)
+        if WHERE == "inside":
+            app.add_middleware(OpenTelemetryMiddleware)
+        transport = httpx.ASGITransport(app if WHERE == "inside" else OpenTelemetryMiddleware(app))
+        client = httpx.AsyncClient(transport=transport)
+        for headers in ({}, {"X-Request-ID": "mine"}):
+            asyncio.run(client.get("http://127.0.0.1/items/7", headers=headers))
+        """,
+}
+
+
+@needs_otel
+@pytest.mark.parametrize("where", ["inside", "outside"])
+@pytest.mark.parametrize(("protocol", "route"), [("wsgi", "/items/<id>"), ("asgi", "/items/{id}")])
+def test_the_program_s_server_span_gives_its_trace_id_to_the_one_request(protocol, route, where):
+    printed = unedited(
+        EXPORTING,
+        SERVERS[protocol],
+        """
+        for span in exporter.get_finished_spans():
+            if span.kind is trace.SpanKind.SERVER:
+                print(trace.format_trace_id(span.context.trace_id))
+        """,
+        env=OTEL | {"PERFZONE_REQUESTS": "1"},
+        WHERE=where,
+    )
+    first, second = printed.split()
+    rec = recording()
+    assert outline(rec) == ["request", "request"]
+    found = tags(rec, "request", "route", "status", "trace_id", "id")
+    assert found == [(route, 200, first, first), (route, 200, second, "mine")]
+
+
 @needs_otel
 def test_grpc_calls_are_rpcs_and_requests_and_add_nothing_to_the_program_s_exports():
     program = [
@@ -313,6 +380,7 @@ def test_grpc_calls_are_rpcs_and_requests_and_add_nothing_to_the_program_s_expor
             context.abort(grpc.StatusCode.INTERNAL, "no")
         methods = {"Echo": echo, "Fail": fail}
         handlers = {name: grpc.unary_unary_rpc_method_handler(methods[name]) for name in methods}
+        handlers["Watch"] = grpc.unary_stream_rpc_method_handler(lambda *_: iter([b"a"]))
         shop = grpc.method_handlers_generic_handler("Shop", handlers)
         server = grpc.server(ThreadPoolExecutor(1), [shop])
         address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
@@ -333,6 +401,9 @@ def test_grpc_calls_are_rpcs_and_requests_and_add_nothing_to_the_program_s_expor
             async with grpc.aio.insecure_channel(address) as channel:
                 await channel.unary_unary("/Shop/Echo")(b"")
         asyncio.run(main())
+        with grpc.insecure_channel(address) as channel:
+            stream = channel.unary_stream("/Shop/Watch")(b"")
+            assert (list(stream), stream.code()) == ([b"a"], grpc.StatusCode.OK)
         server.stop(None).wait()
         print(json.dumps(exported()))
         """,
@@ -342,7 +413,7 @@ def test_grpc_calls_are_rpcs_and_requests_and_add_nothing_to_the_program_s_expor
     rec = recording()
     methods = ["/Shop/Echo"] * 3 + ["/Shop/Fail", "/Shop/Echo"]
     for zone, key in (("rpc", "upstream_method"), ("request", "route")):
-        calls = rows(rec, zone)
+        calls = rows(rec, zone)[: len(methods)]
         assert [call[f"tag.{key}"] for call in calls] == methods
         assert [call["status"] for call in calls] == ["ok"] * 3 + ["error", "ok"]
         assert all(call["depth"] == 0 for call in calls)
@@ -370,9 +441,16 @@ def again(self):
 
 PUBLISHER = """
 import json, time
+import perfzone as pz
 from jobs import again, fail, work
 before_ns = time.time_ns()
-results = {"early": work.delay(), "due": work.apply_async(countdown=0.5)}
+results = {}
+def view(environ, start_response):
+    results["early"] = work.delay()
+    start_response("200 OK", [])
+    return []
+list(pz.WSGIMiddleware(view)({"HTTP_TRACEPARENT": TRACEPARENT}, lambda *_: None))
+results["due"] = work.apply_async(countdown=0.5)
 results |= {"fail": fail.delay(), "again": again.delay()}
 print(json.dumps([before_ns, time.time_ns(), {name: each.id for name, each in results.items()}]))
 """
@@ -386,9 +464,8 @@ def test_celery_s_tasks_have_their_names_ids_and_waits(redis_port, pool):
     constants = f"URL = 'redis://127.0.0.1:{redis_port}'\nQUEUE = {pool!r}\n"
     Path("jobs.py").write_text(constants + CELERY_APP)
     unrecorded_id = unedited("import jobs\nprint(jobs.work.delay().id)", env={}).strip()
-    before_ns, sent_ns, ids = json.loads(
-        unedited(PUBLISHER, env=OTEL | {"PERFZONE_OUTPUT": "sent"})
-    )
+    printed = unedited(PUBLISHER, env=OTEL | {"PERFZONE_OUTPUT": "sent"}, TRACEPARENT=TRACEPARENT)
+    before_ns, sent_ns, ids = json.loads(printed)
 
     def have_finished():
         results = store.mget(
@@ -396,7 +473,9 @@ def test_celery_s_tasks_have_their_names_ids_and_waits(redis_port, pool):
         )
         return all(each and json.loads(each)["status"] != "RETRY" for each in results)
 
-    command = [sys.executable, "-m", "celery", "-q", "-A", "jobs", "worker", "-P", pool, "-c", "2"]
+    command = [sys.executable, "-m", "celery", "-q", "-A", "jobs", "worker", "-P", pool]
+    # The instrumentation confuses two attempts of a task that overlap in one process.
+    command += ["-c", "2" if pool == "prefork" else "1"]
     command += ["--without-mingle", "--without-gossip", "--logfile", "worker.log"]
     started_ns = time.time_ns()
     with (
@@ -416,6 +495,7 @@ def test_celery_s_tasks_have_their_names_ids_and_waits(redis_port, pool):
     by_id = {task["tag.id"]: task for task in tasks}
     early, due, failed = (by_id[ids[name]] for name in ("early", "due", "fail"))
     assert (early["tag.task"], early["status"], early["depth"]) == ("jobs.work", "ok", 0)
+    assert (early["tag.trace_id"], due["tag.trace_id"]) == (TRACE_ID, None)
     assert early["duration_ns"] >= 10 * MS
     assert started_ns - sent_ns <= early["tag.queue_wait_ns"] <= ended_ns - before_ns
     assert 0 <= due["tag.queue_wait_ns"] <= ended_ns - before_ns - 500 * MS

@@ -253,9 +253,9 @@ def test_with_no_provider_no_trace_is_begun_and_an_incoming_one_is_unchanged():
         assert isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
         with tracer.start_as_current_span("alone"):
             propagate.inject(alone)
-        with tracer.start_as_current_span("a", propagate.extract({"traceparent": TRACEPARENT})):
-            with tracer.start_as_current_span("b"):
-                propagate.inject(passed_on)
+        incoming = propagate.extract({"traceparent": TRACEPARENT})
+        with tracer.start_as_current_span("a", incoming), tracer.start_as_current_span("b"):
+            propagate.inject(passed_on)
     assert (alone, passed_on) == ({}, {"traceparent": TRACEPARENT})
 
 
@@ -288,9 +288,9 @@ def test_the_sdk_exports_and_samples_as_it_would_have():
         tracer = provider.get_tracer("shop")
         for flags in ("01", "00"):
             incoming = propagate.extract({"traceparent": TRACEPARENT[:-2] + flags})
-            with tracer.start_as_current_span("outer", incoming, attributes={"password": "a"}):
-                with tracer.start_as_current_span("inner") as inner:
-                    assert inner.is_recording() == (flags == "01")
+            outer = tracer.start_as_current_span("outer", incoming, attributes={"password": "a"})
+            with outer, tracer.start_as_current_span("inner") as inner:
+                assert inner.is_recording() == (flags == "01")
         spans = exporter.get_finished_spans()
         assert spans[0].parent == spans[1].context
         return [(span.name, dict(span.attributes), span.status.status_code) for span in spans]
@@ -372,7 +372,7 @@ def test_a_missing_instrumentation_is_named_with_the_fix(monkeypatch):
     run([sys.executable, "-S", "-c", "import perfzone, asyncpg"], env=environment)
     warnings = " ".join(warnings_of(pz.load("rec")))
     assert "does not record the calls of asyncpg" in warnings
-    assert "--otel recorded nothing: OpenTelemetry is not installed" in warnings
+    assert "--otel recorded nothing: OpenTelemetry's instrumentations are not installed" in warnings
     assert "pip install 'perfzone[otel]'" in warnings
 
 

@@ -2,7 +2,7 @@
 
 Each Python process notes, under the option's name, the stages that it has reached: "started" as it
 takes the option up, "hooked" once it has loaded a library that the option works on, and "used" at
-the first call.
+the first call. --otel also notes "installed" if it finds any instrumentation.
 """
 
 from collections.abc import Iterator, Sequence
@@ -21,6 +21,10 @@ _IDLE_OPTIONS = {
         "no span began during the recording",
     ),
 }
+_NOT_INSTALLED = (
+    "OpenTelemetry's instrumentations are not installed for the program's Python; run pip install "
+    "'perfzone[otel]'"
+)
 
 
 def describe_idle_options(processes: Sequence[Process]) -> Iterator[str]:
@@ -28,4 +32,6 @@ def describe_idle_options(processes: Sequence[Process]) -> Iterator[str]:
     for option, (unhooked, unused) in _IDLE_OPTIONS.items():
         if (option, "started") in notes and (option, "used") not in notes:
             cause = unused if (option, "hooked") in notes else unhooked
+            if option == "otel" and (option, "installed") not in notes:
+                cause = _NOT_INSTALLED
             yield f"--{option} recorded nothing: {cause}"

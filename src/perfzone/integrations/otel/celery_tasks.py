@@ -52,25 +52,22 @@ def _running_task() -> "Any":
 def describe_running_task(handle: _marks.CallHandle) -> None:
     if task := _running_task():
         request = task.request
-        handle.tag(task=task.name, id=str(request.id), queue_wait_ns=queue_wait_ns(request))
+        handle.tag(task=task.name, id=str(request.id), queue_wait_ns=_queue_wait_ns(request))
         handle.tag(trace_id=_trace_id_of(request))
 
 
-def queue_wait_ns(request: "Any") -> int | None:
+def _queue_wait_ns(request: "Any") -> int | None:
     """From when the task was sent, or from when it was due if that is later."""
     attempt, _, sent = str(getattr(request, _HEADER, "")).rpartition(" ")
     if attempt != f"{request.id} {request.retries}" or not sent.isdecimal():
         return None
     if (request.delivery_info or {}).get("redelivered"):
         return None  # The time since it was sent includes another worker's.
-    ready_ns = int(sent)
-    if request.eta:
-        due_ns = _nanoseconds_of(str(request.eta))
-        if due_ns is None:
-            return None
-        ready_ns = max(ready_ns, due_ns)
-    wait_ns = time.time_ns() - ready_ns
-    return wait_ns if wait_ns >= 0 else None  # If it is not, the two hosts' clocks differ.
+    now_ns, sent_ns = time.time_ns(), int(sent)
+    due_ns = _nanoseconds_of(str(request.eta)) if request.eta else sent_ns
+    if due_ns is None or now_ns < sent_ns:  # In the second case, the two hosts' clocks differ.
+        return None
+    return max(now_ns - max(sent_ns, due_ns), 0)  # The worker's timer may go off a little early.
 
 
 def _nanoseconds_of(date: str) -> int | None:

@@ -86,7 +86,8 @@ _watched: set[str] = set()  # the modules that the import hook has been given
 
 
 def install() -> None:
-    _installed.update(find_installed())
+    _installed.clear()
+    _look_for_instrumentations()
     disabled = os.environ.get("OTEL_PYTHON_DISABLED_INSTRUMENTATIONS", "").replace(",", " ").split()
     _when_loaded(_BASE, _give_way_to_the_program)
     if "*" in disabled:
@@ -106,9 +107,8 @@ def uninstall() -> None:
     _taken.clear()
 
 
-def find_installed() -> dict[str, tuple[str, str]]:
+def _look_for_instrumentations() -> None:
     """importlib.metadata would load much of the standard library before gevent could patch it."""
-    found: dict[str, tuple[str, str]] = {}
     for directory in reversed(sys.path):
         try:
             distributions = [each for each in os.listdir(directory) if each.endswith(".dist-info")]
@@ -116,8 +116,9 @@ def find_installed() -> dict[str, tuple[str, str]]:
             continue
         for distribution in distributions:
             if "opentelemetry" in distribution or "instrument" in distribution:
-                found |= _instrumentors_in(os.path.join(directory, distribution))
-    return found
+                _installed.update(_instrumentors_in(os.path.join(directory, distribution)))
+    if _installed:
+        _marks.note("otel", "installed")
 
 
 def _instrumentors_in(distribution: str) -> dict[str, tuple[str, str]]:
@@ -148,7 +149,7 @@ def _wait_for_library(name: str) -> None:
 
 def _on_library(name: str, library: str) -> None:
     if name not in _installed:
-        _installed.update(find_installed())  # The program may have added to sys.path.
+        _look_for_instrumentations()  # The program may have added to sys.path.
     if name not in _installed:
         _warn(name, "its instrumentation is not installed; run pip install 'perfzone[otel]'")
         return
