@@ -421,6 +421,28 @@ def test_grpc_calls_are_rpcs_and_requests_and_add_nothing_to_the_program_s_expor
     assert tags(rec, "request", "id", "trace_id")[:2] == [(TRACE_ID, TRACE_ID), (None, None)]
 
 
+@needs_otel
+def test_a_recording_that_begins_late_instruments_what_is_loaded_and_then_lets_go():
+    unedited(
+        """
+        import celery, requests, sqlite3, ssl
+        import perfzone as pz
+        app = celery.Celery("jobs", broker="memory://")
+        @app.task(name="work")
+        def work():
+            sqlite3.connect(":memory:").execute("SELECT 1")
+        originals = requests.Session.send, sqlite3.connect
+        with pz.record("rec", otel=True):
+            work.apply()
+        assert (requests.Session.send, sqlite3.connect) == originals
+        """,
+        env={},
+    )
+    rec = recording()
+    assert outline(rec) == ["task", "task/query"]
+    assert tags(rec, "task", "task", "queue_wait_ns") == [("work", None)]
+
+
 CELERY_APP = """
 import sqlite3, time
 from celery import Celery

@@ -69,7 +69,10 @@ def first_text(attributes: dict[str, object] | None, keys: tuple[str, ...]) -> s
 
 def masked(text: str) -> str:
     """Free text, without what looks like a query string, a URL's password or a token."""
-    return capture.masked_url(text if capture.url else _QUERY_STRING.sub(r"\1", text))
+    text = text[: 4 * _MAX_CAPTURED]
+    if not capture.url:
+        text = _QUERY_STRING.sub(r"\1", text)
+    return cut_short(capture.masked_url(text), _MAX_CAPTURED)
 
 
 def _as(tag: str) -> Rule:

@@ -154,7 +154,9 @@ def _on_library(name: str, library: str) -> None:
         _warn(name, "its instrumentation is not installed; run pip install 'perfzone[otel]'")
         return
     module = sys.modules[library]
-    if name == "celery":
+    if name == "celery" and sys.modules["celery._state"]._get_active_apps():
+        _on_celery_app()
+    elif name == "celery":
         # The instrumentation imports much of Celery, which cannot be done while Celery is loading.
         patches.before_first_call(module.Celery, "__init__", _on_celery_app)
     elif library in _WITHOUT_SSL and "ssl" not in sys.modules:
