@@ -159,6 +159,18 @@ def test_overlapping_spans_nest_only_in_their_parents(tracer):
     assert not warnings_of(rec)
 
 
+def test_a_span_that_stops_being_current_before_it_ends_has_no_more_children(tracer):
+    with pz.record(otel=True) as rec:
+        with tracer.start_as_current_span("sent", end_on_exit=False) as span:
+            pass
+        tracer.start_span("meanwhile").end()
+        with span:
+            time.sleep(0.002)
+    assert outline(rec) == ["sent", "meanwhile"]
+    assert row(rec, "sent")["duration_ns"] >= 2 * MS
+    assert row(rec, "sent")["status"] == "ok"
+
+
 def test_a_span_may_end_on_another_thread_or_task(tracer):
     async def end_soon(span):
         await asyncio.sleep(0.003)

@@ -1,31 +1,11 @@
-/* Starts and ends spans, and makes tags of their attributes. */
+/* Starts and ends spans, and keeps track of those whose calls are on the stack. */
 
 #include "python/marks/span.h"
 
 #include <structmember.h>
 
 #include "python/compatibility.h"
-#include "support/secret_names.h"
-
-/* A span that lives long must not gather attributes without end. The SDK has the same limit. */
-enum { MAX_ATTRIBUTES = 128 };
-
-/* The fields that hold objects are NULL, or else None, where they have no value. */
-typedef struct {
-    PyObject_HEAD
-    pz_tracer *tracer;
-    PyObject *name, *context, *kind, *links, *start_time;
-    PyObject *attributes; /* as given until the span starts, and then a dict of its own */
-    PyObject *parent;     /* until the span ends */
-    PyObject *origin;     /* the nearest span around it that is not one of ours */
-    PyObject *beneath;    /* the span that was the latest when this one became so */
-    PyObject *handle;
-    PyObject *rules;
-    PyObject *failure; /* what its call is to end with */
-    PyObject *token;   /* with which it stops being the current span */
-    bool records_exception, fails_on_exception, becomes_current, ends_on_exit, has_started,
-        has_ended;
-} span_object;
+#include "python/marks/span_attributes.h"
 
 /* A ContextVar for the span whose call was last put on the stack. The `beneath` fields lead from
  * that to the others there. It differs from the current span, which only the program chooses. */
@@ -43,20 +23,18 @@ static bool is_span(PyObject *object)
 /* Any thread may end a span, so these two guard the fields that change. Both take or give a new
  * reference, or NULL. */
 
-static PyObject *get_field(span_object *span, PyObject **field)
+static PyObject *get_field(pz_span_object *span, PyObject **field)
 {
     PyObject *value;
-    (void)span;
     Py_BEGIN_CRITICAL_SECTION(span);
     value = Py_XNewRef(*field);
     Py_END_CRITICAL_SECTION();
     return value;
 }
 
-static void set_field(span_object *span, PyObject **field, PyObject *value)
+static void set_field(pz_span_object *span, PyObject **field, PyObject *value)
 {
     PyObject *old;
-    (void)span;
     Py_BEGIN_CRITICAL_SECTION(span);
     old = *field;
     __atomic_store_n(field, value, __ATOMIC_RELEASE);
@@ -71,7 +49,7 @@ static void set_field(span_object *span, PyObject **field, PyObject *value)
 static PyObject *first_on_stack(PyObject *link)
 {
     while (link) {
-        span_object *span = (span_object *)link;
+        pz_span_object *span = (pz_span_object *)link;
         if (!pz_load(&span->has_ended) && !pz_call_handle_is_aside((pz_call_handle *)span->handle))
             break;
         Py_SETREF(link, get_field(span, &span->beneath));
@@ -87,7 +65,7 @@ static PyObject *find_latest(void)
 }
 
 /* Begins the span's call, and takes over the reference to `beneath`. */
-static bool begin_call(span_object *span, PyObject *zone, PyObject *beneath)
+static bool begin_call(pz_span_object *span, PyObject *zone, PyObject *beneath)
 {
     set_field(span, &span->beneath, beneath);
     span->handle = (PyObject *)pz_call_handle_begin((pz_zone_object *)zone);
@@ -96,120 +74,11 @@ static bool begin_call(span_object *span, PyObject *zone, PyObject *beneath)
     return token != NULL;
 }
 
-/* ---- Attributes ---- */
-
-/* Whether the text could be a URL with a query or a password, or a token. */
-static bool may_be_private(const struct pz_value *value)
-{
-    if (value->type != PZ_TEXT)
-        return false;
-    return memchr(value->text, '?', value->bits) || memchr(value->text, '@', value->bits) ||
-           pz_is_known_token((struct pz_span){value->text, value->text + value->bits});
-}
-
-static bool succeeded(PyObject *result)
-{
-    Py_XDECREF(result);
-    return result != NULL;
-}
-
-static bool tag_as_it_is(span_object *span, PyObject *key, PyObject *value)
-{
-    if (!PyUnicode_Check(value) && !PyLong_Check(value) && !PyFloat_Check(value))
-        return true;
-    struct pz_held_value held;
-    if (!pz_hold_value(&held, key, value, "tag"))
-        return false;
-    if (!may_be_private(&held.value)) {
-        pz_call_handle_tag((pz_call_handle *)span->handle, held);
-        return true;
-    }
-    Py_DECREF(held.text_owner);
-    return succeeded(PyObject_CallMethod((PyObject *)span, "_tag_masked", "OO", key, value));
-}
-
-static bool apply_rule(span_object *span, PyObject *key, PyObject *value)
-{
-    if (!span->handle || !span->rules || !PyUnicode_Check(key))
-        return true;
-    PyObject *rule = PyObject_GetItem(span->rules, key);
-    if (!rule)
-        return false;
-    bool is_applied = true;
-    if (rule == Py_True)
-        is_applied = tag_as_it_is(span, key, value);
-    else if (rule != Py_None)
-        is_applied = succeeded(PyObject_CallFunctionObjArgs(rule, span, value, NULL));
-    Py_DECREF(rule);
-    return is_applied;
-}
-
-/* `attributes` is a dict that no other code has. */
-static bool apply_rules(span_object *span, PyObject *attributes)
-{
-    PyObject *key, *value;
-    for (Py_ssize_t at = 0; PyDict_Next(attributes, &at, &key, &value);)
-        if (!apply_rule(span, key, value))
-            return false;
-    return true;
-}
-
-/* Returns the span's own dict, borrowed, or NULL with an exception. */
-static PyObject *kept_attributes(span_object *span)
-{
-    if (!span->has_started)
-        return PyErr_Format(PyExc_RuntimeError, "use start_as_current_span() in a `with`");
-    Py_BEGIN_CRITICAL_SECTION(span);
-    if (!span->attributes)
-        span->attributes = PyDict_New();
-    Py_END_CRITICAL_SECTION();
-    return span->attributes;
-}
-
-static PyObject *as_new_dict(PyObject *mapping)
-{
-    if (PyDict_CheckExact(mapping))
-        return PyDict_Copy(mapping);
-    return PyObject_CallOneArg((PyObject *)&PyDict_Type, mapping);
-}
-
-static PyObject *set_attribute(PyObject *self, PyObject *const *args, Py_ssize_t count,
-                               PyObject *keys)
-{
-    if (count != 2 || keys) {
-        PyObject *method = PyObject_GetAttrString(self, "_set_attribute_by_keyword");
-        PyObject *result = method ? PyObject_Vectorcall(method, args, (size_t)count, keys) : NULL;
-        Py_XDECREF(method);
-        return result;
-    }
-    span_object *span = (span_object *)self;
-    PyObject *kept = kept_attributes(span);
-    if (!kept)
-        return NULL;
-    bool has_room = PyUnicode_Check(args[0]) && PyDict_GET_SIZE(kept) < MAX_ATTRIBUTES;
-    if (has_room && PyDict_SetItem(kept, args[0], args[1]) < 0)
-        return NULL;
-    return apply_rule(span, args[0], args[1]) ? Py_NewRef(Py_None) : NULL;
-}
-
-/* A rule may look at other attributes, so all are kept before any is applied. */
-static PyObject *add_attributes(PyObject *self, PyObject *mapping)
-{
-    span_object *span = (span_object *)self;
-    PyObject *kept = kept_attributes(span);
-    PyObject *added = kept ? as_new_dict(mapping) : NULL;
-    bool is_kept =
-        added && (PyDict_GET_SIZE(kept) >= MAX_ATTRIBUTES || PyDict_Update(kept, added) == 0);
-    bool is_applied = is_kept && apply_rules(span, added);
-    Py_XDECREF(added);
-    return is_applied ? Py_NewRef(Py_None) : NULL;
-}
-
 /* ---- Starting and ending ---- */
 
 PyObject *pz_span_new(pz_tracer *tracer, const struct pz_span_arguments *arguments)
 {
-    span_object *span = (span_object *)tracer->span_type->tp_alloc(tracer->span_type, 0);
+    pz_span_object *span = (pz_span_object *)tracer->span_type->tp_alloc(tracer->span_type, 0);
     if (!span)
         return NULL;
     span->tracer = (pz_tracer *)Py_NewRef(tracer);
@@ -223,21 +92,21 @@ PyObject *pz_span_new(pz_tracer *tracer, const struct pz_span_arguments *argumen
     span->becomes_current = arguments->becomes_current;
     span->ends_on_exit = arguments->ends_on_exit;
     if (is_given(arguments->attributes)) {
-        span->attributes = as_new_dict(arguments->attributes);
+        span->attributes = pz_as_new_dict(arguments->attributes);
         if (!span->attributes)
             Py_CLEAR(span);
     }
     return (PyObject *)span;
 }
 
-static PyObject *current_context(const span_object *span)
+static PyObject *current_context(const pz_span_object *span)
 {
     PyObject *context = NULL;
     PyContextVar_Get(span->tracer->current_context, NULL, &context);
     return context ? context : PyDict_New();
 }
 
-static bool find_parent(span_object *span)
+static bool find_parent(pz_span_object *span)
 {
     PyObject *context = is_given(span->context) ? Py_NewRef(span->context) : current_context(span);
     if (!context)
@@ -247,23 +116,28 @@ static bool find_parent(span_object *span)
     Py_DECREF(context);
     Py_CLEAR(span->context);
     if (!span->origin)
-        span->origin = Py_XNewRef(is_span(span->parent) ? ((span_object *)span->parent)->origin
+        span->origin = Py_XNewRef(is_span(span->parent) ? ((pz_span_object *)span->parent)->origin
                                                         : span->parent);
     return true;
 }
 
-/* The zone of a span that needs no thought, borrowed, or NULL. */
-static PyObject *plain_zone(const span_object *span, const PyObject *latest)
+/* Returns a new reference to the zone of a plain span, or NULL if the subclass must choose one. */
+static PyObject *plain_zone(const pz_span_object *span, const PyObject *latest)
 {
     bool is_plain = latest == span->parent && !is_given(span->kind) &&
                     !is_given(span->start_time) && PyUnicode_CheckExact(span->name);
-    PyObject *zone = is_plain ? PyDict_GetItem(span->tracer->plain_zones, span->name) : NULL;
-    return zone && Py_IS_TYPE(zone, &pz_zone_type) ? zone : NULL;
+    if (!is_plain)
+        return NULL;
+    PyObject *zone;
+    Py_BEGIN_CRITICAL_SECTION(span->tracer->plain_zones);
+    zone = Py_XNewRef(PyDict_GetItem(span->tracer->plain_zones, span->name));
+    Py_END_CRITICAL_SECTION();
+    return zone;
 }
 
 bool pz_span_start(PyObject *self)
 {
-    span_object *span = (span_object *)self;
+    pz_span_object *span = (pz_span_object *)self;
     if (span->has_started)
         return true;
     span->has_started = true;
@@ -275,15 +149,16 @@ bool pz_span_start(PyObject *self)
     if (zone) {
         span->rules = Py_NewRef(span->tracer->plain_rules);
         has_begun = begin_call(span, zone, latest);
+        Py_DECREF(zone);
     } else {
         has_begun =
-            succeeded(PyObject_CallMethodOneArg(self, begin_name, latest ? latest : Py_None));
+            pz_succeeded(PyObject_CallMethodOneArg(self, begin_name, latest ? latest : Py_None));
         Py_XDECREF(latest);
     }
-    return has_begun && (!span->attributes || apply_rules(span, span->attributes));
+    return has_begun && (!span->attributes || pz_span_apply_rules(span, span->attributes));
 }
 
-static void finish(span_object *span)
+static void finish(pz_span_object *span)
 {
     if (__atomic_exchange_n(&span->has_ended, true, __ATOMIC_ACQ_REL))
         return;
@@ -300,11 +175,11 @@ static void finish(span_object *span)
 static PyObject *end(PyObject *self, PyObject *const *Py_UNUSED(args), Py_ssize_t Py_UNUSED(count),
                      PyObject *Py_UNUSED(keys))
 {
-    finish((span_object *)self);
+    finish((pz_span_object *)self);
     Py_RETURN_NONE;
 }
 
-static bool become_current(span_object *span)
+static bool become_current(pz_span_object *span)
 {
     PyObject *outer = current_context(span);
     /* Its class is a subclass of dict, and calling that would take twice as long. */
@@ -322,7 +197,7 @@ static bool become_current(span_object *span)
 
 static PyObject *enter(PyObject *self, PyObject *Py_UNUSED(nothing))
 {
-    span_object *span = (span_object *)self;
+    pz_span_object *span = (pz_span_object *)self;
     if (!pz_span_start(self) || (span->becomes_current && !become_current(span)))
         return NULL;
     return Py_NewRef(self);
@@ -330,7 +205,7 @@ static PyObject *enter(PyObject *self, PyObject *Py_UNUSED(nothing))
 
 static PyObject *leave(PyObject *self, PyObject *const *args, Py_ssize_t count)
 {
-    span_object *span = (span_object *)self;
+    pz_span_object *span = (pz_span_object *)self;
     if (count != 3)
         return PyErr_Format(PyExc_TypeError, "__exit__() takes three arguments");
     /* This fails if another task closes the generator that the block is in, and that task's context
@@ -346,6 +221,9 @@ static PyObject *leave(PyObject *self, PyObject *const *args, Py_ssize_t count)
         finish(span);
     else if (span->handle)
         pz_call_handle_set_aside((pz_call_handle *)span->handle);
+    /* A further `with` has the span itself as its manager, and that only ends it. */
+    span->becomes_current = false;
+    span->ends_on_exit = true;
     Py_RETURN_NONE;
 }
 
@@ -358,7 +236,7 @@ static PyObject *start(PyObject *self, PyObject *Py_UNUSED(nothing))
 
 static PyObject *open_call(PyObject *self, PyObject *zone)
 {
-    span_object *span = (span_object *)self;
+    pz_span_object *span = (pz_span_object *)self;
     if (!Py_IS_TYPE(zone, &pz_zone_type) || span->handle)
         return PyErr_Format(PyExc_TypeError, "_open() takes a zone, once");
     return begin_call(span, zone, find_latest()) ? Py_NewRef(span->handle) : NULL;
@@ -366,13 +244,13 @@ static PyObject *open_call(PyObject *self, PyObject *zone)
 
 static PyObject *is_innermost(PyObject *self, PyObject *Py_UNUSED(nothing))
 {
-    pz_call_handle *handle = (pz_call_handle *)((span_object *)self)->handle;
+    pz_call_handle *handle = (pz_call_handle *)((pz_span_object *)self)->handle;
     return PyBool_FromLong(handle && pz_call_handle_is_innermost(handle));
 }
 
 static PyObject *set_aside(PyObject *self, PyObject *Py_UNUSED(nothing))
 {
-    pz_call_handle *handle = (pz_call_handle *)((span_object *)self)->handle;
+    pz_call_handle *handle = (pz_call_handle *)((pz_span_object *)self)->handle;
     bool is_aside = handle && pz_call_handle_set_aside(handle);
     PyObject *latest = is_aside ? find_latest() : NULL;
     return latest ? latest : Py_NewRef(Py_None);
@@ -380,7 +258,7 @@ static PyObject *set_aside(PyObject *self, PyObject *Py_UNUSED(nothing))
 
 static PyObject *bring_back(PyObject *self, PyObject *Py_UNUSED(nothing))
 {
-    span_object *span = (span_object *)self;
+    pz_span_object *span = (pz_span_object *)self;
     if (!span->handle || !pz_call_handle_is_aside((pz_call_handle *)span->handle))
         Py_RETURN_NONE;
     PyObject *latest = find_latest();
@@ -389,14 +267,14 @@ static PyObject *bring_back(PyObject *self, PyObject *Py_UNUSED(nothing))
         Py_RETURN_NONE;
     }
     set_field(span, &span->beneath, latest);
-    return succeeded(PyContextVar_Set(latest_span, self)) ? Py_NewRef(Py_None) : NULL;
+    return pz_succeeded(PyContextVar_Set(latest_span, self)) ? Py_NewRef(Py_None) : NULL;
 }
 
 /* ---- The type ---- */
 
 static int traverse(PyObject *self, visitproc visit, void *arg)
 {
-    span_object *span = (span_object *)self;
+    pz_span_object *span = (pz_span_object *)self;
     PyObject *fields[] = {(PyObject *)span->tracer,
                           span->name,
                           span->context,
@@ -417,7 +295,7 @@ static int traverse(PyObject *self, visitproc visit, void *arg)
 
 static int clear(PyObject *self)
 {
-    span_object *span = (span_object *)self;
+    pz_span_object *span = (pz_span_object *)self;
     PyObject **fields[] = {&span->name,       &span->context,    &span->kind,    &span->links,
                            &span->start_time, &span->attributes, &span->parent,  &span->origin,
                            &span->beneath,    &span->rules,      &span->failure, &span->token};
@@ -428,7 +306,7 @@ static int clear(PyObject *self)
 
 static void dealloc(PyObject *self)
 {
-    span_object *span = (span_object *)self;
+    pz_span_object *span = (pz_span_object *)self;
     PyObject_GC_UnTrack(self);
     Py_CLEAR(span->handle);
     clear(self);
@@ -437,11 +315,11 @@ static void dealloc(PyObject *self)
 }
 
 static PyMethodDef methods[] = {
-    {"set_attribute", PZ_AS_METHOD(set_attribute), METH_FASTCALL | METH_KEYWORDS, NULL},
+    {"set_attribute", PZ_AS_METHOD(pz_span_set_attribute), METH_FASTCALL | METH_KEYWORDS, NULL},
     {"end", PZ_AS_METHOD(end), METH_FASTCALL | METH_KEYWORDS, NULL},
     {"__enter__", enter, METH_NOARGS, NULL},
     {"__exit__", PZ_AS_METHOD(leave), METH_FASTCALL, NULL},
-    {"_add_attributes", add_attributes, METH_O, NULL},
+    {"_add_attributes", pz_span_add_attributes, METH_O, NULL},
     {"_start", start, METH_NOARGS, NULL},
     {"_open", open_call, METH_O, NULL},
     {"_is_innermost", is_innermost, METH_NOARGS, NULL},
@@ -450,7 +328,7 @@ static PyMethodDef methods[] = {
     {0},
 };
 
-#define MEMBER(field, type, flags) {"_" #field, type, offsetof(span_object, field), flags, NULL}
+#define MEMBER(field, type, flags) {"_" #field, type, offsetof(pz_span_object, field), flags, NULL}
 
 static PyMemberDef members[] = {
     MEMBER(tracer, T_OBJECT, READONLY),
@@ -475,7 +353,7 @@ static PyMemberDef members[] = {
 PyTypeObject pz_span_type = {
     .ob_base = {PyObject_HEAD_INIT(NULL) 0},
     .tp_name = "perfzone._marks.Span",
-    .tp_basicsize = sizeof(span_object),
+    .tp_basicsize = sizeof(pz_span_object),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC |
                 Py_TPFLAGS_DISALLOW_INSTANTIATION,
     .tp_traverse = traverse,

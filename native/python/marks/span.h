@@ -29,6 +29,23 @@ struct pz_span_arguments {
     bool ends_on_exit;
 };
 
+/* The fields that hold objects are NULL, or else None, where they have no value. */
+typedef struct {
+    PyObject_HEAD
+    pz_tracer *tracer;
+    PyObject *name, *context, *kind, *links, *start_time;
+    PyObject *attributes; /* as given until the span starts, and then a dict of its own */
+    PyObject *parent;     /* until the span ends */
+    PyObject *origin;     /* the nearest span around it that is not one of ours */
+    PyObject *beneath;    /* the span that was the latest when this one became so */
+    PyObject *handle;
+    PyObject *rules;
+    PyObject *failure; /* what its call is to end with */
+    PyObject *token;   /* with which it stops being the current span */
+    bool records_exception, fails_on_exception, becomes_current, ends_on_exit, has_started,
+        has_ended;
+} pz_span_object;
+
 extern PyTypeObject pz_span_type;
 
 /* Returns a span that has not started, or NULL with an exception. */

@@ -68,7 +68,7 @@ def install() -> None:
         span = start_span(
             tracer, name, own_context, kind, attributes, links, start_time, *args, **keywords
         )
-        our_tracer = _tracer_for(tracer._instrumentation_scope.name)
+        our_tracer = _tracer_for(getattr(tracer._instrumentation_scope, "name", ""))
         shadow: _Shadow = our_tracer.prepare_span(name, context, kind, attributes, None, start_time)
         shadow._origin = trace.NonRecordingSpan(span.get_span_context())
         shadow.handled = sys.exception()

@@ -138,7 +138,7 @@ class Span(_marks.Span, trace.Span):
     # ---- The rest of OpenTelemetry's interface ----
 
     def set_attributes(self, attributes: Mapping[str, Any]) -> None:
-        self._add_attributes(attributes)
+        self._add_attributes(attributes or {})
 
     def get_span_context(self) -> trace.SpanContext:
         if isinstance(self._origin, trace.Span):
