@@ -77,7 +77,7 @@ PyObject *pz_as_new_dict(PyObject *mapping)
 }
 
 PyObject *pz_span_set_attribute(PyObject *self, PyObject *const *args, Py_ssize_t count,
-                               PyObject *keys)
+                                PyObject *keys)
 {
     if (count != 2 || keys) {
         PyObject *method = PyObject_GetAttrString(self, "_set_attribute_by_keyword");
