@@ -5,36 +5,64 @@
 /* A thread that was off its CPU for less than this may only have been interrupted. */
 enum { SHORTEST_WAIT_NS = 30000 };
 
+/* News of an ended task or of input reaches the task that awaits it within so many turns. */
+enum { TURNS_TO_RESUME = 3 };
+
 /* A thread's `item`. Counts come just before the probe that ends the interval in which they fell.
  */
 struct thread_state {
     struct pz_thread_clocks clocks; /* as of the start of the interval */
     uint64_t from_ns, off_cpu_ns, preempted_ns;
+    uint64_t turns_ns[TURNS_TO_RESUME + 1]; /* when its loop's last turns began, latest first */
 };
 
 static void end_interval(struct thread_state *state, uint64_t now_ns)
 {
     uint64_t waited_ns = pz_sub_or_zero(state->off_cpu_ns, state->preempted_ns);
     if (waited_ns >= SHORTEST_WAIT_NS)
-        state->clocks.woke_ns = pz_min(state->from_ns + waited_ns, now_ns);
+        state->clocks.ready_ns = pz_min(state->from_ns + waited_ns, now_ns);
     state->clocks.off_cpu_ns += state->off_cpu_ns;
     state->clocks.preempted_ns += state->preempted_ns;
     if (state->preempted_ns)
         state->clocks.preemptions++;
-    *state = (struct thread_state){.clocks = state->clocks, .from_ns = now_ns};
+    state->from_ns = now_ns;
+    state->off_cpu_ns = state->preempted_ns = 0;
+}
+
+/* Finds or makes a thread's state. Returns NULL if memory runs out. */
+static struct thread_state *state_of(struct pz_legs *legs, struct pz_replayed_thread *thread)
+{
+    if (!thread->item) {
+        thread->item = pz_pool_take(&legs->threads);
+        if (thread->item)
+            memset(thread->item, 0, sizeof(struct thread_state));
+    }
+    return thread->item;
+}
+
+/* A loop runs a task once in a turn, so a call that runs again has begun a new one. A call's `item`
+ * is when it last began to run. */
+static bool note_resumption(struct pz_legs *legs, struct pz_replayed_thread *thread)
+{
+    struct thread_state *state = state_of(legs, thread);
+    if (!state)
+        return false;
+    struct pz_replayed_call *call = thread->top;
+    if (call->state.suspension == PZ_AWAITS && (uintptr_t)call->item >= state->turns_ns[0]) {
+        memmove(state->turns_ns + 1, state->turns_ns, TURNS_TO_RESUME * sizeof *state->turns_ns);
+        state->turns_ns[0] = thread->now_ns;
+    }
+    call->item = (void *)(uintptr_t)thread->now_ns;
+    return true;
 }
 
 static bool count(struct pz_sink *sink, struct pz_replayed_thread *thread, uint32_t event,
                   uint64_t increase)
 {
     struct pz_legs *legs = (struct pz_legs *)sink;
-    if (!thread->item) {
-        thread->item = pz_pool_take(&legs->threads);
-        if (!thread->item)
-            return false;
-        memset(thread->item, 0, sizeof(struct thread_state));
-    }
-    struct thread_state *state = thread->item;
+    struct thread_state *state = state_of(legs, thread);
+    if (!state)
+        return false;
     if (state->from_ns != thread->now_ns)
         end_interval(state, thread->now_ns);
     const struct pz_definition *definition = pz_catalog_find(legs->catalog, PZ_DEFINE_EVENT, event);
@@ -57,6 +85,7 @@ static struct pz_thread_clocks clocks_of(const struct pz_legs *legs,
     if (state) {
         end_interval(state, thread->now_ns);
         clocks = state->clocks;
+        clocks.ready_ns = pz_max(clocks.ready_ns, state->turns_ns[TURNS_TO_RESUME]);
     }
     clocks.is_known = true;
     return clocks;
@@ -93,6 +122,7 @@ static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
                   struct pz_replayed_call *call, const struct pz_replayed_call *parent)
 {
     (void)parent;
+    call->item = (void *)(uintptr_t)thread->now_ns;
     return add_now(sink, thread, call, PZ_LEG_RUNS);
 }
 
@@ -106,8 +136,12 @@ static enum pz_leg_kind kind_of_pause(const struct pz_call_state *call)
 static bool stepped(struct pz_sink *sink, struct pz_replayed_thread *thread,
                     const struct pz_replayed_call *call)
 {
-    return add_now(sink, thread, call,
-                   call == thread->top ? PZ_LEG_RUNS : kind_of_pause(&call->state));
+    struct pz_legs *legs = (struct pz_legs *)sink;
+    if (call != thread->top)
+        return add_now(sink, thread, call, kind_of_pause(&call->state));
+    if (legs->has_clocks && !note_resumption(legs, thread))
+        return false;
+    return add_now(sink, thread, call, PZ_LEG_RUNS);
 }
 
 static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
@@ -145,6 +179,7 @@ static bool restore_open_call(struct pz_sink *sink, struct pz_replayed_call *cal
                               struct pz_records values)
 {
     (void)node, (void)values;
+    call->item = NULL;
     return add(sink, NULL,
                (struct pz_leg){
                    .call = call->state.id,

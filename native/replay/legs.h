@@ -31,7 +31,9 @@ struct pz_thread_clocks {
     uint64_t off_cpu_ns;
     uint64_t preempted_ns; /* a part of that */
     uint64_t preemptions;
-    uint64_t woke_ns; /* the earliest that its latest wait can have ended */
+    /* The earliest that a task which it resumes now can have become ready. The thread has not been
+     * idle since then, and its event loop has had only a few turns. */
+    uint64_t ready_ns;
 };
 
 struct pz_legs {

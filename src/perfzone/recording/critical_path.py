@@ -14,8 +14,8 @@ waiter went on when that task let it. Working back from the end of each wait, th
     forgotten           |=|. . . . . . . . . . . . . .|=|
     path       rrrrraaaaaaaaaaaaaaaaaaaaaaaaarrrrr
 
-A thread that has been woken does not go idle before it has run the waiter. So "when" is measured to
-the thread's last waking, and a loop that was busy with others in between does not hide the link.
+Once a waiter is ready, its loop neither goes idle nor has more than a few turns before it runs it.
+So "when" is measured to the earliest that it can have been ready, and a busy loop hides no link.
 """
 
 from __future__ import annotations
@@ -33,8 +33,8 @@ from perfzone.recording.stretches import UNSEEN as UNSEEN
 from perfzone.recording.stretches import Step, Task, steps_of, tasks_of
 from perfzone.recording.stretches import Stretch as Stretch
 
-# A waiter's thread may seem idle for this long after a task has ended, as it waits for a CPU or the
-# GIL: the share of the time waited for that task, or else the time.
+# A waiter may seem not to be ready for this long after a task has ended, as it waits for a CPU or
+# the GIL: the share of the time waited for that task, or else the time.
 _IDLE_SHARE = 0.1
 _IDLE_NS = 500_000
 _IDLE_ACROSS_THREADS_NS = 2_000_000
@@ -108,11 +108,11 @@ class _Search:
         wait = whole._replace(blocked_ns=whole.blocked_ns + self._work_within(whole))
         kept = []
         while wait.to_ns > wait.from_ns and (found := self._awaited(waiter, wait)):
-            window, woke_ns = found
+            window, ready_ns = found
             kept.append((window.to_ns, wait.to_ns))
             self._enter(window, wait)
             blocked_ns = max(wait.blocked_ns - (window.to_ns - window.from_ns), 0)
-            wait = wait._replace(to_ns=window.from_ns, blocked_ns=blocked_ns, woke_ns=woke_ns)
+            wait = wait._replace(to_ns=window.from_ns, blocked_ns=blocked_ns, ready_ns=ready_ns)
         if not kept:
             self._path.append(whole)
             return
@@ -147,7 +147,7 @@ class _Search:
         self._windows.append(window)
 
     def _awaited(self, waiter: Task, wait: Stretch) -> tuple[_Window, int] | None:
-        """What ended the wait, and when the waiter's thread had last woken as that began."""
+        """What ended the wait, and how early the waiter can have been ready as that began."""
         if window := self._toward_closing_step(waiter, wait):
             return window, window.from_ns
         for step in self._steps_ending_in(wait.from_ns, wait.to_ns):
@@ -157,11 +157,11 @@ class _Search:
             if _may_wait_for(step.task, waiter, wait.member) and (
                 _ended_wait(step, wait, window) or self._handed_over(step, waiter, wait)
             ):
-                return window, _woke_before(step.task.stretches[0], wait, window)
+                return window, _ready_before(step.task.stretches[0], wait, window)
             if _held_loop(step, wait):
                 from_ns = max(step.from_ns, wait.from_ns)
                 window = _Window(step.task, from_ns, step.to_ns, wait.waiter)
-                return window, _woke_before(step.first, wait, window)
+                return window, _ready_before(step.first, wait, window)
         return None
 
     # ---- A task that wakes its creator without ending ----
@@ -234,15 +234,15 @@ def _since_creation(task: Task, wait: Stretch, to_ns: int) -> _Window:
     return _Window(task, from_ns, to_ns, wait)
 
 
-def _woke_before(first: Stretch, wait: Stretch, window: _Window) -> int:
+def _ready_before(first: Stretch, wait: Stretch, window: _Window) -> int:
     is_known = first.leg.has_clocks and first.leg.tid == wait.leg.tid
-    return min(first.leg.woke_ns, window.from_ns) if is_known else window.from_ns
+    return min(first.leg.ready_ns, window.from_ns) if is_known else window.from_ns
 
 
 def _idle_after(step: Step, wait: Stretch) -> float:
-    """For how long after the step the waiter's thread surely was still waiting."""
-    woke_ns = wait.from_ns + wait.blocked_ns if wait.kind == RUNS else wait.woke_ns
-    return min(woke_ns, wait.to_ns) - step.to_ns
+    """For how long after the step the waiter surely was still not ready."""
+    ready_ns = wait.from_ns + wait.blocked_ns if wait.kind == RUNS else wait.ready_ns
+    return min(ready_ns, wait.to_ns) - step.to_ns
 
 
 def _ended_wait(step: Step, wait: Stretch, window: _Window) -> bool:
@@ -258,7 +258,7 @@ def _ended_wait(step: Step, wait: Stretch, window: _Window) -> bool:
 
 
 def _came_just_before(step: Step, wait: Stretch) -> bool:
-    """Whether it ran on the waiter's event loop, which then did not go idle."""
+    """Whether it ran on the waiter's event loop, and may have made the waiter ready."""
     return (
         wait.kind == AWAITS
         and step.first.kind == RUNS

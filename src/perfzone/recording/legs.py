@@ -59,7 +59,7 @@ class TimedLeg(NamedTuple):
     off_cpu_ns: int = 0
     preempted_ns: int = 0
     preemptions: int = 0
-    woke_ns: int = 0
+    ready_ns: int = 0
 
 
 def read_timed_legs(

@@ -28,13 +28,16 @@ _WAITING_CODE = (
 
 
 def with_pool(state: State) -> State:
-    """The same state, which says so if it is a wait for a pool's connection."""
+    """The same state, which says so if it is a wait for a pool's connection.
+
+    Its stack then ends where the pool was asked, so that all the ways of waiting are one place.
+    """
     if state.waiting not in ("lock", "await") or state.holder:
         return state
-    frames = [frame for frame in state.stack if not frame.is_native]
-    for frame in reversed(frames):
+    frames = tuple(frame for frame in state.stack if not frame.is_native)
+    for depth, frame in reversed(list(enumerate(frames))):
         if _is_getter(frame) or _is_async_sqlalchemy(frame, frames[-1]):
-            return state._replace(on=CONNECTION_POOL)
+            return state._replace(on=CONNECTION_POOL, stack=frames[: max(depth, 1)])
         if not any(part in frame.file for part in _WAITING_CODE):
             break
     return state

@@ -25,9 +25,16 @@ class Stretch(NamedTuple):
     blocked_ns: float  # the part of one that RUNS in which its thread was waiting
     preempted_ns: float  # For one that AWAITS, this is what may have delayed its resumption.
     has_clocks: bool  # Without its thread's CPU time, those two are unknown and given as 0.
-    woke_ns: int  # the earliest that its thread can last have waited, as of its end
+    ready_ns: int  # For one that AWAITS, this is the earliest that it can have been ready to go on.
     leg: TimedLeg  # of the task's outermost call, which says whose stack samples are its own
     waiter: Stretch | None = None  # on a critical path, the wait that led to its task
+
+    @property
+    def lag_ns(self) -> float:
+        """The part of an await for which it may have been ready, and waiting for its event loop."""
+        if self.kind != AWAITS or self.leg.kind == YIELDED:
+            return 0
+        return max(self.to_ns - max(self.from_ns, self.ready_ns) - self.preempted_ns, 0)
 
     def cut(self, from_ns: int, to_ns: int) -> Stretch:
         """The part between those times, which must overlap it."""
@@ -145,12 +152,12 @@ def _stretches(outermost: Member, found: list[TimedLeg], by_id: dict[int, Member
 
 def _stretch(member: Member, own_leg: TimedLeg, start: TimedLeg, end: TimedLeg) -> Stretch:
     length_ns = end.from_ns - start.from_ns
-    off_cpu_ns, preempted_ns, woke_ns = 0, 0, end.from_ns
+    off_cpu_ns, preempted_ns, ready_ns = 0, 0, end.from_ns
     has_clocks = start.has_clocks and end.has_clocks and start.tid == end.tid == own_leg.tid
     if has_clocks:
         off_cpu_ns = min(max(end.off_cpu_ns - start.off_cpu_ns, 0), length_ns)
         preempted_ns = min(max(end.preempted_ns - start.preempted_ns, 0), off_cpu_ns)
-        woke_ns = end.woke_ns
+        ready_ns = end.ready_ns
     if own_leg.kind == legs.RUNS:
         kind, blocked_ns = RUNS, off_cpu_ns - preempted_ns
     elif own_leg.kind in (legs.AWAITS, YIELDED):
@@ -167,6 +174,6 @@ def _stretch(member: Member, own_leg: TimedLeg, start: TimedLeg, end: TimedLeg) 
         blocked_ns,
         preempted_ns,
         has_clocks,
-        woke_ns,
+        ready_ns,
         own_leg,
     )

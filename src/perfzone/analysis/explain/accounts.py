@@ -97,6 +97,9 @@ class Accounts:
         self.suspended_ns = zeros()  # the part of the waits that was at an await or a yield
         self.idle_ns = zeros()  # the part that may have been so, or blocked
         self.calls: dict[Path, Amounts] = collections.defaultdict(zeros)
+        # For followed calls: the part of `wait_ns` that may be the event loop's, and their awaits.
+        self.lag_ns: dict[Path, Amounts] = collections.defaultdict(zeros)
+        self.awaits = zeros()
         # These two are kept for the paths that end in a Detail.
         self.durations_ns: dict[Path, Amounts] = collections.defaultdict(zeros)
         self.spans: dict[Path, list[Span]] = collections.defaultdict(list)
@@ -204,6 +207,9 @@ class Accounts:
                 if shares.overhead_ns:
                     stalls_ns[member] -= shares.overhead_ns
                 self._add_self_time(_Place(call, paths[member]), shares, 0)
+                if stretch.kind == AWAITS:
+                    self.lag_ns[paths[member]][call] += stretch.lag_ns
+                    self.awaits[call] += 1
             else:
                 self.gc_ns[call] += length_ns - stretch.preempted_ns
                 self.preempted_ns[call] += stretch.preempted_ns

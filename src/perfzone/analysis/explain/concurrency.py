@@ -3,7 +3,8 @@
 Two things that happen at once need not be related: a call may sleep while another thread does
 something else. So another thread or task is *blamed* only if stack samples saw it hold the GIL, the
 lock or the event loop that the call was waiting for. A zone that merely ran during the slow calls
-is mentioned as having done so *meanwhile*.
+is mentioned as having done so *meanwhile*. An event loop that was busier than usual is named as
+that, and no task on it is blamed.
 """
 
 from __future__ import annotations
@@ -26,18 +27,39 @@ _PRESENT_SHARE = 0.1  # A concurrent zone is present in a call if it fills this 
 _TIMES_AS_PRESENT = 4  # This ratio between slow and typical calls makes a brief zone stand out.
 
 
-def holder_suspects(
+def concurrent_suspects(
     accounts: Accounts, gap: Gap, tail: Tail, lines: Sequence[Line]
 ) -> Iterator[Suspect]:
-    """The waiting that a holder is blamed for is *removed* from the accounts."""
+    """The waiting that a holder or a busy loop is blamed for is *removed* from the accounts."""
+    lag_ns = _take_extra_lag(accounts, gap)
     for line in lines:
         if not line.holder:
             continue
         kind: Kind = "task" if line.waiting == "await" else "thread"
         extra_ns = line.extra_ns / tail.extra_ns * gap.extra(gap.durations_ns)
-        taken_ns = _take_extra_waits(accounts, gap, extra_ns)
+        taken_ns = lag_ns * min(extra_ns / max(gap.extra(lag_ns), 1), 1)
+        lag_ns = lag_ns - taken_ns
+        taken_ns += _take_extra_waits(accounts, gap, max(extra_ns - gap.extra(taken_ns), 0))
         name = _name_of(line.holder, kind, accounts, gap)
         yield Suspect(kind, name, taken_ns, functools.partial(_describe_held, line))
+    yield Suspect("loop", "a busy event loop", lag_ns, _describe_lag)
+
+
+def _describe_lag() -> str:
+    return "is spent suspended while the event loop was busy with other work, and never went idle"
+
+
+def _take_extra_lag(accounts: Accounts, gap: Gap) -> Amounts:
+    """Takes from the slow calls the lag that their number of awaits would not usually have.
+
+    A query or an upstream call lasts until its task is resumed, and would else be blamed for it.
+    """
+    lag_ns = sum(accounts.lag_ns.values(), gap.zeros())
+    usual_ns = lag_ns[gap.typical].sum() / max(accounts.awaits[gap.typical].sum(), 1)
+    extra_ns: Amounts = (lag_ns - usual_ns * accounts.awaits).clip(0) * gap.slow
+    for path, amounts in accounts.lag_ns.items():
+        accounts.wait_ns[path] -= amounts * extra_ns / np.maximum(lag_ns, 1)
+    return extra_ns
 
 
 def _describe_held(line: Line) -> str:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from perfzone.analysis.explain.breakdown import Breakdown
 from perfzone.analysis.explain.calls import ZoneCalls
 from perfzone.analysis.explain.model import LEAST_EFFECT, Cause, Part, Tail
 from perfzone.analysis.explain.tail import Split
@@ -87,6 +88,16 @@ def without_bystanders(
         return line.waiting is not None or line.effect - effect >= LEAST_EFFECT
 
     return replace(found, lines=tuple(filter(is_own_time, found.lines)))
+
+
+def without_lag(found: Lines, breakdown: Breakdown | None) -> Lines:
+    """Leaves out the awaits that were long only because the event loop was busy."""
+    if not breakdown or not any(cause.kind == "loop" for cause in breakdown.causes):
+        return found
+    if breakdown.wait_effect >= LEAST_EFFECT:
+        return found
+    kept = [line for line in found.lines if line.waiting != "await" or line.holder]
+    return replace(found, lines=tuple(kept))
 
 
 def without_marks(found: Lines, zones: Iterable[Node]) -> Lines:

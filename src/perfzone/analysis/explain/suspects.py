@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 
 from perfzone._base.text import counted, shorten
 from perfzone.analysis.explain.accounts import Accounts, Amounts, Path, detail_of
-from perfzone.analysis.explain.concurrency import holder_suspects
+from perfzone.analysis.explain.concurrency import concurrent_suspects
 from perfzone.analysis.explain.details import Figures, describe_detail
 from perfzone.analysis.explain.gap import TIMES_AS_OFTEN, Gap, Suspect, rounded_count
 from perfzone.analysis.explain.model import LEAST_EFFECT, NAME_WIDTH, Tail
@@ -34,7 +34,7 @@ def find_suspects(
     So those come first, and the other suspects get what is left. `noun` is the word for a call.
     """
     return [
-        *holder_suspects(accounts, gap, tail, lines),
+        *concurrent_suspects(accounts, gap, tail, lines),
         _garbage_collection(accounts, gap),
         _preemption(accounts),
         _blocking(accounts, gap),
