@@ -226,6 +226,24 @@ def test_a_slow_upstream_is_named_in_a_request_that_spawns_nothing():
     assert "--otel" not in text
 
 
+@pytest.mark.parametrize("step_ms", [0.2, 38])
+def test_a_query_is_not_blamed_for_the_time_that_its_event_loop_took_to_resume_it(step_ms):
+    """The loop is never idle. Only if it keeps turning can the query have been unanswered."""
+
+    def body(request, start, slow, samples):
+        end = start + (40 if slow else 2)
+        request.awaits_in("query", start + 0.1, end, statement=PRICE)
+        if slow:
+            other = request.service.request(start + 0.2, name="other").ends(end - 0.02)
+            for turn in range(1, int(39 / step_ms)):
+                other.waits(start + 0.2 + turn * step_ms, start + 0.201 + turn * step_ms)
+        return end
+
+    found = explained(serve(body))
+    cause = ("child", "query") if step_ms < 1 else ("loop", "a busy event loop")
+    assert kinds_and_names(found) == [cause]
+
+
 def test_slow_queries_of_many_shapes_are_put_down_to_their_zone():
     def body(request, start, slow, samples):
         ms = 2 if slow else 0.1

@@ -87,6 +87,16 @@ def test_a_busy_loop_does_not_hide_the_task_that_was_awaited():
     assert time_on_path(service) == {("fetch", AWAITS): 10, ("request", AWAITS): 6}
 
 
+def test_a_loop_that_never_goes_idle_does_not_make_a_forgotten_task_awaited():
+    service = Service()
+    request = service.request(0).waits(0.1, 16).ends(16.1)
+    request.spawns(0.2, end=10.1).awaits_in("forgotten", 0.3, 10)
+    other = service.request(10.1).ends(16)
+    for turn in range(1, 20):
+        other.waits(10.1 + 0.3 * turn, 10.101 + 0.3 * turn)
+    assert time_on_path(service) == {("request", AWAITS): 16}
+
+
 def test_a_job_waits_for_a_thread_and_then_runs():
     service = Service()
     request = service.request(0).waits(0.1, 30.2).ends(30.3)

@@ -118,9 +118,9 @@ class Service:
         """Later requests are on a new thread, as a thread's records must fit in one block."""
         self.loop = self.file.thread(name="loop")
 
-    def request(self, start, **tags):
+    def request(self, start, name="request", **tags):
         task = Task(self, self.loop)
-        return task.at(start, task._start, "request", tags)
+        return task.at(start, task._start, name, tags)
 
     def free_thread(self, start, end):
         free = (thread for thread, until in self._busy_until.items() if until < start)

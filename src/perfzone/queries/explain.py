@@ -30,6 +30,7 @@ from perfzone.analysis.explain.sampled import (
     choose_calls,
     hidden_lines,
     without_bystanders,
+    without_lag,
     without_marks,
 )
 from perfzone.analysis.explain.suggestions import Measured, suggest
@@ -277,6 +278,7 @@ class _Explainer:
         gap = Gap(durations_ns, calls.scales(close), slow_weights, accounts.found)
         noun = self._zone.name if self._zone.name in (REQUEST, TASK) else "call"
         breakdown = break_down(accounts, gap, split.tail, found.lines, noun)
+        found = without_lag(found, breakdown)
         if breakdown and sampled:
             return join_lines(breakdown, found, sampled)
         return breakdown, found

@@ -15,6 +15,7 @@ Kind = Literal[
     "gc",
     "task",
     "thread",
+    "loop",
     "tag",
     "process",
     "cpu",

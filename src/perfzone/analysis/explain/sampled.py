@@ -17,6 +17,7 @@ from perfzone.analysis.lines.contrast import Means, contrast
 from perfzone.analysis.lines.model import Line, Lines
 from perfzone.analysis.model import Node
 from perfzone.analysis.stats.subsamples import Indices, systematic_sample
+from perfzone.recording.pools import CONNECTION_POOL
 from perfzone.recording.sampled_spans import SampledSpans
 
 # Each group has enough calls to last about this long in all, within the bounds that follow. At the
@@ -91,12 +92,18 @@ def without_bystanders(
 
 
 def without_lag(found: Lines, breakdown: Breakdown | None) -> Lines:
-    """Leaves out the awaits that were long only because the event loop was busy."""
+    """Leaves out the awaits that were long only because the event loop was busy.
+
+    The others, strongest first, must mostly fit in the waiting that the loop does not account for.
+    """
     if not breakdown or not any(cause.kind == "loop" for cause in breakdown.causes):
         return found
-    if breakdown.wait_effect >= LEAST_EFFECT:
-        return found
-    kept = [line for line in found.lines if line.waiting != "await" or line.holder]
+    kept, room = [], breakdown.wait_effect
+    for line in found.lines:
+        is_await = line.waiting == "await" and not line.holder
+        if not is_await or line.on == CONNECTION_POOL or room >= line.effect / 2:
+            kept.append(line)
+            room -= line.effect if is_await else 0
     return replace(found, lines=tuple(kept))
 
 
