@@ -137,6 +137,15 @@ def test_past_the_size_limit_it_says_what_it_covers():
     assert f"only the newest {route['calls']:,} of 60,000 requests" in " ".join(report["notes"])
 
 
+def test_the_hints_are_about_requests_though_another_zone_has_a_longer_tail():
+    file = serve(handmade.File(), [(ms, {"route": "/a"}) for ms in range(1, 30)])
+    serve(file, [(30 * ms, {}) for ms in range(1, 30)], "redis").load()
+    assert perfzone("report", "handmade").stdout.splitlines()[-3::2] == [
+        "  perfzone explain handmade request",
+        "  perfzone show handmade --slowest request",
+    ]
+
+
 def test_requests_with_no_route_get_no_table():
     report = serve(handmade.File(), [(1, {"status": 200})]).load().report()
     assert report.as_dict()["routes"] == []

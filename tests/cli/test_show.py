@@ -51,6 +51,7 @@ def shop():
         slow.awaits_in("query", 1010 + 2 * number, 1011 + 2 * number, statement="SELECT ?")
     slow.awaits_in("http", 1100, 1200 - 0.001, upstream="pay:443", upstream_status=503)
     service.request(1150, id="quick", route="/health", status=200).ends(1151)
+    service.request(3000, id="socket", route="/chat", status=101).ends(9000)
     service.request(2000, id="long", route="/export", status=200).ends(2100)
     return service
 
@@ -98,6 +99,7 @@ def test_a_request_is_found_by_its_id_and_laid_out_in_time():
         (["--where", "route=/orders/*", "--until", "2001-09-09T01:46:40.010Z"], "r0", 1),
         (["--since", "2001-09-09T01:46:41.500Z"], "long", 1),
         (["--where", "id=t1"], "slow", 1),
+        (["--where", "route=/chat"], "socket", 1),
     ],
 )
 def test_the_slowest_of_the_matches_is_shown(arguments, wanted, matches):
@@ -216,6 +218,33 @@ def test_a_trace_id_also_finds_the_tasks_of_other_processes():
     assert ids(show("--where", "id=mail")["same_trace"]) == ["slow"]
 
 
+def test_a_task_with_no_trace_is_linked_to_the_request_that_published_it():
+    recorded("""
+        for number in "12":
+            with pz.zone("request", id=f"r{number}"), pz.zone("view"):
+                with pz.zone("publish", published_id=f"t{number}"):
+                    pass
+            with pz.zone("task", id=f"t{number}"):
+                pass
+    """)
+    assert ids(show("--where", "id=r1", recording="rec")["same_trace"]) == ["t1"]
+    assert ids(show("--where", "id=t2", recording="rec")["same_trace"]) == ["r2"]
+
+
+def test_past_the_size_limit_a_slow_call_is_kept_and_an_old_id_is_said_to_be_dropped():
+    source = """
+        for number in range(30_000):
+            with pz.zone("request", id=f"r{number}"), pz.zone("query"):
+                time.sleep(0.2) if number == 5 else None
+    """
+    rec = recorded(source, env={"PERFZONE_MAX_SIZE": "1M"})
+    shown = show("--where", "id=r5", recording="rec")
+    assert [step["name"] for step in shown["steps"] if step["name"]] == ["request", "query"]
+    assert "may be missing" in " ".join(shown["notes"])
+    gone = min({f"r{number}" for number in range(999)} - {*rec.calls()["tag.id"].to_pylist()})
+    assert "dropped" in error_line(perfzone("show", "rec", "--where", f"id={gone}", status=2))
+
+
 def test_a_huge_or_deep_call_gives_a_short_waterfall_that_counts_every_call():
     recorded("""
         def descend(levels):
@@ -276,16 +305,20 @@ def test_a_call_that_hung_is_followed_as_far_as_its_samples_go():
     thread, samples = file.thread(), Samples(file)
     thread.call("request", 0, 50 * MS)
     thread.begin("request", 100 * MS)
-    samples.fill(thread, 100 * MS, 3100 * MS, ["app.py:7 view"], "socket", "db:5432")
+    samples.fill(thread, 100 * MS, 2100 * MS, ["app.py:7 view"], "socket", "db:5432")
+    samples.flush(2100 * MS)
+    samples.end_ns = 3100 * MS  # The newest samples have not been written.
     samples.write()
     shown = show()
     assert shown["call"]["elapsed_ns"] == pytest.approx(3000 * MS, rel=0.001)
     (line,) = shown["steps"][-1]["lines"]
     assert (line["line"], line["on"]) == (7, "db:5432")
+    assert line["estimated_ns"] == 2000 * MS
+    assert shown["notes"] == ["The stack samples do not cover its last 1.00s."]
     assert shown["time"]["running_ns"] == 0
 
 
-@pytest.mark.parametrize("tags", [{"id": "it's *$1* " + "x" * 60}])
+@pytest.mark.parametrize("tags", [{}, {"id": "it's *$1* " + "x" * 60}])
 def test_explain_gives_the_command_that_shows_its_slowest_call(tags):
     service = Service()
     for number in range(30):

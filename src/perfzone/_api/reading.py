@@ -8,7 +8,7 @@ from perfzone._base.errors import NamingMissingPackages
 
 TYPE_CHECKING = False  # Type checkers take this as true, and it saves importing `typing`.
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
+    from collections.abc import Iterable
     from os import PathLike
     from pathlib import Path
     from typing import Any
@@ -51,17 +51,17 @@ class Report:
 
         return line_report_as_dict(self._profile, self._costliest_lines, self._selection.min_ns)
 
-    def _lines(self, explain: "Callable[[str], str] | None" = None) -> "Iterable[Text]":
-        """The text with its styles. `explain` words the command that explains a zone."""
+    def _lines(self, recording: "Path | None" = None) -> "Iterable[Text]":
+        """The text with its styles. With a path, its hints are commands rather than Python."""
         with NamingMissingPackages():
-            from perfzone.render.text import explain_call, report_lines
+            from perfzone.render.text import report_lines
 
         if not self._costliest_lines:
             return report_lines(
                 self._profile,
                 flat=self._flat,
                 most_rows=self._selection.most_rows,
-                explain=explain or explain_call,
+                recording=recording,
             )
         from perfzone.render.lines import line_report
 

@@ -25,6 +25,7 @@ URL = "url"  # the path and the query string, under --capture url
 HEADER_PREFIX = "header."  # and then the name in lower case, under --capture header:NAME
 TASK_NAME = "task"
 PUBLISHED = "published"  # the name of the task, or else of the queue
+PUBLISHED_ID = "published_id"  # which is the id of the task that takes it
 QUEUE_WAIT_NS = "queue_wait_ns"
 QUEUED_NS = "queued_ns"  # of a job's task call: from its submission to its start
 CREATED_BY = "created_by"  # of a task call: the id of the task call in which it was created

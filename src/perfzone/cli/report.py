@@ -16,7 +16,6 @@ from perfzone.cli.support.team import is_leader, is_needed
 from perfzone.cli.support.terminal import (
     UsageError,
     check_writable,
-    explain_command,
     find_recording,
     output_file,
     progress_bar,
@@ -119,8 +118,8 @@ def report(
 
     if not is_leader():
         return
-    command = explain_command(recording or Path(source.path.name))
-    write_result(format, output, result.as_dict, lambda: result._lines(command))
+    path = recording or Path(source.path.name)
+    write_result(format, output, result.as_dict, lambda: result._lines(path))
 
 
 def _recording_and_zone(recording: Path | None, words: list[str]) -> tuple[Path | None, str | None]:

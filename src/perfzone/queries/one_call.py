@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perfzone._base.service_names import DETAIL_TAGS, ID, REQUEST, TASK, TRACE_ID
+from perfzone._base.service_names import DETAIL_TAGS, ID, PUBLISH, REQUEST, STATUS, TASK, TRACE_ID
 from perfzone._base.text import counted
 from perfzone.analysis.choice import Choice, Condition
 from perfzone.analysis.choosing import chosen_rows
@@ -20,6 +20,7 @@ from perfzone.analysis.naming import find_zone
 from perfzone.analysis.nesting import zones_around
 from perfzone.analysis.profile import costliest_node
 from perfzone.analysis.show.calls import CallReader, Mask
+from perfzone.analysis.websockets import find_websockets
 from perfzone.recording.directory import Progress, Source
 from perfzone.recording.rows import Rows
 from perfzone.recording.stacks import read_stacks, stacks_of
@@ -94,20 +95,23 @@ def _usual_zone(profile: Profile) -> str:
 
 
 def _zones_to_read(profile: Profile, zones: list[str]) -> set[str]:
-    """Those, the zones whose tags they inherit, and those that may be listed as meanwhile."""
-    around = {name for zone in zones for name in zones_around(zone, profile)}
+    """Those, the zones whose tags they inherit, and those that are listed beside a call."""
+    around = {name for zone in (*zones, PUBLISH) for name in zones_around(zone, profile)}
     # A few queries are outside any request, and are not worth reading all the others for.
     outermost = {node.name for node in profile.zones} - DETAIL_TAGS.keys()
     automatic = {node.name for node in profile.flat if node.automatic}
-    return {*zones, *around, *outermost, *automatic, REQUEST, TASK}
+    return {*zones, *around, *outermost, *automatic, REQUEST, TASK, PUBLISH}
 
 
 def _first_matches(rows: Rows, zones: list[str], choice: Choice) -> Mask:
-    """The chosen calls of the first of those zones that has any."""
+    """The chosen calls of the first of those zones that has any. Websockets come last."""
     for zone in zones:
         is_match = _chosen_by_either_id(rows, choice, zone) & rows.is_of(zone)
         if is_match.any():
             break
+    if zone == REQUEST and STATUS in rows.own_tags:
+        is_plain = is_match & ~find_websockets(rows.own_tags[STATUS])
+        return is_plain if is_plain.any() else is_match
     return is_match
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from perfzone._base.text import duration
 from perfzone.analysis.choice import Choice
 from perfzone.analysis.notes import describe_coverage
 from perfzone.analysis.profile import build_profile
@@ -18,7 +19,7 @@ from perfzone.analysis.show.calls import (
 )
 from perfzone.analysis.show.folding import Folding
 from perfzone.analysis.show.model import CloseUp
-from perfzone.analysis.show.waterfall import Waterfall, split_of
+from perfzone.analysis.show.waterfall import Waterfall, split_of, until
 from perfzone.analysis.warnings import why_incomplete
 from perfzone.queries.one_call import find_call
 from perfzone.recording.critical_path import find_path
@@ -28,7 +29,7 @@ from perfzone.recording.labels import ProcessId, full_label
 from perfzone.recording.paths import Paths
 from perfzone.recording.rows import Rows
 from perfzone.recording.sampled_spans import SampledSpans, samples_of_calls
-from perfzone.recording.stacks import read_stacks
+from perfzone.recording.stacks import read_stacks, stacks_of
 from perfzone.recording.summary import read_summary
 
 _MOST_STEPS = 40  # besides the gaps
@@ -61,16 +62,19 @@ def read_close_up(
     path = find_path(family)
     process = family.process
     stacks, sample_warnings = read_stacks(source, {(process.host, process.pid)})
-    samples = samples_of_calls(stacks, source, rows, at, Paths.of([path]))
+    sampled = stacks_of(stacks, process)
+    sampled_until_ns = min(sampled.watched_until_ns, end_ns) if sampled else end_ns
+    paths = Paths.of([path._replace(stretches=until(path.stretches, sampled_until_ns))])
+    samples = samples_of_calls(stacks, source, rows, at, paths)
 
     statuses = families.rows.column("status").tolist()
     folding = Folding(family.root, statuses, end_ns, None if in_full else _MOST_STEPS)
-    waterfall = Waterfall(folding, path.stretches, samples)
+    waterfall = Waterfall(folding, path.stretches, samples, sampled_until_ns)
 
     ancestors = ancestors_of(rows, position)
     is_other = ~_is_in_family(rows, family, position)
     is_other[ancestors] = False
-    same_trace = np.flatnonzero(is_other & find_same_trace(rows, call))
+    same_trace = np.flatnonzero(is_other & find_same_trace(rows, position, call))
     meanwhile = find_meanwhile(reader, position, call.zone, is_other)
     is_recent = rows.is_after_snapshot()
     incomplete = why_incomplete(rows.processes, rows.warnings)
@@ -89,7 +93,7 @@ def read_close_up(
         same_trace=reader.listing(same_trace, len(same_trace) if in_full else _MOST_OF_THE_TRACE),
         meanwhile=reader.listing(meanwhile, len(meanwhile) if in_full else _MOST_MEANWHILE),
         notes=(
-            *_describe_samples(samples),
+            *_describe_samples(samples, end_ns - sampled_until_ns),
             *_describe_size_limit(is_recent, position),
             *describe_coverage([process]),
         ),
@@ -105,13 +109,15 @@ def _is_in_family(rows: Rows, family: Family, position: int) -> Mask:
     return is_member
 
 
-def _describe_samples(samples: SampledSpans) -> Iterator[str]:
+def _describe_samples(samples: SampledSpans, unsampled_ns: int) -> Iterator[str]:
     if not samples.stacks:
         yield "Its process has no stack samples, which would give the lines."
     elif not samples.is_watched.all():
         yield "The stack samples do not cover this call, so it has no lines."
     elif not len(samples.span):
         yield "No stack sample fell in this call. `run --stacks HZ` takes more."
+    elif unsampled_ns:
+        yield f"The stack samples do not cover its last {duration(unsampled_ns)}."
 
 
 def _describe_size_limit(is_recent: Mask | None, position: int) -> Iterator[str]:

@@ -1,9 +1,17 @@
-"""Words the command that shows one call, for the hints that other commands end with."""
+"""Words the commands that one command's hints tell the user to type next."""
 
 import shlex
 from pathlib import Path
 
 from perfzone._base.text import printable
+
+
+def explain_command(recording: Path | None, zone: str) -> str:
+    """With no path, it is for a user who has the recording in Python."""
+    if recording is None:
+        return printable(f"rec.explain({zone!r})")
+    end_of_flags = ["--"] if zone.startswith("-") else []
+    return printable(shlex.join(["perfzone", "explain", *end_of_flags, str(recording), zone]))
 
 
 def show_command(recording: Path, zone: str, *conditions: str) -> str:

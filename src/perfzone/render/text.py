@@ -1,6 +1,7 @@
 """Shows a report as lines of text, and wraps paragraphs for every command."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from rich.cells import cell_len, chop_cells
 from rich.text import Text
@@ -10,6 +11,7 @@ from perfzone.analysis.model import Location, Node, Profile, walk
 from perfzone.analysis.profile import costliest_node
 from perfzone.analysis.routes import RouteTable
 from perfzone.analysis.selection import largest_rows
+from perfzone.render.commands import explain_command, show_command
 from perfzone.render.outline import (
     describe_waiting_tail,
     headline,
@@ -27,26 +29,25 @@ _MAX_PARAGRAPH_LENGTH = 20 * WIDTH
 _HANGING_INDENT = 2
 
 
-def explain_call(zone: str) -> str:
-    return f"rec.explain({zone!r})"
-
-
 def report_lines(
     profile: Profile,
     *,
     flat: bool = False,
     most_rows: int | None = None,
     said: Sequence[str] = (),
-    explain: Callable[[str], str] = explain_call,
+    recording: Path | None = None,
 ) -> Iterator[Text]:
     """The whole report, with at most `most_rows` rows in each table.
 
-    `said` has the warnings that the user has already been given, which are not repeated. `explain`
-    takes a zone's name, and returns what the user should type to have that zone explained.
+    `said` has the warnings that the user has already been given, which are not repeated. With
+    the `recording`'s path, the hints at its end are commands rather than Python.
     """
     if profile.has_own_zones:
         yield from _tables_and_notes(profile, flat, most_rows)
-        yield from _suggest_explain(profile, explain)
+        if profile.route_tables:
+            yield from _suggest_for_service(profile, recording)
+        else:
+            yield from _suggest_explain(profile, recording)
     else:
         yield from map(Text, why_no_zones(profile).splitlines())
         for note in profile.notes:
@@ -123,7 +124,24 @@ def _route_lines(table: RouteTable, most_rows: int | None) -> Iterator[Text]:
         yield from paragraph(" ".join(sentences), "dim", width=NARROW_WIDTH)
 
 
-def _suggest_explain(profile: Profile, explain: Callable[[str], str]) -> Iterator[Text]:
+def _suggest_for_service(profile: Profile, recording: Path | None) -> Iterator[Text]:
+    """Its requests and tasks are what matter, even if a worker's polling has a longer tail."""
+    with_tails = {node.name for node in profile.flat if node.tail_ns}
+    for table in profile.route_tables:
+        if table.zone in with_tails:
+            yield Text(f"To see why the slow {table.zone}s are slow:")
+            yield _command_line(explain_command(recording, table.zone))
+    if recording:
+        zone = profile.route_tables[0].zone
+        yield Text(f"To see the slowest {zone} close up:")
+        yield _command_line(show_command(recording, zone, *profile.where))
+
+
+def _command_line(command: str) -> Text:
+    return Text(f"  {shorten(command, _MAX_PARAGRAPH_LENGTH)}", "green")
+
+
+def _suggest_explain(profile: Profile, recording: Path | None) -> Iterator[Text]:
     """Names the zone whose slow calls cost most, and gives the command that explains it."""
     node = costliest_node(profile)
     if profile.waiting_tail:
@@ -137,8 +155,7 @@ def _suggest_explain(profile: Profile, explain: Callable[[str], str]) -> Iterato
         yield from paragraph(finding)
         return
     yield from paragraph(f"{finding} To see why:")
-    command = shorten(printable(explain(profile.costliest_tail)), _MAX_PARAGRAPH_LENGTH)
-    yield Text(f"  {command}", "green")
+    yield _command_line(explain_command(recording, profile.costliest_tail))
 
 
 def _location_lines(shown: list[Node]) -> Iterator[Text]:

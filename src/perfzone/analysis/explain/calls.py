@@ -31,12 +31,12 @@ from perfzone.analysis.notes import describe_dropped, describe_size_limit, descr
 from perfzone.analysis.slicing import Slicing, as_numbers, is_number, items_of
 from perfzone.analysis.stats.subsamples import Indices
 from perfzone.analysis.tails import MIN_CALLS_FOR_TAIL
+from perfzone.analysis.websockets import find_websockets
 from perfzone.recording.labels import full_label
 from perfzone.recording.process import Process
 from perfzone.recording.rows import Positions, Rows
 
 _SLOWEST_SHOWN = 10
-_SWITCHING_PROTOCOLS = "101"  # the status of a websocket's request
 _HIGHEST_CPU = 1 << 16  # This bounds the memory that a damaged CPU number can take.
 
 # A thread's key has its process's number above these bits, and its own number in them.
@@ -111,7 +111,7 @@ class ZoneCalls:
         for criterion in to_meet:
             keep_only(*criterion)
         if zone == REQUEST and STATUS in tags:
-            is_websocket = _is_websocket(tags[STATUS])
+            is_websocket = find_websockets(tags[STATUS])
             if np.any(keep & ~is_websocket):
                 keep_only(~is_websocket, "of a websocket, which --where status=101 chooses")
         if slicing.per is not None:
@@ -315,13 +315,6 @@ def _is_inside_any(rows: Rows, outer: NDArray[np.bool_]) -> NDArray[np.bool_]:
     # A call with no parent among the rows is given as its own parent, which does not count.
     is_inside &= rows.parents != np.arange(len(rows))
     return is_inside
-
-
-def _is_websocket(status: pa.Array[Any]) -> NDArray[np.bool_]:
-    """Such a request lasts for as long as its client stays."""
-    is_websocket = pc.equal(status.cast(pa.large_string()), pa.scalar(_SWITCHING_PROTOCOLS))
-    found: NDArray[np.bool_] = is_websocket.fill_null(False).to_numpy(zero_copy_only=False)
-    return found
 
 
 def _take(tags: dict[str, pa.Array[Any]], indices: Indices) -> dict[str, pa.Array[Any]]:

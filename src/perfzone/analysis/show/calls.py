@@ -8,10 +8,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from perfzone._base.service_names import DETAIL_TAGS, METHOD, REQUEST, TASK, TRACE_ID
+from perfzone._base.service_names import (
+    DETAIL_TAGS,
+    ID,
+    METHOD,
+    PUBLISHED_ID,
+    REQUEST,
+    TASK,
+    TRACE_ID,
+)
 from perfzone.analysis.show.model import Call, Listing, Typical
 from perfzone.recording.calls import STATUSES
 from perfzone.recording.labels import ProcessId
@@ -124,12 +133,21 @@ def find_typical(rows: Rows, call: Call, is_recent: Mask | None) -> Typical | No
     return Typical(len(durations_ns), slower_calls, int(p50_ns), int(p99_ns))
 
 
-def find_same_trace(rows: Rows, call: Call) -> Mask:
-    """The requests and tasks, of any process, that have the call's trace id."""
-    if TRACE_ID not in call.tags:
-        return np.zeros(len(rows), bool)
+def find_same_trace(rows: Rows, position: int, call: Call) -> Mask:
+    """The requests and tasks of any process that have the call's trace id. A program that sends no
+    trace along still links a task, by its id, to the request or task that published it."""
     is_unit = rows.is_of(REQUEST) | rows.is_of(TASK)
-    return is_unit & _has_value(rows, TRACE_ID, call.tags[TRACE_ID])
+    is_linked = np.zeros(len(rows), bool)
+    if TRACE_ID in call.tags:
+        is_linked |= _has_value(rows, TRACE_ID, call.tags[TRACE_ID])
+    if PUBLISHED_ID in rows.own_tags and ID in rows.own_tags:
+        published, ids = (rows.own_tags[key].cast(pa.large_string()) for key in (PUBLISHED_ID, ID))
+        units = rows.nearest(is_unit)
+        own = published.filter(pa.array(units == position)).drop_null()
+        is_linked |= pc.is_in(ids, own).to_numpy(zero_copy_only=False)
+        is_its_own = pc.is_in(published, ids[position : position + 1].drop_null())
+        is_linked[units[is_its_own.to_numpy(zero_copy_only=False)]] = True
+    return is_linked & is_unit
 
 
 def _has_value(rows: Rows, key: str, value: Any) -> Mask:

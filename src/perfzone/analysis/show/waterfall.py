@@ -44,11 +44,14 @@ class _Row:
 
 
 class Waterfall:
-    """`samples` has one span, which is the call's along its critical path."""
+    """`samples` has one span, which is the call's along its critical path up to `until_ns`."""
 
-    def __init__(self, folding: Folding, path: Sequence[Stretch], samples: SampledSpans) -> None:
+    def __init__(
+        self, folding: Folding, path: Sequence[Stretch], samples: SampledSpans, until_ns: int
+    ) -> None:
         self._folding = folding
         self._samples = samples
+        self._sampled_until_ns = until_ns
         self._program = Program(state.stack for state in samples.states)
         (root,) = folding.root.members
         self._start_ns = root.start_ns
@@ -66,7 +69,9 @@ class Waterfall:
     def steps(self, reader: CallReader, *, with_every_gap: bool) -> tuple[Step, ...]:
         """`reader` has the rows of the family."""
         least_ns = 0 if with_every_gap else _LEAST_SHARE_OF_GAP * self._whole_ns
-        rows = [row for row in _walk(self._top) if row.fold or _length_ns(row) >= least_ns]
+        rows = [
+            row for row in _walk(self._top) if row.fold or _length_ns(row.stretches) >= least_ns
+        ]
         firsts = {row: row.fold.members[0] for row in rows if row.fold and not row.fold.is_rest}
         calls = reader.calls([member.position for member in firsts.values()])
         call_of = dict(zip(firsts, calls, strict=True))
@@ -141,7 +146,7 @@ class Waterfall:
         sampled_ns = sum(each.ns for each in row.states.values())
         if not sampled_ns:
             return []
-        scale = _length_ns(row) / sampled_ns
+        scale = _length_ns(until(row.stretches, self._sampled_until_ns)) / sampled_ns
         lines = [
             SampledLine(frame, self._samples.source_line(frame), cost, round(scale * cost.total_ns))
             for frame, cost in _costs_by_wait(row.states, self._program)
@@ -199,8 +204,12 @@ def _kind_of(row: _Row) -> StepKind:
     return "task" if row.fold.members[0].is_task else "call"
 
 
-def _length_ns(row: _Row) -> int:
-    return sum(stretch.to_ns - stretch.from_ns for stretch in row.stretches)
+def until(stretches: Iterable[Stretch], end_ns: int) -> list[Stretch]:
+    return [each.cut(each.from_ns, end_ns) for each in stretches if each.from_ns < end_ns]
+
+
+def _length_ns(stretches: Iterable[Stretch]) -> int:
+    return sum(stretch.to_ns - stretch.from_ns for stretch in stretches)
 
 
 def _walk(top: _Row) -> Iterator[_Row]:

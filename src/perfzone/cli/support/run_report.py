@@ -12,7 +12,7 @@ from perfzone._base.text import ranks_in_words
 from perfzone.analysis.choice import EVERY_CALL
 from perfzone.analysis.model import Profile
 from perfzone.analysis.selection import Selection
-from perfzone.cli.support.terminal import complain, explain_command, progress_bar, show
+from perfzone.cli.support.terminal import complain, progress_bar, show
 from perfzone.integrations import capture
 from perfzone.queries.reports import lines_in_place_of_zones, read_profile
 from perfzone.recording.directory import open_source
@@ -117,9 +117,8 @@ def print_report(
         lines += line_report(profile, costliest, said=already_said)
     else:
         usual = Selection()
-        command = explain_command(directory)
         lines += report_lines(
-            usual.apply(profile), most_rows=usual.most_rows, said=already_said, explain=command
+            usual.apply(profile), most_rows=usual.most_rows, said=already_said, recording=directory
         )
     for warning in warnings:
         lines += paragraph(f"Warning: {warning}", "yellow")

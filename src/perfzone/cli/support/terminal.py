@@ -5,7 +5,6 @@ import contextlib
 import json
 import os
 import resource
-import shlex
 import signal
 import sys
 import time
@@ -50,16 +49,6 @@ def find_recording(path: Path | None) -> Source:
         path = newest_recording(Path())
         complain(f"reading {path}")
     return open_source(path)
-
-
-def explain_command(recording: Path) -> Callable[[str], str]:
-    """A function that gives the command line which explains a zone of this recording."""
-
-    def command(zone: str) -> str:
-        end_of_flags = ["--"] if zone.startswith("-") else []
-        return shlex.join(["perfzone", "explain", *end_of_flags, str(recording), zone])
-
-    return command
 
 
 def show(lines: Iterable[Text], stream: TextIO) -> None:

@@ -142,7 +142,7 @@ RULES = {
         (_STATUS_KEYS, _as_number(names.UPSTREAM_STATUS)),
     ),
     names.RPC: Rules(_ADDRESS_ROW, (_GRPC_STATUS_KEYS, _as("upstream_grpc_status"))),
-    names.PUBLISH: Rules((_MESSAGE_ID_KEYS, _as("published_id"))),
+    names.PUBLISH: Rules((_MESSAGE_ID_KEYS, _as(names.PUBLISHED_ID))),
     names.TASK: Rules((_MESSAGE_ID_KEYS, _as(names.ID))),
     names.REQUEST: Rules(
         (("http.route",), _as(names.ROUTE)),
