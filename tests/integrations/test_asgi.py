@@ -168,6 +168,9 @@ def test_the_request_is_current_in_its_tasks_and_threads_and_not_in_the_next():
 
     async def application(scope, receive, send):
         handles = [await find(), await asyncio.create_task(find())]
+        if not _marks.PUBLIC_API_ONLY:  # That build does not follow a pool's jobs.
+            loop = asyncio.get_running_loop()
+            handles.append(await loop.run_in_executor(None, _marks.current_request))
         found.append({*handles, await asyncio.to_thread(_marks.current_request)})
         await send(START)
         await send(LAST)

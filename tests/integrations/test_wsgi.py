@@ -9,7 +9,7 @@ import wsgiref.validate
 
 import pytest
 from gateways import call_wsgi, environ_for, outcome, start_response
-from helpers import MS, outline, row, rows, spin, warnings_of
+from helpers import MS, outline, python, row, rows, spin, warnings_of
 
 import perfzone as pz
 from perfzone import _marks
@@ -177,6 +177,22 @@ def test_a_body_that_is_never_closed_hides_no_later_request():
         bodies.clear()
         assert _marks.current_request() is None
     assert list(map(outcome, rows(recording))) == [OK, OK]
+
+
+def test_the_request_is_current_in_its_greenlets():
+    source = """
+    import gevent
+    from perfzone._marks import current_request
+
+    def application(environ, start):
+        print(gevent.spawn(current_request).get() is current_request() is not None)
+        return []
+
+    pz.WSGIMiddleware(application)({}, None).close()
+    print(gevent.spawn(current_request).get())
+    """
+    output = python(source, env={"PERFZONE_OUTPUT": "rec"}).stdout
+    assert output.split() == [str(not _marks.PUBLIC_API_ONLY), "None"]
 
 
 def test_an_open_request_shows_what_is_known_of_it():

@@ -15,24 +15,13 @@ static struct {
     PyObject *disconnected;
 } strings;
 
-/* Returns a borrowed reference, or NULL. */
-static PyObject *item_of(PyObject *message, PyObject *key)
-{
-    return PyDict_Check(message) ? PyDict_GetItem(message, key) : NULL;
-}
-
 static bool has_flag(PyObject *message, PyObject *key)
 {
-    PyObject *flag = item_of(message, key);
+    PyObject *flag = pz_item_of(message, key);
     int is_set = flag ? PyObject_IsTrue(flag) : false;
     if (is_set < 0)
         pz_discard_error();
     return is_set > 0;
-}
-
-PZ_INLINE bool is_type(struct pz_text type, const char *wanted)
-{
-    return type.size == strlen(wanted) && memcmp(type.bytes, wanted, type.size) == 0;
 }
 
 /* ---- Hang-ups ---- */
@@ -68,8 +57,9 @@ typedef struct {
 
 static void after_receiving(pz_request *request, PyObject *message)
 {
-    struct pz_text type = pz_protocol_text(item_of(message, strings.type));
-    bool is_gone = is_type(type, "http.disconnect") || is_type(type, "websocket.disconnect");
+    struct pz_text type = pz_protocol_text(pz_item_of(message, strings.type));
+    bool is_gone =
+        pz_text_equals(type, "http.disconnect") || pz_text_equals(type, "websocket.disconnect");
     if (is_gone && request->is_in_application)
         notice_disconnection(request);
 }
@@ -225,31 +215,33 @@ static PyObject *call_receive(PyObject *self, PyObject *const *args, size_t coun
 
 static void start_response(pz_request *request, PyObject *message)
 {
-    PyObject *number = item_of(message, strings.status);
+    PyObject *number = pz_item_of(message, strings.status);
     int overflow;
     long status = number && PyLong_Check(number) ? PyLong_AsLongAndOverflow(number, &overflow) : 0;
-    pz_request_respond(request, (int)status, item_of(message, strings.headers));
+    pz_request_respond(request, (int)status, pz_item_of(message, strings.headers));
     request->has_trailers = has_flag(message, strings.trailers);
 }
 
 /* Notes what the message says of the response, and returns whether it is the last. */
 static bool read_message(pz_request *request, PyObject *message)
 {
-    struct pz_text type = pz_protocol_text(item_of(message, strings.type));
-    if (is_type(type, "http.response.start") || is_type(type, "websocket.http.response.start")) {
+    struct pz_text type = pz_protocol_text(pz_item_of(message, strings.type));
+    if (pz_text_equals(type, "http.response.start") ||
+        pz_text_equals(type, "websocket.http.response.start")) {
         start_response(request, message);
         return false;
     }
-    if (is_type(type, "http.response.body") || is_type(type, "http.response.zerocopysend") ||
-        is_type(type, "websocket.http.response.body"))
+    if (pz_text_equals(type, "http.response.body") ||
+        pz_text_equals(type, "http.response.zerocopysend") ||
+        pz_text_equals(type, "websocket.http.response.body"))
         return !has_flag(message, strings.more_body) && !request->has_trailers;
-    if (is_type(type, "http.response.pathsend"))
+    if (pz_text_equals(type, "http.response.pathsend"))
         return !request->has_trailers;
-    if (is_type(type, "http.response.trailers"))
+    if (pz_text_equals(type, "http.response.trailers"))
         return !has_flag(message, strings.more_trailers);
-    if (is_type(type, "websocket.accept"))
+    if (pz_text_equals(type, "websocket.accept"))
         pz_request_respond(request, PZ_HTTP_SWITCHING_PROTOCOLS, NULL);
-    if (!is_type(type, "websocket.close"))
+    if (!pz_text_equals(type, "websocket.close"))
         return false;
     if (!request->status)
         pz_request_respond(request, PZ_HTTP_FORBIDDEN, NULL);
@@ -262,7 +254,7 @@ static PyObject *call_send(PyObject *self, PyObject *const *args, size_t count, 
     server_call *call = call_server(send, args, count, keys);
     if (!call || (!PyVectorcall_NARGS(count) && !(keys && PyTuple_GET_SIZE(keys))))
         return (PyObject *)call;
-    PyObject *body = item_of(args[0], strings.body);
+    PyObject *body = pz_item_of(args[0], strings.body);
     call->send = Py_NewRef(send->target);
     call->body_bytes = body && PyBytes_Check(body) ? PyBytes_GET_SIZE(body) : 0;
     call->is_last = read_message(send->request, args[0]);
@@ -278,15 +270,15 @@ static PyObject *call_send(PyObject *self, PyObject *const *args, size_t count, 
 static pz_request *begin_request(PyObject *scope, PyObject *describe)
 {
     struct pz_arrival arrival = {.connection = scope, .describe = describe};
-    struct pz_text type = pz_protocol_text(item_of(scope, strings.type));
-    if (is_type(type, "http"))
-        arrival.method = pz_protocol_text(item_of(scope, strings.method));
-    else if (is_type(type, "websocket"))
+    struct pz_text type = pz_protocol_text(pz_item_of(scope, strings.type));
+    if (pz_text_equals(type, "http"))
+        arrival.method = pz_protocol_text(pz_item_of(scope, strings.method));
+    else if (pz_text_equals(type, "websocket"))
         arrival.method = (struct pz_text){"GET", strlen("GET")};
     else
         return NULL;
 
-    PyObject *headers = item_of(scope, strings.headers);
+    PyObject *headers = pz_item_of(scope, strings.headers);
     struct pz_text name;
     PyObject *value;
     for (Py_ssize_t at = 0; pz_header_at(headers, at, &name, &value); at++) {
@@ -296,6 +288,17 @@ static pz_request *begin_request(PyObject *scope, PyObject *describe)
             arrival.traceparent = pz_protocol_text(value);
     }
     return pz_request_begin(&arrival);
+}
+
+/* Returns what begin_asgi() gives the outermost layer, or NULL with an exception. */
+static PyObject *with_stand_ins(pz_request *request, PyObject *receive, PyObject *send)
+{
+    PyObject *our_receive = pz_stand_in_for_function(request, receive, call_receive);
+    PyObject *our_send = our_receive ? pz_stand_in_for_function(request, send, call_send) : NULL;
+    PyObject *result = our_send ? PyTuple_Pack(3, request, our_receive, our_send) : NULL;
+    Py_XDECREF(our_receive);
+    Py_XDECREF(our_send);
+    return result;
 }
 
 static PyObject *begin_asgi(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
@@ -309,13 +312,8 @@ static PyObject *begin_asgi(PyObject *Py_UNUSED(module), PyObject *const *args, 
     pz_request *request = outer ? outer : begin_request(scope, describe);
     if (request)
         pz_request_find_route_with(request, find_route, scope);
-    PyObject *result;
-    if (request && !outer)
-        result =
-            Py_BuildValue("ONN", request, pz_stand_in_for_function(request, receive, call_receive),
-                          pz_stand_in_for_function(request, send, call_send));
-    else
-        result = PyTuple_Pack(3, Py_None, receive, send);
+    PyObject *result = request && !outer ? with_stand_ins(request, receive, send)
+                                         : PyTuple_Pack(3, Py_None, receive, send);
     Py_XDECREF(request);
     return result;
 }

@@ -4,6 +4,7 @@
 
 #include "python/compatibility.h"
 #include "python/marks/loaded_modules.h"
+#include "python/marks/tasks.h"
 
 enum { MAX_ID_BYTES = 128, TRACE_ID_BYTES = sizeof((pz_request *)0)->trace_id };
 
@@ -87,10 +88,12 @@ bool pz_is_disconnection(PyObject *type)
 /* A client can send any word as its method, and those must not each become a value. */
 static struct pz_text known_method(struct pz_text method)
 {
-    static const char *const known[] = {"GET",  "POST",    "PUT",     "DELETE", "PATCH",
-                                        "HEAD", "OPTIONS", "CONNECT", "TRACE",  "QUERY"};
-    for (size_t at = 0; at < pz_length(known); at++)
-        if (strlen(known[at]) == method.size && memcmp(known[at], method.bytes, method.size) == 0)
+    static const char *const rare[] = {"PUT",     "DELETE",  "PATCH", "HEAD",
+                                       "OPTIONS", "CONNECT", "TRACE", "QUERY"};
+    if (pz_text_equals(method, "GET") || pz_text_equals(method, "POST"))
+        return method;
+    for (size_t at = 0; at < pz_length(rare); at++)
+        if (pz_text_equals(method, rare[at]))
             return method;
     return (struct pz_text){"(other)", strlen("(other)")};
 }
@@ -130,15 +133,23 @@ static pz_request *new_request(void)
     return request;
 }
 
-/* Returns a new reference, or NULL if no request is open in this context. */
-static pz_request *open_request(void)
+static bool is_open(PyObject *request)
+{
+    return request && !pz_call_handle_has_ended(((pz_request *)request)->call);
+}
+
+pz_request *pz_open_request(void)
 {
     PyObject *found = NULL;
     if (PyContextVar_Get(current_variable, NULL, &found) < 0)
         pz_discard_error();
-    if (found && pz_call_handle_has_ended(((pz_request *)found)->call))
-        Py_CLEAR(found);
-    return (pz_request *)found;
+    if (is_open(found))
+        return (pz_request *)found;
+    Py_XDECREF(found);
+    /* A greenlet or a pool's job does not get a copy of its spawner's context. */
+    const struct pz_task_step *step = pz_current_task_step;
+    found = step && step->state ? step->state->request : NULL;
+    return is_open(found) ? (pz_request *)Py_NewRef(found) : NULL;
 }
 
 /* Whether the request is a span's, and a layer may still take over its call. */
@@ -151,7 +162,7 @@ static bool is_free_to_take(const pz_request *request)
  */
 static pz_call_handle *take_or_begin_call(void)
 {
-    pz_request *outer = open_request();
+    pz_request *outer = pz_open_request();
     bool takes = outer && is_free_to_take(outer);
     pz_call_handle *call =
         takes ? (pz_call_handle *)Py_NewRef(outer->call) : pz_call_handle_begin(names.zone);
@@ -179,7 +190,7 @@ pz_request *pz_request_begin(const struct pz_arrival *arrival)
     tag_new_call(names.trace_id, trace_id);
     memcpy(request->trace_id, trace_id.bytes, trace_id.size);
     request->has_id = id.size || trace_id.size;
-    request->is_head = pz_is_header(arrival->method, "HEAD");
+    request->is_head = pz_text_equals(arrival->method, "HEAD");
     request->earlier_exception = PyErr_GetHandledException();
     pz_request_make_current(request);
 
@@ -205,7 +216,7 @@ void pz_request_make_current(pz_request *request)
 
 pz_request *pz_request_of_outer_layer(void)
 {
-    pz_request *request = open_request();
+    pz_request *request = pz_open_request();
     if (request && (!request->is_in_application || is_free_to_take(request)))
         Py_CLEAR(request);
     return request;
@@ -414,7 +425,7 @@ static PyObject *name_requests(PyObject *Py_UNUSED(module), PyObject *args)
 
 static PyObject *current_request(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
 {
-    pz_request *request = open_request();
+    pz_request *request = pz_open_request();
     PyObject *call = Py_NewRef(request ? (PyObject *)request->call : Py_None);
     Py_XDECREF(request);
     return call;
@@ -422,7 +433,7 @@ static PyObject *current_request(PyObject *Py_UNUSED(module), PyObject *Py_UNUSE
 
 static PyObject *request_has_id(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
 {
-    pz_request *request = open_request();
+    pz_request *request = pz_open_request();
     bool has_id = request && request->has_id;
     Py_XDECREF(request);
     return PyBool_FromLong(has_id);
@@ -430,7 +441,7 @@ static PyObject *request_has_id(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED
 
 static PyObject *request_trace_id(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
 {
-    pz_request *request = open_request();
+    pz_request *request = pz_open_request();
     bool has_one = request && request->trace_id[0];
     PyObject *trace_id = has_one ? PyUnicode_FromStringAndSize(request->trace_id, TRACE_ID_BYTES)
                                  : Py_NewRef(Py_None);
@@ -455,7 +466,7 @@ static PyObject *adopt_request(PyObject *Py_UNUSED(module), PyObject *call)
 /* The first route counts, as a view may go on to call another application or a test client. */
 static PyObject *set_route(PyObject *Py_UNUSED(module), PyObject *template)
 {
-    pz_request *request = open_request();
+    pz_request *request = pz_open_request();
     if (request && !request->has_route) {
         request->has_route = true;
         tag_route(request, template);
@@ -469,7 +480,7 @@ static PyObject *enter_mount(PyObject *Py_UNUSED(module), PyObject *args)
     PyObject *path, *template;
     if (!PyArg_ParseTuple(args, "UO", &path, &template))
         return NULL;
-    pz_request *request = open_request();
+    pz_request *request = pz_open_request();
     if (request && !request->has_route) {
         PyObject *prefix = with_prefix(request, path);
         if (!prefix)
@@ -484,7 +495,7 @@ static PyObject *enter_mount(PyObject *Py_UNUSED(module), PyObject *args)
 
 static PyObject *fail_request(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
 {
-    pz_request *request = open_request();
+    pz_request *request = pz_open_request();
     if (request)
         replace(request, &request->failure, pz_request_handled_exception(request));
     Py_XDECREF(request);

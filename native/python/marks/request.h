@@ -47,6 +47,9 @@ struct pz_arrival {
  * there is no memory. */
 pz_request *pz_request_begin(const struct pz_arrival *arrival);
 
+/* Returns a new reference to the request that the running code works for, or else NULL. */
+pz_request *pz_open_request(void);
+
 /* Returns a new reference to the request that an outer layer has begun, or else NULL. */
 pz_request *pz_request_of_outer_layer(void);
 
@@ -76,6 +79,20 @@ struct pz_text pz_protocol_text(PyObject *object);
 /* Gives the name and the value of a header in a list or tuple of pairs. Returns false past its end,
  * and for any other iterable, which reading might use up. */
 bool pz_header_at(PyObject *headers, Py_ssize_t at, struct pz_text *name, PyObject **value);
+
+/* Returns a borrowed reference, or NULL if there is no such key or `object` is not a dict. */
+PZ_INLINE PyObject *pz_item_of(PyObject *object, PyObject *key)
+{
+    PyObject *item = PyDict_Check(object) ? PyDict_GetItemWithError(object, key) : NULL;
+    if (!item && PyErr_Occurred())
+        PyErr_Clear();
+    return item;
+}
+
+PZ_INLINE bool pz_text_equals(struct pz_text text, const char *wanted)
+{
+    return text.size == strlen(wanted) && memcmp(text.bytes, wanted, strlen(wanted)) == 0;
+}
 
 /* Case is ignored. */
 PZ_INLINE bool pz_is_header(struct pz_text name, const char *wanted)

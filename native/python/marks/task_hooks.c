@@ -8,6 +8,7 @@
 #include "python/marks/greenlets.h"
 #include "python/marks/hook.h"
 #include "python/marks/loaded_modules.h"
+#include "python/marks/request.h"
 #include "python/marks/tasks.h"
 #include "python/marks/unseen_coroutines.h"
 #include "support/system.h"
@@ -39,6 +40,8 @@ static pz_task_state *new_linked_state(void)
     pz_task_state *state = pz_task_state_new();
     if (state && !pz_link_task(state))
         Py_CLEAR(state);
+    if (state)
+        state->request = (PyObject *)pz_open_request();
     return state;
 }
 

@@ -52,6 +52,7 @@ static void free_state(PyObject *self)
     pz_task_state *state = (pz_task_state *)self;
     pz_waiting_calls_abandon(&state->waiting);
     pz_task_call_end(state, PZ_UNFINISHED);
+    Py_XDECREF(state->request);
     PyObject_Free(self);
 }
 

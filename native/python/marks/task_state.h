@@ -21,6 +21,7 @@ typedef struct {
     int64_t submitted_ns;            /* of a job, and otherwise 0 */
     struct pz_waiting_calls waiting; /* its open calls, between steps */
     struct pz_task_place place;      /* It has no root until stacks are sampled. */
+    PyObject *request;               /* that was open as it was spawned (request.h), or NULL */
     struct pz_task_step *parked;     /* the innermost step that a greenlet was left in, or NULL */
 } pz_task_state;
 

@@ -168,7 +168,7 @@ static PyObject *watch_body(pz_request *request, PyObject *body)
 
 static bool is_wrapped_file(PyObject *body, PyObject *environment)
 {
-    PyObject *wrapper = PyDict_GetItem(environment, strings.file_wrapper);
+    PyObject *wrapper = pz_item_of(environment, strings.file_wrapper);
     if (!wrapper)
         return false;
     if (PyType_Check(wrapper))
@@ -232,9 +232,9 @@ static PyObject *serve_wsgi(PyObject *Py_UNUSED(module), PyObject *const *args, 
     bool is_outermost = !request && PyDict_Check(environment);
     if (is_outermost) {
         request = pz_request_begin(&(struct pz_arrival){
-            .method = pz_protocol_text(PyDict_GetItem(environment, strings.method)),
-            .request_id = pz_protocol_text(PyDict_GetItem(environment, strings.request_id)),
-            .traceparent = pz_protocol_text(PyDict_GetItem(environment, strings.traceparent)),
+            .method = pz_protocol_text(pz_item_of(environment, strings.method)),
+            .request_id = pz_protocol_text(pz_item_of(environment, strings.request_id)),
+            .traceparent = pz_protocol_text(pz_item_of(environment, strings.traceparent)),
             .connection = environment,
             .describe = describe,
         });
