@@ -6,8 +6,6 @@
 #include "python/marks/loaded_modules.h"
 #include "python/marks/tasks.h"
 
-enum { MAX_ID_BYTES = 128, TRACE_ID_BYTES = sizeof((pz_request *)0)->trace_id };
-
 static PyTypeObject request_type;
 
 /* Each context keeps its last request, which counts only for as long as its call is open. */
@@ -42,81 +40,7 @@ static PyObject *read_field(pz_request *request, PyObject *const *field)
     return value;
 }
 
-/* ---- Reading the protocols' values ---- */
-
-struct pz_text pz_protocol_text(PyObject *object)
-{
-    if (object && PyBytes_Check(object))
-        return (struct pz_text){PyBytes_AS_STRING(object), (size_t)PyBytes_GET_SIZE(object)};
-    if (object && PyUnicode_Check(object)) {
-        Py_ssize_t size;
-        const char *bytes = PyUnicode_AsUTF8AndSize(object, &size);
-        if (bytes)
-            return (struct pz_text){bytes, (size_t)size};
-        pz_discard_error();
-    }
-    return (struct pz_text){"", 0};
-}
-
-static Py_ssize_t length_if_sequence(PyObject *object)
-{
-    bool is_sequence = object && (PyList_Check(object) || PyTuple_Check(object));
-    return is_sequence ? PySequence_Fast_GET_SIZE(object) : 0;
-}
-
-bool pz_header_at(PyObject *headers, Py_ssize_t at, struct pz_text *name, PyObject **value)
-{
-    if (at >= length_if_sequence(headers))
-        return false;
-    PyObject *pair = PySequence_Fast_GET_ITEM(headers, at);
-    if (length_if_sequence(pair) != 2)
-        return false;
-    *name = pz_protocol_text(PySequence_Fast_GET_ITEM(pair, 0));
-    *value = PySequence_Fast_GET_ITEM(pair, 1);
-    return true;
-}
-
-bool pz_is_disconnection(PyObject *type)
-{
-    /* Starlette has ClientDisconnect, and waitress has ClientDisconnected. */
-    return PyErr_GivenExceptionMatches(type, PyExc_OSError) ||
-           strstr(((PyTypeObject *)type)->tp_name, "ClientDisconnect");
-}
-
 /* ---- Beginning ---- */
-
-/* A client can send any word as its method, and those must not each become a value. */
-static struct pz_text known_method(struct pz_text method)
-{
-    static const char *const rare[] = {"PUT",     "DELETE",  "PATCH", "HEAD",
-                                       "OPTIONS", "CONNECT", "TRACE", "QUERY"};
-    if (pz_text_equals(method, "GET") || pz_text_equals(method, "POST"))
-        return method;
-    for (size_t at = 0; at < pz_length(rare); at++)
-        if (pz_text_equals(method, rare[at]))
-            return method;
-    return (struct pz_text){"(other)", strlen("(other)")};
-}
-
-/* A W3C traceparent is VERSION-TRACE-SPAN-FLAGS, in hexadecimal. A trace of zeros is invalid. */
-static struct pz_text trace_id_of(struct pz_text traceparent)
-{
-    enum { START = 3, END = START + TRACE_ID_BYTES };
-    const char *bytes = traceparent.bytes;
-    bool is_valid = traceparent.size > END && bytes[START - 1] == '-' && bytes[END] == '-' &&
-                    strspn(bytes + START, "0123456789abcdef") == TRACE_ID_BYTES &&
-                    strspn(bytes + START, "0") < TRACE_ID_BYTES;
-    return is_valid ? (struct pz_text){bytes + START, TRACE_ID_BYTES} : (struct pz_text){"", 0};
-}
-
-/* A header has no known encoding, so any byte but printable ASCII becomes a question mark. */
-static struct pz_text printable_id(struct pz_text id, char copy[MAX_ID_BYTES])
-{
-    size_t size = id.size < MAX_ID_BYTES ? id.size : MAX_ID_BYTES;
-    for (size_t at = 0; at < size; at++)
-        copy[at] = id.bytes[at] >= ' ' && id.bytes[at] <= '~' ? id.bytes[at] : '?';
-    return (struct pz_text){copy, size};
-}
 
 /* Tags the call that has just begun, unless the text is empty. */
 static void tag_new_call(uint32_t key, struct pz_text text)
@@ -180,12 +104,12 @@ pz_request *pz_request_begin(const struct pz_arrival *arrival)
         Py_XDECREF(request);
         return NULL;
     }
-    char copy[MAX_ID_BYTES];
-    struct pz_text trace_id = trace_id_of(arrival->traceparent);
-    struct pz_text id = printable_id(arrival->request_id, copy);
+    char copy[PZ_MAX_ID_BYTES];
+    struct pz_text trace_id = pz_trace_id_of(arrival->traceparent);
+    struct pz_text id = pz_printable_id(arrival->request_id, copy);
     /* The route stays so unless a router, or the program's own pz.tag(), gives another. */
     tag_new_call(names.route, pz_protocol_text(names.unmatched_route));
-    tag_new_call(names.method, known_method(arrival->method));
+    tag_new_call(names.method, pz_known_method(arrival->method));
     tag_new_call(names.id, id.size ? id : trace_id);
     tag_new_call(names.trace_id, trace_id);
     memcpy(request->trace_id, trace_id.bytes, trace_id.size);
@@ -443,7 +367,7 @@ static PyObject *request_trace_id(PyObject *Py_UNUSED(module), PyObject *Py_UNUS
 {
     pz_request *request = pz_open_request();
     bool has_one = request && request->trace_id[0];
-    PyObject *trace_id = has_one ? PyUnicode_FromStringAndSize(request->trace_id, TRACE_ID_BYTES)
+    PyObject *trace_id = has_one ? PyUnicode_FromStringAndSize(request->trace_id, PZ_TRACE_ID_BYTES)
                                  : Py_NewRef(Py_None);
     Py_XDECREF(request);
     return trace_id;

@@ -194,7 +194,7 @@ def _set_up(options: Options, *, is_owner: bool) -> None:
     if options.requests:
         from perfzone.integrations.web import serving
 
-        serving.install(with_spans=options.otel)
+        serving.install()
     if options.otel:
         from perfzone.integrations import otel
 

@@ -118,20 +118,16 @@ _APPLICATIONS = {
     "django.core.handlers.asgi": ("ASGIHandler", asgi_layer),
     "flask.app": ("Flask", wsgi_layer),
     "werkzeug.middleware.dispatcher": ("DispatcherMiddleware", wsgi_layer),
-    "starlette.applications": ("Starlette", asgi_layer),
-    "fastapi.applications": ("FastAPI", asgi_layer),
+    "starlette.applications": ("Starlette", asgi_layer),  # FastAPI derives from it.
 }
 
 
-def install(*, with_spans: bool) -> None:
+def install() -> None:
     """Record the requests of every application of the frameworks, loaded now or later."""
     _marks.note("requests", "started")
     _hook_routers()
     for module in _APPLICATIONS:
-        # FastAPI begins a span and then calls Starlette's layer. A layer of its own puts that span
-        # inside the request's call, and would otherwise only cost time.
-        if with_spans or module != "fastapi.applications":
-            import_hook.call_when_loaded(module, _hook_applications)
+        import_hook.call_when_loaded(module, _hook_applications)
 
 
 def _hook_routers() -> None:
