@@ -28,6 +28,7 @@ PYTHON_LAYERS = [
     "analysis/frames",
     "analysis/ranks",
     "analysis/compare",
+    "analysis/compare/by_tag",
     "analysis/explain",
     "analysis/show",
     "analysis/page",

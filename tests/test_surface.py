@@ -7,6 +7,7 @@ import re
 import tomllib
 from pathlib import Path
 
+import handmade_service
 import pytest
 import sampled_steps
 from helpers import PACKAGE, ROOT, compiled, perfzone, python, run
@@ -97,6 +98,17 @@ def add_keys(found, owner, value):
             add_keys(found, f"{owner.split('.')[0]}.{part}", [*item.values()] if is_named else item)
 
 
+def record_a_deploy():
+    """The new version has a query in every request, and a burst of errors."""
+    handmade_service.record(handmade_service.requests(1), "old")
+    calls = handmade_service.requests(2)
+    for call in calls:
+        call.inside = [("query", {"statement": "SELECT ?"}, 5)]
+    for call in calls[300:330]:
+        call.ms, call.tags["status"] = 40, 500
+    handmade_service.record(calls, "new")
+
+
 def json_keys():
     rec, found = unpacked(1), collections.defaultdict(set)
     commands = [
@@ -113,6 +125,8 @@ def json_keys():
         "frames released --budget 1ms",
         "ranks released",
         "compare released again",
+        "compare old new --by route",
+        "explain new request",
         "stat -e task-clock -o stat.json -- true",
         "events task-clock --all",
         "doctor",
@@ -120,6 +134,7 @@ def json_keys():
     sampled_steps.Program(lambda slow: slow.wait(9, ["a.py:1 f"], "lock", holder=(7, ["b.py:1 g"])))
     with pz.record("service"), pz.zone("request", route="/"), pz.zone("task", task="mail"):
         pass
+    record_a_deploy()
     Path("again").mkdir()
     for file in rec.path.iterdir():
         Path("again", file.name).write_bytes(file.read_bytes())

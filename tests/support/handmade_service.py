@@ -39,7 +39,10 @@ def requests(seed, count=600, workers=3, routes="abc", every_ms=20):
 
 
 def record(calls, path="service", wall_ns=WALL_NS):
-    """A worker starts just before its first call. A thread's calls wait for one another."""
+    """A worker starts just before its first call. A thread's calls wait for one another.
+
+    A handmade thread has only one block, so another takes over when that is full.
+    """
     for worker in {call.worker for call in calls}:
         own = sorted((call for call in calls if call.worker == worker), key=lambda call: call.start)
         start_ns = round((own[0].start - 10) * MS)
@@ -50,7 +53,7 @@ def record(calls, path="service", wall_ns=WALL_NS):
             thread = threads.get(call.thread)
             now_ns = max(round(call.start * MS), thread.now if thread else 0)
             if not thread or len(thread.words) > _WORDS_IN_CHUNK:
-                thread = threads[call.thread] = file.thread(call.thread)
+                thread = threads[call.thread] = file.thread()
             _write(thread, call, now_ns)
         file.write(Path(path, f"{worker}.pzr"))
     return pz.load(path)

@@ -68,7 +68,9 @@ def as_levels(tag: pa.Array[Any]) -> tuple[NDArray[np.intp], list[str]]:
     return encoded.indices.to_numpy().astype(np.intp), levels
 
 
-def grouped(tag: pa.Array[Any], durations: NDArray[Any]) -> tuple[NDArray[np.intp], list[str]]:
+def grouped(
+    tag: pa.Array[Any], durations: NDArray[Any], most: int = _MAX_GROUPS
+) -> tuple[NDArray[np.intp], list[str]]:
     """Group calls by a tag. Returns the number of each call's group, and the groups' names.
 
     Each value is a group, and the one with the most time comes first. If there are too many values,
@@ -79,10 +81,10 @@ def grouped(tag: pa.Array[Any], durations: NDArray[Any]) -> tuple[NDArray[np.int
     codes, levels = as_levels(tag)
     total_of_level = np.bincount(codes, durations.clip(0), len(levels))
     costliest_first = np.argsort(-total_of_level, kind="stable")
-    names = [levels[code] for code in costliest_first[:_MAX_GROUPS]]
-    if len(levels) > _MAX_GROUPS:
+    names = [levels[code] for code in costliest_first[:most]]
+    if len(levels) > most:
         names.append(OTHER_VALUES)
-    group_of_level = np.argsort(costliest_first).clip(max=_MAX_GROUPS)
+    group_of_level = np.argsort(costliest_first).clip(max=most)
     return group_of_level[codes], names
 
 

@@ -3,8 +3,9 @@
 import glob
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -12,12 +13,13 @@ from cyclopts import Parameter
 from rich.text import Text
 
 from perfzone._base.units import Dimension, parse_amount
-from perfzone.analysis.compare.changes import Sides
+from perfzone.analysis.choice import Choice
+from perfzone.analysis.compare.by_tag.model import ComparedBy, Pair
 from perfzone.analysis.compare.gate import Gate
 from perfzone.analysis.compare.gate import compare as compare_sides
 from perfzone.analysis.compare.model import Compared
-from perfzone.analysis.compare.runs import Run
 from perfzone.cli.support import iree_hook, simulators
+from perfzone.cli.support.choice_flags import NO_FLAGS, ChoiceFlags
 from perfzone.cli.support.counts import Count
 from perfzone.cli.support.option_flags import option_values
 from perfzone.cli.support.rounds import Rounds
@@ -31,10 +33,14 @@ from perfzone.cli.support.terminal import (
     progress_bar,
     write_result,
 )
-from perfzone.recording.directory import MANIFEST, SUFFIX, open_source
-from perfzone.recording.summary import read_summary
-from perfzone.render.comparison import comparison_lines, markdown_lines
-from perfzone.render.json.comparison import comparison_as_dict
+from perfzone.queries.compare_by import compare_by
+from perfzone.queries.compare_zones import compare_zones
+from perfzone.recording.directory import MANIFEST, SUFFIX
+from perfzone.recording.names import as_typed
+from perfzone.render.comparison import word_comparison
+from perfzone.render.comparison_by import word_comparison_by
+from perfzone.render.comparison_formats import as_markdown, as_text
+from perfzone.render.json.comparison import comparison_as_dict, comparison_by_as_dict
 from perfzone.session.event_plan import plan_events
 from perfzone.session.options import Options
 
@@ -51,6 +57,8 @@ def compare(
     base: str | None = None,
     head: str | None = None,
     runs: Count | None = None,
+    by: str | None = None,
+    choosing: ChoiceFlags = NO_FLAGS,
     fail_above: str | None = None,
     metric: str | None = None,
     gate: list[str] | None = None,
@@ -76,12 +84,15 @@ def compare(
     runs
         Of each command. Default: 12, and then more for up to 5 minutes while --fail-above is
         undecided; under Callgrind, 2.
+    by
+        A tag, such as route. Compares each value's p50 and p99, even with one recording a side.
     fail_above
         The most that a zone may rise by, such as 5%.
     metric
-        time, mean, p50, p99, calls or an event. Default: simulated-instructions, or else time.
+        time, mean, p50, p99, calls or an event. Default: simulated-instructions, or else time;
+        with --by, p50.
     gate
-        The zones that count: a name, a short name or wildcards. Repeatable.
+        The zones that count, or with --by the values: a name or wildcards. Repeatable.
         Default: those with 1% of the time.
     format
         Default: by the output file's ending, .json or .md; or else text.
@@ -103,11 +114,18 @@ def compare(
         raise UsageError("those options are for running --base and --head, not for recordings")
     if runs is not None and not 1 <= runs <= 2000:
         raise UsageError(f"--runs is a number from 1 to 2,000, not {runs}")
+    choice = choosing.choice()
+    if not recordings and (by is not None or choice):
+        raise UsageError(
+            "--by, --where, --since and --until are for recordings; add --keep DIR instead, and "
+            "then compare DIR/base with DIR/head"
+        )
     check_writable(output)
     try:
         limits = Gate(metric, _parse_limit(fail_above), gate or ())
+        compared: Compared | ComparedBy
         if base is None or head is None:
-            compared = compare_sides(_read_sides(*recordings), limits)
+            compared = _compare_recordings(_find_sides(*recordings), by, choice, limits)
             is_measured = True
         else:
             given = option_values({"events": events, "zones": zone, "auto": auto})
@@ -154,23 +172,29 @@ def _plan_rounds(
     return Rounds(commands, directory, options, variables, simulator, passes)
 
 
-def _write(compared: Compared, format: str | None, output: Path | None) -> None:
+def _write(compared: Compared | ComparedBy, format: str | None, output: Path | None) -> None:
+    if isinstance(compared, ComparedBy):
+        wording, as_dict = (
+            partial(word_comparison_by, compared),
+            partial(comparison_by_as_dict, compared),
+        )
+    else:
+        wording, as_dict = partial(word_comparison, compared), partial(comparison_as_dict, compared)
+
     def lines() -> Iterable[Text]:
         is_named_markdown = output is not None and output.suffix.lower() == ".md"
         if format == "markdown" or (not format and is_named_markdown):
-            return map(Text, markdown_lines(compared))
-        return comparison_lines(compared)
+            return map(Text, as_markdown(wording))
+        return as_text(wording)
 
-    write_result(format, output, lambda: comparison_as_dict(compared), lines)
+    write_result(format, output, as_dict, lines)
 
 
-def _exit_status(compared: Compared) -> int:
+def _exit_status(compared: Compared | ComparedBy) -> int:
     if compared.outcome:
         return {"pass": 0, "fail": FAILED, "unknown": NOT_MEASURABLE}[compared.outcome]
-    # With no gate, the command fails only if it could compare no zone at all.
-    if all(zone.changes[compared.metric].reason for zone in compared.zones):
-        return NOT_MEASURABLE
-    return 0
+    # With no gate, the command fails only if it could compare nothing at all.
+    return 0 if compared.has_intervals else NOT_MEASURABLE
 
 
 def _parse_limit(text: str | None) -> float | None:
@@ -209,18 +233,21 @@ def _run(rounds: Rounds, gate: Gate, runs: int | None) -> Compared:
     return compare_sides(rounds.sides, gate)
 
 
-def _read_sides(base: str, head: str) -> Sides:
+def _find_sides(base: str, head: str) -> Pair[Sequence[Path]]:
     base_paths = _recordings_in(base)
     head_paths = _recordings_in(head)
     if both := {path.resolve() for path in base_paths} & {path.resolve() for path in head_paths}:
         raise UsageError(f"{min(both)} is on both sides; a run can be on only one")
-    paths = base_paths + head_paths
-    runs = []
+    return Pair(base_paths, head_paths)
+
+
+def _compare_recordings(
+    paths: Pair[Sequence[Path]], by: str | None, choice: Choice, gate: Gate
+) -> Compared | ComparedBy:
     with progress_bar("Reading") as progress:
-        for path in paths:
-            runs.append(Run.of(str(path), read_summary(open_source(path), False)))
-            progress(len(runs) / len(paths))
-    return Sides(runs[: len(base_paths)], runs[len(base_paths) :], paired=False)
+        if by is None:
+            return compare_zones(paths, choice, gate, progress)
+        return compare_by(paths, as_typed(by), choice, gate, progress)
 
 
 def _recordings_in(text: str) -> list[Path]:

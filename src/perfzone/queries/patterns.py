@@ -61,7 +61,8 @@ class Patterns:
 
     @functools.cached_property
     def _cold_starts(self) -> ColdStarts | None:
-        if self._source.excerpts is not None:
+        """A part of a recording may lack each worker's first calls."""
+        if self._source.excerpts is not None or self._source.chosen:
             return None
         return find_cold_starts(self._rows, self._zone, self._source.from_ns)
 

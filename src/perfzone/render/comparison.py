@@ -1,102 +1,47 @@
-"""What `perfzone compare` prints: as text, and as Markdown for a pull request."""
+"""Words what `perfzone compare` says, for comparison_formats.py to lay out."""
 
-import re
 from collections.abc import Callable, Iterator
 
-from rich.text import Text
-
-from perfzone._base.text import (
-    MISSING,
-    amount,
-    approx_duration,
-    counted,
-    list_some,
-    printable,
-    shorten,
-)
-from perfzone.analysis.compare.model import Change, Compared, ZoneChange
+from perfzone._base.text import amount, approx_duration, counted, list_some
+from perfzone.analysis.compare.model import Compared, ZoneChange
 from perfzone.analysis.compare.runs import CALLS, TIME, TIMES
-from perfzone.render.table import WIDTH, lay_out
-from perfzone.render.text import paragraph
+from perfzone.render.comparison_formats import (
+    MARKS,
+    MOST_ROWS,
+    Finding,
+    Quote,
+    Row,
+    Worded,
+    change_as_percent,
+    interval,
+    metric_name,
+    size,
+)
 
-_MARKS = {"pass": "ok", "fail": "FAILED", "unknown": "UNKNOWN", None: ""}
-_COLOURS = {"pass": "bold green", "fail": "bold red", "unknown": "bold yellow", None: "bold"}
-_MOST_ROWS = 40
-_MOST_FINDINGS = 8
 _MOST_ZONES_NAMED = 3
 _NEARLY_ALL = 0.9  # of a change
 
-# The two formats share their wording. Each passes in functions that make the user's text safe.
-_Quote = Callable[[str], str]
-_Row = tuple[str, ...]
 
-
-def comparison_lines(compared: Compared) -> Iterator[Text]:
-    yield from paragraph(_verdict(compared, _plain_name), _COLOURS[compared.outcome])
-    for finding in _findings(compared, _plain_name, escape=str):
-        first, *rest = paragraph(finding, indent=2)
-        yield Text(f"- {first.plain[2:]}")
-        yield from rest
-    for table in _tables(compared, _plain_name):
-        labels, *columns = zip(*table, strict=True)
-        yield Text()
-        yield from lay_out(list(labels), columns)
-    yield Text()
-    for note in _notes(compared):
-        yield from paragraph(note, "dim")
-    for warning in compared.warnings:
-        yield from paragraph(f"Warning: {warning}", "yellow")
-
-
-def markdown_lines(compared: Compared) -> Iterator[str]:
-    yield f"**{_verdict(compared, _markdown_name)}**"
-    yield ""
-    for finding in _findings(compared, _markdown_name, escape=_escape_markdown):
-        yield f"- {finding}"
-    for headings, *rows in _tables(compared, _markdown_name):
-        alignments = [":--"] + ["--:"] * (len(headings) - 1)
-        yield ""
-        for row in (headings, alignments, *rows):
-            yield f"| {' | '.join(row)} |"
-    yield ""
-    yield _escape_markdown(" ".join(_notes(compared)))
-    for warning in compared.warnings:
-        yield ""
-        yield f"> **Warning:** {_escape_markdown(warning)}"
-
-
-# ---- Quoting ----
-
-
-def _plain_name(name: str) -> str:
-    return shorten(printable(name), WIDTH // 2)
-
-
-def _markdown_name(name: str) -> str:
-    """A name as code. Backticks cannot hold a backtick, or in a table a bar or a backslash."""
-    text = shorten(printable(name), WIDTH)
-    return f"<code>{_escape_markdown(text)}</code>" if re.search(r"[`|\\]", text) else f"`{text}`"
-
-
-def _escape_markdown(text: str) -> str:
-    """Writes every character that means something to Markdown or to GitHub as an entity."""
-    return re.sub(r"[\\`*_\[\]<>|~&$@#]", lambda found: f"&#{ord(found[0])};", printable(text))
-
-
-def _metric_name(metric: str, quote: _Quote) -> str:
-    """Only an event's name comes from the user."""
-    return metric if metric in (*TIMES, CALLS) else quote(metric)
+def word_comparison(compared: Compared, quote: Quote, escape: Quote) -> Worded:
+    return Worded(
+        compared.outcome,
+        _verdict(compared, quote),
+        list(_findings(compared, quote, escape)),
+        list(_tables(compared, quote)),
+        [*_notes(compared), *compared.notes],
+        compared.warnings,
+    )
 
 
 # ---- Sentences ----
 
 
-def _verdict(compared: Compared, quote: _Quote) -> str:
+def _verdict(compared: Compared, quote: Quote) -> str:
     def zones_where(is_wanted: Callable[[ZoneChange], bool]) -> str:
         names = [quote(zone.name) for zone in compared.zones if is_wanted(zone)]
         return list_some(names, _MOST_ZONES_NAMED)
 
-    metric = _metric_name(compared.metric, quote)
+    metric = metric_name(compared.metric, quote)
     limit = f"{100 * (compared.fail_above or 0):g}%"
     changes = [zone.changes[compared.metric] for zone in compared.zones]
     if all(change.head is None for change in changes):
@@ -124,28 +69,24 @@ def _worst_first(compared: Compared) -> list[ZoneChange]:
     return sorted(compared.zones, key=lambda zone: zone.outcome not in ("fail", "unknown"))
 
 
-def _findings(compared: Compared, quote: _Quote, escape: _Quote) -> Iterator[str]:
-    """A line for each zone about which there is something to say."""
-    lines = []
+def _findings(compared: Compared, quote: Quote, escape: Quote) -> Iterator[Finding]:
+    """One for each zone about which there is something to say."""
     for zone in _worst_first(compared):
         if remarks := list(_remarks(zone, compared, quote, escape)):
-            lines.append(f"{quote(zone.name)}: {', '.join(remarks)}")
-    yield from lines[:_MOST_FINDINGS]
-    if len(lines) > _MOST_FINDINGS:
-        yield f"and {len(lines) - _MOST_FINDINGS:,} more"
+            yield Finding(f"{quote(zone.name)}: {', '.join(remarks)}")
 
 
-def _remarks(zone: ZoneChange, compared: Compared, quote: _Quote, escape: _Quote) -> Iterator[str]:
+def _remarks(zone: ZoneChange, compared: Compared, quote: Quote, escape: Quote) -> Iterator[str]:
     change = zone.changes[compared.metric]
     calls = zone.changes[CALLS]
     if change.significant:
-        yield f"{_size(change)} ({_interval(change)})"
+        yield f"{size(change)} ({interval(change)})"
     if zone.origin:
         how_much = "all" if zone.origin.share >= _NEARLY_ALL else "most"
         where = " > ".join(map(quote, zone.origin.path)) or "its own code"
         yield f"{how_much} of it in {where}"
     if change.significant and compared.metric != CALLS and calls.significant:
-        yield f"with {_size(calls)} calls"
+        yield f"with {size(calls)} calls"
     if zone.reason:
         yield escape(zone.reason)
     elif change.reason and (not compared.outcome or calls.change is None):
@@ -162,20 +103,20 @@ def _notes(compared: Compared) -> Iterator[str]:
         verb = "fail" if compared.outcome else "find"
         yield (
             f"The smallest change that this would {verb} four times in five, in any zone that "
-            f"matters, is {_percent(compared.detectable, signed=False)}."
+            f"matters, is {change_as_percent(compared.detectable, signed=False)}."
         )
     if compared.needs_more_runs:
         yield "More runs would narrow the intervals; --simulator callgrind has no noise."
     if compared.outcome and any(not zone.outcome for zone in compared.zones):
         yield "A zone with no mark is not gated; --gate chooses which are."
-    if len(compared.zones) > _MOST_ROWS:
+    if len(compared.zones) > MOST_ROWS:
         yield f"The JSON has all {len(compared.zones):,} zones."
 
 
 # ---- Tables ----
 
 
-def _tables(compared: Compared, quote: _Quote) -> Iterator[list[_Row]]:
+def _tables(compared: Compared, quote: Quote) -> Iterator[list[Row]]:
     """All zones by the chosen metric; then, for each other metric, the zones in which it changed.
 
     The mean and the percentiles get a table only if they are chosen.
@@ -191,45 +132,21 @@ def _tables(compared: Compared, quote: _Quote) -> Iterator[list[_Row]]:
             yield _table(compared, metric, changed, quote)
 
 
-def _table(compared: Compared, metric: str, zones: list[ZoneChange], quote: _Quote) -> list[_Row]:
+def _table(compared: Compared, metric: str, zones: list[ZoneChange], quote: Quote) -> list[Row]:
     """The first row has the headings."""
     has_gate = metric == compared.metric and compared.outcome is not None
     figure = approx_duration if metric in compared.clocks else amount
-    interval = f"{compared.confidence:.0%} interval"
-    headings = (_metric_name(metric, quote), "base", "head", "change", interval)
-    rows: list[_Row] = [(*headings, "gate") if has_gate else headings]
-    for zone in zones[:_MOST_ROWS]:
+    headings = (
+        metric_name(metric, quote),
+        "base",
+        "head",
+        "change",
+        f"{compared.confidence:.0%} interval",
+    )
+    rows: list[Row] = [(*headings, "gate") if has_gate else headings]
+    for zone in zones[:MOST_ROWS]:
         change = zone.changes[metric]
-        figures = (figure(change.base), figure(change.head), _size(change), _interval(change))
+        figures = (figure(change.base), figure(change.head), size(change), interval(change))
         row = (quote(zone.name), *figures)
-        rows.append((*row, _MARKS[zone.outcome]) if has_gate else row)
+        rows.append((*row, MARKS[zone.outcome]) if has_gate else row)
     return rows
-
-
-# ---- Numbers ----
-
-
-def _size(change: Change) -> str:
-    return "from 0" if change.base == 0 and change.head else _percent(change.change)
-
-
-def _interval(change: Change) -> str:
-    if change.low is None and change.high is None:
-        return MISSING
-    return f"{_percent(change.low)} to {_percent(change.high)}"
-
-
-def _percent(share: float | None, *, signed: bool = True) -> str:
-    """The smaller the share, the more decimals it gets. Zero has neither decimals nor a sign."""
-    if share is None:
-        return MISSING
-    if not share:
-        return f"{share:.0%}"
-    if abs(share) >= 1:
-        decimals = 0
-    elif abs(share) >= 0.01:
-        decimals = 1
-    else:
-        decimals = 2
-    sign = "+" if signed else ""
-    return f"{share:{sign}.{decimals}%}"

@@ -50,14 +50,10 @@ class Sides:
         if why_none := base.why_none or head.why_none:
             return Change(*medians, reason=why_none)
 
-        sources = {run.sources.get(metric) for run in self.runs}
-        ways: set[str] = set()
-        for ways_of_run in sources:
-            ways.update(ways_of_run or ())
-        if len(sources) > 1:
-            return Change(*medians, reason=f"the runs counted {' and '.join(sorted(ways))}")
+        if clash := self.clash_of_sources(metric):
+            return Change(*medians, reason=clash)
 
-        is_simulated = any(way.endswith(" by simulated") for way in ways)
+        is_simulated = any(way.endswith(" by simulated") for way in self._ways_of_counting(metric))
         estimator = difference_with_range if is_simulated else self._shift
         scale = _Scale.suiting(base.values, head.values)
         shift = estimator(scale.transform(base.values), scale.transform(head.values))
@@ -73,6 +69,15 @@ class Sides:
             high=scale.as_share(high),
             significant=low > 0 or high < 0,
         )
+
+    def clash_of_sources(self, metric: str) -> str | None:
+        """Why an event cannot be compared, if the runs did not all count it in the same way."""
+        if len({run.sources.get(metric) for run in self.runs}) == 1:
+            return None
+        return f"the runs counted {' and '.join(sorted(self._ways_of_counting(metric)))}"
+
+    def _ways_of_counting(self, metric: str) -> set[str]:
+        return {way for run in self.runs for way in run.sources.get(metric, ())}
 
     def origin(self, zone: ZoneKey, metric: str) -> Origin | None:
         """The deepest path that has most of the zone's change. None if there is no telling."""

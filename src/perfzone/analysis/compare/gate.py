@@ -6,7 +6,7 @@ unknown, as is a figure that was not measured.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import median
 
@@ -23,7 +23,7 @@ from perfzone.analysis.rules import CLOCKS
 from perfzone.analysis.stats.intervals import minimum_detectable_effect
 from perfzone.recording.names import ZoneKey, key_of
 
-_LEAST_SHARE = 0.01  # By default, a zone matters if it has this share of the time.
+LEAST_SHARE = 0.01  # By default, a zone matters if it has this share of the time.
 _TOO_NOISY = "the interval includes the limit"
 
 
@@ -38,21 +38,13 @@ class Gate:
 
 def compare(sides: Sides, gate: Gate) -> Compared:
     """Raises ValueError for a metric or a pattern that no run has."""
-    events: dict[str, str] = {}  # the full name of each
-    for run in sides.runs:
-        events.update(run.profile.event_names)
-    metrics = [*OWN_METRICS, *map(metric_of, events)]
-    metric = gate.metric or (SIMULATED if SIMULATED in events else TIME)
-    if metric not in metrics:
-        event = find_event(metric, events)
-        if event is None:
-            raise ValueError(f"no run has the metric {metric!r}; {suggest_names(metric, metrics)}")
-        metric = metric_of(event)
+    metrics = _metrics_of(sides)
+    metric = find_metric(sides, gate.metric or (SIMULATED if SIMULATED in metrics else TIME))
 
     judge = _Judge(sides, metric, gate)
     by_zone = {zone: judge.zone(zone, metrics) for zone in sides.labels}
     zones = sorted(by_zone.values(), key=_costliest_first)
-    outcome = None if gate.fail_above is None else _overall_outcome(zones)
+    outcome = None if gate.fail_above is None else overall_outcome(zone.outcome for zone in zones)
     detectable = [
         found.detectable
         for zone, found in by_zone.items()
@@ -65,10 +57,7 @@ def compare(sides: Sides, gate: Gate) -> Compared:
         paired=sides.paired,
         confidence=sides.confidence,
         metric=metric,
-        clocks=(
-            *TIMES,
-            *(metric_of(name) for name, full_name in events.items() if full_name in CLOCKS),
-        ),
+        clocks=clocks_of(sides),
         fail_above=gate.fail_above,
         outcome=outcome,
         detectable=max(detectable, default=None),
@@ -76,6 +65,32 @@ def compare(sides: Sides, gate: Gate) -> Compared:
         zones=tuple(zones),
         warnings=tuple(find_caveats(sides)),
     )
+
+
+def _events_of(sides: Sides) -> dict[str, str]:
+    """The full name of each."""
+    return {label: name for run in sides.runs for label, name in run.profile.event_names.items()}
+
+
+def _metrics_of(sides: Sides) -> list[str]:
+    return [*OWN_METRICS, *map(metric_of, _events_of(sides))]
+
+
+def find_metric(sides: Sides, name: str) -> str:
+    """Raises ValueError if no run has it."""
+    metrics = _metrics_of(sides)
+    if name in metrics:
+        return name
+    event = find_event(name, _events_of(sides))
+    if event is None:
+        raise ValueError(f"no run has the metric {name!r}; {suggest_names(name, metrics)}")
+    return metric_of(event)
+
+
+def clocks_of(sides: Sides) -> tuple[str, ...]:
+    """The metrics that are in nanoseconds."""
+    events = _events_of(sides).items()
+    return *TIMES, *(metric_of(name) for name, full_name in events if full_name in CLOCKS)
 
 
 def _zones_of(runs: Sequence[Run]) -> set[ZoneKey]:
@@ -86,9 +101,9 @@ def _costliest_first(zone: ZoneChange) -> float:
     return -max(zone.changes[TIME].base or 0, zone.changes[TIME].head or 0)
 
 
-def _overall_outcome(zones: Sequence[ZoneChange]) -> Outcome:
+def overall_outcome(of_each: Iterable[Outcome | None]) -> Outcome:
     """The head passes only if some zone is gated, and all those that are pass."""
-    outcomes = {zone.outcome for zone in zones if zone.outcome}
+    outcomes = set(of_each) - {None}
     if "fail" in outcomes:
         return "fail"
     return "pass" if outcomes == {"pass"} else "unknown"
@@ -125,7 +140,7 @@ class _Judge:
             counters = (node.counters.get(self._metric) for node in nodes)
             return any(counter and counter.value is not None for counter in counters)
         sides = (self._sides.base, self._sides.head)
-        return any(_share_of_time(runs, zone) >= _LEAST_SHARE for runs in sides)
+        return any(_share_of_time(runs, zone) >= LEAST_SHARE for runs in sides)
 
     def zone(self, zone: ZoneKey, metrics: Sequence[str]) -> ZoneChange:
         changes = {metric: self._sides.change(zone, metric) for metric in metrics}
@@ -136,7 +151,7 @@ class _Judge:
         limit = self._gate.fail_above
         outcome, reason = None, None
         if limit is not None and self.matters(zone):
-            outcome, reason = _outcome(change, limit)
+            outcome, reason = outcome_of(change, limit)
         if reason and zone not in self._in_head:
             new_zones = sorted(labels[new] for new in self._in_head - self._in_base)
             if new_zones:
@@ -155,7 +170,7 @@ def _share_of_time(runs: Sequence[Run], zone: ZoneKey) -> float:
     return median(shares) if shares else 0
 
 
-def _outcome(change: Change, limit: float) -> tuple[Outcome, str | None]:
+def outcome_of(change: Change, limit: float) -> tuple[Outcome, str | None]:
     """Also returns the reason, if the outcome is unknown."""
     if change.reason:
         return "unknown", change.reason

@@ -21,6 +21,10 @@ class Change:
     significant: bool = False  # The interval leaves out 0.
     reason: str | None = None  # why there is no change, or no interval
 
+    @property
+    def excludes_zero(self) -> bool:
+        return (self.low or 0) > 0 or (self.high or 0) < 0
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -56,3 +60,8 @@ class Compared:
     needs_more_runs: bool
     zones: tuple[ZoneChange, ...]
     warnings: tuple[str, ...]
+    notes: tuple[str, ...] = ()  # for the text alone
+
+    @property
+    def has_intervals(self) -> bool:
+        return any(not zone.changes[self.metric].reason for zone in self.zones)

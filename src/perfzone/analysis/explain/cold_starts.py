@@ -238,7 +238,8 @@ def describe_cold_starts(
     if len(processes) == 1:
         whose = label_among(processes[0], calls.rows.processes) or "the process"
     if cold.of == "thread":
-        whose = "a thread" if len(lengths) == 1 else f"each of {len(lengths):,} threads"
+        threads = "a thread" if len(lengths) == 1 else f"each of {len(lengths):,} threads"
+        whose = f"{threads} in {whose.removeprefix('each of ')}"
     elif cold.of != "process":
         whose = f"a {cold.of} in {whose}"
     words = (

@@ -1,7 +1,9 @@
 """The JSON of `perfzone compare`. docs/ci.md describes its keys."""
 
+from perfzone.analysis.compare.by_tag.model import Behind, ComparedBy, PartChange, ValueChange
 from perfzone.analysis.compare.model import Change, Compared, Origin, ZoneChange
 from perfzone.render.json.document import Json, document
+from perfzone.render.json.lines import line_as_dict
 
 
 def comparison_as_dict(compared: Compared) -> Json:
@@ -48,3 +50,67 @@ def _change(change: Change) -> Json:
 
 def _origin(origin: Origin) -> Json:
     return {"path": origin.path, "share": origin.share}
+
+
+# ---- With --by ----
+
+
+def comparison_by_as_dict(compared: ComparedBy) -> Json:
+    return document(
+        {
+            "by": compared.by,
+            "base_runs": compared.runs.base,
+            "head_runs": compared.runs.head,
+            "is_by_runs": compared.is_by_runs,
+            "confidence": compared.confidence,
+            "metric": compared.metric,
+            "clocks": compared.clocks,
+            "base_calls_per_second": compared.calls_a_second.base,
+            "head_calls_per_second": compared.calls_a_second.head,
+            "common_change": compared.common_change,
+            "fail_above": compared.fail_above,
+            "outcome": compared.outcome,
+            "groups": [_value(value) for value in compared.values],
+            "notes": compared.notes,
+            "warnings": compared.warnings,
+        }
+    )
+
+
+def _value(value: ValueChange) -> Json:
+    return {
+        "value": value.value,
+        "zone": value.zone,
+        "base_calls": value.calls.base,
+        "head_calls": value.calls.head,
+        "base_errors": value.errors.base,
+        "head_errors": value.errors.head,
+        "errors_changed": value.have_errors_changed,
+        "changes": {metric: _change(change) for metric, change in value.changes.items()},
+        "behind": [_behind(each) for each in value.behind],
+        "recounted": [_part(part) for part in value.recounted],
+        "outcome": value.outcome,
+        "reason": value.reason,
+    }
+
+
+def _behind(behind: Behind) -> Json:
+    return {
+        "metric": behind.metric,
+        "base_ns": behind.ns.base,
+        "head_ns": behind.ns.head,
+        "parts": [_part(part) for part in behind.parts],
+        "lines": [line_as_dict(line) for line in behind.lines],
+    }
+
+
+def _part(part: PartChange) -> Json:
+    return {
+        "kind": part.kind,
+        "zone": part.zone,
+        "detail": part.detail,
+        "base_ns": part.ns.base,
+        "head_ns": part.ns.head,
+        "base_calls": part.calls.base if part.calls else None,
+        "head_calls": part.calls.head if part.calls else None,
+    }
