@@ -80,10 +80,11 @@ def test_a_request_is_found_by_its_id_and_laid_out_in_time():
     assert len([step for step in steps(show("--all")) if step[1] == "SELECT ?"]) == 41
 
     lines = text("--where", "id=slow", env={"TZ": "UTC"}).splitlines()
-    assert lines[:3] == [
+    assert lines[:4] == [
         "request GET /orders/{id} took 200ms",
         "id=slow, status=502, trace_id=t1",
         "Began 2001-09-09 01:46:41.000 in process 42, thread loop.",
+        "Its time: 100ms in http, 41.0ms in query, 59.0ms running.",
     ]
     assert "      0 10.0ms |#               |   (own work)" in lines
     assert " 10.0ms 41.0ms |........        |   41 x query SELECT ?, max 1.00ms" in lines
@@ -314,7 +315,9 @@ def test_a_call_that_hung_is_followed_as_far_as_its_samples_go():
     (line,) = shown["steps"][-1]["lines"]
     assert (line["line"], line["on"]) == (7, "db:5432")
     assert line["estimated_ns"] == 2000 * MS
-    assert shown["notes"] == ["The stack samples do not cover its last 1.00s."]
+    assert shown["notes"] == [
+        "The stack samples cover only part of this call, so lines may be missing."
+    ]
     assert shown["time"]["running_ns"] == 0
 
 

@@ -129,6 +129,7 @@ def explain_zone(
     explained = Explained(
         **(vars(findings) | vars(statistics)),
         zone=zone.name,
+        gpu=zone.gpu,
         per=calls.throughput(),
         by=request.slicing.by,
         groups=tuple(explainer.groups(calls, split)),

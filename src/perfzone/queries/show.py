@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from perfzone._base.text import duration
 from perfzone.analysis.choice import Choice
 from perfzone.analysis.notes import describe_coverage
 from perfzone.analysis.profile import build_profile
@@ -19,7 +18,7 @@ from perfzone.analysis.show.calls import (
 )
 from perfzone.analysis.show.folding import Folding
 from perfzone.analysis.show.model import CloseUp
-from perfzone.analysis.show.waterfall import Waterfall, split_of, until
+from perfzone.analysis.show.waterfall import Waterfall, divide_time, split_of
 from perfzone.analysis.warnings import why_incomplete
 from perfzone.queries.one_call import find_call
 from perfzone.recording.critical_path import find_path
@@ -29,7 +28,7 @@ from perfzone.recording.labels import ProcessId, full_label
 from perfzone.recording.paths import Paths
 from perfzone.recording.rows import Rows
 from perfzone.recording.sampled_spans import SampledSpans, samples_of_calls
-from perfzone.recording.stacks import read_stacks, stacks_of
+from perfzone.recording.stacks import read_stacks
 from perfzone.recording.summary import read_summary
 
 _MOST_STEPS = 40  # besides the gaps
@@ -62,14 +61,11 @@ def read_close_up(
     path = find_path(family)
     process = family.process
     stacks, sample_warnings = read_stacks(source, {(process.host, process.pid)})
-    sampled = stacks_of(stacks, process)
-    sampled_until_ns = min(sampled.watched_until_ns, end_ns) if sampled else end_ns
-    paths = Paths.of([path._replace(stretches=until(path.stretches, sampled_until_ns))])
-    samples = samples_of_calls(stacks, source, rows, at, paths)
+    samples = samples_of_calls(stacks, source, rows, at, Paths.of([path]), with_unwatched=True)
 
     statuses = families.rows.column("status").tolist()
     folding = Folding(family.root, statuses, end_ns, None if in_full else _MOST_STEPS)
-    waterfall = Waterfall(folding, path.stretches, samples, sampled_until_ns)
+    waterfall = Waterfall(folding, path.stretches, samples)
 
     ancestors = ancestors_of(rows, position)
     is_other = ~_is_in_family(rows, family, position)
@@ -89,11 +85,12 @@ def read_close_up(
         inside=tuple(reader.calls(ancestors)),
         typical=find_typical(rows, call, is_recent),
         split=split_of(path.stretches),
+        division=divide_time(family.root, path.stretches),
         steps=waterfall.steps(reader.of(families.rows), with_every_gap=in_full),
         same_trace=reader.listing(same_trace, len(same_trace) if in_full else _MOST_OF_THE_TRACE),
         meanwhile=reader.listing(meanwhile, len(meanwhile) if in_full else _MOST_MEANWHILE),
         notes=(
-            *_describe_samples(samples, end_ns - sampled_until_ns),
+            *_describe_samples(samples),
             *_describe_size_limit(is_recent, position),
             *describe_coverage([process]),
         ),
@@ -109,15 +106,14 @@ def _is_in_family(rows: Rows, family: Family, position: int) -> Mask:
     return is_member
 
 
-def _describe_samples(samples: SampledSpans, unsampled_ns: int) -> Iterator[str]:
+def _describe_samples(samples: SampledSpans) -> Iterator[str]:
     if not samples.stacks:
         yield "Its process has no stack samples, which would give the lines."
     elif not samples.is_watched.all():
-        yield "The stack samples do not cover this call, so it has no lines."
+        extent = "only part" if len(samples.span) else "none"
+        yield f"The stack samples cover {extent} of this call, so lines may be missing."
     elif not len(samples.span):
         yield "No stack sample fell in this call. `run --stacks HZ` takes more."
-    elif unsampled_ns:
-        yield f"The stack samples do not cover its last {duration(unsampled_ns)}."
 
 
 def _describe_size_limit(is_recent: Mask | None, position: int) -> Iterator[str]:

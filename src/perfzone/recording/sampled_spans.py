@@ -43,7 +43,7 @@ def _no_integers() -> _Integers:
 
 @dataclass(frozen=True)
 class SampledSpans:
-    """The samples of some spans. A span that is not watched has none."""
+    """The samples of some spans. A span that is not watched has none, unless they are asked for."""
 
     # These have an entry for each span that was asked for.
     durations_ns: _Integers
@@ -74,16 +74,23 @@ class SampledSpans:
 
 
 def samples_of_calls(
-    stacks: Sequence[Stacks], source: Source, rows: Rows, at: Positions, paths: Paths | None = None
+    stacks: Sequence[Stacks],
+    source: Source,
+    rows: Rows,
+    at: Positions,
+    paths: Paths | None = None,
+    *,
+    with_unwatched: bool = False,
 ) -> SampledSpans:
     """The samples of the calls at those positions, each with all the calls inside it.
 
     A call gets only its own task's samples, and none from while it had yielded. If it is in a
     coroutine, its stacks start at the task, whether that was running or suspended. With its entry
     in `paths`, it gets those of each task that it waited for, in place of its own from that time.
+    `with_unwatched` keeps what samples there are of a call that the sampler did not wholly cover.
     """
     durations_ns = rows.column("duration_ns", at)
-    joined = _Joined(stacks, durations_ns.clip(0))
+    joined = _Joined(stacks, durations_ns.clip(0), with_unwatched)
     process_numbers = rows.process_numbers(at)
     has_path = np.isin(np.arange(len(at)), list(paths.legs) if paths else [])
     for number in np.unique(process_numbers):
@@ -226,7 +233,10 @@ def _tids_in(samples: Samples) -> NDArray[Any]:
 class _Joined:
     """Gathers the pieces of each process, and numbers their states alike."""
 
-    def __init__(self, stacks: Sequence[Stacks], durations_ns: _Integers) -> None:
+    def __init__(
+        self, stacks: Sequence[Stacks], durations_ns: _Integers, with_unwatched: bool = False
+    ) -> None:
+        self._with_unwatched = with_unwatched
         self.durations_ns = durations_ns.astype(np.int64)
         self._stacks = stacks
         self._process_numbers = {id(each): number for number, each in enumerate(stacks)}
@@ -248,7 +258,7 @@ class _Joined:
         threads = process.threads.values() if process else ()
         names = {thread.tid: thread.name for thread in threads if thread.name}
         self._is_watched[spans] = is_watched
-        is_kept = is_watched[pieces.span]
+        is_kept = is_watched[pieces.span] | self._with_unwatched
         within, samples = pieces.select(is_kept)
         callers = callers and callers._replace(numbers=callers.numbers[is_kept])
         self._displaced_ns[spans] = np.bincount(within, samples["displaced_ns"], len(spans))

@@ -175,11 +175,6 @@ class Stacks:
             is_watched[is_own] = _contains(spans, starts_ns[is_own], ends_ns[is_own])
         return is_watched
 
-    @property
-    def watched_until_ns(self) -> int:
-        """In a running program this is before `end_ns`, as samples are written in batches."""
-        return int(self._watched["to_ns"].max(initial=self.start_ns))
-
     def source_lines(self, file: str) -> list[str] | None:
         """A source file's lines, or None if it is gone or has changed since it was sampled."""
         if file not in self._known_sources:

@@ -203,7 +203,7 @@ def _slowest(calls: Sequence[SlowCall]) -> Iterator[Text]:
 
 def _suggest_show(explained: Explained, recording: Path | None) -> Iterator[Text]:
     """A call with no id is found as the slowest of those that took no longer than it."""
-    if recording is None or not explained.slowest:
+    if recording is None or explained.gpu or not explained.slowest:
         return
     call = explained.slowest[0]
     id_ = str(call.tags.get(ID, ""))

@@ -16,6 +16,7 @@ from perfzone.render.waterfall import (
     describe_outcome,
     describe_split,
     describe_tags,
+    task_name,
     title_of,
     waterfall_lines,
 )
@@ -56,14 +57,15 @@ def _heading(close_up: CloseUp) -> Iterator[Text]:
         yield from _wrapped(", ".join(tags))
 
     place = f"{close_up.process_labels[call.process]}, thread {shorten(call.thread, _NAME_WIDTH)}"
-    if call.task:
-        place += f", task {shorten(call.task, _NAME_WIDTH)}"
+    if task := task_name(call):
+        place += f", task {task}"
     yield from _wrapped(f"Began {wall_time(call.timestamp_ns)} in {place}.")
     for outer in _calls_around(close_up.inside):
         length = duration(outer.duration_ns) if outer.duration_ns is not None else "unfinished"
         yield from _wrapped(f"Inside {', '.join([title_of(outer), length, *_id_of(outer)])}.")
-    if sum(close_up.split) > close_up.split.unknown_ns:
-        yield from _wrapped(f"Its time: {describe_split(close_up.split)}.")
+    in_zones_ns, rest = close_up.division
+    if in_zones_ns or sum(rest) > rest.unknown_ns:
+        yield from _wrapped(f"Its time: {describe_split(rest, in_zones_ns)}.")
     if comparison := _compare(close_up):
         yield from _wrapped(comparison)
 

@@ -1,7 +1,8 @@
 """Draws the steps of one call as rows of text, each with a bar that shows when it was."""
 
 import itertools
-from collections.abc import Container, Iterator, Sequence
+import re
+from collections.abc import Container, Iterator, Mapping, Sequence
 
 from rich.text import Text
 
@@ -21,7 +22,9 @@ _MAX_INDENTED_DEPTH = 7  # Deeper rows give their depth as a number.
 _NAME_WIDTH = 40
 _DETAIL_WIDTH = 110
 _MOST_TAGS_OF_A_STEP = 4
-_LEAST_SHARE_NAMED = 0.05  # of a gap, for a part of it to be named
+_LEAST_SHARE_NAMED = 0.05  # of some time, for a part of it to be named
+
+_DEFAULT_TASK_NAME = re.compile(r"(Task|Greenlet)-\d+")
 
 _WORDS_OF_SPLIT = {
     "running_ns": "running",
@@ -118,7 +121,15 @@ def _label(step: Step, above: Sequence[Call]) -> str:
 
 def _task_title(step: Step, call: Call) -> str:
     title = "spawned job" if QUEUED_NS in call.tags else "spawned task"
-    return f"{title} {shorten(call.task, _NAME_WIDTH)}" if call.task and step.calls == 1 else title
+    name = task_name(call)
+    return f"{title} {name}" if name and step.calls == 1 else title
+
+
+def task_name(call: Call) -> str | None:
+    """None unless it has a name that says something."""
+    if not call.task or _DEFAULT_TASK_NAME.fullmatch(call.task):
+        return None
+    return shorten(call.task, _NAME_WIDTH)
 
 
 def title_of(call: Call) -> str:
@@ -153,25 +164,28 @@ def _as_time(ns: float) -> str:
     return approx_duration(ns) if abs(ns) < 2**63 else str(ns)
 
 
-def describe_split(split: TimeSplit) -> str:
-    """For example, "3.00ms running, 20.0ms waiting"."""
-    return ", ".join(f"{duration(ns)} {words}" for words, ns in _main_parts(split).items())
+def describe_split(split: TimeSplit, in_zones_ns: Mapping[str, int]) -> str:
+    """For example, "50.0ms in query, 3.00ms running, 20.0ms waiting"."""
+    parts = _main_parts(split, in_zones_ns)
+    return ", ".join(f"{duration(ns)} {words}" for words, ns in parts.items())
 
 
 def _describe_gap(gap: Step) -> str:
-    parts = list(_main_parts(gap.split))
+    parts = list(_main_parts(gap.split, {}))
     if parts == [_WORDS_OF_SPLIT["running_ns"]]:
         words = "own work"
     else:
-        words = parts[0] if len(parts) == 1 else describe_split(gap.split)
+        words = parts[0] if len(parts) == 1 else describe_split(gap.split, {})
     _, end_ns = gap.spans_ns[-1]
     is_whole = end_ns - gap.offset_ns == gap.total_ns
     return f"({words})" if is_whole else f"(in between: {words})"
 
 
-def _main_parts(split: TimeSplit) -> dict[str, int]:
-    least_ns = max(_LEAST_SHARE_NAMED * sum(split), 1)
-    return {_WORDS_OF_SPLIT[name]: ns for name, ns in split._asdict().items() if ns >= least_ns}
+def _main_parts(split: TimeSplit, in_zones_ns: Mapping[str, int]) -> dict[str, int]:
+    parts = {f"in {zone}": ns for zone, ns in in_zones_ns.items()}
+    parts |= {_WORDS_OF_SPLIT[name]: ns for name, ns in split._asdict().items()}
+    least_ns = max(_LEAST_SHARE_NAMED * sum(parts.values()), 1)
+    return {words: ns for words, ns in parts.items() if ns >= least_ns}
 
 
 def _sampled_lines(lines: Sequence[SampledLine]) -> Iterator[Text]:

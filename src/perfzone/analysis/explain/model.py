@@ -201,6 +201,7 @@ class Explained(Findings, Statistics):
     """The whole result of `perfzone explain`."""
 
     zone: str
+    gpu: bool
     per: Throughput | None
     by: str | None
     groups: tuple[Group, ...]

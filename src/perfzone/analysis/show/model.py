@@ -35,6 +35,13 @@ class TimeSplit(NamedTuple):
     unknown_ns: int = 0
 
 
+class Division(NamedTuple):
+    """A call's whole time, with that in the zones that need no explaining set apart."""
+
+    in_zones_ns: dict[str, int]
+    rest: TimeSplit
+
+
 @dataclass(frozen=True)
 class SampledLine:
     """A line that the stack samples found in a step."""
@@ -99,6 +106,7 @@ class CloseUp:
     inside: tuple[Call, ...]  # the calls around it, outermost first
     typical: Typical | None
     split: TimeSplit
+    division: Division
     steps: tuple[Step, ...]  # each before those under it, and otherwise in order of time
     same_trace: Listing
     meanwhile: Listing

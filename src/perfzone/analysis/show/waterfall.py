@@ -14,8 +14,8 @@ from perfzone.analysis.lines.profile import LineCost, Sampled, group_by_line
 from perfzone.analysis.lines.program import Program
 from perfzone.analysis.show.calls import CallReader
 from perfzone.analysis.show.folding import Fold, Folding, start_of
-from perfzone.analysis.show.model import Call, SampledLine, Step, StepKind, TimeSplit
-from perfzone.recording.critical_path import AWAITS, QUEUED, RUNS, Stretch
+from perfzone.analysis.show.model import Call, Division, SampledLine, Step, StepKind, TimeSplit
+from perfzone.recording.critical_path import AWAITS, CLIENT_ZONES, QUEUED, RUNS, Stretch
 from perfzone.recording.families import Member
 from perfzone.recording.pools import CONNECTION_POOL
 from perfzone.recording.sample_runs import expand_ranges
@@ -44,14 +44,11 @@ class _Row:
 
 
 class Waterfall:
-    """`samples` has one span, which is the call's along its critical path up to `until_ns`."""
+    """`samples` has one span, which is the call's along its critical path."""
 
-    def __init__(
-        self, folding: Folding, path: Sequence[Stretch], samples: SampledSpans, until_ns: int
-    ) -> None:
+    def __init__(self, folding: Folding, path: Sequence[Stretch], samples: SampledSpans) -> None:
         self._folding = folding
         self._samples = samples
-        self._sampled_until_ns = until_ns
         self._program = Program(state.stack for state in samples.states)
         (root,) = folding.root.members
         self._start_ns = root.start_ns
@@ -146,7 +143,9 @@ class Waterfall:
         sampled_ns = sum(each.ns for each in row.states.values())
         if not sampled_ns:
             return []
-        scale = _length_ns(until(row.stretches, self._sampled_until_ns)) / sampled_ns
+        scale = _length_ns(row.stretches) / sampled_ns
+        if not self._samples.is_watched.all():  # Nothing is known of the time between them.
+            scale = min(scale, 1)
         lines = [
             SampledLine(frame, self._samples.source_line(frame), cost, round(scale * cost.total_ns))
             for frame, cost in _costs_by_wait(row.states, self._program)
@@ -178,6 +177,20 @@ def _costs_by_wait(
             yield group.frame, cost
 
 
+def divide_time(root: Member, path: Sequence[Stretch]) -> Division:
+    """The time in queries, upstream calls and the like or in collections, and what the rest was."""
+    zones: dict[Member | None, str | None] = {root: None}
+    for member in _with_descendants(root.children):
+        is_named = member.name in CLIENT_ZONES or member.is_automatic
+        zones[member] = zones[member.parent] or (member.name if is_named else None)
+    in_zones_ns: Counter[str] = Counter()
+    for stretch in path:
+        if zone := zones[stretch.member]:
+            in_zones_ns[zone] += stretch.to_ns - stretch.from_ns
+    rest = split_of(stretch for stretch in path if not zones[stretch.member])
+    return Division(dict(in_zones_ns.most_common()), rest)
+
+
 def split_of(stretches: Iterable[Stretch]) -> TimeSplit:
     totals: Counter[str] = Counter()
     for stretch in stretches:
@@ -202,10 +215,6 @@ def _kind_of(row: _Row) -> StepKind:
     if row.fold.is_rest:
         return "others"
     return "task" if row.fold.members[0].is_task else "call"
-
-
-def until(stretches: Iterable[Stretch], end_ns: int) -> list[Stretch]:
-    return [each.cut(each.from_ns, end_ns) for each in stretches if each.from_ns < end_ns]
 
 
 def _length_ns(stretches: Iterable[Stretch]) -> int:
