@@ -162,13 +162,16 @@ def meanwhile(calls):
 def test_a_burst_says_when_and_where_and_how_to_look_at_it():
     burst = pattern_of(explained(with_burst()), "burst")
     assert burst["since"] == "2027-01-15T08:00:06.030000Z"
-    assert burst["until"].startswith("2027-01-15T08:00:07.21")
+    assert burst["until"] == "2027-01-15T08:00:07.171000Z"
+    assert re.match(
+        r"A burst: from 2027-01-1. \S+:06.030 to \S+:07.170, 58 calls", burst["evidence"]
+    )
     assert [each["pid"] for each in burst["processes"]] == [101]
-    assert ", in process 101." in burst["evidence"]
+    assert "It was in process 101." in burst["evidence"]
     assert burst["meanwhile"] == []
 
     flags = re.search(r"--since \S+ --until \S+$", burst["evidence"])[0].split()
-    assert "of 60 calls" in perfzone("explain", "service", "request", "--brief", *flags).stdout
+    assert "of 58 calls" in perfzone("explain", "service", "request", "--brief", *flags).stdout
 
 
 def test_a_burst_beside_a_worker_that_was_replaced():

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from perfzone._base.service_names import DETAIL_TAGS
 from perfzone._base.wall_times import Span
 from perfzone.analysis.explain.bursts import Timeline, with_circumstances
 from perfzone.analysis.explain.calls import ZoneCalls
@@ -25,6 +26,8 @@ from perfzone.recording.directory import Source
 from perfzone.recording.rows import Rows
 from perfzone.recording.summary import read_summary
 
+_MILLISECOND_NS = 10**6
+
 
 class Patterns:
     """Works out the patterns for any set of one zone's calls."""
@@ -34,6 +37,7 @@ class Patterns:
         self._profile = profile
         self._rows = rows
         self._zone = zone
+        self._origin_ns = wall_origin_ns(rows.processes, source.from_ns)
 
     def find(
         self, calls: ZoneCalls, split: Split, sampled: Indices
@@ -48,6 +52,7 @@ class Patterns:
             calls.durations[sampled].astype(float),
             calls.thread_keys(sampled),
             len(calls.durations),
+            self._origin_ns if self._zone in DETAIL_TAGS else None,
         )
         sequence = calls.durations_on_busiest_thread(sampled)
         patterns, burst = find_patterns(sequence, timeline, split.tail, warm_up)
@@ -71,13 +76,16 @@ class Patterns:
         rows = self._rows
         starts_ns = rows.since_start_ns(at)
         ends_ns = starts_ns + rows.column("duration_ns", at)
-        span = Span(int(starts_ns.min()), max(int(ends_ns.max()), int(starts_ns.max()) + 1))
-        origin_ns = wall_origin_ns(rows.processes, self._source.from_ns)
+        first_ns, last_ns = int(starts_ns.min()), int(starts_ns.max())
+        during = Span(first_ns, max(int(ends_ns.max()), last_ns + 1))
+        is_recent = rows.is_after_snapshot()
+        is_whole = is_recent is None or is_recent[at].all()  # The size limit has left all of it.
         placed = replace(
             pattern,
-            span=Span(origin_ns + span.from_ns, origin_ns + span.to_ns),
+            # A time in words is cut off at a millisecond, and must still come after the last call.
+            span=Span(self._origin_ns + first_ns, self._origin_ns + last_ns + _MILLISECOND_NS),
             processes=tuple(rows.processes[each] for each in np.unique(rows.process_numbers(at))),
-            meanwhile=tuple(self._coincidences(span)),
+            meanwhile=tuple(self._coincidences(during)) if is_whole else (),
         )
         return with_circumstances(placed, rows.processes)
 

@@ -26,7 +26,6 @@ _MOST_SHARE_OF_CALLS = 1 / 3  # Anything longer is a phase of the program.
 _LEAST_FACTOR = 1.5  # between a burst's calls and those on either side of it
 _LEAST_SHARE_OF_TAIL = 0.2  # of the slow calls' extra time, for all the bursts together
 _ALPHA = FAMILY_ALPHA / 100
-_MILLISECOND_NS = 10**6
 
 
 class Timeline(NamedTuple):
@@ -36,6 +35,9 @@ class Timeline(NamedTuple):
     durations_ns: NDArray[Any]
     threads: NDArray[np.int64]
     calls: int  # that it is a sample of
+    wall_origin_ns: (
+        int | None
+    )  # given if times are to be worded by the wall clock, as a service's are
 
 
 def find_burst(
@@ -112,13 +114,13 @@ def _describe(
     bursts: list[Indices], worst: Indices, calls: int, timeline: Timeline, tail: Tail
 ) -> str:
     starts_ns, durations_ns = timeline.starts_ns, timeline.durations_ns
-    first_ns, last_ns = (
-        instant(int(starts_ns[call]), int(durations_ns[call])) for call in worst[[0, -1]]
-    )
-    words = (
-        f"from {first_ns} to {last_ns}, {calls:,} calls took "
-        f"{approx_duration(durations_ns[worst].mean())} on average"
-    )
+    ends = worst[[0, -1]]
+    if timeline.wall_origin_ns is None:
+        span = " to ".join(instant(int(starts_ns[end]), int(durations_ns[end])) for end in ends)
+    else:
+        span = wall_span(*(timeline.wall_origin_ns + ns for ns in starts_ns[ends].tolist()))
+    mean = approx_duration(durations_ns[worst].mean())
+    words = f"from {span}, {calls:,} calls took {mean} on average"
     is_slow = durations_ns >= tail.from_ns
     share = sum(is_slow[burst].sum() for burst in bursts) / max(is_slow.sum(), 1)
     if len(bursts) == 1:
@@ -128,15 +130,14 @@ def _describe(
 
 
 def with_circumstances(burst: Pattern, processes: Sequence[Identity]) -> Pattern:
-    """Adds to its evidence when and where it was, and what else happened then."""
+    """Adds to its evidence where it was, what else happened then, and how to choose its calls."""
     assert burst.span
-    # The times are cut off at a millisecond, so the last must be rounded up to keep its call.
-    since_ns, until_ns = burst.span.from_ns, burst.span.to_ns + _MILLISECOND_NS - 1
-    where = f", in {name_processes(burst.processes, processes)}" if len(processes) > 1 else ""
-    sentences = [burst.evidence, f"That was {wall_span(since_ns, until_ns)}{where}."]
+    sentences = [burst.evidence]
+    if len(processes) > 1:
+        sentences.append(f"It was in {name_processes(burst.processes, processes)}.")
     if burst.meanwhile:
         phrases = "; ".join(each.evidence for each in burst.meanwhile)
-        sentences.append(f"At the same time, which may be a coincidence: {phrases}.")
-    since, until = (wall_time(ns).replace(" ", "T") for ns in (since_ns, until_ns))
-    sentences.append(f"To look at it, add --since {since} --until {until}")
+        sentences.append(f"Meanwhile, perhaps by chance: {phrases}.")
+    since, until = (wall_time(ns).replace(" ", "T") for ns in burst.span)
+    sentences.append(f"See --since {since} --until {until}")
     return replace(burst, evidence=" ".join(sentences))
