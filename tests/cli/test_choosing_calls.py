@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import shlex
 import sys
 import time
 from datetime import UTC, datetime, timedelta
@@ -129,6 +130,19 @@ def test_in_another_program_a_short_zone_that_repeats_is_whole():
     calls = file.load().calls(since=at(4.5, HANDMADE_START), until=at(9.5, HANDMADE_START))
     starts_ms = sorted({start_ns // MS for start_ns in calls["at_ns"].to_pylist()})
     assert starts_ms == [1000 * number + ms for number in range(5, 10) for ms in (0, 600)]
+
+
+def test_the_suggested_command_explains_the_same_calls():
+    file = File()
+    thread = file.thread()
+    for number in range(200):
+        thread.begin("work", number * SECOND)
+        thread.tag("n", number)
+        thread.end(number * SECOND + (500 if number % 20 == 0 else 1) * MS)
+    file.load()
+    report = perfzone("report", "handmade", "--where", "n>=50", "--until", "50s").stdout
+    _, *words = shlex.split(report.partition("To see why:")[2].splitlines()[1])
+    assert as_json(*words)["calls"] == 100
 
 
 def test_times_alone_load_no_numpy(service):

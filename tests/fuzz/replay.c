@@ -18,7 +18,9 @@
 #include "replay/excerpt.h"
 #include "replay/focus.h"
 #include "replay/frames.h"
+#include "replay/kept_rows.h"
 #include "replay/legs.h"
+#include "replay/period.h"
 #include "replay/ranking.h"
 #include "replay/reader.h"
 #include "replay/routes.h"
@@ -210,6 +212,32 @@ static void read_frames_and_excerpts(struct pz_reader *reader, unsigned options,
     pz_ranking_free(&ranking);
 }
 
+static void read_chosen_calls(struct pz_reader *reader, unsigned options,
+                              const struct pz_vector *snapshot, size_t from)
+{
+    struct pz_period period;
+    pz_period_init(&period, true);
+    period.from_ns = 20;
+    period.to_ns = 2000;
+    pz_map_put(&period.whole_zones, 1, &period);
+    read_into(reader, &period.sink, options, snapshot, from);
+    if (pz_period_needs_replay(&period))
+        read_into(reader, &period.sink, options, snapshot, from);
+
+    struct pz_table table;
+    pz_table_init(&table, &reader->catalog);
+    table.sink.only = &period.ids;
+    read_into(reader, &table.sink, options, snapshot, from);
+    pz_table_free(&table);
+    pz_period_free(&period);
+
+    struct pz_kept_rows kept = {0};
+    pz_summary_init(&kept.summary, &reader->catalog, 0);
+    pz_kept_rows_enable(&kept);
+    read_into(reader, &kept.summary.sink, options, snapshot, from);
+    pz_kept_rows_free(&kept);
+}
+
 static void read_every_way(struct pz_reader *reader, unsigned options,
                            const struct pz_vector *snapshot, size_t from)
 {
@@ -256,6 +284,7 @@ static void read_every_way(struct pz_reader *reader, unsigned options,
     while (pz_routes_need_replay(&routes));
     pz_routes_free(&routes);
     read_frames_and_excerpts(reader, options, snapshot, from);
+    read_chosen_calls(reader, options, snapshot, from);
 }
 
 /* Does what the recorder does at its size limit: aggregates the first block, and goes on from the

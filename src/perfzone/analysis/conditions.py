@@ -58,6 +58,8 @@ def _is_equal(column: pa.Array[Any], comparison: Comparison, is_exact: bool) -> 
         return is_equal
     if not is_exact and text.startswith("="):  # The user wrote ==.
         return _is_equal(column, comparison._replace(value=text[1:]), is_exact)
+    if not is_exact and re.fullmatch("[1-5]xx", text, re.IGNORECASE):  # a class of HTTP statuses
+        text = f"{text[0]}??"
     if not is_exact and ("*" in text or "?" in text):
         # Brackets are common in routes, so they stand for themselves.
         pattern = re.compile(fnmatch.translate(text.replace("[", "[[]")))
