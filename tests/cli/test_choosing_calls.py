@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import shlex
 import sys
 import time
@@ -207,7 +208,7 @@ def test_a_real_call_has_the_time_of_the_wall_clock():
             pass
         time.sleep(0.05)
         # While it runs, a length counts back from now, and not from the last call.
-        assert not rec.calls(since="20ms")
+        assert not rec.calls("work", since="20ms")
     (call,) = rec.calls("work", since=before).to_pylist()
     assert before < call["timestamp"] < datetime.now(UTC) + timedelta(seconds=1)
 
@@ -270,6 +271,17 @@ def test_top(service):
     assert calls == [30, 18]
 
 
+def test_top_shows_a_stuck_call_that_has_no_tags_yet_with_its_time():
+    with pz.record() as rec:
+        with pz.zone("request", route="/a"):
+            pass
+        with pz.zone("stuck"):
+            shown = perfzone("top", rec.path, "--where", "route=/a", "--interval", "10ms").stdout
+    (start,) = rec.calls("stuck")["timestamp"].to_pylist()
+    _, time_of_day = wall_time(as_ns(start)).split()
+    assert f"{time_of_day}  process {os.getpid()} MainThread  stuck" in shown
+
+
 def test_frames_are_chosen_whole():
     file = File()
     thread, marks = file.thread(0), file.thread(SHARED)
@@ -321,10 +333,14 @@ def test_a_call_that_is_open_at_the_end_has_its_time():
 def test_what_the_size_limit_has_dropped_is_not_called_absent():
     rec = recorded(
         """
+        import gc
+        gc.disable()
         for number in range(30_000):
             with pz.zone("request", id=f"r{number}", route="/a"), pz.zone("query"):
                 if number == 7:
-                    time.sleep(0.2)
+                    time.sleep(0.3)
+            if number == 29_990:
+                time.sleep(0.01)
         """,
         env={"PERFZONE_MAX_SIZE": "1M"},
     )

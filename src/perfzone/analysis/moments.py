@@ -6,7 +6,6 @@ Times are in nanoseconds since the Unix epoch. One with no zone is in the reader
 from __future__ import annotations
 
 import contextlib
-import email.utils
 import re
 from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
@@ -24,7 +23,7 @@ _NEAR_NS = 6 * 3600 * SECOND_NS
 _LENGTH_PART = r"([\d.]+) ?([a-zµμ]+) ?"
 _LONG_UNITS = {  # those that `parse_amount` lacks, in seconds
     **dict.fromkeys(("sec", "secs", "second", "seconds"), 1),
-    **dict.fromkeys(("m", "mins", "minute", "minutes"), 60),
+    **dict.fromkeys(("mins", "minute", "minutes"), 60),
     **dict.fromkeys(("hr", "hrs", "hour", "hours"), 3600),
     **dict.fromkeys(("d", "day", "days"), 86400),
 }
@@ -120,6 +119,8 @@ def _log_time(text: str) -> datetime:
 
 def _mail_time(text: str) -> datetime:
     """As an HTTP header has it. The parser would ignore a zone that it does not know."""
+    import email.utils  # This is slow to load, and seldom needed.
+
     parsed = email.utils.parsedate_to_datetime(text)
     if parsed.tzinfo is None:
         raise ValueError(text)

@@ -1,5 +1,7 @@
 """Reads the chosen calls of a running recording as they are now, and as they were a while ago."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from perfzone.analysis.choice import Choice
@@ -23,4 +25,8 @@ def read_now_and_before(
     ends_ns = rows.timestamps_ns(np.arange(len(rows))) + durations_ns
     had_ended = is_chosen & (durations_ns >= 0) & (ends_ns < before_wall_ns)
     now, before = (narrow_to_rows(source, choice, rows, each) for each in (is_chosen, had_ended))
-    return read_summary(now, by_thread=False), read_summary(before, by_thread=False)
+    summary = read_summary(now, by_thread=False)
+    # A request gets its route and its status as it ends, so every open call may yet be chosen.
+    with_open_calls = {process.file: process for process in rows.processes}
+    processes = [(with_open_calls.get(each.file, each), nodes) for each, nodes in summary.processes]
+    return replace(summary, processes=processes), read_summary(before, by_thread=False)

@@ -130,11 +130,11 @@ def _suggest_for_service(profile: Profile, recording: Path | None) -> Iterator[T
     for table in profile.route_tables:
         if table.zone in with_tails:
             yield Text(f"To see why the slow {table.zone}s are slow:")
-            yield _command_line(explain_command(recording, table.zone))
+            yield _command_line(explain_command(recording, table.zone, profile.where, profile.span))
     if recording:
         zone = profile.route_tables[0].zone
         yield Text(f"To see the slowest {zone} close up:")
-        yield _command_line(show_command(recording, zone, *profile.where))
+        yield _command_line(show_command(recording, zone, *profile.where, span=profile.span))
 
 
 def _command_line(command: str) -> Text:
@@ -155,7 +155,9 @@ def _suggest_explain(profile: Profile, recording: Path | None) -> Iterator[Text]
         yield from paragraph(finding)
         return
     yield from paragraph(f"{finding} To see why:")
-    yield _command_line(explain_command(recording, profile.costliest_tail))
+    yield _command_line(
+        explain_command(recording, profile.costliest_tail, profile.where, profile.span)
+    )
 
 
 def _location_lines(shown: list[Node]) -> Iterator[Text]:

@@ -36,13 +36,5 @@ class ChoiceFlags:
         except ValueError as error:
             raise UsageError(error) from None
 
-    def words(self) -> list[str]:
-        """The flags again, for a command that is suggested."""
-        words = [word for condition in self.where or () for word in ("--where", condition)]
-        for flag, time in (("--since", self.since), ("--until", self.until)):
-            if time is not None:
-                words += [flag, time]
-        return words
-
 
 NO_FLAGS = ChoiceFlags()
