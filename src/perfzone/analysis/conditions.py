@@ -6,6 +6,7 @@ import contextlib
 import fnmatch
 import operator
 import re
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -116,7 +117,7 @@ def _limit(comparison: Comparison, is_duration: bool) -> float:
     """The number to compare with. It may be a time if the key names a unit, as `wait_ns` does."""
     key, _, text = comparison
     if not is_duration and (number := _as_number(text)) is not None:
-        return number
+        return min(max(number, -sys.float_info.max), sys.float_info.max)  # NumPy takes no larger.
     unit_ns = 1 if is_duration else _TIME_SUFFIXES_NS.get(key.rpartition("_")[2])
     amount = parse_amount(text, Dimension.TIME if unit_ns else Dimension.COUNT | Dimension.SIZE)
     if amount is None:
