@@ -45,9 +45,32 @@ static pz_task_state *new_linked_state(void)
     return state;
 }
 
+static bool is_in_file(const pz_py_frame *frame, const char *path_end)
+{
+    PyObject *file = pz_code_file(pz_frame_code(frame));
+    const char *path = PyUnicode_AsUTF8(file);
+    size_t length = path ? strlen(path) : 0, end_length = strlen(path_end);
+    bool is_in = length >= end_length && strcmp(path + length - end_length, path_end) == 0;
+    Py_DECREF(file);
+    pz_discard_error();
+    return is_in;
+}
+
+/* Whether gevent is starting a greenlet that stands in for a thread, or that looks after a pool. */
+static bool is_starting_thread(void)
+{
+    const pz_py_frame *frame = pz_frame(pz_thread_state());
+    /* There are frames in this file only if gevent is not compiled. */
+    while (frame && is_in_file(frame, "/gevent/greenlet.py"))
+        frame = pz_caller(frame);
+    return frame &&
+           (is_in_file(frame, "/gevent/thread.py") || is_in_file(frame, "/gevent/threadpool.py"));
+}
+
+/* gevent calls this as it starts each greenlet. */
 static PyObject *link_greenlet(PyObject *Py_UNUSED(module), PyObject *greenlet)
 {
-    pz_task_state *state = new_linked_state();
+    pz_task_state *state = may_have_spawner() && !is_starting_thread() ? new_linked_state() : NULL;
     if (state) {
         pz_give_greenlet_state(greenlet, state);
         Py_DECREF(state);
