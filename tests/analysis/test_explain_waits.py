@@ -144,6 +144,18 @@ LOOPS = {
             await asyncio.gather(*map(client, range(4)))
         uvloop.run(main())
     """,
+    "trio": """
+        import trio
+        async def client(number):
+            for index in range(25):
+                with pz.zone("step"):
+                    await trio.sleep(0.2 if index == 6 * number else 0.001)
+        async def main():
+            async with trio.open_nursery() as nursery:
+                for number in range(4):
+                    nursery.start_soon(client, number)
+        trio.run(main)
+    """,
     "gevent": """
         import gevent
         def client(number):

@@ -77,6 +77,8 @@ def test_every_way_of_spawning_is_linked(loop):
         f"request/handler/{name}*": 1 for name in names
     }
     assert row(rec, "to_thread")["task"] is None
+    _, _, _, _, job, its_task, *_ = task_calls(rec)
+    assert its_task["tag.created_by"] == job["call_id"]
     assert row(rec, "handler")["self_ns"] == row(rec, "handler")["duration_ns"]
     assert not warnings_of(rec)
 
@@ -109,6 +111,7 @@ def test_a_task_with_no_zone_is_a_hidden_call(loop):
     assert job["active_ns"] == job["duration_ns"] >= 10 * MS
     assert (task["tag.queued_ns"], task["tag.created_by"]) == (None, None)
     assert job["tag.created_by"] == task["call_id"]
+    assert not [key for key in row(rec, "request") if key.endswith(("created_by", "queued_ns"))]
     assert not warnings_of(rec)
 
 

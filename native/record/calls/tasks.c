@@ -98,6 +98,8 @@ bool pz_private_link_task(struct pz_task *task, struct pz_mark base)
     const struct pz_task *creator = &thread->identity.task;
     task->recording = thread->status.recording;
     task->record.spawner = creator->record.spawner;
+    /* A creator with no task call, as a callback from another thread is, passes on its own. */
+    task->created_by = creator->created_by;
     task->record.path_length = creator->record.path_length;
     memcpy(task->path, creator->path, creator->record.path_length * sizeof *task->path);
 
@@ -113,6 +115,7 @@ bool pz_private_link_task(struct pz_task *task, struct pz_mark base)
     if (outermost <= innermost) {
         extend_path(task, outermost, innermost);
         task->record.spawner = innermost->id;
+        task->created_by = 0;
     } else if (is_task_call(first)) {
         task->created_by = first->id;
     }

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from perfzone._base.service_names import QUEUED_NS, REQUEST, TASK
+from perfzone._base.service_names import CREATED_BY, QUEUED_NS, REQUEST, TASK
 from perfzone.recording.names import COLLECTOR, decode
 from perfzone.recording.process import Process
 
@@ -112,8 +112,8 @@ def _all_cells(process: Process, raw: RawTable, rows: NDArray[np.void]) -> NDArr
     takers = takers[np.argsort(rows["call_id"][takers])]
     ids = rows["call_id"][takers]
     places = np.searchsorted(ids, given["owner"]).clip(max=len(ids) - 1)
-    jobs_own_keys = [key for key, name in process.strings.items() if name == QUEUED_NS]
-    is_taken = (ids[places] == given["owner"]) & ~np.isin(given["key"], jobs_own_keys)
+    own_keys = [key for key, name in process.strings.items() if name in (QUEUED_NS, CREATED_BY)]
+    is_taken = (ids[places] == given["owner"]) & ~np.isin(given["key"], own_keys)
     taken = given[is_taken]
     taken["owner"] = takers[places[is_taken]]
     return np.concatenate([taken, cells]) if len(taken) else cells

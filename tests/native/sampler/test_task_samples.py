@@ -230,9 +230,9 @@ def run_until(is_enough, source, *arguments, flags=()):
         assert program.wait(TIMEOUT_SECONDS) == 0
 
 
-def states_by_zone():
+def states_by_zone(*, with_task_calls=False):
     """The states of the samples of each zone's calls. A call that was not watched has none."""
-    source = open_source("rec")
+    source = open_source("rec").with_task_calls() if with_task_calls else open_source("rec")
     rows = Rows(source, None, ignore_progress)
     sampled = samples_of_calls(read_stacks(source)[0], source, rows, np.arange(len(rows)))
     at = np.arange(len(rows))
@@ -365,6 +365,43 @@ def test_a_greenlet_that_works_for_a_coroutine_is_part_of_its_task(loop):
     assert cannot_be_sampled(found) or ("work",) in {
         own_functions(state.stack) for state in found["request"]
     }
+
+
+@pytest.mark.skipif(PUBLIC_API_ONLY, reason="links need CPython's internals")
+@pytest.mark.parametrize("loop", ["asyncio", "uvloop", "gevent"])
+def test_a_spawned_task_with_no_zone_is_sampled_while_it_is_suspended(loop):
+    source = """
+        import asyncio, gevent, uvloop
+        def child():
+            while not os.path.exists("seen"):
+                gevent.sleep(0.05)
+        async def task():
+            while not os.path.exists("seen"):
+                await asyncio.sleep(0.05)
+        with pz.zone("request"):
+            if sys.argv[1] == "gevent":
+                gevent.spawn(child).get()
+            else:
+                (uvloop if sys.argv[1] == "uvloop" else asyncio).run(task())
+    """
+    expected = ("child",) if loop == "gevent" else ("task",)
+    run_until(lambda times_ns: expected in suspended_in(times_ns), source, loop)
+    assert expected in suspended_in(states_by_zone(with_task_calls=True)["(task)"])
+
+
+def test_a_greenlet_has_its_own_samples_though_the_program_has_replaced_our_tracer():
+    source = """
+        import gevent, greenlet
+        greenlet.settrace(lambda event, greenlets: None)
+        def child():
+            with pz.zone("child"):
+                while not os.path.exists("seen"):
+                    gevent.sleep(0.05)
+        gevent.spawn(child).get()
+    """
+    run_until(lambda times_ns: ("child",) in suspended_in(times_ns), source)
+    found = states_by_zone()
+    assert cannot_be_sampled(found) or suspended_in(found["child"]) == {("child",)}
 
 
 MANY_TASKS = """

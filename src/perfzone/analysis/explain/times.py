@@ -1,6 +1,6 @@
 """Divides the self time of one node of a call's tree into work, waiting and the like.
 
-Where a call's steps are seen, its own counters say how it spent its time. Under uvloop or gevent
+Where a call's steps are seen, its own counters say how it spent its time. Under Trio
 they are not, and the call has no counters. Its thread's are still known: while the thread was idle,
 or ran other calls, the call was waiting.
 """
