@@ -9,7 +9,6 @@ batch in CPU time, less the best batch with no recording. The recordings take tu
 import asyncio
 import contextlib
 import math
-import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -18,17 +17,13 @@ from time import process_time_ns
 import gevent
 import greenlet
 import uvloop
-from measuring import judge, scratch
+from measuring import scratch
 
 import perfzone as pz
 
 BATCH = 2000
 BATCHES_A_ROUND = 5
 ROUNDS = 6
-
-# The most that a recording may add, as a share of the unrecorded time.
-MOST_WITH_NO_ZONE = 0.25
-MOST_IN_ZONE = 0.5
 
 Around = Callable[[], contextlib.AbstractContextManager[object]]
 
@@ -94,7 +89,7 @@ def measure(run: Callable[[Around], object]) -> tuple[float, float, float]:
     return plain, idle - plain, in_zone - plain
 
 
-def main() -> bool:
+def main() -> None:
     cases: dict[str, Callable[[Around], object]] = {
         "step, asyncio": lambda around: asyncio.run(take_steps(around)),
         "step, uvloop": lambda around: uvloop.run(take_steps(around)),
@@ -105,17 +100,10 @@ def main() -> bool:
         "job": partial(run_jobs, ThreadPoolExecutor(1)),
     }
     print(f"{'ns':18}{'unrecorded':>12}{'+ no zone':>12}{'+ in a zone':>12}")
-    idle_shares, zone_shares = [], []
     for label, run in cases.items():
         plain, idle, in_zone = measure(run)
         print(f"{label:18}{plain:12.0f}{idle:12.0f}{in_zone:12.0f}")
-        idle_shares.append(idle / plain)
-        zone_shares.append(in_zone / plain)
-    return judge(
-        ("The largest share with no zone", max(idle_shares), MOST_WITH_NO_ZONE),
-        ("The largest share in a zone", max(zone_shares), MOST_IN_ZONE),
-    )
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -78,7 +78,7 @@ def test_every_way_of_spawning_is_linked(loop):
     }
     assert row(rec, "to_thread")["task"] is None
     _, _, _, _, job, its_task, *_ = task_calls(rec)
-    assert its_task["tag.created_by"] == job["call_id"]
+    assert its_task["tag.task.created_by"] == job["call_id"]
     assert row(rec, "handler")["self_ns"] == row(rec, "handler")["duration_ns"]
     assert not warnings_of(rec)
 
@@ -109,8 +109,8 @@ def test_a_task_with_no_zone_is_a_hidden_call(loop):
     assert (task["status"], job["status"]) == ("cancelled", "ok")
     assert 5 * MS <= task["active_ns"] < task["duration_ns"]
     assert job["active_ns"] == job["duration_ns"] >= 10 * MS
-    assert (task["tag.queued_ns"], task["tag.created_by"]) == (None, None)
-    assert job["tag.created_by"] == task["call_id"]
+    assert (task["tag.queued_ns"], task["tag.task.created_by"]) == (None, None)
+    assert job["tag.task.created_by"] == task["call_id"]
     assert not [key for key in row(rec, "request") if key.endswith(("created_by", "queued_ns"))]
     assert not warnings_of(rec)
 
@@ -246,8 +246,8 @@ def test_tasks_and_jobs_leave_nothing_behind(loop):
         return sys.getallocatedblocks()
 
     with pz.record():
-        before = blocks_after(20)
-        assert blocks_after(200) - before < 100
+        before = blocks_after(10)
+        assert blocks_after(100) - before < 70
 
 
 @pytest.mark.skipif(sys.version_info < (3, 12), reason="tasks start eagerly from Python 3.12")

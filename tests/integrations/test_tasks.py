@@ -393,23 +393,28 @@ def test_the_programs_own_tracer_of_greenlets_hears_every_switch_and_keeps_its_p
 
 
 @pytest.mark.unsanitized  # greenlet copies the C stack, red zones and all
-def test_an_event_loop_can_run_in_a_greenlet_that_is_left_in_the_middle_of_a_step():
-    rec = recorded("""
+@pytest.mark.parametrize("tracing", ["", "greenlet.settrace(lambda *event: None)"])
+def test_an_event_loop_can_run_in_a_greenlet_that_is_left_in_the_middle_of_a_step(tracing):
+    rec = recorded(f"""
         import asyncio, greenlet
+        {tracing}
         main = greenlet.getcurrent()
         async def serve():
             for _ in range(3):
                 asyncio.get_running_loop().call_soon(main.switch)
                 with pz.zone("serve"):
                     await asyncio.sleep(0.001)
+            with pz.zone("last"):
+                main.switch()
         loop = greenlet.greenlet(lambda: asyncio.run(serve()))
         while not loop.dead:
             loop.switch()
             with pz.zone("user"):
                 repr([[[[[]]]]])
     """)
-    assert (flat(rec)["serve"]["calls"], flat(rec)["user"]["calls"]) == (3, 4)
-    assert set(outline(rec)) == {"serve", "user"}
+    assert (flat(rec)["serve"]["calls"], flat(rec)["user"]["calls"]) == (3, 5)
+    assert set(outline(rec)) == {"serve", "user", "last"}
+    assert (row(rec, "last")["active_ns"] is not None) == (HAS_HOOKS and not tracing)
 
 
 def test_a_crash_names_the_calls_that_were_waiting():

@@ -69,7 +69,7 @@ class Task:
             root = root.creator
         self.record = self.service.file.task(spawner=root and root.outermost)
         if self.creator is not root:
-            tags = {**tags, "created_by": self.creator.outermost["id"]}
+            tags = {**tags, "task.created_by": self.creator.outermost["id"]}
         self._enter(ns)
         self.outermost = self._begin(ns, name, tags)
 

@@ -56,24 +56,21 @@ static void notice_step(PyObject *task, uint64_t version, bool may_be_new)
         step->version = version;
 }
 
-/* Whether another task may be running than that of this step, which is one of asyncio's. */
-static bool may_have_left(const struct pz_task_step *step, uint64_t version)
-{
-    if (step->version == version || step->kind == PZ_SPAWN_STEP)
-        return false;
-    return step->kind != PZ_LOOP_STEP || HAS_EAGER_TASKS;
-}
-
-/* Ends the innermost of asyncio's steps if it is over, or begins one inside it. */
+/* Finds what is running, given that the context version has changed in one of asyncio's steps. That
+ * step may be over, or in a greenlet that has been left, or another may have begun inside it. */
 static void check_task_step(uint64_t version)
 {
-    if (!may_have_left(pz_current_task_step, version))
-        return;
     bool was_noticed = pz_current_task_step->kind == PZ_NOTICED_STEP;
     pz_end_noticed_step();
-    if (!pz_is_in_task_step())
-        return;
+    if (pz_is_in_task_step())
+        pz_follow_greenlets(version);
     struct pz_task_step *step = pz_current_task_step;
+    if (!pz_is_in_task_step() || step->kind == PZ_SPAWN_STEP)
+        return;
+    if (step->kind == PZ_LOOP_STEP && !HAS_EAGER_TASKS) {
+        step->version = version;
+        return;
+    }
     PyObject *task = pz_running_asyncio_task();
     if (step->kind == PZ_ADOPTED_STEP && task != step->task)
         pz_end_task_step(step, PZ_UNSEEN);
@@ -120,7 +117,7 @@ static bool follow_switch(PyThreadState *state, uint64_t version)
 static bool sync_calls(PyThreadState *state)
 {
     uint64_t version = pz_context_version(state);
-    if (pz_is_in_task_step())
+    if (pz_is_in_task_step() && pz_current_task_step->version != version)
         check_task_step(version);
     if (!pz_is_in_task_step())
         return follow_switch(state, version);

@@ -187,11 +187,11 @@ static void start_following(enum pz_tracer tracer, bool may_have_switched)
     /* With only the public API, the tracer is one that just changes the context version. */
     bool adds_tracer = !PZ_PUBLIC_API_ONLY && tracer != PZ_OUR_TRACER &&
                        (tracer == PZ_NO_TRACER || !running.has_added_tracer);
-    if (adds_tracer) {
+    if (adds_tracer)
         pz_add_greenlet_tracer(on_switch);
-        running.has_added_tracer = true;
-    }
     running.is_traced = adds_tracer || (!PZ_PUBLIC_API_ONLY && tracer == PZ_OUR_TRACER);
+    if (running.is_traced)
+        running.has_added_tracer = true;
 
     PyObject *greenlet = pz_running_greenlet();
     pz_task_state *main = greenlet && !running.step ? state_of_main(greenlet) : NULL;
@@ -212,9 +212,9 @@ void pz_follow_greenlets(uint64_t version)
     if (version == running.version)
         return;
     enum pz_tracer tracer = pz_greenlet_tracer();
-    bool has_seen_all = !PZ_PUBLIC_API_ONLY && tracer == PZ_OUR_TRACER && running.step;
-    if (tracer != PZ_NO_GREENLETS && !has_seen_all)
-        start_following(tracer, true);
+    bool has_seen_all = running.is_traced && tracer == PZ_OUR_TRACER;
+    if (tracer != PZ_NO_GREENLETS)
+        start_following(tracer, !has_seen_all);
 }
 
 struct pz_task_place pz_untraced_greenlet_place(void)

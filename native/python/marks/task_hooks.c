@@ -140,6 +140,9 @@ static PyObject *run_as_step(PyObject *hook, PyObject *const *args, size_t count
     if (step)
         step->version = version;
     PyObject *result = pz_call_original(hook, args, count, keys);
+    /* The step's greenlet is evidently running again, though no switch to it has been seen. */
+    if (step && step->parked_in)
+        pz_sync_context(pz_thread_state());
     pz_end_task_step(step, PZ_AWAITS);
     return result;
 }
@@ -227,7 +230,8 @@ static PyObject *spawn(PyObject *hook, PyObject *const *args, size_t count, PyOb
     struct pz_task_step *step =
         pz_begin_task_step(PZ_SPAWN_STEP, NULL, (pz_task_state *)Py_NewRef(state));
     PyObject *task = pz_call_original(hook, args, count, keys);
-    if (task)
+    /* Any other task is given a state only if it comes to a probe. */
+    if (task && (state->task.record.spawner || (step && step->entered)))
         pz_task_state_attach(task, state);
     if (step)
         step->task = Py_XNewRef(task);

@@ -35,7 +35,7 @@ void pz_task_call_begin(pz_task_state *state)
     if (state->submitted_ns)
         tag_task_call(&all_tasks.queued_key, "queued_ns", (uint64_t)queued_ns);
     if (state->task.created_by)
-        tag_task_call(&all_tasks.created_by_key, "created_by", state->task.created_by);
+        tag_task_call(&all_tasks.created_by_key, "task.created_by", state->task.created_by);
 }
 
 void pz_task_call_end(pz_task_state *state, enum pz_status status)

@@ -28,7 +28,7 @@ PUBLISHED = "published"  # the name of the task, or else of the queue
 PUBLISHED_ID = "published_id"  # which is the id of the task that takes it
 QUEUE_WAIT_NS = "queue_wait_ns"
 QUEUED_NS = "queued_ns"  # of a job's task call: from its submission to its start
-CREATED_BY = "created_by"  # of a task call: the id of the task call in which it was created
+CREATED_BY = "task.created_by"  # of a task call: the id of the task call in which it was created
 STATEMENT = "statement"  # without its literals
 
 # A call inherits its request's tags, so those of an upstream call must have other keys.

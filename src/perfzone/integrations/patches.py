@@ -1,6 +1,7 @@
 """Changes to other libraries, which last until the recording stops."""
 
 import _thread
+import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -10,17 +11,27 @@ if TYPE_CHECKING:
     Method = Callable[..., Any]
 
 _undoings: "list[Callable[[], object]]" = []
+_hooked: set[tuple[type, str]] = set()
+
+
+def loaded_class(module: str, name: str) -> type | None:
+    """The class, if the program has loaded that module and this version of it has one."""
+    found = getattr(sys.modules.get(module), name, None)
+    return found if isinstance(found, type) else None
 
 
 def replace(owner: object, name: str, replacement: object) -> "Callable[[], bool]":
     """Returns a function that undoes this early, and says whether it could."""
-    original = vars(owner)[name]
+    is_inherited = name not in vars(owner)
+    original = vars(owner).get(name)
     setattr(owner, name, replacement)
 
     def undo() -> bool:
         # If another library has wrapped ours since, it needs ours to stay.
         is_outermost = vars(owner).get(name) is replacement
-        if is_outermost:
+        if is_outermost and is_inherited:
+            delattr(owner, name)
+        elif is_outermost:
             setattr(owner, name, original)
         return is_outermost
 
@@ -36,6 +47,18 @@ def wrap(
 
     original = vars(owner)[name]
     return replace(owner, name, update_wrapper(make_wrapper(original), original))
+
+
+def hook(owner: type, name: str, make_hook: "Callable[..., Any]", *args: object) -> None:
+    """Replace a method with `make_hook(method, *args)`, unless this recording has done so."""
+    if (owner, name) in _hooked:
+        return
+    _hooked.add((owner, name))
+    method = vars(owner).get(name) or getattr(owner, name)
+    if isinstance(method, classmethod):
+        replace(owner, name, classmethod(make_hook(method.__func__, *args)))
+    else:
+        replace(owner, name, make_hook(method, *args))
 
 
 def before_first_call(owner: object, name: str, prepare: "Callable[[], None]") -> None:
@@ -66,5 +89,6 @@ def connect(signal: "Any", receiver: "Method") -> None:
 
 
 def uninstall() -> None:
+    _hooked.clear()
     while _undoings:
         _undoings.pop()()

@@ -1,7 +1,7 @@
 """Hooks thread pools, so that each job is linked to the call that submitted it."""
 
 from perfzone import _marks
-from perfzone.integrations.method_hooks import MethodHooks, loaded_class
+from perfzone.integrations import patches
 
 # For each module, its pool and the method whose first argument is the job's function.
 _POOLS = {
@@ -11,8 +11,6 @@ _POOLS = {
     "gevent.threadpool": ("ThreadPool", "spawn"),
 }
 
-_hooks = MethodHooks()
-
 
 def install() -> None:
     """Hook the pools that have been loaded. This is called again as each of the others is."""
@@ -20,10 +18,6 @@ def install() -> None:
     if _marks.PUBLIC_API_ONLY:
         return
     for module, (name, method) in _POOLS.items():
-        pool = loaded_class(module, name)
+        pool = patches.loaded_class(module, name)
         if pool is not None and hasattr(pool, method):
-            _hooks.add(pool, method, _marks.submit_hook)
-
-
-def uninstall() -> None:
-    _hooks.remove()
+            patches.hook(pool, method, _marks.submit_hook)

@@ -4,9 +4,7 @@ import asyncio
 import os
 
 from perfzone import _marks
-from perfzone.integrations.method_hooks import MethodHooks, loaded_class
-
-_hooks = MethodHooks()
+from perfzone.integrations import patches
 
 
 def install() -> None:
@@ -16,15 +14,15 @@ def install() -> None:
         return
     task_types = (asyncio.Task, vars(asyncio.tasks)["_PyTask"])
     loop_types: list[type] = [asyncio.BaseEventLoop]
-    _hooks.add(asyncio.Handle, "_run", _marks.handle_hook, task_types)
-    _hooks.add(asyncio.BaseEventLoop, "call_soon", _marks.schedule_hook, task_types)
+    patches.hook(asyncio.Handle, "_run", _marks.handle_hook, task_types)
+    patches.hook(asyncio.BaseEventLoop, "call_soon", _marks.schedule_hook, task_types)
     # Its handles are written in Cython, so each step is hooked as it is scheduled.
-    if uvloop_type := loaded_class("uvloop", "Loop"):
+    if uvloop_type := patches.loaded_class("uvloop", "Loop"):
         loop_types.append(uvloop_type)
-        _hooks.add(uvloop_type, "call_soon", _marks.step_hook, task_types)
+        patches.hook(uvloop_type, "call_soon", _marks.step_hook, task_types)
     for loop_type in loop_types:
-        _hooks.add(loop_type, "create_task", _marks.spawn_hook)
-        _hooks.add(loop_type, "call_soon_threadsafe", _marks.post_hook)
+        patches.hook(loop_type, "create_task", _marks.spawn_hook)
+        patches.hook(loop_type, "call_soon_threadsafe", _marks.post_hook)
 
     loop = asyncio._get_running_loop()
     if isinstance(loop, tuple(loop_types)):
@@ -50,4 +48,3 @@ def _end_adopted_step_soon(loop: asyncio.AbstractEventLoop) -> None:
 
 def uninstall() -> None:
     _marks.adopt_step(None)
-    _hooks.remove()

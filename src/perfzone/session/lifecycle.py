@@ -26,7 +26,6 @@ _TASK_LIBRARIES = {
 INSTALLED_WHILE_RECORDING = (
     "perfzone.integrations.tasks",
     "perfzone.integrations.greenlets",
-    "perfzone.integrations.pools",
     "perfzone.instrument.functions",
     "perfzone.integrations.gpu.collector",
     "perfzone.integrations.web.serving",
