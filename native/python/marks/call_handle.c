@@ -7,6 +7,7 @@
 
 #include "python/compatibility.h"
 #include "python/marks/tasks.h"
+#include "python/marks/unseen_coroutines.h"
 #include "support/vector.h"
 
 struct pz_call_handle {
@@ -27,8 +28,12 @@ static uint64_t key_of(const pz_call_handle *handle)
     return (uintptr_t)handle | PZ_KEY_RESUMABLE;
 }
 
+/* The task with which a call that is open now would wait, or NULL. That of a coroutine which is in
+ * no asyncio task waits elsewhere, even in a greenlet or a job. */
 static pz_task_state *running_task(void)
 {
+    if (pz_entered_coroutine() && !pz_is_in_task_step())
+        return NULL;
     const struct pz_task_step *step = pz_entered_task_step();
     return step ? step->state : NULL;
 }
@@ -47,6 +52,7 @@ pz_call_handle *pz_call_handle_begin(pz_zone_object *zone)
     handle->is_aside = handle->has_ended = false;
 
     PyThreadState *state = pz_thread_state();
+    pz_ensure_context_synced(state);
     bool may_await_unseen = !pz_is_in_task_step() && pz_outermost_coroutine(pz_frame(state));
     if (may_await_unseen)
         pz_private_set_context(PZ_NO_CONTEXT_VERSION);
