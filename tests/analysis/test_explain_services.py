@@ -293,7 +293,7 @@ def test_a_slower_route_is_said_to_be_that():
     assert found["suggestions"][:3] == [
         "Compare like with like: add --by route, or --where 'route=/export/{id}'.",
         "Record with --otel, to have its queries and upstream calls named.",
-        "See one slow request close up with `perfzone show --slowest request`.",
+        "See one slow request close up with `perfzone show handmade --slowest request`.",
     ]
 
 

@@ -37,6 +37,7 @@ from perfzone.analysis.explain.suggestions import Measured, suggest
 from perfzone.analysis.explain.tail import Split, is_negligible, split_calls
 from perfzone.analysis.lines.contrast import rank_lines
 from perfzone.analysis.lines.model import Lines
+from perfzone.analysis.lines.wording import short_path
 from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.naming import UnknownZoneError, find_zone
 from perfzone.analysis.notes import describe_coverage
@@ -291,7 +292,9 @@ class _Explainer:
         if is_unbroken and not self._insides.may_spawn:
             return calls.without_preemption(np.empty(0, np.intp), np.empty(0))
         count = _CLOSE_LOOKS_AT_PREEMPTION * self._close_looks(calls, split)
-        count = min(count, len(calls.durations) // 2)
+        count = self._insides.most_accounts(
+            min(count, len(calls.durations) // 2), self._zone.mean_ns or 0
+        )
         slowest = np.argpartition(calls.durations, -count)[-count:]
         accounts = self._insides.accounts(calls.positions(slowest))
         return calls.without_preemption(slowest, accounts.preempted_ns)
@@ -312,7 +315,9 @@ class _Explainer:
             has_other_threads=self._profile.thread_count > len(self._profile.processes),
             has_samples=bool(self._insides.stacks),
             served=self._zone.name if _is_served(self._zone.name, calls) else None,
-            has_otel_zones=any(zone.name in CLIENT_ZONES for zone in self._profile.flat),
+            used_otel=any(zone.name in CLIENT_ZONES for zone in self._profile.flat)
+            or any("otel" in dict(process.notes) for process in calls.rows.processes),
+            recording=short_path(str(calls.rows.source.path)),
         )
 
 

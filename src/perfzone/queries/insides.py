@@ -18,9 +18,9 @@ from perfzone.analysis.explain.accounts import Accounts
 from perfzone.analysis.model import Node
 from perfzone.recording.critical_path import Path, find_path
 from perfzone.recording.directory import Source
-from perfzone.recording.families import count_tasks, read_families
+from perfzone.recording.families import has_task_calls, read_families, spawn_tasks
 from perfzone.recording.focus import read_focus
-from perfzone.recording.paths import Paths, has_task_calls
+from perfzone.recording.paths import Paths
 from perfzone.recording.rows import Positions, Rows
 from perfzone.recording.sampled_spans import SampledSpans, samples_of_calls
 from perfzone.recording.stacks import Stacks, read_stacks
@@ -32,8 +32,9 @@ _FEWEST_CALLS = 20
 _MOST_NODES = 100_000
 _MOST_MEMBERS = 50_000
 
-# Where a call contains more calls than this, it is worth finding out first if it spawns any task.
-_LARGE_FAMILY = 100
+# Following a call takes some tenths of a millisecond. So a set has only enough to last this long.
+_FOLLOWED_NS = 2e9
+_MOST_FOLLOWED = 1000
 
 
 class Look(NamedTuple):
@@ -65,23 +66,24 @@ class Insides:
     def may_spawn(self) -> bool:
         if self._zone.gpu or not has_task_calls(self._rows):
             return False
-        if self._family_size < _LARGE_FAMILY:
-            return True
         at = np.flatnonzero(self._rows.is_of(self._zone.name))
-        return count_tasks(self._source, self._rows, at) > 0
+        return spawn_tasks(self._source, self._rows, at)
 
     def most_close_looks(self, slow_ns: float) -> int:
         """How many slow calls of that duration can be given accounts."""
         most = min(_MOST_CLOSE_LOOKS, _MOST_NODES // self._nodes)
-        if self.may_spawn or self._has_details:
-            most = min(most, self.most_followed(slow_ns))
-        return max(most, _FEWEST_CALLS)
+        return self.most_accounts(max(most, _FEWEST_CALLS), slow_ns)
 
     def most_followed(self, duration_ns: float) -> int:
         """A call that is longer than the mean is taken to contain that many more calls."""
         mean_ns = self._zone.mean_ns or 1
         members = 1 + (self._family_size - 1) * max(duration_ns / mean_ns, 1)
-        return max(int(_MOST_MEMBERS / members), _FEWEST_CALLS)
+        enough = np.clip(_FOLLOWED_NS / max(duration_ns, 1), _MOST_CLOSE_LOOKS, _MOST_FOLLOWED)
+        return max(int(min(_MOST_MEMBERS / members, enough)), _FEWEST_CALLS)
+
+    def most_accounts(self, wanted: int, duration_ns: float) -> int:
+        is_followed = self.may_spawn or self._has_details
+        return min(wanted, self.most_followed(duration_ns)) if is_followed else wanted
 
     def accounts(self, at: Positions) -> Accounts:
         return self._accounts(at, self._paths(at))

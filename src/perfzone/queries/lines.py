@@ -28,6 +28,8 @@ from perfzone.recording.stacks import Stacks, read_stacks
 _FEWEST_SAMPLES = 10
 _SHORTEST_RUN_NS = 50_000_000
 
+_MOST_CALLS_FOLLOWED = 10_000  # into the tasks that they spawned, which takes some seconds
+
 
 def read_lines(
     source: Source, profile: Profile, zone: str | None, choice: Choice, progress: Progress
@@ -112,6 +114,8 @@ def _lines_of_zone(
     # These load PyArrow, which the lines of a whole program do not need.
     from perfzone.analysis.explain.calls import ZoneCalls
     from perfzone.analysis.slicing import Slicing
+    from perfzone.analysis.stats.subsamples import systematic_sample
+    from perfzone.recording.families import spawn_tasks
     from perfzone.recording.paths import read_paths
     from perfzone.recording.rows import Rows
 
@@ -121,7 +125,15 @@ def _lines_of_zone(
     rows = Rows(source, {zone.name, *enclosing}, progress, gpu=False)
     calls, notes = ZoneCalls.choose(rows, zone.name, enclosing, Slicing(choice), 1)
     at = calls.positions(np.arange(len(calls.durations)))
-    sampled = samples_of_calls(stacks, source, rows, at, read_paths(source, rows, at))
+    paths = None
+    if spawn_tasks(source, rows, at):
+        if len(at) > _MOST_CALLS_FOLLOWED:
+            notes.append(
+                f"These are {_MOST_CALLS_FOLLOWED:,} of the {len(at):,} calls, evenly spread."
+            )
+            at = systematic_sample(at, _MOST_CALLS_FOLLOWED)
+        paths = read_paths(source, rows, at)
+    sampled = samples_of_calls(stacks, source, rows, at, paths)
     if unwatched := int(np.count_nonzero(~sampled.is_watched)):
         notes.append(f"Left out: {counted(unwatched, 'call')} that the samples do not cover.")
     states = total_by_state(sampled)

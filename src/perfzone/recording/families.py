@@ -91,10 +91,17 @@ def read_families(source: Source, rows: Rows, at: Positions, until_ns: int = 0) 
     )
 
 
-def count_tasks(source: Source, rows: Rows, at: Positions) -> int:
-    """How many tasks those calls led to. This holds no row of any other call."""
+def has_task_calls(rows: Rows) -> bool:
+    """Whether any call of the recording spawned a task."""
+    return any(zone.name == TASK_CALL for each in rows.processes for zone in each.zones.values())
+
+
+def spawn_tasks(source: Source, rows: Rows, at: Positions) -> bool:
+    """Whether any of those calls led to a task. This holds no row of any other call."""
+    if not has_task_calls(rows):
+        return False
     only = _only_families(source.with_task_calls(), rows, at)
-    return len(Rows(only, {TASK_CALL}, ignore_progress, gpu=False))
+    return len(Rows(only, {TASK_CALL}, ignore_progress, gpu=False)) > 0
 
 
 def _only_families(source: Source, rows: Rows, at: Positions) -> Source:

@@ -9,10 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from perfzone._base.service_names import TASK_CALL
 from perfzone.recording.critical_path import Path, find_path
 from perfzone.recording.directory import Source
-from perfzone.recording.families import read_families
+from perfzone.recording.families import has_task_calls, read_families
 from perfzone.recording.legs import Legs
 from perfzone.recording.rows import Positions, Rows
 from perfzone.recording.stretches import Stretch
@@ -56,11 +55,6 @@ class Paths:
         kind, from_ns, to_ns, tid, task, is_main, is_on_path, back = np.concatenate(tables).T
         legs = Legs(call, kind, from_ns, to_ns, tid, task, is_main != 0)
         return PathLegs(legs, is_on_path != 0, np.arange(len(call)) - back)
-
-
-def has_task_calls(rows: Rows) -> bool:
-    """Whether any call of the recording spawned a task."""
-    return any(zone.name == TASK_CALL for each in rows.processes for zone in each.zones.values())
 
 
 def read_paths(source: Source, rows: Rows, at: Positions) -> Paths:

@@ -30,7 +30,8 @@ class Measured:
     has_other_threads: bool
     has_samples: bool
     served: str | None  # the zone's name, if it is a service's requests or a worker's tasks
-    has_otel_zones: bool  # for queries and upstream calls, anywhere in the recording
+    used_otel: bool  # or else the recording has zones of the same names
+    recording: str  # its path
 
 
 def suggest(
@@ -67,9 +68,10 @@ def _for_service(
     if route and route.detail is not None:
         where = shlex.quote(f"{key}={route.detail}")
         yield f"Compare like with like: add --by {key}, or --where {where}."
-    if not measured.has_otel_zones and (not breakdown or breakdown.wait_effect >= LEAST_EFFECT):
+    if not measured.used_otel and (not breakdown or breakdown.wait_effect >= LEAST_EFFECT):
         yield "Record with --otel, to have its queries and upstream calls named."
-    yield f"See one slow {zone} close up with `perfzone show --slowest {zone}`."
+    command = shlex.join(["perfzone", "show", measured.recording, "--slowest", zone])
+    yield f"See one slow {zone} close up with `{command}`."
 
 
 def _follow_up(leading: Cause, measured: Measured) -> Iterator[str]:

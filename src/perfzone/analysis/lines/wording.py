@@ -68,6 +68,8 @@ def _library_entry(stack: Stack) -> str | None:
     """The function that the user's line called, such as "subprocess.run", if it called others."""
     own, python = nearest_own(stack), python_part(stack)
     below = python[len(cut_at(python, own)) :] if own else ()
+    while below and below[0].file.endswith("/contextlib.py"):  # It only enters the next one.
+        below = below[1:]
     if not below or below[0].function == below[-1].function or below[0].file.startswith("<"):
         return None
     module = os.path.splitext(short_path(below[0].file))[0].removesuffix("/__init__")
