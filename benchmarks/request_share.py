@@ -1,11 +1,16 @@
 """What --requests adds to a small JSON request on a real server, as a share of its CPU time.
 
-One worker answers batches of requests with recording off, on, and off again, in turn. Each batch
-gives the median CPU time of a request, the server's own work included. The figure is the median,
-over the rounds, of the difference between batches of one round; the second "off" shows the noise.
+One worker answers batches of requests in each way of running, in turn. A figure is the median, over
+the rounds, of the difference from the round's unrecorded batch. A second such batch shows the
+noise, and one that is recorded without --requests shows what any recording costs.
+
+The target is for a worker that is kept busy, since that is where the cost limits a service. One
+that sleeps between requests pays more, as each wakes it with cold caches and a switch to record.
 """
 
+import collections
 import contextlib
+import itertools
 import json
 import os
 import socket
@@ -22,16 +27,24 @@ sys.path.insert(0, str(ROOT / "tests/support"))
 import servers
 
 TARGET = 0.02
-ROUNDS = int(sys.argv[1]) if sys.argv[1:] else 60
-BATCH = 300
-LABELS = ("off", "on", "off again")
+ROUNDS = int(sys.argv[1]) if sys.argv[1:] else 50
+BUSY = 16  # requests in flight
+WINDOW = 2 * BUSY  # A server reads several requests at a time, so they are timed in windows.
+WARM_UP = 3 * WINDOW
+BATCH = WARM_UP + 5 * WINDOW + 1
+WAYS = {
+    "unrecorded": "/unrecorded",
+    "--requests": "/requests",
+    "unrecorded again": "/unrecorded",
+    "recorded without it": "/recorded",
+}
 
 GUNICORN = (
     "gunicorn --log-level warning --no-control-socket -b 127.0.0.1:{port} request_share_server:wsgi"
 )
 UVICORN = (
     "uvicorn --log-level warning --lifespan off --loop uvloop --http httptools --port {port} "
-    "request_share_server:asgi"
+    "--timeout-keep-alive 600 request_share_server:asgi"
 )
 SERVERS = {"django_app": GUNICORN, "flask_app": GUNICORN, "fastapi_app": UVICORN}
 REQUEST = (
@@ -41,24 +54,31 @@ REQUEST = (
 
 
 class Client:
-    """It keeps its connection open if the server does."""
+    """It uses a connection again if the server keeps it open."""
 
     def __init__(self, port: int) -> None:
         self.port = port
-        self.connection: socket.socket | None = None
+        self.idle: list[socket.socket] = []
 
-    def get(self, path: str) -> bytes:
-        self.connection = self.connection or socket.create_connection(("127.0.0.1", self.port))
-        self.connection.sendall(REQUEST.format(path=path).encode())
+    def send(self, path: str) -> socket.socket:
+        if self.idle:
+            connection = self.idle.pop()
+        else:
+            connection = socket.create_connection(("127.0.0.1", self.port))
+        connection.sendall(REQUEST.format(path=path).encode())
+        return connection
+
+    def receive(self, connection: socket.socket) -> bytes:
         response = b""
         while b"}" not in response:
-            if not (received := self.connection.recv(4096)):
+            if not (received := connection.recv(65536)):
                 sys.exit(f"the server failed: {response!r}")
             response += received
         head, _, body = response.partition(b"\r\n\r\n")
         if b"Connection: close" in head:
-            self.connection.close()
-            self.connection = None
+            connection.close()
+        else:
+            self.idle.append(connection)
         return body
 
 
@@ -76,31 +96,50 @@ def serving(application: str, recordings: Path) -> Iterator[Client]:
         yield Client(port)
 
 
-def time_batch(client: Client, is_recorded: bool) -> int:
-    client.get("/on" if is_recorded else "/off")
+def time_batch(client: Client, switch: str, in_flight: int) -> float:
+    """The median CPU time of a request in nanoseconds, with the server's own work."""
+    client.receive(client.send(switch))
+    waiting: collections.deque[socket.socket] = collections.deque()
     for _ in range(BATCH):
-        client.get("/items/7")
-    return json.loads(client.get("/off"))["ns"]
+        if len(waiting) == in_flight:
+            client.receive(waiting.popleft())
+        waiting.append(client.send("/items/7"))
+    for connection in waiting:
+        client.receive(connection)
+    arrivals_ns = json.loads(client.receive(client.send("/unrecorded")))["arrivals_ns"]
+    windows = itertools.pairwise(arrivals_ns[WARM_UP::WINDOW])
+    return statistics.median(end - start for start, end in windows) / WINDOW
 
 
-def measure(application: str) -> tuple[str, float, float]:
+def measure(application: str, in_flight: int) -> float:
+    """Print the figures, and return the share that --requests adds."""
     rounds = []
+    ways = collections.deque(WAYS)
     with scratch() as recordings, serving(application, recordings) as client:
-        for turn in range(ROUNDS):
-            order = (*LABELS, *LABELS)[turn % 3 : turn % 3 + 3]
-            rounds.append({label: time_batch(client, label == "on") for label in order})
-        routes = pz.load(max(recordings.iterdir())).calls("request")["tag.route"].to_pylist()
-        if sum(route.startswith("/items/") for route in routes) != BATCH:
+        for _ in range(ROUNDS):
+            rounds.append({way: time_batch(client, WAYS[way], in_flight) for way in ways})
+            ways.rotate()
+        calls = pz.load(max(recordings.glob("requests-*"))).calls("request")
+        if sum(route.startswith("/items/") for route in calls["tag.route"].to_pylist()) != BATCH:
             sys.exit(f"{application}: the requests were not all recorded")
 
-    def added_by(label: str) -> float:
-        return statistics.median(each[label] / each["off"] - 1 for each in rounds)
+    shares = {
+        way: statistics.median(each[way] / each["unrecorded"] - 1 for each in rounds)
+        for way in list(WAYS)[1:]
+    }
+    request_us = statistics.median(each["unrecorded"] for each in rounds) / 1000
+    changes = "; ".join(f"{way} {share:+.1%}" for way, share in shares.items())
+    print(f"{application}, {in_flight} in flight: {request_us:.0f} µs a request; {changes}")
+    return shares["--requests"]
 
-    request_us = statistics.median(each["off"] for each in rounds) / 1000
-    changes = [f"{label} {added_by(label) * request_us:+.1f} µs" for label in LABELS[1:]]
-    print(f"{application}: {request_us:.0f} µs a request; {'; '.join(changes)}")
-    return f"share of a request of {application}", added_by("on"), TARGET
+
+def main() -> bool:
+    checks = []
+    for application in SERVERS:
+        measure(application, 1)
+        checks.append((f"share of a request of {application}", measure(application, BUSY), TARGET))
+    return judge(*checks)
 
 
 if __name__ == "__main__":
-    sys.exit(judge(*map(measure, SERVERS)))
+    sys.exit(main())

@@ -1,20 +1,18 @@
 """The servers of request_share.py load this. It notes the CPU time at which each request comes.
 
-A request for /on starts a recording with requests=True, and one for /off stops it. Either is
-answered with the median CPU time from one request to the next, since the last such switch.
+A request for /unrecorded, /recorded or /requests switches to that way of running. It is answered
+with the CPU times of the requests since the last such switch.
 """
 
 import contextlib
 import importlib
-import itertools
+import json
 import os
-import statistics
 import time
 
 import perfzone as pz
 
-WARM_UP_REQUESTS = 100
-SWITCHES = ("/on", "/off")
+SWITCHES = ("/unrecorded", "/recorded", "/requests")
 
 application = importlib.import_module(os.environ["APPLICATION"]).app
 recording = contextlib.ExitStack()
@@ -22,13 +20,13 @@ arrivals_ns: list[int] = []
 
 
 def switch(path: str) -> bytes:
-    gaps_ns = [b - a for a, b in itertools.pairwise(arrivals_ns[WARM_UP_REQUESTS:])]
+    answer = json.dumps({"arrivals_ns": arrivals_ns}).encode()
     arrivals_ns.clear()
     recording.close()
-    if path == "/on":
-        directory = os.path.join(os.environ["RECORDINGS"], str(time.time_ns()))
-        recording.enter_context(pz.record(directory, requests=True))
-    return b'{"ns": %d}' % statistics.median(gaps_ns or [0])
+    if path != "/unrecorded":
+        directory = os.path.join(os.environ["RECORDINGS"], f"{path[1:]}-{time.time_ns()}")
+        recording.enter_context(pz.record(directory, requests=path == "/requests"))
+    return answer
 
 
 def wsgi(environ, start_response):
