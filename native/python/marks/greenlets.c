@@ -40,7 +40,7 @@ void pz_give_greenlet_state(PyObject *greenlet, pz_task_state *state)
     pz_task_state_attach(greenlet, state);
 }
 
-/* Each of the next three returns a new reference, or NULL. */
+/* Each of the next two returns a new reference, or NULL. */
 
 static pz_task_state *state_of(PyObject *greenlet)
 {
@@ -55,12 +55,12 @@ static pz_task_state *state_of(PyObject *greenlet)
 
 static pz_task_state *state_of_main(PyObject *greenlet)
 {
-    PyObject *main = Py_NewRef(greenlet), *parent;
-    while ((parent = pz_optional_attribute(main, names[PARENT])) && parent != Py_None)
-        Py_SETREF(main, parent);
+    PyObject *root = Py_NewRef(greenlet), *parent;
+    while ((parent = pz_optional_attribute(root, names[PARENT])) && parent != Py_None)
+        Py_SETREF(root, parent);
     Py_XDECREF(parent);
-    pz_task_state *state = state_of(main);
-    Py_DECREF(main);
+    pz_task_state *state = state_of(root);
+    Py_DECREF(root);
     if (state)
         state->place.is_main_greenlet = true;
     return state;
@@ -78,8 +78,7 @@ static bool may_be_hub(PyObject *greenlet)
     return is_hub || get_hub;
 }
 
-/* The greenlet's stack shows no coroutine, so the sampler needs the task's context to know it by.
- */
+/* The greenlet's stack shows no coroutine, so the sampler knows it by the task's context. */
 static pz_task_state *work_for_task(PyObject *greenlet, const struct pz_task_step *step)
 {
     if (step->state && step->state->place.root) {
@@ -194,9 +193,9 @@ static void start_following(enum pz_tracer tracer, bool may_have_switched)
         running.has_added_tracer = true;
 
     PyObject *greenlet = pz_running_greenlet();
-    pz_task_state *main = greenlet && !running.step ? state_of_main(greenlet) : NULL;
-    if (main)
-        running.step = pz_add_greenlet_step(main);
+    pz_task_state *first = greenlet && !running.step ? state_of_main(greenlet) : NULL;
+    if (first)
+        running.step = pz_add_greenlet_step(first);
     pz_task_state *state = greenlet && running.step ? state_of(greenlet) : NULL;
     if (state && (state != running.step->state || may_have_switched))
         catch_up(state);
