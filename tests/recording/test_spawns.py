@@ -11,8 +11,10 @@ from handmade_spawns import paths, write_requests
 from helpers import MS, perfzone
 from traces import chrome_slices, exported
 
+from perfzone.analysis.compare.runs import TIME, Run
 from perfzone.analysis.profile import build_profile
 from perfzone.recording.directory import Source, ignore_progress
+from perfzone.recording.ranks import read_rank_timings
 from perfzone.recording.rows import Rows
 from perfzone.recording.summary import read_summary
 
@@ -181,6 +183,16 @@ def test_explain_of_a_spawned_zone_has_the_tags_of_the_request():
     write_requests(3)
     explained = perfzone("explain", RECORDING, "query", "--where", "route=/1", "--format", "json")
     assert json.loads(explained.stdout)["calls"] == 1
+
+
+def test_compare_and_ranks_do_not_take_spawned_work_for_a_part_of_its_spawner():
+    write_requests()
+    run = Run.of("base", read_summary(Source(RECORDING), False))
+    request, render = (key for key in run.zones if key.name in ("request", "render"))
+    assert run.inside(request, TIME) == {}
+    assert list(run.inside(render, TIME).values()) == [10]
+    (timings,), _ = read_rank_timings(Source(RECORDING), None, ignore_progress)
+    assert timings.zones["request"].is_leaf
 
 
 def test_hatchet_does_not_take_a_spawned_zones_counts_from_its_parent():
