@@ -4,6 +4,10 @@ import pytest
 from handmade_spawns import paths
 from helpers import recorded, rows
 
+from perfzone._marks import PUBLIC_API_ONLY
+
+pytestmark = pytest.mark.skipif(PUBLIC_API_ONLY, reason="links need CPython's internals")
+
 ASYNC_PROGRAM = """
     import asyncio, {loop}
     async def fetch():
@@ -55,6 +59,21 @@ def test_where_follows_a_request_into_its_tasks_and_threads(loop):
     assert own_paths(recording.report(where={"id": 1})) == one
     assert own_paths(recording.report()) == {path: 3 * calls for path, calls in one.items()}
     assert [call["tag.pages"] for call in rows(recording, "request")] == [1, 1, 1]
+
+
+def test_a_request_takes_the_programs_tags_from_its_tasks_and_none_of_the_recorders():
+    recording = recorded("""
+        import asyncio
+        async def endpoint():
+            await asyncio.to_thread(pz.tag, user="Ada")
+        async def main():
+            with pz.zone("request"):
+                await asyncio.create_task(endpoint())
+        asyncio.run(main())
+    """)
+    (request,) = rows(recording, "request")
+    tags = {key: value for key, value in request.items() if key.startswith("tag.")}
+    assert tags == {"tag.user": "Ada"}
 
 
 @pytest.mark.parametrize("order", ["fill_pool(); fill()", "fill(); fill_pool()"])
