@@ -6,9 +6,11 @@ import sys
 from pathlib import Path
 
 import pytest
+import servers
 from helpers import ROOT, needs, perfzone, run
 
 PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))]
+SERVICE_PAGE = "docs/services.md"  # It starts a server, so it has a test of its own.
 
 SCRIPT = """
 import perfzone as pz
@@ -55,6 +57,10 @@ def commands(language, text):
     return [command for command in typed if not command.startswith("pip install")]
 
 
+def with_tools_on_the_path():
+    return {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+
+
 def set_stage(text):
     Path("examples").symlink_to(ROOT / "examples")
     Path("src").mkdir()
@@ -68,10 +74,10 @@ def set_stage(text):
 
 
 @needs("torch")
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)])
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page) and page != SERVICE_PAGE])
 def test_the_examples_run(page):
     set_stage((ROOT / page).read_text())
-    tools, program = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}, [NAMES]
+    tools, program = with_tools_on_the_path(), [NAMES]
     for language, file, text in blocks(page):
         if file:
             Path(file).write_text(text)
@@ -85,6 +91,31 @@ def test_the_examples_run(page):
                 assert result.returncode in verdicts, (command, result.stderr)
                 assert "Traceback" not in result.stderr, (command, result.stderr)
     run([sys.executable, "-c", "\n".join(program)])
+
+
+@needs("gunicorn")
+def test_the_page_on_a_slow_service_leads_to_its_verdict():
+    port, typed = servers.free_port(), []
+    for language, file, text in blocks(SERVICE_PAGE):
+        if file:
+            Path(file).write_text(text)
+        elif language in ("sh", "console"):
+            typed += commands(language, text.replace(":8000", f":{port}"))
+    serve, *rest = typed
+    env = with_tools_on_the_path() | {"GUNICORN_CMD_ARGS": "--no-control-socket"}
+    printed = {}
+    with servers.running(["bash", "-c", f"exec {serve}"], env=os.environ | env) as server:
+        servers.wait_until(lambda: servers.is_listening(port), server)
+        for command in rest:
+            output = run(["bash", "-c", command], env=env).stdout
+            printed[command.split()[1]] = " ".join(output.split())
+    assert server.returncode == 0
+    statement = "SELECT max(price) FROM prices WHERE product = ?"
+    assert "GET /orders/<int:order>" in printed["report"]
+    assert "queries of this shape in a slow request" in printed["explain"]
+    assert statement in printed["explain"]
+    assert "id=abc123" in printed["show"]
+    assert "41 x query" in printed["show"]
 
 
 @pytest.mark.parametrize("page", PAGES)
