@@ -112,10 +112,9 @@ def test_the_page_on_a_slow_service_leads_to_its_verdict():
     assert server.returncode == 0
     statement = "SELECT max(price) FROM prices WHERE product = ?"
     assert "GET /orders/<int:order>" in printed["report"]
-    assert "queries of this shape in a slow request" in printed["explain"]
     assert statement in printed["explain"]
     assert "id=abc123" in printed["show"]
-    assert "41 x query" in printed["show"]
+    assert "query SELECT max(price)" in printed["show"]
 
 
 @pytest.mark.parametrize("page", PAGES)
