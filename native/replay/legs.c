@@ -13,13 +13,14 @@ enum { TURNS_TO_RESUME = 3 };
 struct thread_state {
     struct pz_thread_clocks clocks; /* as of the start of the interval */
     uint64_t from_ns, off_cpu_ns, preempted_ns;
+    bool is_in_step; /* A wait in the interval blocked the event loop, which was not idle. */
     uint64_t turns_ns[TURNS_TO_RESUME + 1]; /* when its loop's last turns began, latest first */
 };
 
 static void end_interval(struct thread_state *state, uint64_t now_ns)
 {
     uint64_t waited_ns = pz_sub_or_zero(state->off_cpu_ns, state->preempted_ns);
-    if (waited_ns >= SHORTEST_WAIT_NS)
+    if (waited_ns >= SHORTEST_WAIT_NS && !state->is_in_step)
         state->clocks.ready_ns = pz_min(state->from_ns + waited_ns, now_ns);
     state->clocks.off_cpu_ns += state->off_cpu_ns;
     state->clocks.preempted_ns += state->preempted_ns;
@@ -56,6 +57,14 @@ static bool note_resumption(struct pz_legs *legs, struct pz_replayed_thread *thr
     return true;
 }
 
+/* Whether a running call is in a step of an event loop, rather than around one. Its `notes` are set
+ * if it began in a coroutine. */
+static bool is_in_step(const struct pz_replayed_call *call)
+{
+    bool has_awaited = call->state.steps && call->state.suspension == PZ_AWAITS;
+    return (has_awaited || call->notes) && !(call->state.flags & PZ_CALL_UNSEEN);
+}
+
 static bool count(struct pz_sink *sink, struct pz_replayed_thread *thread, uint32_t event,
                   uint64_t increase)
 {
@@ -65,6 +74,7 @@ static bool count(struct pz_sink *sink, struct pz_replayed_thread *thread, uint3
         return false;
     if (state->from_ns != thread->now_ns)
         end_interval(state, thread->now_ns);
+    state->is_in_step = is_in_step(thread->top);
     const struct pz_definition *definition = pz_catalog_find(legs->catalog, PZ_DEFINE_EVENT, event);
     uint32_t role = definition ? definition->record.fields[PZ_EVENT_FIELD_ROLE] : PZ_ROLE_COUNT;
     if (role == PZ_ROLE_OFF_CPU)
@@ -123,6 +133,8 @@ static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
 {
     (void)parent;
     call->item = (void *)(uintptr_t)thread->now_ns;
+    /* pz_task_number() in format/task_table.h makes a coroutine's number odd. */
+    call->notes = thread->sampled_task & 1 ? call : NULL;
     return add_now(sink, thread, call, PZ_LEG_RUNS);
 }
 

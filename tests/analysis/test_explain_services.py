@@ -226,8 +226,8 @@ def test_a_slow_upstream_is_named_in_a_request_that_spawns_nothing():
     assert "--otel" not in text
 
 
-@pytest.mark.parametrize("step_ms", [0.2, 38])
-def test_a_query_is_not_blamed_for_the_time_that_its_event_loop_took_to_resume_it(step_ms):
+@pytest.mark.parametrize(("step_ms", "blocked_ms"), [(0.2, 0), (38, 0), (38, 39)])
+def test_a_query_is_not_blamed_for_the_time_that_its_loop_took_to_resume_it(step_ms, blocked_ms):
     """The loop is never idle. Only if it keeps turning can the query have been unanswered."""
 
     def body(request, start, slow, samples):
@@ -235,6 +235,7 @@ def test_a_query_is_not_blamed_for_the_time_that_its_event_loop_took_to_resume_i
         request.awaits_in("query", start + 0.1, end, statement=PRICE)
         if slow:
             other = request.service.request(start + 0.2, name="other").ends(end - 0.02)
+            other.blocks(blocked_ms)
             for turn in range(1, int(39 / step_ms)):
                 other.waits(start + 0.2 + turn * step_ms, start + 0.201 + turn * step_ms)
         return end

@@ -69,10 +69,14 @@ def test_an_awaited_task_is_the_cause_and_a_forgotten_one_is_not(loop, wait):
     assert children_named(pz.load("rec")) == ["fetch"]
 
 
-def test_a_job_whose_result_a_thread_waited_for_is_the_cause():
+@pytest.mark.parametrize("runs_loop", [False, True], ids=["result", "asyncio.run"])
+def test_a_job_or_task_that_a_thread_waited_for_is_the_cause(runs_loop):
     def request(seconds):
         with pz.zone("request"):
-            jobs.submit(block, seconds).result()
+            if runs_loop:
+                asyncio.run(gathered(seconds))
+            else:
+                jobs.submit(block, seconds).result()
 
     with pz.record("rec"), ThreadPoolExecutor(4) as jobs, ThreadPoolExecutor(4) as requests:
         list(requests.map(request, QUICK + SLOW))

@@ -172,7 +172,8 @@ class _Search:
             return False
         if (step.task, waiter) not in self._hands_over:
             outcomes = []
-            for each in waiter.stretches:
+            first, final = step.task.stretches[0], step.task.stretches[-1]
+            for each in _overlapping(waiter, first.from_ns, final.to_ns):
                 steps = self._steps_ending_in(each.from_ns, each.to_ns)
                 last = next((other for other in steps if other.task is step.task), None)
                 if last and each.kind == AWAITS:
@@ -207,13 +208,16 @@ class _Search:
         return None
 
 
+def _overlapping(task: Task, from_ns: int, to_ns: int) -> list[Stretch]:
+    first = bisect.bisect_right(task.stretches, from_ns, key=lambda stretch: stretch.to_ns)
+    last = bisect.bisect_left(task.stretches, to_ns, key=lambda stretch: stretch.from_ns)
+    return task.stretches[first:last]
+
+
 def _stretches_in(window: _Window) -> Iterator[Stretch]:
-    stretches = window.task.stretches
-    at = bisect.bisect_right(stretches, window.from_ns, key=lambda stretch: stretch.to_ns)
-    while at < len(stretches) and stretches[at].from_ns < window.to_ns:
-        stretch = stretches[at].cut(window.from_ns, window.to_ns)
+    for whole in _overlapping(window.task, window.from_ns, window.to_ns):
+        stretch = whole.cut(window.from_ns, window.to_ns)
         yield stretch._replace(waiter=window.waiter) if window.waiter else stretch
-        at += 1
 
 
 def _may_wait_for(task: Task, waiter: Task, waiting: Member) -> bool:

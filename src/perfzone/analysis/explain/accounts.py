@@ -194,8 +194,8 @@ class Accounts:
         family = found.family
         paths = _paths_of(family)
         for member, path in paths.items():
-            if not member.is_task and member.end_ns and member.end_ns <= family.end_ns:
-                self._count(call, member, path)
+            if not member.is_task and member.start_ns < family.end_ns:
+                self._count(call, member, path, min(member.end_ns or family.end_ns, family.end_ns))
         stalls_ns = {member: _own_stall_ns(member) for member in paths if member.stall_ns}
         collectors = set()
         for stretch in found.stretches:
@@ -217,12 +217,12 @@ class Accounts:
         self.collections[call] += sum(member.is_automatic for member in collectors)
         self.knows_switches &= not any(stretch.waiter for stretch in found.stretches)
 
-    def _count(self, call: int, member: Member, path: Path) -> None:
+    def _count(self, call: int, member: Member, path: Path, end_ns: int) -> None:
         self.calls[path][call] += 1
-        if path and member.detail is not None and member.end_ns:
+        if path and member.detail is not None:
             self.calls[path[:-1]][call] += 1
-            self.durations_ns[path][call] += member.end_ns - member.start_ns
-            self.spans[path].append(Span(call, member.start_ns, member.end_ns))
+            self.durations_ns[path][call] += end_ns - member.start_ns
+            self.spans[path].append(Span(call, member.start_ns, end_ns))
 
     def _forget_own_overlaps(self, call: int, found: critical_path.Path) -> None:
         """What a call's own tasks did is not something else that ran meanwhile."""

@@ -100,11 +100,9 @@ def _cause(suspect: Suspect, part: Part, accounts: Accounts, gap: Gap, tail: Tai
         return None
     counts: tuple[float, float] | tuple[None, None] = None, None
     if suspect.kind == "child":
-        counts = slow, typical = gap.means_where_slowed(
-            accounts.calls[suspect.path], suspect.amounts_ns
-        )
+        counts = slow, typical = gap.usual_counts(accounts.calls[suspect.path], suspect.amounts_ns)
         # Noise can stretch a service's queries, but it does not make more of them.
-        is_more_often = part.detail is not None and slow >= TIMES_AS_OFTEN * typical
+        is_more_often = part.detail is not None and slow > TIMES_AS_OFTEN * typical
         if not is_more_often and _only_keeps_pace(suspect, part, gap, tail):
             return None
     evidence = f"{approx_duration(part.extra_ns)} of that {suspect.describe()}."

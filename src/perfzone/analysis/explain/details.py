@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 from perfzone._base.service_names import HTTP, QUERY, REDIS, RPC
 from perfzone._base.text import approx_duration, shorten
-from perfzone.analysis.explain.gap import TIMES_AS_OFTEN, rounded_count
+from perfzone.analysis.explain.gap import TIMES_AS_OFTEN
 from perfzone.analysis.explain.model import NAME_WIDTH
 
 _DETAIL_WIDTH = 120
 _COLUMNS = re.compile(r"^(SELECT\s+)[^()]{20,}?(\s+FROM\s)", re.IGNORECASE)
-_RARE = 0.1  # A typical call that makes fewer of them than this makes none.
+_MUCH_LONGER = 2
 
 # For each zone, what one and several of its calls are, and what follows the comparison.
 _NOUNS = {
@@ -27,10 +27,10 @@ _NOUNS = {
 
 
 class Figures(NamedTuple):
-    """The calls of one sort, in the mean slow call that they slowed or in the mean typical one."""
+    """The calls of one sort, in a slow call that they slowed or in a typical one."""
 
     calls: float
-    total_ns: float
+    mean_ns: float
 
 
 def short_detail(detail: str, width: int = _DETAIL_WIDTH) -> str:
@@ -45,23 +45,17 @@ def describe_detail(zone: str, detail: str, slow: Figures, typical: Figures, nou
     name = shorten(zone, NAME_WIDTH).replace("{", "{{").replace("}", "}}")
     forms = _NOUNS.get(zone, (f"call of {name} for {{}}", f"calls of {name} for {{}}", ""))
     one, several, ending = (form.format(short_detail(detail)) for form in forms)
-    count, usual_count = rounded_count(slow.calls), rounded_count(typical.calls)
-    each_ns = slow.total_ns / slow.calls if slow.calls else 0
-    usual_each_ns = typical.total_ns / typical.calls if typical.calls else 0
-    is_one = slow.calls < TIMES_AS_OFTEN
-    subject = f"one {one}" if is_one else f"{count} {several}"
+    is_one = slow.calls <= 1
+    subject = f"one {one}" if is_one else f"{slow.calls:,.0f} {several}"
+    length = approx_duration(slow.mean_ns) + ("" if is_one else " each")
+    usual_length = approx_duration(typical.mean_ns)
 
-    if typical.calls < _RARE and is_one:
-        return f"{subject} of {approx_duration(each_ns)}, which a typical {noun} lacks{ending}"
-    from_count_ns = (slow.calls - typical.calls) * each_ns
-    from_length_ns = (each_ns - usual_each_ns) * slow.calls
-    is_more_often = slow.calls >= TIMES_AS_OFTEN * typical.calls
-    lengths = f"{approx_duration(each_ns)}{'' if is_one else ' each'}"
-    usual_length = approx_duration(usual_each_ns)
-    if not is_more_often:
+    if is_one and not typical.calls:
+        return f"{subject}, which takes {length} and which a typical {noun} lacks{ending}"
+    if slow.calls <= TIMES_AS_OFTEN * typical.calls:
         verb = "takes" if is_one else "take"
-        return f"{subject}, which {verb} {lengths} in a slow {noun}, against {usual_length}{ending}"
-    words = f"{subject} in a slow {noun}, against {usual_count}"
-    if typical.calls >= _RARE and from_length_ns > from_count_ns / 2:
-        words += f", taking {lengths} against {usual_length}"
+        return f"{subject}, which {verb} {length} in a slow {noun}, against {usual_length}{ending}"
+    words = f"{subject} in a slow {noun}, against {typical.calls:,.0f}"
+    if typical.calls and slow.mean_ns > _MUCH_LONGER * typical.mean_ns:
+        words += f", taking {length} against {usual_length}"
     return words + ending

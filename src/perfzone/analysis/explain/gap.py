@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -86,11 +87,15 @@ class Gap:
         has_share = self._shares_of_extra(amounts) >= least_share
         return self._mean_of_slow(has_share & (self._extra_of_each_slow(amounts) >= least_ns))
 
-    def means_where_slowed(self, values: Amounts, amounts: Amounts) -> tuple[float, float]:
-        """As `means`, but of only the slow calls that this account slowed."""
+    def slowed_by(self, amounts: Amounts) -> NDArray[np.intp]:
+        """The indices of the slow calls that this account slowed, or else slowed most."""
         shares = self._shares_of_extra(amounts)
-        weights = self._weights * (shares >= min(SLOWS_A_CALL, shares.max() / 4))
-        return float(np.average(values[self.slow], weights=weights)), self.means(values)[1]
+        return np.flatnonzero(self.slow)[shares >= min(SLOWS_A_CALL, shares.max() / 4)]
+
+    def usual_counts(self, counts: Amounts, amounts: Amounts) -> tuple[float, float]:
+        """The median count in the slow calls that this account slowed, and in the typical ones."""
+        slow, typical = counts[self.slowed_by(amounts)], counts[self.typical]
+        return float(statistics.median_high(slow)), float(statistics.median_high(typical))
 
     def _mean_of_slow(self, values: Amounts | NDArray[np.bool_]) -> float:
         return float(np.average(values, weights=self._weights))
@@ -105,11 +110,3 @@ class Gap:
         scaled = amounts * self._scales
         extras: Amounts = scaled[self.slow] - scaled[self.typical].mean()
         return extras
-
-
-def rounded_count(mean_count: float) -> str:
-    if mean_count >= 10:
-        return f"{mean_count:,.0f}"
-    if mean_count >= 0.005:
-        return f"{mean_count:.2g}"
-    return "0"

@@ -94,11 +94,14 @@ def without_bystanders(
 def without_lag(found: Lines, breakdown: Breakdown | None) -> Lines:
     """Leaves out the awaits that were long only because the event loop was busy.
 
-    The others, strongest first, must mostly fit in the waiting that the loop does not account for.
+    The others, strongest first, must mostly fit in the causes that an await can be part of.
     """
     if not breakdown or not any(cause.kind == "loop" for cause in breakdown.causes):
         return found
-    kept, room = [], breakdown.wait_effect
+    kept = []
+    room = sum(
+        each.effect for each in breakdown.causes if each.kind in ("blocked", "queued", "child")
+    )
     for line in found.lines:
         is_await = line.waiting == "await" and not line.holder
         if not is_await or line.on == CONNECTION_POOL or room >= line.effect / 2:

@@ -102,8 +102,8 @@ def _measure_more(breakdown: Breakdown | None, measured: Measured) -> Iterator[s
         yield "Record with the default counters, which tell waiting from working."
     if breakdown and breakdown.unknown_effect >= LEAST_EFFECT:
         yield (
-            "Add zones around the code between its waits, and in other tasks. Under uvloop, Trio "
-            "or gevent, a `with` block that waits cannot tell its own work from theirs."
+            "Add zones around the code between its waits, and in other tasks. Under Trio, "
+            "a `with` block that waits cannot tell its own work from theirs."
         )
     if not breakdown or breakdown.work_effect >= LEAST_EFFECT:
         yield f"{add} zones inside it{_without_editing(measured)}."

@@ -12,7 +12,7 @@ from perfzone._base.text import counted, shorten
 from perfzone.analysis.explain.accounts import Accounts, Amounts, Path, detail_of
 from perfzone.analysis.explain.concurrency import concurrent_suspects
 from perfzone.analysis.explain.details import Figures, describe_detail
-from perfzone.analysis.explain.gap import TIMES_AS_OFTEN, Gap, Suspect, rounded_count
+from perfzone.analysis.explain.gap import TIMES_AS_OFTEN, Gap, Suspect
 from perfzone.analysis.explain.model import LEAST_EFFECT, NAME_WIDTH, Tail
 from perfzone.analysis.lines.model import Line
 
@@ -143,9 +143,10 @@ def _describe_zones(zones: Sequence[str]) -> str:
 def _describe_sort(accounts: Accounts, gap: Gap, path: Path, amounts_ns: Amounts, noun: str) -> str:
     """For a path that ends in a Detail."""
     *outer, zone = _zones_of(path)
-    counts = gap.means_where_slowed(accounts.calls[path], amounts_ns)
-    totals_ns = gap.means_where_slowed(accounts.durations_ns[path], amounts_ns)
-    slow, typical = map(Figures, counts, totals_ns)
+    counts, durations_ns = accounts.calls[path], accounts.durations_ns[path]
+    groups = gap.slowed_by(amounts_ns), gap.typical
+    means_ns = (durations_ns[group].sum() / max(counts[group].sum(), 1) for group in groups)
+    slow, typical = map(Figures, gap.usual_counts(counts, amounts_ns), means_ns)
     words = describe_detail(zone, detail_of(path) or "", slow, typical, noun)
     return f"is in {_describe_zones(outer)}, in {words}" if outer else f"is in {words}"
 
@@ -158,9 +159,7 @@ def _describe_child(accounts: Accounts, gap: Gap, path: Path) -> str:
     words = f"is in {_describe_zones(_zones_of(path))}"
     slow_calls, typical_calls = gap.means(accounts.calls[path])
     if slow_calls > TIMES_AS_OFTEN * typical_calls:
-        words += (
-            f", called {rounded_count(slow_calls)} times against {rounded_count(typical_calls)}"
-        )
+        words += f", called {_rounded(slow_calls)} times against {_rounded(typical_calls)}"
     not_waiting_ns = extra_inside(accounts.work_ns) + extra_inside(accounts.unknown_ns)
     if extra_inside(accounts.wait_ns) > not_waiting_ns:
         words += ", mostly waiting"
@@ -173,6 +172,14 @@ def _describe_child(accounts: Accounts, gap: Gap, path: Path) -> str:
 def _contrast_counts(gap: Gap, counts: Amounts, noun: str) -> str:
     """For example, "2.5 collections a call, against 0"."""
     slow, typical = gap.means(counts)
-    if rounded_count(slow) != "1":
+    if _rounded(slow) != "1":
         noun = counted(2, noun).removeprefix("2 ")  # This makes it plural.
-    return f"{rounded_count(slow)} {noun} a call, against {rounded_count(typical)}"
+    return f"{_rounded(slow)} {noun} a call, against {_rounded(typical)}"
+
+
+def _rounded(mean_count: float) -> str:
+    if mean_count >= 10:
+        return f"{mean_count:,.0f}"
+    if mean_count >= 0.005:
+        return f"{mean_count:.2g}"
+    return "0"
