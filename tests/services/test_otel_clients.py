@@ -479,7 +479,7 @@ print(json.dumps([before_ns, time.time_ns(), {name: each.id for name, each in re
 
 
 @needs_otel
-@pytest.mark.parametrize("pool", ["prefork", "solo", "threads"])
+@pytest.mark.parametrize("pool", ["prefork", "solo", "threads", "gevent"])
 def test_celery_s_tasks_have_their_names_ids_and_waits(redis_port, pool):
     import redis
 

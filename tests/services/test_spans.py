@@ -259,6 +259,15 @@ def test_a_server_span_is_a_request_and_passes_its_trace_on(tracer):
     assert unmatched["tag.route"] == "(unmatched)"
 
 
+def test_server_spans_that_overlap_on_one_thread_are_separate_requests(tracer):
+    with pz.record(otel=True) as rec:
+        spans = [tracer.start_span(name, kind=SpanKind.SERVER) for name in ("a", "b")]
+        for span in spans:
+            span.end()
+    assert outline(rec) == ["request", "request"]
+    assert [call["tag.route"] for call in rows(rec)] == ["a", "b"]
+
+
 def test_with_no_provider_no_trace_is_begun_and_an_incoming_one_is_unchanged():
     tracer, alone, passed_on = trace.get_tracer("shop"), {}, {}
     with pz.record(otel=True):

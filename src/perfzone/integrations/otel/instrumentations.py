@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _BASE = "opentelemetry.instrumentation.instrumentor"
+_CELERY_TRACE = "celery.app.trace"
 
 # The module that each instrumentation is for, where that is not the name of its entry point.
 _LIBRARIES = {
@@ -154,20 +155,32 @@ def _on_library(name: str, library: str) -> None:
         _warn(name, "its instrumentation is not installed; run pip install 'perfzone[otel]'")
         return
     module = sys.modules[library]
-    if name == "celery" and sys.modules["celery._state"]._get_active_apps():
-        _on_celery_app()
-    elif name == "celery":
-        # The instrumentation imports much of Celery, which cannot be done while Celery is loading.
-        patches.before_first_call(module.Celery, "__init__", _on_celery_app)
+    if name == "celery":
+        _wait_for_use_of_celery(module)
     elif library in _WITHOUT_SSL and "ssl" not in sys.modules:
         patches.before_first_call(module, "connect", lambda: _want(name))
     else:
         _want(name)
 
 
-def _on_celery_app() -> None:
-    celery_tasks.install()
-    _want("celery")
+def _wait_for_use_of_celery(base: "Any") -> None:
+    """The instrumentation imports the worker's modules, which keep the `select` that they find.
+
+    gevent's patching itself loads Celery and makes an app, so this waits for a task instead.
+    """
+
+    def apply() -> None:
+        celery_tasks.install()
+        _want("celery")
+
+    def wait_for_tracer() -> None:
+        patches.before_first_call(sys.modules[_CELERY_TRACE], "build_tracer", apply)
+
+    if "celery.worker.request" in sys.modules:  # This recording has begun inside a worker.
+        apply()
+    else:
+        patches.before_first_call(base.Celery, "send_task", apply)
+        _when_loaded(_CELERY_TRACE, wait_for_tracer)
 
 
 def _want(name: str) -> None:

@@ -49,7 +49,7 @@ class Span(_marks.Span, trace.Span):
         if library in zones.SERVERS and self._kind is not SpanKind.SERVER:
             return  # It repeats the request, or times one of its messages.
         zone_name = zones.service_zone(library, self._name, self._kind, self._attributes)
-        if zone_name == names.REQUEST and (request := _marks.current_request()):
+        if zone_name == names.REQUEST and (request := self._request_around(latest)):
             self._tag_trace(request, is_id=not _marks.request_has_id())
             return
         if latest and latest._zone_name == zone_name and self._repeats(latest):
@@ -64,6 +64,13 @@ class Span(_marks.Span, trace.Span):
         handle = self._open(zones.SERVICE_ZONES[zone_name])
         if zone_name in _DESCRIBERS:
             _DESCRIBERS[zone_name](self, handle)
+
+    def _request_around(self, latest: "Span | None") -> _marks.CallHandle | None:
+        """A server that works by callbacks starts its next request while the last is still open."""
+        is_after_another = latest and latest._zone_name == names.REQUEST and not self._parent
+        if latest and is_after_another and latest._tracer is self._tracer:
+            return None
+        return _marks.current_request()
 
     def _repeats(self, latest: "Span") -> bool:
         """SQLAlchemy's span is not the parent of its driver's, but is open around it."""
