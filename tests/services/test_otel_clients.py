@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import sys
 import textwrap
 import time
@@ -443,6 +444,24 @@ def test_a_recording_that_begins_late_instruments_what_is_loaded_and_then_lets_g
     assert tags(rec, "task", "task", "queue_wait_ns") == [("work", None)]
 
 
+@needs_otel
+def test_a_program_that_instruments_celery_after_its_first_task_exports_the_rest():
+    printed = unedited(
+        EXPORTING,
+        """
+        from opentelemetry.instrumentation.celery import CeleryInstrumentor
+        import celery
+        work = celery.Celery("jobs", broker="memory://").task(name="work")(lambda: None)
+        work.apply()
+        CeleryInstrumentor().instrument()
+        work.apply()
+        print(*(name for _, name, _, _ in exported()))
+        """,
+    )
+    assert printed.split() == ["run/work"]
+    assert tags(recording(), "task", "task") == [("work",)] * 2
+
+
 CELERY_APP = """
 import sqlite3, time
 from celery import Celery
@@ -489,31 +508,32 @@ def test_celery_s_tasks_have_their_names_ids_and_waits(redis_port, pool):
     printed = unedited(PUBLISHER, env=OTEL | {"PERFZONE_OUTPUT": "sent"}, TRACEPARENT=TRACEPARENT)
     before_ns, sent_ns, ids = json.loads(printed)
 
+    all_ids = [unrecorded_id, *ids.values()]
+
     def have_finished():
-        results = store.mget(
-            [f"celery-task-meta-{each}" for each in (unrecorded_id, *ids.values())]
-        )
-        return all(each and json.loads(each)["status"] != "RETRY" for each in results)
+        results = store.mget([f"celery-task-meta-{each}" for each in all_ids])
+        if not all(each and json.loads(each)["status"] != "RETRY" for each in results):
+            return False
+        return all(task["duration_ns"] for task in rows(pz.load("rec"), "task"))
 
     command = [sys.executable, "-m", "celery", "-q", "-A", "jobs", "worker", "-P", pool]
     # The instrumentation confuses two attempts of a task that overlap in one process.
     command += ["-c", "2" if pool == "prefork" else "1"]
     command += ["--without-mingle", "--without-gossip", "--logfile", "worker.log"]
+    stop_signal = signal.SIGTERM if pool == "prefork" else signal.SIGKILL
     started_ns = time.time_ns()
     with (
         redis.Redis("127.0.0.1", redis_port) as store,
-        servers.running(command, env={**os.environ, **OTEL}) as worker,
+        servers.running(command, stop_signal, env={**os.environ, **OTEL}) as worker,
     ):
         servers.wait_until(have_finished, worker)
     ended_ns = time.time_ns()
 
     published = tags(pz.load("sent"), "publish", "published", "published_id")
     assert published[0] == ("jobs.work", ids["early"])
-    rec = recording()
+    rec = pz.load("rec")
     tasks = rows(rec, "task")
-    assert sorted(task["tag.id"] for task in tasks) == sorted(
-        [unrecorded_id, *ids.values(), ids["again"]]
-    )
+    assert sorted(task["tag.id"] for task in tasks) == sorted([*all_ids, ids["again"]])
     by_id = {task["tag.id"]: task for task in tasks}
     early, due, failed = (by_id[ids[name]] for name in ("early", "due", "fail"))
     assert (early["tag.task"], early["status"], early["depth"]) == ("jobs.work", "ok", 0)

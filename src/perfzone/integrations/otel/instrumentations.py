@@ -176,7 +176,7 @@ def _wait_for_use_of_celery(base: "Any") -> None:
     def wait_for_tracer() -> None:
         patches.before_first_call(sys.modules[_CELERY_TRACE], "build_tracer", apply)
 
-    if "celery.worker.request" in sys.modules:  # This recording has begun inside a worker.
+    if hasattr(sys.modules.get("celery.worker.request"), "Request"):  # A worker may be running.
         apply()
     else:
         patches.before_first_call(base.Celery, "send_task", apply)
