@@ -184,20 +184,22 @@ def test_sqlite_keeps_real_connections_and_is_not_instrumented_before_gevent_has
     unedited(
         """
         import sys
-        from sqlite3 import Cursor, connect
+        from sqlite3 import Cursor, connect, dbapi2
         assert not {"ssl", "socket", "opentelemetry"} & set(sys.modules)
         from gevent import monkey
         monkey.patch_all()
-        first, second = connect(":memory:"), connect(":memory:")
+        first, second = dbapi2.connect(":memory:"), connect(":memory:")
         first.execute("CREATE TABLE t (a)")
         first.cursor().executemany("INSERT INTO t VALUES (?)", [[1], [2]])
         first.execute("/* nothing */")
         first.commit()
         first.backup(second)
+        second.execute("SELECT 'copied'")
         assert Cursor(second).execute("SELECT count(*) FROM t").fetchone() == (2,)
         """
     )
-    assert statements(recording()) == ["CREATE TABLE t (a)", "INSERT INTO t VALUES (?)", "(blank)"]
+    expected = ["CREATE TABLE t (a)", "INSERT INTO t VALUES (?)", "(blank)", "SELECT ?"]
+    assert statements(recording()) == expected
 
 
 @needs_otel
@@ -451,7 +453,9 @@ def test_a_program_that_instruments_celery_after_its_first_task_exports_the_rest
         """
         from opentelemetry.instrumentation.celery import CeleryInstrumentor
         import celery
-        work = celery.Celery("jobs", broker="memory://").task(name="work")(lambda: None)
+        @celery.Celery("jobs", broker="memory://").task(name="work")
+        def work():
+            pass
         work.apply()
         CeleryInstrumentor().instrument()
         work.apply()

@@ -61,9 +61,9 @@ def hook(owner: type, name: str, make_hook: "Callable[..., Any]", *args: object)
         replace(owner, name, make_hook(method, *args))
 
 
-def before_first_call(owner: object, name: str, prepare: "Callable[[], None]") -> None:
-    """Call `prepare` as that function is first called. It may replace the function."""
-    original = getattr(owner, name)
+def before_first_call(owners: "list[object]", name: str, prepare: "Callable[[], None]") -> None:
+    """Call `prepare` as the function that the owners share is first called. It may replace that."""
+    original = getattr(owners[0], name)
     target = None
     lock = _thread.RLock()
 
@@ -72,14 +72,14 @@ def before_first_call(owner: object, name: str, prepare: "Callable[[], None]") -
         with lock:
             if target is None:
                 target = original
-                is_outermost = undo()
+                were_outermost = [undo() for undo in undoings]
                 prepare()
                 # Otherwise another library's wrapper has called this, and must not run again.
-                if is_outermost:
-                    target = getattr(owner, name)
+                if all(were_outermost):
+                    target = getattr(owners[0], name)
         return target(*args, **keywords)
 
-    undo = wrap(owner, name, lambda _: first_call)
+    undoings = [wrap(owner, name, lambda _: first_call) for owner in owners]
 
 
 def connect(signal: "Any", receiver: "Method") -> None:

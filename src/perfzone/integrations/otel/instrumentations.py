@@ -158,7 +158,8 @@ def _on_library(name: str, library: str) -> None:
     if name == "celery":
         _wait_for_use_of_celery(module)
     elif library in _WITHOUT_SSL and "ssl" not in sys.modules:
-        patches.before_first_call(module, "connect", lambda: _want(name))
+        owners = [module, module.dbapi2] if library == "sqlite3" else [module]
+        patches.before_first_call(owners, "connect", lambda: _want(name))
     else:
         _want(name)
 
@@ -174,12 +175,12 @@ def _wait_for_use_of_celery(base: "Any") -> None:
         _want("celery")
 
     def wait_for_tracer() -> None:
-        patches.before_first_call(sys.modules[_CELERY_TRACE], "build_tracer", apply)
+        patches.before_first_call([sys.modules[_CELERY_TRACE]], "build_tracer", apply)
 
     if hasattr(sys.modules.get("celery.worker.request"), "Request"):  # A worker may be running.
         apply()
     else:
-        patches.before_first_call(base.Celery, "send_task", apply)
+        patches.before_first_call([base.Celery], "send_task", apply)
         _when_loaded(_CELERY_TRACE, wait_for_tracer)
 
 
@@ -206,14 +207,14 @@ def _apply(name: str) -> None:
         from perfzone.integrations.otel import added
 
         with _lock:
-            if name not in _applied and not _is_the_program_s(name):
+            if name not in _applied and not _is_applied_by_program(name):
                 _applied[name] = added.apply(name, instrumentor)
     except Exception as error:
         _warn(name, f"its instrumentation failed ({error}); upgrade the library and {module_name}")
 
 
-def _is_the_program_s(name: str) -> bool:
-    if name in _OVER_URLLIB3 and _is_the_program_s("urllib3"):
+def _is_applied_by_program(name: str) -> bool:
+    if name in _OVER_URLLIB3 and _is_applied_by_program("urllib3"):
         return True
     module_name, class_name = _installed.get(name, ("", ""))
     singleton = getattr(getattr(sys.modules.get(module_name), class_name, None), "_instance", None)
