@@ -5,9 +5,7 @@
 #include <Python.h>
 
 #ifndef Py_BEGIN_CRITICAL_SECTION /* Before 3.13, there is always a GIL. */
-#define Py_BEGIN_CRITICAL_SECTION(object)                                                          \
-    {                                                                                              \
-        (void)(object);
+#define Py_BEGIN_CRITICAL_SECTION(object) {
 #define Py_END_CRITICAL_SECTION() }
 #endif
 

@@ -25,6 +25,7 @@ static bool is_span(PyObject *object)
 
 static PyObject *get_field(pz_span_object *span, PyObject **field)
 {
+    (void)span; /* With the GIL, a critical section ignores its object. */
     PyObject *value;
     Py_BEGIN_CRITICAL_SECTION(span);
     value = Py_XNewRef(*field);
@@ -34,6 +35,7 @@ static PyObject *get_field(pz_span_object *span, PyObject **field)
 
 static void set_field(pz_span_object *span, PyObject **field, PyObject *value)
 {
+    (void)span;
     PyObject *old;
     Py_BEGIN_CRITICAL_SECTION(span);
     old = *field;

@@ -158,7 +158,7 @@ def _on_library(name: str, library: str) -> None:
     if name == "celery":
         _wait_for_use_of_celery(module)
     elif library in _WITHOUT_SSL and "ssl" not in sys.modules:
-        owners = [module, module.dbapi2] if library == "sqlite3" else [module]
+        owners: list[object] = [module, module.dbapi2] if library == "sqlite3" else [module]
         patches.before_first_call(owners, "connect", lambda: _want(name))
     else:
         _want(name)
