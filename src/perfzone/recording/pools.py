@@ -24,6 +24,7 @@ _GETTERS = {
 _WAITING_CODE = (
     *("/threading.py", "/queue.py", "/gevent/", "/psycopg_pool/", "/httpcore/_synchronization.py"),
     *("/asyncio/locks.py", "/asyncio/queues.py", "/asyncio/tasks.py", "/anyio/"),
+    *("/sqlalchemy/util/queue.py", "/sqlalchemy/util/compat.py"),
 )
 
 
