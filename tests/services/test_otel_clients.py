@@ -515,10 +515,11 @@ def test_celery_s_tasks_have_their_names_ids_and_waits(redis_port, pool):
     all_ids = [unrecorded_id, *ids.values()]
 
     def have_finished():
-        results = store.mget([f"celery-task-meta-{each}" for each in all_ids])
-        if not all(each and json.loads(each)["status"] != "RETRY" for each in results):
+        # The results show only that there is a recording, as a retry's may be stored out of order.
+        if not all(store.mget([f"celery-task-meta-{each}" for each in all_ids])):
             return False
-        return all(task["duration_ns"] for task in rows(pz.load("rec"), "task"))
+        ended = [task for task in rows(pz.load("rec"), "task") if task["duration_ns"]]
+        return len(ended) > len(all_ids)
 
     command = [sys.executable, "-m", "celery", "-q", "-A", "jobs", "worker", "-P", pool]
     # The instrumentation confuses two attempts of a task that overlap in one process.
