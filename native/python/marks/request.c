@@ -67,13 +67,16 @@ pz_request *pz_open_request(void)
     PyObject *found = NULL;
     if (PyContextVar_Get(current_variable, NULL, &found) < 0)
         pz_discard_error();
-    if (is_open(found))
+    /* A greenlet or a pool's job does not get a copy of its spawner's context. From Python 3.14 a
+     * pool's thread may have one of whichever request started that thread. */
+    const struct pz_task_step *step = pz_current_task_step;
+    PyObject *spawners = step && step->state ? step->state->request : NULL;
+    bool may_be_inherited = spawners && step->kind == PZ_JOB_STEP && is_open(found) &&
+                            !pz_call_handle_is_within_reach(((pz_request *)found)->call);
+    if (is_open(found) && !may_be_inherited)
         return (pz_request *)found;
     Py_XDECREF(found);
-    /* A greenlet or a pool's job does not get a copy of its spawner's context. */
-    const struct pz_task_step *step = pz_current_task_step;
-    found = step && step->state ? step->state->request : NULL;
-    return is_open(found) ? (pz_request *)Py_NewRef(found) : NULL;
+    return is_open(spawners) ? (pz_request *)Py_NewRef(spawners) : NULL;
 }
 
 /* Whether the request is a span's, and a layer may still take over its call. */

@@ -25,7 +25,7 @@ def install() -> None:
         patches.hook(loop_type, "call_soon_threadsafe", _marks.post_hook)
 
     loop = asyncio._get_running_loop()
-    if isinstance(loop, tuple(loop_types)):
+    if loop is not None and isinstance(loop, tuple(loop_types)):
         _marks.adopt_step(asyncio.current_task())
         _end_adopted_step_soon(loop)
 
