@@ -29,7 +29,6 @@ from perfzone.recording.families import Family, Member
 from perfzone.recording.stretches import AWAITS as AWAITS
 from perfzone.recording.stretches import QUEUED as QUEUED
 from perfzone.recording.stretches import RUNS as RUNS
-from perfzone.recording.stretches import UNSEEN as UNSEEN
 from perfzone.recording.stretches import Step, Task, steps_of, tasks_of
 from perfzone.recording.stretches import Stretch as Stretch
 

@@ -58,7 +58,6 @@ class Family:
 
 @dataclass(frozen=True)
 class Families:
-    source: Source  # in which task calls are seen
     rows: Rows  # of all the members
     _families: list[Family | None]
 
@@ -86,9 +85,7 @@ def read_families(source: Source, rows: Rows, at: Positions, until_ns: int = 0) 
         members = _members(members_rows, np.flatnonzero(process_numbers == number), process)
         for family in _families(source, process, members, set(root_ids), until_ns):
             found[process.file, family.root.id] = family
-    return Families(
-        source, members_rows, list(map(found.get, zip(files, ids.tolist(), strict=True)))
-    )
+    return Families(members_rows, list(map(found.get, zip(files, ids.tolist(), strict=True))))
 
 
 def has_task_calls(rows: Rows) -> bool:

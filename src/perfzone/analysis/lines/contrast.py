@@ -30,6 +30,7 @@ from perfzone.analysis.lines.shares import Amounts, Mask, Shares
 from perfzone.analysis.lines.usual import main_holder, main_object, with_usual_native
 from perfzone.analysis.lines.wording import line_evidence, named_frames
 from perfzone.analysis.stats.subsamples import Indices
+from perfzone.recording.pools import CONNECTION_POOL
 from perfzone.recording.sampled_spans import SampledSpans
 from perfzone.recording.stacks import Frame, State
 
@@ -333,4 +334,7 @@ class _Search:
 def _places_of(state: State) -> dict[Frame, float]:
     if state.waiting and is_imposed(state.waiting, state.holder):
         return {_IMPOSED[state.waiting]: _DEEPEST}
-    return places_in(python_part(state.stack))
+    places = places_in(python_part(state.stack))
+    if state.on == CONNECTION_POOL:  # A whole function must not be said to have waited for a pool.
+        return {state.stack[-1]: places[state.stack[-1]]}
+    return places

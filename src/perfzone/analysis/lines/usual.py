@@ -56,6 +56,8 @@ def main_holder(weights: dict[State, float]) -> Holder | None:
         if state.holder:
             stacks[python_part(state.holder.stack)] += weight
     stack = common_stack(stacks)
+    while len(stack) > 1 and "/perfzone/integrations/" in stack[-1].file:
+        stack = stack[:-1]  # A wrapper is only the last frame that different requests share.
     if not stack or sum(stacks.values()) < _LEAST_SHARE_HELD * sum(weights.values()):
         return None
     for state, weight in weights.items():
