@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -18,8 +18,8 @@ from perfzone.analysis.compare.by_tag.model import Pair
 from perfzone.analysis.compare.runs import Run, metric_of
 from perfzone.analysis.conditions import AbsentValueError
 from perfzone.analysis.failures import has_failed
-from perfzone.analysis.model import Node
 from perfzone.analysis.near_matches import suggest_names
+from perfzone.analysis.nesting import zones_around
 from perfzone.analysis.slicing import grouped
 from perfzone.recording.directory import Source, ignore_progress
 from perfzone.recording.rows import Positions, Rows
@@ -56,8 +56,10 @@ def read_tagged_run(name: str, source: Source, by: str) -> TaggedRun:
     """Takes the requests or the tasks if they have the tag, and else the outermost that set it."""
     run = Run.of(name, read_summary(source, False))
     for zone in (REQUEST, TASK):
-        if names := set(_zones_down_to(zone, run.profile.zones)):
-            rows = Rows(source, names, ignore_progress, gpu=False)
+        if any(node.name == zone for node in run.profile.flat):
+            rows = Rows(
+                source, {zone, *zones_around(zone, run.profile)}, ignore_progress, gpu=False
+            )
             if len(at := _outermost(rows, rows.is_of(zone) & _is_set(rows, by))):
                 return TaggedRun(source, run, rows, at)
     names = {node.name for node in run.profile.flat if not node.automatic}
@@ -66,14 +68,6 @@ def read_tagged_run(name: str, source: Source, by: str) -> TaggedRun:
         advice = "record it with --requests" if by == ROUTE else suggest_names(by, rows.own_tags)
         raise ValueError(f"no call in {run.name} has the tag {by!r}; {advice}")
     return TaggedRun(source, run, rows, _outermost(rows, _is_set(rows, by)))
-
-
-def _zones_down_to(zone: str, nodes: Sequence[Node]) -> Iterator[str]:
-    """That zone and those around it, whose tags it inherits."""
-    for node in nodes:
-        inside = list(_zones_down_to(zone, node.children))
-        if inside or node.name == zone:
-            yield from (node.name, *inside)
 
 
 def _is_set(rows: Rows, key: str) -> NDArray[np.bool_]:
