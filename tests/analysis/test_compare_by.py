@@ -64,7 +64,7 @@ def test_an_interval_covers_the_truth_although_calls_come_in_slow_stretches(shar
 
 def test_the_same_code_has_no_change():
     deploy(simulate(1), simulate(2))
-    assert words().startswith("No change was found in any route.")
+    assert words().startswith("No change of p50 was found in any route. The intervals leave room")
     assert words("--fail-above", "25%").startswith("Passed")
 
 

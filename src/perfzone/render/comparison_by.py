@@ -141,14 +141,16 @@ class _Words:
             yield f"{less}: {fallen}."
         if risen or fallen:
             return
+        metric = metric_name(compared.metric, self._quote)
         if doubted:
             few = "one recording a side" if compared.runs == (1, 1) else "so few recordings"
             yield f"Inconclusive: {few} cannot tell whether {doubted} changed."
         elif not compared.has_intervals:
-            metric = metric_name(compared.metric, self._quote)
             yield f"Inconclusive: no {self._by} has an interval for its {metric}."
         else:
-            yield f"No change was found in any {self._by}."
+            highest = max(value.changes[compared.metric].high or 0 for value in self._values)
+            yield f"No change of {metric} was found in any {self._by}."
+            yield f"The intervals leave room for up to {change_as_percent(highest)}."
 
     # ---- Each value ----
 
