@@ -162,7 +162,7 @@ def test_a_child_that_waits_for_a_blocked_loop_names_the_holder_unless_that_is_i
 # ---- Queries and upstream calls ----
 
 
-def queries(count, each_ms, between_ms=0.05):
+def queries(count, each_ms, between_ms=0.05, stack=(VIEW, DRIVER)):
     """Both are functions of whether the request is slow."""
 
     def body(request, start, slow, samples):
@@ -174,7 +174,7 @@ def queries(count, each_ms, between_ms=0.05):
             begin = start + 2.5 + number * step
             task.awaits_in("query", begin, begin + each_ms(slow), statement=PRICE)
         sample(samples, task, start, start + 2.5, ["app.py:9 view", DRIVER], "await")
-        sample(samples, task, start + 2.5, end, [VIEW, DRIVER], "await")
+        sample(samples, task, start + 2.5, end, stack, "await")
         return end
 
     return body
@@ -192,6 +192,27 @@ def test_an_n_plus_one_query_is_told_by_its_counts_and_its_line():
     )
     assert sum("app.py:10" in sentence for sentence in found["verdict"]) == 1
     assert found["parts"][0]["detail"] == PRICE
+
+
+@pytest.mark.parametrize(
+    "outside",
+    [
+        ["{venv}/bin/gunicorn:6 <module>", f"{LIBRARY}/gunicorn/arbiter.py:9 run"],
+        ["shop/middleware.py:3 __call__", f"{LIBRARY}/django/core/handlers/exception.py:5 inner"],
+        ["shop.py:30 <module>", f"{LIBRARY}/flask/app.py:15 Flask.wsgi_app"],
+    ],
+    ids=["launcher", "middleware", "main program"],
+)
+def test_a_generic_view_s_queries_are_not_blamed_on_what_passed_the_request_on(outside, tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/python3").touch()
+    stack = [frame.format(venv=tmp_path) for frame in outside]
+    stack += [f"{LIBRARY}/rest_framework/fields.py:99 get_attribute"]
+    stack += [f"{LIBRARY}/django/db/models/query.py:6 get", DRIVER]
+    body = queries(lambda slow: 41 if slow else 1, lambda slow: 1, stack=stack)
+    verdict = explained(serve(body, with_samples=True))["verdict"]
+    assert "That is at rest_framework/fields.py:99 in get_attribute (" in verdict[1]
+    assert sum(" samples" in sentence for sentence in verdict) == 1
 
 
 def test_quick_queries_are_named_if_a_slow_request_makes_many_more():

@@ -331,3 +331,18 @@ def test_explain_gives_the_command_that_shows_its_slowest_call(tags):
     lines = perfzone("explain", "handmade", "request", "--where", "size<25").stdout.splitlines()
     (command,) = [line for line in lines if line.startswith("  perfzone show")]
     assert "size=24" in perfzone(*shlex.split(command)[1:]).stdout
+
+
+def test_a_collection_in_one_of_many_queries_does_not_put_their_time_between_them():
+    file = handmade.File()
+    file.automatic.add("gc")
+    thread = file.thread()
+    thread.begin("request", 0)
+    for number in range(5):
+        thread.begin("query", 10 * number * MS)
+        if number == 2:
+            thread.call("gc", 21 * MS, 22 * MS)
+        thread.end(10 * (number + 1) * MS)
+    thread.end(50 * MS)
+    file.load()
+    assert steps(show())[1:] == [(1, "query", 5, 0, 50), (2, "gc", 1, 21, 1)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -12,7 +13,7 @@ from perfzone._base.text import approx_duration, counted
 from perfzone.analysis.explain.accounts import Span
 from perfzone.analysis.explain.breakdown import Breakdown
 from perfzone.analysis.explain.model import Cause
-from perfzone.analysis.lines.frames import nearest_own
+from perfzone.analysis.lines.frames import Stack, inside_request, nearest_own, python_part
 from perfzone.analysis.lines.model import Line, Lines
 from perfzone.analysis.lines.wording import describe_frame
 from perfzone.recording.pools import CONNECTION_POOL
@@ -21,6 +22,7 @@ from perfzone.recording.stacks import Frame
 
 _FEWEST_SAMPLES = 3
 _MUCH_MORE = 1.3  # A line may have this much more than its queries, which is an ORM's work.
+_CLIENT_CODE = ("/django/db/", "/sqlalchemy/", "/opentelemetry/instrumentation/")
 
 
 def join_lines(
@@ -34,6 +36,15 @@ def join_lines(
     return replace(breakdown, causes=tuple(causes)), replace(found, lines=tuple(lines))
 
 
+def _caller(stack: Stack) -> Frame | None:
+    """The user's line. A generic view has none, so it is then the line that used the ORM."""
+    outside = itertools.takewhile(
+        lambda frame: not any(code in frame.file for code in _CLIENT_CODE),
+        inside_request(python_part(stack)),
+    )
+    return nearest_own(stack) or next(reversed(list(outside)), None)
+
+
 def _usual_place(sampled: SampledSpans, spans: Sequence[Span]) -> Frame | None:
     """The user's line that has most of the samples in those spans. Their calls index `sampled`."""
     middles_ns = (sampled.from_ns + sampled.to_ns) // 2
@@ -45,7 +56,7 @@ def _usual_place(sampled: SampledSpans, spans: Sequence[Span]) -> Frame | None:
             counts[int(sampled.state[at])] += int(sampled.count[at])
     places: collections.Counter[Frame | None] = collections.Counter()
     for state, count in counts.items():
-        places[nearest_own(sampled.states[state].stack)] += count
+        places[_caller(sampled.states[state].stack)] += count
     for place, count in places.most_common(1):
         if count >= _FEWEST_SAMPLES and count > places.total() / 2:
             return place
@@ -57,7 +68,7 @@ def _join_line(cause: Cause, place: Frame, lines: Sequence[Line]) -> tuple[Cause
     words = f"That is at {describe_frame(place)}"
     for at, line in enumerate(lines):
         says_more = line.waiting == "cpu" or line.holder or line.on == CONNECTION_POOL
-        if says_more or nearest_own(line.stack) != place:
+        if says_more or _caller(line.stack) != place:
             continue
         if line.extra_ns > _MUCH_MORE * (cause.extra_ns or 0):
             words += f", where the extra time is about {approx_duration(line.extra_ns)} in all"

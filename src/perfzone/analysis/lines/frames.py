@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import collections
+import functools
+import os
 import re
 from collections.abc import Iterable, Mapping
 
@@ -17,6 +19,14 @@ _LIBRARY_ROOT = re.compile(
 )
 _TYPED_CODE = ("<string>", "<stdin>", "<python-input-", "<ipython-input-")
 
+# Each of these hands a request on: the end of its file's path, and its function's name.
+_REQUEST_HANDLERS = (
+    ("/django/core/handlers/exception.py", "inner"),
+    ("/flask/app.py", "wsgi_app"),
+    ("/starlette/middleware/exceptions.py", "__call__"),
+    ("/perfzone/integrations/web/serving.py", "serve"),
+)
+
 
 def is_own(frame: Frame) -> bool:
     """Whether the frame is in the user's own Python code."""
@@ -24,7 +34,28 @@ def is_own(frame: Frame) -> bool:
         return False
     if frame.file.startswith("<"):
         return frame.file.startswith(_TYPED_CODE)
-    return not _LIBRARY_ROOT.match(frame.file)
+    return not (_LIBRARY_ROOT.match(frame.file) or is_launcher(frame.file))
+
+
+@functools.cache
+def is_launcher(file: str) -> bool:
+    """An installer writes these beside Python, to call a package's entry point."""
+    directory, name = os.path.split(file)
+    return not name.endswith(".py") and os.path.exists(os.path.join(directory, "python3"))
+
+
+def inside_request(stack: Stack) -> Stack:
+    """The stack without the server and the middleware that have only passed a request on."""
+    for depth in range(len(stack), 0, -1):
+        if _hands_on_request(stack[depth - 1]):
+            return stack[depth:]
+    return stack
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _hands_on_request(frame: Frame) -> bool:
+    name = frame.function.rpartition(".")[2]
+    return any(name == each and frame.file.endswith(file) for file, each in _REQUEST_HANDLERS)
 
 
 def path_in_library(file: str) -> str | None:
@@ -34,11 +65,11 @@ def path_in_library(file: str) -> str | None:
 
 
 def nearest_own(stack: Stack) -> Frame | None:
-    """The innermost of the user's own frames.
+    """The innermost of the user's own frames, apart from those that passed a request on.
 
     Generated code, such as a dataclass's, has the file name of `python -c`. So that comes last.
     """
-    own = [frame for frame in stack if is_own(frame)]
+    own = [frame for frame in inside_request(stack) if is_own(frame)]
     in_files = [frame for frame in own if frame.file != "<string>"]
     return next(reversed(in_files or own), None)
 

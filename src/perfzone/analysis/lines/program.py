@@ -6,11 +6,16 @@ started then stands in for the user's code.
 
 from __future__ import annotations
 
-import functools
-import os
 from collections.abc import Iterable
 
-from perfzone.analysis.lines.frames import Stack, is_own, nearest_own, path_in_library
+from perfzone.analysis.lines.frames import (
+    Stack,
+    inside_request,
+    is_launcher,
+    is_own,
+    nearest_own,
+    path_in_library,
+)
 from perfzone.recording.stacks import Frame
 
 _RUNPY = ("<frozen runpy>", "runpy.py")
@@ -38,7 +43,8 @@ class Program:
         own = nearest_own(stack)
         if own and own.file not in self._launchers:
             return own
-        return next((each for each in reversed(stack) if _package_of(each) in self._packages), None)
+        outwards = reversed(inside_request(stack))
+        return next((each for each in outwards if _package_of(each) in self._packages), None)
 
     def _note_start(self, frames: list[Frame]) -> None:
         if not frames:
@@ -49,8 +55,7 @@ class Program:
             self._launchers.add(first.file)  # This is how multiprocessing starts a worker.
         elif first.function == "<module>":
             self.scripts.add(first.file)
-            if _is_launcher(first.file):
-                self._launchers.add(first.file)
+            if is_launcher(first.file):
                 started = next((each for each in frames if each.file != first.file), None)
         elif first.file.endswith(_RUNPY):
             started = next((each for each in frames if not each.file.endswith(_RUNPY)), None)
@@ -58,13 +63,6 @@ class Program:
                 return  # The module has yet to be found.
         if started and (package := _package_of(started)):
             self._packages.add(package)
-
-
-@functools.cache
-def _is_launcher(file: str) -> bool:
-    """An installer writes these beside Python, to call a package's entry point."""
-    directory, name = os.path.split(file)
-    return not name.endswith(".py") and os.path.exists(os.path.join(directory, "python3"))
 
 
 def _package_of(frame: Frame) -> str | None:

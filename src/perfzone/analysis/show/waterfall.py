@@ -59,7 +59,7 @@ class Waterfall:
         for stretch in path:
             owners[stretch.member].stretches.append(stretch)
         for row in list(_walk(self._top)):
-            if row.children or _kind_of(row) == "task" or row is self._top:
+            if _has_gaps(row) or row is self._top:
                 self._move_into_gaps(row)
         self._place_samples(samples)
 
@@ -215,6 +215,16 @@ def _kind_of(row: _Row) -> StepKind:
     if row.fold.is_rest:
         return "others"
     return "task" if row.fold.members[0].is_task else "call"
+
+
+def _has_gaps(row: _Row) -> bool:
+    """Whether a row's own time gets rows of its own. A collection in one of many calls is no
+    reason, as the time inside those calls would seem to lie between them."""
+    if _kind_of(row) == "task":
+        return True
+    if row.fold and len(row.fold.members) > 1:
+        return any(not child.members[0].is_automatic for child in row.fold.children)
+    return bool(row.children)
 
 
 def _length_ns(stretches: Iterable[Stretch]) -> int:
