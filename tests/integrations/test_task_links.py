@@ -250,9 +250,11 @@ def test_tasks_and_jobs_leave_nothing_behind(loop):
         assert blocks_after(100) - before < 70
 
 
-@pytest.mark.skipif(sys.version_info < (3, 12), reason="tasks start eagerly from Python 3.12")
 @on_both_loops
 def test_a_task_that_is_made_directly_and_starts_eagerly_keeps_its_own_calls(loop):
+    is_eager = sys.version_info >= (3, 12)
+    options = {"eager_start": True} if is_eager else {}
+
     async def child():
         with pz.zone("child"):
             await asyncio.sleep(0)
@@ -260,15 +262,16 @@ def test_a_task_that_is_made_directly_and_starts_eagerly_keeps_its_own_calls(loo
 
     async def main():
         with pz.zone("request"):
-            task = asyncio.Task(child(), loop=asyncio.get_running_loop(), eager_start=True)
+            task = asyncio.Task(child(), loop=asyncio.get_running_loop(), **options)
             work("next")
             await task
 
     with pz.record() as rec:
         loop.run(main())
-    assert outline(rec) == ["request", "child", "request/next", "child/work"]
-    assert spawners(rec)[0] == ("child", "request")
-    assert row(rec, "child")["active_ns"] is None
+    middle = ["child", "request/next"] if is_eager else ["request/next", "child"]
+    assert outline(rec) == ["request", *middle, "child/work"]
+    assert ("child", "request") in spawners(rec)
+    assert (row(rec, "child")["active_ns"] is None) == is_eager
     assert row(rec, "request")["active_ns"] is not None
     assert not warnings_of(rec)
 

@@ -198,7 +198,7 @@ def test_gunicorns_workers_under_another_user():
     Path("settings.py").write_text("import encodings.idna, encodings.latin_1, email.utils\n")
     with socket.create_server(("127.0.0.1", 0)) as listener:
         options = ["-u", "nobody", "-w", "2", "--preload", "-c", "settings.py"]
-        options += ["-b", f"fd://{listener.fileno()}", "site_of_one_page"]
+        options += ["--no-control-socket", "-b", f"fd://{listener.fileno()}", "site_of_one_page"]
         command = [*PERFZONE, "run", "-o", "rec", "-m", "gunicorn", *options]
         with subprocess.Popen(command, pass_fds=[listener.fileno()]) as server:
             try:
