@@ -164,6 +164,14 @@ def test_one_freak_call_does_not_decide_the_order():
     assert places(found)[0] == ("handle", 13, None)
 
 
+def test_one_freak_call_s_sleep_is_not_given_as_the_other_calls_wait():
+    usual = [*USUAL, (at("handle:13", waiting="socket"), 8)]
+    freak = [*USUAL, (at("handle:13", waiting="sleep"), 2000)]
+    calls = iter([freak, *[usual] * 19])
+    extras_ns = {line.waiting: line.extra_ns for line in compare(lambda _: next(calls)).lines}
+    assert extras_ns["socket"] == pytest.approx(8 * MS, rel=0.2)
+
+
 def test_a_wait_for_the_gil_is_one_finding_wherever_it_falls():
     hog = Holder("hog", at("crunch:50").stack)
 

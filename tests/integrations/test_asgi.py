@@ -187,6 +187,7 @@ def test_the_request_is_current_in_its_tasks_and_threads_and_not_in_the_next():
     (first,), (second,) = found
     assert len({first, second, None}) == 3
     assert list(map(outcome, rows(recording))) == [OK, OK]
+    assert [call["spawned_by"] for call in rows(recording)] == [None, None]
 
 
 def test_uvicorn_knows_the_interface():

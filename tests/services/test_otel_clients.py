@@ -502,6 +502,25 @@ print(json.dumps([before_ns, time.time_ns(), {name: each.id for name, each in re
 
 
 @needs_otel
+def test_a_celery_task_that_is_stopped_is_an_error():
+    source = """if True:
+        import contextlib, sys
+        from celery import Celery
+        app = Celery("jobs")
+        @app.task
+        def work(is_stopped):
+            if is_stopped:
+                sys.exit()  # A worker's handler of SIGTERM does this.
+        for is_stopped in (False, True, False):
+            with contextlib.suppress(SystemExit):
+                work.apply([is_stopped])
+    """
+    unedited(source, env=OTEL)
+    outcomes = [(task["status"], task["error"]) for task in rows(pz.load("rec"), "task")]
+    assert outcomes == [("ok", None), ("error", "SystemExit"), ("ok", None)]
+
+
+@needs_otel
 @pytest.mark.parametrize("pool", ["prefork", "solo", "threads", "gevent"])
 def test_celery_s_tasks_have_their_names_ids_and_waits(redis_port, pool):
     import redis

@@ -82,6 +82,8 @@ static void after_sending(const server_call *call)
 static void finish(const server_call *call, PyObject *result)
 {
     pz_request *request = call->stand_in.request;
+    if (call->is_last)
+        request->is_sending_last = false;
     if (!result && pz_is_disconnection(PyErr_Occurred()))
         request->has_hung_up = true;
     else if (result && !call->send)
@@ -259,8 +261,10 @@ static PyObject *call_send(PyObject *self, PyObject *const *args, size_t count, 
     call->body_bytes = body && PyBytes_Check(body) ? PyBytes_GET_SIZE(body) : 0;
     call->is_last = read_message(send->request, args[0]);
     /* The server may begin the connection's next request in this very context. */
-    if (call->is_last)
+    if (call->is_last) {
         send->request->is_in_application = false;
+        send->request->is_sending_last = true;
+    }
     return (PyObject *)call;
 }
 

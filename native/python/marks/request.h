@@ -22,7 +22,8 @@ typedef struct {
     int64_t body_bytes;          /* that the server has taken */
     bool is_in_application;      /* A layer that is entered now is an inner one. */
     bool is_head, has_id, has_route, has_trailers, has_sent_all, has_hung_up;
-    bool is_adopted;                  /* Its call is that of a span. */
+    bool is_sending_last; /* An ASGI server has the last message, and has yet to return. */
+    bool is_adopted;      /* Its call is that of a span. */
     char trace_id[PZ_TRACE_ID_BYTES]; /* from its traceparent, or else zeros */
 } pz_request;
 

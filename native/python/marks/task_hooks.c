@@ -31,10 +31,19 @@ static bool may_have_spawner(void)
     return !steps_are_seen && pz_outermost_coroutine(pz_frame(pz_thread_state()));
 }
 
+/* As it takes a response's last message, a server may start the connection's next request. */
+static bool is_spawned_by_server(void)
+{
+    pz_request *request = pz_open_request();
+    bool is_server_s = request && request->is_sending_last;
+    Py_XDECREF(request);
+    return is_server_s;
+}
+
 /* Returns the state for a task that is being spawned, or NULL if it has no spawner. */
 static pz_task_state *new_linked_state(void)
 {
-    if (!may_have_spawner())
+    if (!may_have_spawner() || is_spawned_by_server())
         return NULL;
     pz_ensure_context_synced(pz_thread_state());
     pz_task_state *state = pz_task_state_new();
@@ -226,7 +235,8 @@ static PyObject *spawn(PyObject *hook, PyObject *const *args, size_t count, PyOb
         return pz_call_original(hook, args, count, keys);
     /* Without this, a collection's zone would sync inside the new step, as if the task had run. */
     pz_ensure_context_synced(pz_thread_state());
-    pz_link_task(state);
+    if (!is_spawned_by_server())
+        pz_link_task(state);
     struct pz_task_step *step =
         pz_begin_task_step(PZ_SPAWN_STEP, NULL, (pz_task_state *)Py_NewRef(state));
     PyObject *task = pz_call_original(hook, args, count, keys);

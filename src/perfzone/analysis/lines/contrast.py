@@ -42,6 +42,7 @@ _MOST_PLACES_TESTED = 20  # The rarer places add little to the chance of a false
 _NEARLY_ALL_THE_TIME = 0.9
 _LEAST_SPREAD = 0.2
 _MANY_SAMPLES = 5
+_LEAST_SHARE_OF_WAIT = 0.25  # in the extra time of a place that is said to have that wait
 
 _ENOUGH_SAMPLED_CALLS = 10  # With fewer in the tail, a wider group of slow calls stands in for it.
 _FEWEST_EXTRA_SAMPLES = 15
@@ -190,6 +191,7 @@ class _Search:
             place = self._next_place(remaining)
             if not place:
                 return
+            place = self._without_freak_wait(place)
             remaining &= ~place.states
             line = self._line_at(place)
             # A wait that can fall anywhere is about its holder, and without one names no line.
@@ -232,6 +234,16 @@ class _Search:
                     effect=float(self._effects[taken].sum()),
                     depth=float(np.average(depths[is_taken], weights=self._slow_ns[taken])),
                 )
+
+    def _without_freak_wait(self, place: _Place) -> _Place:
+        """One very slow call's time must not go under the name of the other calls' wait."""
+        waiting = self._main_wait(place)
+        has_wait = np.array([state.waiting == waiting for state in self._states], bool)
+        states = place.states & has_wait
+        least_ns = _LEAST_SHARE_OF_WAIT * self._extra_ns[place.states].sum()
+        if not 0 < self._extra_ns[states].sum() < least_ns:
+            return place
+        return place._replace(states=states, effect=float(self._effects[states].sum()))
 
     def _is_large(self, numbers: Indices) -> bool:
         extra_ns = self._extra_ns[numbers].sum()

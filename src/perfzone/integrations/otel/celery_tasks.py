@@ -16,10 +16,13 @@ if TYPE_CHECKING:
 _HEADER = "perfzone_sent"
 _TRACE_HEADER = "perfzone_trace_id"
 
+_calls: dict[int, _marks.CallHandle] = {}  # of the running tasks, by the id() of their requests
+
 
 def install() -> None:
     signals = __import__("celery.signals").signals
     patches.connect(signals.before_task_publish, _stamp)
+    patches.connect(signals.task_postrun, _end_if_interrupted)
 
 
 def _stamp(headers: "dict[str, object] | None" = None, **others: object) -> None:
@@ -54,6 +57,15 @@ def describe_running_task(handle: _marks.CallHandle) -> None:
         request = task.request
         handle.tag(task=task.name, id=str(request.id), queue_wait_ns=_queue_wait_ns(request))
         handle.tag(trace_id=_trace_id_of(request))
+        _calls[id(request)] = handle
+
+
+def _end_if_interrupted(task: "Any" = None, state: str | None = None, **others: object) -> None:
+    """A time limit or a revocation stops a task by SystemExit, which Celery reports as no state
+    at all. The instrumentation, which is told after this, would end the span as a success."""
+    handle = _calls.pop(id(getattr(task, "request", None)), None)
+    if handle and state is None:
+        handle.end(sys.exc_info()[0])
 
 
 def _queue_wait_ns(request: "Any") -> int | None:
