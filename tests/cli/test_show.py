@@ -242,6 +242,7 @@ def test_past_the_size_limit_a_slow_call_is_kept_and_an_old_id_is_said_to_be_dro
     shown = show("--where", "id=r5", recording="rec")
     assert [step["name"] for step in shown["steps"] if step["name"]] == ["request", "query"]
     assert "may be missing" in " ".join(shown["notes"])
+    assert "Of the newest " in text("--where", "id=r5", recording="rec")
     gone = min({f"r{number}" for number in range(999)} - {*rec.calls()["tag.id"].to_pylist()})
     assert "dropped" in error_line(perfzone("show", "rec", "--where", f"id={gone}", status=2))
 
@@ -346,3 +347,13 @@ def test_a_collection_in_one_of_many_queries_does_not_put_their_time_between_the
     thread.end(50 * MS)
     file.load()
     assert steps(show())[1:] == [(1, "query", 5, 0, 50), (2, "gc", 1, 21, 1)]
+
+
+def test_a_long_statement_keeps_its_table():
+    columns = ", ".join(f"orders.column{number}" for number in range(12))
+    service = Service()
+    request = service.request(0).ends(10)
+    request.calls("query", 1, 9, statement=f"SELECT {columns} FROM orders WHERE id = ?")
+    service.load()
+    assert "FROM orders WHERE id = ?" in " ".join(text().split())
+    assert "column" not in text()

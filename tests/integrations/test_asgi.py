@@ -226,3 +226,11 @@ def test_a_capture_that_is_not_known_is_refused(item):
     with pytest.raises(ValueError, match="give url, sql or header:NAME"):
         pz.record(capture=item)
     assert repr(item) in error_line(perfzone("run", "--capture", item, script(""), status=2))
+
+
+@pytest.mark.parametrize(("status", "is_advised"), [(200, True), (404, False)])
+def test_the_report_says_how_to_give_routes_if_no_answered_request_has_one(status, is_advised):
+    with pz.record() as recording:
+        call_asgi(scripted(START | {"status": status}, LAST))
+    notes = recording.report().as_dict()["notes"]
+    assert any("route=" in note for note in notes) == is_advised

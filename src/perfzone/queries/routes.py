@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from perfzone._base.service_names import DETAIL_TAGS, QUERY, REQUEST, TASK
+from perfzone._base.service_names import DETAIL_TAGS, QUERY, REQUEST, TASK, UNMATCHED_ROUTE
 from perfzone._base.text import counted
 from perfzone.analysis.model import Profile
-from perfzone.analysis.routes import build_route_table
+from perfzone.analysis.routes import RouteTable, build_route_table
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.routes import read_routes
 
@@ -28,9 +28,20 @@ def with_routes(
         if not table:
             continue
         tables.append(table)
+        if _lacks_a_router(table):
+            notes.append(
+                "No request has a route. If the framework is not Django, Flask or Starlette, "
+                "give perfzone's middleware a function that finds it, as route=..."
+            )
         if profile.retained_calls < profile.calls and table.calls < calls[zone]:
             notes.append(
                 f"The table of {DETAIL_TAGS[zone]}s covers only the newest {table.calls:,} of "
                 f"{counted(calls[zone], zone)}, as the size limit has dropped the others' tags."
             )
     return replace(profile, route_tables=tuple(tables), notes=(*profile.notes, *notes))
+
+
+def _lacks_a_router(table: RouteTable) -> bool:
+    """Whether requests were answered, and yet none matched a route."""
+    refused = sum((route.client_errors or 0) + route.errors for route in table.routes)
+    return refused < table.calls and all(route.name == UNMATCHED_ROUTE for route in table.routes)

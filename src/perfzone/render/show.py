@@ -90,11 +90,12 @@ def _compare(close_up: CloseUp) -> str | None:
     if not typical:
         return None
     kind = detail_keys(call.zone)[-1] if call.detail else "zone"
+    calls = f"the newest {typical.calls:,}" if typical.are_newest else f"{typical.calls:,}"
     text = (
-        f"Of {typical.calls:,} calls of this {kind}, the median took {duration(typical.p50_ns)} "
+        f"Of {calls} calls of this {kind}, the median took {duration(typical.p50_ns)} "
         f"and the p99 {duration(typical.p99_ns)}"
     )
-    if call.duration_ns is None:
+    if call.duration_ns is None or typical.are_newest:
         return f"{text}."
     return f"{text}. This is {_in_order_of_slowness(typical.slower_calls + 1)}."
 

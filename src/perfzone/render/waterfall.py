@@ -8,6 +8,7 @@ from rich.text import Text
 
 from perfzone._base.service_names import QUEUED_NS
 from perfzone._base.text import approx_duration, counted, duration, printable, shorten
+from perfzone.analysis.explain.details import short_detail
 from perfzone.analysis.lines.wording import describe_frame, describe_wait
 from perfzone.analysis.show.calls import detail_keys
 from perfzone.analysis.show.model import Call, SampledLine, Step, TimeSplit
@@ -137,7 +138,7 @@ def title_of(call: Call) -> str:
     zone = shorten(printable(call.zone), _DETAIL_WIDTH)
     if not call.detail:
         return zone
-    return f"{zone} {shorten(printable(' '.join(call.detail.split())), _DETAIL_WIDTH)}"
+    return f"{zone} {short_detail(call.detail, _DETAIL_WIDTH)}"
 
 
 def describe_outcome(call: Call) -> list[str]:

@@ -130,7 +130,7 @@ def find_typical(rows: Rows, call: Call, is_recent: Mask | None) -> Typical | No
         return None
     p50_ns, p99_ns = np.percentile(durations_ns, [50, 99], method="inverted_cdf")
     slower_calls = int(np.count_nonzero(durations_ns > call.elapsed_ns))
-    return Typical(len(durations_ns), slower_calls, int(p50_ns), int(p99_ns))
+    return Typical(len(durations_ns), slower_calls, int(p50_ns), int(p99_ns), is_recent is not None)
 
 
 def find_same_trace(rows: Rows, position: int, call: Call) -> Mask:

@@ -87,6 +87,7 @@ class Typical:
     slower_calls: int
     p50_ns: int
     p99_ns: int
+    are_newest: bool  # The size limit has dropped others.
 
 
 @dataclass(frozen=True)

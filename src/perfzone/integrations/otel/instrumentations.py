@@ -210,7 +210,8 @@ def _apply(name: str) -> None:
             if name not in _applied and not _is_applied_by_program(name):
                 _applied[name] = added.apply(name, instrumentor)
     except Exception as error:
-        _warn(name, f"its instrumentation failed ({error}); upgrade the library and {module_name}")
+        advice = f"install versions of the library and of {module_name} that go together"
+        _warn(name, f"its instrumentation failed ({error}); {advice}")
 
 
 def _is_applied_by_program(name: str) -> bool:
