@@ -11,6 +11,7 @@ from helpers import ROOT, outline, perfzone, python, recorded, row, rows, script
 from web_services import APPS
 
 import perfzone as pz
+from perfzone._marks import PUBLIC_API_ONLY
 from perfzone.analysis.lines.frames import nearest_own
 from perfzone.recording.stacks import Frame
 
@@ -145,6 +146,24 @@ def test_a_background_task_is_outside_the_call_even_behind_a_middleware():
     assert outcome(row(recording, "request")) == (200, "ok", None)
 
 
+@pytest.mark.skipif(PUBLIC_API_ONLY, reason="that build does not record tasks as calls")
+def test_a_request_that_never_ends_has_the_route_that_a_spawned_task_found():
+    source = """if True:
+        import os
+        import fastapi, gateways
+        app = fastapi.FastAPI()
+        @app.middleware("http")
+        async def pass_on(request, call_next):
+            return await call_next(request)
+        @app.get("/items/{item}")
+        async def crash(item):
+            os._exit(0)
+        gateways.call_asgi(app, "/items/1")
+    """
+    request = row(recorded(source, env=SEARCH_PATH | {"PERFZONE_REQUESTS": "1"}), "request")
+    assert (request["status"], request["tag.route"]) == ("unfinished", "/items/{item}")
+
+
 def test_the_hooks_last_only_as_long_as_the_recording():
     source = """
     import django.core.signals, fastapi, flask, starlette.routing
@@ -196,5 +215,5 @@ def test_the_option_loads_nothing_that_gevent_would_patch():
 
 def test_our_wrappers_are_never_the_users_line():
     own = Frame("/srv/shop.py", 3, "main")
-    ours = Frame("/srv/vendor/perfzone/integrations/web/serving.py", 50, "serve")
+    ours = Frame("/srv/vendor/perfzone/integrations/web/routes.py", 50, "handle")
     assert nearest_own((own, ours)) == own

@@ -173,6 +173,11 @@ static void tag_route(pz_request *request, PyObject *template)
         return;
     }
     struct pz_value value = {names.route, PZ_TEXT, text.size, text.bytes};
+    /* From another task, the tag is written only as the request ends. Readers take that of a task
+     * call for a request that is still open, or that never ended. */
+    const struct pz_task_step *step = pz_entered_task_step();
+    if (step && pz_task_call_is_innermost(step->state))
+        pz_private_annotate(PZ_TAG, &value);
     pz_call_handle_tag(request->call, (struct pz_held_value){value, owner});
 }
 

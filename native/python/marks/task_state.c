@@ -45,6 +45,11 @@ void pz_task_call_end(pz_task_state *state, enum pz_status status)
     state->task_call = PZ_NO_TASK_CALL;
 }
 
+bool pz_task_call_is_innermost(const pz_task_state *state)
+{
+    return state->task_call == PZ_TASK_CALL_IS_OPEN && pz_private_is_innermost(key_of(state));
+}
+
 /* ---- States ---- */
 
 static void free_state(PyObject *self)

@@ -44,4 +44,6 @@ pz_task_state *pz_task_state_find_or_make(PyObject *task);
 void pz_task_call_begin(pz_task_state *state);
 void pz_task_call_end(pz_task_state *state, enum pz_status status);
 
+bool pz_task_call_is_innermost(const pz_task_state *state);
+
 #endif

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from perfzone._base.service_names import CREATED_BY, QUEUED_NS, REQUEST, TASK
+from perfzone._base.service_names import CREATED_BY, QUEUED_NS, REQUEST, ROUTE, TASK
 from perfzone.recording.names import COLLECTOR, decode
 from perfzone.recording.process import Process
 
@@ -99,7 +99,8 @@ def _all_cells(process: Process, raw: RawTable, rows: NDArray[np.void]) -> NDArr
     """The rows' own cells, and what their spawned tasks set while they had no zone open.
 
     Only a request or a task takes the latter, since the code that serves it often runs in a job
-    without knowing. They come first, so that a tag of the call's own wins.
+    without knowing. They come first, so that a tag of the call's own wins. But an unfinished
+    request has only the route with which it began, if its router ran in a spawned task.
     """
     cells = np.frombuffer(raw["cells"], _CELL)
     given = np.frombuffer(raw["spawner_cells"], _CELL)
@@ -116,7 +117,11 @@ def _all_cells(process: Process, raw: RawTable, rows: NDArray[np.void]) -> NDArr
     is_taken = (ids[places] == given["owner"]) & ~np.isin(given["key"], own_keys)
     taken = given[is_taken]
     taken["owner"] = takers[places[is_taken]]
-    return np.concatenate([taken, cells]) if len(taken) else cells
+    if not len(taken):
+        return cells
+    route_keys = [key for key, name in process.strings.items() if name == ROUTE]
+    wins = np.isin(taken["key"], route_keys) & (rows["duration_ns"][taken["owner"]] < 0)
+    return np.concatenate([taken[~wins], cells, taken[wins]])
 
 
 def _group_by(cells: NDArray[np.void], field: str) -> list[tuple[int, NDArray[np.void]]]:
