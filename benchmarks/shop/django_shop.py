@@ -1,5 +1,6 @@
 """The shop of fastapi_shop.py on Django, with its ORM and its pool of connections."""
 
+import gc
 import os
 import threading
 
@@ -79,3 +80,4 @@ urlpatterns = [
     path("reindex", reindex),
 ]
 app = get_wsgi_application()
+gc.freeze()  # A full collection would be a fault of its own, and a larger one.

@@ -5,6 +5,7 @@ The data decides which requests are slow. A comment that ends in a plant's name 
 
 import asyncio
 import contextlib
+import gc
 import os
 
 import httpx
@@ -24,6 +25,7 @@ background = set()
 async def lifespan(app):
     async with pool, shipping:
         await pool.wait()
+        gc.freeze()  # A full collection would be a fault of its own, and a larger one.
         yield
 
 

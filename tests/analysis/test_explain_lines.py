@@ -61,6 +61,21 @@ def test_source_that_has_changed_since_is_not_shown():
     assert "rows =" not in str(recording.explain("step"))
 
 
+def test_a_holder_is_not_blamed_for_the_collection_that_interrupted_it():
+    def slow_part(program):
+        program.file.automatic.add("gc")
+        holder = program.other, ["jobs.py:5 save"]
+        program.other.call("gc", program.step.now, program.step.now + 12 * MS)
+        program.wait(12, [FETCH], "gil", holder=holder)
+        program.wait(8, [FETCH], "gil", holder=holder)
+
+    result = found(Program(slow_part).recording)
+    held = [(line["holder"]["function"], round(line["extra_ns"] / MS)) for line in result["lines"]]
+    assert held == [("gc", 12), ("save", 8)]
+    assert [cause["name"] for cause in result["causes"]] == ["gc", "save"]
+    assert "the GIL, which a garbage collection held" in result["verdict"][1]
+
+
 @pytest.mark.parametrize(("zone", "name"), [("writer", "writer"), (None, "save")])
 def test_the_holder_of_a_lock_is_blamed_with_or_without_a_zone(zone, name):
     def slow_part(program):

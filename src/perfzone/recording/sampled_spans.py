@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from perfzone.recording.collector import put_down_to_collections
 from perfzone.recording.directory import Source
 from perfzone.recording.legs import Legs, read_legs, unbroken_legs
 from perfzone.recording.paths import Paths
@@ -102,15 +103,21 @@ def samples_of_calls(
         if len(calls):
             legs = _legs_of(source, rows, at[calls], process, of_process)
             pieces = pieces_of_legs(of_process, legs)
+            put_down_to_collections(source, process, pieces.samples)
             joined.add(of_process, calls, _is_watched(of_process, legs), pieces, process)
         calls = np.flatnonzero((process_numbers == number) & has_path)
         if paths and len(calls):
-            _add_paths(joined, of_process, process, paths, calls)
+            _add_paths(joined, source, of_process, process, paths, calls)
     return joined.result()
 
 
 def _add_paths(
-    joined: _Joined, stacks: Stacks, process: Process, paths: Paths, calls: Positions
+    joined: _Joined,
+    source: Source,
+    stacks: Stacks,
+    process: Process,
+    paths: Paths,
+    calls: Positions,
 ) -> None:
     """A task's stacks go on from that of its waiter, which may have the only line of the user's."""
     legs, is_on_path, waiters = paths.legs_of(calls)
@@ -119,6 +126,7 @@ def _add_paths(
     leg, samples = by_leg.select(is_on_path[by_leg.span])
     pieces = Pieces(legs.call[leg], samples)
     drop_own_holders(pieces, [paths.spawned[call] for call in calls.tolist()])
+    put_down_to_collections(source, process, pieces.samples)
     callers = callers._replace(numbers=callers.numbers[leg])
     joined.add(stacks, calls, _is_watched(stacks, legs), pieces, process, callers)
 

@@ -66,11 +66,20 @@ class Frame(NamedTuple):
     is_native: bool = False
 
 
+# This is the whole stack of a holder that was collecting garbage. No file has a stack of that id.
+COLLECTION = Frame("", None, "gc")
+COLLECTION_STACK = 2**32 - 1
+
+
 class Holder(NamedTuple):
     """The thread that held the GIL, the lock or the event loop, and where it was."""
 
     thread: str
     stack: tuple[Frame, ...]
+
+    @property
+    def is_collecting(self) -> bool:
+        return self.stack == (COLLECTION,)
 
 
 class State(NamedTuple):
@@ -112,7 +121,7 @@ class Stacks:
         )
         self._files = {decode(text.data): text for text in contents.strings if text.stamp}
         self._known_frames: dict[int, tuple[int, Frame]] = {}
-        self._known_stacks: dict[int, tuple[Frame, ...]] = {0: ()}
+        self._known_stacks: dict[int, tuple[Frame, ...]] = {0: (), COLLECTION_STACK: (COLLECTION,)}
         self._known_symbols: dict[Text, dict[int, str]] = {}
         self._known_sources: dict[str, list[str] | None] = {}
 

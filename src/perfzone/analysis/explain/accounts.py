@@ -61,6 +61,7 @@ class ConcurrentZone:
     name: str
     is_task: bool
     is_gpu: bool
+    is_automatic: bool
 
 
 class Meanwhile:
@@ -241,7 +242,8 @@ class Accounts:
     def _add_overlaps(self, focus: Focus) -> None:
         for overlap in focus.overlaps:
             call, zone = overlap.tree, focus.process.zone(overlap.zone)
-            meanwhile = self.meanwhile[ConcurrentZone(zone.name, overlap.is_same_thread, zone.gpu)]
+            concurrent = ConcurrentZone(zone.name, overlap.is_same_thread, zone.gpu, zone.automatic)
+            meanwhile = self.meanwhile[concurrent]
             meanwhile.ns[call] += overlap.ns
             meanwhile.ns_by_thread[focus.process.thread_name(overlap.thread)][call] += overlap.ns
 

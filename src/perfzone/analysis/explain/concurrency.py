@@ -21,6 +21,7 @@ from perfzone.analysis.explain.model import LEAST_EFFECT, NAME_WIDTH, Kind, Tail
 from perfzone.analysis.lines.model import Line
 from perfzone.analysis.lines.wording import describe_line
 from perfzone.analysis.stats.significance import FAMILY_ALPHA, bonferroni, fisher_exact
+from perfzone.recording.names import COLLECTOR
 from perfzone.recording.stacks import Holder
 
 _PRESENT_SHARE = 0.1  # A concurrent zone is present in a call if it fills this much of it.
@@ -84,9 +85,11 @@ def _take_extra_waits(accounts: Accounts, gap: Gap, extra_ns: float) -> Amounts:
 
 def _name_of(holder: Holder, kind: Kind, accounts: Accounts, gap: Gap) -> str:
     """The zone that the holder was in, or else its function."""
+    if holder.is_collecting:
+        return COLLECTOR
     for zone in _zones_during_slow_calls(accounts, gap):
         is_on_its_thread = holder.thread in accounts.meanwhile[zone].ns_by_thread
-        if zone.is_task == (kind == "task") and is_on_its_thread:
+        if zone.is_task == (kind == "task") and is_on_its_thread and not zone.is_automatic:
             return zone.name
     return holder.stack[-1].function
 

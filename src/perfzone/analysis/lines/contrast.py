@@ -32,7 +32,7 @@ from perfzone.analysis.lines.wording import line_evidence, named_frames
 from perfzone.analysis.stats.subsamples import Indices
 from perfzone.recording.pools import CONNECTION_POOL
 from perfzone.recording.sampled_spans import SampledSpans
-from perfzone.recording.stacks import Frame, State
+from perfzone.recording.stacks import COLLECTION, Frame, State
 
 _MOST_LINES = 5
 _LEAST_EFFECT = 0.15
@@ -50,9 +50,13 @@ _WANTED_EXTRA_SAMPLES = 30
 _HIGHEST_RATE_SUGGESTED = 10_000
 
 # The GIL or the event loop can be lost at any line. All such waits are therefore one place each,
-# which is deeper than any frame.
+# which is deeper than any frame. Those behind a garbage collection are another.
 _DEEPEST = 1e6
-_IMPOSED = {"gil": Frame("", None, "the GIL"), "await": Frame("", None, "the event loop")}
+_IMPOSED = {
+    "gil": Frame("", None, "the GIL"),
+    "await": Frame("", None, "the event loop"),
+    "gc": COLLECTION,
+}
 
 
 class Means(NamedTuple):
@@ -344,6 +348,8 @@ class _Search:
 
 
 def _places_of(state: State) -> dict[Frame, float]:
+    if state.holder and state.holder.is_collecting:
+        return {COLLECTION: _DEEPEST}
     if state.waiting and is_imposed(state.waiting, state.holder):
         return {_IMPOSED[state.waiting]: _DEEPEST}
     places = places_in(python_part(state.stack))

@@ -112,6 +112,9 @@ def describe_wait(waiting: str | None, on: str | None, holder: Holder | None = N
         words = f"{words_before_object} {shorten(on, 2 * _NAME_WIDTH)}"
     if not holder:
         return words
+    if holder.is_collecting:
+        held = "the event loop" if waiting == "await" else "the GIL"
+        return f"waiting for {held}, which a garbage collection held"
     place = f" {describe_place(holder.stack)}" if holder.stack else ""
     if waiting == "await":
         return f"waiting for the event loop, which another task held up{place}"

@@ -164,10 +164,12 @@ def _costs_by_wait(
 
     The time for which something else held the line up is apart from its other time.
     """
-    by_wait: defaultdict[tuple[str | None, bool, bool], dict[State, Sampled]] = defaultdict(dict)
+    by_wait: defaultdict[tuple[str | None, object], dict[State, Sampled]] = defaultdict(dict)
     for state, sampled in states.items():
-        by_wait[state.waiting, state.holder is None, state.on == CONNECTION_POOL][state] = sampled
-    for (waiting, _, _), alike in by_wait.items():
+        is_behind_collection = state.holder is not None and state.holder.is_collecting
+        cause = state.holder is None, is_behind_collection, state.on == CONNECTION_POOL
+        by_wait[state.waiting, cause][state] = sampled
+    for (waiting, _), alike in by_wait.items():
         for group in group_by_line(alike, program):
             cost = replace(
                 group.costs[0], waiting=waiting, total_ns=group.total_ns, samples=group.samples
