@@ -230,7 +230,10 @@ class Accounts:
         family, own_tid = found.family, found.stretches[0].leg.tid
         for whole in found.spawned:
             is_same_thread = whole.leg.tid == own_tid
-            zone = ConcurrentZone(whole.member.name, is_same_thread, is_gpu=False)
+            member = whole.member
+            zone = ConcurrentZone(
+                member.name, is_same_thread, is_gpu=False, is_automatic=member.is_automatic
+            )
             if whole.from_ns >= family.end_ns or zone not in self.meanwhile:
                 continue
             stretch, meanwhile = whole.cut(whole.from_ns, family.end_ns), self.meanwhile[zone]
