@@ -70,6 +70,18 @@ def test_a_call_covers_the_streaming_but_not_the_closing():
     assert row(recording, "request")["duration_ns"] >= 2 * MS
 
 
+def test_work_after_the_last_promised_byte_is_not_the_request_s():
+    def lingering(environ, start):
+        yield from streamed(environ, start)
+        with pz.zone("afterwards"):
+            pass
+
+    with pz.record() as recording:
+        assert call_wsgi(pz.WSGIMiddleware(lingering)) == b"ab"
+    assert outline(recording) == ["request", "request/chunk", "request/chunk", "afterwards"]
+    assert outcome(row(recording, "request")) == OK
+
+
 def test_a_list_keeps_its_length_and_can_be_read_twice():
     with pz.record() as recording:
         body = begin(listed)

@@ -98,6 +98,9 @@ static PyObject *next_chunk(PyObject *self)
             return NULL;
         Py_DECREF(itself);
     }
+    /* The body may work on after it has given all that its Content-Length promised. */
+    if (body->request->body_bytes && pz_request_is_answered(body->request))
+        pz_request_end(body->request, NULL);
     enter_application(body->request);
     PyObject *iterator = Py_NewRef(body->iterator);
     PyObject *chunk = PyIter_Next(iterator);
