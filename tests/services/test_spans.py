@@ -1,6 +1,7 @@
 """OpenTelemetry's spans as zones, with no provider of the program's and with the SDK's."""
 
 import asyncio
+import copy
 import gc
 import sys
 import threading
@@ -400,3 +401,24 @@ def test_a_missing_instrumentation_is_named_with_the_fix(monkeypatch):
 def test_the_option_says_when_it_has_hooked_nothing():
     result = perfzone("run", "--otel", "-o", "rec", "--", sys.executable, "-c", "pass")
     assert "--otel recorded nothing" in result.stdout + result.stderr
+
+
+def test_a_span_that_cannot_be_read_does_not_stop_the_program(tracer, capfd):
+    class Unprintable:
+        def __str__(self):
+            raise RuntimeError
+
+    with pz.record(otel=True) as recording:
+        tracer.start_span(Unprintable()).end()
+        tracer.start_span("next").end()
+    assert outline(recording)[-1] == "next"
+    assert "reading one raised RuntimeError" in capfd.readouterr().err
+
+
+def test_a_span_can_be_copied_as_a_no_op_one_can():
+    with pz.record(otel=True) as recording:
+        span = trace.ProxyTracerProvider().get_tracer("shop").start_span("work")
+        copy.deepcopy(span).end()
+        assert span.is_recording()
+        span.end()
+    assert outline(recording) == ["work"]

@@ -43,6 +43,15 @@ class Span(_marks.Span, trace.Span):
     _exception: type[BaseException] | None = None
 
     def _begin(self, latest: "Span | None") -> None:
+        try:
+            self._begin_call(latest)
+        except Exception as error:  # Another version of a library must not stop the program.
+            cause = type(error).__name__
+            _marks.warn(
+                f"--otel lacks some spans or their tags, as reading one raised {cause}".encode()
+            )
+
+    def _begin_call(self, latest: "Span | None") -> None:
         zones.note_use()
         library = self._tracer.library
         self._parent = parent = self._parent and _our_span(self._parent)
@@ -176,6 +185,10 @@ class Span(_marks.Span, trace.Span):
 
     def add_link(self, *args: Any, **keywords: Any) -> None:
         pass
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is the inert span that the program would have had without perfzone."""
+        return trace.NonRecordingSpan, (self.get_span_context(),)
 
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """start_as_current_span() is a decorator too."""
