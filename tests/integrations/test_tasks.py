@@ -231,7 +231,9 @@ def test_tasks_made_by_a_factory_are_followed_even_if_they_start_eagerly(runner)
     async def main():
         loop = asyncio.get_running_loop()
         if sys.version_info >= (3, 12):
-            loop.set_task_factory(asyncio.eager_task_factory)
+            # uvloop passes a keyword that this factory does not take in Python 3.13.
+            eager = asyncio.eager_task_factory
+            loop.set_task_factory(lambda *args, eager_start=None, **rest: eager(*args, **rest))
         else:
             loop.set_task_factory(lambda loop, coro, **_: asyncio.tasks._PyTask(coro, loop=loop))
         with pz.zone("spawner"):

@@ -62,6 +62,8 @@ def serving(command, *flags, env=None, stop_signal=signal.SIGTERM):
     environment = {**os.environ, **_GUNICORN_OPTIONS, "PYTHONPATH": path, **(env or {})}
     with open("server.log", "w") as log:
         streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+        # A shell's background job ignores SIGINT, and so would any server that it starts.
+        run = ["env", "--default-signal=INT", *run]
         process = subprocess.Popen(run, env=environment, start_new_session=True, **streams)
     try:
         servers.wait_until(lambda: servers.is_listening(port), process)
