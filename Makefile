@@ -15,9 +15,9 @@ PUBLIC_API_ONLY ?= OFF
 PYTEST_ARGS ?=
 FUZZ_SECONDS ?= 600
 BENCHMARKS ?= overhead native_zone scale stalls slowdown service_share request_share spans counters \
-	task_costs explain_speed explain_accuracy line_accuracy blame_server real_slowdowns \
-	sampler_overhead torn_stacks native_frames frames export_speed many_ranks page_speed \
-	zone_instructions cpython_suite
+	task_costs explain_speed explain_accuracy line_accuracy service_accuracy blame_server \
+	real_slowdowns sampler_overhead torn_stacks native_frames frames export_speed many_ranks \
+	page_speed zone_instructions cpython_suite
 # Further Pythons for the columns of overhead.py's table, such as "python3.12 python3.15".
 OTHER_PYTHONS ?=
 
@@ -85,10 +85,11 @@ format: $(VENV)/has-check
 	$(BIN)/ruff format
 	@$(BIN)/clang-format -i $(C_FILES)
 
-# page_speed and slowdown need what test-extras does, and zone_instructions what test-pmu does.
+# page_speed, slowdown and service_accuracy need what test-extras does, and zone_instructions what
+# test-pmu does.
 bench: install $(VENV)/has-bench $(VENV)/has-test \
 		$(if $(filter slowdown,$(BENCHMARKS)),$(VENV)/has-extras) \
-		$(if $(filter request_share,$(BENCHMARKS)),$(VENV)/has-services) \
+		$(if $(filter request_share service_accuracy,$(BENCHMARKS)),$(VENV)/has-services) \
 		$(if $(filter zone_instructions,$(BENCHMARKS)),build/arm64/ready)
 	@$(foreach python,$(OTHER_PYTHONS),$(MAKE) --no-print-directory install PYTHON=$(python) \
 		VENV=$(call venv_for,$(python)) || exit;)

@@ -62,8 +62,7 @@ def send_requests(port: int, count: int) -> None:
 def main() -> None:
     count = int(sys.argv[1]) if len(sys.argv) > 1 else 4000
     with listen() as listener:
-        # uvloop, if it were chosen, would hide the steps of a `with` that spans an `await`.
-        command = [sys.executable, "-m", "uvicorn", "service:app", "--loop", "asyncio"]
+        command = [sys.executable, "-m", "uvicorn", "service:app"]
         command += ["--workers", "2", "--fd", str(listener.fileno()), "--log-level", "warning"]
         command += ["--app-dir", os.path.dirname(os.path.abspath(__file__))]
         with subprocess.Popen(command, pass_fds=[listener.fileno()]) as server:

@@ -71,6 +71,12 @@ def test_a_new_line_is_named_with_its_time(extra_ms):
     assert line.samples == pytest.approx(100 * extra_ms, rel=0.15)
 
 
+def test_calls_in_step_with_the_sampler_do_not_blame_the_line_that_it_keeps_seeing():
+    # A quarter more time cannot give a line of a fifth nearly all of a call.
+    assert places(compare(lambda _: [(at("handle:12"), 1.25)])) == []
+    assert places(compare(lambda _: [(at("handle:12"), 8)])) == [("handle", 12, None)]
+
+
 def test_a_line_that_every_call_runs_is_named_if_it_alone_grows():
     found = compare(lambda _: [*USUAL, (at("handle:10"), 2)])
     assert places(found) == [("handle", 10, None)]

@@ -9,6 +9,7 @@ from rich.text import Text
 from perfzone._base.service_names import QUEUED_NS
 from perfzone._base.text import approx_duration, counted, duration, printable, shorten
 from perfzone.analysis.explain.details import short_detail
+from perfzone.analysis.lines.frames import is_our_wrapper
 from perfzone.analysis.lines.wording import describe_frame, describe_wait
 from perfzone.analysis.show.calls import detail_keys
 from perfzone.analysis.show.model import Call, SampledLine, Step, TimeSplit
@@ -208,5 +209,5 @@ def _facts_of(line: SampledLine) -> Iterator[str]:
     cost = line.cost
     if cost.waiting:
         yield describe_wait(cost.waiting, cost.on, cost.holder)
-    elif cost.frame != line.frame:
+    elif cost.frame != line.frame and not is_our_wrapper(cost.frame):
         yield f"inside {describe_frame(cost.frame)}"

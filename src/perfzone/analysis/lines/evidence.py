@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from perfzone.analysis.lines.shares import Mask, Shares
+from perfzone.analysis.lines.shares import Amounts, Mask, Shares
 from perfzone.analysis.stats.significance import FAMILY_ALPHA, MeanShare, bonferroni, g_test
 from perfzone.recording.stacks import State
 
@@ -69,9 +69,19 @@ class Evidence:
         if not self._typical.calls:
             return False
         found, usual = slow.mean_share(states), self._typical.mean_share(usual_states)
+        most_share = self._most_times_ns(slow, usual_states).sum() / slow.durations_ns.sum()
+        found = found._replace(share=min(found.share, most_share))
         if found.share < _stretched(usual.share, self._most_stretch(slow, states)):
             usual = usual._replace(share=_stretched(usual.share, _UNEVEN_STRETCH))
         return g_test(found, usual) < self._alpha
+
+    def _most_times_ns(self, slow: Shares, usual_states: Mask) -> Amounts:
+        """A place's time in each slow call if it had all of the extra time, which is measured.
+
+        Samples can show more, since calls that come in step with the sampler are seen at one line.
+        """
+        elsewhere_ns = (1 - self._most_usual_share(usual_states)) * self._typical_ns
+        return (slow.durations_ns - elsewhere_ns).clip(0)
 
     def _is_wait(self, slow: Shares, states: Mask) -> bool:
         return slow.samples_in(states & self._is_running) < slow.samples_in(states) / 2
@@ -88,6 +98,7 @@ class Evidence:
         usual_ns = usual_share * self._typical_ns
 
         times_ns = slow.of_each_call(states) * slow.durations_ns
+        times_ns = np.minimum(times_ns, self._most_times_ns(slow, states))
         stretch = self._most_stretch(slow, states)
         growths_ns = np.where(times_ns >= stretch * usual_ns, times_ns - usual_ns, 0) / slow.scale
         if growths_ns.max() >= _LONGEST_PAUSE_NS and samples >= _FEWEST_SAMPLES_OF_ONE_CALL:

@@ -58,6 +58,17 @@ def _hands_on_request(frame: Frame) -> bool:
     return any(name == each and frame.file.endswith(file) for file, each in _REQUEST_HANDLERS)
 
 
+def is_our_wrapper(frame: Frame) -> bool:
+    return "/perfzone/integrations/" in frame.file
+
+
+def without_our_wrappers(stack: Stack) -> Stack:
+    """A wrapper at the end of a stack only stands between its caller and what that called."""
+    while len(stack) > 1 and is_our_wrapper(stack[-1]):
+        stack = stack[:-1]
+    return stack
+
+
 def path_in_library(file: str) -> str | None:
     """A library's file as it would be imported, such as `json/decoder.py`."""
     root = _LIBRARY_ROOT.match(file)

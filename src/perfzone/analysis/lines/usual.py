@@ -7,7 +7,13 @@ from __future__ import annotations
 
 import collections
 
-from perfzone.analysis.lines.frames import Stack, common_stack, function_of, python_part
+from perfzone.analysis.lines.frames import (
+    Stack,
+    common_stack,
+    function_of,
+    python_part,
+    without_our_wrappers,
+)
 from perfzone.recording.pools import CONNECTION_POOL
 from perfzone.recording.stacks import Holder, State
 
@@ -55,9 +61,7 @@ def main_holder(weights: dict[State, float]) -> Holder | None:
     for state, weight in weights.items():
         if state.holder:
             stacks[python_part(state.holder.stack)] += weight
-    stack = common_stack(stacks)
-    while len(stack) > 1 and "/perfzone/integrations/" in stack[-1].file:
-        stack = stack[:-1]  # A wrapper is only the last frame that different requests share.
+    stack = without_our_wrappers(common_stack(stacks))
     if not stack or sum(stacks.values()) < _LEAST_SHARE_HELD * sum(weights.values()):
         return None
     for state, weight in weights.items():

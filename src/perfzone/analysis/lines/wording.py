@@ -7,7 +7,14 @@ import re
 from collections.abc import Iterator
 
 from perfzone._base.text import approx_duration, counted, shorten
-from perfzone.analysis.lines.frames import Stack, cut_at, nearest_own, path_in_library, python_part
+from perfzone.analysis.lines.frames import (
+    Stack,
+    cut_at,
+    nearest_own,
+    path_in_library,
+    python_part,
+    without_our_wrappers,
+)
 from perfzone.analysis.lines.model import Line, is_imposed
 from perfzone.recording.pools import CONNECTION_POOL
 from perfzone.recording.stacks import Frame, Holder
@@ -62,7 +69,8 @@ def describe_frame(frame: Frame) -> str:
 
 def named_frames(stack: Stack) -> Iterator[Frame]:
     """The user's nearest line, the innermost Python line and the native leaf, each just once."""
-    ends = [nearest_own(stack), *python_part(stack)[-1:], *stack[-1:]]
+    native_leaf = [frame for frame in stack[-1:] if frame.is_native]
+    ends = [nearest_own(stack), *without_our_wrappers(python_part(stack))[-1:], *native_leaf]
     return iter(dict.fromkeys(frame for frame in ends if frame))
 
 

@@ -26,6 +26,7 @@ _PARTS_OF_A_RUN = 3
 # A slower machine slows a route that computes more than one that waits. So a route moved with the
 # others unless it moved this many times as far.
 _STANDS_APART = 3
+_ENOUGH_OTHERS = 1 / 3  # The rest may mostly wait, or have been changed the other way.
 _NEARLY_ALL = 0.75  # of the values
 
 
@@ -86,10 +87,13 @@ def _too_small(change: Change) -> str | None:
 def _moved_alike(shift: float, metric: str, others: Sequence[ValueChange]) -> str | None:
     for each in (metric, P50):
         shifts = _shifts(others, each)
-        if shifts and _is_alike(shift, median(shifts)):
+        if not shifts:
+            continue
+        theirs = float(np.quantile(shifts, 1 - _ENOUGH_OTHERS if shift > 0 else _ENOUGH_OTHERS))
+        if _is_alike(shift, theirs):
             return (
                 f"the others' {each} moved too, by "
-                f"{math.expm1(median(shifts)):+.0%}, as with another machine or load"
+                f"{math.expm1(theirs):+.0%}, as with another machine or load"
             )
     return None
 
