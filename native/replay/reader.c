@@ -87,7 +87,8 @@ bool pz_reader_block(struct pz_reader *reader, size_t index, struct pz_block *bl
     return true;
 }
 
-/* Appends the frames in one block, skipping any that does not come after the one before. */
+/* Appends the frames in one block, skipping any that does not come after the one before, or whose
+ * index no program could reach. */
 static bool add_frames(struct pz_vector *frames, const struct pz_block *block,
                        const struct pz_frame_record **last)
 {
@@ -97,7 +98,7 @@ static bool add_frames(struct pz_vector *frames, const struct pz_block *block,
         if (pz_kind_of(*record) != PZ_FRAME)
             continue;
         const struct pz_frame_record *found = pz_payload(record, sizeof *found);
-        if (!found)
+        if (!found || found->index > INT64_MAX)
             continue;
         if (*last && (found->index <= (*last)->index || found->start_ns <= (*last)->start_ns))
             continue;

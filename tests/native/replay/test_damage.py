@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pyarrow.compute as pc
 import pytest
-from handmade import AWAITS, File
+from handmade import AWAITS, SHARED, File
 from helpers import perfzone, recorded, warnings_of
 
 import perfzone as pz
@@ -88,3 +88,13 @@ def test_two_paused_calls_with_one_id_both_end():
     perfzone("export", "handmade", "-o", "trace.json")
     events = json.loads(Path("trace.json").read_text())["traceEvents"]
     assert sorted(event["name"] for event in events if event["ph"] == "X") == ["first", "second"]
+
+
+def test_a_frame_with_an_impossible_index_does_not_hide_the_later_ones():
+    file = File()
+    file.thread().call("step", 1100, 1200)
+    shared = file.thread(SHARED)
+    for index, start_ns in (2**64 - 1, 500), (0, 1000), (1, 2000):
+        shared.frame(index, start_ns)
+    file.write("rec")
+    assert pz.load("rec").calls("step")["frame"].to_pylist() == [0]
