@@ -48,7 +48,7 @@ OTHERS = {
     "worker": "The same, but the thread computes.",
     "uvloop": "The calls run under uvloop, beside another task, and a sleep is an await.",
     "gevent": "The same under gevent.",
-    "uncounted": "Nine calls in ten let another greenlet run, and so have no counters.",
+    "uncounted": "Nine calls in ten let another greenlet run unseen, and so have no counters.",
     "work": "A slow call does more work, and nothing that is recorded says why.",
     "two-faults": "A slow call also touches two fresh pages.",
     "quick-cpu": "The slow calls run on the CPU whose other calls are the quickest.",
@@ -118,7 +118,7 @@ class Program:
         self.pages = self.extra_s / each_costs(touch, 200)
         self.cpus = sorted(os.sched_getaffinity(0))
         self.burst_start = self.random.randrange(CALLS // 4, CALLS * 9 // 10)
-        self.has_unseen_steps = bool({"uvloop", "gevent"} & set(causes))
+        self.awaits_its_sleeps = bool({"uvloop", "gevent"} & set(causes))
         self.is_slowed_process = False
         self.turn: tuple[int, int] | None = None  # the pipes from one process and to the next
         self.witness = Witness()
@@ -224,7 +224,7 @@ class Program:
         if "sleep" in struck and {"sleeper", "worker"} & set(self.causes):
             threading.Thread(target=self.stand_by, args=[self.random.uniform(0.4, 0.7)]).start()
         pause_s = None
-        if "sleep" in struck and self.has_unseen_steps:
+        if "sleep" in struck and self.awaits_its_sleeps:
             pause_s = self.extra_s
         elif "neighbour" in self.causes or (
             "uncounted" in self.causes and self.random.random() < 0.9
@@ -245,7 +245,7 @@ class Program:
             touch(self.pages)
         if "two-faults" in self.causes and call.own_extra:
             touch(2)
-        if "sleep" in call.struck and not self.has_unseen_steps:
+        if "sleep" in call.struck and not self.awaits_its_sleeps:
             time.sleep(self.extra_s)
         if "collection" in call.struck:
             gc.collect()
@@ -257,7 +257,7 @@ class Program:
             while "neighbour" in self.causes:
                 self.poll()
                 await asyncio.sleep(0)
-            while self.has_unseen_steps:
+            while self.awaits_its_sleeps:
                 with pz.zone("heartbeat"):
                     await asyncio.sleep(HEARTBEAT_S)
 
@@ -271,6 +271,10 @@ class Program:
 
     def in_greenlets(self, calls: int) -> None:
         import gevent
+        from greenlet import settrace
+
+        if "uncounted" in self.causes:
+            settrace(lambda event, greenlets: None)  # This replaces perfzone's tracer.
 
         def companion() -> None:
             while "neighbour" in self.causes:
