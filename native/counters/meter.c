@@ -20,6 +20,7 @@ void pz_meter_close(struct pz_meter *meter, bool forked)
         pz_group_close(group, forked);
     for (size_t at = 0; at < meter->switches.count; at++)
         pz_switches_close(&pz_vector_at(&meter->switches, struct pz_switches, at), forked);
+    pz_resources_close(&meter->resources);
     free(meter->groups);
     pz_vector_free(&meter->switches);
     *meter = (struct pz_meter){0};
@@ -112,17 +113,35 @@ static void add_ungrouped(struct pz_meter *meter, struct pz_counts_so_far *count
         memcpy(meter->usage, usage, sizeof usage);
 }
 
+static void add_resources(struct pz_meter *meter, struct pz_counts_so_far *counts)
+{
+    struct pz_resource_counts read;
+    pz_resources_read(&meter->resources, &read);
+    for (size_t at = 0; at < meter->resource_event_count; at++) {
+        struct pz_resource_event event = meter->resource_events[at];
+        int error = read.errors[pz_gauge_of(event.resource)];
+        if (error)
+            counts->gaps |= note_gap(meter, event.slot, error);
+        else
+            counts->values[event.slot] += read.increases[event.resource];
+    }
+}
+
 /* The hardware groups are read nearest to what is being measured: last on entry, and first on exit.
  * So they do not count the reading of the other events. */
 void pz_meter_add(struct pz_meter *meter, bool entering, struct pz_counts_so_far *counts)
 {
     size_t count = (size_t)(meter->groups_end - meter->groups);
+    if (meter->resource_event_count && entering)
+        add_resources(meter, counts);
     if (meter->ungrouped_count && entering)
         add_ungrouped(meter, counts);
     for (size_t at = 0; at < count; at++)
         add_group(meter, meter->groups + (entering ? count - 1 - at : at), entering, counts);
     if (meter->ungrouped_count && !entering)
         add_ungrouped(meter, counts);
+    if (meter->resource_event_count && !entering)
+        add_resources(meter, counts);
 }
 
 void pz_meter_explain(const struct pz_meter *meter, const struct pz_event *event, uint32_t slot,
@@ -134,7 +153,9 @@ void pz_meter_explain(const struct pz_meter *meter, const struct pz_event *event
         [-PZ_OTHER_THREAD] = "it was stopped on another thread",
     };
     int error = meter->errors[slot];
-    if (error == PZ_THREADS_UNLISTED)
+    if (event->family == PZ_FAMILY_RESOURCE)
+        pz_resources_explain(pz_gauge_of(event->resource), error, problem);
+    else if (error == PZ_THREADS_UNLISTED)
         snprintf(problem, PZ_PROBLEM_BYTES, "/proc does not list the process's threads");
     else if (error < 0)
         snprintf(problem, PZ_PROBLEM_BYTES,

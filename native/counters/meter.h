@@ -7,6 +7,7 @@
 
 #include "counters/group.h"
 #include "counters/plan.h"
+#include "counters/resources.h"
 #include "counters/switches.h"
 #include "counters/usage.h"
 #include "format/format.h"
@@ -25,6 +26,11 @@ struct pz_ungrouped_event {
     bool from_usage; /* It comes from usage.h, rather than from switches.h. */
 };
 
+struct pz_resource_event {
+    uint8_t slot;
+    uint8_t resource; /* an enum pz_resource */
+};
+
 struct pz_meter {
     /* The groups of one thread follow those of another. Each thread's hardware groups are first. */
     struct pz_group *groups, *groups_end;
@@ -32,6 +38,9 @@ struct pz_meter {
     struct pz_ungrouped_event ungrouped[PZ_MAX_NAMED_EVENTS];
     struct pz_vector switches;       /* a struct pz_switches for each thread, if any are needed */
     uint64_t usage[PZ_USAGE_COUNTS]; /* as of the latest reading */
+    size_t resource_event_count;
+    struct pz_resource_event resource_events[PZ_MAX_NAMED_EVENTS];
+    struct pz_resources resources;
     struct pz_target target;
     pthread_t opener;
 
@@ -63,6 +72,12 @@ int pz_try_as_one_group(const struct pz_plan *plan, const struct pz_target *targ
 void pz_meter_enable(struct pz_meter *meter, bool enabled);
 
 void pz_meter_close(struct pz_meter *meter, bool forked);
+
+/* Whether the meter has any event that is in no group. */
+static inline bool pz_meter_has_more_than_groups(const struct pz_meter *meter)
+{
+    return meter->ungrouped_count || meter->resource_event_count;
+}
 
 /* Adds what has been counted since the last time. See pz_group_read for `entering`. */
 void pz_meter_add(struct pz_meter *meter, bool entering, struct pz_counts_so_far *counts);

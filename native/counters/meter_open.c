@@ -311,6 +311,26 @@ static void list_ungrouped(const struct job *job)
     }
 }
 
+static void open_gauges(const struct job *job)
+{
+    struct pz_meter *meter = job->meter;
+    for (size_t at = 0; at < job->plan->events.count; at++) {
+        if (job->plan->of[at].way != PZ_WAY_GAUGE)
+            continue;
+        uint32_t slot = slot_of(job, at);
+        enum pz_resource resource = event_at(job, at)->resource;
+        enum pz_gauge gauge = pz_gauge_of(resource);
+        int error = pz_resources_open(&meter->resources, gauge, &meter->target);
+        if (error) {
+            meter->errors[slot] = meter->error = error;
+            continue;
+        }
+        meter->sources[slot] = (uint8_t)pz_source_of_gauge(gauge);
+        meter->resource_events[meter->resource_event_count++] =
+            (struct pz_resource_event){(uint8_t)slot, (uint8_t)resource};
+    }
+}
+
 static void add_tid(struct pz_vector *tids, pid_t tid)
 {
     pid_t *item = pz_vector_push(tids, pid_t);
@@ -374,6 +394,7 @@ static void open_on_threads(struct job *job, const struct pz_target *target,
     struct pz_meter *meter = job->meter;
     *meter = (struct pz_meter){.target = *target, .opener = pthread_self()};
     list_ungrouped(job);
+    open_gauges(job);
     meter->groups = calloc(tids->count * job->plan->group_count + 1, sizeof *meter->groups);
     meter->groups_end = meter->groups;
     if (!meter->groups || !tids->count) {

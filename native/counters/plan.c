@@ -10,6 +10,7 @@
 #include "counters/advice.h"
 #include "counters/defaults.h"
 #include "counters/event_sets.h"
+#include "counters/resources.h"
 #include "counters/switches.h"
 #include "counters/trial.h"
 #include "counters/usage.h"
@@ -47,6 +48,20 @@ static bool switch_records_can_count(const struct pz_event *event, const struct 
            (pz_event_is_software(event, PERF_COUNT_SW_CPU_MIGRATIONS) && target->cpu < 0);
 }
 
+/* Opens a resource event's gauge and closes it again. If that fails, it sets the event's problem.
+ */
+static enum pz_way try_gauge(struct pz_event *event, const struct pz_target *target)
+{
+    struct pz_resources resources = {0};
+    enum pz_gauge gauge = pz_gauge_of(event->resource);
+    int error = pz_resources_open(&resources, gauge, target);
+    pz_resources_close(&resources);
+    if (!error)
+        return PZ_WAY_GAUGE;
+    pz_resources_explain(gauge, error, event->problem);
+    return PZ_WAY_NONE;
+}
+
 /* Tries perf's own event, then switch records, then getrusage. If none of them works, it sets the
  * event's problem. */
 static enum pz_way find_way(struct pz_plan *plan, size_t at)
@@ -58,6 +73,8 @@ static enum pz_way find_way(struct pz_plan *plan, size_t at)
         return PZ_WAY_NONE;
     if (event->family == PZ_FAMILY_DUMMY)
         return PZ_WAY_DUMMY;
+    if (event->family == PZ_FAMILY_RESOURCE)
+        return try_gauge(event, target);
     int error = try_event(plan, at);
     if (!error)
         return PZ_WAY_GROUP;

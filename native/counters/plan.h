@@ -23,6 +23,7 @@ enum pz_way {
     PZ_WAY_GROUP,          /* by perf, in a group (group.h) */
     PZ_WAY_SWITCH_RECORDS, /* from the records of context switches (switches.h) */
     PZ_WAY_USAGE,          /* from getrusage and the CPU clocks (usage.h) */
+    PZ_WAY_GAUGE,          /* from a gauge of resources (resources.h) */
     PZ_WAY_DUMMY,          /* It reads a constant. */
 };
 

@@ -7,6 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "events/resources.h"
 #include "support/error.h"
 
 enum {
@@ -22,6 +23,7 @@ enum pz_family {
     PZ_FAMILY_CORE,     /* one of the counters of the CPU's own PMU (performance monitoring unit) */
     PZ_FAMILY_DEVICE,   /* some other PMU */
     PZ_FAMILY_SOFTWARE, /* the kernel; this includes tracepoints and breakpoints */
+    PZ_FAMILY_RESOURCE, /* the allocators, or the kernel's accounts in /proc */
     PZ_FAMILY_DUMMY,    /* nothing; `not-really-an-event` reads a constant */
 };
 
@@ -42,6 +44,7 @@ struct pz_event {
     char label[PZ_LABEL_BYTES]; /* as the user spelled it */
     char name[PZ_LABEL_BYTES];  /* fully qualified, and the same for all spellings */
     enum pz_family family;
+    enum pz_resource resource; /* for PZ_FAMILY_RESOURCE */
     enum pz_mode modes;
     bool modes_given; /* The user wrote :u, :k or :uk. */
     bool any_core;    /* One encoding serves every kind of core. */

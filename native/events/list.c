@@ -16,6 +16,9 @@ const struct pz_named_set pz_named_sets[] = {
     {"branch", "branches,branch-misses"},
     {"tlb", "dTLB-loads,dTLB-load-misses,iTLB-loads,iTLB-load-misses"},
     {"sched", "context-switches,cpu-migrations"},
+    {"memory", "allocated-bytes,allocations,peak-rss-growth"},
+    {"io", "read-bytes,written-bytes,read-syscalls,write-syscalls,disk-read-bytes,"
+           "disk-written-bytes"},
     {NULL, NULL},
 };
 

@@ -177,7 +177,8 @@ static enum pz_lookup find_tracepoint_or_vendor_event(struct pz_event *event, co
 /* Looks up a name whose modes have been cut off. The cheap places come first. */
 static enum pz_lookup find(struct pz_event *event, const char *name, struct pz_error *error)
 {
-    if (pz_find_generic(event, name) || find_dummy(event, name) || find_raw(event, name))
+    if (pz_find_generic(event, name) || pz_find_resource(event, name) || find_dummy(event, name) ||
+        find_raw(event, name))
         return PZ_NAME_FOUND;
     if (pz_skip_prefix(name, "mem:"))
         return find_breakpoint(event, name, error);
@@ -213,7 +214,12 @@ static bool happens_in_kernel(const struct pz_event *event)
  * gets its modes in its name, unless they are the default. `text` is what the user wrote. */
 static bool apply_modes(struct pz_event *event, const char *text, struct pz_error *error)
 {
-    if (is_clock(event)) {
+    if (event->family == PZ_FAMILY_RESOURCE) {
+        if (event->modes_given)
+            return pz_refuse(error, EINVAL,
+                             "%s has no modes, so write it without the ending of '%s'", event->name,
+                             text);
+    } else if (is_clock(event)) {
         if (event->modes_given && event->modes != PZ_MODE_BOTH)
             return pz_refuse(
                 error, EINVAL,

@@ -14,6 +14,8 @@ bool pz_find_generic(struct pz_event *event, const char *name);
  * counts nothing has an empty name. */
 bool pz_generic_at(struct pz_event *event, size_t number);
 
+bool pz_find_resource(struct pz_event *event, const char *name);
+
 /* Finds an event that is written as `pmu/term=value,.../`. `text` must contain a slash. */
 enum pz_lookup pz_find_terms(struct pz_event *event, const char *text, struct pz_error *error);
 

@@ -213,6 +213,8 @@ enum pz_source {
     PZ_SOURCE_REGISTER,
     PZ_SOURCE_SIMULATED,
     PZ_SOURCE_DUMMY,
+    PZ_SOURCE_ALLOCATORS,
+    PZ_SOURCE_PROC,
 };
 
 struct pz_chunk_record {

@@ -73,6 +73,8 @@ static PyObject *generic_names(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(
         if (*event.name)
             pz_append_item(&names, PyUnicode_FromString(event.name));
     }
+    for (enum pz_resource resource = 0; names && resource < PZ_RESOURCES; resource++)
+        pz_append_item(&names, PyUnicode_FromString(pz_resource_names[resource]));
     return names;
 }
 

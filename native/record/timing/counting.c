@@ -71,8 +71,8 @@ static void choose_shortcuts(struct pz_thread *thread, const struct pz_plan *pla
     struct pz_meter *meter = &reader->meter;
     bool own_counts_only = !reader->other_threads.shared;
     reader->follows_rings = own_counts_only && follows_rings(thread, plan);
-    reader->direct =
-        own_counts_only && !meter->ungrouped_count && meter->groups < meter->groups_end;
+    reader->direct = own_counts_only && !pz_meter_has_more_than_groups(meter) &&
+                     meter->groups < meter->groups_end;
     reader->uses_registers = false;
     for (const struct pz_group *group = meter->groups; group < meter->groups_end; group++) {
         if (group->by_register)
@@ -138,7 +138,8 @@ void pz_counting_open(struct pz_thread *thread)
 
     /* A reader that opened nothing is still needed if another event set may follow. */
     const struct pz_meter *meter = &reader->meter;
-    bool opened_nothing = meter->groups == meter->groups_end && !meter->ungrouped_count;
+    bool opened_nothing =
+        meter->groups == meter->groups_end && !pz_meter_has_more_than_groups(meter);
     if (opened_nothing && recorded->plan.event_sets < 2)
         pz_counting_close(thread, false);
 }

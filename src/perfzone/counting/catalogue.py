@@ -44,6 +44,17 @@ _MEANINGS = {
     "emulation-faults": "Instructions that the kernel had to emulate",
     "cgroup-switches": "Context switches to a task of another cgroup",
 }
+_RESOURCE_MEANINGS = {
+    "allocated-bytes": "Bytes asked of the allocators, whether or not they were freed again",
+    "allocations": "Blocks asked of the allocators",
+    "peak-rss-growth": "Bytes by which the process's peak resident size was raised",
+    "read-bytes": "Bytes from read() and its kin, which recv() is not among",
+    "written-bytes": "Bytes to write() and its kin, which send() is not among",
+    "read-syscalls": "Calls of read() and its kin",
+    "write-syscalls": "Calls of write() and its kin",
+    "disk-read-bytes": "Bytes fetched from a disk, and not from the page cache",
+    "disk-written-bytes": "Bytes of the page cache that were changed, and will reach a disk",
+}
 _CACHES = {
     "L1-dcache": "the level 1 data cache",
     "L1-icache": "the level 1 instruction cache",
@@ -62,7 +73,7 @@ class Entry:
     """One line of `perfzone events`: an event, or a named set of them."""
 
     name: str
-    kind: str  # set, hardware, software, cache, pmu, libpfm4, perf or tracepoint
+    kind: str  # set, hardware, software, cache, resource, pmu, libpfm4, perf or tracepoint
     description: str
     problem: str | None = None  # why this machine cannot count it
 
@@ -96,6 +107,8 @@ def _named_sets() -> Iterator[Entry]:
 
 
 def _generic_entry(name: str) -> Entry:
+    if name in _RESOURCE_MEANINGS:
+        return Entry(name, "resource", _RESOURCE_MEANINGS[name])
     if match := re.fullmatch(_CACHE_EVENT, name):
         operations = _OPERATIONS[match["operation"]]
         verb = "that missed" if match["ending"] == "-misses" else "that went to"

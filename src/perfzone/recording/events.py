@@ -32,6 +32,8 @@ SOURCES = {
     5: "register",
     6: "simulated",
     7: "dummy",
+    8: "allocators",
+    9: "/proc",
 }
 
 DEFAULT_EVENTS = ("task-clock", "page-faults", "context-switches")  # in the first slots
