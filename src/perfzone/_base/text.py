@@ -68,6 +68,23 @@ def quantity(number: int | None) -> str:
     return f"{number:.1e}"
 
 
+def byte_size(size: float | None) -> str:
+    """A number of bytes, as in "512B" or "45.8MiB". It may be fractional or negative.
+
+    The units are binary, as they are in a rule, where "MB" means the same as "MiB".
+    """
+    if size is None:
+        return MISSING
+    if size < 0:
+        return f"-{byte_size(-size)}"
+    if size < _NEXT_UNIT_AT:
+        return f"{amount(size)}B"
+    for power, unit in enumerate(("KiB", "MiB", "GiB", "TiB", "PiB"), start=1):
+        if size / 1024**power < _NEXT_UNIT_AT:
+            return _three_digits(size / 1024**power) + unit
+    return _three_digits(size / 1024**6) + "EiB"
+
+
 def _three_digits(number: float) -> str:
     """The thresholds are where rounding would produce a fourth digit."""
     if number < 9.995:

@@ -15,13 +15,14 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from perfzone._base.event_units import Unit
 from perfzone._base.units import Dimension
 from perfzone._base.wall_times import as_ns
 from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.naming import UnknownZoneError, find_zone
 from perfzone.analysis.near_matches import suggest_names
 from perfzone.analysis.quantities import Estimate, Quantity, find_quantity, numeric_tags
-from perfzone.analysis.rules import CLOCKS, OUTCOMES, TIMES, Condition, Rule
+from perfzone.analysis.rules import OUTCOMES, TIMES, Condition, Rule, unit_of_quantity
 from perfzone.analysis.warnings import why_incomplete
 from perfzone.recording.calls import Calls
 from perfzone.recording.labels import ProcessId, full_label
@@ -55,7 +56,7 @@ class Verdict:
     outcome: Outcome
     caveat: str | None = None  # what kept it from being judged, or from being judged on all calls
     value: float | None = None  # for a rule on every call, the worst call's
-    is_time: bool = False
+    unit: Unit = Unit.COUNT
     is_share: bool = False
     calls: int = 0
     on_every_call: bool = False  # the rule is about each call, and not about a statistic
@@ -191,7 +192,7 @@ class _QuantityCheck:
             outcome,
             self._describe_gaps() if outcome == "unknown" or call_broke_it else None,
             value,
-            is_time=self.quantity.full_name in TIMES + CLOCKS,
+            unit=unit_of_quantity(self.quantity.full_name),
             calls=calls,
             on_every_call=not self.statistic,
             offending=len(breaking) if failed else 0,

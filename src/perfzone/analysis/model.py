@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from perfzone._base.event_units import Unit, unit_of
 from perfzone._base.wall_times import Span
 from perfzone.analysis.routes import RouteTable
 from perfzone.recording.process import GpuLosses
@@ -181,6 +182,10 @@ class Profile:
     by: str | None = None
     per: str | None = None
     groups: tuple[GroupProfile, ...] | None = None
+
+    def unit(self, label: str) -> Unit:
+        """The unit of the event with that label. Anything else, such as a tag, is a count."""
+        return unit_of(self.event_names.get(label, ""))
 
     @property
     def is_of_chosen_calls(self) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from perfzone._base.event_units import Unit, unit_of
 from perfzone._base.units import TIME_UNITS, Dimension, parse_amount
 from perfzone.recording.names import as_typed
 
@@ -22,8 +23,12 @@ _DIMENSIONS = Dimension.NONE | Dimension.COUNT | Dimension.TIME | Dimension.SIZE
 _UNITS_IN_WORDS = f"a time takes {TIME_UNITS}; a count k, M, G or T; a size KiB, MiB or GiB"
 
 TIMES = ("duration", "self", "active")  # the times that every call has
-CLOCKS = ("task-clock", "cpu-clock")  # the events that count nanoseconds
 OUTCOMES = ("errors", "cancelled", "unfinished")  # the counts that may be a share of the calls
+
+
+def unit_of_quantity(measured: str) -> Unit:
+    """`measured` is one of TIMES, the full name of an event, or anything else that is a number."""
+    return Unit.TIME if measured in TIMES else unit_of(measured)
 
 
 @dataclass(frozen=True)
@@ -47,14 +52,17 @@ class Condition:
         A figure that `is_fractional`, as a ratio or a mean is, may be given in percent. Zero needs
         no unit.
         """
-        is_clock = measured in TIMES + CLOCKS
+        unit = unit_of_quantity(measured)
         if self.dimension == Dimension.TIME:
-            if not is_clock:
+            if unit is not Unit.TIME:
                 raise ValueError(f"{self.text!r} gives a time, but {self.quantity} is not one")
         elif self.bound == 0 or measured.startswith("tag."):  # Only its user knows a tag's unit.
             return
-        elif measured in TIMES or (is_clock and self.dimension == Dimension.SHARE):
+        elif measured in TIMES or (unit is Unit.TIME and self.dimension == Dimension.SHARE):
             raise ValueError(f"{self.text!r} compares a time, so it needs a unit: {TIME_UNITS}")
+        elif unit is Unit.SIZE:
+            if self.dimension == Dimension.SHARE:
+                raise ValueError(f"{self.text!r} gives a share, but {self.quantity} is a size")
         elif self.dimension == Dimension.SIZE:
             raise ValueError(f"{self.text!r} gives a size, but {self.quantity} is not one")
         elif self.dimension == Dimension.SHARE and not is_fractional and measured not in OUTCOMES:

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
+from perfzone._base.event_units import Unit
 from perfzone._base.instants import instant
-from perfzone._base.text import counted, duration, printable, shorten
+from perfzone._base.text import byte_size, counted, duration, printable, shorten
+from perfzone._base.units import Dimension
 from perfzone._base.wall_times import wall_time
 from perfzone.analysis.check import Offender, Verdict
 from perfzone.render.table import WIDTH
@@ -36,8 +38,12 @@ def verdict_lines(verdict: Verdict) -> Iterator[Text]:
 def _format_value(verdict: Verdict, value: float) -> str:
     if verdict.is_share:
         return f"{100 * value:.4g}%"
-    if verdict.is_time:
+    if verdict.unit is Unit.TIME:
         return duration(round(value))
+    if verdict.rule.condition.dimension == Dimension.SIZE:
+        return byte_size(value)
+    if verdict.unit is Unit.SIZE:  # Against a bound of 2M, "1.95MiB" would seem to pass.
+        return f"{value:,.0f}B"
     if abs(value) >= 1000 or value % 1 == 0:
         return f"{value:,.0f}"
     return f"{value:.4g}"

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
+from perfzone._base.event_units import Unit, unit_of
 from perfzone._base.text import MISSING, counted, duration, printable, rate
 from perfzone.analysis.ratios import describe_tlb_rates
-from perfzone.analysis.rules import CLOCKS
 
 if TYPE_CHECKING:
     from perfzone.counting.meter import Count, Reading
@@ -33,8 +33,9 @@ def reading_lines(reading: Reading) -> Iterator[str]:
 def _value_text(count: Count) -> str:
     if count.value is None:
         return MISSING
-    if count.event in CLOCKS:
-        text = duration(count.value)
+    unit = unit_of(count.event)
+    if unit is not Unit.COUNT:
+        text = unit.text(count.value)
     elif count.fractional_scale:
         text = f"{count.amount:,.6g}"
     else:

@@ -29,7 +29,6 @@ from perfzone.analysis.frames.findings import (
     SlowFrame,
 )
 from perfzone.analysis.frames.rows import FrameRow
-from perfzone.analysis.rules import CLOCKS
 from perfzone.recording.labels import process_label
 from perfzone.render.table import WIDTH, heading_of, lay_out, room_beside, side_by_side
 from perfzone.render.text import paragraph
@@ -51,7 +50,7 @@ def frames_lines(
     if not findings.cpu.frames:
         yield Text("No frame has finished. Call pz.frame() once in each turn of the main loop.")
     else:
-        yield from _counter_tables(findings.cpu, cpu)
+        yield from _counter_tables(findings, cpu)
         for sentence in times_in_words(findings):
             yield from paragraph(sentence)
         yield from _slowest_lines(findings)
@@ -111,19 +110,18 @@ def _nodes_of_rows(tree: FrameTree, rows: Sequence[FrameRow]) -> Iterator[FrameN
         yield node
 
 
-def _counter_tables(tree: FrameTree, rows: Sequence[FrameRow]) -> Iterator[Text]:
+def _counter_tables(findings: Findings, rows: Sequence[FrameRow]) -> Iterator[Text]:
     """The calls and counts of each row in the average frame."""
-    nodes = list(_nodes_of_rows(tree, rows))
+    nodes = list(_nodes_of_rows(findings.cpu, rows))
     if not nodes:
         return
     labels = ["For each frame", *map(_label, rows)]
     calls = [amount(row.calls) if row.depth else "" for row in rows]  # A thread has no calls.
     columns = [("calls", *calls)]
     for event in nodes[0].counters:
-        is_time = event.rpartition(".")[2] in CLOCKS
-        format_count = approx_duration if is_time else amount
+        unit = findings.units[event]
         heading = shorten(printable(heading_of(event)), _NAME_WIDTH // 2)
-        columns.append((heading, *(format_count(node.counters[event]) for node in nodes)))
+        columns.append((heading, *(unit.text(node.counters[event]) for node in nodes)))
     for part in side_by_side(columns, room_beside(labels)):
         yield from lay_out(labels, part)
         yield Text()

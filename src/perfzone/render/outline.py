@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from perfzone._base.text import MISSING, counted, duration, list_some, quantity, shorten
+from perfzone._base.text import MISSING, counted, duration, list_some, shorten
 from perfzone.analysis.model import (
     Location,
     Node,
@@ -159,7 +159,7 @@ def notes(profile: Profile, shown: list[Node]) -> Iterator[str]:
         )
     yield from _outcome_notes(profile)
     yield from _counter_notes(shown, profile)
-    yield from _overhead_notes(shown)
+    yield from _overhead_notes(shown, profile)
     yield from profile.notes
 
     ranks = {process.rank for process in profile.processes if process.rank is not None}
@@ -228,7 +228,7 @@ def _counter_note(status: str, counters: list[_InexactCounter], profile: Profile
     return f"{_STATUS_WORDS[status]} in {where}: {reason}."
 
 
-def _overhead_notes(shown: list[Node]) -> Iterator[str]:
+def _overhead_notes(shown: list[Node], profile: Profile) -> Iterator[str]:
     """A note on the zones whose figures owe much to the cost of measuring."""
     parts = []
     for node in sorted(shown, key=lambda node: -(node.overhead_ns or 0)):
@@ -238,7 +238,7 @@ def _overhead_notes(shown: list[Node]) -> Iterator[str]:
         if metric == "time":
             amount = duration(node.overhead_ns)
         else:
-            amount = f"{quantity(node.overhead[metric])} {metric}"
+            amount = f"{profile.unit(metric).text(node.overhead[metric])} {metric}"
         parts.append(f"{amount} of {_short(node.name)} ({share:.0%})")
     if parts:
         yield f"The marks' own overhead is about {list_some(parts)}."

@@ -10,6 +10,7 @@ from dataclasses import replace
 from rich.cells import cell_len
 from rich.text import Text
 
+from perfzone._base.event_units import Unit
 from perfzone._base.text import (
     MISSING,
     amount,
@@ -17,13 +18,11 @@ from perfzone._base.text import (
     duration,
     percent,
     printable,
-    quantity,
     rate,
     shorten,
 )
 from perfzone.analysis.event_names import spell_event
 from perfzone.analysis.model import Counter, Node, Profile, walk
-from perfzone.analysis.rules import CLOCKS
 from perfzone.recording.events import OTHERS
 
 WIDTH = 100  # of all text output, in terminal cells
@@ -118,7 +117,7 @@ def _time_columns(nodes: list[Node]) -> list[_Column]:
 
 
 def _count_column(nodes: list[Node], profile: Profile, event: str, heading: str) -> _Column:
-    cells = (count_text(node.counters[event], profile.event_names[event]) for node in nodes)
+    cells = (count_text(node.counters[event], profile.unit(event)) for node in nodes)
     return _event_heading(heading), *cells
 
 
@@ -158,18 +157,15 @@ def per_item_columns(nodes: list[Node], profile: Profile) -> list[_Column]:
             return [MISSING] * len(headings)
         row = [amount(per_item.items), approx_duration(per_item.ns), amount(per_item.per_second)]
         for event in events:
-            count = per_item.counters[event]
-            text = approx_duration(count) if profile.event_names[event] in CLOCKS else amount(count)
+            text = profile.unit(event).text(per_item.counters[event])
             row.append(_mark_if_estimated(text, node.counters[event]))
         return row
 
     return columns_of(headings, map(cells, nodes))
 
 
-def count_text(counter: Counter, full_name: str) -> str:
-    """A counter's cell. `full_name` is the event's own name, which tells if it is a time."""
-    text = duration(counter.value) if full_name in CLOCKS else quantity(counter.value)
-    return _mark_if_estimated(text, counter)
+def count_text(counter: Counter, unit: Unit) -> str:
+    return _mark_if_estimated(unit.text(counter.value), counter)
 
 
 def _mark_if_estimated(text: str, counter: Counter) -> str:

@@ -9,7 +9,6 @@ from rich.text import Text
 
 from perfzone._base.text import (
     amount,
-    approx_duration,
     counted,
     duration,
     percent,
@@ -21,7 +20,6 @@ from perfzone._base.units import SECOND_NS
 from perfzone._base.wall_times import wall_span, wall_time
 from perfzone.analysis.delta import Delta, OpenCalls
 from perfzone.analysis.model import Node, walk
-from perfzone.analysis.rules import CLOCKS
 from perfzone.analysis.selection import Selection
 from perfzone.recording.names import key_of, label_zones
 from perfzone.render.table import HEADINGS, heading_of, lay_out, marked, side_by_side
@@ -137,8 +135,7 @@ def _columns(nodes: Sequence[Node], delta: Delta) -> list[tuple[str, ...]]:
 
 def _event_cell(node: Node, event: str, delta: Delta) -> str:
     """The event's count for each call, with a tilde if that is an estimate."""
-    value = delta.per_call(node, event)
-    text = approx_duration(value) if delta.profile.event_names[event] in CLOCKS else amount(value)
+    text = delta.profile.unit(event).text(delta.per_call(node, event))
     return f"~{text}" if node.counters[event].status == "estimated" else text
 
 

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import median
 
+from perfzone._base.event_units import Unit, unit_of
 from perfzone._base.text import list_some
 from perfzone.analysis.compare.caveats import find_caveats
 from perfzone.analysis.compare.changes import Sides
@@ -19,7 +20,6 @@ from perfzone.analysis.event_names import find_event
 from perfzone.analysis.model import walk
 from perfzone.analysis.naming import find_zones
 from perfzone.analysis.near_matches import suggest_names
-from perfzone.analysis.rules import CLOCKS
 from perfzone.analysis.stats.intervals import minimum_detectable_effect
 from perfzone.recording.names import ZoneKey, key_of
 
@@ -90,7 +90,9 @@ def find_metric(sides: Sides, name: str) -> str:
 def clocks_of(sides: Sides) -> tuple[str, ...]:
     """The metrics that are in nanoseconds."""
     events = _events_of(sides).items()
-    return *TIMES, *(metric_of(name) for name, full_name in events if full_name in CLOCKS)
+    return *TIMES, *(
+        metric_of(name) for name, full_name in events if unit_of(full_name) is Unit.TIME
+    )
 
 
 def _zones_of(runs: Sequence[Run]) -> set[ZoneKey]:

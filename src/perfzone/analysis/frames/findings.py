@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from perfzone._base.event_units import Unit, unit_of
 from perfzone._base.text import counted
 from perfzone.analysis.frames.rows import average_frame
 from perfzone.analysis.warnings import describe_gpu_losses, recording_warnings
@@ -97,6 +98,7 @@ class Findings:
 
     cpu: FrameTree
     gpu: FrameTree
+    units: dict[str, Unit]  # of each event in the trees
     first: int | None  # the index of the first frame
     last: int | None
     frame_ms: dict[str, float | None]  # "min", each percentile such as "p50", and "max"
@@ -112,6 +114,7 @@ def build_findings(totals: FrameTotals, budget_ns: int | None) -> Findings:
     return Findings(
         cpu=_tree(totals, gpu=False),
         gpu=_tree(totals, gpu=True),
+        units={event.name: unit_of(event.full_name) for event in totals.events},
         first=spans[0].number if spans else None,
         last=spans[-1].number if spans else None,
         frame_ms=_percentiles_ms(spans),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from perfzone._base.event_units import Unit
 from perfzone._base.text import amount, percent
 from perfzone.analysis.frames.findings import FrameNode, SlowFrame
 from perfzone.analysis.page.model import FrameStudy
@@ -35,8 +36,8 @@ def _frame_times_card(study: FrameStudy) -> Block | None:
     notes += downsampling_notes(len(study.indices), findings.cpu.frames)
     notes += findings.notes
 
-    indices = axis("frame", study.indices, is_time=False)
-    durations = axis("frame time", study.durations_ns, is_time=True)
+    indices = axis("frame", study.indices)
+    durations = axis("frame time", study.durations_ns, Unit.TIME)
     return card(
         "Frame times",
         words("lead", *times_in_words(findings)),

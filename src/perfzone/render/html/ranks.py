@@ -1,5 +1,6 @@
 """The page's Ranks tab: the straggler, each rank's busy time, and the imbalance in each frame."""
 
+from perfzone._base.event_units import Unit
 from perfzone.analysis.page.model import RankStudy
 from perfzone.analysis.ranks.model import Imbalance
 from perfzone.render import ranks
@@ -42,8 +43,8 @@ def _lines_card(imbalance: Imbalance) -> Block | None:
 def _busy_time_card(imbalance: Imbalance) -> Block | None:
     bars = chart(
         "bars",
-        axis("rank", [rank.rank for rank in imbalance.ranks], is_time=False),
-        axis("busy", [rank.busy_ns for rank in imbalance.ranks], is_time=True),
+        axis("rank", [rank.rank for rank in imbalance.ranks]),
+        axis("busy", [rank.busy_ns for rank in imbalance.ranks], Unit.TIME),
         marked=imbalance.straggler.rank if imbalance.straggler else None,
     )
     return card("Time in zones, less waiting", bars, half=True)
@@ -55,9 +56,9 @@ def _frames_card(study: RankStudy) -> Block | None:
     if frames:
         lines = chart(
             "lines",
-            axis("frame", [frame.index for frame in frames], is_time=False),
-            axis("mean rank", [round(frame.mean_busy_ns) for frame in frames], is_time=True),
-            axis("busiest rank", [frame.max_busy_ns for frame in frames], is_time=True),
+            axis("frame", [frame.index for frame in frames]),
+            axis("mean rank", [round(frame.mean_busy_ns) for frame in frames], Unit.TIME),
+            axis("busiest rank", [frame.max_busy_ns for frame in frames], Unit.TIME),
         )
     notes = downsampling_notes(len(frames), len(study.imbalance.frames))
     return card("In each frame", lines, words("note", *notes), half=True)

@@ -76,8 +76,8 @@ class Tree:
             yield heading, [_time_cell(node, heading) for node in nodes]
         if nodes[0].gpu:  # A GPU zone has no counters.
             return
-        for event, full_name in profile.event_names.items():
-            cells = [_count_cell(node, event, full_name) for node in nodes]
+        for event in profile.event_names:
+            cells = [_count_cell(node, event, profile) for node in nodes]
             yield heading_of(event, profile.ratios), cells
         for ratio in profile.ratios:
             yield ratio, [_ratio_cell(node, ratio) for node in nodes]
@@ -130,9 +130,9 @@ def _why_time_is_missing(node: Node, heading: str) -> str:
     return "it is part of an outer call"
 
 
-def _count_cell(node: Node, event: str, full_name: str) -> Cell:
+def _count_cell(node: Node, event: str, profile: Profile) -> Cell:
     counter = node.counters[event]
-    return Cell(count_text(counter, full_name), counter.value, counter.reason)
+    return Cell(count_text(counter, profile.unit(event)), counter.value, counter.reason)
 
 
 def _ratio_cell(node: Node, ratio: str) -> Cell:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from perfzone._base.event_units import Unit
 from perfzone._base.instants import instant
 from perfzone._base.text import (
     MISSING,
-    amount,
     approx_duration,
     counted,
     duration,
@@ -17,7 +17,6 @@ from perfzone._base.wall_times import wall_time
 from perfzone.analysis.explain.model import Bin, Correlation, Explained, Findings, SlowCall
 from perfzone.analysis.model import Profile
 from perfzone.analysis.page.model import Axis, Study
-from perfzone.analysis.rules import CLOCKS
 from perfzone.render.explanation import part_rows
 from perfzone.render.html import blocks
 from perfzone.render.html.blocks import Block, card, chart, folded, label, plain_table, words
@@ -108,8 +107,8 @@ def _slow_from_ns(study: Study) -> float | None:
 def _histogram(study: Study) -> Iterator[Block]:
     if bins := study.histogram:
         edges = [bins[0].from_ns, *(each.to_ns for each in bins)]
-        calls = blocks.axis("calls", [each.calls for each in bins], is_time=False)
-        durations = blocks.axis("duration", edges, is_time=True)
+        calls = blocks.axis("calls", [each.calls for each in bins])
+        durations = blocks.axis("duration", edges, Unit.TIME)
         bars = chart("bars", durations, calls, slow_from=_slow_from_ns(study))
         yield {**bars, "kind": "histogram"}
         yield folded("As a table", histogram_table(bins))
@@ -117,7 +116,7 @@ def _histogram(study: Study) -> Iterator[Block]:
 
 def _durations_against(study: Study, x: Block) -> Block:
     """A chart with a dot for each call that is drawn."""
-    durations = blocks.axis("duration", study.points.durations_ns, is_time=True)
+    durations = blocks.axis("duration", study.points.durations_ns, Unit.TIME)
     return chart("dots", x, durations, slow_from=_slow_from_ns(study))
 
 
@@ -125,17 +124,13 @@ def _over_time(study: Study) -> Iterator[Block | None]:
     drawn = len(study.points.durations_ns)
     calls = study.explained.calls
     if drawn:
-        yield _durations_against(study, blocks.axis("start", study.points.starts_ns, is_time=True))
+        yield _durations_against(study, blocks.axis("start", study.points.starts_ns, Unit.TIME))
     if drawn < calls:
         yield words(
             "note",
             f"{drawn:,} of {counted(calls, 'call')} are drawn: the slowest, each series' "
             "extremes, and a sample. So the tail looks denser than it is.",
         )
-
-
-def _is_time(name: str, profile: Profile) -> bool:
-    return profile.event_names.get(name) in CLOCKS
 
 
 def _causes_then_tags(explained: Explained, series_name: str) -> tuple[bool, bool]:
@@ -165,7 +160,7 @@ def _scatter_plot(study: Study, axis: Axis, profile: Profile) -> Iterator[Block 
     missing = axis.values.count(None)
     if missing < len(axis.values):
         levels = None if axis.levels is None else list(map(label, axis.levels))
-        x = blocks.axis(axis.name, axis.values, _is_time(axis.name, profile), levels=levels)
+        x = blocks.axis(axis.name, axis.values, profile.unit(axis.name), levels=levels)
         # The durations are left out to keep the page small. The script takes them from the chart
         # of the calls over time.
         yield {**_durations_against(study, x), "scatter": True, "ys": None}
@@ -181,12 +176,11 @@ def _heat_maps(explained: Explained, profile: Profile) -> Iterator[_Option]:
     pairs = [pair for pair in explained.correlations if pair.a == "duration_ns" and pair.table]
     pairs.sort(key=lambda pair: (pair.pearson is None, *_causes_then_tags(explained, pair.b)))
     for pair in pairs[:_MOST_HEAT_MAPS]:
-        figure = approx_duration if _is_time(pair.b, profile) else amount
         heat_map = {
             "kind": "heat",
             "name": label(pair.b),
             "rows": list(map(approx_duration, means[pair.a])),
-            "columns": list(map(figure, means[pair.b])),
+            "columns": list(map(profile.unit(pair.b).text, means[pair.b])),
             "percents": [_percents(row) for row in pair.table or ()],
         }
         yield pair.b, blocks.present(heat_map, words("note", _heat_map_caption(pair)))

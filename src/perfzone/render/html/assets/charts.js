@@ -1,13 +1,16 @@
 // The charts, which uPlot draws, and the heat map.
 
 const CHART_HEIGHT = 260;
-const TIME_UNITS = [[1e9, "s"], [1e6, "ms"], [1e3, "\u00b5s"], [1, "ns"]];
-const AMOUNT_UNITS = [[1e12, "T"], [1e9, "G"], [1e6, "M"], [1e3, "k"], [1, ""]];
+const UNITS = {
+  time: [[1e9, "s"], [1e6, "ms"], [1e3, "\u00b5s"], [1, "ns"]],
+  size: [[2 ** 40, "TiB"], [2 ** 30, "GiB"], [2 ** 20, "MiB"], [2 ** 10, "KiB"], [1, "B"]],
+  count: [[1e12, "T"], [1e9, "G"], [1e6, "M"], [1e3, "k"], [1, ""]],
+};
 
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 
-function inUnits(value, isTime, digits) {
-  const units = isTime ? TIME_UNITS : AMOUNT_UNITS;
+function inUnits(value, axis, digits) {
+  const units = UNITS[axis.unit];
   const [size, unit] = units.find(([least]) => Math.abs(value) >= least) ?? units.at(-1);
   return value ? Number((value / size).toPrecision(digits)) + unit : "0";
 }
@@ -15,21 +18,27 @@ function inUnits(value, isTime, digits) {
 function reading(axis, value) {
   if (value == null) return "";
   if (axis.levels) return axis.levels[Math.round(value)];
-  return axis.time ? inUnits(value, true, 4) : value.toLocaleString("en");
+  return axis.unit === "count" ? value.toLocaleString("en") : inUnits(value, axis, 4);
 }
 
 function ruler(axis, options = {}) {
   const line = { stroke: colour("line"), width: 1 };
-  const values = (_, ticks) => ticks.map((tick) => (tick == null ? "" : inUnits(tick, axis.time, 7)));
+  const values = (_, ticks) => ticks.map((tick) => (tick == null ? "" : inUnits(tick, axis, 7)));
   const space = options.size ? 36 : 72; // only the upright axis is given a size
   return { stroke: colour("faint"), grid: line, ticks: line, values, space, size: 36, ...options };
+}
+
+// The multiples of each power of ten. Sizes start again at each unit, so that 1MiB follows 100KiB.
+function roundNumbers(axis, steps) {
+  const power = (at) => (axis.unit === "size" ? 1024 ** Math.floor(at / 3) * 10 ** (at % 3) : 10 ** at);
+  return Array.from({ length: 19 }, (_, at) => steps.map((step) => step * power(at))).flat();
 }
 
 // On a logarithmic scale, at 1, 2 and 5 if there is room, or else at each power of ten or fewer.
 function logarithmic(axis, most, options = {}) {
   const splits = (_, __, low, high) => {
-    const within = (steps) => Array.from({ length: 20 }, (_, power) => steps.map((step) => step * 10 ** power))
-      .flat().filter((tick) => Number.isInteger(tick) && tick >= low && tick <= high);
+    const within = (steps) => roundNumbers(axis, steps)
+      .filter((tick) => Number.isInteger(tick) && tick >= low && tick <= high);
     const choices = [[1, 1.5, 2, 3, 4, 5, 6, 8], [1, 2, 5], [1, 3], [1]].map(within);
     return choices.find((ticks) => ticks.length <= most) ?? choices.at(-1).filter((_, at) => at % 2);
   };
@@ -45,9 +54,11 @@ function series(axis, label, tone, more) {
   return { label, stroke: colour(tone), value: (_, value) => reading(axis, value), ...more };
 }
 
-const wholeSteps = (axis) => (axis.values.every((value) => value == null || Number.isInteger(value))
-  ? { incrs: Array.from({ length: 19 }, (_, power) => [1, 2, 5].map((step) => step * 10 ** power)).flat() }
-  : {});
+function wholeSteps(axis) {
+  if (axis.unit === "size") return { incrs: Array.from({ length: 60 }, (_, power) => 2 ** power) };
+  const isWhole = axis.values.every((value) => value == null || Number.isInteger(value));
+  return isWhole ? { incrs: roundNumbers(axis, [1, 2, 5]) } : {};
+}
 
 function dots({ x, ys: [y], slow_from, scatter }) {
   // Calls of one category are spread sideways, so that they do not hide each other.
