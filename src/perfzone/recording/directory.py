@@ -22,6 +22,7 @@ from perfzone.recording.roster import (
     DRAFTS,
     DROPBOXES,
     INCOMPLETE,
+    MACHINE_SUFFIX,
     ROSTERS,
     Roster,
     read_manifest,
@@ -120,6 +121,11 @@ class Source:
         headers = stack_files.survey(beside, self.identify(self.path).run).headers
         match = stack_files.find_match(headers, lambda header: header, process)
         return [match.path] if match else []
+
+    def machine_files(self) -> list[Path]:
+        """The files of the machine's notes. A single file brings those that are beside it."""
+        directory = self.path.parent if self.path.is_file() else self.path
+        return sorted(directory.glob(f"*{MACHINE_SUFFIX}"))
 
     def survey_samples(self) -> stack_files.Survey:
         """The headers of the files of samples that belong to the recording, and their warnings."""
@@ -326,7 +332,7 @@ def mark_over(directory: Path) -> None:
 
 def discard(directory: Path) -> None:
     """Remove what perfzone keeps in a directory, once it is known to hold no file of calls."""
-    for pattern in (ROSTERS, INCOMPLETE, DRAFTS, f"*{SAMPLES_SUFFIX}"):
+    for pattern in (ROSTERS, INCOMPLETE, DRAFTS, f"*{SAMPLES_SUFFIX}", f"*{MACHINE_SUFFIX}"):
         for file in list(directory.glob(pattern)):
             file.unlink()
     for dropbox in directory.glob(DROPBOXES):
@@ -372,6 +378,8 @@ def copy_into(source: Source, destination: Path) -> None:
     stack_files.flush_own_samples()
     for file in source.sample_files():
         stack_files.copy_samples(file, destination / file.name)
+    for file in source.machine_files():
+        shutil.copyfile(file, destination / file.name)
     if is_directory:
         # A process may have listed itself since. The copy lists it only if it has its file.
         listed_now = read_roster(source.path).files

@@ -13,7 +13,8 @@ from perfzone.recording.names import decode
 MANIFEST = "perfzone.run"  # a small text file that marks a directory as a recording
 SUFFIX = ".pzr"
 SAMPLES_SUFFIX = ".pzs"
-DRAFTS = "*.pz~"  # of either kind of file, before it is whole
+MACHINE_SUFFIX = ".pzm"
+DRAFTS = "*.pz~"  # of any kind of file, before it is whole
 ROSTERS = "perfzone.*.list"
 INCOMPLETE = "perfzone.incomplete"
 DROPBOXES = ".dropbox-*"

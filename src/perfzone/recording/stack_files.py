@@ -115,7 +115,7 @@ def read_header(path: Path) -> Header:
     return header
 
 
-def _has_writer(file: BinaryIO) -> bool:
+def has_writer(file: BinaryIO) -> bool:
     try:
         lock = fcntl.fcntl(file, fcntl.F_OFD_GETLK, _FLOCK.pack(fcntl.F_RDLCK, 0, 0, 1, 0))
     except OSError:
@@ -125,7 +125,7 @@ def _has_writer(file: BinaryIO) -> bool:
 
 def _read_header(path: Path, file: BinaryIO) -> Header:
     # The writer closes the file before it lets go of the lock, so the lock is looked at first.
-    has_writer = _has_writer(file)
+    is_locked = has_writer(file)
     data = os.pread(file.fileno(), HEADER_BYTES, 0)
     if not data:
         raise ValueError("it is empty, as when the disk was full")
@@ -155,7 +155,7 @@ def _read_header(path: Path, file: BinaryIO) -> Header:
         start_wall_ns=start_wall_ns,
         status=status,
         notes=_parse_notes(data[_NOTES_OFFSET:-CHECKSUM_BYTES]) if has_notes else (),
-        is_live=has_writer and not (status and status.is_closed),
+        is_live=is_locked and not (status and status.is_closed),
         is_damaged=not (has_notes and is_whole),
     )
 

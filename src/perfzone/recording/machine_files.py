@@ -1,0 +1,169 @@
+"""The file of the machine's notes, in which each line is a checksum and a record in JSON."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from perfzone._base.units import MILLISECOND_NS
+from perfzone.recording import stack_files
+from perfzone.recording.machine import (
+    NO_LIMIT,
+    BusyProcess,
+    EndedProcess,
+    Machine,
+    OomKill,
+    Period,
+)
+
+if TYPE_CHECKING:
+    from perfzone.recording.directory import Source
+
+VERSION = 1
+
+
+class Start(NamedTuple):
+    """A launcher has begun to take notes."""
+
+    version: int
+    host: str
+    cpu_count: int
+    allowed_cpus: list[int]
+    memory_bytes: int | None
+    pressure_scope: Any
+    missing: Mapping[str, str]
+
+
+class Rank(NamedTuple):
+    """These notes apply to a rank, whose own launcher may be taking none."""
+
+    rank: int
+
+
+class Stop(NamedTuple):
+    """The launcher has taken its last note."""
+
+    has_failed: bool
+
+
+Record = Start | Rank | Period | OomKill | Stop
+_KINDS: dict[str, type[Record]] = {
+    "start": Start,
+    "rank": Rank,
+    "period": Period,
+    "oom": OomKill,
+    "stop": Stop,
+}
+_NAMES = {kind: name for name, kind in _KINDS.items()}
+_to_json = json.JSONEncoder(separators=(",", ":")).encode
+
+
+def encode(record: Record) -> bytes:
+    """The line begins with a newline, which parts it from one that a full disk has cut short."""
+    fields = _packed(record) if isinstance(record, Period) else record
+    text = _to_json([_NAMES[type(record)], *fields]).encode()
+    return b"\n%08x %s" % (zlib.crc32(text), text)
+
+
+def decode(line: bytes) -> Record | None:
+    """None if the line is damaged, or is of a kind that a later release has added."""
+    checksum, _, text = line.strip().partition(b" ")
+    if checksum != b"%08x" % zlib.crc32(text):
+        return None
+    try:
+        name, *fields = json.loads(text)
+        record = _made(_KINDS[name], fields)
+        if isinstance(record, Period):
+            return _unpacked(record)
+        if isinstance(record, OomKill):
+            return record._replace(ended=tuple(_made(EndedProcess, each) for each in record.ended))
+    except (ValueError, TypeError, KeyError):
+        return None
+    return record  # type: ignore[no-any-return]
+
+
+def _made(kind: Any, fields: Sequence[Any]) -> Any:
+    """A later release may have added fields at the end."""
+    return kind(*fields[: len(kind._fields)])
+
+
+def _packed(period: Period) -> Period:
+    """JSON has no infinity, so a limit of 0 stands for none. Times by CPU go in milliseconds."""
+
+    def in_ms(by_cpu: Mapping[int, int] | None) -> dict[int, int] | None:
+        return None if by_cpu is None else {cpu: ns // MILLISECOND_NS for cpu, ns in by_cpu.items()}
+
+    def finite(limit: float | None) -> float | None:
+        return 0 if limit == NO_LIMIT else limit
+
+    return period._replace(
+        cpu_limit=finite(period.cpu_limit),
+        memory_limit_bytes=finite(period.memory_limit_bytes),
+        busy_ns=in_ms(period.busy_ns),
+        stolen_ns=in_ms(period.stolen_ns),
+    )
+
+
+def _unpacked(period: Period) -> Period:
+    def in_ns(by_cpu: Mapping[Any, int] | None) -> dict[int, int] | None:
+        if by_cpu is None:
+            return None
+        return {int(cpu): ms * MILLISECOND_NS for cpu, ms in by_cpu.items()}
+
+    processes = None
+    if period.processes is not None:
+        listed = (_made(BusyProcess, fields) for fields in period.processes)
+        processes = tuple(each._replace(cpus=tuple(each.cpus)) for each in listed)
+    return period._replace(
+        cpu_limit=NO_LIMIT if period.cpu_limit == 0 else period.cpu_limit,
+        memory_limit_bytes=NO_LIMIT
+        if period.memory_limit_bytes == 0
+        else period.memory_limit_bytes,
+        busy_ns=in_ns(period.busy_ns),
+        stolen_ns=in_ns(period.stolen_ns),
+        processes=processes,
+    )
+
+
+def decode_all(lines: Iterable[bytes]) -> Iterator[Record]:
+    return (record for record in map(decode, lines) if record is not None)
+
+
+def read_machines(source: Source) -> tuple[Machine, ...]:
+    """The notes of each host that has any. A file that is damaged gives what is whole of it."""
+    machines = []
+    for path in source.machine_files():
+        with contextlib.suppress(OSError, ValueError):
+            if machine := _read_machine(path):
+                machines.append(machine)
+    return tuple(machines)
+
+
+def _read_machine(path: Path) -> Machine | None:
+    with stack_files.open_regular_file(path) as file:
+        # The launcher writes its last line before it lets go of the lock.
+        is_live = stack_files.has_writer(file)
+        records = list(decode_all(file))
+    starts = [each for each in records if isinstance(each, Start) and each.version <= VERSION]
+    if not starts:
+        return None
+    last = [each for each in records if isinstance(each, Start | Stop)][-1]
+    state: Any = "running" if is_live else "ended"
+    if isinstance(last, Stop):
+        state = "failed" if last.has_failed else "closed"
+    return Machine(
+        host=starts[0].host,
+        periods=tuple(each for each in records if isinstance(each, Period)),
+        cpu_count=starts[0].cpu_count,
+        allowed_cpus=frozenset(cpu for start in starts for cpu in start.allowed_cpus),
+        memory_bytes=starts[0].memory_bytes,
+        pressure_scope=starts[-1].pressure_scope,
+        missing=starts[-1].missing,
+        oom_kills=tuple(each for each in records if isinstance(each, OomKill)),
+        ranks=frozenset(each.rank for each in records if isinstance(each, Rank)),
+        state=state,
+    )

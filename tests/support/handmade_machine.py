@@ -1,0 +1,70 @@
+"""Writes the machine's notes by hand from docs/format.md, beside a handmade recording."""
+
+import json
+import zlib
+from pathlib import Path
+
+MS = 1_000_000
+GB = 10**9
+
+# A period's fields after its two times, in the file's order, as a quiet machine has them.
+QUIET = {
+    "cpu_limit": 0,  # A limit of 0 is none.
+    "quota_period_ns": None,
+    "quota_periods": 0,
+    "throttled_periods": 0,
+    "throttled_ns": 0,
+    "memory_bytes": GB,
+    "memory_limit_bytes": 0,
+    "memory_limit_hits": 0,
+    "cpu_stall_ns": 0,
+    "io_stall_ns": 0,
+    "memory_stall_ns": 0,
+    "io_full_stall_ns": 0,
+    "memory_full_stall_ns": 0,
+    "swapped_in_bytes": 0,
+    "swapped_out_bytes": 0,
+    "busy_ns": {},
+    "stolen_ns": {},
+    "processes": [],
+    "unseen_ns": 0,
+}
+
+
+def line(*record):
+    text = json.dumps(record).encode()
+    return b"\n%08x %s" % (zlib.crc32(text), text)
+
+
+def busy(pid, name, cpu_ns, cpus=(), is_own=False, shares_quota=False, processes=1):
+    """An entry for a period's `processes`."""
+    return [pid, name, cpu_ns, cpus, is_own, shares_quota, processes]
+
+
+class Notes:
+    """The host of a handmade File is "", unless it is given the property."""
+
+    def __init__(self, host="", cpus=2, pressure_scope="group", missing=None, **usual):
+        """`usual` has the fields that every period is to have, unless it is given others."""
+        self.usual = QUIET | usual
+        about = host, cpus, list(range(cpus)), 16 * GB, pressure_scope, missing or {}
+        self.lines = [line("start", 1, *about)]
+
+    def period(self, start_ns, end_ns, **given):
+        fields = self.usual | given
+        assert fields.keys() == QUIET.keys()
+        for name in ("busy_ns", "stolen_ns"):
+            if fields[name]:
+                fields[name] = {cpu: ns // MS for cpu, ns in fields[name].items()}
+        self.lines.append(line("period", start_ns, end_ns, *fields.values()))
+
+    def rank(self, rank):
+        self.lines.append(line("rank", rank))
+
+    def oom_kill(self, start_ns, end_ns, ended, kills=1, strangers=0, limit_bytes=None):
+        """Each of `ended` is a pid, a name, its resident bytes, and whether SIGKILL ended it."""
+        self.lines.append(line("oom", start_ns, end_ns, kills, ended, strangers, limit_bytes))
+
+    def write(self, path="handmade/host.pzm", is_closed=True):
+        Path(path).parent.mkdir(exist_ok=True)
+        Path(path).write_bytes(b"".join(self.lines) + line("stop", False) * is_closed)
