@@ -4,11 +4,10 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "counters/quick_read.h"
 #include "format/format.h"
+#include "support/own_io.h"
 #include "support/system.h"
 
 /* What read() gives for a kernel group, with the read_format that pz_attributes sets. */
@@ -92,14 +91,11 @@ void pz_group_close(struct pz_group *group, bool forked)
     group->members = group->end = NULL;
 }
 
-/* Returns the bytes read, or minus an errno, and leaves the program's errno as it was. It goes
- * through syscall(), as read() is a point at which the thread can be cancelled. */
-static long plain_read(int fd, void *buffer, size_t bytes)
+PZ_INLINE long noted_quick_read(int fd, void *buffer, size_t bytes)
 {
-    int error = errno;
-    long got = syscall(SYS_read, fd, buffer, bytes);
-    got = got < 0 ? -errno : got;
-    errno = error;
+    pz_own_read_begin(bytes);
+    long got = pz_quick_read(fd, buffer, bytes);
+    pz_own_read_end(bytes, got);
     return got;
 }
 
@@ -112,8 +108,8 @@ PZ_INLINE struct pz_member *read_part(struct pz_group *group, struct pz_member *
     while (leader + count < group->end && !leader[count].leads)
         count++;
     size_t bytes = offsetof(struct reply, values) + count * sizeof *reply->values;
-    long got = group->reads_quickly ? pz_quick_read(leader->handle.fd, reply, bytes)
-                                    : plain_read(leader->handle.fd, reply, bytes);
+    long got = group->reads_quickly ? noted_quick_read(leader->handle.fd, reply, bytes)
+                                    : pz_own_read(leader->handle.fd, reply, bytes);
     if (pz_unlikely(got != (long)bytes || reply->count != count)) {
         /* ECHILD is temporary: it means that a thread was half made or half gone. Any other
          * failure is final, as the descriptor's number may come to be a file of the program's. */

@@ -1,11 +1,22 @@
-/* The gauge of what a thread reads and writes. resources.h says what its functions return. */
+/* The gauge of what a thread or a process reads and writes: the kernel's counts in /proc, less
+ * perfzone's own. resources.h says what its functions return. */
 #ifndef PZ_COUNTER_IO_H
 #define PZ_COUNTER_IO_H
 
+#include <pthread.h>
+
 #include "counters/kernel.h"
+#include "support/own_io.h"
+#include "support/proc_file.h"
 
 struct pz_io_gauge {
-    struct pz_target target;
+    char path[48];
+    struct pz_proc_file file;
+    bool is_ours; /* The target is in this process, so perfzone's own I/O is in its counts. */
+    enum pz_io_scope scope;
+    pthread_t opener;
+    bool missed; /* The latest reading failed. */
+    uint64_t latest[PZ_IO_COUNTS];
 };
 
 int pz_io_gauge_open(struct pz_io_gauge *gauge, const struct pz_target *target);

@@ -3,15 +3,12 @@
 #include "counters/kernel.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "support/portability.h"
 #include "support/system.h"
-
-enum { PREFERRED_FD = 256, STANDARD_STREAMS = 3 };
 
 struct perf_event_attr pz_attributes(const struct pz_encoding *encoding, enum pz_mode modes,
                                      const struct pz_target *target)
@@ -36,23 +33,6 @@ struct perf_event_attr pz_attributes(const struct pz_encoding *encoding, enum pz
     return attr;
 }
 
-/* This goes through syscall(), as close() is a point at which the thread can be cancelled. */
-static void close_descriptor(int fd) { syscall(SYS_close, fd); }
-
-/* Moves a descriptor to a high number and returns that. The old number is closed in any case.
- * Returns 0 if no number is free below the top quarter of the program's limit. */
-static int move_up(int fd)
-{
-    int64_t limit = pz_system_max_open_files();
-    int lowest = (int)pz_min(limit / 4 + STANDARD_STREAMS, PREFERRED_FD);
-    int moved = fcntl(fd, F_DUPFD_CLOEXEC, lowest);
-    close_descriptor(fd);
-    if (moved < limit - limit / 4)
-        return pz_max(moved, 0);
-    close_descriptor(moved);
-    return 0;
-}
-
 int pz_handle_open(struct pz_handle *handle, struct perf_event_attr attr, pid_t tid, int cpu,
                    const struct pz_handle *leader)
 {
@@ -63,13 +43,13 @@ int pz_handle_open(struct pz_handle *handle, struct perf_event_attr attr, pid_t 
     int fd = pz_system_perf_open(&attr, tid, cpu, leader ? leader->fd : -1);
     if (fd < 0)
         return errno;
-    handle->fd = move_up(fd);
+    handle->fd = pz_system_move_up(fd);
     if (!handle->fd)
         return EMFILE;
     if (!syscall(SYS_ioctl, handle->fd, PERF_EVENT_IOC_ID, &handle->id))
         return 0;
     /* Without ioctl, the event could be neither enabled nor recognised again. */
-    close_descriptor(handle->fd);
+    pz_system_close(handle->fd);
     handle->fd = 0;
     return ENOTTY;
 }
@@ -93,7 +73,7 @@ bool pz_handle_enable(const struct pz_handle *handle, bool enabled)
 void pz_handle_close(struct pz_handle *handle)
 {
     if (is_still_ours(handle))
-        close_descriptor(handle->fd);
+        pz_system_close(handle->fd);
     handle->fd = 0;
 }
 
@@ -138,7 +118,7 @@ struct perf_event_mmap_page *pz_map_event(struct perf_event_attr attr, pid_t tid
         return NULL;
     struct perf_event_mmap_page *page = pz_map_descriptor(fd, pages);
     int error = errno;
-    close_descriptor(fd); /* The mapping keeps the event alive. */
+    pz_system_close(fd); /* The mapping keeps the event alive. */
     errno = error;
     return page;
 }

@@ -14,6 +14,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "support/own_io.h"
 #include "support/text.h"
 
 bool pz_system_trusts_ticks(void)
@@ -46,7 +47,7 @@ int64_t pz_system_run_delay_ns(void)
     char text[72] = {0};
     long fd = syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC);
     if (fd >= 0) {
-        syscall(SYS_read, fd, text, sizeof text - 1);
+        pz_own_read((int)fd, text, sizeof text - 1);
         syscall(SYS_close, fd);
     }
     char *after_first = strchr(text, ' ');
@@ -61,6 +62,21 @@ int64_t pz_system_max_open_files(void)
     struct rlimit limit = {.rlim_cur = 1024};
     getrlimit(RLIMIT_NOFILE, &limit);
     return (int64_t)pz_min(limit.rlim_cur, (rlim_t)INT32_MAX);
+}
+
+void pz_system_close(int fd) { syscall(SYS_close, fd); }
+
+int pz_system_move_up(int fd)
+{
+    enum { PREFERRED_FD = 256, STANDARD_STREAMS = 3 };
+    int64_t limit = pz_system_max_open_files();
+    int lowest = (int)pz_min(limit / 4 + STANDARD_STREAMS, PREFERRED_FD);
+    int moved = fcntl(fd, F_DUPFD_CLOEXEC, lowest);
+    pz_system_close(fd);
+    if (moved < limit - limit / 4)
+        return pz_max(moved, 0);
+    pz_system_close(moved);
+    return 0;
 }
 
 ssize_t pz_system_write(int fd, const void *bytes, size_t size)

@@ -59,6 +59,13 @@ int64_t pz_system_run_delay_ns(void);
 /* How many files the process may have open, as `ulimit -n` shows. */
 int64_t pz_system_max_open_files(void);
 
+/* As close(), but the thread cannot be cancelled in it. */
+void pz_system_close(int fd);
+
+/* Moves a descriptor to a high number and returns that. The old number is closed in any case.
+ * Returns 0 if no number is free below the top quarter of the program's limit. */
+int pz_system_move_up(int fd);
+
 /* As write(), but a closed pipe or `ulimit -f` gives only an error, and no fatal signal. */
 ssize_t pz_system_write(int fd, const void *bytes, size_t size);
 

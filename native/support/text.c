@@ -12,6 +12,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "support/own_io.h"
+
 void pz_append(char *text, size_t size, const char *format, ...)
 {
     size_t used = strlen(text);
@@ -34,15 +36,15 @@ bool pz_read_text(char *text, size_t size, const char *path_format, ...)
     va_end(arguments);
 
     int fd = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t got = fd < 0 ? -1 : read(fd, text, size - 1);
-    int error = errno;
+    long got = fd < 0 ? -errno : pz_own_read(fd, text, size - 1);
     if (fd >= 0)
         close(fd);
     size_t length = got > 0 ? (size_t)got : 0;
     if (length && text[length - 1] == '\n')
         length--;
     text[length] = '\0';
-    errno = error;
+    if (got < 0)
+        errno = (int)-got;
     return got >= 0;
 }
 

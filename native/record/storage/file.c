@@ -19,6 +19,7 @@
 #include "format/checksum.h"
 #include "record/base/simulator_markers.h"
 #include "record/storage/descriptor.h"
+#include "support/own_io.h"
 #include "support/portability.h"
 #include "support/system.h"
 
@@ -106,8 +107,11 @@ static int write_block(const void *words, uint32_t block)
     if (error)
         return error;
     for (ssize_t done = 0; done < PZ_BLOCK_BYTES;) {
-        ssize_t written = pwrite(file.descriptor.fd, (const char *)words + done,
-                                 (size_t)(PZ_BLOCK_BYTES - done), offset + done);
+        size_t size = (size_t)(PZ_BLOCK_BYTES - done);
+        uint64_t noted = pz_own_write_begin(size);
+        ssize_t written =
+            pwrite(file.descriptor.fd, (const char *)words + done, size, offset + done);
+        pz_own_write_end(size, written < 0 ? -errno : written, noted);
         if (written > 0)
             done += written;
         else if (written == 0)
@@ -144,7 +148,7 @@ bool pz_file_read(uint64_t *words, uint32_t block)
     note_failure(error);
     if (error)
         return false;
-    return pread(file.descriptor.fd, words, PZ_BLOCK_BYTES, (off_t)block * PZ_BLOCK_BYTES) ==
+    return pz_own_pread(file.descriptor.fd, words, PZ_BLOCK_BYTES, (off_t)block * PZ_BLOCK_BYTES) ==
            PZ_BLOCK_BYTES;
 }
 
