@@ -58,7 +58,7 @@ function(sources_in variable)
   set(${variable} ${found} PARENT_SCOPE)
 endfunction()
 
-sources_in(common_sources format support events counters replay)
+sources_in(common_sources format support events allocations counters replay)
 add_library(common STATIC ${common_sources})
 find_package(Threads REQUIRED)
 target_link_libraries(common PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
@@ -80,6 +80,8 @@ if(HAS_TLS_DESCRIPTORS AND NOT PERFZONE_SANITIZE)
   set_source_files_properties(${record_sources} PROPERTIES
                               COMPILE_OPTIONS "-mtls-dialect=gnu2;-mgeneral-regs-only"
                               COMPILE_DEFINITIONS __NO_INLINE__)
+  set_source_files_properties(native/allocations/hooks.c PROPERTIES
+                              COMPILE_OPTIONS "-mtls-dialect=gnu2;-mgeneral-regs-only")
 endif()
 
 # A program linked with -static takes libperfzone.a. That holds a single object, as the linker would
@@ -100,6 +102,18 @@ if(HAS_GLIBC)
   set_target_properties(perfzone_iree PROPERTIES INSTALL_RPATH "$ORIGIN")
   install(TARGETS perfzone_iree LIBRARY DESTINATION perfzone/lib)
 endif()
+
+# Every descendant of a program loads this library, whichever C library it has. So it is not linked
+# with this one, nor with a sanitizer. Before glibc 2.34, dlsym() was in libdl.
+add_library(perfzone_malloc SHARED native/malloc/preload.c native/allocations/tally.c)
+target_compile_options(perfzone_malloc PRIVATE -ftls-model=initial-exec -fno-builtin
+                       -fno-stack-protector -fno-sanitize=all)
+target_link_options(perfzone_malloc PRIVATE -nostdlib -fno-sanitize=all)
+target_link_libraries(perfzone_malloc PRIVATE gcc)
+if(HAS_GLIBC)
+  target_link_libraries(perfzone_malloc PRIVATE -Wl,--no-as-needed -l:libdl.so.2)
+endif()
+install(TARGETS perfzone_malloc LIBRARY DESTINATION perfzone/lib)
 
 sources_in(sampler_sources sampler)
 add_executable(perfzone-sampler ${sampler_sources})
@@ -134,7 +148,8 @@ if(PERFZONE_PYTHON)
 
   sources_in(meter_sources python/meters)
   python_add_library(_meters MODULE WITH_SOABI ${meter_sources})
-  target_link_libraries(_meters PRIVATE common)
+  target_link_libraries(_meters PRIVATE perfzone common)
+  set_target_properties(_meters PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
 
   sources_in(stacks_sources python/stacks)
   python_add_library(_perfzone_stacks MODULE WITH_SOABI ${stacks_sources})

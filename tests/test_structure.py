@@ -57,6 +57,8 @@ C_LAYERS = [
     "support",
     "format",
     "events",
+    "allocations",
+    "malloc",
     "counters",
     "replay",
     "export",

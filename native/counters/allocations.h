@@ -1,11 +1,17 @@
-/* The gauge of what a thread allocates. resources.h says what its functions return. */
+/* The gauge of what a thread or its process allocates. resources.h says what its functions return.
+ * native/allocations does the counting. */
 #ifndef PZ_COUNTER_ALLOCATIONS_H
 #define PZ_COUNTER_ALLOCATIONS_H
 
+#include <pthread.h>
+
+#include "allocations/tally.h"
 #include "counters/kernel.h"
 
 struct pz_allocation_gauge {
-    struct pz_target target;
+    const struct pz_allocated *totals; /* the opener's, or the process's */
+    pthread_t opener;
+    uint64_t loss_count; /* what pz_private_hooks_check gave at the latest reading */
 };
 
 int pz_allocation_gauge_open(struct pz_allocation_gauge *gauge, const struct pz_target *target);
@@ -15,5 +21,9 @@ int pz_allocation_gauge_read(struct pz_allocation_gauge *gauge, uint64_t totals[
 
 void pz_allocation_gauge_close(struct pz_allocation_gauge *gauge);
 void pz_allocation_gauge_explain(int error, char problem[PZ_PROBLEM_BYTES]);
+
+/* The allocators that a gauge counts in this process: some of "python", "malloc" and "new", with
+ * commas between. */
+const char *pz_counted_allocators(void);
 
 #endif

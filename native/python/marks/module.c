@@ -12,6 +12,7 @@
 #include "python/marks/inline_marks.h"
 #include "python/marks/launch.h"
 #include "python/marks/monitored.h"
+#include "python/marks/numpy_arrays.h"
 #include "python/marks/proxy.h"
 #include "python/marks/sites.h"
 #include "python/marks/step_events.h"
@@ -245,6 +246,8 @@ static bool add_functions_of_other_files(PyObject *module)
     if (PyModule_AddFunctions(module, pz_launch_functions) < 0)
         return false;
     if (PyModule_AddFunctions(module, pz_history_functions) < 0)
+        return false;
+    if (PyModule_AddFunctions(module, pz_numpy_functions) < 0)
         return false;
     return PyModule_AddFunctions(module, pz_gpu_functions) == 0;
 }

@@ -4,6 +4,7 @@
 #include "record/base/simulator_config.h"
 #include "record/base/text.h"
 #include "record/storage/definitions.h"
+#include "record/storage/properties.h"
 #include "record/storage/warnings.h"
 #include "support/text.h"
 
@@ -140,6 +141,19 @@ static void define_simulated_and_preempted(void)
     define_slot(preempted_slot, (struct slot_fields){.role = PZ_ROLE_PREEMPTED}, "", "");
 }
 
+/* Counts of allocations mean little without the list of the allocators that they cover. */
+static void define_allocators(const struct pz_plan *plan)
+{
+    for (size_t at = 0; at < plan->events.count; at++) {
+        const struct pz_event *event = &plan->events.items[at];
+        if (plan->of[at].way == PZ_WAY_GAUGE &&
+            pz_gauge_of(event->resource) == PZ_GAUGE_ALLOCATIONS) {
+            pz_define_property("allocators", pz_text_of(pz_counted_allocators()));
+            return;
+        }
+    }
+}
+
 static void warn_of_problem(const char *message, void *unused)
 {
     (void)unused;
@@ -159,6 +173,7 @@ void pz_events_open(const struct pz_settings *settings, bool replan)
     if (events.recorded.with_other_threads)
         define_named_events(plan, PZ_SCOPE_OTHER_THREADS, flags);
     define_group_times(plan, flags);
+    define_allocators(plan);
     if (settings->counters)
         define_simulated_and_preempted();
     pz_plan_report_problems(plan, warn_of_problem, NULL);

@@ -22,6 +22,7 @@ from perfzone.cli.support import iree_hook, simulators
 from perfzone.cli.support.choice_flags import NO_FLAGS, ChoiceFlags
 from perfzone.cli.support.counts import Count
 from perfzone.cli.support.option_flags import option_values
+from perfzone.cli.support.preloading import preload_variables
 from perfzone.cli.support.rounds import Rounds
 from perfzone.cli.support.strict import lacks_counters
 from perfzone.cli.support.terminal import (
@@ -161,9 +162,8 @@ def _plan_rounds(
         given = given | {"events": iree_hook.with_iree_events(given.get("events"))}
     options = Options.choose(**given, stacks=False, sampler="")
     variables = simulators.variables(simulator, roi, options)
-    if iree:
-        variables |= iree_hook.iree_variables()
     plan = plan_events(options)  # This refuses an unknown event before anything runs.
+    variables |= preload_variables(plan, iree=iree)
     if plan["warnings"] and options.strict:
         for warning in plan["warnings"]:
             complain(warning)

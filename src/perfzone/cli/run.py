@@ -18,6 +18,7 @@ from perfzone.cli.support import iree_hook, run_directory, run_report, simulator
 from perfzone.cli.support.child import REPORT_FOLLOWS, run_to_end
 from perfzone.cli.support.job import Attendance, Job, start_task
 from perfzone.cli.support.option_flags import option_values, with_option_flags
+from perfzone.cli.support.preloading import preload_variables
 from perfzone.cli.support.program import cannot_run, require_program
 from perfzone.cli.support.run_directory import RunDirectory
 from perfzone.cli.support.simulators import Simulator
@@ -77,9 +78,8 @@ def run(
         start_task(is_new=not options.run_id)
         options = _with_run_id(options, job)
         variables = simulators.variables(simulator, roi, options)
-        if iree:
-            variables |= iree_hook.iree_variables()
         plan = plan_events(options)
+        variables |= preload_variables(plan, iree=iree)
         directory = run_directory.claim(output, program, options, job)
     except ValueError as error:
         raise UsageError(error) from None

@@ -15,6 +15,7 @@ from perfzone.analysis.model import Status
 from perfzone.analysis.near_matches import suggest_names
 from perfzone.analysis.ratios import CountedEvent, find_ratios, ratio
 from perfzone.analysis.scaling import DUMMY_REASON, SOME_CORES_ADVICE, describe_share, scaled
+from perfzone.counting import numpy_arrays
 from perfzone.counting.events import suggest_for_unknown_event
 from perfzone.counting.processes import is_running
 from perfzone.recording.events import DUMMY_VALUE, SOURCES
@@ -135,6 +136,7 @@ class Meter:
             self.raw = _meters.Meter(
                 os.fsencode(events), target.pid, target.cpu, target.threads, target.on_exec
             )
+        numpy_arrays.count_if_wanted()
         plan = self.raw.plan()
         self.events = plan["events"]
         self.warnings = plan["warnings"]

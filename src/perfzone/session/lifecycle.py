@@ -183,6 +183,10 @@ def _set_up(options: Options, *, is_owner: bool) -> None:
         if is_owner:
             _export({_OWNED: options.output})
     use_sampler(options.sampler)
+    if _marks.has_counted_allocations():
+        from perfzone.counting import numpy_arrays
+
+        numpy_arrays.count_if_wanted()
     _marks.calibrate(_make_empty_calls)
     for library, integration in _TASK_LIBRARIES.items():
         import_hook.integrate_when_loaded(library, f"perfzone.integrations.{integration}")

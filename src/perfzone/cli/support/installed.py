@@ -6,6 +6,7 @@ from perfzone import _marks
 from perfzone.cli.support.terminal import UsageError
 
 PACKAGE_DIR = Path(_marks.__file__).parent
+MALLOC_LIBRARY = PACKAGE_DIR / "lib/libperfzone_malloc.so"
 
 
 def iree_library() -> Path:
