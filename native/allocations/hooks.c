@@ -168,20 +168,30 @@ static struct pz_allocator *saved_by_tracemalloc(size_t table)
     return table == NUMPY_TABLE ? NULL : pz_table_saved_by_tracemalloc(state.tables[table]);
 }
 
-/* If tracemalloc came first, its copy gets a hook too. That one hides what tracemalloc allocates
- * from the preloaded library, and is on top once tracemalloc stops. */
+static void ignore_malloc_from(struct pz_code_range code)
+{
+    pz_store(&pz_shared_tally.ignored_callers.start, code.start);
+    pz_store(&pz_shared_tally.ignored_callers.bytes, code.bytes);
+}
+
+/* If tracemalloc came first, its copy gets a hook too. That one hides what tracemalloc allocates,
+ * and is on top once tracemalloc stops. */
 static void hook_all_tables(void)
 {
+    bool is_tracing = false;
     for (size_t table = 0; table < TABLES; table++) {
         if (!state.tables[table])
             continue;
         struct pz_allocator *saved = saved_by_tracemalloc(table);
-        if (saved)
+        if (saved) {
             put_hook_in(saved, table);
+            is_tracing = true;
+        }
         put_hook_in(state.tables[table], table);
         size_t top = hook_in(state.tables[table]);
         pz_store(&state.tops[table], top < MAX_HOOKS ? functions[top].malloc : NULL);
     }
+    ignore_malloc_from(is_tracing ? pz_python_code() : (struct pz_code_range){0});
 }
 
 static void unhook_all_tables(void)

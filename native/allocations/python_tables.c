@@ -25,17 +25,17 @@ static struct {
 
 bool pz_process_has_python(void) { return PyMem_GetAllocator && PyMem_SetAllocator; }
 
-/* Whether the address is in a loaded segment of Python's that has this permission. */
-static bool is_in_python(uintptr_t address, size_t bytes, ElfW(Word) permission)
+/* The segment of Python's that holds those bytes and has this permission, or NULL. */
+static const ElfW(Phdr) * segment_with(uintptr_t address, size_t bytes, ElfW(Word) permission)
 {
     for (size_t at = 0; at < python.segment_count; at++) {
         const ElfW(Phdr) *segment = &python.segments[at];
         uintptr_t start = python.base + segment->p_vaddr;
         bool is_inside = address >= start && address + bytes <= start + segment->p_memsz;
         if (is_inside && segment->p_type == PT_LOAD && segment->p_flags & permission)
-            return true;
+            return segment;
     }
-    return false;
+    return NULL;
 }
 
 static int take_if_python(struct dl_phdr_info *object, size_t size, void *unused)
@@ -44,7 +44,7 @@ static int take_if_python(struct dl_phdr_info *object, size_t size, void *unused
     python.base = object->dlpi_addr;
     python.segments = object->dlpi_phdr;
     python.segment_count = object->dlpi_phnum;
-    return is_in_python((uintptr_t)PyMem_GetAllocator, 1, PF_X);
+    return segment_with((uintptr_t)PyMem_GetAllocator, 1, PF_X) != NULL;
 }
 
 /* The search reads the gaps between variables, and variables that other threads are changing. */
@@ -85,15 +85,22 @@ struct pz_allocator *pz_find_python_table(int domain)
     return table;
 }
 
+struct pz_code_range pz_python_code(void)
+{
+    const ElfW(Phdr) *code = segment_with((uintptr_t)PyMem_GetAllocator, 1, PF_X);
+    return code ? (struct pz_code_range){python.base + code->p_vaddr, code->p_memsz}
+                : (struct pz_code_range){0};
+}
+
 /* Python's debug hooks also have a context in its data, but there the table starts one word later.
  * So the word in the place of `malloc` is a context, which is NULL or points to data. */
 struct pz_allocator *pz_table_saved_by_tracemalloc(const struct pz_allocator *table)
 {
     struct pz_allocator *saved = pz_load(&table->context);
-    if (!is_in_python((uintptr_t)saved, sizeof *saved, PF_W))
+    if (!segment_with((uintptr_t)saved, sizeof *saved, PF_W))
         return NULL;
     uintptr_t function = (uintptr_t)pz_load(&saved->malloc);
-    if (!function || is_in_python(function, 1, PF_W))
+    if (!function || segment_with(function, 1, PF_W))
         return NULL;
-    return is_in_python((uintptr_t)pz_load(&saved->free), 1, PF_X) ? saved : NULL;
+    return segment_with((uintptr_t)pz_load(&saved->free), 1, PF_X) ? saved : NULL;
 }

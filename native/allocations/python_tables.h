@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "allocations/tally.h"
+
 /* Python's PyMemAllocatorEx. NumPy's PyDataMemAllocator differs only in the arguments of `free`. */
 struct pz_allocator {
     void *context;
@@ -22,6 +24,9 @@ bool pz_process_has_python(void);
 /* Gives the address of the table that Python itself calls for a domain, or NULL if that cannot be
  * found. One thread at a time may call this. */
 struct pz_allocator *pz_find_python_table(int domain);
+
+/* Where Python's machine code lies. It is known once a table has been sought. */
+struct pz_code_range pz_python_code(void);
 
 /* If tracemalloc's functions are in one of those tables, this gives the copy that it took of what
  * was there before, which it calls and will put back. Otherwise it gives NULL. */

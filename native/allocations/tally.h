@@ -34,6 +34,11 @@ struct pz_tally {
     size_t large_block_bytes;
 };
 
+struct pz_code_range {
+    uintptr_t start;
+    size_t bytes;
+};
+
 /* What all threads share. Every field is atomic. */
 struct pz_tally_of_process {
     /* Unless this is NULL, it is called after each allocation that leaves the thread's bytes above
@@ -42,6 +47,9 @@ struct pz_tally_of_process {
     void (*on_threshold)(size_t bytes, enum pz_allocator_kind kind);
     uint32_t reader_count; /* The totals, which cost more, are kept only while this is above 0. */
     struct pz_allocated totals;
+    /* The calls of malloc from this code are not counted. It is Python's own while tracemalloc
+     * runs, whose hash tables are all that goes there without passing a hook. */
+    struct pz_code_range ignored_callers;
 };
 
 /* Both libperfzone and the preloaded library define these two, and the dynamic linker gives all

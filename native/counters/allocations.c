@@ -5,8 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "allocations/hooks.h"
-
 enum { NO_HOOK = 1, UNKNOWN_PYTHON, OTHER_PROCESS, ONE_CPU, OTHER_THREAD, HOOK_REMOVED };
 
 /* C++'s `new` and `delete`, which are NULL if the program has not been linked with them. */

@@ -5,6 +5,7 @@
 
 #include <pthread.h>
 
+#include "allocations/hooks.h"
 #include "allocations/tally.h"
 #include "counters/kernel.h"
 
@@ -18,6 +19,12 @@ int pz_allocation_gauge_open(struct pz_allocation_gauge *gauge, const struct pz_
 
 /* Brings this gauge's entries of `totals` up to date. */
 int pz_allocation_gauge_read(struct pz_allocation_gauge *gauge, uint64_t totals[PZ_RESOURCES]);
+
+/* Whether a reading would now succeed, on the thread that opened the gauge. */
+static inline bool pz_allocation_gauge_is_intact(const struct pz_allocation_gauge *gauge)
+{
+    return pz_private_hooks_check() == gauge->loss_count;
+}
 
 void pz_allocation_gauge_close(struct pz_allocation_gauge *gauge);
 void pz_allocation_gauge_explain(int error, char problem[PZ_PROBLEM_BYTES]);

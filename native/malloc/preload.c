@@ -49,7 +49,19 @@ PZ_INLINE void *find(void **found, const char *name)
     tally->paused = true;                                                                          \
     return pz_tally_new(tally, beneath(__VA_ARGS__), bytes, PZ_BY_MALLOC)
 
-PZ_EXPORT void *malloc(size_t bytes) { FORWARD_AND_COUNT(malloc, bytes, bytes); }
+PZ_INLINE bool is_ignored(const void *caller)
+{
+    const struct pz_code_range *ignored = &pz_shared_tally.ignored_callers;
+    return (uintptr_t)caller - pz_load(&ignored->start) < pz_load(&ignored->bytes);
+}
+
+PZ_EXPORT void *malloc(size_t bytes)
+{
+    if (pz_unlikely(is_ignored(__builtin_return_address(0))))
+        return NEXT(malloc)(bytes);
+    FORWARD_AND_COUNT(malloc, bytes, bytes);
+}
+
 PZ_EXPORT void *valloc(size_t bytes) { FORWARD_AND_COUNT(valloc, bytes, bytes); }
 
 PZ_EXPORT void *calloc(size_t count, size_t item_bytes)

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <pthread.h>
 
+#include "allocations/tally.h"
 #include "support/system.h"
 
 /* The lock is mostly held to write one block, which takes less time than waking a thread. */
@@ -11,12 +12,13 @@ enum { SPIN_NS = 50000 };
 
 enum { CACHE_LINE_BYTES = 64 };
 
-/* The last two fields belong to whichever thread holds the mutex. This has a cache line to itself,
+/* The fields after the mutex belong to whichever thread holds it. This has a cache line to itself,
  * so that spinning does not slow the probes of other threads, which read the variables nearby. */
 static struct {
     _Alignas(CACHE_LINE_BYTES) pthread_mutex_t mutex;
     int saved_errno;
     int saved_cancel_state;
+    bool was_tally_paused;
 } lock = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 
 static _Thread_local volatile bool is_locking;
@@ -41,6 +43,8 @@ void pz_lock(void)
     if (pthread_mutex_trylock(&lock.mutex))
         wait_for_mutex();
     lock.saved_errno = saved_errno;
+    /* What the recorder allocates is not the program's. */
+    lock.was_tally_paused = pz_tally_pause();
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &lock.saved_cancel_state);
 }
 
@@ -48,6 +52,7 @@ void pz_unlock(void)
 {
     int saved_errno = lock.saved_errno;
     int cancel_state = lock.saved_cancel_state;
+    pz_tally_resume(lock.was_tally_paused);
     pthread_mutex_unlock(&lock.mutex);
     is_locking = false;
     pthread_setcancelstate(cancel_state, &cancel_state);

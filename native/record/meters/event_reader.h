@@ -8,6 +8,7 @@
 struct pz_event_reader {
     struct pz_meter meter;
     bool direct;         /* The meter has only groups, whose counts can go straight to the block. */
+    bool reads_tally;    /* A probe need read nothing but the thread's tally of allocations. */
     bool uses_registers; /* At least one group is read from user space. */
     bool follows_rings;  /* None of the events can happen without a page fault or a switch. */
     uint64_t ring_heads; /* of those two rings, at the latest reading */

@@ -55,9 +55,34 @@ void pz_put_group(struct pz_thread *thread, struct pz_group *group, bool was_rea
     put_group(thread, group, was_read);
 }
 
+/* Writes what the thread has allocated since the last reading. This skips the pending counts, which
+ * the slow path writes whenever there are any. */
+PZ_INLINE void put_allocations(struct pz_thread *thread, struct pz_meter *meter)
+{
+    const struct pz_allocated *now = meter->resources.allocations.totals;
+    uint64_t *before = meter->resources.totals;
+    if (now->blocks == before[PZ_ALLOCATIONS])
+        return;
+    for (size_t at = 0; at < meter->resource_event_count; at++) {
+        struct pz_resource_event event = meter->resource_events[at];
+        if (event.resource != PZ_ALLOCATED_BYTES && event.resource != PZ_ALLOCATIONS)
+            continue;
+        uint64_t total = event.resource == PZ_ALLOCATIONS ? now->blocks : now->bytes;
+        thread->fast.cursor =
+            pz_put_count(thread->fast.cursor, event.slot, total - before[event.resource]);
+    }
+    before[PZ_ALLOCATED_BYTES] = now->bytes;
+    before[PZ_ALLOCATIONS] = now->blocks;
+}
+
 PZ_INLINE void count_events(struct pz_thread *thread, int64_t now_ns, bool entering)
 {
     struct pz_event_reader *reader = thread->fast.reader;
+    if (reader->reads_tally &&
+        pz_allocation_gauge_is_intact(&reader->meter.resources.allocations)) {
+        put_allocations(thread, &reader->meter);
+        return;
+    }
     /* Events that follow the rings need no reading while both rings stand still. */
     if (reader->follows_rings) {
         const uint32_t *const *watched = thread->fast.counters.watched;

@@ -47,6 +47,14 @@ static bool follows_rings(const struct pz_thread *thread, const struct pz_plan *
     return true;
 }
 
+static bool needs_only_tally(const struct pz_meter *meter)
+{
+    const bool *is_open = meter->resources.is_open;
+    if (meter->groups < meter->groups_end || meter->ungrouped_count)
+        return false;
+    return is_open[PZ_GAUGE_ALLOCATIONS] && !is_open[PZ_GAUGE_PEAK_RSS] && !is_open[PZ_GAUGE_IO];
+}
+
 /* Sets the sources of the other threads' counts, and has those counts start from now. */
 static void start_other_threads(struct pz_thread *thread, const struct pz_plan *plan,
                                 const struct pz_meter *process_meter)
@@ -73,6 +81,7 @@ static void choose_shortcuts(struct pz_thread *thread, const struct pz_plan *pla
     reader->follows_rings = own_counts_only && follows_rings(thread, plan);
     reader->direct = own_counts_only && !pz_meter_has_more_than_groups(meter) &&
                      meter->groups < meter->groups_end;
+    reader->reads_tally = own_counts_only && needs_only_tally(meter);
     reader->uses_registers = false;
     for (const struct pz_group *group = meter->groups; group < meter->groups_end; group++) {
         if (group->by_register)
