@@ -110,7 +110,7 @@ def support_program(source, *flags):
 
 def with_recorder(source, *flags):
     """Build a program together with the recorder's sources, so that tests can reach inside it."""
-    parts = ("format", "support", "events", "counters", "record", "replay")
+    parts = ("format", "support", "events", "allocations", "counters", "record", "replay")
     sources = [file for part in parts for file in (ROOT / "native" / part).rglob("*.c")]
     options = ["-O0", "-D_GNU_SOURCE", '-DPZ_VERSION="0"', f"-I{ROOT}/native"]
     return compiled(source, *options, *sources, *flags, link=False)
