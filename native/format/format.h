@@ -140,6 +140,9 @@ enum pz_kind {
     PZ_ATTR = 72,        /* as PZ_TAG */
     PZ_TASK = 73,        /* arg: task, or 0 for none; pz_task_record, text */
 
+    /* arg: pz_sample_arg; pz_allocation_record, frames */
+    PZ_ALLOCATION = 79,
+
     /* In the shared chunks. */
     PZ_FRAME = 75,        /* pz_frame_record */
     PZ_INTERVAL = 76,     /* arg: zone; pz_interval_record, tags */
@@ -155,6 +158,7 @@ enum pz_kind {
     PZ_DEFINE_WARNING = 132,
     PZ_DEFINE_REASON = 133,  /* id: event; text: why some thread could not count it */
     PZ_DEFINE_OMITTED = 135, /* id: a zone whose calls are to be read as part of their parents */
+    PZ_DEFINE_FRAME = 136,   /* of a PZ_ALLOCATION; fields: line; text: file, NUL, function */
 
     /* A snapshot: the aggregate of the blocks that were reused at the size limit. */
     PZ_SNAPSHOT = 160,        /* pz_snapshot_record */
@@ -246,6 +250,32 @@ struct pz_task_record {
 
 enum { PZ_MAX_PATH_LENGTH = 48 };
 #define PZ_PATH_SPAWNED (UINT32_C(1) << 31)
+
+/* What an *allocation sample* is of. In the record's arg this stands where a value has its type.
+ * It is above every type, so a reader that meets it among a snapshot's values skips it. */
+enum pz_sample_kind {
+    PZ_SAMPLE_OF_OBJECT = 16, /* from one of Python's allocators */
+    PZ_SAMPLE_OF_ARRAY,       /* the data of a NumPy array */
+    PZ_SAMPLE_OF_MALLOC,
+
+    /* These are garbage collections, whose size and weight are in nanoseconds. */
+    PZ_SAMPLE_OF_YOUNG_COLLECTION,
+    PZ_SAMPLE_OF_FULL_COLLECTION,
+    PZ_SAMPLE_OF_EXPLICIT_COLLECTION, /* a full one that the program asked for */
+    PZ_SAMPLE_KINDS_END
+};
+
+/* This flag in the arg says that a sample was certain to be taken, and stands for itself alone. */
+#define PZ_EXACT_SAMPLE (UINT64_C(1) << 32)
+
+/* The stack follows as the 32-bit ids of its frames, innermost first and padded with a 0. */
+struct pz_allocation_record {
+    uint64_t time_ns;
+    uint64_t size;
+    uint64_t weight; /* the total size that it stands for */
+};
+
+enum { PZ_ALLOCATION_FIXED_WORDS = 1 + sizeof(struct pz_allocation_record) / 8 };
 
 struct pz_frame_record {
     uint64_t index;
@@ -439,6 +469,12 @@ static inline uint64_t pz_long(enum pz_kind kind, size_t words, uint64_t arg)
 static inline uint64_t pz_value_arg(uint32_t key, enum pz_value_type type)
 {
     return key | (uint64_t)type << PZ_VALUE_TYPE_SHIFT;
+}
+
+/* The arg of one sample. Its lowest 24 bits count the samples that a record is made of. */
+static inline uint64_t pz_sample_arg(enum pz_sample_kind kind, bool is_exact)
+{
+    return 1 | (uint64_t)kind << PZ_VALUE_TYPE_SHIFT | (is_exact ? PZ_EXACT_SAMPLE : 0);
 }
 
 /* These take a record's first word apart. */

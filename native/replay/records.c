@@ -243,6 +243,10 @@ static bool play_other(struct pz_replay *replay, struct pz_replayed_thread *thre
         if (pz_is_valid_task(records->at))
             take_task(replay, thread, records->at);
         break;
+    case PZ_ALLOCATION:
+        if (replay->sink->sample && pz_allocation_in(records->at))
+            replay->out_of_memory |= !replay->sink->sample(replay->sink, thread, records->at);
+        break;
     case PZ_FRAME:
         if (thread->now_ns >= replay->window.from_ns && thread->now_ns <= replay->window.to_ns)
             replay->frames++;

@@ -139,6 +139,9 @@ struct pz_sink {
     /* Takes an event's increase since the thread's last probe, whatever calls are open. */
     bool (*count)(struct pz_sink *, struct pz_replayed_thread *, uint32_t event, uint64_t increase);
 
+    /* Takes a valid PZ_ALLOCATION, whatever calls are open. */
+    bool (*sample)(struct pz_sink *, struct pz_replayed_thread *, const uint64_t *record);
+
     /* Replay hides from most sinks the calls that a user has not chosen. A sink that needs the
      * true parents and order of the chosen ones sees them all, and takes those in `only`. */
     bool can_sift;

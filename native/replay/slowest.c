@@ -8,6 +8,10 @@
 
 enum { MAX_THREAD_ROOTS = 64, MAX_WORDS_PER_CALL = 1 << 17 };
 
+/* A call keeps its heaviest allocation samples, in so many words or in this share of its limit on
+ * rows. Those that are nested deeper than this keep none, as each is added to all that are open. */
+enum { MAX_SAMPLE_WORDS = 256, SAMPLE_WORDS_DIVISOR = 6, MAX_DEPTH_WITH_SAMPLES = 32 };
+
 /* A snapshot follows a chain of at least so many spawns whose calls came after their spawners. */
 enum { LATE_SPAWNS = 4 };
 
@@ -69,6 +73,20 @@ static bool annotate(struct pz_sink *sink, struct pz_replayed_call *call, const 
     if (!notes)
         return false;
     return pz_values_add(&notes->values, record);
+}
+
+static bool sample(struct pz_sink *sink, struct pz_replayed_thread *thread, const uint64_t *record)
+{
+    struct pz_slowest *slowest = (struct pz_slowest *)sink;
+    size_t max_words = pz_min(slowest->words_per_call / SAMPLE_WORDS_DIVISOR, MAX_SAMPLE_WORDS);
+    for (struct pz_replayed_call *call = thread->top; call->below; call = call->below) {
+        if (call->state.flags & PZ_CALL_HIDDEN || call->state.depth > MAX_DEPTH_WITH_SAMPLES)
+            continue;
+        struct pz_call_notes *notes = notes_of(slowest, call);
+        if (!notes || !pz_values_add_sample(&notes->values, record, max_words))
+            return false;
+    }
+    return true;
 }
 
 /* Finds or adds the ranking of a node's name. Returns NULL if memory runs out. */
@@ -248,7 +266,8 @@ void pz_slowest_init(struct pz_slowest *slowest, const struct pz_catalog *catalo
                                    .words_per_call = pz_min(words / 8, MAX_WORDS_PER_CALL),
                                    .spawned.max_words = words / 2};
     pz_summary_init(&slowest->summary, catalog, MAX_THREAD_ROOTS);
-    slowest->summary.sink = (struct pz_sink){.begin = begin, .end = end, .annotate = annotate};
+    slowest->summary.sink =
+        (struct pz_sink){.begin = begin, .end = end, .annotate = annotate, .sample = sample};
 }
 
 /* Appends the rows that are not in `saved`, with their values. A call can be kept twice: for its

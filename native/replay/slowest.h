@@ -14,7 +14,7 @@ enum { PZ_SLOWEST_CALLS = 10 };
 
 /* A call's `notes`, as records. */
 struct pz_call_notes {
-    struct pz_vector values; /* its task, attributes, tags and counts */
+    struct pz_vector values; /* its task, attributes, tags, counts and allocation samples */
     struct pz_vector rows;   /* of the calls that have ended inside it, each with its values */
     bool full;               /* there is no room for another row */
     struct pz_call_notes *next_spare;

@@ -1,4 +1,4 @@
-/* Merges a call's tags and counts as they come. */
+/* Merges a call's tags, counts and allocation samples as they come. */
 
 #include "replay/values.h"
 
@@ -41,4 +41,58 @@ bool pz_values_add(struct pz_vector *values, const uint64_t *record)
         }
     }
     return pz_words_add(values, record, pz_words_of(*record));
+}
+
+/* Adds one sample to another that has the same kind, size and stack. Returns false, and changes
+ * nothing, if they differ or the sum has no room for the count. */
+static bool merge_sample(uint64_t *sum, const uint64_t *term)
+{
+    size_t words = pz_words_of(*sum);
+    uint64_t kind = pz_arg_of(*sum) - pz_id_in(sum), count = pz_id_in(sum) + pz_id_in(term);
+    struct pz_allocation_record *merged = (void *)(sum + 1);
+    if (words != pz_words_of(*term) || kind != pz_arg_of(*term) - pz_id_in(term) ||
+        merged->size != pz_allocation_in(term)->size || count > PZ_MAX_ID ||
+        memcmp(sum + PZ_ALLOCATION_FIXED_WORDS, term + PZ_ALLOCATION_FIXED_WORDS,
+               (words - PZ_ALLOCATION_FIXED_WORDS) * sizeof *sum))
+        return false;
+    *sum = pz_long(PZ_ALLOCATION, words, kind | count);
+    merged->weight += pz_allocation_in(term)->weight;
+    return true;
+}
+
+/* Removes the lightest sample if they take more than `max_words`, and returns whether it did. Bytes
+ * and nanoseconds are weighed alike, as a byte of fresh memory costs roughly a nanosecond. */
+static bool drop_sample_if_over(struct pz_vector *values, size_t max_words)
+{
+    struct pz_records known = pz_records_in(values);
+    const uint64_t *record, *lightest = NULL;
+    size_t words = 0;
+    while (pz_records_next(&known, &record)) {
+        const struct pz_allocation_record *sample = pz_allocation_in(record);
+        if (!sample)
+            continue;
+        words += pz_words_of(*record);
+        if (!lightest || sample->weight < pz_allocation_in(lightest)->weight)
+            lightest = record;
+    }
+    if (words <= max_words)
+        return false;
+    pz_words_remove(values, lightest, lightest + pz_words_of(*lightest));
+    return true;
+}
+
+bool pz_values_add_sample(struct pz_vector *values, const uint64_t *record, size_t max_words)
+{
+    if (pz_words_of(*record) > max_words)
+        return true;
+    struct pz_records known = pz_records_in(values);
+    const uint64_t *old;
+    while (pz_records_next(&known, &old))
+        if (pz_allocation_in(old) && merge_sample((uint64_t *)(uintptr_t)old, record))
+            return true;
+    if (!pz_words_add(values, record, pz_words_of(*record)))
+        return false;
+    while (drop_sample_if_over(values, max_words))
+        continue;
+    return true;
 }

@@ -108,6 +108,13 @@ static inline const struct pz_launch_record *pz_launch_in(const uint64_t *record
     return is_launch ? pz_payload(record, sizeof(struct pz_launch_record)) : NULL;
 }
 
+/* The same for a PZ_ALLOCATION. */
+static inline const struct pz_allocation_record *pz_allocation_in(const uint64_t *record)
+{
+    bool is_sample = pz_kind_of(*record) == PZ_ALLOCATION;
+    return is_sample ? pz_payload(record, sizeof(struct pz_allocation_record)) : NULL;
+}
+
 /* The same for a PZ_SNAPSHOT_ROW. The events that follow the row are not checked. */
 static inline const struct pz_row_record *pz_row_in(const uint64_t *record)
 {

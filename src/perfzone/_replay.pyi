@@ -158,6 +158,11 @@ def legs(
     reading: Reading, ids: bytes, with_clocks: bool, /
 ) -> tuple[RawProcess, tuple[bytes, bytes]]: ...
 
+# Returns the vectors `samples`, `owners`, `frames` and `unknown` of struct pz_allocation_samples.
+def allocation_samples(
+    reading: Reading, ids: bytes, kinds_anywhere: int, /
+) -> tuple[RawProcess, tuple[bytes, bytes, bytes, bytes]]: ...
+
 # Returns nodes with samples of their calls, the frames, and the `by_frame` zones' time in each.
 def pace(
     reading: Reading, by_frame: _Wanted | None, /

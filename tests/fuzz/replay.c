@@ -15,6 +15,7 @@
 #include "export/timeline.h"
 #include "format/checksum.h"
 #include "format/packed.h"
+#include "replay/allocation_samples.h"
 #include "replay/excerpt.h"
 #include "replay/focus.h"
 #include "replay/frames.h"
@@ -272,6 +273,15 @@ static void read_every_way(struct pz_reader *reader, unsigned options,
         pz_ids_add(&legs.calls, choices[at].call);
     read_into(reader, &legs.sink, options, snapshot, from);
     pz_legs_free(&legs);
+
+    struct pz_allocation_samples samples;
+    pz_allocation_samples_init(&samples);
+    samples.kinds_anywhere = options & BY_THREAD ? UINT32_MAX : 0;
+    pz_ids_add(&samples.calls, 1); /* This is the id of a row in the seeds' snapshot. */
+    for (size_t at = 0; at < pz_length(choices); at++)
+        pz_ids_add(&samples.calls, choices[at].call);
+    read_into(reader, &samples.sink, options, snapshot, from);
+    pz_allocation_samples_free(&samples);
 
     struct pz_routes routes;
     pz_routes_init(&routes);

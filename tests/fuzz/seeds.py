@@ -16,7 +16,7 @@ FORMAT = 16
 # The kinds of record.
 END, CPU, GAP, OVERHEAD, OUTCOME, THREAD_EXIT, UNWATCHED, SAMPLED = 2, 9, 11, 12, 13, 14, 15, 16
 CHUNK, THREAD_NAME, OPEN, END_PARKED, TAG, COUNT, ATTR, TASK = 64, 66, 67, 69, 70, 71, 72, 73
-INTERVAL, INTERVAL_END = 76, 77
+INTERVAL, INTERVAL_END, ALLOCATION = 76, 77, 79
 DEFINE_STRING, DEFINE_ZONE, DEFINE_EVENT, DEFINE_OMITTED = 128, 129, 130, 135
 SNAPSHOT, SNAPSHOT_NODE, SNAPSHOT_THREAD, SNAPSHOT_OPEN, SNAPSHOT_ROW = range(160, 165)
 
@@ -43,6 +43,11 @@ def text(letters):
     return int.from_bytes(letters, "little")
 
 
+def allocation(size, *frames):
+    """One exact sample. Each of `frames` is a word, and so has two ids."""
+    return long(ALLOCATION, 1 | 16 << 24 | 1 << 32, 15, size, size, *frames)
+
+
 def events():
     """Calls that move between two threads, and then a chunk that follows lost records."""
     file = File()
@@ -59,6 +64,7 @@ def events():
     first.polled(0, 1)
     first.words += long(TAG, 2 | TEXT, 2, text(b"hi"))
     first.words += long(COUNT, 3 | INT, 1) * 2
+    first.words += allocation(9, 1 | 2 << 32) * 2 + allocation(5) + allocation(20, 3, 1)
     for at, how in enumerate((AWAITS, YIELDS, UNSEEN)):
         first.begin("b", 2000 * at + 20)
         first.count(at, 3)
@@ -126,6 +132,7 @@ def snapshot():
     words += long(SNAPSHOT_NODE, 1, 1, *[1] * 24, 70 | 1 << 16)
     words += long(SNAPSHOT_NODE, 2 | SPAWNED, 2, *[1] * 24)
     words += long(SNAPSHOT_ROW, 0, *[1] * 14) + long(TASK, 1, 5, 1 << 32, 1) + long(TAG, 2 | INT, 7)
+    words += allocation(9, 1)
     words += long(SNAPSHOT_THREAD, 1, 101, 0, 0, 0) + long(THREAD_NAME, 1, text(b"A"))
     words += long(SNAPSHOT_OPEN, 0, 1, 0, 2, *state, *[1] * 10)
     words += long(SNAPSHOT_OPEN, 0, 0, 5, 2, 6, *state[1:])

@@ -3,6 +3,7 @@
 
 #include "format/checksum.h"
 #include "python/frame_report.h"
+#include "python/replay/allocation_samples.h"
 #include "python/replay/job.h"
 #include "python/replay/legs.h"
 #include "python/replay/objects.h"
@@ -242,6 +243,7 @@ static PyMethodDef functions[] = {
     {"tabulate", tabulate, METH_VARARGS, NULL},
     {"pace", measure_pace, METH_VARARGS, NULL},
     {"legs", pz_py_legs, METH_VARARGS, NULL},
+    {"allocation_samples", pz_py_allocation_samples, METH_VARARGS, NULL},
     {"routes", pz_py_routes, METH_VARARGS, NULL},
     {"period", pz_py_period, METH_VARARGS, NULL},
     {"rank", rank, METH_VARARGS, NULL},
