@@ -36,9 +36,11 @@ def line(*record):
     return b"\n%08x %s" % (zlib.crc32(text), text)
 
 
-def busy(pid, name, cpu_ns, cpus=(), is_own=False, shares_quota=False, processes=1):
-    """An entry for a period's `processes`."""
-    return [pid, name, cpu_ns, cpus, is_own, shares_quota, processes]
+def busy(
+    pid, name, cpu_ns, cpus=(), is_own=False, shares_quota=False, processes=1, nice=0, threads=()
+):
+    """An entry for a period's `processes`. Each of `threads` is a tid, its time and its CPU."""
+    return [pid, name, cpu_ns, cpus, is_own, shares_quota, processes, nice, threads]
 
 
 class Notes:

@@ -14,6 +14,8 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 NO_LIMIT = math.inf
 MOST_BUSY_PROCESSES = 12  # in one period
+MOST_BUSY_THREADS = 8  # of one process
+IDLE_NICE = 20  # stands for SCHED_IDLE, which yields to every nice value
 
 # The sources, as `Machine.missing` and `perfzone doctor` name them.
 THROTTLING = "throttling"
@@ -25,16 +27,25 @@ SWAP = "swap"
 PROCESSES = "processes"
 
 
+class BusyThread(NamedTuple):
+    tid: int
+    cpu_ns: int  # in steps of 10 ms
+    cpu: int  # where it last ran
+
+
 class BusyProcess(NamedTuple):
     """A process that used a CPU in a period. perfzone's launcher and sampler are never listed."""
 
     pid: int  # If there are several, the busiest one's.
     name: str  # such as "python train.py". It is a user's text.
     cpu_ns: int
-    cpus: tuple[int, ...] = ()  # where its running threads were last seen; empty if unknown
+    cpus: tuple[int, ...] = ()  # where its busy threads last ran; empty if that is unknown
     is_own: bool = False  # It is the measured program, or descends from it.
     shares_quota: bool = False  # It is under the program's CPU limit, and so uses that up too.
     processes: int = 1  # In a crowded period, the processes of one name are added together.
+    nice: int = 0  # or IDLE_NICE
+    # The busiest threads, if the process is the run's own and has several. Empty if not known.
+    threads: tuple[BusyThread, ...] = ()
 
 
 class Period(NamedTuple):
@@ -204,4 +215,5 @@ def _added(parts: Sequence[BusyProcess], processes: int) -> BusyProcess:
         cpu_ns=sum(each.cpu_ns for each in parts),
         cpus=tuple(sorted({cpu for each in parts for cpu in each.cpus})),
         processes=processes,
+        threads=(),
     )

@@ -14,6 +14,7 @@ from perfzone.recording import stack_files
 from perfzone.recording.machine import (
     NO_LIMIT,
     BusyProcess,
+    BusyThread,
     EndedProcess,
     Machine,
     OomKill,
@@ -116,8 +117,7 @@ def _unpacked(period: Period) -> Period:
 
     processes = None
     if period.processes is not None:
-        listed = (_made(BusyProcess, fields) for fields in period.processes)
-        processes = tuple(each._replace(cpus=tuple(each.cpus)) for each in listed)
+        processes = tuple(_busy_process(fields) for fields in period.processes)
     return period._replace(
         cpu_limit=NO_LIMIT if period.cpu_limit == 0 else period.cpu_limit,
         memory_limit_bytes=NO_LIMIT
@@ -127,6 +127,12 @@ def _unpacked(period: Period) -> Period:
         stolen_ns=in_ns(period.stolen_ns),
         processes=processes,
     )
+
+
+def _busy_process(fields: Sequence[Any]) -> BusyProcess:
+    process: BusyProcess = _made(BusyProcess, fields)
+    threads = tuple(_made(BusyThread, each) for each in process.threads)
+    return process._replace(cpus=tuple(process.cpus), threads=threads)
 
 
 def decode_all(lines: Iterable[bytes]) -> Iterator[Record]:
