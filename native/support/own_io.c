@@ -7,41 +7,36 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "support/compiler.h"
+#include "support/own_io_ledgers.h"
 
 enum { SECTOR_BYTES = 512 };
 
-/* These two are read and written atomically. */
-static bool is_watched[2]; /* by enum pz_io_scope */
-static uint64_t of_process[PZ_IO_COUNTS];
-
-static _Thread_local uint64_t of_thread[PZ_IO_COUNTS];
-
 void pz_own_io_watch(enum pz_io_scope scope)
 {
-    pz_store(&is_watched[PZ_IO_OF_THREAD], true);
-    pz_store(&is_watched[scope], true);
+    pz_store(&pz_private_own_io.is_watched[PZ_IO_OF_THREAD], true);
+    pz_store(&pz_private_own_io.is_watched[scope], true);
 }
 
 void pz_own_io_totals(enum pz_io_scope scope, uint64_t totals[PZ_IO_COUNTS])
 {
-    const uint64_t *ledger = scope == PZ_IO_OF_PROCESS ? of_process : of_thread;
+    const uint64_t *ledger =
+        scope == PZ_IO_OF_PROCESS ? pz_private_own_io.of_process : pz_private_own_io_of_thread;
     for (enum pz_io_count count = 0; count < PZ_IO_COUNTS; count++)
         totals[count] = pz_acquire(&ledger[count]);
 }
 
-static bool is_noting(void) { return pz_load(&is_watched[PZ_IO_OF_THREAD]); }
+static bool is_noting(void) { return pz_load(&pz_private_own_io.is_watched[PZ_IO_OF_THREAD]); }
 
 static void add_for_process(enum pz_io_count count, uint64_t amount)
 {
-    if (amount && pz_load(&is_watched[PZ_IO_OF_PROCESS]))
-        __atomic_fetch_add(&of_process[count], amount, __ATOMIC_SEQ_CST);
+    if (amount && pz_load(&pz_private_own_io.is_watched[PZ_IO_OF_PROCESS]))
+        __atomic_fetch_add(&pz_private_own_io.of_process[count], amount, __ATOMIC_SEQ_CST);
 }
 
 /* Notes the `actual` amount, in place of the one that was `expected`. */
 static void settle(enum pz_io_count count, uint64_t expected, uint64_t actual)
 {
-    of_thread[count] += actual;
+    pz_private_own_io_of_thread[count] += actual;
     add_for_process(count, actual - expected);
 }
 
@@ -115,5 +110,3 @@ long pz_own_pread(int fd, void *buffer, size_t size, off_t offset)
 {
     return noted_read(SYS_pread64, fd, buffer, size, offset);
 }
-
-void pz_own_io_dirtied(uint64_t bytes) { settle(PZ_IO_DISK_WRITTEN_BYTES, 0, bytes); }

@@ -40,7 +40,4 @@ void pz_own_write_end(size_t size, long result, uint64_t from_begin);
 long pz_own_read(int fd, void *buffer, size_t size);
 long pz_own_pread(int fd, void *buffer, size_t size, off_t offset);
 
-/* Notes that stores to a mapped file have given the kernel that many bytes to write to disk. */
-void pz_own_io_dirtied(uint64_t bytes);
-
 #endif

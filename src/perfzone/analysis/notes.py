@@ -1,11 +1,13 @@
 """Writes the notes that say which calls a report's figures cover, and what some of them mean."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
+from perfzone._base.resource_names import READ_BYTES, WRITTEN_BYTES
 from perfzone._base.text import list_some
 from perfzone._base.units import MILLISECOND_NS
 from perfzone._base.wall_times import Span, wall_span, wall_time
+from perfzone.analysis.model import Node
 from perfzone.analysis.ratios import CountedEvent, describe_tlb_rates, find_ratios
 from perfzone.recording.clocks import shifts_to_wall_clock
 from perfzone.recording.directory import Chosen
@@ -92,6 +94,29 @@ def describe_coverage(processes: Sequence[Process]) -> Iterator[str]:
         names = list_some(omitted, _MAX_ZONES_NAMED)
         where = ", in each process where they were," if len(processes) > 1 else ""
         yield f"Too short to measure, and so{where} counted as part of their callers: {names}."
+
+
+def describe_sockets(
+    processes: Sequence[Process], event_names: Mapping[str, str], flat: Sequence[Node]
+) -> Iterator[str]:
+    """The note for counts of I/O in a service, or beside a zone that waits and reads nothing."""
+    labels = [label for label, name in event_names.items() if name in (READ_BYTES, WRITTEN_BYTES)]
+    counted = [(node, node.counters[label].value) for node in flat for label in labels]
+    if all(value is None for _, value in counted):
+        return
+    is_service = not {("requests", "used"), ("otel", "used")}.isdisjoint(distinct_notes(processes))
+    if is_service or any(value == 0 and _mostly_waits(node) for node, value in counted):
+        yield (
+            "The bytes read and written leave out recv() and send(), which most sockets use, and "
+            "mapped files."
+        )
+
+
+def _mostly_waits(node: Node) -> bool:
+    cpu = node.counters.get("task-clock")
+    if cpu is None or cpu.value is None or node.total_ns is None:
+        return False
+    return node.total_ns - cpu.value > max(cpu.value, MILLISECOND_NS)
 
 
 def _tlb_notes(process: Process) -> Iterator[str]:

@@ -23,6 +23,7 @@ from perfzone.analysis.notes import (
     describe_coverage,
     describe_passes,
     describe_retention,
+    describe_sockets,
 )
 from perfzone.analysis.tally import Columns, ratio_slots
 from perfzone.analysis.warnings import (
@@ -87,6 +88,7 @@ def build_profile(summary: Summary) -> Profile:
         notes=(
             *describe_retention(calls, retained_calls),
             *describe_coverage(processes),
+            *describe_sockets(processes, event_names, flat),
             *describe_passes(passes),
             *describe_choice(summary.chosen),
         ),

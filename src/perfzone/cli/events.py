@@ -80,8 +80,7 @@ def _resolve_word(word: str, *, required: bool) -> list[ResolvedEvent]:
 def _resolved_lines(resolved: list[ResolvedEvent]) -> Iterator[Text]:
     for event in resolved:
         title = event.label if event.label == event.name else f"{event.label} is {event.name}"
-        encodings = " or ".join(map(_encoding_text, event.encodings)) or "no encoding"
-        yield from paragraph(f"{title}: {encodings}; {_modes_text(event)} mode", "bold")
+        yield from paragraph(f"{title}: {_how_counted(event)}", "bold")
         if event.problem:
             yield from paragraph(f"It cannot be counted here: {event.problem}.", "yellow")
         if event.only_on:
@@ -89,6 +88,13 @@ def _resolved_lines(resolved: list[ResolvedEvent]) -> Iterator[Text]:
             yield from paragraph(f"Only the cores of {pmus} count it.", "yellow")
     if resolved:
         yield Text()
+
+
+def _how_counted(event: ResolvedEvent) -> str:
+    if catalogue.is_resource(event.name):
+        return "counted without perf"
+    encodings = " or ".join(map(_encoding_text, event.encodings)) or "no encoding"
+    return f"{encodings}; {_modes_text(event)} mode"
 
 
 def _encoding_text(encoding: Encoding) -> str:

@@ -12,6 +12,8 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 from rich.text import Text
 
+from perfzone._base.resource_names import PEAK_RSS_GROWTH
+from perfzone._base.text import byte_size
 from perfzone.cli.support.child import run_to_end
 from perfzone.cli.support.program import cannot_run, require_program
 from perfzone.cli.support.streams import abandon_stdout
@@ -25,7 +27,7 @@ from perfzone.cli.support.terminal import (
 )
 from perfzone.counting.events import or_default, resolve
 from perfzone.counting.meter import Count, Meter, Reading, Target
-from perfzone.counting.processes import wait_for_end
+from perfzone.counting.processes import peak_resident_bytes, wait_for_end
 from perfzone.render.counts import reading_lines
 from perfzone.render.json.counts import reading_as_dict
 from perfzone.session.options import Options
@@ -134,10 +136,9 @@ def _count_program(
         meters.append(_start(events, replace(target, pid=pid, threads=True, on_exec=True), strict))
 
     try:
-        status, usage = run_to_end(program, os.environ, attach)
+        status, usage = run_to_end(program, os.environ, attach, lambda: meters[0].raw.stop())
     except OSError as error:
         raise cannot_run(program, error) from None
-    meters[0].raw.stop()
     reading = meters[0].read()
     if target.cpu < 0:
         counts = {
@@ -149,6 +150,8 @@ def _count_program(
 
 def _with_rusage_fallback(usage: resource.struct_rusage, count: Count) -> Count:
     """The kernel keeps a few counts for every process, whatever perf allows."""
+    if count.event == PEAK_RSS_GROWTH and usage.ru_minflt:
+        return _peak_of_program(usage)
     cpu_ns = round((usage.ru_utime + usage.ru_stime) * 1e9)
     values = {
         "context-switches": usage.ru_nvcsw + usage.ru_nivcsw,
@@ -164,6 +167,23 @@ def _with_rusage_fallback(usage: resource.struct_rusage, count: Count) -> Count:
         return count
     reason = "from getrusage, which also counts the starting of the program"
     return Count(count.event, values[count.event], "estimated", reason, source="getrusage")
+
+
+def _peak_of_program(usage: resource.struct_rusage) -> Count:
+    """A program starts with no memory, so its whole peak is growth.
+
+    The peak that the kernel keeps also covers the time before exec, when it was a copy of us.
+    """
+    peak = usage.ru_maxrss * 1024
+    own_peak = peak_resident_bytes()
+    if peak <= own_peak:
+        reason = (
+            f"the kernel gives a program's peak only above that of its launcher, which is "
+            f"{byte_size(own_peak)}; `perfzone run -e memory` has no such limit"
+        )
+        return Count(PEAK_RSS_GROWTH, None, "missing", reason)
+    reason = "from getrusage, which gives the peak of the program or of its largest child"
+    return Count(PEAK_RSS_GROWTH, peak, "estimated", reason, source="getrusage")
 
 
 def _count_process(

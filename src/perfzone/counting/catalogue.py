@@ -106,8 +106,13 @@ def _named_sets() -> Iterator[Entry]:
         yield Entry(name, "set", members.replace(",", ", "))
 
 
+def is_resource(name: str) -> bool:
+    """Whether the event with that full name is one of those of `-e memory` and `-e io`."""
+    return name in _RESOURCE_MEANINGS
+
+
 def _generic_entry(name: str) -> Entry:
-    if name in _RESOURCE_MEANINGS:
+    if is_resource(name):
         return Entry(name, "resource", _RESOURCE_MEANINGS[name])
     if match := re.fullmatch(_CACHE_EVENT, name):
         operations = _OPERATIONS[match["operation"]]

@@ -1,8 +1,11 @@
 """Watches a process that is being counted, even where /proc or pidfd_open is missing."""
 
+import contextlib
 import ctypes
 import math
 import os
+import re
+import resource
 import select
 import time
 from pathlib import Path
@@ -34,6 +37,14 @@ def _is_zombie(pid: int) -> bool:
         return False
     # A main thread that has ended is a zombie too, while the other threads run on.
     return "\nState:\tZ" in status and "\nThreads:\t1\n" in status
+
+
+def peak_resident_bytes() -> int:
+    """This process's peak. Without /proc, it may be that of a larger process that launched it."""
+    with contextlib.suppress(OSError):
+        if match := re.search(rb"\nVmHWM:\s*(\d+)", Path("/proc/self/status").read_bytes()):
+            return int(match[1]) * 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 
 
 def wait_for_end(pid: int, seconds: float | None) -> None:

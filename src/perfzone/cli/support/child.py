@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import resource
+import select
 import signal
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -57,6 +58,14 @@ class _GroupSignalDetector:
             os.waitpid(self._pid, 0)
 
 
+def _is_released(pipe: int) -> bool:
+    """Wait for a byte, or for the writer to go. Reading it would count among the program's I/O."""
+    poll = select.poll()
+    poll.register(pipe, select.POLLIN)
+    ((_, events),) = poll.poll()
+    return bool(events & select.POLLIN)
+
+
 def _spawn_after(
     prepare: Callable[[int], None],
     command: Sequence[str],
@@ -70,7 +79,7 @@ def _spawn_after(
     if pid == 0:
         try:
             os.close(release)
-            if os.read(waiting, 1):
+            if _is_released(waiting):
                 for number in _IGNORED_BY_PYTHON:
                     signal.signal(number, signal.SIG_DFL)
                 signal.pthread_sigmask(signal.SIG_SETMASK, mask)
@@ -93,11 +102,12 @@ def run_to_end(
     command: Sequence[str],
     environment: Mapping[str, str],
     prepare: Callable[[int], None] | None = None,
+    finish: Callable[[], None] | None = None,
 ) -> tuple[int, resource.struct_rusage]:
     """Returns the exit status, or minus the fatal signal, and the resources that it used.
 
-    `prepare` is called with the new process's id before the program starts. Raises OSError if it
-    cannot start.
+    `prepare` is called with the new process's id before the program starts, and `finish` once it
+    has ended but is still in /proc. Raises OSError if it cannot start.
     """
     awaited = {*_PASSED_ON, signal.SIGCHLD}
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -115,8 +125,10 @@ def run_to_end(
                 setsigdef=_IGNORED_BY_PYTHON,
             )
         while True:
-            ended_pid, wait_status, usage = os.wait4(pid, os.WNOHANG)
-            if ended_pid:
+            if os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                if finish:
+                    finish()
+                _, wait_status, usage = os.wait4(pid, 0)
                 return os.waitstatus_to_exitcode(wait_status), usage
             number = signal.sigwait(awaited)
             if number == signal.SIGCHLD:

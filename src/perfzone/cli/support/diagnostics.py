@@ -17,10 +17,13 @@ from typing import TYPE_CHECKING, Literal
 
 import perfzone
 from perfzone import _marks, _meters
-from perfzone._base.text import duration
+from perfzone._base.event_units import unit_of
+from perfzone._base.resource_names import PEAK_RSS_GROWTH, READ_BYTES
+from perfzone._base.text import byte_size, duration
 from perfzone.analysis.model import Profile
 from perfzone.counting import libpfm
 from perfzone.counting.catalogue import problem_of
+from perfzone.counting.processes import peak_resident_bytes
 from perfzone.recording.stack_files import has_stacks
 
 if TYPE_CHECKING:
@@ -31,6 +34,8 @@ _PAGES = 200
 _SLEEPS = 20
 _COMPUTE_NS = 20_000_000
 _SPIN_ROUNDS = 1_000_000
+_READ_BYTES = 1 << 20
+_GROWTH_BYTES = 32 << 20
 _SELF_TEST_TRIES = 5
 _SAMPLE_SECONDS = 10
 
@@ -67,7 +72,6 @@ class _SelfTest:
     description: str
     tolerance: float = 0  # as a fraction of `expected`, either way
     may_double: bool = False  # Anything up to twice `expected` passes.
-    is_duration: bool = False
 
     def accepts(self, value: int) -> bool:
         excess = value - self.expected
@@ -291,6 +295,21 @@ def _compute() -> None:
             pass
 
 
+def _read() -> None:
+    with open("/dev/zero", "rb", buffering=0) as zeros, perfzone.zone("test"):
+        zeros.read(_READ_BYTES)
+
+
+def _pass_peak() -> None:
+    """Become resident up to the peak so far, and then raise it."""
+    with _resident(peak_resident_bytes()), perfzone.zone("test"), _resident(_GROWTH_BYTES):
+        pass
+
+
+def _resident(size: int) -> mmap.mmap:
+    return mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_POPULATE)
+
+
 def _spin() -> None:
     with perfzone.zone("test"):
         _meters.spin(_SPIN_ROUNDS)
@@ -300,9 +319,11 @@ def _self_tests(has_pmu: bool) -> Iterator[_SelfTest]:
     yield _SelfTest("page-faults", _touch_pages, _PAGES, f"{_PAGES} fresh pages")
     # Each sleep is one switch, but the thread may be preempted as well.
     yield _SelfTest("context-switches", _sleep, _SLEEPS, f"{_SLEEPS} sleeps", may_double=True)
-    yield _SelfTest(
-        "task-clock", _compute, _COMPUTE_NS, "20 ms of work", tolerance=0.05, is_duration=True
-    )
+    yield _SelfTest("task-clock", _compute, _COMPUTE_NS, "20 ms of work", tolerance=0.05)
+    yield _SelfTest(READ_BYTES, _read, _READ_BYTES, f"a read of {byte_size(_READ_BYTES)}")
+    # The kernel adds up resident pages in batches, which grow with the machine.
+    description = f"{byte_size(_GROWTH_BYTES)} of fresh pages"
+    yield _SelfTest(PEAK_RSS_GROWTH, _pass_peak, _GROWTH_BYTES, description, tolerance=0.25)
     if has_pmu:
         instructions = 2 * _SPIN_ROUNDS
         description = f"a loop of {instructions:,}"
@@ -316,7 +337,7 @@ def _run_self_test(test: _SelfTest) -> Finding:
         if counter.value is None:
             return Finding("self-test", "limited", f"{test.event} is not counted: {counter.reason}")
         if test.accepts(counter.value):
-            value = duration(counter.value) if test.is_duration else f"{counter.value:,}"
+            value = unit_of(test.event).text(counter.value)
             return Finding("self-test", "ok", f"{test.event} reads {value} for {test.description}")
     text = f"{test.event} reads {counter.value:,} for {test.description}; do not trust it here"
     return Finding("self-test", "wrong", text)
