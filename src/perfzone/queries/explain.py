@@ -35,6 +35,7 @@ from perfzone.analysis.explain.sampled import (
 )
 from perfzone.analysis.explain.suggestions import Measured, suggest
 from perfzone.analysis.explain.tail import Split, is_negligible, split_calls
+from perfzone.analysis.explain.usage import Clues
 from perfzone.analysis.lines.contrast import rank_lines
 from perfzone.analysis.lines.model import Lines
 from perfzone.analysis.lines.wording import short_path
@@ -192,16 +193,16 @@ class _Explainer:
 
         sample_size = max(_SAMPLED_CALLS, int(_SAMPLED_SLOW_CALLS / tail.share))
         sampled = stratified_sample(count, sample_size)
-        is_cpu_bound = not breakdown or breakdown.work_effect >= _CPU_BOUND_EFFECT
-        predictors = _find_predictors(calls, sampled, split.slow, tail, is_cpu_bound)
+        clues = _clues(breakdown, found)
+        predictors = _find_predictors(calls, sampled, split.slow, tail, clues)
         patterns, cold = self._patterns.find(calls, split, sampled)
         if len(cold) and predictors.causes:
             warm = np.setdiff1d(sampled, cold)
             slowest = warm[np.argsort(calls.durations[warm])[-math.ceil(tail.share * len(warm)) :]]
-            of_warm = _find_predictors(calls, warm, slowest, tail, is_cpu_bound)
+            of_warm = _find_predictors(calls, warm, slowest, tail, clues)
             predictors = without_marks_of_cold_calls(predictors, of_warm)
 
-        causes = rank_causes(breakdown, predictors)
+        causes = rank_causes(breakdown, predictors, found.lines)
         parts = breakdown.parts if breakdown else ()
         found = without_bystanders(found, causes, parts, tail)
         without_preemption, hidden = None, []
@@ -308,7 +309,7 @@ class _Explainer:
             used_auto=any(map(_used_auto, calls.rows.processes)),
             has_children=bool(self._insides.zones_inside),
             has_tags=bool(calls.tags),
-            has_counters=bool(events),
+            events=frozenset(event.full_name for event in events),
             has_hardware_counters=any(
                 event.group or event.full_name == "instructions" for event in events
             ),
@@ -321,8 +322,17 @@ class _Explainer:
         )
 
 
+def _clues(breakdown: Breakdown | None, found: Lines) -> Clues:
+    timed = breakdown.causes if breakdown else ()
+    return Clues(
+        is_cpu_bound=not breakdown or breakdown.work_effect >= _CPU_BOUND_EFFECT,
+        gc_effect=sum(cause.effect for cause in timed if cause.kind == "gc"),
+        waits_on_file=any(line.waiting == "file" for line in found.lines),
+    )
+
+
 def _find_predictors(
-    calls: ZoneCalls, sampled: Indices, slow: Indices, tail: Tail, is_cpu_bound: bool
+    calls: ZoneCalls, sampled: Indices, slow: Indices, tail: Tail, clues: Clues
 ) -> Predictors:
     sample = Sample(
         calls.durations[sampled].astype(float),
@@ -330,7 +340,7 @@ def _find_predictors(
         np.isin(sampled, slow),
         tail.typical_ns,
     )
-    return find_predictors(list_features(calls, sampled, is_cpu_bound=is_cpu_bound), sample)
+    return find_predictors(list_features(calls, sampled, clues), sample)
 
 
 def _percentile_ns(calls: ZoneCalls, percent: int) -> float | None:

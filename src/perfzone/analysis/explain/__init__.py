@@ -11,9 +11,10 @@ queries/explain.py reads the recording, and takes its calls through these module
     concurrency  does so for waits, if samples saw another thread or task hold the call up
     breakdown    keeps the suspects that fill enough of the `gap` between slow and typical
     features     lists what else is known of each call: its tags, process, CPU and counters
+    usage        says how much time a call's allocations, reads and writes can have cost at most
     predictors   chooses the features that go with the slow calls, by their `splits` and their `fit`
     partners     finds the tags that act together with a chosen one
-    associations words those features as causes
+    associations words those features as causes, and `resources` those of memory and I/O
     patterns     finds and words warm-up, `bursts`, drift, a period and two modes
     cold_starts  does so for the first calls of each worker
     coincidences says what else happened during a burst

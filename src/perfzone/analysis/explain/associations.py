@@ -11,11 +11,15 @@ from perfzone.analysis.explain.features import Feature
 from perfzone.analysis.explain.fit import Fit, Sample
 from perfzone.analysis.explain.model import LEAST_EFFECT, NAME_WIDTH, Cause
 from perfzone.analysis.explain.partners import Partner
+from perfzone.analysis.explain.resources import Contrast
 from perfzone.analysis.explain.splits import FeatureSplit, Mask, format_value
 
 
 def as_causes(fit: Fit, partners: Sequence[Partner], sample: Sample) -> Iterator[Cause]:
     """A cause for the feature and one for each partner. All have the effect of the whole group."""
+    if fit.feature.usage:
+        yield Contrast(fit, fit.feature.usage, sample).as_cause()
+        return
     shares = [fit.credit, *(partner.predicted_shares for partner in partners)]
     effect = float(np.max(shares, axis=0).mean()) if partners else fit.effect()
 
@@ -46,7 +50,8 @@ def as_causes(fit: Fit, partners: Sequence[Partner], sample: Sample) -> Iterator
 
 def _cause(feature: Feature, split: FeatureSplit, sentences: list[str], effect: float) -> Cause:
     value = split.words if feature.kind == "tag" and feature.is_categorical else None
-    return Cause(feature.kind, cause_name(feature, split), " ".join(sentences), effect, None, value)
+    name, evidence = cause_name(feature, split), " ".join(sentences)
+    return Cause(feature.kind, name, evidence, effect, None, value, event=feature.event)
 
 
 def cause_name(feature: Feature, split: FeatureSplit) -> str:

@@ -64,7 +64,7 @@ class ZoneCalls:
         self.tags = tags  # by index
         self.includes_preemption = True
         self._at = at
-        self._per = per
+        self.per = per
         self._buckets = buckets
         self._items = None if per is None else as_numbers(tags[per])
 
@@ -128,7 +128,7 @@ class ZoneCalls:
 
     def subset(self, indices: Indices) -> ZoneCalls:
         return ZoneCalls(
-            self.rows, self.positions(indices), self.tags_of(indices), self._per, self._buckets
+            self.rows, self.positions(indices), self.tags_of(indices), self.per, self._buckets
         )
 
     def without_preemption(self, indices: Indices, preempted_ns: NDArray[np.float64]) -> ZoneCalls:
@@ -250,13 +250,13 @@ class ZoneCalls:
 
     def throughput(self) -> Throughput | None:
         """Returns None unless there is a tag to go per."""
-        if self._per is None or self._items is None:
+        if self.per is None or self._items is None:
             return None
         items = float(self._items.sum())
         total_ns = float(self.durations @ self._items)
         if not (0 < items < math.inf and total_ns):
-            return Throughput(self._per, items if items < math.inf else 0, None, None)
-        return Throughput(self._per, items, total_ns / items, items / total_ns * 1e9)
+            return Throughput(self.per, items if items < math.inf else 0, None, None)
+        return Throughput(self.per, items, total_ns / items, items / total_ns * 1e9)
 
     def histogram(self, bins: int = 16) -> tuple[Bin, ...]:
         """The bins are equal on a logarithmic scale. The first also takes any durations of 0."""

@@ -15,9 +15,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from perfzone._base.resource_names import ALLOCATIONS, PEAK_RSS_GROWTH
 from perfzone._base.service_names import ID, STATUS, TRACE_ID, UPSTREAM_STATUS
 from perfzone.analysis.explain.calls import ZoneCalls
 from perfzone.analysis.explain.model import Kind
+from perfzone.analysis.explain.usage import MOST_COST_OF_FAULT_NS, RESOURCES, Clues, Usage, beyond_median
 from perfzone.analysis.slicing import as_levels, as_numbers, is_number
 from perfzone.analysis.stats.regression import Floats, median_by_category
 from perfzone.analysis.stats.subsamples import Indices
@@ -37,11 +39,16 @@ _CODES = (STATUS, UPSTREAM_STATUS)
 # breakdown has already timed. They would go with the slow calls whatever the cause.
 _FOLLOW_TIME = ("clock", "cycles", "tsc", "context-switches", "cgroup-switches", "clk_unhalted")
 
-# This is the most CPU time that one event can cost. Each is several times the usual cost. Any other
-# event, such as a major fault or a system call, may wait for as long as it likes.
+# Any work makes more allocations, and the peak grows only in the first call that needs so much. So
+# these two only describe the cause that is found in the bytes.
+_FOLLOW_ALLOCATED_BYTES = (ALLOCATIONS, PEAK_RSS_GROWTH)
+
+# This is the most CPU time that one event can cost. Each is several times the usual cost. The costs
+# of memory and I/O depend on several counts, and are in usage.py. Any other event, such as a major
+# fault or a system call, may wait for as long as it likes.
 _MOST_COST_NS = {
-    "page-faults": 10_000,
-    "minor-faults": 10_000,
+    "page-faults": MOST_COST_OF_FAULT_NS,
+    "minor-faults": MOST_COST_OF_FAULT_NS,
     "cpu-migrations": 200_000,
     "instructions": 20,
     "branches": 100,
@@ -71,6 +78,8 @@ class Feature:
     is_sampled: bool = False  # Those calls were picked at random, and so stand for all.
     most_ns: Floats | None = None  # the most extra time that it can have cost each call
     runs: Indices | None = None  # for `fisher_exact_by_runs`
+    event: str | None = None  # a counter's full name
+    usage: Usage | None = None  # It is given only for a resource: an allocation, a read or a write.
 
     @property
     def identity(self) -> tuple[Kind, str]:
@@ -81,29 +90,15 @@ class Feature:
         return bool(self.levels)
 
 
-def list_features(calls: ZoneCalls, sampled: Indices, *, is_cpu_bound: bool) -> list[Feature]:
-    """`is_cpu_bound` says that the slow calls' extra time is mostly work, rather than waiting."""
-    cpu_ns = _counts(calls, sampled, "task-clock")
-    extra_cpu_ns = np.nan_to_num(_beyond_median(cpu_ns), nan=np.inf)
+def list_features(calls: ZoneCalls, sampled: Indices, clues: Clues) -> list[Feature]:
+    usage = Usage(calls, sampled, clues)
+    extra_cpu_ns = np.nan_to_num(beyond_median(usage.counts("task-clock")), nan=np.inf)
     return [
         *_tags(calls, sampled),
         *_process(calls, sampled),
         *_cpu_and_numa_node(calls, sampled, extra_cpu_ns),
-        *_counters(calls, sampled, extra_cpu_ns, is_cpu_bound),
+        *_counters(calls, usage, extra_cpu_ns),
     ]
-
-
-def _counts(calls: ZoneCalls, sampled: Indices, event: str) -> Floats:
-    """An event's count for each call or item, with NaN where there is none."""
-    if event not in calls.rows.events:
-        return np.full(len(sampled), np.nan)
-    counts = calls.rows.counts(event, calls.positions(sampled))
-    return np.where(counts < 0, np.nan, counts * calls.scales(sampled))
-
-
-def _beyond_median(values: Floats) -> Floats:
-    known = values[~np.isnan(values)]
-    return values - np.median(known) if len(known) else values
 
 
 def _tags(calls: ZoneCalls, sampled: Indices) -> Iterator[Feature]:
@@ -161,24 +156,27 @@ def _cpu_and_numa_node(
         yield Feature("cpu", name, codes, levels, known=numbers >= 0, most_ns=most_ns)
 
 
-def _counters(
-    calls: ZoneCalls, sampled: Indices, extra_cpu_ns: Floats, is_cpu_bound: bool
-) -> Iterator[Feature]:
-    events = calls.rows.events
-    # One event may have several labels. Going backwards keeps only the first of them.
-    labels = {events[label].full_name: label for label in reversed(calls.events())}
-    for label in reversed(labels.values()):
-        event = events[label]
-        if _may_predict(event, is_cpu_bound):
-            values = _counts(calls, sampled, label)
-            yield Feature(
-                "counter",
-                label,
-                values,
-                known=~np.isnan(values),
-                is_sampled=event.sampled or event.in_one_set or bool(event.lost_slot),
-                most_ns=_most_cost_ns(event, _beyond_median(values), extra_cpu_ns),
-            )
+def _counters(calls: ZoneCalls, usage: Usage, extra_cpu_ns: Floats) -> Iterator[Feature]:
+    for full_name, label in reversed(usage.labels.items()):
+        event = calls.rows.events[label]
+        if not _may_predict(event, usage.clues.is_cpu_bound):
+            continue
+        values = usage.counts(full_name)
+        is_resource = full_name in RESOURCES
+        if is_resource:
+            most_ns = usage.most_cost_ns(full_name)
+        else:
+            most_ns = _most_cost_ns(event, beyond_median(values), extra_cpu_ns)
+        yield Feature(
+            "counter",
+            label,
+            values,
+            known=~np.isnan(values),
+            is_sampled=event.sampled or event.in_one_set or bool(event.lost_slot),
+            most_ns=most_ns,
+            event=full_name,
+            usage=usage if is_resource else None,
+        )
 
 
 def _most_cost_ns(event: Event, extra_counts: Floats, extra_cpu_ns: Floats) -> Floats:
@@ -194,7 +192,7 @@ def _most_cost_ns(event: Event, extra_counts: Floats, extra_cpu_ns: Floats) -> F
 
 def _may_predict(event: Event, is_cpu_bound: bool) -> bool:
     """Whether the event could say why a call was slow, rather than only that it was."""
-    if event.of_others:
+    if event.full_name in _FOLLOW_ALLOCATED_BYTES:
         return False
     if event.full_name == "cpu-migrations":
         return is_cpu_bound  # A thread that waits often wakes on another CPU.

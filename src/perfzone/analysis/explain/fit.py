@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from perfzone.analysis.explain.splits import Candidate, FeatureSplit, Mask
+from perfzone.analysis.explain.usage import OF_DISK
 from perfzone.analysis.stats.regression import Floats, median_by_category, median_trace
 
 TINY_NS = 1e-9  # This keeps a duration of 0 from having no logarithm, and from being a divisor.
@@ -80,6 +81,9 @@ class Fit:
             reach *= sample.shares_of_extra(feature.most_ns)
             reach[reach < _LEAST_REACH] = 0
         predicted = np.minimum(sample.shares_of_extra(self.predicted_ns - sample.typical_ns), reach)
+        if feature.event in OF_DISK:
+            # A disk's time varies too much to be predicted, but the call's wait was measured.
+            predicted = reach
         self.mean_predicted_share = float(predicted[self._counts_if_slow].mean())
 
         # For each slow call, this is the share of its extra time that the feature is credited with.

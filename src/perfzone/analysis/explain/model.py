@@ -39,8 +39,11 @@ class Cause:
     extra_ns: float | None  # None for an association
     detail: str | None = None  # a child's statement, upstream or the like; a category of a tag
     # For a child: how many calls of it are in a slow call that it slowed, and in a typical one.
+    # For a resource, such as allocated-bytes: its median count in each.
     slow_count: float | None = None
     typical_count: float | None = None
+    event: str | None = None  # a counter's full name
+    symptoms: tuple[Kind, ...] = ()  # for a resource: the parts in which its cost can appear
 
 
 @dataclass(frozen=True)

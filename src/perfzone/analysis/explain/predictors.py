@@ -17,7 +17,9 @@ from perfzone.analysis.explain.features import Feature
 from perfzone.analysis.explain.fit import Fit, Sample
 from perfzone.analysis.explain.model import LEAST_EFFECT, Cause, Kind
 from perfzone.analysis.explain.partners import Partner, find_partners, may_be_partner
+from perfzone.analysis.explain.resources import Contrast
 from perfzone.analysis.explain.splits import Candidate
+from perfzone.analysis.explain.usage import RESOURCES
 from perfzone.analysis.stats.correlation import correlate
 from perfzone.analysis.stats.ranked import Ranked
 from perfzone.analysis.stats.regression import Floats
@@ -42,6 +44,7 @@ class Predictors:
     # These name the features that go with the slow calls only as far as a cause does. The key is
     # that cause's kind and name.
     redundant: dict[tuple[Kind, str], list[str]]
+    amounts: dict[tuple[Kind, str], str]  # a sentence on the resource among those, if there is one
 
 
 def find_predictors(features: Sequence[Feature], sample: Sample) -> Predictors:
@@ -55,7 +58,13 @@ def find_predictors(features: Sequence[Feature], sample: Sample) -> Predictors:
     fits = list(_screen(candidates, sample, alpha))
     chosen, left_over = _select_forward(fits, candidates, sample, alpha)
     causes = [cause for fit in chosen for cause in as_causes(fit, chosen[fit], sample)]
-    return Predictors(tuple(causes), _redundant(left_over, list(chosen), sample))
+    names, amounts = {}, {}
+    for key, redundant in _redundant(left_over, list(chosen), sample).items():
+        names[key] = list(dict.fromkeys(fit.feature.name for fit in redundant))
+        for fit in redundant:
+            if fit.feature.usage:
+                amounts[key] = Contrast(fit, fit.feature.usage, sample).amounts()
+    return Predictors(tuple(causes), names, amounts)
 
 
 # ---- Each feature alone ----
@@ -154,16 +163,23 @@ def _select_forward(
     return chosen, fits
 
 
+def _preference(fit: Fit) -> tuple[int, int]:
+    """Among counters the resources come first, as the others are often their symptoms."""
+    event = fit.feature.event
+    depth = RESOURCES.index(event) if event in RESOURCES else len(RESOURCES)
+    return _PREFERENCE[fit.feature.kind], depth
+
+
 def _best_addition(fits: list[Fit], explained: Floats) -> Fit:
     most = max(fit.effect(beyond=explained) for fit in fits)
     near_equals = [fit for fit in fits if fit.effect(beyond=explained) >= _NEARLY_AS_GOOD * most]
-    best = min(near_equals, key=lambda fit: (_PREFERENCE[fit.feature.kind], fit.error))
+    best = min(near_equals, key=lambda fit: (_preference(fit), fit.error))
     # Noise in a few slow calls can favour a feature that only goes with the true one. So between
     # those that explain much the same slow calls, the fit over all the calls decides.
     alike = [
         fit
         for fit in fits
-        if fit.feature.kind == best.feature.kind
+        if _preference(fit) == _preference(best)
         and np.minimum(fit.credit, best.credit).sum() >= best.credit.sum() / 2
     ]
     return min(alike, key=lambda fit: fit.error)
@@ -171,18 +187,27 @@ def _best_addition(fits: list[Fit], explained: Floats) -> Fit:
 
 def _redundant(
     left_over: list[Fit], chosen: list[Fit], sample: Sample
-) -> dict[tuple[Kind, str], list[str]]:
+) -> dict[tuple[Kind, str], list[Fit]]:
     """The features to which a chosen one leaves nothing to add.
 
     A feature that only had too few calls to prove itself is not dismissed.
     """
-    redundant: dict[tuple[Kind, str], list[str]] = {}
+    redundant: dict[Fit, list[Fit]] = {}
     for fit in left_over:
         alike = max(chosen, key=lambda other: np.minimum(other.credit, fit.credit).sum())
         adds_alone = fit.effect(beyond=alike.credit) >= LEAST_EFFECT
         if not adds_alone and not may_be_partner(alike, fit.candidate, sample):
-            key = alike.feature.kind, cause_name(alike.feature, alike.split)
-            names = redundant.setdefault(key, [])
-            if fit.feature.name not in names:
-                names.append(fit.feature.name)
-    return redundant
+            redundant.setdefault(alike, []).append(fit)
+    return {
+        (alike.feature.kind, cause_name(alike.feature, alike.split)): _worth_naming(alike, fits)
+        for alike, fits in redundant.items()
+    }
+
+
+def _worth_naming(chosen: Fit, redundant: list[Fit]) -> list[Fit]:
+    """Many counters move with an allocation or a read, so the deepest resource speaks for all."""
+    resources = [fit for fit in (chosen, *redundant) if fit.feature.usage]
+    if not resources:
+        return redundant
+    deepest = chosen if chosen.feature.usage else min(resources, key=_preference)
+    return [fit for fit in redundant if fit is deepest or fit.feature.kind != "counter"]

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from perfzone.analysis.explain.breakdown import Breakdown
 from perfzone.analysis.explain.model import LEAST_EFFECT, Cause
 from perfzone.analysis.explain.predictors import Predictors
+from perfzone.analysis.explain.usage import OF_DISK
+from perfzone.analysis.lines.model import Line
 
 _LEAST_ROOM_FOR_COUNTER = 2 * LEAST_EFFECT
 
@@ -15,19 +18,48 @@ _LEAST_ROOM_FOR_COUNTER = 2 * LEAST_EFFECT
 _DESCRIBE_THE_WORK = ("tag", "process")
 _DISCOUNT = 0.8
 
+_NEARLY = 0.6  # With this share of a part's effect, a resource is taken to be the reason for it.
+_WAITS_FOR_NO_DISK = ("sleep", "lock", "socket", "pipe", "child", "poll")
 
-def rank_causes(breakdown: Breakdown | None, predictors: Predictors) -> tuple[Cause, ...]:
-    """Returns the causes, strongest first."""
+
+def rank_causes(
+    breakdown: Breakdown | None, predictors: Predictors, lines: Sequence[Line]
+) -> tuple[Cause, ...]:
+    """Returns the causes, strongest first. A resource comes just before its own symptoms."""
     causes = list(breakdown.causes) if breakdown else []
-    # Counters and CPUs also change with a collection or a preemption, which the breakdown has timed
-    # already. So they may claim only the room that is left: the call's own work and waits.
-    room = min(breakdown.work_effect + breakdown.wait_effect, 1) if breakdown else 1
     for cause in predictors.causes:
+        room = _room(cause, breakdown, lines) if breakdown else 1
         if cause.kind in _DESCRIBE_THE_WORK:
             causes.append(cause)
         elif cause.kind != "counter" or room >= _LEAST_ROOM_FOR_COUNTER:
             causes.append(replace(cause, effect=min(cause.effect, room)))
-    return tuple(sorted(causes, key=_strength, reverse=True))
+
+    def rank(cause: Cause) -> tuple[float, bool]:
+        symptoms = [other for other in causes if is_symptom(other, cause)]
+        return max(map(_strength, (cause, *symptoms))), bool(symptoms)
+
+    return tuple(sorted(causes, key=rank, reverse=True))
+
+
+def is_symptom(part: Cause, of: Cause) -> bool:
+    """Whether a part of the time is mostly the cost of a resource. A query's time never is."""
+    return part.kind in of.symptoms and part.detail is None and of.effect >= _NEARLY * part.effect
+
+
+def _room(cause: Cause, breakdown: Breakdown, lines: Sequence[Line]) -> float:
+    """The most effect that a counter or a CPU may claim.
+
+    They also change with a collection or a preemption, which the breakdown has timed already. That
+    leaves the call's own work and waits, and the collections that an allocation can have set off.
+    """
+    room = breakdown.work_effect + breakdown.wait_effect
+    if "gc" in cause.symptoms:
+        room += sum(part.effect for part in breakdown.causes if part.kind == "gc")
+    if cause.event in OF_DISK:
+        # A wait with a holder is not in `wait_effect`.
+        others = [line for line in lines if line.waiting in _WAITS_FOR_NO_DISK and not line.holder]
+        room -= sum(line.effect for line in others)
+    return min(room, 1)
 
 
 def _strength(cause: Cause) -> float:

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from perfzone._base import resource_names as names
 from perfzone._base.service_names import DETAIL_TAGS, ROUTE, TASK_NAME
 from perfzone._base.text import shorten
 from perfzone.analysis.explain.breakdown import Breakdown
@@ -13,6 +14,19 @@ from perfzone.analysis.explain.model import LEAST_EFFECT, NAME_WIDTH, Cause
 from perfzone.analysis.lines.model import Line
 
 _ENOUGH_EFFECT = 0.5  # With this much explained, there is no need to measure more.
+
+_REMEDIES = {
+    names.ALLOCATED_BYTES: "Make less at once: work in place or in pieces, or reuse one buffer.",
+    names.DISK_READ_BYTES: (
+        "Read that data ahead of the call, or leave the page cache room for it: the cache counts "
+        "towards a container's memory limit."
+    ),
+    names.DISK_WRITTEN_BYTES: "Sync less often, or leave the writing to another thread.",
+    names.READ_BYTES: "Read only the part that the call needs, or keep what was read.",
+    names.WRITTEN_BYTES: "Write less in the call, or leave the writing to another thread.",
+    names.READ_SYSCALLS: "Read in larger pieces, or through a buffer.",
+    names.WRITE_SYSCALLS: "Write in larger pieces, or through a buffer that is flushed less often.",
+}
 
 
 @dataclass(frozen=True)
@@ -25,7 +39,7 @@ class Measured:
     used_auto: bool  # The recording was made with --auto.
     has_children: bool
     has_tags: bool
-    has_counters: bool
+    events: frozenset[str]  # their full names
     has_hardware_counters: bool
     has_other_threads: bool
     has_samples: bool
@@ -43,6 +57,7 @@ def suggest(
     """The causes are already ranked."""
     if measured.served:
         yield from _for_service(measured.served, causes, breakdown, measured)
+    yield from _for_resources(causes, lines, measured)
     if sum(line.effect for line in lines) >= _ENOUGH_EFFECT:
         return
     if causes:
@@ -50,7 +65,9 @@ def suggest(
     if not measured.is_automatic and not _explain_enough(causes):
         yield from _measure_more(breakdown, measured)
     could_be_sampled = not (measured.has_samples or measured.is_gpu or measured.is_automatic)
-    if could_be_sampled and (not _explain_enough(causes) or causes[0].kind == "blocked"):
+    if could_be_sampled and (
+        not _explain_enough(causes) or causes[0].kind == "blocked" or causes[0].event in _REMEDIES
+    ):
         yield "Record with stack samples, as `perfzone run` does, to have the line named."
 
 
@@ -72,6 +89,20 @@ def _for_service(
         yield "Record with --otel, to have its queries and upstream calls named."
     command = shlex.join(["perfzone", "show", measured.recording, "--slowest", zone])
     yield f"See one slow {zone} close up with `{command}`."
+
+
+def _for_resources(
+    causes: tuple[Cause, ...], lines: Sequence[Line], measured: Measured
+) -> Iterator[str]:
+    """The remedy for a resource, or the events that would show one behind its symptoms."""
+    events = [cause.event for cause in causes if cause.event]
+    yield from (_REMEDIES[event] for event in events if event in _REMEDIES)
+    is_faulting = any(event.startswith(("page-faults", "minor-faults")) for event in events)
+    if is_faulting and names.ALLOCATED_BYTES not in measured.events:
+        yield "Record with -e memory, to see how much the slow calls allocate, and where."
+    may_be_disk = any(line.waiting == "file" for line in lines) or "major-faults" in events
+    if may_be_disk and names.DISK_READ_BYTES not in measured.events:
+        yield "Record with -e io, to see what the slow calls read and write, and if a disk is used."
 
 
 def _follow_up(leading: Cause, measured: Measured) -> Iterator[str]:
@@ -98,7 +129,7 @@ def _measure_more(breakdown: Breakdown | None, measured: Measured) -> Iterator[s
     if measured.is_gpu:
         yield f"{add} GPU zones inside it, and tag what varies."
         return
-    if not measured.has_counters:
+    if not measured.events:
         yield "Record with the default counters, which tell waiting from working."
     if breakdown and breakdown.unknown_effect >= LEAST_EFFECT:
         yield (

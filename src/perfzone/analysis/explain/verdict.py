@@ -12,6 +12,7 @@ from perfzone._base.text import approx_duration, counted, shorten
 from perfzone.analysis.explain.breakdown import Breakdown
 from perfzone.analysis.explain.model import LEAST_EFFECT, NAME_WIDTH, Cause, Findings, Pattern, Tail
 from perfzone.analysis.explain.predictors import Predictors
+from perfzone.analysis.explain.ranking import is_symptom
 from perfzone.analysis.explain.suggestions import is_slower_route
 from perfzone.analysis.explain.tail import is_negligible
 from perfzone.analysis.lines.model import Line, Lines
@@ -59,7 +60,8 @@ def reasons(
     yield from _causes_and_lines(causes, found.lines)
     if not causes and not found.lines and not leading:
         yield _no_cause(breakdown)
-    if breakdown and breakdown.meanwhile and not any(map(_is_blocked, found.lines)):
+    knows_wait = any(map(_is_blocked, found.lines)) or _is_wait_for_disk(causes)
+    if breakdown and breakdown.meanwhile and not knows_wait:
         yield breakdown.meanwhile
     yield from _redundant_features(causes, predictors)
     yield from (pattern.evidence for pattern in patterns if pattern not in leading)
@@ -77,8 +79,15 @@ def _is_blocked(line: Line) -> bool:
     return line.waiting not in (None, "cpu")
 
 
-def _is_told(cause: Cause, lines: Sequence[Line]) -> bool:
-    """Whether the cause is a wait of which the lines already say more."""
+def _is_wait_for_disk(causes: Sequence[Cause]) -> bool:
+    waits = [cause for cause in causes if cause.kind == "blocked"]
+    return any(is_symptom(wait, cause) for wait in waits for cause in causes)
+
+
+def _is_told(cause: Cause, causes: Sequence[Cause], lines: Sequence[Line]) -> bool:
+    """Whether the cause is a wait of which the lines or another cause already say more."""
+    if cause.kind == "blocked" and _is_wait_for_disk(causes):
+        return True
     waiting_effect = sum(line.effect for line in lines if _is_blocked(line))
     is_a_wait = cause.kind in ("blocked", "thread", "task")
     return is_a_wait and waiting_effect >= _NEARLY * cause.effect
@@ -90,14 +99,18 @@ def _cause_telling(line: Line, causes: Sequence[Cause]) -> Cause | None:
 
 
 def _causes_and_lines(causes: Sequence[Cause], lines: Sequence[Line]) -> Iterator[str]:
-    """A line goes before the first cause that is not much stronger, as it says more."""
+    """A line goes before the first cause that is not much stronger, as it says more.
+
+    With a resource it is the other way round, as that says what the line was doing.
+    """
     unsaid = [line for line in lines if not _cause_telling(line, causes)]
     for cause in causes:
-        while unsaid and unsaid[0].effect >= _NEARLY * cause.effect:
+        least_effect = cause.effect / _NEARLY if cause.symptoms else cause.effect * _NEARLY
+        while unsaid and unsaid[0].effect >= least_effect:
             yield unsaid.pop(0).evidence
         if is_slower_route(cause):
             yield f"{cause.evidence} So this mostly sets a slow {cause.name} against quicker ones."
-        elif not _is_told(cause, lines):
+        elif not _is_told(cause, causes, lines):
             yield cause.evidence
     yield from (line.evidence for line in unsaid)
 
@@ -114,13 +127,15 @@ def _no_cause(breakdown: Breakdown | None) -> str:
 def _redundant_features(causes: tuple[Cause, ...], predictors: Predictors) -> Iterator[str]:
     """Names the features that go with the slow calls only because they go with a cause."""
     for cause in causes:
-        if names := predictors.redundant.get((cause.kind, cause.name)):
+        key = cause.kind, cause.name
+        if names := predictors.redundant.get(key):
             listed = ", ".join(shorten(name, NAME_WIDTH) for name in names)
             verb = "goes" if len(names) == 1 else "go"
-            yield (
+            words = (
                 f"{listed} also {verb} with it, but no further than "
                 f"{shorten(cause.name, NAME_WIDTH)} does."
             )
+            yield f"{words} {predictors.amounts[key]}" if key in predictors.amounts else words
 
 
 def outliers(two_slowest_ns: NDArray[Any], tail: Tail) -> Iterator[str]:
@@ -152,7 +167,7 @@ def behind_preemption(
     sentences = [
         cause.evidence
         for cause in leading
-        if _identity(cause) not in named and not _is_told(cause, without_preemption.lines)
+        if _identity(cause) not in named and not _is_told(cause, hidden, without_preemption.lines)
     ]
     if not any(pattern.kind == "burst" for pattern in patterns):
         sentences += [each.evidence for each in without_preemption.patterns if each.kind == "burst"]
