@@ -1,7 +1,8 @@
 """How often `explain` ranks a planted cause first, and how often it names one that is false.
 
 Every case is run on the machine as it is, and again with a busy neighbour on every core. Seeds
-below 2000 were used in tuning. The cases are in explain_cases.py, and the program is planted.py.
+below 2000 were used in tuning. The cases are in explain_cases.py, and the programs are planted.py
+and planted_resources.py.
 """
 
 import argparse
@@ -33,7 +34,6 @@ from measuring import judge, scratch
 
 import perfzone as pz
 
-PROGRAM = Path(__file__).with_name("planted.py")
 CASES = {case.name: case for case in (*CAUSES, *FALSE_TRAILS, *NOTHING)}
 TRIALS = {"quiet": 4, "busy": 2}
 TRIALS_OF_NOTHING = 4  # times as many
@@ -80,9 +80,8 @@ def record(trial: Trial) -> None:
     if truth.exists():
         return
     seed = zlib.crc32(f"{trial.case} {trial.seed}".encode())
-    options = ["--auto"] if case.auto else []
-    command = [sys.executable, "-m", "perfzone", "run", *options, "-o", trial.directory]
-    command += [PROGRAM, str(seed), str(case.factor), *case.planted]
+    command = [sys.executable, "-m", "perfzone", "run", "-o", trial.directory]
+    command += case.command(seed, trial.directory.parent)
     variables = {"PERFZONE_NO_GC": ""}
     done = subprocess.run(command, env=os.environ | variables, capture_output=True, check=False)
     if done.returncode:

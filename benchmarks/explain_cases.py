@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from planted import ANSWERS
 
@@ -10,6 +11,7 @@ Answer = tuple[str, str]  # the kind and the name of a cause
 
 BLOCKED, PREEMPTED = ANSWERS["sleep"], ANSWERS["rival"]
 CHILDREN = (("child", "load"), ("child", "decode"))
+ALLOCATION, DISK_READ = ("counter", "allocated-bytes"), ("counter", "disk-read-bytes")
 SLOWED_PROCESS = ("process", "the slowed one")  # Its real name has its pid.
 
 # These are true too, though they are not the best answer.
@@ -42,10 +44,39 @@ class Case:
     def has_threads(self) -> bool:
         return bool({"lock", "gil", "sleeper", "worker"} & set(self.planted))
 
+    def command(self, seed: int, directory: Path) -> list[str | Path]:
+        """What follows `perfzone run`. The program may keep files in the directory."""
+        options = ["--auto"] if self.auto else []
+        program = Path(__file__).with_name("planted.py")
+        return [*options, program, str(seed), str(self.factor), *self.planted]
+
     def is_true(self, answer: Answer) -> bool:
         if self.auto and answer[0] == "child":
             return answer[1].endswith(":work")  # It is where the time went.
         return answer in self.first or any(answer in ALSO_TRUE.get(one, ()) for one in self.planted)
+
+
+@dataclass(frozen=True)
+class ResourceCase(Case):
+    """A case of planted_resources.py, which is recorded with -e memory,io."""
+
+    also_true: tuple[Answer, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return f"resources:{'+'.join(self.planted) or 'nothing'}"
+
+    def command(self, seed: int, directory: Path) -> list[str | Path]:
+        program = Path(__file__).with_name("planted_resources.py")
+        return ["-e", "memory,io", program, str(seed), directory, *self.planted]
+
+    def is_true(self, answer: Answer) -> bool:
+        return answer in (*self.first, *self.also_true)
+
+
+def resource(actions: str, *true: Answer, holds: Callable[[dict], bool] = bool) -> ResourceCase:
+    """The first of the true answers must lead."""
+    return ResourceCase(tuple(actions.split()), 1, true[:1], holds, also_true=true[1:])
 
 
 def plain(*planted: str, factor: float) -> Case:
@@ -56,6 +87,10 @@ def plain(*planted: str, factor: float) -> Case:
 
 def names_a_burst(findings: dict) -> bool:
     return any(pattern["kind"] == "burst" for pattern in findings["patterns"])
+
+
+def names_warm_up(findings: dict) -> bool:
+    return any(pattern["kind"] == "warm-up" for pattern in findings["patterns"])
 
 
 def claims_no_share_of_uncounted_calls(findings: dict) -> bool:
@@ -82,6 +117,17 @@ CAUSES = [
     Case(("slow-process",), 2, (SLOWED_PROCESS,)),
     Case(("flaky-process",), 8, (SLOWED_PROCESS,)),
     Case(("burst",), 8, (), names_a_burst),
+    *(resource(action, ALLOCATION) for action in ("temporary", "reused", "array")),
+    resource("objects", ALLOCATION, ANSWERS["collection"]),
+    resource("nested", ALLOCATION, ("child", "decode")),
+    resource("evicted", DISK_READ, BLOCKED),
+    resource("evicted mapped", DISK_READ, BLOCKED),
+    resource("large_read", ("counter", "read-bytes")),
+    resource("small_writes", ("counter", "write-syscalls")),
+    *(resource(f"sleep {decoy}", BLOCKED) for decoy in ("cached_read", "evicted", "log")),
+    resource("loop tagged", ANSWERS["input"]),
+    resource("temporary tagged", ANSWERS["input"]),
+    resource("warm_up", holds=names_warm_up),
 ]
 
 # There is a tail, but nothing that was measured can account for it.
@@ -91,6 +137,8 @@ FALSE_TRAILS = [
     Case(("work", "uvloop"), 8, ()),
     Case(("pages", "uncounted", "gevent"), 8, (), claims_no_share_of_uncounted_calls),
     Case(("work",), 8, (), does_not_advise_auto, auto=True),
+    *(resource(f"{work} untouched") for work in ("loop", "digest")),
+    *map(resource, ("digest kilobytes", "digest cached_read", "loop", "compress")),
 ]
 
-NOTHING = [Case((), 1, ()), Case(("processes",), 1, ())]
+NOTHING = [Case((), 1, ()), Case(("processes",), 1, ()), resource("")]

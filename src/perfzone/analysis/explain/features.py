@@ -19,7 +19,13 @@ from perfzone._base.resource_names import ALLOCATIONS, PEAK_RSS_GROWTH
 from perfzone._base.service_names import ID, STATUS, TRACE_ID, UPSTREAM_STATUS
 from perfzone.analysis.explain.calls import ZoneCalls
 from perfzone.analysis.explain.model import Kind
-from perfzone.analysis.explain.usage import MOST_COST_OF_FAULT_NS, RESOURCES, Clues, Usage, beyond_median
+from perfzone.analysis.explain.usage import (
+    MOST_COST_OF_FAULT_NS,
+    RESOURCES,
+    Clues,
+    Usage,
+    beyond_median,
+)
 from perfzone.analysis.slicing import as_levels, as_numbers, is_number
 from perfzone.analysis.stats.regression import Floats, median_by_category
 from perfzone.analysis.stats.subsamples import Indices
