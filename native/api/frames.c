@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "allocations/own.h"
 #include "api/api.h"
 #include "record/base/text.h"
 #include "replay/frames.h"
@@ -109,6 +110,7 @@ void pz_add_gpu_zone(const char *name, uint64_t start_ns, uint64_t end_ns, int64
         pz_complain("GPU zone '%.200s' ends before it starts, and is not recorded", name);
         return;
     }
+    PZ_OWN_ALLOCATIONS;
     struct pz_gpu_zone *zone = malloc(sizeof *zone); /* It is too large for a small stack. */
     if (!zone)
         return;

@@ -2,6 +2,7 @@
 
 #include "python/marks/asyncio_tasks.h"
 
+#include "allocations/own.h"
 #include "python/marks/loaded_modules.h"
 #include "python/marks/text.h"
 
@@ -19,6 +20,7 @@ bool pz_asyncio_tasks_ready(void) { return pz_intern_all(names, spellings, pz_le
 /* Calls a method with no arguments. Returns NULL, with no exception, if that fails. */
 static PyObject *ask(PyObject *task, enum name method)
 {
+    PZ_OWN_ALLOCATIONS;
     PyObject *answer = PyObject_CallMethodNoArgs(task, names[method]);
     pz_discard_error();
     return answer;
@@ -88,6 +90,7 @@ static void learn_place(pz_task_state *state, PyObject *task)
 
 void pz_describe_asyncio_task(pz_task_state *state, PyObject *task)
 {
+    PZ_OWN_ALLOCATIONS;
     bool lacks_name = !state->named;
     bool lacks_place = !state->place.root && pz_tasks_are_sampled();
     if (!lacks_name && !lacks_place)

@@ -6,6 +6,7 @@
 #include <pthread.h>
 
 #include "python/compatibility.h"
+#include "python/marks/own_memory.h"
 #include "python/marks/tasks.h"
 #include "python/marks/unseen_coroutines.h"
 #include "support/vector.h"
@@ -42,7 +43,7 @@ static pz_task_state *running_task(void)
 
 pz_call_handle *pz_call_handle_begin(pz_zone_object *zone)
 {
-    pz_call_handle *handle = PyObject_New(pz_call_handle, &handle_type);
+    pz_call_handle *handle = pz_own_object(&handle_type);
     if (!handle)
         return NULL;
     handle->zone = (pz_zone_object *)Py_NewRef(zone);

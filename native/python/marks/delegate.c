@@ -2,6 +2,7 @@
 
 #include "python/marks/delegate.h"
 
+#include "allocations/own.h"
 #include "python/marks/loaded_modules.h"
 
 #if !PZ_PUBLIC_API_ONLY
@@ -21,6 +22,7 @@ void pz_before_yield(const pz_py_frame *frame, enum pz_yield_kind kind, pz_stack
         return;
     if (Py_IS_TYPE(pz_slot_get(awaited), &pz_delegate_type))
         return;
+    PZ_OWN_ALLOCATIONS;
     delegate_object *delegate = PyObject_GC_New(delegate_object, &pz_delegate_type);
     if (!delegate) {
         pz_discard_error();

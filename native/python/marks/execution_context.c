@@ -2,6 +2,7 @@
 
 #include "python/marks/execution_context.h"
 
+#include "allocations/own.h"
 #include "python/marks/asyncio_tasks.h"
 #include "python/marks/greenlets.h"
 #include "python/marks/loaded_modules.h"
@@ -127,6 +128,7 @@ static bool sync_calls(PyThreadState *state)
 
 uint64_t pz_sync_context(PyThreadState *state)
 {
+    PZ_OWN_ALLOCATIONS;
     bool at_every_probe = true;
     if (!pz_is_syncing) {
         pz_is_syncing = true;

@@ -2,6 +2,7 @@
 
 #include "python/marks/greenlets.h"
 
+#include "allocations/own.h"
 #include "python/marks/greenlet_tracer.h"
 #include "python/marks/loaded_modules.h"
 #include "python/marks/tasks.h"
@@ -168,10 +169,13 @@ static void follow_switch(PyObject *origin, PyObject *target)
 
 static void on_switch(PyObject *origin, PyObject *target)
 {
+    /* A collection can start inside perfzone's own work, and a finaliser can then switch. */
+    pz_tally_resume(false);
     /* One switch is heard twice if a tracer of the program's is between two of ours. */
     uint64_t version = pz_context_version(pz_thread_state());
     if (!running.step || pz_is_syncing || version == running.version)
         return;
+    PZ_OWN_ALLOCATIONS;
     pz_is_syncing = true;
     running.version = version;
     follow_switch(origin, target);

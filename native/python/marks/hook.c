@@ -4,7 +4,9 @@
 
 #include <stddef.h>
 
+#include "allocations/own.h"
 #include "python/marks/loaded_modules.h"
+#include "python/marks/own_memory.h"
 
 static PyObject *bind(PyObject *self, PyObject *instance, PyObject *Py_UNUSED(owner))
 {
@@ -55,6 +57,7 @@ bool pz_hook_type_ready(void) { return PyType_Ready(&hook_type) == 0; }
 
 PyObject *pz_hook_new(vectorcallfunc call, PyObject *original, PyObject *data)
 {
+    PZ_OWN_ALLOCATIONS;
     pz_hook *hook = PyObject_GC_New(pz_hook, &hook_type);
     if (hook) {
         hook->vectorcall = call;
@@ -71,7 +74,7 @@ PyObject *pz_call_with_hooked_argument(PyObject *hook, PyObject *const *args, si
     size_t positional = (size_t)PyVectorcall_NARGS(count);
     size_t bytes = (positional + (keys ? (size_t)PyTuple_GET_SIZE(keys) : 0)) * sizeof *args;
     PyObject *callable = pz_hook_new(call, args[1], data);
-    PyObject **copy = callable ? PyMem_Malloc(bytes) : NULL;
+    PyObject **copy = callable ? pz_own_memory(bytes) : NULL;
     if (!copy) {
         Py_XDECREF(callable);
         pz_discard_error();

@@ -2,6 +2,7 @@
 
 #include "python/marks/inline_marks.h"
 
+#include "allocations/own.h"
 #include "python/marks/delegate.h"
 #include "python/marks/function.h"
 
@@ -122,6 +123,7 @@ static PyObject *begin_call(PyObject *marker)
         spare_calls.count--;
         Py_SET_REFCNT(call, 1);
     } else {
+        PZ_OWN_ALLOCATIONS;
         call = PyObject_New(call_object, &call_type);
         if (!call)
             return NULL;

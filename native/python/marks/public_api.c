@@ -4,6 +4,7 @@
 
 #if PZ_PUBLIC_API_ONLY
 
+#include "allocations/own.h"
 #include "python/marks/greenlet_tracer.h"
 #include "python/marks/loaded_modules.h"
 
@@ -59,6 +60,7 @@ void pz_warn_of_shortfall(enum pz_shortfall shortfall)
 /* Returns a new reference, or NULL. */
 static PyObject *code_attribute(const PyCodeObject *code, enum name name)
 {
+    PZ_OWN_ALLOCATIONS;
     PyObject *raised = PyErr_GetRaisedException();
     PyObject *value = pz_optional_attribute((PyObject *)code, shared.names[name]);
     PyErr_SetRaisedException(raised);
@@ -85,6 +87,7 @@ int pz_code_flags(const PyCodeObject *code)
 
 PyObject *pz_code_place(const PyCodeObject *code)
 {
+    PZ_OWN_ALLOCATIONS;
     PyObject *raised = PyErr_GetRaisedException();
     PyObject *place =
         Py_BuildValue("NNN", code_attribute(code, FILENAME), code_attribute(code, QUALNAME),
@@ -95,6 +98,7 @@ PyObject *pz_code_place(const PyCodeObject *code)
 
 const pz_py_frame *pz_caller(const pz_py_frame *frame)
 {
+    PZ_OWN_ALLOCATIONS;
     PyObject *raised = PyErr_GetRaisedException();
     PyFrameObject *caller = PyFrame_GetBack((PyFrameObject *)frame);
     Py_XDECREF(caller);
@@ -143,6 +147,7 @@ static void on_switch(PyObject *Py_UNUSED(origin), PyObject *Py_UNUSED(target)) 
  * Any number of switches may have gone unseen while the thread had none of ours. */
 static void trace_greenlets(void)
 {
+    PZ_OWN_ALLOCATIONS;
     PyObject *raised = PyErr_GetRaisedException();
     enum pz_tracer tracer = pz_greenlet_tracer();
     if (tracer == PZ_NO_TRACER || tracer == PZ_OTHER_TRACER) {

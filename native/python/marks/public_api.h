@@ -6,6 +6,7 @@
 
 #include <Python.h>
 
+#include "allocations/own.h"
 #include "record/private.h"
 
 /* Python makes a frame's object when it is first asked for, and keeps it for as long as the frame
@@ -17,6 +18,7 @@ bool pz_public_api_ready(void);
 
 PZ_INLINE const pz_py_frame *pz_frame(const PyThreadState *Py_UNUSED(state))
 {
+    PZ_OWN_ALLOCATIONS;
     return PyEval_GetFrame();
 }
 

@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 
+#include "allocations/own.h"
 #include "python/marks/function.h"
 #include "support/map.h"
 
@@ -78,6 +79,7 @@ void pz_step_abandon(const pz_py_frame *frame) { discard(take(frame)); }
 
 bool pz_step_suspend(const pz_py_frame *frame, enum pz_suspension how)
 {
+    PZ_OWN_ALLOCATIONS;
     pz_ensure_context_synced(pz_thread_state());
     /* An earlier generator at this address may have been destroyed unseen. */
     pz_step_abandon(frame);

@@ -2,6 +2,7 @@
 
 #include "python/marks/task_hooks.h"
 
+#include "allocations/own.h"
 #include "python/marks/asyncio_tasks.h"
 #include "python/marks/execution_context.h"
 #include "python/marks/greenlet_tracer.h"
@@ -79,6 +80,7 @@ static bool is_starting_thread(void)
 /* gevent calls this as it starts each greenlet. */
 static PyObject *link_greenlet(PyObject *Py_UNUSED(module), PyObject *greenlet)
 {
+    PZ_OWN_ALLOCATIONS;
     pz_task_state *state = may_have_spawner() && !is_starting_thread() ? new_linked_state() : NULL;
     if (state) {
         pz_give_greenlet_state(greenlet, state);

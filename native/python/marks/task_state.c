@@ -2,6 +2,7 @@
 
 #include "python/marks/task_state.h"
 
+#include "allocations/own.h"
 #include "python/marks/loaded_modules.h"
 #include "support/system.h"
 
@@ -77,6 +78,7 @@ bool pz_task_states_ready(void)
 
 pz_task_state *pz_task_state_new(void)
 {
+    PZ_OWN_ALLOCATIONS;
     pz_task_state *state = (pz_task_state *)PyType_GenericAlloc(&state_type, 0);
     if (state)
         state->task.id = __atomic_add_fetch(&all_tasks.last_id, 1, __ATOMIC_RELAXED);
@@ -95,6 +97,7 @@ pz_task_state *pz_task_state_find(PyObject *task)
 
 bool pz_task_state_attach(PyObject *task, pz_task_state *state)
 {
+    PZ_OWN_ALLOCATIONS;
     if (PyObject_SetAttr(task, all_tasks.state_attribute, (PyObject *)state) == 0)
         return true;
     pz_discard_error();

@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 
+#include "allocations/own.h"
 #include "format/task_table.h"
 #include "support/map.h"
 #include "support/portability.h"
@@ -135,6 +136,7 @@ pz_task_hold pz_task_table_hold(struct pz_task_place place, bool steps_are_seen)
 {
     if (!place.root || !pz_tasks_are_sampled())
         return 0;
+    PZ_OWN_ALLOCATIONS;
     pthread_once(&once, publish);
     if (!own_tid)
         own_tid = (uint32_t)pz_gettid();

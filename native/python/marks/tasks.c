@@ -5,6 +5,7 @@
 #include <pthread.h>
 
 #include "python/marks/asyncio_tasks.h"
+#include "python/marks/own_memory.h"
 
 _Thread_local struct pz_task_step *pz_current_task_step;
 
@@ -175,7 +176,7 @@ static void suspend_calls(const struct pz_task_step *step, struct pz_mark base,
 struct pz_task_step *pz_begin_task_step(enum pz_step_kind kind, PyObject *task,
                                         pz_task_state *state)
 {
-    struct pz_task_step *step = PyMem_Malloc(sizeof *step);
+    struct pz_task_step *step = pz_own_memory(sizeof *step);
     if (!step) {
         Py_XDECREF(task);
         Py_XDECREF(state);
@@ -242,7 +243,7 @@ void pz_end_noticed_step(void)
 struct pz_task_step *pz_add_greenlet_step(pz_task_state *state)
 {
     watch_thread_exit();
-    struct pz_task_step *step = PyMem_Malloc(sizeof *step);
+    struct pz_task_step *step = pz_own_memory(sizeof *step);
     if (!step) {
         Py_DECREF(state);
         return NULL;

@@ -2,12 +2,15 @@
 
 #include "python/marks/text.h"
 
+#include "allocations/own.h"
+
 PyObject *pz_encode(PyObject *string, struct pz_text *text)
 {
     if (PyUnicode_IS_COMPACT_ASCII(string)) {
         *text = (struct pz_text){PyUnicode_DATA(string), (size_t)PyUnicode_GET_LENGTH(string)};
         return Py_NewRef(string);
     }
+    PZ_OWN_ALLOCATIONS;
     PyObject *bytes = PyUnicode_AsEncodedString(string, "utf-8", "surrogatepass");
     if (bytes)
         *text = (struct pz_text){PyBytes_AS_STRING(bytes), (size_t)PyBytes_GET_SIZE(bytes)};

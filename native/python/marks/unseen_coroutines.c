@@ -2,6 +2,7 @@
 
 #include "python/marks/unseen_coroutines.h"
 
+#include "allocations/own.h"
 #include "python/marks/tasks.h"
 #include "support/map.h"
 
@@ -39,6 +40,7 @@ void pz_leave_coroutine(void)
 {
     if (!current.coroutine)
         return;
+    PZ_OWN_ALLOCATIONS;
     struct pz_waiting_calls left = {0};
     pz_private_suspend_above(current.base, PZ_UNSEEN, &left.calls);
     struct pz_waiting_calls *kept = left.calls.count ? malloc(sizeof *kept) : NULL;

@@ -2,7 +2,9 @@
 
 #include "python/marks/values.h"
 
+#include "allocations/own.h"
 #include "python/marks/execution_context.h"
+#include "python/marks/own_memory.h"
 
 /* Keys have their own limit, so that keys made at run time cannot crowd out zone names. */
 enum { MAX_KEYS = 16384 };
@@ -130,6 +132,7 @@ static bool is_numpy_scalar(PyObject *object)
 static PZ_NOINLINE bool hold_other(struct pz_held_value *held, PyObject *key, PyObject *object,
                                    const char *what)
 {
+    PZ_OWN_ALLOCATIONS;
     PyObject *item =
         is_numpy_scalar(object) ? PyObject_CallMethod(object, "item", NULL) : Py_NewRef(object);
     if (!item)
@@ -191,7 +194,7 @@ static PyObject *record_keywords(PyObject *const *values, PyObject *keys, enum p
     struct pz_held_value *held = on_stack;
     size_t count = keys ? (size_t)PyTuple_GET_SIZE(keys) : 0;
     if (count > pz_length(on_stack)) {
-        held = PyMem_Malloc(count * sizeof *held);
+        held = pz_own_memory(count * sizeof *held);
         if (!held)
             return PyErr_NoMemory();
     }

@@ -2,6 +2,7 @@
 
 #include "python/marks/zone.h"
 
+#include "allocations/own.h"
 #include "python/marks/suspensions.h"
 #include "python/marks/tasks.h"
 
@@ -477,6 +478,7 @@ PZ_INLINE pz_zone_object *allocate(uint32_t id, PyObject *definition, Py_ssize_t
         all_zones.spare = NULL;
         Py_SET_REFCNT(zone, 1);
     } else {
+        PZ_OWN_ALLOCATIONS;
         zone = PyObject_NewVar(pz_zone_object, &pz_zone_type, tag_count);
     }
     if (zone) {

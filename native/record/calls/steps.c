@@ -1,6 +1,7 @@
 /* Suspends and resumes calls that run in steps, as generators, coroutines and tasks do. Between its
  * steps a call is off the thread's stack, so it gets no children and gathers no counts. */
 
+#include "allocations/own.h"
 #include "record/base/records.h"
 #include "record/base/thread.h"
 #include "record/buffer/chunk.h"
@@ -16,6 +17,7 @@ static bool reserve(struct pz_thread *thread, struct pz_suspended *suspended, si
 {
     if (count <= suspended->capacity)
         return true;
+    PZ_OWN_ALLOCATIONS;
     uint32_t head = pz_fault_ring_head(thread);
     struct pz_open_call *calls = realloc(suspended->calls, count * sizeof *calls);
     if (calls) {

@@ -1,6 +1,7 @@
 /* Grows a thread's stack of open calls, and handles the ends that the fast path cannot. */
 #include "record/threads/stack.h"
 
+#include "allocations/own.h"
 #include "record/base/lock.h"
 #include "record/base/records.h"
 #include "record/buffer/chunk.h"
@@ -79,6 +80,7 @@ void pz_stack_park(struct pz_thread *thread, struct pz_open_call call)
         }
         parked->count = MAX_PARKED / 2;
     }
+    PZ_OWN_ALLOCATIONS;
     struct pz_open_call *place = pz_vector_push(parked, struct pz_open_call);
     if (place)
         *place = call;
