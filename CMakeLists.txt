@@ -149,6 +149,9 @@ if(PERFZONE_PYTHON)
   sources_in(meter_sources python/meters)
   python_add_library(_meters MODULE WITH_SOABI ${meter_sources})
   target_link_libraries(_meters PRIVATE perfzone common)
+  # Only `common` uses the library's symbols here. A linker that drops the library before it gets to
+  # that would give this extension its own tally of allocations and ledger of I/O.
+  target_link_options(_meters PRIVATE LINKER:--no-as-needed)
   set_target_properties(_meters PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
 
   sources_in(stacks_sources python/stacks)

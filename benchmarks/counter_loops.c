@@ -1,4 +1,5 @@
 /* The native loops that counters.py times: zones, the bare system calls under them, and PAPI. */
+#include <fcntl.h>
 #include <linux/perf_event.h>
 #include <perfzone.h>
 #include <stdint.h>
@@ -14,6 +15,17 @@ int zones(int calls)
         PZ_ZONE("x");
     }
     return 0;
+}
+
+int reads_of_proc(int calls)
+{
+    char text[256];
+    int fd = open("/proc/thread-self/io", O_RDONLY);
+    ssize_t got = 1;
+    for (int probe = 0; probe < 2 * calls && got > 0; probe++)
+        got = pread(fd, text, sizeof text, 0);
+    close(fd);
+    return got <= 0;
 }
 
 static int descriptors[EVENTS];

@@ -90,6 +90,10 @@ def main() -> int:
         if has_papi:
             with opened(native, "papi"):
                 measure("two PAPI_read, four", native.papi_reads)
+        measure("two bare reads of /proc's io", native.reads_of_proc)
+        with recording("io"):
+            measure("PZ_ZONE, -e io", native.zones)
+            measure("pz.zone, -e io", python_zones)
         with recording("sched,minor-faults,major-faults"):
             measure("pz.zone, sched and faults", python_zones, 10_000)
         with recording(""):
@@ -102,6 +106,7 @@ def main() -> int:
     targets = [("pz.zone, default three", "scope-profiler, those three", 0.001)]
     for zone in ("PZ_ZONE, four by read()", "pz.zone, four by read()"):
         targets += [(zone, "two bare grouped reads", 1.1), (zone, "two PAPI_read, four", 1)]
+    targets.append(("pz.zone, -e io", "two bare reads of /proc's io", 2))
     if not has_papi:
         print("PAPI was not measured; it needs libpapi-dev, and a CPU that its libpfm4 knows")
     return judge(*((f"{a} / {b}", best[a] / best[b], most) for a, b, most in targets if b in best))

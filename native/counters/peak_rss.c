@@ -34,9 +34,6 @@ enum {
     SURVEY_TIME_RATIO = 200,
     MIN_SURVEY_GAP_NS = 1000000,
     MAX_SURVEY_GAP_NS = 20000000,
-    /* The kernel adds up resident pages in batches of at least this many. While the peak is masked,
-     * fewer faults than that are not worth a survey of their own. */
-    BATCH_PAGES = 32,
 };
 
 /* Each of these is read and written atomically. */
@@ -53,6 +50,7 @@ static struct {
 struct thread_growth {
     pid_t pid;
     uint64_t bytes; /* all that the thread has been given */
+    uint64_t owed;  /* its share that has yet to be added to that */
     uint64_t faults_at_reading;
     uint64_t peak, faults; /* when its growth was last settled */
     uint64_t faults_at_survey, process_faults_at_survey;
@@ -139,7 +137,7 @@ static void settle(struct thread_growth *thread, uint64_t peak, uint64_t faults)
     thread->faults = faults;
 }
 
-/* `interval` has the thread's own faults and allocations, and this fills in the rest. */
+/* `interval` has the thread's allocations, and this fills in the rest. */
 static int survey(struct thread_growth *thread, const struct rusage *own,
                   struct pz_peak_interval interval)
 {
@@ -151,9 +149,10 @@ static int survey(struct thread_growth *thread, const struct rusage *own,
         return error;
     uint64_t own_since = faults_of(own) - thread->faults_at_survey;
     uint64_t all_since = faults_of(&all) - thread->process_faults_at_survey;
+    interval.own_faults = faults_of(own) - thread->faults;
     interval.other_faults = all_since > own_since ? all_since - own_since : 0;
     interval.growth_bytes = peak > thread->peak ? peak - thread->peak : 0;
-    thread->bytes += claim(pz_peak_share(&interval, pz_page_bytes()), peak);
+    thread->owed += claim(pz_peak_share(&interval, pz_page_bytes()), peak);
 
     settle(thread, peak, faults_of(own));
     thread->faults_at_survey = faults_of(own);
@@ -163,25 +162,35 @@ static int survey(struct thread_growth *thread, const struct rusage *own,
     return 0;
 }
 
-/* Gives the calling thread its growth since its last reading. Without a fault since then, it gets
- * none, whatever is still to be settled. */
+static bool needs_survey(const struct thread_growth *thread, const struct rusage *usage)
+{
+    uint64_t faults = faults_of(usage) - thread->faults;
+    if (pz_system_monotonic_ns() >= thread->survey_due_ns)
+        return true;
+    /* Reading /proc takes too long to be done for less than the kernel's own resolution. */
+    if (is_masked(usage))
+        return faults >= PZ_RSS_BATCH_PAGES;
+    return faults && peak_of(usage) > thread->peak;
+}
+
+/* Gives the calling thread its growth. Without a fault since its last reading it gets none yet, so
+ * that growth which was settled late does not go to an empty call. */
 static int update_thread(struct thread_growth *thread, struct pz_peak_interval interval)
 {
     struct rusage usage;
     if (!pz_system_thread_usage(&usage))
         return NOT_KEPT;
-    uint64_t faults = faults_of(&usage);
-    bool has_faulted = faults != thread->faults_at_reading;
-    thread->faults_at_reading = faults;
-    interval.own_faults = has_faulted ? faults - thread->faults : 0;
-    bool is_due = pz_system_monotonic_ns() >= thread->survey_due_ns;
-
-    if (is_masked(&usage))
-        return is_due || interval.own_faults >= BATCH_PAGES ? survey(thread, &usage, interval) : 0;
-    if (is_due || (has_faulted && peak_of(&usage) > thread->peak))
-        return survey(thread, &usage, interval);
-    settle(thread, peak_of(&usage), faults);
-    return 0;
+    int error = 0;
+    if (needs_survey(thread, &usage))
+        error = survey(thread, &usage, interval);
+    else if (!is_masked(&usage))
+        settle(thread, peak_of(&usage), faults_of(&usage));
+    if (faults_of(&usage) != thread->faults_at_reading) {
+        thread->faults_at_reading = faults_of(&usage);
+        thread->bytes += thread->owed;
+        thread->owed = 0;
+    }
+    return error;
 }
 
 /* Gives the thread nothing for what came before. */
@@ -191,7 +200,8 @@ static int meet_thread(void)
         return 0;
     struct rusage usage = {0};
     pz_system_thread_usage(&usage);
-    this_thread = (struct thread_growth){.faults_at_reading = faults_of(&usage)};
+    this_thread =
+        (struct thread_growth){.faults_at_reading = faults_of(&usage), .faults = faults_of(&usage)};
     int error = survey(&this_thread, &usage, (struct pz_peak_interval){0});
     if (!error)
         this_thread.pid = getpid();

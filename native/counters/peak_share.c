@@ -19,7 +19,7 @@ uint64_t pz_peak_share(const struct pz_peak_interval *interval, uint64_t page_by
 
     /* If single pages can account for the growth, it is divided as the faults are. */
     uint64_t in_single_pages = (own + others) * page_bytes;
-    if (growth <= in_single_pages)
+    if (growth <= in_single_pages + PZ_RSS_BATCH_PAGES * page_bytes)
         return (uint64_t)((unsigned __int128)growth * own / (own + others));
 
     /* The rest came in larger pieces. The thread gets what the others' faults cannot have brought

@@ -8,6 +8,9 @@
 
 #include <stdint.h>
 
+/* The kernel adds up resident pages in batches of at least this many. */
+enum { PZ_RSS_BATCH_PAGES = 32 };
+
 /* What happened between two of a thread's readings. */
 struct pz_peak_interval {
     uint64_t growth_bytes;

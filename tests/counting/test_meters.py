@@ -338,7 +338,7 @@ def test_the_doctor_tests_this_machine():
     topics = {finding["topic"] for finding in findings}
     assert {"PMU", "permissions", "container", "clock", "cost of a zone"} <= topics
     tests = [finding["state"] for finding in findings if finding["topic"] == "self-test"]
-    assert tests[:3] == ["ok"] * 3
+    assert tests[:5] == ["ok"] * 5
     assert not os.listdir()
 
 

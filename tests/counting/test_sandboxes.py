@@ -60,8 +60,9 @@ def test_the_doctor_reports_what_is_missing(shell):
     assert "need perf events" in by_topic["tracepoints"]["text"]
     assert "sysfs does not say" in by_topic["clock"]["text"]
     tests = [finding for finding in findings if finding["topic"] == "self-test"]
-    assert [test["state"] for test in tests] == ["limited"] * 3
-    assert all(NO_PERF in test["text"] for test in tests)
+    assert "wrong" not in {test["state"] for test in tests}
+    assert all(test["state"] == "limited" and NO_PERF in test["text"] for test in tests[:3])
+    assert "peak-rss-growth is not counted" in " ".join(test["text"] for test in tests)
     assert ("gVisor" in by_topic["container"]["text"]) == (shell.sandbox == "gVisor")
     assert ("without /proc" in by_topic["container"]["text"]) == ("/proc" in shell.sandbox)
 

@@ -85,5 +85,7 @@ long syscall(long number, ...)
     for (int at = 0; at < 6; at++)
         a[at] = va_arg(arguments, long);
     va_end(arguments);
+    if (number == SYS_openat && is_hidden((const char *)a[1]))
+        return -1;
     return NEXT(syscall)(number, a[0], a[1], a[2], a[3], a[4], a[5]);
 }

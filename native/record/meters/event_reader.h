@@ -46,6 +46,12 @@ static inline bool pz_may_retry_probe(struct pz_event_reader *reader, int64_t la
  * `entering`. */
 void pz_read_events(struct pz_event_reader *reader, bool entering);
 
+/* Whether the reader has the peak resident size, and its probes leave that to the slow path. */
+static inline bool pz_leaves_peak_unread(const struct pz_event_reader *reader)
+{
+    return reader && reader->reads_tally && reader->meter.resources.is_open[PZ_GAUGE_PEAK_RSS];
+}
+
 /* Drops what this thread has counted since the last reading, as the recorder's own work. The other
  * threads' counts are still added to `pending`. */
 void pz_discard_own_events(struct pz_event_reader *reader);

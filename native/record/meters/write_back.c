@@ -5,6 +5,9 @@
 
 enum { FAULTING_STORE_NS = 200 }; /* A store that takes longer may have faulted. */
 
+/* Whether the thread has made its block dirty again since it last read its named events. */
+static _Thread_local bool found_write_back;
+
 static size_t page_words(void)
 {
     return pz_min(pz_page_bytes(), PZ_BLOCK_BYTES) / sizeof(uint64_t);
@@ -63,6 +66,7 @@ struct pz_reading pz_read_without_write_back(struct pz_thread *thread)
     if (faults_in(pz_counters_read(counters)) == faults_in(reading))
         return reading;
 
+    found_write_back = true;
     /* Each page that is writable all the same has cost one of the thread's stores a fault. */
     uint64_t own_faults = count_writable(thread, first, end);
     count_writable(thread, 0, PZ_BLOCK_WORDS / page_words());
@@ -71,4 +75,20 @@ struct pz_reading pz_read_without_write_back(struct pz_thread *thread)
     reading.totals[PZ_RING_FAULTS] = pz_counters_read(counters).totals[PZ_RING_FAULTS];
     counters->accounted.totals[PZ_RING_FAULTS] = reading.totals[PZ_RING_FAULTS] - programs;
     return reading;
+}
+
+bool pz_dirty_if_written_back(struct pz_thread *thread, bool has_dirtied)
+{
+    /* A copy that was made for calibration has no block in the file. */
+    if (!pz_is_writing(thread) || thread->identity.original)
+        return false;
+    if (has_dirtied && thread->fast.counters.sources[PZ_PAGE_FAULTS] == PZ_SOURCE_RUSAGE) {
+        pz_read_without_write_back(thread);
+    } else if (has_dirtied) {
+        size_t pages = PZ_BLOCK_WORDS / page_words();
+        found_write_back = count_writable(thread, 0, pages) < pages;
+    }
+    bool found = has_dirtied && found_write_back;
+    found_write_back = false;
+    return found;
 }

@@ -112,11 +112,13 @@ void pz_count_events(struct pz_thread *thread, int64_t now_ns, bool entering)
     count_events(thread, now_ns, entering);
 }
 
-/* Storing the counts has caused a page fault, which the named events may have counted too. */
+/* Storing the counts has caused a page fault, which the named events may have counted too. The
+ * tally has not, and the peak that goes with it still has the program's growth to give. */
 static PZ_NOINLINE void discount_faults_and_events(struct pz_thread *thread, uint32_t head)
 {
+    if (!thread->fast.reader->reads_tally)
+        pz_discard_own_events(thread->fast.reader);
     pz_discount_faults(thread, head);
-    pz_discard_own_events(thread->fast.reader);
     pz_force_slow_path(thread);
 }
 

@@ -47,6 +47,7 @@ static bool follows_rings(const struct pz_thread *thread, const struct pz_plan *
     return true;
 }
 
+/* The peak resident size may come with the tally, as the slow path reads that. */
 static bool needs_only_tally(const struct pz_meter *meter)
 {
     const bool *is_open = meter->resources.is_open;

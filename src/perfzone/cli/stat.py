@@ -27,7 +27,7 @@ from perfzone.cli.support.terminal import (
 )
 from perfzone.counting.events import or_default, resolve
 from perfzone.counting.meter import Count, Meter, Reading, Target
-from perfzone.counting.processes import peak_resident_bytes, wait_for_end
+from perfzone.counting.processes import resident_bytes, wait_for_end
 from perfzone.render.counts import reading_lines
 from perfzone.render.json.counts import reading_as_dict
 from perfzone.session.options import Options
@@ -175,7 +175,7 @@ def _peak_of_program(usage: resource.struct_rusage) -> Count:
     The peak that the kernel keeps also covers the time before exec, when it was a copy of us.
     """
     peak = usage.ru_maxrss * 1024
-    own_peak = peak_resident_bytes()
+    _, own_peak = resident_bytes()
     if peak <= own_peak:
         reason = (
             f"the kernel gives a program's peak only above that of its launcher, which is "

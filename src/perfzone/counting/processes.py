@@ -39,12 +39,17 @@ def _is_zombie(pid: int) -> bool:
     return "\nState:\tZ" in status and "\nThreads:\t1\n" in status
 
 
-def peak_resident_bytes() -> int:
-    """This process's peak. Without /proc, it may be that of a larger process that launched it."""
+def resident_bytes() -> tuple[int, int]:
+    """This process's resident size, and its peak.
+
+    Without /proc both are getrusage's peak, which may be that of a process that launched this one.
+    """
     with contextlib.suppress(OSError):
-        if match := re.search(rb"\nVmHWM:\s*(\d+)", Path("/proc/self/status").read_bytes()):
-            return int(match[1]) * 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+        status = Path("/proc/self/status").read_bytes()
+        if match := re.search(rb"\nVmHWM:\s*(\d+) kB\nVmRSS:\s*(\d+)", status):
+            return int(match[2]) * 1024, int(match[1]) * 1024
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    return peak, peak
 
 
 def wait_for_end(pid: int, seconds: float | None) -> None:

@@ -23,7 +23,7 @@ from perfzone._base.text import byte_size, duration
 from perfzone.analysis.model import Profile
 from perfzone.counting import libpfm
 from perfzone.counting.catalogue import problem_of
-from perfzone.counting.processes import peak_resident_bytes
+from perfzone.counting.processes import resident_bytes
 from perfzone.recording.stack_files import has_stacks
 
 if TYPE_CHECKING:
@@ -302,7 +302,8 @@ def _read() -> None:
 
 def _pass_peak() -> None:
     """Become resident up to the peak so far, and then raise it."""
-    with _resident(peak_resident_bytes()), perfzone.zone("test"), _resident(_GROWTH_BYTES):
+    size, peak = resident_bytes()
+    with _resident(peak - size + mmap.PAGESIZE), perfzone.zone("test"), _resident(_GROWTH_BYTES):
         pass
 
 
