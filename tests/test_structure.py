@@ -24,6 +24,7 @@ PYTHON_LAYERS = [
     "recording",
     "analysis/stats",
     "analysis",
+    "analysis/withheld",
     "analysis/lines",
     "analysis/frames",
     "analysis/ranks",

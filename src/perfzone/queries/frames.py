@@ -71,14 +71,20 @@ def find_frames(
 
 
 def study_frames(source: Source, totals: FrameTotals, budget_ns: int | None) -> Findings:
-    """The findings, with the lines behind the slowest frames unless these are the live history."""
+    """The findings, with what was behind the slowest frames unless these are the live history."""
     findings = build_findings(totals, budget_ns)
-    if not findings.slowest or not totals.process or not has_stacks(source):
+    if not findings.slowest or not totals.process:
         return findings
-    # This is imported late because it loads NumPy, which a program's own overlay does not need.
-    from perfzone.queries.frame_lines import with_frame_lines
+    # These are imported late because they load NumPy, which a program's own overlay does not need.
+    if has_stacks(source):
+        from perfzone.queries.frame_lines import with_frame_lines
 
-    return with_frame_lines(findings, source, totals.process, totals.spans())
+        findings = with_frame_lines(findings, source, totals.process, totals.spans())
+    if source.machine_files():
+        from perfzone.queries.frame_culprits import with_frame_culprits
+
+        findings = with_frame_culprits(findings, source, totals.process, totals.spans())
+    return findings
 
 
 def _describe(choice: Choice, processes: list[Process]) -> Iterator[str]:

@@ -12,7 +12,15 @@ from perfzone.analysis.explain.calls import ZoneCalls
 from perfzone.analysis.lines.wording import named_frames
 from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.page.downsample import downsample, points_of
-from perfzone.analysis.page.model import FrameStudy, LineStudy, Overview, RankStudy, Study
+from perfzone.analysis.page.lanes import lanes_of
+from perfzone.analysis.page.model import (
+    FrameStudy,
+    LineStudy,
+    MachineStudy,
+    Overview,
+    RankStudy,
+    Study,
+)
 from perfzone.analysis.page.stacks import TimedState, flame_boxes, listings
 from perfzone.analysis.profile import build_profile, costliest_node, regroup
 from perfzone.analysis.slicing import Slicing
@@ -23,6 +31,7 @@ from perfzone.queries.ranks import read_imbalance
 from perfzone.queries.reports import lines_in_place_of_zones
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.focus import read_focus
+from perfzone.recording.machine_files import read_machines
 from perfzone.recording.stacks import Stacks, read_stacks
 from perfzone.recording.summary import read_summary
 
@@ -37,6 +46,7 @@ _MAX_PLOTTED_FRAMES = 6000
 _HISTOGRAM_BINS = 48
 _MAX_BOXES = 4000  # in the flame graphs of stack samples of all zones together
 _MAX_BOXES_IN_A_GRAPH = 500
+_MAX_HOSTS_DRAWN = 3
 _MIN_LISTED_SHARE = 0.02  # of a line profile, for a line to have its source shown
 
 
@@ -70,7 +80,8 @@ def read_overview(
     budget_ns = parse_budget(budget)
     whole = build_profile(read_summary(source, False))
     nodes = _zones_to_study(shown, whole.calls)
-    studies = list(_studies(source, whole, nodes, Slicing(with_period(choice, source)), progress))
+    timed = with_period(choice, source)
+    studies = list(_studies(source, whole, nodes, Slicing(timed), progress))
     ranks = {process.rank for process in whole.processes if process.rank is not None}
     return Overview(
         name=name or source.path.name,
@@ -79,6 +90,7 @@ def read_overview(
         frames=_frame_study(source, choice, budget_ns) if whole.frames else None,
         ranks=_rank_study(narrow(source, choice)) if len(ranks) > 1 else None,
         lines=_line_study(source, shown, choice),
+        machine=_machine_study(source, whole, timed),
     )
 
 
@@ -158,6 +170,21 @@ def _inside_slowest(source: Source, whole: Profile, calls: ZoneCalls) -> list[tu
     groups = regroup(whole, focuses, names, None).groups or ()
     trees = {group.value: group.zones for group in groups}
     return [trees.get(name, ()) for name in names]
+
+
+def _machine_study(source: Source, whole: Profile, choice: Choice) -> MachineStudy:
+    """Of many hosts, those with most lanes are drawn."""
+    shifts_ns = {process.host: process.at_ns - process.start_ns for process in whole.processes}
+    windows = choice.period.windows if choice.period else {}
+    hosts = []
+    for machine in read_machines(source):
+        periods = machine.between(*windows.get(machine.host, source.window))
+        # A program that has no zones has no clock of the recording to keep to.
+        if periods and (machine.host in shifts_ns or not shifts_ns):
+            shift_ns = shifts_ns.get(machine.host, -periods[0].start_ns)
+            hosts.append(lanes_of(machine, periods, shift_ns))
+    hosts.sort(key=lambda host: -len(host.lanes))
+    return MachineStudy(hosts[:_MAX_HOSTS_DRAWN], len(hosts))
 
 
 def _frame_study(source: Source, choice: Choice, budget_ns: int | None) -> FrameStudy | None:

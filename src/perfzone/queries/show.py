@@ -16,6 +16,7 @@ from perfzone.analysis.show.calls import (
     find_same_trace,
     find_typical,
 )
+from perfzone.analysis.show.culprits import find_culprit
 from perfzone.analysis.show.folding import Folding
 from perfzone.analysis.show.model import CloseUp
 from perfzone.analysis.show.waterfall import Waterfall, divide_time, split_of
@@ -25,6 +26,7 @@ from perfzone.recording.critical_path import find_path
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.families import Family, read_families
 from perfzone.recording.labels import ProcessId, full_label
+from perfzone.recording.machine_files import read_machines
 from perfzone.recording.paths import Paths
 from perfzone.recording.rows import Rows
 from perfzone.recording.sampled_spans import SampledSpans, samples_of_calls
@@ -66,6 +68,8 @@ def read_close_up(
     statuses = families.rows.column("status").tolist()
     folding = Folding(family.root, statuses, end_ns, None if in_full else _MOST_STEPS)
     waterfall = Waterfall(folding, path.stretches, samples)
+    steps = waterfall.steps(reader.of(families.rows), with_every_gap=in_full)
+    split = split_of(path.stretches)
 
     ancestors = ancestors_of(rows, position)
     is_other = ~_is_in_family(rows, family, position)
@@ -84,9 +88,10 @@ def read_close_up(
         matches=matches,
         inside=tuple(reader.calls(ancestors)),
         typical=find_typical(rows, call, is_recent),
-        split=split_of(path.stretches),
+        split=split,
         division=divide_time(family.root, path.stretches),
-        steps=waterfall.steps(reader.of(families.rows), with_every_gap=in_full),
+        culprit=find_culprit(read_machines(source), rows, at, split, steps),
+        steps=steps,
         same_trace=reader.listing(same_trace, len(same_trace) if in_full else _MOST_OF_THE_TRACE),
         meanwhile=reader.listing(meanwhile, len(meanwhile) if in_full else _MOST_MEANWHILE),
         notes=(

@@ -31,7 +31,7 @@ from perfzone.analysis.frames.findings import (
 from perfzone.analysis.frames.rows import FrameRow
 from perfzone.recording.labels import process_label
 from perfzone.render.table import WIDTH, heading_of, lay_out, room_beside, side_by_side
-from perfzone.render.text import paragraph
+from perfzone.render.text import hanging, paragraph
 
 _NAME_WIDTH = 56
 _MIN_NAME_WIDTH = 8  # however deeply a name is indented
@@ -153,6 +153,8 @@ def _slowest_lines(findings: Findings) -> Iterator[Text]:
             extra = f"+{format_ms(growth.extra_ms)}"
             where = shorten(printable(where_it_grew(growth)), WIDTH - 13)
             yield Text(f"  {extra:>9}  {where}")
+        if frame.culprit:
+            yield from hanging(Text(" " * 4), frame.culprit.evidence)
         if frame.lines:
             # This is imported late because it loads NumPy, which is needed only for samples.
             from perfzone.render.lines import extra_time_rows

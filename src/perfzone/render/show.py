@@ -66,6 +66,8 @@ def _heading(close_up: CloseUp) -> Iterator[Text]:
     in_zones_ns, rest = close_up.division
     if in_zones_ns or sum(rest) > rest.unknown_ns:
         yield from _wrapped(f"Its time: {describe_split(rest, in_zones_ns)}.")
+    if close_up.culprit:
+        yield from _wrapped(close_up.culprit.evidence)
     if comparison := _compare(close_up):
         yield from _wrapped(comparison)
 

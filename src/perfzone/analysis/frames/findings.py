@@ -21,6 +21,7 @@ from perfzone.recording.process import GpuLosses
 
 if TYPE_CHECKING:
     from perfzone.analysis.lines.model import Line
+    from perfzone.analysis.withheld.model import Culprit
 
 _PERCENTILES = (50, 90, 95, 99)
 # A frame is reported as slow if it exceeds the typical frame by more than this fraction.
@@ -90,6 +91,7 @@ class SlowFrame:
     timestamp_ns: int
     process: ProcessId
     lines: tuple[Line, ...] = ()  # at which the thread that marked it spent the extra time
+    culprit: Culprit | None = None  # that kept that thread from a CPU
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """The data of the HTML report: the other analyses' results, and enough single calls to draw."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 from perfzone.analysis.explain.model import Bin, Explained
 from perfzone.analysis.frames.findings import Findings
@@ -108,6 +110,38 @@ class RankStudy:
     frames: list[FrameSpread]  # the frames to draw
 
 
+LaneUnit = Literal["share", "cpus", "size", "rate"]  # of the time; CPUs; bytes; bytes a second
+
+
+class Lane(NamedTuple):
+    """One thing that the machine did, over time."""
+
+    name: str
+    unit: LaneUnit
+    values: list[float | None]  # one for each step, or None where there is no note of it
+    limit: float | None = None
+    is_own: bool = False  # It is what the run itself used.
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """The lanes of one host that have something to show."""
+
+    host: str
+    edges_ns: list[int]  # of the steps, from the start of the recording
+    lanes: list[Lane]
+    has_peaks: bool  # Some step stands for several periods, and has the highest of their values.
+    missing: Mapping[str, str]  # for each source that was not offered, the reason
+
+
+@dataclass(frozen=True)
+class MachineStudy:
+    """All that the page shows of the notes of the machine."""
+
+    shown: list[Lanes]
+    hosts: int  # that have notes
+
+
 @dataclass(frozen=True)
 class Overview:
     name: str
@@ -116,3 +150,4 @@ class Overview:
     frames: FrameStudy | None
     ranks: RankStudy | None
     lines: LineStudy | None
+    machine: MachineStudy

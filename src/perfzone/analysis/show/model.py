@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from perfzone.analysis.lines.profile import LineCost
+from perfzone.analysis.withheld.model import Culprit
 from perfzone.recording.labels import ProcessId
 from perfzone.recording.stacks import Frame
 
@@ -108,6 +109,7 @@ class CloseUp:
     typical: Typical | None
     split: TimeSplit
     division: Division
+    culprit: Culprit | None
     steps: tuple[Step, ...]  # each before those under it, and otherwise in order of time
     same_trace: Listing
     meanwhile: Listing

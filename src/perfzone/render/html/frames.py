@@ -59,6 +59,7 @@ def _slow_frame(frame: SlowFrame) -> Block:
         format_ms(frame.ms),
         plain_table([("what grew", "in this frame", "typically"), *rows]),
         blocks.words("note", f"It began {when_and_where(frame)}."),
+        words("point", frame.culprit.evidence) if frame.culprit else None,
         extra_time_points(frame.lines),
         detail=blocks.label(detail),
     )

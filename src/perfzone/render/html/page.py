@@ -18,13 +18,14 @@ from perfzone.analysis.page.model import Overview
 from perfzone.render.html import views
 from perfzone.render.html.blocks import Block, label
 from perfzone.render.html.frames import frames_view
+from perfzone.render.html.machine import machine_data
 from perfzone.render.html.ranks import ranks_view
 from perfzone.render.html.trees import Studies
 from perfzone.render.html.zones import zone_view
 from perfzone.render.outline import headline
 
 _ASSETS = Path(__file__).with_name("assets")
-_SCRIPTS = ("dom.js", "tables.js", "flame.js", "charts.js", "blocks.js", "main.js")
+_SCRIPTS = ("dom.js", "tables.js", "flame.js", "charts.js", "lanes.js", "blocks.js", "main.js")
 
 # The page's size is bounded by limiting the cells in all the tables of one kind.
 _MAX_CELLS = 15_000
@@ -63,6 +64,7 @@ def _contents(overview: Overview, flat: bool) -> Block:
         "command": _command(overview),
         "tabs": [{"name": name, "blocks": blocks} for name, blocks in tabs.items() if blocks],
         "zones": _zone_views(overview, studies, max_rows),
+        "machine": machine_data(overview.machine),
     }
 
 
@@ -86,7 +88,7 @@ def _zone_views(overview: Overview, studies: Studies, max_rows: int) -> list[Blo
     return [
         {
             "name": label(spelling(study.node, profile.flat)),
-            "blocks": zone_view(study, profile, studies, 2 * max_rows // len(overview.studies)),
+            "blocks": zone_view(study, overview, studies, 2 * max_rows // len(overview.studies)),
         }
         for study in overview.studies
     ]

@@ -11,6 +11,7 @@ from perfzone.render import outline
 from perfzone.render.frames import times_in_words
 from perfzone.render.html.blocks import Block, card, label, plain_table, present, words
 from perfzone.render.html.lines import profile_cards
+from perfzone.render.html.machine import with_lanes
 from perfzone.render.html.trees import Studies, Tree
 from perfzone.render.html.zones import verdict
 from perfzone.render.ranks import verdict as ranks_verdict
@@ -31,6 +32,8 @@ def overview_view(overview: Overview, studies: Studies, max_rows: int, flat: boo
         *(profile_cards(overview.lines) if overview.lines else ()),
         _verdicts_card(overview.studies, profile),
         *_tree_cards(profile, studies, max_rows, gpu=False, flat=flat),
+        # A zone's view has the lanes under its calls.
+        None if overview.studies else card("The machine", *with_lanes(overview.machine, None)),
         card("Notes", notes(profile), _unstudied_note(overview)),
     )
 

@@ -16,11 +16,12 @@ from perfzone._base.text import (
 from perfzone._base.wall_times import wall_time
 from perfzone.analysis.explain.model import Bin, Correlation, Explained, Findings, SlowCall
 from perfzone.analysis.model import Profile
-from perfzone.analysis.page.model import Axis, Study
+from perfzone.analysis.page.model import Axis, MachineStudy, Overview, Study
 from perfzone.render.explanation import part_rows
 from perfzone.render.html import blocks
 from perfzone.render.html.blocks import Block, card, chart, folded, label, plain_table, words
 from perfzone.render.html.lines import contrast_cards
+from perfzone.render.html.machine import has_lanes, with_lanes
 from perfzone.render.html.trees import Studies, Tree
 from perfzone.render.outline import place
 
@@ -75,9 +76,9 @@ def describe_call(call: SlowCall) -> str:
     return label(list_some(facts, _MOST_FACTS_OF_A_CALL))
 
 
-def zone_view(study: Study, profile: Profile, studies: Studies, most_rows: int) -> list[Block]:
+def zone_view(study: Study, overview: Overview, studies: Studies, most_rows: int) -> list[Block]:
     """The zone's cards. The trees of its slowest calls share `most_rows` between them."""
-    node, explained = study.node, study.explained
+    node, explained, profile = study.node, study.explained, overview.profile
     inexact_counters = (
         f"{event} is {counter.status}: {counter.reason}."
         for event, counter in node.counters.items()
@@ -92,7 +93,9 @@ def zone_view(study: Study, profile: Profile, studies: Studies, most_rows: int) 
         ),
         *contrast_cards(study),
         card("Durations", *_histogram(study), half=True),
-        card("Over time", *_over_time(study), half=True),
+        card(
+            "Over time", *_over_time(study, overview.machine), half=not has_lanes(overview.machine)
+        ),
         card("Against a counter or tag", _menu(_scatter_plots(study, profile)), half=True),
         card("Given a counter or tag", _menu(_heat_maps(explained, profile)), half=True),
         card("The slow calls, against typical ones", plain_table(part_rows(explained))),
@@ -120,11 +123,12 @@ def _durations_against(study: Study, x: Block) -> Block:
     return chart("dots", x, durations, slow_from=_slow_from_ns(study))
 
 
-def _over_time(study: Study) -> Iterator[Block | None]:
+def _over_time(study: Study, machine: MachineStudy) -> Iterator[Block | None]:
     drawn = len(study.points.durations_ns)
     calls = study.explained.calls
     if drawn:
-        yield _durations_against(study, blocks.axis("start", study.points.starts_ns, Unit.TIME))
+        starts = blocks.axis("start", study.points.starts_ns, Unit.TIME)
+        yield from with_lanes(machine, _durations_against(study, starts))
     if drawn < calls:
         yield words(
             "note",

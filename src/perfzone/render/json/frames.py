@@ -9,6 +9,7 @@ from perfzone.analysis.frames.findings import (
     Growth,
     SlowFrame,
 )
+from perfzone.render.json.culprits import culprit_as_dict
 from perfzone.render.json.document import Json, as_read, document, gpu_losses
 
 
@@ -61,6 +62,7 @@ def _slow_frame(frame: SlowFrame) -> Json:
         "typical_ms": frame.typical_ms,
         "grew": [_growth(growth) for growth in frame.grew],
         "lines": _lines(frame),
+        "culprit": culprit_as_dict(frame.culprit),
     }
 
 

@@ -10,6 +10,7 @@ from perfzone.analysis.show.model import (
     TimeSplit,
     Typical,
 )
+from perfzone.render.json.culprits import culprit_as_dict
 from perfzone.render.json.document import Json, document
 from perfzone.render.json.lines import frame_as_dict, holder_as_dict
 
@@ -24,6 +25,7 @@ def close_up_as_dict(close_up: CloseUp) -> Json:
             "inside": [_call(call, shown) for call in close_up.inside],
             "typical": _typical(close_up.typical) if close_up.typical else None,
             "time": _split(close_up.split),
+            "culprit": culprit_as_dict(close_up.culprit),
             "steps": [_step(step) for step in close_up.steps],
             "same_trace": _listing(close_up.same_trace, shown),
             "meanwhile": _listing(close_up.meanwhile, shown),

@@ -25,6 +25,7 @@ const DRAWERS = {
     return drawChart({ ...block, ys: view.ys }, { dots, lines, bars }[block.shape]);
   },
   histogram: (block) => drawChart(block, histogram),
+  lanes: drawLanes,
   heat: drawHeat,
   table: drawTable,
   tree: (block) => new ZoneTree(block).element,

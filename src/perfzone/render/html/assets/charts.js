@@ -156,15 +156,18 @@ function histogram({ x, ys: [y], slow_from }) {
   };
 }
 
-// It is drawn once it has a width, and again if that or the theme changes.
 function drawChart(block, plan) {
-  const label = `${block.ys.map((y) => y.name).join(" and ")} against ${block.x.name}`;
-  const place = make("div", { class: "chart", role: "img", "aria-label": label });
+  return drawPlot("chart", `${block.ys.map((y) => y.name).join(" and ")} against ${block.x.name}`, () => plan(block));
+}
+
+// It is drawn once it has a width, and again if that or the theme changes.
+function drawPlot(style, label, plan) {
+  const place = make("div", { class: style, role: "img", "aria-label": label });
   place.redraw = () => {
     place.chart?.destroy();
     place.chart = null;
     if (!place.clientWidth) return;
-    const { data, ...options } = plan(block);
+    const { data, ...options } = plan();
     const size = { width: place.clientWidth, height: CHART_HEIGHT, padding: [8, 24, 0, 0] };
     place.chart = new uPlot({ ...size, ...options }, data, place);
   };

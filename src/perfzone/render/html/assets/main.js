@@ -49,7 +49,7 @@ function setTheme(isDark) {
   document.documentElement.dataset.theme = isDark ? "dark" : "light";
   themeButton.textContent = isDark ? "Light theme" : "Dark theme";
   themeButton.onclick = () => setTheme(!isDark);
-  document.querySelectorAll(".chart").forEach((place) => place.redraw());
+  document.querySelectorAll(".chart, .plot").forEach((place) => place.redraw());
 }
 
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");

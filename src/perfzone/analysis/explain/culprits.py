@@ -1,0 +1,128 @@
+"""Adds to a cause who or what was behind it, if the notes of the machine show that."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from perfzone._base.text import approx_duration
+from perfzone.analysis.explain.accounts import Accounts, Amounts
+from perfzone.analysis.explain.calls import ZoneCalls
+from perfzone.analysis.explain.gap import Gap
+from perfzone.analysis.explain.model import Cause, Coincidence, Findings
+from perfzone.analysis.lines.model import Line
+from perfzone.analysis.stats.subsamples import Indices, stratified_sample
+from perfzone.analysis.withheld.bursts import far_more_then
+from perfzone.analysis.withheld.calls import may_be_a_fault, most_in_faults_ns, waits_of
+from perfzone.analysis.withheld.cpu import find_cpu_culprit
+from perfzone.analysis.withheld.memory import find_memory_culprit
+from perfzone.analysis.withheld.model import Culprit
+from perfzone.analysis.withheld.wording import advise, describe_rise, with_evidence
+from perfzone.recording.machine import Machine
+from perfzone.recording.rows import Positions, Rows
+
+_LEAST_EFFECT_OF_FAULTS = 0.5
+_FAULTS = ("page-faults", "minor-faults", "major-faults")
+
+_LEAST_USUAL_SHARE = 0.2  # of the median call's time, for its wait for a CPU to get a note
+_MOST_CALLS = 400
+_MOST_COINCIDENCES = 2
+
+
+class Culprits(NamedTuple):
+    of_preemption: Culprit | None = None
+    of_faults: Culprit | None = None
+    effect_of_faults: float = 0
+
+
+def find_culprits(
+    machines: Sequence[Machine],
+    calls: ZoneCalls,
+    close: Indices,
+    slow_weights: Amounts,
+    accounts: Accounts,
+    gap: Gap,
+    lines: Sequence[Line],
+) -> Culprits:
+    """`close` are the calls of the `accounts`, which begin with the slow ones."""
+    if not machines or not gap.exists():
+        return Culprits()
+    rows, at = calls.rows, calls.positions(close)
+    weights = slow_weights[gap.slow[: len(slow_weights)]]
+
+    def extra(amounts: Amounts) -> Amounts:
+        extras: Amounts = amounts - amounts[gap.typical].mean()
+        return extras
+
+    waits = waits_of(machines, rows, at[gap.slow], accounts.preempted_ns[gap.slow], weights)
+    opening = "The slow calls fall in periods"
+    of_preemption = with_evidence(find_cpu_culprit(waits), opening, "their", machines)
+
+    work_ns = sum(accounts.work_ns.values(), gap.zeros())
+    blocked_ns = sum(accounts.wait_ns.values(), gap.zeros()) - accounts.suspended_ns
+    faults_ns = most_in_faults_ns(rows, at, extra(work_ns), extra(blocked_ns), at[gap.typical])
+    seen_otherwise = sum(line.effect for line in lines if not may_be_a_fault(line.waiting))
+    effect = min(gap.effect(faults_ns), 1 - seen_otherwise)
+    if effect < _LEAST_EFFECT_OF_FAULTS:
+        return Culprits(of_preemption)
+    waits = waits_of(machines, rows, at[gap.slow], faults_ns[gap.slow], weights)
+    opening = "The slow calls took page faults in periods"
+    of_faults = with_evidence(find_memory_culprit(waits), opening, "their", machines)
+    return Culprits(of_preemption, of_faults, effect)
+
+
+def with_culprits(causes: Sequence[Cause], culprits: Culprits, rows: Rows) -> tuple[Cause, ...]:
+    """The causes are ranked. Slow faults go with the first that can hold them, or else lead."""
+
+    def blame(cause: Cause, culprit: Culprit, opening: str) -> Cause:
+        return replace(cause, evidence=f"{opening} {culprit.evidence}".lstrip(), culprit=culprit)
+
+    blamed = list(causes)
+    if culprits.of_preemption:
+        for at, cause in enumerate(causes):
+            if cause.kind == "preempted":
+                opening = f"{approx_duration(cause.extra_ns)} of that is spent waiting for a CPU."
+                blamed[at] = blame(cause, culprits.of_preemption, opening)
+    if culprits.of_faults:
+        if not any(_can_hold_faults(cause, rows) for cause in causes):
+            blamed.insert(0, Cause("counter", _FAULTS[0], "", culprits.effect_of_faults, None))
+        at, cause = next(each for each in enumerate(blamed) if _can_hold_faults(each[1], rows))
+        blamed[at] = blame(cause, culprits.of_faults, cause.evidence)
+    return tuple(blamed)
+
+
+def _can_hold_faults(cause: Cause, rows: Rows) -> bool:
+    if cause.kind == "counter":
+        event = rows.events.get(cause.name)
+        return (event.full_name if event else cause.name) in _FAULTS
+    return cause.kind in ("blocked", "child") and cause.detail is None
+
+
+def note_on_all_calls(
+    machines: Sequence[Machine], calls: ZoneCalls, findings: Findings
+) -> Iterator[str]:
+    """What slows every call alike makes no tail, and so is no cause."""
+    if not machines or not len(calls.durations):
+        return
+    if any(cause.culprit and cause.kind == "preempted" for cause in findings.causes):
+        return
+    rows, at = calls.rows, calls.positions(stratified_sample(len(calls.durations), _MOST_CALLS))
+    lost_ns = rows.preempted_ns(at).astype(float)
+    share = np.median(lost_ns / rows.column("duration_ns", at).clip(1))
+    if share < _LEAST_USUAL_SHARE:
+        return
+    found = find_cpu_culprit(waits_of(machines, rows, at, lost_ns))
+    opening = f"Even a typical call spends {share:.0%} of its time waiting for a CPU, in periods"
+    if culprit := with_evidence(found, opening, "its", machines):
+        yield f"{culprit.evidence} {advise(culprit)}"
+
+
+def during_burst(machines: Sequence[Machine], rows: Rows, at: Positions) -> Iterator[Coincidence]:
+    """`at` has the burst's high calls."""
+    at = at[stratified_sample(len(at), _MOST_CALLS)]
+    rises = list(far_more_then(waits_of(machines, rows, at, np.zeros(len(at)))))
+    for holder, then, otherwise in rises[:_MOST_COINCIDENCES]:
+        yield Coincidence("machine", holder.kind, describe_rise(holder, then, otherwise))
