@@ -15,7 +15,7 @@ PUBLIC_API_ONLY ?= OFF
 PYTEST_ARGS ?=
 FUZZ_SECONDS ?= 600
 BENCHMARKS ?= overhead native_zone scale stalls slowdown service_share request_share spans counters \
-	task_costs explain_speed explain_accuracy line_accuracy service_accuracy blame_server \
+	task_costs explain_speed explain_accuracy machine_accuracy line_accuracy service_accuracy blame_server \
 	real_slowdowns sampler_overhead torn_stacks native_frames frames export_speed many_ranks \
 	page_speed zone_instructions cpython_suite
 # Further Pythons for the columns of overhead.py's table, such as "python3.12 python3.15".
@@ -85,12 +85,12 @@ format: $(VENV)/has-check
 	$(BIN)/ruff format
 	@$(BIN)/clang-format -i $(C_FILES)
 
-# page_speed, slowdown and service_accuracy need what test-extras does, and zone_instructions what
-# test-pmu does.
+# page_speed, slowdown and service_accuracy need what test-extras does, and zone_instructions and
+# machine_accuracy what test-pmu does.
 bench: install $(VENV)/has-bench $(VENV)/has-test \
 		$(if $(filter slowdown,$(BENCHMARKS)),$(VENV)/has-extras) \
 		$(if $(filter request_share service_accuracy,$(BENCHMARKS)),$(VENV)/has-services) \
-		$(if $(filter zone_instructions,$(BENCHMARKS)),build/arm64/ready)
+		$(if $(filter zone_instructions machine_accuracy,$(BENCHMARKS)),build/arm64/ready)
 	@$(foreach python,$(OTHER_PYTHONS),$(MAKE) --no-print-directory install PYTHON=$(python) \
 		VENV=$(call venv_for,$(python)) || exit;)
 	@missed=0; $(foreach part,$(BENCHMARKS),echo "== $(part)"; \

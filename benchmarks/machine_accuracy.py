@@ -49,7 +49,7 @@ echo $$ >/sys/fs/cgroup/box/cgroup.procs
 
 class Case(NamedTuple):
     culprit: str | None  # the kind that must be named first, or None if none may be named at all
-    # For each busy process, the CPUs that it may use, as a slice of ours. The program has the first.
+    # For each busy process, its slice of our CPUs. A pinned program has the first.
     busy_on: tuple[slice, ...] = ()
     is_pinned: bool = True
     turns_s: tuple[float, float] = (0.1, 0)  # for which a busy process works, and then rests

@@ -116,7 +116,7 @@ def test_each_culprit_is_worded_and_has_advice(fields, words, advice):
         pytest.param({"processes": [own(), rival(250)]}, id="only last seen on this CPU"),
         pytest.param({"processes": [own(), busy(7, "lost", 120 * MS)]}, id="on an unknown CPU"),
         pytest.param({"processes": [own(), rival(nice=19)]}, id="too nice"),
-        pytest.param({"processes": [own(), rival(20)]}, id="too small"),
+        pytest.param({"processes": [own(), rival(10)]}, id="too small"),
         pytest.param({"processes": [own(250)]}, id="its own process"),
         pytest.param(
             {"processes": [own(375, threads=[(TID, 125 * MS, 0), (102, 250 * MS, 1)])]},
@@ -243,9 +243,9 @@ def test_waits_that_samples_saw_on_a_socket_are_not_faults():
 
 
 def test_what_slows_every_call_alike_gets_a_note():
-    result = found(record(THROTTLED, lambda step, _: step.wait(1000, PREEMPTED)))
+    result = found(record(THROTTLED, lambda step, _: step.wait(3000, PREEMPTED)))
     assert result["verdict"][0].startswith("There is no tail")
-    assert result["notes"][-1].startswith(
+    assert result["notes"][0].startswith(
         "Even a typical call spends 50% of its time waiting for a CPU, in periods when the "
         "container was throttled"
     )
@@ -253,10 +253,10 @@ def test_what_slows_every_call_alike_gets_a_note():
 
 def test_groups_and_chosen_calls_each_have_their_own_culprit():
     def body(step, index):
-        step.thread.tag("half", "first" if step.now < 6 * PERIOD_NS else "second")
+        step.thread.tag("half", "first" if step.now < 5 * PERIOD_NS else "second")
         preempted(step, index)
 
-    recording = record(lambda number: THROTTLED if number < 6 else RIVAL, body)
+    recording = record(lambda number: THROTTLED if number < 5 else RIVAL, body)
     result = found(recording, by="half", tail="4%")
     assert culprit_of(result) is None
     assert {group["value"]: culprit_of(group) for group in result["groups"]} == {
@@ -292,7 +292,7 @@ def test_show_and_frames_name_the_culprit_and_its_name_stays_text():
     processes = [{"name": "\x1b[31m[b]x", "pids": [7]}]
     assert as_json("show", "handmade")["culprit"]["processes"] == processes
     assert as_json("frames", "handmade")["slowest"][0]["culprit"]["processes"] == processes
-    assert as_json("show", "handmade", "--nth", 1000)["culprit"] is None
+    assert as_json("show", "handmade", "--nth", 400)["culprit"] is None
 
 
 def test_show_names_swapping_and_a_frame_that_worked_blames_nobody():

@@ -3,7 +3,7 @@
 import random
 
 import handmade
-from explaining import FAULTS, PREEMPTED, Step, is_slow
+from explaining import FAULTS, PREEMPTED, SWITCHES, Step, is_slow
 from handmade_machine import MS, Notes, busy
 
 import perfzone as pz
@@ -34,29 +34,30 @@ def preempted(step, index):
 
 def in_a_burst(step, _):
     if 4 * PERIOD_NS <= step.now < 5 * PERIOD_NS - 10 * MS:
-        step.wait(4000, PREEMPTED)
+        step.wait(9000, PREEMPTED)
 
 
 def faulting(step, index):
     """Each slow call waits for forty page faults."""
     if is_slow(index):
-        for _ in range(40):
-            step.wait(200)
+        step.wait(8000)
+        step.thread.count(SWITCHES, 39)
         step.thread.count(FAULTS, 40)
 
 
-def write_calls(body, calls=2000, host="", with_frames=False):
-    """Each works for about 1 ms, and `body(step, index)` adds to that. Returns when they end."""
+def write_calls(body, calls=800, host="", with_frames=False):
+    """Each works for about 3 ms, and `body(step, index)` adds to that. Returns when they end."""
     file = handmade.File()
     file.properties += [f"host={host}"] if host else []
     thread, rng, now = file.thread(), random.Random(1), 0
+    shared = file.thread(handmade.SHARED)
     thread.words.append(9)  # It is on CPU 0.
     for index in range(calls):
         if with_frames:
-            thread.frame(index, now, thread.serial)
+            shared.frame(index, now, thread.serial)
         thread.begin("step", now)
         step = Step(thread, now)
-        step.work(rng.uniform(980, 1020))
+        step.work(rng.uniform(2980, 3020))
         body(step, index)
         thread.end(step.now)
         now = step.now + 1000

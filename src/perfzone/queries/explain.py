@@ -19,6 +19,12 @@ from perfzone.analysis.explain.breakdown import Breakdown, break_down
 from perfzone.analysis.explain.callers import join_lines
 from perfzone.analysis.explain.calls import ZoneCalls
 from perfzone.analysis.explain.cold_starts import without_marks_of_cold_calls
+from perfzone.analysis.explain.culprits import (
+    Culprits,
+    find_culprits,
+    note_on_all_calls,
+    with_culprits,
+)
 from perfzone.analysis.explain.features import list_features
 from perfzone.analysis.explain.fit import Sample
 from perfzone.analysis.explain.gap import Gap
@@ -48,9 +54,11 @@ from perfzone.analysis.stats.ranked import nearest_rank
 from perfzone.analysis.stats.subsamples import Indices, stratified_sample
 from perfzone.queries.insides import Insides
 from perfzone.queries.lines import advise_on_zone
+from perfzone.queries.machines import read_notes
 from perfzone.queries.patterns import Patterns
 from perfzone.recording.critical_path import CLIENT_ZONES
 from perfzone.recording.directory import Progress, Source, ignore_progress
+from perfzone.recording.machine import Machine
 from perfzone.recording.process import Process
 from perfzone.recording.rows import Rows
 from perfzone.recording.summary import read_summary
@@ -106,14 +114,20 @@ def explain(source: Source, request: Request, progress: Progress = ignore_progre
         if advice := advise_on_zone(source, profile):
             raise UnknownZoneError(f"{error}; {advice}") from None
         raise
+    machines = read_notes(source, profile.processes)
     explained, _ = explain_zone(
-        source, profile, zone, request, lambda done: progress((1 + 3 * done) / 4)
+        source, profile, machines, zone, request, lambda done: progress((1 + 3 * done) / 4)
     )
     return explained
 
 
 def explain_zone(
-    source: Source, profile: Profile, zone: Node, request: Request, progress: Progress
+    source: Source,
+    profile: Profile,
+    machines: Sequence[Machine],
+    zone: Node,
+    request: Request,
+    progress: Progress,
 ) -> tuple[Explained, ZoneCalls]:
     """Also returns the calls that were explained. `profile` is that of the whole recording."""
     roots = [node for node in profile.zones if node.gpu == zone.gpu]
@@ -122,9 +136,9 @@ def explain_zone(
     rows = Rows(source, {zone.name, *enclosing}, lambda done: progress(done * 2 / 3), zone.gpu)
     calls, notes = ZoneCalls.choose(rows, zone.name, enclosing, request.slicing, request.buckets)
 
-    patterns = Patterns(source, profile, rows, zone.name)
+    patterns = Patterns(source, profile, machines, rows, zone.name)
     insides = Insides(source, rows, zone, [place.node for place in places])
-    explainer = _Explainer(profile, request, zone, insides, patterns)
+    explainer = _Explainer(profile, machines, request, zone, insides, patterns)
     split = explainer.split(calls)
     findings = explainer.findings(calls, split)
     statistics = calls.statistics(request.tables)
@@ -138,7 +152,11 @@ def explain_zone(
         threads=tuple(calls.statistics_by_thread(request.tables)) if request.by_thread else (),
         histogram=calls.histogram(),
         slowest=calls.slowest(),
-        notes=(*notes, *describe_coverage(rows.processes)),
+        notes=(
+            *note_on_all_calls(machines, calls, findings),
+            *notes,
+            *describe_coverage(rows.processes),
+        ),
         warnings=profile.warnings,
     )
     return explained, calls
@@ -164,6 +182,7 @@ class _Explainer:
     def __init__(
         self,
         profile: Profile,
+        machines: Sequence[Machine],
         request: Request,
         zone: Node,
         insides: Insides,
@@ -171,6 +190,7 @@ class _Explainer:
     ) -> None:
         self._insides = insides
         self._profile = profile
+        self._machines = machines
         self._request = request
         self._zone = zone
         self._patterns = patterns
@@ -189,7 +209,7 @@ class _Explainer:
         if is_negligible(tail):
             return Findings(count, p50_ns, p99_ns, verdict=(headline,), tail=tail)
 
-        breakdown, found = self._look_inside(calls, split)
+        breakdown, found, culprits = self._look_inside(calls, split)
 
         sample_size = max(_SAMPLED_CALLS, int(_SAMPLED_SLOW_CALLS / tail.share))
         sampled = stratified_sample(count, sample_size)
@@ -202,7 +222,7 @@ class _Explainer:
             of_warm = _find_predictors(calls, warm, slowest, tail, clues)
             predictors = without_marks_of_cold_calls(predictors, of_warm)
 
-        causes = rank_causes(breakdown, predictors, found.lines)
+        causes = with_culprits(rank_causes(breakdown, predictors, found.lines), culprits)
         parts = breakdown.parts if breakdown else ()
         found = without_bystanders(found, causes, parts, tail)
         without_preemption, hidden = None, []
@@ -261,7 +281,9 @@ class _Explainer:
         limit = insides.most_followed if insides.may_spawn else None
         return choose_calls(calls.durations, split, typical_call_ns, limit)
 
-    def _look_inside(self, calls: ZoneCalls, split: Split) -> tuple[Breakdown | None, Lines]:
+    def _look_inside(
+        self, calls: ZoneCalls, split: Split
+    ) -> tuple[Breakdown | None, Lines, Culprits]:
         """Reads the recording again, for what ran inside and beside some of the calls."""
         close, slow_weights = split.close_look(self._close_looks(calls, split))
         compared = self._calls_to_compare(calls, split)
@@ -283,8 +305,11 @@ class _Explainer:
         breakdown = break_down(accounts, gap, split.tail, found.lines, noun)
         found = without_lag(found, breakdown)
         if breakdown and sampled:
-            return join_lines(breakdown, found, sampled)
-        return breakdown, found
+            breakdown, found = join_lines(breakdown, found, sampled)
+        culprits = find_culprits(
+            self._machines, calls, close, slow_weights, accounts, gap, found.lines
+        )
+        return breakdown, found, culprits
 
     def _without_preemption(self, calls: ZoneCalls, split: Split) -> ZoneCalls:
         """If the slow calls can have awaited anything, the slowest are read again for this."""

@@ -11,9 +11,9 @@ from perfzone.analysis.withheld.calls import waits_of
 from perfzone.analysis.withheld.cpu import find_cpu_culprit
 from perfzone.analysis.withheld.wording import with_evidence
 from perfzone.queries.excerpts import in_span
+from perfzone.queries.machines import read_notes
 from perfzone.recording.directory import Source, ignore_progress
 from perfzone.recording.frames import FrameSpan
-from perfzone.recording.machine_files import read_machines
 from perfzone.recording.process import Process
 from perfzone.recording.rows import Positions, Rows
 
@@ -25,7 +25,7 @@ def with_frame_culprits(
     findings: Findings, source: Source, process: Process, frames: list[FrameSpan]
 ) -> Findings:
     """A frame's wait is that of the calls that lie within it, on the thread that marked it."""
-    machines = read_machines(source)
+    machines = read_notes(source, [process])
     spans = {frame.number: frame for frame in frames if frame.slow_rank >= 0}
 
     def blamed(frame: SlowFrame) -> SlowFrame:

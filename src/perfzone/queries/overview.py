@@ -26,12 +26,13 @@ from perfzone.analysis.profile import build_profile, costliest_node, regroup
 from perfzone.analysis.slicing import Slicing
 from perfzone.queries.explain import Request, explain_zone
 from perfzone.queries.frames import find_frames, parse_budget, study_frames
+from perfzone.queries.machines import read_notes
 from perfzone.queries.narrowing import narrow
 from perfzone.queries.ranks import read_imbalance
 from perfzone.queries.reports import lines_in_place_of_zones
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.focus import read_focus
-from perfzone.recording.machine_files import read_machines
+from perfzone.recording.machine import Machine
 from perfzone.recording.stacks import Stacks, read_stacks
 from perfzone.recording.summary import read_summary
 
@@ -81,7 +82,8 @@ def read_overview(
     whole = build_profile(read_summary(source, False))
     nodes = _zones_to_study(shown, whole.calls)
     timed = with_period(choice, source)
-    studies = list(_studies(source, whole, nodes, Slicing(timed), progress))
+    machines = read_notes(source, whole.processes)
+    studies = list(_studies(source, whole, machines, nodes, Slicing(timed), progress))
     ranks = {process.rank for process in whole.processes if process.rank is not None}
     return Overview(
         name=name or source.path.name,
@@ -90,7 +92,7 @@ def read_overview(
         frames=_frame_study(source, choice, budget_ns) if whole.frames else None,
         ranks=_rank_study(narrow(source, choice)) if len(ranks) > 1 else None,
         lines=_line_study(source, shown, choice),
-        machine=_machine_study(source, whole, timed),
+        machine=_machine_study(source, whole, machines, timed),
     )
 
 
@@ -107,13 +109,18 @@ def _zones_to_study(shown: Profile, recorded_calls: int) -> list[Node]:
 
 
 def _studies(
-    source: Source, whole: Profile, nodes: Sequence[Node], slicing: Slicing, progress: Progress
+    source: Source,
+    whole: Profile,
+    machines: Sequence[Machine],
+    nodes: Sequence[Node],
+    slicing: Slicing,
+    progress: Progress,
 ) -> Iterator[Study]:
     program = _SampledProgram(source)
     for done, node in enumerate(nodes):
         progress(done / len(nodes))
         try:
-            yield _study(source, whole, node, slicing, program, len(nodes))
+            yield _study(source, whole, machines, node, slicing, program, len(nodes))
         except ValueError:
             # If the size limit has left a zone few rows, it may have none with the wanted tag.
             if not slicing.choice.where:
@@ -123,6 +130,7 @@ def _studies(
 def _study(
     source: Source,
     whole: Profile,
+    machines: Sequence[Machine],
     node: Node,
     slicing: Slicing,
     program: _SampledProgram,
@@ -130,7 +138,7 @@ def _study(
 ) -> Study:
     """Explains one of so many zones. Its calls are freed on return, before the next's are read."""
     request = Request(node.name, slicing=slicing)
-    explained, calls = explain_zone(source, whole, node, request, ignore_progress)
+    explained, calls = explain_zone(source, whole, machines, node, request, ignore_progress)
     states = [TimedState(*each) for each in explained.stacks]
     places = [frame for line in explained.lines for frame in named_frames(line.stack)]
     return Study(
@@ -172,12 +180,14 @@ def _inside_slowest(source: Source, whole: Profile, calls: ZoneCalls) -> list[tu
     return [trees.get(name, ()) for name in names]
 
 
-def _machine_study(source: Source, whole: Profile, choice: Choice) -> MachineStudy:
+def _machine_study(
+    source: Source, whole: Profile, machines: Sequence[Machine], choice: Choice
+) -> MachineStudy:
     """Of many hosts, those with most lanes are drawn."""
     shifts_ns = {process.host: process.at_ns - process.start_ns for process in whole.processes}
     windows = choice.period.windows if choice.period else {}
     hosts = []
-    for machine in read_machines(source):
+    for machine in machines:
         periods = machine.between(*windows.get(machine.host, source.window))
         # A program that has no zones has no clock of the recording to keep to.
         if periods and (machine.host in shifts_ns or not shifts_ns):

@@ -14,6 +14,7 @@ from perfzone.analysis.explain.bursts import Timeline, with_circumstances
 from perfzone.analysis.explain.calls import ZoneCalls
 from perfzone.analysis.explain.coincidences import Surroundings
 from perfzone.analysis.explain.cold_starts import ColdStarts, describe_cold_starts, find_cold_starts
+from perfzone.analysis.explain.culprits import during_burst
 from perfzone.analysis.explain.model import Coincidence, Pattern
 from perfzone.analysis.explain.patterns import find_patterns
 from perfzone.analysis.explain.tail import Split
@@ -23,6 +24,7 @@ from perfzone.analysis.stats.subsamples import Indices
 from perfzone.queries.excerpts import by_time
 from perfzone.recording.clocks import spans_on_one_clock, wall_origin_ns
 from perfzone.recording.directory import Source
+from perfzone.recording.machine import Machine
 from perfzone.recording.rows import Rows
 from perfzone.recording.summary import read_summary
 
@@ -32,9 +34,12 @@ _MILLISECOND_NS = 10**6
 class Patterns:
     """Works out the patterns for any set of one zone's calls."""
 
-    def __init__(self, source: Source, profile: Profile, rows: Rows, zone: str) -> None:
+    def __init__(
+        self, source: Source, profile: Profile, machines: Sequence[Machine], rows: Rows, zone: str
+    ) -> None:
         self._source = source
         self._profile = profile
+        self._machines = machines
         self._rows = rows
         self._zone = zone
         self._origin_ns = wall_origin_ns(rows.processes, source.from_ns)
@@ -85,11 +90,12 @@ class Patterns:
             # A time in words is cut off at a millisecond, and must still come after the last call.
             span=Span(self._origin_ns + first_ns, self._origin_ns + last_ns + _MILLISECOND_NS),
             processes=tuple(rows.processes[each] for each in np.unique(rows.process_numbers(at))),
-            meanwhile=tuple(self._coincidences(during)) if is_whole else (),
+            meanwhile=tuple(self._coincidences(during, at)) if is_whole else (),
         )
         return with_circumstances(placed, rows.processes)
 
-    def _coincidences(self, burst: Span) -> Iterator[Coincidence]:
+    def _coincidences(self, burst: Span, at: Indices) -> Iterator[Coincidence]:
+        yield from during_burst(self._machines, self._rows, at)
         processes = self._rows.processes
         around = Surroundings(self._rows, self._zone, burst)
         yield from around.workers(spans_on_one_clock(processes, self._source.window))

@@ -21,12 +21,12 @@ from perfzone.analysis.show.folding import Folding
 from perfzone.analysis.show.model import CloseUp
 from perfzone.analysis.show.waterfall import Waterfall, divide_time, split_of
 from perfzone.analysis.warnings import why_incomplete
+from perfzone.queries.machines import read_notes
 from perfzone.queries.one_call import find_call
 from perfzone.recording.critical_path import find_path
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.families import Family, read_families
 from perfzone.recording.labels import ProcessId, full_label
-from perfzone.recording.machine_files import read_machines
 from perfzone.recording.paths import Paths
 from perfzone.recording.rows import Rows
 from perfzone.recording.sampled_spans import SampledSpans, samples_of_calls
@@ -90,7 +90,7 @@ def read_close_up(
         typical=find_typical(rows, call, is_recent),
         split=split,
         division=divide_time(family.root, path.stretches),
-        culprit=find_culprit(read_machines(source), rows, at, split, steps),
+        culprit=find_culprit(read_notes(source, rows.processes), rows, at, split, steps),
         steps=steps,
         same_trace=reader.listing(same_trace, len(same_trace) if in_full else _MOST_OF_THE_TRACE),
         meanwhile=reader.listing(meanwhile, len(meanwhile) if in_full else _MOST_MEANWHILE),

@@ -19,6 +19,7 @@ queries/explain.py reads the recording, and takes its calls through these module
     cold_starts  does so for the first calls of each worker
     coincidences says what else happened during a burst
     ranking      puts all the causes in order
+    culprits     adds what analysis/withheld finds behind a wait for a CPU, or behind slow faults
     verdict      joins their sentences into the verdict
     suggestions  says what to try next
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from perfzone._base.resource_names import ALLOCATED_BYTES, DISK_READ_BYTES
 from perfzone._base.text import approx_duration
 from perfzone.analysis.explain.accounts import Accounts, Amounts
 from perfzone.analysis.explain.calls import ZoneCalls
@@ -25,7 +26,7 @@ from perfzone.recording.machine import Machine
 from perfzone.recording.rows import Positions, Rows
 
 _LEAST_EFFECT_OF_FAULTS = 0.5
-_FAULTS = ("page-faults", "minor-faults", "major-faults")
+_GO_WITH_FAULTS = ("page-faults", "minor-faults", "major-faults", ALLOCATED_BYTES, DISK_READ_BYTES)
 
 _LEAST_USUAL_SHARE = 0.2  # of the median call's time, for its wait for a CPU to get a note
 _MOST_CALLS = 400
@@ -74,7 +75,7 @@ def find_culprits(
     return Culprits(of_preemption, of_faults, effect)
 
 
-def with_culprits(causes: Sequence[Cause], culprits: Culprits, rows: Rows) -> tuple[Cause, ...]:
+def with_culprits(causes: Sequence[Cause], culprits: Culprits) -> tuple[Cause, ...]:
     """The causes are ranked. Slow faults go with the first that can hold them, or else lead."""
 
     def blame(cause: Cause, culprit: Culprit, opening: str) -> Cause:
@@ -87,18 +88,18 @@ def with_culprits(causes: Sequence[Cause], culprits: Culprits, rows: Rows) -> tu
                 opening = f"{approx_duration(cause.extra_ns)} of that is spent waiting for a CPU."
                 blamed[at] = blame(cause, culprits.of_preemption, opening)
     if culprits.of_faults:
-        if not any(_can_hold_faults(cause, rows) for cause in causes):
-            blamed.insert(0, Cause("counter", _FAULTS[0], "", culprits.effect_of_faults, None))
-        at, cause = next(each for each in enumerate(blamed) if _can_hold_faults(each[1], rows))
-        blamed[at] = blame(cause, culprits.of_faults, cause.evidence)
+        if not any(map(_can_hold_faults, causes)):
+            blamed.insert(0, Cause("counter", "page-faults", "", culprits.effect_of_faults, None))
+            at = 0
+        else:
+            at = [*map(_can_hold_faults, causes)].index(True)
+        blamed[at] = blame(blamed[at], culprits.of_faults, blamed[at].evidence)
     return tuple(blamed)
 
 
-def _can_hold_faults(cause: Cause, rows: Rows) -> bool:
-    if cause.kind == "counter":
-        event = rows.events.get(cause.name)
-        return (event.full_name if event else cause.name) in _FAULTS
-    return cause.kind in ("blocked", "child") and cause.detail is None
+def _can_hold_faults(cause: Cause) -> bool:
+    is_timed = cause.kind in ("blocked", "child") and cause.detail is None
+    return is_timed or cause.event in _GO_WITH_FAULTS
 
 
 def note_on_all_calls(
@@ -122,6 +123,8 @@ def note_on_all_calls(
 
 def during_burst(machines: Sequence[Machine], rows: Rows, at: Positions) -> Iterator[Coincidence]:
     """`at` has the burst's high calls."""
+    if not machines:
+        return
     at = at[stratified_sample(len(at), _MOST_CALLS)]
     rises = list(far_more_then(waits_of(machines, rows, at, np.zeros(len(at)))))
     for holder, then, otherwise in rises[:_MOST_COINCIDENCES]:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from perfzone._base.wall_times import Span
 from perfzone.analysis.lines.model import Line, StateTime
+from perfzone.analysis.withheld.model import Culprit
 from perfzone.recording.labels import Identity
 
 Kind = Literal[
@@ -44,6 +45,7 @@ class Cause:
     typical_count: float | None = None
     event: str | None = None  # a counter's full name
     symptoms: tuple[Kind, ...] = ()  # for a resource: the parts in which its cost can appear
+    culprit: Culprit | None = None  # what was behind it, by the notes of the machine
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ class Part:
 class Coincidence:
     """Something else that happened during a burst. It is not said to be the cause."""
 
-    kind: Literal["worker", "rate", "in-flight", "tag", "zone", "gc", "errors"]
+    kind: Literal["worker", "rate", "in-flight", "tag", "zone", "gc", "errors", "machine"]
     name: str
     evidence: str  # a phrase
 

@@ -12,6 +12,7 @@ from perfzone._base.text import shorten
 from perfzone.analysis.explain.breakdown import Breakdown
 from perfzone.analysis.explain.model import LEAST_EFFECT, NAME_WIDTH, Cause
 from perfzone.analysis.lines.model import Line
+from perfzone.analysis.withheld.wording import advise
 
 _ENOUGH_EFFECT = 0.5  # With this much explained, there is no need to measure more.
 
@@ -55,6 +56,7 @@ def suggest(
     measured: Measured,
 ) -> Iterator[str]:
     """The causes are already ranked."""
+    yield from (advise(cause.culprit) for cause in causes if cause.culprit)
     if measured.served:
         yield from _for_service(measured.served, causes, breakdown, measured)
     yield from _for_resources(causes, lines, measured)

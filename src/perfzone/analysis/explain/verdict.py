@@ -86,6 +86,8 @@ def _is_wait_for_disk(causes: Sequence[Cause]) -> bool:
 
 def _is_told(cause: Cause, causes: Sequence[Cause], lines: Sequence[Line]) -> bool:
     """Whether the cause is a wait of which the lines or another cause already say more."""
+    if cause.culprit:
+        return False
     if cause.kind == "blocked" and _is_wait_for_disk(causes):
         return True
     waiting_effect = sum(line.effect for line in lines if _is_blocked(line))
@@ -101,11 +103,12 @@ def _cause_telling(line: Line, causes: Sequence[Cause]) -> Cause | None:
 def _causes_and_lines(causes: Sequence[Cause], lines: Sequence[Line]) -> Iterator[str]:
     """A line goes before the first cause that is not much stronger, as it says more.
 
-    With a resource it is the other way round, as that says what the line was doing.
+    With a resource or a culprit it is the other way round, as that says why the line was slow.
     """
     unsaid = [line for line in lines if not _cause_telling(line, causes)]
     for cause in causes:
-        least_effect = cause.effect / _NEARLY if cause.symptoms else cause.effect * _NEARLY
+        says_why = cause.symptoms or cause.culprit
+        least_effect = cause.effect / _NEARLY if says_why else cause.effect * _NEARLY
         while unsaid and unsaid[0].effect >= least_effect:
             yield unsaid.pop(0).evidence
         if is_slower_route(cause):

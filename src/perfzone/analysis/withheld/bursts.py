@@ -42,19 +42,24 @@ def far_more_then(calls: Sequence[Wait]) -> Iterator[tuple[Holder, float, float]
             continue
         weight = len(own_calls) / sum(map(len, busiest))
         during = periods_between(call.machine, from_ns, to_ns)
-        for totals, periods in ((then, during), (otherwise, others)):
-            for holder, share in _shares_of_time(call, periods):
+        overlaps_ns = [min(each.end_ns, to_ns) - max(each.start_ns, from_ns) for each in during]
+        lengths_ns = [each.length_ns for each in others]
+        for totals, periods, ns in ((then, during, overlaps_ns), (otherwise, others, lengths_ns)):
+            for holder, share in _shares_of_time(call, periods, ns):
                 totals[holder] += weight * share
     for holder in sorted(then, key=then.__getitem__, reverse=True):
         if then[holder] >= max(_LEAST_SHARE, _FAR_MORE * otherwise[holder]):
             yield holder, min(then[holder], 1), otherwise[holder]
 
 
-def _shares_of_time(call: Wait, periods: Sequence[Period]) -> Iterator[tuple[Holder, float]]:
-    """A holder may come more than once, and its shares then add up."""
-    periods = [periods[at] for at in stratified_sample(len(periods), _MOST_PERIODS)]
-    length_ns = sum(period.length_ns for period in periods)
-    for period in periods:
+def _shares_of_time(
+    call: Wait, periods: Sequence[Period], weights: Sequence[int]
+) -> Iterator[tuple[Holder, float]]:
+    """The terms of a weighted mean over the periods, for each holder."""
+    sampled = [at for at in stratified_sample(len(periods), _MOST_PERIODS) if weights[at] > 0]
+    total = sum(weights[at] for at in sampled)
+    for at in sampled:
+        period = periods[at]
         for holder, ns in (cpu_capacities(call, period) | memory_capacities(call, period)).items():
             if holder and ns:
-                yield holder, ns / length_ns
+                yield holder, ns / period.length_ns * weights[at] / total

@@ -75,7 +75,8 @@ def most_in_faults_ns(
     is_counted = _counts(rows, at, "major-faults") >= 0
     waiting_faults[is_counted] = extra("major-faults")[is_counted]
     most_ns: Amounts = np.minimum(work_ns.clip(0), faults * _MOST_WORK_OF_A_FAULT_NS)
-    return most_ns + np.minimum(blocked_ns.clip(0), waiting_faults * _MOST_WAIT_OF_A_FAULT_NS)
+    most_ns += np.minimum(blocked_ns.clip(0), waiting_faults * _MOST_WAIT_OF_A_FAULT_NS)
+    return most_ns
 
 
 def may_be_a_fault(waiting: str | None) -> bool:

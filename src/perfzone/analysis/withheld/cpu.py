@@ -109,11 +109,12 @@ def _work_on_cpu(wait: Wait, period: Period) -> Iterator[tuple[Holder, float]]:
     """The other work that was on the wait's CPU, and can have displaced its thread."""
     if wait.cpu is None or period.processes is None:
         return
-    own = next((each for each in period.processes if _is_of(wait, each)), None)
+    own = _own_entry(wait, period)
     own_ns = _thread_ns(wait, own) if own else 0
     for process in period.processes:
         if process is own and process.processes == 1:
-            others = (each for each in process.threads if each.tid != wait.tid)
+            threads = process.threads if process.pid == wait.pid else ()
+            others = (each for each in threads if each.tid != wait.tid)
             yield Holder("threads"), sum(each.cpu_ns for each in others if each.cpu == wait.cpu)
         elif wait.cpu in process.cpus:
             ns = _displacing_ns(process, own_ns, own.nice if own else 0, period)
@@ -127,8 +128,15 @@ def _work_on_cpu(wait: Wait, period: Period) -> Iterator[tuple[Holder, float]]:
         yield Holder("unseen"), max(unseen_ns - _TICK_NS, 0)
 
 
-def _is_of(wait: Wait, process: BusyProcess) -> bool:
-    return process.is_own and process.pid == wait.pid
+def _own_entry(wait: Wait, period: Period) -> BusyProcess | None:
+    """The entry that has the wait's own process, or else the one that may have it.
+
+    The pid is another if processes of one name were added together, or in a nested PID namespace.
+    """
+    of_run = [each for each in period.processes or () if each.is_own]
+    exact = (each for each in of_run if each.pid == wait.pid)
+    on_cpu = (each for each in of_run if wait.cpu in each.cpus)
+    return next(exact, None) or max(on_cpu, key=lambda each: each.cpu_ns, default=None)
 
 
 def _on_each_cpu_ns(process: BusyProcess) -> float:
@@ -159,7 +167,7 @@ def _unplaced_ns(wait: Wait, period: Period) -> float:
     """The work that may have been on the wait's CPU, for all that the notes say."""
     if period.processes is None:
         return period.length_ns
-    others = [each for each in period.processes if not _is_of(wait, each)]
+    others = [each for each in period.processes if each.pid != wait.pid]
     unplaced_ns = sum(each.cpu_ns for each in others if wait.cpu is None or not each.cpus)
     return _UNNOTICED_SHARE * period.length_ns + unplaced_ns / _cpus_of(wait)
 
@@ -176,7 +184,7 @@ def _rivals(credits: Sequence[Credit]) -> tuple[Rival, ...]:
             by_holder[credit.holder].append(credit)
     ranked = sorted(by_holder.items(), key=lambda item: -share_of(item[1]))
     least_share = _LEAST_PART * share_of(credits)
-    rivals = []
+    rivals: list[Rival] = []
     for holder, own_credits in ranked:
         is_own = holder.kind == "workers"
         sightings = [
@@ -185,7 +193,7 @@ def _rivals(credits: Sequence[Credit]) -> tuple[Rival, ...]:
                 for each in credit.period.processes or ()
                 if (each.name, each.is_own) == (holder.name, is_own)
                 and credit.wait.cpu in each.cpus
-                and not (_is_of(credit.wait, each) and each.processes == 1)
+                and (each.processes > 1 or each is not _own_entry(credit.wait, credit.period))
             ]
             for credit in own_credits
         ]

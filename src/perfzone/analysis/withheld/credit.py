@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import bisect
 import collections
+import statistics
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from perfzone.recording.machine import Machine, Period, joined
 
 LEAST_SHARE = 0.6  # of the lost time, for a culprit to be named
 
+_NOTABLE = 0.1  # as a share of a call's duration
 _MOST_PERIODS_OF_A_WAIT = 16  # Any more are joined.
 
 # For a wait and a period, this gives the most waiting that each holder can have caused. The key
@@ -49,7 +51,7 @@ def share_out(waits: Sequence[Wait], capacities: Capacities) -> list[Credit]:
     lost_ns = np.array([wait.lost_ns for wait in waits])
     weights = np.array([wait.weight for wait in waits])
     by_time = weights * lost_ns
-    by_calls = weights * np.minimum(lost_ns, _median_of_notable(lost_ns))
+    by_calls = weights * np.minimum(lost_ns, _usual_loss_ns(waits))
     by_time, by_calls = by_time / by_time.sum(), by_calls / by_calls.sum()
 
     credits = []
@@ -60,9 +62,10 @@ def share_out(waits: Sequence[Wait], capacities: Capacities) -> list[Credit]:
     return credits
 
 
-def _median_of_notable(lost_ns: np.ndarray) -> float:
-    """The many calls that lost next to nothing must not outvote those that were slowed."""
-    return float(np.median(lost_ns[lost_ns >= lost_ns.mean() / 10]))
+def _usual_loss_ns(waits: Sequence[Wait]) -> float:
+    """A median, in which the calls that lost next to nothing do not outvote the others."""
+    slowed = [each for each in waits if each.lost_ns >= _NOTABLE * (each.to_ns - each.from_ns)]
+    return statistics.median(wait.lost_ns for wait in slowed or waits)
 
 
 def periods_between(machine: Machine | None, from_ns: int, to_ns: int) -> Sequence[Period]:

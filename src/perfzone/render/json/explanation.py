@@ -17,6 +17,7 @@ from perfzone.analysis.explain.model import (
     ThreadStatistics,
     Throughput,
 )
+from perfzone.render.json.culprits import culprit_as_dict
 from perfzone.render.json.document import Json, document
 from perfzone.render.json.lines import line_as_dict
 
@@ -105,6 +106,7 @@ def _cause(cause: Cause) -> Json:
         "detail": cause.detail,
         "slow_count": cause.slow_count,
         "typical_count": cause.typical_count,
+        "culprit": culprit_as_dict(cause.culprit),
     }
 
 

@@ -79,7 +79,7 @@ function drawLane(edges, { name, unit, values, limit, is_own }, time, isLast) {
     scales: { y: { range: () => [0, top] } },
     axes: [
       ruler(x, isLast ? { size: 30, space: 72 } : { size: 0, space: 72, values: () => [], ticks: { show: false } }),
-      ruler(x, { size: 60, splits: () => [0, top], values: () => ["", words(top).replace("/s", "")], gap: 2, ticks: { show: false } }),
+      ruler(x, { size: 60, splits: () => [0, top], values: () => ["", words(top).replace("/s", "")], gap: 4, ticks: { show: false } }),
     ],
     series: [{}, filled({ unit }, name, is_own ? "accent" : "withheld", paths)],
   });
@@ -93,5 +93,5 @@ function drawLanes({ calls }, view) {
     ...lanes.map((lane) => drawLane(edges, lane, time, lane === lanes.at(-1))),
   ]);
   if (calls) view.ys = calls.ys;
-  return make("div", {}, calls && drawChart(calls, (block) => time.join(dots(block))), ...lanes);
+  return make("div", { class: "lanes" }, calls && drawChart(calls, (block) => time.join(dots(block))), ...lanes);
 }
