@@ -15,9 +15,6 @@
  * disagree, by less than this. */
 enum { CLOCK_NOISE_NS = 2000 };
 
-/* Reading the run delay is worth its cost after these amounts of time off the CPU. */
-enum { LONG_WAIT_NS = 100000, RUN_DELAY_INTERVAL_NS = 1000000 };
-
 enum { MAX_TRIES = 8, TEST_SLEEPS = 3, TEST_SLEEP_NS = 10000 };
 
 const char *const pz_default_event_names[] = {"task-clock", "page-faults", "context-switches"};
@@ -152,7 +149,6 @@ int pz_counters_open(struct pz_counters *counters, bool wanted)
         watch_cpu_number(counters);
     counters->sources[PZ_PAGE_FAULTS] = counters->sources[PZ_CONTEXT_SWITCHES] = (uint8_t)source;
 
-    counters->run_delay_ns = source == PZ_SOURCE_RUSAGE ? pz_system_run_delay_ns() : -1;
     counters->cpu_read_at_ns = pz_system_monotonic_ns();
     counters->cpu_ns = pz_system_thread_cpu_ns();
     if (counters->cpu_ns > 0 && source != PZ_SOURCE_MISSING)
@@ -189,6 +185,7 @@ struct pz_reading pz_counters_read(const struct pz_counters *counters)
             (uint64_t)(usage.ru_minflt + usage.ru_majflt) * pz_ring_stride(PZ_RING_FAULTS);
         reading.totals[PZ_RING_SWITCHES] =
             (uint64_t)(usage.ru_nvcsw + usage.ru_nivcsw) * pz_ring_stride(PZ_RING_SWITCHES);
+        reading.preemptions = (uint64_t)usage.ru_nivcsw;
     }
     return reading;
 }
@@ -215,9 +212,10 @@ struct pz_reading pz_counters_pending(const struct pz_counters *counters, struct
     return subtract(reading, counters->accounted);
 }
 
-void pz_counters_discard_except(struct pz_counters *counters, struct pz_reading pending)
+void pz_counters_discard_except(struct pz_counters *counters, struct pz_reading reading,
+                                struct pz_reading pending)
 {
-    pz_counters_account(counters, subtract(pz_counters_read(counters), pending));
+    pz_counters_account(counters, subtract(reading, pending));
 }
 
 bool pz_counters_lost_more_than(const struct pz_counters *counters, int64_t now_ns, int64_t ns)
@@ -266,30 +264,6 @@ static int64_t share_of(int64_t off_cpu_ns, struct pz_share share)
     return share.whole ? (int64_t)((__uint128_t)off_cpu_ns * share.part / share.whole) : off_cpu_ns;
 }
 
-/* getrusage gives only the numbers of switches, which is enough if they are all of one kind. If a
- * long time is of both kinds, the kernel's run delay tells them apart. Waits after wake-ups add to
- * that too, so it is also read now and then to keep earlier ones out. */
-static int64_t preempted_by_usage(struct pz_counters *counters, int64_t off_cpu_ns,
-                                  struct pz_share switches)
-{
-    int64_t preempted_ns = share_of(off_cpu_ns, switches);
-    if (counters->run_delay_ns < 0 || !switches.whole)
-        return preempted_ns;
-    bool is_mixed = switches.part && switches.part < switches.whole && off_cpu_ns >= LONG_WAIT_NS;
-    counters->off_cpu_since_run_delay_ns += off_cpu_ns;
-    bool is_due = counters->off_cpu_since_run_delay_ns >= RUN_DELAY_INTERVAL_NS;
-    int64_t run_delay_ns = is_mixed || is_due ? pz_system_run_delay_ns() : -1;
-    if (run_delay_ns < 0) {
-        counters->run_delay_ns += preempted_ns;
-        return preempted_ns;
-    }
-    if (is_mixed)
-        preempted_ns = pz_max(0, pz_min(run_delay_ns - counters->run_delay_ns, off_cpu_ns));
-    counters->run_delay_ns = run_delay_ns;
-    counters->off_cpu_since_run_delay_ns = 0;
-    return preempted_ns;
-}
-
 int64_t pz_counters_preempted_ns(struct pz_counters *counters, int64_t off_cpu_ns)
 {
     struct pz_share before = counters->switches;
@@ -298,12 +272,10 @@ int64_t pz_counters_preempted_ns(struct pz_counters *counters, int64_t off_cpu_n
         return share_of(off_cpu_ns, pz_ring_preemption(counters->heads[PZ_RING_SWITCHES],
                                                        before.whole, counters->switches.whole));
     }
-    struct rusage usage;
-    if (!pz_system_thread_usage(&usage))
-        return off_cpu_ns;
-    counters->switches =
-        (struct pz_share){(uint64_t)usage.ru_nivcsw, (uint64_t)(usage.ru_nivcsw + usage.ru_nvcsw)};
-    struct pz_share switches = {counters->switches.part - before.part,
-                                counters->switches.whole - before.whole};
-    return preempted_by_usage(counters, off_cpu_ns, switches);
+    uint64_t switches =
+        counters->accounted.totals[PZ_RING_SWITCHES] / pz_ring_stride(PZ_RING_SWITCHES);
+    struct pz_share now = counters->switches =
+        (struct pz_share){counters->accounted.preemptions, switches};
+    return share_of(off_cpu_ns,
+                    (struct pz_share){now.part - before.part, now.whole - before.whole});
 }

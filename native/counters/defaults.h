@@ -22,6 +22,7 @@ enum pz_default_event pz_default_event_of(const struct pz_event *event);
  * head: divide by pz_ring_stride to get a count. */
 struct pz_reading {
     uint64_t totals[PZ_RING_KINDS];
+    uint64_t preemptions; /* Without rings, this is the number of involuntary switches so far. */
 };
 
 struct pz_counters {
@@ -46,10 +47,6 @@ struct pz_counters {
     /* Where pz_counters_preempted_ns left off. With rings, `whole` is the switch ring's head.
      * Without them, these are the involuntary switches out of all switches. */
     struct pz_share switches;
-    /* Without rings, this is the kernel's run delay when last read, plus the preempted time since
-     * then. It is negative if the kernel does not give one. */
-    int64_t run_delay_ns;
-    int64_t off_cpu_since_run_delay_ns;
 };
 
 /* Opens the cheapest source that works. With `wanted` false it watches only the CPU number.
@@ -82,8 +79,9 @@ void pz_counters_account(struct pz_counters *counters, struct pz_reading reading
 struct pz_reading pz_counters_pending(const struct pz_counters *counters,
                                       struct pz_reading reading);
 
-/* Discards all that is not yet accounted for, except `pending`, which is left to be recorded. */
-void pz_counters_discard_except(struct pz_counters *counters, struct pz_reading pending);
+/* Discards all up to `reading`, except `pending`, which is left to be recorded. */
+void pz_counters_discard_except(struct pz_counters *counters, struct pz_reading reading,
+                                struct pz_reading pending);
 
 /* Reads the CPU clock and returns how long the thread was off the CPU since `previous_probe_ns`. */
 int64_t pz_counters_off_cpu_ns(struct pz_counters *counters, int64_t now_ns,
@@ -97,8 +95,8 @@ bool pz_counters_lost_more_than(const struct pz_counters *counters, int64_t now_
  * is only for counters without rings, and makes a system call. */
 bool pz_counters_have_slept(const struct pz_counters *counters);
 
-/* Given what pz_counters_off_cpu_ns has just returned, returns the part of it that the thread spent
- * waiting for a CPU rather than asleep. */
+/* Given what pz_counters_off_cpu_ns has just returned, returns the part of it that did not follow
+ * the thread's going to sleep. Without rings, that goes by the numbers of switches of each kind. */
 int64_t pz_counters_preempted_ns(struct pz_counters *counters, int64_t off_cpu_ns);
 
 /* Whether the ring has missed a switch since this was last asked. It makes a system call. */

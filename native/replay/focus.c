@@ -5,17 +5,19 @@
 
 #include <math.h>
 
+#include "replay/off_cpu.h"
+
 /* A thread's `item`. It has one only if there are watches. */
 struct thread_state {
     struct pz_thread_time so_far;
-    uint64_t off_cpu_ns, preempted_ns; /* in the present stretch */
-    uint64_t last_unseen_ns;           /* when a call with unseen steps was last the innermost */
+    struct pz_off_cpu off_cpu; /* in the present stretch */
+    uint64_t last_unseen_ns;   /* when a call with unseen steps was last the innermost */
 };
 
 struct stretch {
     const struct pz_replayed_call *call;
     uint64_t from_ns, to_ns;
-    uint64_t off_cpu_ns, preempted_ns;
+    struct pz_off_cpu off_cpu;
 };
 
 /* Returns the choice for a call, or NULL. This is a binary search, unless the answer is at the hint
@@ -102,7 +104,7 @@ static bool add_overlaps(struct pz_focus *focus, const struct pz_replayed_thread
         const struct pz_watch *watch = &focus->watches[at];
         uint64_t ns = pz_sub_or_zero(pz_min(to_ns, watch->to_ns), pz_max(from_ns, watch->from_ns));
         if (thread->index == watch->thread)
-            ns = pz_sub_or_zero(ns, stretch->preempted_ns);
+            ns = pz_sub_or_zero(ns, stretch->off_cpu.preempted_ns);
         if (!ns || !is_concurrent(thread, stretch->call, watch))
             continue;
         struct pz_overlap *overlap =
@@ -144,10 +146,9 @@ static struct pz_thread_time *thread_time_of(struct pz_focus *focus, const struc
 static bool add_to_thread(struct pz_focus *focus, struct thread_state *state,
                           const struct stretch *stretch)
 {
-    state->so_far.off_cpu_ns += stretch->off_cpu_ns;
-    state->so_far.preempted_ns += stretch->preempted_ns;
-    if (stretch->preempted_ns)
-        state->so_far.preemptions++;
+    state->so_far.off_cpu_ns += stretch->off_cpu.ns;
+    state->so_far.preempted_ns += stretch->off_cpu.preempted_ns;
+    state->so_far.preemptions += pz_preemptions_in(stretch->off_cpu);
 
     const struct pz_replayed_call *call = stretch->call;
     if (call->state.flags & PZ_CALL_UNSEEN)
@@ -156,7 +157,7 @@ static bool add_to_thread(struct pz_focus *focus, struct thread_state *state,
     bool is_around_unseen = !call->state.steps && call->state.start_ns < state->last_unseen_ns;
     if (call->state.flags & (PZ_CALL_HIDDEN | PZ_CALL_UNSEEN) || is_around_unseen)
         return true;
-    uint64_t cpu_ns = pz_sub_or_zero(stretch->to_ns - stretch->from_ns, stretch->off_cpu_ns);
+    uint64_t cpu_ns = pz_sub_or_zero(stretch->to_ns - stretch->from_ns, stretch->off_cpu.ns);
     state->so_far.seen_cpu_ns += cpu_ns;
     if (!call->item)
         return true;
@@ -180,10 +181,9 @@ static bool end_stretch(struct pz_focus *focus, struct pz_replayed_thread *threa
     struct stretch stretch = {.call = call,
                               .from_ns = pz_min(thread->stretch_start_ns, to_ns),
                               .to_ns = to_ns,
-                              .off_cpu_ns = state->off_cpu_ns,
-                              .preempted_ns = state->preempted_ns};
+                              .off_cpu = state->off_cpu};
     thread->stretch_start_ns = thread->now_ns;
-    state->off_cpu_ns = state->preempted_ns = 0;
+    state->off_cpu = (struct pz_off_cpu){0};
     if (!add_to_thread(focus, state, &stretch))
         return false;
     /* A call whose steps are unseen may have been suspended throughout. */
@@ -201,13 +201,7 @@ static bool count(struct pz_sink *sink, struct pz_replayed_thread *thread, uint3
     struct thread_state *state = state_of(focus, thread);
     if (!state)
         return false;
-    const struct pz_definition *definition =
-        pz_catalog_find(focus->summary.catalog, PZ_DEFINE_EVENT, event);
-    uint32_t role = definition ? definition->record.fields[PZ_EVENT_FIELD_ROLE] : PZ_ROLE_COUNT;
-    if (role == PZ_ROLE_OFF_CPU)
-        state->off_cpu_ns += increase;
-    else if (role == PZ_ROLE_PREEMPTED)
-        state->preempted_ns += increase;
+    pz_off_cpu_count(&state->off_cpu, focus->summary.catalog, event, increase);
     return true;
 }
 

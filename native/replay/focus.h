@@ -44,7 +44,7 @@ struct pz_overlap {
 struct pz_thread_time {
     uint64_t off_cpu_ns;
     uint64_t preempted_ns; /* a part of that */
-    uint64_t preemptions;  /* how many stretches had some */
+    uint64_t preemptions;  /* the switches among which that was shared */
     uint64_t seen_cpu_ns;  /* on a CPU, in stretches in which it is known which call was running */
     uint64_t calls;        /* that began meanwhile */
 

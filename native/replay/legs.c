@@ -2,6 +2,8 @@
 
 #include "replay/legs.h"
 
+#include "replay/off_cpu.h"
+
 /* A thread that was off its CPU for less than this may only have been interrupted. */
 enum { SHORTEST_WAIT_NS = 30000 };
 
@@ -12,22 +14,28 @@ enum { TURNS_TO_RESUME = 3 };
  */
 struct thread_state {
     struct pz_thread_clocks clocks; /* as of the start of the interval */
-    uint64_t from_ns, off_cpu_ns, preempted_ns;
+    uint64_t from_ns;
+    struct pz_off_cpu off_cpu; /* in the interval */
     bool is_in_step; /* A wait in the interval blocked the event loop, which was not idle. */
     uint64_t turns_ns[TURNS_TO_RESUME + 1]; /* when its loop's last turns began, latest first */
 };
 
 static void end_interval(struct thread_state *state, uint64_t now_ns)
 {
-    uint64_t waited_ns = pz_sub_or_zero(state->off_cpu_ns, state->preempted_ns);
-    if (waited_ns >= SHORTEST_WAIT_NS && !state->is_in_step)
-        state->clocks.ready_ns = pz_min(state->from_ns + waited_ns, now_ns);
-    state->clocks.off_cpu_ns += state->off_cpu_ns;
-    state->clocks.preempted_ns += state->preempted_ns;
-    if (state->preempted_ns)
-        state->clocks.preemptions++;
+    struct pz_off_cpu off_cpu = state->off_cpu;
+    uint64_t preemptions = pz_preemptions_in(off_cpu);
+    uint64_t waited_ns = pz_sub_or_zero(off_cpu.ns, off_cpu.preempted_ns);
+    if (waited_ns >= SHORTEST_WAIT_NS && !state->is_in_step) {
+        /* Of the interval's waits for a CPU, only one can have come after its last wake-up. */
+        state->clocks.waking_ns = preemptions ? off_cpu.preempted_ns / preemptions : 0;
+        state->clocks.ready_ns =
+            pz_min(state->from_ns + off_cpu.ns - state->clocks.waking_ns, now_ns);
+    }
+    state->clocks.off_cpu_ns += off_cpu.ns;
+    state->clocks.preempted_ns += off_cpu.preempted_ns;
+    state->clocks.preemptions += preemptions;
     state->from_ns = now_ns;
-    state->off_cpu_ns = state->preempted_ns = 0;
+    state->off_cpu = (struct pz_off_cpu){0};
 }
 
 /* Finds or makes a thread's state. Returns NULL if memory runs out. */
@@ -75,12 +83,7 @@ static bool count(struct pz_sink *sink, struct pz_replayed_thread *thread, uint3
     if (state->from_ns != thread->now_ns)
         end_interval(state, thread->now_ns);
     state->is_in_step = is_in_step(thread->top);
-    const struct pz_definition *definition = pz_catalog_find(legs->catalog, PZ_DEFINE_EVENT, event);
-    uint32_t role = definition ? definition->record.fields[PZ_EVENT_FIELD_ROLE] : PZ_ROLE_COUNT;
-    if (role == PZ_ROLE_OFF_CPU)
-        state->off_cpu_ns += increase;
-    else if (role == PZ_ROLE_PREEMPTED)
-        state->preempted_ns += increase;
+    pz_off_cpu_count(&state->off_cpu, legs->catalog, event, increase);
     return true;
 }
 
@@ -95,7 +98,10 @@ static struct pz_thread_clocks clocks_of(const struct pz_legs *legs,
     if (state) {
         end_interval(state, thread->now_ns);
         clocks = state->clocks;
-        clocks.ready_ns = pz_max(clocks.ready_ns, state->turns_ns[TURNS_TO_RESUME]);
+        if (clocks.ready_ns < state->turns_ns[TURNS_TO_RESUME]) {
+            clocks.ready_ns = state->turns_ns[TURNS_TO_RESUME];
+            clocks.waking_ns = 0;
+        }
     }
     clocks.is_known = true;
     return clocks;

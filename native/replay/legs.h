@@ -34,6 +34,7 @@ struct pz_thread_clocks {
     /* The earliest that a task which it resumes now can have become ready. The thread has not been
      * idle since then, and its event loop has had only a few turns. */
     uint64_t ready_ns;
+    uint64_t waking_ns; /* If it was woken then, this is how long it took to get a CPU. */
 };
 
 struct pz_legs {

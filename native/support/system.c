@@ -14,7 +14,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "support/own_io.h"
 #include "support/text.h"
 
 bool pz_system_trusts_ticks(void)
@@ -38,24 +37,6 @@ int64_t pz_system_thread_cpu_ns(void) { return pz_system_clock_ns(CLOCK_THREAD_C
 int64_t pz_system_process_cpu_ns(void) { return pz_system_clock_ns(CLOCK_PROCESS_CPUTIME_ID); }
 
 bool pz_system_thread_usage(struct rusage *usage) { return !getrusage(RUSAGE_THREAD, usage); }
-
-/* A probe calls this, so it keeps errno, and goes through syscall(), at which a thread cannot be
- * cancelled. The file holds the time on a CPU, the time waiting for one, and the turns on one. */
-int64_t pz_system_run_delay_ns(void)
-{
-    int saved_errno = errno;
-    char text[72] = {0};
-    long fd = syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC);
-    if (fd >= 0) {
-        pz_own_read((int)fd, text, sizeof text - 1);
-        syscall(SYS_close, fd);
-    }
-    char *after_first = strchr(text, ' ');
-    int64_t delay_ns = after_first ? strtoll(after_first, NULL, 10) : -1;
-    errno = saved_errno;
-    /* A kernel that keeps no such figures gives zeros. */
-    return strcmp(text, "0 0 0\n") ? delay_ns : -1;
-}
 
 int64_t pz_system_max_open_files(void)
 {

@@ -52,10 +52,6 @@ int64_t pz_system_clock_ns(clockid_t clock);
 
 bool pz_system_thread_usage(struct rusage *usage);
 
-/* How long the calling thread has ever waited for a CPU, or a negative number if /proc does not
- * say. This takes several microseconds. */
-int64_t pz_system_run_delay_ns(void);
-
 /* How many files the process may have open, as `ulimit -n` shows. */
 int64_t pz_system_max_open_files(void);
 

@@ -8,6 +8,7 @@
 
 #include "record/base/block_buffer.h"
 #include "record/base/clock.h"
+#include "record/base/descriptor.h"
 #include "record/private.h"
 #include "support/vector.h"
 
@@ -103,6 +104,14 @@ struct pz_thread_polling {
     size_t checked_word; /* where the cursor was when meters/write_back.c last looked */
 };
 
+/* What meters/cpu_wait.c knows of the time for which the thread has waited for a CPU. */
+struct pz_thread_cpu_wait {
+    int64_t run_delay_ns;           /* as last read; negative if the thread has none to read */
+    int64_t late_ns;                /* how long after its probe's time that reading came */
+    int64_t unread_ns;              /* the time off the CPU since then */
+    struct pz_descriptor schedstat; /* a copy of the one that meters/run_delay.c has lent it */
+};
+
 /* Who the records are from. */
 struct pz_thread_identity {
     uint64_t index;             /* the thread's number in the recording */
@@ -122,6 +131,7 @@ struct pz_thread {
     struct pz_thread_counting counting;
     struct pz_thread_polling polling;
     struct pz_thread_identity identity;
+    struct pz_thread_cpu_wait cpu_wait;
 
     /* The list of all threads, under the lock. `link` is the pointer that points to this one. */
     struct pz_thread *next, **link;

@@ -15,6 +15,7 @@
 #include "record/control/sampling.h"
 #include "record/meters/overhead.h"
 #include "record/meters/polling.h"
+#include "record/meters/run_delay.h"
 #include "record/storage/definitions.h"
 #include "record/storage/directory.h"
 #include "record/storage/file.h"
@@ -127,6 +128,7 @@ static void release_file_state(void)
 {
     pz_gpu_close();
     pz_history_close();
+    pz_run_delay_close();
     pz_definitions_release();
     pz_space_close();
 }

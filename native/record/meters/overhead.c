@@ -5,6 +5,7 @@
 #include "record/base/simulator_config.h"
 #include "record/meters/event_reader.h"
 #include "record/meters/polling.h"
+#include "record/meters/write_back.h"
 
 /* What the program has counted since the last slow path, which the next one is to record. */
 static struct pz_reading read_pending(struct pz_thread *thread)
@@ -45,11 +46,16 @@ void pz_overhead_end(struct pz_thread *thread, struct pz_overhead overhead)
         return;
     struct pz_counters *counters = &thread->fast.counters;
     uint64_t switches_before = counters->accounted.totals[PZ_RING_SWITCHES];
-    pz_polling_after_overhead(thread);
+    struct pz_reading reading = {0};
+    if (pz_is_polling(thread))
+        reading = pz_read_without_write_back(thread);
     thread->counting.overhead_ns = pz_system_monotonic_ns() - overhead.start_ns;
     if (reader)
         pz_discard_own_events(reader);
-    pz_counters_discard_except(counters, overhead.pending);
+    /* A poll is too dear to repeat, unless reading the named events has come after it. */
+    if (reader || !pz_is_polling(thread))
+        reading = pz_counters_read(counters);
+    pz_counters_discard_except(counters, reading, overhead.pending);
     if (counters->accounted.totals[PZ_RING_SWITCHES] != switches_before)
         thread->counting.switched = true;
     pz_force_slow_path(thread);

@@ -208,9 +208,3 @@ void pz_polling_finish(struct pz_thread *thread)
     if (pz_is_writing(thread) && is_in_span(thread))
         pz_poll(thread, pz_system_monotonic_ns());
 }
-
-void pz_polling_after_overhead(struct pz_thread *thread)
-{
-    if (pz_is_polling(thread))
-        pz_read_without_write_back(thread);
-}

@@ -45,9 +45,6 @@ struct pz_reading pz_poll(struct pz_thread *thread, int64_t now_ns);
 /* Ends any unpolled span, as the thread leaves the recording. */
 void pz_polling_finish(struct pz_thread *thread);
 
-/* Call this at the end of the recorder's own work, before its counts are discarded. */
-void pz_polling_after_overhead(struct pz_thread *thread);
-
 /* A long call is exact only if no span is open as it begins. These two see to that, by expecting
  * a zone's next call to be long if its last one was. */
 void pz_polling_note_end(struct pz_thread *thread, int64_t now_ns);

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "format/format.h"
-#include "record/storage/descriptor.h"
+#include "record/base/descriptor.h"
 #include "record/storage/staging.h"
 #include "support/text.h"
 

@@ -17,8 +17,8 @@
 #include <unistd.h>
 
 #include "format/checksum.h"
+#include "record/base/descriptor.h"
 #include "record/base/simulator_markers.h"
-#include "record/storage/descriptor.h"
 #include "support/own_io.h"
 #include "support/portability.h"
 #include "support/system.h"

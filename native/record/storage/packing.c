@@ -11,7 +11,7 @@
 
 #include "format/checksum.h"
 #include "format/packed.h"
-#include "record/storage/descriptor.h"
+#include "record/base/descriptor.h"
 #include "support/system.h"
 
 static bool has_writer(int fd)

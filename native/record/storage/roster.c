@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "format/format.h"
-#include "record/storage/descriptor.h"
+#include "record/base/descriptor.h"
 #include "support/portability.h"
 #include "support/system.h"
 #include "support/text.h"

@@ -14,6 +14,7 @@ enum pz_limit {
     PZ_LIMIT_NULL_NAME,
     PZ_LIMIT_SIZE,
     PZ_LIMIT_DISABLED, /* the program has switched the perf events off */
+    PZ_LIMIT_NO_RUN_DELAY,
     PZ_LIMITS
 };
 

@@ -12,10 +12,12 @@
 #include "record/base/text.h"
 #include "record/buffer/chunk.h"
 #include "record/buffer/shared.h"
+#include "record/meters/cpu_wait.h"
 #include "record/meters/events.h"
 #include "record/meters/other_threads.h"
 #include "record/meters/overhead.h"
 #include "record/meters/polling.h"
+#include "record/meters/run_delay.h"
 #include "record/storage/definitions.h"
 #include "record/storage/file.h"
 #include "record/threads/cpu_time.h"
@@ -40,6 +42,7 @@ static void leave_recording(struct pz_thread *thread, bool forked)
     pz_stack_clear(thread);
     pz_counting_close(thread, forked);
     pz_counters_close(&thread->fast.counters, forked);
+    pz_run_delay_leave(thread);
     pz_block_buffer_release(&thread->buffer.block);
     thread->fast.cursor = thread->fast.entry.cursor = thread->fast.exit.cursor = NULL;
     thread->status.recording = 0;
@@ -151,6 +154,7 @@ void pz_thread_join(struct pz_thread *thread, uint64_t recording)
     int error = pz_counters_open(&thread->fast.counters, pz_recorded_events()->with_defaults);
     if (error)
         explain_sources(&thread->fast.counters, error);
+    pz_cpu_wait_open(thread);
     pz_clock_init(&thread->fast.clock);
     pz_counting_open(thread);
     pz_polling_open(thread);

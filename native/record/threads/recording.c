@@ -6,6 +6,7 @@
 #include "record/base/generation.h"
 #include "record/buffer/names.h"
 #include "record/meters/events.h"
+#include "record/meters/run_delay.h"
 #include "record/meters/zone_cost.h"
 #include "record/storage/definitions.h"
 #include "record/storage/directory.h"
@@ -63,6 +64,8 @@ bool pz_recording_open_file(struct pz_error *error)
     /* Planning tries the events out, and this thread's old counters would compete with them. */
     pz_thread_leave();
     pz_events_open(settings, recording.settings_are_new);
+    if (pz_recorded_events()->with_defaults)
+        pz_run_delay_open();
     if (recording.settings_are_new)
         pz_zone_cost_forget();
     pz_zone_cost_repeat();

@@ -6,6 +6,7 @@
 
 #include "record/base/records.h"
 #include "record/buffer/chunk.h"
+#include "record/meters/cpu_wait.h"
 #include "record/meters/event_reader.h"
 #include "record/meters/overhead.h"
 #include "record/meters/polling.h"
@@ -50,10 +51,11 @@ static void put_count(struct pz_thread *thread, uint32_t slot, uint64_t increase
     thread->fast.cursor = pz_put_count(thread->fast.cursor, slot, increase);
 }
 
-static void put_preempted_time(struct pz_thread *thread, int64_t off_cpu_ns)
+static void put_preempted_time(struct pz_thread *thread, int64_t now_ns, int64_t off_cpu_ns,
+                               uint64_t switches)
 {
     /* This is asked even if it is not written, as it also moves the counters on. */
-    int64_t preempted_ns = pz_counters_preempted_ns(&thread->fast.counters, off_cpu_ns);
+    int64_t preempted_ns = pz_cpu_wait_ns(thread, now_ns, off_cpu_ns, switches);
     if (thread->fast.counters.sources[PZ_TASK_CLOCK])
         put_count(thread, thread->counting.slot_count - 1, (uint64_t)preempted_ns);
 }
@@ -142,7 +144,7 @@ static int64_t record_changes(struct pz_thread *thread, int64_t window_ns)
     put_count(thread, PZ_PAGE_FAULTS, counts[PZ_RING_FAULTS]);
     put_count(thread, PZ_CONTEXT_SWITCHES, counts[PZ_RING_SWITCHES]);
     if (off_cpu_ns || switched)
-        put_preempted_time(thread, off_cpu_ns);
+        put_preempted_time(thread, now_ns, off_cpu_ns, counts[PZ_RING_SWITCHES]);
     put_off_cpu_time(thread, off_cpu_ns);
     if (thread->counting.overhead_ns)
         pz_put(thread, pz_wide(PZ_OVERHEAD, (uint64_t)thread->counting.overhead_ns));

@@ -35,6 +35,7 @@ def recording_warnings(processes: Sequence[Process], window: tuple[int, int]) ->
         warnings += _window_cut_by_size_limit(process, who, window)
     warnings += describe_gpu_losses(GpuLosses.total(process.gpu_losses for process in processes))
     warnings += _getrusage_fallbacks(processes)
+    warnings += _unseen_wake_ups(processes)
     warnings += _unmatched_patterns(processes)
     warnings += describe_idle_options(processes)
     return list(dict.fromkeys(warnings))
@@ -204,3 +205,9 @@ def _getrusage_fallbacks(processes: Sequence[Process]) -> Iterator[str]:
                     f"{event.fallback_reason}. Without perf, the default counters come from "
                     "getrusage, whose page-faults include those inside system calls"
                 )
+
+
+def _unseen_wake_ups(processes: Sequence[Process]) -> Iterator[str]:
+    for process in processes:
+        if reason := process.why_wake_ups_unseen:
+            yield f"{reason}. So a wait for a CPU after a wake-up may count as blocked"

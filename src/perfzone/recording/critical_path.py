@@ -119,9 +119,12 @@ class _Search:
         kept_ns = sum(to_ns - from_ns for from_ns, to_ns in kept)
         for from_ns, to_ns in kept:
             if to_ns > from_ns:
-                part = whole.cut(from_ns, to_ns)
-                blocked_ns = min(wait.blocked_ns / kept_ns, 1) * (to_ns - from_ns)
-                self._path.append(part._replace(blocked_ns=min(blocked_ns, part.blocked_ns)))
+                # The waiter needed no CPU while it waited, so all its waits for one are here.
+                part, length_ns = whole.cut(from_ns, to_ns), to_ns - from_ns
+                preempted_ns = min(whole.preempted_ns / kept_ns, 1) * length_ns
+                blocked_ns = min(wait.blocked_ns / kept_ns * length_ns, part.blocked_ns)
+                blocked_ns = min(blocked_ns, length_ns - preempted_ns)
+                self._path.append(part._replace(blocked_ns=blocked_ns, preempted_ns=preempted_ns))
 
     def _work_within(self, wait: Stretch) -> float:
         """A blocked thread may be lent to the tasks that it waits for, as asgiref's is."""

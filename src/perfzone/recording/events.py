@@ -78,9 +78,7 @@ class Cost:
 
 def describe_events(raw: RawProcess) -> Iterator[Event]:
     """The events that a report shows, which leaves out the slots that only hold helper times."""
-    reasons = {
-        slot: decode(text) for kind, slot, _, text in raw["definitions"] if kind == _DEFINE_REASON
-    }
+    reasons = _reasons(raw)
     slot_count = raw["events"]
     polls = slot_count > _PAGE_FAULTS_SLOT and "getrusage" in _source_names(raw, _PAGE_FAULTS_SLOT)
     for kind, slot, (role, group, of_others, flags), text in raw["definitions"]:
@@ -102,6 +100,13 @@ def describe_events(raw: RawProcess) -> Iterator[Event]:
         )
 
 
+def _reasons(raw: RawProcess) -> dict[int | None, str]:
+    """Why some thread could not use the best source, by slot."""
+    return {
+        slot: decode(text) for kind, slot, _, text in raw["definitions"] if kind == _DEFINE_REASON
+    }
+
+
 def _source_names(raw: RawProcess, slot: int) -> frozenset[str]:
     sources = (thread["sources"][slot] for thread in raw["threads"])
     return frozenset(SOURCES.get(source, "unknown") for source in sources if source)
@@ -113,6 +118,11 @@ def preempted_slot(raw: RawProcess) -> int | None:
         if kind == _DEFINE_EVENT and role == _ROLE_PREEMPTED and slot < raw["events"]:
             return slot
     return None
+
+
+def why_wake_ups_unseen(raw: RawProcess) -> str | None:
+    """Why that slot lacks some thread's waits for a CPU after its wake-ups, if it does."""
+    return _reasons(raw).get(preempted_slot(raw))
 
 
 def _column_name(label: str) -> str:

@@ -28,7 +28,7 @@ _LEG = np.dtype(
         ("kind", "<i8"),
     ]
 )
-_CLOCK_FIELDS = 5  # of struct pz_thread_clocks
+_CLOCK_FIELDS = 6  # of struct pz_thread_clocks
 
 _Integers = NDArray[np.int64]
 
@@ -60,6 +60,7 @@ class TimedLeg(NamedTuple):
     preempted_ns: int = 0
     preemptions: int = 0
     ready_ns: int = 0
+    waking_ns: int = 0
 
 
 def read_timed_legs(

@@ -11,7 +11,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from perfzone import _marks, _replay
 from perfzone.recording.directory import Progress, Source, read_each
-from perfzone.recording.events import Cost, Event, describe_costs, describe_events, preempted_slot
+from perfzone.recording.events import (
+    Cost,
+    Event,
+    describe_costs,
+    describe_events,
+    preempted_slot,
+    why_wake_ups_unseen,
+)
 from perfzone.recording.inventory import DEFINE_PROPERTY
 from perfzone.recording.names import decode
 
@@ -112,6 +119,7 @@ class Process:
     warnings: tuple[str, ...]
     events: tuple[Event, ...]
     preempted_slot: int | None
+    why_wake_ups_unseen: str | None
     costs: Mapping[str, dict[int | None, Cost]]
     threads: dict[int, Thread]
     queues: dict[int, Queue]
@@ -195,6 +203,7 @@ def describe(file: Path, raw: RawProcess) -> Process:
         warnings=tuple(text for _, text in _defined_texts(raw, _DEFINE_WARNING)),
         events=tuple(describe_events(raw)),
         preempted_slot=preempted_slot(raw),
+        why_wake_ups_unseen=why_wake_ups_unseen(raw),
         costs=describe_costs(notes),
         threads=_threads(raw, zones),
         queues=_queues(raw, strings),

@@ -161,9 +161,8 @@ def _stretch(member: Member, own_leg: TimedLeg, start: TimedLeg, end: TimedLeg) 
     if own_leg.kind == legs.RUNS:
         kind, blocked_ns = RUNS, off_cpu_ns - preempted_ns
     elif own_leg.kind in (legs.AWAITS, YIELDED):
-        # A call that is not ready to go on loses nothing, so it is given one preemption.
         kind, blocked_ns = AWAITS, 0
-        preempted_ns //= max(end.preemptions - start.preemptions, 1)
+        preempted_ns = _delay_in_resuming(start, end, preempted_ns)
     else:
         kind, blocked_ns, preempted_ns, has_clocks = UNSEEN, 0, 0, False
     return Stretch(
@@ -177,3 +176,15 @@ def _stretch(member: Member, own_leg: TimedLeg, start: TimedLeg, end: TimedLeg) 
         ready_ns,
         own_leg,
     )
+
+
+def _delay_in_resuming(start: TimedLeg, end: TimedLeg, preempted_ns: int) -> int:
+    """How much of its thread's waiting for a CPU can have delayed a call that was suspended.
+
+    A call that is not ready to go on loses nothing. So it is given the wait after the thread's last
+    wake-up, or else one preemption, and no more than the time since it can have been ready.
+    """
+    delay_ns = preempted_ns // max(end.preemptions - start.preemptions, 1)
+    if end.ready_ns > start.from_ns:
+        delay_ns = min(max(delay_ns, end.waking_ns), preempted_ns, end.from_ns - end.ready_ns)
+    return max(delay_ns, 0)

@@ -1,5 +1,5 @@
 /* Keeps descriptors out of the program's way, and checks them before they are used. */
-#include "record/storage/descriptor.h"
+#include "record/base/descriptor.h"
 
 #include <fcntl.h>
 #include <sys/vfs.h>
@@ -34,6 +34,21 @@ bool pz_descriptor_is_usable(const struct pz_descriptor *descriptor)
 {
     struct stat status;
     return pz_descriptor_matches(descriptor, descriptor->fd, &status) && status.st_nlink > 0;
+}
+
+bool pz_descriptor_reopen(struct pz_descriptor *descriptor, const char *path)
+{
+    struct stat status;
+    if (!pz_descriptor_matches(descriptor, descriptor->fd, &status))
+        return false;
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    bool is_reopened = !fstat(fd, &status) && dup3(fd, descriptor->fd, O_CLOEXEC) >= 0;
+    if (is_reopened)
+        *descriptor = (struct pz_descriptor){true, descriptor->fd, status.st_dev, status.st_ino};
+    close(fd);
+    return is_reopened;
 }
 
 void pz_descriptor_close(struct pz_descriptor *descriptor)

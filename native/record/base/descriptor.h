@@ -23,6 +23,10 @@ bool pz_descriptor_matches(const struct pz_descriptor *descriptor, int fd, struc
 /* Whether it is still ours, and its file has not been removed. */
 bool pz_descriptor_is_usable(const struct pz_descriptor *descriptor);
 
+/* Has the descriptor read `path` instead, under the same number. Returns false if it cannot, or if
+ * the descriptor is no longer ours. */
+bool pz_descriptor_reopen(struct pz_descriptor *descriptor, const char *path);
+
 /* Closes it if it is still ours. */
 void pz_descriptor_close(struct pz_descriptor *descriptor);
 
