@@ -12,6 +12,7 @@
 #include "record/calls/calibration.h"
 #include "record/calls/gpu.h"
 #include "record/calls/simulator.h"
+#include "record/control/placement.h"
 #include "record/control/sampling.h"
 #include "record/meters/overhead.h"
 #include "record/meters/polling.h"
@@ -258,8 +259,10 @@ __attribute__((constructor)) static void on_load(void)
     pz_lock();
     pz_simulator_choose();
     pz_unlock();
-    if (pz_environment_asks_for_recording())
+    if (pz_environment_asks_for_recording()) {
+        pz_move_to_first_cpu();
         start_from_environment();
+    }
     pz_sampling_load();
 }
 

@@ -18,9 +18,9 @@ from numpy.typing import NDArray
 from perfzone._base.event_units import Unit
 from perfzone._base.units import Dimension
 from perfzone._base.wall_times import as_ns
+from perfzone.analysis.event_names import suggest_event
 from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.naming import UnknownZoneError, find_zone
-from perfzone.analysis.near_matches import suggest_names
 from perfzone.analysis.quantities import Estimate, Quantity, find_quantity, numeric_tags
 from perfzone.analysis.rules import OUTCOMES, TIMES, Condition, Rule, unit_of_quantity
 from perfzone.analysis.warnings import why_incomplete
@@ -116,7 +116,7 @@ def judge(
     if not quantity:
         tags = numeric_tags(calls.table)
         known = [*TIMES, *_CALL_COUNTS, "p99", *profile.events, *profile.ratios, *tags]
-        return Verdict(rule, "unknown", f"{name!r} was not recorded; {suggest_names(name, known)}")
+        return Verdict(rule, "unknown", f"{name!r} was not recorded; {suggest_event(name, known)}")
     rule.condition.check_unit(quantity.full_name, is_fractional=statistic == "mean")
     return _QuantityCheck(rule, statistic, quantity, profile, incomplete).verdict()
 

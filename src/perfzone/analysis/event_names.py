@@ -3,8 +3,10 @@
 Wherever such a word has its own meaning, as `calls` has for --sort, `event.calls` is the event.
 """
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 
+from perfzone._base.resource_names import SET_OF
+from perfzone.analysis.near_matches import similar_names, suggest_names
 from perfzone.recording.names import EVENT_PREFIX, as_typed
 
 
@@ -28,3 +30,12 @@ def find_event(text: str, event_names: Mapping[str, str]) -> str | None:
         if label.lower() in lowered or full_name.lower() in lowered:
             return label
     return None
+
+
+def suggest_event(name: str, known: Iterable[str]) -> str:
+    """The end of a message about a name that a recording lacks: how to record it, or near names."""
+    if event_set := SET_OF.get(name.lower()):
+        return f"record it with -e {event_set}, or in Python with events={event_set!r}"
+    names = list(known)
+    similar = similar_names(name, {each: [each] for each in (*names, *SET_OF)})
+    return suggest_names(name, names, similar)

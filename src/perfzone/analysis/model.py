@@ -56,6 +56,7 @@ class Node:
     self_ns: int | None  # not spent in a zone inside it
     active_ns: int | None  # not spent suspended
     stall_ns: int | None  # the recorder's slow work, as it timed that itself
+    preempted_ns: int  # spent waiting for a CPU, by those of its calls for which that is known
     share: float | None  # of the time spent in the outermost zones of the CPU, or of the GPU
     mean_ns: float | None  # of every call, recursive ones too
     p50_ns: int | None

@@ -109,6 +109,9 @@ class Tally:
             return
 
         self.outermost_calls += node["calls"]
+        if process.preempted_slot:
+            preempted_ns, _, _ = node["events"][process.preempted_slot]
+            self.sums["preempted_ns"] += preempted_ns
         if self.overhead_ns is not None and None in overhead:
             self.overhead_ns += overhead[None]
         else:
@@ -194,6 +197,7 @@ class Tally:
             self_ns=sums["self_ns"] if calls and not sums["broken"] else None,
             active_ns=sums["active_ns"] if has_active_time else None,
             stall_ns=sums["stall_ns"] if has_active_time else None,
+            preempted_ns=min(sums["preempted_ns"], sums["total_ns"]),
             share=self.held_ns / root_ns if has_total and root_ns else None,
             mean_ns=self.durations_ns / calls if calls else None,
             p50_ns=self._percentile_ns(50),

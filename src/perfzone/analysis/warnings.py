@@ -94,9 +94,8 @@ def describe_gpu_losses(lost: GpuLosses) -> Iterator[str]:
         )
 
 
-def describe_other_work(processes: Sequence[Process], window: tuple[int, int]) -> Iterator[str]:
-    """Warn if threads that have no zones did much of the work."""
-    # A process that closed its file noted the CPU time of its threads with and without zones.
+def cpu_times(processes: Sequence[Process]) -> tuple[int, int]:
+    """The nanoseconds of the threads with zones, and without, as noted by each file that closed."""
     own_ns = 0
     other_ns = 0
     for process in processes:
@@ -105,6 +104,12 @@ def describe_other_work(processes: Sequence[Process], window: tuple[int, int]) -
             if times:
                 own_ns += int(times[1])
                 other_ns += int(times[2])
+    return own_ns, other_ns
+
+
+def describe_other_work(processes: Sequence[Process], window: tuple[int, int]) -> Iterator[str]:
+    """Warn if threads that have no zones did much of the work."""
+    own_ns, other_ns = cpu_times(processes)
     threshold_ns = max(_MIN_OTHER_WORK_NS, own_ns * _MIN_OTHER_WORK_RATIO)
     if window == WHOLE_RECORDING and other_ns > threshold_ns:
         yield (

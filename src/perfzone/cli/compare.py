@@ -17,7 +17,9 @@ from perfzone.analysis.choice import Choice
 from perfzone.analysis.compare.by_tag.model import ComparedBy, Pair
 from perfzone.analysis.compare.gate import Gate
 from perfzone.analysis.compare.gate import compare as compare_sides
-from perfzone.analysis.compare.model import Compared
+from perfzone.analysis.compare.model import MOST_RUNS, Compared
+from perfzone.analysis.compare.runs import OWN_METRICS
+from perfzone.analysis.event_names import find_event
 from perfzone.cli.support import iree_hook, simulators
 from perfzone.cli.support.choice_flags import NO_FLAGS, ChoiceFlags
 from perfzone.cli.support.counts import Count
@@ -34,9 +36,11 @@ from perfzone.cli.support.terminal import (
     progress_bar,
     write_result,
 )
+from perfzone.counting.events import resolve
 from perfzone.queries.compare_by import compare_by
 from perfzone.queries.compare_zones import compare_zones
 from perfzone.recording.directory import MANIFEST, SUFFIX
+from perfzone.recording.events import DEFAULT_EVENTS
 from perfzone.recording.names import as_typed
 from perfzone.render.comparison import word_comparison
 from perfzone.render.comparison_by import word_comparison_by
@@ -46,8 +50,9 @@ from perfzone.session.event_plan import plan_events
 from perfzone.session.options import Options
 
 _FIRST_RUNS = 12
+_REPEATABLE_RUNS = 3  # of a count that may repeat
 _SIMULATED_RUNS = 2
-_MOST_RUNS = 400
+_MOST_RUNS_BY_DEFAULT = 400
 _MOST_SECONDS = 300
 # Each of up to ten looks could stop on a fluke, so this is 95% with a Bonferroni correction.
 _CONFIDENCE_TO_STOP = 0.995
@@ -84,17 +89,17 @@ def compare(
         The command that may have got slower.
     runs
         Of each command. Default: 12, and then more for up to 5 minutes while --fail-above is
-        undecided; under Callgrind, 2.
+        undecided; for a count that repeats, 3; under Callgrind, 2.
     by
         A tag, such as route. Compares each value's p50 and p99, even with one recording a side.
     fail_above
         The most that a zone may rise by, such as 5%.
     metric
-        time, mean, p50, p99, calls or an event. Default: simulated-instructions, or else time;
-        with --by, p50.
+        time, mean, p50, p99, calls or an event, such as allocated-bytes, which the commands then
+        count. Default: simulated-instructions, or else time; with --by, p50.
     gate
         The zones that count, or with --by the values: a name or wildcards. Repeatable.
-        Default: those with 1% of the time.
+        Default: those with 1% of the time, or of a count that repeats.
     format
         Default: by the output file's ending, .json or .md; or else text.
     output
@@ -113,8 +118,8 @@ def compare(
         )
     if recordings and (runs is not None or any((keep, events, zone, auto, simulator, roi))):
         raise UsageError("those options are for running --base and --head, not for recordings")
-    if runs is not None and not 1 <= runs <= 2000:
-        raise UsageError(f"--runs is a number from 1 to 2,000, not {runs}")
+    if runs is not None and not 1 <= runs <= MOST_RUNS:
+        raise UsageError(f"--runs is a number from 1 to {MOST_RUNS:,}, not {runs}")
     choice = choosing.choice()
     if not recordings and (by is not None or choice):
         raise UsageError(
@@ -133,7 +138,7 @@ def compare(
             commands = {"base": base, "head": head}
             with tempfile.TemporaryDirectory(prefix="perfzone-") as scratch:
                 directory = Path(keep or scratch).absolute()
-                rounds = _plan_rounds(commands, directory, given, simulator, roi)
+                rounds = _plan_rounds(commands, directory, given, metric, simulator, roi)
                 if not rounds:
                     return NOT_MEASURABLE
                 has_zones = rounds.warm_up(Path(scratch))
@@ -152,6 +157,7 @@ def _plan_rounds(
     commands: dict[str, str],
     directory: Path,
     given: dict[str, Any],
+    metric: str | None,
     simulator: simulators.Simulator | None,
     roi: list[str] | None,
 ) -> Rounds | None:
@@ -161,6 +167,8 @@ def _plan_rounds(
     if iree:
         given = given | {"events": iree_hook.with_iree_events(given.get("events"))}
     options = Options.choose(**given, stacks=False, sampler="")
+    if metric and simulator != "callgrind":
+        options = _also_counting(metric, options)
     variables = simulators.variables(simulator, roi, options)
     plan = plan_events(options)  # This refuses an unknown event before anything runs.
     variables |= preload_variables(plan, iree=iree)
@@ -170,6 +178,18 @@ def _plan_rounds(
         return None
     passes = plan["event_sets"] if options.passes else 1
     return Rounds(commands, directory, options, variables, simulator, passes)
+
+
+def _also_counting(metric: str, options: Options) -> Options:
+    """The options with the metric among their events, if it is an event that they lack."""
+    counted = {event["label"]: event["name"] for event in resolve(options.named_events)}
+    if metric in (*OWN_METRICS, *DEFAULT_EVENTS) or find_event(metric, counted):
+        return options
+    try:
+        resolve(metric)
+    except ValueError:
+        return options  # The first runs will show which metrics there are.
+    return options.replace(events=",".join(filter(None, [options.named_events, metric])))
 
 
 def _write(compared: Compared | ComparedBy, format: str | None, output: Path | None) -> None:
@@ -212,25 +232,37 @@ def _run(rounds: Rounds, gate: Gate, runs: int | None) -> Compared:
     This is a group sequential test: it looks at the result each time that the runs have grown by
     half, and stops early only at a higher confidence than it reports.
     """
-    is_repeatable = rounds.simulator == "callgrind"
-    least = runs or (_SIMULATED_RUNS if is_repeatable else _FIRST_RUNS)
-    most = least if runs or is_repeatable else _MOST_RUNS
     deadline = time.monotonic() + _MOST_SECONDS
-    next_look = least
+    most = runs or _MOST_RUNS_BY_DEFAULT
     with progress_bar("Running") as progress:
-        for done in range(1, most + 1):
+        rounds.add()
+        first = compare_sides(rounds.sides, gate)  # This raises early for a mistyped name.
+        next_look = least = runs or _least_runs(first, rounds)
+        for done in range(2, most + 1):
             rounds.add()
             progress(done / next_look)
-            if done == 1:
-                compare_sides(rounds.sides, gate)  # This raises early for a mistyped name.
             if done >= least and time.monotonic() > deadline:
                 break
             if done == next_look:
-                stricter = replace(rounds.sides, confidence=_CONFIDENCE_TO_STOP)
-                if not compare_sides(stricter, gate).needs_more_runs:
+                found = compare_sides(replace(rounds.sides, confidence=_CONFIDENCE_TO_STOP), gate)
+                if not _would_gain_from_more(found):
                     break
-                next_look = min(done * 3 // 2, most)
+                next_look = min(max(done * 3 // 2, _FIRST_RUNS), most)
     return compare_sides(rounds.sides, gate)
+
+
+def _would_gain_from_more(found: Compared) -> bool:
+    """A small zone is let off only when the runs have ended, as more may yet decide it."""
+    if found.repeats is False and found.base_runs < _FIRST_RUNS:
+        return True
+    has_let_off = found.outcome == "pass" and any(zone.is_negligible for zone in found.zones)
+    return has_let_off or found.runs_needed is not None
+
+
+def _least_runs(first: Compared, rounds: Rounds) -> int:
+    if rounds.simulator == "callgrind":
+        return _SIMULATED_RUNS
+    return _REPEATABLE_RUNS if first.metric in first.repeatable else _FIRST_RUNS
 
 
 def _find_sides(base: str, head: str) -> Pair[Sequence[Path]]:

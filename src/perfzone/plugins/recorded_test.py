@@ -7,6 +7,7 @@ import pytest
 from perfzone._api.reading import Recording
 from perfzone._api.record import record
 from perfzone._base.errors import NamingMissingPackages
+from perfzone._base.resource_names import ALLOCATED_BYTES, ALLOCATIONS
 from perfzone.plugins.unrecorded_test import give_up, marker_options
 from perfzone.queries.check import judge_all, parse_rules
 from perfzone.render.check import verdict_lines
@@ -15,6 +16,10 @@ from perfzone.session.options import Options
 
 # These options decide whether the test's events can be counted.
 _OF_THE_PLAN = ("events", "events_file", "scope", "group_size", "strict")
+
+# A rule comes after the calls that it is about, so whatever is cheap to count is counted. Without
+# perf, only naming page-faults ensures that every call has a count of them.
+_EVENTS_BY_DEFAULT = ("page-faults", ALLOCATED_BYTES, ALLOCATIONS)
 
 
 class RecordedTest(Recording):
@@ -45,8 +50,7 @@ def recording_of(request: pytest.FixtureRequest) -> Iterator[RecordedTest]:
     if problems := plan_events(planned)["warnings"]:
         give_up("; ".join(problems), strict)
     if not planned.events:
-        # Without perf, only naming a default counter ensures that every call has a count to check.
-        options["events"] = "page-faults"
+        options["events"] = _EVENTS_BY_DEFAULT
 
     options.setdefault("stacks", False)  # A sampler could add switches to the test's counts.
 

@@ -28,9 +28,9 @@ from perfzone.analysis.compare.by_tag.parts import (
 )
 from perfzone.analysis.compare.caveats import find_caveats
 from perfzone.analysis.compare.changes import Sides
-from perfzone.analysis.compare.gate import Gate, clocks_of, find_metric, overall_outcome
+from perfzone.analysis.compare.gate import Gate, find_metric, overall_outcome, units_of
 from perfzone.analysis.compare.model import Change
-from perfzone.analysis.compare.runs import TIMES
+from perfzone.analysis.compare.runs import TIME, TIMES
 from perfzone.analysis.stats.intervals import CONFIDENCE
 from perfzone.analysis.stats.subsamples import systematic_sample
 from perfzone.queries.compare_zones import open_recordings
@@ -75,7 +75,9 @@ def compare_by(
 
     groups = group(runs, by, metric)
     counts = Pair(len(runs.base), len(runs.head))
-    estimator = Estimator.suiting(counts, [each.calls for each in groups], metrics)
+    estimator = Estimator.suiting(
+        counts, [each.calls for each in groups], metrics, sides.repeatable
+    )
     values = [_compare_value(each, estimator, metrics) for each in groups]
     if clash := sides.clash_of_sources(metric):
         unknown = {metric: Change(None, None, reason=clash)}
@@ -89,14 +91,15 @@ def compare_by(
             for value, each in zip(values, groups, strict=True)
         ]
     defect = next((f"in {run.name}, {run.defect}" for run in sides.runs if run.defect), None)
-    judged = apply_gate(values, _shares_of_time(groups), by, replace(gate, metric=metric), defect)
+    shares = _shares(groups, metric if metric in sides.repeatable else TIME)
+    judged = apply_gate(values, shares, by, replace(gate, metric=metric), defect)
     return ComparedBy(
         by=by,
         runs=counts,
         is_by_runs=estimator.is_by_runs,
         confidence=CONFIDENCE,
         metric=metric,
-        clocks=clocks_of(sides),
+        units=units_of(sides),
         calls_a_second=Pair(*map(_calls_a_second, runs)),
         common_change=common,
         fail_above=gate.fail_above,
@@ -120,9 +123,15 @@ def _compare_value(found: Group, estimator: Estimator, metrics: Sequence[str]) -
     )
 
 
-def _shares_of_time(groups: Sequence[Group]) -> list[float]:
-    totals_ns = np.array([[side.durations_ns.sum() for side in each.calls] for each in groups])
-    shares: list[float] = (totals_ns / totals_ns.sum(axis=0).clip(1)).max(axis=1).tolist()
+def _shares(groups: Sequence[Group], metric: str) -> list[float]:
+    """Each group's share of the total, on the side where that is larger.
+
+    A total that is missing may have been the largest, and so may any if all are 0.
+    """
+    totals = np.array([[side.values(metric).sum() for side in each.calls] for each in groups])
+    with np.errstate(invalid="ignore"):
+        of_whole = np.nan_to_num(totals / np.nansum(totals, axis=0), nan=1)
+    shares: list[float] = of_whole.max(axis=1).tolist()
     return shares
 
 

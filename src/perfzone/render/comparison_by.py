@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
+from perfzone._base.event_units import Unit
 from perfzone._base.text import (
     MISSING,
     amount,
@@ -28,6 +29,7 @@ from perfzone.render.comparison_formats import (
     Row,
     Worded,
     change_as_percent,
+    describe_repeating,
     interval,
     metric_name,
     size,
@@ -133,7 +135,8 @@ class _Words:
 
     def _plain_verdict(self) -> Iterator[str]:
         compared = self._compared
-        more, less = ("Slower", "Faster") if compared.metric in compared.clocks else ("Up", "Down")
+        is_time = compared.units[compared.metric] is Unit.TIME
+        more, less = ("Slower", "Faster") if is_time else ("Up", "Down")
         risen, fallen, doubted = map(self._names, (_has_risen, _has_fallen, _has_doubts))
         if risen:
             yield f"{more}: {risen}."
@@ -230,7 +233,7 @@ class _Words:
     def _table(self, metric: str) -> list[Row]:
         compared = self._compared
         is_chosen = metric == compared.metric
-        figure = approx_duration if metric in compared.clocks else amount
+        figure = compared.units[metric].text
         heading = f"{metric_name(metric, self._quote)} by {self._by}"
         rows: list[Row] = [(heading, "base", "head", "change", "interval")]
         if is_chosen:
@@ -261,9 +264,12 @@ def _notes(compared: ComparedBy) -> Iterator[str]:
         yield f"A change with ? may be luck, as {TOO_SMALL}."
     for reason in dict.fromkeys(each.reason for each in changes if each.low is None):
         yield f"Where there is no interval: {reason}."
+    repeats = {value.changes[compared.metric].repeats for value in compared.values} - {None}
+    if repeats:
+        yield describe_repeating(compared.metric, all(repeats), compared.runs == (1, 1))
     if compared.is_by_runs:
         yield "Each run is one sample, and figures are the median run's."
-    else:
+    elif repeats != {True}:
         yield (
             "The intervals allow for slow stretches and slow processes, but not for a machine or "
             f"a load that differed throughout. That takes {FEWEST_RUNS} or more recordings a side."

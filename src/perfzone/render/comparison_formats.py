@@ -12,6 +12,7 @@ from rich.text import Text
 from perfzone._base.text import MISSING, printable, shorten
 from perfzone.analysis.compare.model import Change, Outcome
 from perfzone.analysis.compare.runs import CALLS, TIMES
+from perfzone.analysis.compare.samples import MOST_SPREAD
 from perfzone.render.table import WIDTH, lay_out
 from perfzone.render.text import paragraph
 
@@ -111,6 +112,18 @@ def _escape_markdown(text: str) -> str:
 def metric_name(metric: str, quote: Quote) -> str:
     """Only an event's name comes from the user."""
     return metric if metric in (*TIMES, CALLS) else quote(metric)
+
+
+def describe_repeating(metric: str, repeats: bool, is_single: bool) -> str:
+    """A note on a count that may repeat. `is_single` says that there is one run a side."""
+    if not repeats:
+        return (
+            f"The count of {metric} does not repeat to within {MOST_SPREAD:.0%}, so it is judged "
+            "by statistics, as time is. Threads, clocks and random input can do that."
+        )
+    if is_single:
+        return f"The count of {metric} is taken to repeat, which two runs a side would check."
+    return f"The count of {metric} repeats to within {MOST_SPREAD:.0%}, so a few runs are enough."
 
 
 # ---- Numbers ----

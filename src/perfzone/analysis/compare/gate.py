@@ -1,13 +1,18 @@
 """Compares every zone, and decides whether the head may pass.
 
-A zone fails if its whole interval is above the limit, and passes if none of it is. Anything else is
-unknown, as is a figure that was not measured.
+A zone fails if its whole interval is above the limit, and passes if its upper bound is not.
+Anything else is unknown, as is a figure that was not measured.
+
+That bound is one-sided. The head passes only if every zone does, so more zones make a false pass no
+likelier. Any one zone can fail it, so a failure takes the stricter, two-sided interval.
 """
 
 from __future__ import annotations
 
+import functools
+import itertools
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
 
 from perfzone._base.event_units import Unit, unit_of
@@ -15,15 +20,25 @@ from perfzone._base.text import list_some
 from perfzone.analysis.compare.caveats import find_caveats
 from perfzone.analysis.compare.changes import Sides
 from perfzone.analysis.compare.model import Change, Compared, Outcome, ZoneChange
-from perfzone.analysis.compare.runs import OWN_METRICS, SIMULATED, TIME, TIMES, Run, metric_of
-from perfzone.analysis.event_names import find_event
+from perfzone.analysis.compare.runs import (
+    CALLS,
+    OWN_METRICS,
+    SIMULATED,
+    TIME,
+    TIMES,
+    Run,
+    is_simulated,
+    metric_of,
+)
+from perfzone.analysis.event_names import find_event, suggest_event
 from perfzone.analysis.model import walk
 from perfzone.analysis.naming import find_zones
-from perfzone.analysis.near_matches import suggest_names
 from perfzone.analysis.stats.intervals import minimum_detectable_effect
 from perfzone.recording.names import ZoneKey, key_of
 
-LEAST_SHARE = 0.01  # By default, a zone matters if it has this share of the time.
+LEAST_SHARE = 0.01  # By default, a zone matters if it has this share of the time or count.
+# Small zones that are undecided hold up no gate if, at worst, they add this part of its limit.
+_NEGLIGIBLE_PART = 0.2
 _TOO_NOISY = "the interval includes the limit"
 
 
@@ -43,13 +58,17 @@ def compare(sides: Sides, gate: Gate) -> Compared:
 
     judge = _Judge(sides, metric, gate)
     by_zone = {zone: judge.zone(zone, metrics) for zone in sides.labels}
+    for zone in judge.negligible(by_zone):
+        by_zone[zone] = replace(
+            by_zone[zone], outcome=None, reason=None, runs_needed=None, is_negligible=True
+        )
     zones = sorted(by_zone.values(), key=_costliest_first)
     outcome = None if gate.fail_above is None else overall_outcome(zone.outcome for zone in zones)
-    detectable = [
-        found.detectable
-        for zone, found in by_zone.items()
-        if found.detectable is not None and judge.matters(zone)
+    that_matter = [
+        found for zone, found in by_zone.items() if judge.matters(zone) and not found.is_negligible
     ]
+    detectable = [zone.detectable for zone in that_matter if zone.detectable is not None]
+    repeats = {zone.changes[metric].repeats for zone in that_matter} - {None}
     reasons = {zone.reason for zone in zones if zone.reason is not None}
     return Compared(
         base_runs=len(sides.base),
@@ -57,23 +76,27 @@ def compare(sides: Sides, gate: Gate) -> Compared:
         paired=sides.paired,
         confidence=sides.confidence,
         metric=metric,
-        clocks=clocks_of(sides),
+        units=units_of(sides),
+        repeatable=sides.repeatable,
         fail_above=gate.fail_above,
         outcome=outcome,
         detectable=max(detectable, default=None),
         needs_more_runs=outcome != "fail" and reasons == {_TOO_NOISY},
+        runs_needed=_runs_needed(zones) if outcome == "unknown" else None,
+        repeats=all(repeats) if repeats else None,
         zones=tuple(zones),
         warnings=tuple(find_caveats(sides)),
     )
 
 
-def _events_of(sides: Sides) -> dict[str, str]:
-    """The full name of each."""
-    return {label: name for run in sides.runs for label, name in run.profile.event_names.items()}
+def _runs_needed(zones: Sequence[ZoneChange]) -> int | None:
+    """None if some zone's outcome would stay unknown however many runs there were."""
+    needs = [zone.runs_needed for zone in zones if zone.outcome == "unknown"]
+    return None if None in needs else max(filter(None, needs), default=None)
 
 
 def _metrics_of(sides: Sides) -> list[str]:
-    return [*OWN_METRICS, *map(metric_of, _events_of(sides))]
+    return [*OWN_METRICS, *map(metric_of, sides.events)]
 
 
 def find_metric(sides: Sides, name: str) -> str:
@@ -81,18 +104,16 @@ def find_metric(sides: Sides, name: str) -> str:
     metrics = _metrics_of(sides)
     if name in metrics:
         return name
-    event = find_event(name, _events_of(sides))
+    event = find_event(name, sides.events)
     if event is None:
-        raise ValueError(f"no run has the metric {name!r}; {suggest_names(name, metrics)}")
+        raise ValueError(f"no run has the metric {name!r}; {suggest_event(name, metrics)}")
     return metric_of(event)
 
 
-def clocks_of(sides: Sides) -> tuple[str, ...]:
-    """The metrics that are in nanoseconds."""
-    events = _events_of(sides).items()
-    return *TIMES, *(
-        metric_of(name) for name, full_name in events if unit_of(full_name) is Unit.TIME
-    )
+def units_of(sides: Sides) -> dict[str, Unit]:
+    """The unit of each metric."""
+    of_events = {metric_of(label): unit_of(name) for label, name in sides.events.items()}
+    return {**dict.fromkeys(TIMES, Unit.TIME), CALLS: Unit.COUNT, **of_events}
 
 
 def _zones_of(runs: Sequence[Run]) -> set[ZoneKey]:
@@ -137,12 +158,45 @@ class _Judge:
             return True  # It may only have been renamed, and have got slower under that name.
         if zone not in self._in_base and zone not in self._outermost_in_head:
             return False  # It is new, but its cost is part of the zone around it.
-        if self._metric.startswith("simulated-"):
+        if is_simulated(self._metric):
             nodes = (run.zones[zone] for run in self._sides.runs if zone in run.zones)
             counters = (node.counters.get(self._metric) for node in nodes)
             return any(counter and counter.value is not None for counter in counters)
+        if self._metric in self._sides.repeatable:
+            return self._has_share_of_count(zone)
         sides = (self._sides.base, self._sides.head)
         return any(_share_of_time(runs, zone) >= LEAST_SHARE for runs in sides)
+
+    def _has_share_of_count(self, zone: ZoneKey) -> bool:
+        """In any run. A count that is missing may have been the largest."""
+        for run, largest in zip(self._sides.runs, self._largest_counts, strict=True):
+            count = run.value(zone, self._metric)
+            if zone in run.zones and (isinstance(count, str) or count >= LEAST_SHARE * largest):
+                return not zone.gpu
+        return False
+
+    @functools.cached_property
+    def _largest_counts(self) -> list[float]:
+        """That of any zone, for each run."""
+        largest = []
+        for run in self._sides.runs:
+            counts = (run.value(zone, self._metric) for zone in run.zones)
+            largest.append(max((each for each in counts if not isinstance(each, str)), default=0))
+        return largest
+
+    def negligible(self, by_zone: dict[ZoneKey, ZoneChange]) -> list[ZoneKey]:
+        """The undecided zones that seem within the limit, and could add little to the whole."""
+        limit = self._gate.fail_above
+        if limit is None or self._gate.patterns or self._metric != TIME:
+            return []
+        worst_rises = {}  # as shares of the whole time
+        for zone, found in by_zone.items():
+            change = found.changes[TIME]
+            if found.reason == _TOO_NOISY and change.at_most and (change.change or 0) <= limit:
+                worst_rises[zone] = change.at_most * _share_of_time(self._sides.base, zone)
+        smallest_first = sorted(worst_rises, key=lambda zone: worst_rises[zone])
+        totals = itertools.accumulate(worst_rises[zone] for zone in smallest_first)
+        return smallest_first[: sum(total <= _NEGLIGIBLE_PART * limit for total in totals)]
 
     def zone(self, zone: ZoneKey, metrics: Sequence[str]) -> ZoneChange:
         changes = {metric: self._sides.change(zone, metric) for metric in metrics}
@@ -151,16 +205,17 @@ class _Judge:
 
         labels = self._sides.labels
         limit = self._gate.fail_above
-        outcome, reason = None, None
+        outcome, reason, runs_needed = None, None, None
         if limit is not None and self.matters(zone):
             outcome, reason = outcome_of(change, limit)
+            if outcome == "unknown":
+                runs_needed = self._sides.runs_needed(zone, self._metric, limit)
         if reason and zone not in self._in_head:
             new_zones = sorted(labels[new] for new in self._in_head - self._in_base)
             if new_zones:
                 reason += f"; was it renamed to {list_some(new_zones, 3)}?"
-        return ZoneChange(
-            labels[zone], changes, origin, outcome, reason, _detectable(change, limit or 0)
-        )
+        detectable = _detectable(change, limit or 0)
+        return ZoneChange(labels[zone], changes, origin, outcome, reason, detectable, runs_needed)
 
 
 def _share_of_time(runs: Sequence[Run], zone: ZoneKey) -> float:
@@ -179,7 +234,7 @@ def outcome_of(change: Change, limit: float) -> tuple[Outcome, str | None]:
     # A significant change with no lower bound is a rise from 0.
     if change.significant and (change.low is None or change.low > limit):
         return "fail", None
-    if change.high is not None and change.high <= limit:
+    if change.at_most is not None and change.at_most <= limit:
         return "pass", None
     return "unknown", _TOO_NOISY
 

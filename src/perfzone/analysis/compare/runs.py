@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from perfzone._base import resource_names
 from perfzone.analysis.event_names import spell_event
 from perfzone.analysis.model import Counter, Node, Profile
 from perfzone.analysis.profile import build_profile
@@ -18,15 +19,35 @@ TIMES = (TIME, "mean", "p50", "p99")
 CALLS = "calls"
 OWN_METRICS = (*TIMES, CALLS)
 
+# Two of the times have a twin that leaves out waiting for a CPU.
+WITHOUT_CPU_WAITS = {TIME: "time without waits", "mean": "mean without waits"}
+
 SIMULATED = "simulated-instructions"
 
 Path = tuple[ZoneKey, ...]  # nested zones, inside the one being compared
+
+# These count what the program did, whatever the machine did. So do all of a simulator's events.
+_ALLOCATION_EVENTS = (resource_names.ALLOCATED_BYTES, resource_names.ALLOCATIONS)
+_REPEATABLE_EVENTS = (
+    *_ALLOCATION_EVENTS,
+    *(resource_names.READ_BYTES, resource_names.WRITTEN_BYTES),
+    *(resource_names.READ_SYSCALLS, resource_names.WRITE_SYSCALLS),
+)
 
 _SAME_SOURCE = {"register": "perf read"}  # These are two ways to read one counter.
 
 
 def metric_of(event: str) -> str:
     return spell_event(event, OWN_METRICS)
+
+
+def is_simulated(full_name: str) -> bool:
+    return full_name.startswith("simulated-")
+
+
+def may_repeat(full_name: str) -> bool:
+    """Whether an event has the same count in every run of a program that does the same work."""
+    return full_name in _REPEATABLE_EVENTS or is_simulated(full_name)
 
 
 def _counter_of(node: Node, metric: str) -> Counter | None:
@@ -44,6 +65,7 @@ class Run:
     # For each event's metric: what was counted and how, as in "cycles by perf read".
     sources: dict[str, frozenset[str]]
     defect: str | None  # why all its totals are too small
+    other_cpu_ns: int | None = None  # what its command used outside the threads that have zones
 
     @staticmethod
     def of(name: str, summary: Summary) -> Run:
@@ -57,7 +79,8 @@ class Run:
             zones={key_of(node): node for node in profile.flat},
             properties=frozenset(properties),
             sources={
-                metric_of(event): _sources_of(event, profile) for event in profile.event_names
+                metric_of(event): _sources_of(event, profile, properties)
+                for event in profile.event_names
             },
             defect=_defect(summary),
         )
@@ -72,6 +95,11 @@ class Run:
         if node.unfinished:
             return "some calls did not finish"
         return _value_of(node, metric)
+
+    def waiting_share(self, zone: ZoneKey) -> float:
+        """The share of the zone's time in which it is known to have waited for a CPU."""
+        node = self.zones[zone]
+        return node.preempted_ns / node.total_ns if node.total_ns else 0
 
     def inside(self, zone: ZoneKey, metric: str) -> dict[Path, float]:
         """The figure of each path under that zone's outermost calls, in their own tasks."""
@@ -106,6 +134,12 @@ def _value_of(node: Node, metric: str) -> float | str:
     """The node's figure, or else words that say why there is none."""
     if metric == CALLS:
         return node.calls
+    if metric in WITHOUT_CPU_WAITS.values():
+        if not node.total_ns or node.mean_ns is None:
+            return "no call finished"
+        total_ns = node.total_ns - node.preempted_ns
+        is_total = metric == WITHOUT_CPU_WAITS[TIME]
+        return total_ns if is_total else node.mean_ns * total_ns / node.total_ns
     if metric in TIMES:
         times = {TIME: node.total_ns, "mean": node.mean_ns, "p50": node.p50_ns, "p99": node.p99_ns}
         ns = times[metric]
@@ -118,11 +152,14 @@ def _value_of(node: Node, metric: str) -> float | str:
     return counter.value
 
 
-def _sources_of(event: str, profile: Profile) -> frozenset[str]:
+def _sources_of(event: str, profile: Profile, properties: set[tuple[str, str]]) -> frozenset[str]:
+    full_name = profile.event_names[event]
+    allocators = sorted(text for key, text in properties if key == "allocators")
+    which = f" ({'; '.join(allocators)})" if allocators and full_name in _ALLOCATION_EVENTS else ""
     ways = set()
     for process in profile.processes:
         for source in process.sources.get(event, ()):
-            ways.add(f"{profile.event_names[event]} by {_SAME_SOURCE.get(source, source)}")
+            ways.add(f"{full_name} by {_SAME_SOURCE.get(source, source)}{which}")
     return frozenset(ways)
 
 

@@ -85,6 +85,17 @@ def log_ratio(base: Estimate, head: Estimate) -> Shift:
     return Shift(shift, (shift - below, shift + above))
 
 
+def paired_log_ratio(
+    base: Floats, head: Floats, clusterings: Sequence[Clusters], confidence: float
+) -> Shift:
+    """The ratio of two positive means of values that come in pairs, by the delta method."""
+    residuals = head / head.mean() - base / base.mean()
+    variance = max(_variance_of_mean(residuals, clusterings), float(residuals.var()) / len(base))
+    margin = student_t(confidence, BLOCKS - 1) * math.sqrt(variance)
+    shift = math.log(head.mean() / base.mean())
+    return Shift(shift, (shift - margin, shift + margin))
+
+
 def difference_of_means(base: Sequence[float], head: Sequence[float], confidence: float) -> Shift:
     """Student's interval, for independent runs that are too few for a rank test."""
     degrees = len(base) + len(head) - 2

@@ -5,11 +5,12 @@ kth largest of some differences, where k comes from the test's distribution unde
 hypothesis. There is no correction for ties.
 """
 
+import bisect
 import functools
 import itertools
 import math
 from collections.abc import Sequence
-from statistics import NormalDist, median
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -39,9 +40,19 @@ def median_difference(
 
     A machine's speed moves in phases, so most pairs agree closely and the rest are far out. With
     such noise, the sign test needs half the runs that Wilcoxon's signed-rank test does.
+
+    The test has only a few levels: with ten pairs, 98% and 89%. Hettmansperger and Sheather's
+    interpolation between those two intervals gives very nearly the confidence that is asked for.
     """
-    differences = np.subtract(head, base)
-    return _median_and_interval(differences, _sign_test_rank(len(base), (1 - confidence) / 2))
+    differences = np.subtract(head, base).astype(float)
+    rank, weight = _sign_test_rank(len(base), (1 - confidence) / 2)
+    estimate, interval = _median_and_interval(differences, rank)
+    if interval:
+        low, high = interval
+        low += weight * (differences[rank].item() - low)
+        high += weight * (differences[-rank - 1].item() - high)
+        interval = low, high
+    return Shift(estimate, interval)
 
 
 def hodges_lehmann(
@@ -56,13 +67,17 @@ def hodges_lehmann(
     return _median_and_interval(differences, _mann_whitney_rank(fewer, more, (1 - confidence) / 2))
 
 
-def difference_with_range(base: Sequence[float], head: Sequence[float]) -> Shift:
-    """The difference of the medians, with the range of the differences between any two runs.
+def runs_to_resolve(differences: NDArray[np.float64], margin: float, paired: bool) -> int:
+    """The runs a side that put the interval past a bound `margin` from the truth, with 80% power.
 
-    That is no confidence interval. It is for counts that repeat, such as a simulator's, where any
-    difference between runs is all the doubt that there is.
+    This is Noether's formula for the sign test or for Mann and Whitney's. It needs the chance that
+    a difference is on the wrong side of the bound, which is taken from how far these stray.
     """
-    return Shift(median(head) - median(base), (min(head) - max(base), max(head) - min(base)))
+    strays = np.count_nonzero(np.abs(differences - np.median(differences)) >= margin)
+    # Half of those stray the wrong way. Laplace's rule keeps a few runs from claiming certainty.
+    chance = (strays + 1) / (len(differences) + 2) / 2
+    z = NormalDist().inv_cdf(_POWER) + NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
+    return math.ceil((z / (0.5 - chance)) ** 2 / (4 if paired else 6))
 
 
 def minimum_detectable_effect(half_width: float) -> float:
@@ -84,10 +99,15 @@ def _median_and_interval(differences: NDArray[np.float64], rank: int) -> Shift:
 
 
 @functools.cache
-def _sign_test_rank(pairs: int, tail_probability: float) -> int:
-    """The rank of the lower bound, from the binomial distribution with a probability of a half."""
-    cumulative_ways = itertools.accumulate(math.comb(pairs, below) for below in range(pairs))
-    return sum(ways / 2**pairs <= tail_probability for ways in cumulative_ways)
+def _sign_test_rank(pairs: int, tail_probability: float) -> tuple[int, float]:
+    """The rank of the lower bound, and how far that bound may be moved towards the next rank."""
+    cumulative_ways = itertools.accumulate(math.comb(pairs, below) for below in range(pairs + 1))
+    tails = [ways / 2**pairs for ways in cumulative_ways]
+    rank = bisect.bisect_right(tails, tail_probability)
+    if not rank:
+        return 0, 0
+    unused = (tail_probability - tails[rank - 1]) / (tails[rank] - tails[rank - 1])
+    return rank, (pairs - rank) * unused / (rank + (pairs - 2 * rank) * unused)
 
 
 @functools.cache

@@ -1,7 +1,9 @@
 """Records two commands in turn, so that both meet the same noise."""
 
+import contextlib
 import os
 import random
+import resource
 import secrets
 import subprocess
 import sys
@@ -9,8 +11,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from perfzone import _marks
+from perfzone._base.units import SECOND_NS
 from perfzone.analysis.compare.changes import Sides
 from perfzone.analysis.compare.runs import Run
+from perfzone.analysis.warnings import cpu_times
 from perfzone.cli.support import simulators
 from perfzone.cli.support.child import REPORT_FOLLOWS
 from perfzone.cli.support.terminal import UsageError
@@ -19,10 +23,23 @@ from perfzone.recording.summary import read_summary
 from perfzone.session.options import Options
 
 _SHOWN_BYTES = 4000  # of what a command said before it failed
+_CPU_FIELD = 36  # in /proc/PID/stat, counted from 0 after the name
 
 
 def _has_own_zone(run: Run) -> bool:
     return any(not node.automatic for node in run.zones.values())
+
+
+def _current_cpu() -> str | None:
+    """The CPU that we are on, which we are about to leave idle."""
+    with contextlib.suppress(OSError, IndexError):
+        return Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[_CPU_FIELD].decode()
+    return None
+
+
+def _cpu_ns_of_children() -> int:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return round((usage.ru_utime + usage.ru_stime) * SECOND_NS)
 
 
 @dataclass
@@ -36,6 +53,7 @@ class Rounds:
     simulator: simulators.Simulator | None
     passes: int  # how often a command runs for one recording
     _runs: dict[str, list[Run]] = field(default_factory=lambda: {"base": [], "head": []})
+    _is_one_process: bool = False  # in the warm-up of both commands
 
     @property
     def sides(self) -> Sides:
@@ -43,26 +61,61 @@ class Rounds:
 
     def warm_up(self, scratch: Path) -> bool:
         """Run both once to fill caches, such as bytecode's. Returns whether both have zones."""
-        runs = [self._record(side, scratch / f"warm-up-{side}") for side in self.commands]
+        runs = []
+        for side in self.commands:
+            recording = scratch / f"warm-up-{side}"
+            runs.append(self._read(side, recording, self._record(side, recording, {})))
+        self._is_one_process = all(len(run.profile.processes) == 1 for run in runs)
         return all(_has_own_zone(run) for run in runs)
 
     def add(self) -> None:
-        """Record each command once more. The sign test needs their order to be random."""
-        for side in random.sample(list(self.commands), 2):
-            number = len(self._runs[side]) + 1
-            self._runs[side].append(self._record(side, self.directory / side / f"{number:03}.pz"))
+        """Record each command once more. The sign test needs their order to be random.
 
-    def _record(self, side: str, recording: Path) -> Run:
+        Neither recording is read until both are made, which keeps the two runs close in time.
+        """
+        number = len(self._runs["base"]) + 1
+        shared = self._shared_variables(number)
+        order = random.sample(list(self.commands), 2)
+        recordings = {side: self.directory / side / f"{number:03}.pz" for side in order}
+        cpu_ns = {side: self._record(side, recordings[side], shared) for side in order}
+        for side in order:
+            self._runs[side].append(self._read(side, recordings[side], cpu_ns[side]))
+
+    def _shared_variables(self, number: int) -> dict[str, str]:
+        """What gives the two runs of a round the same luck.
+
+        The hash seed differs between rounds, so that no one seed decides the result. Several
+        processes are left where the kernel puts them, as they would crowd one CPU.
+        """
+        shared = {"PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED") or str(number)}
+        if self._is_one_process and not self.simulator and (cpu := _current_cpu()):
+            shared["_PERFZONE_FIRST_CPU"] = cpu
+        return shared
+
+    def _record(self, side: str, recording: Path, shared: dict[str, str]) -> int:
+        """Returns the CPU time, in nanoseconds, that the command used in its first pass."""
         options = self.options.replace(output=recording, run_id=secrets.token_hex(8))
+        used_ns = []
         for number in range(1, self.passes + 1):
             options = options.replace(output=pass_directory(recording, number))
             if self.passes > 1:
                 options = options.replace(pass_number=number)
-            self._run_command(side, options)
-        run = Run.of(f"{side}/{recording.name}", read_summary(Source(recording), False))
-        return replace(run, profile=simulators.with_unmatched_roi(run.profile, self.variables))
+            before_ns = _cpu_ns_of_children()
+            self._run_command(side, options, shared)
+            used_ns.append(_cpu_ns_of_children() - before_ns)
+        return used_ns[0]
 
-    def _run_command(self, side: str, options: Options) -> None:
+    def _read(self, side: str, recording: Path, cpu_ns: int) -> Run:
+        summary = read_summary(Source(recording), False)
+        run = Run.of(f"{side}/{recording.name}", summary)
+        own_ns, _ = cpu_times([process for process, _ in summary.processes])
+        return replace(
+            run,
+            profile=simulators.with_unmatched_roi(run.profile, self.variables),
+            other_cpu_ns=cpu_ns - own_ns if own_ns else None,
+        )
+
+    def _run_command(self, side: str, options: Options, shared: dict[str, str]) -> None:
         try:
             _marks.claim(*options.for_recorder())
         except OSError as error:
@@ -72,6 +125,7 @@ class Rounds:
             environment = {
                 **os.environ,
                 **options.for_children(),
+                **shared,
                 **self.variables,
                 **simulator_variables,
                 **_marks.ticket(),

@@ -1,5 +1,6 @@
 """The JSON of `perfzone compare`. docs/ci.md describes its keys."""
 
+from perfzone._base.event_units import Unit
 from perfzone.analysis.compare.by_tag.model import Behind, ComparedBy, PartChange, ValueChange
 from perfzone.analysis.compare.model import Change, Compared, Origin, ZoneChange
 from perfzone.render.json.document import Json, document
@@ -14,15 +15,20 @@ def comparison_as_dict(compared: Compared) -> Json:
             "paired": compared.paired,
             "confidence": compared.confidence,
             "metric": compared.metric,
-            "clocks": compared.clocks,
+            "clocks": _clocks(compared.units),
             "fail_above": compared.fail_above,
             "outcome": compared.outcome,
             "detectable": compared.detectable,
             "needs_more_runs": compared.needs_more_runs,
+            "runs_needed": compared.runs_needed,
             "zones": [_zone(zone) for zone in compared.zones],
             "warnings": compared.warnings,
         }
     )
+
+
+def _clocks(units: dict[str, Unit]) -> list[str]:
+    return [metric for metric, unit in units.items() if unit is Unit.TIME]
 
 
 def _zone(zone: ZoneChange) -> Json:
@@ -45,6 +51,9 @@ def _change(change: Change) -> Json:
         "high": change.high,
         "significant": change.significant,
         "reason": change.reason,
+        "at_most": change.at_most,
+        "repeats": change.repeats,
+        "without_cpu_waits": change.without_cpu_waits,
     }
 
 
@@ -64,7 +73,7 @@ def comparison_by_as_dict(compared: ComparedBy) -> Json:
             "is_by_runs": compared.is_by_runs,
             "confidence": compared.confidence,
             "metric": compared.metric,
-            "clocks": compared.clocks,
+            "clocks": _clocks(compared.units),
             "base_calls_per_second": compared.calls_a_second.base,
             "head_calls_per_second": compared.calls_a_second.head,
             "common_change": compared.common_change,

@@ -18,7 +18,7 @@ _MOST_NAMES = 3
 def apply_gate(
     values: Sequence[ValueChange], shares: Sequence[float], by: str, gate: Gate, defect: str | None
 ) -> tuple[ValueChange, ...]:
-    """`shares` has each value's share of the time, on the side where that is larger.
+    """`shares` has each value's share of the time or count, on the side where that is larger.
 
     `gate.metric` must be set. Raises ValueError for a pattern that fits nothing.
     """

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, Literal, NamedTuple, TypeVar
 
+from perfzone._base.event_units import Unit
 from perfzone.analysis.compare.model import Change, Outcome
 from perfzone.analysis.lines.model import Line
 
@@ -78,7 +79,7 @@ class ComparedBy:
     is_by_runs: bool  # Each run was one sample. Otherwise the intervals come from within the runs.
     confidence: float  # that all the intervals hold at once
     metric: str
-    clocks: tuple[str, ...]  # the metrics that are in nanoseconds
+    units: dict[str, Unit]  # of each metric
     calls_a_second: Pair[float | None]
     common_change: float | None  # of the median, if all the values moved alike
     fail_above: float | None
