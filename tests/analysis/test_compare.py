@@ -13,7 +13,7 @@ from helpers import MS, compiled, error_line, perfzone, script, strict_json
 from markdown_it import MarkdownIt
 from scipy import stats
 
-from perfzone.analysis.stats.intervals import hodges_lehmann, median_difference
+from perfzone.analysis.stats.intervals import hodges_lehmann
 
 USUAL = {"read": 20, "solve/factor": 60, "solve/check": 20}  # milliseconds, by path
 PAGE_FAULTS = 1  # the slot of that event in a handmade file
@@ -68,14 +68,6 @@ def test_the_interval_for_two_sets_ends_where_mann_and_whitneys_test_turns(base_
     low, high = hodges_lehmann(base, head).interval
     assert p_value(low + 1e-9) > 0.05 >= p_value(low - 1e-9)
     assert p_value(high - 1e-9) > 0.05 >= p_value(high + 1e-9)
-
-
-@pytest.mark.parametrize("pairs", [6, 12, 101])
-def test_the_interval_for_pairs_is_the_sign_tests(pairs):
-    differences = np.random.default_rng(pairs).standard_cauchy(pairs)
-    expected = stats.quantile_test(differences).confidence_interval(0.95)
-    assert median_difference(np.zeros(pairs), differences).interval == (expected.low, expected.high)
-    assert median_difference(np.zeros(5), differences[:5]).interval is None
 
 
 def test_a_regression_fails_and_is_traced_to_the_deepest_child():

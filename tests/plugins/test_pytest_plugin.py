@@ -53,13 +53,13 @@ def test_needs_an_exact_count(perfzone):
 """
 
 
+def outcomes(text):
+    return [line.split()[1] for line in text.splitlines() if line.startswith("test_them.py::")]
+
+
 def test_the_fixture_passes_fails_and_skips_clearly():
     Path("test_them.py").write_text(TESTS)
     command = [sys.executable, "-m", "pytest", "-v", "-rs", "-W", "error", "--strict-markers"]
-
-    def outcomes(text):
-        return [line.split()[1] for line in text.splitlines() if line.startswith("test_them.py::")]
-
     text = run(command, status=1, env=WITHOUT_OTHER_PLUGINS).stdout
     assert outcomes(text) == ["PASSED"] * 3 + ["FAILED"] * 2 + ["SKIPPED"] * 2
     for words in (
@@ -75,6 +75,42 @@ def test_the_fixture_passes_fails_and_skips_clearly():
         [*command, "--perfzone-strict", "-k", "needs"], status=1, env=WITHOUT_OTHER_PLUGINS
     ).stdout
     assert outcomes(strictly) == ["ERROR", "FAILED"]
+
+
+ALLOCATING_TESTS = """
+import json
+import perfzone as pz
+import pytest
+
+def parse(records):
+    text = json.dumps([{"id": 1000 + number} for number in range(records)])
+    with pz.zone("parse"):
+        json.loads(text)
+
+budget = {}
+
+def test_finds_the_budget(perfzone):
+    for _ in range(3):
+        parse(5000)
+    budget["bytes"] = sorted(perfzone.calls("parse")["allocated-bytes"].to_pylist())[1] * 1.005
+
+@pytest.mark.parametrize("records", [5000] * 5 + [5050])
+def test_keeps_to_it(perfzone, records):
+    for _ in range(3):
+        parse(records)
+    perfzone.check(f"parse: median(allocated-bytes) < {budget['bytes']:.0f}")
+
+def test_needs_a_marker(perfzone):
+    parse(1)
+    perfzone.check("parse: allocations < 1k", "parse: read-bytes == 0")
+"""
+
+
+def test_the_fixture_catches_one_percent_more_bytes_with_no_marker():
+    Path("test_them.py").write_text(ALLOCATING_TESTS)
+    text = run([sys.executable, "-m", "pytest", "-v"], status=1, env=WITHOUT_OTHER_PLUGINS).stdout
+    assert outcomes(text) == ["PASSED"] * 6 + ["FAILED"] * 2
+    assert "with events='io'" in text
 
 
 def test_pytest_can_itself_be_recorded_with_no_warning():

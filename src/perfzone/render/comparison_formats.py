@@ -122,7 +122,10 @@ def describe_repeating(metric: str, repeats: bool, is_single: bool) -> str:
             "by statistics, as time is. Threads, clocks and random input can do that."
         )
     if is_single:
-        return f"The count of {metric} is taken to repeat, which two runs a side would check."
+        return (
+            f"The count of {metric} is taken to repeat, which two runs a side would check. Random "
+            "input can change it, and so can a first run that compiles .pyc files."
+        )
     return f"The count of {metric} repeats to within {MOST_SPREAD:.0%}, so a few runs are enough."
 
 

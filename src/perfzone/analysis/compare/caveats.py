@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 
 from perfzone._base.text import list_some
 from perfzone.analysis.compare.changes import Sides
-from perfzone.analysis.compare.runs import Run
+from perfzone.analysis.compare.runs import ALLOCATION_EVENTS, Run
 from perfzone.analysis.warnings import is_about_counters
 
 # These are the properties that say where a run was made, with what a warning calls each.
@@ -36,6 +37,8 @@ _MOST_DEFECTS = 3
 
 def find_caveats(sides: Sides) -> Iterator[str]:
     yield from _differences(sides)
+    if set(ALLOCATION_EVENTS) & set(sides.events.values()):
+        yield from _unequal_checkouts(sides.base[0], sides.head[0])
 
     if on_one_side := sorted(_zones_that_raised(sides.base) ^ _zones_that_raised(sides.head)):
         yield f"on one side only, exceptions ended calls of {list_some(on_one_side)}"
@@ -65,6 +68,19 @@ def _differences(sides: Sides) -> Iterator[str]:
                 f"the runs differ in their {fact}: {list_some(base)}, "
                 f"against {list_some(head)} in the head"
             )
+
+
+def _unequal_checkouts(base: Run, head: Run) -> Iterator[str]:
+    """A program that handles its own paths, as logging does, allocates more for longer ones."""
+    for zone, node in base.zones.items():
+        if zone in head.zones and node.locations and head.zones[zone].locations:
+            old, new = (os.path.dirname(run.zones[zone].locations[0].file) for run in (base, head))
+            if len(old) != len(new):
+                yield (
+                    f"the sources are in {old} and {new}, which differ in length; code that "
+                    "handles their paths allocates more for the longer, so make them equally long"
+                )
+                return
 
 
 def _options_noted(runs: Sequence[Run]) -> list[str]:

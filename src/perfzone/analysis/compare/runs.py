@@ -27,9 +27,9 @@ SIMULATED = "simulated-instructions"
 Path = tuple[ZoneKey, ...]  # nested zones, inside the one being compared
 
 # These count what the program did, whatever the machine did. So do all of a simulator's events.
-_ALLOCATION_EVENTS = (resource_names.ALLOCATED_BYTES, resource_names.ALLOCATIONS)
+ALLOCATION_EVENTS = (resource_names.ALLOCATED_BYTES, resource_names.ALLOCATIONS)
 _REPEATABLE_EVENTS = (
-    *_ALLOCATION_EVENTS,
+    *ALLOCATION_EVENTS,
     *(resource_names.READ_BYTES, resource_names.WRITTEN_BYTES),
     *(resource_names.READ_SYSCALLS, resource_names.WRITE_SYSCALLS),
 )
@@ -155,7 +155,7 @@ def _value_of(node: Node, metric: str) -> float | str:
 def _sources_of(event: str, profile: Profile, properties: set[tuple[str, str]]) -> frozenset[str]:
     full_name = profile.event_names[event]
     allocators = sorted(text for key, text in properties if key == "allocators")
-    which = f" ({'; '.join(allocators)})" if allocators and full_name in _ALLOCATION_EVENTS else ""
+    which = f" ({'; '.join(allocators)})" if allocators and full_name in ALLOCATION_EVENTS else ""
     ways = set()
     for process in profile.processes:
         for source in process.sources.get(event, ()):
