@@ -18,7 +18,6 @@ enum {
     NO_PROC = -3,
     NOT_DUMPABLE = -4,
     OTHER_THREAD = -5,
-    MISSED = -6,
 };
 
 enum { TEXT_BYTES = 256 }; /* This holds the whole file, even with counts of 20 digits. */
@@ -136,8 +135,8 @@ int pz_io_gauge_read(struct pz_io_gauge *gauge, uint64_t totals[PZ_RESOURCES])
         return OTHER_THREAD;
     uint64_t counts[PZ_IO_COUNTS];
     int error = read_counts(gauge, counts);
-    bool follows_failure = gauge->missed;
-    gauge->missed = error != 0;
+    int error_before = gauge->error;
+    gauge->error = error;
     if (error)
         return error;
 
@@ -148,7 +147,7 @@ int pz_io_gauge_read(struct pz_io_gauge *gauge, uint64_t totals[PZ_RESOURCES])
         totals[lines[count].resource] += increase;
     }
     /* The first reading after a failure covers more than one interval. */
-    return follows_failure ? MISSED : 0;
+    return error_before;
 }
 
 void pz_io_gauge_close(struct pz_io_gauge *gauge) { pz_proc_file_close(&gauge->file); }
@@ -169,8 +168,6 @@ static const char *words_for(int error)
     case OTHER_THREAD:
         return "a thread's I/O can be read only by that thread; stop the counters where they were "
                "started, or count the whole process";
-    case MISSED:
-        return "the counts of I/O could not be read for a while";
     case EACCES:
     case EPERM:
         return "this user may not read that process's counts of I/O; run as its user, or as root";

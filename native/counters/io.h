@@ -15,7 +15,7 @@ struct pz_io_gauge {
     bool is_ours; /* The target is in this process, so perfzone's own I/O is in its counts. */
     enum pz_io_scope scope;
     pthread_t opener;
-    bool missed; /* The latest reading failed. */
+    int error; /* of the latest reading, or 0 */
     uint64_t latest[PZ_IO_COUNTS];
 };
 

@@ -24,7 +24,7 @@
 #include "support/text.h"
 
 /* Causes of failure, besides an errno. */
-enum { ON_ONE_CPU = -1, NOT_KEPT = -2, NO_PROC = -3, OTHER_THREAD = -4, MISSED = -5 };
+enum { ON_ONE_CPU = -1, NOT_KEPT = -2, NO_PROC = -3, OTHER_THREAD = -4 };
 
 enum {
     KIB = 1024,
@@ -89,12 +89,23 @@ static int read_status(pid_t pid, uint64_t *peak)
     return 0;
 }
 
-static int read_own_peak(const struct rusage *usage, uint64_t *peak)
+/* Brings this process's peak and its number of faults up to date. Without a new fault, there is no
+ * need to look at the peak. */
+static int update_process(uint64_t *peak, uint64_t *faults)
 {
-    if (is_masked(usage))
-        return read_status(0, peak);
-    *peak = peak_of(usage);
-    return 0;
+    struct rusage usage;
+    if (getrusage(RUSAGE_SELF, &usage))
+        return NOT_KEPT;
+    if (faults_of(&usage) == *faults)
+        return 0;
+    int error = 0;
+    if (is_masked(&usage))
+        error = read_status(0, peak);
+    else
+        *peak = peak_of(&usage);
+    if (!error)
+        *faults = faults_of(&usage);
+    return error;
 }
 
 /* Looks at the process for the first time, unless that has been done. A forked child has a peak of
@@ -142,13 +153,12 @@ static int survey(struct thread_growth *thread, const struct rusage *own,
                   struct pz_peak_interval interval)
 {
     int64_t start_ns = pz_system_monotonic_ns();
-    struct rusage all;
-    uint64_t peak;
-    int error = getrusage(RUSAGE_SELF, &all) ? NOT_KEPT : read_own_peak(own, &peak);
+    uint64_t peak = thread->peak, process_faults = thread->process_faults_at_survey;
+    int error = update_process(&peak, &process_faults);
     if (error)
         return error;
     uint64_t own_since = faults_of(own) - thread->faults_at_survey;
-    uint64_t all_since = faults_of(&all) - thread->process_faults_at_survey;
+    uint64_t all_since = process_faults - thread->process_faults_at_survey;
     interval.own_faults = faults_of(own) - thread->faults;
     interval.other_faults = all_since > own_since ? all_since - own_since : 0;
     interval.growth_bytes = peak > thread->peak ? peak - thread->peak : 0;
@@ -156,7 +166,7 @@ static int survey(struct thread_growth *thread, const struct rusage *own,
 
     settle(thread, peak, faults_of(own));
     thread->faults_at_survey = faults_of(own);
-    thread->process_faults_at_survey = faults_of(&all);
+    thread->process_faults_at_survey = process_faults;
     int64_t gap_ns = (pz_system_monotonic_ns() - start_ns) * SURVEY_TIME_RATIO;
     thread->survey_due_ns = start_ns + pz_min(pz_max(gap_ns, MIN_SURVEY_GAP_NS), MAX_SURVEY_GAP_NS);
     return 0;
@@ -209,14 +219,14 @@ static int meet_thread(void)
 }
 
 /* Reads the number that `latest` follows. */
-static int read_target(const struct pz_peak_rss_gauge *gauge, struct pz_peak_interval interval,
+static int read_target(struct pz_peak_rss_gauge *gauge, struct pz_peak_interval interval,
                        uint64_t *bytes)
 {
     if (gauge->target.pid)
         return read_status(gauge->target.pid, bytes);
     if (gauge->target.threads) {
-        struct rusage usage;
-        return pz_system_thread_usage(&usage) ? read_own_peak(&usage, bytes) : NOT_KEPT;
+        *bytes = gauge->latest;
+        return update_process(bytes, &gauge->process_faults);
     }
     if (!pthread_equal(gauge->opener, pthread_self()))
         return OTHER_THREAD;
@@ -250,8 +260,8 @@ int pz_peak_rss_gauge_read(struct pz_peak_rss_gauge *gauge, uint64_t totals[PZ_R
     gauge->allocations = totals[PZ_ALLOCATIONS];
     uint64_t bytes;
     int error = read_target(gauge, interval, &bytes);
-    bool follows_failure = gauge->missed;
-    gauge->missed = error != 0;
+    int error_before = gauge->error;
+    gauge->error = error;
     if (error)
         return error;
     if (bytes > gauge->latest) {
@@ -259,7 +269,7 @@ int pz_peak_rss_gauge_read(struct pz_peak_rss_gauge *gauge, uint64_t totals[PZ_R
         gauge->latest = bytes;
     }
     /* The first reading after a failure covers more than one interval. */
-    return follows_failure ? MISSED : 0;
+    return error_before;
 }
 
 void pz_peak_rss_gauge_close(struct pz_peak_rss_gauge *gauge) { (void)gauge; }
@@ -277,8 +287,6 @@ static const char *words_for(int error)
     case OTHER_THREAD:
         return "a thread's part of the peak resident size can be read only by that thread; count "
                "the whole process";
-    case MISSED:
-        return "the peak resident size could not be read for a while";
     case ENOENT:
     case ESRCH:
         return "the process has ended, and its peak resident size went with it; stop counting "

@@ -10,8 +10,9 @@
 struct pz_peak_rss_gauge {
     struct pz_target target;
     pthread_t opener;
-    bool missed;     /* The latest reading failed. */
-    uint64_t latest; /* the process's peak, or all the growth that has been the thread's */
+    int error;               /* of the latest reading, or 0 */
+    uint64_t process_faults; /* at that reading, if the target is this whole process */
+    uint64_t latest;         /* the process's peak, or all the growth that has been the thread's */
     /* The totals of the gauge of allocations at the latest reading, or 0 if that is not open. */
     uint64_t allocated_bytes, allocations;
 };
