@@ -14,6 +14,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "support/own_io.h"
 #include "support/text.h"
 
 bool pz_system_trusts_ticks(void)
@@ -68,9 +69,11 @@ ssize_t pz_system_write(int fd, const void *bytes, size_t size)
     sigaddset(&fatal, SIGXFSZ);
     pthread_sigmask(SIG_BLOCK, &fatal, &before);
     ssize_t written;
-    do
+    do {
+        uint64_t noted = pz_own_write_begin(size);
         written = write(fd, bytes, size);
-    while (written < 0 && errno == EINTR);
+        pz_own_write_end(size, written < 0 ? -errno : written, noted);
+    } while (written < 0 && errno == EINTR);
     int error = errno;
     if (written < 0 && (error == EPIPE || error == EFBIG)) {
         /* Consume the signal that the write raised, so that it is not delivered once unblocked. */

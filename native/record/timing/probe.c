@@ -134,10 +134,17 @@ static int64_t record_changes(struct pz_thread *thread, int64_t window_ns)
     int64_t off_cpu_ns = 0;
     int64_t on_cpu_until_ns =
         thread->polling.has_unplaced_switches ? 0 : thread->fast.last_probe_ns;
-    if (switched || now_ns - counters->cpu_read_at_ns >= window_ns)
+    bool is_due = switched || now_ns - counters->cpu_read_at_ns >= window_ns;
+    if (is_due)
         off_cpu_ns = pz_counters_off_cpu_ns(counters, now_ns, on_cpu_until_ns, switched);
 
-    if (thread->fast.reader && thread->fast.reader->has_pending)
+    /* The peak resident size rises only with a fault. The ring does not show those that the kernel
+     * takes for the thread, so the peak is also read whenever the CPU clock is. */
+    struct pz_event_reader *reader = thread->fast.reader;
+    if (pz_leaves_peak_unread(reader) && (counts[PZ_RING_FAULTS] || is_due))
+        pz_read_events(reader, false);
+
+    if (reader && reader->has_pending)
         pz_counting_put_pending(thread);
     if (off_cpu_ns && !switched)
         put_gaps_if_disabled(thread);
