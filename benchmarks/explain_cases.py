@@ -112,6 +112,8 @@ CAUSES = [
     *(plain("sleep", beside, factor=64) for beside in ("sleeper", "worker")),
     *(plain("sleep", loop, factor=16) for loop in ("uvloop", "gevent")),
     *(plain("neighbour", loop, factor=8) for loop in ("uvloop", "gevent")),
+    plain("rival", "napping", factor=16),
+    plain("rival", "napping", "uvloop", factor=16),
     Case(("pair",), 8, (("tag", "flag"), ("tag", "route"))),
     Case(("sizes",), 1, (("tag", "rows"), ("tag", "columns"))),
     Case(("slow-process",), 2, (SLOWED_PROCESS,)),

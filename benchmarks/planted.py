@@ -25,7 +25,7 @@ import perfzone as pz
 
 CALLS, RATE, USUAL_S = 1000, 0.03, 300e-6
 WORKERS, CALLS_IN_TURN = 4, 5
-HEARTBEAT_S = 0.002
+HEARTBEAT_S, NAP_S = 0.002, 0.001
 
 # What explain should name for each: a kind, and a name.
 ANSWERS = {
@@ -48,6 +48,7 @@ OTHERS = {
     "worker": "The same, but the thread computes.",
     "uvloop": "The calls run under uvloop, beside another task, and a sleep is an await.",
     "gevent": "The same under gevent.",
+    "napping": "A call mostly sleeps, so that a rival has its CPU as it wakes.",
     "uncounted": "Nine calls in ten let another greenlet run unseen, and so have no counters.",
     "work": "A slow call does more work, and nothing that is recorded says why.",
     "two-faults": "A slow call also touches two fresh pages.",
@@ -159,6 +160,8 @@ class Program:
         if not (pid := os.fork()):
             self.now_and_then(self.random.random(), lambda: work(self.rounds * (self.factor - 1)))
         os.nice(10)
+        if "napping" in self.causes:  # A batch thread does not take the CPU as it wakes.
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
         return pid
 
     def poll(self) -> None:
@@ -197,6 +200,8 @@ class Program:
         """How many times the usual work a call does, in itself and its children alike."""
         if "input" in self.causes:
             return tags["size"] / 1000
+        if "napping" in self.causes:
+            return 0.02
         if "sizes" in self.causes:
             return tags["rows"] * tags["columns"] / 3000
         share = self.random.uniform(0.9, 1.1)
@@ -226,6 +231,8 @@ class Program:
         pause_s = None
         if "sleep" in struck and self.awaits_its_sleeps:
             pause_s = self.extra_s
+        elif "napping" in self.causes and self.awaits_its_sleeps:
+            pause_s = NAP_S
         elif "neighbour" in self.causes or (
             "uncounted" in self.causes and self.random.random() < 0.9
         ):
@@ -247,6 +254,8 @@ class Program:
             touch(2)
         if "sleep" in call.struck and not self.awaits_its_sleeps:
             time.sleep(self.extra_s)
+        if "napping" in self.causes and not self.awaits_its_sleeps:
+            time.sleep(NAP_S)
         if "collection" in call.struck:
             gc.collect()
 
