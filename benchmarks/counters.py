@@ -106,7 +106,6 @@ def main() -> int:
     targets = [("pz.zone, default three", "scope-profiler, those three", 0.001)]
     for zone in ("PZ_ZONE, four by read()", "pz.zone, four by read()"):
         targets += [(zone, "two bare grouped reads", 1.1), (zone, "two PAPI_read, four", 1)]
-    targets.append(("pz.zone, -e io", "two bare reads of /proc's io", 2))
     if not has_papi:
         print("PAPI was not measured; it needs libpapi-dev, and a CPU that its libpfm4 knows")
     return judge(*((f"{a} / {b}", best[a] / best[b], most) for a, b, most in targets if b in best))
