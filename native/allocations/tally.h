@@ -50,6 +50,10 @@ struct pz_tally_of_process {
     /* The calls of malloc from this code are not counted. It is Python's own while tracemalloc
      * runs, whose hash tables are all that goes there without passing a hook. */
     struct pz_code_range ignored_callers;
+    /* Nor are the calls of realloc from this, which is the dynamic loader. It resizes a thread's
+     * table of thread-local storage, and `on_threshold` would use the one that it has just freed.
+     */
+    struct pz_code_range loader;
 };
 
 /* Both libperfzone and the preloaded library define these two, and the dynamic linker gives all

@@ -49,15 +49,14 @@ PZ_INLINE void *find(void **found, const char *name)
     tally->paused = true;                                                                          \
     return pz_tally_new(tally, beneath(__VA_ARGS__), bytes, PZ_BY_MALLOC)
 
-PZ_INLINE bool is_ignored(const void *caller)
+PZ_INLINE bool is_in(const struct pz_code_range *code, const void *caller)
 {
-    const struct pz_code_range *ignored = &pz_shared_tally.ignored_callers;
-    return (uintptr_t)caller - pz_load(&ignored->start) < pz_load(&ignored->bytes);
+    return (uintptr_t)caller - pz_load(&code->start) < pz_load(&code->bytes);
 }
 
 PZ_EXPORT void *malloc(size_t bytes)
 {
-    if (pz_unlikely(is_ignored(__builtin_return_address(0))))
+    if (pz_unlikely(is_in(&pz_shared_tally.ignored_callers, __builtin_return_address(0))))
         return NEXT(malloc)(bytes);
     FORWARD_AND_COUNT(malloc, bytes, bytes);
 }
@@ -85,7 +84,7 @@ PZ_EXPORT void *realloc(void *old_block, size_t bytes)
     struct pz_tally *tally = pz_tally();
     if (pz_unlikely(!beneath))
         return NULL;
-    if (tally->paused)
+    if (tally->paused || is_in(&pz_shared_tally.loader, __builtin_return_address(0)))
         return beneath(old_block, bytes);
     tally->paused = true;
     return pz_tally_resized(tally, old_block, beneath(old_block, bytes), bytes, PZ_BY_MALLOC);

@@ -250,6 +250,27 @@ PZ_EXPORT void pz_private_name_thread(struct pz_text name);
  * is not known. */
 PZ_EXPORT int pz_private_thread_name(uint64_t thread, char name[PZ_MAX_THREAD_NAME_BYTES]);
 
+/* ---- Allocation samples ---- */
+
+enum { PZ_MAX_SAMPLED_FRAMES = 96 };
+
+/* Gives the ids of the calling thread's frames, innermost first, and returns how many there are. It
+ * is called from inside an allocator. Without one, samples have no stacks. */
+typedef size_t pz_stack_reader(uint32_t ids[PZ_MAX_SAMPLED_FRAMES]);
+PZ_EXPORT void pz_private_set_stack_reader(pz_stack_reader *read_stack);
+
+/* These are for a stack reader alone, which knows each frame by a hash. They return its id, or 0 if
+ * it has yet to be added or cannot be. The text is the file, a NUL and the function. */
+PZ_EXPORT uint32_t pz_private_find_frame(uint64_t hash);
+PZ_EXPORT uint32_t pz_private_add_frame(uint64_t hash, struct pz_text file_and_function,
+                                        uint32_t line);
+
+/* Whether the calling thread takes allocation samples now, and they have stacks. */
+PZ_EXPORT bool pz_private_samples_stacks(void);
+
+/* Offers a garbage collection that has just ended as a sample. */
+PZ_EXPORT void pz_private_sample_collection(enum pz_sample_kind kind, uint64_t duration_ns);
+
 /* ---- Frames ---- */
 
 /* Ends a frame, and returns the index of the next. */

@@ -5,6 +5,7 @@
 
 #include "sampler/memory.h"
 #include "support/compiler.h"
+#include "support/text.h"
 
 enum {
     MAX_CHARACTERS = 4096,
@@ -18,27 +19,6 @@ uint64_t pz_python_word(const struct pz_python *python, uint64_t address)
 {
     uint64_t word;
     return pz_read_memory(python->pid, address, &word, sizeof word) ? word : 0;
-}
-
-static char *append_utf8(char *end, uint32_t character)
-{
-    /* Python keeps each byte of a path that is not UTF-8 as a lone surrogate. */
-    if (character < 0x80 || (character >= 0xdc80 && character <= 0xdcff)) {
-        *end++ = (char)character;
-        return end;
-    }
-    if (character > 0x10ffff || (character >= 0xd800 && character <= 0xdfff))
-        character = 0xfffd;
-    static const uint8_t first_bits[] = {0, 0xc0, 0xe0, 0xf0};
-    int more = 3;
-    if (character < 0x800)
-        more = 1;
-    else if (character < 0x10000)
-        more = 2;
-    *end++ = (char)(first_bits[more] | character >> (6 * more));
-    while (more--)
-        *end++ = (char)(0x80 | (character >> (6 * more) & 0x3f));
-    return end;
 }
 
 char *pz_python_string(const struct pz_python *python, uint64_t address, uint64_t *data)
@@ -73,7 +53,7 @@ char *pz_python_string(const struct pz_python *python, uint64_t address, uint64_
     for (size_t i = 0; i < length; i++) {
         uint32_t character = 0;
         memcpy(&character, characters + i * width, width);
-        end = append_utf8(end, character);
+        end = pz_append_utf8(end, character);
     }
     *end = '\0';
     return text;

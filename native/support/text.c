@@ -61,3 +61,24 @@ const char *pz_skip_prefix(const char *text, const char *prefix)
     size_t size = strlen(prefix);
     return strncasecmp(text, prefix, size) ? NULL : text + size;
 }
+
+char *pz_append_utf8(char *end, uint32_t character)
+{
+    /* Python keeps each byte of a path that is not UTF-8 as a lone surrogate. */
+    if (character < 0x80 || (character >= 0xdc80 && character <= 0xdcff)) {
+        *end++ = (char)character;
+        return end;
+    }
+    if (character > 0x10ffff || (character >= 0xd800 && character <= 0xdfff))
+        character = 0xfffd;
+    static const uint8_t first_bits[] = {0, 0xc0, 0xe0, 0xf0};
+    int more = 3;
+    if (character < 0x800)
+        more = 1;
+    else if (character < 0x10000)
+        more = 2;
+    *end++ = (char)(first_bits[more] | character >> (6 * more));
+    while (more--)
+        *end++ = (char)(0x80 | (character >> (6 * more) & 0x3f));
+    return end;
+}

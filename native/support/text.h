@@ -25,4 +25,8 @@ bool pz_parse_number(const char *text, uint64_t *number);
 /* Returns what follows `prefix`, ignoring letter case, or NULL if the text does not start so. */
 const char *pz_skip_prefix(const char *text, const char *prefix);
 
+/* Writes a character of a Python string, and returns the new end. */
+enum { PZ_MAX_UTF8_BYTES = 4 };
+char *pz_append_utf8(char *end, uint32_t character);
+
 #endif

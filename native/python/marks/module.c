@@ -2,6 +2,7 @@
  * that only pass a request on are here too. src/perfzone/_marks.pyi has the signatures. */
 
 #include "python/compatibility.h"
+#include "python/marks/allocation_stacks.h"
 #include "python/marks/asgi.h"
 #include "python/marks/automatic.h"
 #include "python/marks/call_handle.h"
@@ -197,6 +198,7 @@ static PyMethodDef functions[] = {
     {"warn", warn, METH_VARARGS, NULL},
     {"note", note, METH_VARARGS, NULL},
     {"on_collection", PZ_AS_METHOD(pz_py_on_collection), METH_FASTCALL, NULL},
+    {"read_allocation_stacks", pz_py_read_allocation_stacks, METH_O, NULL},
     {"before_exec", pz_py_before_exec, METH_O, NULL},
 #if PZ_PUBLIC_API_ONLY
     {"set_async_yield_type", pz_py_set_async_yield_type, METH_O, NULL},

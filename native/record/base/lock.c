@@ -10,6 +10,8 @@
 /* The lock is mostly held to write one block, which takes less time than waking a thread. */
 enum { SPIN_NS = 50000 };
 
+enum { STUCK_NS = 1000000000 };
+
 enum { CACHE_LINE_BYTES = 64 };
 
 /* The fields after the mutex belong to whichever thread holds it. This has a cache line to itself,
@@ -36,16 +38,36 @@ static void wait_for_mutex(void)
     }
 }
 
+/* Runs just after the mutex has been taken. */
+static void enter(int saved_errno)
+{
+    lock.saved_errno = saved_errno;
+    /* What the recorder allocates is not the program's. */
+    lock.was_tally_paused = pz_tally_pause();
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &lock.saved_cancel_state);
+}
+
 void pz_lock(void)
 {
     int saved_errno = errno;
     is_locking = true;
     if (pthread_mutex_trylock(&lock.mutex))
         wait_for_mutex();
-    lock.saved_errno = saved_errno;
-    /* What the recorder allocates is not the program's. */
-    lock.was_tally_paused = pz_tally_pause();
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &lock.saved_cancel_state);
+    enter(saved_errno);
+}
+
+bool pz_lock_unless_stuck(void)
+{
+    int saved_errno = errno;
+    int64_t deadline_ns = pz_system_wall_ns() + STUCK_NS;
+    struct timespec deadline = {deadline_ns / 1000000000, deadline_ns % 1000000000};
+    is_locking = true;
+    if (pthread_mutex_timedlock(&lock.mutex, &deadline)) {
+        is_locking = false;
+        return false;
+    }
+    enter(saved_errno);
+    return true;
 }
 
 void pz_unlock(void)

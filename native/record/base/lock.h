@@ -9,6 +9,10 @@
 void pz_lock(void);
 void pz_unlock(void);
 
+/* As pz_lock, but it returns false if the lock has not come free within a second. This is for code
+ * that the program may call with a lock of its own held, which the recorder's holder might need. */
+bool pz_lock_unless_stuck(void);
+
 /* Whether this thread holds the lock or is taking it. It may be, if a signal handler calls
  * exit(). */
 bool pz_is_locking(void);

@@ -4,6 +4,7 @@
 #define PZ_RECORD_EVENT_READER_H
 
 #include "record/meters/other_threads.h"
+#include "support/random.h"
 
 struct pz_event_reader {
     struct pz_meter meter;
@@ -25,13 +26,12 @@ struct pz_event_reader {
 };
 
 /* Whether the events are to be read for the next call. The choice is random, so that it cannot fall
- * in step with a period of the program's. The generator is Knuth's linear congruential one. */
+ * in step with a period of the program's. */
 PZ_INLINE bool pz_sample_next_call(struct pz_event_reader *reader)
 {
     if (!reader->sampling)
         return true;
-    reader->random = reader->random * 6364136223846793005u + 1442695040888963407u;
-    return reader->random < reader->sample_threshold;
+    return pz_next_random(&reader->random) < reader->sample_threshold;
 }
 
 /* Allows one retry between any two recorded probes, so that retries cannot go on for ever. */

@@ -241,4 +241,5 @@ bool pz_space_add_copy(uint64_t *words, size_t used_words)
 }
 
 bool pz_space_has_aggregated(void) { return space.copies_aggregated > 0; }
+uint64_t pz_space_max_bytes(void) { return space.max_bytes; }
 bool pz_space_overrun(void) { return pz_file_blocks() > space.max_blocks; }

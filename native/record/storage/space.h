@@ -36,6 +36,9 @@ bool pz_space_add_copy(uint64_t *words, size_t used_words);
 /* Whether any calls have been aggregated into totals yet. */
 bool pz_space_has_aggregated(void);
 
+/* The size limit that the user has set. */
+uint64_t pz_space_max_bytes(void);
+
 /* Whether the file has had to outgrow its limit. */
 bool pz_space_overrun(void);
 

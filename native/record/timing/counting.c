@@ -9,6 +9,7 @@
 #include "record/meters/events.h"
 #include "record/meters/other_threads.h"
 #include "record/meters/overhead.h"
+#include "record/timing/allocation_samples.h"
 #include "support/portability.h"
 
 void pz_counting_put_pending(struct pz_thread *thread)
@@ -116,6 +117,8 @@ static void open_event_set(struct pz_thread *thread)
     if (process_meter)
         start_other_threads(thread, plan, process_meter);
     choose_shortcuts(thread, plan);
+    if (meter->resources.is_open[PZ_GAUGE_ALLOCATIONS] && !pz_simulator)
+        pz_allocation_samples_start(thread);
 }
 
 /* Sets the sources of the slots that need no reader: default, simulated and preempted. */

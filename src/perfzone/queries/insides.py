@@ -16,6 +16,7 @@ import numpy as np
 from perfzone._base.service_names import DETAIL_TAGS
 from perfzone.analysis.explain.accounts import Accounts
 from perfzone.analysis.model import Node
+from perfzone.recording.allocation_samples import AllocationSamples, samples_in_calls
 from perfzone.recording.critical_path import Path, find_path
 from perfzone.recording.directory import Source
 from perfzone.recording.families import has_task_calls, read_families, spawn_tasks
@@ -96,6 +97,10 @@ class Insides:
             return Look(accounts, None)
         sampled = samples_of_calls(self.stacks, self._source, self._rows, at, Paths.of(paths))
         return Look(accounts, sampled)
+
+    def allocation_samples(self, at: Positions) -> AllocationSamples:
+        paths = Paths.of(self._paths(at)) if self.may_spawn else None
+        return samples_in_calls(self._source, self._rows, at, paths)
 
     def _paths(self, at: Positions) -> list[Path | None]:
         if not self.may_spawn and not self._has_details:

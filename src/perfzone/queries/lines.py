@@ -5,11 +5,14 @@ from __future__ import annotations
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from perfzone._base.resource_names import ALLOCATED_BYTES
 from perfzone._base.text import counted
 from perfzone.analysis.choice import Choice
+from perfzone.analysis.lines.allocations import AllocationProfile, profile_allocations
 from perfzone.analysis.lines.idle import find_idle, total_by_state
 from perfzone.analysis.lines.profile import LineProfile, group_by_line, source_of
 from perfzone.analysis.lines.program import Program
@@ -19,10 +22,11 @@ from perfzone.analysis.naming import find_zone
 from perfzone.analysis.nesting import zones_around
 from perfzone.analysis.notes import describe_span
 from perfzone.queries.narrowing import narrow
+from perfzone.recording.allocation_samples import allocations_of_processes, samples_in_calls
 from perfzone.recording.directory import Progress, Source
 from perfzone.recording.sampled_spans import all_samples, samples_of_calls
 from perfzone.recording.stack_files import has_stacks
-from perfzone.recording.stacks import Stacks, read_stacks
+from perfzone.recording.stacks import Stacks, read_stacks, source_line_in
 
 # A run with less than either of these is little more than Python's own start.
 _FEWEST_SAMPLES = 10
@@ -47,6 +51,7 @@ def read_lines(
         raise ValueError(_why_no_samples(stacks, warnings))
     if node is None:
         lines = _lines_of_program(stacks, with_suggestion=not profile.has_own_zones)
+        lines = replace(lines, allocations=_allocations_of_program(source, profile, stacks))
         if source.chosen and source.chosen.span:
             lines = replace(lines, notes=(describe_span(source.chosen.span),))
     else:
@@ -54,18 +59,19 @@ def read_lines(
     return replace(lines, warnings=tuple(warnings))
 
 
-def read_lines_if_enough(source: Source) -> LineProfile | None:
+def read_lines_if_enough(source: Source, profile: Profile) -> LineProfile | None:
     """The whole program's lines, or None if the run was too short to say anything."""
     stacks, warnings = read_stacks(source)
     lines = _lines_of_program(stacks, with_suggestion=True)
     if lines.samples < _FEWEST_SAMPLES or lines.total_ns < _SHORTEST_RUN_NS:
         return None
-    return replace(lines, warnings=tuple(warnings))
+    allocations = _allocations_of_program(source, profile, stacks)
+    return replace(lines, allocations=allocations, warnings=tuple(warnings))
 
 
 def advise_on_zone(source: Source, profile: Profile) -> str | None:
     """For a program with no zones, words that say how to get one. They have no full stop."""
-    lines = None if profile.has_own_zones else read_lines_if_enough(source)
+    lines = None if profile.has_own_zones else read_lines_if_enough(source, profile)
     if not lines:
         return None
     advice = "`perfzone report` shows the costliest lines"
@@ -103,6 +109,15 @@ def _lines_of_program(stacks: Sequence[Stacks], *, with_suggestion: bool) -> Lin
     )
 
 
+def _allocations_of_program(
+    source: Source, profile: Profile, stacks: Sequence[Stacks]
+) -> AllocationProfile | None:
+    if ALLOCATED_BYTES not in profile.event_names.values():
+        return None
+    found = allocations_of_processes(source)
+    return profile_allocations(found, partial(source_line_in, stacks))
+
+
 def _lines_of_zone(
     stacks: Sequence[Stacks],
     source: Source,
@@ -138,11 +153,16 @@ def _lines_of_zone(
         notes.append(f"Left out: {counted(unwatched, 'call')} that the samples do not cover.")
     states = total_by_state(sampled)
     groups = group_by_line(states, Program(state.stack for state in states))
+    allocations = None
+    if ALLOCATED_BYTES in profile.event_names.values():
+        found = samples_in_calls(source, rows, at, paths)
+        allocations = profile_allocations(found, sampled.source_line)
     return LineProfile(
         groups,
         states,
         source_of(groups, sampled.source_line),
         zone=zone.name,
         calls=int(np.count_nonzero(sampled.is_watched)),
+        allocations=allocations,
         notes=tuple(notes),
     )

@@ -90,4 +90,4 @@ def lines_in_place_of_zones(
         return None
     from perfzone.queries.lines import read_lines_if_enough
 
-    return read_lines_if_enough(narrow(source, choice))
+    return read_lines_if_enough(narrow(source, choice), profile)

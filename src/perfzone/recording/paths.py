@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from perfzone.recording.critical_path import Path, find_path
 from perfzone.recording.directory import Source
-from perfzone.recording.families import has_task_calls, read_families
+from perfzone.recording.families import Member, has_task_calls, read_families
 from perfzone.recording.legs import Legs
 from perfzone.recording.rows import Positions, Rows
 from perfzone.recording.stretches import Stretch
@@ -33,19 +33,22 @@ class PathLegs(NamedTuple):
 
 @dataclass(frozen=True)
 class Paths:
-    """Both have an entry for each call that spawned a task or did not finish, by its index."""
+    """Each has an entry for each call that spawned a task or did not finish, by its index."""
 
     legs: dict[int, _Integers]  # a row for each leg, as `legs_of` reads it
     spawned: dict[int, _Integers]  # a row for each time that one of its tasks ran: tid, from, to
+    outermost_ids: dict[int, set[int]]  # of the outermost call of each task on the path
 
     @staticmethod
     def of(paths: Iterable[Path | None]) -> Paths:
-        found = Paths({}, {})
+        found = Paths({}, {}, {})
         for index, path in enumerate(paths):
             if path and path.stretches and (path.spawned or path.family.root.end_ns is None):
                 found.legs[index] = np.array(_as_legs(path.stretches), np.int64)
                 runs = [(each.leg.tid, each.from_ns, each.to_ns) for each in path.spawned]
                 found.spawned[index] = np.array(runs, np.int64).reshape(-1, 3)
+                members = {stretch.member for stretch in path.stretches}
+                found.outermost_ids[index] = {_outermost(member).id for member in members}
         return found
 
     def legs_of(self, indices: Positions) -> PathLegs:
@@ -69,6 +72,12 @@ def _read_in_batches(source: Source, rows: Rows, at: Positions) -> Iterator[Path
         families = read_families(source, rows, batch)
         yield from (find_path(family) if family else None for family in families)
         size = max(_MOST_MEMBERS * len(batch) // max(len(families.rows), len(batch)), 1)
+
+
+def _outermost(member: Member) -> Member:
+    while member.parent and not member.is_outermost:
+        member = member.parent
+    return member
 
 
 def _as_legs(stretches: list[Stretch]) -> list[list[int]]:

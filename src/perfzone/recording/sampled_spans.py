@@ -22,7 +22,7 @@ from perfzone.recording.pools import with_pool
 from perfzone.recording.process import Process
 from perfzone.recording.rows import Positions, Rows
 from perfzone.recording.sample_runs import Pieces, Samples, find_pieces
-from perfzone.recording.stacks import Frame, Stacks, State, stacks_of
+from perfzone.recording.stacks import Frame, Stacks, State, source_line_in, stacks_of
 from perfzone.recording.task_samples import (
     can_be_joined,
     drop_own_holders,
@@ -69,9 +69,7 @@ class SampledSpans:
     stacks: Sequence[Stacks] = ()
 
     def source_line(self, frame: Frame) -> str | None:
-        """The text of a frame's line, or None if its file is gone or has changed."""
-        lines = (each.source_line(frame) for each in self.stacks)
-        return next((line for line in lines if line is not None), None)
+        return source_line_in(self.stacks, frame)
 
 
 def samples_of_calls(

@@ -294,6 +294,12 @@ def _contains(spans: Records, from_ns: NDArray[Any], to_ns: NDArray[Any]) -> NDA
     return is_inside
 
 
+def source_line_in(stacks: Sequence[Stacks], frame: Frame) -> str | None:
+    """The text of a frame's line, or None if its file is gone, has changed or was never sampled."""
+    lines = (each.source_line(frame) for each in stacks)
+    return next((line for line in lines if line is not None), None)
+
+
 def read_stacks(
     source: Source, only: Container[tuple[str, int]] | None = None, last_ns: int | None = None
 ) -> tuple[list[Stacks], list[str]]:

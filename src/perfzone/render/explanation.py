@@ -21,7 +21,7 @@ from perfzone._base.text import (
 from perfzone._base.wall_times import wall_time
 from perfzone.analysis.explain.details import short_detail
 from perfzone.analysis.explain.model import Explained, Findings, SlowCall, Statistics
-from perfzone.analysis.lines.model import Line
+from perfzone.analysis.lines.model import SourceLine
 from perfzone.render.commands import show_command
 from perfzone.render.statistics import statistics_lines
 from perfzone.render.table import WIDTH, lay_out
@@ -76,15 +76,25 @@ def _verdict(findings: Findings) -> Iterator[Text]:
         yield from hanging(Text("- "), reason)
         for line in findings.lines:
             if line.evidence in reason:
-                yield from source_lines(line)
+                yield from source_lines(line.source)
+        for line_source in _source_of_allocations(findings, reason):
+            yield from source_lines([line_source])
 
 
-def source_lines(line: Line) -> Iterator[Text]:
+def _source_of_allocations(findings: Findings, reason: str) -> Iterator[SourceLine]:
+    """A line that also holds the time has its source under that sentence instead."""
+    shown = {(frame.file, frame.line) for line in findings.lines for frame, _ in line.source}
+    for line in (each.line for each in findings.allocations if each.evidence == reason):
+        if line.source and (line.frame.file, line.frame.line) not in shown:
+            yield SourceLine(line.frame, line.source)
+
+
+def source_lines(source: Sequence[SourceLine]) -> Iterator[Text]:
     """The source of the frames that a line's sentence names, to go under that sentence."""
-    places = [printable(f"{Path(frame.file).name}:{frame.line}") for frame, _ in line.source]
+    places = [printable(f"{Path(frame.file).name}:{frame.line}") for frame, _ in source]
     places = [shorten(place, _PLACE_WIDTH) for place in places]
     width = max(map(cell_len, places), default=0)
-    for place, (_, text) in zip(places, line.source, strict=True):
+    for place, (_, text) in zip(places, source, strict=True):
         label = f"    {set_cell_size(place, width)}  "
         shown = Text.assemble((label, "dim"), (printable(text.strip()), "cyan"))
         shown.truncate(WIDTH, overflow="ellipsis")

@@ -7,12 +7,18 @@ from rich.text import Text
 
 from perfzone._base.text import (
     approx_duration,
+    byte_size,
     counted,
     duration,
     percent,
     printable,
     quantity,
     shorten,
+)
+from perfzone.analysis.lines.allocations import (
+    AllocatingLine,
+    AllocationProfile,
+    describe_allocating_line,
 )
 from perfzone.analysis.lines.frames import is_own, nearest_own
 from perfzone.analysis.lines.model import Line
@@ -32,10 +38,11 @@ from perfzone.render.text import hanging, paragraph, warning_lines
 _MOST_GROUPS = 15
 _FEWEST_COSTS = 5
 _LEAST_SHARE = 0.01
-_LEAST_SHARE_PREEMPTED = 0.05
+_LEAST_SHARE_NOTED = 0.05
 _NEARLY_ALL = 0.95  # A group with so much of its time in one cost takes a single row.
 _FIGURES = "{:>7} {:>6} {:>8}  "
 _FIGURES_WIDTH = len(_FIGURES.format("", "", ""))
+_BYTE_FIGURES = "{:>8} {:>6} {:>7}  "
 _EXTRA_WIDTH = 13
 
 WHY_A_ZONE = "To time each call of a costly function, and see why the slow ones are slow:"
@@ -54,6 +61,9 @@ def line_report(
     if lines.groups:
         yield Text()
         yield from _table(lines, min_ns)
+    if lines.allocations and lines.allocations.lines:
+        yield Text()
+        yield from _allocation_table(lines.allocations)
     yield Text()
     for note in (*notes(lines), *profile.notes):
         yield from paragraph(note, "dim")
@@ -82,7 +92,7 @@ def headline(lines: LineProfile) -> str:
 def notes(lines: LineProfile) -> Iterator[str]:
     if lines.groups:
         yield f"~ Estimated from {counted(lines.samples, 'stack sample')}, over all threads."
-    if lines.preempted_ns > _LEAST_SHARE_PREEMPTED * lines.total_ns:
+    if lines.preempted_ns > _LEAST_SHARE_NOTED * lines.total_ns:
         yield f"Lines that were running spent ~{duration(lines.preempted_ns)} waiting for a CPU."
     if lines.idle:
         cost = lines.idle[0].costs[0]
@@ -90,7 +100,37 @@ def notes(lines: LineProfile) -> Iterator[str]:
             f"Left out: ~{duration(lines.idle_ns)} in which threads were idle. The most was "
             f"{describe_place(cost.stack)}, {describe_wait(cost.waiting, cost.on)}."
         )
+    if lines.allocations:
+        yield from _allocation_notes(lines.allocations)
     yield from lines.notes
+
+
+def allocations_headline(allocations: AllocationProfile) -> str:
+    return f"The lines that allocate most, of about {byte_size(allocations.total_bytes)} in all"
+
+
+def allocation_figures(line: AllocatingLine, total_bytes: float) -> tuple[str, str, str]:
+    """Its bytes, its share and its samples."""
+    size = f"{'' if line.is_exact else '~'}{byte_size(line.amount)}"
+    return size, percent(line.amount / total_bytes), quantity(line.samples)
+
+
+def _allocation_notes(allocations: AllocationProfile) -> Iterator[str]:
+    if not allocations.samples:
+        yield "Too little was allocated for any line to be named."
+    elif allocations.unplaced_bytes > _LEAST_SHARE_NOTED * allocations.total_bytes:
+        yield f"~{byte_size(allocations.unplaced_bytes)} was allocated with no Python stack."
+
+
+def _allocation_table(allocations: AllocationProfile) -> Iterator[Text]:
+    yield from paragraph(allocations_headline(allocations), "bold")
+    yield Text()
+    yield Text(_BYTE_FIGURES.format("bytes", "share", "samples") + "line", "bold")
+    for line in allocations.lines:
+        figures = _BYTE_FIGURES.format(*allocation_figures(line, allocations.total_bytes))
+        words = describe_allocating_line(line).removeprefix("at ")
+        yield from hanging(Text(figures), words, "cyan" if is_own(line.frame) else "")
+        yield from _source_row(line.source, len(figures))
 
 
 def extra_time_rows(lines: Sequence[Line]) -> Iterator[Text]:
@@ -100,12 +140,12 @@ def extra_time_rows(lines: Sequence[Line]) -> Iterator[Text]:
         words = f"{describe_line(line)} ({counted(line.samples, 'sample')})"
         yield from hanging(Text(f"{extra}  ".rjust(_EXTRA_WIDTH)), words)
         frame = nearest_own(line.stack) or Frame(line.file, line.line, line.function)
-        yield from _source_row(dict(line.source), frame, _EXTRA_WIDTH)
+        yield from _source_row(dict(line.source).get(frame), _EXTRA_WIDTH)
 
 
-def _source_row(source: Mapping[Frame, str], frame: Frame, indent: int) -> Iterator[Text]:
-    """The frame's line of source, if it is known."""
-    if text := source.get(frame):
+def _source_row(text: str | None, indent: int) -> Iterator[Text]:
+    """A line of source, if it is known."""
+    if text:
         shown = shorten(printable(text.strip()), WIDTH - indent - 2)
         yield Text(f"{'':{indent}}| {shown}", "dim")
 
@@ -150,7 +190,7 @@ def _group_rows(
     if is_uniform:
         place = ", ".join([place, *_details(group, largest)])
     yield from _row(group, total_ns, place, "cyan" if is_own(group.frame) else "", 0)
-    yield from _source_row(source, group.frame, _FIGURES_WIDTH)
+    yield from _source_row(source.get(group.frame), _FIGURES_WIDTH)
     if is_uniform:
         return
     for cost in group.costs:

@@ -157,7 +157,7 @@ def start(options: Options) -> Options:
 
 
 def stop() -> None:
-    _unwatch_collections()
+    _unwatch_memory()
     for library in _TASK_LIBRARIES:
         import_hook.stop_waiting(library)
     try:
@@ -187,6 +187,7 @@ def _set_up(options: Options, *, is_owner: bool) -> None:
         from perfzone.counting import numpy_arrays
 
         numpy_arrays.count_if_wanted()
+    _marks.read_allocation_stacks(bool(options.sampler) or options.stacks.is_asked_for)
     _marks.calibrate(_make_empty_calls)
     for library, integration in _TASK_LIBRARIES.items():
         import_hook.integrate_when_loaded(library, f"perfzone.integrations.{integration}")
@@ -234,8 +235,9 @@ def _make_empty_calls(calls: int) -> None:
 
 
 @atexit.register
-def _unwatch_collections() -> None:
-    """This also runs at exit, as the collections that tear Python down are not the program's."""
+def _unwatch_memory() -> None:
+    """This also runs at exit, as the work that tears Python down is not the program's."""
+    _marks.read_allocation_stacks(False)
     if _marks.on_collection in gc.callbacks:
         gc.callbacks.remove(_marks.on_collection)
 

@@ -7,4 +7,6 @@ evidence  decides whether a place has more extra time than chance would put ther
 contrast  finds the lines that hold the gap between slow and typical calls
 wording   puts a place, a wait and a line into words
 profile   adds up the costliest lines, with no comparison
+
+`allocations` adds up the samples of allocations and collections, which are not of time.
 """

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import itertools
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -18,6 +19,7 @@ _LIBRARY_ROOT = re.compile(
     r"|.*/(?=perfzone/(?:_api|integrations)/)"  # Our wrappers are no user's, wherever they are.
 )
 _TYPED_CODE = ("<string>", "<stdin>", "<python-input-", "<ipython-input-")
+_INLINE = ("<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>", "<lambda>")
 
 # Each of these hands a request on: the end of its file's path, and its function's name.
 _REQUEST_HANDLERS = (
@@ -67,6 +69,18 @@ def without_our_wrappers(stack: Stack) -> Stack:
     while len(stack) > 1 and is_our_wrapper(stack[-1]):
         stack = stack[:-1]
     return stack
+
+
+def without_inline_frames(stack: Stack) -> Stack:
+    """A comprehension or a lambda that runs on its caller's line is part of that line."""
+    inner = (frame for caller, frame in itertools.pairwise(stack) if not _is_inline(frame, caller))
+    return (*stack[:1], *inner)
+
+
+def _is_inline(frame: Frame, caller: Frame) -> bool:
+    return (
+        frame.line == caller.line and frame.file == caller.file and frame.function.endswith(_INLINE)
+    )
 
 
 def path_in_library(file: str) -> str | None:

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import collections
-import itertools
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from perfzone.analysis.lines.frames import Stack, heaviest, python_part
+from perfzone.analysis.lines.allocations import AllocationProfile
+from perfzone.analysis.lines.frames import Stack, heaviest, python_part, without_inline_frames
 from perfzone.analysis.lines.program import Program
 from perfzone.analysis.lines.usual import main_holder, main_object, with_usual_native
 from perfzone.recording.stacks import Frame, Holder, State
 
 _UNKNOWN = Frame("", None, "")
-_INLINE = ("<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>", "<lambda>")
 
 
 class Sampled(NamedTuple):
@@ -67,6 +66,7 @@ class LineProfile:
     calls: int | None = None  # those of the zone that the sampler watched
     idle: tuple[LineGroup, ...] = ()  # where threads had nothing to do; in no other figure
     suggested_zone: str | None = None  # a pattern for --zone
+    allocations: AllocationProfile | None = None  # if they were counted
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 
@@ -116,23 +116,12 @@ def source_of(
 
 
 def _without_inline_functions(states: Mapping[State, Sampled]) -> dict[State, Sampled]:
-    """A comprehension or a lambda that runs on its caller's line is part of that line."""
     merged: dict[State, Sampled] = {}
     for state, sampled in states.items():
-        stack = state.stack
-        inner = (
-            frame for caller, frame in itertools.pairwise(stack) if not _is_inline(frame, caller)
-        )
-        shorter = state._replace(stack=(*stack[:1], *inner))
+        shorter = state._replace(stack=without_inline_frames(state.stack))
         before = merged.get(shorter, Sampled(0, 0))
         merged[shorter] = Sampled(before.ns + sampled.ns, before.samples + sampled.samples)
     return merged
-
-
-def _is_inline(frame: Frame, caller: Frame) -> bool:
-    return (
-        frame.line == caller.line and frame.file == caller.file and frame.function.endswith(_INLINE)
-    )
 
 
 def _innermost(stack: Stack) -> Frame:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from perfzone._base.text import approx_duration, counted, percent, printable, quantity, shorten
+from perfzone.analysis.lines.allocations import AllocationProfile, describe_allocating_line
 from perfzone.analysis.lines.frames import python_part
 from perfzone.analysis.lines.model import Line
 from perfzone.analysis.lines.profile import LineCost
@@ -92,6 +93,7 @@ def profile_cards(study: LineStudy) -> list[Block]:
             words("note", *notes),
             *suggestion,
         ),
+        _allocations_card(lines.allocations),
         card(
             "Where the time went, by line",
             words("note", f"{_HOW_TO_READ_A_FLAME} Width is time, {_ESTIMATED}."),
@@ -101,6 +103,20 @@ def profile_cards(study: LineStudy) -> list[Block]:
             "The source of the costliest lines",
             *_source(study.listings, ["time"], lambda line: [line.ns]),
         ),
+    )
+
+
+def _allocations_card(allocations: AllocationProfile | None) -> Block | None:
+    if not allocations or not allocations.lines:
+        return None
+    rows = [
+        _place_row(
+            describe_allocating_line(line), text.allocation_figures(line, allocations.total_bytes)
+        )
+        for line in allocations.lines
+    ]
+    return card(
+        text.allocations_headline(allocations), table(["line", "bytes", "share", "samples"], rows)
     )
 
 
@@ -177,6 +193,10 @@ def _cost_row(cost: LineCost, total_ns: int) -> Block:
         wait = describe_wait(cost.waiting, cost.on, cost.holder)
         name = f"{describe_place(python_part(cost.stack))}, {wait}"
     cells = _estimate(cost.total_ns), percent(cost.total_ns / total_ns), quantity(cost.samples)
-    # This name is a phrase, and so it gets more room than a zone's.
+    return _place_row(name, cells)
+
+
+def _place_row(name: str, cells: Sequence[str]) -> Block:
+    """This name is a phrase, and so it gets more room than a zone's."""
     phrase = shorten(printable(name.removeprefix("at ")), _ROW_WIDTH)
     return {**row("", cells), "name": phrase, "wide": True}

@@ -3,6 +3,7 @@
 from perfzone.analysis.lines.frames import is_own
 from perfzone.analysis.lines.profile import LineCost, LineGroup, LineProfile
 from perfzone.analysis.model import Profile
+from perfzone.render.json.allocations import allocation_profile_as_dict
 from perfzone.render.json.document import Json, as_read
 from perfzone.render.json.lines import frame_as_dict, holder_as_dict
 from perfzone.render.json.report import report_as_dict
@@ -31,6 +32,7 @@ def line_report_as_dict(profile: Profile, lines: LineProfile, min_ns: float | No
             for group, cost in costs
             if cost.total_ns >= (min_ns or 0)
         ],
+        "allocations": allocation_profile_as_dict(lines.allocations) if lines.allocations else None,
     }
     return report | as_read(added)
 

@@ -1,0 +1,213 @@
+"""Finds the lines at which the slow calls allocate more, and those that set off their collections.
+
+Whether allocation or collection matters has been decided by then, from measured figures. This only
+says where it happened. So the one doubt that is left is the error of the samples.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from perfzone._base.resource_names import ALLOCATED_BYTES
+from perfzone._base.text import approx_duration, byte_size
+from perfzone.analysis.explain.model import Cause
+from perfzone.analysis.explain.predictors import Predictors
+from perfzone.analysis.lines.allocations import (
+    AllocatingLine,
+    ByLine,
+    ExtraAllocation,
+    SourceOf,
+    describe_allocating_line,
+)
+from perfzone.analysis.lines.model import Line
+from perfzone.analysis.stats.regression import Floats
+from perfzone.recording.allocation_samples import (
+    ALLOCATION_KINDS,
+    EXPLICIT_COLLECTION,
+    FULL_COLLECTION,
+    YOUNG_COLLECTION,
+    AllocationSamples,
+)
+
+SIZE_LIMIT_NOTE = (
+    "The size limit has kept too few samples of the older slow calls to say which lines allocate; "
+    "raise --max-size."
+)
+
+_MOST_LINES = 3
+_LEAST_SHARE = 0.2  # of the extra bytes, or of the extra time in collections
+_STANDARD_ERRORS = 3
+_NEARLY_ALL = 0.9
+_LARGE_BLOCK_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Questions:
+    """What the verdict has said that a line could be added to."""
+
+    of_bytes: str | None  # its words on the allocated bytes, if they can account for the gap
+    gc: Cause | None
+    running_lines: Sequence[Line]
+
+    @staticmethod
+    def of(
+        causes: Sequence[Cause], predictors: Predictors, lines: Sequence[Line], label: str
+    ) -> Questions:
+        """`label` is that of the event allocated-bytes."""
+        told = [cause.evidence for cause in causes if cause.event == ALLOCATED_BYTES]
+        for key in ((cause.kind, cause.name) for cause in causes):
+            if label in predictors.redundant.get(key, ()):
+                told.append(predictors.amounts[key])
+        return Questions(
+            of_bytes=next(iter(told), None),
+            gc=next((cause for cause in causes if cause.kind == "gc"), None),
+            running_lines=[line for line in lines if line.waiting is None],
+        )
+
+    def __bool__(self) -> bool:
+        return bool(self.of_bytes or self.gc or self.running_lines)
+
+
+@dataclass(frozen=True)
+class ComparedCalls:
+    """Some slow calls and some typical ones. Each array has an entry for each of them."""
+
+    found: AllocationSamples
+    is_slow: NDArray[np.bool_]
+    scales: Floats  # from a call to each of its items
+    measured_bytes: Floats  # or NaN
+    is_per_item: bool
+
+    def factors(self, slow: NDArray[np.bool_]) -> Floats:
+        """Those that turn a sum over calls into the mean of `slow`, less that of the typical."""
+        slow, typical = slow & self.found.is_known, ~self.is_slow & self.found.is_known
+        factors: Floats = self.scales * (
+            slow / max(slow.sum(), 1) - typical / max(typical.sum(), 1)
+        )
+        return factors
+
+    def measured_extra_bytes(self) -> float:
+        is_measured = ~np.isnan(self.measured_bytes)
+        slow, typical = is_measured & self.is_slow, is_measured & ~self.is_slow
+        values = self.measured_bytes * self.scales
+        return (
+            float(values[slow].mean() - values[typical].mean())
+            if slow.any() and typical.any()
+            else 0
+        )
+
+
+def find_allocating_lines(
+    questions: Questions, calls: ComparedCalls, source_of: SourceOf
+) -> Iterator[ExtraAllocation]:
+    is_known = calls.found.is_known
+    if not (is_known & calls.is_slow).any() or not (is_known & ~calls.is_slow).any():
+        return
+    yield from _of_bytes(questions, calls, source_of)
+    if questions.gc:
+        yield from _of_collections(questions.gc, calls, source_of)
+
+
+def _of_bytes(
+    questions: Questions, calls: ComparedCalls, source_of: SourceOf
+) -> Iterator[ExtraAllocation]:
+    by_line = ByLine(calls.found.of_kinds(*ALLOCATION_KINDS), source_of)
+    samples = by_line.samples
+    for number in _standing_out(by_line, calls, calls.measured_extra_bytes(), samples["is_exact"]):
+        slow = _calls_with_extra(by_line, number, calls)
+        line = _extra_at(by_line, number, calls, slow)
+        follows = questions.of_bytes or _words_on_time_at(line, questions.running_lines)
+        if not follows:
+            continue
+        count, slow_count = int(slow.sum()), int(calls.is_slow.sum())
+        subject = "Slow calls allocate"
+        if count < slow_count:
+            subject = f"Of {slow_count:,} slow calls, {count:,} allocate{'s' if count == 1 else ''}"
+        amount = f"{'' if line.is_exact else 'about '}{byte_size(line.amount)} more"
+        if calls.is_per_item:
+            amount += " for each item"
+        evidence = f"{subject} {amount} {describe_allocating_line(line)}."
+        yield ExtraAllocation("allocation", line, count, evidence, follows)
+
+
+def _of_collections(
+    gc: Cause, calls: ComparedCalls, source_of: SourceOf
+) -> Iterator[ExtraAllocation]:
+    for is_explicit in (False, True):
+        kinds = (EXPLICIT_COLLECTION,) if is_explicit else (YOUNG_COLLECTION, FULL_COLLECTION)
+        by_line = ByLine(calls.found.of_kinds(*kinds), source_of)
+        # Which line a collection interrupts is a matter of chance, unless that line asked for it.
+        is_certain = by_line.samples["is_exact"] & is_explicit
+        for number in _standing_out(by_line, calls, gc.extra_ns or 0, is_certain):
+            line = _extra_at(by_line, number, calls, calls.is_slow)
+            # A sample's duration includes any wait for a CPU, which the cause leaves out.
+            time = approx_duration(min(line.amount, gc.extra_ns or line.amount))
+            how = "comes from gc.collect()" if is_explicit else "is set off by the objects made"
+            yield ExtraAllocation(
+                "explicit-collection" if is_explicit else "collection",
+                line,
+                int(calls.is_slow.sum()),
+                f"About {time} of the time in gc {how} {describe_allocating_line(line)}.",
+                gc.evidence,
+            )
+
+
+def _standing_out(
+    by_line: ByLine, calls: ComparedCalls, measured_extra: float, is_certain: NDArray[np.bool_]
+) -> list[int]:
+    """The lines whose extra is a fair share of all, and is well beyond the error of its samples.
+
+    The variance is that of the Horvitz-Thompson estimator, taken at its upper bound.
+    """
+    samples = by_line.samples
+    weights = samples["weight"] * calls.factors(calls.is_slow)[samples["call"]]
+    extras = by_line.totals(weights)
+    errors = np.sqrt(by_line.totals(np.where(is_certain, 0, weights**2 / samples["samples"])))
+    least = _LEAST_SHARE * max(measured_extra, weights.sum(), 0)
+    standing_out = np.flatnonzero((extras > least) & (extras >= _STANDARD_ERRORS * errors))
+    return sorted(standing_out.tolist(), key=lambda line: -extras[line])[:_MOST_LINES]
+
+
+def _calls_with_extra(by_line: ByLine, line: int, calls: ComparedCalls) -> NDArray[np.bool_]:
+    """The slow calls that have the line's extra bytes. If samples cannot tell which, it is all."""
+    samples = by_line.samples[by_line.line == line]
+    count = len(calls.is_slow)
+    by_call = np.bincount(samples["call"], samples["weight"], count) * calls.scales
+    extras = by_call - by_call[~calls.is_slow & calls.found.is_known].mean()
+    has_extra = calls.is_slow & (extras > extras[calls.is_slow].mean() / 4)
+    theirs = samples[has_extra[samples["call"]]]
+    is_clear = theirs["weight"][theirs["is_exact"]].sum() > theirs["weight"].sum() / 2
+    is_nearly_all = has_extra.sum() > _NEARLY_ALL * calls.is_slow.sum()
+    return has_extra if is_clear and not is_nearly_all else calls.is_slow
+
+
+def _extra_at(
+    by_line: ByLine, line: int, calls: ComparedCalls, slow: NDArray[np.bool_]
+) -> AllocatingLine:
+    weights = by_line.samples["weight"] * calls.factors(slow)[by_line.samples["call"]]
+    return by_line.describe(line, weights, float(weights[by_line.line == line].sum()))
+
+
+def _words_on_time_at(line: AllocatingLine, running_lines: Sequence[Line]) -> str | None:
+    """The verdict's words on the time at that line, if the line allocates large blocks.
+
+    This covers the work of a task or a job, which is not among the waiting call's own counts.
+    """
+    if not line.blocks or line.blocks.least_bytes < _LARGE_BLOCK_BYTES:
+        return None
+    return next((each.evidence for each in running_lines if line.frame in each.stack), None)
+
+
+def with_allocations(verdict: Sequence[str], found: Sequence[ExtraAllocation]) -> list[str]:
+    """Puts each line's sentence after the first that has the words which it follows."""
+    sentences = []
+    unsaid = list(found)
+    for sentence in verdict:
+        said = [each for each in unsaid if each.follows in sentence]
+        sentences += [sentence, *(each.evidence for each in said)]
+        unsaid = [each for each in unsaid if each not in said]
+    return sentences

@@ -1,0 +1,88 @@
+"""Reads the allocation samples of a zone's slow and typical calls, for `explain`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from perfzone._base.resource_names import ALLOCATED_BYTES
+from perfzone.analysis.explain.allocating_lines import (
+    SIZE_LIMIT_NOTE,
+    ComparedCalls,
+    Questions,
+    find_allocating_lines,
+    with_allocations,
+)
+from perfzone.analysis.explain.calls import ZoneCalls
+from perfzone.analysis.explain.model import Findings
+from perfzone.analysis.explain.predictors import Predictors
+from perfzone.analysis.explain.tail import Split
+from perfzone.analysis.lines.allocations import ExtraAllocation
+from perfzone.analysis.stats.subsamples import systematic_sample
+from perfzone.queries.insides import Insides
+from perfzone.recording.stacks import source_line_in
+
+_MOST_CALLS = 2000  # of the slow, and of the typical
+
+
+def with_allocating_lines(
+    findings: Findings, insides: Insides, calls: ZoneCalls, split: Split, predictors: Predictors
+) -> Findings:
+    """Adds the lines behind the allocations and collections that the findings tell of."""
+    labels = [name for name, each in calls.rows.events.items() if each.full_name == ALLOCATED_BYTES]
+    if not labels:
+        return findings
+    questions = Questions.of(findings.causes, predictors, findings.lines, labels[0])
+    found: list[ExtraAllocation] = []
+    notes = []
+    if questions:
+        compared = _read_calls(insides, calls, split, labels[0])
+        found += find_allocating_lines(questions, compared, partial(source_line_in, insides.stacks))
+        if not found and (questions.of_bytes or questions.gc) and _are_mostly_old(calls, split):
+            notes.append(SIZE_LIMIT_NOTE)
+    if findings.without_preemption:
+        found += _hidden(findings.without_preemption.allocations, found, findings.verdict)
+    verdict = (*with_allocations(findings.verdict, found), *notes)
+    return replace(findings, allocations=tuple(found), verdict=verdict)
+
+
+def _read_calls(insides: Insides, calls: ZoneCalls, split: Split, label: str) -> ComparedCalls:
+    most = _MOST_CALLS
+    if insides.may_spawn:
+        slow_ns = calls.rows.column("duration_ns", calls.positions(split.slow)).mean()
+        most = insides.most_close_looks(slow_ns)
+    slow = systematic_sample(split.slow, most)
+    indices = np.append(slow, systematic_sample(split.typical, most))
+    at = calls.positions(indices)
+    measured_bytes = calls.rows.counts(label, at)
+    return ComparedCalls(
+        found=insides.allocation_samples(at),
+        is_slow=np.arange(len(indices)) < len(slow),
+        scales=calls.scales(indices),
+        measured_bytes=np.where(measured_bytes < 0, np.nan, measured_bytes),
+        is_per_item=calls.per is not None,
+    )
+
+
+def _are_mostly_old(calls: ZoneCalls, split: Split) -> bool:
+    """Whether the size limit has reduced most slow calls to their rows."""
+    is_recent = calls.rows.is_after_snapshot()
+    return is_recent is not None and bool(is_recent[calls.positions(split.slow)].mean() <= 0.5)
+
+
+def _hidden(
+    without_preemption: Sequence[ExtraAllocation],
+    found: Sequence[ExtraAllocation],
+    verdict: Sequence[str],
+) -> list[ExtraAllocation]:
+    """Those that show only once preemption is taken out, if the verdict has what they follow."""
+    named = {(each.kind, each.line.frame) for each in found}
+    return [
+        each
+        for each in without_preemption
+        if (each.kind, each.line.frame) not in named
+        and any(each.follows in sentence for sentence in verdict)
+    ]
