@@ -20,10 +20,10 @@ enum {
     LARGE_BYTES = 2 * WINDOW_BYTES, /* No two points are so far apart, so this always covers one. */
 
     /* Each word of a sample adds so much to a debt, which time pays off. That holds the samples to
-     * 128 KB a second, and so bounds the time that it takes to read their stacks. */
-    DEBT_NS_PER_WORD = 62500,
-    FREE_DEBT_NS = 500000000, /* Beyond this, candidates are thinned out. */
-    DOUBLING_NS = 32000000,   /* The threshold doubles with each such further debt. */
+     * 64 KB a second, and so bounds the time that it takes to read their stacks. */
+    DEBT_NS_PER_WORD = 125000,
+    FREE_DEBT_NS = 1000000000, /* Beyond this, candidates are thinned out. */
+    DOUBLING_NS = 64000000,    /* The threshold doubles with each such further debt. */
     FIRST_THRESHOLD = WINDOW_BYTES,
     MAX_DOUBLINGS = 32,
 };

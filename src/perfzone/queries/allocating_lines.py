@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -20,7 +19,6 @@ from perfzone.analysis.explain.calls import ZoneCalls
 from perfzone.analysis.explain.model import Findings
 from perfzone.analysis.explain.predictors import Predictors
 from perfzone.analysis.explain.tail import Split
-from perfzone.analysis.lines.allocations import ExtraAllocation
 from perfzone.analysis.stats.subsamples import systematic_sample
 from perfzone.queries.insides import Insides
 from perfzone.recording.stacks import source_line_in
@@ -36,17 +34,16 @@ def with_allocating_lines(
     if not labels:
         return findings
     questions = Questions.of(findings.causes, predictors, findings.lines, labels[0])
-    found: list[ExtraAllocation] = []
-    notes = []
+    found = []
     if questions:
         compared = _read_calls(insides, calls, split, labels[0])
-        found += find_allocating_lines(questions, compared, partial(source_line_in, insides.stacks))
-        if not found and (questions.of_bytes or questions.gc) and _are_mostly_old(calls, split):
-            notes.append(SIZE_LIMIT_NOTE)
-    if findings.without_preemption:
-        found += _hidden(findings.without_preemption.allocations, found, findings.verdict)
-    verdict = (*with_allocations(findings.verdict, found), *notes)
-    return replace(findings, allocations=tuple(found), verdict=verdict)
+        source_of = partial(source_line_in, insides.stacks)
+        found = list(find_allocating_lines(questions, compared, source_of))
+    findings = with_allocations(findings, found)
+    is_unanswered = (questions.of_bytes or questions.gc) and not findings.allocations
+    if is_unanswered and insides.stacks and _are_mostly_old(calls, split):
+        return replace(findings, verdict=(*findings.verdict, SIZE_LIMIT_NOTE))
+    return findings
 
 
 def _read_calls(insides: Insides, calls: ZoneCalls, split: Split, label: str) -> ComparedCalls:
@@ -71,18 +68,3 @@ def _are_mostly_old(calls: ZoneCalls, split: Split) -> bool:
     """Whether the size limit has reduced most slow calls to their rows."""
     is_recent = calls.rows.is_after_snapshot()
     return is_recent is not None and bool(is_recent[calls.positions(split.slow)].mean() <= 0.5)
-
-
-def _hidden(
-    without_preemption: Sequence[ExtraAllocation],
-    found: Sequence[ExtraAllocation],
-    verdict: Sequence[str],
-) -> list[ExtraAllocation]:
-    """Those that show only once preemption is taken out, if the verdict has what they follow."""
-    named = {(each.kind, each.line.frame) for each in found}
-    return [
-        each
-        for each in without_preemption
-        if (each.kind, each.line.frame) not in named
-        and any(each.follows in sentence for sentence in verdict)
-    ]

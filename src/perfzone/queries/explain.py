@@ -52,6 +52,7 @@ from perfzone.analysis.profile import build_profile
 from perfzone.analysis.slicing import Slicing, grouped
 from perfzone.analysis.stats.ranked import nearest_rank
 from perfzone.analysis.stats.subsamples import Indices, stratified_sample
+from perfzone.queries.allocating_lines import with_allocating_lines
 from perfzone.queries.insides import Insides
 from perfzone.queries.lines import advise_on_zone
 from perfzone.queries.machines import read_notes
@@ -238,7 +239,7 @@ class _Explainer:
         sentences += verdict.outliers(calls.durations[split.slow[:2]], tail)
         if without_preemption:
             sentences += verdict.behind_preemption(causes, patterns, hidden, without_preemption)
-        return Findings(
+        findings = Findings(
             count,
             p50_ns,
             p99_ns,
@@ -252,6 +253,7 @@ class _Explainer:
             suggestions=tuple(suggest(causes, lines, breakdown, self._measured(calls))),
             without_preemption=without_preemption,
         )
+        return with_allocating_lines(findings, self._insides, calls, split, predictors)
 
     def groups(self, calls: ZoneCalls, whole: Split | None) -> Iterator[Group]:
         """The findings for each value of the tag of --by. `whole` is the split of all the calls."""

@@ -7,6 +7,7 @@ The recorder gets the options by the names of their variables, and parses those 
 
 import os
 
+from perfzone._base.resource_names import ALLOCATED_BYTES
 from perfzone.session.option_kinds import (
     Count,
     Directory,
@@ -164,6 +165,12 @@ class Options:
         return self.marks_functions or self.requests or self.otel
 
     @property
+    def samples_allocations(self) -> bool:
+        """Whether the lines that allocate are wanted, which a program with no zones also has."""
+        names = {name.strip() for name in self.events.lower().split(",")}
+        return bool(self.sampler and names & {"memory", ALLOCATED_BYTES})
+
+    @property
     def named_events(self) -> str:
         """The events to count besides the default ones."""
         return "" if self.events.lower() == "none" else self.events
@@ -176,7 +183,8 @@ class Options:
         """The environment variables that bring another process into the recording."""
         variables = self._variables()
         path = os.environ.get("PYTHONPATH", "")
-        if self.needs_early_import and _STARTUP not in path.split(os.pathsep):
+        is_loaded_early = self.needs_early_import or self.samples_allocations
+        if is_loaded_early and _STARTUP not in path.split(os.pathsep):
             variables["PYTHONPATH"] = _STARTUP + os.pathsep + path if path else _STARTUP
         return variables
 

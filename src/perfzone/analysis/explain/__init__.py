@@ -23,6 +23,8 @@ queries/explain.py reads the recording, and takes its calls through these module
     verdict      joins their sentences into the verdict
     suggestions  says what to try next
 
+`allocating_lines` then adds where the allocations and collections that the verdict tells of were.
+
 So there are two sorts of cause. A new *part of the time* needs an account in `accounts`, taken out
 of the others so that they still add up, and a suspect in `suspects.find_suspects`. A new
 *association* needs a feature in `features.list_features`, and a place in `predictors._PREFERENCE`.

@@ -7,14 +7,14 @@ says where it happened. So the one doubt that is left is the error of the sample
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from perfzone._base.resource_names import ALLOCATED_BYTES
-from perfzone._base.text import approx_duration, byte_size
-from perfzone.analysis.explain.model import Cause
+from perfzone._base.text import approx_duration, byte_size, counted
+from perfzone.analysis.explain.model import Cause, Findings
 from perfzone.analysis.explain.predictors import Predictors
 from perfzone.analysis.lines.allocations import (
     AllocatingLine,
@@ -32,6 +32,7 @@ from perfzone.recording.allocation_samples import (
     YOUNG_COLLECTION,
     AllocationSamples,
 )
+from perfzone.recording.stacks import Frame
 
 SIZE_LIMIT_NOTE = (
     "The size limit has kept too few samples of the older slow calls to say which lines allocate; "
@@ -123,14 +124,12 @@ def _of_bytes(
         follows = questions.of_bytes or _words_on_time_at(line, questions.running_lines)
         if not follows:
             continue
-        count, slow_count = int(slow.sum()), int(calls.is_slow.sum())
-        subject = "Slow calls allocate"
-        if count < slow_count:
-            subject = f"Of {slow_count:,} slow calls, {count:,} allocate{'s' if count == 1 else ''}"
+        count = int(slow.sum())
         amount = f"{'' if line.is_exact else 'about '}{byte_size(line.amount)} more"
         if calls.is_per_item:
             amount += " for each item"
-        evidence = f"{subject} {amount} {describe_allocating_line(line)}."
+        extent = f" (in {counted(count, 'call')})" if count < calls.is_slow.sum() else ""
+        evidence = f"Slow calls allocate {amount} {describe_allocating_line(line)}{extent}."
         yield ExtraAllocation("allocation", line, count, evidence, follows)
 
 
@@ -202,12 +201,19 @@ def _words_on_time_at(line: AllocatingLine, running_lines: Sequence[Line]) -> st
     return next((each.evidence for each in running_lines if line.frame in each.stack), None)
 
 
-def with_allocations(verdict: Sequence[str], found: Sequence[ExtraAllocation]) -> list[str]:
-    """Puts each line's sentence after the first that has the words which it follows."""
+def with_allocations(findings: Findings, found: Sequence[ExtraAllocation]) -> Findings:
+    """Tells each line once, after the first sentence of the verdict that it can follow.
+
+    Those that show only once preemption is taken out are told too.
+    """
+    hidden = findings.without_preemption.allocations if findings.without_preemption else ()
+    told: dict[tuple[str, Frame], ExtraAllocation] = {}
     sentences = []
-    unsaid = list(found)
-    for sentence in verdict:
-        said = [each for each in unsaid if each.follows in sentence]
-        sentences += [sentence, *(each.evidence for each in said)]
-        unsaid = [each for each in unsaid if each not in said]
-    return sentences
+    for sentence in findings.verdict:
+        sentences.append(sentence)
+        for each in (*found, *hidden):
+            key = each.kind, each.line.frame
+            if each.follows in sentence and key not in told:
+                told[key] = each
+                sentences.append(each.evidence)
+    return replace(findings, allocations=tuple(told.values()), verdict=tuple(sentences))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from perfzone._base.wall_times import Span
+from perfzone.analysis.lines.allocations import ExtraAllocation
 from perfzone.analysis.lines.model import Line, StateTime
 from perfzone.analysis.withheld.model import Culprit
 from perfzone.recording.labels import Identity
@@ -174,6 +175,7 @@ class Findings:
     causes: tuple[Cause, ...] = ()  # the strongest first
     lines: tuple[Line, ...] = ()  # the strongest first
     stacks: tuple[StateTime, ...] = ()  # all that the samples saw, for a flame graph
+    allocations: tuple[ExtraAllocation, ...] = ()  # the lines behind extra bytes and collections
     parts: tuple[Part, ...] = ()
     patterns: tuple[Pattern, ...] = ()
     suggestions: tuple[str, ...] = ()

@@ -127,6 +127,7 @@ class ByLine:
 
 def profile_allocations(found: AllocationSamples, source_of: SourceOf) -> AllocationProfile:
     by_line = ByLine(found.of_kinds(*ALLOCATION_KINDS), source_of)
+    by_line.samples["call"] = 0  # The blocks are then counted over all calls, as the bytes are.
     weights = by_line.samples["weight"]
     totals, total_bytes = by_line.totals(weights), float(weights.sum())
     largest = np.argsort(-totals, kind="stable")[:_MOST_LINES].tolist()

@@ -24,6 +24,7 @@ _NAME_WIDTH = 60
 _SYSTEM_CODE = re.compile(r"/(libc[.-]|libpthread|ld-musl|(lib)?python[\d.]|lib-dynload/)[^/]*$")
 # Code that only stands between the user's line and the function that it called.
 _WRAPPERS = re.compile(r"/contextlib\.py$|/opentelemetry/instrumentation/")
+_DECORATOR = re.compile(r"<locals>\.\w*(wrap|inner)\w*$")
 
 # For each wait, its words, and the words that lead to what it was on.
 _WAITS = {
@@ -78,7 +79,7 @@ def _library_entry(stack: Stack) -> str | None:
     """The function that the user's line called, such as "subprocess.run", if it called others."""
     own, python = nearest_own(stack), python_part(stack)
     below = python[len(cut_at(python, own)) :] if own else ()
-    while below and _WRAPPERS.search(below[0].file):
+    while below and (_WRAPPERS.search(below[0].file) or _DECORATOR.search(below[0].function)):
         below = below[1:]
     if not below or below[0].function == below[-1].function or below[0].file.startswith("<"):
         return None

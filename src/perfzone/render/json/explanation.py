@@ -17,6 +17,7 @@ from perfzone.analysis.explain.model import (
     ThreadStatistics,
     Throughput,
 )
+from perfzone.render.json.allocations import extra_allocation_as_dict
 from perfzone.render.json.culprits import culprit_as_dict
 from perfzone.render.json.document import Json, document
 from perfzone.render.json.lines import line_as_dict
@@ -59,6 +60,7 @@ def _findings(findings: Findings) -> Json:
         "tail": _tail(findings.tail) if findings.tail else None,
         "causes": [_cause(cause) for cause in findings.causes],
         "lines": [line_as_dict(line) for line in findings.lines],
+        "allocations": [extra_allocation_as_dict(each) for each in findings.allocations],
         "parts": [_part(part) for part in findings.parts],
         "patterns": [_pattern(pattern) for pattern in findings.patterns],
         "suggestions": findings.suggestions,
