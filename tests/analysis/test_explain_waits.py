@@ -74,6 +74,31 @@ def test_a_suspended_call_loses_at_most_one_preemption_of_its_thread(preemptions
     assert [kind for kind, _ in causes(steps(body))] == [expected]
 
 
+def test_a_wait_for_a_cpu_after_a_sleep_is_not_blocking():
+    def body(step, index, _):
+        delay_us = 5000 if is_slow(index) else 0
+        step.thread.count(PREEMPTED, delay_us * US)
+        step.wait(1000 + delay_us)
+
+    (cause,) = found(steps(body))["causes"]
+    assert (cause["kind"], cause["extra_ns"]) == ("preempted", pytest.approx(5e6, rel=0.02))
+
+
+@pytest.mark.parametrize(("wake_ups", "expected"), [(1, "preempted"), (20, "blocked")])
+def test_a_suspended_call_loses_only_one_of_its_loops_wake_ups(wake_ups, expected):
+    """The loop wakes for tasks that have no zones, so that no probe comes between those."""
+
+    def body(step, index, _):
+        call = step.thread.suspend(handmade.AWAITS, step.now)
+        delay_us = 3000 if is_slow(index) else 0
+        for _ in range(wake_ups if delay_us else 1):
+            step.thread.count(PREEMPTED, delay_us * US)
+            step.wait(100 + delay_us)
+        step.thread.resume(call, step.now)
+
+    assert [kind for kind, _ in causes(steps(body))] == [expected]
+
+
 # ---- Calls whose steps are not seen ----
 
 

@@ -124,6 +124,30 @@ def test_a_thread_that_works_beside_its_job_waits_only_for_the_rest_of_it():
     assert time_on_path(service) == {("request", RUNS): 30, ("job", RUNS): 10}
 
 
+@pytest.mark.parametrize("awaits", [False, True])
+def test_a_wait_for_a_cpu_hides_no_job_and_is_the_waiters(awaits):
+    service = Service()
+    request = service.request(0).ends(15.1)
+    if awaits:
+        request.waits(0.05, 15.05).wakes_late(15.05, by_ms=5)
+    else:
+        request.blocks(15).wakes_late(15.1, by_ms=5)
+    request.submits(0.04, start=0.1, end=10).calls("job", 0.1, 10)
+    assert time_on_path(service) == {("request", AWAITS if awaits else RUNS): 5, ("job", RUNS): 10}
+    stretches = critical_path(families_of(service).family(0))
+    assert sum(each.preempted_ns for each in stretches) == pytest.approx(5 * MS, rel=0.01)
+    assert sum(each.lag_ns + each.blocked_ns for each in stretches) < 0.2 * MS
+
+
+def test_a_loop_is_not_taken_for_busy_while_it_waits_for_a_cpu():
+    service = Service()
+    service.request(0).waits(0.1, 20).wakes_late(20, by_ms=8).ends(20.1)
+    service.request(1, "other").wakes_late(1, by_ms=0.2).ends(1.1)
+    stretches = critical_path(families_of(service).family(0))
+    (wait,) = (each for each in stretches if each.kind == AWAITS)
+    assert (wait.preempted_ns, wait.lag_ns) == (8 * MS, 0)
+
+
 def test_a_task_that_hands_over_messages_is_followed_though_it_outlives_the_call():
     service = Service()
     request = service.request(0).waits(0.1, 40.1).waits(40.2, 40.3).ends(40.4)

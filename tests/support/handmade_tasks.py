@@ -14,7 +14,7 @@ import handmade
 
 MS = 10**6
 _EDGE = 0.01  # how long a call runs before and after its await
-_OFF_CPU = 0  # the event
+_OFF_CPU, _PREEMPTED = 0, 3  # the events
 _CANCELLED = 13 | 2 << 32  # the record
 
 
@@ -29,7 +29,15 @@ class Task:
 
     def at(self, ms, action, *arguments):
         """At any one time, a thread leaves a task before it enters another."""
-        order = [self._suspend, self._end, self._finish, self._start, self._resume, self._begin]
+        order = [
+            self._count_delay,
+            self._suspend,
+            self._end,
+            self._finish,
+            self._start,
+            self._resume,
+            self._begin,
+        ]
         self.service.events.append((round(ms * MS), order.index(action), action, arguments))
         return self
 
@@ -47,6 +55,10 @@ class Task:
         self.blocked_ms = ms
         return self
 
+    def wakes_late(self, at_ms, by_ms):
+        """The end of its thread's time off the CPU before `at_ms` was a wait for one."""
+        return self.at(at_ms, self._count_delay, by_ms)
+
     def ends(self, ms, is_cancelled=False):
         return self.at(ms, self._finish, is_cancelled)
 
@@ -58,6 +70,9 @@ class Task:
         job = Task(self.service, self.service.free_thread(start, end), self, is_job=True)
         tags = {"queued_ns": round((start - submitted) * MS)}
         return job.at(start, job._start, handmade.TASK_CALL, tags).ends(end)
+
+    def _count_delay(self, _, ms):
+        self.thread.count(_PREEMPTED, round(ms * MS))
 
     def _enter(self, ns):
         if not self.thread.stack and ns > self.thread.now:
