@@ -9,13 +9,15 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from perfzone._base.event_units import unit_of
 from perfzone._base.service_names import REQUEST, TASK
 from perfzone.analysis.choice import Choice, Condition, with_period
-from perfzone.analysis.conditions import AbsentValueError, meets
-from perfzone.analysis.near_matches import suggest_names
+from perfzone.analysis.conditions import AbsentValueError, count_meets, meets
+from perfzone.analysis.event_names import find_event
 from perfzone.analysis.notes import describe_dropped
+from perfzone.analysis.slicing import describe_absent
 from perfzone.recording import call_sets
-from perfzone.recording.rows import Rows
+from perfzone.recording.rows import Positions, Rows
 
 _DURATION = "duration"
 _PROCESS_FIELDS: dict[str, pa.DataType] = {
@@ -71,7 +73,11 @@ def without_old_calls(
 
 
 def _meeting(rows: Rows, condition: Condition, zone: str | None) -> NDArray[np.bool_]:
-    comparison = condition.comparison({*rows.own_tags, *_FIELDS})
+    keys = {*rows.own_tags, *_FIELDS}
+    comparison = condition.comparison({*keys, *rows.events})
+    if comparison.key not in keys and (event := find_event(comparison.key, rows.event_names)):
+        counts = rows.counts(event, _units_of_work(rows, zone))
+        return count_meets(counts, comparison, unit_of(rows.event_names[event]))
     try:
         return meets(_column(rows, comparison.key, zone), comparison, condition.exact is not None)
     except AbsentValueError as error:
@@ -88,18 +94,19 @@ def _column(rows: Rows, key: str, zone: str | None) -> pa.Array[Any]:
     if key in rows.own_tags:
         return rows.tag(key)
     if key == _DURATION:
-        return _durations(rows, zone)
+        durations_ns = rows.column("duration_ns", _units_of_work(rows, zone))
+        return pa.array(durations_ns, pa.duration("ns"), mask=durations_ns < 0)
     if key in _PROCESS_FIELDS:
         values = pa.array([getattr(each, key) for each in rows.processes], _PROCESS_FIELDS[key])
         return values.take(rows.process_numbers(np.arange(len(rows))))
-    raise AbsentValueError(f"no call has the tag {key!r}; {suggest_names(key, rows.own_tags)}")
+    raise AbsentValueError(describe_absent(key, rows.own_tags))
 
 
-def _durations(rows: Rows, zone: str | None) -> pa.Array[Any]:
-    """A call inside one of `zone`, or else inside a request or a task, has the duration of that."""
+def _units_of_work(rows: Rows, zone: str | None) -> Positions:
+    """For each call, the one whose duration and counts it is judged by.
+
+    That is the call of `zone` that it is in, or else its request or task, or else itself.
+    """
     is_unit = rows.is_of(zone) if zone else rows.is_of(REQUEST) | rows.is_of(TASK)
     nearest = rows.nearest(is_unit)
-    at = np.where(is_unit[nearest], nearest, np.arange(len(rows)))
-    durations_ns = rows.column("duration_ns", at)
-    column: pa.Array[Any] = pa.array(durations_ns, pa.duration("ns"), mask=durations_ns < 0)
-    return column
+    return np.where(is_unit[nearest], nearest, np.arange(len(rows)))

@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from perfzone._base.event_units import Unit
 from perfzone._base.units import TIME_UNITS, Dimension, parse_amount
 from perfzone.analysis.choice import Comparison
 from perfzone.analysis.near_matches import suggest_names
@@ -21,6 +22,12 @@ from perfzone.analysis.near_matches import suggest_names
 _MAX_VALUES_TO_SUGGEST_FROM = 10_000
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_OPERATORS = {"=": operator.eq, "!=": operator.ne, **_ORDERS}
+_LIMITS_OF_EVENTS = {
+    Unit.COUNT: (Dimension.COUNT, "a count, such as 1500 or 2k"),
+    Unit.TIME: (Dimension.TIME, f"a time in {TIME_UNITS}"),
+    Unit.SIZE: (Dimension.COUNT | Dimension.SIZE, "a size, such as 2M or 2MiB"),
+}
 _TIME_SUFFIXES_NS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9}
 
 
@@ -39,6 +46,17 @@ def meets(column: pa.Array[Any], comparison: Comparison, is_exact: bool) -> NDAr
         if comparison.operator == "!=":
             is_met = ~is_met
     is_met &= column.is_valid().to_numpy(zero_copy_only=False)
+    return is_met
+
+
+def count_meets(counts: NDArray[np.int64], comparison: Comparison, unit: Unit) -> NDArray[np.bool_]:
+    """The same for an event's counts, in which a negative one is missing."""
+    key, operator_, text = comparison
+    dimensions, wanted = _LIMITS_OF_EVENTS[unit]
+    limit = parse_amount(text, dimensions | Dimension.NONE)
+    if limit is None:
+        raise ValueError(f"{key} must be compared with {wanted}, not {text!r}")
+    is_met: NDArray[np.bool_] = _OPERATORS[operator_](counts, float(limit.value)) & (counts >= 0)
     return is_met
 
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from perfzone._base import resource_names
 from perfzone.analysis.choice import EVERY_CALL, Choice
+from perfzone.analysis.event_names import find_event
 from perfzone.analysis.near_matches import suggest_names
 from perfzone.recording.names import as_typed
+from perfzone.recording.rows import Positions, Rows
 
 UNSET = "(not set)"
 OTHER_VALUES = "(other values)"
@@ -26,7 +29,7 @@ _RANGE_COUNT = 5  # a numeric tag with too many values for groups is split into 
 class Slicing:
     choice: Choice = EVERY_CALL
     by: str | None = None  # the tag by which calls are grouped
-    per: str | None = None  # the tag that says how many items a call worked on
+    per: str | None = None  # the tag or the event that says how many items a call worked on
 
     @staticmethod
     def of(choice: Choice, by: str | None, per: str | None) -> Slicing:
@@ -36,12 +39,27 @@ class Slicing:
             None if per is None else as_typed(str(per)),
         )
 
-    def check(self, known: Iterable[str]) -> None:
-        """Raise ValueError if --by or --per names a tag that is not among those known."""
-        tags = list(known)
-        for key in (self.by, self.per):
-            if key is not None and key not in tags:
-                raise ValueError(f"no call has the tag {key!r}; {suggest_names(key, tags)}")
+    def resolve(self, tags: Collection[str], event_names: Mapping[str, str]) -> Slicing:
+        """Gives an event of --per its label. Raises ValueError for a name that no call has."""
+        if self.by is not None and self.by not in tags:
+            if find_event(self.by, event_names):
+                raise ValueError(
+                    f"--by takes a tag, but {self.by} is an event; choose calls by it with "
+                    f"--where '{self.by}>0'"
+                )
+            raise ValueError(describe_absent(self.by, tags))
+        if self.per is None or self.per in tags:
+            return self
+        if event := find_event(self.per, event_names):
+            return replace(self, per=event)
+        raise ValueError(describe_absent(self.per, tags))
+
+
+def describe_absent(key: str, tags: Collection[str]) -> str:
+    """Why a name that is neither a tag nor a recorded event cannot be used."""
+    if key in resource_names.ALL:
+        return f"{key} was not recorded; run with -e {key}"
+    return f"no call has the tag {key!r}; {suggest_names(key, tags)}"
 
 
 def is_number(tag: pa.Array[Any]) -> bool:
@@ -54,11 +72,19 @@ def as_numbers(tag: pa.Array[Any]) -> NDArray[np.float64]:
     return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
-def items_of(key: str, tag: pa.Array[Any]) -> NDArray[np.float64]:
-    """Each call's number of items, for --per. Raises ValueError if the tag is not numeric."""
-    if not is_number(tag):
+def items_of(
+    key: str, tags: Mapping[str, pa.Array[Any]], rows: Rows, at: Positions | None = None
+) -> NDArray[np.float64]:
+    """Each call's number of items, for --per. `tags` are those of the calls at `at`.
+
+    Raises ValueError for a tag that is not numeric.
+    """
+    if key not in tags:
+        counts = rows.counts(key, at)
+        return np.where(counts > 0, counts, np.nan)
+    if not is_number(tags[key]):
         raise ValueError(f"the tag {key!r} is not a number, so there is no cost for each of it")
-    return as_numbers(tag)
+    return as_numbers(tags[key])
 
 
 def as_levels(tag: pa.Array[Any]) -> tuple[NDArray[np.intp], list[str]]:

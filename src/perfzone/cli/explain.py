@@ -36,7 +36,7 @@ def explain(
     by
         Also explain the calls of each value of this tag.
     per
-        Explain the time for each item of this tag, such as bytes, rather than for each call.
+        Explain the time for each item of this tag or event, such as read-bytes, not for each call.
     brief
         The verdict alone.
     by_thread

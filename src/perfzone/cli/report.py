@@ -68,7 +68,7 @@ def report(
     by
         One table for each value of this tag.
     per
-        Add the cost and throughput for each item of this tag, such as bytes.
+        Add the cost and throughput for each item of this tag or event, such as read-bytes.
     lines
         The costliest lines, from stack samples: of the whole program, or with --lines ZONE,
         inside that zone's calls.

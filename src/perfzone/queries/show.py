@@ -12,9 +12,11 @@ from perfzone.analysis.profile import build_profile
 from perfzone.analysis.show.calls import (
     Mask,
     ancestors_of,
+    find_alike,
     find_meanwhile,
     find_same_trace,
     find_typical,
+    named_counts,
 )
 from perfzone.analysis.show.culprits import find_culprit
 from perfzone.analysis.show.folding import Folding
@@ -77,6 +79,7 @@ def read_close_up(
     same_trace = np.flatnonzero(is_other & find_same_trace(rows, position, call))
     meanwhile = find_meanwhile(reader, position, call.zone, is_other)
     is_recent = rows.is_after_snapshot()
+    alike = find_alike(rows, call, is_recent)
     incomplete = why_incomplete(rows.processes, rows.warnings)
     return CloseUp(
         call=call,
@@ -87,7 +90,8 @@ def read_close_up(
         nth=nth,
         matches=matches,
         inside=tuple(reader.calls(ancestors)),
-        typical=find_typical(rows, call, is_recent),
+        typical=find_typical(rows, call, alike, are_newest=is_recent is not None),
+        counts=tuple(named_counts(rows, position, alike)),
         split=split,
         division=divide_time(family.root, path.stretches),
         culprit=find_culprit(read_notes(source, rows.processes), rows, at, split, steps),

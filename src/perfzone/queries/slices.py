@@ -35,7 +35,7 @@ def sliced_profile(
     whole = build_profile(read_summary(source, False, lambda done: progress(done / 4)))
     choice = with_period(slicing.choice, source)
     rows = Rows(source, None, lambda done: progress((1 + 2 * done) / 4))
-    slicing.check(rows.own_tags)
+    slicing = slicing.resolve(rows.own_tags, rows.event_names)
     is_kept = without_old_calls(rows, choice, chosen_rows(rows, choice))
     is_recent = rows.is_after_snapshot()
     if is_recent is not None and np.any(is_kept & ~is_recent):
@@ -78,7 +78,7 @@ def _read_trees(
     is_outermost = rows.parents == np.arange(len(rows))
     parent_trees = np.where(is_outermost, NO_TREE, trees[rows.parents])
     choices = np.where(trees == parent_trees, SAME_TREE, trees)
-    items = np.full(len(rows), np.nan) if per is None else items_of(per, rows.own_tags[per])
+    items = np.full(len(rows), np.nan) if per is None else items_of(per, rows.own_tags, rows)
     # Replay keeps a call in its parent's tree, so it is told only of those that move or have items.
     listed = np.flatnonzero((choices != SAME_TREE) | ~np.isnan(items))
     levels_above = _levels_above(rows, trees, listed)

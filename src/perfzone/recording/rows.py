@@ -43,6 +43,7 @@ class Rows:
         self.parts, self.warnings = read_parts(source, names, progress, gpu)
         self.processes = [part.process for part in self.parts]
         self.events = {event.name: event for process in self.processes for event in process.events}
+        self.event_names = {label: event.full_name for label, event in self.events.items()}
         # The position of each process's first row, and at the end the number of rows.
         self._offsets = np.cumsum([0, *(len(part.rows) for part in self.parts)])
 

@@ -8,8 +8,8 @@ from perfzone._base.service_names import ID, QUEUE_WAIT_NS, REQUEST
 from perfzone._base.text import counted, duration, list_some, ordinal, printable, shorten
 from perfzone._base.wall_times import wall_time
 from perfzone.analysis.show.calls import detail_keys
-from perfzone.analysis.show.model import Call, CloseUp, Listing
-from perfzone.render.table import NARROW_WIDTH
+from perfzone.analysis.show.model import Call, CloseUp, Count, Listing
+from perfzone.render.table import NARROW_WIDTH, lay_out
 from perfzone.render.text import paragraph
 from perfzone.render.waterfall import (
     Axis,
@@ -70,6 +70,21 @@ def _heading(close_up: CloseUp) -> Iterator[Text]:
         yield from _wrapped(close_up.culprit.evidence)
     if comparison := _compare(close_up):
         yield from _wrapped(comparison)
+    yield from _counts(close_up.counts)
+
+
+def _counts(counts: Sequence[Count]) -> Iterator[Text]:
+    """An event that neither this call nor the median one has is left out."""
+    shown = [count for count in counts if count.value != 0 or count.p50]
+    if not shown:
+        return
+    labels = ["counted", *(shorten(printable(count.label), _NAME_WIDTH) for count in shown)]
+    columns = [
+        ("this call", *(count.unit.text(count.value) for count in shown)),
+        ("median", *(count.unit.text(count.p50) for count in shown)),
+    ]
+    yield Text()
+    yield from lay_out(labels, columns, NARROW_WIDTH)
 
 
 def _how_it_ended(call: Call) -> list[str]:

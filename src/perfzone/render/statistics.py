@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from perfzone._base.event_units import Unit
 from perfzone._base.text import printable
 from perfzone.analysis.explain.model import Correlation, Series, Statistics
 
@@ -44,13 +45,17 @@ def _shade(probability: float, gamma: float) -> str:
 
 
 def _series_lines(series: Series, all_calls: int) -> Iterator[str]:
-    scale = 1e-3 if series.name == "duration_ns" else 1
+    def figure(value: float | None) -> str:
+        if series.unit is Unit.SIZE and value is not None:
+            return series.unit.text(value)
+        return _figure(value, 1e-3 if series.name == "duration_ns" else 1)
+
     yield f"  {_title(series.name)}:"
     if series.calls < all_calls:
         yield f"    exact in {series.calls} calls"
-    yield f"    mean: {_figure(series.mean, scale)}"
+    yield f"    mean: {figure(series.mean)}"
     if series.calls:
-        means = " ".join(_figure(mean, scale) for mean in series.bucket_means)
+        means = " ".join(map(figure, series.bucket_means))
         yield f"    {len(series.bucket_means)}-ile means: {means}"
 
 

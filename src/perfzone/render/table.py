@@ -13,7 +13,6 @@ from rich.text import Text
 from perfzone._base.event_units import Unit
 from perfzone._base.text import (
     MISSING,
-    amount,
     approx_duration,
     duration,
     percent,
@@ -144,10 +143,11 @@ def _other_thread_columns(nodes: list[Node], profile: Profile) -> list[_Column]:
 
 
 def per_item_columns(nodes: list[Node], profile: Profile) -> list[_Column]:
-    """The cost and throughput for each item of the tag that `--per` names."""
+    """The cost and throughput for each item of the tag or the event that `--per` names."""
     if profile.per is None:
         return []
     events = [event for event in profile.events if not event.startswith(OTHERS)]
+    unit = profile.unit(profile.per)
     headings = ["items", "time", "a second"]
     headings += [_event_heading(heading_of(event)) for event in events]
 
@@ -155,7 +155,11 @@ def per_item_columns(nodes: list[Node], profile: Profile) -> list[_Column]:
         per_item = node.per_item
         if not per_item:
             return [MISSING] * len(headings)
-        row = [amount(per_item.items), approx_duration(per_item.ns), amount(per_item.per_second)]
+        row = [
+            unit.text(per_item.items),
+            approx_duration(per_item.ns),
+            unit.text(per_item.per_second),
+        ]
         for event in events:
             text = profile.unit(event).text(per_item.counters[event])
             row.append(_mark_if_estimated(text, node.counters[event]))

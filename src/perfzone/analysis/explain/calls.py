@@ -14,6 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from perfzone._base import resource_names
+from perfzone._base.event_units import unit_of
 from perfzone._base.service_names import REQUEST, STATUS
 from perfzone._base.text import counted
 from perfzone.analysis.choice import with_period
@@ -66,7 +68,7 @@ class ZoneCalls:
         self._at = at
         self.per = per
         self._buckets = buckets
-        self._items = None if per is None else as_numbers(tags[per])
+        self._items = None if per is None else items_of(per, tags, rows, at)
 
     @staticmethod
     def choose(
@@ -107,7 +109,7 @@ class ZoneCalls:
         tags = {
             key: tag for key, tag in tags.items() if pc.any(tag.is_valid().filter(keep)).as_py()
         }
-        slicing.check(tags)
+        slicing = slicing.resolve(tags, rows.event_names)
         for criterion in to_meet:
             keep_only(*criterion)
         if zone == REQUEST and STATUS in tags:
@@ -115,7 +117,7 @@ class ZoneCalls:
             if np.any(keep & ~is_websocket):
                 keep_only(~is_websocket, "of a websocket, which --where status=101 chooses")
         if slicing.per is not None:
-            keep_only(items_of(slicing.per, tags[slicing.per]) > 0, f"with no {slicing.per}")
+            keep_only(items_of(slicing.per, tags, rows) > 0, f"with no {slicing.per}")
 
         at = None if keep.all() else np.flatnonzero(keep)
         calls = ZoneCalls(rows, at, tags if at is None else _take(tags, at), slicing.per, buckets)
@@ -217,18 +219,23 @@ class ZoneCalls:
         if events is None:
             events = self.events()
         columns = {"duration_ns": self.duration_column}
+        others = {}  # These are paired with the duration alone.
         for name in events:
-            columns[name] = Column(self._per_item(self.rows.counts(name, self._at)), self._buckets)
-        tags = {
-            f"tag.{key}": _tag_column(tag, self._buckets)
-            for key, tag in self.tags.items()
-            if is_number(tag)
-        }
+            full_name = self.rows.event_names[name]
+            counts = self._per_item(self.rows.counts(name, self._at))
+            column = Column(counts, self._buckets, unit_of(full_name))
+            if full_name in resource_names.ALL:
+                others[name] = column
+            else:
+                columns[name] = column
+        for key, tag in self.tags.items():
+            if is_number(tag):
+                others[f"tag.{key}"] = _tag_column(tag, self._buckets)
         return Statistics(
             calls=len(self.durations),
             cpus=self._calls_by_cpu(),
-            series=tuple(column.summary(name) for name, column in (columns | tags).items()),
-            correlations=tuple(correlations(columns, tags, with_tables)),
+            series=tuple(column.summary(name) for name, column in (columns | others).items()),
+            correlations=tuple(correlations(columns, others, with_tables)),
         )
 
     def _calls_by_cpu(self) -> dict[str, int]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from perfzone._base.event_units import Unit
 from perfzone._base.wall_times import Span
 from perfzone.analysis.lines.allocations import ExtraAllocation
 from perfzone.analysis.lines.model import Line, StateTime
@@ -107,6 +108,7 @@ class Series:
     calls: int  # that have an exact value
     mean: float | None
     bucket_means: tuple[float | None, ...]
+    unit: Unit = Unit.COUNT  # of a counter
 
 
 @dataclass(frozen=True)

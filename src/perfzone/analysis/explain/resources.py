@@ -64,9 +64,9 @@ class Contrast:
         slow, typical = self._medians(self._event)
         unit = unit_of(self._event)
         deed = _DEEDS[self._event].format(unit.text(slow))
-        if self._usage.is_per_item:
-            deed += " for each item"
         usually = f"{unit.text(typical)} is typical" if typical else self._without_any()
+        if self._usage.is_per_item:
+            return f"{self._subject()} {deed} for each item, where {usually}."
         words = f"{self._subject()} {deed}, where {usually}"
         if self._event == names.ALLOCATED_BYTES and (effects := list(self._effects_of_memory())):
             words += f". They {' and '.join(effects)}"

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from perfzone._base.event_units import Unit
 from perfzone.analysis.explain.model import Correlation, Series
 from perfzone.analysis.stats.correlation import correlate
 from perfzone.analysis.stats.ranked import Ranked
@@ -16,14 +17,17 @@ from perfzone.analysis.stats.ranked import Ranked
 class Column:
     """A value for each call. A negative integer, or a float that is not finite, stands for none."""
 
-    def __init__(self, values: NDArray[Any], buckets: int) -> None:
+    def __init__(self, values: NDArray[Any], buckets: int, unit: Unit = Unit.COUNT) -> None:
         known = np.isfinite(values) if values.dtype.kind == "f" else values >= 0
         self.values = values
+        self.unit = unit
         self.known = None if known.all() else known  # None saves a mask of all the calls.
         self.ranked = Ranked(values if self.known is None else values[known], buckets)
 
     def summary(self, name: str) -> Series:
-        return Series(name, self.ranked.count, self.ranked.mean(), self.ranked.bucket_means())
+        return Series(
+            name, self.ranked.count, self.ranked.mean(), self.ranked.bucket_means(), self.unit
+        )
 
     def ranked_among(self, calls: NDArray[np.bool_] | None) -> Ranked:
         """The values of these calls, which must all have one. None stands for every call."""
@@ -33,16 +37,16 @@ class Column:
 
 
 def correlations(
-    columns: Mapping[str, Column], tags: Mapping[str, Column], with_tables: bool
+    columns: Mapping[str, Column], others: Mapping[str, Column], with_tables: bool
 ) -> Iterator[Correlation]:
-    """Correlates every pair of columns, and then each tag with the first column."""
+    """Correlates every pair of columns, and then each of the others with the first column."""
     names = list(columns)
     pairs = []
     for index, name in enumerate(names):
         pairs += [(earlier, name) for earlier in names[:index]]
-    pairs += [(names[0], tag) for tag in tags]
+    pairs += [(names[0], other) for other in others]
 
-    everything = {**columns, **tags}
+    everything = {**columns, **others}
     for a, b in pairs:
         yield _correlation(a, everything[a], b, everything[b], with_tables)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from perfzone._base.event_units import unit_of
 from perfzone._base.service_names import (
     DETAIL_TAGS,
     ID,
@@ -21,8 +22,9 @@ from perfzone._base.service_names import (
     TASK,
     TRACE_ID,
 )
-from perfzone.analysis.show.model import Call, Listing, Typical
+from perfzone.analysis.show.model import Call, Count, Listing, Typical
 from perfzone.recording.calls import STATUSES
+from perfzone.recording.events import DEFAULT_EVENTS
 from perfzone.recording.labels import ProcessId
 from perfzone.recording.rows import Positions, Rows
 from perfzone.recording.tags import text_column
@@ -117,20 +119,37 @@ def ancestors_of(rows: Rows, position: int) -> list[int]:
     return list(found)[:0:-1]
 
 
-def find_typical(rows: Rows, call: Call, is_recent: Mask | None) -> Typical | None:
-    """`is_recent` leaves out the old calls, which the size limit kept for being slow."""
+def find_alike(rows: Rows, call: Call, is_recent: Mask | None) -> Positions:
+    """The finished calls of its sort, less the old ones that the size limit kept for being slow."""
     is_alike = rows.is_of(call.zone) & (rows.column("duration_ns") >= 0)
     if is_recent is not None:
         is_alike &= is_recent
     for key in detail_keys(call.zone):
         if key in rows.own_tags:
             is_alike &= _has_value(rows, key, call.tags.get(key))
-    durations_ns = rows.column("duration_ns", np.flatnonzero(is_alike))
+    return np.flatnonzero(is_alike)
+
+
+def find_typical(rows: Rows, call: Call, alike: Positions, *, are_newest: bool) -> Typical | None:
+    durations_ns = rows.column("duration_ns", alike)
     if len(durations_ns) < _FEWEST_TYPICAL_CALLS:
         return None
     p50_ns, p99_ns = np.percentile(durations_ns, [50, 99], method="inverted_cdf")
     slower_calls = int(np.count_nonzero(durations_ns > call.elapsed_ns))
-    return Typical(len(durations_ns), slower_calls, int(p50_ns), int(p99_ns), is_recent is not None)
+    return Typical(len(durations_ns), slower_calls, int(p50_ns), int(p99_ns), are_newest)
+
+
+def named_counts(rows: Rows, position: int, alike: Positions) -> Iterator[Count]:
+    for label, event in rows.events.items():
+        if label in DEFAULT_EVENTS or event.is_dummy:
+            continue
+        value = int(rows.counts(label, np.array([position]))[0])
+        counts = rows.counts(label, alike)
+        counts = counts[counts >= 0]
+        p50 = None
+        if len(counts) >= _FEWEST_TYPICAL_CALLS:
+            p50 = int(np.percentile(counts, 50, method="inverted_cdf"))
+        yield Count(label, unit_of(event.full_name), value if value >= 0 else None, p50)
 
 
 def find_same_trace(rows: Rows, position: int, call: Call) -> Mask:

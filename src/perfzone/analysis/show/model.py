@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from perfzone._base.event_units import Unit
 from perfzone.analysis.lines.profile import LineCost
 from perfzone.analysis.withheld.model import Culprit
 from perfzone.recording.labels import ProcessId
@@ -91,6 +92,15 @@ class Typical:
     are_newest: bool  # The size limit has dropped others.
 
 
+class Count(NamedTuple):
+    """What one event counted in the call. None stands for no exact count."""
+
+    label: str
+    unit: Unit
+    value: int | None
+    p50: int | None  # of the calls that `Typical` describes
+
+
 @dataclass(frozen=True)
 class Listing:
     """The first few of some other calls."""
@@ -107,6 +117,7 @@ class CloseUp:
     matches: int
     inside: tuple[Call, ...]  # the calls around it, outermost first
     typical: Typical | None
+    counts: tuple[Count, ...]  # of the events that the user named
     split: TimeSplit
     division: Division
     culprit: Culprit | None

@@ -24,6 +24,9 @@ def close_up_as_dict(close_up: CloseUp) -> Json:
             "matches": close_up.matches,
             "inside": [_call(call, shown) for call in close_up.inside],
             "typical": _typical(close_up.typical) if close_up.typical else None,
+            "counters": {
+                count.label: {"value": count.value, "p50": count.p50} for count in close_up.counts
+            },
             "time": _split(close_up.split),
             "culprit": culprit_as_dict(close_up.culprit),
             "steps": [_step(step) for step in close_up.steps],
