@@ -74,9 +74,9 @@ class ResourceCase(Case):
         return answer in (*self.first, *self.also_true)
 
 
-def resource(actions: str, *true: Answer, holds: Callable[[dict], bool] = bool) -> ResourceCase:
+def resource(actions: str, *true: Answer) -> ResourceCase:
     """The first of the true answers must lead."""
-    return ResourceCase(tuple(actions.split()), 1, true[:1], holds, also_true=true[1:])
+    return ResourceCase(tuple(actions.split()), 1, true[:1], also_true=true[1:])
 
 
 def plain(*planted: str, factor: float) -> Case:
@@ -89,8 +89,8 @@ def names_a_burst(findings: dict) -> bool:
     return any(pattern["kind"] == "burst" for pattern in findings["patterns"])
 
 
-def names_warm_up(findings: dict) -> bool:
-    return any(pattern["kind"] == "warm-up" for pattern in findings["patterns"])
+def leads_with_warm_up(findings: dict) -> bool:
+    return findings["verdict"][1].startswith("Warm-up")
 
 
 def claims_no_share_of_uncounted_calls(findings: dict) -> bool:
@@ -124,12 +124,13 @@ CAUSES = [
     resource("nested", ALLOCATION, ("child", "decode")),
     resource("evicted", DISK_READ, BLOCKED),
     resource("evicted mapped", DISK_READ, BLOCKED),
+    resource("sync", ("counter", "disk-written-bytes"), BLOCKED),
     resource("large_read", ("counter", "read-bytes")),
     resource("small_writes", ("counter", "write-syscalls")),
     *(resource(f"sleep {decoy}", BLOCKED) for decoy in ("cached_read", "evicted", "log")),
     resource("loop tagged", ANSWERS["input"]),
     resource("temporary tagged", ANSWERS["input"]),
-    resource("warm_up", holds=names_warm_up),
+    ResourceCase(("warm_up",), 1, (), leads_with_warm_up, also_true=(ALLOCATION,)),
 ]
 
 # There is a tail, but nothing that was measured can account for it.

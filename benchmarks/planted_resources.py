@@ -96,6 +96,10 @@ class Program:
         for offset in range(2000):
             os.pwrite(self.fd, b".", offset)
 
+    def sync(self) -> None:
+        os.pwrite(self.fd, self.data * 4, 0)
+        os.fsync(self.fd)
+
     def sleep(self) -> None:
         time.sleep(SLEEP_S)
 

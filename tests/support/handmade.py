@@ -15,6 +15,8 @@ SPAWNED = 1 << 31  # A flag in an entry of a task's path.
 
 # The thread's clock for task-clock and the preempted time, and this for the faults and switches.
 SOURCES = {"perf ring": 0x01020201, "getrusage": 0x01030301}
+DEFAULT_SLOTS = 4
+PERF_READ = b"\4"  # the source of each named event
 
 
 def words(data):
@@ -60,7 +62,10 @@ class Thread:
 
     def __init__(self, file, serial, number, name, sources):
         self.file, self.serial, self.now = file, serial, 0
-        self.words = long(64, number, 100 + serial, 0, 0, 0) + long(65, 4, SOURCES[sources])
+        of_slots = SOURCES[sources].to_bytes(DEFAULT_SLOTS, "little") + PERF_READ * len(file.events)
+        self.words = long(64, number, 100 + serial, 0, 0, 0) + long(
+            65, len(of_slots), *words(of_slots)
+        )
         self.words += long(66, len(name), *words(name.encode())) if name else []
         self.stack = []
         self.in_task = None
@@ -160,6 +165,7 @@ class File:
         self.identity = pid, start_ns, start_wall_ns
         self.version, self.zones, self.threads, self.properties = version, {}, [], []
         self.tasks = 0
+        self.events = []  # Named ones, each as "NAME" or "LABEL\0NAME". Set it before any thread.
         self.automatic = set()  # the names of zones that perfzone would have added itself
 
     def zone(self, name, gpu=False):
@@ -182,6 +188,8 @@ class File:
         for event, name in enumerate(("task-clock", "page-faults", "context-switches")):
             first += definition(130, event, name, (int(event == 0), 0, 0, 0))
         first += definition(130, 3, "", (4, 0, 0, 0))  # the part of event 0 that was preemption
+        for event, name in enumerate(self.events, start=DEFAULT_SLOTS):
+            first += definition(130, event, name)
         for text in self.properties:
             first += definition(131, 0, text)
         for (name, gpu), number in self.zones.items():

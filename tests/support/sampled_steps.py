@@ -16,9 +16,10 @@ RECV = "/venv/lib/python3.11/site-packages/db/wire.py:70 recv"
 class Program:
     """300 calls of `step` that work for 2 ms. `slow_part(program)` adds to about 5% of them."""
 
-    def __init__(self, slow_part):
+    def __init__(self, slow_part, events=()):
         Path("app.py").write_text(SOURCE)
         self.file = handmade.File()
+        self.file.events = events
         self.thread, self.other = self.file.thread(), self.file.thread(name="saver")
         self.samples = Samples(self.file)
         self.step = Step(self.thread, 0)

@@ -18,6 +18,7 @@ from perfzone.analysis.explain import verdict
 from perfzone.analysis.explain.breakdown import Breakdown, break_down
 from perfzone.analysis.explain.callers import join_lines
 from perfzone.analysis.explain.calls import ZoneCalls
+from perfzone.analysis.explain.clues import Clues, find_clues
 from perfzone.analysis.explain.cold_starts import without_marks_of_cold_calls
 from perfzone.analysis.explain.culprits import (
     Culprits,
@@ -41,7 +42,6 @@ from perfzone.analysis.explain.sampled import (
 )
 from perfzone.analysis.explain.suggestions import Measured, suggest
 from perfzone.analysis.explain.tail import Split, is_negligible, split_calls
-from perfzone.analysis.explain.usage import Clues
 from perfzone.analysis.lines.contrast import rank_lines
 from perfzone.analysis.lines.model import Lines
 from perfzone.analysis.lines.wording import short_path
@@ -71,8 +71,6 @@ _CLOSE_LOOKS_AT_PREEMPTION = 5  # times the usual, as they must outnumber the pr
 # The features are tested on a sample that is big enough to have so many calls, and slow calls.
 _SAMPLED_CALLS = 50_000
 _SAMPLED_SLOW_CALLS = 500
-
-_CPU_BOUND_EFFECT = 0.5
 
 
 @dataclass(frozen=True)
@@ -214,7 +212,7 @@ class _Explainer:
 
         sample_size = max(_SAMPLED_CALLS, int(_SAMPLED_SLOW_CALLS / tail.share))
         sampled = stratified_sample(count, sample_size)
-        clues = _clues(breakdown, found)
+        clues = find_clues(breakdown, found, tail)
         predictors = _find_predictors(calls, sampled, split.slow, tail, clues)
         patterns, cold = self._patterns.find(calls, split, sampled)
         if len(cold) and predictors.causes:
@@ -223,7 +221,7 @@ class _Explainer:
             of_warm = _find_predictors(calls, warm, slowest, tail, clues)
             predictors = without_marks_of_cold_calls(predictors, of_warm)
 
-        causes = with_culprits(rank_causes(breakdown, predictors, found.lines), culprits)
+        causes = with_culprits(rank_causes(breakdown, predictors, clues), culprits)
         parts = breakdown.parts if breakdown else ()
         found = without_bystanders(found, causes, parts, tail)
         without_preemption, hidden = None, []
@@ -347,15 +345,6 @@ class _Explainer:
             or any("otel" in dict(process.notes) for process in calls.rows.processes),
             recording=short_path(str(calls.rows.source.path)),
         )
-
-
-def _clues(breakdown: Breakdown | None, found: Lines) -> Clues:
-    timed = breakdown.causes if breakdown else ()
-    return Clues(
-        is_cpu_bound=not breakdown or breakdown.work_effect >= _CPU_BOUND_EFFECT,
-        gc_effect=sum(cause.effect for cause in timed if cause.kind == "gc"),
-        waits_on_file=any(line.waiting == "file" for line in found.lines),
-    )
 
 
 def _find_predictors(

@@ -10,6 +10,7 @@ queries/explain.py reads the recording, and takes its calls through these module
     details      words those that are one statement or upstream, whose line `callers` adds
     concurrency  does so for waits, if samples saw another thread or task hold the call up
     breakdown    keeps the suspects that fill enough of the `gap` between slow and typical
+    clues        sums up those and the samples, for what follows
     features     lists what else is known of each call: its tags, process, CPU and counters
     usage        says how much time a call's allocations, reads and writes can have cost at most
     predictors   chooses the features that go with the slow calls, by their `splits` and their `fit`

@@ -18,11 +18,11 @@ from numpy.typing import NDArray
 from perfzone._base.resource_names import ALLOCATIONS, PEAK_RSS_GROWTH
 from perfzone._base.service_names import ID, STATUS, TRACE_ID, UPSTREAM_STATUS
 from perfzone.analysis.explain.calls import ZoneCalls
+from perfzone.analysis.explain.clues import Clues
 from perfzone.analysis.explain.model import Kind
 from perfzone.analysis.explain.usage import (
     MOST_COST_OF_FAULT_NS,
     RESOURCES,
-    Clues,
     Usage,
     beyond_median,
 )

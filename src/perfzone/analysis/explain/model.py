@@ -82,7 +82,7 @@ class Pattern:
     kind: Literal["warm-up", "burst", "drift", "period", "modes"]
     value: float
     evidence: str  # its line in the verdict
-    effect: float | None = None  # the share of the slow calls' extra time that cold workers have
+    effect: float | None = None  # the share of the slow calls' extra time that a warm-up has
     processes: tuple[Identity, ...] = ()  # that were cold, or had the worst burst's slow calls
     span: Span | None = None  # of the worst burst, by the wall clock
     meanwhile: tuple[Coincidence, ...] = ()

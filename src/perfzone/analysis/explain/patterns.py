@@ -30,7 +30,7 @@ def find_patterns(
 
     `sequence` has one thread's durations in order, and `timeline` a sample of all threads'.
     """
-    warm_up = cold_starts or _warm_up(sequence)
+    warm_up = cold_starts or _warm_up(sequence, tail)
     settled = sequence[int(warm_up.value) :] if warm_up else sequence
     burst, in_burst = find_burst(timeline, tail, has_warm_up=warm_up is not None)
     patterns = (
@@ -56,7 +56,7 @@ _SHORT_WARM_UP_FACTOR = 3
 _SHORT_WARM_UP_ALPHA = FAMILY_ALPHA / 10
 
 
-def _warm_up(sequence: NDArray[Any]) -> Pattern | None:
+def _warm_up(sequence: NDArray[Any], tail: Tail) -> Pattern | None:
     """A CUSUM change point in the first quarter of the calls, with the rest as the baseline."""
     quarter = len(sequence) // 4
     later = sequence[quarter:]
@@ -79,7 +79,10 @@ def _warm_up(sequence: NDArray[Any]) -> Pattern | None:
     words = (
         f"Warm-up: {which} {approx_duration(first_ns)}, against {approx_duration(later_ns)} later."
     )
-    return Pattern("warm-up", calls, words)
+    first = sequence[:calls]
+    extra_ns = (first[first >= tail.from_ns] - tail.typical_ns).sum()
+    effect = min(float(extra_ns / (tail.extra_ns * tail.calls)), 1)
+    return Pattern("warm-up", calls, words, effect)
 
 
 # ---- Drift ----

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from perfzone.analysis.explain.breakdown import Breakdown
+from perfzone.analysis.explain.clues import Clues
 from perfzone.analysis.explain.model import LEAST_EFFECT, Cause
 from perfzone.analysis.explain.predictors import Predictors
 from perfzone.analysis.explain.usage import OF_DISK
-from perfzone.analysis.lines.model import Line
 
 _LEAST_ROOM_FOR_COUNTER = 2 * LEAST_EFFECT
 
@@ -19,16 +18,15 @@ _DESCRIBE_THE_WORK = ("tag", "process")
 _DISCOUNT = 0.8
 
 _NEARLY = 0.6  # With this share of a part's effect, a resource is taken to be the reason for it.
-_WAITS_FOR_NO_DISK = ("sleep", "lock", "socket", "pipe", "child", "poll")
 
 
 def rank_causes(
-    breakdown: Breakdown | None, predictors: Predictors, lines: Sequence[Line]
+    breakdown: Breakdown | None, predictors: Predictors, clues: Clues
 ) -> tuple[Cause, ...]:
     """Returns the causes, strongest first. A resource comes just before its own symptoms."""
     causes = list(breakdown.causes) if breakdown else []
     for cause in predictors.causes:
-        room = _room(cause, breakdown, lines) if breakdown else 1
+        room = _room(cause, breakdown, clues) if breakdown else 1
         if cause.kind in _DESCRIBE_THE_WORK:
             causes.append(cause)
         elif cause.kind != "counter" or room >= _LEAST_ROOM_FOR_COUNTER:
@@ -46,7 +44,7 @@ def is_symptom(part: Cause, of: Cause) -> bool:
     return part.kind in of.symptoms and part.detail is None and of.effect >= _NEARLY * part.effect
 
 
-def _room(cause: Cause, breakdown: Breakdown, lines: Sequence[Line]) -> float:
+def _room(cause: Cause, breakdown: Breakdown, clues: Clues) -> float:
     """The most effect that a counter or a CPU may claim.
 
     They also change with a collection or a preemption, which the breakdown has timed already. That
@@ -54,11 +52,9 @@ def _room(cause: Cause, breakdown: Breakdown, lines: Sequence[Line]) -> float:
     """
     room = breakdown.work_effect + breakdown.wait_effect
     if "gc" in cause.symptoms:
-        room += sum(part.effect for part in breakdown.causes if part.kind == "gc")
+        room += clues.gc_effect
     if cause.event in OF_DISK:
-        # A wait with a holder is not in `wait_effect`.
-        others = [line for line in lines if line.waiting in _WAITS_FOR_NO_DISK and not line.holder]
-        room -= sum(line.effect for line in others)
+        room -= clues.share_of_other_waits
     return min(room, 1)
 
 

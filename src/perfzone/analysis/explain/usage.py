@@ -7,12 +7,12 @@ hold on slower machines. A count that cannot reach a call's extra time is no cau
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from perfzone._base import resource_names as names
 from perfzone.analysis.explain.calls import ZoneCalls
+from perfzone.analysis.explain.clues import Clues
 from perfzone.analysis.stats.regression import Floats
 from perfzone.analysis.stats.subsamples import Indices
 
@@ -39,14 +39,6 @@ _DISK_WAIT_NS = 10
 _DISK_REQUEST_NS = 1_000_000
 
 
-class Clues(NamedTuple):
-    """What the breakdown and the stack samples have shown of the slow calls' extra time."""
-
-    is_cpu_bound: bool  # It is mostly work, rather than waiting.
-    gc_effect: float
-    waits_on_file: bool
-
-
 class Usage:
     """The counts of some calls, by their events' full names. NaN stands for a missing count."""
 
@@ -66,10 +58,13 @@ class Usage:
 
     def counts(self, event: str) -> Floats:
         """For each call, or for each of its items."""
+        return self._whole_counts(event) * self._scales
+
+    def _whole_counts(self, event: str) -> Floats:
         if event not in self.labels:
             return np.full(len(self._at), np.nan)
         counts = self._rows.counts(self.labels[event], self._at)
-        return np.where(counts < 0, np.nan, counts * self._scales)
+        return np.where(counts < 0, np.nan, counts)
 
     def extra(self, event: str) -> Floats:
         """How many more the whole call has than is usual for its number of items."""
@@ -133,6 +128,9 @@ class Usage:
         size = self.extra(names.DISK_READ_BYTES)
         switches = np.nan_to_num(self.extra("context-switches"), nan=1)
         waiting_ns = size * _DISK_WAIT_NS + np.minimum(switches, size / _PAGE) * _DISK_REQUEST_NS
+        # A read that reaches the disk waits for it. If the call waited only once, that was it.
+        has_one_wait = self._whole_counts("context-switches") == 1
+        waiting_ns = np.where(has_one_wait & (size > 0), np.inf, waiting_ns)
         if self.clues.waits_on_file:
             written = np.nan_to_num(self.extra(names.DISK_WRITTEN_BYTES))
             waiting_ns = np.where(size > written, np.inf, waiting_ns)

@@ -70,7 +70,7 @@ def reasons(
 
 
 def _leads(pattern: Pattern, causes: Sequence[Cause]) -> bool:
-    """Cold workers come first if they have most of the extra time, or more than any cause has."""
+    """A warm-up comes first if it has most of the extra time, or more than any cause has."""
     strongest = max((cause.effect for cause in causes), default=LEAST_EFFECT)
     return (pattern.effect or 0) >= min(strongest, _MOST)
 
