@@ -5,8 +5,9 @@ import pytest
 from explaining import FAULTS, PREEMPTED, causes, found, is_slow, kinds_and_names, steps
 from sampled_steps import FETCH, WORK, Program
 
-from perfzone._base import resource_names
+from perfzone._base.resource_names import SET_OF
 
+EVENTS = list(SET_OF)
 KIB, MIB, GIB = 2**10, 2**20, 2**30
 ALLOCATION, DISK_READ = ("counter", "allocated-bytes"), ("counter", "disk-read-bytes")
 BLOCKED = ("blocked", "blocked")
@@ -15,11 +16,11 @@ BLOCKED = ("blocked", "blocked")
 def count(step, faults=0, **counts):
     step.thread.count(FAULTS, faults)
     for name, value in counts.items():
-        slot = handmade.DEFAULT_SLOTS + resource_names.ALL.index(name.replace("_", "-"))
+        slot = handmade.DEFAULT_SLOTS + EVENTS.index(name.replace("_", "-"))
         step.thread.count(slot, value)
 
 
-def recorded(slow, usual=None, events=resource_names.ALL, is_slow=is_slow):
+def recorded(slow, usual=None, events=EVENTS, is_slow=is_slow):
     """Every call allocates 12 KiB or so, and counts what is `usual`. `slow(step)` adds to some."""
 
     def body(step, index, rng):
@@ -62,7 +63,7 @@ def test_a_large_temporary_is_the_only_finding_and_has_its_amounts():
 
 
 def test_an_event_is_known_by_its_full_name():
-    events = ["heap\0allocated-bytes", *resource_names.ALL[1:]]
+    events = ["heap\0allocated-bytes", *EVENTS[1:]]
     (cause,) = found(recorded(TEMPORARY, events=events))["causes"]
     assert cause["name"] == "heap"
     assert cause["evidence"].startswith("Slow calls allocate 48.0MiB")
@@ -108,7 +109,7 @@ def test_more_blocks_of_the_usual_size_are_more_of_the_same_work():
         step.work(2000 * is_slow(index))
 
     file = handmade.File()
-    file.events = resource_names.ALL
+    file.events = EVENTS
     assert causes(steps(body, file=file)) == []
 
 
@@ -234,7 +235,7 @@ def test_a_read_is_not_blamed_for_the_parsing_of_it():
     assert causes(recorded(doing(40_000, read_bytes=4 * MIB, read_syscalls=64))) == []
 
 
-def sampled(counts, *waits, events=resource_names.ALL):
+def sampled(counts, *waits, events=EVENTS):
     """Each wait is its milliseconds, and what the samples saw."""
 
     def slow(program):
@@ -259,7 +260,7 @@ def test_samples_can_clear_the_disk(event):
     assert kinds_and_names(sampled({event: 4 * MIB}, (2, "file"), (30, "sleep"))) == [BLOCKED]
 
 
-@pytest.mark.parametrize("events", [(), resource_names.ALL])
+@pytest.mark.parametrize("events", [(), EVENTS])
 def test_a_wait_on_a_file_suggests_recording_io_unless_it_was(events):
     suggestions = sampled({}, (30, "file"), events=events)["suggestions"]
     assert any("-e io" in each for each in suggestions) == (not events)
@@ -267,4 +268,4 @@ def test_a_wait_on_a_file_suggests_recording_io_unless_it_was(events):
 
 def test_the_resources_are_correlated_with_the_duration_alone():
     pairs = found(recorded(TEMPORARY))["correlations"]
-    assert {pair["a"] for pair in pairs if pair["b"] in resource_names.ALL} == {"duration_ns"}
+    assert {pair["a"] for pair in pairs if pair["b"] in EVENTS} == {"duration_ns"}

@@ -5,10 +5,11 @@ import pytest
 from helpers import error_line, perfzone, strict_json
 
 import perfzone as pz
-from perfzone._base import resource_names
+from perfzone._base.resource_names import SET_OF
 from perfzone._base.text import byte_size
 from perfzone._base.units import Dimension, parse_amount
 
+EVENTS = list(SET_OF)
 HEAP, ALLOCATIONS, _, READ = range(handmade.DEFAULT_SLOTS, handmade.DEFAULT_SLOTS + 4)
 MS = 10**6
 SMALL, BETWEEN, LARGE = 1024, 2_050_000, 48 << 20  # 2M < BETWEEN < 2MiB
@@ -18,7 +19,7 @@ SMALL, BETWEEN, LARGE = 1024, 2_050_000, 48 << 20  # 2M < BETWEEN < 2MiB
 def recording():
     """Thirty calls of `step`, in a frame each. All read 1 MiB, and two allocate more than usual."""
     file = handmade.File()
-    file.events = ["heap\0allocated-bytes", *resource_names.ALL[1:]]
+    file.events = ["heap\0allocated-bytes", *EVENTS[1:]]
     thread, shared = file.thread(0), file.thread(handmade.SHARED)
     for index in range(30):
         shared.frame(index, 2 * index * MS)
@@ -68,7 +69,7 @@ def test_commands_show_sizes(command, expected):
 def test_the_report_of_all_nine_events_fits_the_width():
     lines = perfzone("report", "rec", "--sort", "allocated-bytes").stdout.splitlines()
     assert max(map(len, lines)) <= 100
-    assert set(resource_names.ALL[1:]) <= set(" ".join(lines).split())
+    assert set(EVENTS[1:]) <= set(" ".join(lines).split())
 
 
 def test_json_has_whole_numbers():
@@ -109,5 +110,5 @@ def test_a_unit_that_does_not_suit_the_event_is_refused(command, message):
 def test_an_event_that_was_not_recorded_is_said_to_need_its_option():
     file = handmade.File()
     file.thread().call("step", 0, 10)
-    with pytest.raises(ValueError, match="run with -e read-bytes"):
+    with pytest.raises(ValueError, match="run with -e io"):
         file.load().calls(where="read-bytes>1M")

@@ -57,8 +57,8 @@ class Slicing:
 
 def describe_absent(key: str, tags: Collection[str]) -> str:
     """Why a name that is neither a tag nor a recorded event cannot be used."""
-    if key in resource_names.ALL:
-        return f"{key} was not recorded; run with -e {key}"
+    if key in resource_names.SET_OF:
+        return f"{key} was not recorded; run with -e {resource_names.SET_OF[key]}"
     return f"no call has the tag {key!r}; {suggest_names(key, tags)}"
 
 

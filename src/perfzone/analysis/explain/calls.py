@@ -224,7 +224,7 @@ class ZoneCalls:
             full_name = self.rows.event_names[name]
             counts = self._per_item(self.rows.counts(name, self._at))
             column = Column(counts, self._buckets, unit_of(full_name))
-            if full_name in resource_names.ALL:
+            if full_name in resource_names.SET_OF:
                 others[name] = column
             else:
                 columns[name] = column
