@@ -46,6 +46,8 @@ def in_empty_directory(tmp_path, monkeypatch):
     monkeypatch.setenv("PERFZONE_NO_GC", "1")
     # On a busy machine the sampler adds switches, which many tests count. See helpers.STACKS.
     monkeypatch.setenv("PERFZONE_STACKS", "0")
+    # A report tells of a machine that is throttled or swapping, as the tests' own may be.
+    monkeypatch.setenv("PERFZONE_NO_MACHINE", "1")
 
 
 @pytest.fixture

@@ -60,8 +60,11 @@ class Notes:
                 fields[name] = {cpu: ns // MS for cpu, ns in fields[name].items()}
         self.lines.append(line("period", start_ns, end_ns, *fields.values()))
 
-    def rank(self, rank):
-        self.lines.append(line("rank", rank))
+    def rank(self, rank, at_ns=0):
+        self.lines.append(line("launcher", 1, rank, at_ns))
+
+    def exit(self, pid, status, resident_bytes=0):
+        self.lines.append(line("exit", pid, status, resident_bytes))
 
     def oom_kill(self, start_ns, end_ns, ended, kills=1, strangers=0, limit_bytes=None):
         """Each of `ended` is a pid, a name, its resident bytes, and whether SIGKILL ended it."""

@@ -14,7 +14,7 @@ from perfzone import _marks
 from perfzone._base.errors import RecordingError
 from perfzone._base.installation import describe_missing_packages
 from perfzone.analysis.model import Profile
-from perfzone.cli.support import iree_hook, run_directory, run_report, simulators
+from perfzone.cli.support import iree_hook, machine_notes, run_directory, run_report, simulators
 from perfzone.cli.support.child import REPORT_FOLLOWS, run_to_end
 from perfzone.cli.support.job import Attendance, Job, start_task
 from perfzone.cli.support.option_flags import option_values, with_option_flags
@@ -36,6 +36,7 @@ from perfzone.session.options import Options
 def run(
     *program: Annotated[str, Parameter(allow_leading_hyphen=True)],
     no_stacks: bool = False,
+    no_machine: bool = False,
     iree: bool = False,
     simulator: Simulator | None = None,
     roi: list[str] | None = None,
@@ -49,6 +50,8 @@ def run(
         SCRIPT, -m MODULE or -- COMMAND, and then its own arguments.
     no_stacks
         Do not sample the stacks.
+    no_machine
+        Do not note what the machine does, such as throttling and other busy processes.
     iree
         Record the workgroups of IREE's CPU back end, and print its hook's statistics.
     simulator
@@ -98,7 +101,12 @@ def run(
         with simulators.launching(simulator, program) as (command, simulator_variables):
             passes = plan["event_sets"] if options.passes else 1
             status = _run_passes(
-                command, directory.path, options, variables | simulator_variables, passes
+                command,
+                directory.path,
+                options,
+                variables | simulator_variables,
+                passes,
+                takes_notes=not machine_notes.is_refused(no_machine),
             )
     except OSError as error:
         _give_up(directory, attendance)
@@ -156,6 +164,8 @@ def _run_passes(
     options: Options,
     variables: dict[str, str],
     passes: int,
+    *,
+    takes_notes: bool,
 ) -> int:
     """Run the program once for each pass, or until it fails, and return its last status.
 
@@ -181,7 +191,11 @@ def _run_passes(
         try:
             with _sampling(options) as sampled:
                 environment = {**os.environ, **sampled.for_children(), **_marks.ticket()}
-                status, _ = run_to_end(program, environment | variables | REPORT_FOLLOWS)
+                environment |= variables | REPORT_FOLLOWS
+                if takes_notes:
+                    status = machine_notes.run_with_notes(program, environment, options)
+                else:
+                    status, _ = run_to_end(program, environment)
         finally:
             _gather(options)
         for attempt in later_attempts(Path(options.output)):

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from perfzone import _marks, _replay
 from perfzone._base.errors import RecordingError
 from perfzone.recording import inventory, stack_files
-from perfzone.recording.attempts import describe_attempts
+from perfzone.recording.attempts import describe_attempts, later_attempts
 from perfzone.recording.inventory import Identity
 from perfzone.recording.parallel import Team, read_in_parallel
 from perfzone.recording.roster import (
@@ -123,9 +123,15 @@ class Source:
         return [match.path] if match else []
 
     def machine_files(self) -> list[Path]:
-        """The files of the machine's notes. A single file brings those that are beside it."""
+        """The files of the machine's notes. A single file brings those that are beside it.
+
+        If the launcher's own program started its job again, all attempts share the first's notes.
+        """
         directory = self.path.parent if self.path.is_file() else self.path
-        return sorted(directory.glob(f"*{MACHINE_SUFFIX}"))
+        files = sorted(directory.glob(f"*{MACHINE_SUFFIX}"))
+        if not files and directory in later_attempts(directory.parent):
+            return Source(directory.parent).machine_files()
+        return files
 
     def survey_samples(self) -> stack_files.Survey:
         """The headers of the files of samples that belong to the recording, and their warnings."""

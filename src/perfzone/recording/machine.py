@@ -116,7 +116,7 @@ class Machine:
     host: str
     periods: tuple[Period, ...]  # in order. There may be gaps between them.
     cpu_count: int  # of the whole machine
-    allowed_cpus: frozenset[int]  # those that the run could use as it began
+    allowed_cpus: frozenset[int]  # those that the run could use
     memory_bytes: int | None  # of the whole machine
     pressure_scope: Literal["group", "machine"] | None
     missing: Mapping[str, str]  # for each source that was not offered, the reason

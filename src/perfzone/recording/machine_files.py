@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
+import signal
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from perfzone._base.units import MILLISECOND_NS
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
     from perfzone.recording.directory import Source
 
 VERSION = 1
+_FILES_REMEMBERED = 2  # One command may read a recording several times.
 
 
 class Start(NamedTuple):
@@ -39,10 +42,20 @@ class Start(NamedTuple):
     missing: Mapping[str, str]
 
 
-class Rank(NamedTuple):
-    """These notes apply to a rank, whose own launcher may be taking none."""
+class Launcher(NamedTuple):
+    """These notes apply to a launcher's program, though another launcher may be taking them."""
 
-    rank: int
+    pid: int
+    rank: int | None
+    at_ns: int
+
+
+class Exit(NamedTuple):
+    """How a launcher's program ended."""
+
+    pid: int
+    status: int  # or minus the signal
+    resident_bytes: int  # the peak of it or of a descendant, or 0 if that is unknown
 
 
 class Stop(NamedTuple):
@@ -51,10 +64,11 @@ class Stop(NamedTuple):
     has_failed: bool
 
 
-Record = Start | Rank | Period | OomKill | Stop
+Record = Start | Launcher | Exit | Period | OomKill | Stop
 _KINDS: dict[str, type[Record]] = {
     "start": Start,
-    "rank": Rank,
+    "launcher": Launcher,
+    "exit": Exit,
     "period": Period,
     "oom": OomKill,
     "stop": Stop,
@@ -135,33 +149,42 @@ def _busy_process(fields: Sequence[Any]) -> BusyProcess:
     return process._replace(cpus=tuple(process.cpus), threads=threads)
 
 
-def decode_all(lines: Iterable[bytes]) -> Iterator[Record]:
-    return (record for record in map(decode, lines) if record is not None)
-
-
 def read_machines(source: Source) -> tuple[Machine, ...]:
     """The notes of each host that has any. A file that is damaged gives what is whole of it."""
-    machines = []
+    found = []
     for path in source.machine_files():
-        with contextlib.suppress(OSError, ValueError):
-            if machine := _read_machine(path):
-                machines.append(machine)
-    return tuple(machines)
+        with contextlib.suppress(OSError, ValueError), stack_files.open_regular_file(path) as file:
+            # The launcher writes its last line before it lets go of the lock.
+            is_live = stack_files.has_writer(file)
+            machine, launchers = _parse(file.read(), is_live)
+            if machine:
+                found.append((machine, launchers))
+    # A rank whose program went to control groups of its own is in two files. The later one holds.
+    joined = sorted(
+        (each.at_ns, each.rank, place)
+        for place, (_, launchers) in enumerate(found)
+        for each in launchers
+        if each.rank is not None
+    )
+    places = {rank: place for _, rank, place in joined}
+    return tuple(
+        replace(machine, ranks=frozenset(rank for rank in places if places[rank] == place))
+        for place, (machine, _) in enumerate(found)
+    )
 
 
-def _read_machine(path: Path) -> Machine | None:
-    with stack_files.open_regular_file(path) as file:
-        # The launcher writes its last line before it lets go of the lock.
-        is_live = stack_files.has_writer(file)
-        records = list(decode_all(file))
-    starts = [each for each in records if isinstance(each, Start) and each.version <= VERSION]
-    if not starts:
-        return None
+@functools.lru_cache(_FILES_REMEMBERED)
+def _parse(text: bytes, is_live: bool) -> tuple[Machine | None, list[Launcher]]:
+    records = [record for record in map(decode, text.split(b"\n")) if record is not None]
+    starts = [each for each in records if isinstance(each, Start)]
+    if not starts or starts[0].version > VERSION:
+        return None, []
     last = [each for each in records if isinstance(each, Start | Stop)][-1]
     state: Any = "running" if is_live else "ended"
     if isinstance(last, Stop):
         state = "failed" if last.has_failed else "closed"
-    return Machine(
+    exits = {each.pid: each for each in records if isinstance(each, Exit)}
+    machine = Machine(
         host=starts[0].host,
         periods=tuple(each for each in records if isinstance(each, Period)),
         cpu_count=starts[0].cpu_count,
@@ -169,7 +192,21 @@ def _read_machine(path: Path) -> Machine | None:
         memory_bytes=starts[0].memory_bytes,
         pressure_scope=starts[-1].pressure_scope,
         missing=starts[-1].missing,
-        oom_kills=tuple(each for each in records if isinstance(each, OomKill)),
-        ranks=frozenset(each.rank for each in records if isinstance(each, Rank)),
+        oom_kills=tuple(_with_exits(each, exits) for each in records if isinstance(each, OomKill)),
         state=state,
     )
+    return machine, [each for each in records if isinstance(each, Launcher)]
+
+
+def _with_exits(kill: OomKill, exits: Mapping[int, Exit]) -> OomKill:
+    """Add what each launcher learnt as it reaped its program."""
+    ended = []
+    for process in kill.ended:
+        if known := exits.get(process.pid):
+            process = process._replace(was_killed=known.status == -signal.SIGKILL)
+            # The peak of one that lived on is likely to be that of a worker which did not.
+            if process.was_killed:
+                resident_bytes = max(process.resident_bytes, known.resident_bytes)
+                process = process._replace(resident_bytes=resident_bytes)
+        ended.append(process)
+    return kill._replace(ended=tuple(ended))

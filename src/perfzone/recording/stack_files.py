@@ -32,7 +32,7 @@ _STATUS = struct.Struct("<qQQQQIHH8x")
 _NOTES_OFFSET = _IDENTITY.size + _STATUS.size
 CHECKSUM_BYTES = 8
 
-_FLOCK = struct.Struct("hhqqi4x")
+FLOCK = struct.Struct("hhqqi4x")
 _ERRNO_MASK = 0xFFFF  # keeps the value from a damaged file within what strerror accepts
 _LIVE_READ_ATTEMPTS = 10
 _MAX_NAMED = 3
@@ -117,10 +117,10 @@ def read_header(path: Path) -> Header:
 
 def has_writer(file: BinaryIO) -> bool:
     try:
-        lock = fcntl.fcntl(file, fcntl.F_OFD_GETLK, _FLOCK.pack(fcntl.F_RDLCK, 0, 0, 1, 0))
+        lock = fcntl.fcntl(file, fcntl.F_OFD_GETLK, FLOCK.pack(fcntl.F_RDLCK, 0, 0, 1, 0))
     except OSError:
         return False
-    return bool(_FLOCK.unpack(lock)[0] != fcntl.F_UNLCK)
+    return bool(FLOCK.unpack(lock)[0] != fcntl.F_UNLCK)
 
 
 def _read_header(path: Path, file: BinaryIO) -> Header:

@@ -45,6 +45,11 @@ def chosen_rate(options: Options) -> int:
     return round(rate)
 
 
+def max_bytes(options: Options) -> int:
+    """The size limit of each process's files."""
+    return int(_parse(options.max_size, _PLAIN | _SIZE) or _DEFAULT_MAX_BYTES)
+
+
 def _skipped_ns(options: Options) -> int:
     seconds = _parse(options.skip_start, _PLAIN)
     return int(seconds * 1e9 if seconds else _parse(options.skip_start, _TIME) or 0)
@@ -67,7 +72,7 @@ class Sampler:
         arguments = [
             os.path.abspath(options.output),
             options.run_id,
-            int(_parse(options.max_size, _PLAIN | _SIZE) or _DEFAULT_MAX_BYTES),
+            max_bytes(options),
             chosen_rate(options),
             _SHARED_DISK_FLUSH_MS if options.local_dir else _FLUSH_MS,
             _skipped_ns(options),

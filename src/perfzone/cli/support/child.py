@@ -103,11 +103,13 @@ def run_to_end(
     environment: Mapping[str, str],
     prepare: Callable[[int], None] | None = None,
     finish: Callable[[], None] | None = None,
+    started: Callable[[int], None] | None = None,
 ) -> tuple[int, resource.struct_rusage]:
     """Returns the exit status, or minus the fatal signal, and the resources that it used.
 
-    `prepare` is called with the new process's id before the program starts, and `finish` once it
-    has ended but is still in /proc. Raises OSError if it cannot start.
+    `prepare` is called with the new process's id before the program starts, and `started` just
+    after. `finish` is called once it has ended but is still in /proc. Raises OSError if it cannot
+    start.
     """
     awaited = {*_PASSED_ON, signal.SIGCHLD}
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -124,6 +126,8 @@ def run_to_end(
                 setsigmask=mask,
                 setsigdef=_IGNORED_BY_PYTHON,
             )
+        if started:
+            started(pid)
         while True:
             if os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
                 if finish:
