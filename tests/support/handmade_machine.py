@@ -66,9 +66,11 @@ class Notes:
     def exit(self, pid, status, resident_bytes=0):
         self.lines.append(line("exit", pid, status, resident_bytes))
 
-    def oom_kill(self, start_ns, end_ns, ended, kills=1, strangers=0, limit_bytes=None):
+    def oom_kill(self, start_ns, end_ns, ended, kills=1, strangers=0, limit_bytes=None, newborn=()):
         """Each of `ended` is a pid, a name, its resident bytes, and whether SIGKILL ended it."""
-        self.lines.append(line("oom", start_ns, end_ns, kills, ended, strangers, limit_bytes))
+        self.lines.append(
+            line("oom", start_ns, end_ns, kills, ended, strangers, limit_bytes, newborn)
+        )
 
     def write(self, path="handmade/host.pzm", is_closed=True):
         Path(path).parent.mkdir(exist_ok=True)

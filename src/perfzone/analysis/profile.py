@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from perfzone.analysis.machine_notes import describe_machines
 from perfzone.analysis.merging import Forest, Merger, PassTotals
 from perfzone.analysis.model import (
     GroupProfile,
@@ -25,6 +26,7 @@ from perfzone.analysis.notes import (
     describe_retention,
     describe_sockets,
 )
+from perfzone.analysis.out_of_memory import describe_oom_kills
 from perfzone.analysis.tally import Columns, ratio_slots
 from perfzone.analysis.warnings import (
     describe_missing_ranks,
@@ -91,6 +93,7 @@ def build_profile(summary: Summary) -> Profile:
             *describe_sockets(processes, event_names, flat),
             *describe_passes(passes),
             *describe_choice(summary.chosen),
+            *describe_machines(summary),
         ),
         warnings=tuple(dict.fromkeys(_warnings(summary))),
         costliest_tail=_costliest_tail(flat),
@@ -202,6 +205,7 @@ def _start_error_ns(processes: Sequence[Process], queue_name: str) -> int | None
 
 def _warnings(summary: Summary) -> Iterator[str]:
     processes = [process for process, _ in summary.processes]
+    yield from describe_oom_kills(summary)
     yield from summary.warnings
     yield from describe_missing_ranks(processes)
     yield from recording_warnings(processes, summary.window)
@@ -210,6 +214,7 @@ def _warnings(summary: Summary) -> Iterator[str]:
     ]
     yield from describe_other_work(with_zones, summary.window)
     for later in summary.later_passes:
+        yield from describe_oom_kills(later)
         yield from later.warnings
         yield from recording_warnings([process for process, _ in later.processes], later.window)
 

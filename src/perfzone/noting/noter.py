@@ -22,7 +22,7 @@ from perfzone.noting.groups import Groups, Hierarchy
 from perfzone.noting.journal import Journal
 from perfzone.noting.kernel_files import KernelFiles
 from perfzone.noting.observer import Observer
-from perfzone.recording.machine import Period
+from perfzone.recording.machine import is_memory_running_out
 from perfzone.recording.machine_files import Exit, Launcher, Stop, decode
 from perfzone.recording.roster import MACHINE_SUFFIX
 
@@ -48,15 +48,6 @@ class Settings(NamedTuple):
     rank: int | None
     limit_bytes: int
     is_on_shared_disk: bool
-
-
-def is_memory_running_out(before: Period | None, now: Period, machine_bytes: int | None) -> bool:
-    """Whether it would be gone in two more notes, at the rate between those two."""
-    if not before or before.memory_bytes is None or now.memory_bytes is None:
-        return False
-    limit_bytes = min(filter(None, [now.memory_limit_bytes, machine_bytes]), default=None)
-    growth_bytes = (now.memory_bytes - before.memory_bytes) * 2 * _INTERVAL_NS / now.length_ns
-    return limit_bytes is not None and now.memory_bytes + growth_bytes > limit_bytes
 
 
 class Noter:

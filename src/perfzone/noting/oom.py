@@ -58,9 +58,17 @@ class OomWatch:
         counts = [by_membership[each] for each in struck]
         if None not in counts:
             kills = min(kills, sum(filter(None, counts)))
+        living = [each for each in self._processes.watched.values() if each.launcher]
+        newborn = [each.pid for each in living if each.since_ns == period.end_ns]
         own.sort(key=lambda each: -each.resident_bytes)
         return OomKill(
-            period.start_ns, period.end_ns, kills, tuple(own[:_MOST_ENDED]), strangers, limit_bytes
+            period.start_ns,
+            period.end_ns,
+            kills,
+            tuple(own[:_MOST_ENDED]),
+            strangers,
+            limit_bytes,
+            tuple(newborn),
         )
 
     def _ended(self) -> list[tuple[int, Watched | None, bool | None]]:

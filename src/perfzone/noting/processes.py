@@ -34,10 +34,11 @@ class Watched:
     stat: Stat
     launcher: int | None  # the one that it descends from, if it is the run's own
     membership: bytes  # its control groups
+    since_ns: int  # when it came to be watched
     busy_ns: int  # when it was last busy
     read_ns: int  # when its stat was read
+    most_resident_bytes: int
     name: str = ""
-    most_resident_bytes: int = 0
     children_ns: int = 0  # as much of its reaped children's time as has been accounted for
     has_moved: bool = True  # Its clock has, in the last period.
     threads_ns: dict[int, int] = field(default_factory=dict)  # at the last note, if they were read
@@ -158,8 +159,10 @@ class Processes:
         if stat:
             membership = self._files.read(f"/proc/{pid}/cgroup") or b""
             launcher = self._launcher_of(pid, stat)
-            self.watched[pid] = Watched(pid, stat, launcher, membership, self._now_ns, self._now_ns)
-            self.watched[pid].most_resident_bytes = stat.resident_bytes
+            now_ns = self._now_ns
+            self.watched[pid] = Watched(
+                pid, stat, launcher, membership, now_ns, now_ns, now_ns, stat.resident_bytes
+            )
         else:
             self.clocks_ns.pop(pid, None)
         return bool(stat)

@@ -61,6 +61,12 @@ class Chosen:
     has_old_calls: bool = False  # that --where found among the few that the size limit kept
 
 
+def cut_window(window: tuple[int, int], chosen: Chosen | None, host: str) -> tuple[int, int]:
+    """A window, cut to the span that was chosen, on one host's clock."""
+    from_ns, to_ns = chosen.windows.get(host, WHOLE_RECORDING) if chosen else WHOLE_RECORDING
+    return max(from_ns, window[0]), min(to_ns, window[1])
+
+
 @dataclass(eq=False)
 class Source:
     """Where a recording is, and the span in which a call must begin to be part of it."""
@@ -84,10 +90,7 @@ class Source:
         return self.from_ns, self.to_ns
 
     def window_on(self, host: str) -> tuple[int, int]:
-        """The window, cut to the span that was chosen, on one host's clock."""
-        windows = self.chosen.windows if self.chosen else {}
-        from_ns, to_ns = windows.get(host, WHOLE_RECORDING)
-        return max(from_ns, self.from_ns), min(to_ns, self.to_ns)
+        return cut_window(self.window, self.chosen, host)
 
     def reading(self, file: Path, progress: Progress) -> Reading:
         """The first argument of `_replay`'s functions, which says what to read."""

@@ -12,6 +12,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol
 
+from perfzone._base.units import MILLISECOND_NS
+
+_SOON_NS = 500 * MILLISECOND_NS
+
 NO_LIMIT = math.inf
 MOST_BUSY_PROCESSES = 12  # in one period
 MOST_BUSY_THREADS = 8  # of one process
@@ -90,9 +94,23 @@ class Period(NamedTuple):
     def length_ns(self) -> int:
         return self.end_ns - self.start_ns
 
+    def capacity_bytes(self, machine_bytes: int | None) -> float:
+        """The most memory that the run could have had."""
+        return min(self.memory_limit_bytes or NO_LIMIT, machine_bytes or NO_LIMIT)
+
+
+def is_memory_running_out(before: Period | None, now: Period, machine_bytes: int | None) -> bool:
+    """Whether none would soon be left, at the rate at which it went between those two periods."""
+    if not before or before.memory_bytes is None or now.memory_bytes is None:
+        return False
+    if before.memory_limit_bytes != now.memory_limit_bytes:  # They may be of different groups.
+        return False
+    growth_bytes = (now.memory_bytes - before.memory_bytes) * _SOON_NS / max(now.length_ns, 1)
+    return now.memory_bytes + growth_bytes > now.capacity_bytes(machine_bytes)
+
 
 class OomKill(NamedTuple):
-    """The kernel killed for lack of memory, in a period in which processes of the run ended."""
+    """The kernel killed for lack of memory in one of the run's control groups, or may have."""
 
     start_ns: int
     end_ns: int
@@ -100,6 +118,7 @@ class OomKill(NamedTuple):
     ended: tuple[EndedProcess, ...]  # the run's own, the largest first
     strangers: int  # how many other processes that could have been the victim ended then
     limit_bytes: int | None  # the control group's limit, if that is what was reached
+    newborn: tuple[int, ...] = ()  # the run's processes that began in the period, and outlived it
 
 
 class EndedProcess(NamedTuple):
@@ -107,6 +126,7 @@ class EndedProcess(NamedTuple):
     name: str
     resident_bytes: int  # the most that it was seen to have
     was_killed: bool | None  # by SIGKILL. Only a process's parent is sure to learn this.
+    has_exact_peak: bool = False  # Its launcher knows that it never had more than resident_bytes.
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,7 @@ class Exit(NamedTuple):
 
     pid: int
     status: int  # or minus the signal
-    resident_bytes: int  # the peak of it or of a descendant, or 0 if that is unknown
+    resident_bytes: int  # the peak of it or of a descendant, or 0 if the launcher's was higher
 
 
 class Stop(NamedTuple):
@@ -95,7 +95,8 @@ def decode(line: bytes) -> Record | None:
         if isinstance(record, Period):
             return _unpacked(record)
         if isinstance(record, OomKill):
-            return record._replace(ended=tuple(_made(EndedProcess, each) for each in record.ended))
+            ended = tuple(_made(EndedProcess, each) for each in record.ended)
+            return record._replace(ended=ended, newborn=tuple(record.newborn))
     except (ValueError, TypeError, KeyError):
         return None
     return record  # type: ignore[no-any-return]
@@ -207,6 +208,6 @@ def _with_exits(kill: OomKill, exits: Mapping[int, Exit]) -> OomKill:
             # The peak of one that lived on is likely to be that of a worker which did not.
             if process.was_killed:
                 resident_bytes = max(process.resident_bytes, known.resident_bytes)
-                process = process._replace(resident_bytes=resident_bytes)
+                process = process._replace(resident_bytes=resident_bytes, has_exact_peak=True)
         ended.append(process)
     return kill._replace(ended=tuple(ended))

@@ -14,10 +14,13 @@ from perfzone.recording.directory import (
     Chosen,
     Progress,
     Source,
+    cut_window,
     ignore_progress,
     read_each,
     read_with_retries,
 )
+from perfzone.recording.machine import Machine
+from perfzone.recording.machine_files import read_machines
 from perfzone.recording.names import rename_collector
 from perfzone.recording.process import Process, describe
 
@@ -39,6 +42,10 @@ class Summary:
     warnings: list[str]  # one for each file that could not be read
     later_passes: list[Summary]
     chosen: Chosen | None  # if it is of only some calls
+    machines: tuple[Machine, ...] = ()
+
+    def window_on(self, host: str) -> tuple[int, int]:
+        return cut_window(self.window, self.chosen, host)
 
 
 def read_summary(source: Source, by_thread: bool, progress: Progress = ignore_progress) -> Summary:
@@ -54,7 +61,9 @@ def read_summary(source: Source, by_thread: bool, progress: Progress = ignore_pr
     rename_collector([(process, _zones_called(nodes)) for process, nodes in processes])
     processes.sort(key=lambda pair: pair[0].start_wall_ns)
     later = [read_summary(later_source, by_thread) for later_source in source.later_passes()]
-    return Summary(processes, by_thread, source.window, warnings, later, source.chosen)
+    return Summary(
+        processes, by_thread, source.window, warnings, later, source.chosen, read_machines(source)
+    )
 
 
 def _zones_called(nodes: list[RawNode]) -> set[int]:
