@@ -63,8 +63,8 @@ class Notes:
     def rank(self, rank, at_ns=0):
         self.lines.append(line("launcher", 1, rank, at_ns))
 
-    def exit(self, pid, status, resident_bytes=0):
-        self.lines.append(line("exit", pid, status, resident_bytes))
+    def exit(self, pid, status, resident_bytes=0, at_ns=0):
+        self.lines.append(line("exit", pid, status, resident_bytes, at_ns))
 
     def oom_kill(self, start_ns, end_ns, ended, kills=1, strangers=0, limit_bytes=None, newborn=()):
         """Each of `ended` is a pid, a name, its resident bytes, and whether SIGKILL ended it."""

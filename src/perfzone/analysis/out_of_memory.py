@@ -75,7 +75,7 @@ class _Run:
             return
         names = list_some([self._name(each) for each in suspects])
         if len(suspects) > kill.kills:
-            verdict = f"killed {kill.kills:,} of {counted(len(suspects), 'process')} that ended then, {names}"
+            verdict = f"killed {kill.kills:,} of these, which all ended then: {names}"
         elif all(each.is_large for each in suspects):
             verdict = f"killed {names}"
         else:

@@ -79,7 +79,8 @@ class Noter:
         if self._program:
             # A child's peak begins as the launcher's own, so only a higher one says anything.
             is_known = usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-            self._exit = Exit(self._program, status, usage.ru_maxrss * 1024 if is_known else 0)
+            resident_bytes = usage.ru_maxrss * 1024 if is_known else 0
+            self._exit = Exit(self._program, status, resident_bytes, time.monotonic_ns())
 
     def finish(self) -> None:
         self._is_over.set()

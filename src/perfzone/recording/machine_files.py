@@ -56,6 +56,7 @@ class Exit(NamedTuple):
     pid: int
     status: int  # or minus the signal
     resident_bytes: int  # the peak of it or of a descendant, or 0 if the launcher's was higher
+    at_ns: int
 
 
 class Stop(NamedTuple):
@@ -201,8 +202,14 @@ def _parse(text: bytes, is_live: bool) -> tuple[Machine | None, list[Launcher]]:
 
 def _with_exits(kill: OomKill, exits: Mapping[int, Exit]) -> OomKill:
     """Add what each launcher learnt as it reaped its program."""
+    seen = {process.pid for process in kill.ended}
+    unseen = [
+        EndedProcess(each.pid, "", 0, None)
+        for each in exits.values()
+        if each.pid not in seen and kill.start_ns <= each.at_ns <= kill.end_ns
+    ]
     ended = []
-    for process in kill.ended:
+    for process in (*kill.ended, *unseen):
         if known := exits.get(process.pid):
             process = process._replace(was_killed=known.status == -signal.SIGKILL)
             # The peak of one that lived on is likely to be that of a worker which did not.
