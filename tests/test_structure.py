@@ -46,6 +46,7 @@ PYTHON_LAYERS = [
     "integrations/otel",
     "integrations/web",
     "session",
+    "noting",
     "_api",
     "plugins",
     "__init__.py",
