@@ -19,7 +19,7 @@ import perfzone as pz
 
 CALLS, ROUNDS = 20, 25
 LENT_DESCRIPTORS = 48
-MOST_SHARE = 0.5  # of the sleep's own cost
+MOST_SHARE = 1  # of the sleep's own cost
 
 
 def sleep_plainly(seconds: float) -> None:

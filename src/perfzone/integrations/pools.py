@@ -1,15 +1,8 @@
 """Hooks thread pools, so that each job is linked to the call that submitted it."""
 
 from perfzone import _marks
+from perfzone._base.thread_pools import THREAD_POOLS
 from perfzone.integrations import patches
-
-# For each module, its pool and the method whose first argument is the job's function.
-_POOLS = {
-    "concurrent.futures.thread": ("ThreadPoolExecutor", "submit"),
-    "anyio._backends._asyncio": ("AsyncIOBackend", "run_sync_in_worker_thread"),
-    "asgiref.current_thread_executor": ("CurrentThreadExecutor", "submit"),
-    "gevent.threadpool": ("ThreadPool", "spawn"),
-}
 
 
 def install() -> None:
@@ -17,7 +10,7 @@ def install() -> None:
     # A link is only right if the steps of the submitting task are seen.
     if _marks.PUBLIC_API_ONLY:
         return
-    for module, (name, method) in _POOLS.items():
+    for module, (name, method) in THREAD_POOLS.items():
         pool = patches.loaded_class(module, name)
         if pool is not None and hasattr(pool, method):
             patches.hook(pool, method, _marks.submit_hook)

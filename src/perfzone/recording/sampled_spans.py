@@ -101,7 +101,7 @@ def samples_of_calls(
         if len(calls):
             legs = _legs_of(source, rows, at[calls], process, of_process)
             pieces = pieces_of_legs(of_process, legs)
-            put_down_to_collections(source, process, pieces.samples)
+            put_down_to_collections(source, process, of_process, pieces.samples)
             joined.add(of_process, calls, _is_watched(of_process, legs), pieces, process)
         calls = np.flatnonzero((process_numbers == number) & has_path)
         if paths and len(calls):
@@ -124,7 +124,7 @@ def _add_paths(
     leg, samples = by_leg.select(is_on_path[by_leg.span])
     pieces = Pieces(legs.call[leg], samples)
     drop_own_holders(pieces, [paths.spawned[call] for call in calls.tolist()])
-    put_down_to_collections(source, process, pieces.samples)
+    put_down_to_collections(source, process, stacks, pieces.samples)
     callers = callers._replace(numbers=callers.numbers[leg])
     joined.add(stacks, calls, _is_watched(stacks, legs), pieces, process, callers)
 

@@ -7,6 +7,7 @@ import sys
 
 from perfzone import _marks
 from perfzone._base import import_hook
+from perfzone._base.thread_pools import THREAD_POOLS
 from perfzone.session.option_kinds import is_on
 from perfzone.session.options import DECLARED, Options
 
@@ -16,10 +17,7 @@ _TASK_LIBRARIES = {
     "uvloop": "tasks",
     "greenlet": "greenlets",
     "gevent": "greenlets",
-    "gevent.threadpool": "pools",
-    "concurrent.futures.thread": "pools",
-    "anyio._backends._asyncio": "pools",
-    "asgiref.current_thread_executor": "pools",
+    **dict.fromkeys(THREAD_POOLS, "pools"),
 }
 
 # Each of these has an `uninstall`, which is called at the end if the module has been loaded.
