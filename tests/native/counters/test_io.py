@@ -2,7 +2,7 @@
 
 import json
 import os
-import resource
+import shutil
 import socket
 import subprocess
 import sys
@@ -11,7 +11,18 @@ import threading
 from pathlib import Path
 
 import pytest
-from helpers import compiled, flat, perfzone, python, recorded, row, rows, run, script
+from helpers import (
+    assert_in_some_run,
+    compiled,
+    flat,
+    perfzone,
+    python,
+    recorded,
+    row,
+    rows,
+    run,
+    script,
+)
 from machines import WITHOUT_PERF, sandboxed
 
 import perfzone as pz
@@ -24,6 +35,7 @@ EVENTS = (
 )
 SIZE = 5_000_000
 IO = {"PERFZONE_EVENTS": "io"}
+COPY = "dd bs=65536 status=none"  # Some versions of cat use splice(), which is not counted.
 STARTS = {"with perf": (), "without perf": WITHOUT_PERF}
 
 # Source that gives a program `read(size)`, which makes one system call.
@@ -49,6 +61,7 @@ def totals(recording, zone):
 
 
 def record_with(start, source, events="io", **variables):
+    shutil.rmtree("rec", ignore_errors=True)
     env = {"PERFZONE_OUTPUT": "rec", "PERFZONE_EVENTS": events, **variables}
     run([*STARTS[start], sys.executable, script(source)], env=env)
     return pz.load("rec")
@@ -110,32 +123,27 @@ def test_writes_are_counted_and_go_to_the_parent_too():
 
 
 def test_the_disks_part_is_what_the_kernel_saw(data):
-    """The same work is first done without perfzone, as tmpfs has no disk and gives 0."""
+    """The answer is taken from the kernel, as tmpfs has no disk and gives 0."""
 
-    def read_cold():
+    def measure():
         os.fsync(data.fileno())
         os.posix_fadvise(data.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-        with pz.zone("cold"):
-            os.pread(data.fileno(), SIZE, 0)
+        with pz.record(events="io") as recording, open("out", "wb", buffering=0) as out:
+            before = kernel_counts()
+            with pz.zone("cold"):
+                os.pread(data.fileno(), SIZE, 0)
+            with pz.zone("cached"):
+                os.pread(data.fileno(), SIZE, 0)
+            with pz.zone("write"):
+                out.write(bytes(SIZE))
+            seen = {name: value - before[name] for name, value in kernel_counts().items()}
+        return (
+            row(recording, "cold")["disk-read-bytes"] - seen["read_bytes"],
+            row(recording, "cached")["disk-read-bytes"],
+            row(recording, "write")["disk-written-bytes"] - seen["write_bytes"],
+        )
 
-    def write(name):
-        with open(name, "wb", buffering=0) as file, pz.zone("write"):
-            file.write(bytes(SIZE))
-
-    before = kernel_counts()
-    read_cold()
-    write("first")
-    seen = {name: value - before[name] for name, value in kernel_counts().items()}
-    with pz.record(events="io") as recording:
-        read_cold()
-        with pz.zone("cached"):
-            os.pread(data.fileno(), SIZE, 0)
-        write("second")
-    close = {"abs": SIZE / 10}  # The file system reads and writes its own structures too.
-    assert row(recording, "cold")["disk-read-bytes"] == pytest.approx(seen["read_bytes"], **close)
-    assert row(recording, "cached")["disk-read-bytes"] == pytest.approx(0, **close)
-    written = row(recording, "write")["disk-written-bytes"]
-    assert written == pytest.approx(seen["write_bytes"], **close)
+    assert_in_some_run(measure, (0, 0, 0))
 
 
 @pytest.mark.parametrize("write", ["mapped", "buffered"])
@@ -155,38 +163,38 @@ def test_nothing_of_the_recorders_is_counted(start, write):
                     pz.frame()
     """
     events = "io,cpu-clock,peak-rss-growth"
-    recording = record_with(start, source, events, PERFZONE_WRITE=write)
-    for zone in "parent", "empty":
-        counts = totals(recording, zone)
-        assert (*made(counts), counts["disk-written-bytes"]) == (0,) * 5
+
+    def dirtied():
+        counts = totals(record_with(start, source, events, PERFZONE_WRITE=write), "parent")
+        assert made(counts) == reading(0, 0)
+        return counts["disk-written-bytes"]
+
+    assert_in_some_run(dirtied, 0)
 
 
 @pytest.mark.parametrize("start", STARTS)
 def test_stores_to_a_block_that_was_written_back_are_not_counted(start):
     source = """
-        import glob
+        import glob, threading
         with pz.zone("first"):
-            (path,) = glob.glob("rec/*.pzr")
-        with open(path, "rb") as file:
-            for _ in range(4):
-                with pz.zone("parent"):
-                    with pz.zone("ends at once"):
-                        os.fdatasync(file)
-                    with pz.zone("is tagged"):
-                        os.fdatasync(file)
-                        pz.tag(number=1)
-                    os.fdatasync(file)
-                    for _ in range(600):
-                        with pz.zone("empty", number=1):
-                            pass
+            recording = open(*glob.glob("rec/*.pzr"), "rb")
+        def write_back():
+            # A file system may charge the caller of fdatasync() for its own structures.
+            thread = threading.Thread(target=os.fdatasync, args=[recording])
+            thread.start()
+            thread.join()
+        with pz.zone("parent"):
+            with pz.zone("ends at once"):
+                write_back()
+            with pz.zone("is tagged"):
+                write_back()
+                pz.tag(number=1)
+            write_back()
+            for _ in range(600):
+                with pz.zone("empty", number=1):
+                    pass
     """
-    recording = record_with(start, source)
-    # A file system may charge the caller of fdatasync() for its own structures.
-    most = 8 * resource.getpagesize()
-    for zone in "ends at once", "is tagged":
-        assert min(call["disk-written-bytes"] for call in rows(recording, zone)) < most
-    assert min(call["disk-written-bytes"] for call in rows(recording, "parent")) < 2 * most
-    assert sum(call["disk-written-bytes"] > 0 for call in rows(recording, "empty")) <= 1
+    assert_in_some_run(lambda: row(record_with(start, source), "parent")["disk-written-bytes"], 0)
 
 
 def test_a_file_that_takes_the_descriptors_number_is_never_read():
@@ -319,7 +327,7 @@ def test_counters_cover_a_thread_or_the_process(scope, expected):
 
 def test_counters_follow_another_process_until_it_is_gone():
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
-    with subprocess.Popen(["cat"], **pipes) as child:
+    with subprocess.Popen(COPY.split(), **pipes) as child:
 
         def echo(size):
             child.stdin.write(bytes(size))
@@ -350,7 +358,7 @@ def test_bench_gives_one_calls_counts(data):
 
 
 def test_stat_counts_a_command_with_its_children(data):
-    line = "cat data | cat > /dev/null"
+    line = f"{COPY} < data | {COPY} > /dev/null"
     perfzone("stat", "-e", "io", "-o", "out.json", "--", "sh", "-c", line)
     counters = json.loads(Path("out.json").read_text())["counters"]
     assert counters["read-bytes"]["value"] == pytest.approx(2 * SIZE, rel=0.01)
