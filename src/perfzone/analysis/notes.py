@@ -80,6 +80,8 @@ def describe_coverage(processes: Sequence[Process]) -> Iterator[str]:
             yield f"Calls that began in the first {value} of a process were not recorded."
         elif key == "counter-sample":
             yield f"Named events were read on a random 1 in {value} calls."
+        elif key == "allocators":
+            yield from _describe_uncounted_allocators(value.split(","))
     if any("simulated" in event.sources for process in processes for event in process.events):
         yield (
             "The simulated events are Callgrind's, each region starting with empty caches. Times "
@@ -117,6 +119,16 @@ def _mostly_waits(node: Node) -> bool:
     if cpu is None or cpu.value is None or node.total_ns is None:
         return False
     return node.total_ns - cpu.value > max(cpu.value, MILLISECOND_NS)
+
+
+def _describe_uncounted_allocators(counted: list[str]) -> Iterator[str]:
+    if "malloc" not in counted:
+        yield (
+            "Allocations are Python's and NumPy's; malloc in extensions was not counted. That "
+            "needs `perfzone run -e memory`."
+        )
+    elif "new" not in counted:
+        yield "C++'s new was not counted, as the program's allocator has its own."
 
 
 def _tlb_notes(process: Process) -> Iterator[str]:
