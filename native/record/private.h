@@ -134,6 +134,10 @@ struct pz_overhead {
 PZ_EXPORT struct pz_overhead pz_private_overhead_begin(void);
 PZ_EXPORT void pz_private_overhead_end(struct pz_overhead overhead);
 
+/* Takes a block out of the counts of allocations. The interpreter has made it since the thread's
+ * last probe, only so as to pass it to perfzone. */
+PZ_EXPORT void pz_private_discount_block(size_t bytes);
+
 /* ---- Calls ---- */
 
 /* An end names its begin by zone and key. A key is an address, or another multiple of 8, with these

@@ -3,6 +3,7 @@
 
 #include "python/marks/gc_zone.h"
 
+#include "allocations/own.h"
 #include "python/marks/allocation_stacks.h"
 #include "python/marks/zone.h"
 
@@ -67,12 +68,33 @@ static enum pz_sample_kind kind_of(uint64_t generation)
     return is_explicit() ? PZ_SAMPLE_OF_EXPLICIT_COLLECTION : PZ_SAMPLE_OF_FULL_COLLECTION;
 }
 
+static void discount_if_new(PyObject *string)
+{
+#if PZ_PUBLIC_API_ONLY
+    (void)string;
+#else
+    if (Py_REFCNT(string) == 1 && PyUnicode_Check(string))
+        pz_private_discount_block(sizeof(PyASCIIObject) + (size_t)PyUnicode_GET_LENGTH(string) + 1);
+#endif
+}
+
+/* Python makes the phase and the keys of `info` afresh for each call of its callbacks. */
+static void discount_arguments(PyObject *phase, PyObject *info)
+{
+    discount_if_new(phase);
+    PyObject *key;
+    for (Py_ssize_t at = 0; PyDict_Next(info, &at, &key, NULL);)
+        discount_if_new(key);
+}
+
 PyObject *pz_py_on_collection(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
 {
     if (count != 2 || !PyUnicode_Check(args[0]) || !PyDict_Check(args[1]))
         return PyErr_Format(PyExc_TypeError, "expected a phase and a dict");
     PyObject *phase = args[0];
     PyObject *info = args[1];
+    discount_arguments(phase, info);
+    PZ_OWN_ALLOCATIONS;
     if (!ids.collected_key) {
         ids.zone = pz_private_zone(text_of("gc"), "", 0, PZ_ZONE_AUTOMATIC);
         ids.generation_key = pz_private_string(text_of("generation"));

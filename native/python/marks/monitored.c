@@ -69,6 +69,13 @@ PZ_INLINE pz_marker *marker_of_code(PyObject *const *args, size_t count, Py_ssiz
     return pz_likely(is_valid) ? pz_last_marker((PyCodeObject *)args[CODE]) : NULL;
 }
 
+/* An offset above 256 is an int that Python has made for this event. From 3.14 it reuses one. */
+PZ_INLINE void discount_offset(PyObject *const *args)
+{
+    if (PY_VERSION_HEX < 0x030e0000 && pz_unlikely(Py_REFCNT(args[OFFSET]) == 1))
+        pz_private_discount_block(sizeof(PyLongObject));
+}
+
 static PyObject *on_start(PyObject *Py_UNUSED(self), PyObject *const *args, size_t count,
                           PyObject *Py_UNUSED(keys))
 {
@@ -84,8 +91,10 @@ static PyObject *on_return(PyObject *Py_UNUSED(self), PyObject *const *args, siz
 {
     pz_marker *marker = marker_of_code(args, count, VALUE);
     PyThreadState *state = pz_thread_state();
-    if (pz_likely(marker && pz_frame(state)))
+    if (pz_likely(marker && pz_frame(state))) {
+        discount_offset(args);
         pz_function_end(marker, pz_function_key(pz_frame(state)), args[VALUE], state);
+    }
     Py_RETURN_NONE;
 }
 
@@ -112,8 +121,10 @@ static PyObject *on_yield(PyObject *Py_UNUSED(self), PyObject *const *args, size
                           PyObject *Py_UNUSED(keys))
 {
     const pz_py_frame *frame = pz_frame(pz_thread_state());
-    if (marker_of_event(args, count, VALUE, frame))
+    if (marker_of_event(args, count, VALUE, frame)) {
+        discount_offset(args);
         pz_on_yield(frame, args[OFFSET], args[VALUE]);
+    }
     Py_RETURN_NONE;
 }
 
@@ -122,8 +133,10 @@ static PyObject *on_resume(PyObject *Py_UNUSED(self), PyObject *const *args, siz
 {
     const pz_py_frame *frame = pz_frame(pz_thread_state());
     const pz_marker *marker = marker_of_event(args, count, OFFSET, frame);
-    if (marker)
+    if (marker) {
+        discount_offset(args);
         pz_on_resume(frame, marker, args[OFFSET]);
+    }
     Py_RETURN_NONE;
 }
 

@@ -75,6 +75,22 @@ void pz_private_overhead_end(struct pz_overhead overhead)
     pz_overhead_end(pz_this_thread, overhead);
 }
 
+/* This moves on the totals from which the next reading counts. Unless the tally has come that far,
+ * the block has not been counted, or has been read already. */
+void pz_private_discount_block(size_t bytes)
+{
+    struct pz_event_reader *reader = pz_this_thread->fast.reader;
+    if (!reader || !reader->meter.resources.is_open[PZ_GAUGE_ALLOCATIONS])
+        return;
+    const struct pz_tally *tally = pz_tally();
+    uint64_t *read = reader->meter.resources.totals;
+    if (tally->paused || tally->totals.bytes - read[PZ_ALLOCATED_BYTES] < bytes ||
+        tally->totals.blocks == read[PZ_ALLOCATIONS])
+        return;
+    read[PZ_ALLOCATED_BYTES] += bytes;
+    read[PZ_ALLOCATIONS]++;
+}
+
 struct pz_overhead pz_lock_as_overhead(void)
 {
     struct pz_overhead overhead = pz_private_overhead_begin();

@@ -6,6 +6,7 @@
 
 #include "record/base/records.h"
 #include "record/base/simulator_config.h"
+#include "record/meters/event_reader.h"
 #include "record/meters/events.h"
 #include "record/meters/write_back.h"
 
@@ -44,8 +45,9 @@ static uint64_t longest_quiet_ns(const struct pz_thread *thread)
 void pz_polling_open(struct pz_thread *thread)
 {
     bool wants_every_count = pz_is_polling(thread) && pz_recorded_events()->names_defaults;
+    bool has_dear_events = thread->fast.reader && !thread->fast.reader->reads_tally;
     thread->polling = (struct pz_thread_polling){
-        .at_every_probe = wants_every_count || thread->fast.reader || pz_simulator,
+        .at_every_probe = wants_every_count || has_dear_events || pz_simulator,
         .long_zones = UINT64_MAX,
         .budget_ns = FULL_BUDGET_NS,
         .grant_ns = FIRST_GRANT_NS,

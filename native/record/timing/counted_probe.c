@@ -55,34 +55,9 @@ void pz_put_group(struct pz_thread *thread, struct pz_group *group, bool was_rea
     put_group(thread, group, was_read);
 }
 
-/* Writes what the thread has allocated since the last reading. This skips the pending counts, which
- * the slow path writes whenever there are any. */
-PZ_INLINE void put_allocations(struct pz_thread *thread, struct pz_meter *meter)
-{
-    const struct pz_allocated *now = meter->resources.allocations.totals;
-    uint64_t *before = meter->resources.totals;
-    if (now->blocks == before[PZ_ALLOCATIONS])
-        return;
-    for (size_t at = 0; at < meter->resource_event_count; at++) {
-        struct pz_resource_event event = meter->resource_events[at];
-        if (event.resource != PZ_ALLOCATED_BYTES && event.resource != PZ_ALLOCATIONS)
-            continue;
-        uint64_t total = event.resource == PZ_ALLOCATIONS ? now->blocks : now->bytes;
-        thread->fast.cursor =
-            pz_put_count(thread->fast.cursor, event.slot, total - before[event.resource]);
-    }
-    before[PZ_ALLOCATED_BYTES] = now->bytes;
-    before[PZ_ALLOCATIONS] = now->blocks;
-}
-
 PZ_INLINE void count_events(struct pz_thread *thread, int64_t now_ns, bool entering)
 {
     struct pz_event_reader *reader = thread->fast.reader;
-    if (reader->reads_tally &&
-        pz_allocation_gauge_is_intact(&reader->meter.resources.allocations)) {
-        put_allocations(thread, &reader->meter);
-        return;
-    }
     /* Events that follow the rings need no reading while both rings stand still. */
     if (reader->follows_rings) {
         const uint32_t *const *watched = thread->fast.counters.watched;
@@ -146,8 +121,45 @@ static PZ_NOINLINE int64_t finish_entry_slowly(struct pz_thread *thread)
     return pz_slow_entry_probe(thread);
 }
 
+/* Writes what the thread has allocated since the last reading. This skips the pending counts, which
+ * the slow path writes whenever there are any. */
+PZ_INLINE void put_allocations(struct pz_thread *thread, struct pz_meter *meter)
+{
+    const struct pz_allocated *now = meter->resources.allocations.totals;
+    uint64_t *before = meter->resources.totals;
+    if (now->blocks == before[PZ_ALLOCATIONS])
+        return;
+    for (size_t at = 0; at < meter->resource_event_count; at++) {
+        struct pz_resource_event event = meter->resource_events[at];
+        if (event.resource != PZ_ALLOCATED_BYTES && event.resource != PZ_ALLOCATIONS)
+            continue;
+        uint64_t total = event.resource == PZ_ALLOCATIONS ? now->blocks : now->bytes;
+        thread->fast.cursor =
+            pz_put_count(thread->fast.cursor, event.slot, total - before[event.resource]);
+    }
+    before[PZ_ALLOCATED_BYTES] = now->bytes;
+    before[PZ_ALLOCATIONS] = now->blocks;
+}
+
+/* The quick way, for a reader that needs only the tally. That takes a few nanoseconds to read, and
+ * the slow path adds nothing to it, so a timed probe can follow. Returns false if it is not open.
+ */
+PZ_INLINE bool try_tally(struct pz_thread *thread, const struct pz_fast_limits *limits)
+{
+    struct pz_event_reader *reader = thread->fast.reader;
+    if (!reader->reads_tally || pz_unlikely(thread->fast.cursor >= limits->cursor) ||
+        pz_unlikely(!pz_allocation_gauge_is_intact(&reader->meter.resources.allocations)))
+        return false;
+    uint32_t faults = pz_fault_ring_head(thread);
+    put_allocations(thread, &reader->meter);
+    pz_discount_own_faults(thread, faults);
+    return true;
+}
+
 int64_t pz_counted_entry_probe(struct pz_thread *thread)
 {
+    if (try_tally(thread, &thread->fast.entry))
+        return pz_timed_entry_probe(thread);
     int64_t now_ns = pz_timed_entry_probe(thread);
     if (pz_unlikely(!now_ns))
         return 0;
@@ -177,6 +189,8 @@ static PZ_NOINLINE int64_t finish_exit_slowly(struct pz_thread *thread, uint64_t
 
 int64_t pz_counted_exit_probe(struct pz_thread *thread)
 {
+    if (try_tally(thread, &thread->fast.exit))
+        return pz_timed_exit_probe(thread);
     if (pz_unlikely(thread->fast.cursor >= thread->fast.exit.cursor) && !pz_chunk_renew(thread))
         return 0;
     uint64_t ticks = pz_ticks_since_anchor(thread);

@@ -54,7 +54,7 @@ static bool needs_only_tally(const struct pz_meter *meter)
     const bool *is_open = meter->resources.is_open;
     if (meter->groups < meter->groups_end || meter->ungrouped_count)
         return false;
-    return is_open[PZ_GAUGE_ALLOCATIONS] && !is_open[PZ_GAUGE_PEAK_RSS] && !is_open[PZ_GAUGE_IO];
+    return is_open[PZ_GAUGE_ALLOCATIONS] && !is_open[PZ_GAUGE_IO];
 }
 
 /* Sets the sources of the other threads' counts, and has those counts start from now. */

@@ -124,7 +124,9 @@ EVERY_FORM = """
         pass
 
     @pz.zone
-    def generator():
+    def generator(x=None):
+        if x:  # This is long, so that sys.monitoring reports the yield's offset in a new int.
+            x.a.a.a.a.a.a.a.a.a.a.a.a.a.a.a.a.a.a.a.a
         yield
 
     @types.coroutine
