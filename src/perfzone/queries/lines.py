@@ -45,10 +45,9 @@ def read_lines(
     if node is None:
         source = narrow(source, choice)
     stacks, warnings = read_stacks(source)
-    if not any(len(each.samples) for each in stacks):
-        if source.chosen and has_stacks(source):
-            raise ValueError("no stack sample is in that part of the recording")
-        raise ValueError(_why_no_samples(stacks, warnings))
+    has_samples = any(len(each.samples) for each in stacks)
+    if not has_samples and not _counts_allocations(profile):
+        raise ValueError(_why_no_samples(source, stacks, warnings))
     if node is None:
         lines = _lines_of_program(stacks, with_suggestion=not profile.has_own_zones)
         lines = replace(lines, allocations=_allocations_of_program(source, profile, stacks))
@@ -56,6 +55,8 @@ def read_lines(
             lines = replace(lines, notes=(describe_span(source.chosen.span),))
     else:
         lines = _lines_of_zone(stacks, source, profile, node, choice, progress)
+    if not has_samples and not (lines.allocations and lines.allocations.lines):
+        raise ValueError(_why_no_samples(source, stacks, warnings))
     return replace(lines, warnings=tuple(warnings))
 
 
@@ -82,7 +83,13 @@ def advise_on_zone(source: Source, profile: Profile) -> str | None:
     return advice
 
 
-def _why_no_samples(stacks: Sequence[Stacks], warnings: Sequence[str]) -> str:
+def _counts_allocations(profile: Profile) -> bool:
+    return ALLOCATED_BYTES in profile.event_names.values()
+
+
+def _why_no_samples(source: Source, stacks: Sequence[Stacks], warnings: Sequence[str]) -> str:
+    if source.chosen and has_stacks(source):
+        return "no stack sample is in that part of the recording"
     problem = "the recording has no stack samples"
     causes = [*(each.refusal for each in stacks if each.refusal), *warnings]
     if causes:
@@ -112,7 +119,7 @@ def _lines_of_program(stacks: Sequence[Stacks], *, with_suggestion: bool) -> Lin
 def _allocations_of_program(
     source: Source, profile: Profile, stacks: Sequence[Stacks]
 ) -> AllocationProfile | None:
-    if ALLOCATED_BYTES not in profile.event_names.values():
+    if not _counts_allocations(profile):
         return None
     found = allocations_of_processes(source)
     return profile_allocations(found, partial(source_line_in, stacks))
@@ -154,7 +161,7 @@ def _lines_of_zone(
     states = total_by_state(sampled)
     groups = group_by_line(states, Program(state.stack for state in states))
     allocations = None
-    if ALLOCATED_BYTES in profile.event_names.values():
+    if _counts_allocations(profile):
         found = samples_in_calls(source, rows, at, paths)
         allocations = profile_allocations(found, sampled.source_line)
     return LineProfile(
