@@ -165,6 +165,7 @@ class File:
         self.identity = pid, start_ns, start_wall_ns
         self.version, self.zones, self.threads, self.properties = version, {}, [], []
         self.tasks = 0
+        self.definitions = []  # the words of any others
         self.events = []  # Named ones, each as "NAME" or "LABEL\0NAME". Set it before any thread.
         self.automatic = set()  # the names of zones that perfzone would have added itself
 
@@ -190,6 +191,7 @@ class File:
         first += definition(130, 3, "", (4, 0, 0, 0))  # the part of event 0 that was preemption
         for event, name in enumerate(self.events, start=DEFAULT_SLOTS):
             first += definition(130, event, name)
+        first += self.definitions
         for text in self.properties:
             first += definition(131, 0, text)
         for (name, gpu), number in self.zones.items():

@@ -7,6 +7,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from perfzone.analysis.choice import Choice
+from perfzone.analysis.lines.allocations import (
+    describe_allocating_line,
+    describe_bytes,
+    profile_allocations,
+)
 from perfzone.analysis.notes import describe_coverage
 from perfzone.analysis.profile import build_profile
 from perfzone.analysis.show.calls import (
@@ -25,6 +30,7 @@ from perfzone.analysis.show.waterfall import Waterfall, divide_time, split_of
 from perfzone.analysis.warnings import why_incomplete
 from perfzone.queries.machines import read_notes
 from perfzone.queries.one_call import find_call
+from perfzone.recording.allocation_samples import AllocationSamples, samples_in_calls
 from perfzone.recording.critical_path import find_path
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.families import Family, read_families
@@ -38,6 +44,8 @@ from perfzone.recording.summary import read_summary
 _MOST_STEPS = 40  # besides the gaps
 _MOST_OF_THE_TRACE = 10
 _MOST_MEANWHILE = 6
+_MOST_ALLOCATING_LINES = 3
+_LEAST_SHARE_OF_BYTES = 0.2
 
 
 def read_close_up(
@@ -65,7 +73,8 @@ def read_close_up(
     path = find_path(family)
     process = family.process
     stacks, sample_warnings = read_stacks(source, {(process.host, process.pid)})
-    samples = samples_of_calls(stacks, source, rows, at, Paths.of([path]), with_unwatched=True)
+    paths = Paths.of([path])
+    samples = samples_of_calls(stacks, source, rows, at, paths, with_unwatched=True)
 
     statuses = families.rows.column("status").tolist()
     folding = Folding(family.root, statuses, end_ns, None if in_full else _MOST_STEPS)
@@ -99,6 +108,7 @@ def read_close_up(
         same_trace=reader.listing(same_trace, len(same_trace) if in_full else _MOST_OF_THE_TRACE),
         meanwhile=reader.listing(meanwhile, len(meanwhile) if in_full else _MOST_MEANWHILE),
         notes=(
+            *_describe_allocations(samples_in_calls(source, rows, at, paths), samples),
             *_describe_samples(samples),
             *_describe_size_limit(is_recent, position),
             *describe_coverage([process]),
@@ -113,6 +123,13 @@ def _is_in_family(rows: Rows, family: Family, position: int) -> Mask:
     is_member = np.zeros(len(rows), bool)
     is_member[at] = rows.process_numbers(at) == rows.process_numbers(np.array([position]))
     return is_member
+
+
+def _describe_allocations(found: AllocationSamples, samples: SampledSpans) -> Iterator[str]:
+    profile = profile_allocations(found, samples.source_line)
+    for line in profile.lines[:_MOST_ALLOCATING_LINES]:
+        if line.amount >= _LEAST_SHARE_OF_BYTES * profile.total_bytes and line.is_well_known:
+            yield f"It allocated {describe_bytes(line)} {describe_allocating_line(line)}."
 
 
 def _describe_samples(samples: SampledSpans) -> Iterator[str]:

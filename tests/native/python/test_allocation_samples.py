@@ -243,7 +243,7 @@ def test_a_collection_is_put_down_to_the_line_that_made_the_objects_or_asked_for
         gc.collect(0)
         tidy()
     """
-    recorded(source, env={**MEMORY, "PERFZONE_GC": "1"})
+    recorded(source, env={**MEMORY, "PERFZONE_NO_GC": "0"})
     found = samples_of("step")
     assert weights_by_line(found, sampled.EXPLICIT_COLLECTION).keys() == {line_with("collect()")}
     automatic = weights_by_line(found, sampled.YOUNG_COLLECTION, sampled.FULL_COLLECTION)

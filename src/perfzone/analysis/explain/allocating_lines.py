@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perfzone._base.resource_names import ALLOCATED_BYTES
-from perfzone._base.text import approx_duration, byte_size, counted
+from perfzone._base.text import approx_duration, counted
 from perfzone.analysis.explain.model import Cause, Findings
 from perfzone.analysis.explain.predictors import Predictors
 from perfzone.analysis.lines.allocations import (
@@ -22,6 +22,7 @@ from perfzone.analysis.lines.allocations import (
     ExtraAllocation,
     SourceOf,
     describe_allocating_line,
+    describe_bytes,
 )
 from perfzone.analysis.lines.model import Line
 from perfzone.analysis.stats.regression import Floats
@@ -125,7 +126,7 @@ def _of_bytes(
         if not follows:
             continue
         count = int(slow.sum())
-        amount = f"{'' if line.is_exact else 'about '}{byte_size(line.amount)} more"
+        amount = f"{describe_bytes(line)} more"
         if calls.is_per_item:
             amount += " for each item"
         extent = f" (in {counted(count, 'call')})" if count < calls.is_slow.sum() else ""

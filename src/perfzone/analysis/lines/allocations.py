@@ -29,6 +29,7 @@ _MOST_LINES = 15
 _LEAST_SHARE = 0.01
 _NEARLY_ALL = 0.9
 _SMALL_BYTES = 4096
+_FEWEST_SAMPLES = 9
 
 _ALLOCATORS = {OBJECT: "python", ARRAY: "numpy", MALLOC: "malloc"}
 _NOUNS = {
@@ -59,6 +60,12 @@ class AllocatingLine:
     samples: int
     blocks: Blocks | None  # None for collections
     source: str | None  # the text of `frame`
+
+    @property
+    def is_well_known(self) -> bool:
+        """Whether the amount is more than a guess from a few samples of small blocks."""
+        is_large = self.blocks is not None and self.blocks.least_bytes >= self.amount / self.samples
+        return self.is_exact or is_large or self.samples >= _FEWEST_SAMPLES
 
 
 @dataclass(frozen=True)
@@ -158,6 +165,10 @@ def _blocks_of(samples: Records) -> Blocks:
         count=float(count / len(np.unique(largest["call"]))),
         share=float(by_kind.sum() / running_bytes[-1]),
     )
+
+
+def describe_bytes(line: AllocatingLine) -> str:
+    return byte_size(line.amount) if line.is_exact else f"about {byte_size(line.amount)}"
 
 
 def describe_blocks(blocks: Blocks) -> str:
