@@ -113,6 +113,17 @@ def test_more_blocks_of_the_usual_size_are_more_of_the_same_work():
     assert causes(steps(body, file=file)) == []
 
 
+def test_memory_keeps_its_part_of_calls_that_were_mostly_preempted():
+    def slow(step):
+        TEMPORARY(step)
+        step.wait(45_000, PREEMPTED)
+
+    result = found(recorded(slow))
+    assert kinds_and_names(result) == [("preempted", "preempted"), ALLOCATION]
+    assert result["causes"][1]["effect"] == pytest.approx(0.4, abs=0.01)
+    assert " ".join(result["verdict"]).count("Slow calls allocate") == 1
+
+
 def test_memory_cannot_cost_a_wait():
     assert causes(recorded(doing(300, [9000], allocated_bytes=16 * MIB))) == [BLOCKED]
 

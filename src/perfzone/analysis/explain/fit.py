@@ -79,7 +79,9 @@ class Fit:
         reach = known[slow].astype(float)
         if feature.most_ns is not None:
             reach *= sample.shares_of_extra(feature.most_ns)
-            reach[reach < _LEAST_REACH] = 0
+            # A resource keeps its part of a call that was preempted as well.
+            own_ns = sample.unpreempted_ns if feature.usage else sample.durations_ns
+            reach[reach < _LEAST_REACH * sample.shares_of_extra(own_ns - sample.typical_ns)] = 0
         predicted = np.minimum(sample.shares_of_extra(self.predicted_ns - sample.typical_ns), reach)
         if feature.event in OF_DISK:
             # A disk's time varies too much to be predicted, but the call's wait was measured.

@@ -10,6 +10,7 @@ from perfzone._base import resource_names as names
 from perfzone._base.event_units import unit_of
 from perfzone._base.text import amount, byte_size
 from perfzone.analysis.explain.fit import Fit, Sample
+from perfzone.analysis.explain.gap import SLOWS_A_CALL
 from perfzone.analysis.explain.model import Cause, Kind
 from perfzone.analysis.explain.usage import OF_DISK, PAGE_FAULTS, Usage, median
 
@@ -36,7 +37,7 @@ class Contrast:
         self._event = fit.feature.event or ""
         self._usage = usage
         self._slow = sample.slow
-        self._slowed = np.flatnonzero(sample.slow)[fit.credit > 0]
+        self._slowed = np.flatnonzero(sample.slow)[fit.credit >= SLOWS_A_CALL]
 
     def as_cause(self) -> Cause:
         effect = self._fit.effect()
