@@ -229,7 +229,8 @@ static void note_open(struct pz_replay *replay, struct pz_vector *list,
         return;
     struct pz_left_open *open = pz_vector_push(list, struct pz_left_open);
     if (open)
-        *open = (struct pz_left_open){call->state.zone, call->state.start_ns, sampled_task};
+        *open = (struct pz_left_open){call->state.zone, call->state.start_ns, sampled_task,
+                                      call->state.id};
     else
         replay->out_of_memory = true;
 }

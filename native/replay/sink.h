@@ -23,7 +23,7 @@ struct pz_replayed_call {
 
 /* A call that had not ended when the records did. */
 struct pz_left_open {
-    uint64_t zone, start_ns, sampled_task;
+    uint64_t zone, start_ns, sampled_task, id;
 };
 
 /* The state that a lane of a GPU queue has beyond that of a thread. See queues.h. */

@@ -18,7 +18,7 @@ class RawThread(TypedDict):
     name: bytes
     sources: bytes  # a pz_source for each event
     exited: bool
-    open_calls: list[tuple[int, int, int]]  # zone, start and sampled task, the innermost first
+    open_calls: list[tuple[int, int, int, int]]  # zone, start, sampled task and id; innermost first
 
 class RawProcess(TypedDict):
     pid: int
@@ -34,7 +34,7 @@ class RawProcess(TypedDict):
     buffered: bool
     damaged: bool
     snapshot: tuple[int, int, int, int] | None  # until_ns, calls, rows kept, threads forgotten
-    waiting_calls: list[tuple[int, int, int]]  # the same of those that never left an await
+    waiting_calls: list[tuple[int, int, int, int]]  # the same of those that never left an await
     definitions: list[tuple[int, int, tuple[int, int, int, int], bytes]]  # kind, id, fields, text
     threads: list[RawThread]
 

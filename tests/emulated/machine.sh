@@ -51,4 +51,4 @@ enter $pod/app python3 withheld.py stranger &
 record bystander $pod/app "" bystander
 wait
 echo 1 >$pod/memory.oom.group
-record group $pod/app "" hog || true
+record group $pod/app "" leak || true

@@ -19,7 +19,7 @@ def spin():
             sum(range(10_000))
 
 
-def hog():
+def hog(pause=0.0):
     keep = []
     with pz.zone("main"):
         with pz.zone("prepare"):
@@ -27,6 +27,11 @@ def hog():
         with pz.zone("load"):
             while True:
                 keep.append(b"x" * (4 << 20))
+                time.sleep(pause)
+
+
+def leak():
+    hog(pause=0.05)
 
 
 def worker():

@@ -71,8 +71,8 @@ static PyObject *definition_at(const void *definitions, size_t at)
 static PyObject *open_at(const void *calls, size_t at)
 {
     const struct pz_left_open *call = (const struct pz_left_open *)calls + at;
-    return Py_BuildValue("KKI", (ulonglong)call->zone, (ulonglong)call->start_ns,
-                         (uint32_t)call->sampled_task);
+    return Py_BuildValue("KKIK", (ulonglong)call->zone, (ulonglong)call->start_ns,
+                         (uint32_t)call->sampled_task, (ulonglong)call->id);
 }
 
 static PyObject *thread_at(const void *from, size_t at)

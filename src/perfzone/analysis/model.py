@@ -8,7 +8,7 @@ from typing import Literal
 from perfzone._base.event_units import Unit, unit_of
 from perfzone._base.wall_times import Span
 from perfzone.analysis.routes import RouteTable
-from perfzone.recording.process import GpuLosses
+from perfzone.recording.process import GpuLosses, Process
 
 Status = Literal["exact", "estimated", "missing", "dummy"]
 
@@ -149,6 +149,15 @@ class WaitingTail:
 
 
 @dataclass(frozen=True)
+class OutOfMemory:
+    """A kill for lack of memory, that a report warns of."""
+
+    warning: str
+    victims: tuple[Process, ...] = ()  # those that were recorded, the likeliest first
+    capacity_bytes: float = 0  # all the memory that they could have
+
+
+@dataclass(frozen=True)
 class Profile:
     """A whole report, over all threads and processes."""
 
@@ -177,6 +186,7 @@ class Profile:
     # If the costliest tail was one of waits, this says so, and `costliest_tail` is their cause.
     waiting_tail: WaitingTail | None = None
     route_tables: tuple[RouteTable, ...] = ()  # of a service's requests, and of its tasks
+    out_of_memory: tuple[OutOfMemory, ...] = ()
     # The rest is set only if --where, --since, --until, --by or --per was given.
     where: tuple[str, ...] = ()
     span: Span | None = None  # by the wall clock

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from perfzone._base.text import byte_size, counted, list_some
 from perfzone._base.units import SECOND_NS
 from perfzone._base.wall_times import wall_time
-from perfzone.analysis.open_allocations import describe_open_calls
+from perfzone.analysis.model import OutOfMemory
 from perfzone.recording.clocks import shifts_to_wall_clock
 from perfzone.recording.labels import process_label
 from perfzone.recording.machine import (
@@ -39,25 +39,22 @@ class _Suspect(NamedTuple):
     is_large: bool  # enough to have used up the memory that was left
 
 
-def describe_oom_kills(summary: Summary) -> Iterator[str]:
-    """The warnings about the last few kills, and about the calls that each cut short."""
-    found = []
+def find_oom_kills(summary: Summary) -> list[OutOfMemory]:
+    """The last few, in order."""
+    found: list[OutOfMemory] = []
     for machine in summary.machines:
         run = _Run(summary, machine)
-        found += [warnings for kill in machine.oom_kills if (warnings := list(run.describe(kill)))]
-        if warnings := list(run.describe_sudden_end()):
-            found.append(warnings)
-    if len(found) > _MOST_KILLS:
-        yield f"there were {len(found):,} out-of-memory kills; the last {_MOST_KILLS} follow"
-    for warnings in found[-_MOST_KILLS:]:
-        yield from warnings
+        found += filter(None, [*map(run.judge, machine.oom_kills), run.judge_sudden_end()])
+    if len(found) <= _MOST_KILLS:
+        return found
+    count = f"memory ran out {len(found):,} times, of which the last {_MOST_KILLS} follow"
+    return [OutOfMemory(count), *found[-_MOST_KILLS:]]
 
 
 class _Run:
     """The part of a run that is on one machine."""
 
     def __init__(self, summary: Summary, machine: Machine) -> None:
-        self._summary = summary
         self._machine = machine
         processes = [process for process, _ in summary.processes]
         self._processes = [
@@ -67,55 +64,56 @@ class _Run:
         from_ns, self._to_ns = summary.window_on(machine.host)
         self._from_ns = max(from_ns, min((each.start_ns for each in self._processes), default=0))
 
-    def describe(self, kill: OomKill) -> Iterator[str]:
-        if kill.end_ns < self._from_ns or kill.start_ns > self._to_ns:
-            return
-        suspects = self._suspects(kill)
-        if not suspects:
-            return
+    def judge(self, kill: OomKill) -> OutOfMemory | None:
+        is_in_window = kill.end_ns >= self._from_ns and kill.start_ns <= self._to_ns
+        if not is_in_window or not (suspects := self._suspects(kill)):
+            return None
         names = list_some([self._name(each) for each in suspects])
         if len(suspects) > kill.kills:
-            verdict = f"killed {kill.kills:,} of these, which all ended then: {names}"
+            whom = f"{kill.kills:,} of these, which all ended then: {names}"
         elif all(each.is_large for each in suspects):
-            verdict = f"killed {names}"
+            whom = names
         else:
-            verdict = (
-                f"killed {counted(kill.kills, 'process')}, most likely {names}, which ended then"
-            )
+            whom = f"{counted(kill.kills, 'process')}, most likely {names}, which ended then"
         when = ""
         if self._machine.host in self._wall_shifts_ns:
             when = f" by {wall_time(kill.end_ns + self._wall_shifts_ns[self._machine.host])}"
-        yield f"out of memory{when}: the kernel {verdict}. {self._describe_limit(kill)}"
-        recorded = [each.recorded for each in suspects if each.recorded]
-        yield from describe_open_calls(recorded, self._summary, self._capacity_bytes(kill))
+        return OutOfMemory(
+            f"out of memory{when}: the kernel killed {whom}. {self._describe_limit(kill)}",
+            tuple(each.recorded for each in suspects if each.recorded),
+            self._capacity_bytes(kill),
+        )
 
-    def describe_sudden_end(self) -> Iterator[str]:
-        """A kill of the whole control group leaves no launcher to note it."""
+    def judge_sudden_end(self) -> OutOfMemory | None:
+        """A kill of the whole control group, as in Kubernetes, leaves no launcher to note it."""
         machine = self._machine
         if machine.state != "ended" or not machine.periods:
-            return
+            return None
         *_, before, last = None, *machine.periods
-        capacity_bytes = last.capacity_bytes(machine.memory_bytes)
-        ended = [each for each in self._processes if each.state == "ended"]
+        ended = tuple(each for each in self._processes if each.state == "ended")
         has_outlived = any(
             each.state == "running" or each.end_ns > last.end_ns + _LONGEST_SILENCE_NS
             for each in self._processes
         )
         if has_outlived or (self._processes and not ended) or last.end_ns > self._to_ns:
-            return
-        is_full = (last.memory_bytes or 0) >= _NEARLY_FULL_SHARE * capacity_bytes
-        if not is_full and not is_memory_running_out(before, last, machine.memory_bytes):
-            return
-        whose = (
-            "container's limit" if capacity_bytes == last.memory_limit_bytes else "machine's memory"
+            return None
+        capacity_bytes = last.capacity_bytes(machine.memory_bytes)
+        if last.memory_bytes is None or capacity_bytes == NO_LIMIT:
+            return None
+        is_limited = capacity_bytes == last.memory_limit_bytes
+        whose = "container's limit" if is_limited else "machine's memory"
+        used, capacity = byte_size(last.memory_bytes), byte_size(capacity_bytes)
+        in_use = f"{used} was in use, of the {whose} of {capacity}"
+        if last.memory_bytes < _NEARLY_FULL_SHARE * capacity_bytes:
+            if not is_memory_running_out(before, last, machine.memory_bytes):
+                unknown = "the launcher was killed too, so the cause is not known"
+                return OutOfMemory(f"{unknown}. At its last note, {in_use}") if is_limited else None
+            in_use += ", and that was rising fast"
+        warning = (
+            "probably out of memory: the program and its launcher were both killed, and `dmesg` or "
+            f"the container's status can confirm why. Just before, {in_use}"
         )
-        trend = "" if is_full else ", and rising fast"
-        yield (
-            "probably out of memory: the program and its launcher were both killed, just after "
-            f"{byte_size(last.memory_bytes)} was in use{trend}, of the {whose} of "
-            f"{byte_size(capacity_bytes)}. `dmesg` or the container's status can confirm it"
-        )
-        yield from describe_open_calls(ended, self._summary, capacity_bytes)
+        return OutOfMemory(warning, ended, capacity_bytes)
 
     def _suspects(self, kill: OomKill) -> list[_Suspect]:
         """The processes that the evidence points to, the likeliest first."""

@@ -26,7 +26,7 @@ from perfzone.analysis.notes import (
     describe_retention,
     describe_sockets,
 )
-from perfzone.analysis.out_of_memory import describe_oom_kills
+from perfzone.analysis.out_of_memory import find_oom_kills
 from perfzone.analysis.tally import Columns, ratio_slots
 from perfzone.analysis.warnings import (
     describe_missing_ranks,
@@ -60,6 +60,7 @@ def build_profile(summary: Summary) -> Profile:
     passes = 1 + len(summary.later_passes)
     spans_ns = spans_on_one_clock(processes, summary.window)
     wall_shifts_ns = shifts_to_wall_clock(processes)
+    kills = [kill for each in (summary, *summary.later_passes) for kill in find_oom_kills(each)]
     profile = Profile(
         calls=calls,
         retained_calls=retained_calls,
@@ -95,7 +96,8 @@ def build_profile(summary: Summary) -> Profile:
             *describe_choice(summary.chosen),
             *describe_machines(summary),
         ),
-        warnings=tuple(dict.fromkeys(_warnings(summary))),
+        warnings=tuple(dict.fromkeys([*(kill.warning for kill in kills), *_warnings(summary)])),
+        out_of_memory=tuple(kills),
         costliest_tail=_costliest_tail(flat),
     )
     return with_choice(profile, summary.chosen)
@@ -205,7 +207,6 @@ def _start_error_ns(processes: Sequence[Process], queue_name: str) -> int | None
 
 def _warnings(summary: Summary) -> Iterator[str]:
     processes = [process for process, _ in summary.processes]
-    yield from describe_oom_kills(summary)
     yield from summary.warnings
     yield from describe_missing_ranks(processes)
     yield from recording_warnings(processes, summary.window)
@@ -214,7 +215,6 @@ def _warnings(summary: Summary) -> Iterator[str]:
     ]
     yield from describe_other_work(with_zones, summary.window)
     for later in summary.later_passes:
-        yield from describe_oom_kills(later)
         yield from later.warnings
         yield from recording_warnings([process for process, _ in later.processes], later.window)
 

@@ -112,6 +112,23 @@ def samples_in_calls(
     return AllocationSamples(samples[is_known[samples["call"]]], list(stacks), is_known)
 
 
+def allocations_by_call(process: Process, call_ids: Sequence[int]) -> dict[int, AllocationSamples]:
+    """By id, for each of a process's calls whose samples can be told from others'."""
+    stacks: dict[_Stack, int] = {}
+    listing = _read(Source(process.file), process, call_ids, (), stacks)
+    indices: dict[int, list[int]] = {id_: [] for id_ in call_ids}
+    for sample, id_ in listing.owners:
+        indices[id_].append(sample)
+    listed, is_known = list(stacks), np.ones(1, bool)
+    return {
+        id_: AllocationSamples(_as_samples(listing.samples[at]), listed, is_known).of_kinds(
+            *ALLOCATION_KINDS
+        )
+        for id_, at in indices.items()
+        if id_ not in listing.unknown_ids
+    }
+
+
 def _with_origins(
     listed: Records, indices: Positions, calls: Positions, empty_stack: int
 ) -> Iterator[Records]:

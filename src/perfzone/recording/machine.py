@@ -29,6 +29,7 @@ PRESSURE = "pressure"
 CPU_TIME = "cpu-time"
 SWAP = "swap"
 PROCESSES = "processes"
+SOURCES = THROTTLING, MEMORY, OOM_KILLS, PRESSURE, CPU_TIME, SWAP, PROCESSES
 
 
 class BusyThread(NamedTuple):

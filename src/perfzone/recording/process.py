@@ -59,6 +59,7 @@ class OpenCall(NamedTuple):
     zone: str
     start_ns: int
     task: int = 0  # the number that stack samples give to its task, if it has one
+    id: int = 0
 
 
 @dataclass(frozen=True)
@@ -250,7 +251,9 @@ def _zones(raw: RawProcess, strings: dict[int, str]) -> dict[int, Zone]:
     return zones
 
 
-def _open_calls(calls: list[tuple[int, int, int]], zones: dict[int, Zone]) -> tuple[OpenCall, ...]:
+def _open_calls(
+    calls: list[tuple[int, int, int, int]], zones: dict[int, Zone]
+) -> tuple[OpenCall, ...]:
     return tuple(OpenCall(_zone(zones, number).name, *rest) for number, *rest in calls)
 
 

@@ -61,13 +61,20 @@ def _differences(sides: Sides) -> Iterator[str]:
     base_facts = [_facts(run, options) for run in sides.base]
     head_facts = [_facts(run, options) for run in sides.head]
     for fact in base_facts[0]:
-        base = list(dict.fromkeys(facts[fact] or "none" for facts in base_facts))
-        head = list(dict.fromkeys(facts[fact] or "none" for facts in head_facts))
-        if len({*base, *head}) > 1:
-            yield (
-                f"the runs differ in their {fact}: {list_some(base)}, "
-                f"against {list_some(head)} in the head"
-            )
+        base = [facts[fact] or "none" for facts in base_facts]
+        head = [facts[fact] or "none" for facts in head_facts]
+        yield from _difference(fact, base, head)
+    # Only a run that has notes of the machine knows its limit.
+    base = [run.cpu_limit for run in sides.base if run.cpu_limit]
+    head = [run.cpu_limit for run in sides.head if run.cpu_limit]
+    if base and head:
+        yield from _difference("CPU limit", base, head)
+
+
+def _difference(fact: str, base: list[str], head: list[str]) -> Iterator[str]:
+    if len({*base, *head}) > 1:
+        old, new = (list_some(list(dict.fromkeys(side))) for side in (base, head))
+        yield f"the runs differ in their {fact}: {old}, against {new} in the head"
 
 
 def _unequal_checkouts(base: Run, head: Run) -> Iterator[str]:

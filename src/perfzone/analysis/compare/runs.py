@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from perfzone._base import resource_names
 from perfzone.analysis.event_names import spell_event
+from perfzone.analysis.machine_notes import cpu_limits
 from perfzone.analysis.model import Counter, Node, Profile
 from perfzone.analysis.profile import build_profile
 from perfzone.analysis.warnings import why_incomplete
@@ -65,6 +66,7 @@ class Run:
     # For each event's metric: what was counted and how, as in "cycles by perf read".
     sources: dict[str, frozenset[str]]
     defect: str | None  # why all its totals are too small
+    cpu_limit: str | None = None  # in words, if it is known
     other_cpu_ns: int | None = None  # what its command used outside the threads that have zones
 
     @staticmethod
@@ -83,6 +85,7 @@ class Run:
                 for event in profile.event_names
             },
             defect=_defect(summary),
+            cpu_limit=cpu_limits(summary),
         )
 
     def value(self, zone: ZoneKey, metric: str) -> float | str:

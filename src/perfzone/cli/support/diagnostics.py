@@ -20,10 +20,15 @@ from perfzone import _marks, _meters
 from perfzone._base.event_units import unit_of
 from perfzone._base.resource_names import PEAK_RSS_GROWTH, READ_BYTES
 from perfzone._base.text import byte_size, duration
+from perfzone.analysis.machine_notes import cpus_in_words
 from perfzone.analysis.model import Profile
 from perfzone.counting import libpfm
 from perfzone.counting.catalogue import problem_of
 from perfzone.counting.processes import resident_bytes
+from perfzone.noting.budget import Budget
+from perfzone.noting.kernel_files import KernelFiles
+from perfzone.noting.observer import Observer
+from perfzone.recording import machine
 from perfzone.recording.stack_files import has_stacks
 
 if TYPE_CHECKING:
@@ -108,6 +113,7 @@ def examine() -> Iterator[Finding]:
     yield from _checked("vendor names", lambda: [_vendor_names()])
     yield from _checked("tracepoints", lambda: [_tracepoints(perf_refusal)])
     yield from _checked("stacks", lambda: [_stacks()])
+    yield from _checked("machine notes", _machine_notes)
     yield from _checked("recording", lambda: _test_recordings(has_pmu))
 
 
@@ -235,6 +241,27 @@ def _stacks() -> Finding:
     problem = complaint.getvalue().strip().removeprefix("perfzone: ")
     silence = f"no sample came in {_SAMPLE_SECONDS} s; a seccomp filter may have killed the sampler"
     return Finding("stacks", "limited", problem or silence)
+
+
+def _machine_notes() -> Iterator[Finding]:
+    """Take one note, as `perfzone run` does."""
+    with contextlib.closing(KernelFiles()) as files:
+        observer = Observer(files, time.monotonic_ns())
+        period, _ = observer.read(time.monotonic_ns(), Budget(1, 0))
+        missing = observer.describe().missing
+    if offered := [source for source in machine.SOURCES if source not in missing]:
+        yield Finding("machine notes", "ok", ", ".join(offered))
+    for source, reason in missing.items():
+        yield Finding("machine notes", "limited", f"no {source}: {reason}")
+    if machine.PROCESSES not in missing and not os.access("/proc/1/stat", os.R_OK):
+        text = "other users' processes cannot be named, as /proc is mounted with hidepid"
+        yield Finding("machine notes", "limited", text)
+    limits = []
+    if period.cpu_limit and period.cpu_limit != machine.NO_LIMIT:
+        limits.append(cpus_in_words(period.cpu_limit))
+    if period.memory_limit_bytes and period.memory_limit_bytes != machine.NO_LIMIT:
+        limits.append(f"{byte_size(period.memory_limit_bytes)} of memory")
+    yield Finding("limits", "ok", " and ".join(limits) or "none seen, on CPU time or on memory")
 
 
 def _record(events: str, work: Callable[[], None]) -> Profile:
