@@ -22,6 +22,7 @@ from perfzone.recording.machine import NO_LIMIT, BusyProcess, Period
 # the launcher and the kernel's own small jobs.
 _TICK_NS = 10 * MILLISECOND_NS
 _UNNOTICED_SHARE = 0.04  # of a period
+_ROUGHNESS = 0.1  # of a CPU's busy time, which the kernel only samples, as a share of a period
 _USUAL_QUOTA_PERIOD_NS = 100 * MILLISECOND_NS
 _NICE_FACTOR = 1.25  # Each step of nice makes a process's share of a CPU so many times smaller.
 
@@ -125,7 +126,7 @@ def _work_on_cpu(wait: Wait, period: Period) -> Iterator[tuple[Holder, float]]:
     if period.busy_ns is not None and period.unseen_ns:
         seen_ns = sum(_on_each_cpu_ns(each) for each in period.processes if wait.cpu in each.cpus)
         unseen_ns = min(period.busy_ns.get(wait.cpu, 0) - seen_ns, period.unseen_ns)
-        yield Holder("unseen"), max(unseen_ns - _TICK_NS, 0)
+        yield Holder("unseen"), max(unseen_ns - _ROUGHNESS * period.length_ns, 0)
 
 
 def _own_entry(wait: Wait, period: Period) -> BusyProcess | None:
