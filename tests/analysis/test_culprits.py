@@ -1,6 +1,9 @@
 """What the notes of the machine blame, and what they must not, on handmade recordings."""
 
 import json
+import shutil
+import subprocess
+import sys
 
 import pytest
 from explaining import FAULTS, OFF_CPU, PREEMPTED, found, is_slow
@@ -18,7 +21,7 @@ from handmade_culprits import (
     write_notes,
 )
 from handmade_machine import GB, MS, busy
-from helpers import perfzone
+from helpers import assert_in_some_run, perfzone, script
 from sampled_steps import Program
 
 import perfzone as pz
@@ -299,3 +302,54 @@ def test_show_names_swapping_and_a_frame_that_worked_blames_nobody():
     record(SWAPPING | RIVAL, faulting, with_frames=True)
     assert as_json("show", "handmade")["culprit"]["kind"] == "swap"
     assert [frame["culprit"] for frame in as_json("frames", "handmade")["slowest"]] == [None] * 5
+
+
+PINNED = "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n"
+REAL_RIVAL = """
+parent = os.getppid()
+print(flush=True)
+while os.getppid() == parent:
+    sum(range(10_000))
+"""
+# It works until it has had so much CPU time, and prints the share of its wait that the rivals had.
+REAL_PROGRAM = """
+def rivals_ns():
+    return sum(time.clock_gettime_ns(~int(pid) << 3 | 2) for pid in sys.argv[1:])
+
+def waited_ns():
+    return time.monotonic_ns() - time.thread_time_ns()
+
+before = rivals_ns(), waited_ns()
+end = time.thread_time() + 0.3
+while time.thread_time() < end:
+    with pz.zone("step"):
+        sum(range(20_000))
+print((rivals_ns() - before[0]) / (waited_ns() - before[1]))
+"""
+
+
+@pytest.mark.unsanitized
+def test_real_rivals_are_named_if_they_had_most_of_the_cpu():
+    """On a starved machine others may have had more, and then they or nobody must be named."""
+    command = [sys.executable, script(PINNED + REAL_RIVAL, "rival.py")]
+    rivals = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(4)]
+    pids = [each.pid for each in rivals]
+
+    def is_right():
+        shutil.rmtree("rec", ignore_errors=True)
+        program, env = script(PINNED + REAL_PROGRAM), {"PERFZONE_NO_MACHINE": "0"}
+        share = float(perfzone("run", "-o", "rec", program, *pids, env=env).stdout.split()[0])
+        culprit = found(pz.load("rec"))["causes"][0]["culprit"]
+        if share < 0.8:
+            return not culprit or culprit["kind"] not in ("workers", "threads")
+        first = culprit and culprit["kind"] == "rival" and culprit["processes"][0]
+        return first and first["name"].endswith("rival.py") and set(first["pids"]) <= set(pids)
+
+    try:
+        for each in rivals:
+            each.stdout.readline()
+        assert_in_some_run(is_right, True)
+    finally:
+        for each in rivals:
+            each.kill()
+            each.communicate()
