@@ -101,13 +101,14 @@ def record_here(name: str, trial: int, directory: Path) -> None:
 def record_emulated(names: list[str], trials: int, directory: Path) -> None:
     """The recordings are left in the directory's out/."""
     shutil.copytree(BUILD / "arm64", directory, dirs_exist_ok=True)
-    shutil.copy(PROGRAM, directory)
+    for file in PROGRAM, ROOT / "tests/emulated/launch.py":
+        shutil.copy(file, directory)
     lines = [GUEST]
     for name in names:
         lines.append(f"echo {CASES[name].limit * 100_000:.0f} >/sys/fs/cgroup/box/cpu.max")
         for trial in range(trials):
             program = " ".join([PROGRAM.name, *arguments_of(trial, SECONDS_IF_EMULATED)])
-            lines.append(f"python3 -m perfzone run -o out/{name}-{trial} {program} >/dev/null 2>&1")
+            lines.append(f"python3 launch.py out/{name}-{trial} '' python3 {program}")
     (directory / "guest.sh").write_text("\n".join(lines))
     machine = [ROOT / "tools/arm-pmu-vm", "--python", "--timeout", str(300 + 60 * len(lines))]
     subprocess.run([*machine, directory, "sh -e guest.sh"], check=True)
@@ -122,7 +123,7 @@ def is_right(case: Case, findings: dict) -> bool:
         return False
     if case.limit:
         return culprits[0]["limit"] == case.limit
-    return culprits[0]["processes"][0]["name"].endswith("rival.py")
+    return culprits[0]["rivals"][0]["name"].endswith("rival.py")
 
 
 def measure(names: list[str], directory: Path, arguments: argparse.Namespace) -> bool:

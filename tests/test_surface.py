@@ -7,6 +7,7 @@ import re
 import tomllib
 from pathlib import Path
 
+import handmade_culprits
 import handmade_service
 import pytest
 import sampled_steps
@@ -122,15 +123,19 @@ def json_keys():
         "show service --slowest task",
         "show handmade",
         "show released",
+        "show withheld",
         "frames released --budget 1ms",
         "ranks released",
         "compare released again",
         "compare old new --by route",
         "explain new request",
+        "explain withheld step",
+        "frames withheld",
         "stat -e task-clock -o stat.json -- true",
         "events task-clock --all",
         "doctor",
     ]
+    handmade_culprits.record(handmade_culprits.RIVAL, with_frames=True).path.rename("withheld")
     sampled_steps.Program(lambda slow: slow.wait(9, ["a.py:1 f"], "lock", holder=(7, ["b.py:1 g"])))
     with pz.record("service"), pz.zone("request", route="/"), pz.zone("task", task="mail"):
         pass

@@ -9,6 +9,7 @@ import pytest
 from explaining import FAULTS, OFF_CPU, PREEMPTED, found, is_slow
 from handmade_culprits import (
     PERIOD_NS,
+    RIVAL,
     THROTTLED,
     TID,
     faulting,
@@ -26,7 +27,6 @@ from sampled_steps import Program
 
 import perfzone as pz
 
-RIVAL = {"processes": [own(), rival()]}
 SWAPPING = {"swapped_in_bytes": 10**7, "memory_stall_ns": 90 * MS, "io_stall_ns": 90 * MS}
 AT_LIMIT = {"memory_limit_bytes": 2**30, "memory_limit_hits": 900, "memory_stall_ns": 90 * MS}
 
@@ -34,7 +34,7 @@ AT_LIMIT = {"memory_limit_bytes": 2**30, "memory_limit_hits": 900, "memory_stall
 def culprit_of(findings):
     """Its kind, and the names of its processes."""
     culprit = findings["causes"][0]["culprit"]
-    return culprit and (culprit["kind"], *(each["name"] for each in culprit["processes"]))
+    return culprit and (culprit["kind"], *(each["name"] for each in culprit["rivals"]))
 
 
 def as_json(*arguments):
@@ -54,7 +54,7 @@ def test_throttling_that_lasts_the_whole_run_is_named_with_its_limit():
         "evidence": sentence,
         "hosts": [""],
         "limit": 0.5,
-        "processes": [],
+        "rivals": [],
     }
     assert result["suggestions"][0].startswith("Raise the container's CPU limit")
 
@@ -139,6 +139,12 @@ def test_otherwise_the_calls_are_only_preempted(fields):
     result = found(record(fields), tail="4%")
     assert result["verdict"][1] == "8.00ms of that is spent preempted, waiting for a CPU."
     assert culprit_of(result) is None
+
+
+def test_without_notes_the_advice_is_to_take_them():
+    write_calls(preempted)
+    assert "`perfzone run`" in found(pz.load("handmade"))["suggestions"][0]
+    assert found(record({}))["suggestions"] == []
 
 
 def test_a_rival_counts_only_in_the_periods_of_the_slow_calls():
@@ -293,8 +299,8 @@ def test_show_and_frames_name_the_culprit_and_its_name_stays_text():
         perfzone("frames", "handmade").stdout.split()
     )
     processes = [{"name": "\x1b[31m[b]x", "pids": [7]}]
-    assert as_json("show", "handmade")["culprit"]["processes"] == processes
-    assert as_json("frames", "handmade")["slowest"][0]["culprit"]["processes"] == processes
+    assert as_json("show", "handmade")["culprit"]["rivals"] == processes
+    assert as_json("frames", "handmade")["slowest"][0]["culprit"]["rivals"] == processes
     assert as_json("show", "handmade", "--nth", 400)["culprit"] is None
 
 
@@ -342,7 +348,7 @@ def test_real_rivals_are_named_if_they_had_most_of_the_cpu():
         culprit = found(pz.load("rec"))["causes"][0]["culprit"]
         if share < 0.8:
             return not culprit or culprit["kind"] not in ("workers", "threads")
-        first = culprit and culprit["kind"] == "rival" and culprit["processes"][0]
+        first = culprit and culprit["kind"] == "rival" and culprit["rivals"][0]
         return first and first["name"].endswith("rival.py") and set(first["pids"]) <= set(pids)
 
     try:

@@ -27,6 +27,9 @@ def rival(ms=120, cpu=0, name="backup", pid=7, **more):
     return busy(pid, name, ms * MS, [cpu], **more)
 
 
+RIVAL = {"processes": [own(), rival()]}
+
+
 def preempted(step, index):
     if is_slow(index):
         step.wait(8000, PREEMPTED)

@@ -340,6 +340,7 @@ class _Explainer:
             ),
             has_other_threads=self._profile.thread_count > len(self._profile.processes),
             has_samples=bool(self._insides.stacks),
+            has_notes=bool(self._machines),
             served=self._zone.name if _is_served(self._zone.name, calls) else None,
             used_otel=any(zone.name in CLIENT_ZONES for zone in self._profile.flat)
             or any("otel" in dict(process.notes) for process in calls.rows.processes),

@@ -44,6 +44,7 @@ class Measured:
     has_hardware_counters: bool
     has_other_threads: bool
     has_samples: bool
+    has_notes: bool  # of the machine
     served: str | None  # the zone's name, if it is a service's requests or a worker's tasks
     used_otel: bool  # or else the recording has zones of the same names
     recording: str  # its path
@@ -112,6 +113,8 @@ def _follow_up(leading: Cause, measured: Measured) -> Iterator[str]:
         return
     if leading.kind == "child":
         yield f"Explain {shorten(leading.name, NAME_WIDTH)}."
+    elif leading.kind == "preempted" and not measured.has_notes:
+        yield "Record with notes of the machine, as `perfzone run` does, to see what had the CPU."
     elif leading.kind == "blocked" and measured.has_other_threads:
         yield "Add zones around what it waits on."
     elif leading.kind == "blocked":

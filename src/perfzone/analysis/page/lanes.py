@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 from perfzone._base.text import byte_size
 from perfzone._base.units import MILLISECOND_NS, SECOND_NS
+from perfzone.analysis.machine_notes import cpus_in_words
 from perfzone.analysis.page.model import Lane, Lanes, LaneUnit
 from perfzone.analysis.withheld.cpu import throttled_wall_ns
-from perfzone.analysis.withheld.wording import in_cpus
 from perfzone.recording.machine import NO_LIMIT, BusyProcess, Machine, Period
 
 _MOST_STEPS = 1000
@@ -111,7 +111,7 @@ def _throttling_name(periods: Sequence[Period]) -> str:
     limit = limits.pop() if len(limits) == 1 else None
     if limit is None or limit == NO_LIMIT:
         return "Throttled"
-    return f"Throttled, at a limit of {in_cpus(limit)}"
+    return f"Throttled, at a limit of {cpus_in_words(limit)}"
 
 
 def _throttled(period: Period) -> float | None:

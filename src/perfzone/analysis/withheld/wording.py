@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from perfzone._base.text import byte_size, list_some, printable, shorten
+from perfzone.analysis.machine_notes import cpus_in_words
 from perfzone.analysis.withheld.model import Culprit, Holder, Rival
 from perfzone.recording.machine import Machine
 
@@ -45,10 +46,6 @@ def with_evidence(
     return replace(culprit, evidence=f"{opening} when {_describe(culprit, whose, machines)}.")
 
 
-def in_cpus(limit: float) -> str:
-    return f"{limit:.3g} {'CPUs' if limit > 1 else 'CPU'}"
-
-
 def _describe(culprit: Culprit, whose: str, machines: Sequence[Machine]) -> str:
     where = ""
     if len({machine.host for machine in machines}) > 1:
@@ -59,7 +56,7 @@ def _describe(culprit: Culprit, whose: str, machines: Sequence[Machine]) -> str:
         if limit is None:
             words += ", by a limit that cannot be seen from inside it"
         else:
-            words += f": its limit is {in_cpus(limit)}"
+            words += f": its limit is {cpus_in_words(limit)}"
         if culprit.rivals:
             words += f", which it shares with {_name_rivals(culprit.rivals)}"
         return words

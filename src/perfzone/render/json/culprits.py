@@ -1,4 +1,4 @@
-"""The JSON of what the notes of the machine blame. docs/machine.md describes its keys."""
+"""The JSON of what the notes of the machine blame. docs/culprits.md describes its keys."""
 
 from perfzone.analysis.withheld.model import Culprit
 from perfzone.render.json.document import Json
@@ -12,5 +12,5 @@ def culprit_as_dict(culprit: Culprit | None) -> Json | None:
         "evidence": culprit.evidence,
         "hosts": culprit.hosts,
         "limit": culprit.limit,
-        "processes": [{"name": rival.name, "pids": rival.pids} for rival in culprit.rivals],
+        "rivals": [{"name": rival.name, "pids": rival.pids} for rival in culprit.rivals],
     }
