@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from explaining import FAULTS, PREEMPTED, found, is_slow, steps
+from explaining import FAULTS, OFF_CPU, PREEMPTED, SWITCHES, found, is_slow, steps
 from handmade import AWAITS, TASK_CALL
 from handmade_allocations import (
     ALLOCATED_BYTES,
@@ -16,8 +16,10 @@ from handmade_allocations import (
     collect,
     sample,
 )
+from handmade_stacks import MS, Samples
 from helpers import perfzone
 
+import perfzone as pz
 from perfzone.recording.allocation_samples import samples_in_calls
 from perfzone.recording.directory import ignore_progress, open_source
 from perfzone.recording.rows import Rows
@@ -73,7 +75,7 @@ def test_the_line_is_the_users_and_follows_the_cause():
     assert (line["allocator"], line["largest_bytes"], line["calls"]) == ("numpy", 160 * MIB, 10)
     assert result["verdict"][1] == result["causes"][0]["evidence"]
     assert result["verdict"][2] == (
-        "Slow calls allocate 180MiB more at /app/pipeline.py:41 in features, through "
+        "Of the extra memory, 180MiB is allocated at /app/pipeline.py:41 in features, through "
         "pandas.frame.DataFrame.merge, inside pandas/take.py:20 in take, mostly in one NumPy array "
         "of 160MiB."
     )
@@ -130,7 +132,7 @@ def test_an_estimate_must_be_well_beyond_its_error(samples, named):
     assert result["causes"][0]["name"] == "allocated-bytes"
     assert places(result) == named
     for line in result["allocations"]:
-        assert line["evidence"].endswith("more at /app/main.py:3 in load, in small Python objects.")
+        assert line["evidence"].endswith(" at /app/main.py:3 in load, in small Python objects.")
         assert "about 40.0MiB" in line["evidence"]
 
 
@@ -155,7 +157,7 @@ def test_the_line_is_named_where_a_tag_takes_the_credit_and_for_each_item():
     assert result["allocations"][0]["extra_bytes"] == pytest.approx(990 * 20 * KIB)
     (line,) = found(rec, per="files")["allocations"]
     assert line["extra_bytes"] == pytest.approx(495 * 20 * KIB)
-    assert "more for each item at" in line["evidence"]
+    assert "for each item is allocated at" in line["evidence"]
 
 
 def test_a_line_that_preemption_hides_is_named_once():
@@ -195,6 +197,30 @@ def test_a_call_has_the_samples_of_a_task_that_it_awaited_and_of_no_other():
     loop.end(9_002_000)
     allocations = file.load().report(lines="request").as_dict()["allocations"]
     assert [(line["line"], line["total_bytes"]) for line in allocations["lines"]] == [(3, MIB)]
+
+
+@pytest.mark.parametrize(("size", "named"), [(40 * MIB, [("allocation", 3)]), (MIB, [])])
+def test_a_jobs_allocation_is_named_if_it_can_have_cost_the_time_at_its_line(size, named):
+    file = File()
+    caller, pool, samples = file.thread(), file.thread(), Samples(file)
+    for index in range(100):
+        now = index * 50 * MS
+        end = now + (30 * MS if index % 10 == 3 else 2 * MS)
+        request = caller.begin("step", now)
+        pool.task(file.task(request))
+        pool.begin(TASK_CALL, now + 1000)
+        samples.fill(pool, now + 1000, now + 2 * MS, OTHER)
+        if index % 10 == 3:
+            samples.fill(pool, now + 2 * MS, end, LOAD)
+            sample(pool, ARRAY, size, LOAD)
+        pool.end(end)
+        caller.count(OFF_CPU, end - now - 1000)
+        caller.count(SWITCHES, 1)
+        caller.end(end + 1000)
+    samples.write()
+    result = found(pz.load("handmade"))
+    assert result["lines"][0]["line"] == 3
+    assert places(result) == named
 
 
 def test_a_call_whose_steps_were_not_seen_has_no_samples():

@@ -33,7 +33,8 @@ def with_allocating_lines(
     labels = [name for name, each in calls.rows.events.items() if each.full_name == ALLOCATED_BYTES]
     if not labels:
         return findings
-    questions = Questions.of(findings.causes, predictors, findings.lines, labels[0])
+    lines = findings.lines if insides.may_spawn else ()
+    questions = Questions.of(findings.causes, predictors, lines, labels[0])
     found = []
     if questions:
         compared = _read_calls(insides, calls, split, labels[0])

@@ -16,6 +16,7 @@ from perfzone._base.resource_names import ALLOCATED_BYTES
 from perfzone._base.text import approx_duration, counted
 from perfzone.analysis.explain.model import Cause, Findings
 from perfzone.analysis.explain.predictors import Predictors
+from perfzone.analysis.explain.usage import MOST_COST_OF_FAULT_NS
 from perfzone.analysis.lines.allocations import (
     AllocatingLine,
     ByLine,
@@ -45,6 +46,7 @@ _LEAST_SHARE = 0.2  # of the extra bytes, or of the extra time in collections
 _STANDARD_ERRORS = 3
 _NEARLY_ALL = 0.9
 _LARGE_BLOCK_BYTES = 1 << 20
+_PAGE_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -53,13 +55,13 @@ class Questions:
 
     of_bytes: str | None  # its words on the allocated bytes, if they can account for the gap
     gc: Cause | None
-    running_lines: Sequence[Line]
+    running_lines: Sequence[Line]  # if the calls spawn tasks or jobs
 
     @staticmethod
     def of(
         causes: Sequence[Cause], predictors: Predictors, lines: Sequence[Line], label: str
     ) -> Questions:
-        """`label` is that of the event allocated-bytes."""
+        """`label` is that of allocated-bytes. `lines` are those that may be in a task."""
         told = [cause.evidence for cause in causes if cause.event == ALLOCATED_BYTES]
         for key in ((cause.kind, cause.name) for cause in causes):
             if label in predictors.redundant.get(key, ()):
@@ -118,20 +120,23 @@ def _of_bytes(
     questions: Questions, calls: ComparedCalls, source_of: SourceOf
 ) -> Iterator[ExtraAllocation]:
     by_line = ByLine(calls.found.of_kinds(*ALLOCATION_KINDS), source_of)
-    samples = by_line.samples
-    for number in _standing_out(by_line, calls, calls.measured_extra_bytes(), samples["is_exact"]):
+    own_bytes = calls.measured_extra_bytes()
+    for number in _standing_out(by_line, calls, own_bytes, by_line.samples["is_exact"]):
         slow = _calls_with_extra(by_line, number, calls)
-        line = _extra_at(by_line, number, calls, slow)
-        follows = questions.of_bytes or _words_on_time_at(line, questions.running_lines)
-        if not follows:
+        line, count = _extra_at(by_line, number, calls, slow), int(slow.sum())
+        amount = describe_bytes(line) + (" for each item" if calls.is_per_item else "")
+        place = describe_allocating_line(line)
+        if count < calls.is_slow.sum():
+            place += f" (in {counted(count, 'call')})"
+        if questions.of_bytes:
+            evidence = f"Of the extra memory, {amount} is allocated {place}."
+            yield ExtraAllocation("allocation", line, count, evidence, questions.of_bytes)
             continue
-        count = int(slow.sum())
-        amount = f"{describe_bytes(line)} more"
-        if calls.is_per_item:
-            amount += " for each item"
-        extent = f" (in {counted(count, 'call')})" if count < calls.is_slow.sum() else ""
-        evidence = f"Slow calls allocate {amount} {describe_allocating_line(line)}{extent}."
-        yield ExtraAllocation("allocation", line, count, evidence, follows)
+        mean_bytes = line.amount * count / calls.is_slow.sum()
+        time = _time_of_task(line, mean_bytes, own_bytes, questions.running_lines)
+        if time:
+            evidence = f"The work that slow calls wait for allocates {amount} more {place}."
+            yield ExtraAllocation("allocation", line, count, evidence, time.evidence)
 
 
 def _of_collections(
@@ -192,14 +197,19 @@ def _extra_at(
     return by_line.describe(line, weights, float(weights[by_line.line == line].sum()))
 
 
-def _words_on_time_at(line: AllocatingLine, running_lines: Sequence[Line]) -> str | None:
-    """The verdict's words on the time at that line, if the line allocates large blocks.
+def _time_of_task(
+    line: AllocatingLine, extra_bytes: float, own_bytes: float, running_lines: Sequence[Line]
+) -> Line | None:
+    """The extra time at that line, if it is in a task or a job whose large blocks can have cost it.
 
-    This covers the work of a task or a job, which is not among the waiting call's own counts.
+    What those allocate is not among the waiting call's own bytes, and so has not been judged.
     """
-    if not line.blocks or line.blocks.least_bytes < _LARGE_BLOCK_BYTES:
+    is_large = line.blocks is not None and line.blocks.least_bytes >= _LARGE_BLOCK_BYTES
+    if not is_large or own_bytes > _LEAST_SHARE * extra_bytes:
         return None
-    return next((each.evidence for each in running_lines if line.frame in each.stack), None)
+    most_cost_ns = extra_bytes / _PAGE_BYTES * MOST_COST_OF_FAULT_NS
+    there = (each for each in running_lines if line.frame in each.stack)
+    return next((each for each in there if each.extra_ns <= 2 * most_cost_ns), None)
 
 
 def with_allocations(findings: Findings, found: Sequence[ExtraAllocation]) -> Findings:
