@@ -101,13 +101,13 @@ def describe_coverage(processes: Sequence[Process]) -> Iterator[str]:
 def describe_sockets(
     processes: Sequence[Process], event_names: Mapping[str, str], flat: Sequence[Node]
 ) -> Iterator[str]:
-    """The note for counts of I/O in a service, or beside a zone that waits and reads nothing."""
+    """The note for counts of I/O in a service, or beside a zone that waits and moves no bytes."""
     labels = [label for label, name in event_names.items() if name in (READ_BYTES, WRITTEN_BYTES)]
-    counted = [(node, node.counters[label].value) for node in flat for label in labels]
-    if all(value is None for _, value in counted):
+    counted = [(node, {node.counters[label].value for label in labels}) for node in flat]
+    if all(values <= {None} for _, values in counted):
         return
     is_service = not {("requests", "used"), ("otel", "used")}.isdisjoint(distinct_notes(processes))
-    if is_service or any(value == 0 and _mostly_waits(node) for node, value in counted):
+    if is_service or any(values == {0} and _mostly_waits(node) for node, values in counted):
         yield (
             "The bytes read and written leave out recv() and send(), which most sockets use, and "
             "mapped files."
