@@ -136,6 +136,11 @@ def test_no_failure_of_the_notes_touches_the_run(failure):
     assert [each.state for each in machines()] == (["failed"] if failure == "Observer.read" else [])
 
 
+def test_the_notes_leave_the_launcher_enough_descriptors():
+    run(["sh", "-c", 'ulimit -n 20; exec "$@"', "sh", *PERFZONE, "run", "-o", "rec", "--", "true"])
+    assert machines()[0].periods
+
+
 def test_a_plain_kill_is_not_called_out_of_memory():
     program = script("with pz.zone('work'): os.kill(os.getpid(), 9)")
     report = perfzone("run", "-o", "rec", program, status=-signal.SIGKILL).stderr

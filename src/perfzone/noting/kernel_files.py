@@ -2,6 +2,7 @@
 
 import os
 import re
+import resource
 
 _READ_BYTES = 1 << 16
 # The kernel gives some long files a page at a time, so only a shorter read is sure to be the last.
@@ -16,6 +17,9 @@ class KernelFiles:
         """`root` is put before every path."""
         self._root = root
         self._descriptors: dict[str, int | None] = {}
+        # The launcher needs descriptors of its own to start the program, however low the limit.
+        limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+        self._most_open = _MOST_OPEN if limit < 0 else min(_MOST_OPEN, limit // 8)
 
     def read(self, path: str) -> bytes | None:
         try:
@@ -30,8 +34,8 @@ class KernelFiles:
     def reread(self, path: str) -> bytes | None:
         """As `read`, for a file that is read often. It stays open, or is known to be missing."""
         if path not in self._descriptors:
-            if len(self._descriptors) >= _MOST_OPEN:
-                self.close()
+            if len(self._descriptors) >= self._most_open:
+                return self.read(path)
             try:
                 self._descriptors[path] = os.open(self._root + path, os.O_RDONLY)
             except OSError:
