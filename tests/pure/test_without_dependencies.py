@@ -89,6 +89,11 @@ def test_every_variable_is_tested_here():
     assert [name for name in variables if name not in Path(__file__).read_text()] == []
 
 
+def test_only_the_launcher_takes_notes_of_the_machine():
+    assert flat(record(PERFZONE_NO_MACHINE="0"))["step"]["calls"] == 3
+    assert not list(Path("rec").glob("*.pzm"))
+
+
 def test_the_output_alone():
     assert outline(record(PERFZONE_OUTPUT="rec")) == ["step", "step", "step", "collect"]
 
