@@ -7,6 +7,7 @@ import re
 import tomllib
 from pathlib import Path
 
+import handmade_allocations
 import handmade_culprits
 import handmade_service
 import pytest
@@ -131,10 +132,13 @@ def json_keys():
         "explain new request",
         "explain withheld step",
         "frames withheld",
+        "explain allocating step",
+        "report allocating --lines",
         "stat -e task-clock -o stat.json -- true",
         "events task-clock --all",
         "doctor",
     ]
+    handmade_allocations.record_large_temporaries().path.rename("allocating")
     handmade_culprits.record(handmade_culprits.RIVAL, with_frames=True).path.rename("withheld")
     sampled_steps.Program(lambda slow: slow.wait(9, ["a.py:1 f"], "lock", holder=(7, ["b.py:1 g"])))
     with pz.record("service"), pz.zone("request", route="/"), pz.zone("task", task="mail"):

@@ -14,6 +14,7 @@ from handmade_allocations import (
     File,
     allocate,
     collect,
+    fill,
     sample,
 )
 from handmade_stacks import MS, Samples
@@ -46,14 +47,6 @@ def recorded(slow, usual=lambda step: None, is_slow=is_slow):
             slow(step)
 
     return steps(body, file=File())
-
-
-def fill(step, size, stack, **options):
-    """Allocates so much, and takes as long as it does to touch it."""
-    allocate(step, size, stack, **options)
-    pages = options.get("weight", size) // 4096
-    step.thread.count(FAULTS, pages)
-    step.work(2 * pages)
 
 
 def places(result):
@@ -196,7 +189,7 @@ def test_a_call_has_the_samples_of_a_task_that_it_awaited_and_of_no_other():
     loop.resume(request, 9_001_000)
     loop.end(9_002_000)
     allocations = file.load().report(lines="request").as_dict()["allocations"]
-    assert [(line["line"], line["total_bytes"]) for line in allocations["lines"]] == [(3, MIB)]
+    assert [(line["line"], line["total_bytes"]) for line in allocations["by_line"]] == [(3, MIB)]
 
 
 @pytest.mark.parametrize(("size", "named"), [(40 * MIB, [("allocation", 3)]), (MIB, [])])
@@ -217,6 +210,27 @@ def test_a_jobs_allocation_is_named_if_it_can_have_cost_the_time_at_its_line(siz
         caller.count(OFF_CPU, end - now - 1000)
         caller.count(SWITCHES, 1)
         caller.end(end + 1000)
+    samples.write()
+    result = found(pz.load("handmade"))
+    assert result["lines"][0]["line"] == 3
+    assert places(result) == named
+
+
+@pytest.mark.parametrize(("faults", "named"), [(50, [("allocation", 3)]), (1, [])])
+def test_huge_pages_at_the_line_that_holds_the_time_are_told_unless_untouched(faults, named):
+    file = File()
+    thread, samples = file.thread(), Samples(file)
+    for index in range(100):
+        now = index * 500 * MS
+        end = now + (300 * MS if index % 10 == 3 else 2 * MS)
+        thread.begin("step", now)
+        samples.fill(thread, now, now + 2 * MS, OTHER)
+        if index % 10 == 3:
+            samples.fill(thread, now + 2 * MS, end, LOAD)
+            sample(thread, ARRAY, 100 * MIB, LOAD)
+            thread.count(ALLOCATED_BYTES, 100 * MIB)
+            thread.count(FAULTS, faults)
+        thread.end(end)
     samples.write()
     result = found(pz.load("handmade"))
     assert result["lines"][0]["line"] == 3

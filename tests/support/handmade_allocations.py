@@ -3,6 +3,7 @@
 import struct
 
 import handmade
+from explaining import FAULTS, is_slow, steps
 
 OBJECT, ARRAY, MALLOC, YOUNG_COLLECTION, FULL_COLLECTION, EXPLICIT_COLLECTION = range(16, 22)
 ALLOCATED_BYTES = handmade.DEFAULT_SLOTS
@@ -38,12 +39,26 @@ def sample(thread, kind, size, stack, weight=None, at_ns=0):
     thread.words += handmade.long(_ALLOCATION, arg, at_ns, size, weight or size, *frames)
 
 
-def allocate(step, size, stack, kind=ARRAY, weight=None):
-    """The `explaining.Step` counts as many bytes as the sample stands for."""
-    sample(step.thread, kind, size, stack, weight, step.now)
-    step.thread.count(ALLOCATED_BYTES, weight or size)
+def allocate(step, size, stack, kind=ARRAY):
+    """One large block, which the `explaining.Step` also counts."""
+    sample(step.thread, kind, size, stack, at_ns=step.now)
+    step.thread.count(ALLOCATED_BYTES, size)
+
+
+def fill(step, size, stack, kind=ARRAY):
+    """Allocates so much, and takes as long as it does to touch it."""
+    allocate(step, size, stack, kind)
+    step.thread.count(FAULTS, size // 4096)
+    step.work(2 * size // 4096)
 
 
 def collect(step, us, stack, kind=YOUNG_COLLECTION):
     step.call("gc", us=us)
     sample(step.thread, kind, us * 1000, stack, at_ns=step.now)
+
+
+def record_large_temporaries():
+    def body(step, index, rng):
+        fill(step, 40 << 20 if is_slow(index) else 4096, ["app.py:3 load"])
+
+    return steps(body, file=File())

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from perfzone._base.resource_names import ALLOCATED_BYTES
 from perfzone.analysis.explain.allocating_lines import (
-    SIZE_LIMIT_NOTE,
     ComparedCalls,
     Questions,
     find_allocating_lines,
@@ -19,8 +17,11 @@ from perfzone.analysis.explain.calls import ZoneCalls
 from perfzone.analysis.explain.model import Findings
 from perfzone.analysis.explain.predictors import Predictors
 from perfzone.analysis.explain.tail import Split
+from perfzone.analysis.explain.usage import PAGE_FAULTS
+from perfzone.analysis.stats.regression import Floats
 from perfzone.analysis.stats.subsamples import systematic_sample
 from perfzone.queries.insides import Insides
+from perfzone.recording.rows import Positions, Rows
 from perfzone.recording.stacks import source_line_in
 
 _MOST_CALLS = 2000  # of the slow, and of the typical
@@ -33,18 +34,13 @@ def with_allocating_lines(
     labels = [name for name, each in calls.rows.events.items() if each.full_name == ALLOCATED_BYTES]
     if not labels:
         return findings
-    lines = findings.lines if insides.may_spawn else ()
-    questions = Questions.of(findings.causes, predictors, lines, labels[0])
+    questions = Questions.of(findings.causes, predictors, findings.lines, labels[0])
     found = []
     if questions:
         compared = _read_calls(insides, calls, split, labels[0])
         source_of = partial(source_line_in, insides.stacks)
         found = list(find_allocating_lines(questions, compared, source_of))
-    findings = with_allocations(findings, found)
-    is_unanswered = (questions.of_bytes or questions.gc) and not findings.allocations
-    if is_unanswered and insides.stacks and _are_mostly_old(calls, split):
-        return replace(findings, verdict=(*findings.verdict, SIZE_LIMIT_NOTE))
-    return findings
+    return with_allocations(findings, found)
 
 
 def _read_calls(insides: Insides, calls: ZoneCalls, split: Split, label: str) -> ComparedCalls:
@@ -55,17 +51,16 @@ def _read_calls(insides: Insides, calls: ZoneCalls, split: Split, label: str) ->
     slow = systematic_sample(split.slow, most)
     indices = np.append(slow, systematic_sample(split.typical, most))
     at = calls.positions(indices)
-    measured_bytes = calls.rows.counts(label, at)
     return ComparedCalls(
         found=insides.allocation_samples(at),
         is_slow=np.arange(len(indices)) < len(slow),
         scales=calls.scales(indices),
-        measured_bytes=np.where(measured_bytes < 0, np.nan, measured_bytes),
+        measured_bytes=_counts(calls.rows, label, at),
+        faults=_counts(calls.rows, PAGE_FAULTS, at),
         is_per_item=calls.per is not None,
     )
 
 
-def _are_mostly_old(calls: ZoneCalls, split: Split) -> bool:
-    """Whether the size limit has reduced most slow calls to their rows."""
-    is_recent = calls.rows.is_after_snapshot()
-    return is_recent is not None and bool(is_recent[calls.positions(split.slow)].mean() <= 0.5)
+def _counts(rows: Rows, event: str, at: Positions) -> Floats:
+    counts = rows.counts(event, at)
+    return np.where(counts < 0, np.nan, counts)

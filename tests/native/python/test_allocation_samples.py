@@ -29,7 +29,7 @@ def line_with(text, program="program.py"):
 
 def lines_of(rec, zone=True):
     """The lines that allocate most, by their numbers."""
-    lines = rec.report(lines=zone).as_dict()["allocations"]["lines"]
+    lines = rec.report(lines=zone).as_dict()["allocations"]["by_line"]
     return {line["line"]: line for line in lines if line["file"].endswith("program.py")}
 
 

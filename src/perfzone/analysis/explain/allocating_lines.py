@@ -1,7 +1,8 @@
 """Finds the lines at which the slow calls allocate more, and those that set off their collections.
 
 Whether allocation or collection matters has been decided by then, from measured figures. This only
-says where it happened. So the one doubt that is left is the error of the samples.
+says where it happened, or adds a fact to a line that holds the time. So the one doubt that is left
+is the error of the samples.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ from perfzone._base.resource_names import ALLOCATED_BYTES
 from perfzone._base.text import approx_duration, counted
 from perfzone.analysis.explain.model import Cause, Findings
 from perfzone.analysis.explain.predictors import Predictors
-from perfzone.analysis.explain.usage import MOST_COST_OF_FAULT_NS
+from perfzone.analysis.explain.usage import HUGE_PAGE, MOST_COST_OF_FAULT_NS, PAGE
 from perfzone.analysis.lines.allocations import (
     AllocatingLine,
     ByLine,
@@ -36,17 +37,11 @@ from perfzone.recording.allocation_samples import (
 )
 from perfzone.recording.stacks import Frame
 
-SIZE_LIMIT_NOTE = (
-    "The size limit has kept too few samples of the older slow calls to say which lines allocate; "
-    "raise --max-size."
-)
-
 _MOST_LINES = 3
 _LEAST_SHARE = 0.2  # of the extra bytes, or of the extra time in collections
 _STANDARD_ERRORS = 3
 _NEARLY_ALL = 0.9
 _LARGE_BLOCK_BYTES = 1 << 20
-_PAGE_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -55,13 +50,13 @@ class Questions:
 
     of_bytes: str | None  # its words on the allocated bytes, if they can account for the gap
     gc: Cause | None
-    running_lines: Sequence[Line]  # if the calls spawn tasks or jobs
+    running_lines: Sequence[Line]
 
     @staticmethod
     def of(
         causes: Sequence[Cause], predictors: Predictors, lines: Sequence[Line], label: str
     ) -> Questions:
-        """`label` is that of allocated-bytes. `lines` are those that may be in a task."""
+        """`label` is that of allocated-bytes."""
         told = [cause.evidence for cause in causes if cause.event == ALLOCATED_BYTES]
         for key in ((cause.kind, cause.name) for cause in causes):
             if label in predictors.redundant.get(key, ()):
@@ -83,7 +78,8 @@ class ComparedCalls:
     found: AllocationSamples
     is_slow: NDArray[np.bool_]
     scales: Floats  # from a call to each of its items
-    measured_bytes: Floats  # or NaN
+    measured_bytes: Floats  # This and the next have NaN where there is no count.
+    faults: Floats
     is_per_item: bool
 
     def factors(self, slow: NDArray[np.bool_]) -> Floats:
@@ -94,15 +90,13 @@ class ComparedCalls:
         )
         return factors
 
-    def measured_extra_bytes(self) -> float:
-        is_measured = ~np.isnan(self.measured_bytes)
+    def extra(self, counts: Floats) -> float:
+        """The slow calls' mean less that of the typical, or 0 if either has no count."""
+        is_measured = ~np.isnan(counts)
         slow, typical = is_measured & self.is_slow, is_measured & ~self.is_slow
-        values = self.measured_bytes * self.scales
-        return (
-            float(values[slow].mean() - values[typical].mean())
-            if slow.any() and typical.any()
-            else 0
-        )
+        if not slow.any() or not typical.any():
+            return 0
+        return float((counts * self.scales)[slow].mean() - (counts * self.scales)[typical].mean())
 
 
 def find_allocating_lines(
@@ -120,7 +114,7 @@ def _of_bytes(
     questions: Questions, calls: ComparedCalls, source_of: SourceOf
 ) -> Iterator[ExtraAllocation]:
     by_line = ByLine(calls.found.of_kinds(*ALLOCATION_KINDS), source_of)
-    own_bytes = calls.measured_extra_bytes()
+    own_bytes = calls.extra(calls.measured_bytes)
     for number in _standing_out(by_line, calls, own_bytes, by_line.samples["is_exact"]):
         slow = _calls_with_extra(by_line, number, calls)
         line, count = _extra_at(by_line, number, calls, slow), int(slow.sum())
@@ -133,9 +127,8 @@ def _of_bytes(
             yield ExtraAllocation("allocation", line, count, evidence, questions.of_bytes)
             continue
         mean_bytes = line.amount * count / calls.is_slow.sum()
-        time = _time_of_task(line, mean_bytes, own_bytes, questions.running_lines)
-        if time:
-            evidence = f"The work that slow calls wait for allocates {amount} more {place}."
+        if time := _time_at(line, mean_bytes, calls, questions.running_lines):
+            evidence = f"Slow calls also allocate {amount} more {place}."
             yield ExtraAllocation("allocation", line, count, evidence, time.evidence)
 
 
@@ -197,17 +190,20 @@ def _extra_at(
     return by_line.describe(line, weights, float(weights[by_line.line == line].sum()))
 
 
-def _time_of_task(
-    line: AllocatingLine, extra_bytes: float, own_bytes: float, running_lines: Sequence[Line]
+def _time_at(
+    line: AllocatingLine, extra_bytes: float, calls: ComparedCalls, running_lines: Sequence[Line]
 ) -> Line | None:
-    """The extra time at that line, if it is in a task or a job whose large blocks can have cost it.
+    """The extra time that stack samples saw at that line, if its large blocks can have cost half.
 
-    What those allocate is not among the waiting call's own bytes, and so has not been judged.
+    The call's own blocks must have been touched, going by its faults, each of which may be of a
+    huge page. Those of a task or a job are not in its counts.
     """
     is_large = line.blocks is not None and line.blocks.least_bytes >= _LARGE_BLOCK_BYTES
-    if not is_large or own_bytes > _LEAST_SHARE * extra_bytes:
+    is_own = calls.extra(calls.measured_bytes) > _LEAST_SHARE * extra_bytes
+    may_be_touched = calls.extra(calls.faults) * HUGE_PAGE >= extra_bytes / 2
+    if not is_large or (is_own and not may_be_touched):
         return None
-    most_cost_ns = extra_bytes / _PAGE_BYTES * MOST_COST_OF_FAULT_NS
+    most_cost_ns = extra_bytes / PAGE * MOST_COST_OF_FAULT_NS
     there = (each for each in running_lines if line.frame in each.stack)
     return next((each for each in there if each.extra_ns <= 2 * most_cost_ns), None)
 
@@ -215,16 +211,17 @@ def _time_of_task(
 def with_allocations(findings: Findings, found: Sequence[ExtraAllocation]) -> Findings:
     """Tells each line once, after the first sentence of the verdict that it can follow.
 
-    Those that show only once preemption is taken out are told too.
+    Those that show only once preemption is taken out are told too. A line follows a cause if it
+    can, and otherwise the time at that line.
     """
     hidden = findings.without_preemption.allocations if findings.without_preemption else ()
+    of_time = {line.evidence for line in findings.lines}
     told: dict[tuple[str, Frame], ExtraAllocation] = {}
-    sentences = []
-    for sentence in findings.verdict:
-        sentences.append(sentence)
-        for each in (*found, *hidden):
-            key = each.kind, each.line.frame
-            if each.follows in sentence and key not in told:
-                told[key] = each
-                sentences.append(each.evidence)
-    return replace(findings, allocations=tuple(told.values()), verdict=tuple(sentences))
+    added: dict[str, list[str]] = {}
+    for each in sorted([*found, *hidden], key=lambda each: each.follows in of_time):
+        before = next((words for words in findings.verdict if each.follows in words), None)
+        if before and (each.kind, each.line.frame) not in told:
+            told[each.kind, each.line.frame] = each
+            added.setdefault(before, []).append(each.evidence)
+    verdict = (words for each in findings.verdict for words in (each, *added.get(each, ())))
+    return replace(findings, allocations=tuple(told.values()), verdict=tuple(verdict))

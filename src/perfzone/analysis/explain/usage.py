@@ -19,8 +19,8 @@ from perfzone.analysis.stats.subsamples import Indices
 MOST_COST_OF_FAULT_NS = 10_000
 PAGE_FAULTS = "page-faults"
 
-_PAGE = 4096
-_HUGE_PAGE = 2 << 20
+PAGE = 4096
+HUGE_PAGE = 2 << 20
 _SMALL_OBJECT = 512  # CPython's own allocator serves blocks up to this size.
 _SMALLEST_CONTAINER = 64
 _LARGEST_REUSED_BLOCK = 32 << 20  # glibc maps any larger block afresh.
@@ -76,7 +76,7 @@ class Usage:
 
     def surviving_objects(self) -> Floats:
         """The most extra objects that can have been alive at once, going by the fresh pages."""
-        room = self.extra(PAGE_FAULTS) * _PAGE / _SMALLEST_CONTAINER
+        room = self.extra(PAGE_FAULTS) * PAGE / _SMALLEST_CONTAINER
         objects: Floats = np.nan_to_num(np.minimum(self.extra(names.ALLOCATIONS), room))
         return objects
 
@@ -100,12 +100,12 @@ class Usage:
         cpu_ns = self.extra("task-clock")
         large = self._bytes_in_larger_blocks()
 
-        faulting_ns = np.nan_to_num(np.minimum(faults, size / _PAGE)) * MOST_COST_OF_FAULT_NS
+        faulting_ns = np.nan_to_num(np.minimum(faults, size / PAGE)) * MOST_COST_OF_FAULT_NS
         collecting_ns = np.minimum(
             self.surviving_objects() * _COLLECT_NS, np.nan_to_num(cpu_ns) * self.clues.gc_effect
         )
         # A fresh mapping takes a fault for its header, and one for each huge page that is touched.
-        most_touched = _LARGEST_REUSED_BLOCK + np.nan_to_num(faults) * _HUGE_PAGE
+        most_touched = _LARGEST_REUSED_BLOCK + np.nan_to_num(faults) * HUGE_PAGE
         is_untouched = (faults != 0) & (large > most_touched)
         is_untouched |= large * _QUICKEST_FILL_NS > cpu_ns
         cost_ns = large * _FILL_NS + faulting_ns + collecting_ns
@@ -127,7 +127,7 @@ class Usage:
     def _reading_disk_ns(self) -> Floats:
         size = self.extra(names.DISK_READ_BYTES)
         switches = np.nan_to_num(self.extra("context-switches"), nan=1)
-        waiting_ns = size * _DISK_WAIT_NS + np.minimum(switches, size / _PAGE) * _DISK_REQUEST_NS
+        waiting_ns = size * _DISK_WAIT_NS + np.minimum(switches, size / PAGE) * _DISK_REQUEST_NS
         # A read that reaches the disk waits for it. If the call waited only once, that was it.
         has_one_wait = self._whole_counts("context-switches") == 1
         waiting_ns = np.where(has_one_wait & (size > 0), np.inf, waiting_ns)

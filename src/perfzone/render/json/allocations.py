@@ -22,7 +22,7 @@ def allocation_profile_as_dict(profile: AllocationProfile) -> Json:
         "total_bytes": profile.total_bytes,
         "unplaced_bytes": profile.unplaced_bytes,
         "samples": profile.samples,
-        "lines": [{**_line(line), "total_bytes": line.amount} for line in profile.lines],
+        "by_line": [{**_line(line), "total_bytes": line.amount} for line in profile.lines],
     }
 
 
