@@ -248,7 +248,9 @@ class _Explainer:
             stacks=found.stacks,
             parts=parts,
             patterns=patterns,
-            suggestions=tuple(suggest(causes, lines, breakdown, self._measured(calls))),
+            suggestions=tuple(
+                suggest(causes, lines, breakdown, self._measured(calls), without_preemption)
+            ),
             without_preemption=without_preemption,
         )
         return with_allocating_lines(findings, self._insides, calls, split, predictors)

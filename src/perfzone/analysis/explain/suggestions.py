@@ -10,7 +10,7 @@ from perfzone._base import resource_names as names
 from perfzone._base.service_names import DETAIL_TAGS, ROUTE, TASK_NAME
 from perfzone._base.text import shorten
 from perfzone.analysis.explain.breakdown import Breakdown
-from perfzone.analysis.explain.model import LEAST_EFFECT, NAME_WIDTH, Cause
+from perfzone.analysis.explain.model import LEAST_EFFECT, NAME_WIDTH, Cause, Findings
 from perfzone.analysis.lines.model import Line
 from perfzone.analysis.withheld.wording import advise
 
@@ -55,12 +55,14 @@ def suggest(
     lines: Sequence[Line],
     breakdown: Breakdown | None,
     measured: Measured,
+    without_preemption: Findings | None,
 ) -> Iterator[str]:
     """The causes are already ranked."""
     yield from (advise(cause.culprit) for cause in causes if cause.culprit)
     if measured.served:
         yield from _for_service(measured.served, causes, breakdown, measured)
-    yield from _for_resources(causes, lines, measured)
+    hidden = without_preemption.causes[:1] if without_preemption else ()
+    yield from _for_resources((*causes, *hidden), lines, measured)
     if sum(line.effect for line in lines) >= _ENOUGH_EFFECT:
         return
     if causes:
@@ -98,7 +100,7 @@ def _for_resources(
     causes: tuple[Cause, ...], lines: Sequence[Line], measured: Measured
 ) -> Iterator[str]:
     """The remedy for a resource, or the events that would show one behind its symptoms."""
-    events = [cause.event for cause in causes if cause.event]
+    events = dict.fromkeys(cause.event for cause in causes if cause.event)
     yield from (_REMEDIES[event] for event in events if event in _REMEDIES)
     is_faulting = any(event.startswith(("page-faults", "minor-faults")) for event in events)
     if is_faulting and names.ALLOCATED_BYTES not in measured.events:
