@@ -103,6 +103,9 @@ def record_emulated(names: list[str], trials: int, directory: Path) -> None:
     shutil.copytree(BUILD / "arm64", directory, dirs_exist_ok=True)
     for file in PROGRAM, ROOT / "tests/emulated/launch.py":
         shutil.copy(file, directory)
+    # The guest's Python is Debian's, and would take long to compile the package for each run.
+    compileall = ["/usr/bin/python3", "-m", "compileall", "--invalidation-mode=unchecked-hash"]
+    subprocess.run([*compileall, "-qq", directory], check=False)
     lines = [GUEST]
     for name in names:
         lines.append(f"echo {CASES[name].limit * 100_000:.0f} >/sys/fs/cgroup/box/cpu.max")

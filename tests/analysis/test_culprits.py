@@ -210,10 +210,11 @@ def test_a_sleep_is_not_put_down_to_the_machine():
     [
         (SWAPPING, "the machine was swapping."),
         (SWAPPING | {"memory_stall_ns": None}, "the machine was swapping."),
+        (SWAPPING | {"memory_stall_ns": 0}, "the machine was swapping."),
         (AT_LIMIT, "the container was at its memory limit of 1.00GiB."),
         (SWAPPING | AT_LIMIT, "the container was at its memory limit of 1.00GiB, and swapping."),
         (SWAPPING | {"memory_stall_ns": MS, "io_stall_ns": MS}, None),
-        (SWAPPING | {"io_stall_ns": 240 * MS}, None),
+        (SWAPPING | {"io_stall_ns": 240 * MS, "swapped_in_bytes": 10**5}, None),
         (AT_LIMIT | {"memory_stall_ns": None, "memory_bytes": GB // 10}, None),
         ({"memory_stall_ns": 90 * MS}, None),
     ],

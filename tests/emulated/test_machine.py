@@ -58,6 +58,12 @@ def test_a_group_is_throttled_by_its_parent_s_limit(out):
     assert whole.throttled_ns / whole.length_ns == pytest.approx(0.75, abs=0.15)
 
 
+def test_explain_names_the_limit_though_a_call_is_shorter_than_the_kernel_s_tick(out):
+    first = pz.load(out / "throttled").explain("spin").as_dict()["causes"][0]
+    assert first["evidence"].count("the container was throttled: its limit is 0.25 CPU.") == 1
+    assert first["culprit"]["kind"] == "throttling"
+
+
 def test_a_program_is_killed_at_its_parent_s_limit(out):
     assert (out / "killed.status").read_text() == "-9\n"
     assert re.search(rf"killed process \d+ \(python3 withheld.py\)\. {LIMIT}", said(out / "killed"))

@@ -21,6 +21,7 @@ enum {
     EXIT_WINDOW_NS = 125000,
 
     UNDISTURBED_NS = 5000, /* A slow path that takes longer was probably preempted. */
+    STOPPED_NS = 500000,   /* One that takes this long surely was. */
     TRIES = 3,
 
     FINAL_WORDS = 16, /* room for the records that come after the time off the CPU */
@@ -218,11 +219,27 @@ static PZ_NOINLINE int64_t read_at_entry(struct pz_thread *thread)
     }
 }
 
+/* Whether the thread lost its CPU as it read its CPU clock for the probe at `now_ns`. */
+static bool was_stopped_by_reading(struct pz_thread *thread, int64_t now_ns)
+{
+    struct pz_counters *counters = &thread->fast.counters;
+    if (counters->cpu_read_at_ns != now_ns)
+        return false;
+    if (!pz_is_polling(thread) && !pz_counters_moved(counters, PZ_RING_SWITCHES))
+        return false;
+    return pz_system_monotonic_ns() - now_ns > STOPPED_NS;
+}
+
+/* Reading the CPU clock makes the kernel notice that a quota or a time slice is used up, which it
+ * would otherwise do at its next tick, inside some call. The ending call is given that wait, or
+ * else calls shorter than a tick would never be seen to be throttled. */
 static PZ_NOINLINE int64_t read_at_exit(struct pz_thread *thread)
 {
     if (thread->fast.cursor >= thread->fast.exit.cursor && !pz_chunk_renew(thread))
         return 0;
     int64_t now_ns = record_changes(thread, EXIT_WINDOW_NS);
+    if (was_stopped_by_reading(thread, now_ns) && thread->fast.cursor < thread->fast.exit.cursor)
+        now_ns = record_changes(thread, EXIT_WINDOW_NS);
     pz_polling_note_end(thread, now_ns);
     return advance_to(thread, now_ns);
 }

@@ -10,7 +10,7 @@ from perfzone.analysis.withheld.credit import LEAST_SHARE, hosts_of, share_of, s
 from perfzone.analysis.withheld.model import Culprit, CulpritKind, Holder, Wait
 from perfzone.recording.machine import NO_LIMIT, Period
 
-# Without pressure stall times, a page from swap or a hit of the limit is taken to cost this.
+# Where stall times do not say, a page from swap or a hit of the limit is taken to cost this.
 _COST_OF_AN_EVENT_NS = MILLISECOND_NS // 5
 # The page cache fills any limit, and is then dropped at little cost. So without stall times, the
 # limit counts only if other memory has this share of it.
@@ -34,12 +34,14 @@ def memory_capacities(_: Wait, period: Period) -> dict[Holder | None, float]:
     if not period.swapped_in_bytes and not period.memory_limit_hits:
         return {}
     shortage = Holder("swap" if period.swapped_in_bytes else "memory-limit")
+    events = (period.swapped_in_bytes or 0) / mmap.PAGESIZE
     if period.memory_stall_ns is None:
-        events = (period.swapped_in_bytes or 0) / mmap.PAGESIZE
         if (period.memory_bytes or 0) >= _NEARLY_FULL * (period.memory_limit_bytes or NO_LIMIT):
             events += period.memory_limit_hits or 0
         return {shortage: min(events * _COST_OF_AN_EVENT_NS, period.length_ns)}
-    # A stall time is a mean over the CPUs that were not idle. A read from swap is in both of these.
+    # A read from swap is an I/O stall. It is a memory stall too only if the page was used of late.
+    io_stall_ns = period.io_stall_ns or 0
+    stall_ns = max(period.memory_stall_ns, min(io_stall_ns, events * _COST_OF_AN_EVENT_NS))
+    # A stall time is a mean over the CPUs that were not idle.
     cpus = max(sum((period.busy_ns or {}).values()) / period.length_ns, 1)
-    other_io_ns = max((period.io_stall_ns or 0) - period.memory_stall_ns, 0)
-    return {shortage: period.memory_stall_ns * cpus, None: other_io_ns * cpus}
+    return {shortage: stall_ns * cpus, None: max(io_stall_ns - stall_ns, 0) * cpus}
