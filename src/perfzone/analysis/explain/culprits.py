@@ -26,6 +26,7 @@ from perfzone.recording.machine import Machine
 from perfzone.recording.rows import Positions, Rows
 
 _LEAST_EFFECT_OF_FAULTS = 0.5
+_NEARLY = 0.6  # With this share of the faults' effect, a cause is taken to be about them.
 _GO_WITH_FAULTS = ("page-faults", "minor-faults", "major-faults", ALLOCATED_BYTES, DISK_READ_BYTES)
 
 _LEAST_USUAL_SHARE = 0.2  # of the median call's time, for its wait for a CPU to get a note
@@ -76,7 +77,7 @@ def find_culprits(
 
 
 def with_culprits(causes: Sequence[Cause], culprits: Culprits) -> tuple[Cause, ...]:
-    """The causes are ranked. Slow faults go with the first that can hold them, or else lead."""
+    """The causes are ranked. Slow faults go with the first that can hold them, or stand alone."""
 
     def blame(cause: Cause, culprit: Culprit, opening: str) -> Cause:
         return replace(cause, evidence=f"{opening} {culprit.evidence}".lstrip(), culprit=culprit)
@@ -88,18 +89,18 @@ def with_culprits(causes: Sequence[Cause], culprits: Culprits) -> tuple[Cause, .
                 opening = f"{approx_duration(cause.extra_ns)} of that is spent waiting for a CPU."
                 blamed[at] = blame(cause, culprits.of_preemption, opening)
     if culprits.of_faults:
-        if not any(map(_can_hold_faults, causes)):
-            blamed.insert(0, Cause("counter", "page-faults", "", culprits.effect_of_faults, None))
-            at = 0
-        else:
-            at = [*map(_can_hold_faults, causes)].index(True)
+        effect = culprits.effect_of_faults
+        at = next((at for at, each in enumerate(causes) if _can_hold_faults(each, effect)), -1)
+        if at < 0:
+            at = sum(cause.effect > effect for cause in causes)
+            blamed.insert(at, Cause("counter", "page-faults", "", effect, None))
         blamed[at] = blame(blamed[at], culprits.of_faults, blamed[at].evidence)
     return tuple(blamed)
 
 
-def _can_hold_faults(cause: Cause) -> bool:
+def _can_hold_faults(cause: Cause, effect: float) -> bool:
     is_timed = cause.kind in ("blocked", "child") and cause.detail is None
-    return is_timed or cause.event in _GO_WITH_FAULTS
+    return (is_timed or cause.event in _GO_WITH_FAULTS) and cause.effect >= _NEARLY * effect
 
 
 def note_on_all_calls(
