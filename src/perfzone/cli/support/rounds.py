@@ -1,6 +1,5 @@
 """Records two commands in turn, so that both meet the same noise."""
 
-import contextlib
 import os
 import random
 import resource
@@ -18,23 +17,17 @@ from perfzone.analysis.warnings import cpu_times
 from perfzone.cli.support import simulators
 from perfzone.cli.support.child import REPORT_FOLLOWS
 from perfzone.cli.support.terminal import UsageError
+from perfzone.noting.kernel_files import KernelFiles
+from perfzone.noting.process_files import read_stat
 from perfzone.recording.directory import Source, pass_directory
 from perfzone.recording.summary import read_summary
 from perfzone.session.options import Options
 
 _SHOWN_BYTES = 4000  # of what a command said before it failed
-_CPU_FIELD = 36  # in /proc/PID/stat, counted from 0 after the name
 
 
 def _has_own_zone(run: Run) -> bool:
     return any(not node.automatic for node in run.zones.values())
-
-
-def _current_cpu() -> str | None:
-    """The CPU that we are on, which we are about to leave idle."""
-    with contextlib.suppress(OSError, IndexError):
-        return Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[_CPU_FIELD].decode()
-    return None
 
 
 def _cpu_ns_of_children() -> int:
@@ -88,8 +81,9 @@ class Rounds:
         processes are left where the kernel puts them, as they would crowd one CPU.
         """
         shared = {"PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED") or str(number)}
-        if self._is_one_process and not self.simulator and (cpu := _current_cpu()):
-            shared["_PERFZONE_FIRST_CPU"] = cpu
+        own_stat = read_stat(KernelFiles(), "/proc/self")
+        if self._is_one_process and not self.simulator and own_stat:
+            shared["_PERFZONE_FIRST_CPU"] = str(own_stat.cpu)  # We are about to leave it idle.
         return shared
 
     def _record(self, side: str, recording: Path, shared: dict[str, str]) -> int:
