@@ -1,6 +1,7 @@
 """The hooks on Python's allocators come and go, and live beside other tools that hook them."""
 
 import sys
+import sysconfig
 
 import pytest
 from helpers import needs, perfzone, python, rows, script, warnings_of
@@ -8,6 +9,7 @@ from helpers import needs, perfzone, python, rows, script, warnings_of
 import perfzone as pz
 
 EVENTS = "allocated-bytes,allocations"
+IS_FREE_THREADED = sysconfig.get_config_var("Py_GIL_DISABLED")
 
 # The work is the same each time, and frees enough for tracemalloc's tables to grow and shrink.
 WORK = """
@@ -67,7 +69,7 @@ def test_tracemalloc_changes_no_count_however_it_starts_and_stops(python_flags):
     assert not warnings_of(recording)
 
 
-@pytest.mark.parametrize("allocator", ["malloc", "debug"])
+@pytest.mark.parametrize("allocator", ["debug"] if IS_FREE_THREADED else ["malloc", "debug"])
 def test_pythons_other_allocators_are_counted_at_the_size_that_was_asked_for(allocator):
     source = """
     size = 1000

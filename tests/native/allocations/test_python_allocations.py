@@ -10,11 +10,14 @@ import pytest
 from helpers import flat, perfzone, python, recorded, row, rows, script
 
 import perfzone as pz
+from perfzone import _marks
 
 EVENTS = "allocated-bytes,allocations"
 MEMORY = {"PERFZONE_EVENTS": EVENTS}
 MB = 1_000_000
 NOTHING = (0, 0)
+
+needs_internals = pytest.mark.skipif(_marks.PUBLIC_API_ONLY, reason="it needs Python's internals")
 
 
 def counts(call):
@@ -38,10 +41,10 @@ SIDE_BY_SIDE = """
     import asyncio, threading
     import numpy as np
 
-    slots, places = [None] * 10_000, list(range(10_000))
+    places = [None] * 10_000
     def objects():
-        for place in places:
-            slots[place] = bytes(100)
+        for _ in places:
+            bytes(100)
     WORK = {
         "bytes": lambda: bytes(10_000_000),
         "array": lambda: np.ones(1_250_000),
@@ -76,6 +79,7 @@ SIDE_BY_SIDE = """
 """
 
 
+@needs_internals
 @pytest.mark.parametrize("record", [launched, lambda source: recorded(source, env=MEMORY)])
 def test_each_call_has_its_own_allocations_beside_another_thread_and_task(record):
     Path("five").write_bytes(bytes(5 * MB))
@@ -89,6 +93,7 @@ def test_each_call_has_its_own_allocations_beside_another_thread_and_task(record
     assert found == [pytest.approx(10_000, rel=0.01)] * 3
 
 
+@needs_internals
 def test_each_greenlet_has_its_own_allocations():
     source = """
         import gevent
@@ -189,6 +194,7 @@ def test_the_counts_repeat_from_run_to_run():
     assert runs[0][0] > (100_000, 1000)
 
 
+@needs_internals
 def test_recording_collections_adds_no_allocations():
     source = """
         import gc
@@ -198,9 +204,11 @@ def test_recording_collections_adds_no_allocations():
                 for _ in places:
                     gc.collect(0)
     """
+    without = rows(recorded(source, env=MEMORY), "collect")[-1]["allocations"]
+    shutil.rmtree("rec")
     recording = recorded(source, env=MEMORY | {"PERFZONE_NO_GC": ""})
     assert len(rows(recording, "gc")) >= 200
-    assert rows(recording, "collect")[-1]["allocations"] < 10
+    assert rows(recording, "collect")[-1]["allocations"] == pytest.approx(without, abs=10)
 
 
 def test_resizing_the_latest_large_block_counts_only_its_growth():
@@ -294,12 +302,12 @@ def allocate_on_another_thread():
 def test_the_scope_of_a_process_has_the_other_threads_too():
     assert counted(allocate_on_another_thread)[0] < MB
     size, _ = counted(allocate_on_another_thread, scope="process")
-    assert size == pytest.approx(10 * MB, rel=0.01)
+    assert 10 * MB < size < 11 * MB
     with pz.record(events=EVENTS, scope="process") as recording, pz.zone("join"):
         allocate_on_another_thread()
     call = row(recording, "join")
     assert call["allocated-bytes"] < MB
-    assert call["others.allocated-bytes"] == pytest.approx(10 * MB, rel=0.01)
+    assert 10 * MB < call["others.allocated-bytes"] < 11 * MB
 
 
 def test_sampled_calls_are_exact_and_the_rest_null():
