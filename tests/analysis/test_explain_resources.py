@@ -1,5 +1,7 @@
 """explain names an allocation, a read or a write only if that can have cost the extra time."""
 
+import itertools
+
 import handmade
 import pytest
 from explaining import FAULTS, PREEMPTED, causes, found, is_slow, kinds_and_names, steps
@@ -100,6 +102,18 @@ def test_memory_is_not_blamed_for_work_that_it_cannot_have_cost(slow):
     result = found(recorded(slow))
     assert result["causes"] == []
     assert "allocate" not in " ".join(result["verdict"])
+
+
+@pytest.mark.parametrize(("quickest_us", "expected"), [(10_000, [ALLOCATION]), (200_000, [])])
+def test_slow_huge_pages_are_blamed_only_if_the_same_bytes_are_sometimes_quick(
+    quickest_us, expected
+):
+    times_us = itertools.cycle([quickest_us, 200_000, 200_000])
+
+    def slow(step):
+        doing(next(times_us), allocated_bytes=110 * MIB, allocations=4, faults=56)(step)
+
+    assert causes(recorded(slow)) == expected
 
 
 def test_more_blocks_of_the_usual_size_are_more_of_the_same_work():

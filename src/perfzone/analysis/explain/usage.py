@@ -24,6 +24,7 @@ HUGE_PAGE = 2 << 20
 _SMALL_OBJECT = 512  # CPython's own allocator serves blocks up to this size.
 _SMALLEST_CONTAINER = 64
 _LARGEST_REUSED_BLOCK = 32 << 20  # glibc maps any larger block afresh.
+_LEAST_SHARE_QUICK = 0.25
 
 # These are times on a CPU, for each byte or object.
 _FILL_NS = 0.2
@@ -108,8 +109,16 @@ class Usage:
         most_touched = _LARGEST_REUSED_BLOCK + np.nan_to_num(faults) * HUGE_PAGE
         is_untouched = (faults != 0) & (large > most_touched)
         is_untouched |= large * _QUICKEST_FILL_NS > cpu_ns
-        cost_ns = large * _FILL_NS + faulting_ns + collecting_ns
-        return self.on_cpu(np.where(is_untouched, 0, cost_ns))
+        cost_ns = np.where(is_untouched, 0, large * _FILL_NS + faulting_ns + collecting_ns)
+
+        # A huge page is usually quick, but costs as much as its small pages if a hypervisor must
+        # fault those in. To allow that always would blame memory for any work on an array, so it is
+        # allowed only if some of the calls with large blocks were as quick as memory alone is.
+        fresh = np.where(is_untouched, 0, np.minimum(large, np.nan_to_num(faults) * HUGE_PAGE))
+        is_quick = (2 * cost_ns >= cpu_ns)[large >= HUGE_PAGE]
+        if len(is_quick) and is_quick.mean() >= _LEAST_SHARE_QUICK:
+            cost_ns = np.maximum(cost_ns, fresh / PAGE * MOST_COST_OF_FAULT_NS)
+        return self.on_cpu(cost_ns)
 
     def _bytes_in_larger_blocks(self) -> Floats:
         """The extra bytes, apart from those of small blocks and of more blocks of the usual size.
