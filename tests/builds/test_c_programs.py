@@ -130,6 +130,30 @@ def test_a_plugin_records_on_threads_that_are_older_and_newer_than_it(toolchain)
     assert len({call["tid"] for call in calls}) == 3
 
 
+@on_each_toolchain
+def test_the_preloaded_library_counts_malloc_unless_the_program_is_static(toolchain):
+    Path("allocate.c").write_text("""
+        #include <perfzone.h>
+        #include <stdlib.h>
+        void *volatile kept;
+        int main(void)
+        {
+            PZ_ZONE("allocate");
+            free(kept = calloc(10, 100));
+            free(kept = aligned_alloc(64, 640));
+        }
+    """)
+    library = package_of(toolchain.build) / "lib/libperfzone_malloc.so"
+    program = toolchain.compile("allocate.c", "./allocate")
+    recording, _ = record(program, events="memory", LD_PRELOAD=str(library))
+    expected = None if toolchain.is_static else 1640
+    assert row(recording, "allocate")["allocated-bytes"] == expected
+    # A child may have another C library than the one that perfzone was built for.
+    for other in DYNAMIC:
+        plain = other.compile("allocate.c", "./plain", "-DPERFZONE_DISABLE")
+        assert not run([plain], env={"LD_PRELOAD": str(library)}).stderr
+
+
 @pytest.mark.skipif(platform.libc_ver() < ("glibc", "2.35"), reason="this glibc has no rseq area")
 @pytest.mark.parametrize("is_static", [False, True])
 def test_the_wheel_finds_the_rseq_area_of_a_newer_glibc(is_static):
