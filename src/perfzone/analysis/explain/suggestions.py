@@ -111,7 +111,7 @@ def _for_resources(
 
 
 def _follow_up(leading: Cause, measured: Measured) -> Iterator[str]:
-    if leading.detail is not None:
+    if leading.detail is not None or leading.culprit:
         return
     if leading.kind == "child":
         yield f"Explain {shorten(leading.name, NAME_WIDTH)}."

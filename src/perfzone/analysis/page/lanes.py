@@ -65,7 +65,12 @@ def lanes_of(machine: Machine, periods: Sequence[Period], shift_ns: int) -> Lane
         memory = lane(name, "size", lambda period: period.memory_bytes, least_share * limit_bytes)
         withheld += (each._replace(limit=limit_bytes) for each in memory)
 
-    own = lane("This run", "cpus", _cpus_of(lambda each: each.is_own), 0) if withheld else ()
+    def own_cpus(period: Period) -> float | None:
+        """The last note comes after the program's end, when its clock can no longer be read."""
+        cpus = _cpus_of(lambda each: each.is_own)(period)
+        return None if period is machine.periods[-1] and not cpus else cpus
+
+    own = lane("This run", "cpus", own_cpus, 0) if withheld else ()
     return Lanes(
         machine.host,
         [edge_ns + shift_ns for edge_ns in edges_ns],
