@@ -60,15 +60,15 @@ static const pz_py_frame *nearest_at_line(const pz_py_frame *frame)
     return frame;
 }
 
-/* A code object's address may be used again for another, so a place is known by what is in it. A
- * str keeps its hash, and going by the type skips any that a subclass has written in Python. */
+/* A code object's address may be used again for another, so a place is known by what is in it.
+ * These objects keep their hashes. Going by the type skips a subclass's, which could be Python. */
 static uint64_t hash_of(const PyCodeObject *code, int instruction)
 {
     const uint64_t parts[] = {
         (uint64_t)PyUnicode_Type.tp_hash(code->co_filename),
         (uint64_t)PyUnicode_Type.tp_hash(code->co_qualname),
         (uint64_t)code->co_firstlineno << 32 | (uint32_t)instruction,
-        (uint64_t)Py_SIZE(code) << 32 | (uint32_t)PyBytes_GET_SIZE(code->co_linetable),
+        (uint64_t)PyBytes_Type.tp_hash(code->co_linetable),
     };
     return pz_checksum(parts, pz_length(parts), 0);
 }

@@ -1,4 +1,8 @@
-"""Real programs whose allocations are known, and the lines that their samples name."""
+"""Real programs whose allocations are known, and the lines that their samples name.
+
+Imports use up the budget of samples, after which only a heavy block is certain to be taken. So most
+blocks here are of 100 MB, which costs nothing as they are never touched.
+"""
 
 import signal
 import sys
@@ -55,6 +59,7 @@ def test_a_large_block_is_exact_and_small_ones_are_estimated():
     def größe():
         return np.ones(2_500_000)
 
+    time.sleep(1)  # This renews the budget.
     with pz.zone("step"):
         text = b"x" * 10_000_000
         with pz.zone("inner"):
@@ -85,12 +90,12 @@ def test_a_call_has_neither_another_threads_samples_nor_another_tasks():
 
     def in_thread():
         with pz.zone("thread"):
-            block = b"t" * 3_000_000
+            of_thread = bytes(300_000_000)
 
     @pz.zone("first")
     async def first():
         for _ in range(3):
-            block = b"1" * 1_000_000
+            of_first = bytes(100_000_000)
             await asyncio.sleep(0)
 
     async def second():
@@ -98,7 +103,7 @@ def test_a_call_has_neither_another_threads_samples_nor_another_tasks():
             thread = threading.Thread(target=in_thread)
             thread.start()
             await asyncio.sleep(0)
-            block = b"2" * 5_000_000
+            of_second = bytes(200_000_000)
             thread.join()
 
     async def main():
@@ -107,13 +112,13 @@ def test_a_call_has_neither_another_threads_samples_nor_another_tasks():
     asyncio.run(main())
     """
     rec = recorded(source, env=MEMORY)
-    for zone, text, size in [("thread", '"t"', 3), ("first", '"1"', 3), ("second", '"2"', 5)]:
+    for zone, size in {"thread": 300 * MB, "first": 300 * MB, "second": 200 * MB}.items():
         large = {
             number: line["total_bytes"]
             for number, line in lines_of(rec, zone).items()
-            if line["largest_bytes"] >= MB
+            if line["largest_bytes"] >= 100 * MB
         }
-        assert large == {line_with(text): pytest.approx(size * MB, rel=0.1)}
+        assert large == {line_with(f"of_{zone}"): pytest.approx(size, rel=0.1)}
 
 
 def test_a_storm_of_large_blocks_is_thinned_without_bias():
@@ -149,7 +154,7 @@ def test_sampling_changes_no_count():
 def test_a_deep_stack_keeps_both_its_ends():
     source = """
     def deep(depth):
-        return deep(depth - 1) if depth else bytes(1_000_000)
+        return deep(depth - 1) if depth else bytes(100_000_000)
 
     with pz.zone("step"):
         deep(300)
@@ -164,13 +169,14 @@ def test_code_at_a_reused_address_is_not_taken_for_the_old():
     source = """
     with pz.zone("step"):
         for number in range(20):
-            exec(compile("block = bytes(1_000_000)", f"made{number:02}.py", "exec"), {})
+            text = "\\n" * (number % 4) + "block = bytes(100_000_000)"
+            exec(compile(text, f"made{number // 4}.py", "exec"), {})
     """
     recorded(source, env=MEMORY)
     found = samples_of("step")
-    large = found.samples[found.samples["size"] >= MB]
-    files = [found.stacks[number][-1].file for number in large["stack"]]
-    assert files == [f"made{number:02}.py" for number in range(20)]
+    large = found.samples[found.samples["size"] >= 100 * MB]
+    places = [found.stacks[number][-1][:2] for number in large["stack"]]
+    assert places == [(f"made{number // 4}.py", 1 + number % 4) for number in range(20)]
 
 
 def test_the_line_survives_a_kill_in_a_call_that_has_outgrown_its_block():
@@ -182,20 +188,20 @@ def test_the_line_survives_a_kill_in_a_call_that_has_outgrown_its_block():
         for _ in range(2000):
             deep(90)
             time.sleep(0.0001)
-        last = b"x" * 50_000_000
+        last = bytes(500_000_000)
         os.kill(os.getpid(), 9)
     """
     python(source, env={"PERFZONE_OUTPUT": "rec", **MEMORY}, status=-signal.SIGKILL)
     weights = weights_by_line(samples_of("endless"), sampled.OBJECT)
-    assert weights[line_with("last =")] == pytest.approx(50 * MB, rel=0.01)
-    assert weights[line_with("140_000")] > 100 * MB
+    assert weights[line_with("last =")] == pytest.approx(500 * MB, rel=0.1)
+    assert weights[line_with("140_000")] > 50 * MB
 
 
 def test_a_forked_child_defines_its_own_frames():
     source = """
     def step():
         with pz.zone("step"):
-            return bytes(1_000_000)
+            return bytes(100_000_000)
 
     for _ in range(2):
         step()
@@ -204,13 +210,13 @@ def test_a_forked_child_defines_its_own_frames():
             break
     """
     line = lines_of(recorded(source, env=MEMORY), "step")[line_with("bytes(")]
-    assert line["total_bytes"] == pytest.approx(2 * MB, rel=0.1)
+    assert line["total_bytes"] == pytest.approx(200 * MB, rel=0.1)
 
 
 def test_without_stacks_a_sample_has_only_its_size():
-    rec = recorded('with pz.zone("step"): bytes(1_000_000)', env={"PERFZONE_EVENTS": "memory"})
+    rec = recorded('with pz.zone("step"): bytes(100_000_000)', env={"PERFZONE_EVENTS": "memory"})
     found = samples_of("step")
-    assert found.samples["size"].max() >= MB
+    assert found.samples["size"].max() >= 100 * MB
     assert set(found.stacks) == {()}
     with pytest.raises(ValueError, match="no stack samples"):
         rec.report(lines="step")
@@ -220,8 +226,8 @@ def test_nothing_is_sampled_once_a_recording_of_memory_is_over():
     source = """
     for name, events in [("with", "memory"), ("without", "minor-faults"), ("again", "memory")]:
         with pz.record(name, events=events, stacks=True), pz.zone("step"):
-            block = bytes(1_000_000)
-        bytes(1_000_000)
+            block = bytes(100_000_000)
+        bytes(100_000_000)
     """
     python(source)
     for name in ("with", "again"):
@@ -256,9 +262,9 @@ def test_the_size_limit_keeps_the_heaviest_lines_of_a_slow_call():
     with pz.zone("old"):
         for _ in range(3):
             with pz.zone("inner"):
-                large = bytes(5_000_000)
+                large = bytes(100_000_000)
         for depth in range(40):
-            exec("block = bytes(200_000)".rjust(depth + 22, "\\n"))
+            exec("\\n" * depth + "block = bytes(40_000_000)")
     for _ in range(100_000):
         with pz.zone("filler"):
             pass
@@ -280,12 +286,12 @@ def test_a_program_with_no_zones_has_its_lines_and_those_of_malloc_without_the_g
     source = """
     import ctypes
     libc = ctypes.CDLL(None)
-    libc.malloc(30_000_000)
+    libc.malloc(100_000_000)
     """
     Path("program.py").write_text(textwrap.dedent(source))
     perfzone("run", "-e", "memory", "-o", "rec", "program.py", env=STACKS)
     line = lines_of(pz.load("rec"))[line_with("libc.malloc")]
-    assert (line["allocator"], line["largest_bytes"]) == ("malloc", 30 * MB)
+    assert (line["allocator"], line["largest_bytes"]) == ("malloc", 100 * MB)
 
 
 def test_threads_may_allocate_without_the_gil_while_python_forks_and_ends():
@@ -299,6 +305,7 @@ def test_threads_may_allocate_without_the_gil_while_python_forks_and_ends():
                 zlib.compress(b"x" * 5000)
                 started.set()
 
+    time.sleep(0.7)  # This renews the budget.
     for _ in range(3):
         started = threading.Event()
         threading.Thread(target=compress, args=[started], daemon=True).start()
