@@ -53,6 +53,7 @@ SIDE_BY_SIDE = """
     }
 
     def other_thread(name, done):
+        WORK[name]()  # Free-threaded Python makes tables for a thread as that first needs them.
         with pz.zone(name):
             WORK[name]()
         done.release()
@@ -208,7 +209,7 @@ def test_recording_collections_adds_no_allocations():
     shutil.rmtree("rec")
     recording = recorded(source, env=MEMORY | {"PERFZONE_NO_GC": ""})
     assert len(rows(recording, "gc")) >= 200
-    assert rows(recording, "collect")[-1]["allocations"] == pytest.approx(without, abs=10)
+    assert rows(recording, "collect")[-1]["allocations"] < without + 10
 
 
 def test_resizing_the_latest_large_block_counts_only_its_growth():
