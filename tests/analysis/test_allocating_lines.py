@@ -76,6 +76,29 @@ def test_the_line_is_the_users_and_follows_the_cause():
     assert "mostly in one NumPy array of 160MiB" in page
 
 
+def test_a_line_with_several_callers_is_not_said_to_be_inside_one_of_them():
+    far = [MAIN, *(f"/app/layers.py:{line} layer{line}" for line in range(1, 9)), LOAD[-1]]
+
+    def slow(step):
+        fill(step, 60 * MIB, far)
+        fill(step, 40 * MIB, LOAD)
+
+    (line,) = found(recorded(slow))["allocations"]
+    assert "at /app/main.py:3 in load, mostly in" in line["evidence"]
+    assert line["stack"][-1]["function"] == "load"
+
+
+def test_a_librarys_decorator_is_not_the_place_that_allocates():
+    merging, wrapper = MERGE[:-1], MERGE[2]
+
+    def slow(step):
+        fill(step, 40 * MIB, [*merging, wrapper, f"{PANDAS}/take.py:20 take"])
+        fill(step, 40 * MIB, [*merging, f"{PANDAS}/join.py:30 join"])
+
+    (line,) = found(recorded(slow))["allocations"]
+    assert "in features, inside pandas/frame.py:100 in DataFrame.merge," in line["evidence"]
+
+
 def test_only_the_excess_of_a_line_counts_and_only_if_it_is_a_fair_share():
     def slow(step):
         fill(step, 60 * MIB, LOAD)
@@ -235,6 +258,30 @@ def test_huge_pages_at_the_line_that_holds_the_time_are_told_unless_untouched(fa
     result = found(pz.load("handmade"))
     assert result["lines"][0]["line"] == 3
     assert places(result) == named
+
+
+def test_huge_pages_are_told_at_a_line_that_a_busy_machine_also_preempted():
+    file = File()
+    thread, samples = file.thread(), Samples(file)
+    for index in range(100):
+        now = index * 2000 * MS
+        end = now + (1202 * MS if index % 10 == 3 else 2 * MS)
+        thread.begin("step", now)
+        samples.fill(thread, now, now + 2 * MS, OTHER)
+        if index % 10 == 3:
+            samples.fill(thread, now + 2 * MS, now + 302 * MS, LOAD)
+            samples.fill(thread, now + 302 * MS, end, LOAD, "cpu")
+            sample(thread, ARRAY, 100 * MIB, LOAD)
+            thread.count(ALLOCATED_BYTES, 100 * MIB)
+            thread.count(FAULTS, 50)
+            thread.count(SWITCHES, 90)
+            for event in (OFF_CPU, PREEMPTED):
+                thread.count(event, 900 * MS)
+        thread.end(end)
+    samples.write()
+    result = found(pz.load("handmade"))
+    assert places(result) == [("allocation", 3)]
+    assert sum("also allocate 100MiB more" in sentence for sentence in result["verdict"]) == 1
 
 
 def test_a_call_whose_steps_were_not_seen_has_no_samples():

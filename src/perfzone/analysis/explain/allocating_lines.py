@@ -219,9 +219,15 @@ def with_allocations(findings: Findings, found: Sequence[ExtraAllocation]) -> Fi
     told: dict[tuple[str, Frame], ExtraAllocation] = {}
     added: dict[str, list[str]] = {}
     for each in sorted([*found, *hidden], key=lambda each: each.follows in of_time):
-        before = next((words for words in findings.verdict if each.follows in words), None)
+        at_line = [line.evidence for line in findings.lines if each.line.frame in line.stack]
+        before = _first_with([each.follows, *at_line], findings.verdict)
         if before and (each.kind, each.line.frame) not in told:
             told[each.kind, each.line.frame] = each
             added.setdefault(before, []).append(each.evidence)
     verdict = (words for each in findings.verdict for words in (each, *added.get(each, ())))
     return replace(findings, allocations=tuple(told.values()), verdict=tuple(verdict))
+
+
+def _first_with(choices: Sequence[str], verdict: Sequence[str]) -> str | None:
+    """The sentence that has the earliest of the choices in it."""
+    return next((words for choice in choices for words in verdict if choice in words), None)

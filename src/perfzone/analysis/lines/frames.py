@@ -21,6 +21,10 @@ _LIBRARY_ROOT = re.compile(
 _TYPED_CODE = ("<string>", "<stdin>", "<python-input-", "<ipython-input-")
 _INLINE = ("<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>", "<lambda>")
 
+# Code that only stands between the user's line and the function that it called.
+_WRAPPERS = re.compile(r"/contextlib\.py$|/opentelemetry/instrumentation/")
+_DECORATOR = re.compile(r"<locals>\.\w*(wrap|inner)\w*$")
+
 # Each of these hands a request on: the end of its file's path, and its function's name.
 _REQUEST_HANDLERS = (
     ("/django/core/handlers/exception.py", "inner"),
@@ -99,6 +103,10 @@ def nearest_own(stack: Stack) -> Frame | None:
     return next(reversed(in_files or own), None)
 
 
+def is_wrapper(frame: Frame) -> bool:
+    return bool(_WRAPPERS.search(frame.file) or _DECORATOR.search(frame.function))
+
+
 def python_part(stack: Stack) -> Stack:
     """The stack down to its last Python frame. That of a C program is returned whole."""
     for depth in range(len(stack), 0, -1):
@@ -141,21 +149,38 @@ def heaviest(weighted: Iterable[tuple[Stack, float]]) -> Stack:
     return max((stack for stack in by_stack if stack[-1:] == end), key=by_stack.__getitem__)
 
 
+def _telling_places(stack: Stack) -> dict[Frame, float]:
+    """A library's wrapper may be around any function, so it counts only if it is the last frame."""
+    return {
+        place: depth
+        for place, depth in places_in(stack).items()
+        if depth >= len(stack) - 1 or not is_wrapper(place) or is_own(place)
+    }
+
+
 def common_stack(weights: Mapping[Stack, float]) -> Stack:
     """A stack that ends at the deepest place which has more than half of the weight, or ()."""
     totals: dict[Frame, float] = collections.defaultdict(float)
-    weighted_depths: dict[Frame, float] = collections.defaultdict(float)
-    for stack, weight in weights.items():
-        for place, depth in places_in(stack).items():
+    weighted_depths = [(weight, _telling_places(stack)) for stack, weight in weights.items()]
+    for weight, depths in weighted_depths:
+        for place in depths:
             totals[place] += weight
-            weighted_depths[place] += weight * depth
     half = sum(weights.values()) / 2
     common = [place for place, total in totals.items() if total > half]
     if not common:
         return ()
-    deepest = max(common, key=lambda place: weighted_depths[place] / totals[place])
+    # Stacks differ in length, so two places can be compared only in those that have both.
+    deepest = common[0]
+    for place in common[1:]:
+        levels_below = sum(
+            weight * (depths[place] - depths[deepest])
+            for weight, depths in weighted_depths
+            if place in depths and deepest in depths
+        )
+        if levels_below > 0:
+            deepest = place
     return heaviest(
         (cut_at(stack, deepest), weight)
         for stack, weight in weights.items()
-        if deepest in places_in(stack)
+        if deepest in _telling_places(stack)
     )

@@ -10,6 +10,7 @@ from perfzone._base.text import approx_duration, counted, shorten
 from perfzone.analysis.lines.frames import (
     Stack,
     cut_at,
+    is_wrapper,
     nearest_own,
     path_in_library,
     python_part,
@@ -22,10 +23,6 @@ from perfzone.recording.stacks import Frame, Holder
 _NAME_WIDTH = 60
 # The C library, the interpreter, and the standard library's extensions.
 _SYSTEM_CODE = re.compile(r"/(libc[.-]|libpthread|ld-musl|(lib)?python[\d.]|lib-dynload/)[^/]*$")
-# Code that only stands between the user's line and the function that it called.
-_WRAPPERS = re.compile(r"/contextlib\.py$|/opentelemetry/instrumentation/")
-_DECORATOR = re.compile(r"<locals>\.\w*(wrap|inner)\w*$")
-
 # For each wait, its words, and the words that lead to what it was on.
 _WAITS = {
     "gil": ("waiting for the GIL", ""),
@@ -79,7 +76,7 @@ def _library_entry(stack: Stack) -> str | None:
     """The function that the user's line called, such as "subprocess.run", if it called others."""
     own, python = nearest_own(stack), python_part(stack)
     below = python[len(cut_at(python, own)) :] if own else ()
-    while below and (_WRAPPERS.search(below[0].file) or _DECORATOR.search(below[0].function)):
+    while below and is_wrapper(below[0]):
         below = below[1:]
     if not below or below[0].function == below[-1].function or below[0].file.startswith("<"):
         return None
