@@ -1,5 +1,6 @@
 """Zones that nobody wrote, and options that leave calls out."""
 
+import ast
 import gc
 import inspect
 import json
@@ -126,6 +127,27 @@ def test_functions_of_the_main_script_are_marked_in_its_children_too(module):
     result = perfzone("run", "-o", "rec", "--zone", f"{module}:w*", "--zone=os:no*such", program)
     assert result.stdout == run([sys.executable, program]).stdout
     assert calls_by_name() == {f"{module}:work": 5}
+
+
+def test_a_function_that_the_collector_has_cleared_is_no_error_at_exit():
+    source = """
+        import ctypes, types
+        get_slot = ctypes.pythonapi.PyType_GetSlot
+        get_slot.argtypes, get_slot.restype = (ctypes.py_object, ctypes.c_int), ctypes.c_void_p
+        tp_clear = get_slot(types.FunctionType, 51)
+        def cleared(): pass
+        ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object)(tp_clear)(cleared)
+    """
+    result = perfzone("run", "-o", "rec", "--zone", "json:lods", write("app.py", source))
+    assert "Traceback" not in result.stderr
+    assert "'json:lods' matched nothing" in result.stderr
+
+
+def test_the_hook_at_start_up_has_no_syntax_that_python_2_would_complain_of():
+    (hook,) = Path(pz.__file__).parent.rglob("sitecustomize.py")
+    nodes = list(ast.walk(ast.parse(hook.read_text())))
+    assert not any(isinstance(node, (ast.JoinedStr, ast.AnnAssign)) for node in nodes)
+    assert not any(getattr(node, "returns", None) for node in nodes)
 
 
 def test_the_users_own_sitecustomize_still_runs():

@@ -118,7 +118,8 @@ def _definitions_in_modules() -> list[object]:
 def _function_names() -> Iterator[tuple[str, str]]:
     """Yield the module's name and the qualified name of every function that is in a module."""
     for function in _all_functions():
-        if names := _module_names(function.__globals__):
+        # The collector may have cleared a function that a finalizer then brought back.
+        if names := _module_names(function.__globals__ or {}):
             yield names[0], function.__code__.co_qualname
 
 
