@@ -269,8 +269,8 @@ def test_huge_pages_are_told_at_a_line_that_a_busy_machine_also_preempted():
         thread.begin("step", now)
         samples.fill(thread, now, now + 2 * MS, OTHER)
         if index % 10 == 3:
-            samples.fill(thread, now + 2 * MS, now + 302 * MS, LOAD)
-            samples.fill(thread, now + 302 * MS, end, LOAD, "cpu")
+            samples.fill(thread, now + 2 * MS, now + 802 * MS, LOAD)
+            samples.fill(thread, now + 802 * MS, end, LOAD, "cpu")
             sample(thread, ARRAY, 100 * MIB, LOAD)
             thread.count(ALLOCATED_BYTES, 100 * MIB)
             thread.count(FAULTS, 50)

@@ -59,6 +59,19 @@ def test_throttling_that_lasts_the_whole_run_is_named_with_its_limit():
     assert result["suggestions"][0].startswith("Raise the container's CPU limit")
 
 
+def test_a_culprit_of_a_few_slow_calls_says_so_and_is_not_what_to_act_on():
+    def body(step, index):
+        if index % 400 == 7:
+            step.wait(8000, PREEMPTED)
+        elif index % 100 == 7 or index % 400 == 57:
+            step.wait(8000)
+
+    result = found(record(RIVAL, body))
+    (cause,) = (each for each in result["causes"] if each["culprit"])
+    assert "for a CPU. It slows 20% of the slow calls. The slow" in cause["evidence"]
+    assert not any("backup" in advice for advice in result["suggestions"])
+
+
 @pytest.mark.parametrize(
     ("fields", "words", "advice"),
     [

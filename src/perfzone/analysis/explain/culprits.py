@@ -87,6 +87,8 @@ def with_culprits(causes: Sequence[Cause], culprits: Culprits) -> tuple[Cause, .
         for at, cause in enumerate(causes):
             if cause.kind == "preempted":
                 opening = f"{approx_duration(cause.extra_ns)} of that is spent waiting for a CPU."
+                _, _, how_many_calls = cause.evidence.partition(". ")
+                opening = f"{opening} {how_many_calls}".rstrip()
                 blamed[at] = blame(cause, culprits.of_preemption, opening)
     if culprits.of_faults:
         effect = culprits.effect_of_faults

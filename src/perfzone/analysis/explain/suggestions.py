@@ -15,6 +15,7 @@ from perfzone.analysis.lines.model import Line
 from perfzone.analysis.withheld.wording import advise
 
 _ENOUGH_EFFECT = 0.5  # With this much explained, there is no need to measure more.
+_LEAST_EFFECT_FOR_ADVICE = 1 / 3  # A lesser culprit is named, but is not worth acting on first.
 
 _REMEDIES = {
     names.ALLOCATED_BYTES: "Make less at once: work in place or in pieces, or reuse one buffer.",
@@ -58,7 +59,9 @@ def suggest(
     without_preemption: Findings | None,
 ) -> Iterator[str]:
     """The causes are already ranked."""
-    yield from (advise(cause.culprit) for cause in causes if cause.culprit)
+    for cause in causes:
+        if cause.culprit and cause.effect >= _LEAST_EFFECT_FOR_ADVICE:
+            yield advise(cause.culprit)
     if measured.served:
         yield from _for_service(measured.served, causes, breakdown, measured)
     hidden = without_preemption.causes[:1] if without_preemption else ()
