@@ -43,14 +43,16 @@ static uint64_t disk_written_bytes(const struct pz_event_reader *reader)
  * This returns how much of that is in the reading that has just been made, which began at `before`.
  *
  * It has the rest of the block charged too, and drops that. What is then lacking from a whole block
- * was in the reading, along with a page of metadata on a file system without a journal. */
-static uint64_t charged_for_block(struct pz_event_reader *reader, uint64_t before)
+ * was in the reading, along with a page of metadata on a file system without a journal. A
+ * write-back that is still under way may have the block charged twice, so a reading that has no
+ * system call to write is taken to have had all of it. */
+static uint64_t charged_for_block(struct pz_event_reader *reader, uint64_t before, bool has_written)
 {
     uint64_t after = disk_written_bytes(reader);
     if (!pz_dirty_if_written_back(pz_this_thread, after != before))
         return 0;
     drop_own(reader);
-    uint64_t rest = disk_written_bytes(reader) - after;
+    uint64_t rest = has_written ? disk_written_bytes(reader) - after : 0;
     if (rest >= PZ_BLOCK_BYTES)
         return 0;
     return pz_min(PZ_BLOCK_BYTES - rest + pz_page_bytes(), after - before);
@@ -60,8 +62,10 @@ void pz_read_events(struct pz_event_reader *reader, bool entering)
 {
     reader->has_pending = true;
     uint64_t before = disk_written_bytes(reader);
+    const uint64_t *writes = &reader->meter.resources.totals[PZ_WRITE_SYSCALLS];
+    uint64_t writes_before = *writes;
     keep_own(reader, entering);
-    uint64_t charged = charged_for_block(reader, before);
+    uint64_t charged = charged_for_block(reader, before, *writes != writes_before);
     for (size_t at = 0; charged && at < reader->meter.resource_event_count; at++) {
         struct pz_resource_event event = reader->meter.resource_events[at];
         uint64_t *pending = &reader->pending.values[event.slot];
@@ -75,5 +79,5 @@ void pz_discard_own_events(struct pz_event_reader *reader)
     reader->has_pending = true;
     uint64_t before = disk_written_bytes(reader);
     drop_own(reader);
-    charged_for_block(reader, before);
+    charged_for_block(reader, before, false);
 }
