@@ -185,6 +185,15 @@ def test_first_calls_that_raise_the_peak_are_a_warm_up():
     assert "peak-rss-growth" not in " ".join(result["verdict"])
 
 
+def test_a_warm_up_tells_of_a_first_call_that_is_far_slower_than_the_rest_of_it():
+    def body(step, index, _):
+        step.work(300_000 if index == 0 else 5000 if index < 10 else 0)
+
+    warm_up = found(steps(body))["verdict"][1]
+    assert warm_up.startswith("Warm-up: the first 10 calls took about 5.")
+    assert warm_up.endswith("The very first took 300ms.")
+
+
 def test_page_faults_with_no_count_of_bytes_suggest_recording_it():
     def body(step, index, _):
         if is_slow(index):

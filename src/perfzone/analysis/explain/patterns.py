@@ -79,6 +79,8 @@ def _warm_up(sequence: NDArray[Any], tail: Tail) -> Pattern | None:
     words = (
         f"Warm-up: {which} {approx_duration(first_ns)}, against {approx_duration(later_ns)} later."
     )
+    if sequence[0] > _SHORT_WARM_UP_FACTOR * first_ns:
+        words += f" The very first took {approx_duration(sequence[0])}."
     first = sequence[:calls]
     extra_ns = (first[first >= tail.from_ns] - tail.typical_ns).sum()
     effect = min(float(extra_ns / (tail.extra_ns * tail.calls)), 1)
