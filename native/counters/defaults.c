@@ -240,7 +240,8 @@ bool pz_counters_have_slept(const struct pz_counters *counters)
  *                               |<--- gap --->|
  *
  * A switch can only be in the gap, or an earlier probe would have seen it. Without one, the loss
- * is time stolen by a hypervisor or an interrupt, and is believed only if the gap can hold it. */
+ * is time stolen by a hypervisor or an interrupt. If the gap cannot hold all of that, it gets only
+ * what cannot have fallen before it. */
 int64_t pz_counters_off_cpu_ns(struct pz_counters *counters, int64_t now_ns,
                                int64_t previous_probe_ns, bool switched)
 {
@@ -255,7 +256,9 @@ int64_t pz_counters_off_cpu_ns(struct pz_counters *counters, int64_t now_ns,
     counters->cpu_ns = cpu_ns;
     if (switched)
         return pz_max(0, pz_min(lost_ns, gap_ns));
-    return lost_ns > CLOCK_NOISE_NS && lost_ns <= gap_ns ? lost_ns : 0;
+    if (lost_ns > gap_ns)
+        lost_ns -= elapsed_ns - gap_ns;
+    return lost_ns > CLOCK_NOISE_NS ? lost_ns : 0;
 }
 
 /* With no switch, a hypervisor or an interrupt took the time. */

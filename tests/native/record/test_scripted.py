@@ -53,3 +53,40 @@ def test_no_clock_gives_a_negative_or_absurd_duration():
             assert wrong <= 70, script
         else:
             assert wrong <= (12 if tick_jump == -20_000 else 0), script
+
+
+STOLEN = """
+    #include <perfzone.h>
+    #include <stdbool.h>
+
+    static int64_t now_ns = 1000000000, stolen_ns;
+
+    int64_t __wrap_pz_system_monotonic_ns(void) { return now_ns += 5; }
+    int64_t __wrap_pz_system_thread_cpu_ns(void) { return now_ns - stolen_ns; }
+    bool __wrap_pz_system_trusts_ticks(void) { return true; }
+    uint64_t pz_system_ticks(void) { return (uint64_t)(now_ns += 5) * 3; }
+
+    static void steal(int64_t ns)
+    {
+        now_ns += ns;
+        stolen_ns += ns;
+    }
+
+    int main(void)
+    {
+        for (int at = 0; at < 300; at++) {
+            steal(20000);
+            PZ_ZONE("call");
+            steal(2000000);
+        }
+    }
+"""
+
+
+def test_time_stolen_just_before_a_call_does_not_hide_what_is_stolen_in_it():
+    clocks = ("monotonic_ns", "thread_cpu_ns", "trusts_ticks")
+    wrapped = (f"-Wl,--wrap=pz_system_{name}" for name in clocks)
+    run([with_recorder(STOLEN, "-DPZ_SCRIPTED_TICKS", *wrapped)], env={"PERFZONE_OUTPUT": "rec"})
+    calls = rows(pz.load("rec"))
+    assert len(calls) == 300
+    assert max(call["task-clock"] for call in calls) < 20_000
