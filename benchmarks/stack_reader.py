@@ -52,7 +52,9 @@ class _Wait(ctypes.Structure):
 
 def build(directory: Path, *flags: str) -> ctypes.CDLL:
     others = ["sampler/holders.c", "sampler/memory.c"]
-    others += [f"support/{name}.c" for name in ("map", "system", "text")]
+    others += [
+        f"support/{name}.c" for name in ("map", "own_io", "own_io_ledgers", "system", "text")
+    ]
     sources = [*NATIVE.glob("sampler/python_*.c"), *(NATIVE / name for name in others)]
     output = directory / "stack_reader.so"
     command = ["cc", "-shared", "-fPIC", "-D_GNU_SOURCE", f"-I{NATIVE}", *flags, "-o", str(output)]

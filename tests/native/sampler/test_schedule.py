@@ -64,10 +64,9 @@ QUOTAS = {
 
 @functools.cache
 def driver():
-    sources = [
-        ROOT / "native" / name
-        for name in ("sampler/schedule.c", "sampler/load.c", "support/text.c")
-    ]
+    names = ["sampler/schedule", "sampler/load"]
+    names += ["support/text", "support/own_io", "support/own_io_ledgers"]
+    sources = [ROOT / "native" / f"{name}.c" for name in names]
     flags = "-D_GNU_SOURCE", "-U_FORTIFY_SOURCE", f"-I{ROOT}/native", "-Wl,--wrap=open"
     return shutil.copy(
         compiled(DRIVER, *flags, *sources, link=False), session_directory() / "schedule"

@@ -15,6 +15,7 @@ from perfzone.recording.stacks import WAITS
 
 SOURCES = ["sampler/waits", "sampler/peers", "sampler/memory"]
 SOURCES += ["support/text", "support/map", "support/system"]
+SOURCES += ["support/own_io", "support/own_io_ledgers"]
 
 # A case calls expect() with the `on` that is right, just before it blocks for good.
 PRELUDE = """

@@ -20,6 +20,7 @@ from perfzone.recording.stacks import WAITS, Frame, Holder, State, read_stacks
 SOURCES = [f"sampler/{name}" for name in ("writer", "store", "sections", "runs", "retention")]
 SOURCES += ["sampler/spans", "format/checksum"]
 SOURCES += [f"support/{name}" for name in ("text", "map", "system", "secrets", "secret_names")]
+SOURCES += ["support/own_io", "support/own_io_ledgers"]
 START = 1000 * MS
 MIB = 1 << 20
 MAIN = Frame("app.py", 1, "main")
