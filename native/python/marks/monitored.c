@@ -72,8 +72,12 @@ PZ_INLINE pz_marker *marker_of_code(PyObject *const *args, size_t count, Py_ssiz
 /* An offset above 256 is an int that Python has made for this event. From 3.14 it reuses one. */
 PZ_INLINE void discount_offset(PyObject *const *args)
 {
-    if (PY_VERSION_HEX < 0x030e0000 && pz_unlikely(Py_REFCNT(args[OFFSET]) == 1))
+#if PY_VERSION_HEX < 0x030e0000
+    if (pz_unlikely(Py_REFCNT(args[OFFSET]) == 1))
         pz_private_discount_block(sizeof(PyLongObject));
+#else
+    (void)args;
+#endif
 }
 
 static PyObject *on_start(PyObject *Py_UNUSED(self), PyObject *const *args, size_t count,

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Literal
 
 import perfzone
 from perfzone import _marks, _meters
-from perfzone._base.event_units import unit_of
+from perfzone._base.event_units import Unit, unit_of
 from perfzone._base.resource_names import PEAK_RSS_GROWTH, READ_BYTES
 from perfzone._base.text import byte_size, duration
 from perfzone.analysis.machine_notes import cpus_in_words
@@ -365,7 +365,8 @@ def _run_self_test(test: _SelfTest) -> Finding:
         if counter.value is None:
             return Finding("self-test", "limited", f"{test.event} is not counted: {counter.reason}")
         if test.accepts(counter.value):
-            value = unit_of(test.event).text(counter.value)
+            unit = unit_of(test.event)
+            value = f"{counter.value:,}" if unit is Unit.COUNT else unit.text(counter.value)
             return Finding("self-test", "ok", f"{test.event} reads {value} for {test.description}")
     text = f"{test.event} reads {counter.value:,} for {test.description}; do not trust it here"
     return Finding("self-test", "wrong", text)
