@@ -87,6 +87,15 @@ def test_a_culprit_of_a_few_slow_calls_says_so_and_is_not_what_to_act_on():
             "Stop make,",
         ),
         (
+            # They used more than the CPU that they were last seen on had.
+            {
+                "processes": [own(), rival(185, 1, "cc1", 50), rival(190, 1, "cc1", 51)],
+                "busy_ns": {0: 250 * MS, 1: 250 * MS},
+            },
+            "other processes had their CPU: 2 processes of cc1.",
+            "Stop cc1,",
+        ),
+        (
             {"processes": [own(), rival(name="python app.py", is_own=True)]},
             "another process of this run had their CPU: python app.py (pid 7).",
             "Run fewer processes",
@@ -129,6 +138,13 @@ def test_each_culprit_is_worded_and_has_advice(fields, words, advice):
     [
         pytest.param({}, id="a quiet machine"),
         pytest.param({"processes": [own(), rival(250, cpu=1)]}, id="busy on another CPU"),
+        pytest.param(
+            {
+                "processes": [own(), rival(185, 1, "cc1", 50), rival(190, 1, "cc1", 51)],
+                "busy_ns": {0: 125 * MS, 1: 250 * MS, 2: 125 * MS},
+            },
+            id="moved between two other CPUs",
+        ),
         pytest.param({"processes": [own(), rival(250)]}, id="only last seen on this CPU"),
         pytest.param({"processes": [own(), busy(7, "lost", 120 * MS)]}, id="on an unknown CPU"),
         pytest.param({"processes": [own(), rival(nice=19)]}, id="too nice"),

@@ -121,12 +121,51 @@ def _work_on_cpu(wait: Wait, period: Period) -> Iterator[tuple[Holder, float]]:
             ns = _displacing_ns(process, own_ns, own.nice if own else 0, period)
             if process is own:
                 ns *= 1 - 1 / process.processes
-            yield Holder("workers" if process.is_own else "rival", process.name), ns
+            yield _holder_of(process), ns
+    for process, ns in _visitors(wait, period):
+        yield _holder_of(process), ns
 
-    if period.busy_ns is not None and period.unseen_ns:
-        seen_ns = sum(_on_each_cpu_ns(each) for each in period.processes if wait.cpu in each.cpus)
-        unseen_ns = min(period.busy_ns.get(wait.cpu, 0) - seen_ns, period.unseen_ns)
+    if period.unseen_ns:
+        unseen_ns = min(_unaccounted_ns(period, wait.cpu), period.unseen_ns)
         yield Holder("unseen"), max(unseen_ns - _ROUGHNESS * period.length_ns, 0)
+
+
+def _holder_of(process: BusyProcess) -> Holder:
+    return Holder("workers" if process.is_own else "rival", process.name)
+
+
+def _unaccounted_ns(period: Period, cpu: int) -> float:
+    """A CPU's busy time, beyond that of the processes which were last seen on it."""
+    seen_ns = sum(_on_each_cpu_ns(each) for each in period.processes or () if cpu in each.cpus)
+    return max((period.busy_ns or {}).get(cpu, 0) - seen_ns, 0)
+
+
+def _visitors(wait: Wait, period: Period) -> Iterator[tuple[BusyProcess, float]]:
+    """The processes that were last seen on another CPU, with their time on the wait's.
+
+    Those that were seen on one CPU can have used more time than it had. The excess was spent on the
+    CPUs whose busy time is not accounted for.
+    """
+    if wait.cpu is None or not (room_ns := _unaccounted_ns(period, wait.cpu)):
+        return
+    own = _own_entry(wait, period)
+    by_cpu = collections.defaultdict(list)
+    for process in period.processes or ():
+        if process is not own and len(process.cpus) == 1 and wait.cpu not in process.cpus:
+            by_cpu[process.cpus[0]].append(process)
+
+    excesses_ns = []
+    for processes in by_cpu.values():
+        used_ns = sum(each.cpu_ns for each in processes)
+        if used_ns > period.length_ns:
+            moved = 1 - period.length_ns / used_ns
+            excesses_ns += [(each, moved * each.cpu_ns) for each in processes]
+    if not excesses_ns:
+        return
+    all_room_ns = sum(_unaccounted_ns(period, cpu) for cpu in period.busy_ns or ())
+    share_here = room_ns / max(all_room_ns, sum(ns for _, ns in excesses_ns))
+    for process, ns in excesses_ns:
+        yield process, share_here * ns
 
 
 def _own_entry(wait: Wait, period: Period) -> BusyProcess | None:
@@ -188,19 +227,22 @@ def _rivals(credits: Sequence[Credit]) -> tuple[Rival, ...]:
     rivals: list[Rival] = []
     for holder, own_credits in ranked:
         is_own = holder.kind == "workers"
-        sightings = [
-            [
-                each
-                for each in credit.period.processes or ()
-                if (each.name, each.is_own) == (holder.name, is_own)
-                and credit.wait.cpu in each.cpus
-                and (each.processes > 1 or each is not _own_entry(credit.wait, credit.period))
-            ]
-            for credit in own_credits
-        ]
         if not rivals or share_of(own_credits) >= least_share:
-            rivals.append(_rival(holder.name, is_own, sightings))
+            rivals.append(_rival(holder.name, is_own, map(_processes_of, own_credits)))
     return tuple(rivals)
+
+
+def _processes_of(credit: Credit) -> list[BusyProcess]:
+    """Those of its holder that were on the wait's CPU in its period."""
+    wait, period = credit.wait, credit.period
+    own = _own_entry(wait, period)
+    present = [each for each in period.processes or () if wait.cpu in each.cpus]
+    present += [each for each, _ in _visitors(wait, period)]
+    return [
+        each
+        for each in present
+        if _holder_of(each) == credit.holder and (each.processes > 1 or each is not own)
+    ]
 
 
 def _users_of_quota(credits: Sequence[Credit]) -> tuple[Rival, ...]:
