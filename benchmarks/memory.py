@@ -8,6 +8,7 @@ and leaves out each tool's report. A second unrecorded run shows how much of a r
 
 A machine whose speed drifts makes that noise as large as the cost. So each of our ways also shares
 one CPU with an unrecorded run, where both meet the same speed, and their CPU times are compared.
+That doubles the stack samples in each second of work, so it is judged against `perfzone run`.
 """
 
 import os
@@ -28,7 +29,7 @@ PAIRS = 3
 MOST = 1.05
 BATCHES, BATCH_CALLS = 100, 10_000
 
-PLAIN, MEMORY = "unrecorded", "perfzone run -e memory"
+PLAIN, RECORDED, MEMORY = "unrecorded", "perfzone run", "perfzone run -e memory"
 QUIETLY = ("sh", "-c", '"$@" 2>/dev/null', "sh")
 TIMED = ("bash", "-c", 'TIMEFORMAT="%R %U %S"; { time "$@" >/dev/null 2>&1; } 2>&1', "bash")
 PYTHON = (*TIMED, sys.executable)
@@ -42,7 +43,7 @@ def own_ways(output: Path, python: Command = PYTHON) -> dict[str, Command]:
     return {
         PLAIN: python,
         "unrecorded again": python,
-        "perfzone run": (*run, "--", *python),
+        RECORDED: (*run, "--", *python),
         MEMORY: (*run, "-e", "memory", "--", *python),
         f"{MEMORY} --no-stacks": (*run, "-e", "memory", "--no-stacks", "--", *python),
     }
@@ -118,7 +119,7 @@ def main() -> int:
     print()
     return judge(
         (f"{MEMORY} / {PLAIN}", seconds[MEMORY] / seconds[PLAIN], MOST),
-        ("the same in CPU time, on one CPU", on_one_cpu[MEMORY], MOST),
+        (f"{MEMORY} / {RECORDED}, on one CPU", on_one_cpu[MEMORY] / on_one_cpu[RECORDED], MOST),
     )
 
 
