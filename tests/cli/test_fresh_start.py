@@ -1,12 +1,18 @@
 """Most tests fork their commands from a server that has imported everything. These do not."""
 
+import os
 import shutil
 
+import fork_server
 import pytest
 from helpers import PERFZONE, perfzone, run
 from released import unpacked
 
 pytestmark = pytest.mark.unsanitized
+
+
+def test_the_variables_that_every_test_has_let_its_commands_be_forked():
+    assert fork_server.can_run_with(os.environ)
 
 
 @pytest.mark.parametrize(

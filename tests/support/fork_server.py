@@ -30,7 +30,13 @@ PACKAGES = ["recording", "analysis", "queries", "render", "cli"]  # These are pe
 # The loader, the interpreter and libperfzone read such variables as a process starts, so a fork
 # cannot change them. The exceptions are read later, or choose the server.
 STARTUP_PREFIXES = ("LD_", "PYTHON", "LC_", "LANG", "PERFZONE_")
-STARTUP_EXCEPTIONS = ("PERFZONE_NO_GC", "PERFZONE_READ", "PERFZONE_STACKS", "LD_PRELOAD")
+STARTUP_EXCEPTIONS = (
+    "LD_PRELOAD",
+    "PERFZONE_NO_GC",
+    "PERFZONE_NO_MACHINE",
+    "PERFZONE_READ",
+    "PERFZONE_STACKS",
+)
 SERVER_ENVIRONMENT = {
     **{name: value for name, value in os.environ.items() if not name.startswith("PERFZONE_")},
     # Only a process with one thread is safe to fork, and NumPy and PyArrow would each start more.
