@@ -90,13 +90,6 @@ static bool restore_open_call(struct pz_sink *sink, struct pz_replayed_call *cal
     return add_kept((struct pz_allocation_samples *)sink, call->state.id, values);
 }
 
-static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
-                  struct pz_replayed_call *call, const struct pz_replayed_call *parent)
-{
-    (void)sink, (void)thread, (void)call, (void)parent;
-    return true;
-}
-
 static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
                 const struct pz_replayed_call *call, const struct pz_call_result *result)
 {
@@ -110,7 +103,7 @@ static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
 
 void pz_allocation_samples_init(struct pz_allocation_samples *listing)
 {
-    *listing = (struct pz_allocation_samples){.sink = {.begin = begin,
+    *listing = (struct pz_allocation_samples){.sink = {.begin = pz_sink_ignore_begin,
                                                        .end = end,
                                                        .sample = sample,
                                                        .restore = restore,

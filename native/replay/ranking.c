@@ -31,13 +31,6 @@ static bool rank(struct pz_ranking *ranking, uint32_t zone, struct pz_ranked cal
     return true;
 }
 
-static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
-                  struct pz_replayed_call *call, const struct pz_replayed_call *parent)
-{
-    (void)sink, (void)thread, (void)call, (void)parent;
-    return true;
-}
-
 static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
                 const struct pz_replayed_call *call, const struct pz_call_result *result)
 {
@@ -60,8 +53,8 @@ static bool restore(struct pz_sink *sink, const uint64_t *record, struct pz_reco
 
 void pz_ranking_init(struct pz_ranking *ranking, size_t count)
 {
-    *ranking = (struct pz_ranking){.sink = {.begin = begin, .end = end, .restore = restore},
-                                   .count = count};
+    *ranking = (struct pz_ranking){
+        .sink = {.begin = pz_sink_ignore_begin, .end = end, .restore = restore}, .count = count};
 }
 
 void pz_ranking_free(struct pz_ranking *ranking)

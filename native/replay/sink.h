@@ -148,6 +148,15 @@ struct pz_sink {
     const struct pz_ids *only; /* NULL for all */
 };
 
+/* The `begin` of a sink that needs a call only once it has ended. */
+static inline bool pz_sink_ignore_begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
+                                        struct pz_replayed_call *call,
+                                        const struct pz_replayed_call *parent)
+{
+    (void)sink, (void)thread, (void)call, (void)parent;
+    return true;
+}
+
 static inline bool pz_sink_takes(const struct pz_sink *sink, uint64_t id)
 {
     return pz_likely(!sink->only) || pz_ids_contain(sink->only, id);

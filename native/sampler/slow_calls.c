@@ -81,13 +81,6 @@ static bool rank(struct search *search, uint32_t zone, struct call call)
     return add_call(&ranking->calls, call);
 }
 
-static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
-                  struct pz_replayed_call *call, const struct pz_replayed_call *parent)
-{
-    (void)sink, (void)thread, (void)call, (void)parent;
-    return true;
-}
-
 static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
                 const struct pz_replayed_call *call, const struct pz_call_result *result)
 {
@@ -172,7 +165,8 @@ static bool search_file(const char *path, pid_t own_pid, const bool *is_cancelle
                         struct pz_vector *spans)
 {
     for (int attempt = 0; attempt < READ_ATTEMPTS; attempt++) {
-        struct search search = {.sink = {.begin = begin, .end = end, .restore = restore}};
+        struct search search = {
+            .sink = {.begin = pz_sink_ignore_begin, .end = end, .restore = restore}};
         bool is_its_file = pz_reader_open(&search.reader, path) == PZ_READ_OK &&
                            search.reader.header.pid == (uint64_t)own_pid && !search.reader.closed;
         bool is_whole = is_its_file && replay_file(&search, is_cancelled);
