@@ -18,10 +18,8 @@ from perfzone.analysis.explain.model import Findings
 from perfzone.analysis.explain.predictors import Predictors
 from perfzone.analysis.explain.tail import Split
 from perfzone.analysis.explain.usage import PAGE_FAULTS
-from perfzone.analysis.stats.regression import Floats
 from perfzone.analysis.stats.subsamples import systematic_sample
 from perfzone.queries.insides import Insides
-from perfzone.recording.rows import Positions, Rows
 from perfzone.recording.stacks import source_line_in
 
 _MOST_CALLS = 2000  # of the slow, and of the typical
@@ -55,12 +53,7 @@ def _read_calls(insides: Insides, calls: ZoneCalls, split: Split, label: str) ->
         found=insides.allocation_samples(at),
         is_slow=np.arange(len(indices)) < len(slow),
         scales=calls.scales(indices),
-        measured_bytes=_counts(calls.rows, label, at),
-        faults=_counts(calls.rows, PAGE_FAULTS, at),
+        measured_bytes=calls.rows.counts_or_nan(label, at),
+        faults=calls.rows.counts_or_nan(PAGE_FAULTS, at),
         is_per_item=calls.per is not None,
     )
-
-
-def _counts(rows: Rows, event: str, at: Positions) -> Floats:
-    counts = rows.counts(event, at)
-    return np.where(counts < 0, np.nan, counts)

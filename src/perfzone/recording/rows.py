@@ -106,6 +106,11 @@ class Rows:
             return self._counts_from_later_pass(name, at)
         return counts
 
+    def counts_or_nan(self, name: str, at: Positions | None = None) -> NDArray[np.float64]:
+        """The same for arithmetic, with NaN in place of -1."""
+        counts = self.counts(name, at)
+        return np.where(counts < 0, np.nan, counts)
+
     def levels(self, at: Positions) -> NDArray[np.int64]:
         """Each call's level in the report's tree. Unlike `depth`, this counts across spawns."""
         return self._gather(Part.levels, at)

@@ -64,8 +64,7 @@ class Usage:
     def _whole_counts(self, event: str) -> Floats:
         if event not in self.labels:
             return np.full(len(self._at), np.nan)
-        counts = self._rows.counts(self.labels[event], self._at)
-        return np.where(counts < 0, np.nan, counts)
+        return self._rows.counts_or_nan(self.labels[event], self._at)
 
     def extra(self, event: str) -> Floats:
         """How many more the whole call has than is usual for its number of items."""

@@ -58,8 +58,7 @@ def points_of(calls: ZoneCalls, most_values: int) -> Points:
     tags = dict(list(calls.tags.items())[:_MAX_TAGS])
     series = {f"tag.{key}": as_numbers(tag) for key, tag in tags.items() if is_number(tag)}
     for event in calls.events():
-        counts = rows.counts(event, all_positions)
-        series[event] = np.where(counts < 0, np.nan, counts)
+        series[event] = rows.counts_or_nan(event, all_positions)
 
     values_per_point = _FIXED_VALUES_PER_POINT + len(series) + len(tags)
     most_points = min(most_values // values_per_point, _MAX_POINTS)
