@@ -119,6 +119,7 @@ static bool list_block(struct pz_reader *reader, uint32_t block, struct other_bl
     struct {
         struct pz_block_header header;
         uint64_t chunk;
+        struct pz_chunk_record record;
     } start;
     if (!pz_reader_read(reader, block, &start, sizeof start))
         return false;
@@ -142,8 +143,11 @@ static bool list_block(struct pz_reader *reader, uint32_t block, struct other_bl
                                      .block = block,
                                      .home = header.home,
                                      .shared = pz_arg_of(start.chunk) == PZ_SHARED_THREAD};
-    if (!reader->live || !is_home)
+    if (!reader->live || !is_home) {
+        if (pz_kind_of(start.chunk) == PZ_CHUNK)
+            entry->begin_ns = (uint64_t)start.record.time_ns;
         return true;
+    }
     /* The block may have been starting again, and then its first chunk was not there to be seen. */
     entry->shared = true;
     return copy_live_block(reader, entry);
@@ -280,7 +284,8 @@ static bool read_definitions_in(struct pz_reader *reader, uint32_t block)
 {
     if (!pz_reader_read(reader, block, reader->buffer, PZ_BLOCK_BYTES))
         return false;
-    return pz_catalog_add_block(&reader->catalog, reader->buffer);
+    return pz_catalog_add_words(&reader->catalog, reader->buffer + PZ_HEADER_WORDS,
+                                PZ_BLOCK_WORDS - PZ_HEADER_WORDS);
 }
 
 /* The first definitions are in block 0, after the file's header. */

@@ -55,11 +55,11 @@ bool pz_catalog_add(struct pz_catalog *catalog, const uint64_t *at)
 }
 
 /* Each definition has its own checksum, so the search can pick up again after a damaged one. */
-bool pz_catalog_add_block(struct pz_catalog *catalog, const uint64_t *words)
+bool pz_catalog_add_words(struct pz_catalog *catalog, const uint64_t *words, size_t count)
 {
-    size_t at = PZ_HEADER_WORDS;
-    while (at < PZ_BLOCK_WORDS) {
-        if (!is_valid(words + at, PZ_BLOCK_WORDS - at)) {
+    size_t at = 0;
+    while (at < count) {
+        if (!is_valid(words + at, count - at)) {
             at++;
             continue;
         }

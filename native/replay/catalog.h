@@ -29,8 +29,8 @@ struct pz_catalog {
 /* Adds one definition without checking it. Returns false if memory runs out. */
 bool pz_catalog_add(struct pz_catalog *catalog, const uint64_t *at);
 
-/* Adds the definitions in a block that pass their checksums. Returns false if memory runs out. */
-bool pz_catalog_add_block(struct pz_catalog *catalog, const uint64_t *words);
+/* Adds the definitions that pass their checksums. Returns false if memory runs out. */
+bool pz_catalog_add_words(struct pz_catalog *catalog, const uint64_t *words, size_t count);
 
 /* Returns the latest definition of that kind and id, or NULL if there is none. */
 const struct pz_definition *pz_catalog_find(const struct pz_catalog *catalog, enum pz_kind kind,

@@ -16,6 +16,15 @@ static bool is_being_written(int fd)
     return !fcntl(fd, F_OFD_GETLK, &lock) && lock.l_type != F_UNLCK;
 }
 
+enum pz_read_status pz_reader_check_header(const struct pz_file_header *header)
+{
+    if (memcmp(header->magic, PZ_FILE_MAGIC, sizeof header->magic))
+        return PZ_READ_FOREIGN;
+    if (header->version > PZ_FORMAT_VERSION)
+        return PZ_READ_NEWER;
+    return header->checksum == pz_header_checksum(header) ? PZ_READ_OK : PZ_READ_BAD_HEADER;
+}
+
 enum pz_read_status pz_reader_open(struct pz_reader *reader, const char *path)
 {
     *reader = (struct pz_reader){.fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
@@ -28,12 +37,9 @@ enum pz_read_status pz_reader_open(struct pz_reader *reader, const char *path)
     bool locked = is_being_written(reader->fd);
     if (!pz_reader_read(reader, 0, header, sizeof *header))
         return PZ_READ_FAILED;
-    if (memcmp(header->magic, PZ_FILE_MAGIC, sizeof header->magic))
-        return PZ_READ_FOREIGN;
-    if (header->version > PZ_FORMAT_VERSION)
-        return PZ_READ_NEWER;
-    if (header->checksum != pz_header_checksum(header))
-        return PZ_READ_BAD_HEADER;
+    enum pz_read_status status = pz_reader_check_header(header);
+    if (status != PZ_READ_OK)
+        return status;
 
     if (header->flags & PZ_FILE_PACKED) {
         struct pz_packed_prefix prefix;
@@ -64,10 +70,23 @@ void pz_reader_close(struct pz_reader *reader)
         close(reader->fd);
 }
 
+static bool fetch_block(struct pz_reader *reader, const struct pz_block_entry *entry,
+                        struct pz_block *block)
+{
+    struct pz_fetched fetched = {.records = reader->buffer + PZ_HEADER_WORDS};
+    if (!reader->fetcher.fetch(reader->fetcher.context, entry->block, &fetched))
+        return false;
+    *block = (struct pz_block){entry->serial, reader->buffer, PZ_HEADER_WORDS + fetched.words};
+    if (!fetched.is_intact)
+        reader->damaged = true;
+    return true;
+}
+
 bool pz_reader_block(struct pz_reader *reader, size_t index, struct pz_block *block)
 {
-    const struct pz_block_entry *entry =
-        &pz_vector_at(&reader->entries, struct pz_block_entry, index);
+    const struct pz_block_entry *entry = pz_reader_entry(reader, index);
+    if (reader->fetcher.fetch)
+        return fetch_block(reader, entry, block);
     if (!entry->live_copy && !pz_reader_read(reader, entry->block, reader->buffer, PZ_BLOCK_BYTES))
         return false;
     const uint64_t *words = entry->live_copy ? entry->live_copy : reader->buffer;
@@ -115,7 +134,7 @@ bool pz_reader_frames(struct pz_reader *reader, struct pz_vector *frames)
 {
     const struct pz_frame_record *last = NULL;
     for (size_t index = 0; index < reader->entries.count; index++) {
-        if (!pz_vector_at(&reader->entries, struct pz_block_entry, index).shared)
+        if (!pz_reader_entry(reader, index)->shared)
             continue;
         struct pz_block block;
         if (!pz_reader_block(reader, index, &block) || !add_frames(frames, &block, &last))

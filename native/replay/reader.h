@@ -16,6 +16,30 @@ enum pz_read_status {
     PZ_READ_BAD_HEADER,
 };
 
+/* One block of the file. `serial`, `ordinal` and `home` are as in its pz_block_header. */
+struct pz_block_entry {
+    uint64_t serial;   /* 0 marks an entry that is to be dropped */
+    uint64_t ordinal;  /* 0 for a home block */
+    uint64_t begin_ns; /* the time of its first chunk, unverified; 0 if that is not known */
+    uint32_t block;    /* where it is in the file */
+    uint32_t home;
+    bool shared;         /* it may hold shared chunks, and so frames */
+    uint64_t *live_copy; /* in memory, if a thread is still writing to the block */
+};
+
+/* A block that has been fetched from somewhere other than a file. */
+struct pz_fetched {
+    uint64_t *records; /* room for a block's */
+    size_t words;
+    bool is_intact;
+};
+
+/* Fills in a pz_fetched. It returns false, with errno set, on failure. See assembly.h. */
+struct pz_fetcher {
+    bool (*fetch)(void *context, uint32_t block, struct pz_fetched *fetched);
+    void *context;
+};
+
 struct pz_reader {
     struct pz_file_header header;
     struct pz_file_progress progress;
@@ -26,6 +50,7 @@ struct pz_reader {
     struct pz_vector snapshot; /* the words of the newest whole one; empty if there is none */
 
     int fd;
+    struct pz_fetcher fetcher; /* in place of the file, if it is set */
     bool packed;
     struct pz_packed_index index; /* if it is packed */
     struct pz_vector entries;     /* a pz_block_entry for each event block, in order */
@@ -35,6 +60,14 @@ struct pz_reader {
 /* Call pz_reader_close whatever this returns. */
 enum pz_read_status pz_reader_open(struct pz_reader *reader, const char *path);
 void pz_reader_close(struct pz_reader *reader);
+
+enum pz_read_status pz_reader_check_header(const struct pz_file_header *header);
+
+static inline const struct pz_block_entry *pz_reader_entry(const struct pz_reader *reader,
+                                                           size_t index)
+{
+    return &pz_vector_at(&reader->entries, struct pz_block_entry, index);
+}
 
 /* Reads an event block, which stays valid until the next read. `index` must be below entries.count.
  * Returns false, with errno set, if the file cannot be read. */

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import TypeAlias, TypedDict
 
+from perfzone.recording.contents import Contents
+
 LEVELS: int  # deeper than this, a path grows only by names that are new to it
 SLOWEST_CALLS: int  # how many of each zone's calls the size limit keeps
 SLOWEST_FRAMES: int  # how many frames a report singles out
@@ -102,7 +104,12 @@ RawExcerpt: TypeAlias = tuple[int, int, int, int, bytes]
 # The file, the span in which a call must begin, an excerpt, a function to tell of progress,
 # whether task calls are shown, and the only calls to read, as recording/call_sets.py packs them.
 Reading: TypeAlias = tuple[
-    bytes, tuple[int, int], RawExcerpt | None, Callable[[float], object], bool, bytes | None
+    bytes | Contents,
+    tuple[int, int],
+    RawExcerpt | None,
+    Callable[[float], object],
+    bool,
+    bytes | None,
 ]
 
 # Chooses a zone by its name, whether it is a GPU's, and whether it is automatic.
@@ -113,6 +120,18 @@ def parse_quantity(text: bytes, dimensions: int, /) -> tuple[int, int, int, int]
 
 # The checksum of docs/format.md, with the seed 0, of the buffer's whole words.
 def checksum(words: bytes | memoryview, /) -> int: ...
+
+# The byte shuffle of native/python/replay/shuffle.h, and its inverse.
+def shuffle(words: bytes, /) -> bytes: ...
+def unshuffle(shuffled: bytes, /) -> bytes: ...
+
+# A file of calls, which recording/contents.py takes apart. It raises as the functions below do.
+class OpenFile:
+    def __new__(cls, path: bytes, /) -> OpenFile: ...
+    def parts(
+        self,
+    ) -> tuple[bytes, bool, bool, bool, bytes, bytes, list[tuple[int, int, int, int, bool]]]: ...
+    def read(self, index: int, /) -> tuple[bytes, bool]: ...
 
 # Each function below raises NotImplementedError for a newer format, and ValueError or OSError for
 # a file that it cannot read. The first two replay no calls, and so find no threads.

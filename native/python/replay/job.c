@@ -2,30 +2,12 @@
 
 #include "python/replay/job.h"
 
+#include "python/replay/contents.h"
 #include "python/replay/objects.h"
 #include "replay/snapshot.h"
 
 /* After each batch of blocks, Python gets to show progress and to notice Ctrl-C. */
 enum { BLOCKS_AT_A_TIME = 256 };
-
-static bool open_file(struct pz_job *job)
-{
-    PyThreadState *state = PyEval_SaveThread();
-    enum pz_read_status status = pz_reader_open(&job->reader, job->path);
-    PyEval_RestoreThread(state);
-    if (status == PZ_READ_FAILED)
-        PyErr_SetFromErrno(PyExc_OSError);
-    else if (status == PZ_READ_FOREIGN)
-        PyErr_SetString(PyExc_ValueError, "it is not a perfzone file");
-    else if (status == PZ_READ_BAD_HEADER)
-        PyErr_SetString(PyExc_ValueError, "its header is damaged");
-    else if (status == PZ_READ_NEWER)
-        PyErr_Format(PyExc_NotImplementedError,
-                     "it has format version %u, and this perfzone reads up to version %d; "
-                     "upgrade perfzone",
-                     job->reader.header.version, PZ_FORMAT_VERSION);
-    return status == PZ_READ_OK;
-}
 
 bool pz_job_choose_calls(struct pz_ids *calls, const char *ids, size_t bytes)
 {
@@ -85,20 +67,19 @@ static bool find_excerpt(struct pz_job *job, PyObject *given)
 
 bool pz_job_open(struct pz_job *job, PyObject *reading)
 {
-    PyObject *excerpt;
+    PyObject *file, *excerpt;
     const char *chosen;
     Py_ssize_t chosen_bytes;
     job->reader.fd = -1;
     if (!job->plays)
         job->plays = 1;
-    if (!PyArg_ParseTuple(reading, "y(KK)OOpz#", &job->path, &job->window.from_ns,
-                          &job->window.to_ns, &excerpt, &job->progress, &job->shows_task_calls,
-                          &chosen, &chosen_bytes))
+    if (!PyArg_ParseTuple(reading, "O(KK)OOpz#", &file, &job->window.from_ns, &job->window.to_ns,
+                          &excerpt, &job->progress, &job->shows_task_calls, &chosen, &chosen_bytes))
         return false;
     job->is_narrowed = chosen != NULL;
     if (chosen && !pz_ids_load(&job->chosen, chosen, (size_t)chosen_bytes))
         return pz_job_out_of_memory();
-    if (!open_file(job))
+    if (!pz_py_open_reader(&job->reader, file))
         return false;
     return excerpt == Py_None ? true : find_excerpt(job, excerpt);
 }
@@ -111,8 +92,8 @@ static bool play_blocks(struct pz_job *job, size_t from, size_t to)
     for (; from < to && pz_reader_block(&job->reader, from, &block); from++)
         pz_replay_block(&job->replay, &block);
     PyEval_RestoreThread(state);
-    if (from < to && !PyErr_Occurred())
-        PyErr_SetFromErrno(PyExc_OSError);
+    if (from < to)
+        pz_py_read_failed();
     return !PyErr_Occurred();
 }
 
@@ -194,7 +175,7 @@ bool pz_job_read_frames(struct pz_job *job, struct pz_vector *frames)
 {
     if (pz_reader_frames(&job->reader, frames))
         return true;
-    PyErr_SetFromErrno(PyExc_OSError);
+    pz_py_read_failed();
     return false;
 }
 

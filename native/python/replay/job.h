@@ -10,7 +10,6 @@
 
 /* Start from {0}. */
 struct pz_job {
-    const char *path;
     struct pz_window window;
     PyObject *progress; /* a function that takes the fraction done */
     int shows_task_calls;

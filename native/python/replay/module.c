@@ -4,11 +4,13 @@
 #include "format/checksum.h"
 #include "python/frame_report.h"
 #include "python/replay/allocation_samples.h"
+#include "python/replay/contents.h"
 #include "python/replay/job.h"
 #include "python/replay/legs.h"
 #include "python/replay/objects.h"
 #include "python/replay/period.h"
 #include "python/replay/routes.h"
+#include "python/replay/shuffle.h"
 #include "python/replay/traces.h"
 #include "replay/kept_rows.h"
 #include "replay/ranking.h"
@@ -251,6 +253,8 @@ static PyMethodDef functions[] = {
     {"trace", pz_py_trace, METH_VARARGS, NULL},
     {"parse_quantity", parse_quantity, METH_VARARGS, NULL},
     {"checksum", checksum, METH_O, NULL},
+    {"shuffle", pz_py_shuffle, METH_O, NULL},
+    {"unshuffle", pz_py_unshuffle, METH_O, NULL},
     {0},
 };
 
@@ -268,7 +272,7 @@ static int set_up(PyObject *module)
         {"HISTOGRAM_BITS", PZ_HISTOGRAM_BITS},
         {"COLLECTOR_ALIAS_ID", PZ_AUTOMATIC_NAME},
     };
-    if (PyType_Ready(&pz_buffer_type) < 0)
+    if (PyType_Ready(&pz_buffer_type) < 0 || PyModule_AddType(module, &pz_open_file_type) < 0)
         return -1;
     for (size_t at = 0; at < pz_length(constants); at++)
         if (PyModule_AddIntConstant(module, constants[at].name, constants[at].value) < 0)

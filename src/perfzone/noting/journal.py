@@ -13,8 +13,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from perfzone.noting.thinning import thin
+from perfzone.recording.folders import FLOCK
 from perfzone.recording.machine_files import Record, encode
-from perfzone.recording.stack_files import FLOCK
 
 _FLAGS = os.O_RDWR | os.O_APPEND | os.O_CREAT
 _THIN_AT_SHARE = 3 / 4  # of the limit. Notes go on coming while the file is thinned.

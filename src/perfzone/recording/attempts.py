@@ -1,8 +1,8 @@
 """Finds the later attempts of a job, each of which is a recording inside the first one's."""
 
-import itertools
-import os
 from pathlib import Path
+
+from perfzone.recording.folders import Folder
 
 SEATS = ".ranks"  # the subdirectory in which the ranks of one attempt find each other
 
@@ -13,16 +13,15 @@ def attempt_directory(recording: Path, number: int) -> Path:
 
 
 def later_attempts(recording: Path) -> list[Path]:
-    candidates = (attempt_directory(recording, number) for number in itertools.count(2))
-    return list(itertools.takewhile(os.path.isdir, candidates))
+    return [folder.path for folder in Folder(recording).numbered("attempt")]
 
 
-def describe_attempts(recording: Path) -> list[str]:
+def describe_attempts(recording: Folder) -> list[str]:
     """The warning that a recording has only the first of its job's attempts, if that is so."""
-    later = later_attempts(recording)
+    later = recording.numbered("attempt")
     if not later:
         return []
-    last = Path(recording.name, later[-1].name)
+    last = Path(recording.path.name, later[-1].path.name)
     return [
         f"the job was started {len(later) + 1} times, and this is the first attempt alone; "
         f"the last is in {last}"

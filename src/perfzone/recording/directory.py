@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import os
 import re
 import shutil
@@ -16,11 +15,11 @@ from perfzone import _marks, _replay
 from perfzone._base.errors import RecordingError
 from perfzone.recording import inventory, stack_files
 from perfzone.recording.attempts import describe_attempts, later_attempts
+from perfzone.recording.folders import DROPBOXES, Folder
 from perfzone.recording.inventory import Identity
 from perfzone.recording.parallel import Team, read_in_parallel
 from perfzone.recording.roster import (
     DRAFTS,
-    DROPBOXES,
     INCOMPLETE,
     MACHINE_SUFFIX,
     ROSTERS,
@@ -82,8 +81,10 @@ class Source:
     team: Team | None = None
     shows_task_calls: bool = False
     chosen: Chosen | None = None
-    # What each file was found to be, with the inode, size and time of change that it then had.
-    _identities: dict[Path, tuple[tuple[int, ...], Identity]] = field(default_factory=dict)
+    # The recordings that make it up, unless it is just the directory or the file at `path`.
+    folders: tuple[Folder, ...] = ()
+    # What each file was found to be, with the version that it then had.
+    _identities: dict[Path, tuple[object, Identity]] = field(default_factory=dict)
 
     @property
     def window(self) -> tuple[int, int]:
@@ -96,89 +97,124 @@ class Source:
         """The first argument of `_replay`'s functions, which says what to read."""
         excerpt = self.excerpts[file] if self.excerpts else None
         ids = self.chosen.ids.get(file, b"") if self.chosen else None
-        return bytes(file), self.window, excerpt, progress, self.shows_task_calls, ids
+        calls = self.folder_of(file).calls(file)
+        return calls, self.window, excerpt, progress, self.shows_task_calls, ids
 
     def with_task_calls(self) -> Source:
         """The same, but each spawned task is also a call of the zone `(task)`, around its calls."""
         return replace(self, shows_task_calls=True)
 
+    def as_it_stands(self) -> Source:
+        """For one who reads again and again, and wants what has been recorded meanwhile."""
+        if not self.folders:
+            return self
+        return replace(self, folders=tuple(folder.as_it_stands() for folder in self.folders))
+
+    def of_file(self, file: Path) -> Source:
+        """All the calls of one of its files, in whatever way this source is narrowed."""
+        return Source(file, excerpts={file: None}, folders=(self.folder_of(file),))
+
+    def is_one_file(self) -> bool:
+        return not self.folders and self.path.is_file()
+
+    def recordings(self) -> tuple[Folder, ...]:
+        """Its folders, or none if it is one file of a recording."""
+        if self.is_one_file():
+            return ()
+        return self.folders or (Folder(self.path),)
+
+    def folder_of(self, file: Path) -> Folder:
+        directory = file.parent
+        for folder in self.folders:
+            if folder.path == directory:
+                return folder
+        return Folder(directory)
+
+    def size_of(self, file: Path) -> int:
+        """In bytes that are not compressed, or 0 if it is gone."""
+        try:
+            return self.folder_of(file).size(file)
+        except OSError:
+            return 0
+
     def files(self) -> list[Path]:
         """The files of calls."""
         if self.excerpts is not None:
             return list(self.excerpts)
-        if self.path.is_file():
+        if self.is_one_file():
             return [] if self.path.suffix == SAMPLES_SUFFIX else [self.path]
-        return self._listed(SUFFIX)
+        return [file for folder in self.recordings() for file in _listed(folder, SUFFIX)]
 
     def sample_files(self) -> list[Path]:
         """The files of stack samples. A single file of calls brings the one that is beside it."""
-        if not self.path.is_file():
-            return self._listed(SAMPLES_SUFFIX)
+        if not self.is_one_file():
+            return [file for each in self.recordings() for file in _listed(each, SAMPLES_SUFFIX)]
         if self.path.suffix == SAMPLES_SUFFIX:
             return [self.path]
         try:
-            process = self.identify(self.path).recorded
+            identity = self.identify(self.path)
         except (OSError, ValueError, NotImplementedError):
             return []
-        beside = sorted(self.path.parent.glob(f"*-{process.pid}-*{SAMPLES_SUFFIX}"))
-        headers = stack_files.survey(beside, self.identify(self.path).run).headers
-        match = stack_files.find_match(headers, lambda header: header, process)
+        beside = sorted(self.path.parent.glob(f"*-{identity.recorded.pid}-*{SAMPLES_SUFFIX}"))
+        headers = stack_files.survey(self.folder_of(self.path), beside, identity.run).headers
+        match = stack_files.find_match(headers, lambda header: header, identity.recorded)
         return [match.path] if match else []
 
     def machine_files(self) -> list[Path]:
-        """The files of the machine's notes. A single file brings those that are beside it.
-
-        If the launcher's own program started its job again, all attempts share the first's notes.
-        """
-        directory = self.path.parent if self.path.is_file() else self.path
-        files = sorted(directory.glob(f"*{MACHINE_SUFFIX}"))
-        if not files and directory in later_attempts(directory.parent):
-            return Source(directory.parent).machine_files()
-        return files
+        """The files of the machine's notes. A single file brings those that are beside it."""
+        folders = self.recordings() or (self.folder_of(self.path),)
+        return [file for folder in folders for file in _machine_files(folder)]
 
     def survey_samples(self) -> stack_files.Survey:
         """The headers of the files of samples that belong to the recording, and their warnings."""
-        try:
-            manifest = read_manifest(self.path)
-        except OSError:
-            manifest = None
-        return stack_files.survey(self.sample_files(), inventory.run_of(manifest))
-
-    def _listed(self, suffix: str) -> list[Path]:
-        try:
-            paths = list(self.path.iterdir())
-            # Only root can look into a drop box. For others, the roster names what is in there.
-            for dropbox in [path for path in paths if path.match(DROPBOXES)]:
-                with contextlib.suppress(OSError):
-                    paths += dropbox.glob("*/*")
-            return sorted(path for path in paths if path.suffix == suffix)
-        except OSError as error:
-            raise RecordingError(f"cannot read {self.path}: {error.strerror}") from None
+        if self.is_one_file():
+            return stack_files.survey(self.folder_of(self.path), self.sample_files(), None)
+        headers, warnings = [], []
+        for folder in self.recordings():
+            try:
+                run = inventory.run_of(read_manifest(folder))
+            except OSError:
+                run = None
+            survey = stack_files.survey(folder, _listed(folder, SAMPLES_SUFFIX), run)
+            headers += survey.headers
+            warnings += survey.warnings
+        return stack_files.Survey(sorted(headers, key=lambda each: each.start_wall_ns), warnings)
 
     def identify(self, file: Path) -> Identity:
         """Raises what `_replay` does for a file that it cannot read."""
-        status = file.stat()
-        version = status.st_ino, status.st_size, status.st_ctime_ns
+        version = self.folder_of(file).version(file)
         known_version, identity = self._identities.get(file, (None, None))
         if identity is None or known_version != version:
-            raw, _ = _replay.describe(Source(file).reading(file, ignore_progress))
+            raw, _ = _replay.describe(self.of_file(file).reading(file, ignore_progress))
             identity = Identity.of(raw)
             self._identities[file] = version, identity
         return identity
 
     def later_passes(self) -> list[Source]:
         """The recordings of the further runs that were made to count more events."""
-        if (
-            self.excerpts is not None or self.chosen
-        ):  # its times and ids mean nothing in another run
+        # The times and ids of some calls mean nothing in another run.
+        if self.excerpts is not None or self.chosen or len(self.recordings()) != 1:
             return []
-        passes = []
-        for number in itertools.count(2):
-            path = pass_directory(self.path, number)
-            if not os.path.isdir(path):
-                break
-            passes.append(Source(path))
-        return passes
+        later = self.recordings()[0].numbered("pass")
+        return [Source(folder.path, folders=(folder,)) for folder in later]
+
+
+def _listed(folder: Folder, suffix: str) -> list[Path]:
+    try:
+        return folder.with_suffix(suffix)
+    except OSError as error:
+        raise RecordingError(f"cannot read {folder.path}: {error.strerror}") from None
+
+
+def _machine_files(folder: Folder) -> list[Path]:
+    """If the launcher's own program started its job again, all attempts share the first's notes."""
+    try:
+        files = folder.with_suffix(MACHINE_SUFFIX)
+    except OSError:
+        return []
+    if not files and folder.path in later_attempts(folder.path.parent):
+        return _machine_files(Folder(folder.path.parent))
+    return files
 
 
 def pass_directory(recording: Path, number: int) -> Path:
@@ -200,7 +236,7 @@ def open_source(path: str | os.PathLike[str]) -> Source:
             raise RecordingError(
                 f"{path} is not a perfzone recording; give the directory that `perfzone run` made"
             )
-        source.from_ns, source.to_ns = _saved_window(source.path)
+        source.from_ns, source.to_ns = _saved_window(Folder(source.path))
     except FileNotFoundError:
         raise RecordingError(
             f"there is no recording at {path}; `perfzone run -o DIR` makes one"
@@ -208,16 +244,16 @@ def open_source(path: str | os.PathLike[str]) -> Source:
     except OSError as error:
         raise RecordingError(f"cannot read {path}: {error.strerror}") from None
 
-    _read_files(source.files(), lambda file, _: source.identify(file), ignore_progress, None)
+    def check_samples(file: Path, _: Progress) -> None:
+        # A full disk leaves an empty file, which earns only a warning.
+        folder = source.folder_of(file)
+        if folder.size(file):
+            stack_files.read_header(folder, file)
+
+    _read_files(source, source.files(), lambda file, _: source.identify(file), ignore_progress)
     if not source.files():
-        _read_files(source.sample_files(), _check_samples, ignore_progress, None)
+        _read_files(source, source.sample_files(), check_samples, ignore_progress)
     return source
-
-
-def _check_samples(file: Path, _: Progress) -> None:
-    # A full disk leaves an empty file, which earns only a warning.
-    if file.stat().st_size:
-        stack_files.read_header(file)
 
 
 def has_process_files(directory: Path) -> bool:
@@ -225,7 +261,7 @@ def has_process_files(directory: Path) -> bool:
     return any(any(directory.glob(f"*{suffix}")) for suffix in (SUFFIX, SAMPLES_SUFFIX))
 
 
-def _saved_window(recording: Path) -> tuple[int, int]:
+def _saved_window(recording: Folder) -> tuple[int, int]:
     """The window that `copy_into` wrote in the manifest, or else the whole recording."""
     manifest = read_manifest(recording) or {}
     window = re.fullmatch(r"(\d{1,19}) (\d{1,19})", manifest.get("window", ""))
@@ -267,14 +303,14 @@ def read_each(
     """
     _marks.flush()  # this very process may be recording into one of the files
     files, faults = _take_inventory(source)
-    results, unreadable = _read_files(files, read, progress, source.team)
+    results, unreadable = _read_files(source, files, read, progress)
     remarks = source.survey_samples().warnings if source.excerpts is None else []
     return results, [*unreadable, *faults, *map(Remark, remarks)]
 
 
-def _identify_all(source: Source) -> inventory.Found:
+def _identify_all(source: Source, folder: Folder) -> inventory.Found:
     found: dict[Path, Identity | None] = {}
-    for file in source.files():
+    for file in _listed(folder, SUFFIX):
         try:
             found[file] = source.identify(file)
         except (OSError, ValueError, NotImplementedError):
@@ -284,30 +320,42 @@ def _identify_all(source: Source) -> inventory.Found:
 
 def _take_inventory(source: Source) -> tuple[list[Path], list[str]]:
     """The files to read, and warnings. Whoever asks for some of the files needs no others."""
-    if source.excerpts is not None or not source.path.is_dir():
+    if source.excerpts is not None or source.is_one_file():
         return source.files(), []
-    roster = read_roster(source.path)
-    found = _identify_all(source)
-    try:
-        manifest = read_manifest(source.path)
-    except OSError as error:
-        raise RecordingError(f"cannot read {source.path / MANIFEST}: {error.strerror}") from None
+    found: dict[Path, Identity | None] = {}
+    warnings: list[str] = []
+    for folder in source.recordings():
+        try:
+            in_folder, faults = _check_folder(source, folder)
+        except OSError as error:
+            where = error.filename or folder.path
+            raise RecordingError(f"cannot read {where}: {error.strerror}") from None
+        found |= in_folder
+        warnings += faults
     copies = inventory.find_copies(found)
-    warnings = [
-        *inventory.describe_manifest(manifest, found, has_process_files(source.path)),
-        *inventory.describe_missing(roster, found),
-        *inventory.describe_strangers(read_roster(source.path), manifest, found),
-        *inventory.describe_copies(copies),
-        *map(Remark, describe_attempts(source.path)),
-    ]
+    warnings += inventory.describe_copies(copies)
     return [file for file in found if file not in copies], warnings
 
 
+def _check_folder(source: Source, folder: Folder) -> tuple[inventory.Found, list[str]]:
+    roster = read_roster(folder)
+    found = _identify_all(source, folder)
+    manifest = read_manifest(folder)
+    has_files = bool(found or _listed(folder, SAMPLES_SUFFIX))
+    return found, [
+        *folder.warnings(),
+        *inventory.describe_manifest(manifest, found, has_files),
+        *inventory.describe_missing(roster, found),
+        *inventory.describe_strangers(read_roster(folder), manifest, found),
+        *map(Remark, describe_attempts(folder)),
+    ]
+
+
 def _read_files(
+    source: Source,
     files: list[Path],
     read: Callable[[Path, Progress], _Contents],
     progress: Progress,
-    team: Team | None,
 ) -> tuple[list[_Contents], list[str]]:
     def attempt(file: Path, file_progress: Progress) -> _Contents | _ReadFailure:
         try:
@@ -320,7 +368,7 @@ def _read_files(
 
     results = []
     problems = []
-    for outcome in read_in_parallel(files, attempt, progress, team):
+    for outcome in read_in_parallel(files, attempt, source.size_of, progress, source.team):
         if not isinstance(outcome, _ReadFailure):
             results.append(outcome)
         elif outcome.is_fatal:
@@ -380,23 +428,25 @@ def copy_into(source: Source, destination: Path) -> None:
     """
     _marks.flush()
     is_directory = source.path.is_dir()
-    roster = read_roster(source.path) if is_directory else Roster()
+    folder = Folder(source.path)
+    roster = read_roster(folder) if is_directory else Roster()
     files = source.files()
     for file in files:
         shutil.copyfile(file, destination / f"{file.stem}{SUFFIX}")
     stack_files.flush_own_samples()
     for file in source.sample_files():
-        stack_files.copy_samples(file, destination / file.name)
+        with (destination / file.name).open("wb") as copy:
+            copy.writelines(stack_files.copy_samples(source.folder_of(file), file))
     for file in source.machine_files():
         shutil.copyfile(file, destination / file.name)
     if is_directory:
         # A process may have listed itself since. The copy lists it only if it has its file.
-        listed_now = read_roster(source.path).files
+        listed_now = read_roster(folder).files
         roster.files |= {file.name: "" for file in files if file.name in listed_now}
     roster.save(destination)
     with (destination / MANIFEST).open("a") as manifest:
         manifest.write(f"window={source.from_ns} {source.to_ns}\n")
-        if "remade" in (read_manifest(source.path) or {}):
+        if "remade" in (read_manifest(folder) or {}):
             manifest.write("remade=1\n")
     source.path = destination
     source.keep_alive = None

@@ -12,7 +12,7 @@ import os
 import struct
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -193,7 +193,7 @@ class History:
 
 def read_frame_starts(source: Source, file: Path) -> memoryview:
     """Three numbers for each frame: its index, its start and the thread that marked it."""
-    reading = Source(file, *source.window).reading(file, ignore_progress)  # without any excerpt
+    reading = replace(source, excerpts=None, chosen=None).reading(file, ignore_progress)
     _, starts = read_again(file, lambda: _replay.frame_starts(reading))
     return memoryview(starts).cast("q")
 

@@ -12,7 +12,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from perfzone._base.units import MILLISECOND_NS
-from perfzone.recording import stack_files
 from perfzone.recording.machine import (
     NO_LIMIT,
     BusyProcess,
@@ -155,10 +154,10 @@ def read_machines(source: Source) -> tuple[Machine, ...]:
     """The notes of each host that has any. A file that is damaged gives what is whole of it."""
     found = []
     for path in source.machine_files():
-        with contextlib.suppress(OSError, ValueError), stack_files.open_regular_file(path) as file:
+        with contextlib.suppress(OSError, ValueError), source.folder_of(path).open(path) as file:
             # The launcher writes its last line before it lets go of the lock.
-            is_live = stack_files.has_writer(file)
-            machine, launchers = _parse(file.read(), is_live)
+            is_live = file.has_writer()
+            machine, launchers = _parse(file.read_all(), is_live)
             if machine:
                 found.append((machine, launchers))
     # A rank whose program went to control groups of its own is in two files. The later one holds.

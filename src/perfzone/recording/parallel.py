@@ -27,6 +27,7 @@ class Team(Protocol):
 def read_in_parallel(
     files: list[Path],
     read: Callable[[Path, _Progress], _Result],
+    size_of: Callable[[Path], int],
     progress: _Progress,
     team: Team | None,
 ) -> list[_Result]:
@@ -35,27 +36,23 @@ def read_in_parallel(
     The members of a team take the files round-robin, and each of them gets all the results.
     """
     if not team:
-        return _read_on_all_cores(files, read, progress)
+        return _read_on_all_cores(files, read, size_of, progress)
     # A directory that is still growing may look different to each member, so one list is used.
     files = team.bcast(files)
     own_files = files[team.rank :: team.size]
-    results_by_rank = team.allgather(_read_on_all_cores(own_files, read, progress))
+    results_by_rank = team.allgather(_read_on_all_cores(own_files, read, size_of, progress))
     return [results_by_rank[index % team.size][index // team.size] for index in range(len(files))]
 
 
-def _size_bytes(file: Path) -> int:
-    """At least 1, as it is the file's weight in the overall progress."""
-    try:
-        return max(file.stat().st_size, 1)
-    except OSError:
-        return 1
-
-
 def _read_on_all_cores(
-    files: Sequence[Path], read: Callable[[Path, _Progress], _Result], progress: _Progress
+    files: Sequence[Path],
+    read: Callable[[Path, _Progress], _Result],
+    size_of: Callable[[Path], int],
+    progress: _Progress,
 ) -> list[_Result]:
     """Threads are enough to use every core, because replay runs without the GIL."""
-    sizes = [_size_bytes(file) for file in files]
+    # Each is at least 1, as it is the weight of its file in the overall progress.
+    sizes = [max(size_of(file), 1) for file in files]
     total_bytes = sum(sizes)
     fractions_done = [0.0] * len(files)
     bytes_done = 0.0

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import fnmatch
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from perfzone.recording.folders import Folder
 from perfzone.recording.names import decode
 
 # These names are those of native/format.
@@ -17,7 +19,6 @@ MACHINE_SUFFIX = ".pzm"
 DRAFTS = "*.pz~"  # of any kind of file, before it is whole
 ROSTERS = "perfzone.*.list"
 INCOMPLETE = "perfzone.incomplete"
-DROPBOXES = ".dropbox-*"
 
 _FILE = re.compile(r"file=([\w-]+\.pzr)(?: (.+))?")
 _FAILED = re.compile(r"failed=(\d{1,10}) (\d{1,4}) (.*)")
@@ -62,12 +63,14 @@ class Roster:
             (directory / INCOMPLETE).touch()
 
 
-def read_roster(directory: Path) -> Roster:
-    roster = Roster(has_unnamed_failure=(directory / INCOMPLETE).exists())
-    for path in sorted(directory.glob(ROSTERS)):
+def read_roster(folder: Folder) -> Roster:
+    """Raises OSError if the folder cannot be listed."""
+    files = folder.files()
+    roster = Roster(has_unnamed_failure=folder.path / INCOMPLETE in files)
+    for path in [file for file in files if fnmatch.fnmatchcase(file.name, ROSTERS)]:
         try:
-            text = path.read_text("utf-8", "replace")
-        except OSError:
+            text = folder.read(path).decode("utf-8", "replace")
+        except (OSError, ValueError):
             roster.unreadable.append(path)
             continue
         # What follows the last newline may be a line that is still being written.
@@ -78,11 +81,11 @@ def read_roster(directory: Path) -> Roster:
     return roster
 
 
-def read_manifest(directory: Path) -> dict[str, str] | None:
+def read_manifest(folder: Folder) -> dict[str, str] | None:
     """Its last value for each key, or None if there is no manifest. Raises OSError."""
     try:
-        text = decode((directory / MANIFEST).read_bytes())
-    except (FileNotFoundError, NotADirectoryError):
+        text = decode(folder.read(folder.path / MANIFEST))
+    except (FileNotFoundError, NotADirectoryError, ValueError):
         return None
     *lines, _unfinished = text.split("\n")
     return dict(line.split("=", 1) for line in lines if "=" in line)

@@ -7,7 +7,7 @@ import os
 import stat
 import tokenize
 
-from perfzone.recording.stack_files import open_regular_file
+from perfzone.recording.folders import open_regular_file
 
 _MAX_SOURCE_BYTES = 8 << 20
 

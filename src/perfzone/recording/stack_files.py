@@ -5,19 +5,18 @@ A plain report needs this much, so it does not load NumPy. docs/format.md descri
 
 from __future__ import annotations
 
-import fcntl
+import contextlib
 import os
-import shutil
-import stat
 import struct
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from perfzone import _replay
 from perfzone._base.text import counted, list_some
+from perfzone.recording.folders import File, Folder
 from perfzone.recording.names import decode
 
 if TYPE_CHECKING:
@@ -32,7 +31,6 @@ _STATUS = struct.Struct("<qQQQQIHH8x")
 _NOTES_OFFSET = _IDENTITY.size + _STATUS.size
 CHECKSUM_BYTES = 8
 
-FLOCK = struct.Struct("hhqqi4x")
 _ERRNO_MASK = 0xFFFF  # keeps the value from a damaged file within what strerror accepts
 _LIVE_READ_ATTEMPTS = 10
 _MAX_NAMED = 3
@@ -78,17 +76,7 @@ def is_intact(structure: bytes) -> bool:
     return bool(structure) and _replay.checksum(structure[:-CHECKSUM_BYTES]) == checksum
 
 
-def open_regular_file(path: Path | bytes) -> BinaryIO:
-    """Opens a file, but never a device or a FIFO. Raises OSError or ValueError."""
-    if stat.S_ISREG(os.stat(path).st_mode):
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
-        if stat.S_ISREG(os.fstat(descriptor).st_mode):
-            return open(descriptor, "rb")
-        os.close(descriptor)
-    raise ValueError("it is not a regular file")
-
-
-def open_samples(path: Path) -> tuple[Header, BinaryIO]:
+def open_samples(folder: Folder, path: Path) -> tuple[Header, File]:
     """Reads the header, and returns the file for the caller to close.
 
     Raises OSError, ValueError, or NotImplementedError for a newer format.
@@ -96,11 +84,11 @@ def open_samples(path: Path) -> tuple[Header, BinaryIO]:
     attempts_left = _LIVE_READ_ATTEMPTS
     while True:
         attempts_left -= 1
-        file = open_regular_file(path)
+        file = folder.open(path)
         try:
             header = _read_header(path, file)
             # The sampler rewrites the header in place, and at its size limit replaces the file.
-            is_replaced = not os.path.samestat(os.fstat(file.fileno()), os.stat(path))
+            is_replaced = file.is_replaced()
         except BaseException:
             file.close()
             raise
@@ -109,24 +97,16 @@ def open_samples(path: Path) -> tuple[Header, BinaryIO]:
         file.close()
 
 
-def read_header(path: Path) -> Header:
-    header, file = open_samples(path)
+def read_header(folder: Folder, path: Path) -> Header:
+    header, file = open_samples(folder, path)
     file.close()
     return header
 
 
-def has_writer(file: BinaryIO) -> bool:
-    try:
-        lock = fcntl.fcntl(file, fcntl.F_OFD_GETLK, FLOCK.pack(fcntl.F_RDLCK, 0, 0, 1, 0))
-    except OSError:
-        return False
-    return bool(FLOCK.unpack(lock)[0] != fcntl.F_UNLCK)
-
-
-def _read_header(path: Path, file: BinaryIO) -> Header:
+def _read_header(path: Path, file: File) -> Header:
     # The writer closes the file before it lets go of the lock, so the lock is looked at first.
-    is_locked = has_writer(file)
-    data = os.pread(file.fileno(), HEADER_BYTES, 0)
+    is_locked = file.has_writer()
+    data = file.read(0, HEADER_BYTES)
     if not data:
         raise ValueError("it is empty, as when the disk was full")
     data = data.ljust(HEADER_BYTES, b"\0")
@@ -145,7 +125,7 @@ def _read_header(path: Path, file: BinaryIO) -> Header:
     if is_intact(data[_IDENTITY.size : _NOTES_OFFSET]):
         status = Status(*_STATUS.unpack_from(data, _IDENTITY.size))
     has_notes = is_intact(data[_NOTES_OFFSET:])
-    is_whole = status is not None and status.size <= os.fstat(file.fileno()).st_size
+    is_whole = status is not None and status.size <= file.size()
     return Header(
         path=path,
         host=decode(host.partition(b"\0")[0]),
@@ -165,21 +145,22 @@ def _parse_notes(text: bytes) -> tuple[tuple[str, str], ...]:
     return tuple((decode(key), decode(value)) for key, _, value in pairs)
 
 
-def copy_samples(path: Path, destination: Path) -> None:
-    """Copies a file. The copy of a live one is marked as closed, since nothing more will come."""
+def copy_samples(folder: Folder, path: Path) -> Iterator[bytes]:
+    """A file's bytes, in pieces. A live one is marked as closed, as nothing more will come."""
     try:
-        header, file = open_samples(path)
+        header, file = open_samples(folder, path)
     except (ValueError, NotImplementedError):
-        if path.is_file():
-            shutil.copyfile(path, destination)
+        with contextlib.suppress(ValueError), folder.open(path) as file:
+            yield from file.pieces(0, file.size())
         return
-    with file, destination.open("wb") as copy:
-        shutil.copyfileobj(file, copy)
-        if header.is_live and header.status:
-            fields = _STATUS.pack(*header.status._replace(is_closed=True))[:-CHECKSUM_BYTES]
-            copy.truncate(header.status.size)
-            copy.seek(_IDENTITY.size)
-            copy.write(fields + _replay.checksum(fields).to_bytes(CHECKSUM_BYTES, "little"))
+    with file:
+        if not (header.is_live and header.status):
+            yield from file.pieces(0, file.size())
+            return
+        fields = _STATUS.pack(*header.status._replace(is_closed=True))[:-CHECKSUM_BYTES]
+        checksum = _replay.checksum(fields).to_bytes(CHECKSUM_BYTES, "little")
+        yield file.read(0, _IDENTITY.size) + fields + checksum
+        yield from file.pieces(_NOTES_OFFSET, header.status.size)
 
 
 class Recorded(NamedTuple):
@@ -217,14 +198,14 @@ class Survey(NamedTuple):
     warnings: list[str]
 
 
-def survey(paths: Sequence[Path], run: str | None) -> Survey:
+def survey(folder: Folder, paths: Sequence[Path], run: str | None) -> Survey:
     """Reads the headers. A copy is left out, and so is a file that is not of that run, if given."""
     headers: dict[tuple[object, ...], Header] = {}
     unreadable = []
     foreign = []
     for path in paths:
         try:
-            header = read_header(path)
+            header = read_header(folder, path)
         except (OSError, ValueError, NotImplementedError) as error:
             unreadable.append(describe_unreadable(path, error))
             continue

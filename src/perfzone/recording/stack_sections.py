@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import itertools
-import os
 import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from perfzone import _replay
+from perfzone.recording.folders import File
 from perfzone.recording.stack_files import HEADER_BYTES, is_intact
 
 # These are those of native/format/samples.h.
@@ -39,7 +39,6 @@ _ARRAYS = _STRING, _WORD, STACK, _THREAD, SPAN, SAMPLE  # in the order of a sect
 
 EVERY_THREAD = 0  # the tid of a span in which all threads were watched
 _LOST = -1
-_SEARCH_BYTES = 4096
 _MAX_TIME_NS = 2**62  # No sum of two times below this overflows.
 
 Records = NDArray[np.void]
@@ -82,7 +81,7 @@ class _Section:
         return [count * kind.itemsize for count, kind in zip(self.counts, _ARRAYS, strict=True)]
 
 
-def read_sections(file: BinaryIO, is_finished: bool, last_ns: int | None = None) -> Contents:
+def read_sections(file: File, is_finished: bool, last_ns: int | None = None) -> Contents:
     """With `last_ns`, the samples from longer than that before the end may be left out.
 
     A file that is not finished may end in part of a section, which is no damage.
@@ -114,19 +113,19 @@ def read_sections(file: BinaryIO, is_finished: bool, last_ns: int | None = None)
     return contents
 
 
-def _list_sections(file: BinaryIO) -> tuple[list[_Section], bool]:
+def _list_sections(file: File) -> tuple[list[_Section], bool]:
     """The sections whose headers are intact, and whether anything is left after the last."""
-    size = os.fstat(file.fileno()).st_size
+    size = file.size()
     sections = []
     offset = HEADER_BYTES
     follows_damage = False
     while offset < size:
-        data = os.pread(file.fileno(), _SECTION.size, offset)
+        data = file.read(offset, _SECTION.size)
         if len(data) < _SECTION.size:
             break
         if not (data.startswith(_SECTION_MAGIC) and is_intact(data)):
             follows_damage = True
-            offset = _find_magic(file, offset + 1, size)
+            offset = file.find(_SECTION_MAGIC, offset + 1, size)
             continue
         generation, from_ns, to_ns, complete_ns, *numbers, checksum = _SECTION.unpack(data)
         first_string, first_stack, *counts = numbers
@@ -140,15 +139,6 @@ def _list_sections(file: BinaryIO) -> tuple[list[_Section], bool]:
         sections.append(section)
         offset, follows_damage = end, False
     return sections, follows_damage or offset < size
-
-
-def _find_magic(file: BinaryIO, offset: int, size: int) -> int:
-    while offset < size:
-        data = os.pread(file.fileno(), _SEARCH_BYTES + len(_SECTION_MAGIC), offset)
-        if (found := data.find(_SECTION_MAGIC)) >= 0:
-            return offset + found
-        offset += _SEARCH_BYTES
-    return size
 
 
 def _join(parts: Sequence[Records | memoryview], kind: np.dtype[np.void]) -> Records:
@@ -196,12 +186,12 @@ class _Generation:
         self._sections: list[_Section] = []  # one for each part of `_samples`
         self._is_stack_lost = np.zeros(0, bool)
 
-    def read(self, file: BinaryIO, section: _Section) -> None:
+    def read(self, file: File, section: _Section) -> None:
         string_count, _, stack_count, thread_count, *_ = section.counts
         if not (section.is_whole or string_count or stack_count or thread_count):
             return
         ends = list(itertools.accumulate(section.sizes))
-        body = memoryview(os.pread(file.fileno(), ends[-1], section.offset))
+        body = memoryview(file.read(section.offset, ends[-1]))
         strings, text, stacks, threads, spans, samples = (
             body[start:end] for start, end in itertools.pairwise([0, *ends])
         )

@@ -315,7 +315,7 @@ def read_stacks(
         if only is not None and (surveyed.host, surveyed.pid) not in only:
             continue
         try:
-            header, file = open_samples(surveyed.path)
+            header, file = open_samples(source.folder_of(surveyed.path), surveyed.path)
             with file:
                 is_finished = bool(header.status and header.status.is_closed)
                 contents = read_sections(file, is_finished, last_ns)
