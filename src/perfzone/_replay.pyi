@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import TypeAlias, TypedDict
 
-from perfzone.recording.contents import Contents
-
 LEVELS: int  # deeper than this, a path grows only by names that are new to it
 SLOWEST_CALLS: int  # how many of each zone's calls the size limit keeps
 SLOWEST_FRAMES: int  # how many frames a report singles out
@@ -101,10 +99,14 @@ RawPacedNode: TypeAlias = tuple[int, int, int, int, int, bytes]
 # A span of time, or (0, 0); the first and last frame, or -1; and the ids of some calls.
 RawExcerpt: TypeAlias = tuple[int, int, int, int, bytes]
 
+# These are Block and Contents in recording/contents.py.
+RawBlock: TypeAlias = tuple[int, int, int, int, bool, Callable[[], tuple[bytes, bool]]]
+RawContents: TypeAlias = tuple[bytes, bool, bool, bool, bytes, bytes, tuple[RawBlock, ...]]
+
 # The file, the span in which a call must begin, an excerpt, a function to tell of progress,
 # whether task calls are shown, and the only calls to read, as recording/call_sets.py packs them.
 Reading: TypeAlias = tuple[
-    bytes | Contents,
+    bytes | RawContents,
     tuple[int, int],
     RawExcerpt | None,
     Callable[[float], object],
