@@ -14,6 +14,7 @@ static inline uint64_t pz_samples_share(uint64_t max_bytes) { return max_bytes /
 
 /* The keys of notes. A reader skips those that it does not know. */
 #define PZ_NOTE_RUN "run"
+#define PZ_NOTE_BOOT "boot"         /* the kernel's id for this start of the host */
 #define PZ_NOTE_ARGUMENT "argument" /* one for each word of the command */
 #define PZ_NOTE_RATE "rate"         /* the samples a second that were asked for */
 #define PZ_NOTE_THREAD "thread-"    /* and a tid: that thread's name */

@@ -9,6 +9,7 @@
 
 #include "sampler/runs.h"
 #include "sampler/store.h"
+#include "support/machine.h"
 #include "support/secrets.h"
 #include "support/system.h"
 #include "support/text.h"
@@ -95,6 +96,9 @@ struct pz_samples_file *pz_samples_open(const struct pz_sampled_process *process
     pz_store_init(store);
     read_command(file);
     pz_samples_note(file, PZ_NOTE_RUN, process->run_id);
+    char boot_id[PZ_BOOT_ID_BYTES];
+    if (pz_read_text(boot_id, sizeof boot_id, PZ_BOOT_ID_PATH))
+        pz_samples_note(file, PZ_NOTE_BOOT, boot_id);
     file->section_from_ns = file->flushed_ns = process->start_ns;
     return file;
 }

@@ -2,6 +2,7 @@
 
 import itertools
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from handmade_machine import MS, Notes, busy, line
@@ -9,7 +10,6 @@ from handmade_machine import MS, Notes, busy, line
 from perfzone.noting.budget import Budget
 from perfzone.noting.journal import Journal
 from perfzone.recording.directory import Source
-from perfzone.recording.labels import ProcessId
 from perfzone.recording.machine import (
     NO_LIMIT,
     BusyProcess,
@@ -127,7 +127,8 @@ def test_ranks_under_different_limits_each_have_their_own_notes(rank, cpu_count)
     own.rank(1, at_ns=5)
     shared.write("rec/shared.pzm")
     own.write("rec/own.pzm")
-    found = machine_of(machines("rec"), ProcessId("node", 1, rank))
+    both = machines("rec")
+    found = machine_of(both, SimpleNamespace(boot=both[0].boot, rank=rank, start_ns=0))
     assert (found and found.cpu_count) == cpu_count
 
 

@@ -1,11 +1,13 @@
 """Writes the machine's notes by hand from docs/format.md, beside a handmade recording."""
 
 import json
+import os
 import zlib
 from pathlib import Path
 
 MS = 1_000_000
 GB = 10**9
+BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 # A period's fields after its two times, in the file's order, as a quiet machine has them.
 QUIET = {
@@ -50,7 +52,9 @@ class Notes:
         """`usual` has the fields that every period is to have, unless it is given others."""
         self.usual = QUIET | usual
         about = host, cpus, list(range(cpus)), 16 * GB, pressure_scope, missing or {}
-        self.lines = [line("start", 1, *about)]
+        # Notes of this very host go beside a real recording, which states its boot.
+        boot_id = BOOT_ID.read_text().strip() if host == os.uname().nodename else None
+        self.lines = [line("start", 1, *about, boot_id)]
 
     def period(self, start_ns, end_ns, **given):
         fields = self.usual | given

@@ -54,6 +54,15 @@ static void define_pid_namespace(void)
     pz_define_property("pid-namespace", pz_text_of(scratch.value));
 }
 
+/* After a reboot, the host's monotonic clock and its pids start again. The id is read only once, so
+ * that a child which has lost sight of /proc still has it. */
+static void define_boot(void)
+{
+    static char id[PZ_BOOT_ID_BYTES];
+    if (*id || pz_read_text(id, sizeof id, PZ_BOOT_ID_PATH))
+        pz_define_property("boot", pz_text_of(id));
+}
+
 static void define_command(void)
 {
     int fd = open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
@@ -81,6 +90,7 @@ void pz_define_process(const struct pz_settings *settings)
     pz_define_property("kernel", pz_text_of(machine.kernel));
     pz_define_property("python", pz_text_of(machine.python));
 
+    define_boot();
     define_rank();
     define_pid_namespace();
     pz_settings_note_properties(settings, pz_define_property);

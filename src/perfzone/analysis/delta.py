@@ -107,9 +107,9 @@ def delta_since(now: Reading, before: Reading | None, host: str) -> Delta:
     wall_shifts_ns = shifts_to_wall_clock(processes)
     open_calls: list[OpenCalls] = []
     for process in running:
-        label = process_label(process, with_host=len(wall_shifts_ns) > 1)
+        label = process_label(process, with_host=len({boot.host for boot in wall_shifts_ns}) > 1)
         now_ns = _time_on_own_clock_ns(process, now, host)
-        open_calls += _open_calls(process, label, now_ns, wall_shifts_ns[process.host])
+        open_calls += _open_calls(process, label, now_ns, wall_shifts_ns[process.boot])
     return Delta(
         profile=profile,
         span_ns=span_ns,

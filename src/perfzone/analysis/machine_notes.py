@@ -23,7 +23,7 @@ class _Finding(NamedTuple):
 
 def periods_of_run(summary: Summary, machine: Machine) -> list[Period]:
     """Those of a machine's periods in which the summary's calls could have run."""
-    from_ns, to_ns = summary.window_on(machine.host)
+    from_ns, to_ns = summary.window_on(machine.boot)
     processes = [
         each for each, _ in summary.processes if machine_of(summary.machines, each) is machine
     ]

@@ -8,6 +8,7 @@ from typing import Literal
 from perfzone._base.event_units import Unit, unit_of
 from perfzone._base.wall_times import Span
 from perfzone.analysis.routes import RouteTable
+from perfzone.recording.boots import Boot
 from perfzone.recording.process import GpuLosses, Process
 
 Status = Literal["exact", "estimated", "missing", "dummy"]
@@ -126,6 +127,7 @@ class UnfinishedCall:
 @dataclass(frozen=True)
 class ProcessFacts:
     host: str
+    boot: Boot
     pid: int
     rank: int | None
     command: tuple[str, ...]

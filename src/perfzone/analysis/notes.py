@@ -30,7 +30,7 @@ def describe_retention(calls: int, retained: int) -> Iterator[str]:
 def describe_dropped(processes: Sequence[Process], span: Span | None = None) -> str | None:
     """A clause that says from when every call is kept, unless all those of the span are."""
     shifts_ns = shifts_to_wall_clock(processes)
-    ends_ns = [each.snapshot.until_ns + shifts_ns[each.host] for each in processes if each.snapshot]
+    ends_ns = [each.snapshot.until_ns + shifts_ns[each.boot] for each in processes if each.snapshot]
     if not ends_ns or (span and span.from_ns > max(ends_ns)):
         return None
     kept_from = wall_time(max(ends_ns) + MILLISECOND_NS)  # Its last digit must not be rounded down.

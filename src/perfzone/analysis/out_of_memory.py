@@ -61,7 +61,7 @@ class _Run:
             each for each in processes if machine_of(summary.machines, each) is machine
         ]
         self._wall_shifts_ns = shifts_to_wall_clock(processes)
-        from_ns, self._to_ns = summary.window_on(machine.host)
+        from_ns, self._to_ns = summary.window_on(machine.boot)
         self._from_ns = max(from_ns, min((each.start_ns for each in self._processes), default=0))
 
     def judge(self, kill: OomKill) -> OutOfMemory | None:
@@ -76,8 +76,8 @@ class _Run:
         else:
             whom = f"{counted(kill.kills, 'process')}, most likely {names}, which ended then"
         when = ""
-        if self._machine.host in self._wall_shifts_ns:
-            when = f" by {wall_time(kill.end_ns + self._wall_shifts_ns[self._machine.host])}"
+        if self._machine.boot in self._wall_shifts_ns:
+            when = f" by {wall_time(kill.end_ns + self._wall_shifts_ns[self._machine.boot])}"
         return OutOfMemory(
             f"out of memory{when}: the kernel killed {whom}. {self._describe_limit(kill)}",
             tuple(each.recorded for each in suspects if each.recorded),

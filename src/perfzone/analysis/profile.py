@@ -83,7 +83,7 @@ def build_profile(summary: Summary) -> Profile:
         # A process's last frame began but never ended.
         frames=sum(max(process.frames - 1, 0) for process in processes),
         processes=tuple(
-            _process_facts(process, at_ns, wall_shifts_ns[process.host])
+            _process_facts(process, at_ns, wall_shifts_ns[process.boot])
             for process, (at_ns, _) in zip(processes, spans_ns, strict=True)
         ),
         dropped=sum(process.dropped for process in processes),
@@ -235,6 +235,7 @@ def _process_facts(process: Process, at_ns: int, wall_shift_ns: int) -> ProcessF
     open_calls = _unfinished_calls(process, wall_shift_ns)
     return ProcessFacts(
         host=process.host,
+        boot=process.boot,
         pid=process.pid,
         rank=process.rank,
         command=process.command,

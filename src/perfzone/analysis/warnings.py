@@ -30,7 +30,7 @@ def recording_warnings(processes: Sequence[Process], window: tuple[int, int]) ->
     for process in processes:
         who = process_label(process, with_host=len(wall_shifts_ns) > 1)
         warnings += _losses(process, who)
-        warnings += _open_calls(process, who, wall_shifts_ns[process.host])
+        warnings += _open_calls(process, who, wall_shifts_ns[process.boot])
         warnings += process.warnings
         warnings += _window_cut_by_size_limit(process, who, window)
     warnings += describe_gpu_losses(GpuLosses.total(process.gpu_losses for process in processes))

@@ -89,6 +89,11 @@ def number_in(text: bytes | None) -> int | None:
     return int(match[1]) if match else None
 
 
+def boot_id(files: KernelFiles) -> str:
+    """The kernel's id for this start of the machine, or nothing."""
+    return (files.read("/proc/sys/kernel/random/boot_id") or b"").decode().strip()
+
+
 def keyed(text: bytes | None, key: bytes) -> int | None:
     """The number on the line that begins with `key` and a space."""
     _, found, rest = (b"\n" + (text or b"")).partition(b"\n" + key + b" ")

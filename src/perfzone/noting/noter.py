@@ -20,7 +20,7 @@ from perfzone._base.units import MILLISECOND_NS, SECOND_NS
 from perfzone.noting.budget import Budget
 from perfzone.noting.groups import Groups, Hierarchy
 from perfzone.noting.journal import Journal
-from perfzone.noting.kernel_files import KernelFiles
+from perfzone.noting.kernel_files import KernelFiles, boot_id
 from perfzone.noting.observer import Observer
 from perfzone.recording.machine import is_memory_running_out
 from perfzone.recording.machine_files import Exit, Launcher, Stop, decode
@@ -105,6 +105,7 @@ class Noter:
         membership = self._files.read("/proc/self/cgroup") or b""
         # Launchers share a file if they see the same processes, and are under the same limits.
         key = Groups(Hierarchy(self._files), membership).limited
+        key.append(boot_id(self._files))
         with contextlib.suppress(OSError):
             key.append(os.readlink("/proc/self/ns/pid"))
         journal = self._join(f"{zlib.crc32(os.fsencode(repr(key))):08x}")

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from perfzone.noting.budget import Budget
 from perfzone.noting.groups import Groups, Hierarchy
-from perfzone.noting.kernel_files import KernelFiles, keyed
+from perfzone.noting.kernel_files import KernelFiles, boot_id, keyed
 from perfzone.noting.oom import OomWatch
 from perfzone.noting.process_files import cpu_clock_ns
 from perfzone.noting.processes import Activity, Processes, why_no_processes
@@ -45,6 +45,7 @@ class Observer:
             memory_bytes=machine_memory(self._files)[0],
             pressure_scope=self._groups.pressure_scope,
             missing=self._missing(),
+            boot_id=boot_id(self._files),
         )
 
     def read(self, now_ns: int, scans: Budget) -> tuple[Period, OomKill | None]:

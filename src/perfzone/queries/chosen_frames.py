@@ -27,7 +27,7 @@ def chosen_frames(
     for process in processes:
         frames = np.array(read_frame_starts(source, process.file), np.uint64).reshape(-1, 3)
         indices, starts_ns, _threads = frames.T
-        from_ns, to_ns = map(np.uint64, windows.get(process.host, WHOLE_RECORDING))
+        from_ns, to_ns = map(np.uint64, windows.get(process.boot, WHOLE_RECORDING))
         is_chosen = (starts_ns >= from_ns) & (starts_ns < to_ns)
         if ends_ns is not None:
             ended_in = np.searchsorted(starts_ns, ends_ns.get(process.file, []), "right") - 1

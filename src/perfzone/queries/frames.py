@@ -51,7 +51,7 @@ def find_frames(
         frame_counts = [len(read_frame_starts(source, each.file)) for each in processes]
     process, other_pids = _choose_process(processes, frame_counts, pid)
     if process:
-        wall_shift_ns = shifts_to_wall_clock(processes)[process.host]
+        wall_shift_ns = shifts_to_wall_clock(processes)[process.boot]
         totals = read_frames(
             source,
             process.file,

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from perfzone.analysis.model import ProcessFacts
 from perfzone.recording.directory import Source
-from perfzone.recording.labels import Identity
 from perfzone.recording.machine import Machine, Period
 from perfzone.recording.machine_files import read_machines
+from perfzone.recording.process import Process
 
 
-def read_notes(source: Source, processes: Sequence[Identity]) -> list[Machine]:
+def read_notes(source: Source, processes: Sequence[Process | ProcessFacts]) -> list[Machine]:
     """Every recorded process counts as the run's own, even if it is no child of the launcher."""
 
     def with_own(period: Period, pids: set[int]) -> Period:
@@ -21,7 +22,7 @@ def read_notes(source: Source, processes: Sequence[Identity]) -> list[Machine]:
 
     machines = []
     for machine in read_machines(source):
-        pids = {process.pid for process in processes if process.host == machine.host}
+        pids = {process.pid for process in processes if process.boot == machine.boot}
         periods = tuple(with_own(period, pids) for period in machine.periods)
         machines.append(replace(machine, periods=periods))
     return machines

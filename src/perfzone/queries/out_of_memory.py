@@ -14,6 +14,7 @@ from perfzone._base.errors import RecordingError
 from perfzone._base.resource_names import ALLOCATED_BYTES
 from perfzone._base.text import byte_size, list_some
 from perfzone.analysis.model import OutOfMemory, Profile
+from perfzone.recording.directory import Source
 from perfzone.recording.process import OpenCall, Process
 
 if TYPE_CHECKING:
@@ -29,21 +30,21 @@ class _Allocated(NamedTuple):
     samples: AllocationSamples
 
 
-def with_open_allocations(profile: Profile) -> Profile:
+def with_open_allocations(source: Source, profile: Profile) -> Profile:
     """A copy in which each warning of an out-of-memory kill goes on to tell of the open calls."""
-    added = {each.warning: _describe_open_calls(each) for each in profile.out_of_memory}
+    added = {each.warning: _describe_open_calls(source, each) for each in profile.out_of_memory}
     warnings = (f"{each}. {added[each]}" if added.get(each) else each for each in profile.warnings)
     return replace(profile, warnings=tuple(warnings))
 
 
-def _describe_open_calls(kill: OutOfMemory) -> str | None:
+def _describe_open_calls(source: Source, kill: OutOfMemory) -> str | None:
     victims = [each for each in kill.victims[:_MOST_PROCESSES] if _open_stacks(each)]
     if not victims:
         return None
     counted = [
         each for each in victims if any(event.full_name == ALLOCATED_BYTES for event in each.events)
     ]
-    stacks = [stack for process in counted for stack in _read_stacks(process)]
+    stacks = [stack for process in counted for stack in _read_stacks(source, process)]
     if not any(call.total_bytes for stack in stacks for call in stack):
         paths = (
             " > ".join(call.zone for call in stack)
@@ -83,13 +84,15 @@ def _open_stacks(process: Process) -> list[tuple[OpenCall, ...]]:
     return [*(each.open_calls for each in threads), *((call,) for call in process.waiting_calls)]
 
 
-def _read_stacks(process: Process) -> Iterator[list[_Allocated]]:
+def _read_stacks(source: Source, process: Process) -> Iterator[list[_Allocated]]:
     # This is imported late because it loads NumPy, which a plain report must not.
     from perfzone.recording.allocation_samples import allocations_by_call
 
     stacks = _open_stacks(process)
     try:
-        by_id = allocations_by_call(process, [call.id for stack in stacks for call in stack])
+        by_id = allocations_by_call(
+            source, process, [call.id for stack in stacks for call in stack]
+        )
     except RecordingError:
         return
     for stack in stacks:

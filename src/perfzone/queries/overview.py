@@ -184,14 +184,14 @@ def _machine_study(
     source: Source, whole: Profile, machines: Sequence[Machine], choice: Choice
 ) -> MachineStudy:
     """Of many hosts, those with most lanes are drawn."""
-    shifts_ns = {process.host: process.at_ns - process.start_ns for process in whole.processes}
+    shifts_ns = {process.boot: process.at_ns - process.start_ns for process in whole.processes}
     windows = choice.period.windows if choice.period else {}
     hosts = []
     for machine in machines:
-        periods = machine.between(*windows.get(machine.host, source.window))
+        periods = machine.between(*windows.get(machine.boot, source.window))
         # A program that has no zones has no clock of the recording to keep to.
-        if periods and (machine.host in shifts_ns or not shifts_ns):
-            shift_ns = shifts_ns.get(machine.host, -periods[0].start_ns)
+        if periods and (machine.boot in shifts_ns or not shifts_ns):
+            shift_ns = shifts_ns.get(machine.boot, -periods[0].start_ns)
             hosts.append(lanes_of(machine, periods, shift_ns))
     hosts.sort(key=lambda host: -len(host.lanes))
     return MachineStudy(hosts[:_MAX_HOSTS_DRAWN], len(hosts))

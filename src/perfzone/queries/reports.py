@@ -46,7 +46,7 @@ def read_report(
     from perfzone.queries.lines import read_lines
 
     profile = build_profile(read_summary(source, False, lambda done: progress(done / 2)))
-    profile = with_open_allocations(profile)
+    profile = with_open_allocations(source, profile)
     zone = None if lines is True else lines
     return profile, read_lines(source, profile, zone, choice, lambda done: progress((1 + done) / 2))
 
@@ -72,7 +72,7 @@ def read_profile(
     else:
         source = narrow(source, choice, progress)
         profile = build_profile(read_summary(source, by_thread, progress))
-    profile = with_open_allocations(with_routes(source, profile, progress))
+    profile = with_open_allocations(source, with_routes(source, profile, progress))
     ranks = {process.rank for process in profile.processes} - {None}
     if len(ranks) < 2 or profile.costliest_tail is None:
         return profile

@@ -76,7 +76,7 @@ def allocations_of_processes(source: Source) -> AllocationSamples:
     processes, _ = read_processes(replace(source, team=None))
     for process in filter(_counts_allocations, processes):
         listed = _read(source, process, (), ALLOCATION_KINDS, stacks).samples
-        from_ns, to_ns = source.window_on(process.host)
+        from_ns, to_ns = source.window_on(process.boot)
         is_in_window = (listed["time_ns"] >= from_ns) & (listed["time_ns"] <= to_ns)
         parts.append(_as_samples(listed[is_in_window]))
     return AllocationSamples(np.concatenate(parts), list(stacks), np.ones(1, bool))
@@ -112,10 +112,12 @@ def samples_in_calls(
     return AllocationSamples(samples[is_known[samples["call"]]], list(stacks), is_known)
 
 
-def allocations_by_call(process: Process, call_ids: Sequence[int]) -> dict[int, AllocationSamples]:
+def allocations_by_call(
+    source: Source, process: Process, call_ids: Sequence[int]
+) -> dict[int, AllocationSamples]:
     """By id, for each of a process's calls whose samples can be told from others'."""
     stacks: dict[_Stack, int] = {}
-    listing = _read(Source(process.file), process, call_ids, (), stacks)
+    listing = _read(source.of_file(process.file), process, call_ids, (), stacks)
     indices: dict[int, list[int]] = {id_: [] for id_ in call_ids}
     for sample, id_ in listing.owners:
         indices[id_].append(sample)

@@ -15,6 +15,7 @@ from perfzone import _marks, _replay
 from perfzone._base.errors import RecordingError
 from perfzone.recording import inventory, stack_files
 from perfzone.recording.attempts import describe_attempts, later_attempts
+from perfzone.recording.boots import Boot
 from perfzone.recording.folders import DROPBOXES, Folder
 from perfzone.recording.inventory import Identity
 from perfzone.recording.parallel import Team, read_in_parallel
@@ -54,15 +55,15 @@ class Chosen:
     ids: Mapping[Path, bytes]  # by file, as `call_sets` packs them
     where: tuple[str, ...]
     span: Span | None  # by the wall clock, if times were given
-    windows: Mapping[str, tuple[int, int]]  # the same by host, on its own clock
+    windows: Mapping[Boot, tuple[int, int]]  # the same on each monotonic clock
     dropped: str | None  # words, if the size limit may have dropped some that were asked for
     has_later_passes: bool  # Those are not read.
     has_old_calls: bool = False  # that --where found among the few that the size limit kept
 
 
-def cut_window(window: tuple[int, int], chosen: Chosen | None, host: str) -> tuple[int, int]:
+def cut_window(window: tuple[int, int], chosen: Chosen | None, boot: Boot) -> tuple[int, int]:
     """A window, cut to the span that was chosen, on one host's clock."""
-    from_ns, to_ns = chosen.windows.get(host, WHOLE_RECORDING) if chosen else WHOLE_RECORDING
+    from_ns, to_ns = chosen.windows.get(boot, WHOLE_RECORDING) if chosen else WHOLE_RECORDING
     return max(from_ns, window[0]), min(to_ns, window[1])
 
 
@@ -90,8 +91,8 @@ class Source:
     def window(self) -> tuple[int, int]:
         return self.from_ns, self.to_ns
 
-    def window_on(self, host: str) -> tuple[int, int]:
-        return cut_window(self.window, self.chosen, host)
+    def window_on(self, boot: Boot) -> tuple[int, int]:
+        return cut_window(self.window, self.chosen, boot)
 
     def reading(self, file: Path, progress: Progress) -> Reading:
         """The first argument of `_replay`'s functions, which says what to read."""
@@ -186,7 +187,7 @@ class Source:
         known_version, identity = self._identities.get(file, (None, None))
         if identity is None or known_version != version:
             raw, _ = _replay.describe(self.of_file(file).reading(file, ignore_progress))
-            identity = Identity.of(raw)
+            identity = Identity.of(file, raw)
             self._identities[file] = version, identity
         return identity
 

@@ -188,7 +188,7 @@ class History:
             owner = ProcessId(os.uname().nodename, self.pid, None)
             return (), owner, time.time_ns() - _marks.now_ns()
         process = describe(source.path, raw)
-        return process.events, ProcessId.of(process), shifts_to_wall_clock([process])[process.host]
+        return process.events, ProcessId.of(process), shifts_to_wall_clock([process])[process.boot]
 
 
 def read_frame_starts(source: Source, file: Path) -> memoryview:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from perfzone._base.text import counted, list_some
+from perfzone.recording.boots import Boot
 from perfzone.recording.names import decode
 from perfzone.recording.roster import MANIFEST, Roster
 from perfzone.recording.stack_files import Recorded
@@ -30,7 +31,7 @@ class Identity(NamedTuple):
     recorded: Recorded
 
     @staticmethod
-    def of(raw: RawProcess) -> Identity:
+    def of(file: Path, raw: RawProcess) -> Identity:
         properties = {}
         for kind, _, _, text in raw["definitions"]:
             if kind == DEFINE_PROPERTY:
@@ -44,7 +45,7 @@ class Identity(NamedTuple):
             is_intact=not raw["damaged"],
             is_closed=raw["closed"],
             recorded=Recorded(
-                properties.get("host", ""),
+                Boot.of_file(file, properties.get("host", ""), properties.get("boot")),
                 raw["pid"],
                 properties.get("pid-namespace"),
                 raw["start_ns"],

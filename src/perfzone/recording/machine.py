@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol
 
 from perfzone._base.units import MILLISECOND_NS
+from perfzone.recording.boots import Boot
 
 _SOON_NS = 500 * MILLISECOND_NS
 
@@ -134,7 +135,7 @@ class EndedProcess(NamedTuple):
 class Machine:
     """The notes of one host, or of one container on it if a job's ranks are in several."""
 
-    host: str
+    boot: Boot
     periods: tuple[Period, ...]  # in order. There may be gaps between them.
     cpu_count: int  # of the whole machine
     allowed_cpus: frozenset[int]  # those that the run could use
@@ -146,21 +147,33 @@ class Machine:
     # "ended" means that the launcher was killed, and "failed" that it could not go on writing.
     state: Literal["running", "closed", "ended", "failed"] = "closed"
 
+    @property
+    def host(self) -> str:
+        return self.boot.host
+
     def between(self, from_ns: int, to_ns: int) -> list[Period]:
         """The periods that overlap that span."""
         return [each for each in self.periods if each.end_ns > from_ns and each.start_ns < to_ns]
 
 
+_NEAR_NS = 10**9  # A process may begin a little before its first note.
+
+
 class Placed(Protocol):
     @property
-    def host(self) -> str: ...
+    def boot(self) -> Boot: ...
+    @property
+    def start_ns(self) -> int: ...
     @property
     def rank(self) -> int | None: ...
 
 
 def machine_of(machines: Sequence[Machine], process: Placed) -> Machine | None:
     """The notes that apply to a process, if there are any."""
-    found = [machine for machine in machines if machine.host == process.host]
+    found = [machine for machine in machines if machine.boot == process.boot]
+    if len(found) > 1:  # Recordings that were made one after another each have their own.
+        start_ns = process.start_ns
+        found = [each for each in found if each.between(start_ns, start_ns + _NEAR_NS)] or found
     if len(found) > 1:
         found = [machine for machine in found if process.rank in machine.ranks]
     return found[0] if len(found) == 1 else None

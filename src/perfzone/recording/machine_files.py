@@ -9,9 +9,11 @@ import signal
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from perfzone._base.units import MILLISECOND_NS
+from perfzone.recording.boots import Boot
 from perfzone.recording.machine import (
     NO_LIMIT,
     BusyProcess,
@@ -39,6 +41,7 @@ class Start(NamedTuple):
     memory_bytes: int | None
     pressure_scope: Any
     missing: Mapping[str, str]
+    boot_id: str | None = None
 
 
 class Launcher(NamedTuple):
@@ -157,7 +160,7 @@ def read_machines(source: Source) -> tuple[Machine, ...]:
         with contextlib.suppress(OSError, ValueError), source.folder_of(path).open(path) as file:
             # The launcher writes its last line before it lets go of the lock.
             is_live = file.has_writer()
-            machine, launchers = _parse(file.read_all(), is_live)
+            machine, launchers = _parse(path, file.read_all(), is_live)
             if machine:
                 found.append((machine, launchers))
     # A rank whose program went to control groups of its own is in two files. The later one holds.
@@ -175,7 +178,7 @@ def read_machines(source: Source) -> tuple[Machine, ...]:
 
 
 @functools.lru_cache(_FILES_REMEMBERED)
-def _parse(text: bytes, is_live: bool) -> tuple[Machine | None, list[Launcher]]:
+def _parse(path: Path, text: bytes, is_live: bool) -> tuple[Machine | None, list[Launcher]]:
     records = [record for record in map(decode, text.split(b"\n")) if record is not None]
     starts = [each for each in records if isinstance(each, Start)]
     if not starts or starts[0].version > VERSION:
@@ -186,7 +189,7 @@ def _parse(text: bytes, is_live: bool) -> tuple[Machine | None, list[Launcher]]:
         state = "failed" if last.has_failed else "closed"
     exits = {each.pid: each for each in records if isinstance(each, Exit)}
     machine = Machine(
-        host=starts[0].host,
+        boot=Boot.of_file(path, starts[0].host, starts[0].boot_id),
         periods=tuple(each for each in records if isinstance(each, Period)),
         cpu_count=starts[0].cpu_count,
         allowed_cpus=frozenset(cpu for start in starts for cpu in start.allowed_cpus),

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from perfzone import _replay
 from perfzone._base.service_names import REQUEST, TASK
 from perfzone._base.wall_times import Span
+from perfzone.recording.boots import Boot
 from perfzone.recording.clocks import shifts_to_wall_clock
 from perfzone.recording.directory import END_OF_TIME, Source, ignore_progress, read_again
 from perfzone.recording.names import zones_named
@@ -26,7 +27,7 @@ _UNITS = {REQUEST, TASK}  # of a service's work
 
 class Period(NamedTuple):
     span: Span  # It lies within the recording.
-    windows: Mapping[str, tuple[int, int]]  # the same by host, on its own clock
+    windows: Mapping[Boot, tuple[int, int]]  # the same on each monotonic clock
     ids: Mapping[Path, bytes]  # the calls of each file, as `call_sets` packs them
     processes: Sequence[Process]  # all those of the recording
 
@@ -48,12 +49,12 @@ def read_period(
     recorded = Span(min(life.from_ns for life in lives), max(life.to_ns for life in lives))
     span = find_span(recorded)
 
-    windows = {host: _window(span, recorded, shift_ns) for host, shift_ns in shifts_ns.items()}
+    windows = {boot: _window(span, recorded, shift_ns) for boot, shift_ns in shifts_ns.items()}
     is_whole = zones_named(_whole_zones(summary, span), gpu=False)
 
     def calls_of(process: Process) -> bytes:
         reading = source.with_task_calls().reading(process.file, ignore_progress)
-        window = windows[process.host]
+        window = windows[process.boot]
         _, ids = read_again(
             process.file, lambda: _replay.period(reading, window, is_whole, with_kept_rows)
         )
@@ -65,16 +66,16 @@ def read_period(
 def _lives(
     processes: Sequence[Process],
     samples: Sequence[Header],
-    shifts_ns: Mapping[str, int],
+    shifts_ns: Mapping[Boot, int],
     window: tuple[int, int],
 ) -> Iterator[Span]:
     """When each file was being written. One that still is goes on until now."""
-    files = [(each.host, each.start_ns, each.end_ns, each.state == "running") for each in processes]
+    files = [(each.boot, each.start_ns, each.end_ns, each.state == "running") for each in processes]
     for each in samples:
         end_ns = each.status.end_ns if each.status else each.start_ns
-        files.append((each.host, each.start_ns, end_ns, each.is_live))
-    for host, start_ns, end_ns, is_live in files:
-        shift_ns = shifts_ns[host]
+        files.append((each.boot, each.start_ns, end_ns, each.is_live))
+    for boot, start_ns, end_ns, is_live in files:
+        shift_ns = shifts_ns[boot]
         last_ns = max(end_ns, time.time_ns() - shift_ns) if is_live else end_ns
         from_ns, to_ns = max(start_ns, window[0]), min(last_ns, window[1])
         if from_ns <= to_ns:

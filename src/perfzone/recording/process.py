@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from perfzone import _marks, _replay
+from perfzone.recording.boots import Boot
 from perfzone.recording.directory import Progress, Source, read_each
 from perfzone.recording.events import (
     Cost,
@@ -104,6 +105,7 @@ class Snapshot:
 class Process:
     file: Path
     host: str
+    boot: Boot
     pid: int
     rank: int | None
     ranks: int  # how many ranks its launcher started, or 0
@@ -188,6 +190,7 @@ def describe(file: Path, raw: RawProcess) -> Process:
     return Process(
         file=file,
         host=properties.get("host", ""),
+        boot=Boot.of_file(file, properties.get("host", ""), properties.get("boot")),
         pid=raw["pid"],
         rank=rank,
         ranks=ranks,

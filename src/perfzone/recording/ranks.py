@@ -90,7 +90,7 @@ def _finished_frames(
     # A frame ends where the next one starts, so the last has not ended.
     rows = np.column_stack([indices[:-1], np.diff(starts_ns), zone_times_ns[:-1]])
 
-    from_ns, to_ns = source.window_on(process.host)
+    from_ns, to_ns = source.window_on(process.boot)
     from_ns = max(process.snapshot.until_ns if process.snapshot else 0, from_ns)
     in_window = (starts_ns[:-1] > from_ns) & (starts_ns[1:] <= min(to_ns, _MAX_INT64))
     end_is_known = np.diff(indices) == 1

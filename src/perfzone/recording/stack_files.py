@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from perfzone import _replay
 from perfzone._base.text import counted, list_some
+from perfzone.recording.boots import Boot
 from perfzone.recording.folders import File, Folder
 from perfzone.recording.names import decode
 
@@ -68,6 +69,10 @@ class Header:
 
     def note(self, key: str) -> str | None:
         return dict(self.notes).get(key)
+
+    @property
+    def boot(self) -> Boot:
+        return Boot.of_file(self.path, self.host, self.note("boot"))
 
 
 def is_intact(structure: bytes) -> bool:
@@ -166,7 +171,7 @@ def copy_samples(folder: Folder, path: Path) -> Iterator[bytes]:
 class Recorded(NamedTuple):
     """What a file of calls says of its process, as far as that serves to find its samples."""
 
-    host: str
+    boot: Boot
     pid: int
     pid_namespace: str | None
     start_ns: int
@@ -182,7 +187,7 @@ def find_match(
     """
 
     def is_candidate(header: Header) -> bool:
-        if (header.host, header.pid) != (process.host, process.pid):
+        if (header.boot, header.pid) != (process.boot, process.pid):
             return False
         is_namespace_known = header.pid_namespace and process.pid_namespace
         if is_namespace_known and str(header.pid_namespace) != process.pid_namespace:

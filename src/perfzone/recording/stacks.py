@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from perfzone.recording.boots import Boot
 from perfzone.recording.directory import WHOLE_RECORDING, Remark, Source
 from perfzone.recording.names import decode
 from perfzone.recording.process import Process
@@ -98,6 +99,7 @@ class Stacks:
         self.header = header
         self.path = header.path
         self.host = header.host
+        self.boot = header.boot
         self.pid = header.pid
         self.start_ns = header.start_ns
         self.start_wall_ns = header.start_wall_ns
@@ -322,22 +324,22 @@ def read_stacks(
         except (OSError, ValueError, NotImplementedError) as error:
             warnings.append(describe_unreadable(surveyed.path, error))
             continue
-        stacks.append(Stacks(header, contents, _window_of(source, header.host)))
+        stacks.append(Stacks(header, contents, _window_of(source, header.boot)))
         if contents.is_damaged and not header.is_damaged:
             warnings.append(describe_damage(header.path))
     return stacks, [Remark(warning) for warning in warnings]
 
 
-def _window_of(source: Source, host: str) -> tuple[int, int]:
+def _window_of(source: Source, boot: Boot) -> tuple[int, int]:
     """Times alone cut the samples. With --where, a reader takes the chosen calls' own."""
     if source.chosen and source.chosen.where:
         return source.window
-    return source.window_on(host)
+    return source.window_on(boot)
 
 
 def stacks_of(stacks: Sequence[Stacks], process: Process) -> Stacks | None:
     """The samples of the process that recorded a file of calls, if it has any."""
     namespace = dict(process.notes).get("pid-namespace")
-    recorded = Recorded(process.host, process.pid, namespace, process.start_ns)
+    recorded = Recorded(process.boot, process.pid, namespace, process.start_ns)
     with_its_pid = [each for each in stacks if each.pid == process.pid]
     return find_match(with_its_pid, lambda each: each.header, recorded)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from perfzone import _replay
+from perfzone.recording.boots import Boot
 from perfzone.recording.directory import (
     Chosen,
     Progress,
@@ -44,8 +45,8 @@ class Summary:
     chosen: Chosen | None  # if it is of only some calls
     machines: tuple[Machine, ...] = ()
 
-    def window_on(self, host: str) -> tuple[int, int]:
-        return cut_window(self.window, self.chosen, host)
+    def window_on(self, boot: Boot) -> tuple[int, int]:
+        return cut_window(self.window, self.chosen, boot)
 
 
 def read_summary(source: Source, by_thread: bool, progress: Progress = ignore_progress) -> Summary:

@@ -25,7 +25,7 @@ _ZONE_PATTERN = "pattern"  # This property holds a value of --zone.
 # A release that did not note `auto` may have made the other run, so that cannot be compared either.
 _NOT_COMPARED = {
     *("run", "listed", "rank", "command", "cpu", "cost", "gpu-lost"),
-    *("matched", "near", "runner", "auto", "pid-namespace", "allocators"),
+    *("matched", "near", "runner", "auto", "boot", "pid-namespace", "allocators"),
 }
 
 # Every other property is taken to be an option of the recorder's, named as its flag without the
