@@ -1,5 +1,6 @@
-/* Fills the table of calls. Rows are numbered from 1 here, and a call's `item` is the number of its
- * row, or 0 if it has none. The functions that return a bool return false if memory runs out. */
+/* Fills the table of calls. A call's `item` is the number of its row, counted from 1 through all
+ * batches, or 0 if it has none. The functions that return a bool return false if memory runs out.
+ */
 
 #include "replay/table.h"
 
@@ -8,28 +9,26 @@
 /* The task and the set of attributes of a thread's latest row, and the thread's counts of changes
  * at that time. Later rows share them until those counts move. */
 struct inherited {
+    size_t earlier_rows; /* the table's, which tells the batch that the two are in */
     uint64_t task_changes, attribute_changes;
     int32_t task, attributes;
 };
 
-static size_t row_bytes(const struct pz_table *table)
+/* Returns a new row, or NULL if memory runs out. */
+static struct pz_table_row *add_row(struct pz_table *table)
 {
-    return offsetof(struct pz_table_row, record) + pz_row_bytes(table->catalog);
+    struct pz_table_row *row = pz_vector_extend(&table->rows, 1, pz_table_row_bytes(table));
+    if (row) {
+        row->attributes = row->task = -1;
+        table->row_count++;
+    }
+    return row;
 }
 
-static struct pz_table_row *row_at(const struct pz_table *table, uintptr_t number)
+/* The index of the row of a call that has one. */
+static size_t index_of(const struct pz_table *table, const struct pz_replayed_call *call)
 {
-    return number ? (void *)((char *)table->rows.items + (number - 1) * row_bytes(table)) : NULL;
-}
-
-/* Returns the number of a new row, or 0 if memory runs out. */
-static uintptr_t add_row(struct pz_table *table)
-{
-    struct pz_table_row *row = pz_vector_extend(&table->rows, 1, row_bytes(table));
-    if (!row)
-        return 0;
-    row->attributes = row->task = -1;
-    return table->rows.count / row_bytes(table);
+    return (uintptr_t)call->item - table->earlier_rows - 1;
 }
 
 static bool is_wanted(const struct pz_table *table, uint32_t zone, uint64_t id)
@@ -80,10 +79,27 @@ static bool add_task(struct pz_table *table, const uint64_t *at, int32_t *number
     return add_text(table, record + 1, record->name_bytes, &task->name);
 }
 
+/* Begins a set of attributes. Its cells must be the next to be added. */
+static bool add_set(struct pz_table *table, int32_t *number)
+{
+    *number = (int32_t)table->attribute_sets.count;
+    size_t *first_cell = pz_vector_push(&table->attribute_sets, size_t);
+    if (first_cell)
+        *first_cell = table->cells.count;
+    return first_cell != NULL;
+}
+
+static struct inherited nothing_inherited(const struct pz_table *table)
+{
+    return (struct inherited){.earlier_rows = table->earlier_rows, .task = -1, .attributes = -1};
+}
+
 /* Brings `latest` up to date, adding the thread's task and attributes if they have changed. */
 static bool inherit(struct pz_table *table, const struct pz_replayed_thread *thread,
                     struct inherited *latest)
 {
+    if (latest->earlier_rows != table->earlier_rows)
+        *latest = nothing_inherited(table);
     if (latest->task_changes != thread->task_changes) {
         latest->task_changes = thread->task_changes;
         latest->task = -1;
@@ -92,7 +108,8 @@ static bool inherit(struct pz_table *table, const struct pz_replayed_thread *thr
     }
     if (latest->attribute_changes != thread->attribute_changes) {
         latest->attribute_changes = thread->attribute_changes;
-        latest->attributes = table->attribute_sets++;
+        if (!add_set(table, &latest->attributes))
+            return false;
         struct pz_records attributes = pz_records_in(&thread->attributes);
         const uint64_t *record;
         while (pz_records_next(&attributes, &record))
@@ -107,11 +124,14 @@ static bool begin_row(struct pz_table *table, struct pz_replayed_call *call)
     call->item = NULL;
     if (!is_wanted(table, call->state.zone, call->state.id))
         return true;
-    uintptr_t number = add_row(table);
-    if (number)
-        pz_row_begin(&row_at(table, number)->record, table->catalog, &call->state);
-    call->item = (void *)number;
-    return number != 0;
+    struct pz_table_row *row = add_row(table);
+    if (!row)
+        return false;
+    pz_row_begin(&row->record, table->catalog, &call->state);
+    row->record.status = PZ_ROW_OPEN;
+    table->open_rows++;
+    call->item = (void *)(uintptr_t)(table->earlier_rows + table->row_count);
+    return true;
 }
 
 static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
@@ -124,7 +144,7 @@ static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
         latest = pz_pool_take(&table->threads);
         if (!latest)
             return false;
-        *latest = (struct inherited){.task = -1, .attributes = -1};
+        *latest = nothing_inherited(table);
         thread->item = latest;
     }
     if (!begin_row(table, call))
@@ -133,18 +153,22 @@ static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
         return true;
     if (!inherit(table, thread, latest))
         return false;
-    struct pz_table_row *row = row_at(table, (uintptr_t)call->item);
+    struct pz_table_row *row = pz_table_row_at(table, index_of(table, call));
     row->task = latest->task;
     row->attributes = latest->attributes;
     return true;
 }
 
-static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
-                const struct pz_replayed_call *call, const struct pz_call_result *result)
+bool pz_table_end(struct pz_sink *sink, struct pz_replayed_thread *thread,
+                  const struct pz_replayed_call *call, const struct pz_call_result *result)
 {
-    const struct pz_table *table = (struct pz_table *)sink;
-    struct pz_table_row *row = row_at(table, (uintptr_t)call->item);
-    if (row && result->status != PZ_UNFINISHED)
+    struct pz_table *table = (struct pz_table *)sink;
+    if (!call->item)
+        return true;
+    struct pz_table_row *row = pz_table_row_at(table, index_of(table, call));
+    row->record.status = PZ_UNFINISHED;
+    table->open_rows--;
+    if (result->status != PZ_UNFINISHED)
         pz_row_end(&row->record, table->catalog, thread, &call->state, result);
     return true;
 }
@@ -161,12 +185,12 @@ static bool add_launch(struct pz_table *table, uint64_t row, const struct pz_lau
     return true;
 }
 
-static bool annotate(struct pz_sink *sink, struct pz_replayed_call *call, const uint64_t *record)
+bool pz_table_annotate(struct pz_sink *sink, struct pz_replayed_call *call, const uint64_t *record)
 {
     struct pz_table *table = (struct pz_table *)sink;
     if (!call->item)
         return true;
-    uint64_t row = (uintptr_t)call->item - 1;
+    uint64_t row = index_of(table, call);
     const struct pz_launch_record *launch = pz_launch_in(record);
     if (launch)
         return add_launch(table, row, launch);
@@ -179,25 +203,39 @@ static bool annotate_spawner(struct pz_sink *sink, uint64_t spawner, const uint6
     return add_cell(table, &table->spawner_cells, spawner, pz_kind_of(*record), record);
 }
 
-/* Adds the values of a call from a snapshot. Each such call lists its own attributes, before the
- * tags that may override them, so they are added as tags. */
-static bool add_values(struct pz_table *table, uintptr_t number, struct pz_records values)
+/* Adds the values of the newest row. A call from a snapshot lists its own attributes, before the
+ * tags that may override them, so they are added as tags unless the row has a set. */
+static bool add_values(struct pz_table *table, struct pz_records values)
 {
-    if (!number)
-        return true;
+    size_t index = table->row_count - 1;
+    struct pz_table_row *row = pz_table_row_at(table, index);
     bool ok = true;
     const uint64_t *record;
     while (ok && pz_records_next(&values, &record)) {
         unsigned kind = pz_kind_of(*record);
+        bool is_value = pz_is_value_kind(kind) && pz_is_valid_value(record);
         if (kind == PZ_TASK && pz_is_valid_task(record))
-            ok = add_task(table, record, &row_at(table, number)->task);
+            ok = add_task(table, record, &row->task);
         else if (pz_launch_in(record))
-            ok = add_launch(table, number - 1, pz_launch_in(record));
-        else if (pz_is_value_kind(kind) && pz_is_valid_value(record))
-            ok =
-                add_cell(table, &table->cells, number - 1, kind == PZ_ATTR ? PZ_TAG : kind, record);
+            ok = add_launch(table, index, pz_launch_in(record));
+        else if (is_value && kind == PZ_ATTR && row->attributes >= 0)
+            ok = add_cell(table, &table->cells, (uint64_t)row->attributes, kind, record);
+        else if (is_value)
+            ok = add_cell(table, &table->cells, index, kind == PZ_ATTR ? PZ_TAG : kind, record);
     }
     return ok;
+}
+
+bool pz_table_add(struct pz_table *table, const struct pz_row_record *record,
+                  struct pz_records values, bool with_set)
+{
+    struct pz_table_row *row = add_row(table);
+    if (!row || (with_set && !add_set(table, &row->attributes)))
+        return false;
+    memcpy(&row->record, record, pz_row_bytes(table->catalog));
+    if (record->status == PZ_ROW_OPEN) /* Only a faulty file has that. */
+        row->record.status = -1;
+    return add_values(table, values);
 }
 
 static bool restore(struct pz_sink *sink, const uint64_t *at, struct pz_records values)
@@ -207,11 +245,7 @@ static bool restore(struct pz_sink *sink, const uint64_t *at, struct pz_records 
     if (pz_kind_of(*at) != PZ_SNAPSHOT_ROW || !record ||
         !is_wanted(table, (uint32_t)record->zone, (uint64_t)record->call_id))
         return true;
-    uintptr_t number = add_row(table);
-    if (!number)
-        return false;
-    memcpy(&row_at(table, number)->record, record, pz_row_bytes(table->catalog));
-    return add_values(table, number, values);
+    return pz_table_add(table, record, values, false);
 }
 
 static bool restore_open_call(struct pz_sink *sink, struct pz_replayed_call *call, uint64_t node,
@@ -221,14 +255,14 @@ static bool restore_open_call(struct pz_sink *sink, struct pz_replayed_call *cal
     struct pz_table *table = (struct pz_table *)sink;
     if (!begin_row(table, call))
         return false;
-    return add_values(table, (uintptr_t)call->item, values);
+    return !call->item || add_values(table, values);
 }
 
 void pz_table_init(struct pz_table *table, const struct pz_catalog *catalog)
 {
     *table = (struct pz_table){.sink = {.begin = begin,
-                                        .end = end,
-                                        .annotate = annotate,
+                                        .end = pz_table_end,
+                                        .annotate = pz_table_annotate,
                                         .annotate_spawner = annotate_spawner,
                                         .restore = restore,
                                         .restore_open_call = restore_open_call,
@@ -254,7 +288,7 @@ static void reserve(struct pz_vector *vector, size_t item_bytes, size_t items)
 void pz_table_reserve(struct pz_table *table, size_t blocks)
 {
     size_t most = blocks * PZ_BLOCK_WORDS / 2; /* A call and a tag each take two words or more. */
-    reserve(&table->rows, 1, most * row_bytes(table));
+    reserve(&table->rows, 1, most * pz_table_row_bytes(table));
     reserve(&table->cells, sizeof(struct pz_cell), most);
 }
 
@@ -268,5 +302,6 @@ void pz_table_free(struct pz_table *table)
     pz_vector_free(&table->launches);
     pz_vector_free(&table->text);
     pz_vector_free(&table->text_ends);
+    pz_vector_free(&table->attribute_sets);
     pz_map_free(&table->wanted_zones);
 }

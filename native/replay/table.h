@@ -6,6 +6,9 @@
 #include "replay/row.h"
 #include "support/pool.h"
 
+/* The status of a row until its call ends or is abandoned. No row that Python sees has it. */
+#define PZ_ROW_OPEN INT32_MIN
+
 struct pz_table_row {
     int32_t attributes;          /* which set of them, or -1 */
     int32_t task;                /* an index into `tasks`, or -1 */
@@ -44,14 +47,36 @@ struct pz_table {
     struct pz_vector spawner_cells; /* what spawned tasks set with no zone open */
     struct pz_vector tasks;
     struct pz_vector launches;
-    struct pz_vector text;      /* of all cells and tasks, end to end */
-    struct pz_vector text_ends; /* a uint64_t for each text: its end in `text` */
-    int32_t attribute_sets;
+    struct pz_vector text;           /* of all cells and tasks, end to end */
+    struct pz_vector text_ends;      /* a uint64_t for each text: its end in `text` */
+    struct pz_vector attribute_sets; /* a size_t for each: the index of its first cell */
 
+    size_t row_count, open_rows;
+    size_t earlier_rows;    /* how many were begun in earlier batches; see batches.h */
     struct pz_pool threads; /* the `item` of each thread */
 };
 
+static inline size_t pz_table_row_bytes(const struct pz_table *table)
+{
+    return offsetof(struct pz_table_row, record) + pz_row_bytes(table->catalog);
+}
+
+static inline struct pz_table_row *pz_table_row_at(const struct pz_table *table, size_t index)
+{
+    return (void *)((char *)table->rows.items + index * pz_table_row_bytes(table));
+}
+
 void pz_table_init(struct pz_table *table, const struct pz_catalog *catalog);
+
+/* These two are the sink's own functions, for another sink to build on. */
+bool pz_table_end(struct pz_sink *sink, struct pz_replayed_thread *thread,
+                  const struct pz_replayed_call *call, const struct pz_call_result *result);
+bool pz_table_annotate(struct pz_sink *sink, struct pz_replayed_call *call, const uint64_t *record);
+
+/* Adds a whole row, with the records of its task, launch and values. Its attributes become a set
+ * of their own if `with_set`, and otherwise tags. Returns false if memory runs out. */
+bool pz_table_add(struct pz_table *table, const struct pz_row_record *record,
+                  struct pz_records values, bool with_set);
 
 /* Reserves address space, in huge pages, for the most that so many blocks can hold, if it can.
  * Faulting in a large table would otherwise take longer than filling it. */

@@ -110,7 +110,7 @@ static bool show_progress(struct pz_job *job, double fraction)
     return true;
 }
 
-bool pz_job_play(struct pz_job *job, struct pz_sink *sink)
+void pz_job_begin_play(struct pz_job *job, struct pz_sink *sink)
 {
     struct pz_replay *replay = &job->replay;
     pz_replay_free(replay);
@@ -123,18 +123,36 @@ bool pz_job_play(struct pz_job *job, struct pz_sink *sink)
         replay->chosen = &job->chosen;
     replay->shows_task_calls = job->shows_task_calls;
     pz_snapshot_load(replay, &job->reader.snapshot);
-    size_t count = job->reader.entries.count;
-    for (size_t from = 0; from < count && !replay->out_of_memory; from += BLOCKS_AT_A_TIME) {
-        size_t to = pz_min(from + BLOCKS_AT_A_TIME, count);
-        if (!play_blocks(job, from, to) || PyErr_CheckSignals() ||
-            !show_progress(job, (double)to / (double)count))
-            return false;
-    }
-    pz_replay_finish(replay);
-    job->plays_done++;
-    if (replay->out_of_memory && !PyErr_Occurred())
+}
+
+static bool has_not_failed(const struct pz_job *job)
+{
+    if (job->replay.out_of_memory && !PyErr_Occurred())
         PyErr_NoMemory();
     return !PyErr_Occurred();
+}
+
+bool pz_job_play_blocks(struct pz_job *job, size_t from, size_t to)
+{
+    return play_blocks(job, from, to) && has_not_failed(job) && !PyErr_CheckSignals() &&
+           show_progress(job, (double)to / (double)job->reader.entries.count);
+}
+
+bool pz_job_end_play(struct pz_job *job)
+{
+    pz_replay_finish(&job->replay);
+    job->plays_done++;
+    return has_not_failed(job);
+}
+
+bool pz_job_play(struct pz_job *job, struct pz_sink *sink)
+{
+    pz_job_begin_play(job, sink);
+    size_t count = job->reader.entries.count;
+    for (size_t from = 0; from < count; from += BLOCKS_AT_A_TIME)
+        if (!pz_job_play_blocks(job, from, pz_min(from + BLOCKS_AT_A_TIME, count)))
+            return false;
+    return pz_job_end_play(job);
 }
 
 static bool choose_zone(PyObject *wanted, struct pz_map *zones, uint32_t zone, const char *name,

@@ -30,6 +30,11 @@ bool pz_job_open(struct pz_job *job, PyObject *reading);
 /* Replays the whole file into a sink. The GIL is released while blocks are played. */
 bool pz_job_play(struct pz_job *job, struct pz_sink *sink);
 
+/* The three steps of that, for one who plays a few blocks at a time. `from` is below `to`. */
+void pz_job_begin_play(struct pz_job *job, struct pz_sink *sink);
+bool pz_job_play_blocks(struct pz_job *job, size_t from, size_t to);
+bool pz_job_end_play(struct pz_job *job);
+
 /* Adds to `zones` each zone for which the Python function `wanted` returns True. */
 bool pz_job_choose_zones(const struct pz_job *job, PyObject *wanted, struct pz_map *zones);
 

@@ -4,6 +4,7 @@
 #include "format/checksum.h"
 #include "python/frame_report.h"
 #include "python/replay/allocation_samples.h"
+#include "python/replay/batches.h"
 #include "python/replay/contents.h"
 #include "python/replay/job.h"
 #include "python/replay/legs.h"
@@ -272,7 +273,8 @@ static int set_up(PyObject *module)
         {"HISTOGRAM_BITS", PZ_HISTOGRAM_BITS},
         {"COLLECTOR_ALIAS_ID", PZ_AUTOMATIC_NAME},
     };
-    if (PyType_Ready(&pz_buffer_type) < 0 || PyModule_AddType(module, &pz_open_file_type) < 0)
+    if (PyType_Ready(&pz_buffer_type) < 0 || PyModule_AddType(module, &pz_open_file_type) < 0 ||
+        PyModule_AddType(module, &pz_batches_type) < 0)
         return -1;
     for (size_t at = 0; at < pz_length(constants); at++)
         if (PyModule_AddIntConstant(module, constants[at].name, constants[at].value) < 0)

@@ -266,6 +266,8 @@ PyObject *pz_pace_object(struct pz_pace *pace)
 
 PyObject *pz_table_object(struct pz_table *table)
 {
+    int attribute_sets = (int)table->attribute_sets.count;
+    table->attribute_sets.count = table->row_count = 0;
     /* clang-format off */
     return Py_BuildValue("{sNsNsNsNsNsNsNsi}",
         "launches", take_buffer(&table->launches, sizeof(struct pz_table_launch)),
@@ -275,6 +277,6 @@ PyObject *pz_table_object(struct pz_table *table)
         "spawner_cells", take_buffer(&table->spawner_cells, sizeof(struct pz_cell)),
         "text", take_buffer(&table->text, 1),
         "text_ends", take_buffer(&table->text_ends, sizeof(uint64_t)),
-        "attribute_sets", (int)table->attribute_sets);
+        "attribute_sets", attribute_sets);
     /* clang-format on */
 }

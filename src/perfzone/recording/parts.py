@@ -5,6 +5,7 @@ This is replay's own layout, with nothing copied. `calls` and `rows` build their
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Set
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,13 +36,22 @@ _ROW_FIELDS = [
 _TASK = np.dtype([("spawner", "<i8"), ("name", "<u8"), ("level", "<i8")])
 
 
+@functools.cache
+def _row_dtype(slots: int) -> np.dtype[np.void]:
+    return np.dtype(_ROW_FIELDS + [(f"event{slot}", "<i8") for slot in range(slots)])
+
+
 @dataclass(frozen=True)
 class Part:
-    """One process's part of the recording."""
+    """One process's part of the recording, or of a batch."""
 
     process: Process
     rows: NDArray[np.void]  # -1 is a value that was not measured
     raw: RawTable
+
+    @staticmethod
+    def of(process: Process, raw: RawTable) -> Part:
+        return Part(process, np.frombuffer(raw["rows"], _row_dtype(process.slots)), raw)
 
     def slot_values(self, slot: int) -> NDArray[np.int64]:
         """Each call's value in one slot, which is usually an event's count."""
@@ -75,9 +85,7 @@ def read_parts(
         raw_process, table = read_with_retries(
             lambda: _replay.tabulate(source.reading(file, file_progress), wanted)
         )
-        slot_fields = [(f"event{slot}", "<i8") for slot in range(raw_process["events"])]
-        row_dtype = np.dtype(_ROW_FIELDS + slot_fields)
-        return Part(describe(file, raw_process), np.frombuffer(table["rows"], row_dtype), table)
+        return Part.of(describe(file, raw_process), table)
 
     parts, warnings = read_each(source, read, progress)
     rename_collector([(part.process, part.rows["zone"]) for part in parts])

@@ -121,6 +121,7 @@ class Process:
     failure: str | None  # why it stopped writing
     warnings: tuple[str, ...]
     events: tuple[Event, ...]
+    slots: int  # how many counts each call has
     preempted_slot: int | None
     why_wake_ups_unseen: str | None
     costs: Mapping[str, dict[int | None, Cost]]
@@ -206,6 +207,7 @@ def describe(file: Path, raw: RawProcess) -> Process:
         failure=os.strerror(raw["failure"] & _ERRNO_MASK) if raw["failure"] else None,
         warnings=tuple(text for _, text in _defined_texts(raw, _DEFINE_WARNING)),
         events=tuple(describe_events(raw)),
+        slots=raw["events"],
         preempted_slot=preempted_slot(raw),
         why_wake_ups_unseen=why_wake_ups_unseen(raw),
         costs=describe_costs(notes),
