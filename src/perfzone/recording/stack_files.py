@@ -81,6 +81,19 @@ def is_intact(structure: bytes) -> bool:
     return bool(structure) and _replay.checksum(structure[:-CHECKSUM_BYTES]) == checksum
 
 
+def with_checksum(fields: bytes) -> bytes:
+    return fields + _replay.checksum(fields).to_bytes(CHECKSUM_BYTES, "little")
+
+
+def with_status(header: bytes, **changes: int) -> bytes:
+    """A header with some fields of its Status changed, unless that part is damaged."""
+    old = header[_IDENTITY.size : _NOTES_OFFSET]
+    if not is_intact(old):
+        return header
+    new = _STATUS.pack(*Status(*_STATUS.unpack(old))._replace(**changes))[:-CHECKSUM_BYTES]
+    return header[: _IDENTITY.size] + with_checksum(new) + header[_NOTES_OFFSET:]
+
+
 def open_samples(folder: Folder, path: Path) -> tuple[Header, File]:
     """Reads the header, and returns the file for the caller to close.
 
@@ -91,13 +104,13 @@ def open_samples(folder: Folder, path: Path) -> tuple[Header, File]:
         attempts_left -= 1
         file = folder.open(path)
         try:
-            header = _read_header(path, file)
-            # The sampler rewrites the header in place, and at its size limit replaces the file.
+            header, _ = read_header_of(file, path)
+            # At its size limit, the sampler replaces the file.
             is_replaced = file.is_replaced()
         except BaseException:
             file.close()
             raise
-        if not attempts_left or not (is_replaced or (header.is_live and header.is_damaged)):
+        if not attempts_left or not is_replaced:
             return header, file
         file.close()
 
@@ -108,13 +121,22 @@ def read_header(folder: Folder, path: Path) -> Header:
     return header
 
 
-def _read_header(path: Path, file: File) -> Header:
-    # The writer closes the file before it lets go of the lock, so the lock is looked at first.
-    is_locked = file.has_writer()
-    data = file.read(0, HEADER_BYTES)
-    if not data:
-        raise ValueError("it is empty, as when the disk was full")
-    data = data.ljust(HEADER_BYTES, b"\0")
+def read_header_of(file: File, path: Path) -> tuple[Header, bytes]:
+    """Also returns its bytes. The sampler rewrites them in place, so this may take a few tries."""
+    for _ in range(_LIVE_READ_ATTEMPTS):
+        # The writer closes the file before it lets go of the lock, so the lock is looked at first.
+        is_locked = file.has_writer()
+        data = file.read(0, HEADER_BYTES)
+        if not data:
+            raise ValueError("it is empty, as when the disk was full")
+        data = data.ljust(HEADER_BYTES, b"\0")
+        header = _parse_header(data, path, file.size(), is_locked)
+        if not (header.is_live and header.is_damaged):
+            break
+    return header, data
+
+
+def _parse_header(data: bytes, path: Path, file_size: int, is_locked: bool) -> Header:
     magic, version, pid, namespace, start_ns, start_wall_ns, host = _IDENTITY.unpack_from(data)
     if magic != _MAGIC:
         raise ValueError("it is not a file of stack samples")
@@ -130,7 +152,7 @@ def _read_header(path: Path, file: File) -> Header:
     if is_intact(data[_IDENTITY.size : _NOTES_OFFSET]):
         status = Status(*_STATUS.unpack_from(data, _IDENTITY.size))
     has_notes = is_intact(data[_NOTES_OFFSET:])
-    is_whole = status is not None and status.size <= file.size()
+    is_whole = status is not None and status.size <= file_size
     return Header(
         path=path,
         host=decode(host.partition(b"\0")[0]),
@@ -162,10 +184,9 @@ def copy_samples(folder: Folder, path: Path) -> Iterator[bytes]:
         if not (header.is_live and header.status):
             yield from file.pieces(0, file.size())
             return
-        fields = _STATUS.pack(*header.status._replace(is_closed=True))[:-CHECKSUM_BYTES]
-        checksum = _replay.checksum(fields).to_bytes(CHECKSUM_BYTES, "little")
-        yield file.read(0, _IDENTITY.size) + fields + checksum
-        yield from file.pieces(_NOTES_OFFSET, header.status.size)
+        header, data = read_header_of(file, path)
+        yield with_status(data, is_closed=True)
+        yield from file.pieces(HEADER_BYTES, header.status.size if header.status else file.size())
 
 
 class Recorded(NamedTuple):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -11,14 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from perfzone import _replay
 from perfzone.recording.folders import File
-from perfzone.recording.stack_files import HEADER_BYTES, is_intact
+from perfzone.recording.section_headers import Section, list_sections
 
 # These are those of native/format/samples.h.
-_SECTION_MAGIC = b"PZsc"
-_SECTION = struct.Struct("<4xI3q8IQ8x")
-_WORD = np.dtype("<u8")
 _STRING = np.dtype([("bytes", "<u4"), ("is_file", "<u4"), ("size", "<i8"), ("modified_ns", "<i8")])
 _THREAD = np.dtype([("tid", "<u4"), ("name", "<u4")])
 SPAN = np.dtype([("from_ns", "<i8"), ("to_ns", "<i8"), ("tid", "<i8")])
@@ -35,7 +30,6 @@ SAMPLE = np.dtype(
         ("loop_depth", "u1"),
     ]
 )
-_ARRAYS = _STRING, _WORD, STACK, _THREAD, SPAN, SAMPLE  # in the order of a section's body
 
 EVERY_THREAD = 0  # the tid of a span in which all threads were watched
 _LOST = -1
@@ -61,32 +55,12 @@ class Contents:
     is_damaged: bool = False
 
 
-@dataclass
-class _Section:
-    offset: int
-    generation: int
-    from_ns: int
-    to_ns: int
-    complete_ns: int
-    first_string: int
-    first_stack: int
-    counts: tuple[int, ...]  # of each of _ARRAYS
-    body_checksum: int
-    follows_damage: bool
-    is_whole: bool = True  # None of its samples has been left out.
-    spans: Sequence[tuple[int, int, int]] = ()
-
-    @property
-    def sizes(self) -> list[int]:
-        return [count * kind.itemsize for count, kind in zip(self.counts, _ARRAYS, strict=True)]
-
-
 def read_sections(file: File, is_finished: bool, last_ns: int | None = None) -> Contents:
     """With `last_ns`, the samples from longer than that before the end may be left out.
 
     A file that is not finished may end in part of a section, which is no damage.
     """
-    sections, is_cut = _list_sections(file)
+    sections, is_cut = list_sections(file)
     first_wanted = 0
     if last_ns is not None and sections:
         from_ns = max(section.to_ns for section in sections) - last_ns
@@ -111,34 +85,6 @@ def read_sections(file: File, is_finished: bool, last_ns: int | None = None) -> 
     contents.is_damaged |= any(section.follows_damage for section in sections)
     contents.watched = list(_watched_spans(sections))
     return contents
-
-
-def _list_sections(file: File) -> tuple[list[_Section], bool]:
-    """The sections whose headers are intact, and whether anything is left after the last."""
-    size = file.size()
-    sections = []
-    offset = HEADER_BYTES
-    follows_damage = False
-    while offset < size:
-        data = file.read(offset, _SECTION.size)
-        if len(data) < _SECTION.size:
-            break
-        if not (data.startswith(_SECTION_MAGIC) and is_intact(data)):
-            follows_damage = True
-            offset = file.find(_SECTION_MAGIC, offset + 1, size)
-            continue
-        generation, from_ns, to_ns, complete_ns, *numbers, checksum = _SECTION.unpack(data)
-        first_string, first_stack, *counts = numbers
-        section = _Section(
-            *(offset + _SECTION.size, generation, from_ns, to_ns, complete_ns),
-            *(first_string, first_stack, tuple(counts), checksum, follows_damage),
-        )
-        end = section.offset + sum(section.sizes)
-        if end > size:
-            break
-        sections.append(section)
-        offset, follows_damage = end, False
-    return sections, follows_damage or offset < size
 
 
 def _join(parts: Sequence[Records | memoryview], kind: np.dtype[np.void]) -> Records:
@@ -183,27 +129,23 @@ class _Generation:
         self._stacks: list[memoryview] = []
         self._threads: list[memoryview] = []
         self._samples: list[memoryview] = []
-        self._sections: list[_Section] = []  # one for each part of `_samples`
+        self._sections: list[Section] = []  # one for each part of `_samples`
         self._is_stack_lost = np.zeros(0, bool)
 
-    def read(self, file: File, section: _Section) -> None:
+    def read(self, file: File, section: Section) -> None:
         string_count, _, stack_count, thread_count, *_ = section.counts
         if not (section.is_whole or string_count or stack_count or thread_count):
             return
-        ends = list(itertools.accumulate(section.sizes))
-        body = memoryview(file.read(section.offset, ends[-1]))
-        strings, text, stacks, threads, spans, samples = (
-            body[start:end] for start, end in itertools.pairwise([0, *ends])
-        )
+        body = section.read(file)
         if not (
-            len(body) == ends[-1]
-            and _replay.checksum(body) == section.body_checksum
+            body
             and self._string_ids.can_add(section.first_string, string_count)
             and self._stack_ids.can_add(section.first_stack, stack_count)
         ):
             self._contents.is_damaged = section.follows_damage = True
             section.is_whole = False
             return
+        strings, text, stacks, threads, spans, samples = (memoryview(each) for each in body)
         self._string_ids.add(section.first_string, string_count)
         self._stack_ids.add(section.first_stack, stack_count)
         if strings:
@@ -269,10 +211,10 @@ def _split_text(records: memoryview, text: memoryview) -> Iterator[Text]:
         start += length
 
 
-def _watched_spans(sections: Sequence[_Section]) -> Iterator[tuple[int, int, int]]:
+def _watched_spans(sections: Sequence[Section]) -> Iterator[tuple[int, int, int]]:
     """The spans that have all their samples. They may overlap."""
     has_lost_any = False
-    series: list[_Section] = []  # of sections that are whole, and follow on from each other
+    series: list[Section] = []  # of sections that are whole, and follow on from each other
     for section in sections:
         is_after_loss = section.follows_damage or not section.is_whole
         has_lost_any |= is_after_loss
