@@ -41,6 +41,7 @@ static const struct unit {
     {"m", PZ_UNIT_TIME, 60 * SECOND},
     {"min", PZ_UNIT_TIME, 60 * SECOND},
     {"h", PZ_UNIT_TIME, 3600 * SECOND},
+    {"d", PZ_UNIT_TIME, 24 * 3600 * SECOND},
 
     {"B", PZ_UNIT_SIZE, 1},
     {"K", PZ_UNIT_SIZE, KIB},

@@ -6,11 +6,12 @@ describes the bytes.
 
 from __future__ import annotations
 
+import io
 import json
 import struct
 import sys
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, BinaryIO, NamedTuple
 
 from perfzone import _replay
@@ -68,6 +69,11 @@ class Entry(NamedTuple):
     frames: list[Frame]  # In an archive that was cut short, the last may be partly missing.
 
 
+Draft = tuple[
+    dict[str, Any], list[bytes]
+]  # the fields and frames of an entry that is to be written
+
+
 def write_entry(output: BinaryIO, offset: int, fields: object, frames: Sequence[bytes] = ()) -> int:
     """`offset` is how many bytes the archive has so far. Returns how many it then has."""
     text = json.dumps([fields, [len(frame) for frame in frames]], separators=(",", ":")).encode()
@@ -81,20 +87,36 @@ def _checksum(text: bytes, offset: int) -> int:
     return zlib.crc32(text, offset % 2**32)
 
 
+def encode(drafts: Iterable[Draft], offset: int = 0) -> bytes:
+    """Entries for an archive that has so many bytes so far."""
+    output = io.BytesIO()
+    for fields, frames in drafts:
+        offset = write_entry(output, offset, fields, frames)
+    return output.getvalue()
+
+
 def read_entries(file: File) -> tuple[list[Entry], bool]:
     """The entries that are intact, and whether nothing else is in the file. No frame is read."""
     size = file.size()
     entries = []
     is_whole = True
-    offset = 0
+    expected = 0
+    for start, entry, end in scan(file, 0, size):
+        entries.append(entry)
+        is_whole = is_whole and start == expected
+        expected = end
+    return entries, is_whole and expected == size
+
+
+def scan(file: File, offset: int, size: int) -> Iterator[tuple[int, Entry, int]]:
+    """The intact entries that begin from `offset` up to `size`, each with its start and its end."""
     while offset < size:
         if found := _entry_at(file, offset):
-            entry, offset = found
-            entries.append(entry)
+            entry, end = found
+            yield offset, entry, end
+            offset = end
         else:
-            is_whole = False
             offset = file.find(MAGIC, offset + 1, size)
-    return entries, is_whole and offset == size
 
 
 def _entry_at(file: File, offset: int) -> tuple[Entry, int] | None:

@@ -10,6 +10,7 @@ import fcntl
 import os
 import stat
 import struct
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -93,6 +94,37 @@ class DiskFile(File):
         self._file.close()
 
 
+class MemoryFile(File):
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+
+    def size(self) -> int:
+        return len(self._data)
+
+    def read(self, offset: int, size: int) -> bytes:
+        return self._data[offset : offset + size]
+
+    def has_writer(self) -> bool:
+        return False
+
+
+class HeldFile(File):
+    """A file that many share. It stays open until the last of them lets go of it."""
+
+    def __init__(self, file: File) -> None:
+        self._file = file
+        weakref.finalize(self, file.close)
+
+    def size(self) -> int:
+        return self._file.size()
+
+    def read(self, offset: int, size: int) -> bytes:
+        return self._file.read(offset, size)
+
+    def has_writer(self) -> bool:
+        return self._file.has_writer()
+
+
 def open_regular_file(path: Path | bytes) -> BinaryIO:
     """Opens a file, but never a device or a FIFO. Raises OSError or ValueError."""
     if stat.S_ISREG(os.stat(path).st_mode):
@@ -153,6 +185,14 @@ class Folder:
 
     def warnings(self) -> Sequence[str]:
         """What is lost of the folder as a whole."""
+        return ()
+
+    def history(self) -> Sequence[File]:
+        """The segments that have a service's totals by period."""
+        return ()
+
+    def kept_calls(self) -> Sequence[File]:
+        """The segments that have the calls which a service has kept from those periods."""
         return ()
 
     def as_it_stands(self) -> Folder:

@@ -16,6 +16,7 @@ MANIFEST = "perfzone.run"  # a small text file that marks a directory as a recor
 SUFFIX = ".pzr"
 SAMPLES_SUFFIX = ".pzs"
 MACHINE_SUFFIX = ".pzm"
+SEGMENT_SUFFIX = ".pzc"  # of all that the compactor writes
 DRAFTS = "*.pz~"  # of any kind of file, before it is whole
 ROSTERS = "perfzone.*.list"
 INCOMPLETE = "perfzone.incomplete"
