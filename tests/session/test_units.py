@@ -35,7 +35,7 @@ def test_every_option_takes_the_same_times(text, ns):
 
 
 @pytest.mark.parametrize(
-    "text", ["ms", ".s", "-1s", "1,5s", "1,5000s", "1.2.3s", "1 2s", "1e", "1e9999s", "infs", "1d"]
+    "text", ["ms", ".s", "-1s", "1,5s", "1,5000s", "1.2.3s", "1 2s", "1e", "1e9999s", "infs", "1y"]
 )
 def test_every_option_refuses_the_same_times(text):
     assert parse_time(text, 1) is None
