@@ -8,9 +8,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "format/control.h"
 #include "sampler/process.h"
 #include "sampler/requests.h"
 #include "sampler/thread_files.h"
@@ -23,6 +25,8 @@ static struct pz_vector processes; /* of pointers */
 static struct pz_thread_files owner_files;
 static bool has_owner_finished;
 static volatile sig_atomic_t should_stop;
+static struct pz_control control;
+static int64_t control_due_ns;
 
 /* ---- The processes ---- */
 
@@ -117,12 +121,24 @@ static void check_that_run_goes_on(void)
         should_stop = true;
 }
 
+/* Returns whether the run is paused. Seldom flushing is the sign of a shared disk. */
+static bool follow_control(int64_t now_ns)
+{
+    if (now_ns >= control_due_ns) {
+        pz_control_read(&control, AT_FDCWD, run.directory);
+        int64_t interval_ns = pz_min((int64_t)run.flush_ms * 1000000, PZ_SHARED_CONTROL_INTERVAL_NS);
+        control_due_ns = now_ns + pz_control_wait_ns(&control, interval_ns);
+    }
+    return control.latest.pauses;
+}
+
 static void sample_until_end(void)
 {
     int64_t flush_ns = 0;
     while (!should_stop && (processes.count || !has_owner_finished)) {
         int64_t now_ns = pz_system_monotonic_ns();
-        bool has_ticks = processes.count && now_ns >= run.warm_at_ns;
+        bool is_paused = follow_control(now_ns);
+        bool has_ticks = processes.count && now_ns >= run.warm_at_ns && !is_paused;
         if (has_ticks && now_ns >= pz_schedule_next_ns())
             take_tick(now_ns);
         if (now_ns >= flush_ns) {
@@ -131,7 +147,7 @@ static void sample_until_end(void)
             flush_ns = now_ns + (int64_t)run.flush_ms * 1000000;
         }
         /* While there are ticks, a flush waits for the next one, which saves a waking. */
-        int64_t wake_ns = has_ticks ? pz_schedule_next_ns() : flush_ns;
+        int64_t wake_ns = has_ticks ? pz_schedule_next_ns() : pz_min(flush_ns, control_due_ns);
         if (now_ns < run.warm_at_ns)
             wake_ns = pz_min(wake_ns, run.warm_at_ns);
         pz_requests_serve(wake_ns - pz_system_monotonic_ns(), handle);
@@ -141,7 +157,8 @@ static void sample_until_end(void)
 
 /* ---- Starting ---- */
 
-/* They are DIRECTORY RUN_ID MAX_BYTES RATE FLUSH_MS SKIP_NS OWNER, and "child" or "detached". */
+/* They are DIRECTORY RUN_ID MAX_BYTES RATE FLUSH_MS SKIP_NS OWNER, and "child", "detached" or "tied",
+ * which is a child that ends when its owner does. */
 static bool parse_arguments(int count, char **arguments, bool *detaches)
 {
     uint64_t skip_ns, owner;
@@ -156,6 +173,10 @@ static bool parse_arguments(int count, char **arguments, bool *detaches)
     run.warm_at_ns = run.start_ns + (int64_t)skip_ns;
     run.owner = (pid_t)owner;
     *detaches = !strcmp(arguments[8], "detached");
+    if (!strcmp(arguments[8], "tied")) {
+        prctl(PR_SET_PDEATHSIG, (unsigned long)SIGTERM, 0UL, 0UL, 0UL);
+        should_stop = getppid() != run.owner;
+    }
     return true;
 }
 

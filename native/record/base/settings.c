@@ -90,6 +90,18 @@ static bool parse_duration(const struct parsing *parsing, struct pz_error *error
     return true;
 }
 
+/* The words are those of session/option_kinds.py. */
+static bool parse_switch(const struct parsing *parsing, struct pz_error *error)
+{
+    (void)error;
+    static const char *const off[] = {"", "0", "false", "f", "no", "n", "off"};
+    parsing->setting->is_on = true;
+    for (size_t at = 0; at < pz_length(off); at++)
+        if (!strcasecmp(parsing->text, off[at]))
+            parsing->setting->is_on = false;
+    return true;
+}
+
 /* ---- Parsers of one option each ---- */
 
 static bool parse_output(const struct parsing *parsing, struct pz_error *error)

@@ -9,6 +9,7 @@
 #include "record/base/block_buffer.h"
 #include "record/base/clock.h"
 #include "record/base/descriptor.h"
+#include "record/base/generation.h"
 #include "record/private.h"
 #include "support/vector.h"
 
@@ -60,6 +61,9 @@ struct pz_thread_status {
     bool retired;        /* That recording has stopped. Any thread may set this, under the lock. */
     bool dropping;       /* The file is full, so new calls are dropped. */
     bool warming_up;     /* Its calls are left out, because of the option to skip the start. */
+
+    /* While it is paused, the thread reads the real clock only so many ticks after it last did. */
+    uint64_t paused_ticks, paused_from_ticks;
 };
 
 /* The open calls, which threads/stack.c manages. The top of the stack is in pz_thread_fast. */
@@ -118,6 +122,7 @@ struct pz_thread_identity {
     struct pz_thread *original; /* If set, this state is a copy of that one, for calibration. */
     struct pz_task task;        /* that its new calls belong to */
     uint64_t sampled_task;      /* what stack samples know the running code as, or 0 */
+    bool is_task_unwritten;     /* Those two have changed while the thread was paused. */
     bool named;                 /* The program has named it, or settled for the kernel's name. */
     size_t name_size;
     char name[PZ_MAX_THREAD_NAME_BYTES];
@@ -173,6 +178,12 @@ PZ_INLINE uint32_t pz_fault_ring_head(const struct pz_thread *thread)
 
 /* Whether the thread has a block in the running recording, as far as it knows. */
 static inline bool pz_is_writing(const struct pz_thread *thread) { return thread->fast.cursor; }
+
+/* Whether the recording is paused, as far as the thread knows. */
+static inline bool pz_is_paused(const struct pz_thread *thread)
+{
+    return thread->status.generation & PZ_GENERATION_PAUSED;
+}
 
 /* One past the last word of the thread's block. */
 static inline uint64_t *pz_block_end(const struct pz_thread *thread)

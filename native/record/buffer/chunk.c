@@ -217,6 +217,17 @@ void pz_chunk_flush(struct pz_thread *thread)
     pz_overhead_end(thread, overhead);
 }
 
+void pz_chunk_put_unwritten_task(struct pz_thread *thread)
+{
+    if (!thread->identity.is_task_unwritten || !pz_chunk_make_room(thread, PZ_TASK_WORDS))
+        return;
+    thread->identity.is_task_unwritten = false;
+    uint32_t head = pz_fault_ring_head(thread);
+    pz_put_task(thread);
+    pz_put(thread, pz_sampled_task_record(thread->identity.sampled_task));
+    pz_discount_own_faults(thread, head);
+}
+
 /* Gives the thread a spare block if there is one, or else a new one. The shared thread always gets
  * a new one, because readers know its blocks by their first record. */
 static bool take_block(struct pz_thread *thread)

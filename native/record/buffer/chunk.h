@@ -30,6 +30,10 @@ static inline bool pz_chunk_make_room(struct pz_thread *thread, size_t words)
     return thread->fast.cursor + words <= thread->fast.exit.cursor || pz_chunk_renew(thread);
 }
 
+/* Writes the thread's task, if that has changed during a pause. A record that refers to it must not
+ * come before this. */
+void pz_chunk_put_unwritten_task(struct pz_thread *thread);
+
 /* ---- The rest need the lock. ---- */
 
 /* Gives the thread a block, and begins its first chunk. If that fails, it has no cursor. */

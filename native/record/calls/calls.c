@@ -86,6 +86,13 @@ static pz_call push_unrecorded(struct pz_thread *thread, uint32_t zone, uint64_t
     return (pz_call){thread->fast.top->key, zone};
 }
 
+/* Whether the recording has been paused since the thread was attached, as the slow path of its own
+ * probe may have found. */
+PZ_INLINE bool has_just_paused(const struct pz_thread *thread)
+{
+    return pz_unlikely(pz_load(&pz_generation) & PZ_GENERATION_PAUSED) && !thread->identity.original;
+}
+
 /* Begins a call with whichever probe it needs, counted or timed, fast or slow. */
 static PZ_NOINLINE pz_call push_with_any_probe(struct pz_thread *thread, uint32_t zone,
                                                uint64_t key)
@@ -95,7 +102,7 @@ static PZ_NOINLINE pz_call push_with_any_probe(struct pz_thread *thread, uint32_
     pz_polling_note_begin(thread, zone);
     if (!thread->status.dropping)
         now_ns = counted ? pz_counted_entry_probe(thread) : pz_timed_entry_probe(thread);
-    if (!now_ns) {
+    if (!now_ns || has_just_paused(thread)) {
         if (thread->status.dropping)
             pz_file_count_drop();
         return push_unrecorded(thread, zone, key);
@@ -116,7 +123,7 @@ static pz_call push_by_register(struct pz_thread *thread, uint32_t zone, uint64_
 static PZ_NOINLINE pz_call push_after_attempt(struct pz_thread *thread, uint32_t zone, uint64_t key,
                                               struct pz_register_attempt attempt)
 {
-    bool may_succeed = pz_recover_register_entry(thread, attempt);
+    bool may_succeed = pz_recover_register_entry(thread, attempt) && !has_just_paused(thread);
     if (may_succeed && pz_may_retry_probe(thread->fast.reader, thread->fast.last_probe_ns))
         return push_by_register(thread, zone, key);
     return push_with_any_probe(thread, zone, key);
@@ -150,7 +157,7 @@ static bool is_wanted(const struct pz_thread *thread, uint32_t zone)
     if (thread->identity.original)
         return true;
     return !thread->status.warming_up && !pz_load(&pz_zone_left_out[zone]) &&
-           !(thread->status.generation & PZ_GENERATION_DISABLED);
+           !(thread->status.generation & PZ_GENERATION_LEAVES_OUT);
 }
 
 static pz_call push_for_simulator(struct pz_thread *thread, uint32_t zone, uint64_t key)
@@ -179,6 +186,8 @@ static pz_call begin_unseen(uint32_t zone, bool from_python)
 static PZ_NOINLINE pz_call begin_slowly(uint32_t zone, uint64_t key, uint64_t context)
 {
     struct pz_thread *thread = pz_attach_thread();
+    if (thread && pz_is_paused(thread) && pz_pause_may_be_over(thread))
+        thread = pz_attach_after_look(thread);
     if (!thread)
         return begin_unseen(zone, key != 0);
     if (context != NO_CONTEXT && context != thread->fast.context)

@@ -33,10 +33,12 @@ static void record_frame(const struct pz_thread *thread, int64_t index)
 int64_t pz_private_frame(void)
 {
     struct pz_thread *thread = pz_attach_thread();
+    if (thread)
+        thread = pz_attach_after_look(thread);
     struct pz_overhead overhead = pz_lock_as_overhead();
     int64_t index = current_index + 1;
     pz_store(&current_index, index);
-    if (thread && !thread->status.retired && pz_recording_is_warm())
+    if (thread && !thread->status.retired && !pz_is_paused(thread) && pz_recording_is_warm())
         record_frame(thread, index);
     pz_unlock_as_overhead(overhead);
     return index;

@@ -72,6 +72,8 @@ static void resume(struct pz_thread *thread, struct pz_open_call call)
 {
     if (!pz_stack_make_room(thread))
         return;
+    if (call.id)
+        pz_chunk_put_unwritten_task(thread);
     int64_t now_ns = call.id && !thread->status.dropping ? pz_entry_probe(thread, call.counted) : 0;
     if (!now_ns)
         call.id = 0;

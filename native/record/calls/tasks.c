@@ -62,7 +62,9 @@ void pz_private_set_task(const struct pz_task *task, uint64_t sampled)
     if (task->recording != thread->status.recording)
         thread->identity.task.record =
             (struct pz_task_record){.name_bytes = task->record.name_bytes};
-    if (pz_chunk_make_room(thread, PZ_TASK_WORDS)) {
+    if (pz_is_paused(thread)) {
+        thread->identity.is_task_unwritten = true;
+    } else if (pz_chunk_make_room(thread, PZ_TASK_WORDS)) {
         uint32_t head = pz_fault_ring_head(thread);
         if (is_new)
             pz_put_task(thread);
@@ -127,7 +129,7 @@ bool pz_private_link_task(struct pz_task *task, struct pz_mark base)
 /* The option that chooses zones does not apply, since the task's spawner has been chosen. */
 static bool records_calls(const struct pz_thread *thread)
 {
-    return !thread->status.dropping && !(thread->status.generation & PZ_GENERATION_DISABLED);
+    return !thread->status.dropping && !(thread->status.generation & PZ_GENERATION_LEAVES_OUT);
 }
 
 bool pz_private_begin_task_call(const struct pz_task *task, uint64_t key)

@@ -9,6 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "format/control.h"
 #include "format/format.h"
 #include "record/base/descriptor.h"
 #include "record/storage/staging.h"
@@ -51,6 +52,9 @@ static bool prepare(int outer_fd, const char *key)
         return false;
     if (fchmod(outer_fd, OUTER_MODE) || (mkdirat(outer_fd, key, 0700) && errno != EEXIST))
         return false;
+    /* If there is no control file yet, `perfzone ctl` makes the link as it makes the file. */
+    if (linkat(outer_fd, "../" PZ_CONTROL_NAME, outer_fd, PZ_CONTROL_NAME, 0))
+        errno = 0;
     /* Some file systems accept a mode and ignore it. */
     struct stat status;
     if (fstat(outer_fd, &status) || (status.st_mode & 0777) != OUTER_MODE)
@@ -82,6 +86,7 @@ void pz_dropbox_hold(const char *directory, const struct pz_ticket *ticket)
 
 bool pz_dropbox_is_held(void) { return pz_descriptor_is_usable(&dropbox.outer); }
 void pz_dropbox_release(void) { pz_descriptor_close(&dropbox.outer); }
+int pz_dropbox_descriptor(void) { return pz_dropbox_is_held() ? dropbox.outer.fd : -1; }
 
 int pz_dropbox_open(const char *directory, const struct pz_ticket *ticket, char path[PATH_MAX])
 {
@@ -113,6 +118,7 @@ void pz_dropbox_clear(const char *directory, const struct pz_ticket *ticket, boo
     move_files(outer_fd, ticket->key, directory);
     if (is_over || !flock(outer_fd, LOCK_EX | LOCK_NB) || errno != EWOULDBLOCK) {
         unlinkat(outer_fd, ticket->key, AT_REMOVEDIR);
+        unlinkat(outer_fd, PZ_CONTROL_NAME, 0);
         rmdir(path);
     }
     close(outer_fd);

@@ -19,6 +19,10 @@ void pz_dropbox_hold(const char *directory, const struct pz_ticket *ticket);
 bool pz_dropbox_is_held(void);
 void pz_dropbox_release(void);
 
+/* The descriptor of the outer directory, or -1 if the process holds none. That has a link to the
+ * control file, if there is one. */
+int pz_dropbox_descriptor(void);
+
 /* Gives the inner directory's path, and returns a descriptor of it, or -1. */
 int pz_dropbox_open(const char *directory, const struct pz_ticket *ticket, char path[PATH_MAX]);
 

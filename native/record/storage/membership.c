@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "format/control.h"
 #include "record/base/text.h"
 #include "record/storage/attempts.h"
 #include "record/storage/directory.h"
@@ -52,6 +53,12 @@ bool pz_membership_claim(const struct pz_settings *settings, struct pz_error *er
     membership.tried_recording = ticket->recording;
     if (!pz_directory_claim(settings->output.text, settings->run_id.text, error))
         return false;
+    /* Only the start of a run may pause it, or a worker could undo the removal of the file. */
+    bool begins_paused = settings->paused.is_on && !ticket->is_claimed;
+    int failure = begins_paused ? pz_control_begin_paused(settings->output.text) : 0;
+    if (failure)
+        return pz_refuse(error, failure, "cannot write %.900s/" PZ_CONTROL_NAME ": %s",
+                         settings->output.text, strerror(failure));
     ticket->is_claimed = 1;
     if (geteuid() == 0 && !(is_same_recording && pz_dropbox_is_held())) {
         pz_dropbox_hold(settings->output.text, ticket);

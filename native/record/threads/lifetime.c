@@ -146,6 +146,7 @@ void pz_thread_join(struct pz_thread *thread, uint64_t recording)
     thread->counting.overhead_ns = 0;
     thread->identity.task = (struct pz_task){0};
     thread->identity.sampled_task = 0;
+    thread->identity.is_task_unwritten = false;
     pz_force_slow_path(thread);
     if (!thread->identity.named && !prctl(PR_GET_NAME, thread->identity.name))
         thread->identity.name_size = strlen(thread->identity.name);

@@ -12,6 +12,7 @@
 #include "record/storage/directory.h"
 #include "record/storage/file.h"
 #include "record/storage/membership.h"
+#include "record/storage/pausing.h"
 #include "record/storage/properties.h"
 #include "record/storage/space.h"
 #include "record/storage/warnings.h"
@@ -39,6 +40,7 @@ bool pz_recording_is_warm(void)
 bool pz_recording_configure(const struct pz_options *options, struct pz_error *error)
 {
     recording.settings_are_new = true;
+    pz_pausing_reset();
     return pz_settings_parse(&recording.settings, options, error);
 }
 
@@ -72,6 +74,7 @@ bool pz_recording_open_file(struct pz_error *error)
     recording.settings_are_new = false;
 
     pz_define_all_names(settings->only.text);
+    pz_pausing_open(settings);
     pz_definitions_flush();
     return true;
 }
@@ -87,7 +90,8 @@ bool pz_recording_ensure_file(void)
 {
     if (pz_generation & PZ_GENERATION_RECORDING && !pz_file_is_open()) {
         struct pz_error error;
-        if (pz_directory_is_over(recording.settings.output.text)) {
+        if (pz_directory_is_over(recording.settings.output.text) ||
+ pz_pausing_is_released(&recording.settings)) {
             pz_bump_generation(0, PZ_GENERATION_RECORDING);
         } else if (!pz_recording_open_file(&error)) {
             pz_warn("not recording: %s", error.message);

@@ -69,7 +69,8 @@ static bool can_write(const struct pz_thread *thread)
     if (!pz_is_writing(thread) || !reader || status->recording != own.recording)
         return false;
     bool is_recorder = pz_is_locking() || reader->in_overhead || thread->identity.original;
-    return !is_recorder && !pz_load(&status->retired) && !status->dropping && !status->warming_up;
+    bool leaves_out = status->warming_up || pz_load(&pz_generation) & PZ_GENERATION_PAUSED;
+    return !is_recorder && !pz_load(&status->retired) && !status->dropping && !leaves_out;
 }
 
 /* As pz_chunk_make_room, but it gives up if the lock cannot be had. */

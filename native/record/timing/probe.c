@@ -4,12 +4,14 @@
 
 #include <sched.h>
 
+#include "record/base/lock.h"
 #include "record/base/records.h"
 #include "record/buffer/chunk.h"
 #include "record/meters/cpu_wait.h"
 #include "record/meters/event_reader.h"
 #include "record/meters/overhead.h"
 #include "record/meters/polling.h"
+#include "record/storage/pausing.h"
 #include "record/storage/warnings.h"
 #include "record/timing/counting.h"
 #include "support/portability.h"
@@ -86,20 +88,28 @@ static void put_cpu_if_changed(struct pz_thread *thread)
     }
 }
 
-/* Lets probes take the fast path until the CPU clock is next due to be read. */
+/* A copy that was made for calibration never looks. */
+static int64_t control_due_ns(const struct pz_thread *thread)
+{
+    return thread->identity.original ? INT64_MAX : pz_load(&pz_pausing_due_ns);
+}
+
+/* Lets probes take the fast path until the CPU clock is next due to be read, or for an entry probe
+ * the control file. */
 static void renew_time_limits(struct pz_thread *thread, int64_t now_ns)
 {
     struct pz_thread_fast *fast = &thread->fast;
+    int64_t read_at_ns = fast->counters.cpu_read_at_ns;
+    int64_t entry_due_ns = pz_min(read_at_ns + ENTRY_WINDOW_NS, control_due_ns(thread));
     if (!fast->counters.watchable) {
         if (thread->polling.at_every_probe) {
             pz_force_slow_path(thread);
             return;
         }
-        thread->polling.due_ns = fast->counters.cpu_read_at_ns + ENTRY_WINDOW_NS;
+        thread->polling.due_ns = entry_due_ns;
     }
-    int64_t spent_ns = now_ns - fast->counters.cpu_read_at_ns;
-    fast->entry.ticks = pz_clock_ticks_in(&fast->clock, ENTRY_WINDOW_NS - spent_ns);
-    fast->exit.ticks = pz_clock_ticks_in(&fast->clock, EXIT_WINDOW_NS - spent_ns);
+    fast->entry.ticks = pz_clock_ticks_in(&fast->clock, entry_due_ns - now_ns);
+    fast->exit.ticks = pz_clock_ticks_in(&fast->clock, read_at_ns + EXIT_WINDOW_NS - now_ns);
 }
 
 /* prctl(PR_TASK_PERF_EVENTS_DISABLE) stops every event that the thread has opened. The only sign of
@@ -187,6 +197,19 @@ static void flush_if_due(struct pz_thread *thread)
     }
 }
 
+bool pz_look_at_control(struct pz_thread *thread, int64_t now_ns)
+{
+    if (now_ns < control_due_ns(thread))
+        return false;
+    struct pz_overhead overhead = pz_overhead_begin(thread);
+    pz_lock();
+    pz_pausing_follow();
+    pz_unlock();
+    pz_pausing_tell_of_release();
+    pz_overhead_end(thread, overhead);
+    return true;
+}
+
 /* Returns the time if a thread without rings need read nothing at this probe, and otherwise 0.
  * `ending` is the call that an exit probe leaves, or NULL for an entry probe. */
 static int64_t try_without_reading(struct pz_thread *thread, const struct pz_open_call *ending)
@@ -211,6 +234,8 @@ static PZ_NOINLINE int64_t read_at_entry(struct pz_thread *thread)
         if (thread->fast.cursor >= thread->fast.entry.cursor && !pz_chunk_renew(thread))
             return 0;
         int64_t recorded_at_ns = record_changes(thread, ENTRY_WINDOW_NS);
+        if (pz_look_at_control(thread, recorded_at_ns) && tries < TRIES)
+            continue;
         int64_t now_ns = pz_clock_anchor(&thread->fast.clock);
         bool undisturbed = now_ns - recorded_at_ns < UNDISTURBED_NS &&
                            !pz_counters_moved(&thread->fast.counters, PZ_RING_SWITCHES);

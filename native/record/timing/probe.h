@@ -18,6 +18,9 @@
 int64_t pz_slow_entry_probe(struct pz_thread *thread);
 int64_t pz_slow_exit_probe(struct pz_thread *thread);
 
+/* Follows the control file, if that is due at this time. Returns whether it was. */
+bool pz_look_at_control(struct pz_thread *thread, int64_t now_ns);
+
 /* All that it takes to write a probe's record. These are copies of the thread's fields, because the
  * compiler would have to load the fields again after every store to the block. */
 struct pz_probe {
