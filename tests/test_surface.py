@@ -150,6 +150,10 @@ def json_keys():
     for name, *arguments in map(str.split, commands):
         printed = perfzone(name, "--format", "json", *arguments, status=None).stdout
         add_keys(found, name, json.loads(printed or Path("stat.json").read_text()))
+    with pz.record("paused"):
+        printed = perfzone("ctl", "paused", "stop", "--format", "json").stdout
+    add_keys(found, "ctl", json.loads(printed))
+    add_keys(found, "report", pz.load("paused").report().as_dict())
     for owner, model in {"compare.origin": Origin, "ranks.frames": FrameSpread}.items():
         found[owner] = set(model.__annotations__)  # which that recording does not give
     return {**found, "calls()": set(rec.calls().column_names)}

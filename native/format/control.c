@@ -111,19 +111,24 @@ int64_t pz_control_wait_ns(const struct pz_control *control, int64_t interval_ns
     return pz_min(interval_ns, control->next_wall_ns - pz_system_wall_ns());
 }
 
-/* Several launchers may all find the file empty. Their lines then say the same. */
+/* Several launchers may all find no switch. Their lines then say the same. */
 int pz_control_begin_paused(const char *directory)
 {
+    struct pz_control control = {0};
+    pz_control_read(&control, AT_FDCWD, directory);
+    if (control.latest.wall_ns || control.next_wall_ns)
+        return 0;
     int fd = open_in(AT_FDCWD, directory, O_WRONLY | O_APPEND | O_CREAT);
     if (fd < 0)
         return errno;
     struct stat status;
     int error = fstat(fd, &status) ? errno : 0;
-    if (!error && !status.st_size) {
+    if (!error) {
         /* Workers that have dropped their privileges must read it, whatever the umask is. */
         fchmod(fd, status.st_mode | 0444);
         char line[64];
-        pz_set_text(line, PZ_PAUSED_KEY "=%019" PRId64 "\n", pz_system_wall_ns());
+        pz_set_text(line, "%s" PZ_PAUSED_KEY "=%019" PRId64 "\n", status.st_size ? "\n" : "",
+                    pz_system_wall_ns());
         ssize_t written = pz_system_write(fd, line, strlen(line));
         if (written != (ssize_t)strlen(line))
             error = written < 0 ? errno : ENOSPC;

@@ -16,7 +16,7 @@
 #define PZ_PAUSED_KEY "paused"
 #define PZ_RESUMED_KEY "resumed"
 
-/* How often the file is read, on a local disk and on a shared one. recording/pauses.py puts each
+/* How often the file is read, on a local disk and on a shared one. session/control.py puts each
  * switch further ahead than this. */
 enum { PZ_CONTROL_INTERVAL_NS = 100000000, PZ_SHARED_CONTROL_INTERVAL_NS = 1000000000 };
 

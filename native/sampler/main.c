@@ -126,7 +126,8 @@ static bool follow_control(int64_t now_ns)
 {
     if (now_ns >= control_due_ns) {
         pz_control_read(&control, AT_FDCWD, run.directory);
-        int64_t interval_ns = pz_min((int64_t)run.flush_ms * 1000000, PZ_SHARED_CONTROL_INTERVAL_NS);
+        int64_t interval_ns =
+            pz_min((int64_t)run.flush_ms * 1000000, PZ_SHARED_CONTROL_INTERVAL_NS);
         control_due_ns = now_ns + pz_control_wait_ns(&control, interval_ns);
     }
     return control.latest.pauses;
@@ -157,8 +158,8 @@ static void sample_until_end(void)
 
 /* ---- Starting ---- */
 
-/* They are DIRECTORY RUN_ID MAX_BYTES RATE FLUSH_MS SKIP_NS OWNER, and "child", "detached" or "tied",
- * which is a child that ends when its owner does. */
+/* They are DIRECTORY RUN_ID MAX_BYTES RATE FLUSH_MS SKIP_NS OWNER, and "child", "detached" or
+ * "tied", which is a child that ends when its owner does. */
 static bool parse_arguments(int count, char **arguments, bool *detaches)
 {
     uint64_t skip_ns, owner;

@@ -1,8 +1,8 @@
 /* The generation: the one word through which threads learn that something has changed.
  *
  * Starting, stopping, switching off, pausing, changing an attribute and posting a cross-thread end
- * all bump it. Every probe compares it with its thread's copy, and a thread that finds a difference catches
- * up by itself (threads/attach.c). So no thread ever has to wait for another.
+ * all bump it. Every probe compares it with its thread's copy, and a thread that finds a difference
+ * catches up by itself (threads/attach.c). So no thread ever has to wait for another.
  */
 #ifndef PZ_RECORD_GENERATION_H
 #define PZ_RECORD_GENERATION_H

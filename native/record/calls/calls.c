@@ -90,7 +90,8 @@ static pz_call push_unrecorded(struct pz_thread *thread, uint32_t zone, uint64_t
  * probe may have found. */
 PZ_INLINE bool has_just_paused(const struct pz_thread *thread)
 {
-    return pz_unlikely(pz_load(&pz_generation) & PZ_GENERATION_PAUSED) && !thread->identity.original;
+    return pz_unlikely(pz_load(&pz_generation) & PZ_GENERATION_PAUSED) &&
+           !thread->identity.original;
 }
 
 /* Begins a call with whichever probe it needs, counted or timed, fast or slow. */

@@ -90,7 +90,8 @@ bool pz_private_gpu_launch(struct pz_gpu_zone *launched, uint32_t zone, const st
     struct pz_thread *thread = pz_load(&gpu.disabled) ? NULL : pz_attach_thread();
     if (thread)
         thread = pz_attach_after_look(thread);
-    if (!thread || pz_is_paused(thread) || pz_load(&pz_zone_left_out[zone]) || !pz_recording_is_warm())
+    if (!thread || pz_is_paused(thread) || pz_load(&pz_zone_left_out[zone]) ||
+        !pz_recording_is_warm())
         return false;
     launched->recording = thread->status.recording;
     launched->zone = zone;

@@ -53,8 +53,8 @@ static bool prepare(int outer_fd, const char *key)
     if (fchmod(outer_fd, OUTER_MODE) || (mkdirat(outer_fd, key, 0700) && errno != EEXIST))
         return false;
     /* If there is no control file yet, `perfzone ctl` makes the link as it makes the file. */
-    if (linkat(outer_fd, "../" PZ_CONTROL_NAME, outer_fd, PZ_CONTROL_NAME, 0))
-        errno = 0;
+    int ignored = linkat(outer_fd, "../" PZ_CONTROL_NAME, outer_fd, PZ_CONTROL_NAME, 0);
+    (void)ignored;
     /* Some file systems accept a mode and ignore it. */
     struct stat status;
     if (fstat(outer_fd, &status) || (status.st_mode & 0777) != OUTER_MODE)

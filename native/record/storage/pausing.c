@@ -31,7 +31,7 @@ static struct {
     struct pz_control control;
     int64_t interval_ns; /* or NEVER */
     struct stat version; /* of the file when it was last read */
-    bool was_slow; /* The last look took much of the interval. */
+    bool was_slow;       /* The last look took much of the interval. */
 
     /* What the process's own file has been told. */
     int64_t noted_wall_ns;
@@ -98,7 +98,10 @@ static bool needs_reading(void)
 }
 
 /* A failure to read, as for want of a descriptor, says nothing of the hold. */
-static bool shows_release(int error) { return (!error || error == ENOENT) && !pausing.control.is_held; }
+static bool shows_release(int error)
+{
+    return (!error || error == ENOENT) && !pausing.control.is_held;
+}
 
 bool pz_pausing_is_released(const struct pz_settings *settings)
 {

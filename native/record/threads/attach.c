@@ -32,8 +32,8 @@ void pz_update_fast_path(struct pz_thread *thread)
     struct pz_thread_status *status = &thread->status;
     status->warming_up = !pz_recording_is_warm();
     bool records_every_call = status->generation & PZ_GENERATION_RECORDING &&
-                              !(status->generation & PZ_GENERATION_LEAVES_OUT) && !status->dropping &&
-                              !status->warming_up;
+                              !(status->generation & PZ_GENERATION_LEAVES_OUT) &&
+                              !status->dropping && !status->warming_up;
     const struct pz_event_reader *reader = thread->fast.reader;
     bool has_wanted_events = !reader || reader->event_set == reader->wanted_event_set;
     if (records_every_call && has_wanted_events && !pz_simulator)

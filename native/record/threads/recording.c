@@ -91,7 +91,7 @@ bool pz_recording_ensure_file(void)
     if (pz_generation & PZ_GENERATION_RECORDING && !pz_file_is_open()) {
         struct pz_error error;
         if (pz_directory_is_over(recording.settings.output.text) ||
- pz_pausing_is_released(&recording.settings)) {
+            pz_pausing_is_released(&recording.settings)) {
             pz_bump_generation(0, PZ_GENERATION_RECORDING);
         } else if (!pz_recording_open_file(&error)) {
             pz_warn("not recording: %s", error.message);

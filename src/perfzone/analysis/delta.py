@@ -11,9 +11,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
+from perfzone._base.wall_times import Span
 from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.profile import build_profile
-from perfzone.recording.clocks import shifts_to_wall_clock
+from perfzone.recording.clocks import shifts_to_wall_clock, wall_origin_ns
 from perfzone.recording.labels import process_label
 from perfzone.recording.process import OpenCall, Process
 from perfzone.recording.summary import Summary
@@ -67,15 +68,16 @@ class OpenCalls:
 class Delta:
     profile: Profile  # of the calls that ended in the span
     span_ns: int
+    recorded_ns: int | None  # the part of it that was not paused, if all processes agree on that
     is_whole_run: bool
     all_calls: int  # since the recording began
     running_processes: int
     open_calls: list[OpenCalls]  # the oldest first
 
     def per_second(self, amount: int | None) -> float | None:
-        if amount is None or not self.span_ns:
+        if amount is None or not self.recorded_ns:
             return None
-        return amount / self.span_ns * 1e9
+        return amount / self.recorded_ns * 1e9
 
     @staticmethod
     def per_call(node: Node, event: str) -> float | None:
@@ -96,13 +98,14 @@ def delta_since(now: Reading, before: Reading | None, host: str) -> Delta:
     whole_run = build_profile(now.summary)
     if not running or whole_run.span:
         profile = whole_run
-        span_ns = whole_run.duration_ns
+        from_ns = wall_origin_ns(processes, now.summary.window[0])
+        span = whole_run.span or Span(from_ns, from_ns + whole_run.duration_ns)
     elif not before:
         profile = whole_run
-        span_ns = now.wall_ns - min(process.start_wall_ns for process in processes)
+        span = Span(min(process.start_wall_ns for process in processes), now.wall_ns)
     else:
         profile = build_profile(_subtract_summary(now.summary, before.summary))
-        span_ns = now.monotonic_ns - before.monotonic_ns
+        span = Span(now.wall_ns - (now.monotonic_ns - before.monotonic_ns), now.wall_ns)
 
     wall_shifts_ns = shifts_to_wall_clock(processes)
     open_calls: list[OpenCalls] = []
@@ -112,7 +115,8 @@ def delta_since(now: Reading, before: Reading | None, host: str) -> Delta:
         open_calls += _open_calls(process, label, now_ns, wall_shifts_ns[process.boot])
     return Delta(
         profile=profile,
-        span_ns=span_ns,
+        span_ns=span.length_ns,
+        recorded_ns=now.summary.pauses.recorded_ns(span),
         is_whole_run=profile is whole_run,
         all_calls=whole_run.calls,
         running_processes=len(running),

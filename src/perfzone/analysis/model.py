@@ -9,6 +9,7 @@ from perfzone._base.event_units import Unit, unit_of
 from perfzone._base.wall_times import Span
 from perfzone.analysis.routes import RouteTable
 from perfzone.recording.boots import Boot
+from perfzone.recording.pauses import NO_PAUSES, Pauses
 from perfzone.recording.process import GpuLosses, Process
 
 Status = Literal["exact", "estimated", "missing", "dummy"]
@@ -189,6 +190,8 @@ class Profile:
     waiting_tail: WaitingTail | None = None
     route_tables: tuple[RouteTable, ...] = ()  # of a service's requests, and of its tasks
     out_of_memory: tuple[OutOfMemory, ...] = ()
+    pauses: Pauses = NO_PAUSES  # those within its duration
+    is_paused: bool = False  # now, or as it ended
     # The rest is set only if --where, --since, --until, --by or --per was given.
     where: tuple[str, ...] = ()
     span: Span | None = None  # by the wall clock

@@ -4,17 +4,19 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from perfzone._base.resource_names import READ_BYTES, WRITTEN_BYTES
-from perfzone._base.text import list_some
+from perfzone._base.text import counted, duration, list_some
 from perfzone._base.units import MILLISECOND_NS
 from perfzone._base.wall_times import Span, wall_span, wall_time
 from perfzone.analysis.model import Node
 from perfzone.analysis.ratios import CountedEvent, describe_tlb_rates, find_ratios
 from perfzone.recording.clocks import shifts_to_wall_clock
 from perfzone.recording.directory import Chosen
+from perfzone.recording.pauses import Pauses, noted_switches
 from perfzone.recording.process import Process, distinct_notes
 from perfzone.recording.summary import SLOWEST_CALLS
 
 _MAX_ZONES_NAMED = 10
+_MAX_PAUSES_NAMED = 3
 
 
 def describe_retention(calls: int, retained: int) -> Iterator[str]:
@@ -71,6 +73,21 @@ def describe_passes(passes: int) -> Iterator[str]:
         yield f"The events were counted in {passes} passes. Calls and times are those of the first."
 
 
+def describe_pauses(pauses: Pauses, since_ns: int | None) -> Iterator[str]:
+    """`since_ns` is when a pause began that a running process is still in."""
+    ended = [span for span in pauses.spans if since_ns is None or span.to_ns <= since_ns]
+    if ended:
+        named = [f"from {wall_span(*span)}" for span in ended[-_MAX_PAUSES_NAMED:]]
+        if earlier := len(ended) - len(named):
+            named.insert(0, f"{counted(earlier, 'time')} earlier")
+        length = duration(sum(span.length_ns for span in ended))
+        yield f"Recording was paused for {length}: {'; '.join(named)}."
+    if since_ns is not None:
+        yield f"Recording has been paused since {wall_time(since_ns)}."
+    if pauses.is_partial:
+        yield "Some processes went on recording meanwhile."
+
+
 def describe_coverage(processes: Sequence[Process]) -> Iterator[str]:
     """The notes for the calls and counts that were left out on purpose while recording."""
     for key, value in distinct_notes(processes):
@@ -82,6 +99,11 @@ def describe_coverage(processes: Sequence[Process]) -> Iterator[str]:
             yield f"Named events were read on a random 1 in {value} calls."
         elif key == "allocators":
             yield from _describe_uncounted_allocators(value.split(","))
+    if any(switch.pauses for process in processes for switch in noted_switches(process)):
+        yield (
+            "Calls that began during a pause were not recorded. Inside a call that was already "
+            "open, they count as its own time."
+        )
     if any("simulated" in event.sources for process in processes for event in process.events):
         yield (
             "The simulated events are Callgrind's, each region starting with empty caches. Times "

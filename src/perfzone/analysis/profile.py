@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from perfzone._base.wall_times import Span
 from perfzone.analysis.machine_notes import describe_machines
 from perfzone.analysis.merging import Forest, Merger, PassTotals
 from perfzone.analysis.model import (
@@ -23,6 +24,7 @@ from perfzone.analysis.notes import (
     describe_choice,
     describe_coverage,
     describe_passes,
+    describe_pauses,
     describe_retention,
     describe_sockets,
 )
@@ -33,7 +35,7 @@ from perfzone.analysis.warnings import (
     describe_other_work,
     recording_warnings,
 )
-from perfzone.recording.clocks import shifts_to_wall_clock, spans_on_one_clock
+from perfzone.recording.clocks import shifts_to_wall_clock, spans_on_one_clock, wall_origin_ns
 from perfzone.recording.directory import WHOLE_RECORDING, Chosen
 from perfzone.recording.names import key_of
 from perfzone.recording.process import GpuLosses, Process
@@ -61,12 +63,17 @@ def build_profile(summary: Summary) -> Profile:
     spans_ns = spans_on_one_clock(processes, summary.window)
     wall_shifts_ns = shifts_to_wall_clock(processes)
     kills = [kill for each in (summary, *summary.later_passes) for kill in find_oom_kills(each)]
+    duration_ns = max((end for start, end in spans_ns if start <= end), default=0)
+    origin_ns = wall_origin_ns(processes, summary.window[0])
+    chosen_span = summary.chosen and summary.chosen.span
+    pauses = summary.pauses.within(chosen_span or Span(origin_ns, origin_ns + duration_ns))
+    is_live = not chosen_span and any(process.state == "running" for process in processes)
     profile = Profile(
         calls=calls,
         retained_calls=retained_calls,
         zone_count=len(flat),
         thread_count=sum(_thread_count(process) for process in processes),
-        duration_ns=max((end for start, end in spans_ns if start <= end), default=0),
+        duration_ns=duration_ns,
         stall_ns=totals.overall.stall_ns(),
         percentile_error=PERCENTILE_ERROR,
         events=columns.events,
@@ -90,6 +97,7 @@ def build_profile(summary: Summary) -> Profile:
         gpu_lost=GpuLosses.total(process.gpu_losses for process in processes),
         notes=(
             *describe_retention(calls, retained_calls),
+            *describe_pauses(pauses, summary.pauses.since_ns if is_live else None),
             *describe_coverage(processes),
             *describe_sockets(processes, event_names, flat),
             *describe_passes(passes),
@@ -98,6 +106,8 @@ def build_profile(summary: Summary) -> Profile:
         ),
         warnings=tuple(dict.fromkeys([*(kill.warning for kill in kills), *_warnings(summary)])),
         out_of_memory=tuple(kills),
+        pauses=pauses,
+        is_paused=summary.pauses.since_ns is not None,
         costliest_tail=_costliest_tail(flat),
     )
     return with_choice(profile, summary.chosen)

@@ -78,6 +78,8 @@ def run(
     try:
         options = Options.choose(**given)
         sampler.chosen_rate(options)
+        if options.paused and options.passes:
+            raise ValueError("each pass must record the same calls, so --passes takes no --paused")
         start_task(is_new=not options.run_id)
         options = _with_run_id(options, job)
         variables = simulators.variables(simulator, roi, options)
@@ -94,6 +96,7 @@ def run(
     if not job or job.rank == 0:
         for warning in plan["warnings"]:
             complain(warning)
+        run_report.tell_of_pause(directory.path, options)
     if plan["warnings"] and options.strict:
         _give_up(directory, attendance)
         return NOT_MEASURABLE

@@ -20,6 +20,7 @@ from perfzone.recording.folders import DROPBOXES, Folder
 from perfzone.recording.inventory import Identity
 from perfzone.recording.parallel import Team, read_in_parallel
 from perfzone.recording.roster import (
+    CONTROL,
     DRAFTS,
     INCOMPLETE,
     MACHINE_SUFFIX,
@@ -390,7 +391,14 @@ def mark_over(directory: Path) -> None:
 
 def discard(directory: Path) -> None:
     """Remove what perfzone keeps in a directory, once it is known to hold no file of calls."""
-    for pattern in (ROSTERS, INCOMPLETE, DRAFTS, f"*{SAMPLES_SUFFIX}", f"*{MACHINE_SUFFIX}"):
+    for pattern in (
+        ROSTERS,
+        INCOMPLETE,
+        CONTROL,
+        DRAFTS,
+        f"*{SAMPLES_SUFFIX}",
+        f"*{MACHINE_SUFFIX}",
+    ):
         for file in list(directory.glob(pattern)):
             file.unlink()
     for dropbox in directory.glob(DROPBOXES):

@@ -20,6 +20,7 @@ SEGMENT_SUFFIX = ".pzc"  # of all that the compactor writes
 DRAFTS = "*.pz~"  # of any kind of file, before it is whole
 ROSTERS = "perfzone.*.list"
 INCOMPLETE = "perfzone.incomplete"
+CONTROL = "perfzone.control"
 
 _FILE = re.compile(r"file=([\w-]+\.pzr)(?: (.+))?")
 _FAILED = re.compile(r"failed=(\d{1,10}) (\d{1,4}) (.*)")

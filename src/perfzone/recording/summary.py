@@ -23,6 +23,7 @@ from perfzone.recording.directory import (
 from perfzone.recording.machine import Machine
 from perfzone.recording.machine_files import read_machines
 from perfzone.recording.names import rename_collector
+from perfzone.recording.pauses import NO_PAUSES, Pauses, read_pauses
 from perfzone.recording.process import Process, describe
 
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ class Summary:
     later_passes: list[Summary]
     chosen: Chosen | None  # if it is of only some calls
     machines: tuple[Machine, ...] = ()
+    pauses: Pauses = NO_PAUSES
 
     def window_on(self, boot: Boot) -> tuple[int, int]:
         return cut_window(self.window, self.chosen, boot)
@@ -63,7 +65,14 @@ def read_summary(source: Source, by_thread: bool, progress: Progress = ignore_pr
     processes.sort(key=lambda pair: pair[0].start_wall_ns)
     later = [read_summary(later_source, by_thread) for later_source in source.later_passes()]
     return Summary(
-        processes, by_thread, source.window, warnings, later, source.chosen, read_machines(source)
+        processes,
+        by_thread,
+        source.window,
+        warnings,
+        later,
+        source.chosen,
+        read_machines(source),
+        read_pauses(source, [process for process, _ in processes]),
     )
 
 

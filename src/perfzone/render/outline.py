@@ -66,6 +66,10 @@ class _InexactCounter(NamedTuple):
 
 def why_no_zones(profile: Profile) -> str:
     """What a report says in place of its table."""
+    if profile.is_paused and not profile.is_of_chosen_calls:
+        return "No call has been recorded, and the recording is paused; `perfzone ctl` starts it."
+    if profile.pauses.spans and not profile.is_of_chosen_calls:
+        return "No call of your own zones began while the recording was on."
     if not profile.is_of_chosen_calls:
         return HOW_TO_BEGIN
     if profile.where or not profile.span:
@@ -74,14 +78,15 @@ def why_no_zones(profile: Profile) -> str:
 
 
 def headline(profile: Profile) -> str:
+    paused = f" ({duration(profile.pauses.length_ns)} paused)" if profile.pauses.spans else ""
     text = (
         f"{counted(profile.calls, 'call')} of {counted(profile.zone_count, 'zone')} "
-        f"in {duration(profile.duration_ns)}, on {counted(profile.thread_count, 'thread')}"
+        f"in {duration(profile.duration_ns)}{paused}, on {counted(profile.thread_count, 'thread')}"
     )
     if len(profile.processes) > 1:
         text += f" of {counted(len(profile.processes), 'process')}"
     if any(process.state == "running" for process in profile.processes):
-        text += " (still recording)"
+        text += " (now paused)" if profile.is_paused else " (still recording)"
     return text
 
 

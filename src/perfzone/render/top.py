@@ -71,7 +71,7 @@ def screen(name: str, delta: Delta, view: View, width: int, height: int | None) 
     span = "the whole run" if delta.is_whole_run else f"the last {duration(delta.span_ns)}"
     when = f"from {wall_span(*profile.span)}" if profile.span else f"that ended in {span}"
     which = printable(f" with {' and '.join(profile.where)}") if profile.where else ""
-    yield Text(f"Calls{which} {when}, with counters for each call", "dim")
+    yield Text(f"Calls{which} {when}{_pauses(delta)}, with counters for each call", "dim")
     yield Text()
     if rows:
         yield from _table(rows[:max_rows], delta, width)
@@ -86,9 +86,17 @@ def screen(name: str, delta: Delta, view: View, width: int, height: int | None) 
         yield Text(_KEY_HELP.format(printable(view.sort)), "dim")
 
 
+def _pauses(delta: Delta) -> str:
+    if delta.recorded_ns is None:
+        return " (partly paused)"
+    paused_ns = delta.span_ns - delta.recorded_ns
+    return f" (less {duration(paused_ns)} paused)" if paused_ns else ""
+
+
 def _state(delta: Delta, view: View) -> str:
     if delta.running_processes:
-        state = f"{counted(delta.running_processes, 'process')} recording"
+        doing = "not recording" if delta.profile.is_paused else "recording"
+        state = f"{counted(delta.running_processes, 'process')} {doing}"
     else:
         state = "not running"
     paused = " (paused)" if view.paused else ""

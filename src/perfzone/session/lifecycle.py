@@ -136,7 +136,11 @@ def _restart_with_events_file() -> None:
     """The library cannot read an events file. It has written nothing yet, so it can start again."""
     _marks.stop()
     try:
-        options = Options.choose(output=_inherited("output"), run_id=_inherited("run_id"))
+        options = Options.choose(
+            output=_inherited("output"),
+            run_id=_inherited("run_id"),
+            paused=is_on(_inherited("paused")),
+        )
         _start_sampler_if_asked(start(options))
     except (OSError, ValueError) as error:
         print(f"perfzone: not recording: {error}", file=sys.stderr)

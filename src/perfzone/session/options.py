@@ -103,6 +103,14 @@ class Options:
         "PERFZONE_SKIP_START",
         "Leave out the calls that begin in the first part of each process, such as 2s.",
     )
+    paused = Switch(
+        "PERFZONE_PAUSED",
+        "Record nothing until `perfzone ctl DIR start`.",
+        is_keyword=False,
+        is_inherited=False,
+    )
+    # The recording lasts only while `perfzone attach` holds it.
+    attached = Switch("_PERFZONE_ATTACHED", is_keyword=False, is_inherited=False)
     max_size = Quantity(
         "PERFZONE_MAX_SIZE",
         "Of each process's file, such as 256M. Older calls then stay as totals. Default: 1G.",

@@ -26,6 +26,7 @@ _ZONE_PATTERN = "pattern"  # This property holds a value of --zone.
 _NOT_COMPARED = {
     *("run", "listed", "rank", "command", "cpu", "cost", "gpu-lost"),
     *("matched", "near", "runner", "auto", "boot", "pid-namespace", "allocators"),
+    *("paused", "resumed", "control-error"),
 }
 
 # Every other property is taken to be an option of the recorder's, named as its flag without the
@@ -42,6 +43,9 @@ def find_caveats(sides: Sides) -> Iterator[str]:
 
     if on_one_side := sorted(_zones_that_raised(sides.base) ^ _zones_that_raised(sides.head)):
         yield f"on one side only, exceptions ended calls of {list_some(on_one_side)}"
+
+    if paused := [run.name for run in sides.runs if run.profile.pauses.spans]:
+        yield f"recording was paused in {list_some(paused)}, so totals are of only some of the calls"
 
     defects = [f"in {run.name}, {run.defect}" for run in sides.runs if run.defect]
     yield from defects[:_MOST_DEFECTS]

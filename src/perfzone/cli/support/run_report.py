@@ -16,6 +16,8 @@ from perfzone.cli.support.terminal import complain, progress_bar, show
 from perfzone.integrations import capture
 from perfzone.queries.reports import lines_in_place_of_zones, read_profile
 from perfzone.recording.directory import open_source
+from perfzone.recording.folders import Folder
+from perfzone.recording.pauses import read_switches
 from perfzone.recording.process import distinct_notes, read_processes
 from perfzone.render.text import paragraph, report_lines
 from perfzone.session.options import Options
@@ -25,6 +27,16 @@ if TYPE_CHECKING:
 
 # A Python process notes one of these as it takes up an option that needs no edit.
 _TAKEN_UP_NOTES = ("pattern", "auto", "requests", "otel")
+
+
+def tell_of_pause(directory: Path, options: Options) -> None:
+    """A restart keeps the state that `perfzone ctl` has set, whatever its own flags say."""
+    switches = read_switches(Folder(directory))
+    place = shlex.quote(str(directory))
+    if switches and switches[-1].pauses:
+        complain(f"paused; `perfzone ctl {place} start` starts recording")
+    elif options.paused:
+        complain(f"recording in spite of --paused, as `perfzone ctl {place} start` has been given")
 
 
 def read_run(directory: Path, options: Options) -> tuple[Profile, list[str]] | None:
@@ -76,7 +88,7 @@ def _describe_marking(profile: Profile, options: Options, was_taken_up: bool) ->
             "started with -S; or a wrapper cleared the environment, or replaced the PYTHONPATH on "
             "which perfzone is installed"
         )
-    elif not profile.has_own_zones:
+    elif not profile.has_own_zones and not profile.pauses.spans:
         if options.zones:
             yield "no function that --zone chose was called"
         if options.auto:

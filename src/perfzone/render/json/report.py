@@ -26,6 +26,11 @@ def report_as_dict(profile: Profile) -> Json:
         "zone_count": profile.zone_count,
         "thread_count": profile.thread_count,
         "duration_ns": profile.duration_ns,
+        "paused_ns": profile.pauses.length_ns,
+        "pauses": [
+            {"since": iso_time(from_ns), "until": iso_time(to_ns)}
+            for from_ns, to_ns in profile.pauses.spans
+        ],
         "stall_ns": profile.stall_ns,
         "percentile_error": profile.percentile_error,
         "events": profile.events,
