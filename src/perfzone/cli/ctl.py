@@ -1,5 +1,6 @@
 """`perfzone ctl` pauses and resumes all the processes of a run, and says how they stand."""
 
+import time
 from pathlib import Path
 from typing import Literal
 
@@ -10,6 +11,8 @@ from perfzone.recording.roster import CONTROL, MANIFEST
 from perfzone.render.json.status import status_as_dict
 from perfzone.render.status import status_lines
 from perfzone.session import control
+
+_SECONDS_TO_OBEY = 0.05  # Without this wait, even a busy process would be shown as idle.
 
 
 def ctl(
@@ -41,6 +44,7 @@ def ctl(
     if action != "status":
         for directory in dict.fromkeys([directories[-1], recording]):
             _switch(directory, status, pauses=action == "stop")
+        time.sleep(_SECONDS_TO_OBEY)
         status = read_status(directories[-1])
     write_result(
         format, None, lambda: status_as_dict(status), lambda: status_lines(str(recording), status)

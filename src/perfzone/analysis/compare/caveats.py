@@ -45,7 +45,7 @@ def find_caveats(sides: Sides) -> Iterator[str]:
         yield f"on one side only, exceptions ended calls of {list_some(on_one_side)}"
 
     if paused := [run.name for run in sides.runs if run.profile.pauses.spans]:
-        yield f"recording was paused in {list_some(paused)}, so totals are of only some of the calls"
+        yield f"recording was paused in {list_some(paused)}, so some calls are missing"
 
     defects = [f"in {run.name}, {run.defect}" for run in sides.runs if run.defect]
     yield from defects[:_MOST_DEFECTS]
