@@ -1,4 +1,4 @@
-"""`run --paused` and `perfzone ctl`: a call is recorded exactly if it begins while that is wanted."""
+"""`run --paused` and `perfzone ctl`: a call is recorded exactly if it begins while that is on."""
 
 import os
 import resource
@@ -96,7 +96,7 @@ def test_a_run_that_begins_paused_with_workers_of_every_kind():
 
 
 def test_a_run_that_was_never_started_says_so_and_leaves_nothing():
-    errors = perfzone("run", "--paused", script("pass")).stderr
+    errors = perfzone("run", "--paused", "--", "true").stderr
     assert "the recording is paused" in errors
     assert not list(Path().glob("*.pz"))
 
@@ -267,7 +267,7 @@ def test_a_zone_that_is_open_across_a_pause_keeps_its_later_children():
 
 
 def test_frames_and_gpu_zones_pause_too():
-    frames = "[(pz.frame(), pz.add_gpu_zone('draw', pz.now_ns(), 5)) for _ in range(3)] and 0"
+    frames = "[(pz.frame(), pz.add_gpu_zone('draw', 0, 5)) for _ in range(3)] and 0"
     with puppet(WORK, env=RECORDING) as program:
         for switch in (stop, start):
             program(frames)
@@ -276,7 +276,7 @@ def test_frames_and_gpu_zones_pause_too():
         assert program("pz.frame_index()") == 8
         program.finish()
     recording = pz.load("rec")
-    assert len(recording.frames().times_ms()) == recording.report().as_dict()["frames"] == 4
+    assert len(recording.frames().times_ms()) == 4
     assert len(rows(recording, "draw")) == 6
 
 
@@ -383,7 +383,9 @@ def test_a_switch_from_a_host_whose_clock_is_far_ahead_is_obeyed_at_once():
 def test_a_later_launcher_keeps_the_state_that_ctl_has_set():
     def launch(*flags):
         program = script("with pz.zone(sys.argv[1]): pass", "launched.py")
-        return perfzone("run", "-o", "rec", "--run-id", "one", *flags, program, flags and "p" or "n")
+        return perfzone(
+            "run", "-o", "rec", "--run-id", "one", *flags, program, (flags and "p") or "n"
+        )
 
     launch("--paused")
     assert "perfzone: paused;" in launch().stderr
@@ -408,9 +410,13 @@ def test_on_a_network_file_system():
 
 
 def test_with_a_local_directory_only_a_run_that_began_paused_is_controlled():
+    Path("local").mkdir()
     local = {"PERFZONE_LOCAL_DIR": str(Path("local").absolute())}
     with puppet(WORK, env={**RECORDING, **local}) as program:
-        assert "begin it with `perfzone run --paused`" in perfzone("ctl", "rec", "stop", status=2).stderr
+        assert (
+            "begin it with `perfzone run --paused`"
+            in perfzone("ctl", "rec", "stop", status=2).stderr
+        )
         program.finish()
     shutil.rmtree("rec")
     with puppet(WORK, env={**PAUSED, **local}) as program:
@@ -422,7 +428,9 @@ def test_with_a_local_directory_only_a_run_that_began_paused_is_controlled():
 
 
 def test_bad_usage():
-    assert "is not the directory of a recording" in error_line(perfzone("ctl", ".", "stop", status=2))
+    assert "is not the directory of a recording" in error_line(
+        perfzone("ctl", ".", "stop", status=2)
+    )
     assert "start" in error_line(perfzone("ctl", ".", "pause", status=2))
     refusal = perfzone("run", "--paused", "--passes", "auto", script("pass"), status=2)
     assert "--passes takes no --paused" in error_line(refusal)

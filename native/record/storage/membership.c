@@ -148,6 +148,8 @@ bool pz_membership_create_file(struct pz_settings *settings, bool chooses_attemp
     return false;
 }
 
+bool pz_membership_is_file_local(void) { return membership.is_file_local; }
+
 /* The file says that it is listed only once it is. So a reader never takes it for a stranger, even
  * if the process is killed in between. */
 void pz_membership_list_file(const struct pz_settings *settings)

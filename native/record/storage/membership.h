@@ -19,6 +19,9 @@ void pz_membership_before_fork(const struct pz_settings *settings);
 bool pz_membership_create_file(struct pz_settings *settings, bool chooses_attempt,
                                struct pz_block_buffer *first_block, struct pz_error *error);
 
+/* Whether that file is in the local directory, and not yet in the recording. */
+bool pz_membership_is_file_local(void);
+
 /* Adds the file to the roster, once it can take definitions. */
 void pz_membership_list_file(const struct pz_settings *settings);
 

@@ -12,6 +12,7 @@
 #include "record/storage/definitions.h"
 #include "record/storage/dropbox.h"
 #include "record/storage/file.h"
+#include "record/storage/membership.h"
 #include "record/storage/properties.h"
 #include "support/system.h"
 #include "support/text.h"
@@ -73,7 +74,7 @@ static bool is_attached(const struct pz_settings *settings) { return settings->a
 static int read_control(const struct pz_settings *settings)
 {
     int error = pz_control_read(&pausing.control, AT_FDCWD, settings->output.text);
-    int dropbox_fd = error ? pz_dropbox_descriptor() : -1;
+    int dropbox_fd = error == EACCES || error == ENOENT ? pz_dropbox_descriptor() : -1;
     return dropbox_fd < 0 ? error : pz_control_read(&pausing.control, dropbox_fd, ".");
 }
 
@@ -171,7 +172,7 @@ void pz_pausing_open(const struct pz_settings *settings)
     int64_t now_ns = pz_system_monotonic_ns();
     int error = read_control(settings);
     /* --local-dir keeps the program away from a shared disk, unless the run is to be controlled. */
-    bool has_local_dir = *settings->local_dir.text;
+    bool has_local_dir = pz_membership_is_file_local();
     if (has_local_dir && error == ENOENT)
         pausing.interval_ns = NEVER;
     else if (has_local_dir || pz_file_is_buffered())
