@@ -241,6 +241,7 @@ def gather(*options: tuple[bytes, bytes]) -> None: ...
 def launcher() -> tuple[int, int, str]: ...  # the rank or -1, the ranks or 0, and the job or ""
 def task_variables() -> dict[str, str]: ...  # They keep a rank's children in its attempt.
 def take_seat(directory: bytes, /) -> bool: ...
+def call_on_release(function: Callable[[], None], /) -> None: ...  # See release.c.
 def refresh_sampler() -> None: ...  # Reads _PERFZONE_SAMPLER again.
 def mask_command(command: bytes, /) -> bytes: ...  # Each argument ends in a NUL.
 def running() -> tuple[bytes, bytes] | None: ...  # the directory and the run id

@@ -15,6 +15,7 @@
 #include "python/marks/monitored.h"
 #include "python/marks/numpy_arrays.h"
 #include "python/marks/proxy.h"
+#include "python/marks/release.h"
 #include "python/marks/sites.h"
 #include "python/marks/step_events.h"
 #include "python/marks/task_hooks.h"
@@ -206,6 +207,7 @@ static PyMethodDef functions[] = {
 #else
     {"set_constants", pz_py_set_constants, METH_VARARGS, NULL},
 #endif
+    {"call_on_release", pz_py_call_on_release, METH_O, NULL},
     {"calibrate", calibrate, METH_O, NULL},
     {"flush", flush, METH_NOARGS, NULL},
     {0},

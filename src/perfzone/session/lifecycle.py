@@ -146,9 +146,17 @@ def _restart_with_events_file() -> None:
         print(f"perfzone: not recording: {error}", file=sys.stderr)
 
 
-def start(options: Options) -> Options:
-    """Start recording, and return the options with which another process can join."""
-    _marks.start(*options.for_recorder())
+def start(options: Options, ticket: dict[str, str] | None = None) -> Options:
+    """Start recording, and return the options with which another process can join.
+
+    The ticket is that of a recording which another process has claimed.
+    """
+    _export(ticket or {})
+    try:
+        _marks.start(*options.for_recorder())
+    except BaseException:
+        _restore(ticket or {})
+        raise
     options = joining(_marks.running() or (b"", b""), options)
     try:
         _set_up(options, is_owner=True)
@@ -168,7 +176,7 @@ def stop() -> None:
                 integration.uninstall()
     finally:
         _marks.stop()
-    _restore_environment()
+    _restore(_environment_before)
     _marks.refresh_sampler()
 
 
@@ -179,7 +187,8 @@ def joining(running: tuple[bytes, bytes], options: Options) -> Options:
 
 
 def _set_up(options: Options, *, is_owner: bool) -> None:
-    if options.output != _marks.IN_MEMORY:
+    # A program that an attached one starts could not be made to stop recording.
+    if options.output != _marks.IN_MEMORY and not options.attached:
         _export(options.for_children() | _marks.ticket())
         _export(_marks.task_variables())
         if is_owner:
@@ -208,7 +217,8 @@ def _set_up(options: Options, *, is_owner: bool) -> None:
     if options.marks_functions:
         from perfzone.instrument import functions
 
-        functions.install(options.zone_patterns, options.auto, _started_package())
+        started = _package_of_main() if options.attached else _started_package()
+        functions.install(options.zone_patterns, options.auto, started)
     if options.gc:
         gc.callbacks.append(_marks.on_collection)
 
@@ -220,9 +230,9 @@ def _export(variables: dict[str, str]) -> None:
             os.environ[variable] = value
 
 
-def _restore_environment() -> None:
-    while _environment_before:
-        variable, value = _environment_before.popitem()
+def _restore(variables: "dict[str, str] | dict[str, str | None]") -> None:
+    for variable in variables.keys() & _environment_before.keys():
+        value = _environment_before.pop(variable)
         if value is None:
             os.environ.pop(variable, None)
         else:
@@ -261,6 +271,12 @@ def _started_package() -> str:
     package = (_module_being_run() or "").partition(".")[0]
     _export({_STARTED: package or "-"})
     return package or "__main__"
+
+
+def _package_of_main() -> str:
+    """The same, for a program that has long been running."""
+    spec = getattr(sys.modules.get("__main__"), "__spec__", None)
+    return str(spec.name).partition(".")[0] if spec else "__main__"
 
 
 def _is_command_line() -> bool:

@@ -61,7 +61,8 @@ class Sampler:
     def __init__(self, options: Options, *, is_child: bool) -> None:
         """Start one for the recording in `options.output`. Raises OSError if it cannot work.
 
-        Unless `is_child`, it is left to init, so that the caller's wait() never sees it.
+        Unless `is_child`, it is left to init, so that the caller's wait() never sees it. That of
+        `perfzone attach` ends when the caller does.
         """
         # A recording without samples must not need this, as it is outside the package.
         try:
@@ -69,6 +70,7 @@ class Sampler:
         except ImportError as error:
             raise OSError(errno.ENOENT, f"{error}; install perfzone again") from None
         self._extension = _perfzone_stacks
+        lifetime = "child" if is_child else "detached"
         arguments = [
             os.path.abspath(options.output),
             options.run_id,
@@ -77,7 +79,7 @@ class Sampler:
             _SHARED_DISK_FLUSH_MS if options.local_dir else _FLUSH_MS,
             _skipped_ns(options),
             os.getpid(),
-            "child" if is_child else "detached",
+            "tied" if options.attached else lifetime,
         ]
         first_pid, line = _spawn([PROGRAM, *map(str, arguments)])
         address, _, pid = line.partition(" ")

@@ -3,7 +3,7 @@ variables that stand in for flags."""
 
 import inspect
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -18,14 +18,14 @@ from perfzone.session.options import DECLARED
 _Command = TypeVar("_Command", bound=Callable[..., int])
 
 
-def with_option_flags(command: _Command) -> _Command:
+def with_option_flags(command: _Command, names: Container[str] = DECLARED) -> _Command:
     """For `def command(*arguments, own_flag, **flags)`. The options' flags arrive in `flags`.
 
     Cyclopts builds its parser and its help from the signature, so the options are put there.
     """
     signature = inspect.signature(command)
     arguments, *own_flags, _ = signature.parameters.values()
-    options = [_parameter(option) for option in DECLARED.values() if option.flag]
+    options = [_parameter(each) for name, each in DECLARED.items() if each.flag and name in names]
     parameters = [arguments, *options, *own_flags]
     command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from perfzone._base.errors import RecordingError
 from perfzone._base.text import ranks_in_words
@@ -121,6 +121,7 @@ def print_report(
     already_said: Sequence[str],
     last_line: str | None,
     costliest: "LineProfile | None" = None,
+    stream: TextIO | None = None,
 ) -> None:
     lines = [*paragraph("")]
     if costliest:
@@ -136,7 +137,7 @@ def print_report(
         lines += paragraph(f"Warning: {warning}", "yellow")
     if last_line:
         lines += paragraph(last_line, "dim")
-    show(lines, sys.stderr)
+    show(lines, stream or sys.stderr)
 
 
 def describe_place(directory: Path, attempt: int) -> str:
