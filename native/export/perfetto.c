@@ -3,9 +3,9 @@
  * of packets. */
 
 #include "export/trace.h"
+#include "support/varint.h"
 
 enum wire { VARINT, FIXED64, NESTED };
-enum { MAX_VARINT_BYTES = 10 };
 
 /* Trace */
 enum { TRACE_PACKET = 1 };
@@ -44,25 +44,15 @@ enum { KEY_IID = 1, BOOL_VALUE, UINT_VALUE, INT_VALUE, DOUBLE_VALUE, STRING_VALU
 enum table { EVENT_NAMES = 2, ANNOTATION_NAMES = 3 };
 enum { IID = 1, INTERNED_NAME = 2 };
 
-/* Encodes a number with seven bits in each byte, and returns how many bytes that took. */
-static size_t encode_varint(uint8_t *into, uint64_t number)
-{
-    size_t size = 0;
-    for (; number > 0x7f; number >>= 7)
-        into[size++] = (uint8_t)(number | 0x80);
-    into[size] = (uint8_t)number;
-    return size + 1;
-}
-
 static void add_field(struct pz_bytes *out, unsigned field, enum wire wire, uint64_t number)
 {
     uint8_t bytes[16] = {0};
-    size_t size = encode_varint(bytes, field << 3 | wire);
+    size_t size = pz_encode_varint(bytes, field << 3 | wire);
     if (wire == FIXED64) {
         memcpy(bytes + size, &number, sizeof number);
         size += sizeof number;
     } else {
-        size += encode_varint(bytes + size, number);
+        size += pz_encode_varint(bytes + size, number);
     }
     /* A copy of fixed size needs no call to memcpy(), so copy too much and take the excess back. */
     pz_add_bytes(out, bytes, sizeof bytes);
@@ -80,9 +70,9 @@ static size_t open_nested(struct pz_bytes *out, unsigned field)
 /* Fills in a nested message's length. If that takes more than one byte, the contents move up. */
 static void close_nested(struct pz_bytes *out, size_t start)
 {
-    uint8_t length[MAX_VARINT_BYTES];
+    uint8_t length[PZ_MAX_VARINT_BYTES];
     size_t size = out->held.count - start;
-    size_t extra_bytes = encode_varint(length, size) - 1;
+    size_t extra_bytes = pz_encode_varint(length, size) - 1;
     pz_add_bytes(out, length, extra_bytes);
     if (out->failed)
         return;

@@ -161,14 +161,21 @@ enum pz_kind {
     PZ_DEFINE_FRAME = 136,   /* of a PZ_ALLOCATION; fields: line; text: file, NUL, function */
 
     /* A snapshot: the aggregate of the blocks that were reused at the size limit. */
-    PZ_SNAPSHOT = 160,        /* pz_snapshot_record */
+    PZ_SNAPSHOT = 160,        /* arg: pz_snapshot_flag; pz_snapshot_record */
     PZ_SNAPSHOT_NODE = 161,   /* arg: zone or thread; pz_node_record, events, buckets */
     PZ_SNAPSHOT_THREAD = 162, /* arg: thread; pz_thread_record. Its name and sources follow. */
 
     /* The arg of these is the call's sampled task, or 0. Its task and values follow each. */
     PZ_SNAPSHOT_OPEN = 163, /* pz_open_record, counts */
     PZ_SNAPSHOT_ROW = 164,  /* pz_row_record, events */
+
+    PZ_SNAPSHOT_ROUTE = 165, /* arg: 0 for a request, 1 for a task; varints */
+    PZ_SNAPSHOT_LABEL = 166, /* in a checkpoint; arg: its number; a PZ_TAG follows */
+    PZ_SNAPSHOT_LINK = 167,  /* in a checkpoint; pz_link_record */
 };
+
+/* A *checkpoint* is a snapshot whose calls are also in the history, so readers skip its totals. */
+enum pz_snapshot_flag { PZ_CHECKPOINT = 1 };
 
 enum pz_status { PZ_OK, PZ_ERROR, PZ_CANCELLED, PZ_UNFINISHED };
 
@@ -420,6 +427,17 @@ struct pz_row_record {
     int32_t exception;
 };
 
+/* What a call hands down to those inside it. replay/lineage.h explains it. */
+struct pz_link_record {
+    uint64_t id;
+    uint64_t above; /* its parent, or else its spawner, or else 0 */
+    uint32_t minute; /* since the Unix epoch */
+    uint32_t unit; /* a pz_unit */
+    uint32_t flags; /* pz_link_flag */
+    uint16_t labels[6];
+};
+
+_Static_assert(sizeof(struct pz_link_record) == 40, "link record");
 _Static_assert(sizeof(struct pz_node_record) == 128, "node record");
 _Static_assert(sizeof(struct pz_open_record) == 128, "open record");
 _Static_assert(sizeof(struct pz_row_record) == 88, "row record");

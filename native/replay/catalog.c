@@ -76,6 +76,19 @@ const struct pz_definition *pz_catalog_find(const struct pz_catalog *catalog, en
     return pz_map_get(&catalog->by_id, key_of(kind, id));
 }
 
+uint32_t pz_catalog_find_string(const struct pz_catalog *catalog, const char *text)
+{
+    size_t size = strlen(text);
+    for (size_t at = 0; at < catalog->definitions.count; at++) {
+        const struct pz_definition *each =
+            pz_vector_at(&catalog->definitions, struct pz_definition *, at);
+        if (each->kind == PZ_DEFINE_STRING && each->record.text_bytes == size &&
+            !memcmp(each->text, text, size))
+            return each->id;
+    }
+    return PZ_NO_NAME;
+}
+
 uint32_t pz_catalog_name_of(const struct pz_catalog *catalog, uint32_t zone)
 {
     const struct pz_definition *definition = pz_catalog_find(catalog, PZ_DEFINE_ZONE, zone);

@@ -36,6 +36,9 @@ bool pz_catalog_add_words(struct pz_catalog *catalog, const uint64_t *words, siz
 const struct pz_definition *pz_catalog_find(const struct pz_catalog *catalog, enum pz_kind kind,
                                             uint32_t id);
 
+/* The id of the string with that text, or PZ_NO_NAME. */
+uint32_t pz_catalog_find_string(const struct pz_catalog *catalog, const char *text);
+
 /* Whether a call of this zone is a *task call*, which stands for a whole spawned task. */
 static inline bool pz_is_task_zone(const struct pz_catalog *catalog, uint32_t zone)
 {

@@ -3,141 +3,59 @@
 
 #include "replay/routes.h"
 
-#include "format/checksum.h"
-
-enum { MAX_ROUTES = 4096, FIRST_CLIENT_ERROR = 400, FIRST_SERVER_ERROR = 500 };
-
-struct request {
-    struct pz_route_label labels[PZ_ROUTE_LABELS];
-    int64_t status, wait_ns; /* negative if they are not set */
+struct open_request {
+    struct pz_unit_tags tags;
+    bool has_all_queries;
 };
+
+/* `values` are those that a snapshot has for the call. */
+static bool open_call(struct pz_routes *routes, struct pz_replayed_call *call, uint64_t above,
+                      const struct pz_records *values)
+{
+    call->item = (void *)(uintptr_t)above;
+    if (!pz_map_get(&routes->zones, call->state.zone))
+        return true;
+    struct open_request *request = pz_pool_take(&routes->open_calls);
+    if (!request)
+        return false;
+    pz_unit_tags_init(&request->tags, routes->keys, values ? *values : (struct pz_records){0});
+    request->has_all_queries = !values;
+    call->notes = request;
+    return true;
+}
 
 static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
                   struct pz_replayed_call *call, const struct pz_replayed_call *parent)
 {
-    struct pz_routes *routes = (struct pz_routes *)sink;
     uint64_t above = parent ? parent->state.id : pz_spawner_of(thread);
-    call->item = (void *)(uintptr_t)above;
-    if (!pz_map_get(&routes->zones, call->state.zone))
-        return true;
-
-    struct request *request = pz_pool_take(&routes->open_calls);
-    if (!request)
-        return false;
-    for (size_t at = 0; at < PZ_ROUTE_LABELS; at++)
-        request->labels[at].size = 0;
-    request->status = request->wait_ns = -1;
-    call->notes = request;
-    return true;
+    return open_call((struct pz_routes *)sink, call, above, NULL);
 }
 
 static bool restore_open_call(struct pz_sink *sink, struct pz_replayed_call *call, uint64_t node,
                               struct pz_records values)
 {
-    (void)sink, (void)node, (void)values;
-    call->item = call->notes = NULL;
-    return true;
+    (void)node;
+    uint64_t above = call->state.parent_id ? call->state.parent_id : pz_spawner_in(values);
+    return open_call((struct pz_routes *)sink, call, above, &values);
 }
 
-static void set_label(struct pz_route_label *label, const uint64_t *record)
+static bool restore(struct pz_sink *sink, const uint64_t *record, struct pz_records values)
 {
-    bool is_text = pz_value_type_in(record) == PZ_TEXT;
-    label->size = is_text ? pz_min(record[1], PZ_LABEL_BYTES) : 0;
-    memcpy(label->text, record + 2, label->size);
-    /* The last word is hashed whole. */
-    memset(label->text + label->size, 0, pz_words_for(label->size) * 8 - label->size);
-}
-
-static int64_t integer_in(const uint64_t *record)
-{
-    return pz_value_type_in(record) == PZ_INT ? (int64_t)record[1] : -1;
+    (void)values;
+    struct pz_routes *routes = (struct pz_routes *)sink;
+    if (pz_begins_checkpoint(record))
+        routes->without_aggregated_totals = true;
+    if (routes->without_aggregated_totals || routes->replays)
+        return true;
+    return pz_route_table_restore(&routes->table, routes->unit, record);
 }
 
 static bool annotate(struct pz_sink *sink, struct pz_replayed_call *call, const uint64_t *record)
 {
-    const uint32_t *keys = ((struct pz_routes *)sink)->keys;
-    struct request *request = call->notes;
-    if (!request || pz_kind_of(*record) != PZ_TAG)
-        return true;
-    uint32_t key = pz_id_in(record);
-    if (key == keys[PZ_ROUTE_NAME])
-        set_label(&request->labels[PZ_ROUTE_NAME], record);
-    else if (key == keys[PZ_ROUTE_METHOD])
-        set_label(&request->labels[PZ_ROUTE_METHOD], record);
-    else if (key == keys[PZ_ROUTE_STATUS])
-        request->status = integer_in(record);
-    else if (key == keys[PZ_ROUTE_WAIT])
-        request->wait_ns = integer_in(record);
+    struct open_request *request = call->notes;
+    if (request)
+        pz_unit_tags_annotate(&request->tags, ((struct pz_routes *)sink)->keys, record);
     return true;
-}
-
-static bool is_route_of(const struct pz_route *route, const struct request *request)
-{
-    for (size_t at = 0; at < PZ_ROUTE_LABELS; at++) {
-        const struct pz_route_label *a = &route->labels[at], *b = &request->labels[at];
-        if (a->size != b->size || memcmp(a->text, b->text, a->size))
-            return false;
-    }
-    return true;
-}
-
-static struct pz_route *add_route(struct pz_routes *routes)
-{
-    struct pz_route *route = calloc(1, sizeof *route);
-    if (!route || !pz_vector_push_pointer(&routes->routes, route)) {
-        free(route);
-        return NULL;
-    }
-    route->durations.min_ns = route->waits.min_ns = UINT64_MAX;
-    return route;
-}
-
-/* Finds or adds the request's route. Returns NULL if memory runs out. */
-static struct pz_route *route_of(struct pz_routes *routes, const struct request *request)
-{
-    uint64_t hash = 0;
-    for (size_t at = 0; at < PZ_ROUTE_LABELS; at++)
-        hash = pz_checksum(request->labels[at].text, pz_words_for(request->labels[at].size), hash);
-    struct pz_route *route;
-    /* A route whose hash is another's takes the next number. */
-    for (; (route = pz_map_get(&routes->by_hash, hash)); hash++)
-        if (is_route_of(route, request))
-            return route;
-
-    if (routes->by_hash.count == MAX_ROUTES) {
-        if (!routes->overflow)
-            routes->overflow = add_route(routes);
-        return routes->overflow;
-    }
-    route = add_route(routes);
-    if (!route)
-        return NULL;
-    memcpy(route->labels, request->labels, sizeof route->labels);
-    return pz_map_put(&routes->by_hash, hash, route) ? route : NULL;
-}
-
-static bool add_duration(struct pz_durations *durations, uint64_t ns)
-{
-    durations->total_ns += ns;
-    durations->min_ns = pz_min(durations->min_ns, ns);
-    durations->max_ns = pz_max(durations->max_ns, ns);
-    return pz_histogram_add(&durations->histogram, pz_bucket_of(ns), 1);
-}
-
-static bool add_request(struct pz_route *route, const struct request *request,
-                        const struct pz_call_result *result)
-{
-    if (result->status == PZ_CANCELLED)
-        route->cancelled++;
-    else if (result->status == PZ_ERROR || request->status >= FIRST_SERVER_ERROR)
-        route->errors++;
-    else if (request->status >= FIRST_CLIENT_ERROR)
-        route->client_errors++;
-    if (request->status >= 0)
-        route->with_status++;
-    if (request->wait_ns >= 0 && !add_duration(&route->waits, (uint64_t)request->wait_ns))
-        return false;
-    return add_duration(&route->durations, result->duration_ns);
 }
 
 static bool end_request(struct pz_routes *routes, const struct pz_replayed_call *call,
@@ -146,11 +64,17 @@ static bool end_request(struct pz_routes *routes, const struct pz_replayed_call 
     bool is_chosen = pz_sink_takes(&routes->sink, call->state.id);
     if (!is_chosen || result->status == PZ_UNFINISHED || (routes->replays && !queries))
         return true;
-    struct pz_route *route = route_of(routes, call->notes);
+    const struct open_request *request = call->notes;
+    struct pz_route *route = pz_route_table_find(&routes->table, &request->tags);
     if (!route)
         return false;
-    route->queries += queries;
-    return routes->replays ? true : add_request(route, call->notes, result);
+    if (request->has_all_queries)
+        route->totals.counts[PZ_ROUTE_QUERIES] += queries;
+    if (routes->replays)
+        return true;
+    if (request->has_all_queries)
+        route->totals.counts[PZ_ROUTE_QUERIED_CALLS]++;
+    return pz_route_totals_add(&route->totals, &request->tags, result);
 }
 
 static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
@@ -180,9 +104,30 @@ void pz_routes_init(struct pz_routes *routes)
     *routes = (struct pz_routes){.sink = {.begin = begin,
                                           .end = end,
                                           .annotate = annotate,
-                                          .restore_open_call = restore_open_call,
+                                          .restore = restore,
+.restore_open_call = restore_open_call,
                                           .can_sift = true},
-                                 .open_calls = {.item_bytes = sizeof(struct request)}};
+                                 .table = {.max_routes = PZ_MAX_ROUTES},
+.open_calls = {.item_bytes = sizeof(struct open_request)}};
+}
+
+bool pz_routes_choose(struct pz_routes *routes, const struct pz_catalog *catalog, enum pz_unit unit)
+{
+    struct pz_service_names names;
+    pz_service_names_find(&names, catalog);
+    routes->unit = unit;
+    memcpy(routes->keys, names.keys[unit], sizeof routes->keys);
+    for (size_t at = 0; at < catalog->definitions.count; at++) {
+        const struct pz_definition *zone = pz_vector_at(&catalog->definitions, struct pz_definition *, at);
+        if (zone->kind != PZ_DEFINE_ZONE)
+            continue;
+        uint32_t name = pz_catalog_name_of(catalog, zone->id);
+        if (name == names.zones[unit] && !pz_map_put(&routes->zones, zone->id, routes))
+            return false;
+        if (name == names.query_zone && !pz_map_put(&routes->query_zones, zone->id, routes))
+            return false;
+    }
+    return true;
 }
 
 bool pz_routes_need_replay(struct pz_routes *routes)
@@ -196,16 +141,9 @@ bool pz_routes_need_replay(struct pz_routes *routes)
 
 void pz_routes_free(struct pz_routes *routes)
 {
-    for (size_t at = 0; at < routes->routes.count; at++) {
-        struct pz_route *route = pz_vector_at(&routes->routes, struct pz_route *, at);
-        free(route->durations.histogram.counts);
-        free(route->waits.histogram.counts);
-        free(route);
-    }
-    pz_vector_free(&routes->routes);
+    pz_route_table_free(&routes->table);
     pz_pool_free(&routes->open_calls);
     pz_map_free(&routes->zones);
     pz_map_free(&routes->query_zones);
-    pz_map_free(&routes->by_hash);
     pz_map_free(&routes->queries_inside);
 }

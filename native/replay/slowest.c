@@ -18,6 +18,7 @@ enum { LATE_SPAWNS = 4 };
 /* The slowest calls of one name. It is the `notes` of each node that has the name. */
 struct ranking {
     uint64_t threshold_ns;                   /* a call must take this long to get in */
+    enum pz_unit unit; /* PZ_UNITS if its calls have no routes */
     size_t fastest;                          /* the place that the next call to get in takes */
     uint64_t durations_ns[PZ_SLOWEST_CALLS]; /* one more than the duration; 0 in a free place */
     struct pz_vector rows[PZ_SLOWEST_CALLS]; /* the call's own, and then its children's */
@@ -99,6 +100,7 @@ static struct ranking *ranking_of(struct pz_slowest *slowest, struct pz_node *no
             free(ranking);
             return NULL;
         }
+        ranking->unit = slowest->names ? pz_unit_of(slowest->names, node->name) : PZ_UNITS;
     }
     node->notes = ranking;
     return ranking;
@@ -212,6 +214,14 @@ static PZ_NOINLINE bool gather_spawned(struct pz_slowest *slowest, struct pz_rep
     return ok;
 }
 
+static bool add_to_route(struct pz_slowest *slowest, enum pz_unit unit, struct ending ending)
+{
+    struct pz_unit_tags request;
+    pz_unit_tags_init(&request, slowest->names->keys[unit], pz_values_of(ending.call));
+    struct pz_route *route = pz_route_table_find(&slowest->routes[unit], &request);
+    return route && pz_route_totals_add(&route->totals, &request, ending.result);
+}
+
 /* The slow path of end(): ranks the call, passes its rows on, and releases its notes. */
 static PZ_NOINLINE bool keep(struct pz_slowest *slowest, struct ending ending,
                              struct pz_replayed_call *parent)
@@ -220,7 +230,9 @@ static PZ_NOINLINE bool keep(struct pz_slowest *slowest, struct ending ending,
     struct ranking *ranking = node->notes ? node->notes : ranking_of(slowest, node);
     bool ok = ranking != NULL;
     if (ok && ending.result->status != PZ_UNFINISHED) {
-        if (ending.result->duration_ns >= ranking->threshold_ns)
+        if (ranking->unit != PZ_UNITS)
+            ok = add_to_route(slowest, ranking->unit, ending);
+        if (ok && ending.result->duration_ns >= ranking->threshold_ns)
             ok = rank(slowest, ranking, ending);
         if (ok && parent)
             ok = pass_to_parent(slowest, parent, ending);
@@ -253,7 +265,7 @@ static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
         return false;
     const struct ranking *ranking = ((const struct pz_node *)call->item)->notes;
     struct pz_replayed_call *parent = gathering_parent(call);
-    if (parent || call->notes || !ranking || result->duration_ns >= ranking->threshold_ns) {
+    if (parent || call->notes || !ranking || result->duration_ns >= ranking->threshold_ns || ranking->unit != PZ_UNITS) {
         if (!keep(slowest, (struct ending){thread, call, result}, parent))
             return false;
     }
@@ -266,8 +278,58 @@ void pz_slowest_init(struct pz_slowest *slowest, const struct pz_catalog *catalo
                                    .words_per_call = pz_min(words / 8, MAX_WORDS_PER_CALL),
                                    .spawned.max_words = words / 2};
     pz_summary_init(&slowest->summary, catalog, MAX_THREAD_ROOTS);
+    slowest->plain = slowest->summary.sink;
     slowest->summary.sink =
         (struct pz_sink){.begin = begin, .end = end, .annotate = annotate, .sample = sample};
+}
+
+void pz_slowest_keep_routes(struct pz_slowest *slowest, const struct pz_service_names *names, size_t max_routes)
+{
+    slowest->names = names;
+    for (enum pz_unit unit = 0; unit < PZ_UNITS; unit++)
+        slowest->routes[unit].max_routes = pz_min(max_routes, PZ_MAX_ROUTES);
+}
+
+static bool restore(struct pz_sink *sink, const uint64_t *record, struct pz_records values)
+{
+    struct pz_slowest *slowest = (struct pz_slowest *)sink;
+    if (pz_kind_of(*record) == PZ_SNAPSHOT_NODE)
+        return slowest->plain.restore(sink, record, values);
+    for (enum pz_unit unit = 0; slowest->names && unit < PZ_UNITS; unit++)
+        if (!pz_route_table_restore(&slowest->routes[unit], unit, record))
+            return false;
+    return true;
+}
+
+static bool restore_open_call(struct pz_sink *sink, struct pz_replayed_call *call, uint64_t node,
+                              struct pz_records values)
+{
+    struct pz_slowest *slowest = (struct pz_slowest *)sink;
+    if (!slowest->plain.restore_open_call(sink, call, node, values))
+        return false;
+    const uint64_t *record;
+    while (call->item && pz_records_next(&values, &record)) {
+        if (pz_is_value_kind(pz_kind_of(*record)) && !pz_is_valid_value(record))
+            continue;
+        struct pz_call_notes *notes = notes_of(slowest, call);
+        if (!notes || !pz_words_add(&notes->values, record, pz_words_of(*record)))
+            return false;
+    }
+    return true;
+}
+
+void pz_slowest_resume(struct pz_slowest *slowest)
+{
+    slowest->summary.sink.restore = restore;
+    slowest->summary.sink.restore_open_call = restore_open_call;
+}
+
+bool pz_slowest_save_routes(const struct pz_slowest *slowest, struct pz_vector *words)
+{
+    for (enum pz_unit unit = 0; slowest->names && unit < PZ_UNITS; unit++)
+        if (!pz_route_table_save(&slowest->routes[unit], unit, words))
+            return false;
+    return true;
 }
 
 /* Appends the rows that are not in `saved`, with their values. A call can be kept twice: for its
@@ -341,6 +403,8 @@ void pz_slowest_free(struct pz_slowest *slowest)
         }
         free(notes);
     }
+    for (enum pz_unit unit = 0; unit < PZ_UNITS; unit++)
+        pz_route_table_free(&slowest->routes[unit]);
     pz_vector_free(&slowest->all_notes);
     pz_vector_free(&slowest->scratch);
     pz_spawned_rows_free(&slowest->spawned);

@@ -144,6 +144,7 @@ static bool save_records(struct pz_replay *replay, struct pz_slowest *slowest,
 {
     if (!pz_words_begin(words, PZ_SNAPSHOT, 0, sizeof replay->snapshot) ||
         !pz_summary_save(&slowest->summary, words) ||
+        !pz_slowest_save_routes(slowest, words) ||
         !pz_slowest_save(slowest, words, &replay->snapshot.rows) ||
         !forget_threads(replay, &slowest->summary, words))
         return false;
@@ -256,7 +257,7 @@ static bool load_record(struct loading *loading, const uint64_t *at, struct pz_r
     case PZ_SNAPSHOT:
         if (pz_payload(at, sizeof replay->snapshot))
             memcpy(&replay->snapshot, at + 1, sizeof replay->snapshot);
-        return true;
+        break;
     case PZ_SNAPSHOT_THREAD:
         return load_thread(loading, at, values);
     case PZ_SNAPSHOT_OPEN:

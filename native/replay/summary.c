@@ -74,16 +74,15 @@ bool pz_summary_enter_task(struct pz_summary *summary, struct pz_replayed_call *
     return call->item != NULL;
 }
 
-void pz_summary_add_details(const struct pz_summary *summary, const struct pz_replayed_call *call,
+void pz_summary_add_details(const struct pz_summary *summary, struct pz_node *node, const struct pz_replayed_call *call,
                             const struct pz_call_result *result)
 {
-    struct pz_node *node = call->item;
     struct pz_totals *totals = &node->totals;
     if (result->status != PZ_OK)
         totals->statuses[result->status]++;
     if (call->state.flags & PZ_CALL_BROKEN) {
         totals->broken_calls++;
-        totals->self_ns -= result->self_ns; /* It has none, but pz_summary_end() added it. */
+        totals->self_ns -= result->self_ns; /* It has none, but pz_summary_add() added it. */
     } else if (call->state.flags & PZ_CALL_UNSEEN) {
         totals->unseen_calls++;
     } else {
@@ -163,6 +162,8 @@ static bool restore(struct pz_sink *sink, const uint64_t *at, struct pz_records 
 {
     (void)values;
     struct pz_summary *summary = (struct pz_summary *)sink;
+    if (pz_begins_checkpoint(at))
+        summary->without_aggregated_totals = true;
     const struct pz_node_record *record = pz_payload(at, sizeof *record + event_bytes(summary));
     if (pz_kind_of(*at) != PZ_SNAPSHOT_NODE || !record)
         return true;

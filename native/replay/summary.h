@@ -71,9 +71,9 @@ struct pz_node *pz_summary_child(struct pz_summary *summary, struct pz_node *par
 bool pz_summary_enter_task(struct pz_summary *summary, struct pz_replayed_call *call,
                            struct pz_node *root, const struct pz_task_record *task, size_t skipped);
 
-/* The slow path of pz_summary_end(), for a call that counted something, lacks an event, failed, or
+/* The slow path of pz_summary_add(), for a call that counted something, lacks an event, failed, or
  * ran in several steps. */
-void pz_summary_add_details(const struct pz_summary *summary, const struct pz_replayed_call *call,
+void pz_summary_add_details(const struct pz_summary *summary, struct pz_node *node, const struct pz_replayed_call *call,
                             const struct pz_call_result *result);
 
 /* Gives a call its node under `parent`. Zones mostly come in the same order as last time, which
@@ -108,10 +108,9 @@ PZ_INLINE bool pz_summary_begin(struct pz_summary *summary, struct pz_replayed_t
     return pz_summary_enter(summary, call, parent ? parent->item : thread->item);
 }
 
-PZ_INLINE bool pz_summary_end(const struct pz_summary *summary, const struct pz_replayed_call *call,
+PZ_INLINE bool pz_summary_add(const struct pz_summary *summary, struct pz_node *node, const struct pz_replayed_call *call,
                               const struct pz_call_result *result)
 {
-    struct pz_node *node = call->item;
     if (pz_unlikely(result->status == PZ_UNFINISHED)) {
         node->totals.statuses[PZ_UNFINISHED]++;
         return true;
@@ -124,10 +123,23 @@ PZ_INLINE bool pz_summary_end(const struct pz_summary *summary, const struct pz_
     /* The bitwise ORs make one branch of all these tests. */
     if (pz_unlikely((uintptr_t)result->counts | result->missing | result->status |
                     call->state.steps))
-        pz_summary_add_details(summary, call, result);
+        pz_summary_add_details(summary, node, call, result);
     else
         node->totals.plain_ns += result->duration_ns;
     return pz_histogram_add(&node->histogram, pz_bucket_of(result->duration_ns), 1);
+}
+
+PZ_INLINE bool pz_summary_end(const struct pz_summary *summary, const struct pz_replayed_call *call,
+                              const struct pz_call_result *result)
+{
+    return pz_summary_add(summary, call->item, call, result);
+}
+
+/* The sum of an event's values in a node. A call that counted nothing never left the CPU. */
+static inline uint64_t pz_node_event_sum(const struct pz_catalog *catalog, const struct pz_node *node, size_t event)
+{
+    uint64_t sum = node->events[event].sum;
+    return catalog->off_cpu_events >> event & 1 ? sum + node->totals.plain_ns : sum;
 }
 
 #endif

@@ -122,6 +122,11 @@ static inline const struct pz_row_record *pz_row_in(const uint64_t *record)
     return is_row ? pz_payload(record, sizeof(struct pz_row_record)) : NULL;
 }
 
+static inline bool pz_begins_checkpoint(const uint64_t *record)
+{
+    return pz_kind_of(*record) == PZ_SNAPSHOT && pz_arg_of(*record) & PZ_CHECKPOINT;
+}
+
 /* Removes `record` from a vector of words. `next` is where the record ends. */
 static inline void pz_words_remove(struct pz_vector *words, const uint64_t *record,
                                    const uint64_t *next)

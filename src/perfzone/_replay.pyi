@@ -1,5 +1,6 @@
 """The types of the C extension that replays one process's file, from native/python/replay."""
 
+from array import array
 from collections.abc import Callable
 from typing import TypeAlias, TypedDict
 
@@ -33,7 +34,7 @@ class RawProcess(TypedDict):
     live: bool
     buffered: bool
     damaged: bool
-    snapshot: tuple[int, int, int, int] | None  # until_ns, calls, rows kept, threads forgotten
+    snapshot: tuple[int, int, int, int, bool] | None  # Snapshot in recording/process.py
     waiting_calls: list[tuple[int, int, int, int]]  # the same of those that never left an await
     definitions: list[tuple[int, int, tuple[int, int, int, int], bytes]]  # kind, id, fields, text
     threads: list[RawThread]
@@ -64,7 +65,7 @@ class RawNode(TypedDict):
 RawDurations: TypeAlias = tuple[int, int, int, dict[int, int]]
 
 class RawRoute(TypedDict):
-    # native/replay/routes.h describes these.
+    # native/replay/route_table.h describes these.
     name: bytes
     method: bytes
     is_overflow: bool
@@ -73,8 +74,20 @@ class RawRoute(TypedDict):
     client_errors: int
     with_status: int
     queries: int
+    queried_calls: int
     durations: RawDurations
     waits: RawDurations
+
+class RawFold(TypedDict):
+    snapshot: bytes
+    until_ns: int
+    clocks: list[tuple[int, int]]  # each thread's number, and the time that it has reached
+    paths: list[tuple[int, int, int, bool, bool]]  # the first five fields of each RawNode
+    # native/replay/lineage.h and fold.h describe the rest.
+    labels: list[bytes | bool | int | float]
+    groups: list[int]
+    routes: list[int]
+    minutes: list[tuple[int, bytes]]
 
 class RawTable(TypedDict):
     # These seven are read-only buffers.
@@ -127,6 +140,16 @@ def checksum(words: bytes | memoryview, /) -> int: ...
 def shuffle(words: bytes, /) -> bytes: ...
 def unshuffle(shuffled: bytes, /) -> bytes: ...
 
+# Adds up the rows of native/replay/ledger.h, for recording/period_totals.py.
+class Ledger:
+    # The arrays renumber the rows, and -1 leaves one out. Raises ValueError for damage.
+    def add(
+        self, rows: bytes, groups: array[int], subjects: array[int], removes: bool, /
+    ) -> None: ...
+    def write(self) -> bytes: ...
+    def outline(self) -> list[tuple[int, int, int]]: ...  # each row's group, subject and total
+    def rows(self) -> list[tuple[int, int, list[int], RawDurations]]: ...
+
 # A file of calls, which recording/contents.py takes apart. It raises as the functions below do.
 class OpenFile:
     def __new__(cls, path: bytes, /) -> OpenFile: ...
@@ -164,15 +187,16 @@ def focus(
 # Makes a row for each call of the wanted zones, or of all zones.
 def tabulate(reading: Reading, wanted: _Wanted | None, /) -> tuple[RawProcess, RawTable]: ...
 
-# Adds up the wanted zones' calls by two of their tags. `keys` names those, and then the tags of the
-# status and of the wait in a queue.
-def routes(
-    reading: Reading,
-    wanted: _Wanted,
-    is_query: _Wanted,
-    keys: tuple[str, str, str, str],
-    /,
-) -> tuple[RawProcess, list[RawRoute]]: ...
+# Adds up the requests by their method and route, or else the tasks by their name.
+def routes(reading: Reading, of_tasks: bool, /) -> tuple[RawProcess, list[RawRoute]]: ...
+
+# These three are for recording/folding.py. The first only makes the next snapshot. The second
+# makes a checkpoint and rows of the blocks up to an ordinal. The third makes them of the snapshot.
+def advance(contents: RawContents, copies: int, /) -> tuple[RawProcess, RawFold]: ...
+def fold(
+    contents: RawContents, through: int, is_last: bool, keys: tuple[bytes, bytes], /
+) -> tuple[RawProcess, RawFold]: ...
+def cumulative(contents: RawContents, /) -> tuple[RawProcess, RawFold]: ...
 
 # Lists the duration and id of the `count` slowest calls, mixed with some others.
 def rank(reading: Reading, wanted: _Wanted, count: int, /) -> tuple[RawProcess, bytes]: ...

@@ -70,10 +70,13 @@ class Thread:
         self.stack = []
         self.in_task = None
 
-    def probe(self, kind, a, ns):
+    def _advance_if_far(self, ns):
         if ns - self.now >= 2**32:
             self.words.append(8 | (ns - self.now) << 8)
             self.now = ns
+
+    def probe(self, kind, a, ns):
+        self._advance_if_far(ns)
         self.words.append(kind | a << 8 | (ns - self.now) << 32)
         self.now = ns
 
@@ -122,6 +125,7 @@ class Thread:
         return self.stack.pop()
 
     def resume(self, call, ns):
+        self._advance_if_far(ns)
         self.words += long(68, 0, call["id"], call["start"], call["steps"])
         self.probe(4, call["zone"], ns)
         self.stack.append(call)

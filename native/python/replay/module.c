@@ -6,7 +6,9 @@
 #include "python/replay/allocation_samples.h"
 #include "python/replay/batches.h"
 #include "python/replay/contents.h"
+#include "python/replay/fold.h"
 #include "python/replay/job.h"
+#include "python/replay/ledger.h"
 #include "python/replay/legs.h"
 #include "python/replay/objects.h"
 #include "python/replay/period.h"
@@ -248,6 +250,9 @@ static PyMethodDef functions[] = {
     {"legs", pz_py_legs, METH_VARARGS, NULL},
     {"allocation_samples", pz_py_allocation_samples, METH_VARARGS, NULL},
     {"routes", pz_py_routes, METH_VARARGS, NULL},
+    {"advance", pz_py_advance, METH_VARARGS, NULL},
+    {"fold", pz_py_fold, METH_VARARGS, NULL},
+    {"cumulative", pz_py_cumulative, METH_O, NULL},
     {"period", pz_py_period, METH_VARARGS, NULL},
     {"rank", rank, METH_VARARGS, NULL},
     {"frames", add_up_frames, METH_VARARGS, NULL},
@@ -275,6 +280,8 @@ static int set_up(PyObject *module)
     };
     if (PyType_Ready(&pz_buffer_type) < 0 || PyModule_AddType(module, &pz_open_file_type) < 0 ||
         PyModule_AddType(module, &pz_batches_type) < 0)
+        return -1;
+    if (PyModule_AddType(module, &pz_ledger_type) < 0)
         return -1;
     for (size_t at = 0; at < pz_length(constants); at++)
         if (PyModule_AddIntConstant(module, constants[at].name, constants[at].value) < 0)

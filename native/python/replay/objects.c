@@ -45,8 +45,7 @@ static PyObject *take_buffer(struct pz_vector *vector, size_t item_bytes)
     return (PyObject *)buffer;
 }
 
-/* Makes a list whose items are convert(from, 0), convert(from, 1) and so on. */
-static PyObject *list_of(size_t count, PyObject *(*convert)(const void *, size_t), const void *from)
+PyObject *pz_list_of(size_t count, PyObject *(*convert)(const void *, size_t), const void *from)
 {
     PyObject *list = PyList_New((Py_ssize_t)count);
     for (size_t at = 0; list && at < count; at++) {
@@ -57,6 +56,11 @@ static PyObject *list_of(size_t count, PyObject *(*convert)(const void *, size_t
             Py_CLEAR(list);
     }
     return list;
+}
+
+PyObject *pz_word_at(const void *words, size_t at)
+{
+    return PyLong_FromUnsignedLongLong(((const uint64_t *)words)[at]);
 }
 
 static PyObject *definition_at(const void *definitions, size_t at)
@@ -88,7 +92,7 @@ static PyObject *thread_at(const void *from, size_t at)
         "name", thread->name.items ? thread->name.items : "", (Py_ssize_t)thread->name.count,
         "sources", thread->known_sources, (Py_ssize_t)replay->catalog->events,
         "exited", PyBool_FromLong(thread->exited),
-        "open_calls", list_of(thread->open_at_end.count, open_at, thread->open_at_end.items));
+        "open_calls", pz_list_of(thread->open_at_end.count, open_at, thread->open_at_end.items));
     /* clang-format on */
 }
 
@@ -97,8 +101,9 @@ static PyObject *snapshot_object(const struct pz_reader *reader,
 {
     if (!reader->snapshot.count)
         Py_RETURN_NONE;
-    return Py_BuildValue("KKKK", (ulonglong)snapshot->until_ns, (ulonglong)snapshot->calls,
-                         (ulonglong)snapshot->rows, (ulonglong)snapshot->forgotten_threads);
+    return Py_BuildValue("KKKKN", (ulonglong)snapshot->until_ns, (ulonglong)snapshot->calls,
+                         (ulonglong)snapshot->rows, (ulonglong)snapshot->forgotten_threads,
+PyBool_FromLong(pz_begins_checkpoint(reader->snapshot.items)));
 }
 
 PyObject *pz_process_object(const struct pz_reader *reader, const struct pz_replay *replay)
@@ -121,9 +126,9 @@ PyObject *pz_process_object(const struct pz_reader *reader, const struct pz_repl
         "buffered", PyBool_FromLong(header->flags & PZ_FILE_BUFFERED),
         "damaged", PyBool_FromLong(reader->damaged || replay->damaged),
         "snapshot", snapshot_object(reader, &replay->snapshot),
-        "waiting_calls", list_of(waiting->count, open_at, waiting->items),
-        "definitions", list_of(definitions->count, definition_at, definitions->items),
-        "threads", list_of(replay->threads.count, thread_at, replay));
+        "waiting_calls", pz_list_of(waiting->count, open_at, waiting->items),
+        "definitions", pz_list_of(definitions->count, definition_at, definitions->items),
+        "threads", pz_list_of(replay->threads.count, thread_at, replay));
     /* clang-format on */
 }
 
@@ -152,10 +157,7 @@ static PyObject *event_at(const void *from, size_t event)
 {
     const struct node_in_summary *in = from;
     const struct pz_event_totals *totals = &in->node->events[event];
-    uint64_t sum = totals->sum;
-    /* A call that counted nothing never left the CPU. */
-    if (in->summary->catalog->off_cpu_events >> event & 1)
-        sum += in->node->totals.plain_ns;
+    uint64_t sum = pz_node_event_sum(in->summary->catalog, in->node, event);
     return Py_BuildValue("KKK", (ulonglong)sum, (ulonglong)totals->missing_calls,
                          (ulonglong)totals->nonzero_calls);
 }
@@ -185,17 +187,17 @@ static PyObject *node_at(const void *from, size_t at)
         "min_ns", (ulonglong)node->min_ns,
         "max_ns", (ulonglong)node->max_ns,
         "histogram", histogram_object(&node->histogram),
-        "events", list_of(summary->catalog->events, event_at,
+        "events", pz_list_of(summary->catalog->events, event_at,
                           &(struct node_in_summary){summary, node}));
     /* clang-format on */
 }
 
 PyObject *pz_summary_object(const struct pz_summary *summary)
 {
-    return list_of(summary->nodes.count, node_at, summary);
+    return pz_list_of(summary->nodes.count, node_at, summary);
 }
 
-static PyObject *durations_object(const struct pz_durations *durations)
+PyObject *pz_durations_object(const struct pz_durations *durations)
 {
     return Py_BuildValue("KKKN", (ulonglong)durations->total_ns, (ulonglong)durations->min_ns,
                          (ulonglong)durations->max_ns, histogram_object(&durations->histogram));
@@ -203,28 +205,30 @@ static PyObject *durations_object(const struct pz_durations *durations)
 
 static PyObject *route_at(const void *from, size_t at)
 {
-    const struct pz_routes *routes = from;
+    const struct pz_route_table *routes = from;
     const struct pz_route *route = pz_vector_at(&routes->routes, struct pz_route *, at);
+    const uint64_t *counts = route->totals.counts;
     const struct pz_route_label *name = &route->labels[PZ_ROUTE_NAME];
     const struct pz_route_label *method = &route->labels[PZ_ROUTE_METHOD];
     /* clang-format off */
-    return Py_BuildValue("{sy#sy#sNsKsKsKsKsKsNsN}",
+    return Py_BuildValue("{sy#sy#sNsKsKsKsKsKsKsNsN}",
         "name", name->text, (Py_ssize_t)name->size,
         "method", method->text, (Py_ssize_t)method->size,
         "is_overflow", PyBool_FromLong(route == routes->overflow),
-        "errors", (ulonglong)route->errors,
-        "cancelled", (ulonglong)route->cancelled,
-        "client_errors", (ulonglong)route->client_errors,
-        "with_status", (ulonglong)route->with_status,
-        "queries", (ulonglong)route->queries,
-        "durations", durations_object(&route->durations),
-        "waits", durations_object(&route->waits));
+        "errors", (ulonglong)counts[PZ_ROUTE_ERRORS],
+        "cancelled", (ulonglong)counts[PZ_ROUTE_CANCELLED],
+        "client_errors", (ulonglong)counts[PZ_ROUTE_CLIENT_ERRORS],
+        "with_status", (ulonglong)counts[PZ_ROUTE_WITH_STATUS],
+        "queries", (ulonglong)counts[PZ_ROUTE_QUERIES],
+        "queried_calls", (ulonglong)counts[PZ_ROUTE_QUERIED_CALLS],
+        "durations", pz_durations_object(&route->totals.durations),
+        "waits", pz_durations_object(&route->totals.waits));
     /* clang-format on */
 }
 
 PyObject *pz_routes_object(const struct pz_routes *routes)
 {
-    return list_of(routes->routes.count, route_at, routes);
+    return pz_list_of(routes->table.routes.count, route_at, &routes->table);
 }
 
 static PyObject *items_at(const void *from, size_t at)
@@ -239,7 +243,7 @@ static PyObject *items_at(const void *from, size_t at)
 PyObject *pz_focus_object(struct pz_focus *focus)
 {
     return Py_BuildValue("NNNN", pz_summary_object(&focus->summary),
-                         list_of(focus->summary.nodes.count, items_at, &focus->summary),
+                         pz_list_of(focus->summary.nodes.count, items_at, &focus->summary),
                          take_buffer(&focus->overlaps, sizeof(struct pz_overlap)),
                          take_buffer(&focus->thread_times, sizeof(struct pz_thread_time)));
 }
@@ -260,7 +264,7 @@ PyObject *pz_pace_object(struct pz_pace *pace)
 {
     PyObject *times =
         PyBytes_FromStringAndSize((char *)pace->frame_ns, (Py_ssize_t)pace->frames.count * 8);
-    return Py_BuildValue("NNN", list_of(pace->summary.nodes.count, paced_node_at, &pace->summary),
+    return Py_BuildValue("NNN", pz_list_of(pace->summary.nodes.count, paced_node_at, &pace->summary),
                          take_buffer(&pace->frames, sizeof(struct pz_frame_record)), times);
 }
 

@@ -14,8 +14,15 @@
 /* A read-only buffer that owns a vector's memory, so that Python can use that without a copy. */
 extern PyTypeObject pz_buffer_type;
 
+/* Makes a list whose items are convert(from, 0), convert(from, 1) and so on. */
+PyObject *pz_list_of(size_t count, PyObject *(*convert)(const void *, size_t), const void *from);
+
+/* Converts an item of an array of uint64_t. */
+PyObject *pz_word_at(const void *words, size_t at);
+
 PyObject *pz_process_object(const struct pz_reader *reader, const struct pz_replay *replay);
 PyObject *pz_summary_object(const struct pz_summary *summary);
+PyObject *pz_durations_object(const struct pz_durations *durations);
 PyObject *pz_routes_object(const struct pz_routes *routes);
 
 /* Returns the nodes, the frames, which are moved out of the sink, and the time in each frame. */

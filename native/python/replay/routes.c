@@ -5,20 +5,6 @@
 #include "python/replay/job.h"
 #include "python/replay/objects.h"
 
-/* The id of the string with that text, or PZ_NO_NAME. */
-static uint32_t find_string(const struct pz_catalog *catalog, const char *text)
-{
-    size_t size = strlen(text);
-    for (size_t at = 0; at < catalog->definitions.count; at++) {
-        const struct pz_definition *each =
-            pz_vector_at(&catalog->definitions, struct pz_definition *, at);
-        if (each->kind == PZ_DEFINE_STRING && each->record.text_bytes == size &&
-            !memcmp(each->text, text, size))
-            return each->id;
-    }
-    return PZ_NO_NAME;
-}
-
 static bool play(struct pz_job *job, struct pz_routes *routes)
 {
     if (!routes->zones.count || routes->keys[PZ_ROUTE_NAME] == PZ_NO_NAME)
@@ -33,21 +19,18 @@ static bool play(struct pz_job *job, struct pz_routes *routes)
 
 PyObject *pz_py_routes(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    PyObject *reading, *wanted, *is_query;
-    const char *keys[PZ_ROUTE_TAGS];
-    if (!PyArg_ParseTuple(args, "OOO(ssss)", &reading, &wanted, &is_query, &keys[PZ_ROUTE_NAME],
-                          &keys[PZ_ROUTE_METHOD], &keys[PZ_ROUTE_STATUS], &keys[PZ_ROUTE_WAIT]))
+    PyObject *reading;
+    int of_tasks;
+    if (!PyArg_ParseTuple(args, "Op", &reading, &of_tasks))
         return NULL;
     struct pz_job job = {0};
     struct pz_routes routes;
     pz_routes_init(&routes);
-    bool ok = pz_job_open(&job, reading) && pz_job_choose_zones(&job, wanted, &routes.zones) &&
-              pz_job_choose_zones(&job, is_query, &routes.query_zones);
-    if (ok) {
-        for (size_t at = 0; at < PZ_ROUTE_TAGS; at++)
-            routes.keys[at] = find_string(&job.reader.catalog, keys[at]);
+    bool ok = pz_job_open(&job, reading);
+    if (ok && !pz_routes_choose(&routes, &job.reader.catalog, of_tasks ? PZ_UNIT_TASK : PZ_UNIT_REQUEST))
+        ok = pz_job_out_of_memory();
+    if (ok)
         ok = play(&job, &routes);
-    }
     PyObject *result = pz_job_finish(&job, ok ? pz_routes_object(&routes) : NULL);
     pz_routes_free(&routes);
     return result;

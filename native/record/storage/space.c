@@ -19,6 +19,9 @@ enum {
     FIRST_RESERVE_DIVISOR = 8,  /* kept free for the first snapshot, whose size is not known */
     LEAST_RESERVE_DIVISOR = 32, /* kept free for each later one, at least */
     BATCH_DIVISOR = 16,         /* freed by each snapshot, at least */
+
+    /* A snapshot may have a route for each so many bytes of the limit. One takes up to a tenth. */
+    BYTES_PER_ROUTE = 8192,
 };
 
 /* Block numbers, oldest first. */
@@ -38,6 +41,7 @@ static struct {
     bool broken;              /* Something failed, so no more blocks may be reused. */
 
     struct pz_catalog catalog;
+    struct pz_service_names names;
     struct pz_slowest slowest;
     struct pz_replay replay;
     struct pz_vector snapshot_words;
@@ -85,6 +89,7 @@ static bool prepare_replay(void)
         return true;
     pz_slowest_init(&space.slowest, &space.catalog,
                     space.max_blocks * PZ_BLOCK_WORDS / SLOWEST_CALLS_DIVISOR);
+    pz_slowest_keep_routes(&space.slowest, &space.names, space.max_bytes / BYTES_PER_ROUTE);
     pz_replay_init(&space.replay, &space.catalog, &space.slowest.summary.sink,
                    (struct pz_window){0, UINT64_MAX});
     space.scratch_block = malloc(PZ_BLOCK_BYTES);
@@ -179,6 +184,7 @@ static uint64_t blocks_within(uint64_t bytes) { return bytes / PZ_BLOCK_BYTES - 
 
 void pz_space_open(uint64_t max_bytes)
 {
+    pz_service_names_init(&space.names);
     space.max_bytes = max_bytes;
     space.max_blocks = blocks_within(max_bytes);
     space.reserved_blocks = space.max_blocks / FIRST_RESERVE_DIVISOR + 1;
@@ -213,6 +219,9 @@ void pz_space_close(void)
 void pz_space_define(const uint64_t *record)
 {
     unsigned kind = pz_kind_of(*record);
+    const struct pz_definition_record *fields = (const void *)(record + 1);
+    if (kind == PZ_DEFINE_STRING)
+        pz_service_names_add(&space.names, pz_id_in(record), (const char *)(fields + 1), fields->text_bytes);
     if (kind != PZ_DEFINE_ZONE && kind != PZ_DEFINE_EVENT && kind != PZ_DEFINE_OMITTED)
         return;
     if (!pz_catalog_add(&space.catalog, record))

@@ -24,7 +24,8 @@ class Route:
     errors: int  # an exception, or a status of 500 or more
     cancelled: int  # for a request, its client hung up
     client_errors: int | None  # a status from 400 to 499; None if no call has a status
-    queries: int | None  # in all the calls; None if the recording has no queries
+    queries: int | None  # None if the recording has no queries, or they are known for no call
+    queried_calls: int  # that those are of, which leaves out what a size limit has added up
     durations: Durations
     waits: Durations  # in the queue, of those calls that say
 
@@ -34,7 +35,7 @@ class Route:
 
     @property
     def queries_per_call(self) -> float | None:
-        return None if self.queries is None else self.queries / self.durations.calls
+        return None if self.queries is None else self.queries / self.queried_calls
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,8 @@ def _route(zone: str, raw: RawRoute, has_queries: bool) -> Route:
         errors=raw["errors"],
         cancelled=raw["cancelled"],
         client_errors=raw["client_errors"] if raw["with_status"] else None,
-        queries=raw["queries"] if has_queries else None,
+        queries=raw["queries"] if has_queries and raw["queried_calls"] else None,
+        queried_calls=raw["queried_calls"],
         durations=Durations(*raw["durations"]),
         waits=Durations(*raw["waits"]),
     )
@@ -91,6 +93,7 @@ def _merged(name: str, method: str | None, routes: Sequence[Route]) -> Route:
         cancelled=sum(route.cancelled for route in routes),
         client_errors=_sum_of_known([route.client_errors for route in routes]),
         queries=_sum_of_known([route.queries for route in routes]),
+        queried_calls=sum(route.queried_calls for route in routes),
         durations=Durations.merged(route.durations for route in routes),
         waits=Durations.merged(route.waits for route in routes),
     )

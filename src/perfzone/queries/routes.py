@@ -38,6 +38,12 @@ def with_routes(
                 f"The table of {DETAIL_TAGS[zone]}s covers only the newest {table.calls:,} of "
                 f"{counted(calls[zone], zone)}, as the size limit has dropped the others' tags."
             )
+        queried = sum(route.queried_calls for route in table.routes)
+        if QUERY in calls and queried < table.calls:
+            notes.append(
+                f"The queries of each {DETAIL_TAGS[zone]} are those of {queried:,} of "
+                f"{counted(table.calls, zone)}, as a size limit has dropped the others'."
+            )
     return replace(profile, route_tables=tuple(tables), notes=(*profile.notes, *notes))
 
 

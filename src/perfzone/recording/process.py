@@ -99,6 +99,7 @@ class Snapshot:
     calls: int
     kept_calls: int  # those that still have a row of their own
     forgotten_threads: int
+    is_checkpoint: bool  # Its calls are in the recording's history, and not in its own totals.
 
 
 @dataclass(frozen=True)
@@ -141,6 +142,14 @@ class Process:
 
     def queue_name(self, thread: int) -> str | None:
         return _queue_name(self.strings, thread)
+
+    def add_queue(self, queue: Queue) -> int:
+        """For a process that stands for others. Returns the queue's number."""
+        string = len(self.strings) + 1
+        self.strings[string] = queue.name
+        number = _SHARED_THREAD | string << _LANE_BITS
+        self.queues[number] = queue
+        return number
 
     def thread_name(self, thread: int) -> str:
         """The name to show for a thread or a GPU queue."""

@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from perfzone import _replay
-from perfzone._base.service_names import DETAIL_TAGS, METHOD, QUERY, QUEUE_WAIT_NS, STATUS
+from perfzone._base.service_names import TASK
 from perfzone.recording.directory import Progress, Source, read_each, read_with_retries
-from perfzone.recording.names import zones_named
 
 if TYPE_CHECKING:
     from perfzone._replay import RawRoute
@@ -19,13 +18,9 @@ if TYPE_CHECKING:
 
 def read_routes(source: Source, zone: str, progress: Progress) -> list[RawRoute]:
     """The routes of every process."""
-    wanted = zones_named({zone}, gpu=False)
-    queries = zones_named({QUERY}, gpu=False)
-    keys = DETAIL_TAGS[zone], METHOD, STATUS, QUEUE_WAIT_NS
-
     def read(file: Path, file_progress: Progress) -> list[RawRoute]:
         reading = source.reading(file, file_progress)
-        _, routes = read_with_retries(lambda: _replay.routes(reading, wanted, queries, keys))
+        _, routes = read_with_retries(lambda: _replay.routes(reading, zone == TASK))
         return routes
 
     by_file, _ = read_each(source, read, progress)  # The report has the warnings already.

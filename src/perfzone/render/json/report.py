@@ -93,6 +93,7 @@ def _figures(route: Route) -> Json:
         "p99_ns": route.durations.percentile_ns(99),
         "max_ns": route.durations.max_ns,
         "queries": route.queries,
+        "queried_calls": None if route.queries is None else route.queried_calls,
     }
 
 
