@@ -47,6 +47,7 @@ PYTHON_LAYERS = [
     "integrations/web",
     "session",
     "noting",
+    "compacting",
     "_api",
     "plugins",
     "__init__.py",

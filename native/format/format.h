@@ -430,10 +430,10 @@ struct pz_row_record {
 /* What a call hands down to those inside it. replay/lineage.h explains it. */
 struct pz_link_record {
     uint64_t id;
-    uint64_t above; /* its parent, or else its spawner, or else 0 */
+    uint64_t above;  /* its parent, or else its spawner, or else 0 */
     uint32_t minute; /* since the Unix epoch */
-    uint32_t unit; /* a pz_unit */
-    uint32_t flags; /* pz_link_flag */
+    uint32_t unit;   /* a pz_unit */
+    uint32_t flags;  /* pz_link_flag */
     uint16_t labels[6];
 };
 

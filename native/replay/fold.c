@@ -243,8 +243,7 @@ bool pz_fold_write_cumulative(struct pz_fold *fold)
     for (uint32_t at = 0; at < nodes->count; at++)
         if (!write_path(fold, slot, at, pz_vector_at(nodes, struct pz_node *, at)))
             return false;
-    return write_route_table(fold, PZ_UNIT_REQUEST) &&
-           write_route_table(fold, PZ_UNIT_TASK);
+    return write_route_table(fold, PZ_UNIT_REQUEST) && write_route_table(fold, PZ_UNIT_TASK);
 }
 
 static void free_numbering(struct pz_numbering *numbering)

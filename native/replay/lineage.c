@@ -271,7 +271,8 @@ static void inherit(const struct pz_lineage *lineage, struct pz_link_record *lin
         take_given(lineage, link);
     } else if (above->unit < PZ_UNITS) {
         link->unit = above->unit;
-        link->flags = (link->flags & ~(uint32_t)PZ_LINK_FINISHED) | (above->flags & PZ_LINK_FINISHED);
+        link->flags =
+            (link->flags & ~(uint32_t)PZ_LINK_FINISHED) | (above->flags & PZ_LINK_FINISHED);
         memcpy(&link->labels[PZ_LINK_ROUTE], &above->labels[PZ_LINK_ROUTE],
                PZ_ROUTE_LABELS * sizeof *link->labels);
     }

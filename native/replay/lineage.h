@@ -20,7 +20,7 @@ enum { PZ_LABEL_UNSET, PZ_LABEL_OTHER, PZ_LABEL_UNKNOWN, PZ_FIRST_LABEL };
 /* The places in a link's `labels`. */
 enum {
     PZ_LINK_VALUES = 0,
-    PZ_LINK_ROUTE = PZ_LINK_VALUES + PZ_CHOSEN_TAGS,  /* and then the method */
+    PZ_LINK_ROUTE = PZ_LINK_VALUES + PZ_CHOSEN_TAGS, /* and then the method */
     PZ_LINK_GIVEN = PZ_LINK_ROUTE + PZ_ROUTE_LABELS, /* the values that a spawned task has set */
     PZ_LINK_LABELS = PZ_LINK_GIVEN + PZ_CHOSEN_TAGS
 };
@@ -29,10 +29,10 @@ enum pz_link_flag {
     PZ_LINK_RESOLVED = 1,
     PZ_LINK_FINISHED = 2, /* once it is resolved, this is said of its unit */
     PZ_LINK_OF_TASK_CALL = 4,
-    PZ_LINK_SEEN = 8,      /* its call is known, and not only named by another */
-    PZ_LINK_BEGUN = 16,    /* in the blocks of this replay */
-    PZ_LINK_OPEN = 32,     /* in the checkpoint that is being saved */
-    PZ_LINK_NEEDED = 64,   /* by a call that is not in the history yet */
+    PZ_LINK_SEEN = 8,    /* its call is known, and not only named by another */
+    PZ_LINK_BEGUN = 16,  /* in the blocks of this replay */
+    PZ_LINK_OPEN = 32,   /* in the checkpoint that is being saved */
+    PZ_LINK_NEEDED = 64, /* by a call that is not in the history yet */
 };
 
 struct pz_lineage {

@@ -69,7 +69,7 @@ static int64_t integer_in(const uint64_t *record)
 }
 
 void pz_unit_tags_annotate(struct pz_unit_tags *request, const uint32_t keys[PZ_ROUTE_TAGS],
-                         const uint64_t *record)
+                           const uint64_t *record)
 {
     if (pz_kind_of(*record) != PZ_TAG)
         return;
@@ -86,7 +86,7 @@ void pz_unit_tags_annotate(struct pz_unit_tags *request, const uint32_t keys[PZ_
 }
 
 void pz_unit_tags_init(struct pz_unit_tags *request, const uint32_t keys[PZ_ROUTE_TAGS],
-                     struct pz_records values)
+                       struct pz_records values)
 {
     for (size_t at = 0; at < PZ_ROUTE_LABELS; at++)
         request->labels[at].size = 0;
@@ -149,7 +149,8 @@ static struct pz_route *overflow_of(struct pz_route_table *table)
     return table->overflow;
 }
 
-struct pz_route *pz_route_table_find(struct pz_route_table *table, const struct pz_unit_tags *request)
+struct pz_route *pz_route_table_find(struct pz_route_table *table,
+                                     const struct pz_unit_tags *request)
 {
     uint64_t hash = 0;
     for (size_t at = 0; at < PZ_ROUTE_LABELS; at++)
@@ -180,7 +181,8 @@ static void write_route(const struct pz_route *route, bool is_overflow, struct p
     pz_durations_write(&route->totals.waits, to);
 }
 
-bool pz_route_table_save(const struct pz_route_table *table, enum pz_unit unit, struct pz_vector *words)
+bool pz_route_table_save(const struct pz_route_table *table, enum pz_unit unit,
+                         struct pz_vector *words)
 {
     struct pz_bytes bytes = {0};
     for (size_t at = 0; at < table->routes.count && !bytes.failed; at++) {

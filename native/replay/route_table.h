@@ -55,11 +55,11 @@ struct pz_unit_tags {
 
 /* Takes a record if it is one of the tags that `keys` names. */
 void pz_unit_tags_annotate(struct pz_unit_tags *request, const uint32_t keys[PZ_ROUTE_TAGS],
-                         const uint64_t *record);
+                           const uint64_t *record);
 
 /* Starts from a call's values, which may be none or damaged. */
 void pz_unit_tags_init(struct pz_unit_tags *request, const uint32_t keys[PZ_ROUTE_TAGS],
-                     struct pz_records values);
+                       struct pz_records values);
 
 enum pz_route_count {
     PZ_ROUTE_ERRORS, /* an exception, or a status of 500 or more */
@@ -102,10 +102,12 @@ struct pz_route *pz_route_table_find(struct pz_route_table *table,
                                      const struct pz_unit_tags *request);
 
 /* Appends a PZ_SNAPSHOT_ROUTE for each route. */
-bool pz_route_table_save(const struct pz_route_table *table, enum pz_unit unit, struct pz_vector *words);
+bool pz_route_table_save(const struct pz_route_table *table, enum pz_unit unit,
+                         struct pz_vector *words);
 
 /* Adds a record of a snapshot, if it is a route of that unit. */
-bool pz_route_table_restore(struct pz_route_table *table, enum pz_unit unit, const uint64_t *record);
+bool pz_route_table_restore(struct pz_route_table *table, enum pz_unit unit,
+                            const uint64_t *record);
 
 void pz_route_table_free(struct pz_route_table *table);
 

@@ -105,10 +105,10 @@ void pz_routes_init(struct pz_routes *routes)
                                           .end = end,
                                           .annotate = annotate,
                                           .restore = restore,
-.restore_open_call = restore_open_call,
+                                          .restore_open_call = restore_open_call,
                                           .can_sift = true},
                                  .table = {.max_routes = PZ_MAX_ROUTES},
-.open_calls = {.item_bytes = sizeof(struct open_request)}};
+                                 .open_calls = {.item_bytes = sizeof(struct open_request)}};
 }
 
 bool pz_routes_choose(struct pz_routes *routes, const struct pz_catalog *catalog, enum pz_unit unit)
@@ -118,7 +118,8 @@ bool pz_routes_choose(struct pz_routes *routes, const struct pz_catalog *catalog
     routes->unit = unit;
     memcpy(routes->keys, names.keys[unit], sizeof routes->keys);
     for (size_t at = 0; at < catalog->definitions.count; at++) {
-        const struct pz_definition *zone = pz_vector_at(&catalog->definitions, struct pz_definition *, at);
+        const struct pz_definition *zone =
+            pz_vector_at(&catalog->definitions, struct pz_definition *, at);
         if (zone->kind != PZ_DEFINE_ZONE)
             continue;
         uint32_t name = pz_catalog_name_of(catalog, zone->id);

@@ -32,7 +32,8 @@ struct pz_routes {
 void pz_routes_init(struct pz_routes *routes);
 
 /* Finds the zones and the tags of one unit in a file. Returns false if memory runs out. */
-bool pz_routes_choose(struct pz_routes *routes, const struct pz_catalog *catalog, enum pz_unit unit);
+bool pz_routes_choose(struct pz_routes *routes, const struct pz_catalog *catalog,
+                      enum pz_unit unit);
 
 /* Call this after each replay. A spawned task's records may come after its spawner's end, and its
  * queries then need a further replay to reach their request. */

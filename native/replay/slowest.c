@@ -18,7 +18,7 @@ enum { LATE_SPAWNS = 4 };
 /* The slowest calls of one name. It is the `notes` of each node that has the name. */
 struct ranking {
     uint64_t threshold_ns;                   /* a call must take this long to get in */
-    enum pz_unit unit; /* PZ_UNITS if its calls have no routes */
+    enum pz_unit unit;                       /* PZ_UNITS if its calls have no routes */
     size_t fastest;                          /* the place that the next call to get in takes */
     uint64_t durations_ns[PZ_SLOWEST_CALLS]; /* one more than the duration; 0 in a free place */
     struct pz_vector rows[PZ_SLOWEST_CALLS]; /* the call's own, and then its children's */
@@ -265,7 +265,8 @@ static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
         return false;
     const struct ranking *ranking = ((const struct pz_node *)call->item)->notes;
     struct pz_replayed_call *parent = gathering_parent(call);
-    if (parent || call->notes || !ranking || result->duration_ns >= ranking->threshold_ns || ranking->unit != PZ_UNITS) {
+    if (parent || call->notes || !ranking || result->duration_ns >= ranking->threshold_ns ||
+        ranking->unit != PZ_UNITS) {
         if (!keep(slowest, (struct ending){thread, call, result}, parent))
             return false;
     }
@@ -283,7 +284,8 @@ void pz_slowest_init(struct pz_slowest *slowest, const struct pz_catalog *catalo
         (struct pz_sink){.begin = begin, .end = end, .annotate = annotate, .sample = sample};
 }
 
-void pz_slowest_keep_routes(struct pz_slowest *slowest, const struct pz_service_names *names, size_t max_routes)
+void pz_slowest_keep_routes(struct pz_slowest *slowest, const struct pz_service_names *names,
+                            size_t max_routes)
 {
     slowest->names = names;
     for (enum pz_unit unit = 0; unit < PZ_UNITS; unit++)

@@ -29,7 +29,7 @@ static inline struct pz_records pz_values_of(const struct pz_replayed_call *call
 
 struct pz_slowest {
     struct pz_summary summary;
-    struct pz_sink plain; /* the summary's own functions */
+    struct pz_sink plain;              /* the summary's own functions */
     size_t words_left;                 /* of the budget for all that is kept */
     size_t words_per_call;             /* the limit on the rows that one open call gathers */
     struct pz_map by_name;             /* the slowest calls of each name */
@@ -46,7 +46,8 @@ void pz_slowest_init(struct pz_slowest *slowest, const struct pz_catalog *catalo
 void pz_slowest_free(struct pz_slowest *slowest);
 
 /* Has it add up requests and tasks by their tags too, in at most so many routes of each. */
-void pz_slowest_keep_routes(struct pz_slowest *slowest, const struct pz_service_names *names, size_t max_routes);
+void pz_slowest_keep_routes(struct pz_slowest *slowest, const struct pz_service_names *names,
+                            size_t max_routes);
 
 /* Has it go on from a snapshot: from the totals, even a checkpoint's, and from the open calls with
  * their values. The snapshot's rows are left out. */

@@ -143,8 +143,7 @@ static bool save_records(struct pz_replay *replay, struct pz_slowest *slowest,
                          struct pz_vector *words)
 {
     if (!pz_words_begin(words, PZ_SNAPSHOT, 0, sizeof replay->snapshot) ||
-        !pz_summary_save(&slowest->summary, words) ||
-        !pz_slowest_save_routes(slowest, words) ||
+        !pz_summary_save(&slowest->summary, words) || !pz_slowest_save_routes(slowest, words) ||
         !pz_slowest_save(slowest, words, &replay->snapshot.rows) ||
         !forget_threads(replay, &slowest->summary, words))
         return false;

@@ -74,7 +74,8 @@ bool pz_summary_enter_task(struct pz_summary *summary, struct pz_replayed_call *
     return call->item != NULL;
 }
 
-void pz_summary_add_details(const struct pz_summary *summary, struct pz_node *node, const struct pz_replayed_call *call,
+void pz_summary_add_details(const struct pz_summary *summary, struct pz_node *node,
+                            const struct pz_replayed_call *call,
                             const struct pz_call_result *result)
 {
     struct pz_totals *totals = &node->totals;

@@ -73,7 +73,8 @@ bool pz_summary_enter_task(struct pz_summary *summary, struct pz_replayed_call *
 
 /* The slow path of pz_summary_add(), for a call that counted something, lacks an event, failed, or
  * ran in several steps. */
-void pz_summary_add_details(const struct pz_summary *summary, struct pz_node *node, const struct pz_replayed_call *call,
+void pz_summary_add_details(const struct pz_summary *summary, struct pz_node *node,
+                            const struct pz_replayed_call *call,
                             const struct pz_call_result *result);
 
 /* Gives a call its node under `parent`. Zones mostly come in the same order as last time, which
@@ -108,7 +109,8 @@ PZ_INLINE bool pz_summary_begin(struct pz_summary *summary, struct pz_replayed_t
     return pz_summary_enter(summary, call, parent ? parent->item : thread->item);
 }
 
-PZ_INLINE bool pz_summary_add(const struct pz_summary *summary, struct pz_node *node, const struct pz_replayed_call *call,
+PZ_INLINE bool pz_summary_add(const struct pz_summary *summary, struct pz_node *node,
+                              const struct pz_replayed_call *call,
                               const struct pz_call_result *result)
 {
     if (pz_unlikely(result->status == PZ_UNFINISHED)) {
@@ -136,7 +138,8 @@ PZ_INLINE bool pz_summary_end(const struct pz_summary *summary, const struct pz_
 }
 
 /* The sum of an event's values in a node. A call that counted nothing never left the CPU. */
-static inline uint64_t pz_node_event_sum(const struct pz_catalog *catalog, const struct pz_node *node, size_t event)
+static inline uint64_t pz_node_event_sum(const struct pz_catalog *catalog,
+                                         const struct pz_node *node, size_t event)
 {
     uint64_t sum = node->events[event].sum;
     return catalog->off_cpu_events >> event & 1 ? sum + node->totals.plain_ns : sum;

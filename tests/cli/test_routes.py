@@ -76,6 +76,7 @@ def test_the_times_are_each_routes_own_and_the_costliest_comes_first():
         "total_ns": 20_100 * MS,
         "max_ns": 200 * MS,
         "queries": None,
+        "queried_calls": None,
         "client_errors": None,
         "p50_ns": pytest.approx(100 * MS, rel=0.008),
         "p99_ns": pytest.approx(198 * MS, rel=0.008),
@@ -125,16 +126,30 @@ def test_the_page_opens_with_the_table():
     assert (card["title"], row["name"], row["cells"][2]) == ("Requests", "PUT /a", ["7.00ms"])
 
 
-def test_past_the_size_limit_it_says_what_it_covers():
+def test_past_the_size_limit_every_route_keeps_its_totals():
     source = """
         for number in range(60_000):
-            with pz.zone("request", route="/a"):
+            with pz.zone("request", method="GET"):
+                pz.tag(route=f"/{number % 3}", status=500 if number % 1000 == 0 else 200)
+                with pz.zone("query"):
+                    pass
+            with pz.zone("task", task=f"name {number % 300}"):
                 pass
     """
     report = recorded(source, env={"PERFZONE_MAX_SIZE": "1M"}).report().as_dict()
-    (route,) = report["routes"]
-    assert 0 < route["calls"] <= report["retained_calls"]
-    assert f"only the newest {route['calls']:,} of 60,000 requests" in " ".join(report["notes"])
+    assert report["retained_calls"] < 60_000
+    routes = {(each["route"], each["calls"], each["errors"]) for each in report["routes"]}
+    assert routes == {(f"/{number}", 20_000, 20) for number in range(3)}
+    request = next(zone for zone in report["zones"] if zone["name"] == "request")
+    assert sum(each["total_ns"] for each in report["routes"]) == request["total_ns"]
+    assert all(each["queries"] == each["queried_calls"] < 20_000 for each in report["routes"])
+    assert "The queries of each route are those of" in " ".join(report["notes"])
+
+    tasks = {each["task"]: each["calls"] for each in report["tasks"]}
+    assert sum(tasks.values()) == 60_000
+    assert tasks["name 127"] == 200
+    assert tasks["name 128"] < 200 < tasks["(other tasks)"]
+    assert "are in (other tasks)" in " ".join(report["notes"])
 
 
 def test_the_hints_are_about_requests_though_another_zone_has_a_longer_tail():

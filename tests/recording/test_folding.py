@@ -36,7 +36,9 @@ def by_path(process, nodes):
         step = process.zone(node["zone"]).name, node["spawned"]
         paths.append((*paths[node["parent"]], step) if node["parent"] >= 0 else ())
         if node["calls"] or node["unfinished"]:
-            found[paths[-1]] = {key: node[key] for key in node.keys() - {"parent", "zone", "thread"}}
+            found[paths[-1]] = {
+                key: node[key] for key in node.keys() - {"parent", "zone", "thread"}
+            }
     return found
 
 
@@ -121,7 +123,9 @@ def test_readers_skip_a_checkpoints_totals():
     assert {path: old[path]["calls"] + new[path]["calls"] for path in whole} == {
         path: node["calls"] for path, node in whole.items()
     }
-    requests = sum(sum(route["durations"][3].values()) for route in _replay.routes(reading(rest), False)[1])
+    requests = sum(
+        sum(route["durations"][3].values()) for route in _replay.routes(reading(rest), False)[1]
+    )
     assert requests == new[("request", False),]["calls"]
 
 

@@ -103,7 +103,7 @@ static PyObject *snapshot_object(const struct pz_reader *reader,
         Py_RETURN_NONE;
     return Py_BuildValue("KKKKN", (ulonglong)snapshot->until_ns, (ulonglong)snapshot->calls,
                          (ulonglong)snapshot->rows, (ulonglong)snapshot->forgotten_threads,
-PyBool_FromLong(pz_begins_checkpoint(reader->snapshot.items)));
+                         PyBool_FromLong(pz_begins_checkpoint(reader->snapshot.items)));
 }
 
 PyObject *pz_process_object(const struct pz_reader *reader, const struct pz_replay *replay)
@@ -264,7 +264,8 @@ PyObject *pz_pace_object(struct pz_pace *pace)
 {
     PyObject *times =
         PyBytes_FromStringAndSize((char *)pace->frame_ns, (Py_ssize_t)pace->frames.count * 8);
-    return Py_BuildValue("NNN", pz_list_of(pace->summary.nodes.count, paced_node_at, &pace->summary),
+    return Py_BuildValue("NNN",
+                         pz_list_of(pace->summary.nodes.count, paced_node_at, &pace->summary),
                          take_buffer(&pace->frames, sizeof(struct pz_frame_record)), times);
 }
 

@@ -27,7 +27,8 @@ PyObject *pz_py_routes(PyObject *Py_UNUSED(module), PyObject *args)
     struct pz_routes routes;
     pz_routes_init(&routes);
     bool ok = pz_job_open(&job, reading);
-    if (ok && !pz_routes_choose(&routes, &job.reader.catalog, of_tasks ? PZ_UNIT_TASK : PZ_UNIT_REQUEST))
+    if (ok &&
+        !pz_routes_choose(&routes, &job.reader.catalog, of_tasks ? PZ_UNIT_TASK : PZ_UNIT_REQUEST))
         ok = pz_job_out_of_memory();
     if (ok)
         ok = play(&job, &routes);

@@ -221,7 +221,8 @@ void pz_space_define(const uint64_t *record)
     unsigned kind = pz_kind_of(*record);
     const struct pz_definition_record *fields = (const void *)(record + 1);
     if (kind == PZ_DEFINE_STRING)
-        pz_service_names_add(&space.names, pz_id_in(record), (const char *)(fields + 1), fields->text_bytes);
+        pz_service_names_add(&space.names, pz_id_in(record), (const char *)(fields + 1),
+                             fields->text_bytes);
     if (kind != PZ_DEFINE_ZONE && kind != PZ_DEFINE_EVENT && kind != PZ_DEFINE_OMITTED)
         return;
     if (!pz_catalog_add(&space.catalog, record))

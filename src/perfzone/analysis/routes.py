@@ -69,9 +69,13 @@ def build_route_table(zone: str, raws: Sequence[RawRoute], has_queries: bool) ->
     return RouteTable(zone, tuple(routes))
 
 
+def overflow_name(zone: str) -> str:
+    """That of the row which stands for all the routes past a limit."""
+    return f"(other {DETAIL_TAGS[zone]}s)"
+
+
 def _route(zone: str, raw: RawRoute, has_queries: bool) -> Route:
-    key = DETAIL_TAGS[zone]
-    unnamed = f"(other {key}s)" if raw["is_overflow"] else f"(no {key})"
+    unnamed = overflow_name(zone) if raw["is_overflow"] else f"(no {DETAIL_TAGS[zone]})"
     return Route(
         name=decode(raw["name"]) or unnamed,
         method=decode(raw["method"]) or None,

@@ -20,7 +20,15 @@ from perfzone.recording.history import (
     encode_merged,
     merge_periods,
 )
-from perfzone.recording.period_totals import LOSSES, MINUTE_NS, Legend, Period, RouteKey, add_up, as_other_values
+from perfzone.recording.period_totals import (
+    LOSSES,
+    MINUTE_NS,
+    Legend,
+    Period,
+    RouteKey,
+    add_up,
+    as_other_values,
+)
 
 _DAY = 24 * 60
 _LENGTHS = (1, 5, 15, 60, 6 * 60, _DAY, 7 * _DAY, 28 * _DAY, 364 * _DAY)  # each divides the next
@@ -177,7 +185,7 @@ class _Update:
         return periods
 
     def _ripeness(self, oldest: Iterable[Sequence[int]]) -> float:
-        """The greatest age of those periods, each in units of the length that it would next have."""
+        """The greatest age of those periods, each in units of the length that it would get."""
         return max(
             (
                 (max(self._now_ns - end_ns, 0) + MINUTE_NS) / (length * MINUTE_NS)

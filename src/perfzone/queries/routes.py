@@ -7,7 +7,7 @@ from dataclasses import replace
 from perfzone._base.service_names import DETAIL_TAGS, QUERY, REQUEST, TASK, UNMATCHED_ROUTE
 from perfzone._base.text import counted
 from perfzone.analysis.model import Profile
-from perfzone.analysis.routes import RouteTable, build_route_table
+from perfzone.analysis.routes import RouteTable, build_route_table, overflow_name
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.routes import read_routes
 
@@ -37,6 +37,14 @@ def with_routes(
             notes.append(
                 f"The table of {DETAIL_TAGS[zone]}s covers only the newest {table.calls:,} of "
                 f"{counted(calls[zone], zone)}, as the size limit has dropped the others' tags."
+            )
+        overflow = overflow_name(zone)
+        if overflowed := sum(
+            each.durations.calls for each in table.routes if each.name == overflow
+        ):
+            notes.append(
+                f"There were too many {DETAIL_TAGS[zone]}s to keep apart, so {overflowed:,} calls "
+                f"are in {overflow}, and the other rows may lack some of theirs."
             )
         queried = sum(route.queried_calls for route in table.routes)
         if QUERY in calls and queried < table.calls:

@@ -198,7 +198,11 @@ def _legend(raw_process: RawProcess, process: Process, raw: RawFold, keys: Seque
         return key >> place * _LABEL_BITS & (1 << _LABEL_BITS) - 1
 
     tags = [
-        tuple((key, texts[field(group, at)]) for at, key in enumerate(keys) if field(group, at) in texts)
+        tuple(
+            (key, texts[field(group, at)])
+            for at, key in enumerate(keys)
+            if field(group, at) in texts
+        )
         for group in raw["groups"]
     ]
     subjects: list[Subject] = [*_paths(raw_process, process, raw)]

@@ -115,5 +115,7 @@ def as_routes(rows: Iterable[Row], zone: str) -> list[RawRoute]:
         route = dict.fromkeys(ROUTE_SUMS, 0) | dict(zip(ROUTE_SUMS, row.sums, strict=False))
         labels = {"name": (key.name or "").encode(), "method": key.method.encode()}
         times = {"durations": row.durations, "waits": waits.durations if waits else _NO_DURATIONS}
-        routes.append(cast("RawRoute", {**route, **labels, **times, "is_overflow": key.name is None}))
+        routes.append(
+            cast("RawRoute", {**route, **labels, **times, "is_overflow": key.name is None})
+        )
     return routes

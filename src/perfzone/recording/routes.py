@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 def read_routes(source: Source, zone: str, progress: Progress) -> list[RawRoute]:
     """The routes of every process."""
+
     def read(file: Path, file_progress: Progress) -> list[RawRoute]:
         reading = source.reading(file, file_progress)
         _, routes = read_with_retries(lambda: _replay.routes(reading, zone == TASK))
