@@ -7,6 +7,7 @@ import pytest
 from helpers import flat, perfzone, row, rows
 from released import SENTENCES, expected_figures, figures, unpacked
 
+import perfzone as pz
 from perfzone.recording.directory import open_source
 from perfzone.recording.process import read_processes
 from perfzone.recording.stacks import read_stacks, stacks_of
@@ -43,6 +44,17 @@ def test_format_1_has_every_kind_of_record():
 
 def test_format_1_reads_as_it_did():
     assert_holds(figures(unpacked(1)), expected_figures(1), "")
+
+
+def test_format_1_reads_as_it_did_once_it_is_packed():
+    perfzone("pack", unpacked(1).path, "-o", "packed.pzz")
+    assert_holds(figures(pz.load("packed.pzz")), expected_figures(1), "")
+
+
+def test_format_1_is_read_whole_beside_a_recording_of_today():
+    with pz.record("today"), pz.zone("filler"):
+        pass
+    assert flat(pz.load(unpacked(1).path, "today"))["filler"]["calls"] == 40_001
 
 
 def test_format_1_says_what_its_program_did():

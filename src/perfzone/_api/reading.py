@@ -8,7 +8,7 @@ from perfzone._base.errors import NamingMissingPackages
 
 TYPE_CHECKING = False  # Type checkers take this as true, and it saves importing `typing`.
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Iterable, Sequence
     from os import PathLike
     from pathlib import Path
     from typing import Any
@@ -51,7 +51,7 @@ class Report:
 
         return line_report_as_dict(self._profile, self._costliest_lines, self._selection.min_ns)
 
-    def _lines(self, recording: "Path | None" = None) -> "Iterable[Text]":
+    def _lines(self, recording: "Sequence[Path] | None" = None) -> "Iterable[Text]":
         """The text with its styles. With a path, its hints are commands rather than Python."""
         with NamingMissingPackages():
             from perfzone.render.text import report_lines
@@ -306,8 +306,11 @@ class Recording:
             return inline_page(read_overview(self._source, self.report()._profile))
 
 
-def load(path: "str | PathLike[str]") -> Recording:
-    """Open the recording in a directory. Raises RecordingError if it cannot be read."""
+def load(path: "str | PathLike[str]", *others: "str | PathLike[str]") -> Recording:
+    """Open a recording's directory, a pack, or a directory of those. Several are read as one.
+
+    Raises RecordingError if one cannot be read.
+    """
     from perfzone.recording.directory import open_source
 
-    return Recording(open_source(path))
+    return Recording(open_source(path, *others))

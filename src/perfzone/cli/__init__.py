@@ -27,6 +27,7 @@ _COMMANDS = {
     "ranks": "Show the imbalance between processes, and which one the others wait for.",
     "top": "Watch a running recording: rates, percentiles, counters, and the calls now open.",
     "export": "Write the calls for other tools: as a table, a timeline or a tree.",
+    "pack": "Write a recording as one compressed file, which every reading command opens.",
     "check": "Test rules on a recording.",
     "compare": "Compare two versions of a program.",
     "iree": "Print the statistics of IREE's workgroups, as its call hook does.",

@@ -1,5 +1,6 @@
 """`perfzone check`: tests rules, such as 'parse: p99 < 2ms', against a recording."""
 
+import itertools
 import os
 import re
 import sys
@@ -27,7 +28,7 @@ def check(
     Parameters
     ----------
     arguments
-        The recording's directory (default: the newest one here), and then rules.
+        The recordings (default: the newest one here), and then rules.
         'parse: page-faults <= 0' must hold for every call; so with duration, self, active, any
         event or tag.KEY. 'parse: p99 < 2ms' is about all calls; so with min, median, mean, max,
         total, p99(EVENT), calls, errors or ipc.
@@ -35,17 +36,16 @@ def check(
     from perfzone.queries.check import judge_all, parse_rules
     from perfzone.render.check import verdict_lines
 
-    if arguments and _is_recording(arguments[0]):
-        recording = Path(arguments[0])
-        rule_texts = arguments[1:]
-    else:
-        recording = None
-        rule_texts = arguments
+    # After the first argument, one that names nothing is more likely to be a mistyped rule.
+    paths = list(arguments[:1]) if arguments and _is_recording(arguments[0]) else []
+    if paths:
+        paths += itertools.takewhile(os.path.exists, arguments[1:])
+    rule_texts = arguments[len(paths) :]
     if not rule_texts:
         raise UsageError("check needs a rule, such as 'parse: p99 < 2ms', in quotes")
     try:
         rules = parse_rules(rule_texts)
-        source = find_recording(recording)
+        source = find_recording([Path(path) for path in paths])
         with progress_bar("Reading") as progress:
             verdicts = judge_all(source, rules, progress, choosing.choice())
     except ValueError as error:

@@ -39,8 +39,8 @@ from perfzone.cli.support.terminal import (
 from perfzone.counting.events import resolve
 from perfzone.queries.compare_by import compare_by
 from perfzone.queries.compare_zones import compare_zones
-from perfzone.recording.directory import MANIFEST, SUFFIX
 from perfzone.recording.events import DEFAULT_EVENTS
+from perfzone.recording.finding import recordings_at
 from perfzone.recording.names import as_typed
 from perfzone.render.comparison import word_comparison
 from perfzone.render.comparison_by import word_comparison_by
@@ -285,12 +285,5 @@ def _compare_recordings(
 def _recordings_in(text: str) -> list[Path]:
     """The recordings that a path or a pattern names, or else the text as a path, for the error."""
     matches = [text] if Path(text).exists() else sorted(glob.glob(text))
-    found = []
-    for path in map(Path, matches):
-        is_recording = (path / MANIFEST).exists() or any(path.glob(f"*{SUFFIX}"))
-        inside = sorted(manifest.parent for manifest in path.glob(f"*/{MANIFEST}"))
-        if inside and not is_recording:
-            found.extend(inside)
-        else:
-            found.append(path)
+    found = [recording for path in matches for recording in recordings_at(Path(path))]
     return found or [Path(text)]

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from perfzone.cli.support.choice_flags import NO_FLAGS, ChoiceFlags
 from perfzone.cli.support.terminal import UsageError, find_recording, progress_bar, write_result
-from perfzone.recording.directory import has_process_files
+from perfzone.recording.finding import is_recording
 from perfzone.render.json.explanation import explanation_as_dict
 
 
@@ -30,7 +30,7 @@ def explain(
     Parameters
     ----------
     arguments
-        The recording's directory (default: the newest one here), and then the zone.
+        The recordings (default: the newest one here), and then the zone.
     tail
         The share of calls that count as slow, such as 5%. Default: 1%, but at least ten calls.
     by
@@ -55,7 +55,7 @@ def explain(
     from perfzone.queries import explain
     from perfzone.render.explanation import explanation_lines
 
-    recording, zone = _recording_and_zone(arguments)
+    recordings, zone = _recordings_and_zone(arguments)
     try:
         slicing = Slicing.of(choosing.choice(), by, per)
         request = explain.Request(
@@ -66,7 +66,7 @@ def explain(
             by_thread=by_thread,
             slicing=slicing,
         )
-        source = find_recording(recording)
+        source = find_recording(recordings)
         with progress_bar("Reading") as progress:
             explained = explain.explain(source, request, progress)
     except ValueError as error:
@@ -75,20 +75,19 @@ def explain(
         format,
         output,
         lambda: explanation_as_dict(explained),
-        lambda: explanation_lines(
-            explained, brief=brief, recording=recording or Path(source.path.name)
-        ),
+        lambda: explanation_lines(explained, brief=brief, recording=source.names),
     )
 
 
-def _recording_and_zone(arguments: tuple[str, ...]) -> tuple[Path | None, str]:
-    """A lone argument is the zone, unless it names a recording and so the zone was forgotten."""
-    if len(arguments) == 2:
-        return Path(arguments[0]), arguments[1]
-    if len(arguments) == 1 and not _is_recording(arguments[0]):
-        return None, arguments[0]
-    raise UsageError("explain takes a recording and one zone; `perfzone report` lists the zones")
-
-
-def _is_recording(word: str) -> bool:
-    return os.path.isdir(word) and has_process_files(Path(word))
+def _recordings_and_zone(arguments: tuple[str, ...]) -> tuple[list[Path], str]:
+    """The last argument is the zone, unless it is alone and names a recording."""
+    if not arguments or (len(arguments) == 1 and is_recording(Path(arguments[0]))):
+        raise UsageError(
+            "explain takes a recording and one zone; `perfzone report` lists the zones"
+        )
+    *paths, zone = arguments
+    if len(paths) > 1 and not os.path.exists(paths[-1]):
+        raise UsageError(
+            f"explain takes recordings and then one zone, and there is no recording at {paths[-1]}"
+        )
+    return [Path(path) for path in paths], zone

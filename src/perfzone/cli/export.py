@@ -34,9 +34,7 @@ _DEFAULT_SLOWEST = 10
 
 
 def export(
-    recording: Path | None = None,
-    /,
-    *,
+    *recordings: Path,
     format: FormatName | None = None,
     output: Annotated[Path | None, Parameter(alias="-o", allow_leading_hyphen=True)] = None,
     choosing: ChoiceFlags = NO_FLAGS,
@@ -50,8 +48,8 @@ def export(
 
     Parameters
     ----------
-    recording
-        The recording's directory. Default: the newest one here.
+    recordings
+        Directories or packs, or a directory of those. Default: the newest one here.
     format
         trace is Chrome's JSON, and regions are DynoGraph's lines. Default: by the output file's
         ending: .csv, .parquet, .json, .pftrace, .speedscope.json, .hatchet.json, .jsonl, .pprof
@@ -79,7 +77,7 @@ def export(
         raise UsageError("give just one of --time, --frames and --zone")
 
     choice = choosing.choice()
-    source = find_recording(recording)
+    source = find_recording(recordings)
     is_sampled = has_stacks(source)
     if not chosen.has_calls and not is_sampled:
         problem = f"{format_name} is made of stack samples, and this recording has none"

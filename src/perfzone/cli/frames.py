@@ -14,9 +14,7 @@ from perfzone.queries.frames import find_frames, parse_budget
 
 
 def frames(
-    recording: Path | None = None,
-    /,
-    *,
+    *recordings: Path,
     format: Literal["text", "json"] | None = None,
     output: Annotated[Path | None, Parameter(alias="-o", allow_leading_hyphen=True)] = None,
     last: Count | None = None,
@@ -32,8 +30,8 @@ def frames(
 
     Parameters
     ----------
-    recording
-        The recording's directory. Default: the newest one here.
+    recordings
+        Directories or packs, or a directory of those. Default: the newest one here.
     format
         Default: json if the output file ends in .json, or else text.
     output
@@ -53,7 +51,7 @@ def frames(
     brief
         Only the two trees, exactly as ernie's profiler writes them.
     """
-    source = find_recording(recording)
+    source = find_recording(recordings)
     try:
         selection = RowSelection(depth, min_ms, sort)
         budget_ns = parse_budget(budget)

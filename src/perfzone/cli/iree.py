@@ -31,7 +31,7 @@ from perfzone.render.workgroups import file_names, workgroup_lines
 _Number = TypeVar("_Number", int, float)
 
 
-def iree(recording: Path | None = None, /, *, choosing: ChoiceFlags = NO_FLAGS) -> None:
+def iree(*recordings: Path, choosing: ChoiceFlags = NO_FLAGS) -> None:
     """Print the statistics of IREE's workgroups, as its call hook does.
 
     It follows IREE_HOOK_OUTPUT_CSV, IREE_HOOK_BUCKET_COUNT, IREE_HOOK_NO_PROBABILITY_TABLE,
@@ -39,16 +39,18 @@ def iree(recording: Path | None = None, /, *, choosing: ChoiceFlags = NO_FLAGS) 
 
     Parameters
     ----------
-    recording
-        The recording's directory. Default: the newest one here.
+    recordings
+        Directories or packs, or a directory of those. Default: the newest one here.
     """
-    print_statistics(recording, sys.stdout, choosing.choice())
+    print_statistics(recordings, sys.stdout, choosing.choice())
 
 
-def print_statistics(recording: Path | None, stream: TextIO, choice: Choice = EVERY_CALL) -> None:
+def print_statistics(
+    recordings: Sequence[Path], stream: TextIO, choice: Choice = EVERY_CALL
+) -> None:
     """Also writes the CSV files, if the environment asks for them."""
     try:
-        source = narrow(find_recording(recording), choice)
+        source = narrow(find_recording(recordings), choice)
     except ValueError as error:
         raise UsageError(error) from None
     only = os.environ.get("IREE_HOOK_FILTER_NAME") or None

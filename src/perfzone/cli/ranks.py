@@ -13,9 +13,7 @@ from perfzone.render.json.ranks import ranks_as_dict
 
 
 def ranks(
-    recording: Path | None = None,
-    /,
-    *,
+    *recordings: Path,
     format: Literal["text", "json"] | None = None,
     output: Annotated[Path | None, Parameter(alias="-o", allow_leading_hyphen=True)] = None,
     wait: list[str] | None = None,
@@ -25,8 +23,8 @@ def ranks(
 
     Parameters
     ----------
-    recording
-        The recording's directory. Default: the newest one here.
+    recordings
+        Directories or packs, or a directory of those. Default: the newest one here.
     format
         Default: json if the output file ends in .json, or else text.
     output
@@ -39,7 +37,7 @@ def ranks(
     from perfzone.render.ranks import ranks_lines
 
     choice = choosing.choice()
-    source = find_recording(recording)
+    source = find_recording(recordings)
     # Under an MPI launcher, every rank may help to read, but only the leader prints.
     if not is_needed(source, can_share=not choice):
         return

@@ -22,15 +22,15 @@ from perfzone.cli.support.terminal import (
     write_result,
 )
 from perfzone.queries.reports import read_profile, read_report
-from perfzone.recording.directory import MANIFEST, SUFFIX, Source, has_process_files
+from perfzone.recording.directory import Source
+from perfzone.recording.finding import is_recording
+from perfzone.recording.roster import PACK_SUFFIX, SUFFIX
 
 _HTML_SUFFIXES = (".html", ".htm")
 
 
 def report(
-    recording: Path | None = None,
-    /,
-    *,
+    *recordings: Path,
     format: Literal["text", "json", "html"] | None = None,
     output: Annotated[Path | None, Parameter(alias="-o", allow_leading_hyphen=True)] = None,
     flat: bool = False,
@@ -48,8 +48,8 @@ def report(
 
     Parameters
     ----------
-    recording
-        The recording's directory. Default: the newest one here.
+    recordings
+        Directories or packs, or a directory of those. Default: the newest one here.
     format
         html is one page that needs no server. Default: by the output file's ending, or else text.
     output
@@ -87,12 +87,12 @@ def report(
                 "--lines is a list by time, as text or JSON; "
                 "it takes no --flat, --depth, --sort or --format html"
             )
-        recording, zone = _recording_and_zone(recording, lines)
+        recordings, zone = _recordings_and_zone(recordings, lines)
     choice = choosing.choice()
     check_writable(output)
     try:
         selection = Selection(depth, min_ms, sort)
-        source = find_recording(recording)
+        source = find_recording(recordings)
         # Under an MPI launcher, the ranks can share the reading only if it is of totals alone.
         reads_single_calls = is_html or bool(choice) or by is not None or per is not None
         if not is_needed(source, can_share=not reads_single_calls and lines is None):
@@ -118,27 +118,27 @@ def report(
 
     if not is_leader():
         return
-    path = recording or Path(source.path.name)
-    write_result(format, output, result.as_dict, lambda: result._lines(path))
+    write_result(format, output, result.as_dict, lambda: result._lines(source.names))
 
 
-def _recording_and_zone(recording: Path | None, words: list[str]) -> tuple[Path | None, str | None]:
-    """Sorts out the words after --lines, which may be a zone, the recording, or both."""
-    if recording is None and words and (len(words) > 1 or _is_recording(words[0])):
-        at = 0 if _is_recording(words[0]) else len(words) - 1
-        recording, words = Path(words[at]), words[:at] + words[at + 1 :]
+def _recordings_and_zone(
+    recordings: tuple[Path, ...], words: list[str]
+) -> tuple[tuple[Path, ...], str | None]:
+    """Sorts out the words after --lines, which may be a zone, recordings, or both."""
+    if not recordings:
+        paths = [word for word in words if _is_recording(word)]
+        if not paths and len(words) > 1:
+            paths = words[-1:]
+        recordings = tuple(map(Path, paths))
+        words = [word for word in words if word not in paths]
     if len(words) > 1:
         raise UsageError("--lines takes one zone at most; `perfzone report` lists the zones")
-    return recording, words[0] if words else None
+    return recordings, words[0] if words else None
 
 
 def _is_recording(word: str) -> bool:
     """A mistyped recording counts, for the sake of the error. Any other directory does not."""
-    if word.rstrip(os.sep).endswith((".pz", SUFFIX)):
-        return True
-    if not os.path.isdir(word):
-        return False
-    return os.path.exists(os.path.join(word, MANIFEST)) or has_process_files(Path(word))
+    return word.rstrip(os.sep).endswith((".pz", SUFFIX, PACK_SUFFIX)) or is_recording(Path(word))
 
 
 def _wants_html(format: str | None, output: Path | None) -> bool:

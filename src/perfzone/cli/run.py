@@ -282,7 +282,7 @@ def _print_iree_statistics(directory: Path) -> None:
     from perfzone.cli.iree import print_statistics
 
     try:
-        print_statistics(directory, sys.stdout)
+        print_statistics([directory], sys.stdout)
     except (UsageError, RecordingError) as error:
         complain(str(error))
     except OSError as error:

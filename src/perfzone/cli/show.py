@@ -16,9 +16,7 @@ from perfzone.cli.support.terminal import (
 
 
 def show(
-    recording: Path | None = None,
-    /,
-    *,
+    *recordings: Path,
     slowest: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     choosing: ChoiceFlags = NO_FLAGS,
     nth: int = 1,
@@ -32,8 +30,8 @@ def show(
 
     Parameters
     ----------
-    recording
-        The recording's directory. Default: the newest one here.
+    recordings
+        Directories or packs, or a directory of those. Default: the newest one here.
     slowest
         The zone whose slowest call to show. Default: request or task, or else the zone whose slow
         calls cost most.
@@ -53,7 +51,7 @@ def show(
 
     choice = choosing.choice()
     check_writable(output)
-    source = find_recording(recording)
+    source = find_recording(recordings)
     try:
         with progress_bar("Reading") as progress:
             found = read_close_up(source, slowest, choice, nth=nth, in_full=all, progress=progress)

@@ -41,9 +41,7 @@ _STDIN = 0
 
 
 def top(
-    recording: Path | None = None,
-    /,
-    *,
+    *recordings: Path,
     interval: str = "1s",
     window: str = "5s",
     flat: bool = False,
@@ -55,8 +53,8 @@ def top(
 
     Parameters
     ----------
-    recording
-        The recording's directory. Default: the newest one here.
+    recordings
+        Directories or packs, or a directory of those. Default: the newest one here.
     interval
         Between readings. A large recording is read less often.
     window
@@ -70,7 +68,7 @@ def top(
     """
     interval_seconds = _parse_time_option("--interval", interval) / 1e9
     window_ns = _parse_time_option("--window", window)
-    watcher = _Watcher(find_recording(recording), choosing.choice(), interval_seconds, window_ns)
+    watcher = _Watcher(find_recording(recordings), choosing.choice(), interval_seconds, window_ns)
     view = View(sort, flat)
     try:
         watcher.read()

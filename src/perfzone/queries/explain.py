@@ -328,6 +328,7 @@ class _Explainer:
         return calls.without_preemption(slowest, accounts.preempted_ns)
 
     def _measured(self, calls: ZoneCalls) -> Measured:
+        source = calls.rows.source
         events = calls.rows.events.values()
         return Measured(
             is_gpu=self._zone.gpu,
@@ -346,7 +347,7 @@ class _Explainer:
             served=self._zone.name if _is_served(self._zone.name, calls) else None,
             used_otel=any(zone.name in CLIENT_ZONES for zone in self._profile.flat)
             or any("otel" in dict(process.notes) for process in calls.rows.processes),
-            recording=short_path(str(calls.rows.source.path)),
+            recording=tuple(short_path(str(path)) for path in source.names or [source.path]),
         )
 
 

@@ -7,13 +7,18 @@ from perfzone.analysis.notes import describe_choice
 from perfzone.analysis.ranks.compare import RankComparison
 from perfzone.analysis.ranks.model import Imbalance
 from perfzone.recording.directory import Progress, Source
-from perfzone.recording.ranks import RankTimings, read_rank_timings
+from perfzone.recording.ranks import RankTimings, is_one_job, read_rank_timings
 from perfzone.recording.stack_files import has_stacks
 
 
 def read_imbalance(source: Source, waits: Sequence[str] | None, progress: Progress) -> Imbalance:
     """`waits` names the zones in which ranks wait for each other. Without it, they are inferred."""
     recorded, warnings = read_rank_timings(source, None, lambda done: progress(done / 2))
+    if len(source.folders) > 1 and not is_one_job(each.process for each in recorded):
+        raise ValueError(
+            "these recordings are of different runs with the same rank numbers, which did not "
+            "wait for each other; name the recordings of one run"
+        )
     comparison = RankComparison(recorded, waits)
 
     # Frames need a second reading, since the first decides which zones to add up in each frame.

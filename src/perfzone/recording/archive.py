@@ -16,13 +16,13 @@ from typing import Any, BinaryIO, NamedTuple
 
 from perfzone import _replay
 from perfzone.recording.folders import File
+from perfzone.recording.roster import ARCHIVE_MAGIC
 
 if sys.version_info >= (3, 14):
     from compression import zstd
 else:
     from backports import zstd
 
-MAGIC = b"PZen"
 _HEADER = struct.Struct("<4sII")  # the magic, the size of the JSON, and its checksum
 _MAX_JSON_BYTES = 1 << 28
 _OPTIONS: Mapping[int, int] = {
@@ -77,7 +77,7 @@ Draft = tuple[
 def write_entry(output: BinaryIO, offset: int, fields: object, frames: Sequence[bytes] = ()) -> int:
     """`offset` is how many bytes the archive has so far. Returns how many it then has."""
     text = json.dumps([fields, [len(frame) for frame in frames]], separators=(",", ":")).encode()
-    pieces = [_HEADER.pack(MAGIC, len(text), _checksum(text, offset)), text, *frames]
+    pieces = [_HEADER.pack(ARCHIVE_MAGIC, len(text), _checksum(text, offset)), text, *frames]
     output.writelines(pieces)
     return offset + sum(map(len, pieces))
 
@@ -116,13 +116,13 @@ def scan(file: File, offset: int, size: int) -> Iterator[tuple[int, Entry, int]]
             yield offset, entry, end
             offset = end
         else:
-            offset = file.find(MAGIC, offset + 1, size)
+            offset = file.find(ARCHIVE_MAGIC, offset + 1, size)
 
 
 def _entry_at(file: File, offset: int) -> tuple[Entry, int] | None:
     """The entry and its end, or None if no intact one begins there."""
     magic, size, checksum = _HEADER.unpack(file.read(offset, _HEADER.size).ljust(_HEADER.size))
-    if magic != MAGIC or size > _MAX_JSON_BYTES:
+    if magic != ARCHIVE_MAGIC or size > _MAX_JSON_BYTES:
         return None
     text = file.read(offset + _HEADER.size, size)
     if not text or checksum != _checksum(text, offset):

@@ -13,6 +13,8 @@ from typing import NamedTuple
 
 from perfzone import _replay
 
+BLOCK_BYTES = 1 << 16
+
 
 class Block(NamedTuple):
     """A block of events. docs/format.md describes its numbers."""
@@ -23,6 +25,11 @@ class Block(NamedTuple):
     home: int
     is_shared: bool  # It may hold frames.
     read: Callable[[], tuple[bytes, bool]]  # the records that are whole, and whether that is all
+
+    @property
+    def numbers(self) -> tuple[int, int, int, int, bool]:
+        """The fields before `read`."""
+        return self[:5]
 
 
 class Contents(NamedTuple):

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import re
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
@@ -16,6 +17,7 @@ from perfzone._base.errors import RecordingError
 from perfzone.recording import inventory, stack_files
 from perfzone.recording.attempts import describe_attempts, later_attempts
 from perfzone.recording.boots import Boot
+from perfzone.recording.finding import is_pack, recordings_at
 from perfzone.recording.folders import DROPBOXES, Folder
 from perfzone.recording.inventory import Identity
 from perfzone.recording.parallel import Team, read_in_parallel
@@ -85,6 +87,8 @@ class Source:
     chosen: Chosen | None = None
     # The recordings that make it up, unless it is just the directory or the file at `path`.
     folders: tuple[Folder, ...] = ()
+    names: tuple[Path, ...] = ()  # as the user gave them, for the commands that hints suggest
+    remarks: tuple[str, ...] = ()  # on the choice of its folders
     # What each file was found to be, with the version that it then had.
     _identities: dict[Path, tuple[object, Identity]] = field(default_factory=dict)
 
@@ -126,11 +130,11 @@ class Source:
         return self.folders or (Folder(self.path),)
 
     def folder_of(self, file: Path) -> Folder:
-        directory = file.parent
-        for folder in self.folders:
-            if folder.path == directory:
-                return folder
-        return Folder(directory)
+        return self._folders_by_path.get(file.parent) or Folder(file.parent)
+
+    @functools.cached_property
+    def _folders_by_path(self) -> dict[Path, Folder]:
+        return {folder.path: folder for folder in self.folders}
 
     def size_of(self, file: Path) -> int:
         """In bytes that are not compressed, or 0 if it is gone."""
@@ -228,23 +232,15 @@ def ignore_progress(fraction: float) -> None:
     """The default for a `progress` argument."""
 
 
-def open_source(path: str | os.PathLike[str]) -> Source:
-    """Check that `path` is a recording, or one file of one, that this version can read."""
-    source = Source(Path(path).absolute())
-    try:
-        os.stat(path)
-        has_files = source.files() or source.sample_files()
-        if not has_files and not (source.path / MANIFEST).exists():
-            raise RecordingError(
-                f"{path} is not a perfzone recording; give the directory that `perfzone run` made"
-            )
-        source.from_ns, source.to_ns = _saved_window(Folder(source.path))
-    except FileNotFoundError:
-        raise RecordingError(
-            f"there is no recording at {path}; `perfzone run -o DIR` makes one"
-        ) from None
-    except OSError as error:
-        raise RecordingError(f"cannot read {path}: {error.strerror}") from None
+def open_source(*paths: str | os.PathLike[str]) -> Source:
+    """Check that this version can read each path: a recording, a pack or a directory of those.
+
+    A single path may also be one file of a recording.
+    """
+    found = [each for path in paths for each in recordings_at(Path(path))]
+    sources = [_open_recording(path) for path in found]
+    source = sources[0] if len(sources) == 1 else _joined(sources)
+    source.names = tuple(map(Path, paths))
 
     def check_samples(file: Path, _: Progress) -> None:
         # A full disk leaves an empty file, which earns only a warning.
@@ -258,9 +254,47 @@ def open_source(path: str | os.PathLike[str]) -> Source:
     return source
 
 
-def has_process_files(directory: Path) -> bool:
-    """Whether a directory has any file of calls or of stack samples."""
-    return any(any(directory.glob(f"*{suffix}")) for suffix in (SUFFIX, SAMPLES_SUFFIX))
+def _open_recording(path: Path) -> Source:
+    source = Source(path.absolute())
+    try:
+        if is_pack(path) or is_pack(path.parent):
+            # This is imported late because it loads Zstandard, which a recorded program may lack.
+            from perfzone.recording.packs import open_pack
+
+            source = replace(source, folders=(open_pack(source.path),))
+        else:
+            os.stat(path)
+        has_manifest = any(read_manifest(folder) is not None for folder in source.recordings())
+        if not (source.files() or source.sample_files() or has_manifest):
+            raise RecordingError(
+                f"{path} is not a perfzone recording; give the directory that `perfzone run` made"
+            )
+        for folder in source.recordings():
+            source.from_ns, source.to_ns = _saved_window(folder)
+    except FileNotFoundError:
+        raise RecordingError(
+            f"there is no recording at {path}; `perfzone run -o DIR` makes one"
+        ) from None
+    except (OSError, ValueError, NotImplementedError) as error:
+        raise RecordingError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
+    return source
+
+
+def _joined(sources: Sequence[Source]) -> Source:
+    """Of the copies of one recording, such as a directory and its pack, only one is read."""
+    for source in sources:
+        if source.is_one_file() or source.window != WHOLE_RECORDING:
+            raise RecordingError(
+                f"{source.path} is only a part of a recording, so it cannot be read with others; "
+                "name it alone, or name the whole recording"
+            )
+    given = {folder.path: folder for source in sources for folder in source.recordings()}
+    originals, copies = inventory.find_copied_folders(given.values())
+    return Source(
+        Path(os.path.commonpath(list(given))),
+        folders=tuple(originals),
+        remarks=tuple(inventory.describe_copied_folders(copies)),
+    )
 
 
 def _saved_window(recording: Folder) -> tuple[int, int]:
@@ -270,19 +304,6 @@ def _saved_window(recording: Folder) -> tuple[int, int]:
     if not window:
         return WHOLE_RECORDING
     return int(window[1]), int(window[2])
-
-
-def newest_recording(directory: Path) -> Path:
-    """The recording in `directory` that began last."""
-    started = {}
-    for manifest in directory.glob(f"*/{MANIFEST}"):
-        with contextlib.suppress(OSError):
-            started[manifest.parent] = manifest.stat().st_mtime_ns
-    if not started:
-        raise RecordingError(
-            "there is no recording here; name one, or make one with `perfzone run`"
-        )
-    return max(started, key=lambda path: (started[path], path))
 
 
 class _ReadFailure(NamedTuple):
@@ -325,7 +346,7 @@ def _take_inventory(source: Source) -> tuple[list[Path], list[str]]:
     if source.excerpts is not None or source.is_one_file():
         return source.files(), []
     found: dict[Path, Identity | None] = {}
-    warnings: list[str] = []
+    warnings: list[str] = list(map(Remark, source.remarks))
     for folder in source.recordings():
         try:
             in_folder, faults = _check_folder(source, folder)
@@ -333,7 +354,10 @@ def _take_inventory(source: Source) -> tuple[list[Path], list[str]]:
             where = error.filename or folder.path
             raise RecordingError(f"cannot read {where}: {error.strerror}") from None
         found |= in_folder
-        warnings += faults
+        if len(source.folders) > 1:
+            name = folder.path.relative_to(source.path)
+            faults = [type(fault)(f"in {name}, {fault}") for fault in faults]
+        warnings += [*folder.warnings(), *faults]
     copies = inventory.find_copies(found)
     warnings += inventory.describe_copies(copies)
     return [file for file in found if file not in copies], warnings
@@ -345,7 +369,6 @@ def _check_folder(source: Source, folder: Folder) -> tuple[inventory.Found, list
     manifest = read_manifest(folder)
     has_files = bool(found or _listed(folder, SAMPLES_SUFFIX))
     return found, [
-        *folder.warnings(),
         *inventory.describe_manifest(manifest, found, has_files),
         *inventory.describe_missing(roster, found),
         *inventory.describe_strangers(read_roster(folder), manifest, found),

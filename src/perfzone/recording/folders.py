@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import os
+import re
 import stat
 import struct
 import weakref
@@ -20,6 +21,7 @@ from perfzone.recording.contents import Contents
 
 DROPBOXES = ".dropbox-*"  # This is the name in native/format.
 FLOCK = struct.Struct("hhqqi4x")
+_OF_ONE_PROCESS = re.compile(r".*-\d+-\w+\.pz[rs]")  # a host, a pid and a time
 _SEARCH_BYTES = 4096
 _PIECE_BYTES = 1 << 18
 
@@ -164,6 +166,11 @@ class Folder:
         """A file of calls, in the form that `_replay` takes."""
         return bytes(file)
 
+    def contents(self, file: Path) -> Contents:
+        """The same, always taken apart."""
+        calls = self.calls(file)
+        return calls if isinstance(calls, Contents) else Contents.of_file(file)
+
     def size(self, file: Path) -> int:
         """How much there is to read, in bytes that are not compressed."""
         return file.stat().st_size
@@ -194,6 +201,10 @@ class Folder:
     def kept_calls(self) -> Sequence[File]:
         """The segments that have the calls which a service has kept from those periods."""
         return ()
+
+    def marks(self) -> set[str]:
+        """Names of which a copy of the recording has some too, and another recording has none."""
+        return {file.name for file in self.files() if _OF_ONE_PROCESS.fullmatch(file.name)}
 
     def as_it_stands(self) -> Folder:
         """A folder that shows one moment of a changing recording gives a newer one."""

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from perfzone._base.text import counted, list_some
 from perfzone.recording.boots import Boot
+from perfzone.recording.folders import Folder
 from perfzone.recording.names import decode
 from perfzone.recording.roster import MANIFEST, Roster
 from perfzone.recording.stack_files import Recorded
@@ -81,6 +82,28 @@ def describe_copies(copies: Mapping[Path, Path]) -> Iterator[str]:
             f"the recording has a process's file twice ({_some(pairs)}); each process is counted "
             "once, but remove the copy"
         )
+
+
+def find_copied_folders(folders: Iterable[Folder]) -> tuple[list[Folder], dict[Path, Path]]:
+    """The folders to read, and for each of the others the one of which it is a copy.
+
+    The original is the one with most processes, and among equals a directory, which may be newer.
+    """
+    marks = {folder: folder.marks() for folder in folders}
+    owners: dict[str, Folder] = {}
+    copies = {}
+    for folder in sorted(marks, key=lambda each: (-len(marks[each]), each.path.is_file())):
+        if shared := marks[folder] & owners.keys():
+            copies[folder.path] = owners[min(shared)].path
+        else:
+            owners |= dict.fromkeys(marks[folder], folder)
+    return [folder for folder in marks if folder.path not in copies], copies
+
+
+def describe_copied_folders(copies: Mapping[Path, Path]) -> Iterator[str]:
+    if copies:
+        pairs = [f"{copy} is a copy of {original}" for copy, original in copies.items()]
+        yield f"{_some(pairs)}; the calls are counted once, and only from the latter"
 
 
 def describe_manifest(

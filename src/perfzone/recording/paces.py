@@ -17,6 +17,7 @@ from perfzone import _replay
 from perfzone.recording.clocks import shifts_to_one_clock
 from perfzone.recording.directory import Progress, Source, read_each, read_with_retries
 from perfzone.recording.process import Process, describe
+from perfzone.recording.ranks import is_one_job
 
 ZonePath = tuple[str, ...]  # the names of nested zones, from the outermost
 
@@ -55,7 +56,7 @@ class RankSamples:
 
 
 def read_rank_samples(source: Source, progress: Progress) -> list[RankSamples]:
-    """Processes that have no rank are left out."""
+    """Processes that have no rank are left out, and so are all if they are of several jobs."""
 
     def read(file: Path, file_progress: Progress) -> tuple[Process, dict[ZonePath, bytes]]:
         raw, (nodes, _, _) = read_with_retries(
@@ -65,6 +66,8 @@ def read_rank_samples(source: Source, progress: Progress) -> list[RankSamples]:
         return process, _samples_by_path(process, nodes)
 
     results, _ = read_each(source, read, progress)
+    if not is_one_job(process for process, _ in results):
+        return []
     shifts_ns = shifts_to_one_clock([process for process, _ in results], source.from_ns)
     return [
         RankSamples(

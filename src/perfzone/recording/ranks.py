@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -130,3 +130,13 @@ def _totals_by_zone(process: Process, raw_nodes: list[RawPacedNode]) -> list[Zon
         if is_inside_another_zone and not key.automatic and keys[parent] in by_key:
             by_key[keys[parent]].is_leaf = False
     return list(by_key.values())
+
+
+def is_one_job(processes: Iterable[Process]) -> bool:
+    """It is not if some rank's number is in two runs, which were read together or appended."""
+    runs: dict[int, str | None] = {}
+    for process in processes:
+        run = dict(process.notes).get("run")
+        if process.rank is not None and runs.setdefault(process.rank, run) != run:
+            return False
+    return True

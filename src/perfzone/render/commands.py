@@ -9,7 +9,7 @@ from perfzone._base.wall_times import Span, iso_time
 
 
 def explain_command(
-    recording: Path | None, zone: str, where: Sequence[str], span: Span | None
+    recording: Sequence[Path] | None, zone: str, where: Sequence[str], span: Span | None
 ) -> str:
     """For the calls so chosen. With no path, it is for a user who has the recording in Python."""
     if recording is None:
@@ -17,13 +17,15 @@ def explain_command(
         arguments = "".join(f", {key}={value!r}" for key, value in keywords.items() if value)
         return printable(f"rec.explain({zone!r}{arguments})")
     end_of_flags = ["--"] if zone.startswith("-") else []
-    words = ["perfzone", "explain", *_flags(where, span), *end_of_flags, str(recording), zone]
+    words = ["perfzone", "explain", *_flags(where, span), *end_of_flags, *map(str, recording), zone]
     return printable(shlex.join(words))
 
 
-def show_command(recording: Path, zone: str, *conditions: str, span: Span | None = None) -> str:
+def show_command(
+    recording: Sequence[Path], zone: str, *conditions: str, span: Span | None = None
+) -> str:
     """The command for the slowest of a zone's calls that meet the conditions."""
-    words = ["perfzone", "show", str(recording), "--slowest", zone, *_flags(conditions, span)]
+    words = ["perfzone", "show", *map(str, recording), "--slowest", zone, *_flags(conditions, span)]
     return printable(shlex.join(words))
 
 

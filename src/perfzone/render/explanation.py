@@ -38,7 +38,7 @@ _PART_LABELS = {"child": "in {}", "task": "waiting: task in {}", "thread": "wait
 
 
 def explanation_lines(
-    explained: Explained, *, brief: bool = False, recording: Path | None = None
+    explained: Explained, *, brief: bool = False, recording: Sequence[Path] | None = None
 ) -> Iterator[Text]:
     """With the `recording`'s path, the slowest calls come with a command that shows one."""
     yield from _summary(explained)
@@ -211,7 +211,7 @@ def _slowest(calls: Sequence[SlowCall]) -> Iterator[Text]:
         yield from rest
 
 
-def _suggest_show(explained: Explained, recording: Path | None) -> Iterator[Text]:
+def _suggest_show(explained: Explained, recording: Sequence[Path] | None) -> Iterator[Text]:
     """A call with no id is found as the slowest of those that took no longer than it."""
     if recording is None or explained.gpu or not explained.slowest:
         return

@@ -35,7 +35,7 @@ def report_lines(
     flat: bool = False,
     most_rows: int | None = None,
     said: Sequence[str] = (),
-    recording: Path | None = None,
+    recording: Sequence[Path] | None = None,
 ) -> Iterator[Text]:
     """The whole report, with at most `most_rows` rows in each table.
 
@@ -124,7 +124,7 @@ def _route_lines(table: RouteTable, most_rows: int | None) -> Iterator[Text]:
         yield from paragraph(" ".join(sentences), "dim", width=NARROW_WIDTH)
 
 
-def _suggest_for_service(profile: Profile, recording: Path | None) -> Iterator[Text]:
+def _suggest_for_service(profile: Profile, recording: Sequence[Path] | None) -> Iterator[Text]:
     """Its requests and tasks are what matter, even if a worker's polling has a longer tail."""
     with_tails = {node.name for node in profile.flat if node.tail_ns}
     for table in profile.route_tables:
@@ -141,7 +141,7 @@ def _command_line(command: str) -> Text:
     return Text(f"  {shorten(command, _MAX_PARAGRAPH_LENGTH)}", "green")
 
 
-def _suggest_explain(profile: Profile, recording: Path | None) -> Iterator[Text]:
+def _suggest_explain(profile: Profile, recording: Sequence[Path] | None) -> Iterator[Text]:
     """Names the zone whose slow calls cost most, and gives the command that explains it."""
     node = costliest_node(profile)
     if profile.waiting_tail:

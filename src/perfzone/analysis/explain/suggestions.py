@@ -48,7 +48,7 @@ class Measured:
     has_notes: bool  # of the machine
     served: str | None  # the zone's name, if it is a service's requests or a worker's tasks
     used_otel: bool  # or else the recording has zones of the same names
-    recording: str  # its path
+    recording: tuple[str, ...]  # its paths
 
 
 def suggest(
@@ -95,7 +95,7 @@ def _for_service(
         yield f"Compare like with like: add --by {key}, or --where {where}."
     if not measured.used_otel and (not breakdown or breakdown.wait_effect >= LEAST_EFFECT):
         yield "Record with --otel, to have its queries and upstream calls named."
-    command = shlex.join(["perfzone", "show", measured.recording, "--slowest", zone])
+    command = shlex.join(["perfzone", "show", *measured.recording, "--slowest", zone])
     yield f"See one slow {zone} close up with `{command}`."
 
 

@@ -131,7 +131,10 @@ def print_report(
     else:
         usual = Selection()
         lines += report_lines(
-            usual.apply(profile), most_rows=usual.most_rows, said=already_said, recording=directory
+            usual.apply(profile),
+            most_rows=usual.most_rows,
+            said=already_said,
+            recording=[directory],
         )
     for warning in warnings:
         lines += paragraph(f"Warning: {warning}", "yellow")

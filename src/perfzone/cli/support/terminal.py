@@ -8,14 +8,15 @@ import resource
 import signal
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO, NoReturn, TextIO
 
 from rich.text import Text
 
 from perfzone._base.text import printable
-from perfzone.recording.directory import Progress, Source, newest_recording, open_source
+from perfzone.recording.directory import Progress, Source, open_source
+from perfzone.recording.finding import newest_recording
 
 # The exit statuses, besides 0.
 FAILED = 1
@@ -44,11 +45,14 @@ def die_of(number: int) -> NoReturn:
     os._exit(128 + number)  # The first process of a container is immune to the signal.
 
 
-def find_recording(path: Path | None) -> Source:
-    if path is None:
-        path = newest_recording(Path())
-        complain(f"reading {path}")
-    return open_source(path)
+def find_recording(paths: Sequence[Path]) -> Source:
+    if not paths:
+        paths = [newest_recording(Path())]
+        complain(f"reading {paths[0]}")
+    source = open_source(*paths)
+    if len(source.folders) > len(paths):
+        complain(f"reading {len(source.folders):,} recordings as one")
+    return source
 
 
 def show(lines: Iterable[Text], stream: TextIO) -> None:
