@@ -65,7 +65,7 @@ def made(tmp_path_factory):
         "ranks {} --format json",
         "check {} outer:calls>0",
         "export {} --format csv --where size=3",
-        "export {} --format trace --slowest 3",
+        "export {} --format trace --slowest 3 --zone outer",
         "export {} --format folded",
     ],
 )
@@ -81,7 +81,8 @@ def test_a_pack_has_the_notes_of_the_machine_and_is_small(made):
     packed = pz.load(made / "rec.pzz")
     assert len(packed._source.machine_files()) == 1
     assert packed.calls().equals(pz.load(made / "rec.pz").calls())
-    assert (made / "rec.pzz").stat().st_size < 8 * CALLS
+    unpacked_bytes = sum(file.stat().st_size for file in (made / "rec.pz").iterdir())
+    assert (made / "rec.pzz").stat().st_size < unpacked_bytes / 3
 
 
 def test_a_pack_is_known_under_any_name_and_can_be_packed_again(made):

@@ -47,6 +47,8 @@ def describe_missing_packages(error: BaseException | None, *, for_command: bool)
     if not isinstance(error, ModuleNotFoundError):
         return None
     failed = (error.name or "").partition(".")[0]
+    if failed == "backports":
+        return "a compressed recording needs one more package; `pip install backports.zstd`"
     missing = [package for package in packages if not importlib.util.find_spec(package)]
     if failed not in missing:
         return None
