@@ -20,7 +20,7 @@ from pathlib import Path
 
 from measuring import PERFZONE, judge, scratch
 
-from perfzone.recording.directory import open_source
+from perfzone.recording.opening import open_source
 from perfzone.recording.stacks import read_stacks
 
 TARGET = 1.02

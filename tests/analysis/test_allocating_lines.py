@@ -22,7 +22,8 @@ from helpers import perfzone
 
 import perfzone as pz
 from perfzone.recording.allocation_samples import samples_in_calls
-from perfzone.recording.directory import ignore_progress, open_source
+from perfzone.recording.directory import ignore_progress
+from perfzone.recording.opening import open_source
 from perfzone.recording.rows import Rows
 
 KIB, MIB = 2**10, 2**20

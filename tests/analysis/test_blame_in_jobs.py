@@ -13,7 +13,8 @@ from jobs import MPI_PREAMBLE, write_independent_ranks, write_job
 
 import perfzone as pz
 from perfzone.queries.ranks import read_imbalance
-from perfzone.recording.directory import ignore_progress, open_source
+from perfzone.recording.directory import ignore_progress
+from perfzone.recording.opening import open_source
 
 
 def straggler():

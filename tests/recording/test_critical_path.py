@@ -5,8 +5,9 @@ import pytest
 from handmade_tasks import MS, Service
 
 from perfzone.recording.critical_path import AWAITS, QUEUED, RUNS, critical_path
-from perfzone.recording.directory import ignore_progress, open_source
+from perfzone.recording.directory import ignore_progress
 from perfzone.recording.families import read_families
+from perfzone.recording.opening import open_source
 from perfzone.recording.rows import Rows
 
 

@@ -8,7 +8,7 @@ from helpers import flat, perfzone, row, rows
 from released import SENTENCES, expected_figures, figures, unpacked
 
 import perfzone as pz
-from perfzone.recording.directory import open_source
+from perfzone.recording.opening import open_source
 from perfzone.recording.process import read_processes
 from perfzone.recording.stacks import read_stacks, stacks_of
 

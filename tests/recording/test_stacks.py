@@ -14,7 +14,8 @@ from handmade_stacks import MS, Samples, sealed, section
 from helpers import WITHOUT_SANITIZER, error_line, perfzone, run, strict_json
 
 import perfzone as pz
-from perfzone.recording.directory import Remark, Source, copy_into, discard, open_source
+from perfzone.recording.directory import Remark, Source, copy_into, discard
+from perfzone.recording.opening import open_source
 from perfzone.recording.process import read_processes
 from perfzone.recording.stack_files import has_stacks
 from perfzone.recording.stacks import Frame, Holder, State, read_stacks, stacks_of

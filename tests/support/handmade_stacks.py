@@ -18,7 +18,7 @@ from pathlib import Path
 
 from handmade import checksum, words
 
-from perfzone.recording.directory import open_source
+from perfzone.recording.opening import open_source
 from perfzone.recording.stacks import WAITS, Frame
 
 MS = 10**6

@@ -10,7 +10,7 @@ from pathlib import Path
 from helpers import PERFZONE, STACKS, TIMEOUT_SECONDS, script, wait_for
 
 from perfzone._base.errors import RecordingError
-from perfzone.recording.directory import open_source
+from perfzone.recording.opening import open_source
 from perfzone.recording.stacks import read_stacks
 
 

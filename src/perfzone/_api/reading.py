@@ -311,6 +311,6 @@ def load(path: "str | PathLike[str]", *others: "str | PathLike[str]") -> Recordi
 
     Raises RecordingError if one cannot be read.
     """
-    from perfzone.recording.directory import open_source
+    from perfzone.recording.opening import open_source
 
     return Recording(open_source(path, *others))

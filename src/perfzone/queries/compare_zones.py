@@ -17,7 +17,8 @@ from perfzone.analysis.compare.model import Compared
 from perfzone.analysis.compare.runs import Run
 from perfzone.analysis.stats.intervals import FEWEST_RUNS
 from perfzone.queries.narrowing import narrow
-from perfzone.recording.directory import Progress, Source, ignore_progress, open_source
+from perfzone.recording.directory import Progress, Source, ignore_progress
+from perfzone.recording.opening import open_source
 from perfzone.recording.routes import read_routes
 from perfzone.recording.summary import read_summary
 

@@ -1,13 +1,12 @@
-"""Finds a recording's files, and reads each of them with the handling of errors that all share."""
+"""Lists a recording's files, and reads each of them with the handling of errors that all share."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
 import os
-import re
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
@@ -17,7 +16,6 @@ from perfzone._base.errors import RecordingError
 from perfzone.recording import inventory, stack_files
 from perfzone.recording.attempts import describe_attempts, later_attempts
 from perfzone.recording.boots import Boot
-from perfzone.recording.finding import is_pack, recordings_at
 from perfzone.recording.folders import DROPBOXES, Folder
 from perfzone.recording.inventory import Identity
 from perfzone.recording.parallel import Team, read_in_parallel
@@ -232,80 +230,6 @@ def ignore_progress(fraction: float) -> None:
     """The default for a `progress` argument."""
 
 
-def open_source(*paths: str | os.PathLike[str]) -> Source:
-    """Check that this version can read each path: a recording, a pack or a directory of those.
-
-    A single path may also be one file of a recording.
-    """
-    found = [each for path in paths for each in recordings_at(Path(path))]
-    sources = [_open_recording(path) for path in found]
-    source = sources[0] if len(sources) == 1 else _joined(sources)
-    source.names = tuple(map(Path, paths))
-
-    def check_samples(file: Path, _: Progress) -> None:
-        # A full disk leaves an empty file, which earns only a warning.
-        folder = source.folder_of(file)
-        if folder.size(file):
-            stack_files.read_header(folder, file)
-
-    _read_files(source, source.files(), lambda file, _: source.identify(file), ignore_progress)
-    if not source.files():
-        _read_files(source, source.sample_files(), check_samples, ignore_progress)
-    return source
-
-
-def _open_recording(path: Path) -> Source:
-    source = Source(path.absolute())
-    try:
-        if is_pack(path) or is_pack(path.parent):
-            # This is imported late because it loads Zstandard, which a recorded program may lack.
-            from perfzone.recording.packs import open_pack
-
-            source = replace(source, folders=(open_pack(source.path),))
-        else:
-            os.stat(path)
-        has_manifest = any(read_manifest(folder) is not None for folder in source.recordings())
-        if not (source.files() or source.sample_files() or has_manifest):
-            raise RecordingError(
-                f"{path} is not a perfzone recording; give the directory that `perfzone run` made"
-            )
-        for folder in source.recordings():
-            source.from_ns, source.to_ns = _saved_window(folder)
-    except FileNotFoundError:
-        raise RecordingError(
-            f"there is no recording at {path}; `perfzone run -o DIR` makes one"
-        ) from None
-    except (OSError, ValueError, NotImplementedError) as error:
-        raise RecordingError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
-    return source
-
-
-def _joined(sources: Sequence[Source]) -> Source:
-    """Of the copies of one recording, such as a directory and its pack, only one is read."""
-    for source in sources:
-        if source.is_one_file() or source.window != WHOLE_RECORDING:
-            raise RecordingError(
-                f"{source.path} is only a part of a recording, so it cannot be read with others; "
-                "name it alone, or name the whole recording"
-            )
-    given = {folder.path: folder for source in sources for folder in source.recordings()}
-    originals, copies = inventory.find_copied_folders(given.values())
-    return Source(
-        Path(os.path.commonpath(list(given))),
-        folders=tuple(originals),
-        remarks=tuple(inventory.describe_copied_folders(copies)),
-    )
-
-
-def _saved_window(recording: Folder) -> tuple[int, int]:
-    """The window that `copy_into` wrote in the manifest, or else the whole recording."""
-    manifest = read_manifest(recording) or {}
-    window = re.fullmatch(r"(\d{1,19}) (\d{1,19})", manifest.get("window", ""))
-    if not window:
-        return WHOLE_RECORDING
-    return int(window[1]), int(window[2])
-
-
 class _ReadFailure(NamedTuple):
     """An error as a value, so that it can be sent to the other members of a team."""
 
@@ -326,7 +250,7 @@ def read_each(
     """
     _marks.flush()  # this very process may be recording into one of the files
     files, faults = _take_inventory(source)
-    results, unreadable = _read_files(source, files, read, progress)
+    results, unreadable = read_files(source, files, read, progress)
     remarks = source.survey_samples().warnings if source.excerpts is None else []
     return results, [*unreadable, *faults, *map(Remark, remarks)]
 
@@ -376,7 +300,7 @@ def _check_folder(source: Source, folder: Folder) -> tuple[inventory.Found, list
     ]
 
 
-def _read_files(
+def read_files(
     source: Source,
     files: list[Path],
     read: Callable[[Path, Progress], _Contents],

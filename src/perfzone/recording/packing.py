@@ -17,6 +17,7 @@ from perfzone.recording.directory import Progress, Source
 from perfzone.recording.folders import Folder
 from perfzone.recording.packs import VERSION
 from perfzone.recording.roster import (
+    CONTROL,
     INCOMPLETE,
     MACHINE_SUFFIX,
     MANIFEST,
@@ -30,6 +31,7 @@ _PATTERNS = (
     MANIFEST,
     ROSTERS,
     INCOMPLETE,
+    CONTROL,
     f"*{SUFFIX}",
     f"*{SAMPLES_SUFFIX}",
     f"*{MACHINE_SUFFIX}",

@@ -16,7 +16,8 @@ from helpers import STACKS, needs, perfzone, python, recorded, row, rows, strict
 import perfzone as pz
 from perfzone._marks import PUBLIC_API_ONLY
 from perfzone.recording import allocation_samples as sampled
-from perfzone.recording.directory import ignore_progress, open_source
+from perfzone.recording.directory import ignore_progress
+from perfzone.recording.opening import open_source
 from perfzone.recording.rows import Rows
 
 __test__ = not PUBLIC_API_ONLY  # Such a build reads no Python stacks.

@@ -18,8 +18,9 @@ from helpers import MS, PERFZONE, STACKS, TIMEOUT_SECONDS, script, wait_for
 import _perfzone_stacks
 import perfzone as pz
 from perfzone._marks import PUBLIC_API_ONLY
-from perfzone.recording.directory import ignore_progress, open_source
+from perfzone.recording.directory import ignore_progress
 from perfzone.recording.legs import IN_TASK, read_legs
+from perfzone.recording.opening import open_source
 from perfzone.recording.rows import Rows
 from perfzone.recording.sampled_spans import samples_of_calls, samples_of_threads
 from perfzone.recording.stacks import Stacks, read_stacks

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from helpers import MS, ROOT, support_program, wait_for
 
-from perfzone.recording.directory import open_source
+from perfzone.recording.opening import open_source
 from perfzone.recording.stacks import WAITS, Frame, Holder, State, read_stacks
 
 SOURCES = [f"sampler/{name}" for name in ("writer", "store", "sections", "runs", "retention")]

@@ -15,8 +15,8 @@ from perfzone.analysis.selection import Selection
 from perfzone.cli.support.terminal import complain, progress_bar, show
 from perfzone.integrations import capture
 from perfzone.queries.reports import lines_in_place_of_zones, read_profile
-from perfzone.recording.directory import open_source
 from perfzone.recording.folders import Folder
+from perfzone.recording.opening import open_source
 from perfzone.recording.pauses import read_switches
 from perfzone.recording.process import distinct_notes, read_processes
 from perfzone.render.text import paragraph, report_lines

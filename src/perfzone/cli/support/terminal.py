@@ -15,8 +15,9 @@ from typing import BinaryIO, NoReturn, TextIO
 from rich.text import Text
 
 from perfzone._base.text import printable
-from perfzone.recording.directory import Progress, Source, open_source
+from perfzone.recording.directory import Progress, Source
 from perfzone.recording.finding import newest_recording
+from perfzone.recording.opening import open_source
 
 # The exit statuses, besides 0.
 FAILED = 1
