@@ -142,7 +142,7 @@ if(PERFZONE_PYTHON)
   target_link_libraries(_marks PRIVATE perfzone common)
   set_target_properties(_marks PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
 
-  sources_in(replay_sources export python/replay)
+  sources_in(replay_sources export slices python/replay)
   python_add_library(_replay MODULE WITH_SOABI ${replay_sources})
   target_link_libraries(_replay PRIVATE common)
 

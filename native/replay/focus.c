@@ -284,22 +284,30 @@ static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
            begin_thread_time(focus, thread, call);
 }
 
+bool pz_items_add(struct pz_node *node, double items, uint64_t duration_ns)
+{
+    if (!node->notes)
+        node->notes = calloc(1, sizeof(struct pz_items));
+    struct pz_items *sums = node->notes;
+    if (!sums)
+        return false;
+    sums->items += items;
+    sums->calls++;
+    sums->total_ns += duration_ns;
+    return true;
+}
+
+void pz_items_free(struct pz_summary *summary)
+{
+    for (size_t at = 0; at < summary->nodes.count; at++)
+        free(pz_vector_at(&summary->nodes, struct pz_node *, at)->notes);
+}
+
 static bool add_items(struct pz_focus *focus, const struct pz_replayed_call *call,
                       uint64_t duration_ns)
 {
     const struct pz_choice *choice = choice_of(focus, call->state.id);
-    if (!choice || isnan(choice->items))
-        return true;
-    struct pz_node *node = call->item;
-    if (!node->notes)
-        node->notes = calloc(1, sizeof(struct pz_items));
-    struct pz_items *items = node->notes;
-    if (!items)
-        return false;
-    items->items += choice->items;
-    items->calls++;
-    items->total_ns += duration_ns;
-    return true;
+    return !choice || isnan(choice->items) || pz_items_add(call->item, choice->items, duration_ns);
 }
 
 static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
@@ -336,8 +344,7 @@ void pz_focus_init(struct pz_focus *focus, const struct pz_catalog *catalog)
 
 void pz_focus_free(struct pz_focus *focus)
 {
-    for (size_t at = 0; at < focus->summary.nodes.count; at++)
-        free(pz_vector_at(&focus->summary.nodes, struct pz_node *, at)->notes);
+    pz_items_free(&focus->summary);
     pz_summary_free(&focus->summary);
     for (size_t at = 0; at < focus->threads.count; at++)
         free(pz_vector_at(&focus->threads, struct thread_state *, at));

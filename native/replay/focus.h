@@ -60,6 +60,12 @@ struct pz_items {
     uint64_t calls, total_ns;
 };
 
+/* Counts a call that had items. Returns false if memory runs out. */
+bool pz_items_add(struct pz_node *node, double items, uint64_t duration_ns);
+
+/* Frees the `notes` of every node. */
+void pz_items_free(struct pz_summary *summary);
+
 /* Calls mostly come in order, so each search starts at a hint: where the last one ended. */
 struct pz_focus {
     struct pz_summary summary; /* each tree's number takes the place of a thread's */

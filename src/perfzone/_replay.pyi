@@ -198,6 +198,56 @@ def fold(
 ) -> tuple[RawProcess, RawFold]: ...
 def cumulative(contents: RawContents, /) -> tuple[RawProcess, RawFold]: ...
 
+# The next three are native/slices. recording/subjects.py describes what they are given.
+_Recorded: TypeAlias = bool | int | float | bytes
+RawSubject: TypeAlias = tuple[int, bytes, int, bool, bool, int, int, bytes]  # a pz_subject
+RawScope: TypeAlias = tuple[bytes | None, int]
+RawClassifier: TypeAlias = tuple[
+    Callable[[_Recorded], int], tuple[tuple[_Recorded, int], ...], bytes, bytes, int
+]
+
+# A pz_tally. Only one thread at a time may use it.
+class Tally:
+    def absorb(self, later: Tally, /) -> None: ...
+    # Each value with its pz_weight; whether numbers share entries; and whether any was forgotten.
+    def contents(self) -> tuple[list[tuple[_Recorded, float, int, int, int]], bool, bool]: ...
+
+RawSurvey: TypeAlias = tuple[bytes, int, Tally]  # who set each key, and the values' traits
+
+def survey(
+    reading: Reading,
+    tag: RawSubject,
+    scope: RawScope,
+    is_of_own_values: bool,
+    keeps_numbers_apart: bool,
+    /,
+) -> tuple[RawProcess, RawSurvey]: ...
+
+# Whether each label is some call's own; the recent and the old calls taken; and their trees.
+RawLabelled: TypeAlias = tuple[bytes, bytes, bytes, list[RawNode], list[RawItems | None]]
+
+def label(
+    reading: Reading,
+    labelled: RawSubject,
+    scope: RawScope,
+    classifier: RawClassifier,
+    label_of_unset: int,
+    items: RawSubject,
+    options: tuple[bool, bool, bool],  # takes_only_outermost, lists_ids and grows_trees
+    old_before_ns: int,
+    /,
+) -> tuple[RawProcess, RawLabelled]: ...
+
+# Gives `take` each batch of pz_streamed, and how many events their rows have.
+def stream(
+    reading: Reading,
+    subject: RawSubject,
+    scope: RawScope,
+    classifier: RawClassifier | None,
+    take: Callable[[bytes, int], object],
+    /,
+) -> tuple[RawProcess, None]: ...
+
 # Lists the duration and id of the `count` slowest calls, mixed with some others.
 def rank(reading: Reading, wanted: _Wanted, count: int, /) -> tuple[RawProcess, bytes]: ...
 

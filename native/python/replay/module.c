@@ -14,6 +14,8 @@
 #include "python/replay/period.h"
 #include "python/replay/routes.h"
 #include "python/replay/shuffle.h"
+#include "python/replay/slices.h"
+#include "python/replay/tag_values.h"
 #include "python/replay/traces.h"
 #include "replay/kept_rows.h"
 #include "replay/ranking.h"
@@ -254,6 +256,9 @@ static PyMethodDef functions[] = {
     {"fold", pz_py_fold, METH_VARARGS, NULL},
     {"cumulative", pz_py_cumulative, METH_O, NULL},
     {"period", pz_py_period, METH_VARARGS, NULL},
+    {"survey", pz_py_survey, METH_VARARGS, NULL},
+    {"label", pz_py_label, METH_VARARGS, NULL},
+    {"stream", pz_py_stream, METH_VARARGS, NULL},
     {"rank", rank, METH_VARARGS, NULL},
     {"frames", add_up_frames, METH_VARARGS, NULL},
     {"trace", pz_py_trace, METH_VARARGS, NULL},
@@ -281,7 +286,8 @@ static int set_up(PyObject *module)
     if (PyType_Ready(&pz_buffer_type) < 0 || PyModule_AddType(module, &pz_open_file_type) < 0 ||
         PyModule_AddType(module, &pz_batches_type) < 0)
         return -1;
-    if (PyModule_AddType(module, &pz_ledger_type) < 0)
+    if (PyModule_AddType(module, &pz_ledger_type) < 0 ||
+        PyModule_AddType(module, &pz_tally_type) < 0)
         return -1;
     for (size_t at = 0; at < pz_length(constants); at++)
         if (PyModule_AddIntConstant(module, constants[at].name, constants[at].value) < 0)

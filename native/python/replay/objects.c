@@ -240,10 +240,15 @@ static PyObject *items_at(const void *from, size_t at)
                  : Py_NewRef(Py_None);
 }
 
+PyObject *pz_items_object(const struct pz_summary *summary)
+{
+    return pz_list_of(summary->nodes.count, items_at, summary);
+}
+
 PyObject *pz_focus_object(struct pz_focus *focus)
 {
     return Py_BuildValue("NNNN", pz_summary_object(&focus->summary),
-                         pz_list_of(focus->summary.nodes.count, items_at, &focus->summary),
+                         pz_items_object(&focus->summary),
                          take_buffer(&focus->overlaps, sizeof(struct pz_overlap)),
                          take_buffer(&focus->thread_times, sizeof(struct pz_thread_time)));
 }

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from perfzone._base.event_units import unit_of
 from perfzone._base.service_names import REQUEST, TASK
 from perfzone.analysis.choice import Choice, Condition, with_period
-from perfzone.analysis.conditions import AbsentValueError, count_meets, meets
+from perfzone.analysis.column_conditions import count_meets, meets
+from perfzone.analysis.conditions import AbsentValueError, describe_absent
 from perfzone.analysis.event_names import find_event
 from perfzone.analysis.notes import describe_dropped
-from perfzone.analysis.slicing import describe_absent
 from perfzone.recording import call_sets
 from perfzone.recording.rows import Positions, Rows
 

@@ -1,4 +1,4 @@
-"""Tests a column of values against one condition of --where."""
+"""Turns one condition of --where into a test of single values."""
 
 from __future__ import annotations
 
@@ -7,13 +7,10 @@ import fnmatch
 import operator
 import re
 import sys
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
-import numpy as np
-import pyarrow as pa
-from numpy.typing import NDArray
-
+from perfzone._base import resource_names
 from perfzone._base.event_units import Unit
 from perfzone._base.units import TIME_UNITS, Dimension, parse_amount
 from perfzone.analysis.choice import Comparison
@@ -35,67 +32,93 @@ class AbsentValueError(ValueError):
     """No call has the very value that was asked for."""
 
 
-def meets(column: pa.Array[Any], comparison: Comparison, is_exact: bool) -> NDArray[np.bool_]:
-    """Whether each value meets the condition. A missing value meets none, not even one with !=."""
+class Test(NamedTuple):
+    """What a value must meet. A call that has none meets no test, not even one with !=.
+
+    The other two fields tell replay which values it need not ask about.
+    """
+
+    is_met: Callable[[Any], bool]
+    turning_point: float | None = None  # All numbers below it have one answer, as have all above.
+    only_text: str | None = None  # All other text has one answer.
+
+    def negated(self) -> Test:
+        return self._replace(is_met=lambda value: not self.is_met(value))
+
+
+class Column(NamedTuple):
+    """What is known of the values that a condition is about."""
+
+    type: type
+    values: Sequence[object]  # the distinct ones, or if they are very many, some of them
+    has_any: Callable[[Test], bool]  # of them all
+
+
+def describe_absent(key: str, tags: Iterable[str]) -> str:
+    """Why a name that is neither a tag nor a recorded event cannot be used."""
+    if key in resource_names.SET_OF:
+        return f"{key} was not recorded; run with -e {resource_names.SET_OF[key]}"
+    return f"no call has the tag {key!r}; {suggest_names(key, tags)}"
+
+
+def value_test(column: Column, comparison: Comparison, is_exact: bool) -> Test:
+    """Raises ValueError for a condition that does not suit the column."""
     if comparison.operator in _ORDERS:
-        is_met = _in_order(column, comparison)
-    elif pa.types.is_duration(column.type):
-        raise ValueError(f"{comparison.key} takes <, <=, > or >=, as in '{comparison.key}>100ms'")
-    else:
-        is_met = _is_equal(column, comparison, is_exact)
-        if comparison.operator == "!=":
-            is_met = ~is_met
-    is_met &= column.is_valid().to_numpy(zero_copy_only=False)
-    return is_met
+        return _order_test(column, comparison)
+    test = _equality_test(column, comparison, is_exact)
+    return test.negated() if comparison.operator == "!=" else test
 
 
-def count_meets(counts: NDArray[np.int64], comparison: Comparison, unit: Unit) -> NDArray[np.bool_]:
-    """The same for an event's counts, in which a negative one is missing."""
+def duration_test(comparison: Comparison) -> Test:
+    key, operator_, _ = comparison
+    if operator_ not in _ORDERS:
+        raise ValueError(f"{key} takes <, <=, > or >=, as in '{key}>100ms'")
+    return _compared_with(_limit(comparison, is_duration=True), operator_)
+
+
+def count_test(comparison: Comparison, unit: Unit) -> Test:
+    """For the counts of an event."""
     key, operator_, text = comparison
     dimensions, wanted = _LIMITS_OF_EVENTS[unit]
     limit = parse_amount(text, dimensions | Dimension.NONE)
     if limit is None:
         raise ValueError(f"{key} must be compared with {wanted}, not {text!r}")
-    is_met: NDArray[np.bool_] = _OPERATORS[operator_](counts, float(limit.value)) & (counts >= 0)
-    return is_met
+    return _compared_with(float(limit.value), operator_)
 
 
-def _for_each_distinct(column: pa.Array[Any], test: Callable[[Any], bool]) -> NDArray[np.bool_]:
-    encoded = column.dictionary_encode()
-    # A missing value picks the last result.
-    results = np.array([*map(test, encoded.dictionary.to_pylist()), False])
-    indices: NDArray[np.int32] = encoded.indices.fill_null(-1).to_numpy()
-    return results[indices]
+def _compared_with(limit: float, operator_: str) -> Test:
+    compare = _OPERATORS[operator_]
+    nearest_float = min(max(limit, -sys.float_info.max), sys.float_info.max)
+    return Test(lambda number: compare(number, limit), turning_point=nearest_float)
 
 
-def _is_equal(column: pa.Array[Any], comparison: Comparison, is_exact: bool) -> NDArray[np.bool_]:
+def _equality_test(column: Column, comparison: Comparison, is_exact: bool) -> Test:
     """Wildcards count only if no call has the text itself."""
     key, _, text = comparison
-    wanted = _as_value(text, column.type)
-    is_equal = _for_each_distinct(column, lambda value: value == wanted)
-    if is_equal.any():
-        return is_equal
+    literal = _literal_test(text, column.type)
+    if column.has_any(literal):
+        return literal
     if not is_exact and text.startswith("="):  # The user wrote ==.
-        return _is_equal(column, comparison._replace(value=text[1:]), is_exact)
+        return _equality_test(column, comparison._replace(value=text[1:]), is_exact)
     if not is_exact and re.fullmatch("[1-5]xx", text, re.IGNORECASE):  # a class of HTTP statuses
         text = f"{text[0]}??"
     if not is_exact and ("*" in text or "?" in text):
         # Brackets are common in routes, so they stand for themselves.
         pattern = re.compile(fnmatch.translate(text.replace("[", "[[]")))
-        return _for_each_distinct(column, lambda value: pattern.match(str(value)) is not None)
+        return Test(lambda value: pattern.match(str(value)) is not None)
     if comparison.operator == "!=":
-        return is_equal
-    known = map(str, column.drop_null().unique()[:_MAX_VALUES_TO_SUGGEST_FROM].to_pylist())
+        return literal
+    known = dict.fromkeys(map(str, column.values[:_MAX_VALUES_TO_SUGGEST_FROM]))
     raise AbsentValueError(f"no call has {key}={text}; {suggest_names(text, known)}")
 
 
-def _as_value(text: str, value_type: pa.DataType) -> object:
-    """Read text as a value of that type. Returns None if it cannot be one."""
-    if pa.types.is_boolean(value_type):
-        return _BOOLEANS.get(text.lower())
-    if pa.types.is_integer(value_type) or pa.types.is_floating(value_type):
-        return _as_number(text)
-    return text
+def _literal_test(text: str, value_type: type) -> Test:
+    if value_type is str:
+        return Test(lambda value: value == text, only_text=text)
+    wanted = _BOOLEANS.get(text.lower()) if value_type is bool else _as_number(text)
+    if wanted is None:
+        return Test(lambda _: False, turning_point=0)
+    return _compared_with(wanted, "=")
 
 
 def _as_number(text: str) -> float | None:
@@ -107,35 +130,24 @@ def _as_number(text: str) -> float | None:
     return None
 
 
-def _in_order(column: pa.Array[Any], comparison: Comparison) -> NDArray[np.bool_]:
+def _order_test(column: Column, comparison: Comparison) -> Test:
     """Text counts where it spells a number, as a tag whose values are of several types is text."""
     key, operator_, _ = comparison
-    compare = _ORDERS[operator_]
-    is_duration = pa.types.is_duration(column.type)
-    is_text = pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
-    if not is_text:
-        numbers = column.cast(pa.int64()) if is_duration or column.type == pa.bool_() else column
-        limit = _limit(comparison, is_duration)
-        is_met: NDArray[np.bool_] = compare(numbers.fill_null(0).to_numpy(), limit)
-        return is_met
-
-    texts = map(str, column.drop_null().unique().to_pylist())
-    spelled = {text: number for text in texts if (number := _as_number(text)) is not None}
-    if not spelled:
+    if column.type is str and not column.has_any(Test(lambda text: _as_number(text) is not None)):
         raise ValueError(
             f"{key!r} is not a number, so it takes =, != and wildcards, not {operator_}"
         )
-    limit = _limit(comparison, is_duration)
-    return _for_each_distinct(
-        column, lambda text: text in spelled and compare(spelled[text], limit)
-    )
+    test = _compared_with(_limit(comparison, is_duration=False), operator_)
+    if column.type is not str:
+        return test
+    return Test(lambda text: (number := _as_number(text)) is not None and test.is_met(number))
 
 
 def _limit(comparison: Comparison, is_duration: bool) -> float:
     """The number to compare with. It may be a time if the key names a unit, as `wait_ns` does."""
     key, _, text = comparison
     if not is_duration and (number := _as_number(text)) is not None:
-        return min(max(number, -sys.float_info.max), sys.float_info.max)  # NumPy takes no larger.
+        return number
     unit_ns = 1 if is_duration else _TIME_SUFFIXES_NS.get(key.rpartition("_")[2])
     amount = parse_amount(text, Dimension.TIME if unit_ns else Dimension.COUNT | Dimension.SIZE)
     if amount is None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -44,6 +44,7 @@ from perfzone.recording.summary import PERCENTILE_ERROR, Summary
 if TYPE_CHECKING:
     from perfzone._replay import RawNode
     from perfzone.recording.focus import Focus
+    from perfzone.recording.labelled import Trees
 
 
 def build_profile(summary: Summary) -> Profile:
@@ -122,20 +123,20 @@ def with_choice(profile: Profile, chosen: Chosen | None) -> Profile:
 
 
 def regroup(
-    whole: Profile, focuses: Sequence[Focus], values: Sequence[str] | None, per: str | None
+    whole: Profile, each_process: Iterable[Trees | Focus], values: Mapping[int, str] | Sequence[str] | None, per: str | None
 ) -> Profile:
-    """A copy of `whole` whose tables cover only the calls in the trees of `focuses`.
+    """A copy of `whole` whose tables cover only the calls in those trees.
 
     If `values` is given, each tree is also shown as a group, under the name `values[tree]`.
     """
     columns = Columns(whole.events, whole.ratios)
     overall = Merger()
     by_tree: dict[int, Merger] = collections.defaultdict(Merger)
-    for focus in focuses:
-        forest = Forest(focus.process, focus.nodes, focus.items)
+    for trees in each_process:
+        forest = Forest(trees.process, trees.nodes, trees.items)
         overall.add(forest, forest.roots)
         for root in forest.roots:
-            # In a focus, a root has the number of its tree in place of a thread.
+            # Here a root has the label of its tree in place of a thread.
             by_tree[forest.thread_of(root)].add(forest, [root])
 
     zones, flat = overall.tables(columns)

@@ -1,10 +1,9 @@
-"""Groups and weighs calls by their tags, for the options --by and --per."""
+"""Groups and weighs rows by their tags, as grouping.py does for a whole recording."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,54 +11,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from perfzone._base import resource_names
-from perfzone.analysis.choice import EVERY_CALL, Choice
-from perfzone.analysis.event_names import find_event
-from perfzone.analysis.near_matches import suggest_names
-from perfzone.recording.names import as_typed
+from perfzone.analysis.grouping import (
+    MAX_GROUPS,
+    OTHER_VALUES,
+    RANGE_COUNT,
+    UNSET,
+    describe_no_number,
+    range_name,
+)
+from perfzone.analysis.grouping import Slicing as Slicing
 from perfzone.recording.rows import Positions, Rows
-
-UNSET = "(not set)"
-OTHER_VALUES = "(other values)"
-_MAX_GROUPS = 12
-_RANGE_COUNT = 5  # a numeric tag with too many values for groups is split into quintiles
-
-
-@dataclass(frozen=True)
-class Slicing:
-    choice: Choice = EVERY_CALL
-    by: str | None = None  # the tag by which calls are grouped
-    per: str | None = None  # the tag or the event that says how many items a call worked on
-
-    @staticmethod
-    def of(choice: Choice, by: str | None, per: str | None) -> Slicing:
-        return Slicing(
-            choice,
-            None if by is None else as_typed(str(by)),
-            None if per is None else as_typed(str(per)),
-        )
-
-    def resolve(self, tags: Collection[str], event_names: Mapping[str, str]) -> Slicing:
-        """Gives an event of --per its label. Raises ValueError for a name that no call has."""
-        if self.by is not None and self.by not in tags:
-            if find_event(self.by, event_names):
-                raise ValueError(
-                    f"--by takes a tag, but {self.by} is an event; choose calls by it with "
-                    f"--where '{self.by}>0'"
-                )
-            raise ValueError(describe_absent(self.by, tags))
-        if self.per is None or self.per in tags:
-            return self
-        if event := find_event(self.per, event_names):
-            return replace(self, per=event)
-        raise ValueError(describe_absent(self.per, tags))
-
-
-def describe_absent(key: str, tags: Collection[str]) -> str:
-    """Why a name that is neither a tag nor a recorded event cannot be used."""
-    if key in resource_names.SET_OF:
-        return f"{key} was not recorded; run with -e {resource_names.SET_OF[key]}"
-    return f"no call has the tag {key!r}; {suggest_names(key, tags)}"
 
 
 def is_number(tag: pa.Array[Any]) -> bool:
@@ -83,7 +44,7 @@ def items_of(
         counts = rows.counts(key, at)
         return np.where(counts > 0, counts, np.nan)
     if not is_number(tags[key]):
-        raise ValueError(f"the tag {key!r} is not a number, so there is no cost for each of it")
+        raise ValueError(describe_no_number(key))
     return as_numbers(tags[key])
 
 
@@ -95,14 +56,14 @@ def as_levels(tag: pa.Array[Any]) -> tuple[NDArray[np.intp], list[str]]:
 
 
 def grouped(
-    tag: pa.Array[Any], durations: NDArray[Any], most: int = _MAX_GROUPS
+    tag: pa.Array[Any], durations: NDArray[Any], most: int = MAX_GROUPS
 ) -> tuple[NDArray[np.intp], list[str]]:
     """Group calls by a tag. Returns the number of each call's group, and the groups' names.
 
     Each value is a group, and the one with the most time comes first. If there are too many values,
     numbers are grouped into ranges, and of other values the cheapest share one last group.
     """
-    if is_number(tag) and len(pc.unique(tag)) > _MAX_GROUPS:
+    if is_number(tag) and len(pc.unique(tag)) > MAX_GROUPS:
         return _grouped_by_quantile(as_numbers(tag))
     codes, levels = as_levels(tag)
     total_of_level = np.bincount(codes, durations.clip(0), len(levels))
@@ -119,12 +80,12 @@ def _grouped_by_quantile(numbers: NDArray[np.float64]) -> tuple[NDArray[np.intp]
     is_unset = np.isnan(numbers)
     ordered = np.sort(numbers[~is_unset])
     if len(ordered):
-        lower_bounds = np.unique(ordered[len(ordered) * np.arange(_RANGE_COUNT) // _RANGE_COUNT])
+        lower_bounds = np.unique(ordered[len(ordered) * np.arange(RANGE_COUNT) // RANGE_COUNT])
     else:
         lower_bounds = np.empty(0)
     boundaries = [*np.searchsorted(ordered, lower_bounds), len(ordered)]
     names = [
-        f"{ordered[start]:.12g} to {ordered[end - 1]:.12g}"
+        range_name(ordered[start], ordered[end - 1])
         for start, end in itertools.pairwise(boundaries)
     ]
     if is_unset.any():

@@ -6,14 +6,29 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from perfzone.analysis.choice import Choice
-from perfzone.analysis.choosing import chosen_rows
-from perfzone.recording.directory import WHOLE_RECORDING, Source, ignore_progress
+from perfzone.analysis.criteria import Chooser
+from perfzone.recording.directory import WHOLE_RECORDING, Source
 from perfzone.recording.frames import read_frame_starts
 from perfzone.recording.process import Process
-from perfzone.recording.rows import Rows
+from perfzone.recording.streams import Batch, stream_calls
+from perfzone.recording.subjects import Scope, Subject
+
+
+class _Frames:
+    """One process's frames, and in which of them some of the calls that it takes have ended."""
+
+    def __init__(self, source: Source, process: Process) -> None:
+        self.process = process
+        frames = np.array(read_frame_starts(source, process.file), np.uint64).reshape(-1, 3)
+        self.indices, self.starts_ns, _threads = frames.T
+        self.has_calls = np.zeros(len(frames), bool)
+
+    def take(self, batch: Batch) -> None:
+        ends_ns = (batch["start_ns"] + batch["duration_ns"]).astype(np.uint64)
+        ended_in = np.searchsorted(self.starts_ns, ends_ns, "right") - 1
+        self.has_calls[ended_in[ended_in >= 0]] = True
 
 
 def chosen_frames(
@@ -21,25 +36,19 @@ def chosen_frames(
 ) -> dict[Path, list[int]]:
     """By file, the frames that began in the choice's period, and in which some call ended that
     meets its conditions."""
+    if choice.where:
+        scope = Scope(Chooser(source).choose(Choice(choice.where)).all_ids())
+        each_process = stream_calls(
+            source, processes, Subject(), lambda process: _Frames(source, process), scope=scope
+        )
+    else:
+        each_process = (_Frames(source, process) for process in processes)
     windows = choice.period.windows if choice.period else {}
-    ends_ns = _ends_ns(source, Choice(choice.where)) if choice.where else None
-    chosen = {}
-    for process in processes:
-        frames = np.array(read_frame_starts(source, process.file), np.uint64).reshape(-1, 3)
-        indices, starts_ns, _threads = frames.T
-        from_ns, to_ns = map(np.uint64, windows.get(process.boot, WHOLE_RECORDING))
-        is_chosen = (starts_ns >= from_ns) & (starts_ns < to_ns)
-        if ends_ns is not None:
-            ended_in = np.searchsorted(starts_ns, ends_ns.get(process.file, []), "right") - 1
-            is_chosen &= np.isin(np.arange(len(indices)), ended_in)
-        chosen[process.file] = indices[is_chosen].tolist()
+    chosen: dict[Path, list[int]] = {process.file: [] for process in processes}
+    for frames in each_process:
+        from_ns, to_ns = map(np.uint64, windows.get(frames.process.boot, WHOLE_RECORDING))
+        is_chosen = (frames.starts_ns >= from_ns) & (frames.starts_ns < to_ns)
+        if choice.where:
+            is_chosen &= frames.has_calls
+        chosen[frames.process.file] = frames.indices[is_chosen].tolist()
     return chosen
-
-
-def _ends_ns(source: Source, choice: Choice) -> dict[Path, NDArray[np.uint64]]:
-    """By file, when the chosen calls ended."""
-    rows = Rows(source, None, ignore_progress)
-    at = np.flatnonzero(chosen_rows(rows, choice) & (rows.column("duration_ns") >= 0))
-    ends_ns = (rows.column("start_ns", at) + rows.column("duration_ns", at)).astype(np.uint64)
-    numbers = rows.process_numbers(at)
-    return {each.file: ends_ns[numbers == number] for number, each in enumerate(rows.processes)}

@@ -1,14 +1,12 @@
 """Narrows a recording to the calls that --where, --since and --until choose.
 
 Whatever reads the narrowed source sees only those calls, so a command needs no code of its own.
-Times alone are found by replay. Only --where makes rows, and so loads NumPy and PyArrow.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from perfzone.analysis.choice import Choice, with_period
@@ -17,10 +15,8 @@ from perfzone.recording.directory import Chosen, Progress, Source, ignore_progre
 from perfzone.recording.process import Process
 
 if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
-
-    from perfzone.recording.rows import Rows
+    from perfzone.recording.labelled import Taken
+    from perfzone.recording.subjects import Ids
 
 
 def narrow(
@@ -31,7 +27,7 @@ def narrow(
     zone: str | None = None,
     is_for_listing: bool = False,
 ) -> Source:
-    """`zone` is the one that the command is about, if any. Raises what `chosen_rows` does.
+    """`zone` is the one that the command is about, if any. Raises what `Chooser` does.
 
     A listing has all the old calls that a size limit kept for being slow. Statistics do not.
     """
@@ -43,41 +39,38 @@ def narrow(
         chosen = _chosen(source, choice, choice.period.ids, choice.period.processes)
         return replace(source, chosen=chosen)
 
-    from perfzone.analysis.choosing import chosen_rows, without_old_calls
-    from perfzone.recording.rows import Rows
+    # This is imported late because a plain report has no time for it.
+    from perfzone.analysis.criteria import Chooser
 
     choice = with_period(choice, source)
-    rows = Rows(source.with_task_calls(), None, progress)
-    is_chosen = chosen_rows(rows, choice, zone)
+    chooser = Chooser(source.with_task_calls(), zone=zone)
+    taken = chooser.choose(choice, progress)
     if not is_for_listing:
-        is_chosen = without_old_calls(rows, choice, is_chosen)
-    return narrow_to_rows(source, choice, rows, is_chosen)
+        taken = for_statistics(taken, choice)
+    return narrow_to(source, choice, taken, chooser.processes)
 
 
-def narrow_to_rows(
-    source: Source, choice: Choice, rows: Rows, is_chosen: NDArray[np.bool_]
-) -> Source:
-    """For a caller that has applied the choice to the rows itself."""
-    from perfzone.recording import call_sets
+def for_statistics(taken: Taken, choice: Choice) -> Taken:
+    """Leaves out the old calls that a size limit kept, as they are all slow.
 
-    ids = {}
-    first = 0
-    for part in rows.parts:
-        end = first + len(part.rows)
-        ids[part.process.file] = call_sets.pack(part.rows["call_id"][is_chosen[first:end]])
-        first = end
-    chosen = _chosen(source, choice, ids, rows.processes)
-    is_recent = rows.is_after_snapshot()
-    if is_recent is not None and (is_chosen & ~is_recent).any():
+    Those stay if they are asked for by their id, or if --where has chosen no others.
+    """
+    if choice.is_by_id or (choice.where and not taken.recent):
+        return taken
+    return taken._replace(old={})
+
+
+def narrow_to(source: Source, choice: Choice, taken: Taken, processes: Sequence[Process]) -> Source:
+    """For a caller that has applied the choice itself."""
+    chosen = _chosen(source, choice, taken.all_ids(), processes)
+    if taken.old:
         chosen = replace(chosen, has_old_calls=True)
-    elif choice.is_by_id and is_chosen.any():
+    elif choice.is_by_id and taken.recent:
         chosen = replace(chosen, dropped=None)
     return replace(source, chosen=chosen)
 
 
-def _chosen(
-    source: Source, choice: Choice, ids: Mapping[Path, bytes], processes: Sequence[Process]
-) -> Chosen:
+def _chosen(source: Source, choice: Choice, ids: Ids, processes: Sequence[Process]) -> Chosen:
     period = choice.period
     return Chosen(
         ids,

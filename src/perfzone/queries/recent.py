@@ -2,13 +2,16 @@
 
 from dataclasses import replace
 
-import numpy as np
-
-from perfzone.analysis.choice import Choice
-from perfzone.analysis.choosing import chosen_rows, without_old_calls
-from perfzone.queries.narrowing import narrow_to_rows
-from perfzone.recording.directory import Source, ignore_progress
-from perfzone.recording.rows import Rows
+from perfzone.analysis.choice import Choice, with_period
+from perfzone.analysis.criteria import Chooser
+from perfzone.queries.narrowing import for_statistics, narrow_to
+from perfzone.recording import call_sets
+from perfzone.recording.clocks import shifts_to_wall_clock
+from perfzone.recording.directory import Source
+from perfzone.recording.labelled import Taken
+from perfzone.recording.process import Process
+from perfzone.recording.streams import Batch, stream_calls
+from perfzone.recording.subjects import Ids, Scope, Subject, union
 from perfzone.recording.summary import Summary, read_summary
 
 
@@ -19,14 +22,42 @@ def read_now_and_before(
 
     An earlier reading would not do for the second, as the size limit takes calls out of a choice.
     """
-    rows = Rows(source, None, ignore_progress)
-    is_chosen = without_old_calls(rows, choice, chosen_rows(rows, choice))
-    durations_ns = rows.column("duration_ns")
-    ends_ns = rows.timestamps_ns(np.arange(len(rows))) + durations_ns
-    had_ended = is_chosen & (durations_ns >= 0) & (ends_ns < before_wall_ns)
-    now, before = (narrow_to_rows(source, choice, rows, each) for each in (is_chosen, had_ended))
+    chooser = Chooser(source)
+    choice = with_period(choice, source)
+    taken = for_statistics(chooser.choose(choice), choice)
+    had_ended = Taken(*(_ended_before(chooser, ids, before_wall_ns) for ids in taken))
+    now, before = (
+        narrow_to(source, choice, each, chooser.processes) for each in (taken, had_ended)
+    )
     summary = read_summary(now, by_thread=False)
     # A request gets its route and its status as it ends, so every open call may yet be chosen.
-    with_open_calls = {process.file: process for process in rows.processes}
+    with_open_calls = {process.file: process for process in chooser.processes}
     processes = [(with_open_calls.get(each.file, each), nodes) for each, nodes in summary.processes]
     return replace(summary, processes=processes), read_summary(before, by_thread=False)
+
+
+class _Ended:
+    """Collects the calls of one process that ended before some time on its clock."""
+
+    def __init__(self, process: Process, before_ns: int) -> None:
+        self.process = process
+        self.sets: list[bytes] = []
+        self._before_ns = before_ns
+
+    def take(self, batch: Batch) -> None:
+        had_ended = batch["start_ns"] + batch["duration_ns"] < self._before_ns
+        self.sets.append(call_sets.pack(batch["call_id"][had_ended]))
+
+
+def _ended_before(chooser: Chooser, ids: Ids, wall_ns: int) -> Ids:
+    shifts_ns = shifts_to_wall_clock(chooser.processes)
+    each_process = stream_calls(
+        chooser.source,
+        chooser.processes,
+        Subject(),
+        lambda process: _Ended(process, wall_ns - shifts_ns[process.boot]),
+        scope=Scope(ids),
+    )
+    return {
+        each.process.file: union(*each.sets) for each in each_process if any(each.sets)
+    }

@@ -64,8 +64,8 @@ def read_profile(
     if by_thread and is_sliced:
         raise ValueError("a report is either by thread, or chosen and grouped by tags")
     if is_sliced:
-        # These load NumPy and PyArrow, which a plain report must not.
-        from perfzone.analysis.slicing import Slicing
+        # These are imported late because a plain report has no time for them.
+        from perfzone.analysis.grouping import Slicing
         from perfzone.queries.slices import sliced_profile
 
         profile, source = sliced_profile(source, Slicing.of(choice, by, per), progress)

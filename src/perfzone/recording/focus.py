@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from perfzone import _replay
 from perfzone.recording.directory import Source, ignore_progress, read_again
-from perfzone.recording.process import Process, describe
+from perfzone.recording.process import Process, describe_again
 from perfzone.recording.rows import Positions, Rows
 
 if TYPE_CHECKING:
@@ -114,10 +114,8 @@ def _read(source: Source, process: Process, choices: NDArray[Any], watches: NDAr
     raw_process, (nodes, items, raw_overlaps, raw_thread_times) = read_again(
         process.file, lambda: _replay.focus(reading, choices.data, watches.data)
     )
-    described = describe(process.file, raw_process)
-    described.zones.update(process.zones)  # Those have any alias that `rename_collector` gave.
     return Focus(
-        described,
+        describe_again(process, raw_process),
         nodes,
         items,
         list(_overlaps(np.frombuffer(raw_overlaps, _OVERLAP), watches)),

@@ -18,6 +18,9 @@ GPU_PREFIX = "gpu:"
 AUTOMATIC_PREFIX = "automatic:"
 COLLECTOR = "gc"
 COLLECTOR_ALIAS = AUTOMATIC_PREFIX + COLLECTOR  # its name where a user's zone has the plain one
+# These are the collector's tags. Where the program uses one of these keys too, the collector's
+# values are those of `gc.KEY`.
+COLLECTOR_KEYS = ("generation", "collected")
 
 EVENT_PREFIX = "event."  # goes before an event's label where that is the name of something else
 

@@ -26,12 +26,13 @@ if TYPE_CHECKING:
 
 TIMES = ("duration_ns", "self_ns", "active_ns", "stall_ns")
 
-# struct pz_table_row in native/replay/table.h. A value for each slot follows these fields.
-_ROW_FIELDS = [
-    *((field, "<i4") for field in ("attributes", "task")),
+# struct pz_row_record in native/format/format.h. A value for each slot follows these fields.
+RECORD_FIELDS = [
     *((field, "<i8") for field in ("call_id", "parent_id", "thread", "start_ns", *TIMES)),
     *((field, "<i4") for field in ("zone", "depth", "cpu", "node", "status", "exception")),
 ]
+# struct pz_table_row in native/replay/table.h.
+_ROW_FIELDS = [("attributes", "<i4"), ("task", "<i4"), *RECORD_FIELDS]
 # struct pz_table_task.
 _TASK = np.dtype([("spawner", "<i8"), ("name", "<u8"), ("level", "<i8")])
 

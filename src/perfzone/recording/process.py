@@ -175,6 +175,13 @@ def distinct_notes(processes: Iterable[Process]) -> list[tuple[str, str]]:
     return list(dict.fromkeys(note for process in processes for note in process.notes))
 
 
+def describe_again(process: Process, raw: RawProcess) -> Process:
+    """The process as a later reading found it, with any alias that `rename_collector` gave."""
+    described = describe(process.file, raw)
+    described.zones.update(process.zones)
+    return described
+
+
 def read_processes(source: Source) -> tuple[list[Process], list[str]]:
     """Read only the processes, in the order in which they started, and `read_each`'s warnings.
 
