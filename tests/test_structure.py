@@ -65,6 +65,7 @@ C_LAYERS = [
     "counters",
     "replay",
     "export",
+    "slices",
     "sampler",
     "record/private.h",
     "record/base",

@@ -3,6 +3,7 @@
 #include "python/replay/tag_values.h"
 
 #include "python/replay/job.h"
+#include "python/replay/objects.h"
 
 typedef unsigned long long ulonglong; /* Py_BuildValue's K */
 
@@ -41,8 +42,9 @@ static PyObject *absorb(PyObject *self, PyObject *later)
     Py_RETURN_NONE;
 }
 
-static PyObject *entry_object(const struct pz_tally *tally, size_t index)
+static PyObject *entry_at(const void *from, size_t index)
 {
+    const struct pz_tally *tally = from;
     struct pz_own_value value = pz_value_set_at(&tally->values, index);
     const struct pz_weight *weight = &pz_vector_at(&tally->weights, struct pz_weight, index);
     bool is_range = tally->dropped_bits && pz_is_number(value);
@@ -54,14 +56,7 @@ static PyObject *entry_object(const struct pz_tally *tally, size_t index)
 static PyObject *contents(PyObject *self, PyObject *Py_UNUSED(nothing))
 {
     const struct pz_tally *tally = tally_of(self);
-    PyObject *entries = PyList_New((Py_ssize_t)tally->weights.count);
-    for (size_t index = 0; entries && index < tally->weights.count; index++) {
-        PyObject *entry = entry_object(tally, index);
-        if (entry)
-            PyList_SET_ITEM(entries, (Py_ssize_t)index, entry);
-        else
-            Py_CLEAR(entries);
-    }
+    PyObject *entries = pz_list_of(tally->weights.count, entry_at, tally);
     return Py_BuildValue("NNN", entries, PyBool_FromLong(tally->dropped_bits),
                          PyBool_FromLong(tally->has_forgotten));
 }

@@ -123,7 +123,10 @@ def with_choice(profile: Profile, chosen: Chosen | None) -> Profile:
 
 
 def regroup(
-    whole: Profile, each_process: Iterable[Trees | Focus], values: Mapping[int, str] | Sequence[str] | None, per: str | None
+    whole: Profile,
+    each_process: Iterable[Trees | Focus],
+    values: Mapping[int, str] | Sequence[str] | None,
+    per: str | None,
 ) -> Profile:
     """A copy of `whole` whose tables cover only the calls in those trees.
 

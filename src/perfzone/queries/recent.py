@@ -58,6 +58,4 @@ def _ended_before(chooser: Chooser, ids: Ids, wall_ns: int) -> Ids:
         lambda process: _Ended(process, wall_ns - shifts_ns[process.boot]),
         scope=Scope(ids),
     )
-    return {
-        each.process.file: union(*each.sets) for each in each_process if any(each.sets)
-    }
+    return {each.process.file: union(*each.sets) for each in each_process if any(each.sets)}
