@@ -28,6 +28,7 @@ OF_PYTHON_ALONE = {
     "zones",
     "auto",
     "gc",
+    "append",
 }
 
 

@@ -142,10 +142,9 @@ static void finish_file(void)
     release_file_state();
     /* A write that failed has given its own warning. */
     bool is_lost_unnoticed = !pz_file_failure() && pz_file_is_removed();
-    pz_file_close();
+    pz_membership_close_file(pz_recording_settings());
     if (is_lost_unnoticed)
         pz_warn("the calls in %.800s are lost: it was removed during the run", pz_file_path());
-    pz_membership_finish_file(pz_recording_settings());
 }
 
 void pz_private_stop(void)

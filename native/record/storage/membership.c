@@ -126,7 +126,8 @@ static bool create_in_dropbox(const struct pz_settings *settings,
 static bool claim_and_create(struct pz_settings *settings, bool chooses_attempt,
                              struct pz_block_buffer *first_block, struct pz_error *error)
 {
-    if (chooses_attempt && !pz_is_in_memory(settings) && !pz_attempt_claim(settings, error))
+    bool has_attempts = !pz_is_in_memory(settings) && !settings->one_attempt.is_on;
+    if (chooses_attempt && has_attempts && !pz_attempt_claim(settings, error))
         return false;
     if (!pz_membership_claim(settings, error))
         return false;
@@ -183,11 +184,13 @@ void pz_membership_take_note(const struct pz_settings *settings)
 
 /* ---- Leaving ---- */
 
-void pz_membership_finish_file(const struct pz_settings *settings)
+void pz_membership_close_file(const struct pz_settings *settings)
 {
+    /* Once the file is closed, a compactor may take it and remove it. */
+    bool is_gone = access(pz_file_path(), F_OK) && errno == ENOENT;
+    pz_file_close();
     if (pz_is_in_memory(settings))
         return;
-    bool is_gone = access(pz_file_path(), F_OK) && errno == ENOENT;
     if (!is_gone) {
         pz_pack_file(AT_FDCWD, pz_file_path());
     } else if (is_directory_ours(settings)) {

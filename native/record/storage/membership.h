@@ -31,8 +31,8 @@ void pz_membership_fail(const char *directory, const char *run_id, int error);
 /* Takes in what was left by a process that could not reach the recording. */
 void pz_membership_take_note(const struct pz_settings *settings);
 
-/* To be called once the file has been closed. */
-void pz_membership_finish_file(const struct pz_settings *settings);
+/* Also packs the file, if it is small. */
+void pz_membership_close_file(const struct pz_settings *settings);
 
 /* Brings in the finished files from the local disk and the drop box, and lets go of the directory.
  * `ends_run` means that, if this process began the run, nothing may join it any more. */

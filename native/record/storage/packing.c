@@ -36,7 +36,16 @@ static bool is_worth_reading(int fd, size_t blocks)
     return header.running.copies <= (blocks - 1) / 2;
 }
 
-static void replace(int directory_fd, const char *path, mode_t mode, const void *bytes, size_t size)
+static bool is_removed(int fd)
+{
+    struct stat status;
+    return fstat(fd, &status) || !status.st_nlink;
+}
+
+/* A compactor removes the file and then its draft. So if the file is still there once the draft is,
+ * the renaming cannot bring back one that has been taken. */
+static void replace(int old_fd, int directory_fd, const char *path, mode_t mode, const void *bytes,
+                    size_t size)
 {
     char *draft = strdup(path);
     if (!draft)
@@ -45,7 +54,8 @@ static void replace(int directory_fd, const char *path, mode_t mode, const void 
     int fd = openat(directory_fd, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd >= 0) {
         bool is_written = pz_system_write(fd, bytes, size) == (ssize_t)size && !fchmod(fd, mode);
-        if (close(fd) || !is_written || renameat(directory_fd, draft, directory_fd, path))
+        if (close(fd) || !is_written || is_removed(old_fd) ||
+            renameat(directory_fd, draft, directory_fd, path))
             unlinkat(directory_fd, draft, 0);
     }
     free(draft);
@@ -65,7 +75,7 @@ static void pack_open_file(int fd, int directory_fd, const char *path)
     if (prefix && pread(fd, prefix + 1, bytes, 0) == (ssize_t)bytes) {
         size_t packed_bytes = sizeof *prefix + pz_pack((uint64_t *)(prefix + 1), blocks, prefix);
         if (packed_bytes < bytes / 2)
-            replace(directory_fd, path, status.st_mode & 0666, prefix, packed_bytes);
+            replace(fd, directory_fd, path, status.st_mode & 0666, prefix, packed_bytes);
     }
     free(prefix);
 }

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import secrets
+import shlex
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -80,6 +81,9 @@ def run(
         sampler.chosen_rate(options)
         if options.paused and options.passes:
             raise ValueError("each pass must record the same calls, so --passes takes no --paused")
+        run_directory.manifest_to_join(output, options)
+        if options.append:
+            options = _in_one_attempt(options)
         start_task(is_new=not options.run_id)
         options = _with_run_id(options, job)
         variables = simulators.variables(simulator, roi, options)
@@ -89,7 +93,8 @@ def run(
     except ValueError as error:
         raise UsageError(error) from None
 
-    attendance = Attendance(job, directory.path) if job else None
+    options = options.replace(run_id=directory.run_id)
+    attendance = Attendance(job, directory.path) if job and not options.one_attempt else None
     if attendance:
         attendance.arrive()
     # These come before the program starts, while the user can still stop it and mend the options.
@@ -117,7 +122,7 @@ def run(
 
     profile = None
     try:
-        if not attendance or attendance.leave():
+        if attendance.leave() if attendance else _reports_alone(directory, options, job):
             profile = _report(
                 directory,
                 options,
@@ -147,6 +152,26 @@ def _choice_of_stacks(
     if "stacks" in given and simulator:
         raise UsageError("under a simulator, samples would be of the simulator; leave out --stacks")
     return {"stacks": False} if no_stacks or simulator else {}
+
+
+def _in_one_attempt(options: Options) -> Options:
+    if options.passes:
+        raise UsageError(
+            "--passes runs a program to its end several times, so it cannot go with --append, "
+            "--max-total or --keep; leave it out"
+        )
+    return options.replace(one_attempt=True)
+
+
+def _reports_alone(directory: RunDirectory, options: Options, job: Job | None) -> bool:
+    """A service's restart must not wait for the report of all its past."""
+    if job and job.rank:
+        return False
+    if not options.one_attempt or options.strict or run_report.is_quick_to_read(directory.path):
+        return True
+    place = shlex.quote(str(directory.path))
+    complain(f"recorded in {place}; `perfzone report {place}` reads it")
+    return False
 
 
 def _give_up(directory: run_directory.RunDirectory, attendance: Attendance | None) -> None:
@@ -241,7 +266,7 @@ def _report(
     If the program was a launcher that started its job again, the last attempt gets one too.
     """
     attempts = {directory.attempt: directory.path}
-    if not attendance and (later := later_attempts(directory.path)):
+    if not (attendance or options.one_attempt) and (later := later_attempts(directory.path)):
         attempts[directory.attempt + len(later)] = later[-1]
     profile = None
     for attempt, path in attempts.items():

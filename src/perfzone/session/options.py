@@ -115,6 +115,15 @@ class Options:
         "PERFZONE_MAX_SIZE",
         "Of each process's file, such as 256M. Older calls then stay as totals. Default: 1G.",
     )
+    append = Switch(
+        "PERFZONE_APPEND",
+        "Join the recording in the directory of -o, if it has one, as a restarted service should.",
+        is_keyword=False,
+        is_inherited=False,
+        is_passed_on=False,
+    )
+    # A job that starts again stays in the same recording. `perfzone run` sets it.
+    one_attempt = Switch("_PERFZONE_ONE_ATTEMPT", is_keyword=False, is_inherited=False)
     run_id = Text(
         "PERFZONE_RUN_ID",
         "Runs that share an id may record into one directory. Default: the launcher's job, if any.",

@@ -1,5 +1,6 @@
 """Prints the report with which `perfzone run` ends, and what only the command can know of a run."""
 
+import contextlib
 import shlex
 import sys
 from collections.abc import Iterator, Sequence
@@ -19,6 +20,7 @@ from perfzone.recording.folders import Folder
 from perfzone.recording.opening import open_source
 from perfzone.recording.pauses import read_switches
 from perfzone.recording.process import distinct_notes, read_processes
+from perfzone.recording.roster import SEGMENT_SUFFIX
 from perfzone.render.text import paragraph, report_lines
 from perfzone.session.options import Options
 
@@ -27,6 +29,11 @@ if TYPE_CHECKING:
 
 # A Python process notes one of these as it takes up an option that needs no edit.
 _TAKEN_UP_NOTES = ("pattern", "auto", "requests", "otel")
+
+# These are in bytes of calls that take as long to read.
+_QUICK_BYTES = 128 << 20
+_BYTES_FOR_A_FILE = 256 << 10
+_COMPRESSION = 100  # for a byte of a segment, which may stand for many small files
 
 
 def tell_of_pause(directory: Path, options: Options) -> None:
@@ -37,6 +44,17 @@ def tell_of_pause(directory: Path, options: Options) -> None:
         complain(f"paused; `perfzone ctl {place} start` starts recording")
     elif options.paused:
         complain(f"recording in spite of --paused, as `perfzone ctl {place} start` has been given")
+
+
+def is_quick_to_read(directory: Path) -> bool:
+    """Whether its report would take about a second at most. Raises OSError."""
+    folder = Folder(directory)
+    cost = 0
+    for file in folder.files():
+        with contextlib.suppress(FileNotFoundError):
+            weight = _COMPRESSION if file.suffix == SEGMENT_SUFFIX else 1
+            cost += _BYTES_FOR_A_FILE + folder.size(file) * weight
+    return cost <= _QUICK_BYTES
 
 
 def read_run(directory: Path, options: Options) -> tuple[Profile, list[str]] | None:
