@@ -191,24 +191,44 @@ class Recording:
         Gives a RuntimeWarning if the recording has lost any, or has no such zone. A short name that
         fits several zones raises ValueError.
         """
+        return self._read_batches(name, where, since, until).read_all()
+
+    def batches(
+        self,
+        name: "str | None" = None,
+        *,
+        where: "Where" = None,
+        since: "When" = None,
+        until: "When" = None,
+    ) -> "pyarrow.RecordBatchReader":
+        """The rows of `calls()`, as Arrow record batches, in memory that does not grow with them.
+
+        Iterate over the result, once. Its `schema` is that of every batch. The arguments, warnings
+        and errors are those of `calls()`, and come at once.
+        """
+        return self._read_batches(name, where, since, until)
+
+    def _read_batches(
+        self, name: "str | None", where: "Where", since: "When", until: "When"
+    ) -> "pyarrow.RecordBatchReader":
         with NamingMissingPackages():
             import warnings
 
             from perfzone.analysis.choice import Choice
             from perfzone.analysis.warnings import why_incomplete
-            from perfzone.queries.calls import read_named_calls
+            from perfzone.queries.calls import stream_named_calls
 
             if name is not None and not isinstance(name, str):
                 raise TypeError(f"a zone's name must be a str, not {type(name).__name__}")
-            calls, why_unknown = read_named_calls(
+            calls, why_unknown = stream_named_calls(
                 self._source, name, Choice.of(where, since, until)
             )
             if why_unknown:
-                warnings.warn(why_unknown, RuntimeWarning, stacklevel=2)
+                warnings.warn(why_unknown, RuntimeWarning, stacklevel=3)
             reason = why_incomplete(calls.processes, calls.warnings)
             if reason:
-                warnings.warn(f"{reason}; report() has the details", RuntimeWarning, stacklevel=2)
-            return calls.table
+                warnings.warn(f"{reason}; report() has the details", RuntimeWarning, stacklevel=3)
+            return calls.batches()
 
     def report(
         self,

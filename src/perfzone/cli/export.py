@@ -3,6 +3,7 @@
 The formats are declared in cli/support/export_formats.py.
 """
 
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,14 +14,17 @@ from cyclopts import Parameter
 from perfzone.analysis.warnings import recording_warnings
 from perfzone.cli.support.choice_flags import NO_FLAGS, ChoiceFlags
 from perfzone.cli.support.counts import Count
+from perfzone.cli.support.dataset_directory import check_dataset_directory
 from perfzone.cli.support.export_formats import (
     FORMATS,
     ExportFormat,
     ExportRequest,
     FormatName,
     format_for_output,
+    write_partitioned,
 )
 from perfzone.cli.support.terminal import UsageError, complain, find_recording, output_file
+from perfzone.cli.support.without_pandas import refuse_pandas
 from perfzone.queries import excerpts
 from perfzone.queries.narrowing import narrow
 from perfzone.recording.directory import Source
@@ -31,17 +35,19 @@ if TYPE_CHECKING:
     from perfzone.queries.thread_samples import ThreadSamples
 
 _DEFAULT_SLOWEST = 10
+_DEFAULT_PARTITIONS = "date,host"
 
 
 def export(
     *recordings: Path,
     format: FormatName | None = None,
-    output: Annotated[Path | None, Parameter(alias="-o", allow_leading_hyphen=True)] = None,
+    output: Annotated[str | None, Parameter(alias="-o", allow_leading_hyphen=True)] = None,
     choosing: ChoiceFlags = NO_FLAGS,
     time: str | None = None,
     frames: str | None = None,
     slowest: Count | None = None,
     zone: str | None = None,
+    partition_by: str | None = None,
     pretty: bool = False,
 ) -> None:
     """Write the calls and stack samples for other tools: as a table, a timeline or a tree.
@@ -55,7 +61,8 @@ def export(
         ending: .csv, .parquet, .json, .pftrace, .speedscope.json, .hatchet.json, .jsonl, .pprof
         or .folded. pprof and folded have only the samples; perfetto and speedscope have both.
     output
-        Write to this file. Default: standard output.
+        Write to this file. A directory, such as calls/, gets a Parquet dataset. Default: standard
+        output.
     time
         Only the calls that overlap FROM:TO, counted from the start, such as 1.5s:2s.
     frames
@@ -64,10 +71,16 @@ def export(
         Only so many of the slowest calls of --zone, with all that is inside them.
     zone
         For --slowest, which is 10 unless given.
+    partition_by
+        The dataset's directories, such as date,zone. Each is date, hour, host, rank, zone or a
+        tag. Default: date,host.
     pretty
         Indent the regions.
     """
-    format_name = format or format_for_output(output)
+    refuse_pandas()
+    path = Path(output) if output else None
+    dataset = _dataset_directory(output, format, partition_by)
+    format_name = "parquet" if dataset else format or format_for_output(path)
     chosen = FORMATS[format_name]
     if chosen.is_binary and not output and sys.stdout.isatty():
         raise UsageError(f"{format_name.title()} is not text; add -o FILE")
@@ -103,8 +116,12 @@ def export(
 
         threads, sample_warnings = read_thread_samples(extract, processes)
         warnings += sample_warnings
-    with output_file(output) as file:
-        written = chosen.write(ExportRequest(source, processes, threads, pretty), file)
+    if dataset:
+        keys = _DEFAULT_PARTITIONS if partition_by is None else partition_by
+        written = write_partitioned(source, dataset, [key.strip() for key in keys.split(",")])
+    else:
+        with output_file(path) as file:
+            written = chosen.write(ExportRequest(source, processes, threads, pretty), file)
 
     _warn_of_aggregated_calls(chosen, source, written.processes)
     if not chosen.has_calls and not threads:
@@ -115,6 +132,22 @@ def export(
         [*warnings, *recording_warnings(written.processes, source.window)]
     ):
         complain(warning)
+
+
+def _dataset_directory(
+    output: str | None, format: FormatName | None, partition_by: str | None
+) -> Path | None:
+    """Where to write a dataset, or None if the output is one file."""
+    if not output or output == "-":
+        if partition_by is not None:
+            raise UsageError("--partition-by needs a directory to write to; add -o DIR")
+        return None
+    if not (output.endswith(os.sep) or os.path.isdir(output) or partition_by is not None):
+        return None
+    if format not in (None, "parquet"):
+        raise UsageError(f"cannot write {output}: only Parquet goes to a directory; name a file")
+    check_dataset_directory(Path(output))
+    return Path(output)
 
 
 def _how_to_get_samples(source: Source) -> str:

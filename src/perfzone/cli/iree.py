@@ -90,7 +90,7 @@ def _write_csv_files(
         raise UsageError(f"IREE_HOOK_OUTPUT_CSV is {directory}, which is no directory; make it")
     for name, table in zip(file_names(threads), workgroups.tables(), strict=True):
         with output_file(Path(directory, name)) as file:
-            write_csv(table, file, lambda _: None)
+            write_csv(table.schema, [table], file)
 
 
 def _number_setting(

@@ -38,9 +38,12 @@ class FileBatches:
         file: Path,
         wanted: ZoneFilter | None = None,
         progress: Progress = ignore_progress,
+        blocks: int | None = None,
     ) -> None:
+        """`blocks` is how many make a batch, if not the usual number."""
         self._file = file
-        self._replay = _replay.Batches(source.reading(file, progress), wanted, BLOCKS_IN_A_BATCH)
+        reading = source.reading(file, progress)
+        self._replay = _replay.Batches(reading, wanted, blocks or BLOCKS_IN_A_BATCH)
 
     def __iter__(self) -> Iterator[Batch]:
         """The parts' process has its zones, strings and events, but not yet its threads."""

@@ -6,9 +6,8 @@ is a row, and the owner of an attribute is a set of attributes that many rows ca
 
 from __future__ import annotations
 
-import contextlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -23,12 +22,12 @@ if TYPE_CHECKING:
     from perfzone._replay import RawTable
 
 # struct pz_cell in native/replay/table.h.
-_CELL = np.dtype(
+CELL = np.dtype(
     [("owner", "<i8"), ("bits", "<u8"), ("key", "<u4"), ("kind", "<u2"), ("type", "<u2")]
 )
 # A cell's kinds and types, as format.h and value_type.h in native/ number them.
 _TAG, _COUNT, _ATTRIBUTE = 70, 71, 72
-_BOOL, _INT, _UINT, _FLOAT, _TEXT = range(1, 6)
+_BOOL, _INT, _UINT, _FLOAT, TEXT = range(1, 6)
 # These are the garbage collector's tags. Where the program uses one of these keys too, the
 # collector's values go in a column of their own, `tag.gc.KEY`.
 _COLLECTOR_KEYS = ("generation", "collected")
@@ -40,81 +39,207 @@ class _Piece(NamedTuple):
 
     rows: NDArray[np.intp]
     values: pa.Array[Any]
+    is_count: bool = False
+
+
+class _Key(NamedTuple):
+    name: str
+    is_collectors: bool
+
+
+class _Values(NamedTuple):
+    """What the type of a column depends on, of some of its values."""
+
+    type: pa.DataType
+    is_count: bool
+    is_negative: bool = False  # Some integer is.
+    is_huge: bool = False  # Some integer is too large for a float to hold exactly.
+
+    @staticmethod
+    def of(piece: _Piece) -> _Values:
+        if not pa.types.is_integer(piece.values.type):
+            return _Values(piece.values.type, piece.is_count)
+        numbers = piece.values.to_numpy()
+        least, most = int(numbers.min()), int(numbers.max())
+        return _Values(piece.values.type, piece.is_count, least < 0, max(-least, most) > 2**53)
+
+
+class TagTypes:
+    """What one process has under each key. It takes the rows in any number of parts."""
+
+    def __init__(self) -> None:
+        self._values: defaultdict[tuple[int, _Key], set[_Values]] = defaultdict(set)
+
+    def add(self, process: Process, raw: RawTable, rows: NDArray[np.void]) -> None:
+        for number, key, piece in _pieces(process, raw, rows):
+            self.add_piece(number, key, piece)
+
+    def add_piece(self, number: int, key: _Key, piece: _Piece) -> None:
+        self._values[number, key].add(_Values.of(piece))
+
+    def by_key(self) -> Iterator[tuple[_Key, set[_Values]]]:
+        """In the order in which the process defined them."""
+        float_counts = _Values(pa.float64(), True)
+        for (_, key), values in sorted(self._values.items(), key=lambda item: item[0]):
+            if float_counts in values:  # Then all of the process's sums are floats.
+                yield key, {float_counts if each.is_count else each for each in values}
+            else:
+                yield key, values
+
+
+class TagSchema:
+    """The name and the type of each `tag.KEY` column, for the rows of some processes."""
+
+    def __init__(self, processes: Iterable[TagTypes]) -> None:
+        values: defaultdict[_Key, set[_Values]] = defaultdict(set)
+        for process in processes:
+            for key, of_process in process.by_key():
+                values[key] |= of_process
+        self.types: dict[str, pa.DataType] = {}
+        self._labels: dict[_Key, str] = {}
+        for key in sorted(values, key=lambda key: key.is_collectors):
+            name = key.name
+            while f"tag.{name}" in self.types:
+                name = f"{COLLECTOR}.{name}"
+            self._labels[key] = f"tag.{name}"
+            self.types[f"tag.{name}"] = _common_type(values[key])
+
+    def columns(
+        self, process: Process, raw: RawTable, rows: NDArray[np.void]
+    ) -> dict[str, pa.Array[Any]]:
+        """The columns in which those rows have any value."""
+        pieces = ((key, piece) for _, key, piece in _pieces(process, raw, rows))
+        return self.join(pieces, len(rows))
+
+    def join(self, pieces: Iterable[tuple[_Key, _Piece]], rows: int) -> dict[str, pa.Array[Any]]:
+        by_label = defaultdict(list)
+        for key, piece in pieces:
+            by_label[self._labels[key]].append(piece)
+        return {
+            label: _column(by_label[label], value_type, rows)
+            for label, value_type in self.types.items()
+            if label in by_label
+        }
 
 
 class TagColumns:
     """Gathers the cells of one process after another, numbering their rows consecutively."""
 
     def __init__(self) -> None:
-        self._pieces: defaultdict[str, list[_Piece]] = defaultdict(list)
-        self._collector_pieces: defaultdict[str, list[_Piece]] = defaultdict(list)
+        self._types: list[TagTypes] = []
+        self._pieces: list[tuple[_Key, _Piece]] = []
         self._row_count = 0
 
     def add(self, process: Process, raw: RawTable, rows: NDArray[np.void]) -> None:
         """Add a process, with its rows as `Part` has them."""
-        for key, cells in _group_by(_all_cells(process, raw, rows), "key"):
-            name = process.strings.get(key, f"(lost name {key})")
-            by_kind = defaultdict(lambda: np.empty(0, _CELL), _group_by(cells, "kind"))
-            tags = by_kind[_TAG]
-            if name in _COLLECTOR_KEYS:
-                automatic = [number for number, zone in process.zones.items() if zone.automatic]
-                is_collectors = np.isin(rows["zone"][tags["owner"]], automatic)
-                for piece in _tag_pieces(tags[is_collectors], raw):
-                    self._collector_pieces[name].append(self._renumbered(piece))
-                tags = tags[~is_collectors]
-            # A later piece hides an earlier one: a tag overrides an attribute of the same name.
-            for piece in (
-                *_attribute_pieces(by_kind[_ATTRIBUTE], rows["attributes"], raw),
-                *_tag_pieces(tags, raw),
-                *_count_pieces(by_kind[_COUNT]),
-            ):
-                self._pieces[name].append(self._renumbered(piece))
+        self._types.append(TagTypes())
+        for number, key, piece in _pieces(process, raw, rows):
+            self._types[-1].add_piece(number, key, piece)
+            if self._row_count:  # The first process's rows need no copy.
+                piece = piece._replace(rows=piece.rows + self._row_count)
+            self._pieces.append((key, piece))
         self._row_count += len(rows)
 
-    def _renumbered(self, piece: _Piece) -> _Piece:
-        if not self._row_count:  # The first process's rows need no copy.
-            return piece
-        return _Piece(piece.rows + self._row_count, piece.values)
-
     def columns(self) -> dict[str, pa.Array[Any]]:
-        by_key = dict(self._pieces)
-        for key, pieces in self._collector_pieces.items():
-            while key in by_key:
-                key = f"{COLLECTOR}.{key}"
-            by_key[key] = pieces
-        return {f"tag.{key}": self._column(pieces) for key, pieces in by_key.items()}
+        return TagSchema(self._types).join(self._pieces, self._row_count)
 
-    def _column(self, pieces: list[_Piece]) -> pa.Array[Any]:
-        # For each row, this is where its value is among all the pieces' values laid end to end.
-        value_indices = np.full(self._row_count, -1)
-        offset = 0
-        for piece in pieces:
-            value_indices[piece.rows] = np.arange(offset, offset + len(piece.rows))
-            offset += len(piece.rows)
-        values = pa.concat_arrays(_cast_to_common_type([piece.values for piece in pieces]))
-        return values.take(pa.array(value_indices, mask=value_indices < 0))
+
+def _pieces(
+    process: Process, raw: RawTable, rows: NDArray[np.void]
+) -> Iterator[tuple[int, _Key, _Piece]]:
+    """Each comes with the id of its key's string. A later piece of a key hides an earlier one."""
+    for number, cells in _group_by(_all_cells(process, raw, rows), "key"):
+        name = process.strings.get(number, f"(lost name {number})")
+        by_kind = defaultdict(lambda: np.empty(0, CELL), _group_by(cells, "kind"))
+        tags = by_kind[_TAG]
+        if name in _COLLECTOR_KEYS:
+            automatic = [number for number, zone in process.zones.items() if zone.automatic]
+            is_collectors = np.isin(rows["zone"][tags["owner"]], automatic)
+            for piece in _tag_pieces(tags[is_collectors], raw):
+                yield number, _Key(name, True), piece
+            tags = tags[~is_collectors]
+        for piece in (
+            *_attribute_pieces(by_kind[_ATTRIBUTE], rows["attributes"], raw),
+            *_tag_pieces(tags, raw),
+            *_count_pieces(by_kind[_COUNT]),
+        ):
+            yield number, _Key(name, False), piece
+
+
+def _column(pieces: list[_Piece], value_type: pa.DataType, rows: int) -> pa.Array[Any]:
+    arrays = [_converted(piece.values, value_type) for piece in pieces]
+    if len(pieces) == 1 and len(arrays[0]) == rows:  # A piece's rows are distinct and in order.
+        return arrays[0]
+    # For each row, this is where its value is among all the pieces' values laid end to end.
+    value_indices = np.full(rows, -1)
+    offset = 0
+    for piece in pieces:
+        value_indices[piece.rows] = np.arange(offset, offset + len(piece.rows))
+        offset += len(piece.rows)
+    return pa.concat_arrays(arrays).take(pa.array(value_indices, mask=value_indices < 0))
+
+
+def given_cells(process: Process, raw: RawTable) -> NDArray[np.void]:
+    """What spawned tasks set while they had no zone open. The owners are their spawners' ids.
+
+    Only a request or a task takes these, since the code that serves it often runs in a job without
+    knowing. So a process that has neither gives none.
+    """
+    cells = np.frombuffer(raw["spawner_cells"], CELL)
+    if not len(cells) or not _taking_zones(process):
+        return cells[:0]
+    own_keys = [key for key, name in process.strings.items() if name in (QUEUED_NS, CREATED_BY)]
+    return cells[~np.isin(cells["key"], own_keys)]
+
+
+def _taking_zones(process: Process) -> list[int]:
+    return [number for number, zone in process.zones.items() if zone.name in (REQUEST, TASK)]
+
+
+def takers_among(process: Process, rows: NDArray[np.void]) -> NDArray[np.intp]:
+    """The positions of the rows that take given cells."""
+    return np.flatnonzero(np.isin(rows["zone"], _taking_zones(process)))
+
+
+def merge_cells(cells: NDArray[np.void]) -> NDArray[np.void]:
+    """Fewer cells that mean the same: each owner's last tags, and the sums of its counts."""
+    if not len(cells):
+        return cells
+    is_count = cells["kind"] == _COUNT
+    identity = [np.where(is_count, cells["type"], 0), is_count, cells["key"], cells["owner"]]
+    order = np.lexsort(identity)
+    differs = np.any([np.diff(column[order]) != 0 for column in identity], axis=0)
+    starts = np.flatnonzero(np.append(True, differs))
+    cells = cells[order]
+    merged: NDArray[np.void] = cells[np.append(starts[1:], len(cells)) - 1]
+    with np.errstate(all="ignore"):
+        float_sums = np.add.reduceat(_amounts(cells), starts)
+    is_sum = merged["kind"] == _COUNT
+    is_float = is_sum & (merged["type"] == _FLOAT)
+    if np.any(np.abs(float_sums[is_sum & ~is_float]) >= 2.0**62):
+        return cells  # An integer could overflow.
+    merged["bits"][is_sum] = np.add.reduceat(cells["bits"], starts)[is_sum]
+    merged["bits"][is_float] = float_sums[is_float].view(np.uint64)
+    return merged
 
 
 def _all_cells(process: Process, raw: RawTable, rows: NDArray[np.void]) -> NDArray[np.void]:
-    """The rows' own cells, and what their spawned tasks set while they had no zone open.
+    """The rows' own cells, and those that they were given.
 
-    Only a request or a task takes the latter, since the code that serves it often runs in a job
-    without knowing. They come first, so that a tag of the call's own wins. But an unfinished
-    request has only the route with which it began, if its router ran in a spawned task.
+    The latter come first, so that a tag of the call's own wins. But an unfinished request has only
+    the route with which it began, if its router ran in a spawned task.
     """
-    cells = np.frombuffer(raw["cells"], _CELL)
-    given = np.frombuffer(raw["spawner_cells"], _CELL)
-    zones = [number for number, zone in process.zones.items() if zone.name in (REQUEST, TASK)]
-    if not len(given) or not zones:
+    cells = np.frombuffer(raw["cells"], CELL)
+    given = given_cells(process, raw)
+    if not len(given):
         return cells
-    takers = np.flatnonzero(np.isin(rows["zone"], zones))
+    takers = takers_among(process, rows)
     if not len(takers):
         return cells
     takers = takers[np.argsort(rows["call_id"][takers])]
     ids = rows["call_id"][takers]
     places = np.searchsorted(ids, given["owner"]).clip(max=len(ids) - 1)
-    own_keys = [key for key, name in process.strings.items() if name in (QUEUED_NS, CREATED_BY)]
-    is_taken = (ids[places] == given["owner"]) & ~np.isin(given["key"], own_keys)
+    is_taken = ids[places] == given["owner"]
     taken = given[is_taken]
     taken["owner"] = takers[places[is_taken]]
     if not len(taken):
@@ -139,17 +264,24 @@ def _group_by(cells: NDArray[np.void], field: str) -> list[tuple[int, NDArray[np
     return [(int(values[group[0]]), cells.take(group)) for group in np.split(order, starts)]
 
 
-def _cast_to_common_type(arrays: list[pa.Array[Any]]) -> list[pa.Array[Any]]:
+def _common_type(values: set[_Values]) -> pa.DataType:
     """Mixed numbers take the first type that holds them all exactly. Any other mix becomes text."""
-    types = {array.type for array in arrays}
+    types = {each.type for each in values}
     if len(types) == 1:
-        return arrays
-    all_numeric = types.isdisjoint({pa.bool_(), pa.large_string()})
-    if all_numeric:
-        with contextlib.suppress(pa.ArrowInvalid):
-            common = pa.float64() if pa.float64() in types else pa.uint64()
-            return [array.cast(common) for array in arrays]
-    return [pa.array(map(str, array.to_pylist()), pa.large_string()) for array in arrays]
+        return types.pop()
+    if not types.isdisjoint({pa.bool_(), pa.large_string()}):
+        return pa.large_string()
+    if pa.float64() in types:
+        return pa.large_string() if any(each.is_huge for each in values) else pa.float64()
+    return pa.large_string() if any(each.is_negative for each in values) else pa.uint64()
+
+
+def _converted(values: pa.Array[Any], value_type: pa.DataType) -> pa.Array[Any]:
+    if values.type == value_type:
+        return values
+    if value_type == pa.large_string():
+        return pa.array(map(str, values.to_pylist()), value_type)
+    return values.cast(value_type, safe=False)
 
 
 def _attribute_pieces(
@@ -182,7 +314,7 @@ def _pieces_by_type(
     for value_type, group in _group_by(cells, "type"):
         group_rows = rows if group is cells else rows[cells["type"] == value_type]
         bits = group["bits"]
-        if value_type == _TEXT:
+        if value_type == TEXT:
             yield _Piece(group_rows, text_column(bits, raw))
         elif value_type == _BOOL:
             yield _Piece(group_rows, pa.array(bits != 0))
@@ -206,15 +338,20 @@ def _count_pieces(cells: NDArray[np.void]) -> Iterator[_Piece]:
     if not len(cells):
         return
     rows, sum_of_cell = np.unique(cells["owner"], return_inverse=True)
+    float_sums = np.bincount(sum_of_cell, _amounts(cells))
+    if np.any(cells["type"] == _FLOAT) or np.abs(float_sums).max() >= 2.0**63:
+        yield _Piece(rows, pa.array(float_sums), is_count=True)
+    else:
+        exact_sums = np.zeros(len(rows), np.int64)
+        np.add.at(exact_sums, sum_of_cell, cells["bits"].astype(np.int64))
+        yield _Piece(rows, pa.array(exact_sums), is_count=True)
+
+
+def _amounts(cells: NDArray[np.void]) -> NDArray[np.float64]:
+    """Each cell's number as a float, or 0 if it has none."""
     amounts = np.zeros(len(cells))
     with np.errstate(invalid="ignore"):
         for value_type, dtype in _NUMERIC_DTYPES.items():
             has_type = cells["type"] == value_type
             amounts[has_type] = cells["bits"][has_type].view(dtype)
-    float_sums = np.bincount(sum_of_cell, amounts)
-    if np.any(cells["type"] == _FLOAT) or np.abs(float_sums).max() >= 2.0**63:
-        yield _Piece(rows, pa.array(float_sums))
-    else:
-        exact_sums = np.zeros(len(rows), np.int64)
-        np.add.at(exact_sums, sum_of_cell, cells["bits"].astype(np.int64))
-        yield _Piece(rows, pa.array(exact_sums))
+    return amounts

@@ -15,13 +15,14 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Literal, NamedTuple
 
+from perfzone.cli.support.dataset_directory import dataset_directory
 from perfzone.cli.support.terminal import UsageError, progress_bar
-from perfzone.recording.directory import Source
+from perfzone.recording.directory import Progress, Source
 from perfzone.recording.process import Process
 
 if TYPE_CHECKING:
     from perfzone.queries.thread_samples import ThreadSamples
-    from perfzone.recording.calls import Calls
+    from perfzone.recording.calls import CallStream
 
 # The command's parser takes the choices for --format from this type.
 FormatName = Literal[
@@ -54,37 +55,52 @@ class ExportFormat(NamedTuple):
     has_samples: bool = False
 
 
-def _read_calls(source: Source) -> "Calls":
-    from perfzone.queries.calls import read_chosen_calls
+def _write_calls(source: Source, write: Callable[["CallStream", Progress], int]) -> Written:
+    from perfzone.queries.calls import stream_chosen_calls
 
     with progress_bar("Reading") as progress:
-        return read_chosen_calls(source, None, progress)
+        calls = stream_chosen_calls(source, None, progress)
+    with progress_bar("Writing") as progress:
+        return Written(calls.processes, write(calls, progress))
 
 
 def _write_csv(request: ExportRequest, file: BinaryIO) -> Written:
     from perfzone.render.export import write_csv
 
-    calls = _read_calls(request.source)
-    with progress_bar("Writing") as progress:
-        write_csv(calls.table, file, progress)
-    return Written(calls.processes, len(calls.table))
+    return _write_calls(
+        request.source, lambda calls, shown: write_csv(calls.schema, calls.tables(shown), file)
+    )
 
 
 def _write_parquet(request: ExportRequest, file: BinaryIO) -> Written:
     from perfzone.render.export import write_parquet
 
-    calls = _read_calls(request.source)
-    with progress_bar("Writing") as progress:
-        write_parquet(calls.table, file, progress)
-    return Written(calls.processes, len(calls.table))
+    return _write_calls(
+        request.source, lambda calls, shown: write_parquet(calls.schema, calls.tables(shown), file)
+    )
+
+
+def write_partitioned(source: Source, path: Path, keys: Sequence[str]) -> Written:
+    """Parquet, as a dataset in that directory."""
+    from perfzone.render.dataset import Partitioning, write_dataset
+
+    def write(calls: "CallStream", shown: Progress) -> int:
+        try:
+            partitioning = Partitioning(keys, calls.schema)
+        except ValueError as error:
+            raise UsageError(error) from None
+        return write_dataset(calls.schema, calls.tables(shown), partitioning, directory.new_file)
+
+    with dataset_directory(path) as directory:
+        return _write_calls(source, write)
 
 
 def _write_regions(request: ExportRequest, file: BinaryIO) -> Written:
     from perfzone.render.regions import write_regions
 
-    calls = _read_calls(request.source)
-    write_regions(calls, file, request.pretty)
-    return Written(calls.processes, len(calls.table))
+    return _write_calls(
+        request.source, lambda calls, shown: write_regions(calls, file, request.pretty, shown)
+    )
 
 
 def _write_timeline(name: FormatName, request: ExportRequest, file: BinaryIO) -> Written:
