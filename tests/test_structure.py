@@ -22,6 +22,7 @@ PYTHON_LAYERS = [
     "_base",
     "_pure",
     "recording",
+    "recording/kept",
     "analysis/stats",
     "analysis",
     "analysis/withheld",

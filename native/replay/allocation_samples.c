@@ -4,6 +4,7 @@
 #include "replay/allocation_samples.h"
 
 #include "format/checksum.h"
+#include "replay/legs.h"
 
 /* Finds where the record's stack is in `frames`, and adds it if it is new. */
 static bool intern_stack(struct pz_allocation_samples *listing, const uint64_t *record,
@@ -80,7 +81,15 @@ static bool add_kept(struct pz_allocation_samples *listing, uint64_t call, struc
 static bool restore(struct pz_sink *sink, const uint64_t *record, struct pz_records values)
 {
     const struct pz_row_record *row = pz_row_in(record);
-    return !row || add_kept((struct pz_allocation_samples *)sink, (uint64_t)row->call_id, values);
+    if (!row)
+        return true;
+    struct pz_allocation_samples *listing = (struct pz_allocation_samples *)sink;
+    uint64_t id = (uint64_t)row->call_id;
+    /* A service's history keeps a call's legs, but none of its allocation samples. */
+    struct pz_records rest = values;
+    if (pz_ids_contain(&listing->calls, id) && pz_next_kept_leg(&rest))
+        return pz_words_add(&listing->unknown, &id, 1);
+    return add_kept(listing, id, values);
 }
 
 static bool restore_open_call(struct pz_sink *sink, struct pz_replayed_call *call, uint64_t node,

@@ -5,6 +5,7 @@
 
 #include <math.h>
 
+#include "replay/kept_call.h"
 #include "replay/off_cpu.h"
 
 /* A thread's `item`. It has one only if there are watches. */
@@ -334,12 +335,67 @@ static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
     return add_items(focus, call, result->duration_ns);
 }
 
+/* Gives a row its node, or NULL if it is in no tree. Returns false if memory runs out. */
+static bool enter_row(struct pz_focus *focus, struct pz_replayed_call *call)
+{
+    const struct pz_choice *choice = choice_of(focus, call->state.id);
+    struct pz_node *above = pz_map_get(&focus->restored, call->state.parent_id);
+    if (choice && choice->tree >= 0) {
+        above = pz_summary_root(&focus->summary, (uint64_t)choice->tree);
+        if (!above)
+            return false;
+    }
+    if (!above || (choice && choice->tree == PZ_NO_TREE))
+        return true;
+    return pz_summary_enter(&focus->summary, call, above) &&
+           pz_map_put(&focus->restored, call->state.id, call->item);
+}
+
+static bool add_kept_thread_time(struct pz_focus *focus, const struct pz_kept_call *kept)
+{
+    struct pz_thread_time *time = thread_time_of(focus, kept->call.item);
+    if (!time)
+        return false;
+    time->off_cpu_ns += kept->meanwhile.off_cpu_ns;
+    time->preempted_ns += kept->meanwhile.preempted_ns;
+    time->preemptions += kept->meanwhile.preemptions;
+    time->steps += kept->call.state.steps;
+    /* Dividing unseen steps takes the thread's other calls, which have not been kept. */
+    time->unmeasured += !kept->meanwhile.is_known || kept->call.state.flags & PZ_CALL_UNSEEN;
+    return true;
+}
+
+/* Only the rows of a service's history have all their children, and those come after them. Nothing
+ * is known of what else ran meanwhile. */
+static bool restore(struct pz_sink *sink, const uint64_t *record, struct pz_records values)
+{
+    struct pz_focus *focus = (struct pz_focus *)sink;
+    const struct pz_row_record *row = pz_row_in(record);
+    if (!row || !(choice_of(focus, (uint64_t)row->call_id) ||
+                  pz_map_get(&focus->restored, (uint64_t)row->parent_id)))
+        return true;
+    struct pz_kept_call kept;
+    if (!pz_kept_call_load(&kept, focus->summary.catalog, record, values))
+        return true;
+    if (!enter_row(focus, &kept.call))
+        return false;
+    if (!kept.call.item)
+        return true;
+    if (!pz_summary_end(&focus->summary, &kept.call, &kept.result))
+        return false;
+    if (kept.result.status == PZ_UNFINISHED)
+        return true;
+    if (focus->watch_count && !add_kept_thread_time(focus, &kept))
+        return false;
+    return add_items(focus, &kept.call, kept.result.duration_ns);
+}
+
 void pz_focus_init(struct pz_focus *focus, const struct pz_catalog *catalog)
 {
     *focus = (struct pz_focus){0};
     pz_summary_init(&focus->summary, catalog, SIZE_MAX);
-    focus->summary.sink =
-        (struct pz_sink){.begin = begin, .end = end, .step = step, .count = count};
+    focus->summary.sink = (struct pz_sink){
+        .begin = begin, .end = end, .step = step, .count = count, .restore = restore};
 }
 
 void pz_focus_free(struct pz_focus *focus)
@@ -352,4 +408,5 @@ void pz_focus_free(struct pz_focus *focus)
     pz_vector_free(&focus->thread_times);
     pz_vector_free(&focus->overlaps);
     pz_map_free(&focus->overlap_numbers);
+    pz_map_free(&focus->restored);
 }

@@ -76,6 +76,7 @@ struct pz_focus {
     struct pz_vector overlaps;     /* pz_overlap */
     struct pz_map overlap_numbers; /* one more than the index of each */
     struct pz_vector thread_times; /* a pz_thread_time for each node, if there are watches */
+    struct pz_map restored;        /* the node of each row that is in a tree, by its call's id */
     struct pz_vector threads;      /* pointers to the `item` of each thread */
 };
 

@@ -107,13 +107,9 @@ static struct pz_thread_clocks clocks_of(const struct pz_legs *legs,
     return clocks;
 }
 
-/* Adds the leg if its call is a chosen one. `thread` is NULL unless the leg begins now on that
- * thread. Returns false if memory runs out. */
-static bool add(struct pz_sink *sink, const struct pz_replayed_thread *thread, struct pz_leg leg)
+/* Returns false if memory runs out. */
+static bool push(struct pz_legs *legs, struct pz_leg leg, struct pz_thread_clocks at_start)
 {
-    struct pz_legs *legs = (struct pz_legs *)sink;
-    if (!pz_ids_contain(&legs->calls, leg.call))
-        return true;
     struct pz_leg *place = pz_vector_push(&legs->legs, struct pz_leg);
     if (!place)
         return false;
@@ -122,8 +118,18 @@ static bool add(struct pz_sink *sink, const struct pz_replayed_thread *thread, s
         return true;
     struct pz_thread_clocks *clocks = pz_vector_push(&legs->clocks, struct pz_thread_clocks);
     if (clocks)
-        *clocks = clocks_of(legs, thread);
+        *clocks = at_start;
     return clocks != NULL;
+}
+
+/* Adds the leg if its call is a chosen one. `thread` is NULL unless the leg begins now on that
+ * thread. */
+static bool add(struct pz_sink *sink, const struct pz_replayed_thread *thread, struct pz_leg leg)
+{
+    struct pz_legs *legs = (struct pz_legs *)sink;
+    if (!pz_ids_contain(&legs->calls, leg.call))
+        return true;
+    return push(legs, leg, clocks_of(legs, legs->has_clocks ? thread : NULL));
 }
 
 static bool add_now(struct pz_sink *sink, const struct pz_replayed_thread *thread,
@@ -176,12 +182,22 @@ static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
     return add(sink, thread, leg);
 }
 
-/* A snapshot keeps a call's task, but not its steps. */
+/* A service's history keeps a call's legs. A size limit keeps its task, but not its steps. */
 static bool restore(struct pz_sink *sink, const uint64_t *record, struct pz_records values)
 {
-    (void)values;
+    struct pz_legs *legs = (struct pz_legs *)sink;
     const struct pz_row_record *row = pz_row_in(record);
-    if (!row)
+    if (!row || !pz_ids_contain(&legs->calls, (uint64_t)row->call_id))
+        return true;
+    bool has_legs = false;
+    for (const struct pz_kept_leg *kept; (kept = pz_next_kept_leg(&values));) {
+        has_legs = true;
+        struct pz_leg leg = {(uint64_t)row->call_id, kept->from_ns, kept->thread,
+                             kept->sampled_task, kept->kind};
+        if ((legs->has_clocks || leg.kind != PZ_LEG_ENDED) && !push(legs, leg, kept->clocks))
+            return false;
+    }
+    if (has_legs)
         return true;
     return add(sink, NULL,
                (struct pz_leg){

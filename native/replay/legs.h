@@ -37,6 +37,22 @@ struct pz_thread_clocks {
     uint64_t waking_ns; /* If it was woken then, this is how long it took to get a CPU. */
 };
 
+/* The payload of a PZ_KEPT_LEG. */
+struct pz_kept_leg {
+    uint64_t from_ns, thread, sampled_task, kind;
+    struct pz_thread_clocks clocks;
+};
+
+/* Moves to the next PZ_KEPT_LEG among a row's values, and returns it or else NULL. */
+static inline const struct pz_kept_leg *pz_next_kept_leg(struct pz_records *values)
+{
+    const uint64_t *record;
+    while (pz_records_next(values, &record))
+        if (pz_kind_of(*record) == PZ_KEPT_LEG && pz_payload(record, sizeof(struct pz_kept_leg)))
+            return (const void *)(record + 1);
+    return NULL;
+}
+
 struct pz_legs {
     struct pz_sink sink;
     const struct pz_catalog *catalog;

@@ -4,14 +4,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 # struct pz_ids_of_block in native/replay/ids.h.
-_IDS_IN_A_BLOCK = 8192
-_BLOCK = np.dtype([("serial", "<i8"), ("bits", "u1", _IDS_IN_A_BLOCK // 8)])
+IDS_IN_A_BLOCK = 8192
+_BLOCK = np.dtype([("serial", "<i8"), ("bits", "u1", IDS_IN_A_BLOCK // 8)])
 
 
 def pack(ids: NDArray[np.int64]) -> bytes:
-    serials, places = np.divmod(ids, _IDS_IN_A_BLOCK)
+    serials, places = np.divmod(ids, IDS_IN_A_BLOCK)
     distinct = np.unique(serials)
-    is_member = np.zeros((len(distinct), _IDS_IN_A_BLOCK), bool)
+    is_member = np.zeros((len(distinct), IDS_IN_A_BLOCK), bool)
     is_member[np.searchsorted(distinct, serials), places] = True
     blocks = np.empty(len(distinct), _BLOCK)
     blocks["serial"] = distinct
@@ -24,7 +24,7 @@ def contains(packed: bytes, ids: NDArray[np.int64]) -> NDArray[np.bool_]:
     blocks = np.frombuffer(packed, _BLOCK)
     if not len(blocks):
         return np.zeros(len(ids), bool)
-    serials, places = np.divmod(ids, _IDS_IN_A_BLOCK)
+    serials, places = np.divmod(ids, IDS_IN_A_BLOCK)
     order = np.argsort(blocks["serial"])
     at = order[np.searchsorted(blocks["serial"][order], serials).clip(max=len(blocks) - 1)]
     is_set = (blocks["bits"][at, places // 8] >> (places % 8)) & 1

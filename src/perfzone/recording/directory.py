@@ -101,7 +101,8 @@ class Source:
         """The first argument of `_replay`'s functions, which says what to read."""
         excerpt = self.excerpts[file] if self.excerpts else None
         ids = self.chosen.ids.get(file, b"") if self.chosen else None
-        calls = self.folder_of(file).calls(file)
+        folder = self.folder_of(file)
+        calls = (folder.with_task_calls() if self.shows_task_calls else folder).calls(file)
         return calls, self.window, excerpt, progress, self.shows_task_calls, ids
 
     def with_task_calls(self) -> Source:

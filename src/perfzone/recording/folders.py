@@ -206,6 +206,10 @@ class Folder:
         """Names of which a copy of the recording has some too, and another recording has none."""
         return {file.name for file in self.files() if _OF_ONE_PROCESS.fullmatch(file.name)}
 
+    def with_task_calls(self) -> Folder:
+        """A folder that makes rows gives them with the task calls, which replay cannot hide."""
+        return self
+
     def as_it_stands(self) -> Folder:
         """A folder that shows one moment of a changing recording gives a newer one."""
         return self

@@ -70,7 +70,9 @@ def read_timed_legs(
 
     An inner call awaits whenever the outermost call of its task does, so its awaits are left out.
     """
-    found, clocks = _read(source, process, np.append(outer_ids, inner_ids), with_clocks=True)
+    found, clocks = read_raw_legs(
+        source, process, np.append(outer_ids, inner_ids), with_clocks=True
+    )
     by_call = np.argsort(found["call"], kind="stable")
     calls, kinds = found["call"][by_call], found["kind"][by_call]
     is_resumed = (calls == np.roll(calls, 1)) & (np.roll(kinds, 1) == AWAITS) & (kinds == RUNS)
@@ -80,7 +82,7 @@ def read_timed_legs(
     found = found[kept]
     columns = [found["call"], found["kind"], found["from_ns"], found["thread"]]
     columns += [
-        _tids_of(process, found["thread"]),
+        tids_of(process, found["thread"]),
         found["task"],
         found["is_main_greenlet"] != 0,
         *clocks[kept].T,
@@ -88,7 +90,7 @@ def read_timed_legs(
     return list(map(TimedLeg, *(column.tolist() for column in columns)))
 
 
-def _read(
+def read_raw_legs(
     source: Source, process: Process, ids: _Integers, *, with_clocks: bool
 ) -> tuple[NDArray[np.void], _Integers]:
     reading, packed = source.reading(process.file, ignore_progress), ids.astype("<u8").tobytes()
@@ -99,14 +101,14 @@ def _read(
 def read_legs(source: Source, rows: Rows, at: Positions, process: Process) -> Legs:
     """The calls must all be finished, and of that process."""
     ids = rows.column("call_id", at)
-    call, found = _match(ids, _read(source, process, ids, with_clocks=False)[0])
+    call, found = _match(ids, read_raw_legs(source, process, ids, with_clocks=False)[0])
 
     ends_ns = (rows.column("start_ns", at) + rows.column("duration_ns", at))[call]
     is_last = np.append(call[1:] != call[:-1], True)[: len(call)]
     to_ns = np.where(is_last, ends_ns, np.roll(found["from_ns"], -1))
     is_unseen = rows.column("active_ns", at)[call] < 0
     kind = np.where(is_unseen & (found["kind"] <= AWAITS), IN_TASK, found["kind"])
-    tid = _tids_of(process, found["thread"])
+    tid = tids_of(process, found["thread"])
     task = found["task"].astype(np.int64)
     return Legs(call, kind, found["from_ns"], to_ns, tid, task, found["is_main_greenlet"] != 0)
 
@@ -119,7 +121,7 @@ def unbroken_legs(rows: Rows, at: Positions, process: Process) -> Legs:
         kind=np.full(len(at), RUNS),
         from_ns=starts_ns,
         to_ns=starts_ns + rows.column("duration_ns", at),
-        tid=_tids_of(process, rows.column("thread", at)),
+        tid=tids_of(process, rows.column("thread", at)),
         task=np.zeros(len(at), np.int64),
         is_main_greenlet=np.zeros(len(at), bool),
     )
@@ -138,7 +140,7 @@ def _match(ids: _Integers, found: NDArray[np.void]) -> tuple[Positions, NDArray[
     return call, found[places]
 
 
-def _tids_of(process: Process, threads: _Integers) -> _Integers:
+def tids_of(process: Process, threads: _Integers) -> _Integers:
     distinct, indices = np.unique(threads, return_inverse=True)
     known = [process.threads.get(thread) for thread in distinct.tolist()]
     # The remainder keeps the value from a damaged file within what the kernel could have given.

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from perfzone.recording import archive
-from perfzone.recording.folders import File
+from perfzone.recording.folders import File, MemoryFile
 from perfzone.recording.section_headers import Body, Section, list_sections, make_section
 from perfzone.recording.stack_files import HEADER_BYTES, read_header_of, with_status
 
@@ -246,6 +246,19 @@ class StoredPiece(NamedTuple):
         return StoredPiece(from_ns, to_ns, len(piece), lambda: piece)
 
 
+def _cut(piece: StoredPiece, time_ns: int) -> StoredPiece:
+    """Only the part of a piece that comes after that time."""
+    file = MemoryFile(bytes(HEADER_BYTES) + (piece.read() or b""))
+    made = []
+    for section in list_sections(file)[0]:
+        if body := section.read(file):
+            # The watch resumes once every run that has been left out is over.
+            from_ns = max(section.from_ns, time_ns + _LONGEST_RUN_NS)
+            times = from_ns, section.to_ns, section.complete_ns
+            made.append(make_section(section.generation, times, _after(body, time_ns)))
+    return StoredPiece.of_bytes(time_ns, piece.to_ns, b"".join(made))
+
+
 class JoinedSamples(File):
     """A file of samples that is made of pieces. It keeps one of them in memory at a time."""
 
@@ -262,6 +275,13 @@ class JoinedSamples(File):
         pieces = self.pieces_joined
         wanted = [piece for piece in pieces if piece.to_ns >= from_ns and piece.from_ns <= to_ns]
         return JoinedSamples(self._header, self._is_live, wanted)
+
+    def with_earlier(self, piece: bytes, to_ns: int) -> JoinedSamples:
+        """Puts a piece first, in place of all the samples that began by that time."""
+        later = (each for each in self.pieces_joined if each.to_ns > to_ns)
+        pieces = [each if each.from_ns > to_ns else _cut(each, to_ns) for each in later]
+        first = StoredPiece.of_bytes(0, to_ns, piece)
+        return JoinedSamples(self._header, self._is_live, [first, *pieces])
 
     def size(self) -> int:
         return self._starts[-1]

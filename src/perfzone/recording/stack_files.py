@@ -94,6 +94,20 @@ def with_status(header: bytes, **changes: int) -> bytes:
     return header[: _IDENTITY.size] + with_checksum(new) + header[_NOTES_OFFSET:]
 
 
+def with_notes(header: bytes, keys: Sequence[str]) -> bytes:
+    """A header with only the notes of those keys."""
+    old = header[_NOTES_OFFSET:-CHECKSUM_BYTES]
+    notes = (note + b"\0" for note in old.split(b"\0") if decode(note.partition(b"=")[0]) in keys)
+    return header[:_NOTES_OFFSET] + with_checksum(
+        b"".join(notes).ljust(len(old), b"\0")[: len(old)]
+    )
+
+
+def identity_in(header: bytes) -> bytes:
+    """The part of a header that never changes."""
+    return header[: _IDENTITY.size]
+
+
 def open_samples(folder: Folder, path: Path) -> tuple[Header, File]:
     """Reads the header, and returns the file for the caller to close.
 

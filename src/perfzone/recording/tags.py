@@ -26,7 +26,7 @@ CELL = np.dtype(
     [("owner", "<i8"), ("bits", "<u8"), ("key", "<u4"), ("kind", "<u2"), ("type", "<u2")]
 )
 # A cell's kinds and types, as format.h and value_type.h in native/ number them.
-_TAG, _COUNT, _ATTRIBUTE = 70, 71, 72
+TAG, _COUNT, ATTRIBUTE = 70, 71, 72
 _BOOL, _INT, _UINT, _FLOAT, TEXT = range(1, 6)
 # These are the garbage collector's tags. Where the program uses one of these keys too, the
 # collector's values go in a column of their own, `tag.gc.KEY`.
@@ -148,10 +148,10 @@ def _pieces(
     process: Process, raw: RawTable, rows: NDArray[np.void]
 ) -> Iterator[tuple[int, _Key, _Piece]]:
     """Each comes with the id of its key's string. A later piece of a key hides an earlier one."""
-    for number, cells in _group_by(_all_cells(process, raw, rows), "key"):
+    for number, cells in _group_by(all_cells(process, raw, rows), "key"):
         name = process.strings.get(number, f"(lost name {number})")
         by_kind = defaultdict(lambda: np.empty(0, CELL), _group_by(cells, "kind"))
-        tags = by_kind[_TAG]
+        tags = by_kind[TAG]
         if name in _COLLECTOR_KEYS:
             automatic = [number for number, zone in process.zones.items() if zone.automatic]
             is_collectors = np.isin(rows["zone"][tags["owner"]], automatic)
@@ -159,7 +159,7 @@ def _pieces(
                 yield number, _Key(name, True), piece
             tags = tags[~is_collectors]
         for piece in (
-            *_attribute_pieces(by_kind[_ATTRIBUTE], rows["attributes"], raw),
+            *_attribute_pieces(by_kind[ATTRIBUTE], rows["attributes"], raw),
             *_tag_pieces(tags, raw),
             *_count_pieces(by_kind[_COUNT]),
         ):
@@ -223,7 +223,7 @@ def merge_cells(cells: NDArray[np.void]) -> NDArray[np.void]:
     return merged
 
 
-def _all_cells(process: Process, raw: RawTable, rows: NDArray[np.void]) -> NDArray[np.void]:
+def all_cells(process: Process, raw: RawTable, rows: NDArray[np.void]) -> NDArray[np.void]:
     """The rows' own cells, and those that they were given.
 
     The latter come first, so that a tag of the call's own wins. But an unfinished request has only
