@@ -19,6 +19,7 @@ _NOT_INSTALLED = 2  # the exit status, which is that of bad usage
 # These summaries let --help list the commands without loading them.
 _COMMANDS = {
     "run": "Record a program, print the report on stderr, and exit as the program did.",
+    "attach": "Record a Python program that is already running, and print the report.",
     "ctl": "Start or stop the recording of a running program, or show its state.",
     "report": "Show where the time went.",
     "explain": "Say why a zone's slow calls were slow.",

@@ -60,13 +60,28 @@ def read_status(directory: Path) -> Status:
     )
 
 
-def _running(folder: Folder) -> Iterator[Process]:
-    source = Source(folder.path, folders=(folder,))
+def has_running_process(directory: Path) -> bool:
+    try:
+        return any(_live_files(Folder(directory)))
+    except OSError:
+        return False
+
+
+def _live_files(folder: Folder) -> Iterator[Path]:
     for file in folder.with_suffix(SUFFIX):
         try:
             with folder.open(file) as opened:
-                if not opened.has_writer():
-                    continue
+                is_live = opened.has_writer()
+        except (OSError, ValueError):
+            continue
+        if is_live:
+            yield file
+
+
+def _running(folder: Folder) -> Iterator[Process]:
+    source = Source(folder.path, folders=(folder,))
+    for file in _live_files(folder):
+        try:
             raw, _ = _replay.describe(source.reading(file, ignore_progress))
         except (OSError, ValueError, NotImplementedError):
             continue  # It may have ended and been compacted just now.
