@@ -168,6 +168,8 @@ void pz_pausing_open(const struct pz_settings *settings)
     pausing.noted_wall_ns = 0;
     pausing.noted_error = 0;
     pz_set_text(pausing.path, "%s/" PZ_CONTROL_NAME, settings->output.text);
+    if (is_attached(settings))
+        note_number("attached", 1);
 
     int64_t now_ns = pz_system_monotonic_ns();
     int error = read_control(settings);

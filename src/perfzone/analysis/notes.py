@@ -95,6 +95,8 @@ def describe_coverage(processes: Sequence[Process]) -> Iterator[str]:
             yield f"Only zones that match '{value}' were recorded."
         elif key == "skip-start" and value:
             yield f"Calls that began in the first {value} of a process were not recorded."
+        elif key == "attached":
+            yield "Calls that were already open when perfzone attached were not recorded."
         elif key == "counter-sample":
             yield f"Named events were read on a random 1 in {value} calls."
         elif key == "allocators":
