@@ -15,7 +15,6 @@
 enum {
     TAIL_BYTES = 256,
     TIME_DIGITS = 19, /* A line with fewer has been cut short. */
-    HELD_BYTE = 1,
     OPEN_FLAGS = O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC,
 };
 
@@ -79,8 +78,9 @@ static int read_tail(struct pz_control *control, int fd)
         return errno;
     if (!S_ISREG(status.st_mode))
         return EINVAL;
-    struct flock lock = {.l_type = F_RDLCK, .l_start = HELD_BYTE, .l_len = 1};
-    control->is_held = !fcntl(fd, F_OFD_GETLK, &lock) && lock.l_type != F_UNLCK;
+    struct flock lock = {.l_type = F_RDLCK, .l_start = (off_t)control->held_byte, .l_len = 1};
+    control->is_held =
+        control->held_byte && !fcntl(fd, F_OFD_GETLK, &lock) && lock.l_type != F_UNLCK;
 
     char text[TAIL_BYTES];
     long size = pz_own_pread(fd, text, sizeof text, pz_max(status.st_size - TAIL_BYTES, 0));

@@ -29,7 +29,8 @@ struct pz_switch {
 struct pz_control {
     struct pz_switch latest; /* of those that have taken effect */
     int64_t next_wall_ns;    /* when the next one will, or 0 */
-    bool is_held;            /* `perfzone attach` has its lock on the file. */
+    bool is_held;            /* `perfzone attach` has its lock on the byte below. */
+    uint64_t held_byte;      /* The reader sets this, if it wants to know. */
 };
 
 /* Reads the file in that directory, which may be relative to `base_fd`. Returns 0 or an errno. The

@@ -51,7 +51,6 @@ def attached(*arguments, output="rec", env=None):
         while "attached to" not in said:
             said += (line := command.stderr.readline())
             assert line, said
-        command.said = said
         yield command
 
 
@@ -118,13 +117,13 @@ def test_it_ends_after_a_time_and_calls_that_are_open_then_are_no_fault():
 
 
 def test_it_ends_with_the_program_and_samples_its_stacks():
-    with puppet(UNEDITED) as program:
-        with attached(program.pid, "--zone", "work:*", "--stacks", "500") as command:
-            if not _marks.PUBLIC_API_ONLY:
-                wait_for(lambda: any(len(each.samples) for each in processes_in()))
-            assert not program.finish()
-            report = finish(command)[0]
-    assert "'work:*' matched no function" in report
+    flags = "--zone", "json:dumbs", "--stacks", "500"
+    with puppet(UNEDITED) as program, attached(program.pid, *flags) as command:
+        if not _marks.PUBLIC_API_ONLY:
+            wait_for(lambda: any(len(each.samples) for each in processes_in()))
+        assert not program.finish()
+        report = finish(command)[0]
+    assert "json:dumps" in report  # which it suggests
 
 
 def test_if_the_command_is_killed_the_program_and_its_forks_detach_by_themselves():
@@ -188,6 +187,7 @@ def test_several_processes_and_ctl():
 def test_the_requests_of_a_running_loop():
     source = """
         import asyncio, fastapi, select
+        from starlette.applications import Starlette
         app = fastapi.FastAPI()
 
         @app.get("/items/{id}")
@@ -203,13 +203,13 @@ def test_the_requests_of_a_running_loop():
         async def main():
             await ask("/items/0")
             print(os.getpid(), flush=True)
-            while not select.select([0], [], [], 0)[0] or (path := os.read(0, 99).strip()):
-                if "path" in locals() and path:
-                    await asyncio.gather(ask(path.decode()), ask("/none"))
-                    path = print("__wrapped__" in vars(Starlette.__call__), flush=True)
+            while True:
                 await asyncio.sleep(0.005)
-
-        from starlette.applications import Starlette
+                if select.select([0], [], [], 0)[0]:
+                    if not (path := os.read(0, 99).decode().strip()):
+                        return
+                    await asyncio.gather(ask(path), ask("/none"))
+                    print(hasattr(Starlette.__call__, "__wrapped__"), flush=True)
     """
     with puppet(source, main="asyncio.run(main())") as program:
         with attached(program.pid, "--requests") as command:

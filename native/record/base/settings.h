@@ -31,7 +31,7 @@ enum { PZ_MAX_OPTION_BYTES = PATH_MAX, PZ_MAX_RUN_ID_BYTES = 255 };
     OPTION(pass, "_PERFZONE_PASS", .parse = parse_count, .noun = "the pass")                       \
     OPTION(max_size, "PERFZONE_MAX_SIZE", .parse = parse_size_limit)                               \
     OPTION(paused, "PERFZONE_PAUSED", .parse = parse_switch)                                       \
-    OPTION(attached, "_PERFZONE_ATTACHED", .parse = parse_switch)                                  \
+    OPTION(attached, "_PERFZONE_ATTACHED", .parse = parse_count, .noun = "the hold")               \
     OPTION(one_attempt, "_PERFZONE_ONE_ATTEMPT", .parse = parse_switch)                            \
     OPTION(only, "PERFZONE_ONLY", .property = "only")                                              \
     OPTION(skip_start, "PERFZONE_SKIP_START", .parse = parse_duration, .noun = "a time to skip",   \

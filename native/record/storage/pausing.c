@@ -67,12 +67,13 @@ void pz_pausing_reset(void)
 
 /* ---- Reading ---- */
 
-static bool is_attached(const struct pz_settings *settings) { return settings->attached.is_on; }
+static bool is_attached(const struct pz_settings *settings) { return settings->attached.count; }
 
 /* A process that has dropped its privileges may be unable to reach the recording. The drop box that
  * it holds has a link to the file. Returns 0 or an errno. */
 static int read_control(const struct pz_settings *settings)
 {
+    pausing.control.held_byte = settings->attached.count;
     int error = pz_control_read(&pausing.control, AT_FDCWD, settings->output.text);
     int dropbox_fd = error == EACCES || error == ENOENT ? pz_dropbox_descriptor() : -1;
     return dropbox_fd < 0 ? error : pz_control_read(&pausing.control, dropbox_fd, ".");

@@ -49,17 +49,17 @@ def attach(targets: Sequence[Target], options: Options, timeout_ns: int, tell: T
                 raise Refusal(problem)
 
 
-def detach(directory: Path, tell: Tell) -> None:
+def detach(options: Options, tell: Tell) -> None:
     """Ask every process of the recording to leave it, forks too. The hold must be let go next."""
     try:
-        pids = [each.process.pid for each in read_status(directory).processes]
+        pids = [each.process.pid for each in read_status(Path(options.output)).processes]
     except OSError:
         return
     with contextlib.ExitStack() as closing:
         requests = []
         for pid in pids:
             with contextlib.suppress(Refusal, OSError, RuntimeError):
-                requests.append(Request(examine(pid), "detach", str(directory)))
+                requests.append(Request(examine(pid), "detach", options.run_id))
                 closing.callback(requests[-1].close)
         for request in _wait(requests, _DETACHING_SECONDS):
             tell(

@@ -71,7 +71,7 @@ def _is_visible(directory: str) -> bool:
     return os.access(os.path.join(directory, "perfzone.control"), os.R_OK, effective_ids=True)
 
 
-def detach(descriptor: int, directory: str) -> tuple[str, str]:
+def detach(descriptor: int, run_id: str) -> tuple[str, str]:
     if attached := sys.modules.get("perfzone.session.attached"):
-        attached.end(directory)
+        attached.end(run_id)
     return "done", ""

@@ -68,7 +68,7 @@ def attach(
         targets = [examine(pid) for pid in dict.fromkeys(pids)]
         options = Options.choose(**given).replace(
             run_id=secrets.token_hex(8),
-            attached=True,
+            attached=1 + secrets.randbits(30),
             otel=False,
             stacks=False if no_stacks else None,
         )
@@ -107,8 +107,8 @@ def _record(
     directory = Path(options.output)
     with contextlib.ExitStack() as undoing:
         undoing.callback(_marks.gather, *options.for_recorder())
-        undoing.enter_context(control.holding(directory))
-        undoing.callback(attachment.detach, directory, complain)
+        undoing.enter_context(control.holding(directory, int(options.attached)))
+        undoing.callback(attachment.detach, options, complain)
         # The sampler stops first, so that it does not see the detaching.
         if not options.stacks.is_refused and (
             started := sampler.try_to_start(options, is_child=True)

@@ -11,48 +11,49 @@ from perfzone import _marks
 from perfzone.session import lifecycle
 from perfzone.session.options import Options
 
-_CONTROL, _HELD_BYTE = "perfzone.control", 1  # as in native/format/control.c
+_CONTROL = "perfzone.control"  # recording/roster.py has it too, but it imports dataclasses.
 
-_directory: str | None = None  # of the recording, while there is one
+_options: Options | None = None  # of the recording, while there is one
 
 
 def begin(texts: dict[str, str], ticket: dict[str, str]) -> str | None:
     """Start recording. If the process already is, this returns that recording's directory."""
-    global _directory
+    global _options
     end_if_released()
     if running := _marks.running():
         return os.fsdecode(running[0])
-    _directory = lifecycle.start(Options(texts), ticket).output
+    _options = lifecycle.start(Options(texts), ticket)
     return None
 
 
-def end(directory: str) -> None:
-    """Stop, and undo what was set up, if the process is still attached for that recording."""
-    global _directory
-    if directory != _directory:
+def end(run_id: str) -> None:
+    """Stop, and undo what was set up, if the process is still attached for that run."""
+    global _options
+    if _options is None or _options.run_id != run_id:
         return
-    _directory = None
+    _options = None
     # If the recorder has stopped by itself, the program may have begun a recording of its own.
     running = _marks.running()
-    if running is None or os.fsdecode(running[0]) == directory:
+    if running is None or os.fsdecode(running[1]) == run_id:
         lifecycle.stop()
 
 
 def end_if_released() -> None:
+    options = _options
     try:
-        if _directory is not None and not _is_held(_directory):
-            end(_directory)
+        if options is not None and not _is_held(options):
+            end(options.run_id)
     except Exception as error:  # It would be raised in whatever the program is doing.
         print(f"perfzone: cannot detach: {error!r}", file=sys.stderr)
 
 
-def _is_held(directory: str) -> bool:
+def _is_held(options: Options) -> bool:
     try:
-        descriptor = os.open(os.path.join(directory, _CONTROL), os.O_RDONLY | os.O_NONBLOCK)
+        descriptor = os.open(os.path.join(options.output, _CONTROL), os.O_RDONLY | os.O_NONBLOCK)
     except OSError:
         return False
     try:
-        os.lseek(descriptor, _HELD_BYTE, os.SEEK_SET)
+        os.lseek(descriptor, int(options.attached), os.SEEK_SET)
         os.lockf(descriptor, os.F_TEST, 1)
     except (BlockingIOError, PermissionError):
         return True

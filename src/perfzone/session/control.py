@@ -16,7 +16,7 @@ from perfzone.recording.roster import CONTROL
 # How often the processes read the file, on a local disk and on a shared one.
 INTERVAL_NS, SHARED_INTERVAL_NS = 100_000_000, 1_000_000_000
 
-_WRITING_BYTE, _HELD_BYTE = 0, 1
+_WRITING_BYTE = 0
 _TAIL_BYTES = 256
 _READABLE_BY_ALL = 0o444
 
@@ -42,10 +42,10 @@ def switch(directory: Path, *, pauses: bool, interval_ns: int) -> None:
 
 
 @contextlib.contextmanager
-def holding(directory: Path) -> Iterator[None]:
+def holding(directory: Path, byte: int) -> Iterator[None]:
     """An attached process records only during this block, or until this process is killed."""
     with _opened(directory) as descriptor:
-        fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, FLOCK.pack(fcntl.F_WRLCK, 0, _HELD_BYTE, 1, 0))
+        fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, FLOCK.pack(fcntl.F_WRLCK, 0, byte, 1, 0))
         yield
 
 

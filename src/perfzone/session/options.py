@@ -109,8 +109,9 @@ class Options:
         is_keyword=False,
         is_inherited=False,
     )
-    # The recording lasts only while `perfzone attach` holds it.
-    attached = Switch("_PERFZONE_ATTACHED", is_keyword=False, is_inherited=False)
+    # The recording lasts only while `perfzone attach` has a lock on this byte of the control file.
+    # It is random, as a later recording may have the same path.
+    attached = Count("_PERFZONE_ATTACHED", is_keyword=False, is_inherited=False)
     max_size = Quantity(
         "PERFZONE_MAX_SIZE",
         "Of each process's file, such as 256M. Older calls then stay as totals. Default: 1G.",
