@@ -2,7 +2,8 @@
 
 One worker answers batches of requests in each way of running, in turn. A figure is the median, over
 the rounds, of the difference from the round's unrecorded batch. A second such batch shows the
-noise, and one that is recorded without --requests shows what any recording costs.
+noise, and one that is recorded without --requests shows what any recording costs. The last has
+--requests, but is paused.
 
 The target is for a worker that is kept busy, since that is where the cost limits a service. One
 that sleeps between requests pays more, as each wakes it with cold caches and a switch to record.
@@ -37,6 +38,7 @@ WAYS = {
     "--requests": "/requests",
     "unrecorded again": "/unrecorded",
     "recorded without it": "/recorded",
+    "--requests, paused": "/paused",
 }
 
 GUNICORN = (

@@ -1,7 +1,7 @@
 """The servers of request_share.py load this. It notes the CPU time at which each request comes.
 
-A request for /unrecorded, /recorded or /requests switches to that way of running. It is answered
-with the CPU times of the requests since the last such switch.
+A request for /unrecorded, /recorded, /requests or /paused switches to that way of running. It is
+answered with the CPU times of the requests since the last such switch.
 """
 
 import contextlib
@@ -11,8 +11,10 @@ import os
 import time
 
 import perfzone as pz
+from perfzone.session import lifecycle
+from perfzone.session.options import Options
 
-SWITCHES = ("/unrecorded", "/recorded", "/requests")
+SWITCHES = ("/unrecorded", "/recorded", "/requests", "/paused")
 
 application = importlib.import_module(os.environ["APPLICATION"]).app
 recording = contextlib.ExitStack()
@@ -23,8 +25,11 @@ def switch(path: str) -> bytes:
     answer = json.dumps({"arrivals_ns": arrivals_ns}).encode()
     arrivals_ns.clear()
     recording.close()
-    if path != "/unrecorded":
-        directory = os.path.join(os.environ["RECORDINGS"], f"{path[1:]}-{time.time_ns()}")
+    directory = os.path.join(os.environ["RECORDINGS"], f"{path[1:]}-{time.time_ns()}")
+    if path == "/paused":
+        lifecycle.start(Options.choose(output=directory, requests=True, paused=True))
+        recording.callback(lifecycle.stop)
+    elif path != "/unrecorded":
         recording.enter_context(pz.record(directory, requests=path == "/requests"))
     return answer
 

@@ -80,7 +80,7 @@ PZ_INLINE pz_call push(struct pz_thread *thread, uint32_t zone, uint64_t key, st
 }
 
 /* A call that is not recorded still goes on the stack, because its end has to find it. */
-static pz_call push_unrecorded(struct pz_thread *thread, uint32_t zone, uint64_t key)
+PZ_INLINE pz_call push_unrecorded(struct pz_thread *thread, uint32_t zone, uint64_t key)
 {
     *++thread->fast.top = (struct pz_open_call){.key = key ? key : native_key(0), .zone = zone};
     return (pz_call){thread->fast.top->key, zone};
@@ -214,6 +214,23 @@ static PZ_NOINLINE pz_call begin_slowly(uint32_t zone, uint64_t key, uint64_t co
                                              : push_with_any_probe(thread, zone, key);
 }
 
+/* Whether the thread has nothing to catch up with, and the caller nothing to bring up to date. */
+PZ_INLINE bool is_up_to_date(const struct pz_thread *thread, uint64_t context)
+{
+    return thread->status.generation == pz_load(&pz_generation) &&
+           (context == NO_CONTEXT || context == thread->fast.context);
+}
+
+/* A service may be paused for most of its life, so this is a short way for that. */
+static PZ_NOINLINE pz_call begin_without_fast_path(uint32_t zone, uint64_t key, uint64_t context)
+{
+    struct pz_thread *thread = pz_this_thread;
+    if (pz_is_paused(thread) && is_up_to_date(thread, context) && !thread->identity.original &&
+        thread->fast.top != thread->fast.stack_last && !pz_pause_may_be_over(thread))
+        return push_unrecorded(thread, zone, key);
+    return begin_slowly(zone, key, context);
+}
+
 /* `has_context` is a constant in each caller, so that C's copies leave those checks out. */
 PZ_INLINE pz_call begin(uint32_t zone, uint64_t key, uint64_t context, bool has_context)
 {
@@ -238,7 +255,7 @@ PZ_INLINE pz_call begin(uint32_t zone, uint64_t key, uint64_t context, bool has_
         if (thread->fast.counted_generation == generation)
             return push_with_any_probe(thread, zone, key);
     }
-    return begin_slowly(zone, key, context);
+    return begin_without_fast_path(zone, key, context);
 }
 
 /* ---- Ending a call ---- */
@@ -310,6 +327,18 @@ static PZ_NOINLINE bool end_slowly(uint32_t zone, uint64_t key, uint64_t context
     return context_matches;
 }
 
+/* An innermost call that is not recorded needs only to be taken off the stack. */
+static PZ_NOINLINE bool end_without_fast_path(uint32_t zone, uint64_t key, uint64_t context)
+{
+    struct pz_thread *thread = pz_this_thread;
+    const struct pz_open_call *call = thread->fast.top;
+    if (call->id || call->key != key || call->zone != zone || !is_up_to_date(thread, context) ||
+        thread->stack.too_deep || pz_simulator)
+        return end_slowly(zone, key, context);
+    thread->fast.top--;
+    return true;
+}
+
 /* The fast paths end only the innermost call. Returns false if the context is not the thread's. */
 PZ_INLINE bool end(uint32_t zone, uint64_t key, uint64_t context, bool has_context)
 {
@@ -331,7 +360,7 @@ PZ_INLINE bool end(uint32_t zone, uint64_t key, uint64_t context, bool has_conte
         if (thread->fast.counted_generation == generation)
             return pop_with_any_probe(thread, zone);
     }
-    return end_slowly(zone, key, context);
+    return end_without_fast_path(zone, key, context);
 }
 
 /* ---- For Python: private.h describes these ---- */
