@@ -47,6 +47,7 @@ PYTHON_LAYERS = [
     "integrations/otel",
     "integrations/web",
     "session",
+    "attaching",
     "noting",
     "compacting",
     "_api",
