@@ -200,6 +200,8 @@ bool pz_table_annotate(struct pz_sink *sink, struct pz_replayed_call *call, cons
 static bool annotate_spawner(struct pz_sink *sink, uint64_t spawner, const uint64_t *record)
 {
     struct pz_table *table = (struct pz_table *)sink;
+    if (!pz_sink_takes(sink, spawner))
+        return true;
     return add_cell(table, &table->spawner_cells, spawner, pz_kind_of(*record), record);
 }
 

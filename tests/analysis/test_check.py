@@ -9,18 +9,11 @@ from helpers import MS, error_line, flat, needs_perf, perfzone
 from watched import poke, watch
 
 import perfzone as pz
-from perfzone.analysis.check import judge
-from perfzone.analysis.rules import parse_rule
-from perfzone.recording.calls import read_calls
+from perfzone.queries.check import judge_all, parse_rules
 
 
 def outcomes(rec, *rules):
-    profile = rec.report()._profile
-    parsed = list(map(parse_rule, rules))
-    return [
-        judge(rule, profile, lambda zone, gpu: read_calls(rec._source, zone, gpu=gpu)).outcome
-        for rule in parsed
-    ]
+    return [verdict.outcome for verdict in judge_all(rec._source, parse_rules(rules))]
 
 
 @pytest.fixture

@@ -12,19 +12,15 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from perfzone._base.event_units import Unit
 from perfzone._base.units import Dimension
 from perfzone._base.wall_times import as_ns
 from perfzone.analysis.event_names import suggest_event
 from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.naming import UnknownZoneError, find_zone
-from perfzone.analysis.quantities import Estimate, Quantity, find_quantity, numeric_tags
+from perfzone.analysis.quantities import Estimate, Quantity, find_quantity
 from perfzone.analysis.rules import OUTCOMES, TIMES, Condition, Rule, unit_of_quantity
-from perfzone.analysis.warnings import why_incomplete
-from perfzone.recording.calls import Calls
+from perfzone.analysis.zone_values import ZoneValues
 from perfzone.recording.labels import ProcessId, full_label
 from perfzone.recording.names import key_of
 
@@ -34,7 +30,6 @@ Outcome = Literal["pass", "fail", "unknown"]
 _STATISTIC = re.compile(r"(total|mean|median|min|max|p(?:100|\d{1,2}(?:\.\d+)?))(?:\((.+)\))?")
 _CALL_COUNTS = ("calls", *OUTCOMES)  # these are fields of a Node
 _NAMED_PERCENTILES = {"min": "p0", "median": "p50", "max": "p100"}
-_MAX_OFFENDERS = 10
 
 
 @dataclass(frozen=True)
@@ -89,11 +84,11 @@ def validate_rule(rule: Rule) -> None:
 def judge(
     rule: Rule,
     profile: Profile,
-    calls_of: Callable[[str, bool], Calls],
+    calls_of: Callable[[Node], ZoneValues],
     lost: str | None = None,
     whole: Profile | None = None,
 ) -> Verdict:
-    """Judge one rule. `calls_of` reads a zone, given its name and whether it is the GPU's.
+    """Judge one rule. `calls_of` gives the means to read a zone's calls.
 
     `lost` says why the recording is not whole, which may be why it lacks the zone. If `profile`
     is of only some chosen calls, `whole` is that of them all.
@@ -106,19 +101,21 @@ def judge(
     node = next((each for each in profile.flat if key_of(each) == key), None)
     if node is None:
         return _judge_no_calls(rule, lost)
-    calls = calls_of(node.name, node.gpu)
     statistic, name = _parse_subject(rule.condition)
-    incomplete = why_incomplete(calls.processes, calls.warnings)
     if not statistic and (name in _CALL_COUNTS or name in node.ratios):
-        return _judge_zone_figure(rule, node, name, incomplete)
+        return _judge_zone_figure(rule, node, name, lost)
 
-    quantity = find_quantity(name, node, profile, calls.table)
+    calls = calls_of(node)
+    is_percentile = statistic not in (None, "total", "mean", "min", "max")
+    quantity = find_quantity(
+        name, node, profile, calls, rule.condition, for_percentile=is_percentile
+    )
     if not quantity:
-        tags = numeric_tags(calls.table)
+        tags = (f"tag.{key}" for key in calls.numeric_tags())
         known = [*TIMES, *_CALL_COUNTS, "p99", *profile.events, *profile.ratios, *tags]
         return Verdict(rule, "unknown", f"{name!r} was not recorded; {suggest_event(name, known)}")
     rule.condition.check_unit(quantity.full_name, is_fractional=statistic == "mean")
-    return _QuantityCheck(rule, statistic, quantity, profile, incomplete).verdict()
+    return _QuantityCheck(rule, statistic, quantity, calls, profile, lost).verdict()
 
 
 def _judge_no_calls(rule: Rule, lost: str | None) -> Verdict:
@@ -169,18 +166,20 @@ class _QuantityCheck:
     rule: Rule
     statistic: str | None  # None if the rule must hold for every call
     quantity: Quantity
+    calls: ZoneValues
     profile: Profile
     incomplete: str | None  # why some calls are missing from the recording altogether
 
     def verdict(self) -> Verdict:
         calls = self.quantity.node.calls
-        breaking = self._breaking_calls()
+        # No one call breaks a total or a mean.
+        breaking = 0 if self.statistic in ("total", "mean") else self.quantity.values.breaking
         if self.statistic:
             value, lower, upper = self._estimate(self.statistic)
             outcome = _outcome_in_range(self.rule.condition, lower, upper)
         else:
-            value = self._worst_value(breaking)
-            outcome = "fail" if len(breaking) else self._outcome_of_missing_values()
+            value = self._worst_value()
+            outcome = "fail" if breaking else self._outcome_of_missing_values()
 
         # One call that breaks a rule on every call fails it, whichever other calls were lost.
         call_broke_it = outcome == "fail" and not self.statistic
@@ -195,20 +194,10 @@ class _QuantityCheck:
             unit=unit_of_quantity(self.quantity.full_name),
             calls=calls,
             on_every_call=not self.statistic,
-            offending=len(breaking) if failed else 0,
-            offenders=self._worst_offenders(breaking) if failed else (),
+            offending=breaking if failed else 0,
+            offenders=self._worst_offenders() if failed and breaking else (),
             lacks_counter=outcome == "unknown" and bool(calls and self.quantity.missing_reason),
         )
-
-    @property
-    def _larger_is_worse(self) -> bool:
-        return self.rule.condition.comparison in ("<", "<=", "==")
-
-    def _breaking_calls(self) -> NDArray[np.intp]:
-        """The positions of the values past the bound. No one call breaks a total or a mean."""
-        if self.statistic in ("total", "mean"):
-            return np.empty(0, np.intp)
-        return np.flatnonzero(~self.rule.condition.holds(self.quantity.values))
 
     def _estimate(self, statistic: str) -> Estimate:
         if statistic == "total":
@@ -218,13 +207,14 @@ class _QuantityCheck:
         percent = Fraction(_NAMED_PERCENTILES.get(statistic, statistic).removeprefix("p"))
         return self.quantity.percentile(percent, self.profile.percentile_error)
 
-    def _worst_value(self, breaking: NDArray[np.intp]) -> float | None:
+    def _worst_value(self) -> float | None:
         """The worst value that breaks the rule, or if none does, the one that comes nearest."""
-        values = self.quantity.values[breaking] if len(breaking) else self.quantity.values
-        if not len(values):
+        values = self.quantity.values
+        if values.worst:
+            return values.worst[0].value
+        if not values.count:
             return None
-        worst: float = (values.max() if self._larger_is_worse else values.min()).item()
-        return worst
+        return values.most if self.rule.condition.is_upper_bound else values.least
 
     def _outcome_of_missing_values(self) -> Outcome:
         """The outcome of a rule on every call, when none of the known values breaks it."""
@@ -237,7 +227,7 @@ class _QuantityCheck:
             reached = quantity.node.max_ns or 0
         else:
             reached = (quantity.known_total or 0) / quantity.node.calls
-        if self._larger_is_worse and reached > self.rule.condition.bound:
+        if self.rule.condition.is_upper_bound and reached > self.rule.condition.bound:
             return "fail"
         return _outcome_in_range(self.rule.condition, *quantity.range_of_missing())
 
@@ -258,16 +248,9 @@ class _QuantityCheck:
             return f"{text} (the size limit left them no row)"
         return text
 
-    def _worst_offenders(self, breaking: NDArray[np.intp]) -> tuple[Offender, ...]:
-        sort_keys = self.quantity.values[breaking].astype(float)
-        if self._larger_is_worse:
-            sort_keys = -sort_keys
-        worst = breaking[np.argsort(sort_keys, kind="stable")][:_MAX_OFFENDERS]
-        values = self.quantity.values[worst].tolist()
-        rows = self.quantity.rows.take(worst).to_pylist()
-        return tuple(
-            _offender(value, row, self.profile) for value, row in zip(values, rows, strict=True)
-        )
+    def _worst_offenders(self) -> tuple[Offender, ...]:
+        rows = self.calls.rows_of(self.quantity.values.worst)
+        return tuple(_offender(breach.value, row, self.profile) for breach, row in rows.items())
 
 
 def _offender(value: float, row: dict[str, Any], profile: Profile) -> Offender:

@@ -6,18 +6,17 @@ was sampled or multiplexed, say, or the size limit left the call no row.
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, NamedTuple
-
-import numpy as np
-import pyarrow as pa
-from numpy.typing import NDArray
+from typing import NamedTuple
 
 from perfzone.analysis.event_names import find_event
+from perfzone.analysis.measures import Measures
 from perfzone.analysis.model import Node, Profile
-from perfzone.analysis.rules import TIMES
+from perfzone.analysis.rules import TIMES, Condition
+from perfzone.analysis.zone_values import ZoneValues
 
 
 class Estimate(NamedTuple):
@@ -39,15 +38,14 @@ class Quantity:
     name: str  # as the rule spells it
     full_name: str
     node: Node  # the zone's totals, which cover all of its calls
-    rows: pa.Table  # the finished calls that have an exact value
-    values: NDArray[Any]  # one for each of those rows
+    values: Measures  # of the finished calls that have an exact one
     known_total: int | None  # over all calls, even those with no row, if that is exact
     missing_reason: str | None  # why some calls have no exact count of the event
 
     @property
     def missing_calls(self) -> int:
         """How many finished calls have no exact value."""
-        return max(self.node.calls - len(self.values), 0)
+        return max(self.node.calls - self.values.count, 0)
 
     def range_of_missing(self) -> tuple[float, float]:
         """The least and the most that a missing value can be."""
@@ -61,13 +59,13 @@ class Quantity:
         """The total, if it is known. Like the report's, it counts recursion once."""
         if self.known_total is not None:
             return self.known_total
-        return None if self.missing_calls else self._sum_of_values()
+        return None if self.missing_calls else self.values.total()
 
     def mean(self) -> float | None:
         """The mean of all calls, if it is known."""
         node = self.node
         if not self.missing_calls:
-            return self._sum_of_values() / node.calls if node.calls else None
+            return self.values.total() / self.values.count if self.values.count else None
         if self.name == "duration":
             return node.mean_ns
         if self.known_total is None or node.total_ns is None or node.mean_ns is None:
@@ -78,35 +76,37 @@ class Quantity:
             return None
         return self.known_total / node.calls
 
-    def _sum_of_values(self) -> float:
-        # The sum is made of Python's integers, as NumPy's own would wrap around.
-        total: float = self.values.sum(dtype=object)
-        return total
-
     def percentile(self, percent: Fraction, histogram_error: float) -> Estimate:
         """The nearest-rank percentile of the known values, with bounds for that of all calls.
 
         If durations are missing, the report's histogram is used for the percentiles that it gives.
         `histogram_error` is its relative error.
         """
-        missing = self.missing_calls
-        if missing and self.name == "duration":
-            reported_ns = self._reported_percentile_ns(percent)
-            if reported_ns is not None:
-                error_ns = reported_ns * histogram_error if percent < 100 else 0.0
-                return Estimate(reported_ns, reported_ns - error_ns, reported_ns + error_ns)
+        of_values = self._percentile_of_values(percent)
+        is_reported = self.missing_calls and self.name == "duration"
+        reported_ns = self._reported_percentile_ns(percent) if is_reported else None
+        if reported_ns is None:
+            return of_values
+        error_ns = reported_ns * histogram_error if percent < 100 else 0.0
+        # The slowest calls are kept, so they often settle what the histogram cannot.
+        lower = max(reported_ns - error_ns, of_values.lower)
+        upper = min(reported_ns + error_ns, of_values.upper)
+        return Estimate(min(max(reported_ns, lower), upper), lower, upper)
 
-        ordered = np.sort(self.values)
+    def _percentile_of_values(self, percent: Fraction) -> Estimate:
+        missing = self.missing_calls
+        known = self.values.count
         lower, upper = self.range_of_missing()
-        if not len(ordered):
+        if not known:
             return Estimate(None, lower, upper)
+        nth = functools.cache(self.values.nth)
         # The percentile is lowest if all missing values sort first, and highest if they sort last.
-        index = _nearest_rank_index(percent, len(ordered) + missing)
+        index = _nearest_rank_index(percent, known + missing)
         if index >= missing:
-            lower = ordered[index - missing].item()
-        if index < len(ordered):
-            upper = ordered[index].item()
-        return Estimate(ordered[_nearest_rank_index(percent, len(ordered))].item(), lower, upper)
+            lower = nth(index - missing)
+        if index < known:
+            upper = nth(index)
+        return Estimate(nth(_nearest_rank_index(percent, known)), lower, upper)
 
     def _reported_percentile_ns(self, percent: Fraction) -> int | None:
         reported = {
@@ -121,42 +121,26 @@ def _nearest_rank_index(percent: Fraction, count: int) -> int:
     return max(math.ceil(count * percent / 100), 1) - 1
 
 
-def numeric_tags(table: pa.Table) -> list[str]:
-    return [
-        field.name
-        for field in table.schema
-        if field.name.startswith("tag.")
-        and (pa.types.is_integer(field.type) or pa.types.is_floating(field.type))
-    ]
-
-
-def find_quantity(name: str, node: Node, profile: Profile, table: pa.Table) -> Quantity | None:
-    """Find a quantity in the table of a zone's calls. Returns None if it was not recorded."""
-    event = find_event(name, profile.event_names)
-    full_name = name
-    missing_reason = None
+def find_quantity(
+    name: str,
+    node: Node,
+    profile: Profile,
+    calls: ZoneValues,
+    condition: Condition,
+    *,
+    for_percentile: bool,
+) -> Quantity | None:
+    """Measure a quantity of a zone's calls. Returns None if it was not recorded."""
     if name in TIMES:
-        column = f"{name}_ns"
-        total = node.total_ns if name == "duration" else getattr(node, column)
-    elif name in numeric_tags(table):
-        column = name
-        total = None
-    elif event and event in table.column_names:
-        column = event
-        full_name = profile.event_names[event]
+        total = node.total_ns if name == "duration" else getattr(node, f"{name}_ns")
+        values = calls.measure_time(name, condition, for_percentile)
+        return Quantity(name, name, node, values, total, None)
+    if name.startswith("tag.") and calls.has_numeric_tag(key := name.removeprefix("tag.")):
+        values = calls.measure_tag(key, condition, for_percentile)
+        return Quantity(name, name, node, values, None, None)
+    if event := find_event(name, profile.event_names):
         counter = node.counters[event]
         total = counter.value if counter.status == "exact" else None
-        missing_reason = counter.reason
-    else:
-        return None
-    rows = _rows_with_exact_value(table, column)
-    return Quantity(name, full_name, node, rows, rows[column].to_numpy(), total, missing_reason)
-
-
-def _rows_with_exact_value(table: pa.Table, column: str) -> pa.Table:
-    is_finished = table["duration_ns"].is_valid().to_numpy()
-    is_exact = table[column].is_valid().to_numpy() & is_finished
-    if f"coverage.{column}" in table.column_names:
-        is_exact &= table[f"coverage.{column}"].to_numpy() == 1
-    is_exact &= ~np.isnan(table[column].to_numpy())
-    return table.filter(pa.array(is_exact))
+        values = calls.measure_event(event, condition, for_percentile)
+        return Quantity(name, profile.event_names[event], node, values, total, counter.reason)
+    return None

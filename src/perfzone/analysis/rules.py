@@ -41,6 +41,11 @@ class Condition:
     bound: int | float  # in nanoseconds if it is a time
     dimension: Dimension  # of the unit with which the bound was written
 
+    @property
+    def is_upper_bound(self) -> bool:
+        """Whether a larger value is worse."""
+        return self.comparison in ("<", "<=", "==")
+
     def holds(self, value: Any) -> Any:
         """Whether a number meets the condition, or for an array whether each element does."""
         return _COMPARISONS[self.comparison](value, self.bound)

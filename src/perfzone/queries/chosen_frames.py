@@ -12,7 +12,7 @@ from perfzone.analysis.criteria import Chooser
 from perfzone.recording.directory import WHOLE_RECORDING, Source
 from perfzone.recording.frames import read_frame_starts
 from perfzone.recording.process import Process
-from perfzone.recording.streams import Batch, stream_calls
+from perfzone.recording.streams import Batch, stream_values
 from perfzone.recording.subjects import Scope, Subject
 
 
@@ -38,7 +38,7 @@ def chosen_frames(
     meets its conditions."""
     if choice.where:
         scope = Scope(Chooser(source).choose(Choice(choice.where)).all_ids())
-        each_process = stream_calls(
+        each_process = stream_values(
             source, processes, Subject(), lambda process: _Frames(source, process), scope=scope
         )
     else:

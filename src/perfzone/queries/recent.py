@@ -10,7 +10,7 @@ from perfzone.recording.clocks import shifts_to_wall_clock
 from perfzone.recording.directory import Source
 from perfzone.recording.labelled import Taken
 from perfzone.recording.process import Process
-from perfzone.recording.streams import Batch, stream_calls
+from perfzone.recording.streams import Batch, stream_values
 from perfzone.recording.subjects import Ids, Scope, Subject, union
 from perfzone.recording.summary import Summary, read_summary
 
@@ -51,7 +51,7 @@ class _Ended:
 
 def _ended_before(chooser: Chooser, ids: Ids, wall_ns: int) -> Ids:
     shifts_ns = shifts_to_wall_clock(chooser.processes)
-    each_process = stream_calls(
+    each_process = stream_values(
         chooser.source,
         chooser.processes,
         Subject(),

@@ -34,7 +34,7 @@ class Taker(Protocol):
 _Taker = TypeVar("_Taker", bound=Taker)
 
 
-def stream_calls(
+def stream_values(
     source: Source,
     processes: Sequence[Process],
     subject: Subject,

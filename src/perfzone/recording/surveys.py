@@ -75,6 +75,10 @@ class Survey:
         return self.type in (int, float)
 
     @property
+    def is_unsigned(self) -> bool:
+        return bool(self.traits & _UINT)
+
+    @property
     def is_complete(self) -> bool:
         return not self.has_ranges and not self.has_forgotten
 
