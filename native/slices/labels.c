@@ -7,15 +7,21 @@
  *     tree        its own label if it is taken, and otherwise 0
  *     top_level   the level of the outermost call from which all are in that tree
  *     is_settled  whether none of these rests on a call that replay had not come to
- *     link        while it has no label for that reason, the call whose label it will have
+ *     link        if not, the call whose answer it will have (see below)
  *
  * A parent hands its lineage straight to its children. A spawner's, and that of a parent in a
  * snapshot, goes through the map of entries.
+ *
+ * Work that threads hand back and forth makes chains of spawners, of which a replay settles only a
+ * step or two. So one replay leaves links, and the next follows them to their ends. That is done
+ * for the labels, and then for the top levels, which depend on the labels.
  */
 
 #include "slices/labels.h"
 
 #include <math.h>
+
+enum { LINKING_LABELS, FINDING_LABELS, LINKING_LEVELS, FINDING_LEVELS };
 
 /* What is noted of a call. The fields that most calls have come first, as they pack better. */
 union entry {
@@ -76,24 +82,19 @@ static bool note_label(struct pz_tracker *tracker, struct pz_tracked *tracked,
 
 /* ---- The second replay ---- */
 
-/* Follows the links that earlier replays left, so that a chain of any length needs no more of them.
- * The calls on the way are given the answer. The limit is for a damaged file, which can have a
- * cycle. */
-static uint8_t label_through_links(struct pz_labels *labels, uint64_t id)
+/* The calls on the way are then linked to the end directly. The limit is for a damaged file, which
+ * can have a cycle. */
+static union entry entry_at_end_of_links(struct pz_labels *labels, uint64_t id)
 {
-    uint8_t label = PZ_NO_LABEL;
-    uint64_t last = id, steps = 0;
-    for (uint64_t next = id; next && !label && steps <= labels->link_count; steps++) {
+    uint64_t last = id, steps = 0, next;
+    for (; steps < labels->link_count && (next = pz_call_map_get(&labels->links, last)); steps++)
         last = next;
-        label = entry_of(labels, last).label;
-        next = pz_call_map_get(&labels->links, last);
-    }
     for (; steps && id != last; steps--) {
-        uint64_t next = pz_call_map_get(&labels->links, id);
+        next = pz_call_map_get(&labels->links, id);
         pz_call_map_set(&labels->links, id, last);
         id = next;
     }
-    return label;
+    return entry_of(labels, last);
 }
 
 static struct pz_lineage look_up(struct pz_labels *labels, uint64_t id)
@@ -103,9 +104,11 @@ static struct pz_lineage look_up(struct pz_labels *labels, uint64_t id)
     if (entry.is_settled)
         return lineage;
     labels->has_guessed = true;
-    if (!lineage.label && labels->replays)
-        lineage.label = label_through_links(labels, id);
-    if (!lineage.label)
+    if (labels->replays == FINDING_LABELS)
+        lineage.label = entry_at_end_of_links(labels, id).label;
+    else if (labels->replays == FINDING_LEVELS)
+        lineage.top_level = entry_at_end_of_links(labels, id).top_level;
+    else
         lineage.link = id;
     return lineage;
 }
@@ -123,7 +126,7 @@ static void keep(struct pz_labels *labels, uint64_t id, union entry old, struct 
         old.is_settled = entry.is_settled;
         labels->has_changed |= entry.number != old.number;
     }
-    if (lineage.link && !labels->replays) {
+    if (lineage.link) {
         pz_call_map_set(&labels->links, id, lineage.link);
         labels->link_count++;
     }
@@ -174,17 +177,19 @@ static bool sort(struct pz_tracker *tracker, struct pz_tracked *tracked,
     struct pz_lineage lineage = above;
     if (own && pz_roles_of(subject, tracked->zone) & PZ_ZONE_PASSES_ON) {
         lineage.label = own;
-        lineage.link = 0;
+        if (labels->replays == LINKING_LABELS)
+            lineage.link = 0;
     }
     uint8_t label = lineage.label ? lineage.label : own;
     if (labels->takes_only_outermost && above.label)
         label = PZ_REJECTED;
     lineage.tree = label > PZ_REJECTED && pz_is_in_scope(labels->scope, tracked) ? label : 0;
     bool is_top = lineage.tree != above.tree;
-    if (is_top)
+    if (is_top && labels->grows_trees) {
         lineage.top_level = level_of(beginning);
-    if (!labels->grows_trees)
-        lineage.top_level = 0;
+        if (labels->replays == LINKING_LEVELS)
+            lineage.link = 0;
+    }
     tracked->lineage = lineage;
     if (pz_unlikely(entry.is_looked_up))
         keep(labels, tracked->id, entry, lineage);
@@ -250,10 +255,11 @@ bool pz_labels_need_replay(struct pz_labels *labels)
 {
     bool needs = labels->has_guessed && labels->has_changed;
     labels->has_guessed = labels->has_changed = false;
-    /* Two replays give every label. Any further ones only place spawned calls in their trees, and
-     * a task's path has a limit to its length. */
-    if (!needs || ++labels->replays == (labels->grows_trees ? PZ_MAX_PATH_LENGTH : 2))
+    if (!needs || labels->replays == (labels->grows_trees ? FINDING_LEVELS : FINDING_LABELS))
         return false;
+    labels->replays++;
+    if (labels->replays == LINKING_LEVELS)
+        pz_call_map_free(&labels->links);
     discard_results(labels);
     pz_summary_init(&labels->summary, labels->sorter.catalog, SIZE_MAX);
     return true;

@@ -5,7 +5,7 @@
  * down as the calls begin. A call is *taken* if it is in the scope and has the label of a group.
  *
  * A call inherits from its parent, or else from its spawner, which may come later in the file. The
- * second replay is then repeated.
+ * second replay is then repeated, up to three times.
  */
 #ifndef PZ_LABELS_H
 #define PZ_LABELS_H
