@@ -28,6 +28,9 @@ OF_PYTHON_ALONE = {
     "zones",
     "auto",
     "gc",
+    "max_total",
+    "keep",
+    "history_by",
     "append",
 }
 

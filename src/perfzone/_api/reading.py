@@ -221,7 +221,7 @@ class Recording:
             if name is not None and not isinstance(name, str):
                 raise TypeError(f"a zone's name must be a str, not {type(name).__name__}")
             calls, why_unknown = stream_named_calls(
-                self._source, name, Choice.of(where, since, until)
+                self._source.as_it_stands(), name, Choice.of(where, since, until)
             )
             if why_unknown:
                 warnings.warn(why_unknown, RuntimeWarning, stacklevel=3)
@@ -254,7 +254,12 @@ class Recording:
             selection = Selection(depth, min_ms, sort)
             choice = Choice.of(where, since, until)
             found = read_report(
-                self._source, lines=lines, by_thread=by_thread, choice=choice, by=by, per=per
+                self._source.as_it_stands(),
+                lines=lines,
+                by_thread=by_thread,
+                choice=choice,
+                by=by,
+                per=per,
             )
             return Report(*found, flat, selection)
 
@@ -284,7 +289,7 @@ class Recording:
 
             slicing = Slicing.of(Choice.of(where, since, until), by, per)
             request = Request(zone, parse_tail(tail), buckets, tables, by_thread, slicing)
-            return Explanation(explain(self._source, request), brief)
+            return Explanation(explain(self._source.as_it_stands(), request), brief)
 
     def frames(
         self,
@@ -312,8 +317,9 @@ class Recording:
         budget_ns = parse_budget(budget)
         choice = Choice.of(where, since, until)
         with NamingMissingPackages():
-            totals = find_frames(self._source, self._history, last, pid, choice=choice)
-        return Frames(self._source, totals, selection, budget_ns, brief)
+            source = self._source.as_it_stands()
+            totals = find_frames(source, self._history, last, pid, choice=choice)
+        return Frames(source, totals, selection, budget_ns, brief)
 
     def __repr__(self) -> str:
         return f"<perfzone.Recording {str(self.path)!r}>"
@@ -323,7 +329,7 @@ class Recording:
             from perfzone.queries.overview import read_overview
             from perfzone.render.html.inline import inline_page
 
-            return inline_page(read_overview(self._source, self.report()._profile))
+            return inline_page(read_overview(self._source.as_it_stands(), self.report()._profile))
 
 
 def load(path: "str | PathLike[str]", *others: "str | PathLike[str]") -> Recording:

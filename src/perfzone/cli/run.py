@@ -15,7 +15,14 @@ from perfzone import _marks
 from perfzone._base.errors import RecordingError
 from perfzone._base.installation import describe_missing_packages
 from perfzone.analysis.model import Profile
-from perfzone.cli.support import iree_hook, machine_notes, run_directory, run_report, simulators
+from perfzone.cli.support import (
+    iree_hook,
+    machine_notes,
+    run_directory,
+    run_report,
+    service,
+    simulators,
+)
 from perfzone.cli.support.child import REPORT_FOLLOWS, run_to_end
 from perfzone.cli.support.job import Attendance, Job, start_task
 from perfzone.cli.support.option_flags import option_values, with_option_flags
@@ -26,6 +33,7 @@ from perfzone.cli.support.simulators import Simulator
 from perfzone.cli.support.streams import abandon_stdout
 from perfzone.cli.support.strict import lacks_counters
 from perfzone.cli.support.terminal import NOT_MEASURABLE, UsageError, complain, die_of
+from perfzone.compacting.limits import Limits
 from perfzone.recording.attempts import later_attempts
 from perfzone.recording.directory import Source, pass_directory
 from perfzone.session import sampler
@@ -81,9 +89,8 @@ def run(
         sampler.chosen_rate(options)
         if options.paused and options.passes:
             raise ValueError("each pass must record the same calls, so --passes takes no --paused")
-        run_directory.manifest_to_join(output, options)
-        if options.append:
-            options = _in_one_attempt(options)
+        limits = service.chosen_limits(options, run_directory.manifest_to_join(output, options))
+        options = service.with_limits(options, limits)
         start_task(is_new=not options.run_id)
         options = _with_run_id(options, job)
         variables = simulators.variables(simulator, roi, options)
@@ -94,6 +101,8 @@ def run(
         raise UsageError(error) from None
 
     options = options.replace(run_id=directory.run_id)
+    if limits:
+        service.save_limits(directory.path, limits)
     attendance = Attendance(job, directory.path) if job and not options.one_attempt else None
     if attendance:
         attendance.arrive()
@@ -114,6 +123,7 @@ def run(
                 options,
                 variables | simulator_variables,
                 passes,
+                limits,
                 takes_notes=not machine_notes.is_refused(no_machine),
             )
     except OSError as error:
@@ -130,7 +140,7 @@ def run(
                 variables=variables,
                 already_said=plan["warnings"],
                 iree=iree,
-                keep_if_empty=output is not None,
+                keep_if_empty=output is not None or limits is not None,
             )
     except OSError as error:  # The program has run, and its exit status must not be lost.
         complain(f"cannot report on {directory.path}: {error.strerror}")
@@ -152,15 +162,6 @@ def _choice_of_stacks(
     if "stacks" in given and simulator:
         raise UsageError("under a simulator, samples would be of the simulator; leave out --stacks")
     return {"stacks": False} if no_stacks or simulator else {}
-
-
-def _in_one_attempt(options: Options) -> Options:
-    if options.passes:
-        raise UsageError(
-            "--passes runs a program to its end several times, so it cannot go with --append, "
-            "--max-total or --keep; leave it out"
-        )
-    return options.replace(one_attempt=True)
 
 
 def _reports_alone(directory: RunDirectory, options: Options, job: Job | None) -> bool:
@@ -192,6 +193,7 @@ def _run_passes(
     options: Options,
     variables: dict[str, str],
     passes: int,
+    limits: Limits | None,
     *,
     takes_notes: bool,
 ) -> int:
@@ -217,13 +219,16 @@ def _run_passes(
                 complain(f"{error.strerror}; the other passes are left out")
                 break
         try:
-            with _sampling(options) as sampled:
+            # The compactor is told of the end last, when it can take the sampler's files too.
+            with service.compacting(directory, limits) as started, _sampling(options) as sampled:
                 environment = {**os.environ, **sampled.for_children(), **_marks.ticket()}
                 environment |= variables | REPORT_FOLLOWS
                 if takes_notes:
-                    status = machine_notes.run_with_notes(program, environment, options)
+                    status = machine_notes.run_with_notes(
+                        program, environment, options, limits, started
+                    )
                 else:
-                    status, _ = run_to_end(program, environment)
+                    status, _ = run_to_end(program, environment, started=started)
         finally:
             _gather(options)
         for attempt in later_attempts(Path(options.output)):

@@ -325,7 +325,8 @@ def read_files(
             raise RecordingError(outcome.message)
         else:
             problems.append(outcome.message)
-    if problems and not results:
+    has_history = source.excerpts is None and any(each.history() for each in source.folders)
+    if problems and not (results or has_history):
         raise RecordingError(problems[0])
     return results, [f"{problem}; its calls are left out" for problem in problems]
 

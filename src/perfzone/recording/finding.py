@@ -9,7 +9,14 @@ from pathlib import Path
 
 from perfzone._base.errors import RecordingError
 from perfzone.recording.folders import DiskFile
-from perfzone.recording.roster import ARCHIVE_MAGIC, MANIFEST, PACK_SUFFIX, SAMPLES_SUFFIX, SUFFIX
+from perfzone.recording.roster import (
+    ARCHIVE_MAGIC,
+    MANIFEST,
+    PACK_SUFFIX,
+    SAMPLES_SUFFIX,
+    SEGMENT_SUFFIX,
+    SUFFIX,
+)
 
 # This is enough for a directory of days, each with a directory for each host. A limit keeps a
 # mistaken path, such as that of a home directory, from taking long to refuse.
@@ -25,7 +32,9 @@ def is_recording(path: Path) -> bool:
         names = os.listdir(path)
     except (OSError, ValueError):
         return False
-    return any(name == MANIFEST or name.endswith(_FILE_SUFFIXES) for name in names)
+    return any(
+        name == MANIFEST or name.endswith((*_FILE_SUFFIXES, SEGMENT_SUFFIX)) for name in names
+    )
 
 
 def is_pack(path: Path) -> bool:

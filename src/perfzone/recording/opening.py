@@ -20,6 +20,7 @@ from perfzone.recording.directory import (
 from perfzone.recording.finding import is_pack, recordings_at
 from perfzone.recording.folders import Folder
 from perfzone.recording.roster import read_manifest
+from perfzone.recording.service import service_view
 
 
 def open_source(*paths: str | os.PathLike[str]) -> Source:
@@ -54,6 +55,8 @@ def _open_recording(path: Path) -> Source:
             source = replace(source, folders=(open_pack(source.path),))
         else:
             os.stat(path)
+        if views := [view for folder in source.recordings() if (view := service_view(folder))]:
+            return replace(source, folders=tuple(views))
         has_manifest = any(read_manifest(folder) is not None for folder in source.recordings())
         if not (source.files() or source.sample_files() or has_manifest):
             raise RecordingError(

@@ -23,8 +23,10 @@ from perfzone.recording.roster import (
     MANIFEST,
     ROSTERS,
     SAMPLES_SUFFIX,
+    SEGMENT_SUFFIX,
     SUFFIX,
 )
+from perfzone.recording.service_view import ServiceView
 
 # The small files come first, so that a pack which is cut short still says what it should have.
 _PATTERNS = (
@@ -32,6 +34,7 @@ _PATTERNS = (
     ROSTERS,
     INCOMPLETE,
     CONTROL,
+    f"*{SEGMENT_SUFFIX}",
     f"*{SUFFIX}",
     f"*{SAMPLES_SUFFIX}",
     f"*{MACHINE_SUFFIX}",
@@ -83,6 +86,8 @@ def _members(source: Source) -> Iterator[_Member]:
 
 
 def _members_of(folder: Folder, prefix: str) -> Iterator[_Member]:
+    if isinstance(folder, ServiceView):
+        folder = folder.moment
     files = folder.files()
     for pattern in _PATTERNS:
         for file in files:

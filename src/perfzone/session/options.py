@@ -114,7 +114,29 @@ class Options:
     attached = Count("_PERFZONE_ATTACHED", is_keyword=False, is_inherited=False)
     max_size = Quantity(
         "PERFZONE_MAX_SIZE",
-        "Of each process's file, such as 256M. Older calls then stay as totals. Default: 1G.",
+        "Of each process's file, such as 256M. Older calls then stay as totals. Default: 1G, "
+        "or a share of --max-total.",
+    )
+    max_total = Quantity(
+        "PERFZONE_MAX_TOTAL",
+        "Of the whole directory, such as 256M. Older calls then stay as totals for each minute.",
+        is_keyword=False,
+        is_inherited=False,
+        is_passed_on=False,
+    )
+    keep = Quantity(
+        "PERFZONE_KEEP",
+        "Remove what is older than this, such as 7d. Without --max-total, that is 1G.",
+        is_keyword=False,
+        is_inherited=False,
+        is_passed_on=False,
+    )
+    history_by = Text(
+        "PERFZONE_HISTORY_BY",
+        "The tag by which those totals are kept. Default: a request's route, and a task's name.",
+        is_keyword=False,
+        is_inherited=False,
+        is_passed_on=False,
     )
     append = Switch(
         "PERFZONE_APPEND",

@@ -1,11 +1,12 @@
 """Runs the program of `perfzone run` while the launcher notes what the machine does."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from perfzone.cli.support.child import run_to_end
 from perfzone.cli.support.job import Job
+from perfzone.compacting.limits import Limits
 from perfzone.noting.noter import Noter, Settings
 from perfzone.session.option_kinds import is_on
 from perfzone.session.options import Options
@@ -23,11 +24,18 @@ def is_refused(flag: bool) -> bool:
     return flag or is_on(os.environ.get("PERFZONE_NO_MACHINE", ""))
 
 
-def run_with_notes(command: Sequence[str], environment: Mapping[str, str], options: Options) -> int:
-    """Returns the program's status, as `run_to_end` does."""
+def run_with_notes(
+    command: Sequence[str],
+    environment: Mapping[str, str],
+    options: Options,
+    limits: Limits | None,
+    started: Callable[[int], None],
+) -> int:
+    """Calls `started` and returns the program's status, as `run_to_end` does."""
     job = Job.found()
     share_of_job = _MOST_BYTES_OF_A_JOB / (job.ranks if job and job.ranks else 1)
-    limit_bytes = min(_MOST_BYTES, max_bytes(options) * _SHARE_OF_MAX_SIZE, share_of_job)
+    share = limits.notes_bytes / 2 if limits else max_bytes(options) * _SHARE_OF_MAX_SIZE
+    limit_bytes = min(_MOST_BYTES, share, share_of_job)
     settings = Settings(
         directory=Path(options.output),
         rank=job.rank if job else None,
@@ -35,9 +43,14 @@ def run_with_notes(command: Sequence[str], environment: Mapping[str, str], optio
         is_on_shared_disk=bool(options.local_dir),
     )
     noter = Noter(settings)
+
+    def tell_both(pid: int) -> None:
+        noter.program_started(pid)
+        started(pid)
+
     noter.start()
     try:
-        status, usage = run_to_end(command, environment, started=noter.program_started)
+        status, usage = run_to_end(command, environment, started=tell_both)
         noter.program_ended(status, usage)
     finally:
         noter.finish()
