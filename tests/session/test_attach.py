@@ -24,7 +24,6 @@ from live_sampling import finish, processes_in, started
 from puppets import puppet
 
 import perfzone as pz
-from perfzone import _marks
 
 __test__ = sys.version_info >= (3, 14)  # test_attach_refusals.py is for every Python.
 
@@ -119,8 +118,7 @@ def test_it_ends_after_a_time_and_calls_that_are_open_then_are_no_fault():
 def test_it_ends_with_the_program_and_samples_its_stacks():
     flags = "--zone", "json:dumbs", "--stacks", "500"
     with puppet(UNEDITED) as program, attached(program.pid, *flags) as command:
-        if not _marks.PUBLIC_API_ONLY:
-            wait_for(lambda: any(len(each.samples) for each in processes_in()))
+        wait_for(lambda: any(len(each.samples) for each in processes_in()))
         assert not program.finish()
         report = finish(command)[0]
     assert "json:dumps" in report  # which it suggests
@@ -301,6 +299,12 @@ if os.geteuid() == 0:  # Only root can be several users.
             program.pid = int(Path(f"/proc/{pid}/task/{pid}/children").read_text())
             assert "is in another container; run `perfzone attach 1` inside" in refusal(program)
             program.finish()
+
+    def test_a_program_with_a_network_of_its_own_has_no_samples():
+        with puppet(launcher=["unshare", "--net", sys.executable]) as program:
+            said = perfzone("attach", program.pid, "--stacks", "100", "--seconds", "1ms").stderr
+            assert f"the stacks of process {program.pid} are not sampled" in said
+            assert not program.finish()
 
     def test_without_permission():
         with puppet() as program:

@@ -252,7 +252,7 @@ def test_requests_in_flight_end_as_they_began_and_a_paused_file_does_not_grow():
     ((of_b,), (of_c,)) = rows(recording, "b late"), rows(recording, "c late")
     assert (of_b["parent_id"], of_b["tag.n"], of_c["parent_id"]) == (None, 999, None)
     assert of_c["spawned_by"] is None
-    assert of_b["spawned_by"] in (None, requests[1]["call_id"])  # The public API gives no links.
+    assert of_b["spawned_by"] == requests[1]["call_id"]
     assert not warnings_of(recording)
 
 

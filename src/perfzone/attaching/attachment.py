@@ -28,9 +28,15 @@ _DETACHING_SECONDS = 1  # for a main thread to reach a safe point; it can also d
 _WORKING_SECONDS = 60  # for one that has begun, as it may have many functions to go through
 
 
-def attach(targets: Sequence[Target], options: Options, timeout_ns: int, tell: Tell) -> None:
-    """Return once all of them are recording. Raises Refusal."""
-    arguments = _marks.VERSION, options.texts, _marks.ticket()
+def attach(
+    targets: Sequence[Target],
+    options: Options,
+    variables: dict[str, str],
+    timeout_ns: int,
+    tell: Tell,
+) -> None:
+    """Return once all of them are recording, with those variables set. Raises Refusal."""
+    arguments = _marks.VERSION, options.texts, variables
     with contextlib.ExitStack() as closing:
         requests = []
         for target in targets:

@@ -21,13 +21,15 @@ def answer(path: str, action: "Callable[..., tuple[str, str]]", *arguments: "Any
         return
     try:
         os.unlink(path)
+        outcome, detail = "failed", "a signal has interrupted it"
         try:
             outcome, detail = action(descriptor, *arguments)
         except OSError as error:
             outcome, detail = "cannot record", error.strerror or str(error)
         except Exception as error:
             outcome, detail = "failed", f"{type(error).__name__}: {error}"
-        os.write(descriptor, f"{outcome}\0{detail}\0".encode(errors="backslashreplace"))
+        finally:
+            os.write(descriptor, f"{outcome}\0{detail}\0".encode(errors="backslashreplace"))
     except OSError:
         return
     finally:
@@ -44,7 +46,7 @@ def _is_awaited(descriptor: int) -> bool:
 
 
 def attach(
-    descriptor: int, version: str, texts: dict[str, str], ticket: dict[str, str]
+    descriptor: int, version: str, texts: dict[str, str], variables: dict[str, str]
 ) -> tuple[str, str]:
     if not _is_awaited(descriptor):
         return "too late", ""
@@ -62,7 +64,7 @@ def attach(
     if found != version:
         return "other version", found
     attached = __import__("perfzone.session.attached", fromlist=["begin"])
-    if running := attached.begin(texts, ticket):
+    if running := attached.begin(texts, variables):
         return "recording", running
     return "done", ""
 

@@ -23,23 +23,27 @@ class Request:
     def __init__(self, target: Target, function: str, *arguments: object) -> None:
         """Raises OSError or RuntimeError."""
         self.target = target
-        # A service may have a /tmp of its own.
-        root = f"/proc/{target.pid}/root"
-        self._descriptor, self._path = tempfile.mkstemp(".py", "perfzone-", f"{root}/tmp")
-        try:
-            own_path = self._path.removeprefix(root)
+        with contextlib.ExitStack() as closing, contextlib.ExitStack() as undoing:
+            # A service may have a /tmp of its own. A link there would lead into our files.
+            flags = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
+            directory = os.open(f"/proc/{target.pid}/root/tmp", flags)
+            closing.callback(os.close, directory)
+            self._descriptor, self._path = tempfile.mkstemp(
+                ".py", "perfzone-", f"/proc/self/fd/{directory}"
+            )
+            closing.callback(os.close, self._descriptor)
+            undoing.callback(self._remove)
+
+            own_path = f"/tmp/{os.path.basename(self._path)}"
             call = f"answer({own_path!a}, {function}, *{arguments!a})\n"
-            source = Path(injected.__file__).read_bytes() + call.encode()
             with open(self._descriptor, "wb", closefd=False) as script:
-                self._size = script.write(source)
+                self._size = script.write(Path(injected.__file__).read_bytes() + call.encode())
             if os.geteuid() == 0:
                 os.fchown(self._descriptor, target.uid, -1)
             fcntl.lockf(self._descriptor, fcntl.LOCK_EX)
             getattr(sys, "remote_exec")(target.pid, own_path)  # noqa: B009
-        except BaseException:
-            self._remove()
-            os.close(self._descriptor)
-            raise
+            undoing.pop_all()
+            self._closing = closing.pop_all()
 
     def answer(self) -> Answer | None:
         """None until it has come."""
@@ -53,10 +57,8 @@ class Request:
         """A script that is still to be run must stay, or the program would print an error."""
         if not self.has_begun() and not self.target.is_running():
             self._remove()
-        os.close(self._descriptor)
+        self._closing.close()
 
     def _remove(self) -> None:
-        # The way through /proc has gone if the process has.
-        for path in (self._path, f"/tmp/{os.path.basename(self._path)}"):
-            with contextlib.suppress(OSError):
-                os.unlink(path)
+        with contextlib.suppress(OSError):
+            os.unlink(self._path)

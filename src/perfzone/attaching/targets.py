@@ -44,6 +44,12 @@ class Target(NamedTuple):
             return False
         return not status["State"].startswith("Z") or status["Threads"] != "1"
 
+    def shares_namespace(self, kind: str) -> bool:
+        try:
+            return os.path.samefile(f"/proc/{self.pid}/ns/{kind}", f"/proc/self/ns/{kind}")
+        except FileNotFoundError:
+            return True  # The kernel has none of that kind, or the process has ended.
+
     def children(self) -> list[int]:
         """Those that run the same program, as a server's workers do."""
         found = []
@@ -83,7 +89,7 @@ def examine(pid: int) -> Target:
         if pid == os.getpid() or not target.is_running():
             raise ProcessLookupError
         mappings = Path(f"/proc/{pid}/maps").read_text(errors="replace")
-        is_in_container = os.readlink(f"/proc/{pid}/ns/pid") != os.readlink("/proc/self/ns/pid")
+        is_in_container = not target.shares_namespace("pid")
     except (FileNotFoundError, ProcessLookupError):
         raise Refusal(f"there is no process {pid}; `pgrep -a python` lists the Pythons") from None
     except PermissionError:

@@ -17,6 +17,7 @@ from perfzone._base.units import SECOND_NS, parse_time
 from perfzone.attaching import attachment
 from perfzone.attaching.targets import Refusal, Target, examine
 from perfzone.cli.support import run_directory, run_report
+from perfzone.cli.support.child import REPORT_FOLLOWS
 from perfzone.cli.support.option_flags import option_values, with_option_flags
 from perfzone.cli.support.terminal import BAD_USAGE, UsageError, complain
 from perfzone.queries.status import has_running_process
@@ -116,7 +117,7 @@ def _record(
             undoing.callback(started.stop)
             options = options.replace(sampler=started.name)
         undoing.enter_context(_ending_at_signals())
-        attachment.attach(targets, options, timeout_ns, complain)
+        attachment.attach(targets, options, _marks.ticket() | REPORT_FOLLOWS, timeout_ns, complain)
         deadline_ns = time.monotonic_ns() + length_ns
         with contextlib.suppress(KeyboardInterrupt):
             _announce(targets, options, place)
@@ -143,6 +144,12 @@ def _announce(targets: Sequence[Target], options: Options, place: Path) -> None:
             "the child processes that are already running are not recorded; if they do the work, "
             f"give their ids: {' '.join(map(str, others))}"
         )
+    for target in targets:
+        if options.sampler and not target.shares_namespace("net"):
+            complain(
+                f"the stacks of process {target.pid} are not sampled, as it cannot reach the "
+                f"sampler from its own network; run this under `nsenter -n -t {target.pid}`"
+            )
     run_report.tell_of_pause(place, options)
     noun = "process" if len(pids) == 1 else "processes"
     complain(f"attached to {noun} {list_some(list(map(str, pids)))}; Ctrl-C ends the recording")

@@ -16,13 +16,13 @@ _CONTROL = "perfzone.control"  # recording/roster.py has it too, but it imports 
 _options: Options | None = None  # of the recording, while there is one
 
 
-def begin(texts: dict[str, str], ticket: dict[str, str]) -> str | None:
+def begin(texts: dict[str, str], variables: dict[str, str]) -> str | None:
     """Start recording. If the process already is, this returns that recording's directory."""
     global _options
     end_if_released()
     if running := _marks.running():
         return os.fsdecode(running[0])
-    _options = lifecycle.start(Options(texts), ticket)
+    _options = lifecycle.start(Options(texts), variables)
     return None
 
 

@@ -146,16 +146,16 @@ def _restart_with_events_file() -> None:
         print(f"perfzone: not recording: {error}", file=sys.stderr)
 
 
-def start(options: Options, ticket: dict[str, str] | None = None) -> Options:
+def start(options: Options, variables: dict[str, str] | None = None) -> Options:
     """Start recording, and return the options with which another process can join.
 
-    The ticket is that of a recording which another process has claimed.
+    The variables are set while it lasts. They bring the ticket, if another process has claimed it.
     """
-    _export(ticket or {})
+    _export(variables or {})
     try:
         _marks.start(*options.for_recorder())
     except BaseException:
-        _restore(ticket or {})
+        _restore(variables or {})
         raise
     options = joining(_marks.running() or (b"", b""), options)
     try:
