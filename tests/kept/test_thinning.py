@@ -117,7 +117,7 @@ def add_hours(hours, budget, keep_ns=None):
     store, segments = Store(), []
     for hour in range(hours):
         limits = {"budget": budget, "now_ns": WALL_NS + (hour + 1) * HOUR, "keep_ns": keep_ns}
-        segments = update_kept(segments, [of_hour(hour)], store, **limits)
+        segments = update_kept(segments, [encode_segment(of_hour(hour))[0]], store, **limits)
         while sum(each.size for each in segments) > budget:
             segments = update_kept(segments, [], store, **limits)
     assert [describe_segment(each.name, store.open(each.name)) for each in segments] == segments
@@ -125,13 +125,13 @@ def add_hours(hours, budget, keep_ns=None):
 
 
 def test_a_long_history_stays_within_its_budget_and_has_something_of_every_hour():
-    segments, bundle = add_hours(60, budget=200_000)
-    assert 120_000 < sum(each.size for each in segments) <= 200_000
-    assert len(segments) <= 42
+    segments, bundle = add_hours(45, budget=150_000)
+    assert 100_000 < sum(each.size for each in segments) <= 150_000
+    assert len(segments) <= 40
     hours = (bundle.wall_spans_ns()[0] - WALL_NS) // HOUR
     counts = np.bincount(hours)
     assert 10 < counts.min() <= counts[:10].mean() < counts[-10:].mean()
-    assert weights_of(bundle).sum() == pytest.approx(60 * MINUTES * EACH_MINUTE, rel=0.3)
+    assert weights_of(bundle).sum() == pytest.approx(45 * MINUTES * EACH_MINUTE, rel=0.3)
 
 
 def test_calls_past_their_age_are_removed():
@@ -140,7 +140,8 @@ def test_calls_past_their_age_are_removed():
 
 
 def test_a_budget_of_nothing_keeps_nothing():
-    assert update_kept([], [of_hour(0)], Store(), budget=0, now_ns=WALL_NS, keep_ns=None) == []
+    added, _ = encode_segment(of_hour(0))
+    assert update_kept([], [added], Store(), budget=0, now_ns=WALL_NS, keep_ns=None) == []
 
 
 def test_a_reader_holds_only_so_many_calls_and_processes(monkeypatch):

@@ -11,7 +11,7 @@ from perfzone.recording.folders import DiskFile, MemoryFile
 from perfzone.recording.history import encode_segment as history_segment
 from perfzone.recording.kept.bundles import merge
 from perfzone.recording.kept.old_calls import with_old_calls
-from perfzone.recording.kept.segments import encode_segment
+from perfzone.recording.kept.segments import encode_segment, read_segment
 from perfzone.recording.sample_pieces import JoinedSamples, StoredPiece, take_piece
 
 
@@ -42,8 +42,8 @@ def keep_at(contents, stops, name="process.pzr", samples=None):
     bundles, periods, cursor = [], [], Cursor()
     for through in stops:
         more, rest = fold_at(contents, [through])
-        bundle, cursor = keep_calls(name, contents, rest and rest.snapshot, cursor, samples)
-        bundles.append(bundle)
+        segment, cursor = keep_calls(name, contents, rest and rest.snapshot, cursor, samples)
+        bundles.append(as_bundle(segment))
         periods += more
         contents = rest
     return bundles, periods, {name: contents} if contents else {}
@@ -60,16 +60,18 @@ def samples_beside(source, file):
     return JoinedSamples(taken.header, False, [piece])
 
 
+def as_bundle(segment):
+    return read_segment(MemoryFile(segment)) or merge([])
+
+
 def bundle_of(source):
     """Folds each process at once."""
-    return merge(
-        [
-            keep_calls(
-                file.name, Contents.of_file(file), None, samples=samples_beside(source, file)
-            )[0]
-            for file in source.files()
-        ]
-    )
+    bundles = []
+    for file in source.files():
+        samples = samples_beside(source, file)
+        segment, _ = keep_calls(file.name, Contents.of_file(file), None, samples=samples)
+        bundles.append(as_bundle(segment))
+    return merge(bundles)
 
 
 def as_old(source):

@@ -31,6 +31,7 @@ from perfzone.recording.kept.bundles import (
     Table,
     make_table,
 )
+from perfzone.recording.kept.segments import encode_segment
 from perfzone.recording.parts import Part
 from perfzone.recording.process import describe
 from perfzone.recording.sample_pieces import JoinedSamples
@@ -65,8 +66,9 @@ def keep_calls(
     checkpoint: bytes | None,
     cursor: Cursor = Cursor(),  # noqa: B008
     samples: JoinedSamples | None = None,
-) -> tuple[Bundle, Cursor]:
-    """Decides on the calls that began up to the end of the new checkpoint.
+) -> tuple[bytes, Cursor]:
+    """Decides on the calls that began up to the end of the new checkpoint, and returns a segment of
+    those that are kept, or nothing.
 
     `contents` has the old checkpoint and every block after that. There is no new one if the process
     is over. Afterwards, no sample from before the cursor's `until_ns` is needed.
@@ -77,12 +79,12 @@ def keep_calls(
         if is_all or not read.forest.has_open_calls():
             break
     if not len(read.forest.ids):
-        return Bundle.of(Blobs()), cursor
+        return b"", cursor
     units = read.forest.choose()
-    bundle = (
-        _Maker(read, units).bundle(contents, samples) if len(units.roots) else Bundle.of(Blobs())
-    )
-    return bundle, read.forest.cursor()
+    if not len(units.roots):
+        return b"", read.forest.cursor()
+    segment, _ = encode_segment(_Maker(read, units).bundle(contents, samples))
+    return segment, read.forest.cursor()
 
 
 def _read(
@@ -150,7 +152,7 @@ class _Maker:
             shift_ns=[process.start_wall_ns - process.start_ns],
             end_ns=[end_ns],
         )
-        return Bundle.of(self._blobs, **tables).select()
+        return Bundle.of(self._blobs, **tables)
 
     def _calls(self) -> Table:
         forest, rows, add = self._forest, self._rows, self._blobs.add

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
-from perfzone.recording.folders import File
+from perfzone.compacting.history import Store
+from perfzone.recording.folders import File, MemoryFile
 from perfzone.recording.kept.bundles import Bundle, merge
 from perfzone.recording.kept.segments import encode_segment, read_outline, read_segment
 from perfzone.recording.kept.thinning import LEVELS_IN_A_HALVING, thin
@@ -19,15 +20,14 @@ _MOST_BYTES = 1 << 20
 _MOST_BYTES_IN_ALL = 128 << 20
 _FEWEST_FULL_SEGMENTS = 12
 _SPARE_SEGMENTS = 16
+_LEAST_MEAN_BYTES = 32 << 10  # A few KiB of each go on its columns and definitions.
 
 _FEWEST_STEPS = LEVELS_IN_A_HALVING // 2
 _MOST_STEPS = LEVELS_IN_A_HALVING * 4
-_SHARE_OVERDUE = 1 / 50  # of --keep: a segment is rewritten once it has calls that much too old
 
-
-class Store(Protocol):
-    def open(self, name: str) -> File: ...
-    def write(self, data: bytes) -> str: ...
+# A segment is rewritten once it has calls that are too old by this part of --keep.
+_OVERDUE_DIVISOR = 50
+_LONG_AGO_NS = -(2**62)
 
 
 class Segment(NamedTuple):
@@ -47,41 +47,60 @@ def describe_segment(name: str, file: File) -> Segment:
 
 def update_kept(
     segments: Sequence[Segment],
-    bundles: Sequence[Bundle],
+    added: Sequence[bytes],
     store: Store,
     *,
     budget: int,
     now_ns: int,
     keep_ns: int | None,
 ) -> list[Segment]:
-    """Adds the bundles, and rewrites at most one segment's worth of the others. It removes no file.
+    """Adds what `keep_calls` has made, and rewrites a few of the others. It removes no file.
 
-    Call it again with no bundles for as long as the list changes and is over the budget.
+    Call it again with nothing to add for as long as the list changes and is over the budget.
     """
     budget = min(budget, _MOST_BYTES_IN_ALL)
-    most_bytes = max(min(budget // _FEWEST_FULL_SEGMENTS, _MOST_BYTES), 1)
-    oldest_ns = now_ns - keep_ns if keep_ns else None
-    segments = [each for each in segments if oldest_ns is None or each.to_ns >= oldest_ns]
-    if bundles:
-        segments += _write(store, merge(bundles), most_bytes)
-    segments.sort(key=lambda segment: segment.to_ns)
+    full_bytes = max(min(budget // _FEWEST_FULL_SEGMENTS, _MOST_BYTES), 1)
+    oldest_ns = now_ns - keep_ns if keep_ns else _LONG_AGO_NS
+    result = [each for each in segments if each.to_ns >= oldest_ns]
 
-    overdue_ns = oldest_ns - int(keep_ns * _SHARE_OVERDUE) if keep_ns and oldest_ns else -math.inf
-    share = 1.0
-    if overdue := [each for each in segments if each.from_ns < overdue_ns]:
-        chosen = overdue[:1]
-    elif sum(each.size for each in segments) > budget:
-        chosen, share = _choose_to_thin(segments, now_ns)
-    elif len(segments) > 2 * budget // most_bytes + _SPARE_SEGMENTS:
-        chosen = _choose_to_merge(segments, most_bytes)
-    else:
-        return segments
-    bundle = _read(store, chosen, oldest_ns)
-    room = min(int(sum(each.size for each in chosen) * share), most_bytes)
-    made = _write(store, thin(bundle, share) if share < 1 and len(bundle) else bundle, room)
-    return sorted(
-        [*(each for each in segments if each not in chosen), *made], key=lambda each: each.to_ns
-    )
+    def rewrite(old: Sequence[Segment], files: Iterable[File], share: float, room: int) -> None:
+        bundle = _read(files, oldest_ns)
+        made = _write(store, thin(bundle, share) if share < 1 and len(bundle) else bundle, room)
+        result[:] = sorted({*result, *made}.difference(old), key=lambda each: (each.to_ns, each))
+
+    def replace(old: Sequence[Segment], share: float = 1) -> None:
+        room = min(sum(each.size for each in old) - (share < 1), _MOST_BYTES)
+        rewrite(old, (store.open(each.name) for each in old), share, room)
+
+    # If what is new is over the budget by itself, it is thinned before it is ever written.
+    new_share = min(budget / max(sum(map(len, added)), 1), 1)
+    for group in _in_groups([each for each in added if each], full_bytes):
+        room = min(int(sum(map(len, group)) * new_share), _MOST_BYTES)
+        rewrite([], map(MemoryFile, group), 1, room)
+
+    overdue_ns = oldest_ns - (keep_ns or 0) // _OVERDUE_DIVISOR
+    if overdue := [each for each in result if each.from_ns < overdue_ns]:
+        replace(overdue[:1])
+    elif sum(each.size for each in result) > budget:
+        replace(*_choose_to_thin(result, now_ns))
+    most_segments = min(2 * budget // full_bytes + _SPARE_SEGMENTS, budget // _LEAST_MEAN_BYTES + 1)
+    while len(result) > most_segments:
+        replace(_choose_to_merge(result, full_bytes))
+    return result
+
+
+def _in_groups(added: Sequence[bytes], most_bytes: int) -> Iterator[list[bytes]]:
+    """Each group is of about one time."""
+    group: list[bytes] = []
+    size = 0
+    for data in sorted(added, key=lambda each: describe_segment("", MemoryFile(each)).to_ns):
+        if group and size + len(data) > most_bytes:
+            yield group
+            group, size = [], 0
+        group.append(data)
+        size += len(data)
+    if group:
+        yield group
 
 
 def _choose_to_thin(segments: Sequence[Segment], now_ns: int) -> tuple[list[Segment], float]:
@@ -112,13 +131,13 @@ def _choose_to_merge(segments: Sequence[Segment], most_bytes: int) -> list[Segme
     return list(segments[first:last])
 
 
-def _read(store: Store, segments: Sequence[Segment], oldest_ns: int | None) -> Bundle:
+def _read(files: Iterable[File], oldest_ns: int) -> Bundle:
     bundles = []
-    for segment in segments:
-        with store.open(segment.name) as file:
+    for file in files:
+        with file:
             bundles.append(read_segment(file))
     bundle = merge([each for each in bundles if each])
-    return bundle if oldest_ns is None else bundle.select(bundle.wall_spans_ns()[0] >= oldest_ns)
+    return bundle.select(bundle.wall_spans_ns()[0] >= oldest_ns)
 
 
 def _write(store: Store, bundle: Bundle, most_bytes: int) -> list[Segment]:

@@ -115,7 +115,7 @@ class Bundle:
         all_tables = {name: tables.get(name) or _empty_table(name) for name in COLUMNS}
         return Bundle(list(blobs.numbers), all_tables)
 
-    def with_table(self, name: str, **columns: Column) -> Bundle:
+    def with_table(self, name: str, /, **columns: Column) -> Bundle:
         return Bundle(self.blobs, self.tables | {name: self[name] | columns})
 
     def roots(self) -> Table:
