@@ -16,15 +16,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from measuring import ROOT, judge, scratch
-from perfzone.compacting.compactor import Compactor
-from perfzone.compacting.limits import Limits
 
 import perfzone as pz
+from perfzone.compacting.compactor import Compactor
+from perfzone.compacting.limits import MIB, Limits
 
 MINUTE, HOUR = 60, 3600
 EPOCH = 1_780_000_000 // (24 * HOUR) * (24 * HOUR)  # a midnight, on the scripted wall clock
 SLOW_STATEMENT = "SELECT count FROM stock WHERE item = ?"
 
+_RUN = "0123456789abcdef"
 _WRAPPED = (
     *("system_monotonic_ns", "system_wall_ns", "system_thread_cpu_ns", "system_process_cpu_ns"),
     *("system_trusts_ticks", "system_perf_open", "system_thread_usage", "run_delay_ns"),
@@ -72,8 +73,8 @@ class Worker:
         process_bytes = Limits(script.max_total).process_bytes
         settings = {
             "PERFZONE_OUTPUT": directory,
-            "PERFZONE_APPEND": 1,
-            "PERFZONE_MAX_SIZE": process_bytes * 3 // 4,  # The samples have the rest.
+            "PERFZONE_RUN_ID": _RUN,
+            "PERFZONE_MAX_SIZE": max(process_bytes * 3 // 4, MIB),  # The samples have the rest.
             "SCRIPT_MAX_BYTES": process_bytes,
             "SCRIPT_EPOCH": EPOCH,
             "SCRIPT_START": start,
@@ -111,6 +112,8 @@ def size_of(directory: Path) -> int:
 
 def play(program: Path, directory: Path, script: Script) -> Outcome:
     """The workers are replaced in turn, at even intervals."""
+    directory.mkdir()
+    (directory / "perfzone.run").write_text(f"run={_RUN}\n")
     with contextlib.ExitStack() as stack:
         all_workers: list[Worker] = []
 

@@ -157,16 +157,9 @@ static void serve(bool is_incident)
 
 static void start_sampling(double rate)
 {
-    char run[128] = "", manifest[4096];
-    const char *directory = getenv("PERFZONE_OUTPUT");
-    snprintf(manifest, sizeof manifest, "%s/perfzone.run", directory);
-    FILE *file = fopen(manifest, "r");
-    if (!file || fscanf(file, "run=%127s", run) != 1)
-        abort();
-    fclose(file);
     samples = pz_samples_open(
-        &(struct pz_sampled_process){.directory = directory,
-                                     .run_id = run,
+        &(struct pz_sampled_process){.directory = getenv("PERFZONE_OUTPUT"),
+                                     .run_id = getenv("PERFZONE_RUN_ID"),
                                      .pid = getpid(),
                                      .own_pid = getpid(),
                                      .start_ns = now_ns(),

@@ -107,6 +107,8 @@ class Store(dict):
 def of_hour(hour, share=0.1):
     """Some of the same requests, by a process of its own, so many hours later."""
     bundle = thin(busy()[0], share)
+    noise = np.random.default_rng(hour).integers(2**60, size=len(bundle))  # which cannot compress
+    bundle = bundle.with_table("calls", stall_ns=noise)
     names = np.array([len(bundle.blobs)])
     bundle.blobs.append(b"%d.pzr" % hour)
     shifts_ns = bundle["processes"]["shift_ns"] + hour * HOUR

@@ -15,7 +15,6 @@ from perfzone.recording import pieces, stack_files
 from perfzone.recording.directory import WHOLE_RECORDING, ignore_progress
 from perfzone.recording.folders import Folder
 from perfzone.recording.inventory import Identity
-from perfzone.recording.kept.bundles import Bundle
 from perfzone.recording.moment import TAIL, Moment
 from perfzone.recording.period_totals import Period
 from perfzone.recording.pieces import Piece
@@ -29,7 +28,7 @@ class Advance:
     def __init__(self, moment: Moment, limits: Limits, through: int, now_ns: int) -> None:
         """`through` is the number of the last recent segment to fold."""
         self.periods: list[Period] = []
-        self.bundles: list[Bundle] = []
+        self.kept: list[bytes] = []
         self._directory = moment.path
         self._recent = recent = moment.recent
         self._limits = limits
@@ -91,10 +90,10 @@ class Advance:
             samples = self._samples_of(name)
             for fold in unfolded.fold_through(ends[-1], self._limits.tag):
                 self.periods += fold.periods
-                bundle, cursor = keeping.keep_calls(
+                segment, cursor = keeping.keep_calls(
                     name, fold.before, fold.snapshot, cursor, samples and samples[1]
                 )
-                self.bundles.append(bundle)
+                self.kept.append(segment)
         except ValueError:
             unfolded.skip_through(ends[-1])
         if unfolded.is_history_short:

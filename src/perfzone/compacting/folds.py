@@ -96,7 +96,7 @@ class _Fold:
         advance = Advance(moment, self._limits, max(through, recent.index.folded), self._now_ns)
         index = advance.index._replace(losses=self._fewer(advance.index.losses))
         index = self._update(index, HISTORY, advance.periods)
-        index = self._update(index, KEPT, advance.bundles)
+        index = self._update(index, KEPT, advance.kept)
         self._commit(index)
         # Each round rewrites only a few segments, so that there is room for the old and the new.
         for kind in _TIERS:

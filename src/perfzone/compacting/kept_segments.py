@@ -81,8 +81,9 @@ def update_kept(
     overdue_ns = oldest_ns - (keep_ns or 0) // _OVERDUE_DIVISOR
     if overdue := [each for each in result if each.from_ns < overdue_ns]:
         replace(overdue[:1])
-    elif sum(each.size for each in result) > budget:
-        replace(*_choose_to_thin(result, now_ns))
+    elif (excess := sum(each.size for each in result) - budget) > 0:
+        chosen, share = _choose_to_thin(result, now_ns)
+        replace([chosen], max(share, 1 - (excess + full_bytes) / chosen.size))
     most_segments = min(2 * budget // full_bytes + _SPARE_SEGMENTS, budget // _LEAST_MEAN_BYTES + 1)
     while len(result) > most_segments:
         replace(_choose_to_merge(result, full_bytes))
@@ -103,7 +104,7 @@ def _in_groups(added: Sequence[bytes], most_bytes: int) -> Iterator[list[bytes]]
         yield group
 
 
-def _choose_to_thin(segments: Sequence[Segment], now_ns: int) -> tuple[list[Segment], float]:
+def _choose_to_thin(segments: Sequence[Segment], now_ns: int) -> tuple[Segment, float]:
     """Calls that are four times as old get half the chance. The one that is furthest behind with
     that is thinned until it has caught up with most. Also returns the share of it to leave."""
 
@@ -115,7 +116,7 @@ def _choose_to_thin(segments: Sequence[Segment], now_ns: int) -> tuple[list[Segm
     sizes = list(itertools.accumulate(each.size for each in in_order))
     middle = next(each for each, size in zip(in_order, sizes, strict=True) if 2 * size >= sizes[-1])
     steps = min(max(progress(middle) - progress(in_order[0]), _FEWEST_STEPS), _MOST_STEPS)
-    return in_order[:1], 2 ** (-steps / LEVELS_IN_A_HALVING)
+    return in_order[0], 2 ** (-steps / LEVELS_IN_A_HALVING)
 
 
 def _choose_to_merge(segments: Sequence[Segment], most_bytes: int) -> list[Segment]:
