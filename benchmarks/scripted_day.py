@@ -28,7 +28,13 @@ SLOW_STATEMENT = "SELECT count FROM stock WHERE item = ?"
 _RUN = "0123456789abcdef"
 _WRAPPED = (
     *("system_monotonic_ns", "system_wall_ns", "system_thread_cpu_ns", "system_process_cpu_ns"),
-    *("system_trusts_ticks", "system_perf_open", "system_thread_usage", "run_delay_ns"),
+    *(
+        "system_clock_ns",
+        "system_trusts_ticks",
+        "system_perf_open",
+        "system_thread_usage",
+        "run_delay_ns",
+    ),
 )
 _LAYERS = "format", "support", "events", "allocations", "counters", "record", "replay"
 _WRITER = "writer", "runs", "store", "sections", "retention", "slow_calls", "spans"

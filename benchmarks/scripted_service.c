@@ -37,6 +37,7 @@ static int64_t now_ns(void)
 int64_t __wrap_pz_system_monotonic_ns(void) { return clock_ns = now_ns() + 20; }
 int64_t __wrap_pz_system_thread_cpu_ns(void) { return now_ns() - waited_ns; }
 int64_t __wrap_pz_system_process_cpu_ns(void) { return now_ns() - waited_ns; }
+int64_t __wrap_pz_system_clock_ns(void) { return now_ns() - waited_ns; }
 bool __wrap_pz_system_trusts_ticks(void) { return false; }
 int64_t __wrap_pz_run_delay_ns(void) { return 0; }
 uint64_t pz_system_ticks(void) { return (uint64_t)now_ns(); }

@@ -67,12 +67,15 @@ def keep_calls(
     cursor: Cursor = Cursor(),  # noqa: B008
     samples: JoinedSamples | None = None,
 ) -> tuple[bytes, Cursor]:
-    """Decides on the calls that began up to the end of the new checkpoint, and returns a segment of
-    those that are kept, or nothing.
+    """Returns a segment, or nothing, with some of the calls that began by the new checkpoint.
 
-    `contents` has the old checkpoint and every block after that. There is no new one if the process
-    is over. Afterwards, no sample from before the cursor's `until_ns` is needed.
+    `contents` has the old checkpoint and every later block, or else a gap's own snapshot. There is
+    no new checkpoint if the process is over. Afterwards, no sample is needed from before the
+    cursor's `until_ns`.
     """
+    contents = contents.with_blocks(
+        block._replace(read=functools.cache(block.read)) for block in contents.blocks
+    )
     until_ns = None if checkpoint is None else snapshots.until_ns_of(checkpoint)
     for extra_blocks in _LOOK_AHEAD_BLOCKS:
         read, is_all = _read(Path(name), contents, cursor, until_ns, extra_blocks)
@@ -94,8 +97,9 @@ def _read(
     blocks = contents.blocks
     count = len(blocks)
     if until_ns is not None:
-        begun = (at for at, block in enumerate(blocks, 1) if block.begin_ns <= until_ns)
-        count = max(begun, default=0) + extra_blocks
+        begun = (at for at, block in enumerate(blocks, 1) if 0 < block.begin_ns <= until_ns)
+        later = range(max(begun, default=0) + extra_blocks, len(blocks))
+        count = next((at for at in later if blocks[at].begin_ns), len(blocks))
     folder = _OneFile(contents.with_blocks(blocks[:count]))
     source = Source(file, excerpts={file: None}, shows_task_calls=True, folders=(folder,))
     raw, table = _replay.tabulate(source.reading(file, ignore_progress), None)
@@ -136,11 +140,13 @@ class _Maker:
             tables |= sample_tables
             is_watched = self._is_watched(stacks)
             end_ns = end_ns if stacks.is_live else max(end_ns, stacks.end_ns)
+        is_gap = process.snapshot and not process.snapshot.is_checkpoint
         zones, indices = np.unique(self._forest.zones[units.roots], return_inverse=True)
         tables["units"] = make_table(
             process=np.zeros(len(units.roots)),
             level=units.levels,
             thinned=np.zeros(len(units.roots)),
+            is_counted=np.full(len(units.roots), not is_gap),
             zone_name=add(process.zone(zone).name.encode() for zone in zones.tolist())[indices],
             is_watched=is_watched,
         )

@@ -16,7 +16,7 @@ _BLOCKS_IN_A_FOLD = 64
 
 
 class Fold(NamedTuple):
-    before: Contents  # the old checkpoint, and all the blocks that follow it
+    before: Contents  # the old checkpoint and all later blocks, or else a gap's own snapshot
     snapshot: bytes | None  # the new checkpoint's, or None if the process is over
     periods: Sequence[Period]
 
@@ -126,7 +126,7 @@ class Unfolded:
         before = self.outline()._replace(snapshot=self.checkpoint.snapshot)
         folded = folding.bridge(before, snapshot)
         if self.checkpoint.has_totals:
-            yield Fold(before, folded.checkpoint, folded.periods)
+            yield Fold(before._replace(snapshot=snapshot), folded.checkpoint, folded.periods)
         else:  # The difference would include calls that the history has already.
             self.is_history_short = True
         self._move_to(gap.cursor, folded.checkpoint)

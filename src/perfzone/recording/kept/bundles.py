@@ -33,8 +33,9 @@ CLOCKS = "has_clocks", "off_cpu_ns", "preempted_ns", "preemptions", "ready_ns", 
 COLUMNS: Mapping[str, Sequence[str]] = {
     # `shift_ns` turns its times into those of the wall clock.
     "processes": ("name", "header", "definitions", "samples_header", "shift_ns", "end_ns"),
-    # thinning.py explains `level` and `thinned`. The first of a unit's calls is its *root*.
-    "units": ("process", "level", "thinned", "zone_name", "is_watched"),
+    # thinning.py explains `level` and `thinned`. The first of a unit's calls is its *root*. Of a
+    # gap only the slowest calls are left, which are no sample and so are not counted.
+    "units": ("process", "level", "thinned", "is_counted", "zone_name", "is_watched"),
     # A column `eventN` follows for each event. The rows are as replay gives them with task calls,
     # and `is_in_task_call` says that one of those counts in the depth.
     "calls": (

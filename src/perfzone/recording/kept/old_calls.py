@@ -93,7 +93,8 @@ class OldCallsFolder(Folder):
         ]
         calls = bundle["calls"]
         processes = bundle["units"]["process"][calls["unit"]]
-        chances = thinning.chances_at(bundle["units"]["level"])[calls["unit"]]
+        units = bundle["units"]
+        chances = (thinning.chances_at(units["level"]) * units["is_counted"])[calls["unit"]]
         order = np.lexsort((calls["call_id"], processes))
         by_process = np.split(order, np.searchsorted(processes[order], np.arange(1, len(paths))))
         is_wanted = np.zeros(len(order), bool)
