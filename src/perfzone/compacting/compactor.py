@@ -53,7 +53,7 @@ class Compactor:
 
         while True:
             has_more = self.take(now_ns)
-            if plan := self.plan(now_ns):
+            if plan := self.begin_fold(now_ns):
                 fold(self._directory, self._limits, plan, now_ns)
                 self.has_folded(plan, now_ns)
             elif not has_more:
@@ -112,15 +112,20 @@ class Compactor:
             processes=sum(name.endswith(SUFFIX) for name in live),
         )
 
-    def plan(self, now_ns: int) -> Plan | None:
-        """The fold that is due, if one is. It follows from what the last `take` found."""
+    def begin_fold(self, now_ns: int) -> Plan | None:
+        """The fold that is due after the last `take`, if any. It stays due until `has_folded`."""
+        if plan := self._plan(now_ns):
+            self._last_fold = None
+        return plan
+
+    def _plan(self, now_ns: int) -> Plan | None:
         usage = self._usage()
         shares = sharing.share_out(self._limits, usage)
         plan = Plan(self._last_to_fold(usage, shares.recent_bytes, now_ns), shares.old_bytes)
         recent = self._log.recent
         if plan.through > recent.index.folded:
             return plan
-        if not self._last_fold:  # An earlier compactor may have been killed in the midst of one.
+        if not self._last_fold:  # One may have been cut short, and have left files to sweep up.
             return plan if usage.old or recent.index.folded or recent.has_gaps() else None
         last_ns, last_plan = self._last_fold
         since_ns = abs(now_ns - last_ns)

@@ -133,7 +133,7 @@ class _Server:
             self._has_more = compactor.take(now_ns)
         finally:  # On a full disk, a fold may be what makes room.
             may_fold = not self._fold and self._stepped >= self._may_fold_from
-            if may_fold and (plan := compactor.plan(now_ns)):
+            if may_fold and (plan := compactor.begin_fold(now_ns)):
                 self._start_fold(plan, now_ns)
         if self._stepped >= self._may_warn_from and (warning := compactor.describe_crowding()):
             self._may_warn_from = self._stepped + _SECONDS_BETWEEN_CROWDINGS

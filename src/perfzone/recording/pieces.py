@@ -22,7 +22,7 @@ _NUMBERS = struct.Struct("<QQQI??")  # a Block's, and whether it was intact
 
 # These are offsets in native/format/format.h.
 _SNAPSHOT_COPIES = struct.Struct("<8xQ")
-_PROGRESS = struct.Struct("<12xI48xQ")
+_PROGRESS = struct.Struct("<12xI16xq24xQ")
 _BUFFERED = 1
 
 
@@ -35,12 +35,13 @@ class Progress(NamedTuple):
     """What a file's header says of its writing."""
 
     is_buffered: bool
+    start_wall_ns: int
     copies: int  # the last ordinal
 
     @staticmethod
     def of_header(header: bytes) -> Progress:
-        flags, copies = _PROGRESS.unpack_from(header.ljust(HEADER_BYTES, b"\0"))
-        return Progress(bool(flags & _BUFFERED), copies)
+        flags, start_wall_ns, copies = _PROGRESS.unpack_from(header.ljust(HEADER_BYTES, b"\0"))
+        return Progress(bool(flags & _BUFFERED), start_wall_ns, copies)
 
 
 class Piece(NamedTuple):

@@ -215,5 +215,9 @@ class Recent:
                 header = self._folder.contents(self._folder.path / name).header
             except (OSError, ValueError, NotImplementedError):
                 return None
-            cursor = Progress.of_header(header).copies
+            progress = Progress.of_header(header)
+            # Nothing can have been folded of one that began after the log's first piece.
+            times_ns = [each.first_ns for each in self.segments.values() if each.first_ns]
+            is_new = bool(times_ns) and progress.start_wall_ns > times_ns[0]
+            cursor = 0 if is_new else progress.copies
         return Checkpoint(cursor, has_totals=False) if cursor else None
