@@ -83,6 +83,9 @@ PZ_EXPORT const char *pz_private_file(void);
 /* Lets a reader see all that has been recorded, even where writes are buffered. */
 PZ_EXPORT void pz_private_flush(void);
 
+/* Whether `perfzone ctl` has paused the recording. A pause that has just begun may not show yet. */
+PZ_EXPORT bool pz_private_is_paused(void);
+
 /* Sets what to call once `perfzone attach` has let go of the recording that it began. That is then
  * paused, and should be stopped. The call comes from inside any mark, on any thread. */
 PZ_EXPORT void pz_private_on_release(void (*callback)(void));

@@ -313,7 +313,9 @@ static PyObject *begin_asgi(PyObject *Py_UNUSED(module), PyObject *const *args, 
     PyObject *describe = args[3], *find_route = args[4];
 
     pz_request *outer = pz_request_of_outer_layer();
-    pz_request *request = outer ? outer : begin_request(scope, describe);
+    pz_request *request = outer;
+    if (!outer && !pz_request_can_be_skipped())
+        request = begin_request(scope, describe);
     if (request)
         pz_request_find_route_with(request, find_route, scope);
     PyObject *result = request && !outer ? with_stand_ins(request, receive, send)

@@ -149,6 +149,12 @@ pz_request *pz_request_of_outer_layer(void)
     return request;
 }
 
+/* Inside an open call, the request needs its place on the stack, or that would get its tags. */
+bool pz_request_can_be_skipped(void)
+{
+    return pz_private_is_paused() && !pz_private_has_open_calls();
+}
+
 /* ---- Routes ---- */
 
 /* Returns a new reference, or NULL with an exception. */

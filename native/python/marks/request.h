@@ -46,6 +46,9 @@ pz_request *pz_open_request(void);
 /* Returns a new reference to the request that an outer layer has begun, or else NULL. */
 pz_request *pz_request_of_outer_layer(void);
 
+/* Whether a layer need do nothing for a new request, as the recording is paused. */
+bool pz_request_can_be_skipped(void);
+
 void pz_request_make_current(pz_request *request);
 
 /* Unless `function` is None, the route will be what it returns for `connection` at the end. */

@@ -232,7 +232,7 @@ static PyObject *serve_wsgi(PyObject *Py_UNUSED(module), PyObject *const *args, 
     PyObject *describe = args[3], *find_route = args[4];
 
     pz_request *request = pz_request_of_outer_layer();
-    bool is_outermost = !request && PyDict_Check(environment);
+    bool is_outermost = !request && PyDict_Check(environment) && !pz_request_can_be_skipped();
     if (is_outermost) {
         request = pz_request_begin(&(struct pz_arrival){
             .method = pz_protocol_text(pz_item_of(environment, strings.method)),

@@ -209,6 +209,16 @@ void pz_private_set_enabled(bool enabled)
 
 bool pz_private_is_enabled(void) { return !(pz_load(&pz_generation) & PZ_GENERATION_DISABLED); }
 
+bool pz_private_is_paused(void)
+{
+    if (!(pz_load(&pz_generation) & PZ_GENERATION_PAUSED))
+        return false;
+    struct pz_thread *thread = pz_attach_thread();
+    if (thread && pz_pause_may_be_over(thread))
+        thread = pz_attach_after_look(thread);
+    return thread && pz_is_paused(thread);
+}
+
 /* ---- Fork, load and exit ---- */
 
 static void before_fork(void)
