@@ -380,18 +380,18 @@ def test_a_switch_from_a_host_whose_clock_is_far_ahead_is_obeyed_at_once():
     assert not calls()
 
 
-def test_a_later_launcher_keeps_the_state_that_ctl_has_set():
-    def launch(*flags):
-        program = script("with pz.zone(sys.argv[1]): pass", "launched.py")
-        return perfzone(
-            "run", "-o", "rec", "--run-id", "one", *flags, program, (flags and "p") or "n"
-        )
+def test_a_restart_keeps_the_state_that_ctl_has_set():
+    def launch(zone, *flags):
+        program = script("with pz.zone(sys.argv[1]): pass")
+        service = "-o", "rec", "--append", "--max-total", "64M"
+        return perfzone("run", *service, *flags, program, zone).stderr
 
-    launch("--paused")
-    assert "perfzone: paused;" in launch().stderr
+    launch("first", "--paused")
+    assert "perfzone: paused;" in launch("second")
     start()
-    assert "recording in spite of --paused" in launch("--paused").stderr
-    assert calls() == {"p": 1}
+    assert "recording in spite of --paused" in launch("third", "--paused")
+    assert calls() == {"third": 1}
+    assert len(pz.load("rec").report().as_dict()["pauses"]) == 1
 
 
 @pytest.mark.unsanitized
