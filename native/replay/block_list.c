@@ -67,6 +67,13 @@ static size_t whole_records(const uint64_t *words, size_t limit)
     return at;
 }
 
+/* The time of a block's first chunk, or 0 if its records start otherwise. */
+static uint64_t begin_ns_of(const uint64_t *records)
+{
+    const struct pz_chunk_record *chunk = (const void *)(records + 1);
+    return pz_kind_of(*records) == PZ_CHUNK ? (uint64_t)chunk->time_ns : 0;
+}
+
 /* Copies a block that a thread is writing to, which cannot be done in one instant. The first read
  * says how far the records go, so the second has all of those whole. As in a seqlock, the serial
  * shows whether the block was started again meanwhile. If that happens on every try, the entry's
@@ -88,6 +95,7 @@ static bool copy_live_block(struct pz_reader *reader, struct pz_block_entry *ent
             memset(entry->live_copy + used, 0, (PZ_BLOCK_WORDS - used) * 8);
             ((struct pz_block_header *)entry->live_copy)->used = 0;
             entry->serial = before.serial;
+            entry->begin_ns = begin_ns_of(entry->live_copy + PZ_HEADER_WORDS);
             return true;
         }
     }
@@ -144,8 +152,7 @@ static bool list_block(struct pz_reader *reader, uint32_t block, struct other_bl
                                      .home = header.home,
                                      .shared = pz_arg_of(start.chunk) == PZ_SHARED_THREAD};
     if (!reader->live || !is_home) {
-        if (pz_kind_of(start.chunk) == PZ_CHUNK)
-            entry->begin_ns = (uint64_t)start.record.time_ns;
+        entry->begin_ns = begin_ns_of(&start.chunk);
         return true;
     }
     /* The block may have been starting again, and then its first chunk was not there to be seen. */

@@ -2,6 +2,8 @@
 
 #include "replay/calls.h"
 
+#include "replay/part.h"
+
 struct pz_counts *pz_call_counts(struct pz_replay *replay, struct pz_replayed_call *call)
 {
     if (call->counts)
@@ -29,9 +31,17 @@ void pz_call_mark_missing(struct pz_replay *replay, struct pz_replayed_thread *t
         thread->top->counts->gaps |= events;
 }
 
-/* Undoes pz_call_attach(). An enclosing call that has already ended is freed with its last
- * child. */
-static void detach(struct pz_replay *replay, struct pz_replayed_call *call, uint64_t now_ns)
+/* The time for which children have been covering a call without a break. A stand-in's cover may
+ * have begun before the part, which changes the answer if times go backward. */
+static uint64_t latest_cover_ns(struct pz_replay *replay, const struct pz_replayed_call *call,
+                                uint64_t now_ns)
+{
+    if (now_ns < call->state.covered_since_ns && call->state.flags & PZ_CALL_INHERITED)
+        replay->part->is_inexact = true;
+    return pz_sub_or_zero(now_ns, call->state.covered_since_ns);
+}
+
+void pz_call_detach(struct pz_replay *replay, struct pz_replayed_call *call, uint64_t now_ns)
 {
     struct pz_replayed_call *enclosing = call->enclosing;
     call->enclosing = NULL;
@@ -40,15 +50,13 @@ static void detach(struct pz_replay *replay, struct pz_replayed_call *call, uint
     enclosing->open_children--;
     if (enclosing->open_children)
         return;
-    enclosing->state.covered_ns += pz_sub_or_zero(now_ns, enclosing->state.covered_since_ns);
+    enclosing->state.covered_ns += latest_cover_ns(replay, enclosing, now_ns);
     if (enclosing->state.flags & PZ_CALL_ENDED)
         pz_pool_give(&replay->calls, enclosing);
 }
 
-/* Pops the innermost call and returns it. The counts and gaps of its step pass to the call
- * below. */
-static struct pz_replayed_call *end_step(struct pz_replay *replay,
-                                         struct pz_replayed_thread *thread)
+struct pz_replayed_call *pz_call_end_step(struct pz_replay *replay,
+                                          struct pz_replayed_thread *thread)
 {
     struct pz_replayed_call *call = thread->top;
     thread->top = call->below;
@@ -70,7 +78,7 @@ static struct pz_replayed_call *end_step(struct pz_replay *replay,
     return call;
 }
 
-static void end_pause(struct pz_replayed_call *call, uint64_t now_ns)
+void pz_call_end_pause(struct pz_replayed_call *call, uint64_t now_ns)
 {
     uint64_t paused_ns = pz_sub_or_zero(now_ns, call->state.paused_since_ns);
     call->state.paused_ns += paused_ns;
@@ -78,14 +86,34 @@ static void end_pause(struct pz_replayed_call *call, uint64_t now_ns)
         call->state.yielded_ns += paused_ns;
 }
 
-/* Hands a call that is off the stack to the sink, and frees it unless a child is still attached.
- * `in_place` says that it was running on this thread until it ended. */
-static void finish(struct pz_replay *replay, struct pz_replayed_thread *thread,
-                   struct pz_replayed_call *call, uint64_t end_ns, bool in_place)
+/* Leaves the end of a stand-in for the join. */
+static void note_end(struct pz_replay *replay, struct pz_replayed_thread *thread,
+                     struct pz_replayed_call *stand_in, uint64_t end_ns, bool in_place)
+{
+    struct pz_inherited_call *call = (struct pz_inherited_call *)stand_in;
+    call->has_ended = true;
+    call->ended_in_place = in_place;
+    call->end_ns = end_ns;
+    call->end_thread = thread->index;
+    call->outcome = thread->outcome;
+    thread->outcome = 0;
+    replay->out_of_memory |= !pz_vector_push_pointer(&replay->part->ended, call);
+    if (end_ns < stand_in->state.start_ns)
+        replay->part->is_inexact = true;
+    pz_call_detach(replay, stand_in, end_ns);
+    stand_in->open_children++; /* So no child that outlives it adds to its covered time. */
+}
+
+void pz_call_finish(struct pz_replay *replay, struct pz_replayed_thread *thread,
+                    struct pz_replayed_call *call, uint64_t end_ns, bool in_place)
 {
     uint64_t duration_ns = pz_sub_or_zero(end_ns, call->state.start_ns);
     if (call->open_children)
-        call->state.covered_ns += pz_sub_or_zero(end_ns, call->state.covered_since_ns);
+        call->state.covered_ns += latest_cover_ns(replay, call, end_ns);
+    if (call->state.flags & PZ_CALL_INHERITED) {
+        note_end(replay, thread, call, end_ns, in_place);
+        return;
+    }
     struct pz_call_result result = {
         .status = pz_min(pz_b_of(thread->outcome), PZ_UNFINISHED),
         .exception = pz_a_of(thread->outcome),
@@ -108,7 +136,7 @@ static void finish(struct pz_replay *replay, struct pz_replayed_thread *thread,
         !replay->sink->end(replay->sink, in_place ? thread : NULL, call, &result))
         replay->out_of_memory = true;
 
-    detach(replay, call, end_ns);
+    pz_call_detach(replay, call, end_ns);
     if (call->counts)
         pz_pool_give(&replay->counts, call->counts);
     call->state.flags |= PZ_CALL_ENDED;
@@ -118,7 +146,7 @@ static void finish(struct pz_replay *replay, struct pz_replayed_thread *thread,
 
 void pz_call_end_slow_path(struct pz_replay *replay, struct pz_replayed_thread *thread)
 {
-    finish(replay, thread, end_step(replay, thread), thread->now_ns, true);
+    pz_call_finish(replay, thread, pz_call_end_step(replay, thread), thread->now_ns, true);
 }
 
 void pz_call_abandon(struct pz_replay *replay, struct pz_replayed_thread *thread)
@@ -130,8 +158,8 @@ void pz_call_abandon(struct pz_replay *replay, struct pz_replayed_thread *thread
 void pz_call_end_paused(struct pz_replay *replay, struct pz_replayed_thread *thread,
                         struct pz_replayed_call *call, uint64_t end_ns)
 {
-    end_pause(call, end_ns);
-    finish(replay, thread, call, end_ns, false);
+    pz_call_end_pause(call, end_ns);
+    pz_call_finish(replay, thread, call, end_ns, false);
 }
 
 void pz_call_abandon_paused(struct pz_replay *replay, struct pz_replayed_thread *thread,
@@ -156,21 +184,9 @@ static void notify_stepped(struct pz_replay *replay, struct pz_replayed_thread *
         replay->out_of_memory = true;
 }
 
-void pz_call_suspend(struct pz_replay *replay, struct pz_replayed_thread *thread,
-                     enum pz_suspension how)
+static void add_to_paused(struct pz_replay *replay, struct pz_replayed_thread *thread,
+                          struct pz_replayed_call *call)
 {
-    if (how != PZ_YIELDS && how != PZ_AWAITS)
-        thread->top->state.flags |= PZ_CALL_UNSEEN;
-    notify_step(replay, thread);
-    struct pz_replayed_call *call = end_step(replay, thread);
-    call->state.steps++;
-    call->state.suspension = how;
-    call->state.paused_since_ns = thread->now_ns;
-    call->sampled_task = thread->sampled_task;
-    notify_stepped(replay, thread, call);
-    if (how == PZ_YIELDS)
-        detach(replay, call, thread->now_ns);
-
     /* A faulty file can give two calls one id. A sink must still see each of them end. */
     struct pz_replayed_call *duplicate = pz_map_take(&replay->paused, call->state.id);
     if (duplicate)
@@ -179,16 +195,46 @@ void pz_call_suspend(struct pz_replay *replay, struct pz_replayed_thread *thread
         replay->out_of_memory = true;
 }
 
+void pz_call_set_aside(struct pz_replay *replay, struct pz_replayed_thread *thread)
+{
+    notify_step(replay, thread);
+    struct pz_replayed_call *call = pz_call_end_step(replay, thread);
+    call->state.flags |= PZ_CALL_SET_ASIDE;
+    call->state.paused_since_ns = thread->now_ns;
+    call->sampled_task = 0;
+    if (!call->state.steps)
+        call->state.suspension = PZ_AWAITS;
+    add_to_paused(replay, thread, call);
+}
+
+void pz_call_suspend(struct pz_replay *replay, struct pz_replayed_thread *thread,
+                     enum pz_suspension how)
+{
+    if (how != PZ_YIELDS && how != PZ_AWAITS)
+        thread->top->state.flags |= PZ_CALL_UNSEEN;
+    notify_step(replay, thread);
+    struct pz_replayed_call *call = pz_call_end_step(replay, thread);
+    call->state.steps++;
+    call->state.suspension = how;
+    call->state.paused_since_ns = thread->now_ns;
+    call->sampled_task = thread->sampled_task;
+    notify_stepped(replay, thread, call);
+    if (how == PZ_YIELDS)
+        pz_call_detach(replay, call, thread->now_ns);
+    add_to_paused(replay, thread, call);
+}
+
 void pz_call_resume(struct pz_replay *replay, struct pz_replayed_thread *thread,
                     struct pz_replayed_call *call)
 {
     notify_step(replay, thread);
-    end_pause(call, thread->now_ns);
+    pz_call_end_pause(call, thread->now_ns);
     call->below = thread->top;
     call->state.task = thread->task;
+    call->state.flags &= ~(uint32_t)PZ_CALL_SET_ASIDE;
     struct pz_replayed_call *enclosing = pz_enclosing_call(thread);
     if (call->enclosing != enclosing && !(call->state.flags & PZ_CALL_OMITTED)) {
-        detach(replay, call, thread->now_ns);
+        pz_call_detach(replay, call, thread->now_ns);
         pz_call_attach(call, enclosing, thread->now_ns);
     }
     thread->top = call;

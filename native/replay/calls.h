@@ -65,6 +65,27 @@ void pz_call_end_paused(struct pz_replay *replay, struct pz_replayed_thread *thr
 void pz_call_abandon_paused(struct pz_replay *replay, struct pz_replayed_thread *thread,
                             struct pz_replayed_call *call, uint64_t end_ns);
 
+/* Moves the innermost call to `paused`, as its next records are being skipped. */
+void pz_call_set_aside(struct pz_replay *replay, struct pz_replayed_thread *thread);
+
+/* The functions above are made of these four, and so is the joining of a part. */
+
+/* Undoes pz_call_attach(). An enclosing call that has already ended is freed with its last
+ * child. */
+void pz_call_detach(struct pz_replay *replay, struct pz_replayed_call *call, uint64_t now_ns);
+
+/* Pops the innermost call and returns it. The counts and gaps of its step pass to the call
+ * below. */
+struct pz_replayed_call *pz_call_end_step(struct pz_replay *replay,
+                                          struct pz_replayed_thread *thread);
+
+void pz_call_end_pause(struct pz_replayed_call *call, uint64_t now_ns);
+
+/* Hands a call that is off the stack to the sink, and frees it unless a child is still attached.
+ * `in_place` says that it was running on this thread until it ended. */
+void pz_call_finish(struct pz_replay *replay, struct pz_replayed_thread *thread,
+                    struct pz_replayed_call *call, uint64_t end_ns, bool in_place);
+
 /* The sampled task that a snapshot keeps for a call. That is 0 if the call has yielded, since the
  * task's samples from those times are not its own. `thread` is NULL if the call is suspended. */
 static inline uint64_t pz_call_task_to_keep(const struct pz_replayed_thread *thread,

@@ -21,6 +21,15 @@ static inline bool pz_durations_add(struct pz_durations *durations, uint64_t ns)
     return pz_histogram_add(&durations->histogram, pz_bucket_of(ns), 1);
 }
 
+static inline bool pz_durations_add_all(struct pz_durations *durations,
+                                        const struct pz_durations *other)
+{
+    durations->total_ns += other->total_ns;
+    durations->min_ns = pz_min(durations->min_ns, other->min_ns);
+    durations->max_ns = pz_max(durations->max_ns, other->max_ns);
+    return pz_histogram_add_all(&durations->histogram, &other->histogram);
+}
+
 void pz_durations_write(const struct pz_durations *durations, struct pz_bytes *to);
 
 /* Adds what pz_durations_write() wrote. */

@@ -57,6 +57,8 @@ static bool take_by_values(struct pz_excerpt *excerpt, uint64_t id, struct pz_re
 static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
                   struct pz_replayed_call *call, const struct pz_replayed_call *parent)
 {
+    if (call->state.flags & PZ_CALL_MADE_UP)
+        return true;
     uint64_t above = parent ? parent->state.id : pz_spawner_of(thread);
     return take_child((struct pz_excerpt *)sink, call->state.id, above);
 }

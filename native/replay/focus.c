@@ -274,9 +274,10 @@ static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
     if (choice && choice->tree != PZ_SAME_TREE) {
         if (choice->tree >= 0 && !enter_tree(focus, thread, call, choice))
             return false;
-    } else if (parent && parent->item) {
+    } else if (parent && parent->item && !(call->state.flags & PZ_CALL_MADE_UP)) {
         call->notes = parent->notes;
-        if (!pz_summary_enter(&focus->summary, call, parent->item))
+        if (!pz_summary_enter(&focus->summary, call, parent->item) ||
+            !pz_ids_add(&focus->followed, call->state.id))
             return false;
     }
     if (!focus->watch_count)
@@ -398,8 +399,25 @@ void pz_focus_init(struct pz_focus *focus, const struct pz_catalog *catalog)
         .begin = begin, .end = end, .step = step, .count = count, .restore = restore};
 }
 
+bool pz_focus_find_interest(struct pz_focus *focus)
+{
+    for (size_t at = 0; at < focus->choice_count; at++)
+        if (focus->choices[at].tree >= 0 && !pz_ids_add(&focus->followed, focus->choices[at].call))
+            return false;
+    struct pz_window *spans = pz_vector_extend(&focus->spans, sizeof *spans, focus->watch_count);
+    for (size_t at = 0; spans && at < focus->watch_count; at++)
+        spans[at] = (struct pz_window){focus->watches[at].from_ns, focus->watches[at].max_to_ns};
+    focus->interest = (struct pz_interest){.calls = &focus->followed,
+                                           .spans = spans,
+                                           .span_count = focus->watch_count,
+                                           .needs_ancestors = focus->watch_count > 0};
+    return spans != NULL;
+}
+
 void pz_focus_free(struct pz_focus *focus)
 {
+    pz_ids_free(&focus->followed);
+    pz_vector_free(&focus->spans);
     pz_items_free(&focus->summary);
     pz_summary_free(&focus->summary);
     for (size_t at = 0; at < focus->threads.count; at++)

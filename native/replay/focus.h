@@ -7,6 +7,7 @@
 #ifndef PZ_FOCUS_H
 #define PZ_FOCUS_H
 
+#include "replay/skipping.h"
 #include "replay/summary.h"
 
 enum { PZ_NO_TREE = -1, PZ_SAME_TREE = -2 };
@@ -78,10 +79,18 @@ struct pz_focus {
     struct pz_vector thread_times; /* a pz_thread_time for each node, if there are watches */
     struct pz_map restored;        /* the node of each row that is in a tree, by its call's id */
     struct pz_vector threads;      /* pointers to the `item` of each thread */
+
+    struct pz_interest interest;
+    struct pz_ids followed; /* the calls that are in a tree */
+    struct pz_vector spans; /* a pz_window for each watch */
 };
 
 /* The caller then fills in the choices and the watches. */
 void pz_focus_init(struct pz_focus *focus, const struct pz_catalog *catalog);
+
+/* Fills in `interest` from those. Returns false if memory runs out. */
+bool pz_focus_find_interest(struct pz_focus *focus);
+
 void pz_focus_free(struct pz_focus *focus);
 
 #endif

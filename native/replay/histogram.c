@@ -28,3 +28,16 @@ bool pz_histogram_extend(struct pz_histogram *histogram, uint32_t bucket)
     *histogram = (struct pz_histogram){counts, first, size};
     return true;
 }
+
+bool pz_histogram_add_all(struct pz_histogram *histogram, const struct pz_histogram *other)
+{
+    if (!other->size)
+        return true;
+    if (!pz_histogram_add(histogram, other->first, 0) ||
+        !pz_histogram_add(histogram, other->first + other->size - 1, 0))
+        return false;
+    uint64_t *counts = histogram->counts + (other->first - histogram->first);
+    for (uint32_t at = 0; at < other->size; at++)
+        counts[at] += other->counts[at];
+    return true;
+}

@@ -29,8 +29,10 @@ static inline uint32_t pz_bucket_of(uint64_t value)
 
 uint64_t pz_bucket_middle(uint32_t bucket);
 
-/* Grows the array to include a bucket. This and the next return false if memory runs out. */
+/* Grows the array to include a bucket. This and the next two return false if memory runs out. */
 bool pz_histogram_extend(struct pz_histogram *histogram, uint32_t bucket);
+
+bool pz_histogram_add_all(struct pz_histogram *histogram, const struct pz_histogram *other);
 
 static inline bool pz_histogram_add(struct pz_histogram *histogram, uint32_t bucket, uint64_t count)
 {

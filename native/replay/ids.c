@@ -36,11 +36,18 @@ void pz_ids_remove(struct pz_ids *ids, uint64_t id)
         bits[word / 8] &= (uint8_t)~(1 << (word % 8));
 }
 
+static int by_serial(const void *left, const void *right)
+{
+    const struct pz_ids_of_block *a = left, *b = right;
+    return pz_compare_numbers(a->serial, b->serial);
+}
+
 bool pz_ids_save(const struct pz_ids *ids, struct pz_vector *blocks)
 {
+    static const uint8_t no_bits[PZ_BLOCK_WORDS / 8];
     for (size_t at = 0; at < ids->bits_by_serial.capacity; at++) {
         const struct pz_map_entry *entry = &ids->bits_by_serial.entries[at];
-        if (!entry->value)
+        if (!entry->value || !memcmp(entry->value, no_bits, sizeof no_bits))
             continue;
         struct pz_ids_of_block *block = pz_vector_push(blocks, struct pz_ids_of_block);
         if (!block)
@@ -48,6 +55,8 @@ bool pz_ids_save(const struct pz_ids *ids, struct pz_vector *blocks)
         block->serial = entry->key;
         memcpy(block->bits, entry->value, sizeof block->bits);
     }
+    if (blocks->count)
+        qsort(blocks->items, blocks->count, sizeof(struct pz_ids_of_block), by_serial);
     return true;
 }
 

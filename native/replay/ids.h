@@ -30,7 +30,7 @@ struct pz_ids_of_block {
     uint8_t bits[PZ_BLOCK_WORDS / 8];
 };
 
-/* These return false if memory runs out. */
+/* These return false if memory runs out. Equal sets are saved as the same bytes. */
 bool pz_ids_save(const struct pz_ids *ids, struct pz_vector *blocks);
 bool pz_ids_load(struct pz_ids *ids, const char *blocks, size_t bytes);
 

@@ -19,15 +19,18 @@ static bool decide(struct pz_period *period, uint64_t id, uint32_t zone, uint64_
 {
     bool is_led = pz_ids_contain(&period->leaders, above);
     bool is_inside = is_led ? pz_ids_contain(&period->ids, above)
-                            : start_ns >= period->from_ns && start_ns < period->to_ns;
+                            : start_ns >= period->span.from_ns && start_ns < period->span.to_ns;
     bool leads = is_led || pz_map_get(&period->whole_zones, zone);
-    return set(period, &period->ids, id, is_inside) && set(period, &period->leaders, id, leads);
+    return set(period, &period->ids, id, is_inside) && set(period, &period->leaders, id, leads) &&
+           set(period, &period->inner, id, is_inside && leads);
 }
 
 static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
                   struct pz_replayed_call *call, const struct pz_replayed_call *parent)
 {
     struct pz_period *period = (struct pz_period *)sink;
+    if (call->state.flags & PZ_CALL_MADE_UP)
+        return true;
     uint64_t above = parent ? parent->state.id : pz_spawner_of(thread);
     if (!parent && above)
         period->is_out_of_order = true;
@@ -37,7 +40,12 @@ static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
 static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
                 const struct pz_replayed_call *call, const struct pz_call_result *result)
 {
-    (void)sink, (void)thread, (void)call, (void)result;
+    (void)thread;
+    struct pz_period *period = (struct pz_period *)sink;
+    if (period->catalog->task_zone && pz_ids_contain(&period->inner, call->state.id)) {
+        uint64_t until_ns = call->state.start_ns + result->duration_ns + PZ_PERIOD_READS_ON_NS;
+        period->interest.reads_on_until_ns = pz_max(period->interest.reads_on_until_ns, until_ns);
+    }
     return true;
 }
 
@@ -64,12 +72,17 @@ static bool restore_open_call(struct pz_sink *sink, struct pz_replayed_call *cal
     return decide(period, call->state.id, call->state.zone, call->state.start_ns, above);
 }
 
-void pz_period_init(struct pz_period *period, bool with_kept_rows)
+void pz_period_init(struct pz_period *period, const struct pz_catalog *catalog,
+                    struct pz_window span, bool with_kept_rows)
 {
-    *period = (struct pz_period){.sink = {.begin = begin,
-                                          .end = end,
-                                          .restore = with_kept_rows ? restore : NULL,
-                                          .restore_open_call = restore_open_call}};
+    *period = (struct pz_period){
+        .sink = {.begin = begin,
+                 .end = end,
+                 .restore = with_kept_rows ? restore : NULL,
+                 .restore_open_call = restore_open_call},
+        .catalog = catalog,
+        .span = span,
+        .interest = {.calls = &period->inner, .spans = &period->span, .span_count = 1}};
 }
 
 bool pz_period_needs_replay(struct pz_period *period)
@@ -84,4 +97,5 @@ void pz_period_free(struct pz_period *period)
     pz_map_free(&period->whole_zones);
     pz_ids_free(&period->ids);
     pz_ids_free(&period->leaders);
+    pz_ids_free(&period->inner);
 }

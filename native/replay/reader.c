@@ -70,26 +70,27 @@ void pz_reader_close(struct pz_reader *reader)
         close(reader->fd);
 }
 
-static bool fetch_block(struct pz_reader *reader, const struct pz_block_entry *entry,
-                        struct pz_block *block)
+static bool fetch_block(const struct pz_reader *reader, const struct pz_block_entry *entry,
+                        uint64_t *buffer, struct pz_block *block, bool *is_damaged)
 {
-    struct pz_fetched fetched = {.records = reader->buffer + PZ_HEADER_WORDS};
+    struct pz_fetched fetched = {.records = buffer + PZ_HEADER_WORDS};
     if (!reader->fetcher.fetch(reader->fetcher.context, entry->block, &fetched))
         return false;
-    *block = (struct pz_block){entry->serial, reader->buffer, PZ_HEADER_WORDS + fetched.words};
+    *block = (struct pz_block){entry->serial, buffer, PZ_HEADER_WORDS + fetched.words};
     if (!fetched.is_intact)
-        reader->damaged = true;
+        *is_damaged = true;
     return true;
 }
 
-bool pz_reader_block(struct pz_reader *reader, size_t index, struct pz_block *block)
+bool pz_reader_load(const struct pz_reader *reader, size_t index, uint64_t *buffer,
+                    struct pz_block *block, bool *is_damaged)
 {
     const struct pz_block_entry *entry = pz_reader_entry(reader, index);
     if (reader->fetcher.fetch)
-        return fetch_block(reader, entry, block);
-    if (!entry->live_copy && !pz_reader_read(reader, entry->block, reader->buffer, PZ_BLOCK_BYTES))
+        return fetch_block(reader, entry, buffer, block, is_damaged);
+    if (!entry->live_copy && !pz_reader_read(reader, entry->block, buffer, PZ_BLOCK_BYTES))
         return false;
-    const uint64_t *words = entry->live_copy ? entry->live_copy : reader->buffer;
+    const uint64_t *words = entry->live_copy ? entry->live_copy : buffer;
     const struct pz_block_header *header = (const void *)words;
     *block = (struct pz_block){entry->serial, words, PZ_BLOCK_WORDS};
     /* Only a block that its thread never finished has no checksums. */
@@ -101,9 +102,14 @@ bool pz_reader_block(struct pz_reader *reader, size_t index, struct pz_block *bl
         bool is_intact = verified && verified == header->used;
         /* A process that died may have left a partial block, which its header does not count. */
         if (!is_intact && (entry->block < reader->progress.blocks || reader->live))
-            reader->damaged = true;
+            *is_damaged = true;
     }
     return true;
+}
+
+bool pz_reader_block(struct pz_reader *reader, size_t index, struct pz_block *block)
+{
+    return pz_reader_load(reader, index, reader->buffer, block, &reader->damaged);
 }
 
 /* Appends the frames in one block, skipping any that does not come after the one before, or whose

@@ -34,7 +34,8 @@ struct pz_fetched {
     bool is_intact;
 };
 
-/* Fills in a pz_fetched. It returns false, with errno set, on failure. See assembly.h. */
+/* Fills in a pz_fetched. It returns false, with errno set, on failure. Several threads may call it
+ * at once. See assembly.h. */
 struct pz_fetcher {
     bool (*fetch)(void *context, uint32_t block, struct pz_fetched *fetched);
     void *context;
@@ -72,6 +73,11 @@ static inline const struct pz_block_entry *pz_reader_entry(const struct pz_reade
 /* Reads an event block, which stays valid until the next read. `index` must be below entries.count.
  * Returns false, with errno set, if the file cannot be read. */
 bool pz_reader_block(struct pz_reader *reader, size_t index, struct pz_block *block);
+
+/* The same for any thread, with a buffer of its own. It sets `is_damaged` in place of the reader's
+ * `damaged`. */
+bool pz_reader_load(const struct pz_reader *reader, size_t index, uint64_t *buffer,
+                    struct pz_block *block, bool *is_damaged);
 
 /* Appends a pz_frame_record for the start of each frame, in order. Returns false, with errno set,
  * on failure. */

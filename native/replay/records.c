@@ -4,6 +4,7 @@
 #include "replay/records.h"
 
 #include "replay/calls.h"
+#include "replay/inheritance.h"
 #include "replay/queues.h"
 #include "replay/unpolled.h"
 
@@ -27,6 +28,17 @@ static bool leave_unlisted(struct pz_replay *replay, struct pz_replayed_thread *
     return true;
 }
 
+/* Whether a suspended call's earlier records will come. They may be in blocks that were skipped,
+ * but none is while a thread waits. */
+static bool is_awaited(const struct pz_replay *replay, const struct pz_replayed_thread *thread,
+                       uint64_t id, bool is_known)
+{
+    if (!replay->has_skipped || pz_ids_contain(replay->followed, id))
+        return true;
+    return !is_known &&
+           (id / PZ_BLOCK_WORDS > thread->serial || pz_ids_contain(replay->traced, id));
+}
+
 /* Plays a PZ_RESUMED and the PZ_RESUME that follows it. Returns false if they have to wait. */
 static bool resume(struct pz_replay *replay, struct pz_replayed_thread *thread,
                    struct pz_records *records, size_t words, bool may_wait)
@@ -36,7 +48,10 @@ static bool resume(struct pz_replay *replay, struct pz_replayed_thread *thread,
     if (probe == records->end || pz_kind_of(*probe) != PZ_RESUME || !record->id)
         return true;
     struct pz_replayed_call *call = pz_map_get(&replay->paused, record->id);
-    if (may_wait && (!call || call->state.steps < record->steps))
+    if (!call && replay->part && pz_inherit_resumed(replay->part, thread, record, *probe))
+        return true;
+    if (may_wait && (!call || call->state.steps < record->steps) &&
+        is_awaited(replay, thread, record->id, call != NULL))
         return false;
 
     thread->now_ns += pz_b_of(*probe);
@@ -45,8 +60,9 @@ static bool resume(struct pz_replay *replay, struct pz_replayed_thread *thread,
         pz_call_resume(replay, thread, call);
     } else {
         /* The call's earlier steps are lost, so it covers its enclosing call only from now on. */
+        uint32_t flags = replay->has_skipped ? PZ_CALL_BROKEN | PZ_CALL_MADE_UP : PZ_CALL_BROKEN;
         call = pz_call_begin(replay, thread, pz_a_of(*probe), record->id,
-                             (uint64_t)record->start_ns, PZ_CALL_BROKEN);
+                             (uint64_t)record->start_ns, flags);
         if (call && call->enclosing && call->enclosing->open_children == 1)
             call->enclosing->state.covered_since_ns = thread->now_ns;
     }
@@ -66,7 +82,9 @@ static bool end_parked(struct pz_replay *replay, struct pz_replayed_thread *thre
         pz_call_end_paused(replay, thread, call, (uint64_t)record->end_ns);
         return true;
     }
-    if (may_wait)
+    if (replay->part && pz_inherit_ended(replay->part, thread, record))
+        return true;
+    if (may_wait && is_awaited(replay, thread, record->id, false))
         return false;
     thread->outcome = 0;
     return true;
@@ -109,7 +127,10 @@ static void take_value(struct pz_replay *replay, struct pz_replayed_thread *thre
         take_attribute(replay, thread, record);
         return;
     }
-    if (sink->annotate && !(call->state.flags & PZ_CALL_HIDDEN))
+    bool is_shown = sink->annotate && !(call->state.flags & PZ_CALL_HIDDEN);
+    if (is_shown && call->state.flags & PZ_CALL_INHERITED)
+        replay->out_of_memory |= !pz_inherit_value(replay->part, call, record);
+    else if (is_shown)
         replay->out_of_memory |= !sink->annotate(sink, call, record);
     if (!sink->annotate_spawner || !pz_spawner_of(thread))
         return;
@@ -167,6 +188,17 @@ void pz_records_describe(struct pz_replay *replay, struct pz_replayed_thread *th
         take_name(replay, thread, record + 1, bytes);
     else if (pz_kind_of(*record) == PZ_INTERVAL)
         pz_queues_hold(replay, thread, record);
+}
+
+/* A queue's zones are placed and sorted among the earlier ones, which a part does not have. */
+static void take_interval(struct pz_replay *replay, const uint64_t *record)
+{
+    if (replay->part)
+        replay->part->is_inexact = true;
+    else if (pz_kind_of(*record) == PZ_INTERVAL)
+        pz_queues_add(replay, record);
+    else
+        pz_queues_end(replay, record);
 }
 
 /* Plays a record that play_begins_and_ends() does not. Returns false if it has to wait. A record
@@ -253,10 +285,8 @@ static bool play_other(struct pz_replay *replay, struct pz_replayed_thread *thre
         replay->frame_id = records->id;
         break;
     case PZ_INTERVAL:
-        pz_queues_add(replay, records->at);
-        break;
     case PZ_INTERVAL_END:
-        pz_queues_end(replay, records->at);
+        take_interval(replay, records->at);
         break;
     case PZ_UNWATCHED:
         thread->top->state.flags |= PZ_CALL_UNSEEN;
@@ -270,14 +300,57 @@ static bool play_other(struct pz_replay *replay, struct pz_replayed_thread *thre
     return true;
 }
 
+/* Whether the PZ_BEGIN of a word is followed at once by its PZ_END. */
+static bool is_leaf(const uint64_t *at, const uint64_t *end, uint32_t zone)
+{
+    return end - at >= 2 && (uint32_t)at[0] == pz_short(PZ_BEGIN, zone, 0) &&
+           (uint32_t)at[1] == pz_short(PZ_END, zone, 0);
+}
+
+/* Whether the thread's next leaves would all be shown, and would end by the fast path. No block has
+ * enough probes to take the time past the limit here. */
+static bool takes_leaves(const struct pz_replay *replay, const struct pz_replayed_thread *thread)
+{
+    return replay->sink->leaves && !replay->chosen && !thread->outcome &&
+           !(thread->missing | replay->catalog->sampled_events) &&
+           thread->now_ns >= replay->window.from_ns && thread->now_ns <= INT64_MAX &&
+           replay->window.to_ns == UINT64_MAX;
+}
+
+/* Plays the leaves of one zone that start here, and returns how many words they are. */
+static size_t play_leaves(struct pz_replay *replay, struct pz_replayed_thread *thread,
+                          const uint64_t *at, const uint64_t *end)
+{
+    struct pz_leaves leaves = {pz_a_of(*at), at, 0};
+    uint64_t inside_ns = 0, between_ns = 0;
+    for (; is_leaf(at, end, leaves.zone); at += 2) {
+        between_ns += pz_b_of(at[0]);
+        inside_ns += pz_b_of(at[1]);
+        leaves.count++;
+    }
+    struct pz_replayed_call *enclosing = pz_enclosing_call(thread);
+    if (!enclosing->open_children)
+        enclosing->state.covered_ns += inside_ns;
+    thread->now_ns += between_ns + inside_ns;
+    const struct pz_replayed_call *parent =
+        enclosing->state.flags & PZ_CALL_HIDDEN ? NULL : enclosing;
+    replay->out_of_memory |= !replay->sink->leaves(replay->sink, thread, parent, leaves);
+    return 2 * leaves.count;
+}
+
 /* Plays records for as long as they begin a call or end the innermost one, as nearly all do. */
 static void play_begins_and_ends(struct pz_replay *replay, struct pz_replayed_thread *thread,
                                  struct pz_records *records)
 {
     const uint64_t *at = records->at;
+    const struct pz_catalog *catalog = replay->catalog;
+    bool has_leaves = takes_leaves(replay, thread);
     for (; at < records->end && !replay->out_of_memory; at++) {
         uint64_t word = *at;
-        if (pz_kind_of(word) == PZ_BEGIN) {
+        if (has_leaves && is_leaf(at, records->end, pz_a_of(word)) &&
+            !(catalog->hides && pz_is_omitted(replay, pz_a_of(word)))) {
+            at += play_leaves(replay, thread, at, records->end) - 1;
+        } else if (pz_kind_of(word) == PZ_BEGIN) {
             thread->now_ns += pz_b_of(word);
             pz_call_begin(replay, thread, pz_a_of(word), records->id + (size_t)(at - records->at),
                           thread->now_ns, 0);

@@ -4,6 +4,8 @@
 #include "replay/replay.h"
 
 #include "replay/calls.h"
+#include "replay/chunks.h"
+#include "replay/inheritance.h"
 #include "replay/queues.h"
 #include "replay/records.h"
 
@@ -38,6 +40,9 @@ static void make_wait(struct pz_replay *replay, struct pz_replayed_thread *threa
     replay->out_of_memory |= !pz_words_add(&thread->waiting, from, (size_t)(records->at - from));
     if (!was_waiting && thread->waiting.items)
         replay->threads_waiting++;
+    /* Waiting threads go on in the order in which they were first seen, and a part's differs. */
+    if (replay->part && replay->threads_waiting > 1)
+        replay->part->is_inexact = true;
 }
 
 /* Plays a thread's waiting records, and returns whether it got any further. */
@@ -70,30 +75,10 @@ static void play_what_can_go_on(struct pz_replay *replay)
     }
 }
 
-/* One of the open calls that a chunk lists at its start, outermost first. */
-struct listed_call {
-    uint32_t zone;
-    const struct pz_call_record *record;
-};
-
-/* Reads a PZ_OPEN and moves past it. Returns false at the end of the list. */
-static bool next_listed(struct pz_records *list, struct listed_call *listed)
-{
-    size_t words = pz_records_peek(list);
-    const uint64_t *at = list->at;
-    if (words <= sizeof *listed->record / 8 || pz_kind_of(*at) != PZ_OPEN)
-        return false;
-    *listed = (struct listed_call){pz_id_in(at), (const void *)(at + 1)};
-    if (!listed->record->id)
-        return false;
-    pz_records_skip(list, words);
-    return true;
-}
-
 static bool is_listed(struct pz_records list, uint64_t id)
 {
-    struct listed_call listed;
-    while (next_listed(&list, &listed))
+    struct pz_listed_call listed;
+    while (pz_next_listed(&list, &listed))
         if (listed.record->id == id)
             return true;
     return false;
@@ -101,7 +86,7 @@ static bool is_listed(struct pz_records list, uint64_t id)
 
 /* Puts a listed call on the stack, whose begin or resumption was among the lost records. */
 static void push_listed(struct pz_replay *replay, struct pz_replayed_thread *thread,
-                        struct listed_call listed)
+                        struct pz_listed_call listed)
 {
     struct pz_replayed_call *call = pz_map_take(&replay->paused, listed.record->id);
     if (call) {
@@ -113,6 +98,14 @@ static void push_listed(struct pz_replay *replay, struct pz_replayed_thread *thr
     }
     if (call)
         call->state.steps = listed.record->steps;
+}
+
+/* One hidden placeholder stands for all the calls that are too deep to be listed. */
+static void push_unlisted(struct pz_replay *replay, struct pz_replayed_thread *thread,
+                          uint64_t count)
+{
+    if (count && pz_call_begin(replay, thread, PZ_NO_ZONE, 0, thread->now_ns, PZ_CALL_HIDDEN))
+        thread->top->state.steps = count;
 }
 
 /* Records are missing before this chunk, so the stack is made to agree with the chunk's list of
@@ -127,18 +120,80 @@ static void rebuild_stack(struct pz_replay *replay, struct pz_replayed_thread *t
 
     /* The listed calls up to the top of the stack are already there. */
     bool is_on_stack = thread->top != &thread->base;
-    struct listed_call listed;
-    for (; depth && next_listed(&list, &listed); depth--) {
+    struct pz_listed_call listed;
+    for (; depth && pz_next_listed(&list, &listed); depth--) {
         if (is_on_stack)
             is_on_stack = listed.record->id != thread->top->state.id;
         else
             push_listed(replay, thread, listed);
     }
-    /* One hidden placeholder stands for all the calls that are too deep to be listed. */
-    if (depth && pz_call_begin(replay, thread, PZ_NO_ZONE, 0, thread->now_ns, PZ_CALL_HIDDEN))
-        thread->top->state.steps = depth;
+    push_unlisted(replay, thread, depth);
     thread->outcome = 0;
     thread->lost = false;
+}
+
+void pz_replay_skip_after(struct pz_replay *replay, uint64_t serial)
+{
+    for (size_t number = 0; number < replay->threads.count; number++) {
+        struct pz_replayed_thread *thread = pz_replay_thread_at(replay, number);
+        if (thread->serial != serial)
+            continue;
+        while (thread->top != &thread->base) {
+            if (thread->top->state.id)
+                pz_call_set_aside(replay, thread);
+            else
+                pz_call_abandon(replay, thread);
+        }
+        thread->is_skipped = true;
+    }
+}
+
+/* Puts a listed call on the stack after skipped blocks. Its task is known only if it has been
+ * running all the while. */
+static void push_after_skipping(struct pz_replay *replay, struct pz_replayed_thread *thread,
+                                struct pz_listed_call listed)
+{
+    const struct pz_call_record *record = listed.record;
+    struct pz_replayed_call *call = pz_map_take(&replay->paused, record->id);
+    bool has_run_on =
+        call && call->state.flags & PZ_CALL_SET_ASIDE && call->state.steps == record->steps;
+    thread->task = has_run_on ? call->state.task : PZ_UNKNOWN_TASK;
+    if (has_run_on)
+        call->state.paused_since_ns = thread->now_ns;
+    if (call)
+        pz_call_resume(replay, thread, call);
+    else
+        call = pz_call_begin(replay, thread, listed.zone, record->id, (uint64_t)record->start_ns,
+                             record->steps ? PZ_CALL_MADE_UP | PZ_CALL_BROKEN : PZ_CALL_MADE_UP);
+    if (call)
+        call->state.steps = record->steps;
+}
+
+static void go_on_after_skipping(struct pz_replay *replay, struct pz_replayed_thread *thread,
+                                 struct pz_records list, uint64_t depth)
+{
+    thread->stretch_start_ns = thread->now_ns;
+    thread->outcome = 0;
+    thread->lost = thread->is_skipped = false;
+    struct pz_listed_call listed;
+    for (; depth && pz_next_listed(&list, &listed); depth--)
+        push_after_skipping(replay, thread, listed);
+    thread->task = PZ_UNKNOWN_TASK;
+    push_unlisted(replay, thread, depth);
+    thread->task = 0;
+}
+
+/* The sources are played first, or else the stand-ins would seem to lack their start. */
+static void begin_thread_in_part(struct pz_replay *replay, struct pz_replayed_thread *thread,
+                                 const struct pz_chunk_record *chunk, struct pz_records records)
+{
+    struct pz_records rest = records;
+    struct pz_listed_call listed;
+    while (pz_next_listed(&rest, &listed))
+        continue;
+    if (chunk->sequence && pz_records_peek(&rest) && pz_kind_of(*rest.at) == PZ_SOURCES)
+        pz_records_describe(replay, thread, rest.at);
+    pz_inherit_thread(replay->part, thread, chunk, records);
 }
 
 /* Every chunk states its thread's task and attributes afresh. */
@@ -157,11 +212,15 @@ static void play_chunk(struct pz_replay *replay, struct pz_records *records, siz
 {
     const struct pz_chunk_record *chunk = (const void *)(records->at + 1);
     struct pz_replayed_thread *thread = pz_replay_thread(replay, pz_arg_of(*records->at));
+    uint64_t serial = records->id / PZ_BLOCK_WORDS;
     pz_records_skip(records, words);
     if (!thread) {
         replay->out_of_memory = true;
         return;
     }
+    bool is_first = !thread->next_sequence && !thread->serial;
+    if (is_first && replay->part)
+        begin_thread_in_part(replay, thread, chunk, *records);
     /* In a live file, the snapshot can be newer than the reader's copy of a thread's block. */
     if (chunk->sequence < thread->next_sequence)
         return;
@@ -174,8 +233,11 @@ static void play_chunk(struct pz_replay *replay, struct pz_records *records, siz
     thread->tid = chunk->tid;
     thread->now_ns = (uint64_t)chunk->time_ns;
     thread->next_sequence = chunk->sequence + 1;
+    thread->serial = serial;
     clear_task_and_attributes(thread);
-    if (!follows) {
+    if (thread->is_skipped || (is_first && !follows && replay->has_skipped)) {
+        go_on_after_skipping(replay, thread, *records, chunk->depth);
+    } else if (!follows) {
         replay->damaged = true;
         rebuild_stack(replay, thread, *records, chunk->depth);
     }
@@ -255,21 +317,51 @@ void pz_replay_catch_up(struct pz_replay *replay)
     }
 }
 
+static void end_paused_at_last(struct pz_replay *replay, struct pz_replayed_call *call)
+{
+    struct pz_replayed_thread *thread = pz_replay_thread_at(replay, 0);
+    if (replay->has_skipped && !pz_ids_contain(replay->followed, call->state.id)) {
+        if (!(call->state.flags & PZ_CALL_SET_ASIDE))
+            call->state.flags |= PZ_CALL_BROKEN;
+        thread->outcome = 0;
+        pz_call_end_paused(replay, thread, call, call->state.paused_since_ns);
+        return;
+    }
+    if (call->state.suspension != PZ_YIELDS)
+        note_open(replay, &replay->waiting_at_end, call, call->sampled_task);
+    pz_call_abandon_paused(replay, thread, call, replay->last_ns);
+}
+
+static int by_key(const void *left, const void *right)
+{
+    const struct pz_map_entry *a = left, *b = right;
+    return pz_compare_numbers(a->key, b->key);
+}
+
+/* The calls are ended in order of id, because that of the map depends on its history. */
+static void end_all_paused(struct pz_replay *replay)
+{
+    struct pz_map paused = replay->paused;
+    replay->paused = (struct pz_map){0};
+    if (paused.count)
+        qsort(paused.entries, paused.capacity, sizeof *paused.entries, by_key);
+    for (size_t at = 0; at < paused.capacity; at++)
+        if (paused.entries[at].value)
+            end_paused_at_last(replay, paused.entries[at].value);
+    pz_map_free(&paused);
+}
+
 void pz_replay_finish(struct pz_replay *replay)
 {
     pz_replay_catch_up(replay);
     pz_queues_release(replay, UINT64_MAX);
-    for (size_t number = 0; number < replay->threads.count; number++)
-        abandon_stack(replay, pz_replay_thread_at(replay, number));
-    for (size_t at = 0; at < replay->paused.capacity; at++) {
-        struct pz_replayed_call *call = replay->paused.entries[at].value;
-        if (call) {
-            if (call->state.suspension != PZ_YIELDS)
-                note_open(replay, &replay->waiting_at_end, call, call->sampled_task);
-            pz_call_abandon_paused(replay, pz_replay_thread_at(replay, 0), call, replay->last_ns);
-        }
+    for (size_t number = 0; number < replay->threads.count; number++) {
+        struct pz_replayed_thread *thread = pz_replay_thread_at(replay, number);
+        /* Another thread has had its home since, as the last block of that is never skipped. */
+        thread->exited |= thread->is_skipped;
+        abandon_stack(replay, thread);
     }
-    pz_map_free(&replay->paused);
+    end_all_paused(replay);
 }
 
 void pz_replay_free(struct pz_replay *replay)

@@ -28,12 +28,20 @@ struct pz_window {
     uint64_t to_ns;
 };
 
+struct pz_part;
+
 struct pz_replay {
     const struct pz_catalog *catalog;
     struct pz_sink *sink;
     struct pz_window window;
     const struct pz_ids *chosen; /* if set, only these calls are seen */
     bool shows_task_calls;       /* otherwise they are read as those of an omitted zone */
+    struct pz_part *part;        /* set if this is the replay of one */
+
+    /* If blocks may be skipped, these are the calls that lose no record by it, and those that keep
+     * their begin. See skipping.h. */
+    const struct pz_ids *followed, *traced;
+    bool has_skipped;
 
     struct pz_vector threads;           /* pointers, in the order first seen */
     struct pz_vector waiting_at_end;    /* pz_left_open: never came back from an await */
@@ -64,6 +72,18 @@ static inline struct pz_replayed_thread *pz_replay_thread_at(const struct pz_rep
 
 /* Plays a block. Each thread's blocks must come in order. */
 void pz_replay_block(struct pz_replay *replay, const struct pz_block *block);
+
+/* Says that the blocks which came after this one in its home are being skipped.
+ *
+ * The calls that are running are *set aside*. When their thread is next heard of, it goes on from
+ * that chunk's list, and calls that are new to the replay are *made up*. In the end, any call that
+ * is not followed and was never seen to end is ended at the time when it was last seen. */
+void pz_replay_skip_after(struct pz_replay *replay, uint64_t serial);
+
+/* Calls `visit` for each call that is running or suspended, until that returns false. */
+bool pz_replay_visit_open_calls(const struct pz_replay *replay,
+                                bool (*visit)(void *context, struct pz_replayed_call *),
+                                void *context);
 
 /* Plays what a thread has written since its last records were played. */
 void pz_replay_more(struct pz_replay *replay, uint64_t thread, struct pz_records records);

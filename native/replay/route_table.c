@@ -170,6 +170,22 @@ struct pz_route *pz_route_table_find(struct pz_route_table *table,
     return pz_map_put(&table->by_hash, hash, route) ? route : NULL;
 }
 
+bool pz_route_table_add_all(struct pz_route_table *table, const struct pz_route_table *other)
+{
+    for (size_t at = 0; at < other->routes.count; at++) {
+        const struct pz_route *added = pz_vector_at(&other->routes, struct pz_route *, at);
+        struct pz_unit_tags request;
+        memcpy(request.labels, added->labels, sizeof request.labels);
+        struct pz_route *route = pz_route_table_find(table, &request);
+        if (!route || !pz_durations_add_all(&route->totals.durations, &added->totals.durations) ||
+            !pz_durations_add_all(&route->totals.waits, &added->totals.waits))
+            return false;
+        for (size_t count = 0; count < PZ_ROUTE_COUNTS; count++)
+            route->totals.counts[count] += added->totals.counts[count];
+    }
+    return true;
+}
+
 static void write_route(const struct pz_route *route, bool is_overflow, struct pz_bytes *to)
 {
     pz_add_varint(to, is_overflow);

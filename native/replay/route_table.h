@@ -101,6 +101,9 @@ struct pz_route_table {
 struct pz_route *pz_route_table_find(struct pz_route_table *table,
                                      const struct pz_unit_tags *request);
 
+/* Adds the routes of a table that has no overflow. */
+bool pz_route_table_add_all(struct pz_route_table *table, const struct pz_route_table *other);
+
 /* Appends a PZ_SNAPSHOT_ROUTE for each route. */
 bool pz_route_table_save(const struct pz_route_table *table, enum pz_unit unit,
                          struct pz_vector *words);

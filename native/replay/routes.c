@@ -28,6 +28,8 @@ static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
                   struct pz_replayed_call *call, const struct pz_replayed_call *parent)
 {
     uint64_t above = parent ? parent->state.id : pz_spawner_of(thread);
+    if (call->state.flags & PZ_CALL_MADE_UP)
+        above = 0;
     return open_call((struct pz_routes *)sink, call, above, NULL);
 }
 
@@ -77,6 +79,13 @@ static bool end_request(struct pz_routes *routes, const struct pz_replayed_call 
     return pz_route_totals_add(&route->totals, &request->tags, result);
 }
 
+static bool add_queries(struct pz_routes *routes, uint64_t call, uintptr_t queries)
+{
+    struct pz_map *inside = &routes->queries_inside;
+    routes->queries_moved = true;
+    return pz_map_put(inside, call, (void *)((uintptr_t)pz_map_get(inside, call) + queries));
+}
+
 static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
                 const struct pz_replayed_call *call, const struct pz_call_result *result)
 {
@@ -95,8 +104,7 @@ static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
     uint64_t above = (uintptr_t)call->item;
     if (!queries || !above)
         return true;
-    routes->queries_moved = true;
-    return pz_map_put(inside, above, (void *)((uintptr_t)pz_map_get(inside, above) + queries));
+    return add_queries(routes, above, queries);
 }
 
 void pz_routes_init(struct pz_routes *routes)
@@ -106,7 +114,8 @@ void pz_routes_init(struct pz_routes *routes)
                                           .annotate = annotate,
                                           .restore = restore,
                                           .restore_open_call = restore_open_call,
-                                          .can_sift = true},
+                                          .can_sift = true,
+                                          .needs = PZ_NEEDS_DESCENDANTS},
                                  .table = {.max_routes = PZ_MAX_ROUTES},
                                  .open_calls = {.item_bytes = sizeof(struct open_request)}};
 }
@@ -148,3 +157,73 @@ void pz_routes_free(struct pz_routes *routes)
     pz_map_free(&routes->query_zones);
     pz_map_free(&routes->queries_inside);
 }
+
+/* ---- In parts. Queries that miss their request in one are left for the next replay. ---- */
+
+/* A part borrows the whole's zones. */
+static struct pz_sink *make_part(const struct pz_sink *sink)
+{
+    const struct pz_routes *whole = (const struct pz_routes *)sink;
+    struct pz_routes *routes = malloc(sizeof *routes);
+    if (!routes)
+        return NULL;
+    pz_routes_init(routes);
+    routes->sink.only = sink->only;
+    routes->zones = whole->zones;
+    routes->query_zones = whole->query_zones;
+    memcpy(routes->keys, whole->keys, sizeof routes->keys);
+    return &routes->sink;
+}
+
+static void free_part(struct pz_sink *sink)
+{
+    struct pz_routes *routes = (struct pz_routes *)sink;
+    routes->zones = routes->query_zones = (struct pz_map){0};
+    pz_routes_free(routes);
+    free(routes);
+}
+
+static size_t part_bytes(const struct pz_sink *sink)
+{
+    enum { ROUTE_BYTES = 8192 }; /* This is typical, with its histograms. */
+    return ((const struct pz_routes *)sink)->table.routes.count * ROUTE_BYTES;
+}
+
+/* Which routes overflow depends on their order, unless the table is full already. */
+static bool can_join(const struct pz_sink *sink, const struct pz_part *part)
+{
+    const struct pz_route_table *whole = &((const struct pz_routes *)sink)->table;
+    const struct pz_route_table *table = &((const struct pz_routes *)part->replay.sink)->table;
+    size_t most = whole->routes.count + table->routes.count + part->calls.count;
+    return !table->overflow && (whole->overflow || most <= whole->max_routes);
+}
+
+static bool join(struct pz_sink *sink, struct pz_part *part)
+{
+    struct pz_routes *whole = (struct pz_routes *)sink;
+    const struct pz_routes *routes = (const struct pz_routes *)part->replay.sink;
+    for (size_t at = 0; at < routes->queries_inside.capacity; at++) {
+        struct pz_map_entry entry = routes->queries_inside.entries[at];
+        if (entry.value && !add_queries(whole, entry.key, (uintptr_t)entry.value))
+            return false;
+    }
+    return pz_route_table_add_all(&whole->table, &routes->table);
+}
+
+static bool adopt(struct pz_sink *sink, struct pz_replayed_call *call)
+{
+    if (!call->notes)
+        return true;
+    struct open_request *request = pz_pool_take(&((struct pz_routes *)sink)->open_calls);
+    if (request)
+        *request = *(struct open_request *)call->notes;
+    call->notes = request;
+    return request != NULL;
+}
+
+const struct pz_splitting pz_routes_splitting = {.make = make_part,
+                                                 .free = free_part,
+                                                 .bytes = part_bytes,
+                                                 .can_join = can_join,
+                                                 .join = join,
+                                                 .adopt = adopt};

@@ -7,6 +7,7 @@
 #ifndef PZ_ROUTES_H
 #define PZ_ROUTES_H
 
+#include "replay/part.h"
 #include "replay/route_table.h"
 #include "support/pool.h"
 
@@ -38,6 +39,9 @@ bool pz_routes_choose(struct pz_routes *routes, const struct pz_catalog *catalog
 /* Call this after each replay. A spawned task's records may come after its spawner's end, and its
  * queries then need a further replay to reach their request. */
 bool pz_routes_need_replay(struct pz_routes *routes);
+
+/* This is for the first replay only. The routes may then come in another order. */
+extern const struct pz_splitting pz_routes_splitting;
 
 void pz_routes_free(struct pz_routes *routes);
 

@@ -10,6 +10,18 @@
 #include "replay/ids.h"
 #include "replay/words.h"
 
+/* The flags that a call can have besides those of pz_call_flag. No file has them. */
+enum {
+    PZ_CALL_INHERITED = 1 << 28, /* It is a part's stand-in. See part.h. */
+    PZ_CALL_MADE_UP = 1 << 29,   /* It began in a block that was skipped. */
+    PZ_CALL_SET_ASIDE = 1 << 30, /* It was running where blocks began to be skipped. */
+    PZ_CALL_FLAGS_OF_REPLAY = PZ_CALL_INHERITED | PZ_CALL_MADE_UP | PZ_CALL_SET_ASIDE,
+};
+
+/* The task of a call that began or was resumed in a skipped block. No call is taken to be inside
+ * such a one. */
+#define PZ_UNKNOWN_TASK UINT64_MAX
+
 /* A call that has begun. calls.h explains `enclosing` and `open_children`. */
 struct pz_replayed_call {
     struct pz_replayed_call *below;     /* on the stack, while it runs */
@@ -68,6 +80,8 @@ struct pz_replayed_thread {
     struct pz_replayed_call *top;
     struct pz_replayed_call base; /* a hidden placeholder below every call */
     uint64_t next_sequence;       /* that its next chunk should have */
+    uint64_t serial;              /* of the block of its latest chunk */
+    bool is_skipped;              /* blocks that came after that one have been */
     bool lost;                    /* its records make no sense until the next chunk */
     uint64_t outcome;             /* the PZ_OUTCOME for the next call to end, or 0 */
     struct pz_vector waiting;     /* records that need another thread's first */
@@ -102,6 +116,14 @@ struct pz_call_result {
     const uint64_t *counts; /* as recorded, for each event; NULL if all are zero */
 };
 
+/* Calls of one zone that follow one another with no other record in or between them. Each counted
+ * nothing and lacks no event. */
+struct pz_leaves {
+    uint32_t zone;
+    const uint64_t *probes; /* a PZ_BEGIN and a PZ_END for each, so the second's `b` is its time */
+    size_t count;
+};
+
 /* A sink's own structure starts with this one. Each function returns false if memory runs out, and
  * all but `begin` and `end` may be NULL. No function is given a hidden call. */
 struct pz_sink {
@@ -112,6 +134,10 @@ struct pz_sink {
     /* The thread is NULL if the call ended while it was suspended. */
     bool (*end)(struct pz_sink *, struct pz_replayed_thread *, const struct pz_replayed_call *,
                 const struct pz_call_result *);
+
+    /* May take the place of `begin` and `end` for the commonest calls, to save time. */
+    bool (*leaves)(struct pz_sink *, struct pz_replayed_thread *,
+                   const struct pz_replayed_call *parent, struct pz_leaves);
 
     /* Takes a valid tag or count, or a GPU zone's PZ_LAUNCH. */
     bool (*annotate)(struct pz_sink *, struct pz_replayed_call *, const uint64_t *record);
@@ -146,6 +172,9 @@ struct pz_sink {
      * true parents and order of the chosen ones sees them all, and takes those in `only`. */
     bool can_sift;
     const struct pz_ids *only; /* NULL for all */
+
+    /* Such a sink is shown every block, unless it says here what it needs of the other calls. */
+    enum { PZ_NEEDS_ALL, PZ_NEEDS_ANCESTORS, PZ_NEEDS_DESCENDANTS } needs;
 };
 
 /* The `begin` of a sink that needs a call only once it has ended. */

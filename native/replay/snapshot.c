@@ -226,7 +226,7 @@ static bool load_call(struct loading *loading, const uint64_t *at, struct pz_rec
         return false;
     *attachment = (struct attachment){call, record->enclosing};
     *call = (struct pz_replayed_call){.state = record->state, .sampled_task = pz_arg_of(*at)};
-    call->state.flags &= ~(uint32_t)PZ_CALL_ENDED;
+    call->state.flags &= ~(uint32_t)(PZ_CALL_ENDED | PZ_CALL_FLAGS_OF_REPLAY);
     if (!pz_is_selected(replay, call->state.id, call->state.start_ns))
         call->state.flags |= PZ_CALL_HIDDEN;
     if (pz_payload(at, sizeof *record + replay->counts.item_bytes) && pz_call_counts(replay, call))

@@ -10,7 +10,7 @@ static size_t event_bytes(const struct pz_summary *summary)
     return summary->catalog->events * sizeof(struct pz_event_totals);
 }
 
-static struct pz_node *add_node(struct pz_summary *summary, struct pz_map *map, uint64_t key)
+struct pz_node *pz_summary_add_node(struct pz_summary *summary)
 {
     struct pz_node *node = calloc(1, sizeof *node + event_bytes(summary));
     if (!node || !pz_vector_push_pointer(&summary->nodes, node)) {
@@ -19,7 +19,13 @@ static struct pz_node *add_node(struct pz_summary *summary, struct pz_map *map, 
     }
     node->index = (uint32_t)summary->nodes.count - 1;
     node->min_ns = UINT64_MAX;
-    return pz_map_put(map, key, node) ? node : NULL;
+    return node;
+}
+
+static struct pz_node *add_node(struct pz_summary *summary, struct pz_map *map, uint64_t key)
+{
+    struct pz_node *node = pz_summary_add_node(summary);
+    return node && pz_map_put(map, key, node) ? node : NULL;
 }
 
 struct pz_node *pz_summary_root(struct pz_summary *summary, uint64_t thread)
@@ -100,6 +106,32 @@ void pz_summary_add_details(const struct pz_summary *summary, struct pz_node *no
     }
 }
 
+bool pz_summary_add_leaves(struct pz_sink *sink, struct pz_replayed_thread *thread,
+                           const struct pz_replayed_call *parent, struct pz_leaves leaves)
+{
+    struct pz_replayed_call first;
+    first.state.zone = leaves.zone;
+    if (!pz_summary_begin((struct pz_summary *)sink, thread, &first, parent))
+        return false;
+    struct pz_node *node = first.item;
+    uint64_t total_ns = 0, min_ns = node->min_ns, max_ns = node->max_ns;
+    for (size_t at = 0; at < leaves.count; at++) {
+        uint64_t ns = pz_b_of(leaves.probes[2 * at + 1]);
+        total_ns += ns;
+        min_ns = pz_min(min_ns, ns);
+        max_ns = pz_max(max_ns, ns);
+        if (!pz_histogram_add(&node->histogram, pz_bucket_of(ns), 1))
+            return false;
+    }
+    node->min_ns = min_ns;
+    node->max_ns = max_ns;
+    node->totals.calls += leaves.count;
+    node->totals.total_ns += total_ns;
+    node->totals.self_ns += total_ns;
+    node->totals.plain_ns += total_ns;
+    return true;
+}
+
 static bool save_node(const struct pz_summary *summary, const struct pz_node *node,
                       struct pz_vector *words)
 {
@@ -142,6 +174,16 @@ static void add_words(void *sums, const void *terms, size_t bytes)
 {
     for (size_t at = 0; at < bytes / 8; at++)
         ((uint64_t *)sums)[at] += ((const uint64_t *)terms)[at];
+}
+
+bool pz_summary_add_totals(const struct pz_summary *summary, struct pz_node *node,
+                           const struct pz_node *other)
+{
+    node->min_ns = pz_min(node->min_ns, other->min_ns);
+    node->max_ns = pz_max(node->max_ns, other->max_ns);
+    add_words(&node->totals, &other->totals, sizeof node->totals);
+    add_words(node->events, other->events, event_bytes(summary));
+    return pz_histogram_add_all(&node->histogram, &other->histogram);
 }
 
 /* Finds or adds the node for a snapshot's record. Returns NULL if memory runs out. */

@@ -66,6 +66,17 @@ struct pz_node *pz_summary_root(struct pz_summary *summary, uint64_t thread);
 struct pz_node *pz_summary_child(struct pz_summary *summary, struct pz_node *parent,
                                  uint32_t entry);
 
+/* Adds a node that is in no tree. Returns NULL if memory runs out. */
+struct pz_node *pz_summary_add_node(struct pz_summary *summary);
+
+/* Adds the calls of another summary's node. Returns false if memory runs out. */
+bool pz_summary_add_totals(const struct pz_summary *summary, struct pz_node *node,
+                           const struct pz_node *other);
+
+/* The `leaves` of a sink whose `begin` and `end` are the summary's own. */
+bool pz_summary_add_leaves(struct pz_sink *sink, struct pz_replayed_thread *thread,
+                           const struct pz_replayed_call *parent, struct pz_leaves leaves);
+
 /* Gives the outermost call of a task its node, under the path of the task's spawner. The first
  * `skipped` entries of that path are left out. */
 bool pz_summary_enter_task(struct pz_summary *summary, struct pz_replayed_call *call,

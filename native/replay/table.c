@@ -268,7 +268,8 @@ void pz_table_init(struct pz_table *table, const struct pz_catalog *catalog)
                                         .annotate_spawner = annotate_spawner,
                                         .restore = restore,
                                         .restore_open_call = restore_open_call,
-                                        .can_sift = true},
+                                        .can_sift = true,
+                                        .needs = PZ_NEEDS_ANCESTORS},
                                .catalog = catalog,
                                .threads = {.item_bytes = sizeof(struct inherited)}};
 }

@@ -50,6 +50,24 @@ void pz_replay_forget_threads(struct pz_replay *replay, const struct pz_map *wan
     replay->threads.count = kept;
 }
 
+bool pz_replay_visit_open_calls(const struct pz_replay *replay,
+                                bool (*visit)(void *context, struct pz_replayed_call *),
+                                void *context)
+{
+    for (size_t number = 0; number < replay->threads.count; number++) {
+        const struct pz_replayed_thread *thread = pz_replay_thread_at(replay, number);
+        for (struct pz_replayed_call *call = thread->top; call->below; call = call->below)
+            if (!visit(context, call))
+                return false;
+    }
+    for (size_t at = 0; at < replay->paused.capacity; at++) {
+        struct pz_replayed_call *call = replay->paused.entries[at].value;
+        if (call && !visit(context, call))
+            return false;
+    }
+    return true;
+}
+
 void pz_replay_free_threads(struct pz_replay *replay)
 {
     for (size_t number = 0; number < replay->threads.count; number++)

@@ -28,6 +28,7 @@ class RawProcess(TypedDict):
     end_ns: int
     dropped: int
     frames: int  # how many began
+    skipped_threads: int  # those that are only in blocks which were skipped
     failure: int  # the errno that ended writing, or 0
     events: int
     closed: bool
@@ -255,6 +256,14 @@ def rank(reading: Reading, wanted: _Wanted, count: int, /) -> tuple[RawProcess, 
 def period(
     reading: Reading, span: tuple[int, int], is_whole: _Wanted, with_kept_rows: bool, /
 ) -> tuple[RawProcess, bytes]: ...
+
+# Adds up at least the blocks that overlap those spans, given as pairs of 64-bit times, and each
+# thread's first and last. It also says whether any were skipped.
+def glance(reading: Reading, spans: bytes, /) -> tuple[RawProcess, tuple[list[RawNode], bool]]: ...
+
+# These are for tests. native/replay/player.h describes the settings and the counts.
+def tune(cores: int, part_blocks: int, least_blocks_to_skip_in: int, /) -> None: ...
+def counts() -> tuple[int, int, int]: ...
 
 # Lists the legs of the calls with those ids, and their clocks, as in native/replay/legs.h.
 def legs(

@@ -217,9 +217,7 @@ static void read_chosen_calls(struct pz_reader *reader, unsigned options,
                               const struct pz_vector *snapshot, size_t from)
 {
     struct pz_period period;
-    pz_period_init(&period, true);
-    period.from_ns = 20;
-    period.to_ns = 2000;
+    pz_period_init(&period, &reader->catalog, (struct pz_window){20, 2000}, true);
     pz_map_put(&period.whole_zones, 1, &period);
     read_into(reader, &period.sink, options, snapshot, from);
     if (pz_period_needs_replay(&period))

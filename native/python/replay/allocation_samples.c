@@ -17,8 +17,11 @@ PyObject *pz_py_allocation_samples(PyObject *Py_UNUSED(module), PyObject *args)
         return NULL;
     struct pz_job job = {0};
     PyObject *contents = NULL;
-    if (pz_job_open(&job, reading) && pz_job_choose_calls(&listing.calls, ids, (size_t)bytes) &&
-        pz_job_play(&job, &listing.sink))
+    bool ok = pz_job_open(&job, reading) && pz_job_choose_calls(&listing.calls, ids, (size_t)bytes);
+    struct pz_interest interest = {.calls = &listing.calls};
+    if (!listing.kinds_anywhere)
+        job.interest = &interest;
+    if (ok && pz_job_play(&job, &listing.sink))
         contents =
             Py_BuildValue("NNNN", pz_bytes_of(&listing.samples, sizeof(struct pz_listed_sample)),
                           pz_bytes_of(&listing.owners, sizeof(struct pz_sample_owner)),

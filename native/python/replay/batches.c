@@ -42,8 +42,8 @@ static PyObject *new_batches(PyTypeObject *type, PyObject *args, PyObject *Py_UN
     if (ok && table->filtered)
         ok = pz_job_choose_zones(&self->job, wanted, &table->wanted_zones);
     if (ok)
-        pz_job_begin_play(&self->job, &table->sink);
-    else
+        ok = pz_job_begin_play(&self->job, &table->sink);
+    if (!ok)
         Py_CLEAR(self);
     return (PyObject *)self;
 }
@@ -56,7 +56,7 @@ static PyObject *next_batch(PyObject *object)
     self->is_over = true; /* It stays so after a failure. */
     size_t count = self->job.reader.entries.count;
     size_t from = self->next_block, to = pz_min(from + self->blocks_at_a_time, count);
-    if (from < to && !pz_job_play_blocks(&self->job, from, to))
+    if (from < to && !pz_job_play_blocks(&self->job, to))
         return NULL;
     if (to == count && !pz_job_end_play(&self->job))
         return NULL;

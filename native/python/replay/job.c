@@ -4,10 +4,15 @@
 
 #include "python/replay/contents.h"
 #include "python/replay/objects.h"
+#include "replay/ancestry.h"
 #include "replay/snapshot.h"
 
 /* After each batch of blocks, Python gets to show progress and to notice Ctrl-C. */
 enum { BLOCKS_AT_A_TIME = 256 };
+
+/* A file of fewer blocks is played in a millisecond or two. */
+enum { LEAST_BLOCKS_TO_SKIP_IN = 32 };
+enum { MOST_PLAYS_TO_TRACE = 8 };
 
 bool pz_job_choose_calls(struct pz_ids *calls, const char *ids, size_t bytes)
 {
@@ -32,21 +37,31 @@ static bool parse_excerpt(struct pz_excerpt *excerpt, PyObject *given)
     return pz_job_choose_calls(&excerpt->ids, ids, (size_t)bytes);
 }
 
+/* A task can start at any time after its spawner has ended. */
+static uint64_t until_all_tasks(const struct pz_job *job)
+{
+    return job->reader.catalog.task_zone ? UINT64_MAX : 0;
+}
+
 /* Replays until the excerpt stops growing, as excerpt.h explains. That usually takes two replays,
  * which is all that the progress allows for. The limit is for work that two threads hand back and
  * forth without end. */
 static bool find_descendants(struct pz_job *job)
 {
+    struct pz_interest interest = {.calls = &job->excerpt.ids,
+                                   .reads_on_until_ns = until_all_tasks(job)};
+    job->interest = job->is_narrowed ? NULL : &interest;
     job->plays += 2;
     job->excerpt.has_grown = true;
-    for (int play = 0; job->excerpt.has_grown && play < PZ_MAX_PATH_LENGTH; play++) {
+    bool ok = true;
+    for (int play = 0; ok && job->excerpt.has_grown && play < PZ_MAX_PATH_LENGTH; play++) {
         job->excerpt.has_grown = false;
-        if (!pz_job_play(job, &job->excerpt.sink))
-            return false;
+        ok = pz_job_play(job, &job->excerpt.sink);
         job->plays_done = 1;
     }
     job->plays_done = 2;
-    return true;
+    job->interest = NULL;
+    return ok;
 }
 
 static bool find_excerpt(struct pz_job *job, PyObject *given)
@@ -54,6 +69,9 @@ static bool find_excerpt(struct pz_job *job, PyObject *given)
     if (!parse_excerpt(&job->excerpt, given))
         return false;
     bool has_given_calls = job->excerpt.ids.bits_by_serial.count > 0;
+    /* A task with no zone open can tag its spawner, so its task call's blocks are needed too. */
+    int shows_task_calls = job->shows_task_calls;
+    job->shows_task_calls = true;
     bool ok = true;
     if (has_given_calls) {
         ok = find_descendants(job);
@@ -61,6 +79,7 @@ static bool find_excerpt(struct pz_job *job, PyObject *given)
         job->plays++;
         ok = pz_job_play(job, &job->excerpt.sink);
     }
+    job->shows_task_calls = shows_task_calls;
     job->is_excerpt = true;
     return ok;
 }
@@ -84,19 +103,6 @@ bool pz_job_open(struct pz_job *job, PyObject *reading)
     return excerpt == Py_None ? true : find_excerpt(job, excerpt);
 }
 
-/* A sink that calls back into Python may leave an exception set, and that one takes precedence. */
-static bool play_blocks(struct pz_job *job, size_t from, size_t to)
-{
-    PyThreadState *state = PyEval_SaveThread();
-    struct pz_block block;
-    for (; from < to && pz_reader_block(&job->reader, from, &block); from++)
-        pz_replay_block(&job->replay, &block);
-    PyEval_RestoreThread(state);
-    if (from < to)
-        pz_py_read_failed();
-    return !PyErr_Occurred();
-}
-
 static bool show_progress(struct pz_job *job, double fraction)
 {
     /* Further replays can turn out to be needed, but the progress never goes back. */
@@ -110,21 +116,6 @@ static bool show_progress(struct pz_job *job, double fraction)
     return true;
 }
 
-void pz_job_begin_play(struct pz_job *job, struct pz_sink *sink)
-{
-    struct pz_replay *replay = &job->replay;
-    pz_replay_free(replay);
-    pz_replay_init(replay, &job->reader.catalog, sink, job->window);
-    if (job->is_excerpt) /* It was found among the chosen calls. */
-        replay->chosen = &job->excerpt.ids;
-    else if (job->is_narrowed && sink->can_sift)
-        sink->only = &job->chosen;
-    else if (job->is_narrowed)
-        replay->chosen = &job->chosen;
-    replay->shows_task_calls = job->shows_task_calls;
-    pz_snapshot_load(replay, &job->reader.snapshot);
-}
-
 static bool has_not_failed(const struct pz_job *job)
 {
     if (job->replay.out_of_memory && !PyErr_Occurred())
@@ -132,10 +123,129 @@ static bool has_not_failed(const struct pz_job *job)
     return !PyErr_Occurred();
 }
 
-bool pz_job_play_blocks(struct pz_job *job, size_t from, size_t to)
+/* A sink that calls back into Python may leave an exception set, and that one takes precedence. */
+static bool play_blocks(struct pz_job *job, size_t until)
 {
-    return play_blocks(job, from, to) && has_not_failed(job) && !PyErr_CheckSignals() &&
-           show_progress(job, (double)to / (double)job->reader.entries.count);
+    PyThreadState *state = PyEval_SaveThread();
+    bool ok = pz_player_play(&job->player, until);
+    PyEval_RestoreThread(state);
+    if (!ok)
+        pz_py_read_failed();
+    return has_not_failed(job) && !PyErr_CheckSignals();
+}
+
+/* `weight` is how much of a replay's progress this is. */
+static bool play_with_help(struct pz_job *job, double weight)
+{
+    struct pz_player *player = &job->player;
+    size_t count = job->reader.entries.count;
+    bool ok = true;
+    pz_player_allow_helpers(player);
+    while (ok && player->next < count)
+        ok = play_blocks(job, pz_min(player->next + BLOCKS_AT_A_TIME, count)) &&
+             show_progress(job, weight * (double)player->next / (double)count);
+    /* A helper may be waiting for the GIL. */
+    PyThreadState *state = PyEval_SaveThread();
+    pz_player_stop(player);
+    PyEval_RestoreThread(state);
+    return ok;
+}
+
+/* The calls that are shown to a sink, or NULL for all. An excerpt was found among the chosen. */
+static const struct pz_ids *shown_calls(const struct pz_job *job, const struct pz_sink *sink)
+{
+    if (job->is_excerpt)
+        return &job->excerpt.ids;
+    return job->is_narrowed && !sink->can_sift ? &job->chosen : NULL;
+}
+
+static void start_replay(struct pz_job *job, struct pz_sink *sink, const struct pz_ids *shown,
+                         bool skips)
+{
+    struct pz_replay *replay = &job->replay;
+    pz_replay_free(replay);
+    pz_replay_init(replay, &job->reader.catalog, sink, job->window);
+    replay->chosen = shown;
+    replay->shows_task_calls = job->shows_task_calls;
+    job->player = (struct pz_player){.reader = &job->reader, .replay = replay};
+    if (skips) {
+        job->player.skipping = &job->skipping;
+        pz_skipping_apply(&job->skipping, replay);
+    }
+    pz_snapshot_load(replay, &job->reader.snapshot);
+}
+
+/* Returns NULL if the sink has a use for every block. */
+static const struct pz_interest *interest_of(struct pz_job *job, const struct pz_sink *sink)
+{
+    if (job->interest)
+        return job->interest;
+    const struct pz_ids *shown = shown_calls(job, sink);
+    const struct pz_ids *calls = shown ? shown : sink->only;
+    bool sees_others =
+        !shown || sink->step || sink->count || sink->sample || sink->annotate_spawner;
+    if (!calls || (sees_others && sink->needs == PZ_NEEDS_ALL))
+        return NULL;
+    job->in_chosen = (struct pz_interest){
+        .calls = calls, .needs_ancestors = !shown && sink->needs == PZ_NEEDS_ANCESTORS};
+    /* The job's own sets have the task calls of their calls, and a sink's may not. */
+    bool is_own_set = shown || calls == &job->chosen;
+    if (sink->annotate_spawner && !is_own_set)
+        job->in_chosen.reads_on_until_ns = until_all_tasks(job);
+    return &job->in_chosen;
+}
+
+/* Plans a replay, and says whether enough would be skipped. `plays` is how many it would take. */
+static bool is_worth_skipping(struct pz_job *job, size_t plays)
+{
+    size_t count = job->reader.entries.count, least = pz_player_settings.least_blocks_to_skip_in;
+    if (count < (least ? least : LEAST_BLOCKS_TO_SKIP_IN) || !pz_skipping_plan(&job->skipping))
+        return false;
+    return least || job->skipping.needed * plays < count;
+}
+
+/* Replays until the calls of interest have their true ancestors, or it is quicker to skip nothing.
+ * This takes two replays in most programs. */
+static bool trace_ancestry(struct pz_job *job, const struct pz_ids *shown)
+{
+    struct pz_ancestry ancestry;
+    pz_ancestry_init(&ancestry, &job->skipping);
+    job->ancestry = PZ_UNTRACEABLE;
+    bool ok = true;
+    for (int play = 0; ok && play < MOST_PLAYS_TO_TRACE && is_worth_skipping(job, 3); play++) {
+        start_replay(job, &ancestry.sink, shown, true);
+        ok = play_with_help(job, 0);
+        pz_replay_finish(&job->replay);
+        ok = ok && has_not_failed(job);
+        if (!pz_ancestry_needs_replay(&ancestry)) {
+            job->ancestry = PZ_TRACED;
+            break;
+        }
+    }
+    pz_ancestry_free(&ancestry);
+    return ok;
+}
+
+bool pz_job_begin_play(struct pz_job *job, struct pz_sink *sink)
+{
+    const struct pz_ids *shown = shown_calls(job, sink);
+    if (job->is_narrowed && !shown)
+        sink->only = &job->chosen;
+    const struct pz_interest *interest = interest_of(job, sink);
+    job->skipping.reader = &job->reader;
+    job->skipping.interest = interest;
+    bool needs_ancestors = interest && interest->needs_ancestors;
+    if (needs_ancestors && job->ancestry == PZ_UNTRACED && !trace_ancestry(job, shown))
+        return false;
+    bool may_skip = needs_ancestors ? job->ancestry == PZ_TRACED : interest != NULL;
+    start_replay(job, sink, shown, may_skip && is_worth_skipping(job, 1));
+    return true;
+}
+
+bool pz_job_play_blocks(struct pz_job *job, size_t until)
+{
+    return play_blocks(job, until) &&
+           show_progress(job, (double)until / (double)job->reader.entries.count);
 }
 
 bool pz_job_end_play(struct pz_job *job)
@@ -147,12 +257,16 @@ bool pz_job_end_play(struct pz_job *job)
 
 bool pz_job_play(struct pz_job *job, struct pz_sink *sink)
 {
-    pz_job_begin_play(job, sink);
-    size_t count = job->reader.entries.count;
-    for (size_t from = 0; from < count; from += BLOCKS_AT_A_TIME)
-        if (!pz_job_play_blocks(job, from, pz_min(from + BLOCKS_AT_A_TIME, count)))
-            return false;
-    return pz_job_end_play(job);
+    if (!pz_job_begin_play(job, sink))
+        return false;
+    job->player.splitting = job->splitting;
+    return play_with_help(job, 1) && pz_job_end_play(job);
+}
+
+bool pz_job_is_partial(const struct pz_job *job)
+{
+    return job->is_excerpt || job->is_narrowed || job->window.from_ns ||
+           job->window.to_ns != UINT64_MAX;
 }
 
 static bool choose_zone(PyObject *wanted, struct pz_map *zones, uint32_t zone, const char *name,
@@ -204,6 +318,7 @@ PyObject *pz_job_finish(struct pz_job *job, PyObject *contents)
         result = Py_BuildValue("NN", pz_process_object(&job->reader, &job->replay), contents);
     pz_ids_free(&job->excerpt.ids);
     pz_ids_free(&job->chosen);
+    pz_skipping_free(&job->skipping);
     pz_replay_free(&job->replay);
     pz_reader_close(&job->reader);
     return result;

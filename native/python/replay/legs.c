@@ -20,6 +20,7 @@ PyObject *pz_py_legs(PyObject *Py_UNUSED(module), PyObject *args)
     bool ok = pz_job_open(&job, reading);
     if (ok)
         ok = pz_job_choose_calls(&legs.calls, ids, (size_t)bytes);
+    job.interest = &(struct pz_interest){.calls = &legs.calls};
     if (ok)
         ok = pz_job_play(&job, &legs.sink);
     PyObject *contents = NULL;

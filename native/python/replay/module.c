@@ -17,17 +17,12 @@
 #include "python/replay/slices.h"
 #include "python/replay/tag_values.h"
 #include "python/replay/traces.h"
+#include "python/replay/tuning.h"
 #include "replay/kept_rows.h"
 #include "replay/ranking.h"
 #include "replay/slowest.h"
+#include "replay/summary_parts.h"
 #include "support/quantity.h"
-
-/* A snapshot's totals cannot be split, so a reading of only some calls leaves them out. */
-static bool is_partial(const struct pz_job *job)
-{
-    return job->is_excerpt || job->is_narrowed || job->window.from_ns ||
-           job->window.to_ns != UINT64_MAX;
-}
 
 static PyObject *describe(PyObject *Py_UNUSED(module), PyObject *reading)
 {
@@ -62,7 +57,9 @@ static PyObject *summarize(PyObject *Py_UNUSED(module), PyObject *args)
     pz_summary_init(summary, &job.reader.catalog, by_thread ? SIZE_MAX : 0);
     if (job.is_narrowed)
         pz_kept_rows_enable(&kept);
-    summary->without_aggregated_totals = is_partial(&job);
+    summary->without_aggregated_totals = pz_job_is_partial(&job);
+    summary->sink.leaves = pz_summary_add_leaves;
+    job.splitting = &pz_summary_splitting;
     if (ok)
         ok = pz_job_play(&job, &summary->sink);
     PyObject *result = pz_job_finish(&job, ok ? pz_summary_object(summary) : NULL);
@@ -84,6 +81,9 @@ static PyObject *focus_on(PyObject *Py_UNUSED(module), PyObject *args)
     focus.watches = watches.buf;
     focus.watch_count = (size_t)watches.len / sizeof *focus.watches;
     bool ok = pz_job_open(&job, reading);
+    if (ok && !pz_focus_find_interest(&focus))
+        ok = pz_job_out_of_memory();
+    job.interest = &focus.interest;
     if (ok)
         ok = pz_job_play(&job, &focus.summary.sink);
     PyObject *result = pz_job_finish(&job, ok ? pz_focus_object(&focus) : NULL);
@@ -156,7 +156,7 @@ static PyObject *measure_pace(PyObject *Py_UNUSED(module), PyObject *args)
     struct pz_pace pace;
     bool ok = pz_job_open(&job, reading);
     pz_pace_init(&pace, &job.reader.catalog);
-    pace.summary.without_aggregated_totals = is_partial(&job);
+    pace.summary.without_aggregated_totals = pz_job_is_partial(&job);
     if (ok && wanted != Py_None)
         ok = prepare_frames(&job, &pace, wanted);
     if (ok)
@@ -259,10 +259,13 @@ static PyMethodDef functions[] = {
     {"survey", pz_py_survey, METH_VARARGS, NULL},
     {"label", pz_py_label, METH_VARARGS, NULL},
     {"stream", pz_py_stream, METH_VARARGS, NULL},
+    {"glance", pz_py_glance, METH_VARARGS, NULL},
     {"rank", rank, METH_VARARGS, NULL},
     {"frames", add_up_frames, METH_VARARGS, NULL},
     {"trace", pz_py_trace, METH_VARARGS, NULL},
     {"parse_quantity", parse_quantity, METH_VARARGS, NULL},
+    {"tune", pz_py_tune, METH_VARARGS, NULL},
+    {"counts", pz_py_counts, METH_NOARGS, NULL},
     {"checksum", checksum, METH_O, NULL},
     {"shuffle", pz_py_shuffle, METH_O, NULL},
     {"unshuffle", pz_py_unshuffle, METH_O, NULL},

@@ -106,19 +106,34 @@ static PyObject *snapshot_object(const struct pz_reader *reader,
                          PyBool_FromLong(pz_begins_checkpoint(reader->snapshot.items)));
 }
 
+/* Threads are numbered from 0, and the newest is always in a block that is not skipped. */
+static uint64_t count_skipped_threads(const struct pz_replay *replay)
+{
+    uint64_t numbered = 0, known = replay->snapshot.forgotten_threads;
+    for (size_t at = 0; replay->has_skipped && at < replay->threads.count; at++) {
+        uint64_t index = pz_replay_thread_at(replay, at)->index;
+        if (index < PZ_SHARED_THREAD) {
+            numbered = pz_max(numbered, index + 1);
+            known++;
+        }
+    }
+    return pz_sub_or_zero(numbered, known);
+}
+
 PyObject *pz_process_object(const struct pz_reader *reader, const struct pz_replay *replay)
 {
     const struct pz_file_header *header = &reader->header;
     const struct pz_vector *definitions = &reader->catalog.definitions;
     const struct pz_vector *waiting = &replay->waiting_at_end;
     /* clang-format off */
-    return Py_BuildValue("{sKsLsLsKsKsKsIsIsNsNsNsNsNsNsNsN}",
+    return Py_BuildValue("{sKsLsLsKsKsKsKsIsIsNsNsNsNsNsNsNsN}",
         "pid", (ulonglong)header->pid,
         "start_ns", (long long)header->start_ns,
         "start_wall_ns", (long long)header->start_wall_ns,
         "end_ns", (ulonglong)(reader->closed ? (uint64_t)header->stop_ns : replay->last_ns),
         "dropped", (ulonglong)reader->progress.dropped,
         "frames", (ulonglong)replay->frames,
+        "skipped_threads", (ulonglong)count_skipped_threads(replay),
         "failure", reader->progress.failure,
         "events", reader->catalog.events,
         "closed", PyBool_FromLong(reader->closed),

@@ -5,5 +5,6 @@
 #include <Python.h>
 
 PyObject *pz_py_period(PyObject *module, PyObject *args);
+PyObject *pz_py_glance(PyObject *module, PyObject *args);
 
 #endif

@@ -9,9 +9,11 @@ static bool play(struct pz_job *job, struct pz_routes *routes)
 {
     if (!routes->zones.count || routes->keys[PZ_ROUTE_NAME] == PZ_NO_NAME)
         return true;
+    job->splitting = &pz_routes_splitting;
     while (pz_job_play(job, &routes->sink)) {
         if (!pz_routes_need_replay(routes))
             return true;
+        job->splitting = NULL;
         job->plays++;
     }
     return false;

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import importlib.util
-import platform
 import sys
 
 _READING_PACKAGES = ("numpy", "pyarrow", "rich")
@@ -16,6 +15,8 @@ def why_no_recorder() -> str | None:
     """One line on why this is the pure build, or None if the extension has been loaded."""
     if not getattr(sys.modules["perfzone._marks"], "IS_PURE", False):
         return None
+    import platform
+
     if sys.platform != "linux":
         needed, found = "Linux", _SYSTEM_NAMES.get(sys.platform, sys.platform)
     elif platform.machine() not in ("x86_64", "aarch64"):

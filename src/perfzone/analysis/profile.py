@@ -73,7 +73,7 @@ def build_profile(summary: Summary) -> Profile:
         calls=calls,
         retained_calls=retained_calls,
         zone_count=len(flat),
-        thread_count=sum(_thread_count(process) for process in processes),
+        thread_count=sum(len(each.threads) + each.unlisted_threads for each in processes),
         duration_ns=duration_ns,
         stall_ns=totals.overall.stall_ns(),
         percentile_error=PERCENTILE_ERROR,
@@ -172,11 +172,6 @@ def _retained_calls(calls: int, processes: Sequence[Process], window: tuple[int,
     without_row = sum(snapshot.calls - snapshot.kept_calls for snapshot in snapshots)
     # The calls between two of top's readings may be fewer than those that have lost their rows.
     return max(calls - without_row, 0)
-
-
-def _thread_count(process: Process) -> int:
-    forgotten = process.snapshot.forgotten_threads if process.snapshot else 0
-    return len(process.threads) + forgotten
 
 
 def _thread_profiles(totals: PassTotals, columns: Columns) -> tuple[ThreadProfile, ...]:

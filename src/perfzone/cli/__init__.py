@@ -4,6 +4,8 @@ This module must load in the pure build and without the dependencies, to say wha
 its functions import what they need.
 """
 
+import gc
+import importlib
 import signal
 import sys
 from typing import TYPE_CHECKING, NoReturn
@@ -12,6 +14,8 @@ import perfzone
 from perfzone._base.installation import describe_missing_packages, say_once, why_no_recorder
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from cyclopts import App
 
 _NOT_INSTALLED = 2  # the exit status, which is that of bad usage
@@ -74,22 +78,48 @@ def main() -> NoReturn:
     sys.exit(_NOT_INSTALLED)
 
 
-def _run_command() -> NoReturn:
+def _load(arguments: list[str]) -> "Callable[[], int | None]":
+    """Imports what a command needs, and returns the function that runs it."""
+    command = arguments[0] if arguments else None
+    if command == "report" and all(word and word[0] != "-" for word in arguments):
+        from perfzone.cli.support.plain_report import plain_report
+
+        return lambda: plain_report(arguments[1:])
+
     from cyclopts import CycloptsError
 
     from perfzone.cli.support.program import separate_program
+    from perfzone.cli.support.terminal import UsageError
+
+    if command in _COMMANDS:
+        importlib.import_module(f"perfzone.cli.{command}")
+    if command in ("run", "stat"):
+        arguments[1:] = separate_program(command, arguments[1:])
+
+    def parse_and_run() -> "int | None":
+        try:
+            status: int | None = _app(command)(arguments, print_error=False, exit_on_error=False)
+        except CycloptsError as error:
+            raise UsageError(error) from None
+        return status
+
+    return parse_and_run
+
+
+def _run_command() -> NoReturn:
+    # Importing makes no garbage, yet the collector would take a fifth of its time.
+    gc.disable()
     from perfzone.cli.support.streams import abandon_stdout, guard_streams
     from perfzone.cli.support.terminal import BAD_USAGE, UsageError, complain, die_of
 
     guard_streams()
     try:
-        arguments = sys.argv[1:]
-        command = arguments[0] if arguments else None
-        if command in ("run", "stat"):
-            arguments[1:] = separate_program(command, arguments[1:])
-        status = _app(command)(arguments, print_error=False, exit_on_error=False)
+        run = _load(sys.argv[1:])
+        gc.freeze()
+        gc.enable()
+        status = run()
         sys.stdout.flush()
-    except (CycloptsError, UsageError, perfzone.RecordingError) as error:
+    except (UsageError, perfzone.RecordingError) as error:
         complain(str(error).strip())
         status = BAD_USAGE
     except BrokenPipeError:

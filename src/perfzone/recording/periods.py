@@ -5,24 +5,21 @@ This is the Python side of native/replay/period.h.
 
 from __future__ import annotations
 
-import collections
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from perfzone import _replay
-from perfzone._base.service_names import REQUEST, TASK
 from perfzone._base.wall_times import Span
 from perfzone.recording.boots import Boot
 from perfzone.recording.clocks import shifts_to_wall_clock
-from perfzone.recording.directory import END_OF_TIME, Source, ignore_progress, read_again
+from perfzone.recording.directory import END_OF_TIME, Progress, Source, ignore_progress, read_again
 from perfzone.recording.names import zones_named
+from perfzone.recording.parallel import read_in_parallel
 from perfzone.recording.process import Process
 from perfzone.recording.stack_files import Header
-from perfzone.recording.summary import Summary, read_summary
-
-_UNITS = {REQUEST, TASK}  # of a service's work
+from perfzone.recording.whole_zones import glance_at_ends, guess_whole_zones
 
 
 class Period(NamedTuple):
@@ -39,8 +36,8 @@ def read_period(
 
     `with_kept_rows` takes in the old calls that a size limit kept for being slow.
     """
-    summary = read_summary(source, by_thread=False)
-    processes = [process for process, _ in summary.processes]
+    glances = glance_at_ends(source)
+    processes = [glance.process for glance in glances]
     samples = source.survey_samples().headers
     shifts_ns = shifts_to_wall_clock(samples) | shifts_to_wall_clock(processes)
     lives = list(_lives(processes, samples, shifts_ns, source.window))
@@ -50,17 +47,43 @@ def read_period(
     span = find_span(recorded)
 
     windows = {boot: _window(span, recorded, shift_ns) for boot, shift_ns in shifts_ns.items()}
-    is_whole = zones_named(_whole_zones(summary, span), gpu=False)
+    for whole, doubtful in guess_whole_zones(source, glances, windows, span.length_ns):
+        ids = _read_ids(source, processes, windows, whole, with_kept_rows)
+        # A zone matters only if one of its calls lies across an end of the span.
+        if not doubtful:
+            break
+        if ids == _read_ids(source, processes, windows, whole | doubtful, with_kept_rows):
+            break
+    return Period(span, windows, ids, processes)
 
-    def calls_of(process: Process) -> bytes:
-        reading = source.with_task_calls().reading(process.file, ignore_progress)
-        window = windows[process.boot]
+
+def _read_ids(
+    source: Source,
+    processes: Sequence[Process],
+    windows: Mapping[Boot, tuple[int, int]],
+    whole_zones: set[str],
+    with_kept_rows: bool,
+) -> dict[Path, bytes]:
+    is_whole = zones_named(whole_zones, gpu=False)
+    with_tasks = source.with_task_calls()
+    inside = {each.file: windows[each.boot] for each in processes if _lived_in(each, windows)}
+
+    def read(file: Path, progress: Progress) -> bytes:
+        reading = with_tasks.reading(file, progress)
         _, ids = read_again(
-            process.file, lambda: _replay.period(reading, window, is_whole, with_kept_rows)
+            file, lambda: _replay.period(reading, inside[file], is_whole, with_kept_rows)
         )
         return ids
 
-    return Period(span, windows, {each.file: calls_of(each) for each in processes}, processes)
+    found = read_in_parallel(list(inside), read, source.size_of, ignore_progress, None)
+    return {each.file: b"" for each in processes} | dict(zip(inside, found, strict=True))
+
+
+def _lived_in(process: Process, windows: Mapping[Boot, tuple[int, int]]) -> bool:
+    """A GPU's zones can come after all that the process's own threads recorded."""
+    from_ns, to_ns = windows[process.boot]
+    may_go_on = process.state == "running" or bool(process.queues)
+    return process.start_ns < to_ns and (may_go_on or process.end_ns >= from_ns)
 
 
 def _lives(
@@ -89,23 +112,3 @@ def _window(span: Span, recorded: Span, shift_ns: int) -> tuple[int, int]:
         from_ns if span.from_ns > recorded.from_ns else 0,
         to_ns if span.to_ns < recorded.to_ns else END_OF_TIME,
     )
-
-
-def _whole_zones(summary: Summary, span: Span) -> set[str]:
-    """The zones whose calls are taken or left with all that is inside them.
-
-    They are a service's requests and tasks. In another program they are the zones that repeat, and
-    are short beside the span: a zone around the whole program, or around a worker's loop, is not.
-    """
-    repeating, long = set(), set()
-    for process, nodes in summary.processes:
-        calls: collections.Counter[str] = collections.Counter()
-        for node in nodes:
-            if node["parent"] < 0:
-                continue
-            name = process.zone(node["zone"]).name
-            calls[name] += node["calls"]
-            if node["unfinished"] > node["calls"] or node["max_ns"] > span.length_ns / 2:
-                long.add(name)
-        repeating |= {name for name, count in calls.items() if count > 1 or name in _UNITS}
-    return (repeating & _UNITS) or (repeating - long)

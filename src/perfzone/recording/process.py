@@ -127,6 +127,7 @@ class Process:
     why_wake_ups_unseen: str | None
     costs: Mapping[str, dict[int | None, Cost]]
     threads: dict[int, Thread]
+    unlisted_threads: int  # those that a size limit forgot, or whose blocks were all skipped
     queues: dict[int, Queue]
     gpu_losses: GpuLosses
     frames: int  # how many frames began
@@ -203,6 +204,7 @@ def describe(file: Path, raw: RawProcess) -> Process:
     properties = dict(notes)
     zones = _zones(raw, strings)
     rank, ranks = _parse_rank(properties.get("rank", ""))
+    snapshot = Snapshot(*raw["snapshot"]) if raw["snapshot"] else None
     omitted = _defined_texts(raw, _DEFINE_OMITTED)
     return Process(
         file=file,
@@ -228,12 +230,13 @@ def describe(file: Path, raw: RawProcess) -> Process:
         why_wake_ups_unseen=why_wake_ups_unseen(raw),
         costs=describe_costs(notes),
         threads=_threads(raw, zones),
+        unlisted_threads=raw["skipped_threads"] + (snapshot.forgotten_threads if snapshot else 0),
         queues=_queues(raw, strings),
         gpu_losses=_parse_gpu_losses(properties.get("gpu-lost", "")),
         frames=raw["frames"],
         waiting_calls=_open_calls(raw["waiting_calls"], zones),
         omitted_zones=tuple(_zone(zones, number).name for number, _ in omitted),
-        snapshot=Snapshot(*raw["snapshot"]) if raw["snapshot"] else None,
+        snapshot=snapshot,
         notes=notes,
         strings=strings,
         zones=zones,

@@ -61,7 +61,7 @@ def read_summary(source: Source, by_thread: bool, progress: Progress = ignore_pr
         return describe(file, process), nodes
 
     processes, warnings = read_each(source, read, progress)
-    rename_collector([(process, _zones_called(nodes)) for process, nodes in processes])
+    rename_collector([(process, zones_called(nodes)) for process, nodes in processes])
     processes.sort(key=lambda pair: pair[0].start_wall_ns)
     later = [read_summary(later_source, by_thread) for later_source in source.later_passes()]
     return Summary(
@@ -76,5 +76,5 @@ def read_summary(source: Source, by_thread: bool, progress: Progress = ignore_pr
     )
 
 
-def _zones_called(nodes: list[RawNode]) -> set[int]:
+def zones_called(nodes: list[RawNode]) -> set[int]:
     return {node["zone"] for node in nodes if node["calls"] or node["unfinished"]}

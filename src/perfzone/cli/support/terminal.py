@@ -58,11 +58,11 @@ def find_recording(paths: Sequence[Path]) -> Source:
 
 def show(lines: Iterable[Text], stream: TextIO) -> None:
     """Print with colour on a terminal, unless NO_COLOR is set."""
-    from rich.console import Console
-
-    console = Console(file=stream, force_terminal=None if stream.isatty() else False)
     text = Text("\n").join(lines)
     if stream.isatty() and not os.environ.get("NO_COLOR"):
+        from rich.console import Console
+
+        console = Console(file=stream)
         with console.capture() as capture:
             console.print(text, soft_wrap=True)
         output = capture.get()
