@@ -18,7 +18,7 @@ from varied_calls import cramp, varied_recording
 from perfzone.cli.export import export
 from perfzone.cli.support.terminal import UsageError
 from perfzone.recording import sorting
-from perfzone.render import export as writers
+from perfzone.render import parquet
 
 HOUR_NS = 3600 * 10**9
 MIDNIGHT_NS = 1_798_761_600 * 10**9  # the start of 2027
@@ -30,7 +30,7 @@ LONG_NAMES = ["漢" * 200 + "1", "漢" * 200 + "2"]
 def export_here(monkeypatch):
     """The command, in this process, with the limits of a huge recording."""
     cramp(monkeypatch)
-    monkeypatch.setattr(writers, "ROW_GROUP_ROWS", 5000)
+    monkeypatch.setattr(parquet, "ROW_GROUP_ROWS", 5000)
     monkeypatch.setattr("perfzone.cli.export.refuse_pandas", lambda: None)
     return export
 

@@ -24,7 +24,7 @@ from perfzone.cli.support.terminal import (
 from perfzone.queries.explain import MOST_BUCKETS
 from perfzone.queries.narrowing import narrow
 from perfzone.queries.workgroups import Workgroups
-from perfzone.render.export import write_csv
+from perfzone.render.csv import write_csv
 from perfzone.render.statistics import DEFAULT_GAMMA
 from perfzone.render.workgroups import file_names, workgroup_lines
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+import collections
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +13,8 @@ from numpy.typing import NDArray
 
 _NULL_HASH = 0x5851F42D4C957F2D
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+
+_Result = TypeVar("_Result")
 
 
 def regrouped(tables: Iterable[pa.Table], rows: int) -> Iterator[pa.Table]:
@@ -35,6 +39,20 @@ def numbered(tables: Iterable[pa.Table], name: str) -> Iterator[pa.Table]:
     for table in tables:
         yield table.append_column(name, pa.array(np.arange(first, first + len(table))))
         first += len(table)
+
+
+def map_ahead(
+    work: Callable[[pa.Table], _Result], tables: Iterable[pa.Table], threads: int
+) -> Iterator[_Result]:
+    """As `map`, but the work is done on other threads while this one makes the next tables."""
+    pending: collections.deque[Future[_Result]] = collections.deque()
+    with ThreadPoolExecutor(threads, "perfzone tables") as pool:
+        for table in tables:
+            if len(pending) == threads:
+                yield pending.popleft().result()
+            pending.append(pool.submit(work, table))
+        while pending:
+            yield pending.popleft().result()
 
 
 def integers(column: pa.ChunkedArray[Any]) -> NDArray[np.int64]:

@@ -23,7 +23,7 @@ from perfzone._base.text import list_some
 from perfzone.recording.names import as_typed
 from perfzone.recording.sorting import Sorter
 from perfzone.recording.tables import integers, numbered, row_hashes
-from perfzone.render.export import write_parquet
+from perfzone.render.parquet import write_parquet
 
 NULL_VALUE = "__HIVE_DEFAULT_PARTITION__"
 

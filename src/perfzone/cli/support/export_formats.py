@@ -65,7 +65,7 @@ def _write_calls(source: Source, write: Callable[["CallStream", Progress], int])
 
 
 def _write_csv(request: ExportRequest, file: BinaryIO) -> Written:
-    from perfzone.render.export import write_csv
+    from perfzone.render.csv import write_csv
 
     return _write_calls(
         request.source, lambda calls, shown: write_csv(calls.schema, calls.tables(shown), file)
@@ -73,7 +73,7 @@ def _write_csv(request: ExportRequest, file: BinaryIO) -> Written:
 
 
 def _write_parquet(request: ExportRequest, file: BinaryIO) -> Written:
-    from perfzone.render.export import write_parquet
+    from perfzone.render.parquet import write_parquet
 
     return _write_calls(
         request.source, lambda calls, shown: write_parquet(calls.schema, calls.tables(shown), file)

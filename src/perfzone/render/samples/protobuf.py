@@ -10,12 +10,12 @@ _LENGTH_DELIMITED = 2
 
 
 def integer(field: int, value: int) -> bytes:
-    return _varint(field << 3 | _VARINT) + _varint(value)
+    return varint(field << 3 | _VARINT) + varint(value)
 
 
 def integers(field: int, values: Iterable[int]) -> bytes:
     """A repeated field in the packed encoding."""
-    return message(field, b"".join(map(_varint, values)))
+    return message(field, b"".join(map(varint, values)))
 
 
 def text(field: int, value: str) -> bytes:
@@ -24,10 +24,10 @@ def text(field: int, value: str) -> bytes:
 
 def message(field: int, *fields: bytes) -> bytes:
     contents = b"".join(fields)
-    return _varint(field << 3 | _LENGTH_DELIMITED) + _varint(len(contents)) + contents
+    return varint(field << 3 | _LENGTH_DELIMITED) + varint(len(contents)) + contents
 
 
-def _varint(value: int) -> bytes:
+def varint(value: int) -> bytes:
     """Seven bits in each byte, lowest first. A negative number is in two's complement."""
     value %= 2**64
     encoded = bytearray()
