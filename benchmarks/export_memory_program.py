@@ -1,4 +1,4 @@
-"""The programs of export_memory.py. The arguments are the shape, and about how many calls to make."""
+"""The programs of export_memory.py. The arguments are the shape, and the number of calls."""
 
 import asyncio
 import concurrent.futures

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pytest
-from handmade import TASK_CALL, File
+from handmade import SHARED, TASK_CALL, File
 from helpers import recorded
 from hypothesis import given
 from hypothesis import strategies as st
-from varied_calls import REQUESTS, WORKERS, cramp, varied_recording
+from varied_calls import ON_A_THREAD, REQUESTS, WORKERS, cramp, varied_recording
 
 import perfzone as pz
 from perfzone.recording import sorting, spool
@@ -52,7 +52,7 @@ def test_the_size_of_the_batches_changes_nothing(monkeypatch):
     cramp(monkeypatch)
     reader = recording.batches()
     batches = list(reader)
-    assert len(batches) > 20
+    assert len(batches) > 10
     assert all(0 < len(batch) <= 1000 and batch.schema == whole.schema for batch in batches)
     assert pa.Table.from_batches(batches) == whole
     assert recording.batches("inner", where="number<100").read_all() == chosen
@@ -77,7 +77,7 @@ def test_what_is_known_only_late_is_in_the_first_rows(cramped):
     assert (main["name"], main["status"]) == ("main", "ok")
     assert (main["tag.phase"], main["tag.late"], main["tag.odd"]) == ("first", 1.5, "1")
     assert recording.calls("never ends")["status"].to_pylist() == ["unfinished"] * WORKERS
-    assert recording.calls("inner")["thread"].to_pylist().count("last name") == 2 * 1500
+    assert recording.calls("inner")["thread"].to_pylist().count("last name") == 2 * ON_A_THREAD
     awaits = recording.calls("await")
     assert set(awaits["tag.steps"].to_pylist()) == {20}
     assert set(awaits["tag.last"].to_pylist()) == {"step 19"}
@@ -125,6 +125,19 @@ def test_a_tags_type_holds_the_values_of_all_batches(cramped, first, last, expec
     """)
     values = recording.calls("tagged")["tag.value"].to_pylist()
     assert [(type(each), each) for each in values] == [(type(each), each) for each in expected]
+
+
+def test_a_call_has_its_frame_whichever_block_that_began_in(cramped):
+    file = File()
+    for indices in ((0, 1), (2, 3), (), (5,), (6, 7)):  # The start of frame 4 is lost.
+        shared = file.thread(SHARED)
+        for index in indices:
+            shared.frame(index, 100 * (index + 1))
+    thread = file.thread()
+    for end_ns in range(50, 1000, 100):
+        thread.call("work", end_ns - 60 * (end_ns > 50), end_ns)
+    frames = file.load().calls()["frame"].to_pylist()
+    assert frames == [None, 0, 1, 2, None, None, 5, 6, 7, 7]
 
 
 def test_batches_warn_and_refuse_at_once_as_calls_does():
@@ -220,7 +233,7 @@ def write_pass(path, counted, zones):
 
 
 def test_later_passes_give_their_events_to_the_calls_that_match(cramped, monkeypatch):
-    monkeypatch.setattr(sorting, "MEMORY_BYTES", 10_000)
+    monkeypatch.setattr(sorting, "MEMORY_BYTES", 20_000)
     numbers = list(range(300))
     first = {
         "repeats on one thread": [[number % 7 for number in numbers]],

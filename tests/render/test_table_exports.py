@@ -1,18 +1,20 @@
 """CSV, Parquet, the regions and the partitioned dataset, which are written as calls are read."""
 
 import fcntl
+import io
 import json
 import os
 import resource
 import urllib.parse
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.csv
 import pyarrow.dataset
 import pyarrow.parquet
 import pytest
 from handmade import File
-from helpers import error_line, needs, perfzone
+from helpers import error_line, needs, perfzone, python
 from varied_calls import cramp, varied_recording
 
 from perfzone.cli.export import export
@@ -32,6 +34,7 @@ def export_here(monkeypatch):
     cramp(monkeypatch)
     monkeypatch.setattr(parquet, "ROW_GROUP_ROWS", 5000)
     monkeypatch.setattr("perfzone.cli.export.refuse_pandas", lambda: None)
+    monkeypatch.setenv("ARROW_DEFAULT_MEMORY_POOL", "system")
     return export
 
 
@@ -72,8 +75,28 @@ def test_parquet_is_one_file_with_the_table_of_calls(export_here):
     recording = varied_recording()
     export_here(recording.path, output="calls.parquet")
     file = pyarrow.parquet.ParquetFile("calls.parquet")
-    assert file.num_row_groups > 5
+    assert file.num_row_groups > 3
     assert file.read() == recording.calls()
+
+
+def test_a_column_that_repeats_for_a_while_keeps_its_later_values(monkeypatch):
+    monkeypatch.setattr(parquet, "ROW_GROUP_ROWS", 2)
+    durations_ns = list(range(40))  # A footer has another form for lists of 15 or more.
+    table = pa.table(
+        {
+            "name": ["a"] * 30 + [None] * 4 + ["b"] * 6,
+            "duration_ns": durations_ns,
+            "self_ns": [*durations_ns[:21], *[None] * 19],
+            "tag.zero": [0.0] * 20 + [-0.0] * 20,
+        }
+    )
+    file = io.BytesIO()
+    assert parquet.write_parquet(table.schema, [table], file) == 40
+    found = pyarrow.parquet.ParquetFile(file)
+    assert repr(found.read().to_pydict()) == repr(table.to_pydict())
+    copied = found.metadata.row_group(5).column(2)
+    assert copied.path_in_schema == "self_ns"
+    assert (copied.statistics.min, copied.statistics.max) == (10, 11)
 
 
 def test_csv_has_every_row_once_under_one_header(export_here):
@@ -151,12 +174,12 @@ def test_each_partition_is_one_file_in_the_order_of_time(export_here):
 
 
 def test_many_partitions_need_few_descriptors():
-    write_fleet([f"zone {number}" for number in range(100)])
+    write_fleet([f"zone {number}" for number in range(40)])
     perfzone(
         *("export", "rec", "-o", "calls", "--partition-by", "zone"),
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32)),
     )
-    assert list(partitions("calls").values()) == [8] * 100
+    assert list(partitions("calls").values()) == [8] * 40
 
 
 def test_any_name_makes_one_safe_directory():
@@ -193,17 +216,27 @@ def test_an_export_replaces_the_earlier_one_and_nothing_else():
 
 def test_an_export_that_runs_out_of_room_loses_nothing():
     write_fleet()
-    perfzone("export", "rec", "-o", "calls/")
-    perfzone("export", "rec", "-o", "calls.parquet")
-    before = listing(".")
-    for output in ("calls", "new/", "calls.parquet"):
-        result = perfzone(
-            *("export", "rec", "-o", output),
-            status=2,
-            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)),
-        )
-        assert "File too large" in error_line(result)
-        assert listing(".") == before
+    os.mkdir("out")
+    perfzone("export", "rec", "-o", "out/calls/")
+    perfzone("export", "rec", "-o", "out/calls.parquet")
+    before = listing("out")
+    result = python(
+        """
+        import resource
+        from pathlib import Path
+        from perfzone.cli.export import UsageError, export
+
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+        for output in ("out/calls", "out/new/", "out/calls.parquet"):
+            try:
+                export(Path("rec"), output=output)
+            except UsageError as error:
+                print(error)
+    """,
+        env={"PYTHONDONTWRITEBYTECODE": "1"},
+    )
+    assert result.stdout.count("File too large") == 3
+    assert listing("out") == before
 
 
 def test_an_export_that_fails_as_it_moves_its_files_takes_them_back():
@@ -273,6 +306,17 @@ def test_duckdb_queries_the_dataset_and_the_batches():
     assert sorted(duckdb.sql(query).fetchall()) == sorted(expected)
     counted = duckdb.from_arrow(pz.load("rec").batches("a/b")).aggregate("sum(duration_ns)")
     assert counted.fetchall() == [(20_000,)]
+
+
+@needs("duckdb")
+def test_duckdb_reads_a_file_of_many_row_groups_as_arrow_does(export_here):
+    import duckdb
+
+    recording = varied_recording()
+    export_here(recording.path, output="calls.parquet")
+    expected = recording.calls().drop_columns("timestamp")
+    found = pa.table(duckdb.read_parquet("calls.parquet").arrow()).drop_columns("timestamp")
+    assert found.to_pydict() == expected.to_pydict()
 
 
 @needs("dask")

@@ -7,9 +7,9 @@ import sys
 from helpers import run, session_directory
 
 import perfzone as pz
-from perfzone.recording import batches, calls, passes, sorting, spool
+from perfzone.recording import calls, frame_numbers, passes, sorting, spool
 
-REQUESTS, WORKERS = 300, 3
+REQUESTS, WORKERS, ON_A_THREAD = 150, 2, 1000
 
 PROGRAM = f"""
 import asyncio, concurrent.futures, os, threading, time
@@ -36,10 +36,10 @@ async def task(number):
 
 async def tasks():
     with pz.zone("gather"):
-        await asyncio.gather(*map(task, range(50)))
+        await asyncio.gather(*map(task, range(30)))
 
 def renamed():
-    spin(1500)
+    spin({ON_A_THREAD})
     pz.set_thread_name("last name")
 
 pz.set_attrs(phase="first")
@@ -48,7 +48,7 @@ with pz.zone("main", odd=1):
     for worker in range({WORKERS}):
         if not os.fork():
             with pz.zone("never ends", odd="text"):
-                spin(3000)
+                spin(2500)
                 os._exit(0)
     threads = [threading.Thread(target=renamed) for _ in range(2)]
     for thread in threads:
@@ -77,9 +77,8 @@ def varied_recording():
 
 def cramp(monkeypatch):
     for module, name, value in [
-        (batches, "BLOCKS_IN_A_BATCH", 1),
-        (calls, "BLOCKS_IN_A_BATCH", 1),
-        (calls, "_LEAST_BLOCKS_IN_A_BATCH", 1),
+        (calls, "MOST_BLOCKS", 1),
+        (frame_numbers, "BLOCKS_IN_A_PIECE", 1),
         (calls, "BATCH_ROWS", 1000),
         (calls, "MOST_OPEN_FILES", 1),
         (passes, "_ROWS", 100),

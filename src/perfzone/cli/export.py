@@ -23,8 +23,8 @@ from perfzone.cli.support.export_formats import (
     format_for_output,
     write_partitioned,
 )
+from perfzone.cli.support.lean_arrow import refuse_pandas, use_system_allocator
 from perfzone.cli.support.terminal import UsageError, complain, find_recording, output_file
-from perfzone.cli.support.without_pandas import refuse_pandas
 from perfzone.queries import excerpts
 from perfzone.queries.narrowing import narrow
 from perfzone.recording.directory import Source
@@ -78,6 +78,7 @@ def export(
         Indent the regions.
     """
     refuse_pandas()
+    use_system_allocator()
     path = Path(output) if output else None
     dataset = _dataset_directory(output, format, partition_by)
     format_name = "parquet" if dataset else format or format_for_output(path)

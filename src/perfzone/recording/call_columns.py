@@ -16,9 +16,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from perfzone import _replay
-from perfzone.recording.directory import Source
 from perfzone.recording.events import DUMMY_VALUE, Event
-from perfzone.recording.frames import read_frame_starts
+from perfzone.recording.frame_numbers import FrameNumbers
 from perfzone.recording.names import FIRST_COLUMNS, FIXED_COLUMNS, LAST_COLUMNS
 from perfzone.recording.parts import TIMES, Part
 from perfzone.recording.process import Process
@@ -76,16 +75,16 @@ class ProcessColumns:
 
     def __init__(
         self,
-        source: Source,
         process: Process,
+        frames: FrameNumbers,
         number: int,
         shift_ns: int,
         wall_origin_ns: int,
         schema: pa.Schema,
         tags: TagSchema,
     ) -> None:
-        self._source = source
         self._process = process
+        self._frames = frames
         # A call's id is unique only in its process, so the process's number goes in the high bits.
         self._id_offset = number << _replay.CALL_ID_BITS
         # The clocks of a damaged file can be further apart than 63 bits hold.
@@ -170,10 +169,11 @@ class ProcessColumns:
         zone has the frame and the call in which it was launched.
         """
         launches = np.frombuffer(part.raw["launches"], _LAUNCH)
-        if not len(launches) and not len(part.tasks) and not len(self._frames[0]):
+        if not len(launches) and not len(part.tasks) and not self._frames:
             return {}
         spawners = part.spawner_ids()
-        frames = self._frames_ended_in(fields)
+        frames = self._frames.at(fields["start_ns"] + fields["duration_ns"])
+        frames[fields["duration_ns"] < 0] = -1
         start_errors_ns = np.full(len(part.rows), -1)
         frames[launches["row"]] = launches["frame"]
         spawners[launches["row"]] = launches["call"]
@@ -183,24 +183,6 @@ class ProcessColumns:
             "spawned_by": _nullable(spawners, self._id_offset),
             "start_error_ns": _nullable(start_errors_ns),
         }
-
-    @functools.cached_property
-    def _frames(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """The index and the start of each frame."""
-        frames = np.array(read_frame_starts(self._source, self._process.file), np.int64)
-        return frames[0::3].copy(), frames[1::3].copy()
-
-    def _frames_ended_in(self, fields: _Fields) -> NDArray[np.int64]:
-        """The index of the frame in which each call ended, or -1 if that is unknown."""
-        indices, starts_ns = self._frames
-        durations_ns = fields["duration_ns"]
-        if not len(indices):
-            return np.full(len(durations_ns), -1)
-        places = np.searchsorted(starts_ns, fields["start_ns"] + durations_ns, "right") - 1
-        found = indices[places]
-        # If the start of the next frame is missing, nothing says where this one ended.
-        end_is_known = indices.take(places + 1, mode="clip") <= found + 1
-        return np.where((places >= 0) & (durations_ns >= 0) & end_is_known, found, -1)
 
 
 def _contiguous_fields(rows: NDArray[np.void]) -> _Fields:

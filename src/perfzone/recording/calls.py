@@ -6,6 +6,7 @@ in which they begin, through a sorter that lets out each row once no earlier one
 
 from __future__ import annotations
 
+import functools
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -16,7 +17,6 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from perfzone.recording.batches import BLOCKS_IN_A_BATCH
 from perfzone.recording.call_columns import STATUSES as STATUSES
 from perfzone.recording.call_columns import ProcessColumns, compact_schema, public_schema
 from perfzone.recording.clocks import shifts_to_one_clock, wall_origin_ns
@@ -34,7 +34,8 @@ from perfzone.recording.tags import TagSchema
 BATCH_ROWS = 65536  # keeps a batch's text within what a plain string column can hold
 MOST_OPEN_FILES = 32
 _MOST_SURVEYS_AT_ONCE = 4
-_LEAST_BLOCKS_IN_A_BATCH = 2
+_LEAST_BLOCKS, MOST_BLOCKS = 2, 8  # in a batch
+_BLOCKS_IN_THE_SORTER = 32
 _LIVE_READ_ATTEMPTS = 10
 
 
@@ -114,14 +115,13 @@ def _stream_one_pass(
     schema = compact_schema(processes, multiplexed, tags)
     shifts_ns = shifts_to_one_clock(processes, source.from_ns)
     origin_ns = wall_origin_ns(processes, source.from_ns)
-
-    def tables(progress: Progress) -> Iterator[pa.Table]:
-        columns = [
-            ProcessColumns(source, process, number, shifts_ns[number], origin_ns, schema, tags)
-            for number, process in enumerate(processes)
-        ]
-        return _in_start_order(surveys, columns, progress)
-
+    columns = [
+        ProcessColumns(
+            each.process, each.frames, number, shifts_ns[number], origin_ns, schema, tags
+        )
+        for number, each in enumerate(surveys)
+    ]
+    tables = functools.partial(_in_start_order, surveys, columns)
     stream = CallStream(schema, tables, processes, warnings, any(each.calls for each in surveys))
     if name not in (COLLECTOR, COLLECTOR_ALIAS):
         return stream
@@ -135,7 +135,8 @@ def _survey_all(
     source: Source, name: str | None, progress: Progress, gpu: bool | None
 ) -> tuple[list[Survey], list[str]]:
     # Processes that ran side by side each have a batch in the sorter, so theirs are smaller.
-    blocks = max(BLOCKS_IN_A_BATCH // max(len(source.files()), 1), _LEAST_BLOCKS_IN_A_BATCH)
+    share = _BLOCKS_IN_THE_SORTER // max(len(source.files()), 1)
+    blocks = min(max(share, _LEAST_BLOCKS), MOST_BLOCKS)
     plan = Plan(source, None if name is None else zones_named({name}, gpu), blocks, Spool())
     turn = threading.Semaphore(_MOST_SURVEYS_AT_ONCE)
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from perfzone.recording.parts import Part
 from perfzone.recording.spool import Spool
-from perfzone.recording.tags import CELL, TEXT, given_cells, merge_cells, takers_among
+from perfzone.recording.tags import CELL, TEXT, given_cells, merge_cells, takers_among, text_column
 
 _IDS_IN_A_BUCKET = 1 << 16  # eight blocks
 
@@ -69,8 +69,8 @@ class GivenCells:
 
 def _texts(part: Part, indices: NDArray[np.uint64]) -> tuple[bytes, NDArray[np.int64]]:
     """Those of the part's texts, end to end, and the size of each."""
-    offsets = np.append(0, np.frombuffer(part.raw["text_ends"], np.int64))
-    starts, ends = offsets[indices], offsets[indices + 1]
-    text = memoryview(part.raw["text"])
-    pieces = (text[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True))
-    return b"".join(pieces), ends - starts
+    texts = text_column(indices, part.raw)
+    _, offsets, text = texts.buffers()
+    assert offsets
+    ends = np.frombuffer(memoryview(offsets), np.int64, len(texts) + 1)
+    return text.to_pybytes()[: ends[-1]] if text else b"", np.diff(ends)

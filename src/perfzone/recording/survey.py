@@ -18,6 +18,7 @@ import numpy as np
 from perfzone._base.errors import RecordingError
 from perfzone.recording.batches import FileBatches
 from perfzone.recording.directory import Progress, Source, ignore_progress
+from perfzone.recording.frame_numbers import FrameNumbers
 from perfzone.recording.given_cells import GivenCells
 from perfzone.recording.names import COLLECTOR, COLLECTOR_ALIAS, ZoneFilter
 from perfzone.recording.parts import Part
@@ -68,6 +69,7 @@ class Survey:
             self._note(within, number if is_settled else None)
             self._note(carried, None)
         self.process = batches.process()
+        self.frames = FrameNumbers(plan.source, file, plan.spool)
         if self._given:  # Which of those count, and with what types, shows only once they are in.
             self.tags = TagTypes()
             for part in self._all_parts():
