@@ -33,7 +33,6 @@ def export_here(monkeypatch):
     """The command, in this process, with the limits of a huge recording."""
     cramp(monkeypatch)
     monkeypatch.setattr(parquet, "ROW_GROUP_ROWS", 5000)
-    monkeypatch.setattr("perfzone.cli.export.refuse_pandas", lambda: None)
     monkeypatch.setenv("ARROW_DEFAULT_MEMORY_POOL", "system")
     return export
 
@@ -225,7 +224,9 @@ def test_an_export_that_runs_out_of_room_loses_nothing():
         import resource
         from pathlib import Path
         from perfzone.cli.export import UsageError, export
+        from perfzone.cli.support.lean_arrow import refuse_pandas
 
+        refuse_pandas()
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
         for output in ("out/calls", "out/new/", "out/calls.parquet"):
             try:

@@ -109,10 +109,12 @@ def _load(arguments: list[str]) -> "Callable[[], int | None]":
 def _run_command() -> NoReturn:
     # Importing makes no garbage, yet the collector would take a fifth of its time.
     gc.disable()
+    from perfzone.cli.support.lean_arrow import refuse_pandas
     from perfzone.cli.support.streams import abandon_stdout, guard_streams
     from perfzone.cli.support.terminal import BAD_USAGE, UsageError, complain, die_of
 
     guard_streams()
+    refuse_pandas()
     try:
         run = _load(sys.argv[1:])
         gc.freeze()

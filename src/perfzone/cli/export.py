@@ -23,7 +23,7 @@ from perfzone.cli.support.export_formats import (
     format_for_output,
     write_partitioned,
 )
-from perfzone.cli.support.lean_arrow import refuse_pandas, use_system_allocator
+from perfzone.cli.support.lean_arrow import use_system_allocator
 from perfzone.cli.support.terminal import UsageError, complain, find_recording, output_file
 from perfzone.queries import excerpts
 from perfzone.queries.narrowing import narrow
@@ -77,7 +77,6 @@ def export(
     pretty
         Indent the regions.
     """
-    refuse_pandas()
     use_system_allocator()
     path = Path(output) if output else None
     dataset = _dataset_directory(output, format, partition_by)
