@@ -146,7 +146,7 @@ enum pz_kind {
     PZ_KEPT_LEG = 80, /* pz_kept_leg of replay/legs.h; among the values of a row from a history */
 
     /* In the shared chunks. */
-    PZ_FRAME = 75,        /* pz_frame_record */
+    PZ_FRAME = 75,        /* arg: 1 if the frame before it was left out; pz_frame_record */
     PZ_INTERVAL = 76,     /* arg: zone; pz_interval_record, tags */
     PZ_INTERVAL_END = 77, /* pz_interval_end_record */
     PZ_LAUNCH = 78,       /* pz_launch_record; among a GPU zone's values in a snapshot */

@@ -201,6 +201,16 @@ static void take_interval(struct pz_replay *replay, const uint64_t *record)
         pz_queues_end(replay, record);
 }
 
+/* The first frame after a pause ends no other, so it takes the place of the last one before. */
+static void count_frame(struct pz_replay *replay, const struct pz_replayed_thread *thread,
+                        uint64_t word)
+{
+    bool follows_pause = pz_arg_of(word) && replay->frames;
+    if (thread->now_ns >= replay->window.from_ns && thread->now_ns <= replay->window.to_ns &&
+        !follows_pause)
+        replay->frames++;
+}
+
 /* Plays a record that play_begins_and_ends() does not. Returns false if it has to wait. A record
  * that is too short for its kind, or of an unknown kind, is skipped. */
 static bool play_other(struct pz_replay *replay, struct pz_replayed_thread *thread,
@@ -280,8 +290,7 @@ static bool play_other(struct pz_replay *replay, struct pz_replayed_thread *thre
             replay->out_of_memory |= !replay->sink->sample(replay->sink, thread, records->at);
         break;
     case PZ_FRAME:
-        if (thread->now_ns >= replay->window.from_ns && thread->now_ns <= replay->window.to_ns)
-            replay->frames++;
+        count_frame(replay, thread, *records->at);
         replay->frame_id = records->id;
         break;
     case PZ_INTERVAL:

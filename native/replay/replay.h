@@ -47,7 +47,7 @@ struct pz_replay {
     struct pz_vector waiting_at_end;    /* pz_left_open: never came back from an await */
     struct pz_snapshot_record snapshot; /* of the latest that was loaded or saved */
     uint64_t last_ns;  /* the latest time on any thread, as of pz_replay_catch_up() */
-    uint64_t frames;   /* how many began in the window */
+    uint64_t frames;   /* how many began in the window, less those that a pause cut off */
     uint64_t frame_id; /* the position of the latest PZ_FRAME, as a call id */
     bool damaged;
     bool out_of_memory;

@@ -276,7 +276,7 @@ def test_frames_and_gpu_zones_pause_too():
         assert program("pz.frame_index()") == 8
         program.finish()
     recording = pz.load("rec")
-    assert len(recording.frames().times_ms()) == 4
+    assert len(recording.frames().times_ms()) == recording.report().as_dict()["frames"] == 4
     assert len(rows(recording, "draw")) == 6
 
 
@@ -350,7 +350,9 @@ def test_a_full_disk_switches_nothing():
         resource.setrlimit(resource.RLIMIT_FSIZE, (12, 12))
 
     with puppet(WORK, env=RECORDING) as program:
-        refusal = error_line(perfzone("ctl", "rec", "stop", status=2, preexec_fn=fill_disk))
+        # Python would leave its cached bytecode cut short.
+        limited = {"preexec_fn": fill_disk, "env": {"PYTHONDONTWRITEBYTECODE": "1"}}
+        refusal = error_line(perfzone("ctl", "rec", "stop", status=2, **limited))
         assert "nothing has been switched" in refusal
         program("time.sleep(0.16), work('recorded')")
         stop()

@@ -11,6 +11,8 @@
 /* The index of the present frame, or -1. It is written under the lock, and read without it. */
 static int64_t current_index = -1;
 
+static int64_t recorded_index = -1; /* of the latest that was recorded; under the lock */
+
 int64_t pz_private_frame_index(void) { return pz_load(&current_index); }
 
 /* The frame starts after both the thread's last probe and the last shared record. Needs the
@@ -23,7 +25,9 @@ static void record_frame(const struct pz_thread *thread, int64_t index)
     int64_t start_ns = pz_max(earliest_ns, clock_ns);
     struct pz_frame_record frame = {(uint64_t)index, (uint64_t)start_ns, thread->identity.index};
     if (pz_shared_reserve(1 + pz_words_for(sizeof frame), start_ns)) {
-        pz_put_long(shared, PZ_FRAME, 0, &frame, sizeof frame);
+        bool follows_gap = index != recorded_index + 1;
+        pz_put_long(shared, PZ_FRAME, follows_gap, &frame, sizeof frame);
+        recorded_index = index;
         pz_history_add(frame);
     }
 }

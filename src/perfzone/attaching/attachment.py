@@ -25,6 +25,7 @@ Tell = Callable[[str], None]
 _POLL_SECONDS = 0.01
 _QUIET_SECONDS = 2  # A wait that is over sooner is not mentioned.
 _DETACHING_SECONDS = 1  # for a main thread to reach a safe point; it can also detach by itself
+_RUNNABLE_SECONDS = 10
 _WORKING_SECONDS = 60  # for one that has begun, as it may have many functions to go through
 
 
@@ -67,7 +68,11 @@ def detach(options: Options, tell: Tell) -> None:
             with contextlib.suppress(Refusal, OSError, RuntimeError):
                 requests.append(Request(examine(pid), "detach", options.run_id))
                 closing.callback(requests[-1].close)
-        for request in _wait(requests, _DETACHING_SECONDS):
+        late = _wait(requests, _DETACHING_SECONDS)
+        # One that is runnable may only be short of a CPU.
+        if any(each.target.main_thread_state() == "R" for each in late):
+            late = _wait(late, _RUNNABLE_SECONDS)
+        for request in late:
             tell(
                 f"process {request.target.pid} records no more, and will take perfzone's hooks out "
                 "when its main thread next runs Python code"

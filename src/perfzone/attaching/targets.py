@@ -62,14 +62,20 @@ class Target(NamedTuple):
                             found.append(int(child))
         return found
 
+    def main_thread_state(self) -> str:
+        """The kernel's letter for it, which is empty if the process has gone."""
+        try:
+            return _status(self.pid)["State"][0]
+        except OSError:
+            return ""
+
     def describe_main_thread(self) -> str:
         """Why it has run no Python code, as far as that shows."""
-        with contextlib.suppress(OSError):
-            state = _status(self.pid)["State"][0]
-            if state in "Tt":
-                return "is stopped, by a signal or a debugger"
-            if state == "R":
-                return "is busy in C code"
+        state = self.main_thread_state()
+        if state in ("T", "t"):
+            return "is stopped, by a signal or a debugger"
+        if state == "R":
+            return "is busy in C code"
         return "is waiting, as for input, a lock, another thread or the end of a sleep"
 
 
