@@ -1,7 +1,7 @@
 """The types of the C extension that replays one process's file, from native/python/replay."""
 
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TypeAlias, TypedDict
 
 LEVELS: int  # deeper than this, a path grows only by names that are new to it
@@ -248,6 +248,34 @@ def stream(
     take: Callable[[bytes, int], object],
     /,
 ) -> tuple[RawProcess, None]: ...
+
+# Makes a row for each call with one of those 64-bit ids, and for each that a snapshot has of the
+# `old` zones.
+def pick(
+    reading: Reading, ids: bytes, with_ancestors: bool, old: _Wanted | None, /
+) -> tuple[RawProcess, RawTable]: ...
+
+# These are for native/replay/census.h. A plan has a byte for each zone, which says if it is that of
+# requests; the numbers of criteria, events, sampled calls, slowest calls and first calls; whether
+# it is by group, by thread and per tag; and the event that it is per, or -1.
+RawPlan: TypeAlias = tuple[bytes, int, int, int, int, int, bool, bool, bool, int]
+# The zones and their subjects, the events' slots, the criteria, the keys, and `recent_from_ns`.
+CensusFile: TypeAlias = tuple[Reading, bytes, bytes, tuple[bytes, ...], tuple[int, int, int], int]
+# The calls, total_ns, items, least and most; and arrays of the cells, events, CPUs and picks.
+RawStratum: TypeAlias = tuple[int, float, float, float, float, bytes, bytes, bytes, bytes]
+
+class RawCensus(TypedDict):
+    omitted: bytes
+    unmet: bytes
+    has_sure_items: bool
+    chosen: RawStratum
+    unsifted: RawStratum | None
+    old: RawStratum
+    groups: list[RawStratum] | None
+    threads: list[RawStratum] | None
+
+# Counts and samples the calls of some zones, in all the files together.
+def census(plan: RawPlan, files: Iterable[CensusFile], /) -> list[RawCensus]: ...
 
 # Lists the duration and id of the `count` slowest calls, mixed with some others.
 def rank(reading: Reading, wanted: _Wanted, count: int, /) -> tuple[RawProcess, bytes]: ...

@@ -69,6 +69,7 @@ def test_a_request_is_found_by_its_id_and_laid_out_in_time():
     ]
     assert shown["call"]["timestamp"] == "2001-09-09T01:46:41.000000Z"
     assert shown["typical"] == {
+        "is_exact": True,
         "calls": 10,
         "slower_calls": 0,
         "p50_ns": 10 * MS,

@@ -16,6 +16,8 @@
 #include "format/checksum.h"
 #include "format/packed.h"
 #include "replay/allocation_samples.h"
+#include "replay/calls_above.h"
+#include "replay/census.h"
 #include "replay/excerpt.h"
 #include "replay/focus.h"
 #include "replay/frames.h"
@@ -237,6 +239,42 @@ static void read_chosen_calls(struct pz_reader *reader, unsigned options,
     pz_kept_rows_free(&kept);
 }
 
+/* The quotas are tiny, so that the samples are thinned. */
+static void take_census(struct pz_reader *reader, unsigned options,
+                        const struct pz_vector *snapshot, size_t from)
+{
+    static const struct pz_event_slots slots = {0, -1};
+    struct pz_census census;
+    pz_census_init(&census);
+    census.subject_count = 2;
+    census.subjects[0].is_request = census.by_group = census.by_thread = true;
+    census.per_tag = options & BY_THREAD;
+    census.event_count = reader->catalog.events > 0;
+    census.quota = (struct pz_quota){.calls = 4, .slowest = 1};
+    census.first_calls = 1;
+    census.catalog = &reader->catalog;
+    census.slots = &slots;
+    for (uint32_t key = 0; key < PZ_KEY_USES; key++)
+        census.tracking.keys[key] = key;
+    for (uint32_t zone = 1; zone <= 2; zone++)
+        pz_map_put(&census.subjects_by_zone, zone, &census.subjects[zone - 1]);
+    pz_census_start(&census);
+    pz_census_begin_file(&census);
+    read_into(reader, &census.sink, options, snapshot, from);
+    pz_census_close(&census);
+
+    struct pz_ids picked = {0};
+    const struct pz_vector *picks = &census.subjects[0].chosen->picks;
+    for (size_t at = 0; at < picks->count; at++)
+        pz_ids_add(&picked, pz_vector_at(picks, struct pz_pick, at).id);
+    struct pz_calls_above above;
+    pz_calls_above_init(&above, &picked);
+    read_into(reader, &above.sink, options, snapshot, from);
+    pz_calls_above_needs_replay(&above);
+    pz_ids_free(&picked);
+    pz_census_free(&census);
+}
+
 static void read_every_way(struct pz_reader *reader, unsigned options,
                            const struct pz_vector *snapshot, size_t from)
 {
@@ -293,6 +331,7 @@ static void read_every_way(struct pz_reader *reader, unsigned options,
     pz_routes_free(&routes);
     read_frames_and_excerpts(reader, options, snapshot, from);
     read_chosen_calls(reader, options, snapshot, from);
+    take_census(reader, options, snapshot, from);
 }
 
 /* Does what the recorder does at its size limit: aggregates the first block, and goes on from the

@@ -5,6 +5,7 @@
 #include "python/frame_report.h"
 #include "python/replay/allocation_samples.h"
 #include "python/replay/batches.h"
+#include "python/replay/census.h"
 #include "python/replay/contents.h"
 #include "python/replay/fold.h"
 #include "python/replay/job.h"
@@ -248,6 +249,8 @@ static PyMethodDef functions[] = {
     {"summarize", summarize, METH_VARARGS, NULL},
     {"focus", focus_on, METH_VARARGS, NULL},
     {"tabulate", tabulate, METH_VARARGS, NULL},
+    {"census", pz_py_census, METH_VARARGS, NULL},
+    {"pick", pz_py_pick, METH_VARARGS, NULL},
     {"pace", measure_pace, METH_VARARGS, NULL},
     {"legs", pz_py_legs, METH_VARARGS, NULL},
     {"allocation_samples", pz_py_allocation_samples, METH_VARARGS, NULL},

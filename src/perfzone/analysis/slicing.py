@@ -56,17 +56,23 @@ def as_levels(tag: pa.Array[Any]) -> tuple[NDArray[np.intp], list[str]]:
 
 
 def grouped(
-    tag: pa.Array[Any], durations: NDArray[Any], most: int = MAX_GROUPS
+    tag: pa.Array[Any],
+    durations: NDArray[Any],
+    most: int = MAX_GROUPS,
+    weights: NDArray[np.int64] | None = None,
 ) -> tuple[NDArray[np.intp], list[str]]:
     """Group calls by a tag. Returns the number of each call's group, and the groups' names.
 
     Each value is a group, and the one with the most time comes first. If there are too many values,
     numbers are grouped into ranges, and of other values the cheapest share one last group.
+    `weights` say how many calls each stands for.
     """
+    if weights is None:
+        weights = np.ones(len(tag), np.int64)
     if is_number(tag) and len(pc.unique(tag)) > MAX_GROUPS:
-        return _grouped_by_quantile(as_numbers(tag))
+        return _grouped_by_quantile(as_numbers(tag), weights)
     codes, levels = as_levels(tag)
-    total_of_level = np.bincount(codes, durations.clip(0), len(levels))
+    total_of_level = np.bincount(codes, durations.clip(0) * weights, len(levels))
     costliest_first = np.argsort(-total_of_level, kind="stable")
     names = [levels[code] for code in costliest_first[:most]]
     if len(levels) > most:
@@ -75,12 +81,16 @@ def grouped(
     return group_of_level[codes], names
 
 
-def _grouped_by_quantile(numbers: NDArray[np.float64]) -> tuple[NDArray[np.intp], list[str]]:
+def _grouped_by_quantile(
+    numbers: NDArray[np.float64], weights: NDArray[np.int64]
+) -> tuple[NDArray[np.intp], list[str]]:
     """As `grouped`, into ascending ranges with about equally many calls, and then the unset."""
     is_unset = np.isnan(numbers)
-    ordered = np.sort(numbers[~is_unset])
+    order = np.argsort(numbers)[: np.count_nonzero(~is_unset)]
+    ordered, calls_through = numbers[order], np.cumsum(weights[order])
     if len(ordered):
-        lower_bounds = np.unique(ordered[len(ordered) * np.arange(RANGE_COUNT) // RANGE_COUNT])
+        ranks = calls_through[-1] * np.arange(RANGE_COUNT) // RANGE_COUNT
+        lower_bounds = np.unique(ordered[np.searchsorted(calls_through, ranks, "right")])
     else:
         lower_bounds = np.empty(0)
     boundaries = [*np.searchsorted(ordered, lower_bounds), len(ordered)]

@@ -5,10 +5,8 @@ The steps themselves are in analysis/explain, whose __init__.py lists them.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -32,6 +30,7 @@ from perfzone.analysis.explain.gap import Gap
 from perfzone.analysis.explain.model import Explained, Findings, Group, Tail
 from perfzone.analysis.explain.predictors import Predictors, find_predictors
 from perfzone.analysis.explain.ranking import rank_causes
+from perfzone.analysis.explain.reading import ZoneReading
 from perfzone.analysis.explain.sampled import (
     Compared,
     choose_calls,
@@ -41,7 +40,7 @@ from perfzone.analysis.explain.sampled import (
     without_marks,
 )
 from perfzone.analysis.explain.suggestions import Measured, suggest
-from perfzone.analysis.explain.tail import Split, is_negligible, split_calls
+from perfzone.analysis.explain.tail import Split, Tested, is_negligible, split_calls
 from perfzone.analysis.lines.contrast import rank_lines
 from perfzone.analysis.lines.model import Lines
 from perfzone.analysis.lines.wording import short_path
@@ -49,28 +48,24 @@ from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.naming import UnknownZoneError, find_zone
 from perfzone.analysis.notes import describe_coverage
 from perfzone.analysis.profile import build_profile
-from perfzone.analysis.slicing import Slicing, grouped
+from perfzone.analysis.slicing import Slicing
+from perfzone.analysis.stats import weighted
 from perfzone.analysis.stats.ranked import nearest_rank
-from perfzone.analysis.stats.subsamples import Indices, stratified_sample
 from perfzone.queries.allocating_lines import with_allocating_lines
-from perfzone.queries.insides import Insides
+from perfzone.queries.insides import Background, Insides
 from perfzone.queries.lines import advise_on_zone
 from perfzone.queries.machines import read_notes
 from perfzone.queries.patterns import Patterns
+from perfzone.queries.zone_calls import ZoneReader
 from perfzone.recording.critical_path import CLIENT_ZONES
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.machine import Machine
 from perfzone.recording.process import Process
-from perfzone.recording.rows import Rows
 from perfzone.recording.summary import read_summary
 
 MOST_BUCKETS = 256
 
 _CLOSE_LOOKS_AT_PREEMPTION = 5  # times the usual, as they must outnumber the preempted calls
-
-# The features are tested on a sample that is big enough to have so many calls, and slow calls.
-_SAMPLED_CALLS = 50_000
-_SAMPLED_SLOW_CALLS = 500
 
 
 @dataclass(frozen=True)
@@ -106,7 +101,8 @@ def parse_tail(tail: str | float | None) -> float | None:
 def explain(source: Source, request: Request, progress: Progress = ignore_progress) -> Explained:
     """Raises ValueError if the recording has no such zone or tag."""
     # Reading the totals is the first quarter of the progress.
-    profile = build_profile(read_summary(source, False, lambda done: progress(done / 4)))
+    summary = read_summary(source, False, lambda done: progress(done / 4))
+    profile = build_profile(summary)
     try:
         zone = find_zone(request.zone, profile.flat)
     except UnknownZoneError as error:
@@ -114,65 +110,46 @@ def explain(source: Source, request: Request, progress: Progress = ignore_progre
             raise UnknownZoneError(f"{error}; {advice}") from None
         raise
     machines = read_notes(source, profile.processes)
-    explained, _ = explain_zone(
-        source, profile, machines, zone, request, lambda done: progress((1 + 3 * done) / 4)
+    reader = ZoneReader(
+        source, summary, profile, [zone], request.slicing, request.buckets, request.by_thread
     )
-    return explained
+    reading = reader.read(zone, lambda done: progress((1 + 2 * done) / 4))
+    return explain_zone(Background(source, profile), machines, zone, reading, request)
 
 
 def explain_zone(
-    source: Source,
-    profile: Profile,
+    background: Background,
     machines: Sequence[Machine],
     zone: Node,
+    reading: ZoneReading,
     request: Request,
-    progress: Progress,
-) -> tuple[Explained, ZoneCalls]:
-    """Also returns the calls that were explained. `profile` is that of the whole recording."""
-    roots = [node for node in profile.zones if node.gpu == zone.gpu]
-    places = list(_places_of(zone.name, roots, ()))
-    enclosing = {name for place in places for name in place.enclosing}
-    rows = Rows(source, {zone.name, *enclosing}, lambda done: progress(done * 2 / 3), zone.gpu)
-    calls, notes = ZoneCalls.choose(rows, zone.name, enclosing, request.slicing, request.buckets)
-
-    patterns = Patterns(source, profile, machines, rows, zone.name)
-    insides = Insides(source, rows, zone, [place.node for place in places])
+) -> Explained:
+    profile, calls = background.profile, reading.calls
+    patterns = Patterns(profile, machines, reading.unsifted, zone.name)
+    insides = Insides(background, calls.rows, zone)
     explainer = _Explainer(profile, machines, request, zone, insides, patterns)
     split = explainer.split(calls)
     findings = explainer.findings(calls, split)
     statistics = calls.statistics(request.tables)
-    explained = Explained(
+    threads = reading.by_thread() if request.by_thread else ()
+    return Explained(
         **(vars(findings) | vars(statistics)),
         zone=zone.name,
         gpu=zone.gpu,
         per=calls.throughput(),
         by=request.slicing.by,
-        groups=tuple(explainer.groups(calls, split)),
-        threads=tuple(calls.statistics_by_thread(request.tables)) if request.by_thread else (),
+        groups=tuple(explainer.groups(reading, split)),
+        threads=tuple(each.thread_statistics(request.tables) for each in threads),
         histogram=calls.histogram(),
         slowest=calls.slowest(),
         notes=(
             *note_on_all_calls(machines, calls, findings),
-            *notes,
-            *describe_coverage(rows.processes),
+            *reading.notes,
+            *verdict.describe_sampling(calls.count, calls.sampling),
+            *describe_coverage(calls.rows.processes),
         ),
         warnings=profile.warnings,
     )
-    return explained, calls
-
-
-class _Place(NamedTuple):
-    """One of the nodes that a zone has in the call tree."""
-
-    node: Node
-    enclosing: tuple[str, ...]  # the zones above it, outermost first
-
-
-def _places_of(zone: str, nodes: Sequence[Node], enclosing: tuple[str, ...]) -> Iterator[_Place]:
-    for node in nodes:
-        if node.name == zone:
-            yield _Place(node, enclosing)
-        yield from _places_of(zone, node.children, (*enclosing, node.name))
 
 
 class _Explainer:
@@ -195,30 +172,27 @@ class _Explainer:
         self._patterns = patterns
 
     def split(self, calls: ZoneCalls) -> Split | None:
-        return split_calls(calls.durations, calls.duration_column.ranked, self._request.tail)
+        return split_calls(calls, self._request.tail)
 
     def findings(self, calls: ZoneCalls, split: Split | None) -> Findings:
         """Finds the causes, ranks them, and words the verdict."""
-        count = len(calls.durations)
+        count, sampling = calls.count, calls.sampling
         p50_ns, p99_ns = _percentile_ns(calls, 50), _percentile_ns(calls, 99)
         if not split:
-            return Findings(count, p50_ns, p99_ns, verdict=(verdict.too_few(count),))
+            return Findings(count, p50_ns, p99_ns, sampling, (verdict.too_few(count, sampling),))
         tail = split.tail
-        headline = verdict.headline(count, tail, self._request.slicing.per)
+        headline = verdict.headline(count, tail, self._request.slicing.per, sampling)
         if is_negligible(tail):
-            return Findings(count, p50_ns, p99_ns, verdict=(headline,), tail=tail)
+            return Findings(count, p50_ns, p99_ns, sampling, (headline,), tail)
 
         breakdown, found, culprits = self._look_inside(calls, split)
 
-        sample_size = max(_SAMPLED_CALLS, int(_SAMPLED_SLOW_CALLS / tail.share))
-        sampled = stratified_sample(count, sample_size)
+        tested = split.tested(calls)
         clues = find_clues(breakdown, found, tail)
-        predictors = _find_predictors(calls, sampled, split.slow, tail, clues)
-        patterns, cold = self._patterns.find(calls, split, sampled)
+        predictors = _find_predictors(calls, tested, tail, clues)
+        patterns, cold = self._patterns.find(calls, split, tested)
         if len(cold) and predictors.causes:
-            warm = np.setdiff1d(sampled, cold)
-            slowest = warm[np.argsort(calls.durations[warm])[-math.ceil(tail.share * len(warm)) :]]
-            of_warm = _find_predictors(calls, warm, slowest, tail, clues)
+            of_warm = _find_predictors(calls, tested.without(cold, calls, tail.share), tail, clues)
             predictors = without_marks_of_cold_calls(predictors, of_warm)
 
         causes = with_culprits(rank_causes(breakdown, predictors, clues), culprits)
@@ -234,13 +208,14 @@ class _Explainer:
 
         sentences = [headline]
         sentences += verdict.reasons(causes, found, breakdown, predictors, patterns)
-        sentences += verdict.outliers(calls.durations[split.slow[:2]], tail)
+        sentences += verdict.outliers(calls.durations[split.slowest[:2]], tail)
         if without_preemption:
             sentences += verdict.behind_preemption(causes, patterns, hidden, without_preemption)
         findings = Findings(
             count,
             p50_ns,
             p99_ns,
+            sampling,
             verdict=tuple(sentences),
             tail=tail,
             causes=causes,
@@ -255,15 +230,15 @@ class _Explainer:
         )
         return with_allocating_lines(findings, self._insides, calls, split, predictors)
 
-    def groups(self, calls: ZoneCalls, whole: Split | None) -> Iterator[Group]:
+    def groups(self, reading: ZoneReading, whole: Split | None) -> Iterator[Group]:
         """The findings for each value of the tag of --by. `whole` is the split of all the calls."""
         key = self._request.slicing.by
         if key is None:
             return
-        codes, values = grouped(calls.tags[key], calls.durations)
-        for code, value in enumerate(values):
-            group = calls.subset(np.flatnonzero(codes == code))
-            slow_calls = np.count_nonzero(codes[whole.slow] == code) if whole else 0
+        calls = reading.calls
+        slow = whole.slowest if whole else np.empty(0, np.intp)
+        for value, group, is_in_it in reading.by_tag(key):
+            slow_calls = weighted.total(is_in_it[slow], weighted.among(calls.weights, slow))
             yield Group(
                 **vars(self.findings(group, self.split(group))),
                 value=value,
@@ -281,7 +256,7 @@ class _Explainer:
             return None
         typical_call_ns = calls.rows.column("duration_ns", calls.positions(split.typical)).mean()
         limit = insides.most_followed if insides.may_spawn else None
-        return choose_calls(calls.durations, split, typical_call_ns, limit)
+        return choose_calls(calls, split, typical_call_ns, limit)
 
     def _look_inside(
         self, calls: ZoneCalls, split: Split
@@ -351,21 +326,20 @@ class _Explainer:
         )
 
 
-def _find_predictors(
-    calls: ZoneCalls, sampled: Indices, slow: Indices, tail: Tail, clues: Clues
-) -> Predictors:
+def _find_predictors(calls: ZoneCalls, tested: Tested, tail: Tail, clues: Clues) -> Predictors:
+    sampled = tested.indices
     sample = Sample(
         calls.durations[sampled].astype(float),
         calls.unpreempted_durations(sampled),
-        np.isin(sampled, slow),
+        tested.is_slow,
         tail.typical_ns,
+        tested.weights,
     )
     return find_predictors(list_features(calls, sampled, clues), sample)
 
 
 def _percentile_ns(calls: ZoneCalls, percent: int) -> float | None:
-    count = len(calls.durations)
-    return calls.duration_column.ranked.at_rank(nearest_rank(count, percent)) if count else None
+    return calls.ranked.at_rank(nearest_rank(calls.count, percent)) if calls.count else None
 
 
 def _is_served(zone: str, calls: ZoneCalls) -> bool:

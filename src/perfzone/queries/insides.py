@@ -13,18 +13,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perfzone._base.service_names import DETAIL_TAGS
+from perfzone._base.service_names import DETAIL_TAGS, TASK_CALL
 from perfzone.analysis.explain.accounts import Accounts
-from perfzone.analysis.model import Node
+from perfzone.analysis.model import Node, Profile
+from perfzone.analysis.nesting import places_of, zones_around
+from perfzone.analysis.profile import build_profile
 from perfzone.recording.allocation_samples import AllocationSamples, samples_in_calls
 from perfzone.recording.critical_path import Path, find_path
 from perfzone.recording.directory import Source
-from perfzone.recording.families import has_task_calls, read_families, spawn_tasks
+from perfzone.recording.families import has_task_calls, read_families
 from perfzone.recording.focus import read_focus
 from perfzone.recording.paths import Paths
 from perfzone.recording.rows import Positions, Rows
 from perfzone.recording.sampled_spans import SampledSpans, samples_of_calls
 from perfzone.recording.stacks import Stacks, read_stacks
+from perfzone.recording.summary import read_summary
 
 # A tree is made for each of so many slow calls, and as many typical ones. A zone with a large tree
 # gets fewer, to keep the nodes of each set near the limit. So does one whose calls are followed.
@@ -32,6 +35,7 @@ _MOST_CLOSE_LOOKS = 400
 _FEWEST_CALLS = 20
 _MOST_NODES = 100_000
 _MOST_MEMBERS = 50_000
+_MOST_MEMBERS_READ = 200_000  # of all sets together. With any more, no call is followed.
 
 # Following a call takes some tenths of a millisecond. So a set has only enough to last this long.
 _FOLLOWED_NS = 2e9
@@ -43,12 +47,33 @@ class Look(NamedTuple):
     sampled: SampledSpans | None  # if there are samples
 
 
+class Background:
+    """What is the same for every zone of a recording. Each part is read when it is first needed."""
+
+    def __init__(self, source: Source, profile: Profile) -> None:
+        """`profile` is that of the whole recording."""
+        self.source = source
+        self.profile = profile
+
+    @functools.cached_property
+    def stacks(self) -> list[Stacks]:
+        stacks, _ = read_stacks(self.source)  # The profile has the warnings already.
+        return stacks
+
+    @functools.cached_property
+    def zones_that_spawn(self) -> set[str]:
+        """Those with a call that led to a task."""
+        with_tasks = build_profile(read_summary(self.source.with_task_calls(), False))
+        return zones_around(TASK_CALL, with_tasks)
+
+
 class Insides:
-    def __init__(self, source: Source, rows: Rows, zone: Node, places: Sequence[Node]) -> None:
-        """`places` are the zone's nodes in the call tree."""
-        self._source = source
+    def __init__(self, background: Background, rows: Rows, zone: Node) -> None:
+        self._background = background
+        self._source = background.source
         self._rows = rows
         self._zone = zone
+        places = places_of(zone, background.profile)
         inside = [node for place in places for node in _nodes_under(place)]
         self.zones_inside = {node.name for node in inside}
         self._nodes = len(places) + len(inside)
@@ -60,15 +85,13 @@ class Insides:
         """No stack says anything of a GPU's zone, or of a garbage collection."""
         if self._zone.gpu or self._zone.automatic:
             return []
-        stacks, _ = read_stacks(self._source)  # The profile has the warnings already.
-        return stacks
+        return self._background.stacks
 
     @functools.cached_property
     def may_spawn(self) -> bool:
         if self._zone.gpu or not has_task_calls(self._rows):
             return False
-        at = np.flatnonzero(self._rows.is_of(self._zone.name))
-        return spawn_tasks(self._source, self._rows, at)
+        return self._zone.name in self._background.zones_that_spawn
 
     def most_close_looks(self, slow_ns: float) -> int:
         """How many slow calls of that duration can be given accounts."""
@@ -105,7 +128,9 @@ class Insides:
     def _paths(self, at: Positions) -> list[Path | None]:
         if not self.may_spawn and not self._has_details:
             return []
-        families = read_families(self._source, self._rows, at)
+        families = read_families(self._source, self._rows, at, most=_MOST_MEMBERS_READ)
+        if families.unread:  # Part of a family would give its time to the wrong calls.
+            return []
         return [find_path(family) if family else None for family in families]
 
     def _accounts(self, at: Positions, paths: Sequence[Path | None]) -> Accounts:

@@ -134,7 +134,9 @@ def _lines_of_zone(
     progress: Progress,
 ) -> LineProfile:
     # These load PyArrow, which the lines of a whole program do not need.
-    from perfzone.analysis.explain.calls import ZoneCalls
+    from perfzone.analysis.choice import with_period
+    from perfzone.analysis.criteria import criteria
+    from perfzone.analysis.explain.reading import Question
     from perfzone.analysis.slicing import Slicing
     from perfzone.analysis.stats.subsamples import systematic_sample
     from perfzone.recording.families import spawn_tasks
@@ -145,7 +147,10 @@ def _lines_of_zone(
         raise ValueError(f"{zone.name!r} is a GPU zone, and stack samples are of the CPU's threads")
     enclosing = zones_around(zone.name, profile)
     rows = Rows(source, {zone.name, *enclosing}, progress, gpu=False)
-    calls, notes = ZoneCalls.choose(rows, zone.name, enclosing, Slicing(choice), 1)
+    choice = with_period(choice, source)
+    to_meet = criteria(source, choice, zone.name, {zone.name, *enclosing})
+    reading = Question(zone.name, enclosing, Slicing(choice), to_meet, 1).of_all_rows(rows)
+    calls, notes = reading.calls, list(reading.notes)
     at = calls.positions(np.arange(len(calls.durations)))
     paths = None
     if spawn_tasks(source, rows, at):

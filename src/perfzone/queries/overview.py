@@ -9,6 +9,7 @@ import numpy as np
 
 from perfzone.analysis.choice import EVERY_CALL, Choice, with_period
 from perfzone.analysis.explain.calls import ZoneCalls
+from perfzone.analysis.explain.reading import ZoneReading
 from perfzone.analysis.lines.wording import named_frames
 from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.page.downsample import downsample, points_of
@@ -26,15 +27,16 @@ from perfzone.analysis.profile import build_profile, costliest_node, regroup
 from perfzone.analysis.slicing import Slicing
 from perfzone.queries.explain import Request, explain_zone
 from perfzone.queries.frames import find_frames, parse_budget, study_frames
+from perfzone.queries.insides import Background
 from perfzone.queries.machines import read_notes
 from perfzone.queries.narrowing import narrow
 from perfzone.queries.ranks import read_imbalance
 from perfzone.queries.reports import lines_in_place_of_zones
+from perfzone.queries.zone_calls import ZoneReader
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.focus import read_focus
 from perfzone.recording.machine import Machine
-from perfzone.recording.stacks import Stacks, read_stacks
-from perfzone.recording.summary import read_summary
+from perfzone.recording.summary import Summary, read_summary
 
 # Each zone that is studied takes three more readings of the whole recording. So the number of zones
 # is a budget of calls divided by the recording's calls, within these bounds.
@@ -51,24 +53,6 @@ _MAX_HOSTS_DRAWN = 3
 _MIN_LISTED_SHARE = 0.02  # of a line profile, for a line to have its source shown
 
 
-class _SampledProgram:
-    """What the samples know of the program itself. They are read only if it is asked for."""
-
-    def __init__(self, source: Source) -> None:
-        self._source = source
-
-    @functools.cached_property
-    def _stacks(self) -> list[Stacks]:
-        stacks, _ = read_stacks(self._source)  # The profile has the warnings already.
-        return stacks
-
-    def command(self) -> tuple[str, ...]:
-        return self._stacks[0].command if self._stacks else ()
-
-    def source_lines(self, file: str) -> list[str] | None:
-        return next(filter(None, (each.source_lines(file) for each in self._stacks)), None)
-
-
 def read_overview(
     source: Source,
     shown: Profile,
@@ -79,11 +63,13 @@ def read_overview(
 ) -> Overview:
     """`shown` is the report to display, which `choice` and other options may have narrowed."""
     budget_ns = parse_budget(budget)
-    whole = build_profile(read_summary(source, False))
+    summary = read_summary(source, False)
+    whole = build_profile(summary)
+    background = Background(source, whole)
     nodes = _zones_to_study(shown, whole.calls)
     timed = with_period(choice, source)
     machines = read_notes(source, whole.processes)
-    studies = list(_studies(source, whole, machines, nodes, Slicing(timed), progress))
+    studies = list(_studies(background, summary, machines, nodes, Slicing(timed), progress))
     ranks = {process.rank for process in whole.processes if process.rank is not None}
     return Overview(
         name=name or source.path.name,
@@ -91,7 +77,7 @@ def read_overview(
         studies=studies,
         frames=_frame_study(source, choice, budget_ns) if whole.frames else None,
         ranks=_rank_study(narrow(source, choice)) if len(ranks) > 1 else None,
-        lines=_line_study(source, shown, choice),
+        lines=_line_study(background, shown, choice),
         machine=_machine_study(source, whole, machines, timed),
     )
 
@@ -109,18 +95,18 @@ def _zones_to_study(shown: Profile, recorded_calls: int) -> list[Node]:
 
 
 def _studies(
-    source: Source,
-    whole: Profile,
+    background: Background,
+    summary: Summary,
     machines: Sequence[Machine],
     nodes: Sequence[Node],
     slicing: Slicing,
     progress: Progress,
 ) -> Iterator[Study]:
-    program = _SampledProgram(source)
+    reader = ZoneReader(background.source, summary, background.profile, nodes, slicing)
     for done, node in enumerate(nodes):
         progress(done / len(nodes))
         try:
-            yield _study(source, whole, machines, node, slicing, program, len(nodes))
+            yield _study(background, machines, node, reader.read(node), len(nodes))
         except ValueError:
             # If the size limit has left a zone few rows, it may have none with the wanted tag.
             if not slicing.choice.where:
@@ -128,17 +114,15 @@ def _studies(
 
 
 def _study(
-    source: Source,
-    whole: Profile,
+    background: Background,
     machines: Sequence[Machine],
     node: Node,
-    slicing: Slicing,
-    program: _SampledProgram,
+    reading: ZoneReading,
     zones: int,
 ) -> Study:
-    """Explains one of so many zones. Its calls are freed on return, before the next's are read."""
-    request = Request(node.name, slicing=slicing)
-    explained, calls = explain_zone(source, whole, machines, node, request, ignore_progress)
+    """Explains one of so many zones."""
+    calls = reading.calls
+    explained = explain_zone(background, machines, node, reading, Request(node.name))
     states = [TimedState(*each) for each in explained.stacks]
     places = [frame for line in explained.lines for frame in named_frames(line.stack)]
     return Study(
@@ -146,14 +130,18 @@ def _study(
         explained=explained,
         histogram=calls.histogram(_HISTOGRAM_BINS),
         points=points_of(calls, _MAX_PLOTTED_VALUES // zones),
-        inside_slowest=_inside_slowest(source, whole, calls),
+        inside_slowest=_inside_slowest(background.source, background.profile, calls),
         boxes=flame_boxes(states, min(_MAX_BOXES // zones, _MAX_BOXES_IN_A_GRAPH)),
-        listings=listings(states, places, program.source_lines),
+        listings=listings(states, places, functools.partial(_source_lines, background)),
     )
 
 
-def _line_study(source: Source, profile: Profile, choice: Choice) -> LineStudy | None:
-    lines = lines_in_place_of_zones(source, profile, choice)
+def _source_lines(background: Background, file: str) -> list[str] | None:
+    return next(filter(None, (each.source_lines(file) for each in background.stacks)), None)
+
+
+def _line_study(background: Background, profile: Profile, choice: Choice) -> LineStudy | None:
+    lines = lines_in_place_of_zones(background.source, profile, choice)
     if not lines:
         return None
     states = [TimedState(state, sampled.ns) for state, sampled in lines.states.items()]
@@ -163,10 +151,9 @@ def _line_study(source: Source, profile: Profile, choice: Choice) -> LineStudy |
         if group.total_ns >= _MIN_LISTED_SHARE * lines.total_ns
     ]
     boxes = flame_boxes(states, _MAX_BOXES_IN_A_GRAPH)
-    program = _SampledProgram(source)
-    return LineStudy(
-        lines, program.command(), boxes, listings(states, places, program.source_lines)
-    )
+    command = background.stacks[0].command if background.stacks else ()
+    source_lines = functools.partial(_source_lines, background)
+    return LineStudy(lines, command, boxes, listings(states, places, source_lines))
 
 
 def _inside_slowest(source: Source, whole: Profile, calls: ZoneCalls) -> list[tuple[Node, ...]]:

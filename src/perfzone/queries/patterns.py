@@ -17,15 +17,14 @@ from perfzone.analysis.explain.cold_starts import ColdStarts, describe_cold_star
 from perfzone.analysis.explain.culprits import during_burst
 from perfzone.analysis.explain.model import Coincidence, Pattern
 from perfzone.analysis.explain.patterns import find_patterns
-from perfzone.analysis.explain.tail import Split
+from perfzone.analysis.explain.sifting import Unsifted
+from perfzone.analysis.explain.tail import Split, Tested
 from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.profile import build_profile
 from perfzone.analysis.stats.subsamples import Indices
 from perfzone.queries.excerpts import by_time
 from perfzone.recording.clocks import spans_on_one_clock, wall_origin_ns
-from perfzone.recording.directory import Source
 from perfzone.recording.machine import Machine
-from perfzone.recording.rows import Rows
 from perfzone.recording.summary import read_summary
 
 _MILLISECOND_NS = 10**6
@@ -35,9 +34,12 @@ class Patterns:
     """Works out the patterns for any set of one zone's calls."""
 
     def __init__(
-        self, source: Source, profile: Profile, machines: Sequence[Machine], rows: Rows, zone: str
+        self, profile: Profile, machines: Sequence[Machine], unsifted: Unsifted, zone: str
     ) -> None:
+        rows = unsifted.rows
+        source = rows.source
         self._source = source
+        self._unsifted = unsifted
         self._profile = profile
         self._machines = machines
         self._rows = rows
@@ -45,9 +47,10 @@ class Patterns:
         self._origin_ns = wall_origin_ns(rows.processes, source.from_ns)
 
     def find(
-        self, calls: ZoneCalls, split: Split, sampled: Indices
+        self, calls: ZoneCalls, split: Split, tested: Tested
     ) -> tuple[tuple[Pattern, ...], Indices]:
         """Also returns the indices of the calls that were slow because their worker was cold."""
+        sampled, weights = tested.indices, tested.weights
         warm_up, cold = None, sampled[:0]
         # A first call may be slow and yet not slow for its size.
         if not calls.throughput() and self._cold_starts:
@@ -56,11 +59,13 @@ class Patterns:
             self._rows.since_start_ns(calls.positions(sampled)),
             calls.durations[sampled].astype(float),
             calls.thread_keys(sampled),
-            len(calls.durations),
+            np.full(len(sampled), calls.count / len(sampled)) if weights is None else weights,
             self._origin_ns if self._zone in DETAIL_TAGS else None,
         )
-        sequence = calls.durations_on_busiest_thread(sampled)
-        patterns, burst = find_patterns(sequence, timeline, split.tail, warm_up)
+        even = sampled if weights is None else calls.sample(len(sampled))
+        sequence = calls.on_busiest_thread(even)
+        durations = calls.durations[even]
+        patterns, burst = find_patterns(sequence, timeline, durations, split.tail, warm_up)
         found = (
             self._place_burst(each, calls.positions(sampled[burst]))
             if each.kind == "burst"
@@ -74,7 +79,9 @@ class Patterns:
         """A part of a recording may lack each worker's first calls."""
         if self._source.excerpts is not None or self._source.chosen:
             return None
-        return find_cold_starts(self._rows, self._zone, self._source.from_ns)
+        return find_cold_starts(
+            self._rows, self._zone, self._unsifted.earliest, self._source.from_ns
+        )
 
     def _place_burst(self, pattern: Pattern, at: Indices) -> Pattern:
         """`at` has the positions of its high calls."""
@@ -97,7 +104,9 @@ class Patterns:
     def _coincidences(self, burst: Span, at: Indices) -> Iterator[Coincidence]:
         yield from during_burst(self._machines, self._rows, at)
         processes = self._rows.processes
-        around = Surroundings(self._rows, self._zone, burst)
+        around = Surroundings(
+            self._rows, self._zone, self._unsifted.at, self._unsifted.weights, burst
+        )
         yield from around.workers(spans_on_one_clock(processes, self._source.window))
         yield from around.load()
         yield from around.sorts()

@@ -68,11 +68,13 @@ class Workgroups:
 
     def statistics(self, with_tables: bool) -> Iterator[ThreadStatistics]:
         if self._kept.any():
-            yield from self._calls.statistics_by_thread(with_tables, self._events)
+            for calls in self._calls.by_thread():
+                yield calls.thread_statistics(with_tables, self._events)
 
     def tables(self) -> Iterator[pa.Table]:
         """Each thread's workgroups as rows for a CSV file, in the order of the statistics."""
-        for process, thread, calls in self._calls.by_thread():
+        for calls in self._calls.by_thread():
+            process, thread = calls.thread()
             at = calls.positions(np.arange(len(calls.durations)))
             columns: dict[str, Any] = {"thread": [process.thread_name(thread)] * len(at)}
             for name in ("cpu", "node"):

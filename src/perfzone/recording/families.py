@@ -6,17 +6,23 @@ Only those calls become rows, so the cost in memory does not grow with the recor
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from perfzone._base.service_names import CREATED_BY, DETAIL_TAGS, QUEUED_NS, TASK_CALL
+from perfzone.recording import call_sets
 from perfzone.recording.directory import Source, ignore_progress
 from perfzone.recording.legs import TimedLeg, read_timed_legs
+from perfzone.recording.picked import PickedRows
 from perfzone.recording.process import Process
 from perfzone.recording.rows import Positions, Rows
+from perfzone.recording.subjects import union
+from perfzone.recording.walking import Leaders, walk
 
 _CANCELLED = 2  # enum pz_status
 
@@ -60,6 +66,8 @@ class Family:
 class Families:
     rows: Rows  # of all the members
     _families: list[Family | None]
+    unread: Counter[str]  # how many members of each zone were left out for being too many
+    all_ids: Mapping[Path, bytes]  # of those too, as `call_sets` packs them
 
     def family(self, index: int) -> Family | None:
         """That of one of the calls asked for, or None if a running program has overwritten it."""
@@ -69,15 +77,18 @@ class Families:
         return iter(self._families)
 
 
-def read_families(source: Source, rows: Rows, at: Positions, until_ns: int = 0) -> Families:
+def read_families(
+    source: Source, rows: Rows, at: Positions, until_ns: int = 0, most: int | None = None
+) -> Families:
     """The families of the calls at those positions, none of which is inside another.
 
-    One that did not finish is followed until that time of its own process's clock.
+    One that did not finish is followed until that time of its own process's clock. If they have
+    more than `most` members in all, only the longest are read.
     """
     files = [rows.processes[number].file for number in rows.process_numbers(at).tolist()]
     ids = rows.column("call_id", at)
     source = source.with_task_calls()
-    members_rows = Rows(_only_families(source, rows, at), None, ignore_progress, gpu=False)
+    members_rows, unread, all_ids = _read_members(source, rows, at, most)
     process_numbers = members_rows.process_numbers(np.arange(len(members_rows)))
     found = {}
     for number, process in enumerate(members_rows.processes):
@@ -85,7 +96,27 @@ def read_families(source: Source, rows: Rows, at: Positions, until_ns: int = 0) 
         members = _members(members_rows, np.flatnonzero(process_numbers == number), process)
         for family in _families(source, process, members, set(root_ids), until_ns):
             found[process.file, family.root.id] = family
-    return Families(members_rows, list(map(found.get, zip(files, ids.tolist(), strict=True))))
+    return Families(
+        members_rows, list(map(found.get, zip(files, ids.tolist(), strict=True))), unread, all_ids
+    )
+
+
+def _read_members(
+    source: Source, rows: Rows, at: Positions, most: int | None
+) -> tuple[Rows, Counter[str], dict[Path, bytes]]:
+    numbers, root_ids = rows.process_numbers(at), rows.column("call_id", at)
+    processes = [rows.processes[number] for number in np.unique(numbers)]
+    roots = {rows.processes[each].file: root_ids[numbers == each] for each in np.unique(numbers)}
+    longest, sets = Leaders(most), defaultdict(list)
+    for part in walk(_only_families(source, rows, at), processes, None):
+        ids, durations_ns = part.rows["call_id"], part.rows["duration_ns"]
+        goes_first = (durations_ns < 0) | np.isin(ids, roots[part.process.file])
+        priorities = np.where(goes_first, np.iinfo(np.int64).min, -durations_ns)
+        longest.add(part, np.arange(len(ids)), priorities)
+        sets[part.process.file].append(call_sets.pack(ids))
+    only_files = replace(source, excerpts=dict.fromkeys(roots), team=None)
+    members = PickedRows(only_files, processes, longest.ids(), with_ancestors=False)
+    return members, longest.not_kept(), {file: union(*sets[file]) for file in roots}
 
 
 def has_task_calls(rows: Rows) -> bool:

@@ -8,15 +8,18 @@ around it, in its own task and in those that led to it.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Set
+from collections.abc import Callable, Mapping, Set
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from perfzone import _replay
-from perfzone.recording.calls import read_calls
+from perfzone.recording import call_sets
+from perfzone.recording.calls import stream_calls
 from perfzone.recording.clocks import shifts_to_one_clock, wall_origin_ns
 from perfzone.recording.directory import Progress, Source
 from perfzone.recording.parts import Part, read_parts, tag_columns_of
@@ -39,8 +42,10 @@ class Rows:
     def __init__(
         self, source: Source, names: Set[str] | None, progress: Progress, gpu: bool | None = None
     ) -> None:
-        self.source = source
-        self.parts, self.warnings = read_parts(source, names, progress, gpu)
+        self._hold(source, *read_parts(source, names, progress, gpu))
+
+    def _hold(self, source: Source, parts: list[Part], warnings: list[str]) -> None:
+        self.source, self.parts, self.warnings = source, parts, warnings
         self.processes = [part.process for part in self.parts]
         self.events = {event.name: event for process in self.processes for event in process.events}
         self.event_names = {label: event.full_name for label, event in self.events.items()}
@@ -125,7 +130,7 @@ class Rows:
         return self._gather(column_of, at).clip(0)
 
     def _counts_from_later_pass(self, name: str, at: Positions | None) -> NDArray[np.int64]:
-        table = self._table_of_all_passes.sort_by("call_id")
+        table = self._table_of_all_passes
         counts = np.nan_to_num(table[name].to_numpy(), nan=-1).astype(np.int64)
         if f"coverage.{name}" in table.column_names:
             counts = np.where(table[f"coverage.{name}"].to_numpy() < 1, -1, counts)
@@ -135,7 +140,12 @@ class Rows:
 
     @functools.cached_property
     def _table_of_all_passes(self) -> pa.Table:
-        return read_calls(self.source, None).table
+        """Only these rows' calls, in order of id."""
+        ids = pa.array(self._global_ids("call_id"))
+        stream = stream_calls(self.source, None).only(
+            lambda table: pc.is_in(table["call_id"], ids).to_numpy()
+        )
+        return stream.read_all().table.sort_by("call_id")
 
     def _global_ids(self, name: str) -> NDArray[np.int64]:
         """A column of call ids, made unique across processes in the way that `read_calls` does."""
@@ -152,6 +162,14 @@ class Rows:
             numbers = [number for number, zone in part.process.zones.items() if zone.name == name]
             zones = part.rows["zone"]
             return zones == numbers[0] if len(numbers) == 1 else np.isin(zones, numbers)
+
+        return self._gather(column_of, None).astype(bool, copy=False)
+
+    def is_among(self, ids: Mapping[Path, bytes]) -> NDArray[np.bool_]:
+        """Whether each call is in its file's set, as `call_sets` packs them."""
+
+        def column_of(part: Part) -> NDArray[np.bool_]:
+            return call_sets.contains(ids.get(part.process.file, b""), part.rows["call_id"])
 
         return self._gather(column_of, None).astype(bool, copy=False)
 

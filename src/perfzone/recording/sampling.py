@@ -24,4 +24,5 @@ def draws(call_ids: NDArray[Any], starts_ns: NDArray[Any]) -> NDArray[np.float64
     bits = call_ids.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + starts_ns.astype(np.uint64)
     bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return ((bits >> np.uint64(11)) + np.uint64(1)).astype(np.float64) * 2.0**-53
+    top_bits: NDArray[np.float64] = (bits >> np.uint64(11)).astype(np.float64)
+    return (top_bits + 1) * 2.0**-53

@@ -1,7 +1,7 @@
 """The text that `perfzone explain` prints."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from rich.cells import cell_len, set_cell_size
@@ -23,7 +23,7 @@ from perfzone.analysis.explain.details import short_detail
 from perfzone.analysis.explain.model import Explained, Findings, SlowCall, Statistics
 from perfzone.analysis.lines.model import SourceLine
 from perfzone.render.commands import show_command
-from perfzone.render.statistics import statistics_lines
+from perfzone.render.statistics import estimate_mark, statistics_lines
 from perfzone.render.table import WIDTH, lay_out
 from perfzone.render.text import hanging, paragraph
 
@@ -108,22 +108,28 @@ def _groups(explained: Explained) -> Iterator[Text]:
         return
     slow_calls = sum(group.slow_calls for group in groups)
     slow_shares = [group.slow_calls / slow_calls if slow_calls else None for group in groups]
+    marks = [estimate_mark(group.sampling) for group in groups]
+
+    def column(heading: str, cells: Iterable[str]) -> tuple[str, ...]:
+        return heading, *(mark + cell for mark, cell in zip(marks, cells, strict=True))
+
+    of_slow = "~" if explained.sampling else ""
     columns = [
-        ("calls", *(f"{group.calls:,}" for group in groups)),
-        ("of all", *(percent(group.calls / explained.calls) for group in groups)),
-        ("of the slow", *map(percent, slow_shares)),
-        ("p50", *(approx_duration(group.p50_ns) for group in groups)),
-        ("p99", *(approx_duration(group.p99_ns) for group in groups)),
+        column("calls", (f"{group.calls:,}" for group in groups)),
+        column("of all", (percent(group.calls / explained.calls) for group in groups)),
+        ("of the slow", *(of_slow + percent(share) for share in slow_shares)),
+        column("p50", (approx_duration(group.p50_ns) for group in groups)),
+        column("p99", (approx_duration(group.p99_ns) for group in groups)),
     ]
     if explained.per:
         means_ns = [group.per.ns_per_item if group.per else None for group in groups]
-        columns.append(("mean", *map(approx_duration, means_ns)))
+        columns.append(column("mean", map(approx_duration, means_ns)))
     tag = _label(explained.by)
     values = [_label(group.value) for group in groups]
     yield from lay_out([tag, *values], columns)
 
     for value, group in zip(values, groups, strict=True):
-        if group.tail:
+        if group.tail or group.sampling:
             yield Text()
             yield Text(f"{tag}={value}"[:WIDTH], "cyan")
             yield from _verdict(group)
@@ -171,7 +177,8 @@ def _parts(explained: Explained) -> Iterator[Text]:
 def _histogram(explained: Explained) -> Iterator[Text]:
     most = max((each.calls for each in explained.histogram), default=0)
     if most:
-        yield Text(f"Durations of {counted(explained.calls, 'call')}", "bold")
+        how = ", estimated" if estimate_mark(explained.sampling) else ""
+        yield Text(f"Durations of {counted(explained.calls, 'call')}{how}", "bold")
     count_width = len(f"{most:,}") + 1
     for each in explained.histogram:
         span = f"{approx_duration(each.from_ns):>8} to {approx_duration(each.to_ns):>7}"

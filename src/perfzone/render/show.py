@@ -108,9 +108,10 @@ def _compare(close_up: CloseUp) -> str | None:
         return None
     kind = detail_keys(call.zone)[-1] if call.detail else "zone"
     calls = f"the newest {typical.calls:,}" if typical.are_newest else f"{typical.calls:,}"
+    about = "about " if typical.is_estimate else ""
     text = (
-        f"Of {calls} calls of this {kind}, the median took {duration(typical.p50_ns)} "
-        f"and the p99 {duration(typical.p99_ns)}"
+        f"Of {calls} calls of this {kind}, the median took {about}{duration(typical.p50_ns)} "
+        f"and the p99 {about}{duration(typical.p99_ns)}"
     )
     if call.duration_ns is None or typical.are_newest:
         return f"{text}."

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from perfzone._base.event_units import Unit
 from perfzone._base.text import printable
-from perfzone.analysis.explain.model import Correlation, Series, Statistics
+from perfzone.analysis.explain.model import Correlation, Sampling, Series, Statistics
 
 DEFAULT_GAMMA = 0.5  # A probability is raised to this power before it is shaded.
 
@@ -22,13 +22,22 @@ def statistics_lines(
 ) -> Iterator[str]:
     """Each series is followed by its correlations with the series before it."""
     yield f"Statistics for {printable(subject)}:"
-    yield f"  {statistics.calls} matching calls, of which:"
-    yield from (f"    {calls} calls on cpu {cpu}" for cpu, calls in statistics.cpus.items())
+    sampling = statistics.sampling
+    if sampling:
+        yield f"  (~, n-iles, correlations and tables are estimates, from {sampling.calls} calls)"
+    mark = estimate_mark(sampling)
+    yield f"  {mark}{statistics.calls} matching calls, of which:"
+    yield from (f"    {mark}{calls} calls on cpu {cpu}" for cpu, calls in statistics.cpus.items())
     for series in statistics.series:
         yield from _series_lines(series, statistics.calls)
         for pair in statistics.correlations:
             if pair.b == series.name:
                 yield from _correlation_lines(pair, gamma, with_spearman)
+
+
+def estimate_mark(sampling: Sampling | None) -> str:
+    """What goes before a count or a percentile of those calls."""
+    return "~" if sampling and not sampling.has_totals else ""
 
 
 def table_lines(table: Sequence[Sequence[float]], gamma: float = DEFAULT_GAMMA) -> Iterator[str]:
@@ -51,9 +60,10 @@ def _series_lines(series: Series, all_calls: int) -> Iterator[str]:
         return _figure(value, 1e-3 if series.name == "duration_ns" else 1)
 
     yield f"  {_title(series.name)}:"
+    mark = "~" if series.is_estimate else ""
     if series.calls < all_calls:
-        yield f"    exact in {series.calls} calls"
-    yield f"    mean: {figure(series.mean)}"
+        yield f"    exact in {mark}{series.calls} calls"
+    yield f"    mean: {mark}{figure(series.mean)}"
     if series.calls:
         means = " ".join(map(figure, series.bucket_means))
         yield f"    {len(series.bucket_means)}-ile means: {means}"

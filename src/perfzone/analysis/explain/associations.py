@@ -67,7 +67,7 @@ def _condition(feature: Feature, split: FeatureSplit) -> str:
 
 def _shares(marked: Mask, known: Mask, sample: Sample) -> str:
     """A share is given only of calls that were measured, and then it says how many those are."""
-    of_all = _percent(marked[known].mean())
+    of_all = _percent(sample.mean(marked, known))
     measured = known & sample.slow
     if np.array_equal(measured, sample.slow):
         return f"{marked[measured].mean():.0%} of the slow calls, against {of_all} of all"
@@ -79,9 +79,10 @@ def _shares(marked: Mask, known: Mask, sample: Sample) -> str:
 
 
 def _contrast_durations(marked: Mask, sample: Sample) -> str:
-    words = f"Such calls have a median of {approx_duration(np.median(sample.durations_ns[marked]))}"
+    durations_ns = sample.durations_ns
+    words = f"Such calls have a median of {approx_duration(sample.median(durations_ns, marked))}"
     if not marked.all():
-        words += f", against {approx_duration(np.median(sample.durations_ns[~marked]))}"
+        words += f", against {approx_duration(sample.median(durations_ns, ~marked))}"
     return f"{words}."
 
 

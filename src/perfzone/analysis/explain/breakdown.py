@@ -122,7 +122,7 @@ def _only_keeps_pace(child: Suspect, part: Part, gap: Gap, tail: Tail) -> bool:
     if effect >= _MOST_OF_THE_GAP or not tail.typical_ns:
         return False
     usual_share = min(part.typical_ns / tail.typical_ns, 1)
-    standard_error = math.sqrt(usual_share * (1 - usual_share) / tail.calls)
+    standard_error = math.sqrt(usual_share * (1 - usual_share) / tail.seen_calls)
     if effect > usual_share + _STANDARD_ERRORS * standard_error:
         return False
     standing_out = gap.share_of_calls_slowed(

@@ -32,12 +32,12 @@ class Timeline(NamedTuple):
     """A sample of the calls, in any order."""
 
     starts_ns: NDArray[np.int64]  # from the start of the recording
-    durations_ns: NDArray[Any]
+    durations_ns: NDArray[np.float64]
     threads: NDArray[np.int64]
-    calls: int  # that it is a sample of
-    wall_origin_ns: (
-        int | None
-    )  # given if times are to be worded by the wall clock, as a service's are
+    # How many calls each stands for. That may depend on its duration, but not on its time.
+    weights: NDArray[np.float64]
+    # This is given if times are to be worded by the wall clock, as a service's are.
+    wall_origin_ns: int | None
 
 
 def find_burst(
@@ -56,19 +56,19 @@ def find_burst(
     if len(threads) and timeline.threads.min() != timeline.threads.max():
         sequences.append(order[timeline.threads[order] == threads[slow_calls.argmax()]])
 
-    weight = timeline.calls / len(order)
     # The cap keeps one freak call from making a burst matter.
     extras_ns = np.minimum(timeline.durations_ns, tail.mean_ns) - tail.typical_ns
+    extras_ns *= timeline.weights
     for sequence in sequences:
         bursts = [
             sequence[start:end]
             for start, end in _bursts(timeline.durations_ns[sequence], tail)
             if not (has_warm_up and start < _FEWEST_CALLS)
         ]
-        extra_ns = weight * sum(extras_ns[burst].sum() for burst in bursts)
+        extra_ns = sum(extras_ns[burst].sum() for burst in bursts)
         if bursts and extra_ns >= _LEAST_SHARE_OF_TAIL * tail.extra_ns * tail.calls:
             worst = max(bursts, key=lambda burst: extras_ns[burst].sum())
-            calls = round(len(worst) * weight)
+            calls = round(timeline.weights[worst].sum())
             pattern = Pattern("burst", calls, _describe(bursts, worst, calls, timeline, tail))
             return pattern, worst[_is_high(timeline.durations_ns[worst], tail)]
     return None, order[:0]
@@ -119,7 +119,7 @@ def _describe(
         span = " to ".join(instant(int(starts_ns[end]), int(durations_ns[end])) for end in ends)
     else:
         span = wall_span(*(timeline.wall_origin_ns + ns for ns in starts_ns[ends].tolist()))
-    mean = approx_duration(durations_ns[worst].mean())
+    mean = approx_duration(np.average(durations_ns[worst], weights=timeline.weights[worst]))
     words = f"from {span}, {calls:,} calls took {mean} on average"
     is_slow = durations_ns >= tail.from_ns
     share = sum(is_slow[burst].sum() for burst in bursts) / max(is_slow.sum(), 1)

@@ -18,9 +18,11 @@ from perfzone.analysis.explain.model import NAME_WIDTH, Coincidence
 from perfzone.analysis.failures import has_failed
 from perfzone.analysis.model import Node
 from perfzone.analysis.slicing import as_levels
+from perfzone.analysis.stats import weighted
 from perfzone.analysis.stats.significance import FAMILY_ALPHA, bonferroni, fisher_exact
+from perfzone.analysis.stats.weighted import Weights
 from perfzone.recording.labels import Identity, label_among
-from perfzone.recording.rows import Rows
+from perfzone.recording.rows import Positions, Rows
 
 _FAR_MORE = 3  # times as much as otherwise
 _LEAST_RISE_IN_LOAD = 1.5
@@ -33,22 +35,25 @@ _MOST_TRIED = 20  # of the routes, those with most calls then
 
 
 class Surroundings:
-    """All the calls of a zone, whichever of them are being explained, around one burst.
+    """The calls of a zone, whichever of them are being explained, around one burst.
 
     Times count from the start of the recording.
     """
 
-    def __init__(self, rows: Rows, zone: str, burst: Span) -> None:
+    def __init__(self, rows: Rows, zone: str, at: Positions, weights: Weights, burst: Span) -> None:
         self._rows = rows
         self._zone = zone
         self._burst = burst
         self._length_ns = burst.to_ns - burst.from_ns
-        is_known = rows.is_of(zone) & (rows.column("duration_ns") >= 0)
-        is_recent = rows.is_after_snapshot()
-        self._at = np.flatnonzero(is_known if is_recent is None else is_known & is_recent)
-        self._starts_ns = rows.since_start_ns(self._at)
-        self._ends_ns = self._starts_ns + rows.column("duration_ns", self._at)
-        self._is_then = (self._starts_ns >= burst.from_ns) & (self._starts_ns <= burst.to_ns)
+        self._all_at, self._weights = at, weights
+        self._starts_ns = rows.since_start_ns(at)
+        self._ends_ns = self._starts_ns + rows.column("duration_ns", at)
+        is_then = (self._starts_ns >= burst.from_ns) & (self._starts_ns <= burst.to_ns)
+        # Calls are counted and tested in an even sample, which does not favour the slow ones.
+        even = weighted.sample(len(at), weights, len(at))
+        self._at, self._is_then = at[even], is_then[even]
+        self._calls_for_each = 1 if weights is None else weights.sum() / len(even)
+        self._noun = "calls" if weights is None else "sampled calls"
         self._whole = Span(int(self._starts_ns.min()), int(self._ends_ns.max()))
         self._whole_ns = self._whole.to_ns - self._whole.from_ns
         # This turns a total for the rest of the time into one for as long as the burst.
@@ -62,7 +67,7 @@ class Surroundings:
         processes = self._rows.processes
         workers = [
             (processes[number], *lifetimes[number])
-            for number in np.unique(self._rows.process_numbers(self._at))
+            for number in np.unique(self._rows.process_numbers(self._all_at))
         ]
         starts = [(process, start_ns) for process, start_ns, _ in workers]
         ends = [(process, end_ns) for process, _, end_ns in workers if process.state != "running"]
@@ -79,12 +84,14 @@ class Surroundings:
         began = int(np.count_nonzero(self._is_then))
         usual = (len(self._at) - began) * self._scale
         if usual and began > max(_LEAST_RISE_IN_LOAD * usual, usual + _SIGMAS * math.sqrt(usual)):
-            rates = (amount(1e9 * calls / self._length_ns) for calls in (began, usual))
+            per_second = 1e9 * self._calls_for_each
+            rates = (amount(per_second * calls / self._length_ns) for calls in (began, usual))
             words = "calls began at {} a second, against {} otherwise".format(*rates)
             yield Coincidence("rate", self._zone, words)
 
-        then_ns = (self._ends_ns.clip(*self._burst) - self._starts_ns.clip(*self._burst)).sum()
-        all_ns = (self._ends_ns - self._starts_ns).sum()
+        overlaps_ns = self._ends_ns.clip(*self._burst) - self._starts_ns.clip(*self._burst)
+        then_ns = weighted.total(overlaps_ns, self._weights)
+        all_ns = weighted.total(self._ends_ns - self._starts_ns, self._weights)
         then, usual = then_ns / self._length_ns, (all_ns - then_ns) * self._scale / self._length_ns
         if then > max(_LEAST_RISE_IN_LOAD * usual, usual + 1):
             words = f"{then:.1f} calls were in flight, against {usual:.1f} otherwise"
@@ -113,13 +120,13 @@ class Surroundings:
     def _if_far_more_common(self, marked: NDArray[np.bool_], alpha: float) -> str | None:
         """Words how many of the calls were marked then and otherwise, by Fisher's exact test."""
         then, otherwise = marked[self._is_then], marked[~self._is_then]
-        if not len(otherwise) or then.mean() < _FAR_MORE * otherwise.mean():
+        if not len(then) or not len(otherwise) or then.mean() < _FAR_MORE * otherwise.mean():
             return None
         if fisher_exact(int(then.sum()), len(then), int(marked.sum()), len(marked)) >= alpha:
             return None
         return (
-            f"{then.sum():,} of the {len(then):,} calls, against {otherwise.sum():,} of the other "
-            f"{len(otherwise):,}"
+            f"{then.sum():,} of the {len(then):,} {self._noun}, against {otherwise.sum():,} of "
+            f"the other {len(otherwise):,}"
         )
 
     def could_matter(self, zone: Node) -> bool:

@@ -21,6 +21,7 @@ from perfzone.analysis.explain.model import Pattern
 from perfzone.analysis.explain.predictors import Predictors
 from perfzone.analysis.explain.tail import Split
 from perfzone.analysis.slicing import as_levels
+from perfzone.analysis.stats import weighted
 from perfzone.analysis.stats.regression import Floats
 from perfzone.analysis.stats.significance import FAMILY_ALPHA, bonferroni, fisher_exact
 from perfzone.analysis.stats.subsamples import Indices
@@ -62,13 +63,14 @@ class _Calls(NamedTuple):
     extras_ns: Floats  # beyond the usual and apart from preemption, or 0 unless the call is high
 
 
-def find_cold_starts(rows: Rows, zone: str, from_ns: int) -> ColdStarts | None:
+def find_cold_starts(rows: Rows, zone: str, earliest: Positions, from_ns: int) -> ColdStarts | None:
     """Looks at all the zone's calls, since the first that --where chose is no worker's first.
 
     A plain zone on one thread has no workers, and is left to the warm-up of `patterns`.
-    `from_ns` is where the window that was read begins.
+    `earliest` has finished calls from the start of each process, with none skipped. `from_ns` is
+    where the window that was read begins.
     """
-    at = _starts_of_processes(rows, zone, from_ns)
+    at = _starts_of_processes(rows, earliest, from_ns)
     processes = rows.process_numbers(at)
     threads = _pairs(processes, rows.column("thread", at))
     key = DETAIL_TAGS.get(zone)
@@ -97,9 +99,8 @@ def find_cold_starts(rows: Rows, zone: str, from_ns: int) -> ColdStarts | None:
     return None
 
 
-def _starts_of_processes(rows: Rows, zone: str, from_ns: int) -> Positions:
-    """The zone's earliest finished calls, in the processes that still have their first."""
-    at = np.flatnonzero(rows.is_of(zone) & (rows.column("duration_ns") >= 0))
+def _starts_of_processes(rows: Rows, at: Positions, from_ns: int) -> Positions:
+    """The first of those calls, in the processes that still have their very first."""
     edges = np.searchsorted(rows.process_numbers(at), np.arange(len(rows.processes) + 1))
     most = max(_MOST_CALLS // len(edges), _FEWEST_CALLS_OF_PROCESS)
     starts = [
@@ -223,11 +224,12 @@ def describe_cold_starts(
     """The pattern, and the indices of the cold calls. It has neither unless some are slow ones."""
     positions = calls.positions(np.arange(len(calls.durations)))
     at, indices, chosen = np.intersect1d(positions, cold.at, True, return_indices=True)
-    is_cold = np.isin(split.slow, indices)
+    is_cold = np.isin(split.slowest, indices)
     if not is_cold.any():
         return None, indices[:0]
-    extras_ns = calls.durations[split.slow] - split.tail.typical_ns
-    share = float(extras_ns[is_cold].sum() / extras_ns.sum())
+    extras_ns = calls.durations[split.slowest] - split.tail.typical_ns
+    all_ns = weighted.total(extras_ns, weighted.among(calls.weights, split.slowest))
+    share = float(extras_ns[is_cold].sum() / all_ns)
 
     _, lengths = np.unique(cold.workers[chosen], return_counts=True)
     length = int(np.median(lengths))

@@ -113,7 +113,7 @@ def note_on_all_calls(
         return
     if any(cause.culprit and cause.kind == "preempted" for cause in findings.causes):
         return
-    rows, at = calls.rows, calls.positions(stratified_sample(len(calls.durations), _MOST_CALLS))
+    rows, at = calls.rows, calls.positions(calls.sample(_MOST_CALLS))
     lost_ns = rows.preempted_ns(at).astype(float)
     share = np.median(lost_ns / rows.column("duration_ns", at).clip(1))
     if share < _LEAST_USUAL_SHARE:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import functools
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from perfzone.analysis.explain.splits import Candidate, FeatureSplit, Mask
 from perfzone.analysis.explain.usage import OF_DISK
+from perfzone.analysis.stats import weighted
 from perfzone.analysis.stats.regression import Floats, median_by_category, median_trace
 
 TINY_NS = 1e-9  # This keeps a duration of 0 from having no logarithm, and from being a divisor.
@@ -30,6 +33,19 @@ class Sample:
     unpreempted_ns: Floats  # the same, less the time spent waiting for a CPU
     slow: Mask
     typical_ns: float
+    # A sample may have more than its share of slow calls. Those then all have one weight, so a mean
+    # over them needs none. A test takes no notice of weights, as it is about the calls seen.
+    weights: weighted.Weights = None
+
+    def mean(self, values: NDArray[Any], among: Mask) -> float:
+        return weighted.mean(values[among], weighted.among(self.weights, among))
+
+    def median(self, values: Floats, among: Mask) -> float:
+        return weighted.median(values[among], weighted.among(self.weights, among))
+
+    def quantile_ns(self, share: float, among: Mask) -> float:
+        weights = weighted.among(self.weights, among)
+        return weighted.quantile(self.durations_ns[among], weights, share)
 
     @functools.cached_property
     def nearly_slow(self) -> Mask:
@@ -68,11 +84,13 @@ class Fit:
             self._counts_if_slow = known[slow]
 
         predict = median_by_category if feature.is_categorical else median_trace
-        self.predicted_ns = predict(feature.values, sample.durations_ns, sample.typical_ns)
+        self.predicted_ns = predict(
+            feature.values, sample.durations_ns, sample.typical_ns, sample.weights
+        )
 
         # This is the mean absolute error on a logarithmic scale, over all the calls.
         errors = np.abs(np.log((sample.durations_ns + TINY_NS) / (self.predicted_ns + TINY_NS)))
-        self.error = float(errors[known].mean())
+        self.error = sample.mean(errors, known)
         if feature.is_categorical:
             self.error *= _CATEGORY_PENALTY
 
@@ -96,7 +114,7 @@ class Fit:
             most = np.minimum(
                 reach, sample.shares_of_extra(sample.unpreempted_ns - sample.typical_ns)
             )
-            least_credit = split.marked[slow] * most * (1 - split.marked[known].mean()) / 2
+            least_credit = split.marked[slow] * most * (1 - sample.mean(split.marked, known)) / 2
             self.credit = np.maximum(predicted, least_credit)
 
     def effect(self, beyond: Floats | float = 0) -> float:
@@ -109,6 +127,6 @@ def _is_slow_now_and_then(marked: Mask, known: Mask, slow: Mask, sample: Sample)
     unmarked = known & ~marked
     if not unmarked.any():
         return False
-    is_more_often = slow[marked].mean() >= _LEAST_RELATIVE_RISK * slow[unmarked].mean()
-    is_slower = sample.unpreempted_ns[marked].mean() > sample.unpreempted_ns[unmarked].mean()
-    return bool(is_more_often and is_slower)
+    is_more_often = sample.mean(slow, marked) >= _LEAST_RELATIVE_RISK * sample.mean(slow, unmarked)
+    own_ns = sample.unpreempted_ns
+    return is_more_often and sample.mean(own_ns, marked) > sample.mean(own_ns, unmarked)

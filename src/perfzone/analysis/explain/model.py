@@ -89,6 +89,16 @@ class Pattern:
 
 
 @dataclass(frozen=True)
+class Sampling:
+    """Says that some figures are estimates, because only a sample of the calls was read."""
+
+    calls: int  # in the sample
+    # If so, the number of calls and their histogram are exact, and so is the throughput. The
+    # percentiles and the tail's times are then right to within a cell of that histogram.
+    has_totals: bool
+
+
+@dataclass(frozen=True)
 class Tail:
     """The slow calls, set against a typical one."""
 
@@ -98,6 +108,7 @@ class Tail:
     mean_ns: float
     typical_ns: float  # the interquartile mean of all calls
     extra_ns: float  # the gap between those two means
+    seen_calls: int  # all the slow calls, or as many as a sample of them is worth
 
 
 @dataclass(frozen=True)
@@ -109,6 +120,7 @@ class Series:
     mean: float | None
     bucket_means: tuple[float | None, ...]
     unit: Unit = Unit.COUNT  # of a counter
+    is_estimate: bool = False  # This is about `calls` and `mean`.
 
 
 @dataclass(frozen=True)
@@ -131,6 +143,7 @@ class Statistics:
     cpus: dict[str, int]  # the number of calls on each
     series: tuple[Series, ...]
     correlations: tuple[Correlation, ...]
+    sampling: Sampling | None
 
 
 @dataclass(frozen=True)
@@ -172,6 +185,7 @@ class Findings:
     calls: int
     p50_ns: float | None
     p99_ns: float | None
+    sampling: Sampling | None
     verdict: tuple[str, ...]  # the headline, and then the reasons
     tail: Tail | None = None  # None with too few calls
     causes: tuple[Cause, ...] = ()  # the strongest first

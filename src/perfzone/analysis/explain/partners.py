@@ -101,9 +101,10 @@ def _possible_partners(
         together, apart = within & split.marked, within & ~split.marked
         if min(np.count_nonzero(together), np.count_nonzero(apart)) < SMALLEST_GROUP:
             continue
-        is_slower = residuals[together].mean() >= _LEAST_FACTOR * residuals[apart].mean()
+        least_mean = _LEAST_FACTOR * sample.mean(residuals, apart)
+        is_slower = sample.mean(residuals, together) >= least_mean
         if is_slower and split.marked[slow_within].mean() >= _LEAST_SHARE_OF_SLOW:
-            predicted_ns = first.predicted_ns * np.median(residuals[together])
+            predicted_ns = first.predicted_ns * sample.median(residuals, together)
             shares = sample.shares_of_extra((predicted_ns - sample.typical_ns) * together)
             p_value *= len(results)
             yield Partner(candidate.feature, split, first_split, together, shares, p_value)

@@ -6,6 +6,7 @@ Bursts are in bursts.py, and the warm-up of several workers is in cold_starts.py
 from __future__ import annotations
 
 import collections
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -15,30 +16,38 @@ from numpy.typing import NDArray
 from perfzone._base.text import approx_duration, ordinal
 from perfzone.analysis.explain.bursts import Timeline, find_burst
 from perfzone.analysis.explain.model import Pattern, Tail
+from perfzone.analysis.explain.succession import Succession
+from perfzone.analysis.explain.tail import FEWEST_SLOW_CALLS_SEEN
+from perfzone.analysis.stats import weighted
 from perfzone.analysis.stats.modes import counts_between, otsu_split
 from perfzone.analysis.stats.significance import FAMILY_ALPHA, fisher_exact
-from perfzone.analysis.stats.subsamples import Indices, stratified_sample
+from perfzone.analysis.stats.subsamples import Indices
 from perfzone.analysis.stats.trends import cusum_change_point, kendall_tau
 
 _SAMPLE_SIZE = 100_000  # A median or a quantile is taken from about this many calls at most.
 
 
 def find_patterns(
-    sequence: NDArray[Any], timeline: Timeline, tail: Tail, cold_starts: Pattern | None
+    sequence: Succession,
+    timeline: Timeline,
+    durations: NDArray[Any],
+    tail: Tail,
+    cold_starts: Pattern | None,
 ) -> tuple[tuple[Pattern, ...], Indices]:
     """Also returns the high calls of the worst burst, as indices into `timeline`.
 
-    `sequence` has one thread's durations in order, and `timeline` a sample of all threads'.
+    `sequence` has one thread's calls. The other two are samples of all threads', and `durations`
+    is an even one.
     """
     warm_up = cold_starts or _warm_up(sequence, tail)
-    settled = sequence[int(warm_up.value) :] if warm_up else sequence
+    settled = sequence.from_place(int(warm_up.value)) if warm_up else sequence
     burst, in_burst = find_burst(timeline, tail, has_warm_up=warm_up is not None)
     patterns = (
         warm_up,
         burst,
         _drift(settled),
         _period(settled, tail),
-        _two_modes(timeline.durations_ns),
+        _two_modes(durations),
     )
     return tuple(pattern for pattern in patterns if pattern), in_burst
 
@@ -56,21 +65,22 @@ _SHORT_WARM_UP_FACTOR = 3
 _SHORT_WARM_UP_ALPHA = FAMILY_ALPHA / 10
 
 
-def _warm_up(sequence: NDArray[Any], tail: Tail) -> Pattern | None:
+def _warm_up(sequence: Succession, tail: Tail) -> Pattern | None:
     """A CUSUM change point in the first quarter of the calls, with the rest as the baseline."""
-    quarter = len(sequence) // 4
-    later = sequence[quarter:]
-    later = later[stratified_sample(len(later), _SAMPLE_SIZE)]
-    if len(later) < _FEWEST_LATER_CALLS:
+    quarter = sequence.calls // 4
+    later = sequence.from_place(quarter).sample(_SAMPLE_SIZE)
+    if len(later) < _FEWEST_LATER_CALLS or not sequence.has_true_places:
         return None
     later_ns = np.median(later)
     high_ns = max(np.quantile(later, _HIGH_QUANTILE), _HIGH_FACTOR * later_ns)
-    calls = cusum_change_point(sequence[:quarter] > high_ns)
-    if not calls:
+    early = sequence.part(sequence.places < quarter)
+    seen = cusum_change_point(early.durations > high_ns, early.weights)
+    if not seen:
         return None
 
-    first_ns = np.median(sequence[:calls])
-    if calls < _SHORT_WARM_UP_CALLS:
+    first = early.part(np.arange(seen))
+    calls, first_ns = int(first.places[-1]) + 1, first.median()
+    if seen < _SHORT_WARM_UP_CALLS:
         empirical_p_value = np.mean(later >= first_ns)
         is_far_slower = first_ns > _SHORT_WARM_UP_FACTOR * later_ns
         if not (is_far_slower and empirical_p_value < _SHORT_WARM_UP_ALPHA):
@@ -79,11 +89,11 @@ def _warm_up(sequence: NDArray[Any], tail: Tail) -> Pattern | None:
     words = (
         f"Warm-up: {which} {approx_duration(first_ns)}, against {approx_duration(later_ns)} later."
     )
-    if sequence[0] > _SHORT_WARM_UP_FACTOR * first_ns:
-        words += f" The very first took {approx_duration(sequence[0])}."
-    first = sequence[:calls]
-    extra_ns = (first[first >= tail.from_ns] - tail.typical_ns).sum()
-    effect = min(float(extra_ns / (tail.extra_ns * tail.calls)), 1)
+    if first.places[0] == 0 and first.durations[0] > _SHORT_WARM_UP_FACTOR * first_ns:
+        words += f" The very first took {approx_duration(first.durations[0])}."
+    slow = first.part(first.durations >= tail.from_ns)
+    extra_ns = weighted.total(slow.durations - tail.typical_ns, slow.weights)
+    effect = min(extra_ns / (tail.extra_ns * tail.calls), 1)
     return Pattern("warm-up", calls, words, effect)
 
 
@@ -95,14 +105,14 @@ _LEAST_DRIFT_FACTOR = 1.3  # between the first block and the last, either way
 _LEAST_TAU = 0.8
 
 
-def _drift(sequence: NDArray[Any]) -> Pattern | None:
+def _drift(sequence: Succession) -> Pattern | None:
     """A steady rise or fall, by Kendall's tau of the medians of consecutive blocks of calls.
 
     Tau is held to a fixed limit, rather than given a p-value as in the Mann-Kendall test.
     """
-    if len(sequence) < _FEWEST_CALLS_IN_BLOCK * _BLOCKS:
+    sampled = sequence.sample(_SAMPLE_SIZE)
+    if len(sampled) < _FEWEST_CALLS_IN_BLOCK * _BLOCKS:
         return None
-    sampled = sequence[stratified_sample(len(sequence), _SAMPLE_SIZE)]
     medians_ns = np.array([np.median(block) for block in np.array_split(sampled, _BLOCKS)])
     first_ns, last_ns = medians_ns[0], medians_ns[-1]
     factor = float(last_ns / first_ns) if first_ns and last_ns else 1.0
@@ -123,7 +133,7 @@ def _drift(sequence: NDArray[Any]) -> Pattern | None:
 # ---- A period ----
 
 _MOST_SLOW_CALLS = 2000  # Only the first so many are searched.
-_COMMONEST_GAPS = 20
+_COMMONEST_STEPS = 20
 _FEWEST_HITS = 4
 _LEAST_SHARE_OF_HITS = 0.3  # of the slow calls
 _PERIOD_ALPHA = FAMILY_ALPHA / 100
@@ -139,16 +149,23 @@ class _Cycle(NamedTuple):
     hits: int  # how many of them are slow
 
 
-def _period(sequence: NDArray[Any], tail: Tail) -> Pattern | None:
+def _period(sequence: Succession, tail: Tail) -> Pattern | None:
     """A period in which many of the slow calls have the same phase."""
-    slow = np.flatnonzero(sequence >= tail.from_ns)[:_MOST_SLOW_CALLS]
-    if len(slow) < _FEWEST_HITS or len(slow) > len(sequence) / 2:
+    if not sequence.has_true_places or not len(sequence.places):
         return None
-    cycles = list(_significant_cycles(slow))
+    places = sequence.places - sequence.places[0]
+    slow = np.flatnonzero(sequence.durations >= tail.from_ns)
+    if sequence.weights is not None:
+        weights = sequence.weights[slow]
+        slow = slow[weighted.even_sample(weights, sequence.calls, FEWEST_SLOW_CALLS_SEEN)]
+    slow = places[slow[:_MOST_SLOW_CALLS]]
+    if len(slow) < _FEWEST_HITS or len(slow) > sequence.calls / 2:
+        return None
+    cycles = list(_significant_cycles(slow, has_gaps=sequence.weights is not None))
     most_hits = max((cycle.hits for cycle in cycles), default=0)
     # Every divisor of the true period has its hits too, so the longest is tried first.
     for period, phase, hits in sorted(cycles, key=lambda cycle: -cycle.period):
-        median_ns = np.median(sequence[phase::period][:_SAMPLE_SIZE])
+        median_ns = sequence.part(np.flatnonzero(places % period == phase)[:_SAMPLE_SIZE]).median()
         is_slower = median_ns > _LEAST_PERIODIC_FACTOR * tail.typical_ns
         if hits >= _NEARLY_MOST_HITS * most_hits and is_slower:
             words = (
@@ -160,12 +177,15 @@ def _period(sequence: NDArray[Any], tail: Tail) -> Pattern | None:
     return None
 
 
-def _significant_cycles(slow: Indices) -> Iterator[_Cycle]:
+def _significant_cycles(slow: Indices, *, has_gaps: bool) -> Iterator[_Cycle]:
     """Gives the commonest phase of each possible period Fisher's exact test.
 
-    The p-value is Bonferroni-adjusted, for all the phases and all the periods.
+    The p-value is Bonferroni-adjusted, for all the phases and all the periods. `has_gaps` says
+    that these are only a sample of the slow calls.
     """
-    periods = _divisors_of_common_gaps(slow)
+    steps = np.diff(slow)
+    # In a sample a step seldom recurs, but the period is still what its neighbours have in common.
+    periods = _divisors_of_commonest(np.gcd(steps[:-1], steps[1:]) if has_gaps else steps)
     calls = int(slow[-1]) + 1
     for period in sorted(periods - {1}):
         phase, hits = collections.Counter((slow % period).tolist()).most_common(1)[0]
@@ -175,12 +195,13 @@ def _significant_cycles(slow: Indices) -> Iterator[_Cycle]:
             yield _Cycle(period, phase, hits)
 
 
-def _divisors_of_common_gaps(slow: Indices) -> set[int]:
-    """These are the possible periods, as a period divides the gaps between its slow calls."""
+def _divisors_of_commonest(steps: Indices) -> set[int]:
+    """These are the possible periods, as a period divides the steps between its slow calls."""
     divisors: set[int] = set()
-    for gap, _ in collections.Counter(np.diff(slow).tolist()).most_common(_COMMONEST_GAPS):
-        divides = gap % np.arange(1, gap + 1) == 0
-        divisors.update((np.flatnonzero(divides) + 1).tolist())
+    for step, _ in collections.Counter(steps.tolist()).most_common(_COMMONEST_STEPS):
+        small = np.arange(1, math.isqrt(step) + 1)
+        small = small[step % small == 0]
+        divisors.update(small.tolist(), (step // small).tolist())
     return divisors
 
 

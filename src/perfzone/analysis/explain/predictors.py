@@ -74,7 +74,7 @@ def _screen(candidates: Sequence[Candidate], sample: Sample, alpha: float) -> It
     """The candidates that have enough effect, and whose link with slowness is not luck."""
     all_calls = np.ones(len(sample.slow), bool)
     # Ten slow calls are too few to show that a common value matters, but a quarter of all can.
-    slowest_quarter = sample.durations_ns >= np.quantile(sample.durations_ns, 0.75)
+    slowest_quarter = sample.durations_ns >= sample.quantile_ns(0.75, all_calls)
     for candidate in candidates:
         gathered, split = None, candidate.most_enriched_split(sample.slow)
         for slow in (sample.slow, sample.nearly_slow):
@@ -109,13 +109,11 @@ def _is_followed_steadily(fit: Fit, sample: Sample) -> bool:
         return False
     if np.count_nonzero(marked) < _STEADY_FEWEST_CALLS or marked.all():
         return False
-    unmarked_median_ns = np.median(durations_ns[~marked])
+    unmarked_median_ns = sample.median(durations_ns, ~marked)
     if feature.is_categorical:
-        lower_quartile_ns = np.quantile(durations_ns[marked], 0.25)
-        return bool(
-            lower_quartile_ns >= _STEADY_CATEGORY_FACTORS[feature.kind] * unmarked_median_ns
-        )
-    if np.median(durations_ns[marked]) < _STEADY_NUMBER_FACTOR * unmarked_median_ns:
+        lower_quartile_ns = sample.quantile_ns(0.25, marked)
+        return lower_quartile_ns >= _STEADY_CATEGORY_FACTORS[feature.kind] * unmarked_median_ns
+    if sample.median(durations_ns, marked) < _STEADY_NUMBER_FACTOR * unmarked_median_ns:
         return False
     is_set = ~np.isnan(feature.values)
     association = correlate(

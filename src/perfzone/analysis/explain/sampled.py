@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,20 +49,21 @@ class Compared(NamedTuple):
 
 
 def choose_calls(
-    durations: NDArray[Any],
+    calls: ZoneCalls,
     split: Split,
     typical_call_ns: float,
     limit: Callable[[float], int] | None,
 ) -> Compared:
     """A call is *nearly slow* if it has half the extra time of the quickest slow one.
 
-    `typical_call_ns` is a measured duration, whereas `durations` may be for each item. `limit`
+    `typical_call_ns` is a measured duration, whereas the calls' may be for each item. `limit`
     says how many calls of some measured duration can be afforded, if not all can.
     """
-    tail = split.tail
+    tail, durations = split.tail, calls.durations
     most = int(np.clip(_WANTED_NS / max(typical_call_ns, 1), _FEWEST_CALLS, _MOST_CALLS))
     least_ns = max((tail.typical_ns + tail.from_ns) / 2, durations[split.typical].max(initial=0))
-    nearly_slow = np.setdiff1d(np.flatnonzero(durations > least_ns), split.slow)
+    nearly_slow = np.setdiff1d(np.flatnonzero(durations > least_ns), split.slowest)
+    nearly_slow = calls.evenly(nearly_slow)
     most_slow = most_typical = most
     if limit:
         most_slow = min(most, limit(typical_call_ns * tail.mean_ns / max(tail.typical_ns, 1)))

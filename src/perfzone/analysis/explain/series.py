@@ -12,28 +12,39 @@ from perfzone._base.event_units import Unit
 from perfzone.analysis.explain.model import Correlation, Series
 from perfzone.analysis.stats.correlation import correlate
 from perfzone.analysis.stats.ranked import Ranked
+from perfzone.analysis.stats.weighted import Weights, among
+from perfzone.recording.census import Sum
 
 
 class Column:
     """A value for each call. A negative integer, or a float that is not finite, stands for none."""
 
-    def __init__(self, values: NDArray[Any], buckets: int, unit: Unit = Unit.COUNT) -> None:
+    def __init__(
+        self, values: NDArray[Any], weights: Weights, buckets: int, unit: Unit = Unit.COUNT
+    ) -> None:
         known = np.isfinite(values) if values.dtype.kind == "f" else values >= 0
         self.values = values
         self.unit = unit
         self.known = None if known.all() else known  # None saves a mask of all the calls.
-        self.ranked = Ranked(values if self.known is None else values[known], buckets)
-
-    def summary(self, name: str) -> Series:
-        return Series(
-            name, self.ranked.count, self.ranked.mean(), self.ranked.bucket_means(), self.unit
+        self._weights = weights
+        self.ranked = Ranked(
+            values if self.known is None else values[known], buckets, among(weights, known)
         )
+
+    def summary(self, name: str, exact: Sum | None = None) -> Series:
+        """`exact` is of all the calls that these are a sample of."""
+        bucket_means = self.ranked.bucket_means()
+        if exact and exact.calls:
+            return Series(name, exact.calls, exact.total / exact.calls, bucket_means, self.unit)
+        is_estimate = self._weights is not None
+        count, mean = self.ranked.count, self.ranked.mean()
+        return Series(name, count, mean, bucket_means, self.unit, is_estimate)
 
     def ranked_among(self, calls: NDArray[np.bool_] | None) -> Ranked:
         """The values of these calls, which must all have one. None stands for every call."""
-        if calls is None or self.ranked.count == np.count_nonzero(calls):
+        if calls is None or len(self.ranked.values) == np.count_nonzero(calls):
             return self.ranked
-        return Ranked(self.values[calls], self.ranked.buckets)
+        return Ranked(self.values[calls], self.ranked.buckets, among(self._weights, calls))
 
 
 def correlations(

@@ -10,7 +10,15 @@ from numpy.typing import NDArray
 
 from perfzone._base.text import approx_duration, counted, shorten
 from perfzone.analysis.explain.breakdown import Breakdown
-from perfzone.analysis.explain.model import LEAST_EFFECT, NAME_WIDTH, Cause, Findings, Pattern, Tail
+from perfzone.analysis.explain.model import (
+    LEAST_EFFECT,
+    NAME_WIDTH,
+    Cause,
+    Findings,
+    Pattern,
+    Sampling,
+    Tail,
+)
 from perfzone.analysis.explain.predictors import Predictors
 from perfzone.analysis.explain.ranking import is_symptom
 from perfzone.analysis.explain.suggestions import is_slower_route
@@ -26,16 +34,35 @@ _MOST = 0.5
 _NEARLY = 0.6  # With this share of a cause's effect, lines say as much as the cause does.
 
 
-def too_few(calls: int) -> str:
+def describe_sampling(calls: int, sampling: Sampling | None) -> Iterator[str]:
+    if not sampling:
+        return
+    if sampling.has_totals:
+        yield (
+            f"Of these {calls:,} calls, a sample of {sampling.calls:,} was read closely. The "
+            "count, the histogram and the slowest are exact, and the percentiles and the tail's "
+            "times are right to 1%. The other figures are estimates."
+        )
+    else:
+        yield f"The figures are estimates, from a sample of {counted(sampling.calls, 'call')}."
+
+
+def too_few(calls: int, sampling: Sampling | None) -> str:
+    if sampling:
+        return (
+            f"Only {sampling.calls:,} of these calls were sampled, which is too few to tell slow "
+            "from typical; choose them with --where."
+        )
     return (
         f"With {counted(calls, 'call')} there are too few to tell slow from typical; that takes "
         f"{MIN_CALLS_FOR_TAIL}."
     )
 
 
-def headline(calls: int, tail: Tail, per: str | None) -> str:
+def headline(calls: int, tail: Tail, per: str | None, sampling: Sampling | None) -> str:
     unit = f" for each of {shorten(per, NAME_WIDTH)}" if per else ""
-    slowest = f"slowest {100 * tail.share:.2g}% ({tail.calls:,} of {calls:,} calls)"
+    about = "about " if sampling and not sampling.has_totals else ""
+    slowest = f"slowest {100 * tail.share:.2g}% ({about}{tail.calls:,} of {calls:,} calls)"
     if is_negligible(tail):
         return (
             f"There is no tail: the {slowest} take {approx_duration(tail.mean_ns)}{unit}, "

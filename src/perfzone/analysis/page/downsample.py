@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from perfzone.analysis.explain.calls import ZoneCalls
 from perfzone.analysis.page.model import Axis, Points
 from perfzone.analysis.slicing import as_numbers, grouped, is_number
+from perfzone.analysis.stats import weighted
 
 _MAX_POINTS = 6000
 _MAX_TAGS = 24
@@ -21,12 +22,16 @@ _EXACT_INTEGER_LIMIT = 2**53  # below this, a float holds every integer
 
 
 def downsample(
-    values: NDArray[Any], most: int, other_series: Sequence[NDArray[Any]] = ()
+    values: NDArray[Any],
+    most: int,
+    other_series: Sequence[NDArray[Any]] = (),
+    weights: weighted.Weights = None,
 ) -> NDArray[np.intp]:
     """Choose about `most` positions in `values`, and return them in order.
 
     A quarter are the largest values, a quarter are the peaks of equal stretches, and half are a
-    random sample. The extremes of `values` and of each other series are added to those.
+    random sample. The extremes of `values` and of each other series are added to those. With
+    `weights` the values are a sample already, which favours the large ones.
     """
     if len(values) <= most:
         return np.arange(len(values))
@@ -37,7 +42,10 @@ def downsample(
     stretches = values[: stretch_length * quarter].reshape(quarter, stretch_length)
     peaks = stretches.argmax(axis=1) + stretch_length * np.arange(quarter)
 
-    sample = np.random.default_rng(0).integers(len(values), size=2 * quarter)
+    if weights is None:
+        sample = np.random.default_rng(0).integers(len(values), size=2 * quarter)
+    else:
+        sample = weighted.even_sample(weights, 2 * quarter)
     extremes = [_extremes(series) for series in (values, *other_series)]
     return np.unique(np.concatenate([largest, peaks, sample, *extremes]))
 
@@ -62,7 +70,7 @@ def points_of(calls: ZoneCalls, most_values: int) -> Points:
 
     values_per_point = _FIXED_VALUES_PER_POINT + len(series) + len(tags)
     most_points = min(most_values // values_per_point, _MAX_POINTS)
-    kept = downsample(calls.durations, most_points, list(series.values()))
+    kept = downsample(calls.durations, most_points, list(series.values()), calls.weights)
     positions = all_positions[kept]
     durations_ns = calls.durations[kept]
 

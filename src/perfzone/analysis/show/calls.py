@@ -22,17 +22,18 @@ from perfzone._base.service_names import (
     TASK,
     TRACE_ID,
 )
-from perfzone.analysis.show.model import Call, Count, Listing, Typical
+from perfzone.analysis.show.model import Call, Count, Listing
 from perfzone.recording.calls import STATUSES
 from perfzone.recording.events import DEFAULT_EVENTS
 from perfzone.recording.labels import ProcessId
+from perfzone.recording.parts import Part
 from perfzone.recording.rows import Positions, Rows
 from perfzone.recording.tags import text_column
 
 Mask = NDArray[np.bool_]  # has an entry for each row
 
-_FEWEST_TYPICAL_CALLS = 5
-_SHARE_OF_LONG_COLLECTION = 0.05
+FEWEST_TYPICAL_CALLS = 5
+
 _FIELDS = "zone", "status", "exception", "duration_ns", "active_ns", "thread", "task"
 
 
@@ -42,7 +43,9 @@ class CallReader:
     def __init__(self, rows: Rows, ends_ns: Mapping[Path, int]) -> None:
         self.rows = rows
         self._ends_by_file_ns = ends_ns
-        self._ends_ns = np.array([ends_ns[process.file] for process in rows.processes], np.int64)
+        self._ends_ns = np.array(
+            [ends_ns.get(each.file, each.end_ns) for each in rows.processes], np.int64
+        )
 
     def of(self, rows: Rows) -> CallReader:
         """The same for other rows of the recording."""
@@ -50,9 +53,9 @@ class CallReader:
 
     def elapsed_ns(self, at: Positions) -> NDArray[np.int64]:
         """Each call's duration, or if it is unfinished, for how long it has been open at least."""
-        durations_ns = self.rows.column("duration_ns", at)
-        ages_ns = self._ends_ns[self.rows.process_numbers(at)] - self.rows.column("start_ns", at)
-        return np.where(durations_ns >= 0, durations_ns, ages_ns.clip(0))
+        rows = self.rows
+        ends_ns = self._ends_ns[rows.process_numbers(at)]
+        return _elapsed_ns(rows.column("start_ns", at), rows.column("duration_ns", at), ends_ns)
 
     def calls(self, positions: Positions | list[int]) -> list[Call]:
         rows, at = self.rows, np.asarray(positions, np.intp)
@@ -93,15 +96,24 @@ class CallReader:
             task=task,
         )
 
-    def listing(self, at: Positions, most: int) -> Listing:
-        """Lists the first of those calls in order of time, and counts the others."""
+    def listing(self, at: Positions, most: int | None, unread: Counter[str]) -> Listing:
+        """Lists the first of those calls in order of time, and counts the others and `unread`."""
         calls = sorted(self.calls(at[:most]), key=lambda call: call.timestamp_ns)
-        rest = at[most:]
+        rest = at[len(calls) :]
         zones = zip(self.rows.process_numbers(rest), self.rows.column("zone", rest), strict=True)
         more: Counter[str] = Counter()
         for (number, zone), count in Counter(zones).items():
             more[self.rows.processes[number].zone(zone).name] += count
-        return Listing(tuple(calls), dict(more.most_common()))
+        return Listing(tuple(calls), dict((more + unread).most_common()))
+
+
+def elapsed_in(part: Part, ends_ns: Mapping[Path, int]) -> NDArray[np.int64]:
+    """As `CallReader.elapsed_ns`, for all the calls of a batch."""
+    return _elapsed_ns(part.rows["start_ns"], part.rows["duration_ns"], ends_ns[part.process.file])
+
+
+def _elapsed_ns(starts_ns: NDArray[Any], durations_ns: NDArray[Any], end_ns: Any) -> NDArray[Any]:
+    return np.where(durations_ns >= 0, durations_ns, (end_ns - starts_ns).clip(0))
 
 
 def detail_keys(zone: str) -> tuple[str, ...]:
@@ -119,37 +131,22 @@ def ancestors_of(rows: Rows, position: int) -> list[int]:
     return list(found)[:0:-1]
 
 
-def find_alike(rows: Rows, call: Call, is_recent: Mask | None) -> Positions:
-    """The finished calls of its sort, less the old ones that the size limit kept for being slow."""
-    is_alike = rows.is_of(call.zone) & (rows.column("duration_ns") >= 0)
-    if is_recent is not None:
-        is_alike &= is_recent
-    for key in detail_keys(call.zone):
-        if key in rows.own_tags:
-            is_alike &= _has_value(rows, key, call.tags.get(key))
-    return np.flatnonzero(is_alike)
+def named_events(rows: Rows) -> list[str]:
+    """The labels of the events that the user asked for."""
+    events = rows.events.items()
+    return [label for label, event in events if label not in DEFAULT_EVENTS and not event.is_dummy]
 
 
-def find_typical(rows: Rows, call: Call, alike: Positions, *, are_newest: bool) -> Typical | None:
-    durations_ns = rows.column("duration_ns", alike)
-    if len(durations_ns) < _FEWEST_TYPICAL_CALLS:
-        return None
-    p50_ns, p99_ns = np.percentile(durations_ns, [50, 99], method="inverted_cdf")
-    slower_calls = int(np.count_nonzero(durations_ns > call.elapsed_ns))
-    return Typical(len(durations_ns), slower_calls, int(p50_ns), int(p99_ns), are_newest)
-
-
-def named_counts(rows: Rows, position: int, alike: Positions) -> Iterator[Count]:
-    for label, event in rows.events.items():
-        if label in DEFAULT_EVENTS or event.is_dummy:
-            continue
+def named_counts(rows: Rows, position: int, alike: Rows | None) -> Iterator[Count]:
+    """`alike` has the calls of its sort, if there are enough."""
+    for label in named_events(rows):
         value = int(rows.counts(label, np.array([position]))[0])
-        counts = rows.counts(label, alike)
+        counts = alike.counts(label) if alike else np.empty(0, np.int64)
         counts = counts[counts >= 0]
         p50 = None
-        if len(counts) >= _FEWEST_TYPICAL_CALLS:
+        if len(counts) >= FEWEST_TYPICAL_CALLS:
             p50 = int(np.percentile(counts, 50, method="inverted_cdf"))
-        yield Count(label, unit_of(event.full_name), value if value >= 0 else None, p50)
+        yield Count(label, unit_of(rows.event_names[label]), value if value >= 0 else None, p50)
 
 
 def find_same_trace(rows: Rows, position: int, call: Call) -> Mask:
@@ -158,7 +155,10 @@ def find_same_trace(rows: Rows, position: int, call: Call) -> Mask:
     is_unit = rows.is_of(REQUEST) | rows.is_of(TASK)
     is_linked = np.zeros(len(rows), bool)
     if TRACE_ID in call.tags:
-        is_linked |= _has_value(rows, TRACE_ID, call.tags[TRACE_ID])
+        traces = rows.own_tags[TRACE_ID]
+        is_linked |= pc.is_in(traces, traces[position : position + 1]).to_numpy(
+            zero_copy_only=False
+        )
     if PUBLISHED_ID in rows.own_tags and ID in rows.own_tags:
         published, ids = (rows.own_tags[key].cast(pa.large_string()) for key in (PUBLISHED_ID, ID))
         units = rows.nearest(is_unit)
@@ -167,40 +167,3 @@ def find_same_trace(rows: Rows, position: int, call: Call) -> Mask:
         is_its_own = pc.is_in(published, ids[position : position + 1].drop_null())
         is_linked[units[is_its_own.to_numpy(zero_copy_only=False)]] = True
     return is_linked & is_unit
-
-
-def _has_value(rows: Rows, key: str, value: Any) -> Mask:
-    tag = rows.own_tags[key]
-    has_it = tag.is_null() if value is None else pc.equal(tag, value).fill_null(False)
-    return has_it.to_numpy(zero_copy_only=False)
-
-
-def find_meanwhile(reader: CallReader, position: int, zone: str, is_other: Mask) -> Positions:
-    """The requests, tasks, collections, outermost calls and calls of its own zone that overlap a
-    call in its process.
-
-    A long collection comes first, since it stops every thread. The others go by how long they can
-    have run during the call, since one that only waited tells least.
-    """
-    rows, shown = reader.rows, np.array([position])
-    (number,) = rows.process_numbers(shown)
-    part = rows.parts[number]
-    at = np.flatnonzero(rows.process_numbers(np.arange(len(rows))) == number)
-    zones = part.process.zones
-    automatic = [key for key, each in zones.items() if each.automatic]
-    named = [key for key, each in zones.items() if each.name in (zone, REQUEST, TASK)]
-    is_outermost = (part.rows["depth"] == 0) & (part.spawner_ids() < 0)
-    at = at[is_other[at] & (is_outermost | np.isin(part.rows["zone"], [*named, *automatic]))]
-
-    starts_ns, from_ns = rows.column("start_ns", at), rows.column("start_ns", shown)
-    length_ns = reader.elapsed_ns(shown)
-    ends_ns = np.minimum(starts_ns + reader.elapsed_ns(at), from_ns + length_ns)
-    overlaps_ns = ends_ns - np.maximum(starts_ns, from_ns)
-    at, overlaps_ns = at[overlaps_ns > 0], overlaps_ns[overlaps_ns > 0]
-
-    active_ns = rows.column("active_ns", at)
-    running_ns = np.where(active_ns >= 0, np.minimum(active_ns, overlaps_ns), overlaps_ns)
-    is_long = overlaps_ns >= _SHARE_OF_LONG_COLLECTION * length_ns
-    goes_first = is_long & np.isin(rows.column("zone", at), automatic)
-    in_order: Positions = at[np.lexsort((-running_ns, ~goes_first))]
-    return in_order

@@ -90,6 +90,7 @@ class Typical:
     p50_ns: int
     p99_ns: int
     are_newest: bool  # The size limit has dropped others.
+    is_estimate: bool  # The percentiles, and the events' medians, are those of a sample.
 
 
 class Count(NamedTuple):

@@ -19,7 +19,7 @@ class Association(NamedTuple):
 
 
 def correlate(a: Ranked, b: Ranked, *, with_table: bool) -> Association:
-    """The two series must have the same length and the same number of buckets."""
+    """The two series must have the same length, weights and number of buckets."""
     both_vary = not (a.is_constant or b.is_constant)
     if not a.count or not (both_vary or with_table):
         return Association(None, None, None)
@@ -33,25 +33,27 @@ def correlate(a: Ranked, b: Ranked, *, with_table: bool) -> Association:
 
 def _joint_sums(
     a: Ranked, b: Ranked, both_vary: bool
-) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """The sum of products for each row of `Ranked.scores`, and the buckets' contingency table.
 
     Both come from a single pass over the series.
     """
     buckets = a.buckets
     products = np.zeros(2)
-    cells = np.zeros(buckets**2, np.intp)
+    cells = np.zeros(buckets**2)
     row_offsets = a.bucket_of_code * buckets
     columns = b.bucket_of_code
-    for start in range(0, a.count, _BLOCK):
+    for start in range(0, len(a.values), _BLOCK):
+        weights = None if a.weights is None else a.weights[start : start + _BLOCK]
         codes_a = a.codes[start : start + _BLOCK].astype(np.intp)
         codes_b = b.codes[start : start + _BLOCK].astype(np.intp)
         cells += np.bincount(
-            row_offsets.take(codes_a) + columns.take(codes_b), minlength=buckets**2
+            row_offsets.take(codes_a) + columns.take(codes_b), weights, minlength=buckets**2
         )
         if both_vary:
             for row in (0, 1):
-                products[row] += np.einsum(
-                    "i,i", a.scores[row].take(codes_a), b.scores[row].take(codes_b)
-                )
+                scores_a = a.scores[row].take(codes_a)
+                if weights is not None:
+                    scores_a *= weights
+                products[row] += np.einsum("i,i", scores_a, b.scores[row].take(codes_b))
     return products, cells.reshape(buckets, buckets)

@@ -21,14 +21,20 @@ class Ranked:
     """A series, sorted once into its distinct values and how often each repeats.
 
     A rank is a place in the sorted series, from 0. A value's code is its place among the distinct
-    values, which is also called its dense rank.
+    values, which is also called its dense rank. With `weights`, each value occurs so many times.
     """
 
-    def __init__(self, values: NDArray[Any], buckets: int) -> None:
+    def __init__(
+        self, values: NDArray[Any], buckets: int, weights: NDArray[np.int64] | None = None
+    ) -> None:
         self.values = values
-        self.count = len(values)
+        self.weights = weights
         self.buckets = buckets
         self.distinct, self.repeats, self._code_table = _count_distinct(values)
+        self._seen_repeats = self.repeats
+        if weights is not None:
+            self.repeats = np.bincount(self.codes, weights).astype(np.intp)
+        self.count = int(self.repeats.sum())
         self.first_ranks = np.cumsum(self.repeats) - self.repeats
         self.is_constant = len(self.distinct) < 2
         self._bucket_edges = self.count * np.arange(buckets + 1) // buckets
@@ -59,8 +65,8 @@ class Ranked:
         """The code of each value, in the series' own order."""
         if self._code_table is None:
             order = np.argsort(self.values)
-            codes: NDArray[Any] = np.empty(self.count, np.intp)
-            codes[order] = np.repeat(np.arange(len(self.distinct)), self.repeats)
+            codes: NDArray[Any] = np.empty(len(self.values), np.intp)
+            codes[order] = np.repeat(np.arange(len(self.distinct)), self._seen_repeats)
             return codes
         codes = self._code_table.take(self.values, mode="clip")
         if self.distinct[-1] >= len(self._code_table):

@@ -6,17 +6,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-def cusum_change_point(is_high: NDArray[np.bool_]) -> int:
+def cusum_change_point(is_high: NDArray[np.bool_], weights: NDArray[Any] | None = None) -> int:
     """The CUSUM estimate of where a sequence stops being high: the length of its high start.
 
     The cumulative sum goes up by one for a high value and down by one for any other, and the
     estimate is where it first peaks. The result is 0 if the sum is never positive, or if it peaks
     only at the end, so that no change was seen. Unlike Page's CUSUM chart, the sum is never reset
     and has no control limit: this locates a change, and does not test its significance.
+    With `weights`, each step is of that size.
     """
     if not len(is_high):
         return 0
-    sums = np.cumsum(np.where(is_high, 1, -1))
+    sums = np.cumsum(np.where(is_high, 1, -1) * (1 if weights is None else weights))
     length = int(sums.argmax()) + 1
     if sums[length - 1] <= 0 or length == len(sums):
         return 0

@@ -130,10 +130,11 @@ def _over_time(study: Study, machine: MachineStudy) -> Iterator[Block | None]:
         starts = blocks.axis("start", study.points.starts_ns, Unit.TIME)
         yield from with_lanes(machine, _durations_against(study, starts))
     if drawn < calls:
+        extremes = "" if study.explained.sampling else ", each series' extremes,"
         yield words(
             "note",
-            f"{drawn:,} of {counted(calls, 'call')} are drawn: the slowest, each series' "
-            "extremes, and a sample. So the tail looks denser than it is.",
+            f"{drawn:,} of {counted(calls, 'call')} are drawn: the slowest{extremes} and a "
+            "sample. So the tail looks denser than it is.",
         )
 
 
@@ -187,7 +188,10 @@ def _heat_maps(explained: Explained, profile: Profile) -> Iterator[_Option]:
             "columns": list(map(profile.unit(pair.b).text, means[pair.b])),
             "percents": [_percents(row) for row in pair.table or ()],
         }
-        yield pair.b, blocks.present(heat_map, words("note", _heat_map_caption(pair)))
+        caption = _heat_map_caption(pair)
+        if explained.sampling:
+            caption += f" This is estimated from {counted(explained.sampling.calls, 'call')}."
+        yield pair.b, blocks.present(heat_map, words("note", caption))
 
 
 def _percents(probabilities: tuple[float, ...]) -> list[int]:

@@ -10,6 +10,7 @@ from perfzone.analysis.explain.model import (
     Group,
     Part,
     Pattern,
+    Sampling,
     Series,
     SlowCall,
     Statistics,
@@ -44,6 +45,7 @@ def explanation_as_dict(explained: Explained) -> Json:
 def _statistics(statistics: Statistics) -> Json:
     return {
         "calls": statistics.calls,
+        **_sampling(statistics.sampling),
         "cpus": statistics.cpus,
         "series": [_series(series) for series in statistics.series],
         "correlations": [_correlation(pair) for pair in statistics.correlations],
@@ -54,6 +56,7 @@ def _findings(findings: Findings) -> Json:
     unpreempted = findings.without_preemption
     return {
         "calls": findings.calls,
+        **_sampling(findings.sampling),
         "p50_ns": findings.p50_ns,
         "p99_ns": findings.p99_ns,
         "verdict": findings.verdict,
@@ -65,6 +68,13 @@ def _findings(findings: Findings) -> Json:
         "patterns": [_pattern(pattern) for pattern in findings.patterns],
         "suggestions": findings.suggestions,
         "without_preemption": _findings(unpreempted) if unpreempted else None,
+    }
+
+
+def _sampling(sampling: Sampling | None) -> Json:
+    return {
+        "sampled_calls": sampling.calls if sampling else None,
+        "has_exact_totals": sampling.has_totals if sampling else True,
     }
 
 
@@ -147,6 +157,7 @@ def _series(series: Series) -> Json:
         "name": series.name,
         "calls": series.calls,
         "mean": series.mean,
+        "is_exact": not series.is_estimate,
         "bucket_means": series.bucket_means,
     }
 

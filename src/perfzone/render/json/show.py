@@ -62,6 +62,7 @@ def _typical(typical: Typical) -> Json:
         "slower_calls": typical.slower_calls,
         "p50_ns": typical.p50_ns,
         "p99_ns": typical.p99_ns,
+        "is_exact": not typical.is_estimate,
     }
 
 
