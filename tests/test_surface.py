@@ -9,6 +9,7 @@ from pathlib import Path
 
 import handmade_allocations
 import handmade_culprits
+import handmade_history
 import handmade_service
 import pytest
 import sampled_steps
@@ -154,6 +155,10 @@ def json_keys():
         printed = perfzone("ctl", "paused", "stop", "--format", "json").stdout
     add_keys(found, "ctl", json.loads(printed))
     add_keys(found, "report", pz.load("paused").report().as_dict())
+    periods, _ = handmade_history.fold_at(
+        handmade_history.shop(6, [3]).contents("shop/0.pzr"), [None]
+    )
+    add_keys(found, "report", handmade_history.as_service(periods).report().as_dict())
     for owner, model in {"compare.origin": Origin, "ranks.frames": FrameSpread}.items():
         found[owner] = set(model.__annotations__)  # which that recording does not give
     return {**found, "calls()": set(rec.calls().column_names)}

@@ -113,3 +113,24 @@ def test_a_mistake_is_named(since, until, words):
 def test_a_number_is_no_time():
     with pytest.raises(TypeError, match="a str, a datetime or a timedelta, not int"):
         parse_moment(600)
+
+
+def test_a_day_can_be_given_by_its_name(monkeypatch):
+    class Thursday(date):
+        @classmethod
+        def today(cls):
+            return date(2026, 12, 31)
+
+    monkeypatch.setattr("perfzone.analysis.moments.date", Thursday)
+    days = {
+        **dict.fromkeys(("03:12 last Tuesday", "last tuesday at 3:12am", "Tue, 03:12"), 29),
+        "yesterday 03:12": 30,
+        "today 03:12": 31,
+        "thursday 03:12": 31,
+        "last thu 03:12": 24,
+    }
+    for given, day in days.items():
+        assert parse_moment(given) == datetime(2026, 12, day, 3, 12)
+    assert parse_moment("yesterday") == datetime(2026, 12, 30)
+    with pytest.raises(ValueError, match="is not a time"):
+        parse_moment("tuesday 10m")

@@ -11,7 +11,7 @@ from handmade_service import MS, WALL_NS
 from perfzone._api.reading import Recording
 from perfzone.recording import folding
 from perfzone.recording.contents import Contents
-from perfzone.recording.directory import Source
+from perfzone.recording.directory import MANIFEST, Source
 from perfzone.recording.folders import Folder, MemoryFile
 from perfzone.recording.history import encode_segment
 
@@ -150,6 +150,11 @@ class Service(Folder):
     def files(self):
         return sorted(self.path / name for name in self._remaining)
 
+    def open(self, file):
+        if file.name == MANIFEST and not self._remaining:
+            return MemoryFile(b"run=handmade\n")
+        return super().open(file)
+
     def calls(self, file):
         return self._remaining[file.name]
 
@@ -182,3 +187,38 @@ def fold_at(contents, stops, by=None):
 def as_service(periods, *remaining, path="folded"):
     by_name = {f"{number}.pzr": each for number, each in enumerate(remaining) if each}
     return Service(path, [encode_segment(periods)] if periods else [], by_name).load()
+
+
+def shop(minutes, slow=(), first_minute=0, routes="ab", **identity):
+    """Thirty requests in each minute, with a query in each. /a takes 10 ms and /b 20 ms.
+
+    In the `slow` minutes, the queries of /a take 500 ms more and every request of it fails.
+    """
+    process = Process(block_words=2000, start_ns=first_minute * MINUTE, **identity)
+    process.identity = *process.identity[:2], WALL_NS + first_minute * MINUTE
+    thread = process.writer()
+    for number in range(30 * first_minute, 30 * (first_minute + minutes)):
+        at, place = 2 * SECOND * number, number % len(routes)
+        is_slow = number // 30 in slow and place == 0
+        thread.begin("request", at)
+        thread.tag("route", f"/{routes[place]}")
+        thread.tag("status", 500 if is_slow else 200)
+        thread.call("query", at, at + MS + 500 * MS * is_slow)
+        thread.end(thread.now + (10 * place + 9) * MS)
+    return process
+
+
+class Store:
+    """The files of a history, in memory."""
+
+    def __init__(self):
+        self.files = {}
+        self._names = map(str, itertools.count())
+
+    def open(self, name):
+        return MemoryFile(self.files[name])
+
+    def write(self, data):
+        name = next(self._names)
+        self.files[name] = data
+        return name

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
+_MINUTE_NS = 60 * 10**9
 _LATEST_NS = 2**63 - 1  # A damaged file can have any time, and datetime cannot.
 
 
@@ -39,6 +40,18 @@ def wall_time(wall_ns: int) -> str:
 def wall_span(from_ns: int, to_ns: int) -> str:
     """As in "2026-12-31 14:05:30.123 to 14:07:00.000". A second date is given if it differs."""
     first, last = wall_time(from_ns), wall_time(to_ns)
+    date, _, _ = first.partition(" ")
+    return f"{first} to {last.removeprefix(f'{date} ')}"
+
+
+def wall_minute(wall_ns: int) -> str:
+    """As `wall_time`, without the seconds."""
+    return wall_time(wall_ns)[: -len(":00.000")]
+
+
+def wall_minutes(span: Span) -> str:
+    """As `wall_span`, for the whole minutes that have it in them."""
+    first, last = wall_minute(span.from_ns), wall_minute(span.to_ns + _MINUTE_NS - 1)
     date, _, _ = first.partition(" ")
     return f"{first} to {last.removeprefix(f'{date} ')}"
 

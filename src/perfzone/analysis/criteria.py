@@ -20,6 +20,7 @@ from perfzone.analysis.conditions import (
     value_test,
 )
 from perfzone.analysis.event_names import find_event
+from perfzone.analysis.history_notes import describe_cut
 from perfzone.analysis.notes import describe_dropped
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.event_subjects import event_names_of, subject_of_event
@@ -36,7 +37,7 @@ from perfzone.recording.subjects import (
     Time,
     part_of,
 )
-from perfzone.recording.summary import Summary, read_summary
+from perfzone.recording.summary import Summary, read_history, read_summary
 from perfzone.recording.surveys import Survey, Tags
 
 if TYPE_CHECKING:
@@ -144,7 +145,7 @@ class Chooser:
         try:
             labelling = self._labelling(comparison, condition.exact is not None)
         except AbsentValueError as error:
-            dropped = describe_dropped(processes)
+            dropped = describe_cut(read_history(self.source), None) or describe_dropped(processes)
             if not dropped or key in _FIELDS:
                 raise
             raise AbsentValueError(

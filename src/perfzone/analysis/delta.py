@@ -130,7 +130,7 @@ def _subtract_summary(summary: Summary, earlier: Summary) -> Summary:
         (process, _subtract_tree(nodes, earlier_nodes.get(process.file, [])))
         for process, nodes in summary.processes
     ]
-    return replace(summary, processes=differences, later_passes=[])
+    return replace(summary, processes=differences, later_passes=[], history=None)
 
 
 def _subtract_tree(nodes: list[RawNode], earlier: list[RawNode]) -> list[RawNode]:

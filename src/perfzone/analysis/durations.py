@@ -5,7 +5,10 @@ from __future__ import annotations
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from fractions import Fraction
 
 
 class Durations(NamedTuple):
@@ -26,12 +29,12 @@ class Durations(NamedTuple):
     def calls(self) -> int:
         return sum(self.histogram.values())
 
-    def percentile_ns(self, percent: int) -> int | None:
+    def percentile_ns(self, percent: int | Fraction) -> int | None:
         """The nearest-rank percentile, as the midpoint of its bucket. None without any calls."""
         calls = self.calls
         if not calls:
             return None
-        rank = (calls * percent + 99) // 100
+        rank = max(-(-calls * percent // 100), 1)
         # The longest and the shortest duration are known exactly.
         if rank == calls:
             return self.max_ns

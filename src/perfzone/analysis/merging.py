@@ -200,13 +200,13 @@ class PassTotals:
         self.overall = Merger()
         self.threads: list[ThreadTotals] = []
         self.queues: dict[str, Merger] = collections.defaultdict(Merger)
-        for process, nodes in summary.processes:
+        for number, (process, nodes) in enumerate(summary.trees):
             forest = Forest(process, nodes)
             self.overall.add(forest, forest.roots)
             for root in forest.roots:
                 if queue := process.queue_name(forest.thread_of(root)):
                     self.queues[queue].add(forest, [root])
-                elif summary.by_thread:
+                elif summary.by_thread and number < len(summary.processes):
                     self.threads.append(_thread_totals(forest, root))
 
     def merge_pass(self, later: PassTotals) -> None:

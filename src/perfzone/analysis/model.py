@@ -2,15 +2,20 @@
 
 import functools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
 
 from perfzone._base.event_units import Unit, unit_of
 from perfzone._base.wall_times import Span
+from perfzone.analysis.durations import Durations
 from perfzone.analysis.routes import RouteTable
 from perfzone.recording.boots import Boot
 from perfzone.recording.pauses import NO_PAUSES, Pauses
 from perfzone.recording.process import GpuLosses, Process
+
+if TYPE_CHECKING:
+    from perfzone.analysis.timeline import Timeline
+    from perfzone.recording.history_reading import HistoryTotals
 
 Status = Literal["exact", "estimated", "missing", "dummy"]
 
@@ -72,6 +77,7 @@ class Node:
     overhead: dict[str, int]  # the same estimate for each named event
     locations: tuple[Location, ...]
     children: tuple["Node", ...] = ()
+    durations: Durations | None = field(default=None, compare=False, repr=False)  # of every call
 
     @functools.cached_property
     def largest_ns(self) -> int:
@@ -192,6 +198,8 @@ class Profile:
     out_of_memory: tuple[OutOfMemory, ...] = ()
     pauses: Pauses = NO_PAUSES  # those within its duration
     is_paused: bool = False  # now, or as it ended
+    history: "HistoryTotals | None" = None  # if some of its calls are in a service's history
+    timeline: "Timeline | None" = None  # likewise
     # The rest is set only if --where, --since, --until, --by or --per was given.
     where: tuple[str, ...] = ()
     span: Span | None = None  # by the wall clock

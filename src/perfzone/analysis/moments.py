@@ -34,6 +34,9 @@ _LOG_FORMATS = (
     *("%Y/%m/%d %H:%M:%S", "%Y/%m/%d %H:%M"),
 )
 _TWELVE_HOUR_FORMATS = ("%I:%M:%S%p", "%I:%M%p", "%I%p")
+_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_DAY_NAMES = "|".join(f"{day}|{day[:3]}" for day in _WEEKDAYS)
+_NAMED_DAY = rf"\b(?:(today|yesterday)|(last )?({_DAY_NAMES}))\b"
 
 
 def parse_moment(given: object) -> Moment:
@@ -48,7 +51,15 @@ def parse_moment(given: object) -> Moment:
             f"a time must be a str, a datetime or a timedelta, not {type(given).__name__}"
         )
     text = " ".join(given.split()).strip("[]\"'")
-    for parse in (_length, _unix_time, _iso_time, _twelve_hour_time, _log_time, _mail_time):
+    for parse in (
+        _length,
+        _unix_time,
+        _iso_time,
+        _twelve_hour_time,
+        _named_day,
+        _log_time,
+        _mail_time,
+    ):
         with contextlib.suppress(ValueError, OverflowError):
             return parse(text)
     raise ValueError(
@@ -111,6 +122,22 @@ def _in_any_format(text: str, formats: tuple[str, ...]) -> datetime:
 
 def _twelve_hour_time(text: str) -> time:
     return _in_any_format(text.replace(" ", ""), _TWELVE_HOUR_FORMATS).time()
+
+
+def _named_day(text: str) -> datetime:
+    """As in "yesterday 14:05" or "03:12 last Tuesday". A weekday is the latest that has begun."""
+    found = re.search(_NAMED_DAY, text, re.IGNORECASE)
+    if not found:
+        raise ValueError(text)
+    near_day, last, weekday = (word and word.lower() for word in found.groups())
+    day = date.today() - _DAY if near_day == "yesterday" or last else date.today()
+    while weekday and not _WEEKDAYS[day.weekday()].startswith(weekday):
+        day -= _DAY
+    clock = text.replace(found[0], "").strip(" ,").removeprefix("at ")
+    moment = parse_moment(clock) if clock else time()
+    if not isinstance(moment, time):
+        raise ValueError(text)
+    return datetime.combine(day, moment)
 
 
 def _log_time(text: str) -> datetime:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import collections
+import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from perfzone._base.wall_times import Span
+from perfzone.analysis.history_notes import describe_history
 from perfzone.analysis.machine_notes import describe_machines
 from perfzone.analysis.merging import Forest, Merger, PassTotals
 from perfzone.analysis.model import (
@@ -44,14 +46,17 @@ from perfzone.recording.summary import PERCENTILE_ERROR, Summary
 if TYPE_CHECKING:
     from perfzone._replay import RawNode
     from perfzone.recording.focus import Focus
+    from perfzone.recording.history_reading import HistoryTotals
+    from perfzone.recording.history_rows import Tree
     from perfzone.recording.labelled import Trees
 
 
 def build_profile(summary: Summary) -> Profile:
     """Calls and times are those of the first pass. Later passes only add their events."""
     processes = [process for process, _ in summary.processes]
-    event_names = {event.name: event.full_name for process in processes for event in process.events}
-    ratios = dict.fromkeys(name for process in processes for name in ratio_slots(process.events))
+    counting = [process for process, _ in summary.trees]
+    event_names = {event.name: event.full_name for process in counting for event in process.events}
+    ratios = dict.fromkeys(name for process in counting for name in ratio_slots(process.events))
     columns = Columns(tuple(event_names), tuple(ratios))
     totals = PassTotals(summary)
     for later in summary.later_passes:
@@ -60,18 +65,21 @@ def build_profile(summary: Summary) -> Profile:
     zones, flat = totals.overall.tables(columns)
     calls = sum(node.calls for node in flat)
     retained_calls = calls if summary.chosen else _retained_calls(calls, processes, summary.window)
+    old_calls = summary.history.old_calls if summary.history else 0
     passes = 1 + len(summary.later_passes)
     spans_ns = spans_on_one_clock(processes, summary.window)
     wall_shifts_ns = shifts_to_wall_clock(processes)
     kills = [kill for each in (summary, *summary.later_passes) for kill in find_oom_kills(each)]
     duration_ns = max((end for start, end in spans_ns if start <= end), default=0)
     origin_ns = wall_origin_ns(processes, summary.window[0])
+    if summary.history:
+        origin_ns, duration_ns = _with_history(summary.history, origin_ns, duration_ns)
     chosen_span = summary.chosen and summary.chosen.span
     pauses = summary.pauses.within(chosen_span or Span(origin_ns, origin_ns + duration_ns))
     is_live = not chosen_span and any(process.state == "running" for process in processes)
     profile = Profile(
         calls=calls,
-        retained_calls=retained_calls,
+        retained_calls=max(retained_calls - old_calls, 0),
         zone_count=len(flat),
         thread_count=sum(len(each.threads) + each.unlisted_threads for each in processes),
         duration_ns=duration_ns,
@@ -85,7 +93,7 @@ def build_profile(summary: Summary) -> Profile:
         flat=flat,
         threads=_thread_profiles(totals, columns) if summary.by_thread else None,
         queues=tuple(
-            QueueProfile(name, _start_error_ns(processes, name), *merger.tables(columns))
+            QueueProfile(name, _start_error_ns(counting, name), *merger.tables(columns))
             for name, merger in totals.queues.items()
         ),
         # A process's last frame began but never ended.
@@ -98,6 +106,7 @@ def build_profile(summary: Summary) -> Profile:
         gpu_lost=GpuLosses.total(process.gpu_losses for process in processes),
         notes=(
             *describe_retention(calls, retained_calls),
+            *describe_history(summary, calls),
             *describe_pauses(pauses, summary.pauses.since_ns if is_live else None),
             *describe_coverage(processes),
             *describe_sockets(processes, event_names, flat),
@@ -108,10 +117,32 @@ def build_profile(summary: Summary) -> Profile:
         warnings=tuple(dict.fromkeys([*(kill.warning for kill in kills), *_warnings(summary)])),
         out_of_memory=tuple(kills),
         pauses=pauses,
+        history=summary.history,
         is_paused=summary.pauses.since_ns is not None,
         costliest_tail=_costliest_tail(flat),
     )
     return with_choice(profile, summary.chosen)
+
+
+def _with_history(history: HistoryTotals, origin_ns: int, duration_ns: int) -> tuple[int, int]:
+    """The start and the duration of the whole, given those of the processes that remain, if any."""
+    from_ns, to_ns = history.coverage.span
+    if origin_ns:
+        from_ns, to_ns = min(from_ns, origin_ns), max(to_ns, origin_ns + duration_ns)
+    return from_ns, to_ns - from_ns
+
+
+def with_groups(profile: Profile, groups: Iterable[tuple[str, Sequence[Tree]]]) -> Profile:
+    """A copy that also shows those trees, as the groups of some values."""
+    columns = Columns(profile.events, profile.ratios)
+    shown = []
+    for value, trees in groups:
+        merger = Merger()
+        for forest in itertools.starmap(Forest, trees):
+            merger.add(forest, forest.roots)
+        if trees:
+            shown.append(GroupProfile(value, *merger.tables(columns)))
+    return replace(profile, groups=tuple(shown), queues=())
 
 
 def with_choice(profile: Profile, chosen: Chosen | None) -> Profile:
@@ -159,6 +190,7 @@ def regroup(
         flat=flat,
         costliest_tail=_costliest_tail(flat),
         queues=(),
+        history=None,
         per=per,
         groups=groups,
     )
@@ -169,7 +201,9 @@ def _retained_calls(calls: int, processes: Sequence[Process], window: tuple[int,
     if window != WHOLE_RECORDING:  # a window never includes a snapshot's totals
         return calls
     snapshots = [process.snapshot for process in processes if process.snapshot]
-    without_row = sum(snapshot.calls - snapshot.kept_calls for snapshot in snapshots)
+    without_row = sum(
+        snapshot.calls - snapshot.kept_calls for snapshot in snapshots if not snapshot.is_checkpoint
+    )
     # The calls between two of top's readings may be fewer than those that have lost their rows.
     return max(calls - without_row, 0)
 

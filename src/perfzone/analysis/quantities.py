@@ -79,7 +79,7 @@ class Quantity:
     def percentile(self, percent: Fraction, histogram_error: float) -> Estimate:
         """The nearest-rank percentile of the known values, with bounds for that of all calls.
 
-        If durations are missing, the report's histogram is used for the percentiles that it gives.
+        If durations are missing, the report's histogram narrows those bounds.
         `histogram_error` is its relative error.
         """
         of_values = self._percentile_of_values(percent)
@@ -109,12 +109,7 @@ class Quantity:
         return Estimate(nth(_nearest_rank_index(percent, known)), lower, upper)
 
     def _reported_percentile_ns(self, percent: Fraction) -> int | None:
-        reported = {
-            Fraction(50): self.node.p50_ns,
-            Fraction(99): self.node.p99_ns,
-            Fraction(100): self.node.max_ns,
-        }
-        return reported.get(percent)
+        return self.node.durations.percentile_ns(percent) if self.node.durations else None
 
 
 def _nearest_rank_index(percent: Fraction, count: int) -> int:

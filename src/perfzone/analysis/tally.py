@@ -211,6 +211,7 @@ class Tally:
             overhead=self._event_overheads(counters) if has_overhead else {},
             locations=tuple(sorted(self.locations)),
             children=self.child_nodes(columns, root_times, items_for_children),
+            durations=self._durations,
         )
 
     def _counter(self, event: str) -> Counter:
@@ -284,6 +285,9 @@ class Tally:
         # Recursive calls would count the same time again and again.
         return min(excess_ns, self.sums["total_ns"])
 
+    @property
+    def _durations(self) -> Durations:
+        return Durations(self.durations_ns, self.min_ns, self.max_ns, self.histogram)
+
     def _percentile_ns(self, percent: int) -> int | None:
-        durations = Durations(self.durations_ns, self.min_ns, self.max_ns, self.histogram)
-        return durations.percentile_ns(percent)
+        return self._durations.percentile_ns(percent)

@@ -99,7 +99,9 @@ def report(
             return
         if is_html:
             with progress_bar("Reading") as progress:
-                profile = read_profile(source, by_thread, choice, by, per, progress)
+                profile = read_profile(
+                    source, by_thread, choice, by, per, progress, is_for_page=True
+                )
             _write_page(source, selection.apply(profile), output, choice, budget, flat)
             return
         with progress_bar("Reading") as progress:

@@ -21,6 +21,7 @@ from perfzone.recording.history import (
     merge_periods,
 )
 from perfzone.recording.period_totals import (
+    LENGTHS,
     LOSSES,
     MINUTE_NS,
     Legend,
@@ -29,9 +30,6 @@ from perfzone.recording.period_totals import (
     add_up,
     as_other_values,
 )
-
-_DAY = 24 * 60
-_LENGTHS = (1, 5, 15, 60, 6 * 60, _DAY, 7 * _DAY, 28 * _DAY, 364 * _DAY)  # each divides the next
 
 # A segment's rows take about this share of the budget before they are compressed.
 _SEGMENT_DIVISOR = 16
@@ -100,7 +98,7 @@ def _by_time(segment: Segment) -> tuple[int, str]:
 
 
 def _next_length(minutes: int) -> int | None:
-    return next(iter(_LENGTHS[bisect.bisect(_LENGTHS, minutes) :]), None)
+    return next(iter(LENGTHS[bisect.bisect(LENGTHS, minutes) :]), None)
 
 
 class _Update:

@@ -16,11 +16,10 @@ from perfzone.analysis.compare.gate import Gate, compare
 from perfzone.analysis.compare.model import Compared
 from perfzone.analysis.compare.runs import Run
 from perfzone.analysis.stats.intervals import FEWEST_RUNS
-from perfzone.queries.narrowing import narrow
+from perfzone.queries.chosen_totals import read_chosen_totals
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.opening import open_source
 from perfzone.recording.routes import read_routes
-from perfzone.recording.summary import read_summary
 
 
 class Opened(NamedTuple):
@@ -38,7 +37,10 @@ def compare_zones(
     recordings, notes = open_recordings([*paths.base, *paths.head], choice)
     runs = []
     for each in recordings:
-        runs.append(Run.of(each.name, read_summary(narrow(each.source, each.choice), False)))
+        chosen = read_chosen_totals(each.source, each.choice)
+        runs.append(Run.of(each.name, chosen.summary))
+        if chosen.lacking:
+            notes.append(f"In {each.name}, {chosen.lacking}.")
         progress(len(runs) / len(recordings))
     sides = Sides(runs[: len(paths.base)], runs[len(paths.base) :], paired=False)
     if min(map(len, paths)) < FEWEST_RUNS and (key := _key_of_routes(recordings, runs)):

@@ -10,9 +10,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from perfzone.analysis.choice import Choice, with_period
+from perfzone.analysis.history_notes import describe_cut
 from perfzone.analysis.notes import describe_dropped
 from perfzone.recording.directory import Chosen, Progress, Source, ignore_progress
 from perfzone.recording.process import Process
+from perfzone.recording.summary import read_history
 
 if TYPE_CHECKING:
     from perfzone.recording.labelled import Taken
@@ -72,11 +74,12 @@ def narrow_to(source: Source, choice: Choice, taken: Taken, processes: Sequence[
 
 def _chosen(source: Source, choice: Choice, ids: Ids, processes: Sequence[Process]) -> Chosen:
     period = choice.period
+    span = period.span if period else None
     return Chosen(
         ids,
         where=tuple(condition.text for condition in choice.where),
-        span=period.span if period else None,
+        span=span,
         windows=period.windows if period else {},
-        dropped=describe_dropped(processes, period.span if period else None),
+        dropped=describe_cut(read_history(source), span) or describe_dropped(processes, span),
         has_later_passes=bool(source.later_passes()),
     )

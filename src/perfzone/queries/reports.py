@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from perfzone.analysis.choice import EVERY_CALL, Choice
+from perfzone.analysis.choice import EVERY_CALL, Choice, with_period
+from perfzone.analysis.history_notes import describe_cut
 from perfzone.analysis.model import Profile
 from perfzone.analysis.profile import build_profile
 from perfzone.queries.narrowing import narrow
@@ -12,7 +13,7 @@ from perfzone.queries.out_of_memory import with_open_allocations
 from perfzone.queries.routes import with_routes
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.stack_files import has_stacks
-from perfzone.recording.summary import read_summary
+from perfzone.recording.summary import read_history, read_summary
 
 if TYPE_CHECKING:
     from perfzone.analysis.lines.profile import LineProfile
@@ -58,12 +59,45 @@ def read_profile(
     by: str | None,
     per: str | None,
     progress: Progress = ignore_progress,
+    *,
+    is_for_page: bool = False,
 ) -> Profile:
     """Raises ValueError if the options conflict, or name a tag or a value that no call has."""
     is_sliced = bool(choice.where) or by is not None or per is not None
     if by_thread and is_sliced:
         raise ValueError("a report is either by thread, or chosen and grouped by tags")
-    if is_sliced:
+    history = read_history(source)
+    if not history or by_thread:
+        return _read_from_calls(source, by_thread, choice, by, per, progress)
+    # These are imported late because a plain report has no time for them.
+    from perfzone.queries.history import pick, profile_of
+    from perfzone.queries.timelines import with_timeline
+
+    choice = with_period(choice, source, with_kept_rows=bool(choice.where))
+    if per is None and (picked := pick(source, history, choice, by, progress)):
+        profile = with_open_allocations(source, profile_of(picked))
+        return with_timeline(picked, profile, with_others=is_for_page)
+    cut = describe_cut(history, choice.period.span if choice.period else None)
+    try:
+        profile = _read_from_calls(source, by_thread, choice, by, per, progress)
+    except ValueError as error:
+        if cut and cut not in str(error):
+            raise ValueError(f"{cut}. Among those, {error}") from None
+        raise
+    if cut and not profile.calls:
+        raise ValueError(f"{cut}. None of those is among the calls asked for")
+    return profile
+
+
+def _read_from_calls(
+    source: Source,
+    by_thread: bool,
+    choice: Choice,
+    by: str | None,
+    per: str | None,
+    progress: Progress,
+) -> Profile:
+    if choice.where or by is not None or per is not None:
         # These are imported late because a plain report has no time for them.
         from perfzone.analysis.grouping import Slicing
         from perfzone.queries.slices import sliced_profile

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from perfzone._base.service_names import DETAIL_TAGS, QUERY, REQUEST, TASK, UNMATCHED_ROUTE
 from perfzone._base.text import counted
@@ -11,6 +13,9 @@ from perfzone.analysis.routes import RouteTable, build_route_table, overflow_nam
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.routes import read_routes
 
+if TYPE_CHECKING:
+    from perfzone._replay import RawRoute
+
 
 def with_routes(
     source: Source,
@@ -18,13 +23,22 @@ def with_routes(
     progress: Progress = ignore_progress,
 ) -> Profile:
     """Nothing is read for a program that has neither requests nor tasks."""
-    calls = {node.name: node.calls for node in profile.flat if not node.gpu}
+    calls = _calls_by_zone(profile)
+    zones = [zone for zone in (REQUEST, TASK) if calls.get(zone)]
+    return with_route_tables(profile, {zone: read_routes(source, zone, progress) for zone in zones})
+
+
+def _calls_by_zone(profile: Profile) -> dict[str, int]:
+    return {node.name: node.calls for node in profile.flat if not node.gpu}
+
+
+def with_route_tables(profile: Profile, routes: Mapping[str, Sequence[RawRoute]]) -> Profile:
+    """`routes` are those of requests and of tasks."""
+    calls = _calls_by_zone(profile)
     tables = []
     notes = []
-    for zone in (REQUEST, TASK):
-        if not calls.get(zone):
-            continue
-        table = build_route_table(zone, read_routes(source, zone, progress), QUERY in calls)
+    for zone, raws in routes.items():
+        table = build_route_table(zone, raws, QUERY in calls)
         if not table:
             continue
         tables.append(table)
@@ -33,7 +47,7 @@ def with_routes(
                 "No request has a route. If the framework is not Django, Flask or Starlette, "
                 "give perfzone's middleware a function that finds it, as route=..."
             )
-        if profile.retained_calls < profile.calls and table.calls < calls[zone]:
+        if profile.retained_calls < profile.calls and table.calls < calls.get(zone, 0):
             notes.append(
                 f"The table of {DETAIL_TAGS[zone]}s covers only the newest {table.calls:,} of "
                 f"{counted(calls[zone], zone)}, as the size limit has dropped the others' tags."

@@ -16,6 +16,7 @@ from perfzone import _replay
 from perfzone._base.service_names import DETAIL_TAGS, REQUEST, TASK
 from perfzone._base.wall_times import Span
 from perfzone.recording.contents import Block, Contents
+from perfzone.recording.directory import Progress, ignore_progress
 from perfzone.recording.history_rows import events_as_json
 from perfzone.recording.names import decode
 from perfzone.recording.period_totals import (
@@ -77,7 +78,12 @@ def fold(contents: Contents, through: int | None, by: str | None = None) -> Fold
     return parts[-1]._replace(periods=[period for part in parts for period in part.periods])
 
 
-def fold_in_parts(contents: Contents, through: int | None, keys: Sequence[str]) -> Iterator[Folded]:
+def fold_in_parts(
+    contents: Contents,
+    through: int | None,
+    keys: Sequence[str],
+    progress: Progress = ignore_progress,
+) -> Iterator[Folded]:
     """The same in flat memory, by one or two tags. Only the last checkpoint is of any use."""
     ordinals = sorted(block.ordinal for block in contents.blocks if block.ordinal)
     if through is not None:
@@ -89,6 +95,7 @@ def fold_in_parts(contents: Contents, through: int | None, keys: Sequence[str]) 
         first = [waiting.popleft() for _ in range(min(len(waiting), _BLOCKS_AT_A_TIME + ahead))]
         folded = _fold_part(contents.with_blocks(first), ordinal, keys)
         yield folded
+        progress(1 - len(waiting) / len(contents.blocks))
         waiting.extendleft(reversed(_split(first, ordinal)[1]))
         contents = contents._replace(snapshot=folded.checkpoint)
     if through is not None:

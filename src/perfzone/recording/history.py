@@ -45,7 +45,7 @@ class Merged(NamedTuple):
     subjects: set[int]
 
 
-def merge_periods(periods: Iterable[Period], max_values: int = MAX_VALUES) -> list[Merged]:
+def merge_periods(periods: Iterable[Period], max_values: int | None = MAX_VALUES) -> list[Merged]:
     """Adds up those of the same length and time. The results are in order, and share a legend."""
     alike = collections.defaultdict(list)
     numbering = Numbering()
@@ -56,7 +56,7 @@ def merge_periods(periods: Iterable[Period], max_values: int = MAX_VALUES) -> li
     merged = []
     for key in sorted(alike):
         totals = add_up(alike[key], numbering)
-        if bounded := _with_fewer_values(totals, max_values):
+        if max_values is not None and (bounded := _with_fewer_values(totals, max_values)):
             totals = add_up([bounded], numbering)
         merged.append(Merged(totals.period(), *totals.numbers_in_use()))
     return merged
@@ -107,7 +107,8 @@ def encode_merged(merged: Sequence[Merged]) -> bytes:
         json.dumps(_legend_as_json(numbering.legend)).encode(),
         b"".join(period.rows for period in periods),
     ]
-    fields = {_KEY: _VERSION, "from_ns": from_ns, "to_ns": to_ns}
+    keys = sorted({key for each in tags for key, _ in each})
+    fields = {_KEY: _VERSION, "from_ns": from_ns, "to_ns": to_ns, "tags": keys}
     return archive.encode([(fields, [archive.compress(frame) for frame in frames])])
 
 
@@ -164,6 +165,7 @@ class StoredSegment:
         with _as_damage():
             self._table, self._legend, self._rows = frames
             self.span = Span(int(fields["from_ns"]), int(fields["to_ns"]))
+            self.keys = [str(key) for key in fields["tags"]]
 
     def outline(self) -> list[Period]:
         """Its periods without their rows."""

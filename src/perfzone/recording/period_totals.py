@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     from perfzone._replay import RawDurations
 
 MINUTE_NS = 60 * SECOND_NS
+_DAY = 24 * 60
+# The lengths, in minutes, that a period gets as it grows old. Each divides the next.
+LENGTHS = (1, 5, 15, 60, 6 * 60, _DAY, 7 * _DAY, 28 * _DAY, 364 * _DAY)
 OTHER_VALUES = "(other values)"
 
 # A path's row has these sums, and then three for each of its events. A route's has the second list.

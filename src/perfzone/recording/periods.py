@@ -19,6 +19,7 @@ from perfzone.recording.names import zones_named
 from perfzone.recording.parallel import read_in_parallel
 from perfzone.recording.process import Process
 from perfzone.recording.stack_files import Header
+from perfzone.recording.summary import read_history
 from perfzone.recording.whole_zones import glance_at_ends, guess_whole_zones
 
 
@@ -27,6 +28,7 @@ class Period(NamedTuple):
     windows: Mapping[Boot, tuple[int, int]]  # the same on each monotonic clock
     ids: Mapping[Path, bytes]  # the calls of each file, as `call_sets` packs them
     processes: Sequence[Process]  # all those of the recording
+    recorded: Span  # all its time
 
 
 def read_period(
@@ -41,6 +43,8 @@ def read_period(
     samples = source.survey_samples().headers
     shifts_ns = shifts_to_wall_clock(samples) | shifts_to_wall_clock(processes)
     lives = list(_lives(processes, samples, shifts_ns, source.window))
+    if history := read_history(source):
+        lives.append(history.span)
     if not lives:
         raise ValueError("no process has recorded anything, so there is no time to choose from")
     recorded = Span(min(life.from_ns for life in lives), max(life.to_ns for life in lives))
@@ -54,7 +58,7 @@ def read_period(
             break
         if ids == _read_ids(source, processes, windows, whole | doubtful, with_kept_rows):
             break
-    return Period(span, windows, ids, processes)
+    return Period(span, windows, ids, processes, recorded)
 
 
 def _read_ids(

@@ -5,7 +5,7 @@ A plain report needs no more than this, and it must load neither NumPy nor PyArr
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -28,6 +28,7 @@ from perfzone.recording.process import Process, describe
 
 if TYPE_CHECKING:
     from perfzone._replay import RawNode
+    from perfzone.recording.history_reading import History, HistoryTotals
 
 TREE_LEVELS = _replay.LEVELS  # the depth below which a tree of zones is flattened
 SLOWEST_CALLS = _replay.SLOWEST_CALLS  # how many calls of each zone a size limit keeps as rows
@@ -46,14 +47,46 @@ class Summary:
     chosen: Chosen | None  # if it is of only some calls
     machines: tuple[Machine, ...] = ()
     pauses: Pauses = NO_PAUSES
+    history: HistoryTotals | None = None
+
+    @property
+    def trees(self) -> list[tuple[Process, list[RawNode]]]:
+        """Those of the processes, and then those of the history."""
+        return self.processes + (self.history.trees if self.history else [])
 
     def window_on(self, boot: Boot) -> tuple[int, int]:
         return cut_window(self.window, self.chosen, boot)
 
 
 def read_summary(source: Source, by_thread: bool, progress: Progress = ignore_progress) -> Summary:
-    """With `by_thread` each thread has its own tree. Otherwise a process's threads share one."""
+    """With `by_thread` each thread has its own tree. Otherwise a process's threads share one.
 
+    It takes in a service's history, unless only some calls or files have been chosen.
+    """
+    summary = read_without_history(source, by_thread, progress)
+    history = None if source.chosen else read_history(source)
+    if history is None:
+        return summary
+    totals = history.totals([process for process, _ in summary.processes])
+    return with_history(summary, totals, history.warnings)
+
+
+def read_history(source: Source) -> History | None:
+    """None if it has none. The code for one is loaded only then."""
+    if source.excerpts is not None or not any(folder.history() for folder in source.folders):
+        return None
+    from perfzone.recording.history_reading import History
+
+    return History(source)
+
+
+def with_history(summary: Summary, totals: HistoryTotals | None, warnings: list[str]) -> Summary:
+    summary = replace(summary, history=totals, warnings=summary.warnings + warnings)
+    rename_collector([(process, zones_called(nodes)) for process, nodes in summary.trees])
+    return summary
+
+
+def read_without_history(source: Source, by_thread: bool, progress: Progress) -> Summary:
     def read(file: Path, file_progress: Progress) -> tuple[Process, list[RawNode]]:
         process, nodes = read_with_retries(
             lambda: _replay.summarize(source.reading(file, file_progress), by_thread)

@@ -81,10 +81,12 @@ def headline(profile: Profile) -> str:
     paused = f" ({duration(profile.pauses.length_ns)} paused)" if profile.pauses.spans else ""
     text = (
         f"{counted(profile.calls, 'call')} of {counted(profile.zone_count, 'zone')} "
-        f"in {duration(profile.duration_ns)}{paused}, on {counted(profile.thread_count, 'thread')}"
+        f"in {duration(profile.duration_ns)}{paused}"
     )
-    if len(profile.processes) > 1:
-        text += f" of {counted(len(profile.processes), 'process')}"
+    if not profile.history:  # Nobody knows how many threads that had.
+        text += f", on {counted(profile.thread_count, 'thread')}"
+        if len(profile.processes) > 1:
+            text += f" of {counted(len(profile.processes), 'process')}"
     if any(process.state == "running" for process in profile.processes):
         text += " (now paused)" if profile.is_paused else " (still recording)"
     return text

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rich.cells import cell_len, chop_cells
 from rich.text import Text
 
 from perfzone._base.text import counted, duration, printable, shorten
+from perfzone._base.wall_times import wall_minutes
 from perfzone.analysis.model import Location, Node, Profile, walk
 from perfzone.analysis.profile import costliest_node
 from perfzone.analysis.routes import RouteTable
@@ -22,6 +24,9 @@ from perfzone.render.outline import (
 )
 from perfzone.render.routes import word_routes
 from perfzone.render.table import NARROW_WIDTH, WIDTH, lay_out, table_lines
+
+if TYPE_CHECKING:
+    from perfzone.analysis.timeline import Timeline
 
 _MAX_ROUTES = 16
 _MAX_LOCATIONS_OF_A_ZONE = 3
@@ -44,6 +49,7 @@ def report_lines(
     """
     if profile.has_own_zones:
         yield from _tables_and_notes(profile, flat, most_rows)
+        yield from _suggest_for_spell(profile, recording)
         if profile.route_tables:
             yield from _suggest_for_service(profile, recording)
         else:
@@ -94,6 +100,9 @@ def _tables_and_notes(profile: Profile, flat: bool, most_rows: int | None) -> It
     for table in profile.route_tables:
         yield Text()
         yield from _route_lines(table, _MAX_ROUTES if most_rows else None)
+    if profile.timeline:
+        yield Text()
+        yield from _timeline_lines(profile.timeline)
     shown: list[Node] = []
     for title, roots in sections(profile, flat):
         yield Text()
@@ -122,6 +131,26 @@ def _route_lines(table: RouteTable, most_rows: int | None) -> Iterator[Text]:
         sentences.append("`report --min-ms 0` shows every row.")
     if sentences:
         yield from paragraph(" ".join(sentences), "dim", width=NARROW_WIDTH)
+
+
+def _timeline_lines(timeline: "Timeline") -> Iterator[Text]:
+    # Only a service with a history has one, and other reports have no time for the import.
+    from perfzone.render.timeline import describe_usual, sparkline, spell_rows
+
+    zone = shorten(printable(timeline.zone), WIDTH // 3)
+    yield Text(f"The p99 of {zone}, from {wall_minutes(timeline.span)}", "bold")
+    yield Text(sparkline(timeline, NARROW_WIDTH), "cyan")
+    yield from paragraph(describe_usual(timeline, "It"))
+    if timeline.slow_spells:
+        labels, *columns = zip(*spell_rows(timeline.slow_spells), strict=True)
+        yield from lay_out(list(labels), columns, NARROW_WIDTH)
+
+
+def _suggest_for_spell(profile: Profile, recording: Sequence[Path] | None) -> Iterator[Text]:
+    if profile.timeline and profile.timeline.slow_spells:
+        span = profile.timeline.slow_spells[0].span
+        yield Text(f"To see why it was slow from {wall_minutes(span)}:")
+        yield _command_line(explain_command(recording, profile.timeline.zone, profile.where, span))
 
 
 def _suggest_for_service(profile: Profile, recording: Sequence[Path] | None) -> Iterator[Text]:

@@ -25,7 +25,16 @@ from perfzone.render.html.zones import zone_view
 from perfzone.render.outline import headline
 
 _ASSETS = Path(__file__).with_name("assets")
-_SCRIPTS = ("dom.js", "tables.js", "flame.js", "charts.js", "lanes.js", "blocks.js", "main.js")
+_SCRIPTS = (
+    "dom.js",
+    "tables.js",
+    "flame.js",
+    "charts.js",
+    "lanes.js",
+    "timelines.js",
+    "blocks.js",
+    "main.js",
+)
 
 # The page's size is bounded by limiting the cells in all the tables of one kind.
 _MAX_CELLS = 15_000

@@ -12,6 +12,7 @@ from perfzone.render.frames import times_in_words
 from perfzone.render.html.blocks import Block, card, label, plain_table, present, words
 from perfzone.render.html.lines import profile_cards
 from perfzone.render.html.machine import with_lanes
+from perfzone.render.html.timelines import timeline_card
 from perfzone.render.html.trees import Studies, Tree
 from perfzone.render.html.zones import verdict
 from perfzone.render.ranks import verdict as ranks_verdict
@@ -27,6 +28,7 @@ def overview_view(overview: Overview, studies: Studies, max_rows: int, flat: boo
     profile = overview.profile
     return present(
         warnings(profile.warnings),
+        timeline_card(profile),
         *(card(f"{table.zone.title()}s", *route_blocks(table)) for table in profile.route_tables),
         _summary_card(overview),
         *(profile_cards(overview.lines) if overview.lines else ()),

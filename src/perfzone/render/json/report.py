@@ -15,6 +15,7 @@ from perfzone.analysis.model import (
 )
 from perfzone.analysis.routes import Route
 from perfzone.render.json.document import Json, document, gpu_losses
+from perfzone.render.json.history import history_as_dict, timeline_as_dict
 from perfzone.render.outline import describe_waiting_tail
 
 
@@ -50,6 +51,8 @@ def report_as_dict(profile: Profile) -> Json:
         "notes": _notes(profile),
         "warnings": profile.warnings,
         "costliest_tail": profile.costliest_tail,
+        "history": history_as_dict(profile),
+        "timeline": timeline_as_dict(profile),
         "where": profile.where,
         "since": iso_time(profile.span.from_ns) if profile.span else None,
         "until": iso_time(profile.span.to_ns) if profile.span else None,

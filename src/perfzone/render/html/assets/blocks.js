@@ -26,6 +26,7 @@ const DRAWERS = {
   },
   histogram: (block) => drawChart(block, histogram),
   lanes: drawLanes,
+  timeline: drawTimeline,
   heat: drawHeat,
   table: drawTable,
   tree: (block) => new ZoneTree(block).element,

@@ -1,0 +1,200 @@
+"""What `report`, `check` and the page say of a service whose older calls are in its history."""
+
+import json
+import re
+
+import pytest
+from handmade_history import MINUTE, Service, as_service, fold_at, service, shop
+from handmade_service import MS, WALL_NS
+
+import perfzone as pz
+from perfzone._base.wall_times import as_datetime, iso_time
+from perfzone.analysis.choice import Choice
+from perfzone.queries.check import judge_all, parse_rules
+from perfzone.recording import folding
+from perfzone.recording.history import encode_segment
+
+SLOW = (72, 73, 74)
+
+
+def at(minute):
+    return as_datetime(WALL_NS + round(minute * MINUTE))
+
+
+def iso(minute):
+    return iso_time(WALL_NS + minute * MINUTE)
+
+
+def two_workers(lengthen=lambda period: period):
+    """The first is gone. The second's last quarter of an hour, and more, is not yet folded."""
+    old, _ = fold_at(shop(100, SLOW).contents("whole/0.pzr"), [None])
+    second = shop(50, first_minute=100, pid=43).contents("whole/1.pzr")
+    newer, rest = fold_at(second, [4])
+    return as_service([*map(lengthen, old), *newer], rest)
+
+
+def by_hours(period):
+    return period._replace(minutes=60) if period.span.to_ns <= WALL_NS + 60 * MINUTE else period
+
+
+def tables(report, *keys):
+    found = report.as_dict()
+    return {key: found[key] for key in ("calls", "zones", "flat", "routes", *keys)}
+
+
+def routes_of(report):
+    return {each["route"]: each["calls"] for each in report.as_dict()["routes"]}
+
+
+def notes_of(report):
+    return " ".join(report.as_dict()["notes"])
+
+
+@pytest.mark.parametrize("stops", [[6], [5, 15, 20], [None]])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"by": "route"},
+        {"where": "route=/b"},
+        {"where": "route!=/b", "by": "route", "since": at(0), "until": at(4)},
+        {"until": at(2)},
+    ],
+)
+def test_a_report_is_the_same_however_much_has_been_folded(stops, options):
+    periods, rest = fold_at(service(5).contents("whole/0.pzr"), stops)
+    folded, whole = as_service(periods, rest).report(**options), pz.load("whole").report(**options)
+    groups = ["groups"] if "by" in options else []
+    assert tables(folded, *groups) == tables(whole, *groups)
+    assert folded.as_dict()["history"]["calls"] > 0
+
+
+def test_a_minute_has_an_answer_when_its_process_is_gone():
+    report = two_workers().report(since=at(73), until=at(74))
+    found = report.as_dict()
+    a, b = found["routes"]
+    assert (a["route"], a["calls"], a["errors"], a["max_ns"]) == ("/a", 15, 15, 510 * MS)
+    assert (b["calls"], b["errors"], b["p99_ns"]) == (15, 0, 20 * MS)
+    assert (found["since"], found["until"], found["duration_ns"]) == (iso(73), iso(74), MINUTE)
+    assert found["processes"] == found["warnings"] == []
+    assert "widened" not in notes_of(report)
+    assert "All of these calls are in the history" in notes_of(report)
+
+
+def test_a_span_is_widened_to_whole_periods_and_says_so():
+    recording = two_workers(by_hours)
+    report = recording.report(since=at(72.5), until=at(73.2))
+    assert (report.as_dict()["since"], report.as_dict()["until"]) == (iso(72), iso(74))
+    assert routes_of(report) == {"/a": 30, "/b": 30}
+    assert "widened from" in notes_of(report)
+
+    report = recording.report(since=at(20), until=at(61))
+    assert routes_of(report) == {"/a": 15 * 61, "/b": 15 * 61}
+    assert report.as_dict()["history"]["longest_period_minutes"] == 60
+    assert report.as_dict()["history"]["minutes_since"] == iso(60)
+    assert "and before that for periods of up to 1 hour" in notes_of(report)
+
+
+def test_a_span_of_recent_calls_is_not_widened():
+    report = two_workers().report(since=at(148.5), until=at(149))
+    assert sum(routes_of(report).values()) == 15
+    assert report.as_dict()["history"] is None
+
+
+def test_the_report_says_when_requests_were_slow():
+    report = two_workers().report()
+    found = report.as_dict()
+    assert found["calls"] == 2 * 30 * 150 > found["retained_calls"] > 0
+    assert found["duration_ns"] == pytest.approx(150 * MINUTE, rel=0.001)
+    timeline = found["timeline"]
+    assert [each["calls"] for each in timeline["bins"]] == [30] * 150
+    assert timeline["bins"][5]["calls_per_second"] == 0.5
+    assert timeline["usual_p99_ns"] == 20 * MS
+    [spell] = timeline["slow_spells"]
+    assert (spell["since"], spell["until"], spell["errors"]) == (iso(72), iso(75), 45)
+    assert re.search("^▁+█+▁+$", str(report), re.MULTILINE)
+    assert f"rec.explain('request', since='{iso(72)}', until='{iso(75)}')" in str(report)
+    assert two_workers().report(where="route=/b").as_dict()["timeline"]["slow_spells"] == []
+
+
+def test_a_spell_in_a_long_history_is_still_given_to_the_minute():
+    [usual, slow, _], _ = fold_at(shop(2, [1]).contents("whole/0.pzr"), [None])
+    periods = []
+    for minute in range(4000):
+        span = usual.span._replace(from_ns=WALL_NS + minute * MINUTE)
+        period = slow if minute == 1234 else usual
+        periods.append(period._replace(span=span._replace(to_ns=span.from_ns + MINUTE)))
+    timeline = as_service(periods).report().as_dict()["timeline"]
+    assert len(timeline["bins"]) < 300
+    assert [(each["since"], each["until"]) for each in timeline["slow_spells"]] == [
+        (iso(1234), iso(1235))
+    ]
+
+
+def test_what_the_totals_cannot_answer_says_what_it_covers():
+    recording = two_workers()
+    report = recording.report(by="status")
+    assert 0 < report.as_dict()["calls"] < 2 * 30 * 50
+    assert "has only their totals, by route" in notes_of(report)
+    with pytest.raises(ValueError, match="only their totals, by route"):
+        recording.report(where="status=500")
+    with pytest.raises(ValueError, match="only their totals, by route"):
+        recording.report(by="status", until=at(80))
+    with pytest.raises(ValueError, match=r"no call has route=/c"):
+        recording.report(where="route=/c")
+    assert "only the recent calls" in notes_of(recording.report(by_thread=True))
+
+
+def test_another_tag_can_be_the_chosen_one():
+    periods, rest = fold_at(shop(10, [3]).contents("whole/0.pzr"), [1], "status")
+    report = as_service(periods, rest).report(where="status>=500")
+    assert routes_of(report) == {"/a": 15}
+    assert report.as_dict()["calls"] == 30
+
+
+def with_a_gap():
+    contents = shop(60).contents("whole/0.pzr")
+    periods, stopped = fold_at(contents, [1])
+    recorded = folding.advance(contents, 4)
+    gap = folding.bridge(stopped, recorded.snapshot)
+    return as_service(periods + gap.periods, recorded._replace(snapshot=gap.checkpoint))
+
+
+def test_a_gap_has_exact_routes_and_says_what_it_lacks():
+    recording = with_a_gap()
+    assert tables(recording.report())["zones"] == tables(pz.load("whole").report())["zones"]
+    assert "passed a process's size limit" in notes_of(recording.report())
+    groups = recording.report(by="route").as_dict()["groups"]
+    assert [group["value"] for group in groups] == ["/b", "/a", "(unknown)"]
+    report = recording.report(where="route=/a")
+    assert routes_of(report) == {"/a": 15 * 60}
+    assert "does not have the tag of" in " ".join(report.as_dict()["warnings"])
+
+
+def outcomes(recording, *rules, **choice):
+    verdicts = judge_all(recording._source, parse_rules(rules), choice=Choice.of(**choice))
+    return [verdict.outcome for verdict in verdicts]
+
+
+def test_check_judges_the_history():
+    recording = two_workers()
+    rules = "request: p99.5 < 100ms", "request: p90 < 100ms", "request: duration < 100ms"
+    assert outcomes(recording, *rules, "request: calls == 4500") == ["fail", "pass", "fail", "pass"]
+    assert outcomes(recording, *rules, until=at(70)) == ["pass"] * 3
+    assert outcomes(recording, *rules, since=at(72), until=at(75)) == ["fail"] * 3
+    assert outcomes(recording, *rules, where="route=/b") == ["pass"] * 3
+    assert outcomes(recording, *rules, where="status=200") == ["unknown"] * 3
+    assert outcomes(with_a_gap(), *rules, where="route=/b") == ["unknown"] * 3
+
+
+def test_a_damaged_segment_is_left_out_with_a_warning():
+    periods, _ = fold_at(shop(10).contents("whole/0.pzr"), [None])
+    first, second = encode_segment(periods[:4]), encode_segment(periods[4:])
+    recording = Service("folded", [first[:-9], second], {}).load()
+    report = recording.report()
+    assert routes_of(report) == {"/a": 15 * 6, "/b": 15 * 6}
+    [warning] = report.as_dict()["warnings"]
+    assert "cannot read a part of the history" in warning
+    assert outcomes(recording, "request: p99 < 1s") == ["unknown"]
+    assert outcomes(recording, "request: p99 < 1s", since=at(5)) == ["pass"]
+    json.dumps(report.as_dict())
