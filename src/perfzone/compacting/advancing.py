@@ -4,35 +4,44 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import heapq
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from perfzone import _replay
 from perfzone.compacting import disk, keeping
-from perfzone.compacting.limits import Limits
+from perfzone.compacting.limits import Limits, Plan
 from perfzone.recording import pieces, stack_files
 from perfzone.recording.directory import WHOLE_RECORDING, ignore_progress
 from perfzone.recording.folders import Folder
 from perfzone.recording.inventory import Identity
 from perfzone.recording.moment import TAIL, Moment
-from perfzone.recording.period_totals import Period
+from perfzone.recording.period_totals import Period, add_up
 from perfzone.recording.pieces import Piece
 from perfzone.recording.roster import SAMPLES_SUFFIX, SUFFIX
 from perfzone.recording.sample_pieces import JoinedSamples
 from perfzone.recording.service_index import Checkpoint, Loss
-from perfzone.recording.unfolded import Unfolded, describe_short_history
+from perfzone.recording.unfolded import Fold, Unfolded, describe_short_history
+
+_BRIEF_BLOCKS = 2
+_MOST_BRIEF_IN_A_HURRY = 32
+_HURRIED = (
+    "at times processes came and went too quickly to keep old calls from all of them, so those are "
+    "from the processes that had the slowest; every call is still in the totals"
+)
 
 
 class Advance:
-    def __init__(self, moment: Moment, limits: Limits, through: int, now_ns: int) -> None:
-        """`through` is the number of the last recent segment to fold."""
+    def __init__(self, moment: Moment, limits: Limits, plan: Plan, now_ns: int) -> None:
         self.periods: list[Period] = []
         self.kept: list[bytes] = []
         self._directory = moment.path
         self._recent = recent = moment.recent
         self._limits = limits
-        self._through = through
+        self._through = plan.through
+        self._is_hurried = plan.is_hurried
+        self._brief: list[tuple[int, str, Fold]] = []  # each with the time of its slowest call
         self._now_ns = now_ns
         self._checkpoints = dict(recent.index.checkpoints)
         self._finished = set(recent.index.spent)
@@ -43,12 +52,13 @@ class Advance:
 
         for name in self._names(SUFFIX):
             self._fold_calls(name)
+        self._keep_from_brief()
         carried = self._samples_to_carry()
         for name in self._names(SAMPLES_SUFFIX):
             if due := self._due(name):
                 self._move_on(name, due[-1], Checkpoint(due[-1].cursor))
         self.index = recent.index._replace(
-            folded=through,
+            folded=plan.through,
             checkpoints=self._checkpoints,
             carried=carried,
             spent=self._still_there(self._finished),
@@ -87,18 +97,32 @@ class Advance:
         unfolded = self._unfolded(name)
         cursor = keeping.Cursor(*unfolded.checkpoint.kept_cursor)
         try:
-            samples = self._samples_of(name)
             for fold in unfolded.fold_through(ends[-1], self._limits.tag):
                 self.periods += fold.periods
-                segment, cursor = keeping.keep_calls(
-                    name, fold.before, fold.snapshot, cursor, samples and samples[1]
-                )
-                self.kept.append(segment)
+                if self._is_hurried and _is_brief(fold):
+                    self._brief.append((_slowest_ns(fold), name, fold))
+                else:
+                    cursor = self._keep(name, fold, cursor)
         except ValueError:
             unfolded.skip_through(ends[-1])
         if unfolded.is_history_short:
             self._losses.append(Loss(describe_short_history(name), self._now_ns))
         self._move_on(name, ends[-1], unfolded.checkpoint._replace(kept_cursor=cursor))
+
+    def _keep(self, name: str, fold: Fold, cursor: keeping.Cursor) -> keeping.Cursor:
+        samples = self._samples_of(name)
+        file = samples[1] if samples else None
+        segment, cursor = keeping.keep_calls(name, fold.before, fold.snapshot, cursor, file)
+        self.kept.append(segment)
+        return cursor
+
+    def _keep_from_brief(self) -> None:
+        """Choosing a brief process's calls takes several times as long as counting them."""
+        for _, name, fold in heapq.nlargest(_MOST_BRIEF_IN_A_HURRY, self._brief):
+            with contextlib.suppress(ValueError):
+                self._keep(name, fold, keeping.Cursor())
+        if len(self._brief) > _MOST_BRIEF_IN_A_HURRY:
+            self._losses.append(Loss(_HURRIED, self._now_ns, is_remark=True))
 
     def _samples_of(self, name: str) -> tuple[str, JoinedSamples] | None:
         """The samples that belong with a file of calls, and their name. Raises ValueError."""
@@ -136,6 +160,16 @@ class Advance:
         drafts = {name for name in names if os.path.lexists(disk.draft_of(self._directory / name))}
         present = {file.name for file in Folder(self._directory).files()}
         return sorted(names & (drafts | present))
+
+
+def _is_brief(fold: Fold) -> bool:
+    """Whether it is all of a process that made few calls."""
+    is_all = fold.snapshot is None and not fold.before.snapshot
+    return is_all and sum(bool(block.ordinal) for block in fold.before.blocks) <= _BRIEF_BLOCKS
+
+
+def _slowest_ns(fold: Fold) -> int:
+    return max((row.durations[2] for row in add_up(fold.periods).rows()), default=0)
 
 
 def _process_of(name: str) -> str:

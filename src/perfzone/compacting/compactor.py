@@ -23,7 +23,7 @@ from perfzone.recording.service_names import INDEX_NAMES, RECENT, segment_name
 _TIDY_EVERY_NS = 5 * SECOND_NS
 _BRIDGE_EVERY_NS = SECOND_NS
 _LONGEST_BETWEEN_EXPIRIES_NS = 3600 * SECOND_NS
-_MOST_SEGMENTS_IN_A_FOLD = 8
+_SEGMENTS_IN_A_FOLD = 8  # at most, if they are full
 _LARGEST_ROSTER_BYTES = 32 << 10
 
 
@@ -121,7 +121,12 @@ class Compactor:
     def _plan(self, now_ns: int) -> Plan | None:
         usage = self._usage()
         shares = sharing.share_out(self._limits, usage)
-        plan = Plan(self._last_to_fold(usage, shares.recent_bytes, now_ns), shares.old_bytes)
+        is_hurried = (
+            usage.recent > shares.full_bytes or self._count_files() > 1.5 * MOST_RECENT_FILES
+        )
+        plan = Plan(
+            self._last_to_fold(usage, shares.recent_bytes, now_ns), shares.old_bytes, is_hurried
+        )
         recent = self._log.recent
         if plan.through > recent.index.folded:
             return plan
@@ -141,24 +146,28 @@ class Compactor:
         self._last_fold = now_ns, plan
 
     def _last_to_fold(self, usage: Usage, room: int, now_ns: int) -> int:
-        recent, keep_ns = self._log.recent, self._limits.keep_ns
+        recent, limits = self._log.recent, self._limits
         segments = list(recent.segments.items())
-        excess = usage.recent - room
-        if excess > 0:  # A few segments fold at less cost together than one at a time.
-            excess += min(self._limits.total_bytes // 16, room // 2)
-        files = sum(each.files for _, each in segments)
-        size = sum(each.size for _, each in segments)
+        # By each measure, this is how much is to go.
+        excess_bytes = _excess(usage.recent, room, min(limits.total_bytes // 16, room // 2))
+        excess_files = _excess(self._count_files(), MOST_RECENT_FILES, MOST_RECENT_FILES // 4)
+        excess_size = sum(each.size for _, each in segments) - MOST_RECENT_SIZE
         through = recent.index.folded
-        for number, segment in segments[:-1][:_MOST_SEGMENTS_IN_A_FOLD]:
-            is_expired = keep_ns and now_ns - segment.last_ns > keep_ns
-            is_over = excess > 0 or files > MOST_RECENT_FILES or size > MOST_RECENT_SIZE
-            if not (is_over or is_expired):
+        folded_bytes = files = size = 0
+        for number, segment in segments[:-1]:
+            is_expired = limits.keep_ns and now_ns - segment.last_ns > limits.keep_ns
+            is_over = folded_bytes < excess_bytes or files < excess_files or size < excess_size
+            is_enough = folded_bytes >= _SEGMENTS_IN_A_FOLD * limits.segment_bytes
+            if is_enough or files > MOST_RECENT_FILES or not (is_over or is_expired):
                 break
             through = number
-            excess -= _on_disk(segment.end)
-            files -= segment.files
-            size -= segment.size
+            folded_bytes += _on_disk(segment.end)
+            files += segment.files
+            size += segment.size
         return through
+
+    def _count_files(self) -> int:
+        return sum(segment.files for segment in self._log.recent.segments.values())
 
     def describe_crowding(self) -> str | None:
         """A warning, if what cannot be compacted leaves too little of the bound for the rest."""
@@ -182,3 +191,8 @@ class Compactor:
 
 def _on_disk(size: int) -> int:
     return size + -size % 4096
+
+
+def _excess(amount: int, most: int, margin: int) -> int:
+    """It includes a margin, since a few segments fold at less cost together than one at a time."""
+    return amount - most + margin if amount > most else 0

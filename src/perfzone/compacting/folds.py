@@ -93,7 +93,8 @@ class _Fold:
         self._commit(recent.index)
 
         through = min(self._plan.through, recent.newest - 1)
-        advance = Advance(moment, self._limits, max(through, recent.index.folded), self._now_ns)
+        plan = self._plan._replace(through=max(through, recent.index.folded))
+        advance = Advance(moment, self._limits, plan, self._now_ns)
         index = advance.index._replace(losses=self._fewer(advance.index.losses))
         index = self._update(index, HISTORY, advance.periods)
         index = self._update(index, KEPT, advance.kept)

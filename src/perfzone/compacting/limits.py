@@ -12,7 +12,7 @@ LEAST_TOTAL_BYTES = MIB
 FAILED_AND_SAID_WHY = 3  # an exit status of the compactor's
 
 # However much room there is, the recent tier stays within these, so that it is quick to read.
-MOST_RECENT_FILES = 4096
+MOST_RECENT_FILES = 2048
 MOST_RECENT_SIZE = 8 << 30  # in bytes that are not compressed
 
 
@@ -90,3 +90,4 @@ class Plan(NamedTuple):
 
     through: int  # the number of the last recent segment that goes into the history
     old_bytes: int
+    is_hurried: bool = False  # Folding has fallen behind.

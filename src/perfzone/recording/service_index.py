@@ -22,6 +22,7 @@ class Loss(NamedTuple):
 
     text: str
     at_ns: int  # by the wall clock
+    is_remark: bool = False  # Only detail is lost, and no count.
 
 
 class Checkpoint(NamedTuple):

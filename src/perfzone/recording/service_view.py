@@ -10,6 +10,7 @@ from pathlib import Path
 from perfzone._base.errors import RecordingError
 from perfzone.recording import history, pieces
 from perfzone.recording.contents import Contents
+from perfzone.recording.directory import Remark
 from perfzone.recording.folders import File, Folder, MemoryFile
 from perfzone.recording.moment import Moment
 from perfzone.recording.period_totals import Period
@@ -93,7 +94,9 @@ class ServiceView(Folder):
 
     def _losses(self) -> Iterator[str]:
         recent = self.moment.recent
-        yield from (loss.text for loss in recent.index.losses)
+        yield from (
+            Remark(text) if is_remark else text for text, _, is_remark in recent.index.losses
+        )
         yield from (loss.text for _, loss in recent.losses)
         yield from map(describe_missing_segment, self.moment.missing())
         yield from filter(None, map(recent.describe_damage, [*recent.missing(), *recent.segments]))
