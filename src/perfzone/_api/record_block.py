@@ -13,7 +13,9 @@ from perfzone import _marks
 from perfzone._api.reading import Recording
 from perfzone.recording.attempts import attempt_directory
 from perfzone.recording.directory import Source, copy_into, mark_over
+from perfzone.recording.folders import Folder
 from perfzone.recording.frames import History
+from perfzone.recording.service import UnreadService, is_service
 from perfzone.recording.stack_files import flush_own_samples
 from perfzone.session import lifecycle, sampler, workers
 from perfzone.session.options import Options
@@ -136,6 +138,9 @@ def _view(running: tuple[bytes, bytes], path: str | None, options: Options) -> I
     if whole and directory == Path(_marks.IN_MEMORY):
         directory = whole.path
     source = Source(directory, _marks.now_ns(), keep_alive=whole)
+    with contextlib.suppress(OSError):
+        if is_service(Folder(directory)):
+            source.folders = (UnreadService(directory),)
     try:
         with _sampling(lifecycle.joining(running, options)):
             yield source
@@ -144,6 +149,8 @@ def _view(running: tuple[bytes, bytes], path: str | None, options: Options) -> I
         if destination:
             flush_own_samples()
             copy_into(source, destination)
+            if source.folders:
+                source.folders = (UnreadService(destination),)
 
 
 def _claim_for_copy(path: str, options: Options) -> Path:

@@ -110,6 +110,7 @@ class Compactor:
             live=sizes["live"],
             other=self._listing.total_bytes - sum(sizes.values()),
             processes=sum(name.endswith(SUFFIX) for name in live),
+            free=self._listing.free_bytes,
         )
 
     def begin_fold(self, now_ns: int) -> Plan | None:

@@ -55,6 +55,7 @@ class Usage(NamedTuple):
     live: int
     other: int  # the index, rosters, notes, drafts, directories, and whatever is not perfzone's
     processes: int  # that are running
+    free: int  # on the disk
 
     @property
     def unmovable(self) -> int:
@@ -71,7 +72,9 @@ def share_out(limits: Limits, usage: Usage) -> Shares:
     """An eighth is kept free, for segments that are being rewritten and processes that arrive."""
     total = limits.total_bytes
     spare = total - total // 8 - usage.unmovable
-    left = max(spare - usage.old, total // 32)
+    # On a disk that is filling up, recent calls make way for the running processes' files.
+    left = min(spare - usage.old, usage.recent + usage.free - total // 8)
+    left = max(left, total // 32)
     growth = min(max(usage.processes * limits.process_bytes - usage.live, 0), total // 4)
     return Shares(
         old_bytes=min(max(spare - total // 16, total // 8), total // 2),

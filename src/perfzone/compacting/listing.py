@@ -6,6 +6,7 @@ import contextlib
 import fnmatch
 import os
 import stat
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +27,9 @@ class Listing:
     def __init__(self, directory: Path) -> None:
         """Raises OSError if the directory itself cannot be listed."""
         self.total_bytes = 0
+        disk = os.statvfs(directory)
+        # Some file systems state no size at all.
+        self.free_bytes = disk.f_bavail * disk.f_frsize if disk.f_blocks else sys.maxsize
         self.files: dict[str, Listed] = {}  # those of the recording itself, by name
         self.dropboxes: list[Listed] = []
         self.places: list[Listed] = []  # the directories in which processes make their files

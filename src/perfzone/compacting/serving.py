@@ -1,7 +1,8 @@
 """The compactor's process. It takes at once, and forks a child for each fold, which may be long.
 
 Its launcher holds the other ends of its standard input and output. It prints its warnings a line at
-a time. The end of its input says that the launcher is done or dead.
+a time, and an empty line once the launcher need not wait for it. The end of its input says that the
+launcher is done or dead.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ import signal
 import sys
 import time
 from pathlib import Path
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from perfzone.compacting import disk
 from perfzone.compacting.compactor import Compactor
@@ -26,17 +27,24 @@ _IDLE_SECONDS = 0.1  # between looks, while there is none
 _CLOSE_LOOK_SECONDS = 1
 _LONGEST_BETWEEN_STEPS_SECONDS = 5
 _SECONDS_AFTER_FAILURE = 1
+_LONGEST_WAIT_SECONDS = 60
 _SECONDS_BETWEEN_CROWDINGS = 3600
 
 
 def _say(line: str) -> None:
     with contextlib.suppress(OSError):
-        os.write(1, f"{line}\n".encode(errors="backslashreplace"))
+        os.write(1, f"{line[:1000]}\n".encode(errors="backslashreplace"))
 
 
-def describe_failure(directory: Path, error: BaseException) -> str:
+def describe_failure(directory: Path, error: object) -> str:
     cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
     return f"cannot compact {directory}: {cause}; it may outgrow --max-total until that is mended"
+
+
+class _Child(NamedTuple):
+    pid: int
+    plan: Plan
+    output: int  # the pipe on which it says why it has failed
 
 
 class _Launch:
@@ -72,7 +80,8 @@ class _Server:
         self._limits = limits
         self._launch = launch
         self._locks = disk.Locks(directory)
-        self._fold: tuple[int, Plan] | None = None  # the child's pid, and its plan
+        self._fold: _Child | None = None
+        self._failures = 0  # of folds, in a row
         self._has_more = True
         self._is_over = False  # The launcher and its program have both gone.
         # These are times of the monotonic clock.
@@ -141,12 +150,22 @@ class _Server:
 
     def _start_fold(self, plan: Plan, now_ns: int) -> None:
         """A child gives all its memory back, and may outlive us without holding up a successor."""
-        if pid := os.fork():
-            self._fold = pid, plan
+        reading, writing = os.pipe()
+        try:
+            pid = os.fork()
+        except OSError:
+            os.close(reading)
+            os.close(writing)
+            raise
+        if pid:
+            os.close(writing)
+            self._fold = _Child(pid, plan, reading)
             return
         status = 1
         try:
+            # If it held these, neither a successor nor the launcher would notice our death.
             self._locks.close()
+            os.dup2(writing, 1)
             from perfzone.compacting.folds import fold
 
             fold(self._directory, self._limits, plan, now_ns)
@@ -159,33 +178,36 @@ class _Server:
     def _has_fold_ended(self, compactor: Compactor) -> bool:
         if not self._fold:
             return False
-        pid, plan = self._fold
+        pid, plan, output = self._fold
         ended, status = os.waitpid(pid, os.WNOHANG)
         if not ended:
             return False
         self._fold = None
+        with open(output, errors="replace") as said:
+            failure = said.read().strip()
         if not status:
             compactor.has_folded(plan, time.time_ns())
-        elif os.waitstatus_to_exitcode(status) != -signal.SIGKILL:
-            self._may_fold_from = time.monotonic() + _SECONDS_AFTER_FAILURE
+            self._failures = 0
+            return True
+        self._failures += 1
+        if self._failures > 1 or failure:  # One kill is no reason to wait, or to speak.
+            cause = f"a fold has died of signal {-os.waitstatus_to_exitcode(status)}"
+            _say(failure or describe_failure(self._directory, cause))
+            wait = min(_SECONDS_AFTER_FAILURE * self._failures, _LONGEST_WAIT_SECONDS)
+            self._may_fold_from = time.monotonic() + wait
         return True
 
     def _may_leave(self, compactor: Compactor) -> bool:
         """Processes that outlive the program are served until another compactor has come."""
         if not compactor.has_live_files:
             return True
-        _close_output()  # The launcher need wait no longer.
+        _say("")
         # Of two that ask at once, one at least finds that the other has gone, and stays.
         self._locks.release(disk.PRESENT)
         if self._locks.is_held_by_another(disk.PRESENT):
             return True
         self._locks.take(disk.PRESENT, is_shared=True)
         return False
-
-
-def _close_output() -> None:
-    with open(os.devnull, "wb") as nowhere:
-        os.dup2(nowhere.fileno(), 1)
 
 
 def main() -> NoReturn:

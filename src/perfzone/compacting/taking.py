@@ -128,11 +128,11 @@ class Taker:
         except (OSError, ValueError, NotImplementedError):
             self.unreadable.add(name)  # It is left for the readers to report.
             reading = _Reading()
-        for draft in reading.drafts:
-            self._log.add(draft, now_ns if reading.is_live else self._time_of(listed, now_ns))
         if not reading.is_live:
             self._let_go(name)
-        elif reading.taken is not None:
+        for draft in reading.drafts:
+            self._log.add(draft, now_ns if reading.is_live else self._time_of(listed, now_ns))
+        if reading.is_live and reading.taken is not None:
             self._watched[name].taken = reading.taken
         return reading.has_more
 

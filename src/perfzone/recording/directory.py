@@ -25,6 +25,7 @@ from perfzone.recording.roster import (
     INCOMPLETE,
     MACHINE_SUFFIX,
     ROSTERS,
+    SEGMENT_SUFFIX,
     Roster,
     read_manifest,
     read_roster,
@@ -385,6 +386,30 @@ def copy_into(source: Source, destination: Path) -> None:
     The caller must already have claimed the destination as a recording's directory.
     """
     _marks.flush()
+    if source.folders:
+        _copy_service(source.folders[0].as_it_stands().as_stored(), destination)
+    else:
+        _copy_files(source, destination)
+    with (destination / MANIFEST).open("a") as manifest:
+        manifest.write(f"window={source.from_ns} {source.to_ns}\n")
+        if "remade" in (read_manifest(Folder(source.path)) or {}):
+            manifest.write("remade=1\n")
+    source.path = destination
+    source.keep_alive = None
+
+
+def _copy_service(folder: Folder, destination: Path) -> None:
+    for file in folder.files():
+        if file.suffix in (SEGMENT_SUFFIX, SUFFIX, SAMPLES_SUFFIX, MACHINE_SUFFIX):
+            with (
+                contextlib.suppress(FileNotFoundError),
+                folder.open(file) as original,
+                (destination / file.name).open("wb") as copy,
+            ):
+                copy.writelines(original.pieces(0, original.size()))
+
+
+def _copy_files(source: Source, destination: Path) -> None:
     is_directory = source.path.is_dir()
     folder = Folder(source.path)
     roster = read_roster(folder) if is_directory else Roster()
@@ -402,9 +427,3 @@ def copy_into(source: Source, destination: Path) -> None:
         listed_now = read_roster(folder).files
         roster.files |= {file.name: "" for file in files if file.name in listed_now}
     roster.save(destination)
-    with (destination / MANIFEST).open("a") as manifest:
-        manifest.write(f"window={source.from_ns} {source.to_ns}\n")
-        if "remade" in (read_manifest(folder) or {}):
-            manifest.write("remade=1\n")
-    source.path = destination
-    source.keep_alive = None

@@ -210,6 +210,10 @@ class Folder:
         """A folder that makes rows gives them with the task calls, which replay cannot hide."""
         return self
 
+    def as_stored(self) -> Folder:
+        """The files to copy, which for a view are those that it is made from."""
+        return self
+
     def as_it_stands(self) -> Folder:
         """A folder that shows one moment of a changing recording gives a newer one."""
         return self

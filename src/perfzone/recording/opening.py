@@ -20,7 +20,7 @@ from perfzone.recording.directory import (
 from perfzone.recording.finding import is_pack, recordings_at
 from perfzone.recording.folders import Folder
 from perfzone.recording.roster import read_manifest
-from perfzone.recording.service import service_view
+from perfzone.recording.service import is_service, service_view
 
 
 def open_source(*paths: str | os.PathLike[str]) -> Source:
@@ -55,10 +55,10 @@ def _open_recording(path: Path) -> Source:
             source = replace(source, folders=(open_pack(source.path),))
         else:
             os.stat(path)
-        if views := [view for folder in source.recordings() if (view := service_view(folder))]:
-            return replace(source, folders=tuple(views))
+        views = tuple(map(service_view, filter(is_service, source.recordings())))
+        source = replace(source, folders=views or source.folders)
         has_manifest = any(read_manifest(folder) is not None for folder in source.recordings())
-        if not (source.files() or source.sample_files() or has_manifest):
+        if not (source.files() or source.sample_files() or has_manifest or views):
             raise RecordingError(
                 f"{path} is not a perfzone recording; give the directory that `perfzone run` made"
             )

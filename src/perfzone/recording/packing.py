@@ -26,7 +26,6 @@ from perfzone.recording.roster import (
     SEGMENT_SUFFIX,
     SUFFIX,
 )
-from perfzone.recording.service_view import ServiceView
 
 # The small files come first, so that a pack which is cut short still says what it should have.
 _PATTERNS = (
@@ -86,8 +85,7 @@ def _members(source: Source) -> Iterator[_Member]:
 
 
 def _members_of(folder: Folder, prefix: str) -> Iterator[_Member]:
-    if isinstance(folder, ServiceView):
-        folder = folder.moment
+    folder = folder.as_stored()
     files = folder.files()
     for pattern in _PATTERNS:
         for file in files:

@@ -23,11 +23,15 @@ _OWN_ROSTER = ROSTERS.replace("*", "compacted")
 
 class ServiceView(Folder):
     def __init__(self, folder: Folder) -> None:
-        """Raises OSError, or NotImplementedError for a newer format."""
+        """Raises RecordingError."""
         super().__init__(folder.path)
-        self.moment = Moment.take(folder)
-        self._manifest = read_manifest(folder) or {}
-        recent = self.moment.recent
+        try:
+            self._moment = Moment.take(folder)
+            self._manifest = read_manifest(folder) or {}
+        except (OSError, NotImplementedError) as error:
+            cause = getattr(error, "strerror", error)
+            raise RecordingError(f"cannot read {self.path}: {cause}") from None
+        recent = self._moment.recent
         self._pieces = {self.path / name: each for name, each in recent.pieces.items()}
         self._unfolded = {
             self.path / name: Unfolded(
@@ -37,7 +41,7 @@ class ServiceView(Folder):
             if name.endswith(SUFFIX)
         }
         self._bridged = self._bridge_gaps()
-        in_place = [file for file in self.moment.files() if file.suffix != SEGMENT_SUFFIX]
+        in_place = [file for file in self._moment.files() if file.suffix != SEGMENT_SUFFIX]
         self._files = sorted({*in_place, *self._pieces, *self._unfolded, self.path / _OWN_ROSTER})
 
     def _bridge_gaps(self) -> list[File]:
@@ -63,42 +67,42 @@ class ServiceView(Folder):
             )
         if file in self._pieces and file.suffix != SUFFIX:
             return pieces.join_samples(self._pieces[file])
-        return self.moment.open(file)
+        return self._moment.open(file)
 
     def calls(self, file: Path) -> bytes | Contents:
         if file in self._unfolded:
             return self._unfolded[file].contents()
-        return self.moment.calls(file)
+        return self._moment.calls(file)
 
     def size(self, file: Path) -> int:
         if file in self._pieces or file in self._unfolded:
             return max(sum(piece.size for piece in self._pieces.get(file, ())), 1)
-        return self.moment.size(file)
+        return self._moment.size(file)
 
     def version(self, file: Path) -> object:
         if file in self._pieces or file in self._unfolded:
             return [piece.fields for piece in self._pieces.get(file, ())[-1:]]
-        return self.moment.version(file)
+        return self._moment.version(file)
 
     def subfolder(self, name: str) -> Folder | None:
-        return self.moment.subfolder(name)
+        return self._moment.subfolder(name)
 
     def history(self) -> Sequence[File]:
-        return [*self.moment.segments(HISTORY), *self._bridged]
+        return [*self._moment.segments(HISTORY), *self._bridged]
 
     def kept_calls(self) -> Sequence[File]:
-        return self.moment.segments(KEPT)
+        return self._moment.segments(KEPT)
 
     def warnings(self) -> Sequence[str]:
-        return list(dict.fromkeys([*self.moment.warnings(), *self._losses()]))
+        return list(dict.fromkeys([*self._moment.warnings(), *self._losses()]))
 
     def _losses(self) -> Iterator[str]:
-        recent = self.moment.recent
+        recent = self._moment.recent
         yield from (
             Remark(text) if is_remark else text for text, _, is_remark in recent.index.losses
         )
         yield from (loss.text for _, loss in recent.losses)
-        yield from map(describe_missing_segment, self.moment.missing())
+        yield from map(describe_missing_segment, self._moment.missing())
         yield from filter(None, map(recent.describe_damage, [*recent.missing(), *recent.segments]))
         for file, unfolded in self._unfolded.items():
             if unfolded.is_history_short:
@@ -108,14 +112,13 @@ class ServiceView(Folder):
         """A copy that is much older has none of the same processes."""
         return super().marks() | set(filter(None, [self._manifest.get(SERVICE)]))
 
+    def as_stored(self) -> Folder:
+        return self._moment
+
     def as_it_stands(self) -> Folder:
-        if self.moment.is_stored:
+        if self._moment.is_stored:
             return self
-        try:
-            return ServiceView(self.moment.folder)
-        except (OSError, NotImplementedError) as error:
-            cause = getattr(error, "strerror", error)
-            raise RecordingError(f"cannot read {self.path}: {cause}") from None
+        return ServiceView(self._moment.folder)
 
 
 def describe_missing_segment(name: str) -> str:

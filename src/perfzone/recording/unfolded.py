@@ -41,9 +41,10 @@ class Unfolded:
     def outline(self) -> Contents:
         """Raises ValueError if no piece has one that is whole."""
         for piece in reversed(self._pieces):
-            if outline := piece.outline():
+            outline: Contents | None = piece.outline()
+            if outline:
                 has_end = piece is self._pieces[-1] and (piece.is_last or piece.is_live)
-                return outline._replace(is_damaged=outline.is_damaged or not has_end)
+                return outline if has_end else outline._replace(is_damaged=True)
         raise ValueError("it has been removed, or its start is in a damaged segment")
 
     def contents(self) -> Contents:

@@ -30,8 +30,9 @@ from perfzone.recording.service_names import HISTORY_TAG, KEEP, MAX_TOTAL, SERVI
 from perfzone.session.options import Options
 
 _SIZE = Dimension.SIZE | Dimension.NONE
-_FIRST_WAIT_SECONDS = 0.05  # before a compactor is started again. It doubles while they fail.
+_FIRST_WAIT_SECONDS = 0.05  # before a compactor is started again. It doubles while they die young.
 _LONGEST_WAIT_SECONDS = 30
+_SECONDS_OF_A_GOOD_START = 1
 _SECONDS_TO_FINISH = 2  # After that, the compactor finishes by itself.
 _SECONDS_BETWEEN_REPEATS = 3600  # of one warning
 _MOST_WARNINGS_REMEMBERED = 100
@@ -169,12 +170,13 @@ class _Supervisor:
                 status = FAILED_AND_SAID_WHY
             if is_last or (self._is_over.is_set() and not status):
                 return
-            if status < 0:
+            # A service manager sends SIGTERM to every process, as it stops the service.
+            if status < 0 and status != -signal.SIGTERM:
                 self._say(f"the compactor was killed by signal {-status}, and is started again")
-            elif status not in (0, FAILED_AND_SAID_WHY):
+            elif status > 0 and status != FAILED_AND_SAID_WHY:
                 self._say(_describe_no_start(f"it exits with status {status}"))
-            # One that is killed has not failed, unless that happens as soon as it starts.
-            if status == -signal.SIGKILL or time.monotonic() - began > _LONGEST_WAIT_SECONDS:
+            is_sudden = status < 0 and time.monotonic() - began > _SECONDS_OF_A_GOOD_START
+            if is_sudden or time.monotonic() - began > _LONGEST_WAIT_SECONDS:
                 wait = _FIRST_WAIT_SECONDS
             self._is_over.wait(wait)
             wait = min(2 * wait, _LONGEST_WAIT_SECONDS)
@@ -184,17 +186,19 @@ class _Supervisor:
         environment = {
             name: text for name, text in os.environ.items() if not re.match("_?PERFZONE_", name)
         }
-        with subprocess.Popen(
+        compactor = subprocess.Popen(
             [sys.executable, "-P", "-m", "perfzone.compacting", *self._arguments],
             env=environment | {"OPENBLAS_NUM_THREADS": "1"},
             stdin=self._input,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             start_new_session=True,
-        ) as compactor:
-            for line in compactor.stdout or ():
-                self._say(line.decode(errors="replace").rstrip("\n"))
-            return compactor.wait()
+        )
+        for line in compactor.stdout or ():
+            if line == b"\n":  # It stays for processes that have outlived the program.
+                return 0
+            self._say(line.decode(errors="replace").rstrip("\n"))
+        return compactor.wait()
 
     def _say(self, warning: str) -> None:
         now = time.monotonic()
