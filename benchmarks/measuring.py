@@ -6,12 +6,13 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
 from types import ModuleType
+from typing import IO
 
 import perfzone as pz
 
@@ -49,17 +50,24 @@ def load_extension(name: str) -> ModuleType:
     return module
 
 
-def cost_of(*command: object, **variables: object) -> Cost:
+def _text_of(stream: IO[bytes]) -> str:
+    return stream.read().decode()
+
+
+def cost_of(
+    *command: object, take: Callable[[IO[bytes]], str] = _text_of, **variables: object
+) -> Cost:
+    """`take` reads what the command prints. The peak is never below this process's own."""
     environment = {**os.environ, **{name: str(value) for name, value in variables.items()}}
     start = perf_counter()
     with subprocess.Popen(
         list(map(str, command)), stdout=subprocess.PIPE, env=environment
     ) as child:
-        printed = child.stdout.read() if child.stdout else b""
+        printed = take(child.stdout)
         _, status, usage = os.wait4(child.pid, 0)
     if status:
         sys.exit(f"{command} failed")
-    return Cost(perf_counter() - start, usage.ru_maxrss / 1024, printed.decode())
+    return Cost(perf_counter() - start, usage.ru_maxrss / 1024, printed)
 
 
 def judge(*checks: tuple[str, float, float]) -> bool:

@@ -10,7 +10,8 @@
 enum {
     LEAST_BLOCKS_TO_SHARE = 64,
     FETCHED_BLOCKS = 8,
-    MOST_FETCHING_THREADS = 4, /* They fetch faster than one thread can play. */
+    MOST_FETCHING_THREADS = 4,   /* They fetch faster than one thread can play. */
+    MOST_THREADS_OF_FETCHER = 8, /* Python's holds the GIL for a part of each block. */
     LEAST_PART_BLOCKS = 16,
     MOST_PART_BLOCKS = 256,
     PARTS_FOR_A_THREAD = 16, /* With fewer, some would be idle for long at the end. */
@@ -169,11 +170,15 @@ static bool work_ahead(struct pz_player *player)
 static void *help(void *context)
 {
     struct pz_player *player = context;
+    const struct pz_fetcher *fetcher = &player->reader->fetcher;
+    void *entered = fetcher->enter_thread ? fetcher->enter_thread() : NULL;
     pthread_mutex_lock(&player->lock);
     while (!player->is_stopping && player->unclaimed < player->reader->entries.count)
         if (!work_ahead(player))
             pthread_cond_wait(&player->has_room, &player->lock);
     pthread_mutex_unlock(&player->lock);
+    if (fetcher->leave_thread)
+        fetcher->leave_thread(entered);
     add_to(&busy_threads, SIZE_MAX);
     return NULL;
 }
@@ -209,18 +214,25 @@ static bool add_helper(struct pz_player *player, size_t cores)
     return false;
 }
 
-/* Cores come free as other files are finished, so this is tried again and again. Reading a plain
- * file is too small a part of replay to be worth handing over. */
+/* Reading a plain file is too small a part of replay to be worth handing over by itself. */
+static size_t most_threads(const struct pz_player *player)
+{
+    size_t blocks = needed_blocks(player);
+    bool has_fetcher = player->reader->fetcher.fetch;
+    if (pz_player_settings.cores)
+        return pz_player_settings.cores;
+    if (blocks < LEAST_BLOCKS_TO_SHARE)
+        return 1;
+    if (!makes_parts(player))
+        return has_fetcher ? MOST_FETCHING_THREADS : 1;
+    return pz_min(blocks / LEAST_PART_BLOCKS, has_fetcher ? MOST_THREADS_OF_FETCHER : SIZE_MAX);
+}
+
+/* Cores come free as other files are finished, so this is tried again and again. */
 static void add_helpers(struct pz_player *player)
 {
-    size_t blocks = needed_blocks(player), cores = count_cores();
-    size_t most = player->reader->fetcher.fetch ? MOST_FETCHING_THREADS : 1;
-    if (makes_parts(player))
-        most = blocks / LEAST_PART_BLOCKS;
-    if (pz_player_settings.cores)
-        most = cores;
-    else if (blocks < LEAST_BLOCKS_TO_SHARE)
-        return;
+    size_t cores = count_cores();
+    size_t most = most_threads(player);
     pthread_mutex_lock(&player->lock);
     player->unclaimed = pz_max(player->unclaimed, player->next);
     while (player->threads < most && player->unclaimed < player->reader->entries.count &&

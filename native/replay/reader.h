@@ -39,6 +39,10 @@ struct pz_fetched {
 struct pz_fetcher {
     bool (*fetch)(void *context, uint32_t block, struct pz_fetched *fetched);
     void *context;
+
+    /* If set, these run at the start and the end of each thread that replay makes. */
+    void *(*enter_thread)(void);
+    void (*leave_thread)(void *entered);
 };
 
 struct pz_reader {

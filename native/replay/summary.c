@@ -115,13 +115,19 @@ bool pz_summary_add_leaves(struct pz_sink *sink, struct pz_replayed_thread *thre
         return false;
     struct pz_node *node = first.item;
     uint64_t total_ns = 0, min_ns = node->min_ns, max_ns = node->max_ns;
+    struct pz_histogram histogram = node->histogram; /* A copy can stay in registers. */
     for (size_t at = 0; at < leaves.count; at++) {
         uint64_t ns = pz_b_of(leaves.probes[2 * at + 1]);
         total_ns += ns;
         min_ns = pz_min(min_ns, ns);
         max_ns = pz_max(max_ns, ns);
-        if (!pz_histogram_add(&node->histogram, pz_bucket_of(ns), 1))
-            return false;
+        uint32_t bucket = pz_bucket_of(ns);
+        if (pz_unlikely(bucket - histogram.first >= histogram.size)) {
+            if (!pz_histogram_extend(&node->histogram, bucket))
+                return false;
+            histogram = node->histogram;
+        }
+        histogram.counts[bucket - histogram.first]++;
     }
     node->min_ns = min_ns;
     node->max_ns = max_ns;

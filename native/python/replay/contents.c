@@ -60,6 +60,20 @@ static bool fetch(void *blocks, uint32_t number, struct pz_fetched *fetched)
     return ok;
 }
 
+/* A thread keeps one state of Python's, since making one for each block would take longer than
+ * fetching it. An exception stays there, and the thread that plays then meets it for itself. */
+static void *enter_thread(void)
+{
+    PyGILState_Ensure();
+    return PyEval_SaveThread();
+}
+
+static void leave_thread(void *state)
+{
+    PyEval_RestoreThread(state);
+    PyGILState_Release(PyGILState_UNLOCKED);
+}
+
 static bool add_blocks(struct pz_reader *reader, PyObject *blocks)
 {
     for (Py_ssize_t at = 0; at < PyTuple_GET_SIZE(blocks); at++) {
@@ -101,7 +115,7 @@ static bool assemble(struct pz_reader *reader, PyObject *contents)
                              .snapshot = snapshot,
                              .definition_words = (size_t)definition_bytes / 8,
                              .snapshot_words = (size_t)snapshot_bytes / 8,
-                             .fetcher = {fetch, blocks}};
+                             .fetcher = {fetch, blocks, enter_thread, leave_thread}};
     memcpy(&parts.header, header, pz_min((size_t)header_bytes, sizeof parts.header));
     return check_status(reader, pz_reader_assemble(reader, &parts)) && add_blocks(reader, blocks);
 }
@@ -190,27 +204,26 @@ static PyObject *records_of(const struct pz_block *block, bool is_intact)
 
 static PyObject *read_block(PyObject *self, PyObject *number)
 {
-    /* A reading changes only the buffer and `damaged`, so it gets its own of those. */
-    struct pz_reader reader = ((open_file *)self)->reader;
+    const struct pz_reader *reader = &((open_file *)self)->reader;
     size_t index = PyLong_AsSize_t(number);
     if (PyErr_Occurred())
         return NULL;
-    if (index >= reader.entries.count)
+    if (index >= reader->entries.count)
         return PyErr_Format(PyExc_IndexError, "the file has no block %zu", index);
-    reader.damaged = false;
-    reader.buffer = malloc(PZ_BLOCK_BYTES);
-    if (!reader.buffer)
+    uint64_t *buffer = malloc(PZ_BLOCK_BYTES);
+    if (!buffer)
         return PyErr_NoMemory();
     struct pz_block block;
+    bool is_damaged = false;
     PyThreadState *state = PyEval_SaveThread();
-    bool ok = pz_reader_block(&reader, index, &block);
+    bool ok = pz_reader_load(reader, index, buffer, &block, &is_damaged);
     PyEval_RestoreThread(state);
     PyObject *result = NULL;
     if (ok)
-        result = records_of(&block, !reader.damaged);
+        result = records_of(&block, !is_damaged);
     else
         pz_py_read_failed();
-    free(reader.buffer);
+    free(buffer);
     return result;
 }
 

@@ -13,6 +13,9 @@ _Progress = Callable[[float], object]
 
 _MIN_BYTES_FOR_THREADS = 8 << 20
 
+# Each file that is being read holds memory of its own. Replay gives further cores work by itself.
+_MOST_FILES_AT_ONCE = 8
+
 
 class Team(Protocol):
     """The part of an mpi4py communicator that is needed to share the files out."""
@@ -50,7 +53,7 @@ def _read_on_all_cores(
     size_of: Callable[[Path], int],
     progress: _Progress,
 ) -> list[_Result]:
-    """Threads are enough to use every core, because replay runs without the GIL."""
+    """Threads are enough, because replay runs without the GIL."""
     # Each is at least 1, as it is the weight of its file in the overall progress.
     sizes = [max(size_of(file), 1) for file in files]
     total_bytes = sum(sizes)
@@ -71,7 +74,7 @@ def _read_on_all_cores(
 
         return read(files[index], file_progress)
 
-    workers = min(len(files), len(os.sched_getaffinity(0)))
+    workers = min(len(files), len(os.sched_getaffinity(0)), _MOST_FILES_AT_ONCE)
     if workers < 2 or total_bytes < _MIN_BYTES_FOR_THREADS:
         return [read_one(index) for index in range(len(files))]
     from concurrent.futures import ThreadPoolExecutor
