@@ -51,8 +51,8 @@ TEST_ENV := setarch --addr-no-randomize env $(call preload,libtsan.so) \
 endif
 PYTEST := $(TEST_ENV) $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test test-extras test-pmu test-builds check format bench fuzz wheel install \
-	install-extras clean
+.PHONY: demo test test-extras test-pmu test-builds check format bench fuzz fuzz-replay \
+	fuzz-sharing wheel install install-extras clean
 
 demo: install
 	rm -rf build/demo.pz
@@ -104,13 +104,18 @@ overhead_arguments = $(BIN)/python \
 wheel: $(VENV)/has-build $(VENV)/has-wheel
 	PATH="$(abspath $(BIN)):$$PATH" tools/build-wheel dist
 
-# Needs clang, with libFuzzer.
+# Needs clang, with libFuzzer. The two harnesses run side by side.
 fuzz: install
-	$(BIN)/python tests/fuzz/seeds.py build/fuzz/corpus
+	$(MAKE) --no-print-directory --jobs 2 fuzz-replay fuzz-sharing
+
+fuzz-replay: SEEDS = seeds
+fuzz-sharing: SEEDS = sharing_seeds
+fuzz-replay fuzz-sharing: fuzz-%:
+	$(BIN)/python tests/fuzz/$(SEEDS).py build/fuzz/$*-corpus
 	clang -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -fno-strict-aliasing \
-		-D_GNU_SOURCE -DPZ_VERSION='"0"' -Inative tests/fuzz/replay.c native/format/*.c native/support/*.c \
-		native/replay/*.c native/export/*.c -o build/fuzz/replay
-	cd build/fuzz && ./replay corpus -max_total_time=$(FUZZ_SECONDS) -timeout=10 -max_len=4096 \
+		-D_GNU_SOURCE -DPZ_VERSION='"0"' -Inative tests/fuzz/$*.c native/format/*.c native/support/*.c \
+		native/replay/*.c native/export/*.c -o build/fuzz/$*
+	cd build/fuzz && ./$* $*-corpus -max_total_time=$(FUZZ_SECONDS) -timeout=10 -max_len=4096 \
 		-verbosity=0 -print_funcs=0 -print_final_stats=1
 
 build/npm/%/package.json:

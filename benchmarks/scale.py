@@ -16,6 +16,7 @@ from measuring import PERFZONE, Cost, cost_of, judge, scratch
 SIZES, VARIED_CALLS, STARTS = (10_000_000, 100_000_000), 2_000_000, 200
 MOST_MIB, MOST_PACKED_BYTES = 300, 4
 MOST_TIME_GROWTH = 1.25  # of the time for each call
+MOST_REGIONS = 10_000_000  # Python writes each one, so more would take a quarter of an hour.
 REPEATS, LONGEST_REPEATED_SECONDS = 5, 3
 
 # The tag `size` is 1, 2, 3 and 4 in turn. The varied zones take about 0.1 to 100 microseconds.
@@ -145,6 +146,8 @@ def export(recording: Path, calls: int) -> dict[str, Row]:
         "speedscope": (b'"type":"O"', 0),
         "perfetto": (b"\x48\x01\x58", None),  # These may also be part of some number.
     }
+    if calls > MOST_REGIONS:
+        del markers["regions"]
     rows = {}
     for name, (marker, more) in markers.items():
         cost = cost_of(*PERFZONE, "export", recording, "--format", name, take=counting(marker))

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from handmade import AWAITS, BLOCK, SHARED, TASK_CALL, UNSEEN, YIELDS, File, Thread, long, pack
-from hypothesis import strategies as st
 
 from perfzone import _replay
 from perfzone.recording.contents import Block, Contents
@@ -110,20 +109,6 @@ class Traits(NamedTuple):
     oddities: bool = False  # whatever else the format allows
     zones: tuple[str, ...] = ("a", "b", "c")
     deepest: int = 5
-
-
-seeds = st.integers(0, 2**32)
-traits = st.builds(
-    Traits,
-    threads=st.integers(1, 4),
-    tasks=st.booleans(),
-    generators=st.booleans(),
-    counters=st.booleans(),
-    churn=st.booleans(),
-    oddities=st.booleans(),
-    zones=st.just(("a", "b", "c")),
-    deepest=st.sampled_from((2, 5)),
-)
 
 
 class _Thread(Thread):

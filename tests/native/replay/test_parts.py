@@ -14,11 +14,10 @@ from simulated_programs import (
     Traits,
     counted,
     reading,
-    seeds,
-    traits,
     tuned,
     with_damage,
 )
+from simulated_traits import seeds, traits
 
 from perfzone import _replay
 from perfzone.recording import call_sets

@@ -11,10 +11,9 @@ from simulated_programs import (
     Program,
     counted,
     reading,
-    seeds,
-    traits,
     tuned,
 )
+from simulated_traits import seeds, traits
 
 from perfzone import _replay
 from perfzone._base.wall_times import Span
