@@ -51,6 +51,47 @@ static bool annotate(struct pz_sink *sink, struct pz_replayed_call *call, const 
     return open && pz_values_add(&open->values, record);
 }
 
+/* Adds a row for each of the leaves after the first, whose row is the newest. They differ from that
+ * only in their ids and times. */
+static bool copy_leaves(struct pz_table *table, struct pz_leaves leaves)
+{
+    size_t bytes = pz_table_row_bytes(table), first = table->row_count - 1;
+    if (!pz_vector_extend(&table->rows, 1, (leaves.count - 1) * bytes))
+        return false;
+    table->row_count += leaves.count - 1;
+    const struct pz_table_row *model = pz_table_row_at(table, first);
+    uint64_t start_ns = leaves.start_ns;
+    for (size_t at = 1; at < leaves.count; at++) {
+        const uint64_t *probes = leaves.probes + 2 * at;
+        start_ns += (uint64_t)pz_b_of(probes[-1]) + pz_b_of(probes[0]);
+        struct pz_table_row *row = memcpy(pz_table_row_at(table, first + at), model, bytes);
+        struct pz_row_record *record = &row->record;
+        record->call_id = (int64_t)(leaves.id + 2 * at);
+        record->start_ns = (int64_t)start_ns;
+        record->duration_ns = record->self_ns = record->active_ns = pz_b_of(probes[1]);
+        int64_t *events = (int64_t *)(record + 1);
+        for (uint64_t rest = table->catalog->off_cpu_events; rest; rest &= rest - 1)
+            events[__builtin_ctzll(rest)] = record->active_ns;
+    }
+    return true;
+}
+
+static bool add_leaves(struct pz_sink *sink, struct pz_replayed_thread *thread,
+                       const struct pz_replayed_call *parent, struct pz_leaves leaves)
+{
+    struct pz_replayed_call call = {.state = {.id = leaves.id,
+                                              .parent_id = parent ? parent->state.id : 0,
+                                              .thread = thread->index,
+                                              .start_ns = leaves.start_ns,
+                                              .zone = leaves.zone,
+                                              .depth = parent ? parent->state.depth + 1 : 0}};
+    uint64_t ns = pz_b_of(leaves.probes[1]);
+    struct pz_call_result result = {.duration_ns = ns, .self_ns = ns, .active_ns = ns};
+    if (!sink->begin(sink, thread, &call, parent) || !pz_table_end(sink, thread, &call, &result))
+        return false;
+    return !call.item || copy_leaves((struct pz_table *)sink, leaves);
+}
+
 static const char *text_at(const struct pz_table *table, uint64_t index, size_t *size)
 {
     const uint64_t *ends = table->text_ends.items;
@@ -234,6 +275,11 @@ void pz_batches_init(struct pz_batches *batches, const struct pz_catalog *catalo
     pz_table_init(&batches->carried, catalog);
     batches->within.sink.end = end;
     batches->within.sink.annotate = annotate;
+}
+
+void pz_batches_take_leaves(struct pz_batches *batches)
+{
+    batches->within.sink.leaves = add_leaves;
 }
 
 void pz_batches_free(struct pz_batches *batches)

@@ -16,6 +16,9 @@ struct pz_batches {
 
 void pz_batches_init(struct pz_batches *batches, const struct pz_catalog *catalog);
 
+/* Makes it quicker, for a replay that takes either all of a zone's calls or none. */
+void pz_batches_take_leaves(struct pz_batches *batches);
+
 /* Takes the open calls out of `within`. The caller must then empty both tables' arrays. Returns
  * false if memory runs out. */
 bool pz_batches_cut(struct pz_batches *batches);

@@ -328,9 +328,9 @@ static bool takes_leaves(const struct pz_replay *replay, const struct pz_replaye
 
 /* Plays the leaves of one zone that start here, and returns how many words they are. */
 static size_t play_leaves(struct pz_replay *replay, struct pz_replayed_thread *thread,
-                          const uint64_t *at, const uint64_t *end)
+                          const uint64_t *at, const uint64_t *end, uint64_t id)
 {
-    struct pz_leaves leaves = {pz_a_of(*at), at, 0};
+    struct pz_leaves leaves = {pz_a_of(*at), at, 0, id, thread->now_ns + pz_b_of(*at)};
     uint64_t inside_ns = 0, between_ns = 0;
     for (; is_leaf(at, end, leaves.zone); at += 2) {
         between_ns += pz_b_of(at[0]);
@@ -355,14 +355,13 @@ static void play_begins_and_ends(struct pz_replay *replay, struct pz_replayed_th
     const struct pz_catalog *catalog = replay->catalog;
     bool has_leaves = takes_leaves(replay, thread);
     for (; at < records->end && !replay->out_of_memory; at++) {
-        uint64_t word = *at;
+        uint64_t word = *at, id = records->id + (size_t)(at - records->at);
         if (has_leaves && is_leaf(at, records->end, pz_a_of(word)) &&
             !(catalog->hides && pz_is_omitted(replay, pz_a_of(word)))) {
-            at += play_leaves(replay, thread, at, records->end) - 1;
+            at += play_leaves(replay, thread, at, records->end, id) - 1;
         } else if (pz_kind_of(word) == PZ_BEGIN) {
             thread->now_ns += pz_b_of(word);
-            pz_call_begin(replay, thread, pz_a_of(word), records->id + (size_t)(at - records->at),
-                          thread->now_ns, 0);
+            pz_call_begin(replay, thread, pz_a_of(word), id, thread->now_ns, 0);
         } else if (pz_kind_of(word) == PZ_END && thread->top->state.zone == pz_a_of(word)) {
             thread->now_ns += pz_b_of(word);
             pz_call_end(replay, thread);

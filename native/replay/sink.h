@@ -122,6 +122,7 @@ struct pz_leaves {
     uint32_t zone;
     const uint64_t *probes; /* a PZ_BEGIN and a PZ_END for each, so the second's `b` is its time */
     size_t count;
+    uint64_t id, start_ns; /* of the first */
 };
 
 /* A sink's own structure starts with this one. Each function returns false if memory runs out, and

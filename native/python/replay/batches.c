@@ -41,6 +41,8 @@ static PyObject *new_batches(PyTypeObject *type, PyObject *args, PyObject *Py_UN
     bool ok = pz_job_open(&self->job, reading);
     if (ok && table->filtered)
         ok = pz_job_choose_zones(&self->job, wanted, &table->wanted_zones);
+    if (!self->job.is_narrowed)
+        pz_batches_take_leaves(&self->batches);
     if (ok)
         ok = pz_job_begin_play(&self->job, &table->sink);
     if (!ok)

@@ -30,7 +30,8 @@ _ID_MASK = 0x7FFFFFFF
 _MAX_ESTIMATE = 2**62
 
 _CACHED_ROWS = 4096  # so many rows fit the CPU's cache
-_CONSTANT_ROWS = 1 << 16
+# A batch's constant columns are slices of a few that are made once.
+_CONSTANT_ROWS, _CACHED_CONSTANTS = 1 << 15, 32
 
 # struct pz_table_launch in native/replay/table.h.
 _LAUNCH = np.dtype([(field, "<i8") for field in ("row", "frame", "call", "error_ns")])
@@ -196,18 +197,18 @@ def _contiguous_fields(rows: NDArray[np.void]) -> _Fields:
 
 
 def _constant(value: object, value_type: pa.DataType, rows: int) -> pa.Array[Any]:
-    if value is None and rows <= _CONSTANT_ROWS:
-        return _nulls(value_type).slice(0, rows)
+    return _repeated(value, value_type, max(rows, _CONSTANT_ROWS)).slice(0, rows)
+
+
+@functools.lru_cache(maxsize=_CACHED_CONSTANTS)
+def _repeated(value: object, value_type: pa.DataType, rows: int) -> pa.Array[Any]:
+    column: pa.Array[Any]
     if value is not None and value_type == _TEXT:
         dictionary = pa.array([value], pa.string())
-        return pa.DictionaryArray.from_arrays(np.zeros(rows, np.int32), dictionary, safe=False)
-    return pa.repeat(pa.scalar(value, value_type), rows)  # type: ignore[call-overload,no-any-return]
-
-
-@functools.cache
-def _nulls(value_type: pa.DataType) -> pa.Array[Any]:
-    nulls: pa.Array[Any] = pa.nulls(_CONSTANT_ROWS).cast(value_type)
-    return nulls
+        column = pa.DictionaryArray.from_arrays(np.zeros(rows, np.int32), dictionary, safe=False)
+    else:
+        column = pa.repeat(pa.scalar(value, value_type), rows)  # type: ignore[call-overload]
+    return column
 
 
 def _nullable(values: NDArray[Any], offset: int = 0) -> pa.Array[Any]:
