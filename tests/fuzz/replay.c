@@ -16,6 +16,7 @@
 #include "format/checksum.h"
 #include "format/packed.h"
 #include "replay/allocation_samples.h"
+#include "replay/batches.h"
 #include "replay/calls_above.h"
 #include "replay/census.h"
 #include "replay/excerpt.h"
@@ -275,6 +276,37 @@ static void take_census(struct pz_reader *reader, unsigned options,
     pz_census_free(&census);
 }
 
+/* Empties a table, as Python does by taking its arrays. */
+static void empty_table(struct pz_table *table)
+{
+    table->rows.count = table->cells.count = table->spawner_cells.count = 0;
+    table->tasks.count = table->launches.count = table->text.count = table->text_ends.count = 0;
+    table->attribute_sets.count = table->row_count = 0;
+}
+
+static void read_in_batches(struct pz_reader *reader, const struct pz_vector *snapshot, size_t from)
+{
+    struct pz_batches batches;
+    pz_batches_init(&batches, &reader->catalog);
+    pz_batches_take_leaves(&batches);
+    struct pz_replay replay;
+    pz_replay_init(&replay, &reader->catalog, &batches.within.sink,
+                   (struct pz_window){0, UINT64_MAX});
+    pz_snapshot_load(&replay, snapshot);
+    struct pz_block block;
+    for (; from < reader->entries.count && pz_reader_block(reader, from, &block); from++) {
+        pz_replay_block(&replay, &block);
+        pz_batches_cut(&batches);
+        empty_table(&batches.within);
+        empty_table(&batches.carried);
+    }
+    pz_replay_finish(&replay);
+    if (batches.open.count || batches.within.open_rows) /* Every call must have ended. */
+        abort();
+    pz_replay_free(&replay);
+    pz_batches_free(&batches);
+}
+
 static void read_every_way(struct pz_reader *reader, unsigned options,
                            const struct pz_vector *snapshot, size_t from)
 {
@@ -287,6 +319,7 @@ static void read_every_way(struct pz_reader *reader, unsigned options,
     pz_table_init(&table, &reader->catalog);
     read_into(reader, &table.sink, options, snapshot, from);
     pz_table_free(&table);
+    read_in_batches(reader, snapshot, from);
 
     /* Any word of the first blocks may be where a call begins. */
     static struct pz_choice choices[2 * 64];

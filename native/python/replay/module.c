@@ -6,6 +6,7 @@
 #include "python/replay/allocation_samples.h"
 #include "python/replay/batches.h"
 #include "python/replay/census.h"
+#include "python/replay/columns.h"
 #include "python/replay/contents.h"
 #include "python/replay/fold.h"
 #include "python/replay/job.h"
@@ -270,6 +271,7 @@ static PyMethodDef functions[] = {
     {"tune", pz_py_tune, METH_VARARGS, NULL},
     {"counts", pz_py_counts, METH_NOARGS, NULL},
     {"checksum", checksum, METH_O, NULL},
+    {"columns", pz_py_columns, METH_VARARGS, NULL},
     {"shuffle", pz_py_shuffle, METH_O, NULL},
     {"unshuffle", pz_py_unshuffle, METH_O, NULL},
     {0},

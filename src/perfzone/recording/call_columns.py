@@ -29,7 +29,6 @@ STATUSES = dict(enumerate(("ok", "error", "cancelled", "unfinished")))
 _ID_MASK = 0x7FFFFFFF
 _MAX_ESTIMATE = 2**62
 
-_CACHED_ROWS = 4096  # so many rows fit the CPU's cache
 # A batch's constant columns are slices of a few that are made once.
 _CONSTANT_ROWS, _CACHED_CONSTANTS = 1 << 15, 32
 
@@ -98,7 +97,7 @@ class ProcessColumns:
         return int(np.add(start_ns, self._shift_ns))
 
     def table(self, part: Part) -> pa.Table:
-        fields = _contiguous_fields(part.rows)
+        fields = _contiguous_fields(part)
         columns = {
             **self._named_columns(part, fields),
             **self._measured_columns(fields),
@@ -186,14 +185,10 @@ class ProcessColumns:
         }
 
 
-def _contiguous_fields(rows: NDArray[np.void]) -> _Fields:
-    """Copies each field, a few rows at a time so that the rows come from memory only once."""
-    fields = {name: np.empty(len(rows), rows.dtype[name]) for name in rows.dtype.names or ()}
-    for first in range(0, len(rows), _CACHED_ROWS):
-        some = rows[first : first + _CACHED_ROWS]
-        for name, field in fields.items():
-            field[first : first + _CACHED_ROWS] = some[name]
-    return fields
+def _contiguous_fields(part: Part) -> _Fields:
+    types = {name: part.rows.dtype[name] for name in part.rows.dtype.names or ()}
+    columns = _replay.columns(part.raw["rows"], bytes(each.itemsize for each in types.values()))
+    return dict(zip(types, map(np.frombuffer, columns, types.values()), strict=True))
 
 
 def _constant(value: object, value_type: pa.DataType, rows: int) -> pa.Array[Any]:

@@ -102,8 +102,7 @@ class _Encoder:
         self.footer: Struct | None = None  # the first's, which has the whole schema
         self._previous: dict[str, tuple[pa.ChunkedArray[Any], _Chunk]] = {}
 
-    def encode(self, table: pa.Table) -> tuple[int, dict[str, _Chunk]]:
-        """Returns the number of rows too."""
+    def encode(self, table: pa.Table) -> dict[str, _Chunk]:
         columns = dict(zip(table.column_names, table.columns, strict=True))
         chunks = {
             name: chunk
@@ -118,7 +117,7 @@ class _Encoder:
             chunks.update(zip(new, encoded, strict=True))
         chunks = {name: chunks[twins.get(name, name)] for name in columns}
         self._previous = {name: (columns[name], chunks[name]) for name in columns}
-        return len(table), chunks
+        return chunks
 
     @staticmethod
     def _twins(columns: dict[str, pa.ChunkedArray[Any]]) -> dict[str, str]:
@@ -130,31 +129,43 @@ class _Encoder:
         }
 
 
-def write_parquet(schema: pa.Schema, tables: Iterable[pa.Table], file: BinaryIO) -> int:
-    """Encodes on another thread while the next tables are read. Returns how many rows it wrote."""
-    encoder = _Encoder()
-    groups, total = [], 0
-    file.write(_MAGIC)
-    offset = len(_MAGIC)
-    for rows, chunks in map_ahead(encoder.encode, regrouped(tables, ROW_GROUP_ROWS), 1):
-        start, columns = offset, []
+class _File:
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._encoder = _Encoder()
+        self._groups: list[bytes] = []  # what the footer says of each
+        self._offset = len(_MAGIC)
+        file.write(_MAGIC)
+
+    def add_row_group(self, table: pa.Table) -> int:
+        """Returns its number of rows."""
+        chunks = self._encoder.encode(table)
+        start, columns = self._offset, []
         for name, chunk in chunks.items():
-            file.write(chunk.pages)
-            columns.append(chunk.describe(name, offset))
-            offset += len(chunk.pages)
+            columns.append(chunk.describe(name, self._offset))
+            self._offset += len(chunk.pages)
+        self._file.write(b"".join(chunk.pages for chunk in chunks.values()))
         plain_bytes = sum(chunk.metadata[_PLAIN_BYTES].value for chunk in chunks.values())
         group = {
             _GROUP_COLUMNS: Field(LIST, Field(STRUCT, columns)),
             _GROUP_PLAIN_BYTES: Field(I64, plain_bytes),
-            _GROUP_ROWS: Field(I64, rows),
+            _GROUP_ROWS: Field(I64, len(table)),
             _GROUP_OFFSET: Field(I64, start),
-            _GROUP_BYTES: Field(I64, offset - start),
+            _GROUP_BYTES: Field(I64, self._offset - start),
         }
-        groups.append(encode_struct(group))
-        total += rows
+        self._groups.append(encode_struct(group))
+        return len(table)
 
-    footer = encoder.footer or _encode(schema.empty_table())[0]
-    footer |= {_FILE_ROWS: Field(I64, total), _FILE_GROUPS: Field(LIST, Field(STRUCT, groups))}
-    encoded = encode_struct(footer)
-    file.write(encoded + len(encoded).to_bytes(4, "little") + _MAGIC)
-    return total
+    def finish(self, schema: pa.Schema, rows: int) -> None:
+        footer = self._encoder.footer or _encode(schema.empty_table())[0]
+        groups = Field(LIST, Field(STRUCT, self._groups))
+        encoded = encode_struct(footer | {_FILE_ROWS: Field(I64, rows), _FILE_GROUPS: groups})
+        self._file.write(encoded + len(encoded).to_bytes(4, "little") + _MAGIC)
+
+
+def write_parquet(schema: pa.Schema, tables: Iterable[pa.Table], file: BinaryIO) -> int:
+    """Writes on another thread while the next tables are read. Returns how many rows it wrote."""
+    parquet = _File(file)
+    rows = sum(map_ahead(parquet.add_row_group, regrouped(tables, ROW_GROUP_ROWS), 1))
+    parquet.finish(schema, rows)
+    return rows
