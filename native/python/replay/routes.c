@@ -32,6 +32,7 @@ PyObject *pz_py_routes(PyObject *Py_UNUSED(module), PyObject *args)
     if (ok &&
         !pz_routes_choose(&routes, &job.reader.catalog, of_tasks ? PZ_UNIT_TASK : PZ_UNIT_REQUEST))
         ok = pz_job_out_of_memory();
+    routes.without_aggregated_totals = pz_job_is_partial(&job);
     if (ok)
         ok = play(&job, &routes);
     PyObject *result = pz_job_finish(&job, ok ? pz_routes_object(&routes) : NULL);

@@ -2,17 +2,15 @@
 
 import random
 from dataclasses import astuple
+from datetime import datetime
 
 import numpy as np
+import pytest
+from handmade import TASK_CALL
+from helpers import recorded
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from simulated_programs import (
-    MemoryFolder,
-    Program,
-    counted,
-    reading,
-    tuned,
-)
+from simulated_programs import SERVICE, MemoryFolder, Program, Traits, counted, reading, tuned
 from simulated_traits import seeds, traits
 
 from perfzone import _replay
@@ -123,3 +121,121 @@ def test_any_period_has_the_same_calls(seed, traits, is_service, start, length):
         traits = traits._replace(zones=("request", "query", "a"))
     source = MemoryFolder(Program(seed, traits, steps=1500).contents()).source()
     assert_same_with_skipping(lambda: period_of(source, start, min(start + length, 1)))
+
+
+@pytest.mark.parametrize(
+    "traits",
+    [Traits(), Traits(threads=3, churn=True), Traits(threads=2, zones=("request", "query"))],
+)
+def test_little_is_read_for_a_short_period_or_a_few_calls(traits):
+    program = Program(2, traits._replace(deepest=2), steps=30_000, block_words=30)
+    contents, ids = program.contents(), some_ids(program)
+    source = MemoryFolder(contents).source()
+    assert assert_same_with_skipping(lambda: period_of(source, 0.5, 0.55)) < 0.25
+    narrowed = reading(contents, chosen=call_sets.pack(ids))
+    excerpt = reading(contents, excerpt=(0, 0, -1, -1, ids.tobytes()))
+    for few in (narrowed, excerpt):
+        assert assert_same_with_skipping(lambda few=few: summary_of(few)) < 0.05
+        assert assert_same_with_skipping(lambda few=few: rows_of(few)) < 0.15
+
+
+def test_only_the_ends_are_read_of_a_file_outside_the_period():
+    traits = Traits(zones=("request", "query"))
+    first = Program(1, traits, steps=5000)
+    second = Program(2, traits, steps=5000, start_ns=first.now + 1000, pid=43)
+    read = []
+
+    def watched(block):
+        return block._replace(read=lambda: read.append(block.serial) or block.read())
+
+    contents = first.contents()
+    folder = MemoryFolder(contents.with_blocks(map(watched, contents.blocks)), second.contents())
+    with tuned(skips=True):
+        _, ids = period_of(folder.source(), 0.7, 0.8)
+    assert [bool(each) for each in ids.values()] == [False, True]
+    assert sorted(read) == [1, len(contents.blocks)]
+
+
+def quiet_program():
+    """It has done nothing yet, and `fill` gives it calls for some time."""
+    program = Program(0, Traits(), steps=0, block_words=30)
+    program.blocks.clear()
+    (thread,) = program.threads
+
+    def fill(zone, until_ns, each_ns):
+        while thread.now < until_ns:
+            thread.make_room()
+            thread.begin(zone, thread.now + 10)
+            thread.call("inner", thread.now + each_ns // 2, thread.now + each_ns - 20)
+            thread.end(thread.now + 10)
+
+    return program, thread, fill
+
+
+def has_call(ids, call):
+    (packed,) = ids.values()
+    return call_sets.contains(packed, np.array([call["id"]]))[0]
+
+
+def test_one_long_call_far_from_the_period_makes_its_zone_not_whole():
+    found = []
+    for long_ns in (2_000, 100_000):
+        program, thread, fill = quiet_program()
+        fill("step", 200_000, 1000)
+        thread.begin("step", thread.now + 10)
+        fill("other", thread.now + long_ns, 1000)
+        thread.end(thread.now + 10)
+        fill("other", 1_500_000, 1000)
+        thread.begin("step", 1_502_000)
+        late = thread.call("inner", 1_504_000, 1_504_100)
+        thread.end(1_504_200)
+        fill("other", 2_000_000, 1000)
+        thread.seal()
+        source = MemoryFolder(program.contents()).source()
+
+        def read(source=source):
+            span = Span(10**18 + 1_403_000, 10**18 + 1_503_000)
+            return read_period(source, lambda _: span, with_kept_rows=False).ids
+
+        assert assert_same_with_skipping(read) < 0.5
+        with tuned(skips=True):
+            found.append(has_call(read(), late))
+    assert found == [True, False]
+
+
+def test_a_job_that_starts_within_a_minute_of_its_request_is_found():
+    second = 10**9
+    program, thread, fill = quiet_program()
+    fill("request", 100 * second, second // 10)
+    request = thread.call("request", 101 * second, 102 * second)
+    fill("request", 160 * second, second // 10)
+    thread.task(program.file.task(request))
+    job = thread.call(TASK_CALL, thread.now + 1, thread.now + 2)
+    thread.task(None)
+    fill("request", 1000 * second, second // 10)
+    thread.seal()
+    source = MemoryFolder(program.contents()).source()
+
+    def read():
+        span = Span(10**18 + 100 * second, 10**18 + 102 * second)
+        return read_period(source, lambda _: span, with_kept_rows=False).ids
+
+    assert assert_same_with_skipping(read) < 0.25
+    assert has_call(read(), job)
+
+
+@pytest.mark.parametrize("max_size", ["1G", "2M"])
+def test_a_real_service_gives_the_same_answers(max_size):
+    rec = recorded(SERVICE, env={"PERFZONE_MAX_SIZE": max_size})
+    requests = rec.calls("request")
+    times = [
+        datetime.fromtimestamp(ns / 1e9) for ns in requests["timestamp"].cast("int64").to_pylist()
+    ]
+    span = {"since": times[-300], "until": times[-250]}
+
+    def read():
+        report = rec.report(**span).as_dict()
+        return report, rec.calls(**span).to_pylist()
+
+    assert_same_with_skipping(read)
+    assert 40 <= sum(route["calls"] for route in read()[0]["routes"]) <= 60
