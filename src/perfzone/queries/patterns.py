@@ -25,6 +25,7 @@ from perfzone.analysis.stats.subsamples import Indices
 from perfzone.queries.excerpts import by_time
 from perfzone.recording.clocks import spans_on_one_clock, wall_origin_ns
 from perfzone.recording.machine import Machine
+from perfzone.recording.pauses import read_pauses
 from perfzone.recording.summary import read_summary
 
 _MILLISECOND_NS = 10**6
@@ -104,11 +105,13 @@ class Patterns:
     def _coincidences(self, burst: Span, at: Indices) -> Iterator[Coincidence]:
         yield from during_burst(self._machines, self._rows, at)
         processes = self._rows.processes
+        pauses = read_pauses(self._source, processes).counted_from(self._origin_ns)
         around = Surroundings(
-            self._rows, self._zone, self._unsifted.at, self._unsifted.weights, burst
+            self._rows, self._zone, self._unsifted.at, self._unsifted.weights, burst, pauses
         )
         yield from around.workers(spans_on_one_clock(processes, self._source.window))
-        yield from around.load()
+        if around.has_rates:
+            yield from around.load()
         yield from around.sorts()
         beside = set(_zones_beside(self._zone, self._profile.zones))
         others = [
@@ -116,7 +119,11 @@ class Patterns:
             for zone in self._profile.flat
             if (zone.name in beside or zone.automatic) and zone.name != self._zone
         ]
-        if self._source.excerpts is None and any(map(around.could_matter, others)):
+        if (
+            self._source.excerpts is None
+            and around.has_rates
+            and any(map(around.could_matter, others))
+        ):
             then = by_time(self._source, processes, f"{burst.from_ns}ns:{burst.to_ns}ns").source
             yield from around.zones(others, build_profile(read_summary(then, False)).flat)
         yield from around.errors()

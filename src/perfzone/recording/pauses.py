@@ -51,6 +51,11 @@ class Pauses(NamedTuple):
         spans = tuple(each for each in cut if each.length_ns > 0)
         return Pauses(spans, self.is_partial and bool(spans))
 
+    def counted_from(self, origin_ns: int) -> Pauses:
+        """With times that count from that one."""
+        spans = (Span(start - origin_ns, end - origin_ns) for start, end in self.spans)
+        return Pauses(tuple(spans), self.is_partial)
+
     def recorded_ns(self, span: Span) -> int | None:
         """What to divide the span's calls by for a rate. None if no one time fits them all."""
         inside = self.within(span)

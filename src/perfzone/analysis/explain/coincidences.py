@@ -22,6 +22,7 @@ from perfzone.analysis.stats import weighted
 from perfzone.analysis.stats.significance import FAMILY_ALPHA, bonferroni, fisher_exact
 from perfzone.analysis.stats.weighted import Weights
 from perfzone.recording.labels import Identity, label_among
+from perfzone.recording.pauses import Pauses
 from perfzone.recording.rows import Positions, Rows
 
 _FAR_MORE = 3  # times as much as otherwise
@@ -40,11 +41,13 @@ class Surroundings:
     Times count from the start of the recording.
     """
 
-    def __init__(self, rows: Rows, zone: str, at: Positions, weights: Weights, burst: Span) -> None:
+    def __init__(
+        self, rows: Rows, zone: str, at: Positions, weights: Weights, burst: Span, pauses: Pauses
+    ) -> None:
         self._rows = rows
         self._zone = zone
         self._burst = burst
-        self._length_ns = burst.to_ns - burst.from_ns
+        self._length_ns = max(burst.length_ns - pauses.within(burst).length_ns, 1)
         self._all_at, self._weights = at, weights
         self._starts_ns = rows.since_start_ns(at)
         self._ends_ns = self._starts_ns + rows.column("duration_ns", at)
@@ -57,7 +60,9 @@ class Surroundings:
         self._whole = Span(int(self._starts_ns.min()), int(self._ends_ns.max()))
         self._whole_ns = self._whole.to_ns - self._whole.from_ns
         # This turns a total for the rest of the time into one for as long as the burst.
-        self._scale = self._length_ns / max(self._whole_ns - self._length_ns, 1)
+        paused = pauses.within(self._whole)
+        self._scale = self._length_ns / max(self._whole_ns - paused.length_ns - self._length_ns, 1)
+        self.has_rates = not paused.is_partial
 
     def workers(self, lifetimes: Sequence[tuple[int, int]]) -> Iterator[Coincidence]:
         """The processes that started or ended then. `lifetimes` is for those of the rows."""
