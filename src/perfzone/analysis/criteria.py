@@ -115,14 +115,9 @@ class Chooser:
             taken = self._meeting(condition, Scope(), ignore_progress)
             yield Criterion(taken.all_ids(), f"without {condition.text}")
 
-    def choose(
-        self, choice: Choice, progress: Progress = ignore_progress, within: Ids | None = None
-    ) -> Taken:
-        """The calls that meet the whole choice, which must have its period if it has times.
-
-        `within` stands in for that.
-        """
-        scope = Scope(choice.period.ids if choice.period and within is None else within)
+    def choose(self, choice: Choice, progress: Progress = ignore_progress) -> Taken:
+        """The calls that meet the whole choice, which must have its period if it has times."""
+        scope = Scope(choice.period.ids if choice.period else None)
         if not choice.where:
             return find_taken(self.source, self.processes, TAKE_ALL, scope, progress)
         for number, condition in enumerate(choice.where):

@@ -32,12 +32,14 @@ from perfzone.analysis.compare.gate import Gate, find_metric, overall_outcome, u
 from perfzone.analysis.compare.model import Change
 from perfzone.analysis.compare.runs import TIME, TIMES
 from perfzone.analysis.stats.intervals import CONFIDENCE
-from perfzone.analysis.stats.subsamples import systematic_sample
+from perfzone.analysis.stats.subsamples import Indices, systematic_sample
 from perfzone.queries.compare_zones import open_recordings
-from perfzone.queries.tagged_runs import Group, TaggedRun, choose, group, read_tagged_run
+from perfzone.queries.tagged_groups import Group, group
+from perfzone.queries.tagged_runs import TaggedRun, choose, read_tagged_run
 from perfzone.recording.directory import Progress, ignore_progress
 from perfzone.recording.families import read_families
 from perfzone.recording.paths import read_paths
+from perfzone.recording.picked import PickedRows
 from perfzone.recording.rows import Positions
 from perfzone.recording.sampled_spans import SampledSpans, samples_of_calls
 from perfzone.recording.stacks import read_stacks
@@ -66,14 +68,15 @@ def compare_by(
         read.append(read_tagged_run(recording.name, recording.source, by))
         progress(len(read) / len(recordings))
     read = choose(read, [recording.choice for recording in recordings])
-    if any(process.snapshot for run in read for process in run.rows.processes):
+    if any(process.snapshot for run in read for process in run.processes):
         notes.append("The size limit was reached, so this covers only the newest calls.")
     runs = Pair[Sequence[TaggedRun]](read[: len(paths.base)], read[len(paths.base) :])
     sides = Sides([run.run for run in runs.base], [run.run for run in runs.head], paired=False)
     metric = find_metric(sides, gate.metric or P50)
     metrics = list(dict.fromkeys([metric, P50, P99]))
 
-    groups = group(runs, by, metric)
+    groups, starts_ns = group(runs, by, metric)
+    notes += _describe_samples(groups)
     counts = Pair(len(runs.base), len(runs.head))
     estimator = Estimator.suiting(
         counts, [each.calls for each in groups], metrics, sides.repeatable
@@ -100,7 +103,7 @@ def compare_by(
         confidence=CONFIDENCE,
         metric=metric,
         units=units_of(sides),
-        calls_a_second=Pair(*map(_calls_a_second, runs)),
+        calls_a_second=Pair(*(_calls_a_second(groups, side, starts_ns[side]) for side in range(2))),
         common_change=common,
         fail_above=gate.fail_above,
         outcome=None
@@ -116,8 +119,8 @@ def _compare_value(found: Group, estimator: Estimator, metrics: Sequence[str]) -
     return ValueChange(
         value=found.value,
         zone=found.zone,
-        calls=Pair(*map(len, found.calls)),
-        errors=Pair(*(int(side.has_failed.sum()) for side in found.calls)),
+        calls=Pair(*(side.total().calls for side in found.calls)),
+        errors=Pair(*(side.total().errors for side in found.calls)),
         have_errors_changed=estimator.have_errors_changed(found.calls),
         changes={metric: estimator.change(found.calls, metric) for metric in metrics},
     )
@@ -128,16 +131,29 @@ def _shares(groups: Sequence[Group], metric: str) -> list[float]:
 
     A total that is missing may have been the largest, and so may any if all are 0.
     """
-    totals = np.array([[side.values(metric).sum() for side in each.calls] for each in groups])
+    totals = np.array([[side.sum(metric) for side in each.calls] for each in groups])
     with np.errstate(invalid="ignore"):
         of_whole = np.nan_to_num(totals / np.nansum(totals, axis=0), nan=1)
     shares: list[float] = of_whole.max(axis=1).tolist()
     return shares
 
 
-def _calls_a_second(runs: Sequence[TaggedRun]) -> float | None:
-    seconds = sum(run.seconds() for run in runs)
-    return sum(len(run.at) for run in runs) / seconds if seconds else None
+def _calls_a_second(
+    groups: Sequence[Group], side: int, starts_ns: Sequence[tuple[int, int] | None]
+) -> float | None:
+    """Each run counts from its first call's start to its last one's."""
+    seconds = sum((last_ns - first_ns) / 1e9 for first_ns, last_ns in filter(None, starts_ns))
+    return sum(each.calls[side].total().calls for each in groups) / seconds if seconds else None
+
+
+def _describe_samples(groups: Sequence[Group]) -> Iterator[str]:
+    sides = (side for each in groups for side in each.calls)
+    if sizes := [len(side) for side in sides if len(side) < side.total().calls]:
+        yield (
+            "For the values with most calls, the percentiles and the intervals are estimates, from "
+            f"{min(sizes):,} calls a side that are spread evenly. Counts, errors, totals and means "
+            "are exact."
+        )
 
 
 # ---- What is behind a change ----
@@ -214,38 +230,47 @@ def _of_median_run(calls: Calls, metric: str) -> Calls:
 def _read_each(
     runs: Pair[Sequence[TaggedRun]],
     sets: Mapping[_Key, Pair[Calls]],
-    read: Callable[[TaggedRun, Sequence[Positions]], Iterable[_Found]],
+    read: Callable[[TaggedRun, Sequence[Calls]], Iterable[_Found]],
 ) -> dict[_Key, Pair[_Found]]:
     """Each side of a set has calls of only one run. A run is read for all of its sets at once."""
     found: dict[_Key, list[_Found]] = {key: [] for key in sets}
     for side, runs_of_side in enumerate(runs):
         for number, run in enumerate(runs_of_side):
-            own = {
-                key: calls[side].at for key, calls in sets.items() if calls[side].runs[0] == number
-            }
+            own = {key: calls[side] for key, calls in sets.items() if calls[side].runs[0] == number}
             if own:
                 for key, each in zip(own, read(run, list(own.values())), strict=True):
                     found[key].append(each)
     return {key: Pair(*both) for key, both in found.items()}
 
 
-def _picked(sets: Sequence[Positions], most: int) -> tuple[Positions, list[Positions]]:
-    """So many calls from each set: all of those together, and where each set's are among them."""
-    samples = [systematic_sample(positions, most) for positions in sets]
-    at = np.unique(np.concatenate(samples))
-    return at, [np.sort(np.searchsorted(at, sample)) for sample in samples]
+def _picked(
+    run: TaggedRun, sets: Sequence[Calls], most: int
+) -> tuple[PickedRows, Positions, list[Indices]]:
+    """So many calls from each set: their rows, all of them there, and where each set's are among
+    those."""
+    samples = [calls.take(systematic_sample(np.arange(len(calls)), most)) for calls in sets]
+    picked = Calls.joined(samples)
+    numbers = {run.processes[each].file: each for each in np.unique(picked.processes).tolist()}
+    ids = {file: picked.ids[picked.processes == number] for file, number in numbers.items()}
+    rows = PickedRows(run.source, run.processes, {file: np.unique(ids[file]) for file in ids})
+    positions = np.empty(len(picked), np.intp)
+    for file, number in numbers.items():
+        positions[picked.processes == number] = rows.positions_of(file, ids[file])
+    at = np.unique(positions[positions >= 0])
+    of_sets = np.split(positions, np.cumsum([len(sample) for sample in samples])[:-1])
+    return rows, at, [np.sort(np.searchsorted(at, each[each >= 0])) for each in of_sets]
 
 
-def _read_spending(run: TaggedRun, sets: Sequence[Positions]) -> Iterator[Spending]:
-    at, places = _picked(sets, _CLOSE_LOOKS)
-    families = read_families(run.source, run.rows, at)
+def _read_spending(run: TaggedRun, sets: Sequence[Calls]) -> Iterator[Spending]:
+    rows, at, places = _picked(run, sets, _CLOSE_LOOKS)
+    families = read_families(run.source, rows, at)
     for indices in places:
         yield Spending(filter(None, map(families.family, indices.tolist())))
 
 
-def _read_samples(run: TaggedRun, sets: Sequence[Positions]) -> Iterator[SampledSpans]:
-    at, places = _picked(sets, _SAMPLED_CALLS)
+def _read_samples(run: TaggedRun, sets: Sequence[Calls]) -> Iterator[SampledSpans]:
+    rows, at, places = _picked(run, sets, _SAMPLED_CALLS)
     stacks, _ = read_stacks(run.source)
-    paths = read_paths(run.source, run.rows, at) if stacks else None
-    sampled = samples_of_calls(stacks, run.source, run.rows, at, paths)
+    paths = read_paths(run.source, rows, at) if stacks else None
+    sampled = samples_of_calls(stacks, run.source, rows, at, paths)
     return (some_spans(sampled, indices) for indices in places)

@@ -16,7 +16,15 @@ from perfzone import _replay
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.parts import RECORD_FIELDS
 from perfzone.recording.process import Process
-from perfzone.recording.subjects import EVERYWHERE, Classifier, Scope, Subject, replay_each
+from perfzone.recording.subjects import (
+    EVERYWHERE,
+    Classifier,
+    Count,
+    Given,
+    Scope,
+    Subject,
+    replay_each,
+)
 
 if TYPE_CHECKING:
     from perfzone._replay import RawProcess, Reading
@@ -81,3 +89,16 @@ def numbers_in(batch: Batch, dtype: type[np.number[Any]]) -> tuple[NDArray[np.in
         has_number |= is_of_type
     at = np.flatnonzero(has_number)
     return at, numbers[at]
+
+
+def exact_counts(event: Subject, process: Process, batch: Batch) -> NDArray[np.int64]:
+    """The counts of an event that is not the stream's own subject, with -1 where there is none."""
+    counts = np.full(len(batch), -1)
+    if isinstance(event, Count) and (found := event.event_in(process)):
+        is_exact = batch[f"event{found.lost_slot}"] <= 0 if found.lost_slot else True
+        return np.where(is_exact, batch[f"event{found.slot}"], counts)
+    if isinstance(event, Given) and (pairs := event.numbers.get(process.file)):
+        ids, numbers = np.frombuffer(pairs, np.int64).reshape(-1, 2).T
+        at = np.searchsorted(ids, batch["call_id"]).clip(max=len(ids) - 1)
+        return np.where(ids[at] == batch["call_id"], numbers[at], counts)
+    return counts

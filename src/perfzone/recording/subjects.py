@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from perfzone._base.service_names import CREATED_BY, QUEUED_NS, REQUEST, ROUTE, TASK
 from perfzone.recording.directory import Progress, Source, read_again
+from perfzone.recording.events import Event
 from perfzone.recording.parallel import read_in_parallel
 from perfzone.recording.process import Process, Zone
 
@@ -117,8 +118,11 @@ class Count(Subject):
 
     label: str
 
+    def event_in(self, process: Process) -> Event | None:
+        return next((event for event in process.events if event.name == self.label), None)
+
     def raw(self, process: Process) -> RawSubject:
-        event = next((event for event in process.events if event.name == self.label), None)
+        event = self.event_in(process)
         if not event:
             return super().raw(process)
         counted = _FIRST_SLOT + event.slot

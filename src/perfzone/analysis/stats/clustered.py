@@ -56,10 +56,17 @@ def quantile_interval(
     return Estimate(value, quantile(values, low), quantile(values, high))
 
 
-def mean_interval(values: Floats, clusterings: Sequence[Clusters], confidence: float) -> Estimate:
-    """For a positive mean. The interval is symmetric in its logarithm."""
+def mean_interval(
+    values: Floats, clusterings: Sequence[Clusters], confidence: float, spread: float | None = None
+) -> Estimate:
+    """For a positive mean. The interval is symmetric in its logarithm.
+
+    `spread` is the variance of single values, if that is known better than from these.
+    """
+    if spread is None:
+        spread = float(values.var())
     mean = float(values.mean())
-    variance = max(_variance_of_mean(values, clusterings), float(values.var()) / len(values))
+    variance = max(_variance_of_mean(values, clusterings), spread / len(values))
     factor = math.exp(student_t(confidence, BLOCKS - 1) * math.sqrt(variance) / mean)
     return Estimate(mean, mean / factor, mean * factor)
 

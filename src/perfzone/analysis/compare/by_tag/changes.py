@@ -72,7 +72,10 @@ class Estimator:
         # As many calls may still have had other inputs, which one run a side cannot show. But if
         # each call is set against its like in order, the same inputs leave a narrow interval.
         shift = paired_log_ratio(
-            calls.base.counts, calls.head.counts, calls.base.clusterings(), self.confidence
+            calls.base.values(metric),
+            calls.head.values(metric),
+            calls.base.clusterings(),
+            self.confidence,
         )
         return _as_change(base[0], head[0], shift)
 
@@ -89,10 +92,10 @@ class Estimator:
 
     def have_errors_changed(self, calls: Pair[Calls]) -> bool:
         """Fisher's exact test, either way."""
-        errors = [int(side.has_failed.sum()) for side in calls]
+        base, head = (side.total() for side in calls)
+        both = base.plus(head)
         p_value = min(
-            fisher_exact(hits, sum(errors), len(side), len(calls.base) + len(calls.head))
-            for hits, side in zip(errors, calls, strict=True)
+            fisher_exact(side.errors, both.errors, side.calls, both.calls) for side in (base, head)
         )
         return p_value < (1 - self.confidence) / 2
 
@@ -125,7 +128,7 @@ class Estimator:
         values, clusterings = calls.values(metric), calls.clusterings()
         if metric in QUANTILES:
             return quantile_interval(values, QUANTILES[metric], clusterings, self.confidence)
-        return mean_interval(values, clusterings, self.confidence)
+        return mean_interval(values, clusterings, self.confidence, calls.variance(metric))
 
 
 def _as_change(base: float, head: float, shift: Shift) -> Change:
@@ -138,7 +141,7 @@ def _as_change(base: float, head: float, shift: Shift) -> Change:
 
 def _is_same_work(calls: Pair[Calls]) -> bool:
     """Whether every run made as many calls, as a scripted load does and real traffic does not."""
-    return len({len(run) for side in calls for run in side.by_run()}) == 1
+    return len({(len(run), run.total().calls) for side in calls for run in side.by_run()}) == 1
 
 
 def _samples(calls: Calls, metric: str) -> list[float]:
