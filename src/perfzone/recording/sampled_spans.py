@@ -7,9 +7,9 @@ and the mean over many calls is right.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,12 +27,13 @@ from perfzone.recording.task_samples import (
     can_be_joined,
     drop_own_holders,
     is_await,
-    is_in_coroutine,
     pieces_of_legs,
 )
 
 _LOOP_DEPTHS = 256  # how many values that field can have
 _MOST_CALLERS = 200  # frames, however long a chain of tasks is
+MOST_PIECES = 1 << 18
+_FEWEST_BITS_MERGED = 20  # of a time in nanoseconds
 _PIECE_COLUMNS = "span", "state", "weight_ns", "count", "process", "tid", "from_ns", "to_ns"
 
 _Integers = NDArray[np.int64]
@@ -52,7 +53,8 @@ class SampledSpans:
     displaced_ns: _Integers  # for how long the sampler kept it from its CPU
 
     # These have an entry for each piece: the part of one run of like samples that is in one span.
-    # The pieces are in order of span, and then of time.
+    # The pieces are in order of span, and then of time. Past MOST_PIECES, like ones that are near
+    # each other are merged, which keeps every total but blurs the times.
     span: _Integers
     state: _Integers  # an index into `states`
     weight_ns: _Integers
@@ -100,12 +102,14 @@ def samples_of_calls(
         calls = np.flatnonzero((process_numbers == number) & ~has_path & (durations_ns >= 0))
         if len(calls):
             legs = _legs_of(source, rows, at[calls], process, of_process)
-            pieces = pieces_of_legs(of_process, legs)
-            put_down_to_collections(source, process, of_process, pieces.samples)
-            joined.add(of_process, calls, _is_watched(of_process, legs), pieces, process)
+            is_watched = _is_watched(of_process, legs)
+            for pieces in pieces_of_legs(of_process, legs):
+                put_down_to_collections(source, process, of_process, pieces.samples)
+                joined.add(of_process, calls, is_watched, pieces, process)
         calls = np.flatnonzero((process_numbers == number) & has_path)
         if paths and len(calls):
             _add_paths(joined, source, of_process, process, paths, calls)
+        joined.done_with(of_process)
     return joined.result()
 
 
@@ -119,14 +123,16 @@ def _add_paths(
 ) -> None:
     """A task's stacks go on from that of its waiter, which may have the only line of the user's."""
     legs, is_on_path, waiters = paths.legs_of(calls)
-    by_leg = pieces_of_legs(stacks, legs._replace(call=np.arange(len(is_on_path))))
-    callers = _Callers.of_waiters(stacks, by_leg.select(~is_on_path[by_leg.span]), waiters)
-    leg, samples = by_leg.select(is_on_path[by_leg.span])
-    pieces = Pieces(legs.call[leg], samples)
-    drop_own_holders(pieces, [paths.spawned[call] for call in calls.tolist()])
-    put_down_to_collections(source, process, stacks, pieces.samples)
-    callers = callers._replace(numbers=callers.numbers[leg])
-    joined.add(stacks, calls, _is_watched(stacks, legs), pieces, process, callers)
+    is_watched = _is_watched(stacks, legs)
+    spawned = [paths.spawned[call] for call in calls.tolist()]
+    for by_leg in pieces_of_legs(stacks, legs._replace(call=np.arange(len(is_on_path)))):
+        callers = _Callers.of_waiters(stacks, by_leg.select(~is_on_path[by_leg.span]), waiters)
+        leg, samples = by_leg.select(is_on_path[by_leg.span])
+        pieces = Pieces(legs.call[leg], samples)
+        drop_own_holders(pieces, spawned)
+        put_down_to_collections(source, process, stacks, pieces.samples)
+        callers = callers._replace(numbers=callers.numbers[leg])
+        joined.add(stacks, calls, is_watched, pieces, process, callers)
 
 
 class _Callers(NamedTuple):
@@ -186,41 +192,54 @@ def samples_of_threads(
         if of_process is None:
             continue
         at = np.array(indices)
-        samples = _on_threads(of_process.samples)
-        pieces = find_pieces(samples, samples["tid"], tids[at], from_ns[at], to_ns[at])
         is_watched = of_process.is_watched(tids[at], from_ns[at], to_ns[at])
-        joined.add(
-            of_process, at, is_watched, pieces, given if isinstance(given, Process) else None
-        )
+        for window in of_process.windows(from_ns[at], to_ns[at]):
+            samples = _on_threads(window.runs)
+            ends_ns = (each[at].clip(window.from_ns, window.to_ns) for each in (from_ns, to_ns))
+            pieces = find_pieces(samples, samples["tid"], tids[at], *ends_ns)
+            joined.add(
+                of_process, at, is_watched, pieces, given if isinstance(given, Process) else None
+            )
+        joined.done_with(of_process)
     return joined.result()
 
 
-def sampled_threads(stacks: Sequence[Stacks]) -> list[tuple[Stacks, int]]:
-    """The process and the tid of each span of `all_samples`."""
-    return [(each, tid) for each in stacks for tid in _tids_in(each.samples).tolist()]
-
-
-def all_samples(stacks: Sequence[Stacks]) -> SampledSpans:
+def all_samples(stacks: Sequence[Stacks], *, only_first: bool = False) -> SampledSpans:
     """One span for each thread, which lasts for as long as its samples stand for.
 
-    The samples of suspended tasks are left out, since they are no thread's time.
+    The samples of suspended tasks are left out, since they are no thread's time. `only_first` takes
+    so few of each process's that no pieces are merged.
     """
-    joined = _Joined(stacks, np.zeros(len(sampled_threads(stacks)), np.int64))
+    most = max(MOST_PIECES // max(len(stacks), 1), 1) if only_first else None
+    tids_of_each = [_tids_in(_threads_batches(each, most)) for each in stacks]
+    joined = _Joined(stacks, np.zeros(sum(map(len, tids_of_each)), np.int64))
     first_span = 0
-    for of_process in stacks:
-        samples, tids = _on_threads(of_process.samples), _tids_in(of_process.samples)
+    for of_process, tids in zip(stacks, tids_of_each, strict=True):
         spans = first_span + np.arange(len(tids))
-        pieces = Pieces(np.searchsorted(tids, samples["tid"]), samples)
-        joined.durations_ns[spans] = np.bincount(pieces.span, samples["weight_ns"], len(tids))
-        joined.add(of_process, spans, np.ones(len(tids), bool), pieces)
+        for samples in _threads_batches(of_process, most):
+            pieces = Pieces(np.searchsorted(tids, samples["tid"]), samples)
+            durations_ns = np.bincount(pieces.span, samples["weight_ns"], len(tids))
+            joined.durations_ns[spans] += durations_ns.astype(np.int64)
+            joined.add(of_process, spans, np.ones(len(tids), bool), pieces)
+        joined.done_with(of_process)
         first_span += len(tids)
     return joined.result()
+
+
+def _threads_batches(stacks: Stacks, most: int | None) -> Iterator[Samples]:
+    for batch in stacks.batches():
+        samples = _on_threads(batch)[:most]
+        yield samples
+        if most is not None:
+            most -= len(samples)
+            if not most:
+                return
 
 
 def _legs_of(source: Source, rows: Rows, at: Positions, process: Process, stacks: Stacks) -> Legs:
     """Spares the second reading of a program that has no tasks or generators."""
     is_unbroken = np.array_equal(rows.column("active_ns", at), rows.column("duration_ns", at))
-    if is_unbroken and not is_in_coroutine(stacks.samples).any():
+    if is_unbroken and not stacks.has_coroutines:
         return unbroken_legs(rows, at, process)
     return read_legs(source, rows, at, process)
 
@@ -232,8 +251,10 @@ def _on_threads(samples: Samples) -> Samples:
     return own
 
 
-def _tids_in(samples: Samples) -> NDArray[Any]:
-    return np.unique(samples["tid"][~is_await(samples)])
+def _tids_in(batches: Iterable[Samples]) -> _Integers:
+    return np.unique(
+        np.concatenate([_no_integers(), *(np.unique(each["tid"]) for each in batches)])
+    )
 
 
 class _Joined:
@@ -250,6 +271,7 @@ class _Joined:
         self._displaced_ns = np.zeros(len(durations_ns), np.int64)
         self._state_numbers: dict[State, int] = {}
         self._columns = {name: [_no_integers()] for name in _PIECE_COLUMNS}
+        self._room = MOST_PIECES
 
     def add(
         self,
@@ -267,7 +289,8 @@ class _Joined:
         is_kept = is_watched[pieces.span] | self._with_unwatched
         within, samples = pieces.select(is_kept)
         callers = callers and callers._replace(numbers=callers.numbers[is_kept])
-        self._displaced_ns[spans] = np.bincount(within, samples["displaced_ns"], len(spans))
+        displaced_ns = np.bincount(within, samples["displaced_ns"], len(spans))
+        self._displaced_ns[spans] += displaced_ns.astype(np.int64)
         from_ns = samples["from_ns"].astype(np.int64)
         part = {
             "span": spans[within],
@@ -281,6 +304,30 @@ class _Joined:
         }
         for name, column in part.items():
             self._columns[name].append(column.astype(np.int64))
+        self._room -= len(samples)
+        if self._room < 0:
+            self._merge_pieces()
+
+    def done_with(self, stacks: Stacks) -> None:
+        if len(self._stacks) > 1:
+            stacks.forget()
+
+    def _merge_pieces(self) -> None:
+        """Makes one piece of those that are alike but for their times, and are close in time."""
+        columns = {name: np.concatenate(self._columns.pop(name)) for name in _PIECE_COLUMNS}
+        order = np.lexsort([columns[name] for name in ("from_ns", "tid", "state", "span")])
+        for name in _PIECE_COLUMNS:
+            columns[name] = columns[name][order]
+        is_unlike = np.any([np.diff(columns[name]) != 0 for name in ("span", "state", "tid")], 0)
+        for bits in range(_FEWEST_BITS_MERGED, 64):
+            is_first = np.append(True, is_unlike | (np.diff(columns["from_ns"] >> bits) != 0))
+            if is_first.sum() <= max(MOST_PIECES // 2, 2 * is_unlike.sum() + 2):
+                break
+        firsts = np.flatnonzero(is_first)
+        ways = {"weight_ns": np.add, "count": np.add, "to_ns": np.maximum}
+        for name, column in columns.items():
+            self._columns[name] = [ways.get(name, np.minimum).reduceat(column, firsts)]
+        self._room = max(MOST_PIECES - len(firsts), len(firsts) // 2)
 
     def _number_states(
         self,

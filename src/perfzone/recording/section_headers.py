@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -45,6 +45,10 @@ class Section:
     spans: Sequence[tuple[int, int, int]] = ()
 
     @property
+    def header_offset(self) -> int:
+        return self.offset - _SECTION.size
+
+    @property
     def sizes(self) -> list[int]:
         return [count * size for count, size in zip(self.counts, _ITEM_BYTES, strict=True)]
 
@@ -57,32 +61,44 @@ class Section:
         return Body(*(body[start:end] for start, end in itertools.pairwise([0, *ends])))
 
 
+class Sections:
+    """Goes through the sections whose headers are intact, from the one whose header is at `offset`."""
+
+    def __init__(self, file: File, offset: int = HEADER_BYTES) -> None:
+        self._file = file
+        self._offset = offset
+        self.is_cut = False  # whether anything is left after the last, once that has been reached
+
+    def __iter__(self) -> Iterator[Section]:
+        file, offset = self._file, self._offset
+        size = file.size()
+        follows_damage = False
+        while offset < size:
+            data = file.read(offset, _SECTION.size)
+            if len(data) < _SECTION.size:
+                break
+            if not (data.startswith(_SECTION_MAGIC) and is_intact(data)):
+                follows_damage = True
+                offset = file.find(_SECTION_MAGIC, offset + 1, size)
+                continue
+            _, generation, from_ns, to_ns, complete_ns, *numbers, checksum = _SECTION.unpack(data)
+            first_string, first_stack, *counts = numbers
+            section = Section(
+                *(offset + _SECTION.size, generation, from_ns, to_ns, complete_ns),
+                *(first_string, first_stack, tuple(counts), checksum, follows_damage),
+            )
+            end = section.offset + sum(section.sizes)
+            if end > size:
+                break
+            yield section
+            offset, follows_damage = end, False
+        self.is_cut = follows_damage or offset < size
+
+
 def list_sections(file: File) -> tuple[list[Section], bool]:
-    """The sections whose headers are intact, and whether anything is left after the last."""
-    size = file.size()
-    sections = []
-    offset = HEADER_BYTES
-    follows_damage = False
-    while offset < size:
-        data = file.read(offset, _SECTION.size)
-        if len(data) < _SECTION.size:
-            break
-        if not (data.startswith(_SECTION_MAGIC) and is_intact(data)):
-            follows_damage = True
-            offset = file.find(_SECTION_MAGIC, offset + 1, size)
-            continue
-        _, generation, from_ns, to_ns, complete_ns, *numbers, checksum = _SECTION.unpack(data)
-        first_string, first_stack, *counts = numbers
-        section = Section(
-            *(offset + _SECTION.size, generation, from_ns, to_ns, complete_ns),
-            *(first_string, first_stack, tuple(counts), checksum, follows_damage),
-        )
-        end = section.offset + sum(section.sizes)
-        if end > size:
-            break
-        sections.append(section)
-        offset, follows_damage = end, False
-    return sections, follows_damage or offset < size
+    """All of them, and whether anything is left after the last."""
+    sections = Sections(file)
+    return list(sections), sections.is_cut
 
 
 def make_section(generation: int, times: tuple[int, int, int], body: Body) -> bytes:

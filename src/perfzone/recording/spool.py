@@ -7,11 +7,13 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Callable
-from typing import IO, Final
-
-import pyarrow as pa
+from typing import IO, TYPE_CHECKING, Final
 
 from perfzone._base.errors import RecordingError
+
+# PyArrow is imported late, as a reader of stack samples needs it only if they are very many.
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 MEMORY_BYTES = 8 << 20
 _CODEC: Final = "zstd"
@@ -33,12 +35,16 @@ class Spool:
             if self._held_bytes + len(data) <= MEMORY_BYTES or not self._open():
                 self._held_bytes += len(data)
                 return lambda: data
+        import pyarrow as pa
+
         packed = pa.compress(data, _CODEC, asbytes=True)
         offset, size, packed_size = self._append(packed), len(data), len(packed)
         return lambda: self._read(offset, packed_size, size)
 
     def put_table(self, table: pa.Table) -> Callable[[], pa.Table]:
         """If the table is a slice, this lets go of the rest."""
+        import pyarrow as pa
+
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, table.schema) as writer:
             writer.write_table(table)
@@ -70,6 +76,8 @@ class Spool:
         return offset
 
     def _read(self, offset: int, packed_size: int, size: int) -> bytes:
+        import pyarrow as pa
+
         assert self._file
         packed = os.pread(self._file.fileno(), packed_size, offset)
         return pa.decompress(packed, size, _CODEC, asbytes=True)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import collections
+import functools
 import math
 import os
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +16,18 @@ from perfzone.recording.boots import Boot
 from perfzone.recording.directory import WHOLE_RECORDING, Remark, Source
 from perfzone.recording.names import decode
 from perfzone.recording.process import Process
+from perfzone.recording.sample_chunks import (
+    LAST_NS,
+    Records,
+    Window,
+    in_order,
+    join_records,
+    put_aside,
+    windows,
+)
 from perfzone.recording.sample_runs import find_pieces
 from perfzone.recording.source_files import is_unchanged, read_source
+from perfzone.recording.spool import Spool
 from perfzone.recording.stack_files import (
     Header,
     Recorded,
@@ -28,9 +39,9 @@ from perfzone.recording.stack_files import (
 )
 from perfzone.recording.stack_sections import (
     EVERY_THREAD,
+    SAMPLE,
     SPAN,
     Contents,
-    Records,
     Text,
     read_sections,
 )
@@ -54,7 +65,6 @@ WAITS = (
 
 _MAX_DEPTH = 4096  # A deeper stack loses its outermost frames.
 _MAX_REMEMBERED_DEPTH = 256  # of a caller's stack, as the memory grows with the square of this
-_LAST_NS = 2**62  # later than any sample
 _STATE_FIELDS = "stack", "waiting", "on", "holder_tid", "holder_stack"
 
 
@@ -95,7 +105,14 @@ class State(NamedTuple):
 class Stacks:
     """The samples of one process. Times are on that process's own clock."""
 
-    def __init__(self, header: Header, contents: Contents, window: tuple[int, int]) -> None:
+    def __init__(
+        self,
+        header: Header,
+        contents: Contents,
+        window: tuple[int, int],
+        spool: Spool | None = None,
+    ) -> None:
+        """Its frames wait in `spool` while they are not in use."""
         self.header = header
         self.path = header.path
         self.host = header.host
@@ -110,22 +127,72 @@ class Stacks:
         self.rate = _parse_rate(header.note("rate"))  # as it was asked for, in samples a second
         self.command = _command_in(header)
 
-        # Each is a pz_sample_record, whose ids are for `string` and `stack`. They are sorted.
-        self.samples = _within(_in_order(contents.samples), window)
+        self.has_coroutines = contents.has_coroutines
+
+        self._window = window
+        self._chunks = [
+            each
+            for each in contents.chunks
+            if each.from_ns <= window[1] and each.to_ns >= window[0]
+        ]
         self._watched = _watched_within(contents.watched, window)
         ends_ns = [header.status.end_ns] if header.status else self._watched["to_ns"].tolist()
         self.end_ns: int = max([self.start_ns, *ends_ns])
 
         self._strings = contents.strings
-        self._frames = contents.stacks
+        self._load_frames = put_aside(contents.stacks, spool or Spool())
         self._thread_names = _distinct_names(
             {tid: self.string(name) for tid, name in contents.thread_names.items()}
         )
-        self._files = {decode(text.data): text for text in contents.strings if text.stamp}
+        self._known_sources: dict[str, list[str] | None] = {}
+        self.forget()
+
+    def forget(self) -> None:
+        """Frees what has been worked out for its stacks, for one who goes on to other processes."""
+        vars(self).pop("_frames", None)
         self._known_frames: dict[int, tuple[int, Frame]] = {}
         self._known_stacks: dict[int, tuple[Frame, ...]] = {0: (), COLLECTION_STACK: (COLLECTION,)}
         self._known_symbols: dict[Text, dict[int, str]] = {}
-        self._known_sources: dict[str, list[str] | None] = {}
+
+    @functools.cached_property
+    def _frames(self) -> Records:
+        return self._load_frames()
+
+    # ---- The samples. Each is a pz_sample_record, whose ids are for `string` and `stack`. ----
+
+    def windows(self, from_ns: ArrayLike = 0, to_ns: ArrayLike = LAST_NS) -> Iterator[Window]:
+        """Those that overlap any of some spans of time, so many at a time."""
+        starts_ns, ends_ns = (np.array(each, np.int64, ndmin=1) for each in (from_ns, to_ns))
+        order = np.argsort(starts_ns)
+        starts_ns = starts_ns[order]
+        # This is how far the first so many spans reach.
+        reach_ns = np.append(-1, np.maximum.accumulate(ends_ns[order]))
+
+        def overlaps(first_ns: Any, last_ns: Any) -> Any:
+            return reach_ns[np.searchsorted(starts_ns, last_ns, "right")] >= first_ns
+
+        def select(samples: Records) -> Records:
+            # A run is taken to have a nanosecond between its samples, even if its span is 0.
+            last_ns = samples["from_ns"] + samples["span_ns"] + samples["count"]
+            return _within(samples[overlaps(samples["from_ns"], last_ns)], self._window)
+
+        chunks = [each for each in self._chunks if overlaps(each.from_ns, each.to_ns)]
+        return windows(chunks, SAMPLE, select)
+
+    def batches(self) -> Iterator[Records]:
+        """All of them, in order of time. No batch is empty."""
+        return filter(len, (window.beginning() for window in self.windows()))
+
+    @property
+    def has_samples(self) -> bool:
+        return any(len(_within(chunk.load(), self._window)) for chunk in self._chunks)
+
+    @functools.cached_property
+    def samples(self) -> Records:
+        """All of them at once, in order of time, for one who has read only a short time's."""
+        return join_records(list(self.batches()), SAMPLE)
+
+    # ---- What they mean ----
 
     def string(self, number: int) -> str:
         return decode(self._strings[number].data)
@@ -189,7 +256,8 @@ class Stacks:
     def source_lines(self, file: str) -> list[str] | None:
         """A source file's lines, or None if it is gone or has changed since it was sampled."""
         if file not in self._known_sources:
-            text = self._files.get(file)
+            texts = (each for each in reversed(self._strings) if each.stamp)
+            text = next((each for each in texts if decode(each.data) == file), None)
             lines = read_source(text.data, text.stamp) if text and text.stamp else None
             self._known_sources[file] = lines
         return self._known_sources[file]
@@ -260,28 +328,24 @@ def _command_in(header: Header) -> tuple[str, ...]:
     return tuple(text for key, text in header.notes if key == "argument")
 
 
-def _in_order(samples: Records) -> Records:
-    return samples.take(np.argsort(samples["from_ns"], kind="stable"))
-
-
 def _within(samples: Records, window: tuple[int, int]) -> Records:
     if window == WHOLE_RECORDING:
         return samples
-    from_ns, to_ns = (np.int64(min(time_ns, _LAST_NS)) for time_ns in window)
+    from_ns, to_ns = (np.int64(min(time_ns, LAST_NS)) for time_ns in window)
     starts_ns = samples["from_ns"]
-    samples = samples[(starts_ns <= to_ns) & (starts_ns + samples["span_ns"] >= from_ns)]
+    samples = in_order(samples[(starts_ns <= to_ns) & (starts_ns + samples["span_ns"] >= from_ns)])
     # Each run has a key of its own, and a span with that key which is the window.
     keys = np.arange(len(samples))
     spans = np.full(len(samples), from_ns), np.full(len(samples), to_ns + 1)
-    return _in_order(find_pieces(samples, keys, keys, *spans).samples)
+    return find_pieces(samples, keys, keys, *spans).samples
 
 
 def _watched_within(spans: Sequence[tuple[int, int, int]], window: tuple[int, int]) -> Records:
     """The spans, cut to the window and sorted."""
     watched = np.array(spans, SPAN)
-    watched["from_ns"] = np.maximum(watched["from_ns"], min(window[0], _LAST_NS))
-    watched["to_ns"] = np.minimum(watched["to_ns"], min(window[1], _LAST_NS))
-    return _in_order(watched[watched["from_ns"] < watched["to_ns"]])
+    watched["from_ns"] = np.maximum(watched["from_ns"], min(window[0], LAST_NS))
+    watched["to_ns"] = np.minimum(watched["to_ns"], min(window[1], LAST_NS))
+    return in_order(watched[watched["from_ns"] < watched["to_ns"]])
 
 
 def _contains(spans: Records, from_ns: NDArray[Any], to_ns: NDArray[Any]) -> NDArray[np.bool_]:
@@ -313,6 +377,8 @@ def read_stacks(
     """
     flush_own_samples()
     stacks, warnings = [], []
+    spool = Spool()
+    texts: dict[Text, Text] = {}  # Processes mostly have the same, and so share them.
     for surveyed in source.survey_samples().headers:
         if only is not None and (surveyed.host, surveyed.pid) not in only:
             continue
@@ -320,11 +386,12 @@ def read_stacks(
             header, file = open_samples(source.folder_of(surveyed.path), surveyed.path)
             with file:
                 is_finished = bool(header.status and header.status.is_closed)
-                contents = read_sections(file, is_finished, last_ns)
+                contents = read_sections(file, is_finished, last_ns, spool)
         except (OSError, ValueError, NotImplementedError) as error:
             warnings.append(describe_unreadable(surveyed.path, error))
             continue
-        stacks.append(Stacks(header, contents, _window_of(source, header.boot)))
+        contents.strings = [texts.setdefault(text, text) for text in contents.strings]
+        stacks.append(Stacks(header, contents, _window_of(source, header.boot), spool))
         if contents.is_damaged and not header.is_damaged:
             warnings.append(describe_damage(header.path))
     return stacks, [Remark(warning) for warning in warnings]

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from perfzone.recording.legs import AWAITS, IN_TASK, RUNS, UNKNOWN, Legs
 from perfzone.recording.sample_runs import Pieces, Samples, find_pieces
+from perfzone.recording.stack_sections import is_in_coroutine
 from perfzone.recording.stacks import WAITS, Frame, Stacks
 
 _AWAIT = WAITS.index("await")
@@ -47,12 +48,6 @@ def is_await(samples: Samples) -> NDArray[np.bool_]:
     return is_of_task
 
 
-def is_in_coroutine(samples: Samples) -> NDArray[np.bool_]:
-    """See pz_task_number() in native/format/task_table.h."""
-    is_odd: NDArray[np.bool_] = samples["task"] % 2 == 1
-    return is_odd
-
-
 def can_be_joined(legs: Legs) -> NDArray[np.bool_]:
     """Whether enough is known of each leg to tell which samples are its own."""
     needs_task = (legs.kind == AWAITS) | (legs.kind == IN_TASK)
@@ -61,10 +56,23 @@ def can_be_joined(legs: Legs) -> NDArray[np.bool_]:
     return is_known
 
 
-def pieces_of_legs(stacks: Stacks, legs: Legs) -> Pieces:
-    """The samples of each leg's call. Their `loop_depth` is 0 unless it applies to that call."""
-    awaits = stacks.samples[is_await(stacks.samples)]
-    running = stacks.samples[~is_await(stacks.samples)]
+def pieces_of_legs(stacks: Stacks, legs: Legs) -> Iterator[Pieces]:
+    """The samples of each leg's call, for one window of time after another.
+
+    Their `loop_depth` is 0 unless it applies to that call.
+    """
+    for from_ns, to_ns, samples in stacks.windows(legs.from_ns, legs.to_ns):
+        is_inside = (legs.from_ns < to_ns) & (legs.to_ns > from_ns)
+        inside = Legs._make(column[is_inside] for column in legs)
+        cut = inside._replace(
+            from_ns=inside.from_ns.clip(from_ns), to_ns=inside.to_ns.clip(max=to_ns)
+        )
+        yield _pieces_among(samples, stacks, cut)
+
+
+def _pieces_among(all_samples: Samples, stacks: Stacks, legs: Legs) -> Pieces:
+    awaits = all_samples[is_await(all_samples)]
+    running = all_samples[~is_await(all_samples)]
     is_in_task = legs.kind == IN_TASK
     parts = [
         _find(running, legs, legs.kind == RUNS, by_task=False),
