@@ -15,7 +15,6 @@ from perfzone.recording.rows import Rows
 from perfzone.recording.sample_runs import find_pieces
 from perfzone.recording.sampled_spans import (
     all_samples,
-    sampled_threads,
     samples_of_calls,
     samples_of_threads,
 )
@@ -264,7 +263,7 @@ def test_a_threads_samples_are_of_all_its_tasks_but_not_of_those_suspended(file,
         {"elsewhere": 1},
         {"main": 2},
     ]
-    assert sampled_threads([stacks]) == [(stacks, tid_of(thread)), (stacks, tid_of(other))]
+    assert set(all_samples([stacks]).tid) == {tid_of(thread), tid_of(other)}
     assert milliseconds(all_samples([stacks]), outermost) == [{"main": 4}, {"elsewhere": 3}]
     assert all_samples([stacks]).durations_ns.tolist() == [4 * MS, 3 * MS]
 

@@ -101,16 +101,38 @@ def samples_of_calls(
             continue
         calls = np.flatnonzero((process_numbers == number) & ~has_path & (durations_ns >= 0))
         if len(calls):
-            legs = _legs_of(source, rows, at[calls], process, of_process)
-            is_watched = _is_watched(of_process, legs)
-            for pieces in pieces_of_legs(of_process, legs):
-                put_down_to_collections(source, process, of_process, pieces.samples)
+            for is_watched, pieces in _own_pieces(of_process, source, rows, at[calls], process):
                 joined.add(of_process, calls, is_watched, pieces, process)
         calls = np.flatnonzero((process_numbers == number) & has_path)
         if paths and len(calls):
             _add_paths(joined, source, of_process, process, paths, calls)
         joined.done_with(of_process)
     return joined.result()
+
+
+def samples_by_window(
+    stacks: Stacks, source: Source, rows: Rows, at: Positions
+) -> Iterator[SampledSpans]:
+    """As `samples_of_calls`, for one window of time after another, so that no pieces are merged.
+
+    The rows are of one process, and the calls have finished.
+    """
+    (process,) = rows.processes
+    for is_watched, pieces in _own_pieces(stacks, source, rows, at, process):
+        joined = _Joined([stacks], rows.column("duration_ns", at))
+        joined.add(stacks, np.arange(len(at)), is_watched, pieces, process)
+        yield joined.result()
+
+
+def _own_pieces(
+    stacks: Stacks, source: Source, rows: Rows, at: Positions, process: Process
+) -> Iterator[tuple[NDArray[np.bool_], Pieces]]:
+    """Whether each call was watched, and the pieces of each window. There is at least one."""
+    legs = _legs_of(source, rows, at, process, stacks)
+    is_watched = _is_watched(stacks, legs)
+    for pieces in pieces_of_legs(stacks, legs):
+        put_down_to_collections(source, process, stacks, pieces.samples)
+        yield is_watched, pieces
 
 
 def _add_paths(
@@ -283,6 +305,8 @@ class _Joined:
         callers: _Callers | None = None,
     ) -> None:
         """`pieces.span` indexes `spans` and `is_watched`. `process` has the names of threads."""
+        if self._room < 0:
+            self._merge_pieces()
         threads = process.threads.values() if process else ()
         names = {thread.tid: thread.name for thread in threads if thread.name}
         self._is_watched[spans] = is_watched
@@ -305,8 +329,6 @@ class _Joined:
         for name, column in part.items():
             self._columns[name].append(column.astype(np.int64))
         self._room -= len(samples)
-        if self._room < 0:
-            self._merge_pieces()
 
     def done_with(self, stacks: Stacks) -> None:
         if len(self._stacks) > 1:

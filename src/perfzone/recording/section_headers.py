@@ -62,7 +62,7 @@ class Section:
 
 
 class Sections:
-    """Goes through the sections whose headers are intact, from the one whose header is at `offset`."""
+    """Goes through the sections whose headers are intact, from the one at `offset` on."""
 
     def __init__(self, file: File, offset: int = HEADER_BYTES) -> None:
         self._file = file

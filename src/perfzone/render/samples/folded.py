@@ -19,7 +19,7 @@ def write_folded(threads: Iterable[ThreadSamples], file: BinaryIO) -> None:
     totals_ns: collections.Counter[str] = collections.Counter()
     for thread in threads:
         for state, _, weight_ns in thread.totals():
-            totals_ns[";".join(map(name_of, frames_with_wait(state)))] += weight_ns
+            totals_ns[";".join(map(name_of, frames_with_wait(thread.states[state])))] += weight_ns
     for stack, total_ns in sorted(totals_ns.items()):
         file.write(f"{stack} {round(total_ns / 1000)}\n".encode())
 

@@ -5,12 +5,14 @@ field numbers are those of protos/perfetto/trace/perfetto_trace.proto.
 """
 
 import functools
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
-from perfzone.queries.thread_samples import LATEST_NS, Runs, ThreadSamples
+from perfzone.queries.thread_samples import ThreadSamples
+from perfzone.recording.sample_chunks import LAST_NS, Records
 from perfzone.recording.stacks import Frame
 from perfzone.render.samples.names import frames_with_wait, full_name
 from perfzone.render.samples.protobuf import integer, message, text
@@ -41,6 +43,7 @@ _CALLSTACK_IID, _DELTA_US = 1, 2
 
 _ONLY_MAPPING = 1
 _RUNS_IN_A_PACKET = 1024
+_MOST_DELTAS_KEPT = 1 << 14
 
 
 def clock_packet() -> bytes:
@@ -65,9 +68,11 @@ def thread_packets(number: int, pid: int, tid: int, thread: ThreadSamples) -> It
     yield _packet(number, _NEEDS_STATE, message(_INTERNED, *_interned_stacks(thread)))
 
     callstack_field = functools.cache(lambda state: integer(_CALLSTACK_IID, state + 1))
-    delta_field = functools.cache(lambda delta_us: integer(_DELTA_US, delta_us))
+    delta_field = functools.lru_cache(_MOST_DELTAS_KEPT)(
+        lambda delta_us: integer(_DELTA_US, delta_us)
+    )
     previous_us = 0
-    for times_ns, states in _single_samples(thread.runs):
+    for times_ns, states in _single_samples(thread):
         if not len(times_ns):
             continue
         times_us = times_ns // 1000
@@ -77,21 +82,27 @@ def thread_packets(number: int, pid: int, tid: int, thread: ThreadSamples) -> It
         previous_us = int(times_us[-1])
 
 
-def _single_samples(runs: Runs) -> Iterator[tuple[NDArray[np.int64], NDArray[np.int64]]]:
+def _packets_of_runs(thread: ThreadSamples) -> Iterator[Records]:
+    for runs in thread.runs():
+        for first in range(0, len(runs), _RUNS_IN_A_PACKET):
+            yield runs[first : first + _RUNS_IN_A_PACKET]
+
+
+def _single_samples(thread: ThreadSamples) -> Iterator[tuple[NDArray[np.int64], NDArray[np.int64]]]:
     """The time and the state of every sample, in order of time, a batch at once."""
     times_ns = states = np.empty(0, np.int64)
-    for first in range(0, len(runs.state), _RUNS_IN_A_PACKET):
-        end = first + _RUNS_IN_A_PACKET
-        batch = runs.take(slice(first, end))
-        run = np.repeat(np.arange(len(batch.state)), batch.samples)
-        place_in_run = np.arange(len(run)) - (np.cumsum(batch.samples) - batch.samples)[run]
-        steps_ns = (batch.to_ns - batch.from_ns) / np.maximum(batch.samples - 1, 1)
+    for batch, following in itertools.pairwise(itertools.chain(_packets_of_runs(thread), [None])):
+        assert batch is not None
+        counts = batch["count"]
+        run = np.repeat(np.arange(len(batch)), counts)
+        place_in_run = np.arange(len(run)) - (np.cumsum(counts) - counts)[run]
+        steps_ns = batch["span_ns"] / np.maximum(counts - 1, 1)
         offsets_ns = np.rint(place_in_run * steps_ns[run]).astype(np.int64)
-        times_ns = np.concatenate([times_ns, batch.from_ns[run] + offsets_ns])
-        states = np.concatenate([states, batch.state[run]])
+        times_ns = np.concatenate([times_ns, batch["from_ns"][run] + offsets_ns])
+        states = np.concatenate([states, batch["state"][run]])
 
         # The runs of suspended tasks overlap, so samples after the next batch's start wait for it.
-        next_start_ns = runs.from_ns[end] if end < len(runs.state) else LATEST_NS
+        next_start_ns = LAST_NS if following is None else following["from_ns"][0]
         order = np.argsort(times_ns, kind="stable")
         ready, waiting = np.split(order, [np.count_nonzero(times_ns <= next_start_ns)])
         # Perfetto has no negative times, and Python is sampled from before the recording starts.
@@ -108,7 +119,7 @@ def _packet(number: int, flags: int, contents: bytes) -> bytes:
 def _interned_stacks(thread: ThreadSamples) -> Iterator[bytes]:
     """Defines a callstack for each of the thread's states, whose id is the state's index plus 1."""
     frames: dict[Frame, int] = {}
-    for state in np.unique(thread.runs.state).tolist():
+    for state, _, _ in thread.totals():
         stack = frames_with_wait(thread.states[state])
         ids = (integer(_FRAME_IIDS, frames.setdefault(each, len(frames) + 1)) for each in stack)
         yield message(_CALLSTACKS, integer(_IID, state + 1), *ids)

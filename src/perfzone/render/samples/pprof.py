@@ -50,7 +50,7 @@ class _Profile:
             yield message(_SAMPLE_TYPE, self._string(_TYPE, name), self._string(_UNIT, unit))
         for thread in threads:
             for state, count, weight_ns in thread.totals():
-                yield self._sample(thread, state, count, weight_ns)
+                yield self._sample(thread, thread.states[state], count, weight_ns)
 
         # This says that the frames are named already, so that pprof looks for no executable.
         flags = (_HAS_FUNCTIONS, _HAS_FILENAMES, _HAS_LINE_NUMBERS)

@@ -19,27 +19,36 @@ def sampled_profile(
     thread: ThreadSamples, title: str, list_frame: Callable[[ListedFrame], int]
 ) -> Iterator[bytes]:
     """The profile's JSON, in pieces. `list_frame` gives a frame's index in the file's list."""
-    runs = thread.runs
-    # A sample has a weight but no time, so neighbours that saw the same can be one.
-    firsts = np.flatnonzero(np.diff(runs.state, prepend=-1))
-    weights_ns = np.add.reduceat(runs.weight_ns, firsts).tolist()
+    totals = list(thread.totals())
     stacks = {
         state: _json([list_frame(_listed(each)) for each in frames_with_wait(thread.states[state])])
-        for state in np.unique(runs.state).tolist()
+        for state, _, _ in totals
     }
     header = {
         "type": "sampled",
         "name": title,
         "unit": "nanoseconds",
         "startValue": 0,
-        "endValue": sum(weights_ns),
-        "weights": weights_ns,
+        "endValue": sum(weight_ns for _, _, weight_ns in totals),
     }
-    yield _json(header).removesuffix(b"}") + b',"samples":['
-    for first in range(0, len(firsts), _SAMPLES_IN_A_PIECE):
-        states = runs.state[firsts[first : first + _SAMPLES_IN_A_PIECE]].tolist()
-        yield (b",\n" if first else b"\n") + b",\n".join(stacks[state] for state in states)
+    yield _json(header).removesuffix(b"}") + b',"weights":['
+    for number, (_, weights_ns) in enumerate(_samples(thread)):
+        yield (b"," if number else b"") + _json(weights_ns)[1:-1]
+    yield b'],"samples":['
+    for number, (states, _) in enumerate(_samples(thread)):
+        yield (b",\n" if number else b"\n") + b",\n".join(stacks[state] for state in states)
     yield b"]}"
+
+
+def _samples(thread: ThreadSamples) -> Iterator[tuple[list[int], list[int]]]:
+    """Some states and their weights at a time."""
+    for runs in thread.runs():
+        # A sample has a weight but no time, so neighbours that saw the same can be one.
+        firsts = np.flatnonzero(np.diff(runs["state"], prepend=-1))
+        states, weights_ns = runs["state"][firsts], np.add.reduceat(runs["weight_ns"], firsts)
+        for first in range(0, len(firsts), _SAMPLES_IN_A_PIECE):
+            piece = slice(first, first + _SAMPLES_IN_A_PIECE)
+            yield states[piece].tolist(), weights_ns[piece].tolist()
 
 
 def _listed(frame: Frame) -> ListedFrame:
