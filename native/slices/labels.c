@@ -50,10 +50,10 @@ static bool is_sound(const struct pz_labels *labels)
 /* ---- The first replay ---- */
 
 static bool note_looked_up(struct pz_tracker *tracker, struct pz_tracked *tracked,
-                           struct pz_beginning beginning)
+                           const struct pz_beginning *beginning)
 {
     struct pz_labels *labels = (struct pz_labels *)tracker;
-    if (beginning.parent || !tracked->above)
+    if (beginning->parent || !tracked->above)
         return true;
     union entry entry = entry_of(labels, tracked->above);
     if (!entry.is_looked_up) {
@@ -132,28 +132,28 @@ static void keep(struct pz_labels *labels, uint64_t id, union entry old, struct 
     }
 }
 
-static uint32_t level_of(struct pz_beginning beginning)
+static uint32_t level_of(const struct pz_beginning *beginning)
 {
-    if (!beginning.thread)
+    if (!beginning->thread)
         return 0;
-    const struct pz_task_record *task = pz_task_of(beginning.thread);
-    return beginning.call->state.depth + (task ? task->path_length : 0);
+    const struct pz_task_record *task = pz_task_of(beginning->thread);
+    return beginning->call->state.depth + (task ? task->path_length : 0);
 }
 
 /* Gives a call its node. One that is in the same tree as the call above it goes under that. */
-static bool enter_tree(struct pz_labels *labels, struct pz_beginning beginning,
+static bool enter_tree(struct pz_labels *labels, const struct pz_beginning *beginning,
                        struct pz_lineage lineage, bool is_top)
 {
     struct pz_summary *summary = &labels->summary;
-    if (!is_top && beginning.parent && beginning.parent->item)
-        return pz_summary_enter(summary, beginning.call, beginning.parent->item);
+    if (!is_top && beginning->parent && beginning->parent->item)
+        return pz_summary_enter(summary, beginning->call, beginning->parent->item);
     struct pz_node *root = pz_summary_root(summary, lineage.tree);
     if (!root)
         return false;
-    const struct pz_task_record *task = pz_task_of(beginning.thread);
+    const struct pz_task_record *task = pz_task_of(beginning->thread);
     if (is_top || !task)
-        return pz_summary_enter(summary, beginning.call, root);
-    return pz_summary_enter_task(summary, beginning.call, root, task, lineage.top_level);
+        return pz_summary_enter(summary, beginning->call, root);
+    return pz_summary_enter_task(summary, beginning->call, root, task, lineage.top_level);
 }
 
 static struct pz_labels *labels_of_sorter(struct pz_tracker *sorter)
@@ -162,12 +162,12 @@ static struct pz_labels *labels_of_sorter(struct pz_tracker *sorter)
 }
 
 static bool sort(struct pz_tracker *tracker, struct pz_tracked *tracked,
-                 struct pz_beginning beginning)
+                 const struct pz_beginning *beginning)
 {
     struct pz_labels *labels = labels_of_sorter(tracker);
     struct pz_lineage above = {.is_settled = true};
-    if (beginning.parent)
-        above = ((const struct pz_tracked *)beginning.parent->notes)->lineage;
+    if (beginning->parent)
+        above = ((const struct pz_tracked *)beginning->parent->notes)->lineage;
     else if (tracked->above)
         above = look_up(labels, tracked->above);
 
@@ -194,9 +194,9 @@ static bool sort(struct pz_tracker *tracker, struct pz_tracked *tracked,
     if (pz_unlikely(entry.is_looked_up))
         keep(labels, tracked->id, entry, lineage);
 
-    if (beginning.call)
-        beginning.call->item = NULL;
-    if (lineage.tree && labels->grows_trees && beginning.thread &&
+    if (beginning->call)
+        beginning->call->item = NULL;
+    if (lineage.tree && labels->grows_trees && beginning->thread &&
         !enter_tree(labels, beginning, lineage, is_top))
         return false;
     return is_sound(labels);

@@ -67,7 +67,7 @@ static bool end(struct pz_tracker *tracker, struct pz_tracked *tracked,
         double number = pz_is_number(tracked->value) ? pz_as_double(tracked->value) : 0;
         struct pz_weight weight = {tracked->carried_calls, tracked->carried_ns, tracked->id, number,
                                    number};
-        if (!pz_tally_add(survey->tally, tracked->value, weight))
+        if (!pz_tally_add(survey->tally, tracked->value, &weight))
             return false;
     } else if (parent) {
         parent->carried_calls += tracked->carried_calls;

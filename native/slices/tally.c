@@ -30,25 +30,25 @@ static struct pz_own_value rounded(double number, unsigned dropped_bits)
 }
 
 /* As pz_tally_add(), however many values there are. */
-static bool add(struct pz_tally *tally, struct pz_own_value value, struct pz_weight weight)
+static bool add(struct pz_tally *tally, struct pz_own_value value, const struct pz_weight *weight)
 {
     if (tally->dropped_bits && is_rounded(tally, value))
-        value = rounded(weight.low, tally->dropped_bits);
+        value = rounded(weight->low, tally->dropped_bits);
     size_t index = pz_value_set_add(&tally->values, value);
     if (index == PZ_NOT_IN_SET)
         return false;
     if (index == tally->weights.count) {
         struct pz_weight *added = pz_vector_push(&tally->weights, struct pz_weight);
         if (added)
-            *added = weight;
+            *added = *weight;
         return added != NULL;
     }
     struct pz_weight *sum = weight_at(&tally->weights, index);
-    sum->calls += weight.calls;
-    sum->ns += weight.ns;
-    sum->first = pz_min(sum->first, weight.first);
-    sum->low = pz_min(sum->low, weight.low);
-    sum->high = pz_max(sum->high, weight.high);
+    sum->calls += weight->calls;
+    sum->ns += weight->ns;
+    sum->first = pz_min(sum->first, weight->first);
+    sum->low = pz_min(sum->low, weight->low);
+    sum->high = pz_max(sum->high, weight->high);
     return true;
 }
 
@@ -68,7 +68,7 @@ static void set_aside(struct pz_tally *tally)
 static bool add_again(struct pz_tally *tally, size_t index)
 {
     return add(tally, pz_value_set_at(&tally->spare_values, index),
-               *weight_at(&tally->spare_weights, index));
+               weight_at(&tally->spare_weights, index));
 }
 
 static bool round_numbers(struct pz_tally *tally, unsigned dropped_bits)
@@ -125,7 +125,7 @@ static bool make_room(struct pz_tally *tally)
     return true;
 }
 
-bool pz_tally_add(struct pz_tally *tally, struct pz_own_value value, struct pz_weight weight)
+bool pz_tally_add(struct pz_tally *tally, struct pz_own_value value, const struct pz_weight *weight)
 {
     return add(tally, value, weight) &&
            (tally->weights.count < PZ_TALLY_VALUES || make_room(tally));
@@ -140,7 +140,7 @@ bool pz_tally_absorb(struct pz_tally *tally, const struct pz_tally *later)
     for (size_t index = 0; index < later->weights.count; index++) {
         struct pz_weight weight = *weight_at(&later->weights, index);
         weight.first += tally->files << PZ_CALL_ID_BITS;
-        if (!pz_tally_add(tally, pz_value_set_at(&later->values, index), weight))
+        if (!pz_tally_add(tally, pz_value_set_at(&later->values, index), &weight))
             return false;
     }
     tally->files++;

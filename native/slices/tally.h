@@ -31,7 +31,8 @@ struct pz_tally {
 };
 
 /* These return false if memory runs out. */
-bool pz_tally_add(struct pz_tally *tally, struct pz_own_value value, struct pz_weight weight);
+bool pz_tally_add(struct pz_tally *tally, struct pz_own_value value,
+                  const struct pz_weight *weight);
 bool pz_tally_absorb(struct pz_tally *tally, const struct pz_tally *later);
 
 void pz_tally_free(struct pz_tally *tally);

@@ -30,7 +30,7 @@ static bool note_key(struct pz_tracker *tracker, const uint64_t *record, uint8_t
 
 static struct pz_own_value value_in(const uint64_t *record)
 {
-    struct pz_own_value value = {pz_value_type_in(record), record[1], NULL};
+    struct pz_own_value value = {.type = pz_value_type_in(record), .bits = record[1]};
     if (value.type == PZ_UINT && value.bits <= INT64_MAX)
         value.type = PZ_INT;
     else if (value.type == PZ_BOOL)
@@ -72,6 +72,7 @@ static bool set_value(struct pz_tracked *tracked, const uint64_t *record, int ra
         text[at] = record[2 + at];
     if (size % 8)
         text[words - 1] &= (UINT64_C(1) << size % 8 * 8) - 1;
+    tracked->value.size = (uint32_t)size;
     tracked->value.text = text;
     return true;
 }
@@ -219,7 +220,7 @@ PZ_INLINE bool finish(struct pz_tracker *tracker, struct pz_tracked *tracked,
     if (tracker->subject.kind > PZ_OF_TAG) {
         int64_t number = tracked->roles & PZ_ZONE_HAS_VALUES ? number_of(tracker, ending->row) : -1;
         tracked->value =
-            (struct pz_own_value){number < 0 ? PZ_NONE : PZ_INT, (uint64_t)number, NULL};
+            (struct pz_own_value){.type = number < 0 ? PZ_NONE : PZ_INT, .bits = (uint64_t)number};
     } else if (tracker->subject.has_gifts && tracked->roles & PZ_ZONE_TAKES_GIFTS) {
         ok = take_gifts(tracker, tracked, ending->is_finished);
     }
@@ -243,7 +244,7 @@ static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
         !take_all(tracker, tracked, pz_records_in(&thread->attributes), OF_ATTRIBUTE))
         return false;
     struct pz_beginning beginning = {call, thread, parent};
-    return !tracker->begin || tracker->begin(tracker, tracked, beginning);
+    return !tracker->begin || tracker->begin(tracker, tracked, &beginning);
 }
 
 static bool annotate(struct pz_sink *sink, struct pz_replayed_call *call, const uint64_t *record)
@@ -278,7 +279,8 @@ static bool begin_restored(struct pz_tracker *tracker, struct pz_tracked *tracke
 {
     if (!tracked || !take_all(tracker, tracked, values, OF_TAG))
         return false;
-    return !tracker->begin || tracker->begin(tracker, tracked, (struct pz_beginning){.call = call});
+    return !tracker->begin ||
+           tracker->begin(tracker, tracked, &(struct pz_beginning){.call = call});
 }
 
 static bool restore(struct pz_sink *sink, const uint64_t *record, struct pz_records values)

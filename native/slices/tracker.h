@@ -102,7 +102,7 @@ struct pz_tracker {
     struct pz_subject subject;
 
     /* These are for the sink that builds on this one to fill in. `begin` may be NULL. */
-    bool (*begin)(struct pz_tracker *, struct pz_tracked *, struct pz_beginning);
+    bool (*begin)(struct pz_tracker *, struct pz_tracked *, const struct pz_beginning *);
     bool (*end)(struct pz_tracker *, struct pz_tracked *, const struct pz_ending *);
     bool makes_rows, lists_keys;
 

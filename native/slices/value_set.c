@@ -4,12 +4,14 @@
 
 #include "replay/words.h"
 
-enum { FEWEST_SLOTS = 64 };
+/* A slot has an index plus one in its low bits. The others are those of the value's hash, which
+ * spares a look at most of the members that are not the one sought. */
+enum { FEWEST_SLOTS = 256, INDEX_MASK = 0xffff };
 
+/* In place of its text, a member has the index of that text's first word. */
 struct member {
-    uint32_t hash, type;
-    uint64_t bits;
-    size_t first_word; /* of its text */
+    struct pz_own_value value;
+    uint32_t hash;
 };
 
 /* A step of multiplicative hashing. The constant is 2^64 divided by the golden ratio. */
@@ -19,52 +21,54 @@ static uint64_t stir(uint64_t state, uint64_t word)
     return (state ^ state >> 32) * 0x9e3779b97f4a7c15u;
 }
 
-static size_t words_of(struct pz_own_value value)
-{
-    return value.type == PZ_TEXT ? pz_words_for(value.bits) : 0;
-}
-
 static uint32_t hash_of(struct pz_own_value value)
 {
-    uint64_t state = stir(0, value.bits);
-    for (size_t at = 0; at < words_of(value); at++)
-        state = stir(state, ((const uint64_t *)value.text)[at]);
+    uint64_t state = stir(0, value.type == PZ_TEXT ? value.size : value.bits);
+    for (size_t at = 0; at < pz_words_for(value.size); at++)
+        state = stir(state, value.text[at]);
     return (uint32_t)(stir(state, value.type) >> 32);
 }
 
 struct pz_own_value pz_value_set_at(const struct pz_value_set *set, size_t index)
 {
-    const struct member *member = &pz_vector_at(&set->members, struct member, index);
-    const uint64_t *words = set->words.items;
-    return (struct pz_own_value){member->type, member->bits,
-                                 words ? words + member->first_word : NULL};
+    struct pz_own_value value = pz_vector_at(&set->members, struct member, index).value;
+    if (value.type == PZ_TEXT)
+        value.text = value.size ? (const uint64_t *)set->words.items + value.bits : NULL;
+    return value;
 }
 
-static bool is_at(const struct pz_value_set *set, size_t index, struct pz_own_value value)
+static bool are_equal(struct pz_own_value a, struct pz_own_value b)
 {
-    struct pz_own_value known = pz_value_set_at(set, index);
-    if (known.type != value.type || known.bits != value.bits)
+    if (a.type != b.type || a.size != b.size)
         return false;
-    return !words_of(value) || !memcmp(known.text, value.text, value.bits);
+    for (size_t at = 0; at < pz_words_for(a.size); at++)
+        if (a.text[at] != b.text[at])
+            return false;
+    return a.type == PZ_TEXT || a.bits == b.bits;
+}
+
+static size_t index_in(uint32_t slot) { return slot ? (slot & INDEX_MASK) - 1 : PZ_NOT_IN_SET; }
+
+static uint32_t slot_of(uint32_t hash, size_t index)
+{
+    return (hash & ~(uint32_t)INDEX_MASK) | (uint32_t)(index + 1);
 }
 
 /* The slot that has the value, or else the free one that would. */
-static uint32_t *slot_for(const struct pz_value_set *set, struct pz_own_value value, uint32_t hash)
+PZ_INLINE uint32_t *slot_for(const struct pz_value_set *set, struct pz_own_value value,
+                             uint32_t hash)
 {
-    size_t at = hash & (set->slot_count - 1);
-    for (; set->slots[at]; at = (at + 1) & (set->slot_count - 1)) {
-        size_t index = set->slots[at] - 1;
-        if (pz_vector_at(&set->members, struct member, index).hash == hash &&
-            is_at(set, index, value))
-            break;
+    for (size_t at = hash;; at++) {
+        uint32_t *slot = &set->slots[at & (set->slot_count - 1)];
+        if (!*slot || ((*slot ^ hash) <= INDEX_MASK &&
+                       are_equal(pz_value_set_at(set, index_in(*slot)), value)))
+            return slot;
     }
-    return &set->slots[at];
 }
 
 size_t pz_value_set_find(const struct pz_value_set *set, struct pz_own_value value)
 {
-    uint32_t slot = set->members.count ? *slot_for(set, value, hash_of(value)) : 0;
-    return slot ? slot - 1 : PZ_NOT_IN_SET;
+    return set->members.count ? index_in(*slot_for(set, value, hash_of(value))) : PZ_NOT_IN_SET;
 }
 
 static bool grow(struct pz_value_set *set)
@@ -76,9 +80,9 @@ static bool grow(struct pz_value_set *set)
     free(set->slots);
     set->slots = slots;
     set->slot_count = count;
-    for (uint32_t index = 0; index < set->members.count; index++) {
+    for (size_t index = 0; index < set->members.count; index++) {
         uint32_t hash = pz_vector_at(&set->members, struct member, index).hash;
-        *slot_for(set, pz_value_set_at(set, index), hash) = index + 1;
+        *slot_for(set, pz_value_set_at(set, index), hash) = slot_of(hash, index);
     }
     return true;
 }
@@ -90,17 +94,20 @@ size_t pz_value_set_add(struct pz_value_set *set, struct pz_own_value value)
         return PZ_NOT_IN_SET;
     uint32_t hash = hash_of(value);
     uint32_t *slot = slot_for(set, value, hash);
-    if (*slot)
-        return *slot - 1;
-    struct member added = {hash, value.type, value.bits, set->words.count};
-    if (!pz_words_add(&set->words, value.text, words_of(value)))
-        return PZ_NOT_IN_SET;
+    if (*slot || set->members.count == INDEX_MASK)
+        return index_in(*slot);
+    if (value.type == PZ_TEXT) {
+        size_t first_word = set->words.count;
+        if (!pz_words_add(&set->words, value.text, pz_words_for(value.size)))
+            return PZ_NOT_IN_SET;
+        value.bits = first_word;
+    }
     struct member *member = pz_vector_push(&set->members, struct member);
     if (!member)
         return PZ_NOT_IN_SET;
-    *member = added;
-    *slot = (uint32_t)set->members.count;
-    return *slot - 1;
+    *member = (struct member){value, hash};
+    *slot = slot_of(hash, set->members.count - 1);
+    return index_in(*slot);
 }
 
 void pz_value_set_clear(struct pz_value_set *set)

@@ -7,11 +7,15 @@
 #include "support/value_type.h"
 #include "support/vector.h"
 
-/* An integer that fits both PZ_INT and PZ_UINT is a PZ_INT. */
+/* An integer that fits both PZ_INT and PZ_UINT is a PZ_INT. This fits in two registers, which
+ * matters, as it is passed several times for each call. */
 struct pz_own_value {
     enum pz_value_type type;
-    uint64_t bits;    /* a number's, or the size of the text */
-    const void *text; /* padded with zeros to a whole word */
+    uint32_t size; /* of the text, or 0 */
+    union {
+        uint64_t bits;        /* of a number or a boolean */
+        const uint64_t *text; /* padded with zeros to a whole word */
+    };
 };
 
 static inline bool pz_is_number(struct pz_own_value value)
@@ -37,18 +41,19 @@ static inline struct pz_own_value pz_of_double(double number)
 
 #define PZ_NOT_IN_SET SIZE_MAX
 
-/* Start from {0}. Values have the indices from 0 on, in the order in which they were added. */
+/* Start from {0}. Values have the indices from 0 on, in the order in which they were added.
+ * There can be up to 65,535. */
 struct pz_value_set {
     struct pz_vector members;
     struct pz_vector words; /* of all the texts */
-    uint32_t *slots;        /* a hash table of indices, each plus one */
+    uint32_t *slots;        /* a hash table; see value_set.c */
     size_t slot_count;      /* a power of two */
 };
 
 /* Returns the index of a value, or PZ_NOT_IN_SET. */
 size_t pz_value_set_find(const struct pz_value_set *set, struct pz_own_value value);
 
-/* The same, but it adds a new value, and so returns PZ_NOT_IN_SET only if memory runs out. */
+/* The same, but it adds a new value, and so returns PZ_NOT_IN_SET only if there is no room. */
 size_t pz_value_set_add(struct pz_value_set *set, struct pz_own_value value);
 
 /* The text is valid until the next value is added. */

@@ -19,7 +19,7 @@ static PyObject *value_object(struct pz_own_value value)
     case PZ_FLOAT:
         return PyFloat_FromDouble(pz_as_double(value));
     default:
-        return PyBytes_FromStringAndSize(value.text, (Py_ssize_t)value.bits);
+        return PyBytes_FromStringAndSize((const char *)value.text, value.size);
     }
 }
 
@@ -100,17 +100,18 @@ static bool parse_value(PyObject *given, struct pz_own_value *value, struct pz_v
             return pz_job_out_of_memory();
         text[count - 1] = 0;
         memcpy(text, PyBytes_AS_STRING(given), size);
-        *value = (struct pz_own_value){PZ_TEXT, size, text};
+        *value = (struct pz_own_value){.type = PZ_TEXT, .size = (uint32_t)size, .text = text};
     } else if (PyFloat_Check(given)) {
         *value = pz_of_double(PyFloat_AS_DOUBLE(given));
     } else if (PyBool_Check(given)) {
-        *value = (struct pz_own_value){PZ_BOOL, given == Py_True, NULL};
+        *value = (struct pz_own_value){.type = PZ_BOOL, .bits = given == Py_True};
     } else {
         int overflow = 0;
         long long number = PyLong_AsLongLongAndOverflow(given, &overflow);
-        *value = (struct pz_own_value){PZ_INT, (uint64_t)number, NULL};
+        *value = (struct pz_own_value){.type = PZ_INT, .bits = (uint64_t)number};
         if (overflow)
-            *value = (struct pz_own_value){PZ_UINT, PyLong_AsUnsignedLongLong(given), NULL};
+            *value =
+                (struct pz_own_value){.type = PZ_UINT, .bits = PyLong_AsUnsignedLongLong(given)};
     }
     return !PyErr_Occurred();
 }

@@ -12,10 +12,9 @@ import numpy as np
 from perfzone import _replay
 from perfzone.analysis.measures import Breach, Measures
 from perfzone.analysis.rules import Condition
-from perfzone.recording import call_sets
 from perfzone.recording.calls import stream_calls
 from perfzone.recording.clocks import shifts_to_one_clock
-from perfzone.recording.directory import Chosen, Progress, Source
+from perfzone.recording.directory import Progress, Source
 from perfzone.recording.event_subjects import subject_of_event
 from perfzone.recording.events import DUMMY_VALUE
 from perfzone.recording.names import Named, key_of
@@ -104,12 +103,20 @@ class ZoneValues:
         """As in the table of calls. A running program's size limit may have dropped some by now."""
         if not breaches:
             return {}
-        by_file: dict[Path, list[int]] = {}
+        by_file: dict[Path, list[int]] = {process.file: [] for process in self._processes}
         for breach in breaches:
-            by_file.setdefault(breach.file, []).append(breach.call_id)
-        ids = {file: call_sets.pack(np.array(each)) for file, each in by_file.items()}
-        only = replace(self._source, chosen=Chosen(ids, (), None, {}, None, False))
-        calls = stream_calls(only, self._name, gpu=self._zone.gpu).read_all()
+            by_file[breach.file].append(breach.call_id)
+        # An excerpt also has the tasks that those calls spawned, which may have given them tags.
+        excerpts = {
+            file: (0, 0, -1, -1, np.array(ids, "<i8").tobytes()) for file, ids in by_file.items()
+        }
+        only = replace(self._source, chosen=None, excerpts=excerpts).with_task_calls()
+        wanted = [breach.call_id for breach in breaches]
+        calls = (
+            stream_calls(only, self._name, gpu=self._zone.gpu)
+            .only(lambda table: np.isin(table["call_id"].to_numpy() % _IDS_IN_A_FILE, wanted))
+            .read_all()
+        )
         rows = {}
         for row in calls.table.to_pylist():
             number, call_id = divmod(row["call_id"], 1 << _replay.CALL_ID_BITS)
