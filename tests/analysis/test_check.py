@@ -1,14 +1,18 @@
 """perfzone check, on recordings whose every figure is known."""
 
 import contextlib
+import math
 from pathlib import Path
 
 import handmade
+import numpy as np
 import pytest
+from handmade_tagged import write_tagged
 from helpers import MS, error_line, flat, needs_perf, perfzone
 from watched import poke, watch
 
 import perfzone as pz
+from perfzone.analysis.stats.selection import nth_smallest
 from perfzone.queries.check import judge_all, parse_rules
 
 
@@ -178,3 +182,30 @@ def test_a_sum_of_large_tags_does_not_wrap_around():
             with pz.zone("z", at=17 * 10**17):
                 pass
     assert outcomes(rec, "z: mean(tag.at) < 5", "z: total(tag.at) > 5") == ["fail", "pass"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_statistics_and_offenders_are_exactly_those_of_the_calls(seed):
+    calls = [call for call in write_tagged("tagged", seed) if call.zone == "request"]
+    durations_ns = sorted(call.duration_ns for call in calls if call.duration_ns)
+    rec = pz.load("tagged")
+    for percent in (10, 50, 90):
+        ns = durations_ns[math.ceil(len(durations_ns) * percent / 100) - 1]
+        rules = (f"request: p{percent} {comparison} {ns}ns" for comparison in ("<", "==", ">"))
+        assert outcomes(rec, *rules) == ["fail", "pass", "fail"]
+
+    rows = [call.own("rows") for call in calls if call.duration_ns and call.own("rows")]
+    (verdict,) = judge_all(rec._source, parse_rules(["request: tag.rows <= 0"]))
+    assert verdict.offending == len(rows)
+    assert [each.value for each in verdict.offenders] == sorted(rows, reverse=True)[:10]
+    assert all(each.tags["rows"] == each.value for each in verdict.offenders)
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64, np.float64])
+def test_any_order_statistic_is_found_a_chunk_at_a_time(dtype):
+    rng = np.random.default_rng(0)
+    numbers = np.append(rng.integers(0, 2**64, 500, np.uint64), rng.integers(0, 9, 500, np.uint64))
+    numbers = numbers.view(dtype)
+    numbers = numbers[numbers == numbers]  # Some of those bits are NaN.
+    for index in (0, 1, 200, 500, 800, len(numbers) - 1):
+        assert nth_smallest(lambda: np.array_split(numbers, 3), index) == np.sort(numbers)[index]

@@ -126,7 +126,7 @@ class Samples:
         """Says that the size limit has kept all of a thread's samples in that span."""
         self._spans.append(struct.pack("<qqQ", from_ns, to_ns, tid_of(thread)))
 
-    def flush(self, now_ns, complete_ns=None):
+    def flush(self, now_ns, complete_ns=None, generation=0):
         """Ends a section, up to which the process has been watched."""
         first_string, first_stack = self._first_ids
         strings = list(self._strings)[first_string - 1 :]
@@ -138,7 +138,7 @@ class Samples:
         counts = [len(strings), len(text) // 8, len(stacks)]
         counts += [len(self._threads), len(self._spans), len(self._samples)]
         times = self._from_ns, now_ns, now_ns if complete_ns is None else complete_ns
-        self.sections.append(section(body, counts, times, self._first_ids))
+        self.sections.append(section(body, counts, times, self._first_ids, generation))
         self._first_ids = len(self._strings) + 1, len(self._stacks) + 1
         self._threads, self._spans, self._samples = [], [], []
         self._from_ns = now_ns

@@ -39,6 +39,7 @@ class Call:
     above: "Call | None"  # its parent, or else its spawner
     start_ns: int
     attributes: dict
+    depth: int  # in its task
     duration_ns: int | None = None  # None if it never ends
     self_ns: int = 0
     faults: int = 0
@@ -56,6 +57,9 @@ class Call:
         while call:
             yield call
             call = call.above
+
+    def parents(self):
+        return list(self.lineage())[1 : 1 + self.depth]
 
     def tag(self, key):
         values = (call.own(key) for call in self.lineage())
@@ -122,7 +126,7 @@ class _Process:
     def call(self, number, above, depth, ends=True):
         thread = self.threads[number]
         zone = self.rng.choice(ZONES)
-        call = Call(zone, self.pid, above, self.tick(), dict(self.attributes[number]))
+        call = Call(zone, self.pid, above, self.tick(), dict(self.attributes[number]), depth)
         self.calls.append(call)
         self.handles[call] = thread.begin(zone, call.start_ns)
         self.set_values(number, call)

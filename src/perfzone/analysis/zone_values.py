@@ -25,6 +25,7 @@ from perfzone.recording.subjects import Subject, Time
 from perfzone.recording.summary import Summary
 from perfzone.recording.surveys import Tags
 
+_IDS_IN_A_FILE = 1 << _replay.CALL_ID_BITS
 _NumberType = type[np.number[Any]]
 
 
@@ -119,7 +120,7 @@ class ZoneValues:
         )
         rows = {}
         for row in calls.table.to_pylist():
-            number, call_id = divmod(row["call_id"], 1 << _replay.CALL_ID_BITS)
+            number, call_id = divmod(row["call_id"], _IDS_IN_A_FILE)
             rows[calls.processes[number].file, call_id] = row
         found = ((each, rows.get((each.file, each.call_id))) for each in breaches)
         return {breach: row for breach, row in found if row}
