@@ -4,8 +4,6 @@
 
 #include <math.h>
 
-enum { MAX_ANSWERS = 1 << 15 };
-
 static bool remember(struct pz_value_set *values, struct pz_vector *labels,
                      struct pz_own_value value, uint8_t label)
 {
@@ -26,7 +24,7 @@ static int ask(struct pz_classifier *classifier, struct pz_own_value value)
     size_t index = pz_value_set_find(&classifier->asked, value);
     if (index != PZ_NOT_IN_SET)
         return pz_vector_at(&classifier->answers, uint8_t, index);
-    if (classifier->answers.count == MAX_ANSWERS) {
+    if (pz_value_set_fullness(&classifier->asked) >= 100) {
         pz_value_set_clear(&classifier->asked);
         classifier->answers.count = 0;
     }

@@ -81,7 +81,8 @@ static bool round_numbers(struct pz_tally *tally, unsigned dropped_bits)
     return true;
 }
 
-/* Keeps the values that have most time, as far as a histogram's buckets tell them apart. */
+/* Keeps the quarter of the values that have most time, as far as a histogram's buckets tell them
+ * apart. */
 static bool forget_cheapest(struct pz_tally *tally)
 {
     tally->has_forgotten = true;
@@ -90,7 +91,7 @@ static bool forget_cheapest(struct pz_tally *tally)
     uint32_t counts[BUCKETS] = {0};
     for (size_t index = 0; index < weights->count; index++)
         counts[pz_bucket_of(weight_at(weights, index)->ns)]++;
-    uint32_t last = BUCKETS - 1, room_in_last = PZ_TALLY_VALUES / 4;
+    uint32_t last = BUCKETS - 1, room_in_last = (uint32_t)weights->count / 4;
     for (; last && counts[last] < room_in_last; last--)
         room_in_last -= counts[last];
 
@@ -115,7 +116,7 @@ static bool is_mostly_numbers(const struct pz_tally *tally)
 
 static bool make_room(struct pz_tally *tally)
 {
-    while (tally->weights.count > PZ_TALLY_VALUES / 2) {
+    while (pz_value_set_fullness(&tally->values) > 50) {
         bool ok = is_mostly_numbers(tally)
                       ? round_numbers(tally, tally->dropped_bits + BITS_DROPPED_AT_A_TIME)
                       : forget_cheapest(tally);
@@ -128,7 +129,7 @@ static bool make_room(struct pz_tally *tally)
 bool pz_tally_add(struct pz_tally *tally, struct pz_own_value value, const struct pz_weight *weight)
 {
     return add(tally, value, weight) &&
-           (tally->weights.count < PZ_TALLY_VALUES || make_room(tally));
+           (pz_value_set_fullness(&tally->values) < 100 || make_room(tally));
 }
 
 bool pz_tally_absorb(struct pz_tally *tally, const struct pz_tally *later)

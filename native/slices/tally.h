@@ -1,15 +1,13 @@
 /* The values that a tag has had, each with the calls and the time that are its own, in bounded
  * memory. Start from {0}.
  *
- * It is exact up to PZ_TALLY_VALUES values. Past that, numbers that are close share an entry, which
+ * It is exact until its set is full. Past that, numbers that are close share an entry, which
  * has the least and the greatest of them. Of other values, those with the least time are forgotten.
  */
 #ifndef PZ_TALLY_H
 #define PZ_TALLY_H
 
 #include "slices/value_set.h"
-
-enum { PZ_TALLY_VALUES = 1 << 15 };
 
 struct pz_weight {
     uint64_t calls, ns;

@@ -59,6 +59,14 @@ size_t pz_value_set_add(struct pz_value_set *set, struct pz_own_value value);
 /* The text is valid until the next value is added. */
 struct pz_own_value pz_value_set_at(const struct pz_value_set *set, size_t index);
 
+/* How much of the room that a bounded set is allowed it has taken, in percent. Long texts take more
+ * of it than other values. */
+static inline size_t pz_value_set_fullness(const struct pz_value_set *set)
+{
+    enum { MOST_VALUES = 1 << 15, MOST_WORDS = 1 << 20 };
+    return pz_max(100 * set->members.count / MOST_VALUES, 100 * set->words.count / MOST_WORDS);
+}
+
 /* Removes every value, but keeps the memory. */
 void pz_value_set_clear(struct pz_value_set *set);
 
