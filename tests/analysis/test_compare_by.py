@@ -13,7 +13,12 @@ from helpers import error_line, perfzone
 from simulated_deploys import PRODUCT, more_queries, simulate, slower
 
 from perfzone._base.service_names import TASK_CALL
+from perfzone.analysis.choice import Choice
+from perfzone.analysis.compare.by_tag.model import Pair
+from perfzone.analysis.compare.gate import Gate
 from perfzone.analysis.stats.clustered import quantile_interval, student_t
+from perfzone.queries import tagged_groups
+from perfzone.queries.compare_by import compare_by
 
 HOUR_NS = 3600 * 10**9
 
@@ -334,3 +339,24 @@ def test_without_by_it_points_there_and_chooses_calls():
 def test_bad_usage(options, message):
     deploy(requests(1, 30), requests(2, 30))
     assert message in error_line(perfzone("compare", *options.split(), status=2))
+
+
+def test_of_very_many_calls_the_counts_are_exact_and_the_change_is_found_in_a_sample(monkeypatch):
+    deploy(simulate(1), simulate(2, change=slower(1.3)))
+
+    def compared():
+        return compare_by(
+            Pair([Path("old")], [Path("new")]), "route", Choice(), Gate(metric="mean")
+        )
+
+    whole = compared()
+    monkeypatch.setattr(tagged_groups, "MOST_CALLS", 200)
+    monkeypatch.setattr(tagged_groups, "_SMALLEST_SAMPLE", 200)
+    sampled = compared()
+    assert not whole.notes
+    assert "the percentiles and the intervals are estimates, from 100 calls" in sampled.notes[0]
+    assert sampled.calls_a_second == whole.calls_a_second
+    for value, exact in zip(sampled.values, whole.values, strict=True):
+        assert (value.value, value.calls, value.errors) == (exact.value, exact.calls, exact.errors)
+        assert value.changes["mean"].change == pytest.approx(exact.changes["mean"].change)
+        assert value.changes["p50"].significant == (value.value == "/2")

@@ -11,7 +11,7 @@ from helpers import MS, error_line, perfzone, strict_json
 from sampled_service import record_awkward_frames, record_two_processes
 from traces import exported, speedscope_slices
 
-from perfzone.queries.thread_samples import Runs
+from perfzone.queries.thread_samples import RUN
 from perfzone.render.samples.perfetto import _single_samples
 
 IMPORT = "<module> (app.py:1)"
@@ -137,8 +137,8 @@ def test_a_recording_whose_sampler_was_refused_gives_that_cause():
 def test_overlapping_runs_become_single_samples_in_order_of_time():
     starts = np.arange(-100, 30_000, 10)
     state, ones = np.arange(len(starts)), np.ones_like(starts)
-    runs = Runs(ones, state, starts, starts + 999, 4 * ones, ones)
-    batches = list(_single_samples(runs))
+    runs = np.rec.fromarrays([starts, 999 * ones, state, 4 * ones, ones], RUN)
+    batches = list(_single_samples(np.array_split(runs, 2)))
     times, states = (np.concatenate(column).tolist() for column in zip(*batches, strict=True))
     assert len(batches) > 1
     assert times == sorted(times)

@@ -284,7 +284,7 @@ class Recording:
         """
         with NamingMissingPackages():
             from perfzone.analysis.choice import Choice
-            from perfzone.analysis.slicing import Slicing
+            from perfzone.analysis.grouping import Slicing
             from perfzone.queries.explain import Request, explain, parse_tail
 
             slicing = Slicing.of(Choice.of(where, since, until), by, per)

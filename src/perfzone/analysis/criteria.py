@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from perfzone._base.event_units import unit_of
 from perfzone._base.service_names import REQUEST, TASK
-from perfzone.analysis.choice import Choice, Comparison, Condition, with_period
+from perfzone.analysis.choice import Choice, Comparison, Condition
 from perfzone.analysis.conditions import (
     AbsentValueError,
     Column,
@@ -37,7 +37,7 @@ from perfzone.recording.subjects import (
     Time,
     part_of,
 )
-from perfzone.recording.summary import Summary, read_history, read_summary
+from perfzone.recording.summary import Summary, read_history, read_without_history
 from perfzone.recording.surveys import Survey, Tags
 
 if TYPE_CHECKING:
@@ -58,27 +58,7 @@ class Criterion(NamedTuple):
     description_of_rest: str  # as in "without route=/a"
 
     def is_met(self, rows: Rows) -> NDArray[np.bool_]:
-        # These are imported late because they load NumPy, which choosing does not need.
-        import numpy as np
-
-        from perfzone.recording.call_sets import contains
-
-        is_met = [
-            contains(self.ids.get(part.process.file, b""), part.rows["call_id"])
-            for part in rows.parts
-        ]
-        return np.concatenate([np.empty(0, bool), *is_met])
-
-
-def criteria(
-    source: Source, choice: Choice, zone: str | None = None, among: Set[str] | None = None
-) -> list[Criterion]:
-    """The arguments and the errors are those of `Chooser`."""
-    period = with_period(choice, source).period
-    found = [Criterion(period.ids, "at other times")] if period else []
-    if choice.where:
-        found += Chooser(source, zone=zone, among=among).criteria(choice.where)
-    return found
+        return rows.is_among(self.ids)
 
 
 class Chooser:
@@ -100,7 +80,7 @@ class Chooser:
         With `among`, only the calls of those zones are taken to have tags.
         """
         self.source = source
-        self.summary = summary or read_summary(source, by_thread=False)
+        self.summary = summary or read_without_history(source, False, ignore_progress)
         places = {file: place for place, file in enumerate(source.files())}
         processes = (process for process, _ in self.summary.processes)
         self.processes = sorted(processes, key=lambda each: places.get(each.file, len(places)))

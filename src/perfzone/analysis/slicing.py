@@ -19,7 +19,6 @@ from perfzone.analysis.grouping import (
     describe_no_number,
     range_name,
 )
-from perfzone.analysis.grouping import Slicing as Slicing
 from perfzone.recording.rows import Positions, Rows
 
 

@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-_SWITCHING_PROTOCOLS = "101"  # the status of a websocket's request
+SWITCHING_PROTOCOLS = "101"  # the status of a websocket's request
 
 
 def find_websockets(status: pa.Array[Any]) -> NDArray[np.bool_]:
     """Such a request lasts for as long as its client stays."""
-    is_websocket = pc.equal(status.cast(pa.large_string()), pa.scalar(_SWITCHING_PROTOCOLS))
+    is_websocket = pc.equal(status.cast(pa.large_string()), pa.scalar(SWITCHING_PROTOCOLS))
     found: NDArray[np.bool_] = is_websocket.fill_null(False).to_numpy(zero_copy_only=False)
     return found

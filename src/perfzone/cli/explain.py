@@ -51,7 +51,7 @@ def explain(
         Write to this file.
     """
     # These load NumPy and PyArrow, so they are imported only when the command is run.
-    from perfzone.analysis.slicing import Slicing
+    from perfzone.analysis.grouping import Slicing
     from perfzone.queries import explain
     from perfzone.render.explanation import explanation_lines
 

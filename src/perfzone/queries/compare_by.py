@@ -13,6 +13,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from perfzone._base.wall_times import Span
 from perfzone.analysis.choice import Choice
 from perfzone.analysis.compare.by_tag.calls import P50, P99, Calls
 from perfzone.analysis.compare.by_tag.changes import FEWEST_CALLS, Estimator
@@ -31,6 +32,7 @@ from perfzone.analysis.compare.changes import Sides
 from perfzone.analysis.compare.gate import Gate, find_metric, overall_outcome, units_of
 from perfzone.analysis.compare.model import Change
 from perfzone.analysis.compare.runs import TIME, TIMES
+from perfzone.analysis.history_notes import describe_cut
 from perfzone.analysis.stats.intervals import CONFIDENCE
 from perfzone.analysis.stats.subsamples import Indices, systematic_sample
 from perfzone.queries.compare_zones import open_recordings
@@ -43,6 +45,7 @@ from perfzone.recording.picked import PickedRows
 from perfzone.recording.rows import Positions
 from perfzone.recording.sampled_spans import SampledSpans, samples_of_calls
 from perfzone.recording.stacks import read_stacks
+from perfzone.recording.summary import read_history
 
 _MOST_CHANGES_TRACED = 10
 _MOST_VALUES_COUNTED = 20
@@ -70,12 +73,16 @@ def compare_by(
     read = choose(read, [recording.choice for recording in recordings])
     if any(process.snapshot for run in read for process in run.processes):
         notes.append("The size limit was reached, so this covers only the newest calls.")
+    for run, recording in zip(read, recordings, strict=True):
+        period = recording.choice.period
+        if cut := describe_cut(read_history(run.source), period.span if period else None):
+            notes.append(f"In {recording.name}, {cut}. Only those are compared.")
     runs = Pair[Sequence[TaggedRun]](read[: len(paths.base)], read[len(paths.base) :])
     sides = Sides([run.run for run in runs.base], [run.run for run in runs.head], paired=False)
     metric = find_metric(sides, gate.metric or P50)
     metrics = list(dict.fromkeys([metric, P50, P99]))
 
-    groups, starts_ns = group(runs, by, metric)
+    groups, spans = group(runs, by, metric)
     notes += _describe_samples(groups)
     counts = Pair(len(runs.base), len(runs.head))
     estimator = Estimator.suiting(
@@ -103,7 +110,9 @@ def compare_by(
         confidence=CONFIDENCE,
         metric=metric,
         units=units_of(sides),
-        calls_a_second=Pair(*(_calls_a_second(groups, side, starts_ns[side]) for side in range(2))),
+        calls_a_second=Pair(
+            *(_calls_a_second(groups, side, runs[side], spans[side]) for side in range(2))
+        ),
         common_change=common,
         fail_above=gate.fail_above,
         outcome=None
@@ -139,11 +148,16 @@ def _shares(groups: Sequence[Group], metric: str) -> list[float]:
 
 
 def _calls_a_second(
-    groups: Sequence[Group], side: int, starts_ns: Sequence[tuple[int, int] | None]
+    groups: Sequence[Group], side: int, runs: Sequence[TaggedRun], spans: Sequence[Span | None]
 ) -> float | None:
-    """Each run counts from its first call's start to its last one's."""
-    seconds = sum((last_ns - first_ns) / 1e9 for first_ns, last_ns in filter(None, starts_ns))
-    return sum(each.calls[side].total().calls for each in groups) / seconds if seconds else None
+    """The time in which recording was paused does not count."""
+    times_ns = [
+        run.summary.pauses.recorded_ns(span) for run, span in zip(runs, spans, strict=True) if span
+    ]
+    seconds = sum(ns / 1e9 for ns in times_ns if ns)
+    if not seconds or None in times_ns:
+        return None
+    return sum(each.calls[side].total().calls for each in groups) / seconds
 
 
 def _describe_samples(groups: Sequence[Group]) -> Iterator[str]:

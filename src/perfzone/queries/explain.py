@@ -41,6 +41,7 @@ from perfzone.analysis.explain.sampled import (
 )
 from perfzone.analysis.explain.suggestions import Measured, suggest
 from perfzone.analysis.explain.tail import Split, Tested, is_negligible, split_calls
+from perfzone.analysis.grouping import Slicing
 from perfzone.analysis.lines.contrast import rank_lines
 from perfzone.analysis.lines.model import Lines
 from perfzone.analysis.lines.wording import short_path
@@ -48,7 +49,6 @@ from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.naming import UnknownZoneError, find_zone
 from perfzone.analysis.notes import describe_coverage
 from perfzone.analysis.profile import build_profile
-from perfzone.analysis.slicing import Slicing
 from perfzone.analysis.stats import weighted
 from perfzone.analysis.stats.ranked import nearest_rank
 from perfzone.queries.allocating_lines import with_allocating_lines

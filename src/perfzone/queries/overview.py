@@ -10,6 +10,7 @@ import numpy as np
 from perfzone.analysis.choice import EVERY_CALL, Choice, with_period
 from perfzone.analysis.explain.calls import ZoneCalls
 from perfzone.analysis.explain.reading import ZoneReading
+from perfzone.analysis.grouping import Slicing
 from perfzone.analysis.lines.wording import named_frames
 from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.page.downsample import downsample, points_of
@@ -24,7 +25,6 @@ from perfzone.analysis.page.model import (
 )
 from perfzone.analysis.page.stacks import TimedState, flame_boxes, listings
 from perfzone.analysis.profile import build_profile, costliest_node, regroup
-from perfzone.analysis.slicing import Slicing
 from perfzone.queries.explain import Request, explain_zone
 from perfzone.queries.frames import find_frames, parse_budget, study_frames
 from perfzone.queries.insides import Background

@@ -46,10 +46,12 @@ def read_report(
     # This is imported late because it loads NumPy, which a plain report must not.
     from perfzone.queries.lines import read_lines
 
-    profile = build_profile(read_summary(source, False, lambda done: progress(done / 2)))
-    profile = with_open_allocations(source, profile)
+    summary = read_summary(source, False, lambda done: progress(done / 2))
+    profile = with_open_allocations(source, build_profile(summary))
     zone = None if lines is True else lines
-    return profile, read_lines(source, profile, zone, choice, lambda done: progress((1 + done) / 2))
+    return profile, read_lines(
+        source, summary, profile, zone, choice, lambda done: progress((1 + done) / 2)
+    )
 
 
 def read_profile(

@@ -14,6 +14,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from perfzone._base.wall_times import Span
 from perfzone.analysis.compare.by_tag.calls import Calls, Totals
 from perfzone.analysis.compare.by_tag.model import Pair
 from perfzone.analysis.compare.runs import metric_of
@@ -22,7 +23,7 @@ from perfzone.analysis.grouping import group_values
 from perfzone.analysis.stats.subsamples import Indices, stratified_sample
 from perfzone.queries.tagged_runs import TaggedRun
 from perfzone.recording import call_sets
-from perfzone.recording.clocks import shifts_to_one_clock
+from perfzone.recording.clocks import shifts_to_one_clock, wall_origin_ns
 from perfzone.recording.event_subjects import event_names_of, subject_of_event
 from perfzone.recording.process import Process
 from perfzone.recording.streams import Batch, exact_counts, stream_values
@@ -44,7 +45,7 @@ class Group(NamedTuple):
 
 class Grouped(NamedTuple):
     groups: list[Group]  # for each value and zone, with the costliest value first
-    starts_ns: Pair[list[tuple[int, int] | None]]  # of each run's first call and its last
+    spans: Pair[list[Span | None]]  # from the start of each run's first call to that of its last
 
 
 def group(runs: Pair[Sequence[TaggedRun]], by: str, metric: str) -> Grouped:
@@ -69,7 +70,7 @@ def group(runs: Pair[Sequence[TaggedRun]], by: str, metric: str) -> Grouped:
     for key in keys:
         calls = (Calls.joined([run.pop(key) for run in side if key in run]) for side in samples)
         groups.append(Group(names[key[0]], key[1], Pair(*calls)))
-    return Grouped(groups, Pair(*([each.starts_ns() for each in side] for side in readers)))
+    return Grouped(groups, Pair(*([each.span() for each in side] for side in readers)))
 
 
 def _largest_sample(counts: Sequence[int]) -> int:
@@ -118,8 +119,11 @@ class _RunReader:
     def counts(self) -> collections.Counter[_Key]:
         return collections.Counter({key: totals.calls for key, totals in self._totals.items()})
 
-    def starts_ns(self) -> tuple[int, int] | None:
-        return (min(self._starts_ns), max(self._starts_ns)) if self._starts_ns else None
+    def span(self) -> Span | None:
+        if not self._starts_ns:
+            return None
+        origin_ns = wall_origin_ns(self._run.processes, self._run.source.from_ns)
+        return Span(origin_ns + min(self._starts_ns), origin_ns + max(self._starts_ns))
 
     def sample(
         self, number: int, side_counts: collections.Counter[_Key], most: int

@@ -13,6 +13,7 @@ from perfzone.queries.excerpts import Extract
 from perfzone.recording import call_sets
 from perfzone.recording.clocks import shifts_onto_clock_of
 from perfzone.recording.directory import Source
+from perfzone.recording.parts import Part
 from perfzone.recording.process import Process
 from perfzone.recording.row_batches import finished_calls
 from perfzone.recording.sample_chunks import LAST_NS, Chunk, Records, windows
@@ -116,11 +117,12 @@ def _runs_in_calls(stacks: Stacks, process: Process, source: Source) -> Iterator
     excerpt = source.excerpts[process.file] if source.excerpts else None
     source = replace(source, excerpts={process.file: excerpt}).with_task_calls()
 
-    def is_outermost(rows: NDArray[np.void]) -> NDArray[np.bool_]:
+    def is_outermost(part: Part) -> NDArray[np.bool_]:
         """A call's samples include those of the calls inside it."""
-        has_parent = rows["parent_id"] >= 0
+        parent_ids = part.rows["parent_id"]
+        has_parent = parent_ids >= 0
         if source.chosen:
-            has_parent &= call_sets.contains(source.chosen.ids[process.file], rows["parent_id"])
+            has_parent &= call_sets.contains(source.chosen.ids[process.file], parent_ids)
         return ~has_parent
 
     if source.chosen and not source.chosen.ids.get(process.file):

@@ -19,9 +19,9 @@ from perfzone.analysis.criteria import Chooser, Criterion
 from perfzone.analysis.event_names import find_event
 from perfzone.analysis.explain.calls import SLOWEST_SHOWN
 from perfzone.analysis.explain.reading import Question, ZoneReading
+from perfzone.analysis.grouping import Slicing
 from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.nesting import zones_around
-from perfzone.analysis.slicing import Slicing
 from perfzone.recording.census import Census, Plan, take_census
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.names import ZoneKey, key_of

@@ -16,7 +16,7 @@ import numpy as np
 
 from perfzone._base.service_names import CREATED_BY, DETAIL_TAGS, QUEUED_NS, TASK_CALL
 from perfzone.recording import call_sets
-from perfzone.recording.directory import Source, ignore_progress
+from perfzone.recording.directory import Source
 from perfzone.recording.legs import TimedLeg, read_timed_legs
 from perfzone.recording.picked import PickedRows
 from perfzone.recording.process import Process
@@ -122,14 +122,6 @@ def _read_members(
 def has_task_calls(rows: Rows) -> bool:
     """Whether any call of the recording spawned a task."""
     return any(zone.name == TASK_CALL for each in rows.processes for zone in each.zones.values())
-
-
-def spawn_tasks(source: Source, rows: Rows, at: Positions) -> bool:
-    """Whether any of those calls led to a task. This holds no row of any other call."""
-    if not has_task_calls(rows):
-        return False
-    only = _only_families(source.with_task_calls(), rows, at)
-    return len(Rows(only, {TASK_CALL}, ignore_progress, gpu=False)) > 0
 
 
 def _only_families(source: Source, rows: Rows, at: Positions) -> Source:

@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from perfzone._base.errors import RecordingError
-from perfzone.recording.batches import FileBatches
 from perfzone.recording.directory import Source
-from perfzone.recording.names import ZoneFilter
 from perfzone.recording.parts import Part
 from perfzone.recording.process import Process
 from perfzone.recording.rows import Positions, Rows
-
-Sieve = Callable[[NDArray[np.void]], NDArray[np.bool_]]  # says which of some rows to take
+from perfzone.recording.walking import walk
 
 
 class _BatchRows(Rows):
@@ -25,14 +21,13 @@ class _BatchRows(Rows):
 
 
 def finished_calls(
-    source: Source, process: Process, wanted: ZoneFilter | None, sieve: Sieve
+    source: Source,
+    process: Process,
+    names: Set[str] | None,
+    is_taken: Callable[[Part], NDArray[np.bool_]],
 ) -> Iterator[tuple[Rows, Positions]]:
-    """Batches of rows, and those in each that are taken. `process` must have its threads."""
-    try:
-        for batch in FileBatches(source, process.file, wanted):
-            for part in batch:
-                at = np.flatnonzero((part.rows["duration_ns"] >= 0) & sieve(part.rows))
-                if len(at):
-                    yield _BatchRows(source, replace(part, process=process)), at
-    except (OSError, ValueError) as error:
-        raise RecordingError(f"cannot read {process.file} again: {error}") from None
+    """Batches of the CPU's calls, and those in each that are taken. `process` has its threads."""
+    for part in walk(source, [process], names):
+        at = np.flatnonzero((part.rows["duration_ns"] >= 0) & is_taken(part))
+        if len(at):
+            yield _BatchRows(source, replace(part, process=process)), at

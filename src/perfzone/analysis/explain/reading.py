@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 from perfzone.analysis.criteria import Criterion
 from perfzone.analysis.explain.calls import Order, ZoneCalls
 from perfzone.analysis.explain.sifting import Mask, Sampled, Sifted, Unsifted, sift
-from perfzone.analysis.slicing import Slicing, grouped
+from perfzone.analysis.grouping import Slicing
+from perfzone.analysis.slicing import grouped
 from perfzone.analysis.stats.weighted import whole_weights
 from perfzone.recording.census import Census, Stratum, Totals
 from perfzone.recording.rows import Positions, Rows

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from perfzone._base.service_names import REQUEST, STATUS
 from perfzone._base.text import counted
 from perfzone.analysis.criteria import Criterion
+from perfzone.analysis.grouping import Slicing
 from perfzone.analysis.notes import describe_dropped, describe_size_limit, describe_span
-from perfzone.analysis.slicing import Slicing, items_of
+from perfzone.analysis.slicing import items_of
 from perfzone.analysis.stats import weighted
 from perfzone.analysis.tails import MIN_CALLS_FOR_TAIL
 from perfzone.analysis.websockets import find_websockets

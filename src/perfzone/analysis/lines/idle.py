@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +21,6 @@ from perfzone.recording.stacks import Stacks, State
 
 Mask = NDArray[np.bool_]  # has an entry for each piece
 
-_NOTHING = Sampled(0, 0)
 _ACTIVE = (None, "cpu", "gil", "file")
 _PARKED_SHARE = 0.9  # A thread is parked if it waits in one place for this much of its time.
 _LEAST_SHARE_EXPLAINED = 0.5  # of the time for which the longest thread was sampled
@@ -54,7 +53,7 @@ def busy_and_idle(stacks: Sequence[Stacks]) -> tuple[_Totals, _Totals]:
         of_states = [totals.setdefault(state, {}) for state in threads.states]
         for kind, pieces in _kinds(threads, has_children=len(stacks) > 1):
             for number, sampled in _total_by_number(threads, pieces):
-                of_states[number][kind] = _sum([sampled, of_states[number].get(kind, _NOTHING)])
+                of_states[number][kind] = sampled.plus(of_states[number].get(kind))
 
     def split(is_idle: Callable[[_Kind], bool]) -> tuple[_Totals, _Totals]:
         busy: _Totals = {}
@@ -62,22 +61,18 @@ def busy_and_idle(stacks: Sequence[Stacks]) -> tuple[_Totals, _Totals]:
         for state, by_kind in totals.items():
             for kind, sampled in by_kind.items():
                 side = idle if is_idle(kind) else busy
-                side[state] = _sum([sampled, side.get(state, _NOTHING)])
+                side[state] = sampled.plus(side.get(state))
         return busy, idle
 
     for is_idle in (_is_waiting_for_work, operator.attrgetter("is_for_others")):
         busy, idle = split(is_idle)
-        if _sum(busy.values()).ns >= _LEAST_SHARE_EXPLAINED * longest_ns:
+        if sum(each.ns for each in busy.values()) >= _LEAST_SHARE_EXPLAINED * longest_ns:
             return busy, idle
     return split(lambda kind: _is_waiting_for_work(kind) and not kind.is_main)
 
 
 def _is_waiting_for_work(kind: _Kind) -> bool:
     return kind.is_for_others or kind.is_parked
-
-
-def _sum(parts: Collection[Sampled]) -> Sampled:
-    return Sampled(sum(each.ns for each in parts), sum(each.samples for each in parts))
 
 
 def _kinds(threads: SampledSpans, *, has_children: bool) -> Iterator[tuple[_Kind, Mask]]:
@@ -88,7 +83,7 @@ def _kinds(threads: SampledSpans, *, has_children: bool) -> Iterator[tuple[_Kind
     )[threads.state]
     flags = np.array([is_for_others, _is_parked(threads) & ~is_main, is_main])
     for kind in itertools.product([False, True], repeat=len(flags)):
-        yield _Kind(*kind), (kind == flags.T).all(axis=1)
+        yield _Kind(*kind), np.all(np.equal(flags.T, kind), axis=1)
 
 
 def total_by_state(spans: SampledSpans) -> _Totals:

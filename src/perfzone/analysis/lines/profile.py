@@ -22,6 +22,9 @@ class Sampled(NamedTuple):
     ns: int
     samples: int
 
+    def plus(self, other: Sampled | None) -> Sampled:
+        return Sampled(self.ns + other.ns, self.samples + other.samples) if other else self
+
 
 @dataclass(frozen=True)
 class LineCost:
@@ -119,8 +122,7 @@ def _without_inline_functions(states: Mapping[State, Sampled]) -> dict[State, Sa
     merged: dict[State, Sampled] = {}
     for state, sampled in states.items():
         shorter = state._replace(stack=without_inline_frames(state.stack))
-        before = merged.get(shorter, Sampled(0, 0))
-        merged[shorter] = Sampled(before.ns + sampled.ns, before.samples + sampled.samples)
+        merged[shorter] = sampled.plus(merged.get(shorter))
     return merged
 
 

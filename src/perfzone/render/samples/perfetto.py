@@ -6,7 +6,7 @@ field numbers are those of protos/perfetto/trace/perfetto_trace.proto.
 
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -72,7 +72,7 @@ def thread_packets(number: int, pid: int, tid: int, thread: ThreadSamples) -> It
         lambda delta_us: integer(_DELTA_US, delta_us)
     )
     previous_us = 0
-    for times_ns, states in _single_samples(thread):
+    for times_ns, states in _single_samples(thread.runs()):
         if not len(times_ns):
             continue
         times_us = times_ns // 1000
@@ -82,16 +82,18 @@ def thread_packets(number: int, pid: int, tid: int, thread: ThreadSamples) -> It
         previous_us = int(times_us[-1])
 
 
-def _packets_of_runs(thread: ThreadSamples) -> Iterator[Records]:
-    for runs in thread.runs():
+def _packets_of_runs(batches: Iterable[Records]) -> Iterator[Records]:
+    for runs in batches:
         for first in range(0, len(runs), _RUNS_IN_A_PACKET):
             yield runs[first : first + _RUNS_IN_A_PACKET]
 
 
-def _single_samples(thread: ThreadSamples) -> Iterator[tuple[NDArray[np.int64], NDArray[np.int64]]]:
+def _single_samples(
+    batches: Iterable[Records],
+) -> Iterator[tuple[NDArray[np.int64], NDArray[np.int64]]]:
     """The time and the state of every sample, in order of time, a batch at once."""
     times_ns = states = np.empty(0, np.int64)
-    for batch, following in itertools.pairwise(itertools.chain(_packets_of_runs(thread), [None])):
+    for batch, following in itertools.pairwise(itertools.chain(_packets_of_runs(batches), [None])):
         assert batch is not None
         counts = batch["count"]
         run = np.repeat(np.arange(len(batch)), counts)
