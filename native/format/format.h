@@ -171,9 +171,10 @@ enum pz_kind {
     PZ_SNAPSHOT_OPEN = 163, /* pz_open_record, counts */
     PZ_SNAPSHOT_ROW = 164,  /* pz_row_record, events */
 
-    PZ_SNAPSHOT_ROUTE = 165, /* arg: 0 for a request, 1 for a task; varints */
-    PZ_SNAPSHOT_LABEL = 166, /* in a checkpoint; arg: its number; a PZ_TAG follows */
-    PZ_SNAPSHOT_LINK = 167,  /* in a checkpoint; pz_link_record */
+    PZ_SNAPSHOT_ROUTE = 165,  /* arg: 0 for a request, 1 for a task; varints */
+    PZ_SNAPSHOT_LABEL = 166,  /* in a checkpoint; arg: its number; a PZ_TAG follows */
+    PZ_SNAPSHOT_LINK = 167,   /* in a checkpoint; pz_link_record */
+    PZ_SNAPSHOT_STRAYS = 168, /* a pz_stray_record for each, the oldest first */
 };
 
 /* A *checkpoint* is a snapshot whose calls are also in the history, so readers skip its totals. */
@@ -427,6 +428,14 @@ struct pz_row_record {
     int32_t node;
     int32_t status;
     int32_t exception;
+};
+
+/* The end of a call, some of whose earlier steps may still be to come. */
+struct pz_stray_record {
+    uint64_t id;
+    uint64_t end_ns;
+    uint64_t outcome;    /* its PZ_OUTCOME, or 0 */
+    uint64_t is_counted; /* in the totals */
 };
 
 /* What a call hands down to those inside it. replay/lineage.h explains it. */

@@ -2,6 +2,8 @@
 
 #include "replay/calls.h"
 
+#include "replay/strays.h"
+
 #include "replay/part.h"
 
 struct pz_counts *pz_call_counts(struct pz_replay *replay, struct pz_replayed_call *call)
@@ -123,6 +125,8 @@ void pz_call_finish(struct pz_replay *replay, struct pz_replayed_thread *thread,
         .active_ns = pz_sub_or_zero(duration_ns, call->state.paused_ns),
     };
     thread->outcome = 0;
+    if (call->state.flags & PZ_CALL_BROKEN && call->state.steps && result.status != PZ_UNFINISHED)
+        pz_strays_note(replay, (struct pz_stray_record){call->state.id, end_ns, 0, true});
     if (call->counts) {
         result.missing = call->counts->missing;
         result.counts = call->counts->values + pz_counts_width(replay);
@@ -187,10 +191,16 @@ static void notify_stepped(struct pz_replay *replay, struct pz_replayed_thread *
 static void add_to_paused(struct pz_replay *replay, struct pz_replayed_thread *thread,
                           struct pz_replayed_call *call)
 {
-    /* A faulty file can give two calls one id. A sink must still see each of them end. */
+    /* A faulty file can give two calls one id, and one call's steps can come out of order. A sink
+     * must still see each of the two end. */
     struct pz_replayed_call *duplicate = pz_map_take(&replay->paused, call->state.id);
-    if (duplicate)
+    if (duplicate) {
+        if ((duplicate->state.flags | call->state.flags) & PZ_CALL_BROKEN) {
+            duplicate->state.flags |= PZ_CALL_REPEATED;
+            call->state.flags |= PZ_CALL_BROKEN;
+        }
         pz_call_abandon_paused(replay, thread, duplicate, thread->now_ns);
+    }
     if (!pz_map_put(&replay->paused, call->state.id, call))
         replay->out_of_memory = true;
 }

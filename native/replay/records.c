@@ -6,6 +6,7 @@
 #include "replay/calls.h"
 #include "replay/inheritance.h"
 #include "replay/queues.h"
+#include "replay/strays.h"
 #include "replay/unpolled.h"
 
 /* Gives up on the thread's records until its next chunk. */
@@ -86,6 +87,8 @@ static bool end_parked(struct pz_replay *replay, struct pz_replayed_thread *thre
         return true;
     if (may_wait && is_awaited(replay, thread, record->id, false))
         return false;
+    pz_strays_note(replay, (struct pz_stray_record){record->id, (uint64_t)record->end_ns,
+                                                    thread->outcome, false});
     thread->outcome = 0;
     return true;
 }

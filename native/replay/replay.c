@@ -8,6 +8,7 @@
 #include "replay/inheritance.h"
 #include "replay/queues.h"
 #include "replay/records.h"
+#include "replay/strays.h"
 
 void pz_replay_init(struct pz_replay *replay, const struct pz_catalog *catalog,
                     struct pz_sink *sink, struct pz_window window)
@@ -361,6 +362,7 @@ void pz_replay_finish(struct pz_replay *replay)
         thread->exited |= thread->is_skipped;
         abandon_stack(replay, thread);
     }
+    pz_strays_settle(replay);
     end_all_paused(replay);
 }
 
@@ -368,6 +370,7 @@ void pz_replay_free(struct pz_replay *replay)
 {
     pz_replay_free_threads(replay);
     pz_vector_free(&replay->waiting_at_end);
+    pz_vector_free(&replay->strays);
     pz_map_free(&replay->paused);
     pz_pool_free(&replay->calls);
     pz_pool_free(&replay->counts);

@@ -52,6 +52,9 @@ struct pz_replay {
     bool damaged;
     bool out_of_memory;
 
+    size_t max_strays;       /* for one who makes snapshots to set; see strays.h */
+    struct pz_vector strays; /* the words of their records */
+
     struct pz_map threads_by_index;
     struct pz_map paused;   /* calls by id */
     size_t threads_waiting; /* how many have records that need another thread's first */

@@ -12,10 +12,12 @@
 
 /* The flags that a call can have besides those of pz_call_flag. No file has them. */
 enum {
+    PZ_CALL_REPEATED = 1 << 27,  /* It is some steps of a call that is counted elsewhere. */
     PZ_CALL_INHERITED = 1 << 28, /* It is a part's stand-in. See part.h. */
     PZ_CALL_MADE_UP = 1 << 29,   /* It began in a block that was skipped. */
     PZ_CALL_SET_ASIDE = 1 << 30, /* It was running where blocks began to be skipped. */
-    PZ_CALL_FLAGS_OF_REPLAY = PZ_CALL_INHERITED | PZ_CALL_MADE_UP | PZ_CALL_SET_ASIDE,
+    PZ_CALL_FLAGS_OF_REPLAY = PZ_CALL_REPEATED | PZ_CALL_INHERITED | PZ_CALL_MADE_UP |
+        PZ_CALL_SET_ASIDE,
 };
 
 /* The task of a call that began or was resumed in a skipped block. No call is taken to be inside

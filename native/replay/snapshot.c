@@ -4,6 +4,7 @@
 
 #include "replay/calls.h"
 #include "replay/records.h"
+#include "replay/strays.h"
 
 /* The want_ functions add to the set of threads that the snapshot refers to. Like the save_ and
  * load_ functions, they return false if memory runs out. */
@@ -144,6 +145,7 @@ static bool save_records(struct pz_replay *replay, struct pz_slowest *slowest,
 {
     if (!pz_words_begin(words, PZ_SNAPSHOT, 0, sizeof replay->snapshot) ||
         !pz_summary_save(&slowest->summary, words) || !pz_slowest_save_routes(slowest, words) ||
+        !pz_strays_save(replay, words) ||
         !pz_slowest_save(slowest, words, &replay->snapshot.rows) ||
         !forget_threads(replay, &slowest->summary, words))
         return false;
@@ -164,6 +166,7 @@ bool pz_snapshot_save(struct pz_replay *replay, struct pz_slowest *slowest, uint
     const struct pz_summary *summary = &slowest->summary;
     struct pz_snapshot_record *snapshot = &replay->snapshot;
     pz_replay_catch_up(replay);
+    pz_strays_settle(replay);
     words->count = 0;
     bool ok = save_records(replay, slowest, words);
 
@@ -254,9 +257,12 @@ static bool load_record(struct loading *loading, const uint64_t *at, struct pz_r
     const struct pz_row_record *row = pz_payload(at, sizeof *row);
     switch (pz_kind_of(*at)) {
     case PZ_SNAPSHOT:
+        replay->max_strays = PZ_MAX_STRAYS;
         if (pz_payload(at, sizeof replay->snapshot))
             memcpy(&replay->snapshot, at + 1, sizeof replay->snapshot);
         break;
+    case PZ_SNAPSHOT_STRAYS:
+        return pz_strays_load(replay, at);
     case PZ_SNAPSHOT_THREAD:
         return load_thread(loading, at, values);
     case PZ_SNAPSHOT_OPEN:

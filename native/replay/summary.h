@@ -125,7 +125,8 @@ PZ_INLINE bool pz_summary_add(const struct pz_summary *summary, struct pz_node *
                               const struct pz_call_result *result)
 {
     if (pz_unlikely(result->status == PZ_UNFINISHED)) {
-        node->totals.statuses[PZ_UNFINISHED]++;
+        if (!(call->state.flags & PZ_CALL_REPEATED))
+            node->totals.statuses[PZ_UNFINISHED]++;
         return true;
     }
     node->totals.calls++;

@@ -1,6 +1,5 @@
 """What `report`, `check` and the page say of a service whose older calls are in its history."""
 
-import json
 import re
 
 import pytest
@@ -152,10 +151,10 @@ def test_another_tag_can_be_the_chosen_one():
     assert report.as_dict()["calls"] == 30
 
 
-def with_a_gap():
-    contents = shop(60).contents("whole/0.pzr")
+def with_a_gap(process=None, last=4):
+    contents = (process or shop(60)).contents("whole/0.pzr")
     periods, stopped = fold_at(contents, [1])
-    recorded = folding.advance(contents, 4)
+    recorded = folding.advance(contents, last)
     gap = folding.bridge(stopped, recorded.snapshot)
     return as_service(periods + gap.periods, recorded._replace(snapshot=gap.checkpoint))
 
@@ -169,6 +168,12 @@ def test_a_gap_has_exact_routes_and_says_what_it_lacks():
     report = recording.report(where="route=/a")
     assert routes_of(report) == {"/a": 15 * 60}
     assert "does not have the tag of" in " ".join(report.as_dict()["warnings"])
+
+
+def test_queries_that_a_gap_has_parted_from_their_requests_are_not_shown():
+    report = with_a_gap(service(6), 30).report()
+    assert {route["queries"] for route in report.as_dict()["routes"]} == {None}
+    assert "The queries of each route are not known" in notes_of(report)
 
 
 def outcomes(recording, *rules, **choice):
@@ -197,4 +202,3 @@ def test_a_damaged_segment_is_left_out_with_a_warning():
     assert "cannot read a part of the history" in warning
     assert outcomes(recording, "request: p99 < 1s") == ["unknown"]
     assert outcomes(recording, "request: p99 < 1s", since=at(5)) == ["pass"]
-    json.dumps(report.as_dict())

@@ -21,8 +21,10 @@
 #include "replay/census.h"
 #include "replay/excerpt.h"
 #include "replay/focus.h"
+#include "replay/fold.h"
 #include "replay/frames.h"
 #include "replay/kept_rows.h"
+#include "replay/ledger.h"
 #include "replay/legs.h"
 #include "replay/period.h"
 #include "replay/ranking.h"
@@ -389,6 +391,67 @@ static void aggregate_and_read(struct pz_reader *reader, unsigned options)
     pz_slowest_free(&slowest);
 }
 
+/* Adds rows up twice, takes them away once, and then does the same with damaged ones. */
+static void use_rows(struct pz_bytes *rows, unsigned options)
+{
+    static const int32_t numbers[64] = {0, 1, -1, 2};
+    struct pz_renumbering renumbering = {numbers, pz_length(numbers)};
+    struct pz_ledger ledger = {0};
+    struct pz_bytes written = {0};
+    uint8_t *bytes = rows->held.items;
+    for (int turn = 0; turn < 6 && rows->held.count; turn++) {
+        if (turn == 3)
+            bytes[options % rows->held.count] ^= (uint8_t)(rows->held.count | 1);
+        struct pz_varints from = {.at = bytes, .end = bytes + rows->held.count};
+        pz_ledger_add(&ledger, from, renumbering, renumbering, turn % 3 == 2);
+        pz_ledger_write(&ledger, &written);
+    }
+    pz_vector_free(&written.held);
+    pz_ledger_free(&ledger);
+}
+
+/* Does what the compactor does: folds the block at `from`, and goes on from the checkpoint. The
+ * first few strings stand for those of a service. */
+static void fold_from(struct pz_reader *reader, unsigned options, const struct pz_vector *snapshot,
+                      size_t from)
+{
+    struct pz_lineage lineage;
+    pz_lineage_init(&lineage, &reader->catalog, 0);
+    lineage.names = (struct pz_service_names){{0, 3}, 2, {{2, 1, 3, 4}, {1, 2, 3, 4}}};
+    lineage.keys[0] = 2;
+    lineage.keys[1] = 1;
+    read_into(reader, &lineage.sink, CLOSED, snapshot, from);
+    pz_lineage_resolve(&lineage);
+
+    struct pz_fold fold;
+    struct pz_replay replay;
+    struct pz_block block;
+    struct pz_map serials = {0};
+    struct pz_vector checkpoint = {0};
+    pz_fold_init(&fold, &reader->catalog, &lineage.names, &lineage, false);
+    pz_replay_init(&replay, &reader->catalog, &fold.slowest.summary.sink,
+                   (struct pz_window){0, UINT64_MAX});
+    replay.max_strays = 2;
+    pz_snapshot_load(&replay, snapshot);
+    bool has_block = from < reader->entries.count && pz_reader_block(reader, from, &block);
+    if (has_block) {
+        pz_map_put(&serials, block.serial, &serials);
+        pz_replay_block(&replay, &block);
+    }
+    bool is_saved = pz_snapshot_save(&replay, &fold.slowest, from, &checkpoint) &&
+                    pz_lineage_save(&lineage, &replay, &serials, &checkpoint);
+    if (options & BY_THREAD ? pz_fold_write_cumulative(&fold) : pz_fold_write(&fold))
+        for (size_t at = 0; at < fold.minutes.count; at++)
+            use_rows(&pz_vector_at(&fold.minutes, struct pz_folded_minute, at).rows, options);
+    if (is_saved && has_block)
+        fold_from(reader, options, &checkpoint, from + 1);
+    pz_vector_free(&checkpoint);
+    pz_map_free(&serials);
+    pz_replay_free(&replay);
+    pz_fold_free(&fold);
+    pz_lineage_free(&lineage);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static int fd;
@@ -407,6 +470,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (pz_reader_open(&reader, path) == PZ_READ_OK) {
         read_every_way(&reader, options, &reader.snapshot, 0);
         aggregate_and_read(&reader, options);
+        fold_from(&reader, options, &reader.snapshot, 0);
     }
     pz_reader_close(&reader);
     return 0;

@@ -19,6 +19,7 @@ CHUNK, THREAD_NAME, OPEN, END_PARKED, TAG, COUNT, ATTR, TASK = 64, 66, 67, 69, 7
 INTERVAL, INTERVAL_END, ALLOCATION = 76, 77, 79
 DEFINE_STRING, DEFINE_ZONE, DEFINE_EVENT, DEFINE_OMITTED = 128, 129, 130, 135
 SNAPSHOT, SNAPSHOT_NODE, SNAPSHOT_THREAD, SNAPSHOT_OPEN, SNAPSHOT_ROW = range(160, 165)
+SNAPSHOT_ROUTE, SNAPSHOT_LABEL, SNAPSHOT_LINK, SNAPSHOT_STRAYS = range(165, 169)
 
 # The types of value, shifted to their place above the key.
 INT = 2 << 24
@@ -136,6 +137,13 @@ def snapshot():
     words += long(SNAPSHOT_THREAD, 1, 101, 0, 0, 0) + long(THREAD_NAME, 1, text(b"A"))
     words += long(SNAPSHOT_OPEN, 0, 1, 0, 2, *state, *[1] * 10)
     words += long(SNAPSHOT_OPEN, 0, 0, 5, 2, 6, *state[1:])
+    words += long(SNAPSHOT_ROUTE, 0, text(b"\0\1a\0\1\1\1\1"), text(b"\1\1\3\5\7\5\7\1"), 256)
+    words += (
+        long(SNAPSHOT_LABEL, 3)
+        + long(TAG, INT, 7)
+        + long(SNAPSHOT_LINK, 0, 9, 5, 1, 1 | 3 << 32, 3)
+    )
+    words += long(SNAPSHOT_STRAYS, 0, 6, 90, 0, 0)
     return piece(SNAPSHOT_BLOCK, 1, words)
 
 

@@ -4,7 +4,7 @@ import collections
 import random
 
 import pytest
-from handmade import AWAITS, TASK_CALL
+from handmade import AWAITS, TASK_CALL, YIELDS, long
 from handmade_history import MINUTE, SECOND, Process, fold_at, service
 from handmade_service import WALL_NS
 
@@ -189,3 +189,36 @@ def test_values_past_the_limit_share_an_overflow():
     counts = calls_by_value(periods, "user")
     assert counts.total() == 5000
     assert counts[0, OTHER_VALUES, "lookup"] == 5000 - 4096
+
+
+def calls_that_change_threads():
+    """A quiet thread begins each, and a busy one ends it, running or suspended."""
+    process = Process()
+    quiet, busy = process.writer(), process.writer()
+    for at in range(0, 40_000, 1000):
+        quiet.begin("rows", at)
+        rows = quiet.suspend(YIELDS, at + 1)
+        quiet.begin("span", at + 2)
+        span = quiet.suspend(AWAITS, at + 3)
+        busy.resume(rows, at + 4)
+        busy.end(at + 5)
+        busy.words.extend(long(69, span["zone"], span["id"], at + 6))
+        for tick in range(at + 10, at + 100, 2):
+            busy.call("tick", tick, tick + 1)
+    return process.contents(PATH)
+
+
+def counts_and_totals(paths):
+    figures = ("calls", "unfinished", "total_ns")
+    return {path: [node[key] for key in figures] for path, node in paths.items()}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_call_that_changes_threads_is_counted_once(seed):
+    contents = calls_that_change_threads()
+    whole = counts_and_totals(whole_paths(contents))
+    assert whole[(("rows", False),)] == [40, 0, 200]
+    assert whole[(("span", False),)] == [40, 0, 160]
+    periods, _ = fold_at(contents, [*random_stops(contents, seed), None])
+    assert counts_and_totals(folded_paths(periods)) == whole
+    assert counts_and_totals(whole_paths(folding.advance(contents, 5 + 7 * seed))) == whole

@@ -9,6 +9,7 @@
 #include "python/replay/objects.h"
 #include "replay/fold.h"
 #include "replay/snapshot.h"
+#include "replay/strays.h"
 
 struct folding {
     struct pz_reader reader;
@@ -76,6 +77,7 @@ static bool play_into_fold(struct folding *folding, struct pz_lineage *lineage, 
     pz_fold_init(&folding->fold, catalog, &folding->lineage.names, lineage, is_last);
     pz_replay_init(&folding->replay, catalog, &folding->fold.slowest.summary.sink,
                    (struct pz_window){0, UINT64_MAX});
+    folding->replay.max_strays = PZ_MAX_STRAYS;
     return play(&folding->reader, &folding->replay, only);
 }
 

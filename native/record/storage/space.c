@@ -5,6 +5,7 @@
 #include "format/samples.h"
 #include "record/storage/file.h"
 #include "replay/snapshot.h"
+#include "replay/strays.h"
 #include "support/enrolment.h"
 
 enum {
@@ -22,6 +23,7 @@ enum {
 
     /* A snapshot may have a route for each so many bytes of the limit. One takes up to a tenth. */
     BYTES_PER_ROUTE = 8192,
+    BYTES_PER_STRAY = 1024, /* Likewise. One takes 32. */
 };
 
 /* Block numbers, oldest first. */
@@ -92,6 +94,7 @@ static bool prepare_replay(void)
     pz_slowest_keep_routes(&space.slowest, &space.names, space.max_bytes / BYTES_PER_ROUTE);
     pz_replay_init(&space.replay, &space.catalog, &space.slowest.summary.sink,
                    (struct pz_window){0, UINT64_MAX});
+    space.replay.max_strays = pz_min(space.max_bytes / BYTES_PER_STRAY, PZ_MAX_STRAYS);
     space.scratch_block = malloc(PZ_BLOCK_BYTES);
     return space.scratch_block != NULL;
 }

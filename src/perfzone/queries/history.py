@@ -11,7 +11,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from perfzone._base.service_names import REQUEST, TASK
+from perfzone._base.service_names import QUERY, REQUEST, TASK
 from perfzone._base.text import counted
 from perfzone._base.wall_times import Span
 from perfzone.analysis.choice import Choice, Comparison, with_period
@@ -52,6 +52,7 @@ from perfzone.recording.summary import Summary, read_without_history, with_histo
 UNKNOWN = "(unknown)"
 
 _MOST_VALUES = 4096  # that are ranked for --by, or suggested for --where
+_MOST_STRANDED = 0.01  # of the queries, for the rest to be shown
 _ANY_PATH = ZonePath("", None, ())
 _SELF_NS = PATH_SUMS.index("self_ns")
 
@@ -199,9 +200,7 @@ def _describe_doubt(picked: Picked) -> str | None:
     if not picked.choice.where:
         return None
     numbering = Numbering(lambda tags: () if picked.meets(tags) is None else None, _as_any_path)
-    calls = sum(
-        row.sums[0] for row in add_up(picked.history.periods(picked.bounds), numbering).rows()
-    )
+    calls = _count_calls(picked, numbering)
     if not calls:
         return None
     return (
@@ -222,10 +221,36 @@ def profile_of(picked: Picked) -> Profile:
         groups = [(name, trees_of(periods, living)) for name, periods in _groups(picked, picked.by)]
         profile = replace(with_groups(profile, groups), by=picked.by)
         notes.append(f"Calls with no {picked.by}, and inside none that has it, are not shown.")
+        if any(group.value == UNKNOWN for group in profile.groups or ()):
+            notes.append(
+                f"{UNKNOWN} has the calls whose {picked.by} was not kept, or whose spawner was not."
+            )
     warnings = (*profile.warnings, *filter(None, [found.doubt]))
     profile = replace(profile, notes=tuple(notes), warnings=warnings)
     rows = list(add_up(found.total, Numbering(no_tags, _if_route)).rows())
-    return with_route_tables(profile, {zone: as_routes(rows, zone) for zone in (REQUEST, TASK)})
+    routes = {zone: as_routes(rows, zone) for zone in (REQUEST, TASK)}
+    queries = sum(route["queries"] for of_zone in routes.values() for route in of_zone)
+    if _count_stranded_queries(picked) > queries * _MOST_STRANDED:
+        for route in itertools.chain(*routes.values()):
+            route["queried_calls"] = 0
+    return with_route_tables(profile, routes)
+
+
+def _count_stranded_queries(picked: Picked) -> int:
+    """Those that were spawned by nobody knows which request, as happens around a gap."""
+
+    def if_spawned_query(subject: Subject) -> Subject | None:
+        if isinstance(subject, ZonePath) and any(step.spawned for step in subject.steps):
+            return _ANY_PATH if subject.steps[-1].zone.name == QUERY else None
+        return None
+
+    return _count_calls(picked, Numbering(_only(()), if_spawned_query))
+
+
+def _count_calls(picked: Picked, of_paths: Numbering) -> int:
+    return sum(
+        row.sums[0] for row in add_up(picked.history.periods(picked.bounds), of_paths).rows()
+    )
 
 
 def _if_route(subject: Subject) -> Subject | None:

@@ -61,7 +61,12 @@ def with_route_tables(profile: Profile, routes: Mapping[str, Sequence[RawRoute]]
                 f"are in {overflow}, and the other rows may lack some of theirs."
             )
         queried = sum(route.queried_calls for route in table.routes)
-        if QUERY in calls and queried < table.calls:
+        if QUERY in calls and not queried:
+            notes.append(
+                f"The queries of each {DETAIL_TAGS[zone]} are not known, as a size limit has "
+                "dropped some of them."
+            )
+        elif QUERY in calls and queried < table.calls:
             notes.append(
                 f"The queries of each {DETAIL_TAGS[zone]} are those of {queried:,} of "
                 f"{counted(table.calls, zone)}, as a size limit has dropped the others'."
