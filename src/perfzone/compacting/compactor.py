@@ -23,7 +23,7 @@ from perfzone.recording.service_names import INDEX_NAMES, RECENT, segment_name
 _TIDY_EVERY_NS = 5 * SECOND_NS
 _BRIDGE_EVERY_NS = SECOND_NS
 _LONGEST_BETWEEN_EXPIRIES_NS = 3600 * SECOND_NS
-_SEGMENTS_IN_A_FOLD = 8  # at most, if they are full
+_SEGMENTS_IN_A_FOLD = 4  # at most, if they are full. What is kept of them needs room meanwhile.
 _LARGEST_ROSTER_BYTES = 32 << 10
 
 
