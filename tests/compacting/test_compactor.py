@@ -11,7 +11,7 @@ from pathlib import Path
 import faulty_disk
 import pytest
 import released
-from helpers import flat, perfzone
+from helpers import flat, perfzone, python
 from service_directory import (
     IN_A_BLOCK,
     LIMITS,
@@ -298,6 +298,20 @@ def test_recent_calls_make_way_when_the_disk_is_nearly_full(service, monkeypatch
     step(service.path, limits)
     assert size_of("rec") < MIB
     assert read("rec") == (service.served, [])
+
+
+def test_more_segments_than_the_limit_on_open_files_can_be_read(service):
+    service.worker().serve("/forked", 60)
+    with recent_tier_of(files=16), Compactor(service.path, ROOMY) as compactor:
+        compactor.take(time.time_ns())
+    assert len(names("rec", "*.recent-*")) > 50
+    source = """
+        import resource
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (40, most))
+        print(pz.load("rec").report().as_dict()["routes"][0]["calls"])
+        """
+    assert python(source).stdout == "60\n"
 
 
 def test_a_pack_of_a_running_service_reads_the_same(service):

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import resource
+import weakref
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,10 +21,13 @@ from perfzone.recording.service_index import Checkpoint, Index, Loss, index_vers
 from perfzone.recording.service_names import HISTORY, KEPT, RECENT, segment_name, segment_numbers
 
 _MOST_MISSING = 100
+_SPARE_DESCRIPTORS = 256
 _NO_INDEX = (
     "the recording's index and its copy were both missing or damaged, so calls that were then "
     "passing into the history may be missing, or counted twice if the compactor had been killed"
 )
+
+_held: weakref.WeakSet[File] = weakref.WeakSet()
 
 
 @dataclass
@@ -125,7 +130,13 @@ class Recent:
         self.read_newest()
 
     def open(self, name: str) -> File:
-        return HeldFile(self._folder.open(self._folder.path / name))
+        """Many hosts' directories can have more segments than the usual limit on open files."""
+        allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if allowed < min(len(_held) + _SPARE_DESCRIPTORS, most):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (min(2 * allowed, most), most))
+        file = HeldFile(self._folder.open(self._folder.path / name))
+        _held.add(file)
+        return file
 
     def add_segment(self, number: int, file: File) -> None:
         """The one before it can grow no more."""
