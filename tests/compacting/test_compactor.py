@@ -314,6 +314,23 @@ def test_more_segments_than_the_limit_on_open_files_can_be_read(service):
     assert python(source).stdout == "60\n"
 
 
+def test_a_block_leaves_the_history_out_and_says_so_if_that_matters(service):
+    def block_from(from_ns):
+        with Path("rec/perfzone.run").open("a") as manifest:
+            manifest.write(f"window={from_ns} {2**62}\n")
+        report = pz.load("rec").report().as_dict()
+        return len(report["routes"]), any("passed into" in text for text in report["warnings"])
+
+    worker = service.worker().serve("/new", 1)
+    began_ns = time.monotonic_ns()
+    service.worker().serve("/old", 1).exit()
+    with recent_tier_of(files=0):
+        step(service.path, ROOMY)
+    between_ns = time.monotonic_ns()
+    worker.serve("/new", 1)
+    assert (block_from(began_ns), block_from(between_ns)) == ((1, True), (1, False))
+
+
 def test_a_pack_of_a_running_service_reads_the_same(service):
     worker = service.worker()
     for count in (PAST_THE_RING, 3 * IN_A_BLOCK):

@@ -11,7 +11,10 @@ from typing import TYPE_CHECKING
 
 from perfzone import _replay
 from perfzone.recording.boots import Boot
+from perfzone.recording.clocks import wall_origin_ns
 from perfzone.recording.directory import (
+    END_OF_TIME,
+    WHOLE_RECORDING,
     Chosen,
     Progress,
     Source,
@@ -64,6 +67,8 @@ def read_summary(source: Source, by_thread: bool, progress: Progress = ignore_pr
     It takes in a service's history, unless only some calls or files have been chosen.
     """
     summary = read_without_history(source, by_thread, progress)
+    if source.window != WHOLE_RECORDING:
+        return replace(summary, warnings=summary.warnings + _describe_folded(source, summary))
     history = None if source.chosen else read_history(source)
     if history is None:
         return summary
@@ -72,12 +77,24 @@ def read_summary(source: Source, by_thread: bool, progress: Progress = ignore_pr
 
 
 def read_history(source: Source) -> History | None:
-    """None if it has none. The code for one is loaded only then."""
-    if source.excerpts is not None or not any(folder.history() for folder in source.folders):
+    """None if it has none, or is only a part of a recording. The code for one is loaded late."""
+    is_part = source.excerpts is not None or source.window != WHOLE_RECORDING
+    if is_part or not any(folder.history() for folder in source.folders):
         return None
     from perfzone.recording.history_reading import History
 
     return History(source)
+
+
+def _describe_folded(source: Source, summary: Summary) -> list[str]:
+    """The history cannot tell the calls of a `record` block inside a service from the others."""
+    history = read_history(replace(source, from_ns=0, to_ns=END_OF_TIME))
+    processes = [process for process, _ in summary.processes]
+    if not history or (
+        processes and history.span.to_ns <= wall_origin_ns(processes, source.from_ns)
+    ):
+        return []
+    return ["calls of this block that have passed into the service's history are left out"]
 
 
 def with_history(summary: Summary, totals: HistoryTotals | None, warnings: list[str]) -> Summary:
