@@ -137,7 +137,8 @@ def parse_quantity(text: bytes, dimensions: int, /) -> tuple[int, int, int, int]
 # The checksum of docs/format.md, with the seed 0, of the buffer's whole words.
 def checksum(words: bytes | memoryview, /) -> int: ...
 
-# Splits rows into a column for each field. The fields have those sizes, and no padding.
+# Splits rows into a column for each field. The fields have those sizes, and no padding. A field
+# that is the same in every row has only that one value.
 def columns(rows: bytes, sizes: bytes, /) -> tuple[bytes, ...]: ...
 
 # The byte shuffle of native/python/replay/shuffle.h, and its inverse.

@@ -1,5 +1,5 @@
-/* Turns an array of structures into an array for each field. NumPy takes three times as long, as it
- * goes through all the rows for one field at a time. */
+/* Turns an array of structures into an array for each field. Most fields of a batch of calls have
+ * one value throughout, and those are not copied. */
 #ifndef PZ_COLUMNS_H
 #define PZ_COLUMNS_H
 

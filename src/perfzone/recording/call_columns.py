@@ -29,8 +29,7 @@ STATUSES = dict(enumerate(("ok", "error", "cancelled", "unfinished")))
 _ID_MASK = 0x7FFFFFFF
 _MAX_ESTIMATE = 2**62
 
-# A batch's constant columns are slices of a few that are made once.
-_CONSTANT_ROWS, _CACHED_CONSTANTS = 1 << 15, 32
+_LEAST_SHARED_ROWS, _MOST_SHARED_COLUMNS = 2048, 32
 
 # struct pz_table_launch in native/replay/table.h.
 _LAUNCH = np.dtype([(field, "<i8") for field in ("row", "frame", "call", "error_ns")])
@@ -97,7 +96,7 @@ class ProcessColumns:
         return int(np.add(start_ns, self._shift_ns))
 
     def table(self, part: Part) -> pa.Table:
-        fields = _contiguous_fields(part)
+        fields = _split_fields(part)
         columns = {
             **self._named_columns(part, fields),
             **self._measured_columns(fields),
@@ -150,7 +149,7 @@ class ProcessColumns:
         # Without pandas, `to_pylist` refuses a time that is not a whole number of microseconds.
         wall_ns = (at_ns + self._wall_origin_ns) // 1000 * 1000
         columns = {
-            "start_ns": pa.array(fields["start_ns"]),
+            "start_ns": pa.array(np.ascontiguousarray(fields["start_ns"])),
             "at_ns": pa.array(at_ns),
             "timestamp": pa.array(wall_ns),
             **{name: _nullable(fields[name], self._id_offset) for name in ("call_id", "parent_id")},
@@ -185,17 +184,28 @@ class ProcessColumns:
         }
 
 
-def _contiguous_fields(part: Part) -> _Fields:
+def _split_fields(part: Part) -> _Fields:
+    """Each field by itself. One that has a single value is broadcast, and so takes no memory."""
     types = {name: part.rows.dtype[name] for name in part.rows.dtype.names or ()}
     columns = _replay.columns(part.raw["rows"], bytes(each.itemsize for each in types.values()))
-    return dict(zip(types, map(np.frombuffer, columns, types.values()), strict=True))
+    fields = {}
+    for (name, dtype), column in zip(types.items(), columns, strict=True):
+        stride = dtype.itemsize if len(column) > dtype.itemsize else 0
+        fields[name] = np.ndarray(len(part.rows), dtype, column, strides=(stride,))
+    return fields
+
+
+def _is_broadcast(values: NDArray[Any]) -> bool:
+    return values.strides == (0,)
 
 
 def _constant(value: object, value_type: pa.DataType, rows: int) -> pa.Array[Any]:
-    return _repeated(value, value_type, max(rows, _CONSTANT_ROWS)).slice(0, rows)
+    """A long one is a slice of one that is made for many batches."""
+    if rows < _LEAST_SHARED_ROWS:
+        return _repeated(value, value_type, rows)
+    return _shared(value, value_type, 1 << rows.bit_length()).slice(0, rows)
 
 
-@functools.lru_cache(maxsize=_CACHED_CONSTANTS)
 def _repeated(value: object, value_type: pa.DataType, rows: int) -> pa.Array[Any]:
     column: pa.Array[Any]
     if value is not None and value_type == _TEXT:
@@ -206,9 +216,15 @@ def _repeated(value: object, value_type: pa.DataType, rows: int) -> pa.Array[Any
     return column
 
 
+_shared = functools.lru_cache(maxsize=_MOST_SHARED_COLUMNS)(_repeated)
+
+
 def _nullable(values: NDArray[Any], offset: int = 0) -> pa.Array[Any]:
     """A column of `values + offset`, which is null where the value is negative (not measured)."""
     value_type = _INT32 if values.dtype == np.int32 else _INT64
+    if _is_broadcast(values):
+        value = int((values[:1] + offset)[0]) if values[0] >= 0 else None
+        return _constant(value, value_type, len(values))
     validity = None
     if values.min() < 0:
         if values.max() < 0:
@@ -225,7 +241,7 @@ class _Lookup:
     def __init__(self, numbers: NDArray[Any]) -> None:
         self._rows = len(numbers)
         self._places: pa.Array[Any] | None = None  # of each row's number among the distinct ones
-        if numbers.min() == numbers.max():
+        if _is_broadcast(numbers):
             self._distinct = [int(numbers[0])]
         else:
             encoded = pa.array(numbers).dictionary_encode()
