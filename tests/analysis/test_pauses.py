@@ -1,5 +1,6 @@
 """Reports say when recording was paused, and rates count only the time that was recorded."""
 
+import re
 from pathlib import Path
 
 import handmade
@@ -100,9 +101,11 @@ def test_a_pause_does_not_make_the_usual_load_look_like_a_rise():
     assert "otherwise" not in text
 
 
-def test_compare_warns():
+def test_compare_counts_only_the_recorded_time_and_warns():
     record_service("base", 0)
     record_service("head", 100)
     arguments = "base", "head", "--by", "route", "--format", "json"
     printed = perfzone("compare", *arguments, status=None).stdout
     assert "recording was paused in head" in printed
+    rates = re.findall(r'"(?:base|head)_calls_per_second": ([\d.]+)', printed)
+    assert list(map(float, rates)) == pytest.approx([50, 50], rel=0.01)
