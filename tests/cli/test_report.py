@@ -244,3 +244,11 @@ def test_a_long_table_keeps_its_largest_rows_unless_told_otherwise():
     assert parts(rec.report()) == parts(rec.report(flat=True)) == list(range(100, 61, -1))
     assert "and 61 more rows" in perfzone("report", "handmade").stdout
     assert len(parts(rec.report(min_ms=0))) == len(rec.report().as_dict()["flat"]) - 1 == 100
+
+
+def test_a_report_with_no_flags_is_the_same_but_loads_no_parser(rec):
+    plain = run([*PERFZONE, "report", "handmade"], env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert plain.stdout == perfzone("report", "handmade", "--format", "text").stdout
+    loaded = {line.split("|")[-1].strip() for line in plain.stderr.splitlines()}
+    assert "rich.text" in loaded
+    assert not loaded & {"cyclopts", "rich.console", "numpy", "pyarrow", "backports.zstd"}

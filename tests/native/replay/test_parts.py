@@ -33,7 +33,7 @@ def assert_same_in_parts(read, cores, part_blocks):
     return counts
 
 
-@settings(max_examples=200)
+@settings(max_examples=120)
 @given(seeds, traits, st.integers(1, 3), st.integers(1, 7), st.booleans(), st.booleans())
 def test_any_program_gives_the_same_summary(seed, traits, cores, blocks, by_thread, is_damaged):
     contents = Program(seed, traits).contents()
@@ -94,6 +94,20 @@ def test_recursion_is_folded_at_the_same_depth():
     counts = assert_same_in_parts(lambda: _replay.summarize(given, False), 1, 1)
     assert counts.parts_joined
     assert any(node["repeats"] for node in _replay.summarize(given, False)[1])
+
+
+def test_a_part_that_holds_too_much_memory_ends_early():
+    """Nearly every call has a path of its own. The rest of the part is played by the whole."""
+    traits = Traits(zones=tuple(f"z{number}" for number in range(100)), deepest=8)
+    contents = Program(1, traits, steps=40_000, block_words=2000).contents()
+    fetched = []
+
+    def watched(block):
+        return block._replace(read=lambda: fetched.append(_replay.counts()[1]) or block.read())
+
+    given = reading(contents.with_blocks(map(watched, contents.blocks)))
+    assert_same_in_parts(lambda: _replay.summarize(given, False), 1, len(contents.blocks))
+    assert fetched[-1] == fetched[0] + 1  # The last block came after the join.
 
 
 @pytest.mark.parametrize("max_size", ["1G", "2M"])

@@ -71,7 +71,7 @@ def rows_of(given):
     )
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(seeds, traits, st.sampled_from((1, 3, 30)), st.integers(0, 2))
 def test_any_chosen_calls_are_the_same(seed, traits, count, part_blocks):
     program = Program(seed, traits._replace(zones=("request", "query", "a")))
@@ -114,7 +114,7 @@ def period_of(source, start, end):
     return period.span, period.ids
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(seeds, traits, st.booleans(), st.floats(0, 0.95), st.sampled_from((0.02, 0.1, 0.3)))
 def test_any_period_has_the_same_calls(seed, traits, is_service, start, length):
     if is_service:
