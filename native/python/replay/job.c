@@ -235,6 +235,8 @@ bool pz_job_begin_play(struct pz_job *job, struct pz_sink *sink)
     job->skipping.reader = &job->reader;
     job->skipping.interest = interest;
     bool needs_ancestors = interest && interest->needs_ancestors;
+    if (!job->interest)
+        job->ancestry = PZ_UNTRACED; /* The last sink may have taken other calls. */
     if (needs_ancestors && job->ancestry == PZ_UNTRACED && !trace_ancestry(job, shown))
         return false;
     bool may_skip = needs_ancestors ? job->ancestry == PZ_TRACED : interest != NULL;

@@ -28,7 +28,7 @@ struct pz_job {
     struct pz_player player;
     struct pz_interest in_chosen;
     struct pz_skipping skipping;
-    enum { PZ_UNTRACED, PZ_TRACED, PZ_UNTRACEABLE } ancestry;
+    enum { PZ_UNTRACED, PZ_TRACED, PZ_UNTRACEABLE } ancestry; /* once for an `interest` */
     int plays, plays_done; /* replays, for the progress; 0 `plays` at the start means one */
     double shown;          /* the fraction that `progress` was last given */
 };

@@ -20,7 +20,10 @@ PyObject *pz_py_legs(PyObject *Py_UNUSED(module), PyObject *args)
     bool ok = pz_job_open(&job, reading);
     if (ok)
         ok = pz_job_choose_calls(&legs.calls, ids, (size_t)bytes);
-    job.interest = &(struct pz_interest){.calls = &legs.calls};
+    /* The clocks count an event loop's turns, which depend on all that came before. */
+    struct pz_interest interest = {.calls = &legs.calls};
+    if (!with_clocks)
+        job.interest = &interest;
     if (ok)
         ok = pz_job_play(&job, &legs.sink);
     PyObject *contents = NULL;
