@@ -6,6 +6,7 @@ for its database. Afterwards `explain` must find those minutes and their causes,
 """
 
 import contextlib
+import json
 import os
 import subprocess
 import sys
@@ -15,15 +16,15 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from measuring import ROOT, judge, scratch
+from measuring import PERFZONE, ROOT, cost_of, judge, scratch
 
-import perfzone as pz
 from perfzone.compacting.compactor import Compactor
 from perfzone.compacting.limits import MIB, Limits
 
 MINUTE, HOUR = 60, 3600
 EPOCH = 1_780_000_000 // (24 * HOUR) * (24 * HOUR)  # a midnight, on the scripted wall clock
 SLOW_STATEMENT = "SELECT count FROM stock WHERE item = ?"
+TRUE_CAUSES = {("child", SLOW_STATEMENT), ("tag", "c7"), ("tag", "/items/{id}")}
 
 _RUN = "0123456789abcdef"
 _WRAPPED = (
@@ -150,11 +151,39 @@ def moment(seconds: int) -> datetime:
 
 
 def faults_in(directory: Path, script: Script, outcome: Outcome) -> Iterator[str]:
-    """Prints what `explain` says, and yields each thing that it should not have."""
-    recording = pz.load(directory)
-    (zone,) = (each for each in recording.report().as_dict()["flat"] if each["name"] == "request")
+    """Prints what `explain` says, and yields each way in which an answer is wrong."""
+
+    def ask(command: str, *arguments: str, span: tuple[int, int] | None = None) -> dict:
+        since, until = (moment(seconds).isoformat() for seconds in span or (0, 0))
+        times = ["--since", since, "--until", until] if span else []
+        cost = cost_of(*PERFZONE, command, directory, *arguments, *times, "--format", "json")
+        answer = json.loads(cost.printed)
+        print(f"{command} {' '.join(times)}: {cost.seconds:.1f} s, {cost.mib:.0f} MiB")
+        print(*(f"  {line}\n" for line in answer.get("verdict", ())), sep="", end="")
+        return answer
+
+    (zone,) = (each for each in ask("report")["flat"] if each["name"] == "request")
     if zone["calls"] != outcome.requests:
-        yield f"it counts {zone['calls']:,} of {outcome.requests:,} requests"
+        yield f"report counts {zone['calls']:,} of {outcome.requests:,} requests"
+
+    bursts = [each for each in ask("explain", "request")["patterns"] if each["kind"] == "burst"]
+    spans = [tuple(map(datetime.fromisoformat, (each["since"], each["until"]))) for each in bursts]
+    if spans != [tuple(map(moment, script.incident))]:
+        yield "the explanation of the whole time does not lead to the incident"
+
+    incident = ask("explain", "request", span=script.incident)
+    causes = {(each["kind"], each.get("detail") or each["name"]) for each in incident["causes"]}
+    if not {("child", SLOW_STATEMENT), ("tag", "c7")} <= causes <= TRUE_CAUSES:
+        yield f"the incident's causes are given as {sorted(causes)}"
+    lines = [(each["function"], each["line"], each["on"]) for each in incident["lines"]]
+    if lines != [("check_stock", 27, "10.0.0.5:5432")]:
+        yield f"the incident's lines are given as {lines}"
+    if not incident["sampled_calls"]:
+        yield "the incident's calls were still recent"
+
+    quiet = ask("explain", "request", span=script.quiet)
+    if quiet["causes"] or quiet["lines"] or quiet["patterns"] or not quiet["tail"]:
+        yield "the quiet time is given a cause, or has too few calls"
 
 
 def main() -> int:

@@ -149,7 +149,8 @@ def test_a_budget_of_nothing_keeps_nothing():
 def test_a_reader_holds_only_so_many_calls_and_processes(monkeypatch):
     monkeypatch.setattr(gathering, "MOST_CELLS", 20_000)
     monkeypatch.setattr(gathering, "MOST_PROCESSES", 8)
-    bundle, _ = gathering.gather(KeepingService(map(of_hour, range(20))), None, ())
+    bundle, is_thinned, _ = gathering.gather(KeepingService(map(of_hour, range(20))), None, ())
+    assert is_thinned
     assert 0 < bundle.cells().sum() <= 20_000
     assert len(bundle["processes"]["name"]) <= 8
 
@@ -172,7 +173,7 @@ def test_a_reader_thins_neither_a_short_span_nor_the_call_that_is_asked_for(monk
 def test_a_damaged_segment_costs_only_itself_and_is_reported():
     service = KeepingService([of_hour(0), of_hour(1)])
     service.kept[0] = service.kept[0][:-20]
-    bundle, (warning,) = gathering.gather(service, None, ())
+    bundle, _, (warning,) = gathering.gather(service, None, ())
     assert len(bundle) == len(of_hour(1))
     assert "1 damaged segment" in warning
 

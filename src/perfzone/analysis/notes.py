@@ -36,6 +36,11 @@ def describe_dropped(processes: Sequence[Process], span: Span | None = None) -> 
     if not ends_ns or (span and span.from_ns > max(ends_ns)):
         return None
     kept_from = wall_time(max(ends_ns) + MILLISECOND_NS)  # Its last digit must not be rounded down.
+    if any(each.snapshot and each.snapshot.is_checkpoint for each in processes):
+        return (
+            "of older calls, the history has kept only the slowest and a sample; every call is "
+            f"kept from {kept_from} on"
+        )
     return (
         f"the size limit has dropped older calls, apart from each zone's {SLOWEST_CALLS} slowest; "
         f"every call is kept from {kept_from} on"

@@ -27,6 +27,7 @@ from perfzone.cli.support.lean_arrow import use_system_allocator
 from perfzone.cli.support.terminal import UsageError, complain, find_recording, output_file
 from perfzone.queries import excerpts
 from perfzone.queries.narrowing import narrow
+from perfzone.queries.old_calls import describe_old_rows, with_old_calls_for
 from perfzone.recording.directory import Source
 from perfzone.recording.process import Process, read_processes
 from perfzone.recording.stack_files import has_stacks
@@ -91,6 +92,12 @@ def export(
 
     choice = choosing.choice()
     source = find_recording(recordings)
+    # Totals have the history's own, and samples alone would not show the old calls' weights.
+    if (chosen.has_calls or zone is not None or choice.is_by_id) and not chosen.writes_totals:
+        try:
+            source = with_old_calls_for(source, choice)
+        except ValueError as error:
+            raise UsageError(error) from None
     is_sampled = has_stacks(source)
     if not chosen.has_calls and not is_sampled:
         problem = f"{format_name} is made of stack samples, and this recording has none"
@@ -162,6 +169,10 @@ def _warn_of_aggregated_calls(
     format: ExportFormat, source: Source, processes: Sequence[Process]
 ) -> None:
     """Says how many calls the export lacks because the size limit reduced them to totals."""
+    span = source.chosen.span if source.chosen else None
+    if not format.writes_totals and (note := describe_old_rows(source, span, format.has_calls)):
+        complain(note)
+        return
     if source.chosen:
         if source.chosen.dropped:
             complain(f"calls may be missing: {source.chosen.dropped}")

@@ -1,5 +1,6 @@
 """Reads the calls of the zone that a user named."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,9 +12,13 @@ from perfzone.analysis.choice import EVERY_CALL, Choice
 from perfzone.analysis.naming import UnknownZoneError, find_zone
 from perfzone.analysis.profile import build_profile
 from perfzone.queries.narrowing import narrow
+from perfzone.queries.old_calls import describe_old_rows, with_old_calls_for
 from perfzone.recording import call_sets
 from perfzone.recording.calls import CallStream, stream_calls
 from perfzone.recording.directory import Progress, Source, ignore_progress
+from perfzone.recording.kept.old_calls import has_old_calls, sample_weights
+from perfzone.recording.names import SAMPLE_WEIGHT
+from perfzone.recording.process import Process
 from perfzone.recording.summary import read_summary
 from perfzone.recording.tables import integers
 
@@ -27,19 +32,44 @@ def stream_chosen_calls(
     """
     chosen = source.chosen
     if not chosen or not chosen.where or source.excerpts is not None:
-        return stream_calls(source, name, progress, gpu)
+        return _with_weights(stream_calls(source, name, progress, gpu), source)
     calls = stream_calls(replace(source, chosen=None), name, progress, gpu)
 
     def is_chosen(table: pa.Table) -> NDArray[np.bool_]:
-        numbers, ids = np.divmod(integers(table["call_id"]), 1 << _replay.CALL_ID_BITS)
-        found = np.zeros(len(ids), bool)
-        for number in np.unique(numbers[(numbers >= 0) & (numbers < len(calls.processes))]):
-            at = np.flatnonzero(numbers == number)
-            chosen_ids = chosen.ids.get(calls.processes[number].file, b"")
-            found[at] = call_sets.contains(chosen_ids, ids[at])
+        found = np.zeros(len(table), bool)
+        for process, at, ids in _by_process(table, calls.processes):
+            found[at] = call_sets.contains(chosen.ids.get(process.file, b""), ids)
         return found
 
-    return calls.only(is_chosen)
+    return _with_weights(calls.only(is_chosen), source)
+
+
+def _by_process(
+    table: pa.Table, processes: Sequence[Process]
+) -> Iterator[tuple[Process, NDArray[np.intp], NDArray[np.int64]]]:
+    """Each process's rows, and their ids as its own file has them."""
+    numbers, ids = np.divmod(integers(table["call_id"]), 1 << _replay.CALL_ID_BITS)
+    for number in np.unique(numbers[(numbers >= 0) & (numbers < len(processes))]):
+        at = np.flatnonzero(numbers == number)
+        yield processes[number], at, ids[at]
+
+
+def _with_weights(calls: CallStream, source: Source) -> CallStream:
+    """Adds a last column if some of the calls may be from a history's sample."""
+    if not has_old_calls(source):
+        return calls
+    field = pa.field(SAMPLE_WEIGHT, pa.float64())
+
+    def with_weights(table: pa.Table) -> pa.Table:
+        weights, starts_ns = np.ones(len(table)), integers(table["start_ns"])
+        for process, at, ids in _by_process(table, calls.processes):
+            weights[at] = sample_weights(source, process, ids, starts_ns[at])
+        return table.append_column(field, pa.array(weights))
+
+    def tables(progress: Progress) -> Iterator[pa.Table]:
+        return map(with_weights, calls.tables(progress))
+
+    return replace(calls, schema=calls.schema.append(field), tables=tables)
 
 
 def stream_named_calls(
@@ -51,12 +81,15 @@ def stream_named_calls(
     several zones raises ValueError.
     """
 
+    source = with_old_calls_for(source, choice)
+
     def read(zone: str | None, gpu: bool | None = None) -> CallStream:
         narrowed = narrow(source, choice, zone=zone, is_for_listing=True)
         calls = stream_chosen_calls(narrowed, zone, gpu=gpu)
-        if narrowed.chosen and narrowed.chosen.span and narrowed.chosen.dropped:
-            return replace(calls, warnings=[*calls.warnings, narrowed.chosen.dropped])
-        return calls
+        chosen = narrowed.chosen
+        span = chosen.span if chosen else None
+        lack = describe_old_rows(source, span) or (chosen.dropped if chosen and span else None)
+        return replace(calls, warnings=[*calls.warnings, lack]) if lack else calls
 
     calls = read(name)
     if name is None or calls.is_zone_found:

@@ -39,6 +39,7 @@ from perfzone.analysis.explain.sampled import (
     without_lag,
     without_marks,
 )
+from perfzone.analysis.explain.spells import with_slow_spells
 from perfzone.analysis.explain.suggestions import Measured, suggest
 from perfzone.analysis.explain.tail import Split, Tested, is_negligible, split_calls
 from perfzone.analysis.grouping import Slicing
@@ -52,16 +53,19 @@ from perfzone.analysis.profile import build_profile
 from perfzone.analysis.stats import weighted
 from perfzone.analysis.stats.ranked import nearest_rank
 from perfzone.queries.allocating_lines import with_allocating_lines
+from perfzone.queries.history import pick
 from perfzone.queries.insides import Background, Insides
 from perfzone.queries.lines import advise_on_zone
 from perfzone.queries.machines import read_notes
+from perfzone.queries.old_calls import with_old_calls_for
 from perfzone.queries.patterns import Patterns
+from perfzone.queries.timelines import read_timeline
 from perfzone.queries.zone_calls import ZoneReader
 from perfzone.recording.critical_path import CLIENT_ZONES
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.machine import Machine
 from perfzone.recording.process import Process
-from perfzone.recording.summary import read_summary
+from perfzone.recording.summary import read_history, read_summary
 
 MOST_BUCKETS = 256
 
@@ -100,6 +104,7 @@ def parse_tail(tail: str | float | None) -> float | None:
 
 def explain(source: Source, request: Request, progress: Progress = ignore_progress) -> Explained:
     """Raises ValueError if the recording has no such zone or tag."""
+    recent, source = source, with_old_calls_for(source, request.slicing.choice)
     # Reading the totals is the first quarter of the progress.
     summary = read_summary(source, False, lambda done: progress(done / 4))
     profile = build_profile(summary)
@@ -114,7 +119,12 @@ def explain(source: Source, request: Request, progress: Progress = ignore_progre
         source, summary, profile, [zone], request.slicing, request.buckets, request.by_thread
     )
     reading = reader.read(zone, lambda done: progress((1 + 2 * done) / 4))
-    return explain_zone(Background(source, profile), machines, zone, reading, request)
+    explained = explain_zone(Background(source, profile), machines, zone, reading, request)
+    # A sample can miss a short incident in a long history, but the totals by minute cannot.
+    history = read_history(recent)
+    if history and (picked := pick(recent, history, request.slicing.choice, None, ignore_progress)):
+        return with_slow_spells(explained, read_timeline(picked, zone))
+    return explained
 
 
 def explain_zone(

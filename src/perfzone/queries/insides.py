@@ -135,7 +135,11 @@ class Insides:
 
     def _accounts(self, at: Positions, paths: Sequence[Path | None]) -> Accounts:
         focuses = read_focus(self._source, self._rows, at, np.arange(len(at)), with_overlaps=True)
-        return Accounts(len(at), focuses, paths)
+        accounts = Accounts(len(at), focuses, paths)
+        is_recent = self._rows.is_after_snapshot()
+        if is_recent is not None and not is_recent[at].all():
+            accounts.meanwhile.clear()  # An old call would seem to have run alone.
+        return accounts
 
 
 def _nodes_under(node: Node) -> Iterator[Node]:

@@ -31,13 +31,15 @@ from perfzone.analysis.show.others import Others, Shown
 from perfzone.analysis.show.waterfall import Waterfall, divide_time, split_of
 from perfzone.analysis.warnings import why_incomplete
 from perfzone.queries.machines import read_notes
+from perfzone.queries.old_calls import with_old_calls_for
 from perfzone.queries.one_call import CallFinder
 from perfzone.recording import call_sets
 from perfzone.recording.allocation_samples import AllocationSamples, samples_in_calls
 from perfzone.recording.critical_path import find_path
 from perfzone.recording.directory import Progress, Source, ignore_progress
-from perfzone.recording.families import Families, read_families
+from perfzone.recording.families import Families, Family, read_families
 from perfzone.recording.labels import ProcessId, full_label
+from perfzone.recording.legs import ENDED
 from perfzone.recording.paths import Paths
 from perfzone.recording.picked import PickedRows
 from perfzone.recording.rows import Rows
@@ -69,6 +71,7 @@ def read_close_up(
     progress: Progress = ignore_progress,
 ) -> CloseUp:
     """`in_full` folds and omits nothing. Raises ValueError if there is no such call."""
+    source = with_old_calls_for(source, choice)
     summary = read_summary(source, False, part_of(progress, 0, 0.2))
     finder = CallFinder(source, summary, build_profile(summary))
     found = finder.find(zone, choice, nth, part_of(progress, 0.2, 0.5))
@@ -114,7 +117,10 @@ def read_close_up(
     )
     same_trace, meanwhile = _listings(reader, shown, own_ids, publishers, others, in_full)
     is_recent = rows.is_after_snapshot()
-    typical = others.typical(are_newest=is_recent is not None)
+    is_old = is_recent is not None and not is_recent[position]
+    if is_old and summary.history:
+        meanwhile = Listing((), {})  # A sample of them would mislead.
+    typical = others.typical(are_newest=is_recent is not None or summary.history is not None)
     alike = None
     if typical and named_events(rows):
         alike = PickedRows(source, finder.processes, others.alike.ids(), with_ancestors=False)
@@ -140,7 +146,11 @@ def read_close_up(
             *_describe_unread(families),
             *_describe_allocations(samples_in_calls(source, rows, at, paths), samples),
             *_describe_samples(samples),
-            *_describe_size_limit(is_recent, position),
+            *(
+                _describe_history(is_old, family)
+                if summary.history
+                else _describe_size_limit(is_recent, position)
+            ),
             *describe_coverage([process]),
         ),
         warnings=(*([incomplete] if incomplete else []), *sample_warnings),
@@ -214,6 +224,16 @@ def _describe_samples(samples: SampledSpans) -> Iterator[str]:
         yield f"The stack samples cover {extent} of this call, so lines may be missing."
     elif not len(samples.span):
         yield "No stack sample fell in this call. `run --stacks HZ` takes more."
+
+
+def _describe_history(is_old: bool, family: Family) -> Iterator[str]:
+    yield "Of older calls, the history has kept only the slowest and a sample."
+    if not is_old:
+        return
+    if any(leg.call_id == family.root.id and leg.kind == ENDED for leg in family.legs):
+        yield "This is one of those, so what else ran meanwhile is not known."
+    else:
+        yield "This is one of those, and much of what ran inside it or meanwhile may be missing."
 
 
 def _describe_size_limit(is_recent: Mask | None, position: int) -> Iterator[str]:

@@ -56,14 +56,29 @@ def with_timeline(picked: Picked, profile: Profile, *, with_others: bool) -> Pro
     if len(bins) < 2:
         return profile
     usual_ns = usual_p99_ns(bins)
+    spells = _slow_spells(picked, sorter, bins, usual_ns)
+    others = _read_others(picked, profile) if with_others else []
+    return replace(profile, timeline=Timeline(zone, picked.span, bins, usual_ns, spells, others))
+
+
+def read_timeline(picked: Picked, zone: Node) -> Timeline:
+    sorter = _of_zones([zone])
+    [bins] = _read_bins(picked, picked.span, sorter, 1)
+    usual_ns = usual_p99_ns(bins)
+    spells = _slow_spells(picked, sorter, bins, usual_ns)
+    return Timeline(zone.name, picked.span, bins, usual_ns, spells, [])
+
+
+def _slow_spells(
+    picked: Picked, sorter: _Sorter, bins: list[Bin], usual_ns: int | None
+) -> list[Bin]:
     spells = []
     for span in slow_spans(bins, usual_ns)[:_MOST_SPELLS] if usual_ns is not None else ():
         [finer] = _read_bins(picked, span, sorter, 1)
         narrower = hull(slow_spans(finer, usual_ns or 0) or [span])
         [whole] = _read_bins(picked, narrower, sorter, 1, cells=[narrower])
         spells += whole
-    others = _read_others(picked, profile) if with_others else []
-    return replace(profile, timeline=Timeline(zone, picked.span, bins, usual_ns, spells, others))
+    return spells
 
 
 def _read_others(picked: Picked, profile: Profile) -> list[Series]:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from perfzone.recording.names import FIXED_COLUMNS, decode
+from perfzone.recording.names import FIXED_COLUMNS, SAMPLE_WEIGHT, decode
 
 if TYPE_CHECKING:
     from perfzone._replay import RawProcess
@@ -128,7 +128,9 @@ def why_wake_ups_unseen(raw: RawProcess) -> str | None:
 
 def _column_name(label: str) -> str:
     """An event's label, with a prefix if it could be mistaken for another kind of column."""
-    is_taken = label in FIXED_COLUMNS or label.startswith(("tag.", "coverage.", OTHERS))
+    is_taken = label in (*FIXED_COLUMNS, SAMPLE_WEIGHT) or label.startswith(
+        ("tag.", "coverage.", OTHERS)
+    )
     return f"event.{label}" if is_taken else label
 
 

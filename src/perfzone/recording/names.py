@@ -41,6 +41,7 @@ LAST_COLUMNS = (
     "timestamp",
 )
 FIXED_COLUMNS = FIRST_COLUMNS + LAST_COLUMNS
+SAMPLE_WEIGHT = "sample_weight"  # comes after those, in a table that has a history's old calls
 
 
 def decode(text: bytes) -> str:

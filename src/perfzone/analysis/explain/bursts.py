@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from perfzone._base.instants import instant
 from perfzone._base.text import approx_duration
-from perfzone._base.wall_times import wall_span, wall_time
+from perfzone._base.wall_times import Span, wall_span, wall_time
 from perfzone.analysis.explain.coincidences import name_processes
 from perfzone.analysis.explain.model import Pattern, Tail
 from perfzone.analysis.stats.significance import FAMILY_ALPHA, fisher_exact
@@ -138,6 +138,10 @@ def with_circumstances(burst: Pattern, processes: Sequence[Identity]) -> Pattern
     if burst.meanwhile:
         phrases = "; ".join(each.evidence for each in burst.meanwhile)
         sentences.append(f"Meanwhile, perhaps by chance: {phrases}.")
-    since, until = (wall_time(ns).replace(" ", "T") for ns in burst.span)
-    sentences.append(f"See --since {since} --until {until}")
+    sentences.append(f"See {flags_for(burst.span)}")
     return replace(burst, evidence=" ".join(sentences))
+
+
+def flags_for(span: Span) -> str:
+    since, until = (wall_time(ns).replace(" ", "T") for ns in span)
+    return f"--since {since} --until {until}"

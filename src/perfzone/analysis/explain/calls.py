@@ -91,6 +91,11 @@ class ZoneCalls:
     def sampling(self) -> Sampling | None:
         return None if self.weights is None else Sampling(len(self._at), self.totals is not None)
 
+    def has_old_sample(self) -> bool:
+        """Whether some are from a history, whose chances go by more than a call's duration."""
+        is_recent = self.rows.is_after_snapshot()
+        return self.weights is not None and is_recent is not None and not is_recent[self._at].all()
+
     # ---- Other sets of calls ----
 
     def subset(self, indices: Indices) -> ZoneCalls:

@@ -14,6 +14,7 @@ from perfzone.analysis.explain.model import Kind
 
 TIMES_AS_OFTEN = 1.3  # A smaller rise in a child's number of calls is not mentioned.
 SLOWS_A_CALL = 0.1  # A suspect slows a call if it has this share of the call's extra time.
+_LEAST_SHARE_FOUND = 2 / 3  # of the slow calls' extra time
 
 
 @dataclass(frozen=True)
@@ -51,11 +52,20 @@ class Gap:
         self.slow = is_slow & found
         self.typical = ~is_slow & found
         self._scales = scales
+        self._all_weights = slow_weights
         self._weights = slow_weights[self.slow[is_slow]]
 
     def exists(self) -> bool:
-        """Whether calls of both kinds were found, and the slow ones are the slower."""
-        return bool(self.slow.any() and self.typical.any() and self.extra(self.durations_ns) > 0)
+        """Whether calls of both kinds were found, and the slow ones are the slower.
+
+        Those that were not found may have been slow for another reason, so they must matter little.
+        """
+        if not (self.slow.any() and self.typical.any() and self.extra(self.durations_ns) > 0):
+            return False
+        scaled_ns = self.durations_ns * self._scales
+        extras_ns = scaled_ns[: len(self._all_weights)] - scaled_ns[self.typical].mean()
+        found_ns = self.extra(self.durations_ns) * self._weights.sum()
+        return bool(found_ns >= _LEAST_SHARE_FOUND * (extras_ns @ self._all_weights))
 
     def zeros(self) -> Amounts:
         return np.zeros(len(self.durations_ns))

@@ -20,7 +20,8 @@ from perfzone.analysis.explain.sifting import Mask, Sampled, Sifted, Unsifted, s
 from perfzone.analysis.grouping import Slicing
 from perfzone.analysis.slicing import grouped
 from perfzone.analysis.stats.weighted import whole_weights
-from perfzone.recording.census import Census, Stratum, Totals
+from perfzone.recording.census import Census, Omitted, Stratum, Totals
+from perfzone.recording.kept.old_calls import has_old_calls, weights_of_rows
 from perfzone.recording.rows import Positions, Rows
 
 Locate = Callable[[NDArray[np.void]], Positions]  # gives the row of each pick, or -1
@@ -109,14 +110,18 @@ class Question:
     buckets: int
 
     def of_all_rows(self, rows: Rows) -> ZoneReading:
-        sifted = sift(rows, self.zone, self.enclosing, self.slicing, self.criteria)
+        is_recent = rows.is_after_snapshot()
+        weights, sampled = np.ones(len(rows), np.int64), None
+        if is_recent is not None and has_old_calls(rows.source):
+            weights = self._old_weights(rows)
+            sampled = Sampled(weights, weights > 0, Omitted(0, 0, 0, 0), [0] * len(self.criteria))
+        sifted = sift(rows, self.zone, self.enclosing, self.slicing, self.criteria, sampled)
         calls_of = _caller(rows, sifted, self.buckets)
         at = np.flatnonzero(sifted.is_kept)
         is_finished = rows.is_of(self.zone) & (rows.column("duration_ns") >= 0)
-        is_recent = rows.is_after_snapshot()
         recent = np.flatnonzero(is_finished if is_recent is None else is_finished & is_recent)
         return ZoneReading(
-            calls_of(Picks(at, np.ones(len(at), np.int64), None, None)),
+            calls_of(Picks(at, weights[at], None, None)),
             Unsifted(rows, recent, None, np.flatnonzero(is_finished)),
             sifted.notes,
             calls_of,
@@ -125,7 +130,7 @@ class Question:
     def of_census(self, rows: Rows, census: Census, locate: Locate) -> ZoneReading:
         """`rows` has its picks, their ancestors, and the zone's old rows."""
         chosen = Picks.of(census.chosen, locate)
-        sampled = _sampled(rows, census, chosen, locate)
+        sampled = _sampled(rows, census, chosen, locate, self._old_weights(rows))
         sifted = sift(rows, self.zone, self.enclosing, self.slicing, self.criteria, sampled)
         calls_of = _caller(rows, sifted, self.buckets)
         at = np.flatnonzero(sifted.is_kept)
@@ -150,6 +155,16 @@ class Question:
             calls_of(chosen), unsifted, sifted.notes, calls_of, by_value, parts(census.threads)
         )
 
+    def _old_weights(self, rows: Rows) -> NDArray[np.int64]:
+        """They are 1 for all rows but those of a history, unless its calls are asked for by id."""
+        if not has_old_calls(rows.source) or self.slicing.choice.is_by_id:
+            return np.ones(len(rows), np.int64)
+        weights = weights_of_rows(rows) * rows.is_of(self.zone)
+        at = np.flatnonzero(weights)
+        whole = np.zeros(len(rows), np.int64)
+        whole[at] = whole_weights(weights[at], round(weights.sum()))
+        return whole
+
 
 def _caller(rows: Rows, sifted: Sifted, buckets: int) -> Callable[[Picks], ZoneCalls]:
     def calls_of(picks: Picks) -> ZoneCalls:
@@ -163,11 +178,13 @@ def _caller(rows: Rows, sifted: Sifted, buckets: int) -> Callable[[Picks], ZoneC
     return calls_of
 
 
-def _sampled(rows: Rows, census: Census, chosen: Picks, locate: Locate) -> Sampled:
+def _sampled(
+    rows: Rows, census: Census, chosen: Picks, locate: Locate, old_weights: NDArray[np.int64]
+) -> Sampled:
     weights = np.zeros(len(rows), np.int64)
     is_recent = rows.is_after_snapshot()
     if is_recent is not None:
-        weights[~is_recent & (rows.column("duration_ns") >= 0)] = 1
+        weights = old_weights * (~is_recent & (rows.column("duration_ns") >= 0))
     weights[chosen.at] = chosen.weights
     at = locate(np.concatenate([stratum.picks for stratum in census.strata()]))
     is_picked = np.zeros(len(rows), bool)

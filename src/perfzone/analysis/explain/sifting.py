@@ -20,6 +20,7 @@ from perfzone.analysis.stats import weighted
 from perfzone.analysis.tails import MIN_CALLS_FOR_TAIL
 from perfzone.analysis.websockets import find_websockets
 from perfzone.recording.census import Omitted
+from perfzone.recording.kept.old_calls import has_old_calls, is_thinned_for_reading
 from perfzone.recording.rows import Positions, Rows
 
 Mask = NDArray[np.bool_]  # has an entry for each row
@@ -82,14 +83,21 @@ def sift(
     if period := slicing.choice.period:
         notes.append(describe_span(period.span))
     are_met = [criterion.is_met(rows) for criterion in criteria]
-    notes += _drop_old_calls(rows, slicing, keep, np.logical_and.reduce([keep, *are_met]))
+    is_chosen = np.logical_and.reduce([keep, *are_met])
+    if has_history := has_old_calls(rows.source):
+        notes += _describe_old_calls(rows, is_chosen)
+    else:
+        notes += _drop_old_calls(rows, slicing, keep, is_chosen)
 
     is_known = keep | sampled.is_picked if sampled else keep
     tags = {key: rows.tag(key) if enclosing else own for key, own in rows.own_tags.items()}
     tags = {key: tag for key, tag in tags.items() if _is_set_in_any(tag, is_known)}
     per = slicing.resolve(tags, rows.event_names).per
     for criterion, is_met, without_rows in zip(criteria, are_met, unmet, strict=True):
-        keep_only(is_met, criterion.description_of_rest, without_rows)
+        if has_history and period:  # The old calls of other times have not been read, or counted.
+            keep &= is_met
+        else:
+            keep_only(is_met, criterion.description_of_rest, without_rows)
     if zone == REQUEST:
         is_plain = ~find_websockets(tags[STATUS]) if STATUS in tags else keep
         if np.any(keep & is_plain):
@@ -98,6 +106,17 @@ def sift(
     if per is not None:
         keep_only(items_of(per, tags, rows) > 0, f"with no {per}", omitted.without_items)
     return Sifted(keep, tags, per, notes)
+
+
+def _describe_old_calls(rows: Rows, is_chosen: Mask) -> Iterator[str]:
+    is_recent = rows.is_after_snapshot()
+    if is_recent is not None and np.any(is_chosen & ~is_recent):
+        yield (
+            "Of the older calls, the history has kept the slowest and a weighted sample, but not "
+            "what else ran meanwhile."
+        )
+        if is_thinned_for_reading(rows.source):
+            yield "A shorter time, with --since and --until, is read more closely."
 
 
 def _drop_old_calls(rows: Rows, slicing: Slicing, keep: Mask, is_chosen: Mask) -> Iterator[str]:

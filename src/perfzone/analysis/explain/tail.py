@@ -13,7 +13,7 @@ from perfzone.analysis.explain.calls import ZoneCalls
 from perfzone.analysis.explain.model import Tail
 from perfzone.analysis.stats import weighted
 from perfzone.analysis.stats.subsamples import Indices, stratified_sample, systematic_sample
-from perfzone.analysis.tails import MIN_CALLS_FOR_TAIL, slow_count
+from perfzone.analysis.tails import MIN_CALLS_FOR_TAIL, MIN_SLOW_CALLS, slow_count
 
 _LEAST_EXTRA = 0.1  # as a share of a typical call
 _SAMPLE_FOR_TYPICAL = 20_000  # The typical calls are picked from a sample of this many.
@@ -114,10 +114,14 @@ def split_calls(calls: ZoneCalls, slow_share: float | None) -> Split | None:
     if len(durations) < MIN_CALLS_FOR_TAIL:
         return None
     slow_calls = slow_count(count) if slow_share is None else max(math.ceil(count * slow_share), 1)
+    has_old_sample = calls.has_old_sample()
+    if has_old_sample and slow_share is None:
+        slow_calls = max(slow_calls, _with_enough_seen(calls))
     first_slow_rank = count - slow_calls
     from_ns = ranked.at_rank(first_slow_rank)
     slowest = _slowest(calls, from_ns, slow_calls)
-    slow = calls.evenly(slowest, least=FEWEST_SLOW_CALLS_SEEN)
+    # A history favours some routes and times, which an uneven sample would take for causes.
+    slow = calls.evenly(slowest, least=1 if has_old_sample else FEWEST_SLOW_CALLS_SEEN)
 
     start = count // 4
     end = min(count - count // 4, first_slow_rank)
@@ -134,6 +138,14 @@ def split_calls(calls: ZoneCalls, slow_share: float | None) -> Split | None:
     share, extra_ns = slow_calls / count, mean_ns - typical_ns
     tail = Tail(slow_calls, share, from_ns, mean_ns, typical_ns, extra_ns, len(slow))
     return Split(tail, slowest, weighted.among(calls.weights, slowest), slow, typical)
+
+
+def _with_enough_seen(calls: ZoneCalls) -> int:
+    """How many calls must be slow for the sample to have as many as a small recording would."""
+    assert calls.weights is not None
+    seen = min(MIN_SLOW_CALLS, len(calls.durations) // 4)
+    slowest = np.argsort(-calls.durations, kind="stable")[:seen]
+    return min(int(calls.weights[slowest].sum()), calls.count // 4)
 
 
 def _slowest(calls: ZoneCalls, from_ns: float, slow_calls: int) -> Indices:

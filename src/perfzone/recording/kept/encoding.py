@@ -1,4 +1,4 @@
-"""Stores a bundle as one entry of an archive, with a frame for each column.
+"""Stores a bundle as one entry of an archive, with a frame for each column or short table.
 
 Before it is compressed, a column is replaced by how it differs from what the others predict.
 """
@@ -6,15 +6,16 @@ Before it is compressed, a column is replaced by how it differs from what the ot
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from perfzone.recording import archive
-from perfzone.recording.kept.bundles import COLUMNS, Bundle, Column, Table
+from perfzone.recording.kept.bundles import COLUMNS, Bundle, Table, length
 
 VERSION = 1
+_FEWEST_ROWS_APART = 200
 
 # Calls and legs begin and end at the same few times, so these hold places in one sorted list.
 _TIMES = ("calls", "start_ns"), ("calls", "duration_ns"), ("legs", "from_ns"), ("legs", "ready_ns")
@@ -26,7 +27,7 @@ _RUNNING = {
     "legs": ("call", "from_ns", "task", "off_cpu_ns", "preempted_ns", "preemptions", "ready_ns"),
     "stacks": ("caller",),
     "samples": ("unit", "from_ns", "task"),
-    "lists": ("times_ns",),
+    "times": ("ns",),
 }
 
 
@@ -49,11 +50,15 @@ def encode(bundle: Bundle) -> tuple[dict[str, Any], list[bytes]]:
     tables["values"]["record"] = np.where(is_new, 0, records)
 
     sizes = np.array([len(blob) for blob in bundle.blobs], np.int64)
-    tables["lists"] = {"times_ns": times_ns, "blob_sizes": sizes}
+    tables |= {"times": {"ns": times_ns}, "blobs": {"size": sizes}}
     for table, column in _running_columns(tables):
         table[column] = np.diff(table[column], prepend=0)
-    frames = [_compress(column) for table in tables.values() for column in table.values()]
-    fields = {"version": VERSION, "columns": {name: list(table) for name, table in tables.items()}}
+    frames = [frame for table in tables.values() for frame in _compress(table)]
+    fields = {
+        "version": VERSION,
+        "columns": {name: list(table) for name, table in tables.items()},
+        "short": [name for name, table in tables.items() if length(table) < _FEWEST_ROWS_APART],
+    }
     return fields, [*frames, archive.compress(b"".join(bundle.blobs))]
 
 
@@ -64,12 +69,11 @@ def decode(entry: archive.Entry) -> Bundle | None:
     frames = iter(entry.frames)
     tables: dict[str, Table] = {}
     for name, columns in entry.fields["columns"].items():
-        tables[name] = {}
-        for column in columns:
-            words = next(frames).words()
-            if words is None:
-                return None
-            tables[name][column] = _from_zigzag(words)
+        count = 1 if name in entry.fields["short"] else len(columns)
+        table = _decompress(list(itertools.islice(frames, count)), columns)
+        if table is None:
+            return None
+        tables[name] = table
     text = next(frames).data()
     if text is None:
         return None
@@ -79,14 +83,14 @@ def decode(entry: archive.Entry) -> Bundle | None:
     records = tables["values"]["record"]
     tables["values"]["record"] = np.where(records == 0, np.cumsum(records == 0), records)
 
-    calls, lists = tables["calls"], tables["lists"]
+    calls = tables["calls"]
     calls["duration_ns"] += calls["start_ns"]
     for name, column in _TIMES:
-        tables[name][column] = lists["times_ns"][tables[name][column]]
+        tables[name][column] = tables["times"]["ns"][tables[name][column]]
     calls["duration_ns"] -= calls["start_ns"]
     _flip(calls, is_back=True)
 
-    ends = itertools.accumulate(lists["blob_sizes"].tolist(), initial=0)
+    ends = itertools.accumulate(tables["blobs"]["size"].tolist(), initial=0)
     blobs = [text[start:end] for start, end in itertools.pairwise(ends)]
     return Bundle(blobs, {name: tables[name] for name in COLUMNS})
 
@@ -107,14 +111,19 @@ def _flip(calls: Table, *, is_back: bool = False) -> None:
             calls[column] = np.where(values == -1, -1, flipped)
 
 
-def _compress(column: Column) -> bytes:
-    """The zigzag order gives a small negative number as few bytes as a small positive one."""
-    return archive.compress_words((column << 1 ^ column >> 63).astype("<i8").tobytes())
+def _compress(table: Table) -> list[bytes]:
+    """A frame for each column is smaller, unless they are so short that its own bytes count."""
+    columns = np.stack(list(table.values()))
+    # The zigzag order gives a small negative number as few bytes as a small positive one.
+    coded = (columns << 1 ^ columns >> 63).astype("<i8")
+    parts = [coded] if length(table) < _FEWEST_ROWS_APART else list(coded)
+    return [archive.compress_words(part.tobytes()) for part in parts]
 
 
-def _from_zigzag(words: bytes) -> Column:
-    coded = np.frombuffer(words, "<u8")
-    column: Column = (coded >> np.uint64(1)).astype(np.int64) ^ -(coded & np.uint64(1)).astype(
-        np.int64
-    )
-    return column
+def _decompress(frames: Sequence[archive.Frame], columns: Sequence[str]) -> Table | None:
+    parts = [frame.words() for frame in frames]
+    if None in parts:
+        return None
+    coded = np.frombuffer(b"".join(filter(None, parts)), "<i8").reshape(len(columns), -1)
+    values = (coded.view("<u8") >> np.uint64(1)).view("<i8") ^ -(coded & 1)
+    return dict(zip(columns, values, strict=True))

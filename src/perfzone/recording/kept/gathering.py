@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,15 +24,19 @@ _MARGIN_NS = MINUTE_NS // 6
 _FAVOUR = 32 * LEVELS_IN_A_HALVING
 
 
-def gather(
-    folder: Folder, span: Span | None, texts: Sequence[str], share: float = 1
-) -> tuple[Bundle, list[str]]:
-    """Takes that share of the usual room. Also returns a warning if a segment is damaged."""
+class Gathered(NamedTuple):
+    bundle: Bundle
+    is_thinned: bool  # There were too many to hold.
+    warnings: list[str]
+
+
+def gather(folder: Folder, span: Span | None, texts: Sequence[str], share: float = 1) -> Gathered:
+    """Takes that share of the usual room."""
     from_ns, to_ns = (
         (span.from_ns - _MARGIN_NS, span.to_ns + _MARGIN_NS) if span else (0, 2**63 - 1)
     )
     gathered = merge([])
-    damaged = 0
+    units = damaged = 0
     for file in folder.kept_calls():
         outline = read_outline(file)
         if outline and (outline.to_ns < from_ns or outline.from_ns > to_ns):
@@ -46,11 +51,12 @@ def gather(
         if texts:
             thinned = bundle["units"]["thinned"] + _FAVOUR * _has_tag(bundle, texts)
             bundle = bundle.with_table("units", thinned=thinned)
+        units += len(bundle)
         gathered = _within_bounds(merge([gathered, bundle]), share)
     warning = (
         f"{folder.path} has {counted(damaged, 'damaged segment')} of old calls, which are left out"
     )
-    return gathered, [warning] if damaged else []
+    return Gathered(gathered, len(gathered) < units, [warning] if damaged else [])
 
 
 def _has_tag(bundle: Bundle, texts: Sequence[str]) -> Mask:

@@ -24,8 +24,10 @@ from perfzone.recording.directory import SAMPLES_SUFFIX, Source
 from perfzone.recording.folders import File, Folder
 from perfzone.recording.kept import snapshots, thinning
 from perfzone.recording.kept.bundles import Bundle, Column, Mask, take
-from perfzone.recording.kept.gathering import gather
+from perfzone.recording.kept.gathering import Gathered, gather
 from perfzone.recording.kept.samples import as_section
+from perfzone.recording.process import Process
+from perfzone.recording.rows import Rows
 from perfzone.recording.sample_pieces import JoinedSamples, StoredPiece, take_piece
 from perfzone.recording.stack_files import HEADER_BYTES, identity_in
 from perfzone.recording.stack_sections import SPAN
@@ -40,7 +42,7 @@ class _Old(NamedTuple):
     contents: Contents
     with_task_calls: Contents
     ids: Column  # of the old calls, in order
-    chances: NDArray[np.float64]
+    weights: NDArray[np.float64]
 
 
 def with_old_calls(source: Source, span: Span | None, texts: Sequence[str] = ()) -> Source:
@@ -51,8 +53,7 @@ def with_old_calls(source: Source, span: Span | None, texts: Sequence[str] = ())
         return source
 
     def extended(folder: Folder) -> Folder:
-        bundle, warnings = gather(folder, span, texts, share=1 / len(with_history))
-        return OldCallsFolder(folder, bundle, warnings)
+        return OldCallsFolder(folder, gather(folder, span, texts, share=1 / len(with_history)))
 
     folders = tuple(extended(each) if each in with_history else each for each in source.folders)
     return replace(source, folders=folders)
@@ -62,21 +63,40 @@ def has_old_calls(source: Source) -> bool:
     return any(isinstance(each, OldCallsFolder) and each.old for each in source.folders)
 
 
-def old_chances(source: Source, file: Path, call_ids: Column) -> NDArray[np.float64]:
-    """The chance that each of a file's calls had of being kept, or 0 if it is not in the sample."""
-    folder = source.folder_of(file)
-    old = folder.old.get(file) if isinstance(folder, OldCallsFolder) else None
-    if not old:
-        return np.zeros(len(call_ids))
-    at = np.searchsorted(old.ids, call_ids).clip(max=len(old.ids) - 1)
-    return np.where(old.ids[at] == call_ids, old.chances[at], 0)
+def is_thinned_for_reading(source: Source) -> bool:
+    """Whether a shorter span would have more of its old calls."""
+    return any(isinstance(each, OldCallsFolder) and each.is_thinned for each in source.folders)
+
+
+def sample_weights(
+    source: Source, process: Process, call_ids: Column, starts_ns: Column
+) -> NDArray[np.float64]:
+    """How many calls each of a process's stands for. That is 1 for a recent one, and 0 for an old
+    one that is outside the sample, as when the block of a quiet thread still has it."""
+    weights = np.ones(len(call_ids))
+    at = np.flatnonzero(starts_ns <= (process.snapshot.until_ns if process.snapshot else -1))
+    weights[at] = 0
+    folder = source.folder_of(process.file)
+    if old := isinstance(folder, OldCallsFolder) and folder.old.get(process.file):
+        found = np.searchsorted(old.ids, call_ids[at]).clip(max=len(old.ids) - 1)
+        weights[at] = np.where(old.ids[found] == call_ids[at], old.weights[found], 0)
+    return weights
+
+
+def weights_of_rows(rows: Rows) -> NDArray[np.float64]:
+    """The same for all the rows."""
+    weights = (
+        sample_weights(rows.source, part.process, part.rows["call_id"], part.rows["start_ns"])
+        for part in rows.parts
+    )
+    return np.concatenate([np.empty(0), *weights])
 
 
 class OldCallsFolder(Folder):
-    def __init__(self, inner: Folder, bundle: Bundle, warnings: Sequence[str]) -> None:
+    def __init__(self, inner: Folder, gathered: Gathered) -> None:
         super().__init__(inner.path)
         self._inner = inner
-        self._warnings = warnings
+        bundle, self.is_thinned, self._warnings = gathered
         self._shows_task_calls = False
         names = (os.fsdecode(bundle.blobs[name]) for name in bundle["processes"]["name"].tolist())
         paths = [self.path / os.path.basename(name) for name in names]
@@ -94,7 +114,7 @@ class OldCallsFolder(Folder):
         calls = bundle["calls"]
         processes = bundle["units"]["process"][calls["unit"]]
         units = bundle["units"]
-        chances = (thinning.chances_at(units["level"]) * units["is_counted"])[calls["unit"]]
+        weights = (units["is_counted"] / thinning.chances_at(units["level"]))[calls["unit"]]
         order = np.lexsort((calls["call_id"], processes))
         by_process = np.split(order, np.searchsorted(processes[order], np.arange(1, len(paths))))
         is_wanted = np.zeros(len(order), bool)
@@ -109,7 +129,7 @@ class OldCallsFolder(Folder):
             contents = with_task_calls = base._replace(snapshot=snapshot + rows)
             if shown is not plain:
                 with_task_calls = base._replace(snapshot=snapshot + shown_rows)
-            yield _Old(contents, with_task_calls, calls["call_id"][at], chances[at])
+            yield _Old(contents, with_task_calls, calls["call_id"][at], weights[at])
 
     def _join_samples(self, bundle: Bundle, paths: Sequence[Path]) -> Iterator[tuple[Path, File]]:
         """A process that recorded several times has several files of calls, but one of samples."""
