@@ -21,9 +21,11 @@ from perfzone.cli.support.export_formats import (
     ExportRequest,
     FormatName,
     format_for_output,
+    send_otlp,
     write_partitioned,
 )
 from perfzone.cli.support.lean_arrow import use_system_allocator
+from perfzone.cli.support.otlp_export import is_url, require_exporter, usual_zone
 from perfzone.cli.support.terminal import UsageError, complain, find_recording, output_file
 from perfzone.queries import excerpts
 from perfzone.queries.narrowing import narrow
@@ -59,11 +61,12 @@ def export(
         Directories or packs, or a directory of those. Default: the newest one here.
     format
         trace is Chrome's JSON, and regions are DynoGraph's lines. Default: by the output file's
-        ending: .csv, .parquet, .json, .pftrace, .speedscope.json, .hatchet.json, .jsonl, .pprof
-        or .folded. pprof and folded have only the samples; perfetto and speedscope have both.
+        ending: .csv, .parquet, .json, .pftrace, .speedscope.json, .hatchet.json, .jsonl, .pprof,
+        .folded or .otlp. pprof and folded have only the samples; perfetto and speedscope have both.
+        otlp has the slowest calls, as OpenTelemetry's traces.
     output
-        Write to this file. A directory, such as calls/, gets a Parquet dataset. Default: standard
-        output.
+        Write to this file. A directory, such as calls/, gets a Parquet dataset, and an address,
+        such as http://localhost:4318, gets otlp. Default: standard output.
     time
         Only the calls that overlap FROM:TO, counted from the start, such as 1.5s:2s.
     frames
@@ -80,18 +83,33 @@ def export(
     """
     use_system_allocator()
     path = Path(output) if output else None
-    dataset = _dataset_directory(output, format, partition_by)
-    format_name = "parquet" if dataset else format or format_for_output(path)
+    url = output if is_url(output) else None
+    if url and (format not in (None, "otlp") or partition_by is not None):
+        raise UsageError("only otlp can be sent to an address; give -o FILE for the others")
+    dataset = None if url else _dataset_directory(output, format, partition_by)
+    format_name: FormatName
+    if dataset:
+        format_name = "parquet"
+    elif url:
+        format_name = "otlp"
+    else:
+        format_name = format or format_for_output(path)
     chosen = FORMATS[format_name]
     if chosen.is_binary and not output and sys.stdout.isatty():
         raise UsageError(f"{format_name.title()} is not text; add -o FILE")
-    if slowest is not None and zone is None:
+    if format_name == "otlp":
+        require_exporter()
+        if time is not None or frames is not None:
+            raise UsageError("otlp has the slowest calls; choose when with --since and --until")
+    elif slowest is not None and zone is None:
         raise UsageError("--slowest needs the name of a zone; add --zone NAME")
     if sum(option is not None for option in (time, frames, zone)) > 1:
         raise UsageError("give just one of --time, --frames and --zone")
 
     choice = choosing.choice()
     source = find_recording(recordings)
+    if format_name == "otlp" and zone is None:
+        zone = usual_zone(source)
     # Totals have the history's own, and samples alone would not show the old calls' weights.
     if (chosen.has_calls or zone is not None or choice.is_by_id) and not chosen.writes_totals:
         try:
@@ -123,12 +141,15 @@ def export(
 
         threads, sample_warnings = read_thread_samples(extract, processes)
         warnings += sample_warnings
-    if dataset:
+    request = ExportRequest(source, processes, threads, pretty, extract.zone)
+    if url:
+        written = send_otlp(request, url)
+    elif dataset:
         keys = _DEFAULT_PARTITIONS if partition_by is None else partition_by
         written = write_partitioned(source, dataset, [key.strip() for key in keys.split(",")])
     else:
         with output_file(path) as file:
-            written = chosen.write(ExportRequest(source, processes, threads, pretty), file)
+            written = chosen.write(request, file)
 
     _warn_of_aggregated_calls(chosen, source, written.processes)
     if not chosen.has_calls and not threads:

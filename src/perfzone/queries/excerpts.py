@@ -52,6 +52,7 @@ class Extract(NamedTuple):
     # The time that it covers, counted from the start of the recording, or None if it is made of
     # chosen calls. This is all that a process without zones has to go by.
     span: _Span | None = _Span(-_OPEN_END_NS, _OPEN_END_NS)
+    zone: str | None = None  # the name of the zone whose slowest calls it is made of
 
 
 class _FrameStarts(NamedTuple):
@@ -189,4 +190,4 @@ def by_slowest(source: Source, processes: Sequence[Process], name: str, count: i
         process.file: _Excerpt(call_ids=ids.tobytes())
         for process, ids in zip(processes, ids_by_process, strict=True)
     }
-    return Extract(replace(source, excerpts=excerpts), None)
+    return Extract(replace(source, excerpts=excerpts), None, zone.name)

@@ -15,18 +15,30 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Literal, NamedTuple
 
+from perfzone._base.text import counted
 from perfzone.cli.support.dataset_directory import dataset_directory
-from perfzone.cli.support.terminal import UsageError, progress_bar
+from perfzone.cli.support.otlp_export import export_spans
+from perfzone.cli.support.terminal import UsageError, complain, progress_bar
 from perfzone.recording.directory import Progress, Source
 from perfzone.recording.process import Process
 
 if TYPE_CHECKING:
     from perfzone.queries.thread_samples import ThreadSamples
     from perfzone.recording.calls import CallStream
+    from perfzone.render.otlp import Spans
 
 # The command's parser takes the choices for --format from this type.
 FormatName = Literal[
-    "csv", "parquet", "trace", "perfetto", "speedscope", "hatchet", "regions", "pprof", "folded"
+    "csv",
+    "parquet",
+    "trace",
+    "perfetto",
+    "speedscope",
+    "hatchet",
+    "regions",
+    "pprof",
+    "folded",
+    "otlp",
 ]
 
 
@@ -37,6 +49,7 @@ class ExportRequest(NamedTuple):
     processes: Sequence[Process]
     threads: Sequence["ThreadSamples"]  # the stack samples in that part, if the format has any
     pretty: bool
+    zone: str | None  # whose slowest calls those are, if they are
 
 
 class Written(NamedTuple):
@@ -107,7 +120,7 @@ def _write_timeline(name: FormatName, request: ExportRequest, file: BinaryIO) ->
     from perfzone.render.traces import write_trace
 
     with progress_bar("Writing") as progress:
-        source, processes, threads, _ = request
+        source, processes, threads = request.source, request.processes, request.threads
         return Written(*write_trace(name, source, processes, threads, file, progress))
 
 
@@ -123,6 +136,26 @@ def _write_folded(request: ExportRequest, file: BinaryIO) -> Written:
 
     write_folded(request.threads, file)
     return Written([], 0)
+
+
+def _write_otlp(request: ExportRequest, file: BinaryIO) -> Written:
+    from perfzone.render.otlp import write_spans
+
+    return _export_spans(request, lambda spans: write_spans(spans, file))
+
+
+def send_otlp(request: ExportRequest, url: str) -> Written:
+    from perfzone.render.otlp import send_spans
+
+    written = _export_spans(request, lambda spans: send_spans(spans, url))
+    complain(f"sent {counted(written.calls, 'span')}")
+    return written
+
+
+def _export_spans(request: ExportRequest, deliver: Callable[["Spans"], None]) -> Written:
+    source, zone = request.source, request.zone
+    assert zone is not None
+    return _write_calls(source, lambda calls, _: export_spans(source, calls, zone, deliver))
 
 
 def _write_hatchet(request: ExportRequest, file: BinaryIO) -> Written:
@@ -158,6 +191,7 @@ FORMATS: dict[FormatName, ExportFormat] = {
     "folded": ExportFormat(
         _write_folded, (".folded", ".collapsed"), has_calls=False, has_samples=True
     ),
+    "otlp": ExportFormat(_write_otlp, (".otlp",), is_binary=True),
 }
 
 
