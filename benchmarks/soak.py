@@ -110,7 +110,7 @@ def wait_until(condition: Callable[[], object]) -> None:
     while not condition():
         if time.monotonic() > deadline:
             raise TimeoutError("the service has stalled")
-        time.sleep(0.002)
+        time.sleep(0.01)
 
 
 def send(pid: int, number: int) -> bool:
