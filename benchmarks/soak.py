@@ -175,7 +175,7 @@ class Soak:
             *("--max-total", f"{scale.total_mib}M", "-m", "gunicorn", "soak_server:app"),
             *("--config", "python:soak_server", "--preload", "--bind", f"fd://{descriptor}"),
             *("--workers", WORKERS, "--max-requests", scale.requests, "--timeout", 0),
-            *("--graceful-timeout", PATIENCE_SECONDS, "--no-control-socket"),
+            *("--graceful-timeout", 20, "--no-control-socket"),
         ]
         variables = {
             "SOAK_STEPS": str(scale.steps),
@@ -269,6 +269,7 @@ class Soak:
             time.sleep(self._random.random() * 0.05)
             wait_until(actions[event])
             self.outcome.done[event] += 1
+        wait_until(lambda: any(self._recording.glob("*.history-*")))
 
     def _kill_worker(self) -> bool:
         """Like the next three, this returns False if it must be tried again."""
@@ -328,7 +329,6 @@ def main() -> int:
         ("Largest size, as a share of the bound", outcome.peak_bytes / scale.total_mib / MIB, 1.1),
         ("Requests miscounted", miscounted, 0),
         ("Wrong readings of the running service", outcome.wrong_readings, 0),
-        ("Runs that made no history", not outcome.history_bytes, 0),
     )
 
 

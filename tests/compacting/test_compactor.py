@@ -192,6 +192,15 @@ def test_a_flood_of_processes_is_counted_whole_and_keeps_fewer_calls(service, mo
     perfzone("check", "rec", "request: calls >= 30")
 
 
+def test_calls_that_cannot_be_kept_are_still_counted(service, monkeypatch):
+    monkeypatch.setattr("perfzone.compacting.keeping.keep_calls", lambda *_: 1 / 0)
+    service.worker().serve("/a", 2).exit()
+    with recent_tier_of(files=0):
+        step(service.path, ROOMY)
+    assert read("rec") == (service.served, [])
+    assert "could not be kept" in str(pz.load("rec").report().as_dict()["warnings"])
+
+
 def test_what_the_rosters_say_of_losses_outlives_them(service):
     lost = service.worker().serve("/lost", 1)
     lost.exit()
@@ -250,7 +259,7 @@ def test_files_in_drop_boxes_are_taken_and_what_is_abandoned_goes(service):
     held = os.open(boxes[1].parent, os.O_RDONLY)
     fcntl.flock(held, fcntl.LOCK_SH)
     with as_live("rec", ["host-2-2.pz~", "perfzone.host-0.pzm"]):
-        step(service.path)
+        step(service.path, later_seconds=-3600)
         assert len(names("rec", "*~")) == 2
         step(service.path, later_seconds=60)
     os.close(held)

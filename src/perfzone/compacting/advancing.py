@@ -110,17 +110,23 @@ class Advance:
         self._move_on(name, ends[-1], unfolded.checkpoint._replace(kept_cursor=cursor))
 
     def _keep(self, name: str, fold: Fold, cursor: keeping.Cursor) -> keeping.Cursor:
-        samples = self._samples_of(name)
-        file = samples[1] if samples else None
-        segment, cursor = keeping.keep_calls(name, fold.before, fold.snapshot, cursor, file)
-        self.kept.append(segment)
+        try:
+            samples = self._samples_of(name)
+            file = samples[1] if samples else None
+            segment, cursor = keeping.keep_calls(name, fold.before, fold.snapshot, cursor, file)
+        except OSError:
+            raise
+        except Exception as error:  # The counts and the bound matter more than these calls.
+            text = f"some old calls of {name} could not be kept ({error!r}), but are in the totals"
+            self._losses.append(Loss(text, self._now_ns, is_remark=True))
+        else:
+            self.kept.append(segment)
         return cursor
 
     def _keep_from_brief(self) -> None:
         """Choosing a brief process's calls takes several times as long as counting them."""
         for _, name, fold in heapq.nlargest(_MOST_BRIEF_IN_A_HURRY, self._brief):
-            with contextlib.suppress(ValueError):
-                self._keep(name, fold, keeping.Cursor())
+            self._keep(name, fold, keeping.Cursor())
         if len(self._brief) > _MOST_BRIEF_IN_A_HURRY:
             self._losses.append(Loss(_HURRIED, self._now_ns, is_remark=True))
 

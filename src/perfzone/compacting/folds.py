@@ -27,7 +27,7 @@ from perfzone.recording.service_names import (
     segment_numbers,
 )
 
-_MOST_LOSSES = 8
+_MOST_LOSSES, _MOST_REMARKS = 8, 3
 _EARLIER_LOSSES = "the recording lacks other calls too, which were lost before those"
 
 
@@ -127,12 +127,11 @@ class _Fold:
         oldest_ns = self._now_ns - self._limits.keep_ns if self._limits.keep_ns else 0
         kept = [loss for loss in latest.values() if loss.at_ns >= oldest_ns]
         kept.sort(key=lambda loss: (loss.text == _EARLIER_LOSSES, -loss.at_ns))
-        if earlier := kept[_MOST_LOSSES:]:
-            return [
-                *kept[:_MOST_LOSSES],
-                Loss(_EARLIER_LOSSES, max(each.at_ns for each in earlier)),
-            ]
-        return kept
+        remarks = [loss for loss in kept if loss.is_remark][:_MOST_REMARKS]
+        counts = [loss for loss in kept if not loss.is_remark]
+        if earlier := counts[_MOST_LOSSES:]:
+            counts[_MOST_LOSSES:] = [Loss(_EARLIER_LOSSES, max(each.at_ns for each in earlier))]
+        return counts + remarks
 
     def _budget(self, index: Index, kind: str) -> int:
         """The totals may have half, and the kept calls have whatever the totals leave."""

@@ -101,17 +101,20 @@ class Taker:
         for name in set(self._watched) - set(listing.files):
             self._let_go(name)
         finished: list[Listed] = []
+        ended = 0
         has_more = False
         try:
             for listed in files:
                 name = listed.path.name
-                if len(finished) >= _MOST_DEAD_IN_A_STEP and name not in self._watched:
-                    has_more = True
-                    continue
-                if not self._log.recent.is_finished(name):
-                    has_more |= self._take_file(listed, now_ns, is_full)
                 if self._log.recent.is_finished(name):
                     finished.append(listed)
+                elif ended >= _MOST_DEAD_IN_A_STEP and name not in self._watched:
+                    has_more = True
+                else:
+                    has_more |= self._take_file(listed, now_ns, is_full)
+                    if self._log.recent.is_finished(name):
+                        finished.append(listed)
+                        ended += 1
         finally:
             self._remove(finished, now_ns)
         self._finish_vanished(listing, now_ns)
