@@ -3,8 +3,6 @@
 
 #include "replay/focus.h"
 
-#include <math.h>
-
 #include "replay/kept_call.h"
 #include "replay/off_cpu.h"
 
@@ -252,17 +250,14 @@ static bool step(struct pz_sink *sink, struct pz_replayed_thread *thread)
 }
 
 /* Gives a call its node in the tree that its choice names, whatever tree its parent is in. */
-static bool enter_tree(struct pz_focus *focus, const struct pz_replayed_thread *thread,
-                       struct pz_replayed_call *call, const struct pz_choice *choice)
+static bool enter_tree(struct pz_focus *focus, struct pz_replayed_call *call,
+                       const struct pz_choice *choice)
 {
     struct pz_node *root = pz_summary_root(&focus->summary, (uint64_t)choice->tree);
     if (!root)
         return false;
     call->notes = (void *)(uintptr_t)choice;
-    const struct pz_task_record *task = pz_task_of(thread);
-    if (!task || choice->levels_above < 0)
-        return pz_summary_enter(&focus->summary, call, root);
-    return pz_summary_enter_task(&focus->summary, call, root, task, (size_t)choice->levels_above);
+    return pz_summary_enter(&focus->summary, call, root);
 }
 
 static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
@@ -271,8 +266,8 @@ static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
     struct pz_focus *focus = (struct pz_focus *)sink;
     const struct pz_choice *choice = choice_of(focus, call->state.id);
     call->item = NULL;
-    if (choice && choice->tree != PZ_SAME_TREE) {
-        if (choice->tree >= 0 && !enter_tree(focus, thread, call, choice))
+    if (choice) {
+        if (!enter_tree(focus, call, choice))
             return false;
     } else if (parent && parent->item && !(call->state.flags & PZ_CALL_MADE_UP)) {
         call->notes = parent->notes;
@@ -284,32 +279,6 @@ static bool begin(struct pz_sink *sink, struct pz_replayed_thread *thread,
         return true;
     return end_stretch(focus, thread, call->below, thread->now_ns) &&
            begin_thread_time(focus, thread, call);
-}
-
-bool pz_items_add(struct pz_node *node, double items, uint64_t duration_ns)
-{
-    if (!node->notes)
-        node->notes = calloc(1, sizeof(struct pz_items));
-    struct pz_items *sums = node->notes;
-    if (!sums)
-        return false;
-    sums->items += items;
-    sums->calls++;
-    sums->total_ns += duration_ns;
-    return true;
-}
-
-void pz_items_free(struct pz_summary *summary)
-{
-    for (size_t at = 0; at < summary->nodes.count; at++)
-        free(pz_vector_at(&summary->nodes, struct pz_node *, at)->notes);
-}
-
-static bool add_items(struct pz_focus *focus, const struct pz_replayed_call *call,
-                      uint64_t duration_ns)
-{
-    const struct pz_choice *choice = choice_of(focus, call->state.id);
-    return !choice || isnan(choice->items) || pz_items_add(call->item, choice->items, duration_ns);
 }
 
 static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
@@ -329,11 +298,9 @@ static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
         return true;
     if (!pz_summary_end(&focus->summary, call, result))
         return false;
-    if (unfinished)
+    if (unfinished || !focus->watch_count || !thread)
         return true;
-    if (focus->watch_count && thread && !end_thread_time(focus, thread, call))
-        return false;
-    return add_items(focus, call, result->duration_ns);
+    return end_thread_time(focus, thread, call);
 }
 
 /* Gives a row its node, or NULL if it is in no tree. Returns false if memory runs out. */
@@ -341,12 +308,12 @@ static bool enter_row(struct pz_focus *focus, struct pz_replayed_call *call)
 {
     const struct pz_choice *choice = choice_of(focus, call->state.id);
     struct pz_node *above = pz_map_get(&focus->restored, call->state.parent_id);
-    if (choice && choice->tree >= 0) {
+    if (choice) {
         above = pz_summary_root(&focus->summary, (uint64_t)choice->tree);
         if (!above)
             return false;
     }
-    if (!above || (choice && choice->tree == PZ_NO_TREE))
+    if (!above)
         return true;
     return pz_summary_enter(&focus->summary, call, above) &&
            pz_map_put(&focus->restored, call->state.id, call->item);
@@ -384,11 +351,9 @@ static bool restore(struct pz_sink *sink, const uint64_t *record, struct pz_reco
         return true;
     if (!pz_summary_end(&focus->summary, &kept.call, &kept.result))
         return false;
-    if (kept.result.status == PZ_UNFINISHED)
+    if (kept.result.status == PZ_UNFINISHED || !focus->watch_count)
         return true;
-    if (focus->watch_count && !add_kept_thread_time(focus, &kept))
-        return false;
-    return add_items(focus, &kept.call, kept.result.duration_ns);
+    return add_kept_thread_time(focus, &kept);
 }
 
 void pz_focus_init(struct pz_focus *focus, const struct pz_catalog *catalog)
@@ -402,7 +367,7 @@ void pz_focus_init(struct pz_focus *focus, const struct pz_catalog *catalog)
 bool pz_focus_find_interest(struct pz_focus *focus)
 {
     for (size_t at = 0; at < focus->choice_count; at++)
-        if (focus->choices[at].tree >= 0 && !pz_ids_add(&focus->followed, focus->choices[at].call))
+        if (!pz_ids_add(&focus->followed, focus->choices[at].call))
             return false;
     struct pz_window *spans = pz_vector_extend(&focus->spans, sizeof *spans, focus->watch_count);
     for (size_t at = 0; spans && at < focus->watch_count; at++)
@@ -418,7 +383,6 @@ void pz_focus_free(struct pz_focus *focus)
 {
     pz_ids_free(&focus->followed);
     pz_vector_free(&focus->spans);
-    pz_items_free(&focus->summary);
     pz_summary_free(&focus->summary);
     for (size_t at = 0; at < focus->threads.count; at++)
         free(pz_vector_at(&focus->threads, struct thread_state *, at));

@@ -10,19 +10,12 @@
 #include "replay/skipping.h"
 #include "replay/summary.h"
 
-enum { PZ_NO_TREE = -1, PZ_SAME_TREE = -2 };
-
 /* The next four structures are also described to NumPy, in perfzone/recording/focus.py. */
 
 /* What to do with one call. */
 struct pz_choice {
     uint64_t call; /* its id; the choices are sorted by this */
-    int64_t tree;  /* that it is a top call of; or PZ_NO_TREE, or PZ_SAME_TREE as its parent */
-    double items;  /* how many items of work it handled, or NaN */
-
-    /* If the call's spawner is in that tree too, how many entries of the spawner's path are above
-     * the tree's top. The call then goes under the rest of the path. Otherwise this is -1. */
-    int64_t levels_above;
+    int64_t tree;  /* that it is a top call of */
 };
 
 /* The span of one call, in which to look for concurrent calls. */
@@ -54,18 +47,6 @@ struct pz_thread_time {
     uint64_t steps;      /* how many times they were suspended */
     uint64_t unmeasured; /* If any lacked CPU time or ended elsewhere, nothing here is valid. */
 };
-
-/* A node's `notes`: the totals of those of its calls that had items. */
-struct pz_items {
-    double items;
-    uint64_t calls, total_ns;
-};
-
-/* Counts a call that had items. Returns false if memory runs out. */
-bool pz_items_add(struct pz_node *node, double items, uint64_t duration_ns);
-
-/* Frees the `notes` of every node. */
-void pz_items_free(struct pz_summary *summary);
 
 /* Calls mostly come in order, so each search starts at a hint: where the last one ended. */
 struct pz_focus {

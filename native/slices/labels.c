@@ -211,7 +211,16 @@ static bool add_items(const struct pz_tracker *tracker, const struct pz_tracked 
     double items = pz_as_double(tracked->value);
     if (!isfinite(items) || (!items && tracker->subject.kind != PZ_OF_TAG))
         return true;
-    return pz_items_add(ending->call->item, items, ending->duration_ns);
+    struct pz_node *node = ending->call->item;
+    if (!node->notes)
+        node->notes = calloc(1, sizeof(struct pz_items));
+    struct pz_items *sums = node->notes;
+    if (!sums)
+        return false;
+    sums->items += items;
+    sums->calls++;
+    sums->total_ns += ending->duration_ns;
+    return true;
 }
 
 static bool take(struct pz_tracker *tracker, struct pz_tracked *tracked,
@@ -247,7 +256,8 @@ static void discard_results(struct pz_labels *labels)
 {
     pz_ids_free(&labels->ids);
     pz_ids_free(&labels->old_ids);
-    pz_items_free(&labels->summary);
+    for (size_t at = 0; at < labels->summary.nodes.count; at++)
+        free(pz_vector_at(&labels->summary.nodes, struct pz_node *, at)->notes);
     pz_summary_free(&labels->summary);
 }
 

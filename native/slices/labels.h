@@ -10,9 +10,15 @@
 #ifndef PZ_LABELS_H
 #define PZ_LABELS_H
 
-#include "replay/focus.h"
+#include "replay/summary.h"
 #include "slices/classifier.h"
 #include "slices/tracker.h"
+
+/* The totals of those of a node's calls that had items. */
+struct pz_items {
+    double items;
+    uint64_t calls, total_ns;
+};
 
 struct pz_labels {
     struct pz_tracker marker; /* Its subject is what is labelled. */

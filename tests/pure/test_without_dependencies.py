@@ -308,7 +308,7 @@ def test_each_way_of_reading_names_all_that_it_lacks():
         except ModuleNotFoundError as error:
             print(error)
     """)
-    ways = "calls()", "explain('step')", "report().as_dict()", "report(by='x')", "_repr_html_()"
+    ways = "calls()", "explain('step')", "report().as_dict()", "report(lines=True)", "_repr_html_()"
     reads = [*(f"rec.{way}" for way in ways), "str(rec.report())", "rec.report()._repr_html_()"]
     line = (
         "reading a recording needs packages that are not installed; "

@@ -246,24 +246,9 @@ PyObject *pz_routes_object(const struct pz_routes *routes)
     return pz_list_of(routes->table.routes.count, route_at, &routes->table);
 }
 
-static PyObject *items_at(const void *from, size_t at)
-{
-    const struct pz_summary *summary = from;
-    const struct pz_items *items = pz_vector_at(&summary->nodes, struct pz_node *, at)->notes;
-    return items ? Py_BuildValue("dKK", items->items, (ulonglong)items->calls,
-                                 (ulonglong)items->total_ns)
-                 : Py_NewRef(Py_None);
-}
-
-PyObject *pz_items_object(const struct pz_summary *summary)
-{
-    return pz_list_of(summary->nodes.count, items_at, summary);
-}
-
 PyObject *pz_focus_object(struct pz_focus *focus)
 {
-    return Py_BuildValue("NNNN", pz_summary_object(&focus->summary),
-                         pz_items_object(&focus->summary),
+    return Py_BuildValue("NNN", pz_summary_object(&focus->summary),
                          take_buffer(&focus->overlaps, sizeof(struct pz_overlap)),
                          take_buffer(&focus->thread_times, sizeof(struct pz_thread_time)));
 }

@@ -31,10 +31,7 @@ PyObject *pz_pace_object(struct pz_pace *pace);
 /* Returns a RawTable, whose arrays are moved out of the sink. */
 PyObject *pz_table_object(struct pz_table *table);
 
-/* Returns each node's pz_items, or None. */
-PyObject *pz_items_object(const struct pz_summary *summary);
-
-/* Returns the nodes, their items, and the overlaps, which are moved out of the sink. */
+/* Returns the nodes, and the overlaps and thread times, which are moved out of the sink. */
 PyObject *pz_focus_object(struct pz_focus *focus);
 
 #endif

@@ -152,6 +152,15 @@ static PyObject *take_ids(struct pz_ids *ids)
     return packed;
 }
 
+static PyObject *items_at(const void *from, size_t at)
+{
+    const struct pz_summary *summary = from;
+    const struct pz_items *items = pz_vector_at(&summary->nodes, struct pz_node *, at)->notes;
+    return items ? Py_BuildValue("dKK", items->items, (unsigned long long)items->calls,
+                                 (unsigned long long)items->total_ns)
+                 : Py_NewRef(Py_None);
+}
+
 PyObject *pz_py_label(PyObject *Py_UNUSED(module), PyObject *args)
 {
     PyObject *reading, *scope, *classifier;
@@ -176,10 +185,10 @@ PyObject *pz_py_label(PyObject *Py_UNUSED(module), PyObject *args)
     labels.old_before_ns = old_before_ns;
     PyObject *contents = NULL;
     if (ok && play_labels(&slicing, &labels))
-        contents =
-            Py_BuildValue("y#NNNN", labels.is_own_label, (Py_ssize_t)sizeof labels.is_own_label,
-                          take_ids(&labels.ids), take_ids(&labels.old_ids),
-                          pz_summary_object(&labels.summary), pz_items_object(&labels.summary));
+        contents = Py_BuildValue("y#NNNN", labels.is_own_label,
+                                 (Py_ssize_t)sizeof labels.is_own_label, take_ids(&labels.ids),
+                                 take_ids(&labels.old_ids), pz_summary_object(&labels.summary),
+                                 pz_list_of(labels.summary.nodes.count, items_at, &labels.summary));
     PyObject *result = finish(&slicing, contents);
     pz_labels_free(&labels);
     return result;

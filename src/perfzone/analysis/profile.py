@@ -45,7 +45,6 @@ from perfzone.recording.summary import PERCENTILE_ERROR, Summary
 
 if TYPE_CHECKING:
     from perfzone._replay import RawNode
-    from perfzone.recording.focus import Focus
     from perfzone.recording.history_reading import HistoryTotals
     from perfzone.recording.history_rows import Tree
     from perfzone.recording.labelled import Trees
@@ -155,8 +154,8 @@ def with_choice(profile: Profile, chosen: Chosen | None) -> Profile:
 
 def regroup(
     whole: Profile,
-    each_process: Iterable[Trees | Focus],
-    values: Mapping[int, str] | Sequence[str] | None,
+    each_process: Iterable[Trees],
+    values: Mapping[int, str] | None,
     per: str | None,
 ) -> Profile:
     """A copy of `whole` whose tables cover only the calls in those trees.

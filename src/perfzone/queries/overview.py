@@ -35,6 +35,7 @@ from perfzone.queries.reports import lines_in_place_of_zones
 from perfzone.queries.zone_calls import ZoneReader
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.focus import read_focus
+from perfzone.recording.labelled import Trees
 from perfzone.recording.machine import Machine
 from perfzone.recording.summary import Summary, read_summary
 
@@ -160,11 +161,12 @@ def _inside_slowest(source: Source, whole: Profile, calls: ZoneCalls) -> list[tu
     """The tree of zones for each of the slowest calls."""
     positions = calls.positions(calls.slowest_indices())
     # Each call is read as a group of its own, which is named by its number.
-    focuses = list(read_focus(source, calls.rows, positions, np.arange(len(positions))))
-    names = [str(number) for number in range(len(positions))]
-    groups = regroup(whole, focuses, names, None).groups or ()
+    focuses = read_focus(source, calls.rows, positions, np.arange(len(positions)))
+    names = {number: str(number) for number in range(len(positions))}
+    each_process = (Trees(focus.process, focus.nodes) for focus in focuses)
+    groups = regroup(whole, each_process, names, None).groups or ()
     trees = {group.value: group.zones for group in groups}
-    return [trees.get(name, ()) for name in names]
+    return [trees.get(name, ()) for name in names.values()]
 
 
 def _machine_study(

@@ -19,14 +19,10 @@ from perfzone.recording.process import Process, describe_again
 from perfzone.recording.rows import Positions, Rows
 
 if TYPE_CHECKING:
-    from perfzone._replay import RawItems, RawNode
-
-# In place of a tree's number, these put a call in no tree, or in its parent's.
-NO_TREE = -1
-SAME_TREE = -2
+    from perfzone._replay import RawNode
 
 # These must match struct pz_choice, pz_watch and pz_overlap.
-_CHOICE = np.dtype([("call", "<u8"), ("tree", "<i8"), ("items", "<f8"), ("levels_above", "<i8")])
+_CHOICE = np.dtype([("call", "<u8"), ("tree", "<i8")])
 _WATCH = np.dtype([(name, "<i8") for name in ("from_ns", "to_ns", "reach_ns", "thread", "tree")])
 _OVERLAP = np.dtype([(name, "<u8") for name in ("watch", "thread", "zone", "ns")])
 
@@ -60,7 +56,6 @@ class Focus:
 
     process: Process
     nodes: list[RawNode]  # A root's "thread" is the number of its tree.
-    items: list[RawItems | None]  # for each node
     # These two are empty unless overlaps were asked for.
     overlaps: list[Overlap]
     thread_times: dict[int, ThreadTime]  # by node, where they were measured
@@ -71,16 +66,12 @@ def read_focus(
     rows: Rows,
     at: Positions,
     trees: NDArray[np.int64],
-    items: NDArray[np.float64] | None = None,
     *,
     with_overlaps: bool = False,
-    levels_above: NDArray[np.int64] | None = None,
 ) -> Iterator[Focus]:
     """Reads each process that has one of the calls at the positions `at`.
 
-    For each of those calls, `trees` has the tree that it starts, and `items` the number of items
-    that it handled. A spawned call whose `levels_above` is not -1 goes under its spawner, which is
-    in the same tree; the number is the level of that tree's top call.
+    For each of those calls, `trees` has the tree that it starts.
     """
     process_numbers = rows.process_numbers(at)
     ids = rows.column("call_id", at)
@@ -90,8 +81,6 @@ def read_focus(
         choices = np.empty(len(within), _CHOICE)
         choices["call"] = ids[within]
         choices["tree"] = trees[within]
-        choices["items"] = np.nan if items is None else items[within]
-        choices["levels_above"] = -1 if levels_above is None else levels_above[within]
         watched = within if with_overlaps else within[:0]
         watches = _watches(rows, at[watched], trees[watched])
         yield _read(source, rows.processes[number], choices, watches)
@@ -111,13 +100,12 @@ def _watches(rows: Rows, at: Positions, trees: NDArray[np.int64]) -> NDArray[Any
 
 def _read(source: Source, process: Process, choices: NDArray[Any], watches: NDArray[Any]) -> Focus:
     reading = source.reading(process.file, ignore_progress)
-    raw_process, (nodes, items, raw_overlaps, raw_thread_times) = read_again(
+    raw_process, (nodes, raw_overlaps, raw_thread_times) = read_again(
         process.file, lambda: _replay.focus(reading, choices.data, watches.data)
     )
     return Focus(
         describe_again(process, raw_process),
         nodes,
-        items,
         list(_overlaps(np.frombuffer(raw_overlaps, _OVERLAP), watches)),
         _thread_times(raw_thread_times),
     )

@@ -56,8 +56,8 @@ class Trees(NamedTuple):
 
     process: Process
     nodes: list[RawNode]  # A root's "thread" is a label.
-    items: list[RawItems | None]  # for each node
-    ids: bytes  # if they were asked for
+    items: Sequence[RawItems | None] = ()  # for each node
+    ids: bytes = b""  # if they were asked for
 
 
 def find_taken(

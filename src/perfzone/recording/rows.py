@@ -116,10 +116,6 @@ class Rows:
         counts = self.counts(name, at)
         return np.where(counts < 0, np.nan, counts)
 
-    def levels(self, at: Positions) -> NDArray[np.int64]:
-        """Each call's level in the report's tree. Unlike `depth`, this counts across spawns."""
-        return self._gather(Part.levels, at)
-
     def preempted_ns(self, at: Positions | None) -> NDArray[np.int64]:
         """The time that each call spent waiting for a CPU, or 0 where that is unknown."""
 
