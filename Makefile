@@ -114,7 +114,7 @@ fuzz-replay fuzz-sharing: fuzz-%:
 	$(BIN)/python tests/fuzz/$(SEEDS).py build/fuzz/$*-corpus
 	clang -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -fno-strict-aliasing \
 		-D_GNU_SOURCE -DPZ_VERSION='"0"' -Inative tests/fuzz/$*.c native/format/*.c native/support/*.c \
-		native/replay/*.c native/export/*.c -o build/fuzz/$*
+		native/replay/*.c native/export/*.c native/slices/*.c -o build/fuzz/$*
 	cd build/fuzz && ./$* $*-corpus -max_total_time=$(FUZZ_SECONDS) -timeout=10 -max_len=4096 \
 		-verbosity=0 -print_funcs=0 -print_final_stats=1
 

@@ -32,6 +32,9 @@
 #include "replay/routes.h"
 #include "replay/snapshot.h"
 #include "replay/table.h"
+#include "slices/labels.h"
+#include "slices/stream.h"
+#include "slices/survey.h"
 
 enum { MAX_BLOCKS = 6 };
 
@@ -309,6 +312,54 @@ static void read_in_batches(struct pz_reader *reader, const struct pz_vector *sn
     pz_batches_free(&batches);
 }
 
+static int ask(struct pz_classifier *classifier, struct pz_own_value value)
+{
+    return 2 + value.size % 2;
+}
+
+static bool take_batch(struct pz_stream *stream) { return true; }
+
+static void read_slices(struct pz_reader *reader, unsigned options,
+                        const struct pz_vector *snapshot, size_t from)
+{
+    static const uint8_t roles[] = {0xff, 0xff, PZ_ZONE_HAS_VALUES | PZ_ZONE_HAS_TAGS, 0xff};
+    struct pz_subject tag = {PZ_OF_TAG, roles, sizeof roles, .key = 1, .has_gifts = true};
+    struct pz_subject field = {PZ_OF_FIELD, roles, sizeof roles, .field = 11, .lost_field = 12};
+    struct pz_classifier classifier = {
+        .number_labels = (uint8_t[]){PZ_ASK}, .text_label = PZ_ASK, .ask = ask};
+    struct pz_spill spill = {0};
+
+    struct pz_tally tally = {0};
+    struct pz_survey survey;
+    pz_survey_init(&survey, &reader->catalog, tag, &spill);
+    survey.tally = &tally;
+    read_into(reader, &survey.tracker.gift_sink, options, snapshot, from);
+    do
+        read_into(reader, &survey.tracker.sink, options, snapshot, from);
+    while (pz_survey_needs_replay(&survey));
+    pz_survey_free(&survey);
+    pz_tally_free(&tally);
+
+    struct pz_labels labels;
+    pz_labels_init(&labels, &reader->catalog, options & BY_THREAD ? field : tag, tag, &spill);
+    labels.classifier = &classifier;
+    labels.lists_ids = labels.grows_trees = true;
+    read_into(reader, &labels.marker.sink, options, snapshot, from);
+    do
+        read_into(reader, &labels.sorter.sink, options, snapshot, from);
+    while (pz_labels_need_replay(&labels));
+    pz_labels_free(&labels);
+
+    struct pz_stream stream;
+    pz_stream_init(&stream, &reader->catalog, tag, &spill);
+    stream.classifier = &classifier;
+    stream.take = take_batch;
+    read_into(reader, &stream.tracker.sink, options, snapshot, from);
+    pz_stream_free(&stream);
+    pz_classifier_free(&classifier);
+    pz_spill_free(&spill);
+}
+
 static void read_every_way(struct pz_reader *reader, unsigned options,
                            const struct pz_vector *snapshot, size_t from)
 {
@@ -327,8 +378,8 @@ static void read_every_way(struct pz_reader *reader, unsigned options,
     static struct pz_choice choices[2 * 64];
     static const struct pz_watch watches[] = {{15, 2100, 2100, 1, 0}, {30, 40, 2100, 2, 1}};
     for (size_t at = 0; at < pz_length(choices); at++)
-        choices[at] = (struct pz_choice){pz_call_id(1 + at / 64, PZ_HEADER_WORDS + at % 64),
-                                         (int64_t)at % 5 - 2, 1, (int64_t)at % 3 - 1};
+        choices[at] =
+            (struct pz_choice){pz_call_id(1 + at / 64, PZ_HEADER_WORDS + at % 64), (int64_t)at % 3};
     struct pz_focus focus;
     pz_focus_init(&focus, &reader->catalog);
     focus.choices = choices;
@@ -366,6 +417,7 @@ static void read_every_way(struct pz_reader *reader, unsigned options,
     pz_routes_free(&routes);
     read_frames_and_excerpts(reader, options, snapshot, from);
     read_chosen_calls(reader, options, snapshot, from);
+    read_slices(reader, options, snapshot, from);
     take_census(reader, options, snapshot, from);
 }
 

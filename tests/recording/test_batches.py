@@ -31,7 +31,8 @@ def cramped(monkeypatch):
 
 def plain_rows(part):
     fields = [name for name in part.rows.dtype.names if name not in ("attributes", "task")]
-    return zip(part.rows[fields].tolist(), part.spawner_ids(), part.levels(), strict=True)
+    levels = np.append(part.tasks["level"], 0)[part.rows["task"]]
+    return zip(part.rows[fields].tolist(), part.spawner_ids(), levels, strict=True)
 
 
 @pytest.mark.parametrize("blocks", [1, 3, 1000])

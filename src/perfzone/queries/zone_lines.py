@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -31,14 +31,16 @@ from perfzone.recording.labelled import TAKE_ALL, find_taken
 from perfzone.recording.parts import Part
 from perfzone.recording.paths import read_paths
 from perfzone.recording.row_batches import finished_calls
-from perfzone.recording.rows import Positions
-from perfzone.recording.sampled_spans import SampledSpans, samples_of_calls
+from perfzone.recording.rows import Positions, Rows
+from perfzone.recording.sampled_spans import SampledSpans, samples_by_window, samples_of_calls
 from perfzone.recording.stacks import Stacks, State, source_line_in, stacks_of
 from perfzone.recording.subjects import Ids, Scope, Subject
 from perfzone.recording.summary import Summary
 from perfzone.recording.walking import is_of
 
 _MOST_CALLS_FOLLOWED = 10_000  # into the tasks that they spawned, which takes some seconds
+
+_Batch = tuple[Rows, Positions]  # some calls of one process
 
 
 def lines_of_zone(
@@ -60,34 +62,29 @@ def lines_of_zone(
     calls, notes = reading.calls, list(reading.notes)
     rows = calls.rows
     does_spawn = zone.name in Background(source, profile).zones_that_spawn
-    is_whole = calls.weights is None
-    at = _evenly_spread(calls, len(calls.durations) if is_whole and not does_spawn else None)
+    is_sample = calls.weights is not None
+    at = _evenly_spread(calls, _MOST_CALLS_FOLLOWED if is_sample or does_spawn else calls.count)
     share = f"{len(at):,} of the {calls.count:,} calls, evenly spread"
     paths = read_paths(source, rows, at) if does_spawn else None
 
-    each_batch: Iterator[SampledSpans]
-    if is_whole or does_spawn:
-        each_batch = iter([samples_of_calls(stacks, source, rows, at, paths)])
+    totals = _Totals(stacks)
+    if does_spawn:
+        totals.add([samples_of_calls(stacks, source, rows, at, paths)])
         if len(at) < calls.count:
             notes.append(f"These are {share}.")
-    else:
+    elif is_sample:
         among = {zone.name, *zones_around(zone.name, profile)}
         chooser = Chooser(source, summary, zone=zone.name, among=among)
-        each_batch = _samples_of_all(
-            stacks, chooser, zone.name, choice, _websockets(chooser, calls)
-        )
+        totals.add_batches(_all_calls(chooser, zone.name, choice, _websockets(chooser, calls)))
         if with_allocations:
             notes.append(f"The allocations are those of {share}.")
-
-    states: dict[State, Sampled] = {}
-    watched = 0
-    for sampled in each_batch:
-        watched += int(np.count_nonzero(sampled.is_watched))
-        for state, more in total_by_state(sampled).items():
-            states[state] = more.plus(states.get(state))
-    asked = len(at) if is_whole or does_spawn else calls.count
-    if watched < asked:
-        notes.append(f"Left out: {counted(asked - watched, 'call')} that the samples do not cover.")
+    else:
+        numbers = rows.process_numbers(at)
+        totals.add_batches((rows, at[numbers == number]) for number in np.unique(numbers))
+    unwatched = (len(at) if does_spawn else calls.count) - totals.calls
+    if unwatched > 0:
+        notes.append(f"Left out: {counted(unwatched, 'call')} that the samples do not cover.")
+    states = totals.states
     groups = group_by_line(states, Program(state.stack for state in states))
     source_line = partial(source_line_in, stacks)
     allocations = None
@@ -98,17 +95,44 @@ def lines_of_zone(
         states,
         source_of(groups, source_line),
         zone=zone.name,
-        calls=watched,
+        calls=totals.calls,
         allocations=allocations,
         notes=tuple(notes),
     )
 
 
-def _evenly_spread(calls: ZoneCalls, most: int | None) -> Positions:
+class _Totals:
+    """Adds up the samples of calls by their state."""
+
+    def __init__(self, stacks: Sequence[Stacks]) -> None:
+        self.states: dict[State, Sampled] = {}
+        self.calls = 0  # that were watched
+        self._stacks = stacks
+
+    def add(self, windows: Iterable[SampledSpans]) -> None:
+        """They are all of the same calls."""
+        for number, sampled in enumerate(windows):
+            if not number:
+                self.calls += int(np.count_nonzero(sampled.is_watched))
+            for state, more in total_by_state(sampled).items():
+                self.states[state] = more.plus(self.states.get(state))
+
+    def add_batches(self, batches: Iterable[_Batch]) -> None:
+        latest = None
+        for rows, at in batches:
+            stacks = stacks_of(self._stacks, rows.processes[rows.process_numbers(at[:1])[0]])
+            if latest and latest is not stacks:
+                latest.forget()
+            latest = stacks
+            if stacks:
+                self.add(samples_by_window(stacks, rows.source, rows, at))
+
+
+def _evenly_spread(calls: ZoneCalls, most: int) -> Positions:
     """A systematic sample of all the calls that these stand for."""
     weights = np.ones(len(calls.durations)) if calls.weights is None else calls.weights
     # With no more points than this, no call is hit twice.
-    size = min(most or _MOST_CALLS_FOLLOWED, int(calls.count / weights.max(initial=1)))
+    size = min(most, int(calls.count / weights.max(initial=1)))
     points = (np.arange(size) + 0.5) * calls.count / max(size, 1)
     return calls.positions(np.searchsorted(np.cumsum(weights), points, "right"))
 
@@ -124,10 +148,8 @@ def _websockets(chooser: Chooser, calls: ZoneCalls) -> Ids:
         return {}
 
 
-def _samples_of_all(
-    stacks: Sequence[Stacks], chooser: Chooser, zone: str, choice: Choice, websockets: Ids
-) -> Iterator[SampledSpans]:
-    """Those of the zone's chosen calls, but for any that is inside another."""
+def _all_calls(chooser: Chooser, zone: str, choice: Choice, websockets: Ids) -> Iterator[_Batch]:
+    """The zone's chosen calls, but for any that is inside another."""
     source = chooser.source
     outermost = TAKE_ALL._replace(
         subject=Subject(passes_on=lambda each: each.name == zone and not each.gpu),
@@ -144,7 +166,4 @@ def _samples_of_all(
         return is_chosen
 
     for process in Scope(ids).among(chooser.processes):
-        if of_process := stacks_of(stacks, process):
-            for rows, at in finished_calls(source, process, {zone}, is_taken):
-                yield samples_of_calls([of_process], source, rows, at)
-            of_process.forget()
+        yield from finished_calls(source, process, {zone}, is_taken)

@@ -69,12 +69,6 @@ class Part:
         ids: NDArray[np.int64] = np.append(self.tasks["spawner"], -1)[self.rows["task"]]
         return ids
 
-    def levels(self) -> NDArray[np.int64]:
-        """For each call, how many are above it: in its own task, and on its spawner's path."""
-        of_tasks = np.append(self.tasks["level"], 0)[self.rows["task"]]
-        levels: NDArray[np.int64] = of_tasks + self.rows["depth"]
-        return levels
-
 
 def read_parts(
     source: Source, names: Set[str] | None, progress: Progress, gpu: bool | None = None

@@ -115,9 +115,9 @@ def samples_by_window(
 ) -> Iterator[SampledSpans]:
     """As `samples_of_calls`, for one window of time after another, so that no pieces are merged.
 
-    The rows are of one process, and the calls have finished.
+    The calls have finished, and are all of that one process. There is at least one window.
     """
-    (process,) = rows.processes
+    process = rows.processes[rows.process_numbers(at[:1])[0]]
     for is_watched, pieces in _own_pieces(stacks, source, rows, at, process):
         joined = _Joined([stacks], rows.column("duration_ns", at))
         joined.add(stacks, np.arange(len(at)), is_watched, pieces, process)
