@@ -1,7 +1,7 @@
 /* Notes labels, passes them down, and puts calls in their trees. A false result is a failure, as in
  * spill.h.
  *
- * What a call passes down is its *lineage*:
+ * What a call passes down is its *heritage*:
  *
  *     label       that of the nearest call that passes one on
  *     tree        its own label if it is taken, and otherwise 0
@@ -9,7 +9,7 @@
  *     is_settled  whether none of these rests on a call that replay had not come to
  *     link        if not, the call whose answer it will have (see below)
  *
- * A parent hands its lineage straight to its children. A spawner's, and that of a parent in a
+ * A parent hands its heritage straight to its children. A spawner's, and that of a parent in a
  * snapshot, goes through the map of entries.
  *
  * Work that threads hand back and forth makes chains of spawners, of which a replay settles only a
@@ -97,37 +97,38 @@ static union entry entry_at_end_of_links(struct pz_labels *labels, uint64_t id)
     return entry_of(labels, last);
 }
 
-static struct pz_lineage look_up(struct pz_labels *labels, uint64_t id)
+static struct pz_heritage look_up(struct pz_labels *labels, uint64_t id)
 {
     union entry entry = entry_of(labels, id);
-    struct pz_lineage lineage = {0, entry.top_level, entry.label, entry.tree, entry.is_settled};
+    struct pz_heritage heritage = {0, entry.top_level, entry.label, entry.tree, entry.is_settled};
     if (entry.is_settled)
-        return lineage;
+        return heritage;
     labels->has_guessed = true;
     if (labels->replays == FINDING_LABELS)
-        lineage.label = entry_at_end_of_links(labels, id).label;
+        heritage.label = entry_at_end_of_links(labels, id).label;
     else if (labels->replays == FINDING_LEVELS)
-        lineage.top_level = entry_at_end_of_links(labels, id).top_level;
+        heritage.top_level = entry_at_end_of_links(labels, id).top_level;
     else
-        lineage.link = id;
-    return lineage;
+        heritage.link = id;
+    return heritage;
 }
 
-static void keep(struct pz_labels *labels, uint64_t id, union entry old, struct pz_lineage lineage)
+static void keep(struct pz_labels *labels, uint64_t id, union entry old,
+                 struct pz_heritage heritage)
 {
     union entry entry = old;
-    entry.label = lineage.label;
-    entry.tree = lineage.tree;
-    entry.top_level = lineage.top_level;
-    entry.is_settled = lineage.is_settled;
+    entry.label = heritage.label;
+    entry.tree = heritage.tree;
+    entry.top_level = heritage.top_level;
+    entry.is_settled = heritage.is_settled;
     if (entry.number != old.number) {
         pz_call_map_set(&labels->entries, id, entry.number);
         /* Being settled alone changes no answer, so that is not worth another replay. */
         old.is_settled = entry.is_settled;
         labels->has_changed |= entry.number != old.number;
     }
-    if (lineage.link) {
-        pz_call_map_set(&labels->links, id, lineage.link);
+    if (heritage.link) {
+        pz_call_map_set(&labels->links, id, heritage.link);
         labels->link_count++;
     }
 }
@@ -142,18 +143,18 @@ static uint32_t level_of(const struct pz_beginning *beginning)
 
 /* Gives a call its node. One that is in the same tree as the call above it goes under that. */
 static bool enter_tree(struct pz_labels *labels, const struct pz_beginning *beginning,
-                       struct pz_lineage lineage, bool is_top)
+                       struct pz_heritage heritage, bool is_top)
 {
     struct pz_summary *summary = &labels->summary;
     if (!is_top && beginning->parent && beginning->parent->item)
         return pz_summary_enter(summary, beginning->call, beginning->parent->item);
-    struct pz_node *root = pz_summary_root(summary, lineage.tree);
+    struct pz_node *root = pz_summary_root(summary, heritage.tree);
     if (!root)
         return false;
     const struct pz_task_record *task = pz_task_of(beginning->thread);
     if (is_top || !task)
         return pz_summary_enter(summary, beginning->call, root);
-    return pz_summary_enter_task(summary, beginning->call, root, task, lineage.top_level);
+    return pz_summary_enter_task(summary, beginning->call, root, task, heritage.top_level);
 }
 
 static struct pz_labels *labels_of_sorter(struct pz_tracker *sorter)
@@ -165,39 +166,39 @@ static bool sort(struct pz_tracker *tracker, struct pz_tracked *tracked,
                  const struct pz_beginning *beginning)
 {
     struct pz_labels *labels = labels_of_sorter(tracker);
-    struct pz_lineage above = {.is_settled = true};
+    struct pz_heritage above = {.is_settled = true};
     if (beginning->parent)
-        above = ((const struct pz_tracked *)beginning->parent->notes)->lineage;
+        above = ((const struct pz_tracked *)beginning->parent->notes)->heritage;
     else if (tracked->above)
         above = look_up(labels, tracked->above);
 
     const struct pz_subject *subject = &labels->marker.subject;
     union entry entry = entry_of(labels, tracked->id);
     uint8_t own = entry.own_label ? entry.own_label : labels->label_of_unset;
-    struct pz_lineage lineage = above;
+    struct pz_heritage heritage = above;
     if (own && pz_roles_of(subject, tracked->zone) & PZ_ZONE_PASSES_ON) {
-        lineage.label = own;
+        heritage.label = own;
         if (labels->replays == LINKING_LABELS)
-            lineage.link = 0;
+            heritage.link = 0;
     }
-    uint8_t label = lineage.label ? lineage.label : own;
+    uint8_t label = heritage.label ? heritage.label : own;
     if (labels->takes_only_outermost && above.label)
         label = PZ_REJECTED;
-    lineage.tree = label > PZ_REJECTED && pz_is_in_scope(labels->scope, tracked) ? label : 0;
-    bool is_top = lineage.tree != above.tree;
+    heritage.tree = label > PZ_REJECTED && pz_is_in_scope(labels->scope, tracked) ? label : 0;
+    bool is_top = heritage.tree != above.tree;
     if (is_top && labels->grows_trees) {
-        lineage.top_level = level_of(beginning);
+        heritage.top_level = level_of(beginning);
         if (labels->replays == LINKING_LEVELS)
-            lineage.link = 0;
+            heritage.link = 0;
     }
-    tracked->lineage = lineage;
+    tracked->heritage = heritage;
     if (pz_unlikely(entry.is_looked_up))
-        keep(labels, tracked->id, entry, lineage);
+        keep(labels, tracked->id, entry, heritage);
 
     if (beginning->call)
         beginning->call->item = NULL;
-    if (lineage.tree && labels->grows_trees && beginning->thread &&
-        !enter_tree(labels, beginning, lineage, is_top))
+    if (heritage.tree && labels->grows_trees && beginning->thread &&
+        !enter_tree(labels, beginning, heritage, is_top))
         return false;
     return is_sound(labels);
 }
@@ -227,7 +228,7 @@ static bool take(struct pz_tracker *tracker, struct pz_tracked *tracked,
                  const struct pz_ending *ending)
 {
     struct pz_labels *labels = labels_of_sorter(tracker);
-    if (!tracked->lineage.tree || (labels->takes_only_outermost && !ending->is_finished))
+    if (!tracked->heritage.tree || (labels->takes_only_outermost && !ending->is_finished))
         return true;
     struct pz_ids *ids =
         tracked->start_ns < labels->old_before_ns ? &labels->old_ids : &labels->ids;

@@ -52,7 +52,7 @@ static inline uint8_t pz_roles_of(const struct pz_subject *subject, uint32_t zon
 }
 
 /* What a call is given by the one above it, and passes on. labels.c explains it. */
-struct pz_lineage {
+struct pz_heritage {
     uint64_t link;
     uint32_t top_level;
     uint8_t label, tree;
@@ -74,7 +74,7 @@ struct pz_tracked {
 
     /* These are for the sinks that build on this one. */
     uint64_t carried_calls, carried_ns;
-    struct pz_lineage lineage;
+    struct pz_heritage heritage;
 };
 
 /* Where a call begins. All but `call` are NULL for one of a snapshot, and that too for its rows. */

@@ -334,12 +334,15 @@ class _Joined:
         if len(self._stacks) > 1:
             stacks.forget()
 
+    def _take_sorted(self, *keys: str) -> dict[str, _Integers]:
+        """This copies one column at a time, to save memory."""
+        columns = {name: np.concatenate(self._columns.pop(name)) for name in _PIECE_COLUMNS}
+        order = np.lexsort([columns[name] for name in reversed(keys)])
+        return {name: columns.pop(name)[order] for name in _PIECE_COLUMNS}
+
     def _merge_pieces(self) -> None:
         """Makes one piece of those that are alike but for their times, and are close in time."""
-        columns = {name: np.concatenate(self._columns.pop(name)) for name in _PIECE_COLUMNS}
-        order = np.lexsort([columns[name] for name in ("from_ns", "tid", "state", "span")])
-        for name in _PIECE_COLUMNS:
-            columns[name] = columns[name][order]
+        columns = self._take_sorted("span", "state", "tid", "from_ns")
         is_unlike = np.any([np.diff(columns[name]) != 0 for name in ("span", "state", "tid")], 0)
         for bits in range(_FEWEST_BITS_MERGED, 64):
             is_first = np.append(True, is_unlike | (np.diff(columns["from_ns"] >> bits) != 0))
@@ -347,8 +350,8 @@ class _Joined:
                 break
         firsts = np.flatnonzero(is_first)
         ways = {"weight_ns": np.add, "count": np.add, "to_ns": np.maximum}
-        for name, column in columns.items():
-            self._columns[name] = [ways.get(name, np.minimum).reduceat(column, firsts)]
+        for name in _PIECE_COLUMNS:
+            self._columns[name] = [ways.get(name, np.minimum).reduceat(columns.pop(name), firsts)]
         self._room = max(MOST_PIECES - len(firsts), len(firsts) // 2)
 
     def _number_states(
@@ -373,13 +376,11 @@ class _Joined:
         return np.array(numbers, np.int64)[indices]
 
     def result(self) -> SampledSpans:
-        columns = {name: np.concatenate(parts) for name, parts in self._columns.items()}
-        order = np.lexsort((columns["from_ns"], columns["span"]))
         return SampledSpans(
             durations_ns=self.durations_ns,
             is_watched=self._is_watched,
             displaced_ns=self._displaced_ns,
             states=list(self._state_numbers),
             stacks=self._stacks,
-            **{name: column[order] for name, column in columns.items()},
+            **self._take_sorted("span", "from_ns"),
         )
