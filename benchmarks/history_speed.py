@@ -6,6 +6,7 @@ of their own, which shows whether memory grows with the length.
 
 import collections
 import itertools
+import multiprocessing
 import random
 import sys
 from pathlib import Path
@@ -23,6 +24,7 @@ from perfzone.recording.history import StoredSegment
 
 BUDGET = 24 << 20
 DAY = 24 * 60
+DAYS = 7, 30
 ROUTES = 20
 REQUESTS_A_MINUTE = 200 * 60
 DISTINCT_MINUTES = 40  # They repeat, but further apart than the compressor can see.
@@ -82,19 +84,26 @@ def keep(minutes, days, directory):
     print(f"{days} days in {sum(each.size for each in segments) / 1e6:.1f} MB: {', '.join(spans)}")
 
 
+def make(directory):
+    minutes = [one_minute(seed, directory) for seed in range(DISTINCT_MINUTES)]
+    for days in DAYS:
+        keep(minutes, days, directory / str(days))
+
+
 def main() -> int:
     if len(sys.argv) > 1:
         str(OnDisk(sys.argv[1]).load().report(**QUESTIONS[sys.argv[2]]))
         return 0
     costs = {}
     with scratch() as directory:
-        minutes = [one_minute(seed, directory) for seed in range(DISTINCT_MINUTES)]
-        for days in (7, 30):
-            keep(minutes, days, directory / str(days))
-            for question in QUESTIONS:
-                cost = cost_of(sys.executable, __file__, directory / str(days), question)
-                print(f"  {question}: {cost.seconds:.2f} s, {cost.mib:.0f} MiB")
-                costs[days, question] = cost
+        # A reader's peak of memory would begin at this process's.
+        maker = multiprocessing.Process(target=make, args=[directory])
+        maker.start()
+        maker.join()
+        for days, question in itertools.product(DAYS, QUESTIONS):
+            cost = cost_of(sys.executable, __file__, directory / str(days), question)
+            print(f"{days} days, {question}: {cost.seconds:.2f} s, {cost.mib:.0f} MiB")
+            costs[days, question] = cost
     growth = max(costs[30, each].mib / costs[7, each].mib for each in QUESTIONS)
     most_mib = max(cost.mib for cost in costs.values())
     return judge(("MiB", most_mib, 300), ("a month's memory over a week's", growth, 1.5))
