@@ -33,6 +33,7 @@ from explain_cases import (
 from measuring import judge, scratch
 
 import perfzone as pz
+from perfzone.queries import zone_calls
 
 CASES = {case.name: case for case in (*CAUSES, *FALSE_TRAILS, *NOTHING)}
 TRIALS = {"quiet": 4, "busy": 2}
@@ -101,6 +102,12 @@ def is_borne_out(cause: dict, slow_calls: int, witnessed: list[tuple[float, bool
     return cause["extra_ns"] <= 1.1e9 * sum(sorted(off_cpu_s)[-slow_calls:]) / slow_calls
 
 
+def force_sampling(calls: int | None) -> None:
+    """Has every recording explained as a large one is, from a uniform sample of so many calls."""
+    if calls:
+        zone_calls.MOST_ROWS, zone_calls.SAMPLED_CALLS = calls, calls
+
+
 def judge_trial(trial: Trial) -> Outcome:
     """Where real preemption is a cause, the planted one may lead once that is taken out."""
     case = CASES[trial.case]
@@ -145,7 +152,10 @@ def measure(load: str, directory: Path, arguments: argparse.Namespace) -> bool:
     with busy_neighbours() if load == "busy" else contextlib.nullcontext():
         for trial in trials:
             record(trial)
-    with concurrent.futures.ProcessPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+    cores = len(os.sched_getaffinity(0))
+    with concurrent.futures.ProcessPoolExecutor(
+        cores, initializer=force_sampling, initargs=(arguments.sample,)
+    ) as pool:
         outcomes = list(pool.map(judge_trial, trials))
 
     by_case = collections.defaultdict(list)
@@ -193,6 +203,7 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=2000, help="of each case's first trial")
     parser.add_argument("--load", choices=TRIALS, help="default: both")
     parser.add_argument("--keep", type=Path, help="a directory to keep and reuse the recordings in")
+    parser.add_argument("--sample", type=int, help="explain from a sample of so many calls")
     parser.add_argument("--verbose", action="store_true", help="print each wrong verdict")
     arguments = parser.parse_args()
     with contextlib.nullcontext(arguments.keep) if arguments.keep else scratch() as directory:

@@ -1,72 +1,135 @@
-"""How long `explain` takes on ten million calls, beside sorting their series with NumPy."""
+"""The time and memory of `explain`, the page and `show` on large recordings of several shapes.
+
+Times are those of whole commands, as multiples of `perfzone run` on as many empty zones. The
+argument may give another number of calls. scale.py has how they grow with it.
+"""
 
 import json
-import math
-import random
-import re
 import sys
 from pathlib import Path
-from time import perf_counter
+from typing import NamedTuple
 
-import numpy as np
-from measuring import cost_of, judge, scratch
+from measuring import PERFZONE, Cost, cost_of, judge, scratch
 
+CALLS, REPEATS = 10_000_000, 2
+MOST_RATIO, MOST_MIB = 3, 300
+
+PROGRAM = """
+import asyncio, os, sys
 import perfzone as pz
 
-SIZES, REPEATS, TARGET = (10**6, 10**7), 3, 2
-SERIES = ("duration_ns", "task-clock", "page-faults", "context-switches", "tag.size")
+def empty(calls):
+    for _ in range(calls):
+        with pz.zone("x"):
+            pass
 
-
-def record(directory: Path, calls: int) -> None:
-    chance = random.Random(0)
-    sizes = [round(chance.lognormvariate(3, 0.8)) for _ in range(10_007)]
-    with pz.record(directory), pz.zone("main"):
+def tagged(calls):
+    routes = [f"/{number}" for number in range(20)]
+    with pz.zone("main"):
         for call in range(calls):
-            size = sizes[call % len(sizes)]
-            with pz.zone("step", size=size):
-                sum(range(size))
+            with pz.zone("x", size=call * 7919 % 1000 + 1, route=routes[call % 20]):
+                pass
+
+def nested(calls):
+    names = [f"stage {number}" for number in range(19)]
+    for call in range(calls // 20):
+        with pz.zone("x", route="abc"[call % 3]):
+            for name in names:
+                with pz.zone(name):
+                    pass
+
+def tasks(calls):
+    async def fetch():
+        with pz.zone("query", statement="SELECT 1"):
+            await asyncio.sleep(0)
+        for _ in range(23):
+            with pz.zone("row"):
+                pass
+
+    async def client():
+        for call in range(calls // 400):
+            with pz.zone("x", route=f"/{call % 20}"), pz.zone("view"):
+                await asyncio.gather(fetch(), fetch())
+
+    async def serve():
+        await asyncio.gather(*(client() for _ in range(8)))
+
+    asyncio.run(serve())
+
+def processes(calls):
+    for _ in range(200):
+        if not os.fork():
+            sys.exit(empty(calls // 200))
+        os.wait()
+
+globals()[sys.argv[1]](int(sys.argv[2]))
+"""
 
 
-def seconds(function) -> float:
-    start = perf_counter()
-    function()
-    return perf_counter() - start
+class Shape(NamedTuple):
+    share: float  # of the calls that are of the zone x
+    options: tuple[str, ...] = ()  # each for a further run of `explain`
 
 
-def measure(directory: str) -> None:
-    """In a process of its own, so that the peak of its memory is that of explaining."""
-    recording = pz.load(directory)
-    explaining = [seconds(lambda: repr(recording.explain("step")))]
-    peak_mib = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
-    table = recording.calls("step").select(SERIES)
-    series, sorting = [column.to_numpy() for column in table.columns], []
-    for _ in range(REPEATS):
-        sorting.append(seconds(lambda: [np.argsort(values).size for values in series]))
-        explaining.append(seconds(lambda: repr(recording.explain("step"))))
-    print(json.dumps([min(explaining), min(sorting), peak_mib]))
+SHAPES = {
+    "tagged": Shape(1, ("--by=route", "--per=size", "--where=size>500")),
+    "nested": Shape(1 / 20, ("--by=route",)),
+    "tasks": Shape(1 / 50, ("--by=route",)),
+    "processes": Shape(1, ("--by-thread",)),
+}
+
+
+def record(directory: Path, shape: str, calls: int) -> float:
+    """The recording is `rec` in that directory. Returns the seconds."""
+    (directory / "program.py").write_text(PROGRAM)
+    options = "-o", directory / "rec", "--max-size", "64G"
+    return cost_of(*PERFZONE, "run", *options, directory / "program.py", shape, calls).seconds
+
+
+def best_of(*arguments: object) -> Cost:
+    return min(cost_of(*PERFZONE, *arguments) for _ in range(REPEATS))
+
+
+def read(directory: Path, shape: Shape, calls: int) -> dict[str, Cost]:
+    recording = directory / "rec"
+    costs = {"explain": best_of("explain", recording, "x", "--format", "json")}
+    for option in shape.options:
+        costs[f"explain {option}"] = best_of("explain", recording, "x", option)
+    costs["the page"] = best_of("report", recording, "-o", directory / "page.html")
+    costs["show"] = best_of("show", recording, "--slowest", "x", "--format", "json")
+
+    explained, shown = (json.loads(costs[name].printed) for name in ("explain", "show"))
+    found = explained["calls"], shown["matches"], shown["call"]["duration_ns"]
+    expected = *[round(shape.share * calls)] * 2, explained["slowest"][0]["duration_ns"]
+    if found != expected:
+        sys.exit(f"the calls, the matches and the slowest are {found}, and not {expected}")
+    return costs
 
 
 def main() -> int:
-    results = []
-    for calls in SIZES:
+    calls = int(sys.argv[1]) if sys.argv[1:] else CALLS
+    seconds = []
+    for _ in range(REPEATS):
         with scratch() as directory:
-            record(directory, calls)
-            output = cost_of(sys.executable, __file__, directory).printed
-        explaining, sorting, peak_mib = json.loads(output)
-        print(
-            f"{calls:>10,} calls: {explaining:.2f} s and {peak_mib:,.0f} MiB; argsort "
-            f"{sorting:.2f} s"
-        )
-        results.append((explaining, sorting, peak_mib))
+            seconds.append(record(directory, "empty", calls))
+    print(f"{calls:,} empty zones were recorded in {min(seconds):.2f} s")
 
-    (small_s, _, small_mib), (large_s, sorting, large_mib) = results
-    n_log_n = SIZES[1] * math.log(SIZES[1]) / (SIZES[0] * math.log(SIZES[0]))
+    costs = {}
+    for name, shape in SHAPES.items():
+        with scratch() as directory:
+            record(directory, name, calls)
+            for command, cost in read(directory, shape, calls).items():
+                costs[f"{name}: {command}"] = cost
+    for label, cost in costs.items():
+        ratio = cost.seconds / min(seconds)
+        print(f"  {label:<36}{cost.seconds:8.2f} s {ratio:7.2f}x {cost.mib:6.0f} MiB")
+    slowest = max(costs, key=lambda label: costs[label].seconds)
+    largest = max(costs, key=lambda label: costs[label].mib)
     return judge(
-        ("time / argsort", large_s / sorting, TARGET),
-        ("growth of time", large_s / small_s, n_log_n),
-        ("growth of memory", large_mib / small_mib, n_log_n),
+        (f"{slowest} / recording", costs[slowest].seconds / min(seconds), MOST_RATIO),
+        (f"{largest}, in MiB", costs[largest].mib, MOST_MIB),
     )
 
 
 if __name__ == "__main__":
-    sys.exit(measure(sys.argv[1]) if sys.argv[1:] else main())
+    sys.exit(main())
