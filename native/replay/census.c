@@ -106,15 +106,17 @@ static bool add_to_part(const struct pz_census *census, const struct pz_census_z
 {
     if (strata->has_overflowed)
         return true;
-    if (pz_unlikely(!pz_map_get(&strata->by_key, key))) {
+    struct pz_stratum *stratum = pz_map_get(&strata->by_key, key);
+    if (pz_unlikely(!stratum)) {
         strata->has_overflowed = strata->all.count == PZ_MOST_STRATA_OF_A_KIND;
         if (strata->has_overflowed)
             return true;
         if (!add_stratum(census, strata, key))
             return false;
         strata->quota = quota_of_part(census, subject, strata);
+        stratum = pz_map_get(&strata->by_key, key);
     }
-    return pz_stratum_add(pz_map_get(&strata->by_key, key), offer, &strata->quota);
+    return pz_stratum_add(stratum, offer, &strata->quota);
 }
 
 /* The call's exact count, or -1. */
@@ -128,6 +130,12 @@ static double count_of(const struct pz_census *census, const struct pz_call_resu
     if (is_estimate)
         return -1;
     return (double)(int64_t)pz_event_value(census->catalog, result, (uint32_t)slots.slot);
+}
+
+static double preempted_ns(const struct pz_catalog *catalog, const struct pz_call_result *result)
+{
+    uint64_t known = catalog->preempted_events & ~result->missing;
+    return result->counts && known ? (double)result->counts[__builtin_ctzll(known)] : 0;
 }
 
 /* Returns the number of criteria if the call meets them all. */
@@ -149,6 +157,7 @@ static bool divide_by_items(struct pz_census *census, const struct pz_sort_keys 
         return false;
     offer->items = items;
     offer->pick.size /= items;
+    offer->pick.unpreempted_size /= items;
     for (size_t at = 0; at < census->event_count; at++)
         census->events[at] /= items;
     return true;
@@ -198,6 +207,7 @@ static bool count_call(struct pz_census *census, const struct pz_replayed_thread
                  .file = census->file,
                  .is_first = ((uintptr_t)call->item & IS_FIRST) != 0,
                  .size = duration_ns,
+                 .unpreempted_size = duration_ns - preempted_ns(census->catalog, result),
                  .draw = pz_draw(call->state.id, call->state.start_ns)},
         .thread = (uint64_t)census->file << THREAD_BITS | call->state.thread,
         .duration_ns = duration_ns,

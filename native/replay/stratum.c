@@ -106,6 +106,9 @@ bool pz_stratum_cells(const struct pz_stratum *stratum, struct pz_vector *cells)
 
 /* ---- The sample ---- */
 
+/* The draw only breaks ties, so that equal calls do not all miss the quota together. */
+PZ_INLINE double largest_first(double size, double draw) { return -size * (1 + draw * 0x1p-40); }
+
 PZ_INLINE double priority_of(const struct pz_pick *pick, enum pz_priority kind)
 {
     switch (kind) {
@@ -115,9 +118,10 @@ PZ_INLINE double priority_of(const struct pz_pick *pick, enum pz_priority kind)
         return pick->size > 0 ? pick->draw / pick->size : INFINITY;
     case PZ_BY_PLACE:
         return pick->draw * (double)(int64_t)(pick->place + 1);
+    case PZ_SLOWEST:
+        return largest_first(pick->size, pick->draw);
     default:
-        /* The draw only breaks ties, so that equal calls do not all miss the quota together. */
-        return -pick->size * (1 + pick->draw * 0x1p-40);
+        return largest_first(pick->unpreempted_size, pick->draw);
     }
 }
 
@@ -127,11 +131,16 @@ PZ_INLINE bool is_under(const struct pz_stratum *stratum, const struct pz_pick *
     return priority_of(pick, kind) < stratum->limits[kind];
 }
 
+PZ_INLINE bool is_certain(const struct pz_stratum *stratum, const struct pz_pick *pick)
+{
+    return pick->is_first || is_under(stratum, pick, PZ_SLOWEST) ||
+           is_under(stratum, pick, PZ_SLOWEST_UNPREEMPTED);
+}
+
 PZ_INLINE bool is_picked(const struct pz_stratum *stratum, const struct pz_pick *pick)
 {
-    return pick->is_first || is_under(stratum, pick, PZ_UNIFORMLY) ||
-           is_under(stratum, pick, PZ_BY_SIZE) || is_under(stratum, pick, PZ_BY_PLACE) ||
-           is_under(stratum, pick, PZ_SLOWEST);
+    return is_certain(stratum, pick) || is_under(stratum, pick, PZ_UNIFORMLY) ||
+           is_under(stratum, pick, PZ_BY_SIZE) || is_under(stratum, pick, PZ_BY_PLACE);
 }
 
 /* The value that would be at `rank` if they were sorted, by Hoare's quickselect. */
@@ -163,7 +172,8 @@ static double select_rank(double *values, ptrdiff_t count, ptrdiff_t rank)
 static void lower_limits(struct pz_stratum *stratum, const struct pz_quota *quota, double *scratch)
 {
     const size_t wanted[PZ_PRIORITIES] = {quota->calls, quota->calls / SIZED_DIVISOR,
-                                          quota->calls / PLACED_DIVISOR, quota->slowest};
+                                          quota->calls / PLACED_DIVISOR, quota->slowest,
+                                          quota->slowest};
     const struct pz_pick *picks = stratum->picks.items;
     size_t count = stratum->picks.count;
     for (int kind = 0; kind < PZ_PRIORITIES; kind++) {
@@ -227,7 +237,7 @@ bool pz_stratum_add(struct pz_stratum *stratum, const struct pz_offer *offer,
 
 static double chance_of(const struct pz_stratum *stratum, const struct pz_pick *pick)
 {
-    if (pick->is_first || is_under(stratum, pick, PZ_SLOWEST))
+    if (is_certain(stratum, pick))
         return 1;
     const double *limits = stratum->limits;
     double by_place = limits[PZ_BY_PLACE] / (double)(pick->place + 1);

@@ -1,7 +1,7 @@
 /* A *stratum* is one set of calls in a census: exact totals of them all, and a bounded sample.
  *
- * The sample joins four, each of which keeps the calls with the lowest of some *priority*. They
- * share each call's draw, as sampling.h describes, so a call's chance is the highest of its four.
+ * The sample joins several, each of which keeps the calls with the lowest of some *priority*. They
+ * share each call's draw, as sampling.h describes, so a call's chance is the highest of them.
  */
 #ifndef PZ_STRATUM_H
 #define PZ_STRATUM_H
@@ -14,7 +14,8 @@ enum pz_priority {
     PZ_UNIFORMLY, /* for whatever needs calls that are alike in their chance */
     PZ_BY_SIZE,   /* for the tail, and for sums that a few calls decide */
     PZ_BY_PLACE,  /* dense at the start of each thread, for a warm-up */
-    PZ_SLOWEST,   /* These are certain. */
+    PZ_SLOWEST,   /* These are certain, and so are the next. */
+    PZ_SLOWEST_UNPREEMPTED,
     PZ_PRIORITIES
 };
 
@@ -26,6 +27,7 @@ struct pz_pick {
     uint64_t place;    /* how many of the stratum's calls had ended before it on its thread */
     uint64_t number;   /* the same for all threads */
     double size;       /* its duration, or that for each of its items */
+    double unpreempted_size;
     double draw;
     double chance; /* set by pz_stratum_close() */
 };

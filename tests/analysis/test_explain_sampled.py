@@ -323,7 +323,7 @@ def test_a_planted_cause_is_the_only_one(both, plant, cause):
 
 
 def test_a_cause_behind_preemption_is_found(both):
-    _, sampled = both(write(with_decoys(preempted_route)))
+    _, sampled = both(write(with_decoys(preempted_route)), tail="0.3%")
     assert sampled["causes"][0]["kind"] == "preempted"
     assert kinds_and_names(sampled["without_preemption"]) == [("tag", "route")]
     assert not sampled["without_preemption"]["has_exact_totals"]
@@ -445,13 +445,29 @@ def family_of(children):
 def test_a_family_too_large_to_follow_is_explained_by_its_totals(monkeypatch):
     recording = family_of(500)
     assert recording.explain("step").as_dict()["causes"][0]["detail"] == "SELECT 1"
+    force_sampling(monkeypatch)
     monkeypatch.setattr(insides, "_MOST_MEMBERS_READ", 100)
     (cause,) = recording.explain("step").as_dict()["causes"]
     assert (cause["name"], cause["detail"]) == ("query", None)
 
 
+def test_groups_that_are_followed_together_each_get_their_own_statement(both):
+    def body(step, index, rng):
+        route = "/a" if index % 2 else "/b"
+        step.thread.tag("route", route)
+        step.thread.begin("query", step.now)
+        step.thread.tag("statement", f"SELECT {route}")
+        step.work(rng.uniform(900, 1100) if is_slow(index) else 10)
+        step.thread.end(step.now)
+
+    _, sampled = both(write(body, calls=4000), by="route")
+    details = {group["value"]: group["causes"][0]["detail"] for group in sampled["groups"]}
+    assert details == {"/a": "SELECT /a", "/b": "SELECT /b"}
+
+
 def test_show_reads_the_longest_of_a_large_family_and_counts_the_rest(monkeypatch):
     source = family_of(500)._source
+    force_sampling(monkeypatch)
     monkeypatch.setattr(show, "MOST_MEMBERS", 101)
     close_up = show.read_close_up(source, "step", EVERY_CALL)
     (queries,) = (step for step in close_up.steps if step.first and step.first.zone == "query")

@@ -5,8 +5,10 @@ The steps themselves are in analysis/explain, whose __init__.py lists them.
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,7 +43,7 @@ from perfzone.analysis.explain.sampled import (
 )
 from perfzone.analysis.explain.spells import with_slow_spells
 from perfzone.analysis.explain.suggestions import Measured, suggest
-from perfzone.analysis.explain.tail import Split, Tested, is_negligible, split_calls
+from perfzone.analysis.explain.tail import CloseLook, Split, Tested, is_negligible, split_calls
 from perfzone.analysis.grouping import Slicing
 from perfzone.analysis.lines.contrast import rank_lines
 from perfzone.analysis.lines.model import Lines
@@ -52,6 +54,7 @@ from perfzone.analysis.notes import describe_coverage
 from perfzone.analysis.profile import build_profile
 from perfzone.analysis.stats import weighted
 from perfzone.analysis.stats.ranked import nearest_rank
+from perfzone.analysis.stats.subsamples import Indices
 from perfzone.queries.allocating_lines import with_allocating_lines
 from perfzone.queries.history import pick
 from perfzone.queries.insides import Background, Insides
@@ -60,7 +63,7 @@ from perfzone.queries.machines import read_notes
 from perfzone.queries.old_calls import with_old_calls_for
 from perfzone.queries.patterns import Patterns
 from perfzone.queries.timelines import read_timeline
-from perfzone.queries.zone_calls import ZoneReader
+from perfzone.queries.zone_calls import ZoneReader, is_large
 from perfzone.recording.critical_path import CLIENT_ZONES
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.machine import Machine
@@ -133,10 +136,12 @@ def explain_zone(
     zone: Node,
     reading: ZoneReading,
     request: Request,
+    zones: int = 1,
 ) -> Explained:
+    """Explains one of so many zones."""
     profile, calls = background.profile, reading.calls
     patterns = Patterns(profile, machines, reading.unsifted, zone.name)
-    insides = Insides(background, calls.rows, zone)
+    insides = Insides(background, calls.rows, zone, zones)
     explainer = _Explainer(profile, machines, request, zone, insides, patterns)
     split = explainer.split(calls)
     findings = explainer.findings(calls, split)
@@ -162,6 +167,12 @@ def explain_zone(
     )
 
 
+class _ToRead(NamedTuple):
+    close: CloseLook
+    compared: Compared | None
+    indices: Indices  # those of the close look, and then the rest of the compared calls
+
+
 class _Explainer:
     """Works out the findings for any set of one zone's calls."""
 
@@ -180,6 +191,7 @@ class _Explainer:
         self._request = request
         self._zone = zone
         self._patterns = patterns
+        self._looks_behind_preemption = True
 
     def split(self, calls: ZoneCalls) -> Split | None:
         return split_calls(calls, self._request.tail)
@@ -194,6 +206,9 @@ class _Explainer:
         headline = verdict.headline(count, tail, self._request.slicing.per, sampling)
         if is_negligible(tail):
             return Findings(count, p50_ns, p99_ns, sampling, (headline,), tail)
+        if split.has_too_few_seen:
+            too_few = verdict.too_few_slow(len(split.slowest))
+            return Findings(count, p50_ns, p99_ns, sampling, (headline, too_few), tail)
 
         breakdown, found, culprits = self._look_inside(calls, split)
 
@@ -209,7 +224,7 @@ class _Explainer:
         parts = breakdown.parts if breakdown else ()
         found = without_bystanders(found, causes, parts, tail)
         without_preemption, hidden = None, []
-        if any(cause.kind == "preempted" for cause in causes):
+        if self._looks_behind_preemption and any(cause.kind == "preempted" for cause in causes):
             unpreempted = self._without_preemption(calls, split)
             without_preemption = self.findings(unpreempted, self.split(unpreempted))
             hidden = hidden_lines(found.lines, without_preemption.lines)
@@ -247,14 +262,46 @@ class _Explainer:
             return
         calls = reading.calls
         slow = whole.slowest if whole else np.empty(0, np.intp)
-        for value, group, is_in_it in reading.by_tag(key):
+        groups = list(reading.by_tag(key))
+        splits = [self.split(group.calls) for group in groups]
+        explainer = self._for_groups([group.calls for group in groups], splits)
+        for (value, group, is_in_it), split in zip(groups, splits, strict=True):
             slow_calls = weighted.total(is_in_it[slow], weighted.among(calls.weights, slow))
             yield Group(
-                **vars(self.findings(group, self.split(group))),
+                **vars(explainer.findings(group, split)),
                 value=value,
                 slow_calls=int(slow_calls),
                 per=group.throughput(),
             )
+
+    def _for_groups(
+        self, groups: Sequence[ZoneCalls], splits: Sequence[Split | None]
+    ) -> _Explainer:
+        """To follow calls takes several replays. So in a large recording the groups share those,
+        and are not followed again without preemption."""
+        explainer = copy.copy(self)
+        explainer._insides = insides = self._insides.for_groups(max(len(groups), 1))
+        if is_large(self._profile) and insides.is_followed:
+            explainer._looks_behind_preemption = False
+            looks = [
+                (calls, explainer._calls_to_read(calls, split))
+                for calls, split in zip(groups, splits, strict=True)
+                if split and not is_negligible(split.tail)
+            ]
+            if looks:
+                insides.follow_ahead(
+                    (calls.positions(read.indices), len(read.close.indices))
+                    for calls, read in looks
+                )
+        return explainer
+
+    def _calls_to_read(self, calls: ZoneCalls, split: Split) -> _ToRead:
+        close = split.close_look(self._close_looks(calls, split))
+        compared = self._calls_to_compare(calls, split)
+        indices = close.indices
+        if compared:
+            indices = np.append(indices, np.setdiff1d(compared.indices, indices))
+        return _ToRead(close, compared, indices)
 
     def _close_looks(self, calls: ZoneCalls, split: Split) -> int:
         slow_ns = calls.rows.column("duration_ns", calls.positions(split.slow)).mean()
@@ -272,9 +319,7 @@ class _Explainer:
         self, calls: ZoneCalls, split: Split
     ) -> tuple[Breakdown | None, Lines, Culprits]:
         """Reads the recording again, for what ran inside and beside some of the calls."""
-        close, slow_weights = split.close_look(self._close_looks(calls, split))
-        compared = self._calls_to_compare(calls, split)
-        indices = np.append(close, np.setdiff1d(compared.indices, close)) if compared else close
+        (close, slow_weights), compared, indices = self._calls_to_read(calls, split)
         accounts, sampled = self._insides.look(calls.positions(indices), len(close))
         found = Lines()
         if compared and sampled:

@@ -8,7 +8,7 @@ limit to how many are read.
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from perfzone.analysis.explain.accounts import Accounts
 from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.nesting import places_of, zones_around
 from perfzone.analysis.profile import build_profile
+from perfzone.queries.zone_calls import is_large
 from perfzone.recording.allocation_samples import AllocationSamples, samples_in_calls
 from perfzone.recording.critical_path import Path, find_path
 from perfzone.recording.directory import Source
@@ -35,7 +36,13 @@ _MOST_CLOSE_LOOKS = 400
 _FEWEST_CALLS = 20
 _MOST_NODES = 100_000
 _MOST_MEMBERS = 50_000
-_MOST_MEMBERS_READ = 200_000  # of all sets together. With any more, no call is followed.
+
+# A large recording has a lower limit, which its zones or groups share, as they do the close looks.
+_MOST_MEMBERS_IF_LARGE = 6000
+_SETS_WITH_FULL_EFFORT = 2
+_FEWEST_CLOSE_LOOKS_IF_LARGE = 100
+_FEWEST_FOLLOWED_IF_LARGE = 8
+_MOST_MEMBERS_READ = 60_000  # at a time. With any more, no call is followed.
 
 # Following a call takes some tenths of a millisecond. So a set has only enough to last this long.
 _FOLLOWED_NS = 2e9
@@ -54,6 +61,7 @@ class Background:
         """`profile` is that of the whole recording."""
         self.source = source
         self.profile = profile
+        self.is_large = is_large(profile)
 
     @functools.cached_property
     def stacks(self) -> list[Stacks]:
@@ -68,7 +76,10 @@ class Background:
 
 
 class Insides:
-    def __init__(self, background: Background, rows: Rows, zone: Node) -> None:
+    def __init__(self, background: Background, rows: Rows, zone: Node, sets: int = 1) -> None:
+        """`sets` is how many zones or groups are being explained."""
+        self._effort = min(_SETS_WITH_FULL_EFFORT / sets, 1) if background.is_large else 1
+        self._followed: dict[int, Path | None] = {}  # by position
         self._background = background
         self._source = background.source
         self._rows = rows
@@ -95,7 +106,8 @@ class Insides:
 
     def most_close_looks(self, slow_ns: float) -> int:
         """How many slow calls of that duration can be given accounts."""
-        most = min(_MOST_CLOSE_LOOKS, _MOST_NODES // self._nodes)
+        most = max(round(self._effort * _MOST_CLOSE_LOOKS), _FEWEST_CLOSE_LOOKS_IF_LARGE)
+        most = min(most, round(self._effort * _MOST_NODES) // self._nodes)
         return self.most_accounts(max(most, _FEWEST_CALLS), slow_ns)
 
     def most_followed(self, duration_ns: float) -> int:
@@ -103,18 +115,36 @@ class Insides:
         mean_ns = self._zone.mean_ns or 1
         members = 1 + (self._family_size - 1) * max(duration_ns / mean_ns, 1)
         enough = np.clip(_FOLLOWED_NS / max(duration_ns, 1), _MOST_CLOSE_LOOKS, _MOST_FOLLOWED)
-        return max(int(min(_MOST_MEMBERS / members, enough)), _FEWEST_CALLS)
+        if not self._background.is_large:
+            return max(int(min(_MOST_MEMBERS / members, enough)), _FEWEST_CALLS)
+        affordable = _MOST_MEMBERS_IF_LARGE / members
+        fewest = np.clip(affordable, _FEWEST_FOLLOWED_IF_LARGE, _FEWEST_CALLS)
+        return int(max(self._effort * min(affordable, enough), fewest))
 
     def most_accounts(self, wanted: int, duration_ns: float) -> int:
-        is_followed = self.may_spawn or self._has_details
-        return min(wanted, self.most_followed(duration_ns)) if is_followed else wanted
+        return min(wanted, self.most_followed(duration_ns)) if self.is_followed else wanted
+
+    @property
+    def is_followed(self) -> bool:
+        return self.may_spawn or self._has_details
+
+    def for_groups(self, groups: int) -> Insides:
+        return Insides(self._background, self._rows, self._zone, groups)
+
+    def follow_ahead(self, looks: Iterable[tuple[Positions, int]]) -> None:
+        """Takes the arguments of some calls of `look`, so that they share one reading."""
+        at = np.unique(np.concatenate([self._to_follow(*look) for look in looks]))
+        self._followed = dict(zip(at.tolist(), self._paths(at), strict=False))
+
+    def _to_follow(self, at: Positions, close_looks: int) -> Positions:
+        return at if self.may_spawn and self.stacks else at[:close_looks]
 
     def accounts(self, at: Positions) -> Accounts:
         return self._accounts(at, self._paths(at))
 
     def look(self, at: Positions, close_looks: int) -> Look:
         """Gives the samples of all those calls, and the accounts of the first `close_looks`."""
-        paths = self._paths(at if self.may_spawn and self.stacks else at[:close_looks])
+        paths = self._paths(self._to_follow(at, close_looks))
         accounts = self._accounts(at[:close_looks], paths[:close_looks])
         if not self.stacks:
             return Look(accounts, None)
@@ -126,9 +156,12 @@ class Insides:
         return samples_in_calls(self._source, self._rows, at, paths)
 
     def _paths(self, at: Positions) -> list[Path | None]:
-        if not self.may_spawn and not self._has_details:
+        if not self.is_followed:
             return []
-        families = read_families(self._source, self._rows, at, most=_MOST_MEMBERS_READ)
+        if self._followed.keys() >= set(at.tolist()):
+            return [self._followed[position] for position in at.tolist()]
+        most = _MOST_MEMBERS_READ if self._background.is_large else None
+        families = read_families(self._source, self._rows, at, most=most)
         if families.unread:  # Part of a family would give its time to the wrong calls.
             return []
         return [find_path(family) if family else None for family in families]

@@ -23,13 +23,13 @@ from perfzone.analysis.profile import costliest_node
 from perfzone.analysis.show.calls import Mask, elapsed_in
 from perfzone.analysis.websockets import find_websockets
 from perfzone.recording import call_sets
-from perfzone.recording.directory import Chosen, Progress, Source
+from perfzone.recording.directory import Progress, Source
 from perfzone.recording.parts import Part
 from perfzone.recording.process import Process
 from perfzone.recording.stacks import read_stacks, stacks_of
 from perfzone.recording.subjects import Ids
 from perfzone.recording.summary import Summary
-from perfzone.recording.walking import Leaders, is_of, own_tags, walk
+from perfzone.recording.walking import Leaders, is_of, only_calls, own_tags, walk
 
 
 class Found(NamedTuple):
@@ -136,8 +136,8 @@ class CallFinder:
     def _walk(self, names: set[str] | None, ids: Ids | None, progress: Progress) -> Iterator[Part]:
         if ids is None:
             return walk(self._source, self.processes, names, progress)
-        source = replace(self._source, chosen=Chosen(ids, (), None, {}, None, False))
-        return walk(source, [each for each in self.processes if each.file in ids], names, progress)
+        processes = [each for each in self.processes if each.file in ids]
+        return walk(only_calls(self._source, ids), processes, names, progress)
 
     def _add(self, slowest: Leaders, part: Part, is_match: Mask) -> None:
         slowest.add(part, np.flatnonzero(is_match), -elapsed_in(part, self.ends_ns)[is_match])

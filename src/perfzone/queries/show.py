@@ -33,6 +33,7 @@ from perfzone.analysis.warnings import why_incomplete
 from perfzone.queries.machines import read_notes
 from perfzone.queries.old_calls import with_old_calls_for
 from perfzone.queries.one_call import CallFinder
+from perfzone.queries.zone_calls import is_large
 from perfzone.recording import call_sets
 from perfzone.recording.allocation_samples import AllocationSamples, samples_in_calls
 from perfzone.recording.critical_path import find_path
@@ -56,7 +57,7 @@ _MOST_ALLOCATING_LINES = 3
 _LEAST_SHARE_OF_BYTES = 0.2
 _MOST_ZONES = 5
 
-MOST_MEMBERS = 50_000  # Of a larger family, only the longest calls are read.
+MOST_MEMBERS = 20_000  # Of a larger family in a large recording, only the longest are read.
 
 _DROPPED = "the size limit dropped that call while it was being read; try again"
 
@@ -73,7 +74,8 @@ def read_close_up(
     """`in_full` folds and omits nothing. Raises ValueError if there is no such call."""
     source = with_old_calls_for(source, choice)
     summary = read_summary(source, False, part_of(progress, 0, 0.2))
-    finder = CallFinder(source, summary, build_profile(summary))
+    profile = build_profile(summary)
+    finder = CallFinder(source, summary, profile)
     found = finder.find(zone, choice, nth, part_of(progress, 0.2, 0.5))
     own_ids = np.array([found.call_id])
     rows = PickedRows(source, finder.processes, {found.file: own_ids})
@@ -85,7 +87,8 @@ def read_close_up(
     (call,) = reader.calls(at)
     end_ns = int(rows.column("start_ns", at)[0]) + call.elapsed_ns
 
-    families = read_families(source, rows, at, end_ns, None if in_full else MOST_MEMBERS)
+    most = MOST_MEMBERS if is_large(profile) and not in_full else None
+    families = read_families(source, rows, at, end_ns, most)
     family = families.family(0)
     if family is None:
         raise ValueError(_DROPPED)

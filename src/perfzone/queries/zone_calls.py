@@ -42,6 +42,11 @@ _CALLS_FOR_EACH_FIRST = 4
 _FEWEST_FIRST_CALLS = 20  # of each process
 
 
+def is_large(profile: Profile) -> bool:
+    """Whether there are limits on what is read of a recording, to keep that quick and small."""
+    return profile.retained_calls > MOST_ROWS
+
+
 class ZoneReader:
     """`summary` and `profile` are those of the whole recording."""
 

@@ -7,15 +7,21 @@ from numpy.typing import NDArray
 IDS_IN_A_BLOCK = 8192
 _BLOCK = np.dtype([("serial", "<i8"), ("bits", "u1", IDS_IN_A_BLOCK // 8)])
 
+_BLOCKS_AT_A_TIME = 1024  # While it is being packed, each id of a block takes a byte.
+
 
 def pack(ids: NDArray[np.int64]) -> bytes:
     serials, places = np.divmod(ids, IDS_IN_A_BLOCK)
     distinct = np.unique(serials)
-    is_member = np.zeros((len(distinct), IDS_IN_A_BLOCK), bool)
-    is_member[np.searchsorted(distinct, serials), places] = True
+    numbers = np.searchsorted(distinct, serials)
     blocks = np.empty(len(distinct), _BLOCK)
     blocks["serial"] = distinct
-    blocks["bits"] = np.packbits(is_member, axis=1, bitorder="little")
+    for first in range(0, len(distinct), _BLOCKS_AT_A_TIME):
+        some = blocks[first : first + _BLOCKS_AT_A_TIME]
+        is_here = (numbers >= first) & (numbers < first + len(some))
+        is_member = np.zeros((len(some), IDS_IN_A_BLOCK), bool)
+        is_member[numbers[is_here] - first, places[is_here]] = True
+        some["bits"] = np.packbits(is_member, axis=1, bitorder="little")
     return blocks.tobytes()
 
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _PICK = np.dtype(
     [
         *(("id", "<i8"), ("file", "<u4"), ("is_first", "<u4"), ("place", "<i8"), ("number", "<i8")),
-        *(("size", "<f8"), ("draw", "<f8"), ("chance", "<f8")),
+        *(("size", "<f8"), ("unpreempted_size", "<f8"), ("draw", "<f8"), ("chance", "<f8")),
     ]
 )
 _SUM = np.dtype([("calls", "<i8"), ("total", "<f8")])

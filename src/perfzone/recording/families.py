@@ -16,13 +16,12 @@ import numpy as np
 
 from perfzone._base.service_names import CREATED_BY, DETAIL_TAGS, QUEUED_NS, TASK_CALL
 from perfzone.recording import call_sets
-from perfzone.recording.directory import Source
+from perfzone.recording.directory import Source, ignore_progress
 from perfzone.recording.legs import TimedLeg, read_timed_legs
-from perfzone.recording.picked import PickedRows
 from perfzone.recording.process import Process
 from perfzone.recording.rows import Positions, Rows
 from perfzone.recording.subjects import union
-from perfzone.recording.walking import Leaders, walk
+from perfzone.recording.walking import Leaders, only_calls, walk
 
 _CANCELLED = 2  # enum pz_status
 
@@ -114,8 +113,9 @@ def _read_members(
         priorities = np.where(goes_first, np.iinfo(np.int64).min, -durations_ns)
         longest.add(part, np.arange(len(ids)), priorities)
         sets[part.process.file].append(call_sets.pack(ids))
+    kept = {file: call_sets.pack(ids) for file, ids in longest.ids().items()}
     only_files = replace(source, excerpts=dict.fromkeys(roots), team=None)
-    members = PickedRows(only_files, processes, longest.ids(), with_ancestors=False)
+    members = Rows(only_calls(only_files, kept), None, ignore_progress, gpu=False)
     return members, longest.not_kept(), {file: union(*sets[file]) for file in roots}
 
 

@@ -15,13 +15,13 @@ from numpy.typing import NDArray
 from perfzone._base.errors import RecordingError
 from perfzone._base.service_names import REQUEST, TASK, TASK_CALL
 from perfzone.recording.batches import FileBatches
-from perfzone.recording.directory import Progress, Source, ignore_progress
+from perfzone.recording.directory import Chosen, Progress, Source, ignore_progress
 from perfzone.recording.given_cells import GivenCells
 from perfzone.recording.names import ZoneFilter, zones_named
 from perfzone.recording.parts import Part, tag_columns_of
 from perfzone.recording.process import Process
 from perfzone.recording.spool import Spool
-from perfzone.recording.subjects import part_of
+from perfzone.recording.subjects import Ids, part_of
 from perfzone.recording.tags import CELL
 
 Integers = NDArray[np.int64]
@@ -51,6 +51,10 @@ def walk(
         for part in _parts(source, process, wanted, shown):
             if len(part.rows):
                 yield given.complete(part) if given else part
+
+
+def only_calls(source: Source, ids: Ids) -> Source:
+    return replace(source, chosen=Chosen(ids, (), None, {}, None, has_later_passes=False))
 
 
 def _is_of_cpu(_name: bytes, is_gpu: bool, _is_automatic: bool) -> bool:

@@ -61,6 +61,11 @@ class Split:
     slow: Indices  # the same, or if they have weights, an even sample of them
     typical: Indices  # the middle half, or an even sample of it, in order of duration
 
+    @property
+    def has_too_few_seen(self) -> bool:
+        """Whether a sample has fewer of the slow calls than the smallest recording would."""
+        return len(self.slowest) < min(self.tail.calls, slow_count(MIN_CALLS_FOR_TAIL))
+
     def close_look(self, most: int) -> CloseLook:
         """Picks up to `most` slow calls, and up to as many typical ones.
 

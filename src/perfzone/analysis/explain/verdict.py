@@ -47,6 +47,10 @@ def describe_sampling(calls: int, sampling: Sampling | None) -> Iterator[str]:
         yield f"The figures are estimates, from a sample of {counted(sampling.calls, 'call')}."
 
 
+def too_few_slow(seen: int) -> str:
+    return f"The sample has only {seen} of those, which is too few to say why. Try a larger --tail."
+
+
 def too_few(calls: int, sampling: Sampling | None) -> str:
     if sampling:
         return (
