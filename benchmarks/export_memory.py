@@ -12,7 +12,7 @@ from pathlib import Path
 from measuring import PERFZONE, Cost, cost_of, judge, scratch
 
 PROGRAM = Path(__file__).with_name("export_memory_program.py")
-SHAPES = ("plain", "tags", "tasks", "jobs", "frames", "workers", "processes", "passes")
+SHAPES = ("plain", "tags", "tasks", "jobs", "frames", "workers", "crowd", "processes", "passes")
 EXPORTS = {
     "parquet": ("--format", "parquet"),
     "dataset": ("--partition-by", "date,zone"),

@@ -7,7 +7,7 @@ import sys
 
 import perfzone as pz
 
-WORKERS, SHORT_LIVED, TASKS = 8, 2000, 1000
+WORKERS, CROWD, SHORT_LIVED, TASKS = 8, 300, 2000, 1000
 
 
 def plain(calls: int) -> None:
@@ -76,6 +76,23 @@ def forked(calls: int, processes: int) -> None:
                 os.sched_yield()
             os._exit(0)
     for _ in range(processes):
+        os.wait()
+
+
+def crowd(calls: int) -> None:
+    """Hundreds of processes are alive at once, as each waits for the last to be born."""
+    plain(1)
+    wait, release = os.pipe()
+    for _ in range(CROWD):
+        if not os.fork():
+            os.close(release)
+            with pz.zone("worker"):
+                plain(calls // CROWD // 20)
+                os.read(wait, 1)
+                plain(calls // CROWD * 19 // 20)
+            os._exit(0)
+    os.close(release)
+    for _ in range(CROWD):
         os.wait()
 
 

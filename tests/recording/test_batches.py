@@ -214,6 +214,14 @@ def test_the_sorter_orders_any_rows_however_little_memory_it_has(monkeypatch, ta
     assert found == sorted(added, key=lambda row: tuple(row.values()))
 
 
+def test_a_few_sorted_rows_do_not_keep_the_rest_in_memory():
+    sorter = sorting.Sorter("key")
+    sorter.add(pa.table({"key": np.arange(100_000)}))
+    (taken,) = sorter.take_before((10,))
+    assert len(taken) == 10
+    assert taken.get_total_buffer_size() < 1000
+
+
 def write_pass(path, counted, zones):
     """Each zone has a list of tags for each of its threads. The count is 1000 + the tag, plus a
     million for each earlier call of the zone that has the same tag."""

@@ -25,6 +25,7 @@ _CHUNKS_IN_MEMORY = 48  # how many spilled chunks fill that
 _MOST_RUNS = 64
 _LEAST_NEW_ROWS = 8192  # Fewer are not worth a merge.
 _MOST_SLICES = 8  # Rows that fall into no more stretches than this are not copied.
+_MOST_HELD_RATIO = 2  # But they are if they would keep so many times as many in memory.
 
 Key = tuple[int, ...]
 _Columns = list[NDArray[np.int64]]
@@ -35,7 +36,9 @@ class _Run(NamedTuple):
 
     table: pa.Table
     keys: _Columns
-    held_bytes: int  # A slice holds on to all of its table.
+    # A slice holds on to all of the table that it was cut from.
+    held_bytes: int
+    held_rows: int
 
     def key_at(self, row: int) -> Key:
         return tuple(int(column[row]) for column in self.keys)
@@ -50,7 +53,7 @@ class _Run(NamedTuple):
 
     def rest(self, first: int) -> _Run:
         keys = [column[first:] for column in self.keys]
-        return _Run(self.table.slice(first), keys, self.held_bytes)
+        return _Run(self.table.slice(first), keys, self.held_bytes, self.held_rows)
 
 
 class Sorter:
@@ -97,15 +100,19 @@ class Sorter:
         counted = [(run, run.count_before(limit, is_inclusive)) for run in self._runs]
         counted.sort(key=lambda each: each[0].key_at(0))
         due = [run.table.slice(0, count) for run, count in counted if count]
+        held_rows = sum(run.held_rows for run, count in counted if count)
         self._runs = [run.rest(count) for run, count in counted if count < len(run.table)]
         self._new_rows = 0
         del counted
-        if len(due) > 1:
+        if held_rows > _MOST_HELD_RATIO * sum(map(len, due)):
+            table = pa.concat_tables(due)
+            due = [table.take(_order(self._keys(table)))]
+        elif len(due) > 1:
             due = [self._sorted(due)]
         yield from due
 
     def _hold(self, table: pa.Table) -> None:
-        self._runs.append(_Run(table, self._keys(table), table.nbytes))
+        self._runs.append(self._run_of(table))
         self._new_rows += len(table)
 
     def _is_full(self) -> bool:
@@ -120,14 +127,16 @@ class Sorter:
         order = _order(self._keys(table))
         rows_that_fit = max(len(table) * MEMORY_BYTES // table.nbytes, 1)
         kept = len(table) if len(table) <= rows_that_fit // 2 else rows_that_fit // 4 + 1
-        head = table.take(order[:kept])
-        self._runs = [_Run(head, self._keys(head), head.nbytes)]
+        self._runs = [self._run_of(table.take(order[:kept]))]
         table = table.take(order[kept:])
-        tail = _Run(table, self._keys(table), 0)
+        tail = self._run_of(table)
         chunk_rows = rows_that_fit // _CHUNKS_IN_MEMORY + 1
         for first in range(0, len(table), chunk_rows):
             load = self._spool.put_table(table.slice(first, chunk_rows))
             heapq.heappush(self._spilled, (tail.key_at(first), next(self._chunk_numbers), load))
+
+    def _run_of(self, table: pa.Table) -> _Run:
+        return _Run(table, self._keys(table), table.nbytes, len(table))
 
     def _keys(self, table: pa.Table) -> _Columns:
         return [integers(table[name]) for name in self._names]

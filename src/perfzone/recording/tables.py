@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+_MOST_PIECES = 128  # Each costs some KiB, however few rows it has.
 _NULL_HASH = 0x5851F42D4C957F2D
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -18,7 +19,7 @@ _Result = TypeVar("_Result")
 
 
 def regrouped(tables: Iterable[pa.Table], rows: int) -> Iterator[pa.Table]:
-    """The same rows, in tables of that many each but for the last. Nothing is copied."""
+    """The same rows, in tables of that many each but for the last."""
     pieces, room = [], rows
     for table in tables:
         while len(table) >= room:
@@ -29,6 +30,8 @@ def regrouped(tables: Iterable[pa.Table], rows: int) -> Iterator[pa.Table]:
         if len(table):
             pieces.append(table)
             room -= len(table)
+        if len(pieces) > _MOST_PIECES:
+            pieces = [pa.concat_tables(pieces).combine_chunks()]
     if pieces:
         yield pa.concat_tables(pieces)
 
