@@ -32,7 +32,7 @@ from perfzone.recording.tables import regrouped
 from perfzone.recording.tags import TagSchema
 
 BATCH_ROWS = 65536  # keeps a batch's text within what a plain string column can hold
-MOST_OPEN_FILES = 32
+MOST_OPEN_FILES = 16
 _MOST_SURVEYS_AT_ONCE = 4
 _LEAST_BLOCKS, MOST_BLOCKS = 2, 8  # in a batch
 _BLOCKS_IN_THE_SORTER = 32

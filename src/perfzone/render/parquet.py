@@ -109,6 +109,7 @@ class _Encoder:
             for name, (column, chunk) in self._previous.items()
             if _are_same(column, columns[name])
         }
+        self._previous = {}  # This frees that row group while the next is being read.
         twins = self._twins(columns) if self.footer else {}
         new = [name for name in columns if name not in chunks and name not in twins]
         if new:
