@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -341,6 +340,8 @@ def mark_over(directory: Path) -> None:
 
 def discard(directory: Path) -> None:
     """Remove what perfzone keeps in a directory, once it is known to hold no file of calls."""
+    import shutil  # It is slow to load, and a report has no use for it.
+
     for pattern in (
         ROSTERS,
         INCOMPLETE,
@@ -410,6 +411,8 @@ def _copy_service(folder: Folder, destination: Path) -> None:
 
 
 def _copy_files(source: Source, destination: Path) -> None:
+    import shutil  # as in `discard`
+
     is_directory = source.path.is_dir()
     folder = Folder(source.path)
     roster = read_roster(folder) if is_directory else Roster()
