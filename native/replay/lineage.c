@@ -192,7 +192,7 @@ static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
     (void)thread;
     struct pz_link_record *link = find_link((struct pz_lineage *)sink, call->state.id);
     if (link && result->status != PZ_UNFINISHED)
-        link->flags |= PZ_LINK_FINISHED;
+        link->flags |= PZ_LINK_FINISHED | PZ_LINK_ENDED;
     return true;
 }
 
@@ -208,6 +208,8 @@ static bool restore_link(struct pz_lineage *lineage, const struct pz_link_record
         link->minute = saved->minute;
         link->unit = pz_min(saved->unit, PZ_UNITS);
         link->flags = (saved->flags & CARRIED_FLAGS) | PZ_LINK_SEEN;
+        if (link->flags & PZ_LINK_RESOLVED)
+            link->flags |= PZ_LINK_ENDED;
     }
     for (size_t place = first_place; place < PZ_LINK_LABELS; place++) {
         const uint64_t *value = pz_map_get(&lineage->restored_labels, saved->labels[place]);
@@ -320,6 +322,18 @@ struct pz_link_record pz_lineage_of(struct pz_lineage *lineage, const struct pz_
     struct pz_link_record lost = OF_LOST_CALL;
     lost.minute = minute_of(lineage, call);
     return lost;
+}
+
+bool pz_lineage_list_open(const struct pz_lineage *lineage, struct pz_vector *minutes)
+{
+    for (size_t at = 0; at < lineage->links.count; at++) {
+        const struct pz_link_record *link = link_at(lineage, at);
+        uint64_t minute = link->minute;
+        bool is_open = link->flags & PZ_LINK_SEEN && !(link->flags & PZ_LINK_ENDED);
+        if (is_open && !pz_words_add(minutes, &minute, 1))
+            return false;
+    }
+    return true;
 }
 
 /* ---- Saving ---- */

@@ -33,6 +33,7 @@ enum pz_link_flag {
     PZ_LINK_BEGUN = 16,  /* in the blocks of this replay */
     PZ_LINK_OPEN = 32,   /* in the checkpoint that is being saved */
     PZ_LINK_NEEDED = 64, /* by a call that is not in the history yet */
+    PZ_LINK_ENDED = 128, /* its own call has finished */
 };
 
 struct pz_lineage {
@@ -62,6 +63,9 @@ bool pz_lineage_resolve(struct pz_lineage *lineage);
 
 /* A call's link, or else one that says that nothing is known of it. */
 struct pz_link_record pz_lineage_of(struct pz_lineage *lineage, const struct pz_call_state *call);
+
+/* Appends the minute of each call or task that was still going on when the replay ended. */
+bool pz_lineage_list_open(const struct pz_lineage *lineage, struct pz_vector *minutes);
 
 /* Finds or adds the label of some text, for a place in a link. Empty text is PZ_LABEL_UNSET. */
 bool pz_lineage_label(struct pz_lineage *lineage, size_t place, const struct pz_route_label *text,

@@ -1,10 +1,23 @@
 """What `report`, `check` and the page say of a service whose older calls are in its history."""
 
 import re
+from unittest import mock
 
 import pytest
-from handmade_history import MINUTE, Service, as_service, fold_at, service, shop
+from handmade import AWAITS
+from handmade_history import (
+    MINUTE,
+    SECOND,
+    Process,
+    Service,
+    as_service,
+    compacted_shop,
+    fold_at,
+    service,
+    shop,
+)
 from handmade_service import MS, WALL_NS
+from helpers import perfzone
 
 import perfzone as pz
 from perfzone._base.wall_times import as_datetime, iso_time
@@ -202,3 +215,37 @@ def test_a_damaged_segment_is_left_out_with_a_warning():
     assert "cannot read a part of the history" in warning
     assert outcomes(recording, "request: p99 < 1s") == ["unknown"]
     assert outcomes(recording, "request: p99 < 1s", since=at(5)) == ["pass"]
+
+
+def test_the_commands_read_a_directory_and_its_pack():
+    compacted_shop(SLOW)
+    perfzone("pack", "rec", "-o", "rec.pzz")
+    span = "--since", iso(72), "--until", iso(75)
+    for path in ("rec", "rec.pzz"):
+        text = perfzone("report", path, *span, "--by", "route").stdout
+        assert re.search(r"route=/a\n.*\nrequest +45 ", text)
+        perfzone("check", path, "request: p50 < 100ms", "--where", "route=/a", *span, status=1)
+        perfzone("check", path, "request: p50 < 100ms", "--where", "route=/b", *span)
+
+
+def test_an_old_span_reads_few_recent_blocks_unless_a_call_goes_on():
+    process = Process()
+    thread = process.writer()
+    for second in range(3000):
+        thread.begin("request", second * SECOND)
+        thread.tag("route", "/a")
+        if second == 70:
+            slow = thread.suspend(AWAITS, thread.now)
+            thread.task(process.task())
+        else:
+            thread.end(thread.now + 1)
+    thread.task(None)
+    thread.resume(slow, thread.now)
+    thread.end(thread.now)
+    periods, rest = fold_at(process.contents("whole/0.pzr"), [10])
+    last = rest.blocks[-20]
+    with mock.patch.object(folding, "_read_once", wraps=folding._read_once) as reads:
+        assert routes_of(as_service(periods, rest).report(until=at(1))) == {"/a": 60}
+        assert mock.call(last) not in reads.mock_calls
+        assert routes_of(as_service(periods, rest).report(until=at(2))) == {"/a": 120}
+        assert mock.call(last) in reads.mock_calls

@@ -7,6 +7,7 @@ from pathlib import Path
 import handmade
 from handmade import AWAITS, TASK_CALL, YIELDS
 from handmade_service import MS, WALL_NS
+from service_directory import ROOMY, recent_tier_of, step
 
 from perfzone._api.reading import Recording
 from perfzone.recording import folding
@@ -14,6 +15,7 @@ from perfzone.recording.contents import Contents
 from perfzone.recording.directory import MANIFEST, Source
 from perfzone.recording.folders import Folder, MemoryFile
 from perfzone.recording.history import encode_segment
+from perfzone.recording.opening import open_source
 
 SECOND = 1000 * MS
 MINUTE = 60 * SECOND
@@ -74,11 +76,11 @@ def run_side_by_side(scripts):
     while waiting:
         waiting.sort(reverse=True)
         _, _, script = waiting.pop()
-        step = next(script, None)
-        if isinstance(step, int):
-            waiting.append((step, next(order), script))
-        elif step is not None:  # It has spawned another.
-            waiting += [(next(each), next(order), each) for each in (step, script)]
+        action = next(script, None)
+        if isinstance(action, int):
+            waiting.append((action, next(order), script))
+        elif action is not None:  # It has spawned another.
+            waiting += [(next(each), next(order), each) for each in (action, script)]
 
 
 def service(seed, count=120, minutes=6, routes="abc", is_killed=False, **identity):
@@ -206,6 +208,16 @@ def shop(minutes, slow=(), first_minute=0, routes="ab", **identity):
         thread.call("query", at, at + MS + 500 * MS * is_slow)
         thread.end(thread.now + (10 * place + 9) * MS)
     return process
+
+
+def compacted_shop(slow):
+    """Makes a real directory, `rec`, in which the compactor has folded a worker that is over."""
+    shop(100, slow).write("rec/0.pzr")
+    Path("rec", MANIFEST).write_text("service=0123\n")
+    with recent_tier_of(size=0):
+        for later_seconds in range(0, 180, 60):
+            step("rec", ROOMY, later_seconds)
+    assert not Recording(open_source("rec")).report().as_dict()["processes"]
 
 
 class Store:

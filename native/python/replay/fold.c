@@ -17,7 +17,7 @@ struct folding {
     struct pz_fold fold;
     struct pz_replay replay;
     struct pz_map serials; /* of the blocks that are folded */
-    struct pz_vector snapshot;
+    struct pz_vector snapshot, open_minutes;
 };
 
 /* Call finish() whatever this returns. */
@@ -62,7 +62,8 @@ static bool find_lineage(struct folding *folding)
     bool ok = play(&folding->reader, &replay, NULL);
     if (ok) {
         pz_replay_finish(&replay);
-        if (replay.out_of_memory || !pz_lineage_resolve(&folding->lineage))
+        if (replay.out_of_memory || !pz_lineage_resolve(&folding->lineage) ||
+            !pz_lineage_list_open(&folding->lineage, &folding->open_minutes))
             ok = pz_job_out_of_memory();
     }
     pz_replay_free(&replay);
@@ -135,13 +136,15 @@ static PyObject *finish(struct folding *folding, bool ok)
 {
     const struct pz_fold *fold = &folding->fold;
     const struct pz_vector *nodes = &fold->slowest.summary.nodes;
+    const struct pz_vector *open = &folding->open_minutes;
     PyObject *result = NULL;
     /* clang-format off */
     if (ok)
-        result = Py_BuildValue("N{sNsKsNsNsNsNsNsN}",
+        result = Py_BuildValue("N{sNsKsNsNsNsNsNsNsN}",
             pz_process_object(&folding->reader, &folding->replay),
             "snapshot", pz_bytes_of(&folding->snapshot, 8),
             "until_ns", (unsigned long long)folding->replay.last_ns,
+            "open_minutes", pz_list_of(open->count, pz_word_at, open->items),
             "clocks", pz_list_of(folding->replay.threads.count, clock_at, &folding->replay),
             "paths", pz_list_of(nodes->count, path_at, nodes->items),
             "labels", pz_list_of(folding->lineage.labels.count, label_at, &folding->lineage),
@@ -150,6 +153,7 @@ static PyObject *finish(struct folding *folding, bool ok)
             "minutes", pz_list_of(fold->minutes.count, minute_at, fold->minutes.items));
     /* clang-format on */
     pz_vector_free(&folding->snapshot);
+    pz_vector_free(&folding->open_minutes);
     pz_map_free(&folding->serials);
     pz_replay_free(&folding->replay);
     pz_fold_free(&folding->fold);

@@ -99,11 +99,15 @@ def pick(
         return None
 
     living = read_without_history(source, False, lambda done: progress(done / 4))
-    history.fold_recent(sorted(keys) or DEFAULT_TAGS, lambda done: progress((1 + 3 * done) / 4))
-    span = hull([history.span, *(period.span for period in history.recent)])
+    span = ALL_TIME
     if choice.period:
         wider, recorded = history.widened(choice.period.span), choice.period.recorded
         span = Span(max(wider.from_ns, recorded.from_ns), min(wider.to_ns, recorded.to_ns))
+    history.fold_recent(
+        sorted(keys) or DEFAULT_TAGS, span, lambda done: progress((1 + 3 * done) / 4)
+    )
+    if not asked:
+        span = hull([history.span, *(period.span for period in history.recent)])
     for key in keys:
         if next(_values(history, key), None) is None:
             return None

@@ -16,7 +16,7 @@ from perfzone import _replay
 from perfzone._base.service_names import DETAIL_TAGS, REQUEST, TASK
 from perfzone._base.wall_times import Span
 from perfzone.recording.contents import Block, Contents
-from perfzone.recording.directory import Progress, ignore_progress
+from perfzone.recording.directory import WHOLE_RECORDING, Progress, ignore_progress
 from perfzone.recording.history_rows import events_as_json
 from perfzone.recording.names import decode
 from perfzone.recording.period_totals import (
@@ -56,6 +56,7 @@ class Folded(NamedTuple):
     checkpoint: bytes  # nothing, if the process is over
     periods: list[Period]
     until_ns: int  # the last time in what has been folded, on the process's clock
+    open_minutes: Sequence[int] = ()  # since the epoch, of the calls that outlast all the blocks
 
 
 def advance(contents: Contents, through: int) -> Contents:
@@ -88,7 +89,7 @@ def fold_in_parts(
     ordinals = sorted(block.ordinal for block in contents.blocks if block.ordinal)
     if through is not None:
         del ordinals[bisect.bisect(ordinals, through) :]
-    ahead = len({block.home for block in contents.blocks}) + _BLOCKS_AHEAD
+    ahead = _count_ahead(contents)
     waiting = collections.deque(contents.blocks)
     for ordinal in ordinals[_BLOCKS_AT_A_TIME - 1 : -1 : _BLOCKS_AT_A_TIME]:
         # A thread has one block at a time, so those that are due are among the first few.
@@ -102,6 +103,19 @@ def fold_in_parts(
         taken, rest = _split(waiting, through)
         waiting = collections.deque([*taken, *rest[:ahead]])
     yield _fold_part(contents.with_blocks(waiting), through, keys)
+
+
+def begun_by(contents: Contents, wall_ns: int) -> Contents:
+    """The same with only the blocks that began before that time, and a few more."""
+    raw, _ = _replay.describe((contents, WHOLE_RECORDING, None, ignore_progress, False, None))
+    until_ns = wall_ns - raw["start_wall_ns"] + raw["start_ns"]
+    earlier = (at for at, block in enumerate(contents.blocks) if 0 < block.begin_ns < until_ns)
+    count = max(earlier, default=0) + 1 + _count_ahead(contents)
+    return contents._replace(blocks=contents.blocks[:count])
+
+
+def _count_ahead(contents: Contents) -> int:
+    return len({block.home for block in contents.blocks}) + _BLOCKS_AHEAD
 
 
 def bridge(contents: Contents, snapshot: bytes) -> Folded:
@@ -168,7 +182,7 @@ def _fold_part(contents: Contents, through: int | None, keys: Sequence[str]) -> 
     periods = [period(minute, rows, {}) for minute, rows in sorted(raw["minutes"])]
     if facts := _facts(process, is_over=through is None):
         periods.append(period((life.to_ns - 1) // MINUTE_NS, b"", facts))
-    return Folded(raw["snapshot"], periods, raw["until_ns"])
+    return Folded(raw["snapshot"], periods, raw["until_ns"], raw["open_minutes"])
 
 
 def _facts(process: Process, *, is_over: bool) -> dict[str, int]:

@@ -13,7 +13,7 @@ from perfzone._base.wall_times import Span, wall_span
 from perfzone.recording.contents import Contents
 from perfzone.recording.directory import Progress, Source, read_each
 from perfzone.recording.folders import File
-from perfzone.recording.folding import fold_in_parts
+from perfzone.recording.folding import begun_by, fold_in_parts
 from perfzone.recording.history import StoredSegment, merge_periods
 from perfzone.recording.history_rows import Tree, as_trees
 from perfzone.recording.period_totals import (
@@ -179,16 +179,26 @@ class History:
         trees = trees_of([whole], living)
         return HistoryTotals(trees, self.coverage(ALL_TIME), count_calls(trees))
 
-    def fold_recent(self, keys: Sequence[str], progress: Progress) -> None:
-        """Makes periods, in memory, of the calls that are not in the history yet."""
+    def fold_recent(self, keys: Sequence[str], span: Span, progress: Progress) -> None:
+        """Makes periods, in memory, of the calls in that span that are not in the history yet."""
+
+        def fold(contents: Contents, file_progress: Progress) -> tuple[list[Period], bool]:
+            """Also says whether some call of the span goes on past those blocks."""
+            periods: list[Period] = []
+            for part in fold_in_parts(contents, None, keys, file_progress):
+                inside = (each for each in part.periods if each.rows and overlaps(each.span, span))
+                periods += (each._replace(facts={}) for each in inside)
+            minutes = (Span(at * MINUTE_NS, (at + 1) * MINUTE_NS) for at in part.open_minutes)
+            return _merged(periods), any(overlaps(minute, span) for minute in minutes)
 
         def read(file: Path, file_progress: Progress) -> list[Period]:
             calls = self._source.folder_of(file).calls(file)
             contents = calls if isinstance(calls, Contents) else Contents.of_file(file)
-            periods: list[Period] = []
-            for part in fold_in_parts(contents, None, keys, file_progress):
-                periods += (each._replace(facts={}) for each in part.periods if each.rows)
-            return _merged(periods)
+            first = begun_by(contents, span.to_ns)
+            periods, goes_on = fold(first, file_progress)
+            if goes_on and len(first.blocks) < len(contents.blocks):
+                periods, _ = fold(contents, file_progress)
+            return periods
 
         by_file, _ = read_each(self._source, read, progress)  # A summary has the warnings.
         self.recent = _merged(period for periods in by_file for period in periods)
