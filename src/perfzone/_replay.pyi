@@ -82,6 +82,7 @@ class RawRoute(TypedDict):
 class RawFold(TypedDict):
     snapshot: bytes
     until_ns: int
+    open_minutes: list[int]  # of the calls and tasks that go on past all the blocks
     clocks: list[tuple[int, int]]  # each thread's number, and the time that it has reached
     paths: list[tuple[int, int, int, bool, bool]]  # the first five fields of each RawNode
     # native/replay/lineage.h and fold.h describe the rest.

@@ -4,7 +4,7 @@ import re
 from unittest import mock
 
 import pytest
-from handmade import AWAITS
+from handmade import AWAITS, DEFAULT_SLOTS, SHARED
 from handmade_history import (
     MINUTE,
     SECOND,
@@ -249,3 +249,26 @@ def test_an_old_span_reads_few_recent_blocks_unless_a_call_goes_on():
         assert mock.call(last) not in reads.mock_calls
         assert routes_of(as_service(periods, rest).report(until=at(2))) == {"/a": 120}
         assert mock.call(last) in reads.mock_calls
+
+
+def test_gpu_zones_and_other_events_are_kept_apart():
+    first, second = Process(), Process(pid=43)
+    first.events = ["cycles"]
+    for process in (first, second):
+        thread = process.writer()
+        thread.begin("draw", 10)
+        thread.count(DEFAULT_SLOTS, 7)
+        thread.end(50)
+        shared = process.thread(SHARED)
+        process.places[shared.serial] = 0, shared.serial
+        shared.interval("draw", 20, 90, frame=0)
+    periods = [
+        period
+        for number, process in enumerate((first, second))
+        for period in fold_at(process.contents(f"whole/{number}.pzr"), [None])[0]
+    ]
+    folded, whole = as_service(periods).report(), pz.load("whole").report()
+    assert tables(folded, "events") == tables(whole, "events")
+    [queue] = folded.as_dict()["queues"]
+    assert queue["zones"] == whole.as_dict()["queues"][0]["zones"]
+    assert queue["zones"][0]["calls"] == 2

@@ -15,11 +15,11 @@ from perfzone.analysis.choice import EVERY_CALL, Choice
 from perfzone.analysis.conditions import describe_absent
 from perfzone.analysis.event_names import find_event
 from perfzone.recording.names import as_typed
+from perfzone.recording.period_totals import OTHER_VALUES as OTHER_VALUES
 from perfzone.recording.subjects import TAKEN, Classifier, Recorded
 from perfzone.recording.surveys import Survey, TagNames
 
 UNSET = "(not set)"
-OTHER_VALUES = "(other values)"
 MAX_GROUPS = 12
 RANGE_COUNT = 5  # a numeric tag with too many values for groups is split into quintiles
 
