@@ -14,9 +14,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from perfzone._base.service_names import CREATED_BY, QUEUED_NS, REQUEST, ROUTE, TASK
-from perfzone.recording.names import COLLECTOR, decode
+from perfzone._base.service_names import REQUEST, ROUTE, TASK
+from perfzone.recording.names import COLLECTOR, COLLECTOR_KEYS, decode
 from perfzone.recording.process import Process
+from perfzone.recording.subjects import KEYS_OF_TASKS
 
 if TYPE_CHECKING:
     from perfzone._replay import RawTable
@@ -28,9 +29,6 @@ CELL = np.dtype(
 # A cell's kinds and types, as format.h and value_type.h in native/ number them.
 TAG, _COUNT, ATTRIBUTE = 70, 71, 72
 _BOOL, _INT, _UINT, _FLOAT, TEXT = range(1, 6)
-# These are the garbage collector's tags. Where the program uses one of these keys too, the
-# collector's values go in a column of their own, `tag.gc.KEY`.
-_COLLECTOR_KEYS = ("generation", "collected")
 _NUMERIC_DTYPES = {_INT: np.int64, _UINT: np.uint64, _FLOAT: np.float64}
 
 
@@ -152,7 +150,7 @@ def _pieces(
         name = process.strings.get(number, f"(lost name {number})")
         by_kind = defaultdict(lambda: np.empty(0, CELL), _group_by(cells, "kind"))
         tags = by_kind[TAG]
-        if name in _COLLECTOR_KEYS:
+        if name in COLLECTOR_KEYS:
             automatic = [number for number, zone in process.zones.items() if zone.automatic]
             is_collectors = np.isin(rows["zone"][tags["owner"]], automatic)
             for piece in _tag_pieces(tags[is_collectors], raw):
@@ -188,7 +186,7 @@ def given_cells(process: Process, raw: RawTable) -> NDArray[np.void]:
     cells = np.frombuffer(raw["spawner_cells"], CELL)
     if not len(cells) or not _taking_zones(process):
         return cells[:0]
-    own_keys = [key for key, name in process.strings.items() if name in (QUEUED_NS, CREATED_BY)]
+    own_keys = [key for key, name in process.strings.items() if name in KEYS_OF_TASKS]
     return cells[~np.isin(cells["key"], own_keys)]
 
 
