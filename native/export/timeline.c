@@ -381,12 +381,10 @@ static void write_frame(struct pz_trace *trace, struct pz_track *track,
     trace->format->end(trace, &slice, NULL, 0);
 }
 
-void pz_timeline_add_frames(struct pz_timeline *timeline, const struct pz_vector *frames,
-                            struct pz_window span)
+/* Writes all but the last of the frames, which is left in the vector as it has no end yet. */
+static void write_frames(struct pz_trace *trace, struct pz_track *track, struct pz_vector *frames,
+                         struct pz_window span)
 {
-    struct pz_trace *trace = timeline->tracks.trace;
-    struct pz_track track = {0};
-    pz_add_literal(&track.name, "Frames");
     for (size_t at = 1; at < frames->count; at++) {
         if (!flush(trace))
             break;
@@ -395,11 +393,33 @@ void pz_timeline_add_frames(struct pz_timeline *timeline, const struct pz_vector
         bool end_is_known = frame->index + 1 == next->index;
         if (!end_is_known || frame->start_ns >= span.to_ns || next->start_ns <= span.from_ns)
             continue;
-        if (!track.number)
-            pz_track_open(trace, &track);
-        write_frame(trace, &track, frame, next->start_ns);
+        if (!track->number)
+            pz_track_open(trace, track);
+        write_frame(trace, track, frame, next->start_ns);
     }
+    if (frames->count) {
+        struct pz_frame_record *all = frames->items;
+        all[0] = all[frames->count - 1];
+        frames->count = 1;
+    }
+}
+
+bool pz_timeline_add_frames(struct pz_timeline *timeline, struct pz_reader *reader,
+                            struct pz_window span)
+{
+    struct pz_trace *trace = timeline->tracks.trace;
+    struct pz_track track = {0};
+    pz_add_literal(&track.name, "Frames");
+    struct pz_vector frames = {0};
+    bool ok = true;
+    for (size_t index = 0; ok && index < reader->entries.count; index++) {
+        ok = pz_reader_frames_in(reader, index, &frames);
+        if (ok)
+            write_frames(trace, &track, &frames, span);
+    }
+    pz_vector_free(&frames);
     pz_track_close(trace, &track);
+    return ok;
 }
 
 void pz_timeline_free(struct pz_timeline *timeline)

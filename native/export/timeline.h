@@ -6,6 +6,7 @@
 #include "export/args.h"
 #include "export/spawns.h"
 #include "export/tracks.h"
+#include "replay/reader.h"
 
 struct pz_timeline {
     struct pz_sink sink;
@@ -25,8 +26,9 @@ void pz_timeline_init(struct pz_timeline *timeline, const struct pz_catalog *cat
 void pz_timeline_start(struct pz_timeline *timeline, const struct pz_replay *first,
                        struct pz_trace *trace, struct pz_label name);
 
-/* Writes a slice for each finished frame that overlaps the span. `frames` are pz_frame_records. */
-void pz_timeline_add_frames(struct pz_timeline *timeline, const struct pz_vector *frames,
+/* Writes a slice for each finished frame that overlaps the span. Returns false, with errno set, if
+ * the file cannot be read. */
+bool pz_timeline_add_frames(struct pz_timeline *timeline, struct pz_reader *reader,
                             struct pz_window span);
 
 /* Writes what is left, and frees the timeline and the trace's buffers. */

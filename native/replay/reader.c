@@ -114,9 +114,11 @@ bool pz_reader_block(struct pz_reader *reader, size_t index, struct pz_block *bl
 
 /* Appends the frames in one block, skipping any that does not come after the one before, or whose
  * index no program could reach. */
-static bool add_frames(struct pz_vector *frames, const struct pz_block *block,
-                       const struct pz_frame_record **last)
+static bool add_frames(struct pz_vector *frames, const struct pz_block *block)
 {
+    const struct pz_frame_record *last = NULL;
+    if (frames->count)
+        last = &pz_vector_at(frames, struct pz_frame_record, frames->count - 1);
     struct pz_records records = pz_block_records(block);
     const uint64_t *record;
     while (pz_records_next(&records, &record)) {
@@ -125,27 +127,30 @@ static bool add_frames(struct pz_vector *frames, const struct pz_block *block,
         const struct pz_frame_record *found = pz_payload(record, sizeof *found);
         if (!found || found->index > INT64_MAX)
             continue;
-        if (*last && (found->index <= (*last)->index || found->start_ns <= (*last)->start_ns))
+        if (last && (found->index <= last->index || found->start_ns <= last->start_ns))
             continue;
         struct pz_frame_record *frame = pz_vector_push(frames, struct pz_frame_record);
         if (!frame)
             return false;
         *frame = *found;
-        *last = frame;
+        last = frame;
     }
     return true;
 }
 
+bool pz_reader_frames_in(struct pz_reader *reader, size_t index, struct pz_vector *frames)
+{
+    if (!pz_reader_entry(reader, index)->shared)
+        return true;
+    struct pz_block block;
+    return pz_reader_block(reader, index, &block) && add_frames(frames, &block);
+}
+
 bool pz_reader_frames(struct pz_reader *reader, struct pz_vector *frames)
 {
-    const struct pz_frame_record *last = NULL;
-    for (size_t index = 0; index < reader->entries.count; index++) {
-        if (!pz_reader_entry(reader, index)->shared)
-            continue;
-        struct pz_block block;
-        if (!pz_reader_block(reader, index, &block) || !add_frames(frames, &block, &last))
+    for (size_t index = 0; index < reader->entries.count; index++)
+        if (!pz_reader_frames_in(reader, index, frames))
             return false;
-    }
     return true;
 }
 

@@ -87,6 +87,9 @@ bool pz_reader_load(const struct pz_reader *reader, size_t index, uint64_t *buff
  * on failure. */
 bool pz_reader_frames(struct pz_reader *reader, struct pz_vector *frames);
 
+/* The same for one block. Its frames must follow the last of those in the vector. */
+bool pz_reader_frames_in(struct pz_reader *reader, size_t index, struct pz_vector *frames);
+
 /* The time from which the size limit has left every record. */
 uint64_t pz_reader_whole_from_ns(const struct pz_reader *reader);
 

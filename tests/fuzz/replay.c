@@ -170,8 +170,8 @@ static bool discard(struct pz_trace *trace, uint64_t track, const struct pz_byte
 
 static int64_t list_name(struct pz_trace *trace, struct pz_label name) { return 0; }
 
-static void export(struct pz_reader *reader, const struct pz_vector *starts, unsigned options,
-                   const struct pz_vector *snapshot, size_t from)
+static void export(struct pz_reader *reader, unsigned options, const struct pz_vector *snapshot,
+                   size_t from)
 {
     const struct pz_trace_format *formats[] = {&pz_chrome, &pz_perfetto, &pz_speedscope};
     struct pz_trace trace = {formats[options / FORMAT % 3], .next_number = 1, .write = discard,
@@ -182,7 +182,7 @@ static void export(struct pz_reader *reader, const struct pz_vector *starts, uns
     timeline.args.events[timeline.args.event_count++] = (struct pz_shown_event){{"e", 1}, 1, 2};
     replay_into(&first, reader, &timeline.sink, options, snapshot, from);
     pz_timeline_start(&timeline, &first, &trace, (struct pz_label){"p", 1});
-    pz_timeline_add_frames(&timeline, starts, (struct pz_window){0, UINT64_MAX});
+    pz_timeline_add_frames(&timeline, reader, (struct pz_window){0, UINT64_MAX});
     read_into(reader, &timeline.sink, options, snapshot, from);
     pz_timeline_free(&timeline);
     pz_replay_free(&first);
@@ -203,7 +203,7 @@ static void read_frames_and_excerpts(struct pz_reader *reader, unsigned options,
     pz_frames_report(&frames, &report);
     pz_frame_report_free(&report);
     pz_frames_free(&frames);
-    export(reader, &starts, options, snapshot, from);
+    export(reader, options, snapshot, from);
     pz_vector_free(&starts);
 
     struct pz_excerpt excerpt;

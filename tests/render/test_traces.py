@@ -54,6 +54,16 @@ def test_a_slice_has_its_calls_times_counters_tags_and_outcome():
     assert (inner.args["status"], inner.args["error"]) == ("error", "KeyError")
 
 
+def test_a_frame_may_end_in_a_later_block():
+    file = File()
+    for indices in ((0, 1), (), (2,), (4, 5)):  # The start of frame 3 is lost.
+        shared = file.thread(SHARED)
+        for index in indices:
+            shared.frame(index, 1000 * (index + 1))
+    expected = [(f"Frame {index}", 1000) for index in (0, 1, 4)]
+    assert names_and_durations(chrome_slices(file.load())) == expected
+
+
 def test_threads_tasks_frames_and_queues_have_tracks_of_their_own():
     async def job(name):
         asyncio.current_task().set_name(name)

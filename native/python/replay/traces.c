@@ -3,6 +3,7 @@
 #include "python/replay/traces.h"
 
 #include "export/timeline.h"
+#include "python/replay/contents.h"
 #include "python/replay/job.h"
 
 struct output {
@@ -52,7 +53,7 @@ static bool take_events(struct pz_args *args, PyObject *events)
 
 /* Writes the process's name and frames, and then its calls, in the second replay. */
 static bool write_slices(struct pz_job *job, struct pz_timeline *timeline, struct pz_trace *trace,
-                         struct pz_label name, const struct pz_vector *frames)
+                         struct pz_label name)
 {
     /* The tracks take their names from the first replay, so it has to outlive the second. */
     struct pz_replay first = job->replay;
@@ -61,24 +62,12 @@ static bool write_slices(struct pz_job *job, struct pz_timeline *timeline, struc
     span.from_ns = pz_max(span.from_ns, job->window.from_ns);
     span.to_ns = pz_min(span.to_ns, job->window.to_ns);
     pz_timeline_start(timeline, &first, trace, name);
-    pz_timeline_add_frames(timeline, frames, span);
+    if (!pz_timeline_add_frames(timeline, &job->reader, span))
+        pz_py_read_failed();
     bool ok = !PyErr_Occurred();
     if (ok)
         ok = pz_job_play(job, &timeline->sink);
     pz_replay_free(&first);
-    return ok;
-}
-
-static bool write_trace(struct pz_job *job, struct pz_timeline *timeline, struct pz_trace *trace,
-                        struct pz_label name)
-{
-    if (!pz_job_play(job, &timeline->sink))
-        return false;
-    struct pz_vector frames = {0};
-    bool ok = pz_job_read_frames(job, &frames);
-    if (ok)
-        ok = write_slices(job, timeline, trace, name, &frames);
-    pz_vector_free(&frames);
     return ok;
 }
 
@@ -112,7 +101,9 @@ PyObject *pz_py_trace(PyObject *Py_UNUSED(module), PyObject *args)
     if (ok)
         ok = take_events(&timeline.args, events);
     if (ok)
-        ok = write_trace(&job, &timeline, trace, name);
+        ok = pz_job_play(&job, &timeline.sink);
+    if (ok)
+        ok = write_slices(&job, &timeline, trace, name);
     pz_timeline_free(&timeline);
     if (trace->failed && !PyErr_Occurred())
         PyErr_NoMemory();

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from perfzone import _replay
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.names import ZoneFilter
 from perfzone.recording.parts import Part
 from perfzone.recording.process import Process, describe
+
+if TYPE_CHECKING:
+    from perfzone._replay import RawProcess
 
 BLOCKS_IN_A_BATCH = 16  # A block has at most about 4,000 calls.
 
@@ -53,4 +56,7 @@ class FileBatches:
 
     def process(self) -> Process:
         """Its threads, its end and any damage are known only after the last batch."""
-        return describe(self._file, self._replay.describe())
+        return describe(self._file, self.raw_process())
+
+    def raw_process(self) -> RawProcess:
+        return self._replay.describe()

@@ -27,7 +27,7 @@ from perfzone.recording.passes import PassMerger
 from perfzone.recording.process import Process
 from perfzone.recording.sorting import Sorter
 from perfzone.recording.spool import Spool
-from perfzone.recording.survey import LateRows, Plan, Survey
+from perfzone.recording.survey import LateRows, Plan, Survey, survey_file
 from perfzone.recording.tables import regrouped
 from perfzone.recording.tags import TagSchema
 
@@ -36,7 +36,6 @@ MOST_OPEN_FILES = 16
 _MOST_SURVEYS_AT_ONCE = 4
 _LEAST_BLOCKS, MOST_BLOCKS = 2, 8  # in a batch
 _BLOCKS_IN_THE_SORTER = 32
-_LIVE_READ_ATTEMPTS = 10
 
 
 @dataclass(frozen=True)
@@ -141,13 +140,8 @@ def _survey_all(
     turn = threading.Semaphore(_MOST_SURVEYS_AT_ONCE)
 
     def read(file: Path, file_progress: Progress) -> Survey:
-        # A live file at its size limit can reuse a block before the block has been read.
-        for _ in range(_LIVE_READ_ATTEMPTS):
-            with turn:
-                survey = Survey(plan, file, file_progress)
-            if survey.process.state != "running" or not survey.process.damaged:
-                break
-        return survey
+        with turn:
+            return survey_file(plan, file, file_progress)
 
     return read_each(source, read, progress)
 

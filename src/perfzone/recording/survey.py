@@ -11,13 +11,13 @@ import pickle
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from perfzone._base.errors import RecordingError
 from perfzone.recording.batches import FileBatches
-from perfzone.recording.directory import Progress, Source, ignore_progress
+from perfzone.recording.directory import Progress, Source, ignore_progress, read_with_retries
 from perfzone.recording.frame_numbers import FrameNumbers
 from perfzone.recording.given_cells import GivenCells
 from perfzone.recording.names import COLLECTOR, COLLECTOR_ALIAS, ZoneFilter
@@ -25,6 +25,9 @@ from perfzone.recording.parts import Part
 from perfzone.recording.process import Process
 from perfzone.recording.spool import Spool
 from perfzone.recording.tags import TagTypes
+
+if TYPE_CHECKING:
+    from perfzone._replay import RawProcess
 
 
 class Plan(NamedTuple):
@@ -34,6 +37,9 @@ class Plan(NamedTuple):
     wanted: ZoneFilter | None
     blocks: int  # in a batch
     spool: Spool
+
+    def open(self, file: Path, progress: Progress = ignore_progress) -> FileBatches:
+        return FileBatches(self.source, file, self.wanted, progress, self.blocks)
 
 
 class LateRows(NamedTuple):
@@ -50,9 +56,9 @@ class TimelyRows(NamedTuple):
 
 
 class Survey:
-    """Making one reads the file, and raises what `_replay` does."""
+    """What the first pass found in one file."""
 
-    def __init__(self, plan: Plan, file: Path, progress: Progress) -> None:
+    def __init__(self, plan: Plan, batches: FileBatches) -> None:
         self._plan = plan
         self._given = GivenCells(plan.spool)
         self.late: list[LateRows] = []
@@ -62,14 +68,13 @@ class Survey:
         self.multiplexed: set[str] = set()  # the events that ever lost time
         self.collectors: set[int] = set()  # the zones that had calls, of those named as it is
 
-        batches = FileBatches(plan.source, file, plan.wanted, progress, plan.blocks)
         is_settled = _is_settled(batches.process())
         for number, (within, carried) in enumerate(batches):
             self._given.add(within)
             self._note(within, number if is_settled else None)
             self._note(carried, None)
         self.process = batches.process()
-        self.frames = FrameNumbers(plan.source, file, plan.spool)
+        self.frames = FrameNumbers(plan.source, self.process.file, plan.spool)
         if self._given:  # Which of those count, and with what types, shows only once they are in.
             self.tags = TagTypes()
             for part in self._all_parts():
@@ -106,11 +111,9 @@ class Survey:
         """Reads the file again, and gives a part for each of `timely`. Raises RecordingError."""
         if not self.timely:
             return
-        plan, file = self._plan, self.process.file
+        file = self.process.file
         try:
-            batches = enumerate(
-                FileBatches(plan.source, file, plan.wanted, ignore_progress, plan.blocks)
-            )
+            batches = enumerate(self._plan.open(file))
             for expected in self.timely:
                 found = (batch.within for number, batch in batches if number == expected.batch)
                 part = next(found, None)
@@ -124,6 +127,17 @@ class Survey:
     def _all_parts(self) -> Iterator[Part]:
         yield from self.read_timely()
         yield from map(self.load, self.late)
+
+
+def survey_file(plan: Plan, file: Path, progress: Progress) -> Survey:
+    """Raises what `_replay` does."""
+
+    def read() -> tuple[RawProcess, Survey]:
+        batches = plan.open(file, progress)
+        survey = Survey(plan, batches)
+        return batches.raw_process(), survey
+
+    return read_with_retries(read)[1]
 
 
 def _is_settled(process: Process) -> bool:
