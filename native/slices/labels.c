@@ -210,7 +210,7 @@ static bool add_items(const struct pz_tracker *tracker, const struct pz_tracked 
     if (!pz_is_number(tracked->value) || !ending->is_finished)
         return true;
     double items = pz_as_double(tracked->value);
-    if (!isfinite(items) || (!items && tracker->subject.kind != PZ_OF_TAG))
+    if (!isfinite(items) || (items == 0 && tracker->subject.kind != PZ_OF_TAG))
         return true;
     struct pz_node *node = ending->call->item;
     if (!node->notes)
