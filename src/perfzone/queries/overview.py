@@ -39,9 +39,9 @@ from perfzone.recording.labelled import Trees
 from perfzone.recording.machine import Machine
 from perfzone.recording.summary import Summary, read_summary
 
-# Each zone that is studied takes three more readings of the whole recording. So the number of zones
+# Each zone that is studied takes several more readings of the recording. So the number of zones
 # is a budget of calls divided by the recording's calls, within these bounds.
-_CALL_BUDGET = 200_000_000
+_CALL_BUDGET = 80_000_000
 _MIN_STUDIES = 8
 _MAX_STUDIES = 40
 
@@ -123,7 +123,7 @@ def _study(
 ) -> Study:
     """Explains one of so many zones."""
     calls = reading.calls
-    explained = explain_zone(background, machines, node, reading, Request(node.name))
+    explained = explain_zone(background, machines, node, reading, Request(node.name), zones)
     states = [TimedState(*each) for each in explained.stacks]
     places = [frame for line in explained.lines for frame in named_frames(line.stack)]
     return Study(
