@@ -18,7 +18,7 @@ struct pz_stratum *pz_stratum_new(size_t event_count)
     if (!stratum)
         return NULL;
     stratum->least = INFINITY;
-    for (int kind = 0; kind < PZ_PRIORITIES; kind++)
+    for (enum pz_priority kind = 0; kind < PZ_PRIORITIES; kind++)
         stratum->limits[kind] = INFINITY;
     return stratum;
 }
@@ -176,7 +176,7 @@ static void lower_limits(struct pz_stratum *stratum, const struct pz_quota *quot
                                           quota->slowest};
     const struct pz_pick *picks = stratum->picks.items;
     size_t count = stratum->picks.count;
-    for (int kind = 0; kind < PZ_PRIORITIES; kind++) {
+    for (enum pz_priority kind = 0; kind < PZ_PRIORITIES; kind++) {
         if (count <= wanted[kind])
             continue;
         for (size_t at = 0; at < count; at++)

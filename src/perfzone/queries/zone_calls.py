@@ -1,6 +1,6 @@
 """Reads the calls of some zones for `explain` and the page, in bounded memory.
 
-If they are few, each becomes a row. Otherwise one census counts the calls of all the zones and
+In a small recording each becomes a row. Otherwise one census counts the calls of all the zones and
 picks a sample of each, and only the picks become rows.
 """
 
@@ -29,7 +29,7 @@ from perfzone.recording.picked import PickedRows
 from perfzone.recording.rows import Positions, Rows
 from perfzone.recording.summary import Summary
 
-MOST_ROWS = 300_000  # With more calls, counting those around them, the zones are sampled.
+MOST_ROWS = 300_000  # A recording with more calls is large.
 
 # These are of uniform samples: for one zone, and for several together.
 SAMPLED_CALLS = 50_000
@@ -44,7 +44,7 @@ _FEWEST_FIRST_CALLS = 20  # of each process
 
 def is_large(profile: Profile) -> bool:
     """Whether there are limits on what is read of a recording, to keep that quick and small."""
-    return profile.retained_calls > MOST_ROWS
+    return profile.retained_calls + sum(node.unfinished for node in profile.flat) > MOST_ROWS
 
 
 class ZoneReader:
@@ -68,7 +68,7 @@ class ZoneReader:
         self._slicing = replace(slicing, choice=with_period(slicing.choice, source))
         self._buckets = buckets
         self._by_thread = by_thread
-        self._is_sampled = self._rows_needed() > MOST_ROWS
+        self._is_sampled = is_large(profile)
         self._shared: dict[bool, _Picked] = {}  # for the CPU's zones, and for the GPU's
 
     def read(self, zone: Node, progress: Progress = ignore_progress) -> ZoneReading:
@@ -91,14 +91,6 @@ class ZoneReader:
 
     def _around(self, zone: Node) -> set[str]:
         return zones_around(zone.name, self._profile, gpu=zone.gpu)
-
-    def _rows_needed(self) -> int:
-        wanted = {
-            (name, zone.gpu) for zone in self._zones for name in (zone.name, *self._around(zone))
-        }
-        nodes = [node for node in self._profile.flat if (node.name, node.gpu) in wanted]
-        finished = min(sum(node.calls for node in nodes), self._profile.retained_calls)
-        return finished + sum(node.unfinished for node in nodes)
 
     def _can_share(self) -> bool:
         """A condition on a duration or a count chooses other calls for each zone."""

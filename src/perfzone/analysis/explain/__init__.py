@@ -2,7 +2,8 @@
 
 queries/explain.py reads the recording, and takes its calls through these modules in turn:
 
-    calls        chooses the calls, and describes them with the help of `series`
+    reading      makes sets of calls, which may be samples, of the rows that `sifting` leaves
+    calls        holds one such set, and describes it with the help of `series`
     tail         divides them into the slow and the typical
     sampled      chooses those whose stack samples analysis/lines is to compare
     accounts     says where each of a sample of those spent its time, as `times` divides it
@@ -16,7 +17,7 @@ queries/explain.py reads the recording, and takes its calls through these module
     predictors   chooses the features that go with the slow calls, by their `splits` and their `fit`
     partners     finds the tags that act together with a chosen one
     associations words those features as causes, and `resources` those of memory and I/O
-    patterns     finds and words warm-up, `bursts`, drift, a period and two modes
+    patterns     finds and words `bursts`, two modes, and a `succession`'s warm-up, drift and period
     cold_starts  does so for the first calls of each worker
     coincidences says what else happened during a burst
     ranking      puts all the causes in order

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _LONGEST_TO_SORT = 1 << 16  # A longer series of small integers is counted instead.
-_LOOKUP_SPAN = 1 << 22  # Integers below this get their codes from a table.
+_LOOKUP_SPAN = 1 << 22  # Integers below this get their codes from a table, if they are as many.
 
 
 class Ranked:
@@ -107,8 +107,9 @@ class _Distinct(NamedTuple):
 def _count_distinct(values: NDArray[Any]) -> _Distinct:
     """A counting sort if most of the values are small integers, as that is faster. Else a sort."""
     if values.dtype.kind == "i" and len(values) > _LONGEST_TO_SORT and values.min() >= 0:
-        span = min(int(values.max()) + 1, _LOOKUP_SPAN)
-        beyond = values[values >= span] if span == _LOOKUP_SPAN else values[:0]
+        most_span = min(_LOOKUP_SPAN, len(values))
+        span = min(int(values.max()) + 1, most_span)
+        beyond = values[values >= span] if span == most_span else values[:0]
         if len(beyond) < len(values) // 8:
             counts = np.bincount(np.minimum(values, span) if len(beyond) else values)[:span]
             small = np.flatnonzero(counts)
