@@ -39,7 +39,7 @@ def test_the_corrected_reference_values(golden):
 
 def agrees_with_scipy(a, b, buckets):
     """Asserts that the two series correlate as SciPy says. A negative value stands for none."""
-    columns = {"a": Column(a, buckets), "b": Column(b, buckets)}
+    columns = {"a": Column(a, None, buckets), "b": Column(b, None, buckets)}
     (found,) = correlations(columns, {}, with_tables=True)
     known = (a >= 0) & (b >= 0)
     a, b = a[known], b[known]
@@ -138,3 +138,17 @@ def test_no_run_is_denser_than_the_densest(values):
 
     runs = itertools.combinations_with_replacement(range(len(values) + 1), 2)
     assert score(*densest_run(np.array(values, bool), 1 / 4)) == max(score(*run) for run in runs)
+
+
+def test_a_weight_counts_as_that_many_repeats():
+    random = np.random.default_rng(1)
+    a, weights = random.integers(-1, 50, 500), random.integers(1, 9, 500)
+    b = a + random.normal(0, 10, 500)
+    sample = {"a": Column(a, weights, 4), "b": Column(b, weights, 4)}
+    whole = {
+        name: Column(np.repeat(each.values, weights), None, 4) for name, each in sample.items()
+    }
+    (found,), (expected,) = (correlations(each, {}, with_tables=True) for each in (sample, whole))
+    assert (found.calls, found.table) == (expected.calls, expected.table)
+    assert (found.pearson, found.spearman) == pytest.approx((expected.pearson, expected.spearman))
+    assert sample["a"].summary("a").bucket_means == whole["a"].summary("a").bucket_means
