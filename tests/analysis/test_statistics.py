@@ -68,7 +68,7 @@ def test_long_series_agree_with_scipy_whether_they_are_counted_or_sorted(scale):
     a = (random.lognormal(0, 1, 100_000) * scale).astype(np.int64)
     agrees_with_scipy(a, a // 3 + random.poisson(scale, len(a)), 16)
     means = [part.mean() for part in np.split(np.sort(a), 16)]
-    assert Column(a, 16).summary("a").bucket_means == pytest.approx(means)
+    assert Column(a, None, 16).summary("a").bucket_means == pytest.approx(means)
 
 
 def assert_is_hypergeometric_tail(hits, slow, marked, calls, exact):
