@@ -226,7 +226,7 @@ def test_a_live_file_that_somebody_removes_is_told_of_and_forgotten(service):
         counts, losses = read("rec")
         assert 0 < counts["/a"] < service.served["/a"]
         assert losses
-        for seconds in (1, 100):
+        for seconds in (10, 100):
             compactor.step(time.time_ns() + seconds * SECOND)
         assert not compactor._log.recent.unfinished()
     assert read("rec")[0] == counts

@@ -77,6 +77,7 @@ class Compactor:
             self._tidied_ns = now_ns
             self._taker.unreadable.clear()
             tidy(self._listing, self._limits, now_ns)
+            self._taker.finish_vanished(self._listing, now_ns)
         usage = self._usage()
         is_full = usage.recent > sharing.share_out(self._limits, usage).full_bytes
         has_more = self._taker.take(self._listing, now_ns, is_full=is_full)

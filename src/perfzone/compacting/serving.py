@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import math
 import os
 import resource
 import select
@@ -18,14 +19,16 @@ import time
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
+from perfzone._base.units import SECOND_NS
 from perfzone.compacting import disk
 from perfzone.compacting.compactor import Compactor
 from perfzone.compacting.limits import FAILED_AND_SAID_WHY, Limits, Plan
 
 _BUSY_SECONDS = 0.02  # between steps, while there is work
-_IDLE_SECONDS = 0.1  # between looks, while there is none
+_IDLE_SECONDS = 0.1  # between looks, while there is none. It is twice that once all is quiet.
 _CLOSE_LOOK_SECONDS = 1
-_LONGEST_BETWEEN_STEPS_SECONDS = 5
+# A step is also taken after this long, for what only time makes due. It doubles while all is quiet.
+_QUIET_SECONDS, _LONGEST_QUIET_SECONDS = 1, 32
 _SECONDS_AFTER_FAILURE = 1
 _LONGEST_WAIT_SECONDS = 60
 _SECONDS_BETWEEN_CROWDINGS = 3600
@@ -82,6 +85,7 @@ class _Server:
         self._locks = disk.Locks(directory)
         self._fold: _Child | None = None
         self._failures = 0  # of folds, in a row
+        self._quiet_seconds: float = _QUIET_SECONDS
         self._has_more = True
         self._is_over = False  # The launcher and its program have both gone.
         # These are times of the monotonic clock.
@@ -108,7 +112,8 @@ class _Server:
             if not self._is_due(compactor):
                 if self._is_over and not self._fold and self._may_leave(compactor):
                     return False
-                self._launch.sleep(_BUSY_SECONDS if self._fold else _IDLE_SECONDS)
+                idle = _IDLE_SECONDS * min(self._quiet_seconds / _QUIET_SECONDS, 2)
+                self._launch.sleep(_BUSY_SECONDS if self._fold else idle)
             elif not self._locks.are_current():
                 return False
             else:
@@ -126,14 +131,20 @@ class _Server:
 
     def _is_due(self, compactor: Compactor) -> bool:
         now = time.monotonic()
-        if self._has_fold_ended(compactor) or self._has_more:
-            return True
-        if now - self._stepped > _LONGEST_BETWEEN_STEPS_SECONDS:
+        if now - self._stepped > self._quiet_seconds:
+            keep_seconds = (self._limits.keep_ns or math.inf) / SECOND_NS
+            longest = max(min(_LONGEST_QUIET_SECONDS, keep_seconds / 32), _QUIET_SECONDS)
+            self._quiet_seconds = min(2 * self._quiet_seconds, longest)
+            self._has_fold_ended(compactor)
             return True
         looks_closely = now - self._looked > _CLOSE_LOOK_SECONDS
         if looks_closely:
             self._looked = now
-        return compactor.is_due(looks_closely=looks_closely)
+        is_due = self._has_fold_ended(compactor) or self._has_more
+        if is_due or compactor.is_due(looks_closely=looks_closely):
+            self._quiet_seconds = _QUIET_SECONDS
+            return True
+        return False
 
     def _step(self, compactor: Compactor) -> None:
         self._stepped = time.monotonic()

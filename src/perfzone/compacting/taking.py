@@ -88,7 +88,7 @@ class Taker:
         )
 
     def _has_grown(self, watched: _Watched) -> bool:
-        if watched.path.suffix == SAMPLES_SUFFIX:
+        if watched.path.name.endswith(SAMPLES_SUFFIX):
             return watched.file.size() - watched.taken >= self._limits.process_bytes // 16
         return _progress(watched.file).copies - watched.taken >= self._limits.blocks_to_take
 
@@ -117,7 +117,6 @@ class Taker:
                         ended += 1
         finally:
             self._remove(finished, now_ns)
-        self._finish_vanished(listing, now_ns)
         return has_more
 
     def _take_file(self, listed: Listed, now_ns: int, is_full: bool) -> bool:
@@ -204,7 +203,7 @@ class Taker:
                 with contextlib.suppress(FileNotFoundError, PermissionError):
                     path.unlink()
 
-    def _finish_vanished(self, listing: Listing, now_ns: int) -> None:
+    def finish_vanished(self, listing: Listing, now_ns: int) -> None:
         """Gives a last piece to each file that somebody else has removed.
 
         One listing can miss a file that is being moved, so this waits to be sure.
