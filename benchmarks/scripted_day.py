@@ -51,8 +51,8 @@ class Script(NamedTuple):
     workers: int = 4
     lifetime: int = 4 * HOUR  # of a worker, which is then replaced
     rate: int = 200  # requests a second, in all
-    stacks: int = 100  # samples a second
-    step: int = 10
+    stacks: int = 50  # samples a second
+    step: int = 20
 
 
 class Outcome(NamedTuple):

@@ -30,7 +30,7 @@ _MOST_MEMBERS = 500
 _MOST_MEMBERS_OF_A_REQUEST = 5000
 
 # What is kept of each minute of a process, until room runs short.
-_UNITS_IN_A_MINUTE = 600
+_UNITS_IN_A_MINUTE = 300
 _ROWS_IN_A_MINUTE = 30_000
 _MOST_BOOST = 4  # Slow calls may bring a sort of call so many times its share.
 _LEAST_SHARE_OF_A_MINUTE = 1 / 60
