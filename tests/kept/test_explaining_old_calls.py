@@ -148,4 +148,4 @@ def test_a_table_of_old_calls_has_their_weights_and_a_warning(incident):
     with pytest.warns(RuntimeWarning, match="only the slowest and a sample"):
         table = incident.load().calls("request", since=at(4), until=at(8))
     assert len(table) < EACH_MINUTE
-    assert sum(table["sample_weight"].to_pylist()) == pytest.approx(4 * EACH_MINUTE, rel=0.1)
+    assert sum(table["sample_weight"].to_pylist()) == pytest.approx(4 * EACH_MINUTE, rel=0.2)

@@ -5,9 +5,13 @@ import random
 
 import pytest
 from handmade_history import MS, SECOND, Process, service
-from keeping_calls import KeepingService, keep_at, listed
+from helpers import recorded
+from keeping_calls import KeepingService, as_bundle, keep_at, listed
+from simulated_programs import Program, Traits, with_damage
 
 from perfzone.compacting import keeping, kept_units
+from perfzone.recording import folding
+from perfzone.recording.contents import Contents
 from perfzone.recording.kept.bundles import merge
 from perfzone.recording.kept.old_calls import with_old_calls
 
@@ -98,3 +102,41 @@ def test_a_small_loop_around_requests_does_not_make_them_one_unit():
     thread.end(9 * SECOND)
     (bundle,), *_ = keep_at(process.contents("rec/process.pzr"), [None])
     assert len(bundle) == 6
+
+
+def random_program(seed):
+    chance = random.Random(seed)
+    traits = Traits(chance.randint(1, 3), *(chance.random() < 0.6 for _ in range(5)))
+    program = Program(seed, traits._replace(zones=("a", "b", "request")), steps=300)
+    blocks = (block._replace(ordinal=at) for at, block in enumerate(program.blocks, 1))
+    return program.contents().with_blocks(blocks)
+
+
+@pytest.mark.parametrize("seed", [0, 3, 8, 22, 31])
+def test_a_random_program_has_each_call_kept_once(seed):
+    contents = random_program(seed)
+    bundles, *_ = keep_at(contents, [*some_stops(contents, seed), None])
+    calls = merge(bundles)["calls"]
+    ids = calls["call_id"][(calls["is_task_call"] == 0) & (calls["duration_ns"] >= 0)].tolist()
+    before = calls_of([], [], {"process.pzr": contents})
+    assert sorted(ids) == [call["call_id"] for call in before if call["status"] != "unfinished"]
+    assert times_of(calls_of(bundles)) == times_of(before)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_damaged_blocks_stop_no_fold(seed):
+    contents = with_damage(random_program(seed), seed)
+    bundles, *_ = keep_at(contents, [*some_stops(contents, seed), None])
+    ids = [call["call_id"] for call in calls_of(bundles)]
+    assert len(ids) == len(set(ids)) > 0
+
+
+def test_the_slowest_calls_of_a_gap_are_kept_but_stand_for_no_others():
+    program = "for number in range(200_000):\n with pz.zone('step', number=number): pass"
+    (file,) = recorded(program, env={"PERFZONE_MAX_SIZE": "1M"}).path.glob("*.pzr")
+    contents = Contents.of_file(file)._replace(blocks=())
+    bridged = folding.bridge(contents._replace(snapshot=b""), contents.snapshot)
+    segment, _ = keeping.keep_calls(file.name, contents, bridged.checkpoint)
+    steps = [call for call in calls_of([as_bundle(segment)]) if call["name"] == "step"]
+    assert 3 <= len(steps) <= 10
+    assert not as_bundle(segment)["units"]["is_counted"].any()

@@ -127,13 +127,13 @@ def add_hours(hours, budget, keep_ns=None):
 
 
 def test_a_long_history_stays_within_its_budget_and_has_something_of_every_hour():
-    segments, bundle = add_hours(45, budget=150_000)
-    assert 100_000 < sum(each.size for each in segments) <= 150_000
+    segments, bundle = add_hours(40, budget=90_000)
+    assert 60_000 < sum(each.size for each in segments) <= 90_000
     assert len(segments) <= 40
     hours = (bundle.wall_spans_ns()[0] - WALL_NS) // HOUR
     counts = np.bincount(hours)
     assert 10 < counts.min() <= counts[:10].mean() < counts[-10:].mean()
-    assert weights_of(bundle).sum() == pytest.approx(45 * MINUTES * EACH_MINUTE, rel=0.3)
+    assert weights_of(bundle).sum() == pytest.approx(40 * MINUTES * EACH_MINUTE, rel=0.3)
 
 
 def test_calls_past_their_age_are_removed():

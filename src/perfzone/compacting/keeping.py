@@ -99,7 +99,8 @@ def _read(
     if until_ns is not None:
         begun = (at for at, block in enumerate(blocks, 1) if 0 < block.begin_ns <= until_ns)
         later = range(max(begun, default=0) + extra_blocks, len(blocks))
-        count = next((at for at in later if blocks[at].begin_ns), len(blocks))
+        # The cursor holds only if this reads at least as far as the last fold did.
+        count = next((at for at in later if blocks[at].begin_ns > cursor.seen_ns), len(blocks))
     folder = _OneFile(contents.with_blocks(blocks[:count]))
     source = Source(file, excerpts={file: None}, shows_task_calls=True, folders=(folder,))
     raw, table = _replay.tabulate(source.reading(file, ignore_progress), None)

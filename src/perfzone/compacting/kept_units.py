@@ -43,7 +43,7 @@ class Cursor(NamedTuple):
 
     until_ns: int = 0  # on those that began by then,
     seen_ns: int = 0  # if they had ended by this time
-    lone_ids: tuple[int, ...] = ()  # the lone calls among them that ended after `until_ns`
+    taken_ids: tuple[int, ...] = ()  # and on these later ones, which were part of their units
 
 
 class Units(NamedTuple):
@@ -122,44 +122,33 @@ class Forest:
         return sizes, is_small & self._has_ended & ~self.is_task_call
 
     @functools.cached_property
-    def heads(self) -> Column:
-        """For each call, the root of the whole unit that it is in, or -1.
-
-        What an earlier fold has taken as a whole is given a root too, so as not to be taken again.
-        """
+    def _is_new(self) -> Mask:
+        """Whether no earlier fold has decided on each call, by itself or as part of a unit."""
         before = self._before
+        was_taken = np.isin(self.ids, before.taken_ids)
+        was_seen = self.ends_ns <= before.seen_ns
+        for at in self._generations:
+            was_taken[at] |= was_taken[self.above[at]] & was_seen[at]
+        is_new: Mask = ~was_taken & ~(was_seen & (self.starts_ns <= before.until_ns))
+        return is_new
+
+    @functools.cached_property
+    def heads(self) -> Column:
+        """For each call, the root of the whole unit that this fold has it in, or -1."""
         _, may_be_whole = self._sizes_and_may_be_whole
-        heads = np.where(
-            (may_be_whole & (self.starts_ns > before.until_ns)) | self._was_whole,
-            np.arange(len(self.ids)),
-            -1,
-        )
+        is_due = (self.starts_ns > self._before.until_ns) & (self.starts_ns <= self._until_ns)
+        heads = np.where(may_be_whole & is_due & self._is_new, np.arange(len(self.ids)), -1)
         for at in self._generations:
             inherited = heads[self.above[at]]
-            was_unseen = self._was_whole[inherited] & (self.ends_ns[at] > before.seen_ns)
-            heads[at] = np.where((inherited >= 0) & ~was_unseen, inherited, heads[at])
+            heads[at] = np.where(inherited >= 0, inherited, heads[at])
         return heads
 
-    @functools.cached_property
-    def _was_whole(self) -> Mask:
-        """A call whose spawner has no row is taken to have gone with that."""
-        before = self._before
-        is_orphan = (self._above_ids >= 0) & (self.above < 0)
-        was_unit = (self.starts_ns <= before.until_ns) & ~self.is_task_call
-        was_unit &= ~np.isin(self.ids, before.lone_ids)
-        was_whole: Mask = (was_unit | is_orphan) & (self.ends_ns <= before.seen_ns)
-        return was_whole
-
-    @functools.cached_property
-    def _is_lone(self) -> Mask:
-        is_decided = self._has_ended & (self.starts_ns <= self._until_ns)
-        is_lone: Mask = is_decided & (self.heads < 0) & ~self.is_task_call
-        return is_lone
-
     def cursor(self) -> Cursor:
-        goes_on = self._is_lone & (self.ends_ns > self._until_ns)
+        is_taken = (self.heads >= 0) | ~self._is_new
+        is_ahead = is_taken & (self.starts_ns > self._until_ns)
         seen_ns = max(self._seen_ns, self._before.seen_ns)
-        return Cursor(self._until_ns, seen_ns, tuple(self.ids[goes_on].tolist()))
+        is_outermost = is_ahead & ~((self.above >= 0) & is_ahead[self.above])
+        return Cursor(self._until_ns, seen_ns, tuple(self.ids[is_outermost].tolist()))
 
     @functools.cached_property
     def cells(self) -> NDArray[np.void]:
@@ -182,12 +171,9 @@ class Forest:
 
     def choose(self) -> Units:
         """The units that are in the sample, in order of start."""
-        before = self._before
-        is_whole = (self.heads == np.arange(len(self.ids))) & ~self._was_whole
-        is_new = (self.starts_ns > before.until_ns) | (self.ends_ns > before.seen_ns)
-        roots = np.flatnonzero(
-            (is_whole & (self.starts_ns <= self._until_ns)) | (self._is_lone & is_new)
-        )
+        is_whole = self.heads == np.arange(len(self.ids))
+        is_due = self._is_new & self._has_ended & (self.starts_ns <= self._until_ns)
+        roots = np.flatnonzero(is_whole | (is_due & (self.heads < 0) & ~self.is_task_call))
         sizes = np.where(is_whole[roots], self._sizes_and_may_be_whole[0][roots], 1)
         levels = self._levels(roots, sizes) if len(roots) else roots
         at = np.flatnonzero(
