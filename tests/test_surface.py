@@ -21,6 +21,7 @@ from perfzone import cli
 from perfzone.analysis.compare.model import Origin
 from perfzone.analysis.frames.rows import FrameRow
 from perfzone.analysis.ranks.model import FrameSpread
+from perfzone.recording.names import SAMPLE_WEIGHT
 
 LISTED = tomllib.loads(Path(__file__).with_name("surface.toml").read_text())
 # JSON objects whose keys are the user's own names.
@@ -161,7 +162,7 @@ def json_keys():
     add_keys(found, "report", handmade_history.as_service(periods).report().as_dict())
     for owner, model in {"compare.origin": Origin, "ranks.frames": FrameSpread}.items():
         found[owner] = set(model.__annotations__)  # which that recording does not give
-    return {**found, "calls()": set(rec.calls().column_names)}
+    return {**found, "calls()": {*rec.calls().column_names, SAMPLE_WEIGHT}}
 
 
 SECTIONS = [python_names, flags, variables, symbols, sizes, json_keys]
