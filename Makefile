@@ -90,7 +90,7 @@ format: $(VENV)/has-check
 # machine_accuracy what test-pmu does.
 bench: install $(VENV)/has-bench $(VENV)/has-test \
 		$(if $(filter slowdown,$(BENCHMARKS)),$(VENV)/has-extras) \
-		$(if $(filter request_share service_accuracy,$(BENCHMARKS)),$(VENV)/has-services) \
+		$(if $(filter request_share service_accuracy soak,$(BENCHMARKS)),$(VENV)/has-services) \
 		$(if $(filter zone_instructions machine_accuracy,$(BENCHMARKS)),build/arm64/ready)
 	@$(foreach python,$(OTHER_PYTHONS),$(MAKE) --no-print-directory install PYTHON=$(python) \
 		VENV=$(call venv_for,$(python)) || exit;)
