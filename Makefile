@@ -15,6 +15,7 @@ PUBLIC_API_ONLY ?= OFF
 PYTEST_ARGS ?=
 FUZZ_SECONDS ?= 600
 BENCHMARKS ?= overhead native_zone scale stalls slowdown service_share request_share spans counters \
+	soak compactor_costs \
 	task_costs explain_speed explain_accuracy machine_accuracy line_accuracy service_accuracy blame_server \
 	real_slowdowns sampler_overhead torn_stacks native_frames frames export_speed many_ranks \
 	history_speed page_speed zone_instructions cpython_suite sleeping_calls machine_notes memory \
