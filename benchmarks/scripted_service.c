@@ -91,7 +91,7 @@ static void take_sample(struct place place, bool is_unchanged)
     pz_samples_add(samples, &sample, is_unchanged);
     if (next_tick_ns >= next_flush_ns) {
         pz_samples_flush(samples, next_tick_ns);
-        next_flush_ns = next_tick_ns + SECOND / 2;
+        next_flush_ns = next_tick_ns + 2 * SECOND;
     }
     next_tick_ns += (int64_t)((double)tick_ns * (0.9 + 0.2 * drand48()));
 }

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 from explaining import OFF_CPU, SWITCHES
-from handmade_history import MINUTE, MS, Process
+from handmade_history import MINUTE, MS, Process, fold_at, service
 from handmade_service import WALL_NS
 from handmade_stacks import Samples
 from keeping_calls import KeepingService, keep_at, samples_beside
@@ -109,8 +109,8 @@ def test_the_whole_history_leads_to_the_incident(incident):
 
 @pytest.mark.parametrize("is_over", [False, True])
 def test_what_the_sample_favours_is_no_cause(is_over):
-    service = aged(*shop(lambda rng, *_: rng.random() < 0.02), share=0.1, is_over=is_over)
-    found, causes, _ = findings(service.load())
+    aged_service = aged(*shop(lambda rng, *_: rng.random() < 0.02), share=0.1, is_over=is_over)
+    found, causes, _ = findings(aged_service.load())
     assert causes == {("child", STOCK)}
     assert not found["patterns"]
 
@@ -126,12 +126,12 @@ def test_slow_calls_whose_insides_are_gone_get_no_breakdown(monkeypatch):
             thread.call("query", now_ns, now_ns := now_ns + MS)
         thread.call("render", now_ns, now_ns := now_ns + MS * (4 if number % 80 == 9 else 1))
         thread.end(now_ns)
-    service = KeepingService(*keep_at(process.contents("rec/process.pzr"), [None]))
-    found, causes, _ = findings(service.load())
+    aged_service = KeepingService(*keep_at(process.contents("rec/process.pzr"), [None]))
+    found, causes, _ = findings(aged_service.load())
     assert found["tail"]["extra_ns"] > 20 * MS
     assert not causes
 
-    close_up = read_close_up(service.source(), None, Choice())
+    close_up = read_close_up(aged_service.source(), None, Choice())
     assert any("much of what ran inside it" in note for note in close_up.notes)
 
 
@@ -149,3 +149,10 @@ def test_a_table_of_old_calls_has_their_weights_and_a_warning(incident):
         table = incident.load().calls("request", since=at(4), until=at(8))
     assert len(table) < EACH_MINUTE
     assert sum(table["sample_weight"].to_pylist()) == pytest.approx(4 * EACH_MINUTE, rel=0.2)
+
+
+def test_a_history_that_has_kept_no_call_says_so():
+    periods, _ = fold_at(service(0, count=30).contents("rec/process.pzr"), [None])
+    found, causes, _ = findings(KeepingService([], periods).load())
+    assert (found["calls"], causes) == (0, set())
+    assert any("only their totals" in note for note in found["notes"])

@@ -14,6 +14,7 @@ import numpy as np
 
 from perfzone._base.service_names import REQUEST, ROUTE, STATUS, TASK, TASK_NAME
 from perfzone._base.units import parse_share
+from perfzone.analysis.choice import with_period
 from perfzone.analysis.explain import verdict
 from perfzone.analysis.explain.breakdown import Breakdown, break_down
 from perfzone.analysis.explain.callers import join_lines
@@ -45,6 +46,7 @@ from perfzone.analysis.explain.spells import with_slow_spells
 from perfzone.analysis.explain.suggestions import Measured, suggest
 from perfzone.analysis.explain.tail import CloseLook, Split, Tested, is_negligible, split_calls
 from perfzone.analysis.grouping import Slicing
+from perfzone.analysis.history_notes import describe_cut
 from perfzone.analysis.lines.contrast import rank_lines
 from perfzone.analysis.lines.model import Lines
 from perfzone.analysis.lines.wording import short_path
@@ -66,6 +68,7 @@ from perfzone.queries.timelines import read_timeline
 from perfzone.queries.zone_calls import ZoneReader, is_large
 from perfzone.recording.critical_path import CLIENT_ZONES
 from perfzone.recording.directory import Progress, Source, ignore_progress
+from perfzone.recording.kept.old_calls import has_old_calls
 from perfzone.recording.machine import Machine
 from perfzone.recording.process import Process
 from perfzone.recording.summary import read_history, read_summary
@@ -123,11 +126,16 @@ def explain(source: Source, request: Request, progress: Progress = ignore_progre
     )
     reading = reader.read(zone, lambda done: progress((1 + 2 * done) / 4))
     explained = explain_zone(Background(source, profile), machines, zone, reading, request)
-    # A sample can miss a short incident in a long history, but the totals by minute cannot.
     history = read_history(recent)
-    if history and (picked := pick(recent, history, request.slicing.choice, None, ignore_progress)):
-        return with_slow_spells(explained, read_timeline(picked, zone))
-    return explained
+    if not history:
+        return explained
+    choice = with_period(request.slicing.choice, recent)
+    cut = describe_cut(history, choice.period.span if choice.period else None)
+    if cut and not has_old_calls(source):
+        explained = replace(explained, notes=(*explained.notes, f"{cut[0].upper()}{cut[1:]}."))
+    # A sample can miss a short incident in a long history, but the totals by minute cannot.
+    picked = pick(recent, history, choice, None, ignore_progress)
+    return with_slow_spells(explained, read_timeline(picked, zone)) if picked else explained
 
 
 def explain_zone(

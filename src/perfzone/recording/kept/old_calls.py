@@ -46,8 +46,10 @@ class _Old(NamedTuple):
 
 
 def with_old_calls(source: Source, span: Span | None, texts: Sequence[str] = ()) -> Source:
-    """Adds those of a span of the wall clock's time, or of all time. If they are too many to hold,
-    they are thinned further, though last of all those that have a tag with one of the `texts`."""
+    """Adds those of a span of the wall clock's time, or of all time.
+
+    Too many are thinned further, and last of all those that have a tag with one of the `texts`.
+    """
     with_history = [folder for folder in source.folders if folder.kept_calls()]
     if not with_history or has_old_calls(source):
         return source
@@ -71,8 +73,10 @@ def is_thinned_for_reading(source: Source) -> bool:
 def sample_weights(
     source: Source, process: Process, call_ids: Column, starts_ns: Column
 ) -> NDArray[np.float64]:
-    """How many calls each of a process's stands for. That is 1 for a recent one, and 0 for an old
-    one that is outside the sample, as when the block of a quiet thread still has it."""
+    """How many calls each of a process's stands for, which is 1 for a recent one.
+
+    It is 0 for an old one outside the sample, such as the block of a quiet thread may still have.
+    """
     weights = np.ones(len(call_ids))
     at = np.flatnonzero(starts_ns <= (process.snapshot.until_ns if process.snapshot else -1))
     weights[at] = 0
@@ -106,14 +110,12 @@ class OldCallsFolder(Folder):
     def _join_calls(self, bundle: Bundle, paths: Sequence[Path]) -> Iterator[_Old]:
         present = set(self._inner.files())
         bases = [
-            _as_contents(self._inner.calls(path))
-            if path in present
-            else _contents_of_gone(bundle, number)
+            self._inner.contents(path) if path in present else _contents_of_gone(bundle, number)
             for number, path in enumerate(paths)
         ]
         calls = bundle["calls"]
-        processes = bundle["units"]["process"][calls["unit"]]
         units = bundle["units"]
+        processes = units["process"][calls["unit"]]
         weights = (units["is_counted"] / thinning.chances_at(units["level"]))[calls["unit"]]
         order = np.lexsort((calls["call_id"], processes))
         by_process = np.split(order, np.searchsorted(processes[order], np.arange(1, len(paths))))
@@ -203,10 +205,6 @@ class OldCallsFolder(Folder):
 
     def as_it_stands(self) -> Folder:
         return self._inner.as_it_stands()
-
-
-def _as_contents(calls: bytes | Contents) -> Contents:
-    return Contents.of_file(Path(os.fsdecode(calls))) if isinstance(calls, bytes) else calls
 
 
 def _as_joined(file: File, path: Path) -> JoinedSamples:
