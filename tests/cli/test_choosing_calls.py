@@ -20,7 +20,10 @@ from jobs import write_job
 import perfzone as pz
 from perfzone._base.wall_times import as_ns, wall_time
 from perfzone.analysis.choice import Choice
-from perfzone.queries.recent import read_now_and_before
+from perfzone.analysis.delta import Reading
+from perfzone.queries.narrowing import narrow
+from perfzone.queries.recent import read_lately
+from perfzone.recording.summary import read_summary
 
 SECOND = 1000 * MS
 START = datetime(2026, 12, 31, 23, 59, 50, tzinfo=UTC)
@@ -263,12 +266,13 @@ def test_top(service):
     assert "30 calls" in lines[0]
     assert lines[4].split()[:2] == ["request", "2"]  # calls a second
 
-    choice = Choice.of("status=500")
-    summaries = read_now_and_before(service._source, choice, as_ns(START) + 9 * SECOND)
+    source = narrow(service._source, Choice.of("status=500"))
+    now = Reading(read_summary(source, False), 0, as_ns(START) + 30 * SECOND)
+    summaries = now.summary, read_lately(source, now, 21 * SECOND, "").summary
     calls = [
         sum(node["calls"] for _, nodes in each.processes for node in nodes) for each in summaries
     ]
-    assert calls == [30, 18]
+    assert calls == [30, 12]
 
 
 def test_top_shows_a_stuck_call_that_has_no_tags_yet_with_its_time():

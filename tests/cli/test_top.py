@@ -14,35 +14,38 @@ import pytest
 from handmade import File
 from handmade_stacks import Samples
 from helpers import MS, PERFZONE, ROOT, STACKS, error_line, perfzone, run, script, wait_for
-from released import unpacked
+from service_directory import Service, names, recent_tier_of, step
 
 import perfzone as pz
 from perfzone._marks import PUBLIC_API_ONLY
-from perfzone.analysis.delta import Reading, delta_since
+from perfzone.analysis.choice import EVERY_CALL
+from perfzone.analysis.delta import Reading, delta_of
 from perfzone.queries.open_calls import with_places
+from perfzone.queries.recent import read_lately
+from perfzone.queries.windows import open_window
 from perfzone.recording.summary import read_summary
 from perfzone.render.top import View, screen
 
 
-def test_the_figures_are_those_of_the_calls_between_two_readings():
-    def read(at_ns):
-        summary = read_summary(file.load()._source, False)
-        for process, _ in summary.processes:
-            vars(process)["state"] = "running"
-        return Reading(summary, at_ns, 0)
+def test_the_figures_are_those_of_the_calls_that_ended_in_the_window():
+    def read(at_ns, window_ns):
+        source = file.load()._source
+        now = Reading(read_summary(source, False), at_ns, 10**18)
+        ((process, _),) = now.summary.processes
+        vars(process)["state"] = "running"
+        return delta_of(now, read_lately(source, now, window_ns, process.host), process.host)
 
     file = File()
     thread = file.thread(name="worker")
     thread.begin("main", MS)
     thread.call("old", 2 * MS, 3 * MS)
     thread.call("step", 3 * MS, 900 * MS)
-    before = read(1000 * MS)
     for start in range(1000, 1500, 10):
         thread.begin("step", start * MS)
         thread.count(1, 3)
         thread.end((start + 2) * MS)
     thread.begin("stuck", 1600 * MS)
-    found = delta_since(read(3000 * MS), before, "")
+    found = read(3000 * MS, 2000 * MS)
 
     nodes = {node.name: node for node in found.profile.flat}
     assert ("old" in nodes, nodes["main"].calls, found.all_calls) == (False, 0, 52)
@@ -53,15 +56,57 @@ def test_the_figures_are_those_of_the_calls_between_two_readings():
     )
     (call,) = found.open_calls
     assert (call.thread, call.zones, call.age_ns) == ("worker", ("main", "stuck"), 1400 * MS)
+    assert found.shortfall is None
+
+    # A call that began before the window belongs to it all the same.
+    step = next(node for node in read(3000 * MS, 2500 * MS).profile.flat if node.name == "step")
+    assert (step.calls, step.max_ns) == (51, 897 * MS)
+    longer = read(3000 * MS, 30_000 * MS)
+    assert (longer.span_ns, longer.profile.calls) == (3000 * MS, 52)
+    assert "began only then" in longer.shortfall
 
 
-def test_an_idle_interval_at_the_size_limit_has_no_calls():
-    summary = read_summary(unpacked(1)._source, False)
-    assert any(process.snapshot for process, _ in summary.processes)
-    for process, _ in summary.processes:
-        vars(process)["state"] = "running"
-    idle = delta_since(Reading(summary, 2000 * MS, 0), Reading(summary, 1000 * MS, 0), "")
-    assert (idle.profile.calls, idle.profile.retained_calls) == (0, 0)
+def test_once_with_a_window_answers_from_what_is_recorded_and_says_if_that_is_less():
+    def top(window):
+        # It would outlast the test if it waited for its interval or its window.
+        text = perfzone("top", "rec", "--once", "--window", window, "--interval", "1h").stdout
+        return " ".join(text.split())
+
+    with Service() as service:
+        (service.path / "perfzone.run").write_text("run=test\n")
+        worker = service.worker().serve("/a", 10)
+        assert all(words in top("1h") for words in ("request", "the recording began only then"))
+        text = wait_for(lambda: "request" not in (text := top("20ms")) and text)
+        assert "in the last 20.0ms" in text
+        assert "covers only" not in text
+        worker.serve("/a", 600)
+        assert "as the size limit has kept only the totals" in top("1h")
+        (service.path / "perfzone.run").write_text("run=test\nservice=1\n")
+        step(service.path)
+        assert "as earlier calls are in the history" in top("1h")
+
+
+def test_it_follows_a_service_whose_workers_leave_and_are_folded():
+    def requests():
+        window.read()
+        delta = delta_of(window.now, window.lately, "")
+        calls = {node.name: node.calls for node in delta.profile.flat}
+        return calls.get("request", 0), delta.is_whole_run
+
+    with Service() as service:
+        staying, leaving = service.worker().serve("/a", 600), service.worker().serve("/a", 50)
+        window = open_window(pz.load(service.path)._source, EVERY_CALL, None, looks_back=False)
+        assert requests() == (650, True)
+        assert requests() == (0, False)
+        staying.serve("/a", 100)
+        leaving.serve("/a", 7).exit()
+        with recent_tier_of(files=1, size=1):
+            for _ in range(3):
+                step(service.path)
+        assert len(names(service.path, "*.pzr")) == 1
+        assert requests() == (107, False)
+        staying.exit()
+        assert requests() == (757, True)
 
 
 def test_an_open_call_is_placed_only_by_a_recent_sample_from_within_it():
@@ -82,7 +127,7 @@ def test_an_open_call_is_placed_only_by_a_recent_sample_from_within_it():
     source = samples.source()
     summary = read_summary(source, False)
     vars(summary.processes[0][0])["state"] = "running"
-    found = with_places(delta_since(Reading(summary, 10_000 * MS, 0), None, ""), source)
+    found = with_places(delta_of(Reading(summary, 10_000 * MS, 0), None, ""), source)
 
     assert [calls.thread for calls in found.open_calls if calls.state] == ["stuck"]
     lines = [line.plain for line in screen("rec", found, View("total", False), 80, 24)]

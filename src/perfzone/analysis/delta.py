@@ -1,14 +1,10 @@
-"""What a running recording did recently: the difference between two readings of its totals.
-
-`perfzone top` shows this. Subtracting one reading's totals and histograms from a later one's leaves
-the totals of the calls that ended in between, and an ordinary report is built from those.
-"""
+"""What a running recording did lately, and what it is in the middle of, as `top` shows them."""
 
 from __future__ import annotations
 
 import collections
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from perfzone._base.wall_times import Span
@@ -20,16 +16,7 @@ from perfzone.recording.process import OpenCall, Process
 from perfzone.recording.summary import Summary
 
 if TYPE_CHECKING:
-    from perfzone._replay import RawNode
     from perfzone.recording.stacks import State
-
-# The fields of a RawNode that only grow, and so can be subtracted.
-_CUMULATIVE_FIELDS = (
-    *("calls", "errors", "cancelled", "unseen", "broken"),
-    *("total_ns", "self_ns", "active_ns", "yielded_ns", "stall_ns"),
-)
-_NO_PARENT = -1
-_NO_MINIMUM_NS = 2**63  # the minimum of no calls, which is above any real duration
 
 
 @dataclass(frozen=True)
@@ -39,6 +26,14 @@ class Reading:
     summary: Summary
     monotonic_ns: int
     wall_ns: int
+
+
+class Lately(NamedTuple):
+    """The calls that ended in the time just before a reading."""
+
+    summary: Summary
+    span_ns: int
+    shortfall: str | None = None  # a clause on why that is less time than was asked for
 
 
 class Owner(NamedTuple):
@@ -70,6 +65,7 @@ class Delta:
     span_ns: int
     recorded_ns: int | None  # the part of it that was not paused, if all processes agree on that
     is_whole_run: bool
+    shortfall: str | None
     all_calls: int  # since the recording began
     running_processes: int
     open_calls: list[OpenCalls]  # the oldest first
@@ -87,99 +83,47 @@ class Delta:
         return value / node.calls
 
 
-def delta_since(now: Reading, before: Reading | None, host: str) -> Delta:
-    """What happened between two readings that were taken on `host`.
+def delta_of(now: Reading, lately: Lately | None, host: str) -> Delta:
+    """`host` is the one on which the reading was taken.
 
-    If there is no earlier reading, or no process is still running, this covers the whole run.
-    With --since or --until, it covers their span.
+    Without `lately`, or if no process is still running, this covers the whole run. With --since or
+    --until, it covers their span.
     """
     processes = [process for process, _ in now.summary.processes]
     running = [process for process in processes if process.state == "running"]
-    whole_run = build_profile(now.summary)
+    profile = whole_run = build_profile(now.summary)
+    from_ns = wall_origin_ns(processes, now.summary.window[0])
+    if history := now.summary.history:
+        from_ns = min(from_ns or now.wall_ns, history.coverage.span.from_ns)
+    shortfall = None
     if not running or whole_run.span:
-        profile = whole_run
-        from_ns = wall_origin_ns(processes, now.summary.window[0])
         span = whole_run.span or Span(from_ns, from_ns + whole_run.duration_ns)
-    elif not before:
-        profile = whole_run
-        span = Span(min(process.start_wall_ns for process in processes), now.wall_ns)
+    elif not lately:
+        span = Span(from_ns, now.wall_ns)
     else:
-        profile = build_profile(_subtract_summary(now.summary, before.summary))
-        span = Span(now.wall_ns - (now.monotonic_ns - before.monotonic_ns), now.wall_ns)
+        profile = build_profile(lately.summary)
+        span = Span(now.wall_ns - lately.span_ns, now.wall_ns)
+        shortfall = lately.shortfall
 
     wall_shifts_ns = shifts_to_wall_clock(processes)
     open_calls: list[OpenCalls] = []
     for process in running:
         label = process_label(process, with_host=len({boot.host for boot in wall_shifts_ns}) > 1)
-        now_ns = _time_on_own_clock_ns(process, now, host)
+        now_ns = time_on_own_clock_ns(process, now, host)
         open_calls += _open_calls(process, label, now_ns, wall_shifts_ns[process.boot])
     return Delta(
         profile=profile,
         span_ns=span.length_ns,
         recorded_ns=now.summary.pauses.recorded_ns(span),
         is_whole_run=profile is whole_run,
+        shortfall=shortfall,
         all_calls=whole_run.calls,
         running_processes=len(running),
         open_calls=sorted(open_calls, key=lambda calls: -calls.age_ns),
     )
 
 
-def _subtract_summary(summary: Summary, earlier: Summary) -> Summary:
-    earlier_nodes = {process.file: nodes for process, nodes in earlier.processes}
-    differences = [
-        (process, _subtract_tree(nodes, earlier_nodes.get(process.file, [])))
-        for process, nodes in summary.processes
-    ]
-    return replace(summary, processes=differences, later_passes=[], history=None)
-
-
-def _subtract_tree(nodes: list[RawNode], earlier: list[RawNode]) -> list[RawNode]:
-    """Subtract from each node the earlier one with the same path, if there is one."""
-    earlier_by_key = {_path_key(node, node["parent"]): index for index, node in enumerate(earlier)}
-    # A parent comes before its children, so its match has been found by the time they need it.
-    matches: dict[int, int | None] = {_NO_PARENT: _NO_PARENT}
-    differences = []
-    for index, node in enumerate(nodes):
-        match = earlier_by_key.get(_path_key(node, matches[node["parent"]]))
-        matches[index] = match
-        differences.append(node if match is None else _subtract_node(node, earlier[match]))
-    return differences
-
-
-def _path_key(node: RawNode, parent: int | None) -> tuple[int | None, int, bool]:
-    """A node is identified by its parent, its zone and `spawned`, and a root by its thread."""
-    is_root = node["parent"] < 0
-    return parent, (node["thread"] if is_root else node["zone"]), node["spawned"]
-
-
-def _subtract_node(node: RawNode, earlier: RawNode) -> RawNode:
-    result = node.copy()
-    for key in _CUMULATIVE_FIELDS:
-        result[key] = max(node[key] - earlier[key], 0)  # type: ignore[literal-required]
-    histogram = collections.Counter(node["histogram"]) - collections.Counter(earlier["histogram"])
-    result["histogram"] = dict(histogram)
-    result["calls"] = histogram.total()
-    # Extremes cannot be subtracted, so they come from the buckets that still hold calls.
-    result["min_ns"] = max(min(histogram, default=_NO_MINIMUM_NS), node["min_ns"])
-    result["max_ns"] = min(max(histogram, default=0), node["max_ns"])
-    result["events"] = [
-        _subtract_event(new, old)
-        for new, old in zip(node["events"], earlier["events"], strict=True)
-    ]
-    return result
-
-
-def _subtract_event(new: tuple[int, int, int], old: tuple[int, int, int]) -> tuple[int, int, int]:
-    total, missing_calls, nonzero_calls = new
-    old_total, old_missing_calls, old_nonzero_calls = old
-    return (
-        max(total - old_total, 0),
-        max(missing_calls - old_missing_calls, 0),
-        max(nonzero_calls - old_nonzero_calls, 0),
-    )
-
-
-def _time_on_own_clock_ns(process: Process, now: Reading, host: str) -> int:
+def time_on_own_clock_ns(process: Process, now: Reading, host: str) -> int:
     """When the reading was taken, on the process's clock."""
     if process.host == host:
         now_ns = now.monotonic_ns

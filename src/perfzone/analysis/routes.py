@@ -61,7 +61,7 @@ def build_route_table(zone: str, raws: Sequence[RawRoute], has_queries: bool) ->
         return None
     parts: defaultdict[tuple[str, str | None], list[Route]] = defaultdict(list)
     for raw in raws:
-        route = _route(zone, raw, has_queries)
+        route = as_route(zone, raw, has_queries)
         if route.durations.calls:
             parts[route.name, route.method].append(route)
     routes = [_merged(name, method, same) for (name, method), same in parts.items()]
@@ -74,7 +74,7 @@ def overflow_name(zone: str) -> str:
     return f"(other {DETAIL_TAGS[zone]}s)"
 
 
-def _route(zone: str, raw: RawRoute, has_queries: bool) -> Route:
+def as_route(zone: str, raw: RawRoute, has_queries: bool) -> Route:
     unnamed = overflow_name(zone) if raw["is_overflow"] else f"(no {DETAIL_TAGS[zone]})"
     return Route(
         name=decode(raw["name"]) or unnamed,

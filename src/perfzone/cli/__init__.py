@@ -31,6 +31,7 @@ _COMMANDS = {
     "frames": "Show the average frame, and what grew in the slowest.",
     "ranks": "Show the imbalance between processes, and which one the others wait for.",
     "top": "Watch a running recording: rates, percentiles, counters, and the calls now open.",
+    "serve": "Give Prometheus histograms and counters for each zone and route.",
     "export": "Write the calls for other tools: as a table, a timeline or a tree.",
     "pack": "Write a recording as one compressed file, which every reading command opens.",
     "check": "Test rules on a recording.",

@@ -1,6 +1,5 @@
 """`perfzone top`: watches a running recording, by reading its totals again and again."""
 
-import collections
 import contextlib
 import os
 import select
@@ -10,7 +9,6 @@ import termios
 import time
 import tty
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from rich.console import Console
@@ -18,18 +16,16 @@ from rich.live import Live
 from rich.text import Text
 
 from perfzone._base.units import SECOND_NS, parse_time
-from perfzone.analysis.choice import Choice
-from perfzone.analysis.delta import Delta, Reading, delta_since
+from perfzone.analysis.delta import Delta, delta_of
 from perfzone.analysis.selection import Selection
 from perfzone.cli.support.choice_flags import NO_FLAGS, ChoiceFlags
 from perfzone.cli.support.terminal import UsageError, find_recording, for_encoding, show
-from perfzone.queries.narrowing import narrow
-from perfzone.recording.directory import Source
+from perfzone.queries.windows import Window, open_window
 from perfzone.recording.stack_files import has_stacks
-from perfzone.recording.summary import Summary, read_summary
 from perfzone.render.table import WIDTH
 from perfzone.render.top import View, screen
 
+_DEFAULT_WINDOW = "5s"
 _SORT_CYCLE = ("total", "self", "calls", "p99", "max", "name")  # what the key s steps through
 # After a reading, it rests this many times as long as the reading took. Watching therefore takes
 # a fifth of a core at most.
@@ -43,7 +39,7 @@ _STDIN = 0
 def top(
     *recordings: Path,
     interval: str = "1s",
-    window: str = "5s",
+    window: str | None = None,
     flat: bool = False,
     sort: str = "total",
     once: bool = False,
@@ -58,17 +54,26 @@ def top(
     interval
         Between readings. A large recording is read less often.
     window
-        The figures cover the calls that ended in this much time.
+        The figures cover the calls that ended in this much time. Default: 5s.
     flat
         One row for each zone.
     sort
         total, self, calls, p50, p99, max, name, or an event.
     once
-        Print one interval's figures and exit, as it does in a pipe.
+        Print the figures and exit, as it does in a pipe. With --window they come at once from what
+        is recorded. Otherwise it watches for one interval.
     """
     interval_seconds = _parse_time_option("--interval", interval) / 1e9
-    window_ns = _parse_time_option("--window", window)
-    watcher = _Watcher(find_recording(recordings), choosing.choice(), interval_seconds, window_ns)
+    window_ns = _parse_time_option("--window", _DEFAULT_WINDOW if window is None else window)
+    is_interactive = not once and sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+    looks_back = window is not None and not is_interactive
+    length_ns = window_ns if is_interactive or looks_back else None
+    watcher = _Watcher(
+        open_window(
+            find_recording(recordings), choosing.choice(), length_ns, looks_back=looks_back
+        ),
+        interval_seconds,
+    )
     view = View(sort, flat)
     try:
         watcher.read()
@@ -76,10 +81,10 @@ def top(
         Selection(sort=sort).apply(watcher.delta.profile)
     except ValueError as error:
         raise UsageError(error) from None
-    if not once and sys.stdout.isatty() and os.environ.get("TERM") != "dumb":
+    if is_interactive:
         _interact(watcher, view)
         return
-    if watcher.delta.running_processes:
+    if watcher.delta.running_processes and not looks_back:
         time.sleep(interval_seconds)
         watcher.read()
     show(screen(watcher.name, watcher.delta, view, WIDTH, None), sys.stdout)
@@ -93,59 +98,32 @@ def _parse_time_option(option: str, text: str) -> int:
 
 
 class _Watcher:
-    """Keeps the readings of a sliding window, and the difference between its two ends."""
+    """Keeps `delta` up to date, and says when the next reading is due."""
 
     delta: Delta  # set by the first call of read()
 
-    def __init__(
-        self, source: Source, choice: Choice, interval_seconds: float, window_ns: int
-    ) -> None:
-        self._source = source
-        self._choice = choice
+    def __init__(self, window: Window, interval_seconds: float) -> None:
+        self._window = window
         self._interval_seconds = interval_seconds
-        self._window_ns = window_ns
-        self._readings: collections.deque[Reading] = collections.deque()
-        self.name = source.path.name
+        self.name = window.source.path.name
         self.next_read_time = 0.0  # by time.monotonic()
 
     def read(self, *, whole_run: bool = False) -> None:
-        """Take a new reading, update `delta`, and schedule the next."""
-        readings = self._readings
-        start_ns = time.monotonic_ns()
-        wall_ns = time.time_ns()
-        # The oldest reading goes once the one after it is old enough to span the window.
-        while len(readings) > 1 and start_ns - readings[1].monotonic_ns >= self._window_ns:
-            readings.popleft()
-        try:
-            readings.append(Reading(self._read_totals(), start_ns, wall_ns))
-        except ValueError:
-            # The size limit has dropped the last call with the wanted value. Another may come.
-            if not readings or not self._choice:
-                raise
+        start = time.monotonic()
+        self._window.read()
         self.update_delta(whole_run=whole_run)
-
         now = time.monotonic()
-        seconds_taken = now - start_ns / 1e9
-        self.next_read_time = now + max(self._interval_seconds, _REST_FACTOR * seconds_taken)
-
-    def _read_totals(self) -> Summary:
-        readings, choice = self._readings, self._choice
-        if not readings or not choice.where or choice.has_times:
-            return read_summary(narrow(self._source, choice), by_thread=False)
-        from perfzone.queries.recent import read_now_and_before  # This loads NumPy and PyArrow.
-
-        now, before = read_now_and_before(self._source, choice, readings[0].wall_ns)
-        readings[0] = replace(readings[0], summary=before)
-        return now
+        self.next_read_time = now + max(self._interval_seconds, _REST_FACTOR * (now - start))
 
     def update_delta(self, *, whole_run: bool) -> None:
-        before = None if whole_run or len(self._readings) < 2 else self._readings[0]
-        self.delta = delta_since(self._readings[-1], before, os.uname().nodename)
-        if self.delta.open_calls and has_stacks(self._source):
+        window = self._window
+        lately = None if whole_run else window.lately
+        self.delta = delta_of(window.now, lately, os.uname().nodename)
+        if self.delta.open_calls and has_stacks(window.source):
             # This is imported late because it loads NumPy, which is needed only for samples.
             from perfzone.queries.open_calls import with_places
 
-            self.delta = with_places(self.delta, self._source)
+            self.delta = with_places(self.delta, window.source)
 
 
 def _interact(watcher: _Watcher, view: View) -> None:

@@ -7,6 +7,7 @@ fields of these tuples by their order.
 from __future__ import annotations
 
 import functools
+import struct
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +15,13 @@ from typing import NamedTuple
 from perfzone import _replay
 
 BLOCK_BYTES = 1 << 16
+
+_SNAPSHOT_COPIES = struct.Struct("<8xQ")  # This offset is that of native/format/format.h.
+
+
+def copies_covered(snapshot: bytes) -> int:
+    """The last ordinal that a snapshot stands for."""
+    return _SNAPSHOT_COPIES.unpack_from(snapshot)[0] if snapshot else 0
 
 
 class Block(NamedTuple):

@@ -250,7 +250,7 @@ def read_each(
     Raises RecordingError if a file is of a newer format, or if none of the files can be read.
     """
     _marks.flush()  # this very process may be recording into one of the files
-    files, faults = _take_inventory(source)
+    files, faults = take_inventory(source)
     results, unreadable = read_files(source, files, read, progress)
     remarks = source.survey_samples().warnings if source.excerpts is None else []
     return results, [*unreadable, *faults, *map(Remark, remarks)]
@@ -266,7 +266,7 @@ def _identify_all(source: Source, folder: Folder) -> inventory.Found:
     return found
 
 
-def _take_inventory(source: Source) -> tuple[list[Path], list[str]]:
+def take_inventory(source: Source) -> tuple[list[Path], list[str]]:
     """The files to read, and warnings. Whoever asks for some of the files needs no others."""
     if source.excerpts is not None or source.is_one_file():
         return source.files(), []

@@ -13,11 +13,11 @@ import stat
 import struct
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import BinaryIO, Self
 
-from perfzone.recording.contents import Contents
+from perfzone.recording.contents import Contents, copies_covered
 
 DROPBOXES = ".dropbox-*"  # This is the name in native/format.
 FLOCK = struct.Struct("hhqqi4x")
@@ -171,6 +171,19 @@ class Folder:
         calls = self.calls(file)
         return calls if isinstance(calls, Contents) else Contents.of_file(file)
 
+    def contents_after(self, file: Path, snapshot: bytes) -> Contents:
+        """The same, going on from a snapshot of that process, unless the file has a later one."""
+        contents = self.contents(file)
+        through = copies_covered(snapshot)
+        if not through or through < copies_covered(contents.snapshot):
+            return contents
+        blocks = tuple(block for block in contents.blocks if not 0 < block.ordinal <= through)
+        return contents._replace(snapshot=snapshot, blocks=blocks)
+
+    def checkpoint(self, file: Path) -> bytes:
+        """The snapshot of those of a file's calls that are in the history, or nothing."""
+        return b""
+
     def size(self, file: Path) -> int:
         """How much there is to read, in bytes that are not compressed."""
         return file.stat().st_size
@@ -197,6 +210,10 @@ class Folder:
     def history(self) -> Sequence[File]:
         """The segments that have a service's totals by period."""
         return ()
+
+    def history_by_name(self) -> Mapping[str, File | None]:
+        """The same, with None for one that is missing. A name always means the same bytes."""
+        return {}
 
     def kept_calls(self) -> Sequence[File]:
         """The segments that have the calls which a service has kept from those periods."""

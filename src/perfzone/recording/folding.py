@@ -27,19 +27,18 @@ from perfzone.recording.period_totals import (
     MINUTE_NS,
     OTHER_VALUES,
     Legend,
-    Numbering,
     Period,
     RouteKey,
     Step,
     Subject,
     ZonePath,
-    add_up,
     as_other_routes,
+    subtract,
 )
 from perfzone.recording.process import Process, describe
 
 if TYPE_CHECKING:
-    from perfzone._replay import RawFold, RawProcess
+    from perfzone._replay import RawFold, RawNode, RawProcess
 
 DEFAULT_TAGS = DETAIL_TAGS[REQUEST], DETAIL_TAGS[TASK]
 
@@ -59,14 +58,31 @@ class Folded(NamedTuple):
     open_minutes: Sequence[int] = ()  # since the epoch, of the calls that outlast all the blocks
 
 
-def advance(contents: Contents, through: int) -> Contents:
+def advance(contents: Contents, through: int | None) -> Contents:
     """The same calls, with those of the blocks up to that ordinal added to the snapshot's totals.
 
     Those are the totals by path and by route since the process began, even if it had a checkpoint.
+    With None it takes the unfilled blocks too, so the result is one that nothing can go on from.
     """
-    taken, rest = _split(contents.blocks, through)
-    _, raw = _replay.advance(contents.with_blocks(taken), through)
-    return contents._replace(snapshot=raw["snapshot"], blocks=tuple(rest))
+    taken, rest = (contents.blocks, []) if through is None else _split(contents.blocks, through)
+    raw_process, raw = _replay.advance(contents.with_blocks(taken), through or 0)
+    is_damaged = raw_process["damaged"]
+    return contents._replace(snapshot=raw["snapshot"], blocks=tuple(rest), is_damaged=is_damaged)
+
+
+def totals_of_snapshot(contents: Contents) -> Period:
+    """Those since the process began, as a period whose times mean nothing."""
+    raw_process, raw = _replay.cumulative(contents._replace(blocks=()))
+    legend = _legend(raw_process, describe(Path(), raw_process), raw, DEFAULT_TAGS)
+    return Period(Span(0, 0), 1, legend, b"".join(rows for _, rows in raw["minutes"]), {})
+
+
+def paths_of_nodes(raw: RawProcess, process: Process, nodes: Sequence[RawNode]) -> list[ZonePath]:
+    places = [
+        (node["parent"], node["thread"], node["zone"], node["spawned"], node["repeats"])
+        for node in nodes
+    ]
+    return _paths(raw, process, places)
 
 
 def fold(contents: Contents, through: int | None, by: str | None = None) -> Folded:
@@ -133,21 +149,7 @@ def bridge(contents: Contents, snapshot: bytes) -> Folded:
         rows = b"".join(rows for _, rows in raw["minutes"])
         return Period(span, minutes, _legend(raw_process, process, raw, DEFAULT_TAGS), rows, {})
 
-    earlier, later = as_period(before), as_period(after)
-    known = set(later.legend.subjects)
-
-    def if_known(subject: Subject) -> Subject | None:
-        return subject if subject in known else None
-
-    def if_overflowed(subject: Subject) -> Subject | None:
-        """The recorder has room for fewer routes than a checkpoint."""
-        if isinstance(subject, ZonePath) or subject in known:
-            return None
-        return as_other_routes(subject)
-
-    totals = add_up([later])
-    for numbering in Numbering(subjects=if_known), Numbering(lambda _: (), if_overflowed):
-        totals.remove(add_up([earlier], numbering).period())
+    totals = subtract(as_period(after), as_period(before))
     totals.facts[GAP_CALLS] = sum(
         row.sums[0] for row in totals.rows() if isinstance(row.subject, ZonePath)
     )
@@ -226,7 +228,7 @@ def _legend(raw_process: RawProcess, process: Process, raw: RawFold, keys: Seque
         )
         for group in raw["groups"]
     ]
-    subjects: list[Subject] = [*_paths(raw_process, process, raw)]
+    subjects: list[Subject] = [*_paths(raw_process, process, raw["paths"])]
     for key in raw["routes"]:
         method, name, unit = (field(key, place) for place in range(3))
         route = RouteKey(_UNITS[unit], texts.get(name) or "", texts.get(method) or "", False)
@@ -236,10 +238,12 @@ def _legend(raw_process: RawProcess, process: Process, raw: RawFold, keys: Seque
     return Legend(tags, subjects)
 
 
-def _paths(raw_process: RawProcess, process: Process, raw: RawFold) -> list[ZonePath]:
+def _paths(
+    raw_process: RawProcess, process: Process, places: Sequence[tuple[int, int, int, bool, bool]]
+) -> list[ZonePath]:
     events = events_as_json(raw_process)
     paths: list[ZonePath] = []
-    for parent, thread, zone, spawned, repeats in raw["paths"]:
+    for parent, thread, zone, spawned, repeats in places:
         if parent < 0:
             paths.append(ZonePath(events, process.queue_name(thread), ()))
         else:

@@ -28,11 +28,11 @@ _MOST_COPIED_BYTES = 32 << 20  # A larger file is read where it lies, if none of
 
 
 class Moment(Folder):
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: Folder, recent: Recent) -> None:
         """Use `take`, as this may find segments missing that have only just been replaced."""
         super().__init__(folder.path)
         self.folder = folder
-        self.recent = Recent(folder)
+        self.recent = recent
         self._held: dict[Path, File] = {}
         self._large: dict[Path, Contents] = {}
         self._unreadable: list[Path] = []
@@ -43,7 +43,9 @@ class Moment(Folder):
         self._copy_rosters()
         files = folder.files()
         self.is_stored = self.path / _TAILS_NAME in files
-        self._add_tails(self.recent.open(_TAILS_NAME) if self.is_stored else self._tails(files))
+        tails = self.recent.open(_TAILS_NAME) if self.is_stored else self._tails(files)
+        self._without_tails = self.recent.copy()
+        self._add_tails(tails)
         self._hold_log()
         others = [file for file in files if self._is_read_in_place(file)]
         self._files = sorted({*others, *self._held, *self._large, *self._unreadable})
@@ -52,10 +54,18 @@ class Moment(Folder):
     def take(folder: Folder) -> Moment:
         """Raises OSError, or NotImplementedError for a newer format."""
         while True:
-            moment = Moment(folder)
+            moment = Moment(folder, Recent(folder))
             is_whole = moment.recent.is_whole() and not moment.missing()
             if is_whole or not moment.recent.is_outdated():
                 return moment
+
+    def take_again(self) -> Moment:
+        """Until the next fold, this reads only what has been added to the log."""
+        if self._without_tails.is_whole() and not self._without_tails.is_outdated():
+            moment = Moment(self.folder, self._without_tails.copy())
+            if not moment.recent.is_outdated():
+                return moment
+        return Moment.take(self.folder)
 
     def _old_names(self) -> list[str]:
         return [*self.recent.index.names(HISTORY), *self.recent.index.names(KEPT)]
@@ -65,8 +75,10 @@ class Moment(Folder):
         return [name for name in self._old_names() if self.path / name not in self._held]
 
     def segments(self, kind: str) -> list[File]:
-        paths = (self.path / name for name in self.recent.index.names(kind))
-        return [self._held[path] for path in paths if path in self._held]
+        return list(filter(None, self.segments_by_name(kind).values()))
+
+    def segments_by_name(self, kind: str) -> dict[str, File | None]:
+        return {name: self._held.get(self.path / name) for name in self.recent.index.names(kind)}
 
     def _copy_rosters(self) -> None:
         for file in self.folder.files():

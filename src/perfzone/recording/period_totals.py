@@ -187,6 +187,25 @@ def add_up(periods: Iterable[Period], numbering: Numbering | None = None) -> Tot
     return totals
 
 
+def subtract(later: Period, earlier: Period) -> Totals:
+    """The difference between two totals of the same process, each since it began."""
+    known = set(later.legend.subjects)
+
+    def if_known(subject: Subject) -> Subject | None:
+        return subject if subject in known else None
+
+    def if_overflowed(subject: Subject) -> Subject | None:
+        """The recorder has room for fewer routes than a checkpoint."""
+        if isinstance(subject, ZonePath) or subject in known:
+            return None
+        return as_other_routes(subject)
+
+    totals = add_up([later])
+    for numbering in Numbering(subjects=if_known), Numbering(lambda _: (), if_overflowed):
+        totals.remove(add_up([earlier], numbering).period())
+    return totals
+
+
 def hull(spans: Iterable[Span]) -> Span:
     """The shortest span that has all those in it."""
     starts_ns, ends_ns = zip(*spans, strict=True)

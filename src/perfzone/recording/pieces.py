@@ -14,21 +14,15 @@ from typing import Any, NamedTuple
 
 from perfzone.recording import archive, sample_pieces
 from perfzone.recording.archive import Draft, Entry, Frame
-from perfzone.recording.contents import Block, Contents
+from perfzone.recording.contents import Block, Contents, copies_covered
 from perfzone.recording.folders import File
 
 HEADER_BYTES = 128
 _NUMBERS = struct.Struct("<QQQI??")  # a Block's, and whether it was intact
 
 # These are offsets in native/format/format.h.
-_SNAPSHOT_COPIES = struct.Struct("<8xQ")
 _PROGRESS = struct.Struct("<12xI16xq24xQ")
 _BUFFERED = 1
-
-
-def copies_covered(snapshot: bytes) -> int:
-    """The last ordinal that a snapshot stands for."""
-    return _SNAPSHOT_COPIES.unpack_from(snapshot)[0] if snapshot else 0
 
 
 class Progress(NamedTuple):

@@ -7,10 +7,11 @@ there. So an entry that is cut short at the very end of the log is no loss, but 
 from __future__ import annotations
 
 import contextlib
+import copy
 import itertools
 import resource
 import weakref
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from perfzone.recording import archive
@@ -67,6 +68,16 @@ class Recent:
             recent = Recent(folder)
             if recent.is_whole() or not recent.is_outdated():
                 return recent
+
+    def copy(self) -> Recent:
+        """One that can go on through the log by itself."""
+        other = copy.copy(self)
+        other.segments = {
+            number: replace(each, gaps=dict(each.gaps)) for number, each in self.segments.items()
+        }
+        other.pieces = {name: list(pieces) for name, pieces in self.pieces.items()}
+        other.losses = list(self.losses)
+        return other
 
     def is_whole(self) -> bool:
         return not (self.is_index_lost or self.missing())

@@ -4,17 +4,19 @@ process that is not wholly in the history, and the history's segments."""
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from perfzone._base.errors import RecordingError
 from perfzone.recording import history, pieces
-from perfzone.recording.contents import Contents
+from perfzone.recording.contents import Contents, copies_covered
 from perfzone.recording.directory import Remark
 from perfzone.recording.folders import File, Folder, MemoryFile
 from perfzone.recording.moment import Moment
 from perfzone.recording.period_totals import Period
 from perfzone.recording.roster import ROSTERS, SEGMENT_SUFFIX, SUFFIX, Roster, read_manifest
+from perfzone.recording.service_index import Checkpoint
 from perfzone.recording.service_names import HISTORY, HISTORY_TAG, KEPT, SERVICE
 from perfzone.recording.unfolded import Unfolded, describe_short_history
 
@@ -22,12 +24,15 @@ _OWN_ROSTER = ROSTERS.replace("*", "compacted")
 
 
 class ServiceView(Folder):
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: Folder, earlier: ServiceView | None = None) -> None:
         """Raises RecordingError."""
         super().__init__(folder.path)
         try:
-            self._moment = Moment.take(folder)
-            self._manifest = read_manifest(folder) or {}
+            self._manifest: dict[str, str] = read_manifest(folder) or {}
+            if earlier and earlier._manifest == self._manifest:
+                self._moment: Moment = earlier._moment.take_again()
+            else:
+                self._moment = Moment.take(folder)
         except (OSError, NotImplementedError) as error:
             cause = getattr(error, "strerror", error)
             raise RecordingError(f"cannot read {self.path}: {cause}") from None
@@ -74,6 +79,18 @@ class ServiceView(Folder):
             return self._unfolded[file].contents()
         return self._moment.calls(file)
 
+    def contents_after(self, file: Path, snapshot: bytes) -> Contents:
+        """The pieces that the snapshot covers are not looked into."""
+        through = copies_covered(snapshot)
+        if file not in self._unfolded:
+            return super().contents_after(file, snapshot)
+        if not through or through < (self._unfolded[file].checkpoint.cursor or 0):
+            return self._unfolded[file].contents()
+        return Unfolded(Checkpoint(through, snapshot), self._pieces.get(file, ())).contents()
+
+    def checkpoint(self, file: Path) -> bytes:
+        return self._unfolded[file].checkpoint.snapshot if file in self._unfolded else b""
+
     def size(self, file: Path) -> int:
         if file in self._pieces or file in self._unfolded:
             return max(sum(piece.size for piece in self._pieces.get(file, ())), 1)
@@ -89,6 +106,13 @@ class ServiceView(Folder):
 
     def history(self) -> Sequence[File]:
         return [*self._moment.segments(HISTORY), *self._bridged]
+
+    def history_by_name(self) -> Mapping[str, File | None]:
+        """A service that is recorded anew at the same path numbers its segments anew."""
+        service = self._manifest.get(SERVICE, "")
+        stored = self._moment.segments_by_name(HISTORY).items()
+        bridged = {hashlib.sha256(file.read_all()).hexdigest(): file for file in self._bridged}
+        return {**{f"{service}/{name}": file for name, file in stored}, **bridged}
 
     def kept_calls(self) -> Sequence[File]:
         return self._moment.segments(KEPT)
@@ -118,7 +142,7 @@ class ServiceView(Folder):
     def as_it_stands(self) -> Folder:
         if self._moment.is_stored:
             return self
-        return ServiceView(self._moment.folder)
+        return ServiceView(self._moment.folder, self)
 
 
 def describe_missing_segment(name: str) -> str:

@@ -167,6 +167,8 @@ def _footer(delta: Delta, width: int, height: int | None) -> list[Text]:
             if calls.state:
                 lines += _place_lines(calls.state, width, is_cut=bool(height))
         lines.append(Text())
+    if delta.shortfall and not height:
+        lines += paragraph(f"This covers only {duration(delta.span_ns)}, as {delta.shortfall}.")
     lines += [Text(printable(f"Warning: {warning}"), "yellow") for warning in warnings]
     return lines
 
