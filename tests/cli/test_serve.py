@@ -153,12 +153,22 @@ def test_it_says_when_recording_is_paused_has_warnings_or_cannot_be_read():
 
 @needs_client
 def test_a_count_that_was_not_measured_is_absent():
-    with pz.record("rec", events=["not-really-an-event"]), pz.zone("step"):
-        pass
+    file = File()
+    thread = file.thread()
+    for zone, has_count in (("never", False), ("sometimes", False), ("sometimes", True)):
+        thread.begin(zone, thread.now + MS)
+        if has_count:
+            thread.count(1, 5)
+        else:
+            thread.gap(1)
+        thread.end(thread.now + MS)
+    write(file)
     with serving("rec") as url:
         samples = scrape(url)
-    assert value(samples, "zone_calls_total", zone="step") == 1
-    assert value(samples, "zone_events_total", event="not-really-an-event") is None
+    for zone, faults in {"never": None, "sometimes": 5}.items():
+        labels = {"zone": zone, "event": "page-faults"}
+        assert value(samples, "zone_events_total", **labels) == faults
+        assert value(samples, "zone_uncounted_calls_total", **labels) == 1
     assert value(samples, "route_queue_wait_seconds_count") is None
 
 
@@ -243,6 +253,8 @@ def test_prometheus_scrapes_it_and_agrees_with_the_report():
         wait_for(lambda: query("up == 1"), seconds=120)
         calls = ask("perfzone_zone_calls_total", "zone")
         by_zone, by_route = p99_ns("zone"), p99_ns("route")
-    assert calls == {name: zone.calls for name, zone in zones.items()}
-    assert by_zone == pytest.approx({name: zone.p99_ns for name, zone in zones.items()}, rel=0.15)
+    assert calls == {name: zone["calls"] for name, zone in zones.items()}
+    assert by_zone == pytest.approx(
+        {name: zone["p99_ns"] for name, zone in zones.items()}, rel=0.15
+    )
     assert by_route == pytest.approx({key: row["p99_ns"] for key, row in routes.items()}, rel=0.15)

@@ -16,7 +16,15 @@ from perfzone.recording.directory import WHOLE_RECORDING, Source
 from perfzone.recording.following import Follower, Update
 from perfzone.recording.history_reading import Coverage, HistoryTotals
 from perfzone.recording.history_rows import Tree, as_trees
-from perfzone.recording.period_totals import PATH_SUMS, Period, Row, ZonePath, add_up
+from perfzone.recording.period_totals import (
+    PATH_SUMS,
+    Numbering,
+    Period,
+    Row,
+    Subject,
+    ZonePath,
+    add_up,
+)
 from perfzone.recording.process import Process, read_processes
 from perfzone.recording.summary import Summary, read_history, read_summary, with_history
 from perfzone.recording.tracks import NO_CALLS, difference, total
@@ -73,8 +81,9 @@ class _FollowedWindow(Window):
         # The oldest reading goes once the one after it is old enough to span the window.
         while self._length_ns and len(gains) > 1 and now_ns - gains[1][0] >= self._length_ns:
             gains.popleft()
-        gains.append((now_ns, update.calls))
-        self._whole_run = total([self._whole_run, update.calls])
+        calls = add_up([update.calls], Numbering(subjects=_if_path)).period()
+        gains.append((now_ns, calls))
+        self._whole_run = total([self._whole_run, calls])
         if not _is_running(update.processes):
             self.now = _read_whole(self.source)
             return
@@ -84,6 +93,10 @@ class _FollowedWindow(Window):
         if inside:
             summary = _as_summary(update, [calls for _, calls in inside], span)
             self.lately = Lately(summary, now_ns - first_ns)
+
+
+def _if_path(subject: Subject) -> Subject | None:
+    return subject if isinstance(subject, ZonePath) else None
 
 
 def _read_whole(source: Source) -> Reading:
