@@ -65,7 +65,7 @@ from perfzone.queries.machines import read_notes
 from perfzone.queries.old_calls import with_old_calls_for
 from perfzone.queries.patterns import Patterns
 from perfzone.queries.timelines import read_timeline
-from perfzone.queries.zone_calls import ZoneReader, is_large
+from perfzone.queries.zone_calls import ZoneReader
 from perfzone.recording.critical_path import CLIENT_ZONES
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.kept.old_calls import has_old_calls
@@ -148,7 +148,7 @@ def explain_zone(
 ) -> Explained:
     """Explains one of so many zones."""
     profile, calls = background.profile, reading.calls
-    patterns = Patterns(profile, machines, reading.unsifted, zone.name)
+    patterns = Patterns(background, machines, reading.unsifted, zone.name)
     insides = Insides(background, calls.rows, zone, zones)
     explainer = _Explainer(profile, machines, request, zone, insides, patterns)
     split = explainer.split(calls)
@@ -199,7 +199,6 @@ class _Explainer:
         self._request = request
         self._zone = zone
         self._patterns = patterns
-        self._looks_behind_preemption = True
 
     def split(self, calls: ZoneCalls) -> Split | None:
         return split_calls(calls, self._request.tail)
@@ -232,7 +231,9 @@ class _Explainer:
         parts = breakdown.parts if breakdown else ()
         found = without_bystanders(found, causes, parts, tail)
         without_preemption, hidden = None, []
-        if self._looks_behind_preemption and any(cause.kind == "preempted" for cause in causes):
+        if not self._insides.is_followed_once and any(
+            cause.kind == "preempted" for cause in causes
+        ):
             unpreempted = self._without_preemption(calls, split)
             without_preemption = self.findings(unpreempted, self.split(unpreempted))
             hidden = hidden_lines(found.lines, without_preemption.lines)
@@ -285,12 +286,10 @@ class _Explainer:
     def _for_groups(
         self, groups: Sequence[ZoneCalls], splits: Sequence[Split | None]
     ) -> _Explainer:
-        """To follow calls takes several replays. So in a large recording the groups share those,
-        and are not followed again without preemption."""
+        """In a large recording, the groups share one reading of the calls that are followed."""
         explainer = copy.copy(self)
         explainer._insides = insides = self._insides.for_groups(max(len(groups), 1))
-        if is_large(self._profile) and insides.is_followed:
-            explainer._looks_behind_preemption = False
+        if insides.is_followed_once:
             looks = [
                 (calls, explainer._calls_to_read(calls, split))
                 for calls, split in zip(groups, splits, strict=True)

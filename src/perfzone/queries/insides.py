@@ -40,8 +40,10 @@ _MOST_MEMBERS = 50_000
 # A large recording has a lower limit, which its zones or groups share, as they do the close looks.
 _MOST_MEMBERS_IF_LARGE = 6000
 _SETS_WITH_FULL_EFFORT = 2
+_PROCESSES_WITH_FULL_EFFORT = 100  # Each that has a close look is read again.
 _FEWEST_CLOSE_LOOKS_IF_LARGE = 100
 _FEWEST_FOLLOWED_IF_LARGE = 8
+_MOST_BURSTS_READ_IF_LARGE = 3
 _MOST_MEMBERS_READ = 60_000  # at a time. With any more, no call is followed.
 
 # Following a call takes some tenths of a millisecond. So a set has only enough to last this long.
@@ -62,6 +64,12 @@ class Background:
         self.source = source
         self.profile = profile
         self.is_large = is_large(profile)
+        self._bursts_read = 0
+
+    def may_read_burst(self) -> bool:
+        """Asks for two more replays, to find which other zones ran during a burst."""
+        self._bursts_read += 1
+        return not self.is_large or self._bursts_read <= _MOST_BURSTS_READ_IF_LARGE
 
     @functools.cached_property
     def stacks(self) -> list[Stacks]:
@@ -78,7 +86,11 @@ class Background:
 class Insides:
     def __init__(self, background: Background, rows: Rows, zone: Node, sets: int = 1) -> None:
         """`sets` is how many zones or groups are being explained."""
-        self._effort = min(_SETS_WITH_FULL_EFFORT / sets, 1) if background.is_large else 1
+        self._effort = 1.0
+        if background.is_large:
+            of_processes = _PROCESSES_WITH_FULL_EFFORT / len(rows.processes)
+            self._effort = min(_SETS_WITH_FULL_EFFORT / sets, of_processes, 1)
+        self._is_one_of_several = background.is_large and sets > 1
         self._followed: dict[int, Path | None] = {}  # by position
         self._background = background
         self._source = background.source
@@ -127,6 +139,11 @@ class Insides:
     @property
     def is_followed(self) -> bool:
         return self.may_spawn or self._has_details
+
+    @property
+    def is_followed_once(self) -> bool:
+        """To follow calls takes several replays, so a large recording's sets do it only once."""
+        return self._is_one_of_several and self.is_followed
 
     def for_groups(self, groups: int) -> Insides:
         return Insides(self._background, self._rows, self._zone, groups)

@@ -19,10 +19,11 @@ from perfzone.analysis.explain.model import Coincidence, Pattern
 from perfzone.analysis.explain.patterns import find_patterns
 from perfzone.analysis.explain.sifting import Unsifted
 from perfzone.analysis.explain.tail import Split, Tested
-from perfzone.analysis.model import Node, Profile
+from perfzone.analysis.model import Node
 from perfzone.analysis.profile import build_profile
 from perfzone.analysis.stats.subsamples import Indices
 from perfzone.queries.excerpts import by_time
+from perfzone.queries.insides import Background
 from perfzone.recording.clocks import spans_on_one_clock, wall_origin_ns
 from perfzone.recording.machine import Machine
 from perfzone.recording.pauses import read_pauses
@@ -35,13 +36,14 @@ class Patterns:
     """Works out the patterns for any set of one zone's calls."""
 
     def __init__(
-        self, profile: Profile, machines: Sequence[Machine], unsifted: Unsifted, zone: str
+        self, background: Background, machines: Sequence[Machine], unsifted: Unsifted, zone: str
     ) -> None:
         rows = unsifted.rows
         source = rows.source
         self._source = source
         self._unsifted = unsifted
-        self._profile = profile
+        self._background = background
+        self._profile = background.profile
         self._machines = machines
         self._rows = rows
         self._zone = zone
@@ -123,6 +125,7 @@ class Patterns:
             self._source.excerpts is None
             and around.has_rates
             and any(map(around.could_matter, others))
+            and self._background.may_read_burst()
         ):
             then = by_time(self._source, processes, f"{burst.from_ns}ns:{burst.to_ns}ns").source
             yield from around.zones(others, build_profile(read_summary(then, False)).flat)
