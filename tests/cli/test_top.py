@@ -63,7 +63,7 @@ def test_the_figures_are_those_of_the_calls_that_ended_in_the_window():
     assert (step.calls, step.max_ns) == (51, 897 * MS)
     longer = read(3000 * MS, 30_000 * MS)
     assert (longer.span_ns, longer.profile.calls) == (3000 * MS, 52)
-    assert "began only then" in longer.shortfall
+    assert "nothing earlier" in longer.shortfall
 
 
 def test_once_with_a_window_answers_from_what_is_recorded_and_says_if_that_is_less():
@@ -75,7 +75,7 @@ def test_once_with_a_window_answers_from_what_is_recorded_and_says_if_that_is_le
     with Service() as service:
         (service.path / "perfzone.run").write_text("run=test\n")
         worker = service.worker().serve("/a", 10)
-        assert all(words in top("1h") for words in ("request", "the recording began only then"))
+        assert all(words in top("1h") for words in ("request", "the recording has nothing earlier"))
         text = wait_for(lambda: "request" not in (text := top("20ms")) and text)
         assert "in the last 20.0ms" in text
         assert "covers only" not in text
@@ -84,6 +84,8 @@ def test_once_with_a_window_answers_from_what_is_recorded_and_says_if_that_is_le
         (service.path / "perfzone.run").write_text("run=test\nservice=1\n")
         step(service.path)
         assert "as earlier calls are in the history" in top("1h")
+        (service.path / "perfzone.run").write_text("run=test\nservice=1\nkeep=1000000ns\n")
+        assert "covers only 1.00ms, as --keep removes earlier calls" in top("1h")
 
 
 def test_it_follows_a_service_whose_workers_leave_and_are_folded():

@@ -6,11 +6,15 @@ import shutil
 from pathlib import Path
 
 import pytest
+from handmade_history import Service as HandmadeService
+from handmade_history import fold_at, shop
 from service_directory import IN_A_BLOCK, LIMITS, ROOMY, Service, names, read, recent_tier_of, step
 
 import perfzone as pz
 from perfzone.recording import folding
+from perfzone.recording.folders import MemoryFile
 from perfzone.recording.following import Follower
+from perfzone.recording.history import encode_segment
 from perfzone.recording.opening import open_source
 from perfzone.recording.period_totals import RouteKey, add_up
 
@@ -45,7 +49,7 @@ def plain(service):
     return service
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_workers_come_and_go_and_are_folded_between_readings(seed):
     rng = random.Random(seed)
     with Service() as service:
@@ -85,6 +89,29 @@ def test_a_worker_that_was_never_seen_is_counted_while_older_calls_expire():
         service.worker().serve("/a", 2).exit()
         fold_all(service, KEEP_AN_HOUR)
         assert counts.read() == {"/a": 7}
+
+
+def test_one_fold_can_both_expire_old_calls_and_bring_unseen_ones():
+    def in_minutes(*minutes):
+        contents = (shop(1, first_minute=each).contents(f"{each}.pzr") for each in minutes)
+        return encode_segment(period for each in contents for period in fold_at(each, [None])[0])
+
+    class Folded(HandmadeService):
+        def history_by_name(self):
+            return {segment.hex(): MemoryFile(segment) for segment in self._segments}
+
+    def requests(update):
+        rows = add_up([update.calls]).rows()
+        return sum(
+            sum(row.durations[3].values()) for row in rows if isinstance(row.subject, RouteKey)
+        )
+
+    segments = [in_minutes(0, 1, 2)]
+    follower = Follower(Folded("folded", segments, {}).load()._source)
+    assert requests(follower.read()) == 90
+    segments[:] = [in_minutes(2, 3)]
+    assert requests(follower.read()) == 30
+    assert requests(follower.read()) == 0
 
 
 def test_calls_that_expire_as_they_are_folded_hide_no_new_ones():

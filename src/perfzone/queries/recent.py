@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from perfzone._base.units import SECOND_NS, parse_time
 from perfzone._base.wall_times import Span
 from perfzone.analysis.delta import Lately, Reading, time_on_own_clock_ns
 from perfzone.recording import call_sets
@@ -14,11 +15,14 @@ from perfzone.recording.boots import Boot
 from perfzone.recording.clocks import shifts_to_wall_clock
 from perfzone.recording.directory import Chosen, Source
 from perfzone.recording.process import Process
+from perfzone.recording.roster import read_manifest
+from perfzone.recording.service_names import KEEP
 from perfzone.recording.streams import Batch, stream_values
 from perfzone.recording.subjects import Scope, Subject, union
 from perfzone.recording.summary import read_history, read_summary
 
-_TOO_YOUNG = "the recording began only then"
+_TOO_YOUNG = "the recording has nothing earlier"
+_EXPIRED = "--keep removes earlier calls"
 _SIZE_LIMIT = (
     "the size limit has kept only the totals of earlier calls; raise --max-size, or watch for that "
     "long with --interval in place of --window"
@@ -35,6 +39,9 @@ def read_lately(source: Source, now: Reading, window_ns: int, host: str) -> Late
     else:
         beginning = min(each.start_ns + shifts_ns[each.boot] for each in processes), _TOO_YOUNG
     starts = [(now.wall_ns - window_ns, ""), beginning, *_ends_of_snapshots(processes, shifts_ns)]
+    for folder in source.folders:
+        if keep_ns := parse_time((read_manifest(folder) or {}).get(KEEP, ""), SECOND_NS):
+            starts.append((now.wall_ns - keep_ns, _EXPIRED if keep_ns < window_ns else ""))
     span = Span(max(starts)[0], now.wall_ns)
 
     active = [
