@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import STACKS, python
+from helpers import STACKS, python, wait_for
 from keeping_calls import as_old, listed
 
 from perfzone.recording.critical_path import find_path
@@ -67,8 +67,11 @@ def sources(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(directory)
         python(PROGRAM, env={"PERFZONE_OUTPUT": "rec", **STACKS})
-    recent = open_source(directory / "rec")
-    return recent, as_old(recent)
+        recent = open_source(directory / "rec")
+        wait_for(lambda: not any(each.is_live for each in recent.survey_samples().headers))
+        # Rounding could move a sample across the end of a call.
+        patch.setattr("perfzone.recording.kept.samples._ROUNDING_NS", 1)
+        return recent, as_old(recent)
 
 
 def outermost(source):

@@ -136,13 +136,15 @@ def test_what_the_size_limit_kept_of_a_gap_is_taken_once():
 
 
 def test_every_sample_is_taken_though_the_sampler_replaces_its_file():
+    # Long names fill the file soon, however seldom a busy machine lets it be sampled.
     program = """
-        import select
-        def step(depth):
-            return step(depth - 1) if depth else sum(range(2000))
-        while not select.select([0], [], [], 0)[0]:
-            for depth in range(50):
-                step(depth)
+        import itertools, select
+        sys.stdin.readline()
+        for number in itertools.count():
+            name = f"step_{number}_{'x' * 3000}"
+            exec(f"def {name}(): return select.select([0], [], [], 0.02)[0]")
+            if globals()[name]():
+                break
     """
     limit = {"PERFZONE_OUTPUT": "rec", "PERFZONE_MAX_SIZE": "1M", **STACKS}
     taker = Taker()
@@ -150,6 +152,7 @@ def test_every_sample_is_taken_though_the_sampler_replaces_its_file():
         (path,) = wait_for(lambda: list(Path("rec").glob("*.pzs")))
         with DiskFile(path) as file:
             taker.take(file)
+            print(file=child.stdin, flush=True)
             wait_for(file.is_replaced)
             taker.take(file)
         with DiskFile(path) as file:
