@@ -16,7 +16,7 @@ from perfzone.recording.kept.bundles import Bundle, Mask, length, merge
 from perfzone.recording.kept.segments import read_outline, read_segment
 from perfzone.recording.kept.thinning import LEVELS_IN_A_HALVING, MINUTE_NS, thin
 
-MOST_CELLS = 3_000_000
+MOST_CELLS = 2_000_000
 MOST_PROCESSES = 500
 
 # A process's wall clock may have drifted from that of the first on its host, which readers go by.
