@@ -19,7 +19,7 @@ BENCHMARKS ?= overhead native_zone scale stalls slowdown service_share request_s
 	task_costs explain_speed explain_accuracy machine_accuracy line_accuracy service_accuracy blame_server \
 	real_slowdowns sampler_overhead torn_stacks native_frames frames export_speed many_ranks \
 	history_speed page_speed zone_instructions cpython_suite sleeping_calls machine_notes memory \
-	allocation_samples scripted_day pausing slicing scrapes
+	allocation_samples scripted_day pausing slicing export_memory scrapes
 # Further Pythons for the columns of overhead.py's table, such as "python3.12 python3.15".
 OTHER_PYTHONS ?=
 

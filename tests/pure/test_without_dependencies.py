@@ -94,6 +94,28 @@ def test_only_the_launcher_takes_notes_of_the_machine():
     assert not list(Path("rec").glob("*.pzm"))
 
 
+@pytest.mark.parametrize(
+    ("variable", "value"),
+    [
+        ("PERFZONE_MAX_TOTAL", "64M"),
+        ("PERFZONE_KEEP", "7d"),
+        ("PERFZONE_HISTORY_BY", "customer"),
+        ("PERFZONE_APPEND", "1"),
+    ],
+)
+def test_the_service_mode_needs_the_command(variable, value):
+    assert f"{variable} needs `perfzone run`" in said(**{variable: value})
+
+
+def test_restarts_with_one_run_id_share_a_directory():
+    record(PERFZONE_RUN_ID="shop")
+    assert flat(record(PERFZONE_RUN_ID="shop"))["step"]["calls"] == 6
+
+
+def test_a_program_can_begin_paused():
+    assert "step" not in flat(record(PERFZONE_PAUSED="1"))
+
+
 def test_the_output_alone():
     assert outline(record(PERFZONE_OUTPUT="rec")) == ["step", "step", "step", "collect"]
 

@@ -27,6 +27,7 @@ from multiprocessing.reduction import recv_handle, send_handle
 
 LIBRARIES = ["numpy.ma", "numpy.random", "pyarrow.acero", "rich.console"]
 PACKAGES = ["recording", "analysis", "queries", "render", "cli"]  # These are perfzone's own.
+WITH_EXTRAS = ("perfzone.render.otlp", "perfzone.render.prometheus")  # Those may not be installed.
 # The loader, the interpreter and libperfzone read such variables as a process starts, so a fork
 # cannot change them. The exceptions are read later, or choose the server.
 STARTUP_PREFIXES = ("LD_", "PYTHON", "LC_", "LANG", "PERFZONE_")
@@ -130,7 +131,8 @@ def import_for_good():
     for name in PACKAGES:
         package = importlib.import_module(f"perfzone.{name}")
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-            importlib.import_module(module.name)
+            if module.name not in WITH_EXTRAS:
+                importlib.import_module(module.name)
     with contextlib.suppress(ImportError):
         importlib.import_module("pandas")  # PyArrow loads it, wherever it is installed.
     gc.freeze()  # A child that collected the libraries would copy their pages.

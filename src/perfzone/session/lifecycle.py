@@ -110,13 +110,26 @@ def use_sampler(name: str) -> None:
 
 
 def _warn_of_variables_that_need_the_command() -> None:
-    """These two options decide how the program is started, and it has already started."""
+    """These options decide how the program is started, and it has already started."""
     if _REPORTED in os.environ:
         return
     if is_on(_inherited("passes")):
         print(
             "perfzone: PERFZONE_PASSES needs `perfzone run`; in this one run, events that do not "
             "fit the PMU together are estimated",
+            file=sys.stderr,
+        )
+    for option in ("max_total", "keep", "history_by"):
+        if _inherited(option):
+            print(
+                f"perfzone: {DECLARED[option].variable} needs `perfzone run`; without that, only "
+                "PERFZONE_MAX_SIZE bounds the recording, and for each process",
+                file=sys.stderr,
+            )
+    if is_on(_inherited("append")) and not _inherited("run_id"):
+        print(
+            "perfzone: PERFZONE_APPEND needs `perfzone run`; without that, give every start the "
+            "same PERFZONE_RUN_ID",
             file=sys.stderr,
         )
     is_preloaded = _IREE_HOOK in os.environ.get("LD_PRELOAD", "")
