@@ -42,22 +42,20 @@ static int by_serial(const void *left, const void *right)
     return pz_compare_numbers(a->serial, b->serial);
 }
 
-bool pz_ids_save(const struct pz_ids *ids, struct pz_vector *blocks)
+size_t pz_ids_save(const struct pz_ids *ids, struct pz_ids_of_block *blocks)
 {
     static const uint8_t no_bits[PZ_BLOCK_WORDS / 8];
+    size_t count = 0;
     for (size_t at = 0; at < ids->bits_by_serial.capacity; at++) {
         const struct pz_map_entry *entry = &ids->bits_by_serial.entries[at];
         if (!entry->value || !memcmp(entry->value, no_bits, sizeof no_bits))
             continue;
-        struct pz_ids_of_block *block = pz_vector_push(blocks, struct pz_ids_of_block);
-        if (!block)
-            return false;
-        block->serial = entry->key;
-        memcpy(block->bits, entry->value, sizeof block->bits);
+        blocks[count].serial = entry->key;
+        memcpy(blocks[count].bits, entry->value, sizeof blocks->bits);
+        count++;
     }
-    if (blocks->count)
-        qsort(blocks->items, blocks->count, sizeof(struct pz_ids_of_block), by_serial);
-    return true;
+    qsort(blocks, count, sizeof *blocks, by_serial);
+    return count;
 }
 
 bool pz_ids_load(struct pz_ids *ids, const char *blocks, size_t bytes)

@@ -30,8 +30,11 @@ struct pz_ids_of_block {
     uint8_t bits[PZ_BLOCK_WORDS / 8];
 };
 
-/* These return false if memory runs out. Equal sets are saved as the same bytes. */
-bool pz_ids_save(const struct pz_ids *ids, struct pz_vector *blocks);
+/* `blocks` has room for each entry of the set's map. Returns how many it used. Equal sets are saved
+ * as the same bytes. */
+size_t pz_ids_save(const struct pz_ids *ids, struct pz_ids_of_block *blocks);
+
+/* Returns false if memory runs out. */
 bool pz_ids_load(struct pz_ids *ids, const char *blocks, size_t bytes);
 
 void pz_ids_free(struct pz_ids *ids);

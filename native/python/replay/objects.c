@@ -63,6 +63,21 @@ PyObject *pz_word_at(const void *words, size_t at)
     return PyLong_FromUnsignedLongLong(((const uint64_t *)words)[at]);
 }
 
+PyObject *pz_ids_object(struct pz_ids *ids)
+{
+    const Py_ssize_t block_bytes = sizeof(struct pz_ids_of_block);
+    PyObject *packed =
+        PyBytes_FromStringAndSize(NULL, (Py_ssize_t)ids->bits_by_serial.count * block_bytes);
+    if (packed) {
+        Py_ssize_t bytes =
+            (Py_ssize_t)pz_ids_save(ids, (void *)PyBytes_AS_STRING(packed)) * block_bytes;
+        if (bytes < PyBytes_GET_SIZE(packed))
+            Py_SETREF(packed, PyBytes_FromStringAndSize(PyBytes_AS_STRING(packed), bytes));
+    }
+    pz_ids_free(ids);
+    return packed;
+}
+
 static PyObject *definition_at(const void *definitions, size_t at)
 {
     const struct pz_definition *definition = ((struct pz_definition *const *)definitions)[at];

@@ -28,6 +28,9 @@ PyObject *pz_routes_object(const struct pz_routes *routes);
 /* Returns the nodes, the frames, which are moved out of the sink, and the time in each frame. */
 PyObject *pz_pace_object(struct pz_pace *pace);
 
+/* Packs a set, and frees it. */
+PyObject *pz_ids_object(struct pz_ids *ids);
+
 /* Returns a RawTable, whose arrays are moved out of the sink. */
 PyObject *pz_table_object(struct pz_table *table);
 

@@ -29,17 +29,12 @@ PyObject *pz_py_period(PyObject *Py_UNUSED(module), PyObject *args)
     if (!PyArg_ParseTuple(args, "O(KK)Op", &reading, &from_ns, &to_ns, &is_whole, &with_kept_rows))
         return NULL;
     struct pz_job job = {0};
-    struct pz_vector blocks = {0};
     struct pz_period period;
     pz_period_init(&period, &job.reader.catalog, (struct pz_window){from_ns, to_ns},
                    with_kept_rows);
     bool ok = pz_job_open(&job, reading) &&
               pz_job_choose_zones(&job, is_whole, &period.whole_zones) && play(&job, &period);
-    if (ok && !pz_ids_save(&period.ids, &blocks))
-        ok = pz_job_out_of_memory();
-    PyObject *result =
-        pz_job_finish(&job, ok ? pz_bytes_of(&blocks, sizeof(struct pz_ids_of_block)) : NULL);
-    pz_vector_free(&blocks);
+    PyObject *result = pz_job_finish(&job, ok ? pz_ids_object(&period.ids) : NULL);
     pz_period_free(&period);
     return result;
 }

@@ -141,17 +141,6 @@ static bool play_labels(struct slicing *slicing, struct pz_labels *labels)
     return ok;
 }
 
-/* This frees the set, so that a large one is in memory only twice at a time. */
-static PyObject *take_ids(struct pz_ids *ids)
-{
-    struct pz_vector blocks = {0};
-    bool ok = pz_ids_save(ids, &blocks);
-    pz_ids_free(ids);
-    PyObject *packed = ok ? pz_bytes_of(&blocks, sizeof(struct pz_ids_of_block)) : PyErr_NoMemory();
-    pz_vector_free(&blocks);
-    return packed;
-}
-
 static PyObject *items_at(const void *from, size_t at)
 {
     const struct pz_summary *summary = from;
@@ -186,8 +175,8 @@ PyObject *pz_py_label(PyObject *Py_UNUSED(module), PyObject *args)
     PyObject *contents = NULL;
     if (ok && play_labels(&slicing, &labels))
         contents = Py_BuildValue("y#NNNN", labels.is_own_label,
-                                 (Py_ssize_t)sizeof labels.is_own_label, take_ids(&labels.ids),
-                                 take_ids(&labels.old_ids), pz_summary_object(&labels.summary),
+                                 (Py_ssize_t)sizeof labels.is_own_label, pz_ids_object(&labels.ids),
+                                 pz_ids_object(&labels.old_ids), pz_summary_object(&labels.summary),
                                  pz_list_of(labels.summary.nodes.count, items_at, &labels.summary));
     PyObject *result = finish(&slicing, contents);
     pz_labels_free(&labels);
