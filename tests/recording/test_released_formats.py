@@ -110,3 +110,18 @@ def test_samples_1_say_what_their_program_did():
     spans_ns = [(12807827518202, 12808028329589), (12810061578987, stacks.end_ns)]
     spans_ns.append((12808028329589, 12810061578987))
     assert [stacks.is_watched(stacks.pid, *span) for span in spans_ns] == [True, True, False]
+
+
+@pytest.mark.parametrize("name", ["released", "released/rec.pzz"])
+def test_service_1_says_what_its_program_did(name):
+    """It has a history with a gap, kept calls, recent calls, a pause, and a file not yet taken."""
+    unpacked("service-1")
+    rec = pz.load(name)
+    report = rec.report().as_dict()
+    served = {"/dull": 1080, "/old": 5, "/new": 4, "/newest": 1}
+    assert {route["route"]: route["calls"] for route in report["routes"]} == served
+    assert flat(rec)["step"]["calls"] == 16 * sum(served.values())
+    assert (report["history"]["killed_processes"], len(report["pauses"])) == (1, 1)
+    assert report["warnings"] == []
+    assert len(rec.calls("step", where="route=/new")) == 64
+    assert "16 x step" in perfzone("show", name, "--where", "route=/old").stdout
