@@ -219,7 +219,13 @@ static bool load_call(struct loading *loading, const uint64_t *at, struct pz_rec
 {
     struct pz_replay *replay = loading->replay;
     const struct pz_open_record *record = pz_payload(at, sizeof *record);
-    if (!record || !loading->thread || pz_map_get(&loading->calls, record->state.id))
+    if (!record || !loading->thread)
+        return true;
+    /* A call that moves between threads can be here several times: each thread's records may have
+     * been played up to a different step of it. Every stack needs its own, for the record that ends
+     * that step. */
+    bool is_first = !pz_map_get(&loading->calls, record->state.id);
+    if (!record->running && pz_map_get(&replay->paused, record->state.id))
         return true;
     struct pz_replayed_call *call = pz_pool_take(&replay->calls);
     if (!call)
@@ -242,7 +248,7 @@ static bool load_call(struct loading *loading, const uint64_t *at, struct pz_rec
     } else if (!call->state.steps) {
         call->state.steps = 1; /* It has been suspended, whatever the file says. */
     }
-    if (!pz_map_put(&loading->calls, call->state.id, call))
+    if (is_first && !pz_map_put(&loading->calls, call->state.id, call))
         return false;
     if (!record->running && !pz_map_put(&replay->paused, call->state.id, call))
         return false;

@@ -5,7 +5,7 @@ import random
 
 import pytest
 from handmade import AWAITS, TASK_CALL, YIELDS, long
-from handmade_history import MINUTE, SECOND, Process, fold_at, service
+from handmade_history import MINUTE, SECOND, Process, as_service, fold_at, service
 from handmade_service import WALL_NS
 
 import perfzone as pz
@@ -16,6 +16,7 @@ from perfzone.recording.history_rows import as_routes, as_trees
 from perfzone.recording.period_totals import (
     GAP_CALLS,
     KILLED,
+    LOSSES,
     OTHER_VALUES,
     Numbering,
     ZonePath,
@@ -208,6 +209,21 @@ def calls_that_change_threads():
     return process.contents(PATH)
 
 
+def test_a_generator_whose_yields_were_not_all_seen_has_no_share():
+    process = Process()
+    quiet, busy = process.writer(), process.writer()
+    quiet.begin("rows", 0)
+    rows = quiet.suspend(YIELDS, 1)
+    busy.resume(rows, 1000)
+    busy.resume(busy.suspend(YIELDS, 1001), 1002)
+    busy.end(1003)
+    for tick in range(2000, 3000, 2):
+        busy.call("tick", tick, tick + 1)
+    periods, _ = fold_at(process.contents(PATH), [1, None])
+    flat = as_service(periods).report().as_dict()["flat"]
+    assert {each["name"] for each in flat if each["share"] is None} == {"rows"}
+
+
 def counts_and_totals(paths):
     figures = ("calls", "unfinished", "total_ns")
     return {path: [node[key] for key in figures] for path, node in paths.items()}
@@ -222,3 +238,26 @@ def test_a_call_that_changes_threads_is_counted_once(seed):
     periods, _ = fold_at(contents, [*random_stops(contents, seed), None])
     assert counts_and_totals(folded_paths(periods)) == whole
     assert counts_and_totals(whole_paths(folding.advance(contents, 5 + 7 * seed))) == whole
+
+
+def test_a_call_can_be_running_on_one_thread_and_suspended_on_another_at_a_checkpoint():
+    """A busy thread's blocks end inside second steps, while a quiet one's are still to come."""
+    process = Process()
+    first, quiet, busy = (process.writer() for _ in range(3))
+    for at in range(0, 20_000, 1000):
+        first.begin("rows", at)
+        rows = first.suspend(YIELDS, at + 1)
+        quiet.resume(rows, at + 2)
+        quiet.suspend(YIELDS, at + 3)
+        for thread, begin in ((first, at + 10), (busy, at + 400)):
+            thread.resume(rows, begin)
+            for tick in range(begin + 2, begin + 300, 2):
+                thread.call("tick", tick, tick + 1)
+            thread.suspend(YIELDS, begin + 300)
+        busy.resume(rows, at + 800)
+        busy.end(at + 801)
+    contents = process.contents(PATH)
+    for through in range(1, max(block.ordinal for block in contents.blocks)):
+        periods, _ = fold_at(contents, [through, None])
+        assert counts_and_totals(folded_paths(periods))[(("rows", False),)] == [20, 0, 20 * 801]
+        assert not any(period.facts.get(LOSSES) for period in periods)

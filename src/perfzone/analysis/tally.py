@@ -178,6 +178,8 @@ class Tally:
         root_ns = root_times.gpu_ns if self.gpu else root_times.cpu_ns
         has_total = self.outermost_calls > 0
         has_active_time = has_total and not sums["unseen"] and not sums["broken"]
+        # A generator whose earlier steps were lost has yielded for an unknown time.
+        has_held_time = has_total and not (sums["broken"] and sums["yielded_ns"])
         # The overhead includes that of the children of a call that never finished, but the total
         # does not, so the two could not be compared.
         has_overhead = has_total and not sums["unfinished"]
@@ -198,7 +200,7 @@ class Tally:
             active_ns=sums["active_ns"] if has_active_time else None,
             stall_ns=sums["stall_ns"] if has_active_time else None,
             preempted_ns=min(sums["preempted_ns"], sums["total_ns"]),
-            share=self.held_ns / root_ns if has_total and root_ns else None,
+            share=self.held_ns / root_ns if has_held_time and root_ns else None,
             mean_ns=self.durations_ns / calls if calls else None,
             p50_ns=self._percentile_ns(50),
             p99_ns=self._percentile_ns(99),
