@@ -4,6 +4,7 @@ import collections
 import random
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from handmade_history import Service as HandmadeService
@@ -27,14 +28,15 @@ class Counts:
         self.follower = Follower(open_source(path))
         self.routes, self.zones = collections.Counter(), collections.Counter()
 
-    def read(self):
+    def read(self, *, has_whole_requests=True):
         for row in add_up([self.follower.read().calls]).rows():
             calls = sum(row.durations[3].values())
             if isinstance(row.subject, RouteKey):
                 self.routes[row.subject.name] += calls
             else:
                 self.zones[row.subject.steps[-1].zone.name] += calls
-        assert self.zones["request"] == self.routes.total() == self.zones["step"] / 16
+        assert self.zones["request"] == self.routes.total()
+        assert self.zones["request"] == self.zones["step"] / 16 or not has_whole_requests
         return +self.routes
 
 
@@ -193,3 +195,25 @@ def test_files_that_go_and_come_back_or_are_copied_count_once():
         worker.serve("/a", 1).exit()
         shutil.copy(file, service.path / "copy.pzr")
         assert counts.read() == {"/a": 6}
+
+
+@pytest.mark.parametrize("is_there_at_first", [True, False])
+def test_a_file_that_is_only_later_readable_counts_once(is_there_at_first):
+    with Service() as service:
+        service.worker().serve("/ended", 2).exit()
+        fold_all(service)
+        counts = Counts(service.path)
+        if not is_there_at_first:
+            counts.read()
+        worker = service.worker()
+        with mock.patch("perfzone.recording.following.follow", side_effect=OSError):
+            for _ in range(2):
+                worker.serve("/a", 3 * IN_A_BLOCK)
+                fold_all(service)
+                assert 0 < counts.read(has_whole_requests=False)["/a"] <= service.served["/a"]
+        worker.serve("/a", 3 * IN_A_BLOCK)
+        fold_all(service)
+        assert counts.read() == service.served
+        worker.serve("/a", 1).exit()
+        fold_all(service)
+        assert counts.read() == service.served

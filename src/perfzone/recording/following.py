@@ -1,7 +1,8 @@
 """Follows a recording as it grows. Each reading gives the calls that ended since the last one.
 
 Calls are counted from their processes' tracks. A service's history is needed only for the first
-reading, and for a process that has passed wholly into it before its last calls were seen.
+reading, for a process that has passed wholly into it before its last calls were seen, and for one
+whose file has not yet been readable.
 """
 
 from __future__ import annotations
@@ -56,6 +57,7 @@ class _Followed(NamedTuple):
     tracks: dict[str, Track]
     departed: dict[str, Track]
     history: dict[str, HeldSegment]
+    unread: set[str]  # These have no track yet, so their folded calls are taken from the history.
 
 
 class _KnownSource(Source):
@@ -98,12 +100,12 @@ class Follower:
         results, unreadable = read_files(source, files, read, ignore_progress)
         names: dict[Path, set[str]] = collections.defaultdict(set)
         tracks: dict[Path, dict[str, Track]] = collections.defaultdict(dict)
-        gained: dict[Path, list[Period]] = collections.defaultdict(list)
+        gained: dict[Path, dict[str, Period]] = collections.defaultdict(dict)
         for file in files:
             names[home_of(file)].add(file.name)
         for file, track, calls in results:
             tracks[home_of(file)][file.name] = track
-            gained[home_of(file)].append(calls)
+            gained[home_of(file)][file.name] = calls
 
         followed = dict(self._folders)
         new_calls = []
@@ -159,29 +161,39 @@ def _move_on(
     before: _Followed | None,
     names: set[str],
     tracks: dict[str, Track],
-    gained: list[Period],
+    gained: dict[str, Period],
 ) -> tuple[_Followed, Period]:
     """`names` are those of the folder's files, and `tracks` are of the ones that could be read."""
     change = HistoryChange(folder, before.history if before else {})
     if not before:
-        recent = (difference([each.counted], [each.folded]) for each in tracks.values())
-        return _Followed(tracks, {}, change.segments), total(recent, change.added())
+        followed = _Followed(tracks, {}, change.segments, names - tracks.keys())
+        return followed, total(map(_recent_calls, tracks.values()), change.added())
 
+    new_calls = [
+        _recent_calls(tracks[name]) if name in before.unread else calls
+        for name, calls in gained.items()
+    ]
     tracks = {name: each for name, each in before.tracks.items() if name in names} | tracks
+    unread = names - tracks.keys() - before.departed.keys()
     gone = {name: each for name, each in before.tracks.items() if name not in names}
     seen_to_end = sum(not each.is_running for each in gone.values())
-    if change.ended_processes > seen_to_end or (change.segments and seen_to_end < len(gone)):
+    may_have_missed = seen_to_end < len(gone) or unread or before.unread
+    if change.ended_processes > seen_to_end or (change.segments and may_have_missed):
         in_history = total(change.added(), (each.folded for each in before.tracks.values()))
         accounted_for = total(
             change.replaced(),
-            (each.folded for each in tracks.values()),
+            (each.folded for name, each in tracks.items() if name not in before.unread),
             (each.counted for each in gone.values()),
         )
-        gained = [*gained, _unseen(in_history, accounted_for)]
+        new_calls.append(_unseen(in_history, accounted_for))
     # Nothing comes back out of a history.
     departed = [*before.departed.items(), *(() if change.ended_processes > 0 else gone.items())]
     remembered = {name: each for name, each in departed[-_MOST_DEPARTED:] if name not in tracks}
-    return _Followed(tracks, remembered, change.segments), total(gained)
+    return _Followed(tracks, remembered, change.segments, unread), total(new_calls)
+
+
+def _recent_calls(track: Track) -> Period:
+    return difference([track.counted], [track.folded])
 
 
 def _unseen(in_history: Period, accounted_for: Period) -> Period:
