@@ -200,6 +200,8 @@ def test_options_have_variables():
         (["-o", "", "program.py"], "needs a name"),
         (["-e", "nonsense", "program.py"], "no event 'nonsense'"),
         (["--frobnicate", "program.py"], "--frobnicate"),
+        (["--max-totl", "5M", "program.py"], "has no option --max-totl"),
+        (["--no-stacks", "--keep=7d", "missing.py"], "there is no script missing.py"),
         (["missing.py"], "there is no script missing.py"),
         (["true"], "perfzone run -- true"),
         (["--", "no-such-command"], "cannot run no-such-command"),

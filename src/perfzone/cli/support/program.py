@@ -22,6 +22,9 @@ def _flags_that_take_a_value() -> set[str]:
 
 
 TAKE_A_VALUE = _flags_that_take_a_value()
+_FLAGS = {"--no-stacks", "--no-machine", "--iree", *TAKE_A_VALUE}.union(
+    option.flag for option in DECLARED.values()
+)
 
 
 def require_program(command: str, program: tuple[str, ...], alternative: str = "") -> None:
@@ -37,6 +40,7 @@ def require_program(command: str, program: tuple[str, ...], alternative: str = "
 def separate_program(command: str, arguments: list[str]) -> list[str]:
     """Rewrite `OPTIONS SCRIPT ...` and `OPTIONS -m MODULE ...` as `OPTIONS -- COMMAND ...`."""
     at = 0
+    has_unknown_flag = False
     while at < len(arguments):
         word = arguments[at]
         rest = arguments[at + 1 :]
@@ -47,8 +51,11 @@ def separate_program(command: str, arguments: list[str]) -> list[str]:
         if word == "-m" and not rest:
             raise UsageError("-m needs the name of a module")
         if word.startswith("-m") or word == "-" or not word.startswith("-"):
-            _check_script(command, word)
+            # After an unknown flag, the word may be its value. The flag is reported instead.
+            if not has_unknown_flag:
+                _check_script(command, word)
             return [*arguments[:at], "--", sys.executable, word, *rest]
+        has_unknown_flag |= word.startswith("--") and word.partition("=")[0] not in _FLAGS
         at += 2 if word in TAKE_A_VALUE else 1
     return arguments
 
