@@ -5,13 +5,18 @@ import random
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from helpers import perfzone
 
 import perfzone as pz
+from perfzone.analysis.choice import EVERY_CALL
+from perfzone.queries.windows import open_window
 from perfzone.recording import archive
+from perfzone.recording.opening import open_source
 
 PROGRAM = """
 import os, time
@@ -148,6 +153,19 @@ def test_a_recording_can_be_packed_while_it_is_being_made():
             pass
     found = report("live.pzz")
     assert [(zone["name"], zone["calls"]) for zone in found["flat"]] == [("step", 10_000)]
+
+
+def test_a_pack_of_a_running_program_ends_when_it_was_made():
+    with pz.record("live.pz"):
+        with pz.zone("step"):
+            pass
+        perfzone("pack", "live.pz")
+    source = open_source("live.pzz")
+    with mock.patch("time.time_ns", return_value=time.time_ns() + 24 * 3600 * 10**9):
+        assert pz.load("live.pzz").calls("step", since="1h").num_rows == 1
+        window = open_window(source, EVERY_CALL, 3600 * 10**9, looks_back=False)
+    window.read()
+    assert window.now.wall_ns == source.now_ns() < time.time_ns()
 
 
 def test_what_a_size_limit_left_is_all_in_the_pack():

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -180,7 +179,9 @@ def _with_trace_id(condition: Condition) -> Condition:
 
 def _describe_no_match(profile: Profile) -> str:
     problem = "no call matches all of that"
-    if profile.retained_calls < profile.calls:
+    if profile.history:
+        problem += ", among the recent ones and the few that the history has kept"
+    elif profile.retained_calls < profile.calls:
         problem += ", among the newest and the slowest, which are all that the size limit has kept"
     return f"{problem}; leave out a condition, or name another zone with --slowest ZONE"
 
@@ -194,6 +195,6 @@ def _last_known_times_ns(source: Source, processes: Sequence[Process]) -> dict[P
         if sampled := stacks_of(stacks, process):
             ends_ns[process.file] = max(process.end_ns, sampled.end_ns)
         elif process.state == "running":
-            now_ns = time.time_ns() - process.start_wall_ns + process.start_ns
+            now_ns = source.now_ns() - process.start_wall_ns + process.start_ns
             ends_ns[process.file] = max(process.end_ns, now_ns)
     return ends_ns

@@ -47,7 +47,7 @@ def open_window(
     source: Source, choice: Choice, length_ns: int | None, *, looks_back: bool
 ) -> Window:
     """With no length, it goes back to the first reading."""
-    if looks_back or choice or source.window != WHOLE_RECORDING:
+    if looks_back or choice or source.window != WHOLE_RECORDING or source.is_packed():
         return _RecordedWindow(source, choice, length_ns)
     return _FollowedWindow(source, length_ns)
 
@@ -131,10 +131,14 @@ class _RecordedWindow(Window):
         self._choice = choice
         self._length_ns = length_ns
         self._first_ns: int | None = None
+        self._packed_times_ns = None
+        if source.is_packed():
+            age_ns = time.time_ns() - source.now_ns()
+            self._packed_times_ns = time.monotonic_ns() - age_ns, source.now_ns()
 
     def read(self) -> None:
         # The times come first, so that every call that ended before them is there to be read.
-        times_ns = time.monotonic_ns(), time.time_ns()
+        times_ns = self._packed_times_ns or (time.monotonic_ns(), time.time_ns())
         source = self.source.as_it_stands()
         try:
             narrowed = narrow(source, self._choice)

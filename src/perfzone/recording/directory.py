@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -118,6 +119,17 @@ class Source:
     def of_file(self, file: Path) -> Source:
         """All the calls of one of its files, in whatever way this source is narrowed."""
         return Source(file, excerpts={file: None}, folders=(self.folder_of(file),))
+
+    def is_packed(self) -> bool:
+        return bool(self.folders) and all(folder.packed_ns() for folder in self.folders)
+
+    def now_ns(self) -> int:
+        """By the wall clock. In a pack, time stopped as it was made."""
+        times_ns = (folder.packed_ns() or time.time_ns() for folder in self.folders)
+        return max(times_ns, default=time.time_ns())
+
+    def has_history(self) -> bool:
+        return any(folder.history() for folder in self.folders)
 
     def is_one_file(self) -> bool:
         return not self.folders and self.path.is_file()
@@ -325,7 +337,7 @@ def read_files(
             raise RecordingError(outcome.message)
         else:
             problems.append(outcome.message)
-    has_history = source.excerpts is None and any(each.history() for each in source.folders)
+    has_history = source.excerpts is None and source.has_history()
     if problems and not (results or has_history):
         raise RecordingError(problems[0])
     return results, [f"{problem}; its calls are left out" for problem in problems]

@@ -203,6 +203,10 @@ class Folder:
             found.append(folder)
         return found
 
+    def packed_ns(self) -> int | None:
+        """By the wall clock, if it is in a pack. For a process that was running, that is now."""
+        return None
+
     def warnings(self) -> Sequence[str]:
         """What is lost of the folder as a whole."""
         return ()

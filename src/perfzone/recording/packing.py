@@ -69,10 +69,11 @@ def write_pack(source: Source, output: BinaryIO, progress: Progress) -> list[str
         writer = _Writer(
             output, pool, lambda done_bytes: progress(min(done_bytes / total_bytes, 1))
         )
-        writer.add({"kind": "pack", "version": VERSION, "files": names})
+        listing = {"version": VERSION, "files": names, "wall_ns": source.now_ns()}
+        writer.add({"kind": "pack", **listing})
         for member in members:
             writer.add_member(member)
-        writer.add({"kind": "end", "version": VERSION, "files": names})
+        writer.add({"kind": "end", **listing})
     return writer.warnings
 
 

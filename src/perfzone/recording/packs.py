@@ -133,10 +133,17 @@ def open_pack(path: Path) -> Folder:
 class Pack(Folder):
     """A pack, or one of the recordings inside the one that it holds."""
 
-    def __init__(self, path: Path, members: dict[Path, _Member], problems: Sequence[str]) -> None:
+    def __init__(
+        self,
+        path: Path,
+        members: dict[Path, _Member],
+        problems: Sequence[str],
+        packed_ns: int | None,
+    ) -> None:
         super().__init__(path)
         self._members = members
         self._problems = problems
+        self._packed_ns = packed_ns
 
     @staticmethod
     def of_file(path: Path) -> Pack:
@@ -165,7 +172,7 @@ class Pack(Folder):
         listed = lists[-1]["files"] if lists else []
         if lost := [name for name in listed if path / name not in members]:
             problems.append(f"has nothing of {list_some(lost, _MAX_NAMED)}")
-        return Pack(path, members, problems)
+        return Pack(path, members, problems, lists[-1].get("wall_ns") if lists else None)
 
     def _member(self, file: Path) -> _Member:
         if file not in self._members:
@@ -198,7 +205,10 @@ class Pack(Folder):
     def subfolder(self, name: str) -> Folder | None:
         path = self.path / name
         members = {file: each for file, each in self._members.items() if path in file.parents}
-        return Pack(path, members, self._problems) if members else None
+        return Pack(path, members, self._problems, self._packed_ns) if members else None
+
+    def packed_ns(self) -> int | None:
+        return self._packed_ns
 
     def warnings(self) -> Sequence[str]:
         if not self._problems:

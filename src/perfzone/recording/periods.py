@@ -5,7 +5,6 @@ This is the Python side of native/replay/period.h.
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -42,7 +41,7 @@ def read_period(
     processes = [glance.process for glance in glances]
     samples = source.survey_samples().headers
     shifts_ns = shifts_to_wall_clock(samples) | shifts_to_wall_clock(processes)
-    lives = list(_lives(processes, samples, shifts_ns, source.window))
+    lives = list(_lives(processes, samples, shifts_ns, source))
     if history := read_history(source):
         lives.append(history.span)
     if not lives:
@@ -94,16 +93,17 @@ def _lives(
     processes: Sequence[Process],
     samples: Sequence[Header],
     shifts_ns: Mapping[Boot, int],
-    window: tuple[int, int],
+    source: Source,
 ) -> Iterator[Span]:
     """When each file was being written. One that still is goes on until now."""
     files = [(each.boot, each.start_ns, each.end_ns, each.state == "running") for each in processes]
     for each in samples:
         end_ns = each.status.end_ns if each.status else each.start_ns
         files.append((each.boot, each.start_ns, end_ns, each.is_live))
+    now_ns, window = source.now_ns(), source.window
     for boot, start_ns, end_ns, is_live in files:
         shift_ns = shifts_ns[boot]
-        last_ns = max(end_ns, time.time_ns() - shift_ns) if is_live else end_ns
+        last_ns = max(end_ns, now_ns - shift_ns) if is_live else end_ns
         from_ns, to_ns = max(start_ns, window[0]), min(last_ns, window[1])
         if from_ns <= to_ns:
             yield Span(from_ns + shift_ns, to_ns + shift_ns)

@@ -117,6 +117,9 @@ class ServiceView(Folder):
     def kept_calls(self) -> Sequence[File]:
         return self._moment.segments(KEPT)
 
+    def packed_ns(self) -> int | None:
+        return self._moment.folder.packed_ns()
+
     def warnings(self) -> Sequence[str]:
         return list(dict.fromkeys([*self._moment.warnings(), *self._losses()]))
 

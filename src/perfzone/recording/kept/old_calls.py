@@ -194,6 +194,9 @@ class OldCallsFolder(Folder):
     def subfolder(self, name: str) -> Folder | None:
         return self._inner.subfolder(name)
 
+    def packed_ns(self) -> int | None:
+        return self._inner.packed_ns()
+
     def warnings(self) -> Sequence[str]:
         return [*self._inner.warnings(), *self._warnings]
 
