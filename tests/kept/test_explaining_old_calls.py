@@ -12,6 +12,8 @@ from keeping_calls import KeepingService, keep_at, samples_beside
 
 from perfzone.analysis.choice import Choice
 from perfzone.compacting import kept_units
+from perfzone.queries.overview import read_overview
+from perfzone.queries.reports import read_profile
 from perfzone.queries.show import read_close_up
 from perfzone.recording.kept.bundles import merge
 from perfzone.recording.kept.thinning import thin
@@ -90,6 +92,16 @@ def test_an_old_incident_has_its_child_its_tag_and_its_line(incident):
     assert not found["has_exact_totals"]
     assert found["calls"] == pytest.approx(EACH_MINUTE, rel=0.2)
     assert any("weighted sample" in note for note in found["notes"])
+
+
+def test_the_page_explains_old_calls_too(incident):
+    source = incident.source()
+    shown = read_profile(source, False, Choice(), None, None, is_for_page=True)
+    study = next(
+        each for each in read_overview(source, shown).studies if each.node.name == "request"
+    )
+    assert list(study.explained.notes) == findings(incident.load())[0]["notes"]
+    assert any("estimates, from a sample" in note for note in study.explained.notes)
 
 
 def test_a_quiet_time_has_no_cause(incident):

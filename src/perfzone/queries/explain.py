@@ -14,7 +14,7 @@ import numpy as np
 
 from perfzone._base.service_names import REQUEST, ROUTE, STATUS, TASK, TASK_NAME
 from perfzone._base.units import parse_share
-from perfzone.analysis.choice import with_period
+from perfzone.analysis.choice import Choice, with_period
 from perfzone.analysis.explain import verdict
 from perfzone.analysis.explain.breakdown import Breakdown, break_down
 from perfzone.analysis.explain.callers import join_lines
@@ -130,12 +130,18 @@ def explain(source: Source, request: Request, progress: Progress = ignore_progre
     if not history:
         return explained
     choice = with_period(request.slicing.choice, recent)
-    cut = describe_cut(history, choice.period.span if choice.period else None)
-    if cut and not has_old_calls(source):
-        explained = replace(explained, notes=(*explained.notes, f"{cut[0].upper()}{cut[1:]}."))
+    explained = replace(explained, notes=(*explained.notes, *describe_unkept(source, choice)))
     # A sample can miss a short incident in a long history, but the totals by minute cannot.
     picked = pick(recent, history, choice, None, ignore_progress)
     return with_slow_spells(explained, read_timeline(picked, zone)) if picked else explained
+
+
+def describe_unkept(source: Source, choice: Choice) -> list[str]:
+    """A note, if the choice reaches into a history that has kept none of its calls."""
+    if has_old_calls(source):
+        return []
+    cut = describe_cut(read_history(source), choice.period.span if choice.period else None)
+    return [f"{cut[0].upper()}{cut[1:]}."] if cut else []
 
 
 def explain_zone(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -25,11 +26,12 @@ from perfzone.analysis.page.model import (
 )
 from perfzone.analysis.page.stacks import TimedState, flame_boxes, listings
 from perfzone.analysis.profile import build_profile, costliest_node, regroup
-from perfzone.queries.explain import Request, explain_zone
+from perfzone.queries.explain import Request, describe_unkept, explain_zone
 from perfzone.queries.frames import find_frames, parse_budget, study_frames
 from perfzone.queries.insides import Background
 from perfzone.queries.machines import read_notes
 from perfzone.queries.narrowing import narrow
+from perfzone.queries.old_calls import with_old_calls_for
 from perfzone.queries.ranks import read_imbalance
 from perfzone.queries.reports import lines_in_place_of_zones
 from perfzone.queries.zone_calls import ZoneReader
@@ -64,6 +66,8 @@ def read_overview(
 ) -> Overview:
     """`shown` is the report to display, which `choice` and other options may have narrowed."""
     budget_ns = parse_budget(budget)
+    # Old calls are a sample, which only the studies of zones can weigh.
+    recent, source = source, with_old_calls_for(source, choice)
     summary = read_summary(source, False)
     whole = build_profile(summary)
     background = Background(source, whole)
@@ -71,13 +75,14 @@ def read_overview(
     timed = with_period(choice, source)
     machines = read_notes(source, whole.processes)
     studies = list(_studies(background, summary, machines, nodes, Slicing(timed), progress))
-    ranks = {process.rank for process in whole.processes if process.rank is not None}
+    living = whole if source is recent else build_profile(read_summary(recent, False))
+    ranks = {process.rank for process in living.processes if process.rank is not None}
     return Overview(
         name=name or source.path.name,
         profile=shown,
         studies=studies,
-        frames=_frame_study(source, choice, budget_ns) if whole.frames else None,
-        ranks=_rank_study(narrow(source, choice)) if len(ranks) > 1 else None,
+        frames=_frame_study(recent, choice, budget_ns) if living.frames else None,
+        ranks=_rank_study(narrow(recent, choice)) if len(ranks) > 1 else None,
         lines=_line_study(background, shown, choice),
         machine=_machine_study(source, whole, machines, timed),
     )
@@ -104,10 +109,11 @@ def _studies(
     progress: Progress,
 ) -> Iterator[Study]:
     reader = ZoneReader(background.source, summary, background.profile, nodes, slicing)
+    unkept = describe_unkept(background.source, slicing.choice)
     for done, node in enumerate(nodes):
         progress(done / len(nodes))
         try:
-            yield _study(background, machines, node, reader.read(node), len(nodes))
+            yield _study(background, machines, node, reader.read(node), len(nodes), unkept)
         except ValueError:
             # If the size limit has left a zone few rows, it may have none with the wanted tag.
             if not slicing.choice.where:
@@ -120,6 +126,7 @@ def _study(
     node: Node,
     reading: ZoneReading,
     zones: int,
+    notes: Sequence[str],
 ) -> Study:
     """Explains one of so many zones."""
     calls = reading.calls
@@ -128,7 +135,7 @@ def _study(
     places = [frame for line in explained.lines for frame in named_frames(line.stack)]
     return Study(
         node=node,
-        explained=explained,
+        explained=replace(explained, notes=(*explained.notes, *notes)),
         histogram=calls.histogram(_HISTOGRAM_BINS),
         points=points_of(calls, _MAX_PLOTTED_VALUES // zones),
         inside_slowest=_inside_slowest(background.source, background.profile, calls),
