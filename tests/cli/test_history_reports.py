@@ -17,6 +17,7 @@ from handmade_history import (
     shop,
 )
 from handmade_service import MS, WALL_NS
+from handmade_stacks import Samples
 from helpers import perfzone
 
 import perfzone as pz
@@ -148,6 +149,7 @@ def test_what_the_totals_cannot_answer_says_what_it_covers():
     report = recording.report(by="status")
     assert 0 < report.as_dict()["calls"] < 2 * 30 * 50
     assert "has only their totals, by route" in notes_of(report)
+    assert "size limit" not in notes_of(report)
     with pytest.raises(ValueError, match="only their totals, by route"):
         recording.report(where="status=500")
     with pytest.raises(ValueError, match="only their totals, by route"):
@@ -203,6 +205,45 @@ def test_check_judges_the_history():
     assert outcomes(recording, *rules, where="route=/b") == ["pass"] * 3
     assert outcomes(recording, *rules, where="status=200") == ["unknown"] * 3
     assert outcomes(with_a_gap(), *rules, where="route=/b") == ["unknown"] * 3
+
+
+def test_check_does_not_take_the_nearest_recent_call_for_the_nearest_of_all():
+    rules = parse_rules(["request: duration < 1s", "request: duration >= 0s", "request: self < 1s"])
+    longest, shortest, own = judge_all(two_workers()._source, rules)
+    assert (longest.outcome, longest.value) == ("pass", 510 * MS)
+    assert (shortest.outcome, shortest.value) == ("pass", None)
+    assert own.caveat.endswith("(the history has only their totals)")
+
+
+def test_an_option_is_not_called_idle_if_only_processes_that_are_gone_used_it():
+    old, _ = fold_at(shop(1).contents("whole/0.pzr"), [None])
+    master = Process(pid=43)
+    master.properties += ["requests=started", "requests=hooked"]
+    master.writer().call("setup", 0, MS)
+    contents = master.contents("whole/1.pzr")
+    assert "--requests recorded nothing" in str(as_service([], contents).report())
+    assert "recorded nothing" not in str(as_service(old, contents).report())
+
+
+def test_lines_say_that_they_lack_the_samples_of_the_history():
+    compacted_shop(())
+    samples = Samples(pid=43, start_ns=100 * MINUTE, start_wall_ns=WALL_NS + 100 * MINUTE)
+    samples.fill(43, 100 * MINUTE, 100 * MINUTE + 20 * MS, ["app.py:2 <module>"])
+    samples.write("rec")
+    assert "as that time is in the history" in " ".join(
+        perfzone("report", "rec", "--lines").stdout.split()
+    )
+
+
+def test_compare_by_says_what_the_history_keeps_from_it():
+    compacted_shop(())
+    shop(1, first_minute=100, routes="a", pid=43).write("rec/1.pzr")
+    for pid in range(2):
+        shop(1, pid=pid + 1).write(f"head/{pid}.pzr")
+    text = " ".join(perfzone("compare", "rec", "head", "--by", "route").stdout.split())
+    assert "In rec, older calls are in the history" in text
+    assert "/b: not among the base's newest calls, with 30 calls" in text
+    assert "number of processes" not in text
 
 
 def test_a_damaged_segment_is_left_out_with_a_warning():

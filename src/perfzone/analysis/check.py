@@ -212,9 +212,13 @@ class _QuantityCheck:
         values = self.quantity.values
         if values.worst:
             return values.worst[0].value
+        is_upper_bound = self.rule.condition.is_upper_bound
+        if self.quantity.missing_calls:  # The nearest may be among those.
+            is_longest = is_upper_bound and self.quantity.name == "duration"
+            return self.quantity.node.max_ns if is_longest else None
         if not values.count:
             return None
-        return values.most if self.rule.condition.is_upper_bound else values.least
+        return values.most if is_upper_bound else values.least
 
     def _outcome_of_missing_values(self) -> Outcome:
         """The outcome of a rule on every call, when none of the known values breaks it."""
@@ -244,6 +248,8 @@ class _QuantityCheck:
         text = f"{quantity.missing_calls:,} of {calls:,} calls have no exact {quantity.name}"
         if quantity.missing_reason:
             return f"{text} ({quantity.missing_reason})"
+        if self.profile.history and self.profile.history.old_calls:
+            return f"{text} (the history has only their totals)"
         if self.profile.retained_calls < self.profile.calls:
             return f"{text} (the size limit left them no row)"
         return text

@@ -69,7 +69,7 @@ def describe_size_limit(dropped: str, has_old_calls: bool) -> Iterator[str]:
     if has_old_calls:
         yield "Old calls that were kept for being slow are shown. Some inside them may be missing."
     else:
-        yield "The size limit was reached, so this covers only the newest calls."
+        yield "This covers only the newest calls."
     yield f"{dropped[0].upper()}{dropped[1:]}."
 
 

@@ -251,7 +251,7 @@ def _warnings(summary: Summary) -> Iterator[str]:
     processes = [process for process, _ in summary.processes]
     yield from summary.warnings
     yield from describe_missing_ranks(processes)
-    yield from recording_warnings(processes, summary.window)
+    yield from recording_warnings(processes, summary.window, has_history=bool(summary.history))
     with_zones = [
         process for process, nodes in summary.processes if _has_marked_calls(process, nodes)
     ]

@@ -23,8 +23,13 @@ _MIN_OTHER_WORK_NS = 20_000_000
 _MIN_OTHER_WORK_RATIO = 0.25
 
 
-def recording_warnings(processes: Sequence[Process], window: tuple[int, int]) -> list[str]:
-    """The warnings about what those processes lost or left unfinished, each given once."""
+def recording_warnings(
+    processes: Sequence[Process], window: tuple[int, int], *, has_history: bool = False
+) -> list[str]:
+    """The warnings about what those processes lost or left unfinished, each given once.
+
+    With a history there were other processes too, so these cannot show that an option did nothing.
+    """
     wall_shifts_ns = shifts_to_wall_clock(processes)
     warnings: list[str] = []
     for process in processes:
@@ -36,8 +41,9 @@ def recording_warnings(processes: Sequence[Process], window: tuple[int, int]) ->
     warnings += describe_gpu_losses(GpuLosses.total(process.gpu_losses for process in processes))
     warnings += _getrusage_fallbacks(processes)
     warnings += _unseen_wake_ups(processes)
-    warnings += _unmatched_patterns(processes)
-    warnings += describe_idle_options(processes)
+    if not has_history:
+        warnings += _unmatched_patterns(processes)
+        warnings += describe_idle_options(processes)
     return list(dict.fromkeys(warnings))
 
 

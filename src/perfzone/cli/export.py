@@ -156,9 +156,8 @@ def export(
         complain("no stack sample is in that part of the recording")
     elif chosen.has_calls and (source.excerpts or source.chosen) and not written.calls:
         complain("no call is in that part of the recording")
-    for warning in dict.fromkeys(
-        [*warnings, *recording_warnings(written.processes, source.window)]
-    ):
+    own = recording_warnings(written.processes, source.window, has_history=source.has_history())
+    for warning in dict.fromkeys([*warnings, *own]):
         complain(warning)
 
 

@@ -71,12 +71,8 @@ def compare_by(
         read.append(read_tagged_run(recording.name, recording.source, by))
         progress(len(read) / len(recordings))
     read = choose(read, [recording.choice for recording in recordings])
-    if any(process.snapshot for run in read for process in run.processes):
-        notes.append("The size limit was reached, so this covers only the newest calls.")
-    for run, recording in zip(read, recordings, strict=True):
-        period = recording.choice.period
-        if cut := describe_cut(read_history(run.source), period.span if period else None):
-            notes.append(f"In {recording.name}, {cut}. Only those are compared.")
+    cuts = list(_describe_cuts(read, [recording.choice for recording in recordings]))
+    notes += cuts
     runs = Pair[Sequence[TaggedRun]](read[: len(paths.base)], read[len(paths.base) :])
     sides = Sides([run.run for run in runs.base], [run.run for run in runs.head], paired=False)
     metric = find_metric(sides, gate.metric or P50)
@@ -119,9 +115,20 @@ def compare_by(
         if gate.fail_above is None
         else overall_outcome(each.outcome for each in judged),
         values=judged,
+        lacks_old_calls=bool(cuts),
         notes=tuple(notes),
         warnings=tuple(find_caveats(sides)),
     )
+
+
+def _describe_cuts(runs: Sequence[TaggedRun], choices: Sequence[Choice]) -> Iterator[str]:
+    snapshots = (process.snapshot for run in runs for process in run.processes)
+    if any(snapshot and not snapshot.is_checkpoint for snapshot in snapshots):
+        yield "The size limit was reached, so this covers only the newest calls."
+    for run, choice in zip(runs, choices, strict=True):
+        span = choice.period.span if choice.period else None
+        if cut := describe_cut(read_history(run.source), span):
+            yield f"In {run.run.name}, {cut}. Only those are compared."
 
 
 def _compare_value(found: Group, estimator: Estimator, metrics: Sequence[str]) -> ValueChange:

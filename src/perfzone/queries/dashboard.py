@@ -31,10 +31,11 @@ class Dashboard:
             self.is_current = False
             raise
         processes = update.processes
+        has_history = self._follower.source.has_history()
         warnings = {
             *update.warnings,
             *describe_missing_ranks(processes),
-            *recording_warnings(processes, WHOLE_RECORDING),
+            *recording_warnings(processes, WHOLE_RECORDING, has_history=has_history),
         }
         health = Health(
             read_wall_ns=wall_ns,

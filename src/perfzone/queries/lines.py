@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
 from perfzone._base.resource_names import ALLOCATED_BYTES
-from perfzone.analysis.choice import Choice
+from perfzone._base.wall_times import Span
+from perfzone.analysis.choice import Choice, with_period
 from perfzone.analysis.lines.allocations import AllocationProfile, profile_allocations
 from perfzone.analysis.lines.idle import busy_and_idle
 from perfzone.analysis.lines.profile import LineProfile, group_by_line, source_of
@@ -18,6 +19,7 @@ from perfzone.analysis.model import Profile
 from perfzone.analysis.naming import find_zone
 from perfzone.analysis.notes import describe_span
 from perfzone.queries.narrowing import narrow
+from perfzone.queries.old_calls import describe_old_rows
 from perfzone.recording.allocation_samples import allocations_of_processes
 from perfzone.recording.directory import Progress, Source
 from perfzone.recording.sampled_spans import all_samples
@@ -42,9 +44,11 @@ def read_lines(
     if choice.where and zone is None:
         raise ValueError("--where chooses among a zone's calls, so name one: --lines ZONE")
     node = None if zone is None else find_zone(zone, profile.flat)
+    choice = with_period(choice, source)
     if node is None:
         source = narrow(source, choice)
     stacks, warnings = read_stacks(source)
+    warnings = [*_describe_folded(source, choice.period.span if choice.period else None), *warnings]
     has_samples = any(each.has_samples for each in stacks)
     if not has_samples and not _counts_allocations(profile):
         raise ValueError(_why_no_samples(source, stacks, warnings))
@@ -79,7 +83,8 @@ def read_lines_if_enough(source: Source, profile: Profile) -> LineProfile | None
     if lines.samples < _FEWEST_SAMPLES or lines.total_ns < _SHORTEST_RUN_NS:
         return None
     allocations = _allocations_of_program(source, profile, stacks)
-    return replace(lines, allocations=allocations, warnings=tuple(warnings))
+    folded = _describe_folded(source, source.chosen.span if source.chosen else None)
+    return replace(lines, allocations=allocations, warnings=(*folded, *warnings))
 
 
 def advise_on_zone(source: Source, profile: Profile) -> str | None:
@@ -95,13 +100,19 @@ def advise_on_zone(source: Source, profile: Profile) -> str | None:
     return advice
 
 
+def _describe_folded(source: Source, span: Span | None) -> Iterator[str]:
+    if lack := describe_old_rows(source, span, has_calls=False):
+        yield f"{lack}, as that time is in the history; `perfzone explain` reads those that it kept"
+
+
 def _counts_allocations(profile: Profile) -> bool:
     return ALLOCATED_BYTES in profile.event_names.values()
 
 
 def _why_no_samples(source: Source, stacks: Sequence[Stacks], warnings: Sequence[str]) -> str:
     if source.chosen and has_stacks(source):
-        return "no stack sample is in that part of the recording"
+        causes = list(_describe_folded(source, source.chosen.span))
+        return ": ".join(["no stack sample is in that part of the recording", *causes])
     problem = "the recording has no stack samples"
     causes = [*(each.refusal for each in stacks if each.refusal), *warnings]
     if causes:

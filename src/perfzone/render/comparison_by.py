@@ -166,6 +166,8 @@ class _Words:
     def _remarks(self, value: ValueChange) -> Iterator[str]:
         if not all(value.calls):
             what = "new" if value.calls.head else "gone"
+            if self._compared.lacks_old_calls:
+                what = f"not among the {'base' if value.calls.head else 'head'}'s newest calls"
             yield f"{what}, with {counted(max(value.calls), 'call')}"
         doubted = []
         for metric, change in value.changes.items():

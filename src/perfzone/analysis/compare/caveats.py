@@ -112,7 +112,8 @@ def _facts(run: Run, options: Sequence[str]) -> dict[str, str]:
     facts |= {f"--{option}": noted(option) for option in options}
     facts["--zone"] = noted(_ZONE_PATTERN)
     facts["events"] = ", ".join(run.profile.events)
-    facts["number of processes"] = str(len(run.profile.processes))
+    ended = run.profile.history.coverage.ended if run.profile.history else 0
+    facts["number of processes"] = str(len(run.profile.processes) + ended)
     return facts
 
 

@@ -85,6 +85,7 @@ class ComparedBy:
     fail_above: float | None
     outcome: Outcome | None  # None with no gate
     values: tuple[ValueChange, ...]  # the costliest first
+    lacks_old_calls: bool  # A value that one side seems to lack may then be among those.
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
 
