@@ -11,6 +11,7 @@ directory, events, *command = sys.argv[1:]
 output = os.path.abspath(directory)
 options = Options.choose(output=output, run_id="guest", events=events or None, stacks=False)
 _marks.claim(*options.for_recorder())
-status = run_with_notes(command, os.environ | options.for_children() | _marks.ticket(), options)
+environment = os.environ | options.for_children() | _marks.ticket()
+status = run_with_notes(command, environment, options, limits=None, started=lambda pid: None)
 _marks.gather(*options.for_recorder())
 print(status, file=open(f"{output}.status", "w"))  # noqa: SIM115
