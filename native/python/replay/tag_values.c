@@ -61,6 +61,12 @@ static PyObject *contents(PyObject *self, PyObject *Py_UNUSED(nothing))
                          PyBool_FromLong(tally->has_forgotten));
 }
 
+static PyMethodDef tally_methods[] = {
+    {"absorb", absorb, METH_O, NULL},
+    {"contents", contents, METH_NOARGS, NULL},
+    {0},
+};
+
 PyTypeObject pz_tally_type = {
     .ob_base = {PyObject_HEAD_INIT(NULL) 0},
     .tp_name = "perfzone._replay.Tally",
@@ -68,9 +74,7 @@ PyTypeObject pz_tally_type = {
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_new = PyType_GenericNew,
     .tp_dealloc = free_tally,
-    .tp_methods = (PyMethodDef[]){{"absorb", absorb, METH_O, NULL},
-                                  {"contents", contents, METH_NOARGS, NULL},
-                                  {0}},
+    .tp_methods = tally_methods,
 };
 
 /* ---- Classifiers ---- */
