@@ -53,15 +53,20 @@ def out(tmp_path_factory):
 
 def excesses(recording, event="instructions"):
     """What each loop measured, beyond its own two instructions a round."""
-    return {
+    return [
         (call["name"], call[event] - 2 * int(call["name"]))
         for call in rows(recording)
         if call["name"].isdecimal() and ("tag.rounds" not in call or call["tag.rounds"])
-    }
+    ]
 
 
 def constants(recording, event="instructions"):
-    return {excess for _, excess in excesses(recording, event)}
+    """A probe is tried again only once. If a switch spoils that too, it takes a longer way, so one
+    call of a recording may have a few more of the recorder's instructions."""
+    found = sorted(excess for _, excess in excesses(recording, event))
+    if len(found) > 2 and found[-1] - found[-2] <= 200:
+        del found[-1]
+    return set(found)
 
 
 @pytest.mark.parametrize("way", ["syscall", "register"])
