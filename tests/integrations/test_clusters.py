@@ -46,7 +46,7 @@ RAY_DRIVER = """
 import ray
 from work import meet
 
-ray.init(num_cpus=2, include_dashboard=False, object_store_memory=80 << 20, MORE)
+ray.init("local", num_cpus=2, include_dashboard=False, object_store_memory=80 << 20, MORE)
 assert sum(ray.get([ray.remote(meet).remote(number) for number in range(20)])) == 190
 """
 
