@@ -208,6 +208,9 @@ static void take_interval(struct pz_replay *replay, const uint64_t *record)
 static void count_frame(struct pz_replay *replay, const struct pz_replayed_thread *thread,
                         uint64_t word)
 {
+    /* A part cannot tell whether there was a frame before its own. */
+    if (pz_arg_of(word) && !replay->frames && replay->part)
+        replay->part->is_inexact = true;
     bool follows_pause = pz_arg_of(word) && replay->frames;
     if (thread->now_ns >= replay->window.from_ns && thread->now_ns <= replay->window.to_ns &&
         !follows_pause)

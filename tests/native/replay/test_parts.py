@@ -5,6 +5,7 @@ import threading
 
 import numpy as np
 import pytest
+from handmade import long, pack
 from helpers import recorded
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -170,3 +171,17 @@ def test_a_replay_that_is_interrupted_leaves_no_thread_behind():
     with tuned(3, 2), pytest.raises(KeyboardInterrupt):
         _replay.summarize(tuple(given), False)
     assert 256 <= len(late_reads) <= 256 + 3 * 2 * 2 + 2  # two parts ahead for each thread
+
+
+def test_the_first_frame_after_a_pause_is_not_counted_though_it_is_the_first_of_its_part():
+    contents = Program(1, Traits(1, *[False] * 5)).contents()
+
+    def with_frame(block, index, follows_pause):
+        records = block.read()[0] + pack(long(75, follows_pause, index, index, 0))
+        return block._replace(read=lambda: (records, True))
+
+    first, *middle, last = contents.blocks
+    contents = contents.with_blocks([with_frame(first, 1, 0), *middle, with_frame(last, 9, 1)])
+    with tuned(cores=1, part_blocks=1):
+        process, _ = _replay.summarize(reading(contents), False)
+    assert process["frames"] == 1
