@@ -69,9 +69,8 @@ class Entry(NamedTuple):
     frames: list[Frame]  # In an archive that was cut short, the last may be partly missing.
 
 
-Draft = tuple[
-    dict[str, Any], list[bytes]
-]  # the fields and frames of an entry that is to be written
+# The fields and the frames of an entry that is to be written.
+Draft = tuple[dict[str, Any], list[bytes]]
 
 
 def write_entry(output: BinaryIO, offset: int, fields: object, frames: Sequence[bytes] = ()) -> int:

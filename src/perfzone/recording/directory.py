@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 
 END_OF_TIME = 2**64 - 1
 WHOLE_RECORDING = (0, END_OF_TIME)  # the window that leaves no call out
-_LIVE_READ_ATTEMPTS = 10
+LIVE_READ_ATTEMPTS = 10
 
 Progress = Callable[[float], object]  # is told what fraction of the work is done
 _Contents = TypeVar("_Contents")
@@ -376,7 +376,7 @@ def read_with_retries(
 
     A live file at its size limit can reuse a block before the block has been read.
     """
-    for _ in range(_LIVE_READ_ATTEMPTS):
+    for _ in range(LIVE_READ_ATTEMPTS):
         process, contents = read()
         if not (process["live"] and process["damaged"]):
             break

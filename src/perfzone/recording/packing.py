@@ -12,8 +12,9 @@ from typing import BinaryIO, NamedTuple
 from perfzone import _marks
 from perfzone._base.errors import RecordingError
 from perfzone.recording import archive, stack_files
+from perfzone.recording.archive import Draft
 from perfzone.recording.contents import BLOCK_BYTES, Block, Contents
-from perfzone.recording.directory import Progress, Source
+from perfzone.recording.directory import LIVE_READ_ATTEMPTS, Progress, Source
 from perfzone.recording.folders import Folder
 from perfzone.recording.packs import VERSION
 from perfzone.recording.roster import (
@@ -39,7 +40,6 @@ _PATTERNS = (
     f"*{MACHINE_SUFFIX}",
 )
 _BLOCKS_IN_AN_ENTRY = 32
-_LIVE_READ_ATTEMPTS = 10
 
 
 class _Member(NamedTuple):
@@ -48,11 +48,8 @@ class _Member(NamedTuple):
     file: Path
 
 
-_Entry = tuple[dict[str, object], list[bytes]]  # its fields and its frames
-
-
 class _Blocks(NamedTuple):
-    entry: _Entry
+    entry: Draft
     is_damaged: bool
 
 
@@ -116,7 +113,7 @@ class _Writer:
             self.add({"file": member.name, **fields}, frames)
             self._progress(self._read_bytes)
 
-    def _unless_unreadable(self, member: _Member, entries: Iterator[_Entry]) -> Iterator[_Entry]:
+    def _unless_unreadable(self, member: _Member, entries: Iterator[Draft]) -> Iterator[Draft]:
         """A failure to read ends the file's entries with one that tells the pack's readers why."""
         try:
             yield from entries
@@ -127,7 +124,7 @@ class _Writer:
             self.warnings.append(f"cannot read {member.file}: {why}; the pack lacks it")
             yield {"kind": "unreadable", "why": why}, []
 
-    def _bytes(self, member: _Member) -> Iterator[_Entry]:
+    def _bytes(self, member: _Member) -> Iterator[Draft]:
         with member.folder.open(member.file) as file:
             is_live = file.has_writer()
             if member.file.suffix == SAMPLES_SUFFIX:
@@ -142,9 +139,9 @@ class _Writer:
                 self._read_bytes += len(piece)
                 yield fields, [archive.compress(piece)]
 
-    def _calls(self, member: _Member) -> Iterator[_Entry]:
+    def _calls(self, member: _Member) -> Iterator[Draft]:
         # A live file at its size limit may reuse its oldest blocks before they have been read.
-        for _ in range(_LIVE_READ_ATTEMPTS):
+        for _ in range(LIVE_READ_ATTEMPTS):
             contents = member.folder.contents(member.file)
             first = self._blocks(contents.blocks[:_BLOCKS_IN_AN_ENTRY])
             if not (contents.is_live and (contents.is_damaged or first.is_damaged)):
@@ -165,7 +162,7 @@ class _Writer:
             (*block.numbers, is_intact)
             for block, (_, is_intact) in zip(blocks, compressed, strict=True)
         ]
-        entry: _Entry = {"kind": "blocks", "blocks": listed}, [frame for frame, _ in compressed]
+        entry: Draft = {"kind": "blocks", "blocks": listed}, [frame for frame, _ in compressed]
         return _Blocks(entry, is_damaged=not all(is_intact for _, is_intact in compressed))
 
 
@@ -174,7 +171,7 @@ def _compress(block: Block) -> tuple[bytes, bool]:
     return archive.compress_words(records), is_intact
 
 
-def _start_of(contents: Contents) -> _Entry:
+def _start_of(contents: Contents) -> Draft:
     fields = {
         "kind": "calls",
         "header": contents.header.hex(),
