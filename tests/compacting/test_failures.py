@@ -223,6 +223,9 @@ def test_damage_gives_what_is_whole_and_is_told_of_for_good(scene, pattern, how)
     assert later_losses
     if "index" in pattern:  # It is then unknown whether what came before a gap has been folded.
         assert later_counts.pop("/dull") <= counts.pop("/dull")
+        # A process that was in a request where its lost checkpoint ends has lost that one's route.
+        for each in (counts, later_counts):
+            assert each.pop("(no route)", 0) <= len(scene.live)
     assert later_counts == counts
 
 
