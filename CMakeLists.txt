@@ -103,6 +103,14 @@ if(HAS_GLIBC)
   install(TARGETS perfzone_iree LIBRARY DESTINATION perfzone/lib)
 endif()
 
+# NVTX and ITT load this library by its path, and it uses whichever libperfzone.so is loaded.
+sources_in(annotations_sources annotations)
+add_library(perfzone_annotations SHARED ${annotations_sources})
+target_link_libraries(perfzone_annotations PRIVATE perfzone common)
+target_link_options(perfzone_annotations PRIVATE LINKER:-z,nodelete)
+set_target_properties(perfzone_annotations PROPERTIES INSTALL_RPATH "$ORIGIN")
+install(TARGETS perfzone_annotations LIBRARY DESTINATION perfzone/lib)
+
 # Every descendant of a program loads this library, whichever C library it has. So it is not linked
 # with this one, nor with a sanitizer. Before glibc 2.34, dlsym() was in libdl.
 add_library(perfzone_malloc SHARED native/malloc/preload.c native/allocations/tally.c)

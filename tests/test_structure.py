@@ -81,6 +81,7 @@ C_LAYERS = [
     "api",
     "hooks",
     "iree",
+    "annotations",
     "python",
     "python/marks",
     "python/meters",

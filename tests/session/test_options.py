@@ -19,6 +19,7 @@ from perfzone.session.options import DECLARED, Options
 OF_PYTHON_ALONE = {
     "requests",
     "otel",
+    "annotations",
     "capture",
     "stacks",
     "sampler",

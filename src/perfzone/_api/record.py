@@ -31,6 +31,7 @@ def record(
     auto: "bool | None" = None,
     requests: "bool | None" = None,
     otel: "bool | None" = None,
+    annotations: "bool | None" = None,
     capture: "str | Iterable[str] | None" = None,
     gc: "bool | None" = None,
     stacks: "bool | float | None" = None,

@@ -83,6 +83,9 @@ class Options:
         "PERFZONE_OTEL",
         "Make zones of OpenTelemetry's spans, such as SQL queries, HTTP calls and Celery's tasks.",
     )
+    annotations = Switch(
+        "PERFZONE_ANNOTATIONS", "Make zones of the program's NVTX ranges and ITT tasks."
+    )
     capture = List(
         "PERFZONE_CAPTURE",
         "Also record what may be private: url (with its query string), sql (with its literals) or "
@@ -202,7 +205,7 @@ class Options:
     @property
     def needs_early_import(self) -> bool:
         """Whether each Python must load perfzone as it starts, because the program may not."""
-        return self.marks_functions or self.requests or self.otel
+        return self.marks_functions or self.requests or self.otel or self.annotations
 
     @property
     def samples_allocations(self) -> bool:
@@ -226,6 +229,10 @@ class Options:
         is_loaded_early = self.needs_early_import or self.samples_allocations
         if is_loaded_early and _STARTUP not in path.split(os.pathsep):
             variables["PYTHONPATH"] = _STARTUP + os.pathsep + path if path else _STARTUP
+        if self.annotations:
+            from perfzone.session import injection
+
+            variables |= injection.receiving_variables()
         return variables
 
     def _variables(self) -> dict[str, str]:
