@@ -25,7 +25,7 @@ OTHER_PYTHONS ?=
 
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
-C_FILES := $(shell find native tests benchmarks -name '*.[ch]')
+C_FILES := $(shell find native tests benchmarks -name '*.[ch]' -o -name '*.[ch]pp')
 FROM_NPM := build/npm/speedscope@1.25.0/package.json build/npm/uplot@1.6.32/package.json
 OTHER_BUILDS := build/gcc-10/ready build/musl/ready build/clang/ready
 # Directories are listed too, so that removing a file causes a rebuild.

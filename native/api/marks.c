@@ -79,6 +79,10 @@ void pz_tag_int(const char *key, int64_t value)
 {
     pz_tag_value(key, PZ_TAG, pz_whole_value(PZ_INT, (uint64_t)value));
 }
+void pz_tag_uint(const char *key, uint64_t value)
+{
+    pz_tag_value(key, PZ_TAG, pz_whole_value(value > INT64_MAX ? PZ_UINT : PZ_INT, value));
+}
 void pz_tag_float(const char *key, double value)
 {
     pz_tag_value(key, PZ_TAG, pz_float_value(value));

@@ -83,8 +83,12 @@ PZ_API_ void pz_end(pz_call call);
  * looking it up on every call. */
 #define PZ_ZONE(name) PZ_ZONE_NUMBERED_("" name, __COUNTER__)
 
+/* The same, at the same cost, with the name of the enclosing function. */
+#define PZ_FUNCTION_ZONE() PZ_ZONE_NUMBERED_(__func__, __COUNTER__)
+
 /* Tags and counts go on the thread's innermost open call. The last tag wins; counts add up. */
 PZ_API_ void pz_tag_int(const char *key, int64_t value);
+PZ_API_ void pz_tag_uint(const char *key, uint64_t value);
 PZ_API_ void pz_tag_float(const char *key, double value);
 PZ_API_ void pz_tag_bool(const char *key, bool value);
 PZ_API_ void pz_tag_text(const char *key, const char *value);

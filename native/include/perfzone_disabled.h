@@ -29,9 +29,12 @@ static inline pz_counter_group *pz_no_group_(void) { return NULL; }
 /* clang-format on */
 
 #define PZ_ZONE(name) ((void)0)
+#define PZ_FUNCTION_ZONE() ((void)0)
 #define pz_begin(name) (PZ_IGNORE_(name), pz_no_call_())
+#define pz_begin_at(...) (PZ_IGNORE_(__VA_ARGS__), pz_no_call_())
 #define pz_end(call) ((void)(call))
 #define pz_tag_int PZ_IGNORE_
+#define pz_tag_uint PZ_IGNORE_
 #define pz_tag_float PZ_IGNORE_
 #define pz_tag_bool PZ_IGNORE_
 #define pz_tag_text PZ_IGNORE_
