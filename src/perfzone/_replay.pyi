@@ -108,7 +108,8 @@ RawItems: TypeAlias = tuple[float, int, int]  # items, the calls that had them, 
 # some zone was left out.
 RawFrames: TypeAlias = tuple[bytes, bytes, bytes, int, bool]
 
-# Parent, zone, calls, total, self, and some calls as their ordinals, starts and durations.
+# Parent, zone (or a root's thread), calls, total, self, and some calls as their ordinals, starts
+# and durations.
 RawPacedNode: TypeAlias = tuple[int, int, int, int, int, bytes]
 
 # A span of time, or (0, 0); the first and last frame, or -1; and the ids of some calls.
@@ -310,7 +311,7 @@ def allocation_samples(
 
 # Returns nodes with samples of their calls, the frames, and the `by_frame` zones' time in each.
 def pace(
-    reading: Reading, by_frame: _Wanted | None, /
+    reading: Reading, by_frame: _Wanted | None, max_thread_roots: int, /
 ) -> tuple[RawProcess, tuple[list[RawPacedNode], bytes, bytes]]: ...
 
 # Adds up the newest `last` frames. In a live file, only those that had ended by `now_ns` count.

@@ -87,6 +87,22 @@ def test_a_stragglers_calls_are_set_against_the_other_ranks():
     assert "~+15.0ms  at app.py:20 in save (300 samples)" in text
 
 
+def test_a_late_threads_calls_are_set_against_those_of_its_team():
+    file = File()
+    samples = Samples(file)
+    for work in ([(5, USUAL)], [(5, USUAL), (15, PLANTED)], [(5, USUAL)]):
+        thread = file.thread()
+        for step in range(20):
+            start = now = (1 + 21 * step) * MS
+            for ms, stack in work:
+                samples.fill(thread, now, now + ms * MS, stack)
+                now += ms * MS
+            thread.call("work", start, now)
+    samples.write("rec")
+    found = strict_json(perfzone("ranks", "rec", "--threads", "--format", "json").stdout)
+    assert (found["straggler"]["rank"], named(found["straggler"]["lines"])) == (1, [(20, None, 15)])
+
+
 def test_a_few_long_calls_are_enough():
     late = [(5, USUAL), (5, OTHER), (200, PLANTED)]
     assert straggler(late, steps=2, marked=["work"]) == [(20, None, 200)]

@@ -152,12 +152,14 @@ static bool prepare_frames(struct pz_job *job, struct pz_pace *pace, PyObject *w
 static PyObject *measure_pace(PyObject *Py_UNUSED(module), PyObject *args)
 {
     PyObject *reading, *wanted;
-    if (!PyArg_ParseTuple(args, "OO", &reading, &wanted))
+    unsigned max_thread_roots;
+    if (!PyArg_ParseTuple(args, "OOI", &reading, &wanted, &max_thread_roots))
         return NULL;
     struct pz_job job = {0};
     struct pz_pace pace;
     bool ok = pz_job_open(&job, reading);
     pz_pace_init(&pace, &job.reader.catalog);
+    pace.summary.max_thread_roots = max_thread_roots;
     pace.summary.without_aggregated_totals = pz_job_is_partial(&job);
     if (ok && wanted != Py_None)
         ok = prepare_frames(&job, &pace, wanted);

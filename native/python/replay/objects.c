@@ -274,10 +274,11 @@ static PyObject *paced_node_at(const void *from, size_t at)
         pz_vector_at(&((const struct pz_summary *)from)->nodes, struct pz_node *, at);
     struct pz_sample samples[PZ_PACE_SAMPLES];
     size_t count = pz_samples_list(node->notes, samples);
-    return Py_BuildValue("LIKKKy#", node->parent ? (long long)node->parent->index : -1LL,
-                         node->zone, (ulonglong)node->totals.calls,
-                         (ulonglong)node->totals.total_ns, (ulonglong)node->totals.self_ns,
-                         (const char *)samples, (Py_ssize_t)(count * sizeof *samples));
+    return Py_BuildValue("LKKKKy#", node->parent ? (long long)node->parent->index : -1LL,
+                         (ulonglong)(node->parent ? node->zone : node->thread),
+                         (ulonglong)node->totals.calls, (ulonglong)node->totals.total_ns,
+                         (ulonglong)node->totals.self_ns, (const char *)samples,
+                         (Py_ssize_t)(count * sizeof *samples));
 }
 
 PyObject *pz_pace_object(struct pz_pace *pace)

@@ -118,9 +118,10 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{suffix}"
 
 
-def ranks_in_words(ranks: list[int]) -> str:
+def ranks_in_words(ranks: list[int], noun: str = "rank") -> str:
     """A phrase such as "rank 3" or "ranks 1, 2"."""
-    noun = "ranks" if len(ranks) > 1 else "rank"
+    if len(ranks) > 1:
+        noun += "s"
     return f"{noun} {list_some([str(rank) for rank in ranks], _MAX_RANKS_LISTED)}"
 
 

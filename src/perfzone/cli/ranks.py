@@ -17,9 +17,10 @@ def ranks(
     format: Literal["text", "json"] | None = None,
     output: Annotated[Path | None, Parameter(alias="-o", allow_leading_hyphen=True)] = None,
     wait: list[str] | None = None,
+    threads: bool = False,
     choosing: ChoiceFlags = NO_FLAGS,
 ) -> None:
-    """Show the imbalance between processes, and which one the others wait for.
+    """Show the imbalance between processes or threads, and which one the others wait for.
 
     Parameters
     ----------
@@ -32,6 +33,8 @@ def ranks(
     wait
         A zone in which ranks wait for each other: a name, a short name or wildcards. Repeatable.
         Default: found from the times.
+    threads
+        Compare the threads of each process instead.
     """
     from perfzone.queries.ranks import read_imbalance
     from perfzone.render.ranks import ranks_lines
@@ -43,7 +46,7 @@ def ranks(
         return
     try:
         with progress_bar("Reading") as progress:
-            imbalance = read_imbalance(narrow(source, choice), wait, progress)
+            imbalance = read_imbalance(narrow(source, choice), wait, progress, of_threads=threads)
     except ValueError as error:
         raise UsageError(error) from None
     if is_leader():

@@ -1,4 +1,4 @@
-"""Names the lines behind a straggler, by setting its samples against those of other ranks."""
+"""Names the lines behind a straggler, by setting its samples against the rest of its group's."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from perfzone.analysis.lines.contrast import contrast
 from perfzone.analysis.lines.model import Lines
-from perfzone.analysis.ranks.model import Imbalance, Rank
+from perfzone.analysis.ranks.members import Member
+from perfzone.analysis.ranks.model import Imbalance
 from perfzone.analysis.stats.subsamples import stratified_sample, systematic_sample
 from perfzone.recording.directory import Source, ignore_progress
 from perfzone.recording.process import Process
@@ -26,24 +27,25 @@ _MOST_SPANS = 50_000
 def with_straggler_lines(
     imbalance: Imbalance,
     source: Source,
+    group: Sequence[Member],
     processes: Sequence[Process],
     zone: str | None,
     waits: Set[str],
 ) -> Imbalance:
-    """`zone` is the straggler's, and `waits` has the zones in which the ranks wait.
+    """`group` and `zone` are the straggler's, and `waits` has the zones in which the ranks wait.
 
     The calls of that zone are compared first. They miss work that is in no zone, in more calls
     rather than longer ones, or around a wait, so the stretches between waits are compared next.
     """
     straggler = imbalance.straggler
     assert straggler
-    late = [rank for rank in imbalance.ranks if rank.rank == straggler.rank]
-    others = [rank for rank in imbalance.ranks if rank.busy_ns is not None and rank not in late]
+    (late,) = (member for member in group if member.number == straggler.rank)
+    others = [member for member in group if member is not late]
     others = [others[at] for at in systematic_sample(np.arange(len(others)), _MOST_OTHER_RANKS)]
-    chosen = _processes_of(late + others, processes)
+    chosen = [each for member in (late, *others) for each in _processes_of(member, processes)]
     stacks, warnings = read_stacks(source, only={(each.host, each.pid) for each in chosen})
     part = replace(source, excerpts=dict.fromkeys(each.file for each in chosen), team=None)
-    comparison = _Comparison(part, stacks, _processes_of(late, processes))
+    comparison = _Comparison(part, stacks, late, others)
 
     found = comparison.of_calls(zone) if zone else Lines()
     is_of_zone = bool(found.lines)
@@ -52,8 +54,8 @@ def with_straggler_lines(
     notes = list(imbalance.notes)
     if found.shortage:
         notes.append(
-            f"Rank {straggler.rank} has too few stack samples to name a line. "
-            "Run for longer, or raise --stacks HZ."
+            f"{imbalance.noun.capitalize()} {straggler.rank} has too few stack samples to name a "
+            "line. Run for longer, or raise --stacks HZ."
         )
     return replace(
         imbalance,
@@ -65,34 +67,47 @@ def with_straggler_lines(
     )
 
 
-def _processes_of(ranks: Sequence[Rank], processes: Sequence[Process]) -> list[Process]:
-    """With no launcher, a process has no rank of its own, and is known by its host and pid."""
-    numbers = {rank.rank for rank in ranks}
-    firsts = {(rank.host, rank.pid) for rank in ranks}
-    return [each for each in processes if each.rank in numbers or (each.host, each.pid) in firsts]
+def _processes_of(member: Member, processes: Sequence[Process]) -> list[Process]:
+    if member.is_rank:
+        return [process for process in processes if process.rank == member.number]
+    return [member.process]
 
 
 class _Comparison:
-    def __init__(self, source: Source, stacks: Sequence[Stacks], late: Sequence[Process]) -> None:
+    def __init__(
+        self, source: Source, stacks: Sequence[Stacks], late: Member, others: Sequence[Member]
+    ) -> None:
+        """The source has only the processes of those members."""
         self._source = source
         self._stacks = stacks
-        self._late_files = {process.file for process in late}
+        self._late = late
+        self._others = others
 
     def of_calls(self, zone: str) -> Lines:
         rows = Rows(self._source, {zone}, ignore_progress, gpu=False)
-        at = _finished(rows)
+        at = self._compared_calls(rows)
         at = at[stratified_sample(len(at), _MOST_SPANS)]
         return self._contrast(samples_of_calls(self._stacks, self._source, rows, at), rows, at)
 
     def between_waits(self, waits: Set[str]) -> Lines:
         rows = Rows(self._source, waits, ignore_progress, gpu=False)
-        before, after = _consecutive(rows, _finished(rows))
+        before, after = _consecutive(rows, self._compared_calls(rows))
         kept = stratified_sample(len(after), _MOST_SPANS)
         spans = _spans_between(rows, before[kept], after[kept])
         return self._contrast(samples_of_threads(self._stacks, spans), rows, after[kept])
 
+    def _compared_calls(self, rows: Rows) -> Positions:
+        at = _finished(rows)
+        if self._late.thread is None:
+            return at
+        threads = [member.thread for member in (self._late, *self._others)]
+        return at[np.isin(rows.column("thread", at), np.array(threads))]
+
     def _contrast(self, sampled: SampledSpans, rows: Rows, at: Positions) -> Lines:
-        is_late = np.array([process.file in self._late_files for process in rows.processes], bool)
+        if self._late.thread is not None:
+            return contrast(sampled, rows.column("thread", at) == self._late.thread)
+        late_files = {process.file for process in _processes_of(self._late, rows.processes)}
+        is_late = np.array([process.file in late_files for process in rows.processes], bool)
         return contrast(sampled, is_late[rows.process_numbers(at)])
 
 

@@ -60,7 +60,7 @@ def read_rank_samples(source: Source, progress: Progress) -> list[RankSamples]:
 
     def read(file: Path, file_progress: Progress) -> tuple[Process, dict[ZonePath, bytes]]:
         raw, (nodes, _, _) = read_with_retries(
-            lambda: _replay.pace(source.reading(file, file_progress), None)
+            lambda: _replay.pace(source.reading(file, file_progress), None, 0)
         )
         process = describe(file, raw)
         return process, _samples_by_path(process, nodes)

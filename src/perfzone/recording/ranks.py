@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 
 _MAX_INT64 = 2**63 - 1
+_MAX_THREADS = 512  # of one process that are read apart
+_MANY_THREADS = 2**40 - 1  # PZ_MANY_THREADS in native/replay/summary.h
 
 
 @dataclass(slots=True)
@@ -30,16 +32,21 @@ class ZoneTotals:
     calls: int = 0
     total_ns: int = 0  # with recursion counted once
     self_ns: int = 0
+    outermost_ns: int = 0  # of the calls that are inside no other
     is_leaf: bool = True  # no zone runs inside it, apart from itself and automatic ones
     sampled_ns: int = 0  # the total of its costliest path
     samples: bytes = b""  # some of that path's calls, each as its ordinal, start and duration
 
 
+_ZonesByThread = dict[int, dict[ZoneKey, ZoneTotals]]
+
+
 @dataclass(frozen=True)
 class RankTimings:
-    """One process's timings."""
+    """The timings of one process, or of one of its threads."""
 
     process: Process
+    thread: int | None
     zones: dict[str, ZoneTotals]  # by labels that mean the same in every process
     frames: NDArray[np.int64]  # rows of index, duration, and the time in the zones asked for
 
@@ -47,8 +54,8 @@ class RankTimings:
 class _Node(NamedTuple):
     """The totals of one path of zones. It is a RawPacedNode with names for its fields."""
 
-    parent: int  # the index of a node, or -1 in a root, which stands for threads and has no zone
-    zone: int
+    parent: int  # the index of a node, or -1 in a root
+    zone: int  # In a root, this is the thread that it stands for.
     calls: int
     total_ns: int
     self_ns: int
@@ -56,29 +63,46 @@ class _Node(NamedTuple):
 
 
 def read_rank_timings(
-    source: Source, by_frame: Set[ZoneKey] | None, progress: Progress
+    source: Source, by_frame: Set[ZoneKey] | None, progress: Progress, *, by_thread: bool = False
 ) -> tuple[list[RankTimings], list[str]]:
     """Read every process, in the order in which they started, and `read_each`'s warnings.
 
     Without `by_frame`, this reads the totals of each zone. With it, it reads how much of each frame
-    was spent in the zones that `by_frame` names.
+    was spent in the zones that `by_frame` names. With `by_thread`, a process has one result for all
+    its threads, with no zones, and then one for each thread.
     """
     wanted = None if by_frame is None else zones_with_keys(by_frame)
 
-    def read(file: Path, file_progress: Progress) -> tuple[RankTimings, list[ZoneTotals]]:
+    max_threads = _MAX_THREADS if by_thread else 0
+
+    def read(file: Path, file_progress: Progress) -> tuple[RankTimings, _ZonesByThread]:
         raw, (nodes, starts, times) = read_with_retries(
-            lambda: _replay.pace(source.reading(file, file_progress), wanted)
+            lambda: _replay.pace(source.reading(file, file_progress), wanted, max_threads)
         )
         process = describe(file, raw)
         frames = _finished_frames(process, source, starts, times)
-        return RankTimings(process, {}, frames), [] if wanted else _totals_by_zone(process, nodes)
+        zones = {} if wanted else _totals_by_thread(process, nodes, by_thread)
+        return RankTimings(process, None, {}, frames), zones
 
     paces, warnings = read_each(source, read, progress)
-    labels = label_zones(zone.key for _, zones in paces for zone in zones)
-    timings = [
-        replace(paced, zones={labels[zone.key]: zone for zone in zones}) for paced, zones in paces
-    ]
-    return sorted(timings, key=lambda paced: paced.process.start_wall_ns), warnings
+    labels = label_zones(
+        key for _, by_threads in paces for zones in by_threads.values() for key in zones
+    )
+    timings = []
+    for whole, by_threads in sorted(paces, key=lambda pace: pace[0].process.start_wall_ns):
+        labelled = {
+            thread: {labels[key]: zone for key, zone in zones.items()}
+            for thread, zones in by_threads.items()
+        }
+        rest = labelled.pop(_MANY_THREADS, {})
+        timings.append(whole if by_thread else replace(whole, zones=rest))
+        timings += [replace(whole, thread=each, zones=labelled[each]) for each in sorted(labelled)]
+        if by_thread and rest:
+            warnings.append(
+                f"process {whole.process.pid} had too many threads, and only "
+                f"{len(labelled):,} of them are compared"
+            )
+    return timings, warnings
 
 
 def _finished_frames(
@@ -107,21 +131,48 @@ def _enclosing_zones(nodes: list[_Node], keys: list[ZoneKey], index: int) -> Ite
         index = nodes[index].parent
 
 
-def _totals_by_zone(process: Process, raw_nodes: list[RawPacedNode]) -> list[ZoneTotals]:
+def _thread_of_each(process: Process, nodes: list[_Node], by_thread: bool) -> list[int | None]:
+    """`_MANY_THREADS` stands for those that are not read apart, and None for those not read at all.
+
+    Once threads share a root, as they do in a size limit's totals, a later root may lack some of
+    its thread's calls.
+    """
+    threads: list[int | None] = []
+    has_shared_root = not by_thread
+    for node in nodes:
+        if node.parent >= 0:
+            threads.append(threads[node.parent])
+        elif by_thread and process.queue_name(node.zone):
+            threads.append(None)
+        else:
+            has_shared_root = has_shared_root or node.zone == _MANY_THREADS
+            threads.append(_MANY_THREADS if has_shared_root else node.zone)
+    return threads
+
+
+def _totals_by_thread(
+    process: Process, raw_nodes: list[RawPacedNode], by_thread: bool
+) -> _ZonesByThread:
     nodes = list(map(_Node._make, raw_nodes))
     keys = [key_of(process.zone(node.zone)) for node in nodes]
-    by_key: dict[ZoneKey, ZoneTotals] = {}
+    threads = _thread_of_each(process, nodes, by_thread)
+    found: _ZonesByThread = {}
     for index, (parent, _, calls, total_ns, self_ns, samples) in enumerate(nodes):
-        if parent < 0 or not calls:
+        thread = threads[index]
+        if parent < 0 or not calls or thread is None:
             continue
+        by_key = found.setdefault(thread, {})
         key = keys[index]
         if key not in by_key:
             by_key[key] = ZoneTotals(key)
         totals = by_key[key]
         totals.calls += calls
         totals.self_ns += self_ns
-        if key not in _enclosing_zones(nodes, keys, index):
+        enclosing = set(_enclosing_zones(nodes, keys, index))
+        if key not in enclosing:
             totals.total_ns += total_ns
+        if not enclosing:
+            totals.outermost_ns += total_ns
         if total_ns >= totals.sampled_ns:
             totals.sampled_ns = total_ns
             totals.samples = samples
@@ -129,7 +180,7 @@ def _totals_by_zone(process: Process, raw_nodes: list[RawPacedNode]) -> list[Zon
         is_inside_another_zone = nodes[parent].parent >= 0 and keys[parent] != key
         if is_inside_another_zone and not key.automatic and keys[parent] in by_key:
             by_key[keys[parent]].is_leaf = False
-    return list(by_key.values())
+    return found
 
 
 def is_one_job(processes: Iterable[Process]) -> bool:

@@ -15,34 +15,45 @@ from perfzone._base.text import (
     ranks_in_words,
     shorten,
 )
-from perfzone.analysis.ranks.model import FrameSpread, Imbalance, Straggler, ZoneSpread
+from perfzone.analysis.ranks.model import FrameSpread, GroupSpread, Imbalance, Rank, ZoneSpread
+from perfzone.recording.labels import ProcessId, process_label
 from perfzone.render.lines import extra_time_rows
 from perfzone.render.table import WIDTH, columns_of, lay_out
 from perfzone.render.text import paragraph
 
-ZONE_HEADINGS = "ranks", "calls", "min", "mean", "max", "imbalance", "straggler", ""
 _FRAME_HEADINGS = "mean busy", "max busy", "imbalance", "straggler"
-_MAX_LISTED = 5  # zones or frames, in any one list
+_MAX_LISTED = 5  # groups, zones or frames, in any one list
+_MAX_THREADS = 16  # in one group's table
 _MAX_WARNINGS = 12
+_ONE_RANK = (
+    "There is nothing to compare. Record a job, as in `perfzone run -- mpiexec -n 4 ...`, or use "
+    "--threads."
+)
+_ONE_THREAD = "There is nothing to compare. Put a zone in the code that the other threads run."
 
 
 def ranks_lines(imbalance: Imbalance) -> Iterator[Text]:
-    hosts = len({rank.host for rank in imbalance.ranks})
-    yield Text(f"{counted(len(imbalance.ranks), 'rank')} on {counted(hosts, 'host')}", "bold")
+    yield Text(_title(imbalance), "bold")
     yield from paragraph(verdict(imbalance))
     if imbalance.straggler and imbalance.straggler.lines:
         yield Text()
-        yield from paragraph(lines_heading(imbalance.straggler), "bold")
+        yield from paragraph(lines_heading(imbalance), "bold")
         yield from extra_time_rows(imbalance.straggler.lines)
-    if imbalance.zones:
+    for group in shown_groups(imbalance):
         yield Text()
-        labels = ["zone", *(shorten(printable(zone.name), WIDTH) for zone in imbalance.zones)]
-        yield from lay_out(labels, columns_of(ZONE_HEADINGS, map(zone_cells, imbalance.zones)))
+        if len(imbalance.groups) > 1:
+            yield from paragraph(group_heading(imbalance, group.ranks), "bold")
+        labels = ["zone", *(shorten(printable(zone.name), WIDTH) for zone in group.zones)]
+        cells = map(zone_cells, group.zones)
+        yield from lay_out(labels, columns_of(zone_headings(imbalance), cells))
+        if imbalance.of_threads and len(group.ranks) > 1:
+            yield Text()
+            yield from _thread_lines(group.ranks)
     if imbalance.frames:
         yield Text()
         yield from _frame_lines(imbalance.frames)
 
-    notes = [*absence_notes(imbalance.zones), *imbalance.notes]
+    notes = all_notes(imbalance)
     warnings = list(imbalance.warnings[:_MAX_WARNINGS])
     if len(imbalance.warnings) > _MAX_WARNINGS:
         warnings.append(f"{len(imbalance.warnings) - _MAX_WARNINGS:,} more are in the JSON")
@@ -54,38 +65,94 @@ def ranks_lines(imbalance: Imbalance) -> Iterator[Text]:
         yield from paragraph(f"Warning: {warning}", "yellow")
 
 
+def _title(imbalance: Imbalance) -> str:
+    members = counted(len(imbalance.ranks), imbalance.noun)
+    if imbalance.of_threads:
+        processes = len({(rank.host, rank.pid) for rank in imbalance.ranks})
+        return f"{members} in {counted(processes, 'process')}"
+    return f"{members} on {counted(len({rank.host for rank in imbalance.ranks}), 'host')}"
+
+
 def verdict(imbalance: Imbalance) -> str:
     """Says which rank holds up the others, if any does."""
+    noun, straggler = imbalance.noun, imbalance.straggler
     if len(imbalance.ranks) < 2:
+        return _ONE_THREAD if imbalance.of_threads else _ONE_RANK
+    if all(len(group.ranks) == 1 for group in imbalance.groups):
+        when = " at the same time" if imbalance.of_threads else ""
         return (
-            "There is nothing to compare. Record a job, as in `perfzone run -- mpiexec -n 4 ...`."
+            f"No two {noun}s do the same work{when}, so there is nothing to compare. "
+            "`perfzone explain` says what a slow call waited for."
         )
-    straggler = imbalance.straggler
     if not straggler:
-        return "No rank holds up the others."
+        return f"No {noun} holds up the others."
     if straggler.zone:
         where = f"mostly in {shorten(straggler.zone, WIDTH // 2)}"
     else:
         where = "in no one zone"
+    group = imbalance.groups[0]
+    (late,) = (rank for rank in group.ranks if rank.rank == straggler.rank)
+    who = f"on {late.host}"
+    if late.thread:
+        who = f"{shorten(late.thread.name, WIDTH // 2)}, in {_process_of(late)}"
     text = (
-        f"Rank {straggler.rank} (on {straggler.host}) is the straggler: it is busy for "
+        f"{noun.capitalize()} {late.rank} ({who}) is the straggler: it is busy for "
         f"{approx_duration(straggler.late_ns)} longer than the others, {where}."
     )
-    waits = [shorten(zone.name, WIDTH // 2) for zone in imbalance.zones if zone.waiting]
-    if waits:
+    if waits := [shorten(zone.name, WIDTH // 2) for zone in group.zones if zone.waiting]:
         text += f" They wait for it in {', '.join(waits[:_MAX_LISTED])}."
     return text
 
 
-def lines_heading(straggler: Straggler) -> str:
+def _process_of(rank: Rank) -> str:
+    process = ProcessId(rank.host, rank.pid, rank.thread.process_rank if rank.thread else None)
+    return process_label(process, with_host=False)
+
+
+def lines_heading(imbalance: Imbalance) -> str:
+    straggler = imbalance.straggler
+    assert straggler
     when = "from one wait to the next"
     if straggler.lines_in is not None:
         when = f"in each call of {shorten(straggler.lines_in, WIDTH // 2)}"
-    return f"Where rank {straggler.rank} spends more than the others, {when}"
+    return f"Where {imbalance.noun} {straggler.rank} spends more than the others, {when}"
+
+
+def shown_groups(imbalance: Imbalance) -> list[GroupSpread]:
+    return [group for group in imbalance.groups if group.zones][:_MAX_LISTED]
+
+
+def group_heading(imbalance: Imbalance, ranks: Sequence[Rank]) -> str:
+    first = ranks[0]
+    who = ranks_in_words([rank.rank for rank in ranks], imbalance.noun).capitalize()
+    if first.thread and len(ranks) == 1:
+        who += f" ({shorten(first.thread.name, WIDTH // 2)})"
+    if first.thread:
+        who += f" of {_process_of(first)}"
+    return f"{who} do the same work" if len(ranks) > 1 else f"{who} is like no other"
+
+
+def _thread_lines(threads: Sequence[Rank]) -> Iterator[Text]:
+    """A table of the busiest and the idlest."""
+    by_time = sorted(threads, key=lambda rank: -(rank.busy_ns or 0))
+    if len(by_time) > _MAX_THREADS:
+        del by_time[_MAX_THREADS // 2 : -_MAX_THREADS // 2]
+    labels, rows = ["thread"], []
+    for rank in by_time:
+        assert rank.thread
+        labels.append(f"{rank.rank} {shorten(printable(rank.thread.name), WIDTH // 2)}")
+        rows.append([str(rank.thread.tid or MISSING), approx_duration(rank.busy_ns)])
+    yield from lay_out(labels, columns_of(("tid", "busy"), rows))
+    if unlisted := len(threads) - len(by_time):
+        yield Text(f"Between those are {counted(unlisted, 'more thread')}.", "dim")
+
+
+def zone_headings(imbalance: Imbalance) -> tuple[str, ...]:
+    return f"{imbalance.noun}s", "calls", "min", "mean", "max", "imbalance", "straggler", ""
 
 
 def zone_cells(zone: ZoneSpread) -> list[str]:
-    """A zone's row of the table, in the order of `ZONE_HEADINGS`."""
+    """A zone's row of the table, in the order of `zone_headings`."""
     return [
         f"{zone.ranks:,}",
         f"{zone.calls:,}",
@@ -98,12 +165,19 @@ def zone_cells(zone: ZoneSpread) -> list[str]:
     ]
 
 
-def absence_notes(zones: Sequence[ZoneSpread]) -> Iterator[str]:
-    """A note for each of the first few zones that some rank lacks."""
-    incomplete = [zone for zone in zones if zone.absent]
+def all_notes(imbalance: Imbalance) -> list[str]:
+    """They include one for each of the first few zones that some rank lacks."""
+    groups = shown_groups(imbalance)
+    incomplete = [zone for group in groups for zone in group.zones if zone.absent]
+    notes = []
     for zone in incomplete[:_MAX_LISTED]:
-        absent = ranks_in_words(list(zone.absent))
-        yield f"{shorten(zone.name, WIDTH // 2)} is absent from {absent}, and is not 0 there."
+        absent = ranks_in_words(list(zone.absent), imbalance.noun)
+        notes.append(
+            f"{shorten(zone.name, WIDTH // 2)} is absent from {absent}, and is not 0 there."
+        )
+    if unlisted := sum(bool(group.zones) for group in imbalance.groups) - len(groups):
+        notes.append(f"`perfzone ranks --format json` has {counted(unlisted, 'more group')}.")
+    return [*notes, *imbalance.notes]
 
 
 def _frame_lines(frames: Sequence[FrameSpread]) -> Iterator[Text]:

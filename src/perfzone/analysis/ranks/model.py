@@ -9,12 +9,20 @@ from perfzone.analysis.lines.model import Line
 
 
 @dataclass(frozen=True)
+class ThreadId:
+    name: str
+    tid: int | None  # None if a size limit has forgotten it
+    process_rank: int | None
+
+
+@dataclass(frozen=True)
 class Rank:
-    """One rank of the job."""
+    """One rank of the job, or else a process or thread, which is given a number in its place."""
 
     rank: int
     host: str
     pid: int
+    thread: ThreadId | None
     complete: bool  # whether it closed its file or is still running
     busy_ns: int | None  # its time in zones, less its waiting; None if it is not compared
 
@@ -34,6 +42,14 @@ class ZoneSpread:
     imbalance: float | None
     # The rank that spent most time in it or, if it is a wait, least. None if none stands out.
     straggler: int | None
+
+
+@dataclass(frozen=True)
+class GroupSpread:
+    """Ranks that do the same work, and their zones."""
+
+    ranks: tuple[Rank, ...]
+    zones: tuple[ZoneSpread, ...]
 
 
 @dataclass(frozen=True)
@@ -65,10 +81,16 @@ class FrameSpread:
 class Imbalance:
     """Everything that is reported about a job's ranks."""
 
+    of_threads: bool
     ranks: tuple[Rank, ...]
     missing: tuple[int, ...]  # the ranks that left no recording
     straggler: Straggler | None
-    zones: tuple[ZoneSpread, ...]
+    groups: tuple[GroupSpread, ...]  # with the straggler's first, and then the largest
+    zones: tuple[ZoneSpread, ...]  # each once, over all the groups
     frames: tuple[FrameSpread, ...]
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
+
+    @property
+    def noun(self) -> str:
+        return "thread" if self.of_threads else "rank"

@@ -21,15 +21,20 @@ def ranks_view(study: RankStudy, studies: Studies, max_rows: int) -> list[Block]
 
 
 def _zones_card(imbalance: Imbalance, studies: Studies, max_rows: int) -> Block | None:
-    rows = (
-        row(zone.name, ranks.zone_cells(zone), study=studies.get((zone.name, False)))
-        for zone in imbalance.zones[:max_rows]
-    )
+    tables = []
+    for group in ranks.shown_groups(imbalance):
+        rows = (
+            row(zone.name, ranks.zone_cells(zone), study=studies.get((zone.name, False)))
+            for zone in group.zones[:max_rows]
+        )
+        if len(imbalance.groups) > 1:
+            tables.append(words("note", ranks.group_heading(imbalance, group.ranks)))
+        tables.append(table(["zone", *ranks.zone_headings(imbalance)], rows))
     return card(
         "Who holds up the others",
         words("lead", ranks.verdict(imbalance)),
-        table(["zone", *ranks.ZONE_HEADINGS], rows),
-        words("note", *ranks.absence_notes(imbalance.zones), *imbalance.notes),
+        *tables,
+        words("note", *ranks.all_notes(imbalance)),
     )
 
 
@@ -37,7 +42,7 @@ def _lines_card(imbalance: Imbalance) -> Block | None:
     straggler = imbalance.straggler
     if not straggler:
         return None
-    return card(ranks.lines_heading(straggler), extra_time_points(straggler.lines))
+    return card(ranks.lines_heading(imbalance), extra_time_points(straggler.lines))
 
 
 def _busy_time_card(imbalance: Imbalance) -> Block | None:

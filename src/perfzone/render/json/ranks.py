@@ -1,6 +1,6 @@
 """The JSON of `perfzone ranks`. docs/clusters.md describes its keys."""
 
-from perfzone.analysis.ranks.model import FrameSpread, Imbalance, Rank, Straggler, ZoneSpread
+from perfzone.analysis.ranks.model import FrameSpread, GroupSpread, Imbalance, Rank, Straggler, ZoneSpread
 from perfzone.render.json.document import Json, document
 from perfzone.render.json.lines import line_as_dict
 
@@ -12,6 +12,7 @@ def ranks_as_dict(imbalance: Imbalance) -> Json:
             "missing": imbalance.missing,
             "straggler": _straggler(imbalance.straggler) if imbalance.straggler else None,
             "zones": [_zone(zone) for zone in imbalance.zones],
+            "groups": [_group(group) for group in imbalance.groups],
             "frames": [_frame(frame) for frame in imbalance.frames],
             "notes": imbalance.notes,
             "warnings": imbalance.warnings,
@@ -24,8 +25,17 @@ def _rank(rank: Rank) -> Json:
         "rank": rank.rank,
         "host": rank.host,
         "pid": rank.pid,
+        "thread": rank.thread.name if rank.thread else None,
+        "tid": rank.thread.tid if rank.thread else None,
         "complete": rank.complete,
         "busy_ns": rank.busy_ns,
+    }
+
+
+def _group(group: GroupSpread) -> Json:
+    return {
+        "members": [rank.rank for rank in group.ranks],
+        "zones": [_zone(zone) for zone in group.zones],
     }
 
 
