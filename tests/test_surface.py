@@ -11,6 +11,7 @@ import handmade_allocations
 import handmade_culprits
 import handmade_history
 import handmade_service
+import jobs
 import pytest
 import sampled_steps
 from helpers import PACKAGE, ROOT, compiled, perfzone, python, run
@@ -20,7 +21,6 @@ import perfzone as pz
 from perfzone import cli
 from perfzone.analysis.compare.model import Origin
 from perfzone.analysis.frames.rows import FrameRow
-from perfzone.analysis.ranks.model import FrameSpread
 from perfzone.recording.names import SAMPLE_WEIGHT
 
 LISTED = tomllib.loads(Path(__file__).with_name("surface.toml").read_text())
@@ -129,6 +129,7 @@ def json_keys():
         "show withheld",
         "frames released --budget 1ms",
         "ranks released",
+        "ranks job",
         "compare released again",
         "compare old new --by route",
         "explain new request",
@@ -140,6 +141,8 @@ def json_keys():
         "events task-clock --all",
         "doctor",
     ]
+    jobs.write_job([[10, 40]] * 3)
+    Path("rec").rename("job")
     handmade_allocations.record_large_temporaries().path.rename("allocating")
     handmade_culprits.record(handmade_culprits.RIVAL, with_frames=True).path.rename("withheld")
     sampled_steps.Program(lambda slow: slow.wait(9, ["a.py:1 f"], "lock", holder=(7, ["b.py:1 g"])))
@@ -160,8 +163,7 @@ def json_keys():
         handmade_history.shop(6, [3]).contents("shop/0.pzr"), [None]
     )
     add_keys(found, "report", handmade_history.as_service(periods).report().as_dict())
-    for owner, model in {"compare.origin": Origin, "ranks.frames": FrameSpread}.items():
-        found[owner] = set(model.__annotations__)  # which that recording does not give
+    found["compare.origin"] = set(Origin.__annotations__)  # Those recordings do not give it.
     return {**found, "calls()": {*rec.calls().column_names, SAMPLE_WEIGHT}}
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -95,14 +96,21 @@ def read_rank_timings(
             for thread, zones in by_threads.items()
         }
         rest = labelled.pop(_MANY_THREADS, {})
+        threads = sorted(labelled, key=functools.partial(_order_of_creation, whole.process))
         timings.append(whole if by_thread else replace(whole, zones=rest))
-        timings += [replace(whole, thread=each, zones=labelled[each]) for each in sorted(labelled)]
+        timings += [replace(whole, thread=each, zones=labelled[each]) for each in threads]
         if by_thread and rest:
             warnings.append(
                 f"process {whole.process.pid} had too many threads, and only "
                 f"{len(labelled):,} of them are compared"
             )
     return timings, warnings
+
+
+def _order_of_creation(process: Process, thread: int) -> tuple[int, int]:
+    """A thread's number in the file follows its first call, but its id follows its creation."""
+    known = process.threads.get(thread)
+    return known.tid if known else 0, thread
 
 
 def _finished_frames(

@@ -140,7 +140,7 @@ def _thread_lines(threads: Sequence[Rank]) -> Iterator[Text]:
     labels, rows = ["thread"], []
     for rank in by_time:
         assert rank.thread
-        labels.append(f"{rank.rank} {shorten(printable(rank.thread.name), WIDTH // 2)}")
+        labels.append(f"{rank.rank} ({shorten(printable(rank.thread.name), WIDTH // 2)})")
         rows.append([str(rank.thread.tid or MISSING), approx_duration(rank.busy_ns)])
     yield from lay_out(labels, columns_of(("tid", "busy"), rows))
     if unlisted := len(threads) - len(by_time):

@@ -1,6 +1,13 @@
 """The JSON of `perfzone ranks`. docs/clusters.md describes its keys."""
 
-from perfzone.analysis.ranks.model import FrameSpread, GroupSpread, Imbalance, Rank, Straggler, ZoneSpread
+from perfzone.analysis.ranks.model import (
+    FrameSpread,
+    GroupSpread,
+    Imbalance,
+    Rank,
+    Straggler,
+    ZoneSpread,
+)
 from perfzone.render.json.document import Json, document
 from perfzone.render.json.lines import line_as_dict
 
