@@ -21,15 +21,22 @@ struct pz_itt_domain {
 
 struct pz_name {
     uint64_t hash;
-    uint32_t zone; /* 0 until a range has had this name */
     struct pz_text text;
+    uint32_t zone;            /* 0 until a range of this name has been recorded */
+    uint32_t number;          /* 0 for "(other zones)" */
+    uint64_t frame;           /* as a domain of ITT's, the id of its latest frame */
     struct pz_itt_domain itt; /* the name as ITT's handle of a domain or a string */
 };
 
-/* Finds a name without a lock, or adds it. Past the limit, every new one is "(other zones)". */
+/* These find a name without a lock, or add it. An empty or null text is "(unnamed)", and past the
+ * limit every new one is "(other zones)". */
 struct pz_name *pz_name_of(struct pz_text text);
-
-/* The same for a text that ends in a NUL. NULL counts as empty. */
 struct pz_name *pz_name_of_string(const char *text);
+
+/* The same for a domain or a category. There is room for more of these when ranges have none. */
+struct pz_name *pz_name_of_group(const char *text);
+
+/* Returns NULL if no name has that number. */
+struct pz_name *pz_name_by_number(uint32_t number);
 
 #endif

@@ -153,6 +153,10 @@ enum pz_key_flag {
     PZ_KEY_RESUMABLE = 1, /* The call can be suspended, so calls around it may end first. */
     PZ_KEY_PAIRED = 2,    /* The end is certain to bring the same key, and to come just once. */
     PZ_KEY_NATIVE = 4,    /* The recorder made the key, for a call from C. */
+
+    /* All three together mark a *roaming* call, which any thread may end, once. Its key is never
+     * used again, and it is parked rather than suspended. */
+    PZ_KEY_ROAMING = 7,
 };
 
 /* While no recording runs, a caller may skip the functions below. An end would do nothing, and a
@@ -260,6 +264,45 @@ PZ_EXPORT void pz_private_name_thread(struct pz_text name);
 /* Copies the name of the recording's thread of that number, and returns its size, or -1 if the name
  * is not known. */
 PZ_EXPORT int pz_private_thread_name(uint64_t thread, char name[PZ_MAX_THREAD_NAME_BYTES]);
+
+/* ---- Ranges that are received from NVTX and ITT ---- */
+
+/* Begins a call for C, with a key of the caller's, which pz_end then ends. Returns false if there
+ * is no recording, and the call then needs no end. */
+PZ_EXPORT bool pz_private_begin_range(uint32_t zone, uint64_t key);
+
+/* Call this before a roaming call of that zone begins. If the innermost calls are roaming ones, and
+ * are many or have one of this zone, it parks them, as running beside the new call. */
+PZ_EXPORT void pz_private_park_concurrent(uint32_t zone);
+
+/* What Python knows of the code that is beginning or ending a range. */
+struct pz_range_caller {
+    uintptr_t task;  /* a number for the running task, greenlet or coroutine, or 0 */
+    uintptr_t block; /* the generator's or coroutine's frame whose `with` is calling, or 0 */
+    bool is_unwatched, may_yield; /* of a begin, as for pz_private_unwatch */
+};
+
+/* Any thread may call these, whether or not it has the GIL or is Python's at all. */
+struct pz_range_hooks {
+    /* This also brings the thread's calls up to date, if it can. */
+    struct pz_range_caller (*find_caller)(bool is_begin);
+
+    /* Whether that block's frame is running on this thread, or may be. */
+    bool (*is_running)(uintptr_t block);
+
+    /* As pz_private_zone, with the place of the Python code that is marking a range, if any is. */
+    uint32_t (*make_zone)(struct pz_text name, uint32_t flags);
+};
+
+/* The library that receives the ranges and Python's extension meet here, as either may be loaded
+ * first, or alone. The fields are read and written whole. */
+struct pz_reception {
+    const uint64_t *generation; /* odd during a recording */
+    const struct pz_range_hooks *hooks;
+    bool is_closed; /* The recording that asked for ranges is over. */
+    bool is_noted;  /* The recording says that it has had a range. */
+};
+PZ_EXPORT struct pz_reception *pz_private_reception(void);
 
 /* ---- Allocation samples ---- */
 

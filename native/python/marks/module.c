@@ -15,6 +15,7 @@
 #include "python/marks/monitored.h"
 #include "python/marks/numpy_arrays.h"
 #include "python/marks/proxy.h"
+#include "python/marks/ranges.h"
 #include "python/marks/release.h"
 #include "python/marks/sites.h"
 #include "python/marks/step_events.h"
@@ -200,6 +201,7 @@ static PyMethodDef functions[] = {
     {"note", note, METH_VARARGS, NULL},
     {"on_collection", PZ_AS_METHOD(pz_py_on_collection), METH_FASTCALL, NULL},
     {"read_allocation_stacks", pz_py_read_allocation_stacks, METH_O, NULL},
+    {"receive_ranges", pz_py_receive_ranges, METH_O, NULL},
     {"before_exec", pz_py_before_exec, METH_O, NULL},
 #if PZ_PUBLIC_API_ONLY
     {"set_async_yield_type", pz_py_set_async_yield_type, METH_O, NULL},

@@ -193,9 +193,8 @@ static bool awaits_unseen(const pz_py_frame *frame)
            !await_is_watched(pz_caller(frame));
 }
 
-enum pz_watching pz_watching_of_block(const PyThreadState *state)
+enum pz_watching pz_watching_of_block(const pz_py_frame *frame)
 {
-    const pz_py_frame *frame = pz_frame(state);
     enum pz_watching watching = PZ_WATCHED;
     if (yields_unseen(frame))
         watching = PZ_MAY_YIELD_UNSEEN;

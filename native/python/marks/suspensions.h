@@ -8,7 +8,7 @@
 
 enum pz_watching { PZ_WATCHED, PZ_MAY_AWAIT_UNSEEN, PZ_MAY_YIELD_UNSEEN };
 
-/* The running frame must be entering the block. */
-enum pz_watching pz_watching_of_block(const PyThreadState *state);
+/* The frame must be entering the block. */
+enum pz_watching pz_watching_of_block(const pz_py_frame *frame);
 
 #endif

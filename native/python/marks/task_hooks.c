@@ -150,6 +150,9 @@ static PyObject *run_as_step(PyObject *hook, PyObject *const *args, size_t count
         pz_begin_task_step(PZ_LOOP_STEP, Py_XNewRef(task), task ? pz_task_state_find(task) : NULL);
     if (step)
         step->version = version;
+    /* A range may begin without the GIL, when it is too late to tell the recorder of the step. */
+    if (step && task && pz_load(&pz_private_reception()->hooks))
+        pz_enter_task_step();
     PyObject *result = pz_call_original(hook, args, count, keys);
     /* The step's greenlet is evidently running again, though no switch to it has been seen. */
     if (step && step->parked_in)

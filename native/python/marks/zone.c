@@ -122,7 +122,7 @@ static void force_sync_in_coroutine(PyThreadState *state)
 static PZ_NOINLINE void begin_resumable(const pz_zone_object *zone, uint64_t key,
                                         PyThreadState *state)
 {
-    enum pz_watching watching = is_recording() ? pz_watching_of_block(state) : PZ_WATCHED;
+    enum pz_watching watching = is_recording() ? pz_watching_of_block(pz_frame(state)) : PZ_WATCHED;
     force_sync_in_coroutine(state);
     pz_zone_begin(zone, key, state);
     if (watching != PZ_WATCHED)

@@ -61,6 +61,7 @@ struct pz_thread_status {
     bool retired;        /* That recording has stopped. Any thread may set this, under the lock. */
     bool dropping;       /* The file is full, so new calls are dropped. */
     bool warming_up;     /* Its calls are left out, because of the option to skip the start. */
+    bool sends_ranges;   /* The recording's calls also go to an NVTX tool. */
 
     /* While it is paused, the thread reads the real clock only so many ticks after it last did. */
     uint64_t paused_ticks, paused_from_ticks;
@@ -72,6 +73,7 @@ struct pz_thread_stack {
     size_t too_deep;                 /* how many open calls found no room on the stack */
     struct pz_vector parked;         /* pz_open_call: those that outlived their parent */
     uint64_t cross_thread_ends_seen; /* how many of those posted the thread has looked at */
+    size_t sent;                     /* how many of the calls are open in an NVTX tool */
 };
 
 /* The thread's block, which buffer/chunk.c manages. The cursor is in pz_thread_fast. */

@@ -44,6 +44,7 @@ struct site {
     uint32_t flags;
 };
 
+uint32_t pz_task_call_zone;
 bool pz_zone_left_out[PZ_MAX_ZONES];
 const char *pz_zone_of_interest[PZ_MAX_ZONES];
 

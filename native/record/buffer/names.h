@@ -6,6 +6,14 @@
 
 #include "record/private.h"
 
+/* The zone of task calls, or 0 until there has been one. It is read and written whole. */
+extern PZ_HIDDEN uint32_t pz_task_call_zone;
+
+static inline bool pz_is_task_call_zone(uint32_t zone)
+{
+    return zone && zone == pz_load(&pz_task_call_zone);
+}
+
 /* Both tables go by zone. They are written under the lock, and a begin reads them without it.
  * The first says that the zone's calls are not recorded. The second has its name if it is a
  * simulator's region of interest, and otherwise NULL. */

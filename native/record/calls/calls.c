@@ -22,6 +22,7 @@
 #include "record/storage/warnings.h"
 #include "record/threads/attach.h"
 #include "record/threads/cross_thread_ends.h"
+#include "record/threads/nvtx_client.h"
 #include "record/threads/recording.h"
 #include "record/threads/stack.h"
 #include "record/timing/counted_probe.h"
@@ -171,6 +172,16 @@ static pz_call push_for_simulator(struct pz_thread *thread, uint32_t zone, uint6
     return call;
 }
 
+static pz_call push_and_send(struct pz_thread *thread, uint32_t zone, uint64_t key)
+{
+    pz_nvtx_push(thread, zone);
+    pz_call call = pz_simulator ? push_for_simulator(thread, zone, key)
+                                : push_with_any_probe(thread, zone, key);
+    if (!thread->fast.top->id)
+        pz_nvtx_pop(thread, zone);
+    return call;
+}
+
 /* Begins a call on a thread that is not recording. If C's call is a simulator's region, it gets a
  * key, so that pz_end does not ignore it. */
 static pz_call begin_unseen(uint32_t zone, bool from_python)
@@ -208,6 +219,8 @@ static PZ_NOINLINE pz_call begin_slowly(uint32_t zone, uint64_t key, uint64_t co
         pz_counting_switch_event_set(thread);
         pz_update_fast_path(thread);
     }
+    if (pz_sends_ranges(thread))
+        return push_and_send(thread, zone, key);
     if (pz_simulator)
         return push_for_simulator(thread, zone, key);
     return thread->fast.registers_generation ? push_by_register(thread, zone, key)
@@ -418,6 +431,15 @@ void pz_private_fail(uint32_t zone, uint64_t key, enum pz_status status, const c
     uint32_t string = exception ? pz_private_string(pz_text_of(exception)) : 0;
     end_any_call(
         (struct pz_ending){.key = key, .zone = zone, .status = status, .exception = string});
+}
+
+/* ---- For received ranges: private.h describes this ---- */
+
+bool pz_private_begin_range(uint32_t zone, uint64_t key)
+{
+    if (key == 0)
+        __builtin_unreachable();
+    return begin(zone, key, NO_CONTEXT, false).key_ != 0;
 }
 
 /* ---- For C: perfzone.h describes these ---- */

@@ -8,6 +8,8 @@
 #include "record/meters/overhead.h"
 #include "record/threads/attach.h"
 #include "record/threads/cross_thread_ends.h"
+#include "record/threads/nvtx_client.h"
+#include "record/threads/roaming.h"
 #include "record/threads/stack.h"
 #include "record/timing/counted_probe.h"
 #include "record/timing/probe.h"
@@ -29,17 +31,26 @@ static bool reserve(struct pz_thread *thread, struct pz_suspended *suspended, si
 }
 
 /* Takes the innermost `count` calls off the stack. Without memory to keep them, they are
- * forgotten. */
+ * forgotten. A roaming call is parked, as its end must not have to wait for the others' next step.
+ */
 static void suspend(struct pz_thread *thread, size_t count, enum pz_suspension how,
                     struct pz_suspended *into)
 {
-    into->count = reserve(thread, into, count) ? (uint32_t)count : 0;
+    size_t kept = 0;
+    for (size_t at = 0; at < count; at++)
+        if (!pz_is_roaming((thread->fast.top - at)->key))
+            kept++;
+    into->count = reserve(thread, into, kept) ? (uint32_t)kept : 0;
     into->recording = thread->status.recording;
     into->cross_thread_ends_seen = thread->stack.cross_thread_ends_seen;
     while (count--) {
+        if (pz_is_roaming(thread->fast.top->key)) {
+            pz_stack_park_above(thread, pz_stack_depth(thread) - 1);
+            continue;
+        }
         struct pz_open_call call = pz_stack_suspend(thread, how);
         if (into->count)
-            into->calls[count] = call;
+            into->calls[--kept] = call;
     }
 }
 
@@ -74,7 +85,12 @@ static void resume(struct pz_thread *thread, struct pz_open_call call)
         return;
     if (call.id)
         pz_chunk_put_unwritten_task(thread);
+    bool is_sent = call.id && pz_sends_ranges(thread);
+    if (is_sent)
+        pz_nvtx_push(thread, call.zone);
     int64_t now_ns = call.id && !thread->status.dropping ? pz_entry_probe(thread, call.counted) : 0;
+    if (!now_ns && is_sent)
+        pz_nvtx_pop(thread, call.zone);
     if (!now_ns)
         call.id = 0;
     *++thread->fast.top = call;

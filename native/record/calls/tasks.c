@@ -14,12 +14,9 @@
 #include "record/timing/counted_probe.h"
 #include "record/timing/probe.h"
 
-/* The zone of task calls, or 0 until there has been one. It is read and written whole. */
-static uint32_t task_zone;
-
 static bool is_task_call(const struct pz_open_call *call)
 {
-    return call->zone && call->zone == pz_load(&task_zone);
+    return pz_is_task_call_zone(call->zone);
 }
 
 /* Whether readers will show the call. */
@@ -137,9 +134,9 @@ bool pz_private_begin_task_call(const struct pz_task *task, uint64_t key)
     struct pz_thread *thread = pz_attach_thread();
     if (!thread || task->recording != thread->status.recording || !records_calls(thread))
         return false;
-    if (!pz_load(&task_zone))
-        pz_store(&task_zone, pz_private_zone(pz_text_of("(task)"), "", 0, PZ_ZONE_TASK));
-    uint32_t zone = pz_load(&task_zone);
+    if (!pz_load(&pz_task_call_zone))
+        pz_store(&pz_task_call_zone, pz_private_zone(pz_text_of("(task)"), "", 0, PZ_ZONE_TASK));
+    uint32_t zone = pz_load(&pz_task_call_zone);
     if (zone == PZ_OVERFLOW_ZONE || !pz_stack_make_room(thread))
         return false;
 
@@ -162,5 +159,6 @@ void pz_private_end_task_call(uint64_t key, enum pz_status status)
     struct pz_thread *thread = pz_attach_thread();
     if (thread)
         pz_stack_end(
-            thread, &(struct pz_ending){.key = key, .zone = pz_load(&task_zone), .status = status});
+            thread,
+            &(struct pz_ending){.key = key, .zone = pz_load(&pz_task_call_zone), .status = status});
 }

@@ -28,7 +28,9 @@
 #include "record/threads/attach.h"
 #include "record/threads/cross_thread_ends.h"
 #include "record/threads/lifetime.h"
+#include "record/threads/nvtx_client.h"
 #include "record/threads/recording.h"
+#include "record/threads/roaming.h"
 
 /* ---- Work on a recording's directory, without recording ---- */
 
@@ -128,6 +130,7 @@ bool pz_private_start(const struct pz_options *options, struct pz_error *error)
 static void release_file_state(void)
 {
     pz_gpu_close();
+    pz_roaming_close();
     pz_history_close();
     pz_run_delay_close();
     pz_definitions_release();
@@ -155,6 +158,7 @@ void pz_private_stop(void)
     pz_thread_end_calibration();
     if (pz_is_writing(pz_this_thread))
         pz_cross_thread_ends_collect(pz_this_thread);
+    pz_nvtx_pop_all(pz_this_thread);
     pz_polling_finish(pz_this_thread);
     pz_lock();
     pz_bump_generation(0, PZ_GENERATION_RECORDING);

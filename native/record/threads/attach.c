@@ -13,6 +13,7 @@
 #include "record/storage/pausing.h"
 #include "record/threads/cross_thread_ends.h"
 #include "record/threads/lifetime.h"
+#include "record/threads/nvtx_client.h"
 #include "record/threads/recording.h"
 #include "record/timing/probe.h"
 
@@ -36,7 +37,7 @@ void pz_update_fast_path(struct pz_thread *thread)
                               !status->dropping && !status->warming_up;
     const struct pz_event_reader *reader = thread->fast.reader;
     bool has_wanted_events = !reader || reader->event_set == reader->wanted_event_set;
-    if (records_every_call && has_wanted_events && !pz_simulator)
+    if (records_every_call && has_wanted_events && !pz_simulator && !status->sends_ranges)
         pz_enable_fast_path(thread, status->generation);
     else
         pz_disable_fast_path(thread);
@@ -61,6 +62,8 @@ static bool catch_up(struct pz_thread *thread)
 {
     if (thread->identity.original)
         return false;
+    if (pz_load(&thread->status.retired))
+        pz_nvtx_pop_all(thread);
     struct pz_overhead overhead = pz_overhead_begin(thread);
     pz_lock();
     bool has_file = pz_recording_ensure_file();

@@ -59,6 +59,7 @@ static void mark_taken(uint64_t number)
 
 void pz_cross_thread_ends_collect(struct pz_thread *thread)
 {
+    pz_stack_park_roaming(thread, true);
     bool has_open_calls = pz_stack_depth(thread) || thread->stack.parked.count;
     if (!has_open_calls)
         thread->stack.cross_thread_ends_seen = pz_load(&ends.posted);

@@ -22,6 +22,7 @@
 #include "record/storage/file.h"
 #include "record/threads/cpu_time.h"
 #include "record/threads/cross_thread_ends.h"
+#include "record/threads/nvtx_client.h"
 #include "record/threads/stack.h"
 #include "record/threads/thread_names.h"
 #include "record/timing/counting.h"
@@ -65,8 +66,11 @@ static void on_thread_exit(void *state)
 {
     struct pz_thread *thread = state;
     pz_this_thread = &pz_placeholder_thread;
-    if (pz_is_writing(thread))
+    if (pz_is_writing(thread)) {
         pz_cross_thread_ends_collect(thread);
+        pz_stack_park_roaming(thread, false);
+    }
+    pz_nvtx_pop_all(thread);
     pz_polling_finish(thread);
     pz_lock();
     if (!thread->status.retired) {

@@ -8,6 +8,8 @@
 #include "record/buffer/names.h"
 #include "record/meters/overhead.h"
 #include "record/storage/warnings.h"
+#include "record/threads/nvtx_client.h"
+#include "record/threads/roaming.h"
 #include "record/timing/counted_probe.h"
 #include "record/timing/probe.h"
 
@@ -49,7 +51,7 @@ void pz_stack_clear(struct pz_thread *thread)
         pz_note_begun_unseen(thread->fast.top->zone);
     for (size_t at = 0; at < thread->stack.parked.count; at++)
         pz_note_begun_unseen(pz_vector_at(&thread->stack.parked, struct pz_open_call, at).zone);
-    thread->stack.parked.count = thread->stack.too_deep = 0;
+    thread->stack.parked.count = thread->stack.too_deep = thread->stack.sent = 0;
 }
 
 /* Runs the exit probe of the innermost call. Returns its time, or 0 if there is nothing to
@@ -66,11 +68,48 @@ struct pz_open_call pz_stack_suspend(struct pz_thread *thread, enum pz_suspensio
     call.steps++;
     if (now_ns)
         pz_put_probe(thread, PZ_SUSPEND, how, now_ns);
+    if (call.id && pz_sends_ranges(thread))
+        pz_nvtx_pop(thread, call.zone);
     return call;
+}
+
+static void put_outcome(struct pz_thread *thread, const struct pz_ending *ending)
+{
+    if (ending->status != PZ_OK)
+        pz_put(thread, pz_short(PZ_OUTCOME, ending->exception, ending->status));
+}
+
+static void put_parked_end(struct pz_thread *thread, const struct pz_ending *ending,
+                           struct pz_parked_end_record record)
+{
+    if (!record.id)
+        return;
+    if (thread->fast.cursor >= thread->fast.exit.cursor && !pz_chunk_renew(thread))
+        return;
+    uint32_t head = pz_fault_ring_head(thread);
+    put_outcome(thread, ending);
+    pz_put_long(thread, PZ_END_PARKED, ending->zone, &record, sizeof record);
+    pz_discount_own_faults(thread, head);
+}
+
+/* `half` has either the id of a roaming call that is being parked, or the time of its end. */
+static void meet_roaming(struct pz_thread *thread, const struct pz_ending *ending,
+                         struct pz_parked_end_record half)
+{
+    struct pz_overhead overhead = pz_overhead_begin(thread);
+    bool has_met = pz_roaming_meet(thread, ending->key, &half);
+    pz_overhead_end(thread, overhead);
+    if (has_met)
+        put_parked_end(thread, ending, half);
 }
 
 void pz_stack_park(struct pz_thread *thread, struct pz_open_call call)
 {
+    if (pz_is_roaming(call.key)) {
+        meet_roaming(thread, &(struct pz_ending){.key = call.key, .zone = call.zone},
+                     (struct pz_parked_end_record){.id = call.id});
+        return;
+    }
     struct pz_vector *parked = &thread->stack.parked;
     if (parked->count == MAX_PARKED) {
         struct pz_open_call *calls = parked->items;
@@ -91,20 +130,32 @@ static void park_innermost(struct pz_thread *thread)
     pz_stack_park(thread, pz_stack_suspend(thread, PZ_UNSEEN));
 }
 
-static void put_outcome(struct pz_thread *thread, const struct pz_ending *ending)
+void pz_stack_park_above(struct pz_thread *thread, size_t depth)
 {
-    if (ending->status != PZ_OK)
-        pz_put(thread, pz_short(PZ_OUTCOME, ending->exception, ending->status));
+    while (pz_stack_depth(thread) > depth)
+        park_innermost(thread);
+}
+
+void pz_stack_park_roaming(struct pz_thread *thread, bool only_ended)
+{
+    for (size_t depth = 0; depth < pz_stack_depth(thread); depth++) {
+        uint64_t key = thread->stack.bottom[depth + 1].key;
+        if (pz_is_roaming(key) && (!only_ended || pz_roaming_has_ended(key)))
+            pz_stack_park_above(thread, depth);
+    }
 }
 
 static void end_innermost(struct pz_thread *thread, const struct pz_ending *ending)
 {
     int64_t now_ns = probe_innermost(thread);
+    bool is_recorded = thread->fast.top->id != 0;
     thread->fast.top--;
     if (now_ns) {
         put_outcome(thread, ending);
         pz_put_probe(thread, PZ_END, ending->zone, now_ns);
     }
+    if (is_recorded && pz_sends_ranges(thread))
+        pz_nvtx_pop(thread, ending->zone);
 }
 
 static bool is_cross_thread(const struct pz_ending *ending) { return ending->time_ns != 0; }
@@ -139,14 +190,7 @@ static void end_parked(struct pz_thread *thread, struct pz_open_call *call,
         .end_ns = is_cross_thread(ending) ? ending->time_ns : pz_system_monotonic_ns(),
     };
     remove_parked(thread, call);
-    if (!record.id)
-        return;
-    if (thread->fast.cursor >= thread->fast.exit.cursor && !pz_chunk_renew(thread))
-        return;
-    uint32_t head = pz_fault_ring_head(thread);
-    put_outcome(thread, ending);
-    pz_put_long(thread, PZ_END_PARKED, ending->zone, &record, sizeof record);
-    pz_discount_own_faults(thread, head);
+    put_parked_end(thread, ending, record);
 }
 
 /* Keys are reused, so a cross-thread end must not close a call that began after it happened. */
@@ -205,6 +249,11 @@ bool pz_stack_end(struct pz_thread *thread, const struct pz_ending *ending)
         }
         /* Only a parked call can be given an end in the past. */
         park_innermost(thread);
+    }
+    if (pz_is_roaming(ending->key)) {
+        meet_roaming(thread, ending,
+                     (struct pz_parked_end_record){.end_ns = pz_system_monotonic_ns()});
+        return true;
     }
     call = find_call(thread->stack.parked.items, thread->stack.parked.count, ending);
     if (!call)

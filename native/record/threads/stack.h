@@ -32,6 +32,13 @@ struct pz_open_call pz_stack_suspend(struct pz_thread *thread, enum pz_suspensio
 /* Keeps a suspended call for its end to find. */
 void pz_stack_park(struct pz_thread *thread, struct pz_open_call call);
 
+/* Parks the innermost calls, until the stack is this deep. */
+void pz_stack_park_above(struct pz_thread *thread, size_t depth);
+
+/* Parks the roaming calls, or only those that have ended elsewhere, and all that are inside them.
+ */
+void pz_stack_park_roaming(struct pz_thread *thread, bool only_ended);
+
 /* Takes the parked call with this key out of the list. Returns false if there is none. */
 bool pz_stack_unpark(struct pz_thread *thread, uint64_t key, struct pz_open_call *call);
 

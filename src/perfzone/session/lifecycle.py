@@ -30,6 +30,7 @@ INSTALLED_WHILE_RECORDING = (
     "perfzone.integrations.otel",
     "perfzone.integrations.patches",
     "perfzone.integrations.capture",
+    "perfzone.session.injection",
 )
 
 # This variable names a recording that a running program began, and may end before its children do.
@@ -227,6 +228,11 @@ def _set_up(options: Options, *, is_owner: bool) -> None:
         from perfzone.integrations import otel
 
         otel.install()
+    if options.annotations:
+        from perfzone.session import injection
+
+        _export(injection.receiving_variables())  # A recording in memory has exported nothing.
+        injection.install()
     if options.marks_functions:
         from perfzone.instrument import functions
 

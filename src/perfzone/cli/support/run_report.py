@@ -22,6 +22,7 @@ from perfzone.recording.pauses import read_switches
 from perfzone.recording.process import distinct_notes, read_processes
 from perfzone.recording.roster import SEGMENT_SUFFIX
 from perfzone.render.text import paragraph, report_lines
+from perfzone.session.injection import describe_other_tools
 from perfzone.session.options import Options
 
 if TYPE_CHECKING:
@@ -71,7 +72,11 @@ def read_run(directory: Path, options: Options) -> tuple[Profile, list[str]] | N
         return None
     noted = {key for key, _ in distinct_notes(processes)}
     warnings = list(_describe_capture(options, has_requests="requests" in noted))
-    if options.needs_early_import:
+    if options.annotations and "annotations" not in noted:  # The program is not Python's.
+        warnings.append("--annotations recorded nothing")
+    if options.annotations:
+        warnings += [text for text in describe_other_tools() if text not in profile.warnings]
+    if options.replace(annotations=False).needs_early_import:
         warnings += _describe_marking(profile, options, not noted.isdisjoint(_TAKEN_UP_NOTES))
     return profile, warnings
 
