@@ -70,6 +70,13 @@ bool pz_handle_enable(const struct pz_handle *handle, bool enabled)
     return syscall(SYS_ioctl, handle->fd, request, 0) == 0;
 }
 
+bool pz_handle_restart_group(const struct pz_handle *leader)
+{
+    return is_still_ours(leader) &&
+           !syscall(SYS_ioctl, leader->fd, PERF_EVENT_IOC_ENABLE, PERF_IOC_FLAG_GROUP) &&
+           !syscall(SYS_ioctl, leader->fd, PERF_EVENT_IOC_RESET, PERF_IOC_FLAG_GROUP);
+}
+
 void pz_handle_close(struct pz_handle *handle)
 {
     if (is_still_ours(handle))

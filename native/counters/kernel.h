@@ -47,6 +47,10 @@ int pz_try_opening(const struct pz_encoding *encoding, enum pz_mode modes,
 /* Enables or disables a leader, and so its whole group. Returns false if it cannot. */
 bool pz_handle_enable(const struct pz_handle *handle, bool enabled);
 
+/* Enables each event of a leader's group, even one that was disabled by itself, and sets their
+ * counts to 0. Returns false if it cannot. */
+bool pz_handle_restart_group(const struct pz_handle *leader);
+
 void pz_handle_close(struct pz_handle *handle);
 
 /* Opens an event and keeps only its mapping: the control page and `pages` of records, which

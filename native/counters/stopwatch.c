@@ -19,7 +19,19 @@ void pz_stopwatch_close(struct pz_stopwatch *self)
 {
     if (self->open)
         pz_meter_close(&self->meter, self->fork_count != fork_count);
-    self->open = self->running = false;
+    self->open = self->running = self->shared = false;
+}
+
+/* Others may have reset a shared group's counts, so an increase since the last reading means
+ * nothing. This makes the next reading give the kernel's counts as they stand. */
+static void forget_readings(struct pz_stopwatch *self)
+{
+    struct pz_group *group = self->meter.groups;
+    for (struct pz_member *member = group->members; member < group->end; member++) {
+        member->total = 0;
+        if (member->slot != PZ_NO_SLOT)
+            self->counts.values[member->slot] = 0;
+    }
 }
 
 void pz_stopwatch_start(struct pz_stopwatch *self)
@@ -43,6 +55,23 @@ void pz_stopwatch_start(struct pz_stopwatch *self)
     /* Discard what has been counted up to here. */
     pz_meter_add(&self->meter, true, &(struct pz_counts_so_far){0});
     self->start_ns = pz_system_monotonic_ns();
+    if (self->shared)
+        pz_stopwatch_share(self);
+}
+
+int pz_stopwatch_share(struct pz_stopwatch *self)
+{
+    const struct pz_meter *meter = &self->meter;
+    if (!self->running || self->fork_count != fork_count || meter->target.threads ||
+        meter->groups_end - meter->groups != 1 || meter->groups->has_parts ||
+        pz_meter_has_more_than_groups(meter))
+        return -1;
+    /* A register holds too few bits to give a count from 0. */
+    meter->groups->by_register = false;
+    self->shared = true;
+    self->start_ns = pz_system_monotonic_ns();
+    const struct pz_handle *leader = &meter->groups->members->handle;
+    return pz_handle_restart_group(leader) ? leader->fd : -1;
 }
 
 void pz_stopwatch_catch_up(struct pz_stopwatch *self)
@@ -54,6 +83,8 @@ void pz_stopwatch_catch_up(struct pz_stopwatch *self)
     }
     if (self->running) {
         self->elapsed_ns = pz_system_monotonic_ns() - self->start_ns;
+        if (self->shared)
+            forget_readings(self);
         pz_meter_add(&self->meter, false, &self->counts);
         self->meter_at_reading = self->meter;
     }
@@ -69,35 +100,49 @@ void pz_stopwatch_stop(struct pz_stopwatch *self)
     self->running = false;
 }
 
+/* Says why the count is missing, if it is. */
+static void find_problem(const struct pz_stopwatch *self, uint32_t slot,
+                         struct pz_stopped_count *count)
+{
+    const struct pz_event *event = &self->plan->events.items[slot];
+    bool has_gap = self->counts.gaps >> slot & 1;
+    bool never_ran = count->lost_ns && !count->running_ns;
+    if (*event->problem)
+        strcpy(count->problem, event->problem);
+    else if (!self->started)
+        pz_set_text(count->problem, "counting has not been started");
+    else if (count->source == PZ_SOURCE_MISSING || has_gap)
+        pz_meter_explain(&self->meter_at_reading, event, slot, count->problem);
+    else if (never_ran && pz_is_on_some_cores(self->plan, slot))
+        pz_set_text(
+            count->problem,
+            "only some kinds of core count it, and it had no counter in this time; "
+            "`perfzone events NAME` says which cores, and `taskset` keeps a program on them");
+    else if (never_ran)
+        pz_set_text(count->problem,
+                    "multiplexed, and never given a counter in this time; name fewer events");
+}
+
 struct pz_stopped_count pz_stopwatch_count(const struct pz_stopwatch *self, uint32_t slot)
 {
-    struct pz_stopped_count count = {.raw = self->counts.values[slot],
-                                     .source = self->meter_at_reading.sources[slot]};
+    struct pz_stopped_count count = {.value = -1, .source = self->meter_at_reading.sources[slot]};
     uint32_t time_slot = pz_time_slot_of(self->plan, slot);
     if (time_slot != PZ_NO_SLOT) {
         count.running_ns = self->counts.values[time_slot];
         count.lost_ns = self->counts.values[time_slot + 1];
     }
+    find_problem(self, slot, &count);
+    if (*count.problem)
+        return count;
 
-    const struct pz_event *event = &self->plan->events.items[slot];
-    bool has_gap = self->counts.gaps >> slot & 1;
-    if (*event->problem)
-        strcpy(count.problem, event->problem);
-    else if (!self->started)
-        pz_set_text(count.problem, "counting has not been started");
-    else if (count.source == PZ_SOURCE_MISSING || has_gap)
-        pz_meter_explain(&self->meter_at_reading, event, slot, count.problem);
+    uint64_t raw = count.source == PZ_SOURCE_DUMMY ? PZ_DUMMY_VALUE : self->counts.values[slot];
+    count.value = (int64_t)raw;
+    count.coverage = 1;
+    if (count.lost_ns) {
+        /* The event is taken to have gone on at the same rate while it waited for the PMU. */
+        double uncounted = (double)raw * (double)count.lost_ns / (double)count.running_ns + 0.5;
+        count.value += (int64_t)pz_min(uncounted, MAX_UNCOUNTED);
+        count.coverage = (double)count.running_ns / (double)(count.running_ns + count.lost_ns);
+    }
     return count;
-}
-
-int64_t pz_stopped_value(const struct pz_stopped_count *count)
-{
-    if (*count->problem || (count->lost_ns && !count->running_ns))
-        return -1;
-    if (count->source == PZ_SOURCE_DUMMY)
-        return PZ_DUMMY_VALUE;
-    /* The event is taken to have gone on at the same rate while it waited for the PMU. */
-    double lost_ratio = count->lost_ns ? (double)count->lost_ns / (double)count->running_ns : 0;
-    double uncounted = (double)count->raw * lost_ratio + 0.5;
-    return (int64_t)(count->raw + (uint64_t)pz_min(uncounted, MAX_UNCOUNTED));
 }

@@ -15,6 +15,7 @@ struct pz_stopwatch {
     struct pz_meter meter_at_reading;
     struct pz_counts_so_far counts;
     bool open, running, started;
+    bool shared;         /* See pz_stopwatch_share. */
     pid_t tid;           /* the thread that opened the meter */
     uint64_t fork_count; /* This differs from the process's count in a forked child. */
     int64_t start_ns, elapsed_ns;
@@ -22,7 +23,8 @@ struct pz_stopwatch {
 
 /* One event's result. */
 struct pz_stopped_count {
-    uint64_t raw;                 /* not scaled */
+    int64_t value;   /* scaled up for the time that it waited for the PMU; -1 if it is missing */
+    double coverage; /* the share of the time in which it had a counter; 0 if it is missing */
     uint64_t running_ns, lost_ns; /* the time that its group had the PMU, and waited for it */
     enum pz_source source;
     char problem[PZ_PROBLEM_BYTES]; /* empty unless the count is missing */
@@ -42,7 +44,8 @@ void pz_stopwatch_close(struct pz_stopwatch *stopwatch);
 /* The result for the plan's event of that index, as of the last stop or catch-up. */
 struct pz_stopped_count pz_stopwatch_count(const struct pz_stopwatch *stopwatch, uint32_t event);
 
-/* The count, scaled up for the time that it waited for the PMU; or -1 if there is none. */
-int64_t pz_stopped_value(const struct pz_stopped_count *count);
+/* Counts from 0 again, and returns a descriptor through which others may reset and disable all of
+ * the events. Returns -1 if it is not running, or if no one descriptor governs them all. */
+int pz_stopwatch_share(struct pz_stopwatch *stopwatch);
 
 #endif

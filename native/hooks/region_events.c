@@ -184,7 +184,7 @@ static bool add_array(struct pz_bytes *array, int event)
         int64_t value = -1;
         if (event != NOT_PLANNED && stopwatch && stopwatch->started) {
             struct pz_stopped_count count = pz_stopwatch_count(stopwatch, (uint32_t)event);
-            value = pz_stopped_value(&count);
+            value = count.value;
             multiplexed |= count.lost_ns > 0;
         }
         pz_add_bytes(array, thread ? "," : "[", 1);

@@ -53,16 +53,6 @@ typedef struct pz_frame_tree {
     const pz_row *rows;
 } pz_frame_tree;
 
-typedef struct pz_counter_group pz_counter_group;
-
-typedef struct pz_counted {
-    const char *label;
-    int64_t value;       /* -1 if it was not measured */
-    double coverage;     /* below 1, the value is an estimate from that share of the time */
-    const char *problem; /* why there is no value, or else NULL */
-    uint64_t reserved_[2];
-} pz_counted;
-
 #ifndef PERFZONE_DISABLE
 
 #if defined(__GNUC__) && __GNUC__ >= 6 && !defined(__clang__)
@@ -141,22 +131,6 @@ PZ_API_ void pz_clear_frame_history(void);
 PZ_API_ void pz_add_gpu_zone(const char *name, uint64_t start_ns, uint64_t end_ns, int64_t frame,
                              int depth, const char *queue, pz_gpu_clock clock);
 
-/* ---- Counters, with no recording ---- */
-
-/* `events` are as for `perfzone run -e`. NULL if one is unknown, which the other functions take as
- * a group with no events. One thread at a time may use a group. */
-PZ_API_ pz_counter_group *pz_counter_group_open(const char *events);
-PZ_API_ void pz_counter_group_close(pz_counter_group *group);
-
-/* Counts the calling thread, from zero. */
-PZ_API_ void pz_counter_group_start(pz_counter_group *group);
-PZ_API_ void pz_counter_group_stop(pz_counter_group *group);
-
-/* A count, which is missing while the group runs. Its text lasts until the next read or the close.
- */
-PZ_API_ size_t pz_counter_group_size(const pz_counter_group *group);
-PZ_API_ pz_counted pz_counter_group_read(pz_counter_group *group, size_t index);
-
 /* ---- The rest serves the macros. Do not use it directly. ---- */
 
 typedef struct pz_site {
@@ -187,6 +161,8 @@ static inline void pz_end_scope_(const pz_call *call) { pz_end(*call); }
 #else
 #include "perfzone_disabled.h"
 #endif
+
+#include "perfzone/counters.h"
 
 #ifdef __cplusplus
 }

@@ -7,11 +7,18 @@
  *         perfzone::tag("rows", rows);
  *     }
  *
+ *     perfzone::Counters counters("ipc");   // needs no recording
+ *     counters.start();
+ *     solve("direct", 100);
+ *     counters.stop();
+ *     int64_t instructions = counters["instructions"].value;
+ *
  * Nothing here throws, but for std::bad_alloc.
  */
 #ifndef PERFZONE_HPP
 #define PERFZONE_HPP
 
+#include <memory>
 #include <string>
 #include <type_traits>
 #include <utility>
@@ -113,6 +120,74 @@ void tag(const Text &key, Number value) noexcept
     else
         pz_tag_int(key.c_str(), static_cast<int64_t>(value));
 }
+
+/* The arguments of pz_counter_group_create, but for the events. */
+struct CounterOptions {
+    std::string validation;
+    int pid = 0;
+    int cpu = -1;
+    pz_counter_scope scope = PZ_DEFAULT_SCOPE;
+};
+
+/* Owns a pz_counter_group. perfzone/counters.h says what each method does. One that has failed, or
+ * has been moved from, can still be used: all its counts are missing. */
+class Counters
+{
+  public:
+    Counters() : Counters("") {}
+
+    explicit Counters(const Text &events, const CounterOptions &options = CounterOptions()) noexcept
+        : group_(pz_counter_group_create(events.c_str(), options.validation.c_str(), options.pid,
+                                         options.cpu, options.scope))
+    {
+    }
+
+    int error() const noexcept { return pz_counter_group_error(get()); }
+    const char *problem() const noexcept { return pz_counter_group_problem(get()); }
+
+    void start() noexcept { pz_counter_group_start(get()); }
+    void stop() noexcept { pz_counter_group_stop(get()); }
+    void update() noexcept { pz_counter_group_update(get()); }
+
+    template <class Function>
+    void repeat(Function &&function, size_t repeats = 30, pz_aggregate aggregate = PZ_MINIMUM)
+    {
+        auto run = [&function] { function(); };
+        pz_counter_group_repeat(get(), call<decltype(run)>, &run, repeats, aggregate);
+    }
+
+    size_t size() const noexcept { return pz_counter_group_size(get()); }
+    int64_t elapsed_ns() const noexcept { return pz_counter_group_elapsed_ns(get()); }
+
+    pz_counted operator[](size_t index) const noexcept
+    {
+        return pz_counter_group_read(get(), index);
+    }
+
+    pz_counted operator[](const Text &label) const noexcept
+    {
+        return pz_counter_group_find(get(), label.c_str());
+    }
+
+    pz_event_info describe(size_t index) const noexcept
+    {
+        return pz_counter_group_describe(get(), index);
+    }
+
+    pz_counter_group *get() const noexcept { return group_.get(); }
+
+  private:
+    struct Close {
+        void operator()(pz_counter_group *group) const noexcept { pz_counter_group_close(group); }
+    };
+
+    template <class Function> static void call(void *function)
+    {
+        (*static_cast<Function *>(function))();
+    }
+
+    std::unique_ptr<pz_counter_group, Close> group_;
+};
 
 } // namespace PZ_VARIANT_
 } // namespace perfzone

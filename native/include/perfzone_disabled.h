@@ -11,12 +11,6 @@ static inline pz_call pz_no_call_(void)
     return none;
 }
 
-static inline pz_counted pz_no_count_(void)
-{
-    pz_counted none = {"", -1, 0, "perfzone was compiled out", {0, 0}};
-    return none;
-}
-
 /* clang-format off */
 static inline int64_t pz_now_ns(void) { return -1; }
 static inline int64_t pz_frame(void) { return -1; }
@@ -25,7 +19,6 @@ static inline void pz_clear_frame_history(void) {}
 static inline void pz_stop_recording(void) {}
 static inline int pz_nothing_(void) { return 0; }
 static inline pz_frame_tree *pz_no_frames_(void) { return NULL; }
-static inline pz_counter_group *pz_no_group_(void) { return NULL; }
 /* clang-format on */
 
 #define PZ_ZONE(name) ((void)0)
@@ -48,14 +41,8 @@ static inline pz_counter_group *pz_no_group_(void) { return NULL; }
 #define pz_set_enabled PZ_IGNORE_
 #define pz_set_frame_history PZ_IGNORE_
 #define pz_add_gpu_zone PZ_IGNORE_
-#define pz_counter_group_close PZ_IGNORE_
-#define pz_counter_group_start PZ_IGNORE_
-#define pz_counter_group_stop PZ_IGNORE_
 #define pz_is_enabled(side) (PZ_IGNORE_(side), false)
 #define pz_start_recording(...) (PZ_IGNORE_(__VA_ARGS__), pz_nothing_())
 #define pz_read_frames(...) (PZ_IGNORE_(__VA_ARGS__), pz_no_frames_())
-#define pz_counter_group_open(events) (PZ_IGNORE_(events), pz_no_group_())
-#define pz_counter_group_size(group) (PZ_IGNORE_(group), (size_t)pz_nothing_())
-#define pz_counter_group_read(...) (PZ_IGNORE_(__VA_ARGS__), pz_no_count_())
 
 #endif

@@ -7,6 +7,7 @@ LookupError(name) for an unknown name, and ValueError for any other fault in the
 from typing import TypeAlias, TypedDict, final
 
 MAX_EVENTS: int  # the most that one list may name
+DEFAULT_EVENTS: str  # the list that is counted when no events are named
 
 class RawEvent(TypedDict):
     label: str
@@ -30,9 +31,9 @@ class RawPlan(TypedDict):
     event_sets: int
     by_register: bool
 
-# The unscaled count, the nanoseconds that its group ran and lost, the number of its source, and why
-# it is missing, if it is.
-RawCount: TypeAlias = tuple[int, int, int, int, str]
+# The fields of struct pz_stopped_count: the value, its coverage, the nanoseconds that its group ran
+# and lost, the number of its source, and why it is missing, if it is.
+RawCount: TypeAlias = tuple[int, float, int, int, int, str]
 
 @final
 class Meter:
@@ -44,8 +45,8 @@ class Meter:
     def plan(self) -> RawPlan: ...
     def start(self) -> None: ...
     def stop(self) -> None: ...
-    def read(self) -> tuple[int, list[RawCount]] | None:
-        """The elapsed nanoseconds and each event's count, or None before the first start."""
+    def read(self) -> tuple[int | None, list[RawCount]]:
+        """The elapsed nanoseconds, which are None before the first start, and each count."""
 
     def close(self) -> None: ...
 
@@ -57,6 +58,9 @@ def try_opening(events: bytes, /) -> RawPlan:
 
 def plan_recording(events: bytes, whole_process: bool, group_size: int, /) -> RawPlan:
     """Make the plan that the recorder would make."""
+
+def choose_target(pid: int, cpu: int, scope: int, /) -> tuple[int, int, bool]:
+    """A Meter's pid, cpu and threads. Raises ValueError or ProcessLookupError for a bad choice."""
 
 def generic_names() -> list[str]:
     """The names of the kernel's hardware, software and cache events."""

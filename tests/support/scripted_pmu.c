@@ -358,6 +358,12 @@ static long control(struct event *event, unsigned long request, uint64_t *id)
         *id = event->inode;
         return 0;
     }
+    if (request == PERF_EVENT_IOC_RESET) {
+        for (struct event *member = events; member < end; member++)
+            if (is_in(member, event))
+                member->count = 0;
+        return 0;
+    }
     event->enabled = request == PERF_EVENT_IOC_ENABLE;
     contended = schedule();
     return 0;

@@ -76,21 +76,21 @@ static PyObject *meter_close(PyObject *self, PyObject *Py_UNUSED(nothing))
 static PyObject *count_object(const struct pz_stopwatch *stopwatch, uint32_t event)
 {
     struct pz_stopped_count count = pz_stopwatch_count(stopwatch, event);
-    return Py_BuildValue("KKKiN", (unsigned long long)count.raw,
+    return Py_BuildValue("LdKKiN", (long long)count.value, count.coverage,
                          (unsigned long long)count.running_ns, (unsigned long long)count.lost_ns,
                          count.source, PyUnicode_DecodeFSDefault(count.problem));
 }
 
-/* Returns the elapsed time and the list of counts, or None before the first start. */
+/* Returns the elapsed time, which is None before the first start, and the list of counts. */
 static PyObject *reading_object(const struct pz_stopwatch *stopwatch)
 {
-    if (!stopwatch->started)
-        Py_RETURN_NONE;
     PyObject *counts = PyList_New(0);
     for (uint32_t event = 0; counts && event < stopwatch->plan->events.count; event++)
         pz_append_item(&counts, count_object(stopwatch, event));
     if (!counts)
         return NULL;
+    if (!stopwatch->started)
+        return Py_BuildValue("ON", Py_None, counts);
     return Py_BuildValue("LN", (long long)stopwatch->elapsed_ns, counts);
 }
 

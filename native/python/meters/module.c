@@ -6,8 +6,10 @@
 #include <pthread.h>
 
 #include "counters/registers.h"
+#include "counters/request.h"
 #include "events/sources.h"
 #include "python/meters/plans.h"
+#include "python/refusal.h"
 #include "support/machine.h"
 
 static PyObject *describe_and_free(struct pz_plan *plan)
@@ -61,6 +63,19 @@ static PyObject *plan_recording(PyObject *Py_UNUSED(module), PyObject *args)
     pz_plan_for_recording(plan, &named->events, whole_process, group_size);
     free(named);
     return describe_and_free(plan);
+}
+
+static PyObject *choose_target(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    long long pid, cpu;
+    int scope;
+    if (!PyArg_ParseTuple(args, "LLi", &pid, &cpu, &scope))
+        return NULL;
+    struct pz_target target;
+    struct pz_error error;
+    if (!pz_request_target(&target, pid, cpu, (pz_counter_scope)scope, &error))
+        return pz_raise_refusal(&error);
+    return Py_BuildValue("iiN", target.pid, target.cpu, PyBool_FromLong(target.threads));
 }
 
 static PyObject *generic_names(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
@@ -120,6 +135,7 @@ static PyMethodDef functions[] = {
     {"resolve", resolve, METH_VARARGS, NULL},
     {"try_opening", try_opening, METH_VARARGS, NULL},
     {"plan_recording", plan_recording, METH_VARARGS, NULL},
+    {"choose_target", choose_target, METH_VARARGS, NULL},
     {"generic_names", generic_names, METH_NOARGS, NULL},
     {"named_sets", named_sets, METH_NOARGS, NULL},
     {"core_pmus", core_pmus, METH_NOARGS, NULL},
@@ -130,7 +146,8 @@ static PyMethodDef functions[] = {
 
 static int set_up(PyObject *module)
 {
-    if (PyModule_AddType(module, &pz_meter_type) < 0)
+    if (PyModule_AddType(module, &pz_meter_type) < 0 ||
+        PyModule_AddStringConstant(module, "DEFAULT_EVENTS", PZ_DEFAULT_COUNTERS) < 0)
         return -1;
     return PyModule_AddIntConstant(module, "MAX_EVENTS", PZ_MAX_NAMED_EVENTS);
 }

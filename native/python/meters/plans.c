@@ -2,7 +2,7 @@
 
 #include "python/meters/plans.h"
 
-#include "format/format.h"
+#include "counters/request.h"
 #include "python/refusal.h"
 
 /* For an unknown event the message is only its name, to which Python adds suggestions. */
@@ -28,15 +28,13 @@ struct pz_plan *pz_new_plan(const char *list)
     /* Resolving a name may run perf, so other threads are let run meanwhile. */
     struct pz_error error;
     PyThreadState *state = PyEval_SaveThread();
-    bool valid = pz_events_parse(&plan->events, list, &error) && pz_check_read_method(&error);
+    bool valid = pz_request_events(plan, list, &error);
     PyEval_RestoreThread(state);
     if (!valid) {
         free(plan);
         raise_parse_error(&error);
         return NULL;
     }
-    plan->options =
-        (struct pz_plan_options){.target = PZ_CALLING_THREAD, .slot_limit = PZ_MAX_EVENTS};
     return plan;
 }
 

@@ -16,9 +16,6 @@ if TYPE_CHECKING:
 
 Events: TypeAlias = "str | Mapping[str, str] | Iterable[Events]"
 
-# What is counted when no events are named. These are the six of ThreadPerf, in its spelling.
-_DEFAULT_EVENTS = ("cpuCycle", "instructions", "cacheRefs", "cacheMiss", "cpuClock", "taskClock")
-
 
 def as_text(events: Events) -> str:
     """Flatten strings, mappings and iterables of those into one list, separated by commas."""
@@ -45,7 +42,7 @@ def labelled(label: str, event: str) -> str:
 
 def or_default(events: Events) -> str:
     """The events as one list, or the default events if there are none."""
-    return as_text(events) or ",".join(_DEFAULT_EVENTS)
+    return as_text(events) or _meters.DEFAULT_EVENTS
 
 
 @contextlib.contextmanager
@@ -57,9 +54,8 @@ def suggest_for_unknown_event() -> Iterator[None]:
         from perfzone.counting.catalogue import advice_for
 
         (name,) = error.args
-        raise ValueError(
-            f"there is no event {name!r}; {advice_for(name, _DEFAULT_EVENTS)}"
-        ) from None
+        advice = advice_for(name, _meters.DEFAULT_EVENTS.split(","))
+        raise ValueError(f"there is no event {name!r}; {advice}") from None
 
 
 def resolve(text: str) -> list[RawEvent]:

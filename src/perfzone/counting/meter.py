@@ -14,19 +14,18 @@ from perfzone import _meters
 from perfzone.analysis.model import Status
 from perfzone.analysis.near_matches import suggest_names
 from perfzone.analysis.ratios import CountedEvent, find_ratios, ratio
-from perfzone.analysis.scaling import DUMMY_REASON, SOME_CORES_ADVICE, describe_share, scaled
+from perfzone.analysis.scaling import DUMMY_REASON, describe_share
 from perfzone.counting import numpy_arrays
 from perfzone.counting.events import suggest_for_unknown_event
-from perfzone.counting.processes import is_running
-from perfzone.recording.events import DUMMY_VALUE, SOURCES
+from perfzone.recording.events import SOURCES
 
 if TYPE_CHECKING:
     from perfzone._meters import RawCount, RawEvent
 
 # These are the special values that perf_event_open takes for a pid and a CPU.
 _CALLER = 0
-_EVERY_PROCESS = -1
 _ANY_CPU = -1
+_SCOPES = (None, "thread", "process")  # in the order of pz_counter_scope
 
 
 @dataclass(frozen=True)
@@ -98,34 +97,11 @@ class Target:
         """Check the arguments of pz.Counters or `perfzone stat`, and make their target."""
         if not isinstance(pid, int | None) or not isinstance(cpu, int | None):
             raise TypeError(f"pid and cpu are integers, not {pid!r} and {cpu!r}")
-        if scope not in (None, "thread", "process"):
+        if scope not in _SCOPES:
             raise ValueError(f"the scope is 'thread' or 'process', not {scope!r}")
-        pid = pid or _CALLER
         if cpu is None:
             cpu = _ANY_CPU
-        if cpu != _ANY_CPU and not _has_cpu(cpu):
-            raise ValueError(f"there is no CPU {cpu}; give 0 to {(os.cpu_count() or 1) - 1}")
-        if pid == _EVERY_PROCESS:
-            if cpu == _ANY_CPU:
-                raise ValueError("all processes can be counted only on one CPU; name it")
-            return Target(pid, cpu)
-        if pid != _CALLER and not is_running(pid):
-            raise ProcessLookupError(errno.ESRCH, f"there is no process {pid}")
-
-        # A pid means its whole process, unless the scope says otherwise.
-        threads = scope == "process" or (pid > 0 and scope is None)
-        if threads and pid == os.getpid():
-            pid = _CALLER
-        return Target(pid, cpu, threads)
-
-
-def _has_cpu(cpu: int) -> bool:
-    """A sandbox may hide sysfs, so there are two more ways to know of a CPU."""
-    return (
-        os.path.exists(f"/sys/devices/system/cpu/cpu{cpu}")
-        or cpu in range(os.cpu_count() or 1)
-        or cpu in os.sched_getaffinity(0)
-    )
+        return Target(*_meters.choose_target(pid or _CALLER, cpu, _SCOPES.index(scope)))
 
 
 class Meter:
@@ -143,10 +119,7 @@ class Meter:
         self.event_sets = plan["event_sets"]  # More than 1 means that they do not all fit at once.
 
     def read(self) -> Reading:
-        raw = self.raw.read()
-        if raw is None:
-            return Reading({event["label"]: _not_started(event) for event in self.events}, None)
-        elapsed_ns, raw_counts = raw
+        elapsed_ns, raw_counts = self.raw.read()
         counts = {
             event["label"]: replace(
                 _count(event, raw_count),
@@ -158,31 +131,22 @@ class Meter:
         return Reading(counts, elapsed_ns)
 
 
-def _not_started(event: RawEvent) -> Count:
-    reason = event["problem"] or "counting has not been started"
-    return Count(event["name"], None, "missing", reason)
-
-
 def _count(event: RawEvent, raw: RawCount) -> Count:
-    """Decide a count's status, and scale it up if it had a counter for only part of the time."""
+    """Give a count its status, and the reason for that."""
     name = event["name"]
     group = event["group"]
-    value, running_ns, lost_ns, source_number, problem = raw
+    value, coverage, running_ns, lost_ns, source_number, problem = raw
     source = SOURCES.get(source_number)
+    if problem and lost_ns:
+        return Count(name, None, "missing", problem, coverage, source, group)
     if problem:
         return Count(name, None, "missing", problem)
     if source == "dummy":
-        return Count(name, DUMMY_VALUE, "dummy", DUMMY_REASON, source=source)
+        return Count(name, value, "dummy", DUMMY_REASON, source=source)
     if not lost_ns:
-        return Count(name, value, "exact", None, 1.0, source, group)
+        return Count(name, value, "exact", None, coverage, source, group)
     reason = describe_share(running_ns, lost_ns, on_some_cores=bool(event["only_on"]))
-    if not running_ns:
-        advice = SOME_CORES_ADVICE if event["only_on"] else "name fewer events"
-        return Count(name, None, "missing", f"{reason}; {advice}", 0.0, source, group)
-    coverage = running_ns / (running_ns + lost_ns)
-    return Count(
-        name, scaled(value, running_ns, lost_ns), "estimated", reason, coverage, source, group
-    )
+    return Count(name, value, "estimated", reason, coverage, source, group)
 
 
 def warn_or_raise(problems: Sequence[str], *, strict: bool) -> None:
