@@ -263,7 +263,7 @@ def test_an_events_name_and_attributes():
         "cpuCycle cycles 1 0 0 1 0",
         "l1d-cache-load-misses L1-dcache-load-misses 1 3 0x10000 1 0",
         "mine r20d1 1 4 0x20d1 1 0",
-        "traffic cpu/traffic/ 0.5MiB 4 0x7 1 0",
+        "traffic traffic 0.5MiB 4 0x7 1 0",
         "not-really-an-event not-really-an-event 1",
         "cpu_atom/event=1/ cpu_atom/event=1/ 1 refused",
     ]

@@ -134,7 +134,8 @@ def test_bad_names_do_no_harm_and_errno_is_kept():
 def test_the_library_exports_only_its_own_names():
     listing = run(["nm", "--dynamic", "--defined-only", PACKAGE / "lib/libperfzone.so"]).stdout
     names = {line.split()[-1] for line in listing.splitlines()}
-    header = (PACKAGE / "include/perfzone.h").read_text()
+    header = "".join(file.read_text() for file in PACKAGE.glob("include/perfzone/*.h"))
+    header += (PACKAGE / "include/perfzone.h").read_text()
     declared = set(re.findall(r"^PZ_API_ .*?(pz_\w+)\(", header, re.MULTILINE))
     declared |= set(re.findall(r"void (hooks_\w+)\(", (PACKAGE / "include/hooks_c.h").read_text()))
     declared |= {f"iree_hal_executable_library_call_hook_{side}" for side in ("begin", "end")}
