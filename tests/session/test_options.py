@@ -20,6 +20,7 @@ OF_PYTHON_ALONE = {
     "requests",
     "otel",
     "annotations",
+    "torch",
     "capture",
     "stacks",
     "sampler",

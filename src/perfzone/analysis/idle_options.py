@@ -1,4 +1,4 @@
-"""Says when --requests or --otel has hooked nothing.
+"""Says when --requests, --otel or --torch has hooked nothing.
 
 Each Python process notes, under the option's name, the stages that it has reached: "started" as it
 takes the option up, "hooked" once it has loaded a library that the option works on, and "used" at
@@ -20,6 +20,7 @@ _IDLE_OPTIONS = {
         "no process loaded OpenTelemetry or a library that it instruments",
         "no span began during the recording",
     ),
+    "torch": ("no process imported PyTorch", "no process imported PyTorch"),
 }
 _NOT_INSTALLED = (
     "OpenTelemetry's instrumentations are not installed for the program's Python; run pip install "

@@ -4,6 +4,7 @@ from perfzone import _marks
 
 url = False  # the path and the query string
 sql = False  # the literals of a statement
+shapes = False  # those of an operator's inputs, with --torch
 headers: tuple[str, ...] = ()  # their names, in lower case
 
 _HEADER = "header:"
@@ -14,9 +15,10 @@ def parse(text: str) -> list[str]:
     """The items of the option's text. Raises ValueError for one that is not known."""
     items = [item.strip().lower() for item in text.split(",") if item.strip()]
     for item in items:
-        if item not in ("url", "sql") and not _names_a_header(item):
+        if item not in ("url", "sql", "shapes") and not _names_a_header(item):
             raise ValueError(
-                f"cannot capture {item!r}; give url, sql or header:NAME, as in header:User-Agent"
+                f"cannot capture {item!r}; give url, sql or header:NAME, as in header:User-Agent; "
+                "or shapes, with --torch"
             )
     return list(dict.fromkeys(items))
 
@@ -28,10 +30,11 @@ def _names_a_header(item: str) -> bool:
 
 
 def install(text: str) -> None:
-    global url, sql, headers
+    global url, sql, shapes, headers
     items = parse(text)
     url = "url" in items
     sql = "sql" in items
+    shapes = "shapes" in items
     headers = tuple(item.removeprefix(_HEADER) for item in items if item.startswith(_HEADER))
 
 

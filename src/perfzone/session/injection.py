@@ -27,10 +27,15 @@ def describe_other_tools() -> list[str]:
     ]
 
 
-def install() -> None:
-    """The variables must have been set."""
+def receive_ranges() -> None:
+    """Keep the ranges that native code reports in the asyncio task or greenlet that began them."""
     atexit.register(uninstall)  # The hooks cannot follow Python as it is torn down.
     _marks.receive_ranges(True)
+
+
+def install() -> None:
+    """The variables must have been set."""
+    receive_ranges()
     _marks.note("annotations", "started")
     warnings = describe_other_tools()
     if _is_too_late_for_nvtx_package():

@@ -28,6 +28,7 @@ INSTALLED_WHILE_RECORDING = (
     "perfzone.integrations.gpu.collector",
     "perfzone.integrations.web.serving",
     "perfzone.integrations.otel",
+    "perfzone.integrations.pytorch",
     "perfzone.integrations.patches",
     "perfzone.integrations.capture",
     "perfzone.session.injection",
@@ -233,6 +234,12 @@ def _set_up(options: Options, *, is_owner: bool) -> None:
 
         _export(injection.receiving_variables())  # A recording in memory has exported nothing.
         injection.install()
+    if options.torch:
+        from perfzone.integrations import pytorch
+        from perfzone.session import injection
+
+        injection.receive_ranges()
+        pytorch.install()
     if options.marks_functions:
         from perfzone.instrument import functions
 

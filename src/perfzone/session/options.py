@@ -86,10 +86,15 @@ class Options:
     annotations = Switch(
         "PERFZONE_ANNOTATIONS", "Make zones of the program's NVTX ranges and ITT tasks."
     )
+    torch = Switch(
+        "PERFZONE_TORCH",
+        "Make zones of PyTorch's operators, record_function ranges, backward passes, optimizers "
+        "and data loaders, and a frame of each training step.",
+    )
     capture = List(
         "PERFZONE_CAPTURE",
         "Also record what may be private: url (with its query string), sql (with its literals) or "
-        "header:NAME. Repeatable.",
+        "header:NAME; or shapes, of PyTorch's tensors. Repeatable.",
     )
     gc = OffSwitch("PERFZONE_NO_GC", "Leave out garbage collections.", flag="--no-gc")
     stacks = SwitchOrRate(
@@ -205,7 +210,7 @@ class Options:
     @property
     def needs_early_import(self) -> bool:
         """Whether each Python must load perfzone as it starts, because the program may not."""
-        return self.marks_functions or self.requests or self.otel or self.annotations
+        return self.marks_functions or self.requests or self.otel or self.annotations or self.torch
 
     @property
     def samples_allocations(self) -> bool:

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from perfzone.analysis.lines.profile import LineProfile
 
 # A Python process notes one of these as it takes up an option that needs no edit.
-_TAKEN_UP_NOTES = ("pattern", "auto", "requests", "otel")
+_TAKEN_UP_NOTES = ("pattern", "auto", "requests", "otel", "torch")
 
 # These are in bytes of calls that take as long to read.
 _QUICK_BYTES = 128 << 20
@@ -92,7 +92,10 @@ def read_lines(profile: Profile, directory: Path) -> "LineProfile | None":
 
 def _describe_capture(options: Options, has_requests: bool) -> Iterator[str]:
     for item in capture.parse(options.capture):
-        if item == "sql" and not options.otel:
+        if item == "shapes":
+            if not options.torch:
+                yield "--capture shapes does nothing without --torch"
+        elif item == "sql" and not options.otel:
             yield "--capture sql does nothing without --otel"
         elif not (has_requests or options.requests or options.otel):
             yield f"--capture {item} does nothing without --requests or the middleware"
@@ -103,7 +106,8 @@ def _describe_marking(profile: Profile, options: Options, was_taken_up: bool) ->
         if profile.warnings and not profile.processes:
             return  # A process could not record, and the warnings say why.
         flags = [f"--zone '{options.zones}'"] if options.zones else []
-        flags += [f"--{name}" for name in ("auto", "requests", "otel") if getattr(options, name)]
+        switches = ("auto", "requests", "otel", "torch")
+        flags += [f"--{name}" for name in switches if getattr(options, name)]
         loss = "no function was marked" if options.marks_functions else "nothing was hooked"
         yield (
             f"no Python process took up {' and '.join(flags)}, so {loss}. Likely "
