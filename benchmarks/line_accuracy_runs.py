@@ -43,7 +43,8 @@ def record(recording: Path, program: Path, *arguments: object, **variables: str)
         return
     shutil.rmtree(recording, ignore_errors=True)
     recording.parent.mkdir(parents=True, exist_ok=True)
-    command = [*PERFZONE, "run", "-o", recording, program, *map(str, arguments)]
+    end_of_flags = [] if program.suffix == ".py" else ["--"]
+    command = [*PERFZONE, "run", "-o", recording, *end_of_flags, program, *map(str, arguments)]
     done = subprocess.run(
         command, env=os.environ | variables, capture_output=True, timeout=TIMEOUT_S, check=False
     )

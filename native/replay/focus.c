@@ -115,6 +115,30 @@ static bool add_overlaps(struct pz_focus *focus, const struct pz_replayed_thread
     return true;
 }
 
+/* Lists a stretch if it is a long one of a call in a tree. Returns false if memory runs out. */
+static bool list_if_long(struct pz_focus *focus, const struct pz_replayed_thread *thread,
+                         const struct stretch *stretch, bool is_await)
+{
+    const struct pz_node *node = stretch->call->item;
+    const struct pz_choice *root = stretch->call->notes;
+    if (!node || !root || stretch->to_ns == UINT64_MAX || pz_is_queue(thread->index) ||
+        stretch->to_ns - stretch->from_ns < root->long_ns)
+        return true;
+    struct pz_long_stretch *listed = pz_vector_push(&focus->long_stretches, struct pz_long_stretch);
+    if (!listed)
+        return false;
+    *listed = (struct pz_long_stretch){
+        .node = node->index,
+        .thread = thread->index,
+        .from_ns = stretch->from_ns,
+        .to_ns = stretch->to_ns,
+        .blocked_ns = pz_sub_or_zero(stretch->off_cpu.ns, stretch->off_cpu.preempted_ns),
+        .preempted_ns = stretch->off_cpu.preempted_ns,
+        .preemptions = pz_preemptions_in(stretch->off_cpu),
+        .is_await = is_await};
+    return true;
+}
+
 /* Finds or makes a thread's state. Returns NULL if memory runs out. */
 static struct thread_state *state_of(struct pz_focus *focus, struct pz_replayed_thread *thread)
 {
@@ -188,7 +212,7 @@ static bool end_stretch(struct pz_focus *focus, struct pz_replayed_thread *threa
     /* A call whose steps are unseen may have been suspended throughout. */
     if (call->state.flags & (PZ_CALL_HIDDEN | PZ_CALL_UNSEEN))
         return true;
-    return add_overlaps(focus, thread, &stretch);
+    return add_overlaps(focus, thread, &stretch) && list_if_long(focus, thread, &stretch, false);
 }
 
 static bool count(struct pz_sink *sink, struct pz_replayed_thread *thread, uint32_t event,
@@ -247,6 +271,23 @@ static bool end_thread_time(struct pz_focus *focus, const struct pz_replayed_thr
 static bool step(struct pz_sink *sink, struct pz_replayed_thread *thread)
 {
     return end_stretch((struct pz_focus *)sink, thread, thread->top, thread->now_ns);
+}
+
+/* Of the calls that an await has suspended, only the innermost has it as its own. */
+static bool stepped(struct pz_sink *sink, struct pz_replayed_thread *thread,
+                    const struct pz_replayed_call *call)
+{
+    struct pz_focus *focus = (struct pz_focus *)sink;
+    bool has_awaited = call == thread->top && call->state.suspension == PZ_AWAITS;
+    if (!focus->watch_count || !has_awaited || call->open_children ||
+        call->state.flags & PZ_CALL_HIDDEN)
+        return true;
+    uint64_t from_ns = pz_min(call->state.paused_since_ns, thread->now_ns);
+    struct stretch stretch = {.call = call,
+                              .from_ns = from_ns,
+                              .to_ns = thread->now_ns,
+                              .off_cpu = {.ns = thread->now_ns - from_ns}};
+    return list_if_long(focus, thread, &stretch, true);
 }
 
 /* Gives a call its node in the tree that its choice names, whatever tree its parent is in. */
@@ -360,8 +401,12 @@ void pz_focus_init(struct pz_focus *focus, const struct pz_catalog *catalog)
 {
     *focus = (struct pz_focus){0};
     pz_summary_init(&focus->summary, catalog, SIZE_MAX);
-    focus->summary.sink = (struct pz_sink){
-        .begin = begin, .end = end, .step = step, .count = count, .restore = restore};
+    focus->summary.sink = (struct pz_sink){.begin = begin,
+                                           .end = end,
+                                           .step = step,
+                                           .stepped = stepped,
+                                           .count = count,
+                                           .restore = restore};
 }
 
 bool pz_focus_find_interest(struct pz_focus *focus)
@@ -388,6 +433,7 @@ void pz_focus_free(struct pz_focus *focus)
         free(pz_vector_at(&focus->threads, struct thread_state *, at));
     pz_vector_free(&focus->threads);
     pz_vector_free(&focus->thread_times);
+    pz_vector_free(&focus->long_stretches);
     pz_vector_free(&focus->overlaps);
     pz_map_free(&focus->overlap_numbers);
     pz_map_free(&focus->restored);

@@ -3,6 +3,8 @@
  * It can also tell what else was running during each of those calls. For that, a thread's time is
  * cut into *stretches*, in each of which one call was the innermost. And it can tell what a call's
  * thread did from the call's begin to its end, which is known even if the call's steps are not.
+ * It lists the long stretches of the chosen calls, as any of those may be a wait for another
+ * thread.
  */
 #ifndef PZ_FOCUS_H
 #define PZ_FOCUS_H
@@ -10,12 +12,13 @@
 #include "replay/skipping.h"
 #include "replay/summary.h"
 
-/* The next four structures are also described to NumPy, in perfzone/recording/focus.py. */
+/* The next five structures are also described to NumPy, in perfzone/recording/focus.py. */
 
 /* What to do with one call. */
 struct pz_choice {
-    uint64_t call; /* its id; the choices are sorted by this */
-    int64_t tree;  /* that it is a top call of */
+    uint64_t call;    /* its id; the choices are sorted by this */
+    int64_t tree;     /* that it is a top call of */
+    uint64_t long_ns; /* If there are watches, its stretches of this length or more are listed. */
 };
 
 /* The span of one call, in which to look for concurrent calls. */
@@ -32,6 +35,14 @@ struct pz_watch {
 struct pz_overlap {
     uint64_t watch, thread, zone;
     uint64_t ns;
+};
+
+/* A stretch of a call that is in a tree, or one of its awaits. */
+struct pz_long_stretch {
+    uint64_t node, thread;
+    uint64_t from_ns, to_ns;
+    uint64_t blocked_ns, preempted_ns, preemptions;
+    uint64_t is_await; /* If so, it is blocked throughout. */
 };
 
 /* What the thread did from begin to end of each of a node's calls, be they running or not. */
@@ -55,11 +66,12 @@ struct pz_focus {
     size_t choice_count, choice_hint;
     const struct pz_watch *watches;
     size_t watch_count, watch_hint;
-    struct pz_vector overlaps;     /* pz_overlap */
-    struct pz_map overlap_numbers; /* one more than the index of each */
-    struct pz_vector thread_times; /* a pz_thread_time for each node, if there are watches */
-    struct pz_map restored;        /* the node of each row that is in a tree, by its call's id */
-    struct pz_vector threads;      /* pointers to the `item` of each thread */
+    struct pz_vector overlaps;       /* pz_overlap */
+    struct pz_map overlap_numbers;   /* one more than the index of each */
+    struct pz_vector thread_times;   /* a pz_thread_time for each node, if there are watches */
+    struct pz_vector long_stretches; /* pz_long_stretch */
+    struct pz_map restored;          /* the node of each row that is in a tree, by its call's id */
+    struct pz_vector threads;        /* pointers to the `item` of each thread */
 
     struct pz_interest interest;
     struct pz_ids followed; /* the calls that are in a tree */

@@ -185,11 +185,17 @@ def frame_starts(reading: Reading, /) -> tuple[RawProcess, bytes]: ...
 # Adds the calls up by their path of zones.
 def summarize(reading: Reading, by_thread: bool, /) -> tuple[RawProcess, list[RawNode]]: ...
 
-# Adds up only the chosen calls. Returns the nodes, what overlapped the watches, and the nodes'
-# thread times.
+# Adds up only the chosen calls. Returns the nodes, what overlapped the watches, the nodes' thread
+# times, and the long stretches.
 def focus(
     reading: Reading, choices: memoryview, watches: memoryview, /
-) -> tuple[RawProcess, tuple[list[RawNode], bytes, bytes]]: ...
+) -> tuple[RawProcess, tuple[list[RawNode], bytes, bytes, bytes]]: ...
+
+# Lists the runs of native/replay/runs.h. It plays at least the blocks that overlap `played`, which
+# has pairs of 64-bit times.
+def runs(
+    reading: Reading, wanted: _Wanted, spans: memoryview, played: bytes, /
+) -> tuple[RawProcess, bytes]: ...
 
 # Makes a row for each call of the wanted zones, or of all zones.
 def tabulate(reading: Reading, wanted: _Wanted | None, /) -> tuple[RawProcess, RawTable]: ...

@@ -30,6 +30,7 @@
 #include "replay/ranking.h"
 #include "replay/reader.h"
 #include "replay/routes.h"
+#include "replay/runs.h"
 #include "replay/snapshot.h"
 #include "replay/table.h"
 #include "slices/labels.h"
@@ -378,8 +379,8 @@ static void read_every_way(struct pz_reader *reader, unsigned options,
     static struct pz_choice choices[2 * 64];
     static const struct pz_watch watches[] = {{15, 2100, 2100, 1, 0}, {30, 40, 2100, 2, 1}};
     for (size_t at = 0; at < pz_length(choices); at++)
-        choices[at] =
-            (struct pz_choice){pz_call_id(1 + at / 64, PZ_HEADER_WORDS + at % 64), (int64_t)at % 3};
+        choices[at] = (struct pz_choice){pz_call_id(1 + at / 64, PZ_HEADER_WORDS + at % 64),
+                                         (int64_t)at % 3, at % 5};
     struct pz_focus focus;
     pz_focus_init(&focus, &reader->catalog);
     focus.choices = choices;
@@ -388,6 +389,18 @@ static void read_every_way(struct pz_reader *reader, unsigned options,
     focus.watch_count = pz_length(watches);
     read_into(reader, &focus.summary.sink, options, snapshot, from);
     pz_focus_free(&focus);
+
+    static const struct pz_run_span spans[] = {{15, 2100, 2100, 10}, {30, 40, 2100, 0}};
+    struct pz_runs runs;
+    pz_runs_init(&runs, &reader->catalog);
+    runs.spans = spans;
+    runs.span_count = pz_length(spans);
+    runs.sweep_at = 2;
+    for (uint32_t zone = 0; zone < 4; zone++)
+        pz_map_put(&runs.zones, zone, &runs);
+    read_into(reader, &runs.sink, options, snapshot, from);
+    pz_runs_finish(&runs);
+    pz_runs_free(&runs);
 
     struct pz_legs legs;
     pz_legs_init(&legs, &reader->catalog, true);

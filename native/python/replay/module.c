@@ -15,6 +15,7 @@
 #include "python/replay/objects.h"
 #include "python/replay/period.h"
 #include "python/replay/routes.h"
+#include "python/replay/runs.h"
 #include "python/replay/shuffle.h"
 #include "python/replay/slices.h"
 #include "python/replay/tag_values.h"
@@ -256,6 +257,7 @@ static PyMethodDef functions[] = {
     {"pick", pz_py_pick, METH_VARARGS, NULL},
     {"pace", measure_pace, METH_VARARGS, NULL},
     {"legs", pz_py_legs, METH_VARARGS, NULL},
+    {"runs", pz_py_runs, METH_VARARGS, NULL},
     {"allocation_samples", pz_py_allocation_samples, METH_VARARGS, NULL},
     {"routes", pz_py_routes, METH_VARARGS, NULL},
     {"advance", pz_py_advance, METH_VARARGS, NULL},

@@ -263,9 +263,10 @@ PyObject *pz_routes_object(const struct pz_routes *routes)
 
 PyObject *pz_focus_object(struct pz_focus *focus)
 {
-    return Py_BuildValue("NNN", pz_summary_object(&focus->summary),
+    return Py_BuildValue("NNNN", pz_summary_object(&focus->summary),
                          take_buffer(&focus->overlaps, sizeof(struct pz_overlap)),
-                         take_buffer(&focus->thread_times, sizeof(struct pz_thread_time)));
+                         take_buffer(&focus->thread_times, sizeof(struct pz_thread_time)),
+                         take_buffer(&focus->long_stretches, sizeof(struct pz_long_stretch)));
 }
 
 static PyObject *paced_node_at(const void *from, size_t at)

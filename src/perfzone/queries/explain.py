@@ -59,11 +59,13 @@ from perfzone.analysis.stats.ranked import nearest_rank
 from perfzone.analysis.stats.subsamples import Indices
 from perfzone.queries.allocating_lines import with_allocating_lines
 from perfzone.queries.history import pick
+from perfzone.queries.inside_stragglers import with_stragglers
 from perfzone.queries.insides import Background, Insides
 from perfzone.queries.lines import advise_on_zone
 from perfzone.queries.machines import read_notes
 from perfzone.queries.old_calls import with_old_calls_for
 from perfzone.queries.patterns import Patterns
+from perfzone.queries.stragglers import StragglerSearch
 from perfzone.queries.timelines import read_timeline
 from perfzone.queries.zone_calls import ZoneReader
 from perfzone.recording.critical_path import CLIENT_ZONES
@@ -347,7 +349,11 @@ class _Explainer:
             accounts.put_down_to_sampler(sampled.displaced_ns[: len(close)].astype(float))
         gap = Gap(durations_ns, calls.scales(close), slow_weights, accounts.found)
         noun = self._zone.name if self._zone.name in (REQUEST, TASK) else "call"
-        breakdown = break_down(accounts, gap, split.tail, found.lines, noun)
+        search = StragglerSearch(self._insides, calls.rows, self._zone)
+        awaited = search.find(calls.positions(close), accounts, gap, sampled)
+        breakdown = break_down(accounts, gap, split.tail, found.lines, noun, awaited.stragglers)
+        if breakdown:
+            breakdown = with_stragglers(breakdown, awaited, self._insides.background)
         found = without_lag(found, breakdown)
         if breakdown and sampled:
             breakdown, found = join_lines(breakdown, found, sampled)
@@ -385,6 +391,7 @@ class _Explainer:
                 event.group or event.full_name == "instructions" for event in events
             ),
             has_other_threads=self._profile.thread_count > len(self._profile.processes),
+            has_other_processes=max(len(self._profile.processes), len(self._insides.stacks)) > 1,
             has_samples=bool(self._insides.stacks),
             has_notes=bool(self._machines),
             served=self._zone.name if _is_served(self._zone.name, calls) else None,

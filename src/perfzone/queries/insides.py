@@ -92,7 +92,7 @@ class Insides:
             self._effort = min(_SETS_WITH_FULL_EFFORT / sets, of_processes, 1)
         self._is_one_of_several = background.is_large and sets > 1
         self._followed: dict[int, Path | None] = {}  # by position
-        self._background = background
+        self.background = background
         self._source = background.source
         self._rows = rows
         self._zone = zone
@@ -108,13 +108,13 @@ class Insides:
         """No stack says anything of a GPU's zone, or of a garbage collection."""
         if self._zone.gpu or self._zone.automatic:
             return []
-        return self._background.stacks
+        return self.background.stacks
 
     @functools.cached_property
     def may_spawn(self) -> bool:
         if self._zone.gpu or not has_task_calls(self._rows):
             return False
-        return self._zone.name in self._background.zones_that_spawn
+        return self._zone.name in self.background.zones_that_spawn
 
     def most_close_looks(self, slow_ns: float) -> int:
         """How many slow calls of that duration can be given accounts."""
@@ -127,7 +127,7 @@ class Insides:
         mean_ns = self._zone.mean_ns or 1
         members = 1 + (self._family_size - 1) * max(duration_ns / mean_ns, 1)
         enough = np.clip(_FOLLOWED_NS / max(duration_ns, 1), _MOST_CLOSE_LOOKS, _MOST_FOLLOWED)
-        if not self._background.is_large:
+        if not self.background.is_large:
             return max(int(min(_MOST_MEMBERS / members, enough)), _FEWEST_CALLS)
         affordable = _MOST_MEMBERS_IF_LARGE / members
         fewest = np.clip(affordable, _FEWEST_FOLLOWED_IF_LARGE, _FEWEST_CALLS)
@@ -146,7 +146,7 @@ class Insides:
         return self._is_one_of_several and self.is_followed
 
     def for_groups(self, groups: int) -> Insides:
-        return Insides(self._background, self._rows, self._zone, groups)
+        return Insides(self.background, self._rows, self._zone, groups)
 
     def follow_ahead(self, looks: Iterable[tuple[Positions, int]]) -> None:
         """Takes the arguments of some calls of `look`, so that they share one reading."""
@@ -177,7 +177,7 @@ class Insides:
             return []
         if self._followed.keys() >= set(at.tolist()):
             return [self._followed[position] for position in at.tolist()]
-        most = _MOST_MEMBERS_READ if self._background.is_large else None
+        most = _MOST_MEMBERS_READ if self.background.is_large else None
         families = read_families(self._source, self._rows, at, most=most)
         if families.unread:  # Part of a family would give its time to the wrong calls.
             return []

@@ -22,9 +22,27 @@ if TYPE_CHECKING:
     from perfzone._replay import RawNode
 
 # These must match struct pz_choice, pz_watch and pz_overlap.
-_CHOICE = np.dtype([("call", "<u8"), ("tree", "<i8")])
+_CHOICE = np.dtype([("call", "<u8"), ("tree", "<i8"), ("long_ns", "<i8")])
 _WATCH = np.dtype([(name, "<i8") for name in ("from_ns", "to_ns", "reach_ns", "thread", "tree")])
 _OVERLAP = np.dtype([(name, "<u8") for name in ("watch", "thread", "zone", "ns")])
+
+_MOST_LONG_STRETCHES = 256  # of a call, as a long one lasts for at least that share of it
+
+
+class LongStretch(NamedTuple):
+    """See struct pz_long_stretch."""
+
+    node: int
+    thread: int
+    from_ns: int
+    to_ns: int
+    blocked_ns: int
+    preempted_ns: int
+    preemptions: int
+    is_await: int
+
+
+_LONG_STRETCH = np.dtype([(name, "<i8") for name in LongStretch._fields])
 
 
 @dataclass(frozen=True)
@@ -56,9 +74,10 @@ class Focus:
 
     process: Process
     nodes: list[RawNode]  # A root's "thread" is the number of its tree.
-    # These two are empty unless overlaps were asked for.
+    # These three are empty unless overlaps were asked for.
     overlaps: list[Overlap]
     thread_times: dict[int, ThreadTime]  # by node, where they were measured
+    long_stretches: NDArray[np.void]  # with the fields of a LongStretch
 
 
 def read_focus(
@@ -81,6 +100,9 @@ def read_focus(
         choices = np.empty(len(within), _CHOICE)
         choices["call"] = ids[within]
         choices["tree"] = trees[within]
+        choices["long_ns"] = (rows.column("duration_ns", at[within]) // _MOST_LONG_STRETCHES).clip(
+            1
+        )
         watched = within if with_overlaps else within[:0]
         watches = _watches(rows, at[watched], trees[watched])
         yield _read(source, rows.processes[number], choices, watches)
@@ -100,7 +122,7 @@ def _watches(rows: Rows, at: Positions, trees: NDArray[np.int64]) -> NDArray[Any
 
 def _read(source: Source, process: Process, choices: NDArray[Any], watches: NDArray[Any]) -> Focus:
     reading = source.reading(process.file, ignore_progress)
-    raw_process, (nodes, raw_overlaps, raw_thread_times) = read_again(
+    raw_process, (nodes, raw_overlaps, raw_thread_times, raw_stretches) = read_again(
         process.file, lambda: _replay.focus(reading, choices.data, watches.data)
     )
     return Focus(
@@ -108,6 +130,7 @@ def _read(source: Source, process: Process, choices: NDArray[Any], watches: NDAr
         nodes,
         list(_overlaps(np.frombuffer(raw_overlaps, _OVERLAP), watches)),
         _thread_times(raw_thread_times),
+        np.frombuffer(raw_stretches, _LONG_STRETCH),
     )
 
 

@@ -253,6 +253,16 @@ class Stacks:
             is_watched[is_own] = _contains(spans, starts_ns[is_own], ends_ns[is_own])
         return is_watched
 
+    def has_served(self, address: str) -> bool:
+        """Whether it was seen to wait for a client of that address, or of its port on any."""
+        port = address.rpartition(":")[2]
+        names = {
+            f"a {client} of {served}".encode()
+            for client in ("client", "new client")
+            for served in (address, f"0.0.0.0:{port}", f"[::]:{port}")
+        }
+        return any(text.data in names for text in self._strings)
+
     def source_lines(self, file: str) -> list[str] | None:
         """A source file's lines, or None if it is gone or has changed since it was sampled."""
         if file not in self._known_sources:

@@ -21,7 +21,7 @@ from perfzone._base.text import (
 from perfzone._base.wall_times import wall_time
 from perfzone.analysis.explain.details import short_detail
 from perfzone.analysis.explain.model import Explained, Findings, SlowCall, Statistics
-from perfzone.analysis.lines.model import SourceLine
+from perfzone.analysis.lines.model import Line, SourceLine
 from perfzone.render.commands import show_command
 from perfzone.render.statistics import estimate_mark, statistics_lines
 from perfzone.render.table import WIDTH, lay_out
@@ -34,7 +34,12 @@ _ID_WIDTH = 200  # An id is of use only whole.
 _PLACE_WIDTH = 30
 
 # A part of any other kind is labelled with its name alone.
-_PART_LABELS = {"child": "in {}", "task": "waiting: task in {}", "thread": "waiting: thread in {}"}
+_PART_LABELS = {
+    "child": "in {}",
+    "task": "waiting: task in {}",
+    "thread": "waiting: thread in {}",
+    "straggler": "waiting: for {} to end",
+}
 
 
 def explanation_lines(
@@ -74,11 +79,17 @@ def _verdict(findings: Findings) -> Iterator[Text]:
     yield from paragraph(headline, "bold")
     for reason in reasons:
         yield from hanging(Text("- "), reason)
-        for line in findings.lines:
+        for line in (*findings.lines, *_lines_of_stragglers(findings)):
             if line.evidence in reason:
                 yield from source_lines(line.source)
         for line_source in _source_of_allocations(findings, reason):
             yield from source_lines([line_source])
+
+
+def _lines_of_stragglers(findings: Findings) -> Iterator[Line]:
+    hidden = findings.without_preemption.causes if findings.without_preemption else ()
+    lines = (cause.straggler.line for cause in (*findings.causes, *hidden) if cause.straggler)
+    return iter({line.evidence: line for line in lines if line}.values())
 
 
 def _source_of_allocations(findings: Findings, reason: str) -> Iterator[SourceLine]:

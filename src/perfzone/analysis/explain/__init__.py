@@ -10,6 +10,9 @@ queries/explain.py reads the recording, and takes its calls through these module
     suspects     finds and words each way of spending time that may be a cause
     details      words those that are one statement or upstream, whose line `callers` adds
     concurrency  does so for waits, if samples saw another thread or task hold the call up
+    waits        lists the stretches in which a slow call may have waited for others
+    links        decides which zone of another thread or process each of those was for
+    stragglers   makes suspects of those zones, whose slow calls `straggler_tags` tells by a tag
     breakdown    keeps the suspects that fill enough of the `gap` between slow and typical
     clues        sums up those and the samples, for what follows
     features     lists what else is known of each call: its tags, process, CPU and counters

@@ -15,6 +15,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from perfzone._base.text import shorten
+from perfzone.analysis.explain.model import NAME_WIDTH
 from perfzone.analysis.explain.times import (
     Shares,
     Times,
@@ -32,6 +34,8 @@ from perfzone.recording.process import Process
 
 if TYPE_CHECKING:
     from perfzone._replay import RawNode
+
+_LONGEST_PATH_SHOWN = 4
 
 
 class Detail(NamedTuple):
@@ -52,6 +56,15 @@ Amounts = NDArray[np.float64]  # one for each call
 
 def detail_of(path: Path) -> str | None:
     return path[-1].text if path and isinstance(path[-1], Detail) else None
+
+
+def zones_of(path: Path) -> list[str]:
+    return [name for name in path if isinstance(name, str)]
+
+
+def describe_zones(zones: Sequence[str]) -> str:
+    shown = zones if len(zones) <= _LONGEST_PATH_SHOWN else (zones[0], "…", *zones[-2:])
+    return " > ".join(shorten(name, NAME_WIDTH) for name in shown)
 
 
 @dataclass(frozen=True)
@@ -111,6 +124,8 @@ class Accounts:
         self.meanwhile: dict[ConcurrentZone, Meanwhile] = collections.defaultdict(
             lambda: Meanwhile(calls)
         )
+        # By call and path, an array with the fields of a LongStretch.
+        self.long_stretches: dict[tuple[int, Path], tuple[Process, NDArray[np.void]]] = {}
 
         self._followed = {
             call: path for call, path in enumerate(paths) if path and _says_more(path)
@@ -118,6 +133,7 @@ class Accounts:
         for focus in focuses:
             self._add_trees(focus)
             self._add_overlaps(focus)
+            self._add_long_stretches(focus)
         for call, path in self._followed.items():
             self._add_path(call, path)
             self._forget_own_overlaps(call, path)
@@ -127,6 +143,12 @@ class Accounts:
         ours_ns = np.minimum(self.preempted_ns, displaced_ns)
         self.preempted_ns -= ours_ns
         self.overhead_ns += ours_ns
+
+    @property
+    def followed_ids(self) -> set[tuple[int, int]]:
+        """Each followed call with the id of each of its members, whose time it has already."""
+        paths = self._followed.items()
+        return {(call, member.id) for call, path in paths for member in path.family.members}
 
     def _add_trees(self, focus: Focus) -> None:
         """A tree's root only holds the call's number. The root's child is the call itself."""
@@ -249,6 +271,20 @@ class Accounts:
             meanwhile = self.meanwhile[concurrent]
             meanwhile.ns[call] += overlap.ns
             meanwhile.ns_by_thread[focus.process.thread_name(overlap.thread)][call] += overlap.ns
+
+    def _add_long_stretches(self, focus: Focus) -> None:
+        places: dict[int, _Place] = {}
+        for index, node in enumerate(focus.nodes):
+            parent = node["parent"]
+            if parent >= 0 and focus.nodes[parent]["parent"] < 0:
+                places[index] = _Place(focus.nodes[parent]["thread"], ())
+            elif parent in places and not (zone := focus.process.zone(node["zone"])).automatic:
+                places[index] = _Place(places[parent].call, (*places[parent].path, zone.name))
+        stretches = focus.long_stretches[np.argsort(focus.long_stretches["node"], kind="stable")]
+        nodes, starts = np.unique(stretches["node"], return_index=True)
+        for index, of_node in zip(nodes.tolist(), np.split(stretches, starts[1:]), strict=False):
+            if index in places:
+                self.long_stretches[places[index]] = focus.process, of_node
 
 
 class _Place(NamedTuple):

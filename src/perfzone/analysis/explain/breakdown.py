@@ -14,6 +14,7 @@ from perfzone.analysis.explain.accounts import Accounts, Amounts, Span, detail_o
 from perfzone.analysis.explain.concurrency import describe_meanwhile
 from perfzone.analysis.explain.gap import SLOWS_A_CALL, TIMES_AS_OFTEN, Gap, Suspect
 from perfzone.analysis.explain.model import LEAST_EFFECT, Cause, Part, PartKind, Tail
+from perfzone.analysis.explain.stragglers import Stragglers, describe_starved
 from perfzone.analysis.explain.suspects import LEAST_SHARE_LISTED, find_suspects, is_repeated
 from perfzone.analysis.lines.model import Line
 
@@ -36,11 +37,17 @@ class Breakdown:
     wait_effect: float  # the effect of the waits that no other thread or task is blamed for
     unknown_effect: float  # the effect of the time of calls whose steps were not seen
     meanwhile: str | None  # a sentence on what else ran, if the slow calls waited
+    starved: str | None  # a sentence, if they waited for others that had no CPU
     spans: dict[Cause, list[Span]]  # for a cause with a detail, its calls inside the slow ones
 
 
 def break_down(
-    accounts: Accounts, gap: Gap, tail: Tail, lines: Sequence[Line], noun: str
+    accounts: Accounts,
+    gap: Gap,
+    tail: Tail,
+    lines: Sequence[Line],
+    noun: str,
+    stragglers: Stragglers,
 ) -> Breakdown | None:
     """Returns None if the calls could not be read again. It alters the accounts.
 
@@ -49,7 +56,7 @@ def break_down(
     if not gap.exists():
         return None
     parts, causes, spans = [], [], {}
-    for suspect in find_suspects(accounts, gap, tail, lines, noun):
+    for suspect in find_suspects(accounts, gap, tail, lines, noun, stragglers):
         part = _part(suspect.kind, suspect.name, suspect.amounts_ns, gap, tail)
         part = replace(part, detail=detail_of(suspect.path))
         parts.append(part)
@@ -69,13 +76,17 @@ def break_down(
     parts.append(_part("stall", "perfzone's stalls", accounts.overhead_ns, gap, tail))
 
     wait_effect = gap.effect(sum(accounts.wait_ns.values(), gap.zeros()))
+    starved = describe_starved(stragglers, gap)
+    is_wait_known = starved or any(cause.kind == "straggler" for cause in causes)
+    has_meanwhile = wait_effect >= LEAST_EFFECT and not is_wait_known
     return Breakdown(
         parts=_largest_and_rest(parts, tail),
         causes=tuple(causes),
         work_effect=gap.effect(sum(accounts.work_ns.values(), gap.zeros())),
         wait_effect=wait_effect,
         unknown_effect=gap.effect(sum(accounts.unknown_ns.values(), gap.zeros())),
-        meanwhile=describe_meanwhile(accounts, gap) if wait_effect >= LEAST_EFFECT else None,
+        meanwhile=describe_meanwhile(accounts, gap) if has_meanwhile else None,
+        starved=starved,
         spans=spans,
     )
 

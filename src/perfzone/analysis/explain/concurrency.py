@@ -1,10 +1,11 @@
 """What other threads, tasks and GPU queues had to do with the slow calls' waits.
 
 Two things that happen at once need not be related: a call may sleep while another thread does
-something else. So another thread or task is *blamed* only if stack samples saw it hold the GIL, the
-lock or the event loop that the call was waiting for. A zone that merely ran during the slow calls
-is mentioned as having done so *meanwhile*. An event loop that was busier than usual is named as
-that, and no task on it is blamed.
+something else. So another thread or task is *blamed* here only if stack samples saw it hold the
+GIL, the lock or the event loop that the call was waiting for, and in stragglers.py only if it ended
+just before the call went on. A zone that merely ran during the slow calls is mentioned as having
+done so *meanwhile*. An event loop that was busier than usual is named as that, and no task on it is
+blamed.
 """
 
 from __future__ import annotations
@@ -73,7 +74,7 @@ def _take_extra_waits(accounts: Accounts, gap: Gap, extra_ns: float) -> Amounts:
     Where a call's steps are not seen, another task's work is among its unknown time.
     """
     sources = [*accounts.wait_ns.values(), *accounts.unknown_ns.values()]
-    excesses = [(each - each[gap.typical].mean()).clip(0) * gap.slow for each in sources]
+    excesses = list(map(gap.excess, sources))
     excess_ns = sum(excesses, gap.zeros())
     if gap.extra(excess_ns) <= 0:
         return gap.zeros()

@@ -83,6 +83,11 @@ class Gap:
         slow, typical = self.scaled_means(amounts)
         return slow - typical
 
+    def excess(self, amounts: Amounts) -> Amounts:
+        """How much more each slow call has than the mean typical one, if any. The rest have 0."""
+        excess: Amounts = (amounts - amounts[self.typical].mean()).clip(0) * self.slow
+        return excess
+
     def effect(self, amounts: Amounts) -> float:
         """The mean share of a slow call's own extra time that is in this account.
 

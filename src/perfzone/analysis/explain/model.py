@@ -19,6 +19,7 @@ Kind = Literal[
     "task",
     "thread",
     "loop",
+    "straggler",
     "tag",
     "process",
     "cpu",
@@ -29,6 +30,36 @@ TagValue = int | float | str | bool
 
 LEAST_EFFECT = 0.15  # A smaller `Cause.effect` is not worth reporting by itself.
 NAME_WIDTH = 60  # A name in a sentence is shortened to this.
+
+
+@dataclass(frozen=True)
+class Worker:
+    """A thread on which a straggler ran."""
+
+    host: str
+    pid: int
+    rank: int | None
+    tid: int | None
+    thread: str
+
+
+@dataclass(frozen=True)
+class Straggler:
+    """A zone of another thread or process, which the slow calls waited for.
+
+    The figures are medians. They are of one call of it, or else of all that a thread made during a
+    slow call and a typical one.
+    """
+
+    workers: tuple[Worker, ...]  # the commonest first
+    slow_ns: float
+    typical_ns: float
+    slow_calls: float
+    typical_calls: float
+    # These say where its own extra time went, and what marks its slow calls.
+    child: str | None = None
+    line: Line | None = None
+    tag: str | None = None
 
 
 @dataclass(frozen=True)
@@ -48,6 +79,7 @@ class Cause:
     event: str | None = None  # a counter's full name
     symptoms: tuple[Kind, ...] = ()  # for a resource: the parts in which its cost can appear
     culprit: Culprit | None = None  # what was behind it, by the notes of the machine
+    straggler: Straggler | None = None
 
 
 @dataclass(frozen=True)

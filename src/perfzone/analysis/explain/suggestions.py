@@ -10,6 +10,7 @@ from perfzone._base import resource_names as names
 from perfzone._base.service_names import DETAIL_TAGS, ROUTE, TASK_NAME
 from perfzone._base.text import shorten
 from perfzone.analysis.explain.breakdown import Breakdown
+from perfzone.analysis.explain.gap import TIMES_AS_OFTEN
 from perfzone.analysis.explain.model import LEAST_EFFECT, NAME_WIDTH, Cause, Findings
 from perfzone.analysis.lines.model import Line
 from perfzone.analysis.withheld.wording import advise
@@ -44,6 +45,7 @@ class Measured:
     events: frozenset[str]  # their full names
     has_hardware_counters: bool
     has_other_threads: bool
+    has_other_processes: bool
     has_samples: bool
     has_notes: bool  # of the machine
     served: str | None  # the zone's name, if it is a service's requests or a worker's tasks
@@ -66,9 +68,11 @@ def suggest(
         yield from _for_service(measured.served, causes, breakdown, measured)
     hidden = without_preemption.causes[:1] if without_preemption else ()
     yield from _for_resources((*causes, *hidden), lines, measured)
+    is_starved = bool(breakdown and breakdown.starved)
+    yield from _for_other_workers((*causes, *hidden), lines, measured, is_starved)
     if sum(line.effect for line in lines) >= _ENOUGH_EFFECT:
         return
-    if causes:
+    if causes and not is_starved:
         yield from _follow_up(causes[0], measured)
     if not measured.is_automatic and not _explain_enough(causes):
         yield from _measure_more(breakdown, measured)
@@ -95,8 +99,8 @@ def _for_service(
         yield f"Compare like with like: add --by {key}, or --where {where}."
     if not measured.used_otel and (not breakdown or breakdown.wait_effect >= LEAST_EFFECT):
         yield "Record with --otel, to have its queries and upstream calls named."
-    command = shlex.join(["perfzone", "show", *measured.recording, "--slowest", zone])
-    yield f"See one slow {zone} close up with `{command}`."
+    command = ["show", *measured.recording, "--slowest", zone]
+    yield f"See one slow {zone} close up with {_quoted(command)}."
 
 
 def _for_resources(
@@ -111,6 +115,36 @@ def _for_resources(
     may_be_disk = any(line.waiting == "file" for line in lines) or "major-faults" in events
     if may_be_disk and names.DISK_READ_BYTES not in measured.events:
         yield "Record with -e io, to see what the slow calls read and write, and if a disk is used."
+
+
+def _for_other_workers(
+    causes: tuple[Cause, ...], lines: Sequence[Line], measured: Measured, is_starved: bool
+) -> Iterator[str]:
+    """The command that goes on into a straggler, or what it would take to find one."""
+    cause = next((cause for cause in causes if cause.straggler), None)
+    if cause and cause.straggler:
+        name, straggler = shorten(cause.name, NAME_WIDTH), cause.straggler
+        if straggler.slow_calls > TIMES_AS_OFTEN * straggler.typical_calls > 0:
+            command = ["report", *measured.recording, "--by-thread"]
+            yield f"See how the calls of {name} are shared out with {_quoted(command)}."
+        elif straggler.typical_calls:
+            end_of_flags = ["--"] if cause.name.startswith("-") else []
+            command = ["explain", *end_of_flags, *measured.recording, cause.name]
+            yield f"Go on into {name} with {_quoted(command)}."
+        else:
+            command = ["show", *measured.recording, f"--slowest={cause.name}"]
+            yield f"See one call of {name} close up with {_quoted(command)}."
+    elif is_starved:
+        yield "Give the threads or processes that it waits for more CPUs, or start fewer of them."
+    elif measured.has_other_processes and lines and lines[0].waiting in ("pipe", "child"):
+        yield (
+            "If it waits for another process of the run, give that one's work a zone, as --zone "
+            "and --auto do."
+        )
+
+
+def _quoted(arguments: Sequence[str]) -> str:
+    return f"`{shlex.join(['perfzone', *arguments])}`"
 
 
 def _follow_up(leading: Cause, measured: Measured) -> Iterator[str]:

@@ -8,18 +8,24 @@ from __future__ import annotations
 import functools
 from collections.abc import Mapping, Sequence
 
-from perfzone._base.text import counted, shorten
-from perfzone.analysis.explain.accounts import Accounts, Amounts, Path, detail_of
+from perfzone._base.text import counted
+from perfzone.analysis.explain.accounts import (
+    Accounts,
+    Amounts,
+    Path,
+    describe_zones,
+    detail_of,
+    zones_of,
+)
 from perfzone.analysis.explain.concurrency import concurrent_suspects
 from perfzone.analysis.explain.details import Figures, describe_detail
 from perfzone.analysis.explain.gap import TIMES_AS_OFTEN, Gap, Suspect
-from perfzone.analysis.explain.model import LEAST_EFFECT, NAME_WIDTH, Tail
+from perfzone.analysis.explain.model import LEAST_EFFECT, Tail
+from perfzone.analysis.explain.stragglers import Stragglers, straggler_suspects
 from perfzone.analysis.lines.model import Line
 
 LEAST_SHARE_LISTED = 0.02  # A part with less of the gap gets no row of its own.
 _LEAST_SHARE_IF_NESTED = 0.1  # A deeper zone with less of the gap counts as part of its parent.
-
-_LONGEST_PATH_SHOWN = 4
 
 _TIMES_AS_MANY = 3
 _FEWEST_REPEATS = 10
@@ -27,14 +33,27 @@ _LEAST_SHARE_REPEATING = 0.3  # of the slow calls
 
 
 def find_suspects(
-    accounts: Accounts, gap: Gap, tail: Tail, lines: Sequence[Line], noun: str
+    accounts: Accounts,
+    gap: Gap,
+    tail: Tail,
+    lines: Sequence[Line],
+    noun: str,
+    stragglers: Stragglers,
 ) -> list[Suspect]:
-    """Time that another thread or task is blamed for is *removed* from the accounts.
+    """Time that another thread, task or process is blamed for is *removed* from the accounts.
 
     So those come first, and the other suspects get what is left. `noun` is the word for a call.
     """
     return [
         *concurrent_suspects(accounts, gap, tail, lines),
+        *straggler_suspects(accounts, gap, stragglers),
+        *own_suspects(accounts, gap, noun),
+    ]
+
+
+def own_suspects(accounts: Accounts, gap: Gap, noun: str) -> list[Suspect]:
+    """Those that blame no other thread, task or process."""
+    return [
         _garbage_collection(accounts, gap),
         _preemption(accounts),
         _blocking(accounts, gap),
@@ -102,7 +121,7 @@ def _children(accounts: Accounts, gap: Gap, parent: Path, noun: str) -> list[Sus
             describe = functools.partial(_describe_child, accounts, gap, path)
             if detail_of(path) is not None:
                 describe = functools.partial(_describe_sort, accounts, gap, path, rest_ns, noun)
-            suspects += [*deeper, Suspect("child", _zones_of(path)[-1], rest_ns, describe, path)]
+            suspects += [*deeper, Suspect("child", zones_of(path)[-1], rest_ns, describe, path)]
     return suspects
 
 
@@ -131,24 +150,15 @@ def _totals_of_children(accounts: Accounts, parent: Path) -> dict[Path, Amounts]
     return totals
 
 
-def _zones_of(path: Path) -> list[str]:
-    return [name for name in path if isinstance(name, str)]
-
-
-def _describe_zones(zones: Sequence[str]) -> str:
-    shown = zones if len(zones) <= _LONGEST_PATH_SHOWN else (zones[0], "…", *zones[-2:])
-    return " > ".join(shorten(name, NAME_WIDTH) for name in shown)
-
-
 def _describe_sort(accounts: Accounts, gap: Gap, path: Path, amounts_ns: Amounts, noun: str) -> str:
     """For a path that ends in a Detail."""
-    *outer, zone = _zones_of(path)
+    *outer, zone = zones_of(path)
     counts, durations_ns = accounts.calls[path], accounts.durations_ns[path]
     groups = gap.slowed_by(amounts_ns), gap.typical
     means_ns = (durations_ns[group].sum() / max(counts[group].sum(), 1) for group in groups)
     slow, typical = map(Figures, gap.usual_counts(counts, amounts_ns), means_ns)
     words = describe_detail(zone, detail_of(path) or "", slow, typical, noun)
-    return f"is in {_describe_zones(outer)}, in {words}" if outer else f"is in {words}"
+    return f"is in {describe_zones(outer)}, in {words}" if outer else f"is in {words}"
 
 
 def _describe_child(accounts: Accounts, gap: Gap, path: Path) -> str:
@@ -156,7 +166,7 @@ def _describe_child(accounts: Accounts, gap: Gap, path: Path) -> str:
         inside = (amounts for inner, amounts in by_path.items() if inner[: len(path)] == path)
         return gap.extra(sum(inside, gap.zeros()))
 
-    words = f"is in {_describe_zones(_zones_of(path))}"
+    words = f"is in {describe_zones(zones_of(path))}"
     slow_calls, typical_calls = gap.means(accounts.calls[path])
     if slow_calls > TIMES_AS_OFTEN * typical_calls:
         words += f", called {_rounded(slow_calls)} times against {_rounded(typical_calls)}"

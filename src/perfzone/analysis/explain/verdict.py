@@ -94,6 +94,8 @@ def reasons(
     knows_wait = any(map(_is_blocked, found.lines)) or _is_wait_for_disk(causes)
     if breakdown and breakdown.meanwhile and not knows_wait:
         yield breakdown.meanwhile
+    if breakdown and breakdown.starved:
+        yield breakdown.starved
     yield from _redundant_features(causes, predictors)
     yield from (pattern.evidence for pattern in patterns if pattern not in leading)
     if found.shortage:
@@ -134,11 +136,12 @@ def _cause_telling(line: Line, causes: Sequence[Cause]) -> Cause | None:
 def _causes_and_lines(causes: Sequence[Cause], lines: Sequence[Line]) -> Iterator[str]:
     """A line goes before the first cause that is not much stronger, as it says more.
 
-    With a resource or a culprit it is the other way round, as that says why the line was slow.
+    With a resource, a culprit or a straggler it is the other way round, as that says why the line
+    was slow.
     """
     unsaid = [line for line in lines if not _cause_telling(line, causes)]
     for cause in causes:
-        says_why = cause.symptoms or cause.culprit
+        says_why = cause.symptoms or cause.culprit or cause.straggler
         least_effect = cause.effect / _NEARLY if says_why else cause.effect * _NEARLY
         while unsaid and unsaid[0].effect >= least_effect:
             yield unsaid.pop(0).evidence

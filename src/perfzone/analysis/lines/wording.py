@@ -84,7 +84,7 @@ def _library_entry(stack: Stack) -> str | None:
     return shorten(f"{module.replace('/', '.')}.{below[0].function}", _NAME_WIDTH)
 
 
-def _without_system_call(stack: Stack) -> Stack:
+def without_system_call(stack: Stack) -> Stack:
     """The system's frames at the end of a wait say no more than the name of the wait does."""
     while stack and stack[-1].is_native and _SYSTEM_CODE.search(stack[-1].file):
         stack = stack[:-1]
@@ -129,7 +129,7 @@ def describe_wait(waiting: str | None, on: str | None, holder: Holder | None = N
 
 def describe_line(line: Line) -> str:
     """Where it is, and what it waited for."""
-    stack = _without_system_call(line.stack) if line.waiting else line.stack
+    stack = without_system_call(line.stack) if line.waiting else line.stack
     place = describe_place(stack, before_native="mostly in")
     if line.is_spread:
         is_anywhere = is_imposed(line.waiting, line.holder)
@@ -139,9 +139,11 @@ def describe_line(line: Line) -> str:
     return f"{place}, {describe_wait(line.waiting, line.on, line.holder)}"
 
 
-def line_evidence(line: Line) -> str:
+def line_evidence(line: Line, whole: str = "that") -> str:
     """The line's sentence in a verdict, which has just given the slow calls' extra time."""
     support = counted(line.samples, "sample")
     if line.only_in_calls:
         support += f", in only {counted(line.only_in_calls, 'call')}"
-    return f"About {approx_duration(line.extra_ns)} of that is {describe_line(line)} ({support})."
+    return (
+        f"About {approx_duration(line.extra_ns)} of {whole} is {describe_line(line)} ({support})."
+    )

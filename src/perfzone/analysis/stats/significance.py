@@ -66,6 +66,20 @@ def number_runs(marked: NDArray[np.bool_]) -> NDArray[np.intp]:
     return np.cumsum(marked & ~np.append(False, marked[:-1]))
 
 
+def binomial_tail(hits: int, trials: int, chance: float) -> float:
+    """The probability of at least that many hits, if each trial has that chance of one."""
+    if hits <= 0 or chance >= 1:
+        return 1.0
+    if chance <= 0:
+        return 0.0
+    log_hit, log_miss = math.log(chance), math.log1p(-chance)
+    terms = (
+        _log_choose(trials, count) + count * log_hit + (trials - count) * log_miss
+        for count in range(hits, trials + 1)
+    )
+    return min(sum(map(math.exp, terms)), 1.0)
+
+
 def _log_choose(n: int, k: int) -> float:
     """The logarithm of the binomial coefficient."""
     return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)

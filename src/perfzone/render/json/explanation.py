@@ -14,6 +14,7 @@ from perfzone.analysis.explain.model import (
     Series,
     SlowCall,
     Statistics,
+    Straggler,
     Tail,
     ThreadStatistics,
     Throughput,
@@ -119,6 +120,29 @@ def _cause(cause: Cause) -> Json:
         "slow_count": cause.slow_count,
         "typical_count": cause.typical_count,
         "culprit": culprit_as_dict(cause.culprit),
+        "straggler": _straggler(cause.straggler) if cause.straggler else None,
+    }
+
+
+def _straggler(straggler: Straggler) -> Json:
+    return {
+        "workers": [
+            {
+                "host": each.host,
+                "pid": each.pid,
+                "rank": each.rank,
+                "tid": each.tid,
+                "thread": each.thread,
+            }
+            for each in straggler.workers
+        ],
+        "slow_ns": straggler.slow_ns,
+        "typical_ns": straggler.typical_ns,
+        "slow_calls": straggler.slow_calls,
+        "typical_calls": straggler.typical_calls,
+        "child": straggler.child,
+        "line": line_as_dict(straggler.line) if straggler.line else None,
+        "tag": straggler.tag,
     }
 
 

@@ -1,0 +1,176 @@
+"""Gives a zone of another thread or process the time for which the slow calls waited for it.
+
+links.py has found which waits those were. Such a zone is a *straggler*.
+"""
+
+from __future__ import annotations
+
+import collections
+import functools
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from perfzone._base.text import approx_duration, counted, shorten
+from perfzone.analysis.explain.accounts import Accounts, Amounts, Path, describe_zones, zones_of
+from perfzone.analysis.explain.gap import TIMES_AS_OFTEN, Gap, Suspect
+from perfzone.analysis.explain.links import Candidate, Growth
+from perfzone.analysis.explain.model import LEAST_EFFECT, NAME_WIDTH, Straggler, Worker
+from perfzone.recording.labels import process_label
+
+_MOST_PREEMPTION = 15  # A thread that spins has a CPU for at least one part in so many.
+_MOSTLY = 0.7
+
+
+class Link(NamedTuple):
+    candidate: Candidate
+    growth: Growth
+    ns: float  # of the wait, that goes to the run
+
+
+@dataclass(frozen=True)
+class Stragglers:
+    links: Mapping[str, Sequence[Link]] = field(default_factory=dict)  # by zone
+    starved: Sequence[Link] = ()  # those whose runs grew only by waiting for a CPU
+
+
+def link_waits(lasts: Sequence[tuple[Candidate, Growth]]) -> Stragglers:
+    """A thread's zone gets no more of a call's waits than it grew by during that call."""
+    links: dict[str, list[Link]] = collections.defaultdict(list)
+    starved: list[Link] = []
+    left_ns: dict[Growth, float] = {}
+    for candidate, growth in lasts:
+        ns = min(candidate.covered_ns, left_ns.setdefault(growth, growth.ns))
+        left_ns[growth] -= ns
+        if ns > 0:
+            group = starved if growth.is_preemption else links[candidate.zone]
+            group.append(Link(candidate, growth, ns))
+    return Stragglers(dict(links), starved)
+
+
+def straggler_suspects(accounts: Accounts, gap: Gap, stragglers: Stragglers) -> Iterator[Suspect]:
+    """The time that a straggler is blamed for is *removed* from the accounts."""
+    for zone, links in stragglers.links.items():
+        by_path: dict[Path, list[Link]] = collections.defaultdict(list)
+        for link in links:
+            by_path[link.candidate.wait.path].append(link)
+        taken_ns = {path: _take(accounts, gap, path, each) for path, each in by_path.items()}
+        path = max(taken_ns, key=lambda path: taken_ns[path].sum())
+        describe = functools.partial(_describe_wait, zone, path, links)
+        yield Suspect("straggler", zone, sum(taken_ns.values(), gap.zeros()), describe)
+
+
+def _take(accounts: Accounts, gap: Gap, path: Path, links: Sequence[Link]) -> Amounts:
+    """A thread that spins is on its CPU or is preempted, and neither is then why it was slow."""
+    wanted_ns, preempted_ns = gap.zeros(), gap.zeros()
+    for candidate, _, ns in links:
+        wait = candidate.wait
+        before_end_ns = max(wait.stretch.preempted_ns - candidate.lag_ns, 0)
+        share = before_end_ns / max(wait.length_ns - candidate.lag_ns, 1)
+        preempted_ns[wait.call] += share * ns
+        wanted_ns[wait.call] += (1 - share) * ns
+    taken_ns = gap.zeros()
+    for source in accounts.wait_ns[path], accounts.work_ns[path]:
+        part_ns = np.minimum(wanted_ns - taken_ns, gap.excess(source))
+        source -= part_ns
+        taken_ns += part_ns
+    preempted_ns = np.min(
+        [preempted_ns, accounts.preempted_ns, _MOST_PREEMPTION * taken_ns], axis=0
+    )
+    accounts.preempted_ns -= preempted_ns
+    taken_ns += preempted_ns
+    return taken_ns
+
+
+def describe_starved(stragglers: Stragglers, gap: Gap) -> str | None:
+    """Their zones were victims of the machine, and so are not named."""
+    amounts_ns = gap.zeros()
+    for link in stragglers.starved:
+        amounts_ns[link.candidate.wait.call] += link.ns
+    if gap.effect(amounts_ns) < LEAST_EFFECT:
+        return None
+    is_thread = all(link.candidate.is_of_same_process for link in stragglers.starved)
+    return (
+        f"For about {approx_duration(gap.extra(amounts_ns))} a slow call waited for another "
+        f"{'thread' if is_thread else 'process'}, which was itself waiting for a CPU."
+    )
+
+
+# ---- Wording ----
+
+
+def _describe_wait(zone: str, path: Path, links: Sequence[Link]) -> str:
+    spinning_ns = sum(link.ns for link in links if not link.candidate.wait.is_blocked)
+    verb = "spinning" if spinning_ns > sum(link.ns for link in links) / 2 else "waiting"
+    place = f" in {describe_zones(zones_of(path))}" if path else ""
+    name = shorten(zone, NAME_WIDTH)
+    if all(link.candidate.is_of_same_process for link in links):
+        noun, workers = "thread", _workers(links)
+        labels = [
+            (f"thread {shorten(each.thread, NAME_WIDTH)}", n) for each, n in workers.most_common()
+        ]
+    else:
+        noun = "process"
+        labels = collections.Counter(
+            process_label(each, False) for each in _each_worker(links)
+        ).most_common()
+    label, count = labels[0]
+    if count == len(links):
+        return f"is spent {verb}{place} until {label} finishes {name}"
+    which = f"mostly {label}" if count >= _MOSTLY * len(links) else f"a different {noun} each time"
+    return f"is spent {verb}{place} until another {noun} finishes {name}: {which}"
+
+
+def _each_worker(links: Sequence[Link]) -> Iterator[Worker]:
+    """The threads of a C program all have its name, so those are told apart by their ids."""
+    uses: dict[object, collections.Counter[str]] = {}
+    for candidate, _, _ in links:
+        process, number = candidate.process, candidate.run.thread
+        if process.file not in uses:
+            uses[process.file] = collections.Counter(each.name for each in process.threads.values())
+        name, thread = process.thread_name(number), process.threads.get(number)
+        tid = thread.tid if thread else None
+        if uses[process.file][name] > 1:
+            name += f" {tid}"
+        yield Worker(process.host, process.pid, process.rank, tid, name)
+
+
+def _workers(links: Sequence[Link]) -> collections.Counter[Worker]:
+    return collections.Counter(_each_worker(links))
+
+
+def with_longer_calls(links: Sequence[Link]) -> list[Link]:
+    """Those in which single calls grew, if most of the time is in such. Else there were more."""
+    longer = [link for link in links if link.candidate.has_longer_calls]
+    is_most = sum(link.ns for link in longer) >= sum(link.ns for link in links) / 2
+    return longer if is_most else []
+
+
+def describe_growth(links: Sequence[Link]) -> tuple[Straggler, str]:
+    """Its figures, which are medians, and a sentence of them."""
+    workers = tuple(worker for worker, _ in _workers(links).most_common())
+    if longer := with_longer_calls(links):
+        slow_ns = statistics.median(link.candidate.run.longest_ns for link in longer)
+        typical_ns = longer[0].candidate.usual.call_ns
+        words = (
+            f"A call of it then takes {approx_duration(slow_ns)}, against a median of "
+            f"{approx_duration(typical_ns)}."
+        )
+        return Straggler(workers, slow_ns, typical_ns, 1, 1), words
+
+    growth = links[0].growth
+    slow_ns = statistics.median(link.growth.whole.total_ns for link in links)
+    calls = statistics.median_high(link.growth.whole.calls for link in links)
+    straggler = Straggler(workers, slow_ns, growth.usual_ns, calls, growth.usual_calls)
+    if not growth.usual_calls:
+        return (
+            straggler,
+            f"It then takes {approx_duration(slow_ns)}. A typical call has none of it.",
+        )
+    words = f"It then takes {approx_duration(slow_ns)}, against {approx_duration(growth.usual_ns)}"
+    if calls > TIMES_AS_OFTEN * growth.usual_calls:
+        words += f", in {counted(calls, 'call')} against {growth.usual_calls:,.0f}"
+    return straggler, f"{words}."

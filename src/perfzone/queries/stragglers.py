@@ -1,0 +1,247 @@
+"""Reads what other threads and processes did while a zone's slow calls waited.
+
+One replay of each process finds the runs that ended during the waits. In most recordings that is
+all. Only a zone that ended just before several of them is read again, to see if it had grown.
+"""
+
+from __future__ import annotations
+
+import collections
+import statistics
+from collections.abc import Callable, Iterator, Sequence, Set
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from perfzone.analysis.explain import links
+from perfzone.analysis.explain.accounts import Accounts
+from perfzone.analysis.explain.gap import Gap
+from perfzone.analysis.explain.links import Candidate, Growth, Usual
+from perfzone.analysis.explain.stragglers import Stragglers, link_waits
+from perfzone.analysis.explain.waits import Wait, find_waits
+from perfzone.analysis.model import Node
+from perfzone.analysis.nesting import zones_around
+from perfzone.analysis.stats.subsamples import systematic_sample
+from perfzone.queries.insides import Insides
+from perfzone.recording.boots import Boot
+from perfzone.recording.process import Process
+from perfzone.recording.rows import Positions, Rows
+from perfzone.recording.runs import Run, read_runs
+from perfzone.recording.sampled_spans import SampledSpans, samples_of_threads
+from perfzone.recording.stacks import State, stacks_of
+
+# The waits are fewer if there are many threads, as each may have a run in each wait.
+_MOST_WAITS = 4000
+_MOST_RUNS = 40_000
+_TYPICAL_CALLS = 50
+
+UsualCalls = dict[str, dict[Path, set[int]]]  # some calls' ids, by zone and by file
+
+
+class Found(NamedTuple):
+    stragglers: Stragglers
+    usual_calls: UsualCalls
+
+
+_NOTHING = Found(Stragglers(), {})
+
+
+class _Span(NamedTuple):
+    boot: Boot
+    from_ns: int
+    to_ns: int
+    least_ns: int = 0
+    only_in: Path | None = None  # the file of the one process that matters
+
+
+class StragglerSearch:
+    def __init__(self, insides: Insides, rows: Rows, zone: Node) -> None:
+        self._background = insides.background
+        self._insides = insides
+        self._rows = rows
+        self._zone = zone
+        profile = insides.background.profile
+        # A peer's call of the same zone has the same waits, and so do the calls around that.
+        self._ignored = {zone.name, *zones_around(zone.name, profile)}
+        self._usual = {
+            node.name: Usual(
+                node.p50_ns, node.calls / max(zone.calls, 1), node.name in insides.zones_inside
+            )
+            for node in profile.flat
+            if node.p50_ns is not None and not node.gpu and not node.automatic
+        }
+
+    def find(
+        self, at: Positions, accounts: Accounts, gap: Gap, sampled: SampledSpans | None
+    ) -> Found:
+        """`at` has the calls of the accounts."""
+        threads = self._background.profile.thread_count
+        has_others = threads > 1 and not self._usual.keys() <= self._ignored
+        if not has_others or self._zone.gpu or self._zone.automatic or not gap.exists():
+            return _NOTHING
+        waits = find_waits(accounts, gap, sampled, min(_MOST_RUNS // threads, _MOST_WAITS))
+        candidates = list(self._candidates(waits, accounts.followed_ids))
+        zones = links.zones_in_question(candidates)
+        if not zones:
+            return _NOTHING
+        candidates = [each for each in candidates if each.zone in zones]
+        growths, usual_calls = self._growths(candidates, zones, at, gap)
+        grown = {each: growth for each, growth in growths.items() if links.has_grown(each, growth)}
+        grown = self._without_those_waiting(grown)
+
+        by_wait: dict[Wait, list[Candidate]] = collections.defaultdict(list)
+        for zone in sorted(zones):
+            of_zone = [each for each in grown if each.zone == zone]
+            others = [each for each in candidates if each.zone == zone]
+            if links.is_beyond_chance(of_zone, others, len(zones)):
+                for each in of_zone:
+                    by_wait[each.wait].append(each)
+        lasts = [each for of_wait in by_wait.values() for each in links.ended_last(of_wait)]
+        return Found(link_waits([(each, grown[each]) for each in lasts]), usual_calls)
+
+    def _read(
+        self, spans: Sequence[_Span], is_wanted: Callable[[str], bool]
+    ) -> Iterator[tuple[Process, int, Run]]:
+        """Each run, with the index of its span. Only the processes of one boot share a clock."""
+        times = np.array([span[1:4] for span in spans], np.int64).reshape(-1, 3)
+        groups = collections.defaultdict(list)
+        for index, span in enumerate(spans):
+            groups[span.boot, span.only_in].append(index)
+        for process in self._rows.processes:
+            indices = np.array(groups[process.boot, None] + groups[process.boot, process.file], int)
+            is_alive = times[indices, 1] > process.start_ns
+            if process.state != "running":
+                is_alive &= times[indices, 0] < process.end_ns
+            indices = indices[is_alive]
+            if len(indices) and any(is_wanted(zone.name) for zone in process.zones.values()):
+                process, runs = read_runs(
+                    self._background.source, process, times[indices], is_wanted
+                )
+                for run in map(Run._make, runs.tolist()):
+                    yield process, int(indices[run.span]), run
+
+    def _candidates(
+        self, waits: Sequence[Wait], followed_ids: Set[tuple[int, int]]
+    ) -> Iterator[Candidate]:
+        spans = [
+            _Span(
+                wait.process.boot,
+                wait.stretch.from_ns,
+                wait.stretch.to_ns,
+                round(links.LEAST_COVER * wait.extra_ns),
+                None if wait.is_blocked else wait.process.file,
+            )
+            for wait in waits
+        ]
+        wanted = self._usual.keys() - self._ignored
+        for process, index, run in self._read(spans, wanted.__contains__):
+            wait, zone = waits[index], process.zone(run.zone).name
+            if zone not in wanted or not links.can_wait_for(wait, process, run):
+                continue
+            candidate = Candidate(wait, process, run, zone, self._usual[zone])
+            if candidate.is_of_same_process and (wait.call, run.longest_id) in followed_ids:
+                continue
+            is_telling = candidate.may_be_linked or candidate.late_call_ns
+            if is_telling and (not wait.peer or self._serves(process, wait.peer)):
+                yield candidate
+
+    def _serves(self, process: Process, address: str) -> bool:
+        stacks = stacks_of(self._insides.stacks, process)
+        return bool(stacks and stacks.has_served(address))
+
+    def _growths(
+        self, candidates: Sequence[Candidate], zones: Set[str], at: Positions, gap: Gap
+    ) -> tuple[dict[Candidate, Growth], UsualCalls]:
+        """Reads those zones' runs in whole calls, both slow and typical."""
+        slow = sorted({each.wait.call for each in candidates})
+        typical = self._typical_calls(candidates, at, gap)
+        calls = [*slow, *typical]
+        spans = self._spans_of(at[calls])
+        # A worker that keeps ahead of the calls ends few of its own during them.
+        reach_ns = round(statistics.median(each.wait.length_ns for each in candidates))
+        before = [
+            span._replace(from_ns=max(span.from_ns - reach_ns, 0)) for span in spans[len(slow) :]
+        ]
+        own_threads = self._threads_of(at[calls])
+
+        wholes: dict[tuple[str, int], dict[tuple[Path, int], Run]] = collections.defaultdict(dict)
+        usual_calls: UsualCalls = {zone: collections.defaultdict(set) for zone in zones}
+        for process, index, run in self._read([*spans, *before], zones.__contains__):
+            zone, thread = process.zone(run.zone).name, (process.file, run.thread)
+            if zone not in zones or not run.calls:
+                continue
+            if index >= len(slow):
+                usual_calls[zone][process.file].add(run.last_id)
+            if index < len(calls) and thread != own_threads[index]:
+                wholes[zone, calls[index]][thread] = run
+
+        usual = {zone: _usual_of([wholes[zone, call] for call in typical]) for zone in zones}
+        uses = collections.Counter(
+            (zone, each) for (zone, _), runs in wholes.items() for each in runs
+        )
+        starts_ns = {call: span.from_ns for call, span in zip(calls, spans, strict=True)}
+        growths = {}
+        for each in candidates if typical else ():
+            if whole := wholes[each.zone, each.wait.call].get(each.thread):
+                began_in_call = whole.from_ns >= starts_ns[each.wait.call]
+                is_new = uses[each.zone, each.thread] == 1
+                growths[each] = Growth(whole, *usual[each.zone], began_in_call, is_new)
+        return growths, usual_calls
+
+    def _typical_calls(self, candidates: Sequence[Candidate], at: Positions, gap: Gap) -> list[int]:
+        """A size limit has left nothing of what ran beside the older ones."""
+        snapshots = (each.process.snapshot for each in candidates)
+        known_from_ns = max((each.until_ns for each in snapshots if each), default=0)
+        is_known = gap.typical & (self._rows.column("start_ns", at) >= known_from_ns)
+        return list(systematic_sample(np.flatnonzero(is_known), _TYPICAL_CALLS).tolist())
+
+    def _spans_of(self, at: Positions) -> list[_Span]:
+        rows = self._rows
+        boots = [rows.processes[number].boot for number in rows.process_numbers(at)]
+        starts_ns = rows.column("start_ns", at)
+        ends_ns = starts_ns + rows.column("duration_ns", at)
+        return list(map(_Span, boots, starts_ns.tolist(), ends_ns.tolist()))
+
+    def _threads_of(self, at: Positions) -> list[tuple[Path, int]]:
+        files = [self._rows.processes[number].file for number in self._rows.process_numbers(at)]
+        return list(zip(files, self._rows.column("thread", at).tolist(), strict=True))
+
+    def _without_those_waiting(self, grown: dict[Candidate, Growth]) -> dict[Candidate, Growth]:
+        blocked = [each for each, growth in grown.items() if links.was_mostly_blocked(each, growth)]
+        seen = self._samples_by_zone(blocked)
+        waiting = {
+            each for each in blocked if links.may_be_waiting_too(each, grown[each], seen[each.zone])
+        }
+        return {each: growth for each, growth in grown.items() if each not in waiting}
+
+    def _samples_by_zone(self, candidates: Sequence[Candidate]) -> dict[str, dict[State, int]]:
+        seen: dict[str, dict[State, int]] = collections.defaultdict(collections.Counter)
+        known = [each for each in candidates if each.run.thread in each.process.threads]
+        if not known or not self._insides.stacks:
+            return seen
+        spans = [
+            (
+                each.process,
+                each.process.threads[each.run.thread].tid,
+                each.end_ns - each.covered_ns,
+                each.end_ns,
+            )
+            for each in known
+        ]
+        sampled = samples_of_threads(self._insides.stacks, spans)
+        pieces = sampled.span.tolist(), sampled.state.tolist(), sampled.count.tolist()
+        for span, state, count in zip(*pieces, strict=True):
+            seen[known[span].zone][sampled.states[state]] += count
+        return seen
+
+
+def _usual_of(calls: Sequence[dict[tuple[Path, int], Run]]) -> tuple[float, float, float]:
+    """The medians of a Growth, from each typical call's runs by thread."""
+    busiest = [max(runs.values(), key=lambda run: run.total_ns, default=None) for runs in calls]
+    figures = [
+        (run.total_ns, run.total_ns - run.preempted_ns, run.calls) if run else (0, 0, 0)
+        for run in busiest
+    ]
+    total_ns, unpreempted_ns, count = np.median(figures or [(0, 0, 0)], axis=0).tolist()
+    return total_ns, unpreempted_ns, count
