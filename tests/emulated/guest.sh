@@ -18,6 +18,7 @@ for way in syscall register; do
     record c-$way ipc ./loops $sizes
     record python-$way ipc python3 loops.py $sizes
     python3 loops.py $sizes >out/counters-$way.json
+    ./validated 1 1000 1000000 >out/validated-$way.txt
     unset PERFZONE_READ
 done
 record chosen ipc ./loops 1000

@@ -40,7 +40,7 @@ def out(tmp_path_factory):
         copy_distribution(name, task)
     library = [f"-L{task}/perfzone/lib", "-Wl,-rpath,$ORIGIN/perfzone/lib", "-lperfzone"]
     compiler = ["aarch64-linux-gnu-gcc", "-O2", f"-I{task}/perfzone/include"]
-    for program in "loops", "short_calls", "interrupted":
+    for program in "loops", "short_calls", "interrupted", "validated":
         run([*compiler, HERE / f"{program}.c", *library, "-o", task / program])
     run([*compiler, ROOT / "tests/support/marked_regions.c", *library, "-o", task / "marked"])
     run([*compiler, ROOT / "tests/support/marker_tracer.c", "-o", task / "tracer"])
@@ -91,6 +91,19 @@ def test_counters_and_bench_do_too(out, way):
     assert found["bench"][1] - found["bench"][0] == pytest.approx(2 * (10**5 - 10), abs=200)
     assert found["bench"][0] < 1000 < min(excess)
     assert found["on_cpu"] == [pytest.approx(2 * 10**6, rel=0.01), "exact"]
+
+
+@pytest.mark.parametrize("way", ["syscall", "register"])
+def test_a_main_event_and_its_validation_events_are_one_kernel_group(out, way):
+    """The main event is the least of five runs, and a validation event their sum."""
+    lines = (out / f"validated-{way}.txt").read_text().splitlines()
+    excess = []
+    for rounds, main, retired, cycles, group_size in (map(int, line.split()) for line in lines):
+        assert group_size == 3
+        assert [retired, cycles] == pytest.approx([5 * main] * 2, abs=2000)
+        excess.append(main - 2 * rounds)
+    assert len(excess) == 3
+    assert 0 < min(excess) <= max(excess) < min(excess) + 10
 
 
 def test_a_switch_just_before_a_call_adds_nothing_to_its_count(out):

@@ -1,0 +1,49 @@
+"""Every public header compiles without a warning, in each language and standard that it serves."""
+
+import shutil
+
+import pytest
+from helpers import PACKAGE, WITHOUT_SANITIZER, run
+
+INCLUDE = PACKAGE / "include"
+STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wshadow", "-Werror"]
+C_HEADERS = ["perfzone.h", "hooks_c.h"]
+
+# Macros and templates are checked only where they are used.
+C_USES = """
+    void step(void) { PZ_FUNCTION_ZONE(); PZ_ZONE("step"); }
+"""
+CPP_USES = """
+    int main()
+    {
+        perfzone::Zone zone(std::vector<char>(3, 'z'));
+        perfzone::tag("a", 1), perfzone::tag("b", 1u), perfzone::tag("c", 1.5f);
+        perfzone::tag("d", true), perfzone::tag("e", PZ_MEAN), perfzone::tag("f", "text");
+        perfzone::Counters counters;
+        counters.repeat(step), counters.repeat([] { return 1; }, 3, PZ_MEAN);
+        return counters[0].value > counters["cpuCycle"].value;
+    }
+"""
+
+
+def cpp_headers():
+    """The files in perfzone/, and perfzone_disabled.h, are parts of the others."""
+    files = (file.relative_to(INCLUDE) for file in sorted(INCLUDE.rglob("*.h*")))
+    return [file for file in files if file.parts[0] not in ("perfzone", "perfzone_disabled.h")]
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("switch", ["-UPERFZONE_DISABLE", "-DPERFZONE_DISABLE"])
+@pytest.mark.parametrize("standard", ["c99", "c11", "c++11", "c++20"])
+@pytest.mark.parametrize("compiler", ["cc", pytest.param("clang", marks=pytest.mark.extras)])
+def test_the_headers_give_no_warning(compiler, standard, switch):
+    if not shutil.which(compiler):
+        pytest.skip(f"there is no {compiler}")
+    if "++" in standard:
+        headers, uses = cpp_headers(), C_USES + CPP_USES
+        language = ["-xc++", "-fno-exceptions", "-fno-rtti", "-DPERFZONE_WITHOUT_LLVM"]
+    else:
+        headers, uses, language = C_HEADERS, C_USES, ["-xc"]
+    source = "".join(f"#include <{header}>\n" for header in headers) + uses
+    options = [*language, f"-std={standard}", *STRICT, switch, f"-I{INCLUDE}", "-fsyntax-only"]
+    assert not run([compiler, *options, "-"], input=source, env=WITHOUT_SANITIZER).stderr
