@@ -1,15 +1,19 @@
-/* The functions of perfzone.h for frames and GPU zones. */
+/* The functions of perfzone.h for marking frames and GPU zones, and for the history's totals. */
+
+#include "api/frames.h"
 
 #include <inttypes.h>
-#include <math.h>
+#include <stdio.h>
 
 #include "allocations/own.h"
 #include "api/api.h"
+#include "record/base/generation.h"
+#include "record/base/lock.h"
 #include "record/base/text.h"
-#include "replay/frames.h"
+#include "record/buffer/history.h"
+#include "record/meters/overhead.h"
+#include "replay/frame_rows.h"
 #include "support/zone_names.h"
-
-enum { NAME_BYTES = PZ_MAX_THREAD_NAME_BYTES + 1 };
 
 /* A duration this long comes only from a timestamp that has wrapped around. */
 #define DURATION_LIMIT_NS (UINT64_C(1) << 62)
@@ -26,75 +30,109 @@ void pz_set_frame_history(size_t frames)
         pz_private_set_history(frames);
 }
 
-/* A thread's name is copied to `*room`, which is advanced. Any other name lasts for good. */
-static const char *name_of(const struct pz_frame_row *row, char **room)
+size_t pz_frame_history(void)
 {
-    if (row->name == PZ_AUTOMATIC_NAME)
+    pz_lock();
+    size_t frames = pz_history_size();
+    pz_unlock();
+    return frames;
+}
+
+const char *pz_name_of_string(uint32_t string)
+{
+    if (string == PZ_AUTOMATIC_NAME)
         return PZ_COLLECTOR_ALIAS;
-    if (row->level || row->gpu)
-        return row->name ? pz_private_string_text(row->name).bytes : PZ_OVERFLOW_ZONE_NAME;
-    char *name = *room;
-    *room += NAME_BYTES;
-    return pz_private_thread_name(row->name, name) < 0 ? "(other threads)" : name;
+    return string ? pz_private_string_text(string).bytes : PZ_OVERFLOW_ZONE_NAME;
 }
 
-/* The time that a row's percentage is of: that of the frames, or that of all the GPU's queues. */
-static double whole_ns_of(const struct pz_frame_report *report, bool gpu)
+const char *pz_name_of_thread(const pz_frame_list *list, uint32_t thread,
+                              char room[PZ_THREAD_NAME_ROOM])
 {
-    double whole_ns = 0;
-    if (gpu) {
-        const struct pz_frame_row *rows = report->rows.items;
-        for (size_t at = 0; at < report->rows.count; at++)
-            if (rows[at].gpu && rows[at].level == 0)
-                whole_ns += (double)rows[at].total_ns;
-    } else {
-        for (size_t at = 0; at < report->spans.count; at++)
-            whole_ns += (double)pz_vector_at(&report->spans, struct pz_frame_span, at).duration_ns;
+    const char *name = NULL;
+    if (!list) {
+        int size = pz_private_thread_name(thread, room);
+        room[pz_max(size, 0)] = '\0';
+        name = room;
+    } else if (thread < list->thread_count) {
+        name = list->thread_names[thread];
     }
-    return whole_ns;
+    if (name && *name)
+        return name;
+    sprintf(room, "Thread %" PRIu32, thread);
+    return room;
 }
 
-/* The tree, its rows and its threads' names are one allocation, so that free() releases them all.
- */
-static pz_frame_tree *tree_of(const struct pz_frame_report *report, bool gpu)
+struct naming {
+    const pz_frame_list *list;
+    char room[PZ_THREAD_NAME_ROOM];
+};
+
+static bool name_row(void *context, pz_row *row, uint32_t name, bool is_thread)
 {
-    const struct pz_frame_row *rows = report->rows.items;
-    size_t count = 0, roots = 0;
-    for (size_t at = 0; at < report->rows.count; at++) {
-        if (rows[at].gpu == gpu)
-            count++;
-        if (rows[at].level == 0)
-            roots++;
+    struct naming *naming = context;
+    if (!is_thread)
+        row->name = pz_name_of_string(name);
+    else if (name == PZ_FRAME_THREADS)
+        row->name = "(other threads)";
+    else
+        row->name = pz_name_of_thread(naming->list, name, naming->room);
+    return true;
+}
+
+pz_frame_tree *pz_named_tree(const struct pz_frame_report *report, pz_side side,
+                             const pz_frame_list *list)
+{
+    pz_frame_tree *tree = pz_tree_of_report(report, side, name_row, &(struct naming){.list = list});
+    if (tree && !tree->row_count)
+        tree->problem = side == PZ_GPU_ZONES ? "no GPU zone has been added to these frames"
+                                             : "no call ended in these frames";
+    return tree;
+}
+
+/* The reason for an empty tree that the state of the recorder gives, or NULL. */
+static const char *why_empty(const struct pz_frame_report *report, pz_side side)
+{
+    if (!report->spans.count) {
+        pz_lock();
+        const char *problem = pz_history_why_empty();
+        pz_unlock();
+        return problem ? problem : "the history has no finished frame with such an index";
     }
-    pz_frame_tree *tree = calloc(1, sizeof *tree + count * sizeof(pz_row) + roots * NAME_BYTES);
-    if (!tree)
+    if (pz_is_enabled(side))
         return NULL;
-    pz_row *shown = (pz_row *)(tree + 1);
-    char *room = (char *)(shown + count);
+    return side == PZ_GPU_ZONES ? "GPU zones are switched off; see pz_set_enabled"
+                                : "CPU zones are switched off; see pz_set_enabled";
+}
 
-    size_t frames = gpu ? report->gpu_frames : report->spans.count;
-    double whole_ns = whole_ns_of(report, gpu);
-    double frame_ms = frames ? whole_ns / 1e6 / (double)frames : (double)NAN;
-    *tree = (pz_frame_tree){frames, frame_ms, count, shown};
-    for (size_t at = 0; at < report->rows.count; at++) {
-        const struct pz_frame_row *row = &rows[at];
-        if (row->gpu != gpu)
-            continue;
-        double ms = (double)row->total_ns / 1e6 / (double)frames;
-        double calls = row->level ? (double)row->calls / (double)frames : 1;
-        double percent = whole_ns != 0 ? 100 * (double)row->total_ns / whole_ns : (double)NAN;
-        *shown++ = (pz_row){name_of(row, &room), row->level, ms, calls, percent, {0}};
-    }
+/* Frees the report. It is not whole if memory ran out. */
+static pz_frame_tree *tree_of_history(struct pz_frame_report *report, bool is_whole, pz_side side)
+{
+    pz_frame_tree *tree = is_whole ? pz_named_tree(report, side, NULL) : NULL;
+    const char *problem = tree && !tree->row_count ? why_empty(report, side) : NULL;
+    if (problem)
+        tree->problem = problem;
+    pz_frame_report_free(report);
     return tree;
 }
 
 pz_frame_tree *pz_read_frames(pz_side side, size_t last)
 {
+    /* The other reasons come and go as a program runs, and are only in the tree. */
+    if (!(pz_load(&pz_generation) & PZ_GENERATION_RECORDING))
+        pz_complain("pz_read_frames has no frames, as no recording is running; call "
+                    "pz_start_recording(NULL, NULL) to record in memory, or use `perfzone run`");
     struct pz_frame_report report = {0};
     bool is_whole = pz_private_read_history(0, last ? last : SIZE_MAX, &report);
-    pz_frame_tree *tree = is_whole ? tree_of(&report, side == PZ_GPU_ZONES) : NULL;
-    pz_frame_report_free(&report);
-    return tree;
+    return tree_of_history(&report, is_whole, side);
+}
+
+pz_frame_tree *pz_read_frame_span(pz_side side, int64_t first, int64_t last)
+{
+    struct pz_frame_report report = {0};
+    struct pz_overhead overhead = pz_lock_as_overhead();
+    bool is_whole = pz_history_report_span(first, last, &report);
+    pz_unlock_as_overhead(overhead);
+    return tree_of_history(&report, is_whole, side);
 }
 
 void pz_add_gpu_zone(const char *name, uint64_t start_ns, uint64_t end_ns, int64_t frame, int depth,
@@ -116,7 +154,7 @@ void pz_add_gpu_zone(const char *name, uint64_t start_ns, uint64_t end_ns, int64
         return;
     uint32_t zone_id = pz_private_zone(pz_text_of(name), "", 0, PZ_ZONE_GPU);
     if (pz_private_gpu_launch(zone, zone_id, NULL, 0)) {
-        uint64_t queue_id = pz_private_gpu_queue(pz_text_of(queue && *queue ? queue : "Queue"));
+        uint64_t queue_id = pz_private_gpu_queue(pz_text_of(pz_queue_or_default(queue)));
         pz_private_gpu_add(zone, queue_id, (uint32_t)depth, start_ns, (int64_t)(end_ns - start_ns),
                            frame < 0 ? zone->launch.frame : frame, clock == PZ_CPU_CLOCK);
     }

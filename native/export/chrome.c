@@ -6,8 +6,13 @@
 
 enum { PAST_REAL_TIDS = 1 << 22 }; /* Linux's PID_MAX_LIMIT */
 
+/* A time from before the trace's start has wrapped around, and is written as negative. */
 static void add_microseconds(struct pz_bytes *out, uint64_t ns)
 {
+    if (pz_unlikely(ns > INT64_MAX)) {
+        pz_add_literal(out, "-");
+        ns = -ns;
+    }
     pz_add_decimal(out, ns / 1000);
     char fraction[] = {'.', (char)('0' + ns / 100 % 10), (char)('0' + ns / 10 % 10),
                        (char)('0' + ns % 10)};
@@ -20,7 +25,8 @@ static void start_event(struct pz_trace *trace, const struct pz_track *track)
     pz_add_decimal(&trace->bytes, trace->pid);
     if (track) {
         pz_add_literal(&trace->bytes, ",\"tid\":");
-        pz_add_decimal(&trace->bytes, track->tid ? track->tid : PAST_REAL_TIDS + track->number);
+        bool is_made_up = !track->tid && track->number;
+        pz_add_decimal(&trace->bytes, is_made_up ? PAST_REAL_TIDS + track->number : track->tid);
     }
 }
 

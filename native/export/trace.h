@@ -9,7 +9,7 @@
 #include "support/map.h"
 
 struct pz_track {
-    uint64_t number; /* unique in the trace */
+    uint64_t number; /* unique in the trace; or 0, if `tid` alone is to identify it */
     uint64_t tid;    /* 0 unless it is a thread's, and the first with that id */
     struct pz_bytes name;
 

@@ -57,6 +57,15 @@ static inline void pz_add_event(int64_t *sum, int64_t term)
     *sum = (*sum | term) < 0 ? -1 : (int64_t)((uint64_t)*sum + (uint64_t)term);
 }
 
+/* These two find or add the node of a thread or a queue, and that of a zone. The names are strings'
+ * ids. They return NULL if memory runs out, or if `parent` is NULL. */
+struct pz_frame_node *pz_frames_root(struct pz_frames *frames, bool gpu, uint32_t thread_or_name);
+struct pz_frame_node *pz_frames_child(struct pz_frames *frames, struct pz_frame_node *parent,
+                                      uint32_t name);
+
+/* Whether the node only stands for one that there was no room for. */
+static inline bool pz_is_left_out(const struct pz_frame_node *node) { return !node->number; }
+
 /* Adds a cell of a chosen frame to the result. Returns false if memory runs out. */
 bool pz_frames_count(struct pz_frames *frames, const struct pz_frame *frame,
                      const struct pz_frame_cell *cell);

@@ -42,6 +42,21 @@ static struct pz_frame_node *find_or_add(struct pz_frames *frames, struct pz_fra
     return pz_map_put(&frames->children, key_of(parent, kind, name), node) ? node : NULL;
 }
 
+struct pz_frame_node *pz_frames_root(struct pz_frames *frames, bool gpu, uint32_t thread_or_name)
+{
+    if (gpu)
+        return find_or_add(frames, NULL, QUEUE_ROOT, thread_or_name);
+    return find_or_add(frames, NULL, THREAD_ROOT, pz_min(thread_or_name, PZ_FRAME_THREADS));
+}
+
+struct pz_frame_node *pz_frames_child(struct pz_frames *frames, struct pz_frame_node *parent,
+                                      uint32_t name)
+{
+    if (!parent || parent == &left_out)
+        return parent;
+    return find_or_add(frames, parent, BY_NAME, name);
+}
+
 /* Zones of one name share a node, which is remembered under each of their numbers. */
 static struct pz_frame_node *child_of(struct pz_frames *frames, struct pz_frame_node *parent,
                                       uint32_t zone)
@@ -61,8 +76,8 @@ static struct pz_frame_node *child_of(struct pz_frames *frames, struct pz_frame_
 static struct pz_frame_node *root_of(struct pz_frames *frames, uint64_t thread)
 {
     if (pz_is_queue(thread))
-        return find_or_add(frames, NULL, QUEUE_ROOT, pz_queue_name(thread));
-    return find_or_add(frames, NULL, THREAD_ROOT, (uint32_t)pz_min(thread, PZ_FRAME_THREADS));
+        return pz_frames_root(frames, true, pz_queue_name(thread));
+    return pz_frames_root(frames, false, (uint32_t)pz_min(thread, UINT32_MAX));
 }
 
 /* Finds a call's node from the calls around it. A call from a snapshot gets its node only in this
@@ -208,16 +223,30 @@ PZ_INLINE void add_call(const struct pz_catalog *catalog, struct pz_frame_cell *
     }
 }
 
+PZ_INLINE struct pz_frame *owner_of(struct pz_frames *frames, const struct pz_replayed_call *call,
+                                    const struct pz_call_result *result)
+{
+    if (result->status == PZ_UNFINISHED)
+        return NULL;
+    if (pz_unlikely(pz_is_queue(call->state.thread)))
+        return pz_frames_find(frames, (uintptr_t)call->notes - 1);
+    return frame_around(frames, call->state.start_ns + result->duration_ns);
+}
+
+struct pz_frame *pz_frames_owner(struct pz_frames *frames, const struct pz_replayed_call *call,
+                                 const struct pz_call_result *result)
+{
+    return owner_of(frames, call, result);
+}
+
 static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
                 const struct pz_replayed_call *call, const struct pz_call_result *result)
 {
     (void)thread;
     struct pz_frames *frames = (struct pz_frames *)sink;
     bool gpu = pz_is_queue(call->state.thread);
-    struct pz_frame *frame = pz_unlikely(gpu)
-                                 ? pz_frames_find(frames, (uintptr_t)call->notes - 1)
-                                 : frame_around(frames, call->state.start_ns + result->duration_ns);
-    if (!frame || result->status == PZ_UNFINISHED)
+    struct pz_frame *frame = owner_of(frames, call, result);
+    if (!frame)
         return true;
     if (!frames->keeps_cells && frame->role == PZ_UNCHOSEN)
         return true;

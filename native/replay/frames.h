@@ -21,6 +21,7 @@ struct pz_frame {
     uint8_t role;    /* a pz_frame_role */
     bool has_gpu;
     struct pz_vector cells; /* pz_frame_cell; the vector counts bytes */
+    uint64_t copies_before; /* for the live history: how many blocks had been copied as it began */
 };
 
 /* perfzone/recording/frames.py describes these three to Python. */
@@ -81,6 +82,10 @@ void pz_frames_clear(struct pz_frames *frames);
 
 /* Returns the frame of that index, or NULL if there is none. */
 struct pz_frame *pz_frames_find(const struct pz_frames *frames, uint64_t index);
+
+/* The frame that a call which has ended belongs to, or NULL. */
+struct pz_frame *pz_frames_owner(struct pz_frames *frames, const struct pz_replayed_call *call,
+                                 const struct pz_call_result *result);
 
 /* Chooses the newest `last` finished frames that lie in the window. */
 bool pz_frames_choose(struct pz_frames *frames, struct pz_window window, size_t last);

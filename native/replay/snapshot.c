@@ -3,6 +3,7 @@
 #include "replay/snapshot.h"
 
 #include "replay/calls.h"
+#include "replay/chunks.h"
 #include "replay/records.h"
 #include "replay/strays.h"
 
@@ -178,6 +179,60 @@ bool pz_snapshot_save(struct pz_replay *replay, struct pz_slowest *slowest, uint
     if (ok)
         memcpy((uint64_t *)words->items + 1, snapshot, sizeof *snapshot);
     return ok && !replay->out_of_memory;
+}
+
+/* Plays no more of a chunk than its list of open calls, which replay takes as it does after damage:
+ * those calls will lack their counts. The thread is left expecting that same chunk. */
+static void play_open_calls(struct pz_replay *replay, struct pz_records chunk)
+{
+    uint64_t index = pz_arg_of(*chunk.at);
+    struct pz_records rest = chunk;
+    pz_records_skip(&rest, pz_words_of(*chunk.at));
+    struct pz_listed_call listed;
+    while (pz_next_listed(&rest, &listed))
+        continue;
+    chunk.end = rest.at;
+    pz_replay_more(replay, index, chunk);
+    struct pz_replayed_thread *thread = pz_map_get(&replay->threads_by_index, index);
+    if (thread)
+        thread->next_sequence--;
+}
+
+/* Does that for each chunk which is the first of its thread here, but not the thread's first. */
+static bool play_first_chunks(struct pz_replay *replay, struct pz_records records,
+                              struct pz_map *seen)
+{
+    for (size_t words; (words = pz_records_peek(&records)); pz_records_skip(&records, words)) {
+        uint64_t index = pz_arg_of(*records.at);
+        if (pz_kind_of(*records.at) != PZ_CHUNK || pz_map_get(seen, index))
+            continue;
+        if (!want_thread(seen, index))
+            return false;
+        const struct pz_chunk_record *chunk = pz_payload(records.at, sizeof *chunk);
+        if (chunk && chunk->sequence)
+            play_open_calls(replay, records);
+    }
+    return true;
+}
+
+bool pz_snapshot_before(const struct pz_catalog *catalog, const struct pz_block *blocks,
+                        size_t count, struct pz_vector *words)
+{
+    struct pz_slowest slowest;
+    pz_slowest_init(&slowest, catalog, 0);
+    struct pz_replay replay;
+    pz_replay_init(&replay, catalog, &slowest.summary.sink, (struct pz_window){0, UINT64_MAX});
+    struct pz_map seen = {0};
+    bool ok = true;
+    for (size_t at = 0; ok && at < count; at++)
+        ok = play_first_chunks(&replay, pz_block_records(&blocks[at]), &seen);
+    if (ok && replay.threads.count)
+        ok = pz_snapshot_save(&replay, &slowest, 0, words);
+    ok &= !replay.out_of_memory;
+    pz_map_free(&seen);
+    pz_replay_free(&replay);
+    pz_slowest_free(&slowest);
+    return ok;
 }
 
 struct loading {

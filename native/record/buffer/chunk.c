@@ -304,6 +304,24 @@ void pz_chunk_retire(const struct pz_thread *thread)
         finish_block(&thread->buffer.block);
 }
 
+bool pz_chunk_visit_blocks(bool (*visit)(void *context, const uint64_t *words, size_t used_words),
+                           void *context)
+{
+    for (const struct pz_thread *thread = pz_threads_first(); thread; thread = thread->next) {
+        const struct pz_block_buffer *block = &thread->buffer.block;
+        if (block->words && !thread->status.retired &&
+            !visit(context, block->words, count_used_words(block)))
+            return false;
+    }
+    for (size_t at = 0; at < blocks.spares.count; at++) {
+        const struct spare *spare = &pz_vector_at(&blocks.spares, struct spare, at);
+        if (!visit(context, spare->block.words, spare->used_words))
+            return false;
+    }
+    const struct pz_block_buffer *shared = &pz_shared_thread()->buffer.block;
+    return !shared->words || visit(context, shared->words, count_used_words(shared));
+}
+
 void pz_chunk_release_spares(bool forked)
 {
     for (size_t at = 0; at < blocks.spares.count; at++) {

@@ -52,6 +52,11 @@ void pz_chunk_give_up_block(struct pz_thread *thread);
 /* Finishes the thread's block for good. This is safe even while that thread is storing to it. */
 void pz_chunk_retire(const struct pz_thread *thread);
 
+/* Shows each block that is being written, or is spare, up to the end of its whole records. Those
+ * words do not change while the lock is held. It stops, and returns false, if `visit` does. */
+bool pz_chunk_visit_blocks(bool (*visit)(void *context, const uint64_t *words, size_t used_words),
+                           void *context);
+
 /* Finishes and frees the spare blocks. A forked child only frees them. */
 void pz_chunk_release_spares(bool forked);
 

@@ -6,12 +6,14 @@
 #include "format/checksum.h"
 #include "record/storage/file.h"
 #include "record/storage/space.h"
+#include "support/vector.h"
 
 /* Guarded by the lock. */
 static struct {
     struct pz_block_buffer first;   /* block 0, which belongs to file.c */
     struct pz_block_buffer current; /* It has no words while no file is open. */
     size_t used_words;              /* of the current block */
+    struct pz_vector full;          /* the numbers of the blocks before it, in 32 bits */
     bool needs_flush;
 } definitions;
 
@@ -20,6 +22,7 @@ void pz_definitions_open(struct pz_block_buffer first_block)
     definitions.first = first_block;
     definitions.current = first_block;
     definitions.used_words = PZ_HEADER_WORDS;
+    definitions.full.count = 0;
 }
 
 void pz_definitions_flush(void)
@@ -27,6 +30,16 @@ void pz_definitions_flush(void)
     if (definitions.needs_flush && definitions.current.words)
         pz_file_flush(&definitions.current);
     definitions.needs_flush = false;
+}
+
+bool pz_definitions_read(uint64_t *words, uint64_t place)
+{
+    if (place < definitions.full.count)
+        return pz_file_read(words, pz_vector_at(&definitions.full, uint32_t, place));
+    if (place > definitions.full.count || !definitions.current.words)
+        return false;
+    memcpy(words, definitions.current.words, PZ_BLOCK_BYTES);
+    return true;
 }
 
 void pz_definitions_release(void)
@@ -39,8 +52,14 @@ void pz_definitions_release(void)
 static bool add_block(void)
 {
     struct pz_block_buffer next;
-    if (!pz_space_add_block(&next))
+    uint32_t *number = pz_vector_push(&definitions.full, uint32_t);
+    if (!number)
         return false;
+    *number = definitions.current.number;
+    if (!pz_space_add_block(&next)) {
+        definitions.full.count--;
+        return false;
+    }
     pz_definitions_flush();
     pz_definitions_release();
     definitions.current = next;

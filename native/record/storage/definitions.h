@@ -16,6 +16,10 @@ bool pz_define(enum pz_kind kind, uint32_t id, const uint32_t fields[4], struct 
 /* Brings a buffered file up to date. Call it before flushing records that need the names. */
 void pz_definitions_flush(void);
 
+/* Reads the block of definitions with that place among them, from 0. The first has the file's
+ * header. Returns false if there is none, or it cannot be read. */
+bool pz_definitions_read(uint64_t *words, uint64_t place);
+
 /* Lets go of the block that is being written, without flushing it. */
 void pz_definitions_release(void);
 

@@ -133,10 +133,8 @@ static int claim_listed(DIR *listing, const char *run_id, bool was_claimed)
 
 /* The directory and the manifest are opened afresh for each look, because only that makes an NFS
  * client ask the server whether they have changed. */
-static int claim(const char *directory, const char *run_id)
+static int claim(const char *directory, const char *run_id, bool was_claimed)
 {
-    const struct pz_ticket *ticket = pz_ticket_held(directory, run_id);
-    bool was_claimed = ticket && ticket->is_claimed;
     for (long wait_ns = FIRST_WAIT_NS;; wait_ns *= 2) {
         int error = make_directories(directory);
         if (error)
@@ -166,9 +164,9 @@ bool pz_directory_is_of_run(const char *directory, const char *run_id)
     return !error;
 }
 
-bool pz_directory_claim(const char *directory, const char *run_id, struct pz_error *error)
+/* Returns true if the failure is 0, and otherwise words it. */
+static bool check_claim(int failure, const char *directory, struct pz_error *error)
 {
-    int failure = claim(directory, run_id);
     if (!failure)
         return true;
     if (failure == EEXIST || failure == ENOTEMPTY)
@@ -176,6 +174,17 @@ bool pz_directory_claim(const char *directory, const char *run_id, struct pz_err
                          directory, failure == EEXIST ? "another recording" : "other files");
     return pz_refuse(error, failure, "cannot record in %s: %s; choose a directory you can write to",
                      directory, strerror(failure));
+}
+
+bool pz_directory_claim(const char *directory, const char *run_id, struct pz_error *error)
+{
+    const struct pz_ticket *ticket = pz_ticket_held(directory, run_id);
+    return check_claim(claim(directory, run_id, ticket && ticket->is_claimed), directory, error);
+}
+
+bool pz_directory_claim_new(const char *directory, const char *run_id, struct pz_error *error)
+{
+    return check_claim(claim(directory, run_id, false), directory, error);
 }
 
 /* The process that began the recording names it in _PERFZONE_OWNED, and adds `over=1` to the

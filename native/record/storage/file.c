@@ -42,11 +42,23 @@ static struct {
 
 bool pz_file_is_open(void) { return file.open; }
 bool pz_file_is_buffered(void) { return file.buffered; }
+bool pz_file_is_in_memory(void) { return file.in_memory; }
+uint64_t pz_file_serial(void) { return (uint64_t)file.header->start_ns; }
 int pz_file_failure(void) { return (int)file.header->running.failure; }
 uint32_t pz_file_blocks(void) { return file.header->running.blocks; }
 void pz_file_set_copies(uint64_t copies) { pz_release(&file.header->running.copies, copies); }
 const char *pz_file_path(void) { return file.path; }
 const char *pz_file_name(void) { return strrchr(file.path, '/') + 1; }
+
+struct pz_file_progress pz_file_progress(void)
+{
+    const struct pz_file_progress *running = &file.header->running;
+    return (struct pz_file_progress){.dropped = pz_load(&running->dropped),
+                                     .blocks = running->blocks,
+                                     .failure = running->failure,
+                                     .copies = running->copies,
+                                     .definitions = running->definitions};
+}
 
 void pz_file_count_definition(void)
 {
@@ -347,17 +359,8 @@ int pz_file_create(const char *directory, int dropbox_fd, struct pz_block_buffer
 void pz_file_close(void)
 {
     struct pz_file_header *header = file.header;
-    struct pz_file_header closed = {
-        .stop_ns = pz_system_monotonic_ns(),
-        .final =
-            {
-                .dropped = pz_load(&header->running.dropped),
-                .blocks = header->running.blocks,
-                .failure = header->running.failure,
-                .copies = header->running.copies,
-                .definitions = header->running.definitions,
-            },
-    };
+    struct pz_file_header closed = {.stop_ns = pz_system_monotonic_ns(),
+                                    .final = pz_file_progress()};
     /* The stop time says that the file is complete, so it is stored last. */
     header->final = closed.final;
     header->final_checksum = pz_final_checksum(&closed);

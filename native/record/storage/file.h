@@ -26,6 +26,10 @@ void pz_file_abandon(void);
 
 bool pz_file_is_open(void);
 bool pz_file_is_buffered(void);
+bool pz_file_is_in_memory(void);
+
+/* Tells the open file from those that this process had before. */
+uint64_t pz_file_serial(void);
 
 /* These two still describe the file once it is closed. */
 const char *pz_file_path(void);
@@ -39,6 +43,9 @@ bool pz_file_is_removed(void);
 
 /* How many blocks the file has. */
 uint32_t pz_file_blocks(void);
+
+/* The counts in the file's header. */
+struct pz_file_progress pz_file_progress(void);
 
 /* These three keep the counts in the file's header, which a reader may look at at any time. */
 void pz_file_count_definition(void);

@@ -253,6 +253,18 @@ bool pz_space_add_copy(uint64_t *words, size_t used_words)
     return true;
 }
 
+bool pz_space_read_copy(uint64_t *words, uint64_t ordinal)
+{
+    uint64_t newer_copies = space.copies_made - ordinal;
+    if (newer_copies >= length(&space.copies))
+        return false;
+    size_t at = space.copies.blocks.count - 1 - newer_copies;
+    if (!pz_file_read(words, pz_vector_at(&space.copies.blocks, uint32_t, at)))
+        return false;
+    const struct pz_block_header *header = (const void *)words;
+    return header->ordinal == ordinal && header->used && pz_verified_words(words) == header->used;
+}
+
 bool pz_space_has_aggregated(void) { return space.copies_aggregated > 0; }
 uint64_t pz_space_max_bytes(void) { return space.max_bytes; }
 bool pz_space_overrun(void) { return pz_file_blocks() > space.max_blocks; }

@@ -33,6 +33,9 @@ bool pz_space_add_block(struct pz_block_buffer *buffer);
 /* Seals a thread's full block, and adds a copy of it. */
 bool pz_space_add_copy(uint64_t *words, size_t used_words);
 
+/* Reads the copy with that ordinal. Returns false if it has been aggregated, or is not intact. */
+bool pz_space_read_copy(uint64_t *words, uint64_t ordinal);
+
 /* Whether any calls have been aggregated into totals yet. */
 bool pz_space_has_aggregated(void);
 

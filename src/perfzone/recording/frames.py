@@ -1,12 +1,11 @@
 """Reads the totals of a range of frames, from a file or from the recorder's live history.
 
 The native replay returns them as packed arrays, which this module decodes without NumPy. A program
-may read its history in every frame, so `History.read` and `FrameTotals.columns` must stay cheap.
+may read its history in every frame, so `History.read` must stay cheap.
 """
 
 from __future__ import annotations
 
-import bisect
 import functools
 import os
 import struct
@@ -86,6 +85,7 @@ class FrameTotals:
     owner: ProcessId
     wall_shift_ns: int  # from the frames' times to the wall clock
     process: Process | None = None  # None for the live history
+    from_ns: int = 0  # no frame that began before this was asked for
     other_pids: tuple[int, ...] = ()  # of the other processes that have frames
     notes: tuple[str, ...] = ()  # on how the frames were chosen
     warnings: tuple[str, ...] = ()
@@ -93,12 +93,6 @@ class FrameTotals:
     @staticmethod
     def empty() -> FrameTotals:
         return FrameTotals((b"", b"", b"", 0, False), {}, {}, (), GpuLosses(), _NOBODY, 0)
-
-    @property
-    def gpu_frames(self) -> int:
-        """How many of the frames have GPU zones."""
-        _, _, _, gpu_frames, _ = self.raw
-        return gpu_frames
 
     @property
     def has_too_many_paths(self) -> bool:
@@ -114,21 +108,6 @@ class FrameTotals:
         rows, _, _, _, _ = self.raw
         return _ROW.iter_unpack(rows)
 
-    def columns(self, gpu: bool) -> tuple[list[int], list[int], list[int], list[int]]:
-        """The CPU's rows or the GPU's, as lists of their levels, names, calls and totals."""
-        rows, _, _, _, _ = self.raw
-        view = memoryview(rows)
-        # A column is a strided slice. A row is 24 bytes, which is 12 H, 6 I or 3 Q.
-        gpu_flags = view.cast("H")[1::12]
-        gpu_offset = bisect.bisect(gpu_flags, 0) * _ROW.size
-        view = view[gpu_offset:] if gpu else view[:gpu_offset]
-        levels = view.cast("H")[::12]
-        names = view.cast("I")[1::6]
-        words = view.cast("Q")
-        calls = words[1::3]
-        totals_ns = words[2::3]
-        return levels.tolist(), names.tolist(), calls.tolist(), totals_ns.tolist()
-
     def details(self) -> Iterator[RowDetail]:
         """One for each row, in the same order."""
         rows, details, _, _, _ = self.raw
@@ -143,18 +122,6 @@ class FrameTotals:
     def spans(self) -> list[FrameSpan]:
         _, _, spans, _, _ = self.raw
         return list(map(FrameSpan._make, _SPAN.iter_unpack(spans)))
-
-    def durations_ns(self) -> memoryview:
-        """The frames' durations alone, which is much quicker than `spans`."""
-        _, _, spans, _, _ = self.raw
-        return memoryview(spans).cast("Q")[2 :: _SPAN.size // 8]
-
-    def names_of(self, name_ids: list[int], thread_rows: list[int]) -> list[str]:
-        """Looks up a column of names. At the positions in `thread_rows` they are threads'."""
-        names = list(map(self.names.__getitem__, name_ids))
-        for at in thread_rows:
-            names[at] = self.thread_name(name_ids[at])
-        return names
 
     def thread_name(self, number: int) -> str:
         if number >= _replay.FRAME_THREADS:
@@ -229,4 +196,5 @@ def read_frames(
         ProcessId.of(process),
         wall_shift_ns,
         process,
+        source.from_ns,
     )

@@ -1,14 +1,16 @@
 """Shows frames as text.
 
-It starts with the average frame as two trees, the GPU's and the CPU's, which match the output of
-ernie's profiler column for column. Counters, percentiles and the slowest frames follow.
+It starts with the average frame as two trees, the GPU's and the CPU's, in the layout of
+ernie's profiler, which native/replay/frame_text.c has. Counters, percentiles and the slowest frames follow.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len
 from rich.text import Text
 
+from perfzone import _replay
 from perfzone._base.text import (
     MISSING,
     amount,
@@ -33,7 +35,7 @@ from perfzone.recording.labels import process_label
 from perfzone.render.table import WIDTH, heading_of, lay_out, room_beside, side_by_side
 from perfzone.render.text import hanging, paragraph
 
-_NAME_WIDTH = 56
+_MAX_HEADING_WIDTH = 28
 _MIN_NAME_WIDTH = 8  # however deeply a name is indented
 _MAX_FRAMES_LISTED = 12
 _MAX_ZONES_LISTED = 5
@@ -86,17 +88,14 @@ def _label(row: FrameRow) -> str:
 
 
 def _tree_lines(device: str, tree: FrameTree, rows: Sequence[FrameRow]) -> Iterator[Text]:
-    title = f"{device} total"
-    yield Text(f"{'':{_NAME_WIDTH}} Duration (ms)    Percent", "bold")
-    yield Text(f"{title:{_NAME_WIDTH}}{tree.ms:13.3f} ({tree.frames} frames)", "bold")
+    for line in _replay.frame_heading(device, tree.ms, tree.frames).splitlines():
+        yield Text(line, "bold")
     for row in rows:
         label = _label(row)
-        if cell_len(label) > _NAME_WIDTH:  # A long name gets a line of its own.
-            yield Text(label, "cyan")
-            label = ""
-        share = MISSING if row.percent is None else f"{row.percent:.2f}%"
-        padding = " " * (_NAME_WIDTH - cell_len(label))
-        yield Text.assemble((label, "cyan"), f"{padding}{row.ms:13.3f}{share:>11}")
+        share = math.nan if row.percent is None else row.percent
+        text = Text(_replay.frame_line(label, cell_len(label), row.ms, share))
+        text.stylize("cyan", 0, len(label))
+        yield from text.split()  # A long name gets a line of its own.
     yield Text()
 
 
@@ -120,7 +119,7 @@ def _counter_tables(findings: Findings, rows: Sequence[FrameRow]) -> Iterator[Te
     columns = [("calls", *calls)]
     for event in nodes[0].counters:
         unit = findings.units[event]
-        heading = shorten(printable(heading_of(event)), _NAME_WIDTH // 2)
+        heading = shorten(printable(heading_of(event)), _MAX_HEADING_WIDTH)
         columns.append((heading, *(unit.text(node.counters[event]) for node in nodes)))
     for part in side_by_side(columns, room_beside(labels)):
         yield from lay_out(labels, part)

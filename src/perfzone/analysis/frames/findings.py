@@ -163,8 +163,7 @@ def _tree(totals: FrameTotals, *, gpu: bool) -> FrameTree:
         node = FrameNode(row.name, row.ms, row.calls, row.percent, counters)
         siblings_at_depth[row.depth].append(node)
         siblings_at_depth[row.depth + 1 :] = [node.children]
-    mean_ms = average.total_ns / average.frames / 1e6 if average.frames else 0.0
-    return FrameTree(mean_ms, average.frames, roots)
+    return FrameTree(average.ms, average.frames, roots)
 
 
 def _counts_per_frame(
@@ -242,7 +241,7 @@ def _notes(totals: FrameTotals) -> Iterator[str]:
             f"These are the frames of {label}. --pid chooses among the "
             f"{counted(len(totals.other_pids), 'other')}: {pids}."
         )
-    if process and process.snapshot:
+    if process and process.snapshot and totals.from_ns <= process.snapshot.until_ns:
         yield "The size limit was reached, so this covers only the newest frames."
     if totals.has_too_many_paths:
         yield "There were too many paths of zones, and the newest are part of their parents."

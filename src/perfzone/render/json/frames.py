@@ -1,5 +1,8 @@
 """The JSON of `perfzone frames`. docs/frames.md describes its keys."""
 
+import json
+
+from perfzone import _replay
 from perfzone._base.wall_times import iso_time
 from perfzone.analysis.frames.findings import (
     Budget,
@@ -9,18 +12,22 @@ from perfzone.analysis.frames.findings import (
     Growth,
     SlowFrame,
 )
+from perfzone.recording.frames import FrameTotals
 from perfzone.render.json.culprits import culprit_as_dict
-from perfzone.render.json.document import Json, as_read, document, gpu_losses
+from perfzone.render.json.document import Json, document, gpu_losses
 
 
-def frames_as_dict(findings: Findings, brief: bool) -> Json:
-    """`brief` leaves exactly what ernie's profiler writes: two trees, with no counters."""
-    trees = {"cpu": _tree(findings.cpu, brief), "gpu": _tree(findings.gpu, brief)}
-    if brief:
-        return as_read(trees)
+def trees_as_dict(totals: FrameTotals) -> Json:
+    """Exactly what ernie's profiler writes: two trees, with no counters."""
+    trees: Json = json.loads(_replay.frames_json(totals.raw, totals.names, totals.thread_name))
+    return trees
+
+
+def frames_as_dict(findings: Findings) -> Json:
     return document(
         {
-            **trees,
+            "cpu": _tree(findings.cpu),
+            "gpu": _tree(findings.gpu),
             "first": findings.first,
             "last": findings.last,
             "frame_ms": findings.frame_ms,
@@ -33,20 +40,23 @@ def frames_as_dict(findings: Findings, brief: bool) -> Json:
     )
 
 
-def _tree(tree: FrameTree, brief: bool) -> Json:
+def _tree(tree: FrameTree) -> Json:
     return {
         "ms": tree.ms,
         "frames": tree.frames,
-        "zones": [_node(node, brief) for node in tree.zones],
+        "zones": [_node(node) for node in tree.zones],
     }
 
 
-def _node(node: FrameNode, brief: bool) -> Json:
-    fields: Json = {"name": node.name, "ms": node.ms, "calls": node.calls, "percent": node.percent}
-    if not brief:
-        fields["counters"] = node.counters
-    fields["children"] = [_node(child, brief) for child in node.children]
-    return fields
+def _node(node: FrameNode) -> Json:
+    return {
+        "name": node.name,
+        "ms": node.ms,
+        "calls": node.calls,
+        "percent": node.percent,
+        "counters": node.counters,
+        "children": [_node(child) for child in node.children],
+    }
 
 
 def _budget(budget: Budget) -> Json:
