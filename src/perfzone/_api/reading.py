@@ -138,9 +138,9 @@ class Frames:
 
     def as_dict(self) -> "dict[str, Any]":
         """What `perfzone frames --format json` prints."""
-        from perfzone.render.json.frames import frames_as_dict
+        from perfzone.render.json.frames import frames_as_dict, trees_as_dict
 
-        return frames_as_dict(self._findings(), self._brief)
+        return trees_as_dict(self._totals) if self._brief else frames_as_dict(self._findings())
 
     def _findings(self) -> "Findings":
         with NamingMissingPackages():

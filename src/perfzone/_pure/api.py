@@ -23,7 +23,8 @@ _DEVICE_TYPES = ("cuda", "cpu", "mps")
 def take_over() -> None:
     """Put the stand-ins in the package. Editors see no assignment, so they show the real ones."""
     package = sys.modules["perfzone"]
-    vars(package).update(record=_refusing(package.record), load=_refusing(package.load))
+    for name in ("record", "load", "save_frames"):
+        vars(package)[name] = _refusing(getattr(package, name))
     vars(package).update(gpu_zone=gpu_zone, Counters=Counters, Bench=Bench, bench=bench)
     if os.environ.get("PERFZONE_OUTPUT") and (reason := why_no_recorder()):
         say_once(reason)

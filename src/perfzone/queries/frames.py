@@ -10,11 +10,10 @@ from perfzone.analysis.frames.findings import Findings, build_findings
 from perfzone.analysis.notes import describe_dropped, describe_span
 from perfzone.recording.clocks import shifts_to_wall_clock
 from perfzone.recording.directory import Progress, Source, ignore_progress
-from perfzone.recording.frames import FrameTotals, History, read_frame_starts, read_frames
+from perfzone.recording.frames import FrameTotals, History, frame_limit, read_frame_starts, read_frames
 from perfzone.recording.process import Process, read_processes
 from perfzone.recording.stack_files import has_stacks
 
-_ALL_FRAMES = 2**62  # more than any recording has, and still within a C integer
 _MAX_PIDS_LISTED = 8
 _MIN_FRAMES_A_SECOND = 1e-9
 
@@ -32,9 +31,7 @@ def find_frames(
     `history` is used if this process owns it (a forked child does not) and no other pid is wanted,
     and if there is no choice.
     """
-    if last is not None and (not isinstance(last, int) or last < 1):
-        raise ValueError(f"last is a number of frames, from 1; got {last!r}")
-    max_frames = _ALL_FRAMES if last is None else min(last, _ALL_FRAMES)
+    max_frames = frame_limit(last)
     if history and history.pid == os.getpid() and pid in (None, history.pid) and not choice:
         return history.read(max_frames)
 

@@ -33,6 +33,7 @@ _SPAN = struct.Struct("<QQQQq")  # index, start_ns, duration_ns, thread, rank
 # The `slow_rank` of a frame in the middle half by duration.
 TYPICAL = -1
 
+_ALL_FRAMES = 2**62  # more than any recording has, and still within a C integer
 _UNKNOWN_NAME = "(other zones)"
 _NOBODY = ProcessId("", 0, None)
 
@@ -156,6 +157,13 @@ class History:
             return (), owner, time.time_ns() - _marks.now_ns()
         process = describe(source.path, raw)
         return process.events, ProcessId.of(process), shifts_to_wall_clock([process])[process.boot]
+
+
+def frame_limit(last: int | None) -> int:
+    """The most frames to take, for a user's `last`."""
+    if last is not None and (not isinstance(last, int) or last < 1):
+        raise ValueError(f"last is a number of frames, from 1; got {last!r}")
+    return _ALL_FRAMES if last is None else min(last, _ALL_FRAMES)
 
 
 def read_frame_starts(source: Source, file: Path) -> memoryview:
