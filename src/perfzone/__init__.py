@@ -32,9 +32,8 @@ except ImportError as _error:
 from perfzone import _marks
 from perfzone._api.counting import Bench, Counters, bench
 from perfzone._api.gpu import add_gpu_zone, gpu_zone
-from perfzone._api.reading import Explanation, Frames, Recording, Report, load
+from perfzone._api.reading import Explanation, Frames, Recording, Report, load, save_frames
 from perfzone._api.record import ASGIMiddleware, WSGIMiddleware, record
-from perfzone._api.saving import save_frames
 from perfzone._base import import_hook as _import_hook
 from perfzone._base.errors import NamingMissingPackages as _NamingMissingPackages
 from perfzone._base.errors import RecordingError

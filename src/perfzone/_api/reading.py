@@ -1,10 +1,10 @@
-"""The public classes for reading a recording.
+"""The public classes for reading a recording, and the functions that give one.
 
 `import perfzone` loads this module, so each method imports what it needs when it is called, and the
 annotations are strings.
 """
 
-from perfzone._base.errors import NamingMissingPackages
+from perfzone._base.errors import NamingMissingPackages, RecordingError
 
 TYPE_CHECKING = False  # Type checkers take this as true, and it saves importing `typing`.
 if TYPE_CHECKING:
@@ -340,3 +340,30 @@ def load(path: "str | PathLike[str]", *others: "str | PathLike[str]") -> Recordi
     from perfzone.recording.opening import open_source
 
     return Recording(open_source(path, *others))
+
+
+def save_frames(path: "str | PathLike[str]", *, last: "int | None" = None) -> Recording:
+    """Write the running recording's last frames to a new or empty directory, and open that.
+
+    By default they are all those of the history. The running recording goes on.
+
+    Raises RecordingError if there is no frame to save, and OSError if they cannot be written. Gives
+    a RuntimeWarning if the size limit has left only some of them.
+    """
+    import errno
+    import os
+    import warnings
+
+    from perfzone import _marks
+    from perfzone.recording.frames import frame_limit
+
+    error, problem = _marks.save_frames(os.fsencode(path), frame_limit(last))
+    if error == errno.ENODATA:
+        raise RecordingError(problem)
+    if error == errno.EINVAL:
+        raise ValueError(problem)
+    if error:
+        raise OSError(error, problem)
+    if problem:
+        warnings.warn(f"only the newest frames were saved: {problem}", RuntimeWarning, stacklevel=2)
+    return load(path)
