@@ -41,12 +41,12 @@ static bool find_label(struct pz_lineage *lineage, size_t place, const uint64_t 
 static bool label_value(struct pz_lineage *lineage, size_t place, enum pz_value_type type,
                         uint64_t bits, const void *text, uint16_t *label)
 {
-    size_t size = type == PZ_TEXT ? pz_min(bits, PZ_LABEL_BYTES) : 0;
+    size_t size = type == PZ_TEXT ? pz_min(bits, PZ_ROUTE_LABEL_BYTES) : 0;
     bool is_of_route = place >= PZ_LINK_ROUTE && place < PZ_LINK_GIVEN;
     *label = PZ_LABEL_UNSET;
     if (type == PZ_NONE || (is_of_route && !size))
         return true;
-    uint64_t tag[2 + PZ_LABEL_BYTES / 8];
+    uint64_t tag[2 + PZ_ROUTE_LABEL_BYTES / 8];
     size_t words = 2 + pz_words_for(size);
     tag[words - 1] = 0;
     tag[0] = pz_long(PZ_TAG, words, pz_value_arg(0, type));

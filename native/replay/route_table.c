@@ -57,7 +57,7 @@ void pz_service_names_find(struct pz_service_names *names, const struct pz_catal
 
 static void set_label(struct pz_route_label *label, const void *text, size_t size)
 {
-    label->size = pz_min(size, PZ_LABEL_BYTES);
+    label->size = pz_min(size, PZ_ROUTE_LABEL_BYTES);
     memcpy(label->text, text, label->size);
     /* The last word is hashed whole. */
     memset(label->text + label->size, 0, pz_words_for(label->size) * 8 - label->size);

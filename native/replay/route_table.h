@@ -10,8 +10,8 @@
 enum pz_route_tag { PZ_ROUTE_NAME, PZ_ROUTE_METHOD, PZ_ROUTE_STATUS, PZ_ROUTE_WAIT, PZ_ROUTE_TAGS };
 enum { PZ_ROUTE_LABELS = PZ_ROUTE_STATUS };
 
-/* A longer name or method is cut to PZ_LABEL_BYTES. */
-enum { PZ_LABEL_BYTES = 504, PZ_MAX_ROUTES = 4096 };
+/* A longer name or method is cut to PZ_ROUTE_LABEL_BYTES. */
+enum { PZ_ROUTE_LABEL_BYTES = 504, PZ_MAX_ROUTES = 4096 };
 
 /* A *unit* of a service's work is a call of one of these zones. */
 enum pz_unit { PZ_UNIT_REQUEST, PZ_UNIT_TASK, PZ_UNITS };
@@ -44,7 +44,7 @@ static inline enum pz_unit pz_unit_of(const struct pz_service_names *names, uint
 
 struct pz_route_label {
     uint64_t size; /* 0 if the tag is not set */
-    char text[PZ_LABEL_BYTES];
+    char text[PZ_ROUTE_LABEL_BYTES];
 };
 
 /* The tags of one unit. */

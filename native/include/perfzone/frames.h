@@ -1,10 +1,14 @@
-/* The part of perfzone.h for frames and GPU zones. Include that, and not this.
+/* The part of perfzone.h for frames and GPU zones.
  *
  * The *history* is the running recording's last finished frames. Whatever a function here returns
  * by pointer is a single allocation for free(), or NULL without memory or under PERFZONE_DISABLE.
  */
 #ifndef PERFZONE_FRAMES_H
 #define PERFZONE_FRAMES_H
+
+#ifndef PERFZONE_H
+#error "include <perfzone.h>, which includes this file"
+#endif
 
 typedef enum pz_gpu_clock { PZ_DEVICE_CLOCK, PZ_CPU_CLOCK /* that of pz_now_ns */ } pz_gpu_clock;
 #define PZ_CURRENT_FRAME (-1)
