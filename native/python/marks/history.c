@@ -2,11 +2,10 @@
 
 #include "python/marks/history.h"
 
-#include <perfzone.h>
-
 #include "python/frame_report.h"
 #include "python/marks/execution_context.h"
 #include "python/marks/gpu.h"
+#include "python/marks/saving.h"
 
 static PyObject *frame(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
 {
@@ -53,21 +52,6 @@ static PyObject *read_history(PyObject *Py_UNUSED(module), PyObject *args)
     return pz_frame_report_object(&report, is_whole);
 }
 
-/* Returns the errno or 0, and the problem. */
-static PyObject *save_frames(PyObject *Py_UNUSED(module), PyObject *args)
-{
-    const char *directory;
-    unsigned long long last;
-    if (!PyArg_ParseTuple(args, "yK", &directory, &last))
-        return NULL;
-    if (!pz_collect_gpu_zones())
-        return NULL;
-    PyThreadState *state = PyEval_SaveThread();
-    pz_saved saved = pz_save_frames(directory, last);
-    PyEval_RestoreThread(state);
-    return Py_BuildValue("iN", saved.error, PyUnicode_DecodeFSDefault(saved.problem));
-}
-
 static PyObject *decode_utf8(const char *bytes, size_t size)
 {
     return PyUnicode_DecodeUTF8(bytes, (Py_ssize_t)size, "backslashreplace");
@@ -112,7 +96,7 @@ PyMethodDef pz_history_functions[] = {
      "thread_names($module, /)\n--\n\n"
      "The names of this process's threads in the running recording, in the order they joined it."},
     {"read_history", read_history, METH_VARARGS, NULL},
-    {"save_frames", save_frames, METH_VARARGS, NULL},
+    {"save_frames", pz_py_save_frames, METH_VARARGS, NULL},
     {"string", string, METH_O, NULL},
     {0},
 };
