@@ -33,25 +33,6 @@ typedef struct pz_call {
 } pz_call;
 
 typedef enum pz_side { PZ_CPU_ZONES, PZ_GPU_ZONES } pz_side;
-typedef enum pz_gpu_clock { PZ_DEVICE_CLOCK, PZ_CPU_CLOCK /* that of pz_now_ns */ } pz_gpu_clock;
-#define PZ_CURRENT_FRAME (-1)
-
-/* One row of a tree of the average frame. Each comes before its children. */
-typedef struct pz_row {
-    const char *name;
-    int depth; /* 0 is a thread or a queue */
-    double ms; /* these two are for each frame */
-    double calls;
-    double percent; /* of the tree's `ms`; NaN if that is 0 */
-    uint64_t reserved_[3];
-} pz_row;
-
-typedef struct pz_frame_tree {
-    size_t frames; /* on the GPU, those that have a GPU zone */
-    double ms;     /* the mean frame, or the GPU's time in it; NaN with no frames */
-    size_t row_count;
-    const pz_row *rows;
-} pz_frame_tree;
 
 #ifndef PERFZONE_DISABLE
 
@@ -110,27 +91,6 @@ PZ_API_ int pz_start_recording(const char *directory, const char *events);
 /* Stops the one that pz_start_recording began. Exiting does that too. */
 PZ_API_ void pz_stop_recording(void);
 
-/* ---- Frames and GPU zones ---- */
-
-/* Ends one frame, and returns the index of the next. The first is 0. */
-PZ_API_ int64_t pz_frame(void);
-
-/* -1 before the first. */
-PZ_API_ int64_t pz_frame_index(void);
-
-/* The average of the last frames in the history, or with 0 of all. Give it to free(). NULL without
- * memory. */
-PZ_API_ pz_frame_tree *pz_read_frames(pz_side side, size_t last);
-
-/* The history holds 300 frames at first, and from 1 to a million. */
-PZ_API_ void pz_set_frame_history(size_t frames);
-PZ_API_ void pz_clear_frame_history(void);
-
-/* Records device work that `frame` launched. It is inside the zone of less depth in which it
- * starts. `queue` may be NULL. */
-PZ_API_ void pz_add_gpu_zone(const char *name, uint64_t start_ns, uint64_t end_ns, int64_t frame,
-                             int depth, const char *queue, pz_gpu_clock clock);
-
 /* ---- The rest serves the macros. Do not use it directly. ---- */
 
 typedef struct pz_site {
@@ -163,6 +123,7 @@ static inline void pz_end_scope_(const pz_call *call) { pz_end(*call); }
 #endif
 
 #include "perfzone/counters.h"
+#include "perfzone/frames.h"
 
 #ifdef __cplusplus
 }

@@ -13,12 +13,8 @@ static inline pz_call pz_no_call_(void)
 
 /* clang-format off */
 static inline int64_t pz_now_ns(void) { return -1; }
-static inline int64_t pz_frame(void) { return -1; }
-static inline int64_t pz_frame_index(void) { return -1; }
-static inline void pz_clear_frame_history(void) {}
 static inline void pz_stop_recording(void) {}
 static inline int pz_nothing_(void) { return 0; }
-static inline pz_frame_tree *pz_no_frames_(void) { return NULL; }
 /* clang-format on */
 
 #define PZ_ZONE(name) ((void)0)
@@ -39,10 +35,7 @@ static inline pz_frame_tree *pz_no_frames_(void) { return NULL; }
 #define pz_remove_attr PZ_IGNORE_
 #define pz_set_thread_name PZ_IGNORE_
 #define pz_set_enabled PZ_IGNORE_
-#define pz_set_frame_history PZ_IGNORE_
-#define pz_add_gpu_zone PZ_IGNORE_
 #define pz_is_enabled(side) (PZ_IGNORE_(side), false)
 #define pz_start_recording(...) (PZ_IGNORE_(__VA_ARGS__), pz_nothing_())
-#define pz_read_frames(...) (PZ_IGNORE_(__VA_ARGS__), pz_no_frames_())
 
 #endif
