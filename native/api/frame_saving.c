@@ -13,7 +13,9 @@
 #include "allocations/own.h"
 #include "api/api.h"
 #include "format/checksum.h"
+#include "record/base/text.h"
 #include "record/buffer/recent.h"
+#include "record/storage/definitions.h"
 #include "record/storage/directory.h"
 #include "replay/snapshot.h"
 #include "support/system.h"
@@ -140,21 +142,29 @@ static void write_snapshot(struct saving *saving)
     }
 }
 
-/* The first of these blocks has the file's header, which is made that of a closed file. */
+/* The first of these blocks has the file's header, which is made that of a closed file. One more
+ * follows them, which tells a reader that the process went on. */
 static void write_definitions(struct saving *saving)
 {
     struct pz_recent *recent = &saving->recent;
     struct pz_file_header *header = pz_vector_at(&recent->definitions, void *, 0);
     header->final = recent->progress;
     header->final.copies -= copies_left_out(recent);
+    header->final.definitions++;
     header->final.blocks =
-        (uint32_t)(recent->definitions.count + recent->events.count + snapshot_parts(saving));
+        (uint32_t)(recent->definitions.count + 1 + recent->events.count + snapshot_parts(saving));
     header->running = header->final;
     header->stop_ns = pz_system_monotonic_ns();
     header->final_checksum = pz_final_checksum(header);
     for (; saving->blocks < recent->definitions.count; saving->blocks++)
         write_all(saving, pz_vector_at(&recent->definitions, void *, saving->blocks),
                   PZ_BLOCK_BYTES);
+
+    uint64_t property[8] = {0};
+    pz_put_definition(property, PZ_DEFINE_PROPERTY, 0, NULL, pz_text_of("saved=1"));
+    write_sealed(saving,
+                 (struct pz_block_header){.magic = PZ_BLOCK_MAGIC, .kind = PZ_BLOCK_DEFINITIONS},
+                 property, pz_words_of(*property));
 }
 
 /* The calls come last and by renaming, so that a reader never finds a part of them. */

@@ -44,7 +44,7 @@ def test_the_last_300_frames_are_saved_and_no_more(in_memory):
     for call in rows(saved, "update"):
         for column in ("tag.number", "frame", "start_ns", "duration_ns", "self_ns", "page-faults"):
             assert call[column] == whole[call["call_id"]][column]
-    assert saved.report().as_dict()["warnings"] == rec.report().as_dict()["warnings"]
+    assert set(saved.report().as_dict()["warnings"]) <= set(rec.report().as_dict()["warnings"])
     assert sum(file.stat().st_size for file in Path("dump").iterdir()) < 1 << 20
     assert len(rows(rec, "update")) == 2001
 
@@ -66,7 +66,7 @@ def test_every_reading_command_opens_it():
     ]:
         result = perfzone(*command)
         assert "update" in result.stdout, command
-        for word in ("damaged", "size limit", "suddenly", "lacks"):
+        for word in ("damaged", "size limit", "stopped recording", "recording lacks"):
             assert command[-1] == "html" or word not in result.stdout + result.stderr, command
     perfzone("pack", "dump", "-o", "dump.pzp")
     assert flat(pz.load("dump.pzp"))["update"]["calls"] == 100

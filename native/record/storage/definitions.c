@@ -69,24 +69,36 @@ static bool add_block(void)
     return true;
 }
 
-bool pz_define(enum pz_kind kind, uint32_t id, const uint32_t fields[4], struct pz_text text)
+/* A record is its first word, its payload and a checksum. */
+static size_t record_words(struct pz_text text)
+{
+    return 1 + pz_words_for(sizeof(struct pz_definition_record) + text.size) + 1;
+}
+
+void pz_put_definition(uint64_t *at, enum pz_kind kind, uint32_t id, const uint32_t fields[4],
+                       struct pz_text text)
 {
     struct pz_definition_record record = {.text_bytes = text.size};
-    size_t payload_words = pz_words_for(sizeof record + text.size);
-    size_t words = 1 + payload_words + 1; /* the first word, the payload and a checksum */
+    size_t words = record_words(text);
+    uint64_t first_word = pz_long(kind, words, id);
+    if (fields)
+        memcpy(record.fields, fields, sizeof record.fields);
+    memcpy(at + 1, &record, sizeof record);
+    memcpy((char *)(at + 1) + sizeof record, text.bytes, text.size);
+    at[words - 1] = pz_checksum(at + 1, words - 2, first_word);
+    pz_release(at, first_word);
+}
+
+bool pz_define(enum pz_kind kind, uint32_t id, const uint32_t fields[4], struct pz_text text)
+{
+    size_t words = record_words(text);
     if (!definitions.current.words)
         return false;
     if (definitions.used_words + words > PZ_BLOCK_WORDS && !add_block())
         return false;
 
     uint64_t *at = definitions.current.words + definitions.used_words;
-    uint64_t first_word = pz_long(kind, words, id);
-    if (fields)
-        memcpy(record.fields, fields, sizeof record.fields);
-    memcpy(at + 1, &record, sizeof record);
-    memcpy((char *)(at + 1) + sizeof record, text.bytes, text.size);
-    at[words - 1] = pz_checksum(at + 1, payload_words, first_word);
-    pz_release(at, first_word);
+    pz_put_definition(at, kind, id, fields, text);
     pz_file_count_definition();
     pz_space_define(at);
     definitions.used_words += words;

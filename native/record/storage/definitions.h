@@ -13,6 +13,10 @@ void pz_definitions_open(struct pz_block_buffer first_block);
  * full. `fields` may be NULL. */
 bool pz_define(enum pz_kind kind, uint32_t id, const uint32_t fields[4], struct pz_text text);
 
+/* Stores a definition's record in zeroed memory. This one does not need the lock. */
+void pz_put_definition(uint64_t *at, enum pz_kind kind, uint32_t id, const uint32_t fields[4],
+                       struct pz_text text);
+
 /* Brings a buffered file up to date. Call it before flushing records that need the names. */
 void pz_definitions_flush(void);
 

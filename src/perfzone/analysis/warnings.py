@@ -153,7 +153,7 @@ def _losses(process: Process, who: str) -> Iterator[str]:
 def _open_calls(process: Process, who: str, wall_shift_ns: int) -> Iterator[str]:
     """Warn of the zones that a process was still inside when its records end."""
     is_detached = process.state == "closed" and ("attached", "1") in process.notes
-    if process.state == "running" or is_detached:
+    if process.state == "running" or is_detached or ("saved", "1") in process.notes:
         return
     threads = [thread for thread in process.threads.values() if thread.open_calls]
     for thread in threads[:_MAX_THREADS_NAMED]:

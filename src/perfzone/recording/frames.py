@@ -86,7 +86,6 @@ class FrameTotals:
     owner: ProcessId
     wall_shift_ns: int  # from the frames' times to the wall clock
     process: Process | None = None  # None for the live history
-    from_ns: int = 0  # no frame that began before this was asked for
     other_pids: tuple[int, ...] = ()  # of the other processes that have frames
     notes: tuple[str, ...] = ()  # on how the frames were chosen
     warnings: tuple[str, ...] = ()
@@ -204,5 +203,4 @@ def read_frames(
         ProcessId.of(process),
         wall_shift_ns,
         process,
-        source.from_ns,
     )

@@ -204,7 +204,9 @@ def describe(file: Path, raw: RawProcess) -> Process:
     properties = dict(notes)
     zones = _zones(raw, strings)
     rank, ranks = _parse_rank(properties.get("rank", ""))
-    snapshot = Snapshot(*raw["snapshot"]) if raw["snapshot"] else None
+    # The snapshot of saved frames only lists the calls that were open. No size limit made it.
+    is_saved = "saved" in properties
+    snapshot = Snapshot(*raw["snapshot"]) if raw["snapshot"] and not is_saved else None
     omitted = _defined_texts(raw, _DEFINE_OMITTED)
     return Process(
         file=file,

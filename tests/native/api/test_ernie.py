@@ -51,7 +51,8 @@ GAME = """\
         for (const profiler::Frame &frame : frames)
             std::cout << frame.index << ":" << frame.cpu.size() << "," << frame.gpu.size() << " ";
         std::vector<std::string> names = profiler::ThreadNames();
-        profiler::Report report = profiler::Summarize(std::span(frames).last(4), names);
+        std::span newest = std::span(frames).subspan(frames.empty() ? 0 : 1);
+        profiler::Report report = profiler::Summarize(newest, names);
         std::cout << "\\n";
         for (const profiler::ReportRow &row : profiler::Rows(report.cpu, {.depth = 2}))
             std::cout << row.depth << row.node->name << row.node->calls << (row.parent ? "+" : ";");

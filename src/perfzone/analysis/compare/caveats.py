@@ -26,7 +26,7 @@ _ZONE_PATTERN = "pattern"  # This property holds a value of --zone.
 _NOT_COMPARED = {
     *("run", "listed", "rank", "command", "cpu", "cost", "gpu-lost"),
     *("matched", "near", "runner", "auto", "boot", "pid-namespace", "allocators"),
-    *("paused", "resumed", "control-error", "attached"),
+    *("paused", "resumed", "control-error", "attached", "saved"),
 }
 
 # Every other property is taken to be an option of the recorder's, named as its flag without the

@@ -241,7 +241,7 @@ def _notes(totals: FrameTotals) -> Iterator[str]:
             f"These are the frames of {label}. --pid chooses among the "
             f"{counted(len(totals.other_pids), 'other')}: {pids}."
         )
-    if process and process.snapshot and totals.from_ns <= process.snapshot.until_ns:
+    if process and process.snapshot:
         yield "The size limit was reached, so this covers only the newest frames."
     if totals.has_too_many_paths:
         yield "There were too many paths of zones, and the newest are part of their parents."
