@@ -3,6 +3,7 @@
 
 #include "api/frames.h"
 #include "record/base/text.h"
+#include "replay/frame_rows.h"
 #include "replay/frame_tree.h"
 
 /* A call, with what it is sorted by. */
@@ -116,8 +117,8 @@ pz_frame_tree *pz_average_frames(pz_side side, const pz_frame_list *list)
     if (ok)
         ok = pz_frames_report(&frames, &report);
     pz_frame_tree *tree = ok ? pz_named_tree(&report, side, list) : NULL;
-    if (tree && !list->count)
-        tree->problem = list->problem ? list->problem : "the list has no frames";
+    if (!list->count)
+        pz_tree_set_problem(tree, list->problem ? list->problem : "the list has no frames");
     pz_frame_report_free(&report);
     pz_vector_free(&placed);
     pz_frames_free(&frames);

@@ -82,11 +82,12 @@ static bool name_row(void *context, pz_row *row, uint32_t name, bool is_thread)
 pz_frame_tree *pz_named_tree(const struct pz_frame_report *report, pz_side side,
                              const pz_frame_list *list)
 {
-    pz_frame_tree *tree = pz_tree_of_report(report, side, name_row, &(struct naming){.list = list});
-    if (tree && !tree->row_count)
-        tree->problem = side == PZ_GPU_ZONES ? "no GPU zone has been added to these frames"
-                                             : "no call ended in these frames";
-    return tree;
+    return pz_tree_of_report(report, side, name_row, &(struct naming){.list = list});
+}
+
+const char *pz_frame_tree_problem(const pz_frame_tree *tree)
+{
+    return tree ? pz_tree_problem(tree) : "out of memory";
 }
 
 /* The reason for an empty tree that the state of the recorder gives, or NULL. */
@@ -108,9 +109,8 @@ static const char *why_empty(const struct pz_frame_report *report, pz_side side)
 static pz_frame_tree *tree_of_history(struct pz_frame_report *report, bool is_whole, pz_side side)
 {
     pz_frame_tree *tree = is_whole ? pz_named_tree(report, side, NULL) : NULL;
-    const char *problem = tree && !tree->row_count ? why_empty(report, side) : NULL;
-    if (problem)
-        tree->problem = problem;
+    if (tree && !tree->row_count)
+        pz_tree_set_problem(tree, why_empty(report, side));
     pz_frame_report_free(report);
     return tree;
 }

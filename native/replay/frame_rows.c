@@ -50,22 +50,35 @@ static void copy_rows(const struct draft *draft, pz_row *rows)
     }
 }
 
-/* Frees the draft, and returns a tree with its rows and the other fields of `heading`. */
-static pz_frame_tree *finish(struct draft *draft, pz_frame_tree heading)
+/* Frees the draft, and returns a tree with its rows. The problem is for if there are none. */
+static pz_frame_tree *finish(struct draft *draft, size_t frames, double ms, const char *problem)
 {
     pz_frame_tree *tree = NULL;
+    size_t row_bytes = pz_max(draft->rows.count, 1) * sizeof(pz_row);
     if (!draft->failed && !draft->names.failed)
-        tree = malloc(sizeof *tree + draft->rows.count * sizeof(pz_row) + draft->names.held.count);
+        tree = malloc(sizeof *tree + row_bytes + draft->names.held.count);
     if (tree) {
         pz_row *rows = (pz_row *)(tree + 1);
+        *tree = (pz_frame_tree){frames, ms, draft->rows.count, rows};
+        *rows = (pz_row){.name = problem, .is_problem_ = true};
         copy_rows(draft, rows);
-        *tree = heading;
-        tree->row_count = draft->rows.count;
-        tree->rows = rows;
     }
     pz_vector_free(&draft->rows);
     pz_vector_free(&draft->names.held);
     return tree;
+}
+
+const char *pz_tree_problem(const pz_frame_tree *tree)
+{
+    if (tree->row_count)
+        return NULL;
+    return tree->rows && tree->rows->is_problem_ ? tree->rows->name : "the tree was given no rows";
+}
+
+void pz_tree_set_problem(pz_frame_tree *tree, const char *problem)
+{
+    if (tree && problem && !tree->row_count)
+        ((pz_row *)tree->rows)->name = problem;
 }
 
 /* The time that a row's percentage is of: that of the frames, or that of all the GPU's queues. */
@@ -111,9 +124,11 @@ pz_frame_tree *pz_tree_of_report(const struct pz_frame_report *report, pz_side s
         else
             draft.failed = true;
     }
-    return finish(&draft, (pz_frame_tree){.frames = frames,
-                                          .ms = frames ? whole_ns / divisor : (double)NAN,
-                                          .has_lone_queue_ = gpu && roots == 1});
+    if (gpu && roots == 1 && !draft.failed)
+        pz_vector_at(&draft.rows, pz_row, 0).is_lone_queue_ = true;
+    return finish(&draft, frames, frames ? whole_ns / divisor : (double)NAN,
+                  gpu ? "no GPU zone has been added to these frames"
+                      : "no call ended in these frames");
 }
 
 /* A row with all that is inside it. */
@@ -197,16 +212,13 @@ pz_frame_tree *pz_tree_filtered(const pz_frame_tree *tree, int depth, double min
     else if (order == PZ_BY_NAME)
         filter.compare = by_name;
 
-    pz_frame_tree heading = {.frames = tree->frames, .ms = tree->ms, .problem = tree->problem};
     if (!tree->row_count)
-        return finish(&filter.kept, heading);
+        return finish(&filter.kept, tree->frames, tree->ms, pz_tree_problem(tree));
     struct subtree *scratch = malloc(tree->row_count * sizeof *scratch);
     if (!scratch)
         return NULL;
-    const pz_row *first = tree->has_lone_queue_ ? tree->rows + 1 : tree->rows;
+    const pz_row *first = tree->rows->is_lone_queue_ ? tree->rows + 1 : tree->rows;
     keep_siblings(&filter, first, tree->rows + tree->row_count, 0, scratch);
     free(scratch);
-    if (!filter.kept.rows.count)
-        heading.problem = "the filter hides every row";
-    return finish(&filter.kept, heading);
+    return finish(&filter.kept, tree->frames, tree->ms, "the filter hides every row");
 }

@@ -19,6 +19,11 @@ pz_frame_tree *pz_tree_of_report(const struct pz_frame_report *report, pz_side s
 pz_frame_tree *pz_tree_filtered(const pz_frame_tree *tree, int depth, double min_ms,
                                 pz_row_order order);
 
+/* An empty tree from these functions keeps the reason in a row that it does not count. Setting it
+ * does nothing to any other tree, or if either argument is NULL. */
+const char *pz_tree_problem(const pz_frame_tree *tree);
+void pz_tree_set_problem(pz_frame_tree *tree, const char *problem);
+
 /* A name from Python may hold a NUL, and then comes with its size. */
 static inline size_t pz_row_name_size(const pz_row *row)
 {

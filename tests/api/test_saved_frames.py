@@ -58,7 +58,7 @@ def test_every_reading_command_opens_it():
         ("report", "dump"),
         ("frames", "dump"),
         ("explain", "dump", "update"),
-        ("show", "dump", call_id),
+        ("show", "dump", "--call", call_id),
         ("export", "dump", "--format", "trace"),
         ("export", "dump", "--format", "csv"),
         ("report", "dump", "--format", "html"),

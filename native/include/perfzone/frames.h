@@ -22,6 +22,7 @@ typedef struct pz_row {
     double percent; /* of the tree's `ms`; NaN if that is 0 */
     uint32_t index; /* its place in the tree before any filter */
     bool is_parent; /* the next row is its child */
+    bool is_lone_queue_, is_problem_;
     size_t name_size_;
     uint64_t reserved_;
 } pz_row;
@@ -32,9 +33,6 @@ typedef struct pz_frame_tree {
     double ms;     /* the mean frame, or the GPU's time in it; NaN with no frames */
     size_t row_count;
     const pz_row *rows;
-    const char *problem; /* why there are no rows, or else NULL */
-    bool has_lone_queue_;
-    uint64_t reserved_[2];
 } pz_frame_tree;
 
 typedef enum pz_row_order { PZ_AS_FIRST_SEEN, PZ_BY_TIME, PZ_BY_CALLS, PZ_BY_NAME } pz_row_order;
@@ -103,6 +101,9 @@ PZ_API_ void pz_clear_frame_history(void);
 PZ_API_ pz_frame_tree *pz_read_frames(pz_side side, size_t last);
 PZ_API_ pz_frame_tree *pz_read_frame_span(pz_side side, int64_t first, int64_t last);
 
+/* Why a tree has no rows, or NULL if it has some. */
+PZ_API_ const char *pz_frame_tree_problem(const pz_frame_tree *tree);
+
 /* The last frames with every call in them, and the threads' names. */
 PZ_API_ pz_frame_list *pz_list_frames(size_t last);
 
@@ -152,6 +153,7 @@ static inline char **pz_thread_names(void) { return NULL; }
 static inline pz_frame_tree *pz_no_frames_(void) { return NULL; }
 static inline pz_frame_list *pz_no_list_(void) { return NULL; }
 static inline char *pz_no_output_(void) { return NULL; }
+static inline const char *pz_no_rows_(void) { return "perfzone was compiled out"; }
 /* clang-format on */
 
 #define pz_add_gpu_zone PZ_IGNORE_
@@ -160,6 +162,7 @@ static inline char *pz_no_output_(void) { return NULL; }
 #define pz_read_frame_span pz_read_frames
 #define pz_average_frames pz_read_frames
 #define pz_filter_rows pz_read_frames
+#define pz_frame_tree_problem(tree) (PZ_IGNORE_(tree), pz_no_rows_())
 #define pz_list_frames(last) (PZ_IGNORE_(last), pz_no_list_())
 #define pz_save_frames(...) (PZ_IGNORE_(__VA_ARGS__), pz_not_saved_())
 #define pz_frames_text(...) (PZ_IGNORE_(__VA_ARGS__), pz_no_output_())

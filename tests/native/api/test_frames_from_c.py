@@ -10,14 +10,15 @@ import perfzone as pz
 
 PRELUDE = """\
     #include <perfzone.h>
-    #include <limits.h>
+    #include <math.h>
     #include <pthread.h>
     #include <stdio.h>
     #include <stdlib.h>
 
     __attribute__((unused)) static void show(pz_frame_tree *tree)
     {
-        printf("%zu frames: %s\\n", tree->frames, tree->problem ? tree->problem : "rows");
+        const char *problem = pz_frame_tree_problem(tree);
+        printf("%zu frames: %s\\n", tree->frames, problem ? problem : "rows");
         for (const pz_row *row = tree->rows; row < tree->rows + tree->row_count; row++)
             printf("%d %s %g%s\\n", row->depth, row->name, row->calls, row->is_parent ? " +" : "");
         free(tree);
@@ -183,7 +184,7 @@ def test_a_programs_own_tree_is_filtered_and_its_names_stay_text():
             {.name = "tiny", .depth = 1, .ms = 0.1, .calls = 9},
             {.name = "inside tiny", .depth = 2, .ms = 1, .calls = 1},
             {.name = "c", .depth = 0, .ms = 2, .calls = 3},
-            {.name = "a\n\"\x1b[2J\xff\xc2\x9b\xc3\xa9", .depth = 0, .ms = 5, .percent = 0.0 / 0},
+            {.name = "a\n\"\x1b[2J\xff\xc2\x9b\xc3\xa9", .depth = 0, .ms = 5, .percent = NAN},
         };
         pz_frame_tree tree = {.frames = 1, .ms = 9, .row_count = 4, .rows = rows}, none = {0};
         show(pz_filter_rows(&tree, 8, 0.5, PZ_BY_TIME));
@@ -194,7 +195,7 @@ def test_a_programs_own_tree_is_filtered_and_its_names_stay_text():
         return pz_filter_rows(NULL, 1, 0, 0) || pz_frames_text(&tree, NULL) ||
                pz_average_frames(0, NULL) || pz_frames_trace(NULL);
     }
-    """.replace("0.0 / 0", '__builtin_nan("")')
+    """
     filtered, text, trees = sections(output_of(main).stdout)
     assert filtered.splitlines() == [
         *("1 frames: rows", "0 b 1", "0 c 3"),
