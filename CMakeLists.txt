@@ -67,6 +67,7 @@ target_link_libraries(common PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 sources_in(record_sources record/base record/storage record/meters record/buffer record/timing
            record/threads record/calls record/control)
 sources_in(interface_sources api hooks)
+list(APPEND interface_sources native/export/chrome.c) # for pz_frames_trace
 add_library(perfzone SHARED ${record_sources} ${interface_sources})
 target_link_libraries(perfzone PRIVATE common)
 # Threads run the library's code as they exit, so it must outlive a dlclose().

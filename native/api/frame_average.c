@@ -53,8 +53,8 @@ static bool add_frames(struct pz_frames *frames, const pz_frame_list *list, pz_s
             if (!place)
                 return false;
             if (gpu)
-                *place = (struct placed_zone){zone, string_of(pz_queue_or_default(zone->queue)), at,
-                                              at};
+                *place =
+                    (struct placed_zone){zone, string_of(pz_queue_or_default(zone->queue)), at, at};
             else
                 *place = (struct placed_zone){zone, zone->thread, at, 0};
         }

@@ -29,7 +29,8 @@ static char *hand_over(struct pz_bytes *bytes)
     return bytes->held.items;
 }
 
-/* A filter that hides nothing still takes out a lone queue, and evens out a program's own depths. */
+/* A filter that hides nothing still takes out a lone queue, and evens out a program's own depths.
+ */
 static char *write_trees(void (*add)(struct pz_bytes *, const pz_frame_tree *,
                                      const pz_frame_tree *),
                          const pz_frame_tree *cpu, const pz_frame_tree *gpu)

@@ -1,8 +1,10 @@
 """The types of the C extension that replays one process's file, from native/python/replay."""
 
 from array import array
-from collections.abc import Callable, Iterable
-from typing import TypeAlias, TypedDict
+from collections.abc import Callable, Iterable, Mapping
+from typing import TypeAlias, TypedDict, TypeVar
+
+_Row = TypeVar("_Row", bound=tuple[object, ...])
 
 LEVELS: int  # deeper than this, a path grows only by names that are new to it
 SLOWEST_CALLS: int  # how many of each zone's calls the size limit keeps
@@ -325,6 +327,26 @@ def pace(
 def frames(
     reading: Reading, last: int, now_ns: int, indices: bytes | None, /
 ) -> tuple[RawProcess, RawFrames]: ...
+
+# One side's number of frames, its mean time or NaN, and its rows. `order` is a pz_row_order.
+def frame_rows(
+    raw: RawFrames,
+    names: Mapping[int, str],
+    thread_name: Callable[[int], str],
+    gpu: bool,
+    depth: int,
+    min_ms: float,
+    order: int,
+    row_type: type[_Row],
+    /,
+) -> tuple[int, float, list[_Row]]: ...
+
+# These three give ernie's JSON, and the parts of its text. A missing percentage is NaN.
+def frames_json(
+    raw: RawFrames, names: Mapping[int, str], thread_name: Callable[[int], str], /
+) -> str: ...
+def frame_heading(device: str, ms: float, frames: int, /) -> str: ...
+def frame_line(label: str, cells: int, ms: float, percent: float, /) -> str: ...
 
 # Writes the process's part of a trace. Returns the next free number, and how many calls it wrote.
 def trace(

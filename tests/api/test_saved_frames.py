@@ -53,12 +53,11 @@ def test_every_reading_command_opens_it():
     with pz.record(in_memory=True), pz.zone("game"):
         play(400, atoms=30)
         saved = pz.save_frames("dump", last=100)
-    call_id = rows(saved, "update")[0]["call_id"]
     for command in [
         ("report", "dump"),
         ("frames", "dump"),
         ("explain", "dump", "update"),
-        ("show", "dump", "--call", call_id),
+        ("show", "dump", "--slowest", "update"),
         ("export", "dump", "--format", "trace"),
         ("export", "dump", "--format", "csv"),
         ("report", "dump", "--format", "html"),

@@ -162,6 +162,7 @@ pz.gpu_zone()
 pz.record(colour=True)
 pz.record("a", "b")
 pz.load()
+pz.save_frames()
 """
 
 # Each of these is tried with each of the VALUES, and must accept it or refuse it in both builds.

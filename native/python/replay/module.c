@@ -9,6 +9,7 @@
 #include "python/replay/columns.h"
 #include "python/replay/contents.h"
 #include "python/replay/fold.h"
+#include "python/replay/frame_rows.h"
 #include "python/replay/job.h"
 #include "python/replay/ledger.h"
 #include "python/replay/legs.h"
@@ -304,7 +305,7 @@ static int set_up(PyObject *module)
     for (size_t at = 0; at < pz_length(constants); at++)
         if (PyModule_AddIntConstant(module, constants[at].name, constants[at].value) < 0)
             return -1;
-    return 0;
+    return PyModule_AddFunctions(module, pz_frame_row_functions);
 }
 
 static PyModuleDef_Slot slots[] = {

@@ -52,8 +52,8 @@ static bool take_present(struct pz_recent *recent, size_t last)
 }
 
 /* Calls `read` under the lock, unless the file with that serial number has gone. */
-static bool read_locked(struct pz_recent *recent, uint64_t file,
-                        bool (*read)(uint64_t *, uint64_t), uint64_t *words, uint64_t number)
+static bool read_locked(struct pz_recent *recent, uint64_t file, bool (*read)(uint64_t *, uint64_t),
+                        uint64_t *words, uint64_t number)
 {
     pz_lock();
     bool is_read = false;

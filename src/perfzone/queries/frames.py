@@ -10,7 +10,13 @@ from perfzone.analysis.frames.findings import Findings, build_findings
 from perfzone.analysis.notes import describe_dropped, describe_span
 from perfzone.recording.clocks import shifts_to_wall_clock
 from perfzone.recording.directory import Progress, Source, ignore_progress
-from perfzone.recording.frames import FrameTotals, History, frame_limit, read_frame_starts, read_frames
+from perfzone.recording.frames import (
+    FrameTotals,
+    History,
+    frame_limit,
+    read_frame_starts,
+    read_frames,
+)
 from perfzone.recording.process import Process, read_processes
 from perfzone.recording.stack_files import has_stacks
 

@@ -205,4 +205,6 @@ def test_the_outputs_are_the_originals(golden, outputs_of, name):
         return repr((event["name"], event["ph"], *rounded(fields)))
 
     ours = [event for event in events if event["args"] != {"name": "Frames"}]
-    assert sorted(map(comparable, ours)) == sorted(map(comparable, upstream["trace"]["traceEvents"]))
+    assert sorted(map(comparable, ours)) == sorted(
+        map(comparable, upstream["trace"]["traceEvents"])
+    )

@@ -26,7 +26,8 @@
 /* A program's shared libraries must all see the same switches, even with -fvisibility=hidden. */
 #pragma GCC visibility push(default)
 
-namespace ernie::profiler {
+namespace ernie::profiler
+{
 
 struct Zone {
     const char *name = "";
@@ -76,7 +77,8 @@ struct ReportRow {
     bool parent = false;
 };
 
-namespace detail {
+namespace detail
+{
 
 inline std::atomic<bool> cpu_enabled{false}, gpu_enabled{false};
 
@@ -116,7 +118,8 @@ inline void join()
 }
 
 /* Frames and names as a pz_frame_list, which borrows their texts. */
-class List {
+class List
+{
   public:
     List(std::span<const Frame> frames, const std::vector<std::string> &thread_names)
     {
@@ -148,7 +151,8 @@ class List {
         raw.zones[side] = zones_.data() + zones_.size();
         raw.zone_count[side] = zones.size();
         for (const Zone &zone : zones)
-            zones_.push_back({zone.name, zone.start, zone.end, zone.depth, zone.thread, nullptr, 0});
+            zones_.push_back(
+                {zone.name, zone.start, zone.end, zone.depth, zone.thread, nullptr, 0});
     }
 
     std::vector<pz_frame_zone> zones_;
@@ -158,7 +162,8 @@ class List {
 };
 
 /* Nodes as a pz_frame_tree, which borrows their names. */
-class Tree {
+class Tree
+{
   public:
     Tree(const std::vector<ReportNode> &nodes, double ms, std::size_t frames)
     {
@@ -319,10 +324,12 @@ inline void AddGpuZone(std::uint64_t frame, const Zone &zone)
     std::uint64_t now = Now();
     bool is_near = std::max(now, zone.start) - std::min(now, zone.start) < near_ns;
     pz_add_gpu_zone(zone.name, zone.start, zone.end, static_cast<std::int64_t>(frame),
-                    static_cast<int>(zone.depth), nullptr, is_near ? PZ_CPU_CLOCK : PZ_DEVICE_CLOCK);
+                    static_cast<int>(zone.depth), nullptr,
+                    is_near ? PZ_CPU_CLOCK : PZ_DEVICE_CLOCK);
 }
 
-class ScopedZone {
+class ScopedZone
+{
   public:
     explicit ScopedZone(const char *name, const char *file = __builtin_FILE(),
                         std::uint32_t line = __builtin_LINE())
@@ -363,7 +370,8 @@ inline std::vector<ReportRow> Rows(const std::vector<ReportNode> &nodes, const R
     std::vector<ReportRow> rows;
     if (detail::Owned<pz_frame_tree> shown = tree.filtered(filter)) {
         for (const pz_row &row : std::span(shown->rows, shown->row_count))
-            rows.push_back({tree.node_of(row), static_cast<std::uint32_t>(row.depth), row.is_parent});
+            rows.push_back(
+                {tree.node_of(row), static_cast<std::uint32_t>(row.depth), row.is_parent});
     }
     return rows;
 }
