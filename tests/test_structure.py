@@ -58,7 +58,9 @@ PYTHON_LAYERS = [
     "__main__.py",
 ]
 C_LAYERS = [
+    "include/perfzone",
     "include",
+    "include/ernie/util",
     "support",
     "format",
     "events",

@@ -23,7 +23,7 @@ struct finder {
 
 static const char *name_of_zone(const struct pz_catalog *catalog, uint32_t zone)
 {
-    return pz_name_of_string(pz_string_of_name(pz_catalog_name_of(catalog, zone)));
+    return pz_zone_or_queue_name(pz_string_of_name(pz_catalog_name_of(catalog, zone)));
 }
 
 static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
@@ -49,7 +49,7 @@ static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
                  .end_ns = end_ns,
                  .depth = state->depth,
                  .thread = gpu ? 0 : (uint32_t)state->thread,
-                 .queue = gpu ? pz_name_of_string(pz_queue_name(state->thread)) : NULL},
+                 .queue = gpu ? pz_zone_or_queue_name(pz_queue_name(state->thread)) : NULL},
         .frame = (uint32_t)(frame - (const struct pz_frame *)finder->frames.list.items),
         .side = gpu ? PZ_GPU_ZONES : PZ_CPU_ZONES,
     };

@@ -38,7 +38,7 @@ size_t pz_frame_history(void)
     return frames;
 }
 
-const char *pz_name_of_string(uint32_t string)
+const char *pz_zone_or_queue_name(uint32_t string)
 {
     if (string == PZ_AUTOMATIC_NAME)
         return PZ_COLLECTOR_ALIAS;
@@ -71,7 +71,7 @@ static bool name_row(void *context, pz_row *row, uint32_t name, bool is_thread)
 {
     struct naming *naming = context;
     if (!is_thread)
-        row->name = pz_name_of_string(name);
+        row->name = pz_zone_or_queue_name(name);
     else if (name == PZ_FRAME_THREADS)
         row->name = "(other threads)";
     else

@@ -13,7 +13,7 @@ static inline const char *pz_queue_or_default(const char *queue)
 }
 
 /* The text of a string that names a zone or a queue. It lasts for good. */
-const char *pz_name_of_string(uint32_t string);
+const char *pz_zone_or_queue_name(uint32_t string);
 
 /* The name of a thread of the list, or with NULL of the running recording. It may be made in
  * `room`. */

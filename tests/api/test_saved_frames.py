@@ -52,7 +52,7 @@ def test_the_last_300_frames_are_saved_and_no_more(in_memory):
 def test_every_reading_command_opens_it():
     with pz.record(in_memory=True), pz.zone("game"):
         play(400, atoms=30)
-        saved = pz.save_frames("dump", last=100)
+        pz.save_frames("dump", last=100)
     for command in [
         ("report", "dump"),
         ("frames", "dump"),
@@ -110,7 +110,8 @@ def test_names_that_fill_several_blocks_under_a_recording_of_the_environment():
     assert len(flat(recorded(source))) >= 3000
     report = pz.load("dump").report()
     assert "a zone with a rather long name, number 2999" in flat(pz.load("dump"))
-    assert "list of processes" not in str(report) and "damaged" not in str(report)
+    assert "list of processes" not in str(report)
+    assert "damaged" not in str(report)
 
 
 def test_the_size_limit_leaves_fewer_frames_and_a_warning():
@@ -119,7 +120,8 @@ def test_the_size_limit_leaves_fewer_frames_and_a_warning():
         with pytest.warns(RuntimeWarning, match="size limit"):
             saved = pz.save_frames("dump")
     kept = list(saved.frames().times_ms())
-    assert 0 < len(kept) < 100 and kept == indices[-len(kept) :]
+    assert 0 < len(kept) < 100
+    assert kept == indices[-len(kept) :]
     assert flat(saved)["atom"]["calls"] == 2000 * len(kept)
 
 

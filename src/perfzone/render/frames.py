@@ -1,7 +1,8 @@
 """Shows frames as text.
 
 It starts with the average frame as two trees, the GPU's and the CPU's, in the layout of
-ernie's profiler, which native/replay/frame_text.c has. Counters, percentiles and the slowest frames follow.
+ernie's profiler, which native/replay/frame_text.c has. Counters, percentiles and the slowest frames
+follow.
 """
 
 import math

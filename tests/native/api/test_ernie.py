@@ -37,7 +37,8 @@ GAME = """\
 
     int main()
     {
-        std::cout << profiler::Enabled() << profiler::CurrentFrame() << profiler::History() << "\\n";
+        std::cout << profiler::Enabled() << profiler::CurrentFrame() << profiler::History();
+        std::cout << "\\n";
         profiler::SetThreadName("Main");
         profiler::SetHistory(5);
         for (int turn = 0; turn < 6; turn++) {

@@ -1,4 +1,4 @@
-"""The frames of perfzone.h: raw frames, spans, filters, outputs, and the reasons for having none."""
+"""The frames of perfzone.h: raw frames, spans, filters, outputs, and why there are none."""
 
 import errno
 import json
@@ -171,7 +171,8 @@ def test_the_text_and_the_json_are_those_of_the_command(depth, min_ms, order, so
     text, trees = output_of(GAME + main, depth, min_ms, order).stdout.split("--\n")
     options = "--brief", "--depth", depth, "--min-ms", min_ms, "--sort", sort
     assert text == perfzone("frames", "rec", *options).stdout
-    assert "  post " in text and ("blur" in text) == (depth > 0 and not min_ms)
+    assert "  post " in text
+    assert ("blur" in text) == (depth > 0 and not min_ms)
     assert strict_json(trees) == pz.load("rec").frames(brief=True).as_dict()
 
 
@@ -404,7 +405,7 @@ def test_it_all_compiles_away():
     int main(void)
     {
         pz_frame_list *list = pz_list_frames(0);
-        pz_frame_tree *tree = pz_filter_rows(pz_average_frames(PZ_CPU_ZONES, list), 1, 0, PZ_BY_TIME);
+        pz_frame_tree *tree = pz_filter_rows(pz_average_frames(PZ_CPU_ZONES, list), 1, 0, 0);
         puts(pz_save_frames("dump", 0).problem);
         return pz_frames_text(tree, pz_read_frame_span(PZ_GPU_ZONES, 0, 1)) ||
                pz_frames_json(tree, tree) || pz_frames_trace(list) || pz_thread_names() ||
