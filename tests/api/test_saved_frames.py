@@ -53,6 +53,8 @@ def test_every_reading_command_opens_it():
     with pz.record(in_memory=True), pz.zone("game"):
         play(400, atoms=30)
         pz.save_frames("dump", last=100)
+        play(100)
+        pz.save_frames("later", last=100)
     for command in [
         ("report", "dump"),
         ("frames", "dump"),
@@ -61,7 +63,7 @@ def test_every_reading_command_opens_it():
         ("export", "dump", "--format", "trace"),
         ("export", "dump", "--format", "csv"),
         ("report", "dump", "--format", "html"),
-        ("compare", "dump", "dump"),
+        ("compare", "dump", "later"),
     ]:
         result = perfzone(*command)
         assert "update" in result.stdout, command
