@@ -4,6 +4,7 @@
 
 #include "counters/advice.h"
 #include "counters/trial.h"
+#include "events/topdown.h"
 #include "support/text.h"
 
 /* A group's kind is 0 for software events, and for a device's events it has the PMU's type in its
@@ -149,21 +150,23 @@ static void assign_first_fit(struct pz_plan *plan, const struct bundle *bundle)
         assign_first_fit(plan, &(struct bundle){1, {bundle->events[at]}});
 }
 
-/* Assigns each event in order, together with the first later one that makes a ratio with it. */
-static void assign_in_pairs(struct pz_plan *plan, const struct bundle *all)
+/* Assigns each event in order, together with the first later one that makes a ratio with it, or if
+ * it is a top-down event, with all the others. */
+static void assign_in_bundles(struct pz_plan *plan, const struct bundle *all)
 {
     const struct pz_event *events = plan->events.items;
-    bool paired[PZ_MAX_NAMED_EVENTS] = {0};
+    bool bundled[PZ_MAX_NAMED_EVENTS] = {0};
     for (size_t at = 0; at < all->count; at++) {
-        if (paired[at])
+        if (bundled[at])
             continue;
         struct bundle bundle = {1, {all->events[at]}};
+        const struct pz_event *first = &events[all->events[at]];
         for (size_t other = at + 1; other < all->count; other++) {
-            if (!paired[other] &&
-                pz_events_make_a_ratio(&events[all->events[at]], &events[all->events[other]])) {
+            const struct pz_event *later = &events[all->events[other]];
+            bool is_partner = bundle.count == 1 && pz_events_make_a_ratio(first, later);
+            if (!bundled[other] && (is_partner || pz_are_of_one_topdown(first, later))) {
                 bundle.events[bundle.count++] = all->events[other];
-                paired[other] = true;
-                break;
+                bundled[other] = true;
             }
         }
         assign_first_fit(plan, &bundle);
@@ -199,7 +202,7 @@ void pz_assign_event_sets(struct pz_plan *plan, bool can_use_pmu)
     if (to_pack.count) {
         struct pz_verdict all_at_once = try_adding(plan, &to_pack, 0, false);
         if (all_at_once.outcome != PZ_TRIAL_PASSED)
-            assign_in_pairs(plan, &to_pack);
+            assign_in_bundles(plan, &to_pack);
     }
     plan->event_sets = pz_max(plan->event_sets, 1);
 }

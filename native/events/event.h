@@ -16,6 +16,7 @@ enum {
     PZ_LABEL_BYTES = 256,
     PZ_PROBLEM_BYTES = 320,
     PZ_UNIT_BYTES = 32,
+    PZ_SET_BYTES = 640,
 };
 
 /* What does the counting. */
@@ -71,15 +72,16 @@ bool pz_events_parse(struct pz_events *events, const char *list, struct pz_error
 /* Resolves one event, with the same errors. It leaves the label empty. */
 bool pz_event_resolve(struct pz_event *event, const char *text, struct pz_error *error);
 
-/* A name that is short for a list of events, such as `ipc`. This has nothing to do with a plan's
- * event sets, which are the events that fit the PMU at once. */
-struct pz_named_set {
-    const char *name;
-    const char *events;
-};
+/* Writes what to tell a user who gave this unknown name. Returns whether that is more than where
+ * to find the list of events. */
+bool pz_advise_on_unknown(char advice[PZ_PROBLEM_BYTES], const char *name);
 
-/* The last of these has a NULL name. */
-extern const struct pz_named_set pz_named_sets[];
+/* A *named set* is short for a list of events, as `ipc` is. It has nothing to do with a plan's
+ * event sets, which are the events that fit the PMU at once. This returns NULL past the last. */
+const char *pz_named_set_at(size_t number);
+
+/* Writes the list that a named set stands for on this machine. Returns false for any other name. */
+bool pz_expand_named_set(char list[PZ_SET_BYTES], const char *name);
 
 /* Whether this is the software event with that PERF_COUNT_SW_ number. */
 bool pz_event_is_software(const struct pz_event *event, uint64_t config);

@@ -6,20 +6,24 @@
 #include <string.h>
 
 #include "events/event.h"
+#include "events/topdown.h"
 #include "support/text.h"
 
 #define SEPARATORS ", \t\r\n"
 
-const struct pz_named_set pz_named_sets[] = {
+static const struct {
+    const char *name;
+    const char *events; /* NULL if they depend on the CPU */
+} named_sets[] = {
     {"ipc", "cycles,instructions"},
     {"cache", "cache-references,cache-misses,L1-dcache-loads,L1-dcache-load-misses"},
     {"branch", "branches,branch-misses"},
     {"tlb", "dTLB-loads,dTLB-load-misses,iTLB-loads,iTLB-load-misses"},
+    {"topdown", NULL},
     {"sched", "context-switches,cpu-migrations"},
     {"memory", "allocated-bytes,allocations,peak-rss-growth"},
     {"io", "read-bytes,written-bytes,read-syscalls,write-syscalls,disk-read-bytes,"
            "disk-written-bytes"},
-    {NULL, NULL},
 };
 
 /* Returns where an item's event starts, after any LABEL=. A PMU's terms and libpfm4's modifiers
@@ -77,13 +81,23 @@ static bool add_event(struct pz_events *events, const struct pz_event *event,
     return true;
 }
 
-/* Returns the list that a named set stands for, or NULL. */
-static const char *events_of_named_set(const char *name)
+const char *pz_named_set_at(size_t number)
 {
-    for (const struct pz_named_set *set = pz_named_sets; set->name; set++)
-        if (!strcasecmp(name, set->name))
-            return set->events;
-    return NULL;
+    return number < pz_length(named_sets) ? named_sets[number].name : NULL;
+}
+
+bool pz_expand_named_set(char list[PZ_SET_BYTES], const char *name)
+{
+    for (size_t at = 0; at < pz_length(named_sets); at++) {
+        if (strcasecmp(name, named_sets[at].name))
+            continue;
+        if (named_sets[at].events)
+            strcpy(list, named_sets[at].events);
+        else
+            pz_list_topdown(list);
+        return true;
+    }
+    return false;
 }
 
 static bool add_list(struct pz_events *events, const char *list, struct pz_error *error);
@@ -95,12 +109,13 @@ static bool add_item(struct pz_events *events, const char *item, const char *sta
     char text[PZ_LABEL_BYTES];
     pz_set_text(text, "%.*s", (int)(end - start), start);
     bool has_label = start > item;
-    const char *set_events = events_of_named_set(text);
-    if (has_label && (!*text || set_events))
+    char set_events[PZ_SET_BYTES];
+    bool is_set = pz_expand_named_set(set_events, text);
+    if (has_label && (!*text || is_set))
         return pz_refuse(error, EINVAL,
                          "a label takes one event, as in loads=L1-dcache-loads; got '%.*s'",
                          (int)(end - item), item);
-    if (set_events)
+    if (is_set)
         return add_list(events, set_events, error);
 
     struct pz_event event;

@@ -6,8 +6,12 @@
 #include <linux/perf_event.h>
 #include <string.h>
 
+#include "events/cpu.h"
 #include "events/pmus.h"
 #include "events/sources.h"
+#include "events/topdown.h"
+#include "events/vendors.h"
+#include "events/zen.h"
 #include "support/text.h"
 
 enum {
@@ -155,23 +159,37 @@ static bool has_generic_or_raw_stem(const char *name)
     return pz_find_generic(&unused, stem) || find_raw(&unused, stem);
 }
 
+/* Looks in the table of Zen events, in libpfm4 and in perf, and then among other CPUs' names. */
+static enum pz_lookup find_vendor_event(struct pz_event *event, const char *name,
+                                        struct pz_error *error)
+{
+    int zen = pz_this_cpu().zen;
+    enum pz_lookup in_table = pz_find_zen(event, name, zen, error);
+    if (in_table == PZ_NAME_FOUND)
+        return in_table;
+    /* A libpfm4 that is older than the CPU can take it for an earlier generation. */
+    bool is_of_another_zen = zen && pz_zens_with(name);
+    enum pz_lookup in_libpfm =
+        is_of_another_zen ? PZ_NAME_UNKNOWN : pz_find_in_libpfm(event, name, error);
+    if (in_libpfm == PZ_NAME_FOUND || pz_find_in_perf(event, name) || pz_find_foreign(event, name))
+        return PZ_NAME_FOUND;
+    return in_libpfm == PZ_NAME_BAD ? in_libpfm : in_table;
+}
+
 /* Where tracefs cannot be read, any a:b might be a tracepoint. So a tracepoint that tracefs lists
- * comes before libpfm4, but a guess at one comes after it. */
+ * comes before the vendors' events, but a guess at one comes after them. */
 static enum pz_lookup find_tracepoint_or_vendor_event(struct pz_event *event, const char *name,
                                                       struct pz_error *error)
 {
     struct pz_event tracepoint = *event;
     bool may_be_tracepoint = pz_find_tracepoint(&tracepoint, name);
-    enum pz_lookup result = PZ_NAME_UNKNOWN;
-    if (!tracepoint.encoding_count)
-        result = pz_find_in_libpfm(event, name, error);
-    if (result == PZ_NAME_FOUND)
-        return result;
-    if (result == PZ_NAME_UNKNOWN && may_be_tracepoint) {
-        *event = tracepoint;
-        return PZ_NAME_FOUND;
+    if (!tracepoint.encoding_count) {
+        enum pz_lookup result = find_vendor_event(event, name, error);
+        if (result != PZ_NAME_UNKNOWN || !may_be_tracepoint || pz_is_spelled_by_a_vendor(name))
+            return result;
     }
-    return pz_find_in_perf(event, name) ? PZ_NAME_FOUND : result;
+    *event = tracepoint;
+    return PZ_NAME_FOUND;
 }
 
 /* Looks up a name whose modes have been cut off. The cheap places come first. */
@@ -190,7 +208,7 @@ static enum pz_lookup find(struct pz_event *event, const char *name, struct pz_e
         pz_refuse(error, EINVAL, "'%s' has an unknown ending; an event takes :u, :k or :uk", name);
         return PZ_NAME_BAD;
     }
-    if (pz_find_listed(event, name))
+    if (pz_find_listed(event, name) || pz_find_topdown(event, name))
         return PZ_NAME_FOUND;
     return find_tracepoint_or_vendor_event(event, name, error);
 }

@@ -39,11 +39,14 @@ class _Counts:
         return self._count(key).status
 
     def reason(self, key: "str | int") -> "str | None":
-        """Why it is not exact, or None."""
-        return self._count(key).reason
+        """Why it is not exact, or None. For a ratio's name, why that is missing."""
+        reading = self._reading()
+        if isinstance(key, str) and key not in reading.counts and key in reading.ratios():
+            return reading.ratio_reasons().get(key)
+        return reading.count(key).reason
 
     def ratios(self) -> "dict[str, float | None]":
-        """Instructions per cycle and miss rates, of the events that were counted together."""
+        """Instructions per cycle, miss rates and top-down shares, of events counted together."""
         return self._reading().ratios()
 
     @property

@@ -133,7 +133,8 @@ def _judge_zone_figure(rule: Rule, node: Node, name: str, incomplete: str | None
     rule.condition.check_unit(name, is_fractional=name not in _CALL_COUNTS)
     value = getattr(node, name) if name in _CALL_COUNTS else node.ratios[name]
     if value is None or incomplete:
-        return Verdict(rule, "unknown", incomplete or f"{name} was not measured")
+        why = f": {node.ratio_reasons[name]}" if name in node.ratio_reasons else ""
+        return Verdict(rule, "unknown", incomplete or f"{name} was not measured{why}")
     calls = node.calls
     is_share = rule.condition.dimension == Dimension.SHARE and name != "calls"
     if is_share and name in OUTCOMES:

@@ -77,6 +77,7 @@ class Node:
     overhead: dict[str, int]  # the same estimate for each named event
     locations: tuple[Location, ...]
     children: tuple["Node", ...] = ()
+    ratio_reasons: dict[str, str] = field(default_factory=dict)  # why each missing ratio is so
     durations: Durations | None = field(default=None, compare=False, repr=False)  # of every call
 
     @functools.cached_property

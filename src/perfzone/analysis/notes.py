@@ -162,6 +162,6 @@ def _describe_uncounted_allocators(counted: list[str]) -> Iterator[str]:
 
 def _tlb_notes(process: Process) -> Iterator[str]:
     ratios = find_ratios(
-        CountedEvent(event.name, event.full_name, event.group) for event in process.events
+        CountedEvent(event.slot, event.full_name, event.group) for event in process.events
     )
     return describe_tlb_rates(ratios, dict(process.notes).get("processor", ""))

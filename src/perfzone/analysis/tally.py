@@ -15,7 +15,7 @@ from perfzone.analysis.durations import Durations
 from perfzone.analysis.event_tally import EventTally
 from perfzone.analysis.model import Counter, Location, Node, PerItem
 from perfzone.analysis.overhead import Overhead
-from perfzone.analysis.ratios import CountedEvent, find_ratios, ratio
+from perfzone.analysis.ratios import CountedEvent, Ratio, Sums, find_ratios
 from perfzone.analysis.tails import MIN_CALLS_FOR_TAIL, slow_count
 from perfzone.recording.events import Event
 from perfzone.recording.process import Process
@@ -49,16 +49,16 @@ class Columns:
 
 
 @functools.lru_cache(maxsize=16)
-def ratio_slots(events: tuple[Event, ...]) -> dict[str, tuple[int, int]]:
-    """The slots of each ratio's numerator and denominator. Other threads' counts give no ratio."""
-    own = {event.name: event for event in events if not event.of_others}
-    labels = find_ratios(
-        CountedEvent(name, event.full_name, event.group) for name, event in own.items()
-    )
-    return {
-        name: (own[numerator].slot, own[denominator].slot)
-        for name, (numerator, denominator) in labels.items()
-    }
+def ratio_slots(events: tuple[Event, ...]) -> dict[str, Ratio]:
+    """Each ratio, in terms of its events' slots. Other threads' counts give no ratio."""
+    own = (event for event in events if not event.of_others)
+    return find_ratios(CountedEvent(event.slot, event.full_name, event.group) for event in own)
+
+
+def _ratio_sums(ratio: Ratio, node: RawNode) -> Sums:
+    totals = {slot: node["events"][slot][0] for slot in ratio.events}
+    calls_left_out = max((node["events"][slot][1] for slot in ratio.events), default=0)
+    return ratio.sums(totals, node["calls"] - calls_left_out)
 
 
 @dataclass
@@ -76,7 +76,7 @@ class Tally:
     # The number of calls in each bucket of durations, by the bucket's midpoint.
     histogram: collections.Counter[int] = field(default_factory=collections.Counter)
     events: dict[str, EventTally] = field(default_factory=dict)
-    ratios: dict[str, tuple[int, int]] = field(default_factory=dict)  # numerator and denominator
+    ratios: dict[str, Sums] = field(default_factory=dict)
     overhead_ns: int | None = 0  # None once it includes a process that measured no cost
     # For --per: the sum of that tag, and the number and total time of the calls that had it.
     items: float = 0
@@ -120,11 +120,8 @@ class Tally:
             tally = self.events.setdefault(event.name, EventTally())
             tally.add(event, node)
             tally.overhead += overhead.get(event.slot, 0)
-        for name, (numerator_slot, denominator_slot) in ratio_slots(process.events).items():
-            numerator, _, _ = node["events"][numerator_slot]
-            denominator, _, _ = node["events"][denominator_slot]
-            numerator_sum, denominator_sum = self.ratios.get(name, (0, 0))
-            self.ratios[name] = numerator_sum + numerator, denominator_sum + denominator
+        for name, ratio in ratio_slots(process.events).items():
+            self.ratios[name] = self.ratios.get(name, Sums()).plus(_ratio_sums(ratio, node))
 
     def add_items(self, items: float, calls: int, total_ns: int) -> None:
         self.items += items
@@ -139,7 +136,7 @@ class Tally:
                 cause = tally.cause or "that pass made fewer calls"
                 self.events[name] = replace(tally, cause=cause)
         for name, sums in later.ratios.items():
-            if self.ratios.get(name, (0, 0)) == (0, 0):
+            if not self.ratios.get(name, Sums()).denominator:
                 self.ratios[name] = sums
         for key in self.children.keys() & later.children.keys():
             self.children[key].merge_pass(later.children[key])
@@ -184,6 +181,7 @@ class Tally:
         # does not, so the two could not be compared.
         has_overhead = has_total and not sums["unfinished"]
         counters = {event: self._counter(event) for event in columns.events}
+        ratios = {name: self.ratios.get(name, Sums()).outcome() for name in columns.ratios}
         per_item = self._per_item(counters, inherited_items) if has_total else None
         items_for_children = per_item.items if per_item and self._items_cover_all_calls else None
         return Node(
@@ -208,7 +206,8 @@ class Tally:
             tail_ns=self._tail_ns(),
             per_item=per_item,
             counters=counters,
-            ratios={name: ratio(*self.ratios.get(name, (0, 0))) for name in columns.ratios},
+            ratios={name: outcome.value for name, outcome in ratios.items()},
+            ratio_reasons={name: each.reason for name, each in ratios.items() if each.reason},
             overhead_ns=self._time_overhead_ns() if has_overhead else None,
             overhead=self._event_overheads(counters) if has_overhead else {},
             locations=tuple(sorted(self.locations)),

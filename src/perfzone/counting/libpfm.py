@@ -77,15 +77,21 @@ def load() -> ctypes.CDLL | None:
     return None if failed else library
 
 
-def events() -> Iterator[tuple[str, str]]:
-    """Each name, with its unit mask if it takes one, and its description."""
+def events(pmu_name: str | None = None) -> Iterator[tuple[str, str]]:
+    """Each name, with its unit mask if it takes one, and its description.
+
+    They are those of this CPU's cores, or of the PMU that libpfm4 calls `pmu_name`.
+    """
     library = load()
     if not library:
         return
     for number in range(_MAX_PMUS):
         pmu = _Pmu(size=ctypes.sizeof(_Pmu))
         failed = library.pfm_get_pmu_info(number, byref(pmu))
-        if failed or not pmu.flags & _PMU_IS_PRESENT or pmu.type != _CORE_PMU:
+        if failed:
+            continue
+        is_own_core = pmu.flags & _PMU_IS_PRESENT and pmu.type == _CORE_PMU
+        if not (_text(pmu.name) == pmu_name if pmu_name else is_own_core):
             continue
         index = pmu.first_event
         while index != _NO_MORE_EVENTS:

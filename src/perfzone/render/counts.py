@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def reading_lines(reading: Reading) -> Iterator[str]:
-    """A line for each count and ratio, and then the reasons why any counts are not exact."""
+    """A line for each count and ratio, and then the reasons why any are not exact."""
     rows = [(_value_text(count), printable(label)) for label, count in reading.counts.items()]
     rows += ((rate(name, value), name) for name, value in reading.ratios().items())
     rows.append((duration(reading.elapsed_ns), "elapsed"))
@@ -22,9 +22,10 @@ def reading_lines(reading: Reading) -> Iterator[str]:
     yield from (f"{value:>{width}}  {label}" for value, label in rows)
 
     labels_by_reason: dict[str, list[str]] = {}
-    for label, count in reading.counts.items():
-        if count.reason:
-            labels_by_reason.setdefault(count.reason, []).append(label)
+    reasons = [(label, count.reason) for label, count in reading.counts.items()]
+    for label, reason in (*reasons, *reading.ratio_reasons().items()):
+        if reason:
+            labels_by_reason.setdefault(reason, []).append(label)
     for reason, labels in labels_by_reason.items():
         yield printable(f"{', '.join(labels)}: {reason}.")
     yield from describe_tlb_rates(reading.ratios(), reading.processor)

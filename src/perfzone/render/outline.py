@@ -207,6 +207,18 @@ def _counter_notes(shown: list[Node], profile: Profile) -> Iterator[str]:
         yield "The JSON report has the reason for every such counter."
 
 
+def _ratio_notes(shown: list[Node]) -> Iterator[str]:
+    """Says why ratios are missing."""
+    places: dict[str, list[tuple[str, str]]] = {}
+    for node in shown:
+        if node.calls and not node.gpu:
+            for ratio, reason in node.ratio_reasons.items():
+                places.setdefault(reason, []).append((_short(node.name), ratio))
+    for reason, pairs in places.items():
+        zones, ratios = (list(dict.fromkeys(names)) for names in zip(*pairs, strict=True))
+        yield f"{_STATUS_WORDS['missing']} in {list_some(zones)} ({list_some(ratios)}): {reason}."
+
+
 def _group_inexact_counters(shown: list[Node]) -> dict[tuple[str, str], list[_InexactCounter]]:
     """Groups them by status and reason. Reasons that differ only in their numbers go together."""
     groups: dict[tuple[str, str], list[_InexactCounter]] = {}

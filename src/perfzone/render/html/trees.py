@@ -137,4 +137,4 @@ def _count_cell(node: Node, event: str, profile: Profile) -> Cell:
 
 def _ratio_cell(node: Node, ratio: str) -> Cell:
     value = node.ratios[ratio]
-    return Cell(rate(ratio, value), value, "it was not counted" if value is None else None)
+    return Cell(rate(ratio, value), value, node.ratio_reasons.get(ratio))

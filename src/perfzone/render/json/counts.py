@@ -10,6 +10,7 @@ def reading_as_dict(reading: Reading) -> Json:
             "elapsed_ns": reading.elapsed_ns,
             "counters": {label: _count(count) for label, count in reading.counts.items()},
             "ratios": reading.ratios(),
+            "ratio_reasons": reading.ratio_reasons(),
         }
     )
 

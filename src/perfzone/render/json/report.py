@@ -123,6 +123,7 @@ def _node(node: Node) -> Json:
         "per_item": _per_item(node.per_item) if node.per_item else None,
         "counters": {event: _counter(counter) for event, counter in node.counters.items()},
         "ratios": node.ratios,
+        "ratio_reasons": node.ratio_reasons,
         "overhead_ns": node.overhead_ns,
         "overhead": node.overhead,
         "locations": [_location(location) for location in node.locations],
