@@ -86,8 +86,8 @@ static void add_intel_events(char list[PZ_SET_BYTES])
 static void add_zen_events(char list[PZ_SET_BYTES])
 {
     char watchdog[8];
-    bool has_watchdog =
-        pz_read_text(watchdog, sizeof watchdog, "/proc/sys/kernel/nmi_watchdog") && *watchdog == '1';
+    bool has_watchdog = pz_read_text(watchdog, sizeof watchdog, "/proc/sys/kernel/nmi_watchdog") &&
+                        *watchdog == '1';
     for (size_t at = 0; at < pz_length(zen_events); at++)
         if (at != ZEN_SLOTS || !has_watchdog)
             add_name(list, NULL, zen_events[at].name);

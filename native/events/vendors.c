@@ -111,10 +111,11 @@ bool pz_advise_on_unknown(char advice[PZ_PROBLEM_BYTES], const char *name)
         return false;
     }
     if (cpu.zen)
-        pz_append(advice, PZ_PROBLEM_BYTES,
-                  "it may be another CPU's, or need a %s that knows this CPU (%s). `perfzone events "
-                  "zen` lists the names that need nothing installed, with their codes",
-                  strstr(name, "::") ? "libpfm4" : "perf", cpu.name);
+        pz_append(
+            advice, PZ_PROBLEM_BYTES,
+            "it may be another CPU's, or need a %s that knows this CPU (%s). `perfzone events "
+            "zen` lists the names that need nothing installed, with their codes",
+            strstr(name, "::") ? "libpfm4" : "perf", cpu.name);
     else
         pz_append(advice, PZ_PROBLEM_BYTES,
                   "it may be another CPU's, or need a libpfm4 or perf that knows this CPU (%s). "

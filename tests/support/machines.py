@@ -43,6 +43,17 @@ if os.geteuid() == 0:
         ctypes.CDLL(None).prctl(4, 1, 0, 0, 0)  # its own threads may inspect it again
     """
 
+# Values of PERF_CPUID, which has perfzone and perf take the CPU for another.
+ZEN = {
+    1: "AuthenticAMD-23-1-1",
+    2: "AuthenticAMD-23-31-0",
+    3: "AuthenticAMD-25-1-1",
+    4: "AuthenticAMD-25-11-1",
+    5: "AuthenticAMD-26-2-1",
+}
+SKYLAKE = "GenuineIntel-6-55-4"
+NEOVERSE = "0x00000000410fd0c0"
+
 ONE_PMU = {"cpu": 4}
 HYBRID = {"cpu_core": 4, "cpu_atom": 10}
 BIG_LITTLE = {"armv8_cortex_a55": 8, "armv8_cortex_a76": 9}
@@ -83,6 +94,7 @@ def scripted(pmus=ONE_PMU, sysfs=None, **script):
         script |= {"hybrid": 1, "first_pmu": min(pmus.values())}
     (root / "proc/sys/kernel").mkdir(parents=True, exist_ok=True)
     (root / "proc/sys/kernel/perf_event_paranoid").write_text(f"{script.get('paranoid', 2)}\n")
+    (root / "proc/sys/kernel/nmi_watchdog").write_text(f"{script.get('watchdog', 0)}\n")
     return {
         "LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} {library}".strip(),
         "SCRIPT_ROOT": str(root),
@@ -97,6 +109,14 @@ pmu = ctypes.CDLL(None)
 work = pmu.pmu_work
 work.argtypes = [ctypes.c_uint64]
 """
+
+
+def without_vendors_tools():
+    """The environment of a machine that has neither perf nor libpfm4. Its libpfm.so.4 is empty."""
+    directory = Path("no-tools").absolute()
+    directory.mkdir(exist_ok=True)
+    (directory / "libpfm.so.4").touch()
+    return {"PATH": str(directory), "LD_LIBRARY_PATH": str(directory)}
 
 
 def sandboxed(*hidden):

@@ -156,8 +156,9 @@ static bool parse_events(const struct parsing *parsing, struct pz_error *error)
         if (error->number != ENOENT)
             return false;
         struct pz_error unknown = *error; /* Its message is the name that was not found. */
-        return pz_refuse(error, EINVAL, "there is no event '%.300s'; `perfzone events` lists them",
-                         unknown.message);
+        char advice[PZ_PROBLEM_BYTES];
+        pz_advise_on_unknown(advice, unknown.message);
+        return pz_refuse(error, EINVAL, "there is no event '%.300s'; %s", unknown.message, advice);
     }
     for (size_t at = 0; at < settings->events.count; at++)
         if (!check_label(&settings->events.items[at], error))

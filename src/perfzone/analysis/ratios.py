@@ -18,6 +18,8 @@ _MIN_SLOTS_PER_CALL = 10_000
 # The counts that divide up the slots may miss their total by this much of it.
 _MAX_DISAGREEMENT = 0.1
 
+NOT_COUNTED = "an event that it needs was not counted"
+
 
 class _Formula(NamedTuple):
     name: str
@@ -142,8 +144,7 @@ class Sums(NamedTuple):
 
     def outcome(self) -> Outcome:
         if not self.denominator:
-            lack = "no slots were counted" if self.is_share else "it was not counted"
-            return Outcome(None, self.problem or lack)
+            return Outcome(None, self.problem or self._why_zero())
         value = self.numerator / self.denominator
         if not self.is_share:
             return Outcome(value)
@@ -157,6 +158,13 @@ class Sums(NamedTuple):
         if max(abs(value - share), abs(self.parts / self.denominator - 1)) > _MAX_DISAGREEMENT:
             return Outcome(None, "the top-down counts contradict each other")
         return Outcome(share)
+
+    def _why_zero(self) -> str:
+        if not self.calls:
+            return NOT_COUNTED
+        if self.is_share:
+            return "no slots were counted, as on a kind of core that it never ran on"
+        return "the event that it divides by counted nothing"
 
 
 class Ratio(NamedTuple):
@@ -222,7 +230,7 @@ def _apply(formula: _Formula, groups: Mapping[int, Mapping[str, int]]) -> Ratio 
     if needed.isdisjoint(groups.get(0, {})):
         problem = "the top-down events did not fit the counters together, and so took turns"
     else:
-        problem = "an event that it needs was not counted"
+        problem = NOT_COUNTED
     return Ratio({}, {}, {}, is_share=True, problem=problem)
 
 

@@ -21,6 +21,7 @@ from perfzone.render.text import paragraph
 _TITLES = {
     "set": "Sets",
     "pmu": "Named by a PMU",
+    "zen": "AMD's, for this generation of Zen",
     "libpfm4": "The vendor's, from libpfm4",
     "perf": "The vendor's, from perf",
     "tracepoint": "Tracepoints",

@@ -73,7 +73,7 @@ class Entry:
     """One line of `perfzone events`: an event, or a named set of them."""
 
     name: str
-    kind: str  # set, hardware, software, cache, resource, pmu, libpfm4, perf or tracepoint
+    kind: str  # set, hardware, software, cache, resource, pmu, zen, libpfm4, perf or tracepoint
     description: str
     problem: str | None = None  # why this machine cannot count it
 
@@ -148,6 +148,15 @@ def _listed_by_pmus() -> Iterator[Entry]:
         yield Entry(f"{file.parents[1].name}/{file.name}/", "pmu", description)
 
 
+def _vendors_events() -> Iterator[Entry]:
+    """The table of Zen events has no descriptions, so those are libpfm4's, if it is installed."""
+    described = dict(libpfm.events())
+    for name, terms in _meters.zen_events():
+        description = described.pop(name, None)
+        yield Entry(name, "zen", f"{description} ({terms})" if description else terms)
+    yield from (Entry(name, "libpfm4", description) for name, description in described.items())
+
+
 def _known_to_perf() -> Iterator[Entry]:
     try:
         listing = subprocess.run(
@@ -173,7 +182,7 @@ def entries() -> Iterator[Entry]:
     yield from _named_sets()
     yield from (_generic_entry(name) for name in _meters.generic_names())
     yield from _listed_by_pmus()
-    yield from (Entry(name, "libpfm4", description) for name, description in libpfm.events())
+    yield from _vendors_events()
     yield from _known_to_perf()
     yield from _tracepoints()
 
@@ -235,8 +244,12 @@ def advice_for(unknown: str, aliases: Iterable[str]) -> str:
     known = [*aliases, *(entry.name for entry in entries())]
     spelling_of = {name.lower(): name for name in known}
     near = difflib.get_close_matches(stem, spelling_of, cutoff=0.7)
+    cause = _meters.why_unknown(os.fsencode(unknown))
     if near:
-        return f"did you mean {' or '.join(spelling_of[name] for name in near)}?"
+        question = f"did you mean {' or '.join(spelling_of[name] for name in near)}?"
+        return f"{question} If not, {cause}" if cause else question
+    if cause:
+        return cause
     advice = "`perfzone events --all` lists those of this machine"
     if not libpfm.load():
         advice += ". A vendor's names need libpfm4 or perf to be installed"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from perfzone._base.event_units import Unit, unit_of
 from perfzone._base.text import MISSING, counted, duration, printable, rate
-from perfzone.analysis.ratios import describe_tlb_rates
+from perfzone.analysis.ratios import NOT_COUNTED, describe_tlb_rates
 
 if TYPE_CHECKING:
     from perfzone.counting.meter import Count, Reading
@@ -24,7 +24,7 @@ def reading_lines(reading: Reading) -> Iterator[str]:
     labels_by_reason: dict[str, list[str]] = {}
     reasons = [(label, count.reason) for label, count in reading.counts.items()]
     for label, reason in (*reasons, *reading.ratio_reasons().items()):
-        if reason:
+        if reason and reason != NOT_COUNTED:  # The event's own reason says more than that.
             labels_by_reason.setdefault(reason, []).append(label)
     for reason, labels in labels_by_reason.items():
         yield printable(f"{', '.join(labels)}: {reason}.")

@@ -14,6 +14,7 @@ from perfzone.analysis.model import (
     ThreadProfile,
     WaitingTail,
 )
+from perfzone.analysis.ratios import NOT_COUNTED
 from perfzone.analysis.warnings import is_about_counters
 from perfzone.recording.labels import process_label
 from perfzone.render.table import SPAWNED_MARK, WIDTH
@@ -166,6 +167,7 @@ def notes(profile: Profile, shown: list[Node]) -> Iterator[str]:
         )
     yield from _outcome_notes(profile)
     yield from _counter_notes(shown, profile)
+    yield from _ratio_notes(shown)
     yield from _overhead_notes(shown, profile)
     yield from profile.notes
 
@@ -208,15 +210,16 @@ def _counter_notes(shown: list[Node], profile: Profile) -> Iterator[str]:
 
 
 def _ratio_notes(shown: list[Node]) -> Iterator[str]:
-    """Says why ratios are missing."""
+    """Says why ratios are missing, unless that is because their counts are."""
     places: dict[str, list[tuple[str, str]]] = {}
     for node in shown:
         if node.calls and not node.gpu:
             for ratio, reason in node.ratio_reasons.items():
-                places.setdefault(reason, []).append((_short(node.name), ratio))
+                if reason != NOT_COUNTED:
+                    places.setdefault(reason, []).append((_short(node.name), ratio))
     for reason, pairs in places.items():
         zones, ratios = (list(dict.fromkeys(names)) for names in zip(*pairs, strict=True))
-        yield f"{_STATUS_WORDS['missing']} in {list_some(zones)} ({list_some(ratios)}): {reason}."
+        yield f"{MISSING} No ratio in {list_some(zones)} ({list_some(ratios)}): {reason}."
 
 
 def _group_inexact_counters(shown: list[Node]) -> dict[tuple[str, str], list[_InexactCounter]]:
