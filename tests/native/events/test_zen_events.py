@@ -56,12 +56,11 @@ def test_names_resolve_with_nothing_installed():
 
 def test_a_c_program_counts_them():
     source = """
-        #include <dlfcn.h>
         #include <perfzone.h>
+        __attribute__((weak)) void pmu_work(unsigned long ns);
         int main(void) {
-            void (*work)(unsigned long) = (void (*)(unsigned long))dlsym(dlopen(0, RTLD_NOW), "pmu_work");
             PZ_ZONE("z");
-            work(1000000);
+            pmu_work(1000000);
         }
     """
     env = {**scripted(rates="0x129=5"), **without_vendors_tools(), "PERF_CPUID": ZEN[4]}
