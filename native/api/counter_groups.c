@@ -48,9 +48,11 @@ static bool parse(struct pz_plan *plan, const char *list, struct pz_error *error
     struct pz_error found;
     if (pz_request_events(plan, list, &found))
         return true;
-    if (found.number == ENOENT)
-        return pz_refuse(error, ENOENT, "there is no event '%s'; `perfzone events` lists them",
-                         found.message);
+    if (found.number == ENOENT) {
+        char advice[PZ_PROBLEM_BYTES];
+        pz_advise_on_unknown(advice, found.message);
+        return pz_refuse(error, ENOENT, "there is no event '%s'; %s", found.message, advice);
+    }
     *error = found;
     return false;
 }

@@ -8,28 +8,28 @@
 #include "events/zen.h"
 #include "support/text.h"
 
-/* Each beginning ends in a space. One that has a colon before that is a whole word, after which a
- * name can have only masks. No subsystem of the kernel's tracepoints may begin like any of these.
- */
+/* Each beginning ends in a space. A colon in it stands for a colon, a dot or the end of the name.
+ * No tracepoint of the kernel's may begin like any of these. */
 static const char intel_beginnings[] =
-    "agu_bypass arith: assists: baclears: br_inst_ br_misp_ core_power: core_reject core_snoop "
-    "cpl_cycles cpu_clk_ cycle_activity cycles_div decode: decode_restriction dl1: dsb2mite_ "
-    "dsb_fill dtlb_load_ dtlb_store_ ept: exe: exe_activity fetch_stall fp_arith fp_assist "
-    "fp_comp_ops frontend_retired hle_retired hw_interrupts hw_pre_req icache: icache_16b "
-    "icache_64b icache_data icache_tag idi_misc idq: idq_ ild_stall inst_decoded inst_retired "
-    "instruction_retired int_misc int_vec_ issue_slots_ itlb: itlb_misses l1d: l1d_blocks "
-    "l1d_pend_ l2_demand l2_lines_ l2_reject l2_request: l2_requests l2_rqsts l2_store_ l2_trans "
-    "l3_lat_cache last_level_cache_ ld_blocks ld_head load_hit_ lock_cycles longest_lat_ lsd: "
-    "machine_clears mem_bound_ mem_inst_ mem_load mem_scheduler mem_store_ mem_trans_ mem_uop "
-    "memory_activity misalign_mem_ misc2_retired misc_retired mispredicted_branch_ "
-    "move_elimination ms_decoded no_alloc_cycles ocr: offcore_ other_assists page_walk "
-    "partial_rat_ recycleq rehabq resource_stalls rob_misc_ rs: rs_empty rs_events rtm_retired "
-    "serialization: simd_fp_ sq_misc sw_prefetch tlb_access tlb_flush: topdown: topdown_ tx_exec "
-    "tx_mem unc_arb_ unc_c_ unc_cbo_ unc_cha_ unc_iio_ unc_m_ unc_upi_ unhalted_ uops_ xq: ";
+    "agu_bypass arith: assists: avx_insts baclears: br_inst_ br_misp_ core_power: core_reject "
+    "core_snoop cpl_cycles cpu_clk_ cycle_activity cycles_div decode: decode_restriction dl1: "
+    "dsb2mite_ dsb_fill dtlb_load_ dtlb_store_ ept: exe: exe_activity fetch_stall fp_arith "
+    "fp_assist fp_comp_ops frontend_retired hle_retired hw_interrupts hw_pre_req icache: "
+    "icache_16b icache_64b icache_data icache_tag idi_misc idq: idq_ ild_stall inst_decoded "
+    "inst_retired instruction_retired insts_written_ int_misc int_vec_ issue_slots_ itlb: "
+    "itlb_misses l1d: l1d_blocks l1d_pend_ l2_demand l2_lines_ l2_reject l2_request: l2_requests "
+    "l2_rqsts l2_store_ l2_trans l3_lat_cache last_level_cache_ lbr_inserts ld_blocks ld_head "
+    "load_hit_ lock_cycles longest_lat_ lsd: machine_clears mem_bound_ mem_inst_ mem_load "
+    "mem_scheduler mem_store_ mem_trans_ mem_uop memory_activity memory_disambiguation "
+    "misalign_mem_ misc2_retired misc_retired mispredicted_branch_ move_elimination ms_decoded "
+    "no_alloc_cycles ocr: offcore_ other_assists page_walk partial_rat_ recycleq rehabq "
+    "resource_stalls rob_misc_ rs: rs_empty rs_events rtm_retired serialization: simd_fp_ sq_misc "
+    "sw_prefetch tlb_access tlb_flush: topdown:b topdown:memory topdown:slots topdown_ tx_exec "
+    "tx_mem unc_ unhalted_ uops_ xq: ";
 
 /* perf starts the names of AMD's events with a unit of the core, such as LS for loads and stores.
  */
-static const char amd_beginnings[] = "bp_ de_ ex_ ic_ ls_ op_cache sse_avx_ ";
+static const char amd_beginnings[] = "bp_ de_ ex_ ic_ ls_ op_cache packed_int_ sse_avx_ ";
 
 /* Any vendor's names may begin so. */
 static const char common_beginnings[] = "fp_ l2_ l3_ ";
@@ -40,10 +40,10 @@ static const char arm_beginnings[] =
     "l1i_tlb l2d_cache l2d_tlb l3d_cache ld_retired ld_spec ll_cache mem_access op_retired op_spec "
     "st_retired st_spec stall_backend stall_frontend stall_slot sve_ vfp_spec ";
 
-static bool has_beginning(const char *stem, const char *beginnings)
+static bool has_beginning(const char *spelling, const char *beginnings)
 {
     for (const char *at = beginnings; *at; at = strchr(at, ' ') + 1)
-        if (!strncasecmp(stem, at, strcspn(at, " ")))
+        if (!strncasecmp(spelling, at, strcspn(at, " ")))
             return true;
     return false;
 }
@@ -61,12 +61,13 @@ static unsigned vendors_of(const char *name)
     name = without_pmu(name);
     if (pz_is_zen_event(name))
         return PZ_AMD;
-    char stem[PZ_LABEL_BYTES];
-    pz_set_text(stem, "%.*s:", (int)strcspn(name, ":."), name);
-    unsigned vendors = (has_beginning(stem, intel_beginnings) ? PZ_INTEL : 0) |
-                       (has_beginning(stem, amd_beginnings) ? PZ_AMD : 0) |
-                       (has_beginning(stem, arm_beginnings) ? PZ_ARM : 0);
-    if (!vendors && has_beginning(stem, common_beginnings))
+    char spelling[PZ_LABEL_BYTES];
+    pz_set_text(spelling, "%s:", name);
+    spelling[strcspn(spelling, ":.")] = ':';
+    unsigned vendors = (has_beginning(spelling, intel_beginnings) ? PZ_INTEL : 0) |
+                       (has_beginning(spelling, amd_beginnings) ? PZ_AMD : 0) |
+                       (has_beginning(spelling, arm_beginnings) ? PZ_ARM : 0);
+    if (!vendors && has_beginning(spelling, common_beginnings))
         return PZ_INTEL | PZ_AMD | PZ_ARM;
     return vendors;
 }

@@ -148,8 +148,8 @@ enum pz_lookup pz_find_zen(struct pz_event *event, const char *name, int generat
     unsigned bits;
     if (!combine_masks(&bits, event->name, &row, masks)) {
         pz_refuse(error, EINVAL,
-                  "'%s' needs %s of the masks that `perfzone events %.*s` lists for Zen %d; any "
-                  "modifier, such as :c=1, needs libpfm4",
+                  "'%s' needs %s of the masks that `perfzone events %.*s` lists for Zen %d; a "
+                  "modifier, such as :c=1, needs libpfm4, and perf's own masks need perf",
                   name, row.masks_combine ? "one or more" : "exactly one", row.name.length,
                   row.name.start, generation);
         return PZ_NAME_BAD;

@@ -79,9 +79,10 @@ static void resolve(struct pz_plan *plan)
             pz_set_text(event->label, "%s", name->text);
             name->event = (int)plan->events.count++;
         } else if (error.number == ENOENT) {
-            pz_complain("PERF_EVENT_NAMES has no event '%.300s', so it is null; `perfzone events` "
-                        "lists them",
-                        name->text);
+            char advice[PZ_PROBLEM_BYTES];
+            pz_advise_on_unknown(advice, name->text);
+            pz_complain("PERF_EVENT_NAMES has no event '%.300s', so it is null; %s", name->text,
+                        advice);
         } else {
             pz_complain("PERF_EVENT_NAMES: %s", error.message);
         }

@@ -68,6 +68,12 @@ def generic_names() -> list[str]:
 def named_sets() -> dict[str, str]:
     """The list of events that each name such as `ipc` is short for."""
 
+def zen_events() -> list[tuple[str, str]]:
+    """The name and the terms of each event that the table has for this CPU, if it is a Zen."""
+
+def why_unknown(name: bytes, /) -> str | None:
+    """Why the name may be unknown, if it is spelled like this vendor's events."""
+
 def core_pmus() -> list[str]: ...
 def processor() -> str:
     """The processor's name, as a recording would have it."""

@@ -158,8 +158,27 @@ static uint64_t topdown_rate_of(const struct event *event)
     return is_slots(&event->attr) ? 10 : (event->attr.config - FIRST_METRIC) / 0x100 + 1;
 }
 
+/* SCRIPT_RATES gives some raw events their counts in a cycle, as in 0xc1=6,0x76=1. This returns -1
+ * for any other event. */
+static long scripted_rate_of(const struct perf_event_attr *attr)
+{
+    char *rates = getenv("SCRIPT_RATES");
+    while (rates && *rates && attr->type >= PERF_TYPE_RAW) {
+        uint64_t config = strtoull(rates, &rates, 16);
+        long rate = strtol(rates + 1, &rates, 10);
+        if (config == attr->config)
+            return rate;
+        if (*rates)
+            rates++;
+    }
+    return -1;
+}
+
 static uint64_t rate_of(const struct event *event)
 {
+    long scripted = scripted_rate_of(&event->attr);
+    if (scripted >= 0)
+        return (uint64_t)scripted;
     uint32_t config = (uint32_t)event->attr.config;
     bool generic = event->attr.type == PERF_TYPE_HARDWARE;
     long silent = setting("SCRIPT_SILENT", -1);
@@ -406,7 +425,8 @@ long syscall(long number, ...)
 static const char *moved(const char *path, char *buffer)
 {
     if (strncmp(path, "/sys/bus/event_source/", 22) &&
-        strcmp(path, "/proc/sys/kernel/perf_event_paranoid"))
+        strcmp(path, "/proc/sys/kernel/perf_event_paranoid") &&
+        strcmp(path, "/proc/sys/kernel/nmi_watchdog"))
         return path;
     snprintf(buffer, PATH_MAX, "%s%s", getenv("SCRIPT_ROOT"), path);
     return buffer;

@@ -8,6 +8,7 @@
 #include "counters/registers.h"
 #include "counters/request.h"
 #include "events/sources.h"
+#include "events/zen.h"
 #include "python/meters/plans.h"
 #include "python/refusal.h"
 #include "support/machine.h"
@@ -96,13 +97,39 @@ static PyObject *generic_names(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(
 static PyObject *named_sets(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
 {
     PyObject *lists = PyDict_New();
-    for (const struct pz_named_set *set = pz_named_sets; lists && set->name; set++) {
-        PyObject *list = PyUnicode_FromString(set->events);
-        if (!list || PyDict_SetItemString(lists, set->name, list))
+    for (size_t number = 0; lists && pz_named_set_at(number); number++) {
+        const char *name = pz_named_set_at(number);
+        char events[PZ_SET_BYTES];
+        pz_expand_named_set(events, name);
+        PyObject *list = PyUnicode_DecodeFSDefault(events);
+        if (!list || PyDict_SetItemString(lists, name, list))
             Py_CLEAR(lists);
         Py_XDECREF(list);
     }
     return lists;
+}
+
+static void append_zen_event(const char *name, const char *terms, void *list)
+{
+    pz_append_item(list, Py_BuildValue("ss", name, terms));
+}
+
+static PyObject *zen_events(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+    PyObject *events = PyList_New(0);
+    pz_list_zen_events(append_zen_event, &events);
+    return events;
+}
+
+static PyObject *why_unknown(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    const char *name;
+    if (!PyArg_ParseTuple(args, "y", &name))
+        return NULL;
+    char advice[PZ_PROBLEM_BYTES];
+    if (!pz_advise_on_unknown(advice, name))
+        Py_RETURN_NONE;
+    return PyUnicode_FromString(advice);
 }
 
 static PyObject *core_pmus(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
@@ -138,6 +165,8 @@ static PyMethodDef functions[] = {
     {"choose_target", choose_target, METH_VARARGS, NULL},
     {"generic_names", generic_names, METH_NOARGS, NULL},
     {"named_sets", named_sets, METH_NOARGS, NULL},
+    {"zen_events", zen_events, METH_NOARGS, NULL},
+    {"why_unknown", why_unknown, METH_VARARGS, NULL},
     {"core_pmus", core_pmus, METH_NOARGS, NULL},
     {"processor", processor, METH_NOARGS, NULL},
     {"spin", spin, METH_O, NULL},

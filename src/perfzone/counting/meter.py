@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from perfzone import _meters
 from perfzone.analysis.model import Status
 from perfzone.analysis.near_matches import suggest_names
-from perfzone.analysis.ratios import CountedEvent, find_ratios, ratio
+from perfzone.analysis.ratios import CountedEvent, Outcome, find_ratios
 from perfzone.analysis.scaling import DUMMY_REASON, describe_share
 from perfzone.counting import numpy_arrays
 from perfzone.counting.events import suggest_for_unknown_event
@@ -73,14 +73,18 @@ class Reading:
         return self.counts[key]
 
     def ratios(self) -> dict[str, float | None]:
-        """Instructions per cycle and miss rates, of the events that were counted together."""
-        counted = [
-            CountedEvent(label, count.event, count.group) for label, count in self.counts.items()
-        ]
-        return {
-            name: ratio(self.counts[numerator].value, self.counts[denominator].value)
-            for name, (numerator, denominator) in find_ratios(counted).items()
-        }
+        """Instructions per cycle, miss rates and top-down shares, of events counted together."""
+        return {name: outcome.value for name, outcome in self._ratio_outcomes().items()}
+
+    def ratio_reasons(self) -> dict[str, str]:
+        """Why each ratio that has no value is so."""
+        return {name: each.reason for name, each in self._ratio_outcomes().items() if each.reason}
+
+    def _ratio_outcomes(self) -> dict[str, Outcome]:
+        counts = list(enumerate(self.counts.values()))
+        ratios = find_ratios(CountedEvent(at, count.event, count.group) for at, count in counts)
+        values = {at: count.value for at, count in counts if count.value is not None}
+        return {name: ratio.sums(values, calls=1).outcome() for name, ratio in ratios.items()}
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from helpers import compiled, flat, perfzone, python, run, script
-from machines import NEOVERSE, SKYLAKE, ZEN, scripted, without_vendors_tools
+from machines import NEOVERSE, SKYLAKE, ZEN, sandboxed, without_vendors_tools
 
 import perfzone as pz
 from perfzone.counting.events import resolve
@@ -20,10 +20,14 @@ AMDS = ["ls_dispatch.ld_dispatch", "ls_dispatch:ld_dispatch", "RETIRED_OPS", "ex
 ARMS = ["l1d_cache_refill", "STALL_BACKEND"]
 TRACEPOINTS = ["sched:sched_switch", "tlb:tlb_flush", "lock:contention_begin", "power:cpu_idle"]
 TRACEPOINTS += ["page_pool:page_pool_release", "exceptions:page_fault_user", "my_driver:my_event"]
+TRACEFS = "/sys/kernel/tracing", "/sys/kernel/debug"
 
 
 def problems(names, cpu, tools):
-    """Each name's problem or error. With `tools`, any perf and libpfm4 have no table for a CPU."""
+    """Each name's problem or error, where tracefs is not mounted.
+
+    With `tools`, any perf and libpfm4 are there, but know no events of the real CPU.
+    """
     source = f"""
         import json
         from perfzone.counting.events import resolve
@@ -36,7 +40,7 @@ def problems(names, cpu, tools):
     """
     Path("empty").mkdir(exist_ok=True)
     env = {"LIBPFM_FORCE_PMU": "perf", "SYSFS_PATH": "empty"} if tools else without_vendors_tools()
-    return json.loads(python(source, env={**scripted(), **env, "PERF_CPUID": cpu}).stdout)
+    return json.loads(python(source, env={**sandboxed(*TRACEFS), **env, "PERF_CPUID": cpu}).stdout)
 
 
 @pytest.mark.parametrize("tools", [False, True], ids=["bare", "with what is installed"])
@@ -101,10 +105,8 @@ def test_a_name_that_this_cpu_might_have_is_not_called_foreign(name, cpu, words)
 
 @pytest.mark.parametrize("cpu", [ZEN[4], SKYLAKE, NEOVERSE])
 def test_a_tracepoint_is_still_one(cpu):
-    """Where tracefs can be read, each is found or else unknown."""
     for problem in problems(TRACEPOINTS, cpu, tools=False):
-        assert "this CPU" not in problem
-        assert not problem or "lists the tracepoints" in problem or "there is no event" in problem
+        assert "mount -t tracefs" in problem
 
 
 def test_the_program_runs_with_one_warning_and_nulls():

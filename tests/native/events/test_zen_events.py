@@ -163,7 +163,9 @@ def test_irees_events_have_the_same_codes(monkeypatch, golden):
     assert all(ours[name] == theirs[name] for name in alike)
     assert sum(config in configs.values() for config in theirs.values()) == 276
     unconfirmed = {name.split(":")[0] for name in configs if configs[name] not in theirs.values()}
-    assert unconfirmed == {"DISPATCH_STALLS_2", "RETIRED_MMX_FP_INSTRUCTIONS", "TAGGED_IBS_OPS"}
+    # The hook has no events of the dispatch stage.
+    others = {name for name in unconfirmed if not name.startswith(("DISPATCH_", "OPS_"))}
+    assert others == {"RESYNCS", "RETIRED_MMX_FP_INSTRUCTIONS", "TAGGED_IBS_OPS"}
 
 
 @pytest.mark.extras
@@ -225,9 +227,9 @@ def test_perf_has_the_same_codes(monkeypatch, generation):
     describe_pmus("zen", ONE_PMU)
     os.makedirs("zen/sys/devices/system")
     os.symlink("/sys/devices/system/cpu", "zen/sys/devices/system/cpu")
-    listing = run(
-        ["perf", "list", "--details"], env={"SYSFS_PATH": Path("zen/sys").absolute()}
-    ).stdout
+    # Without `pmu`, perf would list the tracepoints too, and mount tracefs to do so.
+    command = ["perf", "list", "--details", "pmu"]
+    listing = run(command, env={"SYSFS_PATH": os.path.abspath("zen/sys")}).stdout
     masks_by_code = {}
     for terms in re.findall(r"cpu/(\S*event=\S*)/", listing):
         fields = dict(re.findall(r"(\w+)=(\w+)", terms))
