@@ -25,7 +25,8 @@ from perfzone.recording.names import SAMPLE_WEIGHT
 
 LISTED = tomllib.loads(Path(__file__).with_name("surface.toml").read_text())
 # JSON objects whose keys are the user's own names.
-NAMED_BY_USER = "changes counters cpus event_names events overhead ratios sources tags zone_cost_ns"
+NAMED_BY_USER = """
+changes counters cpus event_names events overhead ratio_reasons ratios sources tags zone_cost_ns"""
 
 
 def listed(section):

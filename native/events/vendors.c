@@ -11,7 +11,7 @@
 /* Each beginning ends in a space. A colon in it stands for a colon, a dot or the end of the name.
  * No tracepoint of the kernel's may begin like any of these. */
 static const char intel_beginnings[] =
-    "agu_bypass arith: assists: avx_insts baclears: br_inst_ br_misp_ core_power: core_reject "
+    "agu_bypass arith: assists: avx: baclears: br_inst_ br_misp_ core_power: core_reject "
     "core_snoop cpl_cycles cpu_clk_ cycle_activity cycles_div decode: decode_restriction dl1: "
     "dsb2mite_ dsb_fill dtlb_load_ dtlb_store_ ept: exe: exe_activity fetch_stall fp_arith "
     "fp_assist fp_comp_ops frontend_retired hle_retired hw_interrupts hw_pre_req icache: "
