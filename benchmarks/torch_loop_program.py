@@ -1,0 +1,116 @@
+"""The training loops of torch_loop.py. Each command prints its result as JSON."""
+
+import contextlib
+import gc
+import json
+import random
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable
+
+import psutil
+import torch
+from measuring import scratch
+from torch import nn
+from torch.profiler import ProfilerActivity, profile
+
+import perfzone as pz
+
+ROUNDS = 21
+STEPS_IN_A_ROUND = 10
+MEMORY_STEPS, MEMORY_WARM_UP = 10_000, 1_000
+
+
+def convolutional() -> tuple[nn.Module, tuple[int, ...]]:
+    layers = [
+        *(nn.Conv2d(3, 16, 3), nn.BatchNorm2d(16), nn.ReLU(), nn.MaxPool2d(2)),
+        *(nn.Conv2d(16, 32, 3), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten()),
+    ]
+    return nn.Sequential(*layers, nn.Linear(32, 10)), (16, 3, 32, 32)
+
+
+def transformer() -> tuple[nn.Module, tuple[int, ...]]:
+    layers = [nn.TransformerEncoderLayer(64, 4, 256, batch_first=True) for _ in range(2)]
+    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(32 * 64, 10)), (8, 32, 64)
+
+
+def trainer(model: nn.Module) -> Callable[[torch.Tensor], None]:
+    optimizer = torch.optim.Adam(model.parameters())
+
+    def step(inputs: torch.Tensor) -> None:
+        labels = torch.zeros(len(inputs), dtype=torch.long)
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(model(inputs), labels).backward()
+        optimizer.step()
+
+    return step
+
+
+def torch_profiler(shapes: bool = False) -> profile:
+    return profile(activities=[ProfilerActivity.CPU], record_shapes=shapes)
+
+
+WAYS = {
+    "plain": lambda _: contextlib.nullcontext(),
+    "--torch": lambda path: pz.record(path, torch=True),
+    "torch.profiler": lambda _: torch_profiler(),
+    "--torch, shapes": lambda path: pz.record(path, torch=True, capture="shapes"),
+    "torch.profiler, shapes": lambda _: torch_profiler(shapes=True),
+}
+
+
+def self_times(tool: object) -> Counter[str]:
+    """The milliseconds in each operator itself."""
+    if isinstance(tool, profile):
+        times = {event.key: event.self_cpu_time_total / 1e3 for event in tool.key_averages()}
+    else:
+        times = {zone["name"]: zone["self_ns"] / 1e6 for zone in tool.report().as_dict()["flat"]}
+    return Counter({name: ms for name, ms in times.items() if name.startswith("aten::")})
+
+
+def compare(model_name: str) -> dict[str, object]:
+    """For each way, every step's CPU time, and each round's operators. The ways take turns."""
+    model, shape = {"convolutional": convolutional, "transformer": transformer}[model_name]()
+    step, inputs = trainer(model), torch.randn(shape)
+    for _ in range(STEPS_IN_A_ROUND):
+        step(inputs)
+    steps_ms = {way: [] for way in WAYS}
+    operators = {"--torch": [], "torch.profiler": []}
+    for _ in range(ROUNDS):
+        for way in random.sample(list(WAYS), len(WAYS)):
+            with scratch() as directory:
+                with WAYS[way](directory / "rec") as tool:
+                    steps_ms[way].append([timed(step, inputs) for _ in range(STEPS_IN_A_ROUND)])
+                if way in operators:
+                    operators[way].append(self_times(tool))
+            del tool
+            gc.collect()
+    return {"steps_ms": steps_ms, "operators": operators}
+
+
+def timed(step: Callable[[torch.Tensor], None], inputs: torch.Tensor) -> float:
+    start_ns = time.thread_time_ns()
+    step(inputs)
+    return (time.thread_time_ns() - start_ns) / 1e6
+
+
+def grow(shapes: str) -> float:
+    """The MiB gained over the steps. If `shapes` is "varying", no two have the same shapes."""
+    step = trainer(nn.Sequential(nn.AdaptiveAvgPool1d(8), nn.Linear(8, 8), nn.ReLU()))
+    largest = torch.randn(110, 108)
+    sizes = [(rows, columns) for rows in range(1, 111) for columns in range(9, 109)]
+    random.shuffle(sizes)
+    for index in range(MEMORY_WARM_UP + MEMORY_STEPS):
+        if index == MEMORY_WARM_UP:
+            before = psutil.Process().memory_info().rss
+        rows, columns = sizes[index] if shapes == "varying" else sizes[0]
+        step(largest[:rows, :columns])
+    return (psutil.Process().memory_info().rss - before) / 2**20
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    gc.freeze()  # A collection of all that PyTorch has imported takes as long as ten steps.
+    command, argument = sys.argv[1:]
+    print(json.dumps({"compare": compare, "grow": grow}[command](argument)))
