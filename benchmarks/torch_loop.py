@@ -1,11 +1,13 @@
 """--torch beside torch.profiler, on CPU training loops: their operators, their cost and the memory.
 
-The tools take turns in one process, a few steps at a time, and each figure is a median of those
-rounds. The cost is of the steps alone, without what either tool does as it starts and stops.
+The operators' totals are of steps that both tools record at once, so noise is the same for both.
+For the cost, the tools take turns in one process, and each figure is a median of those rounds. It
+is of the steps alone, without what either tool does as it starts and stops.
 """
 
 import json
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from statistics import median
 
@@ -20,38 +22,43 @@ MOST_GROWTH_MIB = 2
 Check = tuple[str, float, float]
 
 
-def check_operators(model: str, operators: dict[str, list[dict[str, float]]]) -> list[Check]:
+def paired_ratio(ours: Iterable[float], theirs: Iterable[float]) -> float:
+    return median(a / b for a, b in zip(ours, theirs, strict=True))
+
+
+def check_operators(model: str, rounds: dict[str, list[dict[str, float]]]) -> list[Check]:
+    def times(way: str, name: str) -> list[float]:
+        return [each[name] for each in rounds[way]]
+
     ours, theirs = (
-        {name: median(each.get(name, 0) for each in rounds) for name in rounds[0]}
-        for rounds in (operators[OURS], operators[THEIRS])
+        {name: sum(times(way, name)) for name in rounds[way][0]} for way in (OURS, THEIRS)
     )
     our_top, their_top = (
-        sorted(times, key=times.get, reverse=True)[:COSTLIEST] for times in (ours, theirs)
+        sorted(totals, key=totals.get, reverse=True)[:COSTLIEST] for totals in (ours, theirs)
     )
-    print(f"{'self ms in a round':48}{OURS:>10}{THEIRS:>16}{'ratio':>8}")
+    print(f"{'total self ms':40}{OURS:>10}{THEIRS:>16}{'ratio':>8}{'each alone':>12}")
     differences = []
     for name in dict.fromkeys(their_top + our_top):
         ratio = ours[name] / theirs[name]
+        apart = paired_ratio(times(f"{OURS} alone", name), times(f"{THEIRS} alone", name))
         differences.append(abs(ratio - 1))
-        print(f"{name:48}{ours[name]:10.2f}{theirs[name]:16.2f}{ratio:8.3f}")
+        print(f"{name:40}{ours[name]:10.2f}{theirs[name]:16.2f}{ratio:8.3f}{apart:12.3f}")
     # An operator that is all but tied with the fifth may take its place.
     least_ms = theirs[their_top[-1]] * (1 - TOLERANCE)
     strangers = [name for name in our_top if theirs[name] < least_ms]
     return [
         (f"{model}: operators among our costliest and not among theirs", len(strangers), 0),
-        (f"{model}: greatest difference in their times", max(differences), TOLERANCE),
+        (f"{model}: greatest difference in their totals", max(differences), TOLERANCE),
     ]
 
 
-def check_cost(model: str, steps_ms: dict[str, list[list[float]]]) -> list[Check]:
-    rounds_ms = {way: list(map(median, rounds)) for way, rounds in steps_ms.items()}
-
+def check_cost(model: str, steps_ms: dict[str, list[float]]) -> list[Check]:
     def ratio(way: str, base: str) -> float:
-        return median(a / b for a, b in zip(rounds_ms[way], rounds_ms[base], strict=True))
+        return paired_ratio(steps_ms[way], steps_ms[base])
 
-    print(f"{'CPU time of a step':48}{'ms':>10}{'against plain':>16}")
-    for way, times_ms in rounds_ms.items():
-        print(f"{way:48}{median(times_ms):10.2f}{ratio(way, 'plain'):16.3f}")
+    print(f"{'CPU time of a step':40}{'ms':>10}{'against plain':>16}")
+    for way, times_ms in sorted(steps_ms.items()):
+        print(f"{way:40}{median(times_ms):10.2f}{ratio(way, 'plain'):16.3f}")
     return [
         (f"{model}: {OURS}{more}, against {THEIRS}", ratio(OURS + more, THEIRS + more), 1)
         for more in ("", ", shapes")

@@ -1,15 +1,17 @@
 """The training loops of torch_loop.py. Each command prints its result as JSON."""
 
 import contextlib
+import functools
 import gc
 import json
+import os
 import random
 import sys
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
+from pathlib import Path
 
-import psutil
 import torch
 from measuring import scratch
 from torch import nn
@@ -17,9 +19,11 @@ from torch.profiler import ProfilerActivity, profile
 
 import perfzone as pz
 
-ROUNDS = 21
-STEPS_IN_A_ROUND = 10
+COST_ROUNDS, STEPS_IN_A_ROUND = 150, 4
+OPERATOR_ROUNDS = 40
 MEMORY_STEPS, MEMORY_WARM_UP = 10_000, 1_000
+
+Step = Callable[[], None]
 
 
 def convolutional() -> tuple[nn.Module, tuple[int, ...]]:
@@ -69,30 +73,46 @@ def self_times(tool: object) -> Counter[str]:
     return Counter({name: ms for name, ms in times.items() if name.startswith("aten::")})
 
 
-def compare(model_name: str) -> dict[str, object]:
-    """For each way, every step's CPU time, and each round's operators. The ways take turns."""
-    model, shape = {"convolutional": convolutional, "transformer": transformer}[model_name]()
-    step, inputs = trainer(model), torch.randn(shape)
-    for _ in range(STEPS_IN_A_ROUND):
-        step(inputs)
-    steps_ms = {way: [] for way in WAYS}
-    operators = {"--torch": [], "torch.profiler": []}
-    for _ in range(ROUNDS):
-        for way in random.sample(list(WAYS), len(WAYS)):
+def measure_operators(step: Step) -> dict[str, list[Counter[str]]]:
+    """Each round has one step under both tools, and then one under each by itself."""
+    rounds = defaultdict(list)
+    for _ in range(OPERATOR_ROUNDS):
+        for ways in (["--torch", "torch.profiler"], ["--torch"], ["torch.profiler"]):
             with scratch() as directory:
-                with WAYS[way](directory / "rec") as tool:
-                    steps_ms[way].append([timed(step, inputs) for _ in range(STEPS_IN_A_ROUND)])
-                if way in operators:
-                    operators[way].append(self_times(tool))
-            del tool
-            gc.collect()
-    return {"steps_ms": steps_ms, "operators": operators}
+                step()
+                with contextlib.ExitStack() as stack:
+                    tools = [stack.enter_context(WAYS[way](directory / "rec")) for way in ways]
+                    step()
+                for way, tool in zip(ways, tools, strict=True):
+                    rounds[way if len(ways) > 1 else f"{way} alone"].append(self_times(tool))
+    return rounds
 
 
-def timed(step: Callable[[torch.Tensor], None], inputs: torch.Tensor) -> float:
+def measure_costs(step: Step) -> dict[str, list[float]]:
+    """The quickest step of each round. Rounds are short, so the ways meet the same noise."""
+    rounds = defaultdict(list)
+    for _ in range(COST_ROUNDS):
+        for way in random.sample(list(WAYS), len(WAYS)):
+            with scratch() as directory, WAYS[way](directory / "rec"):
+                rounds[way].append(min(timed(step) for _ in range(STEPS_IN_A_ROUND)))
+    return rounds
+
+
+def compare(model_name: str) -> dict[str, object]:
+    model, shape = {"convolutional": convolutional, "transformer": transformer}[model_name]()
+    step = functools.partial(trainer(model), torch.randn(shape))
+    step()
+    return {"steps_ms": measure_costs(step), "operators": measure_operators(step)}
+
+
+def timed(step: Step) -> float:
     start_ns = time.thread_time_ns()
-    step(inputs)
+    step()
     return (time.thread_time_ns() - start_ns) / 1e6
+
+
+def resident_bytes() -> int:
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
 def grow(shapes: str) -> float:
@@ -103,10 +123,10 @@ def grow(shapes: str) -> float:
     random.shuffle(sizes)
     for index in range(MEMORY_WARM_UP + MEMORY_STEPS):
         if index == MEMORY_WARM_UP:
-            before = psutil.Process().memory_info().rss
+            before = resident_bytes()
         rows, columns = sizes[index] if shapes == "varying" else sizes[0]
         step(largest[:rows, :columns])
-    return (psutil.Process().memory_info().rss - before) / 2**20
+    return (resident_bytes() - before) / 2**20
 
 
 if __name__ == "__main__":

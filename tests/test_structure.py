@@ -45,6 +45,7 @@ PYTHON_LAYERS = [
     "integrations",
     "integrations/gpu",
     "integrations/otel",
+    "integrations/pytorch",
     "integrations/web",
     "session",
     "attaching",

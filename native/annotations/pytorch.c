@@ -6,6 +6,7 @@
 #include <perfzone.h>
 #include <string.h>
 
+#include "annotations/names.h"
 #include "annotations/tensor_shapes.h"
 
 /* at::RecordFunctionCallback */
@@ -33,7 +34,10 @@ static uint32_t shapes_key; /* 0 unless shapes are wanted */
 /* If a thread has this, it is called in place of recording. */
 static _Thread_local void (*inspect)(const struct pz_record_function *range);
 
-#define STARTS_WITH(text, prefix) (!strncmp(text, prefix, sizeof prefix - 1))
+PZ_INLINE bool starts_with(struct pz_text text, const char *prefix)
+{
+    return text.size >= strlen(prefix) && !memcmp(text.bytes, prefix, strlen(prefix));
+}
 
 /* ---- Frames ---- */
 
@@ -56,17 +60,43 @@ static void end_training_step(void)
     pz_store(&training.has_stepped, true);
 }
 
-/* ---- The callbacks ---- */
+/* ---- Names ---- */
 
 /* torch.profiler puts the number of each of its steps in the name. */
-static uint32_t zone_named(const char *name)
+static struct pz_name *find_name(const struct pz_record_function *range)
 {
-    if (STARTS_WITH(name, "ProfilerStep#"))
-        name = "ProfilerStep";
-    else if (!*name)
-        name = "record_function";
-    return pz_private_zone((struct pz_text){name, strlen(name)}, "", 0, PZ_ZONE_NATIVE);
+    const char *bytes = torch.name(range);
+    struct pz_text text = {bytes, strlen(bytes)};
+    if (starts_with(text, "ProfilerStep#"))
+        text.size = strlen("ProfilerStep");
+    struct pz_name *name = pz_name_of(text);
+    if (pz_unlikely(!pz_load(&name->zone)) && name->number)
+        pz_store(&name->zone, pz_private_zone(name->text, "", 0, PZ_ZONE_NATIVE));
+    return name;
 }
+
+/* This spares most ends a second search for the name. Each entry has the address of the last range
+ * to begin with that place, and below it the number of its name. It is read and written whole. */
+enum { REMEMBERED_RANGES = 1021, NAME_NUMBER_BITS = 16 };
+static uint64_t remembered[REMEMBERED_RANGES];
+
+static uint64_t *place_of(const struct pz_record_function *range)
+{
+    return &remembered[(uintptr_t)range % REMEMBERED_RANGES];
+}
+
+static uint64_t above_number(const struct pz_record_function *range)
+{
+    return (uint64_t)(uintptr_t)range << NAME_NUMBER_BITS;
+}
+
+static const struct pz_name *recall_name(const struct pz_record_function *range)
+{
+    uint64_t number = pz_load(place_of(range)) ^ above_number(range);
+    return number >> NAME_NUMBER_BITS ? find_name(range) : pz_name_by_number((uint32_t)number);
+}
+
+/* ---- The callbacks ---- */
 
 /* A range may be in a generator or end on another thread, so it need not nest with the others. */
 static uint64_t key_of(const struct pz_record_function *range)
@@ -95,7 +125,9 @@ __attribute__((used)) static void begin_range(const struct pz_record_function *r
         pz_describe_shapes(&layout, range, &shapes);
 
     bool is_async = torch.is_async(range);
-    pz_private_begin_range(zone_named(torch.name(range)), key_of(range));
+    const struct pz_name *name = find_name(range);
+    pz_store(place_of(range), above_number(range) | name->number);
+    pz_private_begin_range(pz_load(&name->zone), key_of(range));
     if (shapes.size) {
         struct pz_value tag = {shapes_key, PZ_TEXT, shapes.size, shapes.bytes};
         pz_private_annotate(PZ_TAG, &tag);
@@ -107,11 +139,11 @@ __attribute__((used)) static void begin_range(const struct pz_record_function *r
 static void end_range(const struct pz_record_function *range, void *context)
 {
     (void)context;
-    const char *name = torch.name(range);
-    pz_end((pz_call){key_of(range), zone_named(name)});
-    if (STARTS_WITH(name, "autograd::engine::evaluate_function"))
+    const struct pz_name *name = recall_name(range);
+    pz_end((pz_call){key_of(range), pz_load(&name->zone)});
+    if (starts_with(name->text, "autograd::engine::evaluate_function"))
         pz_store(&training.has_gradients, true);
-    else if (STARTS_WITH(name, "Optimizer.step#"))
+    else if (starts_with(name->text, "Optimizer.step#"))
         end_training_step();
 }
 

@@ -171,8 +171,6 @@ def odd_shapes():
     torch.ones([1] * 300).detach()
     torch.eye(2, 3).to_sparse().abs()
     torch.ones(10**12, device="meta").t()
-    with record_function(""):
-        pass
 
 
 @scenario

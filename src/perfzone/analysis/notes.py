@@ -104,6 +104,11 @@ def describe_coverage(processes: Sequence[Process]) -> Iterator[str]:
             yield "Calls that were already open when perfzone attached were not recorded."
         elif key == "counter-sample":
             yield f"Named events were read on a random 1 in {value} calls."
+        elif (key, value) == ("torch", "gpu"):
+            yield (
+                "On a GPU, a PyTorch operator's time is the time to launch its kernels. The wait "
+                "for them is in whichever call next needs a result, such as aten::item."
+            )
         elif key == "allocators":
             yield from _describe_uncounted_allocators(value.split(","))
     if any(switch.pauses for process in processes for switch in noted_switches(process)):
@@ -125,6 +130,15 @@ def describe_coverage(processes: Sequence[Process]) -> Iterator[str]:
         names = list_some(omitted, _MAX_ZONES_NAMED)
         where = ", in each process where they were," if len(processes) > 1 else ""
         yield f"Too short to measure, and so{where} counted as part of their callers: {names}."
+
+
+def describe_torch(processes: Sequence[Process]) -> Iterator[str]:
+    """The tree of a model's operators is long, so this names the views that are short."""
+    if ("torch", "used") in distinct_notes(processes):
+        note = "`perfzone report --flat --sort self` ranks PyTorch's operators"
+        if any(process.frames for process in processes):
+            note += ", and `perfzone frames --depth 2` shows the average step and the slowest"
+        yield f"{note}."
 
 
 def describe_sockets(

@@ -29,6 +29,7 @@ from perfzone.analysis.notes import (
     describe_pauses,
     describe_retention,
     describe_sockets,
+    describe_torch,
 )
 from perfzone.analysis.out_of_memory import find_oom_kills
 from perfzone.analysis.tally import Columns, ratio_slots
@@ -109,6 +110,7 @@ def build_profile(summary: Summary) -> Profile:
             *describe_pauses(pauses, summary.pauses.since_ns if is_live else None),
             *describe_coverage(processes),
             *describe_sockets(processes, event_names, flat),
+            *describe_torch(processes),
             *describe_passes(passes),
             *describe_choice(summary.chosen),
             *describe_machines(summary),
