@@ -1,7 +1,8 @@
-"""What it costs a running program to mark frames, and to read its last one back."""
+"""What it costs a running program to mark frames, to read them back and to save them."""
 
 import statistics
 import sys
+import tempfile
 from collections import defaultdict
 from time import perf_counter_ns
 
@@ -12,6 +13,7 @@ import perfzone as pz
 FRAME_NS, TARGET = 16_600_000, 0.02
 FRAMES, SYSTEMS, PARTS = 3000, 20, 9  # 200 zones, all different
 PLAIN_CALLS = 100_000
+SAVES = 30
 
 
 class Timer:
@@ -52,6 +54,11 @@ def measure_frames() -> dict[str, list[int]]:
                 case()
                 times[label].append(perf_counter_ns() - start)
         pz.frame()
+        with tempfile.TemporaryDirectory() as directory:
+            for number in range(SAVES):
+                start = perf_counter_ns()
+                pz.save_frames(f"{directory}/{number}")
+                times["saving the last 300 frames"].append(perf_counter_ns() - start)
         assert len(recording.frames(last=2).rows()) >= 1 + SYSTEMS * (1 + PARTS)
     return times
 

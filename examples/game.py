@@ -3,12 +3,14 @@
     python examples/game.py                  # the profile stays in memory, and no file is made
     perfzone run examples/game.py 600        # that many frames, and a recording to look at later
 
-C clears the history. With no screen, set SDL_VIDEODRIVER=dummy.
+C clears the history, and S saves it as a recording, here. With no screen, set
+SDL_VIDEODRIVER=dummy.
 """
 
 import itertools
 import random
 import sys
+import time
 
 import pygame
 
@@ -61,6 +63,16 @@ def overlay(screen: pygame.Surface, font: pygame.font.Font, recording: pz.Record
         screen.fill(colour, (10 + 2 * at, 230 - height, 1, height))
 
 
+def on_key(key: int) -> None:
+    if key == pygame.K_c:
+        pz.clear_frame_history()
+    elif key == pygame.K_s:
+        try:
+            print("Saved", pz.save_frames(time.strftime("frames-%Y%m%d-%H%M%S.pz")).path)
+        except (pz.RecordingError, OSError) as error:
+            print(error)
+
+
 def main(frames: int | None) -> None:
     pygame.init()
     screen, clock = pygame.display.set_mode(SIZE), pygame.time.Clock()
@@ -68,8 +80,8 @@ def main(frames: int | None) -> None:
     balls = [Ball(chance) for _ in range(1000)]
     with pz.record(in_memory=True) as recording:
         while (index := pz.frame()) != frames and not pygame.event.peek(pygame.QUIT):
-            if any(event.key == pygame.K_c for event in pygame.event.get(pygame.KEYDOWN)):
-                pz.clear_frame_history()
+            for event in pygame.event.get(pygame.KEYDOWN):
+                on_key(event.key)
             with pz.zone("update"):
                 move(balls)
                 collide(balls)

@@ -188,6 +188,25 @@ static void write_files(struct saving *saving)
         saving->error = errno;
 }
 
+/* A block passes from one thread to the next, so it may start with the chunks of threads that were
+ * gone before that time. Padding takes their place, as the later records must keep theirs. */
+static void blank_old_chunks(uint64_t *block, uint64_t from_ns)
+{
+    uint64_t *first = block + PZ_HEADER_WORDS;
+    struct pz_records records = {first, block + ((struct pz_block_header *)block)->used, 0};
+    size_t old_words = 0;
+    const uint64_t *record;
+    while (pz_records_next(&records, &record)) {
+        const struct pz_chunk_record *chunk = pz_payload(record, sizeof *chunk);
+        if (pz_kind_of(*record) == PZ_CHUNK && chunk && (uint64_t)chunk->time_ns < from_ns)
+            old_words = (size_t)(record - first);
+    }
+    if (old_words) {
+        memset(first, 0, old_words * sizeof *first);
+        *first = pz_long(PZ_PADDING, old_words, 0);
+    }
+}
+
 static bool make_snapshot(struct saving *saving)
 {
     const struct pz_recent *recent = &saving->recent;
@@ -233,6 +252,9 @@ static bool save(struct saving *saving, const char *directory, size_t last)
     if (!saving->recent.frames.count)
         return pz_refuse(refusal, ENODATA, "there are no frames to save: %s",
                          saving->recent.problem);
+    const struct pz_frame *oldest = saving->recent.frames.items;
+    for (size_t at = 0; at < saving->recent.events.count; at++)
+        blank_old_chunks(pz_vector_at(&saving->recent.events, void *, at), oldest->record.start_ns);
     if (!make_snapshot(saving))
         return pz_refuse(refusal, ENOMEM, "out of memory");
     return write_directory(saving, directory);

@@ -143,6 +143,8 @@ enum pz_kind {
     /* arg: pz_sample_arg; pz_allocation_record, frames */
     PZ_ALLOCATION = 79,
 
+    PZ_PADDING = 127, /* in saved frames, in place of chunks that were over before those began */
+
     PZ_KEPT_LEG = 80, /* pz_kept_leg of replay/legs.h; among the values of a row from a history */
 
     /* In the shared chunks. */

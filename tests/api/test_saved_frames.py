@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -98,6 +99,21 @@ def test_tasks_and_threads_that_began_before_the_frames():
     assert "idle" in [row.name for row in live]
     assert sorted(flat(saved)) == ["atom", "draw", "update"]
     assert not [text for text in saved.report().as_dict()["warnings"] if "damaged" in text]
+
+
+def test_threads_that_were_gone_before_the_frames_are_left_out():
+    with pz.record(in_memory=True):
+        for _ in range(30):
+            pz.frame()
+            thread = threading.Thread(target=pz.zone("load")(lambda: None))
+            thread.start()
+            thread.join()
+            while Path(f"/proc/self/task/{thread.native_id}").exists():
+                time.sleep(0.001)  # Only then has it left its block to the next.
+        pz.frame()
+        saved = pz.save_frames("dump", last=3)
+    assert flat(saved)["load"]["calls"] == 3
+    assert "on 5 threads" in str(saved.report())  # with the main one, and the last that had gone
 
 
 def test_names_that_fill_several_blocks_under_a_recording_of_the_environment():
