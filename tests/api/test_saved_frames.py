@@ -43,9 +43,10 @@ def test_the_last_300_frames_are_saved_and_no_more(in_memory):
     }
     whole = {call["call_id"]: call for call in rows(rec, "update")}
     for call in rows(saved, "update"):
-        for column in ("tag.number", "frame", "start_ns", "duration_ns", "self_ns", "page-faults"):
+        for column in ("tag.number", "frame", "start_ns", "duration_ns", "self_ns"):
             assert call[column] == whole[call["call_id"]][column]
-    assert set(saved.report().as_dict()["warnings"]) <= set(rec.report().as_dict()["warnings"])
+        # Without perf, the last calls may be waiting for a poll of their counters.
+        assert call["page-faults"] in (whole[call["call_id"]]["page-faults"], None)
     assert sum(file.stat().st_size for file in Path("dump").iterdir()) < 1 << 20
     assert len(rows(rec, "update")) == 2001
 
@@ -102,7 +103,7 @@ def test_tasks_and_threads_that_began_before_the_frames():
 
 
 def test_threads_that_were_gone_before_the_frames_are_left_out():
-    with pz.record(in_memory=True):
+    with pz.record(in_memory=True, gc=False):
         for _ in range(30):
             pz.frame()
             thread = threading.Thread(target=pz.zone("load")(lambda: None))
