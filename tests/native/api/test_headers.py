@@ -26,10 +26,13 @@ CPP_USES = """
 """
 
 
-def cpp_headers():
+def cpp_headers(standard):
     """The files in perfzone/, and perfzone_disabled.h, are parts of the others."""
+    left_out = ["perfzone", "perfzone_disabled.h"]
+    if standard != "c++20":
+        left_out.append("ernie")  # Its original needs C++20 too.
     files = (file.relative_to(INCLUDE) for file in sorted(INCLUDE.rglob("*.h*")))
-    return [file for file in files if file.parts[0] not in ("perfzone", "perfzone_disabled.h")]
+    return [file for file in files if file.parts[0] not in left_out]
 
 
 @pytest.mark.unsanitized
@@ -40,7 +43,7 @@ def test_the_headers_give_no_warning(compiler, standard, switch):
     if not shutil.which(compiler):
         pytest.skip(f"there is no {compiler}")
     if "++" in standard:
-        headers, uses = cpp_headers(), C_USES + CPP_USES
+        headers, uses = cpp_headers(standard), C_USES + CPP_USES
         language = ["-xc++", "-fno-exceptions", "-fno-rtti", "-DPERFZONE_WITHOUT_LLVM"]
     else:
         headers, uses, language = C_HEADERS, C_USES, ["-xc"]
