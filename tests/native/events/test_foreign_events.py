@@ -20,11 +20,11 @@ AMDS = ["ls_dispatch.ld_dispatch", "ls_dispatch:ld_dispatch", "RETIRED_OPS", "ex
 ARMS = ["l1d_cache_refill", "STALL_BACKEND"]
 TRACEPOINTS = ["sched:sched_switch", "tlb:tlb_flush", "lock:contention_begin", "power:cpu_idle"]
 TRACEPOINTS += ["page_pool:page_pool_release", "exceptions:page_fault_user", "my_driver:my_event"]
-TRACEFS = "/sys/kernel/tracing", "/sys/kernel/debug"
+HIDDEN = "/sys/kernel/tracing", "/sys/kernel/debug", "/sys/bus/event_source"
 
 
 def problems(names, cpu, tools):
-    """Each name's problem or error, where tracefs is not mounted.
+    """Each name's problem or error, where there is no tracefs and no PMU.
 
     With `tools`, any perf and libpfm4 are there, but know no events of the real CPU.
     """
@@ -40,7 +40,7 @@ def problems(names, cpu, tools):
     """
     Path("empty").mkdir(exist_ok=True)
     env = {"LIBPFM_FORCE_PMU": "perf", "SYSFS_PATH": "empty"} if tools else without_vendors_tools()
-    return json.loads(python(source, env={**sandboxed(*TRACEFS), **env, "PERF_CPUID": cpu}).stdout)
+    return json.loads(python(source, env={**sandboxed(*HIDDEN), **env, "PERF_CPUID": cpu}).stdout)
 
 
 @pytest.mark.parametrize("tools", [False, True], ids=["bare", "with what is installed"])
