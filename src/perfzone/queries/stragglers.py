@@ -66,7 +66,7 @@ class StragglerSearch:
         self._ignored = {zone.name, *zones_around(zone.name, profile)}
         self._usual = {
             node.name: Usual(
-                node.p50_ns, node.calls / max(zone.calls, 1), node.name in insides.zones_inside
+                node.p50_ns, node.mean_ns or 0, node.calls / max(zone.calls, 1), node.name in insides.zones_inside
             )
             for node in profile.flat
             if node.p50_ns is not None and not node.gpu and not node.automatic
@@ -142,7 +142,7 @@ class StragglerSearch:
             candidate = Candidate(wait, process, run, zone, self._usual[zone])
             if candidate.is_of_same_process and (wait.call, run.longest_id) in followed_ids:
                 continue
-            is_telling = candidate.may_be_linked or candidate.late_call_ns
+            is_telling = candidate.may_be_linked or candidate.late_call_ns()
             if is_telling and (not wait.peer or self._serves(process, wait.peer)):
                 yield candidate
 

@@ -31,7 +31,11 @@ LEAST_COVER = 1 / 8  # of a wait's extra time, for a run to be read
 _DENSE = 0.8  # Calls that fill so much of their run are one piece of work.
 _FEWEST_WAITS = 3
 _HITS_FOR_EACH_NEAR_MISS = 4
-_NEAR_MISS = 0.1  # A call ends just after a wait if it does within this share of its length.
+# These are shares of a wait's length: how soon after it any end is a near miss, and how far to
+# either side of its end one can be.
+_NEAR_MISS = 0.1
+_WIDEST_WINDOW = 0.5
+_NEARLY = 0.9
 _LATE_SHARE = 0.25  # of a wait's extra time: a further lag, for a zone that is known to be linked
 _BATCHES_AHEAD = 2
 _LEAST_SHARE_UNPREEMPTED = 0.05  # of the growth, for a zone whose own time has doubled
@@ -58,6 +62,7 @@ class Usual(NamedTuple):
     """What the whole recording says of a zone."""
 
     call_ns: float  # the median
+    mean_ns: float
     calls_per_wait: float  # for each call of the zone that is being explained
     is_shared: bool  # The waiting thread runs it too, inside its own calls.
 
@@ -83,7 +88,9 @@ class Candidate:
     @property
     def has_longer_calls(self) -> bool:
         run = self.run
-        growth_ns = run.total_ns - run.calls * self.usual.call_ns
+        # Many calls add up to their mean. But a few very slow ones can have made that mean.
+        each_ns = min(self.usual.mean_ns, 2 * self.usual.call_ns) if run.calls > 1 else self.usual.call_ns
+        growth_ns = run.total_ns - run.calls * each_ns
         return run.calls > 0 and growth_ns >= min(run.covered_ns, self.wait.extra_ns) / 2
 
     @property
@@ -96,6 +103,11 @@ class Candidate:
     @property
     def end_ns(self) -> int:
         return self.run.to_ns if self.has_stopped else self.run.long_to_ns
+
+    @property
+    def ends(self) -> float:
+        """About how many ends `end_ns` is the last of, each of which chance could have put there."""
+        return 1 if self.has_stopped else max(self.covered_ns / self.run.longest_ns, 1)
 
     @property
     def covered_ns(self) -> int:
@@ -140,13 +152,12 @@ class Candidate:
         is_doubtful = self.wait.may_be_work and not self.usual.is_shared
         return self.lag_ns <= self.most_lag_ns - (self.wait.delay_ns if is_doubtful else 0)
 
-    @property
-    def late_call_ns(self) -> int:
-        """The duration of a call that filled much of the wait and ended just after it, or 0."""
+    def late_call_ns(self, window: float = _WIDEST_WINDOW) -> int:
+        """The duration of a call that ended within that share of the wait's length after it, or 0."""
         run, wait = self.run, self.wait
         after_ns = run.late_to_ns - wait.stretch.to_ns
         covered_ns = wait.stretch.to_ns - max(run.late_from_ns, wait.stretch.from_ns)
-        is_near = 0 < after_ns <= _NEAR_MISS * wait.length_ns and covered_ns >= wait.extra_ns / 2
+        is_near = 0 < after_ns <= window * wait.length_ns and covered_ns >= wait.extra_ns / 4
         return run.late_to_ns - run.late_from_ns if is_near else 0
 
     @property
@@ -252,16 +263,21 @@ def is_beyond_chance(grown: Sequence[Candidate], others: Sequence[Candidate], zo
     if len(hits) < _FEWEST_WAITS or sum(each.is_hit for each in lasts) < len(lasts) / 2:
         return False
 
-    long_ns = (hits[0].usual.call_ns + statistics.median(hit.run.longest_ns for hit in hits)) / 2
-    near_misses = sum(each.late_call_ns >= (1 - _NEAR_MISS) * long_ns for each in others)
+    window = 2 * statistics.median(hit.lag_ns / hit.wait.length_ns for hit in hits)
+    inside = sum(hit.lag_ns <= window * hit.wait.length_ns for hit in hits)
+    # A lag can be most of a stretch that has much else in it. It is then taken to be an even
+    # chance that a run grew there at all.
+    window = min(window, _WIDEST_WINDOW)
+
+    longest_ns = statistics.median(hit.run.longest_ns for hit in hits)
+    long_ns = _NEARLY * (hits[0].usual.call_ns + longest_ns) / 2
+    near_misses = sum(each.late_call_ns(max(window, _NEAR_MISS)) >= long_ns for each in others)
     if near_misses * _HITS_FOR_EACH_NEAR_MISS > len(hits):
         return False
 
-    # By chance, each run would end anywhere in its wait. A lag can be most of a stretch that has
-    # much else in it, and it is then an even chance that a run grew there at all.
-    window = max(2 * statistics.median(hit.lag_ns / hit.wait.length_ns for hit in hits), 1e-3)
-    chances = [1 - (1 - min(window, 0.5)) ** len(of_wait) for of_wait in by_wait.values()]
-    inside = sum(hit.lag_ns <= window * hit.wait.length_ns for hit in hits)
+    # By chance, each end would fall anywhere in its wait.
+    ends = (sum(each.ends for each in of_wait) for of_wait in by_wait.values())
+    chances = [1 - (1 - window) ** count for count in ends]
     p_value = binomial_tail(inside, len(lasts), statistics.fmean(chances))
     return p_value < bonferroni(FAMILY_ALPHA, zones)
 
