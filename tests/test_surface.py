@@ -11,6 +11,7 @@ import handmade_allocations
 import handmade_culprits
 import handmade_history
 import handmade_service
+import handmade_stragglers
 import jobs
 import pytest
 import sampled_steps
@@ -135,6 +136,7 @@ def json_keys():
         "compare old new --by route",
         "explain new request",
         "explain withheld step",
+        "explain stragglers step",
         "frames withheld",
         "explain allocating step",
         "report allocating --lines",
@@ -149,6 +151,7 @@ def json_keys():
     sampled_steps.Program(lambda slow: slow.wait(9, ["a.py:1 f"], "lock", holder=(7, ["b.py:1 g"])))
     with pz.record("service"), pz.zone("request", route="/"), pz.zone("task", task="mail"):
         pass
+    handmade_stragglers.record(handmade_stragglers.slow_read)
     record_a_deploy()
     Path("again").mkdir()
     for file in rec.path.iterdir():

@@ -95,7 +95,6 @@ static void add_call(struct pz_run *run, const struct pz_run_span *span,
     run->last_id = call->id;
     if (duration_ns >= run->longest_ns) {
         run->longest_id = call->id;
-        run->longest_from_ns = call->start_ns;
         run->longest_ns = duration_ns;
     }
     if (duration_ns >= run->longest_ns / 2)

@@ -29,7 +29,7 @@ struct pz_run {
     uint64_t total_ns;
     uint64_t preempted_ns, blocked_ns; /* Time that was not measured counts as blocked. */
     uint64_t last_id;
-    uint64_t longest_id, longest_from_ns, longest_ns;
+    uint64_t longest_id, longest_ns;
     uint64_t long_to_ns; /* the end of the last call that took half as long as the longest */
 
     /* The *late* call was open as the span ended. Both are 0 if there was none. */

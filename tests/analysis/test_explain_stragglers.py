@@ -179,7 +179,17 @@ def test_without_samples_a_zone_that_slept_is_named_only_on_a_thread_of_its_own(
 
     assert causes(record(write_step, with_samples=False)) == [WORK]
     shared = fork_and_join(worker=BLOCKED, **BLOCKED)
-    assert stragglers(record(shared, with_samples=False, directory="shared")) == []
+    result = found(record(shared, with_samples=False, directory="shared"))
+    assert kinds_and_names(result) == [("blocked", "blocked")]
+    assert "Either may have been waiting for the other" in result["verdict"][2]
+    (suggestion,) = result["suggestions"]
+    assert "--stacks" in suggestion
+
+
+def test_pytorchs_wait_for_a_batch_needs_no_samples():
+    zones = ["step", "enumerate(DataLoader)#_MultiProcessingDataLoaderIter.__next__"]
+    write_step = fork_and_join(1, BLOCKED, 43, zones=zones, **BLOCKED)
+    assert causes(record(write_step, with_samples=False)) == [WORK]
 
 
 def test_a_straggler_may_wait_for_a_lock_that_a_third_thread_holds():
@@ -259,7 +269,9 @@ def test_an_await_may_be_for_a_process():
 def test_a_wait_on_a_socket_is_only_for_the_process_that_serves_it(served, expected):
     def write_step(scene):
         fork_and_join(pid=43, **waiting("socket", "127.0.0.1:80"))(scene)
-        scene.spend(scene.thread("worker", 43), 50, 52, **waiting("socket", f"a client of {served}"))
+        scene.spend(
+            scene.thread("worker", 43), 50, 52, **waiting("socket", f"a client of {served}")
+        )
 
     assert stragglers(record(write_step)) == expected
 
@@ -326,7 +338,9 @@ def test_threads_that_are_always_busy_are_bystanders(mean_ms):
     def write_step(scene):
         for number in range(12):
             start = -30
-            while (end := start + scene.rng.expovariate(1 / mean_ms)) < (80 if scene.is_slow else 9):
+            while (end := start + scene.rng.expovariate(1 / mean_ms)) < (
+                80 if scene.is_slow else 9
+            ):
                 scene.call(scene.thread(f"worker {number}"), "work", start, end)
                 start = end + 0.01
         scene.step(scene.ms(), **waiting("lock"))
@@ -412,4 +426,8 @@ def test_a_peer_in_the_same_zone_is_not_named():
 
 def test_the_binomial_tail():
     assert binomial_tail(9, 10, 0.5) == pytest.approx(11 / 1024)
-    assert (binomial_tail(0, 10, 0.5), binomial_tail(1, 10, 0), binomial_tail(9, 10, 1)) == (1, 0, 1)
+    assert (binomial_tail(0, 10, 0.5), binomial_tail(1, 10, 0), binomial_tail(9, 10, 1)) == (
+        1,
+        0,
+        1,
+    )

@@ -66,7 +66,10 @@ class StragglerSearch:
         self._ignored = {zone.name, *zones_around(zone.name, profile)}
         self._usual = {
             node.name: Usual(
-                node.p50_ns, node.mean_ns or 0, node.calls / max(zone.calls, 1), node.name in insides.zones_inside
+                node.p50_ns,
+                node.mean_ns or 0,
+                node.calls / max(zone.calls, 1),
+                node.name in insides.zones_inside,
             )
             for node in profile.flat
             if node.p50_ns is not None and not node.gpu and not node.automatic
@@ -80,7 +83,8 @@ class StragglerSearch:
         has_others = threads > 1 and not self._usual.keys() <= self._ignored
         if not has_others or self._zone.gpu or self._zone.automatic or not gap.exists():
             return _NOTHING
-        waits = find_waits(accounts, gap, sampled, min(_MOST_RUNS // threads, _MOST_WAITS))
+        most = min(_MOST_RUNS // threads, _MOST_WAITS)
+        waits = find_waits(self._zone.name, accounts, gap, sampled, most)
         candidates = list(self._candidates(waits, accounts.followed_ids))
         zones = links.zones_in_question(candidates)
         if not zones:
@@ -88,17 +92,21 @@ class StragglerSearch:
         candidates = [each for each in candidates if each.zone in zones]
         growths, usual_calls = self._growths(candidates, zones, at, gap)
         grown = {each: growth for each, growth in growths.items() if links.has_grown(each, growth)}
-        grown = self._without_those_waiting(grown)
+        is_waiting = self._which_are_waiting(grown)
 
         by_wait: dict[Wait, list[Candidate]] = collections.defaultdict(list)
+        doubtful = []
         for zone in sorted(zones):
-            of_zone = [each for each in grown if each.zone == zone]
-            others = [each for each in candidates if each.zone == zone]
-            if links.is_beyond_chance(of_zone, others, len(zones)):
-                for each in of_zone:
+            of_zone = [each for each in candidates if each.zone == zone]
+            possible = [each for each in of_zone if each in grown and not is_waiting[each]]
+            sure = [each for each in possible if is_waiting[each] is not None]
+            if links.is_beyond_chance(sure, of_zone, len(zones)):
+                for each in sure:
                     by_wait[each.wait].append(each)
+            elif links.is_beyond_chance(possible, of_zone, len(zones)):
+                doubtful.append(zone)
         lasts = [each for of_wait in by_wait.values() for each in links.ended_last(of_wait)]
-        return Found(link_waits([(each, grown[each]) for each in lasts]), usual_calls)
+        return Found(link_waits([(each, grown[each]) for each in lasts], doubtful), usual_calls)
 
     def _read(
         self, spans: Sequence[_Span], is_wanted: Callable[[str], bool]
@@ -207,13 +215,12 @@ class StragglerSearch:
         files = [self._rows.processes[number].file for number in self._rows.process_numbers(at)]
         return list(zip(files, self._rows.column("thread", at).tolist(), strict=True))
 
-    def _without_those_waiting(self, grown: dict[Candidate, Growth]) -> dict[Candidate, Growth]:
+    def _which_are_waiting(self, grown: dict[Candidate, Growth]) -> dict[Candidate, bool | None]:
         blocked = [each for each, growth in grown.items() if links.was_mostly_blocked(each, growth)]
         seen = self._samples_by_zone(blocked)
-        waiting = {
-            each for each in blocked if links.may_be_waiting_too(each, grown[each], seen[each.zone])
+        return dict.fromkeys(grown, False) | {
+            each: links.is_waiting_too(each, grown[each], seen[each.zone]) for each in blocked
         }
-        return {each: growth for each, growth in grown.items() if each not in waiting}
 
     def _samples_by_zone(self, candidates: Sequence[Candidate]) -> dict[str, dict[State, int]]:
         seen: dict[str, dict[State, int]] = collections.defaultdict(collections.Counter)

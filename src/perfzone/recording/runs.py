@@ -35,7 +35,6 @@ class Run(NamedTuple):
     blocked_ns: int
     last_id: int
     longest_id: int
-    longest_from_ns: int
     longest_ns: int
     long_to_ns: int
     late_from_ns: int

@@ -14,7 +14,7 @@ from perfzone.analysis.explain.accounts import Accounts, Amounts, Span, detail_o
 from perfzone.analysis.explain.concurrency import describe_meanwhile
 from perfzone.analysis.explain.gap import SLOWS_A_CALL, TIMES_AS_OFTEN, Gap, Suspect
 from perfzone.analysis.explain.model import LEAST_EFFECT, Cause, Part, PartKind, Tail
-from perfzone.analysis.explain.stragglers import Stragglers, describe_starved
+from perfzone.analysis.explain.stragglers import Hint, Stragglers, hint_at_wait
 from perfzone.analysis.explain.suspects import LEAST_SHARE_LISTED, find_suspects, is_repeated
 from perfzone.analysis.lines.model import Line
 
@@ -37,7 +37,7 @@ class Breakdown:
     wait_effect: float  # the effect of the waits that no other thread or task is blamed for
     unknown_effect: float  # the effect of the time of calls whose steps were not seen
     meanwhile: str | None  # a sentence on what else ran, if the slow calls waited
-    starved: str | None  # a sentence, if they waited for others that had no CPU
+    hint: Hint | None  # It takes the place of that, where more is known.
     spans: dict[Cause, list[Span]]  # for a cause with a detail, its calls inside the slow ones
 
 
@@ -76,8 +76,8 @@ def break_down(
     parts.append(_part("stall", "perfzone's stalls", accounts.overhead_ns, gap, tail))
 
     wait_effect = gap.effect(sum(accounts.wait_ns.values(), gap.zeros()))
-    starved = describe_starved(stragglers, gap)
-    is_wait_known = starved or any(cause.kind == "straggler" for cause in causes)
+    hint = hint_at_wait(stragglers, gap)
+    is_wait_known = hint or any(cause.kind == "straggler" for cause in causes)
     has_meanwhile = wait_effect >= LEAST_EFFECT and not is_wait_known
     return Breakdown(
         parts=_largest_and_rest(parts, tail),
@@ -86,7 +86,7 @@ def break_down(
         wait_effect=wait_effect,
         unknown_effect=gap.effect(sum(accounts.unknown_ns.values(), gap.zeros())),
         meanwhile=describe_meanwhile(accounts, gap) if has_meanwhile else None,
-        starved=starved,
+        hint=hint,
         spans=spans,
     )
 

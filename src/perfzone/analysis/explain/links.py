@@ -55,6 +55,7 @@ class _Slack(NamedTuple):
 _SPIN_SLACK = _Slack(20_000, 0.002)
 _THREAD_SLACK = _Slack(300_000, 0.03)
 _PROCESS_SLACK = _Slack(2_000_000, 0.1)
+_SHARE_OF_PREEMPTION = 0.1  # A worker that often lost its CPU may do so again before it signals.
 _SHARE_AFTER_SPIN = 0.01  # The call's usual work may follow an unconfirmed spin, up to this much.
 
 
@@ -89,7 +90,9 @@ class Candidate:
     def has_longer_calls(self) -> bool:
         run = self.run
         # Many calls add up to their mean. But a few very slow ones can have made that mean.
-        each_ns = min(self.usual.mean_ns, 2 * self.usual.call_ns) if run.calls > 1 else self.usual.call_ns
+        each_ns = (
+            min(self.usual.mean_ns, 2 * self.usual.call_ns) if run.calls > 1 else self.usual.call_ns
+        )
         growth_ns = run.total_ns - run.calls * each_ns
         return run.calls > 0 and growth_ns >= min(run.covered_ns, self.wait.extra_ns) / 2
 
@@ -106,7 +109,7 @@ class Candidate:
 
     @property
     def ends(self) -> float:
-        """About how many ends `end_ns` is the last of, each of which chance could have put there."""
+        """About how many ends `end_ns` is the last of. Chance could have put any of them there."""
         return 1 if self.has_stopped else max(self.covered_ns / self.run.longest_ns, 1)
 
     @property
@@ -123,14 +126,16 @@ class Candidate:
     def most_lag_ns(self) -> float:
         """The call may go on with its usual work before its next probe, and may wait for a CPU."""
         wait = self.wait
-        usual_ns, slack = wait.usual_ns, _THREAD_SLACK
+        usual_ns, length_ns, slack = wait.usual_ns, wait.length_ns, _THREAD_SLACK
         if wait.may_be_work:
-            slack = _SPIN_SLACK
+            length_ns, slack = length_ns - wait.stretch.preempted_ns, _SPIN_SLACK
             if not self.usual.is_shared:
-                usual_ns = min(usual_ns, _SHARE_AFTER_SPIN * wait.length_ns)
+                usual_ns = min(usual_ns, _SHARE_AFTER_SPIN * length_ns)
         elif not self.is_of_same_process and wait.is_confirmed:
             slack = _PROCESS_SLACK
-        slack_ns = min(slack.ns, wait.extra_ns / 2) + slack.share * wait.length_ns
+        slack_ns = min(slack.ns, wait.extra_ns / 2) + slack.share * length_ns
+        if not wait.may_be_work:
+            slack_ns += _SHARE_OF_PREEMPTION * self.run.preempted_ns
         return usual_ns + wait.delay_ns + slack_ns + self._rest_of_batch_ns
 
     @property
@@ -153,7 +158,7 @@ class Candidate:
         return self.lag_ns <= self.most_lag_ns - (self.wait.delay_ns if is_doubtful else 0)
 
     def late_call_ns(self, window: float = _WIDEST_WINDOW) -> int:
-        """The duration of a call that ended within that share of the wait's length after it, or 0."""
+        """The duration of a call that ended after the wait, within that share of it, or else 0."""
         run, wait = self.run, self.wait
         after_ns = run.late_to_ns - wait.stretch.to_ns
         covered_ns = wait.stretch.to_ns - max(run.late_from_ns, wait.stretch.from_ns)
@@ -225,12 +230,15 @@ def was_mostly_blocked(candidate: Candidate, growth: Growth) -> bool:
     return candidate.run.blocked_ns >= min(growth.ns, candidate.run.total_ns) / 2
 
 
-def may_be_waiting_too(candidate: Candidate, growth: Growth, seen: Mapping[State, int]) -> bool:
-    """For one that was mostly blocked. `seen` counts the samples of its zone's such runs."""
+def is_waiting_too(candidate: Candidate, growth: Growth, seen: Mapping[State, int]) -> bool | None:
+    """For one that was mostly blocked. `seen` counts the samples of its zone's such runs.
+
+    None means that nobody can tell. An idle worker's times are just those of a straggler's.
+    """
     waits = {state: count for state, count in seen.items() if state.waiting not in (None, "cpu")}
     if not waits:
-        is_own_thread = growth.is_new_thread and growth.began_in_call
-        return not (candidate.wait.is_confirmed or (is_own_thread and candidate.wait.is_blocked))
+        is_joined = growth.is_new_thread and growth.began_in_call and candidate.wait.is_blocked
+        return False if candidate.wait.is_confirmed or is_joined else None
     own = sum(count for state, count in waits.items() if _is_own_wait(state, candidate, growth))
     return own <= sum(waits.values()) / 2
 

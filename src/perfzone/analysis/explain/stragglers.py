@@ -31,13 +31,21 @@ class Link(NamedTuple):
     ns: float  # of the wait, that goes to the run
 
 
+class Hint(NamedTuple):
+    """What is known of a wait for which no zone can be blamed."""
+
+    sentence: str
+    advice: str
+
+
 @dataclass(frozen=True)
 class Stragglers:
     links: Mapping[str, Sequence[Link]] = field(default_factory=dict)  # by zone
     starved: Sequence[Link] = ()  # those whose runs grew only by waiting for a CPU
+    doubtful: Sequence[str] = ()  # zones that only samples could tell from an idle worker's
 
 
-def link_waits(lasts: Sequence[tuple[Candidate, Growth]]) -> Stragglers:
+def link_waits(lasts: Sequence[tuple[Candidate, Growth]], doubtful: Sequence[str]) -> Stragglers:
     """A thread's zone gets no more of a call's waits than it grew by during that call."""
     links: dict[str, list[Link]] = collections.defaultdict(list)
     starved: list[Link] = []
@@ -48,7 +56,7 @@ def link_waits(lasts: Sequence[tuple[Candidate, Growth]]) -> Stragglers:
         if ns > 0:
             group = starved if growth.is_preemption else links[candidate.zone]
             group.append(Link(candidate, growth, ns))
-    return Stragglers(dict(links), starved)
+    return Stragglers(dict(links), starved, doubtful)
 
 
 def straggler_suspects(accounts: Accounts, gap: Gap, stragglers: Stragglers) -> Iterator[Suspect]:
@@ -85,18 +93,26 @@ def _take(accounts: Accounts, gap: Gap, path: Path, links: Sequence[Link]) -> Am
     return taken_ns
 
 
-def describe_starved(stragglers: Stragglers, gap: Gap) -> str | None:
-    """Their zones were victims of the machine, and so are not named."""
-    amounts_ns = gap.zeros()
+def hint_at_wait(stragglers: Stragglers, gap: Gap) -> Hint | None:
+    """A zone that was starved of CPU time is a victim of the machine, and so is not named."""
+    starved_ns = gap.zeros()
     for link in stragglers.starved:
-        amounts_ns[link.candidate.wait.call] += link.ns
-    if gap.effect(amounts_ns) < LEAST_EFFECT:
-        return None
-    is_thread = all(link.candidate.is_of_same_process for link in stragglers.starved)
-    return (
-        f"For about {approx_duration(gap.extra(amounts_ns))} a slow call waited for another "
-        f"{'thread' if is_thread else 'process'}, which was itself waiting for a CPU."
-    )
+        starved_ns[link.candidate.wait.call] += link.ns
+    if gap.effect(starved_ns) >= LEAST_EFFECT:
+        is_thread = all(link.candidate.is_of_same_process for link in stragglers.starved)
+        return Hint(
+            f"For about {approx_duration(gap.extra(starved_ns))} a slow call waited for another "
+            f"{'thread' if is_thread else 'process'}, which was itself waiting for a CPU.",
+            "Give the threads or processes that it waits for more CPUs, or start fewer of them.",
+        )
+    if stragglers.doubtful and not stragglers.links:
+        name = shorten(stragglers.doubtful[0], NAME_WIDTH)
+        return Hint(
+            f"Meanwhile {name} was blocked elsewhere, until just before a slow call went on. "
+            "Either may have been waiting for the other.",
+            "Record with `perfzone run --stacks 1000`, to see what each of them waits for.",
+        )
+    return None
 
 
 # ---- Wording ----

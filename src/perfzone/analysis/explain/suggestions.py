@@ -68,11 +68,21 @@ def suggest(
         yield from _for_service(measured.served, causes, breakdown, measured)
     hidden = without_preemption.causes[:1] if without_preemption else ()
     yield from _for_resources((*causes, *hidden), lines, measured)
-    is_starved = bool(breakdown and breakdown.starved)
-    yield from _for_other_workers((*causes, *hidden), lines, measured, is_starved)
+    hint = breakdown.hint if breakdown else None
+    if awaited := next((each for each in (*causes, *hidden) if each.straggler), None):
+        yield from _for_straggler(awaited, measured)
+    elif hint:
+        yield hint.advice
+    elif measured.has_other_processes and lines and lines[0].waiting in ("pipe", "child"):
+        yield (
+            "If it waits for another process of the run, give that one's work a zone, as --zone, "
+            "--auto and --torch do."
+        )
     if sum(line.effect for line in lines) >= _ENOUGH_EFFECT:
         return
-    if causes and not is_starved:
+    if hint and causes and causes[0].kind == "blocked":
+        return
+    if causes:
         yield from _follow_up(causes[0], measured)
     if not measured.is_automatic and not _explain_enough(causes):
         yield from _measure_more(breakdown, measured)
@@ -117,30 +127,19 @@ def _for_resources(
         yield "Record with -e io, to see what the slow calls read and write, and if a disk is used."
 
 
-def _for_other_workers(
-    causes: tuple[Cause, ...], lines: Sequence[Line], measured: Measured, is_starved: bool
-) -> Iterator[str]:
-    """The command that goes on into a straggler, or what it would take to find one."""
-    cause = next((cause for cause in causes if cause.straggler), None)
-    if cause and cause.straggler:
-        name, straggler = shorten(cause.name, NAME_WIDTH), cause.straggler
-        if straggler.slow_calls > TIMES_AS_OFTEN * straggler.typical_calls > 0:
-            command = ["report", *measured.recording, "--by-thread"]
-            yield f"See how the calls of {name} are shared out with {_quoted(command)}."
-        elif straggler.typical_calls:
-            end_of_flags = ["--"] if cause.name.startswith("-") else []
-            command = ["explain", *end_of_flags, *measured.recording, cause.name]
-            yield f"Go on into {name} with {_quoted(command)}."
-        else:
-            command = ["show", *measured.recording, f"--slowest={cause.name}"]
-            yield f"See one call of {name} close up with {_quoted(command)}."
-    elif is_starved:
-        yield "Give the threads or processes that it waits for more CPUs, or start fewer of them."
-    elif measured.has_other_processes and lines and lines[0].waiting in ("pipe", "child"):
-        yield (
-            "If it waits for another process of the run, give that one's work a zone, as --zone "
-            "and --auto do."
-        )
+def _for_straggler(cause: Cause, measured: Measured) -> Iterator[str]:
+    assert cause.straggler
+    name, straggler = shorten(cause.name, NAME_WIDTH), cause.straggler
+    if not straggler.typical_calls:
+        command = ["show", *measured.recording, f"--slowest={cause.name}"]
+        yield f"See one call of {name} close up with {_quoted(command)}."
+    elif straggler.slow_calls > TIMES_AS_OFTEN * straggler.typical_calls:
+        command = ["report", *measured.recording, "--by-thread"]
+        yield f"See how the calls of {name} are shared out with {_quoted(command)}."
+    else:
+        end_of_flags = ["--"] if cause.name.startswith("-") else []
+        command = ["explain", *end_of_flags, *measured.recording, cause.name]
+        yield f"Go on into {name} with {_quoted(command)}."
 
 
 def _quoted(arguments: Sequence[str]) -> str:

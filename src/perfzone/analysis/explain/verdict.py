@@ -94,8 +94,8 @@ def reasons(
     knows_wait = any(map(_is_blocked, found.lines)) or _is_wait_for_disk(causes)
     if breakdown and breakdown.meanwhile and not knows_wait:
         yield breakdown.meanwhile
-    if breakdown and breakdown.starved:
-        yield breakdown.starved
+    if breakdown and breakdown.hint:
+        yield breakdown.hint.sentence
     yield from _redundant_features(causes, predictors)
     yield from (pattern.evidence for pattern in patterns if pattern not in leading)
     if found.shortage:

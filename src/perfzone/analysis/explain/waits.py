@@ -30,6 +30,7 @@ _SHORTEST_WAIT_NS = 20_000
 _USUAL_QUANTILE = 0.75
 _FEWEST_SAMPLES = 3  # A wait with fewer is judged by all those at its path.
 
+_NEXT_BATCH = "enumerate(DataLoader)#_MultiProcessingDataLoaderIter.__next__"
 _PARALLEL_RUNTIME = re.compile(r"/lib(gomp|i?omp\d*|tbb\w*)[.-][^/]*$")
 _WAITING_FUNCTION = re.compile(r"barrier|spin_?(lock|wait)|sched_yield|^(__kmp|gomp)_\w*wait", re.I)
 
@@ -83,7 +84,9 @@ class Wait:
         return min(2 / max(self.stretch.preemptions, 1), 1) * self.stretch.preempted_ns
 
 
-def find_waits(accounts: Accounts, gap: Gap, sampled: SampledSpans | None, most: int) -> list[Wait]:
+def find_waits(
+    zone: str, accounts: Accounts, gap: Gap, sampled: SampledSpans | None, most: int
+) -> list[Wait]:
     """Gives each slow call's longest, and about `most` in all. `sampled` begins with the calls."""
     by_call: dict[int, list[Wait]] = collections.defaultdict(list)
     for wait in _unusual_stretches(accounts, gap):
@@ -96,7 +99,13 @@ def find_waits(accounts: Accounts, gap: Gap, sampled: SampledSpans | None, most:
     ]
     if sampled:
         waits = list(_with_samples(waits, sampled))
-    return [wait for wait in waits if wait.seen != Seen.ELSE]
+    return [_with_known_zone(wait, zone) for wait in waits if wait.seen != Seen.ELSE]
+
+
+def _with_known_zone(wait: Wait, explained: str) -> Wait:
+    """PyTorch's own range around its wait for a batch says as much as samples would."""
+    is_for_batch = (explained, *wait.path)[-1] == _NEXT_BATCH and wait.is_blocked
+    return replace(wait, seen=Seen.OTHERS, peer=None) if is_for_batch else wait
 
 
 def _unusual_stretches(accounts: Accounts, gap: Gap) -> Iterator[Wait]:
