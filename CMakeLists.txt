@@ -34,6 +34,8 @@ include_directories(native native/include)
 add_compile_definitions(_GNU_SOURCE=1 PZ_VERSION="${SKBUILD_PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -fno-plt
                     -fno-strict-aliasing $<$<BOOL:${PERFZONE_WERROR}>:-Werror>)
+# A square root is then one instruction, and a static program need not link with libm.
+add_compile_options(-fno-math-errno)
 # Binding a symbol on first use would cost page faults inside somebody's zone.
 add_link_options(LINKER:-z,now)
 if(PERFZONE_SANITIZE)
@@ -58,7 +60,7 @@ function(sources_in variable)
   set(${variable} ${found} PARENT_SCOPE)
 endfunction()
 
-sources_in(common_sources format support events allocations counters replay)
+sources_in(common_sources format support events allocations counters replay statistics)
 add_library(common STATIC ${common_sources})
 find_package(Threads REQUIRED)
 target_link_libraries(common PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
@@ -130,12 +132,14 @@ target_link_libraries(perfzone-sampler PRIVATE common)
 install(TARGETS perfzone-sampler RUNTIME DESTINATION perfzone/lib)
 
 include(CMakePackageConfigHelpers)
-configure_file(native/package/perfzone.pc.in perfzone.pc @ONLY)
+foreach(package perfzone perfzone-static)
+  configure_file(native/package/${package}.pc.in ${package}.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/${package}.pc DESTINATION perfzone/lib/pkgconfig)
+endforeach()
 write_basic_package_version_file(perfzoneConfigVersion.cmake VERSION ${SKBUILD_PROJECT_VERSION}
                                  COMPATIBILITY AnyNewerVersion)
 install(TARGETS perfzone LIBRARY DESTINATION perfzone/lib)
 install(DIRECTORY native/include DESTINATION perfzone)
-install(FILES ${PROJECT_BINARY_DIR}/perfzone.pc DESTINATION perfzone/lib/pkgconfig)
 install(FILES native/package/perfzoneConfig.cmake ${PROJECT_BINARY_DIR}/perfzoneConfigVersion.cmake
         DESTINATION perfzone/lib/cmake/perfzone)
 

@@ -69,6 +69,7 @@ C_LAYERS = [
     "malloc",
     "counters",
     "replay",
+    "statistics",
     "export",
     "slices",
     "sampler",
@@ -104,10 +105,10 @@ def test_no_python_modules_form_a_cycle():
     assert cycle(python_imports(SOURCE, with_types=False)) == []
 
 
-def test_the_statistics_import_nothing_else():
+def test_the_statistics_import_nothing_else_but_their_c():
     for user, used in python_imports(SOURCE).items():
         if user.startswith("analysis/stats/"):
-            assert all(path.startswith("analysis/stats/") for path in used), user
+            assert all(path.startswith(("analysis/stats/", "_replay")) for path in used), user
 
 
 def test_no_extension_imports_a_module_of_the_package():

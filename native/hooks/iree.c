@@ -2,16 +2,12 @@
  * recording, the hook starts a recording of its own, and prints its statistics at exit. */
 #include "hooks/iree.h"
 
-#include <errno.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "api/api.h"
-#include "hooks/command.h"
-#include "record/base/generation.h"
+#include "hooks/iree_recording.h"
 #include "support/text.h"
 
 /* Under the preloaded library, a run time that has the hook nests two calls of it. The library's
@@ -35,108 +31,26 @@ static _Thread_local struct {
 static struct {
     const char *filter;
     int64_t skip_ns;
-    char directory[4096]; /* of a recording that is the hook's own */
-    bool is_temporary;
-    pid_t pid;
 } hook;
 
-static const char *variable(const char *name)
+static int64_t warm_up_ns(void)
 {
-    const char *value = secure_getenv(name);
-    return value ? value : "";
-}
-
-void pz_private_iree_list_events(void)
-{
-    if (!secure_getenv("IREE_HOOK_LIST_EVENT_TYPES"))
-        return;
-    if (!pz_run_command("events", NULL))
-        pz_complain("`perfzone events` lists the events");
-    _exit(0);
-}
-
-static void print_statistics(void)
-{
-    if (getpid() != hook.pid)
-        return;
-    pz_private_stop();
-    fflush(stdout);
-    if (!pz_run_command("iree", hook.directory))
-        pz_complain("for IREE's statistics, run: perfzone iree '%.900s'", hook.directory);
-    else if (hook.is_temporary)
-        pz_remove_directory(hook.directory);
-}
-
-static bool choose_directory(void)
-{
-    hook.is_temporary = !*variable("PERFZONE_OUTPUT");
-    if (!hook.is_temporary) {
-        pz_set_text(hook.directory, "%s", variable("PERFZONE_OUTPUT"));
-        return true;
-    }
-    pz_set_text(hook.directory, "%s/perfzone-XXXXXX",
-                *variable("TMPDIR") ? variable("TMPDIR") : "/tmp");
-    if (mkdtemp(hook.directory))
-        return true;
-    pz_complain("not recording: cannot make %.900s: %s", hook.directory, strerror(errno));
-    return false;
-}
-
-static bool is_recording(void) { return pz_load(&pz_generation) & PZ_GENERATION_RECORDING; }
-
-/* `perfzone run` and a program that started a recording itself each report on their own. */
-static bool is_reported_elsewhere(void)
-{
-    if (*variable("_PERFZONE_REPORTED") || *variable("_PERFZONE_OWNED"))
-        return true;
-    return is_recording() && !*variable("PERFZONE_OUTPUT");
-}
-
-/* PERFZONE_OUTPUT may have started a recording already. It is restarted if IREE's variable adds
- * events. */
-static bool start_with_iree_events(struct pz_error *error)
-{
-    const char *iree_events = variable("IREE_HOOK_PERF_EVENT_TYPES");
-    if (!*iree_events)
-        return is_recording() || pz_start_with(hook.directory, NULL, error);
-    char events[4096];
-    pz_set_text(events, "%s,%s", variable("PERFZONE_EVENTS"), iree_events);
-    pz_private_stop();
-    if (pz_start_with(hook.directory, events, error))
-        return true;
-    if (error->number != EINVAL)
-        return false;
-    pz_complain("IREE_HOOK_PERF_EVENT_TYPES is ignored: %s", error->message);
-    return pz_start_with(hook.directory, NULL, error);
-}
-
-static void start_own_recording(void)
-{
-    if (is_reported_elsewhere() || !choose_directory())
-        return;
-    struct pz_error error;
-    bool started = start_with_iree_events(&error);
-    hook.pid = getpid();
-    if (started)
-        atexit(print_statistics);
-    else
-        pz_complain("not recording: %s", error.message);
+    const char *text = pz_iree_variable("IREE_HOOK_SKIP_START_MS");
+    double ms = 0;
+    if (!*text || (pz_parse_real(text, &ms) && ms >= 0 && ms <= UINT32_MAX))
+        return (int64_t)(ms * 1e6);
+    pz_complain("IREE_HOOK_SKIP_START_MS is a number from 0, not '%.100s'; nothing is skipped",
+                text);
+    return 0;
 }
 
 static void set_up(void)
 {
-    const char *skip = variable("IREE_HOOK_SKIP_START_MS");
-    uint64_t skip_ms = 0;
-    if (*skip && (!pz_parse_number(skip, &skip_ms) || skip_ms > UINT32_MAX)) {
-        pz_complain("IREE_HOOK_SKIP_START_MS is a whole number, not '%.100s'; nothing is skipped",
-                    skip);
-        skip_ms = 0;
-    }
-    hook.skip_ns = (int64_t)skip_ms * 1000000;
-    hook.filter =
-        *variable("IREE_HOOK_FILTER_NAME") ? strdup(variable("IREE_HOOK_FILTER_NAME")) : NULL;
+    const char *filter = pz_iree_variable("IREE_HOOK_FILTER_NAME");
+    hook.filter = *filter ? strdup(filter) : NULL;
+    hook.skip_ns = warm_up_ns();
     pz_private_iree_list_events();
-    start_own_recording();
+    pz_iree_start_recording();
 }
 
 /* The name of a dispatch, or NULL if the library does not give it. */

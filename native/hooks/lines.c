@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "api/api.h"
-#include "hooks/command.h"
+#include "hooks/directory.h"
 #include "support/launcher.h"
 #include "support/text.h"
 

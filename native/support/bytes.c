@@ -3,7 +3,10 @@
 #include "support/bytes.h"
 
 #include <math.h>
+#include <stdarg.h>
 #include <stdio.h>
+
+#include "support/text.h"
 
 void pz_add_decimal(struct pz_bytes *bytes, uint64_t number)
 {
@@ -18,6 +21,25 @@ void pz_add_decimal(struct pz_bytes *bytes, uint64_t number)
     pz_add_bytes(bytes, first, MAX_DIGITS);
     if (!bytes->failed)
         bytes->held.count -= (size_t)(first - digits);
+}
+
+void pz_add_format(struct pz_bytes *bytes, const char *format, ...)
+{
+    locale_t before = pz_use_c_locale();
+    va_list arguments;
+    va_start(arguments, format);
+    size_t size = (size_t)vsnprintf(NULL, 0, format, arguments);
+    va_end(arguments);
+    char *to = pz_vector_extend(&bytes->held, 1, size + 1);
+    if (to) {
+        va_start(arguments, format);
+        vsnprintf(to, size + 1, format, arguments);
+        va_end(arguments);
+        bytes->held.count--; /* This takes the NUL back. */
+    } else {
+        bytes->failed = true;
+    }
+    pz_restore_locale(before);
 }
 
 /* The length that a first byte announces, or 0 if no multibyte character starts with it. */
@@ -114,6 +136,43 @@ void pz_add_utf8(struct pz_bytes *bytes, const char *text, size_t size)
 void pz_add_json(struct pz_bytes *bytes, const char *text, size_t size)
 {
     add_text(bytes, text, size, true);
+}
+
+static bool is_printable(uint32_t character)
+{
+    /* These are the controls, the odd spaces, and the marks that hide or reorder text. */
+    static const struct {
+        uint32_t first, last;
+    } hidden[] = {{0, 0x1f},        {0x7f, 0xa0},     {0xad, 0xad},     {0x61c, 0x61c},
+                  {0x2000, 0x200f}, {0x2028, 0x202f}, {0x205f, 0x206f}, {0xfeff, 0xfeff}};
+    for (size_t at = 0; at < pz_length(hidden); at++)
+        if (character >= hidden[at].first && character <= hidden[at].last)
+            return false;
+    return true;
+}
+
+static uint32_t decode_character(const unsigned char *at, size_t length)
+{
+    uint32_t character = length == 1 ? *at : *at & 0x7fU >> length;
+    for (size_t next = 1; next < length; next++)
+        character = character << 6 | (at[next] & 0x3f);
+    return character;
+}
+
+void pz_add_printable(struct pz_bytes *bytes, const char *text)
+{
+    const unsigned char *at = (const unsigned char *)text, *end = at + strlen(text);
+    while (at < end) {
+        size_t length = *at < 0x80 ? 1 : multibyte_length(at, (size_t)(end - at));
+        uint32_t character = length ? decode_character(at, length) : *at;
+        if (length && is_printable(character))
+            pz_add_bytes(bytes, at, length);
+        else if (*at == '\t' || *at == '\n' || *at == '\r')
+            add_escape(bytes, *at, true);
+        else
+            pz_add_format(bytes, character > 0xff ? "\\u%04x" : "\\x%02x", character);
+        at += pz_max(length, 1);
+    }
 }
 
 /* Writes 15 digits if they read back as the same number, and otherwise 17. A whole number gets

@@ -27,9 +27,16 @@ PZ_INLINE void pz_add_bytes(struct pz_bytes *bytes, const void *from, size_t siz
 
 void pz_add_decimal(struct pz_bytes *bytes, uint64_t number);
 
+/* Appends as printf() would, but with a decimal point whatever the program's locale is. */
+void pz_add_format(struct pz_bytes *bytes, const char *format, ...) PZ_PRINTF(2);
+
 /* Appends text as valid UTF-8. A byte that is not part of a valid character becomes \xNN, as it
  * does in every other output. So does a NUL, at which Perfetto would cut the text short. */
 void pz_add_utf8(struct pz_bytes *bytes, const char *text, size_t size);
+
+/* Appends text for a terminal. Control and invisible characters become escapes, as Python writes
+ * them, so that no name can move the cursor or add a line. */
+void pz_add_printable(struct pz_bytes *bytes, const char *text);
 
 /* Appends text as the inside of a JSON string, without the quotes. The text may hold a NUL. */
 void pz_add_json(struct pz_bytes *bytes, const char *text, size_t size);

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -54,6 +55,27 @@ bool pz_parse_number(const char *text, uint64_t *number)
     errno = 0;
     *number = strtoull(text, &end, pz_skip_prefix(text, "0x") ? 16 : 10);
     return isdigit((unsigned char)*text) && !*end && !errno;
+}
+
+bool pz_parse_real(const char *text, double *number)
+{
+    char *end;
+    locale_t before = pz_use_c_locale();
+    *number = strtod(text, &end);
+    pz_restore_locale(before);
+    return end > text && !end[strspn(end, " ")] && isfinite(*number);
+}
+
+locale_t pz_use_c_locale(void)
+{
+    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
+    return plain ? uselocale(plain) : NULL;
+}
+
+void pz_restore_locale(locale_t before)
+{
+    if (before)
+        freelocale(uselocale(before));
 }
 
 const char *pz_skip_prefix(const char *text, const char *prefix)

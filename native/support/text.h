@@ -2,6 +2,7 @@
 #ifndef PZ_SUPPORT_TEXT_H
 #define PZ_SUPPORT_TEXT_H
 
+#include <locale.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -21,6 +22,13 @@ bool pz_read_text(char *text, size_t size, const char *path_format, ...) PZ_PRIN
 /* Parses the whole text as a number, in decimal or after 0x in hexadecimal. Returns false if it is
  * not one. */
 bool pz_parse_number(const char *text, uint64_t *number);
+
+/* The same for a finite number that may have a sign, a fraction and an exponent. */
+bool pz_parse_real(const char *text, double *number);
+
+/* Between these two the calling thread has the C locale, whatever the program has chosen. */
+locale_t pz_use_c_locale(void);
+void pz_restore_locale(locale_t before);
 
 /* Returns what follows `prefix`, ignoring letter case, or NULL if the text does not start so. */
 const char *pz_skip_prefix(const char *text, const char *prefix);

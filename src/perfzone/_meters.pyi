@@ -62,11 +62,8 @@ def plan_recording(events: bytes, whole_process: bool, group_size: int, /) -> Ra
 def choose_target(pid: int, cpu: int, scope: int, /) -> tuple[int, int, bool]:
     """A Meter's pid, cpu and threads. Raises ValueError or ProcessLookupError for a bad choice."""
 
-def generic_names() -> list[str]:
-    """The names of the kernel's hardware, software and cache events."""
-
-def named_sets() -> dict[str, str]:
-    """The list of events that each name such as `ipc` is short for."""
+def listed_events() -> list[tuple[str, str, str]]:
+    """The name, kind and description of each named set, generic event and event in sysfs."""
 
 def zen_events() -> list[tuple[str, str]]:
     """The name and the terms of each event that the table has for this CPU, if it is a Zen."""

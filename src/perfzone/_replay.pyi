@@ -12,6 +12,7 @@ SLOWEST_FRAMES: int  # how many frames a report singles out
 FRAME_THREADS: int  # later threads share one tree in a report on frames
 CALL_ID_BITS: int
 COLLECTOR_ALIAS_ID: int  # in a report on frames, stands for the id of the collector's other name
+MOST_BUCKETS: int  # into which the statistics can divide a series
 HISTOGRAM_BITS: int  # each doubling of the duration has 2**HISTOGRAM_BITS buckets
 
 class RawThread(TypedDict):
@@ -359,3 +360,46 @@ def trace(
     list_name: Callable[[int, bytes], int],
     /,
 ) -> tuple[RawProcess, tuple[int, int]]: ...
+
+# These are the statistics of native/statistics/ranked.h, in which NaN is what cannot be computed.
+# A series is the arrays `distinct` and `first_ranks` of struct pz_ranked, and then its `codes`.
+_Sorted: TypeAlias = tuple[memoryview, memoryview]
+_Coded: TypeAlias = tuple[memoryview, memoryview, memoryview]
+
+def mean_between(series: _Sorted, start: int, end: int, /) -> float: ...
+def bucket_means(series: _Sorted, buckets: int, /) -> list[float]: ...
+
+# Returns Pearson's r, Spearman's rho, and the table's cells by row. 0 buckets asks for no table.
+def correlate(
+    a: _Coded, b: _Coded, weights: memoryview | None, buckets: int, /
+) -> tuple[float, float, list[float]]: ...
+
+# These give whole lines, as in native/statistics/layout.h. The bytes are arrays of doubles.
+def lay_out_heading(subject: str, calls: int, sampled_calls: int, is_estimate: bool, /) -> str: ...
+def lay_out_cpu(cpu: int, calls: int, is_estimate: bool, /) -> str: ...
+def lay_out_series(
+    name: str,
+    calls: int,
+    all_calls: int,
+    mean: float,
+    bucket_means: bytes,
+    is_size: bool,
+    is_estimate: bool,
+    /,
+) -> str: ...
+def lay_out_correlation(
+    a: str, b: str, pearson: float, spearman: float, cells: bytes, buckets: int, /
+) -> str: ...
+
+# Where an event goes among the columns of IREE's workgroups. It is negative if it is left out.
+def workgroup_event_place(label: str, /) -> int: ...
+
+# Does what IREE's hook does at exit. Returns the text, lines of notes, and why the CSV files could
+# not be written, which is empty if nothing went wrong.
+def report_workgroups(
+    events: Iterable[tuple[str, str]],  # label, full name
+    dispatches: Iterable[tuple[str, int, int]],  # name, workgroups, total time
+    threads: Iterable[tuple[str, memoryview]],  # name, rows
+    reached_size_limit: bool,
+    /,
+) -> tuple[str, str, bytes]: ...

@@ -15,7 +15,6 @@ from perfzone.analysis.stats.ranked import Ranked
 from perfzone.analysis.stats.significance import fisher_exact, fisher_exact_by_runs
 from perfzone.analysis.stats.subsamples import stratified_sample
 from perfzone.analysis.stats.trends import densest_run, kendall_tau
-from perfzone.render.statistics import table_lines
 
 
 def test_the_corrected_reference_values(golden):
@@ -30,11 +29,9 @@ def test_the_corrected_reference_values(golden):
         for name, series in ranked.items():
             assert series.mean() == pytest.approx(expected[name]["mean"])
             assert list(series.bucket_means()) == pytest.approx(expected[name]["bucket_means"])
-            assert series.bucket_of_code[series.codes].tolist() == expected[name]["bucket_indices"]
         found = correlate(ranked["duration"], ranked["counter"], with_table=True)
         assert found.pearson == pytest.approx(expected["correlation"])
         assert np.array(found.table) == pytest.approx(np.array(expected["table"]))
-        assert "".join(f"{line}\n" for line in table_lines(found.table)) == expected["table_text"]
 
 
 def agrees_with_scipy(a, b, buckets):
@@ -69,6 +66,11 @@ def test_long_series_agree_with_scipy_whether_they_are_counted_or_sorted(scale):
     agrees_with_scipy(a, a // 3 + random.poisson(scale, len(a)), 16)
     means = [part.mean() for part in np.split(np.sort(a), 16)]
     assert Column(a, None, 16).summary("a").bucket_means == pytest.approx(means)
+
+
+def test_large_integers_that_differ_little_still_correlate():
+    steps = np.arange(50)
+    agrees_with_scipy(2**62 + steps, steps**2, 4)
 
 
 def assert_is_hypergeometric_tail(hits, slow, marked, calls, exact):

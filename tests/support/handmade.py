@@ -9,7 +9,7 @@ BLOCK = 65536
 MASK = 2**64 - 1
 AWAITS, YIELDS, UNSEEN = range(3)
 SHARED = 1 << 38
-AUTOMATIC_ZONE, GPU_ZONE, TASK_ZONE = 1, 4, 32  # Flags in a zone's definition.
+AUTOMATIC_ZONE, GPU_ZONE, IREE_ZONE, TASK_ZONE = 1, 4, 16, 32  # Flags in a zone's definition.
 TASK_CALL = "(task)"
 SPAWNED = 1 << 31  # A flag in an entry of a task's path.
 
@@ -66,7 +66,7 @@ class Thread:
         self.words = long(64, number, 100 + serial, 0, 0, 0) + long(
             65, len(of_slots), *words(of_slots)
         )
-        self.words += long(66, len(name), *words(name.encode())) if name else []
+        self.words += long(66, len(name.encode()), *words(name.encode())) if name else []
         self.stack = []
         self.in_task = None
 
@@ -145,6 +145,9 @@ class Thread:
     def count(self, event, increase):
         self.words.append(10 | event << 8 | increase << 16)
 
+    def cpu(self, cpu, node):
+        self.words.append(9 | node << 8 | cpu << 32)
+
     def gap(self, event):
         self.words.append(11 | event << 8)
 
@@ -172,6 +175,8 @@ class File:
         self.definitions = []  # the words of any others
         self.events = []  # Named ones, each as "NAME" or "LABEL\0NAME". Set it before any thread.
         self.automatic = set()  # the names of zones that perfzone would have added itself
+        self.dispatches = set()  # the names of IREE's zones
+        self.event_fields = {}  # by slot, for a named event that is more than a plain count
 
     def zone(self, name, gpu=False):
         return self.zones.setdefault((name, gpu), len(self.zones) + 1)
@@ -194,14 +199,14 @@ class File:
             first += definition(130, event, name, (int(event == 0), 0, 0, 0))
         first += definition(130, 3, "", (4, 0, 0, 0))  # the part of event 0 that was preemption
         for event, name in enumerate(self.events, start=DEFAULT_SLOTS):
-            first += definition(130, event, name)
+            first += definition(130, event, name, self.event_fields.get(event, (0, 0, 0, 0)))
         first += self.definitions
         for text in self.properties:
             first += definition(131, 0, text)
         for (name, gpu), number in self.zones.items():
             first += definition(128, number, name)
             flags = GPU_ZONE * gpu | AUTOMATIC_ZONE * (name in self.automatic)
-            flags |= TASK_ZONE * (name == TASK_CALL)
+            flags |= TASK_ZONE * (name == TASK_CALL) | IREE_ZONE * (name in self.dispatches)
             first += definition(129, number, "", (number, 0, 0, flags))
         blocks = [first] + [
             [0x6B625A50 | 1 << 32, thread.serial, thread.serial, *[0] * 13, *thread.words]

@@ -7,6 +7,7 @@
 
 #include "counters/registers.h"
 #include "counters/request.h"
+#include "events/catalogue.h"
 #include "events/sources.h"
 #include "events/zen.h"
 #include "python/meters/plans.h"
@@ -79,34 +80,17 @@ static PyObject *choose_target(PyObject *Py_UNUSED(module), PyObject *args)
     return Py_BuildValue("iiN", target.pid, target.cpu, PyBool_FromLong(target.threads));
 }
 
-static PyObject *generic_names(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+static void append_listed_event(const struct pz_listed_event *event, void *list)
 {
-    PyObject *names = PyList_New(0);
-    for (size_t number = 0; names; number++) {
-        struct pz_event event = {0};
-        if (!pz_generic_at(&event, number))
-            break;
-        if (*event.name)
-            pz_append_item(&names, PyUnicode_FromString(event.name));
-    }
-    for (enum pz_resource resource = 0; names && resource < PZ_RESOURCES; resource++)
-        pz_append_item(&names, PyUnicode_FromString(pz_resource_names[resource]));
-    return names;
+    pz_append_item(list, Py_BuildValue("NsN", PyUnicode_DecodeFSDefault(event->name), event->kind,
+                                       PyUnicode_DecodeFSDefault(event->description)));
 }
 
-static PyObject *named_sets(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+static PyObject *listed_events(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
 {
-    PyObject *lists = PyDict_New();
-    for (size_t number = 0; lists && pz_named_set_at(number); number++) {
-        const char *name = pz_named_set_at(number);
-        char events[PZ_SET_BYTES];
-        pz_expand_named_set(events, name);
-        PyObject *list = PyUnicode_DecodeFSDefault(events);
-        if (!list || PyDict_SetItemString(lists, name, list))
-            Py_CLEAR(lists);
-        Py_XDECREF(list);
-    }
-    return lists;
+    PyObject *events = PyList_New(0);
+    pz_list_events(append_listed_event, &events);
+    return events;
 }
 
 static void append_zen_event(const char *name, const char *terms, void *list)
@@ -163,8 +147,7 @@ static PyMethodDef functions[] = {
     {"try_opening", try_opening, METH_VARARGS, NULL},
     {"plan_recording", plan_recording, METH_VARARGS, NULL},
     {"choose_target", choose_target, METH_VARARGS, NULL},
-    {"generic_names", generic_names, METH_NOARGS, NULL},
-    {"named_sets", named_sets, METH_NOARGS, NULL},
+    {"listed_events", listed_events, METH_NOARGS, NULL},
     {"zen_events", zen_events, METH_NOARGS, NULL},
     {"why_unknown", why_unknown, METH_VARARGS, NULL},
     {"core_pmus", core_pmus, METH_NOARGS, NULL},

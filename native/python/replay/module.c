@@ -19,6 +19,7 @@
 #include "python/replay/runs.h"
 #include "python/replay/shuffle.h"
 #include "python/replay/slices.h"
+#include "python/replay/statistics.h"
 #include "python/replay/tag_values.h"
 #include "python/replay/traces.h"
 #include "python/replay/tuning.h"
@@ -305,6 +306,8 @@ static int set_up(PyObject *module)
     for (size_t at = 0; at < pz_length(constants); at++)
         if (PyModule_AddIntConstant(module, constants[at].name, constants[at].value) < 0)
             return -1;
+    if (pz_py_add_statistics(module) < 0)
+        return -1;
     return PyModule_AddFunctions(module, pz_frame_row_functions);
 }
 

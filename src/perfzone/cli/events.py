@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 from rich.text import Text
 
+from perfzone._base import resource_names
 from perfzone._base.text import counted, printable
 from perfzone.cli.support.terminal import UsageError, show
 from perfzone.counting import catalogue
@@ -92,7 +93,7 @@ def _resolved_lines(resolved: list[ResolvedEvent]) -> Iterator[Text]:
 
 
 def _how_counted(event: ResolvedEvent) -> str:
-    if catalogue.is_resource(event.name):
+    if event.name in resource_names.SET_OF:
         return "counted without perf"
     encodings = " or ".join(map(_encoding_text, event.encodings)) or "no encoding"
     return f"{encodings}; {_modes_text(event)} mode"

@@ -18,54 +18,7 @@ from perfzone.counting import libpfm
 if TYPE_CHECKING:
     from perfzone._meters import RawEvent
 
-_PMUS = Path("/sys/bus/event_source/devices")
 _TRACEFS = (Path("/sys/kernel/tracing"), Path("/sys/kernel/debug/tracing"))
-_PERF_TYPE_HARDWARE = 0
-
-_MEANINGS = {
-    "cycles": "CPU cycles, at whatever speed the core was running",
-    "instructions": "Instructions retired",
-    "cache-references": "Accesses to a cache of the vendor's choice, usually the last level",
-    "cache-misses": "Those of them that missed",
-    "branches": "Branch instructions retired",
-    "branch-misses": "Branches that were mispredicted",
-    "bus-cycles": "Cycles of the bus clock",
-    "stalled-cycles-frontend": "Cycles in which no instruction was ready to issue",
-    "stalled-cycles-backend": "Cycles in which execution waited, often for memory",
-    "ref-cycles": "Cycles at a constant reference speed",
-    "cpu-clock": "Nanoseconds on a CPU, by that CPU's clock",
-    "task-clock": "Nanoseconds on a CPU, user and kernel",
-    "page-faults": "Page faults, minor and major",
-    "context-switches": "Times the thread left the CPU",
-    "cpu-migrations": "Times the thread moved to another CPU",
-    "minor-faults": "Page faults that needed no I/O",
-    "major-faults": "Page faults that waited for I/O",
-    "alignment-faults": "Unaligned accesses that the kernel had to mend",
-    "emulation-faults": "Instructions that the kernel had to emulate",
-    "cgroup-switches": "Context switches to a task of another cgroup",
-}
-_RESOURCE_MEANINGS = {
-    "allocated-bytes": "Bytes asked of the allocators, whether or not they were freed again",
-    "allocations": "Blocks asked of the allocators",
-    "peak-rss-growth": "Bytes by which the process's peak resident size was raised",
-    "read-bytes": "Bytes from read() and its kin, which recv() is not among",
-    "written-bytes": "Bytes to write() and its kin, which send() is not among",
-    "read-syscalls": "Calls of read() and its kin",
-    "write-syscalls": "Calls of write() and its kin",
-    "disk-read-bytes": "Bytes fetched from a disk, and not from the page cache",
-    "disk-written-bytes": "Bytes of the page cache that were changed, and will reach a disk",
-}
-_CACHES = {
-    "L1-dcache": "the level 1 data cache",
-    "L1-icache": "the level 1 instruction cache",
-    "LLC": "the last-level cache",
-    "dTLB": "the data TLB",
-    "iTLB": "the instruction TLB",
-    "branch": "the branch predictor",
-    "node": "this NUMA node's memory",
-}
-_OPERATIONS = {"load": "Loads", "store": "Stores", "prefetch": "Prefetches"}
-_CACHE_EVENT = r"(?P<cache>.*)-(?P<operation>load|store|prefetch)(?P<ending>-misses|e?s)"
 
 
 @dataclass(frozen=True)
@@ -101,53 +54,6 @@ class ResolvedEvent:
     only_on: list[str]  # the PMUs that count it, if some kinds of core cannot
 
 
-def _named_sets() -> Iterator[Entry]:
-    for name, members in _meters.named_sets().items():
-        yield Entry(name, "set", members.replace(",", ", "))
-
-
-def is_resource(name: str) -> bool:
-    """Whether the event with that full name is one of those of `-e memory` and `-e io`."""
-    return name in _RESOURCE_MEANINGS
-
-
-def _generic_entry(name: str) -> Entry:
-    if is_resource(name):
-        return Entry(name, "resource", _RESOURCE_MEANINGS[name])
-    if match := re.fullmatch(_CACHE_EVENT, name):
-        operations = _OPERATIONS[match["operation"]]
-        verb = "that missed" if match["ending"] == "-misses" else "that went to"
-        return Entry(name, "cache", f"{operations} {verb} {_CACHES[match['cache']]}")
-    (event,) = _meters.resolve(name.encode())["events"]
-    encoding = Encoding(*event["encodings"][0])
-    kind = "hardware" if encoding.type == _PERF_TYPE_HARDWARE else "software"
-    return Entry(name, kind, _MEANINGS[name])
-
-
-def _read(file: Path) -> str:
-    """A file of sysfs, or nothing if it cannot be read."""
-    try:
-        return file.read_text(errors="replace").strip()
-    except OSError:
-        return ""
-
-
-def _listed_by_pmus() -> Iterator[Entry]:
-    files: list[Path] = []
-    with contextlib.suppress(OSError):
-        files = sorted(_PMUS.glob("*/events/*"))
-    for file in files:
-        description = _read(file)
-        # The files for events' scales and units hold no terms.
-        if "=" not in description:
-            continue
-        if scale := _read(Path(f"{file}.scale")):
-            description += f"; times {scale}"
-        if unit := _read(Path(f"{file}.unit")):
-            description += f"; in {unit}"
-        yield Entry(f"{file.parents[1].name}/{file.name}/", "pmu", description)
-
-
 def _vendors_events() -> Iterator[Entry]:
     """The table of Zen events has no descriptions, so those are libpfm4's, if it is installed."""
     described = dict(libpfm.events())
@@ -179,9 +85,7 @@ def _tracepoints() -> Iterator[Entry]:
 
 def entries() -> Iterator[Entry]:
     """Every name that this machine knows. Their problems are left to `with_problems`."""
-    yield from _named_sets()
-    yield from (_generic_entry(name) for name in _meters.generic_names())
-    yield from _listed_by_pmus()
+    yield from (Entry(*listed) for listed in _meters.listed_events())
     yield from _vendors_events()
     yield from _known_to_perf()
     yield from _tracepoints()

@@ -14,6 +14,7 @@ import numpy as np
 
 from perfzone._base.service_names import REQUEST, ROUTE, STATUS, TASK, TASK_NAME
 from perfzone._base.units import parse_share
+from perfzone._replay import MOST_BUCKETS
 from perfzone.analysis.choice import Choice, with_period
 from perfzone.analysis.explain import verdict
 from perfzone.analysis.explain.breakdown import Breakdown, break_down
@@ -74,8 +75,6 @@ from perfzone.recording.kept.old_calls import has_old_calls
 from perfzone.recording.machine import Machine
 from perfzone.recording.process import Process
 from perfzone.recording.summary import read_history, read_summary
-
-MOST_BUCKETS = 256
 
 _CLOSE_LOOKS_AT_PREEMPTION = 5  # times the usual, as they must outnumber the preempted calls
 

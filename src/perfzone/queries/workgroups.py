@@ -2,87 +2,72 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
+from perfzone import _replay
 from perfzone.analysis.explain.calls import ZoneCalls
-from perfzone.analysis.explain.model import ThreadStatistics
 from perfzone.analysis.warnings import why_incomplete
 from perfzone.recording.directory import Progress, Source
-from perfzone.recording.events import DEFAULT_EVENTS
 from perfzone.recording.process import read_processes
 from perfzone.recording.rows import Rows
 
-_DURATION_COLUMN = 3  # In the CSV, it follows the thread, the CPU and the NUMA node.
 
-
-class Dispatch(NamedTuple):
-    name: str
-    workgroups: int
-    total_ns: int
+class Reported(NamedTuple):
+    text: str
+    notes: list[str]  # what the user should know besides
+    csv_problem: str  # why the files could not be written, or empty
 
 
 class Workgroups:
     """Each workgroup is a call of a zone that is named after its dispatch."""
 
-    def __init__(
-        self,
-        source: Source,
-        only: str | None,
-        labels: Sequence[str],
-        buckets: int,
-        progress: Progress,
-    ) -> None:
-        """Reads the dispatch named `only`, or else all of them.
-
-        The events are those with these labels, and then any others but the default counters.
-        """
+    def __init__(self, source: Source, only: str | None, progress: Progress) -> None:
+        """Reads the dispatch named `only`, or else all of them."""
         self._names = _dispatch_names(source, only)
         rows = Rows(source, self._names, progress, gpu=False)
         self._rows = rows
         self.why_incomplete = why_incomplete(rows.processes, rows.warnings)
 
-        wanted = [*labels, *(name for name in rows.events if name not in DEFAULT_EVENTS)]
-        self._events = [name for name in dict.fromkeys(wanted) if name in rows.events]
+        places = {label: _replay.workgroup_event_place(label) for label in rows.events}
+        shown = [label for label, place in places.items() if place >= 0]
+        self._events = sorted(shown, key=places.__getitem__)
 
-        self._kept = rows.column("duration_ns") >= 0  # An unfinished call's is negative.
+        self._kept: NDArray[np.bool_] = rows.column("duration_ns") >= 0  # These are finished.
         is_recent = rows.is_after_snapshot()
-        self.reached_size_limit = is_recent is not None
+        self._reached_size_limit = is_recent is not None
         if is_recent is not None:
             self._kept &= is_recent
-        self._calls = ZoneCalls(rows, np.flatnonzero(self._kept), {}, None, buckets)
 
-    def dispatches(self) -> list[Dispatch]:
-        """Those that have a finished workgroup, the costliest first."""
+    def __bool__(self) -> bool:
+        return bool(self._kept.any())
+
+    def report(self) -> Reported:
+        """Has the hook's own C make the text, and write the CSV files if those are asked for."""
+        events = [(label, self._rows.event_names[label]) for label in self._events]
+        text, notes, csv_problem = _replay.report_workgroups(
+            events, self._dispatches(), self._threads(), self._reached_size_limit
+        )
+        return Reported(text, notes.splitlines(), os.fsdecode(csv_problem))
+
+    def _dispatches(self) -> Iterator[tuple[str, int, int]]:
         all_durations = self._rows.column("duration_ns")
-        found = []
         for name in self._names:
             durations = all_durations[self._rows.is_of(name) & self._kept]
-            if len(durations):
-                found.append(Dispatch(name, len(durations), int(durations.sum())))
-        return sorted(found, key=lambda dispatch: (-dispatch.total_ns, dispatch.name))
+            yield name, len(durations), int(durations.sum())
 
-    def statistics(self, with_tables: bool) -> Iterator[ThreadStatistics]:
-        if self._kept.any():
-            for calls in self._calls.by_thread():
-                yield calls.thread_statistics(with_tables, self._events)
-
-    def tables(self) -> Iterator[pa.Table]:
-        """Each thread's workgroups as rows for a CSV file, in the order of the statistics."""
-        for calls in self._calls.by_thread():
+    def _threads(self) -> Iterator[tuple[str, memoryview]]:
+        """Each thread's name, and its rows as native/statistics/workgroups.h has them."""
+        for calls in ZoneCalls(self._rows, np.flatnonzero(self._kept), {}, None, 1).by_thread():
             process, thread = calls.thread()
-            at = calls.positions(np.arange(len(calls.durations)))
-            columns: dict[str, Any] = {"thread": [process.thread_name(thread)] * len(at)}
-            for name in ("cpu", "node"):
-                columns[name] = _null_if_negative(self._rows.column(name, at))
-            for name in self._events:
-                columns[name] = _null_if_negative(self._rows.counts(name, at))
-            durations_us = pa.array(calls.durations / 1000)
-            yield pa.table(columns).add_column(_DURATION_COLUMN, "duration_us", durations_us)
+            at = calls.positions(np.arange(calls.count))
+            columns = [self._rows.column(name, at) for name in ("cpu", "node", "duration_ns")]
+            columns += [self._rows.counts(label, at) for label in self._events]
+            yield process.thread_name(thread), np.stack(columns, axis=1, dtype=np.int64).data
 
 
 def _dispatch_names(source: Source, only: str | None) -> set[str]:
@@ -93,8 +78,3 @@ def _dispatch_names(source: Source, only: str | None) -> set[str]:
             if zone.iree and (only is None or zone.name == only):
                 names.add(zone.name)
     return names
-
-
-def _null_if_negative(numbers: NDArray[Any]) -> pa.Array[Any]:
-    column: pa.Array[Any] = pa.array(numbers, mask=numbers < 0)
-    return column

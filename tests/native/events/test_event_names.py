@@ -149,7 +149,8 @@ def test_modes_and_breakpoints():
 @needs_perf
 @pytest.mark.unsanitized
 def test_perf_agrees_wherever_it_knows_the_name():
-    names = [*_meters.generic_names(), "cpu-cycles", "branch-instructions", "cs", "r1000000c7"]
+    generic = [name for name, kind, _ in _meters.listed_events() if kind not in ("set", "pmu")]
+    names = [*generic, "cpu-cycles", "branch-instructions", "cs", "r1000000c7"]
     known = {name: found for name in names if (found := encoded_by_perf(name))}
     assert len(known) > 50
     assert {name: encoding(name) for name in known} == known

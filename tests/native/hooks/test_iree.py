@@ -1,6 +1,6 @@
 """IREE's call hook: under real IREE, and called as a run time that has it would."""
 
-import csv
+import json
 import os
 import re
 import shlex
@@ -8,7 +8,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import PACKAGE, compiled, flat, needs, perfzone, python, rows, run
+from helpers import PACKAGE, error_line, flat, needs, perfzone, python, rows, run
+from iree_runtime import csv_rows, preloaded, runtime
 
 import perfzone as pz
 
@@ -36,22 +37,6 @@ def product_command(*, embedded=False):
     run([TOOLS / "iree-compile", "product.mlir", *target, *linking, "-o", "product.vmfb"])
     inputs = "--input=256x256xf32=1", "--input=256x256xf32=2"
     return [TOOLS / "iree-run-module", "--module=product.vmfb", "--device=local-task", *inputs]
-
-
-def preloaded(**settings):
-    Path("tmp").mkdir(exist_ok=True)
-    hook = perfzone("config", "--iree-hook").stdout.strip()
-    settings = {f"IREE_HOOK_{name}": value for name, value in settings.items()}
-    return {
-        "LD_PRELOAD": hook,
-        "PATH": f"{TOOLS}:{os.environ['PATH']}",
-        "TMPDIR": os.path.abspath("tmp"),
-        **settings,
-    }
-
-
-def csv_rows():
-    return [row for file in sorted(Path("csv").iterdir()) for row in csv.DictReader(file.open())]
 
 
 @needs("iree")
@@ -88,8 +73,9 @@ def test_a_real_matrix_product_shows_its_dispatch_statistics_and_csv():
 
 @needs("iree")
 def test_real_iree_preloaded_by_hand_prints_at_exit_and_leaves_nothing():
-    printed = run(product_command(), env=preloaded()).stdout
-    assert f"  {DISPATCH}: " in printed
+    Path("csv").mkdir()
+    printed = run(product_command(), env=preloaded(OUTPUT_CSV="csv")).stdout
+    assert f"  {DISPATCH}: {len(csv_rows())} workgroups in " in printed
     assert "Statistics for thread " in printed
     assert not [name for name in os.listdir("tmp") if not name.startswith("iree_dylib")]
 
@@ -98,53 +84,6 @@ def test_real_iree_preloaded_by_hand_prints_at_exit_and_leaves_nothing():
 def test_an_embedded_module_is_explained():
     result = perfzone("run", "--iree", "--", *product_command(embedded=True))
     assert "--iree-llvmcpu-link-embedded=false" in result.stderr
-
-
-def runtime(body):
-    """Calls the hook through weak symbols, with libraries laid out by hand."""
-    return compiled(
-        """
-    #define _GNU_SOURCE
-    #include <pthread.h>
-    #include <stdint.h>
-    #include <string.h>
-    #include <unistd.h>
-    typedef struct { const char *data; size_t size; } view;
-    #define HOOK(probe) iree_hal_executable_library_call_hook_##probe
-    __attribute__((weak)) void HOOK(begin)(view, const void *, size_t);
-    __attribute__((weak)) void HOOK(end)(view, const void *, size_t);
-
-    void workgroup(uint32_t version, int has_names, size_t ordinal, int microseconds)
-    {
-        static const char *names[] = {"first", "second"}, *wrong[] = {"wrong", "wrong"};
-        uint64_t library[16];
-        for (int at = 0; at < 16; at++)
-            library[at] = (uint64_t)wrong;
-        library[0] = (uint64_t)&version, library[3] = 2;
-        library[version < 6 ? 6 : 8] = has_names ? (uint64_t)names : 0;
-        HOOK(begin)((view){"module and more", 6}, library, ordinal);
-        usleep(microseconds);
-        HOOK(end)((view){"module and more", 6}, library, ordinal);
-    }
-
-    void *worker(void *unused)
-    {
-        pthread_setname_np(pthread_self(), "a/worker");
-        for (int call = 0; call < 8; call++)
-            workgroup(6, 1, call % 2, 100 * call);
-        return unused;
-    }
-
-    void workers(void)
-    {
-        for (pthread_t count = 0, thread; count < 2; count++)
-            pthread_create(&thread, 0, worker, 0), pthread_join(thread, 0);
-    }
-    """
-        + f"int main(void) {{ {body}; return 7; }}",
-        "-fPIC",
-        link=False,
-    )
 
 
 def test_every_library_version_gives_its_names_or_else_an_ordinal():
@@ -187,7 +126,7 @@ def test_the_warm_up_counts_from_each_threads_first_call():
         "--iree",
         "--",
         program,
-        env={"IREE_HOOK_SKIP_START_MS": "200"},
+        env={"IREE_HOOK_SKIP_START_MS": "200.5"},
         status=7,
     )
     assert list(flat(pz.load("rec"))) == ["second"]
@@ -197,7 +136,11 @@ def test_the_warm_up_counts_from_each_threads_first_call():
     ("name", "value"),
     [
         ("BUCKET_COUNT", "0"),
+        ("BUCKET_COUNT", "2.5"),
+        ("BUCKET_COUNT", "99999999999999999999"),
         ("GAMMA", "nan"),
+        ("GAMMA", "0.5\x1b"),
+        ("SKIP_START_MS", "soon"),
         ("SKIP_START_MS", "-1"),
         ("PERF_EVENT_TYPES", "cyles"),
         ("OUTPUT_CSV", "nowhere"),
@@ -209,15 +152,32 @@ def test_a_malformed_variable_gives_one_message_and_the_statistics(name, value):
     assert result.stderr.count(f"perfzone: IREE_HOOK_{name} is ") == 1
 
 
-def test_with_no_perfzone_on_the_path_it_prints_the_command():
-    result = run([runtime("workers()")], env={**preloaded(), "PATH": "/nowhere"}, status=7)
-    command = shlex.split(result.stderr.partition("run: ")[2])
-    assert perfzone(*command[1:]).stdout.count("8 matching calls") == 2
+def test_the_static_library_gives_a_run_time_the_hook_with_no_preloading():
+    library = shlex.split(perfzone("config", "--libs", "--static").stdout)
+    wanted = "-Wl,-u,iree_hal_executable_library_call_hook_begin"
+    program = runtime("workers()", "-static", wanted, *library)
+    printed = run([program], env=preloaded() | {"LD_PRELOAD": ""}, status=7).stdout
+    assert printed.count("8 matching calls") == 2
+
+
+def test_with_nowhere_to_record_the_program_runs_on():
+    result = run([runtime("workers()")], env=preloaded() | {"TMPDIR": "nowhere"}, status=7)
+    assert "Set TMPDIR" in error_line(result)
+
+
+def test_a_filter_that_matches_nothing_is_explained():
+    result = run([runtime("workers()")], env=preloaded(FILTER_NAME="fir"), status=7)
+    assert "no workgroup is named 'fir'" in error_line(result)
+    assert not os.listdir("tmp")
 
 
 def test_the_events_are_listed_at_once():
     result = run([runtime("")], env=preloaded(LIST_EVENT_TYPES="1"))
-    assert "page-faults" in result.stdout
+    listed = dict(line.split(None, 1) for line in result.stdout.partition("\n\n")[0].splitlines())
+    countable = json.loads(perfzone("events", "--format", "json").stdout)["events"]
+    assert listed["page-faults"] == "Page faults, minor and major"
+    ours = {event["name"] for event in countable if event["kind"] not in ("libpfm4", "perf")}
+    assert set(listed) == ours - {"allocated-bytes", "allocations"}  # Those need their own preload.
 
 
 def test_other_look_ups_still_go_by_their_caller():
@@ -234,7 +194,8 @@ def test_other_look_ups_still_go_by_their_caller():
 
 def test_the_hook_joins_a_recording_that_is_running():
     program = runtime(
-        '__attribute__((weak)) void pz_begin(const char *); pz_begin("main"), workgroup(6, 1, 0, 0)'
+        '__attribute__((weak)) void pz_begin(const char *); pz_begin("main");'
+        'workgroup(6, 1, 0, 0); if (chdir("tmp")) return 1'
     )
     printed = run([program], env={**preloaded(), "PERFZONE_OUTPUT": "rec"}, status=7).stdout
     assert "first: 1 workgroup" in printed

@@ -1,17 +1,19 @@
 """Order statistics of a long series: the value at a rank, trimmed means, and n-ile buckets.
 
-The buckets are those of IREE's call hook. With the n values in order, bucket k of B is the slice
-that starts at n·k // B. A value belongs to the slice that holds its first occurrence.
+NumPy does the sorting. The statistics are those of native/statistics/ranked.h, which IREE's call
+hook uses too.
 """
 
 from __future__ import annotations
 
 import functools
-import itertools
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from perfzone import _replay
 
 _LONGEST_TO_SORT = 1 << 16  # A longer series of small integers is counted instead.
 _LOOKUP_SPAN = 1 << 22  # Integers below this get their codes from a table, if they are as many.
@@ -35,9 +37,8 @@ class Ranked:
         if weights is not None:
             self.repeats = np.bincount(self.codes, weights).astype(np.intp)
         self.count = int(self.repeats.sum())
-        self.first_ranks = np.cumsum(self.repeats) - self.repeats
-        self.is_constant = len(self.distinct) < 2
-        self._bucket_edges = self.count * np.arange(buckets + 1) // buckets
+        self._rank_bounds = np.append(0, np.cumsum(self.repeats)).astype(np.int64, copy=False)
+        self.first_ranks = self._rank_bounds[:-1]
 
     def at_rank(self, rank: int) -> float:
         value: float = self.distinct[np.searchsorted(self.first_ranks, rank, "right") - 1].item()
@@ -45,27 +46,29 @@ class Ranked:
 
     def mean_between(self, start: int, end: int) -> float | None:
         """The mean of the values from rank `start` to just before `end`, if there are any."""
-        if end <= start:
-            return None
-        low, high = np.searchsorted(self.first_ranks, [start, end - 1], "right") - 1
-        first_ranks = self.first_ranks[low : high + 1]
-        repeats = self.repeats[low : high + 1]
-        taken = np.minimum(first_ranks + repeats, end) - np.maximum(first_ranks, start)
-        return float(self.distinct[low : high + 1].astype(float) @ taken / (end - start))
+        return defined(_replay.mean_between(self._sorted, start, end))
 
     def mean(self) -> float | None:
         return self.mean_between(0, self.count)
 
     def bucket_means(self) -> tuple[float | None, ...]:
-        slices = itertools.pairwise(self._bucket_edges.tolist())
-        return tuple(self.mean_between(start, end) for start, end in slices)
+        return tuple(map(defined, _replay.bucket_means(self._sorted, self.buckets)))
 
     @functools.cached_property
-    def codes(self) -> NDArray[Any]:
+    def _sorted(self) -> tuple[memoryview, memoryview]:
+        return self.distinct.astype(float, copy=False).data, self._rank_bounds.data
+
+    def for_correlation(self) -> tuple[memoryview, memoryview, memoryview]:
+        """The values are counted from the least, as a float may not tell large integers apart."""
+        above_least = self.distinct - self.distinct[:1]
+        return above_least.astype(float, copy=False).data, self._rank_bounds.data, self.codes.data
+
+    @functools.cached_property
+    def codes(self) -> NDArray[np.int32]:
         """The code of each value, in the series' own order."""
         if self._code_table is None:
             order = np.argsort(self.values)
-            codes: NDArray[Any] = np.empty(len(self.values), np.intp)
+            codes = np.empty(len(self.values), np.int32)
             codes[order] = np.repeat(np.arange(len(self.distinct)), self._seen_repeats)
             return codes
         codes = self._code_table.take(self.values, mode="clip")
@@ -74,23 +77,10 @@ class Ranked:
             codes[beyond] = np.searchsorted(self.distinct, self.values[beyond])
         return codes
 
-    @functools.cached_property
-    def bucket_of_code(self) -> NDArray[np.intp]:
-        return np.searchsorted(self._bucket_edges, self.first_ranks, "right") - 1
 
-    @functools.cached_property
-    def scores(self) -> NDArray[np.float64]:
-        """Two rows with an entry for each code: its value, and its mid-rank.
-
-        Each row is centred, and scaled so that its squares sum to 1 over the whole series. A
-        correlation is then just a sum of products. The series must not be constant.
-        """
-        scores = np.array(
-            [self.distinct - self.distinct[0], self.first_ranks + self.repeats / 2], float
-        )
-        scores -= (scores @ self.repeats / self.count)[:, None]
-        scores /= np.abs(scores).max(axis=1, keepdims=True)  # This keeps the squares finite.
-        return scores / np.sqrt(scores**2 @ self.repeats)[:, None]  # type: ignore[no-any-return]
+def defined(number: float) -> float | None:
+    """None in place of NaN, which is how C gives what cannot be computed."""
+    return None if math.isnan(number) else number
 
 
 def nearest_rank(count: int, percent: int) -> int:
