@@ -27,7 +27,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 C_FILES := $(shell find native tests benchmarks -name '*.[ch]' -o -name '*.[ch]pp')
 FROM_NPM := build/npm/speedscope@1.25.0/package.json build/npm/uplot@1.6.32/package.json
-OTHER_BUILDS := build/gcc-10/ready build/musl/ready build/clang/ready
+OTHER_BUILDS := build/gcc-10/ready build/musl/ready build/clang/ready build/no-python/ready
 # Directories are listed too, so that removing a file causes a rebuild.
 SOURCES := CMakeLists.txt pyproject.toml $(shell find native src -name __pycache__ -prune -o -print)
 
@@ -154,11 +154,13 @@ build/wheel/ready: $(VENV)/has-build $(VENV)/has-wheel $(SOURCES) tools/build-wh
 build/gcc-10/ready: COMPILER = $$(tools/manylinux-compiler 10)
 build/musl/ready: COMPILER = $$(tools/musl-compiler)
 build/clang/ready: COMPILER = clang
+build/no-python/ready: COMPILER = cc
+build/no-python/ready: OPTIONS = -DPERFZONE_PYTHON=OFF -DCMAKE_DISABLE_FIND_PACKAGE_Python=ON
 $(OTHER_BUILDS): $(VENV)/has-build $(SOURCES)
 	@echo "Building perfzone in $(@D)"
 	@compiler=$(COMPILER) && PATH="$(abspath $(BIN)):$$PATH" cmake -S . -B $(@D)/objects -G Ninja \
-		--log-level=WARNING -DCMAKE_C_COMPILER="$$compiler" \
-		-DPython_EXECUTABLE="$(abspath $(BIN))/python" -DPERFZONE_WERROR=ON >/dev/null
+		--log-level=WARNING --no-warn-unused-cli -DCMAKE_C_COMPILER="$$compiler" \
+		-DPython_EXECUTABLE="$(abspath $(BIN))/python" -DPERFZONE_WERROR=ON $(OPTIONS) >/dev/null
 	@$(BIN)/ninja -C $(@D)/objects --quiet
 	@$(BIN)/cmake --install $(@D)/objects --prefix $(@D) >/dev/null
 	@touch $@

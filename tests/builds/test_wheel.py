@@ -72,7 +72,8 @@ def test_it_looks_for_libraries_only_inside_itself():
 
 def test_it_ships_its_types_headers_and_licence():
     package = package_of("wheel")
-    for shipped in ("py.typed", "_marks.pyi", "include/perfzone.h", "lib/libperfzone_iree.so"):
+    libraries = "lib/libperfzone_iree.so", "lib/libperfzone.a", "lib/pkgconfig/perfzone-static.pc"
+    for shipped in ("py.typed", "_marks.pyi", "include/perfzone.h", *libraries):
         assert (package / shipped).is_file()
     assert list(package.parent.glob("*.dist-info/licenses/LICENSE"))
 

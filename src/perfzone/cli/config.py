@@ -13,6 +13,7 @@ def config(
     *,
     cflags: bool = False,
     libs: bool = False,
+    static: bool = False,
     cmake_dir: bool = False,
     pkg_config_dir: bool = False,
     iree_hook: bool = False,
@@ -25,19 +26,25 @@ def config(
         The compiler's flags, for perfzone.h and DynoGraph's hooks.h and hooks_c.h.
     libs
         The linker's flags. The program then finds the library by itself.
+    static
+        Makes --libs give the static library, so that the program needs no file of perfzone's.
     cmake_dir
-        The value for perfzone_DIR, with which find_package(perfzone) gives perfzone::perfzone.
+        The value for perfzone_DIR, with which find_package(perfzone) gives perfzone::perfzone
+        and perfzone::static.
     pkg_config_dir
         The directory to add to PKG_CONFIG_PATH.
     iree_hook
         The library to put in LD_PRELOAD for IREE.
     """
+    if static and not libs:
+        raise UsageError("--static goes with --libs, as in `perfzone config --libs --static`")
     flags = []
     if cflags:
         flags.append(f"-I{_INCLUDE_DIR}")
     if libs:
-        flags += [f"-L{_LIB_DIR}", f"-Wl,-rpath,{_LIB_DIR}", "-lperfzone"]
-        # Before glibc 2.34 these are separate libraries, which a link with -static must name.
+        shared = [f"-L{_LIB_DIR}", f"-Wl,-rpath,{_LIB_DIR}", "-lperfzone"]
+        flags += [str(_LIB_DIR / "libperfzone.a")] if static else shared
+        # Before glibc 2.34 these are separate libraries, which a static link must name.
         flags += ["-lpthread", "-ldl"]
 
     lines = []
