@@ -2,15 +2,19 @@
 
 import os
 import re
+import shutil
 import sys
 from pathlib import Path
 
 import pytest
 import servers
-from helpers import ROOT, needs, perfzone, run
+from helpers import ROOT, needs, outline, perfzone, rows, run
+
+import perfzone as pz
 
 PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))]
 SERVICE_PAGE = "docs/services.md"  # It starts a server, so it has a test of its own.
+COMPILER_OF = {"docs/rust.md": "rustc", "docs/fortran.md": "gfortran"}  # So have these.
 
 SCRIPT = """
 import perfzone as pz
@@ -73,9 +77,7 @@ def set_stage(text):
             perfzone("run", "-o", f"{side}-runs/1", f"{side}.py")
 
 
-@needs("torch")
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page) and page != SERVICE_PAGE])
-def test_the_examples_run(page):
+def run_examples(page):
     set_stage((ROOT / page).read_text())
     tools, program = with_tools_on_the_path(), [NAMES]
     for language, file, text in blocks(page):
@@ -91,6 +93,25 @@ def test_the_examples_run(page):
                 assert result.returncode in verdicts, (command, result.stderr)
                 assert "Traceback" not in result.stderr, (command, result.stderr)
     run([sys.executable, "-c", "\n".join(program)])
+
+
+@needs("torch")
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page) and page not in (SERVICE_PAGE, *COMPILER_OF)]
+)
+def test_the_examples_run(page):
+    run_examples(page)
+
+
+@pytest.mark.extras
+@pytest.mark.parametrize(("page", "compiler"), COMPILER_OF.items())
+def test_the_page_of_another_language_records_its_zones(page, compiler):
+    if not shutil.which(compiler):
+        pytest.skip(f"{compiler} is not on the PATH")
+    run_examples(page)
+    recording = pz.load("program.pz")
+    assert outline(recording) == ["solve", *["solve/step"] * 100]
+    assert [call["tag.rows"] for call in rows(recording, "step")] == list(range(100))
 
 
 @needs("gunicorn")
