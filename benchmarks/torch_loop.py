@@ -1,8 +1,8 @@
 """--torch beside torch.profiler, on CPU training loops: their operators, their cost and the memory.
 
 The operators' totals are of steps that both tools record at once, so noise is the same for both.
-For the cost, the tools take turns in one process, and each figure is a median of those rounds. It
-is of the steps alone, without what either tool does as it starts and stops.
+For the cost, the tools take turns in one process, and each figure is a median of those rounds. The
+target includes stopping, as torch.profiler leaves most of its work on each call until then.
 """
 
 import json
@@ -52,16 +52,17 @@ def check_operators(model: str, rounds: dict[str, list[dict[str, float]]]) -> li
     ]
 
 
-def check_cost(model: str, steps_ms: dict[str, list[float]]) -> list[Check]:
-    def ratio(way: str, base: str) -> float:
-        return paired_ratio(steps_ms[way], steps_ms[base])
-
-    print(f"{'CPU time of a step':40}{'ms':>10}{'against plain':>16}")
-    for way, times_ms in sorted(steps_ms.items()):
-        print(f"{way:40}{median(times_ms):10.2f}{ratio(way, 'plain'):16.3f}")
+def check_cost(model: str, rounds: dict[str, list[tuple[float, float]]]) -> list[Check]:
+    alone = {way: [each[0] for each in times] for way, times in sorted(rounds.items())}
+    in_all = {way: [each[1] for each in times] for way, times in rounds.items()}
+    print(f"{'CPU time of a step':40}{'ms':>10}{'against plain':>16}{'with stopping':>20}")
+    for way, times_ms in alone.items():
+        ratios = [paired_ratio(each[way], each["plain"]) for each in (alone, in_all)]
+        print(f"{way:40}{median(times_ms):10.2f}{ratios[0]:16.3f}{ratios[1]:20.3f}")
+    pairs = [(OURS + more, THEIRS + more) for more in ("", ", shapes")]
     return [
-        (f"{model}: {OURS}{more}, against {THEIRS}", ratio(OURS + more, THEIRS + more), 1)
-        for more in ("", ", shapes")
+        (f"{model}: {ours}, against {theirs}", paired_ratio(in_all[ours], in_all[theirs]), 1)
+        for ours, theirs in pairs
     ]
 
 

@@ -19,8 +19,8 @@ from torch.profiler import ProfilerActivity, profile
 
 import perfzone as pz
 
-COST_ROUNDS, STEPS_IN_A_ROUND = 150, 4
-OPERATOR_ROUNDS = 40
+COST_ROUNDS, STEPS_IN_A_ROUND = 50, 10
+OPERATOR_ROUNDS = 20
 MEMORY_STEPS, MEMORY_WARM_UP = 10_000, 1_000
 
 Step = Callable[[], None]
@@ -88,13 +88,25 @@ def measure_operators(step: Step) -> dict[str, list[Counter[str]]]:
     return rounds
 
 
-def measure_costs(step: Step) -> dict[str, list[float]]:
-    """The quickest step of each round. Rounds are short, so the ways meet the same noise."""
+def measure_costs(step: Step) -> dict[str, list[tuple[float, float]]]:
+    """Each round's CPU ms for a step: of the step alone, and with its share of the tool's stopping.
+
+    Rounds are short, so that the ways meet the same noise.
+    """
     rounds = defaultdict(list)
     for _ in range(COST_ROUNDS):
         for way in random.sample(list(WAYS), len(WAYS)):
-            with scratch() as directory, WAYS[way](directory / "rec"):
-                rounds[way].append(min(timed(step) for _ in range(STEPS_IN_A_ROUND)))
+            with scratch() as directory:
+                with WAYS[way](directory / "rec"):
+                    step()  # The first has the names to define, and finds the caches cold.
+                    start = time.thread_time()
+                    for _ in range(STEPS_IN_A_ROUND):
+                        step()
+                    stepped = time.thread_time()
+                stopped = time.thread_time()
+            steps_ms = 1e3 * (stepped - start) / STEPS_IN_A_ROUND
+            stopping_ms = 1e3 * (stopped - stepped) / (STEPS_IN_A_ROUND + 1)
+            rounds[way].append((steps_ms, steps_ms + stopping_ms))
     return rounds
 
 
@@ -103,12 +115,6 @@ def compare(model_name: str) -> dict[str, object]:
     step = functools.partial(trainer(model), torch.randn(shape))
     step()
     return {"steps_ms": measure_costs(step), "operators": measure_operators(step)}
-
-
-def timed(step: Step) -> float:
-    start_ns = time.thread_time_ns()
-    step()
-    return (time.thread_time_ns() - start_ns) / 1e6
 
 
 def resident_bytes() -> int:

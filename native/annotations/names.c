@@ -22,29 +22,6 @@ static struct pz_name overflow = {
     .itt = {true, {.text = PZ_OVERFLOW_ZONE_NAME, .name = &overflow}},
 };
 
-PZ_INLINE uint64_t mix(uint64_t hash, uint64_t word)
-{
-    hash = (hash ^ word) * 0x9e3779b97f4a7c15u;
-    return hash ^ hash >> 32;
-}
-
-/* Every plain range is hashed, so this takes a word at a time. The last may overlap the others. */
-PZ_INLINE uint64_t hash_of(struct pz_text text)
-{
-    uint64_t hash = text.size, word = 0;
-    if (text.size < sizeof word) {
-        for (size_t at = 0; at < text.size; at++)
-            word = word << 8 | (unsigned char)text.bytes[at];
-        return mix(mix(hash, word), 0);
-    }
-    for (size_t at = 0; at + sizeof word < text.size; at += sizeof word) {
-        memcpy(&word, text.bytes + at, sizeof word);
-        hash = mix(hash, word);
-    }
-    memcpy(&word, text.bytes + text.size - sizeof word, sizeof word);
-    return mix(mix(hash, word), 0);
-}
-
 PZ_INLINE bool matches(const void *item, const void *wanted)
 {
     const struct pz_text *a = &((const struct pz_name *)item)->text, *b = wanted;
@@ -100,7 +77,7 @@ PZ_INLINE struct pz_name *find_or_add(struct pz_text text, bool may_be_spare)
         text = (struct pz_text){"(unnamed)", strlen("(unnamed)")};
     /* The one byte too many has the recorder cut the name properly, and warn. */
     text.size = pz_min(text.size, PZ_MAX_NAME_BYTES + 1);
-    uint64_t hash = hash_of(text);
+    uint64_t hash = pz_hash_of_name(text);
     struct pz_name *name = pz_set_find(&names.set, hash, matches, &text);
     return pz_likely(name) ? name : add_if_room(text, hash, may_be_spare);
 }

@@ -34,11 +34,6 @@ static uint32_t shapes_key; /* 0 unless shapes are wanted */
 /* If a thread has this, it is called in place of recording. */
 static _Thread_local void (*inspect)(const struct pz_record_function *range);
 
-PZ_INLINE bool starts_with(struct pz_text text, const char *prefix)
-{
-    return text.size >= strlen(prefix) && !memcmp(text.bytes, prefix, strlen(prefix));
-}
-
 /* ---- Frames ---- */
 
 /* The fields are read and written whole. */
@@ -62,38 +57,74 @@ static void end_training_step(void)
 
 /* ---- Names ---- */
 
-/* torch.profiler puts the number of each of its steps in the name. */
-static struct pz_name *find_name(const struct pz_record_function *range)
+enum kind { ORDINARY, AUTOGRAD_NODE, OPTIMIZER_STEP };
+
+/* What a range's name comes to. It is packed as the kind above the zone. */
+struct meaning {
+    uint32_t zone;
+    enum kind kind;
+};
+enum { ZONE_BITS = 16, MEANING_BITS = ZONE_BITS + 2 };
+_Static_assert(PZ_MAX_ZONES == 1 << ZONE_BITS, "a zone must fit its bits");
+
+/* A model's arithmetic empties the CPU's caches between two operators, so that following pointers
+ * to a name would be most of our cost. An entry here is one word, which is read and written whole:
+ * the low bits of a key, above its meaning. */
+struct cache {
+    uint64_t entries[4093];
+};
+
+static struct cache by_name;  /* The key is a hash. */
+static struct cache by_range; /* The key is an address. It spares an end from reading the name. */
+
+PZ_INLINE void remember(struct cache *cache, uint64_t key, struct meaning meaning)
 {
-    const char *bytes = torch.name(range);
-    struct pz_text text = {bytes, strlen(bytes)};
-    if (starts_with(text, "ProfilerStep#"))
-        text.size = strlen("ProfilerStep");
-    struct pz_name *name = pz_name_of(text);
-    if (pz_unlikely(!pz_load(&name->zone)) && name->number)
-        pz_store(&name->zone, pz_private_zone(name->text, "", 0, PZ_ZONE_NATIVE));
-    return name;
+    uint64_t entry = key << MEANING_BITS | (uint64_t)meaning.kind << ZONE_BITS | meaning.zone;
+    pz_store(&cache->entries[key % pz_length(cache->entries)], entry);
 }
 
-/* This spares most ends a second search for the name. Each entry has the address of the last range
- * to begin with that place, and below it the number of its name. It is read and written whole. */
-enum { REMEMBERED_RANGES = 1021, NAME_NUMBER_BITS = 16 };
-static uint64_t remembered[REMEMBERED_RANGES];
-
-static uint64_t *place_of(const struct pz_record_function *range)
+PZ_INLINE bool recall(const struct cache *cache, uint64_t key, struct meaning *meaning)
 {
-    return &remembered[(uintptr_t)range % REMEMBERED_RANGES];
+    uint64_t packed = pz_load(&cache->entries[key % pz_length(cache->entries)]);
+    packed ^= key << MEANING_BITS;
+    *meaning = (struct meaning){packed % PZ_MAX_ZONES, (enum kind)(packed >> ZONE_BITS)};
+    return !(packed >> MEANING_BITS);
 }
 
-static uint64_t above_number(const struct pz_record_function *range)
+static bool starts_with(const char *name, const char *prefix)
 {
-    return (uint64_t)(uintptr_t)range << NAME_NUMBER_BITS;
+    return !strncmp(name, prefix, strlen(prefix));
 }
 
-static const struct pz_name *recall_name(const struct pz_record_function *range)
+static PZ_NOINLINE struct meaning work_out_meaning(const char *name)
 {
-    uint64_t number = pz_load(place_of(range)) ^ above_number(range);
-    return number >> NAME_NUMBER_BITS ? find_name(range) : pz_name_by_number((uint32_t)number);
+    enum kind kind = ORDINARY;
+    if (starts_with(name, "autograd::engine::evaluate_function"))
+        kind = AUTOGRAD_NODE;
+    else if (starts_with(name, "Optimizer.step#"))
+        kind = OPTIMIZER_STEP;
+    else if (starts_with(name, "ProfilerStep#")) /* torch.profiler adds the step's number. */
+        name = "ProfilerStep";
+    struct pz_text text = pz_name_of_string(name)->text;
+    return (struct meaning){pz_private_zone(text, "", 0, PZ_ZONE_NATIVE), kind};
+}
+
+static struct meaning meaning_of(const struct pz_record_function *range)
+{
+    const char *name = torch.name(range);
+    uint64_t hash = pz_hash_of_name((struct pz_text){name, strlen(name)});
+    struct meaning meaning;
+    if (pz_unlikely(!recall(&by_name, hash, &meaning))) {
+        meaning = work_out_meaning(name);
+        remember(&by_name, hash, meaning);
+    }
+    return meaning;
+}
+
+/* The low bits of an address are 0, and all the others fit an entry. */
+static uint64_t address_of(const struct pz_record_function *range)
+{
+    return (uintptr_t)range / sizeof(void *);
 }
 
 /* ---- The callbacks ---- */
@@ -125,9 +156,9 @@ __attribute__((used)) static void begin_range(const struct pz_record_function *r
         pz_describe_shapes(&layout, range, &shapes);
 
     bool is_async = torch.is_async(range);
-    const struct pz_name *name = find_name(range);
-    pz_store(place_of(range), above_number(range) | name->number);
-    pz_private_begin_range(pz_load(&name->zone), key_of(range));
+    struct meaning meaning = meaning_of(range);
+    remember(&by_range, address_of(range), meaning);
+    pz_private_begin_range(meaning.zone, key_of(range));
     if (shapes.size) {
         struct pz_value tag = {shapes_key, PZ_TEXT, shapes.size, shapes.bytes};
         pz_private_annotate(PZ_TAG, &tag);
@@ -139,11 +170,13 @@ __attribute__((used)) static void begin_range(const struct pz_record_function *r
 static void end_range(const struct pz_record_function *range, void *context)
 {
     (void)context;
-    const struct pz_name *name = recall_name(range);
-    pz_end((pz_call){key_of(range), pz_load(&name->zone)});
-    if (starts_with(name->text, "autograd::engine::evaluate_function"))
+    struct meaning meaning;
+    if (!recall(&by_range, address_of(range), &meaning))
+        meaning = meaning_of(range);
+    pz_end((pz_call){key_of(range), meaning.zone});
+    if (meaning.kind == AUTOGRAD_NODE)
         pz_store(&training.has_gradients, true);
-    else if (starts_with(name->text, "Optimizer.step#"))
+    else if (meaning.kind == OPTIMIZER_STEP)
         end_training_step();
 }
 
