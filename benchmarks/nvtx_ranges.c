@@ -1,5 +1,5 @@
-/* Times PZ_ZONE and several kinds of NVTX range in turn. It prints the label of each, its best batch
- * in nanoseconds a call, and how many calls it has made. */
+/* Times PZ_ZONE and several kinds of NVTX range in turn. It prints the label of each, its best
+ * batch in nanoseconds a call, and how many calls it has made. */
 #include <nvtx3/nvToolsExt.h>
 #include <perfzone.h>
 #include <stdio.h>

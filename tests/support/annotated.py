@@ -4,7 +4,7 @@ import importlib.util
 import textwrap
 from pathlib import Path
 
-from helpers import compiled, needs, perfzone
+from helpers import compiled, flat, needs, perfzone
 
 import perfzone as pz
 
@@ -37,7 +37,14 @@ def annotated_script(source):
 
 
 def tags_of(call):
-    return {key[4:]: value for key, value in call.items() if key[:4] == "tag." and value is not None}
+    return {
+        key[4:]: value for key, value in call.items() if key[:4] == "tag." and value is not None
+    }
+
+
+def place_of(recording, name):
+    (location,) = flat(recording)[name]["locations"]
+    return f"{Path(location['file']).name}:{location['line']}"
 
 
 def has_only_wall_time(call):

@@ -64,7 +64,8 @@ static uintptr_t running_task(void)
     if (pz_entered_coroutine() && !pz_is_in_task_step())
         return pz_entered_coroutine();
     const struct pz_task_step *step = pz_entered_task_step();
-    return step ? step->state->task.id : 0;
+    /* The main greenlet gets a state only once there are others, and must not seem new then. */
+    return step && !step->state->place.is_main_greenlet ? (uintptr_t)step->state : 0;
 }
 
 static struct pz_range_caller find_caller(bool is_begin)

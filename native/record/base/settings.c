@@ -13,6 +13,7 @@
 #include "counters/plan.h"
 #include "record/base/text.h"
 #include "support/launcher.h"
+#include "support/nvtx.h"
 #include "support/quantity.h"
 #include "support/system.h"
 #include "support/text.h"
@@ -91,14 +92,19 @@ static bool parse_duration(const struct parsing *parsing, struct pz_error *error
 }
 
 /* The words are those of session/option_kinds.py. */
+static bool is_on(const char *text)
+{
+    static const char *const off[] = {"", "0", "false", "f", "no", "n", "off"};
+    for (size_t at = 0; at < pz_length(off); at++)
+        if (!strcasecmp(text, off[at]))
+            return false;
+    return true;
+}
+
 static bool parse_switch(const struct parsing *parsing, struct pz_error *error)
 {
     (void)error;
-    static const char *const off[] = {"", "0", "false", "f", "no", "n", "off"};
-    parsing->setting->is_on = true;
-    for (size_t at = 0; at < pz_length(off); at++)
-        if (!strcasecmp(parsing->text, off[at]))
-            parsing->setting->is_on = false;
+    parsing->setting->is_on = is_on(parsing->text);
     return true;
 }
 
@@ -255,6 +261,12 @@ bool pz_environment_asks_for_recording(void)
 {
     const char *output = secure_getenv("PERFZONE_OUTPUT");
     return output && *output;
+}
+
+bool pz_environment_asks_for_nvtx(void)
+{
+    const char *nvtx = secure_getenv("PERFZONE_NVTX");
+    return nvtx && is_on(nvtx) && secure_getenv(PZ_NVTX_VARIABLE);
 }
 
 void pz_settings_note_properties(const struct pz_settings *settings,

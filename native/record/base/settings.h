@@ -33,6 +33,7 @@ enum { PZ_MAX_OPTION_BYTES = PATH_MAX, PZ_MAX_RUN_ID_BYTES = 255 };
     OPTION(paused, "PERFZONE_PAUSED", .parse = parse_switch)                                       \
     OPTION(attached, "_PERFZONE_ATTACHED", .parse = parse_count, .noun = "the hold")               \
     OPTION(one_attempt, "_PERFZONE_ONE_ATTEMPT", .parse = parse_switch)                            \
+    OPTION(nvtx, "PERFZONE_NVTX", .parse = parse_switch)                                           \
     OPTION(only, "PERFZONE_ONLY", .property = "only")                                              \
     OPTION(skip_start, "PERFZONE_SKIP_START", .parse = parse_duration, .noun = "a time to skip",   \
            .property = "skip-start")
@@ -65,6 +66,9 @@ bool pz_settings_parse(struct pz_settings *settings, const struct pz_options *op
                        struct pz_error *error);
 
 bool pz_environment_asks_for_recording(void);
+
+/* Whether the process runs under an NVTX tool, and its zones are to be sent there. */
+bool pz_environment_asks_for_nvtx(void);
 
 /* Calls `note` for each option that has a property and does not have its default. */
 void pz_settings_note_properties(const struct pz_settings *settings,

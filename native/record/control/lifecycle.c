@@ -51,9 +51,13 @@ static bool with_settings(const struct pz_options *options, struct pz_error *err
     return done;
 }
 
+/* Whether this process has ever prepared a recording for another. Guarded by the lock. */
+static bool has_claimed;
+
 /* A process that is recording keeps its ticket, and only reserves the directory. */
 static bool claim(const struct pz_settings *settings, struct pz_error *error)
 {
+    has_claimed = true;
     if (!(pz_generation & PZ_GENERATION_RECORDING))
         return pz_membership_claim(settings, error);
     if (pz_is_in_memory(settings))
@@ -279,4 +283,20 @@ __attribute__((constructor)) static void on_load(void)
     pz_sampling_load();
 }
 
-__attribute__((destructor)) static void on_exit_of_process(void) { pz_private_stop(); }
+/* A program may start a recording at any time, so this is known only at its end. */
+static void warn_if_nothing_was_sent(void)
+{
+    if (!pz_environment_asks_for_nvtx() || pz_is_locking())
+        return;
+    pz_lock();
+    if (!has_claimed && !*pz_recording_settings()->output.text)
+        pz_warn("PERFZONE_NVTX sends the zones of a recording, and there was none; also set "
+                "PERFZONE_OUTPUT to a new directory");
+    pz_unlock();
+}
+
+__attribute__((destructor)) static void on_exit_of_process(void)
+{
+    pz_private_stop();
+    warn_if_nothing_was_sent();
+}

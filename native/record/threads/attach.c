@@ -49,6 +49,7 @@ static void follow_recording(struct pz_thread *thread)
 {
     if (thread->status.recording != pz_recording_number())
         pz_thread_join(thread, pz_recording_number());
+    thread->status.sends_ranges = pz_recording_settings()->nvtx.is_on;
     if (thread->fast.reader)
         thread->fast.reader->wanted_event_set = pz_events_wanted_set();
     if (pz_generation & PZ_GENERATION_PAUSED)

@@ -2,8 +2,15 @@
 
 import textwrap
 
-from annotated import annotated, annotated_script, has_only_wall_time, include_flag, tags_of
-from helpers import MS, compiled, flat, needs, outline, row, rows, warnings_of
+from annotated import (
+    annotated,
+    annotated_script,
+    has_only_wall_time,
+    include_flag,
+    place_of,
+    tags_of,
+)
+from helpers import MS, compiled, needs, outline, row, rows, warnings_of
 
 
 @needs("ittapi")
@@ -27,7 +34,7 @@ def test_the_ittapi_package():
     assert row(rec, "event")["duration_ns"] >= 20 * MS
     assert has_only_wall_time(row(rec, "second"))
     outer = row(rec, "outer")
-    assert (outer["thread_name"], flat(rec)["outer"]["line"]) == ("chief", 4)
+    assert (outer["thread"], place_of(rec, "outer")) == ("chief", "program.py:4")
     assert tags_of(outer) == {"domain": "made before the tool was loaded"}
     assert warnings_of(rec) == []
 
@@ -49,7 +56,7 @@ def test_pytorchs_own_itt():
     """)
     assert {"load/epoch/aten::ones", "step/aten::mm"} <= set(outline(rec))
     assert has_only_wall_time(row(rec, "epoch"))
-    assert warnings_of(rec, other_threads=False) == []
+    assert warnings_of(rec) == []
 
 
 # PyTorch ships Intel's header but not its loader. This one has just what the program uses, which is

@@ -8,10 +8,11 @@ from annotated import (
     annotated_script,
     has_only_wall_time,
     needs_nvtx_header,
+    place_of,
     tags_of,
     with_nvtx_header,
 )
-from helpers import MS, flat, needs, outline, python, row, rows, warnings_of
+from helpers import MS, needs, outline, python, row, rows, warnings_of
 
 import perfzone as pz
 
@@ -125,7 +126,7 @@ def test_a_thread_is_named_by_itself_or_by_another():
     }
     """
     rec = annotated(c_program(source))
-    assert [row(rec, name)["thread_name"] for name in ("main", "worker")] == ["chief", "helper"]
+    assert [row(rec, name)["thread"] for name in ("main", "worker")] == ["chief", "helper"]
 
 
 @needs_nvtx_header
@@ -193,8 +194,7 @@ def test_the_nvtx_package():
     assert tags_of(row(rec, "solve")) == {"domain": "library", "category": "math"}
     short, long = (call["start_ns"] + call["duration_ns"] for call in rows(rec)[-2:])
     assert short < long
-    places = {name: (os.path.basename(zone["file"]), zone["line"]) for name, zone in flat(rec).items()}
-    assert (places["outer"], places["long"]) == (("program.py", 11), ("program.py", 6))
+    assert (place_of(rec, "outer"), place_of(rec, "long")) == ("program.py:11", "program.py:6")
     assert warnings_of(rec) == []
 
 

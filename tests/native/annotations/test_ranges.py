@@ -16,10 +16,14 @@ SUPPORT = f"sys.path.append({str(ROOT / 'tests/support')!r})\nfrom nvtx_client i
 with_and_without_gil = pytest.mark.parametrize("keeps_gil", [True, False], ids=["gil", "no gil"])
 
 
-def received(source, keeps_gil=True):
+def run_client(source, keeps_gil=True):
     start = f"{SUPPORT}import asyncio, threading\nnvtx = Client({keeps_gil})\n"
     environment = {"PERFZONE_OUTPUT": "rec", "PERFZONE_ANNOTATIONS": "1"}
-    python(start + textwrap.dedent(source), env=environment)
+    return python(start + textwrap.dedent(source), env=environment)
+
+
+def received(source, keeps_gil=True):
+    run_client(source, keeps_gil)
     return pz.load("rec")
 
 
@@ -77,7 +81,7 @@ def test_a_pop_on_another_thread_leaves_the_range_unfinished():
     thread.join()
     """)
     assert row(rec, "lost")["status"] == "unfinished"
-    assert len(warnings_of(rec)) == 1
+    assert sum("pop" in warning for warning in warnings_of(rec)) == 1
 
 
 def test_started_ranges_that_nest_have_all_and_those_that_overlap_have_their_wall_time():
@@ -271,16 +275,16 @@ def test_a_forked_child_may_end_its_parents_ranges():
 
 
 def test_names_past_the_limits_keep_their_calls_and_leave_room_for_zones():
-    rec = received("""
+    result = run_client("""
     for name in (None, b"", b"x" * 20_000, b"bad \\xff", *(b"%d" % at for at in range(40_000))):
         nvtx.push(name), nvtx.pop()
     with pz.zone("own"):
         pass
     """)
-    names = rec.calls().column("name").to_pylist()
+    names = pz.load("rec").calls().column("name").to_pylist()
     assert names[:5] == ["(unnamed)", "(unnamed)", "x" * 16384, "bad \\xff", "0"]
     assert (len(names), names[-2:]) == (40_005, ["(other zones)", "own"])
-    assert len(warnings_of(rec)) == 2
+    assert (result.stderr.count("cut short"), result.stderr.count("too many")) == (1, 1)
 
 
 def test_the_ids_that_pytorch_adds_to_its_operators_are_left_out():
@@ -305,7 +309,9 @@ def test_a_run_without_ranges_says_so(command):
 
 
 def test_another_tool_keeps_its_variable():
-    program = script("print(os.environ['NVTX_INJECTION64_PATH'], os.environ['INTEL_LIBITTNOTIFY64'])")
+    program = script(
+        "print(os.environ['NVTX_INJECTION64_PATH'], os.environ['INTEL_LIBITTNOTIFY64'])"
+    )
     result = perfzone("run", "--annotations", program, env={"NVTX_INJECTION64_PATH": "nsight.so"})
     nvtx, itt = result.stdout.split()
     assert (nvtx, Path(itt).name) == ("nsight.so", "libperfzone_annotations.so")
