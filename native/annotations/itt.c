@@ -324,16 +324,18 @@ static void thread_set_name(const char *name)
         pz_private_name_thread((struct pz_text){name, strlen(name)});
 }
 
-/* A pause must not outlast the recording that asked for ranges. */
 static void pause_collection(void)
 {
-    if (pz_is_receiving())
+    if (pz_is_receiving() && pz_private_is_enabled()) {
+        pz_store(&pz_reception->has_paused, true);
         pz_private_set_enabled(false);
+    }
 }
 
+/* This does not undo the program's own pz_set_enabled. */
 static void resume_collection(void)
 {
-    if (pz_is_receiving())
+    if (__atomic_exchange_n(&pz_reception->has_paused, false, __ATOMIC_RELAXED))
         pz_private_set_enabled(true);
 }
 

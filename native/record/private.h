@@ -299,8 +299,9 @@ struct pz_range_hooks {
 struct pz_reception {
     const uint64_t *generation; /* odd during a recording */
     const struct pz_range_hooks *hooks;
-    bool is_closed; /* The recording that asked for ranges is over. */
-    bool is_noted;  /* The recording says that it has had a range. */
+    bool is_closed;  /* The recording that asked for ranges is over. */
+    bool is_noted;   /* The recording says that it has had a range. */
+    bool has_paused; /* ITT has switched the calls off, which must not outlast that recording. */
 };
 PZ_EXPORT struct pz_reception *pz_private_reception(void);
 

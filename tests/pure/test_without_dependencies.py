@@ -187,6 +187,12 @@ def test_requests_of_a_framework_that_is_not_loaded():
     assert "--requests recorded nothing" in str(record(PERFZONE_REQUESTS="1").report())
 
 
+def test_annotations_of_a_program_that_has_none_and_ranges_for_no_tool():
+    report = str(record(PERFZONE_ANNOTATIONS="1", PERFZONE_NVTX="1").report())
+    assert "--annotations recorded nothing" in report
+    assert "no zone is sent" in report
+
+
 def test_spans_without_opentelemetry():
     run([bare_python(), script(PROGRAM)], env={"PERFZONE_OUTPUT": "rec", "PERFZONE_OTEL": "1"})
     report = str(pz.load("rec").report())

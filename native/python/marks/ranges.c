@@ -165,6 +165,8 @@ PyObject *pz_py_receive_ranges(PyObject *Py_UNUSED(module), PyObject *is_on)
     }
     struct pz_reception *reception = pz_private_reception();
     pz_release(&reception->hooks, is_on == Py_True ? &hooks : NULL);
+    if (__atomic_exchange_n(&reception->has_paused, false, __ATOMIC_RELAXED))
+        pz_private_set_enabled(true);
     pz_store(&reception->is_noted, false);
     pz_store(&reception->is_closed, is_on != Py_True);
     Py_RETURN_NONE;

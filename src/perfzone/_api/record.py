@@ -32,6 +32,7 @@ def record(
     requests: "bool | None" = None,
     otel: "bool | None" = None,
     annotations: "bool | None" = None,
+    nvtx: "bool | None" = None,
     torch: "bool | None" = None,
     capture: "str | Iterable[str] | None" = None,
     gc: "bool | None" = None,

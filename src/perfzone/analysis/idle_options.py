@@ -1,4 +1,4 @@
-"""Says when --requests, --otel or --torch has hooked nothing.
+"""Says when --requests, --otel, --annotations or --torch has hooked nothing.
 
 Each Python process notes, under the option's name, the stages that it has reached: "started" as it
 takes the option up, "hooked" once it has loaded a library that the option works on, and "used" at
@@ -8,6 +8,11 @@ the first call. --otel also notes "installed" if it finds any instrumentation.
 from collections.abc import Iterator, Sequence
 
 from perfzone.recording.process import Process, distinct_notes
+
+NO_RANGE = (
+    "no NVTX range or ITT task reached perfzone. The program may have none, or have been built "
+    "without them. pz.record is too late for a library that has already marked one"
+)
 
 # For each option, what to say if nothing was hooked, and if the hooks were never used.
 _IDLE_OPTIONS = {
@@ -20,6 +25,7 @@ _IDLE_OPTIONS = {
         "no process loaded OpenTelemetry or a library that it instruments",
         "no span began during the recording",
     ),
+    "annotations": (NO_RANGE, NO_RANGE),
     "torch": ("no process imported PyTorch", "no process imported PyTorch"),
 }
 _NOT_INSTALLED = (

@@ -86,6 +86,9 @@ class Options:
     annotations = Switch(
         "PERFZONE_ANNOTATIONS", "Make zones of the program's NVTX ranges and ITT tasks."
     )
+    nvtx = Switch(
+        "PERFZONE_NVTX", "Also send each call to Nsight, or another tool, as an NVTX range."
+    )
     torch = Switch(
         "PERFZONE_TORCH",
         "Make zones of PyTorch's operators, record_function ranges, backward passes, optimizers "

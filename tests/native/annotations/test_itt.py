@@ -10,7 +10,7 @@ from annotated import (
     place_of,
     tags_of,
 )
-from helpers import MS, compiled, needs, outline, row, rows, warnings_of
+from helpers import MS, compiled, needs, outline, python, row, rows, warnings_of
 
 
 @needs("ittapi")
@@ -37,6 +37,17 @@ def test_the_ittapi_package():
     assert (outer["thread"], place_of(rec, "outer")) == ("chief", "program.py:4")
     assert tags_of(outer) == {"domain": "made before the tool was loaded"}
     assert warnings_of(rec) == []
+
+
+@needs("ittapi")
+def test_a_pause_ends_with_its_recording():
+    python("""
+    import ittapi
+    with pz.record(annotations=True):
+        ittapi.pause()
+        assert not pz.get_enabled()["cpu"]
+    assert pz.get_enabled()["cpu"]
+    """)
 
 
 @needs("torch")
@@ -77,7 +88,7 @@ USED(DEFINE)
 
 __attribute__((constructor)) static void load(void)
 {
-    struct { const char *name; void *pointer, *first, *idle; int groups; } list[] = {USED(LIST) {0}};
+    struct { char *name; void *pointer, *first, *idle; int groups; } list[] = {USED(LIST) {0}};
     struct { long head[7]; pthread_mutex_t mutex; void *middle[3], *list; } global = {.list = list};
     void *tool = dlopen(getenv("INTEL_LIBITTNOTIFY64"), RTLD_LAZY);
     ((void (*)(void *, int))dlsym(tool, "__itt_api_init"))(&global, -1);

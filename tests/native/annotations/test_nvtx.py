@@ -24,7 +24,8 @@ START = """
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define EVENT(...) &(nvtxEventAttributes_t){NVTX_VERSION, NVTX_EVENT_ATTRIB_STRUCT_SIZE, __VA_ARGS__}
+#define SIZE NVTX_EVENT_ATTRIB_STRUCT_SIZE
+#define EVENT(...) &(nvtxEventAttributes_t){NVTX_VERSION, SIZE, __VA_ARGS__}
 #define ASCII(text) .messageType = NVTX_MESSAGE_TYPE_ASCII, .message.ascii = text
 """
 
@@ -50,8 +51,9 @@ def test_every_kind_of_message_payload_and_category():
 
         nvtxDomainHandle_t io = nvtxDomainCreateW(L"io");
         nvtxNameCategoryA(1, "default's"), nvtxDomainNameCategoryW(io, 1, L"io's");
+        nvtxStringHandle_t name = nvtxDomainRegisterStringA(io, "read");
         nvtxDomainRangePushEx(io, EVENT(.category = 1, .messageType = NVTX_MESSAGE_TYPE_REGISTERED,
-                                        .message.registered = nvtxDomainRegisterStringA(io, "read")));
+                                        .message.registered = name));
         nvtxDomainMarkEx(io, EVENT(ASCII("mark")));
         nvtxDomainRangePop(nvtxDomainCreateA("io"));
         nvtxDomainDestroy(io);

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, TextIO
 from perfzone._base.errors import RecordingError
 from perfzone._base.text import ranks_in_words
 from perfzone.analysis.choice import EVERY_CALL
+from perfzone.analysis.idle_options import NO_RANGE
 from perfzone.analysis.model import Profile
 from perfzone.analysis.selection import Selection
 from perfzone.cli.support.terminal import complain, progress_bar, show
@@ -73,7 +74,7 @@ def read_run(directory: Path, options: Options) -> tuple[Profile, list[str]] | N
     noted = {key for key, _ in distinct_notes(processes)}
     warnings = list(_describe_capture(options, has_requests="requests" in noted))
     if options.annotations and "annotations" not in noted:  # The program is not Python's.
-        warnings.append("--annotations recorded nothing")
+        warnings.append(f"--annotations recorded nothing: {NO_RANGE}")
     if options.annotations:
         warnings += [text for text in describe_other_tools() if text not in profile.warnings]
     if options.replace(annotations=False).needs_early_import:
