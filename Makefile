@@ -14,7 +14,7 @@ SANITIZE ?=
 PUBLIC_API_ONLY ?= OFF
 PYTEST_ARGS ?=
 FUZZ_SECONDS ?= 600
-BENCHMARKS ?= overhead native_zone scale stalls slowdown service_share request_share spans counters \
+BENCHMARKS ?= overhead native_zone nvtx_ranges scale stalls slowdown service_share request_share spans counters \
 	soak compactor_costs \
 	task_costs explain_speed explain_accuracy machine_accuracy line_accuracy service_accuracy blame_server \
 	real_slowdowns sampler_overhead torn_stacks native_frames frames export_speed many_ranks \
@@ -90,7 +90,7 @@ format: $(VENV)/has-check
 # page_speed, slowdown and service_accuracy need what test-extras does, and zone_instructions and
 # machine_accuracy what test-pmu does.
 bench: install $(VENV)/has-bench $(VENV)/has-test \
-		$(if $(filter slowdown,$(BENCHMARKS)),$(VENV)/has-extras) \
+		$(if $(filter slowdown nvtx_ranges,$(BENCHMARKS)),$(VENV)/has-extras) \
 		$(if $(filter request_share service_accuracy soak,$(BENCHMARKS)),$(VENV)/has-services) \
 		$(if $(filter zone_instructions machine_accuracy,$(BENCHMARKS)),build/arm64/ready)
 	@$(foreach python,$(OTHER_PYTHONS),$(MAKE) --no-print-directory install PYTHON=$(python) \

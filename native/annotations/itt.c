@@ -97,14 +97,16 @@ static struct pz_name *name_of_function(void *function)
         return last.name;
     struct pz_overhead overhead = pz_private_overhead_begin();
     Dl_info found;
-    char text[PZ_MAX_THREAD_NAME_BYTES];
-    if (!dladdr(function, &found))
+    char text[512];
+    if (!dladdr(function, &found)) {
         pz_set_text(text, "%p", function);
-    else if (found.dli_sname && found.dli_saddr == function)
+    } else if (found.dli_sname && found.dli_saddr == function) {
         pz_set_text(text, "%s", found.dli_sname);
-    else
-        pz_set_text(text, "%s+0x%tx", basename(found.dli_fname),
+    } else {
+        const char *slash = strrchr(found.dli_fname, '/');
+        pz_set_text(text, "%s+0x%tx", slash ? slash + 1 : found.dli_fname,
                     (char *)function - (char *)found.dli_fbase);
+    }
     pz_private_overhead_end(overhead);
     last.function = function;
     last.name = pz_name_of_string(text);

@@ -13,7 +13,9 @@ from perfzone import _marks
 
 SUPPORT = f"sys.path.append({str(ROOT / 'tests/support')!r})\nfrom nvtx_client import Client\n"
 
-with_and_without_gil = pytest.mark.parametrize("keeps_gil", [True, False], ids=["gil", "no gil"])
+# Without CPython's internals, tasks and generators can be followed only with the GIL.
+GIL_CHOICES = [True] if _marks.PUBLIC_API_ONLY else [True, False]
+with_and_without_gil = pytest.mark.parametrize("keeps_gil", GIL_CHOICES)
 
 
 def run_client(source, keeps_gil=True):
@@ -162,7 +164,10 @@ def test_each_task_pops_its_own_range(keeps_gil):
     assert outline(rec) == ["a", "b", "a/last step", "b/last step"]
     assert ends_in_order(rec, "a", "b")
     for call in row(rec, "a"), row(rec, "b"):
-        assert call["duration_ns"] - call["active_ns"] >= 20 * MS
+        if _marks.PUBLIC_API_ONLY:
+            assert has_only_wall_time(call)
+        else:
+            assert call["duration_ns"] - call["active_ns"] >= 20 * MS
     assert warnings_of(rec) == []
 
 
@@ -198,8 +203,6 @@ def test_each_greenlet_pops_its_own_range():
 
 @with_and_without_gil
 def test_a_block_in_a_generator_is_not_ended_by_its_consumer(keeps_gil):
-    if _marks.PUBLIC_API_ONLY and not keeps_gil:
-        return  # Such a build cannot read frames without the GIL.
     source = """
     def produce():
         with nvtx.range("produce"):
