@@ -297,6 +297,9 @@ static void warn_if_nothing_was_sent(void)
 
 __attribute__((destructor)) static void on_exit_of_process(void)
 {
+    /* An NVTX tool was loaded after this library, so it is gone, and must get no pops. */
+    if (pz_this_thread->stack.sent)
+        pz_this_thread->stack.sent = 0;
     pz_private_stop();
     warn_if_nothing_was_sent();
 }
