@@ -188,7 +188,9 @@ def test_requests_of_a_framework_that_is_not_loaded():
 
 
 def test_annotations_of_a_program_that_has_none_and_ranges_for_no_tool():
-    report = str(record(PERFZONE_ANNOTATIONS="1", PERFZONE_NVTX="1").report())
+    variables = {"PERFZONE_OUTPUT": "rec", "PERFZONE_ANNOTATIONS": "1", "PERFZONE_NVTX": "1"}
+    run([bare_python(), script(PROGRAM)], env=variables)
+    report = str(pz.load("rec").report())
     assert "--annotations recorded nothing" in report
     assert "no zone is sent" in report
 
