@@ -155,11 +155,11 @@ build/gcc-10/ready: COMPILER = $$(tools/manylinux-compiler 10)
 build/musl/ready: COMPILER = $$(tools/musl-compiler)
 build/clang/ready: COMPILER = clang
 build/no-python/ready: COMPILER = cc
-build/no-python/ready: OPTIONS = -DPERFZONE_PYTHON=OFF -DCMAKE_DISABLE_FIND_PACKAGE_Python=ON
+build/no-python/ready: OPTIONS = -DPERFZONE_PYTHON=OFF
 $(OTHER_BUILDS): $(VENV)/has-build $(SOURCES)
 	@echo "Building perfzone in $(@D)"
 	@compiler=$(COMPILER) && PATH="$(abspath $(BIN)):$$PATH" cmake -S . -B $(@D)/objects -G Ninja \
-		--log-level=WARNING --no-warn-unused-cli -DCMAKE_C_COMPILER="$$compiler" \
+		--log-level=WARNING -DCMAKE_C_COMPILER="$$compiler" \
 		-DPython_EXECUTABLE="$(abspath $(BIN))/python" -DPERFZONE_WERROR=ON $(OPTIONS) >/dev/null
 	@$(BIN)/ninja -C $(@D)/objects --quiet
 	@$(BIN)/cmake --install $(@D)/objects --prefix $(@D) >/dev/null

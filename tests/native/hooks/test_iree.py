@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import PACKAGE, error_line, flat, needs, perfzone, python, rows, run
+from helpers import PACKAGE, error_line, flat, needs, outline, perfzone, python, rows, run, script
 from iree_runtime import csv_rows, preloaded, runtime
 
 import perfzone as pz
@@ -78,6 +78,22 @@ def test_real_iree_preloaded_by_hand_prints_at_exit_and_leaves_nothing():
     assert f"  {DISPATCH}: {len(csv_rows())} workgroups in " in printed
     assert "Statistics for thread " in printed
     assert not [name for name in os.listdir("tmp") if not name.startswith("iree_dylib")]
+
+
+@needs("iree")
+def test_irees_python_run_time_has_its_workgroups_recorded():
+    product_command()
+    program = script("""
+    import iree.runtime, numpy
+    module = iree.runtime.load_vm_flatbuffer_file("product.vmfb", driver="local-sync")
+    ones = numpy.ones((256, 256), numpy.float32)
+    with pz.zone("infer"):
+        print(module.product(ones, ones).to_host()[0, 0])
+    """)
+    printed = perfzone("run", "-o", "rec", "--iree", program).stdout
+    infer, *workgroups = outline(pz.load("rec"))
+    assert (infer, set(workgroups)) == ("infer", {f"infer/{DISPATCH}"})
+    assert printed.startswith(f"256.0\nDispatches:\n  {DISPATCH}: {len(workgroups)} workgroups in ")
 
 
 @needs("iree")
