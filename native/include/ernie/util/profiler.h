@@ -6,6 +6,10 @@
 #ifndef PERFZONE_ERNIE_PROFILER_H
 #define PERFZONE_ERNIE_PROFILER_H
 
+#if __cplusplus <= 201703L
+#error "ernie's interface needs C++20; add -std=c++20"
+#endif
+
 #include <perfzone.h>
 
 #include <algorithm>
