@@ -123,6 +123,19 @@ def test_a_thread_may_have_more_calls_and_not_longer_ones():
     assert "--by-thread" in result["suggestions"][0]
 
 
+def test_one_of_very_many_threads_is_found_in_all_its_waits():
+    def write_step(scene):
+        end = 40 if scene.index % 4 == 3 else 1
+        if not scene.index:
+            for number in range(300):
+                scene.call(scene.thread(f"idle {number}"), "work", -2, -1)
+        scene.call(scene.thread("worker"), "work", 0.01, end)
+        scene.step(end + 0.05, **BLOCKED)
+
+    (cause,) = found(record(write_step, with_samples=False), tail="25%")["causes"]
+    assert (cause["name"], cause["effect"]) == ("work", pytest.approx(1, abs=0.02))
+
+
 def test_the_usual_work_may_follow_the_wait_with_no_probe_between():
     def write_step(scene):
         end = scene.ms()

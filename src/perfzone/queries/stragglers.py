@@ -22,7 +22,7 @@ from perfzone.analysis.explain.stragglers import Stragglers, link_waits
 from perfzone.analysis.explain.waits import Wait, find_waits
 from perfzone.analysis.model import Node
 from perfzone.analysis.nesting import zones_around
-from perfzone.analysis.stats.subsamples import systematic_sample
+from perfzone.analysis.stats.subsamples import stratified_sample, systematic_sample
 from perfzone.queries.insides import Insides
 from perfzone.recording.boots import Boot
 from perfzone.recording.process import Process
@@ -31,10 +31,13 @@ from perfzone.recording.runs import Run, read_runs
 from perfzone.recording.sampled_spans import SampledSpans, samples_of_threads
 from perfzone.recording.stacks import State, stacks_of
 
-# The waits are fewer if there are many threads, as each may have a run in each wait.
-_MOST_WAITS = 4000
+# Each thread may have a run in each span, so there are fewer spans if there are many threads. A
+# sample of the waits then shows first whether there is any zone to look for in all of them.
 _MOST_RUNS = 40_000
-_TYPICAL_CALLS = 50
+_MOST_RUNS_OF_SAMPLE = 8000
+_MOST_WAITS = 4000
+_FEWEST_WAITS_OF_SAMPLE = 30
+_FEWEST_TYPICAL_CALLS, _MOST_TYPICAL_CALLS = 15, 50
 
 UsualCalls = dict[str, dict[Path, set[int]]]  # some calls' ids, by zone and by file
 
@@ -62,6 +65,7 @@ class StragglerSearch:
         self._rows = rows
         self._zone = zone
         profile = insides.background.profile
+        self._threads = profile.thread_count
         # A peer's call of the same zone has the same waits, and so do the calls around that.
         self._ignored = {zone.name, *zones_around(zone.name, profile)}
         self._usual = {
@@ -79,13 +83,23 @@ class StragglerSearch:
         self, at: Positions, accounts: Accounts, gap: Gap, sampled: SampledSpans | None
     ) -> Found:
         """`at` has the calls of the accounts."""
-        threads = self._background.profile.thread_count
-        has_others = threads > 1 and not self._usual.keys() <= self._ignored
+        wanted = self._usual.keys() - self._ignored
+        has_others = self._threads > 1 and wanted
         if not has_others or self._zone.gpu or self._zone.automatic or not gap.exists():
             return _NOTHING
-        most = min(_MOST_RUNS // threads, _MOST_WAITS)
+        most = min(_MOST_RUNS // self._threads, _MOST_WAITS)
         waits = find_waits(self._zone.name, accounts, gap, sampled, most)
-        candidates = list(self._candidates(waits, accounts.followed_ids))
+        size = max(_MOST_RUNS_OF_SAMPLE // self._threads, _FEWEST_WAITS_OF_SAMPLE)
+        if len(waits) > 2 * size:
+            some = [waits[index] for index in stratified_sample(len(waits), size)]
+            seen = self._link(some, wanted, at, accounts, gap).stragglers
+            wanted = {*seen.links, *seen.doubtful, *(link.candidate.zone for link in seen.starved)}
+        return self._link(waits, wanted, at, accounts, gap) if waits and wanted else _NOTHING
+
+    def _link(
+        self, waits: Sequence[Wait], wanted: Set[str], at: Positions, accounts: Accounts, gap: Gap
+    ) -> Found:
+        candidates = list(self._candidates(waits, wanted, accounts.followed_ids))
         zones = links.zones_in_question(candidates)
         if not zones:
             return _NOTHING
@@ -130,7 +144,7 @@ class StragglerSearch:
                     yield process, int(indices[run.span]), run
 
     def _candidates(
-        self, waits: Sequence[Wait], followed_ids: Set[tuple[int, int]]
+        self, waits: Sequence[Wait], wanted: Set[str], followed_ids: Set[tuple[int, int]]
     ) -> Iterator[Candidate]:
         spans = [
             _Span(
@@ -142,7 +156,6 @@ class StragglerSearch:
             )
             for wait in waits
         ]
-        wanted = self._usual.keys() - self._ignored
         for process, index, run in self._read(spans, wanted.__contains__):
             wait, zone = waits[index], process.zone(run.zone).name
             if zone not in wanted or not links.can_wait_for(wait, process, run):
@@ -202,7 +215,10 @@ class StragglerSearch:
         snapshots = (each.process.snapshot for each in candidates)
         known_from_ns = max((each.until_ns for each in snapshots if each), default=0)
         is_known = gap.typical & (self._rows.column("start_ns", at) >= known_from_ns)
-        return list(systematic_sample(np.flatnonzero(is_known), _TYPICAL_CALLS).tolist())
+        size = np.clip(
+            _MOST_RUNS_OF_SAMPLE // self._threads, _FEWEST_TYPICAL_CALLS, _MOST_TYPICAL_CALLS
+        )
+        return list(systematic_sample(np.flatnonzero(is_known), int(size)).tolist())
 
     def _spans_of(self, at: Positions) -> list[_Span]:
         rows = self._rows

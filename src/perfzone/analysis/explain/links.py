@@ -88,11 +88,9 @@ class Candidate:
 
     @property
     def has_longer_calls(self) -> bool:
-        run = self.run
+        run, usual = self.run, self.usual
         # Many calls add up to their mean. But a few very slow ones can have made that mean.
-        each_ns = (
-            min(self.usual.mean_ns, 2 * self.usual.call_ns) if run.calls > 1 else self.usual.call_ns
-        )
+        each_ns = min(usual.mean_ns, 2 * usual.call_ns) if run.calls > 1 else usual.call_ns
         growth_ns = run.total_ns - run.calls * each_ns
         return run.calls > 0 and growth_ns >= min(run.covered_ns, self.wait.extra_ns) / 2
 
@@ -110,7 +108,7 @@ class Candidate:
     @property
     def ends(self) -> float:
         """About how many ends `end_ns` is the last of. Chance could have put any of them there."""
-        return 1 if self.has_stopped else max(self.covered_ns / self.run.longest_ns, 1)
+        return 1 if self.has_stopped else max(self.covered_ns / max(self.run.longest_ns, 1), 1)
 
     @property
     def covered_ns(self) -> int:
