@@ -16,9 +16,9 @@ SLOWED_PROCESS = ("process", "the slowed one")  # Its real name has its pid.
 
 # These are true too, though they are not the best answer.
 ALSO_TRUE = {
-    "lock": (BLOCKED,),
+    "lock": (BLOCKED, ("straggler", "writer")),
     "neighbour": (BLOCKED,),
-    "gil": (BLOCKED,),
+    "gil": (BLOCKED, ("straggler", "hog")),
     "input": CHILDREN,  # They do grow with it.
     "sizes": CHILDREN,
     "decoy": (("tag", "retried"),),  # It does go with the slow calls, and is said only to do so.
