@@ -8,20 +8,12 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import run
+from helpers import ROOT, run
 from iree_runtime import STATUS, csv_rows, preloaded, runtime, runtime_source
 from toolchains import STATIC, package_of
 
 WITH_TOOLS = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-PROGRAM = """
-#include <hooks.h>
-int main()
-{
-    Hooks::getInstance().region_begin("search");
-    Hooks::getInstance().traverse_edges(3);
-    Hooks::getInstance().region_end();
-}
-"""
+PROGRAM = (ROOT / "tests/support/one_region.cpp").read_text()
 PROJECT = """
 cmake_minimum_required(VERSION 3.20)
 project(user CXX)

@@ -8,24 +8,14 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import PACKAGE, compiled, error_line, outline, perfzone, run
+from helpers import PACKAGE, ROOT, compiled, error_line, outline, perfzone, run
 
 import perfzone as pz
 
 pytestmark = pytest.mark.unsanitized
 
 WITH_TOOLS = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-PROGRAM = """
-#include <hooks.h>
-#include <perfzone.h>
-int main()
-{
-    PZ_ZONE("main");
-    Hooks::getInstance().region_begin("search");
-    Hooks::getInstance().traverse_edges(3);
-    Hooks::getInstance().region_end();
-}
-"""
+PROGRAM = (ROOT / "tests/support/one_region.cpp").read_text()
 PROJECT = """
 cmake_minimum_required(VERSION 3.21)
 project(user CXX)
