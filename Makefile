@@ -19,7 +19,7 @@ BENCHMARKS ?= overhead native_zone nvtx_ranges scale stalls slowdown service_sha
 	task_costs explain_speed explain_accuracy machine_accuracy line_accuracy service_accuracy blame_server \
 	stragglers real_slowdowns sampler_overhead torn_stacks native_frames frames export_speed many_ranks \
 	history_speed page_speed zone_instructions cpython_suite sleeping_calls machine_notes memory \
-	allocation_samples scripted_day pausing slicing export_memory scrapes
+	allocation_samples scripted_day pausing slicing export_memory scrapes torch_loop
 # Further Pythons for the columns of overhead.py's table, such as "python3.12 python3.15".
 OTHER_PYTHONS ?=
 
@@ -87,10 +87,10 @@ format: $(VENV)/has-check
 	$(BIN)/ruff format
 	@$(BIN)/clang-format -i $(C_FILES)
 
-# page_speed, slowdown, stragglers and service_accuracy need what test-extras does, and
+# page_speed, slowdown, stragglers, torch_loop and service_accuracy need what test-extras does, and
 # zone_instructions and machine_accuracy what test-pmu does.
 bench: install $(VENV)/has-bench $(VENV)/has-test \
-		$(if $(filter slowdown nvtx_ranges stragglers,$(BENCHMARKS)),$(VENV)/has-extras) \
+		$(if $(filter slowdown nvtx_ranges stragglers torch_loop,$(BENCHMARKS)),$(VENV)/has-extras) \
 		$(if $(filter request_share service_accuracy soak,$(BENCHMARKS)),$(VENV)/has-services) \
 		$(if $(filter zone_instructions machine_accuracy,$(BENCHMARKS)),build/arm64/ready)
 	@$(foreach python,$(OTHER_PYTHONS),$(MAKE) --no-print-directory install PYTHON=$(python) \

@@ -1,7 +1,7 @@
 """--torch beside torch.profiler, on CPU training loops: their operators, their cost and the memory.
 
-The operators' totals are of steps that both tools record at once, so noise is the same for both.
-For the cost, the tools take turns in one process, and each figure is a median of those rounds. The
+Each figure is a median of many rounds. The operators' totals are of steps that both tools record at
+once, so that noise is the same for both. For the cost, the tools take turns in one process. That
 target includes stopping, as torch.profiler leaves most of its work on each call until then.
 """
 
@@ -31,12 +31,12 @@ def check_operators(model: str, rounds: dict[str, list[dict[str, float]]]) -> li
         return [each[name] for each in rounds[way]]
 
     ours, theirs = (
-        {name: sum(times(way, name)) for name in rounds[way][0]} for way in (OURS, THEIRS)
+        {name: median(times(way, name)) for name in rounds[way][0]} for way in (OURS, THEIRS)
     )
     our_top, their_top = (
         sorted(totals, key=totals.get, reverse=True)[:COSTLIEST] for totals in (ours, theirs)
     )
-    print(f"{'total self ms':40}{OURS:>10}{THEIRS:>16}{'ratio':>8}{'each alone':>12}")
+    print(f"{'self ms in a step':40}{OURS:>10}{THEIRS:>16}{'ratio':>8}{'each alone':>12}")
     differences = []
     for name in dict.fromkeys(their_top + our_top):
         ratio = ours[name] / theirs[name]

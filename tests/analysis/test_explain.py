@@ -213,6 +213,13 @@ def test_auto_is_advised_only_where_it_was_not_used(note, advises_auto):
     assert ("--auto" in " ".join(result["suggestions"])) == advises_auto
 
 
+def test_an_operator_of_pytorch_gets_shapes_advised_and_not_zones():
+    rec = steps(lambda step, index, _: step.work(900 * is_slow(index)), zone="aten::mm")
+    advice = " ".join(rec.explain("mm").as_dict()["suggestions"])
+    assert "--capture shapes" in advice
+    assert "zones inside it" not in advice
+
+
 def test_a_child_that_stands_out_in_some_slow_calls_is_a_cause():
     def body(step, index, _):
         step.call("child", us=2100 if index in (40, 130, 270) else 100)

@@ -34,14 +34,14 @@ class Step:
             self.thread.end(self.now)
 
 
-def steps(body, calls=300, file=None):
+def steps(body, calls=300, file=None, zone="step"):
     """`body(step, index, rng)` fills in each call, which also does about 100 µs of work."""
     file = file or handmade.File()
     thread = file.thread()
     rng = random.Random(1)
     now = 0
     for index in range(calls):
-        thread.begin("step", now)
+        thread.begin(zone, now)
         step = Step(thread, now)
         step.work(rng.uniform(98, 102))
         body(step, index, rng)

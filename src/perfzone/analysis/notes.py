@@ -137,7 +137,7 @@ def describe_torch(processes: Sequence[Process]) -> Iterator[str]:
     if ("torch", "used") in distinct_notes(processes):
         note = "`perfzone report --flat --sort self` ranks PyTorch's operators"
         if any(process.frames for process in processes):
-            note += ", and `perfzone frames --depth 2` shows the average step and the slowest"
+            note += ", and `perfzone frames --depth 1` shows the average step and the slowest"
         yield f"{note}."
 
 

@@ -382,6 +382,7 @@ class _Explainer:
             is_gpu=self._zone.gpu,
             is_automatic=self._zone.automatic,
             is_native=_is_native(self._zone.name, calls.rows.processes),
+            is_operator=self._zone.name.startswith("aten::"),
             used_auto=any(map(_used_auto, calls.rows.processes)),
             has_children=bool(self._insides.zones_inside),
             has_tags=bool(calls.tags),

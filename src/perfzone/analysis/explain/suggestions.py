@@ -39,6 +39,7 @@ class Measured:
     is_gpu: bool
     is_automatic: bool  # The zone is perfzone's own, so the user cannot add to it.
     is_native: bool
+    is_operator: bool  # The zone is one of PyTorch's operators, so the user cannot add to it.
     used_auto: bool  # The recording was made with --auto.
     has_children: bool
     has_tags: bool
@@ -180,9 +181,12 @@ def _measure_more(breakdown: Breakdown | None, measured: Measured) -> Iterator[s
             "a `with` block that waits cannot tell its own work from theirs."
         )
     if not breakdown or breakdown.work_effect >= LEAST_EFFECT:
-        yield f"{add} zones inside it{_without_editing(measured)}."
-        what = "more of what varies" if measured.has_tags else "what varies"
-        yield f"Tag each call with {what}, such as its input's size."
+        if not measured.is_operator:
+            yield f"{add} zones inside it{_without_editing(measured)}."
+            what = "more of what varies" if measured.has_tags else "what varies"
+            yield f"Tag each call with {what}, such as its input's size."
+        elif not measured.has_tags:
+            yield "Record with --torch --capture shapes, to tell the sizes of its inputs apart."
         if not measured.has_hardware_counters:
             yield "Record with -e ipc,cache,branch to tell more work from slower work."
 
