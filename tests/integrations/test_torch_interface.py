@@ -145,12 +145,19 @@ def test_operators_are_recorded_though_shapes_cannot_be(torch):
     assert warning.startswith("shapes are not captured from PyTorch 9.0: ")
 
 
+def replace_library():
+    Path("torch/library.so").unlink()
+    source = "void operate(void) {}"
+    command = "cc", "-shared", "-xc", "-", "-o", "torch/library.so"
+    run(command, input=source, env=WITHOUT_SANITIZER)
+
+
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
         (HEADER_PATH.unlink, "No such file"),
         (lambda: write_header(HEADER.replace("double", "float")), "has other members"),
-        (lambda: replace_library(), "undefined symbol: _ZN2at17addGlobalCallback"),
+        (replace_library, "undefined symbol: _ZN2at17addGlobalCallback"),
     ],
 )
 def test_another_interface_is_left_alone_with_a_warning(torch, spoil, cause):
@@ -160,13 +167,6 @@ def test_another_interface_is_left_alone_with_a_warning(torch, spoil, cause):
     (warning,) = warnings_of(rec)
     assert warning.startswith("--torch records no operators")
     assert cause in warning
-
-
-def replace_library():
-    Path("torch/library.so").unlink()
-    source = "void operate(void) {}"
-    command = "cc", "-shared", "-xc", "-", "-o", "torch/library.so"
-    run(command, input=source, env=WITHOUT_SANITIZER)
 
 
 @pytest.mark.parametrize(

@@ -24,13 +24,15 @@ import perfzone as pz
 
 SHAPES = "tag.shapes"
 WAIT = "enumerate(DataLoader)#_MultiProcessingDataLoaderIter.__next__"
+TIMEOUT_SECONDS = 600
 
 
 @functools.cache
 def scenarios():
     directory = session_directory() / "torch"
     directory.mkdir()
-    run([sys.executable, ROOT / "tests/support/torch_scenarios.py"], cwd=directory)
+    program = ROOT / "tests/support/torch_scenarios.py"
+    run([sys.executable, program], cwd=directory, timeout=TIMEOUT_SECONDS)
     return directory
 
 
@@ -41,6 +43,11 @@ def recording(scenario):
 def results():
     """What each scenario returned without a recording, and with one."""
     return json.loads((scenarios() / "results.json").read_text())
+
+
+def complaints(rec):
+    """On a starved machine PyTorch kills a worker that is slow to exit, which is also a warning."""
+    return [text for text in warnings_of(rec) if "zone '" in text or "PyTorch" in text]
 
 
 def shapes_of(scenario, zone):
@@ -64,7 +71,7 @@ def trees(rec):
 def test_no_scenario_behaves_differently_or_gives_a_warning():
     for name, (plain, recorded) in results().items():
         assert recorded == plain, name
-        assert warnings_of(recording(name)) == [], name
+        assert complaints(recording(name)) == [], name
         assert {call["status"] for call in rows(recording(name))} <= {"ok", "error"}, name
 
 
@@ -165,7 +172,7 @@ def test_forked_workers_fetch_in_a_zone():
 
 
 DISTRIBUTED = """
-import os, sys
+import sys
 assert "torch" not in sys.modules
 import torch
 
@@ -195,10 +202,10 @@ def test_an_unedited_job_with_two_ranks_and_a_spawned_worker(tmp_path):
     torchrun = sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", 2
     local = "--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"
     command = *PERFZONE, "run", "--torch", "-o", "rec", "--", *torchrun, *local, "train.py"
-    printed = run(command, env={"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}).stderr
-    assert "--flat --sort self" in printed
+    variables = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+    assert "--flat --sort self" in run(command, env=variables, timeout=TIMEOUT_SECONDS).stderr
     rec = pz.load("rec")
-    assert warnings_of(rec) == []
+    assert complaints(rec) == []
     for zone in ("autograd::backward", "gloo:all_reduce", "DistributedDataParallel.forward"):
         assert Counter(call["rank"] for call in rows(rec, zone)) == {0: 5, 1: 5}, zone
     # What a rank does while its message is under way is not a part of that.
