@@ -204,8 +204,7 @@ static void **pz_start_torch_range(void **result, const struct pz_record_functio
 }
 #endif
 
-/* ---- For integrations/pytorch/observer.py. Both return the handle that removes the callback. ----
- */
+/* ---- For observer.py, which later removes each callback by the handle that it gets ---- */
 
 static struct callback new_callback(bool needs_inputs)
 {

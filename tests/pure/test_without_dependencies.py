@@ -187,6 +187,10 @@ def test_requests_of_a_framework_that_is_not_loaded():
     assert "--requests recorded nothing" in str(record(PERFZONE_REQUESTS="1").report())
 
 
+def test_torch():
+    assert "--torch recorded nothing" in str(record(PERFZONE_TORCH="1").report())
+
+
 def test_annotations_of_a_program_that_has_none_and_ranges_for_no_tool():
     variables = {"PERFZONE_OUTPUT": "rec", "PERFZONE_ANNOTATIONS": "1", "PERFZONE_NVTX": "1"}
     run([bare_python(), script(PROGRAM)], env=variables)
