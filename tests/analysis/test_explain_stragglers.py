@@ -170,6 +170,15 @@ def test_a_straggler_of_some_slow_calls_gets_only_those():
     assert effects == pytest.approx({"straggler": 0.5, "blocked": 0.5}, abs=0.02)
 
 
+def test_the_noise_of_a_wide_tail_does_not_hide_a_straggler():
+    def write_step(scene):
+        end = scene.ms(usual=3 if scene.index % 5 == 1 else 1)
+        scene.call(scene.thread("worker"), "work", 0.01, end)
+        scene.step(end + (2 if scene.index % 5 == 1 else 0.05), **BLOCKED)
+
+    assert WORK in causes(record(write_step, with_samples=False), tail="25%")
+
+
 def test_a_zone_that_only_slow_calls_have_needs_samples_of_the_wait():
     def write_step(scene):
         end = scene.ms()

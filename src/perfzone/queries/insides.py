@@ -184,7 +184,14 @@ class Insides:
         return [find_path(family) if family else None for family in families]
 
     def _accounts(self, at: Positions, paths: Sequence[Path | None]) -> Accounts:
-        focuses = read_focus(self._source, self._rows, at, np.arange(len(at)), with_overlaps=True)
+        focuses = read_focus(
+            self._source,
+            self._rows,
+            at,
+            np.arange(len(at)),
+            with_overlaps=True,
+            with_long_stretches=self.background.profile.thread_count > 1,
+        )
         accounts = Accounts(len(at), focuses, paths)
         is_recent = self._rows.is_after_snapshot()
         if is_recent is not None and not is_recent[at].all():

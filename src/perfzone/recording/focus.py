@@ -87,10 +87,11 @@ def read_focus(
     trees: NDArray[np.int64],
     *,
     with_overlaps: bool = False,
+    with_long_stretches: bool = False,
 ) -> Iterator[Focus]:
     """Reads each process that has one of the calls at the positions `at`.
 
-    For each of those calls, `trees` has the tree that it starts.
+    For each of those calls, `trees` has the tree that it starts. Long stretches need the overlaps.
     """
     process_numbers = rows.process_numbers(at)
     ids = rows.column("call_id", at)
@@ -100,9 +101,8 @@ def read_focus(
         choices = np.empty(len(within), _CHOICE)
         choices["call"] = ids[within]
         choices["tree"] = trees[within]
-        choices["long_ns"] = (rows.column("duration_ns", at[within]) // _MOST_LONG_STRETCHES).clip(
-            1
-        )
+        long_ns = rows.column("duration_ns", at[within]) // _MOST_LONG_STRETCHES + 1
+        choices["long_ns"] = long_ns if with_long_stretches else np.iinfo(np.int64).max
         watched = within if with_overlaps else within[:0]
         watches = _watches(rows, at[watched], trees[watched])
         yield _read(source, rows.processes[number], choices, watches)

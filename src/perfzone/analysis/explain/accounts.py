@@ -133,7 +133,8 @@ class Accounts:
         for focus in focuses:
             self._add_trees(focus)
             self._add_overlaps(focus)
-            self._add_long_stretches(focus)
+            if len(focus.long_stretches):
+                self._add_long_stretches(focus)
         for call, path in self._followed.items():
             self._add_path(call, path)
             self._forget_own_overlaps(call, path)

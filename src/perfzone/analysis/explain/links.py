@@ -14,6 +14,7 @@ itself waiting for others is no cause, as it may have been waiting for the slow 
 from __future__ import annotations
 
 import collections
+import heapq
 import re
 import statistics
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -31,6 +32,8 @@ LEAST_COVER = 1 / 8  # of a wait's extra time, for a run to be read
 _DENSE = 0.8  # Calls that fill so much of their run are one piece of work.
 _FEWEST_WAITS = 3
 _HITS_FOR_EACH_NEAR_MISS = 4
+# A wait is tested if it has this share of the extra time of the shortest of so many longest.
+_SHARE_OF_LONGEST, _LONGEST_WAITS = 0.25, 5
 # These are shares of a wait's length: how soon after it any end is a near miss, and how far to
 # either side of its end one can be.
 _NEAR_MISS = 0.1
@@ -261,9 +264,12 @@ def _is_own_wait(state: State, candidate: Candidate, growth: Growth) -> bool:
 
 def is_beyond_chance(grown: Sequence[Candidate], others: Sequence[Candidate], zones: int) -> bool:
     """Takes one zone's runs that grew, and all its candidates. `zones` are being tested."""
+    least_ns = _least_telling_ns({each.wait for each in grown})
+    others = [each for each in others if each.wait.extra_ns >= least_ns]
     by_wait: dict[Wait, list[Candidate]] = collections.defaultdict(list)
     for each in grown:
-        by_wait[each.wait].append(each)
+        if each.wait.extra_ns >= least_ns:
+            by_wait[each.wait].append(each)
     lasts = [min(of_wait, key=lambda each: each.lag_ns) for of_wait in by_wait.values()]
     hits = [each for each in lasts if each.is_sure_hit]
     if len(hits) < _FEWEST_WAITS or sum(each.is_hit for each in lasts) < len(lasts) / 2:
@@ -286,6 +292,12 @@ def is_beyond_chance(grown: Sequence[Candidate], others: Sequence[Candidate], zo
     chances = [1 - (1 - window) ** count for count in ends]
     p_value = binomial_tail(inside, len(lasts), statistics.fmean(chances))
     return p_value < bonferroni(FAMILY_ALPHA, zones)
+
+
+def _least_telling_ns(waits: Iterable[Wait]) -> float:
+    """A wide tail has many waits that are only noise, and those must not outvote the long ones."""
+    longest_ns = heapq.nlargest(_LONGEST_WAITS, (wait.extra_ns for wait in waits))
+    return _SHARE_OF_LONGEST * min(longest_ns, default=0)
 
 
 def ended_last(of_wait: Iterable[Candidate]) -> Iterator[Candidate]:

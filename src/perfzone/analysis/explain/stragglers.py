@@ -22,6 +22,7 @@ from perfzone.analysis.explain.model import LEAST_EFFECT, NAME_WIDTH, Straggler,
 from perfzone.recording.labels import process_label
 
 _MOST_PREEMPTION = 15  # A thread that spins has a CPU for at least one part in so many.
+_LEAST_SHARE_OF_GAP = 0.05  # Busy threads hold each other up a little all the time.
 _MOSTLY = 0.7
 
 
@@ -62,6 +63,8 @@ def link_waits(lasts: Sequence[tuple[Candidate, Growth]], doubtful: Sequence[str
 def straggler_suspects(accounts: Accounts, gap: Gap, stragglers: Stragglers) -> Iterator[Suspect]:
     """The time that a straggler is blamed for is *removed* from the accounts."""
     for zone, links in stragglers.links.items():
+        if gap.extra(_amounts_of(links, gap)) < _LEAST_SHARE_OF_GAP * gap.extra(gap.durations_ns):
+            continue
         by_path: dict[Path, list[Link]] = collections.defaultdict(list)
         for link in links:
             by_path[link.candidate.wait.path].append(link)
@@ -69,6 +72,13 @@ def straggler_suspects(accounts: Accounts, gap: Gap, stragglers: Stragglers) -> 
         path = max(taken_ns, key=lambda path: taken_ns[path].sum())
         describe = functools.partial(_describe_wait, zone, path, links)
         yield Suspect("straggler", zone, sum(taken_ns.values(), gap.zeros()), describe)
+
+
+def _amounts_of(links: Sequence[Link], gap: Gap) -> Amounts:
+    amounts_ns = gap.zeros()
+    for link in links:
+        amounts_ns[link.candidate.wait.call] += link.ns
+    return amounts_ns
 
 
 def _take(accounts: Accounts, gap: Gap, path: Path, links: Sequence[Link]) -> Amounts:
@@ -95,9 +105,7 @@ def _take(accounts: Accounts, gap: Gap, path: Path, links: Sequence[Link]) -> Am
 
 def hint_at_wait(stragglers: Stragglers, gap: Gap) -> Hint | None:
     """A zone that was starved of CPU time is a victim of the machine, and so is not named."""
-    starved_ns = gap.zeros()
-    for link in stragglers.starved:
-        starved_ns[link.candidate.wait.call] += link.ns
+    starved_ns = _amounts_of(stragglers.starved, gap)
     if gap.effect(starved_ns) >= LEAST_EFFECT:
         is_thread = all(link.candidate.is_of_same_process for link in stragglers.starved)
         return Hint(
