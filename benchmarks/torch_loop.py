@@ -1,8 +1,9 @@
 """--torch beside torch.profiler, on CPU training loops: their operators, their cost and the memory.
 
-Each figure is a median of many rounds. The operators' totals are of steps that both tools record at
-once, so that noise is the same for both. For the cost, the tools take turns in one process. That
-target includes stopping, as torch.profiler leaves most of its work on each call until then.
+Each target is on a median of many rounds. The operators' totals are of steps that both tools record
+at once, so that noise is the same for both; "each alone" compares their quickest rounds apart. For
+the cost, the tools take turns in one process. That target includes stopping, as torch.profiler
+leaves most of its work on each call until then.
 """
 
 import json
@@ -36,11 +37,11 @@ def check_operators(model: str, rounds: dict[str, list[dict[str, float]]]) -> li
     our_top, their_top = (
         sorted(totals, key=totals.get, reverse=True)[:COSTLIEST] for totals in (ours, theirs)
     )
-    print(f"{'self ms in a step':40}{OURS:>10}{THEIRS:>16}{'ratio':>8}{'each alone':>12}")
+    print(f"{'self ms in a round':40}{OURS:>10}{THEIRS:>16}{'ratio':>8}{'each alone':>12}")
     differences = []
     for name in dict.fromkeys(their_top + our_top):
         ratio = ours[name] / theirs[name]
-        apart = paired_ratio(times(f"{OURS} alone", name), times(f"{THEIRS} alone", name))
+        apart = min(times(f"{OURS} alone", name)) / min(times(f"{THEIRS} alone", name))
         differences.append(abs(ratio - 1))
         print(f"{name:40}{ours[name]:10.2f}{theirs[name]:16.2f}{ratio:8.3f}{apart:12.3f}")
     # An operator that is all but tied with the fifth may take its place.

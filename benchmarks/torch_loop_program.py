@@ -20,7 +20,7 @@ from torch.profiler import ProfilerActivity, profile
 import perfzone as pz
 
 COST_ROUNDS, STEPS_IN_A_ROUND = 50, 10
-OPERATOR_ROUNDS = 20
+OPERATOR_ROUNDS, OPERATOR_STEPS = 12, 5
 MEMORY_STEPS, MEMORY_WARM_UP = 10_000, 1_000
 
 Step = Callable[[], None]
@@ -74,7 +74,7 @@ def self_times(tool: object) -> Counter[str]:
 
 
 def measure_operators(step: Step) -> dict[str, list[Counter[str]]]:
-    """Each round has one step under both tools, and then one under each by itself."""
+    """Each round has a few steps under both tools, and then as many under each by itself."""
     rounds = defaultdict(list)
     for _ in range(OPERATOR_ROUNDS):
         for ways in (["--torch", "torch.profiler"], ["--torch"], ["torch.profiler"]):
@@ -82,7 +82,8 @@ def measure_operators(step: Step) -> dict[str, list[Counter[str]]]:
                 step()
                 with contextlib.ExitStack() as stack:
                     tools = [stack.enter_context(WAYS[way](directory / "rec")) for way in ways]
-                    step()
+                    for _ in range(OPERATOR_STEPS):
+                        step()
                 for way, tool in zip(ways, tools, strict=True):
                     rounds[way if len(ways) > 1 else f"{way} alone"].append(self_times(tool))
     return rounds
