@@ -345,10 +345,11 @@ def test_a_zone_that_ends_well_before_the_call_goes_on_is_a_bystander():
     assert stragglers(record(write_step)) == []
 
 
-def test_a_zone_that_ends_after_the_wait_as_often_as_before_is_a_bystander():
+@pytest.mark.parametrize(("every", "late_ms"), [(3, 0.05), (5, 10)])
+def test_a_zone_that_now_and_then_ends_after_the_wait_is_a_bystander(every, late_ms):
     def write_step(scene):
         end = scene.ms()
-        offset = 0.05 if scene.index // 20 % 3 == 0 else -0.05
+        offset = late_ms if scene.is_slow and scene.index // 20 % every == 0 else -0.05
         scene.call(scene.thread("worker"), "work", 0.01, end + offset)
         scene.step(end, **waiting("lock"))
 

@@ -30,9 +30,12 @@ OPENMP = """
         for (int step = 0; step < 44; step++) {
             PZ_ZONE("step");
     #pragma omp parallel num_threads(2)
-            {
+            if (omp_get_thread_num()) {
                 PZ_ZONE("work");
-                compute(omp_get_thread_num() && step % 4 == 3 ? 80 : 1);
+                compute(step % 4 == 3 ? 80 : 1);
+            } else {
+                PZ_ZONE(OWN_SHARE);
+                compute(1);
             }
         }
     }
@@ -75,9 +78,10 @@ def stragglers():
     return {cause["name"]: cause["straggler"] for cause in result["causes"] if cause["straggler"]}
 
 
-@pytest.mark.parametrize("policy", ["passive", "active"])
-def test_an_openmp_worker(policy):
-    program = compiled(OPENMP, "-fopenmp")
+@pytest.mark.parametrize(("policy", "own_share"), [("passive", "mine"), ("active", "work")])
+def test_an_openmp_worker(policy, own_share):
+    """On a starved machine with no samples, a spin is known only in a team that shares the zone."""
+    program = compiled(OPENMP, "-fopenmp", f'-DOWN_SHARE="{own_share}"')
     perfzone("run", "-o", "rec", "--", program, env={"OMP_WAIT_POLICY": policy})
     found = stragglers()
     assert list(found) == ["work"]

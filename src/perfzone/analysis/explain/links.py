@@ -32,6 +32,7 @@ LEAST_COVER = 1 / 8  # of a wait's extra time, for a run to be read
 _DENSE = 0.8  # Calls that fill so much of their run are one piece of work.
 _FEWEST_WAITS = 3
 _HITS_FOR_EACH_NEAR_MISS = 4
+_HITS_FOR_EACH_OUTLASTED = 8
 # A wait is tested if it has this share of the extra time of the shortest of so many longest.
 _SHARE_OF_LONGEST, _LONGEST_WAITS = 0.25, 5
 # These are shares of a wait's length: how soon after it any end is a near miss, and how far to
@@ -285,6 +286,11 @@ def is_beyond_chance(grown: Sequence[Candidate], others: Sequence[Candidate], zo
     long_ns = _NEARLY * (hits[0].usual.call_ns + longest_ns) / 2
     near_misses = sum(each.late_call_ns(max(window, _NEAR_MISS)) >= long_ns for each in others)
     if near_misses * _HITS_FOR_EACH_NEAR_MISS > len(hits):
+        return False
+    # Worse still is a wait that no call of the zone ended, and that a slow one outlasted.
+    outlasted = {each.wait for each in others if each.late_call_ns() >= long_ns}
+    outlasted -= {each.wait for each in lasts if each.is_hit}
+    if len(outlasted) * _HITS_FOR_EACH_OUTLASTED > len(hits):
         return False
 
     # By chance, each end would fall anywhere in its wait.
