@@ -9,27 +9,29 @@ from helpers import STACKS, TIMEOUT_SECONDS, perfzone, script
 from live_sampling import finish, started, wait_until_seen
 from service_directory import Service, names, recent_tier_of, step
 
+# Old calls are a sample, of which only each zone's few slowest are certain. So another zone fills
+# the blocks, as other requests could be the slower on a busy machine.
 PROGRAM = """
-    import random, threading, wsgiref.simple_server
+    import random, wsgiref.simple_server
 
     def wait_for_stock():
         sys.stdin.readline()
 
     def shop(environ, start_response):
         pz.tag(route=environ["PATH_INFO"])
-        if environ["PATH_INFO"] == "/slow":
-            with pz.zone("stock"):
-                wait_for_stock()
-        for _ in range(64 * (environ["PATH_INFO"] == "/bulk")):
-            with pz.zone("step", noise=random.randbytes(1000).hex()):
-                pass
+        with pz.zone("stock"):
+            wait_for_stock()
         start_response("200 OK", [])
         return []
 
     server = wsgiref.simple_server.make_server("127.0.0.1", 0, pz.WSGIMiddleware(shop))
     print(server.server_port, flush=True)
-    for _ in range(9):
-        server.handle_request()
+    server.handle_request()
+    while sys.stdin.readline() == "fill\\n":
+        for _ in range(64):
+            with pz.zone("step", noise=random.randbytes(1000).hex()):
+                pass
+        print(flush=True)
 """
 
 
@@ -52,10 +54,10 @@ def test_an_old_slow_request_still_has_its_line():
             slow.result()
         with recent_tier_of(size=1):
             for _ in range(7):
-                get("/bulk")
+                print("fill", file=server.stdin, flush=True)
+                assert server.stdout.readline()
                 step(service.path)
             while_running = show_slow()
-            get("/last")
             finish(server)
             step(service.path)
     assert names("rec", "*.kept-*")
