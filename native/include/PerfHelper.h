@@ -4,7 +4,12 @@
  * It uses LLVM's own StringRef, SmallVector and Expected if their headers are on the include path,
  * and the program then links LLVMSupport as before. Define PERFZONE_WITHOUT_LLVM to prevent that.
  */
-#ifndef PERFZONE_PERF_HELPER_H
+
+/* A program's own header of this name comes first, wherever it is on the include path. */
+#if __has_include_next(<PerfHelper.h>)
+#pragma GCC system_header /* Otherwise -Wpedantic warns of the next line. */
+#include_next <PerfHelper.h>
+#elif !defined(PERFZONE_PERF_HELPER_H)
 #define PERFZONE_PERF_HELPER_H
 
 #include <sys/syscall.h>
@@ -18,6 +23,12 @@
 #include <vector>
 
 #include "perfzone.hpp"
+
+/* llvm-exegesis' other files get HAVE_LIBPFM from here. Without it they still compile, but their
+ * snippets neither reset nor stop the counters. Only LLVM's own build has this header. */
+#if __has_include(<llvm/Config/config.h>) && !defined(PERFZONE_WITHOUT_LLVM)
+#include <llvm/Config/config.h>
+#endif
 
 #if __has_include(<llvm/Support/Error.h>) && !defined(PERFZONE_WITHOUT_LLVM)
 #include <llvm/ADT/SmallVector.h>

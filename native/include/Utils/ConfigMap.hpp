@@ -1,14 +1,11 @@
-/* IntelliStream's ConfigMap, which ThreadPerf takes and gives. A program that has its own
- * Utils/ConfigMap.hpp gets that one, wherever it is on the include path. */
-#ifndef PERFZONE_UTILS_CONFIG_MAP_HPP
-#define PERFZONE_UTILS_CONFIG_MAP_HPP
+/* IntelliStream's ConfigMap, which ThreadPerf takes and gives. */
 
-/* Without this, -Wpedantic warns of #include_next. */
-#pragma GCC system_header
-
+/* A program's own header of this name comes first, wherever it is on the include path. */
 #if __has_include_next(<Utils/ConfigMap.hpp>)
+#pragma GCC system_header /* Otherwise -Wpedantic warns of the next line. */
 #include_next <Utils/ConfigMap.hpp>
-#else
+#elif !defined(PERFZONE_UTILS_CONFIG_MAP_HPP)
+#define PERFZONE_UTILS_CONFIG_MAP_HPP
 
 #include <cassert>
 #include <cstdint>
@@ -164,5 +161,4 @@ typedef shared_ptr<ConfigMap> ConfigMapPtr;
 
 } // namespace INTELLI
 
-#endif
 #endif

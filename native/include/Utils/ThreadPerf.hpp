@@ -3,7 +3,12 @@
  * Where the original gives 0 for a count that it could not make, this gives
  * ThreadPerf::missingResult, and says why on standard error, once.
  */
-#ifndef PERFZONE_UTILS_THREAD_PERF_HPP
+
+/* A program's own header of this name comes first, wherever it is on the include path. */
+#if __has_include_next(<Utils/ThreadPerf.hpp>)
+#pragma GCC system_header /* Otherwise -Wpedantic warns of the next line. */
+#include_next <Utils/ThreadPerf.hpp>
+#elif !defined(PERFZONE_UTILS_THREAD_PERF_HPP)
 #define PERFZONE_UTILS_THREAD_PERF_HPP
 
 #include <Utils/ConfigMap.hpp>

@@ -1,5 +1,10 @@
 /* LibAMM's ThreadPerfPAPI class, which here needs no PAPI. */
-#ifndef PERFZONE_UTILS_THREAD_PERF_PAPI_HPP
+
+/* A program's own header of this name comes first, wherever it is on the include path. */
+#if __has_include_next(<Utils/ThreadPerfPAPI.hpp>)
+#pragma GCC system_header /* Otherwise -Wpedantic warns of the next line. */
+#include_next <Utils/ThreadPerfPAPI.hpp>
+#elif !defined(PERFZONE_UTILS_THREAD_PERF_PAPI_HPP)
 #define PERFZONE_UTILS_THREAD_PERF_PAPI_HPP
 
 #include <Utils/ThreadPerf.hpp>

@@ -1,13 +1,14 @@
-"""Every public header compiles without a warning, in each language and standard that it serves."""
+"""Every public header compiles without a warning, and hides none of a program's own."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 from helpers import PACKAGE, WITHOUT_SANITIZER, run
 
 INCLUDE = PACKAGE / "include"
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wshadow", "-Werror"]
-C_HEADERS = ["perfzone.h", "hooks_c.h"]
+C_HEADERS = ["perfzone.h", "hooks_c.h", "dynograph_edge_count.h"]
 
 # Macros and templates are checked only where they are used.
 C_USES = """
@@ -50,3 +51,45 @@ def test_the_headers_give_no_warning(compiler, standard, switch):
     source = "".join(f"#include <{header}>\n" for header in headers) + uses
     options = [*language, f"-std={standard}", *STRICT, switch, f"-I{INCLUDE}", "-fsyntax-only"]
     assert not run([compiler, *options, "-"], input=source, env=WITHOUT_SANITIZER).stderr
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("option", ["-I", "-isystem"])
+@pytest.mark.parametrize("compiler", ["cc", pytest.param("clang", marks=pytest.mark.extras)])
+def test_a_programs_own_header_is_used_though_ours_is_first_on_the_path(compiler, option):
+    if not shutil.which(compiler):
+        pytest.skip(f"there is no {compiler}")
+    # hooks.h and hooks_c.h have always taken the place of DynoGraph's.
+    names = [
+        file for file in cpp_headers("c++20") if not str(file).startswith(("perfzone", "hooks"))
+    ]
+    for number, name in enumerate(names):
+        Path("own", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("own", name).write_text(f"own_{number}\n")
+    source = "".join(f'#include "{name}"\n' for name in names)
+    options = ["-xc++", "-std=c++11", *STRICT, f"-I{INCLUDE}", option, "own", "-E", "-P"]
+    result = run([compiler, *options, "-"], input=source, env=WITHOUT_SANITIZER)
+    assert result.stdout.split() == [f"own_{number}" for number in range(len(names))]
+    assert Path("PerfHelper.h") in names
+
+
+@pytest.mark.unsanitized
+def test_two_copies_of_our_headers_may_be_on_the_path():
+    shutil.copytree(INCLUDE, "copy")
+    source = """
+        #include <Utils/ThreadPerf.hpp>
+        #include <Utils/ThreadPerf.hpp>
+        INTELLI::ConfigMapPtr results = INTELLI::ThreadPerf().resultToConfigMap();
+    """
+    options = ["-xc++", *STRICT, f"-I{INCLUDE}", "-Icopy", "-fsyntax-only"]
+    assert not run(["cc", *options, "-"], input=source, env=WITHOUT_SANITIZER).stderr
+
+
+@pytest.mark.unsanitized
+def test_llvm_exegesis_gets_its_configuration_through_perf_helper():
+    """Its snippets reset and stop the counters only under HAVE_LIBPFM."""
+    Path("build/llvm/Config").mkdir(parents=True)
+    Path("build/llvm/Config/config.h").write_text("#define HAVE_LIBPFM 1\n")
+    options = ["-xc++", f"-I{INCLUDE}", "-Ibuild", "-E", "-dM"]
+    result = run(["cc", *options, "-"], input='#include "PerfHelper.h"', env=WITHOUT_SANITIZER)
+    assert "#define HAVE_LIBPFM 1" in result.stdout

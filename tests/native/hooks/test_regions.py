@@ -92,6 +92,24 @@ def test_two_threads_give_the_specified_lines_and_trials_rotate():
     assert '"scale":2.0,' in Path("lines").read_text()
 
 
+@pytest.mark.parametrize(("switch", "edges"), [("-D", [7]), ("-U", None)])
+def test_the_benchmarks_macros_count_edges_if_they_are_enabled(switch, edges):
+    source = """
+        #include <dynograph_edge_count.h>
+        #include <hooks_c.h>
+        int main(void)
+        {
+            hooks_region_begin("search");
+            DYNOGRAPH_EDGE_COUNT_TRAVERSE_EDGE();
+            DYNOGRAPH_EDGE_COUNT_TRAVERSE_MULTIPLE_EDGES(6);
+            hooks_region_end();
+        }
+    """
+    run([compiled(source, f"{switch}ENABLE_DYNOGRAPH_EDGE_COUNT")], env={"HOOKS_FILENAME": "lines"})
+    (line,) = lines_in("lines")
+    assert line.get("num_traversed_edges") == edges
+
+
 @pytest.mark.parametrize("pretty", [False, True])
 def test_a_recording_exports_the_very_same_lines(pretty):
     settings = {**SETTINGS, "HOOKS_PRETTY_PRINT": str(int(pretty))}

@@ -3,7 +3,12 @@
  * The first call that needs a recording starts one in memory, unless one is running. The two
  * switches are this header's own, and start off. docs/migrating.md lists what differs.
  */
-#ifndef PERFZONE_ERNIE_PROFILER_H
+
+/* A program's own header of this name comes first, wherever it is on the include path. */
+#if __has_include_next(<ernie/util/profiler.h>)
+#pragma GCC system_header /* Otherwise -Wpedantic warns of the next line. */
+#include_next <ernie/util/profiler.h>
+#elif !defined(PERFZONE_ERNIE_PROFILER_H)
 #define PERFZONE_ERNIE_PROFILER_H
 
 #if __cplusplus <= 201703L
@@ -408,7 +413,7 @@ inline std::string TraceJson(std::span<const Frame> frames,
 #define ERNIE_PROFILE_CONCAT_(a, b) a##b
 #define ERNIE_PROFILE_CONCAT(a, b) ERNIE_PROFILE_CONCAT_(a, b)
 #define ERNIE_OWN_ZONE(name)                                                                       \
-    const ::ernie::profiler::ScopedZone ERNIE_PROFILE_CONCAT(ernie_zone_, __LINE__)(name)
+    const ::ernie::profiler::ScopedZone ERNIE_PROFILE_CONCAT(ernieZone, __LINE__)(name)
 #define ERNIE_ZONE(name) ERNIE_OWN_ZONE(name)
 
 /* In ernie these reach only Tracy. */
