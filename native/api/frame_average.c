@@ -28,14 +28,21 @@ static int by_root_and_start(const void *left, const void *right)
     return pz_compare_numbers(a->zone, b->zone);
 }
 
-static uint32_t string_of(const char *name)
+/* Finding a string takes the recorder's lock, so `strings` keeps one more than that of each name's
+ * address. */
+static uint32_t string_of(struct pz_map *strings, const char *name)
 {
-    return name && *name ? pz_private_string(pz_text_of(name)) : 0;
+    uintptr_t known = (uintptr_t)pz_map_get(strings, (uintptr_t)name);
+    if (known)
+        return (uint32_t)(known - 1);
+    uint32_t string = name && *name ? pz_private_string(pz_text_of(name)) : 0;
+    pz_map_put(strings, (uintptr_t)name, (void *)((uintptr_t)string + 1));
+    return string;
 }
 
 /* Adds the list's frames, all of them chosen, and appends the calls of one side. */
 static bool add_frames(struct pz_frames *frames, const pz_frame_list *list, pz_side side,
-                       struct pz_vector *placed)
+                       struct pz_map *strings, struct pz_vector *placed)
 {
     bool gpu = side == PZ_GPU_ZONES;
     for (uint32_t at = 0; at < list->count; at++) {
@@ -52,11 +59,12 @@ static bool add_frames(struct pz_frames *frames, const pz_frame_list *list, pz_s
             struct placed_zone *place = pz_vector_push(placed, struct placed_zone);
             if (!place)
                 return false;
-            if (gpu)
-                *place =
-                    (struct placed_zone){zone, string_of(pz_queue_or_default(zone->queue)), at, at};
-            else
+            if (gpu) {
+                uint32_t queue = string_of(strings, pz_queue_or_default(zone->queue));
+                *place = (struct placed_zone){zone, queue, at, at};
+            } else {
                 *place = (struct placed_zone){zone, zone->thread, at, 0};
+            }
         }
     }
     return true;
@@ -68,7 +76,8 @@ static bool is_inside(const struct placed_zone *inner, const struct placed_zone 
            inner->zone->depth > outer->zone->depth && inner->zone->start_ns <= outer->zone->end_ns;
 }
 
-static bool count_zones(struct pz_frames *frames, const struct pz_vector *sorted, bool gpu)
+static bool count_zones(struct pz_frames *frames, const struct pz_vector *sorted, bool gpu,
+                        struct pz_map *strings)
 {
     struct {
         const struct placed_zone *placed;
@@ -84,7 +93,8 @@ static bool count_zones(struct pz_frames *frames, const struct pz_vector *sorted
             continue;
         struct pz_frame_node *parent =
             depth ? open[depth - 1].node : pz_frames_root(frames, gpu, placed->root);
-        struct pz_frame_cell cell = {.node = pz_frames_child(frames, parent, string_of(zone->name)),
+        uint32_t name = string_of(strings, zone->name);
+        struct pz_frame_cell cell = {.node = pz_frames_child(frames, parent, name),
                                      .calls = 1,
                                      .total_ns = pz_sub_or_zero(zone->end_ns, zone->start_ns),
                                      .first_ns = zone->start_ns};
@@ -108,12 +118,13 @@ pz_frame_tree *pz_average_frames(pz_side side, const pz_frame_list *list)
     struct pz_frames frames;
     pz_frames_init(&frames, &no_events, false);
     struct pz_vector placed = {0};
+    struct pz_map strings = {0};
     struct pz_frame_report report = {0};
-    bool ok = add_frames(&frames, list, side, &placed);
+    bool ok = add_frames(&frames, list, side, &strings, &placed);
     if (ok && placed.count)
         qsort(placed.items, placed.count, sizeof(struct placed_zone), by_root_and_start);
     if (ok)
-        ok = count_zones(&frames, &placed, side == PZ_GPU_ZONES);
+        ok = count_zones(&frames, &placed, side == PZ_GPU_ZONES, &strings);
     if (ok)
         ok = pz_frames_report(&frames, &report);
     pz_frame_tree *tree = ok ? pz_named_tree(&report, side, list) : NULL;
@@ -121,6 +132,7 @@ pz_frame_tree *pz_average_frames(pz_side side, const pz_frame_list *list)
         pz_tree_set_problem(tree, list->problem ? list->problem : "the list has no frames");
     pz_frame_report_free(&report);
     pz_vector_free(&placed);
+    pz_map_free(&strings);
     pz_frames_free(&frames);
     return tree;
 }

@@ -19,11 +19,23 @@ struct finder {
     struct pz_frames frames;
     struct pz_history_clearing cleared;
     struct pz_vector found;
+    struct pz_map texts; /* by string */
 };
 
-static const char *name_of_zone(const struct pz_catalog *catalog, uint32_t zone)
+/* Finding a text takes the recorder's lock, so each is found once. */
+static const char *text_of(struct finder *finder, uint32_t string)
 {
-    return pz_zone_or_queue_name(pz_string_of_name(pz_catalog_name_of(catalog, zone)));
+    const char *text = pz_map_get(&finder->texts, string);
+    if (!text) {
+        text = pz_zone_or_queue_name(string);
+        pz_map_put(&finder->texts, string, (void *)text);
+    }
+    return text;
+}
+
+static const char *name_of_zone(struct finder *finder, uint32_t zone)
+{
+    return text_of(finder, pz_string_of_name(pz_catalog_name_of(finder->frames.catalog, zone)));
 }
 
 static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
@@ -44,12 +56,12 @@ static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
     if (!found)
         return false;
     *found = (struct found_zone){
-        .zone = {.name = name_of_zone(finder->frames.catalog, state->zone),
+        .zone = {.name = name_of_zone(finder, state->zone),
                  .start_ns = state->start_ns,
                  .end_ns = end_ns,
                  .depth = state->depth,
                  .thread = gpu ? 0 : (uint32_t)state->thread,
-                 .queue = gpu ? pz_zone_or_queue_name(pz_queue_name(state->thread)) : NULL},
+                 .queue = gpu ? text_of(finder, pz_queue_name(state->thread)) : NULL},
         .frame = (uint32_t)(frame - (const struct pz_frame *)finder->frames.list.items),
         .side = gpu ? PZ_GPU_ZONES : PZ_CPU_ZONES,
     };
@@ -74,6 +86,7 @@ static bool find_zones(const struct pz_recent *recent, struct pz_vector *found)
     pz_replay_finish(&replay);
     bool ok = !replay.out_of_memory;
     pz_replay_free(&replay);
+    pz_map_free(&finder.texts);
     *found = finder.found;
     return ok;
 }

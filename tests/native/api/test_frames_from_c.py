@@ -404,6 +404,41 @@ def test_a_failed_save_leaves_the_directory_empty_and_the_program_running():
     assert list(pz.load("dump").frames().times_ms()) == [0]
 
 
+@pytest.mark.unsanitized
+def test_listing_and_averaging_do_not_take_the_recorders_lock_for_each_call():
+    """A game's panel does both in every frame, while its other threads record."""
+    main = """
+    #include <dlfcn.h>
+    static long locks;
+    int pthread_mutex_trylock(pthread_mutex_t *mutex)
+    {
+        int (*real)(pthread_mutex_t *) = dlsym(RTLD_NEXT, "pthread_mutex_trylock");
+        locks++;
+        return real(mutex);
+    }
+
+    int main(void)
+    {
+        pz_start_recording(NULL, NULL);
+        for (int64_t frame = pz_frame(); frame < 10; frame = pz_frame()) {
+            for (uint64_t call = 0; call < 500; call++) {
+                PZ_ZONE("step");
+                pz_add_gpu_zone("draw", call, call + 1, frame, 0, NULL, PZ_DEVICE_CLOCK);
+            }
+        }
+        locks = 0;
+        pz_frame_list *list = pz_list_frames(0);
+        pz_frame_tree *cpu = pz_average_frames(PZ_CPU_ZONES, list);
+        pz_frame_tree *gpu = pz_average_frames(PZ_GPU_ZONES, list);
+        printf("%g %g %ld", cpu->rows[1].calls, gpu->rows[1].calls, locks);
+    }
+    """
+    output = run([compiled(PRELUDE + main, "-D_GNU_SOURCE", "-ldl")]).stdout
+    cpu_calls, gpu_calls, locks = map(int, output.split())
+    assert cpu_calls == gpu_calls == 500
+    assert 0 < locks < 500
+
+
 def test_it_all_compiles_away():
     main = """
     int main(void)
