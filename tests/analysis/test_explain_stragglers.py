@@ -239,6 +239,17 @@ def test_the_verdict_goes_on_into_a_process():
     assert "until process 43 finishes fetch" in Path("page.html").read_text()
 
 
+def test_joblibs_sleep_is_a_wait_for_its_workers():
+    polling = waiting("sleep", stack=[*STEPPING, "/lib/joblib/parallel.py:1822 _retrieve"])
+
+    def write_step(scene):
+        end = scene.ms(slow=100) + scene.rng.uniform(0, 8)
+        scene.call(scene.thread("worker", pid=43), "work", 0.01, end)
+        scene.step(10 * (end // 10 + 1), **polling)
+
+    assert stragglers(record(write_step)) == ["work"]
+
+
 @pytest.mark.parametrize("with_samples", [True, False])
 def test_a_prefetched_batch_began_before_the_wait(with_samples):
     def write_step(scene):

@@ -307,3 +307,19 @@ def test_large_files_are_read_side_by_side_with_the_same_result():
     printed = perfzone("report", "rec", "--format", "json").stdout
     assert printed == perfzone("report", "rec", "--format", "json", **one_core).stdout
     assert json.loads(printed)["calls"] == 600_000
+
+
+def test_workers_that_leave_by_os_exit_have_not_ended_early():
+    program = script("""
+    for leaves_inside in (False, False, True):
+        if not os.fork():
+            with pz.zone("work"):
+                pass
+            with pz.zone("work"):
+                if leaves_inside:
+                    os._exit(0)
+            os._exit(0)
+        os.wait()
+    """)
+    perfzone("run", "-o", "rec", program)
+    assert [rank["complete"] for rank in compared()["ranks"]][-3:] == [True, True, False]

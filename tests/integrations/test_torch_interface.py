@@ -3,6 +3,7 @@
 The PyTorch here is a stand-in, compiled from such a header, which can so be changed.
 """
 
+import sys
 from pathlib import Path
 
 import pytest
@@ -192,3 +193,11 @@ def test_a_change_to_the_header_is_noticed(old, new):
     write_header(HEADER.replace(old, new))
     with pytest.raises(ValueError, match=r"lacks|other"):
         count_scopes("torch/include")
+
+
+def test_a_dynamo_that_is_too_old_for_marks_gives_no_message():
+    Path("torch/_dynamo").mkdir(parents=True)
+    for name in ("__init__", "_dynamo/decorators"):
+        Path(f"torch/{name}.py").touch()
+    Path("torch/_dynamo/__init__.py").write_text("from . import decorators")
+    assert run([sys.executable, script("import torch._dynamo")]).stderr == ""

@@ -5,6 +5,7 @@ Its tracer, Dynamo, cannot follow a function written in C, so each gets a stand-
 
 import contextlib
 import importlib
+import sys
 from types import CodeType
 from typing import Any
 
@@ -28,7 +29,10 @@ def _call_without_zone(proxy: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def install() -> None:
-    substitute = importlib.import_module("torch._dynamo.decorators").substitute_in_graph
+    # Any optimizer loads Dynamo, so most programs that come here compile nothing, or have no marks.
+    substitute = getattr(sys.modules.get("torch._dynamo.decorators"), "substitute_in_graph", None)
+    if substitute is None:  # before PyTorch 2.5
+        return
     stand_ins: dict[Any, Any] = {
         _marks.zone: _no_zone,
         _marks.tag: _do_nothing,

@@ -55,6 +55,7 @@ from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.naming import UnknownZoneError, find_zone
 from perfzone.analysis.notes import describe_coverage
 from perfzone.analysis.profile import build_profile
+from perfzone.analysis.pytorch_zones import is_collective, is_operator
 from perfzone.analysis.stats import weighted
 from perfzone.analysis.stats.ranked import nearest_rank
 from perfzone.analysis.stats.subsamples import Indices
@@ -382,7 +383,8 @@ class _Explainer:
             is_gpu=self._zone.gpu,
             is_automatic=self._zone.automatic,
             is_native=_is_native(self._zone.name, calls.rows.processes),
-            is_operator=self._zone.name.startswith("aten::"),
+            is_operator=is_operator(self._zone.name),
+            is_collective=is_collective(self._zone.name),
             used_auto=any(map(_used_auto, calls.rows.processes)),
             has_children=bool(self._insides.zones_inside),
             has_tags=bool(calls.tags),

@@ -23,6 +23,7 @@ from perfzone.render.text import paragraph
 
 _FRAME_HEADINGS = "mean busy", "max busy", "imbalance", "straggler"
 _MAX_LISTED = 5  # groups, zones or frames, in any one list
+_MAX_ZONES = 25
 _MAX_THREADS = 16  # in one group's table
 _MAX_WARNINGS = 12
 _ONE_RANK = (
@@ -43,9 +44,11 @@ def ranks_lines(imbalance: Imbalance) -> Iterator[Text]:
         yield Text()
         if len(imbalance.groups) > 1:
             yield from paragraph(group_heading(imbalance, group.ranks), "bold")
-        labels = ["zone", *(shorten(printable(zone.name), WIDTH) for zone in group.zones)]
-        cells = map(zone_cells, group.zones)
-        yield from lay_out(labels, columns_of(zone_headings(imbalance), cells))
+        zones = group.zones[:_MAX_ZONES]
+        labels = ["zone", *(shorten(printable(zone.name), WIDTH) for zone in zones)]
+        yield from lay_out(labels, columns_of(zone_headings(imbalance), map(zone_cells, zones)))
+        if unlisted := len(group.zones) - len(zones):
+            yield Text(f"--format json also has {counted(unlisted, 'cheaper zone')}.", "dim")
         if imbalance.of_threads and len(group.ranks) > 1:
             yield Text()
             yield from _thread_lines(group.ranks)

@@ -23,6 +23,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from perfzone.analysis.explain.waits import Wait
+from perfzone.analysis.pytorch_zones import is_collective
 from perfzone.analysis.stats.significance import FAMILY_ALPHA, binomial_tail, bonferroni
 from perfzone.recording.process import Process
 from perfzone.recording.runs import Run
@@ -174,11 +175,13 @@ class Candidate:
 
 def can_wait_for(wait: Wait, process: Process, run: Run) -> bool:
     """A task's jobs are on its critical path. A spin for another process is left to `ranks`."""
-    if process.zone(run.zone).name in wait.path:
+    zone = process.zone(run.zone).name
+    if zone in wait.path:
         return False  # Whoever is in the same zone has the same wait.
     if process.file == wait.process.file:
         return run.thread != wait.stretch.thread and not wait.stretch.is_await and not wait.peer
-    return wait.is_blocked
+    # Another rank's collective ends with this one's, whichever of them came late.
+    return wait.is_blocked and not is_collective(zone)
 
 
 def zones_in_question(candidates: Iterable[Candidate]) -> set[str]:

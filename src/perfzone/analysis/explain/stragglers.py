@@ -174,10 +174,10 @@ def with_longer_calls(links: Sequence[Link]) -> list[Link]:
 
 
 def describe_growth(links: Sequence[Link]) -> tuple[Straggler, str]:
-    """Its figures, which are medians, and a sentence of them."""
+    """Its figures, and a sentence of them. A slow call's is a mean, as those of its parts are."""
     workers = tuple(worker for worker, _ in _workers(links).most_common())
     if longer := with_longer_calls(links):
-        slow_ns = statistics.median(link.candidate.run.longest_ns for link in longer)
+        slow_ns = statistics.fmean(link.candidate.run.longest_ns for link in longer)
         typical_ns = longer[0].candidate.usual.call_ns
         words = (
             f"A call of it then takes {approx_duration(slow_ns)}, against a median of "

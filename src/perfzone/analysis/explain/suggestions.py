@@ -13,6 +13,7 @@ from perfzone.analysis.explain.breakdown import Breakdown
 from perfzone.analysis.explain.gap import TIMES_AS_OFTEN
 from perfzone.analysis.explain.model import LEAST_EFFECT, NAME_WIDTH, Cause, Findings
 from perfzone.analysis.lines.model import Line
+from perfzone.analysis.pytorch_zones import is_collective
 from perfzone.analysis.withheld.wording import advise
 
 _ENOUGH_EFFECT = 0.5  # With this much explained, there is no need to measure more.
@@ -40,6 +41,7 @@ class Measured:
     is_automatic: bool  # The zone is perfzone's own, so the user cannot add to it.
     is_native: bool
     is_operator: bool  # The zone is one of PyTorch's operators, so the user cannot add to it.
+    is_collective: bool  # It is PyTorch's wait for other ranks.
     used_auto: bool  # The recording was made with --auto.
     has_children: bool
     has_tags: bool
@@ -65,6 +67,9 @@ def suggest(
     for cause in causes:
         if cause.culprit and cause.effect >= _LEAST_EFFECT_FOR_ADVICE:
             yield advise(cause.culprit)
+    if measured.is_collective:
+        yield _for_collective("It", measured)
+        return
     if measured.served:
         yield from _for_service(measured.served, causes, breakdown, measured)
     hidden = without_preemption.causes[:1] if without_preemption else ()
@@ -131,7 +136,9 @@ def _for_resources(
 def _for_straggler(cause: Cause, measured: Measured) -> Iterator[str]:
     assert cause.straggler
     name, straggler = shorten(cause.name, NAME_WIDTH), cause.straggler
-    if not straggler.typical_calls:
+    if is_collective(cause.name):
+        yield _for_collective(name, measured)
+    elif not straggler.typical_calls:
         command = ["show", *measured.recording, f"--slowest={cause.name}"]
         yield f"See one call of {name} close up with {_quoted(command)}."
     elif straggler.slow_calls > TIMES_AS_OFTEN * straggler.typical_calls:
@@ -141,6 +148,11 @@ def _for_straggler(cause: Cause, measured: Measured) -> Iterator[str]:
         end_of_flags = ["--"] if cause.name.startswith("-") else []
         command = ["explain", *end_of_flags, *measured.recording, cause.name]
         yield f"Go on into {name} with {_quoted(command)}."
+
+
+def _for_collective(subject: str, measured: Measured) -> str:
+    command = _quoted(["ranks", *measured.recording])
+    return f"{subject} lasts until the last rank joins in. See which that is with {command}."
 
 
 def _quoted(arguments: Sequence[str]) -> str:

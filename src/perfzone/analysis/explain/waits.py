@@ -19,6 +19,7 @@ from perfzone.analysis.explain.accounts import Accounts, Amounts, Path
 from perfzone.analysis.explain.gap import SLOWS_A_CALL, Gap
 from perfzone.analysis.lines.frames import is_own, python_part
 from perfzone.analysis.lines.wording import without_system_call
+from perfzone.analysis.pytorch_zones import NEXT_BATCH
 from perfzone.recording.focus import LongStretch
 from perfzone.recording.pools import CONNECTION_POOL
 from perfzone.recording.process import Process
@@ -30,7 +31,7 @@ _SHORTEST_WAIT_NS = 20_000
 _USUAL_QUANTILE = 0.75
 _FEWEST_SAMPLES = 3  # A wait with fewer is judged by all those at its path.
 
-_NEXT_BATCH = "enumerate(DataLoader)#_MultiProcessingDataLoaderIter.__next__"
+_JOBLIB = "joblib/parallel.py"
 _PARALLEL_RUNTIME = re.compile(r"/lib(gomp|i?omp\d*|tbb\w*)[.-][^/]*$")
 _WAITING_FUNCTION = re.compile(r"barrier|spin_?(lock|wait)|sched_yield|^(__kmp|gomp)_\w*wait", re.I)
 
@@ -104,7 +105,7 @@ def find_waits(
 
 def _with_known_zone(wait: Wait, explained: str) -> Wait:
     """PyTorch's own range around its wait for a batch says as much as samples would."""
-    is_for_batch = (explained, *wait.path)[-1] == _NEXT_BATCH and wait.is_blocked
+    is_for_batch = (explained, *wait.path)[-1] == NEXT_BATCH and wait.is_blocked
     return replace(wait, seen=Seen.OTHERS, peer=None) if is_for_batch else wait
 
 
@@ -177,7 +178,7 @@ def _sighting_of(state: State) -> _Sighting | None:
     """None if the sample says nothing, as when a running thread's native frames were not taken."""
     if state.holder or state.on == CONNECTION_POOL:
         return Seen.ELSE, None
-    if _is_in_barrier(state):
+    if _is_in_barrier(state) or _is_polling_for_jobs(state):
         return Seen.OTHERS, None
     if state.waiting in (None, "cpu"):
         has_native_frames = bool(state.stack) and state.stack[-1].is_native
@@ -198,6 +199,12 @@ def _is_in_barrier(state: State) -> bool:
         _PARALLEL_RUNTIME.search(frame.file) or _WAITING_FUNCTION.search(frame.function)
         for frame in last
     )
+
+
+def _is_polling_for_jobs(state: State) -> bool:
+    """joblib, and so scikit-learn's n_jobs, sleeps in a loop until its workers have finished."""
+    stack = python_part(state.stack)
+    return state.waiting == "sleep" and bool(stack) and stack[-1].file.endswith(_JOBLIB)
 
 
 def _what_is_awaited(state: State) -> Seen:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from perfzone._base.text import ranks_in_words
 from perfzone.analysis.naming import find_zones
+from perfzone.analysis.pytorch_zones import waits_for_ranks
 from perfzone.analysis.ranks.group import Group
 from perfzone.analysis.ranks.likeness import group_by_lifetime, group_by_work
 from perfzone.analysis.ranks.members import Member, members_of
@@ -69,10 +70,15 @@ class RankComparison:
         return {name for name in names if self.keys[name] in named}
 
     def _infer_waits(self, peers: Sequence[Member]) -> set[str]:
+        # Among PyTorch's hundred zones, some would look like waits by chance.
+        known = {name for member in peers for name in waits_for_ranks(member.calls)}
+        if known and not self._of_threads:
+            return known
         samples = collections.defaultdict(list)
         for member in peers:
             for name, sample in member.samples.items():
-                samples[name].append(sample)
+                if not self.keys[name].automatic:
+                    samples[name].append(sample)
         return {name for name in samples.keys() & self._cpu_zones if is_waiting(samples[name])}
 
     def _add_groups(self, peers: Sequence[Member], waits: set[str]) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 import numpy as np
 from numpy.typing import NDArray
 
+from perfzone.analysis.pytorch_zones import is_collective
 from perfzone.analysis.ranks.members import Member
 from perfzone.analysis.ranks.model import FrameSpread, Straggler, ZoneSpread
 from perfzone.analysis.ranks.noise import margin_ns, variance_of_total
@@ -35,7 +36,7 @@ class Group:
         self._zone_names = list(members_by_zone)
         self._cpu_zones = members_by_zone.keys() & cpu_zones
         self.waits = members_by_zone.keys() & waits
-        self.work = self._cpu_zones - self.waits
+        self.work = {name for name in self._cpu_zones - self.waits if not is_collective(name)}
         if self.waits:
             return
         # An unmarked wait may hide in the self time of any zone that has others inside it.
@@ -48,7 +49,7 @@ class Group:
         return sorted(map(self._zone_spread, self._zone_names), key=lambda zone: -zone.mean_ns)
 
     def _zone_spread(self, name: str) -> ZoneSpread:
-        is_wait = name in self.waits
+        is_wait = name in self.waits or is_collective(name)
         times_ns = {member: member.total_ns[name] for member in self.members if member.calls[name]}
         mean_ns = sum(times_ns.values()) / len(times_ns)
         max_ns = max(times_ns.values())

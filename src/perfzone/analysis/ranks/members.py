@@ -28,7 +28,12 @@ class Member:
 
     @property
     def is_complete(self) -> bool:
-        return self.process.state != "ended" and not self.process.failure
+        process = self.process
+        if process.failure or process.state != "ended":
+            return not process.failure
+        # A worker of multiprocessing never closes its file, as it leaves by os._exit.
+        was_in_zone = any(thread.open_calls for thread in process.threads.values())
+        return process.rank is None and not process.buffered and not was_in_zone
 
     @property
     def is_rank(self) -> bool:
