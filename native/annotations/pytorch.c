@@ -85,8 +85,10 @@ PZ_INLINE void remember(struct cache *cache, uint64_t key, struct meaning meanin
 
 PZ_INLINE bool recall(const struct cache *cache, uint64_t key, struct meaning *meaning)
 {
-    uint64_t packed = pz_load(&cache->entries[key % pz_length(cache->entries)]);
-    packed ^= key << MEANING_BITS;
+    uint64_t entry = pz_load(&cache->entries[key % pz_length(cache->entries)]);
+    if (!entry) /* It is unused, and must not match the hash of an empty name, which is 0. */
+        return false;
+    uint64_t packed = entry ^ key << MEANING_BITS;
     *meaning = (struct meaning){packed % PZ_MAX_ZONES, (enum kind)(packed >> ZONE_BITS)};
     return !(packed >> MEANING_BITS);
 }

@@ -143,6 +143,11 @@ def test_an_exception_ends_the_operators_that_it_leaves():
 
 
 @needs("torch")
+def test_a_range_may_have_an_empty_name():
+    assert outline(recording("unnamed")) == ["(unnamed)"]
+
+
+@needs("torch")
 def test_every_thread_is_recorded():
     outermost = [call for call in rows(recording("threads")) if call["parent_id"] is None]
     assert [call["name"] for call in outermost] == ["aten::eye"] * 3
@@ -213,6 +218,9 @@ def test_an_unedited_job_with_two_ranks_and_a_spawned_worker(tmp_path):
     assert [len(rows(rec, zone)) for zone in ("gloo:send", "gloo:recv")] == [1, 1]
     assert_workers_fetch(rec, 5)
     assert len(rec.frames().times_ms()) == 3
+    compared = json.loads(perfzone("ranks", "rec", "--format", "json").stdout)
+    waits = {zone["name"] for zone in compared["zones"] if zone["waiting"]}
+    assert {"autograd::backward", "gloo:all_reduce"} <= waits
 
 
 def test_a_program_that_never_imports_torch_is_told_so():

@@ -174,6 +174,12 @@ def odd_shapes():
 
 
 @scenario
+def unnamed():
+    with record_function(""):
+        pass
+
+
+@scenario
 def threads():
     workers = [threading.Thread(target=torch.eye, args=[2], name=f"t{each}") for each in range(3)]
     for worker in workers:
