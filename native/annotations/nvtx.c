@@ -65,7 +65,7 @@ static PZ_NOINLINE struct message parse_operator(const char *text)
     static const char SIZES[] = ", sizes = ";
     const char *end = strstr(text, ", op_id = ");
     if (!end)
-        return (struct message){.name = pz_name_of_string(text)};
+        return (struct message){pz_name_of_string(text), {NULL, 0}};
     const char *sequence = strstr(text, ", seq = "), *sizes = strstr(end, SIZES);
     if (sequence && sequence < end)
         end = sequence;
@@ -85,7 +85,7 @@ PZ_INLINE struct message message_of_string(const char *text)
     const char *end = strchrnul(text, '=');
     if (pz_unlikely(*end))
         return parse_operator(text);
-    return (struct message){.name = pz_name_of((struct pz_text){text, (size_t)(end - text)})};
+    return (struct message){pz_name_of((struct pz_text){text, (size_t)(end - text)}), {NULL, 0}};
 }
 
 static PZ_NOINLINE struct pz_name *name_of_wide(const wchar_t *wide)

@@ -67,7 +67,7 @@ def test_auditwheel_finds_that_it_needs_no_more_than_glibc_2_28():
 def test_it_looks_for_libraries_only_inside_itself():
     libraries = package_of("wheel").rglob("*.so")
     paths = re.findall(r"R(?:UN)?PATH.*\[(.*)\]", run(["readelf", "-d", *libraries]).stdout)
-    assert sorted(paths) == ["$ORIGIN", "$ORIGIN/lib", "$ORIGIN/lib"]
+    assert sorted(paths) == ["$ORIGIN", "$ORIGIN", "$ORIGIN/lib", "$ORIGIN/lib"]
 
 
 def test_it_ships_its_types_headers_and_licence():
