@@ -69,7 +69,7 @@ static PZ_NOINLINE struct message parse_operator(const char *text)
     const char *sequence = strstr(text, ", seq = "), *sizes = strstr(end, SIZES);
     if (sequence && sequence < end)
         end = sequence;
-    struct message message = {.name = pz_name_of((struct pz_text){text, (size_t)(end - text)})};
+    struct message message = {pz_name_of((struct pz_text){text, (size_t)(end - text)}), {NULL, 0}};
     if (sizes) {
         sizes += strlen(SIZES);
         const char *inputs = strstr(sizes, ", input_op_ids = ");
