@@ -81,7 +81,9 @@ def main() -> bool:
     checks = []
     for model in ("convolutional", "transformer"):
         print(model)
-        result = json.loads(cost_of(sys.executable, PROGRAM, "compare", model).printed)
+        # torch.profiler would otherwise log a line for each start and stop.
+        cost = cost_of(sys.executable, PROGRAM, "compare", model, KINETO_LOG_LEVEL=6)
+        result = json.loads(cost.printed)
         checks += check_operators(model, result["operators"])
         checks += check_cost(model, result["steps_ms"])
         print(flush=True)

@@ -309,6 +309,37 @@ def test_a_wait_on_a_socket_is_only_for_the_process_that_serves_it(served, expec
     assert stragglers(record(write_step)) == expected
 
 
+@pytest.mark.parametrize(
+    ("served", "holder", "expected"),
+    [
+        ("/tmp/a", "worker", ["work"]),
+        ("/tmp/b", "worker", []),
+        ("/tmp/a", "another", []),
+        ("/tmp/a", None, []),
+    ],
+    ids=["held", "by another server", "by another thread", "by nobody"],
+)
+def test_a_zone_that_outlasts_a_wait_is_named_if_it_held_the_servers_gil(served, holder, expected):
+    def write_step(scene):
+        worker, sharer = scene.thread("worker", 43), scene.thread("sharer", 43)
+        scene.samples(43).name(sharer, "sharer")
+        scene.call(worker, "work", -5 * scene.is_slow, scene.ms(60))
+        end = scene.ms(20)
+        if scene.is_slow and holder:
+            held = {"stack": WORKING, "holder": (scene.thread(holder, 43), WORKING)}
+            scene.spend(sharer, 0, end, **waiting("gil", **held))
+        scene.spend(sharer, 70, 72, **waiting("socket", f"a new client of {served}"))
+        scene.step(end, **waiting("socket", "/tmp/a"))
+
+    recording = record(write_step)
+    assert stragglers(recording) == expected
+    if expected:
+        result = found(recording)
+        assert "until process 43 lets go of its GIL in work" in result["verdict"][1]
+        assert result["causes"][0]["extra_ns"] == pytest.approx(19 * MS, rel=0.03)
+        assert result["causes"][0]["straggler"]["slow_ns"] == pytest.approx(65 * MS, rel=0.03)
+
+
 def test_the_clocks_of_two_boots_are_not_compared():
     def write_step(scene):
         fork_and_join(pid=43, **BLOCKED)(scene)

@@ -103,6 +103,14 @@ def test_stages_that_wait_for_each_other_are_compared_whatever_they_do():
     assert straggler(compared()) == (1, "decode")
 
 
+def test_a_brief_zone_is_no_wait_for_being_longer_in_whoever_is_ahead():
+    loader = [("fetch/copy", 1, 3), ("fetch", 1, 20)] * 30
+    write_processes([("wait", 1, 28), ("copy", 1, 1)] * 30, loader, loader)
+    found = compared()
+    assert [zone["name"] for zone in found["zones"] if zone["waiting"]] == []
+    assert groups(found) == [[0], [1, 2]]
+
+
 def test_one_idle_rank_makes_no_straggler_of_the_others():
     write_processes(*([("work", 30, ms)] for ms in (2, 30, 30, 30)), are_ranks=True)
     found = compared()

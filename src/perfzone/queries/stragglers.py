@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perfzone.analysis.explain import links
+from perfzone.analysis.explain import gil_links, links
 from perfzone.analysis.explain.accounts import Accounts
 from perfzone.analysis.explain.gap import Gap
 from perfzone.analysis.explain.links import Candidate, Growth, Usual
@@ -99,28 +99,119 @@ class StragglerSearch:
     def _link(
         self, waits: Sequence[Wait], wanted: Set[str], at: Positions, accounts: Accounts, gap: Gap
     ) -> Found:
-        candidates = list(self._candidates(waits, wanted, accounts.followed_ids))
-        zones = links.zones_in_question(candidates)
+        holders = self._gil_holders(waits, wanted)
+        rest = [wait for wait in waits if wait not in holders]
+        candidates = list(self._candidates(rest, wanted, accounts.followed_ids))
+        zones = links.zones_in_question([*candidates, *holders.values()])
         if not zones:
             return _NOTHING
         candidates = [each for each in candidates if each.zone in zones]
-        growths, usual_calls = self._growths(candidates, zones, at, gap)
-        grown = {each: growth for each, growth in growths.items() if links.has_grown(each, growth)}
+        growths, usual_calls = self._growths([*candidates, *holders.values()], zones, at, gap)
+        grown = {
+            each: growth
+            for each, growth in growths.items()
+            if not each.holds_gil and links.has_grown(each, growth)
+        }
         is_waiting = self._which_are_waiting(grown)
 
         by_wait: dict[Wait, list[Candidate]] = collections.defaultdict(list)
         doubtful = []
+        linked = []
         for zone in sorted(zones):
             of_zone = [each for each in candidates if each.zone == zone]
             possible = [each for each in of_zone if each in grown and not is_waiting[each]]
             sure = [each for each in possible if is_waiting[each] is not None]
-            if links.is_beyond_chance(sure, of_zone, len(zones)):
+            holding = [each for each in holders.values() if each.zone == zone]
+            is_seen = len(holding) >= links.FEWEST_WAITS
+            if is_seen or links.is_beyond_chance(sure, of_zone, len(zones)):
+                linked += [(each, gil_links.growth_of(each)) for each in holding]
                 for each in sure:
                     by_wait[each.wait].append(each)
             elif links.is_beyond_chance(possible, of_zone, len(zones)):
                 doubtful.append(zone)
         lasts = [each for of_wait in by_wait.values() for each in links.ended_last(of_wait)]
-        return Found(link_waits([(each, grown[each]) for each in lasts], doubtful), usual_calls)
+        linked += [(each, grown[each]) for each in lasts]
+        return Found(link_waits(linked, doubtful), usual_calls)
+
+    def _gil_holders(self, waits: Sequence[Wait], wanted: Set[str]) -> dict[Wait, Candidate]:
+        """The waits for an answer from a process whose GIL was held by a slow call."""
+        by_zone: dict[str, list[Candidate]] = collections.defaultdict(list)
+        for each in gil_links.outermost(self._calls_around(waits, wanted)):
+            by_zone[each.zone].append(each)
+        holders: dict[Wait, Candidate] = {}
+        for of_zone in by_zone.values():
+            held_ns = self._gil_held_ns(of_zone)
+            if gil_links.has_held_gil(held_ns):
+                # Several threads of the process may have been in slow calls.
+                holders |= {each.wait: each for each in sorted(of_zone, key=held_ns.__getitem__)}
+        return holders
+
+    def _calls_around(self, waits: Sequence[Wait], wanted: Set[str]) -> Iterator[Candidate]:
+        """The slow calls that were open as a wait ended, in the process that serves its socket."""
+        servers = {
+            address: [each for each in self._rows.processes if self._serves(each, address)]
+            for address in {address for wait in waits for address in wait.sockets}
+        }
+        served = [
+            (wait, server)
+            for wait in waits
+            for address in sorted(wait.sockets)
+            for server in servers[address]
+            if server.boot == wait.process.boot and server.file != wait.process.file
+        ]
+        spans = [
+            _Span(
+                server.boot,
+                max(wait.stretch.from_ns - gil_links.REACH * wait.length_ns, 0),
+                wait.stretch.to_ns,
+                only_in=server.file,
+            )
+            for wait, server in served
+        ]
+        late: list[tuple[Wait, Run]] = []
+        whole_spans = []
+        for process, index, run in self._read(spans, wanted.__contains__):
+            wait = served[index][0]
+            is_around = (
+                run.late_to_ns and wait.stretch.to_ns - run.late_from_ns >= wait.extra_ns / 2
+            )
+            if is_around and links.can_wait_for(wait, process, run):
+                late.append((wait, run))
+                whole_spans.append(
+                    spans[index]._replace(
+                        from_ns=run.late_from_ns,
+                        to_ns=run.late_to_ns,
+                        least_ns=run.late_to_ns - run.late_from_ns,
+                    )
+                )
+        # Only the times of such a call are known so far.
+        for process, index, run in self._read(whole_spans, wanted.__contains__):
+            wait, sought = late[index]
+            zone = process.zone(run.zone).name
+            if zone not in wanted or (run.thread, run.zone) != (sought.thread, sought.zone):
+                continue
+            if around := gil_links.around_wait(
+                Candidate(wait, process, run, zone, self._usual[zone])
+            ):
+                yield around
+
+    def _gil_held_ns(self, candidates: Sequence[Candidate]) -> dict[Candidate, int]:
+        """For how long each one's other threads were seen to wait for its GIL, during its wait."""
+        owners, spans = [], []
+        for each in candidates:
+            stacks = stacks_of(self._insides.stacks, each.process)
+            for tid in stacks.tids if stacks else ():
+                owners.append(each)
+                spans.append((each.process, tid, each.end_ns - each.covered_ns, each.end_ns))
+        sampled = samples_of_threads(self._insides.stacks, spans)
+        held_ns = dict.fromkeys(candidates, 0)
+        pieces = sampled.span.tolist(), sampled.state.tolist(), sampled.weight_ns.tolist()
+        for span, number, weight_ns in zip(*pieces, strict=True):
+            each, state = owners[span], sampled.states[number]
+            holder = state.holder.thread if state.waiting == "gil" and state.holder else None
+            if holder == each.process.thread_name(each.run.thread):
+                held_ns[each] += weight_ns
+        return held_ns
 
     def _read(
         self, spans: Sequence[_Span], is_wanted: Callable[[str], bool]

@@ -197,6 +197,10 @@ class Stacks:
     def string(self, number: int) -> str:
         return decode(self._strings[number].data)
 
+    @property
+    def tids(self) -> list[int]:
+        return list(self._thread_names)
+
     def thread_name(self, tid: int) -> str:
         return self._thread_names.get(int(tid)) or str(tid)
 

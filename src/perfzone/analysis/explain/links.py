@@ -31,7 +31,7 @@ from perfzone.recording.stacks import State
 
 LEAST_COVER = 1 / 8  # of a wait's extra time, for a run to be read
 _DENSE = 0.8  # Calls that fill so much of their run are one piece of work.
-_FEWEST_WAITS = 3
+FEWEST_WAITS = 3
 _HITS_FOR_EACH_NEAR_MISS = 4
 _HITS_FOR_EACH_OUTLASTED = 8
 # A wait is tested if it has this share of the extra time of the shortest of so many longest.
@@ -82,6 +82,7 @@ class Candidate:
     run: Run
     zone: str
     usual: Usual
+    holds_gil: bool = False  # The wait was for its GIL, and not for its end; see gil_links.py.
 
     @property
     def thread(self) -> tuple[Path, int]:
@@ -190,7 +191,7 @@ def zones_in_question(candidates: Iterable[Candidate]) -> set[str]:
     for each in candidates:
         if each.may_be_linked and each.is_hit:
             waits[each.zone].add(each.wait)
-    return {zone for zone in waits if len(waits[zone]) >= _FEWEST_WAITS}
+    return {zone for zone in waits if len(waits[zone]) >= FEWEST_WAITS}
 
 
 # ---- Whether it grew ----
@@ -276,7 +277,7 @@ def is_beyond_chance(grown: Sequence[Candidate], others: Sequence[Candidate], zo
             by_wait[each.wait].append(each)
     lasts = [min(of_wait, key=lambda each: each.lag_ns) for of_wait in by_wait.values()]
     hits = [each for each in lasts if each.is_sure_hit]
-    if len(hits) < _FEWEST_WAITS or sum(each.is_hit for each in lasts) < len(lasts) / 2:
+    if len(hits) < FEWEST_WAITS or sum(each.is_hit for each in lasts) < len(lasts) / 2:
         return False
 
     window = 2 * statistics.median(hit.lag_ns / hit.wait.length_ns for hit in hits)

@@ -24,6 +24,7 @@ from perfzone.recording.labels import process_label
 _MOST_PREEMPTION = 15  # A thread that spins has a CPU for at least one part in so many.
 _LEAST_SHARE_OF_GAP = 0.05  # Busy threads hold each other up a little all the time.
 _MOSTLY = 0.7
+_LEAST_SHARE_HELD = 0.1  # of the waiting, for the GIL to be mentioned
 
 
 class Link(NamedTuple):
@@ -142,10 +143,16 @@ def _describe_wait(zone: str, path: Path, links: Sequence[Link]) -> str:
             process_label(each, False) for each in _each_worker(links)
         ).most_common()
     label, count = labels[0]
+    held_ns = sum(link.ns for link in links if link.candidate.holds_gil)
+    action = f"finishes {name}"
+    if all(link.candidate.holds_gil for link in links):
+        action = f"lets go of its GIL in {name}"
+    elif held_ns >= _LEAST_SHARE_HELD * sum(link.ns for link in links):
+        action += ", or lets go of its GIL there"
     if count == len(links):
-        return f"is spent {verb}{place} until {label} finishes {name}"
+        return f"is spent {verb}{place} until {label} {action}"
     which = f"mostly {label}" if count >= _MOSTLY * len(links) else f"a different {noun} each time"
-    return f"is spent {verb}{place} until another {noun} finishes {name}: {which}"
+    return f"is spent {verb}{place} until another {noun} {action}: {which}"
 
 
 def _each_worker(links: Sequence[Link]) -> Iterator[Worker]:

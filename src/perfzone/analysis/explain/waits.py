@@ -54,6 +54,7 @@ class Wait:
     usual_ns: float  # the length of a typical call's longest stretch at that path
     seen: Seen = Seen.UNKNOWN
     peer: str | None = None  # with Seen.PEER
+    sockets: frozenset[str] = frozenset()  # the addresses in any of its own samples
 
     @property
     def length_ns(self) -> int:
@@ -145,7 +146,8 @@ def _with_samples(waits: list[Wait], sampled: SampledSpans) -> Iterator[Wait]:
     for wait, own in zip(waits, of_waits, strict=True):
         samples = own if own.total() >= _FEWEST_SAMPLES else of_paths[wait.path]
         seen, peer = _judge(wait, samples)
-        yield replace(wait, seen=seen, peer=peer)
+        sockets = frozenset(address for _, address in own if address)
+        yield replace(wait, seen=seen, peer=peer, sockets=sockets)
 
 
 def _samples_in(wait: Wait, sampled: SampledSpans, sightings: list[_Sighting | None]) -> _Samples:

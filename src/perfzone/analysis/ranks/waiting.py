@@ -38,7 +38,9 @@ def is_waiting(samples: Sequence[SampledCalls]) -> bool:
 
     # A rank that had finished before the last one arrived cannot have waited for it.
     was_running = rank_ends_ns >= starts_ns[last_arrival]
-    waited_ns = np.minimum(earlier_ns, longer_ns).clip(0)[was_running].sum()
+    # Nor can a call that was over before the next rank arrived, as when ranks merely drift apart.
+    saw_another_arrive = starts_ns + durations_ns >= np.roll(starts_ns, -1)
+    waited_ns = np.minimum(earlier_ns, longer_ns).clip(0)[was_running & saw_another_arrive].sum()
     return bool(
         waited_ns > _MIN_SHARE_OF_DURATION * durations_ns.sum()
         and waited_ns >= _MIN_SHARE_OF_DIFFERENCES * np.abs(longer_ns).sum()
