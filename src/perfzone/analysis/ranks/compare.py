@@ -40,6 +40,8 @@ class RankComparison:
         self._of_threads = of_threads
         self._members = members_of(recorded)
         self._cpu_zones = {name for name, key in self.keys.items() if not key.gpu}
+        # Every Python process collects garbage, which is no wait and says nothing of its work.
+        self._marked_zones = {name for name, key in self.keys.items() if not key.automatic}
 
         # A rank whose recording ends early would skew the figures, so it is left out if possible.
         # The threads of one process all end with it.
@@ -49,9 +51,8 @@ class RankComparison:
         self._groups: list[Group] = []
         named_waits = self._find_named(waits) if waits else None
         for peers in _by_process(self._compared) if of_threads else [self._compared]:
-            self._add_groups(
-                peers, self._infer_waits(peers) if named_waits is None else named_waits
-            )
+            peer_waits = self._infer_waits(peers) if named_waits is None else named_waits
+            self._add_groups(peers, peer_waits)
 
         self._groups.sort(key=lambda group: -len(group.members))
         stragglers = {group: found for group in self._groups if (found := group.straggler(window))}
@@ -70,21 +71,20 @@ class RankComparison:
         return {name for name in names if self.keys[name] in named}
 
     def _infer_waits(self, peers: Sequence[Member]) -> set[str]:
-        # Among PyTorch's hundred zones, some would look like waits by chance.
-        known = {name for member in peers for name in waits_for_ranks(member.calls)}
-        if known and not self._of_threads:
-            return known
+        if not self._of_threads:
+            # Among PyTorch's hundred zones, some would look like waits by chance.
+            known = {name for member in peers for name in waits_for_ranks(member.calls)}
+            if known:
+                return known
         samples = collections.defaultdict(list)
         for member in peers:
             for name, sample in member.samples.items():
-                if not self.keys[name].automatic:
-                    samples[name].append(sample)
-        return {name for name in samples.keys() & self._cpu_zones if is_waiting(samples[name])}
+                samples[name].append(sample)
+        possible = samples.keys() & self._cpu_zones & self._marked_zones
+        return {name for name in possible if is_waiting(samples[name])}
 
     def _add_groups(self, peers: Sequence[Member], waits: set[str]) -> None:
-        # Every Python process collects garbage, which so says nothing of its work.
-        marked = {name for name, key in self.keys.items() if not key.automatic}
-        for alike in group_by_work(peers, marked, waits):
+        for alike in group_by_work(peers, self._marked_zones, waits):
             for members in group_by_lifetime(alike) if self._of_threads else [alike]:
                 self._groups.append(Group(members, self._cpu_zones, waits))
 
