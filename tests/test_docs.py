@@ -12,9 +12,10 @@ from helpers import ROOT, needs, outline, perfzone, rows, run
 
 import perfzone as pz
 
-PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))]
+PAGES = ["README.md", *sorted(str(page.relative_to(ROOT)) for page in ROOT.glob("docs/**/*.md"))]
 SERVICE_PAGE = "docs/services.md"  # It starts a server, so it has a test of its own.
-COMPILER_OF = {"docs/rust.md": "rustc", "docs/fortran.md": "gfortran"}  # So have these.
+# So have these, as each needs a compiler.
+COMPILER_OF = {"docs/reference/rust.md": "rustc", "docs/reference/fortran.md": "gfortran"}
 
 SCRIPT = """
 import perfzone as pz

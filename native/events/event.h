@@ -1,6 +1,6 @@
-/* Turns the names that users write into what perf_event_open takes. docs/counters.md lists the
- * spellings. A name that means nothing is an error; one that means something which this machine
- * cannot count is an event with a `problem`. */
+/* Turns the names that users write into what perf_event_open takes. docs/reference/counters.md
+ * lists the spellings. A name that means nothing is an error; one that means something which this
+ * machine cannot count is an event with a `problem`. */
 #ifndef PZ_EVENT_H
 #define PZ_EVENT_H
 

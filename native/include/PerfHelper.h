@@ -1,5 +1,5 @@
-/* llvm-exegesis' PerfEvent and CounterGroup, over perfzone::Counters. docs/migrating.md has the
- * differences.
+/* llvm-exegesis' PerfEvent and CounterGroup, over perfzone::Counters. docs/reference/migrating.md
+ * has the differences.
  *
  * It uses LLVM's own StringRef, SmallVector and Expected if their headers are on the include path,
  * and the program then links LLVMSupport as before. Define PERFZONE_WITHOUT_LLVM to prevent that.

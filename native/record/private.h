@@ -12,7 +12,8 @@
 #include "counters/defaults.h"
 #include "support/error.h"
 
-/* Past a limit, recording goes on with one warning. docs/marking.md lists them for users. */
+/* Past a limit, recording goes on with one warning. docs/reference/marking.md lists them for users.
+ */
 enum {
     PZ_MAX_NAME_BYTES = 16384,
     PZ_MAX_ZONES = 65536,

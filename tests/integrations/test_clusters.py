@@ -80,7 +80,7 @@ def assert_both_workers_are_in(path):
 def example(beginning):
     """The example in the docs that begins so."""
     examples = re.findall(
-        r"^```text\n(.*?)^```", (ROOT / "docs/clusters.md").read_text(), re.M | re.S
+        r"^```text\n(.*?)^```", (ROOT / "docs/reference/clusters.md").read_text(), re.M | re.S
     )
     return next(text for text in examples if text.startswith(beginning))
 

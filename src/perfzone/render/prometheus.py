@@ -1,4 +1,4 @@
-"""A dashboard's totals as Prometheus's metrics. docs/production.md lists them."""
+"""A dashboard's totals as Prometheus's metrics. docs/reference/production.md lists them."""
 
 from __future__ import annotations
 

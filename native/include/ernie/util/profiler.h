@@ -1,7 +1,7 @@
 /* The interface of ernie's frame profiler, over perfzone.h. It needs C++20, as the original does.
  *
  * The first call that needs a recording starts one in memory, unless one is running. The two
- * switches are this header's own, and start off. docs/migrating.md lists what differs.
+ * switches are this header's own, and start off. docs/reference/migrating.md lists what differs.
  */
 
 /* A program's own header of this name comes first, wherever it is on the include path. */

@@ -40,7 +40,7 @@ _POLL_SECONDS = 0.001
 
 
 class Timer(Protocol):
-    """What a GPU library must offer. It may also have flush() and close(): see docs/frames.md."""
+    """What a GPU library must offer. docs/reference/frames.md adds optional flush() and close()."""
 
     name: str
 

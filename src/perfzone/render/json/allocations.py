@@ -1,4 +1,4 @@
-"""The JSON of the lines that allocate. docs/resources.md describes its keys."""
+"""The JSON of the lines that allocate. docs/reference/resources.md describes its keys."""
 
 from perfzone.analysis.lines.allocations import AllocatingLine, AllocationProfile, ExtraAllocation
 from perfzone.render.json.document import Json

@@ -1,4 +1,4 @@
-"""The JSON of `perfzone compare`. docs/ci.md describes its keys."""
+"""The JSON of `perfzone compare`. docs/reference/comparing.md describes its keys."""
 
 from perfzone._base.event_units import Unit
 from perfzone.analysis.compare.by_tag.model import Behind, ComparedBy, PartChange, ValueChange

@@ -1,4 +1,4 @@
-"""The JSON of `perfzone stat`. docs/counters.md describes its keys."""
+"""The JSON of `perfzone stat`. docs/reference/counters.md describes its keys."""
 
 from perfzone.counting.meter import Count, Reading
 from perfzone.render.json.document import Json, document

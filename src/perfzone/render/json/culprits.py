@@ -1,4 +1,4 @@
-"""The JSON of what the notes of the machine blame. docs/culprits.md describes its keys."""
+"""The JSON of what the notes of the machine blame. docs/reference/machine.md describes its keys."""
 
 from perfzone.analysis.withheld.model import Culprit
 from perfzone.render.json.document import Json

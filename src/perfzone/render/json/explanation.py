@@ -1,4 +1,4 @@
-"""The JSON of `perfzone explain`. docs/explaining.md describes its keys."""
+"""The JSON of `perfzone explain`. docs/reference/explaining.md describes its keys."""
 
 from perfzone._base.wall_times import iso_time
 from perfzone.analysis.explain.model import (

@@ -1,4 +1,4 @@
-"""The JSON of `perfzone frames`. docs/frames.md describes its keys."""
+"""The JSON of `perfzone frames`. docs/reference/frames.md describes its keys."""
 
 import json
 

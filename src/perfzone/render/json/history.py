@@ -1,4 +1,4 @@
-"""What the JSON of a report says of a service's history. docs/production.md describes its keys."""
+"""The JSON of a service's history in a report. docs/reference/production.md describes its keys."""
 
 from perfzone._base.wall_times import Span, iso_time
 from perfzone.analysis.model import Profile

@@ -1,4 +1,4 @@
-"""The JSON of a report with its costliest lines. docs/reading.md describes its keys."""
+"""The JSON of a report with its costliest lines. docs/reference/reading.md describes its keys."""
 
 from perfzone.analysis.lines.frames import is_own
 from perfzone.analysis.lines.profile import LineCost, LineGroup, LineProfile

@@ -1,4 +1,4 @@
-"""The JSON of a line that samples have named. docs/stacks.md describes its keys."""
+"""The JSON of a line that samples have named. docs/reference/stacks.md describes its keys."""
 
 from perfzone.analysis.lines.frames import python_part
 from perfzone.analysis.lines.model import Line

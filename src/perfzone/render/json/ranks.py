@@ -1,4 +1,4 @@
-"""The JSON of `perfzone ranks`. docs/clusters.md describes its keys."""
+"""The JSON of `perfzone ranks`. docs/reference/clusters.md describes its keys."""
 
 from perfzone.analysis.ranks.model import (
     FrameSpread,

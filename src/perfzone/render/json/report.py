@@ -1,4 +1,4 @@
-"""The JSON of `perfzone report`. docs/reading.md describes its keys."""
+"""The JSON of `perfzone report`. docs/reference/reading.md describes its keys."""
 
 from perfzone._base.service_names import REQUEST, TASK
 from perfzone._base.wall_times import iso_time

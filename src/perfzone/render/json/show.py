@@ -1,4 +1,4 @@
-"""The JSON of `perfzone show`. docs/viewing.md describes its keys."""
+"""The JSON of `perfzone show`. docs/reference/viewing.md describes its keys."""
 
 from perfzone._base.wall_times import iso_time
 from perfzone.analysis.show.model import (

@@ -1,4 +1,4 @@
-"""The JSON of `perfzone ctl`. docs/production.md describes its keys."""
+"""The JSON of `perfzone ctl`. docs/reference/production.md describes its keys."""
 
 from perfzone._base.wall_times import iso_time
 from perfzone.queries.status import ProcessStatus, Status
