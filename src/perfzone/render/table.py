@@ -23,6 +23,7 @@ from perfzone._base.text import (
 from perfzone.analysis.event_names import spell_event
 from perfzone.analysis.model import Counter, Node, Profile, walk
 from perfzone.recording.events import OTHERS
+from perfzone.render.columns import PER_ITEM, ZONES, Meanings, event_meaning, ratio_meaning
 
 WIDTH = 100  # of all text output, in terminal cells
 NARROW_WIDTH = 80  # of what is about a service, which is often read in a log or a plain terminal
@@ -87,6 +88,17 @@ def _label(level: int, name: str) -> str:
 def heading_of(event: str, ratios: Sequence[str] = ()) -> str:
     """What an event's column is called, in a table that also has those ratios."""
     return HEADINGS.get(event) or spell_event(event, {*_OWN_HEADINGS, *ratios})
+
+
+def zone_meanings(profile: Profile) -> Meanings:
+    """What each column of a table of zones means, with those of the recording's events."""
+    meanings = {**ZONES, **PER_ITEM}
+    for event, full_name in profile.event_names.items():
+        meaning = event_meaning(full_name.removeprefix(OTHERS))
+        if event.startswith(OTHERS):
+            meaning += ", in the process's other threads"
+        meanings[heading_of(event, profile.ratios)] = meaning
+    return meanings | {ratio: ratio_meaning(ratio) for ratio in profile.ratios}
 
 
 def _event_heading(name: str) -> str:
