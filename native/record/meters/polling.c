@@ -33,8 +33,20 @@ enum {
 
 #define LARGEST_GRANT_NS (INT64_C(1) << 60)
 
-#define FAULT_EVENTS (1u << PZ_PAGE_FAULTS)
 #define SWITCH_EVENTS (1u << PZ_CONTEXT_SWITCHES | 1u << PZ_TASK_CLOCK)
+
+/* The events that a page fault moves, and that are read only at a poll. */
+static uint64_t fault_events(const struct pz_thread *thread)
+{
+    uint64_t events = UINT64_C(1) << PZ_PAGE_FAULTS;
+    if (!pz_leaves_peak_unread(thread->fast.reader))
+        return events;
+    const struct pz_meter *meter = &thread->fast.reader->meter;
+    for (size_t at = 0; at < meter->resource_event_count; at++)
+        if (meter->resource_events[at].resource == PZ_PEAK_RSS_GROWTH)
+            events |= UINT64_C(1) << meter->resource_events[at].slot;
+    return events;
+}
 
 /* The longest interval between two probes of which the fast path can be sure. */
 static uint64_t longest_quiet_ns(const struct pz_thread *thread)
@@ -46,8 +58,10 @@ void pz_polling_open(struct pz_thread *thread)
 {
     bool wants_every_count = pz_is_polling(thread) && pz_recorded_events()->names_defaults;
     bool has_dear_events = thread->fast.reader && !thread->fast.reader->reads_tally;
+    /* A span's records have room to name only the first 24 events. */
+    bool can_mark_spans = fault_events(thread) <= PZ_MAX_ID;
     thread->polling = (struct pz_thread_polling){
-        .at_every_probe = wants_every_count || has_dear_events || pz_simulator,
+        .at_every_probe = wants_every_count || has_dear_events || !can_mark_spans || pz_simulator,
         .long_zones = UINT64_MAX,
         .budget_ns = FULL_BUDGET_NS,
         .grant_ns = FIRST_GRANT_NS,
@@ -93,8 +107,9 @@ static void begin_span(struct pz_thread *thread, int64_t now_ns)
     int64_t span_ns = pz_min((now_ns - polling->found_at_ns) / SPAN_DIVISOR, LONGEST_SPAN_NS);
     polling->due_ns = pz_max(polling->due_ns, now_ns + span_ns);
 
-    bool knows_switches = thread->fast.counters.shows_sleeps;
-    uint32_t at_risk = knows_switches ? FAULT_EVENTS : FAULT_EVENTS | SWITCH_EVENTS;
+    uint32_t at_risk = (uint32_t)fault_events(thread);
+    if (!thread->fast.counters.shows_sleeps)
+        at_risk |= SWITCH_EVENTS;
     pz_put(thread, pz_short(PZ_UNPOLLED, at_risk, 0));
     thread->fast.quiet_ns = 0;
     thread->fast.counted_generation = thread->fast.timed_generation;
@@ -199,7 +214,7 @@ struct pz_reading pz_poll(struct pz_thread *thread, int64_t now_ns)
             grant_budget(polling, true);
         }
         if (faults)
-            unplaced_events |= FAULT_EVENTS;
+            unplaced_events |= (uint32_t)fault_events(thread);
         end_span(thread, unplaced_events);
     }
     return reading;

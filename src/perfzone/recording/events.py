@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from perfzone._base.resource_names import PEAK_RSS_GROWTH
 from perfzone.recording.names import FIXED_COLUMNS, SAMPLE_WEIGHT, decode
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ class Event:
     on_some_cores: bool  # whether some kinds of core cannot count it, so that time there is lost
     sources: frozenset[str]  # the ways in which threads read it, out of SOURCES
     fallback_reason: str | None  # why some thread could not use the best source
-    is_polled: bool  # whether it is a default counter, and some thread had no perf rings for those
+    is_polled: bool  # whether short calls can share its readings, as some thread had no perf rings
 
     @property
     def is_dummy(self) -> bool:
@@ -86,6 +87,9 @@ def describe_events(raw: RawProcess) -> Iterator[Event]:
         if kind != _DEFINE_EVENT or role not in (_ROLE_COUNT, _ROLE_OFF_CPU) or slot >= slot_count:
             continue
         label, _, full_name = decode(text).partition("\0")
+        # The peak is read with the faults, if it is read for every call and nothing is wrong.
+        is_plain = not (of_others or flags or slot in reasons)
+        follows_faults = is_plain and (full_name or label) == PEAK_RSS_GROWTH
         yield Event(
             name=OTHERS + label if of_others else _column_name(label),
             full_name=full_name or label,
@@ -97,7 +101,7 @@ def describe_events(raw: RawProcess) -> Iterator[Event]:
             on_some_cores=bool(flags & _FLAG_ON_SOME_CORES),
             sources=_source_names(raw, slot),
             fallback_reason=reasons.get(slot),
-            is_polled=polls and slot < len(DEFAULT_EVENTS),
+            is_polled=polls and (slot < len(DEFAULT_EVENTS) or follows_faults),
         )
 
 

@@ -70,7 +70,10 @@ def growth(recording, zone):
 @pytest.mark.parametrize("events", ["memory", PEAK])
 @pytest.mark.parametrize("start", STARTS)
 def test_a_call_has_what_it_adds_to_the_peak(start, events):
-    source = """
+    # Without perf, short calls have a reading each only if they are this far apart.
+    pause_ns = 80_000 if start == "without perf" else 0
+    source = f"""
+        import time
         with pz.zone("temporary"):
             fill(SIZE).close()
         with pz.zone("below the peak"):
@@ -88,6 +91,9 @@ def test_a_call_has_what_it_adds_to_the_peak(start, events):
                 slow[offset] = 1
             with pz.zone("empty"):
                 pass
+            until_ns = time.monotonic_ns() + {pause_ns}
+            while time.monotonic_ns() < until_ns:
+                pass
     """
     recording = record(source, start, events)
     for zone in "temporary", "past the peak", "faults in the kernel", "populates":
@@ -96,6 +102,24 @@ def test_a_call_has_what_it_adds_to_the_peak(start, events):
     assert growth(recording, "below the peak") == 0
     # The kernel can add a real fault to any call, as when it moves a page.
     assert sum(call[PEAK] > 0 for call in rows(recording, "empty")) <= 2
+
+
+def test_calls_that_share_a_reading_lack_their_growth():
+    source = """
+        memory = fresh(SIZE)
+        with pz.zone("all"):
+            for offset in range(0, SIZE, mmap.PAGESIZE):
+                with pz.zone("a page"):
+                    memory[offset] = 1
+                for _ in range(10):
+                    with pz.zone("uses up the readings"):
+                        sum(range(100))
+    """
+    recording = record(source, "without perf")
+    shared = [call for call in rows(recording, "a page") if call["page-faults"] is None]
+    assert {call[PEAK] for call in shared} == {None}
+    assert "-e page-faults counts every" in flat(recording)["a page"]["counters"][PEAK]["reason"]
+    assert growth(recording, "all") == about(SIZE)
 
 
 @pytest.mark.parametrize("start", STARTS)
