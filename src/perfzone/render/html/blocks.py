@@ -57,6 +57,12 @@ def folded(summary: str, *blocks: Block | None, detail: str = "") -> Block:
     return {"kind": "folded", "summary": summary, "detail": detail, "blocks": present(*blocks)}
 
 
+def menu(key: str, options: Iterable[tuple[str, list[Block]]], title: str = "Show") -> Block | None:
+    """A menu of names, and the blocks that each shows. The address keeps the choice under `key`."""
+    listed = [{"name": label(name), "blocks": inside} for name, inside in options]
+    return {"kind": "choice", "key": key, "label": title, "options": listed} if listed else None
+
+
 def row(name: str, cells: Iterable[Cell | str], level: int = 0, study: int | None = None) -> Block:
     """A table's row, indented by `level`. `study` is the index of the zone view it links to."""
     return {"name": label(name), "level": level, "study": study, "cells": [*map(_compact, cells)]}

@@ -25,16 +25,9 @@ from perfzone.render.html.zones import zone_view
 from perfzone.render.outline import headline
 
 _ASSETS = Path(__file__).with_name("assets")
-_SCRIPTS = (
-    "dom.js",
-    "tables.js",
-    "flame.js",
-    "charts.js",
-    "lanes.js",
-    "timelines.js",
-    "blocks.js",
-    "main.js",
-)
+# Every script and style sheet in that directory is in the page. The others may use these at once.
+_FIRST_ASSETS = ("dom.js", "state.js", "blocks.js", "page.css")
+_LAST_ASSET = "main.js"
 
 # The page's size is bounded by limiting the cells in all the tables of one kind.
 _MAX_CELLS = 15_000
@@ -45,12 +38,12 @@ def page(overview: Overview, *, flat: bool = False) -> str:
     """The whole HTML file. With `flat`, its tables start as lists of zones rather than trees."""
     data = json.dumps(_contents(overview, flat), separators=(",", ":"), allow_nan=False)
     library = f"/* uPlot\n{_asset('uplot/LICENSE')}*/\n{_asset('uplot/uPlot.iife.min.js')}"
-    script = "\n".join(['"use strict";', library, *map(_asset, _SCRIPTS)])
+    script = "\n".join(['"use strict";', library, *_assets("*.js")])
     # The page's content security policy allows only the script that has this hash.
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     return string.Template(_asset("page.html")).substitute(
         title=html.escape(label(overview.name)).encode("ascii", "xmlcharrefreplace").decode(),
-        style=_asset("uplot/uPlot.min.css") + _asset("page.css"),
+        style="\n".join([_asset("uplot/uPlot.min.css"), *_assets("*.css")]),
         data=data.replace("<", "\\u003c"),  # No name can then close the script element.
         script=script,
         digest=script_hash,
@@ -59,6 +52,14 @@ def page(overview: Overview, *, flat: bool = False) -> str:
 
 def _asset(name: str) -> str:
     return (_ASSETS / name).read_text(encoding="utf-8")
+
+
+def _assets(pattern: str) -> list[str]:
+    """The text of the page's own scripts or style sheets, in the order that they need."""
+    names = sorted(path.name for path in _ASSETS.glob(pattern))
+    first = [name for name in _FIRST_ASSETS if name in names]
+    rest = sorted((name for name in names if name not in first), key=_LAST_ASSET.__eq__)
+    return [_asset(name) for name in first + rest]
 
 
 def _contents(overview: Overview, flat: bool) -> Block:

@@ -1,14 +1,42 @@
 // Draws each kind of block that blocks.py and its neighbours make.
 
-function drawChoice(label, options, drawOption, chosen = 0) {
-  const place = make("div"), select = make("select", {}, options.map(({ name }) => make("option", {}, name)));
-  const show = () => place.replaceChildren(drawOption(options[select.selectedIndex], select.selectedIndex));
-  select.selectedIndex = chosen;
-  select.onchange = show;
-  show();
-  return make("div", {}, make("div", { class: "controls" }, make("label", {}, label, select)), place);
+const DATA = JSON.parse(document.getElementById("data").textContent);
+
+// `study` is a place in DATA.zones. Without one, the name is not a zone's.
+function zoneLink(name, study) {
+  if (study == null) return make("span", {}, name);
+  return stateLink({ ...VIEW_KEYS, tab: "Zone", zone: DATA.zones[study].name }, name);
 }
 
+// The option that the address names under `key`, or else the first.
+function chosenOption(key, options) {
+  const wanted = state.get(key);
+  const found = options.find(({ name }) => name === wanted);
+  if (wanted != null && !found) {
+    state.complain(key, `The address asks for ${key} "${wanted}", which is not on this page. This is "${options[0].name}" instead.`);
+  }
+  return found ?? options[0];
+}
+
+// A menu, with its chosen option drawn under it. Choosing also makes the changes in `resets`.
+function drawChoice({ key = "show", label = "Show", options, resets = {} }, drawOption) {
+  const place = make("div");
+  const select = make("select", {}, options.map(({ name }) => make("option", {}, name)));
+  const element = make("div", {}, make("div", { class: "controls" }, make("label", {}, label, select)), place);
+
+  function show() {
+    const option = chosenOption(key, options);
+    select.selectedIndex = options.indexOf(option);
+    place.replaceChildren(drawOption(option));
+  }
+
+  select.onchange = () => state.set({ ...resets, [key]: options[select.selectedIndex].name });
+  state.watch(element, [key], show);
+  show();
+  return element;
+}
+
+// How each kind of block is drawn. Another script adds its kinds with `DRAWERS.kind = drawKind`.
 // `view` is shared by the blocks of one view. A zone's scatters take their durations from it.
 const DRAWERS = {
   words: ({ tone, lines }) => make("div", { class: tone }, lines.map((line) => make("p", {}, line))),
@@ -19,7 +47,7 @@ const DRAWERS = {
   verdicts: ({ items }, view) =>
     make("div", { class: "verdicts" }, items.map(({ name, study, blocks }) =>
       make("div", {}, zoneLink(name, study), drawBlocks(blocks, view)))),
-  choice: ({ options }, view) => drawChoice("Show", options, ({ blocks }) => make("div", {}, drawBlocks(blocks, view))),
+  choice: (block, view) => drawChoice(block, ({ blocks }) => make("div", {}, drawBlocks(blocks, view))),
   chart: (block, view) => {
     view.ys = block.ys ?? view.ys;
     return drawChart({ ...block, ys: view.ys }, { dots, lines, bars }[block.shape]);

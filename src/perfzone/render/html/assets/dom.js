@@ -27,12 +27,6 @@ function rove(container, selector) {
   return () => settle(controls()[0]);
 }
 
-function zoneLink(name, study) {
-  if (study == null) return make("span", {}, name);
-  const open = () => document.dispatchEvent(new CustomEvent("zone", { detail: study }));
-  return make("button", { class: "link", onclick: open }, name);
-}
-
 // Rows come in order, each with its level. This gives each its `children`, and returns the roots.
 function nest(rows) {
   const levels = [[]];

@@ -1,71 +1,49 @@
-// The page's frame: its heading, its tabs, its theme, and the address that says which is open.
+// The page's frame: its heading, its tabs, and the view of whichever tab the address names.
 
-const DATA = JSON.parse(document.getElementById("data").textContent);
-const panel = make("main", { role: "tabpanel" });
-const drawnViews = new Map();
-let zone = 0;
+// These belong to one tab or one zone, and are dropped when the reader goes to another.
+const VIEW_KEYS = { call: null, frame: null, against: null, given: null, stack: null };
 
-const tabs = DATA.tabs.map(({ name }) => make("button", { role: "tab", onclick: () => go(name) }, name));
-
-function remember(name, method) {
-  // A notebook's frame has no address of its own.
-  if (window === window.top) history[method](null, "", name === "Zone" ? `#Zone/${zone}` : `#${name}`);
-}
-
-function drawZone({ blocks }, number) {
-  if (zone !== number) {
-    zone = number;
-    remember("Zone", "replaceState");
+// Earlier pages had addresses such as `#Frames` and `#Zone/3`.
+function upgradeOldAddress() {
+  const [old = ""] = state.keys();
+  const [tab, number] = old.split("/");
+  if (/^[A-Z]/.test(old) && state.get(old) === "") {
+    state.set({ [old]: null, tab, zone: DATA.zones[number]?.name ?? number }, { replace: true });
   }
-  return drawView(blocks);
 }
 
-function show(name) {
-  const at = Math.max(DATA.tabs.findIndex((tab) => tab.name === name), 0), tab = DATA.tabs[at];
-  tabs.forEach((button, number) => {
-    button.setAttribute("aria-selected", number === at);
-    button.tabIndex = number === at ? 0 : -1;
-  });
-  if (tab.name === "Zone") drawnViews.set(tab, drawChoice("Zone", DATA.zones, drawZone, zone));
-  else if (!drawnViews.has(tab)) drawnViews.set(tab, drawView(tab.blocks));
-  panel.setAttribute("aria-label", tab.name);
-  panel.replaceChildren(drawnViews.get(tab));
+function drawZoneTab() {
+  const options = DATA.zones;
+  return drawChoice({ key: "zone", label: "Zone", options, resets: VIEW_KEYS }, ({ blocks }) => drawView(blocks));
 }
 
-function go(name) {
-  remember(name, "pushState");
-  show(name);
+function drawTabs() {
+  const buttons = DATA.tabs.map(({ name }) =>
+    make("button", { role: "tab", onclick: () => state.set({ ...VIEW_KEYS, tab: name }) }, name));
+  const list = make("div", { role: "tablist", "aria-label": "Views" }, buttons);
+  const panel = make("main", { role: "tabpanel", tabindex: -1 });
+
+  function show() {
+    const tab = chosenOption("tab", DATA.tabs);
+    buttons.forEach((button, at) => {
+      button.setAttribute("aria-selected", DATA.tabs[at] === tab);
+      button.tabIndex = DATA.tabs[at] === tab ? 0 : -1;
+    });
+    panel.setAttribute("aria-label", tab.name);
+    panel.replaceChildren(tab.name === "Zone" ? drawZoneTab() : drawView(tab.blocks));
+  }
+
+  rove(list, "button");
+  state.watch(panel, ["tab"], show);
+  show();
+  return [list, state.notices, panel];
 }
 
-function follow() {
-  const [name, number] = location.hash.slice(1).split("/");
-  zone = Object.hasOwn(DATA.zones, Number(number)) ? Number(number) : zone;
-  show(name);
+function drawHeader() {
+  const lines = [make("h1", {}, DATA.name), make("p", {}, DATA.headline), make("p", { class: "note" }, DATA.command)];
+  return make("header", {}, make("div", {}, lines), drawThemeButton());
 }
 
-const themeButton = make("button", { class: "button" });
-
-function setTheme(isDark) {
-  document.documentElement.dataset.theme = isDark ? "dark" : "light";
-  themeButton.textContent = isDark ? "Light theme" : "Dark theme";
-  themeButton.onclick = () => setTheme(!isDark);
-  document.querySelectorAll(".chart, .plot").forEach((place) => place.redraw());
-}
-
-const prefersDark = matchMedia("(prefers-color-scheme: dark)");
-prefersDark.onchange = () => setTheme(prefersDark.matches);
-setTheme(prefersDark.matches);
-
-document.addEventListener("zone", ({ detail }) => {
-  zone = detail;
-  go("Zone");
-  scrollTo(0, 0);
-  panel.querySelector("select").focus();
-});
-window.onpopstate = follow;
-
-const tabList = make("div", { role: "tablist", "aria-label": "Views" }, tabs);
-const heading = [make("h1", {}, DATA.name), make("p", {}, DATA.headline), make("p", { class: "note" }, DATA.command)];
-rove(tabList, "button");
-document.body.append(make("header", {}, make("div", {}, heading), themeButton), tabList, panel);
-follow();
+upgradeOldAddress();
+window.addEventListener("popstate", upgradeOldAddress);
+document.body.append(drawHeader(), ...drawTabs());

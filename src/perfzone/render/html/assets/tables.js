@@ -91,7 +91,7 @@ class ZoneTree {
     const rows = this.nodes.map((node) => drawRow(node, this.flat.checked ? null : this.twist(node)));
     const nothing = make("td", { colspan: this.headings.length }, "No zone has that in its name.");
     this.body.replaceChildren(...(rows.length ? rows : [make("tr", {}, nothing)]));
-    this.body.querySelectorAll("button").forEach((button) => (button.tabIndex = -1));
+    this.body.querySelectorAll("a, button").forEach((control) => (control.tabIndex = -1));
     this.settle();
   }
 
