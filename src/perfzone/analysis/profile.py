@@ -20,6 +20,7 @@ from perfzone.analysis.model import (
     QueueProfile,
     ThreadProfile,
     UnfinishedCall,
+    walk,
 )
 from perfzone.analysis.naming import spelling
 from perfzone.analysis.notes import (
@@ -49,6 +50,8 @@ if TYPE_CHECKING:
     from perfzone.recording.history_reading import HistoryTotals
     from perfzone.recording.history_rows import Tree
     from perfzone.recording.labelled import Trees
+
+_MOST_OF_TAIL = 0.7
 
 
 def build_profile(summary: Summary) -> Profile:
@@ -234,6 +237,30 @@ def costliest_node(profile: Profile) -> Node | None:
         if spelled.endswith(key_of(node).name) and spelling(node, profile.flat) == spelled:
             return node
     return None
+
+
+def deepest_tail(profile: Profile) -> Node | None:
+    """The costliest tail, or the deepest zone inside that one whose own tail is most of it.
+
+    A zone that runs less often than the one around it may be the reason for that one's tail without
+    having any itself, so the search stops above it.
+    """
+    outer = costliest_node(profile)
+    if outer is None or profile.waiting_tail:
+        return outer
+    least_ns = _MOST_OF_TAIL * (outer.tail_ns or 0)
+    flat = {key_of(node): node for node in profile.flat}
+    paths = (node for _, node in walk(profile.zones) if key_of(node) == key_of(outer))
+    deepest = max(paths, key=lambda node: node.total_ns or 0, default=outer)
+    while inner := [
+        child
+        for child in deepest.children
+        if (child.tail_ns or 0) >= least_ns
+        and child.calls >= deepest.calls
+        and not (child.automatic or child.spawned)
+    ]:
+        deepest = max(inner, key=lambda node: node.tail_ns or 0)
+    return flat.get(key_of(deepest), outer)
 
 
 def _start_error_ns(processes: Sequence[Process], queue_name: str) -> int | None:

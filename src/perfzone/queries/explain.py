@@ -35,6 +35,7 @@ from perfzone.analysis.explain.model import Explained, Findings, Group, Tail
 from perfzone.analysis.explain.predictors import Predictors, find_predictors
 from perfzone.analysis.explain.ranking import rank_causes
 from perfzone.analysis.explain.reading import ZoneReading
+from perfzone.analysis.explain.repeats import with_repeats_marked
 from perfzone.analysis.explain.sampled import (
     Compared,
     choose_calls,
@@ -84,7 +85,7 @@ _CLOSE_LOOKS_AT_PREEMPTION = 5  # times the usual, as they must outnumber the pr
 class Request:
     """The options of `perfzone explain`."""
 
-    zone: str
+    zone: str | None  # With None, one is chosen.
     tail: float | None = None  # the share of the calls that count as slow
     buckets: int = 16
     tables: bool = True
@@ -92,7 +93,7 @@ class Request:
     slicing: Slicing = Slicing()  # noqa: RUF009
 
     def __post_init__(self) -> None:
-        if not isinstance(self.zone, str):
+        if not isinstance(self.zone, str | None):
             raise TypeError(f"a zone's name must be a str, not {type(self.zone).__name__}")
         if not isinstance(self.buckets, int) or not 1 <= self.buckets <= MOST_BUCKETS:
             raise ValueError(f"there can be 1 to {MOST_BUCKETS} buckets, not {self.buckets!r}")
@@ -117,7 +118,7 @@ def explain(source: Source, request: Request, progress: Progress = ignore_progre
     summary = read_summary(source, False, lambda done: progress(done / 4))
     profile = build_profile(summary)
     try:
-        zone = find_zone(request.zone, profile.flat)
+        zone = find_zone(request.zone or profile.costliest_tail or "", profile.flat)
     except UnknownZoneError as error:
         if advice := advise_on_zone(source, profile):
             raise UnknownZoneError(f"{error}; {advice}") from None
@@ -162,14 +163,16 @@ def explain_zone(
     split = explainer.split(calls)
     findings = explainer.findings(calls, split)
     statistics = calls.statistics(request.tables)
+    groups = list(explainer.groups(reading, split))
     threads = reading.by_thread() if request.by_thread else ()
     return Explained(
         **(vars(findings) | vars(statistics)),
         zone=zone.name,
         gpu=zone.gpu,
+        zones_inside=frozenset(insides.zones_inside),
         per=calls.throughput(),
         by=request.slicing.by,
-        groups=tuple(explainer.groups(reading, split)),
+        groups=tuple(with_repeats_marked(findings, groups, request.slicing.by or "")),
         threads=tuple(each.thread_statistics(request.tables) for each in threads),
         histogram=calls.histogram(),
         slowest=calls.slowest(),
@@ -216,14 +219,17 @@ class _Explainer:
         count, sampling = calls.count, calls.sampling
         p50_ns, p99_ns = _percentile_ns(calls, 50), _percentile_ns(calls, 99)
         if not split:
-            return Findings(count, p50_ns, p99_ns, sampling, (verdict.too_few(count, sampling),))
+            few = verdict.of_sentences([verdict.too_few(count, sampling)])
+            return Findings(count, p50_ns, p99_ns, sampling, few)
         tail = split.tail
         headline = verdict.headline(count, tail, self._request.slicing.per, sampling)
         if is_negligible(tail):
-            return Findings(count, p50_ns, p99_ns, sampling, (headline,), tail)
+            return Findings(count, p50_ns, p99_ns, sampling, verdict.of_sentences([headline]), tail)
         if split.has_too_few_seen:
             too_few = verdict.too_few_slow(len(split.slowest))
-            return Findings(count, p50_ns, p99_ns, sampling, (headline, too_few), tail)
+            return Findings(
+                count, p50_ns, p99_ns, sampling, verdict.of_sentences([headline, too_few]), tail
+            )
 
         breakdown, found, culprits = self._look_inside(calls, split)
 
@@ -258,7 +264,7 @@ class _Explainer:
             p50_ns,
             p99_ns,
             sampling,
-            verdict=tuple(sentences),
+            verdict=verdict.of_sentences(sentences, causes, lines),
             tail=tail,
             causes=causes,
             lines=tuple(lines),

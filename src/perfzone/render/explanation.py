@@ -19,10 +19,10 @@ from perfzone._base.text import (
     throughput,
 )
 from perfzone._base.wall_times import wall_time
+from perfzone.analysis.commands import show_command
 from perfzone.analysis.explain.details import short_detail
 from perfzone.analysis.explain.model import Explained, Findings, SlowCall, Statistics
-from perfzone.analysis.lines.model import Line, SourceLine
-from perfzone.render.commands import show_command
+from perfzone.analysis.lines.model import SourceLine
 from perfzone.render.statistics import estimate_mark, statistics_lines
 from perfzone.render.table import WIDTH, lay_out
 from perfzone.render.text import hanging, paragraph
@@ -75,29 +75,11 @@ def _summary(explained: Explained) -> Iterator[Text]:
 
 
 def _verdict(findings: Findings) -> Iterator[Text]:
-    headline, *reasons = findings.verdict
-    yield from paragraph(headline, "bold")
-    for reason in reasons:
-        yield from hanging(Text("- "), reason)
-        for line in (*findings.lines, *_lines_of_stragglers(findings)):
-            if line.evidence in reason:
-                yield from source_lines(line.source)
-        for line_source in _source_of_allocations(findings, reason):
-            yield from source_lines([line_source])
-
-
-def _lines_of_stragglers(findings: Findings) -> Iterator[Line]:
-    hidden = findings.without_preemption.causes if findings.without_preemption else ()
-    lines = (cause.straggler.line for cause in (*findings.causes, *hidden) if cause.straggler)
-    return iter({line.evidence: line for line in lines if line}.values())
-
-
-def _source_of_allocations(findings: Findings, reason: str) -> Iterator[SourceLine]:
-    """A line that also holds the time has its source under that sentence instead."""
-    shown = {(frame.file, frame.line) for line in findings.lines for frame, _ in line.source}
-    for line in (each.line for each in findings.allocations if each.evidence == reason):
-        if line.source and (line.frame.file, line.frame.line) not in shown:
-            yield SourceLine(line.frame, line.source)
+    yield from paragraph(findings.verdict.opening.text, "bold")
+    yield from source_lines(findings.verdict.opening.source)
+    for statement in findings.verdict.evidence:
+        yield from hanging(Text("- "), statement.text)
+        yield from source_lines(statement.source)
 
 
 def source_lines(source: Sequence[SourceLine]) -> Iterator[Text]:

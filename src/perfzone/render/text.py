@@ -9,11 +9,11 @@ from rich.text import Text
 
 from perfzone._base.text import counted, duration, printable, shorten
 from perfzone._base.wall_times import wall_minutes
+from perfzone.analysis.commands import explain_command, show_command
 from perfzone.analysis.model import Location, Node, Profile, walk
 from perfzone.analysis.profile import costliest_node
 from perfzone.analysis.routes import RouteTable
 from perfzone.analysis.selection import largest_rows
-from perfzone.render.commands import explain_command, show_command
 from perfzone.render.outline import (
     describe_waiting_tail,
     headline,

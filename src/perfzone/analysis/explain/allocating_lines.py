@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from perfzone._base.resource_names import ALLOCATED_BYTES
 from perfzone._base.text import approx_duration, counted
-from perfzone.analysis.explain.model import Cause, Findings
+from perfzone.analysis.explain.model import Cause, Findings, Statement
 from perfzone.analysis.explain.predictors import Predictors
 from perfzone.analysis.explain.usage import HUGE_PAGE, MOST_COST_OF_FAULT_NS, PAGE
 from perfzone.analysis.lines.allocations import (
@@ -26,7 +26,7 @@ from perfzone.analysis.lines.allocations import (
     describe_allocating_line,
     describe_bytes,
 )
-from perfzone.analysis.lines.model import Line
+from perfzone.analysis.lines.model import Line, SourceLine
 from perfzone.analysis.stats.regression import Floats
 from perfzone.recording.allocation_samples import (
     ALLOCATION_KINDS,
@@ -217,15 +217,20 @@ def with_allocations(findings: Findings, found: Sequence[ExtraAllocation]) -> Fi
     hidden = findings.without_preemption.allocations if findings.without_preemption else ()
     of_time = {line.evidence for line in findings.lines}
     told: dict[tuple[str, Frame], ExtraAllocation] = {}
-    added: dict[str, list[str]] = {}
+    added: dict[str, list[Statement]] = {}
     for each in sorted([*found, *hidden], key=lambda each: each.follows in of_time):
         at_line = [line.evidence for line in findings.lines if each.line.frame in line.stack]
-        before = _first_with([each.follows, *at_line], findings.verdict)
+        before = _first_with([each.follows, *at_line], findings.verdict.sentences)
         if before and (each.kind, each.line.frame) not in told:
             told[each.kind, each.line.frame] = each
-            added.setdefault(before, []).append(each.evidence)
-    verdict = (words for each in findings.verdict for words in (each, *added.get(each, ())))
-    return replace(findings, allocations=tuple(told.values()), verdict=tuple(verdict))
+            line = each.line
+            source = (SourceLine(line.frame, line.source),) if line.source and not at_line else ()
+            added.setdefault(before, []).append(Statement(each.evidence, source=source))
+    evidence = (
+        told for each in findings.verdict.evidence for told in (each, *added.get(each.text, ()))
+    )
+    verdict = replace(findings.verdict, evidence=tuple(evidence))
+    return replace(findings, allocations=tuple(told.values()), verdict=verdict)
 
 
 def _first_with(choices: Sequence[str], verdict: Sequence[str]) -> str | None:

@@ -1,12 +1,13 @@
 """What an explanation says, as frozen dataclasses. None stands for a figure that is undefined."""
 
+import enum
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from perfzone._base.event_units import Unit
 from perfzone._base.wall_times import Span
 from perfzone.analysis.lines.allocations import ExtraAllocation
-from perfzone.analysis.lines.model import Line, StateTime
+from perfzone.analysis.lines.model import Line, SourceLine, StateTime
 from perfzone.analysis.withheld.model import Culprit
 from perfzone.recording.labels import Identity
 
@@ -30,6 +31,57 @@ TagValue = int | float | str | bool
 
 LEAST_EFFECT = 0.15  # A smaller `Cause.effect` is not worth reporting by itself.
 NAME_WIDTH = 60  # A name in a sentence is shortened to this.
+
+
+class Rank(enum.IntEnum):
+    """How much a statement matters. A short layout leaves out the higher ranks first."""
+
+    MAIN = 0  # the cause, and the evidence for it
+    SECONDARY = 1  # a lesser cause, or a pattern
+    MINOR = 2  # a remark
+
+
+@dataclass(frozen=True)
+class Statement:
+    """One point of a verdict, in whole sentences."""
+
+    text: str
+    rank: Rank = Rank.MAIN
+    source: tuple[SourceLine, ...] = ()  # of the lines that it names, to go under it
+
+
+@dataclass(frozen=True)
+class NextStep:
+    """The one command to try next."""
+
+    purpose: str  # such as "To see the slowest call close up"
+    command: str  # for a shell
+    zone: str | None = None  # It is given if the command explains another zone.
+
+
+class Finding(NamedTuple):
+    """What a verdict opens with, so that two verdicts can be seen to say the same."""
+
+    kind: str  # that of a cause or a pattern, or "line"
+    name: str
+    detail: str | None = None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    opening: Statement  # the cause, or that there is none
+    evidence: tuple[Statement, ...] = ()  # in the order in which it is to be read
+    next_step: NextStep | None = None
+    finding: Finding | None = None
+    deeper_zone: str | None = None  # whose own slow calls hold most of the extra time
+
+    @property
+    def statements(self) -> tuple[Statement, ...]:
+        return self.opening, *self.evidence
+
+    @property
+    def sentences(self) -> tuple[str, ...]:
+        return tuple(statement.text for statement in self.statements)
 
 
 @dataclass(frozen=True)
@@ -218,7 +270,7 @@ class Findings:
     p50_ns: float | None
     p99_ns: float | None
     sampling: Sampling | None
-    verdict: tuple[str, ...]  # the headline, and then the reasons
+    verdict: Verdict
     tail: Tail | None = None  # None with too few calls
     causes: tuple[Cause, ...] = ()  # the strongest first
     lines: tuple[Line, ...] = ()  # the strongest first
@@ -226,7 +278,7 @@ class Findings:
     allocations: tuple[ExtraAllocation, ...] = ()  # the lines behind extra bytes and collections
     parts: tuple[Part, ...] = ()
     patterns: tuple[Pattern, ...] = ()
-    suggestions: tuple[str, ...] = ()
+    suggestions: tuple[str, ...] = ()  # advice in words, the most useful first
     # Where preemption is a cause, a busy machine may be hiding the zone's own tail. These are then
     # the findings for the same calls with that time taken out.
     without_preemption: "Findings | None" = None
@@ -249,6 +301,7 @@ class Group(Findings):
     value: str
     slow_calls: int  # how many of the whole zone's slow calls are in this group
     per: Throughput | None
+    repeats: str | None = None  # a sentence to show instead, if its finding has been told already
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -257,6 +310,7 @@ class Explained(Findings, Statistics):
 
     zone: str
     gpu: bool
+    zones_inside: frozenset[str]
     per: Throughput | None
     by: str | None
     groups: tuple[Group, ...]

@@ -7,7 +7,7 @@ from dataclasses import replace
 from perfzone._base.text import approx_duration, list_some
 from perfzone._base.wall_times import wall_minutes
 from perfzone.analysis.explain.bursts import flags_for
-from perfzone.analysis.explain.model import Explained, Pattern
+from perfzone.analysis.explain.model import Explained, Pattern, Statement
 from perfzone.analysis.timeline import Timeline
 
 
@@ -28,6 +28,7 @@ def with_slow_spells(explained: Explained, timeline: Timeline) -> Explained:
 
     bursts = [each for each in explained.patterns if each.kind == "burst"]
     replaced = {each.evidence for each in bursts}
-    headline, *rest = (line for line in explained.verdict if line not in replaced)
+    rest = (each for each in explained.verdict.evidence if each.text not in replaced)
+    verdict = replace(explained.verdict, evidence=(Statement(spell.evidence), *rest))
     patterns = spell, *(each for each in explained.patterns if each not in bursts)
-    return replace(explained, verdict=(headline, spell.evidence, *rest), patterns=patterns)
+    return replace(explained, verdict=verdict, patterns=patterns)

@@ -14,10 +14,13 @@ from perfzone.analysis.explain.model import (
     LEAST_EFFECT,
     NAME_WIDTH,
     Cause,
+    Finding,
     Findings,
     Pattern,
     Sampling,
+    Statement,
     Tail,
+    Verdict,
 )
 from perfzone.analysis.explain.predictors import Predictors
 from perfzone.analysis.explain.ranking import is_symptom
@@ -45,6 +48,24 @@ def describe_sampling(calls: int, sampling: Sampling | None) -> Iterator[str]:
         )
     else:
         yield f"The figures are estimates, from a sample of {counted(sampling.calls, 'call')}."
+
+
+def of_sentences(
+    sentences: Sequence[str], causes: Sequence[Cause] = (), lines: Sequence[Line] = ()
+) -> Verdict:
+    stragglers = (cause.straggler.line for cause in causes if cause.straggler)
+    named = [*lines, *filter(None, stragglers)]
+
+    def statement(text: str) -> Statement:
+        source = (each for line in named if line.evidence in text for each in line.source)
+        return Statement(text, source=tuple(source))
+
+    opening, *evidence = map(statement, sentences)
+    if not causes:
+        return Verdict(opening, tuple(evidence))
+    cause = causes[0]
+    deeper = cause.name if cause.kind in ("child", "straggler") else None
+    return Verdict(opening, tuple(evidence), None, Finding(*_identity(cause)), deeper)
 
 
 def too_few_slow(seen: int) -> str:

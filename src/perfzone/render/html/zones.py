@@ -38,7 +38,7 @@ _Option = tuple[str, list[Block]]  # one entry of a menu, and what it shows
 
 
 def verdict(findings: Findings) -> list[Block]:
-    headline, *reasons = findings.verdict
+    headline, *reasons = findings.verdict.sentences
     return blocks.present(words("lead", headline), words("point", *reasons))
 
 

@@ -60,7 +60,7 @@ def _findings(findings: Findings) -> Json:
         **_sampling(findings.sampling),
         "p50_ns": findings.p50_ns,
         "p99_ns": findings.p99_ns,
-        "verdict": findings.verdict,
+        "verdict": findings.verdict.sentences,
         "tail": _tail(findings.tail) if findings.tail else None,
         "causes": [_cause(cause) for cause in findings.causes],
         "lines": [line_as_dict(line) for line in findings.lines],
