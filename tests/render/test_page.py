@@ -54,7 +54,7 @@ def test_a_large_zone_is_downsampled_and_says_so():
     (zone,) = contents("rec")["zones"]
     over_time, *_ = blocks(zone, "chart")
     durations = sorted(rec.calls()["duration_ns"].to_pylist())
-    assert sorted(over_time["ys"][0]["values"])[-1000:] == durations[-1000:]
+    assert sorted(over_time["ys"][0]["values"])[-100:] == durations[-100:]
     assert f"{len(over_time['x']['values']):,} of 20,000 calls are drawn" in str(zone)
     assert sum(next(blocks(zone, "histogram"))["ys"][0]["values"]) == 20_000
 

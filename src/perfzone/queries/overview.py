@@ -14,7 +14,7 @@ from perfzone.analysis.explain.reading import ZoneReading
 from perfzone.analysis.grouping import Slicing
 from perfzone.analysis.lines.wording import named_frames
 from perfzone.analysis.model import Node, Profile
-from perfzone.analysis.page.downsample import downsample, points_of
+from perfzone.analysis.page.downsample import downsample, histogram_of, points_of
 from perfzone.analysis.page.lanes import lanes_of
 from perfzone.analysis.page.model import (
     FrameStudy,
@@ -26,6 +26,7 @@ from perfzone.analysis.page.model import (
 )
 from perfzone.analysis.page.stacks import TimedState, flame_boxes, listings
 from perfzone.analysis.profile import build_profile, costliest_node, regroup
+from perfzone.analysis.ranks.model import Imbalance
 from perfzone.queries.explain import Request, describe_unkept, explain_zone
 from perfzone.queries.frames import find_frames, parse_budget, study_frames
 from perfzone.queries.insides import Background
@@ -35,8 +36,10 @@ from perfzone.queries.old_calls import with_old_calls_for
 from perfzone.queries.ranks import read_imbalance
 from perfzone.queries.reports import lines_in_place_of_zones
 from perfzone.queries.zone_calls import ZoneReader
+from perfzone.recording.clocks import wall_origin_ns
 from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.focus import read_focus
+from perfzone.recording.frames import FrameTotals
 from perfzone.recording.labelled import Trees
 from perfzone.recording.machine import Machine
 from perfzone.recording.summary import Summary, read_summary
@@ -48,8 +51,8 @@ _MIN_STUDIES = 8
 _MAX_STUDIES = 40
 
 _MAX_PLOTTED_VALUES = 200_000  # in the scatter plots of all zones together
+_MAX_POINTS = 2000
 _MAX_PLOTTED_FRAMES = 6000
-_HISTOGRAM_BINS = 48
 _MAX_BOXES = 4000  # in the flame graphs of stack samples of all zones together
 _MAX_BOXES_IN_A_GRAPH = 500
 _MAX_HOSTS_DRAWN = 3
@@ -77,12 +80,17 @@ def read_overview(
     studies = list(_studies(background, summary, machines, nodes, Slicing(timed), progress))
     living = whole if source is recent else build_profile(read_summary(recent, False))
     ranks = {process.rank for process in living.processes if process.rank is not None}
+    totals = find_frames(recent, choice=choice) if living.frames else None
+    imbalance = None
+    if len(ranks) > 1:
+        imbalance = read_imbalance(narrow(recent, choice), None, ignore_progress)
+    origin_ns = wall_origin_ns([process for process, _ in summary.processes], source.from_ns)
     return Overview(
         name=name or source.path.name,
         profile=shown,
         studies=studies,
-        frames=_frame_study(recent, choice, budget_ns) if living.frames else None,
-        ranks=_rank_study(narrow(recent, choice)) if len(ranks) > 1 else None,
+        frames=_frame_study(recent, totals, budget_ns, origin_ns) if totals else None,
+        ranks=_rank_study(imbalance, studies, totals, origin_ns) if imbalance else None,
         lines=_line_study(background, shown, choice),
         machine=_machine_study(source, whole, machines, timed),
     )
@@ -110,10 +118,14 @@ def _studies(
 ) -> Iterator[Study]:
     reader = ZoneReader(background.source, summary, background.profile, nodes, slicing)
     unkept = describe_unkept(background.source, slicing.choice)
+    first_call = 0
     for done, node in enumerate(nodes):
         progress(done / len(nodes))
         try:
-            yield _study(background, machines, node, reader.read(node), len(nodes), unkept)
+            reading = reader.read(node)
+            study = _study(background, machines, node, reading, len(nodes), unkept, first_call)
+            first_call += len(study.points.ids)
+            yield study
         except ValueError:
             # If the size limit has left a zone few rows, it may have none with the wanted tag.
             if not slicing.choice.where:
@@ -127,17 +139,19 @@ def _study(
     reading: ZoneReading,
     zones: int,
     notes: Sequence[str],
+    first_call: int,
 ) -> Study:
     """Explains one of so many zones."""
     calls = reading.calls
     explained = explain_zone(background, machines, node, reading, Request(node.name), zones)
     states = [TimedState(*each) for each in explained.stacks]
     places = [frame for line in explained.lines for frame in named_frames(line.stack)]
+    histogram = histogram_of(calls)
     return Study(
         node=node,
         explained=replace(explained, notes=(*explained.notes, *notes)),
-        histogram=calls.histogram(_HISTOGRAM_BINS),
-        points=points_of(calls, _MAX_PLOTTED_VALUES // zones),
+        histogram=histogram,
+        points=points_of(calls, histogram, first_call, _MAX_POINTS, _MAX_PLOTTED_VALUES // zones),
         inside_slowest=_inside_slowest(background.source, background.profile, calls),
         boxes=flame_boxes(states, min(_MAX_BOXES // zones, _MAX_BOXES_IN_A_GRAPH)),
         listings=listings(states, places, functools.partial(_source_lines, background)),
@@ -193,8 +207,9 @@ def _machine_study(
     return MachineStudy(hosts[:_MAX_HOSTS_DRAWN], len(hosts))
 
 
-def _frame_study(source: Source, choice: Choice, budget_ns: int | None) -> FrameStudy | None:
-    totals = find_frames(source, choice=choice)
+def _frame_study(
+    source: Source, totals: FrameTotals, budget_ns: int | None, origin_ns: int
+) -> FrameStudy | None:
     spans = totals.spans()
     if not spans:
         return None
@@ -203,12 +218,36 @@ def _frame_study(source: Source, choice: Choice, budget_ns: int | None) -> Frame
     return FrameStudy(
         study_frames(source, totals, budget_ns),
         [span.number for span in plotted],
+        [span.start_ns + totals.wall_shift_ns - origin_ns for span in plotted],
         [span.duration_ns for span in plotted],
     )
 
 
-def _rank_study(source: Source) -> RankStudy:
-    imbalance = read_imbalance(source, None, ignore_progress)
-    max_busy_ns = np.array([frame.max_busy_ns for frame in imbalance.frames])
-    plotted = [imbalance.frames[at] for at in downsample(max_busy_ns, _MAX_PLOTTED_FRAMES)]
-    return RankStudy(imbalance, plotted)
+def _rank_study(
+    imbalance: Imbalance, studies: Sequence[Study], totals: FrameTotals | None, origin_ns: int
+) -> RankStudy:
+    spans = totals.spans() if totals else []
+    shift_ns = totals.wall_shift_ns - origin_ns if totals else 0
+    starts_ns = {span.number: span.start_ns + shift_ns for span in spans}
+    frames = [frame for frame in imbalance.frames if frame.index in starts_ns]
+    max_busy_ns = np.array([frame.max_busy_ns for frame in frames])
+    plotted = [frames[at] for at in downsample(max_busy_ns, _MAX_PLOTTED_FRAMES)]
+    return RankStudy(
+        imbalance,
+        _slowest_of_each_rank(imbalance, studies),
+        plotted,
+        [starts_ns[frame.index] for frame in plotted],
+    )
+
+
+def _slowest_of_each_rank(imbalance: Imbalance, studies: Sequence[Study]) -> list[int | None]:
+    """Each rank's slowest drawn call: of the straggler's zone, or else of one that is no wait."""
+    waits = {zone.name for zone in imbalance.zones if zone.waiting}
+    cause = imbalance.straggler.zone if imbalance.straggler else None
+    best: dict[int | None, tuple[bool, bool, int, int]] = {}
+    for study in studies:
+        name, points = study.node.name, study.points
+        for at, (rank, ns) in enumerate(zip(points.ranks, points.durations_ns, strict=True)):
+            candidate = name == cause, name not in waits, ns, points.first_call + at
+            best[rank] = max(candidate, best.get(rank, candidate))
+    return [best[each.rank][-1] if each.rank in best else None for each in imbalance.ranks]

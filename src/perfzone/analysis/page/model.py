@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from perfzone.analysis.explain.model import Bin, Explained
@@ -21,12 +22,23 @@ class Axis:
     levels: list[str] | None = None
 
 
+class CallId(NamedTuple):
+    file: Path
+    id: int
+
+
 @dataclass(frozen=True)
 class Points:
-    """The calls that are drawn in a zone's scatter plot."""
+    """The calls of a zone that are drawn as dots."""
 
+    # The page numbers the drawn calls of all its zones, one zone after another. An address has
+    # that number, and the dot at index `i` is call `first_call + i`.
+    first_call: int
+    ids: list[CallId]
     starts_ns: list[int]  # from the start of the recording
     durations_ns: list[int]
+    weights: list[float] | None  # how many calls each stands for, or None if all are drawn
+    ranks: list[int | None]
     axes: list[Axis]
 
 
@@ -99,6 +111,7 @@ class FrameStudy:
 
     findings: Findings
     indices: list[int]  # of the frames to draw
+    starts_ns: list[int]  # from the start of the recording
     durations_ns: list[int]
 
 
@@ -107,7 +120,9 @@ class RankStudy:
     """All that the page shows about ranks."""
 
     imbalance: Imbalance
-    frames: list[FrameSpread]  # the frames to draw
+    calls: list[int | None]  # for each rank, the number of the call that its bar opens
+    frames: list[FrameSpread]  # the frames to draw, each of which can be opened by its index
+    frame_starts_ns: list[int]
 
 
 LaneUnit = Literal["share", "cpus", "size", "rate"]  # of the time; CPUs; bytes; bytes a second

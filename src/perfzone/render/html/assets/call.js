@@ -1,0 +1,5 @@
+// The view of one call.
+
+function openCall(number) {
+  state.set({ call: String(number), frame: null });
+}
