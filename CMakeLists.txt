@@ -174,6 +174,8 @@ if(PERFZONE_PYTHON)
   install(TARGETS _marks _meters _replay LIBRARY DESTINATION perfzone)
   install(TARGETS _perfzone_stacks LIBRARY DESTINATION .)
   install(FILES src/perfzone/instrument/startup/perfzone.pth DESTINATION .)
+  # This example is the demo, so `perfzone run -m perfzone.demo` works without a checkout.
+  install(FILES examples/stdlib.py DESTINATION perfzone RENAME demo.py)
   # Python 3.18 runs no code in a .pth file. Its successor makes every start of Python slower.
   if(Python_VERSION VERSION_GREATER_EQUAL 3.18 OR PERFZONE_PUBLIC_API_ONLY)
     install(FILES src/perfzone/instrument/startup/perfzone.start

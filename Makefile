@@ -29,7 +29,8 @@ C_FILES := $(shell find native tests benchmarks -name '*.[ch]' -o -name '*.[ch]p
 FROM_NPM := build/npm/speedscope@1.25.0/package.json build/npm/uplot@1.6.32/package.json
 OTHER_BUILDS := build/gcc-10/ready build/musl/ready build/clang/ready build/no-python/ready
 # Directories are listed too, so that removing a file causes a rebuild.
-SOURCES := CMakeLists.txt pyproject.toml $(shell find native src -name __pycache__ -prune -o -print)
+SOURCES := CMakeLists.txt pyproject.toml examples/stdlib.py \
+	$(shell find native src -name __pycache__ -prune -o -print)
 
 # The tools and the tests' libraries are installed without bytecode, because most of their modules
 # are never imported. Python must be free to cache the rest, as must pytest its rewritten asserts.
@@ -57,9 +58,9 @@ PYTEST := $(TEST_ENV) $(BIN)/python -m pytest --numprocesses auto --maxprocesses
 
 demo: install
 	rm -rf build/demo.pz
-	$(BIN)/perfzone run -o build/demo.pz examples/stdlib.py
+	$(BIN)/perfzone run -o build/demo.pz -m perfzone.demo
 	@echo
-	$(BIN)/perfzone explain --brief build/demo.pz compile
+	$(BIN)/perfzone explain build/demo.pz compile
 
 test: install $(VENV)/has-test
 	$(PYTEST) -m 'not extras$(if $(SANITIZE), and not unsanitized)' $(PYTEST_ARGS)

@@ -1,6 +1,9 @@
 """Read, tokenize, parse and compile the source files of Python's own standard library.
 
-perfzone run examples/stdlib.py [DIRECTORY]
+    perfzone run -o demo.pz examples/stdlib.py [DIRECTORY]
+    perfzone explain demo.pz compile
+
+This is also the demo. The package installs it, so `-m perfzone.demo` runs it from anywhere.
 """
 
 import ast
@@ -16,6 +19,8 @@ import perfzone as pz
 
 # Tests hold files that are wrong on purpose, and installed packages are not the library's.
 LEFT_OUT = {"test", "tests", "idle_test", "site-packages", "dist-packages"}
+# Only some installations have these packages. Without them, each does much the same work.
+LEFT_OUT |= {"distutils", "idlelib", "lib2to3", "tkinter", "turtledemo"}
 
 
 @pz.zone
@@ -29,15 +34,15 @@ def find_sources(root: Path) -> list[Path]:
 
 def build(root: Path, path: Path) -> None:
     size = path.stat().st_size
-    with pz.zone("file", path=str(path.relative_to(root)), bytes=size):
+    with pz.zone("file", path=str(path.relative_to(root))):
         with pz.zone("read", bytes=size):
             source = path.read_bytes()
         with pz.zone("tokenize", bytes=size):
             tokens = sum(1 for _ in tokenize.tokenize(io.BytesIO(source).readline))
         pz.count("tokens", tokens)
-        with pz.zone("parse", bytes=size):
+        with pz.zone("parse", tokens=tokens):
             tree = ast.parse(source, path)
-        with pz.zone("compile", bytes=size):
+        with pz.zone("compile", tokens=tokens):
             compile(tree, path, "exec")
 
 

@@ -503,4 +503,4 @@ def test_the_standard_librarys_slow_files_are_its_large_ones():
     all_causes = list(result["causes"])
     if result["without_preemption"]:
         all_causes += result["without_preemption"]["causes"]
-    assert {"tokens", "bytes"} & {cause["name"] for cause in all_causes}
+    assert "tokens" in {cause["name"] for cause in all_causes}

@@ -1,10 +1,12 @@
-"""The wheel, built from the sdist: its tag, its contents, and its use from Python, C and C++."""
+"""The wheel, built from the sdist: its tag, its contents, and its use from Python, C and C++.
+
+The demo is also run from a wheel that pip builds from a git URL.
+"""
 
 import os
 import platform
 import re
 import shlex
-import shutil
 import sys
 import sysconfig
 import tomllib
@@ -39,16 +41,19 @@ endforeach()
 """
 
 
-@pytest.fixture(scope="module")
-def environment(tmp_path_factory):
-    """A new virtual environment with the wheel. It borrows only the dependencies from this one."""
-    root = tmp_path_factory.mktemp("environment")
+def environment_with(package, root):
+    """A new virtual environment, which borrows only the dependencies from this one."""
     run([sys.executable, "-m", "venv", "--without-pip", root])
     pip = sys.executable, "-m", "pip", "--python", root / "bin/python"
-    run([*pip, "install", "--no-deps", "--no-index", wheel()], env=WITHOUT_TOOLS)
+    run([*pip, "install", "--no-deps", "--no-index", package], env=WITHOUT_TOOLS)
     (packages,) = root.glob("lib/python*/site-packages")
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     return root
+
+
+@pytest.fixture(scope="module")
+def environment(tmp_path_factory):
+    return environment_with(wheel(), tmp_path_factory.mktemp("environment"))
 
 
 @pytest.fixture
@@ -84,14 +89,39 @@ def test_it_finds_its_thread_local_variables_as_quickly_as_a_native_build():
         assert "TLSDESC" in run(["readelf", "-rW", package / "lib/libperfzone.so"]).stdout
 
 
-def test_the_demo_runs_outside_the_checkout(installed, environment):
-    sources = Path(sysconfig.get_path("stdlib"), "encodings")
+def check_the_demo(environment):
+    """Runs the README's two commands, on a part of the standard library."""
+    assert list(environment.glob("lib/python*/site-packages/perfzone/demo.py"))
+    command, sources = environment / "bin/perfzone", Path(sysconfig.get_path("stdlib"), "encodings")
     files = len(list(sources.glob("*.py")))
-    demo = shutil.copy(ROOT / "examples/stdlib.py", ".")
-    assert installed("run", "-o", "demo.pz", demo, sources).stdout == f"Compiled {files} files\n"
+    record = [command, "run", "-o", "demo.pz", "-m", "perfzone.demo", sources]
+    assert run(record, env=WITHOUT_TOOLS).stdout == f"Compiled {files} files\n"
     assert len(pz.load("demo.pz").calls("compile")) == files
-    assert "compile" in installed("explain", "--brief", "demo.pz", "compile").stdout
+    assert "compile" in run([command, "explain", "demo.pz", "compile"], env=WITHOUT_TOOLS).stdout
 
+
+def test_the_demo_runs_outside_the_checkout(environment):
+    check_the_demo(environment)
+
+
+def test_the_demo_runs_from_a_git_url(tmp_path):
+    # A new repository has the files as they are now, whether or not they have been committed.
+    repository, no_settings = tmp_path / "perfzone.git", {"GIT_CONFIG_GLOBAL": os.devnull}
+    git = "git", f"--git-dir={repository}", f"--work-tree={ROOT}"
+    author = "-c", "user.name=Test", "-c", "user.email=test@example.org"
+    run(["git", "init", "--bare", repository], env=no_settings)
+    run([*git, "add", "--all"], env=no_settings)
+    run([*git, *author, "commit", "--message", "Copy the checkout"], env=no_settings)
+
+    # This is how pip builds a package that it installs. It compiles sooner without optimisation.
+    options = "--no-deps", "--no-index", "--no-build-isolation", "-C", "cmake.build-type=Debug"
+    build = [sys.executable, "-m", "pip", "wheel", "--no-cache-dir", *options]
+    run([*build, f"git+{repository.as_uri()}"], env=WITH_TOOLS, timeout=1200)
+    (built,) = Path().glob("perfzone-*.whl")
+    check_the_demo(environment_with(built, tmp_path / "environment"))
+
+
+def test_a_program_loads_the_installed_library(installed, environment):
     program = script("with pz.zone('x'):\n    print(open('/proc/self/maps').read())")
     (library,) = environment.glob("lib/python*/site-packages/perfzone/lib/libperfzone.so")
     assert str(library) in installed("run", program).stdout

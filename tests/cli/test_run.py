@@ -1,10 +1,12 @@
 """`perfzone run` leaves the program as it is under plain Python."""
 
+import io
 import os
 import re
 import signal
 import subprocess
 import sys
+import tokenize
 from pathlib import Path
 
 import pytest
@@ -224,9 +226,14 @@ def test_bad_usage_is_refused_before_the_program_starts(arguments, words):
 def test_the_example_records_each_file_with_its_size():
     sources = sorted(Path(os.__file__).parent.glob("json/*.py"))
     perfzone("run", "-o", "rec", ROOT / "examples/stdlib.py", sources[0].parent)
-    for stage in ("read", "tokenize", "parse", "compile"):
+    for stage in ("read", "tokenize"):
         sizes = pz.load("rec").calls(stage)["tag.bytes"].to_pylist()
         assert sizes == [source.stat().st_size for source in sources]
+    tokens = [
+        len(list(tokenize.tokenize(io.BytesIO(each.read_bytes()).readline))) for each in sources
+    ]
+    for stage in ("file", "parse", "compile"):
+        assert pz.load("rec").calls(stage)["tag.tokens"].to_pylist() == tokens
 
 
 def test_the_example_service_records_every_request():
