@@ -21,6 +21,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 pytest.register_assert_rewrite("helpers", "machines", "traces")
+pytest_plugins = ["browsers"]
 
 # A collection inside a test would add its time to some zone, and could close an earlier test's
 # files. So the collector runs only between tests, once this many objects are new.
@@ -56,15 +57,6 @@ def golden():
     if not GOLDEN.exists():
         pytest.skip("the reference outputs are not beside this checkout")
     return lambda name: json.loads((GOLDEN / name).read_text())
-
-
-@pytest.fixture(scope="module")
-def browser():
-    api = pytest.importorskip("playwright.sync_api", reason="`make test-extras` has Playwright")
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on the PATH")
-    with api.sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture(scope="session")
