@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from browsers import card, scrolls_sideways
 from handmade_culprits import (
     PERIOD_NS,
     THROTTLED,
@@ -15,7 +16,6 @@ from handmade_culprits import (
 )
 from handmade_machine import GB, MS, Notes
 from test_page import blocks, contents
-from test_page_in_browser import card, opened
 
 NAME = "</script><b>backup"
 INK_FROM_TO = """place => {
@@ -99,40 +99,40 @@ def test_of_many_hosts_those_on_which_most_happened_are_drawn():
 
 
 @pytest.mark.extras
-def test_lanes_line_up_and_zoom_with_the_calls_on_a_phone(browser):
+def test_lanes_line_up_and_zoom_with_the_calls_on_a_phone(screen):
     record(eventful)
-    with opened(browser, rec="handmade", width=375) as page:
-        page.get_by_role("tab", name="Zone").click()
-        place = card(page, "Over time")
-        calls = place.locator(".chart")
-        lane = place.locator(".lane").filter(has_text=NAME)
+    page = screen.report("handmade")
+    page.get_by_role("tab", name="Zone").click()
+    place = card(page, "Over time")
+    calls = place.locator(".chart")
+    lane = place.locator(".lane").filter(has_text=NAME)
 
-        def shared_range():
-            page.wait_for_selector(":is(.chart, .plot):not(:has(canvas))", state="detached")
-            page.evaluate("new Promise(requestAnimationFrame)")
-            (shared,) = set(map(tuple, place.locator(".chart, .plot").evaluate_all(FRAMES)))
-            inked = lane.locator(".plot").evaluate(INK_FROM_TO)
-            assert inked == pytest.approx([4 * PERIOD_NS, 5 * PERIOD_NS], abs=40 * MS)
-            return shared[2:]
+    def shared_range():
+        page.wait_for_selector(":is(.chart, .plot):not(:has(canvas))", state="detached")
+        page.evaluate("new Promise(requestAnimationFrame)")
+        (shared,) = set(map(tuple, place.locator(".chart, .plot").evaluate_all(FRAMES)))
+        inked = lane.locator(".plot").evaluate(INK_FROM_TO)
+        assert inked == pytest.approx([4 * PERIOD_NS, 5 * PERIOD_NS], abs=40 * MS)
+        return shared[2:]
 
-        def point_at(chart, ns):
-            over = chart.locator(".u-over")
-            over.hover(position={"x": chart.evaluate(f"p => p.chart.valToPos({ns}, 'x')"), "y": 9})
+    def point_at(chart, ns):
+        over = chart.locator(".u-over")
+        over.hover(position={"x": chart.evaluate(f"p => p.chart.valToPos({ns}, 'x')"), "y": 9})
 
-        whole = shared_range()
-        assert lane.locator("span").all_inner_texts() == [NAME, "up to 0.5 CPU"]
-        assert page.evaluate("document.documentElement.scrollWidth") <= 375
+    whole = shared_range()
+    assert lane.locator("span").all_inner_texts() == [NAME, "up to 0.5 CPU"]
+    assert not scrolls_sideways(page)
 
-        for dragged in calls, lane.locator(".plot"):
-            point_at(dragged, 3 * PERIOD_NS)
-            page.mouse.down()
-            point_at(dragged, 5.5 * PERIOD_NS)
-            lane.get_by_text("no note").wait_for()
-            page.mouse.up()
-            zoomed = shared_range()
-            assert zoomed == pytest.approx((3 * PERIOD_NS, 5.5 * PERIOD_NS), abs=40 * MS)
-            page.get_by_role("button", name="theme").click()
-            assert shared_range() == zoomed
-            dragged.locator(".u-over").dblclick()
-            assert shared_range() == whole
-        assert page.locator("script").count() == 2
+    for dragged in calls, lane.locator(".plot"):
+        point_at(dragged, 3 * PERIOD_NS)
+        page.mouse.down()
+        point_at(dragged, 5.5 * PERIOD_NS)
+        lane.get_by_text("no note").wait_for()
+        page.mouse.up()
+        zoomed = shared_range()
+        assert zoomed == pytest.approx((3 * PERIOD_NS, 5.5 * PERIOD_NS), abs=40 * MS)
+        page.get_by_role("button", name="theme").click()
+        assert shared_range() == zoomed
+        dragged.locator(".u-over").dblclick()
+        assert shared_range() == whole
+    assert page.locator("script").count() == 2

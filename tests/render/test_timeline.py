@@ -1,10 +1,10 @@
 """The page's charts over a service's history."""
 
 import pytest
+from browsers import card, rows_in
 from handmade_history import MINUTE, compacted_shop
 from handmade_service import MS, WALL_NS
 from test_page import blocks, contents
-from test_page_in_browser import card, opened, rows_in
 
 
 def test_the_page_has_a_chart_for_each_route_and_zone():
@@ -20,15 +20,15 @@ def test_the_page_has_a_chart_for_each_route_and_zone():
 
 
 @pytest.mark.extras
-def test_the_chart_reads_out_a_minute_in_the_browser(browser):
+def test_the_chart_reads_out_a_minute_in_the_browser(desktop):
     compacted_shop(slow=(72, 73, 74))
-    with opened(browser) as page:
-        place = card(page, "Over time")
-        place.locator("select").select_option("/a")
-        plot = place.locator(".plot").first
-        plot.locator("canvas").wait_for()
-        ms = (WALL_NS + round(73.5 * MINUTE)) // MS
-        position = {"x": plot.evaluate(f"place => place.chart.valToPos({ms}, 'x')"), "y": 9}
-        plot.locator(".u-over").hover(position=position)
-        plot.locator(".u-series", has_text="p50").get_by_text("510ms").wait_for()
-        assert rows_in(place)[0][1:3] == ["90", "45"]
+    page = desktop.report("rec")
+    place = card(page, "Over time")
+    place.locator("select").select_option("/a")
+    plot = place.locator(".plot").first
+    plot.locator("canvas").wait_for()
+    ms = (WALL_NS + round(73.5 * MINUTE)) // MS
+    position = {"x": plot.evaluate(f"place => place.chart.valToPos({ms}, 'x')"), "y": 9}
+    plot.locator(".u-over").hover(position=position)
+    plot.locator(".u-series", has_text="p50").get_by_text("510ms").wait_for()
+    assert rows_in(place)[0][1:3] == ["90", "45"]
