@@ -55,7 +55,8 @@ void pz_calls_above_init(struct pz_calls_above *above, struct pz_ids *calls)
     *above = (struct pz_calls_above){.sink = {.begin = begin,
                                               .end = end,
                                               .restore = restore,
-                                              .restore_open_call = restore_open_call},
+                                              .restore_open_call = restore_open_call,
+                                              .wanted = calls},
                                      .calls = calls};
 }
 

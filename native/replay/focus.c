@@ -40,18 +40,6 @@ static const struct pz_choice *choice_of(struct pz_focus *focus, uint64_t call)
     return low < focus->choice_count && choices[low].call == call ? &choices[low] : NULL;
 }
 
-/* The index of the first watch that ends after this time, or else the number of watches. */
-static size_t first_watch_after(struct pz_focus *focus, uint64_t time_ns)
-{
-    size_t at = focus->watch_hint;
-    while (at && focus->watches[at - 1].max_to_ns > time_ns)
-        at--;
-    while (at < focus->watch_count && focus->watches[at].max_to_ns <= time_ns)
-        at++;
-    focus->watch_hint = at;
-    return at;
-}
-
 static bool is_in_tree(const struct pz_replayed_call *call, int64_t tree)
 {
     const struct pz_choice *root = call->notes;
@@ -70,7 +58,7 @@ static bool is_concurrent(const struct pz_replayed_thread *thread,
     /* On the watched call's own thread, neither the calls inside it count, nor those around it. */
     if (is_in_tree(call, watch->tree))
         return false;
-    return call->state.task || call->state.start_ns > watch->from_ns;
+    return call->state.task || call->state.start_ns > watch->times.from_ns;
 }
 
 /* Finds or adds an overlap. Returns NULL if memory runs out. */
@@ -98,10 +86,13 @@ static bool add_overlaps(struct pz_focus *focus, const struct pz_replayed_thread
                          const struct stretch *stretch)
 {
     uint64_t from_ns = stretch->from_ns, to_ns = stretch->to_ns;
-    for (size_t at = first_watch_after(focus, from_ns);
-         at < focus->watch_count && focus->watches[at].from_ns < to_ns; at++) {
+    size_t first = pz_first_span_after(focus->watches, sizeof *focus->watches, focus->watch_count,
+                                       &focus->watch_hint, from_ns);
+    for (size_t at = first; at < focus->watch_count && focus->watches[at].times.from_ns < to_ns;
+         at++) {
         const struct pz_watch *watch = &focus->watches[at];
-        uint64_t ns = pz_sub_or_zero(pz_min(to_ns, watch->to_ns), pz_max(from_ns, watch->from_ns));
+        uint64_t ns = pz_sub_or_zero(pz_min(to_ns, watch->times.to_ns),
+                                     pz_max(from_ns, watch->times.from_ns));
         if (thread->index == watch->thread)
             ns = pz_sub_or_zero(ns, stretch->off_cpu.preempted_ns);
         if (!ns || !is_concurrent(thread, stretch->call, watch))
@@ -416,7 +407,8 @@ bool pz_focus_find_interest(struct pz_focus *focus)
             return false;
     struct pz_window *spans = pz_vector_extend(&focus->spans, sizeof *spans, focus->watch_count);
     for (size_t at = 0; spans && at < focus->watch_count; at++)
-        spans[at] = (struct pz_window){focus->watches[at].from_ns, focus->watches[at].max_to_ns};
+        spans[at] = (struct pz_window){focus->watches[at].times.from_ns,
+                                       focus->watches[at].times.max_to_ns};
     focus->interest = (struct pz_interest){.calls = &focus->followed,
                                            .spans = spans,
                                            .span_count = focus->watch_count,

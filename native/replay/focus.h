@@ -10,6 +10,7 @@
 #define PZ_FOCUS_H
 
 #include "replay/skipping.h"
+#include "replay/sorted_spans.h"
 #include "replay/summary.h"
 
 /* The next five structures are also described to NumPy, in perfzone/recording/focus.py. */
@@ -23,9 +24,7 @@ struct pz_choice {
 
 /* The span of one call, in which to look for concurrent calls. */
 struct pz_watch {
-    uint64_t from_ns; /* the watches are sorted by this */
-    uint64_t to_ns;
-    uint64_t max_to_ns; /* the latest `to_ns` of this watch and those before it */
+    struct pz_sorted_span times;
     uint64_t thread;
     int64_t tree;
 };

@@ -11,11 +11,21 @@ struct pz_ids {
     struct pz_map bits_by_serial;
 };
 
-static inline bool pz_ids_contain(const struct pz_ids *ids, uint64_t id)
+/* The bitmap of the block that an id is in, or NULL if the set has none of that block's calls. */
+static inline const uint8_t *pz_ids_bits(const struct pz_ids *ids, uint64_t id)
 {
-    const uint8_t *bits = pz_map_get(&ids->bits_by_serial, id / PZ_BLOCK_WORDS);
+    return pz_map_get(&ids->bits_by_serial, id / PZ_BLOCK_WORDS);
+}
+
+static inline bool pz_bits_contain(const uint8_t *bits, uint64_t id)
+{
     size_t word = id % PZ_BLOCK_WORDS;
     return bits && (bits[word / 8] >> (word % 8) & 1);
+}
+
+static inline bool pz_ids_contain(const struct pz_ids *ids, uint64_t id)
+{
+    return pz_bits_contain(pz_ids_bits(ids, id), id);
 }
 
 /* Returns false if memory runs out. */

@@ -231,7 +231,8 @@ void pz_legs_init(struct pz_legs *legs, const struct pz_catalog *catalog, bool w
                                       .restore = restore,
                                       .restore_open_call = restore_open_call,
                                       .stepped = stepped,
-                                      .count = with_clocks ? count : NULL},
+                                      .count = with_clocks ? count : NULL,
+                                      .wanted = &legs->calls},
                              .catalog = catalog,
                              .has_clocks = with_clocks,
                              .threads = {.item_bytes = sizeof(struct thread_state)}};

@@ -332,6 +332,15 @@ static bool takes_leaves(const struct pz_replay *replay, const struct pz_replaye
            replay->window.to_ns == UINT64_MAX;
 }
 
+/* Adds the time of some calls that are never put on the stack, and of the gaps before them. */
+static void pass_time(struct pz_replayed_thread *thread, uint64_t between_ns, uint64_t inside_ns)
+{
+    struct pz_replayed_call *enclosing = pz_enclosing_call(thread);
+    if (!enclosing->open_children)
+        enclosing->state.covered_ns += inside_ns;
+    thread->now_ns += between_ns + inside_ns;
+}
+
 /* Plays the leaves of one zone that start here, and returns how many words they are. */
 static size_t play_leaves(struct pz_replay *replay, struct pz_replayed_thread *thread,
                           const uint64_t *at, const uint64_t *end, uint64_t id)
@@ -343,14 +352,56 @@ static size_t play_leaves(struct pz_replay *replay, struct pz_replayed_thread *t
         inside_ns += pz_b_of(at[1]);
         leaves.count++;
     }
-    struct pz_replayed_call *enclosing = pz_enclosing_call(thread);
-    if (!enclosing->open_children)
-        enclosing->state.covered_ns += inside_ns;
-    thread->now_ns += between_ns + inside_ns;
+    pass_time(thread, between_ns, inside_ns);
+    const struct pz_replayed_call *enclosing = pz_enclosing_call(thread);
     const struct pz_replayed_call *parent =
         enclosing->state.flags & PZ_CALL_HIDDEN ? NULL : enclosing;
     replay->out_of_memory |= !replay->sink->leaves(replay->sink, thread, parent, leaves);
     return 2 * leaves.count;
+}
+
+/* The number of words of the call that begins here, or 0 if it has more in it than tags. */
+static size_t words_of_bare_call(const struct pz_replay *replay, struct pz_records records)
+{
+    const uint64_t *begin = records.at, *record;
+    uint32_t zone = pz_a_of(*begin);
+    if (pz_kind_of(*begin) != PZ_BEGIN || pz_is_task_zone(replay->catalog, zone) ||
+        (replay->catalog->hides && pz_is_omitted(replay, zone)))
+        return 0;
+    pz_records_skip(&records, 1);
+    while (pz_records_next(&records, &record)) {
+        if (pz_kind_of(*record) == PZ_END && pz_a_of(*record) == zone)
+            return (size_t)(records.at - begin);
+        if (pz_kind_of(*record) != PZ_TAG)
+            break;
+    }
+    return 0;
+}
+
+/* Passes over the next calls for as long as the sink's `wanted` allows it, and returns how many
+ * words they are. All that remains of them is their time. */
+static size_t pass_over_calls(struct pz_replay *replay, struct pz_replayed_thread *thread,
+                              struct pz_records records)
+{
+    const struct pz_sink *sink = replay->sink;
+    struct pz_replayed_call *enclosing = pz_enclosing_call(thread);
+    if (sink->wants_children && (pz_ids_contain(sink->wanted, enclosing->state.id) ||
+                                 pz_ids_contain(sink->wanted, pz_spawner_of(thread))))
+        return 0;
+
+    const uint64_t *first = records.at;
+    const uint8_t *wanted_bits = pz_ids_bits(sink->wanted, records.id);
+    uint64_t inside_ns = 0, between_ns = 0;
+    while (records.at < records.end && !pz_bits_contain(wanted_bits, records.id)) {
+        size_t words = words_of_bare_call(replay, records);
+        if (!words)
+            break;
+        between_ns += pz_b_of(records.at[0]);
+        inside_ns += pz_b_of(records.at[words - 1]);
+        pz_records_skip(&records, words);
+    }
+    pass_time(thread, between_ns, inside_ns);
+    return (size_t)(records.at - first);
 }
 
 /* Plays records for as long as they begin a call or end the innermost one, as nearly all do. */
@@ -360,12 +411,19 @@ static void play_begins_and_ends(struct pz_replay *replay, struct pz_replayed_th
     const uint64_t *at = records->at;
     const struct pz_catalog *catalog = replay->catalog;
     bool has_leaves = takes_leaves(replay, thread);
+    bool may_pass_over = replay->sink->wanted && !thread->outcome;
     for (; at < records->end && !replay->out_of_memory; at++) {
         uint64_t word = *at, id = records->id + (size_t)(at - records->at);
         if (has_leaves && is_leaf(at, records->end, pz_a_of(word)) &&
             !(catalog->hides && pz_is_omitted(replay, pz_a_of(word)))) {
             at += play_leaves(replay, thread, at, records->end, id) - 1;
         } else if (pz_kind_of(word) == PZ_BEGIN) {
+            struct pz_records rest = {at, records->end, id};
+            size_t passed = may_pass_over ? pass_over_calls(replay, thread, rest) : 0;
+            if (passed) {
+                at += passed - 1;
+                continue;
+            }
             thread->now_ns += pz_b_of(word);
             pz_call_begin(replay, thread, pz_a_of(word), id, thread->now_ns, 0);
         } else if (pz_kind_of(word) == PZ_END && thread->top->state.zone == pz_a_of(word)) {

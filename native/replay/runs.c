@@ -14,7 +14,8 @@ static uint64_t key_of(uint64_t span, uint64_t thread, uint64_t zone)
 static bool is_large(const struct pz_runs *runs, const struct pz_run *run)
 {
     const struct pz_run_span *span = &runs->spans[run->span];
-    uint64_t late_ns = run->late_to_ns ? span->to_ns - pz_max(run->late_from_ns, span->from_ns) : 0;
+    uint64_t late_ns =
+        run->late_to_ns ? span->times.to_ns - pz_max(run->late_from_ns, span->times.from_ns) : 0;
     return pz_max(run->covered_ns, late_ns) >= span->least_ns;
 }
 
@@ -25,7 +26,7 @@ static void drop_small_runs(struct pz_runs *runs, bool is_over)
     for (size_t at = 0; at < runs->runs.count; at++) {
         struct pz_run run = pz_vector_at(&runs->runs, struct pz_run, at);
         uint64_t reached_ns = (uintptr_t)pz_map_get(&runs->reached, run.thread);
-        bool may_grow = !is_over && reached_ns <= runs->spans[run.span].to_ns;
+        bool may_grow = !is_over && reached_ns <= runs->spans[run.span].times.to_ns;
         if (may_grow || is_large(runs, &run))
             pz_vector_at(&runs->runs, struct pz_run, kept++) = run;
     }
@@ -90,7 +91,7 @@ static void add_call(struct pz_run *run, const struct pz_run_span *span,
     if (!run->calls++)
         run->from_ns = call->start_ns;
     run->to_ns = end_ns;
-    run->covered_ns += end_ns - pz_max(call->start_ns, span->from_ns);
+    run->covered_ns += end_ns - pz_max(call->start_ns, span->times.from_ns);
     run->total_ns += duration_ns;
     run->last_id = call->id;
     if (duration_ns >= run->longest_ns) {
@@ -101,18 +102,6 @@ static void add_call(struct pz_run *run, const struct pz_run_span *span,
         run->long_to_ns = end_ns;
 }
 
-/* The index of the first span that ends after this time, or else the number of spans. */
-static size_t first_span_after(struct pz_runs *runs, uint64_t time_ns)
-{
-    size_t at = runs->span_hint;
-    while (at && runs->spans[at - 1].max_to_ns > time_ns)
-        at--;
-    while (at < runs->span_count && runs->spans[at].max_to_ns <= time_ns)
-        at++;
-    runs->span_hint = at;
-    return at;
-}
-
 static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
                 const struct pz_replayed_call *call, const struct pz_call_result *result)
 {
@@ -120,8 +109,9 @@ static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
     struct pz_runs *runs = (struct pz_runs *)sink;
     const struct pz_call_state *state = &call->state;
     uint64_t end_ns = state->start_ns + result->duration_ns;
-    size_t first = first_span_after(runs, state->start_ns);
-    if (first == runs->span_count || runs->spans[first].from_ns >= end_ns)
+    size_t first = pz_first_span_after(runs->spans, sizeof *runs->spans, runs->span_count,
+                                       &runs->span_hint, state->start_ns);
+    if (first == runs->span_count || runs->spans[first].times.from_ns >= end_ns)
         return true;
     /* One that is set aside or broken may only seem to end, where blocks were skipped or lost. */
     bool has_ended =
@@ -129,17 +119,17 @@ static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
     if (!has_ended || !pz_map_get(&runs->zones, state->zone))
         return true;
 
-    for (size_t at = first; at < runs->span_count && runs->spans[at].from_ns < end_ns; at++) {
+    for (size_t at = first; at < runs->span_count && runs->spans[at].times.from_ns < end_ns; at++) {
         const struct pz_run_span *span = &runs->spans[at];
         /* A call that goes on for long after a span has nothing to do with its end. */
-        if (span->to_ns <= state->start_ns ||
-            (state->start_ns < span->from_ns && end_ns > span->to_ns &&
-             end_ns - span->to_ns > span->to_ns - span->from_ns))
+        if (span->times.to_ns <= state->start_ns ||
+            (state->start_ns < span->times.from_ns && end_ns > span->times.to_ns &&
+             end_ns - span->times.to_ns > span->times.to_ns - span->times.from_ns))
             continue;
         struct pz_run *run = run_of(runs, at, state);
         if (!run)
             return false;
-        if (end_ns <= span->to_ns) {
+        if (end_ns <= span->times.to_ns) {
             add_call(run, span, state, result->duration_ns);
             add_time_off_cpu(runs->catalog, run, call, result);
         } else {

@@ -11,14 +11,13 @@
 #define PZ_RUNS_H
 
 #include "replay/sink.h"
+#include "replay/sorted_spans.h"
 
 /* These two structures are also described to NumPy, in perfzone/recording/runs.py. */
 
 struct pz_run_span {
-    uint64_t from_ns; /* the spans are sorted by this */
-    uint64_t to_ns;
-    uint64_t max_to_ns; /* the latest `to_ns` of this span and those before it */
-    uint64_t least_ns;  /* A run is dropped unless it, or its late call, covers this much. */
+    struct pz_sorted_span times;
+    uint64_t least_ns; /* A run is dropped unless it, or its late call, covers this much. */
 };
 
 struct pz_run {

@@ -178,6 +178,12 @@ struct pz_sink {
 
     /* Such a sink is shown every block, unless it says here what it needs of the other calls. */
     enum { PZ_NEEDS_ALL, PZ_NEEDS_ANCESTORS, PZ_NEEDS_DESCENDANTS } needs;
+
+    /* Most calls have nothing in them but their tags. If this is set, replay may pass over such a
+     * call without showing it, unless it is in the set. With `wants_children`, it also shows those
+     * whose parent or spawner is in the set. */
+    const struct pz_ids *wanted;
+    bool wants_children;
 };
 
 /* The `begin` of a sink that needs a call only once it has ended. */

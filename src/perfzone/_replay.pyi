@@ -309,8 +309,9 @@ def tune(cores: int, part_blocks: int, least_blocks_to_skip_in: int, /) -> None:
 def counts() -> tuple[int, int, int]: ...
 
 # Lists the legs of the calls with those ids, and their clocks, as in native/replay/legs.h.
+# Without `with_turns`, blocks are skipped, and only the differences between a call's clocks hold.
 def legs(
-    reading: Reading, ids: bytes, with_clocks: bool, /
+    reading: Reading, ids: bytes, with_clocks: bool, with_turns: bool, /
 ) -> tuple[RawProcess, tuple[bytes, bytes]]: ...
 
 # Returns the vectors `samples`, `owners`, `frames` and `unknown` of struct pz_allocation_samples.

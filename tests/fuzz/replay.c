@@ -377,7 +377,7 @@ static void read_every_way(struct pz_reader *reader, unsigned options,
 
     /* Any word of the first blocks may be where a call begins. */
     static struct pz_choice choices[2 * 64];
-    static const struct pz_watch watches[] = {{15, 2100, 2100, 1, 0}, {30, 40, 2100, 2, 1}};
+    static const struct pz_watch watches[] = {{{15, 2100, 2100}, 1, 0}, {{30, 40, 2100}, 2, 1}};
     for (size_t at = 0; at < pz_length(choices); at++)
         choices[at] = (struct pz_choice){pz_call_id(1 + at / 64, PZ_HEADER_WORDS + at % 64),
                                          (int64_t)at % 3, at % 5};
@@ -390,7 +390,7 @@ static void read_every_way(struct pz_reader *reader, unsigned options,
     read_into(reader, &focus.summary.sink, options, snapshot, from);
     pz_focus_free(&focus);
 
-    static const struct pz_run_span spans[] = {{15, 2100, 2100, 10}, {30, 40, 2100, 0}};
+    static const struct pz_run_span spans[] = {{{15, 2100, 2100}, 10}, {{30, 40, 2100}, 0}};
     struct pz_runs runs;
     pz_runs_init(&runs, &reader->catalog);
     runs.spans = spans;

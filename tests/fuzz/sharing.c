@@ -241,7 +241,7 @@ static void skip_every_way(struct trial *trial, unsigned choice)
 
     struct pz_table table;
     pz_table_init(&table, catalog);
-    table.sink.only = &trial->chosen;
+    table.sink.only = table.sink.wanted = &trial->chosen;
     play_skipping(trial, &table.sink, &in_chosen);
     pz_table_free(&table);
 
@@ -255,7 +255,7 @@ static void skip_every_way(struct trial *trial, unsigned choice)
     struct pz_focus focus;
     pz_focus_init(&focus, catalog);
     focus.choices = &(struct pz_choice){pz_call_id(1 + choice % 8, 24 + choice / 8), 0};
-    focus.watches = &(struct pz_watch){span.from_ns, span.to_ns, span.to_ns, 0, 0};
+    focus.watches = &(struct pz_watch){{span.from_ns, span.to_ns, span.to_ns}, 0, 0};
     focus.choice_count = focus.watch_count = 1;
     pz_focus_find_interest(&focus);
     play_skipping(trial, &focus.summary.sink, &focus.interest);

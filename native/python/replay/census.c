@@ -221,17 +221,22 @@ PyObject *pz_py_census(PyObject *Py_UNUSED(module), PyObject *args)
 
 /* ---- The rows of the picks ---- */
 
-/* The limit is for work that two threads hand back and forth without end. */
-static bool add_ancestors(struct pz_job *job, struct pz_ids *calls)
+/* Adds to `calls` the ancestors of the `given` ones. Only those are followed, because an ancestor
+ * may last for the whole file, and its begin tells enough. The limit is for work that two threads
+ * hand back and forth without end. */
+static bool add_ancestors(struct pz_job *job, const struct pz_ids *given, struct pz_ids *calls)
 {
     struct pz_calls_above above;
     pz_calls_above_init(&above, calls);
+    struct pz_interest interest = {.calls = given, .needs_ancestors = true};
+    job->interest = &interest;
     bool ok = true, needs_replay = calls->bits_by_serial.count > 0;
     for (int play = 0; ok && needs_replay && play < PZ_MAX_PATH_LENGTH; play++) {
         job->plays++;
         ok = pz_job_play(job, &above.sink);
         needs_replay = pz_calls_above_needs_replay(&above);
     }
+    job->interest = NULL;
     return ok;
 }
 
@@ -273,7 +278,7 @@ static void begin_picking(struct picking *picking, const struct pz_catalog *cata
     picking->plain = *sink;
     sink->restore = restore;
     sink->restore_open_call = restore_open_call;
-    sink->only = &picking->calls;
+    sink->only = sink->wanted = &picking->calls;
 }
 
 PyObject *pz_py_pick(PyObject *Py_UNUSED(module), PyObject *args)
@@ -290,12 +295,15 @@ PyObject *pz_py_pick(PyObject *Py_UNUSED(module), PyObject *args)
     bool ok = pz_job_open(&job, reading) && pz_job_choose_calls(&picking.calls, ids, (size_t)bytes);
     if (ok && wanted_old != Py_None)
         ok = pz_job_choose_zones(&job, wanted_old, &picking.old_zones);
+    struct pz_ids given = {0};
     if (ok && with_ancestors)
-        ok = add_ancestors(&job, &picking.calls);
+        ok = pz_job_choose_calls(&given, ids, (size_t)bytes) &&
+             add_ancestors(&job, &given, &picking.calls);
     if (ok)
         ok = pz_job_play(&job, &picking.table.sink);
     PyObject *result = pz_job_finish(&job, ok ? pz_table_object(&picking.table) : NULL);
     pz_table_free(&picking.table);
+    pz_ids_free(&given);
     pz_ids_free(&picking.calls);
     pz_map_free(&picking.old_zones);
     return result;

@@ -43,14 +43,22 @@ static uint64_t until_all_tasks(const struct pz_job *job)
     return job->reader.catalog.task_zone ? UINT64_MAX : 0;
 }
 
-/* Replays until the excerpt stops growing, as excerpt.h explains. That usually takes two replays,
- * which is all that the progress allows for. The limit is for work that two threads hand back and
- * forth without end. */
+/* Whether the last replay showed every call after the one that contains or spawned it. */
+static bool was_in_order(const struct pz_job *job)
+{
+    return job->replay.threads.count == 1 && !job->reader.snapshot.count;
+}
+
+/* Replays until the excerpt stops growing, as excerpt.h explains. That seldom takes over two
+ * replays, which is all that the progress allows for. The limit is for work that two threads hand
+ * back and forth without end. */
 static bool find_descendants(struct pz_job *job)
 {
     struct pz_interest interest = {.calls = &job->excerpt.ids,
                                    .reads_on_until_ns = until_all_tasks(job)};
     job->interest = job->is_narrowed ? NULL : &interest;
+    job->excerpt.sink.wanted = job->excerpt.span.to_ns ? NULL : &job->excerpt.ids;
+    job->excerpt.sink.wants_children = true;
     job->plays += 2;
     job->excerpt.has_grown = true;
     bool ok = true;
@@ -58,6 +66,8 @@ static bool find_descendants(struct pz_job *job)
         job->excerpt.has_grown = false;
         ok = pz_job_play(job, &job->excerpt.sink);
         job->plays_done = 1;
+        if (was_in_order(job))
+            break;
     }
     job->plays_done = 2;
     job->interest = NULL;

@@ -11,8 +11,8 @@ PyObject *pz_py_legs(PyObject *Py_UNUSED(module), PyObject *args)
     PyObject *reading;
     const char *ids;
     Py_ssize_t bytes;
-    int with_clocks;
-    if (!PyArg_ParseTuple(args, "Oy#p", &reading, &ids, &bytes, &with_clocks))
+    int with_clocks, with_turns;
+    if (!PyArg_ParseTuple(args, "Oy#pp", &reading, &ids, &bytes, &with_clocks, &with_turns))
         return NULL;
     struct pz_job job = {0};
     struct pz_legs legs;
@@ -20,9 +20,9 @@ PyObject *pz_py_legs(PyObject *Py_UNUSED(module), PyObject *args)
     bool ok = pz_job_open(&job, reading);
     if (ok)
         ok = pz_job_choose_calls(&legs.calls, ids, (size_t)bytes);
-    /* The clocks count an event loop's turns, which depend on all that came before. */
+    /* The turns of an event loop, which give `ready_ns`, depend on all that came before. */
     struct pz_interest interest = {.calls = &legs.calls};
-    if (!with_clocks)
+    if (!with_turns)
         job.interest = &interest;
     if (ok)
         ok = pz_job_play(&job, &legs.sink);

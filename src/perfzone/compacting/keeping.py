@@ -224,7 +224,7 @@ class _Maker:
         """A lone call has one leg, which is unknown."""
         ids, is_whole = self._rows["call_id"], self._units.is_whole[self._unit]
         found, clocks = legs.read_raw_legs(
-            self._source, self._process, ids[is_whole], with_clocks=True
+            self._source, self._process, ids[is_whole], with_clocks=True, with_turns=True
         )
         lone = np.zeros(np.count_nonzero(~is_whole), found.dtype)
         lone["call"], lone["kind"] = ids[~is_whole], legs.UNKNOWN

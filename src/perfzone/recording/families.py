@@ -38,6 +38,7 @@ class Member:
     is_automatic: bool
     is_cancelled: bool
     has_seen_steps: bool
+    is_unbroken: bool  # It finished, and was never suspended.
     start_ns: int
     end_ns: int | None  # None if it did not finish
     stall_ns: int
@@ -162,6 +163,7 @@ def _members(rows: Rows, at: Positions, process: Process) -> list[Member]:
                 is_automatic=zone.automatic,
                 is_cancelled=status == _CANCELLED,
                 has_seen_steps=active_ns >= 0 or duration_ns < 0,
+                is_unbroken=active_ns == duration_ns >= 0,
                 start_ns=start_ns,
                 end_ns=start_ns + duration_ns if duration_ns >= 0 else None,
                 stall_ns=max(stall_ns, 0),
@@ -213,7 +215,9 @@ def _families(
 
     ids = np.array([member.id for member in members], np.int64)
     is_outermost = np.array([member.is_outermost for member in members], bool)
-    for leg in read_timed_legs(source, process, ids[is_outermost], ids[~is_outermost]):
+    may_wait = any(member.is_task or not member.is_unbroken for member in members)
+    outer_ids, inner_ids = ids[is_outermost], ids[~is_outermost]
+    for leg in read_timed_legs(source, process, outer_ids, inner_ids, may_wait=may_wait):
         if leg.call_id in legs_by_id:
             legs_by_id[leg.call_id].append(leg)
     return families

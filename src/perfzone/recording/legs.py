@@ -64,14 +64,16 @@ class TimedLeg(NamedTuple):
 
 
 def read_timed_legs(
-    source: Source, process: Process, outer_ids: _Integers, inner_ids: _Integers
+    source: Source, process: Process, outer_ids: _Integers, inner_ids: _Integers, *, may_wait: bool
 ) -> list[TimedLeg]:
     """The legs and the ends of those calls, in order of time.
 
     An inner call awaits whenever the outermost call of its task does, so its awaits are left out.
+    `may_wait` says that some were suspended or are tasks. Only then is `ready_ns` of any use, and
+    it takes a replay of the whole file.
     """
     found, clocks = read_raw_legs(
-        source, process, np.append(outer_ids, inner_ids), with_clocks=True
+        source, process, np.append(outer_ids, inner_ids), with_clocks=True, with_turns=may_wait
     )
     by_call = np.argsort(found["call"], kind="stable")
     calls, kinds = found["call"][by_call], found["kind"][by_call]
@@ -91,17 +93,24 @@ def read_timed_legs(
 
 
 def read_raw_legs(
-    source: Source, process: Process, ids: _Integers, *, with_clocks: bool
+    source: Source,
+    process: Process,
+    ids: _Integers,
+    *,
+    with_clocks: bool = False,
+    with_turns: bool = False,
 ) -> tuple[NDArray[np.void], _Integers]:
     reading, packed = source.reading(process.file, ignore_progress), ids.astype("<u8").tobytes()
-    _, (legs, clocks) = read_again(process.file, lambda: _replay.legs(reading, packed, with_clocks))
+    _, (legs, clocks) = read_again(
+        process.file, lambda: _replay.legs(reading, packed, with_clocks, with_turns)
+    )
     return np.frombuffer(legs, _LEG), np.frombuffer(clocks, "<i8").reshape(-1, _CLOCK_FIELDS)
 
 
 def read_legs(source: Source, rows: Rows, at: Positions, process: Process) -> Legs:
     """The calls must all be finished, and of that process."""
     ids = rows.column("call_id", at)
-    call, found = _match(ids, read_raw_legs(source, process, ids, with_clocks=False)[0])
+    call, found = _match(ids, read_raw_legs(source, process, ids)[0])
 
     ends_ns = (rows.column("start_ns", at) + rows.column("duration_ns", at))[call]
     is_last = np.append(call[1:] != call[:-1], True)[: len(call)]

@@ -18,6 +18,7 @@ from perfzone._base.wall_times import Span
 from perfzone.recording import call_sets
 from perfzone.recording.directory import ignore_progress
 from perfzone.recording.focus import read_focus
+from perfzone.recording.legs import read_timed_legs
 from perfzone.recording.periods import read_period
 from perfzone.recording.rows import Rows
 
@@ -59,8 +60,11 @@ def summary_of(given):
 
 
 def rows_of(given):
+    return sorted_rows(_replay.tabulate(given, None)[1])
+
+
+def sorted_rows(table):
     """Each row with its task, and its tags."""
-    _, table = _replay.tabulate(given, None)
     row_words = 12 + 4  # The last are the events.
     rows = np.frombuffer(table["rows"], "<i8").reshape(-1, row_words)
     tasks = np.frombuffer(table["tasks"], "<i8").reshape(-1, 3)[:, [0, 2]].tolist()
@@ -80,7 +84,7 @@ def test_any_chosen_calls_are_the_same(seed, traits, count, part_blocks):
     excerpt = reading(contents, excerpt=(0, 0, -1, -1, ids.tobytes()))
 
     def legs():
-        _, (packed, _) = _replay.legs(reading(contents), ids.tobytes(), False)
+        _, (packed, _) = _replay.legs(reading(contents), ids.tobytes(), False, False)
         return sorted(np.frombuffer(packed, "<u8").reshape(-1, 5).tolist())
 
     assert_same_with_skipping(lambda: summary_of(narrowed), part_blocks)
@@ -88,6 +92,40 @@ def test_any_chosen_calls_are_the_same(seed, traits, count, part_blocks):
     assert_same_with_skipping(lambda: rows_of(narrowed))
     assert_same_with_skipping(lambda: rows_of(excerpt))
     assert_same_with_skipping(legs)
+
+
+def picked(contents, ids):
+    _, table = _replay.pick(reading(contents), ids.tobytes(), True, None)
+    return sorted_rows(table)
+
+
+@settings(max_examples=60)
+@given(seeds, traits, st.sampled_from((1, 3, 30)))
+def test_picked_calls_and_their_ancestors_are_as_in_a_table_of_all(seed, traits, count):
+    program = Program(seed, traits)
+    contents, ids = program.contents(), some_ids(program, count)
+    assert_same_with_skipping(lambda: picked(contents, ids))
+    of_all = rows_of(reading(contents))
+    assert all(row in of_all for row in picked(contents, ids))
+
+
+@settings(max_examples=60)
+@given(seeds, traits)
+def test_an_unbroken_call_is_off_its_cpu_for_as_long(seed, traits):
+    source = MemoryFolder(Program(seed, traits._replace(oddities=False)).contents()).source()
+    rows = Rows(source, None, ignore_progress, gpu=False)
+    durations_ns = rows.column("duration_ns")
+    is_unbroken = (rows.column("active_ns") == durations_ns) & (durations_ns > 0)
+    ids = rows.column("call_id")[is_unbroken][::40]
+
+    def gains():
+        found = {}
+        for leg in read_timed_legs(source, rows.processes[0], ids, ids[:0], may_wait=False):
+            clocks = leg.from_ns, leg.has_clocks, leg.off_cpu_ns, leg.preempted_ns
+            found.setdefault(leg.call_id, []).append(np.array(clocks))
+        return {call: (legs[-1] - legs[0]).tolist() for call, legs in found.items()}
+
+    assert_same_with_skipping(gains)
 
 
 def focus_of(source, rows, at):
@@ -137,6 +175,7 @@ def test_little_is_read_for_a_short_period_or_a_few_calls(traits):
     for few in (narrowed, excerpt):
         assert assert_same_with_skipping(lambda few=few: summary_of(few)) < 0.05
         assert assert_same_with_skipping(lambda few=few: rows_of(few)) < 0.15
+    assert assert_same_with_skipping(lambda: picked(contents, ids)) < 0.25
 
 
 def test_only_the_ends_are_read_of_a_file_outside_the_period():
