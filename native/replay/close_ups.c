@@ -1,5 +1,5 @@
-/* Offers each call, as it ends, to the close-ups that it is a member of or overlaps. A call's `item`
- * is the state of its owner, or NULL. Its `notes` are set if it is outermost in its task. */
+/* Offers each call, as it ends, to the close-ups that it is a member of or overlaps. A call's
+ * `item` is the state of its owner, or NULL. Its `notes` are set if it is outermost in its task. */
 
 #include "replay/close_ups.h"
 

@@ -158,7 +158,7 @@ static bool collector_needs_alias(const struct pz_frames *frames)
 }
 
 /* Appends the rows of a node, its descendants and its later siblings, in pre-order. */
-static bool lay_out(const struct pz_frame_node *node, size_t detail_bytes, bool with_alias,
+static bool lay_out(struct pz_frame_node *node, size_t detail_bytes, bool with_alias,
                     struct pz_frame_report *report)
 {
     for (; node; node = node->next) {
@@ -166,6 +166,7 @@ static bool lay_out(const struct pz_frame_node *node, size_t detail_bytes, bool 
         void *detail = row ? pz_vector_extend(&report->details, 1, detail_bytes) : NULL;
         if (!detail)
             return false;
+        node->row_number = report->rows.count - 1;
         *row = node->row;
         if (with_alias && node->is_automatic)
             row->name = PZ_AUTOMATIC_NAME;
@@ -201,6 +202,23 @@ bool pz_frames_report(struct pz_frames *frames, struct pz_frame_report *report)
         memset(node->detail, 0, detail_bytes);
     }
     return ok;
+}
+
+bool pz_frames_itemize(const struct pz_frames *frames, struct pz_vector *items)
+{
+    size_t bytes = pz_frame_cell_bytes(frames);
+    for (size_t at = frames->first; at < frames->list.count; at++) {
+        const struct pz_frame *frame = pz_frame_at(frames, at);
+        for (size_t offset = 0; offset < frame->cells.count; offset += bytes) {
+            const struct pz_frame_cell *cell = (void *)((char *)frame->cells.items + offset);
+            struct pz_frame_item *item = pz_vector_push(items, struct pz_frame_item);
+            if (!item)
+                return false;
+            *item = (struct pz_frame_item){frame->record.index, cell->node->row_number, cell->calls,
+                                           cell->self_ns};
+        }
+    }
+    return true;
 }
 
 void pz_frame_report_free(struct pz_frame_report *report)

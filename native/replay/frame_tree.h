@@ -23,6 +23,7 @@ struct pz_frame_node {
     bool counted; /* it is in the list of that name */
     uint64_t first_ns;
     struct pz_frame_node *first_child, *next;
+    size_t row_number; /* in the latest report */
     struct pz_frame_row row;
     struct pz_frame_detail *detail;
 };

@@ -248,7 +248,7 @@ static bool end(struct pz_sink *sink, struct pz_replayed_thread *thread,
     struct pz_frame *frame = owner_of(frames, call, result);
     if (!frame)
         return true;
-    if (!frames->keeps_cells && frame->role == PZ_UNCHOSEN)
+    if (frame->role == PZ_UNCHOSEN && (!frames->keeps_cells || frames->wanted))
         return true;
     struct pz_frame_node *node = pz_likely(call->item) ? call->item : node_of(frames, call);
     if (!node || node == &left_out)

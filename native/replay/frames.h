@@ -2,7 +2,8 @@
  *
  * A call belongs to the frame in which it ends, and a GPU zone to the one that launched it. A
  * reader of a file chooses its frames first, and adds each call straight to the result. The live
- * history cannot know what it will be asked, so it keeps totals, called cells, for each frame.
+ * history cannot know what it will be asked, so it keeps totals, called cells, for each frame. So
+ * does a reader that wants each of a few frames by itself.
  */
 #ifndef PZ_REPLAY_FRAMES_H
 #define PZ_REPLAY_FRAMES_H
@@ -24,7 +25,7 @@ struct pz_frame {
     uint64_t copies_before; /* for the live history: how many blocks had been copied as it began */
 };
 
-/* perfzone/recording/frames.py describes these three to Python. */
+/* perfzone/recording/frames.py describes these four to Python. */
 struct pz_frame_row {
     uint16_t level; /* 0 is a thread or a queue */
     uint16_t gpu;
@@ -44,6 +45,11 @@ struct pz_frame_span {
     int64_t rank; /* among the slowest, from 0; -1 is a typical frame, and -2 any other */
 };
 
+/* Some calls of one row in one frame. A row can have several items in a frame. */
+struct pz_frame_item {
+    uint64_t index, row, calls, self_ns;
+};
+
 struct pz_frame_report {
     struct pz_vector rows; /* the CPU's first; each before its children, in the order first seen */
     struct pz_vector details; /* a pz_frame_detail for each row; the vector counts bytes */
@@ -55,7 +61,7 @@ struct pz_frame_report {
 struct pz_frames {
     struct pz_sink sink;
     const struct pz_catalog *catalog;
-    bool keeps_cells;            /* true in the live history */
+    bool keeps_cells;            /* for the `wanted` frames, or else for all */
     struct pz_vector list;       /* pz_frame, in order */
     size_t first;                /* those before it have been dropped */
     size_t hint;                 /* the frame in which the last call ended */
@@ -92,6 +98,9 @@ bool pz_frames_choose(struct pz_frames *frames, struct pz_window window, size_t 
 
 /* Fills a report that starts as {0}, and undoes the choice. */
 bool pz_frames_report(struct pz_frames *frames, struct pz_frame_report *report);
+
+/* After a report, appends a pz_frame_item for each cell. The report must have had them all. */
+bool pz_frames_itemize(const struct pz_frames *frames, struct pz_vector *items);
 
 void pz_frame_report_free(struct pz_frame_report *report);
 

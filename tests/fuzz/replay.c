@@ -19,6 +19,7 @@
 #include "replay/batches.h"
 #include "replay/calls_above.h"
 #include "replay/census.h"
+#include "replay/close_ups.h"
 #include "replay/excerpt.h"
 #include "replay/focus.h"
 #include "replay/fold.h"
@@ -401,6 +402,22 @@ static void read_every_way(struct pz_reader *reader, unsigned options,
     read_into(reader, &runs.sink, options, snapshot, from);
     pz_runs_finish(&runs);
     pz_runs_free(&runs);
+
+    const struct pz_close_up list[] = {{1, 15, 2100, 2100, choices[0].call, 2, 1, false},
+                                       {1, 30, 40, 2100, choices[2].call, 1, 2, false},
+                                       {8, 0, 9000, 9000, 0, 0, 3, true}};
+    struct pz_close_ups close_ups;
+    struct pz_vector tallies = {0}, kept = {0};
+    if (pz_close_ups_init(&close_ups, &reader->catalog, list, pz_length(list))) {
+        for (int play = 0; play < 2; play++) {
+            pz_close_ups_restart(&close_ups);
+            read_into(reader, &close_ups.sink, options, snapshot, from);
+        }
+        pz_close_ups_report(&close_ups, &tallies, &kept);
+    }
+    pz_close_ups_free(&close_ups);
+    pz_vector_free(&tallies);
+    pz_vector_free(&kept);
 
     struct pz_legs legs;
     pz_legs_init(&legs, &reader->catalog, true);

@@ -6,6 +6,7 @@
 #include "python/replay/allocation_samples.h"
 #include "python/replay/batches.h"
 #include "python/replay/census.h"
+#include "python/replay/close_ups.h"
 #include "python/replay/columns.h"
 #include "python/replay/contents.h"
 #include "python/replay/fold.h"
@@ -192,7 +193,28 @@ static bool choose_frames(struct pz_job *job, struct pz_frames *frames, size_t l
     return ok;
 }
 
-static PyObject *add_up_frames(PyObject *Py_UNUSED(module), PyObject *args)
+static PyObject *frames_object(struct pz_frames *frames)
+{
+    struct pz_frame_report report = {0};
+    bool whole = pz_frames_report(frames, &report);
+    return pz_frame_report_object(&report, whole);
+}
+
+static PyObject *itemized_frames_object(struct pz_frames *frames)
+{
+    PyObject *report = frames_object(frames);
+    struct pz_vector items = {0};
+    PyObject *object = NULL;
+    if (report && pz_frames_itemize(frames, &items))
+        object = Py_BuildValue("ON", report, pz_bytes_of(&items, sizeof(struct pz_frame_item)));
+    else if (report)
+        PyErr_NoMemory();
+    Py_XDECREF(report);
+    pz_vector_free(&items);
+    return object;
+}
+
+static PyObject *read_frames(PyObject *args, bool itemizes)
 {
     PyObject *reading;
     unsigned long long last, now_ns;
@@ -203,7 +225,7 @@ static PyObject *add_up_frames(PyObject *Py_UNUSED(module), PyObject *args)
     struct pz_ids wanted = {0};
     struct pz_job job = {0};
     struct pz_frames frames;
-    pz_frames_init(&frames, &job.reader.catalog, false);
+    pz_frames_init(&frames, &job.reader.catalog, itemizes);
     bool ok = pz_job_open(&job, reading);
     if (ok && indices) {
         frames.wanted = &wanted;
@@ -214,15 +236,22 @@ static PyObject *add_up_frames(PyObject *Py_UNUSED(module), PyObject *args)
     if (ok)
         ok = pz_job_play(&job, &frames.sink);
     PyObject *contents = NULL;
-    if (ok) {
-        struct pz_frame_report report = {0};
-        bool whole = pz_frames_report(&frames, &report);
-        contents = pz_frame_report_object(&report, whole);
-    }
+    if (ok)
+        contents = itemizes ? itemized_frames_object(&frames) : frames_object(&frames);
     PyObject *result = pz_job_finish(&job, contents);
     pz_frames_free(&frames);
     pz_ids_free(&wanted);
     return result;
+}
+
+static PyObject *add_up_frames(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    return read_frames(args, false);
+}
+
+static PyObject *itemize_frames(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    return read_frames(args, true);
 }
 
 /* Readers take their times and sizes as the recorder does. */
@@ -260,6 +289,7 @@ static PyMethodDef functions[] = {
     {"pace", measure_pace, METH_VARARGS, NULL},
     {"legs", pz_py_legs, METH_VARARGS, NULL},
     {"runs", pz_py_runs, METH_VARARGS, NULL},
+    {"close_ups", pz_py_close_ups, METH_VARARGS, NULL},
     {"allocation_samples", pz_py_allocation_samples, METH_VARARGS, NULL},
     {"routes", pz_py_routes, METH_VARARGS, NULL},
     {"advance", pz_py_advance, METH_VARARGS, NULL},
@@ -272,6 +302,7 @@ static PyMethodDef functions[] = {
     {"glance", pz_py_glance, METH_VARARGS, NULL},
     {"rank", rank, METH_VARARGS, NULL},
     {"frames", add_up_frames, METH_VARARGS, NULL},
+    {"frame_items", itemize_frames, METH_VARARGS, NULL},
     {"trace", pz_py_trace, METH_VARARGS, NULL},
     {"parse_quantity", parse_quantity, METH_VARARGS, NULL},
     {"tune", pz_py_tune, METH_VARARGS, NULL},
