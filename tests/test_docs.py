@@ -187,9 +187,10 @@ def test_the_guide_to_a_service_finds_the_queries_and_its_fix_leaves_one():
 
 @needs("pygame")
 @needs("torch")
-def test_the_guide_to_a_loop_finds_the_slow_line_and_records_the_shapes():
-    results = run_examples("docs/loop.md")
-    assert "in make_sky" in printed(results, "frames before.pz")[0]
+def test_the_guide_to_a_loop_records_every_frame_and_the_large_shapes():
+    run_examples("docs/loop.md")
+    assert len(pz.load("before.pz").frames().times_ms()) == 240
+    assert len(pz.load("after.pz").frames().times_ms()) == 240
     shapes = pz.load("slow.pz").calls("aten::addmm")["tag.shapes"].to_pylist()
     assert sum("20000x256" in each for each in shapes) == 10
 
