@@ -14,12 +14,8 @@ SANITIZE ?=
 PUBLIC_API_ONLY ?= OFF
 PYTEST_ARGS ?=
 FUZZ_SECONDS ?= 600
-BENCHMARKS ?= overhead native_zone nvtx_ranges scale stalls slowdown service_share request_share spans counters \
-	soak compactor_costs \
-	task_costs explain_speed explain_accuracy machine_accuracy line_accuracy service_accuracy blame_server \
-	stragglers real_slowdowns sampler_overhead torn_stacks native_frames frames export_speed many_ranks \
-	history_speed page_speed zone_instructions cpython_suite sleeping_calls machine_notes memory \
-	allocation_samples scripted_day pausing slicing export_memory scrapes torch_loop
+# Some of the names in benchmarks/run.py. The default is all of them.
+BENCHMARKS ?=
 # Further Pythons for the columns of overhead.py's table, such as "python3.12 python3.15".
 OTHER_PYTHONS ?=
 
@@ -88,19 +84,17 @@ format: $(VENV)/has-check
 	$(BIN)/ruff format
 	@$(BIN)/clang-format -i $(C_FILES)
 
-# page_speed, slowdown, stragglers, torch_loop and service_accuracy need what test-extras does, and
-# zone_instructions and machine_accuracy what test-pmu does.
-bench: install $(VENV)/has-bench $(VENV)/has-test \
-		$(if $(filter slowdown nvtx_ranges stragglers torch_loop,$(BENCHMARKS)),$(VENV)/has-extras) \
-		$(if $(filter request_share service_accuracy soak,$(BENCHMARKS)),$(VENV)/has-services) \
-		$(if $(filter zone_instructions machine_accuracy,$(BENCHMARKS)),build/arm64/ready)
+# $(call if_benchmarking,NAMES,TARGETS) gives the targets if one of those benchmarks will run.
+if_benchmarking = $(if $(filter $(1),$(or $(BENCHMARKS),$(1))),$(2))
+
+# docs/speed.md lists the Debian packages that some benchmarks need.
+bench: install $(VENV)/has-bench $(VENV)/has-test $(VENV)/has-services \
+		$(call if_benchmarking,nvtx_ranges slowdown stragglers torch_loop,$(VENV)/has-extras) \
+		$(call if_benchmarking,throttling_accuracy zone_instructions,build/arm64/ready)
 	@$(foreach python,$(OTHER_PYTHONS),$(MAKE) --no-print-directory install PYTHON=$(python) \
 		VENV=$(call venv_for,$(python)) || exit;)
-	@missed=0; $(foreach part,$(BENCHMARKS),echo "== $(part)"; \
-		$(BIN)/python benchmarks/$(part).py $($(part)_arguments) || missed=1; echo;) exit $$missed
-
-overhead_arguments = $(BIN)/python \
-	$(foreach python,$(OTHER_PYTHONS),$(call venv_for,$(python))/bin/python)
+	@PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python benchmarks/run.py $(BENCHMARKS) \
+		$(foreach python,$(OTHER_PYTHONS),--python $(call venv_for,$(python))/bin/python)
 
 # The sdist and this Python's manylinux_2_28 wheel, in dist/. Needs micromamba.
 wheel: $(VENV)/has-build $(VENV)/has-wheel

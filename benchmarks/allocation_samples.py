@@ -44,7 +44,7 @@ def counted_and_sampled_ns(count: int, depth: int, rest_seconds: float) -> tuple
     return min(counted), min(sampled)
 
 
-def main() -> bool:
+def main() -> int:
     shares = []
     for depth in (10, 30, 90):
         # With this rest, the budget has room for every array of a batch.

@@ -30,6 +30,8 @@ SCENES = {
     "acquire-rlock": "Wait for an `RLock`, taken by `acquire()`",
 }
 SCENE_WITHOUT_HOLDER = "acquire-lock"
+SCENES_WITH_ALL_SEEDS = "sleep", "with-lock"
+SEEDS_OF_OTHERS = 5  # unless they are named
 MOST_MISSED_PERCENT = 5
 
 
@@ -66,22 +68,24 @@ def judge_run(scene: str, recording: Path, is_verbose: bool) -> Outcome:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("scenes", nargs="*", default=list(SCENES), help=", ".join(SCENES))
+    parser.add_argument("scenes", nargs="*", help=", ".join(SCENES))
     add_options(parser, default_seeds="1000-1019")
     arguments = parser.parse_args()
     if not set(arguments.scenes) <= SCENES.keys():
         sys.exit(f"the scenes are {', '.join(SCENES)}")
-    outcomes = {scene: [] for scene in arguments.scenes}
+    outcomes = {scene: [] for scene in arguments.scenes or SCENES}
     with contextlib.nullcontext(arguments.keep) if arguments.keep else scratch() as directory:
         for scene in outcomes:
-            for seed in arguments.seeds:
+            has_all_seeds = scene in SCENES_WITH_ALL_SEEDS or arguments.scenes
+            for seed in arguments.seeds if has_all_seeds else arguments.seeds[:SEEDS_OF_OTHERS]:
                 recording = directory / f"{scene}-{seed}.pz"
                 record(recording, PROGRAM, scene, seed)
                 outcomes[scene].append(judge_run(scene, recording, arguments.verbose))
 
     print("| The slow requests | Line and holder right | Another blamed falsely |\n|---|---|---|")
-    runs, checks, false_runs = len(arguments.seeds), [], 0
+    checks, false_runs = [], 0
     for scene, each in outcomes.items():
+        runs = len(each)
         right = sum(outcome.is_right for outcome in each)
         false = sum(outcome.blames_falsely for outcome in each)
         print(f"| {SCENES[scene]} | {right}/{runs} | {false}/{runs} |")

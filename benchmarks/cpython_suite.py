@@ -11,6 +11,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from measuring import judge
+
 import perfzone as pz
 
 # Each test module, and the modules under test, whose functions are marked too.
@@ -78,16 +80,18 @@ def compare(suite: str, directory: Path) -> tuple[int, int, dict[str, tuple[str,
 
 
 def main() -> int:
-    failed = False
+    all_tests = all_different = 0
     for suite in sys.argv[1:] or SUITES:
         with tempfile.TemporaryDirectory() as directory:
             tests, calls, different = compare(suite, Path(directory))
         print(f"{suite}: {tests} tests, {calls:,} calls, {len(different)} different", flush=True)
         for test, (alone, marked) in different.items():
             print(f"    {test}: {alone} alone, {marked} when marked")
-        if different or not calls:
-            failed = True
-    return int(failed)
+        if not calls:
+            sys.exit(f"{suite} recorded no calls")
+        all_tests += tests
+        all_different += len(different)
+    return judge((f"of {all_tests:,} tests, those with another result", all_different, 0))
 
 
 if __name__ == "__main__":

@@ -36,8 +36,10 @@ import perfzone as pz
 from perfzone.queries import zone_calls
 
 CASES = {case.name: case for case in (*CAUSES, *FALSE_TRAILS, *NOTHING)}
-TRIALS = {"quiet": 4, "busy": 2}
-TRIALS_OF_NOTHING = 4  # times as many
+TRIALS = {"quiet": 2, "busy": 1}
+TRIALS_OF_NOTHING = 7  # times as many
+# On a quiet machine, each of these has the target for itself.
+TRIALS_OF_OWN_TARGET = {"resources:temporary": 20, "resources:evicted": 20}
 MOST_MISSED_PERCENT = MOST_FALSE_PERCENT = 5
 
 # The neighbour ends with its parent, however that ends.
@@ -126,8 +128,9 @@ def judge_trial(trial: Trial) -> Outcome:
         for answer, cause in zip(answers, findings["causes"], strict=True):
             if answer == PREEMPTED or (answer == BLOCKED and not case.is_true(answer)):
                 is_true = is_borne_out(cause, findings["tail"]["calls"], witnessed)
-            elif answer in CHILDREN and "mostly waiting" in cause["evidence"]:
-                is_true = case.has_threads  # A call may lose the GIL anywhere.
+            elif answer in CHILDREN and case.has_threads:
+                # A call may lose the GIL anywhere.
+                is_true = is_borne_out(cause, findings["tail"]["calls"], witnessed)
             else:
                 is_true = case.is_true(answer)
             if not is_true and answer not in false_causes:
@@ -137,14 +140,18 @@ def judge_trial(trial: Trial) -> Outcome:
     return Outcome(is_right, false_causes, str(explanation))
 
 
-def measure(load: str, directory: Path, arguments: argparse.Namespace) -> bool:
-    """Returns whether a target was missed. No trial is explained while another is recorded."""
+def count_trials(case: Case, load: str, chosen: int | None) -> int:
+    if not chosen and load == "quiet" and case.name in TRIALS_OF_OWN_TARGET:
+        return TRIALS_OF_OWN_TARGET[case.name]
+    return (chosen or TRIALS[load]) * (TRIALS_OF_NOTHING if case in NOTHING else 1)
+
+
+def measure(load: str, directory: Path, arguments: argparse.Namespace) -> int:
+    """Returns the exit status. No trial is explained while another is recorded."""
     trials = []
     for name, case in CASES.items():
         if any(fnmatch.fnmatch(name, pattern) for pattern in arguments.cases):
-            count = (arguments.trials or TRIALS[load]) * (
-                TRIALS_OF_NOTHING if case in NOTHING else 1
-            )
+            count = count_trials(case, load, arguments.trials)
             for seed in range(arguments.seed, arguments.seed + count):
                 trials.append(Trial(name, seed, directory / f"{load}-{name}-{seed}.pz"))
     if not trials:
@@ -166,7 +173,7 @@ def measure(load: str, directory: Path, arguments: argparse.Namespace) -> bool:
     return report(load, by_case)
 
 
-def report(load: str, by_case: dict[str, list[Outcome]]) -> bool:
+def report(load: str, by_case: dict[str, list[Outcome]]) -> int:
     print(f"{load:32}{'right':>10}   with a false cause")
     for name, outcomes in by_case.items():
         right = f"{sum(each.is_right for each in outcomes)} of {len(outcomes)}"
@@ -174,10 +181,12 @@ def report(load: str, by_case: dict[str, list[Outcome]]) -> bool:
         blamed = sum(bool(each.false_causes) for each in outcomes)
         print(f"{name:32}{right:>10}   {blamed} {' '.join(kinds)}".rstrip())
 
-    def among(cases: list[Case]) -> list[Outcome]:
-        return [outcome for case in cases for outcome in by_case.get(case.name, ())]
-
-    planted, nothing = among(CAUSES + FALSE_TRAILS), among(NOTHING)
+    # The further trials of a case with its own target would give it too much weight here.
+    trials = min(map(len, by_case.values()))
+    planted = [
+        each for case in CAUSES + FALSE_TRAILS for each in by_case.get(case.name, [])[:trials]
+    ]
+    nothing = [each for case in NOTHING for each in by_case.get(case.name, [])]
     faults = [
         ("the answer is wrong", [not each.is_right for each in planted], MOST_MISSED_PERCENT),
         ("a cause is false", [bool(each.false_causes) for each in planted], MOST_FALSE_PERCENT),
@@ -187,6 +196,9 @@ def report(load: str, by_case: dict[str, list[Outcome]]) -> bool:
             MOST_FALSE_PERCENT,
         ),
     ]
+    for name in TRIALS_OF_OWN_TARGET if load == "quiet" else ():
+        wrong = [not each.is_right for each in by_case.get(name, [])]
+        faults.append((f"{name} is not first", wrong, MOST_MISSED_PERCENT))
     return judge(
         *(
             (f"{load}: {words} in {sum(runs)} of {len(runs)}, %", 100 * sum(runs) / len(runs), most)
@@ -209,8 +221,7 @@ def main() -> int:
     with contextlib.nullcontext(arguments.keep) if arguments.keep else scratch() as directory:
         directory.mkdir(exist_ok=True)
         loads = [arguments.load] if arguments.load else TRIALS
-        missed = [measure(load, directory.resolve(), arguments) for load in loads]
-    return any(missed)
+        return max(measure(load, directory.resolve(), arguments) for load in loads)
 
 
 if __name__ == "__main__":

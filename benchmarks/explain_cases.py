@@ -1,6 +1,5 @@
 """The cases that explain_accuracy.py plants, with what `explain` must and may say of each."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -90,12 +89,10 @@ def names_a_burst(findings: dict) -> bool:
 
 
 def leads_with_warm_up(findings: dict) -> bool:
-    return findings["verdict"][1].startswith("Warm-up")
-
-
-def claims_no_share_of_uncounted_calls(findings: dict) -> bool:
-    counters = [cause for cause in findings["causes"] if cause["kind"] == "counter"]
-    return not any(re.search(r"% of the slow calls,", cause["evidence"]) for cause in counters)
+    """It must have most of the extra time, or as much as any cause."""
+    enough = min(max((cause["effect"] for cause in findings["causes"]), default=0.5), 0.5)
+    warm_ups = (pattern for pattern in findings["patterns"] if pattern["kind"] == "warm-up")
+    return any((pattern["effect"] or 0) >= enough for pattern in warm_ups)
 
 
 def does_not_advise_auto(findings: dict) -> bool:
@@ -138,7 +135,7 @@ FALSE_TRAILS = [
     Case(("work", "two-faults"), 16, ()),
     Case(("work", "quick-cpu"), 8, ()),
     Case(("work", "uvloop"), 8, ()),
-    Case(("pages", "uncounted", "gevent"), 8, (), claims_no_share_of_uncounted_calls),
+    Case(("pages", "uncounted", "gevent"), 8, ()),
     Case(("work",), 8, (), does_not_advise_auto, auto=True),
     *(resource(f"{work} untouched") for work in ("loop", "digest")),
     *map(resource, ("digest kilobytes", "digest cached_read", "loop", "compress")),

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from measuring import PERFZONE, Cost, cost_of, judge, scratch
+from profiling import profile_command
 
 CALLS, REPEATS = 10_000_000, 2
 MOST_RATIO, MOST_MIB = 3, 300
@@ -86,24 +87,42 @@ def record(directory: Path, shape: str, calls: int) -> float:
     return cost_of(*PERFZONE, "run", *options, directory / "program.py", shape, calls).seconds
 
 
-def best_of(*arguments: object) -> Cost:
-    return min(cost_of(*PERFZONE, *arguments) for _ in range(REPEATS))
-
-
-def read(directory: Path, shape: Shape, calls: int) -> dict[str, Cost]:
+def commands_for(directory: Path, shape: Shape) -> dict[str, tuple[object, ...]]:
     recording = directory / "rec"
-    costs = {"explain": best_of("explain", recording, "x", "--format", "json")}
-    for option in shape.options:
-        costs[f"explain {option}"] = best_of("explain", recording, "x", option)
-    costs["the page"] = best_of("report", recording, "-o", directory / "page.html")
-    costs["show"] = best_of("show", recording, "--slowest", "x", "--format", "json")
+    explain = *PERFZONE, "explain", recording, "x"
+    return {
+        "explain": (*explain, "--format", "json"),
+        **{f"explain {option}": (*explain, option) for option in shape.options},
+        "the page": (*PERFZONE, "report", recording, "-o", directory / "page.html"),
+        "show": (*PERFZONE, "show", recording, "--slowest", "x", "--format", "json"),
+    }
 
+
+def check_answers(costs: dict[str, Cost], shape: Shape, calls: int) -> None:
     explained, shown = (json.loads(costs[name].printed) for name in ("explain", "show"))
     found = explained["calls"], shown["matches"], shown["call"]["duration_ns"]
     expected = *[round(shape.share * calls)] * 2, explained["slowest"][0]["duration_ns"]
     if found != expected:
         sys.exit(f"the calls, the matches and the slowest are {found}, and not {expected}")
-    return costs
+
+
+def measure(name: str, calls: int, empty_seconds: float) -> list[tuple[str, float, float]]:
+    """Prints a row for each command on one shape, and returns their checks."""
+    checks, costs = [], {}
+    with scratch() as directory:
+        record(directory, name, calls)
+        for label, command in commands_for(directory, SHAPES[name]).items():
+            cost = costs[label] = min(cost_of(*command) for _ in range(REPEATS))
+            row, ratio = f"{name}: {label}", cost.seconds / empty_seconds
+            print(f"  {row:<36}{cost.seconds:8.2f} s {ratio:7.2f}x {cost.mib:6.0f} MiB")
+            checks.append((f"{row} / recording", ratio, MOST_RATIO))
+            if ratio > MOST_RATIO:
+                profile_command(row, *command)
+    check_answers(costs, SHAPES[name], calls)
+    return [
+        *checks,
+        (f"{name}: the highest peak, in MiB", max(each.mib for each in costs.values()), MOST_MIB),
+    ]
 
 
 def main() -> int:
@@ -113,22 +132,7 @@ def main() -> int:
         with scratch() as directory:
             seconds.append(record(directory, "empty", calls))
     print(f"{calls:,} empty zones were recorded in {min(seconds):.2f} s")
-
-    costs = {}
-    for name, shape in SHAPES.items():
-        with scratch() as directory:
-            record(directory, name, calls)
-            for command, cost in read(directory, shape, calls).items():
-                costs[f"{name}: {command}"] = cost
-    for label, cost in costs.items():
-        ratio = cost.seconds / min(seconds)
-        print(f"  {label:<36}{cost.seconds:8.2f} s {ratio:7.2f}x {cost.mib:6.0f} MiB")
-    slowest = max(costs, key=lambda label: costs[label].seconds)
-    largest = max(costs, key=lambda label: costs[label].mib)
-    return judge(
-        (f"{slowest} / recording", costs[slowest].seconds / min(seconds), MOST_RATIO),
-        (f"{largest}, in MiB", costs[largest].mib, MOST_MIB),
-    )
+    return judge(*(check for name in SHAPES for check in measure(name, calls, min(seconds))))
 
 
 if __name__ == "__main__":

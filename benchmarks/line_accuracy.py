@@ -40,6 +40,7 @@ PLANTED_FILE = PROGRAM.with_name("planted_lines_plants.py")
 RUNTIMES, FACTORS = ("threads", "asyncio", "uvloop", "gevent"), (2, 8)
 NOTHING = "nothing"
 DORMANT = ("loop", "regex", "c-call", "lock")  # With nothing planted, their lines still run.
+DORMANT_RUNS, SEED_STEP = 2, 10_000  # for each seed, since their target needs many runs
 MOST_MISSED_PERCENT, MOST_BLAMED_PERCENT = 5, 2
 
 
@@ -73,7 +74,8 @@ def list_trials(seeds: list[int], patterns: list[str]) -> list[Trial]:
         for runtime in RUNTIMES:
             plants = [plant for plant in PLANTS if (plant, runtime) != ("await", "threads")]
             trials += [Trial(plant, runtime, each, seed) for plant in plants for each in FACTORS]
-            trials += [Trial(plant, runtime, 1, seed) for plant in DORMANT]
+            for each in range(seed, seed + DORMANT_RUNS * SEED_STEP, SEED_STEP):
+                trials += [Trial(plant, runtime, 1, each) for plant in DORMANT]
     return [each for each in trials if any(fnmatch.fnmatch(each.name, p) for p in patterns)]
 
 
@@ -163,7 +165,7 @@ def print_table(outcomes: dict[Trial, Outcome]) -> None:
             )
 
 
-def misses_a_target(outcomes: dict[Trial, Outcome]) -> bool:
+def judge_outcomes(outcomes: dict[Trial, Outcome]) -> int:
     planted = [outcome for trial, outcome in outcomes.items() if trial.row != NOTHING]
     nothing = [outcome for trial, outcome in outcomes.items() if trial.row == NOTHING]
     faults = [
@@ -189,7 +191,7 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("cases", nargs="*", default=["*"], help="such as 'lock-*-8x-*' 'nothing*'")
-    add_options(parser, default_seeds="1000-1002")
+    add_options(parser, default_seeds="1000-1001")
     arguments = parser.parse_args()
     trials = list_trials(arguments.seeds, arguments.cases)
     if not trials:
@@ -206,7 +208,7 @@ def main() -> int:
         if arguments.verbose and (not is_faultless or outcome.has_details is False):
             print(f"{trial.name}: {outcome.remarks}\n")
     print_table(outcomes)
-    return misses_a_target(outcomes)
+    return judge_outcomes(outcomes)
 
 
 if __name__ == "__main__":

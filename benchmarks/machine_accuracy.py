@@ -129,8 +129,8 @@ def is_right(case: Case, findings: dict) -> bool:
     return culprits[0]["rivals"][0]["name"].endswith("rival.py")
 
 
-def measure(names: list[str], directory: Path, arguments: argparse.Namespace) -> bool:
-    """Returns whether a target was missed. No trial is explained while another is recorded."""
+def measure(names: list[str], directory: Path, arguments: argparse.Namespace) -> int:
+    """Returns the exit status. No trial is explained while another is recorded."""
     (directory / "out").mkdir(parents=True, exist_ok=True)
     emulated = [name for name in names if CASES[name].limit]
     if emulated:

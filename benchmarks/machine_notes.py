@@ -76,7 +76,7 @@ def measure(name: str) -> list[tuple[str, float, float]]:
     ]
 
 
-def main() -> bool:
+def main() -> int:
     checks = measure("quiet")
     with crowd():
         checks += measure("crowded")

@@ -20,6 +20,7 @@ ROOT, PACKAGE = Path(__file__).parents[1], Path(pz.__file__).parent
 BUILD = ROOT / "build"  # a real disk, which /tmp may not be
 PERFZONE = (sys.executable, "-m", "perfzone")
 LINK = (f"-I{PACKAGE}/include", f"-L{PACKAGE}/lib", f"-Wl,-rpath,{PACKAGE}/lib", "-lperfzone")
+MISSED = 3  # the exit status of a benchmark that ran to its end, and missed a target
 
 
 @dataclass(frozen=True, order=True)
@@ -70,8 +71,16 @@ def cost_of(
     return Cost(perf_counter() - start, usage.ru_maxrss / 1024, printed)
 
 
-def judge(*checks: tuple[str, float, float]) -> bool:
-    """Takes labels, figures and the most that each may be. True if one is missed."""
+def without_perf() -> list[str]:
+    """The start of a command that runs the rest under the tests' filter, as a container would."""
+    sys.path.append(str(ROOT / "tests/support"))
+    from machines import WITHOUT_PERF
+
+    return list(WITHOUT_PERF)
+
+
+def judge(*checks: tuple[str, float, float]) -> int:
+    """Takes labels, figures and the most that each may be. Returns the exit status."""
     for label, figure, most in checks:
         print(f"{label}: {figure:.3g}, target {most:.3g} {'MISSED' if figure > most else 'met'}")
-    return any(figure > most for _, figure, most in checks)
+    return MISSED if any(figure > most for _, figure, most in checks) else 0

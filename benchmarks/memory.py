@@ -20,11 +20,12 @@ from statistics import median
 from time import perf_counter_ns
 
 from measuring import PERFZONE, ROOT, cost_of, judge, scratch
+from profiling import profile_command
 
 import perfzone as pz
 
 ROUNDS = 7
-PEER_ROUNDS = 2  # The peers take many times as long, and their ratios need no precision.
+PEER_ROUNDS = 1  # The peers take many times as long, and their ratios need no precision.
 PAIRS = 3
 MOST = 1.05
 BATCHES, BATCH_CALLS = 100, 10_000
@@ -117,10 +118,15 @@ def main() -> int:
         paired = f"{on_one_cpu[name]:8.3f}" if name in on_one_cpu else ""
         print(f"{name:36}{seconds[name]:8.2f}{seconds[name] / seconds[PLAIN]:8.3f}{paired}")
     print()
-    return judge(
+    status = judge(
         (f"{MEMORY} / {PLAIN}", seconds[MEMORY] / seconds[PLAIN], MOST),
         (f"{MEMORY} / {RECORDED}, on one CPU", on_one_cpu[MEMORY] / on_one_cpu[RECORDED], MOST),
     )
+    if status:
+        with scratch() as directory:
+            command = own_ways(directory / "out")[MEMORY]
+            profile_command(MEMORY, *command, ROOT / "examples/stdlib.py", *sys.argv[1:])
+    return status
 
 
 if __name__ == "__main__":

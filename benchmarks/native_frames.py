@@ -12,10 +12,12 @@ import sys
 import tempfile
 from pathlib import Path
 
+from measuring import judge
+
 from perfzone.recording.directory import Source
 from perfzone.recording.stacks import read_stacks
 
-MAX_WRONG = 0.01
+MOST_WRONG_PERCENT = 1
 CALLS_US = (2, 20, 200, 2_000, 20_000, 200_000)
 
 LIBRARY = """
@@ -65,7 +67,7 @@ def measure(directory: Path, call_us: int, cpus: list[int], seconds: float) -> t
     return found / total, wrong / total
 
 
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=3, help="for each length of call")
     seconds = parser.parse_args().seconds
@@ -83,9 +85,8 @@ def main() -> None:
                 found, wrong = measure(directory, call_us, allowed, seconds)
                 print(f"{len(allowed):5}  {call_us:9,}  {found:18.1%}  {wrong:5.2%}", flush=True)
                 worst = max(worst, wrong)
-    if worst > MAX_WRONG:
-        sys.exit(f"{worst:.1%} of the samples of one case were wrong, above {MAX_WRONG:.0%}")
+    return judge(("% of samples under the wrong line, at worst", 100 * worst, MOST_WRONG_PERCENT))
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -18,11 +18,14 @@ import platform
 import re
 import subprocess
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from measuring import ROOT, judge
+from measuring import judge, without_perf
+from overhead_profile import describe_profile
+from profiling import can_profile
 
 TURNS = 4
 GROUPS = {
@@ -41,6 +44,9 @@ class Target:
     most: float
     oldest: int = 11  # These are the minor versions of Python to which it applies.
     newest: int = sys.maxsize
+
+    def __str__(self) -> str:
+        return f"{self.group}: {self.case} / {self.yardstick}"
 
 
 TARGETS = (
@@ -63,14 +69,6 @@ TARGETS = (
 Figures = dict[str, dict[str, float]]
 
 
-def without_perf() -> list[str]:
-    """The start of a command that runs the rest under the tests' filter, as a container would."""
-    sys.path.append(str(ROOT / "tests/support"))
-    from machines import WITHOUT_PERF
-
-    return list(WITHOUT_PERF)
-
-
 def run_cases(python: str, group: str) -> dict[str, Any]:
     launcher = without_perf() if group == "refused" else []
     script = Path(__file__).with_name("overhead_cases.py")
@@ -80,14 +78,21 @@ def run_cases(python: str, group: str) -> dict[str, Any]:
     return json.loads(child.stdout)
 
 
-def measure(pythons: list[str], groups: list[str]) -> tuple[dict[str, Figures], dict[str, float]]:
-    """The figures of each group, and the largest share of calls that lacked each counter."""
+class Measured(NamedTuple):
+    figures: dict[str, Figures]  # of each group
+    lacking: dict[str, float]  # the largest share of calls that lacked each counter
+    pythons: dict[str, str]  # the command for each version
+
+
+def measure(pythons: list[str], groups: list[str]) -> Measured:
+    commands: dict[str, str] = {}
     lacking: dict[str, float] = {}
     best: dict[tuple[str, str, str], tuple[float, float]] = {}
     for _, group, python in itertools.product(range(TURNS), groups, pythons):
         if group == "peers" and python != pythons[0]:
             continue
         result = run_cases(python, group)
+        commands[result["python"]] = python
         for counter, share in result["lacking"].items():
             lacking[counter] = max(share, lacking.get(counter, 0))
         for case, times in result["best_ns"].items():
@@ -102,7 +107,7 @@ def measure(pythons: list[str], groups: list[str]) -> tuple[dict[str, Figures], 
         best_pair_ns = min(ns[PAIR] for ns in of_version)
         for ns in of_version:
             ns[PAIR] = best_pair_ns
-    return figures, lacking
+    return Measured(figures, lacking, commands)
 
 
 def print_table(title: str, figures: Figures) -> None:
@@ -115,15 +120,13 @@ def print_table(title: str, figures: Figures) -> None:
         print(f"  {case:30}", *cells)
 
 
-def checks(figures: dict[str, Figures]) -> list[tuple[str, float, float]]:
-    found = []
+def list_ratios(figures: dict[str, Figures]) -> Iterator[tuple[Target, str, float]]:
+    """Each target, with each version of Python to which it applies, and the figure there."""
     for target in TARGETS:
         for version, ns in figures.get(target.group, {}).items():
             minor = int(re.findall(r"\d+", version)[1])
             if target.oldest <= minor <= target.newest:
-                label = f"{version}, {target.group}: {target.case} / {target.yardstick}"
-                found.append((label, ns[target.case] / ns[target.yardstick], target.most))
-    return found
+                yield target, version, ns[target.case] / ns[target.yardstick]
 
 
 def main() -> int:
@@ -132,14 +135,23 @@ def main() -> int:
     parser.add_argument("--only", action="append", choices=GROUPS, help="may be repeated")
     arguments = parser.parse_args()
 
-    figures, lacking = measure(arguments.pythons, arguments.only or list(GROUPS))
+    figures, lacking, pythons = measure(arguments.pythons, arguments.only or list(GROUPS))
     print(f"{platform.machine()}, Linux {platform.release()}: nanoseconds, and times the pair")
     for group, of_group in figures.items():
         print_table(GROUPS[group], of_group)
     print()
     for counter, share in sorted(lacking.items()):
         print(f"With perf refused, at most {share:.2%} of a recording's calls lacked {counter}")
-    return judge(*checks(figures))
+    ratios = list(list_ratios(figures))
+    status = judge(
+        *((f"{version}, {target}", ratio, target.most) for target, version, ratio in ratios)
+    )
+    if status and can_profile():
+        for target, version, ratio in ratios:
+            if ratio > target.most and target.group != "peers":
+                profile = describe_profile(pythons[version], target.group, target.case)
+                print(f"Profile of {version}, {target.group}: {target.case}\n  {profile}")
+    return status
 
 
 if __name__ == "__main__":

@@ -15,8 +15,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from measuring import scratch
-from overhead import without_perf
+from measuring import scratch, without_perf
 
 SAMPLES_A_SECOND = 10_000
 CLOCK = "the clock"
@@ -77,6 +76,12 @@ def profile(python: str, group: str, case: str) -> collections.Counter[str]:
     )
 
 
+def describe_profile(python: str, group: str, case: str) -> str:
+    samples = profile(python, group, case)
+    shares = (f"{part} {count / samples.total():.0%}" for part, count in samples.most_common())
+    return f"{samples.total():,} samples: {', '.join(shares)}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description="Where the time of a zone goes.")
     parser.add_argument("case", metavar="CASE")
@@ -84,10 +89,9 @@ def main() -> None:
     parser.add_argument("--refused", action="store_true", help="with perf refused to the program")
     arguments = parser.parse_args()
 
+    group = "refused" if arguments.refused else "zones"
     for python in arguments.pythons:
-        samples = profile(python, "refused" if arguments.refused else "zones", arguments.case)
-        shares = (f"{part} {count / samples.total():.0%}" for part, count in samples.most_common())
-        print(f"{python}, {samples.total():,} samples: {', '.join(shares)}")
+        print(f"{python}, {describe_profile(python, group, arguments.case)}")
 
 
 if __name__ == "__main__":

@@ -136,7 +136,7 @@ def measure_requests() -> None:
         print(f"A request of {framework} takes {plain_us:.0f} µs; {'; '.join(added)}")
 
 
-def main() -> bool:
+def main() -> int:
     checks = measure_zones()
     measure_requests()
     return judge(*checks)

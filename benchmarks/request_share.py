@@ -21,6 +21,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from measuring import ROOT, judge, scratch
+from profiling import can_profile, profiling_process
 
 import perfzone as pz
 
@@ -33,6 +34,7 @@ BUSY = 16  # requests in flight
 WINDOW = 2 * BUSY  # A server reads several requests at a time, so they are timed in windows.
 WARM_UP = 3 * WINDOW
 BATCH = WARM_UP + 5 * WINDOW + 1
+PROFILED_REQUESTS = 10_000
 WAYS = {
     "unrecorded": "/unrecorded",
     "--requests": "/requests",
@@ -98,16 +100,20 @@ def serving(application: str, recordings: Path) -> Iterator[Client]:
         yield Client(port)
 
 
-def time_batch(client: Client, switch: str, in_flight: int) -> float:
-    """The median CPU time of a request in nanoseconds, with the server's own work."""
-    client.receive(client.send(switch))
+def send_requests(client: Client, count: int, in_flight: int) -> None:
     waiting: collections.deque[socket.socket] = collections.deque()
-    for _ in range(BATCH):
+    for _ in range(count):
         if len(waiting) == in_flight:
             client.receive(waiting.popleft())
         waiting.append(client.send("/items/7"))
     for connection in waiting:
         client.receive(connection)
+
+
+def time_batch(client: Client, switch: str, in_flight: int) -> float:
+    """The median CPU time of a request in nanoseconds, with the server's own work."""
+    client.receive(client.send(switch))
+    send_requests(client, BATCH, in_flight)
     arrivals_ns = json.loads(client.receive(client.send("/unrecorded")))["arrivals_ns"]
     windows = itertools.pairwise(arrivals_ns[WARM_UP::WINDOW])
     return statistics.median(end - start for start, end in windows) / WINDOW
@@ -135,11 +141,25 @@ def measure(application: str, in_flight: int) -> float:
     return shares["--requests"]
 
 
-def main() -> bool:
+def profile(application: str) -> None:
+    """The difference between the two profiles is what --requests adds."""
+    with scratch() as recordings, serving(application, recordings) as client:
+        pid = json.loads(client.receive(client.send("/unrecorded")))["pid"]
+        for way in "unrecorded", "--requests":
+            time_batch(client, WAYS[way], BUSY)
+            client.receive(client.send(WAYS[way]))
+            with profiling_process(f"{application}, {way}", pid):
+                send_requests(client, PROFILED_REQUESTS, BUSY)
+
+
+def main() -> int:
     checks = []
     for application in SERVERS:
         measure(application, 1)
-        checks.append((f"share of a request of {application}", measure(application, BUSY), TARGET))
+        share = measure(application, BUSY)
+        checks.append((f"share of a request of {application}", share, TARGET))
+        if share > TARGET and can_profile():
+            profile(application)
     return judge(*checks)
 
 

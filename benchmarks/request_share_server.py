@@ -1,7 +1,7 @@
 """The servers of request_share.py load this. It notes the CPU time at which each request comes.
 
 A request for /unrecorded, /recorded, /requests or /paused switches to that way of running. It is
-answered with the CPU times of the requests since the last such switch.
+answered with the CPU times of the requests since the last such switch, and the worker's pid.
 """
 
 import contextlib
@@ -22,7 +22,7 @@ arrivals_ns: list[int] = []
 
 
 def switch(path: str) -> bytes:
-    answer = json.dumps({"arrivals_ns": arrivals_ns}).encode()
+    answer = json.dumps({"arrivals_ns": arrivals_ns, "pid": os.getpid()}).encode()
     arrivals_ns.clear()
     recording.close()
     directory = os.path.join(os.environ["RECORDINGS"], f"{path[1:]}-{time.time_ns()}")

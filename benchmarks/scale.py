@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from measuring import PERFZONE, Cost, cost_of, judge, scratch
+from profiling import profile_command
 
 SIZES, VARIED_CALLS, STARTS = (10_000_000, 100_000_000), 2_000_000, 200
 MOST_MIB, MOST_PACKED_BYTES = 300, 4
 MOST_TIME_GROWTH = 1.25  # of the time for each call
-MOST_REGIONS = 10_000_000  # Python writes each one, so more would take a quarter of an hour.
-REPEATS, LONGEST_REPEATED_SECONDS = 5, 3
+REPEATS, LONGEST_REPEATED_SECONDS = 5, 2
 
 # The tag `size` is 1, 2, 3 and 4 in turn. The varied zones take about 0.1 to 100 microseconds.
 PROGRAM = """
@@ -54,6 +54,7 @@ print(*map(sum, zip(*sums)))
 class Row(NamedTuple):
     cost: Cost
     most_ratio: float | None = None  # None if only its memory is judged
+    arguments: tuple[object, ...] = ()  # with which to profile it, if it misses that
 
 
 def record(recording: Path, kind: str, calls: int) -> float:
@@ -68,6 +69,16 @@ def best_of(*arguments: object) -> Cost:
     while len(costs) < REPEATS and costs[0].seconds < LONGEST_REPEATED_SECONDS:
         costs.append(cost_of(*PERFZONE, *arguments))
     return Cost(min(costs).seconds, max(cost.mib for cost in costs), costs[0].printed)
+
+
+def with_target(most_ratio: float, *arguments: object) -> Row:
+    return Row(best_of(*arguments), most_ratio, arguments)
+
+
+def profile_misses(rows: dict[str, Row], calls: int, empty_seconds: float) -> None:
+    for name, row in rows.items():
+        if row.most_ratio and row.cost.seconds > row.most_ratio * empty_seconds:
+            profile_command(f"{calls:,} calls: {name}", *PERFZONE, *row.arguments)
 
 
 def expect(what: str, found: object, expected: object) -> None:
@@ -107,11 +118,11 @@ def read_empty(recording: Path, calls: int) -> dict[str, Row]:
     expect("report", report["retained_calls"], calls)
     (zone,) = report["flat"]
     rows = {
-        "report": Row(best_of("report", recording), 0.2),
+        "report": with_target(0.2, "report", recording),
         "report of the pack": Row(best_of("report", recording.with_suffix(".pzz"))),
-        "explain": Row(best_of("explain", recording, "x", "--format", "json"), 3),
-        "the page": Row(best_of("report", recording, "-o", page), 3),
-        "Parquet": Row(best_of("export", recording, "-o", table), 3),
+        "explain": with_target(3, "explain", recording, "x", "--format", "json"),
+        "the page": with_target(3, "report", recording, "-o", page),
+        "Parquet": with_target(3, "export", recording, "-o", table),
     }
     expect("report's text", rows["report"].cost.printed.split()[0], f"{calls:,}")
     explained = json.loads(rows["explain"].cost.printed)
@@ -138,16 +149,16 @@ def read_periods(recording: Path, report: dict) -> dict[str, Row]:
 
 
 def export(recording: Path, calls: int) -> dict[str, Row]:
-    """Each format has some bytes that come once for a call, and so many more times in all."""
+    """Each format has some bytes that come once for a call, and so many more times in all.
+
+    The regions take Python's time for each call, so they are left to export_memory.py.
+    """
     markers = {
         "csv": (b"\n", 1),
-        "regions": (b"\n", 0),
         "trace": (b'"ph":"X"', 0),
         "speedscope": (b'"type":"O"', 0),
         "perfetto": (b"\x48\x01\x58", None),  # These may also be part of some number.
     }
-    if calls > MOST_REGIONS:
-        del markers["regions"]
     rows = {}
     for name, (marker, more) in markers.items():
         cost = cost_of(*PERFZONE, "export", recording, "--format", name, take=counting(marker))
@@ -160,13 +171,14 @@ def export(recording: Path, calls: int) -> dict[str, Row]:
 
 
 def read_tagged(recording: Path, calls: int) -> dict[str, Row]:
-    by, grouped = report_of(recording, "--by", "size")
+    by = with_target(3, "report", recording, "--by", "size", "--format", "json")
+    grouped = json.loads(by.cost.printed)
     expect("--by", [group["flat"][0]["calls"] for group in grouped["groups"]], [calls // 4] * 4)
     where, chosen = report_of(recording, "--where", "size>2")
     expect("--where", chosen["calls"], calls // 2)
     per, divided = report_of(recording, "--per", "size")
     expect("--per", divided["flat"][0]["per_item"]["items"], calls * 2.5)
-    return {"--by": Row(by, 3), "--where": Row(where), "--per": Row(per)}
+    return {"--by": by, "--where": Row(where), "--per": Row(per)}
 
 
 def measure(calls: int) -> tuple[dict[str, Row], list[tuple[str, float, float]]]:
@@ -184,12 +196,15 @@ def measure(calls: int) -> tuple[dict[str, Row], list[tuple[str, float, float]]]
             ("bytes a call, packed", packed_bytes(recording, calls), MOST_PACKED_BYTES),
         ]
         rows = read_empty(recording, calls)
+        profile_misses(rows, calls, min(seconds))
     with scratch() as directory:
         record(directory / "tagged", "tagged", calls)
-        rows |= read_tagged(directory / "tagged", calls)
+        tagged = read_tagged(directory / "tagged", calls)
+        profile_misses(tagged, calls, min(seconds))
+        rows |= tagged
 
     print(f"{calls:,} empty zones were recorded in {min(seconds):.2f} s")
-    for name, (cost, most_ratio) in rows.items():
+    for name, (cost, most_ratio, _) in rows.items():
         ratio = cost.seconds / min(seconds)
         print(f"  {name:<22}{cost.seconds:8.2f} s {ratio:7.2f}x {cost.mib:6.0f} MiB", flush=True)
         if most_ratio:

@@ -124,7 +124,7 @@ async def compare(load: Work) -> float:
     return min(cpu_ns)
 
 
-async def main() -> bool:
+async def main() -> int:
     listener = service.listen()
     server = uvicorn.Server(uvicorn.Config(service.app, log_level="warning"))
     serving = asyncio.create_task(server.serve([listener]))

@@ -12,8 +12,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from measuring import judge, scratch
-from overhead import without_perf
+from measuring import judge, scratch, without_perf
 
 import perfzone as pz
 
@@ -72,11 +71,14 @@ def main() -> int:
         measure("a sleep of 0.2 ms", 0.0002)
         share = measure("a sleep of 2 ms", 0.002)
         measure_on_late_thread(f"the same, after {LENT_DESCRIPTORS} other threads", 0.002)
-    missed = judge((f"{setting}: the zone, times the sleep", share, MOST_SHARE))
-    if not sys.argv[1:]:
-        command = [*without_perf(), sys.executable, __file__, "perf refused"]
-        missed |= subprocess.run(command, check=False).returncode != 0
-    return missed
+    status = judge((f"{setting}: the zone, times the sleep", share, MOST_SHARE))
+    if sys.argv[1:]:
+        return status
+    sys.stdout.flush()
+    return (
+        subprocess.run([*without_perf(), sys.executable, __file__, "perf refused"]).returncode
+        or status
+    )
 
 
 if __name__ == "__main__":

@@ -6,8 +6,9 @@ The arguments are the numbers of calls, in millions.
 import sys
 
 from measuring import PERFZONE, cost_of, judge, scratch
+from profiling import profile_command
 
-MOST_MIB = 300
+MOST_RATIO, MOST_MIB = 3, 300
 PROGRAM = """
 import asyncio, os, sys
 import perfzone as pz
@@ -79,13 +80,14 @@ def main() -> int:
                 }
                 for name, arguments in commands.items():
                     cost = costs[shape, name] = cost_of(*PERFZONE, *arguments)
-                    print(f"{millions}M {shape}, {name}: {cost.seconds:.2f} s, {cost.mib:.0f} MiB")
-        slowest = max(costs[shape, "report --by"].seconds for shape in SHAPES[:-1])
+                    row, ratio = f"{millions}M {shape}, {name}", cost.seconds / empty_seconds
+                    print(f"{row}: {cost.seconds:.2f} s, {ratio:.2f}x, {cost.mib:.0f} MiB")
+                    if name == "report --by" and shape != "processes":
+                        checks.append((f"{row} / recording", ratio, MOST_RATIO))
+                        if ratio > MOST_RATIO:
+                            profile_command(row, *PERFZONE, *arguments)
         largest = max(costs[shape, "report --by"].mib for shape in SHAPES)
-        checks += [
-            (f"{millions}M, --by of one process / recording", slowest / empty_seconds, 3),
-            (f"{millions}M, peak of --by in MiB", largest, MOST_MIB),
-        ]
+        checks.append((f"{millions}M, peak of --by in MiB", largest, MOST_MIB))
     return judge(*checks)
 
 

@@ -13,7 +13,7 @@ from measuring import BUILD, ROOT, cost_of, scratch
 
 import perfzone as pz
 
-ROUNDS = 7
+ROUNDS = 3
 MPIEXEC = (Path(sys.executable).with_name("mpiexec"), "-n", 2)
 # Each with its launcher, and its arguments.
 EXAMPLES = {

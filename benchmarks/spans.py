@@ -67,7 +67,7 @@ def cost_ns(case: Callable[[trace.Tracer], None], tracer: trace.Tracer) -> float
     return (time.thread_time_ns() - start_ns) / SPANS
 
 
-def main() -> bool:
+def main() -> int:
     sdk, ours = TracerProvider().get_tracer("bench"), trace.get_tracer("bench")
     sdk_ns, our_ns = dict.fromkeys(CASES, float("inf")), dict.fromkeys(CASES, float("inf"))
     for _ in range(ROUNDS):

@@ -77,7 +77,7 @@ def check_memory(label: str, shapes: str, capture: str) -> Check:
     return f"MiB gained {label}", growth_mib, MOST_GROWTH_MIB
 
 
-def main() -> bool:
+def main() -> int:
     checks = []
     for model in ("convolutional", "transformer"):
         print(model)
