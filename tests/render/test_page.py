@@ -52,11 +52,11 @@ def test_a_large_zone_is_downsampled_and_says_so():
             with pz.zone("x", number=number):
                 pass
     (zone,) = contents("rec")["zones"]
-    over_time, *_ = blocks(zone, "chart")
+    drawn = zone["dots"]["durations"]
     durations = sorted(rec.calls()["duration_ns"].to_pylist())
-    assert sorted(over_time["ys"][0]["values"])[-100:] == durations[-100:]
-    assert f"{len(over_time['x']['values']):,} of 20,000 calls are drawn" in str(zone)
-    assert sum(next(blocks(zone, "histogram"))["ys"][0]["values"]) == 20_000
+    assert sorted(drawn)[-100:] == durations[-100:]
+    assert f"{len(drawn):,} of 20,000 calls are drawn" in str(zone)
+    assert sum(next(blocks(zone, "histogram"))["counts"]) == 20_000
 
 
 def test_a_missing_counter_and_an_unfinished_call_are_marked_with_the_reason():
@@ -97,7 +97,7 @@ def test_the_reports_options_hold_for_the_page():
     chosen = contents("rec", "--where", "route=a", "--depth", 1, "--per", "items")
     (row,) = next(blocks(chosen, "tree"))["tree"]["rows"]
     assert (row["name"], row["cells"][0]) == ("request", ["30", 30])
-    assert sum(next(blocks(chosen["zones"], "histogram"))["ys"][0]["values"]) == 30
+    assert sum(next(blocks(chosen["zones"], "histogram"))["counts"]) == 30
 
 
 @pytest.mark.parametrize(

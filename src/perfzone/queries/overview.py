@@ -15,6 +15,7 @@ from perfzone.analysis.grouping import Slicing
 from perfzone.analysis.lines.wording import named_frames
 from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.page.downsample import downsample, histogram_of, points_of
+from perfzone.analysis.page.heat import heat_maps
 from perfzone.analysis.page.lanes import lanes_of
 from perfzone.analysis.page.model import (
     FrameStudy,
@@ -24,6 +25,7 @@ from perfzone.analysis.page.model import (
     RankStudy,
     Study,
 )
+from perfzone.analysis.page.rank_slices import slices_of
 from perfzone.analysis.page.stacks import TimedState, flame_boxes, listings
 from perfzone.analysis.profile import build_profile, costliest_node, regroup
 from perfzone.analysis.ranks.model import Imbalance
@@ -87,6 +89,7 @@ def read_overview(
     origin_ns = wall_origin_ns([process for process, _ in summary.processes], source.from_ns)
     return Overview(
         name=name or source.path.name,
+        origin_ns=origin_ns,
         profile=shown,
         studies=studies,
         frames=_frame_study(recent, totals, budget_ns, origin_ns) if totals else None,
@@ -152,6 +155,7 @@ def _study(
         explained=replace(explained, notes=(*explained.notes, *notes)),
         histogram=histogram,
         points=points_of(calls, histogram, first_call, _MAX_POINTS, _MAX_PLOTTED_VALUES // zones),
+        heat_maps=list(heat_maps(calls)),
         inside_slowest=_inside_slowest(background.source, background.profile, calls),
         boxes=flame_boxes(states, min(_MAX_BOXES // zones, _MAX_BOXES_IN_A_GRAPH)),
         listings=listings(states, places, functools.partial(_source_lines, background)),
@@ -237,6 +241,7 @@ def _rank_study(
         _slowest_of_each_rank(imbalance, studies),
         plotted,
         [starts_ns[frame.index] for frame in plotted],
+        slices_of(imbalance, starts_ns, spans[-1].duration_ns) if spans else None,
     )
 
 

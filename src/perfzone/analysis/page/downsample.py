@@ -82,6 +82,16 @@ def _bin_of_each(bins: Sequence[Bin], durations_ns: NDArray[Any]) -> Indices:
     return np.searchsorted([each.from_ns for each in bins[1:]], durations_ns, "right")
 
 
+def numeric_series(calls: ZoneCalls) -> dict[str, NDArray[np.float64]]:
+    """Each call's value of each numeric tag and of each event, or NaN where it has none."""
+    tags = list(calls.tags.items())[:_MAX_TAGS]
+    series = {f"tag.{key}": as_numbers(tag) for key, tag in tags if is_number(tag)}
+    positions = calls.positions(np.arange(len(calls.durations)))
+    for event in calls.events():
+        series[event] = calls.rows.counts_or_nan(event, positions)
+    return series
+
+
 def points_of(
     calls: ZoneCalls, bins: Sequence[Bin], first_call: int, most_points: int, most_values: int
 ) -> Points:
@@ -89,9 +99,7 @@ def points_of(
     rows = calls.rows
     all_positions = calls.positions(np.arange(len(calls.durations)))
     tags = dict(list(calls.tags.items())[:_MAX_TAGS])
-    series = {f"tag.{key}": as_numbers(tag) for key, tag in tags.items() if is_number(tag)}
-    for event in calls.events():
-        series[event] = rows.counts_or_nan(event, all_positions)
+    series = numeric_series(calls)
 
     values_per_point = _FIXED_VALUES_PER_POINT + len(series) + len(tags)
     most_points = min(most_values // values_per_point, most_points)

@@ -42,6 +42,23 @@ class Points:
     axes: list[Axis]
 
 
+class Band(NamedTuple):
+    """The least and the greatest of the values in one row or column of a heat map."""
+
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Heat:
+    """A zone's calls, counted by their duration and by their value of one series."""
+
+    name: str  # as an Axis has it
+    rows: list[Band]  # of the duration
+    columns: list[Band]
+    counts: list[list[int]]  # by column, and then by row
+
+
 @dataclass(frozen=True)
 class Wait:
     """The leaf of a stack that was waiting."""
@@ -90,6 +107,7 @@ class Study:
     explained: Explained
     histogram: tuple[Bin, ...]  # finer than the explanation's
     points: Points
+    heat_maps: list[Heat]
     inside_slowest: list[tuple[Node, ...]]  # the tree of each of the explanation's slowest calls
     boxes: list[Box]
     listings: list[Listing]
@@ -115,6 +133,14 @@ class FrameStudy:
     durations_ns: list[int]
 
 
+class RankSlices(NamedTuple):
+    """Each rank's busy time in runs of frames. The first two lists also have the last run's end."""
+
+    indices: list[int]  # of each run's first frame
+    edges_ns: list[int]  # when that began, from the start of the recording
+    busy_ns: list[list[int] | None]  # for each rank, unless its frames are not compared
+
+
 @dataclass(frozen=True)
 class RankStudy:
     """All that the page shows about ranks."""
@@ -123,6 +149,7 @@ class RankStudy:
     calls: list[int | None]  # for each rank, the number of the call that its bar opens
     frames: list[FrameSpread]  # the frames to draw, each of which can be opened by its index
     frame_starts_ns: list[int]
+    slices: RankSlices | None
 
 
 LaneUnit = Literal["share", "cpus", "size", "rate"]  # of the time; CPUs; bytes; bytes a second
@@ -160,6 +187,7 @@ class MachineStudy:
 @dataclass(frozen=True)
 class Overview:
     name: str
+    origin_ns: int  # the start of the recording, by the wall clock
     profile: Profile
     studies: list[Study]
     frames: FrameStudy | None

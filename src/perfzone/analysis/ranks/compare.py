@@ -96,6 +96,7 @@ class RankComparison:
             GroupSpread(tuple(ranks[each] for each in group.members), tuple(group.zone_spreads()))
             for group in self._groups
         ]
+        busy_frames = self.main_group.busy_frames(with_frames) if self.main_group else {}
         return Imbalance(
             of_threads=self._of_threads,
             ranks=tuple(ranks.values()),
@@ -103,7 +104,8 @@ class RankComparison:
             straggler=self._straggler,
             groups=tuple(groups),
             zones=tuple(self._zones_over_all(groups)),
-            frames=tuple(self.main_group.frame_spreads(with_frames) if self.main_group else ()),
+            frames=tuple(Group.frame_spreads(busy_frames)),
+            busy_frames=busy_frames,
             notes=tuple(self._notes()),
             warnings=(*warnings, *self._warnings()),
         )

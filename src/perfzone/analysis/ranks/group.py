@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from perfzone.analysis.pytorch_zones import is_collective
 from perfzone.analysis.ranks.members import Member
-from perfzone.analysis.ranks.model import FrameSpread, Straggler, ZoneSpread
+from perfzone.analysis.ranks.model import BusyFrames, FrameSpread, Straggler, ZoneSpread
 from perfzone.analysis.ranks.noise import margin_ns, variance_of_total
 from perfzone.recording.clocks import spans_on_one_clock
 from perfzone.recording.ranks import RankTimings
@@ -130,25 +130,29 @@ class Group:
             zone = None
         return Straggler(last.number, last.process.host, late_ns, zone)
 
-    def frame_spreads(self, with_frames: Sequence[RankTimings]) -> Iterator[FrameSpread]:
-        """Matches the members' frames by index, and yields those that at least two have."""
+    def busy_frames(self, with_frames: Sequence[RankTimings]) -> dict[int, BusyFrames]:
+        """Each member's busy time in each frame, by the member's number."""
         rank_of_file = {member.process.file: member.number for member in self.members}
-        frames_by_rank = {
-            rank_of_file[each.process.file]: each.frames
-            for each in with_frames
-            if each.process.file in rank_of_file
-        }
+        by_rank = {}
+        for each in with_frames:
+            if each.process.file in rank_of_file:
+                indices, durations_ns, in_zones_ns = each.frames.T
+                busy_ns = self._busy_ns(durations_ns, in_zones_ns)
+                by_rank[rank_of_file[each.process.file]] = BusyFrames(indices, busy_ns)
+        return by_rank
+
+    @staticmethod
+    def frame_spreads(frames_by_rank: Mapping[int, BusyFrames]) -> Iterator[FrameSpread]:
+        """Matches the members' frames by index, and yields those that at least two have."""
         if not frames_by_rank:
             return
-        indices = np.unique(np.concatenate([frames[:, 0] for frames in frames_by_rank.values()]))
+        indices = np.unique(np.concatenate([frames.indices for frames in frames_by_rank.values()]))
 
         rank_counts = np.full(len(indices), 0)
         sums_ns = np.full(len(indices), 0)
         maxima_ns = np.full(len(indices), -1)
         busiest_ranks = np.full(len(indices), 0)
-        for rank, frames in frames_by_rank.items():
-            own_indices, durations_ns, in_zones_ns = frames.T
-            busy_ns = self._busy_ns(durations_ns, in_zones_ns)
+        for rank, (own_indices, busy_ns) in frames_by_rank.items():
             at = np.searchsorted(indices, own_indices)
             rank_counts[at] += 1
             sums_ns[at] += busy_ns

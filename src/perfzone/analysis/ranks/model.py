@@ -3,9 +3,15 @@
 Imbalance is the usual measure of load imbalance: the maximum over the mean, minus 1.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
 
 from perfzone.analysis.lines.model import Line
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 
 @dataclass(frozen=True)
@@ -77,6 +83,13 @@ class FrameSpread:
     straggler: int | None  # the busiest rank, unless all are about as busy
 
 
+class BusyFrames(NamedTuple):
+    """One rank's busy time in each of its frames."""
+
+    indices: "NDArray[np.int64]"
+    busy_ns: "NDArray[np.int64]"
+
+
 @dataclass(frozen=True)
 class Imbalance:
     """Everything that is reported about a job's ranks."""
@@ -88,6 +101,7 @@ class Imbalance:
     groups: tuple[GroupSpread, ...]  # with the straggler's first, and then the largest
     zones: tuple[ZoneSpread, ...]  # each once, over all the groups
     frames: tuple[FrameSpread, ...]
+    busy_frames: Mapping[int, BusyFrames] = field(compare=False, repr=False)  # by rank
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
 

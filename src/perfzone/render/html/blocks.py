@@ -7,7 +7,6 @@ the containers leave out any None, so callers need not check for empty content.
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
-from perfzone._base.event_units import Unit
 from perfzone._base.text import printable, shorten
 
 Block = dict[str, Any]
@@ -93,15 +92,3 @@ def plain_table(rows: Sequence[Sequence[str]]) -> Block | None:
         return None
     headings, *body = rows
     return table(headings, (row(name, cells) for name, *cells in body))
-
-
-def axis(
-    name: str, values: Sequence[float | None], unit: Unit = Unit.COUNT, **more: object
-) -> Block:
-    """A series of values for a chart. Times are in nanoseconds, and sizes in bytes."""
-    return {"name": label(name), "values": values, "unit": unit.value, **more}
-
-
-def chart(shape: Literal["dots", "lines", "bars"], x: Block, *ys: Block, **more: object) -> Block:
-    """Plots each of `ys` against `x`. `more` has further options for assets/charts.js."""
-    return {"kind": "chart", "shape": shape, "x": x, "ys": ys, **more}

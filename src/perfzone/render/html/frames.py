@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from perfzone._base.event_units import Unit
 from perfzone._base.text import amount, percent
 from perfzone.analysis.frames.findings import FrameNode, SlowFrame
 from perfzone.analysis.page.model import FrameStudy
 from perfzone.render.frames import format_ms, times_in_words, when_and_where, where_it_grew
 from perfzone.render.html import blocks
-from perfzone.render.html.blocks import Block, axis, card, chart, plain_table, present, words
+from perfzone.render.html.blocks import Block, card, plain_table, present, words
 from perfzone.render.html.lines import extra_time_points
 from perfzone.render.html.views import downsampling_notes
 
@@ -36,12 +35,17 @@ def _frame_times_card(study: FrameStudy) -> Block | None:
     notes += downsampling_notes(len(study.indices), findings.cpu.frames)
     notes += findings.notes
 
-    indices = axis("frame", study.indices)
-    durations = axis("frame time", study.durations_ns, Unit.TIME)
+    chart = {
+        "kind": "frameTimes",
+        "indices": study.indices,
+        "starts": study.starts_ns,
+        "durations": study.durations_ns,
+        "limit": budget_ns,
+    }
     return card(
         "Frame times",
         words("lead", *times_in_words(findings)),
-        chart("lines", indices, durations, limit=budget_ns),
+        chart,
         words("note", *notes),
     )
 

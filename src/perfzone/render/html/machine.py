@@ -24,9 +24,13 @@ def has_lanes(study: MachineStudy) -> bool:
     return any(host.lanes for host in study.shown)
 
 
-def with_lanes(study: MachineStudy, calls: Block | None) -> list[Block]:
-    """The chart of calls over time, if there is one, with the lanes and their notes under it."""
-    chart = {"kind": "lanes", "calls": calls} if has_lanes(study) else calls
+def with_lanes(study: MachineStudy, zone: int | None) -> list[Block]:
+    """The calls of the zone at this place, if any, with the lanes and their notes under them."""
+    chart = None
+    if has_lanes(study):
+        chart = {"kind": "lanes", "zone": zone}
+    elif zone is not None:
+        chart = {"kind": "callsOverTime", "zone": zone}
     return present(chart, words("note", *_notes(study)))
 
 

@@ -13,10 +13,12 @@ import string
 from pathlib import Path
 
 from perfzone._base.text import counted
+from perfzone._base.units import MILLISECOND_NS
 from perfzone.analysis.naming import spelling
 from perfzone.analysis.page.model import Overview
 from perfzone.render.html import views
 from perfzone.render.html.blocks import Block, label
+from perfzone.render.html.charts import dots_data
 from perfzone.render.html.frames import frames_view
 from perfzone.render.html.machine import machine_data
 from perfzone.render.html.ranks import ranks_view
@@ -74,6 +76,7 @@ def _contents(overview: Overview, flat: bool) -> Block:
         "command": _command(overview),
         "tabs": [{"name": name, "blocks": blocks} for name, blocks in tabs.items() if blocks],
         "zones": _zone_views(overview, studies, max_rows),
+        "origin_ms": overview.origin_ns / MILLISECOND_NS,
         "machine": machine_data(overview.machine),
     }
 
@@ -98,6 +101,7 @@ def _zone_views(overview: Overview, studies: Studies, max_rows: int) -> list[Blo
     return [
         {
             "name": label(spelling(study.node, profile.flat)),
+            "dots": dots_data(study),
             "blocks": zone_view(study, overview, studies, 2 * max_rows // len(overview.studies)),
         }
         for study in overview.studies

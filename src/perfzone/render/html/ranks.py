@@ -1,10 +1,9 @@
 """The page's Ranks tab: the straggler, each rank's busy time, and the imbalance in each frame."""
 
-from perfzone._base.event_units import Unit
 from perfzone.analysis.page.model import RankStudy
 from perfzone.analysis.ranks.model import Imbalance
 from perfzone.render import ranks
-from perfzone.render.html.blocks import Block, axis, card, chart, present, row, table, words
+from perfzone.render.html.blocks import Block, card, present, row, table, words
 from perfzone.render.html.lines import extra_time_points
 from perfzone.render.html.trees import Studies
 from perfzone.render.html.views import downsampling_notes, warnings
@@ -15,7 +14,7 @@ def ranks_view(study: RankStudy, studies: Studies, max_rows: int) -> list[Block]
         warnings(study.imbalance.warnings),
         _zones_card(study.imbalance, studies, max_rows),
         _lines_card(study.imbalance),
-        _busy_time_card(study.imbalance),
+        _busy_time_card(study),
         _frames_card(study),
     )
 
@@ -45,25 +44,30 @@ def _lines_card(imbalance: Imbalance) -> Block | None:
     return card(ranks.lines_heading(imbalance), extra_time_points(straggler.lines))
 
 
-def _busy_time_card(imbalance: Imbalance) -> Block | None:
-    bars = chart(
-        "bars",
-        axis("rank", [rank.rank for rank in imbalance.ranks]),
-        axis("busy", [rank.busy_ns for rank in imbalance.ranks], Unit.TIME),
-        marked=imbalance.straggler.rank if imbalance.straggler else None,
-    )
+def _busy_time_card(study: RankStudy) -> Block | None:
+    imbalance, slices = study.imbalance, study.slices
+    bars = {
+        "kind": "rankBars",
+        "ranks": [rank.rank for rank in imbalance.ranks],
+        "busy": [rank.busy_ns for rank in imbalance.ranks],
+        "calls": study.calls,
+        "straggler": imbalance.straggler.rank if imbalance.straggler else None,
+        "slices": slices._asdict() if slices else None,
+    }
     return card("Time in zones, less waiting", bars, half=True)
 
 
 def _frames_card(study: RankStudy) -> Block | None:
     frames = study.frames
-    lines = None
-    if frames:
-        lines = chart(
-            "lines",
-            axis("frame", [frame.index for frame in frames]),
-            axis("mean rank", [round(frame.mean_busy_ns) for frame in frames], Unit.TIME),
-            axis("busiest rank", [frame.max_busy_ns for frame in frames], Unit.TIME),
-        )
+    if not frames:
+        return None
+    chart = {
+        "kind": "rankFrames",
+        "indices": [frame.index for frame in frames],
+        "starts": study.frame_starts_ns,
+        "means": [round(frame.mean_busy_ns) for frame in frames],
+        "maxima": [frame.max_busy_ns for frame in frames],
+        "stragglers": [frame.straggler for frame in frames],
+    }
     notes = downsampling_notes(len(frames), len(study.imbalance.frames))
-    return card("In each frame", lines, words("note", *notes), half=True)
+    return card("In each frame", chart, words("note", *notes), half=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from perfzone._base.units import MILLISECOND_NS
 from perfzone.analysis.model import Profile
 from perfzone.analysis.timeline import Bin, Series
-from perfzone.render.html.blocks import Block, card, label, plain_table, words
+from perfzone.render.html.blocks import Block, card, menu, plain_table, words
 from perfzone.render.timeline import describe_usual, spell_rows
 
 _DIGITS = 4
@@ -17,12 +17,11 @@ def timeline_card(profile: Profile) -> Block | None:
         return None
     series = [Series(timeline.zone, timeline.bins)]
     series += (each for each in timeline.others if each.name != timeline.zone)
-    options = [{"name": label(each.name), "blocks": [_charts(each.bins)]} for each in series]
+    options = [(each.name, [_charts(each.bins)]) for each in series]
     spells = timeline.slow_spells
     return card(
         "Over time",
-        {"kind": "choice", "options": options},
-        words("note", "Drag across a chart to zoom in, and double-click to go back."),
+        menu("series", options),
         words("lead", describe_usual(timeline, f"The p99 of {timeline.zone}")),
         plain_table(spell_rows(spells)) if spells else None,
     )

@@ -37,7 +37,7 @@ function drawChoice({ key = "show", label = "Show", options, resets = {} }, draw
 }
 
 // How each kind of block is drawn. Another script adds its kinds with `DRAWERS.kind = drawKind`.
-// `view` is shared by the blocks of one view. A zone's scatters take their durations from it.
+// `view` is shared by the blocks of one view.
 const DRAWERS = {
   words: ({ tone, lines }) => make("div", { class: tone }, lines.map((line) => make("p", {}, line))),
   card: ({ title, half, blocks }, view) =>
@@ -48,14 +48,6 @@ const DRAWERS = {
     make("div", { class: "verdicts" }, items.map(({ name, study, blocks }) =>
       make("div", {}, zoneLink(name, study), drawBlocks(blocks, view)))),
   choice: (block, view) => drawChoice(block, ({ blocks }) => make("div", {}, drawBlocks(blocks, view))),
-  chart: (block, view) => {
-    view.ys = block.ys ?? view.ys;
-    return drawChart({ ...block, ys: view.ys }, { dots, lines, bars }[block.shape]);
-  },
-  histogram: (block) => drawChart(block, histogram),
-  lanes: drawLanes,
-  timeline: drawTimeline,
-  heat: drawHeat,
   table: drawTable,
   tree: (block) => new ZoneTree(block).element,
   flame: drawFlame,

@@ -1,189 +1,167 @@
-// The charts, which uPlot draws, and the heat map.
+// The charts of a zone's calls: durations over time and against a series, and their histogram.
 
-const CHART_HEIGHT = 260;
-const UNITS = {
-  time: [[1e9, "s"], [1e6, "ms"], [1e3, "\u00b5s"], [1, "ns"]],
-  size: [[2 ** 40, "TiB"], [2 ** 30, "GiB"], [2 ** 20, "MiB"], [2 ** 10, "KiB"], [1, "B"]],
-  count: [[1e12, "T"], [1e9, "G"], [1e6, "M"], [1e3, "k"], [1, ""]],
-};
+const DURATION = { name: "duration", unit: "time", isWhole: true };
+const CALLS_HINT = "Point at a dot to read it, and choose it to open that call.";
+const ZOOM_HINT = "Drag sideways to zoom.";
+const NO_CALLS = "No drawn call began in this span of time.";
+const LEVEL_HEIGHT = 44;
 
-const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
-
-function inUnits(value, axis, digits) {
-  const units = UNITS[axis.unit];
-  const [size, unit] = units.find(([least]) => Math.abs(value) >= least) ?? units.at(-1);
-  return value ? Number((value / size).toPrecision(digits)) + unit : "0";
+// The drawn calls of the zone at this place in DATA.zones. With the place of one of its series, they
+// are those that have a `value` of that.
+function drawnCalls(zone, series = null) {
+  const { first_call, starts, durations, weights, ranks, slow_from, values } = DATA.zones[zone].dots;
+  const calls = starts.map((start, at) => ({
+    number: first_call + at,
+    start,
+    duration: durations[at],
+    weight: weights?.[at] ?? 1,
+    rank: ranks?.[at],
+    isSlow: slow_from != null && durations[at] >= slow_from,
+    value: values[series]?.[at],
+  }));
+  return series == null ? calls : calls.filter(({ value }) => value != null);
 }
 
-function reading(axis, value) {
-  if (value == null) return "";
-  if (axis.levels) return axis.levels[Math.round(value)];
-  return axis.unit === "count" ? value.toLocaleString("en") : inUnits(value, axis, 4);
+function slowestOf(calls) {
+  return calls.reduce((slowest, call) => (call.duration > slowest.duration ? call : slowest), calls[0]);
 }
 
-function ruler(axis, options = {}) {
-  const line = { stroke: colour("line"), width: 1 };
-  const values = (_, ticks) => ticks.map((tick) => (tick == null ? "" : inUnits(tick, axis, 7)));
-  const space = options.size ? 36 : 72; // only the upright axis is given a size
-  return { stroke: colour("faint"), grid: line, ticks: line, values, space, size: 36, ...options };
+// What a chart that counts calls must say in a zoom, unless every call is on the page.
+function estimateNote(zone, calls) {
+  if (!DATA.zones[zone].dots.weights) return "";
+  return `In a zoom the figures are estimates, from ${countOf(calls.length, "drawn call")} in this span.`;
 }
 
-// The multiples of each power of ten. Sizes start again at each unit, so that 1MiB follows 100KiB.
-function roundNumbers(axis, steps) {
-  const power = (at) => (axis.unit === "size" ? 1024 ** Math.floor(at / 3) * 10 ** (at % 3) : 10 ** at);
-  return Array.from({ length: 19 }, (_, at) => steps.map((step) => step * power(at))).flat();
-}
-
-// On a logarithmic scale, at 1, 2 and 5 if there is room, or else at each power of ten or fewer.
-function logarithmic(axis, most, options = {}) {
-  const splits = (_, __, low, high) => {
-    const within = (steps) => roundNumbers(axis, steps)
-      .filter((tick) => Number.isInteger(tick) && tick >= low && tick <= high);
-    const choices = [[1, 1.5, 2, 3, 4, 5, 6, 8], [1, 2, 5], [1, 3], [1]].map(within);
-    return choices.find((ticks) => ticks.length <= most) ?? choices.at(-1).filter((_, at) => at % 2);
-  };
-  return ruler(axis, { splits, filter: (_, ticks) => ticks, ...options });
-}
-
-function padded(_, low, high) {
-  const margin = (high - low) * 0.03 || Math.max(Math.abs(high) * 0.1, 1);
-  return [low - margin, high + margin];
-}
-
-function series(axis, label, tone, more) {
-  return { label, stroke: colour(tone), value: (_, value) => reading(axis, value), ...more };
-}
-
-function wholeSteps(axis) {
-  if (axis.unit === "size") return { incrs: Array.from({ length: 60 }, (_, power) => 2 ** power) };
-  const isWhole = axis.values.every((value) => value == null || Number.isInteger(value));
-  return isWhole ? { incrs: roundNumbers(axis, [1, 2, 5]) } : {};
-}
-
-function dots({ x, ys: [y], slow_from, scatter }) {
-  // Calls of one category are spread sideways, so that they do not hide each other.
-  const spread = (value, at) => (x.levels ? value + ((at * 0.618) % 1 - 0.5) * 0.6 : value);
-  const points = x.values.flatMap((value, at) => (value == null ? [] : [[spread(value, at), y.values[at]]]));
-  points.sort((a, b) => a[0] - b[0]);
-  const part = (slow) => points.map(([, ns]) => (ns >= (slow_from ?? Infinity) === slow ? Math.max(ns, 1) : null));
-  const dotted = (tone, alpha) => ({
-    paths: () => null,
-    fill: colour(tone),
-    points: { show: true, size: 5, width: 0, fill: colour(tone).trim() + alpha },
-  });
-  const fitted = (chart, name) => {
-    const room = Math.max(Math.floor(chart.width / x.levels.length / 8), 2);
-    return name.length > room ? `${name.slice(0, room - 1)}\u2026` : name;
-  };
-  const categories = x.levels && {
-    splits: () => [...x.levels.keys()], values: (chart) => x.levels.map((name) => fitted(chart, name)),
-  };
-  const [least, most] = [points[0][0], points.at(-1)[0]];
-  const isWide = scatter && !x.levels && least >= 1 && most > 100 * least;
-  const powers = { time: false, distr: 3, range: (_, low, high) => [(low ?? 1) / 1.3, (high ?? 1) * 1.3] };
-  const even = { time: false, range: x.levels ? () => [-0.5, x.levels.length - 0.5] : padded };
-  return {
-    data: [points.map(([value]) => value), part(false), part(true)],
-    scales: { x: isWide ? powers : even, y: { ...powers } },
-    axes: [isWide ? logarithmic(x, 6) : ruler(x, categories || wholeSteps(x)), logarithmic(y, 8, { size: 60 })],
-    series: [
-      series(x, x.name, "text"),
-      series(y, y.name, "accent", dotted("accent", "a0")),
-      series(y, "slow", "slow", dotted("slow", "e0")),
-    ],
-  };
-}
-
-function fromZero(x, y, least = 0) {
-  return {
-    scales: { x: { time: false, range: padded }, y: { range: (_, __, high) => [0, Math.max(high, least, 1) * 1.1] } },
-    axes: [ruler(x, wholeSteps(x)), ruler(y, { size: 60, ...wholeSteps(y) })],
-  };
-}
-
-function lines({ x, ys, limit }) {
-  const data = [x.values, ...ys.map((y) => y.values)];
-  const drawn = ys.map((y, at) => series(y, y.name, at ? "slow" : "accent", { width: 1.5 }));
-  if (limit) {
-    data.push(x.values.map(() => limit));
-    drawn.push(series(ys[0], "budget", "slow", { dash: [6, 4], width: 1.5, points: { show: false } }));
+// A call's dot. `fact` words one more thing about the call, for the read-out.
+function callMark(call, x, y, fact = null) {
+  function describe() {
+    const where = call.rank == null ? "" : ` on rank ${call.rank}`;
+    const words = `The call at ${startInWords(call.start, call.duration)}${where} took ${figure("time", call.duration)}`;
+    return fact ? `${words}, with ${fact(call)}` : words;
   }
-  return { data, ...fromZero(x, ys[0], limit ?? 0), series: [series(x, x.name, "text"), ...drawn] };
+  return { x, y, call, describe, open: () => openCall(call.number) };
 }
 
-function filled(axis, label, tone, paths) {
-  return series(axis, label, tone, { fill: colour(tone), width: 0, paths, points: { show: false } });
+function slowAndOtherLayers(shape, marks, isSlow, more = {}) {
+  return [
+    { shape, tone: "accent", marks: marks.filter((mark) => !isSlow(mark)), ...more },
+    { shape, tone: "slow", name: "slow calls", marks: marks.filter(isSlow), ...more },
+  ];
 }
 
-function bars({ x, ys: [y], marked }) {
-  const part = (wanted) => y.values.map((value, at) => ((x.values[at] === marked) === wanted ? value : null));
-  const paths = uPlot.paths.bars({ size: [0.7, 80, 1] }), frame = fromZero(x, y);
-  frame.scales.x.range = (_, low, high) => [low - 0.6, high + 0.6];
-  return {
-    data: [x.values, part(false), part(true)],
-    ...frame,
-    series: [series(x, x.name, "text"), filled(y, y.name, "accent", paths), filled(y, "straggler", "slow", paths)],
-  };
+// The plan of some calls' dots. `scalesFor` is given those that are in the span.
+function planOfDots(allMarks, span, scalesFor) {
+  const marks = allMarks.filter(({ call }) => isInSpan(span, call.start));
+  const layers = slowAndOtherLayers("dots", marks, ({ call }) => call.isSlow);
+  // With no dots to show, the axes stay as they are without a zoom.
+  return { ...scalesFor(marks.length ? marks : allMarks), marks, layers, empty: NO_CALLS };
+}
+
+function byX(a, b) {
+  return a.x - b.x;
+}
+
+function durationScale(marks) {
+  return logScale(DURATION, marks.map(({ call }) => call.duration));
+}
+
+function plotCallsOverTime(zone) {
+  const marks = drawnCalls(zone).map((call) => callMark(call, call.start, call.duration)).sort(byX);
+  const whole = [marks[0].x, marks.at(-1).x];
+  const options = { label: "Each call's duration, over time", resting: `${CALLS_HINT} ${ZOOM_HINT}` };
+  return new Plot(options, (span) => ({
+    ...planOfDots(marks, span, (shown) => ({ x: timeScale(whole, span), y: durationScale(shown) })),
+    clock: { whole, timeAt: (ns) => ns },
+  }));
+}
+
+function drawScatter({ zone, series, name, unit }) {
+  const calls = drawnCalls(zone, series);
+  const axis = { name, unit, isWhole: calls.every(({ value }) => Number.isInteger(value)) };
+  const fact = ({ value }) => `${name} ${figure(unit, value)}`;
+  const marks = calls.map((call) => callMark(call, call.value, call.duration, fact)).sort(byX);
+  const scalesFor = (shown) => ({ x: fittingScale(axis, shown.map(({ x }) => x)), y: durationScale(shown) });
+  const options = { label: `Each call's duration, against ${name}`, resting: CALLS_HINT };
+  return new Plot(options, (span) => planOfDots(marks, span, scalesFor)).element;
+}
+
+// Each category has a row, so that its name has room at any width.
+function drawCategories({ zone, series, name, levels }) {
+  const fact = ({ value }) => `${name} ${levels[value]}`;
+  const marks = drawnCalls(zone, series).map((call, at) => {
+    // The dots are spread over the lower part of their row, so that they do not hide each other.
+    const height = levels.length - 1 - call.value + 0.12 + 0.4 * ((at * 0.618) % 1);
+    return callMark(call, call.duration, height, fact);
+  }).sort(byX);
+  const scalesFor = (shown) => ({ x: durationScale(shown), y: new Scale({ name, levels }, 0, levels.length) });
+  const height = Math.max(LEVEL_HEIGHT * levels.length, PLOT_HEIGHT);
+  const options = { label: `Each call's duration, for each ${name}`, resting: CALLS_HINT, height };
+  return new Plot(options, (span) => planOfDots(marks, span, scalesFor)).element;
+}
+
+// Each bin has its edges, its true count and its drawn calls.
+function histogramBins({ zone, edges, counts }) {
+  const bins = counts.map((count, at) => ({ from: edges[at], to: edges[at + 1], count, calls: [] }));
+  const starts = edges.slice(0, -1);
+  for (const call of drawnCalls(zone)) bins[bandOf(starts, call.duration)].calls.push(call);
+  return bins;
+}
+
+// A bin's count in a span. It is exact unless it has to be made from a sample of the bin's calls.
+function countIn(span, { count, calls: drawn }) {
+  const calls = drawn.filter(({ start }) => isInSpan(span, start));
+  if (!span) return { calls, count, mark: "" };
+  if (drawn.length === count) return { calls, count: calls.length, mark: "" };
+  return { calls, count: Math.round(sumOf(calls.map(({ weight }) => weight))), mark: "~" };
 }
 
 // Both scales are logarithmic, or one slow call among millions would have no height.
-function histogram({ x, ys: [y], slow_from }) {
-  const edges = x.values.map((ns) => Math.max(ns, 1));
-  if (edges[0] === edges.at(-1)) edges.splice(0, 2, edges[0] / 1.05, edges[0] * 1.05);
-  const middles = y.values.map((_, at) => Math.sqrt(edges[at] * edges[at + 1]));
-  const isSlow = (at) => slow_from != null && x.values[at + 1] > slow_from;
-  const part = (slow) => y.values.map((calls, at) => (calls && isSlow(at) === slow ? calls : null));
-  const paths = (chart, index) => {
-    const fill = new Path2D(), floor = chart.bbox.top + chart.bbox.height;
-    chart.data[index].forEach((calls, at) => {
-      if (calls == null) return;
-      const [left, right] = [at, at + 1].map((edge) => chart.valToPos(edges[edge], "x", true));
-      const top = chart.valToPos(calls, "y", true);
-      fill.rect(left, top, Math.max(right - left - 1, 1), floor - top);
-    });
-    return { fill };
-  };
-  const span = (_, __, ___, at) => (at == null ? "" : `${reading(x, x.values[at])} to ${reading(x, x.values[at + 1])}`);
-  return {
-    data: [middles, part(false), part(true)],
-    cursor: { drag: { x: false } },
-    scales: {
-      x: { time: false, distr: 3, range: () => [edges[0] / 1.2, edges.at(-1) * 1.2] },
-      y: { distr: 3, range: (_, __, high) => [0.6, Math.max(high, 2) * 1.3] },
-    },
-    axes: [logarithmic(x, 6), logarithmic(y, 7, { size: 60 })],
-    series: [{ label: x.name, value: span }, filled(y, "calls", "accent", paths), filled(y, "slow", "slow", paths)],
-  };
+function drawHistogram(block) {
+  const { zone, edges } = block;
+  const { slow_from } = DATA.zones[zone].dots;
+  const bins = histogramBins(block);
+  const word = distinctFigures("time", edges.map(Math.round));
+  const range = ({ from, to }) => rangeInWords(Math.round(from), Math.round(to), word);
+  // If all the calls took the same time, their one bar must still have a width.
+  const widening = edges[0] === edges.at(-1) ? 1.02 : 1;
+  const table = make("div");
+
+  function barOf(bin, span) {
+    const { calls, count, mark } = countIn(span, bin);
+    return {
+      bin,
+      calls,
+      x: bin.from,
+      y: count,
+      left: bin.from / widening,
+      right: bin.to * widening,
+      cell: [mark + count.toLocaleString("en"), count],
+      describe: () => `${mark}${countOf(count, "call")} took ${range(bin)}`,
+      open: calls.length ? () => openCall(slowestOf(calls).number) : null,
+    };
+  }
+
+  function plan(span) {
+    const marks = bins.map((bin) => barOf(bin, span)).filter(({ y }) => y);
+    const rows = marks.map(({ bin, cell }) => ({ name: range(bin), level: 0, cells: [cell] }));
+    table.replaceChildren(...drawBlocks([{ ...block.table, rows }], {}));
+    const isSlow = ({ bin }) => slow_from != null && (bin.to > slow_from || bin === bins.at(-1));
+    return {
+      x: logScale(DURATION, edges),
+      y: logScale({ name: "calls", unit: "count", isWhole: true }, [0.6, 2, ...marks.map(({ y }) => y)]),
+      marks,
+      layers: slowAndOtherLayers("bars", marks, isSlow, { gap: 1 }),
+      note: span && estimateNote(zone, marks.flatMap(({ calls }) => calls)),
+      empty: NO_CALLS,
+    };
+  }
+
+  const resting = "Point at a bar to read it, and choose it to open its slowest call.";
+  const plot = new Plot({ label: "How many calls took each duration", resting }, plan);
+  return make("div", {}, plot.element, make("details", {}, make("summary", {}, make("b", {}, "As a table")), table));
 }
 
-function drawChart(block, plan) {
-  return drawPlot("chart", `${block.ys.map((y) => y.name).join(" and ")} against ${block.x.name}`, () => plan(block));
-}
-
-// It is drawn once it has a width, and again if that or the theme changes.
-function drawPlot(style, label, plan) {
-  const place = make("div", { class: style, role: "img", "aria-label": label });
-  place.redraw = () => {
-    place.chart?.destroy();
-    place.chart = null;
-    if (!place.clientWidth) return;
-    const { data, ...options } = plan();
-    const size = { width: place.clientWidth, height: CHART_HEIGHT, padding: [8, 24, 0, 0] };
-    place.chart = new uPlot({ ...size, ...options }, data, place);
-  };
-  const onResize = () => place.chart?.width !== place.clientWidth && place.redraw();
-  new ResizeObserver(() => requestAnimationFrame(onResize)).observe(place);
-  return place;
-}
-
-function drawHeat({ name, rows, columns, percents }) {
-  const mark = (texts, at, every) => make("th", {}, at % every ? "" : texts[at]);
-  const body = percents.map((cells, row) =>
-    make("tr", {}, mark(rows, row, 3), cells.map((percent, column) => make("td", {
-      style: `--shade: ${Math.round(10 * Math.sqrt(percent))}%`,
-      title: `${percent}% of the calls with ${name} near ${columns[column]} took about ${rows[row]}`,
-    }))));
-  const foot = make("tr", {}, make("th"), columns.map((_, column) => mark(columns, column, 4)));
-  const caption = make("caption", {}, `duration, given ${name}`);
-  return make("table", { class: "heat" }, caption, make("tbody", {}, body.reverse(), foot));
-}
+DRAWERS.callsOverTime = ({ zone }) => plotCallsOverTime(zone).element;
+DRAWERS.scatter = drawScatter;
+DRAWERS.categories = drawCategories;
+DRAWERS.histogram = drawHistogram;

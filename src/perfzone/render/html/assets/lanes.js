@@ -1,97 +1,66 @@
-// The lanes of the machine's notes. They share their time axis with the chart of calls above them.
+// The lanes of the machine's notes. They line up with the chart of calls above them, and all read
+// out the same moment.
 
 const LANE_HEIGHT = 40;
 const LANE_UNITS = {
-  share: (value) => `${Number((100 * value).toPrecision(2))}%`,
-  cpus: (value) => `${Number(value.toPrecision(2))} ${value > 1 ? "CPUs" : "CPU"}`,
-  size: (value) => inUnits(value, { unit: "size" }, 3),
-  rate: (value) => `${inUnits(value, { unit: "size" }, 3)}/s`,
+  share: (value) => `${inDigits(100 * value, 2)}%`,
+  cpus: (value) => `${inDigits(value, 2)} ${value > 1 ? "CPUs" : "CPU"}`,
+  size: (value) => figure("size", value),
+  rate: (value) => `${figure("size", value)}/s`,
 };
-let laneGroups = 0;
 
-// Gives several charts one range of time and one cursor. Zooming any of them zooms them all.
-class SharedTime {
-  constructor(times) {
-    const [first, last] = times.reduce(([low, high], ns) => [Math.min(low, ns), Math.max(high, ns)], [Infinity, 0]);
-    this.whole = this.range = padded(null, first, last);
-    this.key = `lanes-${laneGroups++}`;
-    this.charts = new Set();
-  }
-
-  zoom(range) {
-    this.range = range;
-    this.charts.forEach((chart) => chart.setScale("x", { min: range[0], max: range[1] }));
-  }
-
-  join(options) {
-    const onSelect = (chart) => {
-      const { left, width } = chart.select;
-      if (width <= 0) return;
-      chart.setSelect({ left: 0, width: 0 }, false);
-      this.zoom([left, left + width].map((position) => chart.posToVal(position, "x")));
-    };
-    const sync = { key: this.key, filters: { pub: (type) => type === "mousemove" || type === "mouseleave" } };
-    const bind = { dblclick: () => () => this.zoom(this.whole) };
-    return {
-      ...options,
-      scales: { ...options.scales, x: { time: false, range: () => this.range } },
-      cursor: { y: false, ...options.cursor, drag: { setScale: false }, sync, bind },
-      hooks: {
-        ...options.hooks,
-        init: [(chart) => this.charts.add(chart)],
-        destroy: [(chart) => this.charts.delete(chart)],
-        setSelect: [onSelect],
-      },
-    };
-  }
-}
-
-function drawLane(edges, { name, unit, values, limit, is_own }, time, isLast) {
-  const words = LANE_UNITS[unit], peak = Math.max(...values), x = { unit: "time" };
-  const top = Math.max(peak, limit ?? 0, unit === "share" || unit === "cpus" ? 1 : 0);
-  const figure = make("span");
-  const showFigure = (chart) => {
-    const ns = chart?.cursor.left >= 0 ? chart.posToVal(chart.cursor.left, "x") : null;
-    const value = values[edges.findLastIndex((edge) => edge <= ns)];
-    figure.textContent = ns == null ? `up to ${words(peak)}` : value == null ? "no note" : words(value);
-  };
-  showFigure();
-
-  // A step is at least a pixel wide, so that a brief event of a long run can be seen.
-  const paths = (chart) => {
-    const fill = new Path2D(), floor = chart.valToPos(0, "y", true);
-    values.forEach((value, at) => {
-      if (!value) return;
-      const [left, right] = [at, at + 1].map((edge) => Math.round(chart.valToPos(edges[edge], "x", true)));
-      const [from, to] = [Math.max(left, 0), Math.min(Math.max(right, left + 1), chart.ctx.canvas.width)];
-      const height = Math.max(floor - chart.valToPos(value, "y", true), 1);
-      if (to > from) fill.rect(from, floor - height, to - from, height);
-    });
-    return { fill };
-  };
-  const plan = () => time.join({
-    data: [edges, [...values, null]],
-    height: LANE_HEIGHT + (isLast ? 30 : 0),
-    padding: [6, 24, 1, 0],
-    legend: { show: false },
-    cursor: { points: { show: false } },
-    hooks: { setCursor: [showFigure] },
-    scales: { y: { range: () => [0, top] } },
-    axes: [
-      ruler(x, isLast ? { size: 30, space: 72 } : { size: 0, space: 72, values: () => [], ticks: { show: false } }),
-      ruler(x, { size: 60, splits: () => [0, top], values: () => ["", words(top).replace("/s", "")], gap: 4, ticks: { show: false } }),
-    ],
-    series: [{}, filled({ unit }, name, is_own ? "accent" : "withheld", paths)],
+// A mark for each step between two edges. `describe` is given the step's place.
+function stepMarks(edges, values, describe) {
+  return values.map((y, at) => {
+    const [left, right] = [edges[at], edges[at + 1]];
+    return { x: (left + right) / 2, y, left, right, describe: () => describe(at) };
   });
-  return make("div", { class: "lane" }, make("p", {}, make("span", {}, name), figure), drawPlot("plot", `${name}, over time`, plan));
 }
 
-function drawLanes({ calls }, view) {
-  const hosts = DATA.machine, time = new SharedTime(calls ? calls.x.values : hosts.flatMap(({ edges }) => edges));
-  const lanes = hosts.map(({ name, edges, lanes }) => [
-    name == null ? null : make("h3", {}, name),
-    ...lanes.map((lane) => drawLane(edges, lane, time, lane === lanes.at(-1))),
-  ]);
-  if (calls) view.ys = calls.ys;
-  return make("div", { class: "lanes" }, calls && drawChart(calls, (block) => time.join(dots(block))), ...lanes);
+// `whole` is the extent of time that all the lanes share.
+function plotLane(edges, { name, unit, values, limit, is_own }, whole, isLast) {
+  const word = LANE_UNITS[unit];
+  const peak = Math.max(...values);
+  const top = Math.max(peak, limit ?? 0, unit === "share" || unit === "cpus" ? 1 : 0);
+  const allMarks = stepMarks(edges, values, (at) => {
+    const ends = [edges[at], edges[at + 1]];
+    return `${values[at] == null ? "No note" : word(values[at])} from ${rangeInWords(...ends, distinctFigures("time", ends))}`;
+  });
+
+  function plan(span) {
+    const x = timeScale(whole, span);
+    const marks = marksOn(x, allMarks);
+    return {
+      x,
+      y: new Scale({ name }, 0, top),
+      yTicks: [{ fraction: 0, label: "" }, { fraction: 1, label: word(top).replace("/s", "") }],
+      marks,
+      layers: [{ shape: "bars", tone: is_own ? "accent" : "withheld", marks }],
+      clock: { whole, timeAt: (ns) => ns },
+    };
+  }
+  const resting = `The run's peak is ${word(peak)}`;
+  const plot = new Plot({ label: `${name}, over time`, resting, height: LANE_HEIGHT, hasTimeLabels: isLast }, plan);
+  plot.element.classList.add("lane");
+  return plot;
 }
+
+// `zone` is the place of the zone whose calls go above the lanes, or null.
+function drawLanes({ zone }) {
+  const calls = zone == null ? null : plotCallsOverTime(zone);
+  const whole = calls?.plan.clock.whole ?? extentOf(DATA.machine.flatMap(({ edges }) => edges));
+  const element = make("div", { class: "lanes" }, calls?.element);
+  const plots = [];
+  for (const { name, edges, lanes } of DATA.machine) {
+    if (name != null) element.append(make("h3", {}, name));
+    for (const lane of lanes) {
+      plots.push(plotLane(edges, lane, whole, lane === lanes.at(-1)));
+      element.append(plots.at(-1).element);
+    }
+  }
+  if (calls) calls.followers = plots;
+  for (const plot of plots) plot.followers = plots.filter((other) => other !== plot);
+  return element;
+}
+
+DRAWERS.lanes = drawLanes;

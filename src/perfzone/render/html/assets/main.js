@@ -46,4 +46,4 @@ function drawHeader() {
 
 upgradeOldAddress();
 window.addEventListener("popstate", upgradeOldAddress);
-document.body.append(drawHeader(), ...drawTabs());
+document.body.append(drawHeader(), ...drawTabs(), drawZoomBar());

@@ -34,8 +34,6 @@ function drawThemeButton() {
     const isDark = chosen ? chosen === "dark" : prefersDark.matches;
     document.documentElement.dataset.theme = isDark ? "dark" : "light";
     button.textContent = isDark ? "Light theme" : "Dark theme";
-    // A canvas does not follow the style sheet.
-    document.querySelectorAll(".chart, .plot").forEach((place) => place.redraw());
   }
 
   button.onclick = () => {

@@ -1,70 +1,62 @@
 // A series of a service's history: its percentiles and its rates, against the reader's wall clock.
 
-const TIMELINE_HEIGHTS = { times: 220, rates: 130 };
+const TIMELINE_HEIGHTS = { times: 200, rates: 100 };
 
-const twoDigits = (number) => String(number).padStart(2, "0");
-const dayOf = (date) => `${date.getFullYear()}-${twoDigits(date.getMonth() + 1)}-${twoDigits(date.getDate())}`;
-const minuteOf = (date) => `${twoDigits(date.getHours())}:${twoDigits(date.getMinutes())}`;
-
-// Each tick has its time of day, and under that the day if it differs from the last tick's.
-function clockRuler() {
-  const values = (_, ticks) => ticks.map((ms, at) => {
-    const date = new Date(ms), day = dayOf(date);
-    return at && day === dayOf(new Date(ticks[at - 1])) ? minuteOf(date) : `${minuteOf(date)}\n${day}`;
-  });
-  return ruler({}, { values, size: 46, space: 96 });
+// As in "Fri 2027-01-01 14:05 to 14:06".
+function stepInWords(from, to) {
+  const weekday = from.toLocaleDateString("en", { weekday: "short" });
+  const toDay = dayOf(to) === dayOf(from) ? "" : `${dayOf(to)} `;
+  return `${weekday} ${dayOf(from)} ${timeOfDay(from)} to ${toDay}${timeOfDay(to)}`;
 }
 
-function drawTimeline({ edges, p50, p99, max, calls, errors }) {
-  const time = new SharedTime(edges);
-  // A step reaches from its own edge to the next, and the cursor reads the step that it is in.
-  const stepAt = (chart) => {
-    const at = edges.findLastIndex((edge) => edge <= chart.posToVal(chart.cursor.left, "x"));
-    return Math.min(Math.max(at, 0), edges.length - 2);
-  };
-  const when = (_, __, ___, at) => {
-    if (at == null) return "";
-    const [from, to] = [edges[at], edges[at + 1]].map((ms) => new Date(ms));
-    const weekday = from.toLocaleDateString("en", { weekday: "short" });
-    return `${weekday} ${dayOf(from)} ${minuteOf(from)} to ${dayOf(to) === dayOf(from) ? "" : `${dayOf(to)} `}${minuteOf(to)}`;
-  };
-  const paths = (chart, index) => {
-    const stroke = new Path2D();
-    chart.data[index].forEach((value, at) => {
-      if (value == null) return;
-      const [left, right] = [at, at + 1].map((edge) => chart.valToPos(edges[edge], "x", true));
-      const height = chart.valToPos(value, "y", true);
-      stroke[chart.data[index][at - 1] == null ? "moveTo" : "lineTo"](left, height);
-      stroke.lineTo(Math.max(right, left + 1), height);
+// `lines` are each a name, a tone and a value for each step. The keyboard ranks steps by the first.
+function plotTimeline({ edges: edgesMs }, axis, scaleOf, lines, options) {
+  const origin = DATA.origin_ms;
+  const edges = edgesMs.map((ms) => (ms - origin) * 1e6);
+  const whole = [edges[0], edges.at(-1)];
+
+  function describe(at) {
+    const when = stepInWords(new Date(edgesMs[at]), new Date(edgesMs[at + 1]));
+    const known = lines.filter(({ values }) => values[at] != null);
+    const figures = known.map(({ name, values }) => {
+      const value = figure(axis.unit, values[at]);
+      return axis.unit === "time" ? `${name} ${value}` : `${value} ${name}`;
     });
-    return { stroke };
-  };
-  const plan = (height, axis, scale, upright, lines) => () => {
-    const options = time.join({
-      ms: 1,
-      height,
-      data: [edges, ...lines.map(([, , values]) => [...values, null])],
-      cursor: { dataIdx: stepAt, points: { show: false } },
-      scales: { y: scale },
-      axes: [clockRuler(), upright()],
-      series: [
-        { label: "when", value: when },
-        ...lines.map(([name, tone]) => series(axis, name, tone, { width: 1.5, paths, points: { show: false } })),
-      ],
-    });
-    options.scales.x.time = true;
-    return options;
-  };
-  const times = { unit: "time" }, rates = { unit: "count" };
-  const positive = (values) => values.map((ns) => (ns == null ? null : Math.max(ns, 1)));
-  const ofTimes = plan(
-    TIMELINE_HEIGHTS.times, times, { distr: 3, range: (_, low, high) => [(low ?? 1) / 1.3, (high ?? 1) * 1.3] },
-    () => logarithmic(times, 7, { size: 60 }),
-    [["max", "faint", positive(max)], ["p99", "slow", positive(p99)], ["p50", "accent", positive(p50)]]);
-  const ofRates = plan(
-    TIMELINE_HEIGHTS.rates, rates, { range: (_, __, high) => [0, (high || 1) * 1.1] },
-    () => ruler(rates, { size: 60 }),
-    [["calls a second", "accent", calls], ["errors a second", "slow", errors]]);
-  return make("div", { class: "timeline" },
-    drawPlot("plot", "Percentiles, over time", ofTimes), drawPlot("plot", "Calls and errors a second, over time", ofRates));
+    return `${when}: ${figures.join(", ") || "nothing is recorded"}`;
+  }
+  const allMarks = lines.map(({ values }) => stepMarks(edges, values, describe));
+
+  function plan(span) {
+    const firstDay = dayOf(wallDate(origin, (span ?? whole)[0]));
+    const x = timeScale(whole, span, { name: `your local time, from ${firstDay}`, originMs: origin });
+    const layers = lines.map(({ name, tone }, at) => ({ shape: "line", name, tone, marks: marksOn(x, allMarks[at]) }));
+    const heights = layers.flatMap(({ marks }) => marks.map(({ y }) => y)).filter((y) => y != null);
+    return {
+      x,
+      y: scaleOf(axis, heights),
+      marks: layers[0].marks,
+      layers,
+      clock: { whole, timeAt: (ns) => ns },
+      empty: "The history has nothing in this span of time.",
+    };
+  }
+  return new Plot({ resting: `Point at a time to read it. ${ZOOM_HINT}`, ...options }, plan);
 }
+
+function drawTimeline(block) {
+  const times = plotTimeline(block, DURATION, logScale, [
+    { name: "max", tone: "faint", values: block.max },
+    { name: "p99", tone: "slow", values: block.p99 },
+    { name: "p50", tone: "accent", values: block.p50 },
+  ], { label: "Percentiles of the duration, over time", height: TIMELINE_HEIGHTS.times });
+  const fromZero = (axis, values) => fittingScale(axis, [0, ...values]);
+  const rates = plotTimeline(block, { name: "rate", unit: "count" }, fromZero, [
+    { name: "calls a second", tone: "accent", values: block.calls },
+    { name: "errors a second", tone: "slow", values: block.errors },
+  ], { label: "Calls and errors a second, over time", height: TIMELINE_HEIGHTS.rates });
+  times.followers = [rates];
+  rates.followers = [times];
+  return make("div", { class: "timeline" }, times.element, rates.element);
+}
+
+DRAWERS.timeline = drawTimeline;
