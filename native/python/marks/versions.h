@@ -4,8 +4,8 @@
 
 #include <Python.h>
 
-/* Raise this only after reviewing the files that docs/architecture.md lists under "The Python
- * boundary" against the new version. */
+/* Raise this only after reviewing the files that docs/architecture/python.md lists against
+ * the new version. */
 #define PZ_FIRST_UNKNOWN_PYTHON 0x03100000
 
 /* A build may also ask for this, so that it can be tested before there is such a Python. */
