@@ -84,8 +84,9 @@ class Explanation:
 
     __module__ = "perfzone"
 
-    def __init__(self, explained: "Explained", brief: bool) -> None:
+    def __init__(self, explained: "Explained", brief: bool, statistics: bool) -> None:
         self._explained = explained
+        self._statistics = statistics
         self._brief = brief
 
     def as_dict(self) -> "dict[str, Any]":
@@ -99,7 +100,7 @@ class Explanation:
         with NamingMissingPackages():
             from perfzone.render.explanation import explanation_lines
 
-            lines = explanation_lines(self._explained, brief=self._brief)
+            lines = explanation_lines(self._explained, brief=self._brief, statistics=self._statistics)
             return "\n".join(line.plain for line in lines)
 
     def _repr_html_(self) -> str:
@@ -274,6 +275,7 @@ class Recording:
         by: "str | None" = None,
         per: "str | None" = None,
         brief: bool = False,
+        statistics: bool = False,
         by_thread: bool = False,
         buckets: int = 16,
         tables: bool = True,
@@ -289,7 +291,8 @@ class Recording:
 
             slicing = Slicing.of(Choice.of(where, since, until), by, per)
             request = Request(zone, parse_tail(tail), buckets, tables, by_thread, slicing)
-            return Explanation(explain(self._source.as_it_stands(), request), brief)
+            explained = explain(self._source.as_it_stands(), request)
+            return Explanation(explained, brief, statistics or request.shapes_statistics)
 
     def frames(
         self,

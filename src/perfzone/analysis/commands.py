@@ -29,6 +29,13 @@ def show_command(
     return printable(shlex.join(words))
 
 
+def reading_command(
+    name: str, recording: Sequence[Path], where: Sequence[str], span: Span | None
+) -> str:
+    """A command that takes only the recording, for the calls so chosen."""
+    return printable(shlex.join(["perfzone", name, *map(str, recording), *_flags(where, span)]))
+
+
 def _times(span: Span | None) -> dict[str, str]:
     return {"since": iso_time(span.from_ns), "until": iso_time(span.to_ns)} if span else {}
 

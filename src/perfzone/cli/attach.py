@@ -165,7 +165,7 @@ def _report(directory: Path, options: Options, already_said: list[str]) -> int:
         directory,
         warnings=warnings,
         already_said=already_said,
-        last_line=run_report.describe_place(directory, 1),
+        place=run_report.describe_place(directory, 1),
         costliest=run_report.read_lines(profile, directory),
         stream=sys.stdout,
     )

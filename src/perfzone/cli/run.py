@@ -295,7 +295,7 @@ def _report(
             path,
             warnings=warnings,
             already_said=already_said,
-            last_line=place,
+            place=place,
             costliest=costliest,
         )
     return profile

@@ -22,7 +22,7 @@ from perfzone.cli.support.choice_flags import NO_FLAGS, ChoiceFlags
 from perfzone.cli.support.terminal import UsageError, find_recording, for_encoding, show
 from perfzone.queries.windows import Window, open_window
 from perfzone.recording.stack_files import has_stacks
-from perfzone.render.table import WIDTH
+from perfzone.render.table import table_width
 from perfzone.render.top import View, screen
 
 _DEFAULT_WINDOW = "5s"
@@ -87,7 +87,7 @@ def top(
     if watcher.delta.running_processes and not looks_back:
         time.sleep(interval_seconds)
         watcher.read()
-    show(screen(watcher.name, watcher.delta, view, WIDTH, None), sys.stdout)
+    show(screen(watcher.name, watcher.delta, view, table_width(), None), sys.stdout)
 
 
 def _parse_time_option(option: str, text: str) -> int:

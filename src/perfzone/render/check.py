@@ -1,6 +1,6 @@
 """The verdicts of `perfzone check`, as lines of text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
@@ -10,11 +10,21 @@ from perfzone._base.text import byte_size, counted, duration, printable, shorten
 from perfzone._base.units import Dimension
 from perfzone._base.wall_times import wall_time
 from perfzone.analysis.check import Offender, Verdict
-from perfzone.render.table import WIDTH
+from perfzone.render.columns import OFFENDERS
+from perfzone.render.table import Legend, text_width
 from perfzone.render.text import paragraph
 
 _LABELS = {"pass": ("ok", "green"), "fail": ("FAILED", "red"), "unknown": ("UNKNOWN", "yellow")}
 _INDENT = 9  # the width of the column of labels
+
+
+def check_lines(verdicts: Sequence[Verdict]) -> Iterator[Text]:
+    for verdict in verdicts:
+        yield from verdict_lines(verdict)
+    if any(verdict.offenders for verdict in verdicts):
+        yield Text()
+        yield Text("Each call is listed after the figure that the rule tests.", "dim")
+        yield from Legend().define(OFFENDERS, OFFENDERS)
 
 
 def verdict_lines(verdict: Verdict) -> Iterator[Text]:
@@ -29,7 +39,7 @@ def verdict_lines(verdict: Verdict) -> Iterator[Text]:
     margin = " " * _INDENT
     for offender in verdict.offenders:
         for line in _offender_lines(verdict, offender):
-            yield Text(margin + shorten(printable(line), WIDTH - _INDENT), "dim")
+            yield Text(margin + shorten(printable(line), text_width() - _INDENT), "dim")
     unlisted = verdict.offending - len(verdict.offenders)
     if unlisted > 0:
         yield Text(f"{margin}and {unlisted:,} more", "dim")
@@ -58,7 +68,7 @@ def _finding(verdict: Verdict) -> str | None:
     if verdict.on_every_call:
         if verdict.offending:
             return f"{verdict.offending:,} of {calls} broke it"
-        return f"the nearest of {calls} is {value}" if verdict.outcome == "pass" else None
+        return f"of {calls}, the nearest to the bound is {value}" if verdict.outcome == "pass" else None
     scope = " where it is known" if verdict.outcome == "unknown" else f", over {calls}"
     past_bound = f"; {verdict.offending:,} are past the bound" if verdict.offending else ""
     return f"{verdict.rule.condition.quantity} is {value}{scope}{past_bound}"
@@ -72,6 +82,6 @@ def _offender_lines(verdict: Verdict, call: Offender) -> list[str]:
         f"{duration(call.duration_ns)}, on {call.thread} in {call.process}"
     )
     rest = f"{wall_time(call.timestamp_ns)}{tags}"
-    if len(f"{first}, {rest}") <= WIDTH - _INDENT:
+    if len(f"{first}, {rest}") <= text_width() - _INDENT:
         return [f"{first}, {rest}"]
     return [first, f"{'':9}  {rest}"]

@@ -81,15 +81,20 @@ PARTS: Meanings = {
 }
 GROUPS: Meanings = {
     **_PERCENTILES,
-    "calls": "how many have the value",
+    "calls": "with that value",
     "of all": "their share of all calls",
-    "of the slow": "their share of the slow calls",
+    "of the slow": "of all slow calls",
     "mean": "the average time for an item",
 }
 HISTOGRAM: Meanings = {"calls": "how many took that long"}
 SLOWEST: Meanings = {
     "duration": "the call's time from start to end",
     "at": "when it began, from the start of the recording",
+}
+STATISTICS: Meanings = {
+    "N-ile means": "the mean of each Nth of the calls, from the least to the most",
+    "correlation": "1 if two figures rise together, and 0 if they are unrelated",
+    "conditional probability": "a diagonal of bars shows that they rise together",
 }
 
 # ---- show ----
@@ -147,7 +152,7 @@ COMPARISON: Meanings = {
     "head": "after it",
     "change": "of the head against the base",
     "interval": "where the true change is likely to be",
-    "range": "the least and the most change between any two runs",
+    "range": "of the changes between a base run and a head run",
     "at most": "the largest change that is likely, which the gate tests",
     "calls": "in the base, and in the head",
     "gate": "whether it kept within --fail-above",
@@ -155,11 +160,7 @@ COMPARISON: Meanings = {
 
 # ---- check and ctl ----
 
-OFFENDERS: Meanings = {
-    "value": "what the rule tests",
-    "at": SLOWEST["at"],
-    "duration": SLOWEST["duration"],
-}
+OFFENDERS: Meanings = {"at": SLOWEST["at"], "for": SLOWEST["duration"]}
 PROCESSES: Meanings = {"state": "whether it records now", "command": "how it was started"}
 
 # ---- Events and ratios ----

@@ -13,7 +13,8 @@ from perfzone._base.text import MISSING, printable, shorten
 from perfzone.analysis.compare.model import Change, Outcome
 from perfzone.analysis.compare.runs import CALLS, TIMES
 from perfzone.analysis.compare.samples import MOST_SPREAD
-from perfzone.render.table import WIDTH, lay_out
+from perfzone.render.columns import COMPARISON, Meanings, legend
+from perfzone.render.table import WIDTH, Legend
 from perfzone.render.text import paragraph
 
 MARKS = {"pass": "ok", "fail": "FAILED", "unknown": "UNKNOWN", None: ""}
@@ -38,6 +39,15 @@ class Worded(NamedTuple):
     notes: Sequence[str]  # These and the warnings are not escaped yet.
     warnings: Sequence[str]
 
+    @property
+    def meanings(self) -> Meanings:
+        """Those of its tables' columns. An interval's heading may begin with its confidence."""
+        headings = (heading for table in self.tables for heading in table[0][1:])
+        return {
+            heading: COMPARISON["interval" if heading.endswith("interval") else heading]
+            for heading in headings
+        }
+
     def first_findings(self) -> Iterator[Finding]:
         yield from self.findings[:_MOST_FINDINGS]
         if len(self.findings) > _MOST_FINDINGS:
@@ -55,10 +65,11 @@ def as_text(wording: Wording) -> Iterator[Text]:
         yield from _list_item(sentence, 0)
         for detail in details:
             yield from _list_item(detail, 2)
+    defined = Legend()
     for table in worded.tables:
         labels, *columns = zip(*table, strict=True)
         yield Text()
-        yield from lay_out(list(labels), columns)
+        yield from defined.table(labels, columns, worded.meanings)
     yield Text()
     for note in worded.notes:
         yield from paragraph(note, "dim")
@@ -84,6 +95,9 @@ def as_markdown(wording: Wording) -> Iterator[str]:
         yield ""
         for row in (headings, alignments, *rows):
             yield f"| {' | '.join(row)} |"
+    if worded.tables:
+        yield ""
+        yield f"<sub>{legend(worded.meanings, worded.meanings)}</sub>"
     yield ""
     yield _escape_markdown(" ".join(worded.notes))
     for warning in worded.warnings:

@@ -31,9 +31,10 @@ from perfzone.analysis.lines.wording import (
 )
 from perfzone.analysis.model import Profile
 from perfzone.recording.stacks import Frame
+from perfzone.render.columns import ALLOCATIONS, LINES
 from perfzone.render.outline import HOW_TO_BEGIN, NO_ZONES
-from perfzone.render.table import WIDTH
-from perfzone.render.text import hanging, paragraph, warning_lines
+from perfzone.render.table import WIDTH, Legend, text_width
+from perfzone.render.text import command_lines, hanging, paragraph, warning_lines
 
 _MOST_GROUPS = 15
 _FEWEST_COSTS = 5
@@ -45,15 +46,16 @@ _FIGURES_WIDTH = len(_FIGURES.format("", "", ""))
 _BYTE_FIGURES = "{:>8} {:>6} {:>7}  "
 _EXTRA_WIDTH = 13
 
-WHY_A_ZONE = "To time each call of a costly function, and see why the slow ones are slow:"
+WHY_A_ZONE = "To time each call of a costly function, and see why the slow ones are slow"
 
 
 def line_report(
-    profile: Profile, lines: LineProfile, min_ns: float | None = None, said: Sequence[str] = ()
+    profile: Profile, lines: LineProfile, min_ns: float | None = None, said: Sequence[str] = (), closing: Sequence[Text] = ()
 ) -> Iterator[Text]:
     """Lines with less time than `min_ns` are hidden; without it, the table is kept short.
 
-    `said` has the warnings that the user has already been given.
+    `said` has the warnings that the user has already been given. The `closing` lines go just
+    before the hint at the end.
     """
     if not profile.has_own_zones:
         yield Text(NO_ZONES)
@@ -61,23 +63,30 @@ def line_report(
     if lines.groups:
         yield Text()
         yield from _table(lines, min_ns)
+        yield from Legend().define(LINES, LINES)
     if lines.allocations and lines.allocations.lines:
         yield Text()
         yield from _allocation_table(lines.allocations)
+        yield from Legend().define(ALLOCATIONS, ALLOCATIONS)
     yield Text()
     for note in (*notes(lines), *profile.notes):
         yield from paragraph(note, "dim")
-    if lines.suggested_zone:
-        yield from paragraph(WHY_A_ZONE)
-        yield Text(f"  {printable(command_with_zone(lines.suggested_zone))}", "green")
-    elif not profile.has_own_zones:
-        yield from map(Text, HOW_TO_BEGIN.removeprefix(NO_ZONES).lstrip().splitlines())
     warnings = dict.fromkeys((*profile.warnings, *lines.warnings))
     yield from warning_lines([warning for warning in warnings if warning not in said])
+    yield from closing
+    if lines.suggested_zone:
+        yield Text()
+        yield from command_lines(WHY_A_ZONE, command_with_zone(lines))
+    elif not profile.has_own_zones:
+        yield Text()
+        yield from map(Text, HOW_TO_BEGIN.removeprefix(NO_ZONES).lstrip().splitlines())
 
 
-def command_with_zone(pattern: str) -> str:
-    return f"perfzone run --zone {shlex.quote(pattern)} ..."
+def command_with_zone(lines: LineProfile) -> str:
+    """The command that records the same program again, with the suggested zone."""
+    assert lines.suggested_zone
+    program = shlex.join(lines.program) or "..."
+    return printable(f"perfzone run --zone {shlex.quote(lines.suggested_zone)} {program}")
 
 
 def headline(lines: LineProfile) -> str:
@@ -146,7 +155,7 @@ def extra_time_rows(lines: Sequence[Line]) -> Iterator[Text]:
 def _source_row(text: str | None, indent: int) -> Iterator[Text]:
     """A line of source, if it is known."""
     if text:
-        shown = shorten(printable(text.strip()), WIDTH - indent - 2)
+        shown = shorten(printable(text.strip()), text_width() - indent - 2)
         yield Text(f"{'':{indent}}| {shown}", "dim")
 
 
@@ -163,7 +172,7 @@ def _table(lines: LineProfile, min_ns: float | None) -> Iterator[Text]:
         yield from _group_rows(group, lines.source, total_ns, min_ns)
     if hidden := len(lines.groups) - len(shown):
         hidden_ns = total_ns - sum(group.total_ns for group in shown)
-        yield Text(
+        yield from paragraph(
             f"and {counted(hidden, 'more line')} with ~{duration(hidden_ns)}, "
             "which `report --lines --min-ms 0` shows",
             "dim",

@@ -74,7 +74,7 @@ def why_no_zones(profile: Profile) -> str:
     if not profile.is_of_chosen_calls:
         return HOW_TO_BEGIN
     if profile.where or not profile.span:
-        return "No call of your own zones has all of that."
+        return "No call of your own zones meets those conditions."
     return "The recording has no call of your own zones from that time."
 
 
@@ -159,11 +159,11 @@ def notes(profile: Profile, shown: list[Node]) -> Iterator[str]:
     """The sentences that follow the tables. `shown` has the nodes that are in those tables."""
     hidden = profile.zone_count - len({(node.name, node.gpu) for node in shown})
     if hidden:
-        yield f"{counted(hidden, 'zone')} not shown, for depth or a small total."
+        yield f"{counted(hidden, 'zone')} not shown, for being too deep or too small."
     if any(node.spawned for node in shown):
         yield (
-            f"{SPAWNED_MARK} In a task or job that the zone above it spawned. Its time is beside "
-            "that zone's, not taken from its self, and can be the greater."
+            f"{SPAWNED_MARK} marks a zone in a task or job that the zone above it spawned. It runs "
+            "beside that zone, so its time is not taken from that zone's, and can be the greater."
         )
     yield from _outcome_notes(profile)
     yield from _counter_notes(shown, profile)
@@ -173,13 +173,13 @@ def notes(profile: Profile, shown: list[Node]) -> Iterator[str]:
 
     ranks = {process.rank for process in profile.processes if process.rank is not None}
     if len(ranks) > 1:
-        yield f"It adds up {len(ranks):,} ranks, which `perfzone ranks` compares."
+        yield f"The table adds up {len(ranks):,} ranks, which `perfzone ranks` compares."
     if profile.frames:
-        yield f"It has {counted(profile.frames, 'frame')}, which `perfzone frames` shows."
+        yield f"The recording has {counted(profile.frames, 'frame')}, which `perfzone frames` shows."
 
-    accuracy = f"p50 and p99 are within {profile.percentile_error:.1%}."
+    accuracy = f"p50 and p99 are exact to {profile.percentile_error:.1%}."
     if profile.stall_ns:
-        accuracy += f" Times include {duration(profile.stall_ns)} in which the recorder stalled."
+        accuracy += f" Times include {duration(profile.stall_ns)} of perfzone's own slow work."
     yield accuracy
 
 
@@ -263,7 +263,7 @@ def _overhead_notes(shown: list[Node], profile: Profile) -> Iterator[str]:
             amount = f"{profile.unit(metric).text(node.overhead[metric])} {metric}"
         parts.append(f"{amount} of {_short(node.name)} ({share:.0%})")
     if parts:
-        yield f"The marks' own overhead is about {list_some(parts)}."
+        yield f"Measuring itself took about {list_some(parts)}."
 
 
 def _most_affected_metric(node: Node) -> tuple[str, float]:

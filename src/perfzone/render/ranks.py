@@ -17,8 +17,9 @@ from perfzone._base.text import (
 )
 from perfzone.analysis.ranks.model import FrameSpread, GroupSpread, Imbalance, Rank, ZoneSpread
 from perfzone.recording.labels import ProcessId, process_label
+from perfzone.render.columns import RANK_FRAMES, THREADS, spread
 from perfzone.render.lines import extra_time_rows
-from perfzone.render.table import WIDTH, columns_of, lay_out
+from perfzone.render.table import WIDTH, Legend, columns_of, table_width
 from perfzone.render.text import paragraph
 
 _FRAME_HEADINGS = "mean busy", "max busy", "imbalance", "straggler"
@@ -34,6 +35,7 @@ _ONE_THREAD = "There is nothing to compare. Put a zone in the code that the othe
 
 
 def ranks_lines(imbalance: Imbalance) -> Iterator[Text]:
+    legend = Legend()
     yield Text(_title(imbalance), "bold")
     yield from paragraph(verdict(imbalance))
     if imbalance.straggler and imbalance.straggler.lines:
@@ -45,16 +47,17 @@ def ranks_lines(imbalance: Imbalance) -> Iterator[Text]:
         if len(imbalance.groups) > 1:
             yield from paragraph(group_heading(imbalance, group.ranks), "bold")
         zones = group.zones[:_MAX_ZONES]
-        labels = ["zone", *(shorten(printable(zone.name), WIDTH) for zone in zones)]
-        yield from lay_out(labels, columns_of(zone_headings(imbalance), map(zone_cells, zones)))
+        labels = ["zone", *(shorten(printable(zone.name), table_width()) for zone in zones)]
+        columns = columns_of(zone_headings(imbalance), map(zone_cells, zones))
+        yield from legend.table(labels, columns, spread(imbalance.noun))
         if unlisted := len(group.zones) - len(zones):
             yield Text(f"--format json also has {counted(unlisted, 'cheaper zone')}.", "dim")
         if imbalance.of_threads and len(group.ranks) > 1:
             yield Text()
-            yield from _thread_lines(group.ranks)
+            yield from _thread_lines(group.ranks, legend)
     if imbalance.frames:
         yield Text()
-        yield from _frame_lines(imbalance.frames)
+        yield from _frame_lines(imbalance.frames, legend)
 
     notes = all_notes(imbalance)
     warnings = list(imbalance.warnings[:_MAX_WARNINGS])
@@ -92,7 +95,7 @@ def verdict(imbalance: Imbalance) -> str:
     if straggler.zone:
         where = f"mostly in {shorten(straggler.zone, WIDTH // 2)}"
     else:
-        where = "in no one zone"
+        where = "and no single zone holds most of that"
     group = imbalance.groups[0]
     (late,) = (rank for rank in group.ranks if rank.rank == straggler.rank)
     who = f"on {late.host}"
@@ -132,10 +135,10 @@ def group_heading(imbalance: Imbalance, ranks: Sequence[Rank]) -> str:
         who += f" ({shorten(first.thread.name, WIDTH // 2)})"
     if first.thread:
         who += f" of {_process_of(first)}"
-    return f"{who} do the same work" if len(ranks) > 1 else f"{who} is like no other"
+    return f"{who} do the same work" if len(ranks) > 1 else f"{who} does work that no other does"
 
 
-def _thread_lines(threads: Sequence[Rank]) -> Iterator[Text]:
+def _thread_lines(threads: Sequence[Rank], legend: Legend) -> Iterator[Text]:
     """A table of the busiest and the idlest."""
     by_time = sorted(threads, key=lambda rank: -(rank.busy_ns or 0))
     if len(by_time) > _MAX_THREADS:
@@ -145,7 +148,7 @@ def _thread_lines(threads: Sequence[Rank]) -> Iterator[Text]:
         assert rank.thread
         labels.append(f"{rank.rank} ({shorten(printable(rank.thread.name), WIDTH // 2)})")
         rows.append([str(rank.thread.tid or MISSING), approx_duration(rank.busy_ns)])
-    yield from lay_out(labels, columns_of(("tid", "busy"), rows))
+    yield from legend.table(labels, columns_of(("tid", "busy"), rows), THREADS)
     if unlisted := len(threads) - len(by_time):
         yield Text(f"Between those are {counted(unlisted, 'more thread')}.", "dim")
 
@@ -176,14 +179,14 @@ def all_notes(imbalance: Imbalance) -> list[str]:
     for zone in incomplete[:_MAX_LISTED]:
         absent = ranks_in_words(list(zone.absent), imbalance.noun)
         notes.append(
-            f"{shorten(zone.name, WIDTH // 2)} is absent from {absent}, and is not 0 there."
+            f"{shorten(zone.name, WIDTH // 2)} did not run on {absent}, which its row leaves out."
         )
     if unlisted := sum(bool(group.zones) for group in imbalance.groups) - len(groups):
         notes.append(f"`perfzone ranks --format json` has {counted(unlisted, 'more group')}.")
     return [*notes, *imbalance.notes]
 
 
-def _frame_lines(frames: Sequence[FrameSpread]) -> Iterator[Text]:
+def _frame_lines(frames: Sequence[FrameSpread], legend: Legend) -> Iterator[Text]:
     """The median imbalance, and a table of the frames that lost most time to imbalance."""
     known = [frame for frame in frames if frame.imbalance is not None]
     if not known:
@@ -199,7 +202,8 @@ def _frame_lines(frames: Sequence[FrameSpread]) -> Iterator[Text]:
     by_cost = sorted(known, key=lambda frame: frame.max_busy_ns - frame.mean_busy_ns, reverse=True)
     costliest = by_cost[:_MAX_LISTED]
     labels = ["frame", *(str(frame.index) for frame in costliest)]
-    yield from lay_out(labels, columns_of(_FRAME_HEADINGS, map(_frame_cells, costliest)))
+    columns = columns_of(_FRAME_HEADINGS, map(_frame_cells, costliest))
+    yield from legend.table(labels, columns, RANK_FRAMES)
 
 
 def _frame_cells(frame: FrameSpread) -> list[str]:

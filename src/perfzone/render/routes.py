@@ -6,6 +6,7 @@ from typing import NamedTuple
 from perfzone._base.service_names import DETAIL_TAGS, REQUEST
 from perfzone._base.text import amount, duration, quantity
 from perfzone.analysis.routes import Route, RouteTable
+from perfzone.render.columns import REQUESTS, TASKS, Meanings
 
 
 class WordedTable(NamedTuple):
@@ -13,14 +14,13 @@ class WordedTable(NamedTuple):
 
     labels: list[str]
     columns: list[tuple[str, ...]]
-    legend: list[str]  # a sentence, unless the headings need none
+    meanings: Meanings
 
 
 class _Column(NamedTuple):
     heading: str
     words: Callable[..., str]
     figure: Callable[[Route], float | None]
-    meaning: str = ""
     is_optional: bool = False  # It is left out if no row has anything in it.
 
     def cells(self, routes: Sequence[Route]) -> tuple[str, ...]:
@@ -33,30 +33,25 @@ _TIMES = (
     _Column("p99", duration, lambda route: route.durations.percentile_ns(99)),
     _Column("max", duration, lambda route: route.durations.max_ns),
 )
-_QUERIES = _Column(
-    "queries", amount, lambda route: route.queries_per_call, "queries are a mean", True
-)
+_QUERIES = _Column("queries", amount, lambda route: route.queries_per_call, True)
 _OF_REQUESTS = (
     _Column("calls", quantity, lambda route: route.durations.calls),
-    _Column("errors", quantity, lambda route: route.errors, "errors are exceptions and 5xx"),
-    _Column("4xx", quantity, lambda route: route.client_errors, "", True),
-    _Column("499", quantity, lambda route: route.cancelled, "499 is a client's hang-up", True),
+    _Column("errors", quantity, lambda route: route.errors),
+    _Column("4xx", quantity, lambda route: route.client_errors, True),
+    _Column("499", quantity, lambda route: route.cancelled, True),
     *_TIMES,
     _QUERIES,
 )
 _OF_TASKS = (
     _Column("calls", quantity, lambda route: route.durations.calls),
     _Column("errors", quantity, lambda route: route.errors),
-    _Column("cancelled", quantity, lambda route: route.cancelled, "", True),
+    _Column("cancelled", quantity, lambda route: route.cancelled, True),
     *_TIMES,
     _Column(
         "wait p50",
         duration,
-        lambda route: route.waits.percentile_ns(50),
-        "the wait is in the queue, before the task began",
-        True,
-    ),
-    _Column("wait p99", duration, lambda route: route.waits.percentile_ns(99), "", True),
+        lambda route: route.waits.percentile_ns(50), True    ),
+    _Column("wait p99", duration, lambda route: route.waits.percentile_ns(99), True),
     _QUERIES,
 )
 
@@ -68,9 +63,8 @@ def word_routes(table: RouteTable, most_rows: int | None) -> WordedTable:
         for column in (_OF_REQUESTS if table.zone == REQUEST else _OF_TASKS)
         if not column.is_optional or any(map(column.figure, routes))
     ]
-    legend = "; ".join(column.meaning for column in columns if column.meaning)
     return WordedTable(
         [DETAIL_TAGS[table.zone], *(route.label for route in routes)],
         [column.cells(routes) for column in columns],
-        [f"{legend.capitalize()}."] if legend else [],
+        REQUESTS if table.zone == REQUEST else TASKS,
     )

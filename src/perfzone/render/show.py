@@ -9,7 +9,8 @@ from perfzone._base.text import counted, duration, list_some, ordinal, printable
 from perfzone._base.wall_times import wall_time
 from perfzone.analysis.show.calls import detail_keys
 from perfzone.analysis.show.model import Call, CloseUp, Count, Listing
-from perfzone.render.table import NARROW_WIDTH, lay_out
+from perfzone.render.columns import CALL_COUNTS, WATERFALL
+from perfzone.render.table import NARROW_WIDTH, Legend
 from perfzone.render.text import paragraph
 from perfzone.render.waterfall import (
     Axis,
@@ -34,6 +35,7 @@ def close_up_lines(close_up: CloseUp) -> Iterator[Text]:
     yield from _listing("In the same trace", close_up.same_trace, close_up, axis)
     yield from _listing("Meanwhile in this process", close_up.meanwhile, close_up, axis)
     yield Text()
+    yield from Legend(NARROW_WIDTH).define(WATERFALL, WATERFALL)
     for note in (*_legend(close_up), *close_up.notes):
         yield from _wrapped(note, "dim")
     if close_up.matches > 1:
@@ -84,7 +86,7 @@ def _counts(counts: Sequence[Count]) -> Iterator[Text]:
         ("median", *(count.unit.text(count.p50) for count in shown)),
     ]
     yield Text()
-    yield from lay_out(labels, columns, NARROW_WIDTH)
+    yield from Legend(NARROW_WIDTH).table(labels, columns, CALL_COUNTS)
 
 
 def _how_it_ended(call: Call) -> list[str]:
@@ -157,7 +159,7 @@ def _is_holder(call: Call, close_up: CloseUp) -> bool:
 
 
 def _legend(close_up: CloseUp) -> Iterator[str]:
-    text = "In a bar, # is mostly running and . mostly waiting."
+    text = "A bar shows when the row ran: # is mostly running, . is mostly waiting, and = is either."
     if any(step.lines for step in close_up.steps):
         text += " ~ is estimated from samples."
     yield text

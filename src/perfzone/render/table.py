@@ -4,6 +4,8 @@ Rich's own tables are not used, as they cut long names short and take seconds ov
 rows.
 """
 
+import contextlib
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -25,8 +27,9 @@ from perfzone.analysis.model import Counter, Node, Profile, walk
 from perfzone.recording.events import OTHERS
 from perfzone.render.columns import PER_ITEM, ZONES, Meanings, event_meaning, ratio_meaning
 
-WIDTH = 100  # of all text output, in terminal cells
-NARROW_WIDTH = 80  # of what is about a service, which is often read in a log or a plain terminal
+# Text is laid out for the terminal's width, within these bounds. Both are in terminal cells.
+WIDTH = 100
+NARROW_WIDTH = 80
 SPAWNED_MARK = "+"
 
 # The short headings of the events that are counted by default.
@@ -41,8 +44,65 @@ _OWN_HEADINGS = {
 _MAX_INDENTED_LEVEL = 12  # Deeper rows give their level as a number.
 _HEADING_WIDTH = 44
 _GAP = 2  # between columns, if there is room
+_LEAST_NAME_WIDTH = 18  # Counters move to a second table before the names get less room than this.
 
 _Column = tuple[str, ...]  # its heading, and then its cells
+
+
+def _terminal_width() -> int | None:
+    """COLUMNS, or else the width of the terminal on standard output or error, if there is one."""
+    widths = []
+    with contextlib.suppress(KeyError, ValueError):
+        widths.append(int(os.environ["COLUMNS"]))
+    for descriptor in (1, 2):
+        with contextlib.suppress(OSError):
+            widths.append(os.get_terminal_size(descriptor).columns)
+    return next((min(max(width, NARROW_WIDTH), WIDTH) for width in widths if width > 0), None)
+
+
+def text_width() -> int:
+    return _terminal_width() or NARROW_WIDTH
+
+
+def table_width() -> int:
+    """In a file or a pipe, a table takes more room than text so that each row stays whole."""
+    return _terminal_width() or WIDTH
+
+
+class Legend:
+    """Defines each column of one command's output, under the first table that has it."""
+
+    def __init__(self, width: int | None = None) -> None:
+        self._width = width
+        self._defined: set[tuple[str, str]] = set()
+
+    def table(
+        self, labels: Sequence[str], columns: Sequence[_Column], meanings: Meanings, room: int | None = None
+    ) -> Iterator[Text]:
+        """The lines of `lay_out`, and then those of the definitions."""
+        yield from lay_out(labels, columns, room or self._width)
+        yield from self.define([column[0] for column in columns], meanings)
+
+    def define(self, headings: Iterable[str], meanings: Meanings) -> Iterator[Text]:
+        """As many definitions go on a line as fit there whole."""
+        width = self._width or text_width()
+        line = Text()
+        for heading in headings:
+            meaning = meanings.get(heading)
+            if meaning is None or (heading, meaning) in self._defined:
+                continue
+            self._defined.add((heading, meaning))
+            definition = Text.assemble(printable(heading), (f": {printable(meaning)}.", "dim"))
+            if line and line.cell_len + _GAP + definition.cell_len > width:
+                yield line
+                line = Text()
+            if definition.cell_len > width:
+                yield Text(f"{printable(heading)}:")
+                yield Text(shorten(f"  {printable(meaning)}.", width), "dim")
+            else:
+                line = Text.assemble(line, " " * _GAP, definition) if line else definition
+        if line:
+            yield line
 
 
 def marked(node: Node, name: str) -> str:
@@ -50,7 +110,7 @@ def marked(node: Node, name: str) -> str:
     return f"{SPAWNED_MARK} {name}" if node.spawned else name
 
 
-def table_lines(roots: Sequence[Node], profile: Profile) -> Iterator[Text]:
+def table_lines(roots: Sequence[Node], profile: Profile, legend: Legend) -> Iterator[Text]:
     """A table of times and default counters, and then as many more as the other figures need."""
     rows = list(walk(roots))
     nodes = [node for _, node in rows]
@@ -63,11 +123,16 @@ def table_lines(roots: Sequence[Node], profile: Profile) -> Iterator[Text]:
         for event in profile.events
         if event in HEADINGS
     ]
-    yield from lay_out(["zone", *labels], _time_columns(nodes) + default_counts)
+    main, moved = _time_columns(nodes) + default_counts, []
+    room = table_width() - min(max(map(cell_len, labels), default=0), _LEAST_NAME_WIDTH)
+    if default_counts and sum(1 + _width(column) for column in main) > room:
+        main, moved = _time_columns(nodes), default_counts
+    meanings = zone_meanings(profile)
+    yield from legend.table(["zone", *labels], main, meanings)
 
     per_item_title = f"for each of {shorten(printable(profile.per or ''), _HEADING_WIDTH // 2)}"
     more_tables = (
-        ("zone", _named_event_columns(nodes, profile)),
+        ("zone", moved + _named_event_columns(nodes, profile)),
         ("other threads, during", _other_thread_columns(nodes, profile)),
         (per_item_title, per_item_columns(nodes, profile)),
     )
@@ -75,14 +140,14 @@ def table_lines(roots: Sequence[Node], profile: Profile) -> Iterator[Text]:
         titled_labels = [title, *labels]
         for part in side_by_side(columns, room_beside(titled_labels)):
             yield Text()
-            yield from lay_out(titled_labels, part)
+            yield from legend.table(titled_labels, part, meanings)
 
 
 def _label(level: int, name: str) -> str:
     indent = "  " * min(level, _MAX_INDENTED_LEVEL)
     if level > _MAX_INDENTED_LEVEL:
         indent += f"[{level}] "
-    return indent + shorten(printable(name), WIDTH - len(indent))
+    return indent + shorten(printable(name), table_width() - len(indent))
 
 
 def heading_of(event: str, ratios: Sequence[str] = ()) -> str:
@@ -97,7 +162,9 @@ def zone_meanings(profile: Profile) -> Meanings:
         meaning = event_meaning(full_name.removeprefix(OTHERS))
         if event.startswith(OTHERS):
             meaning += ", in the process's other threads"
-        meanings[heading_of(event, profile.ratios)] = meaning
+        heading = heading_of(event, profile.ratios)
+        # The text shortens a long heading, and the page does not.
+        meanings[heading] = meanings[_event_heading(heading)] = meaning
     return meanings | {ratio: ratio_meaning(ratio) for ratio in profile.ratios}
 
 
@@ -195,7 +262,8 @@ def columns_of(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> list[_
 
 def room_beside(labels: Sequence[str]) -> int:
     """The width that is left for columns, if the labels may take up to half a line."""
-    return WIDTH - min(max(map(cell_len, labels)), WIDTH // 2)
+    width = table_width()
+    return width - min(max(map(cell_len, labels)), width // 2)
 
 
 def side_by_side(columns: list[_Column], room: int) -> Iterator[list[_Column]]:
@@ -215,8 +283,9 @@ def _width(column: _Column) -> int:
     return max(cell_len(column[0]), *map(len, column))
 
 
-def lay_out(labels: list[str], columns: list[_Column], room: int = WIDTH) -> Iterator[Text]:
+def lay_out(labels: Sequence[str], columns: Sequence[_Column], room: int | None = None) -> Iterator[Text]:
     """A table's lines: labels on the left, and right-aligned columns. The first row is headings."""
+    room = room or table_width()
     widths = list(map(_width, columns))
     longest_label = max(map(cell_len, labels))
     has_room = longest_label + sum(widths) + _GAP * len(widths) <= room

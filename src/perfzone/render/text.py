@@ -1,5 +1,6 @@
 """Shows a report as lines of text, and wraps paragraphs for every command."""
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,9 +10,10 @@ from rich.text import Text
 
 from perfzone._base.text import counted, duration, printable, shorten
 from perfzone._base.wall_times import wall_minutes
-from perfzone.analysis.commands import explain_command, show_command
+from perfzone.analysis.commands import explain_command, reading_command, show_command
 from perfzone.analysis.model import Location, Node, Profile, walk
-from perfzone.analysis.profile import costliest_node
+from perfzone.analysis.naming import spelling
+from perfzone.analysis.profile import deepest_tail
 from perfzone.analysis.routes import RouteTable
 from perfzone.analysis.selection import largest_rows
 from perfzone.render.outline import (
@@ -22,8 +24,8 @@ from perfzone.render.outline import (
     sections,
     why_no_zones,
 )
-from perfzone.render.routes import word_routes
-from perfzone.render.table import NARROW_WIDTH, WIDTH, lay_out, table_lines
+from perfzone.render.columns import SPELLS
+from perfzone.render.table import NARROW_WIDTH, WIDTH, Legend, table_lines, table_width, text_width
 
 if TYPE_CHECKING:
     from perfzone.analysis.timeline import Timeline
@@ -32,6 +34,8 @@ _MAX_ROUTES = 16
 _MAX_LOCATIONS_OF_A_ZONE = 3
 _MAX_PARAGRAPH_LENGTH = 20 * WIDTH
 _HANGING_INDENT = 2
+# A command in backticks counts as one word, so that it can be copied whole.
+_WORD = re.compile(r" (`perfzone [^`]{1,200}`[^ ]?(?= |$)|[^ ]*)")
 
 
 def report_lines(
@@ -41,24 +45,24 @@ def report_lines(
     most_rows: int | None = None,
     said: Sequence[str] = (),
     recording: Sequence[Path] | None = None,
+    closing: Sequence[Text] = (),
 ) -> Iterator[Text]:
     """The whole report, with at most `most_rows` rows in each table.
 
     `said` has the warnings that the user has already been given, which are not repeated. With
-    the `recording`'s path, the hints at its end are commands rather than Python.
+    the `recording`'s path, the hint at its end is a command rather than Python. The `closing`
+    lines go just before that hint.
     """
     if profile.has_own_zones:
         yield from _tables_and_notes(profile, flat, most_rows)
-        yield from _suggest_for_spell(profile, recording)
-        if profile.route_tables:
-            yield from _suggest_for_service(profile, recording)
-        else:
-            yield from _suggest_explain(profile, recording)
     else:
         yield from map(Text, why_no_zones(profile).splitlines())
         for note in profile.notes:
             yield from paragraph(note, "dim")
     yield from warning_lines([warning for warning in profile.warnings if warning not in said])
+    yield from closing
+    if profile.has_own_zones:
+        yield from _next_step(profile, recording)
 
 
 def warning_lines(warnings: Sequence[str]) -> Iterator[Text]:
@@ -68,48 +72,64 @@ def warning_lines(warnings: Sequence[str]) -> Iterator[Text]:
         yield from paragraph(f"Warning: {warning}", "yellow")
 
 
-def paragraph(text: str, style: str = "", indent: int = 0, width: int = WIDTH) -> Iterator[Text]:
+def paragraph(
+    text: str, style: str = "", indent: int = 0, width: int | None = None
+) -> Iterator[Text]:
     """Wraps text by the width that its characters take in a terminal.
 
     Every line is indented by `indent`. If that is 0, the lines after the first hang instead.
     """
     margin = " " * indent
-    width -= indent
+    width = (width or text_width()) - indent
     # The space that goes before the next word completes the hanging indent.
     continuation = "" if indent else " " * (_HANGING_INDENT - 1)
     line = ""
-    for word in printable(shorten(text, _MAX_PARAGRAPH_LENGTH)).split(" "):
-        # A word that is longer than a line is cut up. An empty one keeps a double space.
-        for piece in chop_cells(word, width - _HANGING_INDENT) or [""]:
-            if line and cell_len(line) + 1 + cell_len(piece) > width:
-                yield Text(margin + line, style)
-                line = continuation
-            line += f" {piece}" if line else piece
+    for piece in _pieces(printable(shorten(text, _MAX_PARAGRAPH_LENGTH)), width - _HANGING_INDENT):
+        if line and cell_len(line) + 1 + cell_len(piece) > width:
+            yield Text(margin + line, style)
+            line = continuation
+        line += f" {piece}" if line else piece
     yield Text(margin + line, style)
 
 
-def hanging(start: Text, text: str, style: str = "", width: int = WIDTH) -> Iterator[Text]:
+def _pieces(text: str, width: int) -> Iterator[str]:
+    """The words. One that is longer than a line is cut up, and an empty one keeps a double space."""
+    for word in _WORD.findall(f" {text}"):
+        if " " in word:
+            yield word
+        else:
+            yield from chop_cells(word, width) or [""]
+
+
+def hanging(start: Text, text: str, style: str = "", width: int | None = None) -> Iterator[Text]:
     """An indented paragraph, with `start` written into the indent of its first line."""
     first, *rest = paragraph(text, style, len(start), width)
     yield Text.assemble(start, first[len(start) :])
     yield from rest
 
 
+def command_lines(purpose: str, command: str, width: int | None = None) -> Iterator[Text]:
+    """What to do next. The command has a line of its own and is never wrapped, to be copied."""
+    yield from paragraph(f"{purpose}:", width=width)
+    yield Text(f"  {shorten(command, _MAX_PARAGRAPH_LENGTH)}", "green")
+
+
 def _tables_and_notes(profile: Profile, flat: bool, most_rows: int | None) -> Iterator[Text]:
-    yield Text(headline(profile), "bold")
+    legend = Legend()
+    yield from paragraph(headline(profile), "bold")
     for table in profile.route_tables:
         yield Text()
-        yield from _route_lines(table, _MAX_ROUTES if most_rows else None)
+        yield from _route_lines(table, legend, _MAX_ROUTES if most_rows else None)
     if profile.timeline:
         yield Text()
-        yield from _timeline_lines(profile.timeline)
+        yield from _timeline_lines(profile.timeline, legend)
     shown: list[Node] = []
     for title, roots in sections(profile, flat):
         yield Text()
         if title:
-            yield Text(shorten(printable(title), WIDTH), "bold")
+            yield Text(shorten(printable(title), table_width()), "bold")
         kept = largest_rows(roots, most_rows) if most_rows and not flat else roots[:most_rows]
-        yield from table_lines(kept, profile)
+        yield from table_lines(kept, profile, legend)
 
         kept_nodes = [node for _, node in walk(kept)]
         shown += kept_nodes
@@ -123,70 +143,79 @@ def _tables_and_notes(profile: Profile, flat: bool, most_rows: int | None) -> It
         yield from paragraph(note, "dim")
 
 
-def _route_lines(table: RouteTable, most_rows: int | None) -> Iterator[Text]:
-    labels, columns, sentences = word_routes(table, most_rows)
+def _route_lines(table: RouteTable, legend: Legend, most_rows: int | None) -> Iterator[Text]:
+    from perfzone.render.routes import word_routes  # Only a service's report needs it.
+
+    labels, columns, meanings = word_routes(table, most_rows)
     labels = [shorten(printable(label), NARROW_WIDTH) for label in labels]
-    yield from lay_out(labels, columns, NARROW_WIDTH)
+    yield from legend.table(labels, columns, meanings, NARROW_WIDTH)
     if most_rows and len(table.routes) > most_rows:
-        sentences.append("`report --min-ms 0` shows every row.")
-    if sentences:
-        yield from paragraph(" ".join(sentences), "dim", width=NARROW_WIDTH)
+        yield Text("`report --min-ms 0` shows every row.", "dim")
 
 
-def _timeline_lines(timeline: "Timeline") -> Iterator[Text]:
+def _timeline_lines(timeline: "Timeline", legend: Legend) -> Iterator[Text]:
     # Only a service with a history has one, and other reports have no time for the import.
     from perfzone.render.timeline import describe_usual, sparkline, spell_rows
 
     zone = shorten(printable(timeline.zone), WIDTH // 3)
-    yield Text(f"The p99 of {zone}, from {wall_minutes(timeline.span)}", "bold")
+    yield from paragraph(f"The p99 of {zone}, from {wall_minutes(timeline.span)}", "bold")
     yield Text(sparkline(timeline, NARROW_WIDTH), "cyan")
     yield from paragraph(describe_usual(timeline, "It"))
     if timeline.slow_spells:
         labels, *columns = zip(*spell_rows(timeline.slow_spells), strict=True)
-        yield from lay_out(list(labels), columns, NARROW_WIDTH)
+        yield from legend.table(labels, columns, SPELLS, NARROW_WIDTH)
 
 
-def _suggest_for_spell(profile: Profile, recording: Sequence[Path] | None) -> Iterator[Text]:
+def _next_step(profile: Profile, recording: Sequence[Path] | None) -> Iterator[Text]:
+    """The one command that is most worth running next."""
+    if profile.waiting_tail and not profile.route_tables:
+        yield from paragraph(describe_waiting_tail(profile.waiting_tail))
+    step = _explaining_step(profile, recording)
+    if recording and not step:
+        step = _viewing_step(profile, recording)
+    if step:
+        yield Text()
+        yield from command_lines(*step)
+
+
+def _explaining_step(profile: Profile, recording: Sequence[Path] | None) -> tuple[str, str] | None:
+    """The purpose and the command that say why some calls are slow, if any are."""
     if profile.timeline and profile.timeline.slow_spells:
         span = profile.timeline.slow_spells[0].span
-        yield Text(f"To see why it was slow from {wall_minutes(span)}:")
-        yield _command_line(explain_command(recording, profile.timeline.zone, profile.where, span))
+        command = explain_command(recording, profile.timeline.zone, profile.where, span)
+        return f"To see why it was slow from {wall_minutes(span)}", command
 
-
-def _suggest_for_service(profile: Profile, recording: Sequence[Path] | None) -> Iterator[Text]:
-    """Its requests and tasks are what matter, even if a worker's polling has a longer tail."""
-    with_tails = {node.name for node in profile.flat if node.tail_ns}
-    for table in profile.route_tables:
-        if table.zone in with_tails:
-            yield Text(f"To see why the slow {table.zone}s are slow:")
-            yield _command_line(explain_command(recording, table.zone, profile.where, profile.span))
-    if recording:
-        zone = profile.route_tables[0].zone
-        yield Text(f"To see the slowest {zone} close up:")
-        yield _command_line(show_command(recording, zone, *profile.where, span=profile.span))
-
-
-def _command_line(command: str) -> Text:
-    return Text(f"  {shorten(command, _MAX_PARAGRAPH_LENGTH)}", "green")
-
-
-def _suggest_explain(profile: Profile, recording: Sequence[Path] | None) -> Iterator[Text]:
-    """Names the zone whose slow calls cost most, and gives the command that explains it."""
-    node = costliest_node(profile)
-    if profile.waiting_tail:
-        finding = describe_waiting_tail(profile.waiting_tail)
-    elif node:
-        name = shorten(node.name, WIDTH // 2)
-        finding = f"The costliest tail is that of {name}, {duration(node.tail_ns)} over its median."
+    if profile.route_tables:
+        # A service's requests and tasks are what matter, even if some polling varies more.
+        with_tails = {node.name for node in profile.flat if node.tail_ns}
+        zone = next((each.zone for each in profile.route_tables if each.zone in with_tails), None)
+        purpose = f"To see why the slow {zone}s are slow"
+    elif profile.waiting_tail:
+        zone, purpose = profile.costliest_tail, "To see why"
+    elif node := deepest_tail(profile):
+        zone = spelling(node, profile.flat)
+        purpose = (
+            f"The slowest calls of {shorten(node.name, WIDTH // 2)} took {duration(node.tail_ns)} "
+            "longer in all than typical ones would. To see why"
+        )
     else:
-        return
-    if profile.costliest_tail is None:
-        yield from paragraph(finding)
-        return
-    yield from paragraph(f"{finding} To see why:")
-    yield _command_line(
-        explain_command(recording, profile.costliest_tail, profile.where, profile.span)
-    )
+        return None
+    if zone is None:
+        return None
+    return purpose, explain_command(recording, zone, profile.where, profile.span)
+
+
+def _viewing_step(profile: Profile, recording: Sequence[Path]) -> tuple[str, str]:
+    """The same for a recording that has no slow calls to explain."""
+    where, span = profile.where, profile.span
+    if profile.route_tables:
+        zone = profile.route_tables[0].zone
+        command = show_command(recording, zone, *where, span=span)
+        return f"To see the slowest {zone} close up", command
+    if len({process.rank for process in profile.processes} - {None}) > 1:
+        return "To compare the ranks", reading_command("ranks", recording, where, span)
+    command = reading_command("report", recording, where, span)
+    return "To look through the calls in a browser", f"{command} -o report.html"
 
 
 def _location_lines(shown: list[Node]) -> Iterator[Text]:
@@ -200,6 +229,7 @@ def _location_lines(shown: list[Node]) -> Iterator[Text]:
 
     labels = {zone: shorten(printable(zone), WIDTH // 3) for zone in locations_by_zone}
     label_width = max(map(cell_len, labels.values())) + 2
+    yield Text("Where each zone is marked", "bold")
     for zone, locations in locations_by_zone.items():
         lines = list(map(place, locations))
         extra = len(lines) - _MAX_LOCATIONS_OF_A_ZONE
@@ -208,5 +238,5 @@ def _location_lines(shown: list[Node]) -> Iterator[Text]:
         for at, line in enumerate(lines):
             label = Text(labels[zone] if at == 0 else "")
             label.align("left", label_width)
-            yield label.append(shorten(printable(line), WIDTH - label_width), "dim")
+            yield label.append(shorten(printable(line), table_width() - label_width), "dim")
     yield Text()

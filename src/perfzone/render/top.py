@@ -22,13 +22,15 @@ from perfzone.analysis.delta import Delta, OpenCalls
 from perfzone.analysis.model import Node, walk
 from perfzone.analysis.selection import Selection
 from perfzone.recording.names import key_of, label_zones
-from perfzone.render.table import HEADINGS, heading_of, lay_out, marked, side_by_side
+from perfzone.render.table import HEADINGS, Legend, heading_of, lay_out, marked, side_by_side, zone_meanings
 from perfzone.render.text import paragraph
 
 if TYPE_CHECKING:
     from perfzone.recording.stacks import State
 
 _KEY_HELP = "q quit  s sort ({})  f tree or flat  w whole run or lately  space pause"
+
+_OPEN_CALLS_KEY = " (how long, since when, where, in which zones)"
 
 # Columns are dropped before zones' names get less room than this.
 _RESERVED_NAME_WIDTH = 16
@@ -65,7 +67,10 @@ def screen(name: str, delta: Delta, view: View, width: int, height: int | None) 
     profile = Selection(sort=view.sort).apply(delta.profile)
     rows = list(walk(profile.flat if view.flat else profile.zones))
     footer = _footer(delta, width, height)
-    max_rows = max(height - len(footer) - _FIXED_LINES, 1) if height else len(rows)
+    definitions = _definitions(rows, delta, width, height)
+    max_rows = len(rows)
+    if height:
+        max_rows = max(height - len(footer) - len(definitions) - _FIXED_LINES, 1)
 
     yield Text(f"{shorten(printable(name), width // 3)}: {_state(delta, view)}", "bold")
     span = "the whole run" if delta.is_whole_run else f"the last {duration(delta.span_ns)}"
@@ -74,13 +79,14 @@ def screen(name: str, delta: Delta, view: View, width: int, height: int | None) 
     yield Text(f"Calls{which} {when}{_pauses(delta)}, with counters for each call", "dim")
     yield Text()
     if rows:
-        yield from _table(rows[:max_rows], delta, width)
+        yield from lay_out(*_table(rows[:max_rows], delta, width), width)
     else:
         yield Text("No call has ended.")
     if len(rows) > max_rows:
         yield Text(f"and {len(rows) - max_rows:,} more", "dim")
     else:
         yield Text()
+    yield from definitions
     yield from footer
     if height:
         yield Text(_KEY_HELP.format(printable(view.sort)), "dim")
@@ -103,8 +109,21 @@ def _state(delta: Delta, view: View) -> str:
     return f"{state}, {counted(delta.all_calls, 'call')}{paused}"
 
 
-def _table(rows: Sequence[tuple[int, Node]], delta: Delta, width: int) -> Iterator[Text]:
-    """Lay out as many columns as fit, from the left. The zones' names get the room that is left."""
+def _definitions(
+    rows: Sequence[tuple[int, Node]], delta: Delta, width: int, height: int | None
+) -> list[Text]:
+    """What the columns mean, unless that would take too much of a small terminal."""
+    if not rows:
+        return []
+    _, columns = _table(rows[:height], delta, width)
+    lines = [*Legend(width).define([each[0] for each in columns], zone_meanings(delta.profile))]
+    return [*lines, Text()] if not height or len(lines) <= height // 4 else []
+
+
+def _table(
+    rows: Sequence[tuple[int, Node]], delta: Delta, width: int
+) -> tuple[list[str], list[tuple[str, ...]]]:
+    """The labels, and as many columns as fit. The zones' names get the room that is left."""
     columns = _columns([node for _, node in rows], delta)
     zone_labels = label_zones(map(key_of, [*delta.profile.flat, *(node for _, node in rows)]))
     names = [_indented(marked(node, zone_labels[key_of(node)]), level) for level, node in rows]
@@ -114,7 +133,7 @@ def _table(rows: Sequence[tuple[int, Node]], delta: Delta, width: int) -> Iterat
     free_width = width - sum(_COLUMN_GAP + max(map(cell_len, column)) for column in fitting)
     name_width = min(max(free_width, _MIN_NAME_WIDTH), _MAX_NAME_WIDTH)
     labels = ["zone", *(shorten(name, name_width) for name in names)]
-    yield from lay_out(labels, fitting, width)
+    return labels, fitting
 
 
 def _indented(name: str, level: int) -> str:
@@ -161,7 +180,7 @@ def _footer(delta: Delta, width: int, height: int | None) -> list[Text]:
         title = "Open now"
         if len(open_calls) < len(delta.open_calls):
             title += f", the oldest {len(open_calls)} of {len(delta.open_calls):,}"
-        lines.append(Text(title, "bold"))
+        lines.append(Text.assemble((title, "bold"), (_OPEN_CALLS_KEY, "dim")))
         for calls in open_calls:
             lines.append(_open_calls_line(calls, width))
             if calls.state:
@@ -169,7 +188,9 @@ def _footer(delta: Delta, width: int, height: int | None) -> list[Text]:
         lines.append(Text())
     if delta.shortfall and not height:
         lines += paragraph(f"This covers only {duration(delta.span_ns)}, as {delta.shortfall}.")
-    lines += [Text(printable(f"Warning: {warning}"), "yellow") for warning in warnings]
+    for warning in warnings:
+        text = f"Warning: {warning}"
+        lines += [Text(printable(text), "yellow")] if height else paragraph(text, "yellow")
     return lines
 
 

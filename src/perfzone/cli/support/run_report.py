@@ -8,8 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
+from rich.text import Text
+
 from perfzone._base.errors import RecordingError
-from perfzone._base.text import ranks_in_words
+from perfzone._base.text import printable, ranks_in_words
 from perfzone.analysis.choice import EVERY_CALL
 from perfzone.analysis.idle_options import NO_RANGE
 from perfzone.analysis.model import Profile
@@ -147,15 +149,18 @@ def print_report(
     *,
     warnings: Sequence[str],
     already_said: Sequence[str],
-    last_line: str | None,
+    place: str | None,
     costliest: "LineProfile | None" = None,
     stream: TextIO | None = None,
 ) -> None:
-    lines = [*paragraph("")]
+    closing = [line for each in warnings for line in paragraph(f"Warning: {each}", "yellow")]
+    if place:
+        closing.append(Text(printable(place), "dim"))
+    lines = [Text()]
     if costliest:
         from perfzone.render.lines import line_report
 
-        lines += line_report(profile, costliest, said=already_said)
+        lines += line_report(profile, costliest, said=already_said, closing=closing)
     else:
         usual = Selection()
         lines += report_lines(
@@ -163,11 +168,8 @@ def print_report(
             most_rows=usual.most_rows,
             said=already_said,
             recording=[directory],
+            closing=closing,
         )
-    for warning in warnings:
-        lines += paragraph(f"Warning: {warning}", "yellow")
-    if last_line:
-        lines += paragraph(last_line, "dim")
     show(lines, stream or sys.stderr)
 
 
