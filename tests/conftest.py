@@ -28,6 +28,9 @@ pytest_plugins = ["browsers"]
 NEW_OBJECTS_PER_COLLECTION = 20_000
 gc.disable()
 
+# Text is laid out for the terminal, so the tests all have the same one, whoever runs them.
+os.environ["COLUMNS"] = "100"
+
 GOLDEN = Path(__file__).parents[2] / "shared" / "golden"
 
 

@@ -69,6 +69,9 @@ struct pz_events {
  * name. */
 bool pz_events_parse(struct pz_events *events, const char *list, struct pz_error *error);
 
+/* Returns the first item of such a list and sets its size, which is 0 if there is none. */
+const char *pz_events_first_item(const char *list, size_t *size);
+
 /* Resolves one event, with the same errors. It leaves the label empty. */
 bool pz_event_resolve(struct pz_event *event, const char *text, struct pz_error *error);
 

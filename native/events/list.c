@@ -142,6 +142,13 @@ static bool add_list(struct pz_events *events, const char *list, struct pz_error
     return true;
 }
 
+const char *pz_events_first_item(const char *list, size_t *size)
+{
+    const char *item = list + strspn(list, SEPARATORS);
+    *size = (size_t)(end_of_event(start_of_event(item)) - item);
+    return item;
+}
+
 bool pz_events_parse(struct pz_events *events, const char *list, struct pz_error *error)
 {
     events->count = 0;

@@ -4,9 +4,12 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "api/api.h"
+#include "events/event.h"
 #include "hooks/directory.h"
 #include "record/base/generation.h"
 #include "statistics/workgroup_files.h"
@@ -137,6 +140,38 @@ static bool start_with(const char *events, struct pz_error *error)
     return pz_private_start(&options, error);
 }
 
+enum { EVENT_LIST_BYTES = 4096 };
+
+static void complain_of_item(const struct pz_error *error)
+{
+    if (error->number != ENOENT) {
+        pz_complain("an item of IREE_HOOK_PERF_EVENT_TYPES is left out: %s", error->message);
+        return;
+    }
+    char advice[PZ_PROBLEM_BYTES];
+    pz_advise_on_unknown(advice, error->message);
+    pz_complain("an item of IREE_HOOK_PERF_EVENT_TYPES is left out: there is no event '%.200s'; %s",
+                error->message, advice);
+}
+
+/* Adds the items of `wanted` to a list one at a time, so that a bad one costs only itself. */
+static void add_valid_items(char list[EVENT_LIST_BYTES], const char *wanted)
+{
+    struct pz_events *parsed = malloc(sizeof *parsed);
+    size_t size;
+    for (const char *item = pz_events_first_item(wanted, &size); size;
+         item = pz_events_first_item(item + size, &size)) {
+        size_t used = strlen(list);
+        snprintf(list + used, EVENT_LIST_BYTES - used, ",%.*s", (int)size, item);
+        struct pz_error error;
+        if (parsed && !pz_events_parse(parsed, list + used, &error)) {
+            complain_of_item(&error);
+            list[used] = '\0';
+        }
+    }
+    free(parsed);
+}
+
 /* PERFZONE_OUTPUT may have started a recording already. It is restarted if IREE's variable adds
  * events. */
 static bool start_with_iree_events(struct pz_error *error)
@@ -145,8 +180,9 @@ static bool start_with_iree_events(struct pz_error *error)
     const char *iree_events = pz_iree_variable("IREE_HOOK_PERF_EVENT_TYPES");
     if (!*iree_events)
         return is_recording() || start_with(own_events, error);
-    char events[4096];
-    pz_set_text(events, "%s,%s", own_events, iree_events);
+    char events[EVENT_LIST_BYTES];
+    pz_set_text(events, "%s", own_events);
+    add_valid_items(events, iree_events);
     pz_private_stop();
     if (start_with(events, error))
         return true;

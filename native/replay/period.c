@@ -92,6 +92,17 @@ bool pz_period_needs_replay(struct pz_period *period)
     return needs;
 }
 
+bool pz_period_may_lack_tasks(const struct pz_period *period, const struct pz_skipping *skipping)
+{
+    uint64_t until_ns = period->interest.reads_on_until_ns;
+    for (size_t at = 0; until_ns && at < skipping->blocks.count; at++) {
+        bool is_skipped = pz_vector_at(&skipping->blocks, struct pz_planned_block, at).is_skipped;
+        if (is_skipped && pz_reader_entry(skipping->reader, at)->begin_ns > until_ns)
+            return true;
+    }
+    return false;
+}
+
 void pz_period_free(struct pz_period *period)
 {
     pz_map_free(&period->whole_zones);

@@ -11,7 +11,7 @@
  * the file, so the file is replayed until nothing changes.
  *
  * If blocks are skipped, a task is missed that starts over PZ_PERIOD_READS_ON_NS after the last
- * call that could have spawned it has ended. */
+ * call that could have spawned it has ended. pz_period_may_lack_tasks tells when that can be. */
 struct pz_period {
     struct pz_sink sink;
     const struct pz_catalog *catalog;
@@ -32,6 +32,10 @@ void pz_period_init(struct pz_period *period, const struct pz_catalog *catalog,
 
 /* Whether the replay that has just ended must be followed by another. */
 bool pz_period_needs_replay(struct pz_period *period);
+
+/* Whether the replay that has just ended skipped a block in which a task of the period could have
+ * started. */
+bool pz_period_may_lack_tasks(const struct pz_period *period, const struct pz_skipping *skipping);
 
 void pz_period_free(struct pz_period *period);
 

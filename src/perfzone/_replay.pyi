@@ -298,7 +298,7 @@ def rank(reading: Reading, wanted: _Wanted, count: int, /) -> tuple[RawProcess, 
 # Finds the calls of a span of time, as native/replay/period.h describes, and packs them.
 def period(
     reading: Reading, span: tuple[int, int], is_whole: _Wanted, with_kept_rows: bool, /
-) -> tuple[RawProcess, bytes]: ...
+) -> tuple[RawProcess, tuple[bytes, bool]]: ...
 
 # Adds up at least the blocks that overlap those spans, given as pairs of 64-bit times, and each
 # thread's first and last. It also says whether any were skipped.

@@ -34,7 +34,12 @@ PyObject *pz_py_period(PyObject *Py_UNUSED(module), PyObject *args)
                    with_kept_rows);
     bool ok = pz_job_open(&job, reading) &&
               pz_job_choose_zones(&job, is_whole, &period.whole_zones) && play(&job, &period);
-    PyObject *result = pz_job_finish(&job, ok ? pz_ids_object(&period.ids) : NULL);
+    PyObject *contents = NULL;
+    if (ok) {
+        bool may_lack = job.replay.has_skipped && pz_period_may_lack_tasks(&period, &job.skipping);
+        contents = Py_BuildValue("NN", pz_ids_object(&period.ids), PyBool_FromLong(may_lack));
+    }
+    PyObject *result = pz_job_finish(&job, contents);
     pz_period_free(&period);
     return result;
 }

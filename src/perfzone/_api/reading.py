@@ -100,7 +100,9 @@ class Explanation:
         with NamingMissingPackages():
             from perfzone.render.explanation import explanation_lines
 
-            lines = explanation_lines(self._explained, brief=self._brief, statistics=self._statistics)
+            lines = explanation_lines(
+                self._explained, brief=self._brief, statistics=self._statistics
+            )
             return "\n".join(line.plain for line in lines)
 
     def _repr_html_(self) -> str:

@@ -69,6 +69,7 @@ class Delta:
     all_calls: int  # since the recording began
     running_processes: int
     open_calls: list[OpenCalls]  # the oldest first
+    is_watched: bool = False  # A program is running, perhaps with no process that has a zone.
 
     def per_second(self, amount: int | None) -> float | None:
         if amount is None or not self.recorded_ns:

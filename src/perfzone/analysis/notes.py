@@ -47,8 +47,14 @@ def describe_dropped(processes: Sequence[Process], span: Span | None = None) -> 
     )
 
 
-def describe_span(span: Span) -> str:
-    return f"This covers {wall_span(*span)}."
+def describe_span(span: Span, may_lack_tasks: bool = False) -> str:
+    text = f"This covers {wall_span(*span)}."
+    if may_lack_tasks:
+        text += (
+            " A task or job that those calls spawned is left out if it began over a minute after "
+            "they had all ended."
+        )
+    return text
 
 
 def describe_choice(chosen: Chosen | None) -> Iterator[str]:
@@ -57,7 +63,7 @@ def describe_choice(chosen: Chosen | None) -> Iterator[str]:
     for condition in chosen.where:
         yield f"Only calls with {condition} are shown, and those inside them."
     if chosen.span:
-        yield describe_span(chosen.span)
+        yield describe_span(chosen.span, chosen.may_lack_tasks)
     if chosen.has_later_passes:
         yield "The events of later passes are not shown."
     if chosen.dropped:

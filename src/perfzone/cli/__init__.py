@@ -21,43 +21,54 @@ if TYPE_CHECKING:
 _NOT_INSTALLED = 2  # the exit status, which is that of bad usage
 
 # These summaries let --help list the commands without loading them.
-_COMMANDS = {
-    "run": "Record a program, print the report on stderr, and exit as the program did.",
-    "attach": "Record a Python program that is already running, and print the report.",
-    "ctl": "Start or stop the recording of a running program, or show its state.",
-    "report": "Show where the time went.",
-    "explain": "Say why a zone's slow calls were slow.",
-    "show": "Show one request, or any other call, close up.",
-    "frames": "Show the average frame, and what grew in the slowest.",
-    "ranks": "Show the imbalance between processes, and which one the others wait for.",
-    "top": "Watch a running recording: rates, percentiles, counters, and the calls now open.",
-    "serve": "Give Prometheus histograms and counters for each zone and route.",
-    "export": "Write the calls for other tools: as a table, a timeline or a tree.",
-    "pack": "Write a recording as one compressed file, which every reading command opens.",
-    "check": "Test rules on a recording.",
-    "compare": "Compare two versions of a program.",
-    "iree": "Print the statistics of IREE's workgroups, as its call hook does.",
-    "stat": "Count the events of a whole program, or of one that is running.",
-    "events": "List the events that this machine can count.",
-    "doctor": "Say what this machine can count, test it, and give the fix for each limit.",
-    "config": "Print how to build C and C++ against perfzone.",
+_GROUPS = {
+    "Record": {
+        "run": "Record a program, and report where its time went.",
+        "attach": "Record a Python program that is already running.",
+        "ctl": "Start or stop the recording of a running program.",
+    },
+    "Find what is slow, and why": {
+        "report": "Show where the time went, as text or as a page for a browser.",
+        "explain": "Say why a zone's slow calls were slow.",
+        "show": "Show one request, or any other call, close up.",
+        "frames": "Show the average frame of a loop, and what grew in the slowest.",
+        "ranks": "Find the process or thread that the others wait for.",
+    },
+    "Watch a running service": {
+        "top": "Show its calls as they happen.",
+        "serve": "Serve its metrics to Prometheus.",
+    },
+    "Catch a regression": {
+        "check": "Test rules such as 'parse: p99 < 2ms' on a recording.",
+        "compare": "Say whether a change made a program slower.",
+    },
+    "Share a recording": {
+        "export": "Write the calls for other tools, such as pandas or Perfetto.",
+        "pack": "Write a recording as one compressed file.",
+    },
+    "Counters and native code": {
+        "stat": "Count the events of a whole program, such as its cache misses.",
+        "events": "List the events that this machine can count.",
+        "doctor": "Test what this machine allows, and give the fix for each limit.",
+        "config": "Print the flags that build C and C++ against perfzone.",
+        "iree": "Print the statistics of IREE's workgroups.",
+    },
 }
+_COMMANDS = [name for group in _GROUPS.values() for name in group]
+_HELP_FLAGS = {"-h", "--help"}
 
 
-def _app(chosen: "str | None" = None) -> "App":
-    """The `chosen` command has no summary, which would replace its docstring in its own help."""
+def _app() -> "App":
     from cyclopts import App, Parameter
 
     app = App(
         name="perfzone",
-        help="Record every call of the zones you name, and see where the time went.",
         version=perfzone.__version__,
         default_parameter=Parameter(negative=()),
         result_action="return_value",
     )
-    for order, (name, summary) in enumerate(_COMMANDS.items()):
-        description = None if name == chosen else summary
-        app.command(f"perfzone.cli.{name}:{name}", name=name, sort_key=order, help=description)
+    for name in _COMMANDS:
+        app.command(f"perfzone.cli.{name}:{name}", name=name)
     return app
 
 
@@ -89,22 +100,39 @@ def _load(arguments: list[str]) -> "Callable[[], int | None]":
 
     from cyclopts import CycloptsError
 
+    from perfzone.cli.support.mistakes import describe_mistake, describe_unknown_command
     from perfzone.cli.support.program import separate_program
     from perfzone.cli.support.terminal import UsageError
 
+    if command == "help":
+        return _load([*arguments[1:2], "--help"])
+    if command is None or command in _HELP_FLAGS:
+        return lambda: _print_help(None)
     if command in _COMMANDS:
         importlib.import_module(f"perfzone.cli.{command}")
+    elif command != "--version":
+        raise UsageError(describe_unknown_command(arguments, _COMMANDS))
     if command in ("run", "stat"):
         arguments[1:] = separate_program(command, arguments[1:])
+    own_words = arguments[: arguments.index("--")] if "--" in arguments else arguments
+    if command in _COMMANDS and _HELP_FLAGS.intersection(own_words):
+        return lambda: _print_help(command)
 
     def parse_and_run() -> "int | None":
         try:
-            status: int | None = _app(command)(arguments, print_error=False, exit_on_error=False)
+            status: int | None = _app()(arguments, print_error=False, exit_on_error=False)
         except CycloptsError as error:
-            raise UsageError(error) from None
+            raise UsageError(describe_mistake(command, error)) from None
         return status
 
     return parse_and_run
+
+
+def _print_help(command: "str | None") -> None:
+    from perfzone.cli.support.help_pages import command_help_lines, overview_lines
+    from perfzone.cli.support.terminal import show
+
+    show(command_help_lines(_app(), command) if command else overview_lines(_GROUPS), sys.stdout)
 
 
 def _run_command() -> NoReturn:

@@ -33,6 +33,15 @@ _OPTIONS = (
 )
 _POLL_SECONDS = 0.1
 
+FLAG_GROUPS = {
+    "For how long": "--seconds --timeout --paused",
+    "Where the recording goes": "--output --max-size",
+    "Which zones": "--auto --zone --requests --capture --only --no-gc",
+    "Stack samples": "--stacks --no-stacks",
+    "Counters": "--events --events-file --scope --counter-sample",
+}
+PLACEHOLDERS = {"--output": "DIR"}
+
 
 @functools.partial(with_option_flags, names=_OPTIONS)
 def attach(
@@ -56,6 +65,11 @@ def attach(
         How long to wait for a main thread that is running no Python code.
     no_stacks
         Do not sample the stacks.
+
+    Examples
+    --------
+    Record the process 4107 for ten seconds, with its own functions as zones:
+        perfzone attach 4107 --auto --seconds 10
     """
     if not pids:
         raise UsageError("give the id of a process, as in `perfzone attach 4242`")

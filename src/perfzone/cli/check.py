@@ -21,7 +21,7 @@ from perfzone.cli.support.terminal import (
 
 
 def check(
-    *arguments: Annotated[str, Parameter(name="[REC] RULE")], choosing: ChoiceFlags = NO_FLAGS
+    *arguments: Annotated[str, Parameter(name="[REC] RULE ...")], choosing: ChoiceFlags = NO_FLAGS
 ) -> int:
     """Test rules on a recording. Exit 1 if one fails, or 3 if one cannot be judged.
 
@@ -29,12 +29,19 @@ def check(
     ----------
     arguments
         The recordings (default: the newest one here), and then rules.
-        'parse: page-faults <= 0' must hold for every call; so with duration, self, active, any
-        event or tag.KEY. 'parse: p99 < 2ms' is about all calls; so with min, median, mean, max,
-        total, p99(EVENT), calls, errors or ipc.
+        'parse: page-faults <= 0' must hold for every call, as must a rule on duration, self,
+        active, any event or tag.KEY. 'parse: p99 < 2ms' is about all calls together, as are min,
+        median, mean, max, total, p99(EVENT), calls, errors and ipc.
+
+    Examples
+    --------
+    Fail unless 99% of the calls of parse take under two seconds:
+        perfzone check app.pz 'parse: p99 < 2s'
+    Fail if any call of it raised an exception:
+        perfzone check app.pz 'parse: errors <= 0'
     """
     from perfzone.queries.check import judge_all, parse_rules
-    from perfzone.render.check import verdict_lines
+    from perfzone.render.check import check_lines
 
     # After the first argument, one that names nothing is more likely to be a mistyped rule.
     paths = list(arguments[:1]) if arguments and _is_recording(arguments[0]) else []
@@ -51,7 +58,7 @@ def check(
     except ValueError as error:
         raise UsageError(error) from None
 
-    show((line for verdict in verdicts for line in verdict_lines(verdict)), sys.stdout)
+    show(check_lines(verdicts), sys.stdout)
     outcomes = {verdict.outcome for verdict in verdicts}
     if "fail" in outcomes:
         return FAILED

@@ -57,6 +57,14 @@ _MOST_SECONDS = 300
 # Each of up to ten looks could stop on a fluke, so this is 95% with a Bonferroni correction.
 _CONFIDENCE_TO_STOP = 0.995
 
+FLAG_GROUPS = {
+    "What to compare": "--metric --by",
+    "Failing a build": "--fail-above --gate",
+    "Running two commands, in place of recordings": "--base --head --runs --keep",
+    "Recording those commands": "--events --zone --auto --simulator --roi",
+}
+PLACEHOLDERS = {"base head": "[BASE HEAD]", "--keep": "DIR"}
+
 
 def compare(
     *recordings: Annotated[str, Parameter(name="BASE HEAD")],
@@ -82,23 +90,24 @@ def compare(
     Parameters
     ----------
     recordings
-        Each is a recording, a directory of them, or a pattern in quotes such as 'old-*.pz'.
+        The old version and the new. Each is a recording, a directory of them, or a pattern in
+        quotes such as 'old-*.pz'.
     base
-        Instead, a shell command to record, in turn with that of --head.
+        The shell command of the old version. It is recorded in turn with that of --head.
     head
-        The command that may have got slower.
+        The shell command of the new version, which may have got slower.
     runs
-        Of each command. Default: 12, and then more for up to 5 minutes while --fail-above is
-        undecided; for a count that repeats, 3; under Callgrind, 2.
+        How often to run each command. Default: 12, and then more for up to 5 minutes while
+        --fail-above is undecided; for a count that repeats, 3; under Callgrind, 2.
     by
         A tag, such as route. Compares each value's p50 and p99, even with one recording a side.
     fail_above
         The most that a zone may rise by, such as 5%.
     metric
-        time, mean, p50, p99, calls or an event, such as allocated-bytes, which the commands then
-        count. Default: simulated-instructions, or else time; with --by, p50.
+        time, mean, p50, p99, calls or an event, such as allocated-bytes, which
+        the commands then count. Default: simulated-instructions, or else time; with --by, p50.
     gate
-        The zones that count, or with --by the values: a name or wildcards. Repeatable.
+        The zones that --fail-above tests, or with --by the values: a name or wildcards. Repeatable.
         Default: those with 1% of the time, or of a count that repeats.
     format
         Default: by the output file's ending, .json or .md; or else text.
@@ -107,7 +116,24 @@ def compare(
     keep
         A directory in which to leave the commands' recordings.
     events
-        As for `perfzone run`, and so are the rest. Its other options come from their variables.
+        Events to count, as for `perfzone run`. Its other options come from their variables.
+    zone
+        Make zones of the functions that match MODULE:FUNCTION, with wildcards. Repeatable.
+    auto
+        Make zones of the program's own functions.
+    simulator
+        Run the commands under Valgrind, and compare their simulated instructions.
+    roi
+        The zones that the simulator counts: a name, a short name or wildcards. Repeatable.
+
+    Examples
+    --------
+    Run two commands in turn, and say what changed:
+        perfzone compare --base 'python old.py' --head 'python new.py'
+    Compare each route of a service, before and after a deploy:
+        perfzone compare old.pz new.pz --by route
+    Fail if a zone is over 5% slower, given several recordings of each version:
+        perfzone compare 'old-*.pz' 'new-*.pz' --fail-above 5%
     """
     has_recordings = len(recordings) == 2 and base is None and head is None
     has_commands = not recordings and base is not None and head is not None

@@ -35,6 +35,11 @@ def config(
         The directory to add to PKG_CONFIG_PATH.
     iree_hook
         The library to put in LD_PRELOAD for IREE.
+
+    Examples
+    --------
+    Build a C program that includes perfzone.h:
+        cc app.c $(perfzone config --cflags --libs) -o app
     """
     if static and not libs:
         raise UsageError("--static goes with --libs, as in `perfzone config --libs --static`")

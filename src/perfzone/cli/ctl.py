@@ -14,6 +14,8 @@ from perfzone.session import control
 
 _SECONDS_TO_OBEY = 0.05  # Without this wait, even a busy process would be shown as idle.
 
+PLACEHOLDERS = {"recording": "REC"}
+
 
 def ctl(
     recording: Path,
@@ -31,7 +33,14 @@ def ctl(
     action
         start and stop return once the switch has taken effect, and then show the state too.
     format
-        Text, or JSON for scripts.
+        json is for scripts.
+
+    Examples
+    --------
+    Stop recording, while the program goes on running:
+        perfzone ctl app.pz stop
+    Start again:
+        perfzone ctl app.pz start
     """
     if not (recording / MANIFEST).is_file():
         raise UsageError(

@@ -24,7 +24,12 @@ def doctor(*, format: Literal["text", "json"] = "text") -> int:
     Parameters
     ----------
     format
-        text or json.
+        json is for scripts.
+
+    Examples
+    --------
+    See why an event cannot be counted, or why there are no stack samples:
+        perfzone doctor
     """
     _clear_recording_options()
     try:

@@ -15,13 +15,13 @@ from perfzone.counting import catalogue
 from perfzone.counting.catalogue import Encoding, Entry, ResolvedEvent
 from perfzone.counting.events import resolve
 from perfzone.render.json.events import events_as_dict
-from perfzone.render.table import WIDTH
+from perfzone.render.table import table_width
 from perfzone.render.text import paragraph
 
 # The heading for each kind of entry, where it is not just the kind's name.
 _TITLES = {
-    "set": "Sets",
-    "pmu": "Named by a PMU",
+    "set": "Sets, each of which stands for the events beside it",
+    "pmu": "Named by the kernel, with their encodings",
     "zen": "AMD's, for this generation of Zen",
     "libpfm4": "The vendor's, from libpfm4",
     "perf": "The vendor's, from perf",
@@ -44,7 +44,12 @@ def events(
     everything
         Also list the tracepoints, and what this machine cannot count.
     format
-        text or json.
+        json is for scripts.
+
+    Examples
+    --------
+    Search for the events about caches:
+        perfzone events cache
     """
     matching = [entry for entry in catalogue.entries() if _matches(entry, words)]
     resolved = _resolve_word(words[0], required=not matching) if len(words) == 1 else []
@@ -139,7 +144,7 @@ def _entry_lines(entry: Entry) -> Iterator[Text]:
     if lines and first.cell_len < _NAME_WIDTH:
         # The name takes the place of the first line's indent.
         first = Text.assemble(first, lines.pop(0)[first.cell_len :])
-    yield first[:WIDTH]
+    yield first[: table_width()]
     yield from lines
 
 
@@ -154,3 +159,7 @@ def _notes(matching: list[Entry], shown: list[Entry]) -> Iterator[Text]:
         )
     if some_are_hidden:
         yield Text("--all lists every event and tracepoint. Add a word to search them.", "dim")
+    if any(not entry.problem for entry in shown):
+        yield Text(
+            "To count some, give their names to -e, as in `perfzone run -e io app.py`.", "dim"
+        )

@@ -7,18 +7,30 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from perfzone.cli.support.choice_flags import NO_FLAGS, ChoiceFlags
-from perfzone.cli.support.terminal import UsageError, find_recording, progress_bar, write_result
-from perfzone.recording.finding import is_recording
+from perfzone.cli.support.terminal import (
+    UsageError,
+    find_recording,
+    names_recording,
+    progress_bar,
+    write_result,
+)
 from perfzone.render.json.explanation import explanation_as_dict
+
+FLAG_GROUPS = {
+    "What to compare": "--tail --by --per",
+    "How much to show": "--brief --statistics",
+    "The statistics, which each of these also turns on": "--by-thread --buckets --no-tables",
+}
 
 
 def explain(
-    *arguments: Annotated[str, Parameter(name="[REC] ZONE")],
+    *arguments: Annotated[str, Parameter(name="[REC] [ZONE]")],
     tail: str | None = None,
     choosing: ChoiceFlags = NO_FLAGS,
     by: str | None = None,
     per: str | None = None,
     brief: bool = False,
+    statistics: bool = False,
     by_thread: bool = False,
     buckets: int = 16,
     no_tables: bool = False,
@@ -27,10 +39,14 @@ def explain(
 ) -> None:
     """Say why a zone's slow calls were slow.
 
+    It sets the slowest calls against typical ones. The answer fits one screen: the cause, the
+    evidence for it, and a command to try next.
+
     Parameters
     ----------
     arguments
-        The recordings (default: the newest one here), and then the zone.
+        The recordings (default: the newest one here), and then the zone (default: the one whose
+        slow calls cost most).
     tail
         The share of calls that count as slow, such as 5%. Default: 1%, but at least ten calls.
     by
@@ -38,17 +54,29 @@ def explain(
     per
         Explain the time for each item of this tag or event, such as read-bytes, not for each call.
     brief
-        The verdict alone.
+        Every sentence of the verdict, and none of the statistics.
+    statistics
+        Everything: the whole verdict, a histogram, the slowest calls, and IREE's tables of how
+        each counter and tag varies with the duration.
     by_thread
-        The statistics of each thread.
+        The statistics of each thread apart.
     buckets
-        For the n-ile means and the tables.
+        Into how many equal parts the statistics divide the calls.
     no_tables
         Leave out the tables of conditional probability.
     format
         Default: json if the output file ends in .json, or else text.
     output
         Write to this file.
+
+    Examples
+    --------
+    Let perfzone choose the zone whose slow calls cost most:
+        perfzone explain app.pz
+    Explain the zone parse:
+        perfzone explain app.pz parse
+    Explain the requests of each route apart:
+        perfzone explain app.pz request --by route
     """
     # These load NumPy and PyArrow, so they are imported only when the command is run.
     from perfzone.analysis.grouping import Slicing
@@ -75,16 +103,19 @@ def explain(
         format,
         output,
         lambda: explanation_as_dict(explained),
-        lambda: explanation_lines(explained, brief=brief, recording=source.names),
+        lambda: explanation_lines(
+            explained,
+            brief=brief,
+            statistics=statistics or request.shapes_statistics,
+            recording=source.names,
+        ),
     )
 
 
-def _recordings_and_zone(arguments: tuple[str, ...]) -> tuple[list[Path], str]:
+def _recordings_and_zone(arguments: tuple[str, ...]) -> tuple[list[Path], str | None]:
     """The last argument is the zone, unless it is alone and names a recording."""
-    if not arguments or (len(arguments) == 1 and is_recording(Path(arguments[0]))):
-        raise UsageError(
-            "explain takes a recording and one zone; `perfzone report` lists the zones"
-        )
+    if not arguments or (len(arguments) == 1 and names_recording(arguments[0])):
+        return [Path(each) for each in arguments], None
     *paths, zone = arguments
     if len(paths) > 1 and not os.path.exists(paths[-1]):
         raise UsageError(

@@ -40,6 +40,12 @@ if TYPE_CHECKING:
 _DEFAULT_SLOWEST = 10
 _DEFAULT_PARTITIONS = "date,host"
 
+FLAG_GROUPS = {
+    "What to write": "--output --format --partition-by --pretty",
+    "Only a part of the run": "--time --frames --zone --slowest",
+}
+PLACEHOLDERS = {"--slowest": "N", "--zone": "ZONE", "--output": "PATH", "--format": "FORMAT"}
+
 
 def export(
     *recordings: Path,
@@ -58,10 +64,12 @@ def export(
     Parameters
     ----------
     recordings
-        Directories or packs, or a directory of those. Default: the newest one here.
+        A recording's directory or .pzz file. Several are read as one, and so is a directory of
+        them. Default: the newest one here.
     format
-        trace is Chrome's JSON, and regions are DynoGraph's lines. Default: by the output file's
-        ending: .csv, .parquet, .json, .pftrace, .speedscope.json, .hatchet.json, .jsonl, .pprof,
+        csv, parquet, trace (Chrome's JSON), perfetto, speedscope, hatchet, regions (DynoGraph's
+        lines), pprof, folded or otlp. Default: by the output file's ending:
+        .csv, .parquet, .json, .pftrace, .speedscope.json, .hatchet.json, .jsonl, .pprof,
         .folded or .otlp. pprof and folded have only the samples; perfetto and speedscope have both.
         otlp has the slowest calls, as OpenTelemetry's traces.
     output
@@ -74,12 +82,19 @@ def export(
     slowest
         Only so many of the slowest calls of --zone, with all that is inside them.
     zone
-        For --slowest, which is 10 unless given.
+        The zone whose slowest calls to write: 10, unless --slowest gives a number.
     partition_by
         The dataset's directories, such as date,zone. Each is date, hour, host, rank, zone or a
         tag. Default: date,host.
     pretty
         Indent the regions.
+
+    Examples
+    --------
+    A row for each call, for pandas or DuckDB:
+        perfzone export app.pz -o calls.parquet
+    A timeline of the ten slowest calls of parse, for Perfetto:
+        perfzone export app.pz --zone parse --slowest 10 -o slow.pftrace
     """
     use_system_allocator()
     path = Path(output) if output else None

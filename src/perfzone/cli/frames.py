@@ -12,6 +12,11 @@ from perfzone.cli.support.counts import Count
 from perfzone.cli.support.terminal import UsageError, find_recording, progress_bar, write_result
 from perfzone.queries.frames import find_frames, parse_budget
 
+FLAG_GROUPS = {
+    "Which frames": "--budget --last --pid",
+    "The table's rows": "--depth --min-ms --sort --brief",
+}
+
 
 def frames(
     *recordings: Path,
@@ -31,7 +36,8 @@ def frames(
     Parameters
     ----------
     recordings
-        Directories or packs, or a directory of those. Default: the newest one here.
+        A recording's directory or .pzz file. Several are read as one, and so is a directory of
+        them. Default: the newest one here.
     format
         Default: json if the output file ends in .json, or else text.
     output
@@ -43,13 +49,18 @@ def frames(
     min_ms
         Hide zones that take less in the average frame: milliseconds, or a time such as 50us.
     sort
-        first (as first seen), total, calls or name.
+        By first (as first seen), total, calls or name.
     budget
         List the frames that took longer than this, such as 16.6ms or 60fps.
     pid
-        Whose frames. Default: the process that has most.
+        The process whose frames to show. Default: the process that has most.
     brief
         Only the two trees, exactly as ernie's profiler writes them.
+
+    Examples
+    --------
+    List the frames that are too slow for 60 a second:
+        perfzone frames app.pz --budget 60fps
     """
     source = find_recording(recordings)
     try:

@@ -25,7 +25,13 @@ def iree(*recordings: Path, choosing: ChoiceFlags = NO_FLAGS) -> None:
     Parameters
     ----------
     recordings
-        Directories or packs, or a directory of those. Default: the newest one here.
+        A recording's directory or .pzz file. Several are read as one, and so is a directory of
+        them. Default: the newest one here.
+
+    Examples
+    --------
+    For a recording that `perfzone run --iree -o model.pz` has made:
+        perfzone iree model.pz
     """
     print_statistics(recordings, sys.stdout, choosing.choice())
 

@@ -18,6 +18,8 @@ from perfzone.cli.support.terminal import (
 from perfzone.recording.packing import write_pack
 from perfzone.recording.roster import PACK_SUFFIX
 
+PLACEHOLDERS = {"recording": "[REC]"}
+
 
 def pack(
     recording: Path | None = None,
@@ -33,6 +35,11 @@ def pack(
         The recording's directory, which stays as it is. Default: the newest one here.
     output
         The file to write, or - for standard output. Default: the recording's name with .pzz, here.
+
+    Examples
+    --------
+    Make app.pzz, to attach to an issue or copy to another machine:
+        perfzone pack app.pz
     """
     source = find_recording([recording] if recording else [])
     if len(source.recordings()) > 1:

@@ -25,7 +25,8 @@ def ranks(
     Parameters
     ----------
     recordings
-        Directories or packs, or a directory of those. Default: the newest one here.
+        A recording's directory or .pzz file. Several are read as one, and so is a directory of
+        them. Default: the newest one here.
     format
         Default: json if the output file ends in .json, or else text.
     output
@@ -35,6 +36,13 @@ def ranks(
         Default: found from the times.
     threads
         Compare the threads of each process instead.
+
+    Examples
+    --------
+    Compare the processes of a job:
+        perfzone ranks job.pz
+    Compare the threads of a program:
+        perfzone ranks app.pz --threads
     """
     from perfzone.queries.ranks import read_imbalance
     from perfzone.render.ranks import ranks_lines

@@ -1,6 +1,5 @@
 """`perfzone report` shows where the time went in a recording, as text, JSON or an HTML page."""
 
-import os
 import sys
 from pathlib import Path
 from typing import Annotated, Literal
@@ -17,16 +16,20 @@ from perfzone.cli.support.terminal import (
     UsageError,
     check_writable,
     find_recording,
+    names_recording,
     output_file,
     progress_bar,
     write_result,
 )
 from perfzone.queries.reports import read_profile, read_report
 from perfzone.recording.directory import Source
-from perfzone.recording.finding import is_recording
-from perfzone.recording.roster import PACK_SUFFIX, SUFFIX
 
 _HTML_SUFFIXES = (".html", ".htm")
+
+FLAG_GROUPS = {
+    "What to show": "--lines --by --by-thread --per --budget",
+    "The table's rows": "--flat --depth --min-ms --sort",
+}
 
 
 def report(
@@ -49,20 +52,21 @@ def report(
     Parameters
     ----------
     recordings
-        Directories or packs, or a directory of those. Default: the newest one here.
+        A recording's directory or .pzz file. Several are read as one, and so is a directory of
+        them. Default: the newest one here.
     format
         html is one page that needs no server. Default: by the output file's ending, or else text.
     output
         Write to this file.
     flat
-        One row for each zone, with recursion counted once.
+        One row for each zone, in place of a tree. Recursion is counted once.
     depth
         Show this many levels of the tree.
     min_ms
         Hide zones whose total is less: milliseconds, or a time such as 50us. With neither this nor
         --depth, a table of text has 40 rows.
     sort
-        total, self, calls, p50, p99, max, name, or an event such as page-faults.
+        By total, self, calls, p50, p99, max, name, or an event such as page-faults.
     by_thread
         One table for each thread.
     by
@@ -74,6 +78,15 @@ def report(
         inside that zone's calls.
     budget
         For html: the time that a frame may take, such as 16.6ms or 60fps.
+
+    Examples
+    --------
+    A table of the zones:
+        perfzone report app.pz
+    The lines of code that cost most:
+        perfzone report app.pz --lines
+    One page, with charts, to open in a browser:
+        perfzone report app.pz -o report.html
     """
     is_html = _wants_html(format, output)
     if budget is not None and not is_html:
@@ -128,7 +141,7 @@ def _recordings_and_zone(
 ) -> tuple[tuple[Path, ...], str | None]:
     """Sorts out the words after --lines, which may be a zone, recordings, or both."""
     if not recordings:
-        paths = [word for word in words if _is_recording(word)]
+        paths = [word for word in words if names_recording(word)]
         if not paths and len(words) > 1:
             paths = words[-1:]
         recordings = tuple(map(Path, paths))
@@ -136,11 +149,6 @@ def _recordings_and_zone(
     if len(words) > 1:
         raise UsageError("--lines takes one zone at most; `perfzone report` lists the zones")
     return recordings, words[0] if words else None
-
-
-def _is_recording(word: str) -> bool:
-    """A mistyped recording counts, for the sake of the error. Any other directory does not."""
-    return word.rstrip(os.sep).endswith((".pz", SUFFIX, PACK_SUFFIX)) or is_recording(Path(word))
 
 
 def _wants_html(format: str | None, output: Path | None) -> bool:

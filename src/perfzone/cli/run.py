@@ -40,6 +40,18 @@ from perfzone.session import sampler
 from perfzone.session.event_plan import plan_events
 from perfzone.session.options import Options
 
+FLAG_GROUPS = {
+    "Where the recording goes": "--output --max-size",
+    "Zones without edits": "--auto --zone --requests --otel --torch --annotations --capture",
+    "Recording less": "--only --skip-start --paused --no-gc",
+    "Stack samples, and the machine": "--stacks --no-stacks --no-machine",
+    "Counters": "--events --events-file --scope --counter-sample --passes --group-size --strict",
+    "A long-running service": "--append --max-total --keep --history-by",
+    "A cluster job": "--run-id --local-dir",
+    "Other tools": "--nvtx --iree --simulator --roi",
+}
+PLACEHOLDERS = {"--output": "DIR"}
+
 
 @with_option_flags
 def run(
@@ -58,7 +70,7 @@ def run(
     program
         SCRIPT, -m MODULE or -- COMMAND, and then its own arguments.
     no_stacks
-        Do not sample the stacks.
+        Do not sample the stacks. No line of code can then be named.
     no_machine
         Do not note what the machine does, such as throttling and other busy processes.
     iree
@@ -68,7 +80,18 @@ def run(
         under Valgrind, and records each region's simulated counts.
     roi
         The zones that are regions of interest: a name, a short name or wildcards. Repeatable.
-        Default: DynoGraph's.
+        Default: the regions of DynoGraph's hooks.
+
+    Examples
+    --------
+    Record a script into the directory app.pz:
+        perfzone run -o app.pz app.py
+    Make zones of its own functions, with no edits:
+        perfzone run --auto app.py
+    Also count the memory that each call allocates:
+        perfzone run -e memory app.py
+    Record any other command, such as a C program, a server or mpiexec:
+        perfzone run -- python app.py
     """
     require_program("run", program)
     iree = iree_hook.is_wanted(iree)

@@ -36,17 +36,24 @@ def serve(
     Parameters
     ----------
     recordings
-        Directories or packs, or a directory of those. Default: the newest one here.
+        A recording's directory or .pzz file. Several are read as one, and so is a directory of
+        them. Default: the newest one here.
     host
         The address to listen on. There is no authentication.
     port
-        0 takes any that is free.
+        The port to listen on; 0 takes any that is free.
     buckets
-        For each factor of ten. A percentile is within 15% with 20, 28% with 10, and 60% with 5.
+        The histograms' buckets for each factor of ten. A percentile is within 15% with 20, 28% with
+        10, and 60% with 5.
     max_series
-        Zones and routes past this bound are added up in an overflow.
+        The most time series to serve. Further zones and routes are added up as one.
     from_zero
         Leave out the calls that ended before this command began.
+
+    Examples
+    --------
+    Serve the metrics at http://127.0.0.1:9464/metrics, until Ctrl-C:
+        perfzone serve app.pz --port 9464
     """
     if not importlib.util.find_spec("prometheus_client"):
         raise UsageError("serve needs one more package; `pip install 'perfzone[prometheus]'`")

@@ -14,6 +14,8 @@ from perfzone.cli.support.terminal import (
     write_result,
 )
 
+PLACEHOLDERS = {"--slowest": "ZONE"}
+
 
 def show(
     *recordings: Path,
@@ -31,7 +33,8 @@ def show(
     Parameters
     ----------
     recordings
-        Directories or packs, or a directory of those. Default: the newest one here.
+        A recording's directory or .pzz file. Several are read as one, and so is a directory of
+        them. Default: the newest one here.
     slowest
         The zone whose slowest call to show. Default: request or task, or else the zone whose slow
         calls cost most.
@@ -43,6 +46,13 @@ def show(
         Default: json if the output file ends in .json, or else text.
     output
         Write to this file.
+
+    Examples
+    --------
+    The slowest call of the zone parse:
+        perfzone show app.pz --slowest parse
+    One request, by its id:
+        perfzone show app.pz --where id=7f3a
     """
     # These load NumPy and PyArrow, so they are imported only when the command is run.
     from perfzone.queries.show import read_close_up

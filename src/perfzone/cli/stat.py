@@ -5,6 +5,7 @@ import os
 import resource
 import signal
 import sys
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
@@ -28,9 +29,16 @@ from perfzone.cli.support.terminal import (
 from perfzone.counting.events import or_default, resolve
 from perfzone.counting.meter import Count, Meter, Reading, Target
 from perfzone.counting.processes import resident_bytes, wait_for_end
-from perfzone.render.counts import reading_lines
+from perfzone.render.counts import reading_lines, reading_meanings
 from perfzone.render.json.counts import reading_as_dict
+from perfzone.render.table import Legend
+from perfzone.render.text import paragraph
 from perfzone.session.options import Options
+
+FLAG_GROUPS = {
+    "What to count": "--events --events-file --strict",
+    "A running process, or one CPU": "--pid --seconds --cpu",
+}
 
 
 class _Unmeasurable(Exception):
@@ -71,6 +79,11 @@ def stat(
         Default: json if the output file ends in .json, or else text.
     output
         Write to this file.
+
+    Examples
+    --------
+    Count the page faults and the bytes that a script reads and writes:
+        perfzone stat -e page-faults,io app.py
     """
     if pid is None:
         require_program("stat", program, "or --pid")
@@ -98,7 +111,7 @@ def stat(
             format,
             output,
             lambda: reading_as_dict(reading),
-            lambda: map(Text, reading_lines(reading)),
+            lambda: _lines(reading),
             sys.stderr if program else sys.stdout,
         )
     except (UsageError, OSError) as error:
@@ -112,6 +125,14 @@ def stat(
     if status == 0 and options.strict and is_any_missing:
         return NOT_MEASURABLE
     return status
+
+
+def _lines(reading: Reading) -> Iterator[Text]:
+    for line in reading_lines(reading):
+        yield from paragraph(line) if line.endswith(".") else [Text(line)]
+    meanings = reading_meanings(reading)
+    yield Text()
+    yield from Legend().define(meanings, meanings)
 
 
 def _start(events: str, target: Target, strict: bool) -> Meter:

@@ -9,6 +9,7 @@ import termios
 import time
 import tty
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from rich.console import Console
@@ -20,6 +21,7 @@ from perfzone.analysis.delta import Delta, delta_of
 from perfzone.analysis.selection import Selection
 from perfzone.cli.support.choice_flags import NO_FLAGS, ChoiceFlags
 from perfzone.cli.support.terminal import UsageError, find_recording, for_encoding, show
+from perfzone.queries.status import is_watched
 from perfzone.queries.windows import Window, open_window
 from perfzone.recording.stack_files import has_stacks
 from perfzone.render.table import table_width
@@ -50,18 +52,24 @@ def top(
     Parameters
     ----------
     recordings
-        Directories or packs, or a directory of those. Default: the newest one here.
+        A recording's directory or .pzz file. Several are read as one, and so is a directory of
+        them. Default: the newest one here.
     interval
-        Between readings. A large recording is read less often.
+        The time between readings. A large recording is read less often.
     window
         The figures cover the calls that ended in this much time. Default: 5s.
     flat
         One row for each zone.
     sort
-        total, self, calls, p50, p99, max, name, or an event.
+        By total, self, calls, p50, p99, max, name, or an event.
     once
         Print the figures and exit, as it does in a pipe. With --window they come at once from what
         is recorded. Otherwise it watches for one interval.
+
+    Examples
+    --------
+    Watch a recording that `perfzone run -o app.pz` is making; q quits:
+        perfzone top app.pz
     """
     interval_seconds = _parse_time_option("--interval", interval) / 1e9
     window_ns = _parse_time_option("--window", _DEFAULT_WINDOW if window is None else window)
@@ -119,6 +127,8 @@ class _Watcher:
         window = self._window
         lately = None if whole_run else window.lately
         self.delta = delta_of(window.now, lately, os.uname().nodename)
+        if not self.delta.running_processes and any(map(is_watched, window.source.recordings())):
+            self.delta = replace(self.delta, is_watched=True)
         if self.delta.open_calls and has_stacks(window.source):
             # This is imported late because it loads NumPy, which is needed only for samples.
             from perfzone.queries.open_calls import with_places

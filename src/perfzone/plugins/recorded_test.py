@@ -10,7 +10,7 @@ from perfzone._base.errors import NamingMissingPackages
 from perfzone._base.resource_names import ALLOCATED_BYTES, ALLOCATIONS
 from perfzone.plugins.unrecorded_test import give_up, marker_options
 from perfzone.queries.check import judge_all, parse_rules
-from perfzone.render.check import verdict_lines
+from perfzone.render.check import check_lines
 from perfzone.session.event_plan import plan_events
 from perfzone.session.options import Options
 
@@ -35,7 +35,7 @@ class RecordedTest(Recording):
         with NamingMissingPackages():
             verdicts = judge_all(self._source, parse_rules(rules))
         unmet = [verdict for verdict in verdicts if verdict.outcome != "pass"]
-        text = "\n".join(line.plain for verdict in unmet for line in verdict_lines(verdict))
+        text = "\n".join(line.plain for line in check_lines(unmet))
         if not all(verdict.lacks_counter for verdict in unmet):
             raise AssertionError(f"perfzone's rules were not met\n{text}")
         if unmet:

@@ -92,6 +92,11 @@ class Request:
     by_thread: bool = False
     slicing: Slicing = Slicing()  # noqa: RUF009
 
+    @property
+    def shapes_statistics(self) -> bool:
+        """Whether it has an option that only the statistics show, so that they must be wanted."""
+        return self.by_thread or not self.tables or self.buckets != Request.buckets
+
     def __post_init__(self) -> None:
         if not isinstance(self.zone, str | None):
             raise TypeError(f"a zone's name must be a str, not {type(self.zone).__name__}")

@@ -137,6 +137,7 @@ def _lines_of_program(stacks: Sequence[Stacks], *, with_suggestion: bool) -> Lin
         source_of(groups, partial(source_line_in, stacks)),
         idle=group_by_line(idle, program),
         suggested_zone=suggested_zone,
+        command=stacks[0].command if len(stacks) == 1 else (),
     )
 
 

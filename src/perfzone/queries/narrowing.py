@@ -82,4 +82,5 @@ def _chosen(source: Source, choice: Choice, ids: Ids, processes: Sequence[Proces
         windows=period.windows if period else {},
         dropped=describe_cut(read_history(source), span) or describe_dropped(processes, span),
         has_later_passes=bool(source.later_passes()),
+        may_lack_tasks=period.may_lack_tasks if period else False,
     )

@@ -13,7 +13,7 @@ from perfzone.recording.directory import Source, ignore_progress
 from perfzone.recording.folders import Folder
 from perfzone.recording.pauses import Switch, control_error, noted_switches, read_switches
 from perfzone.recording.process import Process, describe
-from perfzone.recording.roster import CONTROL, SUFFIX, read_roster
+from perfzone.recording.roster import CONTROL, MACHINE_SUFFIX, SAMPLES_SUFFIX, SUFFIX, read_roster
 
 # An idle process has begun no call since the switch, and will obey it before its next.
 State = Literal["recording", "paused", "idle", "unreachable"]
@@ -31,6 +31,7 @@ class Status(NamedTuple):
     processes: tuple[ProcessStatus, ...]  # those that are running
     unseen: int  # how many more have a file that is still in their --local-dir
     warnings: tuple[str, ...]
+    is_running: bool  # whether the program is, even if none of its processes has joined
 
     @property
     def is_paused(self) -> bool:
@@ -57,6 +58,7 @@ def read_status(directory: Path) -> Status:
         processes=statuses,
         unseen=sum(1 for name, local in listed.items() if local and name not in present),
         warnings=tuple(_warnings(statuses, is_log_lost=bool(noted) and not logged)),
+        is_running=bool(processes) or is_watched(folder),
     )
 
 
@@ -67,8 +69,19 @@ def has_running_process(directory: Path) -> bool:
         return False
 
 
-def _live_files(folder: Folder) -> Iterator[Path]:
-    for file in folder.with_suffix(SUFFIX):
+def is_watched(folder: Folder) -> bool:
+    """Whether a sampler or a launcher is writing there, as they do from a program's start.
+
+    A process itself has no file until its first zone.
+    """
+    try:
+        return any(any(_live_files(folder, each)) for each in (SAMPLES_SUFFIX, MACHINE_SUFFIX))
+    except OSError:
+        return False
+
+
+def _live_files(folder: Folder, suffix: str = SUFFIX) -> Iterator[Path]:
+    for file in folder.with_suffix(suffix):
         try:
             with folder.open(file) as opened:
                 is_live = opened.has_writer()

@@ -61,6 +61,7 @@ class Chosen:
     dropped: str | None  # words, if the size limit may have dropped some that were asked for
     has_later_passes: bool  # Those are not read.
     has_old_calls: bool = False  # that --where found among the few that the size limit kept
+    may_lack_tasks: bool = False  # as in `Period`
 
 
 def cut_window(window: tuple[int, int], chosen: Chosen | None, boot: Boot) -> tuple[int, int]:

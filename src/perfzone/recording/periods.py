@@ -28,6 +28,7 @@ class Period(NamedTuple):
     ids: Mapping[Path, bytes]  # the calls of each file, as `call_sets` packs them
     processes: Sequence[Process]  # all those of the recording
     recorded: Span  # all its time
+    may_lack_tasks: bool = False  # Part of a file was skipped, in which one could have started.
 
 
 def read_period(
@@ -51,13 +52,14 @@ def read_period(
 
     windows = {boot: _window(span, recorded, shift_ns) for boot, shift_ns in shifts_ns.items()}
     for whole, doubtful in guess_whole_zones(source, glances, windows, span.length_ns):
-        ids = _read_ids(source, processes, windows, whole, with_kept_rows)
+        ids, may_lack_tasks = _read_ids(source, processes, windows, whole, with_kept_rows)
         # A zone matters only if one of its calls lies across an end of the span.
         if not doubtful:
             break
-        if ids == _read_ids(source, processes, windows, whole | doubtful, with_kept_rows):
+        other_ids, _ = _read_ids(source, processes, windows, whole | doubtful, with_kept_rows)
+        if ids == other_ids:
             break
-    return Period(span, windows, ids, processes, recorded)
+    return Period(span, windows, ids, processes, recorded, may_lack_tasks)
 
 
 def _read_ids(
@@ -66,20 +68,23 @@ def _read_ids(
     windows: Mapping[Boot, tuple[int, int]],
     whole_zones: set[str],
     with_kept_rows: bool,
-) -> dict[Path, bytes]:
+) -> tuple[dict[Path, bytes], bool]:
+    """The calls of each file, and `Period.may_lack_tasks`."""
     is_whole = zones_named(whole_zones, gpu=False)
     with_tasks = source.with_task_calls()
     inside = {each.file: windows[each.boot] for each in processes if _lived_in(each, windows)}
 
-    def read(file: Path, progress: Progress) -> bytes:
+    def read(file: Path, progress: Progress) -> tuple[bytes, bool]:
         reading = with_tasks.reading(file, progress)
-        _, ids = read_again(
+        _, found = read_again(
             file, lambda: _replay.period(reading, inside[file], is_whole, with_kept_rows)
         )
-        return ids
+        return found
 
     found = read_in_parallel(list(inside), read, source.size_of, ignore_progress, None)
-    return {each.file: b"" for each in processes} | dict(zip(inside, found, strict=True))
+    ids = {each.file: b"" for each in processes}
+    ids |= {file: each for file, (each, _) in zip(inside, found, strict=True)}
+    return ids, any(may_lack_tasks for _, may_lack_tasks in found)
 
 
 def _lived_in(process: Process, windows: Mapping[Boot, tuple[int, int]]) -> bool:

@@ -20,14 +20,14 @@ _INDENT = 9  # the width of the column of labels
 
 def check_lines(verdicts: Sequence[Verdict]) -> Iterator[Text]:
     for verdict in verdicts:
-        yield from verdict_lines(verdict)
+        yield from _verdict_lines(verdict)
     if any(verdict.offenders for verdict in verdicts):
         yield Text()
         yield Text("Each call is listed after the figure that the rule tests.", "dim")
         yield from Legend().define(OFFENDERS, OFFENDERS)
 
 
-def verdict_lines(verdict: Verdict) -> Iterator[Text]:
+def _verdict_lines(verdict: Verdict) -> Iterator[Text]:
     """The rule with its outcome, then what was found, and then the worst calls."""
     label, colour = _LABELS[verdict.outcome]
     yield Text.assemble((label.ljust(_INDENT), colour), printable(verdict.rule.text))
@@ -68,7 +68,11 @@ def _finding(verdict: Verdict) -> str | None:
     if verdict.on_every_call:
         if verdict.offending:
             return f"{verdict.offending:,} of {calls} broke it"
-        return f"of {calls}, the nearest to the bound is {value}" if verdict.outcome == "pass" else None
+        return (
+            f"of {calls}, the nearest to the bound is {value}"
+            if verdict.outcome == "pass"
+            else None
+        )
     scope = " where it is known" if verdict.outcome == "unknown" else f", over {calls}"
     past_bound = f"; {verdict.offending:,} are past the bound" if verdict.offending else ""
     return f"{verdict.rule.condition.quantity} is {value}{scope}{past_bound}"

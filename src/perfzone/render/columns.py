@@ -135,7 +135,7 @@ def spread(noun: str) -> Meanings:
 
 THREADS: Meanings = {
     "tid": "the kernel's id of the thread",
-    "busy": "its time in the zones that are work",
+    "busy": "its time in zones, less any waits",
     "waiting": "its time in the zones that are waits",
 }
 RANK_FRAMES: Meanings = {
@@ -158,10 +158,11 @@ COMPARISON: Meanings = {
     "gate": "whether it kept within --fail-above",
 }
 
-# ---- check and ctl ----
+# ---- check, ctl and stat ----
 
 OFFENDERS: Meanings = {"at": SLOWEST["at"], "for": SLOWEST["duration"]}
 PROCESSES: Meanings = {"state": "whether it records now", "command": "how it was started"}
+COUNTS: Meanings = {"elapsed": "the time from start to end"}
 
 # ---- Events and ratios ----
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from perfzone._base.event_units import Unit, unit_of
 from perfzone._base.text import MISSING, counted, duration, printable, rate
 from perfzone.analysis.ratios import NOT_COUNTED, describe_tlb_rates
+from perfzone.render.columns import COUNTS, Meanings, event_meaning, ratio_meaning
 
 if TYPE_CHECKING:
     from perfzone.counting.meter import Count, Reading
@@ -29,6 +30,13 @@ def reading_lines(reading: Reading) -> Iterator[str]:
     for reason, labels in labels_by_reason.items():
         yield printable(f"{', '.join(labels)}: {reason}.")
     yield from describe_tlb_rates(reading.ratios(), reading.processor)
+
+
+def reading_meanings(reading: Reading) -> Meanings:
+    """What each row of `reading_lines` means, by its label."""
+    events = {label: event_meaning(count.event) for label, count in reading.counts.items()}
+    ratios = {name: ratio_meaning(name) for name in reading.ratios()}
+    return {**events, **ratios, **COUNTS}
 
 
 def _value_text(count: Count) -> str:

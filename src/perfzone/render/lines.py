@@ -1,6 +1,7 @@
 """Shows the costliest lines as text. The HTML page uses the same sentences."""
 
 import shlex
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 
 from rich.text import Text
@@ -45,12 +46,17 @@ _FIGURES = "{:>7} {:>6} {:>8}  "
 _FIGURES_WIDTH = len(_FIGURES.format("", "", ""))
 _BYTE_FIGURES = "{:>8} {:>6} {:>7}  "
 _EXTRA_WIDTH = 13
+_MASKED = "***"  # what native/support/secrets.c puts in place of a secret
 
 WHY_A_ZONE = "To time each call of a costly function, and see why the slow ones are slow"
 
 
 def line_report(
-    profile: Profile, lines: LineProfile, min_ns: float | None = None, said: Sequence[str] = (), closing: Sequence[Text] = ()
+    profile: Profile,
+    lines: LineProfile,
+    min_ns: float | None = None,
+    said: Sequence[str] = (),
+    closing: Sequence[Text] = (),
 ) -> Iterator[Text]:
     """Lines with less time than `min_ns` are hidden; without it, the table is kept short.
 
@@ -85,8 +91,17 @@ def line_report(
 def command_with_zone(lines: LineProfile) -> str:
     """The command that records the same program again, with the suggested zone."""
     assert lines.suggested_zone
-    program = shlex.join(lines.program) or "..."
-    return printable(f"perfzone run --zone {shlex.quote(lines.suggested_zone)} {program}")
+    zone = shlex.quote(lines.suggested_zone)
+    return printable(f"perfzone run --zone {zone} {_program_words(lines.command)}")
+
+
+def _program_words(command: Sequence[str]) -> str:
+    """What `perfzone run` takes for a command. One with a masked secret cannot be run again."""
+    if not command or any(_MASKED in word for word in command):
+        return "..."
+    program, *arguments = command
+    is_script = bool(arguments) and (arguments[0] == "-m" or not arguments[0].startswith("-"))
+    return shlex.join(arguments if program == sys.executable and is_script else ["--", *command])
 
 
 def headline(lines: LineProfile) -> str:

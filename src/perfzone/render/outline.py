@@ -147,7 +147,13 @@ def _queue_title(queue: QueueProfile) -> str:
 
 
 def place(location: Location) -> str:
-    """A source location as FILE:LINE, relative to the working directory if it is inside that."""
+    """A source location as FILE:LINE, relative to the working directory if it is inside that.
+
+    An installed package's file is given from the package's name on.
+    """
+    _, is_installed, in_package = location.file.rpartition("-packages/")
+    if is_installed:
+        return f"{in_package}:{location.line}"
     try:
         file = location.file.removeprefix(os.path.join(os.getcwd(), ""))
     except OSError:  # The working directory has been removed.
@@ -162,7 +168,7 @@ def notes(profile: Profile, shown: list[Node]) -> Iterator[str]:
         yield f"{counted(hidden, 'zone')} not shown, for being too deep or too small."
     if any(node.spawned for node in shown):
         yield (
-            f"{SPAWNED_MARK} marks a zone in a task or job that the zone above it spawned. It runs "
+            f"{SPAWNED_MARK} marks a zone in a task or job that the one above it spawned. It runs "
             "beside that zone, so its time is not taken from that zone's, and can be the greater."
         )
     yield from _outcome_notes(profile)

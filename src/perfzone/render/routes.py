@@ -47,10 +47,7 @@ _OF_TASKS = (
     _Column("errors", quantity, lambda route: route.errors),
     _Column("cancelled", quantity, lambda route: route.cancelled, True),
     *_TIMES,
-    _Column(
-        "wait p50",
-        duration,
-        lambda route: route.waits.percentile_ns(50), True    ),
+    _Column("wait p50", duration, lambda route: route.waits.percentile_ns(50), True),
     _Column("wait p99", duration, lambda route: route.waits.percentile_ns(99), True),
     _QUERIES,
 )

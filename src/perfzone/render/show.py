@@ -159,7 +159,9 @@ def _is_holder(call: Call, close_up: CloseUp) -> bool:
 
 
 def _legend(close_up: CloseUp) -> Iterator[str]:
-    text = "A bar shows when the row ran: # is mostly running, . is mostly waiting, and = is either."
+    text = (
+        "A bar shows when the row ran: # is mostly running, . is mostly waiting, and = is either."
+    )
     if any(step.lines for step in close_up.steps):
         text += " ~ is estimated from samples."
     yield text

@@ -8,26 +8,28 @@ from perfzone._base.text import counted, printable, shorten
 from perfzone._base.wall_times import wall_time
 from perfzone.queries.status import Status
 from perfzone.recording.labels import full_label
-from perfzone.render.table import WIDTH
+from perfzone.render.columns import PROCESSES
+from perfzone.render.table import Legend, table_width
 from perfzone.render.text import paragraph, warning_lines
+
+_LEAST_COMMAND_WIDTH = 20
 
 
 def status_lines(name: str, status: Status) -> Iterator[Text]:
     state = "paused" if status.is_paused else "recording"
     since = f" since {wall_time(status.latest.wall_ns)}" if status.latest else ""
-    if status.processes or status.unseen:
-        yield Text(f"{printable(name)} is {state}{since}", "bold")
+    name = printable(name)
+    if status.is_running or status.unseen:
+        yield from paragraph(f"{name} is {state}{since}", "bold")
     else:
-        yield Text(f"{printable(name)} has no running process", "bold")
+        yield from paragraph(f"{name} has no running process that has begun a zone", "bold")
+    if not (status.processes or status.unseen):
+        if status.is_running:
+            yield from paragraph("The program is running, but no process of it has begun a zone.")
         later = "be paused" if status.is_paused else "record"
         yield from paragraph(f"A process joins at its first zone. Any that does will {later}.")
 
-    processes = [each.process for each in status.processes]
-    labels = [printable(full_label(process, processes)) for process in processes]
-    width = max(map(len, labels), default=0)
-    for label, each in zip(labels, status.processes, strict=True):
-        line = f"  {label:{width}}  {each.state:11}  {printable(' '.join(each.process.command))}"
-        yield Text(shorten(line, WIDTH))
+    yield from _process_lines(status)
     if any(each.state == "idle" for each in status.processes):
         verb = "pause" if status.is_paused else "resume"
         yield from paragraph(
@@ -37,3 +39,19 @@ def status_lines(name: str, status: Status) -> Iterator[Text]:
         unseen = counted(status.unseen, "process")
         yield from paragraph(f"Not shown: {unseen} whose file is in its --local-dir.", "dim")
     yield from warning_lines(status.warnings)
+
+
+def _process_lines(status: Status) -> Iterator[Text]:
+    if not status.processes:
+        return
+    processes = [each.process for each in status.processes]
+    rows = [("process", *PROCESSES)]
+    for each in status.processes:
+        label = printable(full_label(each.process, processes))
+        rows.append((label, each.state, printable(" ".join(each.process.command))))
+    label_width = max(len(label) for label, *_ in rows)
+    for at, (label, state, command) in enumerate(rows):
+        start = f"  {label:{label_width}}  {state:11}  "
+        room = max(table_width() - len(start), _LEAST_COMMAND_WIDTH)
+        yield Text(start + shorten(command, room), "" if at else "bold")
+    yield from Legend().define(PROCESSES, PROCESSES)

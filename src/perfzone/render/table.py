@@ -77,7 +77,11 @@ class Legend:
         self._defined: set[tuple[str, str]] = set()
 
     def table(
-        self, labels: Sequence[str], columns: Sequence[_Column], meanings: Meanings, room: int | None = None
+        self,
+        labels: Sequence[str],
+        columns: Sequence[_Column],
+        meanings: Meanings,
+        room: int | None = None,
     ) -> Iterator[Text]:
         """The lines of `lay_out`, and then those of the definitions."""
         yield from lay_out(labels, columns, room or self._width)
@@ -283,7 +287,9 @@ def _width(column: _Column) -> int:
     return max(cell_len(column[0]), *map(len, column))
 
 
-def lay_out(labels: Sequence[str], columns: Sequence[_Column], room: int | None = None) -> Iterator[Text]:
+def lay_out(
+    labels: Sequence[str], columns: Sequence[_Column], room: int | None = None
+) -> Iterator[Text]:
     """A table's lines: labels on the left, and right-aligned columns. The first row is headings."""
     room = room or table_width()
     widths = list(map(_width, columns))

@@ -16,6 +16,7 @@ from perfzone.analysis.naming import spelling
 from perfzone.analysis.profile import deepest_tail
 from perfzone.analysis.routes import RouteTable
 from perfzone.analysis.selection import largest_rows
+from perfzone.render.columns import SPELLS
 from perfzone.render.outline import (
     describe_waiting_tail,
     headline,
@@ -24,7 +25,6 @@ from perfzone.render.outline import (
     sections,
     why_no_zones,
 )
-from perfzone.render.columns import SPELLS
 from perfzone.render.table import NARROW_WIDTH, WIDTH, Legend, table_lines, table_width, text_width
 
 if TYPE_CHECKING:
@@ -93,7 +93,7 @@ def paragraph(
 
 
 def _pieces(text: str, width: int) -> Iterator[str]:
-    """The words. One that is longer than a line is cut up, and an empty one keeps a double space."""
+    """The words. One that is longer than a line is cut up; an empty one keeps a double space."""
     for word in _WORD.findall(f" {text}"):
         if " " in word:
             yield word

@@ -22,7 +22,15 @@ from perfzone.analysis.delta import Delta, OpenCalls
 from perfzone.analysis.model import Node, walk
 from perfzone.analysis.selection import Selection
 from perfzone.recording.names import key_of, label_zones
-from perfzone.render.table import HEADINGS, Legend, heading_of, lay_out, marked, side_by_side, zone_meanings
+from perfzone.render.table import (
+    HEADINGS,
+    Legend,
+    heading_of,
+    lay_out,
+    marked,
+    side_by_side,
+    zone_meanings,
+)
 from perfzone.render.text import paragraph
 
 if TYPE_CHECKING:
@@ -76,7 +84,8 @@ def screen(name: str, delta: Delta, view: View, width: int, height: int | None) 
     span = "the whole run" if delta.is_whole_run else f"the last {duration(delta.span_ns)}"
     when = f"from {wall_span(*profile.span)}" if profile.span else f"that ended in {span}"
     which = printable(f" with {' and '.join(profile.where)}") if profile.where else ""
-    yield Text(f"Calls{which} {when}{_pauses(delta)}, with counters for each call", "dim")
+    covered = f"Calls{which} {when}{_pauses(delta)}, with counters for each call"
+    yield from [Text(covered, "dim")] if height else paragraph(covered, "dim")
     yield Text()
     if rows:
         yield from lay_out(*_table(rows[:max_rows], delta, width), width)
@@ -103,6 +112,10 @@ def _state(delta: Delta, view: View) -> str:
     if delta.running_processes:
         doing = "not recording" if delta.profile.is_paused else "recording"
         state = f"{counted(delta.running_processes, 'process')} {doing}"
+    elif delta.is_watched:
+        state = "running, but no live process has begun a zone"
+    elif not delta.profile.processes and not delta.all_calls:
+        state = "no process has begun a zone"  # Nothing tells whether its program has ended.
     else:
         state = "not running"
     paused = " (paused)" if view.paused else ""

@@ -54,7 +54,7 @@ class Options:
     )
     passes = Text(
         "PERFZONE_PASSES",
-        "If the events do not all fit the PMU, run the program once for each group of them.",
+        "If the CPU cannot count all the events at once, run the program once for each group.",
         choices=("auto",),
         is_keyword=False,
         is_inherited=False,
@@ -125,19 +125,20 @@ class Options:
     attached = Count("_PERFZONE_ATTACHED", is_keyword=False, is_inherited=False)
     max_size = Quantity(
         "PERFZONE_MAX_SIZE",
-        "Of each process's file, such as 256M. Older calls then stay as totals. Default: 1G, "
-        "or a share of --max-total.",
+        "The most that each process's file may take, such as 256M. Older calls then stay as "
+        "totals. Default: 1G, or a share of --max-total.",
     )
     max_total = Quantity(
         "PERFZONE_MAX_TOTAL",
-        "Of the whole directory, such as 256M. Older calls then stay as totals for each minute.",
+        "The most that the whole directory may take, such as 256M. Older calls then stay as "
+        "totals for each minute.",
         is_keyword=False,
         is_inherited=False,
         is_passed_on=False,
     )
     keep = Quantity(
         "PERFZONE_KEEP",
-        "Remove what is older than this, such as 7d. Without --max-total, that is 1G.",
+        "Remove what is older than this, such as 7d. --max-total is then 1G unless given.",
         is_keyword=False,
         is_inherited=False,
         is_passed_on=False,

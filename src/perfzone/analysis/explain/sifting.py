@@ -81,7 +81,7 @@ def sift(
         keep_only(~_is_inside_any(rows, is_of_zone), f"inside another of {zone}", omitted.nested)
     keep_only(rows.column("duration_ns") >= 0, "that did not finish", omitted.unfinished)
     if period := slicing.choice.period:
-        notes.append(describe_span(period.span))
+        notes.append(describe_span(period.span, period.may_lack_tasks))
     are_met = [criterion.is_met(rows) for criterion in criteria]
     is_chosen = np.logical_and.reduce([keep, *are_met])
     if has_history := has_old_calls(rows.source):

@@ -69,6 +69,7 @@ class LineProfile:
     calls: int | None = None  # those of the zone that the sampler watched
     idle: tuple[LineGroup, ...] = ()  # where threads had nothing to do; in no other figure
     suggested_zone: str | None = None  # a pattern for --zone
+    command: tuple[str, ...] = ()  # of the program, if that was just one process
     allocations: AllocationProfile | None = None  # if they were counted
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()

@@ -18,8 +18,8 @@ class ChoiceFlags:
     ----------
     where
         Only the calls with TAG=VALUE, and those inside them. Also !=, <, <=, >, >= and wildcards,
-        in quotes: `'status>=500'`, `'route=/api/*'`, `'duration>100ms'`, `'allocated-bytes>2M'`,
-        `pid=41`. Repeatable.
+        in quotes: 'status>=500', 'route=/api/*', 'duration>100ms', 'allocated-bytes>2M', pid=41.
+        Repeatable.
     since
         Only the calls from this time on: 14:05, 2026-12-31T14:05:30Z, or 10m for so long before
         the recording's end.

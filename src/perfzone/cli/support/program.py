@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 
+from perfzone.cli.support.mistakes import did_you_mean
 from perfzone.cli.support.terminal import UsageError
 from perfzone.session.options import DECLARED
 
@@ -31,6 +32,8 @@ def require_program(command: str, program: tuple[str, ...], alternative: str = "
     """An unknown flag also ends up in `program`, and is reported here."""
     if program and program[0] and not program[0].startswith("-"):
         return
+    if command == "run" and program and (guess := did_you_mean(program[0], _FLAGS)):
+        raise UsageError(f"{command} has no option {program[0]}{guess}")
     problem = f"has no option {program[0]}" if program else f"needs a program {alternative}"
     raise UsageError(
         f"{command} {problem.strip()}; give [OPTIONS] and then SCRIPT, -m MODULE or -- COMMAND"

@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import resource
+import shlex
 import signal
 import sys
 import time
@@ -16,8 +17,9 @@ from rich.text import Text
 
 from perfzone._base.text import printable
 from perfzone.recording.directory import Progress, Source
-from perfzone.recording.finding import newest_recording
+from perfzone.recording.finding import is_recording, newest_recording
 from perfzone.recording.opening import open_source
+from perfzone.recording.roster import PACK_SUFFIX, SUFFIX
 
 # The exit statuses, besides 0.
 FAILED = 1
@@ -44,6 +46,20 @@ def die_of(number: int) -> NoReturn:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
     signal.raise_signal(number)
     os._exit(128 + number)  # The first process of a container is immune to the signal.
+
+
+def names_recording(word: str) -> bool:
+    """A mistyped recording counts, for the sake of the error. Any other directory does not."""
+    return word.rstrip(os.sep).endswith((".pz", SUFFIX, PACK_SUFFIX)) or is_recording(Path(word))
+
+
+def refuse_zone_among(recordings: Sequence[Path], advice: str) -> None:
+    """For a command that a user may expect to take a zone after the recording, as explain does."""
+    if len(recordings) > 1 and not recordings[-1].exists():
+        word = str(recordings[-1])
+        if not names_recording(word):
+            advice = advice.format(shlex.quote(word))
+            raise UsageError(f"there is no recording at {word}; if that is a zone, {advice}")
 
 
 def find_recording(paths: Sequence[Path]) -> Source:

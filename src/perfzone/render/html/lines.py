@@ -84,8 +84,8 @@ def profile_cards(study: LineStudy) -> list[Block]:
         notes.append(f"`perfzone report --lines --min-ms 0` has {hidden} with less time.")
     suggestion = []
     if lines.suggested_zone:
-        command = text.command_with_zone(lines.suggested_zone)
-        suggestion = [words("next", text.WHY_A_ZONE), words("code", command)]
+        command = text.command_with_zone(lines)
+        suggestion = [words("next", f"{text.WHY_A_ZONE}:"), words("code", command)]
     return present(
         card(
             text.headline(lines),

@@ -8,6 +8,7 @@ from perfzone.analysis.page.model import Overview, Study
 from perfzone.analysis.profile import costliest_node
 from perfzone.analysis.routes import RouteTable
 from perfzone.render import outline
+from perfzone.render.columns import legend
 from perfzone.render.frames import times_in_words
 from perfzone.render.html.blocks import Block, card, label, plain_table, present, words
 from perfzone.render.html.lines import profile_cards
@@ -45,8 +46,11 @@ def gpu_view(profile: Profile, studies: Studies, max_rows: int, flat: bool) -> l
 
 
 def route_blocks(table: RouteTable) -> list[Block]:
-    labels, columns, legend = word_routes(table, _MAX_ROUTES)
-    return present(plain_table(list(zip(labels, *columns, strict=True))), words("note", *legend))
+    labels, columns, meanings = word_routes(table, _MAX_ROUTES)
+    definitions = legend((column[0] for column in columns), meanings)
+    return present(
+        plain_table(list(zip(labels, *columns, strict=True))), words("note", definitions)
+    )
 
 
 def warnings(texts: Sequence[str]) -> Block | None:

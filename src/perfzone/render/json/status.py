@@ -10,6 +10,7 @@ def status_as_dict(status: Status) -> Json:
         {
             "state": "paused" if status.is_paused else "recording",
             "since": iso_time(status.latest.wall_ns) if status.latest else None,
+            "is_running": status.is_running,
             "processes": [_process(each) for each in status.processes],
             "unseen_processes": status.unseen,
             "warnings": status.warnings,
