@@ -19,6 +19,7 @@ from perfzone.cli.support.terminal import (
     names_recording,
     output_file,
     progress_bar,
+    refuse_zone_among,
     write_result,
 )
 from perfzone.queries.reports import read_profile, read_report
@@ -105,6 +106,7 @@ def report(
     check_writable(output)
     try:
         selection = Selection(depth, min_ms, sort)
+        refuse_zone_among(recordings)
         source = find_recording(recordings)
         # Under an MPI launcher, the ranks can share the reading only if it is of totals alone.
         reads_single_calls = is_html or bool(choice) or by is not None or per is not None

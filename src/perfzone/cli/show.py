@@ -11,6 +11,7 @@ from perfzone.cli.support.terminal import (
     check_writable,
     find_recording,
     progress_bar,
+    refuse_zone_among,
     write_result,
 )
 
@@ -61,6 +62,7 @@ def show(
 
     choice = choosing.choice()
     check_writable(output)
+    refuse_zone_among(recordings, "write --slowest {}")
     source = find_recording(recordings)
     try:
         with progress_bar("Reading") as progress:

@@ -386,6 +386,7 @@ def _suggest_show(explained: Explained, recording: Sequence[Path] | None) -> Ite
 def _statistics(explained: Explained) -> Iterator[Text]:
     """They are in IREE's layout, whose terms are defined first."""
     yield from Legend(NARROW_WIDTH).define(STATISTICS, STATISTICS)
-    subjects = [(f"thread {each.name}", each) for each in explained.threads]
-    for subject, statistics in subjects or [("all threads", explained)]:
-        yield from _section(map(Text, statistics_lines(subject, statistics)))
+    for thread in explained.threads:
+        yield from _section(map(Text, statistics_lines(f"thread {thread.name}", thread)))
+    if not explained.threads:
+        yield from _section(map(Text, statistics_lines("all threads", explained)))

@@ -169,7 +169,7 @@ def notes(profile: Profile, shown: list[Node]) -> Iterator[str]:
     if any(node.spawned for node in shown):
         yield (
             f"{SPAWNED_MARK} marks a zone in a task or job that the one above it spawned. It runs "
-            "beside that zone, so its time is not taken from that zone's, and can be the greater."
+            "beside that zone, so its time is not taken from that one's, and can be greater."
         )
     yield from _outcome_notes(profile)
     yield from _counter_notes(shown, profile)
@@ -185,7 +185,7 @@ def notes(profile: Profile, shown: list[Node]) -> Iterator[str]:
 
     accuracy = f"p50 and p99 are exact to {profile.percentile_error:.1%}."
     if profile.stall_ns:
-        accuracy += f" Times include {duration(profile.stall_ns)} of perfzone's own slow work."
+        accuracy += f" Times include {duration(profile.stall_ns)} of perfzone's own work."
     yield accuracy
 
 

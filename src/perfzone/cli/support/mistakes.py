@@ -7,8 +7,6 @@ from collections.abc import Collection, Sequence
 
 from cyclopts import CoercionError, CycloptsError, MissingArgumentError, UnusedCliTokensError
 
-_KINDS_OF_VALUE = {"int": "a whole number", "float": "a number"}
-
 
 def did_you_mean(word: str, known: Collection[str]) -> str:
     """The question after a semicolon, or nothing if no known word is close."""
@@ -38,9 +36,9 @@ def describe_mistake(command: str, error: CycloptsError) -> str:
         problem = (
             f"{name} needs a value." if name.startswith("-") else f"{command} needs its {name}."
         )
-    elif isinstance(error, CoercionError) and error.token:
-        if kind := _KINDS_OF_VALUE.get(getattr(error.target_type, "__name__", "")):
-            problem = f"{name} takes {kind}, not {error.token.value!r}."
+    elif isinstance(error, CoercionError) and error.token and error.target_type in (int, float):
+        kind = "a whole number" if error.target_type is int else "a number"
+        problem = f"{name} takes {kind}, not {error.token.value!r}."
     if problem.endswith("?"):
         return problem
     return f"{problem} See `perfzone {command} --help`."

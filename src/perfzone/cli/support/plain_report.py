@@ -7,13 +7,21 @@ from perfzone._api.reading import Report
 from perfzone.analysis.choice import EVERY_CALL
 from perfzone.analysis.selection import Selection
 from perfzone.cli.support.team import is_leader, is_needed
-from perfzone.cli.support.terminal import UsageError, find_recording, progress_bar, write_result
+from perfzone.cli.support.terminal import (
+    UsageError,
+    find_recording,
+    progress_bar,
+    refuse_zone_among,
+    write_result,
+)
 from perfzone.queries.reports import read_report
 
 
 def plain_report(recordings: Sequence[str]) -> None:
     try:
-        source = find_recording([Path(word) for word in recordings])
+        paths = [Path(word) for word in recordings]
+        refuse_zone_among(paths)
+        source = find_recording(paths)
         if not is_needed(source):
             return
         with progress_bar("Reading") as progress:

@@ -53,8 +53,13 @@ def names_recording(word: str) -> bool:
     return word.rstrip(os.sep).endswith((".pz", SUFFIX, PACK_SUFFIX)) or is_recording(Path(word))
 
 
-def refuse_zone_among(recordings: Sequence[Path], advice: str) -> None:
-    """For a command that a user may expect to take a zone after the recording, as explain does."""
+def refuse_zone_among(
+    recordings: Sequence[Path], advice: str = "`perfzone explain` takes it"
+) -> None:
+    """For a command that a user may expect to take a zone after the recording, as explain does.
+
+    The word goes in place of any {} in the advice.
+    """
     if len(recordings) > 1 and not recordings[-1].exists():
         word = str(recordings[-1])
         if not names_recording(word):
