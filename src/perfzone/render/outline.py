@@ -181,7 +181,7 @@ def notes(profile: Profile, shown: list[Node]) -> Iterator[str]:
     if len(ranks) > 1:
         yield f"The table adds up {len(ranks):,} ranks, which `perfzone ranks` compares."
     if profile.frames:
-        yield f"The recording has {counted(profile.frames, 'frame')}, which `perfzone frames` shows."
+        yield f"The run has {counted(profile.frames, 'frame')}, which `perfzone frames` shows."
 
     accuracy = f"p50 and p99 are exact to {profile.percentile_error:.1%}."
     if profile.stall_ns:
