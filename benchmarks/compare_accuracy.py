@@ -2,7 +2,7 @@
 
 compare_accuracy.py [TRIES OF EACH CASE]
 
-It prints the rows of the table in docs/reference/comparing.md.
+It prints the rows of the table in docs/accuracy.md.
 """
 
 import json
