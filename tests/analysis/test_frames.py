@@ -215,7 +215,7 @@ def test_a_call_belongs_to_the_frame_in_which_it_ends():
                 pass
     assert (row(rec, "before")["frame"], row(rec, "spanning")["frame"]) == (None, first + 1)
     assert all(call["frame"] == call["tag.expected"] for call in rows(rec)[2:])
-    assert "It has 2,001 frames" in str(rec.report())
+    assert "The run has 2,001 frames" in str(rec.report())
 
 
 PLANS = st.recursive(

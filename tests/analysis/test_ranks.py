@@ -67,7 +67,7 @@ def test_every_way_to_start_a_job_gives_one_recording_that_blames_the_late_rank(
     else:
         run([*mpiexec(4), sys.executable, program], env={"PERFZONE_OUTPUT": "rec"})
         report = perfzone("report", "rec").stdout
-    assert report.count("It adds up 4 ranks") == 1
+    assert report.count("The table adds up 4 ranks") == 1
     assert len(list(Path("rec").glob("*.pzr"))) == 4
     assert sorted(call["rank"] for call in rows(pz.load("rec"), "work")) == sorted([0, 1, 2, 3] * 8)
 

@@ -240,7 +240,10 @@ def test_timelines_trees_and_samples_are_exported_in_part(service):
 
 def test_an_empty_answer_is_no_error(service):
     nothing = "--where", "status>500"
-    assert "No call of your own zones has all of that" in perfzone("report", "rec", *nothing).stdout
+    assert (
+        "No call of your own zones meets those conditions"
+        in perfzone("report", "rec", *nothing).stdout
+    )
     gap = "--since", at(4.85), "--until", at(4.95)
     assert "no call of your own zones from that time" in perfzone("report", "rec", *gap).stdout
     assert "no call is in that part" in perfzone("export", "rec", "-o", "a.csv", *gap).stderr

@@ -46,7 +46,7 @@ def start_rank(rank, launcher=TORCHRUN):
 def test_the_last_rank_out_reports_on_all(launcher):
     last = start_rank(1, launcher)
     assert not perfzone("run", "waiting.py", env=of_rank(0, launcher)).stderr
-    assert "It adds up 2 ranks" in last.communicate()[1]
+    assert "The table adds up 2 ranks" in last.communicate()[1]
     (directory,) = Path().glob("*.pz")
     assert calls_in(directory) == [("x", 0), ("x", 1)]
 
@@ -55,7 +55,7 @@ def test_the_last_rank_out_reports_on_all(launcher):
 def test_a_rank_that_was_killed_does_not_keep_the_report_back():
     with start_rank(1) as killed:
         killed.kill()
-    assert "It adds up 2 ranks" in perfzone("run", "waiting.py", env=of_rank(0)).stderr
+    assert "The table adds up 2 ranks" in perfzone("run", "waiting.py", env=of_rank(0)).stderr
 
 
 def test_variables_left_in_a_shell_give_each_run_a_recording_and_a_report():

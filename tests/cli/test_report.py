@@ -8,7 +8,8 @@ import pty
 import subprocess
 from pathlib import Path
 
-import pyarrow.parquet
+import pyarrow.parquetimport itertools
+
 import pytest
 from handmade import File
 from helpers import MS, PERFZONE, error_line, perfzone, rows, run
@@ -52,7 +53,8 @@ def hostile():
 
 def table(*options):
     lines = perfzone("report", "handmade", *options).stdout.split("\n\n")[1].splitlines()
-    return [line[: line.index(" ", len(line) - len(line.lstrip()))] for line in lines[1:]]
+    rows = itertools.takewhile(lambda line: not line.startswith("calls:"), lines[1:])
+    return [line[: line.index(" ", len(line) - len(line.lstrip()))] for line in rows]
 
 
 def test_the_text_report(rec):
@@ -65,10 +67,16 @@ frame          1   100ms  44.0ms  80.0%   100ms   100ms   100ms  90.0ms   1,200 
   draw         3  6.00ms  6.00ms   4.8%  2.00ms  2.00ms  2.00ms  6.00ms   1,200         0
     blit       3  4.50µs  4.50µs  <0.1%  1.50µs  1.50µs  1.50µs  4.50µs       0         0
 draw           1  25.0ms  25.0ms  20.0%  25.0ms  25.0ms  25.0ms  25.0ms       0         0
+calls: how many finished.  total: their time from start to end.  self: total less the zones inside.
+share: of all the time in zones.  p50: the median call.  p99: 99% of calls took no longer.
+max: the slowest call.  cpu: time on a CPU.  faults: page faults.
+switches: times that it left the CPU.
 
-p50 and p99 are within 0.8%.
+p50 and p99 are exact to 0.8%.
 """
-    assert perfzone("report", "handmade").stdout == f"{rec.report()}\n" == expected
+    assert f"{rec.report()}\n" == expected
+    hint = "To look through the calls in a browser:\n  perfzone report handmade -o report.html\n"
+    assert perfzone("report", "handmade").stdout == f"{expected}\n{hint}"
 
 
 @pytest.mark.parametrize(

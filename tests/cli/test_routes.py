@@ -155,10 +155,7 @@ def test_past_the_size_limit_every_route_keeps_its_totals():
 def test_the_hints_are_about_requests_though_another_zone_has_a_longer_tail():
     file = serve(handmade.File(), [(ms, {"route": "/a"}) for ms in range(1, 30)])
     serve(file, [(30 * ms, {}) for ms in range(1, 30)], "redis").load()
-    assert perfzone("report", "handmade").stdout.splitlines()[-3::2] == [
-        "  perfzone explain handmade request",
-        "  perfzone show handmade --slowest request",
-    ]
+    assert perfzone("report", "handmade").stdout.endswith("\n  perfzone explain handmade request\n")
 
 
 def test_requests_with_no_route_get_no_table():

@@ -157,8 +157,9 @@ def test_help_describes_every_command_without_loading_it():
     result = run(
         [sys.executable, "-X", "importtime", "-m", "perfzone", "--help"], env={"COLUMNS": "200"}
     )
-    for name, summary in cli._COMMANDS.items():
-        assert re.search(rf" {name} +{re.escape(summary)}", result.stdout)
+    for title, summaries in cli._GROUPS.items():
+        listed = result.stdout.partition(f"\n{title}:\n")[2].partition("\n\n")[0]
+        assert dict(re.findall(r"^  (\w+) +(.*)", listed, re.MULTILINE)) == summaries
     assert "perfzone.analysis" not in result.stderr
 
 

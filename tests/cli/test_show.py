@@ -330,8 +330,10 @@ def test_explain_gives_the_command_that_shows_its_slowest_call(tags):
         own = {key: f"{value}{number}" for key, value in tags.items()}
         service.request(100 * number, size=number, **own).ends(101 * number + 1)
     service.load()
-    lines = perfzone("explain", "handmade", "request", "--where", "size<25").stdout.splitlines()
-    (command,) = [line for line in lines if line.startswith("  perfzone show")]
+    lines = perfzone(
+        "explain", "handmade", "request", "--where", "size<25", "--statistics"
+    ).stdout.splitlines()
+    command, *_ = [line for line in lines if line.startswith("  perfzone show")]
     assert "size=24" in perfzone(*shlex.split(command)[1:]).stdout
 
 

@@ -44,7 +44,7 @@ def test_a_step_gives_one_recording_and_one_report(cluster):
     (recording,) = Path().glob("program-slurm-*.0.pz")
     assert calls_in(recording) == [("attempt 0", rank) for rank in range(3)]
     assert report.count("Recorded in") == 1
-    assert "It adds up 3 ranks" in report
+    assert "The table adds up 3 ranks" in report
 
 
 def test_a_requeued_job_runs_again_and_its_attempts_are_kept_apart(cluster):
@@ -90,4 +90,4 @@ def test_each_command_in_the_shell_of_a_pty_gets_a_recording_and_a_report(cluste
 def test_the_report_comes_on_the_pty_though_another_rank_ends_last(cluster):
     program = script(MEETING + "    time.sleep(0.5 * int(os.environ['SLURM_PROCID']))")
     shown = on_terminal(["srun", "-n", 2, "--pty", *PERFZONE, "run", program], env=cluster)
-    assert "It adds up 2 ranks" in shown
+    assert "The table adds up 2 ranks" in shown

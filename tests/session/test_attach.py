@@ -91,7 +91,7 @@ def test_loaded_functions_are_recorded_and_given_back_and_it_can_be_done_again()
         assert not program.finish()
     assert (calls(), calls("again")) == ({"json:dumps": 7}, {"program:work": 2})
     assert "7 calls of 1 zone" in report
-    assert report.endswith("Recorded in rec\n")
+    assert "\nRecorded in rec\n" in report
     assert "minor-faults" in pz.load("rec").report().as_dict()["events"]
     assert not warnings_of(pz.load("rec"))
     assert not scripts_of(".")

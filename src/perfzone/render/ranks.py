@@ -101,13 +101,18 @@ def verdict(imbalance: Imbalance) -> str:
     who = f"on {late.host}"
     if late.thread:
         who = f"{shorten(late.thread.name, WIDTH // 2)}, in {_process_of(late)}"
-    text = (
-        f"{noun.capitalize()} {late.rank} ({who}) is the straggler: it is busy for "
-        f"{approx_duration(straggler.late_ns)} longer than the others, {where}."
-    )
-    if waits := [shorten(zone.name, WIDTH // 2) for zone in group.zones if zone.waiting]:
-        text += f" They wait for it in {', '.join(waits[:_MAX_LISTED])}."
-    return text
+    opening = f"{noun.capitalize()} {late.rank} ({who}) is the straggler:"
+    lateness = approx_duration(straggler.late_ns)
+    waits = [shorten(zone.name, WIDTH // 2) for zone in group.zones if zone.waiting]
+    listed = ", ".join(waits[:_MAX_LISTED])
+    if late.waiting_ns is None:
+        text = f"{opening} it is busy for {lateness} longer than the others, {where}."
+        return f"{text} They wait for it in {listed}." if waits else text
+    # This lateness comes from the waits, and so it also covers work that is outside all zones.
+    text = f"{opening} the others each wait {lateness} longer than it does, in {listed}."
+    if straggler.zone:
+        return f"{text} It spends that time {where}."
+    return f"{text} It spends that time outside the zones, or in many of them."
 
 
 def _process_of(rank: Rank) -> str:
@@ -140,17 +145,27 @@ def group_heading(imbalance: Imbalance, ranks: Sequence[Rank]) -> str:
 
 def _thread_lines(threads: Sequence[Rank], legend: Legend) -> Iterator[Text]:
     """A table of the busiest and the idlest."""
-    by_time = sorted(threads, key=lambda rank: -(rank.busy_ns or 0))
+    has_waits = any(rank.waiting_ns is not None for rank in threads)
+    by_time = sorted(threads, key=_busiest_first)
     if len(by_time) > _MAX_THREADS:
         del by_time[_MAX_THREADS // 2 : -_MAX_THREADS // 2]
     labels, rows = ["thread"], []
     for rank in by_time:
         assert rank.thread
         labels.append(f"{rank.rank} ({shorten(printable(rank.thread.name), WIDTH // 2)})")
-        rows.append([str(rank.thread.tid or MISSING), approx_duration(rank.busy_ns)])
-    yield from legend.table(labels, columns_of(("tid", "busy"), rows), THREADS)
+        times = map(approx_duration, (rank.busy_ns, rank.waiting_ns))
+        rows.append([str(rank.thread.tid or MISSING), *times])
+    columns = columns_of(("tid", "busy", "waiting"), rows)
+    yield from legend.table(labels, columns if has_waits else columns[:-1], THREADS)
     if unlisted := len(threads) - len(by_time):
         yield Text(f"Between those are {counted(unlisted, 'more thread')}.", "dim")
+
+
+def _busiest_first(rank: Rank) -> tuple[bool, int]:
+    """Where there are waits, the busiest is the one that waits least, as the straggler is."""
+    if rank.waiting_ns is None:
+        return True, -(rank.busy_ns or 0)
+    return False, rank.waiting_ns
 
 
 def zone_headings(imbalance: Imbalance) -> tuple[str, ...]:

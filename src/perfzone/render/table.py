@@ -85,11 +85,13 @@ class Legend:
     ) -> Iterator[Text]:
         """The lines of `lay_out`, and then those of the definitions."""
         yield from lay_out(labels, columns, room or self._width)
-        yield from self.define([column[0] for column in columns], meanings)
+        yield from self.define([column[0] for column in columns], meanings, room)
 
-    def define(self, headings: Iterable[str], meanings: Meanings) -> Iterator[Text]:
+    def define(
+        self, headings: Iterable[str], meanings: Meanings, room: int | None = None
+    ) -> Iterator[Text]:
         """As many definitions go on a line as fit there whole."""
-        width = self._width or text_width()
+        width = room or self._width or text_width()
         line = Text()
         for heading in headings:
             meaning = meanings.get(heading)

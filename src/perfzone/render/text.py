@@ -168,8 +168,9 @@ def _timeline_lines(timeline: "Timeline", legend: Legend) -> Iterator[Text]:
 
 def _next_step(profile: Profile, recording: Sequence[Path] | None) -> Iterator[Text]:
     """The one command that is most worth running next."""
-    if profile.waiting_tail and not profile.route_tables:
-        yield from paragraph(describe_waiting_tail(profile.waiting_tail))
+    waiting = profile.waiting_tail
+    if waiting and profile.costliest_tail is None and not profile.route_tables:
+        yield from paragraph(describe_waiting_tail(waiting))
     step = _explaining_step(profile, recording)
     if recording and not step:
         step = _viewing_step(profile, recording)
@@ -191,7 +192,8 @@ def _explaining_step(profile: Profile, recording: Sequence[Path] | None) -> tupl
         zone = next((each.zone for each in profile.route_tables if each.zone in with_tails), None)
         purpose = f"To see why the slow {zone}s are slow"
     elif profile.waiting_tail:
-        zone, purpose = profile.costliest_tail, "To see why"
+        zone = profile.costliest_tail
+        purpose = f"{describe_waiting_tail(profile.waiting_tail)} To see why"
     elif node := deepest_tail(profile):
         zone = spelling(node, profile.flat)
         purpose = (

@@ -158,7 +158,6 @@ def test_the_warm_up_counts_from_each_threads_first_call():
         ("GAMMA", "0.5\x1b"),
         ("SKIP_START_MS", "soon"),
         ("SKIP_START_MS", "-1"),
-        ("PERF_EVENT_TYPES", "cyles"),
         ("OUTPUT_CSV", "nowhere"),
     ],
 )
@@ -166,6 +165,15 @@ def test_a_malformed_variable_gives_one_message_and_the_statistics(name, value):
     result = run([runtime("workers()")], env=preloaded(**{name: value}), status=7)
     assert result.stdout.count("8 matching calls") == 2
     assert result.stderr.count(f"perfzone: IREE_HOOK_{name} is ") == 1
+
+
+def test_an_unknown_event_is_left_out_and_the_others_are_counted():
+    environment = preloaded(PERF_EVENT_TYPES="page-faults,cyles, =,task-clock")
+    result = run([runtime("workers()")], env=environment, status=7)
+    series = re.findall(r"^  (\S+):$", result.stdout, re.MULTILINE)
+    assert series == ["duration_us", "page-faults", "task-clock"] * 2
+    assert result.stderr.count("of IREE_HOOK_PERF_EVENT_TYPES is left out") == 2
+    assert "there is no event 'cyles'" in result.stderr
 
 
 def test_the_static_library_gives_a_run_time_the_hook_with_no_preloading():

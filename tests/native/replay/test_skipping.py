@@ -15,6 +15,7 @@ from simulated_traits import seeds, traits
 
 from perfzone import _replay
 from perfzone._base.wall_times import Span
+from perfzone.analysis.notes import describe_span
 from perfzone.recording import call_sets
 from perfzone.recording.directory import ignore_progress
 from perfzone.recording.focus import read_focus
@@ -242,12 +243,13 @@ def test_one_long_call_far_from_the_period_makes_its_zone_not_whole():
     assert found == [True, False]
 
 
-def test_a_job_that_starts_within_a_minute_of_its_request_is_found():
+def request_with_a_job_at(job_seconds):
+    """The job's id, and a function that reads the two seconds in which its request began."""
     second = 10**9
     program, thread, fill = quiet_program()
     fill("request", 100 * second, second // 10)
     request = thread.call("request", 101 * second, 102 * second)
-    fill("request", 160 * second, second // 10)
+    fill("request", job_seconds * second, second // 10)
     thread.task(program.file.task(request))
     job = thread.call(TASK_CALL, thread.now + 1, thread.now + 2)
     thread.task(None)
@@ -257,10 +259,25 @@ def test_a_job_that_starts_within_a_minute_of_its_request_is_found():
 
     def read():
         span = Span(10**18 + 100 * second, 10**18 + 102 * second)
-        return read_period(source, lambda _: span, with_kept_rows=False).ids
+        return read_period(source, lambda _: span, with_kept_rows=False)
 
-    assert assert_same_with_skipping(read) < 0.25
-    assert has_call(read(), job)
+    return job, read
+
+
+def test_a_job_that_starts_within_a_minute_of_its_request_is_found():
+    job, read = request_with_a_job_at(160)
+    assert assert_same_with_skipping(lambda: read().ids) < 0.25
+    assert has_call(read().ids, job)
+
+
+@pytest.mark.parametrize("skips", [False, True])
+def test_a_later_job_is_found_or_else_said_to_be_missing(skips):
+    job, read = request_with_a_job_at(500)
+    with tuned(skips=skips):
+        period = read()
+    assert has_call(period.ids, job) != skips
+    assert period.may_lack_tasks == skips
+    assert ("over a minute after" in describe_span(period.span, period.may_lack_tasks)) == skips
 
 
 @pytest.mark.parametrize("max_size", ["1G", "2M"])

@@ -127,6 +127,7 @@ class RankComparison:
             thread=thread,
             complete=member.is_complete,
             busy_ns=busy_ns,
+            waiting_ns=group.waiting_ns(member) if group else None,
         )
 
     def _zones_over_all(self, groups: Sequence[GroupSpread]) -> list[ZoneSpread]:

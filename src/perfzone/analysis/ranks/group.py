@@ -76,6 +76,9 @@ class Group:
             straggler=straggler,
         )
 
+    def waiting_ns(self, member: Member) -> int | None:
+        return member.self_ns_in(self.waits) if self.waits & member.calls.keys() else None
+
     def _loads_ns(self) -> dict[Member, int]:
         """How busy each member is. Only the differences between them have a meaning.
 
@@ -84,11 +87,8 @@ class Group:
         """
         if not self.waits:
             return {member: member.self_ns_in(self.work) for member in self.members}
-        return {
-            member: -member.self_ns_in(self.waits)
-            for member in self.members
-            if self.waits & member.calls.keys()
-        }
+        waits_ns = {member: self.waiting_ns(member) for member in self.members}
+        return {member: -ns for member, ns in waits_ns.items() if ns is not None}
 
     def _noise_ns(self, suspect: Member, among: Sequence[Member], zones: Set[str]) -> float:
         """How far behind the others chance alone could put a member, over those zones."""

@@ -31,6 +31,7 @@ class Rank:
     thread: ThreadId | None
     complete: bool  # whether it closed its file or is still running
     busy_ns: int | None  # its time in zones, less its waiting; None if it is not compared
+    waiting_ns: int | None = None  # its time in the waits, if its group has any and it has too
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,9 @@ class Straggler:
 
     rank: int
     host: str
-    late_ns: float  # how much longer it is busy than the mean of the others
+    late_ns: (
+        float  # how much less it waits than the mean of the others or, with no waits, more busy
+    )
     zone: str | None  # the zone that accounts for most of that, if one stands out
     # Where it spends more than the others: in each call of a zone, or else between two waits.
     lines: tuple[Line, ...] = ()
