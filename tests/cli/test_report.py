@@ -2,14 +2,14 @@
 
 import csv
 import io
+import itertools
 import json
 import os
 import pty
 import subprocess
 from pathlib import Path
 
-import pyarrow.parquetimport itertools
-
+import pyarrow.parquet
 import pytest
 from handmade import File
 from helpers import MS, PERFZONE, error_line, perfzone, rows, run

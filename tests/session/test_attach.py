@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import signal
 import sys
@@ -312,3 +313,10 @@ if os.geteuid() == 0:  # Only root can be several users.
             line = error_line(run(command, status=2))
             assert f"there is no permission to attach to process {program.pid}; " in line
             program.finish()
+
+
+def test_the_example_in_its_help():
+    (example,) = re.findall(r"^    perfzone (attach .*)", perfzone("attach", "-h").stdout, re.M)
+    with puppet(UNEDITED) as program:
+        words = example.replace("--seconds 10", "--seconds 1ms").replace("4107", str(program.pid))
+        assert "Recorded in program-" in perfzone(*words.split()).stdout
