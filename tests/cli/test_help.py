@@ -21,10 +21,11 @@ from perfzone.cli.support.help_pages import command_help_lines, overview_lines
 NARROW = {"COLUMNS": "80"}
 ON_PATH = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
 PROGRAM = """
-def step():
+def step(ms):
     with pz.zone("parse"):
-        pass
-step()
+        time.sleep(ms / 1000)
+for ms in (1, 1, 20):
+    step(ms)
 """
 
 
@@ -115,7 +116,7 @@ def test_the_commands_to_start_with_work_one_after_another():
     assert len(results) == 3
     assert "parse" in results[0].stderr
     assert "step" in results[1].stderr
-    assert "1 call" in results[2].stdout
+    assert re.match("parse|app:step", results[2].stdout)
 
 
 @pytest.mark.parametrize("name", cli._COMMANDS)

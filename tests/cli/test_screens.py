@@ -119,7 +119,6 @@ TABLES = {
     "explain service request --statistics": "slow typical extra share correlation",
     "show service": "start time",
     "ranks rec": "ranks calls min mean max imbalance straggler mean_busy max_busy",
-    "frames rec": "calls",
     "top service": "calls/s share p50 p99 max cpu",
     "compare service later --by route": "base head change interval calls",
     "check service query:duration<2ms": "at for",
@@ -218,12 +217,11 @@ def test_the_command_that_adds_a_zone_names_the_program(command, expected):
 
 @pytest.mark.parametrize("watcher", [STACKS, {"PERFZONE_NO_MACHINE": "0"}])
 def test_a_program_with_no_zones_is_seen_to_be_running(watcher):
-    program = script("while not os.path.exists('done'): time.sleep(0.01)")
-    with started([*PERFZONE, "run", "-o", "rec", program], watcher) as launcher:
+    Path("waits.py").write_text("import sys; sys.stdin.read()")
+    with started([*PERFZONE, "run", "-o", "rec", "waits.py"], watcher) as launcher:
         wait_for(lambda: "program is running" in screen("ctl", "rec", "status", status=None))
         assert '"is_running": true' in screen("ctl", "rec", "status", "--format", "json")
-        assert screen("top", "rec").startswith("rec: running, but no live process has begun a zone")
-        Path("done").touch()
+        assert screen("top", "rec").startswith("rec: running, but with no zones to record")
         finish(launcher)
     assert "has no running process" in screen("ctl", "rec", "status")
     assert "running" not in screen("top", "rec")

@@ -113,7 +113,7 @@ def _state(delta: Delta, view: View) -> str:
         doing = "not recording" if delta.profile.is_paused else "recording"
         state = f"{counted(delta.running_processes, 'process')} {doing}"
     elif delta.is_watched:
-        state = "running, but no live process has begun a zone"
+        state = "running, but with no zones to record"
     elif not delta.profile.processes and not delta.all_calls:
         state = "no process has begun a zone"  # Nothing tells whether its program has ended.
     else:

@@ -10,6 +10,7 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
+from typing import get_args
 
 from cyclopts import App, Argument
 from rich.text import Text
@@ -126,8 +127,7 @@ def _placeholders(own: Mapping[str, str]) -> dict[str, str]:
 
 
 def _placeholder(argument: Argument, placeholders: Mapping[str, str]) -> str:
-    values, _ = argument.token_count()
-    if not values:
+    if bool in (argument.hint, *get_args(argument.hint)):
         return ""
     name = argument.name
     choices = "|".join(argument.get_choices() or ())
