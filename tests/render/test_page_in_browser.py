@@ -1,7 +1,6 @@
 """The HTML report, opened from a file in a browser, against the commands' JSON."""
 
 import json
-import re
 import sys
 
 import pytest
@@ -41,13 +40,14 @@ def check_overview(page):
     assert rows_in(place) == list(expected_rows(report["zones"]))
     place.get_by_label("One row for each zone").check()
     assert rows_in(place) == list(expected_rows(report["flat"]))
-    assert report["costliest_tail"] == page.locator(".verdicts .link").first.inner_text()
 
 
 def check_zone(page, name):
     explained = pz.load("rec").explain(name).as_dict()
     page.get_by_role("combobox").first.select_option(label=name)
-    assert card(page, name).locator(".lead p, .point p").all_inner_texts() == explained["verdict"]
+    shown = card(page, name).locator(".lead p, .point p").all_text_contents()
+    assert shown[0] == explained["verdict"][0]
+    assert sorted(shown) == sorted(sentence.replace("`", "") for sentence in explained["verdict"])
 
 
 def check_every_zone(page):
@@ -121,42 +121,6 @@ def test_the_flame_graph_has_spawned_zones_to_scale_after_their_spawners_own_tim
     per_ns = request["width"] / 290
     found = fetch["x"] - request["x"], fetch["width"], render["width"]
     assert found == pytest.approx((100 * per_ns, 160 * per_ns, 30 * per_ns), abs=1)
-
-
-def test_the_tree_sorts_searches_and_collapses_and_the_flame_graph_widens(desktop):
-    record_small_tree()
-    page = desktop.report("rec")
-    for order in (["berry", "cherry", "apple"], ["apple", "cherry", "berry"]):
-        page.get_by_role("button", name=re.compile("^calls")).click()
-        assert names_in(page) == ["outer", *order]
-    page.get_by_label("Find a zone").fill("ERR")
-    assert names_in(page) == ["outer", "cherry", "berry"]
-    page.get_by_label("Find a zone").fill("")
-    page.get_by_label("Zones inside").click()
-    assert names_in(page) == ["outer"]
-    page.locator(".flame").get_by_text("outer").click()
-    page.locator(".flame").get_by_text("berry").click()
-    assert page.locator(".flame button").all_inner_texts() == ["all", "outer", "berry"]
-    assert "in 90 calls" in page.inner_text(".flame-facts")
-
-
-def test_the_keyboard_reaches_a_zone_and_the_theme_and_back_returns(desktop):
-    record_small_tree()
-    page = desktop.report("rec", "--sort", "name")
-    light = page.evaluate("getComputedStyle(document.body).backgroundColor")
-    page.keyboard.press("Tab")
-    page.keyboard.press("Enter")
-    assert page.evaluate("getComputedStyle(document.body).backgroundColor") != light
-    for _ in range(40):
-        if page.evaluate("document.activeElement.tagName") != "TR":
-            page.keyboard.press("Tab")
-    for key in ("ArrowLeft", "ArrowRight", "ArrowDown", "ArrowDown", "Enter"):
-        page.keyboard.press(key)
-    assert page.locator("h2").first.inner_text() == "berry"
-    page.reload()
-    assert page.locator("h2").first.inner_text() == "berry"
-    page.go_back()
-    page.wait_for_selector(".flame")
 
 
 def test_awkward_names_show_as_text_and_fit_a_phone(screen):

@@ -8,10 +8,12 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
 from perfzone._base.text import printable, shorten
+from perfzone.render.columns import Meanings
 
 Block = dict[str, Any]
-# The style of some text: a headline, a bullet point, a next step, a note, a warning or source code.
-Tone = Literal["lead", "point", "next", "note", "warning", "code"]
+# The style of some text. A "lead" is a headline, a "point" has a bullet, and a "quote" is a line of
+# source under the sentence that names it.
+Tone = Literal["lead", "point", "plain", "quote", "note", "warning", "code"]
 
 _NAME_WIDTH = 160
 _SENTENCE_WIDTH = 2000
@@ -21,6 +23,14 @@ class Cell(NamedTuple):
     text: str
     value: float | None = None  # to sort by
     reason: str | None = None  # why it is estimated or missing
+
+
+class Link(NamedTuple):
+    """The characters of some text that name a zone, and the number of that zone's view."""
+
+    start: int
+    end: int
+    study: int
 
 
 def label(name: str) -> str:
@@ -36,6 +46,16 @@ def words(tone: Tone, *sentences: str) -> Block | None:
         return None
     lines = [shorten(printable(sentence), _SENTENCE_WIDTH) for sentence in sentences]
     return {"kind": "words", "tone": tone, "lines": lines}
+
+
+def command(text: str) -> Block:
+    """A command to paste into a shell."""
+    return {"kind": "command", "text": printable(text)}
+
+
+def link(text: str, **to: str) -> Block:
+    """A link to another view. `to` has the keys of its address, such as `tab`."""
+    return {"kind": "link", "text": text, "to": to}
 
 
 def present(*blocks: Block | None) -> list[Block]:
@@ -78,17 +98,25 @@ def _compact(cell: Cell | str) -> tuple[object, ...]:
     return (cell.text,)
 
 
-def table(headings: Sequence[str], rows: Iterable[Block]) -> Block | None:
-    """The first heading is that of the rows' names."""
+def table(
+    headings: Sequence[str], rows: Iterable[Block], meanings: Meanings | None = None
+) -> Block | None:
+    """The first heading is that of the rows' names. `meanings` defines the others."""
     listed = list(rows)
     if not listed:
         return None
-    return {"kind": "table", "headings": [*map(label, headings)], "rows": listed}
+    return {"kind": "table", **defined_headings(headings, meanings or {}), "rows": listed}
 
 
-def plain_table(rows: Sequence[Sequence[str]]) -> Block | None:
+def defined_headings(headings: Sequence[str], meanings: Meanings) -> Block:
+    """The fields of a block that name and define its columns."""
+    definitions = [printable(meanings[each]) if each in meanings else None for each in headings]
+    return {"headings": [*map(label, headings)], "meanings": definitions}
+
+
+def plain_table(rows: Sequence[Sequence[str]], meanings: Meanings | None = None) -> Block | None:
     """A table of strings. The first row has the headings, and the first column the names."""
     if not rows:
         return None
     headings, *body = rows
-    return table(headings, (row(name, cells) for name, *cells in body))
+    return table(headings, (row(name, cells) for name, *cells in body), meanings)

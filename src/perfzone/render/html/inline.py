@@ -10,9 +10,10 @@ from perfzone.analysis.explain.model import Explained
 from perfzone.analysis.model import Profile
 from perfzone.analysis.page.model import Overview
 from perfzone.render import outline
-from perfzone.render.explanation import part_rows
-from perfzone.render.html import views, zones
+from perfzone.render.columns import SLOWEST
+from perfzone.render.html import verdicts, views, zones
 from perfzone.render.html.blocks import Block, Cell, plain_table, present, words
+from perfzone.render.html.links import Studies
 from perfzone.render.html.page import page
 from perfzone.render.html.trees import Tree
 
@@ -22,7 +23,8 @@ _LONGEST_BAR_EM = 20
 _TONE_STYLES = {
     "lead": "font-weight:600",
     "point": "display:list-item;margin-left:1.5em",
-    "next": "font-style:italic",
+    "plain": "",
+    "quote": "font-family:monospace;white-space:pre-wrap;margin-left:1.5em",
     "note": "opacity:.75",
     "warning": "border-left:3px solid #d99100;padding-left:.5em",
     "code": "font-family:monospace;white-space:pre;margin:0",
@@ -39,41 +41,62 @@ def inline_page(overview: Overview) -> str:
 def inline_report(profile: Profile, flat: bool) -> str:
     blocks = [words("lead", outline.headline(profile))]
     for table in profile.route_tables:
-        blocks += views.route_blocks(table)
+        blocks.append(views.route_table(table))
     for title, roots in outline.sections(profile, flat):
         if title:
             blocks.append(words("lead", title))
-        tree = Tree(roots, profile, {}, _MAX_ROWS)
+        tree = Tree(roots, profile, Studies(), _MAX_ROWS)
         blocks += [tree.table(), tree.note()]
-    blocks += [views.notes(profile), views.warnings(profile.warnings)]
+    blocks += [views.notes(profile, Studies()), views.warnings(profile.warnings)]
     return _blocks_html(blocks)
 
 
 def inline_explanation(explained: Explained, brief: bool) -> str:
-    blocks = [words("lead", explained.zone), *zones.findings(explained)]
+    blocks = [words("lead", explained.zone), *verdicts.explanation(explained, Studies())]
     for group in explained.groups:
-        blocks += [words("lead", f"{explained.by}={group.value}"), *zones.verdict(group)]
+        blocks.append(words("lead", f"{explained.by}={group.value}"))
+        if group.repeats:
+            blocks.append(words("plain", group.repeats))
+        else:
+            blocks += verdicts.verdict(group, Studies(), explained.gpu)
     if not brief:
-        blocks.append(plain_table(part_rows(explained)))
+        blocks.append(verdicts.parts_table(explained, Studies()))
         histogram = zones.histogram_table(explained.histogram)
         if histogram:
             blocks.append({**histogram, "bars": True})
         slowest = [
             (zones.describe_call(call), duration(call.duration_ns)) for call in explained.slowest
         ]
-        blocks.append(plain_table([("the slowest calls", "duration"), *slowest]))
+        blocks.append(plain_table([("the slowest calls", "duration"), *slowest], SLOWEST))
     blocks.append(views.warnings(explained.warnings))
     return _blocks_html(blocks)
 
 
 def _blocks_html(blocks: Iterable[Block | None]) -> str:
-    """Draws tables and text, which are the only kinds of block that need no script."""
-    parts = [
-        _table_html(block) if block["kind"] == "table" else _words_html(block)
-        for block in present(*blocks)
-    ]
+    html = "".join(map(_block_html, present(*blocks)))
     # The classes keep MathJax from taking a name with dollar signs for a formula.
-    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+    return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
+
+
+def _block_html(block: Block) -> str:
+    """Draws the kinds of block that need no script."""
+    if block["kind"] == "table":
+        return _table_html(block) + _meanings_html(block)
+    if block["kind"] == "command":
+        return f"<pre>{escape(block['text'])}</pre>"
+    if block["kind"] == "folded":
+        return _details_html(block["summary"], "".join(map(_block_html, block["blocks"])))
+    return _words_html(block)
+
+
+def _details_html(summary: str, inside_html: str) -> str:
+    return f"<details><summary>{escape(summary)}</summary>{inside_html}</details>"
+
+
+def _meanings_html(table: Block) -> str:
+    pairs = zip(table["headings"], table["meanings"], strict=True)
+    meanings = words("note", *(f"{heading}: {meaning}" for heading, meaning in pairs if meaning))
+    return _details_html("What the columns mean", _words_html(meanings)) if meanings else ""
 
 
 def _words_html(block: Block) -> str:

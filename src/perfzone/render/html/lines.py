@@ -15,8 +15,19 @@ from perfzone.analysis.lines.wording import (
     short_path,
 )
 from perfzone.analysis.page.model import Box, LineStudy, ListedLine, Listing, Omitted, Study, Wait
+from perfzone.render import columns
 from perfzone.render import lines as text
-from perfzone.render.html.blocks import Block, card, label, present, row, table, words
+from perfzone.render.html.blocks import (
+    Block,
+    card,
+    command,
+    defined_headings,
+    label,
+    present,
+    row,
+    table,
+    words,
+)
 
 _MAX_ROWS = 15
 _MIN_ROWS = 5
@@ -41,11 +52,11 @@ def contrast_cards(study: Study) -> Iterator[Block | None]:
     flame = {
         "kind": "flame",
         "root": "The average slow call",
-        "hint": "Point at a box for its times.",
+        "hint": "Width is time in a slow call.",
         "boxes": [_contrasted_box(box) for box in study.boxes],
     }
     legend = (
-        f"Width is time in a slow call, {_ESTIMATED}. Orange is extra time: the stronger a box's "
+        f"Times are {_ESTIMATED}. Orange is extra time: the stronger a box's "
         "colour, the more of it is extra, and a grey box takes as long in a typical call."
     )
     caution = []
@@ -84,20 +95,19 @@ def profile_cards(study: LineStudy) -> list[Block]:
         notes.append(f"`perfzone report --lines --min-ms 0` has {hidden} with less time.")
     suggestion = []
     if lines.suggested_zone:
-        command = text.command_with_zone(lines)
-        suggestion = [words("next", f"{text.WHY_A_ZONE}:"), words("code", command)]
+        suggestion = [words("plain", f"{text.WHY_A_ZONE}:"), command(text.command_with_zone(lines))]
     return present(
         card(
             text.headline(lines),
-            table(["line", "time", "share", "samples"], rows),
+            table(["line", "time", "share", "samples"], rows, columns.LINES),
             words("note", *notes),
             *suggestion,
         ),
         _allocations_card(lines.allocations),
         card(
             "Where the time went, by line",
-            words("note", f"{_HOW_TO_READ_A_FLAME} Width is time, {_ESTIMATED}."),
-            {"kind": "flame", "hint": "Point at a box for its time.", "boxes": boxes},
+            words("note", f"{_HOW_TO_READ_A_FLAME} Times are {_ESTIMATED}."),
+            {"kind": "flame", "hint": "Width is time.", "boxes": boxes},
         ),
         card(
             "The source of the costliest lines",
@@ -116,7 +126,8 @@ def _allocations_card(allocations: AllocationProfile | None) -> Block | None:
         for line in allocations.lines
     ]
     return card(
-        text.allocations_headline(allocations), table(["line", "bytes", "share", "samples"], rows)
+        text.allocations_headline(allocations),
+        table(["line", "bytes", "share", "samples"], rows, columns.ALLOCATIONS),
     )
 
 
@@ -171,18 +182,19 @@ def _source(
             {
                 "figures": [*map(_estimate, times_of(line))],
                 "number": line.number,
-                "text": _source_text(line.text),
+                "text": source_text(line.text),
                 "marked": line.is_marked,
                 "follows_gap": line.number > min(numbers) and line.number - 1 not in numbers,
             }
             for line in listing.lines
         ]
-        yield {"kind": "source", "file": file, "headings": [*headings, "line", ""], "lines": lines}
+        all_headings = defined_headings([*headings, "line", ""], columns.SOURCE)
+        yield {"kind": "source", "file": file, **all_headings, "lines": lines}
     if any(listing.lines for listing in listings):
-        yield words("note", _HOW_TO_READ_SOURCE)
+        yield words("note", f"{columns.legend(headings, columns.SOURCE)} {_HOW_TO_READ_SOURCE}")
 
 
-def _source_text(line: str) -> str:
+def source_text(line: str) -> str:
     whole = printable(line.rstrip().expandtabs(_TAB_WIDTH))
     return whole if len(whole) <= _SOURCE_WIDTH else f"{whole[:_SOURCE_WIDTH]}…"
 

@@ -10,25 +10,27 @@ import json
 import os
 import shlex
 import string
+from collections.abc import Sequence
 from pathlib import Path
 
 from perfzone._base.text import counted
 from perfzone._base.units import MILLISECOND_NS
-from perfzone.analysis.naming import spelling
+from perfzone.analysis.explain.repeats import Told
 from perfzone.analysis.page.model import Overview
-from perfzone.render.html import views
 from perfzone.render.html.blocks import Block, label
 from perfzone.render.html.charts import dots_data
 from perfzone.render.html.frames import frames_view
+from perfzone.render.html.links import Studies
 from perfzone.render.html.machine import machine_data
+from perfzone.render.html.overview import gpu_view, overview_view
 from perfzone.render.html.ranks import ranks_view
-from perfzone.render.html.trees import Studies
+from perfzone.render.html.verdicts import findings_of, summary_of_unstudied
 from perfzone.render.html.zones import zone_view
 from perfzone.render.outline import headline
 
 _ASSETS = Path(__file__).with_name("assets")
 # Every script and style sheet in that directory is in the page. The others may use these at once.
-_FIRST_ASSETS = ("dom.js", "state.js", "blocks.js", "page.css")
+_FIRST_ASSETS = ("dom.js", "state.js", "blocks.js", "links.js", "page.css")
 _LAST_ASSET = "main.js"
 
 # The page's size is bounded by limiting the cells in all the tables of one kind.
@@ -67,10 +69,12 @@ def _assets(pattern: str) -> list[str]:
 def _contents(overview: Overview, flat: bool) -> Block:
     """The page's data, as assets/main.js reads it."""
     profile = overview.profile
-    studies = {(study.node.name, study.node.gpu): at for at, study in enumerate(overview.studies)}
+    studies = Studies(overview)
+    findings = findings_of(overview)
     max_rows = _MAX_CELLS // (_TIME_COLUMNS + len(profile.events) + len(profile.ratios))
-    tabs = _tabs(overview, studies, max_rows, flat)
-    return {
+    tabs = _tabs(overview, findings, studies, max_rows, flat)
+    first = findings[0].explained if findings else None
+    contents = {
         "name": label(overview.name),
         "headline": _headline(overview),
         "command": _command(overview),
@@ -78,33 +82,46 @@ def _contents(overview: Overview, flat: bool) -> Block:
         "zones": _zone_views(overview, studies, max_rows),
         "origin_ms": overview.origin_ns / MILLISECOND_NS,
         "machine": machine_data(overview.machine),
+        "first_zone": studies.get((first.zone, first.gpu)) if first else 0,
     }
+    # This comes last, when all the rest has asked for the zones that it links to.
+    return contents | {"other_zones": _unstudied_zones(overview, studies)}
 
 
 def _tabs(
-    overview: Overview, studies: Studies, max_rows: int, flat: bool
+    overview: Overview, findings: Sequence[Told], studies: Studies, max_rows: int, flat: bool
 ) -> dict[str, list[Block]]:
     """The blocks of each tab, in the page's order. A tab without blocks is not shown."""
     return {
-        "Overview": views.overview_view(overview, studies, max_rows, flat),
+        "Overview": overview_view(overview, findings, studies, max_rows, flat),
         # The script fills this tab with whichever of the zones' views the reader chooses.
         "Zone": [{"kind": "zone"}] if overview.studies else [],
         "Frames": frames_view(overview.frames) if overview.frames else [],
-        "GPU": views.gpu_view(overview.profile, studies, max_rows // 2, flat),
+        "GPU": gpu_view(overview.profile, studies, max_rows // 2, flat),
         "Ranks": ranks_view(overview.ranks, studies, max_rows) if overview.ranks else [],
     }
 
 
 def _zone_views(overview: Overview, studies: Studies, max_rows: int) -> list[Block]:
     """A view for each studied zone. Together they may have twice `max_rows` rows."""
-    profile = overview.profile
     return [
         {
-            "name": label(spelling(study.node, profile.flat)),
+            "name": studies.claim_name(study.node),
             "dots": dots_data(study),
             "blocks": zone_view(study, overview, studies, 2 * max_rows // len(overview.studies)),
         }
         for study in overview.studies
+    ]
+
+
+def _unstudied_zones(overview: Overview, studies: Studies) -> list[Block]:
+    """A short view for each other zone that the page links to."""
+    return [
+        {
+            "name": studies.claim_name(node),
+            **summary_of_unstudied(node, studies.spelling_of(node), overview),
+        }
+        for node in studies.nodes[len(overview.studies) :]
     ]
 
 

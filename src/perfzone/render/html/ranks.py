@@ -2,21 +2,30 @@
 
 from perfzone.analysis.page.model import RankStudy
 from perfzone.analysis.ranks.model import Imbalance
-from perfzone.render import ranks
-from perfzone.render.html.blocks import Block, card, present, row, table, words
+from perfzone.render import columns, ranks
+from perfzone.render.html.blocks import Block, Tone, card, present, row, table, words
 from perfzone.render.html.lines import extra_time_points
-from perfzone.render.html.trees import Studies
+from perfzone.render.html.links import Studies
 from perfzone.render.html.views import downsampling_notes, warnings
 
 
 def ranks_view(study: RankStudy, studies: Studies, max_rows: int) -> list[Block]:
     return present(
-        warnings(study.imbalance.warnings),
         _zones_card(study.imbalance, studies, max_rows),
-        _lines_card(study.imbalance),
+        warnings(study.imbalance.warnings),
+        _lines_card(study.imbalance, studies),
         _busy_time_card(study),
         _frames_card(study),
     )
+
+
+def straggler_words(tone: Tone, imbalance: Imbalance, studies: Studies) -> Block | None:
+    """Says which rank holds up the others, in which zone, and where they wait for it."""
+    names = []
+    if straggler := imbalance.straggler:
+        zones = imbalance.zones
+        names = [zone.name for zone in zones if zone.waiting or zone.name == straggler.zone]
+    return studies.linked(tone, ranks.verdict(imbalance), names=names)
 
 
 def _zones_card(imbalance: Imbalance, studies: Studies, max_rows: int) -> Block | None:
@@ -28,20 +37,23 @@ def _zones_card(imbalance: Imbalance, studies: Studies, max_rows: int) -> Block 
         )
         if len(imbalance.groups) > 1:
             tables.append(words("note", ranks.group_heading(imbalance, group.ranks)))
-        tables.append(table(["zone", *ranks.zone_headings(imbalance)], rows))
+        headings = ["zone", *ranks.zone_headings(imbalance)]
+        tables.append(table(headings, rows, columns.spread(imbalance.noun)))
     return card(
         "Who holds up the others",
-        words("lead", ranks.verdict(imbalance)),
+        straggler_words("lead", imbalance, studies),
         *tables,
-        words("note", *ranks.all_notes(imbalance)),
+        studies.notes(*ranks.all_notes(imbalance)),
     )
 
 
-def _lines_card(imbalance: Imbalance) -> Block | None:
+def _lines_card(imbalance: Imbalance, studies: Studies) -> Block | None:
     straggler = imbalance.straggler
-    if not straggler:
+    if not straggler or not straggler.lines:
         return None
-    return card(ranks.lines_heading(imbalance), extra_time_points(straggler.lines))
+    names = [straggler.lines_in] if straggler.lines_in else []
+    heading = studies.linked("plain", f"{ranks.lines_heading(imbalance)}:", names=names)
+    return card("The straggler's lines", heading, extra_time_points(straggler.lines))
 
 
 def _busy_time_card(study: RankStudy) -> Block | None:

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from perfzone._base.units import MILLISECOND_NS
 from perfzone.analysis.model import Profile
 from perfzone.analysis.timeline import Bin, Series
-from perfzone.render.html.blocks import Block, card, menu, plain_table, words
+from perfzone.render import columns
+from perfzone.render.html.blocks import Block, card, menu, plain_table
+from perfzone.render.html.links import Studies
 from perfzone.render.timeline import describe_usual, spell_rows
 
 _DIGITS = 4
 
 
-def timeline_card(profile: Profile) -> Block | None:
+def timeline_card(profile: Profile, studies: Studies) -> Block | None:
     timeline = profile.timeline
     if not timeline:
         return None
@@ -19,11 +21,12 @@ def timeline_card(profile: Profile) -> Block | None:
     series += (each for each in timeline.others if each.name != timeline.zone)
     options = [(each.name, [_charts(each.bins)]) for each in series]
     spells = timeline.slow_spells
+    usual = describe_usual(timeline, f"The p99 of {timeline.zone}")
     return card(
         "Over time",
+        studies.linked("lead", usual, names=[timeline.zone]),
         menu("series", options),
-        words("lead", describe_usual(timeline, f"The p99 of {timeline.zone}")),
-        plain_table(spell_rows(spells)) if spells else None,
+        plain_table(spell_rows(spells), columns.SPELLS) if spells else None,
     )
 
 

@@ -1,21 +1,19 @@
 """Shows a tree of zones on the page, as a table or as a flame graph."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from perfzone._base.text import counted, duration, percent, rate
 from perfzone.analysis.model import Node, Profile, walk
 from perfzone.render.html.blocks import Block, Cell, label, row, table, words
+from perfzone.render.html.links import Studies
 from perfzone.render.table import (
     count_text,
     has_active_column,
     heading_of,
     marked,
     per_item_columns,
+    zone_meanings,
 )
-
-# For each zone that has a view of its own, by its name and whether it is on the GPU: the index of
-# that view, to which the zone's rows link.
-Studies = Mapping[tuple[str, bool], int]
 
 
 class Tree:
@@ -39,7 +37,7 @@ class Tree:
             row(marked(node, node.name), cells, level, self._study_index(node))
             for (level, node), cells in zip(self._rows, cells_by_row, strict=True)
         )
-        return table(["zone", *(heading for heading, _ in columns)], rows)
+        return table(["zone", *(heading for heading, _ in columns)], rows, self._meanings())
 
     def note(self) -> Block | None:
         """Says how many rows were cut, if any were."""
@@ -56,8 +54,7 @@ class Tree:
                 "level": level,
                 "study": self._study_index(node),
                 "ns": node.total_ns or 0,
-                "facts": f"{duration(node.total_ns)} in {counted(node.calls, 'call')}, "
-                f"{percent(node.share)} of all; {duration(node.self_ns)} is its own",
+                "facts": describe_time(node),
             }
             for level, node in self._rows
         ]
@@ -65,6 +62,16 @@ class Tree:
         if any(node.spawned for _, node in self._rows):
             flame["hint"] = "Width is total time, plus that of the work which the zone spawned."
         return flame
+
+    def _meanings(self) -> dict[str, str]:
+        meanings = dict(zone_meanings(self._profile))
+        if self._profile.per:
+            for heading, *_ in per_item_columns([], self._profile):
+                meanings[self._per_item(heading)] = meanings.get(heading, f"{heading} for an item")
+        return meanings
+
+    def _per_item(self, heading: str) -> str:
+        return f"{heading} ({self._profile.per})"
 
     def _study_index(self, node: Node) -> int | None:
         return self._studies.get((node.name, node.gpu))
@@ -82,7 +89,16 @@ class Tree:
         for ratio in profile.ratios:
             yield ratio, [_ratio_cell(node, ratio) for node in nodes]
         for heading, *texts in per_item_columns(nodes, profile):
-            yield f"{heading} ({profile.per})", list(map(Cell, texts))
+            yield self._per_item(heading), list(map(Cell, texts))
+
+
+def describe_time(node: Node) -> str:
+    text = f"{duration(node.total_ns)} in {counted(node.calls, 'call')}"
+    if node.share is not None:
+        text += f", or {percent(node.share)} of all the time in zones"
+    if node.self_ns is not None and node.self_ns != node.total_ns:
+        text += f"; {duration(node.self_ns)} of that is in no zone inside it"
+    return text
 
 
 def _heaviest_rows(rows: list[tuple[int, Node]], count: int) -> list[tuple[int, Node]]:

@@ -8,42 +8,26 @@ from perfzone._base.text import (
     duration,
     list_some,
     shorten,
-    throughput,
 )
 from perfzone._base.wall_times import wall_time
-from perfzone.analysis.explain.model import Bin, Explained, Findings, SlowCall
+from perfzone.analysis.explain.model import Bin, SlowCall
 from perfzone.analysis.model import Profile
 from perfzone.analysis.page.model import Overview, Study
-from perfzone.render.explanation import part_rows
+from perfzone.render import columns
 from perfzone.render.html import blocks
-from perfzone.render.html.blocks import Block, card, folded, label, plain_table, words
+from perfzone.render.html.blocks import Block, card, folded, label
 from perfzone.render.html.charts import chart_cards
 from perfzone.render.html.lines import contrast_cards
-from perfzone.render.html.trees import Studies, Tree
-from perfzone.render.outline import place
+from perfzone.render.html.links import Studies
+from perfzone.render.html.trees import Tree
+from perfzone.render.html.verdicts import parts_table, verdict_card
 
 # The tree under each of the slowest calls is allowed a number of rows between these.
 _FEWEST_ROWS_OF_A_CALL = 4
 _MOST_ROWS_OF_A_CALL = 30
 
-_MOST_LOCATIONS = 3
 _MOST_FACTS_OF_A_CALL = 12
 _TAG_WIDTH = 40
-
-
-def verdict(findings: Findings) -> list[Block]:
-    headline, *reasons = findings.verdict.sentences
-    return blocks.present(words("lead", headline), words("point", *reasons))
-
-
-def findings(explained: Explained) -> list[Block]:
-    """The verdict, with the throughput, the suggestions and the notes."""
-    overall = None
-    if per := explained.per:
-        overall = words("point", f"Over all calls: {throughput(per.ns_per_item, per.tag)}.")
-    return verdict(explained) + blocks.present(
-        overall, words("next", *explained.suggestions), words("note", *explained.notes)
-    )
 
 
 def histogram_table(bins: tuple[Bin, ...]) -> Block | None:
@@ -54,7 +38,7 @@ def histogram_table(bins: tuple[Bin, ...]) -> Block | None:
         )
         for each in bins
     )
-    return blocks.table(["duration", "calls"], rows)
+    return blocks.table(["duration", "calls"], rows, columns.HISTOGRAM)
 
 
 def describe_call(call: SlowCall) -> str:
@@ -73,21 +57,11 @@ def describe_call(call: SlowCall) -> str:
 def zone_view(study: Study, overview: Overview, studies: Studies, most_rows: int) -> list[Block]:
     """The zone's cards. The trees of its slowest calls share `most_rows` between them."""
     node, explained, profile = study.node, study.explained, overview.profile
-    inexact_counters = (
-        f"{event} is {counter.status}: {counter.reason}."
-        for event, counter in node.counters.items()
-        if counter.reason and not node.gpu
-    )
     return blocks.present(
-        card(
-            node.name,
-            *findings(explained),
-            Tree([node], profile, {}, 1).table(),
-            words("note", *inexact_counters, *map(place, node.locations[:_MOST_LOCATIONS])),
-        ),
+        verdict_card(study, overview, studies),
         *contrast_cards(study),
-        *chart_cards(studies[node.name, node.gpu], overview),
-        card("The slow calls, against typical ones", plain_table(part_rows(explained))),
+        *chart_cards(studies.number_of(node), overview),
+        card("The slow calls, against typical ones", parts_table(explained, studies)),
         card("The slowest calls", *_slowest(study, profile, studies, most_rows)),
     )
 

@@ -27,13 +27,18 @@ function rove(container, selector) {
   return () => settle(controls()[0]);
 }
 
-// Rows come in order, each with its level. This gives each its `children`, and returns the roots.
+// Rows come in order, each with its level. This gives each its `number` and `children`, and returns the roots.
 function nest(rows) {
   const levels = [[]];
-  for (const row of rows) {
-    const node = { ...row, children: [] };
+  for (const [number, row] of rows.entries()) {
+    const node = { ...row, number, children: [] };
     levels[row.level].push(node);
     levels[row.level + 1] = node.children;
   }
   return levels[0];
+}
+
+// The class attribute for those of the names whose values are true.
+function classes(conditions) {
+  return Object.keys(conditions).filter((name) => conditions[name]).join(" ") || null;
 }

@@ -1,20 +1,38 @@
 // The page's frame: its heading, its tabs, and the view of whichever tab the address names.
 
-// These belong to one tab or one zone, and are dropped when the reader goes to another.
-const VIEW_KEYS = { call: null, frame: null, against: null, given: null, stack: null };
+// Every key that some script reads. Each table of zones has its own `flame` and `folded`.
+const KNOWN_KEY = /^(tab|zone|theme|search|sort|order|flat|against|given|series|from|to|call|frame|budget|(flame|folded)(-\w+)?)$/;
 
-// Earlier pages had addresses such as `#Frames` and `#Zone/3`.
-function upgradeOldAddress() {
-  const [old = ""] = state.keys();
-  const [tab, number] = old.split("/");
-  if (/^[A-Z]/.test(old) && state.get(old) === "") {
-    state.set({ [old]: null, tab, zone: DATA.zones[number]?.name ?? number }, { replace: true });
+// Makes sense of an address that the page did not write itself.
+function checkAddress() {
+  // Earlier pages had addresses such as `#Frames` and `#Zone/3`.
+  const [first = ""] = state.keys();
+  const [tab, number] = first.split("/");
+  if (DATA.tabs.some(({ name }) => name === tab)) {
+    const zone = DATA.zones[number]?.name ?? number;
+    state.set({ [first]: null, tab, zone }, { replace: true });
+  }
+  if (state.get("zone") != null && state.get("tab") == null) state.set({ tab: "Zone" }, { replace: true });
+  for (const key of state.keys().filter((each) => !KNOWN_KEY.test(each))) {
+    state.complain(key, `The address has "${key}", which means nothing on this page.`);
   }
 }
 
-function drawZoneTab() {
-  const options = DATA.zones;
-  return drawChoice({ key: "zone", label: "Zone", options, resets: VIEW_KEYS }, ({ blocks }) => drawView(blocks));
+// A zone that was not studied has only a sentence, and the command that would study it.
+function drawZone({ name, blocks, facts, command }) {
+  if (blocks) return drawView(blocks);
+  const inside = [{ kind: "words", tone: "lead", lines: [facts] }];
+  if (command) {
+    const why = "To keep this page small, only the zones with most time have a verdict and charts. For this one's verdict:";
+    inside.push({ kind: "words", tone: "plain", lines: [why] }, { kind: "command", text: command });
+  }
+  return drawView([{ kind: "card", title: name, blocks: inside }]);
+}
+
+function drawTab({ name, blocks }) {
+  if (name !== "Zone") return drawView(blocks);
+  const menu = { key: "zone", label: "Zone", options: ZONES, usual: DATA.first_zone, resets: VIEW_KEYS };
+  return drawChoice(menu, drawZone);
 }
 
 function drawTabs() {
@@ -30,7 +48,7 @@ function drawTabs() {
       button.tabIndex = DATA.tabs[at] === tab ? 0 : -1;
     });
     panel.setAttribute("aria-label", tab.name);
-    panel.replaceChildren(tab.name === "Zone" ? drawZoneTab() : drawView(tab.blocks));
+    panel.replaceChildren(drawTab(tab));
   }
 
   rove(list, "button");
@@ -41,9 +59,9 @@ function drawTabs() {
 
 function drawHeader() {
   const lines = [make("h1", {}, DATA.name), make("p", {}, DATA.headline), make("p", { class: "note" }, DATA.command)];
-  return make("header", {}, make("div", {}, lines), drawThemeButton());
+  return make("header", {}, lines, drawThemeButton());
 }
 
-upgradeOldAddress();
-window.addEventListener("popstate", upgradeOldAddress);
+checkAddress();
+window.addEventListener("popstate", checkAddress);
 document.body.append(drawHeader(), ...drawTabs(), drawZoomBar());

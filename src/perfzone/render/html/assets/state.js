@@ -44,12 +44,14 @@ class State {
     this.#watchers.set(element, [...(this.#watchers.get(element) ?? []), { keys, callback }]);
   }
 
-  // Says that the key's value names nothing on this page, until that value changes.
-  complain(key, sentence) {
-    const onclick = () => this.set({ [key]: null }, { replace: true });
+  // Says that the value of a key, or of a list of keys, names nothing here, until it changes.
+  complain(keyOrKeys, sentence) {
+    const keys = [keyOrKeys].flat();
+    const onclick = () => this.set(Object.fromEntries(keys.map((key) => [key, null])), { replace: true });
     const notice = make("p", {}, make("span", {}, sentence), make("button", { class: "button", onclick }, "Dismiss"));
-    this.#complaints.set(key, notice);
-    this.notices.replaceChildren(...this.#complaints.values());
+    this.#complaints.get(keys[0])?.notice.remove();
+    this.#complaints.set(keys[0], { keys, notice });
+    this.notices.append(notice);
   }
 
   #with(changes) {
@@ -65,8 +67,8 @@ class State {
     const before = this.#values;
     const hasChanged = (key) => before.get(key) !== values.get(key);
     this.#values = values;
-    for (const [key, notice] of this.#complaints) {
-      if (hasChanged(key)) {
+    for (const [key, { keys, notice }] of this.#complaints) {
+      if (keys.some(hasChanged)) {
         this.#complaints.delete(key);
         notice.remove();
       }
