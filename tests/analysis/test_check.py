@@ -56,7 +56,7 @@ def test_the_offending_calls_are_listed_worst_first(hundred):
     result = perfzone(
         "check", "handmade", "app:parse: page-faults <= 0", "app:parse: p50 < 1s", status=1
     )
-    lines = [line.split() for line in result.stdout.splitlines()]
+    lines = [line.split() for line in result.stdout.split("\n\n")[0].splitlines()]
     assert [line[0] for line in lines] == ["FAILED", "3", "3", "2", "1", "ok", "p50"]
     assert lines[2][:5] == ["3", "at", "100s,", "for", "100ms,"]
     perfzone("check", "handmade", "app:parse: page-faults <= 3")

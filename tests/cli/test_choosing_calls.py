@@ -165,7 +165,9 @@ def test_explain_and_the_page(service):
     assert service.explain("render", **SPAN).as_dict()["calls"] == 10
 
     when = wall_time(as_ns(START) + 5 * SECOND)
-    assert f"in process 100 on a, {when}" in str(service.explain("request", **SPAN))
+    assert f"in process 100 on a, {when}" in str(
+        service.explain("request", statistics=True, **SPAN)
+    )
     page = perfzone("report", "rec", "--format", "html", *FLAGS).stdout
     assert f"in process 100 on a, {when}" in page
     assert wall_time(as_ns(START) + 4 * SECOND) not in page

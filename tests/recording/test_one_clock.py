@@ -91,7 +91,7 @@ def test_explain_and_the_page_give_the_slowest_calls_the_same_times_and_processe
     assert [(call["at_ns"], call["rank"]) for call in slowest[:3]] == [
         (SLOW_CALLS_AT_NS[rank], rank) for rank in (1, 2, 0)
     ]
-    text = perfzone("explain", "rec", "work").stdout
+    text = perfzone("explain", "rec", "work", "--statistics").stdout
     assert re.search(r"at +1.835s.*rank 1 \(process 101 on node\)", text)
 
     page = perfzone("report", "rec", "--format", "html").stdout

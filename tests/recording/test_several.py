@@ -55,7 +55,8 @@ def test_every_command_takes_several_recordings_or_a_directory_of_them(hosts, pa
 
 def test_a_hint_names_all_the_recordings(hosts):
     assert (
-        "show fleet/east/a.pz b.pz" in perfzone("explain", "fleet/east/a.pz", "b.pz", "work").stdout
+        "show fleet/east/a.pz b.pz"
+        in perfzone("explain", "fleet/east/a.pz", "b.pz", "work", "--statistics").stdout
     )
 
 

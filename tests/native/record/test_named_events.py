@@ -200,7 +200,7 @@ def test_the_overhead_is_shown_where_it_is_much_of_a_zone():
         thread.call("child", start_ns, start_ns + 40)
     thread.end(200_000)
     thread.call("busy", MS, 21 * MS)
-    assert "own overhead is about 100µs of parent (50%)." in str(file.load().report())
+    assert "Measuring itself took about 100µs of parent (50%)." in str(file.load().report())
 
 
 PRODUCT = """
