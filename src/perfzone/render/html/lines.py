@@ -40,8 +40,8 @@ _HOW_TO_READ_A_FLAME = (
     "Each box is a line of code, and under it is what that line called. A dashed box is a wait."
 )
 _HOW_TO_READ_SOURCE = (
-    "~ marks an estimate from stack samples. A line's time includes all that it called, and is "
-    "blank if no sample fell there."
+    "Times are estimated from stack samples. They include all that the line called, and are blank "
+    "if no sample fell there."
 )
 
 
@@ -191,7 +191,7 @@ def _source(
         all_headings = defined_headings([*headings, "line", ""], columns.SOURCE)
         yield {"kind": "source", "file": file, **all_headings, "lines": lines}
     if any(listing.lines for listing in listings):
-        yield words("note", f"{columns.legend(headings, columns.SOURCE)} {_HOW_TO_READ_SOURCE}")
+        yield words("note", _HOW_TO_READ_SOURCE)
 
 
 def source_text(line: str) -> str:

@@ -2,8 +2,9 @@
 //
 // Choosing a box widens it, and the address keeps its number. The widened box of a zone is a link.
 
-const NARROWEST_BOX = 0.003; // as a share of the graph's width
-const ROWS_THAT_FIT = 16; // in a window, together with the figures under the graph
+// Narrower boxes, as a share of the graph's width, appear only when one around them is widened. Far
+// below the widened box the bar is higher, so that one thin stack does not make the graph tall.
+const NARROWEST_BOX = 0.003, NARROWEST_DEEP_BOX = 0.03, SHALLOW_ROWS = 8;
 
 const hues = new Map();
 
@@ -65,9 +66,7 @@ class FlameGraph {
 
     const nodes = [...this.drawn.keys()].sort((a, b) => a.level - b.level);
     this.area.replaceChildren(...nodes.map((node) => this.drawn.get(node)));
-    const rows = nodes.at(-1).level + 2;
-    this.area.style.setProperty("--rows", rows);
-    this.area.classList.toggle("tall", rows > ROWS_THAT_FIT);
+    this.area.style.setProperty("--rows", nodes.at(-1).level + 2);
     this.reset.hidden = this.widest === this.whole;
     this.settle();
     this.describe(this.widest);
@@ -84,7 +83,8 @@ class FlameGraph {
 
   drawSideBySide(nodes, left, scale) {
     for (const node of nodes) {
-      if (node.size * scale >= NARROWEST_BOX) this.drawTree(node, left, node.size * scale);
+      const isDeep = node.level - this.widest.level > SHALLOW_ROWS;
+      if (node.size * scale >= (isDeep ? NARROWEST_DEEP_BOX : NARROWEST_BOX)) this.drawTree(node, left, node.size * scale);
       left += node.size * scale;
     }
   }

@@ -70,7 +70,7 @@ function drawSourceLine({ figures, number, text, marked, follows_gap }) {
 function drawSource(block) {
   const head = make("thead", {}, make("tr", {}, drawHeadings(block)));
   const table = make("table", { class: "source" }, head, make("tbody", {}, block.lines.map(drawSourceLine)));
-  return make("div", {}, make("h3", {}, block.file), drawScroller(table));
+  return make("div", {}, make("h3", {}, block.file), drawScroller(table), drawMeanings(block));
 }
 
 DRAWERS.table = drawTable;
