@@ -83,7 +83,7 @@ GROUPS: Meanings = {
     **_PERCENTILES,
     "calls": "with that value",
     "of all": "their share of all calls",
-    "of the slow": "of all slow calls",
+    "of the slow": "and of the slow calls",
     "mean": "the average time for an item",
 }
 HISTOGRAM: Meanings = {"calls": "how many took that long"}
@@ -124,7 +124,7 @@ def spread(noun: str) -> Meanings:
     """For the table that compares ranks or threads, as `noun` says, zone by zone."""
     return {
         f"{noun}s": "how many ran the zone",
-        "calls": "by all of them",
+        "calls": "made by all of them together",
         "min": f"the least time that one {noun} spent in it",
         "mean": "the average",
         "max": "the most",
@@ -148,9 +148,9 @@ RANK_FRAMES: Meanings = {
 # ---- compare ----
 
 COMPARISON: Meanings = {
-    "base": "before the change",
-    "head": "after it",
-    "change": "of the head against the base",
+    "base": "the old version",
+    "head": "the new one",
+    "change": "from base to head",
     "interval": "where the true change is likely to be",
     "range": "of the changes between a base run and a head run",
     "at most": "the largest change that is likely, which the gate tests",

@@ -134,7 +134,7 @@ def _notes(compared: Compared) -> Iterator[str]:
     runs = f"{counted(compared.base_runs, 'run')} of the base and {compared.head_runs} of the head"
     if compared.paired:
         runs += ", in turn"
-    yield f"From {runs}. Figures are the median run's. Another metric is shown where it changed."
+    yield f"From {runs}. Figures are the median run's. Other metrics have a table if they changed."
     yield from _notes_on_method(compared)
     if compared.detectable is not None and not compared.repeats:
         verb = "fail" if compared.outcome else "find"
@@ -148,7 +148,7 @@ def _notes(compared: Compared) -> Iterator[str]:
             f"{list_some(negligible, _MOST_ZONES_NAMED)}."
         )
     if compared.outcome and any(not zone.outcome for zone in compared.zones):
-        yield "A zone with no mark is not gated; --gate chooses which are."
+        yield "A zone with nothing under gate is not tested; --gate chooses which are."
     if len(compared.zones) > MOST_ROWS:
         yield f"The JSON has all {len(compared.zones):,} zones."
 

@@ -256,8 +256,8 @@ def _notes(compared: ComparedBy) -> Iterator[str]:
     base, head = (MISSING if rate is None else amount(rate) for rate in compared.calls_a_second)
     yield (
         f"From {counted(compared.runs.base, 'run')} of the base, at {base} calls a second, and "
-        f"{compared.runs.head} of the head, at {head}. The intervals hold together with "
-        f"{compared.confidence:.0%} confidence."
+        f"{compared.runs.head} of the head, at {head}. With {compared.confidence:.0%} "
+        "confidence, every true change is inside its interval."
     )
     changes = [
         change for value in compared.values if all(value.calls) for change in value.changes.values()
@@ -279,6 +279,6 @@ def _notes(compared: ComparedBy) -> Iterator[str]:
     if compared.metric not in (*TIMES, *TOTALS):
         yield "An event's figure is its mean for each call."
     if compared.outcome and any(not value.outcome for value in compared.values):
-        yield "A row with no mark is not gated; --gate chooses which are."
+        yield "A row with nothing under gate is not tested; --gate chooses which are."
     if len(compared.values) > MOST_ROWS:
         yield f"The JSON has all {len(compared.values):,} values."

@@ -46,7 +46,8 @@ _PLACEHOLDERS = {
     "ID": "--run-id",
     "ITEM": "--capture",
     "KEY": "--partition-by --sort",
-    "FROM:TO": "--frames --time",
+    "FROM:TO": "--time",
+    "FIRST:LAST": "--frames",
 }
 
 _INTRODUCTION = "It records every call of a program's zones, and says why the slow ones are slow."
