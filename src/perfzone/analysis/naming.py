@@ -6,6 +6,8 @@ A name is tried in these ways, and the first that fits any zone decides:
    comes first, then the GPU's, and then the garbage collector's.
 2. With `gpu:` or `automatic:` before it, which reaches the other two.
 3. As a short name, which is what follows a colon: `step` for `train:step`.
+4. As any part of a name, in either case. Only the commands that show which zone they took allow
+   this, since a rule of `check` must fail when its zone has been renamed.
 
 --only and --roi choose zones while the program runs, before all of them are known, and so take
 every zone that fits in any of these ways. The recorder does that in native/record/base/patterns.c,
@@ -27,10 +29,12 @@ class UnknownZoneError(ValueError):
     """No zone has the name. A name that fits several gives a plain ValueError."""
 
 
-def find_zone(text: str, among: Iterable[_Zone]) -> _Zone:
+def find_zone(text: str, among: Iterable[_Zone], *, in_part: bool = False) -> _Zone:
     """The zone that a user named. Raises ValueError unless there is exactly one."""
     zones = {key_of(zone): zone for zone in among}
     key = _find_key(text, list(zones))
+    if key is None and in_part:
+        key = _find_key_by_part(text, list(zones))
     if key is None:
         raise UnknownZoneError(f"no zone {text!r} was recorded; {_suggest(text, list(zones))}")
     return zones[key]
@@ -84,9 +88,19 @@ def _find_key(text: str, keys: Sequence[ZoneKey]) -> ZoneKey | None:
             if key.name.endswith(endings) or printable(key.name).endswith(endings)
         }
     )
+    return by_name[_only_one(text, full_names)] if full_names else None
+
+
+def _find_key_by_part(text: str, keys: Sequence[ZoneKey]) -> ZoneKey | None:
+    part = as_typed(text).casefold()
+    full_names = sorted({key.name for key in keys if part and part in key.name.casefold()})
+    return _by_full_name(keys)[_only_one(text, full_names)] if full_names else None
+
+
+def _only_one(text: str, full_names: Sequence[str]) -> str:
     if len(full_names) > 1:
         raise ValueError(f"{text!r} fits several zones; choose from {_listed(full_names)}")
-    return by_name[full_names[0]] if full_names else None
+    return full_names[0]
 
 
 def _match_wildcards(pattern: str, keys: Sequence[ZoneKey]) -> list[ZoneKey]:

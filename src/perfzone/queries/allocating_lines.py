@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -11,13 +12,14 @@ from perfzone.analysis.explain.allocating_lines import (
     ComparedCalls,
     Questions,
     find_allocating_lines,
-    with_allocations,
 )
 from perfzone.analysis.explain.calls import ZoneCalls
-from perfzone.analysis.explain.model import Findings
+from perfzone.analysis.explain.model import Cause
 from perfzone.analysis.explain.predictors import Predictors
 from perfzone.analysis.explain.tail import Split
 from perfzone.analysis.explain.usage import PAGE_FAULTS
+from perfzone.analysis.lines.allocations import ExtraAllocation
+from perfzone.analysis.lines.model import Line
 from perfzone.analysis.stats.subsamples import systematic_sample
 from perfzone.queries.insides import Insides
 from perfzone.recording.stacks import source_line_in
@@ -25,20 +27,21 @@ from perfzone.recording.stacks import source_line_in
 _MOST_CALLS = 2000  # of the slow, and of the typical
 
 
-def with_allocating_lines(
-    findings: Findings, insides: Insides, calls: ZoneCalls, split: Split, predictors: Predictors
-) -> Findings:
-    """Adds the lines behind the allocations and collections that the findings tell of."""
+def read_allocating_lines(
+    causes: Sequence[Cause],
+    lines: Sequence[Line],
+    predictors: Predictors,
+    insides: Insides,
+    calls: ZoneCalls,
+    split: Split,
+) -> list[ExtraAllocation]:
+    """The lines behind the allocations and collections that the causes and lines tell of."""
     labels = [name for name, each in calls.rows.events.items() if each.full_name == ALLOCATED_BYTES]
-    if not labels:
-        return findings
-    questions = Questions.of(findings.causes, predictors, findings.lines, labels[0])
-    found = []
-    if questions:
-        compared = _read_calls(insides, calls, split, labels[0])
-        source_of = partial(source_line_in, insides.stacks)
-        found = list(find_allocating_lines(questions, compared, source_of))
-    return with_allocations(findings, found)
+    questions = Questions.of(causes, predictors, lines, labels[0]) if labels else None
+    if not questions:
+        return []
+    compared = _read_calls(insides, calls, split, labels[0])
+    return list(find_allocating_lines(questions, compared, partial(source_line_in, insides.stacks)))
 
 
 def _read_calls(insides: Insides, calls: ZoneCalls, split: Split, label: str) -> ComparedCalls:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,8 @@ from perfzone._base.service_names import REQUEST, ROUTE, STATUS, TASK, TASK_NAME
 from perfzone._base.units import parse_share
 from perfzone._replay import MOST_BUCKETS
 from perfzone.analysis.choice import Choice, with_period
-from perfzone.analysis.explain import verdict
+from perfzone.analysis.commands import from_here
+from perfzone.analysis.explain import remarks
 from perfzone.analysis.explain.breakdown import Breakdown, break_down
 from perfzone.analysis.explain.callers import join_lines
 from perfzone.analysis.explain.calls import ZoneCalls
@@ -31,11 +33,20 @@ from perfzone.analysis.explain.culprits import (
 from perfzone.analysis.explain.features import list_features
 from perfzone.analysis.explain.fit import Sample
 from perfzone.analysis.explain.gap import Gap
-from perfzone.analysis.explain.model import Explained, Findings, Group, Tail
+from perfzone.analysis.explain.model import (
+    Explained,
+    Findings,
+    Group,
+    Pattern,
+    Statement,
+    Tail,
+)
+from perfzone.analysis.explain.next_steps import Asked, next_step, with_wider_tail
+from perfzone.analysis.explain.points import Point
 from perfzone.analysis.explain.predictors import Predictors, find_predictors
 from perfzone.analysis.explain.ranking import rank_causes
 from perfzone.analysis.explain.reading import ZoneReading
-from perfzone.analysis.explain.repeats import with_repeats_marked
+from perfzone.analysis.explain.repeats import at_deepest_zone, with_repeats_marked
 from perfzone.analysis.explain.sampled import (
     Compared,
     choose_calls,
@@ -44,26 +55,29 @@ from perfzone.analysis.explain.sampled import (
     without_lag,
     without_marks,
 )
-from perfzone.analysis.explain.spells import with_slow_spells
+from perfzone.analysis.explain.spells import worst_spell
 from perfzone.analysis.explain.suggestions import Measured, suggest
 from perfzone.analysis.explain.tail import CloseLook, Split, Tested, is_negligible, split_calls
+from perfzone.analysis.explain.verdict import Facts, Teller
 from perfzone.analysis.grouping import Slicing
 from perfzone.analysis.history_notes import describe_cut
 from perfzone.analysis.lines.contrast import rank_lines
 from perfzone.analysis.lines.model import Lines
-from perfzone.analysis.lines.wording import short_path
 from perfzone.analysis.model import Node, Profile
 from perfzone.analysis.naming import UnknownZoneError, find_zone
 from perfzone.analysis.notes import describe_coverage
-from perfzone.analysis.profile import build_profile
+from perfzone.analysis.profile import build_profile, costliest_node
 from perfzone.analysis.pytorch_zones import is_collective, is_operator
+from perfzone.analysis.slicing import is_number
 from perfzone.analysis.stats import weighted
 from perfzone.analysis.stats.ranked import nearest_rank
 from perfzone.analysis.stats.subsamples import Indices
-from perfzone.queries.allocating_lines import with_allocating_lines
+from perfzone.analysis.timeline import Timeline
+from perfzone.queries.allocating_lines import read_allocating_lines
 from perfzone.queries.history import pick
 from perfzone.queries.inside_stragglers import with_stragglers
 from perfzone.queries.insides import Background, Insides
+from perfzone.queries.job_tails import with_waits_traced
 from perfzone.queries.lines import advise_on_zone
 from perfzone.queries.machines import read_notes
 from perfzone.queries.old_calls import with_old_calls_for
@@ -72,7 +86,7 @@ from perfzone.queries.stragglers import StragglerSearch
 from perfzone.queries.timelines import read_timeline
 from perfzone.queries.zone_calls import ZoneReader
 from perfzone.recording.critical_path import CLIENT_ZONES
-from perfzone.recording.directory import Progress, Source, ignore_progress
+from perfzone.recording.directory import WHOLE_RECORDING, Progress, Source, ignore_progress
 from perfzone.recording.kept.old_calls import has_old_calls
 from perfzone.recording.machine import Machine
 from perfzone.recording.process import Process
@@ -122,26 +136,55 @@ def explain(source: Source, request: Request, progress: Progress = ignore_progre
     # Reading the totals is the first quarter of the progress.
     summary = read_summary(source, False, lambda done: progress(done / 4))
     profile = build_profile(summary)
+    zone = _zone_to_explain(request.zone, source, profile)
+    machines = read_notes(source, profile.processes)
+    background = Background(source, profile)
+    history = read_history(recent)
+    choice = with_period(request.slicing.choice, recent)
+    # A sample can miss a short incident in a long history, but the totals by minute cannot.
+    picked = pick(recent, history, choice, None, ignore_progress) if history else None
+    notes = describe_unkept(source, choice) if history else []
+    timed = replace(request, slicing=replace(request.slicing, choice=choice))
+    # With a history, the reader must find the times again among the old calls.
+    slicing = request.slicing if history else timed.slicing
+
+    def explain_one(zone: Node, progress: Progress = ignore_progress) -> Explained:
+        reader = ZoneReader(
+            source, summary, profile, [zone], slicing, request.buckets, request.by_thread
+        )
+        reading = reader.read(zone, lambda done: progress((1 + 2 * done) / 4))
+        timeline = read_timeline(picked, zone) if picked else None
+        explained = explain_zone(background, machines, zone, reading, timed, timeline=timeline)
+        return replace(explained, notes=(*explained.notes, *notes))
+
+    explained = explain_one(zone, progress)
+    if request.zone is None:
+        return at_deepest_zone(explained, profile.flat, explain_one)
+    return explained
+
+
+def _zone_to_explain(name: str | None, source: Source, profile: Profile) -> Node:
+    """With no name it is a service's requests or tasks, or else the costliest tail."""
     try:
-        zone = find_zone(request.zone or profile.costliest_tail or "", profile.flat)
+        if name is not None:
+            return find_zone(name, profile.flat, in_part=True)
+        own = [zone for zone in profile.flat if not zone.automatic]
+        if not own:
+            raise UnknownZoneError("the recording has no zones to explain")
     except UnknownZoneError as error:
         if advice := advise_on_zone(source, profile):
             raise UnknownZoneError(f"{error}; {advice}") from None
         raise
-    machines = read_notes(source, profile.processes)
-    reader = ZoneReader(
-        source, summary, profile, [zone], request.slicing, request.buckets, request.by_thread
-    )
-    reading = reader.read(zone, lambda done: progress((1 + 2 * done) / 4))
-    explained = explain_zone(Background(source, profile), machines, zone, reading, request)
-    history = read_history(recent)
-    if not history:
-        return explained
-    choice = with_period(request.slicing.choice, recent)
-    explained = replace(explained, notes=(*explained.notes, *describe_unkept(source, choice)))
-    # A sample can miss a short incident in a long history, but the totals by minute cannot.
-    picked = pick(recent, history, choice, None, ignore_progress)
-    return with_slow_spells(explained, read_timeline(picked, zone)) if picked else explained
+    for served in REQUEST, TASK:
+        if zone := next((each for each in own if each.name == served and each.tail_ns), None):
+            return zone
+    if _has_ranks(profile):
+        profile = with_waits_traced(source, profile, ignore_progress)
+    return costliest_node(profile) or max(own, key=lambda zone: zone.total_ns or 0)
+
+
+def _has_ranks(profile: Profile) -> bool:
+    return len({process.rank for process in profile.processes} - {None}) > 1
 
 
 def describe_unkept(source: Source, choice: Choice) -> list[str]:
@@ -159,14 +202,18 @@ def explain_zone(
     reading: ZoneReading,
     request: Request,
     zones: int = 1,
+    timeline: Timeline | None = None,
 ) -> Explained:
-    """Explains one of so many zones."""
+    """Explains one of so many zones. The timeline is that of a service's history."""
     profile, calls = background.profile, reading.calls
     patterns = Patterns(background, machines, reading.unsifted, zone.name)
     insides = Insides(background, calls.rows, zone, zones)
-    explainer = _Explainer(profile, machines, request, zone, insides, patterns)
+    asked = _asked(background, zone, request.slicing)
+    explainer = _Explainer(profile, machines, request, asked, insides, patterns)
     split = explainer.split(calls)
-    findings = explainer.findings(calls, split)
+    findings = explainer.findings(
+        calls, split, asked, worst_spell(timeline, asked.noun) if timeline else None
+    )
     statistics = calls.statistics(request.tables)
     groups = list(explainer.groups(reading, split))
     threads = reading.by_thread() if request.by_thread else ()
@@ -184,11 +231,33 @@ def explain_zone(
         notes=(
             *note_on_all_calls(machines, calls, findings),
             *reading.notes,
-            *verdict.describe_sampling(calls.count, calls.sampling),
+            *remarks.on_sampling(calls.count, calls.sampling),
             *describe_coverage(calls.rows.processes),
         ),
         warnings=profile.warnings,
     )
+
+
+def _asked(background: Background, zone: Node, slicing: Slicing) -> Asked:
+    choice, profile = slicing.choice, background.profile
+    return Asked(
+        recording=_paths_of(background.source),
+        zone=zone,
+        zones=profile.flat,
+        noun=zone.name if zone.name in (REQUEST, TASK) else "call",
+        where=tuple(condition.text for condition in choice.where),
+        span=choice.period.span if choice.period else None,
+        per=slicing.per,
+        has_samples=any(each.has_samples for each in background.stacks),
+        has_ranks=_has_ranks(profile),
+    )
+
+
+def _paths_of(source: Source) -> list[Path] | None:
+    """As a command takes them. One that is in memory, or is a part of a directory, has none."""
+    if not source.names and (source.window != WHOLE_RECORDING or not source.path.is_dir()):
+        return None
+    return [from_here(path) for path in source.names or [source.path]]
 
 
 class _ToRead(NamedTuple):
@@ -205,7 +274,7 @@ class _Explainer:
         profile: Profile,
         machines: Sequence[Machine],
         request: Request,
-        zone: Node,
+        asked: Asked,
         insides: Insides,
         patterns: Patterns,
     ) -> None:
@@ -213,35 +282,63 @@ class _Explainer:
         self._profile = profile
         self._machines = machines
         self._request = request
-        self._zone = zone
+        self._asked = asked
+        self._zone = asked.zone
         self._patterns = patterns
 
     def split(self, calls: ZoneCalls) -> Split | None:
-        return split_calls(calls, self._request.tail)
+        return split_calls(calls, self._request.tail, self._asked.noun)
 
-    def findings(self, calls: ZoneCalls, split: Split | None) -> Findings:
-        """Finds the causes, ranks them, and words the verdict."""
-        count, sampling = calls.count, calls.sampling
+    def findings(
+        self,
+        calls: ZoneCalls,
+        split: Split | None,
+        asked: Asked | None,
+        spell: Pattern | None = None,
+    ) -> Findings:
+        """The verdict ends with a command if `asked` says how one can choose these calls."""
+        count, sampling, noun = calls.count, calls.sampling, self._asked.noun
         p50_ns, p99_ns = _percentile_ns(calls, 50), _percentile_ns(calls, 99)
-        if not split:
-            few = verdict.of_sentences([verdict.too_few(count, sampling)])
-            return Findings(count, p50_ns, p99_ns, sampling, few)
-        tail = split.tail
-        headline = verdict.headline(count, tail, self._request.slicing.per, sampling)
-        if is_negligible(tail):
-            return Findings(count, p50_ns, p99_ns, sampling, verdict.of_sentences([headline]), tail)
-        if split.has_too_few_seen:
-            too_few = verdict.too_few_slow(len(split.slowest))
-            return Findings(
-                count, p50_ns, p99_ns, sampling, verdict.of_sentences([headline, too_few]), tail
-            )
+        findings = Findings(count, p50_ns, p99_ns, sampling, remarks.too_few(count, sampling, noun))
+        opener = None
+        if split:
+            findings = replace(findings, tail=split.tail)
+            size = remarks.on_size(count, split.tail, self._request.slicing.per, sampling)
+            if is_negligible(split.tail):
+                findings = replace(findings, verdict=remarks.none_slow(size, noun))
+            elif split.has_too_few_seen:
+                verdict = remarks.too_few_slow(len(split.slowest), size, noun)
+                step = with_wider_tail(split.tail.share, asked) if asked else None
+                findings = replace(findings, verdict=replace(verdict, next_step=step))
+            else:
+                findings, opener = self._with_causes(findings, calls, split, size, spell)
+        if spell and spell not in findings.patterns:
+            verdict = remarks.with_spell(findings.verdict, spell, noun)
+            findings = replace(findings, verdict=verdict, patterns=(spell,))
+        if not asked or findings.verdict.next_step:
+            return findings
+        slowest_ns = next((call.duration_ns for call in calls.slowest()), None)
+        step = next_step(findings, opener, asked, slowest_ns)
+        return replace(findings, verdict=replace(findings.verdict, next_step=step))
 
+    def _with_causes(
+        self,
+        findings: Findings,
+        calls: ZoneCalls,
+        split: Split,
+        size: Statement,
+        spell: Pattern | None,
+    ) -> tuple[Findings, Point | None]:
+        """Finds the causes, ranks them, and words the verdict. Also returns its opener."""
+        tail = split.tail
         breakdown, found, culprits = self._look_inside(calls, split)
 
         tested = split.tested(calls)
         clues = find_clues(breakdown, found, tail)
         predictors = _find_predictors(calls, tested, tail, clues)
         patterns, cold = self._patterns.find(calls, split, tested)
+        if spell:
+            patterns = spell, *(each for each in patterns if each.kind != "burst")
         if len(cold) and predictors.causes:
             of_warm = _find_predictors(calls, tested.without(cold, calls, tail.share), tail, clues)
             predictors = without_marks_of_cold_calls(predictors, of_warm)
@@ -254,34 +351,43 @@ class _Explainer:
             cause.kind == "preempted" for cause in causes
         ):
             unpreempted = self._without_preemption(calls, split)
-            without_preemption = self.findings(unpreempted, self.split(unpreempted))
+            without_preemption = self.findings(unpreempted, self.split(unpreempted), None)
             hidden = hidden_lines(found.lines, without_preemption.lines)
         lines = rank_lines([*found.lines, *hidden])
-        found = replace(found, lines=tuple(line for line in lines if line not in hidden))
 
-        sentences = [headline]
-        sentences += verdict.reasons(causes, found, breakdown, predictors, patterns)
-        sentences += verdict.outliers(calls.durations[split.slowest[:2]], tail)
-        if without_preemption:
-            sentences += verdict.behind_preemption(causes, patterns, hidden, without_preemption)
-        findings = Findings(
-            count,
-            p50_ns,
-            p99_ns,
-            sampling,
-            verdict=verdict.of_sentences(sentences, causes, lines),
-            tail=tail,
+        teller = Teller(
+            Facts(
+                tail=tail,
+                size=size,
+                causes=causes,
+                lines=[line for line in lines if line not in hidden],
+                patterns=patterns,
+                allocations=read_allocating_lines(
+                    causes, lines, predictors, self._insides, calls, split
+                ),
+                breakdown=breakdown,
+                predictors=predictors,
+                outliers=remarks.on_outliers(calls.durations[split.slowest[:2]], tail),
+                shortage=found.shortage,
+                without_preemption=without_preemption,
+                hidden_lines=hidden,
+            )
+        )
+        verdict = teller.verdict()
+        advice = suggest(causes, lines, breakdown, self._measured(calls), without_preemption)
+        findings = replace(
+            findings,
+            verdict=verdict,
             causes=causes,
             lines=tuple(lines),
             stacks=found.stacks,
+            allocations=tuple(teller.allocations),
             parts=parts,
             patterns=patterns,
-            suggestions=tuple(
-                suggest(causes, lines, breakdown, self._measured(calls), without_preemption)
-            ),
+            suggestions=tuple(advice),
             without_preemption=without_preemption,
         )
-        return with_allocating_lines(findings, self._insides, calls, split, predictors)
+        return findings, teller.opener
 
     def groups(self, reading: ZoneReading, whole: Split | None) -> Iterator[Group]:
         """The findings for each value of the tag of --by. `whole` is the split of all the calls."""
@@ -295,8 +401,11 @@ class _Explainer:
         explainer = self._for_groups([group.calls for group in groups], splits)
         for (value, group, is_in_it), split in zip(groups, splits, strict=True):
             slow_calls = weighted.total(is_in_it[slow], weighted.among(calls.weights, slow))
+            asked = self._asked.for_group(
+                key, value, is_number(calls.tags[key]) and " to " in value
+            )
             yield Group(
-                **vars(explainer.findings(group, split)),
+                **vars(explainer.findings(group, split, asked)),
                 value=value,
                 slow_calls=int(slow_calls),
                 per=group.throughput(),
@@ -359,17 +468,16 @@ class _Explainer:
         elif sampled:
             accounts.put_down_to_sampler(sampled.displaced_ns[: len(close)].astype(float))
         gap = Gap(durations_ns, calls.scales(close), slow_weights, accounts.found)
-        noun = self._zone.name if self._zone.name in (REQUEST, TASK) else "call"
         search = StragglerSearch(self._insides, calls.rows, self._zone)
         awaited = search.find(calls.positions(close), accounts, gap, sampled)
-        breakdown = break_down(accounts, gap, split.tail, found.lines, noun, awaited.stragglers)
+        breakdown = break_down(accounts, gap, split.tail, found.lines, awaited.stragglers)
         if breakdown:
             breakdown = with_stragglers(breakdown, awaited, self._insides.background)
         found = without_lag(found, breakdown)
         if breakdown and sampled:
-            breakdown, found = join_lines(breakdown, found, sampled)
+            breakdown = join_lines(breakdown, found.lines, sampled)
         culprits = find_culprits(
-            self._machines, calls, close, slow_weights, accounts, gap, found.lines
+            self._machines, calls, close, slow_weights, accounts, gap, found.lines, split.tail.noun
         )
         return breakdown, found, culprits
 
@@ -388,7 +496,6 @@ class _Explainer:
         return calls.without_preemption(slowest, accounts.preempted_ns)
 
     def _measured(self, calls: ZoneCalls) -> Measured:
-        source = calls.rows.source
         events = calls.rows.events.values()
         return Measured(
             is_gpu=self._zone.gpu,
@@ -407,10 +514,9 @@ class _Explainer:
             has_other_processes=max(len(self._profile.processes), len(self._insides.stacks)) > 1,
             has_samples=bool(self._insides.stacks),
             has_notes=bool(self._machines),
-            served=self._zone.name if _is_served(self._zone.name, calls) else None,
+            is_served=_is_served(self._zone.name, calls),
             used_otel=any(zone.name in CLIENT_ZONES for zone in self._profile.flat)
             or any("otel" in dict(process.notes) for process in calls.rows.processes),
-            recording=tuple(short_path(str(path)) for path in source.names or [source.path]),
         )
 
 
@@ -421,6 +527,7 @@ def _find_predictors(calls: ZoneCalls, tested: Tested, tail: Tail, clues: Clues)
         calls.unpreempted_durations(sampled),
         tested.is_slow,
         tail.typical_ns,
+        tail.noun,
         tested.weights,
     )
     return find_predictors(list_features(calls, sampled, clues), sample)

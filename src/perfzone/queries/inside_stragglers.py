@@ -13,7 +13,7 @@ from perfzone._base.text import approx_duration
 from perfzone.analysis.explain.accounts import Accounts
 from perfzone.analysis.explain.breakdown import Breakdown
 from perfzone.analysis.explain.gap import Gap, Suspect
-from perfzone.analysis.explain.model import Cause, Straggler
+from perfzone.analysis.explain.model import Cause, Rank, Statement, Straggler
 from perfzone.analysis.explain.straggler_tags import marking_tag
 from perfzone.analysis.explain.stragglers import (
     Link,
@@ -36,7 +36,6 @@ from perfzone.recording.sampled_spans import samples_of_calls
 _MOST_CALLS = 100  # of the slow ones, and of the usual
 _FEWEST_USUAL_CALLS = 5
 _LEAST_EFFECT = 1 / 3  # A part with less would only lengthen the sentence.
-_WHOLE = "its extra time"
 
 _IdsByFile = Mapping[Path, Set[int]]
 
@@ -49,20 +48,20 @@ def with_stragglers(breakdown: Breakdown, found: Found, background: Background) 
             return cause
         links = found.stragglers.links[cause.name]
         straggler, growth = describe_growth(links)
-        sentences = [cause.evidence, growth]
+        inside: list[Statement] = []
         if longer := with_longer_calls(links):
             straggler, inside = _go_inside(
                 straggler, longer, found.usual_calls[cause.name], background
             )
-            sentences += inside
-        return replace(cause, evidence=" ".join(sentences), straggler=straggler)
+        proof = *cause.proof, Statement(growth), *inside
+        return replace(cause, proof=proof, straggler=straggler)
 
     return replace(breakdown, causes=tuple(map(told, breakdown.causes)))
 
 
 def _go_inside(
     straggler: Straggler, links: Sequence[Link], usual_ids: _IdsByFile, background: Background
-) -> tuple[Straggler, list[str]]:
+) -> tuple[Straggler, list[Statement]]:
     rows, slow, usual = _read_calls(links, usual_ids, background)
     middle_ns = (straggler.slow_ns + straggler.typical_ns) / 2
     usual = usual[rows.column("duration_ns", usual) < middle_ns]
@@ -75,15 +74,18 @@ def _go_inside(
     line = _main_line(rows, at, is_slow, background)
     if part and part.kind == "gc":
         line = None  # The collection only interrupted it.
-    sentences = []
+    statements = []
     if part and not (line and part.kind == "blocked"):  # The line says what it waited for.
-        sentences.append(f"{approx_duration(part_ns)} of {_WHOLE} {part.describe()}.")
+        words = part.describe()
+        text = f"That zone's slow calls {words.deed}. That adds {approx_duration(part_ns)}."
+        rank = Rank.SECONDARY if line else Rank.MAIN
+        statements.append(Statement(text, rank, zones=words.zones))
     if line:
-        sentences.append(line.evidence)
+        statements.append(Statement(line.evidence, source=line.source))
     if mark := marking_tag({key: rows.tag(key).take(at) for key in rows.own_tags}, is_slow):
-        sentences.append(mark.words)
+        statements.append(Statement(mark.words))
     child = part.name if part and part.kind == "child" else None
-    return replace(straggler, child=child, tag=mark.key if mark else None, line=line), sentences
+    return replace(straggler, child=child, tag=mark.key if mark else None, line=line), statements
 
 
 def _read_calls(
@@ -121,7 +123,7 @@ def _main_part(rows: Rows, at: Positions, is_slow: Mask) -> tuple[Suspect | None
     unpreempted = 1 - gap.effect(accounts.preempted_ns)
     large = [
         each
-        for each in own_suspects(accounts, gap, "call")
+        for each in own_suspects(accounts, gap)
         if gap.effect(each.amounts_ns)
         >= _LEAST_EFFECT * (1 if each.kind == "preempted" else unpreempted)
     ]
@@ -134,4 +136,7 @@ def _main_part(rows: Rows, at: Positions, is_slow: Mask) -> tuple[Suspect | None
 def _main_line(rows: Rows, at: Positions, is_slow: Mask, background: Background) -> Line | None:
     sampled = samples_of_calls(background.stacks, rows.source, rows, at)
     lines = (line for line in contrast(sampled, is_slow).lines if line.waiting != "cpu")
-    return next((replace(line, evidence=line_evidence(line, _WHOLE)) for line in lines), None)
+    return next(
+        (replace(line, evidence=line_evidence(line, "that zone's extra time")) for line in lines),
+        None,
+    )

@@ -43,7 +43,7 @@ def read_lines(
     """`summary` and `profile` are the whole recording's. Raises ValueError if it has no samples."""
     if choice.where and zone is None:
         raise ValueError("--where chooses among a zone's calls, so name one: --lines ZONE")
-    node = None if zone is None else find_zone(zone, profile.flat)
+    node = None if zone is None else find_zone(zone, profile.flat, in_part=True)
     choice = with_period(choice, source)
     if node is None:
         source = narrow(source, choice)

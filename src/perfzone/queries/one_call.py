@@ -80,7 +80,7 @@ class CallFinder:
         on_cpu = {node.name for node in profile.flat if not node.gpu}
         units = [name for name in (REQUEST, TASK) if name in on_cpu]
         if zone is not None:
-            node = find_zone(zone, profile.flat)
+            node = find_zone(zone, profile.flat, in_part=True)
             if node.gpu:
                 raise ValueError(f"{node.name!r} is a GPU zone; show the call that launched it")
             zones = [node.name]

@@ -8,14 +8,14 @@ is the error of the samples.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from perfzone._base.resource_names import ALLOCATED_BYTES
-from perfzone._base.text import approx_duration, counted
-from perfzone.analysis.explain.model import Cause, Findings, Statement
+from perfzone._base.text import counted
+from perfzone.analysis.explain.model import Cause
 from perfzone.analysis.explain.predictors import Predictors
 from perfzone.analysis.explain.usage import HUGE_PAGE, MOST_COST_OF_FAULT_NS, PAGE
 from perfzone.analysis.lines.allocations import (
@@ -26,7 +26,8 @@ from perfzone.analysis.lines.allocations import (
     describe_allocating_line,
     describe_bytes,
 )
-from perfzone.analysis.lines.model import Line, SourceLine
+from perfzone.analysis.lines.model import Line
+from perfzone.analysis.lines.wording import estimate
 from perfzone.analysis.stats.regression import Floats
 from perfzone.recording.allocation_samples import (
     ALLOCATION_KINDS,
@@ -35,7 +36,6 @@ from perfzone.recording.allocation_samples import (
     YOUNG_COLLECTION,
     AllocationSamples,
 )
-from perfzone.recording.stacks import Frame
 
 _MOST_LINES = 3
 _LEAST_SHARE = 0.2  # of the extra bytes, or of the extra time in collections
@@ -48,7 +48,7 @@ _LARGE_BLOCK_BYTES = 1 << 20
 class Questions:
     """What the verdict has said that a line could be added to."""
 
-    of_bytes: str | None  # its words on the allocated bytes, if they can account for the gap
+    of_bytes: Cause | None  # the allocated bytes, or a cause that they go with
     gc: Cause | None
     running_lines: Sequence[Line]
 
@@ -57,10 +57,10 @@ class Questions:
         causes: Sequence[Cause], predictors: Predictors, lines: Sequence[Line], label: str
     ) -> Questions:
         """`label` is that of allocated-bytes."""
-        told = [cause.evidence for cause in causes if cause.event == ALLOCATED_BYTES]
-        for key in ((cause.kind, cause.name) for cause in causes):
-            if label in predictors.redundant.get(key, ()):
-                told.append(predictors.amounts[key])
+        told = [cause for cause in causes if cause.event == ALLOCATED_BYTES]
+        told += (
+            each for each in causes if label in predictors.redundant.get((each.kind, each.name), ())
+        )
         return Questions(
             of_bytes=next(iter(told), None),
             gc=next((cause for cause in causes if cause.kind == "gc"), None),
@@ -129,7 +129,7 @@ def _of_bytes(
         mean_bytes = line.amount * count / calls.is_slow.sum()
         if time := _time_at(line, mean_bytes, calls, questions.running_lines):
             evidence = f"Slow calls also allocate {amount} more {place}."
-            yield ExtraAllocation("allocation", line, count, evidence, time.evidence)
+            yield ExtraAllocation("allocation", line, count, evidence, time)
 
 
 def _of_collections(
@@ -143,14 +143,18 @@ def _of_collections(
         for number in _standing_out(by_line, calls, gc.extra_ns or 0, is_certain):
             line = _extra_at(by_line, number, calls, calls.is_slow)
             # A sample's duration includes any wait for a CPU, which the cause leaves out.
-            time = approx_duration(min(line.amount, gc.extra_ns or line.amount))
-            how = "comes from gc.collect()" if is_explicit else "is set off by the objects made"
+            time = estimate(min(line.amount, gc.extra_ns or line.amount))
+            how = (
+                "was asked for with gc.collect()"
+                if is_explicit
+                else "is set off by the objects made"
+            )
             yield ExtraAllocation(
                 "explicit-collection" if is_explicit else "collection",
                 line,
                 int(calls.is_slow.sum()),
-                f"About {time} of the time in gc {how} {describe_allocating_line(line)}.",
-                gc.evidence,
+                f"About {time} of the collector's time {how} {describe_allocating_line(line)}.",
+                gc,
             )
 
 
@@ -206,33 +210,3 @@ def _time_at(
     most_cost_ns = extra_bytes / PAGE * MOST_COST_OF_FAULT_NS
     there = (each for each in running_lines if line.frame in each.stack)
     return next((each for each in there if each.extra_ns <= 2 * most_cost_ns), None)
-
-
-def with_allocations(findings: Findings, found: Sequence[ExtraAllocation]) -> Findings:
-    """Tells each line once, after the first sentence of the verdict that it can follow.
-
-    Those that show only once preemption is taken out are told too. A line follows a cause if it
-    can, and otherwise the time at that line.
-    """
-    hidden = findings.without_preemption.allocations if findings.without_preemption else ()
-    of_time = {line.evidence for line in findings.lines}
-    told: dict[tuple[str, Frame], ExtraAllocation] = {}
-    added: dict[str, list[Statement]] = {}
-    for each in sorted([*found, *hidden], key=lambda each: each.follows in of_time):
-        at_line = [line.evidence for line in findings.lines if each.line.frame in line.stack]
-        before = _first_with([each.follows, *at_line], findings.verdict.sentences)
-        if before and (each.kind, each.line.frame) not in told:
-            told[each.kind, each.line.frame] = each
-            line = each.line
-            source = (SourceLine(line.frame, line.source),) if line.source and not at_line else ()
-            added.setdefault(before, []).append(Statement(each.evidence, source=source))
-    evidence = (
-        told for each in findings.verdict.evidence for told in (each, *added.get(each.text, ()))
-    )
-    verdict = replace(findings.verdict, evidence=tuple(evidence))
-    return replace(findings, allocations=tuple(told.values()), verdict=verdict)
-
-
-def _first_with(choices: Sequence[str], verdict: Sequence[str]) -> str | None:
-    """The sentence that has the earliest of the choices in it."""
-    return next((words for choice in choices for words in verdict if choice in words), None)

@@ -9,11 +9,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from perfzone._base.text import approx_duration
 from perfzone.analysis.explain.accounts import Accounts, Amounts, Span, detail_of
 from perfzone.analysis.explain.concurrency import describe_meanwhile
-from perfzone.analysis.explain.gap import SLOWS_A_CALL, TIMES_AS_OFTEN, Gap, Suspect
-from perfzone.analysis.explain.model import LEAST_EFFECT, Cause, Part, PartKind, Tail
+from perfzone.analysis.explain.gap import TIMES_AS_OFTEN, Gap, Suspect
+from perfzone.analysis.explain.model import LEAST_EFFECT, Cause, Part, PartKind, Statement, Tail
+from perfzone.analysis.explain.phrases import part_of_extra, slow_ones
 from perfzone.analysis.explain.stragglers import Hint, Stragglers, hint_at_wait
 from perfzone.analysis.explain.suspects import LEAST_SHARE_LISTED, find_suspects, is_repeated
 from perfzone.analysis.lines.model import Line
@@ -26,8 +26,6 @@ _MOST_OF_THE_GAP = 0.5
 _STANDARD_ERRORS = 2.5
 _LEAST_SHARE_STANDING_OUT = 0.25  # of the slow calls
 
-_NEARLY_ALL_CALLS = 0.9
-
 
 @dataclass(frozen=True)
 class Breakdown:
@@ -36,7 +34,7 @@ class Breakdown:
     work_effect: float  # the effect of time on the CPU, apart from garbage collection
     wait_effect: float  # the effect of the waits that no other thread or task is blamed for
     unknown_effect: float  # the effect of the time of calls whose steps were not seen
-    meanwhile: str | None  # a sentence on what else ran, if the slow calls waited
+    meanwhile: Statement | None  # on what else ran, if the slow calls waited
     hint: Hint | None  # It takes the place of that, where more is known.
     spans: dict[Cause, list[Span]]  # for a cause with a detail, its calls inside the slow ones
 
@@ -46,17 +44,13 @@ def break_down(
     gap: Gap,
     tail: Tail,
     lines: Sequence[Line],
-    noun: str,
     stragglers: Stragglers,
 ) -> Breakdown | None:
-    """Returns None if the calls could not be read again. It alters the accounts.
-
-    `noun` is the word for one of the calls.
-    """
+    """Returns None if the calls could not be read again. It alters the accounts."""
     if not gap.exists():
         return None
     parts, causes, spans = [], [], {}
-    for suspect in find_suspects(accounts, gap, tail, lines, noun, stragglers):
+    for suspect in find_suspects(accounts, gap, tail, lines, stragglers):
         part = _part(suspect.kind, suspect.name, suspect.amounts_ns, gap, tail)
         part = replace(part, detail=detail_of(suspect.path))
         parts.append(part)
@@ -76,7 +70,7 @@ def break_down(
     parts.append(_part("stall", "perfzone's stalls", accounts.overhead_ns, gap, tail))
 
     wait_effect = gap.effect(sum(accounts.wait_ns.values(), gap.zeros()))
-    hint = hint_at_wait(stragglers, gap)
+    hint = hint_at_wait(stragglers, gap, tail.noun)
     is_wait_known = hint or any(cause.kind == "straggler" for cause in causes)
     has_meanwhile = wait_effect >= LEAST_EFFECT and not is_wait_known
     return Breakdown(
@@ -85,7 +79,7 @@ def break_down(
         work_effect=gap.effect(sum(accounts.work_ns.values(), gap.zeros())),
         wait_effect=wait_effect,
         unknown_effect=gap.effect(sum(accounts.unknown_ns.values(), gap.zeros())),
-        meanwhile=describe_meanwhile(accounts, gap) if has_meanwhile else None,
+        meanwhile=describe_meanwhile(accounts, gap, tail.noun) if has_meanwhile else None,
         hint=hint,
         spans=spans,
     )
@@ -116,11 +110,20 @@ def _cause(suspect: Suspect, part: Part, accounts: Accounts, gap: Gap, tail: Tai
         is_more_often = part.detail is not None and slow > TIMES_AS_OFTEN * typical
         if not is_more_often and _only_keeps_pace(suspect, part, gap, tail):
             return None
-    evidence = f"{approx_duration(part.extra_ns)} of that {suspect.describe()}."
-    slowed = gap.share_of_calls_slowed(suspect.amounts_ns, SLOWS_A_CALL)
-    if 0 < slowed <= _NEARLY_ALL_CALLS:
-        evidence += f" It slows {slowed:.0%} of the slow calls."
-    return Cause(suspect.kind, suspect.name, evidence, effect, part.extra_ns, part.detail, *counts)
+    words = suspect.describe()
+    proof = f"{part_of_extra(part.extra_ns, tail.extra_ns)} is {words.place}. {words.more}"
+    return Cause(
+        suspect.kind,
+        suspect.name,
+        f"{slow_ones(gap.share_slowed_by(suspect.amounts_ns), tail.noun)} {words.deed}.",
+        (Statement(proof.rstrip(), zones=words.zones),),
+        effect,
+        part.extra_ns,
+        part.detail,
+        slow_count=counts[0],
+        typical_count=counts[1],
+        zones=words.zones,
+    )
 
 
 def _only_keeps_pace(child: Suspect, part: Part, gap: Gap, tail: Tail) -> bool:

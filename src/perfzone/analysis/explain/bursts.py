@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 
 from perfzone._base.instants import instant
 from perfzone._base.text import approx_duration
-from perfzone._base.wall_times import Span, wall_span, wall_time
+from perfzone._base.wall_times import wall_span
 from perfzone.analysis.explain.coincidences import name_processes
 from perfzone.analysis.explain.model import Pattern, Tail
+from perfzone.analysis.explain.phrases import slow_ones
 from perfzone.analysis.stats.significance import FAMILY_ALPHA, fisher_exact
 from perfzone.analysis.stats.subsamples import Indices
 from perfzone.analysis.stats.trends import densest_run
@@ -69,7 +70,7 @@ def find_burst(
         if bursts and extra_ns >= _LEAST_SHARE_OF_TAIL * tail.extra_ns * tail.calls:
             worst = max(bursts, key=lambda burst: extras_ns[burst].sum())
             calls = round(timeline.weights[worst].sum())
-            pattern = Pattern("burst", calls, _describe(bursts, worst, calls, timeline, tail))
+            pattern = Pattern("burst", calls, *_describe(bursts, worst, calls, timeline, tail))
             return pattern, worst[_is_high(timeline.durations_ns[worst], tail)]
     return None, order[:0]
 
@@ -112,7 +113,8 @@ def _stands_out(durations_ns: NDArray[Any], start: int, end: int) -> bool:
 
 def _describe(
     bursts: list[Indices], worst: Indices, calls: int, timeline: Timeline, tail: Tail
-) -> str:
+) -> tuple[str, str]:
+    """The summary and the proof."""
     starts_ns, durations_ns = timeline.starts_ns, timeline.durations_ns
     ends = worst[[0, -1]]
     if timeline.wall_origin_ns is None:
@@ -120,28 +122,22 @@ def _describe(
     else:
         span = wall_span(*(timeline.wall_origin_ns + ns for ns in starts_ns[ends].tolist()))
     mean = approx_duration(np.average(durations_ns[worst], weights=timeline.weights[worst]))
-    words = f"from {span}, {calls:,} calls took {mean} on average"
+    words = f"{span}, {calls:,} {tail.noun}s took {mean} on average."
     is_slow = durations_ns >= tail.from_ns
     share = sum(is_slow[burst].sum() for burst in bursts) / max(is_slow.sum(), 1)
+    subject = slow_ones(share, tail.noun)
     if len(bursts) == 1:
-        return f"A burst: {words}. It has {share:.0%} of the slow calls."
-    how_many = f"At least {len(bursts)}" if len(bursts) == _MOST_BURSTS else len(bursts)
-    return f"{how_many} bursts have {share:.0%} of the slow calls. In the worst, {words}."
+        return f"{subject} come in one burst.", f"From {words}"
+    how_many = f"at least {len(bursts)}" if len(bursts) == _MOST_BURSTS else len(bursts)
+    return f"{subject} come in {how_many} bursts.", f"In the worst, from {words}"
 
 
 def with_circumstances(burst: Pattern, processes: Sequence[Identity]) -> Pattern:
-    """Adds to its evidence where it was, what else happened then, and how to choose its calls."""
-    assert burst.span
-    sentences = [burst.evidence]
+    """Adds to its proof where it was, and what else happened then."""
+    sentences = [burst.proof]
     if len(processes) > 1:
         sentences.append(f"It was in {name_processes(burst.processes, processes)}.")
     if burst.meanwhile:
         phrases = "; ".join(each.evidence for each in burst.meanwhile)
-        sentences.append(f"Meanwhile, perhaps by chance: {phrases}.")
-    sentences.append(f"See {flags_for(burst.span)}")
-    return replace(burst, evidence=" ".join(sentences))
-
-
-def flags_for(span: Span) -> str:
-    since, until = (wall_time(ns).replace(" ", "T") for ns in span)
-    return f"--since {since} --until {until}"
+        sentences.append(f"Meanwhile, perhaps by chance, {phrases}.")
+    return replace(burst, proof=" ".join(sentences))

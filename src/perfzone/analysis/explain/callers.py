@@ -9,13 +9,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from perfzone._base.text import approx_duration, counted
+from perfzone._base.text import counted
 from perfzone.analysis.explain.accounts import Span
 from perfzone.analysis.explain.breakdown import Breakdown
-from perfzone.analysis.explain.model import Cause
+from perfzone.analysis.explain.model import Cause, Statement
 from perfzone.analysis.lines.frames import Stack, inside_request, nearest_own, python_part
-from perfzone.analysis.lines.model import Line, Lines
-from perfzone.analysis.lines.wording import describe_frame
+from perfzone.analysis.lines.model import Line, SourceLine
+from perfzone.analysis.lines.wording import describe_frame, estimate
 from perfzone.recording.pools import CONNECTION_POOL
 from perfzone.recording.sampled_spans import SampledSpans
 from perfzone.recording.stacks import Frame
@@ -25,15 +25,13 @@ _MUCH_MORE = 1.3  # A line may have this much more than its queries, which is an
 _CLIENT_CODE = ("/django/db/", "/sqlalchemy/", "/opentelemetry/instrumentation/")
 
 
-def join_lines(
-    breakdown: Breakdown, found: Lines, sampled: SampledSpans
-) -> tuple[Breakdown, Lines]:
-    """Adds the user's line to the sentence of each cause that has a detail."""
-    causes, lines = list(breakdown.causes), list(found.lines)
+def join_lines(breakdown: Breakdown, lines: Sequence[Line], sampled: SampledSpans) -> Breakdown:
+    """Adds the user's line to the proof of each cause that has a detail."""
+    causes = list(breakdown.causes)
     for at, cause in enumerate(causes):
         if place := _usual_place(sampled, breakdown.spans.get(cause, ())):
-            causes[at], lines = _join_line(cause, place, lines)
-    return replace(breakdown, causes=tuple(causes)), replace(found, lines=tuple(lines))
+            causes[at] = _join_line(cause, place, lines, sampled.source_line(place))
+    return replace(breakdown, causes=tuple(causes))
 
 
 def _caller(stack: Stack) -> Frame | None:
@@ -63,17 +61,18 @@ def _usual_place(sampled: SampledSpans, spans: Sequence[Span]) -> Frame | None:
     return None
 
 
-def _join_line(cause: Cause, place: Frame, lines: Sequence[Line]) -> tuple[Cause, list[Line]]:
+def _join_line(cause: Cause, place: Frame, lines: Sequence[Line], text: str | None) -> Cause:
     """A line that stood out there is told with the cause, and without the driver's frames."""
-    words = f"That is at {describe_frame(place)}"
-    for at, line in enumerate(lines):
-        says_more = line.waiting == "cpu" or line.holder or line.on == CONNECTION_POOL
-        if says_more or _caller(line.stack) != place:
-            continue
+    words = f"The line that does it is {describe_frame(place)}"
+    line = next((each for each in lines if _only_adds_figures(each, place)), None)
+    if line:
         if line.extra_ns > _MUCH_MORE * (cause.extra_ns or 0):
-            words += f", where the extra time is about {approx_duration(line.extra_ns)} in all"
+            words += f", which has about {estimate(line.extra_ns)} of the extra time in all"
         words += f" ({counted(line.samples, 'sample')})"
-        source = tuple(each for each in line.source if each.frame[:2] == place[:2])
-        lines = [*lines[:at], replace(line, evidence=f"{words}.", source=source), *lines[at + 1 :]]
-        break
-    return replace(cause, evidence=f"{cause.evidence} {words}."), list(lines)
+    where = Statement(f"{words}.", source=(SourceLine(place, text),) if text else ())
+    return replace(cause, proof=(where, *cause.proof), line=line)
+
+
+def _only_adds_figures(line: Line, place: Frame) -> bool:
+    says_more = line.waiting == "cpu" or line.holder or line.on == CONNECTION_POOL
+    return not says_more and _caller(line.stack) == place

@@ -91,7 +91,7 @@ class Surroundings:
         if usual and began > max(_LEAST_RISE_IN_LOAD * usual, usual + _SIGMAS * math.sqrt(usual)):
             per_second = 1e9 * self._calls_for_each
             rates = (amount(per_second * calls / self._length_ns) for calls in (began, usual))
-            words = "calls began at {} a second, against {} otherwise".format(*rates)
+            words = "{} calls began each second, where {} is usual".format(*rates)
             yield Coincidence("rate", self._zone, words)
 
         overlaps_ns = self._ends_ns.clip(*self._burst) - self._starts_ns.clip(*self._burst)
@@ -99,7 +99,7 @@ class Surroundings:
         all_ns = weighted.total(self._ends_ns - self._starts_ns, self._weights)
         then, usual = then_ns / self._length_ns, (all_ns - then_ns) * self._scale / self._length_ns
         if then > max(_LEAST_RISE_IN_LOAD * usual, usual + 1):
-            words = f"{then:.1f} calls were in flight, against {usual:.1f} otherwise"
+            words = f"{then:.1f} calls ran at once, where {usual:.1f} is usual"
             yield Coincidence("in-flight", self._zone, words)
 
     def sorts(self) -> Iterator[Coincidence]:
@@ -115,12 +115,12 @@ class Surroundings:
         for code in np.argsort(-counts, kind="stable")[: min(seen, _MOST_TRIED)]:
             if shares := self._if_far_more_common(codes == code, alpha):
                 name = f"{key}={shorten(values[code], NAME_WIDTH)}"
-                found.append(Coincidence("tag", f"{key}={values[code]}", f"{name} was {shares}"))
+                found.append(Coincidence("tag", f"{key}={values[code]}", f"{name} had {shares}"))
         yield from found[:_MOST_OF_A_KIND]
 
     def errors(self) -> Iterator[Coincidence]:
         if shares := self._if_far_more_common(has_failed(self._rows, self._at), FAMILY_ALPHA):
-            yield Coincidence("errors", self._zone, f"errors ended {shares}")
+            yield Coincidence("errors", self._zone, f"there were errors in {shares}")
 
     def _if_far_more_common(self, marked: NDArray[np.bool_], alpha: float) -> str | None:
         """Words how many of the calls were marked then and otherwise, by Fisher's exact test."""
@@ -130,7 +130,7 @@ class Surroundings:
         if fisher_exact(int(then.sum()), len(then), int(marked.sum()), len(marked)) >= alpha:
             return None
         return (
-            f"{then.sum():,} of the {len(then):,} {self._noun}, against {otherwise.sum():,} of "
+            f"{then.sum():,} of the {len(then):,} {self._noun}, but {otherwise.sum():,} of "
             f"the other {len(otherwise):,}"
         )
 
@@ -150,10 +150,10 @@ class Surroundings:
             if is_brief and self.could_matter(zone) and zone.total_ns > _FAR_MORE * usual_ns:
                 what = f"{counted(zone.calls, 'call')} of {shorten(zone.name, NAME_WIDTH)}"
                 if zone.automatic:
-                    what = counted(zone.calls, "collection")
+                    what = counted(zone.calls, "garbage collection")
                 words = (
-                    f"{what} took {approx_duration(zone.total_ns)}, against "
-                    f"{approx_duration(usual_ns)} in as long otherwise"
+                    f"{what} took {approx_duration(zone.total_ns)}, where "
+                    f"{approx_duration(usual_ns) if usual_ns else 'none'} is usual in that much time"
                 )
                 found.append(Coincidence("gc" if zone.automatic else "zone", zone.name, words))
         yield from found[:_MOST_OF_A_KIND]

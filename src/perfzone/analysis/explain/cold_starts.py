@@ -14,10 +14,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from perfzone._base.service_names import DETAIL_TAGS, REQUEST
+from perfzone._base.service_names import DETAIL_TAGS
 from perfzone._base.text import approx_duration, counted
 from perfzone.analysis.explain.calls import ZoneCalls
 from perfzone.analysis.explain.model import Pattern
+from perfzone.analysis.explain.phrases import share_of_extra
 from perfzone.analysis.explain.predictors import Predictors
 from perfzone.analysis.explain.tail import Split
 from perfzone.analysis.slicing import as_levels
@@ -47,7 +48,6 @@ _ALPHA = FAMILY_ALPHA / 2
 class ColdStarts:
     """The calls that were slow because they came first. Each array has a value for each."""
 
-    zone: str
     of: str  # what they were the first of: "process", "thread", or the key of a tag
     at: Positions
     workers: Indices  # Those with the same number came one after another.
@@ -95,7 +95,7 @@ def find_cold_starts(rows: Rows, zone: str, earliest: Positions, from_ns: int) -
     most_ns = max(extras_ns[cold].sum() for _, _, cold in found)
     for of, workers, cold in found:
         if len(cold) and extras_ns[cold].sum() >= _NEARLY_AS_MUCH * most_ns:
-            return ColdStarts(zone, of, at[cold], workers[cold], usual_ns[cold])
+            return ColdStarts(of, at[cold], workers[cold], usual_ns[cold])
     return None
 
 
@@ -233,25 +233,30 @@ def describe_cold_starts(
 
     _, lengths = np.unique(cold.workers[chosen], return_counts=True)
     length = int(np.median(lengths))
-    noun = cold.zone if cold.zone == REQUEST else "call"
+    noun = split.tail.noun
     which = f"first {noun}" if length == 1 else f"first {length:,} {noun}s"
     processes = [calls.rows.processes[each] for each in np.unique(calls.rows.process_numbers(at))]
     whose = f"each of {len(processes):,} processes"
     if len(processes) == 1:
         whose = label_among(processes[0], calls.rows.processes) or "the process"
     if cold.of == "thread":
-        threads = "a thread" if len(lengths) == 1 else f"each of {len(lengths):,} threads"
-        whose = f"{threads} in {whose.removeprefix('each of ')}"
+        threads = "one thread" if len(lengths) == 1 else f"each of {len(lengths):,} threads"
+        whose = f"{threads} in {whose.removeprefix('each of ')}".removesuffix(" in the process")
     elif cold.of != "process":
         whose = f"a {cold.of} in {whose}"
-    words = (
-        f"Warm-up of {'a cold worker' if len(lengths) == 1 else 'cold workers'}: the {which} of "
-        f"{whose} took about {approx_duration(np.median(calls.durations[indices]))}, against "
-        f"{approx_duration(np.median(cold.usual_ns[chosen]))} later. Such calls are "
-        f"{np.count_nonzero(is_cold):,} of the {counted(split.tail.calls, 'slow call')}, with "
-        f"{share:.0%} of their extra time."
+    verbs = (
+        "is slow (a cold start): it takes" if length == 1 else "are slow (a cold start): they take"
     )
-    return Pattern("warm-up", length, words, effect=share, processes=tuple(processes)), indices
+    summary = (
+        f"The {which} of {whose} {verbs} about "
+        f"{approx_duration(np.median(calls.durations[indices]))}, where later ones take "
+        f"{approx_duration(np.median(cold.usual_ns[chosen]))}."
+    )
+    proof = (
+        f"Cold starts account for {np.count_nonzero(is_cold):,} of the "
+        f"{counted(split.tail.calls, f'slow {noun}')}, and {share_of_extra(share)}."
+    )
+    return Pattern("warm-up", length, summary, proof, share, tuple(processes)), indices
 
 
 def without_marks_of_cold_calls(predictors: Predictors, of_warm_calls: Predictors) -> Predictors:

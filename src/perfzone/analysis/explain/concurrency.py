@@ -15,12 +15,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from perfzone._base.text import shorten
 from perfzone.analysis.explain.accounts import Accounts, Amounts, ConcurrentZone
-from perfzone.analysis.explain.gap import Gap, Suspect
-from perfzone.analysis.explain.model import LEAST_EFFECT, NAME_WIDTH, Kind, Tail
+from perfzone.analysis.explain.gap import Gap, Suspect, Words
+from perfzone.analysis.explain.model import LEAST_EFFECT, Kind, Rank, Statement, Tail
+from perfzone.analysis.explain.phrases import short
 from perfzone.analysis.lines.model import Line
-from perfzone.analysis.lines.wording import describe_line
+from perfzone.analysis.lines.wording import describe_deed
 from perfzone.analysis.stats.significance import FAMILY_ALPHA, bonferroni, fisher_exact
 from perfzone.recording.names import COLLECTOR
 from perfzone.recording.stacks import Holder
@@ -47,8 +47,9 @@ def concurrent_suspects(
     yield Suspect("loop", "a busy event loop", lag_ns, _describe_lag)
 
 
-def _describe_lag() -> str:
-    return "is spent suspended while the event loop was busy with other work, and never went idle"
+def _describe_lag() -> Words:
+    deed = "wait for their turn on the event loop, which is busy with other work"
+    return Words(deed, "spent suspended, while the loop never went idle")
 
 
 def _take_extra_lag(accounts: Accounts, gap: Gap) -> Amounts:
@@ -64,8 +65,8 @@ def _take_extra_lag(accounts: Accounts, gap: Gap) -> Amounts:
     return extra_ns
 
 
-def _describe_held(line: Line) -> str:
-    return f"is {describe_line(line)}"
+def _describe_held(line: Line) -> Words:
+    return Words(describe_deed(line), "in that wait")
 
 
 def _take_extra_waits(accounts: Accounts, gap: Gap, extra_ns: float) -> Amounts:
@@ -95,21 +96,22 @@ def _name_of(holder: Holder, kind: Kind, accounts: Accounts, gap: Gap) -> str:
     return holder.stack[-1].function
 
 
-def describe_meanwhile(accounts: Accounts, gap: Gap) -> str | None:
-    """A sentence on the zone that most filled the slow calls and not the typical ones, if any."""
+def describe_meanwhile(accounts: Accounts, gap: Gap, noun: str) -> Statement | None:
+    """Tells of the zone that most filled the slow calls and not the typical ones, if any."""
     zone = next(_zones_during_slow_calls(accounts, gap), None)
     if not zone:
         return None
-    name = shorten(zone.name, NAME_WIDTH)
+    name = short(zone.name)
     if zone.is_task:
-        doing = f"another task ran {name}"
+        doing = f"another task ran the zone {name}"
     else:
-        doing = f"{_describe_threads(accounts, gap, zone)} was in {name}"
+        doing = f"{_describe_threads(accounts, gap, zone)} was in the zone {name}"
     slow_share, typical_share = gap.means(_shares(accounts, gap, zone))
-    return (
-        f"Meanwhile {doing}, for {slow_share:.0%} of a slow call and {typical_share:.0%} of a "
-        "typical one. That may be unrelated."
+    words = (
+        f"Meanwhile, perhaps by chance, {doing}. That lasted for {slow_share:.0%} of a slow "
+        f"{noun}, but {typical_share:.0%} of a typical one."
     )
+    return Statement(words, Rank.SECONDARY, zones=(zone.name,))
 
 
 def _zones_during_slow_calls(accounts: Accounts, gap: Gap) -> Iterator[ConcurrentZone]:
@@ -150,7 +152,7 @@ def _describe_threads(accounts: Accounts, gap: Gap, zone: ConcurrentZone) -> str
     threads = accounts.meanwhile[zone].ns_by_thread
     worst = max(threads, key=lambda thread: gap.extra(threads[thread]))
     noun = "GPU queue" if zone.is_gpu else "thread"
-    words = f"{noun} {shorten(worst, NAME_WIDTH)}"
+    words = f"{noun} {short(worst)}"
     if len(threads) > 1:
         words += f" or one of {len(threads) - 1:,} others"
     return words

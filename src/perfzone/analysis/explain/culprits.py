@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from perfzone._base.resource_names import ALLOCATED_BYTES, DISK_READ_BYTES
-from perfzone._base.text import approx_duration
 from perfzone.analysis.explain.accounts import Accounts, Amounts
 from perfzone.analysis.explain.calls import ZoneCalls
 from perfzone.analysis.explain.gap import Gap
-from perfzone.analysis.explain.model import Cause, Coincidence, Findings
+from perfzone.analysis.explain.model import Cause, Coincidence, Findings, Statement
+from perfzone.analysis.explain.phrases import share_of_extra, slow_ones
 from perfzone.analysis.lines.model import Line
 from perfzone.analysis.stats.subsamples import Indices, stratified_sample
 from perfzone.analysis.withheld.bursts import far_more_then
@@ -48,6 +48,7 @@ def find_culprits(
     accounts: Accounts,
     gap: Gap,
     lines: Sequence[Line],
+    noun: str,
 ) -> Culprits:
     """`close` are the calls of the `accounts`, which begin with the slow ones."""
     if not machines or not gap.exists():
@@ -60,7 +61,7 @@ def find_culprits(
         return extras
 
     waits = waits_of(machines, rows, at[gap.slow], accounts.preempted_ns[gap.slow], weights)
-    opening = "The slow calls fall in periods"
+    opening = f"{slow_ones(gap.share_slowed_by(accounts.preempted_ns), noun)} were held up at times"
     of_preemption = with_evidence(find_cpu_culprit(waits), opening, "their", machines)
 
     work_ns = sum(accounts.work_ns.values(), gap.zeros())
@@ -71,32 +72,31 @@ def find_culprits(
     if effect < _LEAST_EFFECT_OF_FAULTS:
         return Culprits(of_preemption)
     waits = waits_of(machines, rows, at[gap.slow], faults_ns[gap.slow], weights)
-    opening = "The slow calls took page faults in periods"
+    opening = f"{slow_ones(gap.share_slowed_by(faults_ns), noun)} waited for memory at times"
     of_faults = with_evidence(find_memory_culprit(waits), opening, "their", machines)
     return Culprits(of_preemption, of_faults, effect)
 
 
 def with_culprits(causes: Sequence[Cause], culprits: Culprits) -> tuple[Cause, ...]:
     """The causes are ranked. Slow faults go with the first that can hold them, or stand alone."""
-
-    def blame(cause: Cause, culprit: Culprit, opening: str) -> Cause:
-        return replace(cause, evidence=f"{opening} {culprit.evidence}".lstrip(), culprit=culprit)
-
     blamed = list(causes)
-    if culprits.of_preemption:
+    if culprit := culprits.of_preemption:
         for at, cause in enumerate(causes):
             if cause.kind == "preempted":
-                opening = f"{approx_duration(cause.extra_ns)} of that is spent waiting for a CPU."
-                _, _, how_many_calls = cause.evidence.partition(". ")
-                opening = f"{opening} {how_many_calls}".rstrip()
-                blamed[at] = blame(cause, culprits.of_preemption, opening)
-    if culprits.of_faults:
+                blamed[at] = replace(cause, summary=culprit.evidence, culprit=culprit)
+    if culprit := culprits.of_faults:
         effect = culprits.effect_of_faults
         at = next((at for at, each in enumerate(causes) if _can_hold_faults(each, effect)), -1)
         if at < 0:
-            at = sum(cause.effect > effect for cause in causes)
-            blamed.insert(at, Cause("counter", "page-faults", "", effect, None))
-        blamed[at] = blame(blamed[at], culprits.of_faults, blamed[at].evidence)
+            proof = Statement(f"Their page faults can explain {share_of_extra(effect)}.")
+            cause = Cause("counter", "page-faults", culprit.evidence, (proof,), effect, None)
+            at = sum(each.effect > effect for each in causes)
+            blamed.insert(at, replace(cause, culprit=culprit))
+        else:
+            cause = causes[at]
+            if cause.kind != "blocked":  # The culprit's sentence says more of a wait.
+                cause = replace(cause, proof=(Statement(cause.evidence, zones=cause.zones),))
+            blamed[at] = replace(cause, summary=culprit.evidence, culprit=culprit, zones=())
     return tuple(blamed)
 
 
@@ -119,7 +119,7 @@ def note_on_all_calls(
     if share < _LEAST_USUAL_SHARE:
         return
     found = find_cpu_culprit(waits_of(machines, rows, at, lost_ns))
-    opening = f"Even a typical call spends {share:.0%} of its time waiting for a CPU, in periods"
+    opening = f"Even a typical call spends {share:.0%} of its time waiting for a CPU, at times"
     if culprit := with_evidence(found, opening, "its", machines):
         yield f"{culprit.evidence} {advise(culprit)}"
 

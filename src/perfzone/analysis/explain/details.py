@@ -10,19 +10,31 @@ from typing import NamedTuple
 
 from perfzone._base.service_names import HTTP, QUERY, REDIS, RPC
 from perfzone._base.text import approx_duration, shorten
-from perfzone.analysis.explain.gap import TIMES_AS_OFTEN
+from perfzone.analysis.explain.gap import TIMES_AS_OFTEN, Words
 from perfzone.analysis.explain.model import NAME_WIDTH
+from perfzone.analysis.explain.phrases import number, short, where_typical
 
 _DETAIL_WIDTH = 120
 _COLUMNS = re.compile(r"^(SELECT\s+)[^()]{20,}?(\s+FROM\s)", re.IGNORECASE)
 _MUCH_LONGER = 2
+_FEWEST_FOR_N_PLUS_ONE = 10
 
-# For each zone, what one and several of its calls are, and what follows the comparison.
-_NOUNS = {
-    QUERY: ("query", "queries of this shape", ": `{}`"),
-    REDIS: ("Redis command", "Redis commands of this shape", ": `{}`"),
-    HTTP: ("call to {}", "calls to {}", ""),
-    RPC: ("call of {}", "calls of {}", ""),
+
+class _Sort(NamedTuple):
+    """How the calls of one zone are spoken of. The detail goes in the braces."""
+
+    verb: str  # what a slow call does
+    one: str
+    noun: str
+    plural: str
+    quotation: str = ""  # It ends the sentence, as it may be long.
+
+
+_SORTS = {
+    QUERY: _Sort("run", "one query", "query", "queries", ": `{}`"),
+    REDIS: _Sort("send", "one Redis command", "command", "commands", ": `{}`"),
+    HTTP: _Sort("call", "the service at {}", "call", "calls"),
+    RPC: _Sort("call", "the remote method {}", "call", "calls"),
 }
 
 
@@ -40,22 +52,29 @@ def short_detail(detail: str, width: int = _DETAIL_WIDTH) -> str:
     return shorten(" ".join(detail.split()), width)
 
 
-def describe_detail(zone: str, detail: str, slow: Figures, typical: Figures, noun: str) -> str:
-    """Says whether there were more of them, or they were slower. `noun` names a slow call."""
-    name = shorten(zone, NAME_WIDTH).replace("{", "{{").replace("}", "}}")
-    forms = _NOUNS.get(zone, (f"call of {name} for {{}}", f"calls of {name} for {{}}", ""))
-    one, several, ending = (form.format(short_detail(detail)) for form in forms)
+def describe_detail(zone: str, detail: str, slow: Figures, typical: Figures) -> Words:
+    """Says whether there were more of them, or they were slower."""
+    name = short(zone).replace("{", "{{").replace("}", "}}")
+    sort = _SORTS.get(zone, _Sort("run", f"{name} for {{}}", "call", "calls"))
+    one, quotation = (form.format(short_detail(detail)) for form in (sort.one, sort.quotation))
+    length, usual_length = approx_duration(slow.mean_ns), approx_duration(typical.mean_ns)
     is_one = slow.calls <= 1
-    subject = f"one {one}" if is_one else f"{slow.calls:,.0f} {several}"
-    length = approx_duration(slow.mean_ns) + ("" if is_one else " each")
-    usual_length = approx_duration(typical.mean_ns)
+    place = f"in that {sort.noun}" if is_one else f"in those {sort.plural}"
 
     if is_one and not typical.calls:
-        return f"{subject}, which takes {length} and which a typical {noun} lacks{ending}"
+        deed = f"{sort.verb} {one} that typical ones do not{quotation}"
+        if not quotation:
+            deed = f"{sort.verb} {one}, which typical ones do not"
+        return Words(deed, place, f"It takes {length}.")
     if slow.calls <= TIMES_AS_OFTEN * typical.calls:
-        verb = "takes" if is_one else "take"
-        return f"{subject}, which {verb} {length} in a slow {noun}, against {usual_length}{ending}"
-    words = f"{subject} in a slow {noun}, against {typical.calls:,.0f}"
+        subject = "It takes" if is_one else f"Each of the {number(slow.calls)} takes"
+        more = f"{subject} {length}, where {usual_length} is typical."
+        return Words(f"wait longer for {one}{quotation}", place, more)
+
+    deed = f"{sort.verb} {one} {number(slow.calls)} times, {where_typical(typical.calls)}"
+    if quotation and slow.calls >= max(_FEWEST_FOR_N_PLUS_ONE, _MUCH_LONGER * typical.calls):
+        deed += " (an N+1 pattern)"
+    more = f"Each takes {length}"
     if typical.calls and slow.mean_ns > _MUCH_LONGER * typical.mean_ns:
-        words += f", taking {length} against {usual_length}"
-    return words + ending
+        more += f", where {usual_length} is typical"
+    return Words(deed + quotation, place, f"{more}.")

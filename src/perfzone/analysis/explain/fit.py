@@ -33,6 +33,7 @@ class Sample:
     unpreempted_ns: Floats  # the same, less the time spent waiting for a CPU
     slow: Mask
     typical_ns: float
+    noun: str  # the word for one of them
     # A sample may have more than its share of slow calls. Those then all have one weight, so a mean
     # over them needs none. A test takes no notice of weights, as it is about the calls seen.
     weights: weighted.Weights = None

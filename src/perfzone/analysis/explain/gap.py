@@ -5,6 +5,7 @@ from __future__ import annotations
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,15 @@ SLOWS_A_CALL = 0.1  # A suspect slows a call if it has this share of the call's 
 _LEAST_SHARE_FOUND = 2 / 3  # of the slow calls' extra time
 
 
+class Words(NamedTuple):
+    """The pieces of which the sentences on a part of the time are made."""
+
+    deed: str  # It follows "Slow calls".
+    place: str  # It follows "So much of the extra time is".
+    more: str = ""  # whole sentences, which follow that
+    zones: tuple[str, ...] = ()  # that any of them names
+
+
 @dataclass(frozen=True)
 class Suspect:
     """A way of spending time that may be why the slow calls were slow."""
@@ -24,8 +34,7 @@ class Suspect:
     kind: Kind
     name: str
     amounts_ns: Amounts
-    # This returns what follows "So much of that" in the verdict. It is called only for a cause.
-    describe: Callable[[], str]
+    describe: Callable[[], Words]  # It is called only for a cause.
     path: Path = ()  # of a child
 
 
@@ -106,6 +115,10 @@ class Gap:
         """The indices of the slow calls that this account slowed, or else slowed most."""
         shares = self._shares_of_extra(amounts)
         return np.flatnonzero(self.slow)[shares >= min(SLOWS_A_CALL, shares.max() / 4)]
+
+    def share_slowed_by(self, amounts: Amounts) -> float:
+        """The share of the slow calls that those are."""
+        return self._mean_of_slow(np.isin(np.flatnonzero(self.slow), self.slowed_by(amounts)))
 
     def usual_counts(self, counts: Amounts, amounts: Amounts) -> tuple[float, float]:
         """The median count in the slow calls that this account slowed, and in the typical ones."""

@@ -48,6 +48,7 @@ class Statement:
     text: str
     rank: Rank = Rank.MAIN
     source: tuple[SourceLine, ...] = ()  # of the lines that it names, to go under it
+    zones: tuple[str, ...] = ()  # the other zones that it names
 
 
 @dataclass(frozen=True)
@@ -120,7 +121,8 @@ class Cause:
 
     kind: Kind
     name: str
-    evidence: str  # its line in the verdict
+    summary: str  # one plain sentence, with which a verdict can open
+    proof: tuple[Statement, ...]  # These go on from the summary.
     effect: float  # the mean share of a slow call's extra time that it accounts for, or predicts
     extra_ns: float | None  # None for an association
     detail: str | None = None  # a child's statement, upstream or the like; a category of a tag
@@ -132,6 +134,13 @@ class Cause:
     symptoms: tuple[Kind, ...] = ()  # for a resource: the parts in which its cost can appear
     culprit: Culprit | None = None  # what was behind it, by the notes of the machine
     straggler: Straggler | None = None
+    share_of_calls: float | None = None  # for a tag or a process: of all, those that have it
+    zones: tuple[str, ...] = ()  # that the summary names
+    line: Line | None = None  # one of the findings' lines, if the proof tells it
+
+    @property
+    def evidence(self) -> str:
+        return " ".join([self.summary, *(statement.text for statement in self.proof)])
 
 
 @dataclass(frozen=True)
@@ -165,11 +174,17 @@ class Pattern:
 
     kind: Literal["warm-up", "burst", "drift", "period", "modes"]
     value: float
-    evidence: str  # its line in the verdict
+    summary: str  # one plain sentence
+    proof: str = ""  # the sentences that go on from it
     effect: float | None = None  # the share of the slow calls' extra time that a warm-up has
     processes: tuple[Identity, ...] = ()  # that were cold, or had the worst burst's slow calls
     span: Span | None = None  # of the worst burst, by the wall clock
     meanwhile: tuple[Coincidence, ...] = ()
+    is_spell: bool = False  # The burst is some minutes of a service's history.
+
+    @property
+    def evidence(self) -> str:
+        return f"{self.summary} {self.proof}".rstrip()
 
 
 @dataclass(frozen=True)
@@ -193,6 +208,7 @@ class Tail:
     typical_ns: float  # the interquartile mean of all calls
     extra_ns: float  # the gap between those two means
     seen_calls: int  # all the slow calls, or as many as a sample of them is worth
+    noun: str  # the word for one of the calls, such as "request"
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 
 from perfzone._base.text import approx_duration, ordinal
 from perfzone.analysis.explain.bursts import Timeline, find_burst
-from perfzone.analysis.explain.model import Pattern, Tail
+from perfzone.analysis.explain.model import LEAST_EFFECT, Pattern, Tail
+from perfzone.analysis.explain.phrases import share_of_extra
 from perfzone.analysis.explain.succession import Succession
 from perfzone.analysis.explain.tail import FEWEST_SLOW_CALLS_SEEN
 from perfzone.analysis.stats import weighted
@@ -45,9 +46,9 @@ def find_patterns(
     patterns = (
         warm_up,
         burst,
-        _drift(settled),
+        _drift(settled, tail.noun),
         _period(settled, tail),
-        _two_modes(durations),
+        _two_modes(durations, tail.noun),
     )
     return tuple(pattern for pattern in patterns if pattern), in_burst
 
@@ -85,16 +86,19 @@ def _warm_up(sequence: Succession, tail: Tail) -> Pattern | None:
         is_far_slower = first_ns > _SHORT_WARM_UP_FACTOR * later_ns
         if not (is_far_slower and empirical_p_value < _SHORT_WARM_UP_ALPHA):
             return None
-    which = "the first call took" if calls == 1 else f"the first {calls:,} calls took about"
-    words = (
-        f"Warm-up: {which} {approx_duration(first_ns)}, against {approx_duration(later_ns)} later."
-    )
-    if first.places[0] == 0 and first.durations[0] > _SHORT_WARM_UP_FACTOR * first_ns:
-        words += f" The very first took {approx_duration(first.durations[0])}."
     slow = first.part(first.durations >= tail.from_ns)
     extra_ns = weighted.total(slow.durations - tail.typical_ns, slow.weights)
     effect = min(extra_ns / (tail.extra_ns * tail.calls), 1)
-    return Pattern("warm-up", calls, words, effect)
+
+    length, later_length = approx_duration(first_ns), approx_duration(later_ns)
+    which = f"{tail.noun} is slow (a warm-up): it takes"
+    if calls > 1:
+        which = f"{calls:,} {tail.noun}s are slow (a warm-up): they take about"
+    summary = f"The first {which} {length}, where later ones take {later_length}."
+    proof = [f"The warm-up has {share_of_extra(effect)}."] if effect >= LEAST_EFFECT else []
+    if first.places[0] == 0 and first.durations[0] > _SHORT_WARM_UP_FACTOR * first_ns:
+        proof.append(f"The very first {tail.noun} took {approx_duration(first.durations[0])}.")
+    return Pattern("warm-up", calls, summary, " ".join(proof), effect)
 
 
 # ---- Drift ----
@@ -105,7 +109,7 @@ _LEAST_DRIFT_FACTOR = 1.3  # between the first block and the last, either way
 _LEAST_TAU = 0.8
 
 
-def _drift(sequence: Succession) -> Pattern | None:
+def _drift(sequence: Succession, noun: str) -> Pattern | None:
     """A steady rise or fall, by Kendall's tau of the medians of consecutive blocks of calls.
 
     Tau is held to a fixed limit, rather than given a p-value as in the Mann-Kendall test.
@@ -124,8 +128,8 @@ def _drift(sequence: Succession) -> Pattern | None:
         return None
     way = "slower" if factor > 1 else "faster"
     words = (
-        f"Drift: calls get steadily {way}, "
-        f"from {approx_duration(first_ns)} to {approx_duration(last_ns)}."
+        f"The {noun}s get steadily {way}, from {approx_duration(first_ns)} at the start to "
+        f"{approx_duration(last_ns)} at the end."
     )
     return Pattern("drift", factor, words)
 
@@ -161,20 +165,30 @@ def _period(sequence: Succession, tail: Tail) -> Pattern | None:
     slow = places[slow[:_MOST_SLOW_CALLS]]
     if len(slow) < _FEWEST_HITS or len(slow) > sequence.calls / 2:
         return None
-    cycles = list(_significant_cycles(slow, has_gaps=sequence.weights is not None))
-    most_hits = max((cycle.hits for cycle in cycles), default=0)
-    # Every divisor of the true period has its hits too, so the longest is tried first.
-    for period, phase, hits in sorted(cycles, key=lambda cycle: -cycle.period):
-        median_ns = sequence.part(np.flatnonzero(places % period == phase)[:_SAMPLE_SIZE]).median()
-        is_slower = median_ns > _LEAST_PERIODIC_FACTOR * tail.typical_ns
-        if hits >= _NEARLY_MOST_HITS * most_hits and is_slower:
-            words = (
-                f"A period: every {ordinal(period)} call takes about "
-                f"{approx_duration(median_ns)}, and {hits / len(slow):.0%} of the slow calls "
-                "are those."
-            )
-            return Pattern("period", period, words)
-    return None
+
+    def median_ns(period: int, phase: int) -> float:
+        at = np.flatnonzero(places % period == phase)[:_SAMPLE_SIZE]
+        return sequence.part(at).median() if len(at) else math.inf
+
+    def is_slower(cycle: _Cycle) -> bool:
+        """At half of the true period every other call is slow, so each half is tested alone."""
+        halves = (cycle.phase, cycle.phase + cycle.period)
+        least_ns = min(median_ns(2 * cycle.period, phase) for phase in halves)
+        return least_ns > _LEAST_PERIODIC_FACTOR * tail.typical_ns
+
+    significant = _significant_cycles(slow, has_gaps=sequence.weights is not None)
+    cycles = list(filter(is_slower, significant))
+    if not cycles:
+        return None
+    # A multiple of the true period has only a part of its hits.
+    least_hits = _NEARLY_MOST_HITS * max(cycle.hits for cycle in cycles)
+    period, phase, hits = max(cycle for cycle in cycles if cycle.hits >= least_hits)
+    summary = (
+        f"Every {ordinal(period)} {tail.noun} is slow, and takes about "
+        f"{approx_duration(median_ns(period, phase))}."
+    )
+    proof = f"Those {tail.noun}s are {hits / len(slow):.0%} of the slow ones."
+    return Pattern("period", period, summary, proof)
 
 
 def _significant_cycles(slow: Indices, *, has_gaps: bool) -> Iterator[_Cycle]:
@@ -213,7 +227,7 @@ _DENSITY_STEPS = 8
 _LEAST_PEAK_TO_VALLEY = 5
 
 
-def _two_modes(durations: NDArray[Any]) -> Pattern | None:
+def _two_modes(durations: NDArray[Any], noun: str) -> Pattern | None:
     """Otsu's threshold on the logarithms of the durations, if it has a valley between two peaks."""
     logs = np.sort(np.log(durations[durations > 0].astype(float)))
     count = len(logs)
@@ -233,7 +247,8 @@ def _two_modes(durations: NDArray[Any]) -> Pattern | None:
         return None
     slower_share = 1 - cut / count
     words = (
-        f"Two modes: {1 - slower_share:.0%} of calls take about {approx_duration(np.exp(low))}, "
-        f"and {slower_share:.0%} about {approx_duration(np.exp(high))}."
+        f"The {noun}s are of two kinds: {1 - slower_share:.0%} take about "
+        f"{approx_duration(np.exp(low))}, and {slower_share:.0%} take about "
+        f"{approx_duration(np.exp(high))}."
     )
     return Pattern("modes", slower_share, words)

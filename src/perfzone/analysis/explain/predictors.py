@@ -63,7 +63,7 @@ def find_predictors(features: Sequence[Feature], sample: Sample) -> Predictors:
         names[key] = list(dict.fromkeys(fit.feature.name for fit in redundant))
         for fit in redundant:
             if fit.feature.usage:
-                amounts[key] = Contrast(fit, fit.feature.usage, sample).amounts()
+                amounts[key] = Contrast(fit, fit.feature.usage, sample).summary()
     return Predictors(tuple(causes), names, amounts)
 
 

@@ -6,16 +6,17 @@ zones that have nothing to do with each other, if the finding is of the process 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from perfzone._base.text import list_some, shorten
-from perfzone.analysis.explain.model import NAME_WIDTH, Explained, Findings, Group
+from perfzone.analysis.explain.model import Explained, Findings, Group, Rank, Statement
+from perfzone.analysis.explain.phrases import and_list, short
 from perfzone.analysis.explain.tail import is_negligible
+from perfzone.analysis.model import Node
 
 # These kinds of finding fall on whichever zone is running.
-_FROM_OUTSIDE = ("preempted", "loop", "thread", "task", "gc")
+_FROM_OUTSIDE = ("preempted", "loop", "holder", "gc")
 
 
 class Told(NamedTuple):
@@ -26,8 +27,8 @@ class Told(NamedTuple):
 
     @property
     def remark(self) -> str | None:
-        names = [shorten(each.zone, NAME_WIDTH) for each in self.also]
-        return f"It also slows {list_some(names)}." if names else None
+        names = [short(each.zone) for each in self.also]
+        return f"It also slows {and_list(names)}." if names else None
 
 
 def say_once(zones: Sequence[Explained]) -> list[Told]:
@@ -71,6 +72,28 @@ def _share(one: Explained, other: Explained) -> bool:
     )
 
 
+def at_deepest_zone(
+    explained: Explained, zones: Sequence[Node], explain: Callable[[Node], Explained]
+) -> Explained:
+    """Goes on to a deeper zone for as long as its verdict would say all that this one does."""
+    on_same_device = {zone.name: zone for zone in zones if zone.gpu == explained.gpu}
+    outer: list[str] = []
+    while (name := explained.verdict.deeper_zone) in on_same_device and name not in outer:
+        try:
+            inner = explain(on_same_device[name])
+        except ValueError:  # Its calls lack a tag that was asked for.
+            break
+        if inner.zone == explained.zone or not repeats(explained, inner):
+            break
+        outer.append(explained.zone)
+        explained = inner
+    if not outer:
+        return explained
+    words = f"This is also why the slow calls of {and_list([*map(short, outer)])} are slow."
+    evidence = *explained.verdict.evidence, Statement(words, Rank.SECONDARY, zones=tuple(outer))
+    return replace(explained, verdict=replace(explained.verdict, evidence=evidence))
+
+
 def with_repeats_marked(whole: Findings, groups: Sequence[Group], tag: str) -> Iterator[Group]:
     """Marks each group of --by whose finding is that of all the calls, or of an earlier group."""
     told_for = {whole.verdict.finding: "all calls"}
@@ -79,5 +102,5 @@ def with_repeats_marked(whole: Findings, groups: Sequence[Group], tag: str) -> I
         if finding and finding in told_for:
             yield replace(group, repeats=f"The cause is the same as for {told_for[finding]}.")
         else:
-            told_for[finding] = shorten(f"{tag}={group.value}", NAME_WIDTH)
+            told_for[finding] = short(f"{tag}={group.value}")
             yield group

@@ -8,24 +8,24 @@ import numpy as np
 
 from perfzone._base import resource_names as names
 from perfzone._base.event_units import unit_of
-from perfzone._base.text import amount, byte_size
+from perfzone._base.text import byte_size
 from perfzone.analysis.explain.fit import Fit, Sample
 from perfzone.analysis.explain.gap import SLOWS_A_CALL
-from perfzone.analysis.explain.model import Cause, Kind
+from perfzone.analysis.explain.model import Cause, Kind, Statement
+from perfzone.analysis.explain.phrases import number, share_of_extra, slow_ones
 from perfzone.analysis.explain.usage import OF_DISK, PAGE_FAULTS, Usage, median
 
-_NEARLY_ALL_CALLS = 0.9
 _FEWEST_FAULTS_TOLD = 100
 _FEWEST_OBJECTS_TO_COLLECT = 2000  # the threshold of CPython's youngest generation
 
 _DEEDS = {
-    names.ALLOCATED_BYTES: "allocate {}",
-    names.DISK_READ_BYTES: "read {} from the disk",
-    names.DISK_WRITTEN_BYTES: "wait while they write {} to the disk",
-    names.READ_BYTES: "read {}",
-    names.WRITTEN_BYTES: "write {}",
-    names.READ_SYSCALLS: "make {} system calls to read",
-    names.WRITE_SYSCALLS: "make {} system calls to write",
+    names.ALLOCATED_BYTES: "allocate more memory",
+    names.DISK_READ_BYTES: "wait to read from the disk",
+    names.DISK_WRITTEN_BYTES: "wait to write to the disk",
+    names.READ_BYTES: "read more data",
+    names.WRITTEN_BYTES: "write more data",
+    names.READ_SYSCALLS: "make more system calls to read",
+    names.WRITE_SYSCALLS: "make more system calls to write",
 }
 
 
@@ -37,21 +37,24 @@ class Contrast:
         self._event = fit.feature.event or ""
         self._usage = usage
         self._slow = sample.slow
+        self._noun = sample.noun
         self._slowed = np.flatnonzero(sample.slow)[fit.credit >= SLOWS_A_CALL]
 
     def as_cause(self) -> Cause:
         effect = self._fit.effect()
-        sentences = [
-            self.amounts(),
-            f"That can account for {effect:.0%} of the slow calls' extra time.",
-        ]
+        subject = "The extra reading" if "read" in self._event else "The extra writing"
+        if self._event == names.ALLOCATED_BYTES:
+            effects = "" if self._usage.is_per_item else " and ".join(self._effects_of_memory())
+            subject = f"The extra memory {effects}, which" if effects else "The extra memory"
+        proof = f"{subject} can explain {share_of_extra(effect)}."
         if unmeasured := np.count_nonzero(self._slow & ~self._fit.candidate.known):
-            sentences.append(f"It was not measured for {unmeasured:,} of them.")
+            proof += f" It was not measured for {unmeasured:,} of the slow {self._noun}s."
         slow, typical = self._medians(self._event)
         return Cause(
             "counter",
             self._fit.feature.name,
-            " ".join(sentences),
+            self.summary(),
+            (Statement(proof),),
             effect,
             extra_ns=None,
             slow_count=slow,
@@ -60,28 +63,18 @@ class Contrast:
             symptoms=tuple(self._symptoms()),
         )
 
-    def amounts(self) -> str:
-        """For example, "Slow calls allocate 45.8MiB, where 11.7KiB is typical."."""
+    def summary(self) -> str:
+        """For example, "Slow calls allocate more memory: 45.8MiB, where 11.7KiB is typical."."""
         slow, typical = self._medians(self._event)
         unit = unit_of(self._event)
-        deed = _DEEDS[self._event].format(unit.text(slow))
+        subject = slow_ones(len(self._slowed) / np.count_nonzero(self._slow), self._noun)
+        amount = unit.text(slow) + (" for each item" if self._usage.is_per_item else "")
         usually = f"{unit.text(typical)} is typical" if typical else self._without_any()
-        if self._usage.is_per_item:
-            return f"{self._subject()} {deed} for each item, where {usually}."
-        words = f"{self._subject()} {deed}, where {usually}"
-        if self._event == names.ALLOCATED_BYTES and (effects := list(self._effects_of_memory())):
-            words += f". They {' and '.join(effects)}"
-        return f"{words}."
+        return f"{subject} {_DEEDS[self._event]}: {amount}, where {usually}."
 
     def _medians(self, event: str) -> tuple[float, float]:
         counts = self._usage.counts(event)
         return median(counts[self._slowed]), median(counts[~self._slow])
-
-    def _subject(self) -> str:
-        slow_calls = np.count_nonzero(self._slow)
-        if len(self._slowed) > _NEARLY_ALL_CALLS * slow_calls:
-            return "Slow calls"
-        return f"Of the {slow_calls:,} slow calls, {len(self._slowed):,}"
 
     def _without_any(self) -> str:
         if self._event != names.DISK_READ_BYTES:
@@ -95,11 +88,11 @@ class Contrast:
         """What else the allocation moved, which is then no finding of its own."""
         faults = median(self._usage.extra(PAGE_FAULTS)[self._slowed])
         if faults >= _FEWEST_FAULTS_TOLD:
-            yield f"take {amount(faults)} more page faults"
+            yield f"costs {number(faults)} more page faults"
         size = median(self._usage.extra(names.ALLOCATED_BYTES)[self._slowed])
         growth = median(self._usage.extra(names.PEAK_RSS_GROWTH)[self._slowed])
         if growth >= size / 10:
-            yield f"raise the peak resident size by {byte_size(growth)}"
+            yield f"raises the peak memory use by {byte_size(growth)}"
 
     def _symptoms(self) -> Iterator[Kind]:
         yield "child"

@@ -24,7 +24,7 @@ _MOST_MARKED = 0.7  # A threshold that marks a larger share of the calls is not 
 
 class FeatureSplit(NamedTuple):
     marked: Mask
-    words: str  # a category's name, or such as "over 1,000"
+    words: str  # a category's name, or else "over", "under", "set" or "not set"
 
 
 class Candidate:
@@ -105,12 +105,7 @@ def _splits_by_threshold(feature: Feature, slow_calls: int) -> Iterator[FeatureS
     for threshold in sorted(thresholds):
         for side, marked in (("under", values < threshold), ("over", values > threshold)):
             if 0 < np.count_nonzero(marked) <= _MOST_MARKED * len(ordered):
-                yield FeatureSplit(marked, f"{side} {format_value(threshold)}")
+                yield FeatureSplit(marked, side)
     if feature.kind == "tag" and len(ordered) < len(values):
         yield FeatureSplit(is_set, "set")
         yield FeatureSplit(~is_set, "not set")
-
-
-def format_value(value: float) -> str:
-    """A numeric feature's value, as a sentence shows it."""
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.3g}"

@@ -13,8 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from perfzone._base.service_names import ID, TRACE_ID
-from perfzone._base.text import amount, shorten
-from perfzone.analysis.explain.model import NAME_WIDTH
+from perfzone.analysis.explain.phrases import number, short
 from perfzone.analysis.grouping import UNSET
 from perfzone.analysis.lines.shares import Mask
 from perfzone.analysis.slicing import as_levels, as_numbers, is_number
@@ -52,15 +51,15 @@ def marking_tag(tags: Mapping[str, pa.Array[Any]], is_slow: Mask) -> Mark | None
 
 def _marks(key: str, tag: pa.Array[Any], is_slow: Mask) -> Iterator[Mark]:
     """The slow calls' commonest value, and for a number, being larger than nearly all others."""
-    name = shorten(key, NAME_WIDTH)
+    name = short(key)
     codes, levels = as_levels(tag)
     commonest = np.bincount(codes[is_slow]).argmax()
     if levels[commonest] != UNSET:
         has_it = codes == commonest
         words = (
-            f"{has_it[is_slow].mean():.0%} of those calls have "
-            f"{name}={shorten(levels[commonest], NAME_WIDTH)}, against "
-            f"{has_it[~is_slow].mean():.0%} of its usual ones."
+            f"Of that zone's slow calls, {has_it[is_slow].mean():.0%} have "
+            f"{name}={short(levels[commonest])}, which {has_it[~is_slow].mean():.0%} of its usual "
+            "ones have."
         )
         yield Mark(key, has_it, words)
     if not is_number(tag):
@@ -68,6 +67,6 @@ def _marks(key: str, tag: pa.Array[Any], is_slow: Mask) -> Iterator[Mark]:
     numbers = as_numbers(tag)
     slow, usual = (numbers[group & ~np.isnan(numbers)] for group in (is_slow, ~is_slow))
     if len(slow) and len(usual) and np.median(slow) > _TIMES_AS_LARGE * abs(np.median(usual)):
-        medians = amount(float(np.median(slow))), amount(float(np.median(usual)))
-        words = f"Those calls have a median {name} of {medians[0]}, against {medians[1]}."
+        medians = number(np.median(slow)), number(np.median(usual))
+        words = f"In that zone's slow calls, {name} is about {medians[0]}, where {medians[1]} is typical."
         yield Mark(key, numbers > np.quantile(usual, 1 - _FEW_OF_USUAL / 2), words)

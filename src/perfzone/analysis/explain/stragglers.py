@@ -14,11 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perfzone._base.text import approx_duration, counted, shorten
+from perfzone._base.text import approx_duration, counted
 from perfzone.analysis.explain.accounts import Accounts, Amounts, Path, describe_zones, zones_of
-from perfzone.analysis.explain.gap import TIMES_AS_OFTEN, Gap, Suspect
+from perfzone.analysis.explain.gap import TIMES_AS_OFTEN, Gap, Suspect, Words
 from perfzone.analysis.explain.links import Candidate, Growth
-from perfzone.analysis.explain.model import LEAST_EFFECT, NAME_WIDTH, Straggler, Worker
+from perfzone.analysis.explain.model import LEAST_EFFECT, Statement, Straggler, Worker
+from perfzone.analysis.explain.phrases import short, where_typical
 from perfzone.recording.labels import process_label
 
 _MOST_PREEMPTION = 15  # A thread that spins has a CPU for at least one part in so many.
@@ -36,7 +37,7 @@ class Link(NamedTuple):
 class Hint(NamedTuple):
     """What is known of a wait for which no zone can be blamed."""
 
-    sentence: str
+    statement: Statement
     advice: str
 
 
@@ -104,55 +105,59 @@ def _take(accounts: Accounts, gap: Gap, path: Path, links: Sequence[Link]) -> Am
     return taken_ns
 
 
-def hint_at_wait(stragglers: Stragglers, gap: Gap) -> Hint | None:
+def hint_at_wait(stragglers: Stragglers, gap: Gap, noun: str) -> Hint | None:
     """A zone that was starved of CPU time is a victim of the machine, and so is not named."""
     starved_ns = _amounts_of(stragglers.starved, gap)
     if gap.effect(starved_ns) >= LEAST_EFFECT:
         is_thread = all(link.candidate.is_of_same_process for link in stragglers.starved)
-        return Hint(
-            f"For about {approx_duration(gap.extra(starved_ns))} a slow call waited for another "
-            f"{'thread' if is_thread else 'process'}, which was itself waiting for a CPU.",
-            "Give the threads or processes that it waits for more CPUs, or start fewer of them.",
+        words = (
+            f"For about {approx_duration(gap.extra(starved_ns))}, a slow {noun} waits for another "
+            f"{'thread' if is_thread else 'process'} that is itself waiting for a CPU."
         )
+        advice = "Give the threads or processes that it waits for more CPUs, or start fewer."
+        return Hint(Statement(words), advice)
     if stragglers.doubtful and not stragglers.links:
-        name = shorten(stragglers.doubtful[0], NAME_WIDTH)
-        return Hint(
-            f"Meanwhile {name} was blocked elsewhere, until just before a slow call went on. "
-            "Either may have been waiting for the other.",
-            "Record with `perfzone run --stacks 1000`, to see what each of them waits for.",
+        zone = stragglers.doubtful[0]
+        words = (
+            f"Meanwhile the zone {short(zone)} was waiting too, until just before a slow {noun} "
+            "went on. Either may have been waiting for the other."
         )
+        advice = "Record with `perfzone run --stacks 1000`, to see what each of them waits for."
+        return Hint(Statement(words, zones=(zone,)), advice)
     return None
 
 
 # ---- Wording ----
 
 
-def _describe_wait(zone: str, path: Path, links: Sequence[Link]) -> str:
-    spinning_ns = sum(link.ns for link in links if not link.candidate.wait.is_blocked)
-    verb = "spinning" if spinning_ns > sum(link.ns for link in links) / 2 else "waiting"
-    place = f" in {describe_zones(zones_of(path))}" if path else ""
-    name = shorten(zone, NAME_WIDTH)
+def _describe_wait(zone: str, path: Path, links: Sequence[Link]) -> Words:
     if all(link.candidate.is_of_same_process for link in links):
-        noun, workers = "thread", _workers(links)
-        labels = [
-            (f"thread {shorten(each.thread, NAME_WIDTH)}", n) for each, n in workers.most_common()
-        ]
+        noun = "thread"
+        labels = [(f"thread {short(each.thread)}", n) for each, n in _workers(links).most_common()]
     else:
         noun = "process"
         labels = collections.Counter(
             process_label(each, False) for each in _each_worker(links)
         ).most_common()
-    label, count = labels[0]
-    held_ns = sum(link.ns for link in links if link.candidate.holds_gil)
-    action = f"finishes {name}"
+    who, count = labels[0]
+    more = ""
+    if count < len(links):
+        which = f"mostly {who}" if count >= _MOSTLY * len(links) else "not always the same one"
+        who, more = f"another {noun}", f"The {noun} is {which}."
+
+    total_ns = sum(link.ns for link in links)
+    action = f"finish the zone {short(zone)}"
     if all(link.candidate.holds_gil for link in links):
-        action = f"lets go of its GIL in {name}"
-    elif held_ns >= _LEAST_SHARE_HELD * sum(link.ns for link in links):
-        action += ", or lets go of its GIL there"
-    if count == len(links):
-        return f"is spent {verb}{place} until {label} {action}"
-    which = f"mostly {label}" if count >= _MOSTLY * len(links) else f"a different {noun} each time"
-    return f"is spent {verb}{place} until another {noun} {action}: {which}"
+        action = f"let go of its GIL, which it holds in the zone {short(zone)}"
+    elif sum(link.ns for link in links if link.candidate.holds_gil) >= _LEAST_SHARE_HELD * total_ns:
+        action += ", or to let go of its GIL there"
+
+    place = "in that wait"
+    if sum(link.ns for link in links if not link.candidate.wait.is_blocked) > total_ns / 2:
+        place += ", spinning on a CPU"
+    if path:
+        place += f", inside {describe_zones(zones_of(path))}"
+    return Words(f"wait for {who} to {action}", place, more, (zone, *zones_of(path)))
 
 
 def _each_worker(links: Sequence[Link]) -> Iterator[Worker]:
@@ -182,14 +187,15 @@ def with_longer_calls(links: Sequence[Link]) -> list[Link]:
 
 def describe_growth(links: Sequence[Link]) -> tuple[Straggler, str]:
     """Its figures, and a sentence of them. A slow call's is a mean, as those of its parts are."""
+
+    def takes(slow_ns: float) -> str:
+        return f"At those times, that zone takes {approx_duration(slow_ns)}"
+
     workers = tuple(worker for worker, _ in _workers(links).most_common())
     if longer := with_longer_calls(links):
         slow_ns = statistics.fmean(link.candidate.run.longest_ns for link in longer)
         typical_ns = longer[0].candidate.usual.call_ns
-        words = (
-            f"A call of it then takes {approx_duration(slow_ns)}, against a median of "
-            f"{approx_duration(typical_ns)}."
-        )
+        words = f"{takes(slow_ns)}, where {approx_duration(typical_ns)} is typical."
         return Straggler(workers, slow_ns, typical_ns, 1, 1), words
 
     growth = links[0].growth
@@ -197,11 +203,8 @@ def describe_growth(links: Sequence[Link]) -> tuple[Straggler, str]:
     calls = statistics.median_high(link.growth.whole.calls for link in links)
     straggler = Straggler(workers, slow_ns, growth.usual_ns, calls, growth.usual_calls)
     if not growth.usual_calls:
-        return (
-            straggler,
-            f"It then takes {approx_duration(slow_ns)}. A typical call has none of it.",
-        )
-    words = f"It then takes {approx_duration(slow_ns)}, against {approx_duration(growth.usual_ns)}"
+        return straggler, f"{takes(slow_ns)}, and usually it does not run at all."
+    words = f"{takes(slow_ns)} in all, where {approx_duration(growth.usual_ns)} is typical."
     if calls > TIMES_AS_OFTEN * growth.usual_calls:
-        words += f", in {counted(calls, 'call')} against {growth.usual_calls:,.0f}"
-    return straggler, f"{words}."
+        words += f" It has {counted(calls, 'call')}, {where_typical(growth.usual_calls)}."
+    return straggler, words

@@ -1,17 +1,14 @@
-"""What the user could do next, to learn more than this recording can tell."""
+"""Advice in words: a remedy, or how to record more. The command to try is in next_steps.py."""
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from perfzone._base import resource_names as names
-from perfzone._base.service_names import DETAIL_TAGS, ROUTE, TASK_NAME
-from perfzone._base.text import shorten
 from perfzone.analysis.explain.breakdown import Breakdown
-from perfzone.analysis.explain.gap import TIMES_AS_OFTEN
-from perfzone.analysis.explain.model import LEAST_EFFECT, NAME_WIDTH, Cause, Findings
+from perfzone.analysis.explain.model import LEAST_EFFECT, Cause, Findings
+from perfzone.analysis.explain.phrases import short
 from perfzone.analysis.lines.model import Line
 from perfzone.analysis.pytorch_zones import is_collective
 from perfzone.analysis.withheld.wording import advise
@@ -19,6 +16,7 @@ from perfzone.analysis.withheld.wording import advise
 _ENOUGH_EFFECT = 0.5  # With this much explained, there is no need to measure more.
 _LEAST_EFFECT_FOR_ADVICE = 1 / 3  # A lesser culprit is named, but is not worth acting on first.
 
+_COLLECTIVE = "{} lasts until the last rank joins in, so look for the rank that is late."
 _REMEDIES = {
     names.ALLOCATED_BYTES: "Make less at once: work in place or in pieces, or reuse one buffer.",
     names.DISK_READ_BYTES: (
@@ -51,9 +49,8 @@ class Measured:
     has_other_processes: bool
     has_samples: bool
     has_notes: bool  # of the machine
-    served: str | None  # the zone's name, if it is a service's requests or a worker's tasks
+    is_served: bool  # The zone is a service's requests or a worker's tasks.
     used_otel: bool  # or else the recording has zones of the same names
-    recording: tuple[str, ...]  # its paths
 
 
 def suggest(
@@ -68,15 +65,17 @@ def suggest(
         if cause.culprit and cause.effect >= _LEAST_EFFECT_FOR_ADVICE:
             yield advise(cause.culprit)
     if measured.is_collective:
-        yield _for_collective("It", measured)
+        yield _COLLECTIVE.format("It")
         return
-    if measured.served:
-        yield from _for_service(measured.served, causes, breakdown, measured)
+    has_waits = not breakdown or breakdown.wait_effect >= LEAST_EFFECT
+    if measured.is_served and has_waits and not measured.used_otel:
+        yield "Record with --otel, to have its queries and upstream calls named."
     hidden = without_preemption.causes[:1] if without_preemption else ()
     yield from _for_resources((*causes, *hidden), lines, measured)
     hint = breakdown.hint if breakdown else None
     if awaited := next((each for each in (*causes, *hidden) if each.straggler), None):
-        yield from _for_straggler(awaited, measured)
+        if is_collective(awaited.name):
+            yield _COLLECTIVE.format(short(awaited.name))
     elif hint:
         yield hint.advice
     elif measured.has_other_processes and lines and lines[0].waiting in ("pipe", "child"):
@@ -99,26 +98,6 @@ def suggest(
         yield "Record with stack samples, as `perfzone run` does, to have the line named."
 
 
-def is_slower_route(cause: Cause) -> bool:
-    """Whether the slow calls are of a route, or a kind of task, whose calls are usually slow."""
-    is_route = cause.kind == "tag" and cause.name in (ROUTE, TASK_NAME) and cause.detail is not None
-    return is_route and cause.effect > _ENOUGH_EFFECT
-
-
-def _for_service(
-    zone: str, causes: tuple[Cause, ...], breakdown: Breakdown | None, measured: Measured
-) -> Iterator[str]:
-    key = DETAIL_TAGS[zone]
-    route = next((cause for cause in causes if cause.kind == "tag" and cause.name == key), None)
-    if route and route.detail is not None:
-        where = shlex.quote(f"{key}={route.detail}")
-        yield f"Compare like with like: add --by {key}, or --where {where}."
-    if not measured.used_otel and (not breakdown or breakdown.wait_effect >= LEAST_EFFECT):
-        yield "Record with --otel, to have its queries and upstream calls named."
-    command = ["show", *measured.recording, "--slowest", zone]
-    yield f"See one slow {zone} close up with {_quoted(command)}."
-
-
 def _for_resources(
     causes: tuple[Cause, ...], lines: Sequence[Line], measured: Measured
 ) -> Iterator[str]:
@@ -133,38 +112,10 @@ def _for_resources(
         yield "Record with -e io, to see what the slow calls read and write, and if a disk is used."
 
 
-def _for_straggler(cause: Cause, measured: Measured) -> Iterator[str]:
-    assert cause.straggler
-    name, straggler = shorten(cause.name, NAME_WIDTH), cause.straggler
-    if is_collective(cause.name):
-        yield _for_collective(name, measured)
-    elif not straggler.typical_calls:
-        command = ["show", *measured.recording, f"--slowest={cause.name}"]
-        yield f"See one call of {name} close up with {_quoted(command)}."
-    elif straggler.slow_calls > TIMES_AS_OFTEN * straggler.typical_calls:
-        command = ["report", *measured.recording, "--by-thread"]
-        yield f"See how the calls of {name} are shared out with {_quoted(command)}."
-    else:
-        end_of_flags = ["--"] if cause.name.startswith("-") else []
-        command = ["explain", *end_of_flags, *measured.recording, cause.name]
-        yield f"Go on into {name} with {_quoted(command)}."
-
-
-def _for_collective(subject: str, measured: Measured) -> str:
-    command = _quoted(["ranks", *measured.recording])
-    return f"{subject} lasts until the last rank joins in. See which that is with {command}."
-
-
-def _quoted(arguments: Sequence[str]) -> str:
-    return f"`{shlex.join(['perfzone', *arguments])}`"
-
-
 def _follow_up(leading: Cause, measured: Measured) -> Iterator[str]:
     if leading.detail is not None or leading.culprit:
         return
-    if leading.kind == "child":
-        yield f"Explain {shorten(leading.name, NAME_WIDTH)}."
-    elif leading.kind == "preempted" and not measured.has_notes:
+    if leading.kind == "preempted" and not measured.has_notes:
         yield "Record with notes of the machine, as `perfzone run` does, to see what had the CPU."
     elif leading.kind == "blocked" and measured.has_other_threads:
         yield "Add zones around what it waits on."

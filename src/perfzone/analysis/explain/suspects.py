@@ -8,7 +8,6 @@ from __future__ import annotations
 import functools
 from collections.abc import Mapping, Sequence
 
-from perfzone._base.text import counted
 from perfzone.analysis.explain.accounts import (
     Accounts,
     Amounts,
@@ -19,8 +18,9 @@ from perfzone.analysis.explain.accounts import (
 )
 from perfzone.analysis.explain.concurrency import concurrent_suspects
 from perfzone.analysis.explain.details import Figures, describe_detail
-from perfzone.analysis.explain.gap import TIMES_AS_OFTEN, Gap, Suspect
+from perfzone.analysis.explain.gap import TIMES_AS_OFTEN, Gap, Suspect, Words
 from perfzone.analysis.explain.model import LEAST_EFFECT, Tail
+from perfzone.analysis.explain.phrases import number, short, where_typical
 from perfzone.analysis.explain.stragglers import Stragglers, straggler_suspects
 from perfzone.analysis.lines.model import Line
 
@@ -37,28 +37,27 @@ def find_suspects(
     gap: Gap,
     tail: Tail,
     lines: Sequence[Line],
-    noun: str,
     stragglers: Stragglers,
 ) -> list[Suspect]:
     """Time that another thread, task or process is blamed for is *removed* from the accounts.
 
-    So those come first, and the other suspects get what is left. `noun` is the word for a call.
+    So those come first, and the other suspects get what is left.
     """
     return [
         *concurrent_suspects(accounts, gap, tail, lines),
         *straggler_suspects(accounts, gap, stragglers),
-        *own_suspects(accounts, gap, noun),
+        *own_suspects(accounts, gap),
     ]
 
 
-def own_suspects(accounts: Accounts, gap: Gap, noun: str) -> list[Suspect]:
+def own_suspects(accounts: Accounts, gap: Gap) -> list[Suspect]:
     """Those that blame no other thread, task or process."""
     return [
         _garbage_collection(accounts, gap),
         _preemption(accounts),
         _blocking(accounts, gap),
         _queueing(accounts),
-        *_children(accounts, gap, (), noun),
+        *_children(accounts, gap, ()),
     ]
 
 
@@ -66,22 +65,26 @@ def own_suspects(accounts: Accounts, gap: Gap, noun: str) -> list[Suspect]:
 
 
 def _garbage_collection(accounts: Accounts, gap: Gap) -> Suspect:
-    def describe() -> str:
-        return f"is in gc: {_contrast_counts(gap, accounts.collections, 'collection')}"
+    def describe() -> Words:
+        slow, typical = gap.usual_counts(accounts.collections, accounts.gc_ns)
+        more = f"It runs {_times(slow)} in a slow call, and {_times(typical)} in a typical one."
+        if slow <= typical:
+            more = "It runs no more often than usual, but for longer."
+        return Words("are paused by Python's garbage collector", "in the collector", more)
 
     return Suspect("gc", "gc", accounts.gc_ns, describe)
 
 
 def _preemption(accounts: Accounts) -> Suspect:
-    def describe() -> str:
-        return "is spent preempted, waiting for a CPU"
+    def describe() -> Words:
+        return Words("are ready to run, but have to wait for a CPU", "spent waiting for a CPU")
 
     return Suspect("preempted", "preempted", accounts.preempted_ns, describe)
 
 
 def _queueing(accounts: Accounts) -> Suspect:
-    def describe() -> str:
-        return "is spent queued, waiting for a free thread of a pool"
+    def describe() -> Words:
+        return Words("wait for a thread of a pool, as none is free", "in the pool's queue")
 
     return Suspect("queued", "queued", accounts.queued_ns, describe)
 
@@ -90,15 +93,17 @@ def _blocking(accounts: Accounts, gap: Gap) -> Suspect:
     """The zone's own waits. Those inside a child go to the child."""
     wait_ns = accounts.wait_ns.get((), gap.zeros())
 
-    def describe() -> str:
+    def describe() -> Words:
         if gap.extra(accounts.suspended_ns) >= gap.extra(wait_ns) / 2:
-            return "is spent suspended, at an await or a yield"
+            return Words("wait longer at an await or a yield", "in that wait")
         if gap.extra(accounts.idle_ns + accounts.suspended_ns) >= gap.extra(wait_ns) / 2:
-            return "is spent waiting: at an await or a switch of greenlets, or blocked"
-        words = "is spent blocked, as in a sleep, I/O or a lock"
-        if accounts.knows_switches:
-            words += f": {_contrast_counts(gap, accounts.switches, 'context switch')}"
-        return words
+            deed = "wait longer: at an await, at a switch of greenlets or in a blocking call"
+            return Words(deed, "in that wait")
+        more = ""
+        slow, typical = gap.usual_counts(accounts.switches, wait_ns)
+        if accounts.knows_switches and slow > typical:
+            more = f"A slow call stops {_times(slow)}, and a typical one {_times(typical)}."
+        return Words("stop and wait, as in a sleep, for I/O or for a lock", "in that wait", more)
 
     return Suspect("blocked", "blocked", wait_ns, describe)
 
@@ -106,7 +111,7 @@ def _blocking(accounts: Accounts, gap: Gap) -> Suspect:
 # ---- The zones inside ----
 
 
-def _children(accounts: Accounts, gap: Gap, parent: Path, noun: str) -> list[Suspect]:
+def _children(accounts: Accounts, gap: Gap, parent: Path) -> list[Suspect]:
     """The deepest zones under `parent` that hold much of the gap, and the rest of those above."""
     least_share = _LEAST_SHARE_IF_NESTED if parent else LEAST_SHARE_LISTED
     least_extra_ns = least_share * gap.extra(gap.durations_ns)
@@ -116,11 +121,10 @@ def _children(accounts: Accounts, gap: Gap, parent: Path, noun: str) -> list[Sus
             abs(gap.extra(total_ns)) >= least_extra_ns or gap.effect(total_ns) >= LEAST_EFFECT
         )
         if is_large or is_repeated(accounts, gap, path):
-            deeper = _children(accounts, gap, path, noun)
+            deeper = _children(accounts, gap, path)
             rest_ns = total_ns - sum(suspect.amounts_ns for suspect in deeper)
-            describe = functools.partial(_describe_child, accounts, gap, path)
-            if detail_of(path) is not None:
-                describe = functools.partial(_describe_sort, accounts, gap, path, rest_ns, noun)
+            describer = _describe_child if detail_of(path) is None else _describe_sort
+            describe = functools.partial(describer, accounts, gap, path, rest_ns)
             suspects += [*deeper, Suspect("child", zones_of(path)[-1], rest_ns, describe, path)]
     return suspects
 
@@ -150,46 +154,42 @@ def _totals_of_children(accounts: Accounts, parent: Path) -> dict[Path, Amounts]
     return totals
 
 
-def _describe_sort(accounts: Accounts, gap: Gap, path: Path, amounts_ns: Amounts, noun: str) -> str:
+def _describe_sort(accounts: Accounts, gap: Gap, path: Path, amounts_ns: Amounts) -> Words:
     """For a path that ends in a Detail."""
     *outer, zone = zones_of(path)
     counts, durations_ns = accounts.calls[path], accounts.durations_ns[path]
     groups = gap.slowed_by(amounts_ns), gap.typical
     means_ns = (durations_ns[group].sum() / max(counts[group].sum(), 1) for group in groups)
     slow, typical = map(Figures, gap.usual_counts(counts, amounts_ns), means_ns)
-    words = describe_detail(zone, detail_of(path) or "", slow, typical, noun)
-    return f"is in {describe_zones(outer)}, in {words}" if outer else f"is in {words}"
+    return _inside(outer, describe_detail(zone, detail_of(path) or "", slow, typical))
 
 
-def _describe_child(accounts: Accounts, gap: Gap, path: Path) -> str:
+def _describe_child(accounts: Accounts, gap: Gap, path: Path, amounts_ns: Amounts) -> Words:
     def extra_inside(by_path: Mapping[Path, Amounts]) -> float:
         inside = (amounts for inner, amounts in by_path.items() if inner[: len(path)] == path)
         return gap.extra(sum(inside, gap.zeros()))
 
-    words = f"is in {describe_zones(zones_of(path))}"
-    slow_calls, typical_calls = gap.means(accounts.calls[path])
-    if slow_calls > TIMES_AS_OFTEN * typical_calls:
-        words += f", called {_rounded(slow_calls)} times against {_rounded(typical_calls)}"
+    *outer, zone = zones_of(path)
+    name = f"the zone {short(zone)}"
     not_waiting_ns = extra_inside(accounts.work_ns) + extra_inside(accounts.unknown_ns)
-    if extra_inside(accounts.wait_ns) > not_waiting_ns:
-        words += ", mostly waiting"
-    return words
+    is_waiting = extra_inside(accounts.wait_ns) > not_waiting_ns
+    slow_calls, typical_calls = gap.usual_counts(accounts.calls[path], amounts_ns)
+    if slow_calls <= TIMES_AS_OFTEN * typical_calls:
+        deed = f"spend longer in {name}"
+    elif slow_calls == 1:
+        deed = f"run {name}, which typical ones do not"
+    else:
+        deed = f"run {name} {_times(slow_calls)}, {where_typical(typical_calls)}"
+    more = "It is mostly waiting, not working." if is_waiting else ""
+    return _inside(outer, Words(deed, "in that zone", more, (zone,)))
 
 
-# ---- Wording that several of them share ----
+def _inside(outer: Sequence[str], words: Words) -> Words:
+    if not outer:
+        return words
+    place = f"{words.place}, inside {describe_zones(outer)}"
+    return words._replace(place=place, zones=(*words.zones, *outer))
 
 
-def _contrast_counts(gap: Gap, counts: Amounts, noun: str) -> str:
-    """For example, "2.5 collections a call, against 0"."""
-    slow, typical = gap.means(counts)
-    if _rounded(slow) != "1":
-        noun = counted(2, noun).removeprefix("2 ")  # This makes it plural.
-    return f"{_rounded(slow)} {noun} a call, against {_rounded(typical)}"
-
-
-def _rounded(mean_count: float) -> str:
-    if mean_count >= 10:
-        return f"{mean_count:,.0f}"
-    if mean_count >= 0.005:
-        return f"{mean_count:.2g}"
-    return "0"
+def _times(count: float) -> str:
+    return {0: "not at all", 1: "once", 2: "twice"}.get(round(count), f"{number(count)} times")

@@ -109,7 +109,7 @@ class Split:
         return Tested(indices, is_slow, weights * calls.count)
 
 
-def split_calls(calls: ZoneCalls, slow_share: float | None) -> Split | None:
+def split_calls(calls: ZoneCalls, slow_share: float | None, noun: str) -> Split | None:
     """Returns None if there are too few calls.
 
     A typical call's duration is the interquartile mean. Unlike the textbook's, its quartiles fall
@@ -141,7 +141,7 @@ def split_calls(calls: ZoneCalls, slow_share: float | None) -> Split | None:
     mean_ns = ranked.mean_between(first_slow_rank, count) or 0
     typical_ns = ranked.mean_between(start, end) or 0
     share, extra_ns = slow_calls / count, mean_ns - typical_ns
-    tail = Tail(slow_calls, share, from_ns, mean_ns, typical_ns, extra_ns, len(slow))
+    tail = Tail(slow_calls, share, from_ns, mean_ns, typical_ns, extra_ns, len(slow), noun)
     return Split(tail, slowest, weighted.among(calls.weights, slowest), slow, typical)
 
 

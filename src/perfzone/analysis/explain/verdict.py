@@ -1,243 +1,256 @@
-"""The sentences of the verdict, apart from those that each cause, line and pattern brings."""
+"""Puts the verdict together: the cause, how much slower the slow calls are, and the evidence.
+
+Each cause, line and pattern brings its own sentences, and points.py chooses among them.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from dataclasses import dataclass, replace
 
-import numpy as np
-from numpy.typing import NDArray
-
-from perfzone._base.text import approx_duration, counted, shorten
+from perfzone._base.text import approx_duration
+from perfzone.analysis.explain import points, remarks
 from perfzone.analysis.explain.breakdown import Breakdown
-from perfzone.analysis.explain.model import (
-    LEAST_EFFECT,
-    NAME_WIDTH,
-    Cause,
-    Finding,
-    Findings,
-    Pattern,
-    Sampling,
-    Statement,
-    Tail,
-    Verdict,
-)
+from perfzone.analysis.explain.gap import TIMES_AS_OFTEN
+from perfzone.analysis.explain.model import Cause, Findings, Pattern, Rank, Statement, Tail, Verdict
+from perfzone.analysis.explain.phrases import as_clause, slow_ones
+from perfzone.analysis.explain.points import MOST, Point
 from perfzone.analysis.explain.predictors import Predictors
-from perfzone.analysis.explain.ranking import is_symptom
-from perfzone.analysis.explain.suggestions import is_slower_route
-from perfzone.analysis.explain.tail import is_negligible
-from perfzone.analysis.lines.model import Line, Lines
-from perfzone.analysis.tails import MIN_CALLS_FOR_TAIL
+from perfzone.analysis.lines.allocations import ExtraAllocation
+from perfzone.analysis.lines.model import Line, SourceLine
+from perfzone.analysis.lines.wording import describe_deed, describe_place, line_proof, named_frames
 
-# One or two calls are outliers if they have this share of the extra time of so many slow calls.
-_OUTLIER_SHARE = 2 / 3
-_FEWEST_CALLS_FOR_OUTLIERS = 5
-
-_MOST = 0.5
-_NEARLY = 0.6  # With this share of a cause's effect, lines say as much as the cause does.
+_LEAST_MAIN_SHARE = 0.3  # of the extra time, for a point that does not open
+_LEAST_SHARE_OF_MAIN_CAUSE = 0.45
+_MOST_MAIN = 5  # statements after the opening
 
 
-def describe_sampling(calls: int, sampling: Sampling | None) -> Iterator[str]:
-    if not sampling:
-        return
-    if sampling.has_totals:
-        yield (
-            f"Of these {calls:,} calls, a sample of {sampling.calls:,} was read closely. The "
-            "count, the histogram and the slowest are exact, and the percentiles and the tail's "
-            "times are right to 1%. The other figures are estimates."
-        )
-    else:
-        yield f"The figures are estimates, from a sample of {counted(sampling.calls, 'call')}."
+@dataclass(frozen=True)
+class Facts:
+    """All that was found. The causes and the lines are ranked."""
+
+    tail: Tail
+    size: Statement  # how much slower the slow calls are
+    causes: Sequence[Cause]
+    lines: Sequence[Line]
+    patterns: Sequence[Pattern]
+    allocations: Sequence[ExtraAllocation]
+    breakdown: Breakdown | None
+    predictors: Predictors
+    outliers: str | None
+    shortage: str | None  # of stack samples
+    without_preemption: Findings | None
+    hidden_lines: Sequence[Line]  # those that stand out only there
 
 
-def of_sentences(
-    sentences: Sequence[str], causes: Sequence[Cause] = (), lines: Sequence[Line] = ()
-) -> Verdict:
-    stragglers = (cause.straggler.line for cause in causes if cause.straggler)
-    named = [*lines, *filter(None, stragglers)]
+class Teller:
+    """Writes one verdict. Afterwards `allocations` has those that it told."""
 
-    def statement(text: str) -> Statement:
-        source = (each for line in named if line.evidence in text for each in line.source)
-        return Statement(text, source=tuple(source))
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts
+        self._tail = facts.tail
+        hidden = facts.without_preemption.allocations if facts.without_preemption else ()
+        self._untold = [*facts.allocations, *hidden]
+        self._shown = {each.frame[:2] for line in facts.lines for each in line.source}
+        self.allocations: list[ExtraAllocation] = []
 
-    opening, *evidence = map(statement, sentences)
-    if not causes:
-        return Verdict(opening, tuple(evidence))
-    cause = causes[0]
-    deeper = cause.name if cause.kind in ("child", "straggler") else None
-    return Verdict(opening, tuple(evidence), None, Finding(*_identity(cause)), deeper)
+        self._waits = list(points.waits_for_straggler(facts.causes, facts.lines))
+        lines = [line for line in facts.lines if line not in self._waits]
+        self._points = points.to_tell(facts.causes, lines)
+        self.opener = points.opener(self._points, facts.patterns)
 
+    def verdict(self) -> Verdict:
+        facts, opener = self._facts, self.opener
+        pattern = None if opener else remarks.leading_pattern(facts.patterns)
+        spells = [each for each in facts.patterns if each.is_spell and each is not pattern]
+        others = [each for each in facts.patterns if each not in (opener, pattern, *spells)]
+        evidence = [
+            facts.size,
+            *(Statement(each.evidence) for each in spells),
+            *(self._causes_and_lines(opener) if opener else self._without_cause(pattern)),
+            *self._behind_preemption(),
+            *self._on_waits(),
+            *(Statement(each.evidence, self._rank_of_pattern(each)) for each in others),
+            *self._caveats(),
+        ]
+        opening = self._opening(opener) if opener else remarks.no_cause(pattern, self._tail.noun)
+        finding = points.finding_of(opener) if opener else None
+        return Verdict(opening, _with_few_main(evidence), None, finding, _deeper_zone(facts.causes))
 
-def too_few_slow(seen: int) -> str:
-    return f"The sample has only {seen} of those, which is too few to say why. Try a larger --tail."
+    def _opening(self, point: Point) -> Statement:
+        opening = _summary(point, self._tail)
+        if points.share_of_gap(point, self._tail) >= _LEAST_SHARE_OF_MAIN_CAUSE:
+            return opening
+        return replace(opening, text=f"No main cause was found, but {as_clause(opening.text)}")
 
+    def _causes_and_lines(self, opener: Point) -> Iterator[Statement]:
+        """If the opening does not say where the time went, the best line does so at once."""
+        rest = [point for point in self._points if point is not opener]
+        if isinstance(opener, Cause) and opener.extra_ns is None:
+            place = next((each for each in rest if isinstance(each, Line)), None)
+            if place and place.waiting != "cpu":
+                rest.remove(place)
+                yield from self._tell(place, Rank.MAIN)
+        yield from _proof(opener)
+        yield from self._additions(opener, Rank.MAIN)
+        for point in rest:
+            yield from self._tell(point, self._rank(point))
 
-def too_few(calls: int, sampling: Sampling | None) -> str:
-    if sampling:
-        return (
-            f"Only {sampling.calls:,} of these calls were sampled, which is too few to tell slow "
-            "from typical; choose them with --where."
-        )
-    return (
-        f"With {counted(calls, 'call')} there are too few to tell slow from typical; that takes "
-        f"{MIN_CALLS_FOR_TAIL}."
-    )
+    def _rank(self, point: Cause | Line) -> Rank:
+        if isinstance(point, Line) and point.waiting == "cpu":
+            return Rank.MINOR
+        if points.share_of_gap(point, self._tail) < _LEAST_MAIN_SHARE:
+            return Rank.SECONDARY
+        # A zone adds little to a line that is known to hold the same time.
+        is_zone = isinstance(point, Cause) and point.kind == "child" and point.detail is None
+        has_line = any(each.effect >= point.effect / 2 for each in self._facts.lines)
+        return Rank.SECONDARY if is_zone and has_line else Rank.MAIN
 
+    def _rank_of_pattern(self, pattern: Pattern) -> Rank:
+        return Rank.MINOR if self.opener and pattern.kind == "modes" else Rank.SECONDARY
 
-def headline(calls: int, tail: Tail, per: str | None, sampling: Sampling | None) -> str:
-    unit = f" for each of {shorten(per, NAME_WIDTH)}" if per else ""
-    about = "about " if sampling and not sampling.has_totals else ""
-    slowest = f"slowest {100 * tail.share:.2g}% ({about}{tail.calls:,} of {calls:,} calls)"
-    if is_negligible(tail):
-        return (
-            f"There is no tail: the {slowest} take {approx_duration(tail.mean_ns)}{unit}, "
-            f"and a typical call {approx_duration(tail.typical_ns)}."
-        )
-    return (
-        f"The {slowest} take {approx_duration(tail.extra_ns)} more{unit} than a typical call: "
-        f"{approx_duration(tail.mean_ns)} against {approx_duration(tail.typical_ns)}."
-    )
+    def _tell(self, point: Cause | Line, rank: Rank) -> Iterator[Statement]:
+        """A point that does not open is one statement."""
+        if isinstance(point, Line):
+            yield Statement(point.evidence, rank, point.source)
+        else:
+            source = tuple(line for each in point.proof for line in each.source)
+            zones = *point.zones, *(zone for each in point.proof for zone in each.zones)
+            yield Statement(point.evidence, rank, source, tuple(dict.fromkeys(zones)))
+        yield from self._additions(point, rank)
 
-
-def reasons(
-    causes: tuple[Cause, ...],
-    found: Lines,
-    breakdown: Breakdown | None,
-    predictors: Predictors,
-    patterns: tuple[Pattern, ...],
-) -> Iterator[str]:
-    """The sentences that follow the headline. The causes and the lines are already ranked."""
-    leading = [each for each in patterns if _leads(each, causes)]
-    yield from (pattern.evidence for pattern in leading)
-    yield from _causes_and_lines(causes, found.lines)
-    if not causes and not found.lines and not leading:
-        yield _no_cause(breakdown)
-    knows_wait = any(map(_is_blocked, found.lines)) or _is_wait_for_disk(causes)
-    if breakdown and breakdown.meanwhile and not knows_wait:
-        yield breakdown.meanwhile
-    if breakdown and breakdown.hint:
-        yield breakdown.hint.sentence
-    yield from _redundant_features(causes, predictors)
-    yield from (pattern.evidence for pattern in patterns if pattern not in leading)
-    if found.shortage:
-        yield found.shortage
-
-
-def _leads(pattern: Pattern, causes: Sequence[Cause]) -> bool:
-    """A warm-up comes first if it has most of the extra time, or more than any cause has."""
-    strongest = max((cause.effect for cause in causes), default=LEAST_EFFECT)
-    return (pattern.effect or 0) >= min(strongest, _MOST)
-
-
-def _is_blocked(line: Line) -> bool:
-    return line.waiting not in (None, "cpu")
-
-
-def _is_wait_for_disk(causes: Sequence[Cause]) -> bool:
-    waits = [cause for cause in causes if cause.kind == "blocked"]
-    return any(is_symptom(wait, cause) for wait in waits for cause in causes)
-
-
-def _is_told(cause: Cause, causes: Sequence[Cause], lines: Sequence[Line]) -> bool:
-    """Whether the cause is a wait of which the lines or another cause already say more."""
-    if cause.culprit:
-        return False
-    if cause.kind == "blocked" and _is_wait_for_disk(causes):
-        return True
-    waiting_effect = sum(line.effect for line in lines if _is_blocked(line))
-    is_a_wait = cause.kind in ("blocked", "thread", "task")
-    return is_a_wait and waiting_effect >= _NEARLY * cause.effect
-
-
-def _cause_telling(line: Line, causes: Sequence[Cause]) -> Cause | None:
-    """The cause whose sentence has the line's own in it."""
-    return next((cause for cause in causes if line.evidence in cause.evidence), None)
-
-
-def _causes_and_lines(causes: Sequence[Cause], lines: Sequence[Line]) -> Iterator[str]:
-    """A line goes before the first cause that is not much stronger, as it says more.
-
-    With a resource, a culprit or a straggler it is the other way round, as that says why the line
-    was slow.
-    """
-    unsaid = [line for line in lines if not _cause_telling(line, causes)]
-    for cause in causes:
-        says_why = cause.symptoms or cause.culprit or cause.straggler
-        least_effect = cause.effect / _NEARLY if says_why else cause.effect * _NEARLY
-        while unsaid and unsaid[0].effect >= least_effect:
-            yield unsaid.pop(0).evidence
-        if is_slower_route(cause):
-            yield f"{cause.evidence} So this mostly sets a slow {cause.name} against quicker ones."
-        elif not _is_told(cause, causes, lines):
-            yield cause.evidence
-    yield from (line.evidence for line in unsaid)
-
-
-def _no_cause(breakdown: Breakdown | None) -> str:
-    words = "Nothing that was measured explains that."
-    if breakdown:
-        largest = breakdown.parts[0]
-        if largest.kind in ("own", "unknown", "stall"):
-            words += f" {approx_duration(largest.extra_ns)} of it is {largest.name}."
-    return words
-
-
-def _redundant_features(causes: tuple[Cause, ...], predictors: Predictors) -> Iterator[str]:
-    """Names the features that go with the slow calls only because they go with a cause."""
-    for cause in causes:
-        key = cause.kind, cause.name
-        if names := predictors.redundant.get(key):
-            listed = ", ".join(shorten(name, NAME_WIDTH) for name in names)
-            verb = "goes" if len(names) == 1 else "go"
-            words = (
-                f"{listed} also {verb} with it, but no further than "
-                f"{shorten(cause.name, NAME_WIDTH)} does."
+    def _additions(self, point: Point, rank: Rank) -> Iterator[Statement]:
+        """What else goes with a cause, and the lines that allocate."""
+        if isinstance(point, Cause):
+            yield from remarks.on_redundant(point, self._facts.predictors, self._tail.noun)
+            rank = rank if point.event or point.kind == "gc" else max(rank, Rank.SECONDARY)
+        for each in self._untold:
+            frame, text = each.line.frame, each.line.source
+            is_told = any(
+                (each.kind, frame) == (old.kind, old.line.frame) for old in self.allocations
             )
-            yield f"{words} {predictors.amounts[key]}" if key in predictors.amounts else words
+            if not is_told and self._follows(each, point):
+                self.allocations.append(each)
+                source = (SourceLine(frame, text),) if text and frame[:2] not in self._shown else ()
+                yield Statement(each.evidence, rank, source)
 
+    def _follows(self, allocation: ExtraAllocation, point: Point) -> bool:
+        """An allocation follows its cause if that is told, and otherwise the time at its line."""
+        if isinstance(allocation.follows, Cause):
+            finding = points.finding_of(allocation.follows)
+            if finding == points.finding_of(point):
+                return True
+            if finding in map(points.finding_of, self._points):
+                return False
+        return isinstance(point, Line) and allocation.line.frame in point.stack
 
-def outliers(two_slowest_ns: NDArray[Any], tail: Tail) -> Iterator[str]:
-    """Says so if the mean of the slow calls is really about one or two of them."""
-    if tail.calls < _FEWEST_CALLS_FOR_OUTLIERS:
-        return
-    shares = np.cumsum(two_slowest_ns - tail.typical_ns) / (tail.extra_ns * tail.calls)
-    for which, share in zip(("call is", "two calls are"), shares, strict=False):
-        if share >= _OUTLIER_SHARE:
-            yield f"The slowest {which} {share:.0%} of all that extra time."
+    def _without_cause(self, pattern: Pattern | None) -> Iterator[Statement]:
+        if pattern and pattern.proof:
+            yield Statement(pattern.proof)
+        yield from remarks.on_largest_part(self._facts.breakdown, self._tail)
+
+    def _on_waits(self) -> Iterator[Statement]:
+        facts = self._facts
+        for line in self._waits[:1]:
+            stack = tuple(named_frames(line.stack))[:1]
+            words = f"The slow {self._tail.noun}s do their waiting {describe_place(stack)}."
+            yield Statement(words, Rank.SECONDARY, line.source[:1])
+        if not facts.breakdown:
             return
+        knows_wait = any(map(points.is_blocked, facts.lines)) or points.is_wait_for_disk(
+            facts.causes
+        )
+        if facts.breakdown.meanwhile and not knows_wait:
+            yield facts.breakdown.meanwhile
+        if facts.breakdown.hint:
+            yield facts.breakdown.hint.statement
+
+    def _caveats(self) -> Iterator[Statement]:
+        facts, opener = self._facts, self.opener
+        if facts.outliers:  # A warm-up has said as much.
+            yield Statement(
+                facts.outliers, Rank.MINOR if isinstance(opener, Pattern) else Rank.MAIN
+            )
+        if facts.shortage:
+            needs_line = not opener or points.says_only_where(opener)
+            yield Statement(facts.shortage, Rank.SECONDARY if needs_line else Rank.MINOR)
+
+    def _behind_preemption(self) -> Iterator[Statement]:
+        """Says what would open the verdict on an idle machine, unless it has been told already."""
+        facts, hidden = self._facts, self._facts.without_preemption
+        if not hidden or not hidden.tail:
+            return
+        waits = list(points.waits_for_straggler(hidden.causes, hidden.lines))
+        named = {points.finding_of(cause) for cause in facts.causes}
+        new = [
+            each
+            for each in points.to_tell(hidden.causes, [a for a in hidden.lines if a not in waits])
+            if each in facts.hidden_lines
+            or (isinstance(each, Cause) and _stands_out(each, hidden, facts.hidden_lines))
+            if points.finding_of(each) not in named
+        ]
+        has_burst = any(pattern.kind == "burst" for pattern in facts.patterns)
+        bursts = [each for each in hidden.patterns if each.kind == "burst" and not has_burst]
+        first = points.opener(new, ()) or next(iter(bursts), None)
+        if not first:
+            return
+        is_preempted = isinstance(self.opener, Cause) and self.opener.kind == "preempted"
+        rank = Rank.MAIN if is_preempted else Rank.SECONDARY
+        if not is_preempted and points.says_only_where(first):
+            rank = Rank.MINOR
+        lesser = max(rank, Rank.SECONDARY)
+        summary = _summary(first, hidden.tail)
+        words = (
+            f"Even without the wait for a CPU, the slowest {hidden.tail.noun}s would take an extra "
+            f"{approx_duration(hidden.tail.extra_ns)}. {summary.text}"
+        )
+        yield replace(summary, text=words, rank=rank)
+        yield from (replace(each, rank=max(each.rank, rank)) for each in _proof(first))
+        yield from self._additions(first, rank)
+        for point in new:
+            if point is not first:
+                yield from self._tell(point, lesser)
+        yield from (Statement(each.evidence, lesser) for each in bursts if each is not first)
 
 
-def _identity(cause: Cause) -> tuple[str, str, str | None]:
-    return cause.kind, cause.name, cause.detail if cause.kind == "child" else None
+def _stands_out(cause: Cause, hidden: Findings, hidden_lines: Sequence[Line]) -> bool:
+    """Tags that act together have the same effect, and so lead together."""
+    return cause.effect == hidden.causes[0].effect or cause.line in hidden_lines
 
 
-def behind_preemption(
-    causes: tuple[Cause, ...],
-    patterns: tuple[Pattern, ...],
-    hidden_lines: Sequence[Line],
-    without_preemption: Findings,
-) -> Iterator[str]:
-    """Says what would lead on an idle machine, unless it has been named already."""
-    named = {_identity(cause) for cause in causes}
-    hidden = without_preemption.causes
-    # Tags that act together have the same effect, and so lead together.
-    leading = [cause for cause in hidden if cause.effect == hidden[0].effect]
-    sentences = [
-        cause.evidence
-        for cause in leading
-        if _identity(cause) not in named and not _is_told(cause, hidden, without_preemption.lines)
-    ]
-    if not any(pattern.kind == "burst" for pattern in patterns):
-        sentences += [each.evidence for each in without_preemption.patterns if each.kind == "burst"]
-    of_lines = []
-    for line in hidden_lines:
-        cause = _cause_telling(line, hidden)
-        if not cause:
-            of_lines.append(line.evidence)
-        elif _identity(cause) not in named and cause not in leading:
-            of_lines.append(cause.evidence)
-    if (sentences or of_lines) and without_preemption.tail:
-        extra = approx_duration(without_preemption.tail.extra_ns)
-        opening = f"With preemption taken out, the slowest calls take {extra} more."
-        yield " ".join([opening, *sentences])
-        yield from of_lines
+def _summary(point: Point, tail: Tail) -> Statement:
+    if isinstance(point, Line):
+        share = min(point.only_in_calls / tail.seen_calls, MOST) if point.only_in_calls else 1
+        return Statement(f"{slow_ones(share, tail.noun)} {describe_deed(point)}.")
+    return Statement(point.summary, zones=point.zones if isinstance(point, Cause) else ())
+
+
+def _proof(point: Point) -> Sequence[Statement]:
+    """What follows the point's summary."""
+    if isinstance(point, Line):
+        return [Statement(line_proof(point), source=point.source)]
+    if isinstance(point, Pattern):
+        return [Statement(point.proof)] if point.proof else []
+    return point.proof
+
+
+def _with_few_main(evidence: Sequence[Statement]) -> tuple[Statement, ...]:
+    main = [at for at, each in enumerate(evidence) if each.rank == Rank.MAIN]
+    return tuple(
+        replace(each, rank=Rank.SECONDARY) if at in main[_MOST_MAIN:] else each
+        for at, each in enumerate(evidence)
+    )
+
+
+def _deeper_zone(causes: Sequence[Cause]) -> str | None:
+    """The zone whose calls have most of the extra time by being slower, and not by being more."""
+    for cause in causes:
+        counts = cause.slow_count, cause.typical_count
+        if cause.straggler:
+            counts = cause.straggler.slow_calls, cause.straggler.typical_calls
+        elif cause.kind != "child" or cause.detail is not None:
+            continue
+        slow, typical = (count or 0 for count in counts)
+        if cause.effect >= MOST and slow <= TIMES_AS_OFTEN * typical:
+            return cause.name
+    return None

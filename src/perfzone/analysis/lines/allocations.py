@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -86,7 +86,7 @@ class ExtraAllocation:
     line: AllocatingLine
     calls: int  # the slow calls over which the amount is a mean
     evidence: str  # its sentence in the verdict
-    follows: str  # the words of the verdict that it adds to
+    follows: Hashable  # the cause or the line that it adds to
 
 
 class ByLine:

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from perfzone._base.text import counted
-from perfzone.analysis.lines.evidence import Evidence
+from perfzone.analysis.lines.evidence import FEWEST_SAMPLES_OF_ONE_CALL, Evidence
 from perfzone.analysis.lines.frames import (
     Stack,
     cut_at,
@@ -131,7 +131,7 @@ def _describe_shortage(
     if typical.samples < extra_samples:
         which, samples = ("typical", typical.samples)
     factor = math.ceil(_WANTED_EXTRA_SAMPLES / max(fewest, 1))
-    found = f"The {which} calls have {counted(samples, 'stack sample')}"
+    found = f"The {which} calls have only {counted(samples, 'stack sample')}"
     advice = f"Run {factor} times as long"
     if sampled.weight_ns.sum():
         rate = 1e9 * sampled.count.sum() / sampled.weight_ns.sum()
@@ -254,8 +254,11 @@ class _Search:
         if extra_ns <= _LEAST_EXTRA * self._means.typical_ns:
             return False
         gap_ns = self._means.slow_ns - self._means.typical_ns
-        effect = self._effects[numbers].sum()
-        return bool(effect >= _LEAST_EFFECT or extra_ns >= _LEAST_SHARE_OF_GAP * gap_ns)
+        if self._effects[numbers].sum() >= _LEAST_EFFECT:
+            return True
+        # One long call among the few that have samples can seem to hold the whole gap.
+        has_many = self._slow.samples_in(self._mask_of(numbers)) >= FEWEST_SAMPLES_OF_ONE_CALL
+        return bool(has_many and extra_ns >= _LEAST_SHARE_OF_GAP * gap_ns)
 
     def _mask_of(self, numbers: Indices) -> Mask:
         mask = np.zeros(len(self._states), bool)

@@ -27,7 +27,7 @@ _FEWEST_CALLS_UNTESTED = 5
 
 # A line that grows by more than this in a single call has not merely met a pause of the machine.
 _LONGEST_PAUSE_NS = 30e6
-_FEWEST_SAMPLES_OF_ONE_CALL = 8
+FEWEST_SAMPLES_OF_ONE_CALL = 8
 
 
 class Evidence:
@@ -101,7 +101,7 @@ class Evidence:
         times_ns = np.minimum(times_ns, self._most_times_ns(slow, states))
         stretch = self._most_stretch(slow, states)
         growths_ns = np.where(times_ns >= stretch * usual_ns, times_ns - usual_ns, 0) / slow.scale
-        if growths_ns.max() >= _LONGEST_PAUSE_NS and samples >= _FEWEST_SAMPLES_OF_ONE_CALL:
+        if growths_ns.max() >= _LONGEST_PAUSE_NS and samples >= FEWEST_SAMPLES_OF_ONE_CALL:
             return True
 
         share_grown = float(np.mean(growths_ns >= _LEAST_GROWTH_NS))

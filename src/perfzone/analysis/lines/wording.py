@@ -37,6 +37,8 @@ _WAITS = {
     "await": ("suspended", ""),
     "blocked": ("blocked", ""),
 }
+# For each wait whose words do not begin with "waiting", what a call does.
+_DEEDS = {"sleep": "sleep", "await": "wait longer for the await", "blocked": "stop and wait"}
 
 
 def short_path(file: str) -> str:
@@ -139,11 +141,66 @@ def describe_line(line: Line) -> str:
     return f"{place}, {describe_wait(line.waiting, line.on, line.holder)}"
 
 
-def line_evidence(line: Line, whole: str = "that") -> str:
-    """The line's sentence in a verdict, which has just given the slow calls' extra time."""
+def describe_deed(line: Line) -> str:
+    """What the slow calls do there, to follow "Slow calls". It names only the user's own lines."""
+    holder, place = line.holder, _nearest_place(line.stack)
+    if line.is_spread and not is_imposed(line.waiting, holder):
+        place = f"in {shorten(line.function, _NAME_WIDTH)}, mostly {place.partition(' in ')[0]}"
+    if line.waiting is None:
+        return f"spend their extra time running the code {place}"
+    if holder and holder.is_collecting:
+        held = "the event loop" if line.waiting == "await" else "the GIL"
+        return f"wait for {held}, which Python's garbage collector holds"
+    if holder:
+        held_at = f" {_nearest_place(holder.stack)}" if holder.stack else ""
+        thread = f"thread {shorten(holder.thread, _NAME_WIDTH)}"
+        if line.waiting == "await":
+            return f"wait for the event loop, which another task blocks{held_at}"
+        held = "Python's GIL" if line.waiting == "gil" else "a lock"
+        return f"wait for {held}, which {thread} holds{held_at}"
+    if line.on == CONNECTION_POOL:
+        return f"wait for a connection {place}, as the pool has none free"
+    if line.waiting in _DEEDS:
+        return f"{_DEEDS[line.waiting]} {place}"
+    wait = describe_wait(line.waiting, line.on).removeprefix("waiting")
+    return f"wait{wait}{',' if line.on else ''} {place}"
+
+
+def _nearest_place(stack: Stack) -> str:
+    frame = next(named_frames(stack), None)
+    if frame is None:
+        return "at an unknown place"
+    return f"{'in' if frame.is_native else 'at'} {describe_frame(frame)}"
+
+
+def estimate(ns: float) -> str:
+    """A time that comes from samples, to two significant digits."""
+    return re.sub(r"(\.\d*[1-9])0+|\.0+(?!\d)", r"\1", approx_duration(float(f"{ns:.2g}")))
+
+
+def line_evidence(line: Line, whole: str = "the extra time") -> str:
+    """The line's sentence in a verdict."""
+    return _with_figures(line, whole, describe_line(line))
+
+
+def line_proof(line: Line) -> str:
+    """The same, for a verdict that has opened with `describe_deed`."""
+    stack = without_system_call(line.stack) if line.waiting else line.stack
+    place = describe_place(stack, before_native="mostly in")
+    if line.holder:
+        place = f"in that wait, {place}{' and other lines' if line.is_spread else ''}"
+        if len(list(named_frames(line.holder.stack))) > 1 and not line.holder.is_collecting:
+            inside = describe_place(line.holder.stack).removeprefix(
+                _nearest_place(line.holder.stack)
+            )
+            return f"{_with_figures(line, 'the extra time', place)} The holder was there{inside}."
+    else:
+        place = f"spent there{place.removeprefix(_nearest_place(stack))}"
+    return _with_figures(line, "the extra time", place)
+
+
+def _with_figures(line: Line, whole: str, place: str) -> str:
     support = counted(line.samples, "sample")
     if line.only_in_calls:
-        support += f", in only {counted(line.only_in_calls, 'call')}"
-    return (
-        f"About {approx_duration(line.extra_ns)} of {whole} is {describe_line(line)} ({support})."
-    )
+        support += f", from only {counted(line.only_in_calls, 'call')}"
+    return f"About {estimate(line.extra_ns)} of {whole} is {place} ({support})."

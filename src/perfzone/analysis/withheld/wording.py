@@ -27,7 +27,7 @@ _ADVICE = {
 }
 _DOINGS = {
     "throttling": "the container was throttled",
-    "stolen": "the hypervisor had the CPU",
+    "stolen": "the virtual machine's host had the CPU",
     "rival": "{} had the CPU",
     "workers": "{} of this run had the CPU",
     "threads": "other threads had the CPU",
@@ -49,10 +49,10 @@ def with_evidence(
 def _describe(culprit: Culprit, whose: str, machines: Sequence[Machine]) -> str:
     where = ""
     if len({machine.host for machine in machines}) > 1:
-        where = f" on {list_some([*map(_shown, culprit.hosts)], _MOST_NAMED)}"
+        where = f" on host {list_some([*map(_shown, culprit.hosts)], _MOST_NAMED)}"
     kind, limit = culprit.kind, culprit.limit
     if kind == "throttling":
-        words = f"the container{where} was throttled"
+        words = f"the container{where} had used up its CPU quota and was throttled"
         if limit is None:
             words += ", by a limit that cannot be seen from inside it"
         else:
@@ -61,7 +61,7 @@ def _describe(culprit: Culprit, whose: str, machines: Sequence[Machine]) -> str:
             words += f", which it shares with {_name_rivals(culprit.rivals)}"
         return words
     if kind == "stolen":
-        return f"the hypervisor took {whose} CPU{where} away (stolen time)"
+        return f"the virtual machine's host took {whose} CPU{where} away (stolen time)"
     if kind == "threads":
         return f"other threads of the same process had {whose} CPU{where}"
     if kind == "unseen":
@@ -86,7 +86,7 @@ def _describe(culprit: Culprit, whose: str, machines: Sequence[Machine]) -> str:
 def describe_rise(holder: Holder, then: float, otherwise: float) -> str:
     """A clause on its shares of the time, during a burst and otherwise."""
     doing = _DOINGS[holder.kind].format(_shown(holder.name))
-    return f"{doing} for {then:.0%} of the time, against {otherwise:.0%} otherwise"
+    return f"{doing} for {then:.0%} of the time, where {otherwise:.0%} is usual"
 
 
 def _name_rivals(rivals: Sequence[Rival]) -> str:

@@ -54,7 +54,7 @@ def _statistics(statistics: Statistics) -> Json:
 
 
 def _findings(findings: Findings) -> Json:
-    unpreempted = findings.without_preemption
+    unpreempted, step = findings.without_preemption, findings.verdict.next_step
     return {
         "calls": findings.calls,
         **_sampling(findings.sampling),
@@ -67,7 +67,11 @@ def _findings(findings: Findings) -> Json:
         "allocations": [extra_allocation_as_dict(each) for each in findings.allocations],
         "parts": [_part(part) for part in findings.parts],
         "patterns": [_pattern(pattern) for pattern in findings.patterns],
-        "suggestions": findings.suggestions,
+        "suggestions": (
+            *findings.suggestions,
+            *([f"{step.purpose}: `{step.command}`"] if step else []),
+        ),
+        "next_command": step.command if step else None,
         "without_preemption": _findings(unpreempted) if unpreempted else None,
     }
 

@@ -1,0 +1,124 @@
+"""Chooses which causes and lines a verdict tells, in what order, and with which it opens.
+
+A *point* is a cause, a line or a pattern. Several may be about the same time: a wait is a cause,
+and so is whoever was waited for, and it has a line. Only those that add something are told.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from perfzone.analysis.explain.model import LEAST_EFFECT, Cause, Finding, Pattern, Tail
+from perfzone.analysis.explain.ranking import is_symptom
+from perfzone.analysis.lines.model import Line
+from perfzone.analysis.lines.wording import named_frames
+
+Point = Cause | Line | Pattern
+
+MOST = 0.5  # of the extra time
+_NEARLY = 0.6  # With this share of a cause's effect, lines say as much as the cause does.
+_NEAR_EQUAL = 0.7  # With this share of the best effect, a more useful point opens instead.
+_MOST_IN_ALL = 1.1  # Two effects that add up to more than this are of the same time.
+_WAITS_FOR_NOBODY = (None, "sleep", "file", "gil")
+
+
+def to_tell(causes: Sequence[Cause], lines: Sequence[Line]) -> list[Cause | Line]:
+    """Both are already ranked. A line goes before the first cause that is not much stronger."""
+    unsaid = [line for line in lines if not _is_in_a_cause(line, causes)]
+    points: list[Cause | Line] = []
+    for cause in causes:
+        while unsaid and unsaid[0].effect >= _NEARLY * cause.effect and unsaid[0].waiting != "cpu":
+            points.append(unsaid.pop(0))
+        # Tags that act together have the same words.
+        is_new = not any(each.evidence == cause.evidence for each in points)
+        if is_new and not is_told_otherwise(cause, causes, lines):
+            points.append(cause)
+    return [*points, *unsaid]
+
+
+def _is_in_a_cause(line: Line, causes: Sequence[Cause]) -> bool:
+    return any(line == cause.line for cause in causes)
+
+
+def is_blocked(line: Line) -> bool:
+    return line.waiting not in (None, "cpu")
+
+
+def is_wait_for_disk(causes: Sequence[Cause]) -> bool:
+    waits = [cause for cause in causes if cause.kind == "blocked"]
+    return any(is_symptom(wait, cause) for wait in waits for cause in causes)
+
+
+def is_told_otherwise(cause: Cause, causes: Sequence[Cause], lines: Sequence[Line]) -> bool:
+    """Whether the cause is a wait of which the lines or another cause say more."""
+    if cause.culprit:
+        return False
+    if cause.kind == "blocked" and is_wait_for_disk(causes):
+        return True
+    waiting_effect = sum(line.effect for line in lines if is_blocked(line))
+    is_a_wait = cause.kind in ("blocked", "thread", "task")
+    return is_a_wait and waiting_effect >= _NEARLY * cause.effect
+
+
+def waits_for_straggler(causes: Sequence[Cause], lines: Sequence[Line]) -> Iterator[Line]:
+    """The lines at which the slow calls wait or spin for a straggler, which are no news."""
+    effect = room = sum(cause.effect for cause in causes if cause.straggler)
+    for line in lines:
+        may_be_for_it = line.waiting not in _WAITS_FOR_NOBODY and not line.holder
+        if effect + line.effect > _MOST_IN_ALL or (may_be_for_it and room >= line.effect / 2):
+            room -= line.effect
+            yield line
+
+
+def opener(points: Sequence[Cause | Line], patterns: Sequence[Pattern]) -> Point | None:
+    """The most useful of the strongest points. A warm-up is why its calls do what they do."""
+    strongest = max((point.effect for point in points if isinstance(point, Cause)), default=0)
+    for pattern in patterns:
+        if (pattern.effect or 0) >= min(strongest or LEAST_EFFECT, MOST):
+            return pattern
+    # A line at which calls wait for a CPU has done nothing to deserve it.
+    points = [each for each in points if isinstance(each, Cause) or each.waiting != "cpu"] or points
+    least = _NEAR_EQUAL * max((point.effect for point in points), default=0)
+    near_equals = [point for point in points if point.effect >= least]
+    return min(near_equals, key=_vagueness, default=None)
+
+
+def _vagueness(point: Cause | Line) -> int:
+    """Why the time was spent says more than where, and where says more than how."""
+    if isinstance(point, Line):
+        return 2 if is_blocked(point) else 4
+    if point.kind == "preempted":  # Whatever runs for longer is also preempted for longer.
+        return 5
+    if point.culprit or point.straggler or point.symptoms:
+        return 0
+    if point.kind == "child":
+        return 6 if point.detail is None else 0
+    if point.kind == "tag":
+        return 1 if point.detail is None else 3
+    if point.kind in ("process", "cpu", "counter"):
+        return 3
+    return 7 if point.kind == "blocked" else 2
+
+
+def says_only_where(point: Point) -> bool:
+    """Whether it is a zone, a running line or a bare wait, which leaves open why that was slow."""
+    if isinstance(point, Cause):
+        return point.kind in ("child", "blocked") and point.detail is None and not point.culprit
+    return isinstance(point, Line) and not is_blocked(point)
+
+
+def share_of_gap(point: Point, tail: Tail) -> float:
+    """The larger of its effect, and its share of the mean slow call's extra time."""
+    extra_ns = 0 if isinstance(point, Pattern) else point.extra_ns or 0
+    return max(point.effect or 0, extra_ns / tail.extra_ns)
+
+
+def finding_of(point: Point) -> Finding:
+    if isinstance(point, Pattern):
+        return Finding(point.kind, "")
+    if isinstance(point, Cause):
+        return Finding(point.kind, point.name, point.detail)
+    holder = point.holder
+    frame = next(named_frames(holder.stack if holder else point.stack), None)
+    place = f"{frame.file}:{frame.line}" if frame else ""
+    return Finding("holder" if holder else "line", place, point.waiting)
