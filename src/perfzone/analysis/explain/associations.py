@@ -151,7 +151,7 @@ def _deed(feature: Feature, split: FeatureSplit, trait: _Trait, sample: Sample) 
         return f"are for the {feature.name} {short(split.words)}"
     others = feature.values[~sample.slow]
     if feature.is_categorical and is_input_size(feature.name) and len(others):
-        sizes = split.words, feature.levels[np.bincount(others).argmax()]
+        sizes = split.words, feature.levels[int(np.bincount(others).argmax())]
         if all(map(str.isdecimal, sizes)) and sizes[0] != sizes[1]:
             return _contrast(feature, int(sizes[0]) > int(sizes[1]), trait.words, sizes[1])
     if feature.is_categorical or split.words not in ("over", "under") or np.isnan(others).all():

@@ -151,9 +151,10 @@ class Surroundings:
                 what = f"{counted(zone.calls, 'call')} of {shorten(zone.name, NAME_WIDTH)}"
                 if zone.automatic:
                     what = counted(zone.calls, "garbage collection")
+                usual = approx_duration(usual_ns) if usual_ns else "none"
                 words = (
                     f"{what} took {approx_duration(zone.total_ns)}, where "
-                    f"{approx_duration(usual_ns) if usual_ns else 'none'} is usual in that much time"
+                    f"{usual} is usual in that much time"
                 )
                 found.append(Coincidence("gc" if zone.automatic else "zone", zone.name, words))
         yield from found[:_MOST_OF_A_KIND]

@@ -67,6 +67,7 @@ class ZoneReading:
     calls: ZoneCalls  # those that were chosen
     unsifted: Unsifted
     notes: Sequence[str]
+    slicing: Slicing  # by which they were chosen
     _calls_of: Callable[[Picks], ZoneCalls]
     # A census gives each value of the tag of --by, and each thread, a sample of its own.
     _by_value: Sequence[Picks] = ()
@@ -124,6 +125,7 @@ class Question:
             calls_of(Picks(at, weights[at], None, None)),
             Unsifted(rows, recent, None, np.flatnonzero(is_finished)),
             sifted.notes,
+            self.slicing,
             calls_of,
         )
 
@@ -152,7 +154,13 @@ class Question:
                 by_value = []  # The tag's column is not simply that of one key.
         unsifted = _unsifted(rows, census.unsifted, locate)
         return ZoneReading(
-            calls_of(chosen), unsifted, sifted.notes, calls_of, by_value, parts(census.threads)
+            calls_of(chosen),
+            unsifted,
+            sifted.notes,
+            self.slicing,
+            calls_of,
+            by_value,
+            parts(census.threads),
         )
 
     def _old_weights(self, rows: Rows) -> NDArray[np.int64]:

@@ -68,5 +68,8 @@ def _marks(key: str, tag: pa.Array[Any], is_slow: Mask) -> Iterator[Mark]:
     slow, usual = (numbers[group & ~np.isnan(numbers)] for group in (is_slow, ~is_slow))
     if len(slow) and len(usual) and np.median(slow) > _TIMES_AS_LARGE * abs(np.median(usual)):
         medians = number(np.median(slow)), number(np.median(usual))
-        words = f"In that zone's slow calls, {name} is about {medians[0]}, where {medians[1]} is typical."
+        words = (
+            f"In that zone's slow calls, {name} is about {medians[0]}, where {medians[1]} is "
+            "typical."
+        )
         yield Mark(key, numbers > np.quantile(usual, 1 - _FEW_OF_USUAL / 2), words)
