@@ -49,7 +49,7 @@ def concurrent_suspects(
 
 def _describe_lag() -> Words:
     deed = "wait for their turn on the event loop, which is busy with other work"
-    return Words(deed, "spent suspended, while the loop never went idle")
+    return Words(deed, "spent waiting for the loop, which never went idle")
 
 
 def _take_extra_lag(accounts: Accounts, gap: Gap) -> Amounts:

@@ -12,7 +12,7 @@ from perfzone._base.service_names import HTTP, QUERY, REDIS, RPC
 from perfzone._base.text import approx_duration, shorten
 from perfzone.analysis.explain.gap import TIMES_AS_OFTEN, Words
 from perfzone.analysis.explain.model import NAME_WIDTH
-from perfzone.analysis.explain.phrases import number, short, where_typical
+from perfzone.analysis.explain.phrases import how_many_times, number, short
 
 _DETAIL_WIDTH = 120
 _COLUMNS = re.compile(r"^(SELECT\s+)[^()]{20,}?(\s+FROM\s)", re.IGNORECASE)
@@ -31,8 +31,8 @@ class _Sort(NamedTuple):
 
 
 _SORTS = {
-    QUERY: _Sort("run", "one query", "query", "queries", ": `{}`"),
-    REDIS: _Sort("send", "one Redis command", "command", "commands", ": `{}`"),
+    QUERY: _Sort("run", "this query", "query", "queries", ": `{}`"),
+    REDIS: _Sort("send", "this Redis command", "command", "commands", ": `{}`"),
     HTTP: _Sort("call", "the service at {}", "call", "calls"),
     RPC: _Sort("call", "the remote method {}", "call", "calls"),
 }
@@ -62,16 +62,14 @@ def describe_detail(zone: str, detail: str, slow: Figures, typical: Figures) -> 
     place = f"in that {sort.noun}" if is_one else f"in those {sort.plural}"
 
     if is_one and not typical.calls:
-        deed = f"{sort.verb} {one} that typical ones do not{quotation}"
-        if not quotation:
-            deed = f"{sort.verb} {one}, which typical ones do not"
+        deed = f"{sort.verb} {one}, which typical ones do not{quotation}"
         return Words(deed, place, f"It takes {length}.")
     if slow.calls <= TIMES_AS_OFTEN * typical.calls:
         subject = "It takes" if is_one else f"Each of the {number(slow.calls)} takes"
         more = f"{subject} {length}, where {usual_length} is typical."
         return Words(f"wait longer for {one}{quotation}", place, more)
 
-    deed = f"{sort.verb} {one} {number(slow.calls)} times, {where_typical(typical.calls)}"
+    deed = f"{sort.verb} {one} {how_many_times(slow.calls, typical.calls)}"
     if quotation and slow.calls >= max(_FEWEST_FOR_N_PLUS_ONE, _MUCH_LONGER * typical.calls):
         deed += " (an N+1 pattern)"
     more = f"Each takes {length}"

@@ -71,6 +71,15 @@ def where_typical(count: float) -> str:
     return f"where {number(count) if count else 'none'} is typical"
 
 
+def times(count: float) -> str:
+    return {0: "not at all", 1: "once", 2: "twice"}.get(round(count), f"{number(count)} times")
+
+
+def how_many_times(slow: float, typical: float) -> str:
+    """For example, "41 times, where once is typical"."""
+    return f"{times(slow)}, where {times(typical) if typical else 'none'} is typical"
+
+
 def short(name: str) -> str:
     return shorten(name, NAME_WIDTH)
 

@@ -20,7 +20,7 @@ from perfzone.analysis.explain.concurrency import concurrent_suspects
 from perfzone.analysis.explain.details import Figures, describe_detail
 from perfzone.analysis.explain.gap import TIMES_AS_OFTEN, Gap, Suspect, Words
 from perfzone.analysis.explain.model import LEAST_EFFECT, Tail
-from perfzone.analysis.explain.phrases import number, short, where_typical
+from perfzone.analysis.explain.phrases import how_many_times, short, times
 from perfzone.analysis.explain.stragglers import Stragglers, straggler_suspects
 from perfzone.analysis.lines.model import Line
 
@@ -67,7 +67,7 @@ def own_suspects(accounts: Accounts, gap: Gap) -> list[Suspect]:
 def _garbage_collection(accounts: Accounts, gap: Gap) -> Suspect:
     def describe() -> Words:
         slow, typical = gap.usual_counts(accounts.collections, accounts.gc_ns)
-        more = f"It runs {_times(slow)} in a slow call, and {_times(typical)} in a typical one."
+        more = f"It runs {times(slow)} in a slow call, and {times(typical)} in a typical one."
         if slow <= typical:
             more = "It runs no more often than usual, but for longer."
         return Words("are paused by Python's garbage collector", "in the collector", more)
@@ -102,7 +102,7 @@ def _blocking(accounts: Accounts, gap: Gap) -> Suspect:
         more = ""
         slow, typical = gap.usual_counts(accounts.switches, wait_ns)
         if accounts.knows_switches and slow > typical:
-            more = f"A slow call stops {_times(slow)}, and a typical one {_times(typical)}."
+            more = f"A slow call stops {times(slow)}, and a typical one {times(typical)}."
         return Words("stop and wait, as in a sleep, for I/O or for a lock", "in that wait", more)
 
     return Suspect("blocked", "blocked", wait_ns, describe)
@@ -179,7 +179,7 @@ def _describe_child(accounts: Accounts, gap: Gap, path: Path, amounts_ns: Amount
     elif slow_calls == 1:
         deed = f"run {name}, which typical ones do not"
     else:
-        deed = f"run {name} {_times(slow_calls)}, {where_typical(typical_calls)}"
+        deed = f"run {name} {how_many_times(slow_calls, typical_calls)}"
     more = "It is mostly waiting, not working." if is_waiting else ""
     return _inside(outer, Words(deed, "in that zone", more, (zone,)))
 
@@ -189,7 +189,3 @@ def _inside(outer: Sequence[str], words: Words) -> Words:
         return words
     place = f"{words.place}, inside {describe_zones(outer)}"
     return words._replace(place=place, zones=(*words.zones, *outer))
-
-
-def _times(count: float) -> str:
-    return {0: "not at all", 1: "once", 2: "twice"}.get(round(count), f"{number(count)} times")
