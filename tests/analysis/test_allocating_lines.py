@@ -67,8 +67,8 @@ def test_the_line_is_the_users_and_follows_the_cause():
     assert (line["file"], line["line"], line["function"]) == ("/app/pipeline.py", 41, "features")
     assert (line["extra_bytes"], line["is_exact"]) == (pytest.approx(180 * MIB), True)
     assert (line["allocator"], line["largest_bytes"], line["calls"]) == ("numpy", 160 * MIB, 10)
-    assert result["verdict"][1] == result["causes"][0]["evidence"]
-    assert result["verdict"][2] == (
+    assert result["verdict"][0].startswith("Slow calls allocate more memory: 380MiB")
+    assert result["verdict"][3] == (
         "Of the extra memory, 180MiB is allocated at /app/pipeline.py:41 in features, through "
         "pandas.frame.DataFrame.merge, inside pandas/take.py:20 in take, mostly in one NumPy array "
         "of 160MiB."
@@ -311,8 +311,9 @@ def test_young_collections_are_put_down_to_the_lines_that_they_interrupt():
     result = found(recorded(slow))
     assert places(result) == [("collection", 3)]
     assert result["allocations"][0]["extra_ns"] == pytest.approx(900_000)
-    assert result["verdict"][2] == (
-        "About 900µs of the time in gc is set off by the objects made at /app/main.py:3 in load."
+    assert result["verdict"][3] == (
+        "About 900µs of the collector's time is set off by the objects made at /app/main.py:3 "
+        "in load."
     )
 
 
@@ -336,4 +337,4 @@ def test_a_collection_that_was_asked_for_is_no_fault_of_the_lines_that_allocate(
 
     result = found(recorded(slow, usual=lambda step: collect(step, 20, MERGE)))
     assert places(result) == [("explicit-collection", 5)]
-    assert "comes from gc.collect() at /app/main.py:5 in other." in result["verdict"][2]
+    assert "asked for with gc.collect() at /app/main.py:5 in other." in result["verdict"][3]

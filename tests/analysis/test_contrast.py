@@ -120,7 +120,7 @@ def test_a_wait_that_only_doubles_is_named_with_what_it_was_on():
     (line,) = compare(lambda _: [(query, 20)], [(query, 10)]).lines
     assert (line.function, line.waiting, line.on) == ("recv", "socket", "127.0.0.1:5432")
     assert line.evidence.startswith(
-        "About 10.0ms of that is at /app.py:10 in handle, inside lib/core.py:7 in recv, "
+        "About 10ms of the extra time is at /app.py:10 in handle, inside lib/core.py:7 in recv, "
         "waiting on a socket to 127.0.0.1:5432 ("
     )
 
@@ -216,7 +216,7 @@ def test_one_very_slow_call_among_ordinary_ones_has_its_line(waiting):
     freaks = iter([[(at("handle:10", waiting=waiting), 300)]])
     (line,) = compare(lambda _: [*USUAL, *next(freaks, [(at("handle:12"), 0.1)])], slow=10).lines
     assert (line.line, line.waiting) == (10, waiting)
-    assert line.evidence.endswith("samples, in only 1 call).")
+    assert line.evidence.endswith("samples, from only 1 call).")
 
 
 def test_a_wait_in_a_library_names_the_function_that_the_user_called():

@@ -44,9 +44,11 @@ def as_json(*arguments):
 def test_throttling_that_lasts_the_whole_run_is_named_with_its_limit():
     result = found(record(THROTTLED))
     sentence = (
-        "The slow calls fall in periods when the container was throttled: its limit is 0.5 CPU."
+        "Slow calls were held up at times when the container had used up its CPU quota and was "
+        "throttled: its limit is 0.5 CPU."
     )
-    assert result["verdict"][1] == f"8.00ms of that is spent waiting for a CPU. {sentence}"
+    assert result["verdict"][0] == sentence
+    assert result["verdict"][2] == "All of the extra 8.01ms is spent waiting for a CPU."
     cause = result["causes"][0]
     assert (cause["kind"], cause["name"], result["parts"][0]["kind"]) == ("preempted",) * 3
     assert cause["culprit"] == {
@@ -68,7 +70,7 @@ def test_a_culprit_of_a_few_slow_calls_says_so_and_is_not_what_to_act_on():
 
     result = found(record(RIVAL, body))
     (cause,) = (each for each in result["causes"] if each["culprit"])
-    assert "for a CPU. It slows 20% of the slow calls. The slow" in cause["evidence"]
+    assert cause["evidence"].startswith("Some slow calls were held up")
     assert not any("backup" in advice for advice in result["suggestions"])
 
 
@@ -110,7 +112,7 @@ def test_a_culprit_of_a_few_slow_calls_says_so_and_is_not_what_to_act_on():
             "processes that could not be seen had their CPU",
             "Look for the other work",
         ),
-        ({"stolen_ns": {0: 120 * MS}}, "the hypervisor took their CPU away", "Use a virtual"),
+        ({"stolen_ns": {0: 120 * MS}}, "host took their CPU away", "Use a virtual"),
         (THROTTLED | {"cpu_limit": None}, "throttled, by a limit that cannot be seen", "Raise"),
         (THROTTLED | {"processes": None}, "its limit is 0.5 CPU.", "Raise"),
         (THROTTLED | RIVAL, "its limit is 0.5 CPU.", "Raise"),
@@ -129,7 +131,7 @@ def test_a_culprit_of_a_few_slow_calls_says_so_and_is_not_what_to_act_on():
 )
 def test_each_culprit_is_worded_and_has_advice(fields, words, advice):
     result = found(record(fields))
-    assert words in result["verdict"][1]
+    assert words in result["verdict"][0]
     assert result["suggestions"][0].startswith(advice)
 
 
@@ -166,14 +168,14 @@ def test_each_culprit_is_worded_and_has_advice(fields, words, advice):
 )
 def test_otherwise_the_calls_are_only_preempted(fields):
     result = found(record(fields), tail="4%")
-    assert result["verdict"][1] == "8.00ms of that is spent preempted, waiting for a CPU."
+    assert result["verdict"][0] == "Slow calls are ready to run, but have to wait for a CPU."
     assert culprit_of(result) is None
 
 
 def test_without_notes_the_advice_is_to_take_them():
     write_calls(preempted)
     assert "`perfzone run`" in found(pz.load("handmade"))["suggestions"][0]
-    assert found(record({}))["suggestions"] == []
+    assert not any("Record" in advice for advice in found(record({}))["suggestions"])
 
 
 def test_a_rival_counts_only_in_the_periods_of_the_slow_calls():
@@ -184,7 +186,7 @@ def test_a_rival_counts_only_in_the_periods_of_the_slow_calls():
     assert culprit_of(during(4)) == ("rival", "backup")
     assert culprit_of(during(6)) is None
     (burst,) = (each for each in during(4)["patterns"] if each["kind"] == "burst")
-    evidence = "backup had the CPU for 80% of the time, against 0% otherwise"
+    evidence = "backup had the CPU for 80% of the time, where 0% is usual"
     assert {"kind": "machine", "name": "rival", "evidence": evidence} in burst["meanwhile"]
     assert "backup" not in str(during(6))
 
@@ -252,7 +254,7 @@ def test_waits_for_faults_are_put_down_to_a_shortage_that_accounts_for_them(fiel
     cause = found(record(fields, faulting))["causes"][0]
     assert cause["kind"] == "blocked"
     if words:
-        assert cause["evidence"].endswith(f"took page faults in periods when {words}")
+        assert cause["evidence"].startswith(f"Slow calls waited for memory at times when {words}")
     else:
         assert cause["culprit"] is None
 
@@ -283,10 +285,10 @@ def test_waits_that_samples_saw_on_a_socket_are_not_faults():
 
 def test_what_slows_every_call_alike_gets_a_note():
     result = found(record(THROTTLED, lambda step, _: step.wait(3000, PREEMPTED)))
-    assert result["verdict"][0].startswith("There is no tail")
+    assert result["verdict"][0] == "No calls are much slower than the rest."
     assert result["notes"][0].startswith(
-        "Even a typical call spends 50% of its time waiting for a CPU, in periods when the "
-        "container was throttled"
+        "Even a typical call spends 50% of its time waiting for a CPU, at times when the "
+        "container had used up its CPU quota"
     )
 
 
@@ -315,7 +317,7 @@ def test_each_host_has_its_own_notes():
         causes = found(pz.load("handmade"))["causes"]
         return next(cause for cause in causes if cause["kind"] == "preempted")
 
-    assert "had their CPU on slow: backup" in first_preempted("slow", "quick")["evidence"]
+    assert "had their CPU on host slow: backup" in first_preempted("slow", "quick")["evidence"]
     assert first_preempted("quick", "slow")["culprit"] is None
 
 

@@ -43,9 +43,10 @@ def test_the_parts_add_up_to_the_gap():
     assert parts == pytest.approx(expected, abs=2)
     assert sum(parts.values()) * US == pytest.approx(result["tail"]["extra_ns"])
     assert [cause["kind"] for cause in result["causes"]][:2] == ["child", "blocked"]
-    assert result["verdict"][:2] == [
-        "The slowest 3.3% (10 of 300 calls) take 1.00ms more than a typical call: 1.13ms against 130µs.",  # noqa: E501
-        "500µs of that is in load > read > decode.",
+    assert result["verdict"][:3] == [
+        "Slow calls spend longer in the zone decode.",
+        "The slowest 10 of 300 calls average 1.13ms, where 130µs is typical.",
+        "500µs of the extra 1.00ms is in that zone, inside load > read.",
     ]
 
 
@@ -59,7 +60,7 @@ def test_switches_are_evidence_only_where_they_were_measured(measured):
 
     (cause,) = found(steps(body))["causes"]
     assert cause["kind"] == "blocked"
-    assert ("context switch" in cause["evidence"]) == measured
+    assert ("A slow call stops" in cause["evidence"]) == measured
 
 
 def test_one_freak_call_does_not_decide_the_order():
@@ -70,7 +71,10 @@ def test_one_freak_call_does_not_decide_the_order():
 
     recording = steps(body)
     assert causes(recording) == [("child", "child"), ("preempted", "preempted")]
-    assert "The slowest call is 98% of all that extra time." in found(recording)["verdict"]
+    assert (
+        "One call alone has 98% of the extra time of all 10 slow ones."
+        in found(recording)["verdict"]
+    )
 
 
 def test_a_tail_that_preemption_hides_is_found_behind_it():
@@ -82,7 +86,8 @@ def test_a_tail_that_preemption_hides_is_found_behind_it():
     result = found(steps(body))
     assert [cause["kind"] for cause in result["causes"]] == ["preempted"]
     assert result["without_preemption"]["causes"][0]["name"] == "child"
-    assert result["verdict"][-1].startswith("With preemption taken out")
+    assert result["verdict"][3].startswith("Even without the wait for a CPU")
+    assert result["verdict"][3].endswith("Slow calls spend longer in the zone child.")
 
 
 def test_a_counter_that_grows_with_the_input_is_not_credited():
@@ -95,7 +100,7 @@ def test_a_counter_that_grows_with_the_input_is_not_credited():
 
     recording = steps(body, 700)
     assert causes(recording) == [("tag", "size")]
-    assert "also go with it, but no further than size does" in " ".join(found(recording)["verdict"])
+    assert "but that explains nothing that size does not" in " ".join(found(recording)["verdict"])
 
 
 def test_a_counter_that_says_more_than_the_input_is():
@@ -133,7 +138,7 @@ def test_neither_chance_nor_a_busy_moment_incriminates_a_tag(seed):
 
     result = found(steps(body))
     assert result["causes"] == []
-    assert result["verdict"][1].startswith("Nothing that was measured explains that.")
+    assert result["verdict"][0].startswith("No cause was found")
     assert "zones inside it" in result["suggestions"][0]
 
 
@@ -166,10 +171,10 @@ def patterns_of(findings, kind):
 @pytest.mark.parametrize(
     ("spans", "calls", "words"),
     [
-        ([(400, 430)], 30, "A burst: from 40.4ms to 69.5ms, 30 calls took 1.00ms on average."),
+        ([(400, 430)], 30, "From 40.4ms to 69.5ms, 30 calls took 1.00ms on average."),
         ([(300, 500)], 200, "200 calls took"),
-        ([(980, 1000)], 20, "It has 100% of the slow calls."),
-        ([(300, 310), (500, 525), (800, 810)], 25, "3 bursts have 100% of the slow calls."),
+        ([(980, 1000)], 20, "Slow calls come in one burst."),
+        ([(300, 310), (500, 525), (800, 810)], 25, "Slow calls come in 3 bursts."),
     ],
 )
 def test_a_burst_is_named_with_its_time(spans, calls, words):
@@ -201,7 +206,7 @@ def test_a_burst_that_preemption_hides_is_named_behind_it():
         elif is_slow(index):
             step.wait(20_000, PREEMPTED)
 
-    assert "A burst" in found(steps(body, 1000))["verdict"][-1]
+    assert found(steps(body, 1000))["verdict"][3].endswith("Slow calls come in one burst.")
 
 
 @pytest.mark.parametrize(("note", "advises_auto"), [("", True), ("auto=1", False)])
@@ -304,7 +309,7 @@ def test_preemption_is_told_from_waiting(user):
 
 
 @pytest.mark.parametrize(
-    ("calls", "words"), [(1, "With 1 call there are too few"), (19, "too few"), (40, "no tail")]
+    ("calls", "words"), [(1, "too few"), (19, "too few"), (40, "No calls are much slower")]
 )
 def test_degenerate_series_are_undefined(calls, words):
     file = handmade.File()
@@ -348,7 +353,7 @@ def test_time_alone_and_recursion():
     result = found(rec)
     assert result["calls"] == 100
     assert result["notes"] == ["Left out: 300 calls inside another of step."]
-    assert "step > step > step" in result["causes"][0]["evidence"]
+    assert "inside step > step" in result["causes"][0]["evidence"]
 
 
 def test_only_the_newest_calls_are_explained_past_the_size_limit():

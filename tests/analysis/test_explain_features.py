@@ -49,14 +49,14 @@ def test_slow_calls_with_no_count_are_not_claimed_for_the_counter(counted_one_in
                 step.thread.gap(FAULTS)
 
     result = found(steps(body, 800), tail="5%")
-    assert "100%" not in " ".join(cause["evidence"] for cause in result["causes"])
+    assert not any(cause["evidence"].startswith("Slow calls") for cause in result["causes"])
     if counted_one_in == 10:
         assert result["causes"] == []
     else:
         (cause,) = result["causes"]
         assert cause["effect"] == pytest.approx(0.5, abs=0.01)
-        assert "20 of the 20 slow calls for which it was measured" in cause["evidence"]
-        assert "not measured for 20 more" in cause["evidence"]
+        assert cause["evidence"].startswith("About half of the slow calls touch more new memory")
+        assert "measured for only 20 of the 40 slow calls" in cause["evidence"]
 
 
 # ---- CPUs ----
@@ -73,7 +73,7 @@ def test_a_cpu_that_is_slower_is_named():
         step.work(100 if cpu == 0 else 0)
 
     (cause,) = found(steps(body))["causes"]
-    assert cause["evidence"].startswith("It goes with cpu=0: 100% of the slow calls")
+    assert cause["evidence"].startswith("Slow calls run on CPU 0. Only 18% of all calls")
 
 
 @pytest.mark.parametrize("usual_us", [0, 50, 60], ids=["faster", "alike", "a little slower"])
@@ -134,8 +134,9 @@ def test_tags_that_act_together_are_all_named(names, extra_us):
     result = found(tagged_steps(extra_us))
     verdict = " ".join(result["verdict"])
     assert sorted(cause["name"] for cause in result["causes"]) == names.split()
-    assert ("together with" in verdict) == (" " in names)
-    assert "no further than" not in verdict
+    assert result["verdict"][0].endswith(" together.") == (" " in names)
+    assert all(name in result["verdict"][0] for name in names.split())
+    assert "explains nothing" not in verdict
 
 
 def test_a_tag_is_not_credited_with_preemption_that_strikes_it_now_and_then():

@@ -22,12 +22,14 @@ def slow_query(program):
 def test_the_verdict_names_the_line_its_wait_and_its_source():
     Program(slow_query)
     text = perfzone("explain", "--brief", "handmade", "step").stdout
+    flowing = " ".join(text.split())
+    assert "Slow calls wait on a socket to 127.0.0.1:5432, at app.py:3 in handle." in flowing
     assert (
-        "- About 27.0ms of that is at app.py:3 in handle, inside db/wire.py:70 in recv, waiting on "
-        "a socket to 127.0.0.1:5432 (270 samples). app.py:3 rows = db.fetch('\\x1b[31m')"
-    ) in " ".join(text.split())
-    assert "blocked" not in text
-    assert "Next:" not in text
+        "- About 27ms of the extra time is spent there, inside db/wire.py:70 in recv "
+        "(270 samples). app.py:3 rows = db.fetch('\\x1b[31m')"
+    ) in flowing
+    assert "stop and wait" not in flowing
+    assert "Add zones" not in flowing
 
 
 def test_the_json_has_the_line_with_its_stack():
@@ -73,7 +75,7 @@ def test_a_holder_is_not_blamed_for_the_collection_that_interrupted_it():
     held = [(line["holder"]["function"], round(line["extra_ns"] / MS)) for line in result["lines"]]
     assert held == [("gc", 12), ("save", 8)]
     assert [cause["name"] for cause in result["causes"]] == ["gc", "save"]
-    assert "the GIL, which a garbage collection held" in result["verdict"][1]
+    assert "the GIL, which Python's garbage collector holds" in result["verdict"][0]
 
 
 @pytest.mark.parametrize(("zone", "name"), [("writer", "writer"), (None, "save")])
@@ -90,7 +92,7 @@ def test_the_holder_of_a_lock_is_blamed_with_or_without_a_zone(zone, name):
     holder = result["lines"][0]["holder"]
     assert (holder["thread"], holder["file"], holder["line"]) == ("saver", "jobs.py", 5)
     (sentence,) = [each for each in result["verdict"] if "lock" in each]
-    assert "waiting for a lock, which thread saver held at jobs.py:5 in save" in sentence
+    assert sentence == "Slow calls wait for a lock, which thread saver holds at jobs.py:5 in save."
 
 
 def test_a_sleep_is_not_blamed_on_a_thread_that_ends_with_it():
@@ -135,8 +137,8 @@ def test_a_line_behind_preemption_is_found():
     result = found(Program(slow_part).recording)
     assert result["causes"][0]["kind"] == "preempted"
     assert [(line["line"], line["waiting"]) for line in result["lines"]] == [(3, None)]
-    assert "With preemption taken out" in result["verdict"][-2]
-    assert "app.py:3 in handle" in result["verdict"][-1]
+    (hidden,) = (each for each in result["verdict"] if "Even without the wait for a CPU" in each)
+    assert "app.py:3 in handle" in hidden
 
 
 @pytest.mark.parametrize(("marked_line", "named"), [(3, []), (2, [3])])

@@ -56,11 +56,14 @@ def test_a_large_temporary_is_the_only_finding_and_has_its_amounts():
     assert (cause["kind"], cause["name"]) == ALLOCATION
     assert cause["slow_count"] == pytest.approx(48 * MIB + 12 * KIB, abs=32)
     assert cause["typical_count"] == pytest.approx(12 * KIB, abs=32)
-    assert result["verdict"][1] == (
-        "Slow calls allocate 48.0MiB, where 12.0KiB is typical. They take 12,289 more page faults. "
-        "That can account for 100% of the slow calls' extra time."
+    assert result["verdict"][0] == (
+        "Slow calls allocate more memory: 48.0MiB, where 12.0KiB is typical."
     )
-    assert "also go" not in " ".join(result["verdict"])
+    assert result["verdict"][2] == (
+        "The extra memory costs 12,300 more page faults, which can explain nearly all of the "
+        "extra time."
+    )
+    assert "also differ" not in " ".join(result["verdict"])
     assert "reuse one buffer" in result["suggestions"][0]
 
 
@@ -68,7 +71,7 @@ def test_an_event_is_known_by_its_full_name():
     events = ["heap\0allocated-bytes", *EVENTS[1:]]
     (cause,) = found(recorded(TEMPORARY, events=events))["causes"]
     assert cause["name"] == "heap"
-    assert cause["evidence"].startswith("Slow calls allocate 48.0MiB")
+    assert cause["evidence"].startswith("Slow calls allocate more memory: 48.0MiB")
 
 
 @pytest.mark.parametrize(
@@ -173,15 +176,14 @@ def test_a_tag_that_describes_the_input_takes_the_credit_and_one_resource_is_tol
 
     result = found(recorded(slow))
     assert kinds_and_names(result) == [("tag", "size")]
-    assert result["verdict"][2].startswith(
-        "allocated-bytes also goes with it, but no further than size does. Slow calls allocate 48"
-    )
+    assert "in allocated-bytes, but that explains nothing that size does" in result["verdict"][3]
+    assert result["verdict"][4].startswith("Slow calls allocate more memory: 48")
 
 
 def test_first_calls_that_raise_the_peak_are_a_warm_up():
     slow = doing(5000, allocated_bytes=8 * MIB, peak_rss_growth=8 * MIB, faults=2048)
     result = found(recorded(slow, is_slow=lambda index: index < 10))
-    assert result["verdict"][1].startswith("Warm-up: the first 10 calls")
+    assert result["verdict"][0].startswith("The first 10 calls are slow (a warm-up)")
     assert "peak-rss-growth" not in " ".join(result["verdict"])
 
 
@@ -189,9 +191,9 @@ def test_a_warm_up_tells_of_a_first_call_that_is_far_slower_than_the_rest_of_it(
     def body(step, index, _):
         step.work(300_000 if index == 0 else 5000 if index < 10 else 0)
 
-    warm_up = found(steps(body))["verdict"][1]
-    assert warm_up.startswith("Warm-up: the first 10 calls took about 5.")
-    assert warm_up.endswith("The very first took 300ms.")
+    verdict = found(steps(body))["verdict"]
+    assert verdict[0].startswith("The first 10 calls are slow (a warm-up): they take about 5.")
+    assert verdict[2].endswith("The very first call took 300ms.")
 
 
 def test_page_faults_with_no_count_of_bytes_suggest_recording_it():
@@ -214,10 +216,10 @@ def test_a_read_from_the_disk_takes_the_place_of_its_wait(usual, more_read, typi
     slow = doing(500, [2000, 2000], disk_read_bytes=4 * MIB, read_bytes=more_read)
     result = found(recorded(slow, {"read_bytes": usual}))
     assert kinds_and_names(result) == [DISK_READ, BLOCKED]
-    assert result["verdict"][1].startswith(
-        f"Slow calls read 4.00MiB from the disk, where typical ones {typical_ones}."
+    assert result["verdict"][0] == (
+        f"Slow calls wait to read from the disk: 4.00MiB, where typical ones {typical_ones}."
     )
-    assert "blocked" not in " ".join(result["verdict"])
+    assert "stop and wait" not in " ".join(result["verdict"])
 
 
 def test_a_call_that_read_the_disk_and_waited_once_waited_for_the_disk():
@@ -250,13 +252,21 @@ def test_a_disk_cannot_cost_work_or_preemption():
 @pytest.mark.parametrize(
     ("slow", "name", "words"),
     [
-        (doing(3000, read_bytes=16 * MIB, allocated_bytes=16 * MIB), "read-bytes", "read 16.0MiB"),
+        (
+            doing(3000, read_bytes=16 * MIB, allocated_bytes=16 * MIB),
+            "read-bytes",
+            "read more data: 16.0MiB",
+        ),
         (
             doing(3000, written_bytes=8 * MIB, disk_written_bytes=8 * MIB),
             "written-bytes",
-            "write 8",
+            "write more data: 8",
         ),
-        (doing(2000, read_bytes=2000, read_syscalls=2000), "read-syscalls", "make 2,000 system"),
+        (
+            doing(2000, read_bytes=2000, read_syscalls=2000),
+            "read-syscalls",
+            "make more system calls to read: 2,000",
+        ),
     ],
 )
 def test_copying_and_system_calls_can_cost_work(slow, name, words):
@@ -285,7 +295,7 @@ def sampled(counts, *waits, events=EVENTS):
 def test_samples_can_show_a_slow_disk_and_their_line_follows(event):
     result = sampled({event: 8 * KIB}, (15, "file"), (15, "file"))
     assert kinds_and_names(result) == [("counter", event), BLOCKED]
-    assert "8.00KiB" in result["verdict"][1]
+    assert "8.00KiB" in result["verdict"][0]
     assert "app.py:3 in handle, waiting on a file" in result["verdict"][2]
 
 

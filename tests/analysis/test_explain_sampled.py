@@ -351,8 +351,8 @@ def test_a_rare_cause_is_found_without_overstating_its_share(both):
 
     whole, sampled = both(write(body), tail="0.25%")
     assert kinds_and_names(sampled) == [("tag", "route")]
-    assert "against 0.25% of all" in whole["causes"][0]["evidence"]
-    assert "against 0.25% of all" in sampled["causes"][0]["evidence"]
+    assert "Only 0.25% of all calls" in whole["causes"][0]["evidence"]
+    assert "Only 0.25% of all calls" in sampled["causes"][0]["evidence"]
 
 
 # ---- Patterns ----

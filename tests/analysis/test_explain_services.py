@@ -99,7 +99,8 @@ def test_a_wait_for_a_thread_of_the_pool_is_named():
 
     found = explained(serve(body))
     assert kinds_and_names(found) == [("queued", "queued")]
-    assert "29.9ms of that is spent queued, waiting for a free thread" in found["verdict"][1]
+    assert found["verdict"][0] == "Slow requests wait for a thread of a pool, as none is free."
+    assert found["verdict"][2] == "All of the extra 29.9ms is in the pool's queue."
 
 
 def test_a_collection_in_an_awaited_job_is_the_cause():
@@ -113,7 +114,7 @@ def test_a_collection_in_an_awaited_job_is_the_cause():
 
     found = explained(serve(body))
     assert kinds_and_names(found) == [("gc", "gc")]
-    assert "1 collection a call, against 0" in found["verdict"][1]
+    assert "once in a slow call, and not at all in a typical one" in found["verdict"][2]
 
 
 def sleeping_job(request, start, slow, samples):
@@ -186,10 +187,10 @@ def test_an_n_plus_one_query_is_told_by_its_counts_and_its_line():
     (cause,) = found["causes"]
     assert (cause["name"], cause["detail"]) == ("query", PRICE)
     assert (cause["slow_count"], cause["typical_count"]) == (41, 1)
-    assert found["verdict"][1].startswith(
-        "40.0ms of that is in 41 queries of this shape in a slow request, against 1: "
-        f"`{PRICE}`. That is at app.py:10 in view ("
+    assert found["verdict"][0] == (
+        f"Slow requests run this query 41 times, where once is typical (an N+1 pattern): `{PRICE}`."
     )
+    assert found["verdict"][2].startswith("That happens at app.py:10 in view (")
     assert sum("app.py:10" in sentence for sentence in found["verdict"]) == 1
     assert found["parts"][0]["detail"] == PRICE
 
@@ -211,7 +212,7 @@ def test_a_generic_view_s_queries_are_not_blamed_on_what_passed_the_request_on(o
     stack += [f"{LIBRARY}/django/db/models/query.py:6 get", DRIVER]
     body = queries(lambda slow: 41 if slow else 1, lambda slow: 1, stack=stack)
     verdict = explained(serve(body, with_samples=True))["verdict"]
-    assert "That is at rest_framework/fields.py:99 in get_attribute (" in verdict[1]
+    assert "That happens at rest_framework/fields.py:99 in get_attribute (" in verdict[2]
     assert sum(" samples" in sentence for sentence in verdict) == 1
 
 
@@ -223,9 +224,9 @@ def test_quick_queries_are_named_if_a_slow_request_makes_many_more():
 
 def test_a_slow_query_is_told_by_its_times_though_it_is_most_of_every_request():
     found = explained(serve(queries(lambda slow: 1, lambda slow: 80 if slow else 20)))
-    assert found["verdict"][1] == (
-        "60.0ms of that is in one query, which takes 80.0ms in a slow request, against 20.0ms: "
-        f"`{PRICE}`."
+    assert found["causes"][0]["evidence"] == (
+        f"Slow requests wait longer for this query: `{PRICE}`. All of the extra 60.0ms is in that "
+        "query. It takes 80.0ms, where 20.0ms is typical."
     )
 
 
@@ -238,10 +239,8 @@ def test_a_slow_upstream_is_named_in_a_request_that_spawns_nothing():
 
     serve(body)
     text = " ".join(perfzone("explain", "handmade", "request").stdout.split())
-    assert (
-        "in one call to 127.0.0.1:9000, which takes 80.0ms in a slow request, against 1.00ms"
-        in text
-    )
+    assert "Slow requests wait longer for the service at 127.0.0.1:9000." in text
+    assert "It takes 80.0ms, where 1.00ms is typical." in text
     assert "in http: 127.0.0.1:9000 80.0ms 1.00ms" in text
     assert "10.0.0.1" not in text
     assert "--otel" not in text
@@ -295,8 +294,8 @@ def test_a_wait_for_a_pools_connection_is_told_from_other_waits_in_the_pool(last
 
     found = explained(serve(body, with_samples=True))
     assert found["lines"][0]["on"] == ("a connection pool" if is_pool else None)
-    assert "at app.py:10 in view" in found["verdict"][1]
-    assert ("waiting for a connection from the pool" in found["verdict"][1]) == is_pool
+    assert "at app.py:10 in view" in found["verdict"][0]
+    assert ("the pool has none free" in found["verdict"][0]) == is_pool
 
 
 # ---- Tags and suggestions ----
@@ -311,12 +310,10 @@ def waits(request, start, slow, samples):
 def test_a_slower_route_is_said_to_be_that():
     found = explained(serve(waits, tags=lambda slow: {"route": "/export/{id}"} if slow else {}))
     assert (found["causes"][0]["name"], found["causes"][0]["detail"]) == ("route", "/export/{id}")
-    assert found["verdict"][1].endswith("So this mostly sets a slow route against quicker ones.")
-    assert found["suggestions"][:3] == [
-        "Compare like with like: add --by route, or --where 'route=/export/{id}'.",
-        "Record with --otel, to have its queries and upstream calls named.",
-        "See one slow request close up with `perfzone show handmade --slowest request`.",
-    ]
+    assert found["verdict"][0] == "Slow requests are for the route /export/{id}."
+    assert found["suggestions"][0].startswith("Record with --otel")
+    # The route has too few requests of its own to be explained.
+    assert found["next_command"] == "perfzone show handmade --slowest request"
 
 
 def test_an_id_predicts_nothing_and_a_status_is_a_category():
@@ -328,7 +325,7 @@ def test_an_id_predicts_nothing_and_a_status_is_a_category():
 
     found = explained(serve(waits, tags=tags))
     assert [cause["name"] for cause in found["causes"] if cause["kind"] == "tag"] == ["status"]
-    assert "status=504" in found["verdict"][1]
+    assert found["verdict"][0] == "Slow requests have status=504."
     assert "trace_id" not in " ".join(found["verdict"])
 
 

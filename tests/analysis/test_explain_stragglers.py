@@ -55,12 +55,13 @@ def test_a_zone_that_grew_and_ended_last_is_the_cause(how, verb):
     (cause,) = result["causes"]
     assert (cause["kind"], cause["name"]) == WORK
     assert cause["extra_ns"] == pytest.approx(39 * MS, rel=0.03)
-    assert f"{verb} until thread worker finishes work" in result["verdict"][1]
+    assert result["verdict"][0] == "Slow calls wait for thread worker to finish the zone work."
+    assert ("spinning" in result["verdict"][2]) == (verb == "spinning")
     straggler = cause["straggler"]
     assert [each["thread"] for each in straggler["workers"]] == ["worker"]
     assert straggler["slow_ns"] == pytest.approx(40 * MS, rel=0.03)
     assert straggler["typical_ns"] == pytest.approx(MS, rel=0.03)
-    assert result["suggestions"] == ["Go on into work with `perfzone explain stragglers work`."]
+    assert result["next_command"] == "perfzone explain stragglers work"
     assert sum(part["extra_ns"] for part in result["parts"]) == pytest.approx(
         result["tail"]["extra_ns"]
     )
@@ -70,7 +71,7 @@ def test_a_zone_that_grew_and_ended_last_is_the_cause(how, verb):
 def test_the_waits_of_a_child_zone_go_to_the_straggler():
     recording = record(fork_and_join(zones=["step", "barrier"], **BLOCKED), with_samples=False)
     assert causes(recording) == [WORK]
-    assert "waiting in barrier until" in found(recording)["verdict"][1]
+    assert "in that wait, inside barrier" in found(recording)["verdict"][2]
 
 
 @pytest.mark.parametrize("how", [BLOCKED, {}], ids=["sleeps", "spins"])
@@ -88,7 +89,7 @@ def test_any_thread_of_a_team_may_be_the_last(how):
     result = found(record(write_step, with_samples=False))
     parts = {(part["kind"], part["name"]): part["extra_ns"] / MS for part in result["parts"][:2]}
     assert parts == pytest.approx({WORK: 0.8 * 39, ("child", "work"): 0.2 * 39}, rel=0.05)
-    assert "a different thread each time" in result["verdict"][1]
+    assert "The thread is not always the same one." in result["verdict"][2]
     assert len(result["causes"][0]["straggler"]["workers"]) == 4
 
 
@@ -119,8 +120,8 @@ def test_a_thread_may_have_more_calls_and_not_longer_ones():
 
     result = found(record(write_step, with_samples=False))
     assert kinds_and_names(result) == [WORK]
-    assert "in 40 calls against 2" in result["verdict"][1]
-    assert "--by-thread" in result["suggestions"][0]
+    assert "It has 40 calls, where 2 is typical." in result["verdict"][3]
+    assert result["next_command"] == "perfzone report stragglers --by-thread"
 
 
 def test_one_of_very_many_threads_is_found_in_all_its_waits():
@@ -189,7 +190,7 @@ def test_a_zone_that_only_slow_calls_have_needs_samples_of_the_wait():
     assert stragglers(record(write_step, with_samples=False, directory="unsampled")) == []
     result = found(record(write_step))
     assert kinds_and_names(result) == [WORK]
-    assert "perfzone show stragglers --slowest=work" in result["suggestions"][0]
+    assert result["next_command"] == "perfzone show stragglers --slowest work"
 
 
 def test_without_samples_a_zone_that_slept_is_named_only_on_a_thread_of_its_own():
@@ -203,9 +204,8 @@ def test_without_samples_a_zone_that_slept_is_named_only_on_a_thread_of_its_own(
     shared = fork_and_join(worker=BLOCKED, **BLOCKED)
     result = found(record(shared, with_samples=False, directory="shared"))
     assert kinds_and_names(result) == [("blocked", "blocked")]
-    assert "Either may have been waiting for the other" in result["verdict"][2]
-    (suggestion,) = result["suggestions"]
-    assert "--stacks" in suggestion
+    assert "Either may have been waiting for the other" in result["verdict"][3]
+    assert "--stacks" in result["suggestions"][0]
 
 
 def test_pytorchs_wait_for_a_batch_needs_no_samples():
@@ -231,12 +231,11 @@ def test_the_verdict_goes_on_into_a_process():
     assert (cause["name"], straggler["child"], straggler["tag"]) == ("fetch", "read", "bytes")
     assert (straggler["line"]["line"], straggler["line"]["waiting"]) == (20, "sleep")
     assert [each["pid"] for each in straggler["workers"]] == [43]
-    assert result["verdict"][1] == cause["evidence"]
-    assert "until process 43 finishes fetch" in cause["evidence"]
-    assert "of its extra time is at app.py:20 in worker, asleep" in cause["evidence"]
+    assert result["verdict"][0] == "Slow calls wait for process 43 to finish the zone fetch."
+    assert "that zone's extra time is at app.py:20 in worker, asleep" in cause["evidence"]
     assert "waiting: for fetch to end" in str(recording.explain("step"))
     perfzone("report", "stragglers", "-o", "page.html")
-    assert "until process 43 finishes fetch" in Path("page.html").read_text()
+    assert "process 43 to finish the zone fetch" in Path("page.html").read_text()
 
 
 def test_joblibs_sleep_is_a_wait_for_its_workers():
@@ -262,7 +261,7 @@ def test_a_prefetched_batch_began_before_the_wait(with_samples):
     (cause,) = found(record(write_step, with_samples))["causes"]
     assert (cause["name"], cause["extra_ns"]) == ("work", pytest.approx(40 * MS, rel=0.05))
     assert cause["straggler"]["slow_ns"] == pytest.approx(60 * MS, rel=0.03)
-    assert "a different process each time" in cause["evidence"]
+    assert "The process is not always the same one." in cause["evidence"]
 
 
 def test_the_rest_of_a_batch_may_follow_its_slow_item():
@@ -335,7 +334,7 @@ def test_a_zone_that_outlasts_a_wait_is_named_if_it_held_the_servers_gil(served,
     assert stragglers(recording) == expected
     if expected:
         result = found(recording)
-        assert "until process 43 lets go of its GIL in work" in result["verdict"][1]
+        assert "for process 43 to let go of its GIL" in result["verdict"][0]
         assert result["causes"][0]["extra_ns"] == pytest.approx(19 * MS, rel=0.03)
         assert result["causes"][0]["straggler"]["slow_ns"] == pytest.approx(65 * MS, rel=0.03)
 
@@ -442,7 +441,7 @@ def test_a_worker_that_was_only_preempted_is_a_victim():
 
     result = found(record(write_step, with_samples=False))
     assert kinds_and_names(result) == [("blocked", "blocked")]
-    assert "another thread, which was itself waiting for a CPU" in result["verdict"][2]
+    assert "another thread that is itself waiting for a CPU" in result["verdict"][3]
     assert "more CPUs" in result["suggestions"][0]
 
 

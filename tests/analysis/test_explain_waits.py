@@ -38,7 +38,7 @@ def test_without_samples_another_threads_zone_is_only_said_to_run_meanwhile(off_
     recording = beside_a_thread(other_us, off_cpu)
     assert causes(recording) == [BLOCKED]
     (sentence,) = meanwhile(recording)
-    assert f"was in other, for {min(other_us, 9000) / 9100:.0%} of a slow call" in sentence
+    assert f"other. That lasted for {min(other_us, 9000) / 9100:.0%} of a slow call" in sentence
 
 
 def test_a_thread_that_is_always_there_is_not_mentioned():
@@ -58,7 +58,7 @@ def test_without_samples_another_tasks_zone_is_only_said_to_run_meanwhile():
 
     recording = steps(body)
     assert causes(recording) == [BLOCKED]
-    assert "another task ran other" in meanwhile(recording)[0]
+    assert "another task ran the zone other" in meanwhile(recording)[0]
 
 
 @pytest.mark.parametrize(("preemptions", "expected"), [(1, "preempted"), (20, "blocked")])
@@ -128,7 +128,7 @@ def extra_us_by_kind(findings):
 def test_an_unseen_call_was_waiting_while_its_thread_was_idle():
     result = found(unseen_steps(lambda step, index, _: step.wait(9000 if is_slow(index) else 500)))
     assert extra_us_by_kind(result) == {"blocked": 8500}
-    assert "is spent waiting" in result["causes"][0]["evidence"]
+    assert "Slow calls wait longer: at an await" in result["causes"][0]["evidence"]
 
 
 def test_an_unseen_call_was_waiting_while_a_busy_thread_served_others():
@@ -144,7 +144,7 @@ def test_work_during_an_unseen_call_is_called_neither_its_own_nor_a_wait():
     result = found(unseen_steps(body))
     assert extra_us_by_kind(result) == {"unknown": 5000}
     assert result["causes"] == []
-    assert "its own or another task's work" in result["verdict"][1]
+    assert "work on a CPU, by this task or by another" in result["verdict"][2]
 
 
 def test_the_steady_wait_of_an_unseen_child_is_not_its_parents():

@@ -93,6 +93,6 @@ def test_explain_sends_the_user_from_a_ranks_own_collective_to_ranks():
     recording = record(write_step)
     result = found(recording)
     assert [each["pid"] for each in result["causes"][0]["straggler"]["workers"]] == [42]
-    advice = "lasts until the last rank joins in. See which that is with `perfzone ranks"
-    assert advice in result["suggestions"][0]
-    assert advice in " ".join(perfzone("explain", "stragglers", ALL_REDUCE).stdout.split())
+    assert "lasts until the last rank joins in" in result["suggestions"][0]
+    assert result["next_command"] == "perfzone ranks stragglers"
+    assert recording.explain(ALL_REDUCE).as_dict()["next_command"] == "perfzone ranks stragglers"

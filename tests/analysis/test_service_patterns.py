@@ -38,9 +38,12 @@ def test_one_cold_request_of_each_worker_leads(workers, whose):
         call.ms += 90
     found = explained(calls)
     pattern = pattern_of(found, "warm-up")
-    assert found["verdict"][1] == pattern["evidence"]
-    assert f"the first request of {whose} took about 9" in pattern["evidence"]
-    assert f"{workers} of the 10 slow calls" in pattern["evidence"]
+    assert pattern["evidence"].startswith(found["verdict"][0])
+    assert (
+        f"The first request of {whose} is slow (a cold start): it takes about 9"
+        in pattern["evidence"]
+    )
+    assert f"{workers} of the 10 slow requests" in pattern["evidence"]
     assert [each["pid"] for each in pattern["processes"]] == list(range(100, 100 + workers))
     assert pattern["value"] == 1
     assert pattern["effect"] > 0.75
@@ -56,7 +59,7 @@ def test_recycled_workers_are_cold_and_their_route_is_not_blamed():
     for call in calls[7::25]:
         call.tags["user"] = "monitor"
     found = explained(calls)
-    assert "the first request of each of 15 processes" in found["verdict"][1]
+    assert "The first request of each of 15 processes" in found["verdict"][0]
     assert found["causes"] == []
 
 
@@ -66,7 +69,7 @@ def test_a_new_worker_that_is_slow_at_first_is_not_a_slow_process():
         call.worker = 3
         call.ms += 30 * (index < 12)
     found = explained(calls)
-    assert "the first 12 requests of process 103" in found["verdict"][1]
+    assert "The first 12 requests of process 103" in found["verdict"][0]
     assert found["causes"] == []
 
 
@@ -83,7 +86,7 @@ def test_a_health_check_before_the_cold_request_does_not_hide_it():
     calls = requests(5, workers=2, every_ms=100)
     for call in calls[2:4]:
         call.ms += 90
-    assert "each of 2 processes" in explained(calls)["verdict"][1]
+    assert "each of 2 processes" in explained(calls)["verdict"][0]
 
 
 def test_cold_threads():
@@ -91,14 +94,14 @@ def test_cold_threads():
     for index, call in enumerate(calls):
         call.thread = 1 + index // 100
         call.ms += 15 * (index % 100 == 0)
-    assert "the first request of each of 6 threads" in explained(calls)["verdict"][1]
+    assert "The first request of each of 6 threads" in explained(calls)["verdict"][0]
 
 
 def test_cold_routes():
     calls = requests(7, workers=2, routes="abcdefgh", every_ms=50)
     for call in firsts(calls, lambda call: (call.worker, call.tags["route"])):
         call.ms += 60
-    assert "the first request of a route in each of 2 processes" in explained(calls)["verdict"][1]
+    assert "The first request of a route in each of 2 processes" in explained(calls)["verdict"][0]
 
 
 def test_clients_that_begin_with_a_slow_route_find_no_worker_cold():
@@ -126,8 +129,8 @@ def test_a_stronger_cause_comes_before_cold_workers():
     for call in calls[25::50]:
         call.inside = [("query", {}, 40)]
     found = explained(calls)
-    assert "query" in found["verdict"][1]
-    assert "cold workers" in pattern_of(found, "warm-up")["evidence"]
+    assert "query" in found["verdict"][0]
+    assert "a cold start" in pattern_of(found, "warm-up")["evidence"]
 
 
 def test_slow_calls_and_stalls_at_random_are_seldom_taken_for_cold_workers():
@@ -160,18 +163,17 @@ def meanwhile(calls):
 
 
 def test_a_burst_says_when_and_where_and_how_to_look_at_it():
-    burst = pattern_of(explained(with_burst()), "burst")
+    found = explained(with_burst())
+    burst = pattern_of(found, "burst")
     assert burst["since"] == "2027-01-15T08:00:06.030000Z"
     assert burst["until"] == "2027-01-15T08:00:07.171000Z"
-    assert re.match(
-        r"A burst: from 2027-01-1. \S+:06.030 to \S+:07.170, 58 calls", burst["evidence"]
-    )
+    assert re.search(r"From 2027-01-1. \S+:06.030 to \S+:07.170, 58 requests", burst["evidence"])
     assert [each["pid"] for each in burst["processes"]] == [101]
     assert "It was in process 101." in burst["evidence"]
     assert burst["meanwhile"] == []
 
-    flags = re.search(r"--since \S+ --until \S+$", burst["evidence"])[0].split()
-    assert "of 58 calls" in perfzone("explain", "service", "request", "--brief", *flags).stdout
+    flags = re.search(r"--since \S+ --until \S+$", found["next_command"])[0].split()
+    assert "of 58 requests" in perfzone("explain", "service", "request", "--brief", *flags).stdout
 
 
 def test_a_burst_beside_a_worker_that_was_replaced():
@@ -189,7 +191,7 @@ def test_a_burst_beside_a_flood_of_one_route_that_fails():
     flood = [Call(1, 6030 + 10 * index, 40, tags, thread=2 + index % 5) for index in range(115)]
     found = meanwhile(with_burst() + flood)
     assert [kind for kind, _ in found] == ["rate", "in-flight", "tag", "errors"]
-    assert found["tag", "route=/import"].startswith("route=/import was 115 of the 17")
+    assert found["tag", "route=/import"].startswith("route=/import had 115 of the 17")
 
 
 def test_a_burst_beside_collections_and_another_zone():
@@ -198,6 +200,6 @@ def test_a_burst_beside_collections_and_another_zone():
     others.append(Call(0, 10, 17_000, zone="listen", thread=2))
     others += [Call(2, start, 50, zone="poll", thread=3) for start in range(100, 18_000, 100)]
     assert meanwhile(with_burst() + others) == {
-        ("zone", "backup"): "1 call of backup took 1.20s, against 0ns in as long otherwise",
-        ("gc", "gc"): "10 collections took 300ms, against 0ns in as long otherwise",
+        ("zone", "backup"): "1 call of backup took 1.20s, where none is usual in that much time",
+        ("gc", "gc"): "10 garbage collections took 300ms, where none is usual in that much time",
     }

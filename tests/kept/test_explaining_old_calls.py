@@ -106,7 +106,7 @@ def test_the_page_explains_old_calls_too(incident):
 
 def test_a_quiet_time_has_no_cause(incident):
     found, causes, lines = findings(incident.load(), since=at(4), until=at(8))
-    assert found["verdict"][0].startswith("There is no tail")
+    assert found["verdict"][0] == "No requests are much slower than the rest."
     assert not causes
     assert not lines
 
@@ -116,7 +116,8 @@ def test_the_whole_history_leads_to_the_incident(incident):
     (spell,) = (each for each in found["patterns"] if each["kind"] == "burst")
     assert [datetime.fromisoformat(spell[key]) for key in ("since", "until")] == [at(2), at(3)]
     assert spell["value"] == EACH_MINUTE
-    assert found["verdict"][1] == spell["evidence"]
+    assert found["verdict"][2] == spell["evidence"]
+    assert f"--since {spell['since']} --until {spell['until']}" in found["next_command"]
 
 
 @pytest.mark.parametrize("is_over", [False, True])

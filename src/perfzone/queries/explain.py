@@ -8,7 +8,6 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +16,6 @@ from perfzone._base.service_names import REQUEST, ROUTE, STATUS, TASK, TASK_NAME
 from perfzone._base.units import parse_share
 from perfzone._replay import MOST_BUCKETS
 from perfzone.analysis.choice import Choice, with_period
-from perfzone.analysis.commands import from_here
 from perfzone.analysis.explain import remarks
 from perfzone.analysis.explain.breakdown import Breakdown, break_down
 from perfzone.analysis.explain.callers import join_lines
@@ -64,9 +62,8 @@ from perfzone.analysis.history_notes import describe_cut
 from perfzone.analysis.lines.contrast import rank_lines
 from perfzone.analysis.lines.model import Lines
 from perfzone.analysis.model import Node, Profile
-from perfzone.analysis.naming import UnknownZoneError, find_zone
 from perfzone.analysis.notes import describe_coverage
-from perfzone.analysis.profile import build_profile, costliest_node
+from perfzone.analysis.profile import build_profile
 from perfzone.analysis.pytorch_zones import is_collective, is_operator
 from perfzone.analysis.slicing import is_number
 from perfzone.analysis.stats import weighted
@@ -74,11 +71,10 @@ from perfzone.analysis.stats.ranked import nearest_rank
 from perfzone.analysis.stats.subsamples import Indices
 from perfzone.analysis.timeline import Timeline
 from perfzone.queries.allocating_lines import read_allocating_lines
+from perfzone.queries.asking import as_asked, zone_to_explain
 from perfzone.queries.history import pick
 from perfzone.queries.inside_stragglers import with_stragglers
 from perfzone.queries.insides import Background, Insides
-from perfzone.queries.job_tails import with_waits_traced
-from perfzone.queries.lines import advise_on_zone
 from perfzone.queries.machines import read_notes
 from perfzone.queries.old_calls import with_old_calls_for
 from perfzone.queries.patterns import Patterns
@@ -86,7 +82,7 @@ from perfzone.queries.stragglers import StragglerSearch
 from perfzone.queries.timelines import read_timeline
 from perfzone.queries.zone_calls import ZoneReader
 from perfzone.recording.critical_path import CLIENT_ZONES
-from perfzone.recording.directory import WHOLE_RECORDING, Progress, Source, ignore_progress
+from perfzone.recording.directory import Progress, Source, ignore_progress
 from perfzone.recording.kept.old_calls import has_old_calls
 from perfzone.recording.machine import Machine
 from perfzone.recording.process import Process
@@ -136,55 +132,29 @@ def explain(source: Source, request: Request, progress: Progress = ignore_progre
     # Reading the totals is the first quarter of the progress.
     summary = read_summary(source, False, lambda done: progress(done / 4))
     profile = build_profile(summary)
-    zone = _zone_to_explain(request.zone, source, profile)
+    zone = zone_to_explain(request.zone, source, profile)
     machines = read_notes(source, profile.processes)
     background = Background(source, profile)
-    history = read_history(recent)
-    choice = with_period(request.slicing.choice, recent)
-    # A sample can miss a short incident in a long history, but the totals by minute cannot.
-    picked = pick(recent, history, choice, None, ignore_progress) if history else None
-    notes = describe_unkept(source, choice) if history else []
-    timed = replace(request, slicing=replace(request.slicing, choice=choice))
-    # With a history, the reader must find the times again among the old calls.
-    slicing = request.slicing if history else timed.slicing
+    picked, notes = None, []
+    if history := read_history(recent):
+        choice = with_period(request.slicing.choice, recent)
+        # A sample can miss a short incident in a long history, but the totals by minute cannot.
+        picked = pick(recent, history, choice, None, ignore_progress)
+        notes = describe_unkept(source, choice)
 
     def explain_one(zone: Node, progress: Progress = ignore_progress) -> Explained:
         reader = ZoneReader(
-            source, summary, profile, [zone], slicing, request.buckets, request.by_thread
+            source, summary, profile, [zone], request.slicing, request.buckets, request.by_thread
         )
         reading = reader.read(zone, lambda done: progress((1 + 2 * done) / 4))
         timeline = read_timeline(picked, zone) if picked else None
-        explained = explain_zone(background, machines, zone, reading, timed, timeline=timeline)
+        explained = explain_zone(background, machines, zone, reading, request, timeline=timeline)
         return replace(explained, notes=(*explained.notes, *notes))
 
     explained = explain_one(zone, progress)
     if request.zone is None:
         return at_deepest_zone(explained, profile.flat, explain_one)
     return explained
-
-
-def _zone_to_explain(name: str | None, source: Source, profile: Profile) -> Node:
-    """With no name it is a service's requests or tasks, or else the costliest tail."""
-    try:
-        if name is not None:
-            return find_zone(name, profile.flat, in_part=True)
-        own = [zone for zone in profile.flat if not zone.automatic]
-        if not own:
-            raise UnknownZoneError("the recording has no zones to explain")
-    except UnknownZoneError as error:
-        if advice := advise_on_zone(source, profile):
-            raise UnknownZoneError(f"{error}; {advice}") from None
-        raise
-    for served in REQUEST, TASK:
-        if zone := next((each for each in own if each.name == served and each.tail_ns), None):
-            return zone
-    if _has_ranks(profile):
-        profile = with_waits_traced(source, profile, ignore_progress)
-    return costliest_node(profile) or max(own, key=lambda zone: zone.total_ns or 0)
-
-
-def _has_ranks(profile: Profile) -> bool:
-    return len({process.rank for process in profile.processes} - {None}) > 1
 
 
 def describe_unkept(source: Source, choice: Choice) -> list[str]:
@@ -208,7 +178,7 @@ def explain_zone(
     profile, calls = background.profile, reading.calls
     patterns = Patterns(background, machines, reading.unsifted, zone.name)
     insides = Insides(background, calls.rows, zone, zones)
-    asked = _asked(background, zone, request.slicing)
+    asked = as_asked(background, zone, reading.slicing)
     explainer = _Explainer(profile, machines, request, asked, insides, patterns)
     split = explainer.split(calls)
     findings = explainer.findings(
@@ -236,28 +206,6 @@ def explain_zone(
         ),
         warnings=profile.warnings,
     )
-
-
-def _asked(background: Background, zone: Node, slicing: Slicing) -> Asked:
-    choice, profile = slicing.choice, background.profile
-    return Asked(
-        recording=_paths_of(background.source),
-        zone=zone,
-        zones=profile.flat,
-        noun=zone.name if zone.name in (REQUEST, TASK) else "call",
-        where=tuple(condition.text for condition in choice.where),
-        span=choice.period.span if choice.period else None,
-        per=slicing.per,
-        has_samples=any(each.has_samples for each in background.stacks),
-        has_ranks=_has_ranks(profile),
-    )
-
-
-def _paths_of(source: Source) -> list[Path] | None:
-    """As a command takes them. One that is in memory, or is a part of a directory, has none."""
-    if not source.names and (source.window != WHOLE_RECORDING or not source.path.is_dir()):
-        return None
-    return [from_here(path) for path in source.names or [source.path]]
 
 
 class _ToRead(NamedTuple):

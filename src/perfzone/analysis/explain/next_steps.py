@@ -36,7 +36,7 @@ class Asked:
     span: Span | None
     per: str | None
     has_samples: bool
-    has_ranks: bool
+    has_ranks: bool  # or other processes, which `ranks` compares likewise
 
     def for_group(self, key: str, value: str, is_range: bool) -> Asked | None:
         """For the calls of one group of --by, if a condition can choose them."""
