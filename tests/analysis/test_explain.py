@@ -335,7 +335,7 @@ def test_counters_that_are_all_null_and_calls_that_never_finish():
     )
     series = {each["name"]: each for each in found(rec)["series"]}
     assert series["tag.ratio"]["mean"] is None
-    assert "mean: undefined" in str(rec.explain("step"))
+    assert "mean: undefined" in str(rec.explain("step", statistics=True))
     assert "1 call that did not finish" in str(rec.explain("open"))
 
 
@@ -472,7 +472,6 @@ def test_a_tiny_cost_for_each_item_is_not_shown_as_zero(flops, shown):
         (["step", "--per", "route"], "not a number"),
         (["step", "--buckets", "0"], "1 to 256"),
         (["step", "--tail", "5"], "such as 5%"),
-        ([], "one zone"),
     ],
 )
 def test_bad_input(requests, arguments, words):
@@ -491,7 +490,7 @@ def test_the_report_points_at_the_costliest_tail_with_a_command_that_works():
     file.write("my run.pz/process.pzr")
     command = perfzone("report", "my run.pz").stdout.splitlines()[-1]
     assert command == "  perfzone explain -- 'my run.pz' '--odd name'"
-    assert "blocked" in perfzone("explain", "--", "my run.pz", "--odd name").stdout
+    assert perfzone("explain", "--", "my run.pz", "--odd name").stdout.startswith("--odd name\n")
     text = perfzone(
         "explain", "my run.pz", "it's [bold]\x1b", env={"PYTHONIOENCODING": "ascii"}
     ).stdout

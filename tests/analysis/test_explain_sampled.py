@@ -108,7 +108,7 @@ def test_the_totals_and_the_slowest_calls_are_exact_and_the_rest_is_marked(both,
         assert found["pearson"] == pytest.approx(true["pearson"], abs=0.1)
 
     force_sampling(monkeypatch)
-    text = " ".join(str(recording.explain("step")).split())
+    text = " ".join(str(recording.explain("step", statistics=True)).split())
     assert f"a sample of {sampled['sampled_calls']:,} was read closely" in text
     assert "tag.size: mean: ~" in text
 

@@ -238,7 +238,7 @@ def test_a_slow_upstream_is_named_in_a_request_that_spawns_nothing():
         return start + 3 + ms
 
     serve(body)
-    text = " ".join(perfzone("explain", "handmade", "request").stdout.split())
+    text = " ".join(perfzone("explain", "handmade", "request", "--statistics").stdout.split())
     assert "Slow requests wait longer for the service at 127.0.0.1:9000." in text
     assert "It takes 80.0ms, where 1.00ms is typical." in text
     assert "in http: 127.0.0.1:9000 80.0ms 1.00ms" in text

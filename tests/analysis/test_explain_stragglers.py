@@ -233,7 +233,7 @@ def test_the_verdict_goes_on_into_a_process():
     assert [each["pid"] for each in straggler["workers"]] == [43]
     assert result["verdict"][0] == "Slow calls wait for process 43 to finish the zone fetch."
     assert "that zone's extra time is at app.py:20 in worker, asleep" in cause["evidence"]
-    assert "waiting: for fetch to end" in str(recording.explain("step"))
+    assert "waiting: for fetch to end" in str(recording.explain("step", statistics=True))
     perfzone("report", "stragglers", "-o", "page.html")
     assert "process 43 to finish the zone fetch" in Path("page.html").read_text()
 

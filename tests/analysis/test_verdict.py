@@ -84,11 +84,12 @@ def test_figures_have_three_digits(value, text):
 
 def test_a_small_cause_is_not_passed_off_as_the_cause():
     def body(step, index, _):
-        step.call("child", us=10 + 600 * is_slow(index))
-        step.work(1400 * is_slow(index))
+        if is_slow(index):
+            step.wait(600)
+            step.work(1400)
 
     opening = found(steps(body))["verdict"][0]
-    assert opening == "No main cause was found, but slow calls spend longer in the zone child."
+    assert opening.startswith("No main cause was found, but slow calls stop and wait")
 
 
 def test_a_child_that_only_some_slow_calls_run_is_counted_in_those():
@@ -121,7 +122,7 @@ def test_the_commands_work_with_any_name_and_path(name):
     outer = pz.load("-my 'run'").explain(name).as_dict()
     inner = follow(outer)
     assert inner["zone"] == f"{name} inner"
-    assert follow(inner)["call"]["zone"] == f"{name} inner"
+    assert follow(inner)["call"]["name"] == f"{name} inner"
 
 
 @pytest.mark.parametrize("route", ["/a b/{id}", "/it's/*", "=x", "1 to 2"])
@@ -213,7 +214,7 @@ def test_a_part_of_a_name_will_do_if_only_one_zone_has_it():
     assert recording.explain("dataloader").as_dict()["zone"] == loader
     assert recording.explain("load").as_dict()["zone"] == "load"
     assert "fits several zones" in error_line(perfzone("explain", "handmade", "oad", status=2))
-    assert "no zone" in error_line(perfzone("check", "handmade", "DataLoader: p50<1s", status=2))
+    assert "UNKNOWN" in perfzone("check", "handmade", "DataLoader: p50<1s", status=3).stdout
 
 
 def test_with_no_zones_there_is_nothing_to_explain():

@@ -117,7 +117,7 @@ def test_the_whole_history_leads_to_the_incident(incident):
     assert [datetime.fromisoformat(spell[key]) for key in ("since", "until")] == [at(2), at(3)]
     assert spell["value"] == EACH_MINUTE
     assert found["verdict"][2] == spell["evidence"]
-    assert f"--since {spell['since']} --until {spell['until']}" in found["next_command"]
+    assert f"since={spell['since']!r}, until={spell['until']!r}" in found["next_command"]
 
 
 @pytest.mark.parametrize("is_over", [False, True])

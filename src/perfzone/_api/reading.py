@@ -268,7 +268,7 @@ class Recording:
 
     def explain(
         self,
-        zone: str,
+        zone: "str | None" = None,
         *,
         tail: "float | str | None" = None,
         where: "Where" = None,
@@ -284,7 +284,7 @@ class Recording:
     ) -> Explanation:
         """Why the zone's slow calls were slow. The options are those of `perfzone explain`.
 
-        An unknown zone or tag raises ValueError.
+        With no zone, one is chosen. An unknown zone or tag raises ValueError.
         """
         with NamingMissingPackages():
             from perfzone.analysis.choice import Choice

@@ -8,12 +8,12 @@ from perfzone._base.text import printable
 from perfzone._base.wall_times import Span, iso_time
 
 
-def command(
+def reading_command(
     name: str,
     recording: Sequence[Path],
-    flags: Sequence[str] = (),
     where: Sequence[str] = (),
     span: Span | None = None,
+    flags: Sequence[str] = (),
 ) -> str:
     """A command that reads the calls so chosen."""
     return _joined(name, *map(_path, recording), *flags, *_choosing(where, span))
@@ -41,7 +41,7 @@ def show_command(
     recording: Sequence[Path], zone: str, *conditions: str, span: Span | None = None
 ) -> str:
     """The command for the slowest of a zone's calls that meet the conditions."""
-    return command("show", recording, _flags([("slowest", zone)]), conditions, span)
+    return reading_command("show", recording, conditions, span, _flags([("slowest", zone)]))
 
 
 def from_here(path: Path) -> Path:
@@ -58,13 +58,6 @@ def _joined(*words: str) -> str:
 
 def _path(path: Path) -> str:
     return f"./{path}" if str(path).startswith("-") else str(path)
-
-
-def reading_command(
-    name: str, recording: Sequence[Path], where: Sequence[str], span: Span | None
-) -> str:
-    """A command that takes only the recording, for the calls so chosen."""
-    return printable(shlex.join(["perfzone", name, *map(str, recording), *_flags(where, span)]))
 
 
 def _times(span: Span | None) -> dict[str, str]:

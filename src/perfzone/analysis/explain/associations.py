@@ -31,7 +31,7 @@ from perfzone.analysis.explain.sizes import is_input_size, is_unit
 from perfzone.analysis.explain.splits import FeatureSplit, Mask
 from perfzone.analysis.grouping import UNSET
 
-_MOST_ADDED_BY_ROUNDING = 1.1  # times as many calls as are beyond the exact bound
+_MOST_ADDED_BY_ROUNDING = 1.5  # times as many calls as are beyond the exact bound
 _RARE = 0.4
 _DIGITS = range(3, 18)
 _VERBS = {"process": "run in", "cpu": "run on"}  # Calls simply have any other feature.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from perfzone._base.service_names import DETAIL_TAGS
 from perfzone._base.wall_times import Span
-from perfzone.analysis.commands import command, explain_command, show_command
+from perfzone.analysis.commands import explain_command, reading_command, show_command
 from perfzone.analysis.explain.gap import TIMES_AS_OFTEN
 from perfzone.analysis.explain.model import Cause, Findings, NextStep, Pattern
 from perfzone.analysis.explain.phrases import short
@@ -103,12 +103,14 @@ def _explain_other(name: str, asked: Asked) -> NextStep | None:
 def _report(purpose: str, asked: Asked, *flags: str) -> NextStep | None:
     if not asked.recording:
         return None
-    return NextStep(purpose, command("report", asked.recording, flags, asked.where, asked.span))
+    return NextStep(
+        purpose, reading_command("report", asked.recording, asked.where, asked.span, flags)
+    )
 
 
 def _ranks(asked: Asked) -> NextStep | None:
     purpose = "To see which rank the others wait for"
-    return NextStep(purpose, command("ranks", asked.recording)) if asked.recording else None
+    return NextStep(purpose, reading_command("ranks", asked.recording)) if asked.recording else None
 
 
 def _close_up(asked: Asked, slowest_ns: int | None, purpose: str | None = None) -> NextStep | None:
